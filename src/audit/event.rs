@@ -1,0 +1,113 @@
+//! The fields of an exported event, and its hash.
+
+use crate::crypto::{sha256, sha256_hex};
+use crate::json::{Canonicalizer, Hazard, NotCanonical, Path, Value};
+
+pub fn genesis_hash(instance_id: &str) -> String {
+    sha256_hex(&format!("makerchecker-genesis:{instance_id}"))
+}
+
+pub struct EventFields<'d> {
+    pub seq: Value<'d>,
+    pub id: Value<'d>,
+    pub occurred_at: Value<'d>,
+    pub actor: Value<'d>,
+    pub event_type: Value<'d>,
+    pub entity_type: Value<'d>,
+    pub entity_id: Value<'d>,
+    pub run_id: Value<'d>,
+    pub payload: Value<'d>,
+    pub prev_hash: Value<'d>,
+    pub hash: Value<'d>,
+    /// A key that no hash covers.
+    pub unknown_key: Option<Value<'d>>,
+    pub has_duplicate_key: bool,
+}
+
+impl<'d> EventFields<'d> {
+    pub fn of(event: Value<'d>) -> Self {
+        let missing = Value::MISSING;
+        let mut fields = Self {
+            seq: missing,
+            id: missing,
+            occurred_at: missing,
+            actor: missing,
+            event_type: missing,
+            entity_type: missing,
+            entity_id: missing,
+            run_id: missing,
+            payload: missing,
+            prev_hash: missing,
+            hash: missing,
+            unknown_key: None,
+            has_duplicate_key: false,
+        };
+        for (key, value) in event.members() {
+            let field = match key.text().as_bytes() {
+                b"seq" => &mut fields.seq,
+                b"id" => &mut fields.id,
+                b"occurred_at" => &mut fields.occurred_at,
+                b"actor" => &mut fields.actor,
+                b"event_type" => &mut fields.event_type,
+                b"entity_type" => &mut fields.entity_type,
+                b"entity_id" => &mut fields.entity_id,
+                b"run_id" => &mut fields.run_id,
+                b"payload" => &mut fields.payload,
+                b"prev_hash" => &mut fields.prev_hash,
+                b"hash" => &mut fields.hash,
+                _ => {
+                    fields.unknown_key = Some(key);
+                    continue;
+                }
+            };
+            fields.has_duplicate_key |= !field.is_missing();
+            *field = value;
+        }
+        fields
+    }
+
+    /// In canonical order, under the names they have in the hash.
+    fn hashed(&self) -> [(&'static str, Value<'d>); 9] {
+        [
+            ("\"actor\":", self.actor),
+            ("\"entityId\":", self.entity_id),
+            ("\"entityType\":", self.entity_type),
+            ("\"eventType\":", self.event_type),
+            ("\"id\":", self.id),
+            ("\"occurredAt\":", self.occurred_at),
+            ("\"payload\":", self.payload),
+            ("\"prevHash\":", self.prev_hash),
+            ("\"runId\":", self.run_id),
+        ]
+    }
+
+    /// Whether `hash` is this event's hash. Also notes any duplicate key that hashing meets.
+    pub fn hash_matches(&mut self, scratch: &mut String) -> Result<bool, NotCanonical> {
+        let mut canonicalizer = Canonicalizer::default();
+        scratch.clear();
+        scratch.push('{');
+        for (label, value) in self.hashed() {
+            if value.is_missing() {
+                continue;
+            }
+            if scratch.len() > 1 {
+                scratch.push(',');
+            }
+            scratch.push_str(label);
+            canonicalizer.write(value, scratch)?;
+        }
+        scratch.push('}');
+        self.has_duplicate_key |= canonicalizer.saw_duplicate_key;
+        let mut digits = [0; 64];
+        let digits = base16ct::lower::encode(&sha256(scratch.as_bytes()), &mut digits).unwrap_or_default();
+        Ok(self.hash.text().as_bytes() == digits)
+    }
+
+    pub fn first_ill_formed_string(&self) -> Path {
+        let locate = |(label, value): (&str, Value)| {
+            let (_, path) = value.first_hazard(&[Hazard::LoneSurrogate])?;
+            Some(path.under(label.trim_matches(['"', ':'])))
+        };
+        self.hashed().into_iter().find_map(locate).unwrap_or_default()
+    }
+}

@@ -1,0 +1,12 @@
+//! The audit chain in MakerChecker's format: writing it, signing it and verifying it.
+
+mod chain;
+mod event;
+mod reader;
+mod verdict;
+mod verify;
+
+pub use chain::{Chain, Draft, Tip};
+pub use event::{EventFields, genesis_hash};
+pub use verdict::{BundleFailure, BundleFailureCode, BundleKind, BundleSuccess, BundleVerdict};
+pub use verify::BundleVerifier;

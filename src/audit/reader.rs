@@ -1,0 +1,159 @@
+//! Splits a bundle that arrives in chunks into its manifest and events, holding one at a time.
+
+use super::verdict::{BundleFailureCode as Code, Failure, not_a_bundle};
+use crate::json::{Document, Kind, SyntaxError, SyntaxFault, Value};
+use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
+use crate::table::Table;
+
+/// Members of the bundle other than its two own are skipped, but their names have to be kept.
+const MAX_KEY_BYTES: usize = 1 << 16;
+
+pub(super) enum Part<'d> {
+    Manifest(Value<'d>),
+    Event(Value<'d>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Member {
+    Manifest,
+    Events,
+    Other,
+}
+
+/// What comes next.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Expect {
+    #[default]
+    Bundle,
+    FirstKey,
+    Key,
+    Colon(Member),
+    Value(Member),
+    MemberEnd,
+    FirstEvent,
+    Event,
+    EventEnd,
+    Nothing,
+}
+
+#[derive(Default)]
+pub(super) struct Reader {
+    pending: Vec<u8>,
+    /// Bytes consumed before `pending`.
+    offset: u64,
+    /// An unfinished value is parsed again only once this much is pending, which keeps tiny chunks linear.
+    retry_at: usize,
+    expect: Expect,
+    keys: Table<()>,
+    key_bytes: usize,
+}
+
+impl Reader {
+    pub fn push(&mut self, chunk: &[u8], sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
+        self.pending.extend_from_slice(chunk);
+        if self.pending.len() < self.retry_at { Ok(()) } else { self.drain(sink) }
+    }
+
+    pub fn finish(&mut self, sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
+        self.drain(sink)?;
+        if self.expect != Expect::Nothing || !self.pending.is_empty() {
+            return Err(self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedEnd, offset: self.pending.len() }));
+        }
+        if self.keys.contains("manifest") && self.keys.contains("events") { Ok(()) } else { Err(not_a_bundle()) }
+    }
+
+    fn drain(&mut self, sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
+        let mut pending = std::mem::take(&mut self.pending);
+        let text = match str::from_utf8(&pending) {
+            Ok(text) => text,
+            Err(error) if error.error_len().is_some() => {
+                let at = self.offset + error.valid_up_to() as u64;
+                return Err(Code::InvalidJson.because(&format!("not valid JSON: byte {at} is not UTF-8")));
+            }
+            // The chunk ends inside a character.
+            Err(error) => pending.get(..error.valid_up_to()).and_then(|whole| str::from_utf8(whole).ok()).unwrap_or(""),
+        };
+        let mut rest = text;
+        while let Some(length) = self.step(rest, sink)? {
+            rest = rest.get(length..).unwrap_or("");
+            self.offset += length as u64;
+        }
+        let consumed = text.len() - rest.len();
+        pending.drain(..consumed);
+        self.retry_at = (pending.len() * 2).min(EVENT_BYTES + 8);
+        self.pending = pending;
+        Ok(())
+    }
+
+    /// Consumes the next piece and gives its length, or nothing when more bytes are needed.
+    fn step(&mut self, text: &str, sink: &mut dyn FnMut(Part)) -> Result<Option<usize>, Failure> {
+        let Some(&first) = text.as_bytes().first() else { return Ok(None) };
+        self.expect = match (self.expect, first) {
+            (_, b' ' | b'\n' | b'\r' | b'\t') => self.expect,
+            (Expect::Bundle, _) if self.offset == 0 && text.starts_with('\u{feff}') => return Ok(Some(3)),
+            (Expect::Bundle, b'{') => Expect::FirstKey,
+            (Expect::Bundle, _) => return Err(not_a_bundle()),
+            (Expect::FirstKey | Expect::MemberEnd, b'}') => Expect::Nothing,
+            (Expect::MemberEnd, b',') => Expect::Key,
+            (Expect::Colon(member), b':') => Expect::Value(member),
+            (Expect::Value(Member::Events), b'[') => Expect::FirstEvent,
+            (Expect::Value(Member::Events), _) => return Err(not_a_bundle()),
+            (Expect::FirstEvent | Expect::EventEnd, b']') => Expect::MemberEnd,
+            (Expect::EventEnd, b',') => Expect::Event,
+            (Expect::FirstKey | Expect::Key, b'"') | (Expect::Value(_) | Expect::FirstEvent | Expect::Event, _) => {
+                return self.value(text, sink);
+            }
+            _ => return Err(self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedCharacter, offset: 0 })),
+        };
+        Ok(Some(1))
+    }
+
+    fn value(&mut self, text: &str, sink: &mut dyn FnMut(Part)) -> Result<Option<usize>, Failure> {
+        let within_limit = |bytes| Code::TooLarge.unless(bytes <= EVENT_BYTES, "an event or the manifest is over 16 MiB");
+        // The bundle and its list of events are the first two levels.
+        let (document, length) = match Document::parse_prefix(text, BUNDLE_DEPTH - 2) {
+            // A number at the very end may go on in the next chunk.
+            Ok((document, length)) if length < text.len() || document.root().kind() != Kind::Number => (document, length),
+            Err(error) if error.fault != SyntaxFault::UnexpectedEnd => return Err(self.malformed(error)),
+            _ => return within_limit(text.len()).map(|()| None),
+        };
+        within_limit(length)?;
+        let value = document.root();
+        self.expect = match self.expect {
+            Expect::FirstKey | Expect::Key => Expect::Colon(self.member(&value.text())?),
+            Expect::Value(member) => {
+                if member == Member::Manifest {
+                    sink(Part::Manifest(value));
+                }
+                Expect::MemberEnd
+            }
+            _ => {
+                sink(Part::Event(value));
+                Expect::EventEnd
+            }
+        };
+        Ok(Some(length))
+    }
+
+    fn member(&mut self, name: &str) -> Result<Member, Failure> {
+        Code::DuplicateKey.unless(!self.keys.contains(name), "the bundle holds a duplicate JSON key")?;
+        self.key_bytes += name.len();
+        if self.key_bytes > MAX_KEY_BYTES {
+            return Err(not_a_bundle());
+        }
+        self.keys.put(name, ());
+        Ok(match name {
+            "manifest" => Member::Manifest,
+            "events" => Member::Events,
+            _ => Member::Other,
+        })
+    }
+
+    fn malformed(&self, error: SyntaxError) -> Failure {
+        let at = self.offset + error.offset as u64;
+        match error.fault {
+            SyntaxFault::TooDeep => Code::TooDeep.because(&format!("nested deeper than {BUNDLE_DEPTH} levels at byte {at}")),
+            fault => Code::InvalidJson.because(&format!("not valid JSON: {fault} at byte {at}")),
+        }
+    }
+}

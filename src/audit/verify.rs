@@ -1,0 +1,252 @@
+//! Verifies a bundle in one pass and in flat memory.
+//!
+//! The manifest may come last, so events are checked without it. The first failure of each kind is
+//! kept, and they are reported at the end in the official verifier's order, followed by our stricter ones.
+
+use base64ct::{Base64, Encoding};
+use sha2::{Digest, Sha256};
+
+use super::event::{EventFields, genesis_hash};
+use super::reader::{Part, Reader};
+use super::verdict::{
+    BundleFailureCode as Code, BundleKind, BundleSuccess, BundleVerdict, Failure, ill_formed_string, invalid_pin, not_a_bundle,
+};
+use crate::crypto::{PublicKey, hex};
+use crate::error::excerpt;
+use crate::json::{Canonicalizer, Hazard, Json, Kind, NotCanonical, ObjectWriter, Value, to_json};
+
+const SIGNED_FIELDS: [&str; 10] = [
+    "bundleKind",
+    "schemaVersion",
+    "instanceId",
+    "exportedAt",
+    "runId",
+    "count",
+    "firstSeq",
+    "lastSeq",
+    "headHash",
+    "eventHashesDigest",
+];
+
+#[derive(Default)]
+pub struct BundleVerifier {
+    pin: Option<String>,
+    reader: Reader,
+    unreadable: Option<Failure>,
+    seen: Seen,
+}
+
+struct FirstEvent {
+    seq: String,
+    prev_hash: String,
+    run_id: Option<String>,
+}
+
+/// A failure, with the position of its event.
+type Found = Option<(u64, Failure)>;
+
+#[derive(Default)]
+struct Seen {
+    manifest: Option<Json>,
+    count: u64,
+    hashes: Sha256,
+    first: Option<FirstEvent>,
+    last_seq: String,
+    last_hash: String,
+    bad_content: Found,
+    bad_link: Found,
+    /// The `seq` of the first event whose run is not the first event's.
+    other_run: Option<String>,
+    too_lax: Option<Failure>,
+    scratch: String,
+}
+
+impl BundleVerifier {
+    pub fn new(pin: Option<String>) -> Self {
+        Self { pin, ..Self::default() }
+    }
+
+    /// Gives false once no further byte can change the verdict.
+    pub fn push(&mut self, chunk: &[u8]) -> bool {
+        if self.unreadable.is_none() {
+            self.unreadable = self.reader.push(chunk, &mut |part| self.seen.take(part)).err();
+        }
+        self.unreadable.is_none()
+    }
+
+    pub fn events(&self) -> u64 {
+        self.seen.count
+    }
+
+    pub fn finish(self) -> BundleVerdict {
+        self.conclude().map_or_else(BundleVerdict::Failed, BundleVerdict::Verified)
+    }
+
+    fn conclude(mut self) -> Result<BundleSuccess, Failure> {
+        self.unreadable.map_or(Ok(()), Err)?;
+        self.reader.finish(&mut |part| self.seen.take(part))?;
+        let mut seen = self.seen;
+        let text = seen.manifest.take().ok_or_else(not_a_bundle)?;
+        let document = text.parse().map_err(|_| not_a_bundle())?;
+        let manifest = document.root();
+
+        let key = verify_signer(manifest, self.pin.as_deref())?;
+        seen.check_set(manifest)?;
+        let bundle_kind = seen.check_events(manifest)?;
+        seen.check_ends(manifest)?;
+        check_manifest_strictly(manifest)?;
+        seen.too_lax.map_or(Ok(()), Err)?;
+        Ok(BundleSuccess {
+            ok: true,
+            count: seen.count,
+            bundle_kind,
+            head_hash: (seen.count > 0).then_some(seen.last_hash),
+            key_fingerprint: key.fingerprint(),
+            pinned: self.pin.is_some(),
+        })
+    }
+}
+
+impl Seen {
+    fn take(&mut self, part: Part) {
+        match part {
+            Part::Manifest(manifest) => self.manifest = (!manifest.is_nullish()).then(|| to_json(&manifest)),
+            Part::Event(event) => self.take_event(EventFields::of(event)),
+        }
+    }
+
+    fn take_event(&mut self, mut event: EventFields) {
+        let (seq, hash, prev_hash) = (event.seq.shown(), event.hash.shown(), event.prev_hash.text());
+        let run_id = event.run_id.as_str();
+        match &self.first {
+            None => {
+                let (seq, prev_hash) = (seq.to_string(), prev_hash.into_owned());
+                self.first = Some(FirstEvent { seq, prev_hash, run_id: run_id.map(Into::into) });
+            }
+            Some(first) => {
+                self.hashes.update("\n");
+                if self.bad_link.is_none() && prev_hash != self.last_hash {
+                    self.bad_link = Some((self.count, broken_link(&seq)));
+                }
+                if self.other_run.is_none() && run_id.as_deref() != first.run_id.as_deref() {
+                    self.other_run = Some(seq.to_string());
+                }
+            }
+        }
+        self.hashes.update(&*hash);
+        if self.bad_content.is_none() {
+            let failure = match event.hash_matches(&mut self.scratch) {
+                Ok(true) => None,
+                Ok(false) => Some(Code::HashMismatch.at_event(&seq, "hash mismatch (row tampered)")),
+                Err(NotCanonical::IllFormedString) => Some(ill_formed_string(Some(&seq), &event.first_ill_formed_string())),
+                Err(NotCanonical::NumberOverflow) => {
+                    Some(Code::NumberOverflow.at_event(&seq, "holds a number that overflows a double"))
+                }
+            };
+            self.bad_content = failure.map(|failure| (self.count, failure));
+        }
+        if self.too_lax.is_none() {
+            self.too_lax = self.check_event_strictly(&event, &seq).err();
+        }
+        self.count += 1;
+        str::clone_into(&seq, &mut self.last_seq);
+        str::clone_into(&hash, &mut self.last_hash);
+    }
+
+    fn check_event_strictly(&self, event: &EventFields, seq: &str) -> Result<(), Failure> {
+        if event.has_duplicate_key {
+            return Err(Code::DuplicateKey.at_event(seq, "holds a duplicate JSON key"));
+        }
+        if let Some(key) = event.unknown_key {
+            let problem = format!("has the unknown field \"{}\", which no hash covers", excerpt(&key.text(), 80));
+            return Err(Code::UnknownField.at_event(seq, &problem));
+        }
+        let is_decimal =
+            event.seq.kind() == Kind::String && seq.bytes().all(|byte| byte.is_ascii_digit()) && !seq.starts_with('0');
+        if is_decimal && (seq.len(), seq) > (self.last_seq.len(), &self.last_seq) {
+            return Ok(());
+        }
+        Err(Code::SeqNotRising.at_event(seq, "is not a decimal string above the seq before it"))
+    }
+
+    fn check_set(&mut self, manifest: Value) -> Result<(), Failure> {
+        let claimed = manifest.get("count");
+        let reason = format!("event count {} != manifest count {}", self.count, claimed.shown());
+        Code::CountMismatch.unless(claimed.as_f64() == Some(self.count as f64), &reason)?;
+        let digest = hex(&std::mem::take(&mut self.hashes).finalize());
+        let reason = "event hash set does not match the signed digest";
+        Code::DigestMismatch.unless(manifest.get("eventHashesDigest").is(&digest), reason)
+    }
+
+    fn check_events(&mut self, manifest: Value) -> Result<BundleKind, Failure> {
+        let (kind, bad_link) = match &*manifest.get("bundleKind").shown() {
+            "run" => (self.check_run(manifest.get("runId")).map(|()| BundleKind::Run)?, None),
+            "full" => {
+                let genesis = genesis_hash(&manifest.get("instanceId").shown());
+                let unrooted = self.first.as_ref().filter(|first| first.prev_hash != genesis);
+                (BundleKind::Full, unrooted.map(|first| (0, broken_link(&first.seq))).or(self.bad_link.take()))
+            }
+            other => return Err(Code::UnknownBundleKind.because(&format!("unknown bundleKind \"{other}\""))),
+        };
+        let earliest = [self.bad_content.take(), bad_link].into_iter().flatten().min_by_key(|(position, _)| *position);
+        earliest.map_or(Ok(kind), |(_, failure)| Err(failure))
+    }
+
+    fn check_run(&self, run_id: Value) -> Result<(), Failure> {
+        let run_id = run_id.as_str().ok_or_else(|| Code::MissingRunId.because("run bundle manifest is missing runId"))?;
+        let foreign_first = self.first.as_ref().filter(|first| first.run_id.as_deref() != Some(&run_id));
+        match foreign_first.map(|first| &first.seq).or(self.other_run.as_ref()) {
+            Some(seq) => Err(Code::ForeignEvent.at_event(seq, &format!("does not belong to run {run_id}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn check_ends(&self, manifest: Value) -> Result<(), Failure> {
+        let first_seq = self.first.as_ref().map_or("", |first| &first.seq);
+        let ends = [
+            (Code::HeadMismatch, "headHash", "head hash does not match manifest", self.last_hash.as_str()),
+            (Code::FirstSeqMismatch, "firstSeq", "first seq does not match manifest", first_seq),
+            (Code::LastSeqMismatch, "lastSeq", "last seq does not match manifest", self.last_seq.as_str()),
+        ];
+        ends.into_iter().try_for_each(|(code, field, reason, actual)| {
+            let claimed = manifest.get(field);
+            code.unless(if self.count == 0 { claimed.kind() == Kind::Null } else { claimed.is(actual) }, reason)
+        })
+    }
+}
+
+fn broken_link(seq: &str) -> Failure {
+    Code::BrokenLink.at_event(seq, "breaks chain linkage")
+}
+
+fn verify_signer(manifest: Value, pin: Option<&str>) -> Result<PublicKey, Failure> {
+    let key = PublicKey::from_pem(&manifest.get("publicKeyPem").text());
+    if let Some(pin) = pin.map(PublicKey::parse) {
+        let pin = Some(pin.ok_or_else(invalid_pin)?);
+        Code::KeyMismatch.unless(pin == key, "manifest public key does not match the pinned key")?;
+    }
+    let invalid = || Code::SignatureInvalid.because("manifest signature invalid");
+    let signed = ObjectWriter::default().copy(manifest, &|name, _| SIGNED_FIELDS.contains(&name)).finish();
+    let signed = signed.parse().map_err(|_| invalid())?;
+    if let Some((_, path)) = signed.root().first_hazard(&[Hazard::LoneSurrogate]) {
+        return Err(ill_formed_string(None, &path));
+    }
+    let message = signed.root().canonical().map_err(|_| invalid())?;
+    let signature = Base64::decode_vec(&manifest.get("signature").text()).map_err(|_| invalid())?;
+    key.filter(|key| key.verifies(message.as_str(), &signature)).ok_or_else(invalid)
+}
+
+fn check_manifest_strictly(manifest: Value) -> Result<(), Failure> {
+    let is_known = |name: &str| SIGNED_FIELDS.contains(&name) || matches!(name, "publicKeyPem" | "signature");
+    if let Some(name) = manifest.members().map(|(key, _)| key.text()).find(|name| !is_known(name)) {
+        let reason = format!("manifest has the unknown field \"{}\", which no signature covers", excerpt(&name, 80));
+        return Err(Code::UnknownField.because(&reason));
+    }
+    let mut canonicalizer = Canonicalizer::default();
+    let written = canonicalizer.write(manifest, &mut String::new());
+    Code::DuplicateKey.unless(!canonicalizer.saw_duplicate_key, "manifest holds a duplicate JSON key")?;
+    Code::IllFormedString.unless(written.is_ok(), "manifest contains an ill-formed string in its public key")?;
+    let version = manifest.get("schemaVersion");
+    let reason = format!("unknown schemaVersion {}; this verifier knows 1", excerpt(&version.shown(), 80));
+    Code::UnknownSchemaVersion.unless(version.as_f64() == Some(1.0), &reason)
+}

@@ -1,0 +1,133 @@
+//! SHA-256, and Ed25519 keys in the forms that users hold them in.
+
+use base64ct::{Base64, Encoding};
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, ErrorCode, Result};
+
+// RFC 8410 leaves an Ed25519 key one DER encoding, so a prefix does the work of an ASN.1 parser.
+const SPKI_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
+const PKCS8_ALGORITHM: &[u8] = b"\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
+
+#[inline(never)]
+pub fn sha256(bytes: &[u8]) -> [u8; 32] {
+    Sha256::digest(bytes).into()
+}
+
+pub fn sha256_hex(text: &str) -> String {
+    hex(&sha256(text.as_bytes()))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    base16ct::lower::encode_string(bytes)
+}
+
+pub fn from_hex<const N: usize>(text: &str) -> Option<[u8; N]> {
+    base16ct::mixed::decode_vec(text).ok()?.try_into().ok()
+}
+
+pub fn is_lower_hex(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+fn pem_body(text: &str, label: &str) -> Option<Vec<u8>> {
+    let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
+    let mut lines = text.split('\n').map(str::trim_ascii_end).skip_while(|line| *line != begin).skip(1);
+    let mut base64 = String::new();
+    loop {
+        match lines.next()? {
+            line if line == end => return Base64::decode_vec(&base64).ok(),
+            "" => return None,
+            line => base64.extend(line.chars().filter(|letter| !matches!(letter, ' ' | '\t' | '\r'))),
+        }
+    }
+}
+
+/// A key as an editor or an environment variable leaves it.
+fn untidied(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim_ascii()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct PublicKey([u8; 32]);
+
+impl PublicKey {
+    pub fn from_hex(text: &str) -> Option<Self> {
+        from_hex(text.strip_prefix("0x").unwrap_or(text)).map(Self)
+    }
+
+    pub fn from_pem(text: &str) -> Option<Self> {
+        pem_body(text, "PUBLIC KEY")?.strip_prefix(SPKI_PREFIX)?.try_into().ok().map(Self)
+    }
+
+    /// SPKI PEM or 64 hex digits.
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::from_hex(untidied(text)).or_else(|| Self::from_pem(untidied(text)))
+    }
+
+    pub fn from_option(option: &str, text: &str) -> Result<Self> {
+        let message = || format!("{option} must be an Ed25519 public key, as SPKI PEM or 64 hex digits");
+        Self::parse(text).ok_or_else(|| Error::new(ErrorCode::InvalidOption, message()))
+    }
+
+    fn der(&self) -> Vec<u8> {
+        [SPKI_PREFIX, &self.0].concat()
+    }
+
+    pub fn to_pem(&self) -> String {
+        format!("-----BEGIN PUBLIC KEY-----\n{}\n-----END PUBLIC KEY-----\n", Base64::encode_string(&self.der()))
+    }
+
+    pub fn to_hex(&self) -> String {
+        hex(&self.0)
+    }
+
+    /// The SHA-256 of the SPKI DER bytes, as the official verifier prints it.
+    pub fn fingerprint(&self) -> String {
+        hex(&sha256(&self.der()))
+    }
+
+    /// Strict, so a key of small order, under which anything verifies, is refused.
+    pub fn verifies(&self, message: &str, signature: &[u8]) -> bool {
+        let (Ok(key), Ok(signature)) = (VerifyingKey::from_bytes(&self.0), Signature::from_slice(signature)) else {
+            return false;
+        };
+        key.verify_strict(message.as_bytes(), &signature).is_ok()
+    }
+
+    pub fn verifies_hex(&self, message: &str, signature_hex: &str) -> bool {
+        from_hex::<64>(signature_hex).is_some_and(|signature| self.verifies(message, &signature))
+    }
+}
+
+/// Has no `Debug` and no `Serialize`, so that it cannot reach a log.
+pub struct SecretKey(Box<SigningKey>);
+
+impl SecretKey {
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(Box::new(SigningKey::from_bytes(seed)))
+    }
+
+    pub fn from_pem(text: &str) -> Option<Self> {
+        let der = pem_body(untidied(text), "PRIVATE KEY")?;
+        let [0x30, _, 0x02, 0x01, 0 | 1, rest @ ..] = der.as_slice() else { return None };
+        Some(Self::from_seed(rest.strip_prefix(PKCS8_ALGORITHM)?.first_chunk()?))
+    }
+
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key().to_bytes())
+    }
+
+    pub fn sign(&self, message: &str) -> [u8; 64] {
+        self.0.sign(message.as_bytes()).to_bytes()
+    }
+
+    /// An HMAC-SHA-256 that only a holder of this key can make or check. Far cheaper than a signature.
+    pub fn seal(&self, message: &str) -> String {
+        let key = sha256(&[b"governed-tools row seal:", self.0.as_bytes().as_slice()].concat());
+        let mac = Hmac::<Sha256>::new_from_slice(&key).map(|mac| mac.chain_update(message).finalize().into_bytes());
+        mac.map(|tag| hex(&tag)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,160 @@
+//! Every way a call can fail. The variants that the official SDKs have keep their shapes.
+
+use std::any::Any;
+use std::fmt;
+use std::rc::Rc;
+
+use serde::Serialize;
+use tsify::Tsify;
+
+use crate::json::{Invalid, Json, Path};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The stable `code` of a `GovernedToolsError`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    InvalidOption,
+    InvalidArgument,
+    InvalidId,
+    InvalidInput,
+    InputTooLarge,
+    InvalidPolicy,
+    PolicyNotEnforceable,
+    InvalidPaymentRequest,
+    InvalidReceipt,
+    InvalidJwt,
+    ProtocolError,
+    AnswerTooLarge,
+    Timeout,
+    OutboxFull,
+    RecordFailed,
+    RecordsUndelivered,
+    ClientClosed,
+    GateClosed,
+    GateBusy,
+    GateFull,
+    CallbackFailed,
+    StoreFailed,
+    StoreCorrupt,
+    StoreKeyMismatch,
+    StoreVersion,
+    KeeperhubError,
+    UnmappedTool,
+    UnsupportedTool,
+    UnsupportedAgent,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Denial {
+    pub code: String,
+    pub reason: String,
+    pub approval_id: Option<String>,
+}
+
+/// A value that the host's or the user's code threw. It reaches the caller as the same object.
+#[derive(Clone)]
+pub struct Thrown {
+    pub value: Rc<dyn Any>,
+    pub message: String,
+    pub code: Option<String>,
+    pub status: Option<u16>,
+}
+
+impl fmt::Debug for Thrown {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub code: ErrorCode,
+    pub message: String,
+    pub cause: Option<Error>,
+    pub path: Option<Path>,
+    /// An object whose members become properties of the JavaScript error.
+    pub details: Option<Json>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub status: u16,
+    pub body: String,
+    pub retry_after_ms: Option<u32>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("API request failed with status {}", .0.status)]
+    Api(Box<Refusal>),
+    #[error("governance denied ({}): {}", .0.code, .0.reason)]
+    Denied(Box<Denial>),
+    #[error("{}", .0.message)]
+    Thrown(Box<Thrown>),
+    #[error("{}", .0.message)]
+    Fault(Box<Fault>),
+}
+
+impl Error {
+    #[inline(never)]
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self::Fault(Box::new(Fault { code, message: message.into(), cause: None, path: None, details: None }))
+    }
+
+    /// A mistake in `what`, at the place that `invalid` names.
+    pub fn invalid(code: ErrorCode, what: &str, invalid: &Invalid) -> Self {
+        Self::new(code, format!("invalid {what} at {invalid}")).at(invalid.path().clone())
+    }
+
+    /// Adds the cause, and its message to ours.
+    pub fn caused_by(self, cause: Self) -> Self {
+        self.amend(|fault| {
+            fault.message = format!("{}: {cause}", fault.message);
+            fault.cause = Some(cause);
+        })
+    }
+
+    pub fn at(self, path: Path) -> Self {
+        self.amend(|fault| fault.path = Some(path))
+    }
+
+    pub fn with_details(self, details: Json) -> Self {
+        self.amend(|fault| fault.details = Some(details))
+    }
+
+    fn amend(mut self, change: impl FnOnce(&mut Fault)) -> Self {
+        if let Self::Fault(fault) = &mut self {
+            change(fault);
+        }
+        self
+    }
+
+    pub fn code(&self) -> Option<ErrorCode> {
+        if let Self::Fault(fault) = self { Some(fault.code) } else { None }
+    }
+
+    /// The HTTP status, also of an error that a user's own client threw.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Api(refusal) => Some(refusal.status),
+            Self::Thrown(thrown) => thrown.status,
+            Self::Denied(_) | Self::Fault(_) => None,
+        }
+    }
+
+    pub fn retry_after_ms(&self) -> Option<u32> {
+        if let Self::Api(refusal) = self { refusal.retry_after_ms } else { None }
+    }
+}
+
+/// The first `max` characters, for quoting someone else's text in a message.
+pub fn excerpt(text: &str, max: usize) -> &str {
+    text.char_indices().nth(max).and_then(|(end, _)| text.get(..end)).unwrap_or(text)
+}
+
+pub fn strange_answer(expected: &str, answer: &str) -> Error {
+    let quoted = crate::json::to_json(excerpt(answer, 200));
+    Error::new(ErrorCode::ProtocolError, format!("expected {expected}, but the server answered {}", quoted.as_str()))
+}

@@ -1,0 +1,337 @@
+//! Records on their way to the server.
+//!
+//! A record stays here from the moment its tool ends until the server has it. Whoever is sending it
+//! holds a lease rather than a lock, because a Worker can cancel a task without ever resuming it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use serde::Deserialize;
+use tsify::Tsify;
+
+use super::delivery::{is_passing, send, was_stored};
+use super::record::Record;
+use crate::error::{Error, ErrorCode, Result};
+use crate::host::{Backoff, Broadcast, Host, LocalFuture, Millis, Timer, either};
+use crate::json::Json;
+use crate::limits::{OUTBOX_BYTES, OUTBOX_RECORDS};
+use crate::object;
+use crate::table::Table;
+
+/// Rounds that keep the process alive, about six seconds in all. Later ones are far apart and do not.
+const EAGER_ROUNDS: u32 = 6;
+const IDLE_ROUND_MS: u32 = 30_000;
+const LONGEST_PAUSE_MS: u32 = 65_000;
+/// This many failures in a row end a round: the server is down, not one record bad.
+const FAILURES_PER_ROUND: u32 = 3;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordMode {
+    #[default]
+    Wait,
+    Background,
+}
+
+pub trait OutboxHooks {
+    /// A record has failed for the first time, or for good.
+    fn report(&self, error: Error);
+    /// Runs a delivery that outlives the call which started it.
+    fn deliver_later(&self, delivery: LocalFuture<'static, ()>);
+}
+
+struct Entry {
+    id: u64,
+    record: Rc<Record>,
+    leased_until: Millis,
+    /// An attempt may have been stored, so the session is read before the next one.
+    in_doubt: bool,
+    failures: u32,
+    last_error: Option<Error>,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// In order of `id`.
+    entries: VecDeque<Entry>,
+    bytes: usize,
+    next_id: u64,
+    /// Refused for good, and not yet told to a caller of `flush`.
+    lost: Vec<Json>,
+    /// From the server's `retry-after`.
+    quiet_until: Millis,
+}
+
+impl Queue {
+    fn entry(&mut self, id: u64) -> Option<&mut Entry> {
+        let place = self.entries.binary_search_by_key(&id, |entry| entry.id).ok()?;
+        self.entries.get_mut(place)
+    }
+
+    fn remove(&mut self, id: u64) {
+        let place = self.entries.binary_search_by_key(&id, |entry| entry.id);
+        if let Some(entry) = place.ok().and_then(|place| self.entries.remove(place)) {
+            self.bytes -= entry.record.body.as_str().len();
+        }
+    }
+}
+
+pub struct Outbox {
+    pub host: Rc<dyn Host>,
+    hooks: Box<dyn OutboxHooks>,
+    mode: RecordMode,
+    retries: u32,
+    lease_ms: Millis,
+    queue: RefCell<Queue>,
+    progress: Broadcast,
+    /// Which background task does the retrying, and until when it is believed alive.
+    retrier: Cell<(u64, Millis)>,
+    closed: Cell<bool>,
+}
+
+fn describe(record: &Record, error: Option<&Error>) -> Json {
+    let reason = error.map_or_else(|| "no answer yet".into(), Error::to_string);
+    object! { "sessionId": record.session_id, "checkId": record.check_id, "reason": reason }
+}
+
+impl Outbox {
+    pub fn new(host: Rc<dyn Host>, hooks: Box<dyn OutboxHooks>, mode: RecordMode, retries: u32, timeout_ms: u32) -> Rc<Self> {
+        // Long enough to read the session, send the record, and send a reduced one.
+        let lease_ms = 3 * Millis::from(timeout_ms) + 1_000;
+        let (queue, progress, retrier, closed) = Default::default();
+        Rc::new(Self { host, hooks, mode, retries, lease_ms, queue, progress, retrier, closed })
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        if self.closed.get() { Err(Error::new(ErrorCode::ClientClosed, "this client is closed; create another")) } else { Ok(()) }
+    }
+
+    /// Refuses a new call while its record would have nowhere to wait.
+    pub fn make_room(self: &Rc<Self>) -> Result<()> {
+        self.check_open()?;
+        let queue = self.queue.borrow();
+        if queue.entries.len() < OUTBOX_RECORDS && queue.bytes < OUTBOX_BYTES {
+            return Ok(());
+        }
+        drop(queue);
+        self.retry_later();
+        let message = "too many records are waiting for the server, so the tool was not run; restore it, then call flush()";
+        Err(Error::new(ErrorCode::OutboxFull, message))
+    }
+
+    pub(super) async fn submit(self: Rc<Self>, record: Record) {
+        let record = Rc::new(record);
+        let leased_until = self.host.now() + self.lease_ms;
+        let id = {
+            let mut queue = self.queue.borrow_mut();
+            queue.next_id += 1;
+            queue.bytes += record.body.as_str().len();
+            let (id, record) = (queue.next_id, record.clone());
+            queue.entries.push_back(Entry { id, record, leased_until, in_doubt: true, failures: 0, last_error: None });
+            id
+        };
+        let outbox = self.clone();
+        let first_attempt = Box::pin(async move {
+            let (in_doubt, sent) = send(&record).await;
+            // A success is also the moment to retry older records: the server is back.
+            if !outbox.conclude(id, &record, in_doubt, sent) || outbox.oldest_is_idle() {
+                outbox.retry_later();
+            }
+        });
+        match self.mode {
+            RecordMode::Wait => first_attempt.await,
+            RecordMode::Background => self.hooks.deliver_later(first_attempt),
+        }
+    }
+
+    /// Books the result of an attempt, and gives false if the record has to be tried again.
+    fn conclude(&self, id: u64, record: &Record, in_doubt: bool, result: Result<()>) -> bool {
+        let now = if result.is_err() { self.host.now() } else { 0 };
+        let mut queue = self.queue.borrow_mut();
+        let (mut finished, mut news) = (true, None);
+        match (result, queue.entry(id)) {
+            (Err(error), Some(entry)) if is_passing(&error) => {
+                finished = false;
+                news = (entry.failures == 0).then(|| ("will be tried again", error.clone()));
+                let pause_ms = error.retry_after_ms().unwrap_or(0).min(LONGEST_PAUSE_MS);
+                (entry.leased_until, entry.in_doubt, entry.last_error) = (0, in_doubt, Some(error));
+                entry.failures += 1;
+                queue.quiet_until = now + Millis::from(pause_ms);
+            }
+            (Err(error), Some(_)) => {
+                if queue.lost.len() < OUTBOX_RECORDS {
+                    queue.lost.push(describe(record, Some(&error)));
+                }
+                news = Some(("was refused for good", error));
+            }
+            _ => {}
+        }
+        if finished {
+            queue.remove(id);
+        }
+        drop(queue);
+        self.progress.notify();
+        if let Some((fate, cause)) = news {
+            let message = format!("the record of check {} {fate}", record.check_id);
+            let details = object! { "sessionId": record.session_id, "checkId": record.check_id, "willRetry": !finished };
+            self.hooks.report(Error::new(ErrorCode::RecordFailed, message).caused_by(cause).with_details(details));
+        }
+        finished
+    }
+
+    /// Tries once each record up to `last_id` that nobody is sending, the least-tried first.
+    async fn round(&self, last_id: u64) {
+        let now = self.host.now();
+        let due: Vec<(u64, u32)> = {
+            let queue = self.queue.borrow();
+            let free = queue.entries.iter().filter(|entry| entry.id <= last_id && entry.leased_until <= now);
+            free.map(|entry| (entry.id, entry.failures)).collect()
+        };
+        let fewest = due.iter().map(|(_, failures)| *failures).min();
+        let (fresh, tried): (Vec<_>, Vec<_>) = due.into_iter().partition(|(_, failures)| Some(*failures) == fewest);
+        let mut sessions = Table::default();
+        let mut failures_in_a_row = 0;
+        for (id, failures) in fresh.into_iter().chain(tried) {
+            let Some((record, in_doubt)) = self.lease(id, failures) else { continue };
+            let (in_doubt, result) = match was_stored(&record, in_doubt, &mut sessions).await {
+                Ok(true) => (false, Ok(())),
+                Ok(false) => send(&record).await,
+                Err(error) => (true, Err(error)),
+            };
+            let limited = result.as_ref().is_err_and(|error| error.status() == Some(429));
+            failures_in_a_row = if self.conclude(id, &record, in_doubt, result) { 0 } else { failures_in_a_row + 1 };
+            if limited || failures_in_a_row == FAILURES_PER_ROUND {
+                return;
+            }
+        }
+    }
+
+    /// Takes the record unless another round has touched it since this one began, in which case
+    /// what this round read of its session may be out of date.
+    fn lease(&self, id: u64, failures: u32) -> Option<(Rc<Record>, bool)> {
+        let now = self.host.now();
+        let mut queue = self.queue.borrow_mut();
+        let entry = queue.entry(id).filter(|entry| entry.leased_until <= now && entry.failures == failures)?;
+        entry.leased_until = now + self.lease_ms;
+        Some((entry.record.clone(), std::mem::replace(&mut entry.in_doubt, true)))
+    }
+
+    fn pause_ms(&self, backoff: &mut Backoff) -> u32 {
+        let quiet_until = self.queue.borrow().quiet_until;
+        backoff.pause_ms().max((quiet_until - self.host.now()).clamp(0, LONGEST_PAUSE_MS.into()) as u32)
+    }
+
+    /// Whether any record has failed, or was left by a task that never came back.
+    fn has_stragglers(&self) -> bool {
+        let now = self.host.now();
+        self.queue.borrow().entries.iter().any(|entry| entry.failures > 0 || entry.leased_until <= now)
+    }
+
+    fn oldest_is_idle(&self) -> bool {
+        let leased_until = self.queue.borrow().entries.front().map(|entry| entry.leased_until);
+        leased_until.is_some_and(|until| until <= self.host.now())
+    }
+
+    fn retry_later(self: &Rc<Self>) {
+        let ((generation, alive_until), now) = (self.retrier.get(), self.host.now());
+        if alive_until <= now && !self.closed.get() {
+            self.retrier.set((generation + 1, now + self.lease_ms));
+            self.hooks.deliver_later(self.clone().retry(generation + 1, Timer::Needed));
+        }
+    }
+
+    fn retry(self: Rc<Self>, generation: u64, timer: Timer) -> LocalFuture<'static, ()> {
+        Box::pin(async move {
+            let is_wanted = || self.retrier.get().0 == generation && !self.closed.get() && self.has_stragglers();
+            let eager = timer == Timer::Needed;
+            let mut backoff = if eager { Backoff::new(100, IDLE_ROUND_MS) } else { Backoff::new(IDLE_ROUND_MS, IDLE_ROUND_MS) };
+            let mut rounds_left = if eager { EAGER_ROUNDS } else { u32::MAX };
+            while rounds_left > 0 && is_wanted() {
+                let pause_ms = self.pause_ms(&mut backoff);
+                if eager {
+                    self.retrier.set((generation, self.host.now() + Millis::from(pause_ms) + self.lease_ms));
+                }
+                self.pause(pause_ms, timer, &is_wanted).await;
+                if is_wanted() {
+                    let waiting = self.queue.borrow().entries.len();
+                    self.round(u64::MAX).await;
+                    // A rate limit lets a backlog through a minute at a time.
+                    rounds_left -= u32::from(self.queue.borrow().entries.len() >= waiting);
+                }
+            }
+            if eager && self.retrier.get().0 == generation {
+                self.retrier.set((generation, 0));
+                if is_wanted() {
+                    self.host.spawn(self.clone().retry(generation, Timer::Idle));
+                }
+            }
+        })
+    }
+
+    /// Sleeps, but no longer than there is work, so that a flush or a close lets the process exit.
+    async fn pause(&self, ms: u32, timer: Timer, is_wanted: &dyn Fn() -> bool) {
+        let until = self.host.now() + Millis::from(ms);
+        let mut remaining = Millis::from(ms);
+        while remaining > 0 && is_wanted() {
+            either(Some(self.progress.next(&*self.host)), Some(self.host.sleep(remaining as u32, timer))).await;
+            remaining = (until - self.host.now()).min(remaining - 1);
+        }
+    }
+
+    /// Waits until nobody else is sending a record up to `last_id`, and gives whether any is left.
+    async fn settle(&self, last_id: u64) -> bool {
+        loop {
+            let leased_until = {
+                let queue = self.queue.borrow();
+                let mut ours = queue.entries.iter().take_while(|entry| entry.id <= last_id).peekable();
+                if ours.peek().is_none() {
+                    return false;
+                }
+                ours.map(|entry| entry.leased_until).find(|&until| until > self.host.now())
+            };
+            let Some(until) = leased_until else { return true };
+            let expiry = self.host.sleep((until - self.host.now()).clamp(1, u32::MAX.into()) as u32, Timer::Needed);
+            either(Some(self.progress.next(&*self.host)), Some(expiry)).await;
+        }
+    }
+
+    /// Tries to deliver what is here now, and gives the last id that this covered.
+    pub async fn drain(&self) -> u64 {
+        let last_id = self.queue.borrow().next_id;
+        let mut backoff = Backoff::new(50, 5_000);
+        for _ in 0..=self.retries {
+            if !self.settle(last_id).await {
+                break;
+            }
+            self.host.sleep(self.pause_ms(&mut backoff), Timer::Needed).await;
+            self.round(last_id).await;
+        }
+        self.settle(last_id).await;
+        last_id
+    }
+
+    /// Fails, listing them, if any records could not be delivered.
+    pub async fn flush(self: &Rc<Self>) -> Result<()> {
+        let last_id = self.drain().await;
+        let mut queue = self.queue.borrow_mut();
+        let mut records = std::mem::take(&mut queue.lost);
+        let waiting = queue.entries.iter().take_while(|entry| entry.id <= last_id);
+        records.extend(waiting.map(|entry| describe(&entry.record, entry.last_error.as_ref())));
+        drop(queue);
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.retry_later();
+        let first: Vec<&str> = records.iter().take(5).map(Json::as_str).collect();
+        let message = format!("{} record(s) could not be delivered: {}", records.len(), first.join(", "));
+        Err(Error::new(ErrorCode::RecordsUndelivered, message).with_details(object! { "records": records }))
+    }
+
+    /// Refuses new calls and stops retrying in the background. `flush` still works afterwards.
+    pub async fn close(self: &Rc<Self>) -> Result<()> {
+        self.closed.set(true);
+        self.progress.notify();
+        self.flush().await
+    }
+}

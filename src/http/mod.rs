@@ -1,0 +1,138 @@
+//! Requests and answers as plain values, and the rules for repeating a request.
+
+mod endpoint;
+mod retry;
+
+pub use endpoint::{base_url, bearer, header_value, http_url, path_segment};
+pub use retry::{CallOptions, Exchange, Repeat, Sender};
+
+use crate::error::{Error, Refusal, Result};
+use crate::host::LocalFuture;
+use crate::json::Json;
+
+pub const JSON_TYPE: &str = "application/json";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Get,
+    Post,
+    Patch,
+    Delete,
+    Other,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Get => "GET",
+            Self::Post => "POST",
+            Self::Patch => "PATCH",
+            Self::Delete => "DELETE",
+            Self::Other => "OTHER",
+        }
+    }
+
+    pub fn parse(name: &str) -> Self {
+        let known = [Self::Get, Self::Post, Self::Patch, Self::Delete];
+        known.into_iter().find(|method| method.name() == name).unwrap_or(Self::Other)
+    }
+}
+
+/// Names keep their case, since each official SDK has its own.
+#[derive(Clone, Default)]
+pub struct Headers(pub Vec<(&'static str, String)>);
+
+impl Headers {
+    pub fn add(&mut self, name: &'static str, value: &str) {
+        self.0.push((name, value.into()));
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+    }
+}
+
+pub struct Request {
+    pub method: Method,
+    /// Follows the transport's base URL.
+    pub path: String,
+    pub query: Vec<(String, String)>,
+    pub headers: Headers,
+    pub body: Option<String>,
+}
+
+impl Request {
+    /// The request headers that the gate reads.
+    pub const HEADERS: [&str; 3] = ["authorization", "content-type", "idempotency-key"];
+
+    pub fn new(method: Method, path: String) -> Self {
+        Self { method, path, query: Vec::new(), headers: Headers::default(), body: None }
+    }
+
+    pub fn query(&self, name: &str) -> Option<&str> {
+        self.query.iter().find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.as_str())
+    }
+}
+
+pub struct Response {
+    pub status: u16,
+    pub headers: Headers,
+    pub body: String,
+}
+
+impl Response {
+    pub const APPROVAL_HEADER: &str = "x-approval-id";
+    pub const POLL_HINT_HEADER: &str = "x-poll-interval-hint";
+    /// The response headers that the clients read.
+    pub const HEADERS: [&str; 3] = ["retry-after", Self::APPROVAL_HEADER, Self::POLL_HINT_HEADER];
+
+    /// An answer without a content type is JSON.
+    pub fn json(status: u16, body: Json) -> Self {
+        Self { status, headers: Headers::default(), body: body.into_string() }
+    }
+
+    pub fn text(status: u16, body: &str) -> Self {
+        let response = Self { status, headers: Headers::default(), body: body.into() };
+        response.with_header("content-type", "text/plain; charset=utf-8")
+    }
+
+    pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.add(name, value);
+        self
+    }
+
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    /// A header that counts seconds, in milliseconds.
+    pub fn seconds_header(&self, name: &str) -> Option<u32> {
+        let seconds: f64 = self.headers.get(name)?.trim_ascii().parse().ok()?;
+        (seconds >= 0.0).then_some((seconds * 1000.0) as u32)
+    }
+
+    pub fn success(self) -> Result<Self> {
+        if self.is_success() {
+            return Ok(self);
+        }
+        let retry_after_ms = self.seconds_header("retry-after");
+        Err(Error::Api(Box::new(Refusal { status: self.status, body: self.body, retry_after_ms })))
+    }
+}
+
+/// Whether the transport may hand `fetch` a signal. The official MakerChecker SDK never does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    Given,
+    Withheld,
+}
+
+pub trait Transport {
+    /// Resolves once the whole body is read. Dropping the future gives up on the request.
+    fn send<'a>(&'a self, request: &'a Request, signal: Signal) -> LocalFuture<'a, Result<Response>>;
+
+    /// Ends when an approval changes. Only a gate in this process can tell.
+    fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {
+        None
+    }
+}

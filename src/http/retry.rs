@@ -1,0 +1,89 @@
+//! Deadlines and retries.
+
+use std::rc::Rc;
+
+use super::{Request, Response, Signal, Transport};
+use crate::error::{Error, Result};
+use crate::host::{Abort, Backoff, Host, Patience};
+
+const DEFAULT_TIMEOUT_MS: u32 = 30_000;
+/// The server's rate limit resets each minute. A longer wait is the caller's to decide on.
+const LONGEST_RETRY_AFTER_MS: u32 = 65_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repeat {
+    /// One attempt, for callers that have a retry schedule of their own.
+    Never,
+    /// Only after a 429, which is known to have done nothing.
+    WhenRefused,
+    /// Also when the request may have taken effect.
+    Safe,
+}
+
+#[derive(Clone, Default)]
+pub struct CallOptions {
+    pub timeout_ms: Option<u32>,
+    pub abort: Option<Rc<dyn Abort>>,
+}
+
+pub struct Exchange {
+    pub response: Response,
+    /// How an earlier attempt, which may have taken effect, failed.
+    pub lost_attempt: Option<Error>,
+}
+
+pub struct Sender {
+    pub host: Rc<dyn Host>,
+    pub transport: Rc<dyn Transport>,
+    pub timeout_ms: Option<u32>,
+    pub retries: u32,
+}
+
+impl Sender {
+    pub fn attempt_timeout_ms(&self) -> u32 {
+        self.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS)
+    }
+
+    /// A timeout that the caller chose bounds the whole call. The default one bounds each attempt,
+    /// so that a rate limit's minute can be waited out.
+    pub async fn send(&self, request: &Request, repeat: Repeat, options: &CallOptions) -> Result<Exchange> {
+        let host = &*self.host;
+        let chosen_timeout = options.timeout_ms.or(self.timeout_ms);
+        let whole_call = Patience::new(host, chosen_timeout, options.abort.clone());
+        let signal = if chosen_timeout.is_some() || options.abort.is_some() { Signal::Given } else { Signal::Withheld };
+        let mut retries_left = if repeat == Repeat::Never { 0 } else { self.retries };
+        let mut backoff = Backoff::new(100, 5_000);
+        let mut lost_attempt = None;
+        loop {
+            let attempt = match chosen_timeout {
+                Some(_) => whole_call.clone(),
+                None => Patience::new(host, Some(DEFAULT_TIMEOUT_MS), options.abort.clone()),
+            };
+            let answer = attempt.limit(host, self.transport.send(request, signal)).await?;
+            let pause_ms = match &answer {
+                Ok(response) if response.status == 429 => {
+                    Some(response.seconds_header("retry-after").unwrap_or_else(|| backoff.pause_ms() * 10))
+                }
+                _ if repeat == Repeat::Safe && is_lost(&answer) => Some(backoff.pause_ms()),
+                _ => None,
+            };
+            let affordable_ms = whole_call.remaining_ms(host).unwrap_or(LONGEST_RETRY_AFTER_MS);
+            let Some(pause_ms) = pause_ms.filter(|&ms| retries_left > 0 && ms < affordable_ms) else {
+                return answer.map(|response| Exchange { response, lost_attempt });
+            };
+            if is_lost(&answer) {
+                lost_attempt = answer.and_then(Response::success).err();
+            }
+            retries_left -= 1;
+            whole_call.sleep(host, pause_ms).await?;
+        }
+    }
+}
+
+/// Whether the answer leaves open what the server did.
+fn is_lost(answer: &Result<Response>) -> bool {
+    match answer {
+        Ok(response) => matches!(response.status, 502..=504),
+        Err(error) => matches!(error, Error::Thrown(_)),
+    }
+}

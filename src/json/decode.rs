@@ -1,0 +1,266 @@
+//! A serde deserializer whose errors give the path of a mistake and suggest a correction.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use serde::de::value::StrDeserializer;
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde::{Deserializer, forward_to_deserialize_any};
+
+use super::text::RAW;
+use super::value::Children;
+use super::{Kind, Path, Segment, Value};
+
+/// What a `null` in a struct's field means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nulls {
+    /// A mistake. A limit that became null must not read as no limit.
+    Refused,
+    Absent,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {}", .0.0, .0.1)]
+pub struct Invalid(Box<(Path, String)>);
+
+impl Invalid {
+    #[inline(never)]
+    pub fn at(path: Path, problem: impl Into<String>) -> Self {
+        Self(Box::new((path, problem.into())))
+    }
+
+    #[inline(never)]
+    pub fn field(name: &str, problem: &str) -> Self {
+        Self::at(Path::of(&[name]), problem)
+    }
+
+    #[inline(never)]
+    pub fn under(mut self, parent: impl Into<Segment>) -> Self {
+        self.0.0 = std::mem::take(&mut self.0.0).under(parent);
+        self
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0.0
+    }
+
+    pub fn problem(&self) -> &str {
+        &self.0.1
+    }
+
+    /// Refuses `field` with `problem` unless the condition holds.
+    pub fn unless(holds: bool, field: &str, problem: &str) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self::field(field, problem)) }
+    }
+}
+
+/// The end of a message about `wrong`: the nearest known name, or else the choices.
+pub fn suggestion(wrong: &str, known: &[&str]) -> String {
+    let typed: String = wrong.chars().take(100).map(|letter| letter.to_ascii_lowercase()).collect();
+    let distance = |name: &str| strsim::levenshtein(&typed, &name.to_ascii_lowercase());
+    let nearest = known.iter().map(|name| (distance(name), name)).min_by_key(|(distance, _)| *distance);
+    match nearest {
+        None => "none is declared".into(),
+        Some((distance, name)) if distance <= 1 + name.len() / 3 => format!("did you mean \"{name}\"?"),
+        Some(_) => format!("expected one of: {}", known.get(..20).unwrap_or(known).join(", ")),
+    }
+}
+
+impl de::Error for Invalid {
+    fn custom<T: Display>(problem: T) -> Self {
+        Self::at(Path::root(), problem.to_string())
+    }
+
+    // Neither quotes the value, which may be a key.
+    fn invalid_type(_: Unexpected, expected: &dyn Expected) -> Self {
+        Self::custom(format_args!("must be {expected}"))
+    }
+
+    fn invalid_value(unexpected: Unexpected, expected: &dyn Expected) -> Self {
+        Self::invalid_type(unexpected, expected)
+    }
+
+    fn unknown_variant(variant: &str, known: &'static [&'static str]) -> Self {
+        Self::custom(format_args!("\"{variant}\" is not allowed here; {}", suggestion(variant, known)))
+    }
+
+    fn unknown_field(field: &str, known: &'static [&'static str]) -> Self {
+        Self::custom(format_args!("unknown key; {}", suggestion(field, known)))
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::field(field, "is required")
+    }
+
+    fn duplicate_field(field: &'static str) -> Self {
+        Self::field(field, "is given twice")
+    }
+}
+
+impl Value<'_> {
+    pub fn decode<T: DeserializeOwned>(self, nulls: Nulls) -> Result<T, Invalid> {
+        T::deserialize(Decoder { value: self, nulls })
+    }
+
+    /// Decodes the member `name`, which errors then name.
+    pub fn decode_member<T: DeserializeOwned>(self, name: &str, nulls: Nulls) -> Result<T, Invalid> {
+        self.get(name).decode(nulls).map_err(|invalid| invalid.under(name))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Decoder<'d> {
+    value: Value<'d>,
+    nulls: Nulls,
+}
+
+#[inline(never)]
+fn must_be(what: &str) -> Invalid {
+    Invalid::at(Path::root(), format!("must be {what}"))
+}
+
+impl<'d> Decoder<'d> {
+    #[inline(never)]
+    fn string(self) -> Result<Cow<'d, str>, Invalid> {
+        self.value.as_str().ok_or_else(|| must_be("a string"))
+    }
+
+    #[inline(never)]
+    fn whole_number(self, max: u64) -> Result<u64, Invalid> {
+        let number = self.value.as_f64().filter(|n| n.fract() == 0.0 && (0.0..=max as f64).contains(n));
+        number.map(|n| n as u64).ok_or_else(|| must_be(&format!("a whole number from 0 to {max}")))
+    }
+
+    #[inline(never)]
+    fn members(self, null_members: Nulls) -> Result<MemberDecoder<'d>, Invalid> {
+        if !self.value.is_object() {
+            return Err(must_be("an object"));
+        }
+        let rest = self.value.sorted_members().into_iter();
+        Ok(MemberDecoder { rest, name: Cow::Borrowed(""), current: self, null_members })
+    }
+}
+
+impl<'de> Deserializer<'de> for Decoder<'_> {
+    type Error = Invalid;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Invalid> {
+        Err(must_be("of a type that the wire formats use"))
+    }
+
+    forward_to_deserialize_any! {
+        i8 i16 i32 i64 u8 u16 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_unit()
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_bool(self.value.as_bool().ok_or_else(|| must_be("true or false"))?)
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_u32(self.whole_number(u32::MAX.into())? as u32)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_u64(self.whole_number((1 << 53) - 1)?)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_f64(self.value.as_f64().filter(|n| n.is_finite()).ok_or_else(|| must_be("a number"))?)
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_str(&self.string()?)
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        if self.value.is_nullish() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Invalid> {
+        match name {
+            RAW if self.value.is_object() => {
+                visitor.visit_string(self.value.canonical().map_err(de::Error::custom)?.into_string())
+            }
+            RAW => Err(must_be("an object")),
+            _ => visitor.visit_newtype_struct(self),
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        if self.value.kind() != Kind::Array {
+            return Err(must_be("a list"));
+        }
+        visitor.visit_seq(ItemDecoder { rest: self.value.items().enumerate(), nulls: self.nulls })
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_map(self.members(Nulls::Absent)?)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_map(self.members(self.nulls)?)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_enum(StrDeserializer::new(&self.string()?))
+    }
+}
+
+struct ItemDecoder<'d> {
+    rest: std::iter::Enumerate<Children<'d>>,
+    nulls: Nulls,
+}
+
+impl<'de> SeqAccess<'de> for ItemDecoder<'_> {
+    type Error = Invalid;
+
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Invalid> {
+        let Some((index, value)) = self.rest.next() else { return Ok(None) };
+        seed.deserialize(Decoder { value, nulls: self.nulls }).map(Some).map_err(|invalid| invalid.under(index))
+    }
+}
+
+struct MemberDecoder<'d> {
+    rest: std::vec::IntoIter<(Cow<'d, str>, Value<'d>)>,
+    name: Cow<'d, str>,
+    current: Decoder<'d>,
+    null_members: Nulls,
+}
+
+impl MemberDecoder<'_> {
+    #[inline(never)]
+    fn advance(&mut self) -> Result<Option<&str>, Invalid> {
+        let Some((name, value)) = self.rest.next() else { return Ok(None) };
+        (self.name, self.current.value) = (name, value);
+        let refused = self.null_members == Nulls::Refused && value.is_nullish();
+        Invalid::unless(!refused, &self.name, "must have a value (it is null, empty or not a finite number)")?;
+        Ok(Some(&self.name))
+    }
+
+    #[inline(never)]
+    fn here(&self, invalid: Invalid) -> Invalid {
+        invalid.under(&*self.name)
+    }
+}
+
+impl<'de> MapAccess<'de> for MemberDecoder<'_> {
+    type Error = Invalid;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Invalid> {
+        let Some(name) = self.advance()? else { return Ok(None) };
+        seed.deserialize(StrDeserializer::new(name)).map(Some).map_err(|invalid| self.here(invalid))
+    }
+
+    #[inline(never)]
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Invalid> {
+        seed.deserialize(self.current).map_err(|invalid| self.here(invalid))
+    }
+}

@@ -1,0 +1,22 @@
+//! JSON as evidence needs it: RFC 8785 text, bounded depth, and errors that name a place.
+//!
+//! Text is parsed once into a flat list of nodes. Nothing is a tree, so nothing recurses on drop,
+//! and a payload can be canonicalised or quoted without being copied into values first.
+
+mod canonical;
+mod decode;
+mod encode;
+mod hazard;
+mod parse;
+mod path;
+mod text;
+mod value;
+
+pub use canonical::{Canonicalizer, NotCanonical};
+pub use decode::{Invalid, Nulls, suggestion};
+pub use encode::{name_of, to_json};
+pub use hazard::Hazard;
+pub use parse::{Document, SyntaxError, SyntaxFault};
+pub use path::{Path, Segment};
+pub use text::{Entries, Json, Number, ObjectWriter, push_string};
+pub use value::{Kind, Value};

@@ -1,0 +1,76 @@
+//! Reading an execution's status and logs.
+
+use std::rc::Rc;
+
+use super::{REFERENCE_PREFIX, explain};
+use crate::error::{Error, ErrorCode, Result, strange_answer};
+use crate::host::{Backoff, Host, Patience};
+use crate::http::{CallOptions, Method, Repeat, Request, Response, Sender, Transport, bearer, path_segment};
+use crate::json::Document;
+use crate::limits::BUNDLE_DEPTH;
+use crate::object;
+
+pub const KEEPERHUB_URL: &str = "https://app.keeperhub.com";
+
+pub struct Executions {
+    sender: Sender,
+    authorization: String,
+}
+
+impl Executions {
+    pub fn new(host: Rc<dyn Host>, transport: Rc<dyn Transport>, api_key: &str) -> Result<Self> {
+        if api_key.is_empty() || api_key.starts_with("wfb_") {
+            let message = "apiKey must be an organisation key (kh_...); a wfb_ key only triggers webhooks";
+            return Err(Error::new(ErrorCode::InvalidOption, message));
+        }
+        let sender = Sender { host, transport, timeout_ms: None, retries: 3 };
+        Ok(Self { sender, authorization: bearer("apiKey", api_key)? })
+    }
+
+    async fn read(&self, reference: &str, view: &str, options: &CallOptions) -> Result<Response> {
+        let mut path = String::from("/api/workflows/executions/");
+        path_segment(&mut path, reference.strip_prefix(REFERENCE_PREFIX).unwrap_or(reference))?;
+        let mut request = Request::new(Method::Get, path + view);
+        request.headers.add("Authorization", &self.authorization);
+        let response = self.sender.send(&request, Repeat::Safe, options).await?.response;
+        if response.is_success() {
+            return Ok(response);
+        }
+        let (reason, detail) = explain(&response, &self.authorization);
+        Err(Error::new(ErrorCode::KeeperhubError, detail).with_details(object! { "reason": reason, "status": response.status }))
+    }
+
+    pub async fn get(&self, reference: &str, options: CallOptions) -> Result<String> {
+        Ok(self.read(reference, "/status", &options).await?.body)
+    }
+
+    pub async fn logs(&self, reference: &str, options: CallOptions) -> Result<String> {
+        Ok(self.read(reference, "/logs", &options).await?.body)
+    }
+
+    /// The set of statuses may grow, so the hint decides when to stop, and the status only without one.
+    pub async fn wait(&self, reference: &str, options: CallOptions) -> Result<String> {
+        let host = &*self.sender.host;
+        let polling = async {
+            let mut backoff = Backoff::new(1_000, 30_000);
+            loop {
+                let response = self.read(reference, "/status", &CallOptions::default()).await?;
+                let pause_ms = match response.seconds_header(Response::POLL_HINT_HEADER) {
+                    Some(0) => return Ok(response.body),
+                    Some(hinted_ms) => hinted_ms,
+                    None if has_ended(&response.body)? => return Ok(response.body),
+                    None => backoff.pause_ms(),
+                };
+                Patience::default().sleep(host, pause_ms).await?;
+            }
+        };
+        Patience::new(host, options.timeout_ms, options.abort).limit(host, Box::pin(polling)).await?
+    }
+}
+
+fn has_ended(answer: &str) -> Result<bool> {
+    let document = Document::parse(answer, BUNDLE_DEPTH).ok();
+    let status = document.as_ref().and_then(|document| document.root().get("status").as_str());
+    let status = status.ok_or_else(|| strange_answer("an execution with a status", answer))?;
+    Ok(matches!(&*status, "success" | "error" | "system_error" | "cancelled"))
+}

@@ -1,0 +1,21 @@
+//! The core of `governed-tools`. Only `js` knows JavaScript; everything else gets the network, time,
+//! randomness and storage through small traits. See `docs/architecture.md`.
+
+pub mod audit;
+pub mod calendar;
+pub mod crypto;
+pub mod error;
+pub mod evidence;
+pub mod gate;
+pub mod govern;
+pub mod host;
+pub mod http;
+pub mod ids;
+#[cfg(target_arch = "wasm32")]
+pub mod js;
+pub mod json;
+pub mod keeperhub;
+pub mod limits;
+pub mod makerchecker;
+pub mod sbo3l;
+pub mod table;

@@ -1,0 +1,23 @@
+//! The stated limits. Past each, the answer is a quick, typed refusal. `docs/limits.md` lists them.
+
+const MIB: usize = 1 << 20;
+
+pub const REQUEST_BYTES: usize = MIB;
+pub const PAYMENT_REQUEST_BYTES: usize = 2 * MIB;
+pub const ANSWER_BYTES: usize = 64 * MIB;
+pub const EVENT_BYTES: usize = 16 * MIB;
+/// A receipt, a capsule or a configuration, each of which is read whole.
+pub const DOCUMENT_BYTES: usize = 16 * MIB;
+pub const MEMORY_CHAIN_BYTES: usize = 256 * MIB;
+
+/// Levels in a tool's input or output.
+pub const PAYLOAD_DEPTH: usize = 2_000;
+/// A request wraps its payload in one more object.
+pub const REQUEST_DEPTH: usize = PAYLOAD_DEPTH + 1;
+pub const BUNDLE_DEPTH: usize = 2_048;
+
+pub const OUTBOX_RECORDS: usize = 10_000;
+pub const OUTBOX_BYTES: usize = 64 * MIB;
+
+pub const EXPRESSION_CHARS: usize = 4_096;
+pub const EXPRESSION_DEPTH: usize = 64;

@@ -1,0 +1,129 @@
+//! The MakerChecker client, over any transport.
+
+use super::Operation;
+use super::routes::OnLoss;
+use super::wire::RunStatus;
+use crate::error::{Error, ErrorCode, Result, strange_answer};
+use crate::host::{Backoff, LocalFuture, Patience};
+use crate::http::{CallOptions, JSON_TYPE, Repeat, Request, Sender, path_segment};
+use crate::json::{Document, Json, Nulls, ObjectWriter};
+use crate::{limits, object};
+
+pub struct Client {
+    pub sender: Sender,
+    pub authorization: Option<String>,
+}
+
+pub struct Call<'a> {
+    pub operation: Operation,
+    pub id: &'a str,
+    pub body: Option<String>,
+    pub query: Vec<(String, String)>,
+    pub options: CallOptions,
+    /// For callers that retry by a schedule of their own.
+    pub single_attempt: bool,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(operation: Operation, id: &'a str) -> Self {
+        Self { operation, id, body: None, query: Vec::new(), options: CallOptions::default(), single_attempt: false }
+    }
+
+    pub fn with_body(self, body: Json) -> Self {
+        Self { body: Some(body.into_string()), ..self }
+    }
+}
+
+impl Client {
+    /// Resolves to the text of a successful answer.
+    pub fn call<'a>(&'a self, call: Call<'a>) -> LocalFuture<'a, Result<String>> {
+        Box::pin(self.exchange(call))
+    }
+
+    /// As `call`, for answers that the core reads itself.
+    pub async fn read<'a>(&'a self, call: Call<'a>) -> Result<Document<'static>> {
+        parse_answer(self.call(call).await?)
+    }
+
+    async fn exchange(&self, call: Call<'_>) -> Result<String> {
+        let route = call.operation.route();
+        let mut request = Request::new(route.method, fill_path(route.path, call.id)?);
+        if let Some(authorization) = &self.authorization {
+            request.headers.add("authorization", authorization);
+        }
+        if call.body.is_some() {
+            request.headers.add("content-type", JSON_TYPE);
+        }
+        (request.body, request.query) = (call.body, call.query);
+        let repeat = match route.on_loss {
+            _ if call.single_attempt => Repeat::Never,
+            OnLoss::GiveUp => Repeat::WhenRefused,
+            _ => Repeat::Safe,
+        };
+
+        let exchange = self.sender.send(&request, repeat, &call.options).await?;
+        let answer = match (exchange.lost_attempt.filter(|_| exchange.response.status == 409), route.on_loss) {
+            (Some(loss), OnLoss::RepeatUnlessConflict) => return Err(loss),
+            (Some(_), OnLoss::RepeatThenRead(operation, member)) => {
+                let current = self.read(Call { options: call.options, ..Call::new(operation, call.id) }).await?;
+                ObjectWriter::default().put(member, &current.root().get(member)).finish()
+            }
+            (Some(_), OnLoss::RepeatThenEcho(member)) => {
+                ObjectWriter::default().put(member, &object! { "id": call.id }).finish()
+            }
+            _ => return Ok(exchange.response.success()?.body),
+        };
+        Ok(answer.into_string())
+    }
+
+    /// Polls until the run has ended, in whatever way. `on_update` gets each answer that differs
+    /// from the one before.
+    pub async fn wait_for_run(
+        &self,
+        id: &str,
+        options: CallOptions,
+        on_update: &dyn Fn(&str) -> Result<()>,
+    ) -> Result<String> {
+        let host = &*self.sender.host;
+        let polling = async {
+            // Polls count against the server's 100 requests a minute.
+            let mut backoff = Backoff::new(100, 5_000);
+            let mut last = String::new();
+            loop {
+                let answer = self.call(Call::new(Operation::GetRun, id)).await?;
+                if answer != last {
+                    on_update(&answer)?;
+                    last = answer;
+                }
+                let status = parse_answer(last.clone())?.root().at("run.status").decode::<RunStatus>(Nulls::Refused);
+                if status.map_err(|_| strange_answer("a run with a status", &last))?.is_final() {
+                    return Ok(last);
+                }
+                Patience::default().sleep(host, backoff.pause_ms()).await?;
+            }
+        };
+        let waited = Patience::new(host, options.timeout_ms, options.abort).limit(host, Box::pin(polling)).await;
+        waited.map_err(|error| match error.code() {
+            Some(ErrorCode::Timeout) => {
+                let message = format!("run {id} has not ended in time; it goes on, and runs.wait can follow it again");
+                Error::new(ErrorCode::Timeout, message).with_details(object! { "runId": id })
+            }
+            _ => error,
+        })?
+    }
+}
+
+fn fill_path(template: &str, id: &str) -> Result<String> {
+    let Some((before, after)) = template.split_once(':') else { return Ok(template.into()) };
+    let mut path = String::with_capacity(template.len() + id.len());
+    path.push_str(before);
+    path_segment(&mut path, id)?;
+    path.push_str(after);
+    Ok(path)
+}
+
+fn parse_answer(text: String) -> Result<Document<'static>> {
+    Document::parse(text, limits::BUNDLE_DEPTH).map_err(|error| {
+        Error::new(ErrorCode::ProtocolError, format!("the server's answer is not JSON ({error}); check baseUrl"))
+    })
+}

@@ -1,0 +1,347 @@
+//! The changes that bring a registry to a policy.
+//!
+//! They are ordered so that stopping half-way leaves the stricter state: conflicts come before
+//! agents and grants, and are lifted last.
+
+use serde::Serialize;
+use tsify::Tsify;
+
+use super::policy::{ApprovalRule, Policy, SkillPolicy};
+use super::role_limits::parse_skill_ref;
+use super::wire::{AgentStatus, RiskTier};
+use crate::json::{Invalid, Json, Path, name_of};
+use crate::object;
+use crate::table::Table;
+
+/// A registry, by name.
+#[derive(Default)]
+pub struct Snapshot {
+    pub skills: Table<KnownSkill>,
+    pub roles: Table<KnownRole>,
+    pub agents: Table<KnownAgent>,
+    /// The unrevoked ones.
+    pub conflicts: Vec<KnownConflict>,
+}
+
+pub struct KnownSkill {
+    pub id: String,
+    pub risk_tier: RiskTier,
+    pub approval: Option<ApprovalRule>,
+}
+
+pub struct KnownRole {
+    pub id: String,
+    pub limits: Json,
+    /// The id of each unrevoked grant, by skill reference.
+    pub grants: Table<String>,
+}
+
+pub struct KnownAgent {
+    pub id: String,
+    pub role: String,
+    pub status: AgentStatus,
+    /// Retired only because a policy left it out, so a policy may bring it back.
+    pub pruned: bool,
+}
+
+pub struct KnownConflict {
+    pub id: String,
+    pub roles: [String; 2],
+    pub description: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    Add,
+    /// Also removes what the policy leaves out.
+    Prune,
+    /// Only what differs from this earlier policy, so that changes made at run time stand.
+    Since(&'a Policy),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Gate,
+    Server,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum PolicyAction {
+    PublishSkill,
+    SetApproval,
+    CreateRole,
+    SetLimits,
+    AddConflict,
+    RevokeGrant,
+    RetireAgent,
+    CreateAgent,
+    MoveAgent,
+    RestoreAgent,
+    Grant,
+    RemoveConflict,
+}
+
+#[derive(Default, Serialize, Tsify)]
+pub struct PolicySubject {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skill: Option<String>,
+    /// The other role of a conflict.
+    #[serde(rename = "otherRole", skip_serializing_if = "Option::is_none")]
+    pub other_role: Option<String>,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct PolicyChange {
+    pub action: PolicyAction,
+    pub subject: PolicySubject,
+    /// The change as a sentence.
+    pub summary: String,
+    /// Of the row that changes; empty when the change makes one.
+    #[serde(skip)]
+    pub id: String,
+    #[serde(skip)]
+    pub conflict_description: String,
+}
+
+impl PolicyChange {
+    /// The names of the agent, role, skill and other role; empty where there is none.
+    pub fn names(&self) -> [&str; 4] {
+        let subject = &self.subject;
+        [&subject.agent, &subject.role, &subject.skill, &subject.other_role].map(|name| name.as_deref().unwrap_or(""))
+    }
+
+    /// The body of the registry request that makes this change, given the ids of roles and skills.
+    pub fn body(&self, policy: &Policy, ids: &Ids) -> Option<Json> {
+        let [agent, role, skill, other_role] = self.names();
+        let role_id = ids.roles.get(role);
+        Some(match self.action {
+            PolicyAction::PublishSkill => {
+                let ((name, version), wanted) = parse_skill_ref(skill).zip(policy.skill(skill))?;
+                object! {
+                    "name": name, "version": version, "description": wanted.description,
+                    "inputSchema": object! {}, "outputSchema": object! {},
+                    "implementation": object! { "type": "local" }, "riskTier": wanted.risk_tier,
+                }
+            }
+            PolicyAction::SetApproval => object! { "approval": policy.skill(skill)?.approval },
+            PolicyAction::CreateRole => {
+                let wanted = policy.roles.get(role)?;
+                object! { "name": role, "description": wanted.description, "limits": wanted.limits() }
+            }
+            PolicyAction::SetLimits => object! { "limits": policy.roles.get(role)?.limits() },
+            PolicyAction::AddConflict => {
+                object! { "roleAId": role_id, "roleBId": ids.roles.get(other_role), "description": self.conflict_description }
+            }
+            PolicyAction::CreateAgent => {
+                object! { "name": agent, "description": policy.agents.get(agent)?.description, "roleId": role_id }
+            }
+            PolicyAction::MoveAgent => object! { "roleId": role_id },
+            PolicyAction::RetireAgent => object! { "status": AgentStatus::Retired },
+            PolicyAction::RestoreAgent => object! { "status": AgentStatus::Active },
+            PolicyAction::Grant => object! { "roleId": role_id, "skillId": ids.skills.get(skill) },
+            PolicyAction::RevokeGrant | PolicyAction::RemoveConflict => return None,
+        })
+    }
+}
+
+/// The ids of roles and skills by name, including those that a plan has made so far.
+#[derive(Default)]
+pub struct Ids {
+    pub roles: Table<String>,
+    pub skills: Table<String>,
+}
+
+impl Ids {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let mut ids = Self::default();
+        snapshot.roles.by_key().for_each(|(name, role)| ids.roles.put(name, role.id.clone()));
+        snapshot.skills.by_key().for_each(|(name, skill)| ids.skills.put(name, skill.id.clone()));
+        ids
+    }
+
+    pub fn learn(&mut self, change: &PolicyChange, id: &str) {
+        let [_, role, skill, _] = change.names();
+        match change.action {
+            PolicyAction::CreateRole => self.roles.put(role, id.into()),
+            PolicyAction::PublishSkill => self.skills.put(skill, id.into()),
+            _ => {}
+        }
+    }
+}
+
+/// Fails, before anything is changed, on the first rule or change that the target cannot enforce.
+pub fn plan(current: &Snapshot, wanted: &Policy, scope: Scope, target: Target) -> Result<Vec<PolicyChange>, Invalid> {
+    let mut planner = Planner { current, wanted, scope, target, changes: Vec::new() };
+    planner.skills()?;
+    planner.roles()?;
+    planner.new_conflicts();
+    planner.lost_grants();
+    planner.agents();
+    planner.new_grants();
+    planner.lost_conflicts();
+    Ok(planner.changes)
+}
+
+struct Planner<'a> {
+    current: &'a Snapshot,
+    wanted: &'a Policy,
+    scope: Scope<'a>,
+    target: Target,
+    changes: Vec<PolicyChange>,
+}
+
+impl Planner<'_> {
+    /// Whether to bring about something, given a test of whether a policy says it.
+    fn is_news(&self, said_by: &dyn Fn(&Policy) -> bool) -> bool {
+        !matches!(self.scope, Scope::Since(earlier) if said_by(earlier))
+    }
+
+    /// Whether to undo something that holds now.
+    fn is_withdrawn(&self, said_by: &dyn Fn(&Policy) -> bool) -> bool {
+        !said_by(self.wanted)
+            && match self.scope {
+                Scope::Add => false,
+                Scope::Prune => true,
+                Scope::Since(earlier) => said_by(earlier),
+            }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, action: PolicyAction, id: &str, names: [&str; 4]) {
+        let [agent, role, skill, other] = names;
+        let summary = match action {
+            PolicyAction::PublishSkill => ["publish skill ", skill, "", ""],
+            PolicyAction::SetApproval => ["change the approval rule of ", skill, "", ""],
+            PolicyAction::CreateRole => ["create role ", role, "", ""],
+            PolicyAction::SetLimits => ["change the limits of role ", role, "", ""],
+            PolicyAction::AddConflict => ["add a conflict between ", role, " and ", other],
+            PolicyAction::RevokeGrant => ["revoke ", skill, " from ", role],
+            PolicyAction::RetireAgent => ["retire agent ", agent, "", ""],
+            PolicyAction::CreateAgent => ["create agent ", agent, " in role ", role],
+            PolicyAction::MoveAgent => ["move agent ", agent, " to role ", role],
+            PolicyAction::RestoreAgent => ["restore agent ", agent, "", ""],
+            PolicyAction::Grant => ["grant ", skill, " to ", role],
+            PolicyAction::RemoveConflict => ["remove the conflict between ", role, " and ", other],
+        };
+        let [agent, role, skill, other_role] = names.map(|name| (!name.is_empty()).then(|| name.into()));
+        let subject = PolicySubject { agent, role, skill, other_role };
+        let conflict_description = String::new();
+        self.changes.push(PolicyChange { action, subject, summary: summary.concat(), id: id.into(), conflict_description });
+    }
+
+    fn skills(&mut self) -> Result<(), Invalid> {
+        for name in self.wanted.skills.keys() {
+            let SkillPolicy { risk_tier, approval, .. } = self.wanted.skill(name).unwrap_or_default();
+            if approval.is_some() && self.target == Target::Server {
+                let problem = "a MakerChecker server cannot hold a tool call for approval; use a flow with flowTool, or a gate";
+                return Err(Invalid::at(Path::of(&["skills", name, "approval"]), problem));
+            }
+            let Some(known) = self.current.skills.get(name) else {
+                self.add(PolicyAction::PublishSkill, "", ["", "", name, ""]);
+                continue;
+            };
+            if known.risk_tier != risk_tier {
+                let tier = name_of(&known.risk_tier);
+                let problem = format!("the skill is published as {tier} and cannot change; declare a new version");
+                return Err(Invalid::at(Path::of(&["skills", name, "riskTier"]), problem));
+            }
+            let says_so = |policy: &Policy| policy.skill(name).is_some_and(|skill| skill.approval == approval);
+            if known.approval != approval && self.is_news(&says_so) {
+                self.add(PolicyAction::SetApproval, &known.id, ["", "", name, ""]);
+            }
+        }
+        Ok(())
+    }
+
+    fn roles(&mut self) -> Result<(), Invalid> {
+        for (name, role) in self.wanted.roles.iter() {
+            let limits = role.limits();
+            let says_so = |policy: &Policy| policy.roles.get(name).is_some_and(|role| role.limits() == limits);
+            match self.current.roles.get(name) {
+                None => self.add(PolicyAction::CreateRole, "", ["", name, "", ""]),
+                Some(known) if known.limits == limits || !self.is_news(&says_so) => {}
+                Some(known) if self.target == Target::Gate => self.add(PolicyAction::SetLimits, &known.id, ["", name, "", ""]),
+                Some(_) => {
+                    let problem = "a MakerChecker server cannot change a role's limits; declare the role under a new name";
+                    return Err(Invalid::at(Path::of(&["roles", name, "limits"]), problem));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn new_conflicts(&mut self) {
+        let pair = |a: &str, b: &str| object! { "a": a.min(b), "b": a.max(b) }.into_string();
+        let mut held = Table::default();
+        for KnownConflict { roles: [a, b], .. } in &self.current.conflicts {
+            held.put(&pair(a, b), ());
+        }
+        for conflict in &self.wanted.conflicts {
+            let [a, b] = conflict.roles.as_slice() else { continue };
+            if !held.contains(&pair(a, b)) && self.is_news(&|policy| policy.separates(a, b)) {
+                held.put(&pair(a, b), ());
+                self.add(PolicyAction::AddConflict, "", ["", a, "", b]);
+                if let Some(change) = self.changes.last_mut() {
+                    change.conflict_description.clone_from(&conflict.description);
+                }
+            }
+        }
+    }
+
+    fn lost_conflicts(&mut self) {
+        for KnownConflict { id, roles: [a, b], .. } in &self.current.conflicts {
+            if self.is_withdrawn(&|policy| policy.separates(a, b)) {
+                self.add(PolicyAction::RemoveConflict, id, ["", a, "", b]);
+            }
+        }
+    }
+
+    fn lost_grants(&mut self) {
+        for (role, known) in self.current.roles.by_key() {
+            for (skill, id) in known.grants.by_key() {
+                if self.is_withdrawn(&|policy| policy.grants(role, skill)) {
+                    self.add(PolicyAction::RevokeGrant, id, ["", role, skill, ""]);
+                }
+            }
+        }
+    }
+
+    fn new_grants(&mut self) {
+        for (name, role) in self.wanted.roles.iter() {
+            let mut planned = Table::default();
+            for skill in &role.grants {
+                let held = self.current.roles.get(name).is_some_and(|known| known.grants.contains(skill));
+                if !held && !planned.contains(skill) && self.is_news(&|policy| policy.grants(name, skill)) {
+                    planned.put(skill, ());
+                    self.add(PolicyAction::Grant, "", ["", name, skill, ""]);
+                }
+            }
+        }
+    }
+
+    fn agents(&mut self) {
+        for (name, known) in self.current.agents.by_key() {
+            if known.status == AgentStatus::Active && self.is_withdrawn(&|policy| policy.agents.get(name).is_some()) {
+                self.add(PolicyAction::RetireAgent, &known.id, [name, "", "", ""]);
+            }
+        }
+        for (name, agent) in self.wanted.agents.iter() {
+            let Some(known) = self.current.agents.get(name) else {
+                self.add(PolicyAction::CreateAgent, "", [name, &agent.role, "", ""]);
+                continue;
+            };
+            let says_so = |policy: &Policy| policy.agents.get(name).is_some_and(|earlier| earlier.role == agent.role);
+            if known.role != agent.role && self.is_news(&says_so) {
+                self.add(PolicyAction::MoveAgent, &known.id, [name, &agent.role, "", ""]);
+            }
+            if known.pruned && self.is_news(&|policy| policy.agents.get(name).is_some()) {
+                self.add(PolicyAction::RestoreAgent, &known.id, [name, "", "", ""]);
+            }
+        }
+    }
+}

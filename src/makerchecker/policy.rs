@@ -1,0 +1,180 @@
+//! A policy as one document: skills, roles, agents and conflicts.
+
+use serde::{Deserialize, Serialize};
+use tsify::Tsify;
+
+use super::role_limits::{RoleLimits, SKILL_REF_FORM, filled, not_negative, parse_skill_ref};
+use super::wire::RiskTier;
+use crate::calendar::DAY;
+use crate::json::{Entries, Invalid, Json, Nulls, Path, Value, suggestion};
+
+#[derive(Default, Deserialize, Tsify)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// For editors; it has no effect.
+    #[serde(rename = "$schema")]
+    pub schema: String,
+    /// YAML gives null for a name with nothing after it.
+    #[tsify(type = "Record<string, SkillPolicy | null>")]
+    pub skills: Entries<Option<SkillPolicy>>,
+    #[tsify(type = "Record<string, RolePolicy>")]
+    pub roles: Entries<RolePolicy>,
+    #[tsify(type = "Record<string, AgentPolicy>")]
+    pub agents: Entries<AgentPolicy>,
+    pub conflicts: Vec<Conflict>,
+}
+
+#[derive(Clone, Default, Deserialize, Tsify)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct SkillPolicy {
+    pub description: String,
+    pub risk_tier: RiskTier,
+    #[tsify(optional)]
+    pub approval: Option<ApprovalRule>,
+}
+
+#[derive(Default, Deserialize, Tsify)]
+#[serde(default, deny_unknown_fields)]
+pub struct RolePolicy {
+    pub description: String,
+    pub grants: Vec<String>,
+    #[tsify(optional, type = "RoleLimits")]
+    pub limits: Option<Json>,
+}
+
+#[derive(Deserialize, Tsify)]
+#[serde(deny_unknown_fields)]
+pub struct AgentPolicy {
+    pub role: String,
+    #[serde(default)]
+    pub description: String,
+}
+
+#[derive(Deserialize, Tsify)]
+#[serde(deny_unknown_fields)]
+pub struct Conflict {
+    /// Exactly two.
+    pub roles: Vec<String>,
+    #[serde(default)]
+    pub description: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize, Tsify)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ApprovalRule {
+    pub min_approvals: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approver_emails: Option<Vec<String>>,
+    pub forbid_requester: bool,
+    pub expires_in_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub above: Option<ApprovalThreshold>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize, Tsify)]
+#[serde(deny_unknown_fields)]
+pub struct ApprovalThreshold {
+    pub field: String,
+    pub value: f64,
+}
+
+impl Default for ApprovalRule {
+    fn default() -> Self {
+        Self { min_approvals: 1, approver_emails: None, forbid_requester: true, expires_in_ms: DAY as u64, above: None }
+    }
+}
+
+impl ApprovalRule {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        Invalid::unless(self.min_approvals > 0, "minApprovals", "must be at least 1")?;
+        Invalid::unless(self.expires_in_ms > 0, "expiresInMs", "must be at least 1")?;
+        let enough = self.approver_emails.as_ref().is_none_or(|emails| emails.len() >= self.min_approvals as usize);
+        Invalid::unless(enough, "approverEmails", "must list at least minApprovals people")?;
+        let Some(above) = &self.above else { return Ok(()) };
+        let threshold = filled("field", Some(&above.field)).and(not_negative("value", Some(above.value)));
+        threshold.map_err(|invalid| invalid.under("above"))
+    }
+
+    /// An amount that is unreadable or negative needs approval too.
+    pub fn applies_to(&self, input: Value) -> bool {
+        self.above.as_ref().is_none_or(|above| {
+            !input.get(&above.field).as_f64().is_some_and(|amount| (0.0..=above.value).contains(&amount))
+        })
+    }
+}
+
+fn undeclared(path: Path, kind: &str, name: &str, declared: &[&str]) -> Invalid {
+    Invalid::at(path, format!("{kind} \"{name}\" is not declared; {}", suggestion(name, declared)))
+}
+
+impl Policy {
+    pub fn read(value: Value) -> Result<Self, Invalid> {
+        let policy: Self = value.decode(Nulls::Refused)?;
+        for (reference, skill) in policy.skills.iter() {
+            if parse_skill_ref(reference).is_none() {
+                return Err(Invalid::at(Path::of(&["skills", reference]), SKILL_REF_FORM));
+            }
+            if let Some(rule) = skill.as_ref().and_then(|skill| skill.approval.as_ref()) {
+                rule.validate().map_err(|invalid| invalid.under("approval").under(reference).under("skills"))?;
+            }
+        }
+        for (name, role) in policy.roles.iter() {
+            policy.validate_role(name, role).map_err(|invalid| invalid.under(name).under("roles"))?;
+        }
+        for (name, agent) in policy.agents.iter() {
+            Invalid::unless(!name.is_empty(), "agents", "an agent needs a name")?;
+            policy.require_role(&agent.role, &|| Path::of(&["agents", name, "role"]))?;
+        }
+        for (index, conflict) in policy.conflicts.iter().enumerate() {
+            let path = || Path::of(&["conflicts"]).then(index).then("roles");
+            if !matches!(conflict.roles.as_slice(), [a, b] if a != b) {
+                return Err(Invalid::at(path(), "must name exactly two different roles"));
+            }
+            for (side, role) in conflict.roles.iter().enumerate() {
+                policy.require_role(role, &|| path().then(side))?;
+            }
+        }
+        Ok(policy)
+    }
+
+    fn require_role(&self, role: &str, path: &dyn Fn() -> Path) -> Result<(), Invalid> {
+        self.roles.get(role).map(drop).ok_or_else(|| undeclared(path(), "role", role, &self.roles.keys()))
+    }
+
+    fn validate_role(&self, name: &str, role: &RolePolicy) -> Result<(), Invalid> {
+        if name.is_empty() {
+            return Err(Invalid::at(Path::root(), "a role needs a name"));
+        }
+        if let Some((index, skill)) = role.grants.iter().enumerate().find(|(_, skill)| self.skills.get(skill).is_none()) {
+            return Err(undeclared(Path::of(&["grants"]).then(index), "skill", skill, &self.skills.keys()));
+        }
+        let Some(Ok(limits)) = role.limits.as_ref().map(Json::parse) else { return Ok(()) };
+        let limits = RoleLimits::read(limits.root()).map_err(|invalid| invalid.under("limits"))?;
+        let granted: Vec<&str> = role.grants.iter().map(String::as_str).collect();
+        match limits.skills.keys().into_iter().find(|skill| !granted.contains(skill)) {
+            Some(skill) => Err(Invalid::at(
+                Path::of(&["limits", "skills", skill]),
+                format!("limits a skill that the role is not granted; {}", suggestion(skill, &granted)),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn skill(&self, reference: &str) -> Option<SkillPolicy> {
+        self.skills.get(reference).map(|skill| skill.clone().unwrap_or_default())
+    }
+
+    pub fn grants(&self, role: &str, skill: &str) -> bool {
+        self.roles.get(role).is_some_and(|role| role.grants.iter().any(|granted| granted == skill))
+    }
+
+    pub fn separates(&self, a: &str, b: &str) -> bool {
+        self.conflicts.iter().any(|conflict| conflict.roles == [a, b] || conflict.roles == [b, a])
+    }
+}
+
+impl RolePolicy {
+    pub fn limits(&self) -> Json {
+        self.limits.clone().unwrap_or_else(Json::empty_object)
+    }
+}

@@ -1,0 +1,98 @@
+//! Every operation of the client: its route, and whether repeating it is safe.
+
+use serde::Deserialize;
+use tsify::Tsify;
+
+use crate::http::Method::{self, Get, Patch, Post};
+
+/// What to do when a request may have taken effect but its answer was lost.
+#[derive(Clone, Copy)]
+pub(super) enum OnLoss {
+    /// Repeating would act twice.
+    GiveUp,
+    Repeat,
+    /// A 409 on the repeat may or may not be our own doing, so it is reported as the original loss.
+    RepeatUnlessConflict,
+    /// A 409 on the repeat means done; the answer is this member of that operation's answer.
+    RepeatThenRead(Operation, &'static str),
+    /// As above, where no route reads the row; the answer holds only its id, under this name.
+    RepeatThenEcho(&'static str),
+}
+
+pub(super) struct Route {
+    pub method: Method,
+    /// A `:` stands for the id.
+    pub path: &'static str,
+    pub on_loss: OnLoss,
+}
+
+macro_rules! operations {
+    ($($name:ident $method:ident $path:literal $on_loss:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Tsify)]
+        pub enum Operation {
+            $($name,)*
+        }
+
+        impl Operation {
+            pub(super) fn route(self) -> &'static Route {
+                use OnLoss::*;
+                match self {
+                    $(Self::$name => &Route { method: $method, path: $path, on_loss: $on_loss },)*
+                }
+            }
+        }
+    };
+}
+
+operations! {
+    Health Get "/healthz" Repeat;
+    Ready Get "/readyz" Repeat;
+    Metrics Get "/metrics" Repeat;
+    OpenApi Get "/api/openapi.json" Repeat;
+    TriggerFlow Post "/api/flows/:/runs" GiveUp;
+    PublishFlow Post "/api/flows" GiveUp;
+    ListFlows Get "/api/flows" Repeat;
+    GetFlow Get "/api/flows/:" Repeat;
+    ListRuns Get "/api/runs" Repeat;
+    GetRun Get "/api/runs/:" Repeat;
+    ListApprovals Get "/api/approvals" Repeat;
+    GetApproval Get "/api/approvals/:" Repeat;
+    DecideApproval Post "/api/approvals/:/decision" RepeatUnlessConflict;
+    ListAgents Get "/api/agents" Repeat;
+    CreateAgent Post "/api/agents" RepeatUnlessConflict;
+    GetAgent Get "/api/agents/:" Repeat;
+    UpdateAgent Patch "/api/agents/:" GiveUp;
+    SetAgentStatus Post "/api/agents/:/status" Repeat;
+    ListRoles Get "/api/roles" Repeat;
+    CreateRole Post "/api/roles" RepeatUnlessConflict;
+    GetRole Get "/api/roles/:" Repeat;
+    ListSkills Get "/api/skills" Repeat;
+    PublishSkill Post "/api/skills" RepeatUnlessConflict;
+    GetSkill Get "/api/skills/:" Repeat;
+    DeprecateSkill Post "/api/skills/:/deprecate" RepeatThenRead(Operation::GetSkill, "skill");
+    CreateGrant Post "/api/grants" RepeatUnlessConflict;
+    RevokeGrant Post "/api/grants/:/revoke" RepeatThenEcho("grant");
+    CreateConstraint Post "/api/sod-constraints" GiveUp;
+    RevokeConstraint Post "/api/sod-constraints/:/revoke" RepeatThenEcho("sodConstraint");
+    VerifyAudit Get "/api/audit/verify" Repeat;
+    OpenSession Post "/api/proxy/sessions" GiveUp;
+    Check Post "/api/proxy/sessions/:/check" GiveUp;
+    Record Post "/api/proxy/sessions/:/record" GiveUp;
+    CloseSession Post "/api/proxy/sessions/:/close" RepeatThenRead(Operation::GetSession, "session");
+    GetSession Get "/api/proxy/sessions/:" Repeat;
+    CreateTrigger Post "/api/triggers" GiveUp;
+    UpdateTrigger Patch "/api/triggers/:" GiveUp;
+    ListTriggers Get "/api/triggers" Repeat;
+    CreateWebhookEndpoint Post "/api/webhook-endpoints" GiveUp;
+    ListWebhookEndpoints Get "/api/webhook-endpoints" Repeat;
+    AccessReview Get "/api/reports/access-review" Repeat;
+    GateMe Get "/api/gate/me" Repeat;
+    GateSessions Get "/api/gate/sessions" Repeat;
+    GateSessionEvents Get "/api/gate/sessions/:/events" Repeat;
+    GatePayments Get "/api/gate/payments" Repeat;
+    GateStats Get "/api/gate/stats" Repeat;
+    GateQuotas Get "/api/gate/quotas" Repeat;
+    GateBudgets Get "/api/gate/budgets" Repeat;
+    GatePolicy Get "/api/gate/policy" Repeat;
+    GateApplyPolicy Post "/api/gate/policy" GiveUp;
+}

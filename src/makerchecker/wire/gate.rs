@@ -1,0 +1,144 @@
+//! What only a gate answers: its approvals, and the paged reads behind the console.
+
+use serde::Serialize;
+use tsify::Tsify;
+
+use super::{ApprovalDecisionRecord, AuditEvent, ProxySession};
+use crate::json::Json;
+use crate::makerchecker::role_limits::QuotaWindow;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalStatus {
+    Pending,
+    Approved,
+    Rejected,
+    Expired,
+    Used,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalSubject {
+    Tool,
+    Payment,
+}
+
+/// The fields of `Approval` beyond these come from a gate only.
+#[derive(Tsify)]
+pub struct PendingApprovalFields {
+    pub id: String,
+    pub run_id: String,
+    pub step_key: String,
+    pub requested_at: String,
+    pub flow: String,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct Approval {
+    pub id: String,
+    pub status: ApprovalStatus,
+    pub flow: ApprovalSubject,
+    /// The session's id, or the payment request's hash.
+    pub run_id: String,
+    /// The skill, or the payment's task id.
+    pub step_key: String,
+    pub agent: String,
+    /// The tool's arguments, or the payment request.
+    #[tsify(type = "Record<string, unknown>")]
+    pub input: Json,
+    pub requested_by: String,
+    pub requested_at: String,
+    pub expires_at: String,
+    pub required_approvals: u32,
+    pub approved_count: u32,
+    pub decisions: Vec<ApprovalDecisionRecord>,
+    pub age_seconds: u32,
+    pub overdue: bool,
+    /// Why the caller may not vote, or null if they may.
+    pub cannot_decide: Option<String>,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct GateIdentity {
+    pub email: String,
+    pub admin: bool,
+    pub approver: bool,
+    pub agents: Option<Vec<String>>,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Give it as `cursor` for the next page; null on the last.
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct SessionSummary {
+    pub session: ProxySession,
+    pub agents: Vec<String>,
+    pub allowed: u64,
+    pub denied: u64,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct SessionEvents {
+    pub session: ProxySession,
+    pub events: Page<AuditEvent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum PaymentOutcome {
+    /// Allowed by a gate that has no KeeperHub to call.
+    Allowed,
+    Denied,
+    RequiresHuman,
+    Executed,
+    Refused,
+    OutcomeUnknown,
+    /// The policy could not be evaluated.
+    Failed,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct PaymentSummary {
+    pub request_hash: String,
+    pub decided_at: String,
+    pub outcome: PaymentOutcome,
+    /// As the chain holds it, so after `redact`.
+    #[tsify(type = "Record<string, unknown>")]
+    pub request: Json,
+    pub deny_code: Option<String>,
+    pub execution_ref: Option<String>,
+}
+
+/// Checks and payment decisions in the hour that begins at `start`.
+#[derive(Serialize, Tsify)]
+pub struct HourlyCount {
+    pub start: String,
+    pub allowed: u64,
+    pub denied: u64,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct QuotaUsage {
+    pub agent: String,
+    pub skill: String,
+    pub key: String,
+    pub window: QuotaWindow,
+    /// For a `session` window: in the session that used the quota last.
+    pub used: f64,
+    pub max: f64,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct BudgetUsage {
+    pub agent: String,
+    pub scope: String,
+    /// The day, the month or the provider.
+    pub bucket: String,
+    pub spent_usd: String,
+    pub cap_usd: String,
+}

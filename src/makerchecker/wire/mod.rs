@@ -1,0 +1,13 @@
+//! What goes over the wire. The package's TypeScript declarations are generated from these types.
+//!
+//! Clients hand answers on whole, so a type that the gate never writes is here for its declaration alone.
+
+mod flows;
+mod gate;
+mod proxy;
+mod registry;
+
+pub use flows::*;
+pub use gate::*;
+pub use proxy::*;
+pub use registry::*;

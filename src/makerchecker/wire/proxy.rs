@@ -1,0 +1,139 @@
+//! Sessions, checks, records and the audit trail.
+
+use serde::{Deserialize, Serialize};
+use tsify::Tsify;
+
+use crate::json::Json;
+
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct Health {
+    #[tsify(type = "\"ok\"")]
+    pub status: String,
+    pub schema_version: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionStatus {
+    Open,
+    Closed,
+}
+
+#[derive(Clone, Serialize, Tsify)]
+pub struct ProxySession {
+    pub id: String,
+    pub label: String,
+    pub external_ref: Option<String>,
+    pub status: SessionStatus,
+    pub created_by_user_id: Option<String>,
+    pub created_at: String,
+    pub closed_at: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckDecision {
+    Allowed,
+    Denied,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct ProxyAction {
+    pub id: String,
+    pub agent_id: String,
+    pub agent: String,
+    pub role_id_snapshot: String,
+    pub skill_id: Option<String>,
+    pub skill_ref: String,
+    pub decision: CheckDecision,
+    pub created_at: String,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct AuditEvent {
+    pub seq: String,
+    pub occurred_at: String,
+    #[tsify(type = "Record<string, unknown>")]
+    pub actor: Json,
+    pub event_type: String,
+    #[tsify(type = "Record<string, unknown>")]
+    pub payload: Json,
+    pub hash: String,
+}
+
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxySessionDetail {
+    pub session: ProxySession,
+    pub actions: Vec<ProxyAction>,
+    pub audit_events: Vec<AuditEvent>,
+}
+
+#[derive(Deserialize, Tsify)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OpenProxySessionInput {
+    pub label: String,
+    #[tsify(optional)]
+    pub external_ref: Option<String>,
+}
+
+#[derive(Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxyCheckInput {
+    pub agent_name: String,
+    pub skill_ref: String,
+    #[tsify(optional, type = "Record<string, unknown>")]
+    pub input: Option<Json>,
+}
+
+#[derive(Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxyRecordInput {
+    pub check_id: String,
+    #[tsify(optional, type = "unknown")]
+    pub output: Option<Json>,
+    #[tsify(optional, type = "unknown")]
+    pub error: Option<Json>,
+}
+
+#[derive(Serialize, Tsify)]
+#[serde(untagged)]
+pub enum ProxyCheckResult {
+    #[serde(rename_all = "camelCase")]
+    Allowed {
+        #[tsify(type = "true")]
+        allowed: bool,
+        check_id: String,
+    },
+    #[serde(rename_all = "camelCase")]
+    Denied {
+        #[tsify(type = "false")]
+        allowed: bool,
+        code: String,
+        reason: String,
+        /// From a gate, with the three `approval_*` codes.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        approval_id: Option<String>,
+    },
+}
+
+#[derive(Serialize, Tsify)]
+#[serde(untagged)]
+pub enum AuditVerifyResult {
+    #[serde(rename_all = "camelCase")]
+    Intact {
+        #[tsify(type = "true")]
+        ok: bool,
+        count: u64,
+        head_hash: Option<String>,
+    },
+    #[serde(rename_all = "camelCase")]
+    Broken {
+        #[tsify(type = "false")]
+        ok: bool,
+        count: u64,
+        failed_seq: String,
+        reason: String,
+    },
+}

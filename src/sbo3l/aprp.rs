@@ -1,0 +1,159 @@
+//! The Agent Payment Request Protocol: what a valid request is, and what identifies a payment.
+
+pub use super::shape::Mistake;
+use super::shape::Shape::{self, Choice, Either, Null, Object, One, Text};
+use super::shape::{ANY, Form, WRONG_TYPE};
+use super::wire::{AprpIntent, AprpMethod, AprpPaymentProtocol, AprpResultKind, AprpRiskClass};
+use crate::calendar::iso;
+use crate::crypto::{is_lower_hex, sha256_hex};
+use crate::error::{Error, ErrorCode, Result};
+use crate::host::{Host, Millis};
+use crate::ids::{is_ulid, ulid};
+use crate::json::{Hazard, Json, ObjectWriter, Value};
+use crate::object;
+
+const DEFAULT_VALIDITY_MS: Millis = 5 * 60_000;
+
+/// Starts with a letter or digit, and goes on with those and `punctuation`.
+fn is_name(text: &str, is_letter: fn(&u8) -> bool, punctuation: &[u8]) -> bool {
+    let fits = |(place, byte): (usize, u8)| is_letter(&byte) || byte.is_ascii_digit() || (place > 0 && punctuation.contains(&byte));
+    text.bytes().enumerate().all(fits)
+}
+
+fn is_slug(text: &str) -> bool {
+    is_name(text, u8::is_ascii_lowercase, b"_-")
+}
+
+pub fn is_agent_id(text: &str) -> bool {
+    (3..=64).contains(&text.len()) && is_slug(text)
+}
+
+fn is_amount(text: &str) -> bool {
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+    is_digits(whole) && (whole == "0" || !whole.starts_with('0')) && is_digits(fraction) && fraction.len() <= 18
+}
+
+fn is_address(text: &str) -> bool {
+    text.strip_prefix("0x").is_some_and(|digits| digits.len() == 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+const URL: Shape = Text(0, 2048, Form::Url);
+pub(super) const TIME: Shape = Text(0, ANY, Form::DateTime);
+const AMOUNT: Shape = Text(0, ANY, Form::Pattern(r"^(0|[1-9][0-9]*)(\.[0-9]{1,18})?$", is_amount));
+const ADDRESS: Shape = Text(0, ANY, Form::Pattern("^0x[a-fA-F0-9]{40}$", is_address));
+pub(super) const HASH: Shape = Text(0, ANY, Form::Pattern("^[a-f0-9]{64}$", |text| is_lower_hex(text, 64)));
+
+#[rustfmt::skip]
+const DESTINATIONS: &[Shape] = &[
+    Object(3, &[
+        ("type", Choice(&["x402_endpoint"])),
+        ("url", URL),
+        ("method", Choice(AprpMethod::NAMES)),
+        ("expected_recipient", Either("anyOf", &[ADDRESS, Null])),
+    ]),
+    Object(2, &[("type", Choice(&["eoa", "smart_account"])), ("address", ADDRESS)]),
+    Object(3, &[("type", Choice(&["erc20_transfer"])), ("token_address", ADDRESS), ("recipient", ADDRESS)]),
+];
+
+#[rustfmt::skip]
+const X402_PAYLOAD: Shape = Object(8, &[
+    ("version", One),
+    ("challenge_url", URL),
+    ("method", Choice(AprpMethod::NAMES)),
+    ("amount", AMOUNT),
+    ("asset", Text(2, 32, Form::Any)),
+    ("chain", Text(2, 32, Form::Any)),
+    ("recipient", ADDRESS),
+    ("expires_at", TIME),
+    ("resource_hash", Either("anyOf", &[HASH, Null])),
+    ("provider_signature", Either("anyOf", &[Text(0, 256, Form::Any), Null])),
+]);
+
+const EXPECTED_RESULT: Shape =
+    Object(1, &[("kind", Choice(AprpResultKind::NAMES)), ("sha256", HASH), ("content_type", Text(0, 128, Form::Any))]);
+
+#[rustfmt::skip]
+const REQUEST: Shape = Object(12, &[
+    ("agent_id", Text(3, 64, Form::Pattern("^[a-z0-9][a-z0-9_-]{2,63}$", is_slug))),
+    ("task_id", Text(1, 64, Form::Pattern("^[A-Za-z0-9][A-Za-z0-9._:-]{0,63}$", |text| {
+        is_name(text, u8::is_ascii_alphabetic, b"._:-")
+    }))),
+    ("intent", Choice(AprpIntent::NAMES)),
+    ("amount", Object(2, &[("value", AMOUNT), ("currency", Choice(&["USD"]))])),
+    ("token", Text(2, 16, Form::Pattern("^[A-Z0-9]{2,16}$", |text| is_name(text, u8::is_ascii_uppercase, b"")))),
+    ("destination", Either("oneOf", DESTINATIONS)),
+    ("payment_protocol", Choice(AprpPaymentProtocol::NAMES)),
+    ("chain", Text(2, 32, Form::Pattern("^[a-z0-9][a-z0-9_-]{1,31}$", is_slug))),
+    ("provider_url", URL),
+    ("expiry", TIME),
+    ("nonce", Text(0, ANY, Form::Pattern("^[0-7][0-9A-HJKMNP-TV-Z]{25}$", is_ulid))),
+    ("risk_class", Choice(AprpRiskClass::NAMES)),
+    ("x402_payload", Either("anyOf", &[X402_PAYLOAD, Null])),
+    ("expected_result", Either("anyOf", &[EXPECTED_RESULT, Null])),
+]);
+
+pub fn validate(request: Value, host: &dyn Host) -> Result<(), Mistake> {
+    REQUEST.check(request, host)?;
+    let expiry = request.get("expiry");
+    if matches!(expiry.text().as_bytes().get(10), Some(b'T' | b't' | b' ')) {
+        return Ok(());
+    }
+    Err(Mistake::about(WRONG_TYPE, expiry, "must have a T between the date and the time").under("expiry"))
+}
+
+/// Adds a nonce and an expiry where `fields` has none, and validates the result.
+pub fn complete(fields: Value, host: &dyn Host) -> Result<Json> {
+    let now = host.now();
+    let mut request = ObjectWriter::default();
+    request.copy(fields, &|_, _| true);
+    if fields.get("expiry").is_missing() {
+        request.put("expiry", &iso(now + DEFAULT_VALIDITY_MS));
+    }
+    if fields.get("nonce").is_missing() {
+        request.put("nonce", &ulid(host, now)?);
+    }
+    let request = request.finish();
+    let invalid = |detail: &str| Error::new(ErrorCode::InvalidPaymentRequest, format!("invalid payment request: {detail}"));
+    if let Some((hazard, path)) = fields.first_hazard(Hazard::UNHASHABLE) {
+        return Err(invalid(&format!("it holds {hazard} at {path}")).at(path));
+    }
+    let checked = validate(request.parse().map_err(|error| invalid(&error.to_string()))?.root(), host);
+    match checked {
+        Ok(()) => Ok(request),
+        Err(mistake) => Err(invalid(&mistake.detail()).with_details(object! { "reason": mistake.code }).at(mistake.path)),
+    }
+}
+
+/// The address that receives the money, where the destination names one.
+pub fn recipient(request: Value) -> Value {
+    let destination = request.get("destination");
+    let named = ["expected_recipient", "address", "recipient"].map(|name| destination.get(name));
+    named.into_iter().find(|address| !address.is_nullish()).unwrap_or(Value::MISSING)
+}
+
+/// The same for two requests that would pay the same thing, however each spells it: what a model
+/// sends when it retries with a fresh nonce.
+pub fn payment_identity(request: Value) -> Option<String> {
+    let amount = request.at("amount.value").as_str()?;
+    let (whole, fraction) = amount.split_once('.').unwrap_or((&amount, ""));
+    let url = request.at("destination.url").text();
+    let payee = if url.is_empty() { recipient(request).text() } else { url };
+    let identity = object! {
+        "agent": request.get("agent_id").as_str()?,
+        "task": request.get("task_id").as_str()?,
+        "amount": [whole, fraction.trim_end_matches('0')].as_slice(),
+        "payee": payee.to_ascii_lowercase(),
+    };
+    Some(sha256_hex(identity.as_str()))
+}
+
+pub const PAYMENT_PENDING: &str = "keeperhub.payment_pending";
+
+/// What to tell a caller who asks again for a payment whose outcome is not known.
+pub fn repeat_instead(nonce: &str, request_hash: &str) -> String {
+    format!(
+        "a payment of the same amount to the same destination, for the same agent and task, may already have been made. \
+         Repeat that request unchanged, with nonce {nonce} (request_hash {request_hash}), instead of sending a new one"
+    )
+}

@@ -1,0 +1,132 @@
+//! The SBO3L client. Like the official one, it sends each request once.
+
+use std::rc::Rc;
+
+use super::receipt::{decision_of, verify_answer};
+use super::wire::ProblemDetail;
+use crate::crypto::PublicKey;
+use crate::error::{Error, ErrorCode, Result, excerpt};
+use crate::host::{Host, LocalFuture, Patience};
+use crate::http::{CallOptions, JSON_TYPE, Method, Request, Response, Signal, Transport, header_value};
+use crate::json::{Document, Json, to_json};
+use crate::limits::{BUNDLE_DEPTH, PAYMENT_REQUEST_BYTES};
+
+pub const USER_AGENT: &str = concat!("governed-tools/", env!("CARGO_PKG_VERSION"));
+pub const TIMEOUT_MESSAGE: &str = "sbo3l: timeout";
+
+/// The official SDK's two errors, and everything else.
+#[derive(Debug)]
+pub enum PaymentError {
+    Problem(Json),
+    Transport { message: String, cause: Option<Error> },
+    Other(Error),
+}
+
+impl From<Error> for PaymentError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl PaymentError {
+    fn unreadable(message: String) -> Self {
+        Self::Transport { message, cause: None }
+    }
+
+    fn in_transit(error: Error) -> Self {
+        let message = match error.code() {
+            Some(ErrorCode::Timeout) => TIMEOUT_MESSAGE.into(),
+            None | Some(ErrorCode::AnswerTooLarge | ErrorCode::ProtocolError) => error.to_string(),
+            Some(_) => return Self::Other(error),
+        };
+        Self::Transport { message, cause: Some(error) }
+    }
+}
+
+pub struct Decided {
+    pub answer: String,
+    /// From a gate, when the decision is `requires_human`.
+    pub approval_id: Option<String>,
+}
+
+pub struct PaymentClient {
+    pub host: Rc<dyn Host>,
+    pub transport: Rc<dyn Transport>,
+    pub timeout_ms: Option<u32>,
+    pub user_agent: String,
+    pub public_key: Option<PublicKey>,
+}
+
+impl PaymentClient {
+    fn patience(&self, options: CallOptions) -> Patience {
+        Patience::new(&*self.host, Some(options.timeout_ms.or(self.timeout_ms).unwrap_or(30_000)), options.abort)
+    }
+
+    async fn send(&self, request: &Request, patience: &Patience) -> Result<Response, PaymentError> {
+        let sent = patience.limit(&*self.host, self.transport.send(request, Signal::Given)).await;
+        sent.and_then(|answer| answer).map_err(PaymentError::in_transit)
+    }
+
+    /// `authorization` may ask the user's code for a token, so the deadline covers it too.
+    pub async fn submit(
+        &self,
+        body: String,
+        idempotency_key: Option<&str>,
+        authorization: LocalFuture<'_, Result<Option<String>>>,
+        options: CallOptions,
+    ) -> Result<Decided, PaymentError> {
+        if body.len() > PAYMENT_REQUEST_BYTES {
+            return Err(Error::new(ErrorCode::InputTooLarge, "a payment request may be at most 2 MiB").into());
+        }
+        let patience = self.patience(options);
+        let mut request = Request::new(Method::Post, "/v1/payment-requests".into());
+        request.headers.add("Content-Type", JSON_TYPE);
+        request.headers.add("Accept", JSON_TYPE);
+        request.headers.add("User-Agent", &self.user_agent);
+        if let Some(value) = patience.limit(&*self.host, authorization).await.map_err(PaymentError::in_transit)?? {
+            request.headers.add("Authorization", header_value("the auth token", &value)?);
+        }
+        if let Some(key) = idempotency_key {
+            request.headers.add("Idempotency-Key", header_value("idempotencyKey", key)?);
+        }
+        request.body = Some(body);
+
+        let response = self.send(&request, &patience).await?;
+        if response.status != 200 {
+            return Err(PaymentError::Problem(problem_of(&response)));
+        }
+        self.check_answer(&response.body, request.body.as_deref().unwrap_or(""))?;
+        Ok(Decided { approval_id: response.headers.get(Response::APPROVAL_HEADER).map(Into::into), answer: response.body })
+    }
+
+    fn check_answer(&self, answer: &str, sent: &str) -> Result<(), PaymentError> {
+        let answer = Document::parse(answer, BUNDLE_DEPTH)
+            .map_err(|error| PaymentError::unreadable(format!("daemon returned 200 but body is not JSON: {error}")))?;
+        if decision_of(answer.root()).is_none() {
+            return Err(PaymentError::unreadable("daemon returned 200 but body is not a decision with a receipt".into()));
+        }
+        let Some(key) = &self.public_key else { return Ok(()) };
+        let sent = Document::parse(sent, BUNDLE_DEPTH).map_err(|error| PaymentError::unreadable(error.to_string()))?;
+        Ok(verify_answer(answer.root(), key, sent.root()).map_err(Error::from)?)
+    }
+
+    pub async fn health(&self, options: CallOptions) -> Result<bool, PaymentError> {
+        let mut request = Request::new(Method::Get, "/v1/health".into());
+        request.headers.add("Accept", "text/plain");
+        request.headers.add("User-Agent", &self.user_agent);
+        let response = self.send(&request, &self.patience(options)).await?;
+        Ok(response.status == 200 && response.body.trim_ascii() == "ok")
+    }
+}
+
+fn problem_of(response: &Response) -> Json {
+    let made_up = |code, title, body: &str| to_json(&ProblemDetail::new(response.status, code, title, excerpt(body, 512)));
+    match Document::parse(response.body.as_str(), BUNDLE_DEPTH) {
+        Ok(body) if ProblemDetail::describes(body.root()) => to_json(&body.root()),
+        Ok(body) => {
+            let compact = body.root().canonical().unwrap_or_else(|_| to_json(&body.root()));
+            made_up("transport.unexpected_error_shape", "Daemon returned non-Problem JSON error body", compact.as_str())
+        }
+        Err(_) => made_up("transport.unparseable_error", "Daemon returned non-JSON error body", &response.body),
+    }
+}

@@ -1,0 +1,27 @@
+//! SBO3L: payment requests, the client, receipts, capsules, cross-agent challenges and the payment tool.
+
+/// An enum, with its wire names as a list to validate against.
+macro_rules! choices {
+    ($name:ident { $($variant:ident $wire:literal),* }) => {
+        #[derive(tsify::Tsify)]
+        pub enum $name {
+            $(#[serde(rename = $wire)] $variant),*
+        }
+
+        impl $name {
+            pub const NAMES: &[&str] = &[$($wire),*];
+        }
+    };
+}
+
+pub mod aprp;
+pub mod capsule;
+pub mod client;
+pub mod cross_agent;
+pub mod jwt;
+pub mod passport;
+pub mod policy;
+pub mod receipt;
+mod shape;
+pub mod tool;
+pub mod wire;

@@ -1,0 +1,162 @@
+//! An SBO3L policy document. Serialising one gives the normal form that `policy_hash` covers.
+
+use serde::{Deserialize, Serialize};
+use tsify::Tsify;
+
+use super::wire::Decision;
+use crate::json::{Invalid, Json, Nulls, Path, Value, name_of, to_json};
+use crate::table::Table;
+
+#[derive(Serialize, Deserialize, Tsify)]
+#[serde(deny_unknown_fields)]
+pub struct PaymentPolicy {
+    pub version: u32,
+    pub policy_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "string | null")]
+    pub description: Option<String>,
+    #[tsify(type = "Exclude<Decision, \"allow\">")]
+    pub default_decision: Decision,
+    pub agents: Vec<PaymentAgent>,
+    #[serde(default)]
+    pub budgets: Vec<Budget>,
+    #[serde(default)]
+    pub providers: Vec<Provider>,
+    #[serde(default)]
+    pub recipients: Vec<Recipient>,
+    pub rules: Vec<PaymentRule>,
+    #[serde(default)]
+    pub emergency: Emergency,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum PaymentAgentStatus {
+    Active,
+    Paused,
+    Revoked,
+}
+
+#[derive(Serialize, Deserialize, Tsify)]
+#[serde(deny_unknown_fields)]
+pub struct PaymentAgent {
+    pub agent_id: String,
+    pub status: PaymentAgentStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "string | null")]
+    pub policy_role: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum BudgetScope {
+    PerTx,
+    Daily,
+    Monthly,
+    PerProvider,
+}
+
+#[derive(Serialize, Deserialize, Tsify)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    pub agent_id: String,
+    pub scope: BudgetScope,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "string | null")]
+    pub scope_key: Option<String>,
+    pub cap_usd: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "string | null")]
+    pub soft_cap_usd: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum ProviderStatus {
+    Trusted,
+    Allowed,
+    Denied,
+    Observation,
+}
+
+#[derive(Serialize, Deserialize, Tsify)]
+#[serde(deny_unknown_fields)]
+pub struct Provider {
+    pub id: String,
+    pub url: String,
+    pub status: ProviderStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "string | null")]
+    pub cert_pin_sha256: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum RecipientStatus {
+    Allowed,
+    Denied,
+}
+
+#[derive(Serialize, Deserialize, Tsify)]
+#[serde(deny_unknown_fields)]
+pub struct Recipient {
+    pub address: String,
+    pub chain: String,
+    pub status: RecipientStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "string | null")]
+    pub label: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, Tsify)]
+#[serde(deny_unknown_fields)]
+pub struct PaymentRule {
+    pub id: String,
+    pub effect: Decision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "string | null")]
+    pub deny_code: Option<String>,
+    pub when: String,
+}
+
+#[derive(Default, Serialize, Deserialize, Tsify)]
+#[serde(default, deny_unknown_fields)]
+pub struct Emergency {
+    pub freeze_all: bool,
+    pub paused_agents: Vec<String>,
+}
+
+impl PaymentPolicy {
+    /// Lists no agent, and so denies everything.
+    pub const NONE: &str = r#"{"version":1,"policy_id":"none","default_decision":"deny","agents":[],"rules":[]}"#;
+
+    pub fn read(value: Value) -> Result<Self, Invalid> {
+        let policy: Self = value.decode(Nulls::Absent)?;
+        Invalid::unless(policy.default_decision != Decision::Allow, "default_decision", "must be deny or requires_human")?;
+        let budget = |b: &Budget| [&b.agent_id, &name_of(&b.scope), b.scope_key.as_deref().unwrap_or("")].join("\0");
+        let recipient = |r: &Recipient| [&r.address.to_ascii_lowercase(), r.chain.as_str()].join("\0");
+        unique("agents", &mut policy.agents.iter().map(|agent| agent.agent_id.clone()))?;
+        unique("rules", &mut policy.rules.iter().map(|rule| rule.id.clone()))?;
+        unique("providers", &mut policy.providers.iter().map(|provider| provider.id.clone()))?;
+        unique("recipients", &mut policy.recipients.iter().map(recipient))?;
+        unique("budgets", &mut policy.budgets.iter().map(budget))?;
+        Ok(policy)
+    }
+
+    pub fn normal_form(&self) -> Json {
+        let text = to_json(self);
+        let canonical = text.parse().ok().and_then(|document| document.root().canonical().ok());
+        canonical.unwrap_or(text)
+    }
+}
+
+fn unique(list: &str, keys: &mut dyn Iterator<Item = String>) -> Result<(), Invalid> {
+    let mut seen = Table::default();
+    for (index, key) in keys.enumerate() {
+        if let Some(earlier) = seen.get(&key) {
+            return Err(Invalid::at(Path::of(&[list]).then(index), format!("repeats entry {earlier} of this list")));
+        }
+        seen.put(&key, index);
+    }
+    Ok(())
+}
