@@ -77,7 +77,10 @@ impl PublicKey {
     }
 
     pub fn to_pem(&self) -> String {
-        format!("-----BEGIN PUBLIC KEY-----\n{}\n-----END PUBLIC KEY-----\n", Base64::encode_string(&self.der()))
+        format!(
+            "-----BEGIN PUBLIC KEY-----\n{}\n-----END PUBLIC KEY-----\n",
+            Base64::encode_string(&self.der())
+        )
     }
 
     pub fn to_hex(&self) -> String {
@@ -91,7 +94,8 @@ impl PublicKey {
 
     /// Strict, so a key of small order, under which anything verifies, is refused.
     pub fn verifies(&self, message: &str, signature: &[u8]) -> bool {
-        let (Ok(key), Ok(signature)) = (VerifyingKey::from_bytes(&self.0), Signature::from_slice(signature)) else {
+        let (Ok(key), Ok(signature)) = (VerifyingKey::from_bytes(&self.0), Signature::from_slice(signature))
+        else {
             return false;
         };
         key.verify_strict(message.as_bytes(), &signature).is_ok()
@@ -127,7 +131,8 @@ impl SecretKey {
     /// An HMAC-SHA-256 that only a holder of this key can make or check. Far cheaper than a signature.
     pub fn seal(&self, message: &str) -> String {
         let key = sha256(&[b"governed-tools row seal:", self.0.as_bytes().as_slice()].concat());
-        let mac = Hmac::<Sha256>::new_from_slice(&key).map(|mac| mac.chain_update(message).finalize().into_bytes());
+        let mac =
+            Hmac::<Sha256>::new_from_slice(&key).map(|mac| mac.chain_update(message).finalize().into_bytes());
         mac.map(|tag| hex(&tag)).unwrap_or_default()
     }
 }

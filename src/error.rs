@@ -156,5 +156,8 @@ pub fn excerpt(text: &str, max: usize) -> &str {
 
 pub fn strange_answer(expected: &str, answer: &str) -> Error {
     let quoted = crate::json::to_json(excerpt(answer, 200));
-    Error::new(ErrorCode::ProtocolError, format!("expected {expected}, but the server answered {}", quoted.as_str()))
+    Error::new(
+        ErrorCode::ProtocolError,
+        format!("expected {expected}, but the server answered {}", quoted.as_str()),
+    )
 }

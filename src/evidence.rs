@@ -19,10 +19,18 @@ const WHOLE_DOCUMENT_BYTES: usize = 8 << 20;
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Evidence {
     /// Also for a file that is none of the three.
-    Bundle { verdict: BundleVerdict },
+    Bundle {
+        verdict: BundleVerdict,
+    },
     #[serde(rename_all = "camelCase")]
-    Receipt { verdict: ReceiptVerdict, receipt: Option<Box<PolicyReceipt>>, key_fingerprint: Option<String> },
-    Capsule { verdict: Box<CapsuleReport> },
+    Receipt {
+        verdict: ReceiptVerdict,
+        receipt: Option<Box<PolicyReceipt>>,
+        key_fingerprint: Option<String>,
+    },
+    Capsule {
+        verdict: Box<CapsuleReport>,
+    },
 }
 
 pub struct EvidenceVerifier {
@@ -44,7 +52,8 @@ impl EvidenceVerifier {
     /// Gives false once no further byte can change the verdict.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         let readable = self.bundle.push(chunk);
-        self.whole.take_if(|whole| self.bundle.events() > 0 || whole.len() + chunk.len() > WHOLE_DOCUMENT_BYTES);
+        self.whole
+            .take_if(|whole| self.bundle.events() > 0 || whole.len() + chunk.len() > WHOLE_DOCUMENT_BYTES);
         if let Some(whole) = &mut self.whole {
             whole.extend_from_slice(chunk);
         }
@@ -58,7 +67,11 @@ impl EvidenceVerifier {
     pub fn finish(self, audit_key: Option<PublicKey>, host: &dyn Host) -> Evidence {
         let verdict = self.bundle.finish();
         let is_other = matches!(&verdict, BundleVerdict::Failed(failure) if failure.code == BundleFailureCode::NotABundle);
-        let text = self.whole.filter(|_| is_other).and_then(|whole| String::from_utf8(whole).ok()).unwrap_or_default();
+        let text = self
+            .whole
+            .filter(|_| is_other)
+            .and_then(|whole| String::from_utf8(whole).ok())
+            .unwrap_or_default();
         let Ok(document) = Document::parse(text.trim_start_matches('\u{feff}'), BUNDLE_DEPTH) else {
             return Evidence::Bundle { verdict };
         };
@@ -80,8 +93,11 @@ impl EvidenceVerifier {
 fn receipt_evidence(root: Value, key: Option<PublicKey>) -> Evidence {
     let is_answer = root.get("receipt_type").is_missing();
     let verified = match &key {
-        None => Err(ReceiptFailureCode::KeyRequired.because("a receipt carries no key, so the signer's public key must be given")),
-        Some(key) if is_answer => verify_answer(root, key, Value::MISSING).and_then(|()| PolicyReceipt::read(root.get("receipt"))),
+        None => Err(ReceiptFailureCode::KeyRequired
+            .because("a receipt carries no key, so the signer's public key must be given")),
+        Some(key) if is_answer => {
+            verify_answer(root, key, Value::MISSING).and_then(|()| PolicyReceipt::read(root.get("receipt")))
+        }
         Some(key) => verify_receipt(root, key, Value::MISSING),
     };
     let receipt = verified.as_ref().ok().cloned().map(Box::new);

@@ -96,7 +96,10 @@ impl Patience {
 }
 
 /// Ends with the first of the two; with neither, never.
-pub fn either(a: Option<LocalFuture<'static, ()>>, b: Option<LocalFuture<'static, ()>>) -> LocalFuture<'static, ()> {
+pub fn either(
+    a: Option<LocalFuture<'static, ()>>,
+    b: Option<LocalFuture<'static, ()>>,
+) -> LocalFuture<'static, ()> {
     let mut waits = [a, b];
     Box::pin(poll_fn(move |context| {
         let done = waits.iter_mut().flatten().any(|wait| wait.as_mut().poll(context).is_ready());

@@ -30,7 +30,8 @@ pub struct Tip {
 impl Tip {
     /// Moves the tip on to `draft`, and returns that event as a bundle holds it.
     pub fn append(&mut self, draft: &Draft) -> String {
-        let (quote, entity_type, entity_id) = draft.entity.map_or(("", "null", "null"), |(kind, id)| ("\"", kind, id));
+        let (quote, entity_type, entity_id) =
+            draft.entity.map_or(("", "null", "null"), |(kind, id)| ("\"", kind, id));
         let mut text = String::with_capacity(draft.payload.len() + draft.actor.len() + 448);
         #[rustfmt::skip]
         text.extend([

@@ -57,9 +57,15 @@ impl Reader {
     pub fn finish(&mut self, sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
         self.drain(sink)?;
         if self.expect != Expect::Nothing || !self.pending.is_empty() {
-            return Err(self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedEnd, offset: self.pending.len() }));
+            return Err(
+                self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedEnd, offset: self.pending.len() })
+            );
         }
-        if self.keys.contains("manifest") && self.keys.contains("events") { Ok(()) } else { Err(not_a_bundle()) }
+        if self.keys.contains("manifest") && self.keys.contains("events") {
+            Ok(())
+        } else {
+            Err(not_a_bundle())
+        }
     }
 
     fn drain(&mut self, sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
@@ -71,7 +77,9 @@ impl Reader {
                 return Err(Code::InvalidJson.because(&format!("not valid JSON: byte {at} is not UTF-8")));
             }
             // The chunk ends inside a character.
-            Err(error) => pending.get(..error.valid_up_to()).and_then(|whole| str::from_utf8(whole).ok()).unwrap_or(""),
+            Err(error) => {
+                pending.get(..error.valid_up_to()).and_then(|whole| str::from_utf8(whole).ok()).unwrap_or("")
+            }
         };
         let mut rest = text;
         while let Some(length) = self.step(rest, sink)? {
@@ -100,20 +108,26 @@ impl Reader {
             (Expect::Value(Member::Events), _) => return Err(not_a_bundle()),
             (Expect::FirstEvent | Expect::EventEnd, b']') => Expect::MemberEnd,
             (Expect::EventEnd, b',') => Expect::Event,
-            (Expect::FirstKey | Expect::Key, b'"') | (Expect::Value(_) | Expect::FirstEvent | Expect::Event, _) => {
+            (Expect::FirstKey | Expect::Key, b'"')
+            | (Expect::Value(_) | Expect::FirstEvent | Expect::Event, _) => {
                 return self.value(text, sink);
             }
-            _ => return Err(self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedCharacter, offset: 0 })),
+            _ => {
+                return Err(self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedCharacter, offset: 0 }));
+            }
         };
         Ok(Some(1))
     }
 
     fn value(&mut self, text: &str, sink: &mut dyn FnMut(Part)) -> Result<Option<usize>, Failure> {
-        let within_limit = |bytes| Code::TooLarge.unless(bytes <= EVENT_BYTES, "an event or the manifest is over 16 MiB");
+        let within_limit =
+            |bytes| Code::TooLarge.unless(bytes <= EVENT_BYTES, "an event or the manifest is over 16 MiB");
         // The bundle and its list of events are the first two levels.
         let (document, length) = match Document::parse_prefix(text, BUNDLE_DEPTH - 2) {
             // A number at the very end may go on in the next chunk.
-            Ok((document, length)) if length < text.len() || document.root().kind() != Kind::Number => (document, length),
+            Ok((document, length)) if length < text.len() || document.root().kind() != Kind::Number => {
+                (document, length)
+            }
             Err(error) if error.fault != SyntaxFault::UnexpectedEnd => return Err(self.malformed(error)),
             _ => return within_limit(text.len()).map(|()| None),
         };
@@ -152,7 +166,9 @@ impl Reader {
     fn malformed(&self, error: SyntaxError) -> Failure {
         let at = self.offset + error.offset as u64;
         match error.fault {
-            SyntaxFault::TooDeep => Code::TooDeep.because(&format!("nested deeper than {BUNDLE_DEPTH} levels at byte {at}")),
+            SyntaxFault::TooDeep => {
+                Code::TooDeep.because(&format!("nested deeper than {BUNDLE_DEPTH} levels at byte {at}"))
+            }
             fault => Code::InvalidJson.because(&format!("not valid JSON: {fault} at byte {at}")),
         }
     }

@@ -81,7 +81,14 @@ impl BundleFailureCode {
     #[inline(never)]
     pub(super) fn because(self, reason: &str) -> Failure {
         let reason = reason.into();
-        Box::new(BundleFailure { ok: false, code: self, reason, failed_seq: None, reason_code: None, path: None })
+        Box::new(BundleFailure {
+            ok: false,
+            code: self,
+            reason,
+            failed_seq: None,
+            reason_code: None,
+            path: None,
+        })
     }
 
     pub(super) fn unless(self, holds: bool, reason: &str) -> Result<(), Failure> {
@@ -103,7 +110,8 @@ pub(super) fn ill_formed_string(seq: Option<&str>, path: &Path) -> Failure {
         "contains an ill-formed string (unpaired surrogate) at {path}: the spec requires I-JSON (RFC 7493) input, \
          so this bundle can never cross-verify"
     );
-    let mut failure = seq.map_or_else(|| code.because(&format!("manifest {problem}")), |seq| code.at_event(seq, &problem));
+    let mut failure =
+        seq.map_or_else(|| code.because(&format!("manifest {problem}")), |seq| code.at_event(seq, &problem));
     failure.reason_code = Some(name_of(&code));
     failure.path = Some(path.to_string());
     failure
@@ -114,7 +122,8 @@ pub(super) fn not_a_bundle() -> Failure {
 }
 
 pub(super) fn invalid_pin() -> Failure {
-    BundleFailureCode::InvalidPin.because("the pinned key is empty, or is not an Ed25519 public key as SPKI PEM or 64 hex digits")
+    BundleFailureCode::InvalidPin
+        .because("the pinned key is empty, or is not an Ed25519 public key as SPKI PEM or 64 hex digits")
 }
 
 impl BundleVerdict {

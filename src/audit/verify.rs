@@ -9,7 +9,8 @@ use sha2::{Digest, Sha256};
 use super::event::{EventFields, genesis_hash};
 use super::reader::{Part, Reader};
 use super::verdict::{
-    BundleFailureCode as Code, BundleKind, BundleSuccess, BundleVerdict, Failure, ill_formed_string, invalid_pin, not_a_bundle,
+    BundleFailureCode as Code, BundleKind, BundleSuccess, BundleVerdict, Failure, ill_formed_string,
+    invalid_pin, not_a_bundle,
 };
 use crate::crypto::{PublicKey, hex};
 use crate::error::excerpt;
@@ -138,7 +139,9 @@ impl Seen {
             let failure = match event.hash_matches(&mut self.scratch) {
                 Ok(true) => None,
                 Ok(false) => Some(Code::HashMismatch.at_event(&seq, "hash mismatch (row tampered)")),
-                Err(NotCanonical::IllFormedString) => Some(ill_formed_string(Some(&seq), &event.first_ill_formed_string())),
+                Err(NotCanonical::IllFormedString) => {
+                    Some(ill_formed_string(Some(&seq), &event.first_ill_formed_string()))
+                }
                 Err(NotCanonical::NumberOverflow) => {
                     Some(Code::NumberOverflow.at_event(&seq, "holds a number that overflows a double"))
                 }
@@ -158,11 +161,13 @@ impl Seen {
             return Err(Code::DuplicateKey.at_event(seq, "holds a duplicate JSON key"));
         }
         if let Some(key) = event.unknown_key {
-            let problem = format!("has the unknown field \"{}\", which no hash covers", excerpt(&key.text(), 80));
+            let problem =
+                format!("has the unknown field \"{}\", which no hash covers", excerpt(&key.text(), 80));
             return Err(Code::UnknownField.at_event(seq, &problem));
         }
-        let is_decimal =
-            event.seq.kind() == Kind::String && seq.bytes().all(|byte| byte.is_ascii_digit()) && !seq.starts_with('0');
+        let is_decimal = event.seq.kind() == Kind::String
+            && seq.bytes().all(|byte| byte.is_ascii_digit())
+            && !seq.starts_with('0');
         if is_decimal && (seq.len(), seq) > (self.last_seq.len(), &self.last_seq) {
             return Ok(());
         }
@@ -184,16 +189,22 @@ impl Seen {
             "full" => {
                 let genesis = genesis_hash(&manifest.get("instanceId").shown());
                 let unrooted = self.first.as_ref().filter(|first| first.prev_hash != genesis);
-                (BundleKind::Full, unrooted.map(|first| (0, broken_link(&first.seq))).or(self.bad_link.take()))
+                (
+                    BundleKind::Full,
+                    unrooted.map(|first| (0, broken_link(&first.seq))).or(self.bad_link.take()),
+                )
             }
             other => return Err(Code::UnknownBundleKind.because(&format!("unknown bundleKind \"{other}\""))),
         };
-        let earliest = [self.bad_content.take(), bad_link].into_iter().flatten().min_by_key(|(position, _)| *position);
+        let earliest =
+            [self.bad_content.take(), bad_link].into_iter().flatten().min_by_key(|(position, _)| *position);
         earliest.map_or(Ok(kind), |(_, failure)| Err(failure))
     }
 
     fn check_run(&self, run_id: Value) -> Result<(), Failure> {
-        let run_id = run_id.as_str().ok_or_else(|| Code::MissingRunId.because("run bundle manifest is missing runId"))?;
+        let run_id = run_id
+            .as_str()
+            .ok_or_else(|| Code::MissingRunId.because("run bundle manifest is missing runId"))?;
         let foreign_first = self.first.as_ref().filter(|first| first.run_id.as_deref() != Some(&run_id));
         match foreign_first.map(|first| &first.seq).or(self.other_run.as_ref()) {
             Some(seq) => Err(Code::ForeignEvent.at_event(seq, &format!("does not belong to run {run_id}"))),
@@ -210,7 +221,10 @@ impl Seen {
         ];
         ends.into_iter().try_for_each(|(code, field, reason, actual)| {
             let claimed = manifest.get(field);
-            code.unless(if self.count == 0 { claimed.kind() == Kind::Null } else { claimed.is(actual) }, reason)
+            code.unless(
+                if self.count == 0 { claimed.kind() == Kind::Null } else { claimed.is(actual) },
+                reason,
+            )
         })
     }
 }
@@ -239,13 +253,15 @@ fn verify_signer(manifest: Value, pin: Option<&str>) -> Result<PublicKey, Failur
 fn check_manifest_strictly(manifest: Value) -> Result<(), Failure> {
     let is_known = |name: &str| SIGNED_FIELDS.contains(&name) || matches!(name, "publicKeyPem" | "signature");
     if let Some(name) = manifest.members().map(|(key, _)| key.text()).find(|name| !is_known(name)) {
-        let reason = format!("manifest has the unknown field \"{}\", which no signature covers", excerpt(&name, 80));
+        let reason =
+            format!("manifest has the unknown field \"{}\", which no signature covers", excerpt(&name, 80));
         return Err(Code::UnknownField.because(&reason));
     }
     let mut canonicalizer = Canonicalizer::default();
     let written = canonicalizer.write(manifest, &mut String::new());
     Code::DuplicateKey.unless(!canonicalizer.saw_duplicate_key, "manifest holds a duplicate JSON key")?;
-    Code::IllFormedString.unless(written.is_ok(), "manifest contains an ill-formed string in its public key")?;
+    Code::IllFormedString
+        .unless(written.is_ok(), "manifest contains an ill-formed string in its public key")?;
     let version = manifest.get("schemaVersion");
     let reason = format!("unknown schemaVersion {}; this verifier knows 1", excerpt(&version.shown(), 80));
     Code::UnknownSchemaVersion.unless(version.as_f64() == Some(1.0), &reason)

@@ -1,1 +1,1 @@
-//! x
+//! The embedded gate.

@@ -87,29 +87,34 @@ fn read_verdict(answer: &str) -> Result<Result<String, Denial>> {
             Err(Denial { code: text("code")?, reason: text("reason")?, approval_id: text("approvalId") })
         })
     };
-    read().ok_or_else(|| strange_answer("an allow with a checkId, or a denial with a code and a reason", answer))
+    read().ok_or_else(|| {
+        strange_answer("an allow with a checkId, or a denial with a code and a reason", answer)
+    })
 }
 
 impl Governor {
     pub async fn admit(&self, subject: Subject<'_>, approval: Option<ApprovalWait<'_>>) -> Result<Ticket> {
         let host = &*self.outbox.host;
-        let waiting = approval.map(|wait| (Patience::new(host, Some(wait.wait_ms), wait.abort), wait.on_request));
+        let waiting =
+            approval.map(|wait| (Patience::new(host, Some(wait.wait_ms), wait.abort), wait.on_request));
         let mut announced = None;
         loop {
             self.outbox.make_room()?;
             if let Some((patience, _)) = &waiting {
                 patience.check_abort()?;
             }
-            let denial = match read_verdict(&self.proxy.check(subject.session_id, check_body(subject)?).await?)? {
-                Ok(check_id) => {
-                    let (proxy, outbox) = (self.proxy.clone(), self.outbox.clone());
-                    return Ok(Ticket { proxy, outbox, session_id: subject.session_id.into(), check_id });
-                }
-                Err(denial) => denial,
-            };
+            let denial =
+                match read_verdict(&self.proxy.check(subject.session_id, check_body(subject)?).await?)? {
+                    Ok(check_id) => {
+                        let (proxy, outbox) = (self.proxy.clone(), self.outbox.clone());
+                        return Ok(Ticket { proxy, outbox, session_id: subject.session_id.into(), check_id });
+                    }
+                    Err(denial) => denial,
+                };
             // Another call may use the approval first; this one then waits for its own.
             let is_new = denial.code == "approval_required" && denial.approval_id != announced;
-            let (Some((patience, on_request)), Some(id), true) = (&waiting, &denial.approval_id, is_new) else {
+            let (Some((patience, on_request)), Some(id), true) = (&waiting, &denial.approval_id, is_new)
+            else {
                 return Err(Error::Denied(Box::new(denial)));
             };
             announced = Some(id.clone());
@@ -120,7 +125,9 @@ impl Governor {
             match patience.limit(host, Box::pin(decided)).await {
                 Ok(Ok(true)) => {}
                 Ok(Err(error)) => return Err(error),
-                Ok(Ok(false)) | Err(_) => return patience.check_abort().and(Err(Error::Denied(Box::new(denial)))),
+                Ok(Ok(false)) | Err(_) => {
+                    return patience.check_abort().and(Err(Error::Denied(Box::new(denial))));
+                }
             }
         }
     }
@@ -134,13 +141,18 @@ impl Governor {
             match reading.await {
                 Ok(answer) => {
                     let document = Document::parse(answer.as_str(), BUNDLE_DEPTH).ok();
-                    let status = document.as_ref().and_then(|document| document.root().at("approval.status").as_str());
-                    if status.ok_or_else(|| strange_answer("an approval with a status", &answer))? != "pending" {
+                    let status =
+                        document.as_ref().and_then(|document| document.root().at("approval.status").as_str());
+                    if status.ok_or_else(|| strange_answer("an approval with a status", &answer))?
+                        != "pending"
+                    {
                         return Ok(true);
                     }
                 }
                 // A wait of hours should outlast a restart of the gate.
-                Err(error) if matches!(error.status(), None | Some(429 | 500..)) && error.code() != Some(ErrorCode::GateClosed) => {}
+                Err(error)
+                    if matches!(error.status(), None | Some(429 | 500..))
+                        && error.code() != Some(ErrorCode::GateClosed) => {}
                 Err(error) => return Err(error),
             }
             // The timer also covers a vote that another gate writes to a shared store.

@@ -8,7 +8,8 @@ use crate::table::Table;
 
 /// Whether the same request may succeed later.
 pub fn is_passing(error: &Error) -> bool {
-    error.code() != Some(ErrorCode::GateClosed) && !matches!(error.status(), Some(400 | 404 | 405 | 409..=422))
+    error.code() != Some(ErrorCode::GateClosed)
+        && !matches!(error.status(), Some(400 | 404 | 405 | 409..=422))
 }
 
 /// One attempt, and whether a failure leaves in doubt that the server has the record.
@@ -35,10 +36,13 @@ pub async fn was_stored(record: &Record, in_doubt: bool, sessions: &mut Table<Ta
     if in_doubt && !sessions.contains(&record.session_id) {
         let Some(reading) = record.proxy.session(&record.session_id) else { return Ok(false) };
         let answer = match reading.await {
-            Err(error) if is_passing(&error) && error.code() != Some(ErrorCode::AnswerTooLarge) => return Err(error),
+            Err(error) if is_passing(&error) && error.code() != Some(ErrorCode::AnswerTooLarge) => {
+                return Err(error);
+            }
             answer => answer.unwrap_or_else(|_| "{}".into()),
         };
-        let session = Document::parse(answer.as_str(), BUNDLE_DEPTH).map_err(|_| strange_answer("a session", &answer))?;
+        let session = Document::parse(answer.as_str(), BUNDLE_DEPTH)
+            .map_err(|_| strange_answer("a session", &answer))?;
         let mut recorded = Table::default();
         for event in session.root().get("auditEvents").items() {
             if event.get("event_type").is("proxy.result.recorded") {

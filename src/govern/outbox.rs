@@ -96,7 +96,13 @@ fn describe(record: &Record, error: Option<&Error>) -> Json {
 }
 
 impl Outbox {
-    pub fn new(host: Rc<dyn Host>, hooks: Box<dyn OutboxHooks>, mode: RecordMode, retries: u32, timeout_ms: u32) -> Rc<Self> {
+    pub fn new(
+        host: Rc<dyn Host>,
+        hooks: Box<dyn OutboxHooks>,
+        mode: RecordMode,
+        retries: u32,
+        timeout_ms: u32,
+    ) -> Rc<Self> {
         // Long enough to read the session, send the record, and send a reduced one.
         let lease_ms = 3 * Millis::from(timeout_ms) + 1_000;
         let (queue, progress, retrier, closed) = Default::default();
@@ -104,7 +110,11 @@ impl Outbox {
     }
 
     pub fn check_open(&self) -> Result<()> {
-        if self.closed.get() { Err(Error::new(ErrorCode::ClientClosed, "this client is closed; create another")) } else { Ok(()) }
+        if self.closed.get() {
+            Err(Error::new(ErrorCode::ClientClosed, "this client is closed; create another"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Refuses a new call while its record would have nowhere to wait.
@@ -128,7 +138,14 @@ impl Outbox {
             queue.next_id += 1;
             queue.bytes += record.body.as_str().len();
             let (id, record) = (queue.next_id, record.clone());
-            queue.entries.push_back(Entry { id, record, leased_until, in_doubt: true, failures: 0, last_error: None });
+            queue.entries.push_back(Entry {
+                id,
+                record,
+                leased_until,
+                in_doubt: true,
+                failures: 0,
+                last_error: None,
+            });
             id
         };
         let outbox = self.clone();
@@ -175,7 +192,8 @@ impl Outbox {
         if let Some((fate, cause)) = news {
             let message = format!("the record of check {} {fate}", record.check_id);
             let details = object! { "sessionId": record.session_id, "checkId": record.check_id, "willRetry": !finished };
-            self.hooks.report(Error::new(ErrorCode::RecordFailed, message).caused_by(cause).with_details(details));
+            self.hooks
+                .report(Error::new(ErrorCode::RecordFailed, message).caused_by(cause).with_details(details));
         }
         finished
     }
@@ -189,7 +207,8 @@ impl Outbox {
             free.map(|entry| (entry.id, entry.failures)).collect()
         };
         let fewest = due.iter().map(|(_, failures)| *failures).min();
-        let (fresh, tried): (Vec<_>, Vec<_>) = due.into_iter().partition(|(_, failures)| Some(*failures) == fewest);
+        let (fresh, tried): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|(_, failures)| Some(*failures) == fewest);
         let mut sessions = Table::default();
         let mut failures_in_a_row = 0;
         for (id, failures) in fresh.into_iter().chain(tried) {
@@ -200,7 +219,8 @@ impl Outbox {
                 Err(error) => (true, Err(error)),
             };
             let limited = result.as_ref().is_err_and(|error| error.status() == Some(429));
-            failures_in_a_row = if self.conclude(id, &record, in_doubt, result) { 0 } else { failures_in_a_row + 1 };
+            failures_in_a_row =
+                if self.conclude(id, &record, in_doubt, result) { 0 } else { failures_in_a_row + 1 };
             if limited || failures_in_a_row == FAILURES_PER_ROUND {
                 return;
             }
@@ -212,7 +232,8 @@ impl Outbox {
     fn lease(&self, id: u64, failures: u32) -> Option<(Rc<Record>, bool)> {
         let now = self.host.now();
         let mut queue = self.queue.borrow_mut();
-        let entry = queue.entry(id).filter(|entry| entry.leased_until <= now && entry.failures == failures)?;
+        let entry =
+            queue.entry(id).filter(|entry| entry.leased_until <= now && entry.failures == failures)?;
         entry.leased_until = now + self.lease_ms;
         Some((entry.record.clone(), std::mem::replace(&mut entry.in_doubt, true)))
     }
@@ -243,9 +264,14 @@ impl Outbox {
 
     fn retry(self: Rc<Self>, generation: u64, timer: Timer) -> LocalFuture<'static, ()> {
         Box::pin(async move {
-            let is_wanted = || self.retrier.get().0 == generation && !self.closed.get() && self.has_stragglers();
+            let is_wanted =
+                || self.retrier.get().0 == generation && !self.closed.get() && self.has_stragglers();
             let eager = timer == Timer::Needed;
-            let mut backoff = if eager { Backoff::new(100, IDLE_ROUND_MS) } else { Backoff::new(IDLE_ROUND_MS, IDLE_ROUND_MS) };
+            let mut backoff = if eager {
+                Backoff::new(100, IDLE_ROUND_MS)
+            } else {
+                Backoff::new(IDLE_ROUND_MS, IDLE_ROUND_MS)
+            };
             let mut rounds_left = if eager { EAGER_ROUNDS } else { u32::MAX };
             while rounds_left > 0 && is_wanted() {
                 let pause_ms = self.pause_ms(&mut backoff);
@@ -274,7 +300,8 @@ impl Outbox {
         let until = self.host.now() + Millis::from(ms);
         let mut remaining = Millis::from(ms);
         while remaining > 0 && is_wanted() {
-            either(Some(self.progress.next(&*self.host)), Some(self.host.sleep(remaining as u32, timer))).await;
+            either(Some(self.progress.next(&*self.host)), Some(self.host.sleep(remaining as u32, timer)))
+                .await;
             remaining = (until - self.host.now()).min(remaining - 1);
         }
     }
@@ -291,7 +318,8 @@ impl Outbox {
                 ours.map(|entry| entry.leased_until).find(|&until| until > self.host.now())
             };
             let Some(until) = leased_until else { return true };
-            let expiry = self.host.sleep((until - self.host.now()).clamp(1, u32::MAX.into()) as u32, Timer::Needed);
+            let expiry =
+                self.host.sleep((until - self.host.now()).clamp(1, u32::MAX.into()) as u32, Timer::Needed);
             either(Some(self.progress.next(&*self.host)), Some(expiry)).await;
         }
     }

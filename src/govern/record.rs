@@ -56,7 +56,8 @@ pub struct Record {
 
 impl Record {
     pub fn new(proxy: Rc<dyn Proxy>, session_id: String, check_id: String, outcome: Outcome) -> Self {
-        let stand_in = |unstorable: Unstorable| object! { "checkId": check_id, "output": unstorable.stand_in() };
+        let stand_in =
+            |unstorable: Unstorable| object! { "checkId": check_id, "output": unstorable.stand_in() };
         let body = match outcome {
             Outcome::Output(None) => object! { "checkId": check_id },
             Outcome::Output(Some(text)) => {
@@ -76,7 +77,10 @@ impl Record {
         let document = self.body.parse().ok()?;
         let (output, message) = (document.root().get("output"), document.root().at("error.message").text());
         let outcome = if !output.is_missing() && output.get("unrecorded").is_missing() {
-            Outcome::Unstorable(Unstorable::of(output.raw(), format!("the server refused it with status {status}")))
+            Outcome::Unstorable(Unstorable::of(
+                output.raw(),
+                format!("the server refused it with status {status}"),
+            ))
         } else if message.chars().count() > 200 {
             Outcome::Error(excerpt(&message, 200).into())
         } else {
@@ -90,7 +94,8 @@ fn output_body(check_id: &str, text: &str) -> Result<Json, String> {
     if text.len() > REQUEST_BYTES {
         return Err(Unstorable::TOO_LARGE.into());
     }
-    let document = Document::parse(text, PAYLOAD_DEPTH).map_err(|_| format!("it nests deeper than {PAYLOAD_DEPTH} levels"))?;
+    let document = Document::parse(text, PAYLOAD_DEPTH)
+        .map_err(|_| format!("it nests deeper than {PAYLOAD_DEPTH} levels"))?;
     if let Some((hazard, path)) = document.root().first_hazard(Hazard::ALL) {
         return Err(format!("it holds {hazard} at {path}"));
     }

@@ -42,7 +42,10 @@ pub fn header_value<'t>(option: &str, text: &'t str) -> Result<&'t str> {
     if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
         return Ok(text);
     }
-    Err(invalid(option, "cannot be sent as a header: it holds a line break or a character outside printable ASCII"))
+    Err(invalid(
+        option,
+        "cannot be sent as a header: it holds a line break or a character outside printable ASCII",
+    ))
 }
 
 pub fn bearer(option: &str, token: &str) -> Result<String> {

@@ -50,7 +50,11 @@ impl Sender {
         let host = &*self.host;
         let chosen_timeout = options.timeout_ms.or(self.timeout_ms);
         let whole_call = Patience::new(host, chosen_timeout, options.abort.clone());
-        let signal = if chosen_timeout.is_some() || options.abort.is_some() { Signal::Given } else { Signal::Withheld };
+        let signal = if chosen_timeout.is_some() || options.abort.is_some() {
+            Signal::Given
+        } else {
+            Signal::Withheld
+        };
         let mut retries_left = if repeat == Repeat::Never { 0 } else { self.retries };
         let mut backoff = Backoff::new(100, 5_000);
         let mut lost_attempt = None;

@@ -125,7 +125,9 @@ impl<'d> Value<'d> {
 
     /// Whether both are there and mean the same JSON.
     pub fn same_as(self, other: Value) -> bool {
-        !self.is_missing() && !other.is_missing() && self.canonical().is_ok_and(|text| Ok(text) == other.canonical())
+        !self.is_missing()
+            && !other.is_missing()
+            && self.canonical().is_ok_and(|text| Ok(text) == other.canonical())
     }
 
     /// The members in canonical order, without those that a later duplicate replaces.

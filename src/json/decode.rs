@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use serde::de::value::StrDeserializer;
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, Expected, MapAccess, SeqAccess, Unexpected, Visitor,
+};
 use serde::{Deserializer, forward_to_deserialize_any};
 
 use super::text::RAW;
@@ -184,7 +186,11 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         if self.value.is_nullish() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Invalid> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Invalid> {
         match name {
             RAW if self.value.is_object() => {
                 visitor.visit_string(self.value.canonical().map_err(de::Error::custom)?.into_string())
@@ -205,7 +211,12 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         visitor.visit_map(self.members(Nulls::Absent)?)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Invalid> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Invalid> {
         visitor.visit_map(self.members(self.nulls)?)
     }
 
@@ -224,7 +235,9 @@ impl<'de> SeqAccess<'de> for ItemDecoder<'_> {
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Invalid> {
         let Some((index, value)) = self.rest.next() else { return Ok(None) };
-        seed.deserialize(Decoder { value, nulls: self.nulls }).map(Some).map_err(|invalid| invalid.under(index))
+        seed.deserialize(Decoder { value, nulls: self.nulls })
+            .map(Some)
+            .map_err(|invalid| invalid.under(index))
     }
 }
 
@@ -241,7 +254,11 @@ impl MemberDecoder<'_> {
         let Some((name, value)) = self.rest.next() else { return Ok(None) };
         (self.name, self.current.value) = (name, value);
         let refused = self.null_members == Nulls::Refused && value.is_nullish();
-        Invalid::unless(!refused, &self.name, "must have a value (it is null, empty or not a finite number)")?;
+        Invalid::unless(
+            !refused,
+            &self.name,
+            "must have a value (it is null, empty or not a finite number)",
+        )?;
         Ok(Some(&self.name))
     }
 

@@ -161,7 +161,13 @@ impl<'o> Serializer for Encoder<'o> {
         value.serialize(Encoder { out: self.out, quote: name != RAW })
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: Name, _: u32, _: Name, _: &T) -> Result<(), Error> {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: Name,
+        _: u32,
+        _: Name,
+        _: &T,
+    ) -> Result<(), Error> {
         Err(Error)
     }
 

@@ -30,7 +30,9 @@ impl Value<'_> {
         let suspect = |leaf: Value| match leaf.token() {
             Some(Token::Text) => matches!(leaf.raw(), "\"__proto__\"" | "\"prototype\""),
             Some(Token::RespelledText) => true,
-            Some(Token::Number) => leaf.raw().len() > 300 || leaf.raw().bytes().any(|byte| byte | 0x20 == b'e'),
+            Some(Token::Number) => {
+                leaf.raw().len() > 300 || leaf.raw().bytes().any(|byte| byte | 0x20 == b'e')
+            }
             _ => false,
         };
         if self.leaves().any(suspect) { locate(self, wanted) } else { None }
@@ -47,7 +49,8 @@ fn locate(value: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
     push_sorted(value, &mut members);
     for member in members {
         let name = &*member.name;
-        let poisons = name == "__proto__" || (name == "constructor" && !member.value.get("prototype").is_missing());
+        let poisons =
+            name == "__proto__" || (name == "constructor" && !member.value.get("prototype").is_missing());
         let in_key = if poisons && wanted.contains(&Hazard::PrototypeKey) {
             Some(Hazard::PrototypeKey)
         } else {

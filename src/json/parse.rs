@@ -139,7 +139,8 @@ fn closer(of_object: bool) -> u8 {
 
 #[cold]
 fn unexpected(bytes: &[u8], offset: usize) -> SyntaxError {
-    let fault = if offset < bytes.len() { SyntaxFault::UnexpectedCharacter } else { SyntaxFault::UnexpectedEnd };
+    let fault =
+        if offset < bytes.len() { SyntaxFault::UnexpectedCharacter } else { SyntaxFault::UnexpectedEnd };
     SyntaxError { fault, offset }
 }
 
@@ -255,7 +256,8 @@ fn scan_escape(bytes: &[u8], at: usize, token: &mut Token) -> Result<usize, Synt
 pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
     while let Some(word) = word_at(bytes, at) {
         let below = |word: u64, bound: u8| word.wrapping_sub(every_byte(bound)) & !word;
-        let special = below(word ^ every_byte(b'"'), 1) | below(word ^ every_byte(b'\\'), 1) | below(word, 0x20);
+        let special =
+            below(word ^ every_byte(b'"'), 1) | below(word ^ every_byte(b'\\'), 1) | below(word, 0x20);
         let hits = special & every_byte(0x80);
         if hits != 0 {
             return at + hits.trailing_zeros() as usize / 8;

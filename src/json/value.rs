@@ -77,7 +77,10 @@ impl<'d> Value<'d> {
     /// The value as it was written.
     #[inline(always)]
     pub fn raw(self) -> &'d str {
-        self.nodes.first().and_then(|node| self.text.get(node.start as usize..node.end as usize)).unwrap_or("")
+        self.nodes
+            .first()
+            .and_then(|node| self.text.get(node.start as usize..node.end as usize))
+            .unwrap_or("")
     }
 
     pub fn as_bool(self) -> Option<bool> {
@@ -98,7 +101,9 @@ impl<'d> Value<'d> {
     pub fn as_str(self) -> Option<Cow<'d, str>> {
         match self.token()? {
             Token::Text => Some(self.between_quotes().into()),
-            Token::EscapedText | Token::RespelledText => Some(self.unescape().unwrap_or_else(|lossy| lossy).into()),
+            Token::EscapedText | Token::RespelledText => {
+                Some(self.unescape().unwrap_or_else(|lossy| lossy).into())
+            }
             _ => None,
         }
     }
@@ -124,7 +129,8 @@ impl<'d> Value<'d> {
     pub fn get(self, key: &str) -> Self {
         let mut found = Self::MISSING;
         for (name, value) in self.members() {
-            let too_short = name.nodes.first().is_some_and(|node| ((node.end - node.start) as usize) < key.len() + 2);
+            let too_short =
+                name.nodes.first().is_some_and(|node| ((node.end - node.start) as usize) < key.len() + 2);
             if !too_short && name.is(key) {
                 found = value;
             }

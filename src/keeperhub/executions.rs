@@ -37,7 +37,8 @@ impl Executions {
             return Ok(response);
         }
         let (reason, detail) = explain(&response, &self.authorization);
-        Err(Error::new(ErrorCode::KeeperhubError, detail).with_details(object! { "reason": reason, "status": response.status }))
+        Err(Error::new(ErrorCode::KeeperhubError, detail)
+            .with_details(object! { "reason": reason, "status": response.status }))
     }
 
     pub async fn get(&self, reference: &str, options: CallOptions) -> Result<String> {

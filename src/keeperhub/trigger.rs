@@ -85,7 +85,8 @@ impl Executor {
     pub fn new(host: Rc<dyn Host>, transport: Rc<dyn Transport>, options: &KeeperHubOptions) -> Result<Self> {
         http_url(&*host, "keeperhub.webhookUrl", &options.webhook_url)?;
         if !options.token.starts_with("wfb_") {
-            let hint = if options.token.starts_with("kh_") { "; a kh_ key only reads executions" } else { "" };
+            let hint =
+                if options.token.starts_with("kh_") { "; a kh_ key only reads executions" } else { "" };
             let message = format!("keeperhub.token must be a webhook key, which starts with wfb_{hint}");
             return Err(Error::new(ErrorCode::InvalidOption, message));
         }
@@ -110,7 +111,10 @@ impl Executor {
     ) -> Result<String, TriggerFailure> {
         let issued_at = parse_rfc3339(&receipt.get("issued_at").text());
         if issued_at.is_none_or(|issued_at| now - issued_at > RESEND_WINDOW_MS) {
-            return Err(TriggerFailure::unknown(Reason::ReceiptTooOld, "the decision is over 23 hours old, so it was not sent"));
+            return Err(TriggerFailure::unknown(
+                Reason::ReceiptTooOld,
+                "the decision is over 23 hours old, so it was not sent",
+            ));
         }
         let post = self.post(request, receipt);
         let mut backoff = Backoff::new(1_000, 30_000);
@@ -121,7 +125,10 @@ impl Executor {
                 Err(failed) => failed,
             };
             may_have_run |= !matches!(status, Some(400..=407 | 410..=431));
-            let passing = matches!(setback.reason, Reason::NoAnswer | Reason::ServerError | Reason::IdempotencyInProgress);
+            let passing = matches!(
+                setback.reason,
+                Reason::NoAnswer | Reason::ServerError | Reason::IdempotencyInProgress
+            );
             if !passing || retries_left == 0 {
                 let code = if may_have_run { KeeperHubCode::OutcomeUnknown } else { KeeperHubCode::Refused };
                 return Err(TriggerFailure { code, setback });
@@ -160,7 +167,9 @@ impl Executor {
             }
         };
         let answer = Document::parse(response.body.as_str(), 64).ok().filter(|_| response.is_success());
-        let id = answer.as_ref().and_then(|answer| answer.root().get("executionId").as_str().or(answer.root().get("id").as_str()));
+        let id = answer.as_ref().and_then(|answer| {
+            answer.root().get("executionId").as_str().or(answer.root().get("id").as_str())
+        });
         // A receipt holds a reference of at most 256 characters.
         match id.filter(|id| (1..=250).contains(&id.len())) {
             Some(id) => Ok(format!("{REFERENCE_PREFIX}{id}")),

@@ -31,7 +31,8 @@ impl ApplyOptions {
 
 /// Resolves to the list of changes.
 pub async fn apply_policy(client: &Client, document: Value<'_>, options: ApplyOptions) -> Result<Json> {
-    let policy = Policy::read(document).map_err(|invalid| Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid))?;
+    let policy = Policy::read(document)
+        .map_err(|invalid| Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid))?;
     let request = object! { "policy": document, "dryRun": options.dry_run, "prune": options.prune };
     match client.read(Call::new(Operation::GateApplyPolicy, "").with_body(request)).await {
         Ok(answer) => Ok(to_json(&answer.root().get("changes"))),
@@ -53,7 +54,8 @@ fn refusal_by_gate(error: &Error) -> Option<Error> {
 
 async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions) -> Result<Json> {
     let current = read_registry(client).await?;
-    let changes = plan(&current, policy, options.scope(), Target::Server).map_err(|invalid| not_enforceable(&invalid))?;
+    let changes = plan(&current, policy, options.scope(), Target::Server)
+        .map_err(|invalid| not_enforceable(&invalid))?;
     let mut ids = Ids::of(&current);
     for change in changes.iter().filter(|_| !options.dry_run) {
         let (operation, made) = match change.action {
@@ -84,11 +86,19 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
     let listed = |name| answers.iter().flat_map(move |answer| answer.root().get(name).items());
     let mut snapshot = Snapshot::default();
     for skill in listed("skills") {
-        let risk_tier = skill.get("risk_tier").decode(Nulls::Refused).map_err(|_| strange_answer("a skill", skill.raw()))?;
-        snapshot.skills.put(&skill_ref(skill, "name"), KnownSkill { id: field(skill, "id"), risk_tier, approval: None });
+        let risk_tier = skill
+            .get("risk_tier")
+            .decode(Nulls::Refused)
+            .map_err(|_| strange_answer("a skill", skill.raw()))?;
+        snapshot
+            .skills
+            .put(&skill_ref(skill, "name"), KnownSkill { id: field(skill, "id"), risk_tier, approval: None });
     }
     for agent in listed("agents") {
-        let status = agent.get("status").decode(Nulls::Refused).map_err(|_| strange_answer("an agent", agent.raw()))?;
+        let status = agent
+            .get("status")
+            .decode(Nulls::Refused)
+            .map_err(|_| strange_answer("an agent", agent.raw()))?;
         let known = KnownAgent { id: field(agent, "id"), role: field(agent, "role"), status, pruned: false };
         snapshot.agents.put(&field(agent, "name"), known);
     }
@@ -110,7 +120,11 @@ fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()>
     // Both of its roles list a constraint.
     for row in unrevoked("sodConstraints").filter(|row| row.get("role_a").is(&name)) {
         let roles = [name.clone(), field(row, "role_b")];
-        snapshot.conflicts.push(KnownConflict { id: field(row, "id"), roles, description: field(row, "description") });
+        snapshot.conflicts.push(KnownConflict {
+            id: field(row, "id"),
+            roles,
+            description: field(row, "description"),
+        });
     }
     let limits = role.get("limits").canonical().map_err(|_| strange_answer("a role", role.raw()))?;
     snapshot.roles.put(&name, KnownRole { id: field(role, "id"), limits, grants });

@@ -26,7 +26,14 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(operation: Operation, id: &'a str) -> Self {
-        Self { operation, id, body: None, query: Vec::new(), options: CallOptions::default(), single_attempt: false }
+        Self {
+            operation,
+            id,
+            body: None,
+            query: Vec::new(),
+            options: CallOptions::default(),
+            single_attempt: false,
+        }
     }
 
     pub fn with_body(self, body: Json) -> Self {
@@ -62,10 +69,12 @@ impl Client {
         };
 
         let exchange = self.sender.send(&request, repeat, &call.options).await?;
-        let answer = match (exchange.lost_attempt.filter(|_| exchange.response.status == 409), route.on_loss) {
+        let answer = match (exchange.lost_attempt.filter(|_| exchange.response.status == 409), route.on_loss)
+        {
             (Some(loss), OnLoss::RepeatUnlessConflict) => return Err(loss),
             (Some(_), OnLoss::RepeatThenRead(operation, member)) => {
-                let current = self.read(Call { options: call.options, ..Call::new(operation, call.id) }).await?;
+                let current =
+                    self.read(Call { options: call.options, ..Call::new(operation, call.id) }).await?;
                 ObjectWriter::default().put(member, &current.root().get(member)).finish()
             }
             (Some(_), OnLoss::RepeatThenEcho(member)) => {
@@ -95,17 +104,20 @@ impl Client {
                     on_update(&answer)?;
                     last = answer;
                 }
-                let status = parse_answer(last.clone())?.root().at("run.status").decode::<RunStatus>(Nulls::Refused);
+                let status =
+                    parse_answer(last.clone())?.root().at("run.status").decode::<RunStatus>(Nulls::Refused);
                 if status.map_err(|_| strange_answer("a run with a status", &last))?.is_final() {
                     return Ok(last);
                 }
                 Patience::default().sleep(host, backoff.pause_ms()).await?;
             }
         };
-        let waited = Patience::new(host, options.timeout_ms, options.abort).limit(host, Box::pin(polling)).await;
+        let waited =
+            Patience::new(host, options.timeout_ms, options.abort).limit(host, Box::pin(polling)).await;
         waited.map_err(|error| match error.code() {
             Some(ErrorCode::Timeout) => {
-                let message = format!("run {id} has not ended in time; it goes on, and runs.wait can follow it again");
+                let message =
+                    format!("run {id} has not ended in time; it goes on, and runs.wait can follow it again");
                 Error::new(ErrorCode::Timeout, message).with_details(object! { "runId": id })
             }
             _ => error,
@@ -124,6 +136,9 @@ fn fill_path(template: &str, id: &str) -> Result<String> {
 
 fn parse_answer(text: String) -> Result<Document<'static>> {
     Document::parse(text, limits::BUNDLE_DEPTH).map_err(|error| {
-        Error::new(ErrorCode::ProtocolError, format!("the server's answer is not JSON ({error}); check baseUrl"))
+        Error::new(
+            ErrorCode::ProtocolError,
+            format!("the server's answer is not JSON ({error}); check baseUrl"),
+        )
     })
 }

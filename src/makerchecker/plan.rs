@@ -112,7 +112,8 @@ impl PolicyChange {
     /// The names of the agent, role, skill and other role; empty where there is none.
     pub fn names(&self) -> [&str; 4] {
         let subject = &self.subject;
-        [&subject.agent, &subject.role, &subject.skill, &subject.other_role].map(|name| name.as_deref().unwrap_or(""))
+        [&subject.agent, &subject.role, &subject.skill, &subject.other_role]
+            .map(|name| name.as_deref().unwrap_or(""))
     }
 
     /// The body of the registry request that makes this change, given the ids of roles and skills.
@@ -175,7 +176,12 @@ impl Ids {
 }
 
 /// Fails, before anything is changed, on the first rule or change that the target cannot enforce.
-pub fn plan(current: &Snapshot, wanted: &Policy, scope: Scope, target: Target) -> Result<Vec<PolicyChange>, Invalid> {
+pub fn plan(
+    current: &Snapshot,
+    wanted: &Policy,
+    scope: Scope,
+    target: Target,
+) -> Result<Vec<PolicyChange>, Invalid> {
     let mut planner = Planner { current, wanted, scope, target, changes: Vec::new() };
     planner.skills()?;
     planner.roles()?;
@@ -231,7 +237,13 @@ impl Planner<'_> {
         let [agent, role, skill, other_role] = names.map(|name| (!name.is_empty()).then(|| name.into()));
         let subject = PolicySubject { agent, role, skill, other_role };
         let conflict_description = String::new();
-        self.changes.push(PolicyChange { action, subject, summary: summary.concat(), id: id.into(), conflict_description });
+        self.changes.push(PolicyChange {
+            action,
+            subject,
+            summary: summary.concat(),
+            id: id.into(),
+            conflict_description,
+        });
     }
 
     fn skills(&mut self) -> Result<(), Invalid> {
@@ -247,10 +259,12 @@ impl Planner<'_> {
             };
             if known.risk_tier != risk_tier {
                 let tier = name_of(&known.risk_tier);
-                let problem = format!("the skill is published as {tier} and cannot change; declare a new version");
+                let problem =
+                    format!("the skill is published as {tier} and cannot change; declare a new version");
                 return Err(Invalid::at(Path::of(&["skills", name, "riskTier"]), problem));
             }
-            let says_so = |policy: &Policy| policy.skill(name).is_some_and(|skill| skill.approval == approval);
+            let says_so =
+                |policy: &Policy| policy.skill(name).is_some_and(|skill| skill.approval == approval);
             if known.approval != approval && self.is_news(&says_so) {
                 self.add(PolicyAction::SetApproval, &known.id, ["", "", name, ""]);
             }
@@ -261,11 +275,14 @@ impl Planner<'_> {
     fn roles(&mut self) -> Result<(), Invalid> {
         for (name, role) in self.wanted.roles.iter() {
             let limits = role.limits();
-            let says_so = |policy: &Policy| policy.roles.get(name).is_some_and(|role| role.limits() == limits);
+            let says_so =
+                |policy: &Policy| policy.roles.get(name).is_some_and(|role| role.limits() == limits);
             match self.current.roles.get(name) {
                 None => self.add(PolicyAction::CreateRole, "", ["", name, "", ""]),
                 Some(known) if known.limits == limits || !self.is_news(&says_so) => {}
-                Some(known) if self.target == Target::Gate => self.add(PolicyAction::SetLimits, &known.id, ["", name, "", ""]),
+                Some(known) if self.target == Target::Gate => {
+                    self.add(PolicyAction::SetLimits, &known.id, ["", name, "", ""])
+                }
                 Some(_) => {
                     let problem = "a MakerChecker server cannot change a role's limits; declare the role under a new name";
                     return Err(Invalid::at(Path::of(&["roles", name, "limits"]), problem));
@@ -326,7 +343,9 @@ impl Planner<'_> {
 
     fn agents(&mut self) {
         for (name, known) in self.current.agents.by_key() {
-            if known.status == AgentStatus::Active && self.is_withdrawn(&|policy| policy.agents.get(name).is_some()) {
+            if known.status == AgentStatus::Active
+                && self.is_withdrawn(&|policy| policy.agents.get(name).is_some())
+            {
                 self.add(PolicyAction::RetireAgent, &known.id, [name, "", "", ""]);
             }
         }
@@ -335,7 +354,8 @@ impl Planner<'_> {
                 self.add(PolicyAction::CreateAgent, "", [name, &agent.role, "", ""]);
                 continue;
             };
-            let says_so = |policy: &Policy| policy.agents.get(name).is_some_and(|earlier| earlier.role == agent.role);
+            let says_so =
+                |policy: &Policy| policy.agents.get(name).is_some_and(|earlier| earlier.role == agent.role);
             if known.role != agent.role && self.is_news(&says_so) {
                 self.add(PolicyAction::MoveAgent, &known.id, [name, &agent.role, "", ""]);
             }

@@ -80,7 +80,13 @@ pub struct ApprovalThreshold {
 
 impl Default for ApprovalRule {
     fn default() -> Self {
-        Self { min_approvals: 1, approver_emails: None, forbid_requester: true, expires_in_ms: DAY as u64, above: None }
+        Self {
+            min_approvals: 1,
+            approver_emails: None,
+            forbid_requester: true,
+            expires_in_ms: DAY as u64,
+            above: None,
+        }
     }
 }
 
@@ -88,7 +94,8 @@ impl ApprovalRule {
     pub fn validate(&self) -> Result<(), Invalid> {
         Invalid::unless(self.min_approvals > 0, "minApprovals", "must be at least 1")?;
         Invalid::unless(self.expires_in_ms > 0, "expiresInMs", "must be at least 1")?;
-        let enough = self.approver_emails.as_ref().is_none_or(|emails| emails.len() >= self.min_approvals as usize);
+        let enough =
+            self.approver_emails.as_ref().is_none_or(|emails| emails.len() >= self.min_approvals as usize);
         Invalid::unless(enough, "approverEmails", "must list at least minApprovals people")?;
         let Some(above) = &self.above else { return Ok(()) };
         let threshold = filled("field", Some(&above.field)).and(not_negative("value", Some(above.value)));
@@ -115,7 +122,8 @@ impl Policy {
                 return Err(Invalid::at(Path::of(&["skills", reference]), SKILL_REF_FORM));
             }
             if let Some(rule) = skill.as_ref().and_then(|skill| skill.approval.as_ref()) {
-                rule.validate().map_err(|invalid| invalid.under("approval").under(reference).under("skills"))?;
+                rule.validate()
+                    .map_err(|invalid| invalid.under("approval").under(reference).under("skills"))?;
             }
         }
         for (name, role) in policy.roles.iter() {
@@ -145,7 +153,9 @@ impl Policy {
         if name.is_empty() {
             return Err(Invalid::at(Path::root(), "a role needs a name"));
         }
-        if let Some((index, skill)) = role.grants.iter().enumerate().find(|(_, skill)| self.skills.get(skill).is_none()) {
+        if let Some((index, skill)) =
+            role.grants.iter().enumerate().find(|(_, skill)| self.skills.get(skill).is_none())
+        {
             return Err(undeclared(Path::of(&["grants"]).then(index), "skill", skill, &self.skills.keys()));
         }
         let Some(Ok(limits)) = role.limits.as_ref().map(Json::parse) else { return Ok(()) };

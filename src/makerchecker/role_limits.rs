@@ -8,7 +8,8 @@ use crate::json::{Entries, Invalid, Nulls, Path, Value};
 
 /// The server keeps versions in a 32-bit column.
 pub const MAX_SKILL_VERSION: u32 = i32::MAX as u32;
-pub const SKILL_REF_FORM: &str = "must be a skill reference such as pay@1 (lower-case letters, digits and hyphens)";
+pub const SKILL_REF_FORM: &str =
+    "must be a skill reference such as pay@1 (lower-case letters, digits and hyphens)";
 
 pub fn is_skill_name(name: &str) -> bool {
     let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
@@ -18,7 +19,8 @@ pub fn is_skill_name(name: &str) -> bool {
 /// The name and the version's digits.
 pub fn split_skill_ref(reference: &str) -> Option<(&str, &str)> {
     let (name, digits) = reference.split_once('@')?;
-    let is_version = !digits.is_empty() && !digits.starts_with('0') && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let is_version =
+        !digits.is_empty() && !digits.starts_with('0') && digits.bytes().all(|byte| byte.is_ascii_digit());
     (is_skill_name(name) && is_version).then_some((name, digits))
 }
 
@@ -123,8 +125,14 @@ impl SkillLimits {
     fn validate(&self) -> Result<(), Invalid> {
         not_negative("maxAmountPerInvocation", self.max_amount_per_invocation)?;
         filled("amountField", self.amount_field.as_deref())?;
-        self.allowlist.iter().try_for_each(Allowlist::validate).map_err(|invalid| invalid.under("allowlist"))?;
-        self.path_scope.iter().try_for_each(PathScope::validate).map_err(|invalid| invalid.under("pathScope"))?;
+        self.allowlist
+            .iter()
+            .try_for_each(Allowlist::validate)
+            .map_err(|invalid| invalid.under("allowlist"))?;
+        self.path_scope
+            .iter()
+            .try_for_each(PathScope::validate)
+            .map_err(|invalid| invalid.under("pathScope"))?;
         for (index, quota) in self.quotas.iter().enumerate() {
             quota.validate().map_err(|invalid| invalid.under(index).under("quotas"))?;
         }
@@ -156,9 +164,14 @@ impl PathScope {
         filled("field", Some(&self.field))?;
         // The server lets ".." stand directly after the first slash, where it does nothing.
         let climbs = self.prefix.split('/').skip(2).any(|segment| segment == "..");
-        let breaks_line = self.prefix.chars().any(|letter| matches!(letter, '\n' | '\r' | '\u{2028}' | '\u{2029}'));
+        let breaks_line =
+            self.prefix.chars().any(|letter| matches!(letter, '\n' | '\r' | '\u{2028}' | '\u{2029}'));
         let valid = self.prefix.starts_with('/') && !climbs && !breaks_line;
-        Invalid::unless(valid, "prefix", "must start with \"/\", and hold no \"..\" segment and no line break")
+        Invalid::unless(
+            valid,
+            "prefix",
+            "must start with \"/\", and hold no \"..\" segment and no line break",
+        )
     }
 
     /// Compares text only: nothing is decoded, and links are not resolved.

@@ -16,7 +16,9 @@ const DEFAULT_VALIDITY_MS: Millis = 5 * 60_000;
 
 /// Starts with a letter or digit, and goes on with those and `punctuation`.
 fn is_name(text: &str, is_letter: fn(&u8) -> bool, punctuation: &[u8]) -> bool {
-    let fits = |(place, byte): (usize, u8)| is_letter(&byte) || byte.is_ascii_digit() || (place > 0 && punctuation.contains(&byte));
+    let fits = |(place, byte): (usize, u8)| {
+        is_letter(&byte) || byte.is_ascii_digit() || (place > 0 && punctuation.contains(&byte))
+    };
     text.bytes().enumerate().all(fits)
 }
 
@@ -31,11 +33,15 @@ pub fn is_agent_id(text: &str) -> bool {
 fn is_amount(text: &str) -> bool {
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    is_digits(whole) && (whole == "0" || !whole.starts_with('0')) && is_digits(fraction) && fraction.len() <= 18
+    is_digits(whole)
+        && (whole == "0" || !whole.starts_with('0'))
+        && is_digits(fraction)
+        && fraction.len() <= 18
 }
 
 fn is_address(text: &str) -> bool {
-    text.strip_prefix("0x").is_some_and(|digits| digits.len() == 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    text.strip_prefix("0x")
+        .is_some_and(|digits| digits.len() == 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 const URL: Shape = Text(0, 2048, Form::Url);
@@ -70,8 +76,10 @@ const X402_PAYLOAD: Shape = Object(8, &[
     ("provider_signature", Either("anyOf", &[Text(0, 256, Form::Any), Null])),
 ]);
 
-const EXPECTED_RESULT: Shape =
-    Object(1, &[("kind", Choice(AprpResultKind::NAMES)), ("sha256", HASH), ("content_type", Text(0, 128, Form::Any))]);
+const EXPECTED_RESULT: Shape = Object(
+    1,
+    &[("kind", Choice(AprpResultKind::NAMES)), ("sha256", HASH), ("content_type", Text(0, 128, Form::Any))],
+);
 
 #[rustfmt::skip]
 const REQUEST: Shape = Object(12, &[
@@ -114,14 +122,18 @@ pub fn complete(fields: Value, host: &dyn Host) -> Result<Json> {
         request.put("nonce", &ulid(host, now)?);
     }
     let request = request.finish();
-    let invalid = |detail: &str| Error::new(ErrorCode::InvalidPaymentRequest, format!("invalid payment request: {detail}"));
+    let invalid = |detail: &str| {
+        Error::new(ErrorCode::InvalidPaymentRequest, format!("invalid payment request: {detail}"))
+    };
     if let Some((hazard, path)) = fields.first_hazard(Hazard::UNHASHABLE) {
         return Err(invalid(&format!("it holds {hazard} at {path}")).at(path));
     }
     let checked = validate(request.parse().map_err(|error| invalid(&error.to_string()))?.root(), host);
     match checked {
         Ok(()) => Ok(request),
-        Err(mistake) => Err(invalid(&mistake.detail()).with_details(object! { "reason": mistake.code }).at(mistake.path)),
+        Err(mistake) => {
+            Err(invalid(&mistake.detail()).with_details(object! { "reason": mistake.code }).at(mistake.path))
+        }
     }
 }
 

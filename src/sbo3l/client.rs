@@ -59,7 +59,11 @@ pub struct PaymentClient {
 
 impl PaymentClient {
     fn patience(&self, options: CallOptions) -> Patience {
-        Patience::new(&*self.host, Some(options.timeout_ms.or(self.timeout_ms).unwrap_or(30_000)), options.abort)
+        Patience::new(
+            &*self.host,
+            Some(options.timeout_ms.or(self.timeout_ms).unwrap_or(30_000)),
+            options.abort,
+        )
     }
 
     async fn send(&self, request: &Request, patience: &Patience) -> Result<Response, PaymentError> {
@@ -83,7 +87,9 @@ impl PaymentClient {
         request.headers.add("Content-Type", JSON_TYPE);
         request.headers.add("Accept", JSON_TYPE);
         request.headers.add("User-Agent", &self.user_agent);
-        if let Some(value) = patience.limit(&*self.host, authorization).await.map_err(PaymentError::in_transit)?? {
+        if let Some(value) =
+            patience.limit(&*self.host, authorization).await.map_err(PaymentError::in_transit)??
+        {
             request.headers.add("Authorization", header_value("the auth token", &value)?);
         }
         if let Some(key) = idempotency_key {
@@ -96,17 +102,24 @@ impl PaymentClient {
             return Err(PaymentError::Problem(problem_of(&response)));
         }
         self.check_answer(&response.body, request.body.as_deref().unwrap_or(""))?;
-        Ok(Decided { approval_id: response.headers.get(Response::APPROVAL_HEADER).map(Into::into), answer: response.body })
+        Ok(Decided {
+            approval_id: response.headers.get(Response::APPROVAL_HEADER).map(Into::into),
+            answer: response.body,
+        })
     }
 
     fn check_answer(&self, answer: &str, sent: &str) -> Result<(), PaymentError> {
-        let answer = Document::parse(answer, BUNDLE_DEPTH)
-            .map_err(|error| PaymentError::unreadable(format!("daemon returned 200 but body is not JSON: {error}")))?;
+        let answer = Document::parse(answer, BUNDLE_DEPTH).map_err(|error| {
+            PaymentError::unreadable(format!("daemon returned 200 but body is not JSON: {error}"))
+        })?;
         if decision_of(answer.root()).is_none() {
-            return Err(PaymentError::unreadable("daemon returned 200 but body is not a decision with a receipt".into()));
+            return Err(PaymentError::unreadable(
+                "daemon returned 200 but body is not a decision with a receipt".into(),
+            ));
         }
         let Some(key) = &self.public_key else { return Ok(()) };
-        let sent = Document::parse(sent, BUNDLE_DEPTH).map_err(|error| PaymentError::unreadable(error.to_string()))?;
+        let sent = Document::parse(sent, BUNDLE_DEPTH)
+            .map_err(|error| PaymentError::unreadable(error.to_string()))?;
         Ok(verify_answer(answer.root(), key, sent.root()).map_err(Error::from)?)
     }
 
@@ -120,13 +133,21 @@ impl PaymentClient {
 }
 
 fn problem_of(response: &Response) -> Json {
-    let made_up = |code, title, body: &str| to_json(&ProblemDetail::new(response.status, code, title, excerpt(body, 512)));
+    let made_up = |code, title, body: &str| {
+        to_json(&ProblemDetail::new(response.status, code, title, excerpt(body, 512)))
+    };
     match Document::parse(response.body.as_str(), BUNDLE_DEPTH) {
         Ok(body) if ProblemDetail::describes(body.root()) => to_json(&body.root()),
         Ok(body) => {
             let compact = body.root().canonical().unwrap_or_else(|_| to_json(&body.root()));
-            made_up("transport.unexpected_error_shape", "Daemon returned non-Problem JSON error body", compact.as_str())
+            made_up(
+                "transport.unexpected_error_shape",
+                "Daemon returned non-Problem JSON error body",
+                compact.as_str(),
+            )
         }
-        Err(_) => made_up("transport.unparseable_error", "Daemon returned non-JSON error body", &response.body),
+        Err(_) => {
+            made_up("transport.unparseable_error", "Daemon returned non-JSON error body", &response.body)
+        }
     }
 }

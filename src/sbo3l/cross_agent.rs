@@ -55,7 +55,9 @@ pub struct CrossAgentTrust {
 }
 
 pub fn canonical_text(value: Value) -> Result<Json> {
-    let refuse = |problem: &str| Error::new(ErrorCode::InvalidArgument, format!("cross-agent: JCS canonicalisation {problem}"));
+    let refuse = |problem: &str| {
+        Error::new(ErrorCode::InvalidArgument, format!("cross-agent: JCS canonicalisation {problem}"))
+    };
     if value.is_missing() {
         return Err(refuse("returned undefined"));
     }
@@ -64,7 +66,10 @@ pub fn canonical_text(value: Value) -> Result<Json> {
 
 pub fn sign_challenge(challenge: Value, seed: &[u8]) -> Result<SignedChallenge> {
     let seed = seed.try_into().map_err(|_| {
-        Error::new(ErrorCode::InvalidArgument, format!("cross-agent: secret seed must be 32 bytes, got {}", seed.len()))
+        Error::new(
+            ErrorCode::InvalidArgument,
+            format!("cross-agent: secret seed must be 32 bytes, got {}", seed.len()),
+        )
     })?;
     let signature = SecretKey::from_seed(seed).sign(canonical_text(challenge)?.as_str());
     Ok(SignedChallenge { challenge: to_json(&challenge), signature_hex: format!("0x{}", hex(&signature)) })
@@ -72,7 +77,11 @@ pub fn sign_challenge(challenge: Value, seed: &[u8]) -> Result<SignedChallenge> 
 
 pub type Resolver<'a> = &'a dyn Fn(&str) -> LocalFuture<'static, Result<Option<String>>>;
 
-pub async fn verify_challenge(signed: Value<'_>, resolver: Resolver<'_>, verified_at_ms: f64) -> CrossAgentTrust {
+pub async fn verify_challenge(
+    signed: Value<'_>,
+    resolver: Resolver<'_>,
+    verified_at_ms: f64,
+) -> CrossAgentTrust {
     let challenge = signed.get("challenge");
     let signed_at_ms = challenge.get("ts_ms").as_f64();
     let peer_fqdn = challenge.get("agent_fqdn").text().into_owned();
@@ -105,7 +114,9 @@ fn check_signature(signed: Value, record: &str) -> Result<(), RejectionReason> {
     }
     let key = PublicKey::from_hex(&record.to_ascii_lowercase()).ok_or(RejectionReason::RecordMalformed)?;
     let digits = signed.get("signature_hex").text().to_ascii_lowercase();
-    let signature = from_hex::<64>(digits.strip_prefix("0x").unwrap_or(&digits)).ok_or(RejectionReason::SignatureMalformed)?;
-    let verifies = signed.get("challenge").canonical().is_ok_and(|text| key.verifies(text.as_str(), &signature));
+    let signature = from_hex::<64>(digits.strip_prefix("0x").unwrap_or(&digits))
+        .ok_or(RejectionReason::SignatureMalformed)?;
+    let verifies =
+        signed.get("challenge").canonical().is_ok_and(|text| key.verifies(text.as_str(), &signature));
     if verifies { Ok(()) } else { Err(RejectionReason::SignatureMismatch) }
 }

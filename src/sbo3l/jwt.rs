@@ -27,7 +27,8 @@ pub fn decode_claims(token: &str) -> Result<Document<'static>> {
 
 pub fn assert_subject(token: &str, agent_id: &str) -> Result<()> {
     let claims = decode_claims(token)?;
-    let subject = claims.root().get("sub").as_str().ok_or_else(|| invalid("missing or non-string 'sub' claim"))?;
+    let subject =
+        claims.root().get("sub").as_str().ok_or_else(|| invalid("missing or non-string 'sub' claim"))?;
     if subject == agent_id {
         return Ok(());
     }
@@ -48,7 +49,9 @@ pub fn verified_subject(token: &str, key: &PublicKey, now: Millis) -> Option<Str
     }
     let (header, claims) = (decode_object(signed.split_once('.')?.0)?, decode_claims(token).ok()?);
     let (claims, seconds) = (claims.root(), now as f64 / 1000.0);
-    let holds = |claim, test: &dyn Fn(f64) -> bool| claims.get(claim).is_missing() || claims.get(claim).as_f64().is_some_and(test);
+    let holds = |claim, test: &dyn Fn(f64) -> bool| {
+        claims.get(claim).is_missing() || claims.get(claim).as_f64().is_some_and(test)
+    };
     let in_date = holds("exp", &|expiry| seconds < expiry) && holds("nbf", &|start| seconds >= start);
     let valid = header.root().get("alg").is("EdDSA") && claims.get("aud").is_missing() && in_date;
     claims.get("sub").as_str().filter(|_| valid).map(String::from)

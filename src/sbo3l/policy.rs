@@ -128,12 +128,18 @@ pub struct Emergency {
 
 impl PaymentPolicy {
     /// Lists no agent, and so denies everything.
-    pub const NONE: &str = r#"{"version":1,"policy_id":"none","default_decision":"deny","agents":[],"rules":[]}"#;
+    pub const NONE: &str =
+        r#"{"version":1,"policy_id":"none","default_decision":"deny","agents":[],"rules":[]}"#;
 
     pub fn read(value: Value) -> Result<Self, Invalid> {
         let policy: Self = value.decode(Nulls::Absent)?;
-        Invalid::unless(policy.default_decision != Decision::Allow, "default_decision", "must be deny or requires_human")?;
-        let budget = |b: &Budget| [&b.agent_id, &name_of(&b.scope), b.scope_key.as_deref().unwrap_or("")].join("\0");
+        Invalid::unless(
+            policy.default_decision != Decision::Allow,
+            "default_decision",
+            "must be deny or requires_human",
+        )?;
+        let budget =
+            |b: &Budget| [&b.agent_id, &name_of(&b.scope), b.scope_key.as_deref().unwrap_or("")].join("\0");
         let recipient = |r: &Recipient| [&r.address.to_ascii_lowercase(), r.chain.as_str()].join("\0");
         unique("agents", &mut policy.agents.iter().map(|agent| agent.agent_id.clone()))?;
         unique("rules", &mut policy.rules.iter().map(|rule| rule.id.clone()))?;
@@ -154,7 +160,10 @@ fn unique(list: &str, keys: &mut dyn Iterator<Item = String>) -> Result<(), Inva
     let mut seen = Table::default();
     for (index, key) in keys.enumerate() {
         if let Some(earlier) = seen.get(&key) {
-            return Err(Invalid::at(Path::of(&[list]).then(index), format!("repeats entry {earlier} of this list")));
+            return Err(Invalid::at(
+                Path::of(&[list]).then(index),
+                format!("repeats entry {earlier} of this list"),
+            ));
         }
         seen.put(&key, index);
     }

@@ -71,13 +71,18 @@ pub(super) fn is_unsigned(signature: &Option<ReceiptSignature>) -> bool {
 
 impl PolicyReceipt {
     pub fn read(value: Value) -> Result<Self, ReceiptFailure> {
-        let malformed = |problem: &str| ReceiptFailureCode::Malformed.because(&format!("not a receipt: {problem}"));
+        let malformed =
+            |problem: &str| ReceiptFailureCode::Malformed.because(&format!("not a receipt: {problem}"));
         let receipt: Self = value.decode(Nulls::Absent).map_err(|invalid| malformed(&invalid.to_string()))?;
         let is_ed25519 = receipt.signature.as_ref().is_some_and(|signature| signature.algorithm == ALGORITHM);
         if receipt.receipt_type != RECEIPT_TYPE || receipt.version != 1 || !is_ed25519 {
-            return Err(malformed("expected version 1 of sbo3l.policy_receipt.v1, with an ed25519 signature"));
+            return Err(malformed(
+                "expected version 1 of sbo3l.policy_receipt.v1, with an ed25519 signature",
+            ));
         }
-        value.first_hazard(Hazard::UNHASHABLE).map_or(Ok(receipt), |(hazard, _)| Err(malformed(&hazard.to_string())))
+        value
+            .first_hazard(Hazard::UNHASHABLE)
+            .map_or(Ok(receipt), |(hazard, _)| Err(malformed(&hazard.to_string())))
     }
 
     fn signed_text(&self) -> Json {
@@ -86,20 +91,31 @@ impl PolicyReceipt {
 
     pub fn sign(mut self, key: &SecretKey) -> Self {
         let signature_hex = hex(&key.sign(self.signed_text().as_str()));
-        self.signature = Some(ReceiptSignature { algorithm: ALGORITHM.into(), key_id: "governed-tools-gate".into(), signature_hex });
+        self.signature = Some(ReceiptSignature {
+            algorithm: ALGORITHM.into(),
+            key_id: "governed-tools-gate".into(),
+            signature_hex,
+        });
         self
     }
 
     pub fn is_signed_by(&self, key: &PublicKey) -> bool {
-        self.signature.as_ref().is_some_and(|signature| key.verifies_hex(self.signed_text().as_str(), &signature.signature_hex))
+        self.signature
+            .as_ref()
+            .is_some_and(|signature| key.verifies_hex(self.signed_text().as_str(), &signature.signature_hex))
     }
 }
 
 /// Checks the signature and, unless `request` is missing, that the receipt is for it.
-pub fn verify_receipt(receipt: Value, key: &PublicKey, request: Value) -> Result<PolicyReceipt, ReceiptFailure> {
+pub fn verify_receipt(
+    receipt: Value,
+    key: &PublicKey,
+    request: Value,
+) -> Result<PolicyReceipt, ReceiptFailure> {
     let receipt = PolicyReceipt::read(receipt)?;
     if !receipt.is_signed_by(key) {
-        return Err(ReceiptFailureCode::SignatureInvalid.because("the receipt's signature does not verify under this key"));
+        return Err(ReceiptFailureCode::SignatureInvalid
+            .because("the receipt's signature does not verify under this key"));
     }
     let is_for_request = || request.canonical_hash().is_ok_and(|hash| hash == receipt.request_hash);
     if !request.is_missing() && !is_for_request() {
@@ -111,7 +127,8 @@ pub fn verify_receipt(receipt: Value, key: &PublicKey, request: Value) -> Result
 /// Compares the unsigned outer answer with whatever its receipt says.
 pub fn compare_answer(answer: Value) -> Result<(), ReceiptFailure> {
     let receipt = answer.get("receipt");
-    let differs = |name: &&str| !receipt.get(name).is_nullish() && !receipt.get(name).same_as(answer.get(name));
+    let differs =
+        |name: &&str| !receipt.get(name).is_nullish() && !receipt.get(name).same_as(answer.get(name));
     let fields = ["decision", "deny_code", "request_hash", "policy_hash", "audit_event_id"];
     fields.into_iter().find(differs).map_or(Ok(()), |name| Err(answer_mismatch(name)))
 }
@@ -123,7 +140,11 @@ pub fn verify_answer(answer: Value, key: &PublicKey, request: Value) -> Result<(
     if answer.get("deny_code").as_str().as_deref() != receipt.deny_code.as_deref() {
         return Err(answer_mismatch("deny_code"));
     }
-    if answer.get("status").is(&name_of(&receipt.decision.status())) { Ok(()) } else { Err(answer_mismatch("status")) }
+    if answer.get("status").is(&name_of(&receipt.decision.status())) {
+        Ok(())
+    } else {
+        Err(answer_mismatch("status"))
+    }
 }
 
 fn answer_mismatch(field: &str) -> ReceiptFailure {

@@ -76,14 +76,18 @@ impl Shape {
             Self::Test(expected, test) if !test(value) => format!("is not {expected}"),
             Self::Object(required, fields) => return check_object(value, *required, fields, host),
             Self::Text(min, max, form) => {
-                let text = value.as_str().ok_or_else(|| Mistake::about(WRONG_TYPE, value, "is not of type \"string\""))?;
+                let text = value
+                    .as_str()
+                    .ok_or_else(|| Mistake::about(WRONG_TYPE, value, "is not of type \"string\""))?;
                 match (text.chars().count(), form) {
                     (length, _) if length > *max => format!("is longer than {max} characters"),
                     (0, _) if *min == 1 => "is shorter than 1 character".into(),
                     (length, _) if length < *min => format!("is shorter than {min} characters"),
                     (_, Form::Url) if host.parse_url(&text).is_none() => "is not a \"uri\"".into(),
                     (_, Form::DateTime) if parse_rfc3339(&text).is_none() => "is not a \"date-time\"".into(),
-                    (_, Form::Pattern(pattern, test)) if !test(&text) => format!("does not match \"{pattern}\""),
+                    (_, Form::Pattern(pattern, test)) if !test(&text) => {
+                        format!("does not match \"{pattern}\"")
+                    }
                     _ => return Ok(()),
                 }
             }
@@ -93,7 +97,12 @@ impl Shape {
     }
 }
 
-fn check_object(value: Value, required: usize, fields: &[(&str, Shape)], host: &dyn Host) -> Result<(), Mistake> {
+fn check_object(
+    value: Value,
+    required: usize,
+    fields: &[(&str, Shape)],
+    host: &dyn Host,
+) -> Result<(), Mistake> {
     if !value.is_object() {
         return Err(Mistake::about(WRONG_TYPE, value, "is not of type \"object\""));
     }
@@ -105,7 +114,11 @@ fn check_object(value: Value, required: usize, fields: &[(&str, Shape)], host: &
         }
     }
     if let Some(key) = unknown {
-        return Err(Mistake { code: UNKNOWN, path: Path::of(&[excerpt(&key, 4_096)]), problem: String::new() });
+        return Err(Mistake {
+            code: UNKNOWN,
+            path: Path::of(&[excerpt(&key, 4_096)]),
+            problem: String::new(),
+        });
     }
     match fields.iter().take(required).find(|(name, _)| value.get(name).is_missing()) {
         Some((name, _)) => Err(Mistake { code: MISSING, path: Path::of(&[name]), problem: (*name).into() }),

@@ -184,7 +184,8 @@ impl ProblemDetail {
     }
 
     pub fn describes(value: Value) -> bool {
-        let has_texts = ["type", "title", "detail", "code"].iter().all(|name| value.get(name).as_str().is_some());
+        let has_texts =
+            ["type", "title", "detail", "code"].iter().all(|name| value.get(name).as_str().is_some());
         has_texts && value.get("status").as_f64().is_some()
     }
 }

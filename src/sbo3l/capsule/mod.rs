@@ -106,16 +106,25 @@ fn require(holds: bool, code: &str, reason: &str) -> Checked {
 #[inline(never)]
 fn agrees(capsule: Value, path: &str, signed: Value, code: &str) -> Checked {
     let outer = capsule.at(path);
-    require(outer.is_nullish() || outer.same_as(signed), code, &format!("{path} disagrees with the signed value"))
+    require(
+        outer.is_nullish() || outer.same_as(signed),
+        code,
+        &format!("{path} disagrees with the signed value"),
+    )
 }
 
 #[inline(never)]
 fn reported(checked: Checked) -> CapsuleCheck {
-    checked.map_or_else(|stopped| *stopped, |()| CapsuleCheck { status: CapsuleCheckStatus::Passed, code: None, reason: None })
+    checked.map_or_else(
+        |stopped| *stopped,
+        |()| CapsuleCheck { status: CapsuleCheckStatus::Passed, code: None, reason: None },
+    )
 }
 
 pub(super) fn has_live_evidence(execution: Value) -> bool {
-    ["transport", "response_ref", "block_ref"].iter().any(|name| !execution.get("live_evidence").get(name).text().is_empty())
+    ["transport", "response_ref", "block_ref"]
+        .iter()
+        .any(|name| !execution.get("live_evidence").get(name).text().is_empty())
 }
 
 pub(super) fn is_mock_anchor_ref(text: &str) -> bool {
@@ -123,15 +132,20 @@ pub(super) fn is_mock_anchor_ref(text: &str) -> bool {
 }
 
 pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust, host: &dyn Host) -> CapsuleReport {
-    let mut checks = CapsuleChecks { structural: reported(check_structure(capsule, host)), ..CapsuleChecks::default() };
+    let mut checks =
+        CapsuleChecks { structural: reported(check_structure(capsule, host)), ..CapsuleChecks::default() };
     let segment = Segment::read(capsule.at("audit.audit_segment"), trust, host);
     let key = trust.receipt_key.or(segment.as_ref().ok().map(|segment| segment.receipt_key));
     if checks.structural.status == CapsuleCheckStatus::Passed {
-        let with_segment = |check: &dyn Fn(&Segment) -> Checked| reported(segment.as_ref().map_err(Clone::clone).and_then(check));
+        let with_segment = |check: &dyn Fn(&Segment) -> Checked| {
+            reported(segment.as_ref().map_err(Clone::clone).and_then(check))
+        };
         checks.request_hash_recompute = reported(check_request(capsule));
         checks.policy_hash_recompute = reported(check_policy(capsule, trust.policy));
         checks.receipt_signature = match (trust.receipt_key, &segment) {
-            (Some(key), Err(absent)) if absent.status == CapsuleCheckStatus::Skipped => reported(check_receipt(capsule, &key)),
+            (Some(key), Err(absent)) if absent.status == CapsuleCheckStatus::Skipped => {
+                reported(check_receipt(capsule, &key))
+            }
             _ => with_segment(&|segment| check_receipt(capsule, &segment.receipt_key)),
         };
         checks.audit_chain = with_segment(&|segment| segment.check_chain());
@@ -162,9 +176,17 @@ fn check_structure(capsule: Value, host: &dyn Host) -> Checked {
     schema::check(capsule, host).map_err(|problem| failed("schema_invalid", &problem))?;
     let (execution, receipt) = (capsule.get("execution"), capsule.at("decision.receipt"));
     let executed = !execution.get("status").is("not_called") || !execution.get("execution_ref").is_nullish();
-    require(!(capsule.at("decision.result").is("deny") && executed), "deny_with_execution", "a denial has an execution")?;
+    require(
+        !(capsule.at("decision.result").is("deny") && executed),
+        "deny_with_execution",
+        "a denial has an execution",
+    )?;
     let is_live = execution.get("mode").is("live");
-    require(!is_live || has_live_evidence(execution), "live_without_evidence", "a live execution has no evidence")?;
+    require(
+        !is_live || has_live_evidence(execution),
+        "live_without_evidence",
+        "a live execution has no evidence",
+    )?;
     let has_none = execution.get("live_evidence").is_nullish();
     require(is_live || has_none, "mock_with_live_evidence", "a mock execution has live evidence")?;
     for (path, field, code) in [
@@ -177,7 +199,12 @@ fn check_structure(capsule: Value, host: &dyn Host) -> Checked {
         require(receipt.get(field).as_str().is_some(), "malformed", &format!("the receipt has no {field}"))?;
         agrees(capsule, path, receipt.get(field), code)?;
     }
-    agrees(capsule, "audit.checkpoint.latest_event_hash", capsule.at("audit.event_hash"), "checkpoint_event_hash_mismatch")
+    agrees(
+        capsule,
+        "audit.checkpoint.latest_event_hash",
+        capsule.at("audit.event_hash"),
+        "checkpoint_event_hash_mismatch",
+    )
 }
 
 fn check_request(capsule: Value) -> Checked {
@@ -194,14 +221,23 @@ fn check_policy(capsule: Value, given: Value) -> Checked {
     }
     // A policy file as it was written hashes only once it is normalised.
     let normalised = PaymentPolicy::read(given).ok().map(|policy| sha256_hex(policy.normal_form().as_str()));
-    let matches = [policy.canonical_hash().ok(), normalised].iter().flatten().any(|hash| capsule.at("policy.policy_hash").is(hash));
+    let matches = [policy.canonical_hash().ok(), normalised]
+        .iter()
+        .flatten()
+        .any(|hash| capsule.at("policy.policy_hash").is(hash));
     require(matches, "policy_hash_mismatch", "the policy does not hash to the signed policy_hash")
 }
 
 fn check_receipt(capsule: Value, key: &PublicKey) -> Checked {
     let receipt = capsule.at("decision.receipt");
-    verify_receipt(receipt, key, Value::MISSING).map_err(|failure| failed("receipt_signature_invalid", &failure.reason))?;
-    agrees(capsule, "decision.receipt_signature", receipt.at("signature.signature_hex"), "outer_signature_mismatch")?;
+    verify_receipt(receipt, key, Value::MISSING)
+        .map_err(|failure| failed("receipt_signature_invalid", &failure.reason))?;
+    agrees(
+        capsule,
+        "decision.receipt_signature",
+        receipt.at("signature.signature_hex"),
+        "outer_signature_mismatch",
+    )?;
     agrees(capsule, "decision.deny_code", receipt.get("deny_code"), "deny_code_mismatch")?;
     // Most receipts sign neither; where one does, the outer claim must agree.
     [("policy.policy_version", "policy_version"), ("execution.execution_ref", "execution_ref")]

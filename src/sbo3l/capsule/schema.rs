@@ -1,6 +1,8 @@
 //! The constraints of the two capsule formats.
 
-use super::wire::{CapsuleExecutionMode, CapsuleExecutionStatus, CapsuleExecutor, CapsuleResolver, DoctorStatus};
+use super::wire::{
+    CapsuleExecutionMode, CapsuleExecutionStatus, CapsuleExecutor, CapsuleResolver, DoctorStatus,
+};
 use super::{SCHEMA_V1, SCHEMA_V2, is_mock_anchor_ref};
 use crate::crypto::is_lower_hex;
 use crate::host::Host;
@@ -15,7 +17,8 @@ const TEXT_OR_NULL: Shape = Either("type", &[TEXT, Null]);
 const TIME_OR_NULL: Shape = Either("type", &[TIME, Null]);
 const ANY_OBJECT: Shape = Test("an object", |value| value.is_object());
 const OBJECT_OR_NULL: Shape = Either("type", &[ANY_OBJECT, Null]);
-const POSITIVE: Shape = Test("a positive integer", |value| value.as_f64().is_some_and(|n| n >= 1.0 && n.fract() == 0.0));
+const POSITIVE: Shape =
+    Test("a positive integer", |value| value.as_f64().is_some_and(|n| n >= 1.0 && n.fract() == 0.0));
 
 #[rustfmt::skip]
 const CHECKPOINT: Shape = Object(6, &[
@@ -97,7 +100,10 @@ pub(super) const SEGMENT: Shape = Object(8, &[
 pub(super) fn check(capsule: Value, host: &dyn Host) -> Result<(), String> {
     CAPSULE.check(capsule, host).map_err(|mistake| mistake.detail())?;
     let is_v1 = capsule.get("schema").is(SCHEMA_V1);
-    if let Some(path) = ["policy.policy_snapshot", "audit.audit_segment"].iter().find(|path| is_v1 && !capsule.at(path).is_missing()) {
+    if let Some(path) = ["policy.policy_snapshot", "audit.audit_segment"]
+        .iter()
+        .find(|path| is_v1 && !capsule.at(path).is_missing())
+    {
         return Err(format!("{path} belongs in version 2 only"));
     }
     let is_empty = |path: &&&str| capsule.at(path).is_object() && capsule.at(path).members().next().is_none();

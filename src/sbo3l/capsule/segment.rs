@@ -42,21 +42,37 @@ impl<'d> Segment<'d> {
         signed.members().count() == 3
             && signed.get("event").canonical().is_ok_and(|text| {
                 signed.get("event_hash").is(&sha256_hex(text.as_str()))
-                    && self.audit_key.verifies_hex(text.as_str(), &signed.at("signature.signature_hex").text())
+                    && self
+                        .audit_key
+                        .verifies_hex(text.as_str(), &signed.at("signature.signature_hex").text())
             })
     }
 
     pub fn check_chain(&self) -> Checked {
         let (receipt, signed) = (self.bundle.get("receipt"), self.bundle.get("audit_event"));
-        verify_receipt(receipt, &self.receipt_key, Value::MISSING).map_err(|failure| failed(BROKEN, &failure.reason))?;
+        verify_receipt(receipt, &self.receipt_key, Value::MISSING)
+            .map_err(|failure| failed(BROKEN, &failure.reason))?;
         let mut previous = "0".repeat(64);
         for (seq, entry) in (1..).zip(self.chain()) {
-            let follows = entry.at("event.seq").as_f64() == Some(f64::from(seq)) && entry.at("event.prev_event_hash").is(&previous);
-            require(follows && self.is_authentic(entry), BROKEN, &format!("audit event {seq} has a wrong link, hash or signature"))?;
+            let follows = entry.at("event.seq").as_f64() == Some(f64::from(seq))
+                && entry.at("event.prev_event_hash").is(&previous);
+            require(
+                follows && self.is_authentic(entry),
+                BROKEN,
+                &format!("audit event {seq} has a wrong link, hash or signature"),
+            )?;
             previous = entry.get("event_hash").text().into_owned();
         }
-        require(self.chain().any(|entry| entry.same_as(signed)), BROKEN, "the audit event is not in the chain")?;
-        require(receipt.get("audit_event_id").same_as(signed.at("event.id")), BROKEN, "the receipt names another event")?;
+        require(
+            self.chain().any(|entry| entry.same_as(signed)),
+            BROKEN,
+            "the audit event is not in the chain",
+        )?;
+        require(
+            receipt.get("audit_event_id").same_as(signed.at("event.id")),
+            BROKEN,
+            "the receipt names another event",
+        )?;
 
         let hash_of = |entry: Option<Value<'d>>| entry.unwrap_or(Value::MISSING).get("event_hash");
         for field in ["decision", "deny_code", "request_hash", "policy_hash", "audit_event_id"] {

@@ -30,7 +30,9 @@ impl Doubts {
     }
 
     pub fn same_payment(&self, identity: &str, now: Millis) -> Option<&Doubt> {
-        self.0.iter().find(|doubt| doubt.identity.as_deref() == Some(identity) && now - doubt.since <= RESEND_WINDOW_MS)
+        self.0.iter().find(|doubt| {
+            doubt.identity.as_deref() == Some(identity) && now - doubt.since <= RESEND_WINDOW_MS
+        })
     }
 
     pub fn keep(&mut self, doubt: Doubt) {
@@ -43,6 +45,8 @@ impl Doubts {
 
     /// Only the call that holds a doubt's key can settle it; a twin call merely got a nonce replay.
     pub fn settle(&mut self, doubt: &Doubt) {
-        self.0.retain(|kept| kept.request_hash != doubt.request_hash || kept.idempotency_key != doubt.idempotency_key);
+        self.0.retain(|kept| {
+            kept.request_hash != doubt.request_hash || kept.idempotency_key != doubt.idempotency_key
+        });
     }
 }

@@ -73,16 +73,24 @@ impl ErrorEnvelope {
     /// Whether the payment may have been decided or made, for all that this error says.
     fn leaves_doubt(&self) -> bool {
         let in_transit = self.error.starts_with("transport.") && !matches!(self.status, Some(400..500));
-        in_transit || matches!(self.error.as_str(), IN_FLIGHT | "keeperhub.outcome_unknown" | "invalid_receipt" | "store_failed")
+        in_transit
+            || matches!(
+                self.error.as_str(),
+                IN_FLIGHT | "keeperhub.outcome_unknown" | "invalid_receipt" | "store_failed"
+            )
     }
 
     /// Whether the server looked at the request itself, and so would have replayed an earlier answer.
     fn is_verdict(&self) -> bool {
-        ["schema.", "policy.", "protocol.", "audit.", "keeperhub.refused"].iter().any(|kind| self.error.starts_with(kind))
+        ["schema.", "policy.", "protocol.", "audit.", "keeperhub.refused"]
+            .iter()
+            .any(|kind| self.error.starts_with(kind))
     }
 
     fn is_worth_retrying(&self) -> bool {
-        self.error.starts_with("transport.") && matches!(self.status, None | Some(502..=504)) && self.detail != TIMEOUT_MESSAGE
+        self.error.starts_with("transport.")
+            && matches!(self.status, None | Some(502..=504))
+            && self.detail != TIMEOUT_MESSAGE
     }
 }
 
@@ -113,7 +121,11 @@ pub struct PaymentTool {
 
 impl PaymentTool {
     /// An executor needs a key, since it must verify a receipt before acting on it.
-    pub fn new(host: Rc<dyn Host>, workflow_id: String, verifier: Option<(PublicKey, Option<Executor>)>) -> Self {
+    pub fn new(
+        host: Rc<dyn Host>,
+        workflow_id: String,
+        verifier: Option<(PublicKey, Option<Executor>)>,
+    ) -> Self {
         let (public_key, executor) = verifier.map_or((None, None), |(key, executor)| (Some(key), executor));
         Self { host, workflow_id, public_key, executor, doubts: RefCell::default() }
     }
@@ -140,14 +152,27 @@ impl PaymentTool {
                 let idempotency_key = chosen.map_or_else(|| uuid(&*self.host), Ok)?;
                 let (identity, nonce) = (payment_identity(request), request.get("nonce").text().into_owned());
                 let since = self.host.now();
-                (Doubt { request_hash, identity, nonce, idempotency_key, since, may_have_run: false, busy_until: 0 }, key_is_chosen)
+                (
+                    Doubt {
+                        request_hash,
+                        identity,
+                        nonce,
+                        idempotency_key,
+                        since,
+                        may_have_run: false,
+                        busy_until: 0,
+                    },
+                    key_is_chosen,
+                )
             }
         };
         let result = match self.submit(submitter, request, &doubt.idempotency_key).await {
             Ok(decided) => self.act(request, decided, &mut doubt, key_is_chosen).await,
             Err(error) => Err(error),
         };
-        let unsettled = |error: &ErrorEnvelope| error.leaves_doubt() || doubt.may_have_run || (was_in_doubt && !error.is_verdict());
+        let unsettled = |error: &ErrorEnvelope| {
+            error.leaves_doubt() || doubt.may_have_run || (was_in_doubt && !error.is_verdict())
+        };
         if result.as_ref().is_err_and(unsettled) {
             self.doubts.borrow_mut().keep(doubt);
         } else {
@@ -162,18 +187,31 @@ impl PaymentTool {
         let mut doubts = self.doubts.borrow_mut();
         if let Some(doubt) = doubts.get_mut(request_hash) {
             if doubt.busy_until > now {
-                return Err(ErrorEnvelope::new(IN_FLIGHT, Some(409), "the same request is being repeated; wait for its answer"));
+                return Err(ErrorEnvelope::new(
+                    IN_FLIGHT,
+                    Some(409),
+                    "the same request is being repeated; wait for its answer",
+                ));
             }
             doubt.busy_until = now + BUSY_MS;
             return Ok(Some(doubt.clone()));
         }
         match payment_identity(request).and_then(|identity| doubts.same_payment(&identity, now)) {
-            Some(twin) => Err(ErrorEnvelope::new(PAYMENT_PENDING, Some(409), &repeat_instead(&twin.nonce, &twin.request_hash))),
+            Some(twin) => Err(ErrorEnvelope::new(
+                PAYMENT_PENDING,
+                Some(409),
+                &repeat_instead(&twin.nonce, &twin.request_hash),
+            )),
             None => Ok(None),
         }
     }
 
-    async fn submit(&self, submitter: &dyn Submitter, request: Value<'_>, key: &str) -> Result<Decided, ErrorEnvelope> {
+    async fn submit(
+        &self,
+        submitter: &dyn Submitter,
+        request: Value<'_>,
+        key: &str,
+    ) -> Result<Decided, ErrorEnvelope> {
         let mut backoff = Backoff::new(100, 1_000);
         let mut lost = None;
         for retries_left in (0..=SUBMIT_RETRIES).rev() {
@@ -193,7 +231,13 @@ impl PaymentTool {
         Err(lost.unwrap_or_else(not_a_decision))
     }
 
-    async fn act(&self, request: Value<'_>, decided: Decided, doubt: &mut Doubt, key_is_chosen: bool) -> Result<Envelope, ErrorEnvelope> {
+    async fn act(
+        &self,
+        request: Value<'_>,
+        decided: Decided,
+        doubt: &mut Doubt,
+        key_is_chosen: bool,
+    ) -> Result<Envelope, ErrorEnvelope> {
         let document = Document::parse(decided.answer, BUNDLE_DEPTH).map_err(|_| not_a_decision())?;
         let (answer, receipt) = (document.root(), document.root().get("receipt"));
         let decision = decision_of(answer).ok_or_else(not_a_decision)?;
@@ -207,9 +251,12 @@ impl PaymentTool {
         let mut kh_execution_ref = text(receipt.get("execution_ref")).filter(|_| decision == Decision::Allow);
         if let (Decision::Allow, None, Some(executor)) = (decision, &kh_execution_ref, &self.executor) {
             // Under the user's own key the daemon may be replaying an allow that another process acted on.
-            let is_replay = key_is_chosen && parse_rfc3339(&receipt.get("issued_at").text()) < Some(doubt.since);
-            let triggered = executor.trigger(request, receipt, self.host.now(), doubt.may_have_run || is_replay).await;
-            doubt.may_have_run = triggered.as_ref().is_err_and(|failure| failure.code == KeeperHubCode::OutcomeUnknown);
+            let is_replay =
+                key_is_chosen && parse_rfc3339(&receipt.get("issued_at").text()) < Some(doubt.since);
+            let triggered =
+                executor.trigger(request, receipt, self.host.now(), doubt.may_have_run || is_replay).await;
+            doubt.may_have_run =
+                triggered.as_ref().is_err_and(|failure| failure.code == KeeperHubCode::OutcomeUnknown);
             kh_execution_ref = Some(triggered?);
         }
         Ok(Envelope {
@@ -238,7 +285,11 @@ pub fn unreadable_input(detail: &str) -> Json {
 fn read_input(input: &str) -> Result<Document<'static>, Json> {
     let parse = |text: &str| {
         if text.len() > PAYMENT_REQUEST_BYTES {
-            return Err(to_json(&ErrorEnvelope::new("input_too_large", None, "a payment request may be at most 2 MiB")));
+            return Err(to_json(&ErrorEnvelope::new(
+                "input_too_large",
+                None,
+                "a payment request may be at most 2 MiB",
+            )));
         }
         Document::parse(text.to_owned(), REQUEST_DEPTH).map_err(|error| unreadable_input(&error.to_string()))
     };
@@ -249,7 +300,9 @@ fn read_input(input: &str) -> Result<Document<'static>, Json> {
     }
     let request = document.root();
     if !request.is_object() {
-        return Err(object! { "error": "input must be a JSON object (APRP)", "input_received_type": request.kind().name() });
+        return Err(
+            object! { "error": "input must be a JSON object (APRP)", "input_received_type": request.kind().name() },
+        );
     }
     request.canonical().map_err(|problem| unreadable_input(&problem.to_string()))?;
     Ok(document)
