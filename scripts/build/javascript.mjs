@@ -1,0 +1,161 @@
+// Bundles the TypeScript half. CONTRIBUTING.md has a map of what it writes.
+import { chmodSync, cpSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { build } from "esbuild";
+import { generated, pkg, root, template } from "../paths.mjs";
+
+/** The modules of lib/ that have an entry in pkg/, with their names in entries/namespaces.ts. */
+export const LIBRARY = [
+  { source: "lib/index", entry: "index", namespace: "main" },
+  { source: "lib/internal", entry: "internal", namespace: "internal" },
+  { source: "lib/sbo3l/index", entry: "sbo3l", namespace: "sbo3l" },
+  { source: "lib/sbo3l/auth", entry: "sbo3l-auth", namespace: "sbo3lAuth" },
+  { source: "lib/sbo3l/cross-agent", entry: "sbo3l-cross-agent", namespace: "sbo3lCrossAgent" },
+  { source: "lib/sbo3l/passport", entry: "sbo3l-passport", namespace: "sbo3lPassport" },
+  { source: "lib/sbo3l/types", entry: "sbo3l-types", namespace: "sbo3lTypes" },
+];
+export const ADAPTERS = ["ai", "claude", "langchain", "mastra", "mcp", "openai-agents"];
+
+const common = { absWorkingDir: root, bundle: true, target: "es2022", logLevel: "warning", metafile: true };
+const has = (path) => existsSync(join(template, path));
+
+// TEMPORARY: a module of lib/ that is not written yet is empty.
+const unwritten = {
+  name: "unwritten",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\.\/lib\// }, ({ path, resolveDir }) =>
+      existsSync(resolve(resolveDir, path.replace(/\.js$/, ".ts"))) ? null : { path, namespace: "unwritten" },
+    );
+    bundler.onLoad({ filter: /./, namespace: "unwritten" }, () => ({ contents: "export {}" }));
+  },
+};
+
+/** Sends imports of lib/ to `locate(entry)`. A second copy of lib/ would have no wasm module. */
+function sharedLibrary(locate) {
+  const entries = new Map(LIBRARY.map(({ source, entry }) => [join(template, `${source}.js`), entry]));
+  return {
+    name: "shared-library",
+    setup(bundler) {
+      bundler.onResolve({ filter: /^\.\.\/.*\blib\// }, ({ path, resolveDir }) => {
+        const file = resolve(resolveDir, path);
+        if (!file.startsWith(join(template, "lib"))) return null;
+        const entry = entries.get(file);
+        if (entry) return locate(entry);
+        return { errors: [{ text: "import from lib/index.js, lib/sbo3l/index.js or lib/internal.js" }] };
+      });
+    },
+  };
+}
+
+const besideOutput = (extension) =>
+  sharedLibrary((entry) => ({ path: `./${entry}.${extension}`, external: true }));
+
+async function buildCores() {
+  const wasm = readFileSync(join(generated, "core_bg.wasm"));
+  const base64 = JSON.stringify(wasm.toString("base64"));
+  writeFileSync(join(pkg, "core.wasm"), wasm);
+  // Files of their own, because Node scans the whole of a CommonJS file that is imported.
+  writeFileSync(join(pkg, "core.wasm.cjs"), `module.exports = ${base64};\n`);
+  writeFileSync(join(pkg, "core.wasm.js"), `export default ${base64};\n`);
+
+  const core = (runtime, file, options) =>
+    build({
+      ...common,
+      entryPoints: [join(template, `entries/${runtime}.ts`)],
+      outfile: join(pkg, file),
+      external: ["./core.wasm*"],
+      plugins: [unwritten],
+      format: "esm",
+      ...options,
+    });
+  // One first, so that a mistake in lib/ is reported once.
+  await core("node", "core.cjs", { format: "cjs", platform: "node" });
+  await Promise.all(
+    ["browser", "workerd", "edge-light"].map((runtime) => core(runtime, `core.${runtime}.js`)),
+  );
+}
+
+async function writeEntry({ source, entry, namespace }) {
+  if (!has(`${source}.ts`)) return;
+  const { metafile } = await build({
+    ...common,
+    entryPoints: [join(template, `${source}.ts`)],
+    format: "esm",
+    write: false,
+  });
+  const names = Object.values(metafile.outputs)[0].exports;
+  const exported = names.map((name) => `  ${name},\n`).join("");
+  const assigned = names.map((name) => `exports.${name} = ${namespace}.${name};\n`).join("");
+  writeFileSync(
+    join(pkg, `${entry}.js`),
+    `import { ${namespace} } from "#core";\n\nexport const {\n${exported}} = ${namespace};\n`,
+  );
+  writeFileSync(
+    join(pkg, `${entry}.cjs`),
+    `"use strict";\nconst { ${namespace} } = require("#core");\n\n${assigned}`,
+  );
+}
+
+export async function buildLibrary() {
+  await buildCores();
+  await Promise.all(LIBRARY.map(writeEntry));
+}
+
+export async function buildAdapters() {
+  const entryPoints = ADAPTERS.filter((name) => has(`adapters/${name}.ts`)).map((name) =>
+    join(template, `adapters/${name}.ts`),
+  );
+  const options = { ...common, entryPoints, outdir: pkg, packages: "external" };
+  await build({ ...options, format: "esm", plugins: [besideOutput("js")] });
+  await build({
+    ...options,
+    format: "cjs",
+    platform: "node",
+    outExtension: { ".js": ".cjs" },
+    plugins: [besideOutput("cjs")],
+  });
+}
+
+export async function buildCommand() {
+  if (!has("cli/main.ts")) return;
+  const { metafile } = await build({
+    ...common,
+    entryPoints: { cli: join(template, "cli/main.ts") },
+    outdir: pkg,
+    // Chunks stay beside cli.js, so that `import.meta.url` leads to the same files from each.
+    chunkNames: "cli-[hash]",
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    // Bundled CommonJS libraries require Node's own modules.
+    banner: {
+      js: 'import { createRequire as __createRequire } from "node:module";\nconst require = __createRequire(import.meta.url);',
+    },
+    plugins: [besideOutput("js")],
+  });
+  const command = join(pkg, "cli.js");
+  writeFileSync(command, `#!/usr/bin/env node\n${readFileSync(command, "utf8").replace(/^#!.*\n/, "")}`);
+  chmodSync(command, 0o755);
+  return metafile;
+}
+
+export async function buildConsole() {
+  if (!has("console/main.tsx")) return;
+  const { metafile } = await build({
+    ...common,
+    entryPoints: ["main.tsx", "verify-worker.ts", "style.css"]
+      .filter((file) => has(`console/${file}`))
+      .map((file) => join(template, "console", file)),
+    outdir: join(pkg, "console"),
+    splitting: true,
+    format: "esm",
+    minify: true,
+    plugins: [sharedLibrary((entry) => ({ path: join(pkg, `${entry}.js`) }))],
+  });
+  cpSync(join(template, "console/index.html"), join(pkg, "console/index.html"));
+  return metafile;
+}
+
+export function copySchemas() {
+  if (has("schemas")) cpSync(join(template, "schemas"), join(pkg, "schemas"), { recursive: true });
+}

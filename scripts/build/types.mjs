@@ -1,0 +1,63 @@
+// Writes the declarations twice, for `import` and for `require`, without wasm-bindgen's glue.
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { generated, pkg, root } from "../paths.mjs";
+import { ADAPTERS, LIBRARY } from "./javascript.mjs";
+
+const DECLARATION_START = /(?<!\*\/\n)^(?=\/\*|export |declare |interface |type )/m;
+const TYPE_DECLARATION = /^(?:export )?(?:interface|type|declare namespace) (\w+)/m;
+const LOADER_TYPES = ["InitInput", "InitOutput", "SyncInitInput"];
+const RELATIVE_IMPORT = /(?:from |import\()"(\.[^"]*)\.js"/g;
+
+/** The types that tsify derived from Rust, without the classes and functions that surround them. */
+function wireTypes() {
+  const declarations = readFileSync(join(generated, "core.d.ts"), "utf8")
+    .replace(/^\/\* .*\*\/\n/gm, "")
+    .split(DECLARATION_START);
+  const isWireType = (declaration) => {
+    const name = TYPE_DECLARATION.exec(declaration)?.[1];
+    return name !== undefined && !LOADER_TYPES.includes(name);
+  };
+  return `${declarations.filter(isWireType).join("")}export {};\n`;
+}
+
+function emitDeclarations(folder) {
+  const compiler = join(root, "node_modules/typescript/bin/tsc");
+  const options = ["--project", join(root, "tsconfig.build.json"), "--outDir", folder];
+  const { status } = spawnSync(process.execPath, [compiler, ...options], { stdio: "inherit" });
+  if (status !== 0) throw new Error("tsc could not write the declarations");
+}
+
+/** The declarations that the public entries lead to, by module path. */
+function reachable(folder) {
+  const texts = new Map([[join("generated/core"), wireTypes()]]);
+  const visit = (module) => {
+    const file = join(folder, `${module}.d.ts`);
+    if (texts.has(module) || !existsSync(file)) return;
+    const text = readFileSync(file, "utf8");
+    texts.set(module, text);
+    for (const [, path] of text.matchAll(RELATIVE_IMPORT)) visit(join(dirname(module), path));
+  };
+  for (const { source, entry } of LIBRARY) if (entry !== "internal") visit(join(source));
+  for (const name of ADAPTERS) visit(join("adapters", name));
+  return texts;
+}
+
+export function buildTypes() {
+  const emitted = mkdtempSync(join(tmpdir(), "governed-tools-types-"));
+  try {
+    emitDeclarations(emitted);
+    for (const [module, text] of reachable(emitted)) {
+      for (const format of ["esm", "cjs"]) {
+        const file = join(pkg, "types", format, `${module}.d.ts`);
+        mkdirSync(dirname(file), { recursive: true });
+        writeFileSync(file, text);
+      }
+    }
+    writeFileSync(join(pkg, "types/cjs/package.json"), '{ "type": "commonjs" }\n');
+  } finally {
+    rmSync(emitted, { recursive: true });
+  }
+}

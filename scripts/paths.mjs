@@ -1,0 +1,8 @@
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const root = fileURLToPath(new URL("..", import.meta.url));
+export const template = join(root, "pkg-template");
+/** wasm-pack's output. */
+export const generated = join(template, "generated");
+export const pkg = join(root, "pkg");
