@@ -1,9 +1,9 @@
 // Writes the declarations twice, for `import` and for `require`, without wasm-bindgen's glue.
-import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { generated, pkg, root } from "../paths.mjs";
+import { run, STDERR_ONLY } from "../process.mjs";
 import { ADAPTERS, LIBRARY } from "./javascript.mjs";
 
 const DECLARATION_START = /(?<!\*\/\n)^(?=\/\*|export |declare |interface |type )/m;
@@ -26,8 +26,7 @@ function wireTypes() {
 function emitDeclarations(folder) {
   const compiler = join(root, "node_modules/typescript/bin/tsc");
   const options = ["--project", join(root, "tsconfig.build.json"), "--outDir", folder];
-  const { status } = spawnSync(process.execPath, [compiler, ...options], { stdio: "inherit" });
-  if (status !== 0) throw new Error("tsc could not write the declarations");
+  run(process.execPath, [compiler, ...options], { stdio: STDERR_ONLY });
 }
 
 /** The declarations that the public entries lead to, by module path. */

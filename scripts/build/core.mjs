@@ -1,0 +1,54 @@
+// Compiles the Rust core into pkg-template/generated/.
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { generated, root } from "../paths.mjs";
+import { announced, run, STDERR_ONLY } from "../process.mjs";
+import { rustEnvironment } from "../tools.mjs";
+
+const SETTINGS = [
+  "Cargo.toml",
+  "Cargo.lock",
+  ".cargo/config.toml",
+  "scripts/tools.mjs",
+  "scripts/build/core.mjs",
+];
+const WASM_PACK = ["build", "--mode", "no-install", "--release", "--target", "web", "--no-pack"];
+// What rustc emits by default, and SIMD from .cargo/config.toml.
+const FEATURES = [
+  "simd",
+  "bulk-memory",
+  "nontrapping-float-to-int",
+  "sign-ext",
+  "reference-types",
+  "multivalue",
+];
+
+function hashOfInputs() {
+  const sources = readdirSync(join(root, "src"), { recursive: true }).map((path) => join("src", path));
+  const hash = createHash("sha256");
+  for (const path of [...SETTINGS, ...sources.sort()]) {
+    if (statSync(join(root, path)).isFile()) hash.update(`${path}\0`).update(readFileSync(join(root, path)));
+  }
+  return hash.digest("hex");
+}
+
+export function buildCore() {
+  const stamp = join(generated, "inputs.sha256");
+  const inputs = hashOfInputs();
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === inputs) return;
+
+  const options = { env: rustEnvironment(), stdio: STDERR_ONLY };
+  const wasm = join(generated, "core_bg.wasm");
+  rmSync(generated, { recursive: true, force: true });
+  announced("Compiling the core to WebAssembly", "2 min the first time", () => {
+    run(
+      "wasm-pack",
+      ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", generated, "--", "--quiet"],
+      options,
+    );
+    // wasm-pack would skip a missing wasm-opt and still succeed.
+    run("wasm-opt", ["-Os", ...FEATURES.map((feature) => `--enable-${feature}`), wasm, "-o", wasm], options);
+  });
+  writeFileSync(stamp, inputs);
+}

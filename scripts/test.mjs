@@ -1,0 +1,12 @@
+import { run, runAll, script } from "./process.mjs";
+import { modernNodeEnvironment, rustEnvironment } from "./tools.mjs";
+
+await script(() => {
+  const env = modernNodeEnvironment(rustEnvironment());
+  runAll({
+    "Rust tests": () => run("cargo", ["test", "--quiet"], { env }),
+    "wasm-bindgen tests": () =>
+      run("wasm-pack", ["--quiet", "test", "--node", "--mode", "no-install", "--", "--quiet"], { env }),
+    "Package tests": () => run("node", ["--test", "tests/package/**/*.test.mjs"], { env }),
+  });
+});

@@ -1,0 +1,145 @@
+// Finds the pinned tools, and installs the missing ones in a cache outside the checkout.
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+import { announced, CAPTURED, findOnPath, run, STDERR_ONLY, StepError, withPath } from "./process.mjs";
+
+const RUST = "1.96.0";
+// Must equal the library's version in Cargo.toml.
+const WASM_BINDGEN = "0.2.130";
+const SBO3L_SERVER = "1.2.2";
+// Without micromamba, these two come from crates.io and npm, whose versions differ from conda-forge's.
+const CONDA_WASM_TOOLS = ["wasm-pack=0.14.0", "binaryen=121"];
+const WASM_PACK_CRATE = "0.15.1";
+const BINARYEN_PACKAGE = "132.0.0";
+
+export const WASM_TARGET = "wasm32-unknown-unknown";
+
+const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "governed-tools");
+const install = (program, args, options) =>
+  run(program, args, { cwd: cache, stdio: STDERR_ONLY, ...options });
+const unfinishedMark = (name) => join(cache, `${name}.unfinished`);
+const isCached = (name) => existsSync(join(cache, name)) && !existsSync(unfinishedMark(name));
+
+/** The cache's folder `name`, filled by `fill` the first time and again after an interrupted try. */
+function cached(name, estimate, fill) {
+  const folder = join(cache, name);
+  if (isCached(name)) return folder;
+  mkdirSync(cache, { recursive: true });
+  writeFileSync(unfinishedMark(name), "");
+  rmSync(folder, { recursive: true, force: true });
+  announced(`Installing ${name} in ${cache}, once`, estimate, () => fill(folder));
+  rmSync(unfinishedMark(name));
+  return folder;
+}
+
+const condaCanSupply = (name) => isCached(name) || findOnPath("micromamba") !== undefined;
+
+function fromConda(name, estimate, packages) {
+  const create = (folder) =>
+    install("micromamba", [
+      "create",
+      "-qy",
+      "-p",
+      folder,
+      "--override-channels",
+      "-c",
+      "conda-forge",
+      ...packages,
+    ]);
+  return join(cached(name, estimate, create), "bin");
+}
+
+function fromCrate(name, estimate, args) {
+  const compile = (folder) => {
+    const PATH = findOnPath("cargo") ? process.env.PATH : [process.env.PATH, condaRust()].join(delimiter);
+    install("cargo", ["install", "--quiet", "--root", folder, ...args], { env: { ...process.env, PATH } });
+  };
+  return join(cached(name, estimate, compile), "bin");
+}
+
+const condaRust = () =>
+  fromConda(`rust-${RUST}`, "30 s", [`rust=${RUST}`, `rust-std-${WASM_TARGET}=${RUST}`, ...CONDA_WASM_TOOLS]);
+
+/** Completes the machine's own Rust, and gives the folders of the tools that it lacks. */
+function ownRust() {
+  if (!findOnPath("cargo")) {
+    throw new StepError("Rust is needed: install rustup, or install micromamba and this script fetches Rust");
+  }
+  const library = run("rustc", ["--print", "target-libdir", "--target", WASM_TARGET], { stdio: CAPTURED });
+  if (!existsSync(library)) {
+    announced(`Adding Rust's ${WASM_TARGET} target`, "10 s", () =>
+      run("rustup", ["target", "add", WASM_TARGET], { stdio: STDERR_ONLY }),
+    );
+  }
+  const wasmPack = ["wasm-pack", "--version", WASM_PACK_CRATE, "--locked", "--debug"];
+  const binaryen = cached(`binaryen-${BINARYEN_PACKAGE}`, "10 s", (folder) =>
+    install("npm", [
+      "install",
+      "--no-audit",
+      "--no-fund",
+      "--prefix",
+      folder,
+      `binaryen@${BINARYEN_PACKAGE}`,
+    ]),
+  );
+  return [fromCrate(`wasm-pack-${WASM_PACK_CRATE}`, "1 min", wasmPack), join(binaryen, "node_modules/.bin")];
+}
+
+/** An environment whose PATH has cargo with the wasm target, wasm-pack, wasm-bindgen and wasm-opt. */
+export function rustEnvironment() {
+  const toolchain = condaCanSupply(`rust-${RUST}`) ? [condaRust()] : ownRust();
+  const bindgen = ["wasm-bindgen-cli", "--version", WASM_BINDGEN, "--debug"];
+  return withPath([...toolchain, fromCrate(`wasm-bindgen-${WASM_BINDGEN}`, "4 min", bindgen)]);
+}
+
+/** The path of a Node of this major version. */
+export function node(major) {
+  if (Number.parseInt(process.versions.node, 10) === major) return process.execPath;
+  if (!condaCanSupply(`node-${major}`)) {
+    throw new StepError(
+      `Node ${major} is needed: run this with it, or install micromamba and this script fetches it`,
+    );
+  }
+  return join(fromConda(`node-${major}`, "10 s", [`nodejs=${major}`]), "node");
+}
+
+/** An environment whose `node` is 24 or later, which the tests need for `node:sqlite` and the frameworks. */
+export function modernNodeEnvironment(env = process.env) {
+  const program = Number.parseInt(process.versions.node, 10) >= 24 ? process.execPath : node(24);
+  return withPath([dirname(program)], env);
+}
+
+/** The path of the published SBO3L daemon. */
+export function sbo3lServer() {
+  const crate = ["sbo3l-server", "--version", SBO3L_SERVER];
+  return join(fromCrate(`sbo3l-server-${SBO3L_SERVER}`, "3 min", crate), "sbo3l-server");
+}
+
+/** The path of the system's Chromium. */
+export function chromium() {
+  const program = process.env.CHROMIUM || findOnPath("chromium") || findOnPath("chromium-browser");
+  if (program) return program;
+  throw new StepError(
+    "Chromium is needed: install it (apt-get install chromium), or set CHROMIUM to its path",
+  );
+}
+
+/** The path of `python` in a virtual environment that holds a requirements file's packages. */
+export function pythonEnvironment(requirementsFile) {
+  const requirements = readFileSync(requirementsFile);
+  const name = `python-${createHash("sha256").update(requirements).digest("hex").slice(0, 12)}`;
+  const folder = cached(name, "1 min", (venv) => {
+    install("python3", ["-m", "venv", venv]);
+    writeFileSync(join(venv, "requirements.txt"), requirements);
+    install(join(venv, "bin/pip"), [
+      "install",
+      "-q",
+      "--disable-pip-version-check",
+      "-r",
+      join(venv, "requirements.txt"),
+    ]);
+  });
+  return join(folder, "bin/python");
+}
