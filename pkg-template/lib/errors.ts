@@ -1,0 +1,83 @@
+import type { ErrorCode } from "../generated/core.js";
+
+/** The server answered with a status outside 200 to 299. */
+export class ApiError extends Error {
+  override name = "ApiError";
+  readonly status: number;
+  /** The answer as text, unparsed. */
+  readonly body: string;
+  /** From the `retry-after` header, where there was one. */
+  declare readonly retryAfterMs?: number;
+
+  constructor(status: number, body: string, retryAfterMs?: number) {
+    super(`API request failed with status ${status}`);
+    this.status = status;
+    this.body = body;
+    if (retryAfterMs !== undefined) this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** The check said no, so the tool did not run. */
+export class GovernanceDeniedError extends Error {
+  override name = "GovernanceDeniedError";
+  readonly code: string;
+  readonly reason: string;
+  /** From a gate, with `approval_required`, `approval_rejected` and `approval_expired`. */
+  declare readonly approvalId?: string;
+
+  constructor(code: string, reason: string, approvalId?: string) {
+    super(`governance denied (${code}): ${reason}`);
+    this.code = code;
+    this.reason = reason;
+    if (approvalId !== undefined) this.approvalId = approvalId;
+  }
+}
+
+/** A record that the server does not have. */
+export interface UndeliveredRecord {
+  sessionId: string;
+  checkId: string;
+  reason: string;
+}
+
+/** Every other error that the package raises. Tell them apart by `code`. */
+export class GovernedToolsError extends Error {
+  override name = "GovernedToolsError";
+  readonly code: ErrorCode;
+  /** The keys and indexes that lead to the mistake in an input, a policy or options. */
+  declare readonly path?: (string | number)[];
+  /** With `records_undelivered`. */
+  declare readonly records?: UndeliveredRecord[];
+  /** With `record_failed`. */
+  declare readonly sessionId?: string;
+  /** With `record_failed`. */
+  declare readonly checkId?: string;
+  /** With `record_failed`: false if the record was refused for good. */
+  declare readonly willRetry?: boolean;
+  /** With a `timeout` while waiting for a run. */
+  declare readonly runId?: string;
+
+  constructor(
+    code: ErrorCode,
+    message: string,
+    options: { cause?: unknown; path?: (string | number)[] } = {},
+  ) {
+    super(message, options.cause === undefined ? undefined : { cause: options.cause });
+    this.code = code;
+    if (options.path) this.path = options.path;
+  }
+}
+
+/** More than any record keeps, and little enough to copy into the core. */
+const MESSAGE_LENGTH = 2 ** 17;
+
+/** An error's message, or the string form of anything else that was thrown. Never throws. */
+export function messageOf(thrown: unknown): string {
+  try {
+    // The tag also finds errors of another realm, such as Node's own under Jest.
+    const isError = thrown instanceof Error || Object.prototype.toString.call(thrown) === "[object Error]";
+    return String(isError ? (thrown as Error).message : thrown).slice(0, MESSAGE_LENGTH);
+  } catch {
+    return "a value with no string form was thrown";
+  }
+}

@@ -1,0 +1,78 @@
+// What the core asks of the runtime. src/js/bridge.rs declares the other side.
+import { readBody } from "./body.js";
+import { ApiError, GovernanceDeniedError, GovernedToolsError, messageOf } from "./errors.js";
+import { snapshot } from "./snapshot.js";
+
+/** `end` always settles the promise, which frees the callbacks that the core put on it. */
+export interface Pending<T = void> {
+  promise: Promise<T>;
+  end(): void;
+}
+
+/** `setTimeout` fires at once when given more. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+function latch(release?: () => void): Pending {
+  let open: () => void;
+  const promise = new Promise<void>((resolve) => {
+    open = resolve;
+  });
+  const end = () => {
+    release?.();
+    open();
+  };
+  return { promise, end };
+}
+
+function sleep(ms: number, keepsAlive: boolean): Pending {
+  let timer: ReturnType<typeof setTimeout>;
+  const pending = latch(() => clearTimeout(timer));
+  const arm = (left: number) => {
+    const step = Math.min(left, LONGEST_TIMER_MS);
+    timer = setTimeout(step < left ? () => arm(left - step) : pending.end, step);
+    if (!keepsAlive) timer.unref?.();
+  };
+  arm(ms);
+  return pending;
+}
+
+function whenAborted(signal: AbortSignal): Pending {
+  const pending: Pending = latch(() => signal.removeEventListener?.("abort", pending.end));
+  if (signal.aborted) pending.end();
+  else signal.addEventListener("abort", pending.end);
+  return pending;
+}
+
+function warn(message: string): void {
+  // A message may quote an agent or a server, and must not drive the terminal.
+  console.warn(`governed-tools: ${message.replace(/\p{Cc}/gu, " ")}`);
+}
+
+async function notify(listener: (news: unknown) => unknown, news: unknown): Promise<void> {
+  try {
+    await listener(news);
+  } catch (error) {
+    warn(`a callback failed: ${messageOf(error)}`);
+  }
+}
+
+function codedError(fields: string, details: string | undefined, cause: unknown): Error {
+  const { code, message, path } = JSON.parse(fields);
+  return Object.assign(new GovernedToolsError(code, message, { cause, path }), JSON.parse(details ?? "{}"));
+}
+
+/** @internal */
+export const host = {
+  fillRandom: (bytes: Uint8Array<ArrayBuffer>) => void crypto.getRandomValues(bytes),
+  sleep,
+  latch,
+  whenAborted,
+  warn,
+  notify,
+  readBody,
+  snapshot,
+  messageOf,
+  apiError: (status: number, body: string, retryAfterMs?: number) => new ApiError(status, body, retryAfterMs),
+  deniedError: (code: string, reason: string, id?: string) => new GovernanceDeniedError(code, reason, id),
+  codedError,
+};

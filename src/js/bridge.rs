@@ -1,0 +1,83 @@
+//! The helpers that `lib/host.ts` installs.
+
+use std::cell::OnceCell;
+
+use js_sys::{Function, JsString, Promise};
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen]
+extern "C" {
+    #[derive(Clone)]
+    pub type Bridge;
+
+    #[wasm_bindgen(method, catch, js_name = fillRandom)]
+    pub fn fill_random(this: &Bridge, bytes: &mut [u8]) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch)]
+    pub fn sleep(this: &Bridge, ms: u32, keeps_alive: bool) -> Result<Pending, JsValue>;
+    #[wasm_bindgen(method)]
+    pub fn latch(this: &Bridge) -> Pending;
+    #[wasm_bindgen(method, catch, js_name = whenAborted)]
+    pub fn when_aborted(this: &Bridge, signal: &JsValue) -> Result<Pending, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    pub fn warn(this: &Bridge, message: &str) -> Result<(), JsValue>;
+    /// Calls a listener whose failure, now or later, must change nothing.
+    #[wasm_bindgen(method)]
+    pub fn notify(this: &Bridge, listener: &Function, news: &JsValue);
+    /// Resolves to the text, or to `undefined` once it passes `max_bytes`.
+    #[wasm_bindgen(method, js_name = readBody)]
+    pub fn read_body(this: &Bridge, response: &JsValue, max_bytes: usize) -> Pending;
+    #[wasm_bindgen(method, catch)]
+    pub fn snapshot(
+        this: &Bridge,
+        value: &JsValue,
+        max_bytes: usize,
+        max_depth: usize,
+    ) -> Result<Snapshot, JsValue>;
+
+    #[wasm_bindgen(method, js_name = messageOf)]
+    pub fn message_of(this: &Bridge, thrown: &JsValue) -> String;
+    #[wasm_bindgen(method, js_name = apiError)]
+    pub fn api_error(this: &Bridge, status: u16, body: &str, retry_after_ms: Option<u32>) -> JsValue;
+    #[wasm_bindgen(method, js_name = deniedError)]
+    pub fn denied_error(this: &Bridge, code: &str, reason: &str, approval_id: Option<&str>) -> JsValue;
+    #[wasm_bindgen(method, js_name = codedError)]
+    pub fn coded_error(this: &Bridge, fields: &str, details: Option<&str>, cause: JsValue) -> JsValue;
+
+    /// Something the host is waiting for.
+    #[derive(Clone)]
+    pub type Pending;
+
+    #[wasm_bindgen(method, getter)]
+    pub fn promise(this: &Pending) -> Promise;
+    /// Stops waiting, releases what the wait held, and settles the promise.
+    #[wasm_bindgen(method)]
+    pub fn end(this: &Pending);
+
+    /// A deep copy and its JSON text; or, with no text, where copying stopped.
+    pub type Snapshot;
+
+    #[wasm_bindgen(method, getter)]
+    pub fn copy(this: &Snapshot) -> JsValue;
+    #[wasm_bindgen(method, getter)]
+    pub fn text(this: &Snapshot) -> Option<JsString>;
+    #[wasm_bindgen(method, getter)]
+    pub fn path(this: &Snapshot) -> Option<Vec<JsValue>>;
+    /// What was there; nothing if the value is only too large.
+    #[wasm_bindgen(method, getter)]
+    pub fn found(this: &Snapshot) -> Option<String>;
+}
+
+thread_local! {
+    static BRIDGE: OnceCell<Bridge> = const { OnceCell::new() };
+}
+
+#[wasm_bindgen(js_name = installHost)]
+pub fn install_host(bridge: Bridge) {
+    BRIDGE.with(|cell| _ = cell.set(bridge));
+}
+
+/// `lib/wasm.ts` installs the helpers before it hands out any export.
+#[inline(never)]
+pub fn bridge() -> Bridge {
+    BRIDGE.with(|cell| cell.get().cloned()).unwrap_throw()
+}

@@ -1,0 +1,48 @@
+//! Errors across the boundary. What JavaScript threw goes back as the very same value.
+
+use std::rc::Rc;
+
+use js_sys::Reflect;
+use wasm_bindgen::prelude::*;
+
+use super::bridge::bridge;
+use crate::error::{Error, Thrown};
+use crate::json::ObjectWriter;
+
+/// A property of any value; `undefined` where reading it fails.
+#[inline(never)]
+pub fn property(value: &JsValue, name: &str) -> JsValue {
+    if value.is_object() { Reflect::get(value, &name.into()).unwrap_or_default() } else { JsValue::UNDEFINED }
+}
+
+pub fn thrown(value: JsValue) -> Error {
+    let status = property(&value, "status").as_f64().filter(|status| (100.0..600.0).contains(status));
+    Error::Thrown(Box::new(Thrown {
+        message: bridge().message_of(&value),
+        code: property(&value, "code").as_string(),
+        status: status.map(|status| status as u16),
+        value: Rc::new(value),
+    }))
+}
+
+impl From<Error> for JsValue {
+    #[inline(never)]
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Api(refusal) => bridge().api_error(refusal.status, &refusal.body, refusal.retry_after_ms),
+            Error::Denied(denial) => {
+                bridge().denied_error(&denial.code, &denial.reason, denial.approval_id.as_deref())
+            }
+            Error::Thrown(thrown) => thrown.value.downcast_ref::<Self>().cloned().unwrap_or_default(),
+            Error::Fault(fault) => {
+                let mut fields = ObjectWriter::default();
+                fields.put("code", &fault.code).put("message", &fault.message).put_some("path", fault.path);
+                bridge().coded_error(
+                    fields.finish().as_str(),
+                    fault.details.as_ref().map(|details| details.as_str()),
+                    fault.cause.map(Self::from).unwrap_or_default(),
+                )
+            }
+        }
+    }
+}

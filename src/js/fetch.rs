@@ -1,0 +1,121 @@
+//! The transport that calls `fetch(url, init)`, as the official SDKs do. gloo-net's own `send` can
+//! only call the global `fetch`, with a `Request`.
+
+use gloo_net::http::QueryParams;
+use js_sys::{Function, Object, Reflect};
+use wasm_bindgen::prelude::*;
+use web_sys::AbortController;
+
+use super::bridge::bridge;
+use super::errors::{property, thrown};
+use super::executor::awaited;
+use super::host::wait;
+use super::json::text_within;
+use super::options::Options;
+use crate::error::{Error, ErrorCode, Result};
+use crate::host::LocalFuture;
+use crate::http::{Headers, Request, Response, Signal, Transport};
+use crate::limits::ANSWER_BYTES;
+
+pub struct FetchTransport {
+    base_url: String,
+    fetch: Function,
+}
+
+/// Aborts a request that nobody waits for any longer.
+struct InFlight(Option<AbortController>);
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        if let Some(controller) = &self.0 {
+            controller.abort();
+        }
+    }
+}
+
+fn set(object: &Object, name: &str, value: &JsValue) {
+    _ = Reflect::set(object, &name.into(), value);
+}
+
+impl FetchTransport {
+    /// Uses the option `fetch`, or else the global one as it is now. Paths are appended to
+    /// `base_url` as it stands; `http::base_url` checks one.
+    pub fn new(base_url: &str, options: &Options) -> Result<Self> {
+        let global = || property(&js_sys::global(), "fetch").dyn_into().ok();
+        let fetch = options.function("fetch")?.or_else(global);
+        let fetch =
+            fetch.ok_or_else(|| options.refuse("fetch", "is required where there is no global fetch"))?;
+        Ok(Self { base_url: base_url.into(), fetch })
+    }
+
+    fn url(&self, request: &Request) -> String {
+        let mut url = [self.base_url.as_str(), &request.path].concat();
+        if !request.query.is_empty() {
+            let query = QueryParams::new();
+            request.query.iter().for_each(|(name, value)| query.append(name, value));
+            url = format!("{url}?{query}");
+        }
+        url
+    }
+
+    async fn exchange(&self, request: &Request, signal: Signal) -> Result<Response> {
+        let controller = (signal == Signal::Given).then(AbortController::new).transpose().map_err(thrown)?;
+        let init = init_of(request, controller.as_ref());
+        let mut in_flight = InFlight(controller);
+        let answer = awaited(self.fetch.call2(&JsValue::UNDEFINED, &self.url(request).into(), &init)).await?;
+        let (status, headers) = match answer.dyn_ref::<web_sys::Response>() {
+            Some(response) => head_of(&Clone::clone(response).into()),
+            None => head_of_lookalike(&answer)?,
+        };
+        let body = wait(bridge().read_body(&answer, ANSWER_BYTES)).await?;
+        let body = text_within(&body, ANSWER_BYTES).ok_or_else(|| {
+            Error::new(ErrorCode::AnswerTooLarge, "the server's answer is over 64 MiB, so it was not read")
+        })?;
+        in_flight.0 = None;
+        Ok(Response { status, headers, body })
+    }
+}
+
+impl Transport for FetchTransport {
+    fn send<'a>(&'a self, request: &'a Request, signal: Signal) -> LocalFuture<'a, Result<Response>> {
+        Box::pin(self.exchange(request, signal))
+    }
+}
+
+fn init_of(request: &Request, controller: Option<&AbortController>) -> Object {
+    let (init, headers) = (Object::new(), Object::new());
+    request.headers.0.iter().for_each(|(name, value)| set(&headers, name, &value.into()));
+    set(&init, "method", &request.method.name().into());
+    set(&init, "headers", &headers);
+    if let Some(body) = &request.body {
+        set(&init, "body", &body.into());
+    }
+    if let Some(controller) = controller {
+        set(&init, "signal", &controller.signal());
+    }
+    init
+}
+
+fn known_headers(get: &dyn Fn(&str) -> Option<String>) -> Headers {
+    Headers(Response::HEADERS.into_iter().filter_map(|name| Some((name, get(name)?))).collect())
+}
+
+fn head_of(response: &gloo_net::http::Response) -> (u16, Headers) {
+    let headers = response.headers();
+    (response.status(), known_headers(&|name| headers.get(name)))
+}
+
+/// Another library's response, or a test's mock, which may have no more than `ok` and `json`.
+fn head_of_lookalike(answer: &JsValue) -> Result<(u16, Headers)> {
+    let status = match (property(answer, "status").as_f64(), property(answer, "ok").as_bool()) {
+        (None | Some(200.0..300.0), Some(false)) => 500,
+        (Some(status), _) => status as u16,
+        (None, Some(true)) => 200,
+        (None, None) => {
+            return Err(Error::new(ErrorCode::ProtocolError, "fetch did not resolve to a Response"));
+        }
+    };
+    let headers = property(answer, "headers");
+    let get = property(&headers, "get").dyn_into::<Function>().ok();
+    Ok((status, known_headers(&|name| get.as_ref()?.call1(&headers, &name.into()).ok()?.as_string())))
+}

@@ -1,0 +1,118 @@
+//! The clock, timers, randomness and abort signals of a JavaScript runtime.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use wasm_bindgen::prelude::*;
+
+use super::bridge::{Pending, bridge};
+use super::errors::{property, thrown};
+use super::executor::{awaited, spawn};
+use crate::error::{Error, Result};
+use crate::host::{Abort, Host, LocalFuture, Millis, Notifier, Timer, Url};
+
+/// A call to `getRandomValues` costs as much as a whole check, however few bytes it fills.
+const RANDOM_POOL_BYTES: usize = 4_096;
+
+/// Asks the runtime for nothing until it is used: a Worker forbids randomness at module scope.
+#[derive(Default)]
+struct JsHost {
+    random_pool: RefCell<Vec<u8>>,
+}
+
+thread_local! {
+    static HOST: Rc<JsHost> = Rc::default();
+}
+
+pub fn host() -> Rc<dyn Host> {
+    HOST.with(Rc::clone)
+}
+
+struct EndOnDrop(Pending);
+
+impl Drop for EndOnDrop {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
+/// Dropping the future ends the wait.
+pub fn wait(pending: Pending) -> LocalFuture<'static, Result<JsValue>> {
+    let (settled, guard) = (awaited(Ok(pending.promise().into())), EndOnDrop(pending));
+    Box::pin(async move {
+        let _guard = guard;
+        settled.await
+    })
+}
+
+/// A wait that the runtime refuses to begin is over at once, so nothing hangs on it.
+fn elapsed(pending: Result<Pending, JsValue>) -> LocalFuture<'static, ()> {
+    let waiting = pending.map(wait);
+    Box::pin(async move {
+        if let Ok(waiting) = waiting {
+            _ = waiting.await;
+        }
+    })
+}
+
+impl Host for JsHost {
+    fn now(&self) -> Millis {
+        js_sys::Date::now() as Millis
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) -> Result<()> {
+        let mut pool = self.random_pool.take();
+        if pool.len() < bytes.len() {
+            pool.resize(RANDOM_POOL_BYTES.max(bytes.len()), 0);
+            bridge().fill_random(&mut pool).map_err(thrown)?;
+        }
+        let kept = pool.len() - bytes.len();
+        bytes.iter_mut().zip(pool.drain(kept..)).for_each(|(byte, random)| *byte = random);
+        self.random_pool.replace(pool);
+        Ok(())
+    }
+
+    fn sleep(&self, ms: u32, timer: Timer) -> LocalFuture<'static, ()> {
+        elapsed(bridge().sleep(ms, timer == Timer::Needed))
+    }
+
+    fn spawn(&self, task: LocalFuture<'static, ()>) {
+        spawn(task);
+    }
+
+    fn oneshot(&self) -> (Notifier, LocalFuture<'static, ()>) {
+        let latch = bridge().latch();
+        let notified = elapsed(Ok(latch.clone()));
+        (Box::new(move || latch.end()), notified)
+    }
+
+    fn parse_url(&self, text: &str) -> Option<Url> {
+        let url = web_sys::Url::new(text).ok()?;
+        let mut scheme = url.protocol();
+        scheme.pop();
+        Some(Url { scheme, has_credentials: !(url.username().is_empty() && url.password().is_empty()) })
+    }
+
+    fn warn(&self, message: &str) {
+        _ = bridge().warn(message);
+    }
+}
+
+struct Signal(JsValue);
+
+/// Goes by shape, since a signal may come from another realm or a polyfill.
+pub fn abort_of(signal: JsValue) -> Option<Rc<dyn Abort>> {
+    let is_signal = property(&signal, "aborted").as_bool().is_some()
+        && property(&signal, "addEventListener").is_function();
+    if is_signal { Some(Rc::new(Signal(signal))) } else { None }
+}
+
+impl Abort for Signal {
+    fn reason(&self) -> Option<Error> {
+        property(&self.0, "aborted").is_truthy().then(|| thrown(property(&self.0, "reason")))
+    }
+
+    fn aborted(&self) -> LocalFuture<'static, ()> {
+        elapsed(bridge().when_aborted(&self.0))
+    }
+}

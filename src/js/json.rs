@@ -1,0 +1,64 @@
+//! Payloads cross the boundary as JSON text, which is measured before it is copied in.
+
+use js_sys::{JSON, JsString, Reflect};
+use wasm_bindgen::prelude::*;
+
+use super::bridge::{Snapshot, bridge};
+use super::errors::thrown;
+use crate::error::{Error, ErrorCode, Result};
+use crate::json::{Invalid, Json, Path, name_of};
+use crate::limits::{DOCUMENT_BYTES, PAYLOAD_DEPTH};
+
+/// Nothing if the value is not a string, or has more than `max_bytes` of UTF-8.
+pub fn text_within(value: &JsValue, max_bytes: usize) -> Option<String> {
+    let units = value.dyn_ref::<JsString>()?.length() as usize;
+    if units > max_bytes { None } else { value.as_string().filter(|text| text.len() <= max_bytes) }
+}
+
+/// `JSON.stringify`. Nothing for `undefined`. Errors begin with `what`.
+pub fn stringify(value: &JsValue, what: &str, max_bytes: usize) -> Result<Option<Json>> {
+    let text = JSON::stringify(value).map_err(|cause| {
+        Error::new(ErrorCode::InvalidArgument, format!("{what} has no JSON form")).caused_by(thrown(cause))
+    })?;
+    if text.is_undefined() {
+        return Ok(None);
+    }
+    let text = text_within(&text, max_bytes).ok_or_else(|| {
+        Error::new(ErrorCode::InputTooLarge, format!("{what} may be at most {} MiB", max_bytes >> 20))
+    })?;
+    Ok(Some(Json::from_valid(text)))
+}
+
+/// `JSON.parse`. Its `SyntaxError` gains the code `protocol_error`.
+pub fn parse(text: &str) -> Result<JsValue> {
+    JSON::parse(text).map_err(|error| {
+        _ = Reflect::set(&error, &"code".into(), &name_of(&ErrorCode::ProtocolError).into());
+        thrown(error)
+    })
+}
+
+/// Where a snapshot stopped.
+pub fn stopped_at(snapshot: &Snapshot) -> Path {
+    snapshot.path().unwrap_or_default().iter().fold(Path::root(), |path, step| match step.as_string() {
+        Some(key) => path.then(key.as_str()),
+        None => path.then(step.as_f64().unwrap_or_default() as usize),
+    })
+}
+
+/// The text of a policy or the like, `null` for `undefined`. Unlike `stringify` it refuses what JSON
+/// would hide, such as a Map or NaN, with `code` and the path.
+pub fn document(value: &JsValue, what: &str, code: ErrorCode) -> Result<Json> {
+    if value.is_undefined() {
+        return Ok(Json::from_valid("null".into()));
+    }
+    let snapshot = bridge().snapshot(value, DOCUMENT_BYTES, PAYLOAD_DEPTH).map_err(thrown)?;
+    snapshot.text().and_then(|text| text_within(&text, DOCUMENT_BYTES)).map(Json::from_valid).ok_or_else(
+        || {
+            let problem = match snapshot.found() {
+                Some(found) => format!("must be plain JSON, not {found}"),
+                None => format!("passes 16 MiB or {PAYLOAD_DEPTH} levels"),
+            };
+            Error::invalid(code, what, &Invalid::at(stopped_at(&snapshot), problem))
+        },
+    )
+}
