@@ -152,7 +152,7 @@ export async function buildConsole() {
     minify: true,
     plugins: [sharedLibrary((entry) => ({ path: join(pkg, `${entry}.js`) }))],
   });
-  cpSync(join(template, "console/index.html"), join(pkg, "console/index.html"));
+  for (const file of ["index.html", "icon.svg"]) cpSync(join(template, "console", file), join(pkg, "console", file));
   return metafile;
 }
 
