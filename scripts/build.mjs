@@ -2,19 +2,14 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { buildCore } from "./build/core.mjs";
+import { writeNotices } from "./build/notices.mjs";
 import { installDependencies } from "./dependencies.mjs";
 import { pkg, root } from "./paths.mjs";
 import { StepError, script } from "./process.mjs";
 
 /** esbuild has printed its errors by the time it throws. */
-async function succeeds(part) {
-  try {
-    await part();
-    return true;
-  } catch (error) {
-    if (!error.errors) throw error;
-    return false;
-  }
+function asStepError(error) {
+  throw error.errors ? new StepError("the TypeScript did not bundle") : error;
 }
 
 await script(async () => {
@@ -28,11 +23,10 @@ await script(async () => {
   const { buildTypes } = await import("./build/types.mjs");
   rmSync(pkg, { recursive: true, force: true });
   mkdirSync(pkg);
-  if (!(await succeeds(javascript.buildLibrary))) throw new StepError("the library did not build");
-  // One broken part leaves the others usable.
-  const parts = [javascript.buildAdapters, javascript.buildCommand, javascript.buildConsole];
-  const results = await Promise.all(parts.map(succeeds));
+  await javascript.buildLibrary().catch(asStepError);
   javascript.copySchemas();
   buildTypes();
-  if (results.includes(false)) throw new StepError("a part of the package did not build");
+  // These run side by side, so one broken part leaves the others usable.
+  const parts = [javascript.buildCommand(), javascript.buildConsole(), javascript.buildAdapters()];
+  writeNotices((await Promise.all(parts).catch(asStepError)).filter(Boolean));
 });

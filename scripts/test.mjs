@@ -6,7 +6,7 @@ await script(() => {
   runAll({
     "Rust tests": () => run("cargo", ["test", "--quiet"], { env }),
     "wasm-bindgen tests": () =>
-      run("wasm-pack", ["--quiet", "test", "--node", "--mode", "no-install", "--", "--quiet"], { env }),
+      run("wasm-pack", ["--quiet", "test", "--node", "--mode", "no-install"], { env }),
     "Package tests": () => run("node", ["--test", "tests/package/**/*.test.mjs"], { env }),
   });
 });

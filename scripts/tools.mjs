@@ -97,9 +97,10 @@ export function rustEnvironment() {
 /** The path of a Node of this major version. */
 export function node(major) {
   if (Number.parseInt(process.versions.node, 10) === major) return process.execPath;
+  if (process.env[`NODE_${major}`]) return process.env[`NODE_${major}`];
   if (!condaCanSupply(`node-${major}`)) {
     throw new StepError(
-      `Node ${major} is needed: run this with it, or install micromamba and this script fetches it`,
+      `Node ${major} is needed: run this with it, set NODE_${major} to its path, or install micromamba and this script fetches it`,
     );
   }
   return join(fromConda(`node-${major}`, "10 s", [`nodejs=${major}`]), "node");

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { generated, root } from "../paths.mjs";
 import { announced, run, STDERR_ONLY } from "../process.mjs";
 import { rustEnvironment } from "../tools.mjs";
+import { collectCrateNotices } from "./notices.mjs";
 
 const SETTINGS = [
   "Cargo.toml",
@@ -42,13 +43,10 @@ export function buildCore() {
   const wasm = join(generated, "core_bg.wasm");
   rmSync(generated, { recursive: true, force: true });
   announced("Compiling the core to WebAssembly", "2 min the first time", () => {
-    run(
-      "wasm-pack",
-      ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", generated, "--", "--quiet"],
-      options,
-    );
+    run("wasm-pack", ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", generated], options);
     // wasm-pack would skip a missing wasm-opt and still succeed.
     run("wasm-opt", ["-Os", ...FEATURES.map((feature) => `--enable-${feature}`), wasm, "-o", wasm], options);
   });
+  collectCrateNotices(options.env);
   writeFileSync(stamp, inputs);
 }

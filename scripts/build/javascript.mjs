@@ -152,7 +152,8 @@ export async function buildConsole() {
     minify: true,
     plugins: [sharedLibrary((entry) => ({ path: join(pkg, `${entry}.js`) }))],
   });
-  for (const file of ["index.html", "icon.svg"]) cpSync(join(template, "console", file), join(pkg, "console", file));
+  for (const file of ["index.html", "icon.svg"])
+    cpSync(join(template, "console", file), join(pkg, "console", file));
   return metafile;
 }
 
