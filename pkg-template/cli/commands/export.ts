@@ -1,0 +1,80 @@
+import { randomUUID } from "node:crypto";
+import { createWriteStream, existsSync } from "node:fs";
+import { rename, rm } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { ApiError } from "../../lib/index.js";
+import { defineCommand } from "../command.js";
+import { apiKey, localConfig, remoteUrl, TARGET_HELP, targetOptions } from "../connect.js";
+import { Variable } from "../environment.js";
+import { Exit, Failure, UsageError } from "../failure.js";
+import { visitGate } from "../open-gate.js";
+import { visible, warn } from "../terminal.js";
+
+const HELP = `Usage: governed-tools export [--out FILE] [options]
+
+Writes a gate's whole audit chain as a signed bundle, for "governed-tools verify".
+From a URL it needs an administrator's key in $${Variable.ApiKey}; from the database, the signing key.
+
+  -o, --out FILE     a new file; default: standard output
+${TARGET_HELP}`;
+
+type Bundle = AsyncIterable<Uint8Array>;
+
+async function download(url: string): Promise<Bundle> {
+  const response = await fetch(`${url}/api/gate/export`, {
+    headers: { authorization: `Bearer ${apiKey()}` },
+  });
+  if (response.status === 404) {
+    throw new Failure(
+      Exit.Failed,
+      `${url} is not a gate; a MakerChecker server exports with its own command`,
+    );
+  }
+  if (!response.ok || !response.body) throw new ApiError(response.status, await response.text());
+  return response.body;
+}
+
+/** Still the same JSON, since hidden characters other than line breaks occur only inside strings. */
+async function* forTerminal(bundle: Bundle) {
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  for await (const chunk of bundle)
+    yield decoder.decode(chunk, { stream: true }).split("\n").map(visible).join("\n");
+}
+
+async function write(bundle: Bundle, file: string | undefined): Promise<void> {
+  if (file === undefined) {
+    return pipeline(process.stdout.isTTY ? forTerminal(bundle) : bundle, process.stdout, { end: false });
+  }
+  // Half a bundle under the real name would look like tampering.
+  const partial = `${file}.${randomUUID()}.partial`;
+  try {
+    await pipeline(bundle, createWriteStream(partial, { flags: "wx", mode: 0o600 }));
+    await rename(partial, file);
+  } finally {
+    await rm(partial, { force: true });
+  }
+  warn(`Wrote ${file}.`);
+}
+
+export const command = defineCommand({
+  help: HELP,
+  options: { out: { type: "string", short: "o" }, ...targetOptions },
+  async run({ flags }) {
+    const file = flags.out === "-" ? undefined : flags.out;
+    // An earlier bundle is the only evidence of a rollback.
+    if (file !== undefined && existsSync(file))
+      throw new UsageError(`${file} exists, and is not overwritten`);
+    const url = remoteUrl(flags);
+    if (url !== undefined) {
+      await write(await download(url), file);
+      return Exit.Ok;
+    }
+    const { gate, close } = await visitGate(localConfig(flags));
+    try {
+      await write(gate.exportStream(), file);
+    } finally {
+      await close();
+    }
+    return Exit.Ok;
+  },
+});

@@ -1,0 +1,68 @@
+/** How a command reaches a gate or a server: by URL, or through the config's database. */
+
+import { type Client, createClient } from "../lib/index.js";
+import { CONFIG_HELP, configOption, findConfig, loadConfig } from "./config.js";
+import { fromEnvironment, Variable } from "./environment.js";
+import { UsageError } from "./failure.js";
+import { visitGate } from "./open-gate.js";
+
+export const targetOptions = { url: { type: "string" }, ...configOption } as const;
+export const TARGET_HELP = `  --url URL          a running gate or server; default: $${Variable.Url}, else the config's database
+${CONFIG_HELP}`;
+
+interface Target {
+  url?: string | undefined;
+  config?: string | undefined;
+}
+
+export function apiKey(): string {
+  const key = fromEnvironment(Variable.ApiKey);
+  if (key === undefined) throw new UsageError(`set ${Variable.ApiKey} to your key`);
+  // Checked here because fetch would quote the value in its error.
+  if (!/^[ -~]+$/.test(key)) throw new UsageError(`${Variable.ApiKey} must be one line of ASCII`);
+  return key;
+}
+
+/** Without a final slash. The message never quotes the URL, which may hold a password. */
+export function checkedUrl(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
+    throw new UsageError("the URL must be like http://127.0.0.1:8740, with no user, password or query");
+  }
+  return `${url.origin}${url.pathname}`.replace(/\/+$/, "");
+}
+
+/** `--url`, else the environment's, which an explicit `--config` outranks. */
+export function remoteUrl({ url, config }: Target): string | undefined {
+  const text = url ?? (config === undefined ? fromEnvironment(Variable.Url) : undefined);
+  return text === undefined ? undefined : checkedUrl(text);
+}
+
+/** A client for a gate or a MakerChecker server, with the key from the environment. */
+export function remoteClient(url: string): Client {
+  return createClient({ baseUrl: checkedUrl(url), apiKey: apiKey() });
+}
+
+export function localConfig(target: Target) {
+  if (findConfig(target.config) === undefined) {
+    throw new UsageError("give --url URL for a running gate, or --config FILE for a gate's database");
+  }
+  return loadConfig(target.config);
+}
+
+/** Either way the key in the environment says who is acting. */
+export async function withClient<Result>(
+  target: Target,
+  use: (client: Client) => Promise<Result>,
+): Promise<Result> {
+  const url = remoteUrl(target);
+  if (url !== undefined) return use(remoteClient(url));
+  const config = localConfig(target);
+  const key = apiKey();
+  const { gate, close } = await visitGate(config);
+  try {
+    return await use(createClient({ baseUrl: "http://gate.invalid", apiKey: key, fetch: gate.fetch }));
+  } finally {
+    await close();
+  }
+}

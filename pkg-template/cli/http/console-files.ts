@@ -1,0 +1,56 @@
+/** Serves the console's static files. They need no key: they hold no data. */
+
+import { readdirSync, readFileSync } from "node:fs";
+import { extname, join } from "node:path";
+import { packageFile } from "../installation.js";
+import type { Handler } from "./server.js";
+
+const MEDIA_TYPES: Record<string, string> = {
+  ".html": "text/html; charset=utf-8",
+  ".js": "text/javascript; charset=utf-8",
+  ".css": "text/css; charset=utf-8",
+  ".svg": "image/svg+xml",
+  ".wasm": "application/wasm",
+};
+
+const CONTENT_SECURITY_POLICY = [
+  "default-src 'none'",
+  "script-src 'self' 'wasm-unsafe-eval'",
+  "worker-src 'self'",
+  "connect-src 'self'",
+  "style-src 'self'",
+  "img-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+].join("; ");
+
+const HEADERS = {
+  "content-security-policy": CONTENT_SECURITY_POLICY,
+  "x-frame-options": "DENY",
+  "referrer-policy": "no-referrer",
+  "cross-origin-opener-policy": "same-origin",
+};
+
+/** All are read at start, so no request's path ever reaches the file system. */
+function filesByPath(): Map<string, { bytes: Uint8Array<ArrayBuffer>; type: string }> {
+  const folder = packageFile("console");
+  const files = new Map();
+  for (const name of readdirSync(folder)) {
+    const type = MEDIA_TYPES[extname(name)];
+    const path = name === "index.html" ? "/" : `/console/${name}`;
+    if (type) files.set(path, { bytes: readFileSync(join(folder, name)), type });
+  }
+  return files;
+}
+
+export function withConsole(next: Handler): Handler {
+  const files = filesByPath();
+  return async (request) => {
+    const isRead = request.method === "GET" || request.method === "HEAD";
+    const file = isRead ? files.get(new URL(request.url).pathname) : undefined;
+    return file
+      ? new Response(file.bytes, { headers: { ...HEADERS, "content-type": file.type } })
+      : next(request);
+  };
+}

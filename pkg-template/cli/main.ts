@@ -1,0 +1,52 @@
+/** The `governed-tools` command. Each subcommand is loaded only when it is asked for. */
+
+import { type Command, commandGroup } from "./command.js";
+import { codeOf, describe, Exit, Failure, UsageError } from "./failure.js";
+import { packageVersion } from "./installation.js";
+import { print, warn } from "./terminal.js";
+
+const HELP = `Usage: governed-tools COMMAND [options]
+
+  init        write a starter config, a signing key and the first users' keys
+  serve       run the gate and its console over HTTP
+  policy      check a config or policy file, or apply a policy
+  approvals   list, approve or reject the calls that wait for a person
+  export      write the signed audit bundle
+  verify      check a bundle, a receipt or a capsule, offline
+  mcp         govern an MCP server, or serve the payment tool over MCP
+
+Every command takes --help. --version prints the version.
+Exit codes: 0 done, 1 failed or refused, 2 wrong usage or an unusable file.`;
+
+function lazily(load: () => Promise<{ command: Command }>): Command {
+  return async (args) => (await load()).command(args);
+}
+
+const commands: Record<string, Command> = {
+  init: lazily(() => import("./commands/init.js")),
+  serve: lazily(() => import("./commands/serve.js")),
+  policy: lazily(() => import("./commands/policy.js")),
+  approvals: lazily(() => import("./commands/approvals.js")),
+  export: lazily(() => import("./commands/export.js")),
+  verify: lazily(() => import("./commands/verify.js")),
+};
+
+async function main(args: string[]): Promise<Exit> {
+  const [name = ""] = args;
+  try {
+    if (name !== "--version") return await commandGroup(HELP, commands)(args);
+    print(packageVersion());
+    return Exit.Ok;
+  } catch (error) {
+    warn(`error: ${describe(error)}`);
+    if (error instanceof UsageError)
+      warn(`See "governed-tools ${Object.hasOwn(commands, name) ? `${name} ` : ""}--help".`);
+    return error instanceof Failure ? error.exit : Exit.Failed;
+  }
+}
+
+// A reader that has had enough, such as `head`, is no reason to crash.
+process.stdout.on("error", (error) => {
+  if (codeOf(error) !== "EPIPE") throw error;
+});
+process.exitCode = await main(process.argv.slice(2));

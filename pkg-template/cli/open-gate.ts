@@ -1,0 +1,160 @@
+/** Makes a gate from settings, and traces the core's complaints back to the files. */
+
+import { existsSync } from "node:fs";
+import { createGate, type Gate, type GateOptions, GovernedToolsError, sqliteStore } from "../lib/index.js";
+import type { Config, GateSettings } from "./config.js";
+import { openDatabase } from "./database.js";
+import { fromEnvironment, Variable } from "./environment.js";
+import { Exit, Failure } from "./failure.js";
+import { isRecord, type Path, type Setting, spell } from "./settings.js";
+import { warn } from "./terminal.js";
+import { readText } from "./text-file.js";
+
+export interface OpenGate {
+  gate: Gate;
+  /** Signs the head of the chain, and closes the database. */
+  close(): Promise<void>;
+}
+
+function pathOf(error: unknown): Path {
+  return (error instanceof GovernedToolsError && error.path) || [];
+}
+
+/** What the core's message says after naming the path. */
+function problemOf(error: unknown): string {
+  const message = error instanceof Error ? error.message : String(error);
+  const lead = `$${spell(pathOf(error))}: `;
+  return message.includes(lead) ? message.slice(message.indexOf(lead) + lead.length) : message;
+}
+
+function mistakeIn(setting: Setting, problem: string): Failure {
+  // YAML reads 10.00 and 0x1f as numbers.
+  const needsQuotes = typeof setting.value === "number" && problem.endsWith("a string");
+  return setting.mistake(needsQuotes ? `${problem}; put it in quotes` : problem);
+}
+
+/** If the core's error points into `document`, the mistake there; else the error as it is. */
+export function traced(error: unknown, document: Setting): unknown {
+  const path = pathOf(error);
+  return path.length > 0 ? mistakeIn(document.at(...path), problemOf(error)) : error;
+}
+
+function settingFor(settings: GateSettings, option: unknown): Setting | undefined {
+  return Object.entries(settings).find(([name]) => name === option)?.[1];
+}
+
+function optionsFrom(settings: GateSettings, keeperHubToken: string | undefined): GateOptions {
+  const options = Object.fromEntries(Object.entries(settings).map(([name, { value }]) => [name, value]));
+  if (isRecord(options.keeperhub)) options.keeperhub = { ...options.keeperhub, token: keeperHubToken };
+  if (isRecord(options.payments)) {
+    // Only editors need it, and the daemon's format has no place for it.
+    const { $schema: _, ...payments } = options.payments;
+    options.payments = payments;
+  }
+  return options;
+}
+
+function build(settings: GateSettings, options: GateOptions, signingKeySource = ""): Gate {
+  try {
+    return createGate(options);
+  } catch (error) {
+    const [option, ...rest] = pathOf(error);
+    if (option === "signingKey") throw new Failure(Exit.Usage, `${signingKeySource}: ${problemOf(error)}`);
+    if (option === "keeperhub" && rest[0] === "token") {
+      throw new Failure(Exit.Usage, `${Variable.KeeperHubToken}: ${problemOf(error)}`);
+    }
+    const setting = settingFor(settings, option);
+    throw setting ? mistakeIn(setting.at(...rest), problemOf(error)) : error;
+  }
+}
+
+/** A warning that begins with a path, such as `$.payments.rules[0].when: `, is given its place. */
+function placed(warning: string, settings: GateSettings): string {
+  const [, option, steps = "", problem = ""] = /^\$\.(\w+)(\S*): (.*)$/s.exec(warning) ?? [];
+  const path = steps.match(/[^.[\]]+/g)?.map((step) => (/^\d+$/.test(step) ? Number(step) : step)) ?? [];
+  const setting = settingFor(settings, option)?.at(...path);
+  return setting?.mistake(problem).message ?? warning;
+}
+
+/** Throws the first mistake, or gives the warnings. Needs no secret, and touches no database. */
+export async function checkSettings(settings: GateSettings): Promise<string[]> {
+  const gate = build(settings, optionsFrom(settings, "wfb_never_sent"));
+  await gate.close();
+  return gate.warnings.map((warning) => placed(warning, settings));
+}
+
+function signingKeyOf(config: Config): { pem: string; source: string } | undefined {
+  const pem = fromEnvironment(Variable.SigningKey);
+  if (pem !== undefined) return { pem, source: Variable.SigningKey };
+  const file = config.signingKeyFile;
+  return file === undefined ? undefined : { pem: readText(file), source: file };
+}
+
+function keeperHubTokenFor({ keeperhub }: GateSettings): string | undefined {
+  const token = fromEnvironment(Variable.KeeperHubToken);
+  if (keeperhub && token === undefined)
+    throw keeperhub.mistake(`needs its webhook key in ${Variable.KeeperHubToken}`);
+  return token;
+}
+
+async function openStored(config: Config, settings: GateSettings, otherwise: string): Promise<OpenGate> {
+  if (config.database === undefined)
+    throw config.root.at("database").mistake(`is required; set it, or ${otherwise}`);
+  const key = signingKeyOf(config);
+  if (key === undefined) {
+    throw config.root
+      .at("signingKeyFile")
+      .mistake(`is required with a database, unless ${Variable.SigningKey} is set`);
+  }
+  const options = { ...optionsFrom(settings, keeperHubTokenFor(settings)), signingKey: key.pem };
+  const database = await openDatabase(config.database, otherwise);
+  try {
+    const gate = build(settings, { ...options, store: sqliteStore(database) }, key.source);
+    const close = async () => {
+      try {
+        await gate.close();
+      } finally {
+        database.close();
+      }
+    };
+    return { gate, close };
+  } catch (error) {
+    database.close();
+    throw error instanceof GovernedToolsError
+      ? new Failure(Exit.Failed, `${config.database}: ${error.message}`)
+      : error;
+  }
+}
+
+function openInMemory(config: Config): OpenGate {
+  const key = signingKeyOf(config);
+  const options = {
+    ...optionsFrom(config.gate, keeperHubTokenFor(config.gate)),
+    ...(key && { signingKey: key.pem }),
+  };
+  const gate = build(config.gate, options, key?.source);
+  return { gate, close: async () => gate.close() };
+}
+
+/** The gate that a config describes, with its policy applied. Warnings go to standard error. */
+export async function openGate(
+  config: Config,
+  { memory = false }: { memory?: boolean | undefined },
+): Promise<OpenGate> {
+  const opened = memory
+    ? openInMemory(config)
+    : await openStored(config, config.gate, "use --memory, which forgets everything on exit");
+  warn(...opened.gate.warnings.map((warning) => `warning: ${placed(warning, config.gate)}`));
+  return opened;
+}
+
+/** The gate in a config's database as it stands: no policy is applied, and KeeperHub is never called. */
+export async function visitGate(config: Config): Promise<OpenGate> {
+  const otherwise = "reach a running gate with --url";
+  if (config.database !== undefined && !existsSync(config.database)) {
+    const advice = `"governed-tools serve" makes it; or ${otherwise}`;
+    throw config.root.at("database").mistake(`there is no file ${config.database} yet; ${advice}`);
+  }
+  const { users } = config.gate;
+  return openStored(config, users ? { users } : {}, otherwise);
+}

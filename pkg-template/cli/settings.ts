@@ -1,0 +1,185 @@
+/** Reads a JSON or YAML file into values that remember where they were written. */
+
+import { dirname, isAbsolute, join } from "node:path";
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+} from "yaml";
+import { describe, Exit, Failure } from "./failure.js";
+import { readText } from "./text-file.js";
+
+export type Path = readonly (string | number)[];
+
+/** Something wrong in a file, as `file:line:column: what`. */
+export class Mistake extends Failure {
+  constructor(message: string) {
+    super(Exit.Usage, message);
+  }
+}
+
+interface Source {
+  file: string;
+  document: Document;
+  lines: LineCounter;
+}
+
+function place({ file, lines }: Source, offset: number): string {
+  const { line, col } = lines.linePos(offset);
+  return `${file}:${line}:${col}`;
+}
+
+function startOf(node: unknown): number | undefined {
+  return isNode(node) ? node.range?.[0] : undefined;
+}
+
+/** Where the last key or item of `path` begins; for one that is missing, where its parent does. */
+function offsetOf(document: Document, path: Path): number {
+  let node: unknown = document.contents;
+  let offset = startOf(node) ?? 0;
+  for (const step of path) {
+    if (isAlias(node)) node = node.resolve(document);
+    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined;
+    node = isSeq(node) ? node.items[Number(step)] : pair?.value;
+    offset = startOf(pair?.key ?? node) ?? offset;
+  }
+  return offset;
+}
+
+/** As the core writes a path, without its `$`: `.roles.clerk.grants[0]`. */
+export function spell(path: Path): string {
+  return path.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`)).join("");
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** A value in a file. The typed readers give `undefined` for an absent one, and throw a `Mistake` for a wrong one. */
+export class Setting {
+  readonly value: unknown;
+  readonly #source: Source;
+  readonly #path: Path;
+
+  constructor(source: Source, path: Path, value: unknown) {
+    this.#source = source;
+    this.#path = path;
+    this.value = value;
+  }
+
+  get file(): string {
+    return this.#source.file;
+  }
+
+  get given(): boolean {
+    return this.value !== undefined;
+  }
+
+  at(...steps: Path): Setting {
+    const child = (parent: unknown, step: string | number) =>
+      parent instanceof Object && Object.hasOwn(parent, step) ? Reflect.get(parent, step) : undefined;
+    return new Setting(this.#source, [...this.#path, ...steps], steps.reduce(child, this.value));
+  }
+
+  mistake(problem: string): Mistake {
+    const where = place(this.#source, offsetOf(this.#source.document, this.#path));
+    return new Mistake([where, spell(this.#path).replace(/^\./, ""), problem].filter(Boolean).join(": "));
+  }
+
+  /** The keys of an object; with `known`, any other key is a mistake. */
+  keys(known?: readonly string[]): string[] {
+    if (!this.given) return [];
+    if (!isRecord(this.value)) throw this.mistake("must be an object");
+    const keys = Object.keys(this.value);
+    const unknown = known && keys.find((key) => !known.includes(key));
+    if (unknown !== undefined)
+      throw this.at(unknown).mistake(`unknown key; expected one of: ${known?.join(", ")}`);
+    return keys;
+  }
+
+  items(): Setting[] {
+    if (!this.given) return [];
+    if (!Array.isArray(this.value)) throw this.mistake("must be a list");
+    return this.value.map((_, index) => this.at(index));
+  }
+
+  text(): string | undefined {
+    if (this.value === "") throw this.mistake("must not be empty");
+    if (this.value === undefined || typeof this.value === "string") return this.value;
+    throw this.mistake("must be a string");
+  }
+
+  wholeNumber(max = Number.MAX_SAFE_INTEGER): number | undefined {
+    const { value } = this;
+    if (value === undefined) return undefined;
+    if (typeof value === "number" && Number.isInteger(value) && value >= 0 && value <= max) return value;
+    throw this.mistake(`must be a whole number from 0 to ${max}`);
+  }
+
+  /** A file's name, taken from the folder of the file that holds this setting. */
+  fileName(): string | undefined {
+    const name = this.text();
+    return name === undefined || isAbsolute(name) ? name : join(dirname(this.file), name);
+  }
+}
+
+const STRING_OR_COMMENT = /"(?:[^"\\\n]|\\.)*"|\/\/.*|\/\*[\s\S]*?\*\//g;
+
+/** Spaces stand in for them, so that lines and columns stay true. */
+function withoutComments(json: string): string {
+  return json.replace(STRING_OR_COMMENT, (found) =>
+    found.startsWith('"') ? found : found.replace(/./g, " "),
+  );
+}
+
+/** YAML 1.2 includes JSON, so one parser gives both their positions, and refuses a repeated key in both. */
+export function readSettings(file: string): Setting {
+  const isJson = /\.jsonc?$/i.test(file);
+  const text = readText(file);
+  const lines = new LineCounter();
+  const document = parseDocument(isJson ? withoutComments(text) : text, {
+    schema: isJson ? "json" : "core",
+    lineCounter: lines,
+    merge: !isJson,
+    stringKeys: true,
+    resolveKnownTags: false,
+    // Its pretty errors quote the lines around them, which may hold a key.
+    prettyErrors: false,
+  });
+  const source = { file, document, lines };
+  const mistakeAt = (offset: number | undefined, problem: string) =>
+    new Mistake(`${place(source, offset ?? 0)}: ${problem}`);
+  const [fault] = [...document.errors, ...document.warnings];
+  if (fault?.code === "MULTIPLE_DOCS") throw mistakeAt(fault.pos[0], "the file must hold one document");
+  if (fault) throw mistakeAt(fault.pos[0], `not valid ${isJson ? "JSON" : "YAML"}: ${fault.message}`);
+  visit(document, {
+    Scalar(_, node) {
+      // The core reads JSON, in which these would become null.
+      if (typeof node.value === "number" && !Number.isFinite(node.value)) {
+        throw mistakeAt(startOf(node), "a number must be finite; put text in quotes");
+      }
+    },
+    Alias(_, node, ancestors) {
+      const target = node.resolve(document);
+      if (!target) throw mistakeAt(startOf(node), `no anchor &${node.source} comes before this alias`);
+      if (ancestors.includes(target))
+        throw mistakeAt(startOf(node), "an alias cannot be inside its own anchor");
+    },
+  });
+  let value: unknown;
+  try {
+    value = document.toJS({ maxAliasCount: 10_000 });
+  } catch (error) {
+    throw mistakeAt(0, describe(error));
+  }
+  const root = new Setting(source, [], value);
+  if (value === null) throw root.mistake("the file is empty");
+  root.keys();
+  return root;
+}

@@ -1,0 +1,75 @@
+/** The text of the files that `init` writes. */
+
+import { CONFIG_NAMES, DEFAULT_HOST, DEFAULT_PORT } from "./config.js";
+import { Variable } from "./environment.js";
+
+export const StarterFile = {
+  Config: CONFIG_NAMES[0],
+  SigningKey: "signing-key.pem",
+  PublicKey: "public-key.pem",
+} as const;
+
+export const DATABASE = "governed-tools.db";
+export const EXAMPLE_AGENT = "example-agent";
+
+export const EXAMPLE_POLICY = `# What each agent may do. Anything not granted is denied.
+# This may also be the name of a file: "policy: policy.yaml".
+policy:
+  skills:
+    read-invoice@1: {}
+    pay-invoice@1:
+      riskTier: high
+      # Each call waits for a person. Without this rule, a high-risk skill is always denied.
+      approval: { minApprovals: 1 }
+  roles:
+    clerk:
+      grants: [read-invoice@1, pay-invoice@1]
+      limits:
+        skills:
+          pay-invoice@1:
+            maxAmountPerInvocation: 1000
+            quotas:
+              - { key: daily-spend, field: amount, max: 5000, window: day }
+  agents:
+    ${EXAMPLE_AGENT}: { role: clerk }
+`;
+
+export interface StarterUser {
+  email: string;
+  about: string;
+  /** One line of YAML. */
+  power: string;
+  apiKeySha256: string;
+}
+
+function userEntry({ email, about, power, apiKeySha256 }: StarterUser): string {
+  return `  # ${about}\n  - email: ${email}\n    ${power}\n    apiKeySha256: "${apiKeySha256}"\n`;
+}
+
+export function starterConfig(users: StarterUser[], policy: string): string {
+  return `# yaml-language-server: $schema=./node_modules/governed-tools/pkg/schemas/config.json
+# After a change, run "governed-tools policy check". File names are taken from this file's folder.
+
+# The audit chain, which is also the gate's state.
+database: ${DATABASE}
+# Signs the chain. Keep it secret, and keep a copy: the database opens with no other key.
+signingKeyFile: ${StarterFile.SigningKey}
+
+serve:
+  host: ${DEFAULT_HOST}
+  port: ${DEFAULT_PORT}
+  # Web pages that may call the gate, such as https://app.example.com. The console needs no entry.
+  allowedOrigins: []
+
+# Who may call the gate. Only the SHA-256 of each key is kept.
+users:
+${users.map(userEntry).join("")}
+${policy}
+# Payments are denied until there is an SBO3L policy, here or in a file.
+# payments: payments.yaml
+
+# Runs each allowed payment. Its webhook key comes from ${Variable.KeeperHubToken}.
+# keeperhub:
+#   webhookUrl: https://app.keeperhub.com/api/workflows/WORKFLOW_ID/webhook
+`;
+}

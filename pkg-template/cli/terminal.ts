@@ -1,0 +1,37 @@
+/** Everything that the command prints goes through here, so that no text can steer the terminal or hide in it. */
+
+// Controls, format characters (direction marks among them), unassigned code points, and all that draws as nothing or as a space.
+const HIDDEN = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+
+function asEscapes(character: string): string {
+  const units = character.split("");
+  return units.map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join("");
+}
+
+/** One line, with each hidden character written as JSON would escape it. */
+export function visible(text: string): string {
+  return text.replace(HIDDEN, asEscapes);
+}
+
+function asText(lines: string[]): string {
+  return lines.map((line) => `${visible(line)}\n`).join("");
+}
+
+/** Writes lines to standard output. A line break inside one is escaped. */
+export function print(...lines: string[]): void {
+  process.stdout.write(asText(lines));
+}
+
+/** As `print`, to standard error. */
+export function warn(...lines: string[]): void {
+  process.stderr.write(asText(lines));
+}
+
+/** The escapes leave the parsed value as it was. */
+export function printJson(value: unknown): void {
+  print(...JSON.stringify(value, null, 2).split("\n"));
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
