@@ -1,0 +1,73 @@
+/** Drafts skills from an MCP server's list of tools, for `init`. */
+
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import type { Tool } from "@modelcontextprotocol/sdk/types.js";
+import { Exit, Failure } from "../failure.js";
+import { packageVersion } from "../installation.js";
+import { cannotStart, childTransport } from "./child.js";
+
+const MAX_PAGES = 1_000;
+const DESCRIPTION_CHARS = 200;
+
+export interface Draft {
+  skills: Record<string, { description: string; riskTier: "low" | "medium" }>;
+  /** Each tool's skill reference, by the tool's name. */
+  tools: Record<string, string>;
+}
+
+async function listTools(program: string[]): Promise<Tool[]> {
+  const client = new Client({ name: "governed-tools", version: packageVersion() });
+  try {
+    await client.connect(childTransport(program)).catch((error) => {
+      throw cannotStart(program, error);
+    });
+    if (!client.getServerCapabilities()?.tools) return [];
+    const tools: Tool[] = [];
+    let cursor: string | undefined;
+    for (let pages = 0; pages < MAX_PAGES; pages++) {
+      const page = await client.listTools({ cursor });
+      tools.push(...page.tools);
+      cursor = page.nextCursor;
+      if (!cursor) return tools;
+    }
+    throw new Failure(Exit.Failed, `the MCP server's list of tools does not end after ${MAX_PAGES} pages`);
+  } finally {
+    await client.close();
+  }
+}
+
+/** `readFile` and `read_file` both give `read-file`; the second to ask gets `read-file-2`. */
+function freeSkillRef(toolName: string, isTaken: (skillRef: string) => boolean): string {
+  const words = toolName
+    .replace(/([a-z0-9])([A-Z])/g, "$1-$2")
+    .toLowerCase()
+    .match(/[a-z0-9]+/g);
+  const name = words?.join("-") ?? "tool";
+  let skillRef = `${name}@1`;
+  for (let count = 2; isTaken(skillRef); count++) skillRef = `${name}-${count}@1`;
+  return skillRef;
+}
+
+/** The first sentence: the rest is written for a model. */
+function summary(description = ""): string {
+  const [sentence = ""] = description.trim().split(/(?<=\.)\s|[\r\n]/);
+  return [...sentence.replace(/\p{C}/gu, " ")].slice(0, DESCRIPTION_CHARS).join("");
+}
+
+/** One skill for each tool. Granting them is left to a person. */
+export async function draftPolicy(program: string[]): Promise<Draft> {
+  const skills: Draft["skills"] = {};
+  const tools = new Map<string, string>();
+  for (const { name, description, annotations } of await listTools(program)) {
+    if (tools.has(name)) continue;
+    const skillRef = freeSkillRef(name, (candidate) => candidate in skills);
+    skills[skillRef] = {
+      description: summary(description),
+      riskTier: annotations?.readOnlyHint ? "low" : "medium",
+    };
+    tools.set(name, skillRef);
+  }
+  if (tools.size === 0)
+    throw new Failure(Exit.Failed, "the MCP server has no tools, so there is nothing to govern");
+  return { skills, tools: Object.fromEntries(tools) };
+}
