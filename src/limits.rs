@@ -19,5 +19,9 @@ pub const BUNDLE_DEPTH: usize = 2_048;
 pub const OUTBOX_RECORDS: usize = 10_000;
 pub const OUTBOX_BYTES: usize = 64 * MIB;
 
+/// Pending approvals in one answer, oldest first.
+pub const INBOX_ENTRIES: usize = 200;
+pub const PAGE_ENTRIES: usize = 200;
+
 pub const EXPRESSION_CHARS: usize = 4_096;
 pub const EXPRESSION_DEPTH: usize = 64;

@@ -3,6 +3,7 @@
 //! Every table shares one map type, so its code is in the module once.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 pub struct Table<T> {
     rows: Vec<T>,
@@ -44,15 +45,21 @@ impl<T> Table<T> {
     where
         T: Default,
     {
-        if !self.contains(key) {
+        let place = self.places.get(key).copied().unwrap_or_else(|| {
             self.put(key, T::default());
-        }
-        self.get_mut(key).map(change);
+            self.rows.len() - 1
+        });
+        self.rows.get_mut(place).map(change);
     }
 
     /// Oldest first.
     pub fn rows(&self) -> &[T] {
         &self.rows
+    }
+
+    /// The keys from `first` on, in order.
+    pub fn keys_from<'a>(&'a self, first: &str) -> impl Iterator<Item = &'a str> + use<'a, T> {
+        self.places.range::<str, _>((Bound::Included(first), Bound::Unbounded)).map(|(key, _)| key.as_str())
     }
 
     pub fn by_key(&self) -> impl Iterator<Item = (&str, &T)> {

@@ -113,7 +113,9 @@ impl Reader {
                 return self.value(text, sink);
             }
             _ => {
-                return Err(self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedCharacter, offset: 0 }));
+                return Err(
+                    self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedCharacter, offset: 0 })
+                );
             }
         };
         Ok(Some(1))

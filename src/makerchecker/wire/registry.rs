@@ -30,7 +30,7 @@ pub enum SkillStatus {
     Deprecated,
 }
 
-#[derive(Serialize, Tsify)]
+#[derive(Clone, Serialize, Tsify)]
 pub struct Agent {
     pub id: String,
     pub name: String,
@@ -72,7 +72,7 @@ pub struct AgentDetail {
     pub recent_runs: Vec<RecentRun>,
 }
 
-#[derive(Serialize, Tsify)]
+#[derive(Clone, Serialize, Tsify)]
 pub struct Role {
     pub id: String,
     pub name: String,
@@ -111,7 +111,7 @@ pub struct RoleDetail {
     pub sod_constraints: Vec<RoleConstraint>,
 }
 
-#[derive(Serialize, Tsify)]
+#[derive(Clone, Serialize, Tsify)]
 pub struct Skill {
     pub id: String,
     pub name: String,

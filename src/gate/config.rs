@@ -1,0 +1,131 @@
+//! A gate's options, checked whole before anything is opened.
+
+use serde::Deserialize;
+
+use super::payments::Rulebook;
+use super::users::{GateUser, Users};
+use crate::crypto::{PublicKey, SecretKey};
+use crate::error::{Error, ErrorCode, Result};
+use crate::json::{Document, Hazard, Invalid, Json, Nulls, Value};
+use crate::keeperhub::KeeperHubOptions;
+use crate::limits::{BUNDLE_DEPTH, MEMORY_CHAIN_BYTES};
+use crate::makerchecker::policy::{ApprovalRule, Policy};
+use crate::sbo3l::policy::PaymentPolicy;
+
+/// Half of what a wasm instance can address.
+const LARGEST_MEMORY_LIMIT: u64 = 2 << 30;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Options {
+    policy: Option<Json>,
+    payments: Option<Json>,
+    keeperhub: Option<KeeperHubOptions>,
+    payment_approval: ApprovalRule,
+    users: Vec<GateUser>,
+    signing_key: Option<String>,
+    memory_limit: Option<u64>,
+    jwt_public_key: Option<String>,
+    // These arrive as `GateParts`. They are named here so that a typo gets its suggestion.
+    #[serde(rename = "store")]
+    _store: bool,
+    #[serde(rename = "redact")]
+    _redact: bool,
+    #[serde(rename = "now")]
+    _now: bool,
+}
+
+pub struct Config {
+    /// With its canonical text.
+    pub policy: Option<(Policy, Json)>,
+    pub payments: Rulebook,
+    pub has_payments: bool,
+    pub payment_approval: ApprovalRule,
+    pub users: Users,
+    pub jwt_key: Option<PublicKey>,
+    pub memory_limit: usize,
+}
+
+pub struct Secrets {
+    pub signing_key: Option<SecretKey>,
+    pub keeperhub: Option<KeeperHubOptions>,
+}
+
+fn invalid_option(invalid: Invalid) -> Error {
+    Error::invalid(ErrorCode::InvalidOption, "gate option", &invalid)
+}
+
+fn invalid_policy(invalid: Invalid, option: &str) -> Error {
+    Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid.under(option))
+}
+
+impl Config {
+    pub fn read(value: Value, is_durable: bool) -> Result<(Self, Secrets)> {
+        if let Some((hazard, path)) = value.first_hazard(Hazard::UNHASHABLE) {
+            return Err(invalid_option(Invalid::at(path, format!("holds {hazard}"))));
+        }
+        let options: Options = value.decode(Nulls::Refused).map_err(invalid_option)?;
+        let policy = match options.policy.clone() {
+            Some(text) => {
+                Some((Policy::read(value.get("policy")).map_err(|at| invalid_policy(at, "policy"))?, text))
+            }
+            None => None,
+        };
+        let none = Document::parse(PaymentPolicy::NONE, BUNDLE_DEPTH).ok();
+        let payments = match &none {
+            Some(none) if options.payments.is_none() => none.root(),
+            _ => value.get("payments"),
+        };
+        let payments = Rulebook::read(payments).map_err(|at| invalid_policy(at, "payments"))?;
+        Self::assemble(options, policy, payments, is_durable).map_err(invalid_option)
+    }
+
+    fn assemble(
+        options: Options,
+        policy: Option<(Policy, Json)>,
+        payments: Rulebook,
+        is_durable: bool,
+    ) -> Result<(Self, Secrets), Invalid> {
+        let rule = &options.payment_approval;
+        let no_threshold = Invalid::unless(
+            rule.above.is_none(),
+            "above",
+            "belongs in a payment rule that gives requires_human",
+        );
+        no_threshold.and(rule.validate()).map_err(|invalid| invalid.under("paymentApproval"))?;
+
+        let signing_key = options.signing_key.as_deref().map(SecretKey::from_pem);
+        Invalid::unless(
+            !matches!(signing_key, Some(None)),
+            "signingKey",
+            "must be an Ed25519 private key in PKCS#8 PEM",
+        )?;
+        let problem = "is required with a store, since a fresh key could never reopen it";
+        Invalid::unless(signing_key.is_some() || !is_durable, "signingKey", problem)?;
+
+        let jwt_key = options.jwt_public_key.as_deref().map(PublicKey::parse);
+        Invalid::unless(
+            jwt_key != Some(None),
+            "jwtPublicKey",
+            "must be an Ed25519 public key, as SPKI PEM or 64 hex digits",
+        )?;
+
+        let memory_limit = options.memory_limit.unwrap_or(MEMORY_CHAIN_BYTES as u64);
+        Invalid::unless(
+            memory_limit <= LARGEST_MEMORY_LIMIT,
+            "memoryLimit",
+            "must be at most 2 GiB; use a store for more",
+        )?;
+
+        let config = Self {
+            policy,
+            payments,
+            has_payments: options.payments.is_some(),
+            users: Users::read(options.users).map_err(|invalid| invalid.under("users"))?,
+            payment_approval: options.payment_approval,
+            jwt_key: jwt_key.flatten(),
+            memory_limit: memory_limit as usize,
+        };
+        Ok((config, Secrets { signing_key: signing_key.flatten(), keeperhub: options.keeperhub }))
+    }
+}

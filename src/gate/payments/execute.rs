@@ -1,0 +1,118 @@
+//! Posting an allowed payment to KeeperHub, and committing what came of it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::decide::{answer, stored_answer};
+use super::problem;
+use crate::error::{Error, Result};
+use crate::gate::Gate;
+use crate::gate::event::EventType;
+use crate::gate::journal::Tx;
+use crate::gate::users::Caller;
+use crate::http::Response;
+use crate::json::{Json, ObjectWriter, name_of, to_json};
+use crate::keeperhub::{KeeperHubCode, KeeperHubReason, TriggerFailure};
+use crate::makerchecker::wire::PaymentOutcome;
+use crate::sbo3l::wire::PolicyReceipt;
+
+/// A payment whose decision is committed.
+pub struct Trigger {
+    pub request: Json,
+    pub nonce: String,
+    pub receipt: PolicyReceipt,
+    pub rule_id: Option<String>,
+    pub is_resumed: bool,
+}
+
+fn failed(failure: &TriggerFailure) -> Error {
+    let title = if failure.code == KeeperHubCode::Refused {
+        "KeeperHub refused the payment"
+    } else {
+        "Payment outcome unknown"
+    };
+    problem(failure.code.status(), &name_of(&failure.code), title, &failure.advice())
+}
+
+fn unrecorded() -> Error {
+    failed(&TriggerFailure::unknown(
+        KeeperHubReason::NoAnswer,
+        "the gate could not record KeeperHub's answer",
+    ))
+}
+
+/// The work is a task of its own, so that its outcome is recorded even if the caller stops waiting.
+pub async fn run(gate: Rc<Gate>, caller: Rc<Caller>, trigger: Trigger) -> Result<Response> {
+    let (host, outcome) = (gate.host.clone(), Rc::new(Cell::new(None)));
+    let (now, longest_ms) =
+        (host.now(), gate.desk.executor.as_ref().map_or(0, |executor| executor.longest_ms()));
+    gate.desk.in_flight.add(&trigger.nonce, now, now + longest_ms);
+    let ((finish, finished), slot) = (host.oneshot(), outcome.clone());
+    host.spawn(Box::pin(async move {
+        let posted = trigger.post(&gate).await;
+        gate.desk.in_flight.remove(&trigger.nonce);
+        let concluded = gate.write(&caller, |tx| trigger.conclude(tx, &posted));
+        slot.set(
+            concluded
+                .inspect_err(|fault| {
+                    gate.host.warn(&format!("a payment's outcome was not recorded: {fault}"))
+                })
+                .ok(),
+        );
+        finish();
+    }));
+    finished.await;
+    outcome.take().unwrap_or_else(|| Err(unrecorded()))
+}
+
+impl Trigger {
+    async fn post(&self, gate: &Gate) -> Result<String, TriggerFailure> {
+        let not_sent =
+            |reason, why: &str| TriggerFailure::unknown(reason, &format!("{why}, so it was not sent again"));
+        if gate.config.payments.is_halted(&self.receipt.agent_id) {
+            return Err(not_sent(KeeperHubReason::Frozen, "the policy now halts this agent's payments"));
+        }
+        let receipt = to_json(&self.receipt);
+        match (&gate.desk.executor, self.request.parse(), receipt.parse(), gate.now()) {
+            (Some(executor), Ok(request), Ok(receipt), Ok(now)) => {
+                executor.trigger(request.root(), receipt.root(), now, self.is_resumed).await
+            }
+            _ => Err(not_sent(KeeperHubReason::NoAnswer, "the gate has no working keeperhub or now option")),
+        }
+    }
+
+    /// The inner result is the answer, to be given once the event is committed.
+    fn conclude(&self, tx: &mut Tx, posted: &Result<String, TriggerFailure>) -> Result<Result<Response>> {
+        let payment = tx.state.payments.by_nonce.get(&self.nonce).ok_or_else(unrecorded)?;
+        // Another gate on the same store may have resumed it meanwhile.
+        if payment.outcome == PaymentOutcome::Executed {
+            return Ok(stored_answer(tx.journal.event(payment.answer_seq)?.facts()));
+        }
+        let mut payload = ObjectWriter::default();
+        payload
+            .put("agentId", &payment.agent)
+            .put("nonce", &self.nonce)
+            .put("requestHash", &payment.request_hash);
+        let (kind, reply) = match posted {
+            Ok(reference) => {
+                let receipt =
+                    PolicyReceipt { execution_ref: Some(reference.clone()), ..self.receipt.clone() }
+                        .sign(tx.journal.key()?);
+                payload.put("receipt", &receipt).put("matchedRuleId", &self.rule_id);
+                (EventType::PaymentExecuted, Ok(answer(receipt, self.rule_id.clone(), None)))
+            }
+            Err(failure @ TriggerFailure { code, setback }) => {
+                payload.put("reason", &setback.reason).put("detail", &setback.detail);
+                match *code == KeeperHubCode::Refused && !payment.in_doubt {
+                    true => (EventType::PaymentRefused, Err(failed(failure))),
+                    false => (
+                        EventType::PaymentOutcomeUnknown,
+                        Err(failed(&TriggerFailure::unknown(setback.reason, &setback.detail))),
+                    ),
+                }
+            }
+        };
+        tx.change(kind, &payment.request_hash, payload.finish())?;
+        Ok(reply)
+    }
+}

@@ -1,0 +1,185 @@
+//! A payment policy, ready to decide: the agent gate, the rules in order, the freeze, the budgets.
+
+use super::budgets::{charges, read_decimal};
+use super::context::{Parties, context, is_same_provider, sample};
+use super::expression::{Expression, ExpressionError};
+use crate::crypto::sha256_hex;
+use crate::gate::state::payments::Payments;
+use crate::host::Millis;
+use crate::json::{Invalid, Json, Path, Value};
+use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
+use crate::sbo3l::aprp;
+use crate::sbo3l::policy::{PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule};
+use crate::sbo3l::wire::{Decision, ProblemDetail};
+use crate::table::Table;
+
+pub struct Ruling {
+    pub decision: Decision,
+    pub deny_code: Option<String>,
+    pub rule_id: Option<String>,
+    pub charges: Vec<Json>,
+}
+
+impl Ruling {
+    fn of(decision: Decision) -> Self {
+        Self { decision, deny_code: None, rule_id: None, charges: Vec::new() }
+    }
+
+    fn denied(self, code: &str) -> Self {
+        Self { decision: Decision::Deny, deny_code: Some(code.into()), ..self }
+    }
+}
+
+/// An agent's places in the policy's lists.
+#[derive(Default)]
+struct Listing {
+    agent: Option<usize>,
+    budgets: Vec<usize>,
+}
+
+pub struct Rulebook {
+    pub policy: PaymentPolicy,
+    pub normal_form: Json,
+    pub hash: String,
+    pub warnings: Vec<String>,
+    /// One for each rule. A broken one fails only the requests that reach it, as on the daemon.
+    conditions: Vec<Result<Expression, String>>,
+    listings: Table<Listing>,
+}
+
+fn lacks_code(rule: &PaymentRule) -> Option<String> {
+    (rule.effect == Decision::Deny && rule.deny_code.is_none())
+        .then(|| format!("rule {} effect=Deny requires deny_code", rule.id))
+}
+
+fn broken(rule: &PaymentRule, problem: &str) -> String {
+    format!("rule {} expression: {problem}", rule.id)
+}
+
+impl Rulebook {
+    pub fn read(value: Value) -> Result<Self, Invalid> {
+        let policy = PaymentPolicy::read(value)?;
+        let mut conditions = Vec::new();
+        for (index, rule) in policy.rules.iter().enumerate() {
+            conditions.push(match Expression::parse(&rule.when) {
+                Ok(expression) => Ok(expression),
+                Err(ExpressionError::Broken(problem)) => Err(problem),
+                Err(ExpressionError::TooLarge) => {
+                    let problem = format!(
+                        "must have at most {EXPRESSION_CHARS} characters and {EXPRESSION_DEPTH} levels"
+                    );
+                    return Err(Invalid::at(Path::of(&["rules"]).then(index).then("when"), problem));
+                }
+            });
+        }
+        let mut listings: Table<Listing> = Table::default();
+        for (place, agent) in policy.agents.iter().enumerate() {
+            listings.update(&agent.agent_id, |listing| listing.agent = Some(place));
+        }
+        for (place, budget) in policy.budgets.iter().enumerate() {
+            listings.update(&budget.agent_id, |listing| listing.budgets.push(place));
+        }
+        let normal_form = policy.normal_form();
+        let (hash, warnings) = (sha256_hex(normal_form.as_str()), faults(&policy, &conditions));
+        Ok(Self { policy, normal_form, hash, warnings, conditions, listings })
+    }
+
+    /// The error is the deny code.
+    fn admitted(&self, agent_id: &str) -> Result<&PaymentAgent, &'static str> {
+        let listed = self.listings.get(agent_id).and_then(|listing| self.policy.agents.get(listing.agent?));
+        let agent = listed.ok_or("auth.agent_not_found")?;
+        let is_paused = || self.policy.emergency.paused_agents.iter().any(|paused| paused == agent_id);
+        match agent.status {
+            PaymentAgentStatus::Revoked => Err("auth.agent_revoked"),
+            PaymentAgentStatus::Active if !is_paused() => Ok(agent),
+            _ => Err("emergency.agent_paused"),
+        }
+    }
+
+    /// Whether no money may move for this agent, whatever was decided before.
+    pub fn is_halted(&self, agent_id: &str) -> bool {
+        self.policy.emergency.freeze_all || self.admitted(agent_id).is_err()
+    }
+
+    /// `is_approved`: people have approved this very request.
+    pub fn decide(
+        &self,
+        request: Value,
+        is_approved: bool,
+        payments: &Payments,
+        now: Millis,
+    ) -> Result<Ruling, ProblemDetail> {
+        let policy = &self.policy;
+        let agent = match self.admitted(&request.get("agent_id").text()) {
+            Ok(agent) => agent,
+            Err(code) => return Ok(Ruling::of(Decision::Deny).denied(code)),
+        };
+        let (url, address) = (request.get("provider_url").text(), aprp::recipient(request).as_str());
+        let provider = policy.providers.iter().find(|provider| is_same_provider(&provider.url, &url));
+        let recipient = address.and_then(|address| {
+            policy.recipients.iter().find(|listed| {
+                listed.address.eq_ignore_ascii_case(&address) && request.get("chain").is(&listed.chain)
+            })
+        });
+        let context = context(request, &Parties { agent, provider, recipient, emergency: &policy.emergency });
+        let fault = |detail: String| {
+            ProblemDetail::new(500, "policy.escalation_required", "policy engine error", &detail)
+        };
+        let mut ruling = self
+            .first_match(context.parse().map_err(|error| fault(error.to_string()))?.root())
+            .map_err(fault)?;
+
+        if is_approved && ruling.decision == Decision::RequiresHuman {
+            (ruling.decision, ruling.deny_code) = (Decision::Allow, None);
+        }
+        if ruling.decision != Decision::Allow {
+            return Ok(ruling);
+        } else if policy.emergency.freeze_all {
+            return Ok(ruling.denied("policy.deny_emergency_frozen"));
+        }
+        let places = self.listings.get(&agent.agent_id).map_or(&[][..], |listing| &listing.budgets);
+        let mut budgets = places.iter().filter_map(|&place| policy.budgets.get(place));
+        let payee = provider.map_or(&*url, |provider| &provider.id);
+        Ok(match charges(&mut budgets, payments, &request.at("amount.value").text(), payee, now)? {
+            Some(charges) => Ruling { charges, ..ruling },
+            None => ruling.denied("policy.budget_exceeded"),
+        })
+    }
+
+    fn first_match(&self, context: Value) -> Result<Ruling, String> {
+        for (rule, condition) in self.policy.rules.iter().zip(&self.conditions) {
+            let holds =
+                condition.as_ref().map_err(String::clone).and_then(|condition| condition.holds(context));
+            if holds.map_err(|problem| broken(rule, &problem))? {
+                let ruling = Ruling {
+                    deny_code: rule.deny_code.clone(),
+                    rule_id: Some(rule.id.clone()),
+                    ..Ruling::of(rule.effect)
+                };
+                return lacks_code(rule).map_or(Ok(ruling), Err);
+            }
+        }
+        Ok(Ruling::of(self.policy.default_decision))
+    }
+}
+
+fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> Vec<String> {
+    let mut faults = Vec::new();
+    let sample = if conditions.is_empty() { Json::empty_object() } else { sample() };
+    let Ok(sample) = sample.parse() else { return faults };
+    let mut note = |list, index: usize, field, fault: Option<String>| {
+        let path = Path::of(&["payments", list]).then(index).then(field);
+        faults.extend(fault.map(|fault| format!("{path}: {fault}; a request that reaches it gets a 500")));
+    };
+    for (index, (rule, condition)) in policy.rules.iter().zip(conditions).enumerate() {
+        let problem = condition
+            .as_ref()
+            .map_or_else(|problem| Some(problem.clone()), |condition| condition.first_fault(sample.root()));
+        note("rules", index, "when", problem.map(|problem| broken(rule, &problem)));
+        note("rules", index, "effect", lacks_code(rule));
+    }
+    for (index, budget) in policy.budgets.iter().enumerate() {
+        note("budgets", index, "cap_usd", read_decimal(&budget.cap_usd).err());
+    }
+    faults
+}

@@ -1,0 +1,41 @@
+//! A client's way to a gate in the same process: the same router, with no HTTP in between.
+
+use std::rc::Rc;
+
+use super::users::Caller;
+use super::{Gate, Served};
+use crate::error::{Error, ErrorCode, Result};
+use crate::host::LocalFuture;
+use crate::http::{Request, Response, Signal, Transport};
+
+pub struct InProcess {
+    gate: Rc<Gate>,
+    caller: Rc<Caller>,
+}
+
+impl InProcess {
+    /// Acts as the user with this email, or else as the built-in administrator.
+    pub fn new(gate: Rc<Gate>, email: Option<&str>) -> Result<Self> {
+        let caller = email
+            .map_or_else(|| Ok(Rc::new(Caller::built_in())), |email| gate.config.users.by_email(email))?;
+        Ok(Self { gate, caller })
+    }
+}
+
+impl Transport for InProcess {
+    fn send<'a>(&'a self, request: &'a Request, _: Signal) -> LocalFuture<'a, Result<Response>> {
+        Box::pin(async move {
+            let body = request.body.as_deref().unwrap_or("").as_bytes();
+            match self.gate.route(Some(&self.caller), request, body).await? {
+                Served::Answer(response) => Ok(response),
+                Served::Bundle(_) => {
+                    Err(Error::new(ErrorCode::InvalidArgument, "use gate.exportBundle() in process"))
+                }
+            }
+        })
+    }
+
+    fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {
+        Some(self.gate.approval_changes.next(&*self.gate.host))
+    }
+}
