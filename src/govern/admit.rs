@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::record::{Outcome, Record};
 use super::{Governor, Outbox, Proxy};
-use crate::error::{Denial, Error, ErrorCode, Result, strange_answer};
+use crate::error::{Denial, Error, ErrorCode, Result, excerpt, strange_answer};
 use crate::host::{Abort, Backoff, LocalFuture, Patience, Timer, either};
 use crate::json::{Document, Hazard, Json, ObjectWriter, Path};
 use crate::limits::{BUNDLE_DEPTH, PAYLOAD_DEPTH, REQUEST_BYTES};
@@ -39,17 +39,24 @@ impl Ticket {
     }
 }
 
+/// A path can be as long as the input.
+fn brief(path: &Path) -> String {
+    excerpt(&path.to_string(), 300).into()
+}
+
 pub fn refuse_input(path: Path, found: &str) -> Error {
+    let place = brief(&path);
     let message = format!(
-        "the input holds {found} at {path}, so the check could not see what the tool would get; \
+        "the input holds {found} at {place}, so the check could not see what the tool would get; \
          use plain JSON values, Date and URL, and pass anything else as a second argument"
     );
     Error::new(ErrorCode::InvalidInput, message).at(path)
 }
 
 pub fn input_too_large(path: Path) -> Error {
+    let place = brief(&path);
     let message = format!(
-        "the input passes 1 MiB or {PAYLOAD_DEPTH} levels at {path}; pass bulk data as a second argument"
+        "the input passes 1 MiB or {PAYLOAD_DEPTH} levels at {place}; pass bulk data as a second argument"
     );
     Error::new(ErrorCode::InputTooLarge, message).at(path)
 }
@@ -65,7 +72,8 @@ fn check_body(subject: Subject) -> Result<Json> {
         return Err(Error::new(ErrorCode::InvalidInput, message).at(Path::root()));
     }
     if let Some((hazard, path)) = input.first_hazard(Hazard::ALL) {
-        let message = format!("the input holds {hazard} at {path}, which the audit trail cannot store");
+        let place = brief(&path);
+        let message = format!("the input holds {hazard} at {place}, which the audit trail cannot store");
         return Err(Error::new(ErrorCode::InvalidInput, message).at(path));
     }
     let body = body.put("input", &input).finish();

@@ -324,9 +324,18 @@ impl Outbox {
         }
     }
 
-    /// Tries to deliver what is here now, and gives the last id that this covered.
-    pub async fn drain(&self) -> u64 {
-        let last_id = self.queue.borrow().next_id;
+    pub fn is_empty(&self) -> bool {
+        self.queue.borrow().entries.is_empty()
+    }
+
+    /// Of the newest record so far.
+    pub fn last_id(&self) -> u64 {
+        self.queue.borrow().next_id
+    }
+
+    /// Tries to deliver what is here now.
+    pub async fn drain(&self) {
+        let last_id = self.last_id();
         let mut backoff = Backoff::new(50, 5_000);
         for _ in 0..=self.retries {
             if !self.settle(last_id).await {
@@ -336,12 +345,10 @@ impl Outbox {
             self.round(last_id).await;
         }
         self.settle(last_id).await;
-        last_id
     }
 
-    /// Fails, listing them, if any records could not be delivered.
-    pub async fn flush(self: &Rc<Self>) -> Result<()> {
-        let last_id = self.drain().await;
+    /// Fails, listing them, if any records up to `last_id` are still here or were refused for good.
+    pub fn report_undelivered(self: &Rc<Self>, last_id: u64) -> Result<()> {
         let mut queue = self.queue.borrow_mut();
         let mut records = std::mem::take(&mut queue.lost);
         let waiting = queue.entries.iter().take_while(|entry| entry.id <= last_id);
@@ -356,10 +363,9 @@ impl Outbox {
         Err(Error::new(ErrorCode::RecordsUndelivered, message).with_details(object! { "records": records }))
     }
 
-    /// Refuses new calls and stops retrying in the background. `flush` still works afterwards.
-    pub async fn close(self: &Rc<Self>) -> Result<()> {
+    /// Refuses new calls and stops retrying in the background. `drain` still works afterwards.
+    pub fn close(&self) {
         self.closed.set(true);
         self.progress.notify();
-        self.flush().await
     }
 }

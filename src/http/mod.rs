@@ -4,7 +4,7 @@ mod endpoint;
 mod retry;
 
 pub use endpoint::{base_url, bearer, header_value, http_url, path_segment};
-pub use retry::{CallOptions, Exchange, Repeat, Sender};
+pub use retry::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Exchange, Repeat, Sender};
 
 use crate::error::{Error, Refusal, Result};
 use crate::host::LocalFuture;

@@ -6,7 +6,8 @@ use super::{Request, Response, Signal, Transport};
 use crate::error::{Error, Result};
 use crate::host::{Abort, Backoff, Host, Patience};
 
-const DEFAULT_TIMEOUT_MS: u32 = 30_000;
+pub const DEFAULT_TIMEOUT_MS: u32 = 30_000;
+pub const DEFAULT_RETRIES: u32 = 3;
 /// The server's rate limit resets each minute. A longer wait is the caller's to decide on.
 const LONGEST_RETRY_AFTER_MS: u32 = 65_000;
 

@@ -5,9 +5,12 @@
 //! exports take a user's values as `JsValue`, since the generated glue trusts declared types.
 
 pub mod bridge;
+pub mod client;
 pub mod errors;
 pub mod executor;
 pub mod fetch;
+mod foreign;
+pub mod govern;
 pub mod host;
 pub mod json;
 pub mod options;

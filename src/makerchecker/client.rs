@@ -91,7 +91,7 @@ impl Client {
         &self,
         id: &str,
         options: CallOptions,
-        on_update: &dyn Fn(&str) -> Result<()>,
+        on_update: &dyn Fn(&str) -> LocalFuture<'static, Result<()>>,
     ) -> Result<String> {
         let host = &*self.sender.host;
         let polling = async {
@@ -101,7 +101,7 @@ impl Client {
             loop {
                 let answer = self.call(Call::new(Operation::GetRun, id)).await?;
                 if answer != last {
-                    on_update(&answer)?;
+                    on_update(&answer).await?;
                     last = answer;
                 }
                 let status =

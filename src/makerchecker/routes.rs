@@ -44,6 +44,12 @@ macro_rules! operations {
     };
 }
 
+impl Operation {
+    pub fn is_read(self) -> bool {
+        self.route().method == Get
+    }
+}
+
 operations! {
     Health Get "/healthz" Repeat;
     Ready Get "/readyz" Repeat;

@@ -1,0 +1,155 @@
+import type * as wire from "../generated/core.js";
+import type { GovernedToolsError } from "./errors.js";
+
+/** A pending approval. A real server sends only some of the fields that a gate does. */
+export type PendingApproval = wire.PendingApprovalFields &
+  Partial<Omit<wire.Approval, keyof wire.PendingApprovalFields>>;
+
+/** How a client delivers the records of governed calls. */
+export interface RecordOptions {
+  /** With `"background"`, a governed call returns without waiting for its record. Default: `"wait"`. */
+  record?: wire.RecordMode;
+  /** Told when a record first fails, and when it is refused for good. Default: a console warning. */
+  onRecordError?: (error: GovernedToolsError) => unknown;
+  /** Given each delivery that outlives its call, so that a Worker can stay alive for it. */
+  waitUntil?: (delivery: Promise<void>) => unknown;
+}
+
+export interface ClientOptions extends RecordOptions {
+  /** The server's origin, without `/api`. */
+  baseUrl: string;
+  apiKey?: string;
+  fetch?: typeof fetch;
+  /** Bounds each call, with its retries and its body. Unless set, each attempt has 30 000. */
+  timeoutMs?: number;
+  /** How often a request is repeated where that is safe. Default: 3. */
+  retries?: number;
+}
+
+export interface CallOptions {
+  signal?: AbortSignal;
+  timeoutMs?: number;
+}
+
+export interface RunWaitOptions extends CallOptions {
+  /** Given the run each time it has changed. */
+  onUpdate?: (run: wire.RunDetail) => unknown;
+}
+
+export interface PageQuery {
+  /** The `next` of the page before. */
+  cursor?: string | null;
+  /** Default: 50. At most 200. */
+  limit?: number;
+}
+
+export interface SessionQuery extends PageQuery {
+  agent?: string;
+  skill?: string;
+  outcome?: wire.CheckDecision;
+}
+
+export interface PaymentQuery extends PageQuery {
+  agent?: string;
+  outcome?: wire.PaymentOutcome;
+}
+
+type Fields = Record<string, unknown>;
+type Read<Answer> = (options?: CallOptions) => Promise<Answer>;
+type ById<Answer> = (id: string, options?: CallOptions) => Promise<Answer>;
+type Send<Input, Answer> = (input: Input, options?: CallOptions) => Promise<Answer>;
+type SendTo<Input, Answer> = (id: string, input: Input, options?: CallOptions) => Promise<Answer>;
+type Paged<Query, Item> = (query?: Query, options?: CallOptions) => Promise<wire.Page<Item>>;
+
+/** A MakerChecker server or a gate. No method uses `this`. */
+export interface Client {
+  health: Read<wire.Health>;
+  ready: Read<wire.Health>;
+  /** Prometheus text, where the server has it switched on. */
+  metrics: Read<string>;
+  openapi: Read<Fields>;
+  flows: {
+    trigger: (name: string, input?: Fields, options?: CallOptions) => Promise<{ runId: string }>;
+    publish: Send<Fields, wire.PublishedFlow>;
+    list: Read<{ flows: wire.FlowSummary[] }>;
+    get: (name: string, options?: CallOptions) => Promise<wire.FlowDetail>;
+  };
+  runs: {
+    list: Read<{ runs: wire.RunSummary[] }>;
+    get: ById<wire.RunDetail>;
+    /** Polls until the run has ended, in whatever way. Without `timeoutMs` there is no deadline. */
+    wait: (id: string, options?: RunWaitOptions) => Promise<wire.RunDetail>;
+  };
+  approvals: {
+    list: Read<{ approvals: PendingApproval[] }>;
+    /** Only a gate has this route. */
+    get: ById<{ approval: wire.Approval }>;
+    decide: (
+      id: string,
+      decision: wire.ApprovalDecision,
+      reason?: string,
+      options?: CallOptions,
+    ) => Promise<{ ok: boolean }>;
+  };
+  agents: {
+    list: Read<{ agents: wire.Agent[] }>;
+    create: Send<wire.CreateAgentInput, { agent: wire.Agent }>;
+    get: ById<wire.AgentDetail>;
+    update: SendTo<wire.UpdateAgentInput, { agent: wire.Agent }>;
+    setStatus: SendTo<wire.AgentStatus, { agent: wire.Agent }>;
+  };
+  roles: {
+    list: Read<{ roles: wire.Role[] }>;
+    create: Send<wire.CreateRoleInput, { role: wire.Role }>;
+    get: ById<wire.RoleDetail>;
+  };
+  skills: {
+    list: Read<{ skills: wire.Skill[] }>;
+    publish: Send<wire.PublishSkillInput, { skill: wire.Skill }>;
+    get: ById<wire.SkillDetail>;
+    deprecate: ById<{ skill: wire.Skill }>;
+  };
+  grants: {
+    create: Send<wire.CreateGrantInput, { grant: wire.Grant }>;
+    revoke: ById<{ grant: wire.Grant }>;
+  };
+  sod: {
+    create: Send<wire.CreateSodConstraintInput, { sodConstraint: wire.SodConstraint }>;
+    revoke: ById<{ sodConstraint: wire.SodConstraint }>;
+  };
+  triggers: {
+    list: Read<{ triggers: wire.Trigger[] }>;
+    create: Send<wire.CreateTriggerInput, { trigger: wire.Trigger }>;
+    update: SendTo<{ enabled: boolean }, { trigger: wire.Trigger }>;
+  };
+  webhookEndpoints: {
+    list: Read<{ webhookEndpoints: wire.WebhookEndpoint[] }>;
+    create: Send<wire.CreateWebhookEndpointInput, { webhookEndpoint: wire.WebhookEndpoint }>;
+  };
+  reports: { accessReview: Read<wire.AccessReview> };
+  audit: { verify: Read<wire.AuditVerifyResult> };
+  proxy: {
+    openSession: Send<wire.OpenProxySessionInput, { session: wire.ProxySession }>;
+    /** Gives the answer as it came. `governedTool` also makes sure that it is well formed. */
+    check: SendTo<wire.ProxyCheckInput, wire.ProxyCheckResult>;
+    record: SendTo<wire.ProxyRecordInput, { ok: boolean }>;
+    /** Tries to deliver the waiting records first. */
+    closeSession: ById<{ session: wire.ProxySession }>;
+    getSession: ById<wire.ProxySessionDetail>;
+  };
+  /** Routes that only a gate has. A filtered page may be short while `next` is not null. */
+  gate: {
+    me: Read<wire.GateIdentity>;
+    sessions: Paged<SessionQuery, wire.SessionSummary>;
+    sessionEvents: (id: string, query?: PageQuery, options?: CallOptions) => Promise<wire.SessionEvents>;
+    payments: Paged<PaymentQuery, wire.PaymentSummary>;
+    stats: Read<{ hours: wire.HourlyCount[] }>;
+    quotas: Paged<PageQuery, wire.QuotaUsage>;
+    budgets: Paged<PageQuery, wire.BudgetUsage>;
+    policy: Read<{ policy: wire.Policy }>;
+  };
+  /** Delivers the waiting records. Rejects with `records_undelivered`, listing any that it could not. */
+  flush: Read<void>;
+  /** As `flush`. From then on governed calls are refused, and nothing is retried in the background. */
+  close: Read<void>;
+}

@@ -1,0 +1,141 @@
+// The client's methods. Each names an operation; its route and its retries are in the core.
+import type {
+  ApplyPolicyOptions,
+  ClientHandle,
+  Operation,
+  Policy,
+  PolicyChange,
+  RunDetail,
+} from "../generated/core.js";
+import type { CallOptions, Client, ClientOptions, RunWaitOptions } from "./client-types.js";
+import { GovernedToolsError } from "./errors.js";
+import { findSignal } from "./find-signal.js";
+import { ownerOf, registerOwner } from "./owners.js";
+import { core } from "./wasm.js";
+
+/** Only these fields, in this order, as the official SDK sends them. */
+const fields =
+  (...names: string[]) =>
+  (input: object) =>
+    Object.fromEntries(names.map((name) => [name, (input as Record<string, unknown> | undefined)?.[name]]));
+
+const whole = (input: unknown) => input;
+
+/** @internal */
+export function clientFrom(handle: ClientHandle): Client {
+  const read = (operation: Operation) => (options?: CallOptions) =>
+    handle.call(operation, undefined, undefined, options);
+  const byId = (operation: Operation) => (id: string, options?: CallOptions) =>
+    handle.call(operation, id, undefined, options);
+  const send =
+    <Input>(operation: Operation, toPayload: (input: Input) => unknown = whole) =>
+    async (input?: Input, options?: CallOptions) =>
+      handle.call(operation, undefined, toPayload(input as Input), options);
+  const sendTo =
+    <Input>(operation: Operation, toPayload: (input: Input) => unknown = whole) =>
+    async (id: string, input?: Input, options?: CallOptions) =>
+      handle.call(operation, id, toPayload(input as Input), options);
+
+  const client: Client = {
+    health: read("Health"),
+    ready: read("Ready"),
+    metrics: read("Metrics"),
+    openapi: read("OpenApi"),
+    flows: {
+      trigger: sendTo("TriggerFlow", (input) => ({ input })),
+      publish: send("PublishFlow", (definition) => ({ definition })),
+      list: read("ListFlows"),
+      get: byId("GetFlow"),
+    },
+    runs: {
+      list: read("ListRuns"),
+      get: byId("GetRun"),
+      wait: (id, options) => handle.waitForRun(id, options),
+    },
+    approvals: {
+      list: read("ListApprovals"),
+      get: byId("GetApproval"),
+      decide: (id, decision, reason, options) =>
+        handle.call("DecideApproval", id, { decision, reason }, options),
+    },
+    agents: {
+      list: read("ListAgents"),
+      create: send("CreateAgent"),
+      get: byId("GetAgent"),
+      update: sendTo("UpdateAgent"),
+      setStatus: sendTo("SetAgentStatus", (status) => ({ status })),
+    },
+    roles: { list: read("ListRoles"), create: send("CreateRole"), get: byId("GetRole") },
+    skills: {
+      list: read("ListSkills"),
+      publish: send("PublishSkill"),
+      get: byId("GetSkill"),
+      deprecate: byId("DeprecateSkill"),
+    },
+    grants: { create: send("CreateGrant"), revoke: byId("RevokeGrant") },
+    sod: { create: send("CreateConstraint"), revoke: byId("RevokeConstraint") },
+    triggers: { list: read("ListTriggers"), create: send("CreateTrigger"), update: sendTo("UpdateTrigger") },
+    webhookEndpoints: { list: read("ListWebhookEndpoints"), create: send("CreateWebhookEndpoint") },
+    reports: { accessReview: read("AccessReview") },
+    audit: { verify: read("VerifyAudit") },
+    proxy: {
+      openSession: send("OpenSession", fields("label", "externalRef")),
+      check: sendTo("Check", fields("agentName", "skillRef", "input")),
+      record: sendTo("Record", fields("checkId", "output", "error")),
+      closeSession: byId("CloseSession"),
+      getSession: byId("GetSession"),
+    },
+    gate: {
+      me: read("GateMe"),
+      sessions: send("GateSessions"),
+      sessionEvents: sendTo("GateSessionEvents"),
+      payments: send("GatePayments"),
+      stats: read("GateStats"),
+      quotas: send("GateQuotas"),
+      budgets: send("GateBudgets"),
+      policy: read("GatePolicy"),
+    },
+    flush: (options) => handle.flush(false, options),
+    close: (options) => handle.flush(true, options),
+  };
+  registerOwner(client, handle);
+  return client;
+}
+
+/** A client for a MakerChecker server, or for a gate behind `governed-tools serve`. */
+export function createClient(options: ClientOptions): Client {
+  return clientFrom(new (core().ClientHandle)(options));
+}
+
+function handleOf(client: Client, caller: string): ClientHandle {
+  const owner = ownerOf(client?.proxy);
+  if (owner) return owner.handle;
+  throw new GovernedToolsError(
+    "invalid_argument",
+    `${caller} needs a client from createClient or gate.client`,
+  );
+}
+
+/** Brings a gate or a real server in line with a policy, and resolves to the changes. */
+export async function applyPolicy(
+  client: Client,
+  policy: Policy,
+  options?: ApplyPolicyOptions,
+): Promise<PolicyChange[]> {
+  return handleOf(client, "applyPolicy").applyPolicy(policy, options);
+}
+
+export type FlowToolOptions = Omit<RunWaitOptions, "signal">;
+
+/**
+ * A tool that runs a flow on a real server, through its approval gates. It resolves to the finished
+ * run whatever its status, so read `run.status`. An abort signal may follow the input.
+ */
+export function flowTool<TInput extends Record<string, unknown> = Record<string, unknown>>(
+  client: Client,
+  flowName: string,
+  options?: FlowToolOptions,
+): (input: TInput, ...rest: unknown[]) => Promise<RunDetail> {
+  const handle = handleOf(client, "flowTool");
+  return async (input, ...rest) => handle.runFlow(flowName, input, options, findSignal(rest));
+}

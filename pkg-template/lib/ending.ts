@@ -1,0 +1,57 @@
+// Puts the end of a tool's call into words for the core. src/js/govern.rs declares the other side.
+import { messageOf } from "./errors.js";
+
+export type Ended = { ok: true; value: unknown } | { ok: false; error: unknown };
+
+/** Overrides what is recorded, never what the caller gets. */
+export type Classify = (ended: Ended) => { output: unknown } | { error: string } | undefined;
+
+export interface Recording {
+  classify?: Classify;
+  recordOutput?: (output: never) => unknown;
+}
+
+/** At most one is set; with none, the tool returned nothing. */
+export interface Outcome {
+  /** JSON text. */
+  output?: string;
+  /** The error's message. */
+  failure?: string;
+  /** Why a success has no output on record. */
+  unstorable?: string;
+}
+
+function stored(output: unknown, stoppedEarly: boolean): Outcome {
+  try {
+    return { output: JSON.stringify(stoppedEarly ? { stoppedEarly, last: output } : output) };
+  } catch (error) {
+    return { unstorable: `it has no JSON form: ${messageOf(error)}` };
+  }
+}
+
+/** The message is left out, since it may quote what `recordOutput` was there to hide. */
+const HOOK_FAILED: Outcome = { unstorable: "the function that prepares it for the record threw" };
+
+/** Never throws or rejects. It is a promise only if `recordOutput` gave one. */
+export function outcomeOf(
+  ended: Ended,
+  recording: Recording,
+  stoppedEarly = false,
+): Outcome | Promise<Outcome> {
+  const { classify, recordOutput } = recording;
+  try {
+    const kept = classify?.(ended) ?? (ended.ok ? { output: ended.value } : ended);
+    if ("error" in kept) return { failure: messageOf(kept.error) };
+    if (!recordOutput || (stoppedEarly && kept.output === undefined))
+      return stored(kept.output, stoppedEarly);
+    const output = recordOutput(kept.output as never);
+    if (typeof (output as Promise<unknown> | undefined)?.then !== "function")
+      return stored(output, stoppedEarly);
+    return Promise.resolve(output).then(
+      (value) => stored(value, stoppedEarly),
+      () => HOOK_FAILED,
+    );
+  } catch {
+    return ended.ok ? HOOK_FAILED : { failure: messageOf(ended.error) };
+  }
+}

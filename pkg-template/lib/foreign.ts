@@ -1,0 +1,36 @@
+// Lets the core call a user's own client. src/js/foreign.rs declares the other side.
+import type { ProxyCheckInput, ProxyRecordInput } from "../generated/core.js";
+
+/** What a governed tool needs of a client. A test's mock will do. */
+export interface GovernedClient {
+  proxy: {
+    check(sessionId: string, input: ProxyCheckInput): unknown;
+    record(sessionId: string, input: ProxyRecordInput): unknown;
+    getSession?(sessionId: string): unknown;
+  };
+  approvals?: { get?(id: string): unknown };
+}
+
+async function textOf(answer: unknown): Promise<string> {
+  const value = await answer;
+  try {
+    return JSON.stringify(value) ?? "null";
+  } catch {
+    // The core then refuses it like any other strange answer.
+    return "a value with no JSON form";
+  }
+}
+
+/** @internal */
+export function foreignClient({ proxy, approvals }: GovernedClient) {
+  return {
+    check: (sessionId: string, body: string) => textOf(proxy.check(sessionId, JSON.parse(body))),
+    // A mock's `record` usually resolves to nothing, so only `ok: false` counts against it.
+    record: async (sessionId: string, body: string) => {
+      const answer = (await proxy.record(sessionId, JSON.parse(body))) as { ok?: unknown } | undefined;
+      return JSON.stringify({ ok: answer?.ok !== false });
+    },
+    session: (id: string) => (proxy.getSession ? textOf(proxy.getSession(id)) : undefined),
+    approval: (id: string) => (approvals?.get ? textOf(approvals.get(id)) : undefined),
+  };
+}

@@ -1,0 +1,244 @@
+//! The MakerChecker client as `lib/client.ts` holds it.
+
+use std::rc::Rc;
+
+use js_sys::{Function, Promise};
+use wasm_bindgen::prelude::*;
+
+use super::bridge::bridge;
+use super::executor::{awaited, promise, spawn};
+use super::fetch::FetchTransport;
+use super::govern::{GovernorHandle, copy_input};
+use super::host::{abort_of, host};
+use super::json::{document, parse, stringify, text_within};
+use super::options::Options;
+use crate::error::{Error, ErrorCode, Result, strange_answer};
+use crate::govern::{Outbox, OutboxHooks, RecordMode};
+use crate::host::{LocalFuture, Patience};
+use crate::http::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Sender, Transport, base_url, bearer};
+use crate::json::{Document, Invalid, Json, Nulls, ObjectWriter, Path};
+use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, REQUEST_BYTES};
+use crate::makerchecker::{Call, Client, Operation, apply_policy};
+
+struct Hooks {
+    on_record_error: Option<Function>,
+    wait_until: Option<Function>,
+}
+
+impl OutboxHooks for Hooks {
+    fn report(&self, error: Error) {
+        match &self.on_record_error {
+            Some(listener) => bridge().notify(listener, &error.into()),
+            None => host().warn(&error.to_string()),
+        }
+    }
+
+    fn deliver_later(&self, delivery: LocalFuture<'static, ()>) {
+        let Some(wait_until) = &self.wait_until else { return spawn(delivery) };
+        let delivered = promise(async {
+            delivery.await;
+            Ok(JsValue::UNDEFINED)
+        });
+        bridge().notify(wait_until, &delivered);
+    }
+}
+
+/// From the options `record`, `onRecordError`, `waitUntil`, `retries` and `timeoutMs`.
+pub fn outbox_from(options: &Options) -> Result<Rc<Outbox>> {
+    let hooks = Hooks {
+        on_record_error: options.function("onRecordError")?,
+        wait_until: options.function("waitUntil")?,
+    };
+    Ok(Outbox::new(
+        host(),
+        Box::new(hooks),
+        options.choice::<RecordMode>("record", "must be \"wait\" or \"background\"")?.unwrap_or_default(),
+        options.count("retries")?.unwrap_or(DEFAULT_RETRIES),
+        options.count("timeoutMs")?.unwrap_or(DEFAULT_TIMEOUT_MS),
+    ))
+}
+
+#[wasm_bindgen]
+pub struct ClientHandle {
+    client: Rc<Client>,
+    outbox: Rc<Outbox>,
+}
+
+impl ClientHandle {
+    /// `authorization` is the header's whole value. Reads the options that `outbox_from` lists.
+    pub fn over(
+        transport: Rc<dyn Transport>,
+        authorization: Option<String>,
+        options: &Options,
+    ) -> Result<Self> {
+        let sender = Sender {
+            host: host(),
+            transport,
+            timeout_ms: options.count("timeoutMs")?,
+            retries: options.count("retries")?.unwrap_or(DEFAULT_RETRIES),
+        };
+        Ok(Self { client: Rc::new(Client { sender, authorization }), outbox: outbox_from(options)? })
+    }
+}
+
+#[wasm_bindgen]
+impl ClientHandle {
+    #[wasm_bindgen(constructor)]
+    pub fn new(options: &JsValue) -> Result<Self> {
+        let options = Options::new(options)?;
+        let url = options.required_text("baseUrl")?;
+        base_url(&*host(), "baseUrl", &url)?;
+        let authorization = options.text("apiKey")?.map(|key| bearer("apiKey", &key)).transpose()?;
+        Self::over(
+            Rc::new(FetchTransport::new(url.trim_end_matches('/'), &options)?),
+            authorization,
+            &options,
+        )
+    }
+
+    pub fn governor(&self) -> GovernorHandle {
+        GovernorHandle::of(self.client.clone(), self.outbox.clone())
+    }
+
+    /// `payload` is the body, or the query of a GET.
+    pub fn call(
+        &self,
+        #[wasm_bindgen(unchecked_param_type = "Operation")] operation: JsValue,
+        id: JsValue,
+        payload: JsValue,
+        options: JsValue,
+    ) -> Promise {
+        let (client, outbox) = (self.client.clone(), self.outbox.clone());
+        promise(async move {
+            let operation: Operation = serde_wasm_bindgen::from_value(operation)?;
+            let id = id_of(&id);
+            let mut call = Call { options: call_options(&options)?, ..Call::new(operation, &id) };
+            match stringify(&payload, "the request", DOCUMENT_BYTES)? {
+                Some(query) if operation.is_read() => call.query = query_of(&query),
+                body => call.body = body.map(Json::into_string),
+            }
+            if operation == Operation::CloseSession && !outbox.is_empty() {
+                drain(outbox, call.options.clone()).await?;
+            }
+            let answer = client.call(call).await?;
+            Ok(if operation == Operation::Metrics { answer.into() } else { parse(&answer)? })
+        })
+    }
+
+    #[wasm_bindgen(js_name = waitForRun)]
+    pub fn wait_for_run(&self, id: JsValue, options: JsValue) -> Promise {
+        let client = self.client.clone();
+        promise(async move { Ok(RunWait::read(&options)?.follow(&client, &id_of(&id)).await?) })
+    }
+
+    /// Triggers the flow once, and waits for its run.
+    #[wasm_bindgen(js_name = runFlow)]
+    pub fn run_flow(&self, name: JsValue, input: JsValue, options: JsValue, signal: JsValue) -> Promise {
+        let client = self.client.clone();
+        promise(async move {
+            let mut wait = RunWait::read(&options)?;
+            wait.options.abort = abort_of(signal);
+            let input = copy_input(&input)?.1.map(Json::from_valid);
+            let body = ObjectWriter::default().put_some("input", input).finish();
+            let (name, abort) = (id_of(&name), wait.options.abort.clone());
+            let options = CallOptions { timeout_ms: None, abort };
+            let answer = client
+                .read(Call { options, ..Call::new(Operation::TriggerFlow, &name).with_body(body) })
+                .await?;
+            let run_id = answer.root().get("runId").as_str();
+            let run_id = run_id.ok_or_else(|| strange_answer("a runId", answer.root().raw()))?;
+            Ok(wait.follow(&client, &run_id).await?)
+        })
+    }
+
+    #[wasm_bindgen(js_name = applyPolicy)]
+    pub fn apply_policy(&self, policy: JsValue, options: JsValue) -> Promise {
+        let client = self.client.clone();
+        promise(async move {
+            let options = if options.is_undefined() {
+                Default::default()
+            } else {
+                read(&options, "option", ErrorCode::InvalidOption)?
+                    .root()
+                    .decode(Nulls::Refused)
+                    .map_err(|invalid| Error::invalid(ErrorCode::InvalidOption, "option", &invalid))?
+            };
+            let policy = read(&policy, "policy", ErrorCode::InvalidPolicy)?;
+            Ok(parse(apply_policy(&client, policy.root(), options).await?.as_str())?)
+        })
+    }
+
+    pub fn flush(&self, and_close: bool, options: JsValue) -> Promise {
+        let outbox = self.outbox.clone();
+        promise(async move {
+            let options = call_options(&options)?;
+            if and_close {
+                outbox.close();
+            }
+            let last_id = outbox.last_id();
+            drain(outbox.clone(), options).await?;
+            outbox.report_undelivered(last_id)?;
+            Ok(JsValue::UNDEFINED)
+        })
+    }
+}
+
+/// Anything but a string becomes the empty id, which no route accepts.
+fn id_of(value: &JsValue) -> String {
+    text_within(value, REQUEST_BYTES).unwrap_or_default()
+}
+
+/// Only an object counts, so that `ids.map(client.runs.get)` works as with the official SDK.
+fn call_options(value: &JsValue) -> Result<CallOptions> {
+    if value.is_object() { Options::new(value)?.call_options() } else { Ok(CallOptions::default()) }
+}
+
+fn query_of(filter: &Json) -> Vec<(String, String)> {
+    let Ok(filter) = filter.parse() else { return Vec::new() };
+    let given = filter.root().members().filter(|(_, value)| !value.is_nullish());
+    given
+        .map(|(name, value)| (name.text().into(), value.as_str().unwrap_or(value.raw().into()).into()))
+        .collect()
+}
+
+fn read(value: &JsValue, what: &str, code: ErrorCode) -> Result<Document<'static>> {
+    Document::parse(document(value, what, code)?.into_string(), BUNDLE_DEPTH)
+        .map_err(|error| Error::invalid(code, what, &Invalid::at(Path::root(), error.to_string())))
+}
+
+/// The delivery is a task of its own, so a caller who stops waiting cuts no attempt short.
+async fn drain(outbox: Rc<Outbox>, options: CallOptions) -> Result<()> {
+    let host = host();
+    let (notify, drained) = host.oneshot();
+    spawn(Box::pin(async move {
+        outbox.drain().await;
+        notify();
+    }));
+    Patience::new(&*host, options.timeout_ms, options.abort).limit(&*host, drained).await
+}
+
+struct RunWait {
+    options: CallOptions,
+    on_update: Option<Function>,
+}
+
+impl RunWait {
+    fn read(options: &JsValue) -> Result<Self> {
+        let options = Options::new(options)?;
+        Ok(Self { options: options.call_options()?, on_update: options.function("onUpdate")? })
+    }
+
+    async fn follow(self, client: &Client, run_id: &str) -> Result<JsValue> {
+        let on_update = |answer: &str| -> LocalFuture<'static, Result<()>> {
+            let told = self.on_update.as_ref().map(|listener| {
+                awaited(
+                    parse(answer)
+                        .map_err(Into::into)
+                        .and_then(|run| listener.call1(&JsValue::UNDEFINED, &run)),
+                )
+            });
+            Box::pin(async move { if let Some(told) = told { told.await.map(drop) } else { Ok(()) } })
+        };
+        parse(&client.wait_for_run(run_id, self.options.clone(), &on_update).await?)
+    }
+}
