@@ -1,7 +1,10 @@
 /** The text of the files that `init` writes. */
 
+import { stringify } from "yaml";
 import { CONFIG_NAMES, DEFAULT_HOST, DEFAULT_PORT } from "./config.js";
 import { Variable } from "./environment.js";
+import type { Draft } from "./mcp/draft.js";
+import { visible } from "./terminal.js";
 
 export const StarterFile = {
   Config: CONFIG_NAMES[0],
@@ -33,6 +36,38 @@ policy:
   agents:
     ${EXAMPLE_AGENT}: { role: clerk }
 `;
+
+/** Another program's text: quoted, and with nothing in it hidden from whoever reviews the file. */
+function foreignBlock(value: object, defaultKeyType: "PLAIN" | "QUOTE_DOUBLE"): string {
+  const options = {
+    defaultKeyType,
+    defaultStringType: "QUOTE_DOUBLE",
+    doubleQuotedAsJSON: true,
+    lineWidth: 0,
+  } as const;
+  const lines = stringify(value, options).trimEnd().split("\n");
+  return lines.map((line) => `    ${visible(line)}`).join("\n");
+}
+
+export function draftedPolicy({ skills, tools }: Draft): string {
+  return `# One skill for each of the MCP server's tools. The risk tiers follow the server's own hints: check them.
+policy:
+  skills:
+${foreignBlock(skills, "PLAIN")}
+  roles:
+    tool-user:
+      # Every call is denied until its skill is listed here.
+      grants: []
+  agents:
+    ${EXAMPLE_AGENT}: { role: tool-user }
+
+# For "governed-tools mcp -- COMMAND...". A tool that is not listed is hidden and denied.
+mcp:
+  agent: ${EXAMPLE_AGENT}
+  tools:
+${foreignBlock(tools, "QUOTE_DOUBLE")}
+`;
+}
 
 export interface StarterUser {
   email: string;

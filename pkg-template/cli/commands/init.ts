@@ -4,13 +4,21 @@ import { join } from "node:path";
 import { defineCommand } from "../command.js";
 import { CONFIG_NAMES } from "../config.js";
 import { Exit, Failure } from "../failure.js";
-import { DATABASE, EXAMPLE_AGENT, EXAMPLE_POLICY, StarterFile, starterConfig } from "../starter.js";
+import {
+  DATABASE,
+  draftedPolicy,
+  EXAMPLE_AGENT,
+  EXAMPLE_POLICY,
+  StarterFile,
+  starterConfig,
+} from "../starter.js";
 import { print, printJson } from "../terminal.js";
 
-const HELP = `Usage: governed-tools init [FOLDER] [--json]
+const HELP = `Usage: governed-tools init [FOLDER] [--json] [-- COMMAND...]
 
 Writes a commented ${StarterFile.Config}, a signing key and its public key, and makes keys for an
 administrator, an agent and an approver. Those are shown once. Nothing is overwritten.
+With a COMMAND, it starts that MCP server and drafts the policy from its tools, granting none.
 
   --json             print { files, users }, with the keys`;
 
@@ -27,6 +35,12 @@ function refuseToOverwrite(folder: string): void {
   const taken = paths.filter((path) => lstatSync(path, { throwIfNoEntry: false }));
   if (taken.length > 0)
     throw new Failure(Exit.Failed, `nothing was written, because these exist: ${taken.join(", ")}`);
+}
+
+async function startingPolicy(program: string[]): Promise<string> {
+  if (program.length === 0) return EXAMPLE_POLICY;
+  const { draftPolicy } = await import("../mcp/draft.js");
+  return draftedPolicy(await draftPolicy(program));
 }
 
 /** All or none. */
@@ -49,8 +63,10 @@ export const command = defineCommand({
   help: HELP,
   options: { json: { type: "boolean" } },
   operands: 1,
-  async run({ flags, operands: [folder = "."] }) {
+  runsProgram: true,
+  async run({ flags, operands: [folder = "."], program }) {
     refuseToOverwrite(folder);
+    const policy = await startingPolicy(program);
     const users = [
       newUser("admin", "Changes the policy, sees all activity and exports the chain.", "admin: true"),
       newUser("agent", "Acts only as these agents, and can never approve.", `agents: [${EXAMPLE_AGENT}]`),
@@ -61,7 +77,7 @@ export const command = defineCommand({
       publicKeyEncoding: { type: "spki", format: "pem" },
     });
     const files = writeNew(folder, [
-      { name: StarterFile.Config, text: starterConfig(users, EXAMPLE_POLICY) },
+      { name: StarterFile.Config, text: starterConfig(users, policy) },
       { name: StarterFile.SigningKey, text: privateKey, mode: 0o600 },
       { name: StarterFile.PublicKey, text: publicKey },
     ]);
@@ -69,6 +85,10 @@ export const command = defineCommand({
       printJson({ files, users: users.map(({ email, apiKey }) => ({ email, apiKey })) });
       return Exit.Ok;
     }
+    const next =
+      program.length === 0
+        ? "run: governed-tools serve"
+        : "grant skills in the config, and run: governed-tools mcp -- COMMAND...";
     print(
       `Wrote ${files.join(", ")}.`,
       `Keep ${StarterFile.SigningKey} and ${DATABASE}* out of version control. Give ${StarterFile.PublicKey} to auditors.`,
@@ -76,7 +96,7 @@ export const command = defineCommand({
       "These keys are shown once, and only their hashes are stored:",
       ...users.map(({ email, apiKey }) => `  ${email.padEnd(22)}${apiKey}`),
       "",
-      `Next, ${folder === "." ? "" : `in ${folder}, `}run: governed-tools serve`,
+      `Next, ${folder === "." ? "" : `in ${folder}, `}${next}`,
     );
     return Exit.Ok;
   },

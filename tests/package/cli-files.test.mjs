@@ -1,0 +1,152 @@
+// Config and policy files: the forms they are saved in, and the places of their mistakes.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { exits, gateWorkspace, KEYS, withKey, workspace } from "../support/command.mjs";
+
+const YAML = `skills:
+  read@1:
+  pay@1: { description: "see https://example.com/* é" }
+roles:
+  clerk:
+    grants: [read@1, pay@1]
+    limits: { skills: { pay@1: { maxAmountPerInvocation: 100 } } }
+agents:
+  bot: { role: clerk }
+`;
+const SAME = {
+  skills: { "read@1": {}, "pay@1": { description: "see https://example.com/* é" } },
+  roles: {
+    clerk: { grants: ["read@1", "pay@1"], limits: { skills: { "pay@1": { maxAmountPerInvocation: 100 } } } },
+  },
+  agents: { bot: { role: "clerk" } },
+};
+const onWindows = (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`;
+
+test("a BOM, CRLF, comments, tabs and anchors change nothing", async (t) => {
+  const json = JSON.stringify(SAME, null, "\t");
+  const forms = {
+    "plain.yaml": YAML,
+    "windows.yml": onWindows(`---\n# about\n${YAML.replace("roles:", "roles: # who")}`),
+    "anchors.yaml": YAML.replace("{ role: clerk }", "{ <<: &base { role: clerk } }"),
+    "compact.json": JSON.stringify(SAME),
+    "windows.json": onWindows(json),
+    "comments.json": onWindows(`// about\n${json.replace('"roles"', '/* "who"\n */ "roles"')} // end`),
+  };
+  for (const [name, text] of Object.entries(forms)) {
+    const { write, serve } = gateWorkspace(t, { policy: name });
+    write(name, text);
+    const server = await serve(["--memory"]);
+    const { policy } = await server.client(KEYS.admin).gate.policy();
+    assert.equal(policy.skills["pay@1"].description, SAME.skills["pay@1"].description, name);
+    assert.deepEqual(policy.roles.clerk.limits, SAME.roles.clerk.limits, name);
+    assert.deepEqual(policy.roles.clerk.grants.toSorted(), ["pay@1", "read@1"], name);
+    assert.equal(policy.agents.bot.role, "clerk", name);
+    await server.stop();
+  }
+});
+
+const PAYMENTS = `version: 1
+policy_id: p
+default_decision: deny
+agents: [{ agent_id: bot, status: active }]
+budgets:
+  - { agent_id: bot, scope: daily, cap_usd: "10.00" }
+rules:
+  - id: small
+    effect: allow
+    when: input.amount_usd <= 1
+`;
+
+const MISTAKES = [
+  [
+    "p.yaml",
+    YAML.replace("pay@1]", "pay@2]"),
+    /^p.yaml:6:22: roles.clerk.grants\[1\]: .*did you mean "pay@1"/,
+  ],
+  ["p.yaml", onWindows(YAML.replace("pay@1]", "pay@2]")), /^p.yaml:6:22: /],
+  ["p.yaml", YAML.replace("grants", "grant"), /^p.yaml:6:5: roles.clerk.grant: unknown key.*"grants"/],
+  ["p.yaml", YAML.replace("role: clerk", ""), /^p.yaml:9:3: agents.bot.role: is required/],
+  ["p.yaml", YAML.replace("100", ""), /^p.yaml:7:34: .*maxAmountPerInvocation: must/],
+  ["p.yaml", YAML.replace("100", ".inf"), /^p.yaml:7:58: a number must be finite/],
+  ["p.yaml", `${YAML}roles: {}\n`, /^p.yaml:10:1: .*unique/],
+  ["p.yaml", YAML.replace("  bot", "\tbot"), /^p.yaml:9:1: not valid YAML: Tabs/],
+  ["p.yaml", `${YAML}---\nskills: {}\n`, /^p.yaml:10:1: the file must hold one document/],
+  ["p.yaml", "roles: *missing\n", /^p.yaml:1:8: no anchor &missing/],
+  ["p.yaml", "roles: &all { a: *all }\n", /^p.yaml:1:18: an alias cannot be inside/],
+  ["p.yaml", "# nothing\n", /^p.yaml:1:1: the file is empty/],
+  [
+    "p.json",
+    '{\n  /* a\n b */ "skills": {"Pay": {}}\n}',
+    /^p.json:3:18: skills.Pay: must be a skill reference/,
+  ],
+  ["p.json", '{"skills": {}\n "roles": {}}', /^p.json:2:2: not valid JSON/],
+  ["p.json", "[]", /^p.json:1:1: must be an object/],
+  ["m.yaml", PAYMENTS.replace('"10.00"', "10.00"), /^m.yaml:6:36: budgets\[0\].cap_usd: .*put it in quotes/],
+  ["m.yaml", PAYMENTS.replace("<=", "=<"), /^m.yaml:10:5: rules\[0\].when: /],
+  ["c.yaml", "database: a.db\nserve:\n  port: 99999\n", /^c.yaml:3:3: serve.port: must be a whole number/],
+  [
+    "c.yaml",
+    "serve:\n  allowedOrigins: ['*']\n",
+    /^c.yaml:2:20: serve.allowedOrigins\[0\]: must be an origin/,
+  ],
+  ["c.yaml", "serve: {}\ndatabse: a.db\n", /^c.yaml:2:1: databse: unknown key/],
+  ["c.yaml", "serve: {}\npolicy:\n", /^c.yaml:2:1: policy: has no value/],
+  ["c.yaml", "policy: gone.yaml\n", /^c.yaml:1:1: policy: there is no file gone.yaml/],
+  [
+    "c.yaml",
+    "users:\n  - email: a@example.com\n    admn: true\n",
+    /^c.yaml:3:5: users\[0\].admn: unknown key/,
+  ],
+];
+
+test("policy check names the file, line and column of a mistake, and exits 1", async (t) => {
+  const { write, run } = workspace(t, { "good.yaml": YAML, "payments.yaml": PAYMENTS });
+  exits(0, await run(["policy", "check", "good.yaml", "payments.yaml"]));
+  for (const [name, text, message] of MISTAKES) {
+    write(name, text);
+    assert.match(exits(1, await run(["policy", "check", name])).stdout, message);
+  }
+});
+
+test("a mistake in a file that the config names is placed in that file, by every command", async (t) => {
+  const { write, run } = gateWorkspace(t, { policy: "policy.yaml" });
+  write("policy.yaml", YAML.replace("role: clerk", "role: clerc"));
+  const { ok, problems } = JSON.parse(exits(1, await run(["policy", "check", "--json"])).stdout);
+  assert.equal(ok, false);
+  assert.match(problems[0], /^policy.yaml:9:10: agents.bot.role: /);
+  for (const args of [["serve"], ["policy", "apply"]]) {
+    assert.equal(exits(2, await run(args, withKey(KEYS.admin))).stderr, `error: ${problems[0]}\n`);
+  }
+});
+
+test("a secret in the config is refused, and never shown", async (t) => {
+  const { write, run } = workspace(t);
+  const configs = [
+    "users: [{ email: a@example.com, apiKey: hunter2 }]",
+    "users: [{ email: a@example.com, apiKeySha256: hunter2 }]",
+    "keeperhub: { webhookUrl: 'https://example.com', token: hunter2 }",
+    "signingKey: hunter2",
+    "users: [hunter2",
+  ];
+  for (const config of configs) {
+    write("governed-tools.yaml", config);
+    const { stdout, stderr } = exits(1, await run(["policy", "check"]));
+    assert.match(stdout, /^governed-tools.yaml:1:\d+: /);
+    assert.doesNotMatch(stdout + stderr, /hunter2/);
+  }
+});
+
+test("a file that is missing, is not UTF-8, or is one of two configs exits 2", async (t) => {
+  const { run } = workspace(t, {
+    "wide.yaml": Buffer.from(`\ufeff${YAML}`, "utf16le"),
+    "governed-tools.yaml": "{}",
+    "governed-tools.json": "{}",
+  });
+  assert.match(
+    exits(2, await run(["policy", "check", "gone.yaml"])).stderr,
+    /gone.yaml: there is no such file/,
+  );
+  assert.match(exits(2, await run(["policy", "check", "wide.yaml"])).stderr, /save it as UTF-8/);
+  assert.match(exits(2, await run(["policy", "check"])).stderr, /both here; choose with --config/);
+});

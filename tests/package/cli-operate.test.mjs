@@ -1,0 +1,118 @@
+// `policy apply`, `approvals` and `export`, through a running gate and straight on its database.
+
+import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
+import { describe, test } from "node:test";
+import { governedTool } from "governed-tools";
+import { officialVerdict } from "../support/bundles.mjs";
+import { checksBy, exits, gateWorkspace, KEYS, POLICY, withKey } from "../support/command.mjs";
+import { cappedPolicy } from "../support/payments.mjs";
+
+const ROUTES = { "by URL": ({ url }) => ["--url", url], "on the database of a running gate": () => [] };
+
+async function runningGate(t, route) {
+  const space = gateWorkspace(t, { payments: cappedPolicy("10") });
+  const server = await space.serve();
+  const runAs = (key, ...args) => space.run([...args, ...route(server)], withKey(key));
+  return { ...space, server, runAs, check: await checksBy(server.client(KEYS.agent)) };
+}
+
+for (const [name, route] of Object.entries(ROUTES)) {
+  describe(name, () => {
+    test("an approval releases a waiting tool, and only an approver can give it", async (t) => {
+      const { server, runAs, check } = await runningGate(t, route);
+      assert.equal(exits(0, await runAs(KEYS.approver, "approvals", "list")).stdout, "Nothing is waiting.\n");
+      const asked = Promise.withResolvers();
+      const pay = governedTool(
+        server.client(KEYS.agent),
+        check.sessionId,
+        "bot",
+        "pay@1",
+        ({ amount }) => amount,
+        {
+          approval: { waitMs: 120_000, onRequest: asked.resolve },
+        },
+      );
+      const paid = pay({ amount: 250 });
+      const { approvalId } = await asked.promise;
+
+      const { stdout } = exits(0, await runAs(KEYS.approver, "approvals", "list"));
+      for (const part of [approvalId, "pay@1", "bot", '{"amount":250}', "agent@example.com", "0 of 1"]) {
+        assert.ok(stdout.includes(part), `${part} in ${stdout}`);
+      }
+      assert.match(exits(1, await runAs(KEYS.agent, "approvals", "approve", approvalId)).stderr, /403/);
+      assert.match(exits(1, await runAs("mk_wrong", "approvals", "approve", approvalId)).stderr, /401/);
+      exits(0, await runAs(KEYS.approver, "approvals", "approve", approvalId));
+      assert.equal(await paid, 250);
+    });
+
+    test("a rejection is kept with its reason", async (t) => {
+      const { server, runAs, check } = await runningGate(t, route);
+      const { approvalId } = await check("pay@1");
+      exits(0, await runAs(KEYS.approver, "approvals", "reject", approvalId, "--reason", "no invoice"));
+      assert.equal((await check("pay@1")).code, "approval_rejected");
+      const { approval } = await server.client(KEYS.approver).approvals.get(approvalId);
+      assert.partialDeepStrictEqual(approval.decisions, [{ decision: "rejected", reason: "no invoice" }]);
+    });
+
+    test("policy apply lists its changes, makes them once, and removes only with --prune", async (t) => {
+      const { runAs, check, write } = await runningGate(t, route);
+      write("next.json", { ...POLICY, roles: { clerk: { grants: ["pay@1", "delete@1"] } } });
+      const apply = async (...flags) =>
+        exits(0, await runAs(KEYS.admin, "policy", "apply", "next.json", ...flags)).stdout;
+
+      assert.match(exits(1, await runAs(KEYS.agent, "policy", "apply", "next.json")).stderr, /403/);
+      assert.equal(await apply("--dry-run"), "grant delete@1 to clerk\nDry run: 1 change not made.\n");
+      assert.equal((await check("delete@1")).allowed, false);
+      assert.equal(await apply(), "grant delete@1 to clerk\nMade 1 change.\n");
+      assert.equal(await apply(), "Nothing to change.\n");
+      assert.deepEqual([(await check("delete@1")).allowed, (await check("read@1")).allowed], [true, true]);
+      const { changes } = JSON.parse(await apply("--prune", "--json"));
+      assert.deepEqual(
+        changes.map(({ action }) => action),
+        ["revoke_grant"],
+      );
+      assert.equal((await check("read@1")).allowed, false);
+
+      write("next.json", { skills: { "read@1": { riskTier: "high" } } });
+      const refused = exits(1, await runAs(KEYS.admin, "policy", "apply", "next.json"));
+      assert.match(refused.stderr, /^error: next.json:4:7: skills.read@1.riskTier: .*declare a new version/);
+    });
+
+    test("export writes a bundle that the official verifier accepts, and changes and overwrites nothing", async (t) => {
+      const { server, runAs, check, read, publicKey } = await runningGate(t, route);
+      const { checkId } = await check("read@1", { note: "é😀" });
+      const before = await server.client(KEYS.admin).audit.verify();
+      exits(0, await runAs(KEYS.admin, "export", "--out", "bundle.json"));
+      const bundle = read("bundle.json");
+      const verdict = await officialVerdict(bundle, { expectedPublicKeyPem: publicKey });
+      assert.partialDeepStrictEqual(verdict, { ok: true, count: before.count, headHash: before.headHash });
+      assert.ok(bundle.includes(checkId));
+      assert.deepEqual(await server.client(KEYS.admin).audit.verify(), before);
+
+      assert.match(exits(2, await runAs(KEYS.admin, "export", "--out", "bundle.json")).stderr, /exists/);
+      assert.equal(read("bundle.json"), bundle);
+    });
+  });
+}
+
+test("hidden characters in an agent's arguments are shown as escapes, also in JSON", async (t) => {
+  const { runAs, check } = await runningGate(t, ROUTES["by URL"]);
+  const input = { to: "é\u001b[1A\u009b\u202e\u200b\u2028\u3164\u00a0\u{e0041}\r\n" };
+  await check("pay@1", input);
+  const shown = String.raw`"é\u001b[1A\u009b\u202e\u200b\u2028\u3164\u00a0\udb40\udc41\r\n"`;
+  const listing = exits(0, await runAs(KEYS.approver, "approvals", "list")).stdout;
+  const json = exits(0, await runAs(KEYS.approver, "approvals", "list", "--json")).stdout;
+  for (const output of [listing, json]) assert.ok(output.includes(shown), output);
+  assert.deepEqual(JSON.parse(json).approvals[0].input, input);
+});
+
+test("a refused export leaves no file, and reading never makes a database", async (t) => {
+  const { run, serve, path } = gateWorkspace(t);
+  const files = readdirSync(path("."));
+  assert.match(exits(2, await run(["export"])).stderr, /no file gate.db yet/);
+  const { url } = await serve(["--memory"]);
+  const refused = await run(["export", "--url", url, "--out", "bundle.json"], withKey(KEYS.agent));
+  assert.match(exits(1, refused).stderr, /403/);
+  assert.deepEqual(readdirSync(path(".")), files);
+});
