@@ -31,6 +31,7 @@ export type {
   FlowSummary,
   FlowVersion,
   GateIdentity,
+  GateUser,
   Grant,
   Health,
   HourlyCount,
@@ -100,6 +101,7 @@ export type {
 } from "./client-types.js";
 export { ApiError, GovernanceDeniedError, GovernedToolsError, type UndeliveredRecord } from "./errors.js";
 export type { GovernedClient } from "./foreign.js";
+export { createGate, type Gate, type GateClientOptions, type GateOptions } from "./gate.js";
 export {
   type ApprovalOptions,
   type ApprovalRequest,
@@ -109,3 +111,10 @@ export {
   governedTool,
   type RecordedOutput,
 } from "./govern.js";
+export {
+  type DurableObjectSqlStorage,
+  durableObjectStore,
+  type GateStore,
+  type SqliteDatabase,
+  sqliteStore,
+} from "./stores.js";

@@ -1,0 +1,97 @@
+// The embedded gate.
+import type { ApprovalRule, GateUser, KeeperHubOptions, PaymentPolicy, Policy } from "../generated/core.js";
+import { clientFrom } from "./client.js";
+import type { Client, ClientOptions } from "./client-types.js";
+import { GovernedToolsError } from "./errors.js";
+import { serve, streamOf } from "./gate-http.js";
+import type { GateStore } from "./stores.js";
+import { core } from "./wasm.js";
+
+export interface GateOptions {
+  /** Without one, every check is denied. With a store, only what changed since the last start is applied. */
+  policy?: Policy;
+  /** Without one, every payment is denied. */
+  payments?: PaymentPolicy;
+  /** The workflow that an allowed payment triggers. */
+  keeperhub?: KeeperHubOptions & { fetch?: typeof fetch };
+  /** Who decides a payment that `requires_human`. */
+  paymentApproval?: Omit<ApprovalRule, "above">;
+  users?: GateUser[];
+  /** Ed25519, as PKCS#8 PEM. Required with a store; otherwise a fresh key is made. */
+  signingKey?: string;
+  /** Default: memory. */
+  store?: GateStore;
+  /** Bytes of chain kept without a store. Default: 256 MiB. */
+  memoryLimit?: number;
+  /** Lets agents sign in to the payment route with EdDSA JWTs. SPKI PEM or 64 hex digits. */
+  jwtPublicKey?: string;
+  /** Changes each event's payload before it is hashed. If it throws, the call is refused. */
+  redact?: (payload: Record<string, unknown>, eventType: string) => Record<string, unknown>;
+  /** Milliseconds since the epoch. */
+  now?: () => number;
+}
+
+export interface GateClientOptions extends Omit<ClientOptions, "baseUrl" | "apiKey" | "fetch"> {
+  /** A user's email. Default: the built-in administrator, who cannot approve. */
+  as?: string;
+}
+
+export interface Gate {
+  client(options?: GateClientOptions): Client;
+  /** Both servers' routes. All but the health routes need a user's key. */
+  fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
+  /** The signed chain, as JSON text. */
+  exportBundle(): string;
+  /** The same bytes, in flat memory. */
+  exportStream(): ReadableStream<Uint8Array>;
+  readonly publicKeyPem: string;
+  /** The same key, in hex. */
+  readonly receiptPublicKey: string;
+  /** Faults in `payments` that a request would meet as a 500. */
+  readonly warnings: string[];
+  /** Signs the store's head and refuses further calls. Exports still work. */
+  close(): void;
+}
+
+export function createGate(options: GateOptions = {}): Gate {
+  const { keeperhub } = options ?? {};
+  const plain = {
+    ...options,
+    keeperhub: typeof keeperhub === "object" && keeperhub ? { ...keeperhub, fetch: undefined } : keeperhub,
+    store: undefined,
+    redact: undefined,
+    now: undefined,
+  };
+  const gate = new (core().GateHandle)(options, plain);
+  return {
+    client: (options) => clientFrom(gate.client(options)),
+    fetch: (input, init) => serve(gate, input, init),
+    exportBundle() {
+      const bundle = gate.export();
+      let text = "";
+      try {
+        for (let chunk = bundle.next(); chunk !== undefined; chunk = bundle.next()) text += chunk;
+        return text;
+      } catch (cause) {
+        if (!(cause instanceof RangeError)) throw cause;
+        throw new GovernedToolsError(
+          "answer_too_large",
+          "the bundle is too long for a string; use exportStream()",
+          { cause },
+        );
+      } finally {
+        bundle.free();
+      }
+    },
+    exportStream: () => streamOf(gate.export()),
+    // Getters, because a Worker cannot make a fresh key at module scope.
+    get publicKeyPem() {
+      return gate.publicKeyPem();
+    },
+    get receiptPublicKey() {
+      return gate.publicKeyHex();
+    },
+    warnings: gate.warnings(),
+    close: () => gate.close(),
+  };
+}
