@@ -1,6 +1,8 @@
 // What the core asks of the runtime. src/js/bridge.rs declares the other side.
 import { readBody } from "./body.js";
 import { ApiError, GovernanceDeniedError, GovernedToolsError, messageOf } from "./errors.js";
+import { escapeLoneSurrogates } from "./json-text.js";
+import { problemError, transportError } from "./sbo3l/errors.js";
 import { snapshot } from "./snapshot.js";
 
 /** `end` always settles the promise, which frees the callbacks that the core put on it. */
@@ -75,4 +77,7 @@ export const host = {
   apiError: (status: number, body: string, retryAfterMs?: number) => new ApiError(status, body, retryAfterMs),
   deniedError: (code: string, reason: string, id?: string) => new GovernanceDeniedError(code, reason, id),
   codedError,
+  problemError,
+  transportError,
+  escapeLoneSurrogates,
 };

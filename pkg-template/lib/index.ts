@@ -118,3 +118,12 @@ export {
   type SqliteDatabase,
   sqliteStore,
 } from "./stores.js";
+export type { BundleFailure, BundleFailureCode, BundleKind, BundleSuccess, BundleVerdict, Evidence } from "../generated/core.js";
+export {
+  type EvidenceSource,
+  type VerifyBundleOptions,
+  type VerifyEvidenceOptions,
+  type VerifyProgress,
+  verifyBundle,
+  verifyEvidence,
+} from "./verify.js";

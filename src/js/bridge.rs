@@ -42,6 +42,12 @@ extern "C" {
     pub fn denied_error(this: &Bridge, code: &str, reason: &str, approval_id: Option<&str>) -> JsValue;
     #[wasm_bindgen(method, js_name = codedError)]
     pub fn coded_error(this: &Bridge, fields: &str, details: Option<&str>, cause: JsValue) -> JsValue;
+    #[wasm_bindgen(method, js_name = problemError)]
+    pub fn problem_error(this: &Bridge, problem: &str) -> JsValue;
+    #[wasm_bindgen(method, js_name = transportError)]
+    pub fn transport_error(this: &Bridge, message: &str, cause: JsValue) -> JsValue;
+    #[wasm_bindgen(method, js_name = escapeLoneSurrogates)]
+    pub fn escape_lone_surrogates(this: &Bridge, json_text: &JsValue) -> JsValue;
 
     /// Something the host is waiting for.
     #[derive(Clone)]

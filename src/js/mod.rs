@@ -7,6 +7,7 @@
 pub mod bridge;
 pub mod client;
 pub mod errors;
+mod evidence;
 pub mod executor;
 pub mod fetch;
 mod foreign;
@@ -16,3 +17,4 @@ pub mod host;
 pub mod json;
 pub mod options;
 pub mod store;
+pub mod sbo3l;

@@ -2,6 +2,7 @@
 
 mod executions;
 mod trigger;
+pub mod wire;
 
 pub use executions::{Executions, KEEPERHUB_URL};
 pub use trigger::{Executor, KeeperHubCode, KeeperHubOptions, RESEND_WINDOW_MS, Setback, TriggerFailure};

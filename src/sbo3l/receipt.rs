@@ -6,7 +6,7 @@ use tsify::Tsify;
 use super::wire::{Decision, PolicyReceipt, ReceiptSignature};
 use crate::crypto::{PublicKey, SecretKey, hex};
 use crate::error::{Error, ErrorCode};
-use crate::json::{Hazard, Json, Nulls, Value, name_of, to_json};
+use crate::json::{Canonicalizer, Json, Nulls, Value, name_of, to_json};
 use crate::object;
 
 pub const RECEIPT_TYPE: &str = "sbo3l.policy_receipt.v1";
@@ -69,6 +69,14 @@ pub(super) fn is_unsigned(signature: &Option<ReceiptSignature>) -> bool {
     signature.is_none()
 }
 
+/// Refuses what has no canonical form, and duplicate keys: a reader could be shown one of the two
+/// while the other is verified.
+pub(super) fn unambiguous(document: Value) -> Result<(), String> {
+    let mut canonicalizer = Canonicalizer::default();
+    canonicalizer.write(document, &mut String::new()).map_err(|problem| problem.to_string())?;
+    if canonicalizer.saw_duplicate_key { Err("it holds a duplicate JSON key".into()) } else { Ok(()) }
+}
+
 impl PolicyReceipt {
     pub fn read(value: Value) -> Result<Self, ReceiptFailure> {
         let malformed =
@@ -80,9 +88,7 @@ impl PolicyReceipt {
                 "expected version 1 of sbo3l.policy_receipt.v1, with an ed25519 signature",
             ));
         }
-        value
-            .first_hazard(Hazard::UNHASHABLE)
-            .map_or(Ok(receipt), |(hazard, _)| Err(malformed(&hazard.to_string())))
+        unambiguous(value).map(|()| receipt).map_err(|problem| malformed(&problem))
     }
 
     fn signed_text(&self) -> Json {
@@ -136,6 +142,7 @@ pub fn compare_answer(answer: Value) -> Result<(), ReceiptFailure> {
 /// The whole answer: the receipt is signed, is for `request`, and agrees with the outer fields.
 pub fn verify_answer(answer: Value, key: &PublicKey, request: Value) -> Result<(), ReceiptFailure> {
     let receipt = verify_receipt(answer.get("receipt"), key, request)?;
+    unambiguous(answer).map_err(|problem| ReceiptFailureCode::Malformed.because(&problem))?;
     compare_answer(answer)?;
     if answer.get("deny_code").as_str().as_deref() != receipt.deny_code.as_deref() {
         return Err(answer_mismatch("deny_code"));

@@ -6,8 +6,9 @@ use super::wire::{
 use super::{SCHEMA_V1, SCHEMA_V2, is_mock_anchor_ref};
 use crate::crypto::is_lower_hex;
 use crate::host::Host;
-use crate::json::{Canonicalizer, Kind, Value};
+use crate::json::{Kind, Value};
 use crate::sbo3l::aprp::{HASH, TIME, is_agent_id};
+use crate::sbo3l::receipt::unambiguous;
 use crate::sbo3l::shape::Shape::{self, Choice, Either, Null, Object, Test, Text};
 use crate::sbo3l::shape::{ANY, Form};
 
@@ -110,8 +111,5 @@ pub(super) fn check(capsule: Value, host: &dyn Host) -> Result<(), String> {
     if let Some(path) = ["execution.live_evidence", "execution.executor_evidence"].iter().find(is_empty) {
         return Err(format!("{path} is an empty object"));
     }
-    // A reader could be shown one of two duplicates while the other is verified.
-    let mut canonicalizer = Canonicalizer::default();
-    canonicalizer.write(capsule, &mut String::new()).map_err(|problem| problem.to_string())?;
-    if canonicalizer.saw_duplicate_key { Err("it holds a duplicate JSON key".into()) } else { Ok(()) }
+    unambiguous(capsule)
 }

@@ -6,7 +6,7 @@ mod doubts;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-pub use description::{description, parameters};
+pub use description::parameters;
 use serde::Serialize;
 use tsify::Tsify;
 
@@ -72,12 +72,12 @@ impl ErrorEnvelope {
 
     /// Whether the payment may have been decided or made, for all that this error says.
     fn leaves_doubt(&self) -> bool {
-        let in_transit = self.error.starts_with("transport.") && !matches!(self.status, Some(400..500));
-        in_transit
-            || matches!(
-                self.error.as_str(),
-                IN_FLIGHT | "keeperhub.outcome_unknown" | "invalid_receipt" | "store_failed"
-            )
+        match (self.error.as_str(), self.status) {
+            (IN_FLIGHT | "keeperhub.outcome_unknown", _) => true,
+            ("invalid_option" | "invalid_argument" | "input_too_large", None) | (_, Some(400..500)) => false,
+            // Also a code that only the user's own client knows, such as ECONNRESET.
+            _ => !self.is_verdict(),
+        }
     }
 
     /// Whether the server looked at the request itself, and so would have replayed an earlier answer.
@@ -128,6 +128,10 @@ impl PaymentTool {
     ) -> Self {
         let (public_key, executor) = verifier.map_or((None, None), |(key, executor)| (Some(key), executor));
         Self { host, workflow_id, public_key, executor, doubts: RefCell::default() }
+    }
+
+    pub fn description(&self) -> String {
+        description::description(self.executor.is_some())
     }
 
     pub async fn call(&self, submitter: &dyn Submitter, input: &str) -> Json {

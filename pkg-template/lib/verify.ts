@@ -1,0 +1,113 @@
+// Feeds evidence to the core in small chunks, so that its memory does not grow with the file.
+import type { BundleVerdict, Evidence, EvidenceHandle } from "../generated/core.js";
+import { escapeLoneSurrogates } from "./json-text.js";
+import { core } from "./wasm.js";
+
+/** JSON text, its bytes, a Blob or File, a web or Node stream, or the parsed value. */
+export type EvidenceSource = string | object;
+
+export interface VerifyProgress {
+  /** Read so far. */
+  bytes: number;
+  events: number;
+}
+
+export interface VerifyBundleOptions {
+  /** The signer's key, as SPKI PEM or 64 hex digits. Without it, any signer passes. */
+  expectedPublicKeyPem?: string | undefined;
+  /** If it throws, verification stops and rejects with that error. */
+  onProgress?: ((progress: VerifyProgress) => void) | undefined;
+}
+
+export interface VerifyEvidenceOptions extends Pick<VerifyBundleOptions, "onProgress"> {
+  /** The key of the bundle's or the receipt's signer, as SPKI PEM or 64 hex digits. */
+  publicKey?: string | undefined;
+  /** The key of a capsule's audit chain. */
+  auditPublicKey?: string | undefined;
+}
+
+const CHUNK_LENGTH = 2 ** 16;
+
+const has = (value: unknown, method: PropertyKey) => typeof Object(value)[method] === "function";
+
+/** Not every browser can iterate a stream. */
+async function* read(stream: ReadableStream) {
+  const reader = stream.getReader();
+  try {
+    for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value;
+  } finally {
+    await reader.cancel();
+  }
+}
+
+function piecesOf(source: unknown): AsyncIterable<unknown> | unknown[] {
+  if (has(source, "stream")) return read((source as Blob).stream());
+  if (has(source, "getReader")) return read(source as ReadableStream);
+  return has(source, Symbol.asyncIterator) ? (source as AsyncIterable<unknown>) : [source];
+}
+
+const numbersAreFinite = (value: unknown): boolean =>
+  typeof value === "object"
+    ? Object.values(value ?? {}).every(numbersAreFinite)
+    : typeof value !== "number" || Number.isFinite(value);
+
+/** A value that JSON cannot hold is no evidence. `stringify` alone would pass Infinity off as null. */
+function textOf(parsed: unknown): string {
+  try {
+    return (numbersAreFinite(parsed) && JSON.stringify(parsed)) || "null";
+  } catch {
+    return "null";
+  }
+}
+
+function bytesOf(piece: unknown): Uint8Array | undefined {
+  if (ArrayBuffer.isView(piece)) return new Uint8Array(piece.buffer, piece.byteOffset, piece.byteLength);
+  const isBuffer = Object.prototype.toString.call(piece) === "[object ArrayBuffer]";
+  return isBuffer ? new Uint8Array(piece as ArrayBuffer) : undefined;
+}
+
+function* chunksOf(piece: unknown): Generator<Uint8Array> {
+  const whole = bytesOf(piece) ?? (typeof piece === "string" ? escapeLoneSurrogates(piece) : textOf(piece));
+  for (let at = 0; at < whole.length; at += CHUNK_LENGTH) {
+    // A slice of text may split a surrogate pair, whose halves then travel as escapes.
+    yield typeof whole === "string"
+      ? new TextEncoder().encode(escapeLoneSurrogates(whole.slice(at, at + CHUNK_LENGTH)))
+      : whole.subarray(at, at + CHUNK_LENGTH);
+  }
+}
+
+async function feed(verifier: EvidenceHandle, source: unknown, onProgress: VerifyBundleOptions["onProgress"]) {
+  let bytes = 0;
+  for await (const piece of piecesOf(source)) {
+    for (const chunk of chunksOf(piece)) {
+      if (!verifier.push(chunk)) return;
+      bytes += chunk.length;
+      onProgress?.({ bytes, events: verifier.events() });
+    }
+  }
+}
+
+async function verify(
+  verifier: EvidenceHandle,
+  source: unknown,
+  onProgress: VerifyBundleOptions["onProgress"],
+): Promise<Evidence> {
+  try {
+    await feed(verifier, source, onProgress);
+  } catch (error) {
+    verifier.free();
+    throw error;
+  }
+  return verifier.finish();
+}
+
+/** Verifies an audit bundle offline. Any content gets a verdict; only a bad option or a failed read rejects. */
+export async function verifyBundle(source: EvidenceSource, options?: VerifyBundleOptions): Promise<BundleVerdict> {
+  const { verdict } = await verify(core().EvidenceHandle.forBundle(options), source, options?.onProgress);
+  return verdict as BundleVerdict;
+}
+
+/** Verifies a bundle, a receipt, a daemon's answer or a capsule, whichever the source turns out to be. */
+export async function verifyEvidence(source: EvidenceSource, options?: VerifyEvidenceOptions): Promise<Evidence> {
+  return verify(core().EvidenceHandle.forAnyKind(options), source, options?.onProgress);
+}

@@ -1,0 +1,85 @@
+//! The SBO3L client as `lib/sbo3l/client.ts` holds it.
+
+use std::rc::Rc;
+
+use js_sys::{Array, Promise};
+use wasm_bindgen::prelude::*;
+
+use super::auth::Auth;
+use super::key_option;
+use crate::error::Result;
+use crate::http::{Transport, base_url, header_value};
+use crate::js::bridge::bridge;
+use crate::js::executor::promise;
+use crate::js::fetch::FetchTransport;
+use crate::js::host::host;
+use crate::js::json::{parse, stringify};
+use crate::js::options::Options;
+use crate::json::Json;
+use crate::limits::PAYMENT_REQUEST_BYTES;
+use crate::sbo3l::client::{PaymentClient, PaymentError, USER_AGENT};
+
+impl From<PaymentError> for JsValue {
+    fn from(error: PaymentError) -> Self {
+        match error {
+            PaymentError::Problem(problem) => bridge().problem_error(problem.as_str()),
+            PaymentError::Transport { message, cause } => {
+                bridge().transport_error(&message, cause.map(Self::from).unwrap_or_default())
+            }
+            PaymentError::Other(error) => error.into(),
+        }
+    }
+}
+
+#[wasm_bindgen]
+pub struct PaymentClientHandle(Rc<(PaymentClient, Auth)>);
+
+impl PaymentClientHandle {
+    /// `authorization` is the header's whole value. Reads `timeoutMs`, `userAgent` and `publicKey`.
+    pub fn over(transport: Rc<dyn Transport>, authorization: Option<String>, options: &Options) -> Result<Self> {
+        Self::with_auth(transport, Auth::Fixed(authorization), options)
+    }
+
+    fn with_auth(transport: Rc<dyn Transport>, auth: Auth, options: &Options) -> Result<Self> {
+        let suffix = options.text("userAgent")?.unwrap_or_default();
+        let client = PaymentClient {
+            host: host(),
+            transport,
+            timeout_ms: options.count("timeoutMs")?,
+            user_agent: [USER_AGENT, header_value("userAgent", &suffix)?].join(" ").trim_ascii_end().into(),
+            public_key: key_option(options, "publicKey")?,
+        };
+        Ok(Self(Rc::new((client, auth))))
+    }
+}
+
+#[wasm_bindgen]
+impl PaymentClientHandle {
+    #[wasm_bindgen(constructor)]
+    pub fn new(options: &JsValue) -> Result<Self> {
+        let options = Options::new(options)?;
+        let endpoint = options.required_text("endpoint")?;
+        base_url(&*host(), "endpoint", &endpoint)?;
+        let transport = FetchTransport::new(endpoint.strip_suffix('/').unwrap_or(&endpoint), &options)?;
+        Self::with_auth(Rc::new(transport), Auth::read(options.get("auth")?.unwrap_or_default())?, &options)
+    }
+
+    /// Resolves to the answer and a gate's approval id.
+    pub fn submit(&self, request: JsValue, options: JsValue) -> Promise {
+        let shared = self.0.clone();
+        promise(async move {
+            let ((client, auth), options) = (&*shared, Options::new(&options)?);
+            let body = stringify(&request, "a payment request", PAYMENT_REQUEST_BYTES)?;
+            let body = body.map(Json::into_string).unwrap_or_default();
+            let key = options.text("idempotencyKey")?;
+            let decided =
+                client.submit(body, key.as_deref(), Box::pin(auth.header()), options.call_options()?).await?;
+            Ok(Array::of2(&parse(&decided.answer)?, &decided.approval_id.into()).into())
+        })
+    }
+
+    pub fn health(&self, options: JsValue) -> Promise {
+        let shared = self.0.clone();
+        promise(async move { Ok(shared.0.health(Options::new(&options)?.call_options()?).await?.into()) })
+    }
+}

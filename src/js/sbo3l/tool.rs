@@ -1,0 +1,117 @@
+//! The payment tool as `lib/sbo3l/tool.ts` holds it.
+
+use std::rc::Rc;
+
+use js_sys::Promise;
+use wasm_bindgen::prelude::*;
+
+use super::documents::json_text;
+use super::key_option;
+use crate::error::{Error, ErrorCode, Result};
+use crate::host::LocalFuture;
+use crate::js::errors::property;
+use crate::js::executor::{awaited, promise};
+use crate::js::fetch::FetchTransport;
+use crate::js::host::host;
+use crate::js::json::{parse, stringify, text_within};
+use crate::js::options::Options;
+use crate::json::Json;
+use crate::keeperhub::{Executor, KeeperHubOptions};
+use crate::limits::{ANSWER_BYTES, REQUEST_BYTES};
+use crate::sbo3l::client::Decided;
+use crate::sbo3l::tool::{PaymentTool, Submitter, parameters, unreadable_input};
+
+#[wasm_bindgen]
+extern "C" {
+    /// The user's client and key function. It comes with each call, so the core keeps neither alive.
+    pub type JsSubmitter;
+
+    #[wasm_bindgen(method, catch, js_name = submit)]
+    fn submit_text(this: &JsSubmitter, request: &str, idempotency_key: &str) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = chosenKey)]
+    fn key_for(this: &JsSubmitter, request: &str) -> Result<JsValue, JsValue>;
+}
+
+impl Submitter for JsSubmitter {
+    fn submit(&self, request: &str, idempotency_key: &str) -> LocalFuture<'static, Result<Decided>> {
+        let answer = awaited(self.submit_text(request, idempotency_key));
+        Box::pin(async {
+            let answer = answer.await?;
+            // An answer with no JSON form reads as no decision, which leaves the outcome unknown.
+            let text = stringify(&answer, "", ANSWER_BYTES).ok().flatten();
+            Ok(Decided {
+                answer: text.map(Json::into_string).unwrap_or_default(),
+                approval_id: text_within(&property(&answer, "approvalId"), REQUEST_BYTES),
+            })
+        })
+    }
+
+    fn chosen_key(&self, request: &str) -> LocalFuture<'static, Result<Option<String>>> {
+        let key = awaited(self.key_for(request));
+        Box::pin(async {
+            let key = key.await?;
+            let text = text_within(&key, REQUEST_BYTES);
+            if text.is_none() && key.is_truthy() {
+                return Err(Error::new(ErrorCode::InvalidOption, "idempotencyKey must return a string"));
+            }
+            // The daemon takes an empty key for none, and could then not repeat a lost answer.
+            Ok(text.filter(|text| !text.is_empty()))
+        })
+    }
+}
+
+fn executor_of(options: &Options) -> Result<Executor> {
+    options.only(&["webhookUrl", "token", "fetch", "timeoutMs", "retries"])?;
+    let settings = KeeperHubOptions {
+        webhook_url: options.required_text("webhookUrl")?,
+        token: options.required_text("token")?,
+        timeout_ms: options.count("timeoutMs")?,
+        retries: options.count("retries")?,
+    };
+    Executor::new(host(), Rc::new(FetchTransport::new(&settings.webhook_url, options)?), &settings)
+}
+
+#[wasm_bindgen]
+pub struct PaymentToolHandle(Rc<PaymentTool>);
+
+#[wasm_bindgen]
+impl PaymentToolHandle {
+    #[wasm_bindgen(constructor)]
+    pub fn new(options: &JsValue, default_workflow_id: String) -> Result<Self> {
+        let options = Options::new(options)?;
+        options.only(&["client", "workflowId", "name", "description", "idempotencyKey", "keeperhub", "publicKey"])?;
+        if !property(&options.get("client")?.unwrap_or_default(), "submit").is_function() {
+            return Err(options.refuse("client", "must be an object with a submit method"));
+        }
+        options.function("idempotencyKey")?;
+        options.text("name")?;
+        options.text("description")?;
+        let keeperhub = options.nested("keeperhub")?;
+        let executor = keeperhub.is_given().then(|| executor_of(&keeperhub)).transpose()?;
+        let key = key_option(&options, "publicKey")?;
+        if executor.is_some() && key.is_none() {
+            return Err(options.refuse("publicKey", "is required with keeperhub, to verify a receipt before paying"));
+        }
+        let workflow_id = options.text("workflowId")?.filter(|id| !id.is_empty()).unwrap_or(default_workflow_id);
+        Ok(Self(Rc::new(PaymentTool::new(host(), workflow_id, key.map(|key| (key, executor))))))
+    }
+
+    pub fn description(&self) -> String {
+        self.0.description()
+    }
+
+    pub fn parameters(&self) -> Result<JsValue> {
+        parse(parameters().as_str())
+    }
+
+    pub fn call(&self, submitter: JsSubmitter, input: &JsValue) -> Promise {
+        let (tool, input) = (self.0.clone(), json_text(input, "the input"));
+        promise(async move {
+            let envelope = match input {
+                Ok(text) => tool.call(&submitter, &text.unwrap_or_default()).await,
+                Err(error) => unreadable_input(&error.to_string()),
+            };
+            Ok(envelope.as_str().into())
+        })
+    }
+}
