@@ -1,5 +1,6 @@
 /** The `governed-tools` command. Each subcommand is loaded only when it is asked for. */
 
+import { format } from "node:util";
 import { type Command, commandGroup } from "./command.js";
 import { codeOf, describe, Exit, Failure, UsageError } from "./failure.js";
 import { packageVersion } from "./installation.js";
@@ -45,6 +46,8 @@ async function main(args: string[]): Promise<Exit> {
   }
 }
 
+// The library warns through the console, and may quote an agent or a file.
+console.warn = (...parts) => warn(format(...parts));
 // A reader that has had enough, such as `head`, is no reason to crash.
 process.stdout.on("error", (error) => {
   if (codeOf(error) !== "EPIPE") throw error;

@@ -7,7 +7,6 @@ import { openDatabase } from "./database.js";
 import { fromEnvironment, Variable } from "./environment.js";
 import { Exit, Failure } from "./failure.js";
 import { isRecord, type Path, type Setting, spell } from "./settings.js";
-import { warn } from "./terminal.js";
 import { readText } from "./text-file.js";
 
 export interface OpenGate {
@@ -16,15 +15,14 @@ export interface OpenGate {
   close(): Promise<void>;
 }
 
-function pathOf(error: unknown): Path {
-  return (error instanceof GovernedToolsError && error.path) || [];
-}
-
-/** What the core's message says after naming the path. */
-function problemOf(error: unknown): string {
-  const message = error instanceof Error ? error.message : String(error);
-  const lead = `$${spell(pathOf(error))}: `;
-  return message.includes(lead) ? message.slice(message.indexOf(lead) + lead.length) : message;
+/** Where the core's error points, and what it says is wrong there. */
+function complaintOf(error: unknown): { path: Path; problem: string } {
+  if (!(error instanceof GovernedToolsError)) return { path: [], problem: "" };
+  const { path, message } = error;
+  if (path) return { path, problem: message.split(`$${spell(path)}: `).at(-1) ?? message };
+  // An error about a URL or a token has no path, and opens with the option's name.
+  const [, name, problem = ""] = /^(\w+\.\w+) (.*)$/s.exec(message) ?? [];
+  return { path: name?.split(".") ?? [], problem };
 }
 
 function mistakeIn(setting: Setting, problem: string): Failure {
@@ -35,8 +33,8 @@ function mistakeIn(setting: Setting, problem: string): Failure {
 
 /** If the core's error points into `document`, the mistake there; else the error as it is. */
 export function traced(error: unknown, document: Setting): unknown {
-  const path = pathOf(error);
-  return path.length > 0 ? mistakeIn(document.at(...path), problemOf(error)) : error;
+  const { path, problem } = complaintOf(error);
+  return path.length > 0 ? mistakeIn(document.at(...path), problem) : error;
 }
 
 function settingFor(settings: GateSettings, option: unknown): Setting | undefined {
@@ -58,17 +56,18 @@ function build(settings: GateSettings, options: GateOptions, signingKeySource = 
   try {
     return createGate(options);
   } catch (error) {
-    const [option, ...rest] = pathOf(error);
-    if (option === "signingKey") throw new Failure(Exit.Usage, `${signingKeySource}: ${problemOf(error)}`);
+    const { path, problem } = complaintOf(error);
+    const [option, ...rest] = path;
+    if (option === "signingKey") throw new Failure(Exit.Usage, `${signingKeySource}: ${problem}`);
     if (option === "keeperhub" && rest[0] === "token") {
-      throw new Failure(Exit.Usage, `${Variable.KeeperHubToken}: ${problemOf(error)}`);
+      throw new Failure(Exit.Usage, `${Variable.KeeperHubToken}: ${problem}`);
     }
     const setting = settingFor(settings, option);
-    throw setting ? mistakeIn(setting.at(...rest), problemOf(error)) : error;
+    throw setting ? mistakeIn(setting.at(...rest), problem) : error;
   }
 }
 
-/** A warning that begins with a path, such as `$.payments.rules[0].when: `, is given its place. */
+/** A warning begins with a path, such as `$.payments.rules[0].when: `. */
 function placed(warning: string, settings: GateSettings): string {
   const [, option, steps = "", problem = ""] = /^\$\.(\w+)(\S*): (.*)$/s.exec(warning) ?? [];
   const path = steps.match(/[^.[\]]+/g)?.map((step) => (/^\d+$/.test(step) ? Number(step) : step)) ?? [];
@@ -77,10 +76,16 @@ function placed(warning: string, settings: GateSettings): string {
 }
 
 /** Throws the first mistake, or gives the warnings. Needs no secret, and touches no database. */
-export async function checkSettings(settings: GateSettings): Promise<string[]> {
-  const gate = build(settings, optionsFrom(settings, "wfb_never_sent"));
-  await gate.close();
-  return gate.warnings.map((warning) => placed(warning, settings));
+export function checkSettings(settings: GateSettings): string[] {
+  // The gate would print them itself, without their places.
+  const { warn } = console;
+  console.warn = () => {};
+  try {
+    const { warnings } = build(settings, optionsFrom(settings, "wfb_never_sent"));
+    return warnings.map((warning) => placed(warning, settings));
+  } finally {
+    console.warn = warn;
+  }
 }
 
 function signingKeyOf(config: Config): { pem: string; source: string } | undefined {
@@ -112,7 +117,7 @@ async function openStored(config: Config, settings: GateSettings, otherwise: str
     const gate = build(settings, { ...options, store: sqliteStore(database) }, key.source);
     const close = async () => {
       try {
-        await gate.close();
+        gate.close();
       } finally {
         database.close();
       }
@@ -141,11 +146,9 @@ export async function openGate(
   config: Config,
   { memory = false }: { memory?: boolean | undefined },
 ): Promise<OpenGate> {
-  const opened = memory
+  return memory
     ? openInMemory(config)
-    : await openStored(config, config.gate, "use --memory, which forgets everything on exit");
-  warn(...opened.gate.warnings.map((warning) => `warning: ${placed(warning, config.gate)}`));
-  return opened;
+    : openStored(config, config.gate, "use --memory, which forgets everything on exit");
 }
 
 /** The gate in a config's database as it stands: no policy is applied, and KeeperHub is never called. */

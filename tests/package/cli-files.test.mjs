@@ -92,6 +92,7 @@ const MISTAKES = [
   ],
   ["c.yaml", "serve: {}\ndatabse: a.db\n", /^c.yaml:2:1: databse: unknown key/],
   ["c.yaml", "serve: {}\npolicy:\n", /^c.yaml:2:1: policy: has no value/],
+  ["c.yaml", "keeperhub:\n  webhookUrl: example.com\n", /^c.yaml:2:3: keeperhub.webhookUrl: must be an http/],
   ["c.yaml", "policy: gone.yaml\n", /^c.yaml:1:1: policy: there is no file gone.yaml/],
   [
     "c.yaml",

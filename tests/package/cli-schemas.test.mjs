@@ -19,7 +19,6 @@ const approval = () => ({
   approverEmails: ["approver@example.com"],
   forbidRequester: true,
   expiresInMs: 1000,
-  above: { field: "amount", value: 5 },
 });
 
 /** Uses every key that the schemas know. */
@@ -40,7 +39,13 @@ const FULL = {
   ],
   policy: {
     $schema: "policy.json",
-    skills: { "pay@1": { description: "Pays", riskTier: "high", approval: approval() } },
+    skills: {
+      "pay@1": {
+        description: "Pays",
+        riskTier: "high",
+        approval: { ...approval(), above: { field: "amount", value: 5 } },
+      },
+    },
     roles: {
       clerk: {
         description: "Pays",
@@ -88,9 +93,9 @@ const FULL = {
 function* places(value, schema, file, path = []) {
   const reference = (schema.oneOf?.at(-1) ?? schema).$ref;
   if (reference) {
-    const [name, definition] = reference.split("#/definitions/");
-    const target = SCHEMAS[name || file];
-    return yield* places(value, definition ? target.definitions[definition] : target, name || file, path);
+    const [name, ...pointer] = reference.split(/#?\//);
+    const target = pointer.reduce((parent, key) => parent[key], SCHEMAS[name || file]);
+    return yield* places(value, target, name || file, path);
   }
   yield { path, value, schema };
   for (const [key, child] of typeof value === "object" ? Object.entries(value) : []) {
@@ -130,6 +135,7 @@ const NOT_IN_FILES = {
   "users.0": ["apiKey"],
   "users.1": ["apiKey"],
   keeperhub: ["token"],
+  paymentApproval: ["above"],
   "payments.default_decision": ["allow"],
 };
 
@@ -154,7 +160,7 @@ test("the schemas have the same keys and choices as the core", async (t) => {
 });
 
 /** Mistakes between two places, which no schema can see. */
-const CROSS_REFERENCE = /is not declared|is not granted|at least minApprovals|is not an approver/;
+const CROSS_REFERENCE = /is not declared|is not granted|at least minApprovals/;
 
 test("the schemas and the core agree on missing keys, wrong types and numbers out of range", async (t) => {
   const cases = PLACES.filter(({ path }) => path.length > 0 && path.at(-1) !== "$schema").flatMap(

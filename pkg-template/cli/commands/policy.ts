@@ -46,9 +46,9 @@ function settingsIn(file: string | undefined, configFlag: string | undefined): G
   return has(CONFIG_KEYS) ? readConfig(root).gate : { policy: root };
 }
 
-async function problemsIn(file: string | undefined, configFlag: string | undefined): Promise<string[]> {
+function problemsIn(file: string | undefined, configFlag: string | undefined): string[] {
   try {
-    return await checkSettings(settingsIn(file, configFlag));
+    return checkSettings(settingsIn(file, configFlag));
   } catch (error) {
     if (error instanceof Mistake) return [error.message];
     throw error;
@@ -60,10 +60,8 @@ const check = defineCommand({
   options: { json: { type: "boolean" }, ...configOption },
   operands: Number.POSITIVE_INFINITY,
   async run({ flags, operands }) {
-    const problems: string[] = [];
-    for (const file of operands.length > 0 ? operands : [undefined]) {
-      problems.push(...(await problemsIn(file, flags.config)));
-    }
+    const files = operands.length > 0 ? operands : [undefined];
+    const problems = files.flatMap((file) => problemsIn(file, flags.config));
     const ok = problems.length === 0;
     if (flags.json) printJson({ ok, problems });
     else print(...(ok ? ["No problems found."] : problems));
@@ -87,7 +85,7 @@ const apply = defineCommand({
         `${file ?? "the config"} holds no tool policy; a payment policy takes effect when a gate starts`,
       );
     }
-    await checkSettings({ policy });
+    checkSettings({ policy });
     const { "dry-run": dryRun = false, prune = false } = flags;
     const changes = await withClient(flags, (client) =>
       applyPolicy(client, policy.value as Policy, { dryRun, prune }).catch((error) => {
