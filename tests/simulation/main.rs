@@ -1,0 +1,46 @@
+//! Clients, outbox, payment tool and gate on a fake clock, with a network and a store that fail.
+//!
+//! `SIMULATION_SEEDS=0..100000 cargo test --release --test simulation` runs other seeds.
+#![cfg(test)]
+#![cfg(not(target_arch = "wasm32"))]
+
+mod agents;
+mod disk;
+mod network;
+mod promises;
+mod site;
+mod world;
+
+use self::site::Site;
+use self::world::World;
+
+/// What one run did, so that a simulation in which nothing happens cannot pass.
+#[derive(Debug, Default)]
+struct Tally {
+    tools_run: usize,
+    approvals_used: usize,
+    payments_made: usize,
+    payments_resumed: usize,
+}
+
+fn simulate(seed: u64, tally: &mut Tally) {
+    let world = World::new(seed);
+    let site = Site::open(&world);
+    let log = world.run(agents::work(world.clone(), site.clone()));
+    promises::check(seed, &site, &log, tally);
+    world.end();
+    site.shut();
+}
+
+#[test]
+fn the_five_promises_hold_under_faults() {
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..200".into());
+    let (first, end) = seeds.split_once("..").expect("SIMULATION_SEEDS is a range, such as 0..200");
+    let mut tally = Tally::default();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        simulate(seed, &mut tally);
+    }
+    println!("{tally:?}");
+    let Tally { tools_run, approvals_used, payments_made, payments_resumed } = tally;
+    assert!(tools_run > 0 && approvals_used > 0 && payments_made > 0 && payments_resumed > 0);
+}
