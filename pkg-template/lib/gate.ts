@@ -1,9 +1,11 @@
 // The embedded gate.
-import type { ApprovalRule, GateUser, KeeperHubOptions, PaymentPolicy, Policy } from "../generated/core.js";
+import type { ApprovalRule, GateUser, PaymentPolicy, Policy } from "../generated/core.js";
 import { clientFrom } from "./client.js";
 import type { Client, ClientOptions } from "./client-types.js";
 import { GovernedToolsError } from "./errors.js";
 import { serve, streamOf } from "./gate-http.js";
+import { paymentClientFrom, type SBO3LClient, type SBO3LClientOptions } from "./sbo3l/client.js";
+import type { KeeperHubWebhook } from "./sbo3l/keeperhub.js";
 import type { GateStore } from "./stores.js";
 import { core } from "./wasm.js";
 
@@ -13,7 +15,7 @@ export interface GateOptions {
   /** Without one, every payment is denied. */
   payments?: PaymentPolicy;
   /** The workflow that an allowed payment triggers. */
-  keeperhub?: KeeperHubOptions & { fetch?: typeof fetch };
+  keeperhub?: KeeperHubWebhook;
   /** Who decides a payment that `requires_human`. */
   paymentApproval?: Omit<ApprovalRule, "above">;
   users?: GateUser[];
@@ -36,8 +38,12 @@ export interface GateClientOptions extends Omit<ClientOptions, "baseUrl" | "apiK
   as?: string;
 }
 
+export type GatePaymentClientOptions = Pick<GateClientOptions, "as"> &
+  Pick<SBO3LClientOptions, "timeoutMs" | "publicKey">;
+
 export interface Gate {
   client(options?: GateClientOptions): Client;
+  paymentClient(options?: GatePaymentClientOptions): SBO3LClient;
   /** Both servers' routes. All but the health routes need a user's key. */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
   /** The signed chain, as JSON text. */
@@ -65,6 +71,7 @@ export function createGate(options: GateOptions = {}): Gate {
   const gate = new (core().GateHandle)(options, plain);
   return {
     client: (options) => clientFrom(gate.client(options)),
+    paymentClient: (options) => paymentClientFrom(gate.paymentClient(options)),
     fetch: (input, init) => serve(gate, input, init),
     exportBundle() {
       const bundle = gate.export();

@@ -18,6 +18,11 @@ export type {
   AuditEvent,
   AuditVerifyResult,
   BudgetUsage,
+  BundleFailure,
+  BundleFailureCode,
+  BundleKind,
+  BundleSuccess,
+  BundleVerdict,
   CheckDecision,
   Conflict,
   CreateAgentInput,
@@ -27,6 +32,7 @@ export type {
   CreateTriggerInput,
   CreateWebhookEndpointInput,
   ErrorCode,
+  Evidence,
   FlowDetail,
   FlowSummary,
   FlowVersion,
@@ -101,7 +107,13 @@ export type {
 } from "./client-types.js";
 export { ApiError, GovernanceDeniedError, GovernedToolsError, type UndeliveredRecord } from "./errors.js";
 export type { GovernedClient } from "./foreign.js";
-export { createGate, type Gate, type GateClientOptions, type GateOptions } from "./gate.js";
+export {
+  createGate,
+  type Gate,
+  type GateClientOptions,
+  type GateOptions,
+  type GatePaymentClientOptions,
+} from "./gate.js";
 export {
   type ApprovalOptions,
   type ApprovalRequest,
@@ -118,7 +130,6 @@ export {
   type SqliteDatabase,
   sqliteStore,
 } from "./stores.js";
-export type { BundleFailure, BundleFailureCode, BundleKind, BundleSuccess, BundleVerdict, Evidence } from "../generated/core.js";
 export {
   type EvidenceSource,
   type VerifyBundleOptions,

@@ -30,7 +30,10 @@ impl EvidenceHandle {
     #[wasm_bindgen(js_name = forBundle)]
     pub fn for_bundle(options: &JsValue) -> Result<Self> {
         let options = read_options(options, &["expectedPublicKeyPem", "onProgress"])?;
-        Ok(Self { verifier: EvidenceVerifier::for_bundle(options.text("expectedPublicKeyPem")?), audit_key: None })
+        Ok(Self {
+            verifier: EvidenceVerifier::for_bundle(options.text("expectedPublicKeyPem")?),
+            audit_key: None,
+        })
     }
 
     #[wasm_bindgen(js_name = forAnyKind)]

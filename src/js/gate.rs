@@ -14,6 +14,7 @@ use super::fetch::FetchTransport;
 use super::host::host;
 use super::json::{document, parse, text_within};
 use super::options::Options;
+use super::sbo3l::PaymentClientHandle;
 use super::store::store_from;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::{Clock, Export, Gate, GateParts, InProcess, Redact, Served};
@@ -90,6 +91,13 @@ impl GateHandle {
         let options = Options::new(options)?;
         options.only(&["as", "record", "onRecordError", "waitUntil", "retries", "timeoutMs"])?;
         ClientHandle::over(self.transport(&options)?, None, &options)
+    }
+
+    #[wasm_bindgen(js_name = paymentClient)]
+    pub fn payment_client(&self, options: &JsValue) -> Result<PaymentClientHandle> {
+        let options = Options::new(options)?;
+        options.only(&["as", "timeoutMs", "publicKey"])?;
+        PaymentClientHandle::over(self.transport(&options)?, None, &options)
     }
 
     pub fn serve(&self, incoming: Incoming) -> Promise {

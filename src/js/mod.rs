@@ -16,5 +16,5 @@ pub mod govern;
 pub mod host;
 pub mod json;
 pub mod options;
-pub mod store;
 pub mod sbo3l;
+pub mod store;

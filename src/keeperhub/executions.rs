@@ -34,8 +34,13 @@ impl Executions {
         request.headers.add("Authorization", &self.authorization);
         let response = self.sender.send(&request, Repeat::Safe, options).await?.response;
         if response.is_success() {
-            let is_object = Document::parse(&response.body, BUNDLE_DEPTH).is_ok_and(|body| body.root().is_object());
-            return if is_object { Ok(response) } else { Err(strange_answer("an execution", &response.body)) };
+            let is_object =
+                Document::parse(&response.body, BUNDLE_DEPTH).is_ok_and(|body| body.root().is_object());
+            return if is_object {
+                Ok(response)
+            } else {
+                Err(strange_answer("an execution", &response.body))
+            };
         }
         let (reason, detail) = explain(&response, &self.authorization);
         Err(Error::new(ErrorCode::KeeperhubError, detail)

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use governed_tools::error::{Error, Result};
-use governed_tools::govern::{ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, Ran, RecordMode, Subject};
+use governed_tools::govern::{
+    ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, Ran, RecordMode, Subject,
+};
 use governed_tools::host::{Host, LocalFuture};
 use governed_tools::http::{CallOptions, Sender};
 use governed_tools::makerchecker::{Call, Client, Operation};
@@ -36,7 +38,11 @@ pub struct Log {
 
 /// The record of a call whose tool has run.
 pub fn outcome_of(number: u64) -> (&'static str, Value) {
-    if number.is_multiple_of(3) { ("error", json!({ "message": format!("failed {number}") })) } else { ("output", json!(number)) }
+    if number.is_multiple_of(3) {
+        ("error", json!({ "message": format!("failed {number}") }))
+    } else {
+        ("output", json!(number))
+    }
 }
 
 struct Hooks(Rc<World>);
@@ -58,10 +64,15 @@ async fn call_tool(world: Rc<World>, governor: Rc<Governor>, session_id: String,
     world.pause(30_000).await;
     let skill_ref = ["spend@1", "spend@1", "spend@1", "pay@1", "pay@1", "wipe@1"][world.below(6) as usize];
     // Calls that need approval come in pairs with the same arguments, and compete for it.
-    let input = if skill_ref == "pay@1" { json!({ "pair": number / 8 }) } else { json!({ "amount": 1 + world.below(12), "number": number }) };
+    let input = if skill_ref == "pay@1" {
+        json!({ "pair": number / 8 })
+    } else {
+        json!({ "amount": 1 + world.below(12), "number": number })
+    };
     let (text, runs) = (input.to_string(), RefCell::new(0));
     let subject = Subject { session_id: &session_id, agent_name: "bot", skill_ref, input: Some(&text) };
-    let approval = ApprovalWait { wait_ms: 120_000, abort: None, on_request: &|_| Box::pin(async { Ok(()) }) };
+    let approval =
+        ApprovalWait { wait_ms: 120_000, abort: None, on_request: &|_| Box::pin(async { Ok(()) }) };
     let tool = || -> LocalFuture<'static, Ran<u64>> {
         *runs.borrow_mut() += 1;
         let outcome = match outcome_of(number) {
@@ -81,7 +92,9 @@ async fn approve_forever(world: Rc<World>, approver: Rc<Client>) {
         for approval in inbox.root().get("approvals").items() {
             let decision = if world.below(5) == 0 { "rejected" } else { "approved" };
             let id = approval.get("id").text();
-            _ = approver.call(Call::new(Operation::DecideApproval, &id).with_body(object! { "decision": decision })).await;
+            _ = approver
+                .call(Call::new(Operation::DecideApproval, &id).with_body(object! { "decision": decision }))
+                .await;
         }
     }
 }
@@ -93,13 +106,19 @@ impl Submitter for Payer {
         let (client, request, key) = (self.0.clone(), request.to_owned(), idempotency_key.to_owned());
         Box::pin(async move {
             let authorization = Box::pin(async { Ok(Some("Bearer runner".into())) });
-            client.submit(request, Some(&key), authorization, CallOptions::default()).await.map_err(|error| match error {
-                PaymentError::Problem(problem) => {
-                    let problem: Value = serde_json::from_str(problem.as_str()).unwrap();
-                    thrown("a problem", problem["code"].as_str().map(Into::into), problem["status"].as_u64().map(|status| status as u16))
+            client.submit(request, Some(&key), authorization, CallOptions::default()).await.map_err(|error| {
+                match error {
+                    PaymentError::Problem(problem) => {
+                        let problem: Value = serde_json::from_str(problem.as_str()).unwrap();
+                        thrown(
+                            "a problem",
+                            problem["code"].as_str().map(Into::into),
+                            problem["status"].as_u64().map(|status| status as u16),
+                        )
+                    }
+                    PaymentError::Transport { message, .. } => thrown(&message, None, None),
+                    PaymentError::Other(error) => error,
                 }
-                PaymentError::Transport { message, .. } => thrown(&message, None, None),
-                PaymentError::Other(error) => error,
             })
         })
     }
@@ -110,7 +129,12 @@ impl Submitter for Payer {
 }
 
 /// After any error it tries again, as often as not with a new nonce.
-async fn pay(world: Rc<World>, tool: Rc<PaymentTool>, payer: Rc<Payer>, number: u64) -> (String, Vec<String>) {
+async fn pay(
+    world: Rc<World>,
+    tool: Rc<PaymentTool>,
+    payer: Rc<Payer>,
+    number: u64,
+) -> (String, Vec<String>) {
     let (task, cents) = (format!("task-{number}"), 50 + world.below(200));
     let mut nonce = number * 100;
     for _ in 0..6 {
@@ -121,9 +145,15 @@ async fn pay(world: Rc<World>, tool: Rc<PaymentTool>, payer: Rc<Payer>, number: 
             "destination": { "type": "eoa", "address": format!("0x{:040}", 1) }, "payment_protocol": "erc20_transfer",
             "provider_url": "https://shop.test", "expiry": "2099-01-01T00:00:00Z", "nonce": format!("{nonce:026}"),
         });
-        let envelope: Value = serde_json::from_str(tool.call(&*payer, &request.to_string()).await.as_str()).unwrap();
+        let envelope: Value =
+            serde_json::from_str(tool.call(&*payer, &request.to_string()).await.as_str()).unwrap();
         match envelope["decision"].as_str() {
-            Some("allow") => return (task, vec![envelope["kh_execution_ref"].as_str().expect("an allow was executed").into()]),
+            Some("allow") => {
+                return (
+                    task,
+                    vec![envelope["kh_execution_ref"].as_str().expect("an allow was executed").into()],
+                );
+            }
             Some(_) => break,
             None if envelope["error"] == "keeperhub.payment_pending" => nonce -= 1,
             None => nonce += world.below(2),
@@ -134,13 +164,20 @@ async fn pay(world: Rc<World>, tool: Rc<PaymentTool>, payer: Rc<Payer>, number: 
 
 pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     let runner = client(&world, &site, "runner");
-    let opened = runner.read(Call::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" })).await;
+    let opened =
+        runner.read(Call::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" })).await;
     let session_id = opened.unwrap().root().at("session.id").text().into_owned();
     let mode = [RecordMode::Wait, RecordMode::Background][world.below(2) as usize];
     let outbox = Outbox::new(world.clone(), Box::new(Hooks(world.clone())), mode, 3, 30_000);
     let governor = Rc::new(Governor { proxy: runner, outbox: outbox.clone() });
     let (host, transport, user_agent) = (world.clone(), site.network(), String::new());
-    let payer = Rc::new(Payer(Rc::new(PaymentClient { host, transport, timeout_ms: None, user_agent, public_key: None })));
+    let payer = Rc::new(Payer(Rc::new(PaymentClient {
+        host,
+        transport,
+        timeout_ms: None,
+        user_agent,
+        public_key: None,
+    })));
     let tool = Rc::new(PaymentTool::new(world.clone(), String::new(), None));
 
     world.fault_rate.set([0, 5, 15, 35][world.below(4) as usize]);
@@ -152,8 +189,11 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
             site.restart();
         }));
     }
-    let calls: Vec<_> = (0..TOOL_CALLS).map(|n| world.start(call_tool(world.clone(), governor.clone(), session_id.clone(), n))).collect();
-    let payments: Vec<_> = (1..=PAYMENTS).map(|n| world.start(pay(world.clone(), tool.clone(), payer.clone(), n))).collect();
+    let calls: Vec<_> = (0..TOOL_CALLS)
+        .map(|n| world.start(call_tool(world.clone(), governor.clone(), session_id.clone(), n)))
+        .collect();
+    let payments: Vec<_> =
+        (1..=PAYMENTS).map(|n| world.start(pay(world.clone(), tool.clone(), payer.clone(), n))).collect();
     let mut log = Log::default();
     for call in calls {
         log.calls.push(call.await);

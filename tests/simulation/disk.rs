@@ -52,7 +52,10 @@ impl Store for Disk {
     fn rows(&self, after: u64, session_id: &str, limit: usize) -> Result<Vec<Row>> {
         self.luck()?;
         let rows = self.rows.borrow();
-        let wanted = rows.iter().skip(after as usize).filter(|row| session_id.is_empty() || row.session_id == session_id);
+        let wanted = rows
+            .iter()
+            .skip(after as usize)
+            .filter(|row| session_id.is_empty() || row.session_id == session_id);
         Ok(wanted.take(limit).cloned().collect())
     }
 

@@ -67,7 +67,12 @@ fn keeperhub(world: &World, executions: &Executions, request: &Request) -> Respo
 
 impl Site {
     pub fn open(world: &Rc<World>) -> Rc<Self> {
-        let site = Self { world: world.clone(), disk: Disk::new(world), gate: None.into(), executions: Rc::default() };
+        let site = Self {
+            world: world.clone(),
+            disk: Disk::new(world),
+            gate: None.into(),
+            executions: Rc::default(),
+        };
         site.restart();
         Rc::new(site)
     }
@@ -82,7 +87,11 @@ impl Site {
             };
             Ok(Rc::new(Network { world: self.world.clone(), server: Box::new(server) }))
         };
-        let parts = GateParts { store: Some(Box::new(self.disk.clone())), keeperhub: Some(&dial), ..Default::default() };
+        let parts = GateParts {
+            store: Some(Box::new(self.disk.clone())),
+            keeperhub: Some(&dial),
+            ..Default::default()
+        };
         match Gate::open(self.world.clone(), Document::parse(options(), 16).unwrap().root(), parts) {
             Ok(gate) => _ = self.gate.replace(Some(gate)),
             Err(error) => assert_eq!(error.code(), Some(ErrorCode::StoreFailed), "{error}"),

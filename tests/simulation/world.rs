@@ -28,7 +28,12 @@ pub struct World {
 impl World {
     pub fn new(seed: u64) -> Rc<Self> {
         let shared = Shared { now: START.into(), next_timer: Millis::MAX.into(), stirred: false.into() };
-        Rc::new(Self { shared: shared.into(), random: seed.into(), tasks: RefCell::default(), fault_rate: 0.into() })
+        Rc::new(Self {
+            shared: shared.into(),
+            random: seed.into(),
+            tasks: RefCell::default(),
+            fault_rate: 0.into(),
+        })
     }
 
     /// SplitMix64.
@@ -117,7 +122,10 @@ impl Host for World {
             done.set(true);
             shared.stirred.set(true);
         };
-        (Box::new(notify), Box::pin(poll_fn(move |_| if seen.get() { Poll::Ready(()) } else { Poll::Pending })))
+        (
+            Box::new(notify),
+            Box::pin(poll_fn(move |_| if seen.get() { Poll::Ready(()) } else { Poll::Pending })),
+        )
     }
 
     fn parse_url(&self, text: &str) -> Option<Url> {

@@ -25,7 +25,8 @@ fn invalid(problem: &str) -> Error {
 }
 
 fn header_of(token: &JsValue) -> Result<Option<String>> {
-    let token = text_within(token, REQUEST_BYTES).ok_or_else(|| invalid("must give a string as its token"))?;
+    let token =
+        text_within(token, REQUEST_BYTES).ok_or_else(|| invalid("must give a string as its token"))?;
     // A token read from a file ends in a line break, which `fetch` too would drop.
     bearer("auth", token.trim_ascii_end()).map(Some)
 }

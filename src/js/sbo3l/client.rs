@@ -36,7 +36,11 @@ pub struct PaymentClientHandle(Rc<(PaymentClient, Auth)>);
 
 impl PaymentClientHandle {
     /// `authorization` is the header's whole value. Reads `timeoutMs`, `userAgent` and `publicKey`.
-    pub fn over(transport: Rc<dyn Transport>, authorization: Option<String>, options: &Options) -> Result<Self> {
+    pub fn over(
+        transport: Rc<dyn Transport>,
+        authorization: Option<String>,
+        options: &Options,
+    ) -> Result<Self> {
         Self::with_auth(transport, Auth::Fixed(authorization), options)
     }
 

@@ -35,7 +35,8 @@ struct Argument(Option<Document<'static>>);
 impl Argument {
     fn parse(text: Option<String>, what: &str) -> Result<Self> {
         let document = text.map(|text| Document::parse(text, BUNDLE_DEPTH)).transpose();
-        let unreadable = |error| Error::new(ErrorCode::InvalidArgument, format!("{what} is not JSON: {error}"));
+        let unreadable =
+            |error| Error::new(ErrorCode::InvalidArgument, format!("{what} is not JSON: {error}"));
         document.map(Self).map_err(unreadable)
     }
 

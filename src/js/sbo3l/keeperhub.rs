@@ -47,7 +47,8 @@ impl ExecutionsHandle {
 
     /// A reference that is no string becomes the empty one, which is refused.
     fn read(&self, reference: &JsValue, options: JsValue, read: Read) -> Promise {
-        let (executions, reference) = (self.0.clone(), text_within(reference, REQUEST_BYTES).unwrap_or_default());
+        let (executions, reference) =
+            (self.0.clone(), text_within(reference, REQUEST_BYTES).unwrap_or_default());
         promise(async move {
             Ok(parse(&read(&executions, &reference, Options::new(&options)?.call_options()?).await?)?)
         })

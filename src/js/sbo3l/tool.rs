@@ -79,7 +79,15 @@ impl PaymentToolHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(options: &JsValue, default_workflow_id: String) -> Result<Self> {
         let options = Options::new(options)?;
-        options.only(&["client", "workflowId", "name", "description", "idempotencyKey", "keeperhub", "publicKey"])?;
+        options.only(&[
+            "client",
+            "workflowId",
+            "name",
+            "description",
+            "idempotencyKey",
+            "keeperhub",
+            "publicKey",
+        ])?;
         if !property(&options.get("client")?.unwrap_or_default(), "submit").is_function() {
             return Err(options.refuse("client", "must be an object with a submit method"));
         }
@@ -90,9 +98,12 @@ impl PaymentToolHandle {
         let executor = keeperhub.is_given().then(|| executor_of(&keeperhub)).transpose()?;
         let key = key_option(&options, "publicKey")?;
         if executor.is_some() && key.is_none() {
-            return Err(options.refuse("publicKey", "is required with keeperhub, to verify a receipt before paying"));
+            return Err(
+                options.refuse("publicKey", "is required with keeperhub, to verify a receipt before paying")
+            );
         }
-        let workflow_id = options.text("workflowId")?.filter(|id| !id.is_empty()).unwrap_or(default_workflow_id);
+        let workflow_id =
+            options.text("workflowId")?.filter(|id| !id.is_empty()).unwrap_or(default_workflow_id);
         Ok(Self(Rc::new(PaymentTool::new(host(), workflow_id, key.map(|key| (key, executor))))))
     }
 
