@@ -1,0 +1,36 @@
+// Who is signed in. The key stays in this tab's sessionStorage and travels only in a header.
+
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+import { type Client, createClient, type GateIdentity } from "../lib/index.js";
+
+const STORAGE_NAME = "governed-tools.key";
+
+/** The folder of the page, so that a reverse proxy may mount the gate under a path. */
+const baseUrl = new URL(".", location.href).href;
+
+export interface Account {
+  client: Client;
+  user: GateIdentity;
+  fetchBundle(): Promise<Response>;
+}
+
+export const storedKey = (): string | null => sessionStorage.getItem(STORAGE_NAME);
+export const forgetKey = (): void => sessionStorage.removeItem(STORAGE_NAME);
+
+export async function signIn(apiKey: string): Promise<Account> {
+  // No retries: a person is watching, and every failure offers to try again.
+  const client = createClient({ baseUrl, apiKey, retries: 0 });
+  const user = await client.gate.me();
+  sessionStorage.setItem(STORAGE_NAME, apiKey);
+  const headers = { authorization: `Bearer ${apiKey}` };
+  return { client, user, fetchBundle: () => fetch(`${baseUrl}api/gate/export`, { headers }) };
+}
+
+export const AccountContext = createContext<Account | undefined>(undefined);
+
+export function useAccount(): Account {
+  const account = useContext(AccountContext);
+  if (!account) throw new Error("this page needs a signed-in user");
+  return account;
+}

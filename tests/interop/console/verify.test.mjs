@@ -1,0 +1,112 @@
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { after, test } from "node:test";
+import { SBO3LClient } from "governed-tools/sbo3l";
+import { ADMIN, AGENTS, dataPurchase, dayOfWork } from "../../../examples/console-demo/office.mjs";
+import { exportedBundle, openConsole, shows, startGate, upload } from "./harness.mjs";
+
+const CAPSULES = new URL("../../../../shared/vectors/sbo3l/test-corpus/passport/", import.meta.url);
+const OTHER_KEY = readFileSync(
+  new URL("../../recordings/makerchecker/bundles/public-key.pem", import.meta.url),
+);
+
+const gate = await startGate({ after }, { history: dayOfWork });
+const bundle = await exportedBundle(gate, ADMIN);
+const verdictOn = (page) => page.getByRole("region", { name: "Verdict" });
+const giveKey = (page, key) => page.getByLabel("Signer’s public key").fill(key);
+
+test("a dropped bundle is verified in a worker, with no sign-in and no upload", async (t) => {
+  const page = await openConsole(t, gate, { at: "#/verify" });
+  await shows(page, "Drop a file here");
+  const requests = [];
+  page
+    .context()
+    .on("request", (request) => requests.push(`${request.method()} ${new URL(request.url()).pathname}`));
+  const worker = page.waitForEvent("worker");
+  const dataTransfer = await page.evaluateHandle((text) => {
+    const transfer = new DataTransfer();
+    transfer.items.add(new File([text], "bundle.json"));
+    return transfer;
+  }, bundle);
+  await page.dispatchEvent(".drop", "drop", { dataTransfer });
+  await worker;
+  await shows(verdictOn(page), "Bundle intact, signer not confirmed");
+  await shows(verdictOn(page), new RegExp(`^${JSON.parse(bundle).events.length}$`));
+
+  await giveKey(page, gate.publicKeyPem);
+  await shows(verdictOn(page), "Bundle verified");
+  await giveKey(page, OTHER_KEY.toString());
+  await shows(verdictOn(page), "key_mismatch");
+  assert.deepEqual(
+    requests.filter((request) => !request.startsWith("GET /console/")),
+    [],
+  );
+});
+
+test("a tampered bundle fails at the event that was changed", async (t) => {
+  const tampered = JSON.parse(bundle);
+  const event = tampered.events.findLast(({ payload }) => payload.input?.amount === 45);
+  event.payload.input.amount = 4;
+  const page = await openConsole(t, gate, { at: "#/verify" });
+  await upload(page, JSON.stringify(tampered));
+  await shows(verdictOn(page), new RegExp(`^Verification failed at event ${event.seq}$`));
+  await shows(page.getByRole("figure", { name: "The first bad event" }), event.payload.input.order);
+});
+
+test("a bundle and a key saved with a BOM and CRLF verify the same", async (t) => {
+  const asOnWindows = (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`;
+  const page = await openConsole(t, gate, { at: "#/verify" });
+  await upload(page, asOnWindows(JSON.stringify(JSON.parse(bundle), null, 2)));
+  const buffer = Buffer.from(asOnWindows(gate.publicKeyPem));
+  await page
+    .getByLabel("Load a key")
+    .first()
+    .setInputFiles({ name: "key.pem", mimeType: "text/plain", buffer });
+  await shows(verdictOn(page), "Bundle verified");
+});
+
+test("a file that is no evidence, or a key that is no key, fails with the cause", async (t) => {
+  const page = await openConsole(t, gate, { at: "#/verify" });
+  for (const [content, code] of [
+    ["", "invalid_json"],
+    ["{}", "not_a_bundle"],
+    [bundle.slice(0, 5000), "invalid_json"],
+  ]) {
+    await upload(page, content);
+    await shows(verdictOn(page), code);
+  }
+  await upload(page, bundle);
+  await giveKey(page, "not a key");
+  await shows(verdictOn(page), "invalid_pin");
+});
+
+test("a receipt needs its signer's key, and fails once changed", async (t) => {
+  const payer = new SBO3LClient({ endpoint: gate.url, auth: { kind: "bearer", token: gate.keys[AGENTS] } });
+  const { receipt } = await payer.submit(dataPurchase("1.00"));
+  const page = await openConsole(t, gate, { at: "#/verify" });
+  await upload(page, JSON.stringify(receipt));
+  await shows(verdictOn(page), "This receipt needs a key");
+  await giveKey(page, gate.publicKeyPem);
+  await shows(verdictOn(page), "Receipt verified");
+  await upload(page, JSON.stringify({ ...receipt, agent_id: "another-bot" }));
+  await shows(verdictOn(page), "signature_invalid");
+});
+
+const skip = !existsSync(CAPSULES) && "SBO3L's sample capsules are not in ../shared/vectors";
+test("a capsule shows each of its checks", { skip }, async (t) => {
+  const page = await openConsole(t, gate, { at: "#/verify" });
+  await upload(page, readFileSync(new URL("v2_golden_001_minimal.json", CAPSULES)));
+  await shows(verdictOn(page), "Capsule partly verified");
+  assert.equal(await page.getByRole("listitem").filter({ hasText: "passed" }).count(), 6);
+  await upload(page, readFileSync(new URL("v2_tampered_001_policy_snapshot_drift.json", CAPSULES)));
+  await shows(verdictOn(page), "Policy hash failed");
+});
+
+test("an administrator downloads the gate's bundle, and it verifies", async (t) => {
+  const page = await openConsole(t, gate, { as: ADMIN, at: "#/verify" });
+  const download = page.waitForEvent("download");
+  await page.getByRole("button", { name: "Download" }).click();
+  await page.locator(".drop input").setInputFiles(await (await download).path());
+  await giveKey(page, gate.publicKeyPem);
+  await shows(verdictOn(page), "Bundle verified");
+});
