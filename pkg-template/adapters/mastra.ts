@@ -1,0 +1,103 @@
+// `governed-tools/mastra`: tools of Mastra.
+import { createTool, isValidationError, type Tool } from "@mastra/core/tools";
+import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
+import { govern } from "../lib/internal.js";
+import type {
+  SBO3LKeeperHubEnvelope,
+  SBO3LKeeperHubErrorEnvelope,
+  SBO3LKeeperHubToolOptions,
+} from "../lib/sbo3l/index.js";
+import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
+import type { AgentContext, Ended, PaymentInput, Recorded, SkillRefs, ToolOf, ToolSet } from "./shared.js";
+import { copyWith, governEach, INTERRUPTED, unsupportedTool } from "./shared.js";
+
+export type { GovernContext } from "../lib/index.js";
+export { GovernanceDeniedError } from "../lib/index.js";
+export type { SkillRefs } from "./shared.js";
+
+interface MastraTool {
+  execute?: ((input: never, context: never) => unknown) | undefined;
+}
+
+type Suspender = { suspend?: (...given: unknown[]) => unknown };
+type CallContext = { agent?: Suspender; workflow?: Suspender } | undefined;
+type Executed = Ended & { suspended: boolean };
+
+/**
+ * Runs `execute` and notes whether it suspended. The context must stay the same object: by that
+ * Mastra knows that the input is already parsed.
+ */
+async function executeAndWatch(context: CallContext, execute: () => unknown): Promise<Executed> {
+  const scope = context?.agent ?? context?.workflow ?? {};
+  const { suspend } = scope;
+  let suspended = false;
+  if (suspend) {
+    Reflect.set(scope, "suspend", (...given: unknown[]) => {
+      suspended = true;
+      return suspend.apply(scope, given);
+    });
+  }
+  try {
+    return { ok: true, value: await execute(), suspended };
+  } catch (error) {
+    if (!suspended) throw error;
+    return { ok: false, error, suspended };
+  } finally {
+    if (suspend) Reflect.set(scope, "suspend", suspend);
+  }
+}
+
+function classify(ended: Ended): Recorded | undefined {
+  if (!ended.ok) return undefined;
+  const executed = ended.value as Executed;
+  if (!executed.ok) return INTERRUPTED;
+  if (isValidationError(executed.value)) return { error: executed.value.message };
+  return executed.suspended ? INTERRUPTED : { output: executed.value };
+}
+
+/** A copy of `tool` whose every call is checked first and recorded after. */
+export function governTool<T extends MastraTool>(
+  client: GovernedClient,
+  context: GovernContext,
+  tool: T,
+  options?: GovernedToolOptions,
+): T {
+  if (typeof tool?.execute !== "function") {
+    throw unsupportedTool(context.skillRef, "it has no execute function, so it does not run in this process");
+  }
+  const original = tool.execute.bind(tool) as (input: unknown, call: CallContext) => unknown;
+  const run = (input: unknown, call: CallContext) => executeAndWatch(call, () => original(input, call));
+  const governed = govern(client, context, run, { ...options, classify });
+  async function execute(input: unknown, call: CallContext) {
+    const executed = (await governed(input, call)) as Executed;
+    if (executed.ok) return executed.value;
+    throw executed.error;
+  }
+  return copyWith(tool, { execute });
+}
+
+/** Governs a `tools` record by its keys, or a list by ids. Throws `unmapped_tool` if a tool has no skill. */
+export function governTools<Tools extends ToolSet<MastraTool>>(
+  client: GovernedClient,
+  context: AgentContext,
+  tools: Tools,
+  skillRefs: SkillRefs<ToolOf<Tools>>,
+  options?: GovernedToolOptions,
+): Tools {
+  return governEach(context, tools, skillRefs, (each, tool) =>
+    governTool(client, each, tool as MastraTool, options),
+  );
+}
+
+/** The payment tool. Its result is the envelope. */
+export function paymentTool(
+  options: SBO3LKeeperHubToolOptions,
+): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> {
+  const { name, description, parameters, func } = sbo3lKeeperHubTool(options);
+  return createTool({
+    id: name,
+    description,
+    inputSchema: parameters,
+    execute: async (input: unknown) => JSON.parse(await func(JSON.stringify(input))),
+  });
+}

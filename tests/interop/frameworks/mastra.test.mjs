@@ -1,0 +1,100 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Mastra } from "@mastra/core";
+import { Agent } from "@mastra/core/agent";
+import { RequestContext } from "@mastra/core/request-context";
+import { InMemoryStore } from "@mastra/core/storage";
+import { createTool, Tool } from "@mastra/core/tools";
+import * as adapter from "governed-tools/mastra";
+import { z } from "zod";
+import { modelThatCalls, readBy } from "./ai-model.mjs";
+import { testContract } from "./contract.mjs";
+import { openOffice } from "./office.mjs";
+
+process.env.MASTRA_TELEMETRY_DISABLED = "1";
+
+const inputSchema = z.object({ amount: z.number() });
+const toolOf = (id, execute, more) =>
+  createTool({ id, description: `Does ${id}.`, inputSchema, execute, ...more });
+
+function agentFor(tools, calls) {
+  const model = modelThatCalls(calls);
+  const clerk = new Agent({ id: "clerk", name: "clerk", instructions: "Work.", model, tools });
+  const mastra = new Mastra({ agents: { clerk }, storage: new InMemoryStore(), logger: false });
+  return { agent: mastra.getAgent("clerk"), read: () => readBy(model) };
+}
+
+async function converse(tools, calls, abortSignal, more) {
+  const { agent, read } = agentFor(tools, calls);
+  await agent.generate("go", { abortSignal, ...more });
+  return read();
+}
+
+testContract("Mastra", {
+  adapter,
+  define: (name, run) => toolOf(name, async (input, { abortSignal }) => run(input, abortSignal)),
+  converse,
+});
+
+test("every setting survives, the tool gets its context, and the input is parsed once", async (t) => {
+  const office = await openOffice(t);
+  const execute = async ({ amount }, { agent, requestContext }) =>
+    `${amount} ${agent.toolCallId} ${requestContext.get("user")}`;
+  const original = toolOf("pay", execute, {
+    inputSchema: z.object({ amount: z.number().transform((amount) => amount * 10) }),
+    mcp: { annotations: { destructiveHint: true } },
+    toModelOutput: (output) => ({ type: "text", value: `[${output}]` }),
+  });
+  const [pay] = adapter.governTools(office.client, office.agent, [original], { pay: "pay@1" });
+  assert.ok(pay instanceof Tool);
+  assert.deepEqual({ ...pay, execute: original.execute }, { ...original });
+  const requestContext = new RequestContext([["user", "u1"]]);
+  assert.deepEqual(await converse({ pay }, [["pay", { amount: 2 }]], undefined, { requestContext }), [
+    "[20 call-1 u1]",
+  ]);
+  assert.deepEqual(await office.checked(), [{ amount: 20 }]);
+});
+
+test("a failed validation, which Mastra returns, is recorded as an error", async (t) => {
+  const office = await openOffice(t);
+  const original = toolOf("lookup", async () => ({ amount: "many" }), { outputSchema: inputSchema });
+  const lookup = adapter.governTool(office.client, office.skill("lookup"), original);
+  assert.match((await converse({ lookup }, [["lookup", { amount: 1 }]]))[0], /output validation failed/);
+  const direct = await lookup.execute({ amount: "one" });
+  const [output, input] = await office.records();
+  assert.match(output.error, /output validation failed/);
+  assert.deepEqual([direct.error, input], [true, { error: direct.message }]);
+});
+
+test("what the tool writes is streamed, and its result is recorded once", async (t) => {
+  const office = await openOffice(t);
+  const execute = async (_, { writer }) => {
+    await writer.write("half");
+    return "paid";
+  };
+  const pay = adapter.governTool(office.client, office.skill("pay"), toolOf("pay", execute));
+  const { agent } = agentFor({ pay }, [["pay", { amount: 1 }]]);
+  const chunks = await Array.fromAsync((await agent.stream("go")).fullStream);
+  assert.deepEqual(
+    chunks.filter(({ type }) => type === "tool-output").map(({ payload }) => payload.output),
+    ["half"],
+  );
+  assert.deepEqual(await office.records(), [{ output: "paid" }]);
+});
+
+test("a suspended call is recorded as interrupted, and resuming is a new check", async (t) => {
+  const office = await openOffice(t);
+  const execute = async (_, { agent }) =>
+    agent.resumeData ? `paid, ${agent.resumeData.answer}` : agent.suspend({ question: "sure?" });
+  const schemas = {
+    suspendSchema: z.object({ question: z.string() }),
+    resumeSchema: z.object({ answer: z.string() }),
+  };
+  const pay = adapter.governTool(office.client, office.skill("pay"), toolOf("pay", execute, schemas));
+  const { agent, read } = agentFor({ pay }, [["pay", { amount: 1 }]]);
+  const paused = await agent.stream("go");
+  await paused.consumeStream();
+  await (await agent.resumeStream({ answer: "yes" }, { runId: paused.runId })).consumeStream();
+  assert.deepEqual(read(), ["paid, yes"]);
+  assert.deepEqual(await office.records(), [{ output: { interrupted: true } }, { output: "paid, yes" }]);
+});
