@@ -30,6 +30,7 @@ const commands: Record<string, Command> = {
   approvals: lazily(() => import("./commands/approvals.js")),
   export: lazily(() => import("./commands/export.js")),
   verify: lazily(() => import("./commands/verify.js")),
+  mcp: lazily(() => import("./mcp/command.js")),
 };
 
 async function main(args: string[]): Promise<Exit> {

@@ -1,0 +1,124 @@
+import { createClient, type Gate } from "../../lib/index.js";
+import type { SBO3LKeeperHubToolOptions } from "../../lib/sbo3l/index.js";
+import { SBO3LClient } from "../../lib/sbo3l/index.js";
+import { defineCommand, type Flags } from "../command.js";
+import { CONFIG_HELP, type Config, findConfig, loadConfig } from "../config.js";
+import { apiKey, remoteClient, remoteUrl, targetOptions } from "../connect.js";
+import { fromEnvironment, Variable } from "../environment.js";
+import { Exit, UsageError } from "../failure.js";
+import { openGate } from "../open-gate.js";
+import { readText } from "../text-file.js";
+import { servePayments } from "./serve-payments.js";
+import { serveProxy } from "./serve-proxy.js";
+import { readMcpSettings } from "./settings.js";
+
+const HELP = `Usage: governed-tools mcp [options] -- COMMAND...
+       governed-tools mcp [options]
+
+Speaks MCP on standard input and output. With a COMMAND, it runs that MCP server and governs the
+tools that the config's "mcp" section maps to skills. Without one, it serves the payment tool.
+
+  --url URL          a running gate, MakerChecker server or SBO3L daemon;
+                     default: $${Variable.Url}, else a gate on the config's database
+  --memory           use no database: budgets, nonces and duties start afresh each time
+${CONFIG_HELP}
+
+With a COMMAND:
+  --session ID       continue this session, and leave it open
+  --keep-session     leave the new session open on exit, for --session
+
+For payments through --url:
+  --public-key KEY   verify each receipt with this key (64 hex digits or a PEM file), and
+                     start the config's KeeperHub workflow if the server has not
+
+Secrets: $${Variable.ApiKey}, $${Variable.KeeperHubToken}. COMMAND inherits neither.`;
+
+const OPTIONS = {
+  ...targetOptions,
+  memory: { type: "boolean" },
+  session: { type: "string" },
+  "keep-session": { type: "boolean" },
+  "public-key": { type: "string" },
+} as const;
+type McpFlags = Flags<typeof OPTIONS>;
+
+/** Never resolved: a gate in this process is reached through its `fetch`. */
+const IN_PROCESS = "http://gate.invalid";
+/** How long the process may outlive its work, should a child's own children hold its pipes. */
+const LINGER_MS = 1_000;
+
+const optionalKey = () => (fromEnvironment(Variable.ApiKey) === undefined ? undefined : apiKey());
+
+function refuse(flags: McpFlags, names: (keyof McpFlags)[], why: string): void {
+  const given = names.find((name) => flags[name] !== undefined);
+  if (given) throw new UsageError(`--${given} ${why}`);
+}
+
+async function withGate(config: Config, flags: McpFlags, use: (gate: Gate) => Promise<void>): Promise<void> {
+  const { gate, close } = await openGate(config, flags);
+  await use(gate).finally(close);
+}
+
+function governServer(flags: McpFlags, url: string | undefined, program: string[]): Promise<void> {
+  refuse(flags, ["public-key"], "is for the payment tool, which is served when there is no COMMAND");
+  const config = loadConfig(flags.config);
+  const settings = readMcpSettings(config.root.at("mcp"));
+  if (url !== undefined) return serveProxy(remoteClient(url), settings, program, flags);
+  const key = optionalKey();
+  return withGate(config, flags, (gate) => {
+    const client = key
+      ? createClient({ baseUrl: IN_PROCESS, apiKey: key, fetch: gate.fetch })
+      : gate.client();
+    return serveProxy(client, settings, program, flags);
+  });
+}
+
+function paymentClient(endpoint: string, token: string | undefined, fetch?: Gate["fetch"]): SBO3LClient {
+  return new SBO3LClient({ endpoint, fetch, auth: token ? { kind: "bearer", token } : undefined });
+}
+
+/** A daemon only decides, so whoever can verify its receipts starts the workflow. */
+function executorOptions(flags: McpFlags): Pick<SBO3LKeeperHubToolOptions, "publicKey" | "keeperhub"> {
+  const key = flags["public-key"];
+  if (key === undefined) return {};
+  const publicKey = /^[0-9a-f]{64}$/i.test(key) ? key : readText(key);
+  const keeperhub = findConfig(flags.config) && loadConfig(flags.config).gate.keeperhub;
+  if (!keeperhub) return { publicKey };
+  const token = fromEnvironment(Variable.KeeperHubToken);
+  if (token === undefined) throw keeperhub.mistake(`needs its webhook key in ${Variable.KeeperHubToken}`);
+  return { publicKey, keeperhub: { webhookUrl: keeperhub.at("webhookUrl").text() ?? "", token } };
+}
+
+function offerPayments(flags: McpFlags, url: string | undefined): Promise<void> {
+  refuse(flags, ["session", "keep-session"], "needs a COMMAND after --; payments have no session");
+  const key = optionalKey();
+  if (url !== undefined) return servePayments({ client: paymentClient(url, key), ...executorOptions(flags) });
+  refuse(flags, ["public-key"], "needs --url; a gate in this process signs its own receipts");
+  if (findConfig(flags.config) === undefined) {
+    throw new UsageError(
+      "give --url URL for a daemon or a running gate, or --config FILE with a payment policy",
+    );
+  }
+  const config = loadConfig(flags.config);
+  if (!config.gate.payments)
+    throw config.root.at("payments").mistake("is required, or every payment is denied");
+  return withGate(config, flags, (gate) =>
+    servePayments({ client: key ? paymentClient(IN_PROCESS, key, gate.fetch) : gate.paymentClient() }),
+  );
+}
+
+export const command = defineCommand({
+  help: HELP,
+  options: OPTIONS,
+  runsProgram: true,
+  async run({ flags, program }) {
+    if (flags.memory) refuse(flags, ["url", "session", "keep-session"], "cannot go with --memory");
+    const url = flags.memory ? undefined : remoteUrl(flags);
+    try {
+      await (program.length > 0 ? governServer(flags, url, program) : offerPayments(flags, url));
+    } finally {
+      setTimeout(() => process.exit(), LINGER_MS).unref();
+    }
+    return Exit.Ok;
+  },
+});
