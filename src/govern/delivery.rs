@@ -6,8 +6,16 @@ use crate::json::Document;
 use crate::limits::BUNDLE_DEPTH;
 use crate::table::Table;
 
+/// A record is valid JSON when it leaves, so a server that cannot parse it got something else.
+fn was_garbled(error: &Error) -> bool {
+    matches!(error, Error::Api(refusal) if refusal.status == 400 && refusal.body.contains("_JSON_BODY\""))
+}
+
 /// Whether the same request may succeed later.
 pub fn is_passing(error: &Error) -> bool {
+    if was_garbled(error) {
+        return true;
+    }
     error.code() != Some(ErrorCode::GateClosed)
         && !matches!(error.status(), Some(400 | 404 | 405 | 409..=422))
 }
@@ -15,7 +23,12 @@ pub fn is_passing(error: &Error) -> bool {
 /// One attempt, and whether a failure leaves in doubt that the server has the record.
 pub async fn send(record: &Record) -> (bool, Result<()>) {
     let mut result = post(record).await;
-    let refusal = result.as_ref().err().and_then(Error::status).filter(|status| matches!(status, 400 | 413));
+    let refusal = result
+        .as_ref()
+        .err()
+        .filter(|error| !was_garbled(error))
+        .and_then(Error::status)
+        .filter(|status| matches!(status, 400 | 413));
     if let Some(reduced) = refusal.and_then(|status| record.reduced(status)) {
         result = post(&reduced).await;
     }

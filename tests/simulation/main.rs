@@ -33,6 +33,11 @@ fn simulate(seed: u64, tally: &mut Tally) {
 }
 
 #[test]
+fn a_record_that_is_cut_short_on_its_way_is_sent_again_whole() {
+    simulate(34, &mut Tally::default());
+}
+
+#[test]
 fn the_five_promises_hold_under_faults() {
     let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..200".into());
     let (first, end) = seeds.split_once("..").expect("SIMULATION_SEEDS is a range, such as 0..200");
