@@ -15,6 +15,8 @@ const SETTINGS = [
   "scripts/build/core.mjs",
 ];
 const WASM_PACK = ["build", "--mode", "no-install", "--release", "--target", "web", "--no-pack"];
+// Both settings are for gzip: it finds more repeats in small functions, and in related ones side by side.
+const WASM_OPT = ["-Os", "--one-caller-inline-max-function-size=20", "--reorder-functions-by-name"];
 // What rustc emits by default, and SIMD from .cargo/config.toml.
 const FEATURES = [
   "simd",
@@ -45,7 +47,11 @@ export function buildCore() {
   announced("Compiling the core to WebAssembly", "2 min the first time", () => {
     run("wasm-pack", ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", generated], options);
     // wasm-pack would skip a missing wasm-opt and still succeed.
-    run("wasm-opt", ["-Os", ...FEATURES.map((feature) => `--enable-${feature}`), wasm, "-o", wasm], options);
+    run(
+      "wasm-opt",
+      [...WASM_OPT, ...FEATURES.map((feature) => `--enable-${feature}`), wasm, "-o", wasm],
+      options,
+    );
   });
   collectCrateNotices(options.env);
   writeFileSync(stamp, inputs);

@@ -1,5 +1,5 @@
 // Bundles the TypeScript half. CONTRIBUTING.md has a map of what it writes.
-import { chmodSync, cpSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { build } from "esbuild";
 import { generated, pkg, root, template } from "../paths.mjs";
@@ -17,18 +17,6 @@ export const LIBRARY = [
 export const ADAPTERS = ["ai", "claude", "langchain", "mastra", "mcp", "openai-agents"];
 
 const common = { absWorkingDir: root, bundle: true, target: "es2022", logLevel: "warning", metafile: true };
-const has = (path) => existsSync(join(template, path));
-
-// TEMPORARY: a module of lib/ that is not written yet is empty.
-const unwritten = {
-  name: "unwritten",
-  setup(bundler) {
-    bundler.onResolve({ filter: /^\.\.\/lib\// }, ({ path, resolveDir }) =>
-      existsSync(resolve(resolveDir, path.replace(/\.js$/, ".ts"))) ? null : { path, namespace: "unwritten" },
-    );
-    bundler.onLoad({ filter: /./, namespace: "unwritten" }, () => ({ contents: "export {}" }));
-  },
-};
 
 /** Sends imports of lib/ to `locate(entry)`. A second copy of lib/ would have no wasm module. */
 function sharedLibrary(locate) {
@@ -64,7 +52,6 @@ async function buildCores() {
       entryPoints: [join(template, `entries/${runtime}.ts`)],
       outfile: join(pkg, file),
       external: ["./core.wasm*"],
-      plugins: [unwritten],
       format: "esm",
       ...options,
     });
@@ -76,7 +63,6 @@ async function buildCores() {
 }
 
 async function writeEntry({ source, entry, namespace }) {
-  if (!has(`${source}.ts`)) return;
   const { metafile } = await build({
     ...common,
     entryPoints: [join(template, `${source}.ts`)],
@@ -102,9 +88,7 @@ export async function buildLibrary() {
 }
 
 export async function buildAdapters() {
-  const entryPoints = ADAPTERS.filter((name) => has(`adapters/${name}.ts`)).map((name) =>
-    join(template, `adapters/${name}.ts`),
-  );
+  const entryPoints = ADAPTERS.map((name) => join(template, `adapters/${name}.ts`));
   const options = { ...common, entryPoints, outdir: pkg, packages: "external" };
   await build({ ...options, format: "esm", plugins: [besideOutput("js")] });
   await build({
@@ -117,7 +101,6 @@ export async function buildAdapters() {
 }
 
 export async function buildCommand() {
-  if (!has("cli/main.ts")) return;
   const { metafile } = await build({
     ...common,
     entryPoints: { cli: join(template, "cli/main.ts") },
@@ -140,12 +123,9 @@ export async function buildCommand() {
 }
 
 export async function buildConsole() {
-  if (!has("console/main.tsx")) return;
   const { metafile } = await build({
     ...common,
-    entryPoints: ["main.tsx", "verify-worker.ts", "style.css"]
-      .filter((file) => has(`console/${file}`))
-      .map((file) => join(template, "console", file)),
+    entryPoints: ["main.tsx", "verify-worker.ts", "style.css"].map((file) => join(template, "console", file)),
     outdir: join(pkg, "console"),
     splitting: true,
     format: "esm",
@@ -158,5 +138,5 @@ export async function buildConsole() {
 }
 
 export function copySchemas() {
-  if (has("schemas")) cpSync(join(template, "schemas"), join(pkg, "schemas"), { recursive: true });
+  cpSync(join(template, "schemas"), join(pkg, "schemas"), { recursive: true });
 }

@@ -1,5 +1,5 @@
 // Writes the declarations twice, for `import` and for `require`, without wasm-bindgen's glue.
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { generated, pkg, root } from "../paths.mjs";
@@ -33,9 +33,8 @@ function emitDeclarations(folder) {
 function reachable(folder) {
   const texts = new Map([[join("generated/core"), wireTypes()]]);
   const visit = (module) => {
-    const file = join(folder, `${module}.d.ts`);
-    if (texts.has(module) || !existsSync(file)) return;
-    const text = readFileSync(file, "utf8");
+    if (texts.has(module)) return;
+    const text = readFileSync(join(folder, `${module}.d.ts`), "utf8");
     texts.set(module, text);
     for (const [, path] of text.matchAll(RELATIVE_IMPORT)) visit(join(dirname(module), path));
   };
