@@ -42,7 +42,7 @@ async function buildCores() {
   const wasm = readFileSync(join(generated, "core_bg.wasm"));
   const base64 = JSON.stringify(wasm.toString("base64"));
   writeFileSync(join(pkg, "core.wasm"), wasm);
-  // Files of their own, because Node scans the whole of a CommonJS file that is imported.
+  // Files of their own, so that the bundles stay readable.
   writeFileSync(join(pkg, "core.wasm.cjs"), `module.exports = ${base64};\n`);
   writeFileSync(join(pkg, "core.wasm.js"), `export default ${base64};\n`);
 
@@ -56,7 +56,13 @@ async function buildCores() {
       ...options,
     });
   // One first, so that a mistake in lib/ is reported once.
-  await core("node", "core.cjs", { format: "cjs", platform: "node" });
+  await core("node", "core.node.cjs", { format: "cjs", platform: "node" });
+  // Node scans the whole of a CommonJS file that is imported, which for the bundle takes Node 20 about 20 ms.
+  const reexports = LIBRARY.map(({ namespace }) => `exports.${namespace} = core.${namespace};\n`).join("");
+  writeFileSync(
+    join(pkg, "core.cjs"),
+    `"use strict";\nconst core = require("./core.node.cjs");\n\n${reexports}`,
+  );
   await Promise.all(
     ["browser", "workerd", "edge-light"].map((runtime) => core(runtime, `core.${runtime}.js`)),
   );
