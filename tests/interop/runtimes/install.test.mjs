@@ -31,8 +31,8 @@ for (const [source, specifier] of Object.entries(SOURCES)) {
       "package.json": "{}",
       "both.mjs": BOTH_FORMATS,
     });
-    // The checkout has already compiled the crates that the core depends on.
-    const env = { ...withPath([dirname(node(20))]), CARGO_TARGET_DIR: join(root, "target") };
+    // So that a second run need not compile the core's dependencies again.
+    const env = { ...withPath([dirname(node(20))]), CARGO_TARGET_DIR: join(root, "target/git-install") };
     await outputOf("npm", ["install", "--no-audit", "--no-fund", specifier], {
       cwd,
       env,
