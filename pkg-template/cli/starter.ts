@@ -1,5 +1,6 @@
 /** The text of the files that `init` writes. */
 
+import { relative, sep } from "node:path";
 import { stringify } from "yaml";
 import { CONFIG_NAMES, DEFAULT_HOST, DEFAULT_PORT } from "./config.js";
 import { Variable } from "./environment.js";
@@ -12,6 +13,8 @@ export const StarterFile = {
   PublicKey: "public-key.pem",
 } as const;
 
+/** From the folder in which the command is run. */
+const SCHEMA = "node_modules/governed-tools/pkg/schemas/config.json";
 export const DATABASE = "governed-tools.db";
 export const EXAMPLE_AGENT = "example-agent";
 
@@ -81,8 +84,9 @@ function userEntry({ email, about, power, apiKeySha256 }: StarterUser): string {
   return `  # ${about}\n  - email: ${email}\n    ${power}\n    apiKeySha256: "${apiKeySha256}"\n`;
 }
 
-export function starterConfig(users: StarterUser[], policy: string): string {
-  return `# yaml-language-server: $schema=./node_modules/governed-tools/pkg/schemas/config.json
+export function starterConfig(folder: string, users: StarterUser[], policy: string): string {
+  const schema = relative(folder, SCHEMA).replaceAll(sep, "/");
+  return `# yaml-language-server: $schema=./${schema}
 # After a change, run "governed-tools policy check". File names are taken from this file's folder.
 
 # The audit chain, which is also the gate's state.

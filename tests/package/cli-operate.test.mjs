@@ -3,10 +3,20 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { describe, test } from "node:test";
-import { governedTool } from "governed-tools";
+import { createGate, governedTool } from "governed-tools";
 import { officialVerdict } from "../support/bundles.mjs";
-import { checksBy, exits, gateWorkspace, KEYS, POLICY, withKey } from "../support/command.mjs";
+import {
+  checksBy,
+  exits,
+  gateWorkspace,
+  KEYS,
+  POLICY,
+  USERS,
+  withKey,
+  workspace,
+} from "../support/command.mjs";
 import { cappedPolicy } from "../support/payments.mjs";
+import { serveFetch } from "../support/serve-fetch.mjs";
 
 const ROUTES = { "by URL": ({ url }) => ["--url", url], "on the database of a running gate": () => [] };
 
@@ -115,4 +125,34 @@ test("a refused export leaves no file, and reading never makes a database", asyn
   const refused = await run(["export", "--url", url, "--out", "bundle.json"], withKey(KEYS.agent));
   assert.match(exits(1, refused).stderr, /403/);
   assert.deepEqual(readdirSync(path(".")), files);
+});
+
+test("to a server with only MakerChecker's routes, a policy applies unless it needs a gate", async (t) => {
+  const gate = createGate({ users: USERS });
+  const url = await serveFetch(t, (request) =>
+    request.url.includes("/api/gate/")
+      ? Response.json({ error: "Not Found" }, { status: 404 })
+      : gate.fetch(request),
+  );
+  const plain = { ...POLICY, skills: { "read@1": {}, "pay@1": {} } };
+  const { run } = workspace(t, { "approval.json": POLICY, "plain.json": plain });
+  const runThere = (...args) => run([...args, "--url", `${url}/`], withKey(KEYS.admin));
+
+  const refused = exits(1, await runThere("policy", "apply", "approval.json"));
+  assert.match(
+    refused.stderr,
+    /^error: approval.json:6:7: skills.pay@1.approval: a MakerChecker server cannot/,
+  );
+  assert.deepEqual((await gate.client().skills.list()).skills, []);
+  assert.match(exits(0, await runThere("policy", "apply", "plain.json")).stdout, /Made 6 changes/);
+  assert.equal((await (await checksBy(gate.client()))("pay@1")).allowed, true);
+  assert.match(exits(1, await runThere("export")).stderr, /is not a gate/);
+});
+
+test("a gate that has stopped is reported with the cause", async (t) => {
+  const { server, runAs } = await runningGate(t, ROUTES["by URL"]);
+  await server.stop();
+  for (const args of [["approvals", "list"], ["export"]]) {
+    assert.match(exits(1, await runAs(KEYS.admin, ...args)).stderr, /^error: .*ECONNREFUSED 127.0.0.1/);
+  }
 });

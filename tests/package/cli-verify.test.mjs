@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
@@ -84,6 +84,29 @@ test("a receipt, alone or in the daemon's answer, verifies only under its signer
     exits(1, await run(["verify", "forged.json", "--key", "key.hex", "--json"])).stdout,
   );
   assert.deepEqual([forged.kind, forged.code], ["receipt", "signature_invalid"]);
+});
+
+const CAPSULES = fileURLToPath(
+  new URL("../../../shared/vectors/sbo3l/test-corpus/passport", import.meta.url),
+);
+const skip = !existsSync(CAPSULES) && "upstream's capsules are not in ../shared/vectors";
+
+test("a capsule shows each check, and is fully verified only under both keys", { skip }, async (t) => {
+  const golden = join(CAPSULES, "v2_golden_001_minimal.json");
+  const keys = JSON.parse(readFileSync(golden, "utf8")).audit.audit_segment.verification_keys;
+  const { run } = workspace(t, {
+    receipt: keys.receipt_signer_pubkey_hex,
+    audit: keys.audit_signer_pubkey_hex,
+  });
+  const unpinned = exits(0, await run(["verify", golden])).stdout;
+  assert.match(
+    unpinned,
+    /not fully verified[\s\S]*WARNING: the key is not pinned[\s\S]*no signature covers: \w/,
+  );
+  const pinned = exits(0, await run(["verify", golden, "--key", "receipt", "--audit-key", "audit"])).stdout;
+  assert.match(pinned, /^PASS {2}capsule: fully verified\n( +passed .*\n){6}/);
+  const broken = await run(["verify", join(CAPSULES, "v2_tampered_002_audit_segment_chain_break.json")]);
+  assert.match(exits(1, broken).stdout, /^FAIL[\s\S]*failed +audit_chain/);
 });
 
 test("a file's text cannot steer the terminal", async (t) => {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { createWriteStream, existsSync } from "node:fs";
 import { rename, rm } from "node:fs/promises";
+import { dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { ApiError } from "../../lib/index.js";
 import { defineCommand } from "../command.js";
@@ -64,6 +65,8 @@ export const command = defineCommand({
     // An earlier bundle is the only evidence of a rollback.
     if (file !== undefined && existsSync(file))
       throw new UsageError(`${file} exists, and is not overwritten`);
+    if (file !== undefined && !existsSync(dirname(file)))
+      throw new UsageError(`there is no folder ${dirname(file)}`);
     const url = remoteUrl(flags);
     if (url !== undefined) {
       await write(await download(url), file);

@@ -77,7 +77,7 @@ export const command = defineCommand({
       publicKeyEncoding: { type: "spki", format: "pem" },
     });
     const files = writeNew(folder, [
-      { name: StarterFile.Config, text: starterConfig(users, policy) },
+      { name: StarterFile.Config, text: starterConfig(folder, users, policy) },
       { name: StarterFile.SigningKey, text: privateKey, mode: 0o600 },
       { name: StarterFile.PublicKey, text: publicKey },
     ]);

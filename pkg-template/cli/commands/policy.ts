@@ -1,18 +1,13 @@
 import { applyPolicy, type Policy } from "../../lib/index.js";
 import { commandGroup, defineCommand } from "../command.js";
-import {
-  CONFIG_HELP,
-  CONFIG_KEYS,
-  configOption,
-  type GateSettings,
-  loadConfig,
-  readConfig,
-} from "../config.js";
+import { CONFIG_HELP, configOption } from "../config.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
 import { Variable } from "../environment.js";
 import { Exit, Failure, UsageError } from "../failure.js";
+import { readAnyKind } from "../file-kind.js";
+import { readMcpSettings } from "../mcp/settings.js";
 import { checkSettings, traced } from "../open-gate.js";
-import { Mistake, readSettings } from "../settings.js";
+import { Mistake, type Setting } from "../settings.js";
 import { counted, print, printJson } from "../terminal.js";
 
 const CHECK_HELP = `Usage: governed-tools policy check [FILE...] [options]
@@ -35,24 +30,27 @@ Needs an administrator's key in $${Variable.ApiKey}.
   --json             print { dryRun, changes }
 ${TARGET_HELP}`;
 
-const PAYMENT_POLICY_KEYS = ["policy_id", "default_decision", "rules"];
-
-/** The three kinds of file share none of the keys that tell them apart. */
-function settingsIn(file: string | undefined, configFlag: string | undefined): GateSettings {
-  if (file === undefined) return loadConfig(configFlag).gate;
-  const root = readSettings(file);
-  const has = (keys: readonly string[]) => keys.some((key) => root.at(key).given);
-  if (has(PAYMENT_POLICY_KEYS)) return { payments: root };
-  return has(CONFIG_KEYS) ? readConfig(root).gate : { policy: root };
-}
-
 function problemsIn(file: string | undefined, configFlag: string | undefined): string[] {
   try {
-    return checkSettings(settingsIn(file, configFlag));
+    const { gate, mcp } = readAnyKind(file, configFlag);
+    return [...checkSettings(gate), ...(mcp?.given ? mcpProblems(mcp, gate.policy) : [])];
   } catch (error) {
     if (error instanceof Mistake) return [error.message];
     throw error;
   }
+}
+
+/** Names that the policy lacks, each of which would deny every call that uses it. */
+function mcpProblems(mcp: Setting, policy: Setting | undefined): string[] {
+  const { agentName, skillRefs } = readMcpSettings(mcp);
+  const undeclared = (use: Setting, list: string, name: string) =>
+    policy && !policy.at(list, name).given
+      ? [use.mistake(`"${name}" is not declared in the policy's ${list}`).message]
+      : [];
+  return [
+    ...undeclared(mcp.at("agent"), "agents", agentName),
+    ...[...skillRefs].flatMap(([tool, skillRef]) => undeclared(mcp.at("tools", tool), "skills", skillRef)),
+  ];
 }
 
 const check = defineCommand({
@@ -79,7 +77,7 @@ const apply = defineCommand({
   },
   operands: 1,
   async run({ flags, operands: [file] }) {
-    const { policy } = settingsIn(file, flags.config);
+    const { policy } = readAnyKind(file, flags.config).gate;
     if (!policy) {
       throw new UsageError(
         `${file ?? "the config"} holds no tool policy; a payment policy takes effect when a gate starts`,

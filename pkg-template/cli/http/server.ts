@@ -91,7 +91,11 @@ export async function listen(handler: Handler, host: string, port: number): Prom
     else await pipeline(response.body ?? [], outgoing);
   }
 
-  const options = { requestTimeout: REQUEST_TIMEOUT_MS, keepAliveTimeout: KEEP_ALIVE_MS };
+  const options = {
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    connectionsCheckingInterval: 1_000,
+    keepAliveTimeout: KEEP_ALIVE_MS,
+  };
   const server = createServer(options, (incoming, outgoing) => {
     const work = exchange(incoming, outgoing)
       .catch((error) => {
