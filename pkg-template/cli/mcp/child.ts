@@ -20,3 +20,19 @@ export function cannotStart([command]: string[], error: unknown): Failure {
   const why = codeOf(error) === "ENOENT" ? "there is no such program" : describe(error);
   return new Failure(Exit.Failed, `cannot start the MCP server "${command}": ${why}`);
 }
+
+/**
+ * Closes the child's input, and signals it if it lingers. A signal to this process is passed on at
+ * once, because the host's next step is SIGKILL, which would leave the child behind.
+ */
+export async function endChild(transport: StdioClientTransport, signalled: Promise<void>): Promise<void> {
+  const { pid } = transport;
+  const closed = transport.close();
+  const isHurried = await Promise.race([closed.then(() => false), signalled.then(() => true)]);
+  try {
+    if (isHurried && pid !== null) process.kill(pid, "SIGTERM");
+  } catch (error) {
+    if (codeOf(error) !== "ESRCH") throw error;
+  }
+  await closed;
+}

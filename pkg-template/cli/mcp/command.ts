@@ -112,6 +112,8 @@ export const command = defineCommand({
   options: OPTIONS,
   runsProgram: true,
   async run({ flags, program }) {
+    // As when a shell variable is unset. Serving payments instead would be a surprise.
+    if (program.length === 0 && process.argv.includes("--")) throw new UsageError("a COMMAND must follow --");
     if (flags.memory) refuse(flags, ["url", "session", "keep-session"], "cannot go with --memory");
     const url = flags.memory ? undefined : remoteUrl(flags);
     try {

@@ -4,7 +4,7 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import { ApiError, type Client } from "../../lib/index.js";
 import { describe, Exit, Failure } from "../failure.js";
 import { warn } from "../terminal.js";
-import { cannotStart, childTransport } from "./child.js";
+import { cannotStart, childTransport, endChild } from "./child.js";
 import { Lifetime } from "./lifetime.js";
 import { McpProxy } from "./proxy.js";
 import type { McpSettings } from "./settings.js";
@@ -48,7 +48,7 @@ async function relay(
   proxy.abandon(problem ?? "governed-tools was stopped");
   await lifetime.idle();
   await toClient.close();
-  return { problem, childClosed: toServer.close() };
+  return { problem, childClosed: endChild(toServer, lifetime.signalled) };
 }
 
 export async function serveProxy(

@@ -48,10 +48,10 @@ export async function connect(
   t,
   cwd,
   args,
-  { env, client = new Client({ name: "host", version: "1" }) } = {},
+  { env, command = process.execPath, client = new Client({ name: "host", version: "1" }) } = {},
 ) {
   const transport = new StdioClientTransport({
-    command: process.execPath,
+    command,
     args: [CLI, "mcp", ...args],
     cwd,
     env,

@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { ErrorCode, ListRootsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { createGate } from "governed-tools";
+import { node } from "../../../scripts/tools.mjs";
 import { sha256 } from "../../support/command.mjs";
 import { scratchFolder } from "../../support/programs.mjs";
 import { serveFetch } from "../../support/serve-fetch.mjs";
@@ -179,6 +180,25 @@ it("when the client leaves, the session is closed and even a stubborn child ends
   assert.equal(isRunning(noted(folder, "pid")[0]), false);
 });
 
+it("a host that leaves in the middle of a call leaves no child behind", async (t) => {
+  const program = [...WORKSHOP, "stubborn"];
+  const { client, exited, folder, records, status } = await governedWorkshop(t, { program });
+  await Promise.allSettled([
+    client.callTool({ name: "slow" }, undefined, { onprogress: () => client.close() }),
+  ]);
+  await exited;
+  assert.match((await records())[0], /may have done the work/);
+  assert.equal(await status(), "closed");
+  assert.equal(isRunning(noted(folder, "pid")[0]), false);
+});
+
+it("it runs on Node 20, in memory", async (t) => {
+  const { say } = await connect(t, configured(t, { policy, mcp }), ["--memory", ...WORKSHOP], {
+    command: node(20),
+  });
+  assert.equal(await say("pay", { amount: 1 }), "paid 1");
+});
+
 it("on SIGTERM the call under way is recorded, and the session and the child are closed", async (t) => {
   const { client, pid, exited, folder, records, status } = await governedWorkshop(t);
   const result = await client.callTool({ name: "slow" }, undefined, {
@@ -295,6 +315,7 @@ const REFUSALS = [
     2,
     /--session cannot go with --memory/,
   ],
+  ["no program", {}, ["--"], 2, /a COMMAND must follow --/],
   ["an unknown session", {}, ["--session", "x", ...WORKSHOP], 1, /there is no session x/],
   [
     "a missing program",
