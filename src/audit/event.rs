@@ -1,6 +1,6 @@
 //! The fields of an exported event, and its hash.
 
-use crate::crypto::{sha256, sha256_hex};
+use crate::crypto::sha256_hex;
 use crate::json::{Canonicalizer, Hazard, NotCanonical, Path, Value};
 
 pub fn genesis_hash(instance_id: &str) -> String {
@@ -81,26 +81,29 @@ impl<'d> EventFields<'d> {
         ]
     }
 
-    /// Whether `hash` is this event's hash. Also notes any duplicate key that hashing meets.
-    pub fn hash_matches(&mut self, scratch: &mut String) -> Result<bool, NotCanonical> {
+    /// Replaces `text` with what the event's hash covers. Also notes any duplicate key that it meets.
+    pub(super) fn write_hashed(&mut self, text: &mut String) -> Result<(), NotCanonical> {
         let mut canonicalizer = Canonicalizer::default();
-        scratch.clear();
-        scratch.push('{');
+        text.clear();
+        text.push('{');
         for (label, value) in self.hashed() {
             if value.is_missing() {
                 continue;
             }
-            if scratch.len() > 1 {
-                scratch.push(',');
+            if text.len() > 1 {
+                text.push(',');
             }
-            scratch.push_str(label);
-            canonicalizer.write(value, scratch)?;
+            text.push_str(label);
+            canonicalizer.write(value, text)?;
         }
-        scratch.push('}');
+        text.push('}');
         self.has_duplicate_key |= canonicalizer.saw_duplicate_key;
-        let mut digits = [0; 64];
-        let digits = base16ct::lower::encode(&sha256(scratch.as_bytes()), &mut digits).unwrap_or_default();
-        Ok(self.hash.text().as_bytes() == digits)
+        Ok(())
+    }
+
+    /// Whether `hash` is this event's hash.
+    pub fn hash_matches(&mut self, scratch: &mut String) -> Result<bool, NotCanonical> {
+        self.write_hashed(scratch).map(|()| self.hash.is(&sha256_hex(scratch)))
     }
 
     pub fn first_ill_formed_string(&self) -> Path {

@@ -2,6 +2,8 @@
 
 mod chain;
 mod event;
+mod hash_queue;
+mod lanes;
 mod reader;
 mod verdict;
 mod verify;

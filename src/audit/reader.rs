@@ -46,6 +46,7 @@ pub(super) struct Reader {
     expect: Expect,
     keys: Table<()>,
     key_bytes: usize,
+    has_events: bool,
 }
 
 impl Reader {
@@ -61,11 +62,7 @@ impl Reader {
                 self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedEnd, offset: self.pending.len() })
             );
         }
-        if self.keys.contains("manifest") && self.keys.contains("events") {
-            Ok(())
-        } else {
-            Err(not_a_bundle())
-        }
+        if self.keys.contains("manifest") && self.has_events { Ok(()) } else { Err(not_a_bundle()) }
     }
 
     fn drain(&mut self, sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
@@ -104,8 +101,10 @@ impl Reader {
             (Expect::FirstKey | Expect::MemberEnd, b'}') => Expect::Nothing,
             (Expect::MemberEnd, b',') => Expect::Key,
             (Expect::Colon(member), b':') => Expect::Value(member),
-            (Expect::Value(Member::Events), b'[') => Expect::FirstEvent,
-            (Expect::Value(Member::Events), _) => return Err(not_a_bundle()),
+            (Expect::Value(Member::Events), b'[') => {
+                self.has_events = true;
+                Expect::FirstEvent
+            }
             (Expect::FirstEvent | Expect::EventEnd, b']') => Expect::MemberEnd,
             (Expect::EventEnd, b',') => Expect::Event,
             (Expect::FirstKey | Expect::Key, b'"')

@@ -7,6 +7,7 @@ use base64ct::{Base64, Encoding};
 use sha2::{Digest, Sha256};
 
 use super::event::{EventFields, genesis_hash};
+use super::hash_queue::HashQueue;
 use super::reader::{Part, Reader};
 use super::verdict::{
     BundleFailureCode as Code, BundleKind, BundleSuccess, BundleVerdict, Failure, ill_formed_string,
@@ -54,7 +55,8 @@ struct Seen {
     first: Option<FirstEvent>,
     last_seq: String,
     last_hash: String,
-    bad_content: Found,
+    hash_queue: HashQueue,
+    unhashable: Found,
     bad_link: Found,
     /// The `seq` of the first event whose run is not the first event's.
     other_run: Option<String>,
@@ -135,18 +137,11 @@ impl Seen {
             }
         }
         self.hashes.update(&*hash);
-        if self.bad_content.is_none() {
-            let failure = match event.hash_matches(&mut self.scratch) {
-                Ok(true) => None,
-                Ok(false) => Some(Code::HashMismatch.at_event(&seq, "hash mismatch (row tampered)")),
-                Err(NotCanonical::IllFormedString) => {
-                    Some(ill_formed_string(Some(&seq), &event.first_ill_formed_string()))
-                }
-                Err(NotCanonical::NumberOverflow) => {
-                    Some(Code::NumberOverflow.at_event(&seq, "holds a number that overflows a double"))
-                }
-            };
-            self.bad_content = failure.map(|failure| (self.count, failure));
+        if self.unhashable.is_none() {
+            match event.write_hashed(&mut self.scratch) {
+                Ok(()) => self.hash_queue.push(&self.scratch, &event.hash.text(), self.count, &seq),
+                Err(problem) => self.unhashable = Some((self.count, unhashable(problem, &event, &seq))),
+            }
         }
         if self.too_lax.is_none() {
             self.too_lax = self.check_event_strictly(&event, &seq).err();
@@ -196,16 +191,20 @@ impl Seen {
             }
             other => return Err(Code::UnknownBundleKind.because(&format!("unknown bundleKind \"{other}\""))),
         };
-        let earliest =
-            [self.bad_content.take(), bad_link].into_iter().flatten().min_by_key(|(position, _)| *position);
+        let tampered = self.hash_queue.finish().map(|(position, seq)| {
+            (position, Code::HashMismatch.at_event(&seq, "hash mismatch (row tampered)"))
+        });
+        let earliest = [self.unhashable.take(), tampered, bad_link]
+            .into_iter()
+            .flatten()
+            .min_by_key(|(position, _)| *position);
         earliest.map_or(Ok(kind), |(_, failure)| Err(failure))
     }
 
     fn check_run(&self, run_id: Value) -> Result<(), Failure> {
-        let run_id = run_id
-            .as_str()
-            .ok_or_else(|| Code::MissingRunId.because("run bundle manifest is missing runId"))?;
-        let foreign_first = self.first.as_ref().filter(|first| first.run_id.as_deref() != Some(&run_id));
+        Code::MissingRunId.unless(!run_id.is_nullish(), "run bundle manifest is missing runId")?;
+        let belongs = |first: &FirstEvent| first.run_id.as_ref().is_some_and(|id| run_id.is(id));
+        let (foreign_first, run_id) = (self.first.as_ref().filter(|first| !belongs(first)), run_id.shown());
         match foreign_first.map(|first| &first.seq).or(self.other_run.as_ref()) {
             Some(seq) => Err(Code::ForeignEvent.at_event(seq, &format!("does not belong to run {run_id}"))),
             None => Ok(()),
@@ -226,6 +225,15 @@ impl Seen {
                 reason,
             )
         })
+    }
+}
+
+fn unhashable(problem: NotCanonical, event: &EventFields, seq: &str) -> Failure {
+    match problem {
+        NotCanonical::IllFormedString => ill_formed_string(Some(seq), &event.first_ill_formed_string()),
+        NotCanonical::NumberOverflow => {
+            Code::NumberOverflow.at_event(seq, "holds a number that overflows a double")
+        }
     }
 }
 

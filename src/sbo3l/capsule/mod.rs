@@ -18,7 +18,7 @@ pub const SCHEMA_V1: &str = "sbo3l.passport_capsule.v1";
 pub const SCHEMA_V2: &str = "sbo3l.passport_capsule.v2";
 
 /// Anyone can change these without breaking a signature.
-const UNSIGNED_FIELDS: [&str; 12] = [
+const UNSIGNED_FIELDS: [&str; 17] = [
     "generated_at",
     "agent.ens_name",
     "agent.resolver",
@@ -28,6 +28,11 @@ const UNSIGNED_FIELDS: [&str; 12] = [
     "policy.source",
     "decision.receipt.signature.key_id",
     "execution",
+    "audit.audit_segment.exported_at",
+    "audit.audit_segment.verification_keys",
+    "audit.audit_segment.receipt.signature.key_id",
+    "audit.audit_segment.audit_event.signature.key_id",
+    "audit.audit_segment.audit_chain_segment.*.signature.key_id",
     "audit.bundle_ref",
     "audit.checkpoint",
     "verification",

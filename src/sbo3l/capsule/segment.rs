@@ -40,6 +40,7 @@ impl<'d> Segment<'d> {
 
     fn is_authentic(&self, signed: Value) -> bool {
         signed.members().count() == 3
+            && signed.at("signature.algorithm").is("ed25519")
             && signed.get("event").canonical().is_ok_and(|text| {
                 signed.get("event_hash").is(&sha256_hex(text.as_str()))
                     && self
