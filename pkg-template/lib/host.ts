@@ -58,8 +58,11 @@ async function notify(listener: (news: unknown) => unknown, news: unknown): Prom
   }
 }
 
-function codedError(fields: string, details: string | undefined, cause: unknown): Error {
-  const { code, message, path } = JSON.parse(fields);
+function codedError(
+  { code, message, path }: Pick<GovernedToolsError, "code" | "message" | "path">,
+  details: string | undefined,
+  cause: unknown,
+): Error {
   return Object.assign(new GovernedToolsError(code, message, { cause, path }), JSON.parse(details ?? "{}"));
 }
 

@@ -107,7 +107,8 @@ class Walk {
 
   /** A cycle always runs into a limit, so it is looked for only then. */
   explain({ found }: Stop): Snapshot {
-    const repeat = this.ancestors.findIndex((value, depth) => this.ancestors.indexOf(value) < depth);
+    const seen = new Set<object>();
+    const repeat = this.ancestors.findIndex((value, depth) => seen.add(value).size === depth);
     return repeat < 0 ? { path: this.path, found } : { path: this.path.slice(0, repeat), found: "a cycle" };
   }
 }

@@ -4,6 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::Host;
+use crate::json::Path;
 
 /// What `encodeURIComponent` escapes.
 const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
@@ -17,8 +18,10 @@ const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'(')
     .remove(b')');
 
+/// `option` is its keys, joined by dots.
 fn invalid(option: &str, problem: &str) -> Error {
-    Error::new(ErrorCode::InvalidOption, format!("{option} {problem}"))
+    let path = option.split('.').fold(Path::root(), Path::then);
+    Error::new(ErrorCode::InvalidOption, format!("{option} {problem}")).at(path)
 }
 
 pub fn http_url(host: &dyn Host, option: &str, text: &str) -> Result<()> {

@@ -41,7 +41,7 @@ extern "C" {
     #[wasm_bindgen(method, js_name = deniedError)]
     pub fn denied_error(this: &Bridge, code: &str, reason: &str, approval_id: Option<&str>) -> JsValue;
     #[wasm_bindgen(method, js_name = codedError)]
-    pub fn coded_error(this: &Bridge, fields: &str, details: Option<&str>, cause: JsValue) -> JsValue;
+    pub fn coded_error(this: &Bridge, fields: JsValue, details: Option<&str>, cause: JsValue) -> JsValue;
     #[wasm_bindgen(method, js_name = problemError)]
     pub fn problem_error(this: &Bridge, problem: &str) -> JsValue;
     #[wasm_bindgen(method, js_name = transportError)]

@@ -11,7 +11,7 @@ use super::fetch::FetchTransport;
 use super::govern::{GovernorHandle, copy_input};
 use super::host::{abort_of, host};
 use super::json::{document, parse, stringify, text_within};
-use super::options::Options;
+use super::options::{Options, variant};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::govern::{Outbox, OutboxHooks, RecordMode};
 use crate::host::{LocalFuture, Patience};
@@ -52,7 +52,7 @@ pub fn outbox_from(options: &Options) -> Result<Rc<Outbox>> {
     Ok(Outbox::new(
         host(),
         Box::new(hooks),
-        options.choice::<RecordMode>("record", "must be \"wait\" or \"background\"")?.unwrap_or_default(),
+        options.choice::<RecordMode>("record")?.unwrap_or_default(),
         options.count("retries")?.unwrap_or(DEFAULT_RETRIES),
         options.count("timeoutMs")?.unwrap_or(DEFAULT_TIMEOUT_MS),
     ))
@@ -103,14 +103,15 @@ impl ClientHandle {
     /// `payload` is the body, or the query of a GET.
     pub fn call(
         &self,
-        #[wasm_bindgen(unchecked_param_type = "Operation")] operation: JsValue,
+        #[wasm_bindgen(unchecked_param_type = "Operation")] operation: String,
         id: JsValue,
         payload: JsValue,
         options: JsValue,
     ) -> Promise {
         let (client, outbox) = (self.client.clone(), self.outbox.clone());
         promise(async move {
-            let operation: Operation = serde_wasm_bindgen::from_value(operation)?;
+            let operation: Operation = variant(&operation)
+                .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "operation", &invalid))?;
             let id = id_of(&id);
             let mut call = Call { options: call_options(&options)?, ..Call::new(operation, &id) };
             match stringify(&payload, "the request", DOCUMENT_BYTES)? {

@@ -3,11 +3,19 @@
 use std::rc::Rc;
 
 use js_sys::Reflect;
+use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use super::bridge::bridge;
-use crate::error::{Error, Thrown};
-use crate::json::ObjectWriter;
+use crate::error::{Error, ErrorCode, Thrown};
+use crate::json::Path;
+
+#[derive(Serialize)]
+struct Fields<'a> {
+    code: ErrorCode,
+    message: &'a str,
+    path: Option<Path>,
+}
 
 /// A property of any value; `undefined` where reading it fails.
 #[inline(never)]
@@ -35,10 +43,9 @@ impl From<Error> for JsValue {
             }
             Error::Thrown(thrown) => thrown.value.downcast_ref::<Self>().cloned().unwrap_or_default(),
             Error::Fault(fault) => {
-                let mut fields = ObjectWriter::default();
-                fields.put("code", &fault.code).put("message", &fault.message).put_some("path", fault.path);
+                let fields = Fields { code: fault.code, message: &fault.message, path: fault.path };
                 bridge().coded_error(
-                    fields.finish().as_str(),
+                    serde_wasm_bindgen::to_value(&fields).unwrap_or_default(),
                     fault.details.as_ref().map(|details| details.as_str()),
                     fault.cause.map(Self::from).unwrap_or_default(),
                 )

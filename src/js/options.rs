@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use js_sys::{Function, Object, Reflect};
 use serde::de::DeserializeOwned;
+use serde::de::value::StrDeserializer;
 use wasm_bindgen::prelude::*;
 
 use super::errors::thrown;
@@ -29,6 +30,11 @@ pub struct Options {
 
 fn refuse(path: Path, problem: &str) -> Error {
     Error::invalid(ErrorCode::InvalidOption, "option", &Invalid::at(path, problem))
+}
+
+/// serde-wasm-bindgen's own deserializer would bring a second float printer, for its messages.
+pub fn variant<T: DeserializeOwned>(name: &str) -> Result<T, Invalid> {
+    T::deserialize(StrDeserializer::new(name))
 }
 
 impl Options {
@@ -111,11 +117,10 @@ impl Options {
         self.read(name, "must be an AbortSignal", abort_of)
     }
 
-    /// For an enum without fields; anything larger should cross as JSON text.
-    pub fn choice<T: DeserializeOwned>(&self, name: &str, must: &str) -> Result<Option<T>> {
-        self.read(name, must, |value| {
-            value.is_string().then(|| serde_wasm_bindgen::from_value(value).ok())?
-        })
+    /// A variant of an enum without fields, by its name.
+    pub fn choice<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let chosen = self.text(name)?.map(|text| variant(&text));
+        chosen.transpose().map_err(|invalid| self.refuse(name, invalid.problem()))
     }
 
     /// `timeoutMs` and `signal`.

@@ -90,7 +90,7 @@ impl PaymentClient {
         if let Some(value) =
             patience.limit(&*self.host, authorization).await.map_err(PaymentError::in_transit)??
         {
-            request.headers.add("Authorization", header_value("the auth token", &value)?);
+            request.headers.add("Authorization", header_value("auth", &value)?);
         }
         if let Some(key) = idempotency_key {
             request.headers.add("Idempotency-Key", header_value("idempotencyKey", key)?);
