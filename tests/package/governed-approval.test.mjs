@@ -1,0 +1,110 @@
+// The client's half of waiting for approval, against scripted answers.
+import assert from "node:assert/strict";
+import { describe, mock, test } from "node:test";
+import {
+  answer,
+  fakeTime,
+  inTurn,
+  status,
+  stubServer,
+  tracked,
+  unreachable,
+} from "../support/stub-server.mjs";
+
+const denial = (code, approvalId) =>
+  answer(JSON.stringify({ allowed: false, code, reason: "ask", approvalId }));
+const required = denial("approval_required", "a1");
+const approved = answer('{"approval":{"status":"approved"}}');
+
+describe("waiting for approval", () => {
+  test("by default the denial is thrown at once, with the approval's id", async () => {
+    const onRequest = mock.fn();
+    for (const options of [undefined, { approval: { onRequest } }]) {
+      const server = stubServer({ faults: { check: required } });
+      await assert.rejects(server.tool(assert.fail, options)({ n: 1 }), {
+        code: "approval_required",
+        approvalId: "a1",
+      });
+      assert.deepEqual(server.routesSeen(), ["check"]);
+    }
+    assert.deepEqual(
+      onRequest.mock.calls.map((call) => call.arguments),
+      [
+        [
+          {
+            approvalId: "a1",
+            sessionId: "s1",
+            agentName: "bot",
+            skillRef: "act@1",
+            input: { n: 1 },
+            reason: "ask",
+          },
+        ],
+      ],
+    );
+  });
+
+  test("What was checked is what runs: also after a wait, whatever onRequest changes", async (t) => {
+    const advance = fakeTime(t);
+    const server = stubServer({
+      faults: { check: inTurn(required), approval: inTurn(undefined, unreachable, status(500), approved) },
+    });
+    const input = { amount: 5 };
+    const onRequest = (request) => [input, request.input].map((seen) => Object.assign(seen, { amount: 1e6 }));
+    const call = tracked(server.tool((given) => given, { approval: { waitMs: 60_000, onRequest } })(input));
+    await advance(2_000);
+    assert.deepEqual(call.value, { amount: 5 });
+    const checks = server.requests.filter(({ route }) => route === "check");
+    assert.deepEqual(
+      checks.map(({ init }) => JSON.parse(init.body).input),
+      [{ amount: 5 }, { amount: 5 }],
+    );
+  });
+
+  test("Fail closed: an approved status runs nothing unless the next check allows", async () => {
+    for (const code of ["approval_rejected", "approval_required"]) {
+      const server = stubServer({
+        faults: { check: inTurn(required, denial(code, "a1")), approval: approved },
+      });
+      await assert.rejects(server.tool(assert.fail, { approval: { waitMs: Infinity } })({}), { code });
+    }
+  });
+
+  test("when time is up the denial is thrown, and polling stops", async (t) => {
+    const advance = fakeTime(t);
+    const server = stubServer({ faults: { check: required } });
+    const call = tracked(server.tool(assert.fail, { approval: { waitMs: 10_000 } })({}));
+    await advance(9_900, 100);
+    assert.equal(call.done, false);
+    await advance(100);
+    assert.deepEqual([call.error.code, call.error.approvalId], ["approval_required", "a1"]);
+    const sent = server.requests.length;
+    await advance(10_000, 1_000);
+    assert.equal(server.requests.length, sent);
+  });
+
+  const carriers = {
+    "the signal itself": (signal) => signal,
+    signal: (signal) => ({ signal }),
+    abortSignal: (abortSignal) => ({ abortSignal }),
+    "mcpReq.signal": (signal) => ({ mcpReq: { signal } }),
+  };
+  for (const [place, carry] of Object.entries(carriers)) {
+    test(`an abort in a further argument ends the wait: ${place}`, async () => {
+      const controller = new AbortController();
+      const server = stubServer({
+        faults: { check: required, approval: (serve) => controller.abort("gone") ?? serve() },
+      });
+      const tool = server.tool(assert.fail, { approval: { waitMs: Infinity } });
+      await assert.rejects(tool({}, null, carry(controller.signal)), (error) => error === "gone");
+    });
+  }
+
+  test("what onRequest throws fails the call", async () => {
+    const approval = { waitMs: Infinity, onRequest: () => Promise.reject(new RangeError("no channel")) };
+    await assert.rejects(
+      stubServer({ faults: { check: required } }).tool(assert.fail, { approval })({}),
+      RangeError,
+    );
+  });
+});
