@@ -105,7 +105,9 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
     outgoing.end(JSON.stringify(answer.body ?? { error: "Injected failure" }));
   }
 
-  const server = createServer((incoming, outgoing) => serve(incoming, outgoing).catch(() => outgoing.destroy()));
+  const server = createServer((incoming, outgoing) =>
+    serve(incoming, outgoing).catch(() => outgoing.destroy()),
+  );
   await once(server.listen(0, "127.0.0.1"), "listening");
   const baseUrl = `http://127.0.0.1:${server.address().port}`;
   return {

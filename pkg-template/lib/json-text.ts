@@ -5,5 +5,7 @@
  */
 export function escapeLoneSurrogates(jsonText: string): string {
   if (jsonText.isWellFormed()) return jsonText;
-  return jsonText.replace(/\\.|(\p{Cs})/gsu, (found, lone) => (lone ? JSON.stringify(lone).slice(1, -1) : found));
+  return jsonText.replace(/\\.|(\p{Cs})/gsu, (found, lone) =>
+    lone ? JSON.stringify(lone).slice(1, -1) : found,
+  );
 }

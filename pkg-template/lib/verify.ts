@@ -76,7 +76,11 @@ function* chunksOf(piece: unknown): Generator<Uint8Array> {
   }
 }
 
-async function feed(verifier: EvidenceHandle, source: unknown, onProgress: VerifyBundleOptions["onProgress"]) {
+async function feed(
+  verifier: EvidenceHandle,
+  source: unknown,
+  onProgress: VerifyBundleOptions["onProgress"],
+) {
   let bytes = 0;
   for await (const piece of piecesOf(source)) {
     for (const chunk of chunksOf(piece)) {
@@ -102,12 +106,18 @@ async function verify(
 }
 
 /** Verifies an audit bundle offline. Any content gets a verdict; only a bad option or a failed read rejects. */
-export async function verifyBundle(source: EvidenceSource, options?: VerifyBundleOptions): Promise<BundleVerdict> {
+export async function verifyBundle(
+  source: EvidenceSource,
+  options?: VerifyBundleOptions,
+): Promise<BundleVerdict> {
   const { verdict } = await verify(core().EvidenceHandle.forBundle(options), source, options?.onProgress);
   return verdict as BundleVerdict;
 }
 
 /** Verifies a bundle, a receipt, a daemon's answer or a capsule, whichever the source turns out to be. */
-export async function verifyEvidence(source: EvidenceSource, options?: VerifyEvidenceOptions): Promise<Evidence> {
+export async function verifyEvidence(
+  source: EvidenceSource,
+  options?: VerifyEvidenceOptions,
+): Promise<Evidence> {
   return verify(core().EvidenceHandle.forAnyKind(options), source, options?.onProgress);
 }

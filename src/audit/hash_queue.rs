@@ -29,11 +29,27 @@ pub(super) struct HashQueue {
     earliest: Option<Mismatch>,
 }
 
+/// The value of each lower-case hex digit, and 16 for any other byte. `base16ct` keeps to constant
+/// time, which a public hash does not need and which cost a twentieth of a verification.
+#[expect(clippy::indexing_slicing, reason = "evaluated at compile time")]
+static DIGITS: [u8; 256] = {
+    let (mut table, mut value) = ([16; 256], 0);
+    while value < 16 {
+        table[b"0123456789abcdef"[value] as usize] = value as u8;
+        value += 1;
+    }
+    table
+};
+
 fn words_of(hash: &str) -> Option<State> {
-    let (mut bytes, mut words) = ([0; 32], State::default());
-    let decoded = base16ct::lower::decode(hash, &mut bytes).ok().filter(|decoded| decoded.len() == 32)?;
-    words.iter_mut().zip(decoded.as_chunks().0).for_each(|(word, bytes)| *word = u32::from_be_bytes(*bytes));
-    Some(words)
+    let (mut words, mut seen) = (State::default(), 0);
+    for (word, digits) in words.iter_mut().zip(hash.as_bytes().as_chunks::<8>().0) {
+        for &digit in digits {
+            let value = *DIGITS.get(usize::from(digit))?;
+            (*word, seen) = (*word << 4 | u32::from(value), seen | value);
+        }
+    }
+    (hash.len() == 64 && seen < 16).then_some(words)
 }
 
 impl HashQueue {
@@ -60,20 +76,21 @@ impl HashQueue {
     /// Hashes until the shortest job is done. Gives false if there is none.
     fn advance(&mut self) -> bool {
         let left = self.jobs.each_ref().map(Job::blocks_left);
-        let Some(shortest) = left.into_iter().filter(|left| !left.is_empty()).min_by_key(|left| left.len())
-        else {
+        let Some(shortest) = left.iter().filter(|left| !left.is_empty()).min_by_key(|left| left.len()) else {
             return false;
         };
         // A free lane repeats another's work, and its result is ignored.
         let count = shortest.len();
         compress(&mut self.states, left.map(|left| left.get(..count).unwrap_or(shortest)));
-        for (job, state) in self.jobs.iter_mut().zip(self.states) {
+        for (job, state) in self.jobs.iter_mut().zip(&self.states) {
             job.blocks_done += count;
             if job.message.is_empty() || !job.blocks_left().is_empty() {
                 continue;
             }
             job.message.clear();
-            if job.claimed != Some(state) && self.earliest.as_ref().is_none_or(|(at, _)| job.position < *at) {
+            if job.claimed.as_ref() != Some(state)
+                && self.earliest.as_ref().is_none_or(|(at, _)| job.position < *at)
+            {
                 self.earliest = Some((job.position, job.seq.clone()));
             }
         }

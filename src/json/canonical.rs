@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::parse::Token;
+use super::parse::{Node, Token};
 use super::{Json, Number, Value, push_string};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,10 +14,17 @@ pub enum NotCanonical {
     NumberOverflow,
 }
 
+/// Sorting moves these, and WebAssembly moves anything over 32 bytes by a slow call to the engine.
 pub(super) struct Member<'d> {
     pub name: Cow<'d, str>,
-    pub key: Value<'d>,
+    key: &'d Node,
     pub value: Value<'d>,
+}
+
+impl<'d> Member<'d> {
+    pub fn key(&self) -> Value<'d> {
+        self.value.sibling(self.key)
+    }
 }
 
 #[derive(Default)]
@@ -44,7 +51,7 @@ impl<'d> Canonicalizer<'d> {
                 out.push(']');
             }
             Some(Token::Number | Token::RespelledText) => respell(value, out)?,
-            Some(_) => out.push_str(value.raw()),
+            Some(_) => value.push_raw(out),
         }
         Ok(())
     }
@@ -57,7 +64,7 @@ impl<'d> Canonicalizer<'d> {
         let mut any_written = false;
         for index in first..end {
             let Some([member, later @ ..]) = self.members.get(index..end) else { break };
-            let (key, value) = (member.key, member.value);
+            let (key, value) = (member.key(), member.value);
             if later.first().is_some_and(|next| next.name == member.name) {
                 // Two different lone surrogates read as the same name, and must not pass as duplicates.
                 respell(key, &mut String::new())?;
@@ -92,11 +99,13 @@ fn respell(scalar: Value, out: &mut String) -> Result<(), NotCanonical> {
 pub(super) fn push_sorted<'d>(object: Value<'d>, members: &mut Vec<Member<'d>>) {
     let first = members.len();
     for (key, value) in object.members() {
-        members.push(Member { name: key.as_str().unwrap_or_default(), key, value });
+        if let [node] = key.nodes {
+            members.push(Member { name: key.as_str().unwrap_or_default(), key: node, value });
+        }
     }
     if let Some(added) = members.get_mut(first..) {
         added.sort_unstable_by(|a, b| {
-            utf16_order(&a.name, &b.name).then_with(|| a.key.nodes.as_ptr().cmp(&b.key.nodes.as_ptr()))
+            utf16_order(&a.name, &b.name).then_with(|| a.key.start.cmp(&b.key.start))
         });
     }
 }

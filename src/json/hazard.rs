@@ -54,7 +54,7 @@ fn locate(value: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
         let in_key = if poisons && wanted.contains(&Hazard::PrototypeKey) {
             Some(Hazard::PrototypeKey)
         } else {
-            in_scalar(member.key, wanted)
+            in_scalar(member.key(), wanted)
         };
         let found = in_key.map(|hazard| (hazard, Path::root())).or_else(|| locate(member.value, wanted));
         if let Some((hazard, path)) = found {

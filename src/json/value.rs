@@ -83,6 +83,26 @@ impl<'d> Value<'d> {
             .unwrap_or("")
     }
 
+    /// Appends `raw`. Copying 32 bytes and dropping the excess takes four moves, where a copy of
+    /// any other length is a call to the engine.
+    #[inline(always)]
+    pub(super) fn push_raw(self, out: &mut String) {
+        let (raw, start) = (self.raw(), self.nodes.first().map_or(0, |node| node.start as usize));
+        match self.text.get(start..start + 32) {
+            Some(padded) if raw.len() <= 32 => {
+                let end = out.len() + raw.len();
+                out.push_str(padded);
+                out.truncate(end);
+            }
+            _ => out.push_str(raw),
+        }
+    }
+
+    /// A scalar of the same document.
+    pub(super) fn sibling(self, scalar: &'d Node) -> Self {
+        Self { text: self.text, nodes: std::slice::from_ref(scalar) }
+    }
+
     pub fn as_bool(self) -> Option<bool> {
         match self.token()? {
             Token::True => Some(true),

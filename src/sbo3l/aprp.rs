@@ -107,7 +107,9 @@ pub fn validate(request: Value, host: &dyn Host) -> Result<(), Mistake> {
     if matches!(expiry.text().as_bytes().get(10), Some(b'T' | b't' | b' ')) {
         return Ok(());
     }
-    Err(Mistake::about(WRONG_TYPE, expiry, "must have a T between the date and the time").under("expiry"))
+    let mut mistake = Mistake::about(WRONG_TYPE, expiry, "must have a T between the date and the time");
+    mistake.title = "APRP type round-trip failed";
+    Err(mistake.under("expiry"))
 }
 
 /// Adds a nonce and an expiry where `fields` has none, and validates the result.

@@ -32,10 +32,12 @@ pub(super) enum Shape {
 
 pub struct Mistake {
     pub code: &'static str,
+    pub title: &'static str,
     pub path: Path,
     problem: String,
 }
 
+const TITLE: &str = "Invalid APRP request";
 const MISSING: &str = "schema.missing_field";
 const UNKNOWN: &str = "schema.unknown_field";
 pub(super) const WRONG_TYPE: &str = "schema.wrong_type";
@@ -54,7 +56,12 @@ impl Mistake {
     #[inline(never)]
     pub(super) fn about(code: &'static str, value: Value, problem: &str) -> Self {
         let shown = value.canonical().unwrap_or_else(|_| to_json(&value));
-        Self { code, path: Path::root(), problem: format!("{} {problem}", excerpt(shown.as_str(), 4_096)) }
+        Self {
+            code,
+            title: TITLE,
+            path: Path::root(),
+            problem: format!("{} {problem}", excerpt(shown.as_str(), 4_096)),
+        }
     }
 
     pub(super) fn under(self, key: &str) -> Self {
@@ -116,12 +123,15 @@ fn check_object(
     if let Some(key) = unknown {
         return Err(Mistake {
             code: UNKNOWN,
+            title: TITLE,
             path: Path::of(&[excerpt(&key, 4_096)]),
             problem: String::new(),
         });
     }
     match fields.iter().take(required).find(|(name, _)| value.get(name).is_missing()) {
-        Some((name, _)) => Err(Mistake { code: MISSING, path: Path::of(&[name]), problem: (*name).into() }),
+        Some((name, _)) => {
+            Err(Mistake { code: MISSING, title: TITLE, path: Path::of(&[name]), problem: (*name).into() })
+        }
         None => Ok(()),
     }
 }

@@ -1,5 +1,10 @@
 // `governed-tools/sbo3l/cross-agent`
-import type { CrossAgentChallenge, CrossAgentTrust, RejectionReason, SignedChallenge } from "../../generated/core.js";
+import type {
+  CrossAgentChallenge,
+  CrossAgentTrust,
+  RejectionReason,
+  SignedChallenge,
+} from "../../generated/core.js";
 import { GovernedToolsError } from "../errors.js";
 import { core } from "../wasm.js";
 
@@ -45,7 +50,10 @@ export function jcsBytes(value: unknown): Uint8Array {
 }
 
 /** Signs with a 32-byte Ed25519 seed. */
-export async function signChallenge(challenge: CrossAgentChallenge, seed: Uint8Array): Promise<SignedChallenge> {
+export async function signChallenge(
+  challenge: CrossAgentChallenge,
+  seed: Uint8Array,
+): Promise<SignedChallenge> {
   if (Object.prototype.toString.call(seed) !== "[object Uint8Array]") {
     throw new GovernedToolsError("invalid_argument", "cross-agent: secret seed must be a Uint8Array");
   }

@@ -2,7 +2,8 @@ import type { CapsuleReport, ReceiptVerdict } from "../../generated/core.js";
 import { core } from "../wasm.js";
 import type { PaymentRequest } from "./types.js";
 
-export type PaymentRequestFields = Omit<PaymentRequest, "nonce" | "expiry"> & Partial<Pick<PaymentRequest, "nonce" | "expiry">>;
+export type PaymentRequestFields = Omit<PaymentRequest, "nonce" | "expiry"> &
+  Partial<Pick<PaymentRequest, "nonce" | "expiry">>;
 
 export interface VerifyReceiptOptions {
   /** The signer's key, as SPKI PEM or 64 hex digits. */

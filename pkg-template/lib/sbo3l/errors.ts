@@ -46,4 +46,7 @@ export const problemError = (problem: string) => new SBO3LError(JSON.parse(probl
 
 /** @internal As in the official SDK, a thrown value that is no error does not become the message. */
 export const transportError = (message: string, cause: unknown) =>
-  new SBO3LTransportError(cause === undefined || "message" in Object(cause) ? message : "fetch failed", cause);
+  new SBO3LTransportError(
+    cause === undefined || "message" in Object(cause) ? message : "fetch failed",
+    cause,
+  );

@@ -27,5 +27,11 @@ export interface KeeperHubClient {
 /** Follows the workflow runs that payments started. */
 export function createKeeperHub(options: KeeperHubClientOptions): KeeperHubClient {
   const handle = new (core().ExecutionsHandle)(options);
-  return { executions: { get: handle.get.bind(handle), wait: handle.wait.bind(handle), logs: handle.logs.bind(handle) } };
+  return {
+    executions: {
+      get: handle.get.bind(handle),
+      wait: handle.wait.bind(handle),
+      logs: handle.logs.bind(handle),
+    },
+  };
 }

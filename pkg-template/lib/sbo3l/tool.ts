@@ -60,10 +60,14 @@ function workflowIdFromEnvironment(): string | undefined {
 
 /** The tool through which a model asks to pay. Keep one for the agent's life: it remembers unknown outcomes. */
 export function sbo3lKeeperHubTool(options: SBO3LKeeperHubToolOptions): SBO3LKeeperHubToolDescriptor {
-  const handle = new (core().PaymentToolHandle)(options, workflowIdFromEnvironment() || DEFAULT_KH_WORKFLOW_ID);
+  const handle = new (core().PaymentToolHandle)(
+    options,
+    workflowIdFromEnvironment() || DEFAULT_KH_WORKFLOW_ID,
+  );
   const { client, idempotencyKey: keyFor } = options;
   const submitter = {
-    submit: (request: string, idempotencyKey: string) => client.submit(JSON.parse(request), { idempotencyKey }),
+    submit: (request: string, idempotencyKey: string) =>
+      client.submit(JSON.parse(request), { idempotencyKey }),
     chosenKey: (request: string) => keyFor?.(JSON.parse(request)),
   };
   return {
@@ -75,7 +79,10 @@ export function sbo3lKeeperHubTool(options: SBO3LKeeperHubToolOptions): SBO3LKee
 }
 
 /** Makes the tool and registers its `func` on an AutoGen-style agent. */
-export function registerSbo3lKeeperHubTool(agent: object, options: SBO3LKeeperHubToolOptions): SBO3LKeeperHubToolDescriptor {
+export function registerSbo3lKeeperHubTool(
+  agent: object,
+  options: SBO3LKeeperHubToolOptions,
+): SBO3LKeeperHubToolDescriptor {
   const tool = sbo3lKeeperHubTool(options);
   const { registerFunction, register_function, functionMap, function_map } = Object(agent);
   const register = [registerFunction, register_function].find((method) => typeof method === "function");

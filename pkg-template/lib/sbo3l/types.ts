@@ -1,12 +1,43 @@
 // `governed-tools/sbo3l/types`
-import type { AprpDestination, Capsule, CapsuleAuditV1, CapsuleAuditV2, CapsulePolicyV1, CapsulePolicyV2 } from "../../generated/core.js";
+import type {
+  AprpDestination,
+  Capsule,
+  CapsuleAuditV1,
+  CapsuleAuditV2,
+  CapsulePolicyV1,
+  CapsulePolicyV2,
+} from "../../generated/core.js";
 
 export type {
-  AprpDestination, AprpExpectedResult, AprpIntent, AprpMoney, AprpPaymentProtocol, AprpRiskClass,
-  CapsuleAgent, CapsuleAuditCheckpoint, CapsuleAuditV1, CapsuleAuditV2, CapsuleDecision, CapsuleExecution,
-  CapsuleExecutionMode, CapsuleExecutionStatus, CapsuleExecutor, CapsuleLiveEvidence, CapsulePolicyV1, CapsulePolicyV2,
-  CapsuleRequest, CapsuleResolver, CapsuleVerification, Decision, DoctorStatus, PaymentRequest, PaymentRequestResponse,
-  PaymentStatus, PolicyReceipt, ProblemDetail, ReceiptSignature,
+  AprpDestination,
+  AprpExpectedResult,
+  AprpIntent,
+  AprpMoney,
+  AprpPaymentProtocol,
+  AprpRiskClass,
+  CapsuleAgent,
+  CapsuleAuditCheckpoint,
+  CapsuleAuditV1,
+  CapsuleAuditV2,
+  CapsuleDecision,
+  CapsuleExecution,
+  CapsuleExecutionMode,
+  CapsuleExecutionStatus,
+  CapsuleExecutor,
+  CapsuleLiveEvidence,
+  CapsulePolicyV1,
+  CapsulePolicyV2,
+  CapsuleRequest,
+  CapsuleResolver,
+  CapsuleVerification,
+  Decision,
+  DoctorStatus,
+  PaymentRequest,
+  PaymentRequestResponse,
+  PaymentStatus,
+  PolicyReceipt,
+  ProblemDetail,
+  ReceiptSignature,
 } from "../../generated/core.js";
 
 export type AgentId = string;

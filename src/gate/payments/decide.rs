@@ -156,7 +156,7 @@ impl<'a> Submission<'a> {
 
     fn validate(&self, now: Millis) -> Result<()> {
         aprp::validate(self.request, &*self.gate.host)
-            .map_err(|mistake| problem(400, mistake.code, "Invalid APRP request", &mistake.detail()))?;
+            .map_err(|mistake| problem(400, mistake.code, mistake.title, &mistake.detail()))?;
         let late = (now - self.expiry()) / 1000;
         if late > SKEW_SECONDS {
             let (expiry, now) = (self.request.get("expiry").text(), iso(now));
