@@ -31,10 +31,13 @@ async function compare(work, { bytes, calls, delayMs = 0, record }, atMost) {
     const [client, input] = [createClient({ baseUrl, apiKey: "key", record }), inputOf(bytes)];
     const [ours, theirs] = [governedTool(client, SESSION, "bot", "echo@1", echo), plainFetch(baseUrl)];
     for (const call of [ours, theirs]) assert.deepEqual(await call(input), input);
-    const rounds = await interleave({
-      ours: () => timeCalls(calls, () => ours(input)).finally(() => client.flush()),
-      theirs: () => timeCalls(calls, () => theirs(input)),
-    }, 15);
+    const rounds = await interleave(
+      {
+        ours: () => timeCalls(calls, () => ours(input)).finally(() => client.flush()),
+        theirs: () => timeCalls(calls, () => theirs(input)),
+      },
+      15,
+    );
     return timesAsLong(rounds, { work, beside: "plain fetch" }, atMost);
   } finally {
     server.disconnect();
@@ -45,6 +48,10 @@ export async function run() {
   return [
     await compare("A call over loopback, 200 B", { bytes: 200, calls: 300 }, 1.2),
     await compare("A call over loopback, 100 KB", { bytes: 100_000, calls: 100 }, 1.5),
-    await compare("The caller's wait: background record, 5 ms server", { bytes: 200, calls: 30, delayMs: 5, record: "background" }, 0.6),
+    await compare(
+      "The caller's wait: background record, 5 ms server",
+      { bytes: 200, calls: 30, delayMs: 5, record: "background" },
+      0.6,
+    ),
   ];
 }

@@ -25,9 +25,16 @@ function database(folder, name, synchronous = "OFF") {
 async function checksOn(gate, policy) {
   const { proxy } = gate.client();
   const { session } = await proxy.openSession({ label: "bench" });
-  const calls = Object.entries(policy.agents).map(([agentName, { role }]) => ({ agentName, skillRef: policy.roles[role].grants[0], input }));
+  const calls = Object.entries(policy.agents).map(([agentName, { role }]) => ({
+    agentName,
+    skillRef: policy.roles[role].grants[0],
+    input,
+  }));
   let next = 0;
-  return (count) => timeCalls(count, async () => assert.ok((await proxy.check(session.id, calls[(next++ * 7919) % calls.length])).allowed));
+  return (count) =>
+    timeCalls(count, async () =>
+      assert.ok((await proxy.check(session.id, calls[(next++ * 7919) % calls.length])).allowed),
+    );
 }
 
 async function withEvents(folder) {
@@ -38,7 +45,8 @@ async function withEvents(folder) {
     const time = await checksOn(createGate({ policy, store, signingKey }), policy);
     await time(events);
     checks[name] = () => time(500);
-    reopenings[name] = async () => (await timeCalls(1, () => createGate({ store, signingKey }).close())) / events;
+    reopenings[name] = async () =>
+      (await timeCalls(1, () => createGate({ store, signingKey }).close())) / events;
   }
   const reopened = await interleave({ ours: reopenings.large, theirs: reopenings.medium }, 1);
   const checked = await interleave({ ours: checks.large, theirs: checks.small });
@@ -51,22 +59,35 @@ async function withEvents(folder) {
 async function withAgents() {
   const few = policyOf();
   few.agents = Object.fromEntries(Object.entries(few.agents).slice(0, 10));
-  const [ours, theirs] = await Promise.all([policyOf(9_980), few].map((policy) => checksOn(createGate({ policy }), policy)));
+  const [ours, theirs] = await Promise.all(
+    [policyOf(9_980), few].map((policy) => checksOn(createGate({ policy }), policy)),
+  );
   const rounds = await interleave({ ours: () => ours(10_000), theirs: () => theirs(10_000) });
   return timesAsLong(rounds, { work: "A check with 10,000 agents", beside: "with 10" }, 1.3);
 }
 
 async function onSqlite(folder) {
-  const stored = (synchronous) => createPeer({ signingKey, store: sqliteStore(database(folder, synchronous, synchronous)) });
+  const stored = (synchronous) =>
+    createPeer({ signingKey, store: sqliteStore(database(folder, synchronous, synchronous)) });
   const peers = { NORMAL: await stored("NORMAL"), FULL: await stored("FULL"), theirs: await createPeer() };
   const timeOf = (call) => () => timeCalls(500, async (index) => assert.ok(await call(...GRANTED[index])));
-  const rounds = await interleave(Object.fromEntries(Object.entries(peers).map(([name, call]) => [name, timeOf(call)])));
-  return ["NORMAL", "FULL"].map((ours) => timesAsFast(rounds, { work: `A governed call, SQLite (WAL, synchronous=${ours})`, beside: "in memory", ours }));
+  const rounds = await interleave(
+    Object.fromEntries(Object.entries(peers).map(([name, call]) => [name, timeOf(call)])),
+  );
+  return ["NORMAL", "FULL"].map((ours) =>
+    timesAsFast(rounds, {
+      work: `A governed call, SQLite (WAL, synchronous=${ours})`,
+      beside: "in memory",
+      ours,
+    }),
+  );
 }
 
 function memory() {
   const script = fileURLToPath(new URL("million-calls.mjs", import.meta.url));
-  const [early, late] = JSON.parse(execFileSync(process.execPath, ["--expose-gc", script], { encoding: "utf8" }));
+  const [early, late] = JSON.parse(
+    execFileSync(process.execPath, ["--expose-gc", script], { encoding: "utf8" }),
+  );
   return {
     work: "Memory after 1,000,000 remote calls, no FinalizationRegistry",
     beside: "after 100,000",

@@ -15,7 +15,9 @@ installDependencies(fileURLToPath(new URL("peers", import.meta.url)));
 function rowsOf(part) {
   const program = `console.log(JSON.stringify(await (await import(${JSON.stringify(import.meta.resolve(`./${part}.mjs`))})).run()))`;
   const stdio = ["ignore", "pipe", "inherit"];
-  return JSON.parse(execFileSync(process.execPath, ["--input-type=module", "-e", program], { encoding: "utf8", stdio }));
+  return JSON.parse(
+    execFileSync(process.execPath, ["--input-type=module", "-e", program], { encoding: "utf8", stdio }),
+  );
 }
 
 console.log(`Node ${process.version}, ${cpus().length} cores of ${cpus()[0].model}\n`);

@@ -20,7 +20,8 @@ export async function interleave(sides, rounds = 9) {
   return results;
 }
 
-const shown = (microseconds) => (microseconds < 1000 ? `${microseconds.toFixed(1)} µs` : `${(microseconds / 1000).toFixed(2)} ms`);
+const shown = (microseconds) =>
+  microseconds < 1000 ? `${microseconds.toFixed(1)} µs` : `${(microseconds / 1000).toFixed(2)} ms`;
 
 function row(rounds, { work, beside, ours = "ours", theirs = "theirs" }, ratioOf) {
   const time = (side) => shown(median(rounds.map((round) => round[side])));

@@ -17,7 +17,13 @@ export async function run() {
   try {
     const [gate, daemon] = [createGate({ payments }).paymentClient(), new SBO3LClient({ endpoint })];
     const rounds = await interleave({ ours: () => timeOf(gate, 2000), theirs: () => timeOf(daemon, 500) });
-    return [timesAsFast(rounds, { work: "A payment decision, gate in memory", beside: "sbo3l-server on loopback" }, 10)];
+    return [
+      timesAsFast(
+        rounds,
+        { work: "A payment decision, gate in memory", beside: "sbo3l-server on loopback" },
+        10,
+      ),
+    ];
   } finally {
     await stop();
   }

@@ -6,3 +6,5 @@ export const template = join(root, "pkg-template");
 /** wasm-pack's output. */
 export const generated = join(template, "generated");
 export const pkg = join(root, "pkg");
+/** The name of each function in the wasm module, for bench/size.mjs. */
+export const symbols = join(generated, "core.symbols");

@@ -5,8 +5,6 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
-use crate::error::{Error, ErrorCode, Result};
-
 // RFC 8410 leaves an Ed25519 key one DER encoding, so a prefix does the work of an ASN.1 parser.
 const SPKI_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 const PKCS8_ALGORITHM: &[u8] = b"\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
@@ -65,11 +63,6 @@ impl PublicKey {
     /// SPKI PEM or 64 hex digits.
     pub fn parse(text: &str) -> Option<Self> {
         Self::from_hex(untidied(text)).or_else(|| Self::from_pem(untidied(text)))
-    }
-
-    pub fn from_option(option: &str, text: &str) -> Result<Self> {
-        let message = || format!("{option} must be an Ed25519 public key, as SPKI PEM or 64 hex digits");
-        Self::parse(text).ok_or_else(|| Error::new(ErrorCode::InvalidOption, message()))
     }
 
     fn der(&self) -> Vec<u8> {

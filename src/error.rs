@@ -108,6 +108,12 @@ impl Error {
         Self::new(code, format!("invalid {what} at {invalid}")).at(invalid.path().clone())
     }
 
+    /// `option` is its keys, joined by dots.
+    pub fn invalid_option(option: &str, problem: &str) -> Self {
+        let path = option.split('.').fold(Path::root(), Path::then);
+        Self::invalid(ErrorCode::InvalidOption, "option", &Invalid::at(path, problem))
+    }
+
     /// Adds the cause, and its message to ours.
     pub fn caused_by(self, cause: Self) -> Self {
         self.amend(|fault| {

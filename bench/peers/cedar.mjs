@@ -4,7 +4,9 @@ import { grantsOf, ROLES } from "../workload.mjs";
 /** One policy for each role, parsed once. */
 export function createPeer() {
   const actions = (role) => grantsOf(role).map((skill) => `Action::"${skill}"`);
-  const policies = ROLES.map((role) => `permit(principal == Agent::"${role}", action in [${actions(role)}], resource);`);
+  const policies = ROLES.map(
+    (role) => `permit(principal == Agent::"${role}", action in [${actions(role)}], resource);`,
+  );
   cedar.preparsePolicySet("grants", { staticPolicies: policies.join("\n") });
   return (role, skill) =>
     cedar.statefulIsAuthorized({

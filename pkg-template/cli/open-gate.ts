@@ -17,12 +17,9 @@ export interface OpenGate {
 
 /** Where the core's error points, and what it says is wrong there. */
 function complaintOf(error: unknown): { path: Path; problem: string } {
-  if (!(error instanceof GovernedToolsError)) return { path: [], problem: "" };
+  if (!(error instanceof GovernedToolsError) || !error.path) return { path: [], problem: "" };
   const { path, message } = error;
-  if (path) return { path, problem: message.split(`$${spell(path)}: `).at(-1) ?? message };
-  // An error about a URL or a token has no path, and opens with the option's name.
-  const [, name, problem = ""] = /^(\w+\.\w+) (.*)$/s.exec(message) ?? [];
-  return { path: name?.split(".") ?? [], problem };
+  return { path, problem: message.split(`$${spell(path)}: `).at(-1) ?? message };
 }
 
 function mistakeIn(setting: Setting, problem: string): Failure {

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { generated, root } from "../paths.mjs";
+import { generated, root, symbols } from "../paths.mjs";
 import { announced, run, STDERR_ONLY } from "../process.mjs";
 import { rustEnvironment } from "../tools.mjs";
 import { collectCrateNotices } from "./notices.mjs";
@@ -43,13 +43,14 @@ export function buildCore() {
 
   const options = { env: rustEnvironment(), stdio: STDERR_ONLY };
   const wasm = join(generated, "core_bg.wasm");
+  const features = FEATURES.map((feature) => `--enable-${feature}`);
   rmSync(generated, { recursive: true, force: true });
   announced("Compiling the core to WebAssembly", "2 min the first time", () => {
     run("wasm-pack", ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", generated], options);
     // wasm-pack would skip a missing wasm-opt and still succeed.
     run(
       "wasm-opt",
-      [...WASM_OPT, ...FEATURES.map((feature) => `--enable-${feature}`), wasm, "-o", wasm],
+      [...WASM_OPT, ...features, `--symbolmap=${symbols}`, wasm, "-o", wasm],
       options,
     );
   });

@@ -7,7 +7,7 @@ use subtle::ConstantTimeEq;
 use tsify::Tsify;
 
 use crate::crypto::{from_hex, sha256};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::ids::uuid_of;
 use crate::json::{Invalid, Json, suggestion, to_json};
 use crate::makerchecker::wire::GateIdentity;
@@ -153,10 +153,7 @@ impl Users {
     pub fn by_email(&self, email: &str) -> Result<Rc<Caller>> {
         self.0.get(&email.to_ascii_lowercase()).map(|user| user.caller.clone()).ok_or_else(|| {
             let known: Vec<&str> = self.0.rows().iter().map(|user| user.caller.name()).collect();
-            Error::new(
-                ErrorCode::InvalidOption,
-                format!("as: no user is \"{email}\"; {}", suggestion(email, &known)),
-            )
+            Error::invalid_option("as", &format!("no user is \"{email}\"; {}", suggestion(email, &known)))
         })
     }
 

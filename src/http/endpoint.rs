@@ -4,7 +4,6 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::Host;
-use crate::json::Path;
 
 /// What `encodeURIComponent` escapes.
 const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
@@ -18,24 +17,22 @@ const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'(')
     .remove(b')');
 
-/// `option` is its keys, joined by dots.
-fn invalid(option: &str, problem: &str) -> Error {
-    let path = option.split('.').fold(Path::root(), Path::then);
-    Error::new(ErrorCode::InvalidOption, format!("{option} {problem}")).at(path)
-}
-
 pub fn http_url(host: &dyn Host, option: &str, text: &str) -> Result<()> {
     match host.parse_url(text) {
-        Some(url) if url.has_credentials => Err(invalid(option, "must not hold a user name or password")),
+        Some(url) if url.has_credentials => {
+            Err(Error::invalid_option(option, "must not hold a user name or password"))
+        }
         Some(url) if matches!(url.scheme.as_str(), "http" | "https") && text.trim_ascii() == text => Ok(()),
-        _ => Err(invalid(option, "must be an http or https URL, such as http://127.0.0.1:3000")),
+        _ => {
+            Err(Error::invalid_option(option, "must be an http or https URL, such as http://127.0.0.1:3000"))
+        }
     }
 }
 
 /// A URL that paths are appended to. A page may give a path on its own origin.
 pub fn base_url(host: &dyn Host, option: &str, text: &str) -> Result<()> {
     if text.contains(['?', '#']) {
-        return Err(invalid(option, "must not have a query or a fragment"));
+        return Err(Error::invalid_option(option, "must not have a query or a fragment"));
     }
     let on_own_origin = text.starts_with('/') && !text.starts_with("//");
     if on_own_origin { Ok(()) } else { http_url(host, option, text) }
@@ -45,7 +42,7 @@ pub fn header_value<'t>(option: &str, text: &'t str) -> Result<&'t str> {
     if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
         return Ok(text);
     }
-    Err(invalid(
+    Err(Error::invalid_option(
         option,
         "cannot be sent as a header: it holds a line break or a character outside printable ASCII",
     ))

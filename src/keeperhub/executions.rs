@@ -20,8 +20,8 @@ pub struct Executions {
 impl Executions {
     pub fn new(host: Rc<dyn Host>, transport: Rc<dyn Transport>, api_key: &str) -> Result<Self> {
         if api_key.is_empty() || api_key.starts_with("wfb_") {
-            let message = "apiKey must be an organisation key (kh_...); a wfb_ key only triggers webhooks";
-            return Err(Error::new(ErrorCode::InvalidOption, message));
+            let problem = "must be an organisation key (kh_...); a wfb_ key only triggers webhooks";
+            return Err(Error::invalid_option("apiKey", problem));
         }
         let sender = Sender { host, transport, timeout_ms: None, retries: 3 };
         Ok(Self { sender, authorization: bearer("apiKey", api_key)? })

@@ -7,7 +7,7 @@ use tsify::Tsify;
 
 use super::{KeeperHubReason as Reason, REFERENCE_PREFIX, explain, without_token};
 use crate::calendar::{HOUR, parse_rfc3339};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::host::{Backoff, Host, Millis, Timer};
 use crate::http::{CallOptions, JSON_TYPE, Method, Repeat, Request, Sender, Transport, bearer, http_url};
 use crate::json::{Document, Value, name_of};
@@ -87,8 +87,8 @@ impl Executor {
         if !options.token.starts_with("wfb_") {
             let hint =
                 if options.token.starts_with("kh_") { "; a kh_ key only reads executions" } else { "" };
-            let message = format!("keeperhub.token must be a webhook key, which starts with wfb_{hint}");
-            return Err(Error::new(ErrorCode::InvalidOption, message));
+            let problem = format!("must be a webhook key, which starts with wfb_{hint}");
+            return Err(Error::invalid_option("keeperhub.token", &problem));
         }
         let timeout_ms = Some(options.timeout_ms.unwrap_or(ATTEMPT_TIMEOUT_MS));
         let sender = Sender { host, transport, timeout_ms, retries: options.retries.unwrap_or(2) };

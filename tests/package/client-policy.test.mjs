@@ -16,7 +16,9 @@ const policy = () => ({
 function serverShaped() {
   const gate = createGate({ users: [{ email: "admin@example.test", admin: true, apiKey: "key" }] });
   const fetch = async (url, init) =>
-    url.includes("/api/gate/") ? Response.json({ error: "Not Found" }, { status: 404 }) : gate.fetch(url, init);
+    url.includes("/api/gate/")
+      ? Response.json({ error: "Not Found" }, { status: 404 })
+      : gate.fetch(url, init);
   return createClient({ baseUrl: "http://server.test", apiKey: "key", fetch });
 }
 
@@ -32,7 +34,10 @@ async function decisions(client, ...checks) {
   return codes;
 }
 
-for (const [target, connect] of Object.entries({ "a server": serverShaped, "a gate": () => createGate().client() })) {
+for (const [target, connect] of Object.entries({
+  "a server": serverShaped,
+  "a gate": () => createGate().client(),
+})) {
   describe(`applyPolicy to ${target}`, () => {
     test("a dry run lists what a real one does, and a second run changes nothing", async () => {
       const client = connect();
@@ -41,14 +46,23 @@ for (const [target, connect] of Object.entries({ "a server": serverShaped, "a ga
       assert.deepEqual([planned.length, await eventCount(client)], [10, before]);
       assert.deepEqual(await applyPolicy(client, policy()), planned);
       const after = await eventCount(client);
-      assert.deepEqual([await applyPolicy(client, policy(), { prune: true }), await eventCount(client)], [[], after]);
+      assert.deepEqual(
+        [await applyPolicy(client, policy(), { prune: true }), await eventCount(client)],
+        [[], after],
+      );
     });
 
     test("its grants, limits and conflicts are enforced", async () => {
       const client = connect();
       await applyPolicy(client, policy());
       assert.deepEqual(
-        await decisions(client, ["checker", "pay@1"], ["bot", "pay@1", { amount: 101 }], ["bot", "pay@1", { amount: 100 }], ["checker", "read@1"]),
+        await decisions(
+          client,
+          ["checker", "pay@1"],
+          ["bot", "pay@1", { amount: 101 }],
+          ["bot", "pay@1", { amount: 100 }],
+          ["checker", "read@1"],
+        ),
         ["skill_not_granted", "limit_amount", "allowed", "sod_violation"],
       );
     });
@@ -60,8 +74,14 @@ for (const [target, connect] of Object.entries({ "a server": serverShaped, "a ga
       smaller.roles.clerk.grants = ["pay@1"];
       assert.deepEqual(summaries(await applyPolicy(client, smaller)), ["move agent bot to role auditor"]);
       const pruned = await applyPolicy(client, smaller, { prune: true });
-      assert.deepEqual(pruned.map(({ action }) => action), ["revoke_grant", "retire_agent", "remove_conflict"]);
-      assert.deepEqual(await decisions(client, ["checker", "read@1"], ["bot", "read@1"]), ["agent_not_active", "allowed"]);
+      assert.deepEqual(
+        pruned.map(({ action }) => action),
+        ["revoke_grant", "retire_agent", "remove_conflict"],
+      );
+      assert.deepEqual(await decisions(client, ["checker", "read@1"], ["bot", "read@1"]), [
+        "agent_not_active",
+        "allowed",
+      ]);
     });
 
     test("a published skill's tier cannot change", async () => {
@@ -69,7 +89,10 @@ for (const [target, connect] of Object.entries({ "a server": serverShaped, "a ga
       await applyPolicy(client, policy());
       const changed = policy();
       changed.skills["pay@1"].riskTier = "low";
-      await assert.rejects(applyPolicy(client, changed), { code: "policy_not_enforceable", path: ["skills", "pay@1", "riskTier"] });
+      await assert.rejects(applyPolicy(client, changed), {
+        code: "policy_not_enforceable",
+        path: ["skills", "pay@1", "riskTier"],
+      });
     });
   });
 }
@@ -84,7 +107,10 @@ describe("applyPolicy refuses by name, before it changes anything", () => {
   test("an approval rule on a server", async () => {
     const held = policy();
     held.skills["read@1"].approval = {};
-    await assertRefused(serverShaped(), held, { code: "policy_not_enforceable", path: ["skills", "read@1", "approval"] });
+    await assertRefused(serverShaped(), held, {
+      code: "policy_not_enforceable",
+      path: ["skills", "read@1", "approval"],
+    });
   });
 
   test("new limits for a server's role", async () => {
@@ -92,13 +118,20 @@ describe("applyPolicy refuses by name, before it changes anything", () => {
     await applyPolicy(client, raised);
     raised.skills["new@1"] = {};
     raised.roles.clerk.limits.skills["pay@1"].maxAmountPerInvocation = 200;
-    await assertRefused(client, raised, { code: "policy_not_enforceable", path: ["roles", "clerk", "limits"] });
+    await assertRefused(client, raised, {
+      code: "policy_not_enforceable",
+      path: ["roles", "clerk", "limits"],
+    });
   });
 
   test("a mistake in the policy, or what JSON would hide", async () => {
     const client = serverShaped();
     const misspelt = { ...policy(), agents: { bot: { role: "clerc" } } };
-    await assertRefused(client, misspelt, { code: "invalid_policy", path: ["agents", "bot", "role"], message: /did you mean "clerk"/ });
+    await assertRefused(client, misspelt, {
+      code: "invalid_policy",
+      path: ["agents", "bot", "role"],
+      message: /did you mean "clerk"/,
+    });
     await assertRefused(client, { roles: new Map() }, { code: "invalid_policy", path: ["roles"] });
     await assertRefused(client, undefined, { code: "invalid_policy", path: [] });
   });

@@ -60,6 +60,7 @@ const UNSENDABLE = {
   },
   "a field that the method leaves out": { "errors-auth-validation": [22], "flow-validation": [14] },
   "a body that JSON.stringify does not write": { "errors-auth-validation": [33, 34, 35, 40, 42] },
+  "a trigger with no body, where the official SDK sends {}": { "flow-validation": [15] },
   "a browser's preflight": { "rate-limit-cors": [2] },
 };
 

@@ -33,7 +33,7 @@ test("exports every name of the official SDK but uniswap, also by subpath", asyn
     "cross-agent": "signChallenge",
   };
   for (const [subpath, name] of Object.entries(subpaths)) {
-    assert.equal((await import(`governed-tools/sbo3l/${subpath}`))[name], sbo3l[name]);
+    assert.equal((await import(`governed-tools/sbo3l/${subpath}`))[name], Reflect.get(sbo3l, name));
   }
   assert.equal((await import("governed-tools/sbo3l/cross-agent")).jcsBytes, sbo3l.crossAgentJcsBytes);
 });

@@ -193,7 +193,10 @@ test("an event's hash counts only as 64 lower-case hex digits", async () => {
   const [event] = events;
   for (const spelled of [event.hash.toUpperCase(), `${event.hash}0`, event.hash.slice(0, -8)]) {
     const signed = resigned(manifest, { headHash: spelled, eventHashesDigest: hash("sha256", spelled) });
-    assert.equal((await verifyBundle({ manifest: signed, events: [{ ...event, hash: spelled }] })).code, "hash_mismatch");
+    assert.equal(
+      (await verifyBundle({ manifest: signed, events: [{ ...event, hash: spelled }] })).code,
+      "hash_mismatch",
+    );
   }
 });
 

@@ -3,7 +3,7 @@
 use js_sys::{Function, Promise};
 use wasm_bindgen::prelude::*;
 
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::http::bearer;
 use crate::js::errors::property;
 use crate::js::executor::{awaited, promise};
@@ -21,7 +21,7 @@ pub(super) enum Auth {
 }
 
 fn invalid(problem: &str) -> Error {
-    Error::new(ErrorCode::InvalidOption, format!("auth {problem}"))
+    Error::invalid_option("auth", problem)
 }
 
 fn header_of(token: &JsValue) -> Result<Option<String>> {

@@ -7,7 +7,7 @@ use wasm_bindgen::prelude::*;
 
 use super::documents::json_text;
 use super::key_option;
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::host::LocalFuture;
 use crate::js::errors::property;
 use crate::js::executor::{awaited, promise};
@@ -52,7 +52,7 @@ impl Submitter for JsSubmitter {
             let key = key.await?;
             let text = text_within(&key, REQUEST_BYTES);
             if text.is_none() && key.is_truthy() {
-                return Err(Error::new(ErrorCode::InvalidOption, "idempotencyKey must return a string"));
+                return Err(Error::invalid_option("idempotencyKey", "must return a string"));
             }
             // The daemon takes an empty key for none, and could then not repeat a lost answer.
             Ok(text.filter(|text| !text.is_empty()))
