@@ -3,6 +3,8 @@ import { root } from "./paths.mjs";
 import { run, runAll, script } from "./process.mjs";
 import { rustEnvironment, WASM_TARGET } from "./tools.mjs";
 
+const FUZZ = ["--manifest-path", "fuzz/Cargo.toml"];
+
 await script(() => {
   const env = rustEnvironment();
   const clippy = (...args) =>
@@ -12,6 +14,8 @@ await script(() => {
     rustfmt: () => run("cargo", ["fmt", "--check"], { env }),
     Clippy: () => clippy(),
     "Clippy for wasm": () => clippy("--target", WASM_TARGET),
+    "rustfmt for fuzz/": () => run("cargo", ["fmt", "--check", ...FUZZ], { env }),
+    "Clippy for fuzz/": () => clippy(...FUZZ, "--target-dir", "target"),
     Biome: () => npmTool("biome", "check", "--error-on-warnings"),
     tsc: () => npmTool("tsc"),
   });

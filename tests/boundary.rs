@@ -8,8 +8,8 @@ use std::task::{Poll, Waker};
 
 use governed_tools::error::ErrorCode;
 use governed_tools::js::executor::{awaited, promise, spawn};
-use governed_tools::js::json::text_within;
 use governed_tools::js::options::Options;
+use governed_tools::js::text::{copy_in, text_within};
 use js_sys::{JSON, Object, Promise};
 use wasm_bindgen::JsValue;
 use wasm_bindgen_futures::JsFuture;
@@ -69,6 +69,14 @@ fn text_is_measured_in_bytes() {
     assert_eq!(text_within(&"éé".into(), 4).as_deref(), Some("éé"));
     assert_eq!(text_within(&"éé".into(), 3), None);
     assert_eq!(text_within(&7.into(), 4), None);
+}
+
+#[wasm_bindgen_test]
+fn text_of_every_width_is_copied_whole() {
+    for text in ["", "plain", "é", "€€€", "😀", "a😀", "plain, then é€😀 and plain again"] {
+        assert_eq!(copy_in(&text.into()), text);
+    }
+    assert_eq!(copy_in(&js_sys::JsString::from_char_code2(0x61, 0xd800)), "a\u{fffd}");
 }
 
 #[wasm_bindgen_test]

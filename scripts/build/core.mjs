@@ -48,11 +48,7 @@ export function buildCore() {
   announced("Compiling the core to WebAssembly", "2 min the first time", () => {
     run("wasm-pack", ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", generated], options);
     // wasm-pack would skip a missing wasm-opt and still succeed.
-    run(
-      "wasm-opt",
-      [...WASM_OPT, ...features, `--symbolmap=${symbols}`, wasm, "-o", wasm],
-      options,
-    );
+    run("wasm-opt", [...WASM_OPT, ...features, `--symbolmap=${symbols}`, wasm, "-o", wasm], options);
   });
   collectCrateNotices(options.env);
   writeFileSync(stamp, inputs);

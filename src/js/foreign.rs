@@ -6,7 +6,7 @@ use wasm_bindgen::prelude::*;
 
 use super::executor::awaited;
 use super::host::host;
-use super::json::text_within;
+use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::Proxy;
 use crate::host::{LocalFuture, Patience};

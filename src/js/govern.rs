@@ -14,6 +14,7 @@ use super::foreign::{ForeignClient, ForeignProxy};
 use super::host::abort_of;
 use super::json::stopped_at;
 use super::options::Options;
+use super::text::copy_in;
 use crate::crypto::hex;
 use crate::error::{Denial, Result};
 use crate::govern::{
@@ -70,7 +71,7 @@ pub fn copy_input(input: &JsValue) -> Result<(JsValue, Option<String>)> {
     }
     let snapshot = bridge().snapshot(input, REQUEST_BYTES, PAYLOAD_DEPTH).map_err(thrown)?;
     match snapshot.text() {
-        Some(text) => Ok((snapshot.copy(), Some(text.into()))),
+        Some(text) => Ok((snapshot.copy(), Some(copy_in(&text)))),
         None => Err(match snapshot.found() {
             Some(found) => refuse_input(stopped_at(&snapshot), &found),
             None => input_too_large(stopped_at(&snapshot)),
@@ -86,7 +87,7 @@ fn size_and_hash(text: &JsString) -> (usize, String) {
         let mut end = start + PIECE_UNITS;
         let splits_a_pair = (0xd800..0xdc00).contains(&(text.char_code_at(end - 1) as u32));
         end += u32::from(splits_a_pair);
-        let piece = String::from(text.slice(start, end));
+        let piece = copy_in(&text.slice(start, end));
         hasher.update(&piece);
         (bytes, start) = (bytes + piece.len(), end);
     }
@@ -100,7 +101,7 @@ impl Ending {
                 reason: Unstorable::TOO_LARGE.into(),
                 size_and_hash: Some(size_and_hash(&text)),
             }),
-            Some(text) => Outcome::Output(Some(text.into())),
+            Some(text) => Outcome::Output(Some(copy_in(&text))),
             None => match (self.failure(), self.unstorable()) {
                 (Some(message), _) => Outcome::Error(message),
                 (None, Some(reason)) => Outcome::Unstorable(Unstorable { reason, size_and_hash: None }),

@@ -1,19 +1,14 @@
 //! Payloads cross the boundary as JSON text, which is measured before it is copied in.
 
-use js_sys::{JSON, JsString, Reflect};
+use js_sys::{JSON, Reflect};
 use wasm_bindgen::prelude::*;
 
 use super::bridge::{Snapshot, bridge};
 use super::errors::thrown;
+use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::json::{Invalid, Json, Path, name_of};
 use crate::limits::{DOCUMENT_BYTES, PAYLOAD_DEPTH};
-
-/// Nothing if the value is not a string, or has more than `max_bytes` of UTF-8.
-pub fn text_within(value: &JsValue, max_bytes: usize) -> Option<String> {
-    let units = value.dyn_ref::<JsString>()?.length() as usize;
-    if units > max_bytes { None } else { value.as_string().filter(|text| text.len() <= max_bytes) }
-}
 
 /// `JSON.stringify`. Nothing for `undefined`. Errors begin with `what`.
 pub fn stringify(value: &JsValue, what: &str, max_bytes: usize) -> Result<Option<Json>> {

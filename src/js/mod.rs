@@ -18,3 +18,4 @@ pub mod json;
 pub mod options;
 pub mod sbo3l;
 pub mod store;
+pub mod text;

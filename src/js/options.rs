@@ -9,7 +9,7 @@ use wasm_bindgen::prelude::*;
 
 use super::errors::thrown;
 use super::host::abort_of;
-use super::json::text_within;
+use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::Abort;
 use crate::http::CallOptions;

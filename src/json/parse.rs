@@ -251,18 +251,21 @@ fn scan_escape(bytes: &[u8], at: usize, token: &mut Token) -> Result<usize, Synt
     }
 }
 
-/// The position of the next quote, backslash or control character, found eight bytes at a time.
+/// The position of the next quote, backslash or control character.
 #[inline(always)]
 pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(word) = word_at(bytes, at) {
-        let below = |word: u64, bound: u8| word.wrapping_sub(every_byte(bound)) & !word;
-        let special =
-            below(word ^ every_byte(b'"'), 1) | below(word ^ every_byte(b'\\'), 1) | below(word, 0x20);
-        let hits = special & every_byte(0x80);
+    #[cfg(target_feature = "simd128")]
+    while let Some(sixteen) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        use std::arch::wasm32::{u8x16_bitmask, u8x16_eq, u8x16_lt, u8x16_splat, u64x2, v128_or};
+
+        let both = u128::from_le_bytes(*sixteen);
+        let lanes = u64x2(both as u64, (both >> 64) as u64);
+        let marks = v128_or(u8x16_eq(lanes, u8x16_splat(b'"')), u8x16_eq(lanes, u8x16_splat(b'\\')));
+        let hits = u8x16_bitmask(v128_or(marks, u8x16_lt(lanes, u8x16_splat(0x20))));
         if hits != 0 {
-            return at + hits.trailing_zeros() as usize / 8;
+            return at + hits.trailing_zeros() as usize;
         }
-        at += 8;
+        at += 16;
     }
     while bytes.get(at).is_some_and(|&byte| byte >= 0x20 && byte != b'"' && byte != b'\\') {
         at += 1;

@@ -62,6 +62,9 @@ impl<'de> Deserialize<'de> for Json {
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
                 f.write_str("an object")
             }
+            fn visit_str<E>(self, text: &str) -> Result<Json, E> {
+                Ok(Json(text.into()))
+            }
             fn visit_string<E>(self, text: String) -> Result<Json, E> {
                 Ok(Json(text))
             }

@@ -9,7 +9,16 @@ import { recordings } from "../support/makerchecker-recordings.mjs";
 const EXEMPT = {
   "flows run on the server, so the gate has neither their approvals nor their events": {
     "approval-quorum": { 7: 200, 11: 404, 12: 404, 14: 404, 15: 404, 16: 200, 17: 404, 19: 404 },
-    "approval-reject-and-plain-gates": { 7: 200, 9: 404, 10: 404, 11: 404, 13: 404, 17: 404, 18: 404, 23: 404 },
+    "approval-reject-and-plain-gates": {
+      7: 200,
+      9: 404,
+      10: 404,
+      11: 404,
+      13: 404,
+      17: 404,
+      18: 404,
+      23: 404,
+    },
     "sdk-surface": { 26: 200, 27: 404, 31: 404, 37: 200 },
   },
   "a scalar is not coerced to the field's type, so two events are missing from the last steps": {

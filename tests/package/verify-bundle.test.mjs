@@ -170,6 +170,19 @@ describe("any input gets a verdict", () => {
   }
 });
 
+test("a bundle may nest 2,048 levels, and no more", async () => {
+  const withDepth = (levels) => verifyBundle(JSON.stringify(bundleOf([nested(levels - 3)])));
+  assert.equal((await withDepth(2048)).ok, true);
+  assert.equal((await withDepth(2049)).code, "too_deep");
+});
+
+test("an event may take 16 MiB, and no more", async () => {
+  const overhead = JSON.stringify(bundleOf([""]).events[0]).length;
+  const withSize = (bytes) => verifyBundle(bundleOf(["x".repeat(bytes - overhead)]));
+  assert.equal((await withSize(16 << 20)).ok, true);
+  assert.equal((await withSize((16 << 20) + 1)).code, "too_large");
+});
+
 test("a lone surrogate in text is not mistaken for the U+FFFD that was signed", async () => {
   const text = JSON.stringify(bundleOf([{ note: "\uFFFD" }]));
   assert.equal((await verifyBundle(text)).ok, true);

@@ -7,7 +7,8 @@ use crate::error::{Error, Result};
 use crate::http::bearer;
 use crate::js::errors::property;
 use crate::js::executor::{awaited, promise};
-use crate::js::json::{parse, text_within};
+use crate::js::json::parse;
+use crate::js::text::text_within;
 use crate::limits::REQUEST_BYTES;
 use crate::sbo3l::jwt;
 

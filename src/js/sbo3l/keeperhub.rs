@@ -11,8 +11,9 @@ use crate::http::{CallOptions, base_url};
 use crate::js::executor::promise;
 use crate::js::fetch::FetchTransport;
 use crate::js::host::host;
-use crate::js::json::{parse, text_within};
+use crate::js::json::parse;
 use crate::js::options::Options;
+use crate::js::text::text_within;
 use crate::keeperhub::{Executions, KEEPERHUB_URL};
 use crate::limits::REQUEST_BYTES;
 

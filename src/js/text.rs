@@ -1,0 +1,48 @@
+//! Copies long strings into the module. wasm-bindgen's own copy is a loop in JavaScript, a character at
+//! a time, which took most of a governed call with a large input.
+
+use js_sys::JsString;
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen]
+extern "C" {
+    type TextEncoder;
+
+    #[wasm_bindgen(constructor)]
+    fn new() -> TextEncoder;
+    #[wasm_bindgen(method, js_name = encodeInto)]
+    fn encode_into(this: &TextEncoder, text: &JsString, bytes: &mut [u8]) -> Encoded;
+
+    type Encoded;
+
+    #[wasm_bindgen(method, getter)]
+    fn read(this: &Encoded) -> usize;
+    #[wasm_bindgen(method, getter)]
+    fn written(this: &Encoded) -> usize;
+}
+
+thread_local! {
+    static ENCODER: TextEncoder = TextEncoder::new();
+}
+
+/// A lone surrogate becomes U+FFFD.
+pub fn copy_in(text: &JsString) -> String {
+    let units = text.length() as usize;
+    // Room for ASCII first. Any other unit takes at most three bytes.
+    let mut bytes = vec![0; units];
+    loop {
+        let encoded = ENCODER.with(|encoder| encoder.encode_into(text, &mut bytes));
+        let (left, written) = (units - encoded.read(), encoded.written());
+        if left == 0 {
+            bytes.truncate(written);
+            return String::from_utf8(bytes).unwrap_throw();
+        }
+        bytes.resize(written + left * 3, 0);
+    }
+}
+
+/// Nothing if the value is not a string, or has more than `max_bytes` of UTF-8.
+pub fn text_within(value: &JsValue, max_bytes: usize) -> Option<String> {
+    let text = value.dyn_ref::<JsString>().filter(|text| text.length() as usize <= max_bytes)?;
+    Some(copy_in(text)).filter(|text| text.len() <= max_bytes)
+}
