@@ -5,8 +5,7 @@ await script(() => {
   const env = modernNodeEnvironment(rustEnvironment());
   runAll({
     "Rust tests": () => run("cargo", ["test", "--quiet"], { env }),
-    "wasm-bindgen tests": () =>
-      run("wasm-pack", ["--quiet", "test", "--node", "--mode", "no-install"], { env }),
+    "wasm-bindgen tests": () => run("wasm-pack", ["test", "--node", "--mode", "no-install"], { env }),
     "Package tests": () => run("node", ["--test", "tests/package/**/*.test.mjs"], { env }),
   });
 });

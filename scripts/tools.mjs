@@ -9,7 +9,7 @@ const RUST = "1.96.0";
 // Must equal the library's version in Cargo.toml.
 const WASM_BINDGEN = "0.2.130";
 const SBO3L_SERVER = "1.2.2";
-const CARGO_FUZZ = "0.13.1";
+const CARGO_FUZZ = "0.13.2";
 // Without micromamba, these two come from crates.io and npm, whose versions differ from conda-forge's.
 const CONDA_WASM_TOOLS = ["wasm-pack=0.14.0", "binaryen=121"];
 const WASM_PACK_CRATE = "0.15.1";
