@@ -28,7 +28,7 @@ pub enum Next {
     Answer(Response),
     /// A problem that holds the idempotency key. What was staged before it is committed.
     Refuse(Error),
-    Trigger(Trigger),
+    Trigger(Box<Trigger>),
 }
 
 pub struct Submission<'a> {
@@ -204,13 +204,13 @@ impl<'a> Submission<'a> {
         tx.change(EventType::PaymentResumed, &self.hash, self.payload().finish())?;
         let (facts, request) = (decided.facts(), to_json(&self.request));
         let rule_id = facts.get("matchedRuleId").as_str().map(String::from);
-        Ok(Next::Trigger(Trigger {
+        Ok(Next::Trigger(Box::new(Trigger {
             request,
             nonce: self.nonce.clone(),
             receipt: read_receipt(facts)?,
             rule_id,
             is_resumed: true,
-        }))
+        })))
     }
 
     fn decide(&self, tx: &mut Tx, approval: Option<&ApprovalRow>) -> Result<Next> {
@@ -256,7 +256,13 @@ impl<'a> Submission<'a> {
         Ok(match executes {
             true => {
                 let (request, nonce) = (to_json(&self.request), self.nonce.clone());
-                Next::Trigger(Trigger { request, nonce, receipt, rule_id: ruling.rule_id, is_resumed: false })
+                Next::Trigger(Box::new(Trigger {
+                    request,
+                    nonce,
+                    receipt,
+                    rule_id: ruling.rule_id,
+                    is_resumed: false,
+                }))
             }
             false => Next::Answer(answer(receipt, ruling.rule_id, approval_id.as_deref())),
         })

@@ -149,6 +149,6 @@ async fn submit(
             submission.hold_key()?;
             Err(problem)
         }
-        Next::Trigger(trigger) => execute::run(gate.clone(), caller, trigger).await,
+        Next::Trigger(trigger) => execute::run(gate.clone(), caller, *trigger).await,
     }
 }
