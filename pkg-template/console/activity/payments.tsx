@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import type { PaymentSummary } from "../../lib/index.js";
 import { useAccount } from "../account.js";
 import { payee, paymentAmount, textAt } from "../format.js";
@@ -50,9 +51,10 @@ function PaymentRow({
   deny_code,
   execution_ref,
 }: PaymentSummary) {
+  const [isOpen, setOpen] = useState(false);
   return (
     <li>
-      <details>
+      <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
         <summary class="row">
           <span class="row-title">
             <span>
@@ -80,7 +82,7 @@ function PaymentRow({
               "Request hash": <Code of={request_hash} />,
             }}
           />
-          <Values of={request} label="Payment request" />
+          {isOpen && <Values of={request} label="Payment request" />}
         </div>
       </details>
     </li>

@@ -55,7 +55,7 @@ export function ApprovalCard({ approval, onVote }: { approval: Approval; onVote(
             "Requested by": <Text of={approval.requested_by} />,
             Requested: <Time of={approval.requested_at} />,
             Approvals: `${approval.approved_count} of ${approval.required_approvals}`,
-            "Time left": isPending && timeLeft(approval),
+            "Time left": isPending ? timeLeft(approval) : "–",
             Session: mayReadSession && <a href={linkTo("session", { id: approval.run_id })}>Timeline</a>,
           }}
         />

@@ -63,7 +63,7 @@ export function KeyField({
       </div>
       <textarea
         id={id}
-        rows={3}
+        rows={4}
         spellcheck={false}
         placeholder="PEM, or 64 hex digits"
         value={value}

@@ -47,8 +47,11 @@ export async function openConsole(t, gate, { as, at = "", viewport = DESKTOP, co
   );
   await page.goto(`${gate.url}/${at}`);
   if (as) {
+    const isPublicPage = at.startsWith("#/verify");
+    if (isPublicPage) await page.getByRole("link", { name: "Sign in" }).click();
     await signIn(page, gate.keys[as]);
     await page.getByRole("button", { name: "Sign out" }).waitFor();
+    if (isPublicPage) await page.goBack();
   }
   return page;
 }
