@@ -10,6 +10,7 @@ const RUST = "1.96.0";
 const WASM_BINDGEN = "0.2.130";
 const SBO3L_SERVER = "1.2.2";
 const CARGO_FUZZ = "0.13.2";
+const CARGO_MUTANTS = "27.1.0";
 // Without micromamba, these two come from crates.io and npm, whose versions differ from conda-forge's.
 const CONDA_WASM_TOOLS = ["wasm-pack=0.14.0", "binaryen=121"];
 const WASM_PACK_CRATE = "0.15.1";
@@ -122,6 +123,16 @@ export function sbo3lServer() {
 /** The folder that holds cargo-fuzz. */
 export const cargoFuzz = () =>
   fromCrate(`cargo-fuzz-${CARGO_FUZZ}`, "1 min", ["cargo-fuzz", "--version", CARGO_FUZZ, "--debug"]);
+
+/** The folder that holds cargo-mutants. */
+export const cargoMutants = () =>
+  fromCrate(`cargo-mutants-${CARGO_MUTANTS}`, "2 min", [
+    "cargo-mutants",
+    "--version",
+    CARGO_MUTANTS,
+    "--locked",
+    "--debug",
+  ]);
 
 /** The path of the system's Chromium. */
 export function chromium() {

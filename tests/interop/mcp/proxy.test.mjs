@@ -343,7 +343,7 @@ it("init drafts a policy from the server's tools, and grants none", async (t) =>
   assert.equal((await runCommand(folder, ["policy", "check"])).status, 0);
   const file = join(folder, "governed-tools.yaml");
   const draft = readFileSync(file, "utf8");
-  assert.match(draft, /sign_in: "sign-in@1"\n\s+signIn: "sign-in-2@1"/);
+  assert.match(draft, /"sign_in": "sign-in@1"\n\s+"signIn": "sign-in-2@1"/);
   assert.match(draft, /description: "Pays an amount\."\n/);
   assert.ok(!draft.includes("\u001b"));
 
