@@ -2,6 +2,8 @@
 import assert from "node:assert/strict";
 import { inputOf } from "./workload.mjs";
 
+// Node loads its `Response` on first use, and needs the registry to do so.
+assert.ok(Response);
 globalThis.FinalizationRegistry = undefined;
 const { createClient, governedTool } = await import("governed-tools");
 
