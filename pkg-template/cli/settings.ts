@@ -141,7 +141,8 @@ function withoutComments(json: string): string {
 /** YAML 1.2 includes JSON, so one parser gives both their positions, and refuses a repeated key in both. */
 export function readSettings(file: string): Setting {
   const isJson = /\.jsonc?$/i.test(file);
-  const text = readText(file);
+  // A lone CR ends a line in YAML, but the parser would let a comment run on past it.
+  const text = readText(file).replace(/\r\n?/g, "\n");
   const lines = new LineCounter();
   const document = parseDocument(isJson ? withoutComments(text) : text, {
     schema: isJson ? "json" : "core",

@@ -28,6 +28,7 @@ test("a BOM, CRLF, comments, tabs and anchors change nothing", async (t) => {
   const forms = {
     "plain.yaml": YAML,
     "windows.yml": onWindows(`---\n# about\n${YAML.replace("roles:", "roles: # who")}`),
+    "cr.yaml": YAML.replace("roles:", "# who\nroles:").replaceAll("\n", "\r"),
     "anchors.yaml": YAML.replace("{ role: clerk }", "{ <<: &base { role: clerk } }"),
     "compact.json": JSON.stringify(SAME),
     "windows.json": onWindows(json),
