@@ -122,7 +122,13 @@ export function sbo3lServer() {
 
 /** The folder that holds cargo-fuzz. */
 export const cargoFuzz = () =>
-  fromCrate(`cargo-fuzz-${CARGO_FUZZ}`, "1 min", ["cargo-fuzz", "--version", CARGO_FUZZ, "--locked", "--debug"]);
+  fromCrate(`cargo-fuzz-${CARGO_FUZZ}`, "1 min", [
+    "cargo-fuzz",
+    "--version",
+    CARGO_FUZZ,
+    "--locked",
+    "--debug",
+  ]);
 
 /** The folder that holds cargo-mutants. */
 export const cargoMutants = () =>

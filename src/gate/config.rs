@@ -6,7 +6,7 @@ use super::payments::Rulebook;
 use super::users::{GateUser, Users};
 use crate::crypto::{PublicKey, SecretKey};
 use crate::error::{Error, ErrorCode, Result};
-use crate::json::{Document, Hazard, Invalid, Json, Nulls, Value};
+use crate::json::{Document, Hazard, Invalid, Json, Nulls, Path, Value};
 use crate::keeperhub::KeeperHubOptions;
 use crate::limits::{BUNDLE_DEPTH, MEMORY_CHAIN_BYTES};
 use crate::makerchecker::policy::{ApprovalRule, Policy};
@@ -44,6 +44,7 @@ pub struct Config {
     pub users: Users,
     pub jwt_key: Option<PublicKey>,
     pub memory_limit: usize,
+    pub warnings: Vec<String>,
 }
 
 pub struct Secrets {
@@ -117,7 +118,8 @@ impl Config {
             "must be at most 2 GiB; use a store for more",
         )?;
 
-        let config = Self {
+        let mut config = Self {
+            warnings: payments.warnings.clone(),
             policy,
             payments,
             has_payments: options.payments.is_some(),
@@ -126,6 +128,20 @@ impl Config {
             jwt_key: jwt_key.flatten(),
             memory_limit: memory_limit as usize,
         };
+        config.note_unmet_rules();
         Ok((config, Secrets { signing_key: signing_key.flatten(), keeperhub: options.keeperhub }))
+    }
+
+    fn note_unmet_rules(&mut self) {
+        let mut note = |path: &[&str], rule: &ApprovalRule| {
+            self.warnings
+                .extend(self.users.shortfall(rule).map(|problem| format!("{}: {problem}", Path::of(path))));
+        };
+        note(&["paymentApproval"], &self.payment_approval);
+        for (name, skill) in self.policy.iter().flat_map(|(policy, _)| policy.skills.iter()) {
+            if let Some(rule) = skill.as_ref().and_then(|skill| skill.approval.as_ref()) {
+                note(&["policy", "skills", name, "approval"], rule);
+            }
+        }
     }
 }

@@ -99,9 +99,9 @@ impl Gate {
         Ok(gate)
     }
 
-    /// Faults in the payment policy that would otherwise show only when a request reaches them.
+    /// Faults in the options that would otherwise show only when a request reaches them.
     pub fn warnings(&self) -> &[String] {
-        &self.config.payments.warnings
+        &self.config.warnings
     }
 
     pub fn public_key(&self) -> Result<PublicKey> {

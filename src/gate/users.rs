@@ -10,6 +10,7 @@ use crate::crypto::{from_hex, sha256};
 use crate::error::{Error, Result};
 use crate::ids::uuid_of;
 use crate::json::{Invalid, Json, suggestion, to_json};
+use crate::makerchecker::policy::ApprovalRule;
 use crate::makerchecker::wire::GateIdentity;
 use crate::object;
 use crate::table::Table;
@@ -167,6 +168,21 @@ impl Users {
             }
         }
         found.filter(|_| !key.is_empty())
+    }
+
+    /// Why these users cannot vote as `rule` expects. A gate with no approver yet is left in peace.
+    pub fn shortfall(&self, rule: &ApprovalRule) -> Option<String> {
+        let approvers = self.0.rows().iter().filter(|user| user.caller.is_approver()).count();
+        let can_vote = |email: &&String| {
+            self.0.get(&email.to_ascii_lowercase()).is_some_and(|user| user.caller.is_approver())
+        };
+        match rule.approver_emails.iter().flatten().find(|email| !can_vote(email)) {
+            _ if approvers == 0 => None,
+            Some(email) => Some(format!("\"{email}\" is not a user who may approve")),
+            None => (approvers < rule.min_approvals as usize).then(|| {
+                format!("needs {} approvals, but only {approvers} user(s) may approve", rule.min_approvals)
+            }),
+        }
     }
 
     /// What the chain says of them, which includes no key.

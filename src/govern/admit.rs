@@ -103,8 +103,10 @@ fn read_verdict(answer: &str) -> Result<Result<String, Denial>> {
 impl Governor {
     pub async fn admit(&self, subject: Subject<'_>, approval: Option<ApprovalWait<'_>>) -> Result<Ticket> {
         let host = &*self.outbox.host;
-        let waiting =
-            approval.map(|wait| (Patience::new(host, Some(wait.wait_ms), wait.abort), wait.on_request));
+        // A call that waits for nobody still sees `on_request` to its end, or its failure would be lost.
+        let waits = approval.as_ref().is_some_and(|wait| wait.wait_ms > 0);
+        let waiting = approval
+            .map(|wait| (Patience::new(host, waits.then_some(wait.wait_ms), wait.abort), wait.on_request));
         let mut announced = None;
         loop {
             self.outbox.make_room()?;
@@ -144,6 +146,7 @@ impl Governor {
     async fn until_settled(&self, approval_id: &str) -> Result<bool> {
         let mut backoff = Backoff::new(100, 2_000);
         loop {
+            self.outbox.check_open()?;
             let changed = self.proxy.approval_changed();
             let Some(reading) = self.proxy.approval(approval_id) else { return Ok(false) };
             match reading.await {

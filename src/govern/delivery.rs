@@ -2,13 +2,17 @@
 
 use super::record::Record;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
-use crate::json::Document;
+use crate::json::{Document, SyntaxFault};
 use crate::limits::BUNDLE_DEPTH;
 use crate::table::Table;
 
 /// A record is valid JSON when it leaves, so a server that cannot parse it got something else.
+/// A refusal that is itself cut short may have said just that.
 fn was_garbled(error: &Error) -> bool {
-    matches!(error, Error::Api(refusal) if refusal.status == 400 && refusal.body.contains("_JSON_BODY\""))
+    let is_cut_short = |body: &str| {
+        Document::parse(body, BUNDLE_DEPTH).is_err_and(|error| error.fault == SyntaxFault::UnexpectedEnd)
+    };
+    matches!(error, Error::Api(refusal) if refusal.status == 400 && (refusal.body.contains("_JSON_BODY\"") || is_cut_short(&refusal.body)))
 }
 
 /// Whether the same request may succeed later.

@@ -87,7 +87,8 @@ pub struct Outbox {
     progress: Broadcast,
     /// Which background task does the retrying, and until when it is believed alive.
     retrier: Cell<(u64, Millis)>,
-    closed: Cell<bool>,
+    /// The last record that `close` answers for. A tool that was still running adds a later one.
+    closed_at: Cell<Option<u64>>,
 }
 
 fn describe(record: &Record, error: Option<&Error>) -> Json {
@@ -105,12 +106,12 @@ impl Outbox {
     ) -> Rc<Self> {
         // Long enough to read the session, send the record, and send a reduced one.
         let lease_ms = 3 * Millis::from(timeout_ms) + 1_000;
-        let (queue, progress, retrier, closed) = Default::default();
-        Rc::new(Self { host, hooks, mode, retries, lease_ms, queue, progress, retrier, closed })
+        let (queue, progress, retrier, closed_at) = Default::default();
+        Rc::new(Self { host, hooks, mode, retries, lease_ms, queue, progress, retrier, closed_at })
     }
 
     pub fn check_open(&self) -> Result<()> {
-        if self.closed.get() {
+        if self.closed_at.get().is_some() {
             Err(Error::new(ErrorCode::ClientClosed, "this client is closed; create another"))
         } else {
             Ok(())
@@ -245,8 +246,12 @@ impl Outbox {
 
     /// Whether any record has failed, or was left by a task that never came back.
     fn has_stragglers(&self) -> bool {
-        let now = self.host.now();
-        self.queue.borrow().entries.iter().any(|entry| entry.failures > 0 || entry.leased_until <= now)
+        let (now, given_up) = (self.host.now(), self.closed_at.get().unwrap_or(0));
+        self.queue
+            .borrow()
+            .entries
+            .iter()
+            .any(|entry| entry.id > given_up && (entry.failures > 0 || entry.leased_until <= now))
     }
 
     fn oldest_is_idle(&self) -> bool {
@@ -256,7 +261,7 @@ impl Outbox {
 
     fn retry_later(self: &Rc<Self>) {
         let ((generation, alive_until), now) = (self.retrier.get(), self.host.now());
-        if alive_until <= now && !self.closed.get() {
+        if alive_until <= now && self.closed_at.get() < Some(self.last_id()) {
             self.retrier.set((generation + 1, now + self.lease_ms));
             self.hooks.deliver_later(self.clone().retry(generation + 1, Timer::Needed));
         }
@@ -264,8 +269,7 @@ impl Outbox {
 
     fn retry(self: Rc<Self>, generation: u64, timer: Timer) -> LocalFuture<'static, ()> {
         Box::pin(async move {
-            let is_wanted =
-                || self.retrier.get().0 == generation && !self.closed.get() && self.has_stragglers();
+            let is_wanted = || self.retrier.get().0 == generation && self.has_stragglers();
             let eager = timer == Timer::Needed;
             let mut backoff = if eager {
                 Backoff::new(100, IDLE_ROUND_MS)
@@ -363,9 +367,9 @@ impl Outbox {
         Err(Error::new(ErrorCode::RecordsUndelivered, message).with_details(object! { "records": records }))
     }
 
-    /// Refuses new calls and stops retrying in the background. `drain` still works afterwards.
+    /// Refuses new calls and stops retrying what is here in the background. `drain` still works afterwards.
     pub fn close(&self) {
-        self.closed.set(true);
+        self.closed_at.set(Some(self.last_id()));
         self.progress.notify();
     }
 }

@@ -102,12 +102,14 @@ impl Executor {
 
     /// Resolves to the execution's reference. The caller has checked that `receipt` allows `request`.
     /// Once any attempt `may_have_run`, a refusal of a later one proves nothing about it.
+    /// `on_retry` hears that the outcome is unknown for now, before each pause.
     pub async fn trigger(
         &self,
         request: Value<'_>,
         receipt: Value<'_>,
         now: Millis,
         mut may_have_run: bool,
+        on_retry: &dyn Fn(),
     ) -> Result<String, TriggerFailure> {
         let issued_at = parse_rfc3339(&receipt.get("issued_at").text());
         if issued_at.is_none_or(|issued_at| now - issued_at > RESEND_WINDOW_MS) {
@@ -134,6 +136,7 @@ impl Executor {
                 return Err(TriggerFailure { code, setback });
             }
             retries_left -= 1;
+            on_retry();
             self.sender.host.sleep(backoff.pause_ms(), Timer::Needed).await;
         }
     }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod client;
+mod limits_change;
 pub mod plan;
 pub mod policy;
 pub mod role_limits;

@@ -6,6 +6,7 @@
 use serde::Serialize;
 use tsify::Tsify;
 
+use super::limits_change::{changed, entries_of};
 use super::policy::{ApprovalRule, Policy, SkillPolicy};
 use super::role_limits::parse_skill_ref;
 use super::wire::{AgentStatus, RiskTier};
@@ -106,6 +107,9 @@ pub struct PolicyChange {
     pub id: String,
     #[serde(skip)]
     pub conflict_description: String,
+    /// All of the role's limits after `SetLimits`.
+    #[serde(skip)]
+    pub limits: Option<Json>,
 }
 
 impl PolicyChange {
@@ -134,7 +138,7 @@ impl PolicyChange {
                 let wanted = policy.roles.get(role)?;
                 object! { "name": role, "description": wanted.description, "limits": wanted.limits() }
             }
-            PolicyAction::SetLimits => object! { "limits": policy.roles.get(role)?.limits() },
+            PolicyAction::SetLimits => object! { "limits": self.limits },
             PolicyAction::AddConflict => {
                 object! { "roleAId": role_id, "roleBId": ids.roles.get(other_role), "description": self.conflict_description }
             }
@@ -243,6 +247,7 @@ impl Planner<'_> {
             summary: summary.concat(),
             id: id.into(),
             conflict_description,
+            limits: None,
         });
     }
 
@@ -265,7 +270,10 @@ impl Planner<'_> {
             }
             let says_so =
                 |policy: &Policy| policy.skill(name).is_some_and(|skill| skill.approval == approval);
-            if known.approval != approval && self.is_news(&says_so) {
+            let has_rule = |policy: &Policy| policy.skill(name).is_some_and(|skill| skill.approval.is_some());
+            let follows_policy =
+                if approval.is_some() { self.is_news(&says_so) } else { self.is_withdrawn(&has_rule) };
+            if known.approval != approval && follows_policy {
                 self.add(PolicyAction::SetApproval, &known.id, ["", "", name, ""]);
             }
         }
@@ -274,22 +282,34 @@ impl Planner<'_> {
 
     fn roles(&mut self) -> Result<(), Invalid> {
         for (name, role) in self.wanted.roles.iter() {
-            let limits = role.limits();
-            let says_so =
-                |policy: &Policy| policy.roles.get(name).is_some_and(|role| role.limits() == limits);
-            match self.current.roles.get(name) {
-                None => self.add(PolicyAction::CreateRole, "", ["", name, "", ""]),
-                Some(known) if known.limits == limits || !self.is_news(&says_so) => {}
-                Some(known) if self.target == Target::Gate => {
-                    self.add(PolicyAction::SetLimits, &known.id, ["", name, "", ""])
-                }
-                Some(_) => {
-                    let problem = "a MakerChecker server cannot change a role's limits; declare the role under a new name";
-                    return Err(Invalid::at(Path::of(&["roles", name, "limits"]), problem));
-                }
+            let Some(known) = self.current.roles.get(name) else {
+                self.add(PolicyAction::CreateRole, "", ["", name, "", ""]);
+                continue;
+            };
+            let Some(limits) = self.new_limits(name, &known.limits, &role.limits()) else { continue };
+            if self.target == Target::Server {
+                let problem =
+                    "a MakerChecker server cannot change a role's limits; declare the role under a new name";
+                return Err(Invalid::at(Path::of(&["roles", name, "limits"]), problem));
+            }
+            self.add(PolicyAction::SetLimits, &known.id, ["", name, "", ""]);
+            if let Some(change) = self.changes.last_mut() {
+                change.limits = Some(limits);
             }
         }
         Ok(())
+    }
+
+    fn new_limits(&self, role: &str, known: &Json, wanted: &Json) -> Option<Json> {
+        match self.scope {
+            Scope::Add => changed(known, wanted, &|_, entry| entry.is_some()),
+            Scope::Prune => changed(known, wanted, &|_, _| true),
+            Scope::Since(earlier) => {
+                let earlier =
+                    earlier.roles.get(role).map(|role| entries_of(&role.limits())).unwrap_or_default();
+                changed(known, wanted, &|name, entry| entry != earlier.get(name))
+            }
+        }
     }
 
     fn new_conflicts(&mut self) {

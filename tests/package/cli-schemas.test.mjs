@@ -160,7 +160,7 @@ test("the schemas have the same keys and choices as the core", async (t) => {
 });
 
 /** Mistakes between two places, which no schema can see. */
-const CROSS_REFERENCE = /is not declared|is not granted|at least minApprovals/;
+const CROSS_REFERENCE = /is not declared|is not granted|at least minApprovals|so this has no effect/;
 
 test("the schemas and the core agree on missing keys, wrong types and numbers out of range", async (t) => {
   const cases = PLACES.filter(({ path }) => path.length > 0 && path.at(-1) !== "$schema").flatMap(

@@ -160,6 +160,15 @@ test("the signing key and KeeperHub's key come from the environment", async (t) 
   assert.equal(receipt.execution_ref, `kh-${hub.executions[0].id}`);
 });
 
+test("a serve that finds its port taken leaves the running gate's policy alone", async (t) => {
+  const { run, serve, write, config } = gateWorkspace(t);
+  const server = await serve();
+  const before = await server.client(KEYS.admin).gate.policy();
+  write("governed-tools.json", { ...config, policy: {} });
+  assert.match(exits(1, await run(["serve", "--port", new URL(server.url).port])).stderr, /port is in use/);
+  assert.deepEqual(await server.client(KEYS.admin).gate.policy(), before);
+});
+
 test("serve says why it cannot start", async (t) => {
   const { run, serve, write, config } = gateWorkspace(t);
   const server = await serve();

@@ -139,3 +139,25 @@ describe("applyPolicy refuses by name, before it changes anything", () => {
   test("a misspelt dryRun", () =>
     assertRefused(serverShaped(), policy(), { code: "invalid_option", path: ["dryrun"] }, { dryrun: true }));
 });
+
+test("limits and approval rules that a policy leaves out are lifted only by prune", async () => {
+  const strict = policy();
+  strict.skills["pay@1"].approval = { above: { field: "amount", value: 10 } };
+  const client = createGate({ policy: strict }).client();
+  const probe = () =>
+    decisions(
+      client,
+      ["bot", "pay@1", { amount: 500 }],
+      ["bot", "pay@1", { amount: 50 }],
+      ["bot", "read@1"],
+      ["bot", "read@1"],
+    );
+  const silent = policy();
+  silent.roles.clerk.limits = { skills: { "read@1": { maxInvocationsPerRun: 1 } } };
+
+  assert.deepEqual(summaries(await applyPolicy(client, silent)), ["change the limits of role clerk"]);
+  assert.deepEqual(await applyPolicy(client, silent), []);
+  assert.deepEqual(await probe(), ["limit_amount", "approval_required", "allowed", "limit_invocations"]);
+  await applyPolicy(client, silent, { prune: true });
+  assert.deepEqual(await probe(), ["allowed", "allowed", "allowed", "limit_invocations"]);
+});

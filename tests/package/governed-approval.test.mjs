@@ -17,6 +17,19 @@ const required = denial("approval_required", "a1");
 const approved = answer('{"approval":{"status":"approved"}}');
 
 describe("waiting for approval", () => {
+  test("an onRequest that fails late fails the call, also when the call waits for nobody", async () => {
+    const failure = new Error("the pager is down");
+    const onRequest = () => new Promise((_, reject) => setTimeout(reject, 20, failure));
+    const tool = stubServer({ faults: { check: required } }).tool(assert.fail, { approval: { onRequest } });
+    await assert.rejects(tool({}), (error) => error === failure);
+  });
+
+  test("closing the client ends the wait", async () => {
+    const server = stubServer({ faults: { check: required } });
+    const approval = { waitMs: 600_000, onRequest: () => server.client.close() };
+    await assert.rejects(server.tool(assert.fail, { approval })({}), { code: "client_closed" });
+  });
+
   test("by default the denial is thrown at once, with the approval's id", async () => {
     const onRequest = mock.fn();
     for (const options of [undefined, { approval: { onRequest } }]) {

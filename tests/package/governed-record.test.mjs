@@ -249,6 +249,15 @@ describe("the outbox", () => {
     assert.deepEqual(server.records, PAID);
   });
 
+  test("the record of a tool that outlives close is still retried", async () => {
+    const stored = Promise.withResolvers();
+    const accept = (serve) => Promise.resolve(serve()).finally(stored.resolve);
+    const server = stubServer({ faults: { record: inTurn(status(503), accept) } });
+    await server.tool(() => server.client.close().then(() => "paid"))({});
+    await stored.promise;
+    assert.deepEqual(server.records, PAID);
+  });
+
   test("a record refused for good is dropped, and the next flush says so", async () => {
     const server = stubServer({ faults: { record: status(404) } });
     assert.equal(await server.tool(() => "paid")({}), "paid");

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { createGate, verifyBundle } from "governed-tools";
 import { createKeeperHub, sbo3lKeeperHubTool, verifyReceipt } from "governed-tools/sbo3l";
 import { ask, cappedPolicy, HOUR, keeperHubFor, payment } from "../support/payments.mjs";
@@ -140,6 +141,16 @@ for (const place of Object.keys(PLACES)) {
         "policy.budget_exceeded",
         "the twin is decided again",
       );
+    });
+
+    test("a twin is refused while a lost trigger waits to be sent again", async (t) => {
+      const { hub, tool } = await setUp(t, place, { retries: 2 });
+      hub.failNext({ drop: true, after: true }, { drop: true, after: true });
+      const first = ask(tool, payment());
+      while (hub.requests.length < 2) await setTimeout(10);
+      assert.equal((await ask(tool, payment())).error, "keeperhub.payment_pending");
+      assert.equal((await first).kh_execution_ref, `kh-${hub.executions[0].id}`);
+      assert.equal((await ask(tool, payment())).deny_code, "policy.budget_exceeded");
     });
 
     test("a webhook that stays silent is given up on", async (t) => {

@@ -8,7 +8,7 @@ import { DatabaseSync } from "node:sqlite";
 import { after, describe, test } from "node:test";
 import { Worker } from "node:worker_threads";
 import { canonicalJson } from "@makerchecker/proof-verifier";
-import { createGate, sqliteStore } from "governed-tools";
+import { applyPolicy, createGate, sqliteStore } from "governed-tools";
 import {
   assertVerifies,
   eventsOf,
@@ -39,6 +39,32 @@ const REDACTORS = {
 };
 
 describe("reopening", () => {
+  test("with a stricter paymentApproval voids the votes under the old one", async () => {
+    const [db, request] = [new DatabaseSync(":memory:"), paymentOf("3")];
+    const { gate, as, clock } = await office(on(db));
+    await gate.paymentClient().submit(request);
+    const [{ id }] = (await as("first").approvals.list()).approvals;
+    await as("first").approvals.decide(id, "approved");
+
+    const strict = await office(on(db, { paymentApproval: { minApprovals: 2 } }), clock);
+    await assert.rejects(strict.gate.paymentClient().submit(request), { code: "protocol.nonce_replay" });
+  });
+
+  test("with one skill's limits changed keeps those that another was given at run time", async () => {
+    const db = new DatabaseSync(":memory:");
+    const withLimits = (skills) => {
+      const policy = officePolicy();
+      Object.assign(policy.roles.clerk.limits.skills, skills);
+      return policy;
+    };
+    const { admin, clock } = await office(on(db));
+    await applyPolicy(admin, withLimits({ "read@1": { maxAmountPerInvocation: 1 } }));
+
+    const { check } = await office(on(db, { policy: withLimits({ "spend@1": undefined }) }), clock);
+    assert.equal((await check("spend@1", { amount: 500 })).allowed, true);
+    assert.equal((await check("read@1", { amount: 2 })).code, "limit_amount");
+  });
+
   for (const [name, redact] of Object.entries(REDACTORS)) {
     test(`keeps sessions, quotas, duties, approvals, budgets, nonces and answers, with redact ${name}`, async () => {
       const db = new DatabaseSync(":memory:");

@@ -41,11 +41,11 @@ pub fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
         let own: BTreeSet<_> = records
             .iter()
             .filter(|record| record[field] == outcome)
-            .map(|record| record["checkId"].to_string())
+            .map(|record| record["checkId"].as_str().unwrap())
             .collect();
         assert_eq!(own.len(), call.runs as usize, "{context}: the record is true");
         for check_id in own {
-            let check = allowed.iter().find(|check| check["checkId"].to_string() == check_id);
+            let check = allowed.iter().find(|check| check["checkId"] == check_id);
             assert_eq!(
                 check.map(|check| &check["input"]),
                 Some(&call.input),

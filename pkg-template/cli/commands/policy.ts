@@ -26,7 +26,7 @@ Brings a gate or a MakerChecker server in line with a tool policy; with no FILE,
 Needs an administrator's key in $${Variable.ApiKey}.
 
   --dry-run          list the changes, and make none
-  --prune            also revoke the grants and conflicts, and retire the agents, that it leaves out
+  --prune            also remove the grants, limits, approval rules, conflicts and agents that it leaves out
   --json             print { dryRun, changes }
 ${TARGET_HELP}`;
 

@@ -5,7 +5,7 @@ import { Variable } from "../environment.js";
 import { codeOf, describe, Exit, Failure, UsageError } from "../failure.js";
 import { withConsole } from "../http/console-files.js";
 import { withCors } from "../http/cors.js";
-import { listen } from "../http/server.js";
+import { type Handler, listen } from "../http/server.js";
 import { openGate } from "../open-gate.js";
 import { print, warn } from "../terminal.js";
 
@@ -63,20 +63,23 @@ export const command = defineCommand({
     if (!config.gate.jwtPublicKey && !users.items().some((user) => user.at("apiKeySha256").given)) {
       throw users.mistake("needs a user with an apiKeySha256, or nobody could call the gate");
     }
-    const { gate, close } = await openGate(config, flags);
+    // The port comes first. Opening applies the config, which a gate already on that database would obey.
+    let handler: Handler = async () => Response.json({ error: "the gate is starting" }, { status: 503 });
+    const listener = await listen((request) => handler(request), host, port).catch((error) => {
+      const why =
+        codeOf(error) === "EADDRINUSE" ? "the port is in use; choose another with --port" : describe(error);
+      throw new Failure(Exit.Failed, `cannot listen on ${host}:${port}: ${why}`);
+    });
+    let opened: Awaited<ReturnType<typeof openGate>> | undefined;
     try {
+      opened = await openGate(config, flags);
       const stopped = askedToStop();
-      const handler = withConsole(withCors(config.serve.allowedOrigins, gate.fetch));
-      const listener = await listen(handler, host, port).catch((error) => {
-        const why =
-          codeOf(error) === "EADDRINUSE" ? "the port is in use; choose another with --port" : describe(error);
-        throw new Failure(Exit.Failed, `cannot listen on ${host}:${port}: ${why}`);
-      });
+      handler = withConsole(withCors(config.serve.allowedOrigins, opened.gate.fetch));
       announce(listener.address, flags.memory ? undefined : config.database);
       await stopped;
-      await listener.close();
     } finally {
-      await close();
+      await listener.close();
+      await opened?.close();
     }
     return Exit.Ok;
   },

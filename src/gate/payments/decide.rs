@@ -102,7 +102,11 @@ impl<'a> Submission<'a> {
     fn granted_approval<'s>(&self, tx: &Tx<'s>) -> Option<&'s ApprovalRow> {
         let [agent, task] = ["agent_id", "task_id"].map(|name| self.request.get(name).text());
         let latest = tx.state.approvals.latest(&request_key(&self.hash, &agent, &task, self.request));
-        latest.filter(|approval| approval.status(tx.now) == ApprovalStatus::Approved)
+        // Votes that were gathered under another rule do not count under this one.
+        latest.filter(|approval| {
+            approval.status(tx.now) == ApprovalStatus::Approved
+                && approval.rule == self.gate.config.payment_approval
+        })
     }
 
     /// The event that holds the answer which this key got, if it got one.
@@ -176,7 +180,8 @@ impl<'a> Submission<'a> {
             return Ok(());
         };
         let is_doubtful = |twin: &&Payment| {
-            tx.now - twin.decided_at <= RESEND_WINDOW_MS && (twin.in_doubt || !self.is_in_flight(twin))
+            let is_under_way = self.gate.desk.first_attempts.has(&twin.nonce, self.gate.host.now());
+            tx.now - twin.decided_at <= RESEND_WINDOW_MS && (twin.in_doubt || !is_under_way)
         };
         match tx.state.payments.unfinished(&identity).find(is_doubtful) {
             Some(twin) => Err(problem(

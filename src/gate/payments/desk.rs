@@ -35,13 +35,16 @@ pub struct Desk {
     pub executor: Option<Executor>,
     /// By nonce. A lease, since a Worker can cancel a task without ever resuming it.
     pub in_flight: Leases,
+    /// Those in flight that have had no setback yet.
+    pub first_attempts: Leases,
     /// Idempotency keys whose request was refused.
     pub held_keys: Leases,
 }
 
 impl Desk {
     pub fn new(executor: Option<Executor>) -> Self {
-        Self { executor, in_flight: Leases::default(), held_keys: Leases::default() }
+        let (in_flight, first_attempts, held_keys) = Default::default();
+        Self { executor, in_flight, first_attempts, held_keys }
     }
 
     pub fn hold_key(&self, key: &str, now: Millis) {

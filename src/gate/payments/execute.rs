@@ -47,10 +47,12 @@ pub async fn run(gate: Rc<Gate>, caller: Rc<Caller>, trigger: Trigger) -> Result
     let (now, longest_ms) =
         (host.now(), gate.desk.executor.as_ref().map_or(0, |executor| executor.longest_ms()));
     gate.desk.in_flight.add(&trigger.nonce, now, now + longest_ms);
+    gate.desk.first_attempts.add(&trigger.nonce, now, now + longest_ms);
     let ((finish, finished), slot) = (host.oneshot(), outcome.clone());
     host.spawn(Box::pin(async move {
         let posted = trigger.post(&gate).await;
         gate.desk.in_flight.remove(&trigger.nonce);
+        gate.desk.first_attempts.remove(&trigger.nonce);
         let concluded = gate.write(&caller, |tx| trigger.conclude(tx, &posted));
         slot.set(
             concluded
@@ -75,7 +77,8 @@ impl Trigger {
         let receipt = to_json(&self.receipt);
         match (&gate.desk.executor, self.request.parse(), receipt.parse(), gate.now()) {
             (Some(executor), Ok(request), Ok(receipt), Ok(now)) => {
-                executor.trigger(request.root(), receipt.root(), now, self.is_resumed).await
+                let on_retry = || gate.desk.first_attempts.remove(&self.nonce);
+                executor.trigger(request.root(), receipt.root(), now, self.is_resumed, &on_retry).await
             }
             _ => Err(not_sent(KeeperHubReason::NoAnswer, "the gate has no working keeperhub or now option")),
         }

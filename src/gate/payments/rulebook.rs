@@ -9,7 +9,7 @@ use crate::host::Millis;
 use crate::json::{Invalid, Json, Path, Value};
 use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 use crate::sbo3l::aprp;
-use crate::sbo3l::policy::{PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule};
+use crate::sbo3l::policy::{BudgetScope, PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule};
 use crate::sbo3l::wire::{Decision, ProblemDetail};
 use crate::table::Table;
 
@@ -80,7 +80,9 @@ impl Rulebook {
             listings.update(&budget.agent_id, |listing| listing.budgets.push(place));
         }
         let normal_form = policy.normal_form();
-        let (hash, warnings) = (sha256_hex(normal_form.as_str()), faults(&policy, &conditions));
+        let hash = sha256_hex(normal_form.as_str());
+        let mut warnings = faults(&policy, &conditions);
+        note_idle_controls(&policy, &listings, &mut warnings);
         Ok(Self { policy, normal_form, hash, warnings, conditions, listings })
     }
 
@@ -182,4 +184,31 @@ fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> 
         note("budgets", index, "cap_usd", read_decimal(&budget.cap_usd).err());
     }
     faults
+}
+
+/// A misspelt name leaves the real agent or provider without its budget or its pause.
+fn note_idle_controls(policy: &PaymentPolicy, listings: &Table<Listing>, warnings: &mut Vec<String>) {
+    let is_agent = |id: &str| listings.get(id).is_some_and(|listing| listing.agent.is_some());
+    // A provider that is not listed goes by its URL.
+    let is_provider =
+        |key: &str| key.contains("://") || policy.providers.iter().any(|provider| provider.id == key);
+    let mut note = |path: Path, name: &str, list: &str| {
+        warnings.push(format!("{path}: \"{name}\" is not in {list}, so this has no effect"));
+    };
+    for (index, budget) in policy.budgets.iter().enumerate() {
+        let path = |field| Path::of(&["payments", "budgets"]).then(index).then(field);
+        if !is_agent(&budget.agent_id) {
+            note(path("agent_id"), &budget.agent_id, "agents");
+        }
+        if let Some(key) = budget
+            .scope_key
+            .as_deref()
+            .filter(|key| budget.scope == BudgetScope::PerProvider && !is_provider(key))
+        {
+            note(path("scope_key"), key, "providers");
+        }
+    }
+    for (index, paused) in policy.emergency.paused_agents.iter().enumerate().filter(|(_, id)| !is_agent(id)) {
+        note(Path::of(&["payments", "emergency", "paused_agents"]).then(index), paused, "agents");
+    }
 }

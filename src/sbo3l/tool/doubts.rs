@@ -40,7 +40,7 @@ impl Doubts {
         if self.0.len() == MAX_DOUBTS {
             self.0.pop_front();
         }
-        self.0.push_back(Doubt { busy_until: 0, ..doubt });
+        self.0.push_back(doubt);
     }
 
     /// Only the call that holds a doubt's key can settle it; a twin call merely got a nonce replay.

@@ -81,8 +81,9 @@ impl ErrorEnvelope {
     }
 
     /// Whether the server looked at the request itself, and so would have replayed an earlier answer.
+    /// `audit.write_failed` is not one: a store that fails may hold the payment all the same.
     fn is_verdict(&self) -> bool {
-        ["schema.", "policy.", "protocol.", "audit.", "keeperhub.refused"]
+        ["schema.", "policy.", "protocol.", "keeperhub.refused"]
             .iter()
             .any(|kind| self.error.starts_with(kind))
     }
@@ -178,7 +179,7 @@ impl PaymentTool {
             error.leaves_doubt() || doubt.may_have_run || (was_in_doubt && !error.is_verdict())
         };
         if result.as_ref().is_err_and(unsettled) {
-            self.doubts.borrow_mut().keep(doubt);
+            self.doubts.borrow_mut().keep(Doubt { busy_until: 0, ..doubt });
         } else {
             self.doubts.borrow_mut().settle(&doubt);
         }
@@ -257,8 +258,15 @@ impl PaymentTool {
             // Under the user's own key the daemon may be replaying an allow that another process acted on.
             let is_replay =
                 key_is_chosen && parse_rfc3339(&receipt.get("issued_at").text()) < Some(doubt.since);
-            let triggered =
-                executor.trigger(request, receipt, self.host.now(), doubt.may_have_run || is_replay).await;
+            let (now, may_have_run) = (self.host.now(), doubt.may_have_run || is_replay);
+            let on_retry = || {
+                self.doubts.borrow_mut().keep(Doubt {
+                    may_have_run: true,
+                    busy_until: now + BUSY_MS,
+                    ..doubt.clone()
+                });
+            };
+            let triggered = executor.trigger(request, receipt, now, may_have_run, &on_retry).await;
             doubt.may_have_run =
                 triggered.as_ref().is_err_and(|failure| failure.code == KeeperHubCode::OutcomeUnknown);
             kh_execution_ref = Some(triggered?);
