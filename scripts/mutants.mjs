@@ -18,6 +18,8 @@ await script(() => {
     ...withPath([cargoMutants()], modernNodeEnvironment(rustEnvironment())),
     // The tests that matter are JavaScript, so they take the place of the crate's test binary.
     CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER: "node scripts/mutants-runner.mjs",
+    // Unoptimised code needs more stack for the deepest payloads.
+    CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS: "-C link-arg=-zstack-size=8388608",
   };
   const cargo = ["--cargo-arg=--lib", `--cargo-arg=--target=${WASM_TARGET}`];
   const files = FILES.map((file) => `--file=${file}`);
