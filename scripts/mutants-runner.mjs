@@ -1,20 +1,14 @@
 // Puts a mutated module in pkg/, and runs package tests on it until one fails.
+import { readFileSync } from "node:fs";
 import { buildLibrary } from "./build/javascript.mjs";
+import { TESTS_BY_FILE } from "./mutants-plan.mjs";
 import { generated } from "./paths.mjs";
 import { run } from "./process.mjs";
 
-const TESTS = [
-  "gate-decisions",
-  "approvals",
-  "recordings-gate",
-  "gate-options",
-  "gate-reads",
-  "sbo3l-recordings",
-  "sbo3l-client",
-  "verify-capsule",
-  "verify-bundle",
-  "verify-differential",
-];
+const isMutated = (file) => readFileSync(file, "utf8").includes("~ changed by cargo-mutants ~");
+// The first run has no mutant, and shows that every test passes without one.
+const tests =
+  TESTS_BY_FILE[Object.keys(TESTS_BY_FILE).find(isMutated)] ?? Object.values(TESTS_BY_FILE).flat();
 
 run("wasm-bindgen", [
   process.argv[2],
@@ -24,4 +18,4 @@ run("wasm-bindgen", [
   "--omit-default-module-path",
 ]);
 await buildLibrary();
-for (const name of TESTS) run("node", [`tests/package/${name}.test.mjs`]);
+for (const name of new Set(tests)) run("node", [`tests/package/${name}.test.mjs`]);

@@ -1,17 +1,7 @@
 // Runs cargo-mutants on the code that decides and verifies. Further arguments go to cargo-mutants.
+import { TESTS_BY_FILE } from "./mutants-plan.mjs";
 import { run, script, withPath } from "./process.mjs";
 import { cargoMutants, modernNodeEnvironment, rustEnvironment, WASM_TARGET } from "./tools.mjs";
-
-const FILES = [
-  "src/audit/verify.rs",
-  "src/gate/check.rs",
-  "src/gate/payments/budgets.rs",
-  "src/gate/routes/approvals.rs",
-  "src/gate/state/approvals.rs",
-  "src/gate/state/quotas.rs",
-  "src/makerchecker/role_limits.rs",
-  "src/sbo3l/receipt.rs",
-];
 
 await script(() => {
   const env = {
@@ -22,6 +12,6 @@ await script(() => {
     CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS: "-C link-arg=-zstack-size=8388608",
   };
   const cargo = ["--cargo-arg=--lib", `--cargo-arg=--target=${WASM_TARGET}`];
-  const files = FILES.map((file) => `--file=${file}`);
+  const files = Object.keys(TESTS_BY_FILE).map((file) => `--file=${file}`);
   run("cargo", ["mutants", ...cargo, ...files, ...process.argv.slice(2)], { env });
 });

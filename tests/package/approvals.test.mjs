@@ -195,6 +195,61 @@ describe("who decides", () => {
   });
 });
 
+describe("the record is true", () => {
+  test("each vote carries the tally, and only the last one resolves it", async () => {
+    const { gate, as, check, sessionId } = await office();
+    const tallies = (type) =>
+      eventsOf(gate, type).map(({ payload }) => [
+        payload.sessionId,
+        payload.approvedCount,
+        payload.rejectedCount,
+        payload.decision ?? payload.outcome,
+      ]);
+    for (const last of ["approved", "rejected"]) {
+      const { approvalId } = await check("wire@1", { last });
+      await as("first").approvals.decide(approvalId, "approved");
+      await as("second").approvals.decide(approvalId, last);
+    }
+    const first = [sessionId, 1, 0, "approved"];
+    const ends = [
+      [sessionId, 2, 0, "approved"],
+      [sessionId, 1, 1, "rejected"],
+    ];
+    assert.deepEqual(tallies("approval.decided"), [first, ends[0], first, ends[1]]);
+    assert.deepEqual(tallies("approval.resolved"), ends);
+  });
+
+  test("an approval is overdue after an hour, while it is pending", async () => {
+    const { as, clock, check } = await office();
+    const { approvalId } = await check("pay@1", INPUT);
+    const age = async () => {
+      const { approval } = await as("first").approvals.get(approvalId);
+      return [approval.age_seconds, approval.overdue];
+    };
+    clock.now += HOUR - 1;
+    assert.deepEqual(await age(), [3599, false]);
+    clock.now += 1;
+    assert.deepEqual(await age(), [3600, true]);
+    await as("first").approvals.decide(approvalId, "approved");
+    assert.deepEqual(await age(), [3600, false]);
+  });
+
+  test("the inbox lists the oldest 200, and stops early after 16 MiB of arguments", async () => {
+    for (const [asked, note, listed] of [
+      [201, "", 200],
+      [19, "x".repeat(1_000_000), 17],
+    ]) {
+      const { as, check } = await office();
+      for (let place = 0; place < asked; place++) await check("wire@1", { place, note });
+      const { approvals } = await as("first").approvals.list();
+      assert.deepEqual(
+        approvals.map((approval) => approval.input.place),
+        [...Array(listed).keys()],
+      );
+    }
+  });
+});
+
 describe("deadlines and thresholds", () => {
   for (const approved of [false, true]) {
     test(`${approved ? "an unused" : "a pending"} approval expires, says so once, and is asked for again`, async () => {

@@ -6,7 +6,34 @@ import { eventsOf, newSigningKey, office, officePayments, officePolicy } from ".
 
 const rule = (when) => ({ payments: officePayments({ rules: [{ id: "r", effect: "allow", when }] }) });
 
+const limitsOf = (limits) => ({
+  policy: { skills: { "a@1": {} }, roles: { r: { grants: ["a@1"], limits: { skills: { "a@1": limits } } } } },
+});
+const inLimits = (limits, path, message) => [
+  limitsOf(limits),
+  ["policy", "roles", "r", "limits", "skills", "a@1", ...path],
+  message,
+];
+const quota = (changes) => ({ quotas: [{ key: "k", max: 1, window: "day", ...changes }] });
+
 const MISTAKES = [
+  ...["@1", "-a@1", "A@1", "a@", "a@01", "a@+1", "a@2147483648"].map((skill) => [
+    { policy: { skills: { [skill]: {} } } },
+    ["policy", "skills", skill],
+    /skill reference/,
+  ]),
+  inLimits({ maxAmountPerInvocation: -1 }, ["maxAmountPerInvocation"], /negative/),
+  inLimits({ amountField: "" }, ["amountField"], /empty/),
+  inLimits({ allowlist: { field: "", values: ["a"] } }, ["allowlist", "field"], /empty/),
+  inLimits({ allowlist: { field: "to", values: [] } }, ["allowlist", "values"], /at least one/),
+  inLimits({ allowlist: { field: "to", values: ["a", ""] } }, ["allowlist", "values", 1], /empty/),
+  inLimits({ pathScope: { field: "", prefix: "/a" } }, ["pathScope", "field"], /empty/),
+  ...["data", "/data/..", "/data\n"].map((prefix) =>
+    inLimits({ pathScope: { field: "path", prefix } }, ["pathScope", "prefix"], /must start with/),
+  ),
+  inLimits(quota({ key: "" }), ["quotas", 0, "key"], /empty/),
+  inLimits(quota({ field: "" }), ["quotas", 0, "field"], /empty/),
+  inLimits(quota({ max: -1 }), ["quotas", 0, "max"], /negative/),
   [{ polcy: {} }, ["polcy"], /did you mean "policy"/],
   [{ policy: { role: {} } }, ["policy", "role"], /did you mean "roles"/],
   [

@@ -212,6 +212,10 @@ describe("receipts", () => {
       [],
       { ...receipt, extra: 1 },
       { ...receipt, version: 1n },
+      { ...receipt, version: 2 },
+      { ...receipt, receipt_type: "sbo3l.policy_receipt.v2" },
+      { ...receipt, signature: { ...receipt.signature, algorithm: "rsa" } },
+      `{"decision":"deny",${JSON.stringify(receipt).slice(1)}`,
     ]) {
       assert.equal(verifyReceipt(malformed, { publicKey }).code, "malformed");
     }
@@ -224,6 +228,8 @@ describe("receipts", () => {
     ["signature_invalid", { ...allowed.response, receipt: { ...receipt, execution_ref: "kh-invented" } }],
     ["request_mismatch", otherAllowed.response],
     ["answer_mismatch", { ...allowed.response, status: "rejected" }],
+    ["answer_mismatch", { ...allowed.response, deny_code: "policy.invented" }],
+    ["answer_mismatch", { ...allowed.response, policy_hash: "0".repeat(64) }],
     ["answer_mismatch", { ...denied.response, decision: "allow" }, denied.body],
   ];
   for (const [reason, answer, request = allowed.body] of forgeries) {
