@@ -1,4 +1,4 @@
-// Reads a body as text, up to a limit.
+// Reads a body, up to a limit.
 import type { Pending } from "./host.js";
 
 /** A `Response` or a `Request`, or as much of one as a mock has. */
@@ -8,16 +8,29 @@ interface Message {
   json?(): unknown;
 }
 
-async function readStream(reader: ReadableStreamDefaultReader<Uint8Array>, maxBytes: number) {
-  const decoder = new TextDecoder();
-  let text = "";
-  let bytes = 0;
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    bytes += chunk.value.byteLength;
-    if (bytes > maxBytes) return undefined;
-    text += decoder.decode(chunk.value, { stream: true });
+const decoder = new TextDecoder();
+
+/** @internal The first `maxBytes` of a stream, or all of a shorter one. */
+export async function readAtMost(
+  reader: ReadableStreamDefaultReader<Uint8Array>,
+  maxBytes: number,
+): Promise<Uint8Array> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  while (size < maxBytes) {
+    const { done, value } = await reader.read();
+    if (done) break;
+    const kept = value.subarray(0, maxBytes - size);
+    chunks.push(kept);
+    size += kept.length;
   }
-  return text + decoder.decode();
+  const bytes = new Uint8Array(size);
+  let at = 0;
+  for (const chunk of chunks) {
+    bytes.set(chunk, at);
+    at += chunk.length;
+  }
+  return bytes;
 }
 
 /** Mocks written for the official SDKs often fill in only the method that those call. */
@@ -38,7 +51,11 @@ export function readBody(message: Message, maxBytes: number): Pending<string | u
   let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
   const read = async () => {
     reader = message.body?.getReader?.();
-    return reader ? readStream(reader, maxBytes) : readWhole(message);
+    if (!reader) return readWhole(message);
+    const bytes = await readAtMost(reader, maxBytes + 1);
+    if (bytes.length > maxBytes) return undefined;
+    reader = undefined;
+    return decoder.decode(bytes);
   };
   // Cancelling a stream that has failed repeats the failure, which the reader already has.
   return { promise: read(), end: () => void reader?.cancel().catch(() => {}) };

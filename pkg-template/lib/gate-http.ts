@@ -1,5 +1,6 @@
 // Carries a `Request` to the gate's router, and its answer or its bundle back.
 import type { ExportHandle, GateHandle } from "../generated/core.js";
+import { readAtMost } from "./body.js";
 
 /** @internal */
 export function streamOf(bundle: ExportHandle): ReadableStream<Uint8Array> {
@@ -19,27 +20,13 @@ export function streamOf(bundle: ExportHandle): ReadableStream<Uint8Array> {
   });
 }
 
-async function readAtMost(request: Request, maxBytes: number): Promise<Uint8Array> {
+async function bodyOf(request: Request, maxBytes: number): Promise<Uint8Array> {
   // Firefox has no `Request.body`.
   if (!request.body) return new Uint8Array(await request.arrayBuffer()).subarray(0, maxBytes);
   const reader = request.body.getReader();
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  while (size < maxBytes) {
-    const { done, value } = await reader.read();
-    if (done) break;
-    const kept = value.subarray(0, maxBytes - size);
-    chunks.push(kept);
-    size += kept.length;
-  }
+  const bytes = await readAtMost(reader, maxBytes);
   // Cancelling would make a server drop the connection before it has sent the 413.
   reader.releaseLock();
-  const bytes = new Uint8Array(size);
-  let at = 0;
-  for (const chunk of chunks) {
-    bytes.set(chunk, at);
-    at += chunk.length;
-  }
   return bytes;
 }
 
@@ -63,7 +50,7 @@ export async function serve(
     path: url.pathname,
     query: [...url.searchParams].flat(),
     header: (name: string) => request.headers.get(name) ?? undefined,
-    read: (maxBytes: number) => readAtMost(request, maxBytes),
+    read: (maxBytes: number) => bodyOf(request, maxBytes),
     respond: (status: number, headers: string, body: string | ExportHandle) =>
       new Response(typeof body === "string" ? body : streamOf(body), {
         status,
