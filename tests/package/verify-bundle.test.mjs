@@ -123,6 +123,7 @@ describe("refuses what fools the official verifier", () => {
       edited(({ manifest }) => Object.assign(manifest, { audited: true })),
     ],
     ["seq_not_rising", "in the middle", edited(({ events }) => Object.assign(events[3], { seq: "2" }))],
+    ["seq_not_rising", "repeated", edited(({ events }) => Object.assign(events[3], { seq: events[2].seq }))],
     ["signature_invalid", "with junk", full.replace('"signature": "', '"signature": "!!')],
     [
       "unknown_schema_version",
