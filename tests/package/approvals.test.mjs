@@ -183,7 +183,11 @@ describe("who decides", () => {
     await as("first").approvals.decide(approvalId, "approved");
     await as("second").approvals.decide(approvalId, "rejected", "no");
     clock.now += 30 * DAY;
-    for (let call = 0; call < 2; call++) assert.equal((await check("wire@1")).code, "approval_rejected");
+    for (let call = 0; call < 2; call++) {
+      const { code, reason } = await check("wire@1");
+      assert.equal(code, "approval_rejected");
+      assert.match(reason, /was rejected; these arguments cannot run/);
+    }
     const { decisions } = (await as("first").approvals.get(approvalId)).approval;
     assert.deepEqual(
       decisions.map((vote) => [vote.decided_by, vote.decision, vote.reason]),
@@ -263,7 +267,9 @@ describe("deadlines and thresholds", () => {
         as("second").approvals.decide(approvalId, "approved"),
         refusedWith(409, /expired/),
       );
-      assert.equal((await check("refund@1", INPUT)).code, "approval_expired");
+      const { code, reason } = await check("refund@1", INPUT);
+      assert.equal(code, "approval_expired");
+      assert.match(reason, /expired unused; call it again/);
       const next = await check("refund@1", INPUT);
       assert.equal(next.code, "approval_required");
       assert.notEqual(next.approvalId, approvalId);
