@@ -52,6 +52,26 @@ describe("once", () => {
     assert.match((await check("spend@1", { amount: 41 })).reason, /\(lifetime\) .*used 60 \+ 41 > 100/);
   });
 
+  test("each agent, skill and key has a total of its own", async () => {
+    const quotas = ["usd", "eur"].map((key) => ({ key, field: key, max: 10, window: "day" }));
+    const limits = { skills: { "a@1": { quotas }, "b@1": { quotas } } };
+    const { proxy } = createGate({
+      policy: {
+        skills: { "a@1": {}, "b@1": {} },
+        roles: { clerk: { grants: ["a@1", "b@1"], limits } },
+        agents: { one: { role: "clerk" }, two: { role: "clerk" } },
+      },
+    }).client();
+    const { session } = await proxy.openSession({ label: "totals" });
+    const isAllowed = async (agentName, skillRef, usd, eur) =>
+      (await proxy.check(session.id, { agentName, skillRef, input: { usd, eur } })).allowed;
+    assert.equal(await isAllowed("one", "a@1", 10, 0), true);
+    assert.equal(await isAllowed("one", "a@1", 1, 0), false);
+    assert.equal(await isAllowed("one", "a@1", 0, 10), true);
+    assert.equal(await isAllowed("one", "b@1", 10, 0), true);
+    assert.equal(await isAllowed("two", "a@1", 10, 0), true);
+  });
+
   test("a total is summed exactly", async () => {
     const { check } = await office(withQuota("day", 1));
     for (let call = 0; call < 7; call++) await check("spend@1", { amount: 0.1 });
