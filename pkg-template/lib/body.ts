@@ -54,6 +54,7 @@ export function readBody(message: Message, maxBytes: number): Pending<string | u
     if (!reader) return readWhole(message);
     const bytes = await readAtMost(reader, maxBytes + 1);
     if (bytes.length > maxBytes) return undefined;
+    // The stream has ended, so `end` has nothing to cancel.
     reader = undefined;
     return decoder.decode(bytes);
   };
