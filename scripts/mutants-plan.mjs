@@ -6,6 +6,6 @@ export const TESTS_BY_FILE = {
   "src/gate/routes/approvals.rs": ["approvals"],
   "src/gate/state/approvals.rs": ["approvals"],
   "src/gate/state/quotas.rs": ["gate-decisions", "gate-reads"],
-  "src/makerchecker/role_limits.rs": ["gate-decisions", "gate-options", "recordings-gate"],
+  "src/policy/limits.rs": ["gate-decisions", "gate-options", "recordings-gate"],
   "src/sbo3l/receipt.rs": ["sbo3l-client", "sbo3l-tool", "verify-capsule"],
 };

@@ -79,7 +79,7 @@ pub struct Fault {
 }
 
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct ErrorResponse {
     pub status: u16,
     pub body: String,
     pub retry_after_ms: Option<u32>,
@@ -88,7 +88,7 @@ pub struct Refusal {
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("API request failed with status {}", .0.status)]
-    Api(Box<Refusal>),
+    Api(Box<ErrorResponse>),
     #[error("governance denied ({}): {}", .0.code, .0.reason)]
     Denied(Box<Denial>),
     #[error("{}", .0.message)]

@@ -48,20 +48,20 @@ pub trait Abort {
     fn aborted(&self) -> LocalFuture<'static, ()>;
 }
 
-/// When to stop waiting.
+/// When to stop waiting: at a time, when the caller aborts, or never.
 #[derive(Clone, Default)]
-pub struct Patience {
-    pub deadline: Option<Millis>,
+pub struct Deadline {
+    pub at: Option<Millis>,
     pub abort: Option<Rc<dyn Abort>>,
 }
 
-impl Patience {
+impl Deadline {
     pub fn new(host: &dyn Host, timeout_ms: Option<u32>, abort: Option<Rc<dyn Abort>>) -> Self {
-        Self { deadline: timeout_ms.map(|ms| host.now() + Millis::from(ms)), abort }
+        Self { at: timeout_ms.map(|ms| host.now() + Millis::from(ms)), abort }
     }
 
     pub fn remaining_ms(&self, host: &dyn Host) -> Option<u32> {
-        self.deadline.map(|deadline| (deadline - host.now()).clamp(0, u32::MAX.into()) as u32)
+        self.at.map(|at| (at - host.now()).clamp(0, u32::MAX.into()) as u32)
     }
 
     pub fn check_abort(&self) -> Result<()> {

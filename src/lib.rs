@@ -17,5 +17,6 @@ pub mod json;
 pub mod keeperhub;
 pub mod limits;
 pub mod makerchecker;
+pub mod policy;
 pub mod sbo3l;
 pub mod table;

@@ -6,9 +6,9 @@ use super::journal::Tx;
 use super::policy::stage_policy;
 use crate::error::{Error, ErrorCode, Result};
 use crate::json::{Json, Value};
-use crate::makerchecker::plan::Scope;
-use crate::makerchecker::policy::Policy;
 use crate::object;
+use crate::policy::Policy;
+use crate::policy::plan::Scope;
 
 pub fn record_start(tx: &mut Tx, config: &Config) -> Result<()> {
     let last = &tx.state.configured;

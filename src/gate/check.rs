@@ -10,9 +10,10 @@ use super::state::registry::{RoleRow, SkillRow};
 use super::state::sessions::Session;
 use crate::host::Millis;
 use crate::json::{Number, Value, name_of};
-use crate::makerchecker::policy::ApprovalRule;
-use crate::makerchecker::role_limits::{Quota, SkillLimits, split_skill_ref};
-use crate::makerchecker::wire::{AgentStatus, ApprovalStatus, RiskTier, SkillStatus};
+use crate::makerchecker::wire::{ApprovalStatus, SkillStatus};
+use crate::policy::ApprovalRule;
+use crate::policy::limits::{Quota, SkillLimits, split_skill_ref};
+use crate::policy::{AgentStatus, RiskTier};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::json::{Document, Hazard, Invalid, Json, Nulls, Path, Value};
 use crate::keeperhub::KeeperHubOptions;
 use crate::limits::{BUNDLE_DEPTH, MEMORY_CHAIN_BYTES};
-use crate::makerchecker::policy::{ApprovalRule, Policy};
+use crate::policy::{ApprovalRule, Policy};
 use crate::sbo3l::policy::PaymentPolicy;
 
 /// Half of what a wasm instance can address.

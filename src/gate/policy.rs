@@ -5,14 +5,15 @@ use super::journal::Tx;
 use super::state::registry::Registry;
 use crate::error::Result;
 use crate::json::{Invalid, Json, ObjectWriter};
-use crate::makerchecker::plan::{
+use crate::makerchecker::wire::SkillStatus;
+use crate::object;
+use crate::policy::AgentStatus;
+use crate::policy::Policy;
+use crate::policy::limits::parse_skill_ref;
+use crate::policy::plan::{
     Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, PolicyChange, Scope, Snapshot,
     Target, plan,
 };
-use crate::makerchecker::policy::Policy;
-use crate::makerchecker::role_limits::parse_skill_ref;
-use crate::makerchecker::wire::{AgentStatus, SkillStatus};
-use crate::object;
 use crate::table::Table;
 
 fn snapshot(registry: &Registry) -> Snapshot {

@@ -10,9 +10,9 @@ use crate::crypto::{from_hex, sha256};
 use crate::error::{Error, Result};
 use crate::ids::uuid_of;
 use crate::json::{Invalid, Json, suggestion, to_json};
-use crate::makerchecker::policy::ApprovalRule;
 use crate::makerchecker::wire::GateIdentity;
 use crate::object;
+use crate::policy::ApprovalRule;
 use crate::table::Table;
 
 #[derive(Deserialize, Tsify)]

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::record::{Outcome, Record};
 use super::{Governor, Outbox, Proxy};
 use crate::error::{Denial, Error, ErrorCode, Result, excerpt, strange_answer};
-use crate::host::{Abort, Backoff, LocalFuture, Patience, Timer, either};
+use crate::host::{Abort, Backoff, Deadline, LocalFuture, Timer, either};
 use crate::json::{Document, Hazard, Json, ObjectWriter, Path};
 use crate::limits::{BUNDLE_DEPTH, PAYLOAD_DEPTH, REQUEST_BYTES};
 
@@ -106,12 +106,12 @@ impl Governor {
         // A call that waits for nobody still sees `on_request` to its end, or its failure would be lost.
         let waits = approval.as_ref().is_some_and(|wait| wait.wait_ms > 0);
         let waiting = approval
-            .map(|wait| (Patience::new(host, waits.then_some(wait.wait_ms), wait.abort), wait.on_request));
+            .map(|wait| (Deadline::new(host, waits.then_some(wait.wait_ms), wait.abort), wait.on_request));
         let mut announced = None;
         loop {
             self.outbox.make_room()?;
-            if let Some((patience, _)) = &waiting {
-                patience.check_abort()?;
+            if let Some((deadline, _)) = &waiting {
+                deadline.check_abort()?;
             }
             let denial =
                 match read_verdict(&self.proxy.check(subject.session_id, check_body(subject)?).await?)? {
@@ -123,20 +123,20 @@ impl Governor {
                 };
             // Another call may use the approval first; this one then waits for its own.
             let is_new = denial.code == "approval_required" && denial.approval_id != announced;
-            let (Some((patience, on_request)), Some(id), true) = (&waiting, &denial.approval_id, is_new)
+            let (Some((deadline, on_request)), Some(id), true) = (&waiting, &denial.approval_id, is_new)
             else {
                 return Err(Error::Denied(Box::new(denial)));
             };
             announced = Some(id.clone());
             let decided = async {
                 on_request(&denial).await?;
-                Ok(patience.remaining_ms(host) > Some(0) && self.until_settled(id).await?)
+                Ok(deadline.remaining_ms(host) > Some(0) && self.until_settled(id).await?)
             };
-            match patience.limit(host, Box::pin(decided)).await {
+            match deadline.limit(host, Box::pin(decided)).await {
                 Ok(Ok(true)) => {}
                 Ok(Err(error)) => return Err(error),
                 Ok(Ok(false)) | Err(_) => {
-                    return patience.check_abort().and(Err(Error::Denied(Box::new(denial))));
+                    return deadline.check_abort().and(Err(Error::Denied(Box::new(denial))));
                 }
             }
         }

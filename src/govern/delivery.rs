@@ -16,7 +16,7 @@ fn was_garbled(error: &Error) -> bool {
 }
 
 /// Whether the same request may succeed later.
-pub fn is_passing(error: &Error) -> bool {
+pub fn is_transient(error: &Error) -> bool {
     if was_garbled(error) {
         return true;
     }
@@ -53,7 +53,7 @@ pub async fn was_stored(record: &Record, in_doubt: bool, sessions: &mut Table<Ta
     if in_doubt && !sessions.contains(&record.session_id) {
         let Some(reading) = record.proxy.session(&record.session_id) else { return Ok(false) };
         let answer = match reading.await {
-            Err(error) if is_passing(&error) && error.code() != Some(ErrorCode::AnswerTooLarge) => {
+            Err(error) if is_transient(&error) && error.code() != Some(ErrorCode::AnswerTooLarge) => {
                 return Err(error);
             }
             answer => answer.unwrap_or_else(|_| "{}".into()),

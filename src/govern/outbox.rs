@@ -10,7 +10,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 use tsify::Tsify;
 
-use super::delivery::{is_passing, send, was_stored};
+use super::delivery::{is_transient, send, was_stored};
 use super::record::Record;
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::{Backoff, Broadcast, Host, LocalFuture, Millis, Timer, either};
@@ -169,7 +169,7 @@ impl Outbox {
         let mut queue = self.queue.borrow_mut();
         let (mut finished, mut news) = (true, None);
         match (result, queue.entry(id)) {
-            (Err(error), Some(entry)) if is_passing(&error) => {
+            (Err(error), Some(entry)) if is_transient(&error) => {
                 finished = false;
                 news = (entry.failures == 0).then(|| ("will be tried again", error.clone()));
                 let pause_ms = error.retry_after_ms().unwrap_or(0).min(LONGEST_PAUSE_MS);

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::host::LocalFuture;
 use crate::json::Json;
-use crate::makerchecker::{Call, Client, Operation};
+use crate::makerchecker::{ApiCall, Client, Operation};
 
 /// Each future resolves to the text of the answer.
 pub trait Proxy {
@@ -19,19 +19,22 @@ pub trait Proxy {
 
 impl Proxy for Client {
     fn check<'a>(&'a self, session_id: &'a str, body: Json) -> LocalFuture<'a, Result<String>> {
-        self.call(Call::new(Operation::Check, session_id).with_body(body))
+        self.call(ApiCall::new(Operation::Check, session_id).with_body(body))
     }
 
     fn record<'a>(&'a self, session_id: &'a str, body: Json) -> LocalFuture<'a, Result<String>> {
-        self.call(Call { single_attempt: true, ..Call::new(Operation::Record, session_id).with_body(body) })
+        self.call(ApiCall {
+            single_attempt: true,
+            ..ApiCall::new(Operation::Record, session_id).with_body(body)
+        })
     }
 
     fn session<'a>(&'a self, id: &'a str) -> Option<LocalFuture<'a, Result<String>>> {
-        Some(self.call(Call { single_attempt: true, ..Call::new(Operation::GetSession, id) }))
+        Some(self.call(ApiCall { single_attempt: true, ..ApiCall::new(Operation::GetSession, id) }))
     }
 
     fn approval<'a>(&'a self, id: &'a str) -> Option<LocalFuture<'a, Result<String>>> {
-        Some(self.call(Call::new(Operation::GetApproval, id)))
+        Some(self.call(ApiCall::new(Operation::GetApproval, id)))
     }
 
     fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{Request, Response, Signal, Transport};
 use crate::error::{Error, Result};
-use crate::host::{Abort, Backoff, Host, Patience};
+use crate::host::{Abort, Backoff, Deadline, Host};
 
 pub const DEFAULT_TIMEOUT_MS: u32 = 30_000;
 pub const DEFAULT_RETRIES: u32 = 3;
@@ -50,7 +50,7 @@ impl Sender {
     pub async fn send(&self, request: &Request, repeat: Repeat, options: &CallOptions) -> Result<Exchange> {
         let host = &*self.host;
         let chosen_timeout = options.timeout_ms.or(self.timeout_ms);
-        let whole_call = Patience::new(host, chosen_timeout, options.abort.clone());
+        let whole_call = Deadline::new(host, chosen_timeout, options.abort.clone());
         let signal = if chosen_timeout.is_some() || options.abort.is_some() {
             Signal::Given
         } else {
@@ -62,7 +62,7 @@ impl Sender {
         loop {
             let attempt = match chosen_timeout {
                 Some(_) => whole_call.clone(),
-                None => Patience::new(host, Some(DEFAULT_TIMEOUT_MS), options.abort.clone()),
+                None => Deadline::new(host, Some(DEFAULT_TIMEOUT_MS), options.abort.clone()),
             };
             let answer = attempt.limit(host, self.transport.send(request, signal)).await?;
             let pause_ms = match &answer {

@@ -15,11 +15,11 @@ use super::options::{Options, variant};
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::govern::{Outbox, OutboxHooks, RecordMode};
-use crate::host::{LocalFuture, Patience};
+use crate::host::{Deadline, LocalFuture};
 use crate::http::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Sender, Transport, base_url, bearer};
 use crate::json::{Document, Invalid, Json, Nulls, ObjectWriter, Path};
 use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, REQUEST_BYTES};
-use crate::makerchecker::{Call, Client, Operation, apply_policy};
+use crate::makerchecker::{ApiCall, Client, Operation, apply_policy};
 
 struct Hooks {
     on_record_error: Option<Function>,
@@ -114,7 +114,7 @@ impl ClientHandle {
             let operation: Operation = variant(&operation)
                 .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "operation", &invalid))?;
             let id = id_of(&id);
-            let mut call = Call { options: call_options(&options)?, ..Call::new(operation, &id) };
+            let mut call = ApiCall { options: call_options(&options)?, ..ApiCall::new(operation, &id) };
             match stringify(&payload, "the request", DOCUMENT_BYTES)? {
                 Some(query) if operation.is_read() => call.query = query_of(&query),
                 body => call.body = body.map(Json::into_string),
@@ -145,7 +145,7 @@ impl ClientHandle {
             let (name, abort) = (id_of(&name), wait.options.abort.clone());
             let options = CallOptions { timeout_ms: None, abort };
             let answer = client
-                .read(Call { options, ..Call::new(Operation::TriggerFlow, &name).with_body(body) })
+                .read(ApiCall { options, ..ApiCall::new(Operation::TriggerFlow, &name).with_body(body) })
                 .await?;
             let run_id = answer.root().get("runId").as_str();
             let run_id = run_id.ok_or_else(|| strange_answer("a runId", answer.root().raw()))?;
@@ -216,7 +216,7 @@ async fn drain(outbox: Rc<Outbox>, options: CallOptions) -> Result<()> {
         outbox.drain().await;
         notify();
     }));
-    Patience::new(&*host, options.timeout_ms, options.abort).limit(&*host, drained).await
+    Deadline::new(&*host, options.timeout_ms, options.abort).limit(&*host, drained).await
 }
 
 struct RunWait {

@@ -9,7 +9,7 @@ use super::host::host;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::Proxy;
-use crate::host::{LocalFuture, Patience};
+use crate::host::{Deadline, LocalFuture};
 use crate::http::DEFAULT_TIMEOUT_MS;
 use crate::json::Json;
 use crate::limits::ANSWER_BYTES;
@@ -46,7 +46,7 @@ impl ForeignProxy {
         let answering = awaited(returned);
         Box::pin(async move {
             let host = host();
-            let answer = Patience::new(&*host, Some(timeout_ms), None).limit(&*host, answering).await??;
+            let answer = Deadline::new(&*host, Some(timeout_ms), None).limit(&*host, answering).await??;
             text_within(&answer, ANSWER_BYTES)
                 .ok_or_else(|| Error::new(ErrorCode::AnswerTooLarge, "the client's answer is over 64 MiB"))
         })

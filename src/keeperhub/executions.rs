@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{REFERENCE_PREFIX, explain};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
-use crate::host::{Backoff, Host, Patience};
+use crate::host::{Backoff, Deadline, Host};
 use crate::http::{CallOptions, Method, Repeat, Request, Response, Sender, Transport, bearer, path_segment};
 use crate::json::Document;
 use crate::limits::BUNDLE_DEPTH;
@@ -68,10 +68,10 @@ impl Executions {
                     None if has_ended(&response.body)? => return Ok(response.body),
                     None => backoff.pause_ms(),
                 };
-                Patience::default().sleep(host, pause_ms).await?;
+                Deadline::default().sleep(host, pause_ms).await?;
             }
         };
-        Patience::new(host, options.timeout_ms, options.abort).limit(host, Box::pin(polling)).await?
+        Deadline::new(host, options.timeout_ms, options.abort).limit(host, Box::pin(polling)).await?
     }
 }
 

@@ -3,14 +3,14 @@
 use serde::Deserialize;
 use tsify::Tsify;
 
-use super::plan::{
-    Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, Scope, Snapshot, Target, plan,
-};
-use super::policy::Policy;
-use super::{Call, Client, Operation};
+use super::{ApiCall, Client, Operation};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::json::{Document, Invalid, Json, Nulls, Path, Value, to_json};
 use crate::object;
+use crate::policy::Policy;
+use crate::policy::plan::{
+    Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, Scope, Snapshot, Target, plan,
+};
 use crate::table::Table;
 
 #[derive(Clone, Copy, Default, Deserialize, Tsify)]
@@ -34,7 +34,7 @@ pub async fn apply_policy(client: &Client, document: Value<'_>, options: ApplyOp
     let policy = Policy::read(document)
         .map_err(|invalid| Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid))?;
     let request = object! { "policy": document, "dryRun": options.dry_run, "prune": options.prune };
-    match client.read(Call::new(Operation::GateApplyPolicy, "").with_body(request)).await {
+    match client.read(ApiCall::new(Operation::GateApplyPolicy, "").with_body(request)).await {
         Ok(answer) => Ok(to_json(&answer.root().get("changes"))),
         Err(error) if error.status() == Some(404) => apply_to_server(client, &policy, options).await,
         Err(error) => Err(refusal_by_gate(&error).unwrap_or(error)),
@@ -72,7 +72,7 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
             PolicyAction::SetApproval | PolicyAction::SetLimits => continue,
         };
         let body = change.body(policy, &ids).map(Json::into_string);
-        let answer = client.read(Call { body, ..Call::new(operation, &change.id) }).await?;
+        let answer = client.read(ApiCall { body, ..ApiCall::new(operation, &change.id) }).await?;
         ids.learn(change, &answer.root().at(made).text());
     }
     Ok(to_json(&changes))
@@ -81,7 +81,7 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
 async fn read_registry(client: &Client) -> Result<Snapshot> {
     let mut answers = Vec::new();
     for operation in [Operation::ListSkills, Operation::ListAgents, Operation::ListRoles] {
-        answers.push(client.read(Call::new(operation, "")).await?);
+        answers.push(client.read(ApiCall::new(operation, "")).await?);
     }
     let listed = |name| answers.iter().flat_map(move |answer| answer.root().get(name).items());
     let mut snapshot = Snapshot::default();
@@ -104,7 +104,7 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
     }
     for role in listed("roles") {
         let id = field(role, "id");
-        let detail = client.read(Call::new(Operation::GetRole, &id)).await?;
+        let detail = client.read(ApiCall::new(Operation::GetRole, &id)).await?;
         learn_role(&mut snapshot, role, detail.root())?;
     }
     Ok(snapshot)

@@ -4,7 +4,7 @@ use super::Operation;
 use super::routes::OnLoss;
 use super::wire::RunStatus;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
-use crate::host::{Backoff, LocalFuture, Patience};
+use crate::host::{Backoff, Deadline, LocalFuture};
 use crate::http::{CallOptions, JSON_TYPE, Repeat, Request, Sender, path_segment};
 use crate::json::{Document, Json, Nulls, ObjectWriter};
 use crate::{limits, object};
@@ -14,7 +14,7 @@ pub struct Client {
     pub authorization: Option<String>,
 }
 
-pub struct Call<'a> {
+pub struct ApiCall<'a> {
     pub operation: Operation,
     pub id: &'a str,
     pub body: Option<String>,
@@ -24,7 +24,7 @@ pub struct Call<'a> {
     pub single_attempt: bool,
 }
 
-impl<'a> Call<'a> {
+impl<'a> ApiCall<'a> {
     pub fn new(operation: Operation, id: &'a str) -> Self {
         Self {
             operation,
@@ -43,16 +43,16 @@ impl<'a> Call<'a> {
 
 impl Client {
     /// Resolves to the text of a successful answer.
-    pub fn call<'a>(&'a self, call: Call<'a>) -> LocalFuture<'a, Result<String>> {
+    pub fn call<'a>(&'a self, call: ApiCall<'a>) -> LocalFuture<'a, Result<String>> {
         Box::pin(self.exchange(call))
     }
 
     /// As `call`, for answers that the core reads itself.
-    pub async fn read<'a>(&'a self, call: Call<'a>) -> Result<Document<'static>> {
+    pub async fn read<'a>(&'a self, call: ApiCall<'a>) -> Result<Document<'static>> {
         parse_answer(self.call(call).await?)
     }
 
-    async fn exchange(&self, call: Call<'_>) -> Result<String> {
+    async fn exchange(&self, call: ApiCall<'_>) -> Result<String> {
         let route = call.operation.route();
         let mut request = Request::new(route.method, fill_path(route.path, call.id)?);
         if let Some(authorization) = &self.authorization {
@@ -74,7 +74,7 @@ impl Client {
             (Some(loss), OnLoss::RepeatUnlessConflict) => return Err(loss),
             (Some(_), OnLoss::RepeatThenRead(operation, member)) => {
                 let current =
-                    self.read(Call { options: call.options, ..Call::new(operation, call.id) }).await?;
+                    self.read(ApiCall { options: call.options, ..ApiCall::new(operation, call.id) }).await?;
                 ObjectWriter::default().put(member, &current.root().get(member)).finish()
             }
             (Some(_), OnLoss::RepeatThenEcho(member)) => {
@@ -99,7 +99,7 @@ impl Client {
             let mut backoff = Backoff::new(100, 5_000);
             let mut last = String::new();
             loop {
-                let answer = self.call(Call::new(Operation::GetRun, id)).await?;
+                let answer = self.call(ApiCall::new(Operation::GetRun, id)).await?;
                 if answer != last {
                     on_update(&answer).await?;
                     last = answer;
@@ -109,11 +109,11 @@ impl Client {
                 if status.map_err(|_| strange_answer("a run with a status", &last))?.is_final() {
                     return Ok(last);
                 }
-                Patience::default().sleep(host, backoff.pause_ms()).await?;
+                Deadline::default().sleep(host, backoff.pause_ms()).await?;
             }
         };
         let waited =
-            Patience::new(host, options.timeout_ms, options.abort).limit(host, Box::pin(polling)).await;
+            Deadline::new(host, options.timeout_ms, options.abort).limit(host, Box::pin(polling)).await;
         waited.map_err(|error| match error.code() {
             Some(ErrorCode::Timeout) => {
                 let message =

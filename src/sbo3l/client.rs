@@ -6,7 +6,7 @@ use super::receipt::{decision_of, verify_answer};
 use super::wire::ProblemDetail;
 use crate::crypto::PublicKey;
 use crate::error::{Error, ErrorCode, Result, excerpt};
-use crate::host::{Host, LocalFuture, Patience};
+use crate::host::{Deadline, Host, LocalFuture};
 use crate::http::{CallOptions, JSON_TYPE, Method, Request, Response, Signal, Transport, header_value};
 use crate::json::{Document, Json, to_json};
 use crate::limits::{BUNDLE_DEPTH, PAYMENT_REQUEST_BYTES};
@@ -58,16 +58,16 @@ pub struct PaymentClient {
 }
 
 impl PaymentClient {
-    fn patience(&self, options: CallOptions) -> Patience {
-        Patience::new(
+    fn deadline(&self, options: CallOptions) -> Deadline {
+        Deadline::new(
             &*self.host,
             Some(options.timeout_ms.or(self.timeout_ms).unwrap_or(30_000)),
             options.abort,
         )
     }
 
-    async fn send(&self, request: &Request, patience: &Patience) -> Result<Response, PaymentError> {
-        let sent = patience.limit(&*self.host, self.transport.send(request, Signal::Given)).await;
+    async fn send(&self, request: &Request, deadline: &Deadline) -> Result<Response, PaymentError> {
+        let sent = deadline.limit(&*self.host, self.transport.send(request, Signal::Given)).await;
         sent.and_then(|answer| answer).map_err(PaymentError::in_transit)
     }
 
@@ -82,13 +82,13 @@ impl PaymentClient {
         if body.len() > PAYMENT_REQUEST_BYTES {
             return Err(Error::new(ErrorCode::InputTooLarge, "a payment request may be at most 2 MiB").into());
         }
-        let patience = self.patience(options);
+        let deadline = self.deadline(options);
         let mut request = Request::new(Method::Post, "/v1/payment-requests".into());
         request.headers.add("Content-Type", JSON_TYPE);
         request.headers.add("Accept", JSON_TYPE);
         request.headers.add("User-Agent", &self.user_agent);
         if let Some(value) =
-            patience.limit(&*self.host, authorization).await.map_err(PaymentError::in_transit)??
+            deadline.limit(&*self.host, authorization).await.map_err(PaymentError::in_transit)??
         {
             request.headers.add("Authorization", header_value("auth", &value)?);
         }
@@ -97,7 +97,7 @@ impl PaymentClient {
         }
         request.body = Some(body);
 
-        let response = self.send(&request, &patience).await?;
+        let response = self.send(&request, &deadline).await?;
         if response.status != 200 {
             return Err(PaymentError::Problem(problem_of(&response)));
         }
@@ -127,7 +127,7 @@ impl PaymentClient {
         let mut request = Request::new(Method::Get, "/v1/health".into());
         request.headers.add("Accept", "text/plain");
         request.headers.add("User-Agent", &self.user_agent);
-        let response = self.send(&request, &self.patience(options)).await?;
+        let response = self.send(&request, &self.deadline(options)).await?;
         Ok(response.status == 200 && response.body.trim_ascii() == "ok")
     }
 }

@@ -9,7 +9,7 @@ use governed_tools::govern::{
 };
 use governed_tools::host::{Host, LocalFuture};
 use governed_tools::http::{CallOptions, Sender};
-use governed_tools::makerchecker::{Call, Client, Operation};
+use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use governed_tools::object;
 use governed_tools::sbo3l::client::{Decided, PaymentClient, PaymentError};
 use governed_tools::sbo3l::tool::{PaymentTool, Submitter};
@@ -88,12 +88,14 @@ async fn call_tool(world: Rc<World>, governor: Rc<Governor>, session_id: String,
 async fn approve_forever(world: Rc<World>, approver: Rc<Client>) {
     loop {
         world.pause(10_000).await;
-        let Ok(inbox) = approver.read(Call::new(Operation::ListApprovals, "")).await else { continue };
+        let Ok(inbox) = approver.read(ApiCall::new(Operation::ListApprovals, "")).await else { continue };
         for approval in inbox.root().get("approvals").items() {
             let decision = if world.below(5) == 0 { "rejected" } else { "approved" };
             let id = approval.get("id").text();
             _ = approver
-                .call(Call::new(Operation::DecideApproval, &id).with_body(object! { "decision": decision }))
+                .call(
+                    ApiCall::new(Operation::DecideApproval, &id).with_body(object! { "decision": decision }),
+                )
                 .await;
         }
     }
@@ -164,8 +166,9 @@ async fn pay(
 
 pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     let runner = client(&world, &site, "runner");
-    let opened =
-        runner.read(Call::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" })).await;
+    let opened = runner
+        .read(ApiCall::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" }))
+        .await;
     let session_id = opened.unwrap().root().at("session.id").text().into_owned();
     let mode = [RecordMode::Wait, RecordMode::Background][world.below(2) as usize];
     let outbox = Outbox::new(world.clone(), Box::new(Hooks(world.clone())), mode, 3, 30_000);

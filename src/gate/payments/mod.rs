@@ -18,7 +18,7 @@ use self::decide::{Next, Submission};
 use super::Gate;
 use super::routes::is_json_type;
 use super::users::Caller;
-use crate::error::{Error, Refusal, Result};
+use crate::error::{Error, ErrorResponse, Result};
 use crate::http::{Method, Request, Response};
 use crate::json::{Document, Hazard, Value, to_json};
 use crate::limits::{PAYMENT_REQUEST_BYTES, REQUEST_DEPTH};
@@ -29,7 +29,7 @@ use crate::sbo3l::wire::ProblemDetail;
 impl From<ProblemDetail> for Error {
     #[inline(never)]
     fn from(problem: ProblemDetail) -> Self {
-        Self::Api(Box::new(Refusal {
+        Self::Api(Box::new(ErrorResponse {
             status: problem.status,
             body: to_json(&problem).into_string(),
             retry_after_ms: None,

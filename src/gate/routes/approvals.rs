@@ -11,8 +11,8 @@ use crate::host::Millis;
 use crate::http::Response;
 use crate::json::{Nulls, ObjectWriter, Value};
 use crate::limits::{ANSWER_BYTES, INBOX_ENTRIES};
-use crate::makerchecker::policy::ApprovalRule;
 use crate::makerchecker::wire::{Approval, ApprovalDecision, ApprovalStatus, ApprovalSubject};
+use crate::policy::ApprovalRule;
 
 /// `subject` is the session's id or the request's hash (under `run_field`), the agent, and the
 /// skill or task. Gives the approval's id.

@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, Refusal, Result};
+use crate::error::{Error, ErrorResponse, Result};
 use crate::gate::Gate;
 use crate::gate::journal::Tx;
 use crate::gate::users::Caller;
@@ -14,7 +14,7 @@ use crate::object;
 
 #[inline(never)]
 pub fn refusal(status: u16, body: Json) -> Error {
-    Error::Api(Box::new(Refusal { status, body: body.into_string(), retry_after_ms: None }))
+    Error::Api(Box::new(ErrorResponse { status, body: body.into_string(), retry_after_ms: None }))
 }
 
 #[inline(never)]

@@ -12,11 +12,11 @@ use crate::http::Response;
 use crate::ids::seq_of_event_id;
 use crate::json::{Json, ObjectWriter, name_of, to_json};
 use crate::limits::ANSWER_BYTES;
-use crate::makerchecker::role_limits::{SKILL_REF_FORM, parse_skill_ref, split_skill_ref};
 use crate::makerchecker::wire::{
     CheckDecision, OpenProxySessionInput, ProxyAction, ProxyCheckResult, ProxySessionDetail, SessionStatus,
 };
 use crate::object;
+use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref, split_skill_ref};
 
 pub fn visible_session<'s>(call: &Call, state: &'s State) -> Result<&'s Session> {
     let found = state.sessions.by_id.get(call.id).filter(|session| call.caller.may_see(session.owner_id()));

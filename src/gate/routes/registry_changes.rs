@@ -8,13 +8,14 @@ use crate::gate::policy::{constraint_payload, stage_policy};
 use crate::http::Response;
 use crate::json::{Invalid, Json, Nulls, ObjectWriter, to_json};
 use crate::makerchecker::ApplyOptions;
-use crate::makerchecker::policy::Policy;
-use crate::makerchecker::role_limits::{MAX_SKILL_VERSION, RoleLimits, is_skill_name};
 use crate::makerchecker::wire::{
-    AgentStatus, CreateAgentInput, CreateGrantInput, CreateRoleInput, CreateSodConstraintInput,
-    PublishSkillInput, SkillStatus, UpdateAgentInput,
+    CreateAgentInput, CreateGrantInput, CreateRoleInput, CreateSodConstraintInput, PublishSkillInput,
+    SkillStatus, UpdateAgentInput,
 };
 use crate::object;
+use crate::policy::AgentStatus;
+use crate::policy::Policy;
+use crate::policy::limits::{MAX_SKILL_VERSION, RoleLimits, is_skill_name};
 
 fn conflict_if(holds: bool, message: &dyn Fn() -> String) -> Result<()> {
     if holds { Err(domain(409, &message())) } else { Ok(()) }

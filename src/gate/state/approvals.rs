@@ -8,9 +8,9 @@ use crate::gate::event::{Fact, object_or_empty};
 use crate::gate::users::Caller;
 use crate::host::Millis;
 use crate::json::{Nulls, Value, name_of};
-use crate::makerchecker::policy::ApprovalRule;
 use crate::makerchecker::wire::{ApprovalDecision, ApprovalDecisionRecord, ApprovalStatus, ApprovalSubject};
 use crate::object;
+use crate::policy::ApprovalRule;
 use crate::table::Table;
 
 pub struct ApprovalRow {

@@ -6,7 +6,7 @@ use crate::calendar::{start_of_day, start_of_month, start_of_week};
 use crate::gate::exact::Exact;
 use crate::host::Millis;
 use crate::json::Value;
-use crate::makerchecker::role_limits::{Quota, QuotaWindow};
+use crate::policy::limits::{Quota, QuotaWindow};
 use crate::table::Table;
 
 /// The agent, the skill reference and the quota's key.

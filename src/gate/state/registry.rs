@@ -3,12 +3,11 @@
 use crate::calendar::iso;
 use crate::gate::event::{EventType, Fact, object_or_empty};
 use crate::json::{Json, Nulls};
-use crate::makerchecker::policy::ApprovalRule;
-use crate::makerchecker::role_limits::{RoleLimits, SkillLimits};
-use crate::makerchecker::wire::{
-    Agent, AgentStatus, Grant, RiskTier, Role, Skill, SkillStatus, SodConstraint,
-};
+use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SkillStatus, SodConstraint};
 use crate::object;
+use crate::policy::ApprovalRule;
+use crate::policy::limits::{RoleLimits, SkillLimits};
+use crate::policy::{AgentStatus, RiskTier};
 use crate::table::Table;
 
 pub struct SkillRow {

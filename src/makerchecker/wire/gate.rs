@@ -5,7 +5,7 @@ use tsify::Tsify;
 
 use super::{ApprovalDecisionRecord, AuditEvent, ProxySession};
 use crate::json::Json;
-use crate::makerchecker::role_limits::QuotaWindow;
+use crate::policy::limits::QuotaWindow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
 #[serde(rename_all = "snake_case")]

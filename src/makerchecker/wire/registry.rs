@@ -5,23 +5,7 @@ use tsify::Tsify;
 
 use super::RunStatus;
 use crate::json::Json;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
-#[serde(rename_all = "snake_case")]
-pub enum AgentStatus {
-    Active,
-    Suspended,
-    Retired,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Tsify)]
-#[serde(rename_all = "snake_case")]
-pub enum RiskTier {
-    #[default]
-    Low,
-    Medium,
-    High,
-}
+use crate::policy::{AgentStatus, RiskTier};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
 #[serde(rename_all = "snake_case")]

@@ -3,10 +3,26 @@
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
-use super::role_limits::{RoleLimits, SKILL_REF_FORM, filled, not_negative, parse_skill_ref};
-use super::wire::RiskTier;
+use super::limits::{RoleLimits, SKILL_REF_FORM, filled, not_negative, parse_skill_ref};
 use crate::calendar::DAY;
 use crate::json::{Entries, Invalid, Json, Nulls, Path, Value, suggestion};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentStatus {
+    Active,
+    Suspended,
+    Retired,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum RiskTier {
+    #[default]
+    Low,
+    Medium,
+    High,
+}
 
 #[derive(Default, Deserialize, Tsify)]
 #[serde(default, deny_unknown_fields)]

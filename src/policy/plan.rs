@@ -6,10 +6,9 @@
 use serde::Serialize;
 use tsify::Tsify;
 
+use super::limits::parse_skill_ref;
 use super::limits_change::{changed, entries_of};
-use super::policy::{ApprovalRule, Policy, SkillPolicy};
-use super::role_limits::parse_skill_ref;
-use super::wire::{AgentStatus, RiskTier};
+use super::{AgentStatus, ApprovalRule, Policy, RiskTier, SkillPolicy};
 use crate::json::{Invalid, Json, Path, name_of};
 use crate::object;
 use crate::table::Table;
