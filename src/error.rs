@@ -35,6 +35,7 @@ pub enum ErrorCode {
     GateClosed,
     GateBusy,
     GateFull,
+    GateRequired,
     CallbackFailed,
     StoreFailed,
     StoreCorrupt,

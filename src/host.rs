@@ -32,6 +32,8 @@ pub trait Host {
     fn fill_random(&self, bytes: &mut [u8]) -> Result<()>;
     /// Dropping the future cancels the timer.
     fn sleep(&self, ms: u32, timer: Timer) -> LocalFuture<'static, ()>;
+    /// Ends once the event loop has had a turn, so that other work runs between the slices of a long job.
+    fn next_turn(&self) -> LocalFuture<'static, ()>;
     fn spawn(&self, task: LocalFuture<'static, ()>);
     /// A future that the notifier completes. The waiting task must resume in its own async
     /// context, not the notifier's, and only the host can arrange that.

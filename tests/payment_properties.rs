@@ -52,6 +52,9 @@ impl Host for StillHost {
     fn sleep(&self, _: u32, _: Timer) -> LocalFuture<'static, ()> {
         Box::pin(async {})
     }
+    fn next_turn(&self) -> LocalFuture<'static, ()> {
+        Box::pin(async {})
+    }
     fn spawn(&self, _: LocalFuture<'static, ()>) {}
     fn oneshot(&self) -> (Notifier, LocalFuture<'static, ()>) {
         (Box::new(|| {}), Box::pin(async {}))

@@ -54,6 +54,30 @@ export interface PaymentQuery extends PageQuery {
   outcome?: wire.PaymentOutcome;
 }
 
+export interface ApprovalQuery extends PageQuery {
+  /** Pending approvals come oldest first, and any other list newest first. */
+  status?: wire.ApprovalStatus;
+  agent?: string;
+  skill?: string;
+  /** Text to search for. A page may then be short while `next` is not null. */
+  text?: string;
+}
+
+export interface CallQuery extends PageQuery {
+  agent?: string;
+  skill?: string;
+  outcome?: wire.CallOutcome;
+  ruleId?: string;
+  sessionId?: string;
+  /** RFC 3339. Calls at this time or later. */
+  from?: string;
+  /** RFC 3339. Calls before this time. */
+  to?: string;
+}
+
+/** What became of a payment whose outcome was unknown: the execution that paid it, or that none ran. */
+export type PaymentSettlement = { executionRef: string } | { executed: false };
+
 type Fields = Record<string, unknown>;
 type Read<Answer> = (options?: CallOptions) => Promise<Answer>;
 type ById<Answer> = (id: string, options?: CallOptions) => Promise<Answer>;
@@ -90,6 +114,8 @@ export interface Client {
       reason?: string,
       options?: CallOptions,
     ) => Promise<{ ok: boolean }>;
+    /** Ends a request that is pending, or approved and unused. Needs a gate. */
+    withdraw: (id: string, reason?: string, options?: CallOptions) => Promise<{ ok: boolean }>;
   };
   agents: {
     list: Read<{ agents: wire.Agent[] }>;
@@ -143,6 +169,16 @@ export interface Client {
     sessions: Paged<SessionQuery, wire.SessionSummary>;
     sessionEvents: (id: string, query?: PageQuery, options?: CallOptions) => Promise<wire.SessionEvents>;
     payments: Paged<PaymentQuery, wire.PaymentSummary>;
+    /** For an administrator: ends a payment's unknown outcome. */
+    settlePayment: (
+      requestHash: string,
+      settlement: PaymentSettlement,
+      reason: string,
+      options?: CallOptions,
+    ) => Promise<{ ok: boolean }>;
+    approvals: (query?: ApprovalQuery, options?: CallOptions) => Promise<wire.ApprovalPage>;
+    /** Newest first. */
+    calls: Paged<CallQuery, wire.CallSummary>;
     stats: Read<{ hours: wire.HourlyCount[] }>;
     quotas: Paged<PageQuery, wire.QuotaUsage>;
     budgets: Paged<PageQuery, wire.BudgetUsage>;

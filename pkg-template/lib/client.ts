@@ -57,6 +57,7 @@ export function clientFrom(handle: ClientHandle): Client {
       get: byId("GetApproval"),
       decide: (id, decision, reason, options) =>
         handle.call("DecideApproval", id, { decision, reason }, options),
+      withdraw: sendTo("GateWithdrawApproval", (reason) => ({ reason })),
     },
     agents: {
       list: read("ListAgents"),
@@ -90,6 +91,10 @@ export function clientFrom(handle: ClientHandle): Client {
       sessions: send("GateSessions"),
       sessionEvents: sendTo("GateSessionEvents"),
       payments: send("GatePayments"),
+      settlePayment: async (requestHash, settlement, reason, options) =>
+        handle.call("GateSettlePayment", requestHash, { ...settlement, reason }, options),
+      approvals: send("GateApprovals"),
+      calls: send("GateCalls"),
       stats: read("GateStats"),
       quotas: send("GateQuotas"),
       budgets: send("GateBudgets"),

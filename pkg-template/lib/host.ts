@@ -38,6 +38,15 @@ function sleep(ms: number, keepsAlive: boolean): Pending {
   return pending;
 }
 
+/** Taken when the module loads, so that a test's fake timers cannot stop a long job between its slices. */
+const afterThisTurn: (resume: () => void) => unknown = globalThis.setImmediate ?? globalThis.setTimeout;
+
+function nextTurn(): Pending {
+  const pending = latch();
+  afterThisTurn(pending.end);
+  return pending;
+}
+
 function whenAborted(signal: AbortSignal): Pending {
   const pending: Pending = latch(() => signal.removeEventListener?.("abort", pending.end));
   if (signal.aborted) pending.end();
@@ -70,6 +79,7 @@ function codedError(
 export const host = {
   fillRandom: (bytes: Uint8Array<ArrayBuffer>) => void crypto.getRandomValues(bytes),
   sleep,
+  nextTurn,
   latch,
   whenAborted,
   warn,

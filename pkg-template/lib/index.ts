@@ -10,6 +10,7 @@ export type {
   Approval,
   ApprovalDecision,
   ApprovalDecisionRecord,
+  ApprovalPage,
   ApprovalRecord,
   ApprovalRule,
   ApprovalStatus,
@@ -23,6 +24,8 @@ export type {
   BundleKind,
   BundleSuccess,
   BundleVerdict,
+  CallOutcome,
+  CallSummary,
   CheckDecision,
   Conflict,
   CreateAgentInput,
@@ -95,11 +98,14 @@ export type {
 } from "../generated/core.js";
 export { applyPolicy, createClient, type FlowToolOptions, flowTool } from "./client.js";
 export type {
+  ApprovalQuery,
   CallOptions,
+  CallQuery,
   Client,
   ClientOptions,
   PageQuery,
   PaymentQuery,
+  PaymentSettlement,
   PendingApproval,
   RecordOptions,
   RunWaitOptions,

@@ -15,6 +15,7 @@ pub const JSON_TYPE: &str = "application/json";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     Get,
+    Head,
     Post,
     Patch,
     Delete,
@@ -25,6 +26,7 @@ impl Method {
     pub fn name(self) -> &'static str {
         match self {
             Self::Get => "GET",
+            Self::Head => "HEAD",
             Self::Post => "POST",
             Self::Patch => "PATCH",
             Self::Delete => "DELETE",
@@ -33,7 +35,7 @@ impl Method {
     }
 
     pub fn parse(name: &str) -> Self {
-        let known = [Self::Get, Self::Post, Self::Patch, Self::Delete];
+        let known = [Self::Get, Self::Head, Self::Post, Self::Patch, Self::Delete];
         known.into_iter().find(|method| method.name() == name).unwrap_or(Self::Other)
     }
 }
@@ -86,8 +88,11 @@ pub struct Response {
 impl Response {
     pub const APPROVAL_HEADER: &str = "x-approval-id";
     pub const POLL_HINT_HEADER: &str = "x-poll-interval-hint";
+    /// With this header a gate says that it honours `Idempotency-Key` on a check.
+    pub const CHECK_IDEMPOTENCY_HEADER: &str = "x-check-idempotency";
     /// The response headers that the clients read.
-    pub const HEADERS: [&str; 3] = ["retry-after", Self::APPROVAL_HEADER, Self::POLL_HINT_HEADER];
+    pub const HEADERS: [&str; 4] =
+        ["retry-after", Self::APPROVAL_HEADER, Self::POLL_HINT_HEADER, Self::CHECK_IDEMPOTENCY_HEADER];
 
     /// An answer without a content type is JSON.
     pub fn json(status: u16, body: Json) -> Self {

@@ -14,6 +14,8 @@ extern "C" {
     pub fn fill_random(this: &Bridge, bytes: &mut [u8]) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch)]
     pub fn sleep(this: &Bridge, ms: u32, keeps_alive: bool) -> Result<Pending, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = nextTurn)]
+    pub fn next_turn(this: &Bridge) -> Result<Pending, JsValue>;
     #[wasm_bindgen(method)]
     pub fn latch(this: &Bridge) -> Pending;
     #[wasm_bindgen(method, catch, js_name = whenAborted)]

@@ -113,6 +113,10 @@ impl ClientHandle {
         promise(async move {
             let operation: Operation = variant(&operation)
                 .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "operation", &invalid))?;
+            if let Some(fields) = operation.strict_fields() {
+                Options::new(&payload)?.only(fields)?;
+                Options::new(&options)?.only(&["signal", "timeoutMs"])?;
+            }
             let id = id_of(&id);
             let mut call = ApiCall { options: call_options(&options)?, ..ApiCall::new(operation, &id) };
             match stringify(&payload, "the request", DOCUMENT_BYTES)? {

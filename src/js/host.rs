@@ -76,6 +76,10 @@ impl Host for JsHost {
         elapsed(bridge().sleep(ms, timer == Timer::Needed))
     }
 
+    fn next_turn(&self) -> LocalFuture<'static, ()> {
+        elapsed(bridge().next_turn())
+    }
+
     fn spawn(&self, task: LocalFuture<'static, ()>) {
         spawn(task);
     }

@@ -5,7 +5,7 @@ use super::routes::OnLoss;
 use super::wire::RunStatus;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::host::{Backoff, Deadline, LocalFuture};
-use crate::http::{CallOptions, JSON_TYPE, Repeat, Request, Sender, path_segment};
+use crate::http::{CallOptions, JSON_TYPE, Repeat, Request, Response, Sender, path_segment};
 use crate::json::{Document, Json, Nulls, ObjectWriter};
 use crate::{limits, object};
 
@@ -69,6 +69,14 @@ impl Client {
         };
 
         let exchange = self.sender.send(&request, repeat, &call.options).await?;
+        if call.operation.strict_fields().is_some() && is_unknown_route(&exchange.response) {
+            let message = format!(
+                "{} {} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server, an older gate or something else",
+                route.method.name(),
+                request.path
+            );
+            return Err(Error::new(ErrorCode::GateRequired, message));
+        }
         let answer = match (exchange.lost_attempt.filter(|_| exchange.response.status == 409), route.on_loss)
         {
             (Some(loss), OnLoss::RepeatUnlessConflict) => return Err(loss),
@@ -123,6 +131,14 @@ impl Client {
             _ => error,
         })?
     }
+}
+
+/// Tells a 404 for the route from a gate's 404 for the id, which has an `error` and no `statusCode`.
+fn is_unknown_route(response: &Response) -> bool {
+    let is_about_the_id =
+        |body: Document| !body.root().get("error").is_missing() && body.root().get("statusCode").is_missing();
+    response.status == 404
+        && !Document::parse(response.body.as_str(), limits::BUNDLE_DEPTH).is_ok_and(is_about_the_id)
 }
 
 fn fill_path(template: &str, id: &str) -> Result<String> {

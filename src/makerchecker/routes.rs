@@ -48,6 +48,20 @@ impl Operation {
     pub fn is_read(self) -> bool {
         self.route().method == Get
     }
+
+    /// Every name that the query or the body may have, for the operations that refuse an unknown one.
+    /// Only a gate has these operations. The others pass on whatever they are given.
+    pub fn strict_fields(self) -> Option<&'static [&'static str]> {
+        Some(match self {
+            Self::GateApprovals => &["status", "agent", "skill", "text", "cursor", "limit"],
+            Self::GateCalls => {
+                &["agent", "skill", "outcome", "ruleId", "sessionId", "from", "to", "cursor", "limit"]
+            }
+            Self::GateWithdrawApproval => &["reason"],
+            Self::GateSettlePayment => &["executionRef", "executed", "reason"],
+            _ => return None,
+        })
+    }
 }
 
 operations! {
@@ -96,6 +110,10 @@ operations! {
     GateSessions Get "/api/gate/sessions" Repeat;
     GateSessionEvents Get "/api/gate/sessions/:/events" Repeat;
     GatePayments Get "/api/gate/payments" Repeat;
+    GateSettlePayment Post "/api/gate/payments/:/settle" RepeatUnlessConflict;
+    GateApprovals Get "/api/gate/approvals" Repeat;
+    GateWithdrawApproval Post "/api/gate/approvals/:/withdraw" RepeatUnlessConflict;
+    GateCalls Get "/api/gate/calls" Repeat;
     GateStats Get "/api/gate/stats" Repeat;
     GateQuotas Get "/api/gate/quotas" Repeat;
     GateBudgets Get "/api/gate/budgets" Repeat;

@@ -264,3 +264,47 @@ describe("an answer may be 64 MiB", () => {
     assert.equal(await answering(() => new Response(ReadableStream.from(bytes))).health(), "é😀");
   });
 });
+
+describe("the methods that need a gate", () => {
+  const methods = [
+    (client, options) => client.approvals.withdraw("a1", "not needed", options),
+    (client, options) => client.gate.approvals({ status: "pending", text: "a b" }, options),
+    (client, options) => client.gate.calls({ ruleId: "r1" }, options),
+    (client, options) => client.gate.settlePayment("h1", { executed: false }, "nothing ran", options),
+  ];
+
+  test("use routes under /api/gate/", async () => {
+    const { calls, client } = listening();
+    for (const method of methods) await method(client);
+    assert.deepEqual(
+      calls.map(({ url, init }) => [init.method, url.slice(baseUrl.length), init.body]),
+      [
+        ["POST", "/api/gate/approvals/a1/withdraw", '{"reason":"not needed"}'],
+        ["GET", "/api/gate/approvals?status=pending&text=a+b", undefined],
+        ["GET", "/api/gate/calls?ruleId=r1", undefined],
+        ["POST", "/api/gate/payments/h1/settle", '{"executed":false,"reason":"nothing ran"}'],
+      ],
+    );
+  });
+
+  test("say so where the route is unknown, and not where the id is", async () => {
+    const noRoute = '{"message":"Route GET:/api/gate/calls not found","error":"Not Found","statusCode":404}';
+    const notFound = (body) => answering(() => new Response(body, { status: 404 }));
+    for (const method of methods) {
+      for (const body of [noRoute, "<html>", null])
+        await assert.rejects(method(notFound(body)), { code: "gate_required", message: /needs a gate/ });
+      await assert.rejects(method(notFound('{"error":"approval not found"}')), { status: 404 });
+      await assert.rejects(method(answering(() => new Response(null))), { code: "protocol_error" });
+    }
+  });
+
+  test("refuse an unknown filter or option unsent", async () => {
+    const { calls, client } = listening();
+    const refused = (call, key) => assert.rejects(call, { code: "invalid_option", path: [key] });
+    for (const method of methods) await refused(method(client, { timeout: 5 }), "timeout");
+    await refused(client.gate.approvals({ state: "pending" }), "state");
+    await refused(client.gate.calls({ session: "s1" }), "session");
+    await refused(client.gate.settlePayment("h1", { executionId: "e1" }, "it ran"), "executionId");
+    assert.deepEqual(calls, []);
+  });
+});

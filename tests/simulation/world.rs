@@ -110,6 +110,14 @@ impl Host for World {
         }))
     }
 
+    fn next_turn(&self) -> LocalFuture<'static, ()> {
+        let (shared, mut has_yielded) = (self.shared.clone(), false);
+        Box::pin(poll_fn(move |_| {
+            shared.stirred.set(true);
+            if std::mem::replace(&mut has_yielded, true) { Poll::Ready(()) } else { Poll::Pending }
+        }))
+    }
+
     fn spawn(&self, task: LocalFuture<'static, ()>) {
         self.tasks.borrow_mut().push(task);
         self.shared.stirred.set(true);

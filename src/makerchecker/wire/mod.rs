@@ -4,10 +4,12 @@
 
 mod flows;
 mod gate;
+mod lists;
 mod proxy;
 mod registry;
 
 pub use flows::*;
 pub use gate::*;
+pub use lists::*;
 pub use proxy::*;
 pub use registry::*;

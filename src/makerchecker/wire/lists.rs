@@ -1,0 +1,57 @@
+//! A gate's paged lists of approvals and of calls.
+
+use serde::Serialize;
+use tsify::Tsify;
+
+use super::Approval;
+use crate::json::Json;
+
+#[derive(Serialize, Tsify)]
+pub struct ApprovalPage {
+    pub items: Vec<Approval>,
+    /// Give it as `cursor` for the next page; null on the last.
+    pub next: Option<String>,
+    /// How many approvals match every filter but `text`.
+    pub total: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum CallOutcome {
+    Succeeded,
+    Failed,
+    /// The call was allowed, and no record of it has arrived.
+    Unrecorded,
+    Denied,
+    /// The call was held for a person's approval.
+    Asked,
+}
+
+/// One check, with its record if it has one.
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct CallSummary {
+    pub id: String,
+    pub at: String,
+    pub session_id: String,
+    pub agent: String,
+    pub skill: String,
+    /// Null where the gate has kept no arguments.
+    #[tsify(type = "Record<string, unknown> | null")]
+    pub input: Option<Json>,
+    pub outcome: CallOutcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "unknown")]
+    pub output: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "unknown")]
+    pub error: Option<Json>,
+}
