@@ -7,7 +7,7 @@ use std::rc::Rc;
 use serde::Serialize;
 use tsify::Tsify;
 
-use crate::json::{Invalid, Json, Path};
+use crate::json::{Invalid, Json, ObjectWriter, Path};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -106,7 +106,16 @@ impl Error {
 
     /// A mistake in `what`, at the place that `invalid` names.
     pub fn invalid(code: ErrorCode, what: &str, invalid: &Invalid) -> Self {
-        Self::new(code, format!("invalid {what} at {invalid}")).at(invalid.path().clone())
+        Self::new(code, format!("invalid {what} at {invalid}")).about(invalid)
+    }
+
+    /// Adds the mistake's `path` and `problem` as fields, so that no caller has to parse the message.
+    pub fn about(self, invalid: &Invalid) -> Self {
+        let mut details = ObjectWriter::default();
+        details
+            .put("problem", invalid.problem())
+            .put_some("expected", invalid.expects_string().then_some("string"));
+        self.at(invalid.path().clone()).with_details(details.finish())
     }
 
     /// `option` is its keys, joined by dots.

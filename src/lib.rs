@@ -3,6 +3,7 @@
 
 pub mod audit;
 pub mod calendar;
+pub mod config;
 pub mod crypto;
 pub mod error;
 pub mod evidence;
@@ -20,3 +21,4 @@ pub mod makerchecker;
 pub mod policy;
 pub mod sbo3l;
 pub mod table;
+pub mod variables;

@@ -9,10 +9,11 @@ const PAYMENT_POLICY_KEYS = ["version", "policy_id", "default_decision", "rules"
 
 interface Contents {
   gate: GateSettings;
-  mcp?: Setting;
+  /** The whole file, if it is a config. */
+  config?: Setting;
 }
 
-const contentsOf = ({ gate, root }: Config): Contents => ({ gate, mcp: root.at("mcp") });
+const contentsOf = ({ gate, root }: Config): Contents => ({ gate, config: root });
 
 /** With no file, the config. The kind with the most keys wins, so that one stray key is reported as such. */
 export function readAnyKind(file: string | undefined, configFlag: string | undefined): Contents {

@@ -6,32 +6,14 @@ import type { Config, GateSettings } from "./config.js";
 import { openDatabase } from "./database.js";
 import { fromEnvironment, Variable } from "./environment.js";
 import { Exit, Failure } from "./failure.js";
-import { isRecord, type Path, type Setting, spell } from "./settings.js";
+import { isRecord, type Setting } from "./settings.js";
 import { readText } from "./text-file.js";
+import { isLocated, mistakeIn } from "./trace.js";
 
 export interface OpenGate {
   gate: Gate;
   /** Signs the head of the chain, and closes the database. */
   close(): Promise<void>;
-}
-
-/** Where the core's error points, and what it says is wrong there. */
-function complaintOf(error: unknown): { path: Path; problem: string } {
-  if (!(error instanceof GovernedToolsError) || !error.path) return { path: [], problem: "" };
-  const { path, message } = error;
-  return { path, problem: message.split(`$${spell(path)}: `).at(-1) ?? message };
-}
-
-function mistakeIn(setting: Setting, problem: string): Failure {
-  // YAML reads 10.00 and 0x1f as numbers.
-  const needsQuotes = typeof setting.value === "number" && problem.endsWith("a string");
-  return setting.mistake(needsQuotes ? `${problem}; put it in quotes` : problem);
-}
-
-/** If the core's error points into `document`, the mistake there; else the error as it is. */
-export function traced(error: unknown, document: Setting): unknown {
-  const { path, problem } = complaintOf(error);
-  return path.length > 0 ? mistakeIn(document.at(...path), problem) : error;
 }
 
 function settingFor(settings: GateSettings, option: unknown): Setting | undefined {
@@ -53,14 +35,15 @@ function build(settings: GateSettings, options: GateOptions, signingKeySource = 
   try {
     return createGate(options);
   } catch (error) {
-    const { path, problem } = complaintOf(error);
-    const [option, ...rest] = path;
+    if (!isLocated(error)) throw error;
+    const { problem } = error;
+    const [option, ...rest] = error.path;
     if (option === "signingKey") throw new Failure(Exit.Usage, `${signingKeySource}: ${problem}`);
     if (option === "keeperhub" && rest[0] === "token") {
       throw new Failure(Exit.Usage, `${Variable.KeeperHubToken}: ${problem}`);
     }
     const setting = settingFor(settings, option);
-    throw setting ? mistakeIn(setting.at(...rest), problem) : error;
+    throw setting ? mistakeIn(setting.at(...rest), error) : error;
   }
 }
 
@@ -89,7 +72,7 @@ function signingKeyOf(config: Config): { pem: string; source: string } | undefin
   const pem = fromEnvironment(Variable.SigningKey);
   if (pem !== undefined) return { pem, source: Variable.SigningKey };
   const file = config.signingKeyFile;
-  return file === undefined ? undefined : { pem: readText(file), source: file };
+  return file === null ? undefined : { pem: readText(file), source: file };
 }
 
 function keeperHubTokenFor({ keeperhub }: GateSettings): string | undefined {
@@ -99,8 +82,16 @@ function keeperHubTokenFor({ keeperhub }: GateSettings): string | undefined {
   return token;
 }
 
+/** The config's workflow, checked as a gate checks it, for a command that starts it without a gate. */
+export function keeperHubOf({ keeperhub }: GateSettings): GateOptions["keeperhub"] {
+  if (!keeperhub) return undefined;
+  const options = optionsFrom({ keeperhub }, keeperHubTokenFor({ keeperhub }));
+  build({ keeperhub }, options);
+  return options.keeperhub;
+}
+
 async function openStored(config: Config, settings: GateSettings, otherwise: string): Promise<OpenGate> {
-  if (config.database === undefined)
+  if (config.database === null)
     throw config.root.at("database").mistake(`is required; set it, or ${otherwise}`);
   const key = signingKeyOf(config);
   if (key === undefined) {
@@ -151,7 +142,7 @@ export async function openGate(
 /** The gate in a config's database as it stands: no policy is applied, and KeeperHub is never called. */
 export async function visitGate(config: Config): Promise<OpenGate> {
   const otherwise = "reach a running gate with --url";
-  if (config.database !== undefined && !existsSync(config.database)) {
+  if (config.database !== null && !existsSync(config.database)) {
     const advice = `"governed-tools serve" makes it; or ${otherwise}`;
     throw config.root.at("database").mistake(`there is no file ${config.database} yet; ${advice}`);
   }

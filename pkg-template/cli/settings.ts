@@ -13,6 +13,7 @@ import {
   visit,
 } from "yaml";
 import { describe, Exit, Failure } from "./failure.js";
+import { damageIn, leadingOddSpace, noteOnOddSpace } from "./pasted.js";
 import { readText } from "./text-file.js";
 
 export type Path = readonly (string | number)[];
@@ -52,16 +53,17 @@ function offsetOf(document: Document, path: Path): number {
   return offset;
 }
 
-/** As the core writes a path, without its `$`: `.roles.clerk.grants[0]`. */
-export function spell(path: Path): string {
-  return path.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`)).join("");
+/** Such as `roles.clerk.grants[0]`. */
+function spell(path: Path): string {
+  const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`));
+  return steps.join("").replace(/^\./, "");
 }
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** A value in a file. The typed readers give `undefined` for an absent one, and throw a `Mistake` for a wrong one. */
+/** A value in a file, and its place there. The core checks the value. */
 export class Setting {
   readonly value: unknown;
   readonly #source: Source;
@@ -89,43 +91,13 @@ export class Setting {
 
   mistake(problem: string): Mistake {
     const where = place(this.#source, offsetOf(this.#source.document, this.#path));
-    return new Mistake([where, spell(this.#path).replace(/^\./, ""), problem].filter(Boolean).join(": "));
+    const what = problem + noteOnOddSpace(this.#path.at(-1), this.value);
+    return new Mistake([where, spell(this.#path), what].filter(Boolean).join(": "));
   }
 
-  /** The keys of an object; with `known`, any other key is a mistake. */
-  keys(known?: readonly string[]): string[] {
-    if (!this.given) return [];
-    if (!isRecord(this.value)) throw this.mistake("must be an object");
-    const keys = Object.keys(this.value);
-    const unknown = known && keys.find((key) => !known.includes(key));
-    if (unknown !== undefined)
-      throw this.at(unknown).mistake(`unknown key; expected one of: ${known?.join(", ")}`);
-    return keys;
-  }
-
-  items(): Setting[] {
-    if (!this.given) return [];
-    if (!Array.isArray(this.value)) throw this.mistake("must be a list");
-    return this.value.map((_, index) => this.at(index));
-  }
-
-  text(): string | undefined {
-    if (this.value === "") throw this.mistake("must not be empty");
-    if (this.value === undefined || typeof this.value === "string") return this.value;
-    throw this.mistake("must be a string");
-  }
-
-  wholeNumber(max = Number.MAX_SAFE_INTEGER): number | undefined {
-    const { value } = this;
-    if (value === undefined) return undefined;
-    if (typeof value === "number" && Number.isInteger(value) && value >= 0 && value <= max) return value;
-    throw this.mistake(`must be a whole number from 0 to ${max}`);
-  }
-
-  /** A file's name, taken from the folder of the file that holds this setting. */
-  fileName(): string | undefined {
-    const name = this.text();
-    return name === undefined || isAbsolute(name) ? name : join(dirname(this.file), name);
+  /** The file `name`, taken from the folder of the file that holds this setting. */
+  fileNamed(name: string): string {
+    return isAbsolute(name) ? name : join(dirname(this.file), name);
   }
 }
 
@@ -144,7 +116,8 @@ export function readSettings(file: string): Setting {
   // A lone CR ends a line in YAML, but the parser would let a comment run on past it.
   const text = readText(file).replace(/\r\n?/g, "\n");
   const lines = new LineCounter();
-  const document = parseDocument(isJson ? withoutComments(text) : text, {
+  const parsed = isJson ? withoutComments(text) : text;
+  const document = parseDocument(parsed, {
     schema: isJson ? "json" : "core",
     lineCounter: lines,
     merge: !isJson,
@@ -157,10 +130,14 @@ export function readSettings(file: string): Setting {
   const mistakeAt = (offset: number | undefined, problem: string) =>
     new Mistake(`${place(source, offset ?? 0)}: ${problem}`);
   const [fault] = [...document.errors, ...document.warnings];
+  const damage = fault && damageIn(parsed);
+  if (damage) throw mistakeAt(damage.offset, damage.problem);
   if (fault?.code === "MULTIPLE_DOCS") throw mistakeAt(fault.pos[0], "the file must hold one document");
   if (fault) throw mistakeAt(fault.pos[0], `not valid ${isJson ? "JSON" : "YAML"}: ${fault.message}`);
   visit(document, {
     Scalar(_, node) {
+      const oddSpace = node.type === "PLAIN" && leadingOddSpace(String(node.value));
+      if (oddSpace) throw mistakeAt(startOf(node), oddSpace);
       // The core reads JSON, in which these would become null.
       if (typeof node.value === "number" && !Number.isFinite(node.value)) {
         throw mistakeAt(startOf(node), "a number must be finite; put text in quotes");
@@ -181,6 +158,6 @@ export function readSettings(file: string): Setting {
   }
   const root = new Setting(source, [], value);
   if (value === null) throw root.mistake("the file is empty");
-  root.keys();
+  if (!isRecord(value)) throw root.mistake("must be an object");
   return root;
 }

@@ -46,6 +46,10 @@ export class GovernedToolsError extends Error {
   readonly code: ErrorCode;
   /** The keys and indexes that lead to the mistake in an input, a policy or options. */
   declare readonly path?: (string | number)[];
+  /** For a policy or options: what is wrong at `path`, without the path. */
+  declare readonly problem?: string;
+  /** @internal Set if `path` holds a value of another type where a string belongs. */
+  declare readonly expected?: "string";
   /** With `records_undelivered`. */
   declare readonly records?: UndeliveredRecord[];
   /** With `record_failed`. */

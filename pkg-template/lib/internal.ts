@@ -1,4 +1,5 @@
 // What only the adapters and the command use.
+export { type CommandSettings, readCommandSettings, readMcpSection } from "./config-file.js";
 export type { Classify, Ended } from "./ending.js";
 export { messageOf } from "./errors.js";
 export { type GovernOptions, govern } from "./govern.js";

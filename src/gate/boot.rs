@@ -34,8 +34,7 @@ pub fn record_start(tx: &mut Tx, config: &Config) -> Result<()> {
         .unwrap_or_default();
     stage_policy(tx, policy, Scope::Since(&earlier), false)?.map_err(|invalid| {
         let invalid = invalid.under("policy");
-        Error::new(ErrorCode::PolicyNotEnforceable, format!("cannot apply {invalid}"))
-            .at(invalid.path().clone())
+        Error::new(ErrorCode::PolicyNotEnforceable, format!("cannot apply {invalid}")).about(&invalid)
     })?;
     tx.add(EventType::PolicyApplied, object! { "policy": text }).map(drop)
 }

@@ -24,6 +24,7 @@ pub use journal::{Export, Redact};
 pub use payments::expression::Expression;
 pub use routes::Served;
 pub use transport::InProcess;
+pub use users::GateUser;
 
 use self::config::Config;
 use self::journal::{Journal, Tx};

@@ -16,8 +16,10 @@ use crate::policy::ApprovalRule;
 use crate::table::Table;
 
 #[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct GateUser {
+    #[cfg_attr(test, schemars(length(min = 1)))]
     pub email: String,
     /// May change the registry, read every session, and export.
     #[serde(default)]
@@ -29,6 +31,7 @@ pub struct GateUser {
     pub api_key: Option<String>,
     /// The SHA-256 of the key, in hex, so that a config file holds no secret.
     #[tsify(optional)]
+    #[cfg_attr(test, schemars(pattern("^[0-9a-fA-F]{64}$")))]
     pub api_key_sha256: Option<String>,
     /// The only agents that this user may act as.
     #[tsify(optional)]

@@ -6,6 +6,7 @@
 
 pub mod bridge;
 pub mod client;
+mod config;
 pub mod errors;
 mod evidence;
 pub mod executor;

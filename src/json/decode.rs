@@ -50,6 +50,11 @@ impl Invalid {
         &self.0.1
     }
 
+    /// Whether the mistake is a value of another type where a string belongs.
+    pub fn expects_string(&self) -> bool {
+        self.problem() == must_be(A_STRING).problem()
+    }
+
     /// Refuses `field` with `problem` unless the condition holds.
     pub fn unless(holds: bool, field: &str, problem: &str) -> Result<(), Self> {
         if holds { Ok(()) } else { Err(Self::field(field, problem)) }
@@ -116,6 +121,8 @@ struct Decoder<'d> {
     nulls: Nulls,
 }
 
+const A_STRING: &str = "a string";
+
 #[inline(never)]
 fn must_be(what: &str) -> Invalid {
     Invalid::at(Path::root(), format!("must be {what}"))
@@ -124,7 +131,7 @@ fn must_be(what: &str) -> Invalid {
 impl<'d> Decoder<'d> {
     #[inline(never)]
     fn string(self) -> Result<Cow<'d, str>, Invalid> {
-        self.value.as_str().ok_or_else(|| must_be("a string"))
+        self.value.as_str().ok_or_else(|| must_be(A_STRING))
     }
 
     #[inline(never)]

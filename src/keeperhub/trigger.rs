@@ -19,16 +19,20 @@ pub const RESEND_WINDOW_MS: Millis = 23 * HOUR;
 const ATTEMPT_TIMEOUT_MS: u32 = 8_000;
 
 #[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct KeeperHubOptions {
+    #[cfg_attr(test, schemars(pattern("^https?://")))]
     pub webhook_url: String,
     /// A webhook key, `wfb_...`.
     pub token: String,
     /// For each attempt. Default 8000.
     #[tsify(optional)]
+    #[cfg_attr(test, schemars(extend("default" = ATTEMPT_TIMEOUT_MS)))]
     pub timeout_ms: Option<u32>,
     /// Default 2.
     #[tsify(optional)]
+    #[cfg_attr(test, schemars(extend("default" = 2)))]
     pub retries: Option<u32>,
 }
 

@@ -42,7 +42,7 @@ pub async fn apply_policy(client: &Client, document: Value<'_>, options: ApplyOp
 }
 
 fn not_enforceable(invalid: &Invalid) -> Error {
-    Error::new(ErrorCode::PolicyNotEnforceable, format!("cannot apply {invalid}")).at(invalid.path().clone())
+    Error::new(ErrorCode::PolicyNotEnforceable, format!("cannot apply {invalid}")).about(invalid)
 }
 
 fn refusal_by_gate(error: &Error) -> Option<Error> {

@@ -16,6 +16,7 @@ pub enum AgentStatus {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum RiskTier {
     #[default]
@@ -25,72 +26,103 @@ pub enum RiskTier {
 }
 
 #[derive(Default, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     /// For editors; it has no effect.
     #[serde(rename = "$schema")]
     pub schema: String,
-    /// YAML gives null for a name with nothing after it.
+    /// What agents can be granted, by a reference such as `pay@1`. Null, which YAML gives for a
+    /// name with nothing after it, is a skill with the defaults.
     #[tsify(type = "Record<string, SkillPolicy | null>")]
+    #[cfg_attr(test, schemars(extend("propertyNames" = { "pattern": super::limits::SKILL_REF_PATTERN })))]
     pub skills: Entries<Option<SkillPolicy>>,
     #[tsify(type = "Record<string, RolePolicy>")]
+    #[cfg_attr(test, schemars(extend("propertyNames" = { "minLength": 1 })))]
     pub roles: Entries<RolePolicy>,
     #[tsify(type = "Record<string, AgentPolicy>")]
+    #[cfg_attr(test, schemars(extend("propertyNames" = { "minLength": 1 })))]
     pub agents: Entries<AgentPolicy>,
+    /// Pairs of roles that may not both act in one session.
     pub conflicts: Vec<Conflict>,
 }
 
 #[derive(Clone, Default, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct SkillPolicy {
     pub description: String,
+    /// A high-risk skill is denied unless it has an approval rule. A published skill's tier cannot change.
     pub risk_tier: RiskTier,
+    /// Makes a call wait for a person.
     #[tsify(optional)]
     pub approval: Option<ApprovalRule>,
 }
 
 #[derive(Default, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct RolePolicy {
     pub description: String,
+    /// Skills declared in this policy, such as `pay@1`. Any other is denied.
+    #[cfg_attr(test, schemars(inner(pattern(super::limits::SKILL_REF_PATTERN))))]
     pub grants: Vec<String>,
     #[tsify(optional, type = "RoleLimits")]
+    #[cfg_attr(test, schemars(with = "Option<RoleLimits>"))]
     pub limits: Option<Json>,
 }
 
 #[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct AgentPolicy {
+    /// A role declared in this policy.
+    #[cfg_attr(test, schemars(length(min = 1)))]
     pub role: String,
     #[serde(default)]
     pub description: String,
 }
 
 #[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Conflict {
     /// Exactly two.
+    #[cfg_attr(test, schemars(length(equal = 2), inner(length(min = 1)), extend("uniqueItems" = true)))]
     pub roles: Vec<String>,
     #[serde(default)]
     pub description: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct ApprovalRule {
+    /// How many different people must approve.
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub min_approvals: u32,
+    /// Only these approvers may decide. List at least `minApprovals`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(length(min = 1)))]
     pub approver_emails: Option<Vec<String>>,
+    /// Whoever asked may not decide.
     pub forbid_requester: bool,
+    /// The time to decide and to use the approval.
+    #[cfg_attr(test, schemars(range(min = 1)))]
     pub expires_in_ms: u64,
+    /// Ask only when the amount is above this, negative or unreadable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub above: Option<ApprovalThreshold>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ApprovalThreshold {
+    /// The argument that holds the amount.
+    #[cfg_attr(test, schemars(length(min = 1)))]
     pub field: String,
+    #[cfg_attr(test, schemars(range(min = 0)))]
     pub value: f64,
 }
 

@@ -10,6 +10,9 @@ use crate::json::{Entries, Invalid, Nulls, Path, Value};
 pub const MAX_SKILL_VERSION: u32 = i32::MAX as u32;
 pub const SKILL_REF_FORM: &str =
     "must be a skill reference such as pay@1 (lower-case letters, digits and hyphens)";
+/// What `split_skill_ref` accepts, for the JSON Schemas.
+#[cfg(test)]
+pub const SKILL_REF_PATTERN: &str = "^[a-z0-9][a-z0-9-]*@[1-9][0-9]*$";
 
 pub fn is_skill_name(name: &str) -> bool {
     let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
@@ -30,17 +33,21 @@ pub fn parse_skill_ref(reference: &str) -> Option<(&str, u32)> {
 }
 
 #[derive(Default, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct RoleLimits {
+    /// Limits on the skills that this role is granted.
     #[serde(default)]
     #[tsify(type = "Record<string, SkillLimits>")]
+    #[cfg_attr(test, schemars(extend("propertyNames" = { "pattern": SKILL_REF_PATTERN })))]
     pub skills: Entries<SkillLimits>,
-    /// For a server's flows. Checks through the proxy ignore it.
+    /// For a MakerChecker server's flows. Tool calls ignore it.
     #[tsify(optional)]
     pub run: Option<RunLimits>,
 }
 
 #[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RunLimits {
     #[tsify(optional)]
@@ -50,16 +57,24 @@ pub struct RunLimits {
 }
 
 #[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SkillLimits {
+    /// Calls in one session.
     #[tsify(optional)]
     pub max_invocations_per_run: Option<u64>,
+    /// The largest amount in one call.
     #[tsify(optional)]
+    #[cfg_attr(test, schemars(range(min = 0)))]
     pub max_amount_per_invocation: Option<f64>,
+    /// The argument that holds the amount.
     #[tsify(optional)]
+    #[cfg_attr(test, schemars(length(min = 1), extend("default" = "amount")))]
     pub amount_field: Option<String>,
+    /// The argument must be one of these values.
     #[tsify(optional)]
     pub allowlist: Option<Allowlist>,
+    /// The argument must be a path under this folder. Links are not resolved.
     #[tsify(optional)]
     pub path_scope: Option<PathScope>,
     #[serde(default)]
@@ -67,30 +82,44 @@ pub struct SkillLimits {
 }
 
 #[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Allowlist {
+    #[cfg_attr(test, schemars(length(min = 1)))]
     pub field: String,
+    #[cfg_attr(test, schemars(length(min = 1), inner(length(min = 1))))]
     pub values: Vec<String>,
 }
 
 #[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct PathScope {
+    #[cfg_attr(test, schemars(length(min = 1)))]
     pub field: String,
+    /// An absolute path.
+    #[cfg_attr(test, schemars(pattern(r"^([A-Za-z]:)?[/\\]")))]
     pub prefix: String,
 }
 
 #[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Quota {
+    /// The counter's name.
+    #[cfg_attr(test, schemars(length(min = 1)))]
     pub key: String,
+    /// The argument to add up. Without it, calls are counted.
     #[tsify(optional)]
+    #[cfg_attr(test, schemars(length(min = 1)))]
     pub field: Option<String>,
+    #[cfg_attr(test, schemars(range(min = 0)))]
     pub max: f64,
     pub window: QuotaWindow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum QuotaWindow {
     Session,

@@ -8,28 +8,38 @@ use crate::json::{Invalid, Json, Nulls, Path, Value, name_of, to_json};
 use crate::table::Table;
 
 #[derive(Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct PaymentPolicy {
+    /// Becomes `policy_version` in receipts.
     pub version: u32,
     pub policy_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub description: Option<String>,
+    /// When no rule matches.
     #[tsify(type = "Exclude<Decision, \"allow\">")]
+    #[cfg_attr(test, schemars(extend("enum" = ["deny", "requires_human"])))]
     pub default_decision: Decision,
+    /// Any other agent is denied.
     pub agents: Vec<PaymentAgent>,
+    /// An agent with no budget is unlimited.
     #[serde(default)]
     pub budgets: Vec<Budget>,
+    /// Acts only through rules that read `input.provider`.
     #[serde(default)]
     pub providers: Vec<Provider>,
+    /// Acts only through rules that read `input.recipient`.
     #[serde(default)]
     pub recipients: Vec<Recipient>,
+    /// The first rule that is true decides.
     pub rules: Vec<PaymentRule>,
     #[serde(default)]
     pub emergency: Emergency,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum PaymentAgentStatus {
     Active,
@@ -38,16 +48,19 @@ pub enum PaymentAgentStatus {
 }
 
 #[derive(Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct PaymentAgent {
     pub agent_id: String,
     pub status: PaymentAgentStatus,
+    /// Rules read it as `input.agent.policy_role`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub policy_role: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum BudgetScope {
     PerTx,
@@ -57,20 +70,25 @@ pub enum BudgetScope {
 }
 
 #[derive(Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
     pub agent_id: String,
     pub scope: BudgetScope,
+    /// For `per_provider`: the provider's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub scope_key: Option<String>,
+    /// A decimal in quotes, such as "10.00".
     pub cap_usd: String,
+    /// Has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub soft_cap_usd: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ProviderStatus {
     Trusted,
@@ -80,17 +98,20 @@ pub enum ProviderStatus {
 }
 
 #[derive(Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
     pub id: String,
     pub url: String,
     pub status: ProviderStatus,
+    /// Has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub cert_pin_sha256: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum RecipientStatus {
     Allowed,
@@ -98,8 +119,10 @@ pub enum RecipientStatus {
 }
 
 #[derive(Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Recipient {
+    /// In quotes: YAML reads 0x... as a number.
     pub address: String,
     pub chain: String,
     pub status: RecipientStatus,
@@ -109,19 +132,24 @@ pub struct Recipient {
 }
 
 #[derive(Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct PaymentRule {
     pub id: String,
     pub effect: Decision,
+    /// A deny rule needs one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub deny_code: Option<String>,
+    /// An expression, such as `input.amount_usd <= 0.5 and input.provider.trusted`.
     pub when: String,
 }
 
 #[derive(Default, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Emergency {
+    /// Denies every payment.
     pub freeze_all: bool,
     pub paused_agents: Vec<String>,
 }

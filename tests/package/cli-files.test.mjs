@@ -1,6 +1,7 @@
 // Config and policy files: the forms they are saved in, and the places of their mistakes.
 
 import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
 import { test } from "node:test";
 import { exits, gateWorkspace, KEYS, withKey, workspace } from "../support/command.mjs";
 
@@ -114,6 +115,74 @@ test("policy check names the file, line and column of a mistake, and exits 1", a
   for (const [name, text, message] of MISTAKES) {
     write(name, text);
     assert.match(exits(1, await run(["policy", "check", name])).stdout, message);
+  }
+});
+
+test("a variable in a file name, host or URL is refused by name, and no file is made for it", async (t) => {
+  const { write, run, config, path } = gateWorkspace(t);
+  const places = {
+    database: (text) => ({ database: `${text}gate.db` }),
+    signingKeyFile: (text) => ({ signingKeyFile: `${text}key.pem` }),
+    policy: (text) => ({ policy: `${text}policy.yaml` }),
+    payments: (text) => ({ payments: `${text}payments.yaml` }),
+    "keeperhub.webhookUrl": (text) => ({ keeperhub: { webhookUrl: `https://example.com/${text}webhook` } }),
+    "serve.host": (text) => ({ serve: { host: text } }),
+    "serve.allowedOrigins[0]": (text) => ({ serve: { allowedOrigins: [`https://${text}example.com`] } }),
+  };
+  const cases = Object.keys(places).flatMap((place) =>
+    [`\${STATE_DIR}`, "$STATE_DIR", "%STATE_DIR%"].map((variable) => ({ place, variable })),
+  );
+  const files = cases.map(({ place, variable }, index) => {
+    write(`${index}.json`, { ...config, ...places[place](`${variable}.`) });
+    return `${index}.json`;
+  });
+  write("escapes.json", { ...config, ...places["keeperhub.webhookUrl"]("caf%C3%A9") });
+  const { stdout } = exits(1, await run(["policy", "check", "--json", ...files, "escapes.json"]));
+  assert.deepEqual(
+    JSON.parse(stdout).problems.map((problem) => problem.replace(/^\S+ /, "").split(",")[0]),
+    cases.map(({ place, variable }) => `${place}: holds the variable ${variable}`),
+  );
+
+  const before = readdirSync(path("."));
+  assert.match(exits(2, await run(["serve", "--config", files[0]])).stderr, /variable \$\{STATE_DIR\}/);
+  write("0.json", { ...config, database: "~/gate.db" });
+  assert.match(exits(2, await run(["serve", "--config", "0.json"])).stderr, /variable ~/);
+  assert.deepEqual(readdirSync(path(".")), before);
+});
+
+test("a file pasted with a Markdown fence or no-break spaces gets an error that names the cause", async (t) => {
+  const json = JSON.stringify(SAME, null, 2);
+  const indented = (text) => text.replace(/^ +/gm, (spaces) => "\u00a0".repeat(spaces.length));
+  const cases = [
+    ["fence.yaml", `\`\`\`yaml\n${YAML}\`\`\`\n`, /:1:1: this is a Markdown code fence/],
+    ["prose.yaml", `Here it is\n\n~~~\n${YAML}~~~\n`, /:3:1: this is a Markdown code fence/],
+    ["fence.json", `\`\`\`json\n${json}\n\`\`\`\n`, /:1:1: this is a Markdown code fence/],
+    ["indent.yaml", indented(YAML), /:2:1: this is a no-break space \(U\+00A0\)/],
+    ["indent.json", indented(json), /:2:1: this is a no-break space/],
+    ["mixed.yaml", YAML.replace("  bot", " \u2003bot"), /:9:2: this is an unusual space \(U\+2003\)/],
+    ["item.yaml", YAML.replace(", pay", ",\u00a0pay"), /:6:21: this is a no-break space/],
+    [
+      "colon.yaml",
+      "serve:\n  port:\u00a08740\n",
+      /:1:1: serve: must be an object. It holds a no-break space/,
+    ],
+  ];
+  const { run } = workspace(t, {
+    ...Object.fromEntries(cases),
+    "text.yaml":
+      "skills:\n  a@1:\n    description: |\n      ```\n      \u00a0x\n  b@1: { description: 10\u00a0EUR }\n",
+  });
+  const { stdout } = exits(1, await run(["policy", "check", "--json", ...cases.map(([name]) => name)]));
+  const { problems } = JSON.parse(stdout);
+  for (const [index, [, , message]] of cases.entries()) assert.match(problems[index], message);
+  exits(0, await run(["policy", "check", "text.yaml"]));
+});
+
+test("a mistake in the mcp section does not stop serve, which has no use for it", async (t) => {
+  for (const mcp of [null, { agent: "bot" }]) {
+    const { run, serve } = gateWorkspace(t, { mcp });
+    assert.match(exits(1, await run(["policy", "check"])).stdout, /: mcp/);
+    exits(0, await (await serve(["--memory"])).stop());
   }
 });
 

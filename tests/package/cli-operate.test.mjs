@@ -89,6 +89,24 @@ for (const [name, route] of Object.entries(ROUTES)) {
       assert.match(refused.stderr, /^error: next.json:4:7: skills.read@1.riskTier: .*declare a new version/);
     });
 
+    test("policy apply says which removals it skipped without --prune", async (t) => {
+      const { runAs, write } = await runningGate(t, route);
+      write("next.json", { ...POLICY, roles: { clerk: { grants: ["pay@1", "delete@1"] } }, agents: {} });
+      const apply = async (...flags) =>
+        exits(0, await runAs(KEYS.admin, "policy", "apply", "next.json", ...flags));
+      const notice =
+        /^Skipped 2 removals.*--prune would:\n {2}revoke read@1 from clerk\n {2}retire agent bot\n$/;
+      assert.match((await apply("--dry-run")).stderr, notice);
+      assert.match((await apply()).stderr, notice);
+      const { changes, skipped } = JSON.parse((await apply("--json")).stdout);
+      assert.deepEqual(
+        [changes, skipped.map(({ action }) => action)],
+        [[], ["revoke_grant", "retire_agent"]],
+      );
+      assert.equal((await apply("--prune")).stderr, "");
+      assert.equal((await apply()).stderr, "");
+    });
+
     test("export writes a bundle that the official verifier accepts, and changes and overwrites nothing", async (t) => {
       const { server, runAs, check, read, publicKey } = await runningGate(t, route);
       const { checkId } = await check("read@1", { note: "é😀" });

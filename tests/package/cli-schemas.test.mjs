@@ -1,4 +1,4 @@
-// Keeps the editors' JSON Schemas in step with what the core and the command accept.
+// The JSON Schemas are generated from the types. This checks that they also agree with the rules beyond the types.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";

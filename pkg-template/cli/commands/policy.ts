@@ -1,14 +1,15 @@
-import { applyPolicy, type Policy } from "../../lib/index.js";
+import { applyPolicy, type Client, type Policy, type PolicyChange } from "../../lib/index.js";
 import { commandGroup, defineCommand } from "../command.js";
 import { CONFIG_HELP, configOption } from "../config.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
 import { Variable } from "../environment.js";
-import { Exit, Failure, UsageError } from "../failure.js";
+import { describe, Exit, Failure, UsageError } from "../failure.js";
 import { readAnyKind } from "../file-kind.js";
-import { readMcpSettings } from "../mcp/settings.js";
-import { checkSettings, traced } from "../open-gate.js";
-import { Mistake, type Setting } from "../settings.js";
-import { counted, print, printJson } from "../terminal.js";
+import { checkMcpSettings } from "../mcp/settings.js";
+import { checkSettings } from "../open-gate.js";
+import { Mistake } from "../settings.js";
+import { counted, print, printJson, warn } from "../terminal.js";
+import { isLocated } from "../trace.js";
 
 const CHECK_HELP = `Usage: governed-tools policy check [FILE...] [options]
 
@@ -27,30 +28,20 @@ Needs an administrator's key in $${Variable.ApiKey}.
 
   --dry-run          list the changes, and make none
   --prune            also remove the grants, limits, approval rules, conflicts and agents that it leaves out
-  --json             print { dryRun, changes }
+  --json             print { dryRun, changes, skipped }
 ${TARGET_HELP}`;
 
 function problemsIn(file: string | undefined, configFlag: string | undefined): string[] {
   try {
-    const { gate, mcp } = readAnyKind(file, configFlag);
-    return [...checkSettings(gate), ...(mcp?.given ? mcpProblems(mcp, gate.policy) : [])];
+    const { gate, config } = readAnyKind(file, configFlag);
+    return [
+      ...checkSettings(gate),
+      ...(config?.at("mcp").given ? checkMcpSettings(config, gate.policy) : []),
+    ];
   } catch (error) {
     if (error instanceof Mistake) return [error.message];
     throw error;
   }
-}
-
-/** Names that the policy lacks, each of which would deny every call that uses it. */
-function mcpProblems(mcp: Setting, policy: Setting | undefined): string[] {
-  const { agentName, skillRefs } = readMcpSettings(mcp);
-  const undeclared = (use: Setting, list: string, name: string) =>
-    policy && !policy.at(list, name).given
-      ? [use.mistake(`"${name}" is not declared in the policy's ${list}`).message]
-      : [];
-  return [
-    ...undeclared(mcp.at("agent"), "agents", agentName),
-    ...[...skillRefs].flatMap(([tool, skillRef]) => undeclared(mcp.at("tools", tool), "skills", skillRef)),
-  ];
 }
 
 const check = defineCommand({
@@ -66,6 +57,24 @@ const check = defineCommand({
     return ok ? Exit.Ok : Exit.Failed;
   },
 });
+
+/** What `--prune` would also do. `planned` holds the changes of a dry run, which are still to be made. */
+async function skippedRemovals(
+  client: Client,
+  policy: Policy,
+  planned: PolicyChange[],
+): Promise<PolicyChange[]> {
+  const keyOf = ({ action, subject }: PolicyChange) => JSON.stringify([action, subject]);
+  const listed = new Set(planned.map(keyOf));
+  try {
+    const withPrune = await applyPolicy(client, policy, { dryRun: true, prune: true });
+    return withPrune.filter((change) => !listed.has(keyOf(change)));
+  } catch (error) {
+    // The policy is applied by now, so the command has not failed.
+    warn(`warning: cannot list what --prune would remove: ${describe(error)}`);
+    return [];
+  }
+}
 
 const apply = defineCommand({
   help: APPLY_HELP,
@@ -85,21 +94,27 @@ const apply = defineCommand({
     }
     checkSettings({ policy });
     const { "dry-run": dryRun = false, prune = false } = flags;
-    const changes = await withClient(flags, (client) =>
-      applyPolicy(client, policy.value as Policy, { dryRun, prune }).catch((error) => {
+    const { changes, skipped } = await withClient(flags, async (client) => {
+      const wanted = policy.value as Policy;
+      const changes = await applyPolicy(client, wanted, { dryRun, prune }).catch((error) => {
+        if (!isLocated(error)) throw error;
         // The file is sound by now, so this is the target's refusal.
-        const refusal = traced(error, policy);
-        throw refusal instanceof Mistake ? new Failure(Exit.Failed, refusal.message) : error;
-      }),
-    );
+        throw new Failure(Exit.Failed, policy.at(...error.path).mistake(error.problem).message);
+      });
+      return { changes, skipped: prune ? [] : await skippedRemovals(client, wanted, dryRun ? changes : []) };
+    });
     const total = counted(changes.length, "change");
-    if (flags.json) printJson({ dryRun, changes });
+    if (flags.json) printJson({ dryRun, changes, skipped });
     else if (changes.length === 0) print("Nothing to change.");
     else
       print(
         ...changes.map(({ summary }) => summary),
         dryRun ? `Dry run: ${total} not made.` : `Made ${total}.`,
       );
+    if (skipped.length > 0) {
+      const heading = `Skipped ${counted(skipped.length, "removal")} of what the policy leaves out. --prune would:`;
+      warn(heading, ...skipped.map(({ summary }) => `  ${summary}`));
+    }
     return Exit.Ok;
   },
 });

@@ -1,6 +1,6 @@
 import type { AddressInfo } from "node:net";
 import { defineCommand } from "../command.js";
-import { CONFIG_HELP, configOption, DEFAULT_HOST, DEFAULT_PORT, loadConfig, MAX_PORT } from "../config.js";
+import { CONFIG_HELP, configOption, DEFAULT_HOST, DEFAULT_PORT, loadConfig } from "../config.js";
 import { Variable } from "../environment.js";
 import { codeOf, describe, Exit, Failure, UsageError } from "../failure.js";
 import { withConsole } from "../http/console-files.js";
@@ -21,6 +21,8 @@ ${CONFIG_HELP}
 
 Secrets: $${Variable.SigningKey} (in place of signingKeyFile), $${Variable.KeeperHubToken}.`;
 
+const MAX_PORT = 65_535;
+
 function readPort(text: string): number {
   if (/^\d+$/.test(text) && Number(text) <= MAX_PORT) return Number(text);
   throw new UsageError(`--port must be a whole number from 0 to ${MAX_PORT}`);
@@ -37,13 +39,13 @@ function askedToStop(): Promise<void> {
   });
 }
 
-function announce({ address, family, port }: AddressInfo, database: string | undefined): void {
+function announce({ address, family, port }: AddressInfo, database: string | null): void {
   if (!address.startsWith("127.") && address !== "::1") {
     warn("warning: other machines can connect, and keys travel unencrypted; put a TLS proxy in front");
   }
   print(
     `Listening on http://${family === "IPv6" ? `[${address}]` : address}:${port}`,
-    database === undefined ? "State is in memory, and is lost on exit." : `State is in ${database}.`,
+    database === null ? "State is in memory, and is lost on exit." : `State is in ${database}.`,
   );
 }
 
@@ -59,9 +61,10 @@ export const command = defineCommand({
     const config = loadConfig(flags.config);
     const host = flags.host ?? config.serve.host;
     const port = flags.port === undefined ? config.serve.port : readPort(flags.port);
-    const users = config.root.at("users");
-    if (!config.gate.jwtPublicKey && !users.items().some((user) => user.at("apiKeySha256").given)) {
-      throw users.mistake("needs a user with an apiKeySha256, or nobody could call the gate");
+    if (!config.hasCallers) {
+      throw config.root
+        .at("users")
+        .mistake("needs a user with an apiKeySha256, or nobody could call the gate");
     }
     // The port comes first. Opening applies the config, which a gate already on that database would obey.
     let handler: Handler = async () => Response.json({ error: "the gate is starting" }, { status: 503 });
@@ -75,7 +78,7 @@ export const command = defineCommand({
       opened = await openGate(config, flags);
       const stopped = askedToStop();
       handler = withConsole(withCors(config.serve.allowedOrigins, opened.gate.fetch));
-      announce(listener.address, flags.memory ? undefined : config.database);
+      announce(listener.address, flags.memory ? null : config.database);
       await stopped;
     } finally {
       await listener.close();

@@ -6,7 +6,7 @@ import { CONFIG_HELP, type Config, findConfig, loadConfig } from "../config.js";
 import { apiKey, remoteClient, remoteUrl, targetOptions } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
-import { openGate } from "../open-gate.js";
+import { keeperHubOf, openGate } from "../open-gate.js";
 import { readText } from "../text-file.js";
 import { servePayments } from "./serve-payments.js";
 import { serveProxy } from "./serve-proxy.js";
@@ -62,7 +62,7 @@ async function withGate(config: Config, flags: McpFlags, use: (gate: Gate) => Pr
 function governServer(flags: McpFlags, url: string | undefined, program: string[]): Promise<void> {
   refuse(flags, ["public-key"], "is for the payment tool, which is served when there is no COMMAND");
   const config = loadConfig(flags.config);
-  const settings = readMcpSettings(config.root.at("mcp"));
+  const settings = readMcpSettings(config.root);
   if (url !== undefined) return serveProxy(remoteClient(url), settings, program, flags);
   const key = optionalKey();
   return withGate(config, flags, (gate) => {
@@ -82,11 +82,9 @@ function executorOptions(flags: McpFlags): Pick<SBO3LKeeperHubToolOptions, "publ
   const key = flags["public-key"];
   if (key === undefined) return {};
   const publicKey = /^[0-9a-f]{64}$/i.test(key) ? key : readText(key);
-  const keeperhub = findConfig(flags.config) && loadConfig(flags.config).gate.keeperhub;
-  if (!keeperhub) return { publicKey };
-  const token = fromEnvironment(Variable.KeeperHubToken);
-  if (token === undefined) throw keeperhub.mistake(`needs its webhook key in ${Variable.KeeperHubToken}`);
-  return { publicKey, keeperhub: { webhookUrl: keeperhub.at("webhookUrl").text() ?? "", token } };
+  const gate = findConfig(flags.config) === undefined ? {} : loadConfig(flags.config).gate;
+  const keeperhub = keeperHubOf(gate);
+  return keeperhub ? { publicKey, keeperhub } : { publicKey };
 }
 
 function offerPayments(flags: McpFlags, url: string | undefined): Promise<void> {

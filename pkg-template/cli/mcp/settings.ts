@@ -1,10 +1,8 @@
 /** The `mcp` section of the config file. */
 
+import { readMcpSection } from "../../lib/internal.js";
 import type { Setting } from "../settings.js";
-
-const SKILL_REF = /^[a-z0-9][a-z0-9-]*@[1-9][0-9]*$/;
-/** The longest delay that a timer takes. */
-const MAX_WAIT_MS = 2 ** 31 - 1;
+import { tracing } from "../trace.js";
 
 export interface McpSettings {
   agentName: string;
@@ -13,25 +11,16 @@ export interface McpSettings {
   approvalWaitMs: number;
 }
 
-function readSkillRef(setting: Setting): string {
-  const text = setting.text() ?? "";
-  if (!SKILL_REF.test(text)) throw setting.mistake("must be a skill reference such as read-file@1");
-  return text;
+export function readMcpSettings(config: Setting): McpSettings {
+  const { agent, tools, approvalWaitMs } = tracing(config, () =>
+    readMcpSection(config.at("mcp").value),
+  ).settings;
+  return { agentName: agent, skillRefs: new Map(Object.entries(tools)), approvalWaitMs };
 }
 
-export function readMcpSettings(mcp: Setting): McpSettings {
-  if (!mcp.given) throw mcp.mistake('is required; "governed-tools init -- COMMAND..." drafts one');
-  mcp.keys(["agent", "tools", "approvalWaitMs"]);
-  const agentName = mcp.at("agent").text();
-  if (agentName === undefined)
-    throw mcp.at("agent").mistake("is required: the agent that the calls are checked as");
-  const tools = mcp.at("tools");
-  const names = tools.keys();
-  if (names.length === 0)
-    throw tools.mistake("must map at least one tool to a skill, such as read_file: read-file@1");
-  return {
-    agentName,
-    skillRefs: new Map(names.map((name) => [name, readSkillRef(tools.at(name))])),
-    approvalWaitMs: mcp.at("approvalWaitMs").wholeNumber(MAX_WAIT_MS) ?? 0,
-  };
+/** Throws the section's first mistake, or gives the names in it that the policy lacks. */
+export function checkMcpSettings(config: Setting, policy: Setting | undefined): string[] {
+  const mcp = config.at("mcp");
+  const { undeclared } = tracing(config, () => readMcpSection(mcp.value, policy?.value));
+  return undeclared.map(({ path, problem }) => mcp.at(...path).mistake(problem).message);
 }

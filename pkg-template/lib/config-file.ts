@@ -1,0 +1,20 @@
+// The core's reading of the command's config file. A mistake is a `GovernedToolsError` with `path` and `problem`.
+import type { CommandSettings, McpSettings } from "../generated/core.js";
+import { core } from "./wasm.js";
+
+export type { CommandSettings };
+
+export interface McpSection {
+  settings: Required<McpSettings>;
+  /** The names in the section that the policy lacks. Each path starts inside the section. */
+  undeclared: { path: (string | number)[]; problem: string }[];
+}
+
+export function readCommandSettings(config: unknown): CommandSettings {
+  return core().readCommandSettings(config);
+}
+
+/** A mistake's path starts with `mcp`. */
+export function readMcpSection(mcp: unknown, policy?: unknown): McpSection {
+  return core().readMcpSection({ mcp, policy });
+}

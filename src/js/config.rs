@@ -1,0 +1,36 @@
+//! The reading of the command's config file, for `lib/config-file.ts`.
+
+use wasm_bindgen::prelude::*;
+
+use super::json::{document, parse};
+use crate::config::{CommandSettings, McpSettings};
+use crate::error::{Error, ErrorCode, Result};
+use crate::json::{Invalid, Json, Value, to_json};
+use crate::object;
+
+/// Gives `value` to `read` as JSON, and parses its answer. A mistake is thrown with its path.
+fn answer(value: &JsValue, read: &dyn Fn(Value) -> Result<Json, Invalid>) -> Result<JsValue> {
+    let text = document(value, "config", ErrorCode::InvalidOption)?;
+    let parsed = text.parse().map_err(|error| Error::new(ErrorCode::InvalidOption, error.to_string()))?;
+    let answer = read(parsed.root())
+        .map_err(|invalid| Error::invalid(ErrorCode::InvalidOption, "config", &invalid))?;
+    parse(answer.as_str())
+}
+
+#[wasm_bindgen(js_name = readCommandSettings)]
+pub fn read_command_settings(config: &JsValue) -> Result<JsValue> {
+    let origin_of = |text: &str| web_sys::Url::new(text).ok().map(|url| url.origin());
+    answer(config, &|config| Ok(to_json(&CommandSettings::read(config, &origin_of)?)))
+}
+
+/// `parts` is `{ mcp, policy? }`, since the policy may come from a file of its own.
+#[wasm_bindgen(js_name = readMcpSection)]
+pub fn read_mcp_section(parts: &JsValue) -> Result<JsValue> {
+    answer(parts, &|parts| {
+        let settings = McpSettings::read(parts.get("mcp")).map_err(|invalid| invalid.under("mcp"))?;
+        let policy = parts.get("policy");
+        let undeclared = if policy.is_missing() { Vec::new() } else { settings.undeclared_in(policy) };
+        let as_json = |invalid: &Invalid| object! { "path": invalid.path(), "problem": invalid.problem() };
+        Ok(object! { "settings": settings, "undeclared": undeclared.iter().map(as_json).collect::<Vec<_>>() })
+    })
+}
