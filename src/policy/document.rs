@@ -206,8 +206,7 @@ impl Policy {
         {
             return Err(undeclared(Path::of(&["grants"]).then(index), "skill", skill, &self.skills.keys()));
         }
-        let Some(Ok(limits)) = role.limits.as_ref().map(Json::parse) else { return Ok(()) };
-        let limits = RoleLimits::read(limits.root()).map_err(|invalid| invalid.under("limits"))?;
+        let limits = role.read_limits().map_err(|invalid| invalid.under("limits"))?;
         let granted: Vec<&str> = role.grants.iter().map(String::as_str).collect();
         match limits.skills.keys().into_iter().find(|skill| !granted.contains(skill)) {
             Some(skill) => Err(Invalid::at(
@@ -234,5 +233,13 @@ impl Policy {
 impl RolePolicy {
     pub fn limits(&self) -> Json {
         self.limits.clone().unwrap_or_else(Json::empty_object)
+    }
+
+    /// Fails only for a role that has not passed `Policy::read`.
+    pub(super) fn read_limits(&self) -> Result<RoleLimits, Invalid> {
+        let Some(Ok(limits)) = self.limits.as_ref().map(Json::parse) else {
+            return Ok(RoleLimits::default());
+        };
+        RoleLimits::read(limits.root())
     }
 }

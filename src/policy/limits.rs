@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::Serialize;
 use tsify::Tsify;
 
+use super::paths;
 use crate::json::{Entries, Invalid, Nulls, Path, Value};
 
 /// The server keeps versions in a 32-bit column.
@@ -191,34 +192,56 @@ impl Quota {
 impl PathScope {
     fn validate(&self) -> Result<(), Invalid> {
         filled("field", Some(&self.field))?;
-        // The server lets ".." stand directly after the first slash, where it does nothing.
-        let climbs = self.prefix.split('/').skip(2).any(|segment| segment == "..");
-        let breaks_line =
-            self.prefix.chars().any(|letter| matches!(letter, '\n' | '\r' | '\u{2028}' | '\u{2029}'));
-        let valid = self.prefix.starts_with('/') && !climbs && !breaks_line;
-        Invalid::unless(
-            valid,
-            "prefix",
-            "must start with \"/\", and hold no \"..\" segment and no line break",
-        )
+        Invalid::unless(paths::is_valid_prefix(&self.prefix), "prefix", paths::PREFIX_FORM)
     }
 
     /// Compares text only: nothing is decoded, and links are not resolved.
     pub fn admits(&self, path: &str) -> bool {
-        segments(path).zip(segments(&self.prefix)).is_some_and(|(path, prefix)| path.starts_with(&prefix))
+        paths::is_within(path, &self.prefix)
     }
 }
 
-/// The normalised segments of an absolute path.
-fn segments(path: &str) -> Option<Vec<&[u8]>> {
-    let [b'/' | b'\\', rest @ ..] = path.as_bytes() else { return None };
-    let mut kept = Vec::new();
-    for segment in rest.split(|byte| matches!(byte, b'/' | b'\\')) {
-        match segment {
-            b"" | b"." => {}
-            b".." => _ = kept.pop(),
-            name => kept.push(name),
+#[cfg(test)]
+mod tests {
+    use super::{RoleLimits, parse_skill_ref};
+    use crate::policy::testing::document;
+
+    fn mistake_in(limits: &str) -> Option<String> {
+        let text = format!(r#"{{"skills": {{"pay@1": {limits}}}}}"#);
+        let invalid = RoleLimits::read(document(&text).root()).err()?;
+        Some(invalid.path().to_string().replace("$.skills.pay@1.", ""))
+    }
+
+    #[test]
+    fn a_skill_reference_has_one_spelling() {
+        assert_eq!(parse_skill_ref("pay-2@2147483647"), Some(("pay-2", 2_147_483_647)));
+        for wrong in ["pay", "pay@", "@1", "Pay@1", "-pay@1", "pay@0", "pay@01", "pay@+1", "pay@2147483648"] {
+            assert_eq!(parse_skill_ref(wrong), None, "{wrong}");
         }
     }
-    Some(kept)
+
+    #[test]
+    fn a_mistake_is_refused_by_its_path() {
+        let mistakes = [
+            (r#"{"maxAmountPerInvocation": -1}"#, "maxAmountPerInvocation"),
+            (r#"{"maxAmountPerInvocation": null}"#, "maxAmountPerInvocation"),
+            (r#"{"maxInvocationsPerRun": 1.5}"#, "maxInvocationsPerRun"),
+            (r#"{"amountField": ""}"#, "amountField"),
+            (r#"{"allowlist": {"field": "to", "values": []}}"#, "allowlist.values"),
+            (r#"{"allowlist": {"field": "to", "values": ["a", ""]}}"#, "allowlist.values[1]"),
+            (r#"{"pathScope": {"field": "path", "prefix": "docs"}}"#, "pathScope.prefix"),
+            (r#"{"quotas": [{"key": "usd", "max": 1, "window": "year"}]}"#, "quotas[0].window"),
+            (r#"{"quota": []}"#, "quota"),
+        ];
+        for (limits, path) in mistakes {
+            assert_eq!(mistake_in(limits).as_deref(), Some(path));
+        }
+    }
+
+    #[test]
+    fn zero_is_a_limit() {
+        let limits = r#"{"maxInvocationsPerRun": 0, "maxAmountPerInvocation": 0,
+            "quotas": [{"key": "calls", "max": 0, "window": "session"}]}"#;
+        assert_eq!(mistake_in(limits), None);
+    }
 }

@@ -3,6 +3,10 @@
 mod document;
 pub mod limits;
 mod limits_change;
+mod paths;
 pub mod plan;
+#[cfg(test)]
+mod testing;
+mod warnings;
 
 pub use document::{AgentStatus, ApprovalRule, Policy, RiskTier, SkillPolicy};

@@ -29,6 +29,9 @@ const EXEMPT = {
     "errors-auth-validation": { 40: 400 },
     "proxy-denials": { 28: 400 },
   },
+  "a path that is inside its scope only if a backslash is a slash is denied": {
+    "limits-allowlist-path": { 20: 200 },
+  },
   "there is no rate limit": { "rate-limit-cors": { 6: 200, 7: 201 } },
   "CORS is the work of `serve`, not of gate.fetch": { "rate-limit-cors": { 2: 401 } },
 };

@@ -3,6 +3,10 @@
 //! They are ordered so that stopping half-way leaves the stricter state: conflicts come before
 //! agents and grants, and are lifted last.
 
+mod server;
+#[cfg(test)]
+mod tests;
+
 use serde::Serialize;
 use tsify::Tsify;
 
@@ -185,6 +189,9 @@ pub fn plan(
     scope: Scope,
     target: Target,
 ) -> Result<Vec<PolicyChange>, Invalid> {
+    if target == Target::Server {
+        server::refuse_gate_features(wanted)?;
+    }
     let mut planner = Planner { current, wanted, scope, target, changes: Vec::new() };
     planner.skills()?;
     planner.roles()?;
@@ -253,10 +260,6 @@ impl Planner<'_> {
     fn skills(&mut self) -> Result<(), Invalid> {
         for name in self.wanted.skills.keys() {
             let SkillPolicy { risk_tier, approval, .. } = self.wanted.skill(name).unwrap_or_default();
-            if approval.is_some() && self.target == Target::Server {
-                let problem = "a MakerChecker server cannot hold a tool call for approval; use a flow with flowTool, or a gate";
-                return Err(Invalid::at(Path::of(&["skills", name, "approval"]), problem));
-            }
             let Some(known) = self.current.skills.get(name) else {
                 self.add(PolicyAction::PublishSkill, "", ["", "", name, ""]);
                 continue;

@@ -1,0 +1,133 @@
+use super::*;
+use crate::policy::testing::policy;
+
+const OFFICE: &str = r#"{
+    "skills": {"pay@1": {"approval": {}}, "read@1": null},
+    "roles": {
+        "auditor": {"grants": ["read@1"]},
+        "clerk": {"grants": ["pay@1", "read@1"], "limits": {"skills": {"pay@1": {"maxAmountPerInvocation": 5}}}}
+    },
+    "agents": {"bot": {"role": "clerk"}, "checker": {"role": "auditor"}},
+    "conflicts": [{"roles": ["clerk", "auditor"]}]
+}"#;
+
+const SMALLER: &str = r#"{
+    "skills": {"pay@1": {}},
+    "roles": {"clerk": {"grants": ["pay@1"]}},
+    "agents": {"bot": {"role": "clerk"}}
+}"#;
+
+/// The registry that holds exactly this policy.
+fn registry_of(policy: &Policy) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    for name in policy.skills.keys() {
+        let SkillPolicy { risk_tier, approval, .. } = policy.skill(name).unwrap();
+        snapshot.skills.put(name, KnownSkill { id: name.into(), risk_tier, approval });
+    }
+    for (name, role) in policy.roles.iter() {
+        let mut grants = Table::default();
+        role.grants.iter().for_each(|skill| grants.put(skill, skill.clone()));
+        snapshot.roles.put(name, KnownRole { id: name.into(), limits: role.limits(), grants });
+    }
+    for (name, agent) in policy.agents.iter() {
+        let (id, role) = (name.into(), agent.role.clone());
+        snapshot.agents.put(name, KnownAgent { id, role, status: AgentStatus::Active, pruned: false });
+    }
+    for conflict in &policy.conflicts {
+        let roles = [conflict.roles[0].clone(), conflict.roles[1].clone()];
+        snapshot.conflicts.push(KnownConflict { id: "conflict".into(), roles, description: String::new() });
+    }
+    snapshot
+}
+
+fn summaries(current: &Snapshot, wanted: &str, scope: Scope) -> Vec<String> {
+    let changes = plan(current, &policy(wanted), scope, Target::Gate).unwrap();
+    changes.into_iter().map(|change| change.summary).collect()
+}
+
+fn refusal(current: &Snapshot, wanted: &str, target: Target) -> String {
+    plan(current, &policy(wanted), Scope::Add, target).err().unwrap().path().to_string()
+}
+
+#[test]
+fn conflicts_are_added_before_agents_and_grants() {
+    let expected = [
+        "publish skill pay@1",
+        "publish skill read@1",
+        "create role auditor",
+        "create role clerk",
+        "add a conflict between clerk and auditor",
+        "create agent bot in role clerk",
+        "create agent checker in role auditor",
+        "grant read@1 to auditor",
+        "grant pay@1 to clerk",
+        "grant read@1 to clerk",
+    ];
+    assert_eq!(summaries(&Snapshot::default(), OFFICE, Scope::Add), expected);
+}
+
+#[test]
+fn a_policy_that_holds_changes_nothing() {
+    let office = policy(OFFICE);
+    for scope in [Scope::Add, Scope::Prune, Scope::Since(&office)] {
+        assert_eq!(summaries(&registry_of(&office), OFFICE, scope), [""; 0]);
+    }
+}
+
+#[test]
+fn what_is_left_out_goes_only_by_prune_or_a_restart_and_conflicts_go_last() {
+    let office = policy(OFFICE);
+    let current = registry_of(&office);
+    let removals = [
+        "change the approval rule of pay@1",
+        "change the limits of role clerk",
+        "revoke read@1 from auditor",
+        "revoke read@1 from clerk",
+        "retire agent checker",
+        "remove the conflict between clerk and auditor",
+    ];
+    assert_eq!(summaries(&current, SMALLER, Scope::Add), [""; 0]);
+    assert_eq!(summaries(&current, SMALLER, Scope::Prune), removals);
+    assert_eq!(summaries(&current, SMALLER, Scope::Since(&office)), removals);
+}
+
+#[test]
+fn a_restart_leaves_changes_made_at_run_time() {
+    let (office, smaller) = (policy(OFFICE), policy(SMALLER));
+    assert_eq!(summaries(&registry_of(&office), SMALLER, Scope::Since(&smaller)), [""; 0]);
+
+    let mut revoked = registry_of(&office);
+    revoked.roles.get_mut("clerk").unwrap().grants = Table::default();
+    assert_eq!(summaries(&revoked, OFFICE, Scope::Since(&office)), [""; 0]);
+    assert_eq!(summaries(&revoked, OFFICE, Scope::Add), ["grant pay@1 to clerk", "grant read@1 to clerk"]);
+}
+
+#[test]
+fn limits_are_replaced_skill_by_skill() {
+    let wanted = r#"{"skills": {"read@1": {}}, "roles": {"clerk":
+        {"grants": ["read@1"], "limits": {"skills": {"read@1": {"maxInvocationsPerRun": 1}}}}}}"#;
+    let changes = plan(&registry_of(&policy(OFFICE)), &policy(wanted), Scope::Add, Target::Gate).unwrap();
+    assert_eq!(
+        changes[0].limits.as_ref().unwrap().as_str(),
+        r#"{"skills":{"pay@1":{"maxAmountPerInvocation":5},"read@1":{"maxInvocationsPerRun":1}}}"#
+    );
+}
+
+#[test]
+fn what_the_target_cannot_do_is_refused_by_its_path() {
+    let (empty, office) = (Snapshot::default(), registry_of(&policy(OFFICE)));
+    let limited = |limits: &str| {
+        SMALLER
+            .replace(r#"["pay@1"]"#, &format!(r#"["pay@1"], "limits": {{"skills": {{"pay@1": {limits}}}}}"#))
+    };
+    let on_windows = limited(r#"{"pathScope": {"field": "path", "prefix": "C:/docs"}}"#);
+    assert_eq!(refusal(&empty, OFFICE, Target::Server), "$.skills.pay@1.approval");
+    assert_eq!(refusal(&office, &limited("{}"), Target::Server), "$.roles.clerk.limits");
+    assert_eq!(
+        refusal(&empty, &on_windows, Target::Server),
+        "$.roles.clerk.limits.skills.pay@1.pathScope.prefix"
+    );
+    assert!(plan(&empty, &policy(&on_windows), Scope::Add, Target::Gate).is_ok());
+    let riskier = r#"{"skills": {"pay@1": {"riskTier": "high"}}}"#;
+    assert_eq!(refusal(&office, riskier, Target::Gate), "$.skills.pay@1.riskTier");
+}
