@@ -6,9 +6,11 @@ import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { isDeepStrictEqual } from "node:util";
 
-const WEBHOOK_PATH = "/api/workflows/stand-in/webhook";
+const WEBHOOK_PATH = /^\/api\/workflows\/([^/]+)\/webhook$/;
 const EXECUTION_PATH = /^\/api\/workflows\/executions\/([^/]+)\/(status|logs)$/;
-const IDEMPOTENCY_MS = 24 * 3_600_000;
+/** How long an idempotency key is kept: with its answer, and when its request died before one was stored. */
+const ANSWERED_KEY_MS = 24 * 3_600_000;
+const UNFINISHED_KEY_MS = 10 * 60_000;
 
 const randomHex = (bytes) => randomBytes(bytes).toString("hex");
 const refusal = (status, error, more) => ({ status, body: { error, ...more } });
@@ -27,7 +29,10 @@ function objectIn(body) {
  *
  * `failNext(...faults)` spoils that many requests, in order. A fault is `{ status, body?, headers? }`
  * to answer so, `{ drop: true }` to cut the connection, or `{ hang: true }` to stay silent. With
- * `after: true` the request takes effect first, as when only the answer is lost.
+ * `after: true` the request takes effect first, as when only the answer is lost. With `dies: true` the
+ * workflow starts but no answer is stored, so its key is in progress for 10 minutes and then free.
+ *
+ * `webhookUrlOf(id)` leads to another workflow, which has idempotency keys of its own.
  *
  * An execution reads as running for `runningPolls` status requests, and then as a success.
  */
@@ -39,7 +44,7 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
   const faults = [];
   const byIdempotencyKey = new Map();
 
-  function trigger({ headers, body }) {
+  function trigger({ headers, body }, workflowId, dies) {
     if (headers.authorization?.startsWith("Bearer kh_")) {
       return refusal(401, "A webhook needs a wfb_ key", { code: "wrong_key_type" });
     }
@@ -48,17 +53,29 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
     if (!input) return refusal(400, "The body must be a JSON object");
 
     const idempotencyKey = headers["idempotency-key"];
-    const earlier = byIdempotencyKey.get(idempotencyKey);
-    if (earlier && now() - earlier.startedAt < IDEMPOTENCY_MS) {
-      if (isDeepStrictEqual(earlier.input, input)) {
-        return { status: 200, body: { executionId: earlier.id, status: "running", idempotentReplay: true } };
+    const scopedKey = `${workflowId} ${idempotencyKey}`;
+    const earlier = byIdempotencyKey.get(scopedKey);
+    if (earlier && now() - earlier.startedAt < (earlier.died ? UNFINISHED_KEY_MS : ANSWERED_KEY_MS)) {
+      if (!isDeepStrictEqual(earlier.input, input)) {
+        const conflict = { code: "idempotency_conflict", retryable: false, originalExecutionId: earlier.id };
+        return refusal(409, "The key was used with another body", conflict);
       }
-      const conflict = { code: "idempotency_conflict", retryable: false, originalExecutionId: earlier.id };
-      return refusal(409, "The key was used with another body", conflict);
+      if (earlier.died) {
+        return refusal(409, "The key is in use", { code: "idempotency_in_progress", retryable: true });
+      }
+      return { status: 200, body: { executionId: earlier.id, status: "running", idempotentReplay: true } };
     }
-    const execution = { id: randomHex(10), input, idempotencyKey, startedAt: now(), polls: 0 };
+    const execution = {
+      id: randomHex(10),
+      workflowId,
+      input,
+      idempotencyKey,
+      startedAt: now(),
+      died: dies,
+      polls: 0,
+    };
     executions.push(execution);
-    if (idempotencyKey) byIdempotencyKey.set(idempotencyKey, execution);
+    if (idempotencyKey) byIdempotencyKey.set(scopedKey, execution);
     return { status: 200, body: { executionId: execution.id, status: "running" } };
   }
 
@@ -86,8 +103,9 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
     };
   }
 
-  function route(request) {
-    if (request.method === "POST" && request.path === WEBHOOK_PATH) return trigger(request);
+  function route(request, dies = false) {
+    const [, workflowId] = WEBHOOK_PATH.exec(request.path) ?? [];
+    if (request.method === "POST" && workflowId) return trigger(request, workflowId, dies);
     const [, id, view] = EXECUTION_PATH.exec(request.path) ?? [];
     return request.method === "GET" && id ? inspect(request, id, view) : refusal(404, "No such route");
   }
@@ -97,7 +115,7 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
     const request = { method, path, headers, body: await text(incoming) };
     requests.push(request);
     const fault = faults.shift();
-    if (fault?.after) route(request);
+    if (fault?.after || fault?.dies) route(request, fault.dies);
     const answer = fault ?? route(request);
     if (answer.drop) outgoing.destroy();
     if (answer.drop || answer.hang) return;
@@ -110,9 +128,11 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
   );
   await once(server.listen(0, "127.0.0.1"), "listening");
   const baseUrl = `http://127.0.0.1:${server.address().port}`;
+  const webhookUrlOf = (workflowId) => `${baseUrl}/api/workflows/${workflowId}/webhook`;
   return {
     baseUrl,
-    webhookUrl: baseUrl + WEBHOOK_PATH,
+    webhookUrl: webhookUrlOf("stand-in"),
+    webhookUrlOf,
     token,
     apiKey,
     executions,

@@ -12,6 +12,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   serve       run the gate and its console over HTTP
   policy      check a config or policy file, or apply a policy
   approvals   list, approve or reject the calls that wait for a person
+  payments    settle a payment whose outcome is unknown
   export      write the signed audit bundle
   verify      check a bundle, a receipt or a capsule, offline
   mcp         govern an MCP server, or serve the payment tool over MCP
@@ -28,6 +29,7 @@ const commands: Record<string, Command> = {
   serve: lazily(() => import("./commands/serve.js")),
   policy: lazily(() => import("./commands/policy.js")),
   approvals: lazily(() => import("./commands/approvals.js")),
+  payments: lazily(() => import("./commands/payments.js")),
   export: lazily(() => import("./commands/export.js")),
   verify: lazily(() => import("./commands/verify.js")),
   mcp: lazily(() => import("./mcp/command.js")),

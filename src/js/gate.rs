@@ -10,11 +10,11 @@ use super::bridge::bridge;
 use super::client::ClientHandle;
 use super::errors::thrown;
 use super::executor::{awaited, promise};
-use super::fetch::FetchTransport;
 use super::host::host;
 use super::json::{document, parse};
 use super::options::Options;
 use super::sbo3l::PaymentClientHandle;
+use super::sbo3l::keeperhub::WebhookTransport;
 use super::store::store_from;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
@@ -77,7 +77,7 @@ impl GateHandle {
         let plain = document(plain, "gate option", ErrorCode::InvalidOption)?;
         let plain = plain.parse().map_err(|error| Error::new(ErrorCode::InvalidOption, error.to_string()))?;
         let dial = |url: &str| -> Result<Rc<dyn Transport>> {
-            Ok(Rc::new(FetchTransport::new(url, &options.nested("keeperhub")?)?))
+            Ok(Rc::new(WebhookTransport::new(url, &options.nested("keeperhub")?)?))
         };
         let parts = GateParts {
             store: store_from(&options)?,

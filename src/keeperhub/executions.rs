@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{REFERENCE_PREFIX, explain};
+use super::{FailedAttempt, REFERENCE_PREFIX};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::host::{Backoff, Deadline, Host};
 use crate::http::{CallOptions, Method, Repeat, Request, Response, Sender, Transport, bearer, path_segment};
@@ -42,7 +42,7 @@ impl Executions {
                 Err(strange_answer("an execution", &response.body))
             };
         }
-        let (reason, detail) = explain(&response, &self.authorization);
+        let FailedAttempt { reason, detail, .. } = FailedAttempt::of_answer(&response, &self.authorization);
         Err(Error::new(ErrorCode::KeeperhubError, detail)
             .with_details(object! { "reason": reason, "status": response.status }))
     }
@@ -62,7 +62,7 @@ impl Executions {
             let mut backoff = Backoff::new(1_000, 30_000);
             loop {
                 let response = self.read(reference, "/status", &CallOptions::default()).await?;
-                let pause_ms = match response.seconds_header(Response::POLL_HINT_HEADER) {
+                let pause_ms = match poll_hint_ms(&response) {
                     Some(0) => return Ok(response.body),
                     Some(hinted_ms) => hinted_ms,
                     None if has_ended(&response.body)? => return Ok(response.body),
@@ -75,9 +75,18 @@ impl Executions {
     }
 }
 
+/// The time to wait before asking again, from the header or else the body. Zero means never.
+fn poll_hint_ms(response: &Response) -> Option<u32> {
+    let in_header = || response.headers.get(Response::POLL_HINT_HEADER)?.trim_ascii().parse::<f64>().ok();
+    let in_body =
+        || Document::parse(&response.body, BUNDLE_DEPTH).ok()?.root().get("pollIntervalHint").as_f64();
+    let seconds = in_header().or_else(in_body).filter(|seconds| *seconds >= 0.0)?;
+    Some((seconds * 1000.0).ceil() as u32)
+}
+
 fn has_ended(answer: &str) -> Result<bool> {
     let document = Document::parse(answer, BUNDLE_DEPTH).ok();
     let status = document.as_ref().and_then(|document| document.root().get("status").as_str());
     let status = status.ok_or_else(|| strange_answer("an execution with a status", answer))?;
-    Ok(matches!(&*status, "success" | "error" | "system_error" | "cancelled"))
+    Ok(matches!(&*status, "success" | "error" | "system_error" | "cancelled" | "skipped" | "not_landed"))
 }

@@ -2,21 +2,22 @@
 
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tsify::Tsify;
 
-use super::{KeeperHubReason as Reason, REFERENCE_PREFIX, explain, without_token};
-use crate::calendar::{HOUR, parse_rfc3339};
+use super::failure::without_token;
+use super::{FailedAttempt, REFERENCE_PREFIX, TriggerFailure};
+use crate::crypto::sha256_hex;
 use crate::error::{Error, Result};
-use crate::host::{Backoff, Host, Millis, Timer};
+use crate::host::{Backoff, Host, LocalFuture, Millis, Timer};
 use crate::http::{CallOptions, JSON_TYPE, Method, Repeat, Request, Sender, Transport, bearer, http_url};
-use crate::json::{Document, Value, name_of};
+use crate::json::{Document, Value};
 use crate::object;
 
-/// KeeperHub forgets an idempotency key after 24 hours; past this, a resend could pay again.
-pub const RESEND_WINDOW_MS: Millis = 23 * HOUR;
 /// With the default two retries and their pauses, this fits inside a client's 30 seconds.
 const ATTEMPT_TIMEOUT_MS: u32 = 8_000;
+/// Time to store what an attempt came to, before others take the attempt for lost.
+const RECORDING_MS: Millis = 2_000;
 
 #[derive(Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -36,52 +37,25 @@ pub struct KeeperHubOptions {
     pub retries: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum KeeperHubCode {
-    /// No attempt can have started the workflow.
-    #[serde(rename = "keeperhub.refused")]
-    Refused,
-    #[serde(rename = "keeperhub.outcome_unknown")]
-    OutcomeUnknown,
+/// The tool or the gate, which remembers the payment while the executor sends it.
+pub trait PaymentOwner {
+    /// Asked right before every attempt, since a process can be suspended at any wait.
+    fn check_send(&self) -> Result<(), FailedAttempt>;
+
+    /// Hears that the outcome is unknown, and that one more attempt will have ended within
+    /// `within_ms`. Answers whether to make it.
+    fn allow_retry<'a>(&'a self, failed: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool>;
 }
 
-impl KeeperHubCode {
-    pub fn status(self) -> u16 {
-        if self == Self::Refused { 502 } else { 504 }
-    }
-}
-
-pub struct Setback {
-    pub reason: Reason,
-    pub detail: String,
-}
-
-pub struct TriggerFailure {
-    pub code: KeeperHubCode,
-    pub setback: Setback,
-}
-
-impl TriggerFailure {
-    pub fn unknown(reason: Reason, detail: &str) -> Self {
-        Self { code: KeeperHubCode::OutcomeUnknown, setback: Setback { reason, detail: detail.into() } }
-    }
-
-    /// What happened and what to do next, for a model or a person.
-    pub fn advice(&self) -> String {
-        let next = match (self.code, self.setback.reason) {
-            (KeeperHubCode::Refused, _) => "Nothing was paid. Another try needs a new nonce.",
-            (_, Reason::ReceiptTooOld | Reason::IdempotencyConflict) => {
-                "It may have been paid, and must be reconciled by hand in KeeperHub."
-            }
-            _ => "It may have been paid. Repeat exactly the same request, with the same nonce, to find out.",
-        };
-        format!("{}: {}. {next}", name_of(&self.setback.reason), self.setback.detail)
-    }
+/// What a receipt holds for an execution's id. A reference has at most 256 characters.
+pub fn execution_reference(id: &str) -> Option<String> {
+    (1..=250).contains(&id.len()).then(|| [REFERENCE_PREFIX, id].concat())
 }
 
 pub struct Executor {
     sender: Sender,
     authorization: String,
+    webhook_sha256: String,
 }
 
 impl Executor {
@@ -96,53 +70,52 @@ impl Executor {
         }
         let timeout_ms = Some(options.timeout_ms.unwrap_or(ATTEMPT_TIMEOUT_MS));
         let sender = Sender { host, transport, timeout_ms, retries: options.retries.unwrap_or(2) };
-        Ok(Self { sender, authorization: bearer("keeperhub.token", &options.token)? })
+        let authorization = bearer("keeperhub.token", &options.token)?;
+        Ok(Self { sender, authorization, webhook_sha256: sha256_hex(&options.webhook_url) })
     }
 
-    /// The longest that `trigger` can take.
-    pub fn longest_ms(&self) -> Millis {
-        (Millis::from(self.sender.attempt_timeout_ms()) + 30_000) * (Millis::from(self.sender.retries) + 1)
+    /// Names the webhook without giving its URL away.
+    pub fn webhook_sha256(&self) -> &str {
+        &self.webhook_sha256
+    }
+
+    /// The longest that one attempt takes, with the storing of its result.
+    pub fn attempt_ms(&self) -> Millis {
+        Millis::from(self.sender.attempt_timeout_ms()) + RECORDING_MS
     }
 
     /// Resolves to the execution's reference. The caller has checked that `receipt` allows `request`.
     /// Once any attempt `may_have_run`, a refusal of a later one proves nothing about it.
-    /// `on_retry` hears that the outcome is unknown for now, before each pause.
     pub async fn trigger(
         &self,
         request: Value<'_>,
         receipt: Value<'_>,
-        now: Millis,
         mut may_have_run: bool,
-        on_retry: &dyn Fn(),
+        owner: &dyn PaymentOwner,
     ) -> Result<String, TriggerFailure> {
-        let issued_at = parse_rfc3339(&receipt.get("issued_at").text());
-        if issued_at.is_none_or(|issued_at| now - issued_at > RESEND_WINDOW_MS) {
-            return Err(TriggerFailure::unknown(
-                Reason::ReceiptTooOld,
-                "the decision is over 23 hours old, so it was not sent",
-            ));
-        }
         let post = self.post(request, receipt);
         let mut backoff = Backoff::new(1_000, 30_000);
         let mut retries_left = self.sender.retries;
-        loop {
-            let (status, setback) = match self.attempt(&post).await {
+        let last_attempt = loop {
+            if let Err(held_back) = owner.check_send() {
+                break held_back;
+            }
+            let failed = match self.attempt(&post).await {
                 Ok(reference) => return Ok(reference),
                 Err(failed) => failed,
             };
-            may_have_run |= !matches!(status, Some(400..=407 | 410..=431));
-            let passing = matches!(
-                setback.reason,
-                Reason::NoAnswer | Reason::ServerError | Reason::IdempotencyInProgress
-            );
-            if !passing || retries_left == 0 {
-                let code = if may_have_run { KeeperHubCode::OutcomeUnknown } else { KeeperHubCode::Refused };
-                return Err(TriggerFailure { code, setback });
+            may_have_run |= failed.may_have_run;
+            let pause_ms = backoff.pause_ms();
+            let retries = retries_left > 0
+                && failed.is_worth_retrying()
+                && owner.allow_retry(&failed, Millis::from(pause_ms) + self.attempt_ms()).await;
+            if !retries {
+                break failed;
             }
             retries_left -= 1;
-            on_retry();
-            self.sender.host.sleep(backoff.pause_ms(), Timer::Needed).await;
-        }
+            self.sender.host.sleep(pause_ms, Timer::Needed).await;
+        };
+        Err(TriggerFailure { is_outcome_unknown: may_have_run, last_attempt })
     }
 
     /// Canonical throughout, so that a resend has the same bytes even after a restart.
@@ -165,25 +138,18 @@ impl Executor {
         post
     }
 
-    async fn attempt(&self, post: &Request) -> Result<String, (Option<u16>, Setback)> {
-        let response = match self.sender.send(post, Repeat::Never, &CallOptions::default()).await {
-            Ok(exchange) => exchange.response,
-            Err(error) => {
-                let detail = without_token(&error.to_string(), &self.authorization);
-                return Err((None, Setback { reason: Reason::NoAnswer, detail }));
-            }
-        };
+    async fn attempt(&self, post: &Request) -> Result<String, FailedAttempt> {
+        let sent = self.sender.send(post, Repeat::Never, &CallOptions::default()).await;
+        let response = sent
+            .map_err(|error| {
+                FailedAttempt::no_answer(&without_token(&error.to_string(), &self.authorization))
+            })?
+            .response;
         let answer = Document::parse(response.body.as_str(), 64).ok().filter(|_| response.is_success());
         let id = answer.as_ref().and_then(|answer| {
             answer.root().get("executionId").as_str().or(answer.root().get("id").as_str())
         });
-        // A receipt holds a reference of at most 256 characters.
-        match id.filter(|id| (1..=250).contains(&id.len())) {
-            Some(id) => Ok(format!("{REFERENCE_PREFIX}{id}")),
-            None => {
-                let (reason, detail) = explain(&response, &self.authorization);
-                Err((Some(response.status), Setback { reason, detail }))
-            }
-        }
+        id.and_then(|id| execution_reference(&id))
+            .ok_or_else(|| FailedAttempt::of_answer(&response, &self.authorization))
     }
 }

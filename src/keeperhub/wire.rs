@@ -22,8 +22,8 @@ pub struct KeeperHubTransaction {
 #[derive(Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct KeeperHubExecution {
-    /// Open: `pending`, `running`, `unconfirmed`. Final: `success`, `error`, `system_error`, `cancelled`.
-    /// The set may grow.
+    /// Open: `pending`, `running`, `unconfirmed`. Final: `success`, `error`, `system_error`, `cancelled`,
+    /// `skipped` and `not_landed`, which can still become `success` or `error` within about a day. The set may grow.
     pub status: String,
     #[tsify(type = "unknown")]
     pub node_statuses: Json,

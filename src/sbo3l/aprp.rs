@@ -161,13 +161,3 @@ pub fn payment_identity(request: Value) -> Option<String> {
     };
     Some(sha256_hex(identity.as_str()))
 }
-
-pub const PAYMENT_PENDING: &str = "keeperhub.payment_pending";
-
-/// What to tell a caller who asks again for a payment whose outcome is not known.
-pub fn repeat_instead(nonce: &str, request_hash: &str) -> String {
-    format!(
-        "a payment of the same amount to the same destination, for the same agent and task, may already have been made. \
-         Repeat that request unchanged, with nonce {nonce} (request_hash {request_hash}), instead of sending a new one"
-    )
-}

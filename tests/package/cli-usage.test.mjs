@@ -13,6 +13,8 @@ const COMMANDS = [
   "approvals list",
   "approvals approve",
   "approvals reject",
+  "payments",
+  "payments settle",
   "export",
   "verify",
 ];

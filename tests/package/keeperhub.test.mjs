@@ -3,7 +3,7 @@ import { describe, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { createGate, verifyBundle } from "governed-tools";
 import { createKeeperHub, sbo3lKeeperHubTool, verifyReceipt } from "governed-tools/sbo3l";
-import { ask, cappedPolicy, HOUR, keeperHubFor, payment } from "../support/payments.mjs";
+import { ask, cappedPolicy, keeperHubFor, MINUTE, payment } from "../support/payments.mjs";
 
 /** A daily budget that one payment of 0.05 uses up. */
 const payments = cappedPolicy("0.05");
@@ -51,7 +51,8 @@ const FAILURES = [
     { status: 409, body: { code: "idempotency_in_progress" } },
   ],
   ["keeperhub.outcome_unknown", "server_error", { status: 500 }],
-  ["keeperhub.outcome_unknown", "halted", { status: 503 }],
+  ["keeperhub.outcome_unknown", "server_error", { status: 503 }],
+  ["keeperhub.refused", "halted", { status: 503, body: { error: "Workflow temporarily halted" } }],
   ["keeperhub.outcome_unknown", "unexpected_answer", { status: 200, body: {} }],
   ["keeperhub.outcome_unknown", "no_answer", { drop: true }],
 ];
@@ -90,7 +91,7 @@ for (const place of Object.keys(PLACES)) {
     });
 
     for (const [error, reason, fault] of FAILURES) {
-      test(`${reason} is ${error}`, async (t) => {
+      test(`${reason} (${fault.status ?? "no status"}) is ${error}`, async (t) => {
         const { hub, tool } = await setUp(t, place);
         hub.failNext(fault);
         const envelope = await ask(tool, payment());
@@ -161,8 +162,8 @@ for (const place of Object.keys(PLACES)) {
   });
 }
 
-test("the tool does not post a receipt over 23 hours old", async (t) => {
-  const { hub, tool } = await setUp(t, "in the tool", { now: () => Date.now() - 23.5 * HOUR });
+test("the tool does not post a receipt that was over 9 minutes old when it asked", async (t) => {
+  const { hub, tool } = await setUp(t, "in the tool", { now: () => Date.now() - 9.5 * MINUTE });
   const { reason, detail } = await ask(tool, payment());
   assert.deepEqual([reason, hub.requests.length], ["receipt_too_old", 0]);
   assert.match(detail, /reconciled by hand/);
@@ -219,9 +220,9 @@ describe("the gate", () => {
     assert.equal(hub.executions.length, 1);
   });
 
-  test("resumes after the request has expired, but not after 23 hours", async (t) => {
-    let hoursLater = 0;
-    const now = () => Date.parse("2030-01-01T00:00:00Z") + hoursLater * HOUR;
+  test("resumes after the request has expired, but not after 9 minutes", async (t) => {
+    let minutesLater = 0;
+    const now = () => Date.parse("2030-01-01T00:00:00Z") + minutesLater * MINUTE;
     const { hub, gate } = await setUp(t, "in the gate", { now });
     const client = gate.paymentClient();
     const [resumed, abandoned] = ["0.01", "0.02"].map((value) =>
@@ -231,18 +232,17 @@ describe("the gate", () => {
     for (const request of [resumed, abandoned]) {
       await assert.rejects(client.submit(request), { code: "keeperhub.outcome_unknown", status: 504 });
     }
-    hoursLater = 22.9;
+    minutesLater = 8.9;
     assert.equal((await client.submit(resumed)).decision, "allow");
-    hoursLater = 23.1;
+    minutesLater = 9.1;
     await assert.rejects(client.submit(abandoned), {
       code: "keeperhub.outcome_unknown",
       message: /reconciled by hand/,
     });
     assert.equal(hub.requests.length, 3);
-    assert.equal(
-      (await client.submit(payment("0.02", { expiry: "2030-01-02T00:00:00Z" }))).decision,
-      "allow",
-    );
+    await assert.rejects(client.submit(payment("0.02", { expiry: "2030-01-02T00:00:00Z" })), {
+      code: "keeperhub.payment_pending",
+    });
   });
 });
 
@@ -266,6 +266,19 @@ describe("createKeeperHub", () => {
     const { hub, executions, reference } = await started(t);
     hub.failNext({ status: 200, body: { status: "archived" }, headers: { "x-poll-interval-hint": "0" } });
     assert.equal((await executions.wait(reference)).status, "archived");
+  });
+
+  test("wait knows every final status, and the hint in the body", async (t) => {
+    const { hub, executions, reference } = await started(t);
+    const waitFor = async (...bodies) => {
+      hub.failNext(...bodies.map((body) => ({ status: 200, body })));
+      return (await executions.wait(reference)).status;
+    };
+    for (const status of ["error", "system_error", "cancelled", "skipped", "not_landed"]) {
+      assert.equal(await waitFor({ status }), status);
+    }
+    assert.equal(await waitFor({ status: "archived", pollIntervalHint: 0 }), "archived");
+    assert.equal(await waitFor({ status: "not_landed", pollIntervalHint: 0.0001 }), "success");
   });
 
   test("wait ends at its timeout or signal", async (t) => {

@@ -12,7 +12,7 @@ use governed_tools::http::{CallOptions, Sender};
 use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use governed_tools::object;
 use governed_tools::sbo3l::client::{Decided, PaymentClient, PaymentError};
-use governed_tools::sbo3l::tool::{PaymentTool, Submitter};
+use governed_tools::sbo3l::tool::{PaymentTool, SubmitFailure, Submitter};
 use serde_json::{Value, json};
 
 use crate::network::thrown;
@@ -104,12 +104,16 @@ async fn approve_forever(world: Rc<World>, approver: Rc<Client>) {
 struct Payer(Rc<PaymentClient>);
 
 impl Submitter for Payer {
-    fn submit(&self, request: &str, idempotency_key: &str) -> LocalFuture<'static, Result<Decided>> {
+    fn submit(
+        &self,
+        request: &str,
+        idempotency_key: &str,
+    ) -> LocalFuture<'static, Result<Decided, SubmitFailure>> {
         let (client, request, key) = (self.0.clone(), request.to_owned(), idempotency_key.to_owned());
         Box::pin(async move {
             let authorization = Box::pin(async { Ok(Some("Bearer runner".into())) });
             client.submit(request, Some(&key), authorization, CallOptions::default()).await.map_err(|error| {
-                match error {
+                let error = match error {
                     PaymentError::Problem(problem) => {
                         let problem: Value = serde_json::from_str(problem.as_str()).unwrap();
                         thrown(
@@ -120,7 +124,8 @@ impl Submitter for Payer {
                     }
                     PaymentError::Transport { message, .. } => thrown(&message, None, None),
                     PaymentError::Other(error) => error,
-                }
+                };
+                SubmitFailure { error, is_held_by_gate: false }
             })
         })
     }
@@ -148,7 +153,7 @@ async fn pay(
             "provider_url": "https://shop.test", "expiry": "2099-01-01T00:00:00Z", "nonce": format!("{nonce:026}"),
         });
         let envelope: Value =
-            serde_json::from_str(tool.call(&*payer, &request.to_string()).await.as_str()).unwrap();
+            serde_json::from_str(tool.call(&*payer, &request.to_string(), None).await.as_str()).unwrap();
         match envelope["decision"].as_str() {
             Some("allow") => {
                 return (

@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 import { paymentRequest } from "governed-tools/sbo3l";
 import { startKeeperHubStandIn } from "../../examples/keeperhub-stand-in.mjs";
 
@@ -71,3 +72,46 @@ export async function keeperHubFor(t, options) {
   t.after(() => hub.close());
   return { hub, keeperhub: { webhookUrl: hub.webhookUrl, token: hub.token } };
 }
+
+export const MINUTE = 60_000;
+
+/** Lets a test move `Date.now`, which is the clock of the gate, the tool and the stand-in. */
+export function movableClock(t) {
+  const [realNow, startedAt] = [Date.now, Date.now()];
+  // From noon, so that no daily budget starts again during a test.
+  let now = Date.parse("2030-01-16T12:00:00Z");
+  t.mock.method(Date, "now", () => now + realNow() - startedAt);
+  return {
+    move(ms) {
+      now += ms;
+    },
+  };
+}
+
+/**
+ * A `fetch` whose first request stays in flight until `release()`. With `isDelivered`, KeeperHub has it
+ * at once and only the answer waits.
+ */
+export function heldFetch({ isDelivered = false } = {}) {
+  const [reached, released] = [Promise.withResolvers(), Promise.withResolvers()];
+  let isFirst = true;
+  async function held(url, init) {
+    if (!isFirst) return fetch(url, init);
+    isFirst = false;
+    const early = isDelivered && (await fetch(url, init));
+    reached.resolve();
+    await released.promise;
+    return early || fetch(url, init);
+  }
+  return { fetch: held, reached: reached.promise, release: released.resolve };
+}
+
+/** Whether the promise is still open after everything that was ready to run has run. */
+export const isWaiting = (promise) =>
+  Promise.race([
+    promise.then(
+      () => false,
+      () => false,
+    ),
+    setTimeout(50, true),
+  ]);

@@ -1,4 +1,5 @@
 import { GovernedToolsError } from "../errors.js";
+import { findSignal } from "../find-signal.js";
 import { core } from "../wasm.js";
 import type { KeeperHubWebhook } from "./keeperhub.js";
 import type { Decision } from "./types.js";
@@ -45,8 +46,13 @@ export interface SBO3LKeeperHubToolDescriptor {
     required: ["aprp_json"];
     additionalProperties: false;
   };
-  /** Takes a request as JSON text, as an object or as `{ aprp_json }`. Resolves to JSON text and never rejects. */
-  func: (input: string | object) => Promise<string>;
+  /**
+   * Takes a request as JSON text, as an object or as `{ aprp_json }`. Resolves to JSON text and never rejects.
+   * An abort signal among the further arguments, such as `{ signal }`, tells it that its caller has gone.
+   */
+  func: (input: string | object, ...rest: unknown[]) => Promise<string>;
+  /** For an operator who has looked the payment up: forgets it, so that equal payments go through again. */
+  settlePayment: (requestHash: string) => void;
 }
 
 function workflowIdFromEnvironment(): string | undefined {
@@ -70,12 +76,15 @@ export function sbo3lKeeperHubTool(options: SBO3LKeeperHubToolOptions): SBO3LKee
       client.submit(JSON.parse(request), { idempotencyKey }),
     chosenKey: (request: string) => keyFor?.(JSON.parse(request)),
   };
-  return {
+  const tool: SBO3LKeeperHubToolDescriptor = {
     name: options.name ?? "sbo3l_keeperhub_payment_request",
     description: options.description ?? handle.description(),
     parameters: handle.parameters(),
-    func: (input) => handle.call(submitter, input),
+    func: (input, ...rest) => handle.call(submitter, input, findSignal(rest)),
+    settlePayment: (requestHash) => handle.settle(requestHash),
   };
+  // A descriptor is often spread into a framework's own tool, which must not get the operator's method.
+  return Object.defineProperty(tool, "settlePayment", { enumerable: false });
 }
 
 /** Makes the tool and registers its `func` on an AutoGen-style agent. */

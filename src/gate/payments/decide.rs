@@ -16,9 +16,9 @@ use crate::host::Millis;
 use crate::http::Response;
 use crate::ids::ulid;
 use crate::json::{Nulls, ObjectWriter, Value, to_json};
-use crate::keeperhub::RESEND_WINDOW_MS;
+use crate::keeperhub::{HeldBy, PAYMENT_PENDING, UnfinishedPayment};
 use crate::makerchecker::wire::{ApprovalStatus, PaymentOutcome};
-use crate::sbo3l::aprp::{self, PAYMENT_PENDING, payment_identity, repeat_instead};
+use crate::sbo3l::aprp::{self, payment_identity};
 use crate::sbo3l::receipt::RECEIPT_TYPE;
 use crate::sbo3l::wire::{Decision, PaymentRequestResponse, PolicyReceipt};
 
@@ -181,14 +181,15 @@ impl<'a> Submission<'a> {
         };
         let is_doubtful = |twin: &&Payment| {
             let is_under_way = self.gate.desk.first_attempts.has(&twin.nonce, self.gate.host.now());
-            tx.now - twin.decided_at <= RESEND_WINDOW_MS && (twin.in_doubt || !is_under_way)
+            twin.in_doubt || !is_under_way
         };
         match tx.state.payments.unfinished(&identity).find(is_doubtful) {
             Some(twin) => Err(problem(
                 409,
                 PAYMENT_PENDING,
                 "Payment pending",
-                &repeat_instead(&twin.nonce, &twin.request_hash),
+                &UnfinishedPayment::new(twin.request_hash.clone(), twin.nonce.clone(), 0)
+                    .pending_advice(HeldBy::Gate),
             )),
             None => Ok(()),
         }

@@ -10,9 +10,12 @@ use crate::gate::Gate;
 use crate::gate::event::EventType;
 use crate::gate::journal::Tx;
 use crate::gate::users::Caller;
+use crate::host::{LocalFuture, Millis};
 use crate::http::Response;
-use crate::json::{Json, ObjectWriter, name_of, to_json};
-use crate::keeperhub::{KeeperHubCode, KeeperHubReason, TriggerFailure};
+use crate::json::{Json, ObjectWriter, to_json};
+use crate::keeperhub::{
+    FailedAttempt, HeldBy, KeeperHubReason, PaymentOwner, RESEND_WINDOW_MS, TriggerFailure,
+};
 use crate::makerchecker::wire::PaymentOutcome;
 use crate::sbo3l::wire::PolicyReceipt;
 
@@ -26,26 +29,37 @@ pub struct Trigger {
 }
 
 fn failed(failure: &TriggerFailure) -> Error {
-    let title = if failure.code == KeeperHubCode::Refused {
-        "KeeperHub refused the payment"
-    } else {
-        "Payment outcome unknown"
-    };
-    problem(failure.code.status(), &name_of(&failure.code), title, &failure.advice())
+    let title =
+        if failure.is_outcome_unknown { "Payment outcome unknown" } else { "KeeperHub refused the payment" };
+    problem(failure.status(), failure.code(), title, &failure.advice(HeldBy::Gate, "REQUEST_HASH"))
+}
+
+fn unknown(last_attempt: FailedAttempt) -> TriggerFailure {
+    TriggerFailure { is_outcome_unknown: true, last_attempt }
 }
 
 fn unrecorded() -> Error {
-    failed(&TriggerFailure::unknown(
-        KeeperHubReason::NoAnswer,
-        "the gate could not record KeeperHub's answer",
-    ))
+    failed(&unknown(FailedAttempt::no_answer("the gate could not record KeeperHub's answer")))
+}
+
+impl PaymentOwner for (&Gate, &Trigger) {
+    fn check_send(&self) -> Result<(), FailedAttempt> {
+        let issued_at = crate::calendar::parse_rfc3339(&self.1.receipt.issued_at).unwrap_or(0);
+        let is_in_time = self.0.now().is_ok_and(|now| now - issued_at <= RESEND_WINDOW_MS);
+        if is_in_time { Ok(()) } else { Err(FailedAttempt::too_late()) }
+    }
+
+    fn allow_retry<'a>(&'a self, _: &'a FailedAttempt, _: Millis) -> LocalFuture<'a, bool> {
+        self.0.desk.first_attempts.remove(&self.1.nonce);
+        Box::pin(std::future::ready(true))
+    }
 }
 
 /// The work is a task of its own, so that its outcome is recorded even if the caller stops waiting.
 pub async fn run(gate: Rc<Gate>, caller: Rc<Caller>, trigger: Trigger) -> Result<Response> {
     let (host, outcome) = (gate.host.clone(), Rc::new(Cell::new(None)));
     let (now, longest_ms) =
-        (host.now(), gate.desk.executor.as_ref().map_or(0, |executor| executor.longest_ms()));
+        (host.now(), gate.desk.executor.as_ref().map_or(0, |executor| 12 * executor.attempt_ms()));
     gate.desk.in_flight.add(&trigger.nonce, now, now + longest_ms);
     gate.desk.first_attempts.add(&trigger.nonce, now, now + longest_ms);
     let ((finish, finished), slot) = (host.oneshot(), outcome.clone());
@@ -69,16 +83,14 @@ pub async fn run(gate: Rc<Gate>, caller: Rc<Caller>, trigger: Trigger) -> Result
 
 impl Trigger {
     async fn post(&self, gate: &Gate) -> Result<String, TriggerFailure> {
-        let not_sent =
-            |reason, why: &str| TriggerFailure::unknown(reason, &format!("{why}, so it was not sent again"));
+        let not_sent = |reason, why: &str| unknown(FailedAttempt::not_sent(reason, why));
         if gate.config.payments.is_halted(&self.receipt.agent_id) {
             return Err(not_sent(KeeperHubReason::Frozen, "the policy now halts this agent's payments"));
         }
         let receipt = to_json(&self.receipt);
         match (&gate.desk.executor, self.request.parse(), receipt.parse(), gate.now()) {
-            (Some(executor), Ok(request), Ok(receipt), Ok(now)) => {
-                let on_retry = || gate.desk.first_attempts.remove(&self.nonce);
-                executor.trigger(request.root(), receipt.root(), now, self.is_resumed, &on_retry).await
+            (Some(executor), Ok(request), Ok(receipt), Ok(_)) => {
+                executor.trigger(request.root(), receipt.root(), self.is_resumed, &(gate, self)).await
             }
             _ => Err(not_sent(KeeperHubReason::NoAnswer, "the gate has no working keeperhub or now option")),
         }
@@ -104,14 +116,11 @@ impl Trigger {
                 payload.put("receipt", &receipt).put("matchedRuleId", &self.rule_id);
                 (EventType::PaymentExecuted, Ok(answer(receipt, self.rule_id.clone(), None)))
             }
-            Err(failure @ TriggerFailure { code, setback }) => {
+            Err(failure @ TriggerFailure { is_outcome_unknown, last_attempt: setback }) => {
                 payload.put("reason", &setback.reason).put("detail", &setback.detail);
-                match *code == KeeperHubCode::Refused && !payment.in_doubt {
+                match !is_outcome_unknown && !payment.in_doubt {
                     true => (EventType::PaymentRefused, Err(failed(failure))),
-                    false => (
-                        EventType::PaymentOutcomeUnknown,
-                        Err(failed(&TriggerFailure::unknown(setback.reason, &setback.detail))),
-                    ),
+                    false => (EventType::PaymentOutcomeUnknown, Err(failed(&unknown(setback.clone())))),
                 }
             }
         };

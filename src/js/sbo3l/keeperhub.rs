@@ -1,13 +1,14 @@
-//! KeeperHub's executions as `lib/sbo3l/keeperhub.ts` holds them.
+//! KeeperHub's executions as `lib/sbo3l/keeperhub.ts` holds them, and the way to a webhook.
 
 use std::rc::Rc;
 
 use js_sys::Promise;
 use wasm_bindgen::prelude::*;
 
-use crate::error::Result;
+use crate::error::{Error, Result, excerpt};
 use crate::host::LocalFuture;
-use crate::http::{CallOptions, base_url};
+use crate::http::{CallOptions, Request, Response, Signal, Transport, base_url};
+use crate::js::errors::property;
 use crate::js::executor::promise;
 use crate::js::fetch::FetchTransport;
 use crate::js::host::host;
@@ -16,6 +17,42 @@ use crate::js::options::Options;
 use crate::js::text::text_within;
 use crate::keeperhub::{Executions, KEEPERHUB_URL};
 use crate::limits::REQUEST_BYTES;
+
+/// How many errors deep to look for the one that names a network failure.
+const CAUSE_DEPTH: usize = 4;
+
+/// Adds what the error's causes say to its message. Node's own message is only "fetch failed", and an
+/// envelope or an event has no `cause` to look into.
+pub fn with_causes(mut error: Error) -> Error {
+    let Error::Thrown(thrown) = &mut error else { return error };
+    let mut cause = thrown.value.downcast_ref::<JsValue>().cloned().unwrap_or_default();
+    for _ in 0..CAUSE_DEPTH {
+        cause = property(&cause, "cause");
+        for name in ["message", "code"] {
+            let text = text_within(&property(&cause, name), REQUEST_BYTES).unwrap_or_default();
+            let text = excerpt(&text, 200);
+            if !thrown.message.contains(text) {
+                thrown.message = format!("{}: {text}", thrown.message);
+            }
+        }
+    }
+    error
+}
+
+/// Posts to a workflow's webhook, and names the cause when the network fails.
+pub struct WebhookTransport(FetchTransport);
+
+impl WebhookTransport {
+    pub fn new(url: &str, options: &Options) -> Result<Self> {
+        FetchTransport::new(url, options).map(Self)
+    }
+}
+
+impl Transport for WebhookTransport {
+    fn send<'a>(&'a self, request: &'a Request, signal: Signal) -> LocalFuture<'a, Result<Response>> {
+        Box::pin(async move { self.0.send(request, signal).await.map_err(with_causes) })
+    }
+}
 
 type Read = for<'a> fn(&'a Executions, &'a str, CallOptions) -> LocalFuture<'a, Result<String>>;
 

@@ -3,7 +3,7 @@
 mod auth;
 mod client;
 mod documents;
-mod keeperhub;
+pub mod keeperhub;
 mod tool;
 
 pub use client::PaymentClientHandle;

@@ -6,13 +6,13 @@ use js_sys::Promise;
 use wasm_bindgen::prelude::*;
 
 use super::documents::json_text;
+use super::keeperhub::{WebhookTransport, with_causes};
 use super::key_option;
 use crate::error::{Error, Result};
 use crate::host::LocalFuture;
 use crate::js::errors::property;
 use crate::js::executor::{awaited, promise};
-use crate::js::fetch::FetchTransport;
-use crate::js::host::host;
+use crate::js::host::{abort_of, host};
 use crate::js::json::{parse, stringify};
 use crate::js::options::Options;
 use crate::js::text::text_within;
@@ -20,7 +20,7 @@ use crate::json::Json;
 use crate::keeperhub::{Executor, KeeperHubOptions};
 use crate::limits::{ANSWER_BYTES, REQUEST_BYTES};
 use crate::sbo3l::client::Decided;
-use crate::sbo3l::tool::{PaymentTool, Submitter, parameters, unreadable_input};
+use crate::sbo3l::tool::{PaymentTool, SubmitFailure, Submitter, parameters, unreadable_input};
 
 #[wasm_bindgen]
 extern "C" {
@@ -34,10 +34,14 @@ extern "C" {
 }
 
 impl Submitter for JsSubmitter {
-    fn submit(&self, request: &str, idempotency_key: &str) -> LocalFuture<'static, Result<Decided>> {
+    fn submit(
+        &self,
+        request: &str,
+        idempotency_key: &str,
+    ) -> LocalFuture<'static, Result<Decided, SubmitFailure>> {
         let answer = awaited(self.submit_text(request, idempotency_key));
         Box::pin(async {
-            let answer = answer.await?;
+            let answer = answer.await.map_err(submit_failure)?;
             // An answer with no JSON form reads as no decision, which leaves the outcome unknown.
             let text = stringify(&answer, "", ANSWER_BYTES).ok().flatten();
             Ok(Decided {
@@ -61,6 +65,14 @@ impl Submitter for JsSubmitter {
     }
 }
 
+fn submit_failure(error: Error) -> SubmitFailure {
+    let value = if let Error::Thrown(thrown) = &error { thrown.value.downcast_ref() } else { None };
+    let is_held_by_gate = value.is_some_and(|value| {
+        property(&property(value, "problem"), "holds_equal_payments").as_bool() == Some(true)
+    });
+    SubmitFailure { error: with_causes(error), is_held_by_gate }
+}
+
 fn executor_of(options: &Options) -> Result<Executor> {
     options.only(&["webhookUrl", "token", "fetch", "timeoutMs", "retries"])?;
     let settings = KeeperHubOptions {
@@ -69,7 +81,7 @@ fn executor_of(options: &Options) -> Result<Executor> {
         timeout_ms: options.count("timeoutMs")?,
         retries: options.count("retries")?,
     };
-    Executor::new(host(), Rc::new(FetchTransport::new(&settings.webhook_url, options)?), &settings)
+    Executor::new(host(), Rc::new(WebhookTransport::new(&settings.webhook_url, options)?), &settings)
 }
 
 #[wasm_bindgen]
@@ -116,11 +128,15 @@ impl PaymentToolHandle {
         parse(parameters().as_str())
     }
 
-    pub fn call(&self, submitter: JsSubmitter, input: &JsValue) -> Promise {
+    pub fn settle(&self, request_hash: &JsValue) -> Result<()> {
+        self.0.settle(&text_within(request_hash, REQUEST_BYTES).unwrap_or_default())
+    }
+
+    pub fn call(&self, submitter: JsSubmitter, input: &JsValue, signal: JsValue) -> Promise {
         let (tool, input) = (self.0.clone(), json_text(input, "the input"));
         promise(async move {
             let envelope = match input {
-                Ok(text) => tool.call(&submitter, &text.unwrap_or_default()).await,
+                Ok(text) => tool.call(&submitter, &text.unwrap_or_default(), abort_of(signal)).await,
                 Err(error) => unreadable_input(&error.to_string()),
             };
             Ok(envelope.as_str().into())

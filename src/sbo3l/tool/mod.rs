@@ -1,115 +1,48 @@
 //! The payment tool: a request in, an envelope out, and never an exception at a model.
 
+mod call;
 mod description;
-mod doubts;
+mod envelope;
+mod input;
+mod remembered;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use description::parameters;
-use serde::Serialize;
-use tsify::Tsify;
+pub use envelope::{Envelope, ErrorEnvelope};
+pub use input::unreadable_input;
 
-use self::doubts::{Doubt, Doubts};
-use super::aprp::{PAYMENT_PENDING, payment_identity, repeat_instead};
-use super::client::{Decided, TIMEOUT_MESSAGE};
-use super::receipt::{compare_answer, decision_of, verify_answer};
-use super::wire::Decision;
-use crate::calendar::parse_rfc3339;
+use self::call::PaymentCall;
+use self::input::read_input;
+use self::remembered::{RememberedPayment, RememberedPayments, Turn};
+use super::aprp::payment_identity;
+use super::client::Decided;
 use crate::crypto::PublicKey;
 use crate::error::{Error, Result};
-use crate::host::{Backoff, Host, LocalFuture, Millis, Timer};
-use crate::ids::uuid;
-use crate::json::{Document, Json, Value, name_of, to_json};
-use crate::keeperhub::{Executor, KeeperHubCode, KeeperHubReason, TriggerFailure};
-use crate::limits::{BUNDLE_DEPTH, PAYMENT_REQUEST_BYTES, REQUEST_DEPTH};
-use crate::object;
+use crate::host::{Abort, Broadcast, Deadline, Host, LocalFuture, Millis};
+use crate::http::DEFAULT_TIMEOUT_MS;
+use crate::json::{Json, Value, to_json};
+use crate::keeperhub::{Executor, Stage, UnfinishedPayment};
 
-const SUBMIT_RETRIES: u32 = 2;
-const TRANSPORT_FAILED: &str = "transport.failed";
-const IN_FLIGHT: &str = "protocol.idempotency_in_flight";
-/// How long a repeat keeps others out, should its task never end.
+/// How long a call keeps repeats of its request out, should its task never end.
 const BUSY_MS: Millis = 5 * 60_000;
 
+/// The way to whoever decides: a daemon or a gate.
 pub trait Submitter {
-    fn submit(&self, request: &str, idempotency_key: &str) -> LocalFuture<'static, Result<Decided>>;
+    fn submit(
+        &self,
+        request: &str,
+        idempotency_key: &str,
+    ) -> LocalFuture<'static, Result<Decided, SubmitFailure>>;
     /// The key that the user's option gives for this request, if there is such an option.
     fn chosen_key(&self, request: &str) -> LocalFuture<'static, Result<Option<String>>>;
 }
 
-#[derive(Serialize, Tsify)]
-#[tsify(rename = "SBO3LKeeperHubEnvelope")]
-pub struct Envelope {
-    pub decision: Decision,
-    pub kh_workflow_id_advisory: String,
-    pub kh_execution_ref: Option<String>,
-    pub audit_event_id: Option<String>,
-    pub request_hash: Option<String>,
-    pub policy_hash: Option<String>,
-    pub matched_rule_id: Option<String>,
-    pub deny_code: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub approval_id: Option<String>,
-}
-
-#[derive(Serialize, Tsify)]
-#[tsify(rename = "SBO3LKeeperHubErrorEnvelope")]
-pub struct ErrorEnvelope {
-    pub error: String,
-    #[serde(default)]
-    pub status: Option<u16>,
-    #[serde(default)]
-    pub detail: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<KeeperHubReason>,
-}
-
-impl ErrorEnvelope {
-    #[inline(never)]
-    fn new(code: &str, status: Option<u16>, detail: &str) -> Self {
-        Self { error: code.into(), status, detail: detail.into(), reason: None }
-    }
-
-    /// Whether the payment may have been decided or made, for all that this error says.
-    fn leaves_doubt(&self) -> bool {
-        match (self.error.as_str(), self.status) {
-            (IN_FLIGHT | "keeperhub.outcome_unknown", _) => true,
-            ("invalid_option" | "invalid_argument" | "input_too_large", None) | (_, Some(400..500)) => false,
-            // Also a code that only the user's own client knows, such as ECONNRESET.
-            _ => !self.is_verdict(),
-        }
-    }
-
-    /// Whether the server looked at the request itself, and so would have replayed an earlier answer.
-    /// `audit.write_failed` is not one: a store that fails may hold the payment all the same.
-    fn is_verdict(&self) -> bool {
-        ["schema.", "policy.", "protocol.", "keeperhub.refused"]
-            .iter()
-            .any(|kind| self.error.starts_with(kind))
-    }
-
-    fn is_worth_retrying(&self) -> bool {
-        self.error.starts_with("transport.")
-            && matches!(self.status, None | Some(502..=504))
-            && self.detail != TIMEOUT_MESSAGE
-    }
-}
-
-impl From<Error> for ErrorEnvelope {
-    fn from(error: Error) -> Self {
-        let code = match &error {
-            Error::Thrown(thrown) => thrown.code.clone(),
-            other => other.code().map(|code| name_of(&code)),
-        };
-        Self::new(code.as_deref().unwrap_or(TRANSPORT_FAILED), error.status(), &error.to_string())
-    }
-}
-
-impl From<TriggerFailure> for ErrorEnvelope {
-    fn from(failure: TriggerFailure) -> Self {
-        let envelope = Self::new(&name_of(&failure.code), Some(failure.code.status()), &failure.advice());
-        Self { reason: Some(failure.setback.reason), ..envelope }
-    }
+pub struct SubmitFailure {
+    pub error: Error,
+    /// The problem document's `holds_equal_payments`.
+    pub is_held_by_gate: bool,
 }
 
 pub struct PaymentTool {
@@ -117,7 +50,9 @@ pub struct PaymentTool {
     workflow_id: String,
     public_key: Option<PublicKey>,
     executor: Option<Executor>,
-    doubts: RefCell<Doubts>,
+    payments: RefCell<RememberedPayments>,
+    /// Wakes the calls that wait for a first attempt.
+    attempt_ended: Broadcast,
 }
 
 impl PaymentTool {
@@ -128,16 +63,19 @@ impl PaymentTool {
         verifier: Option<(PublicKey, Option<Executor>)>,
     ) -> Self {
         let (public_key, executor) = verifier.map_or((None, None), |(key, executor)| (Some(key), executor));
-        Self { host, workflow_id, public_key, executor, doubts: RefCell::default() }
+        let (payments, attempt_ended) = Default::default();
+        Self { host, workflow_id, public_key, executor, payments, attempt_ended }
     }
 
     pub fn description(&self) -> String {
         description::description(self.executor.is_some())
     }
 
-    pub async fn call(&self, submitter: &dyn Submitter, input: &str) -> Json {
+    /// `abort` tells that the caller has gone. It stops a payment that has not begun. One that has
+    /// begun goes on, since cutting it short would leave its outcome unknown.
+    pub async fn call(&self, submitter: &dyn Submitter, input: &str, abort: Option<Rc<dyn Abort>>) -> Json {
         match read_input(input) {
-            Ok(request) => match self.pay(submitter, request.root()).await {
+            Ok(request) => match self.pay(submitter, request.root(), abort).await {
                 Ok(envelope) => to_json(&envelope),
                 Err(envelope) => to_json(&envelope),
             },
@@ -145,177 +83,92 @@ impl PaymentTool {
         }
     }
 
-    async fn pay(&self, submitter: &dyn Submitter, request: Value<'_>) -> Result<Envelope, ErrorEnvelope> {
-        let request_hash = request.canonical_hash().unwrap_or_default();
-        let earlier = self.recall(request, &request_hash)?;
-        let was_in_doubt = earlier.is_some();
-        let (mut doubt, key_is_chosen) = match earlier {
-            Some(doubt) => (doubt, false),
-            None => {
-                let chosen = submitter.chosen_key(request.raw()).await?;
-                let key_is_chosen = chosen.is_some();
-                let idempotency_key = chosen.map_or_else(|| uuid(&*self.host), Ok)?;
-                let (identity, nonce) = (payment_identity(request), request.get("nonce").text().into_owned());
-                let since = self.host.now();
-                (
-                    Doubt {
-                        request_hash,
-                        identity,
-                        nonce,
-                        idempotency_key,
-                        since,
-                        may_have_run: false,
-                        busy_until: 0,
-                    },
-                    key_is_chosen,
-                )
-            }
-        };
-        let result = match self.submit(submitter, request, &doubt.idempotency_key).await {
-            Ok(decided) => self.act(request, decided, &mut doubt, key_is_chosen).await,
-            Err(error) => Err(error),
-        };
-        let unsettled = |error: &ErrorEnvelope| {
-            error.leaves_doubt() || doubt.may_have_run || (was_in_doubt && !error.is_verdict())
-        };
-        if result.as_ref().is_err_and(unsettled) {
-            self.doubts.borrow_mut().keep(Doubt { busy_until: 0, ..doubt });
-        } else {
-            self.doubts.borrow_mut().settle(&doubt);
-        }
-        result
+    /// Forgets an unfinished payment that an operator has looked into, so that equal ones go through.
+    pub fn settle(&self, request_hash: &str) -> Result<()> {
+        self.payments.borrow_mut().settle(request_hash, self.host.now())
     }
 
-    /// The doubt that this request repeats, if any. A new request for a payment in doubt is refused.
-    fn recall(&self, request: Value, request_hash: &str) -> Result<Option<Doubt>, ErrorEnvelope> {
-        let now = self.host.now();
-        let mut doubts = self.doubts.borrow_mut();
-        if let Some(doubt) = doubts.get_mut(request_hash) {
-            if doubt.busy_until > now {
-                return Err(ErrorEnvelope::new(
-                    IN_FLIGHT,
-                    Some(409),
-                    "the same request is being repeated; wait for its answer",
-                ));
-            }
-            doubt.busy_until = now + BUSY_MS;
-            return Ok(Some(doubt.clone()));
-        }
-        match payment_identity(request).and_then(|identity| doubts.same_payment(&identity, now)) {
-            Some(twin) => Err(ErrorEnvelope::new(
-                PAYMENT_PENDING,
-                Some(409),
-                &repeat_instead(&twin.nonce, &twin.request_hash),
-            )),
-            None => Ok(None),
-        }
-    }
-
-    async fn submit(
+    async fn pay(
         &self,
         submitter: &dyn Submitter,
         request: Value<'_>,
-        key: &str,
-    ) -> Result<Decided, ErrorEnvelope> {
-        let mut backoff = Backoff::new(100, 1_000);
-        let mut lost = None;
-        for retries_left in (0..=SUBMIT_RETRIES).rev() {
-            let error = match submitter.submit(request.raw(), key).await {
-                Ok(decided) => return Ok(decided),
-                Err(error) => ErrorEnvelope::from(error),
-            };
-            if !error.is_worth_retrying() {
-                // A 401 or a 429 now says nothing about the attempt that was lost.
-                return Err(lost.filter(|_| !error.is_verdict() && !error.leaves_doubt()).unwrap_or(error));
+        abort: Option<Rc<dyn Abort>>,
+    ) -> Result<Envelope, ErrorEnvelope> {
+        let caller = Deadline { at: None, abort };
+        let mut payment = self.take_turn(request, &caller).await?;
+        let is_repeat = payment.unfinished.stage != Stage::FirstAttempt;
+        (payment.busy_until, payment.abort) = (Some(self.host.now() + BUSY_MS), caller.abort.clone());
+        self.payments.borrow_mut().keep(payment.clone());
+
+        let call = PaymentCall { tool: self, request, payment: payment.into() };
+        let result = call.run(submitter).await;
+        let mut payment = call.payment.into_inner();
+        let unfinished_at = match &result {
+            Ok(envelope) => {
+                let is_paid = envelope.kh_execution_ref.is_some();
+                (is_paid && caller.check_abort().is_err()).then_some(Stage::AnswerUncollected)
             }
-            lost = Some(error);
-            if retries_left > 0 {
-                self.host.sleep(backoff.pause_ms(), Timer::Needed).await;
+            Err(error) => {
+                (error.leaves_outcome_unknown() || payment.may_have_run || (is_repeat && !error.is_verdict()))
+                    .then_some(Stage::OutcomeUnknown)
             }
+        };
+        match unfinished_at {
+            Some(stage) => {
+                (payment.unfinished.stage, payment.busy_until, payment.abort) = (stage, None, None);
+                self.payments.borrow_mut().keep(payment);
+            }
+            None => self.payments.borrow_mut().forget(&payment.unfinished.request_hash),
         }
-        Err(lost.unwrap_or_else(not_a_decision))
+        self.attempt_ended.notify();
+        result
     }
 
-    async fn act(
+    /// Waits while the first attempt of this request, or of an equal one, is under way.
+    async fn take_turn(
         &self,
         request: Value<'_>,
-        decided: Decided,
-        doubt: &mut Doubt,
-        key_is_chosen: bool,
-    ) -> Result<Envelope, ErrorEnvelope> {
-        let document = Document::parse(decided.answer, BUNDLE_DEPTH).map_err(|_| not_a_decision())?;
-        let (answer, receipt) = (document.root(), document.root().get("receipt"));
-        let decision = decision_of(answer).ok_or_else(not_a_decision)?;
-        match &self.public_key {
-            Some(key) => verify_answer(answer, key, request),
-            None => compare_answer(answer),
+        caller: &Deadline,
+    ) -> Result<RememberedPayment, ErrorEnvelope> {
+        let (request_hash, identity) =
+            (request.canonical_hash().unwrap_or_default(), payment_identity(request));
+        loop {
+            caller.check_abort().map_err(|_| {
+                ErrorEnvelope::new("aborted", None, "the caller gave up before the request was sent")
+            })?;
+            let now = self.host.now();
+            let turn = self.payments.borrow().turn(
+                &request_hash,
+                identity.as_deref(),
+                self.executor.is_some(),
+                now,
+            )?;
+            match turn {
+                Turn::Repeat(payment) => return Ok(*payment),
+                Turn::Begin => {
+                    let trigger_ms = self.executor.as_ref().map_or(0, Executor::attempt_ms);
+                    let ends_at = now + Millis::from(DEFAULT_TIMEOUT_MS) + trigger_ms;
+                    let nonce = request.get("nonce").text().into_owned();
+                    return Ok(RememberedPayment {
+                        unfinished: UnfinishedPayment::new(request_hash, nonce, ends_at),
+                        identity,
+                        idempotency_key: String::new(),
+                        is_key_chosen: false,
+                        begun_at: now,
+                        busy_until: None,
+                        abort: None,
+                        may_have_run: false,
+                        execution_ref: None,
+                        has_lost_submission: false,
+                        is_held_by_gate: false,
+                    });
+                }
+                Turn::Wait { until } => {
+                    let deadline = Deadline { at: Some(until), abort: caller.abort.clone() };
+                    // However the wait ends, the next round sees why.
+                    _ = deadline.limit(&*self.host, self.attempt_ended.next(&*self.host)).await;
+                }
+            }
         }
-        .map_err(Error::from)?;
-
-        let text = |value: Value| value.as_str().map(String::from);
-        let mut kh_execution_ref = text(receipt.get("execution_ref")).filter(|_| decision == Decision::Allow);
-        if let (Decision::Allow, None, Some(executor)) = (decision, &kh_execution_ref, &self.executor) {
-            // Under the user's own key the daemon may be replaying an allow that another process acted on.
-            let is_replay =
-                key_is_chosen && parse_rfc3339(&receipt.get("issued_at").text()) < Some(doubt.since);
-            let (now, may_have_run) = (self.host.now(), doubt.may_have_run || is_replay);
-            let on_retry = || {
-                self.doubts.borrow_mut().keep(Doubt {
-                    may_have_run: true,
-                    busy_until: now + BUSY_MS,
-                    ..doubt.clone()
-                });
-            };
-            let triggered = executor.trigger(request, receipt, now, may_have_run, &on_retry).await;
-            doubt.may_have_run =
-                triggered.as_ref().is_err_and(|failure| failure.code == KeeperHubCode::OutcomeUnknown);
-            kh_execution_ref = Some(triggered?);
-        }
-        Ok(Envelope {
-            decision,
-            kh_workflow_id_advisory: self.workflow_id.clone(),
-            kh_execution_ref,
-            audit_event_id: text(answer.get("audit_event_id")),
-            request_hash: text(answer.get("request_hash")),
-            policy_hash: text(answer.get("policy_hash")),
-            matched_rule_id: text(answer.get("matched_rule_id")),
-            deny_code: text(answer.get("deny_code")),
-            approval_id: decided.approval_id,
-        })
     }
-}
-
-fn not_a_decision() -> ErrorEnvelope {
-    ErrorEnvelope::new(TRANSPORT_FAILED, None, "the answer is not a decision with a receipt")
-}
-
-pub fn unreadable_input(detail: &str) -> Json {
-    object! { "error": "input is not valid JSON", "detail": detail }
-}
-
-/// The request, from its text or from `{ aprp_json }`. The error is an envelope.
-fn read_input(input: &str) -> Result<Document<'static>, Json> {
-    let parse = |text: &str| {
-        if text.len() > PAYMENT_REQUEST_BYTES {
-            return Err(to_json(&ErrorEnvelope::new(
-                "input_too_large",
-                None,
-                "a payment request may be at most 2 MiB",
-            )));
-        }
-        Document::parse(text.to_owned(), REQUEST_DEPTH).map_err(|error| unreadable_input(&error.to_string()))
-    };
-    let mut document = parse(input)?;
-    let wrapped = document.root().get("aprp_json");
-    if !wrapped.is_missing() {
-        document = parse(&wrapped.shown())?;
-    }
-    let request = document.root();
-    if !request.is_object() {
-        return Err(
-            object! { "error": "input must be a JSON object (APRP)", "input_received_type": request.kind().name() },
-        );
-    }
-    request.canonical().map_err(|problem| unreadable_input(&problem.to_string()))?;
-    Ok(document)
 }

@@ -1,0 +1,153 @@
+//! One call of the payment tool: submit the request, verify the answer, and trigger an allow.
+
+use std::cell::RefCell;
+
+use super::remembered::RememberedPayment;
+use super::{Envelope, ErrorEnvelope, PaymentTool, Submitter};
+use crate::calendar::{HOUR, parse_rfc3339};
+use crate::crypto::sha256_hex;
+use crate::error::Error;
+use crate::host::{Backoff, LocalFuture, Millis, Timer};
+use crate::ids::uuid;
+use crate::json::{Document, Value};
+use crate::keeperhub::{Executor, FailedAttempt, PaymentOwner, RESEND_WINDOW_MS, Stage};
+use crate::limits::BUNDLE_DEPTH;
+use crate::sbo3l::client::Decided;
+use crate::sbo3l::receipt::{compare_answer, decision_of, verify_answer};
+use crate::sbo3l::wire::Decision;
+
+const SUBMIT_RETRIES: u32 = 2;
+/// An allow that is recovered later than this is not acted on: the policy may have changed long since.
+const OLDEST_ALLOW_MS: Millis = 23 * HOUR;
+
+pub struct PaymentCall<'a> {
+    pub tool: &'a PaymentTool,
+    pub request: Value<'a>,
+    pub payment: RefCell<RememberedPayment>,
+}
+
+impl PaymentCall<'_> {
+    pub async fn run(&self, submitter: &dyn Submitter) -> Result<Envelope, ErrorEnvelope> {
+        let key = self.idempotency_key(submitter).await?;
+        let decided = self.submit(submitter, &key).await?;
+        let document =
+            Document::parse(decided.answer, BUNDLE_DEPTH).map_err(|_| ErrorEnvelope::not_a_decision())?;
+        let (answer, receipt) = (document.root(), document.root().get("receipt"));
+        let decision = decision_of(answer).ok_or_else(ErrorEnvelope::not_a_decision)?;
+        match &self.tool.public_key {
+            Some(key) => verify_answer(answer, key, self.request),
+            None => compare_answer(answer),
+        }
+        .map_err(Error::from)?;
+
+        let text = |value: Value| value.as_str().map(String::from);
+        let mut kh_execution_ref = text(receipt.get("execution_ref")).filter(|_| decision == Decision::Allow);
+        if let (Decision::Allow, None, Some(executor)) = (decision, &kh_execution_ref, &self.tool.executor) {
+            kh_execution_ref = Some(self.execute(executor, receipt).await?);
+        }
+        Ok(Envelope {
+            decision,
+            kh_workflow_id_advisory: self.tool.workflow_id.clone(),
+            kh_execution_ref,
+            audit_event_id: text(answer.get("audit_event_id")),
+            request_hash: text(answer.get("request_hash")),
+            policy_hash: text(answer.get("policy_hash")),
+            matched_rule_id: text(answer.get("matched_rule_id")),
+            deny_code: text(answer.get("deny_code")),
+            approval_id: decided.approval_id,
+        })
+    }
+
+    /// Changes the payment, and lets the tool's other calls see the change.
+    fn publish(&self, change: &dyn Fn(&mut RememberedPayment)) {
+        change(&mut self.payment.borrow_mut());
+        self.tool.payments.borrow_mut().keep(self.payment.borrow().clone());
+    }
+
+    async fn idempotency_key(&self, submitter: &dyn Submitter) -> Result<String, Error> {
+        if self.payment.borrow().idempotency_key.is_empty() {
+            let chosen = submitter.chosen_key(self.request.raw()).await?;
+            let key = match (&chosen, &self.tool.executor) {
+                // The server repeats an allow only under the same key. So a tool that is restarted with
+                // another webhookUrl gets a nonce replay, and cannot pay through a second workflow.
+                (Some(key), Some(executor)) => sha256_hex(&[executor.webhook_sha256(), key].concat()),
+                (Some(key), None) => key.clone(),
+                (None, _) => uuid(&*self.tool.host)?,
+            };
+            self.publish(&|payment| {
+                (payment.idempotency_key, payment.is_key_chosen) = (key.clone(), chosen.is_some());
+            });
+        }
+        Ok(self.payment.borrow().idempotency_key.clone())
+    }
+
+    async fn submit(&self, submitter: &dyn Submitter, key: &str) -> Result<Decided, ErrorEnvelope> {
+        // From here on the gate may finish the payment, and so stop holding equal ones back.
+        self.publish(&|payment| payment.is_held_by_gate = false);
+        let mut backoff = Backoff::new(100, 1_000);
+        let mut lost = None;
+        for retries_left in (0..=SUBMIT_RETRIES).rev() {
+            let failure = match submitter.submit(self.request.raw(), key).await {
+                Ok(decided) => return Ok(decided),
+                Err(failure) => failure,
+            };
+            let error = ErrorEnvelope::from(failure.error);
+            self.publish(&|payment| {
+                payment.has_lost_submission |= error.leaves_outcome_unknown() && !failure.is_held_by_gate;
+                payment.is_held_by_gate = failure.is_held_by_gate && !payment.has_lost_submission;
+            });
+            if !error.is_worth_retrying() {
+                // A 401 or a 429 now says nothing about the attempt that was lost.
+                return Err(lost
+                    .filter(|_| !error.is_verdict() && !error.leaves_outcome_unknown())
+                    .unwrap_or(error));
+            }
+            lost = Some(error);
+            if retries_left > 0 {
+                self.tool.host.sleep(backoff.pause_ms(), Timer::Needed).await;
+            }
+        }
+        Err(lost.unwrap_or_else(ErrorEnvelope::not_a_decision))
+    }
+
+    async fn execute(&self, executor: &Executor, receipt: Value<'_>) -> Result<String, ErrorEnvelope> {
+        let before = self.payment.borrow().clone();
+        if let Some(reference) = before.execution_ref {
+            return Ok(reference);
+        }
+        let now = self.tool.host.now();
+        let issued_at = parse_rfc3339(&receipt.get("issued_at").text()).unwrap_or(0);
+        // An allow that this tool cannot call its own may have been sent as soon as it was issued.
+        let counts_from_issue = before.is_key_chosen
+            || before.begun_at - issued_at > RESEND_WINDOW_MS
+            || now - issued_at > OLDEST_ALLOW_MS;
+        let first_sent_at = if counts_from_issue { issued_at.min(now) } else { now };
+        let may_have_run = before.may_have_run || (counts_from_issue && issued_at < before.begun_at);
+        self.publish(&|payment| {
+            payment.unfinished.first_sent(Some(executor.webhook_sha256()), first_sent_at);
+            payment.may_have_run = true;
+        });
+        let triggered = executor.trigger(self.request, receipt, may_have_run, self).await;
+        let mut payment = self.payment.borrow_mut();
+        payment.may_have_run = triggered.as_ref().map_or_else(|failure| failure.is_outcome_unknown, |_| true);
+        payment.execution_ref = triggered.as_ref().ok().cloned();
+        triggered.map_err(|failure| ErrorEnvelope::of_trigger(&failure, &payment.unfinished.request_hash))
+    }
+}
+
+impl PaymentOwner for PaymentCall<'_> {
+    fn check_send(&self) -> Result<(), FailedAttempt> {
+        let webhook = self.tool.executor.as_ref().map_or("", Executor::webhook_sha256);
+        self.payment.borrow_mut().unfinished.check_send(webhook, self.tool.host.now())
+    }
+
+    fn allow_retry<'a>(&'a self, _: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool> {
+        let busy_until = Some(self.tool.host.now() + within_ms);
+        self.publish(&|payment| {
+            payment.unfinished.stage = Stage::OutcomeUnknown;
+            payment.busy_until = payment.busy_until.max(busy_until);
+        });
+        self.tool.attempt_ended.notify();
+        Box::pin(std::future::ready(true))
+    }
+}

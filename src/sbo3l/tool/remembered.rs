@@ -1,0 +1,135 @@
+//! The payments that one tool has begun and not seen to their end, so that a repeat recovers a payment
+//! instead of making it again.
+
+use std::rc::Rc;
+
+use super::envelope::{ErrorEnvelope, IN_FLIGHT};
+use crate::error::{Error, ErrorCode, Result};
+use crate::host::{Abort, Millis};
+use crate::keeperhub::{EqualPayment, HeldBy, PAYMENT_PENDING, Stage, UnfinishedPayment};
+
+/// Forgetting a payment could let it be made twice, so past this the tool begins no new one.
+const MOST_PAYMENTS: usize = 10_000;
+
+#[derive(Clone)]
+pub struct RememberedPayment {
+    pub unfinished: UnfinishedPayment,
+    /// What equal payments share. Nothing for a request that lacks the fields.
+    pub identity: Option<String>,
+    /// Empty until the first submission. Under this key the server repeats its answer.
+    pub idempotency_key: String,
+    /// The user's own key may be known to other processes too.
+    pub is_key_chosen: bool,
+    pub begun_at: Millis,
+    /// A call is working on it. This is a time, since a Worker can cancel a task without a word.
+    pub busy_until: Option<Millis>,
+    /// The signal of that call's caller.
+    pub abort: Option<Rc<dyn Abort>>,
+    /// This tool has posted it to KeeperHub, and the workflow may have started.
+    pub may_have_run: bool,
+    /// Known once this tool's trigger has succeeded.
+    pub execution_ref: Option<String>,
+    /// A submission went unanswered, so the server may still act on it at any time.
+    pub has_lost_submission: bool,
+    /// A gate has said that it refuses equal payments itself. Only it learns of a settlement.
+    pub is_held_by_gate: bool,
+}
+
+impl RememberedPayment {
+    fn is_busy(&self, now: Millis) -> bool {
+        self.busy_until.is_some_and(|until| now < until)
+    }
+
+    /// Whether the server knows all that this tool knows, and so can judge an equal payment itself.
+    fn is_left_to_server(&self, tool_executes: bool) -> bool {
+        let is_going_well = self.unfinished.stage == Stage::FirstAttempt
+            && !self.has_lost_submission
+            && self.abort.as_ref().is_none_or(|abort| abort.reason().is_none());
+        self.is_held_by_gate || (is_going_well && !tool_executes)
+    }
+}
+
+/// What a call may do about its request.
+pub enum Turn {
+    Begin,
+    Repeat(Box<RememberedPayment>),
+    /// Until the first attempt of this request, or of an equal one, has ended.
+    Wait {
+        until: Millis,
+    },
+}
+
+#[derive(Default)]
+pub struct RememberedPayments(Vec<RememberedPayment>);
+
+impl RememberedPayments {
+    fn get(&self, request_hash: &str) -> Option<&RememberedPayment> {
+        self.0.iter().find(|payment| payment.unfinished.request_hash == request_hash)
+    }
+
+    pub fn turn(
+        &self,
+        request_hash: &str,
+        identity: Option<&str>,
+        tool_executes: bool,
+        now: Millis,
+    ) -> Result<Turn, ErrorEnvelope> {
+        if let Some(same) = self.get(request_hash) {
+            return match same.unfinished.equal_payment(now) {
+                EqualPayment::Waits { until } => Ok(Turn::Wait { until }),
+                EqualPayment::Refused if same.is_busy(now) => {
+                    let detail = "the same request is being repeated; wait for its answer";
+                    Err(ErrorEnvelope::new(IN_FLIGHT, Some(409), detail))
+                }
+                EqualPayment::Refused => Ok(Turn::Repeat(Box::new(same.clone()))),
+            };
+        }
+        let is_equal = |payment: &&RememberedPayment| {
+            identity.is_some()
+                && payment.identity.as_deref() == identity
+                && !payment.is_left_to_server(tool_executes)
+        };
+        match self.0.iter().find(is_equal).map(|equal| &equal.unfinished) {
+            Some(equal) => match equal.equal_payment(now) {
+                EqualPayment::Waits { until } => Ok(Turn::Wait { until }),
+                EqualPayment::Refused => {
+                    Err(ErrorEnvelope::new(PAYMENT_PENDING, Some(409), &equal.pending_advice(HeldBy::Tool)))
+                }
+            },
+            None if self.0.iter().filter(|payment| !payment.is_held_by_gate).count() >= MOST_PAYMENTS => {
+                let detail = "this tool has 10,000 unfinished payments; repeat or settle some of them first";
+                Err(ErrorEnvelope::new("too_many_unfinished", None, detail))
+            }
+            None => Ok(Turn::Begin),
+        }
+    }
+
+    pub fn keep(&mut self, payment: RememberedPayment) {
+        self.forget(&payment.unfinished.request_hash);
+        // One that a gate holds can go: the gate resumes it under any key.
+        if self.0.len() >= MOST_PAYMENTS
+            && let Some(oldest) = self.0.iter().position(|kept| kept.is_held_by_gate)
+        {
+            self.0.remove(oldest);
+        }
+        self.0.push(payment);
+    }
+
+    pub fn forget(&mut self, request_hash: &str) {
+        self.0.retain(|kept| kept.unfinished.request_hash != request_hash);
+    }
+
+    pub fn settle(&mut self, request_hash: &str, now: Millis) -> Result<()> {
+        let problem = match self.get(request_hash) {
+            None => "this tool has no unfinished payment with that request_hash",
+            Some(payment) if payment.is_busy(now) => {
+                "a call is still working on that payment; wait for its answer"
+            }
+            Some(_) => {
+                self.forget(request_hash);
+                return Ok(());
+            }
+        };
+        Err(Error::new(ErrorCode::InvalidArgument, problem))
+    }
+}
