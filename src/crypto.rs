@@ -43,8 +43,20 @@ fn pem_body(text: &str, label: &str) -> Option<Vec<u8>> {
     }
 }
 
-/// A key as an editor or an environment variable leaves it.
-fn untidied(text: &str) -> &str {
+/// As `pem_body`, and also for a key whose line breaks a secret store has turned into `\n`, spaces or nothing.
+fn pasted_pem_body(text: &str, label: &str) -> Option<Vec<u8>> {
+    pem_body(trimmed(text), label).or_else(|| {
+        let (_, rest) = text.split_once(&format!("-----BEGIN {label}-----"))?;
+        let mut pieces = rest.split_once(&format!("-----END {label}-----"))?.0.split('\\');
+        let mut base64 = String::from(pieces.next()?);
+        base64.extend(pieces.map(|escaped| escaped.strip_prefix(['n', 'r']).unwrap_or(escaped)));
+        base64.retain(|letter| !letter.is_whitespace());
+        Base64::decode_vec(&base64).ok()
+    })
+}
+
+/// Without the byte order mark and the white space that an editor or an environment variable may add.
+fn trimmed(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim_ascii()
 }
 
@@ -56,13 +68,18 @@ impl PublicKey {
         from_hex(text.strip_prefix("0x").unwrap_or(text)).map(Self)
     }
 
-    pub fn from_pem(text: &str) -> Option<Self> {
-        pem_body(text, "PUBLIC KEY")?.strip_prefix(SPKI_PREFIX)?.try_into().ok().map(Self)
+    fn from_der(der: &[u8]) -> Option<Self> {
+        der.strip_prefix(SPKI_PREFIX)?.try_into().ok().map(Self)
     }
 
-    /// SPKI PEM or 64 hex digits.
+    /// For a key inside evidence, which is read as strictly as the official verifier reads it.
+    pub fn from_pem(text: &str) -> Option<Self> {
+        Self::from_der(&pem_body(text, "PUBLIC KEY")?)
+    }
+
+    /// For a key that a user gives, as SPKI PEM or 64 hex digits.
     pub fn parse(text: &str) -> Option<Self> {
-        Self::from_hex(untidied(text)).or_else(|| Self::from_pem(untidied(text)))
+        Self::from_hex(trimmed(text)).or_else(|| Self::from_der(&pasted_pem_body(text, "PUBLIC KEY")?))
     }
 
     fn der(&self) -> Vec<u8> {
@@ -108,7 +125,7 @@ impl SecretKey {
     }
 
     pub fn from_pem(text: &str) -> Option<Self> {
-        let der = pem_body(untidied(text), "PRIVATE KEY")?;
+        let der = pasted_pem_body(text, "PRIVATE KEY")?;
         let [0x30, _, 0x02, 0x01, 0 | 1, rest @ ..] = der.as_slice() else { return None };
         Some(Self::from_seed(rest.strip_prefix(PKCS8_ALGORITHM)?.first_chunk()?))
     }

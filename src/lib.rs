@@ -19,6 +19,7 @@ pub mod keeperhub;
 pub mod limits;
 pub mod makerchecker;
 pub mod policy;
+pub mod recent;
 pub mod sbo3l;
 pub mod table;
 pub mod variables;

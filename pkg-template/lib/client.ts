@@ -10,6 +10,7 @@ import type {
 import type { CallOptions, Client, ClientOptions, RunWaitOptions } from "./client-types.js";
 import { GovernedToolsError } from "./errors.js";
 import { findSignal } from "./find-signal.js";
+import { afterStopping, type OpenStream } from "./generators.js";
 import { ownerOf, registerOwner } from "./owners.js";
 import { core } from "./wasm.js";
 
@@ -35,6 +36,8 @@ export function clientFrom(handle: ClientHandle): Client {
     <Input>(operation: Operation, toPayload: (input: Input) => unknown = whole) =>
     async (id: string, input?: Input, options?: CallOptions) =>
       handle.call(operation, id, toPayload(input as Input), options);
+
+  const streams = new Set<OpenStream>();
 
   const client: Client = {
     health: read("Health"),
@@ -83,7 +86,11 @@ export function clientFrom(handle: ClientHandle): Client {
       openSession: send("OpenSession", fields("label", "externalRef")),
       check: sendTo("Check", fields("agentName", "skillRef", "input")),
       record: sendTo("Record", fields("checkId", "output", "error")),
-      closeSession: byId("CloseSession"),
+      closeSession: (id, options) =>
+        afterStopping(
+          [...streams].filter(({ sessionId }) => sessionId === id),
+          () => handle.call("CloseSession", id, undefined, options),
+        ),
       getSession: byId("GetSession"),
     },
     gate: {
@@ -101,9 +108,9 @@ export function clientFrom(handle: ClientHandle): Client {
       policy: read("GatePolicy"),
     },
     flush: (options) => handle.flush(false, options),
-    close: (options) => handle.flush(true, options),
+    close: (options) => afterStopping([...streams], () => handle.flush(true, options)),
   };
-  registerOwner(client, handle);
+  registerOwner(client, { handle, governor: handle.governor(), streams });
   return client;
 }
 

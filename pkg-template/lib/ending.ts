@@ -1,4 +1,4 @@
-// Puts the end of a tool's call into words for the core. src/js/govern.rs declares the other side.
+// Puts the end of a tool's call into words for the core. `finish` in src/js/govern.rs takes them.
 import { messageOf } from "./errors.js";
 
 export type Ended = { ok: true; value: unknown } | { ok: false; error: unknown };

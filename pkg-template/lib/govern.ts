@@ -1,11 +1,11 @@
-// Hands a tool's calls to the core, which checks, has them run, and records.
-import type { GovernorHandle, TicketHandle } from "../generated/core.js";
+// Runs a tool between the two halves of a governed call, which are in the core: `begin` and `finish`.
+import { customClient, type GovernedClient } from "./custom-client.js";
 import { type Classify, type Ended, type Outcome, outcomeOf, type Recording } from "./ending.js";
 import { GovernedToolsError } from "./errors.js";
 import { findSignal } from "./find-signal.js";
-import { foreignClient, type GovernedClient } from "./foreign.js";
-import { type AnyGenerator, isGenerator, watch } from "./generators.js";
-import { ownerOf } from "./owners.js";
+import { isGenerator, OpenStream, type Recorder, watch } from "./generators.js";
+import { type CallState, type Owner, ownerOf } from "./owners.js";
+import { snapshot } from "./snapshot.js";
 import { core } from "./wasm.js";
 
 /** Who is calling which skill, and in which session. */
@@ -25,7 +25,7 @@ export interface ApprovalRequest extends GovernContext {
 export interface ApprovalOptions {
   /** How long to wait for a decision before the denial is thrown. Default: 0. */
   waitMs?: number;
-  /** Told of the approval that the call needs. If it throws, the call fails with that error. */
+  /** Told once of each request for approval, however often the call is repeated. If it throws, the call fails with that error. */
   onRequest?: (request: ApprovalRequest) => unknown;
 }
 
@@ -50,76 +50,100 @@ interface Tool extends Recording {
 
 /** One call, as src/js/govern.rs declares it. */
 class ToolCall {
-  readonly waitMs: number | undefined;
+  /** The copy of the input that is checked, and that the tool gets. */
+  copy: unknown;
 
   constructor(
     private readonly tool: Tool,
-    private readonly rest: unknown[],
-    /** The input travels as the member `input` of an object. */
-    private readonly boxed: boolean,
-  ) {
-    this.waitMs = tool.approval ? (tool.approval.waitMs ?? 0) : undefined;
+    private readonly input: unknown,
+  ) {}
+
+  copyInput(maxBytes: number, maxDepth: number): unknown {
+    const taken = snapshot(this.input, maxBytes, maxDepth);
+    if ("path" in taken) return taken;
+    this.copy = taken.copy;
+    return taken.text;
   }
 
-  signal(): unknown {
-    return findSignal(this.rest);
+  get hasOnRequest(): boolean {
+    return Boolean(this.tool.approval?.onRequest);
   }
 
   announce(approvalId: string, reason: string, input = "{}"): unknown {
     const { context, approval } = this.tool;
     return approval?.onRequest?.({ approvalId, ...context, input: JSON.parse(input), reason });
   }
-
-  async start(copy: unknown) {
-    // Lets the core return first. A tool that overflows the stack must not do so with the core on it.
-    await undefined;
-    const { fn } = this.tool;
-    let ended: Ended;
-    try {
-      ended = {
-        ok: true,
-        value: await fn(this.boxed ? (copy as { input: unknown }).input : copy, ...this.rest),
-      };
-    } catch (error) {
-      ended = { ok: false, error };
-    }
-    const result = ended.ok ? ended.value : ended.error;
-    if (ended.ok && isGenerator(result)) {
-      return { streaming: true, follow: (ticket: TicketHandle) => this.follow(result, ticket) };
-    }
-    const outcome = outcomeOf(ended, this.tool);
-    const { output, failure, unstorable } = outcome instanceof Promise ? await outcome : outcome;
-    return { streaming: false, threw: !ended.ok, result, output, failure, unstorable };
-  }
-
-  private follow(generator: AnyGenerator, ticket: TicketHandle): AnyGenerator {
-    const settle = (outcome: Outcome) => ticket.settle(outcome);
-    watch(generator, (ended, stoppedEarly) => {
-      const outcome = outcomeOf(ended, this.tool, stoppedEarly);
-      return outcome instanceof Promise ? outcome.then(settle) : settle(outcome);
-    });
-    return generator;
-  }
 }
 
-/** The outboxes of clients that are not ours. */
-const strangers = new WeakMap<object, GovernorHandle>();
+/** For clients that are not ours, such as a test's mock. */
+const customClientStates = new WeakMap<object, CallState>();
 
-/** Looked up at each call, since a test may replace a method after the tool is made. */
-function routeOf(client: GovernedClient): [GovernorHandle, foreign: unknown] {
-  const { proxy } = client;
-  const owner = ownerOf(proxy);
-  if (owner) {
-    owner.governor ??= owner.handle.governor();
-    const untouched = proxy.check === owner.original.check && proxy.record === owner.original.record;
-    return [owner.governor, untouched ? undefined : foreignClient(client)];
-  }
-  const governor = strangers.get(client) ?? new (core().GovernorHandle)();
-  strangers.set(client, governor);
-  return [governor, foreignClient(client)];
+function stateOfCustom(client: GovernedClient): CallState {
+  const state = customClientStates.get(client) ?? {
+    governor: new (core().GovernorHandle)(),
+    streams: new Set(),
+  };
+  customClientStates.set(client, state);
+  return state;
 }
 
-function demand(holds: boolean, message: string): void {
+const isUntouched = ({ proxy }: GovernedClient, owner: Owner | undefined) =>
+  proxy.check === owner?.original.check && proxy.record === owner.original.record;
+
+/** A function of its own, so that the closures do not hold the generator and keep it from being collected. */
+function recorderOf({ governor }: CallState, ticket: number, tool: Tool): Recorder {
+  return {
+    describe: (ended, stoppedEarly) => outcomeOf(ended, tool, stoppedEarly),
+    record: ({ output, failure, unstorable }: Outcome) =>
+      governor.finish(ticket, output, failure, unstorable),
+  };
+}
+
+/** With `boxed`, the input is checked as the member `input` of an object. */
+async function callTool(client: GovernedClient, tool: Tool, input: unknown, rest: unknown[], boxed: boolean) {
+  // The client is looked up at each call, since a test may replace a method after the tool is made.
+  const owner = ownerOf(client.proxy);
+  const state = owner ?? stateOfCustom(client);
+  const { context, fn, approval } = tool;
+  const call = new ToolCall(tool, boxed ? { input } : input);
+  const signal = findSignal(rest);
+  // Also when the ticket is ready at once, the `await` gives the tool and `finish` an empty stack.
+  const ticket = await state.governor.begin(
+    context.sessionId,
+    context.agentName,
+    context.skillRef,
+    call,
+    signal,
+    approval && (approval.waitMs ?? 0),
+    owner && isUntouched(client, owner) ? undefined : customClient(client),
+  );
+  let ended: Ended;
+  try {
+    // An abort may have come while the check was on its way.
+    if (signal?.aborted) throw signal.reason;
+    ended = {
+      ok: true,
+      value: await fn(boxed ? (call.copy as { input: unknown }).input : call.copy, ...rest),
+    };
+  } catch (error) {
+    ended = { ok: false, error };
+  }
+  if (ended.ok && isGenerator(ended.value)) {
+    watch(ended.value, new OpenStream(context.sessionId, recorderOf(state, ticket, tool), state.streams));
+    return ended.value;
+  }
+  const outcome = outcomeOf(ended, tool);
+  const { output, failure, unstorable } = outcome instanceof Promise ? await outcome : outcome;
+  const delivery = state.governor.finish(ticket, output, failure, unstorable);
+  if (delivery) await delivery;
+  if (ended.ok) return ended.value;
+  throw ended.error;
+}
+
+const isBare = (input: unknown) =>
+  input !== undefined && (typeof input !== "object" || input === null || Array.isArray(input));
+
+function requireArgument(holds: boolean, message: string): void {
   if (!holds) throw new GovernedToolsError("invalid_argument", message);
 }
 
@@ -132,11 +156,12 @@ function wrap(
 ): unknown {
   const context = { sessionId, agentName, skillRef };
   const isClient = typeof client?.proxy?.check === "function" && typeof client.proxy.record === "function";
-  demand(isClient, "client must have the methods proxy.check and proxy.record");
+  requireArgument(isClient, "client must have the methods proxy.check and proxy.record");
   for (const [name, value] of Object.entries(context))
-    demand(typeof value === "string", `${name} must be a string`);
-  demand(typeof fn === "function", "the tool must be a function");
-  if (options !== undefined) core().checkToolOptions(options, forAdapter);
+    requireArgument(typeof value === "string", `${name} must be a string`);
+  requireArgument(typeof fn === "function", "the tool must be a function");
+  if (options !== undefined)
+    (ownerOf(client.proxy) ?? stateOfCustom(client)).governor.checkToolOptions(options, forAdapter);
   const { approval, recordOutput, classify } = options ?? {};
   const tool = {
     context,
@@ -146,17 +171,12 @@ function wrap(
     classify,
   } as Tool;
 
-  const call = async (input: unknown, ...rest: unknown[]) => {
-    const isBare =
-      input !== undefined && (typeof input !== "object" || input === null || Array.isArray(input));
-    const boxed = forAdapter && isBare;
-    const [governor, foreign] = routeOf(client);
-    const toolCall = new ToolCall(tool, rest, boxed);
-    return await governor.run(sessionId, agentName, skillRef, boxed ? { input } : input, toolCall, foreign);
-  };
+  // It is `async` so that a stack overflow rejects, and because frameworks tell functions apart by kind.
+  const call = async (input: unknown, ...rest: unknown[]) =>
+    await callTool(client, tool, input, rest, forAdapter && isBare(input));
   if (Object.prototype.toString.call(fn) !== "[object AsyncGeneratorFunction]") return call;
   return async function* (input: unknown, ...rest: unknown[]) {
-    return yield* await call(input, ...rest);
+    return yield* (await call(input, ...rest)) as AsyncGenerator;
   };
 }
 

@@ -20,8 +20,8 @@ function latch(release?: () => void): Pending {
     open = resolve;
   });
   const end = () => {
-    release?.();
     open();
+    release?.();
   };
   return { promise, end };
 }

@@ -111,8 +111,8 @@ export type {
   RunWaitOptions,
   SessionQuery,
 } from "./client-types.js";
+export type { GovernedClient } from "./custom-client.js";
 export { ApiError, GovernanceDeniedError, GovernedToolsError, type UndeliveredRecord } from "./errors.js";
-export type { GovernedClient } from "./foreign.js";
 export {
   createGate,
   type Gate,

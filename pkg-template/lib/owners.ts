@@ -1,11 +1,18 @@
 // Finds the core's client behind a `Client`, also after a test has copied it or replaced a method.
 import type { ClientHandle, GovernorHandle } from "../generated/core.js";
 import type { Client } from "./client-types.js";
+import type { OpenStream } from "./generators.js";
+
+/** @internal What all the governed calls of one client share. */
+export interface CallState {
+  governor: GovernorHandle;
+  /** The generators that tools have returned, and that have no record yet. */
+  streams: Set<OpenStream>;
+}
 
 /** @internal */
-export interface Owner {
+export interface Owner extends CallState {
   handle: ClientHandle;
-  governor?: GovernorHandle;
   /** The methods as they were made. */
   original: Client["proxy"];
 }
@@ -13,8 +20,8 @@ export interface Owner {
 const owners = new WeakMap<object, Owner>();
 
 /** @internal */
-export function registerOwner({ proxy }: Client, handle: ClientHandle): void {
-  const owner = { handle, original: { ...proxy } };
+export function registerOwner({ proxy }: Client, parts: Omit<Owner, "original">): void {
+  const owner = { ...parts, original: { ...proxy } };
   for (const key of [proxy, proxy.check, proxy.record, proxy.getSession]) owners.set(key, owner);
 }
 

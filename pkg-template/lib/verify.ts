@@ -80,7 +80,7 @@ function* chunksOf(piece: unknown): Generator<Uint8Array> {
  * V8 frees a stream's spent buffers when it collects, and it collects when the heap fills, which the
  * core never makes it do. Without some garbage in proportion, 64 MB of buffers would pile up.
  */
-const litter = (bytes: number) => new Array(bytes >> 5);
+const encourageCollection = (bytes: number) => new Array(bytes >> 5);
 
 async function feed(
   verifier: EvidenceHandle,
@@ -92,7 +92,7 @@ async function feed(
     for (const chunk of chunksOf(piece)) {
       if (!verifier.push(chunk)) return;
       bytes += chunk.length;
-      litter(chunk.length);
+      encourageCollection(chunk.length);
       onProgress?.({ bytes, events: verifier.events() });
     }
   }

@@ -1,13 +1,13 @@
 //! Sending one record, and finding out whether an earlier attempt was stored.
 
-use super::record::Record;
-use crate::error::{Error, ErrorCode, Result, strange_answer};
+use super::{Proxy, Record};
+use crate::error::{Error, ErrorCode, Result};
 use crate::json::{Document, SyntaxFault};
 use crate::limits::BUNDLE_DEPTH;
 use crate::table::Table;
 
-/// A record is valid JSON when it leaves, so a server that cannot parse it got something else.
-/// A refusal that is itself cut short may have said just that.
+/// Whether the request was damaged on its way. A record is valid JSON when it leaves, so that is the
+/// cause when a server cannot parse it. A 400 whose own body is cut short is taken to mean the same.
 fn was_garbled(error: &Error) -> bool {
     let is_cut_short = |body: &str| {
         Document::parse(body, BUNDLE_DEPTH).is_err_and(|error| error.fault == SyntaxFault::UnexpectedEnd)
@@ -24,48 +24,36 @@ pub fn is_transient(error: &Error) -> bool {
         && !matches!(error.status(), Some(400 | 404 | 405 | 409..=422))
 }
 
-/// One attempt, and whether a failure leaves in doubt that the server has the record.
-pub async fn send(record: &Record) -> (bool, Result<()>) {
-    let mut result = post(record).await;
+/// Whether the server may have stored the record although the attempt failed.
+pub fn may_be_stored(result: &Result<()>) -> bool {
+    result.as_ref().is_err_and(|error| !matches!(error.status(), Some(400..500)))
+}
+
+/// Makes one attempt. If the server refuses the body, it is sent a smaller one at once.
+pub async fn send(proxy: &dyn Proxy, record: &Record) -> Result<()> {
+    let result = proxy.record(record).await;
     let refusal = result
         .as_ref()
         .err()
         .filter(|error| !was_garbled(error))
         .and_then(Error::status)
         .filter(|status| matches!(status, 400 | 413));
-    if let Some(reduced) = refusal.and_then(|status| record.reduced(status)) {
-        result = post(&reduced).await;
+    match refusal.and_then(|status| record.reduced(status)) {
+        Some(reduced) => proxy.record(&reduced).await,
+        None => result,
     }
-    (result.as_ref().is_err_and(|error| !matches!(error.status(), Some(400..500))), result)
 }
 
-async fn post(record: &Record) -> Result<()> {
-    let answer = record.proxy.record(&record.session_id, record.body.clone()).await?;
-    let document = Document::parse(answer.as_str(), BUNDLE_DEPTH);
-    // A gateway's page of HTML under status 200 has stored nothing.
-    let stored = document.is_ok_and(|document| document.root().get("ok").as_bool() == Some(true));
-    if stored { Ok(()) } else { Err(strange_answer("{\"ok\":true}", &answer)) }
-}
-
-/// Looks for the record in its session, which is read once a round. Where the session cannot ever
-/// be read the record is sent again: a repeat is better than a gap.
-pub async fn was_stored(record: &Record, in_doubt: bool, sessions: &mut Table<Table<()>>) -> Result<bool> {
-    if in_doubt && !sessions.contains(&record.session_id) {
-        let Some(reading) = record.proxy.session(&record.session_id) else { return Ok(false) };
-        let answer = match reading.await {
+/// Looks for the record in its session. `sessions` keeps what this round has read, so that each session
+/// is read once. If a session can never be read the answer is no, since a repeat is better than a gap.
+pub async fn was_stored(proxy: &dyn Proxy, record: &Record, sessions: &mut Table<Table<()>>) -> Result<bool> {
+    if !sessions.contains(&record.session_id) {
+        let recorded = match proxy.recorded_checks(&record.session_id).await {
             Err(error) if is_transient(&error) && error.code() != Some(ErrorCode::AnswerTooLarge) => {
                 return Err(error);
             }
-            answer => answer.unwrap_or_else(|_| "{}".into()),
+            recorded => recorded.unwrap_or_default(),
         };
-        let session = Document::parse(answer.as_str(), BUNDLE_DEPTH)
-            .map_err(|_| strange_answer("a session", &answer))?;
-        let mut recorded = Table::default();
-        for event in session.root().get("auditEvents").items() {
-            if event.get("event_type").is("proxy.result.recorded") {
-                recorded.put(&event.at("payload.checkId").text(), ());
-            }
-        }
         sessions.put(&record.session_id, recorded);
     }
     Ok(sessions.get(&record.session_id).is_some_and(|recorded| recorded.contains(&record.check_id)))

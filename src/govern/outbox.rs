@@ -10,8 +10,8 @@ use std::rc::Rc;
 use serde::Deserialize;
 use tsify::Tsify;
 
-use super::delivery::{is_transient, send, was_stored};
-use super::record::Record;
+use super::delivery::{is_transient, may_be_stored, send, was_stored};
+use super::{Proxy, Record};
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::{Backoff, Broadcast, Host, LocalFuture, Millis, Timer, either};
 use crate::json::Json;
@@ -23,7 +23,7 @@ use crate::table::Table;
 const EAGER_ROUNDS: u32 = 6;
 const IDLE_ROUND_MS: u32 = 30_000;
 const LONGEST_PAUSE_MS: u32 = 65_000;
-/// This many failures in a row end a round: the server is down, not one record bad.
+/// This many failures in a row end a round, since they mean that the server is down.
 const FAILURES_PER_ROUND: u32 = 3;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Tsify)]
@@ -43,10 +43,11 @@ pub trait OutboxHooks {
 
 struct Entry {
     id: u64,
+    proxy: Rc<dyn Proxy>,
     record: Rc<Record>,
     leased_until: Millis,
     /// An attempt may have been stored, so the session is read before the next one.
-    in_doubt: bool,
+    maybe_stored: bool,
     failures: u32,
     last_error: Option<Error>,
 }
@@ -59,7 +60,7 @@ struct Queue {
     next_id: u64,
     /// Refused for good, and not yet told to a caller of `flush`.
     lost: Vec<Json>,
-    /// From the server's `retry-after`.
+    /// Nothing is retried before this time, which the server's `retry-after` sets.
     quiet_until: Millis,
 }
 
@@ -72,7 +73,7 @@ impl Queue {
     fn remove(&mut self, id: u64) {
         let place = self.entries.binary_search_by_key(&id, |entry| entry.id);
         if let Some(entry) = place.ok().and_then(|place| self.entries.remove(place)) {
-            self.bytes -= entry.record.body.as_str().len();
+            self.bytes -= entry.record.bytes();
         }
     }
 }
@@ -119,7 +120,7 @@ impl Outbox {
     }
 
     /// Refuses a new call while its record would have nowhere to wait.
-    pub fn make_room(self: &Rc<Self>) -> Result<()> {
+    pub fn require_room(self: &Rc<Self>) -> Result<()> {
         self.check_open()?;
         let queue = self.queue.borrow();
         if queue.entries.len() < OUTBOX_RECORDS && queue.bytes < OUTBOX_BYTES {
@@ -131,19 +132,20 @@ impl Outbox {
         Err(Error::new(ErrorCode::OutboxFull, message))
     }
 
-    pub(super) async fn submit(self: Rc<Self>, record: Record) {
+    pub(super) async fn submit(self: Rc<Self>, proxy: Rc<dyn Proxy>, record: Record) {
         let record = Rc::new(record);
         let leased_until = self.host.now() + self.lease_ms;
         let id = {
             let mut queue = self.queue.borrow_mut();
             queue.next_id += 1;
-            queue.bytes += record.body.as_str().len();
+            queue.bytes += record.bytes();
             let (id, record) = (queue.next_id, record.clone());
             queue.entries.push_back(Entry {
                 id,
+                proxy: proxy.clone(),
                 record,
                 leased_until,
-                in_doubt: true,
+                maybe_stored: true,
                 failures: 0,
                 last_error: None,
             });
@@ -151,9 +153,9 @@ impl Outbox {
         };
         let outbox = self.clone();
         let first_attempt = Box::pin(async move {
-            let (in_doubt, sent) = send(&record).await;
+            let sent = send(&*proxy, &record).await;
             // A success is also the moment to retry older records: the server is back.
-            if !outbox.conclude(id, &record, in_doubt, sent) || outbox.oldest_is_idle() {
+            if !outbox.conclude(id, &record, may_be_stored(&sent), sent) || outbox.oldest_is_idle() {
                 outbox.retry_later();
             }
         });
@@ -163,17 +165,17 @@ impl Outbox {
         }
     }
 
-    /// Books the result of an attempt, and gives false if the record has to be tried again.
-    fn conclude(&self, id: u64, record: &Record, in_doubt: bool, result: Result<()>) -> bool {
+    /// Notes the result of an attempt, and gives false if the record has to be tried again.
+    fn conclude(&self, id: u64, record: &Record, maybe_stored: bool, result: Result<()>) -> bool {
         let now = if result.is_err() { self.host.now() } else { 0 };
         let mut queue = self.queue.borrow_mut();
-        let (mut finished, mut news) = (true, None);
+        let (mut finished, mut failure) = (true, None);
         match (result, queue.entry(id)) {
             (Err(error), Some(entry)) if is_transient(&error) => {
                 finished = false;
-                news = (entry.failures == 0).then(|| ("will be tried again", error.clone()));
+                failure = (entry.failures == 0).then(|| ("will be tried again", error.clone()));
                 let pause_ms = error.retry_after_ms().unwrap_or(0).min(LONGEST_PAUSE_MS);
-                (entry.leased_until, entry.in_doubt, entry.last_error) = (0, in_doubt, Some(error));
+                (entry.leased_until, entry.maybe_stored, entry.last_error) = (0, maybe_stored, Some(error));
                 entry.failures += 1;
                 queue.quiet_until = now + Millis::from(pause_ms);
             }
@@ -181,7 +183,7 @@ impl Outbox {
                 if queue.lost.len() < OUTBOX_RECORDS {
                     queue.lost.push(describe(record, Some(&error)));
                 }
-                news = Some(("was refused for good", error));
+                failure = Some(("was refused for good", error));
             }
             _ => {}
         }
@@ -190,8 +192,8 @@ impl Outbox {
         }
         drop(queue);
         self.progress.notify();
-        if let Some((fate, cause)) = news {
-            let message = format!("the record of check {} {fate}", record.check_id);
+        if let Some((what_next, cause)) = failure {
+            let message = format!("the record of check {} {what_next}", record.check_id);
             let details = object! { "sessionId": record.session_id, "checkId": record.check_id, "willRetry": !finished };
             self.hooks
                 .report(Error::new(ErrorCode::RecordFailed, message).caused_by(cause).with_details(details));
@@ -213,15 +215,20 @@ impl Outbox {
         let mut sessions = Table::default();
         let mut failures_in_a_row = 0;
         for (id, failures) in fresh.into_iter().chain(tried) {
-            let Some((record, in_doubt)) = self.lease(id, failures) else { continue };
-            let (in_doubt, result) = match was_stored(&record, in_doubt, &mut sessions).await {
+            let Some((proxy, record, maybe_stored)) = self.lease(id, failures) else { continue };
+            let is_stored =
+                if maybe_stored { was_stored(&*proxy, &record, &mut sessions).await } else { Ok(false) };
+            let (maybe_stored, result) = match is_stored {
                 Ok(true) => (false, Ok(())),
-                Ok(false) => send(&record).await,
+                Ok(false) => {
+                    let sent = send(&*proxy, &record).await;
+                    (may_be_stored(&sent), sent)
+                }
                 Err(error) => (true, Err(error)),
             };
             let limited = result.as_ref().is_err_and(|error| error.status() == Some(429));
             failures_in_a_row =
-                if self.conclude(id, &record, in_doubt, result) { 0 } else { failures_in_a_row + 1 };
+                if self.conclude(id, &record, maybe_stored, result) { 0 } else { failures_in_a_row + 1 };
             if limited || failures_in_a_row == FAILURES_PER_ROUND {
                 return;
             }
@@ -230,13 +237,13 @@ impl Outbox {
 
     /// Takes the record unless another round has touched it since this one began, in which case
     /// what this round read of its session may be out of date.
-    fn lease(&self, id: u64, failures: u32) -> Option<(Rc<Record>, bool)> {
+    fn lease(&self, id: u64, failures: u32) -> Option<(Rc<dyn Proxy>, Rc<Record>, bool)> {
         let now = self.host.now();
         let mut queue = self.queue.borrow_mut();
         let entry =
             queue.entry(id).filter(|entry| entry.leased_until <= now && entry.failures == failures)?;
         entry.leased_until = now + self.lease_ms;
-        Some((entry.record.clone(), std::mem::replace(&mut entry.in_doubt, true)))
+        Some((entry.proxy.clone(), entry.record.clone(), std::mem::replace(&mut entry.maybe_stored, true)))
     }
 
     fn pause_ms(&self, backoff: &mut Backoff) -> u32 {
@@ -245,7 +252,7 @@ impl Outbox {
     }
 
     /// Whether any record has failed, or was left by a task that never came back.
-    fn has_stragglers(&self) -> bool {
+    fn has_records_to_retry(&self) -> bool {
         let (now, given_up) = (self.host.now(), self.closed_at.get().unwrap_or(0));
         self.queue
             .borrow()
@@ -269,7 +276,7 @@ impl Outbox {
 
     fn retry(self: Rc<Self>, generation: u64, timer: Timer) -> LocalFuture<'static, ()> {
         Box::pin(async move {
-            let is_wanted = || self.retrier.get().0 == generation && self.has_stragglers();
+            let is_wanted = || self.retrier.get().0 == generation && self.has_records_to_retry();
             let eager = timer == Timer::Needed;
             let mut backoff = if eager {
                 Backoff::new(100, IDLE_ROUND_MS)
@@ -286,7 +293,7 @@ impl Outbox {
                 if is_wanted() {
                     let waiting = self.queue.borrow().entries.len();
                     self.round(u64::MAX).await;
-                    // A rate limit lets a backlog through a minute at a time.
+                    // A round that delivered something is not counted: under a rate limit, a backlog needs many.
                     rounds_left -= u32::from(self.queue.borrow().entries.len() >= waiting);
                 }
             }
@@ -311,7 +318,7 @@ impl Outbox {
     }
 
     /// Waits until nobody else is sending a record up to `last_id`, and gives whether any is left.
-    async fn settle(&self, last_id: u64) -> bool {
+    async fn wait_for_senders(&self, last_id: u64) -> bool {
         loop {
             let leased_until = {
                 let queue = self.queue.borrow();
@@ -332,7 +339,7 @@ impl Outbox {
         self.queue.borrow().entries.is_empty()
     }
 
-    /// Of the newest record so far.
+    /// The id of the newest record so far.
     pub fn last_id(&self) -> u64 {
         self.queue.borrow().next_id
     }
@@ -342,13 +349,13 @@ impl Outbox {
         let last_id = self.last_id();
         let mut backoff = Backoff::new(50, 5_000);
         for _ in 0..=self.retries {
-            if !self.settle(last_id).await {
+            if !self.wait_for_senders(last_id).await {
                 break;
             }
             self.host.sleep(self.pause_ms(&mut backoff), Timer::Needed).await;
             self.round(last_id).await;
         }
-        self.settle(last_id).await;
+        self.wait_for_senders(last_id).await;
     }
 
     /// Fails, listing them, if any records up to `last_id` are still here or were refused for good.

@@ -1,43 +1,43 @@
-//! What a governed call needs of a client, so that a user's own object can stand in for ours.
+//! What a governed call needs of whoever decides: a server, a gate in this process, or a user's own client.
 
-use crate::error::Result;
+use super::Record;
+use crate::error::{Denial, Result};
 use crate::host::LocalFuture;
-use crate::json::Json;
-use crate::makerchecker::{ApiCall, Client, Operation};
+use crate::json::{Json, ObjectWriter, Value};
+use crate::table::Table;
 
-/// Each future resolves to the text of the answer.
-pub trait Proxy {
-    fn check<'a>(&'a self, session_id: &'a str, body: Json) -> LocalFuture<'a, Result<String>>;
-    /// One attempt; the outbox does the retrying.
-    fn record<'a>(&'a self, session_id: &'a str, body: Json) -> LocalFuture<'a, Result<String>>;
-    /// Nothing, where the client cannot read sessions.
-    fn session<'a>(&'a self, id: &'a str) -> Option<LocalFuture<'a, Result<String>>>;
-    /// Nothing, where the client cannot read approvals.
-    fn approval<'a>(&'a self, id: &'a str) -> Option<LocalFuture<'a, Result<String>>>;
-    fn approval_changed(&self) -> Option<LocalFuture<'static, ()>>;
+/// A question to the policy. The input is missing, or an object within the limits that can be stored.
+#[derive(Clone, Copy)]
+pub struct Check<'a> {
+    pub session_id: &'a str,
+    pub agent_name: &'a str,
+    pub skill_ref: &'a str,
+    pub input: Value<'a>,
 }
 
-impl Proxy for Client {
-    fn check<'a>(&'a self, session_id: &'a str, body: Json) -> LocalFuture<'a, Result<String>> {
-        self.call(ApiCall::new(Operation::Check, session_id).with_body(body))
+impl Check<'_> {
+    /// The body of the HTTP request.
+    pub fn body(&self) -> Json {
+        let mut body = ObjectWriter::default();
+        body.put("agentName", self.agent_name).put("skillRef", self.skill_ref);
+        body.put_present("input", self.input).finish()
     }
+}
 
-    fn record<'a>(&'a self, session_id: &'a str, body: Json) -> LocalFuture<'a, Result<String>> {
-        self.call(ApiCall {
-            single_attempt: true,
-            ..ApiCall::new(Operation::Record, session_id).with_body(body)
-        })
-    }
+pub enum Decision {
+    Allowed { check_id: String },
+    Denied(Denial),
+}
 
-    fn session<'a>(&'a self, id: &'a str) -> Option<LocalFuture<'a, Result<String>>> {
-        Some(self.call(ApiCall { single_attempt: true, ..ApiCall::new(Operation::GetSession, id) }))
-    }
-
-    fn approval<'a>(&'a self, id: &'a str) -> Option<LocalFuture<'a, Result<String>>> {
-        Some(self.call(ApiCall::new(Operation::GetApproval, id)))
-    }
-
-    fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {
-        self.sender.transport.approval_changed()
-    }
+/// An error from any method means that there is no answer, so a failed check runs nothing.
+pub trait Proxy {
+    fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>>;
+    /// Makes one attempt, since the outbox does the retrying.
+    fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>>;
+    /// The ids of the session's checks that have a record. Empty where sessions cannot be read.
+    fn recorded_checks<'a>(&'a self, session_id: &'a str) -> LocalFuture<'a, Result<Table<()>>>;
+    /// Whether an approval is still undecided, or `None` where approvals cannot be read.
+    fn is_pending<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<bool>>>;
+    /// Ends when any approval changes. Only a gate in this process can tell.
+    fn approval_changed(&self) -> Option<LocalFuture<'static, ()>>;
 }

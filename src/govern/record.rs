@@ -1,8 +1,6 @@
 //! The record of one call, in a form that a server can store.
 
-use std::rc::Rc;
-
-use super::Proxy;
+use super::input::fits_request;
 use crate::crypto::sha256_hex;
 use crate::error::excerpt;
 use crate::json::{Document, Hazard, Json, ObjectWriter};
@@ -47,58 +45,84 @@ fn storable_text(text: &str, max_chars: usize) -> String {
     excerpt(text, max_chars).chars().map(|letter| if letter == '\0' { '\u{fffd}' } else { letter }).collect()
 }
 
+/// What the audit trail keeps of an outcome. It is within the limits, and can be stored.
+pub enum Recorded {
+    Nothing,
+    Output(Json),
+    /// An object with a `message`.
+    Error(Json),
+}
+
 pub struct Record {
-    pub proxy: Rc<dyn Proxy>,
     pub session_id: String,
     pub check_id: String,
-    pub body: Json,
+    pub recorded: Recorded,
 }
 
 impl Record {
-    pub fn new(proxy: Rc<dyn Proxy>, session_id: String, check_id: String, outcome: Outcome) -> Self {
-        let stand_in =
-            |unstorable: Unstorable| object! { "checkId": check_id, "output": unstorable.stand_in() };
-        let body = match outcome {
-            Outcome::Output(None) => object! { "checkId": check_id },
-            Outcome::Output(Some(text)) => {
-                output_body(&check_id, &text).unwrap_or_else(|reason| stand_in(Unstorable::of(&text, reason)))
-            }
-            Outcome::Unstorable(unstorable) => stand_in(unstorable),
+    pub fn new(session_id: String, check_id: String, outcome: Outcome) -> Self {
+        let recorded = match outcome {
+            Outcome::Output(None) => Recorded::Nothing,
+            Outcome::Output(Some(text)) => Recorded::Output(match why_unstorable(&check_id, &text) {
+                Some(reason) => Unstorable::of(&text, reason).stand_in(),
+                None => Json::from_valid(text),
+            }),
+            Outcome::Unstorable(unstorable) => Recorded::Output(unstorable.stand_in()),
             Outcome::Error(message) => {
-                object! { "checkId": check_id, "error": object! { "message": storable_text(&message, MESSAGE_CHARS) } }
+                Recorded::Error(object! { "message": storable_text(&message, MESSAGE_CHARS) })
             }
         };
-        Self { proxy, session_id, check_id, body }
+        Self { session_id, check_id, recorded }
     }
 
-    /// The same outcome in fewer bytes, for a server that refused this body. Nothing if it is as
-    /// small as it gets.
-    pub fn reduced(&self, status: u16) -> Option<Self> {
-        let document = self.body.parse().ok()?;
-        let (output, message) = (document.root().get("output"), document.root().at("error.message").text());
-        let outcome = if !output.is_missing() && output.get("unrecorded").is_missing() {
-            Outcome::Unstorable(Unstorable::of(
-                output.raw(),
-                format!("the server refused it with status {status}"),
-            ))
-        } else if message.chars().count() > 200 {
-            Outcome::Error(excerpt(&message, 200).into())
-        } else {
-            return None;
+    /// The body of the HTTP request.
+    pub fn body(&self) -> Json {
+        match &self.recorded {
+            Recorded::Nothing => object! { "checkId": self.check_id },
+            Recorded::Output(output) => object! { "checkId": self.check_id, "output": output },
+            Recorded::Error(error) => object! { "checkId": self.check_id, "error": error },
+        }
+    }
+
+    /// What the record counts against the outbox's limit.
+    pub(super) fn bytes(&self) -> usize {
+        let payload_bytes = match &self.recorded {
+            Recorded::Nothing => 0,
+            Recorded::Output(payload) | Recorded::Error(payload) => payload.as_str().len(),
         };
-        Some(Self::new(self.proxy.clone(), self.session_id.clone(), self.check_id.clone(), outcome))
+        self.check_id.len() + payload_bytes
+    }
+
+    /// The same outcome in fewer bytes, for a server that refused this record. Nothing if it is as
+    /// small as it gets.
+    pub(super) fn reduced(&self, status: u16) -> Option<Self> {
+        let outcome = match &self.recorded {
+            Recorded::Output(output) if output.parse().ok()?.root().get("unrecorded").is_missing() => {
+                let reason = format!("the server refused it with status {status}");
+                Outcome::Unstorable(Unstorable::of(output.as_str(), reason))
+            }
+            Recorded::Error(error) => {
+                let error = error.parse().ok()?;
+                let message = error.root().get("message").text();
+                let shorter = Some(excerpt(&message, 200)).filter(|shorter| shorter.len() < message.len())?;
+                Outcome::Error(shorter.into())
+            }
+            _ => return None,
+        };
+        Some(Self::new(self.session_id.clone(), self.check_id.clone(), outcome))
     }
 }
 
-fn output_body(check_id: &str, text: &str) -> Result<Json, String> {
-    if text.len() > REQUEST_BYTES {
-        return Err(Unstorable::TOO_LARGE.into());
+fn why_unstorable(check_id: &str, output: &str) -> Option<String> {
+    if output.len() > REQUEST_BYTES {
+        return Some(Unstorable::TOO_LARGE.into());
     }
-    let document = Document::parse(text, PAYLOAD_DEPTH)
-        .map_err(|_| format!("it nests deeper than {PAYLOAD_DEPTH} levels"))?;
+    let Ok(document) = Document::parse(output, PAYLOAD_DEPTH) else {
+        return Some(format!("it nests deeper than {PAYLOAD_DEPTH} levels"));
+    };
     if let Some((hazard, path)) = document.root().first_hazard(Hazard::ALL) {
-        return Err(format!("it holds {hazard} at {path}"));
+        return Some(format!("it holds {hazard} at {path}"));
     }
-    let body = object! { "checkId": check_id, "output": document.root() };
-    if body.as_str().len() > REQUEST_BYTES { Err(Unstorable::TOO_LARGE.into()) } else { Ok(body) }
+    let body_bytes = || object! { "checkId": check_id, "output": document.root() }.as_str().len();
+    (!fits_request(check_id.len() + output.len(), &body_bytes)).then(|| Unstorable::TOO_LARGE.into())
 }

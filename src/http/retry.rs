@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{Request, Response, Signal, Transport};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::host::{Abort, Backoff, Deadline, Host};
 
 pub const DEFAULT_TIMEOUT_MS: u32 = 30_000;
@@ -19,6 +19,8 @@ pub enum Repeat {
     WhenRefused,
     /// Also when the request may have taken effect.
     Safe,
+    /// As `Safe`, and also when an attempt gets no answer in the default time.
+    EvenAfterSilence,
 }
 
 #[derive(Clone, Default)]
@@ -64,12 +66,21 @@ impl Sender {
                 Some(_) => whole_call.clone(),
                 None => Deadline::new(host, Some(DEFAULT_TIMEOUT_MS), options.abort.clone()),
             };
-            let answer = attempt.limit(host, self.transport.send(request, signal)).await?;
+            let answer = match attempt.limit(host, self.transport.send(request, signal)).await {
+                Err(silence)
+                    if repeat == Repeat::EvenAfterSilence && silence.code() == Some(ErrorCode::Timeout) =>
+                {
+                    Err(silence)
+                }
+                answer => answer?,
+            };
             let pause_ms = match &answer {
                 Ok(response) if response.status == 429 => {
                     Some(response.seconds_header("retry-after").unwrap_or_else(|| backoff.pause_ms() * 10))
                 }
-                _ if repeat == Repeat::Safe && is_lost(&answer) => Some(backoff.pause_ms()),
+                _ if matches!(repeat, Repeat::Safe | Repeat::EvenAfterSilence) && is_lost(&answer) => {
+                    Some(backoff.pause_ms())
+                }
                 _ => None,
             };
             let affordable_ms = whole_call.remaining_ms(host).unwrap_or(LONGEST_RETRY_AFTER_MS);
@@ -89,6 +100,6 @@ impl Sender {
 fn is_lost(answer: &Result<Response>) -> bool {
     match answer {
         Ok(response) => matches!(response.status, 502..=504),
-        Err(error) => matches!(error, Error::Thrown(_)),
+        Err(error) => matches!(error, Error::Thrown(_)) || error.code() == Some(ErrorCode::Timeout),
     }
 }

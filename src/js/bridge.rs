@@ -58,14 +58,12 @@ extern "C" {
     #[wasm_bindgen(method, getter)]
     pub fn promise(this: &Pending) -> Promise;
     /// Stops waiting, releases what the wait held, and settles the promise.
-    #[wasm_bindgen(method)]
-    pub fn end(this: &Pending);
+    #[wasm_bindgen(method, catch)]
+    pub fn end(this: &Pending) -> Result<(), JsValue>;
 
     /// A deep copy and its JSON text; or, with no text, where copying stopped.
     pub type Snapshot;
 
-    #[wasm_bindgen(method, getter)]
-    pub fn copy(this: &Snapshot) -> JsValue;
     #[wasm_bindgen(method, getter)]
     pub fn text(this: &Snapshot) -> Option<JsString>;
     #[wasm_bindgen(method, getter)]

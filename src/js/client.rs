@@ -6,19 +6,20 @@ use js_sys::{Function, Promise};
 use wasm_bindgen::prelude::*;
 
 use super::bridge::bridge;
+use super::errors::thrown;
 use super::executor::{awaited, promise, spawn};
 use super::fetch::FetchTransport;
-use super::govern::{GovernorHandle, copy_input};
+use super::govern::{GovernorHandle, input_text};
 use super::host::{abort_of, host};
 use super::json::{document, parse, stringify};
 use super::options::{Options, variant};
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
-use crate::govern::{Outbox, OutboxHooks, RecordMode};
+use crate::govern::{Governor, Outbox, OutboxHooks, Proxy, RecordMode};
 use crate::host::{Deadline, LocalFuture};
 use crate::http::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Sender, Transport, base_url, bearer};
 use crate::json::{Document, Invalid, Json, Nulls, ObjectWriter, Path};
-use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, REQUEST_BYTES};
+use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, PAYLOAD_DEPTH, REQUEST_BYTES};
 use crate::makerchecker::{ApiCall, Client, Operation, apply_policy};
 
 struct Hooks {
@@ -62,6 +63,8 @@ pub fn outbox_from(options: &Options) -> Result<Rc<Outbox>> {
 #[wasm_bindgen]
 pub struct ClientHandle {
     client: Rc<Client>,
+    /// Where governed calls go. It is the client itself, unless a gate in this process takes them directly.
+    proxy: Rc<dyn Proxy>,
     outbox: Rc<Outbox>,
 }
 
@@ -78,7 +81,8 @@ impl ClientHandle {
             timeout_ms: options.count("timeoutMs")?,
             retries: options.count("retries")?.unwrap_or(DEFAULT_RETRIES),
         };
-        Ok(Self { client: Rc::new(Client { sender, authorization }), outbox: outbox_from(options)? })
+        let client = Rc::new(Client::new(sender, authorization));
+        Ok(Self { proxy: client.clone(), client, outbox: outbox_from(options)? })
     }
 }
 
@@ -98,7 +102,10 @@ impl ClientHandle {
     }
 
     pub fn governor(&self) -> GovernorHandle {
-        GovernorHandle::of(self.client.clone(), self.outbox.clone())
+        GovernorHandle::of(
+            Governor::new(self.outbox.clone()),
+            Some((self.client.clone(), self.proxy.clone())),
+        )
     }
 
     /// `payload` is the body, or the query of a GET.
@@ -144,7 +151,13 @@ impl ClientHandle {
         promise(async move {
             let mut wait = RunWait::read(&options)?;
             wait.options.abort = abort_of(signal);
-            let input = copy_input(&input)?.1.map(Json::from_valid);
+            let snapshot = bridge().snapshot(&input, REQUEST_BYTES, PAYLOAD_DEPTH).map_err(thrown)?;
+            let input = if input.is_undefined() {
+                None
+            } else {
+                input_text(snapshot.text().map_or(snapshot.into(), Into::into))?
+            };
+            let input = input.map(Json::from_valid);
             let body = ObjectWriter::default().put_some("input", input).finish();
             let (name, abort) = (id_of(&name), wait.options.abort.clone());
             let options = CallOptions { timeout_ms: None, abort };

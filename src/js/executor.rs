@@ -6,9 +6,9 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
-use js_sys::Promise;
+use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
@@ -109,6 +109,15 @@ pub fn promise(work: impl Future<Output = Result<JsValue, JsValue>> + 'static) -
     boxed_promise(Box::pin(work))
 }
 
+/// As `promise`, but work that is done without waiting gives its result at once, and costs no promise.
+pub fn now_or_promise(mut work: LocalFuture<'static, Result<JsValue, JsValue>>) -> Result<JsValue, JsValue> {
+    match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        // The task polls it again straight away, which gives it a waker that works.
+        Poll::Pending => Ok(boxed_promise(work).into()),
+    }
+}
+
 fn boxed_promise(work: LocalFuture<'static, Result<JsValue, JsValue>>) -> Promise {
     let mut work = Some(work);
     Promise::new(&mut |resolve, reject| {
@@ -124,6 +133,7 @@ fn boxed_promise(work: LocalFuture<'static, Result<JsValue, JsValue>>) -> Promis
 
 /// JavaScript's `await`, on what a call returned or threw.
 pub fn awaited(returned: Result<JsValue, JsValue>) -> LocalFuture<'static, Result<JsValue>> {
-    let settling = returned.map(|value| JsFuture::from(Promise::resolve(&value)));
+    // `race` makes a promise of our own, and turns what a value's `then` or `constructor` throws into a rejection.
+    let settling = returned.map(|value| JsFuture::from(Promise::race(&Array::of1(&value))));
     Box::pin(async move { settling.map_err(thrown)?.await.map_err(thrown) })
 }

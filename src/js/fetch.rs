@@ -2,7 +2,7 @@
 //! only call the global `fetch`, with a `Request`.
 
 use gloo_net::http::QueryParams;
-use js_sys::{Function, Object, Reflect};
+use js_sys::{Date, Function, Object, Reflect};
 use wasm_bindgen::prelude::*;
 use web_sys::AbortController;
 
@@ -63,10 +63,11 @@ impl FetchTransport {
         let init = init_of(request, controller.as_ref());
         let mut in_flight = InFlight(controller);
         let answer = awaited(self.fetch.call2(&JsValue::UNDEFINED, &self.url(request).into(), &init)).await?;
-        let (status, headers) = match answer.dyn_ref::<web_sys::Response>() {
-            Some(response) => head_of(&Clone::clone(response).into()),
-            None => head_of_lookalike(&answer)?,
-        };
+        let (status, headers) =
+            match answer.dyn_ref::<web_sys::Response>().filter(|_| has_native_head(&answer)) {
+                Some(response) => head_of(&Clone::clone(response).into()),
+                None => head_of_lookalike(&answer)?,
+            };
         let body = wait(bridge().read_body(&answer, ANSWER_BYTES)).await?;
         let body = text_within(&body, ANSWER_BYTES).ok_or_else(|| {
             Error::new(ErrorCode::AnswerTooLarge, "the server's answer is over 64 MiB, so it was not read")
@@ -97,7 +98,30 @@ fn init_of(request: &Request, controller: Option<&AbortController>) -> Object {
 }
 
 fn known_headers(get: &dyn Fn(&str) -> Option<String>) -> Headers {
-    Headers(Response::HEADERS.into_iter().filter_map(|name| Some((name, get(name)?))).collect())
+    let read =
+        |name| get(name).map(|value| if name == "retry-after" { in_seconds(value, get) } else { value });
+    Headers(Response::HEADERS.into_iter().filter_map(|name| Some((name, read(name)?))).collect())
+}
+
+/// Every form of HTTP date starts with the day's name and is in GMT, though the oldest does not say so.
+fn http_date(text: &str) -> Option<f64> {
+    let text = Some(text).filter(|text| text.starts_with(|first: char| first.is_ascii_alphabetic()))?;
+    Some(Date::parse(&[text.strip_suffix(" GMT").unwrap_or(text), " GMT"].concat()))
+        .filter(|ms| ms.is_finite())
+}
+
+/// Turns a `Retry-After` that is a date into the seconds until then. They count from the server's own
+/// `Date` header where there is one, since our clock may differ from the server's.
+fn in_seconds(retry_after: String, get: &dyn Fn(&str) -> Option<String>) -> String {
+    let Some(then) = http_date(&retry_after) else { return retry_after };
+    let now = get("date").as_deref().and_then(http_date).unwrap_or_else(Date::now);
+    (((then - now) / 1000.0).ceil() as u32).to_string()
+}
+
+/// gloo-net does not catch what a getter throws, and a `Proxy` around a `Response` has getters that do.
+fn has_native_head(response: &JsValue) -> bool {
+    property(response, "status").as_f64().is_some()
+        && property(response, "headers").is_instance_of::<web_sys::Headers>()
 }
 
 fn head_of(response: &gloo_net::http::Response) -> (u16, Headers) {

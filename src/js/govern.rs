@@ -1,24 +1,27 @@
-//! The governed call, as `lib/govern.ts` starts it.
+//! The two halves of a governed call, which `lib/govern.ts` calls before and after it runs the tool.
+//!
+//! Each half answers at once where it can, as with a gate in memory, and otherwise with a promise.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
-use js_sys::{JsString, Promise};
+use js_sys::JsString;
 use sha2::{Digest, Sha256};
 use wasm_bindgen::prelude::*;
 
-use super::bridge::bridge;
+use super::bridge::Snapshot;
 use super::client::outbox_from;
+use super::custom_client::{CustomClient, CustomProxy};
 use super::errors::thrown;
-use super::executor::{awaited, promise};
-use super::foreign::{ForeignClient, ForeignProxy};
+use super::executor::{awaited, now_or_promise};
 use super::host::abort_of;
 use super::json::stopped_at;
 use super::options::Options;
 use super::text::copy_in;
 use crate::crypto::hex;
-use crate::error::{Denial, Result};
+use crate::error::Result;
 use crate::govern::{
-    ApprovalWait, Governor, Outbox, Outcome, Proxy, Ran, Subject, Ticket, Unstorable, input_too_large,
+    ApprovalWait, Governor, OnRequest, Outcome, Proxy, Subject, Ticket, Unstorable, input_too_large,
     refuse_input,
 };
 use crate::host::LocalFuture;
@@ -30,53 +33,27 @@ extern "C" {
     /// One call of a tool, not yet allowed.
     pub type ToolCall;
 
-    #[wasm_bindgen(method, getter, js_name = waitMs)]
-    fn wait_ms(this: &ToolCall) -> Option<f64>;
+    /// Copies the input, and keeps the copy for the tool. Gives what `input_text` takes.
+    #[wasm_bindgen(method, catch, js_name = copyInput)]
+    fn copy_input(this: &ToolCall, max_bytes: usize, max_depth: usize) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, getter, js_name = hasOnRequest)]
+    fn has_on_request(this: &ToolCall) -> bool;
     #[wasm_bindgen(method, catch)]
-    fn signal(this: &ToolCall) -> Result<JsValue, JsValue>;
-    #[wasm_bindgen(method, catch)]
-    fn announce(
-        this: &ToolCall,
-        id: Option<&str>,
-        reason: &str,
-        input: Option<&str>,
-    ) -> Result<JsValue, JsValue>;
-    /// Runs the tool once the core is off the stack, and resolves to an `Ending`.
-    #[wasm_bindgen(method, catch)]
-    fn start(this: &ToolCall, input: JsValue) -> Result<JsValue, JsValue>;
-
-    /// What the tool returned or threw, and what to record of it.
-    pub type Ending;
-
-    #[wasm_bindgen(method, getter)]
-    fn threw(this: &Ending) -> bool;
-    #[wasm_bindgen(method, getter)]
-    fn result(this: &Ending) -> JsValue;
-    #[wasm_bindgen(method, getter)]
-    fn output(this: &Ending) -> Option<JsString>;
-    #[wasm_bindgen(method, getter)]
-    fn failure(this: &Ending) -> Option<String>;
-    #[wasm_bindgen(method, getter)]
-    fn unstorable(this: &Ending) -> Option<String>;
-    #[wasm_bindgen(method, getter)]
-    fn streaming(this: &Ending) -> bool;
-    #[wasm_bindgen(method, catch)]
-    fn follow(this: &Ending, ticket: TicketHandle) -> Result<JsValue, JsValue>;
+    fn announce(this: &ToolCall, id: &str, reason: &str, input: Option<&str>) -> Result<JsValue, JsValue>;
 }
 
-/// The copy that the tool gets, and its text unless the input is `undefined`.
-pub fn copy_input(input: &JsValue) -> Result<(JsValue, Option<String>)> {
-    if input.is_undefined() {
-        return Ok((JsValue::UNDEFINED, None));
+/// `copied` is the input's JSON text, `undefined` if there is no input, or a `Snapshot` that stopped.
+pub fn input_text(copied: JsValue) -> Result<Option<String>> {
+    if let Some(text) = copied.dyn_ref() {
+        return Ok(Some(copy_in(text)));
+    } else if copied.is_undefined() {
+        return Ok(None);
     }
-    let snapshot = bridge().snapshot(input, REQUEST_BYTES, PAYLOAD_DEPTH).map_err(thrown)?;
-    match snapshot.text() {
-        Some(text) => Ok((snapshot.copy(), Some(copy_in(&text)))),
-        None => Err(match snapshot.found() {
-            Some(found) => refuse_input(stopped_at(&snapshot), &found),
-            None => input_too_large(stopped_at(&snapshot)),
-        }),
-    }
+    let snapshot: Snapshot = copied.unchecked_into();
+    Err(match snapshot.found() {
+        Some(found) => refuse_input(stopped_at(&snapshot), &found),
+        None => input_too_large(stopped_at(&snapshot)),
+    })
 }
 
 /// Reads the text in pieces, since wasm memory never shrinks.
@@ -94,123 +71,140 @@ fn size_and_hash(text: &JsString) -> (usize, String) {
     (bytes, hex(&hasher.finalize()))
 }
 
-impl Ending {
-    fn outcome(&self) -> Outcome {
-        match self.output() {
-            Some(text) if text.length() as usize > REQUEST_BYTES => Outcome::Unstorable(Unstorable {
-                reason: Unstorable::TOO_LARGE.into(),
-                size_and_hash: Some(size_and_hash(&text)),
-            }),
-            Some(text) => Outcome::Output(Some(copy_in(&text))),
-            None => match (self.failure(), self.unstorable()) {
-                (Some(message), _) => Outcome::Error(message),
-                (None, Some(reason)) => Outcome::Unstorable(Unstorable { reason, size_and_hash: None }),
-                (None, None) => Outcome::Output(None),
-            },
-        }
+fn outcome_of(output: Option<JsString>, failure: Option<String>, unstorable: Option<String>) -> Outcome {
+    match (output, failure, unstorable) {
+        (Some(text), ..) if text.length() as usize > REQUEST_BYTES => Outcome::Unstorable(Unstorable {
+            reason: Unstorable::TOO_LARGE.into(),
+            size_and_hash: Some(size_and_hash(&text)),
+        }),
+        (Some(text), ..) => Outcome::Output(Some(copy_in(&text))),
+        (_, Some(message), _) => Outcome::Error(message),
+        (.., Some(reason)) => Outcome::Unstorable(Unstorable { reason, size_and_hash: None }),
+        _ => Outcome::Output(None),
     }
 }
 
-async fn ran(running: LocalFuture<'static, Result<JsValue>>) -> Ran<Result<JsValue, JsValue>> {
-    match running.await.map(JsValue::unchecked_into::<Ending>) {
-        Ok(ending) if ending.streaming() => {
-            Ran::Streaming(Box::new(move |ticket| ending.follow(TicketHandle(ticket))))
+/// The tickets of the tools that are running. JavaScript holds a ticket by its number, which costs far
+/// less than an exported object would.
+#[derive(Default)]
+struct Tickets {
+    by_number: Vec<Option<Ticket>>,
+    unused_numbers: Vec<usize>,
+}
+
+impl Tickets {
+    fn hold(&mut self, ticket: Ticket) -> usize {
+        let number = self.unused_numbers.pop().unwrap_or(self.by_number.len());
+        match self.by_number.get_mut(number) {
+            Some(place) => *place = Some(ticket),
+            None => self.by_number.push(Some(ticket)),
         }
-        Ok(ending) if ending.threw() => Ran::Finished(Err(ending.result()), ending.outcome()),
-        Ok(ending) => Ran::Finished(Ok(ending.result()), ending.outcome()),
-        Err(error) => {
-            let outcome = Outcome::Error(error.to_string());
-            Ran::Finished(Err(error.into()), outcome)
-        }
+        number
+    }
+
+    fn take(&mut self, number: usize) -> Option<Ticket> {
+        self.by_number.get_mut(number)?.take().inspect(|_| self.unused_numbers.push(number))
     }
 }
 
-/// Held by a stream until it ends.
-#[wasm_bindgen]
-pub struct TicketHandle(Ticket);
-
-#[wasm_bindgen]
-impl TicketHandle {
-    pub fn settle(self, ending: Ending) -> Promise {
-        promise(async move {
-            self.0.settle(ending.outcome()).await;
-            Ok(JsValue::UNDEFINED)
-        })
-    }
+struct Shared {
+    governor: Governor,
+    /// Our client, and what decides its checks. Nothing for a client that is not ours at all.
+    own: Option<(Rc<Client>, Rc<dyn Proxy>)>,
+    tickets: RefCell<Tickets>,
 }
 
 #[wasm_bindgen]
-pub struct GovernorHandle {
-    client: Option<Rc<Client>>,
-    outbox: Rc<Outbox>,
-}
+pub struct GovernorHandle(Rc<Shared>);
 
 impl GovernorHandle {
-    pub fn of(client: Rc<Client>, outbox: Rc<Outbox>) -> Self {
-        Self { client: Some(client), outbox }
+    pub fn of(governor: Governor, own: Option<(Rc<Client>, Rc<dyn Proxy>)>) -> Self {
+        Self(Rc::new(Shared { governor, own, tickets: RefCell::default() }))
     }
 }
 
 #[wasm_bindgen]
 impl GovernorHandle {
-    /// For a client that is not ours at all: only an outbox, with the default settings.
+    /// For a client that is not ours at all. Its outbox has the default settings.
     #[wasm_bindgen(constructor)]
     pub fn new() -> Result<Self> {
-        Ok(Self { client: None, outbox: outbox_from(&Options::new(&JsValue::UNDEFINED)?)? })
+        Ok(Self::of(Governor::new(outbox_from(&Options::new(&JsValue::UNDEFINED)?)?), None))
     }
 
-    /// `foreign` is `undefined` where our own client's methods are untouched.
-    pub fn run(
+    /// Gives the number of the ticket that lets the tool run, or throws. `wait_ms` is absent without the
+    /// option `approval`, and `custom` is absent where our own client's methods are untouched.
+    #[wasm_bindgen(unchecked_return_type = "number | Promise<number>")]
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "each member of an object would cost a call into JavaScript"
+    )]
+    pub fn begin(
         &self,
         session_id: String,
         agent_name: String,
         skill_ref: String,
-        input: JsValue,
         call: ToolCall,
-        foreign: ForeignClient,
-    ) -> Promise {
-        let proxy: Rc<dyn Proxy> = match self.client.clone() {
-            Some(client) if foreign.is_undefined() => client,
-            own => Rc::new(ForeignProxy { foreign, own }),
+        signal: JsValue,
+        wait_ms: Option<f64>,
+        custom: JsValue,
+    ) -> Result<JsValue, JsValue> {
+        let shared = self.0.clone();
+        let proxy: Rc<dyn Proxy> = match &shared.own {
+            Some((_, proxy)) if custom.is_undefined() => proxy.clone(),
+            own => Rc::new(CustomProxy {
+                custom: custom.unchecked_into::<CustomClient>(),
+                own: own.as_ref().map(|(client, _)| client.clone()),
+            }),
         };
-        let governor = Governor { proxy, outbox: self.outbox.clone() };
-        promise(async move {
-            let (copy, text) = copy_input(&input)?;
-            let subject = Subject {
-                session_id: &session_id,
-                agent_name: &agent_name,
-                skill_ref: &skill_ref,
-                input: text.as_deref(),
-            };
-            let on_request = |denial: &Denial| -> LocalFuture<'static, Result<()>> {
-                let told =
-                    awaited(call.announce(denial.approval_id.as_deref(), &denial.reason, subject.input));
+        let input = input_text(call.copy_input(REQUEST_BYTES, PAYLOAD_DEPTH).map_err(thrown)?)?;
+        now_or_promise(Box::pin(async move {
+            let input = input.as_deref();
+            let subject =
+                Subject { session_id: &session_id, agent_name: &agent_name, skill_ref: &skill_ref, input };
+            let on_request: OnRequest = &|id, reason| -> LocalFuture<'static, Result<()>> {
+                let told = awaited(call.announce(id, reason, input));
                 Box::pin(async { told.await.map(drop) })
             };
-            let approval = match call.wait_ms() {
-                Some(ms) => Some(ApprovalWait {
-                    wait_ms: ms as u32,
-                    abort: abort_of(call.signal()?),
-                    on_request: &on_request,
-                }),
-                None => None,
-            };
-            governor.run(subject, approval, || Box::pin(ran(awaited(call.start(copy))))).await?
-        })
+            let approval = wait_ms.map(|ms| ApprovalWait {
+                wait_ms: ms as u32,
+                on_request: call.has_on_request().then_some(on_request),
+            });
+            let ticket = shared.governor.admit(proxy, subject, abort_of(signal), approval).await?;
+            let number = shared.tickets.borrow_mut().hold(ticket);
+            Ok(number.into())
+        }))
     }
-}
 
-/// Refuses a mistake when the tool is made. A misspelt `recordOutput` would put secrets on record,
-/// so unknown keys are refused too, except from adapters, which have options of their own.
-#[wasm_bindgen(js_name = checkToolOptions)]
-pub fn check_tool_options(options: &JsValue, others_allowed: bool) -> Result<()> {
-    let options = Options::new(options)?;
-    if !others_allowed {
-        options.only(&["approval", "recordOutput"])?;
+    /// Records the outcome, whose members `lib/ending.ts` describes. It never fails.
+    #[wasm_bindgen(unchecked_return_type = "undefined | Promise<void>")]
+    pub fn finish(
+        &self,
+        ticket: usize,
+        output: Option<JsString>,
+        failure: Option<String>,
+        unstorable: Option<String>,
+    ) -> JsValue {
+        let Some(ticket) = self.0.tickets.borrow_mut().take(ticket) else { return JsValue::UNDEFINED };
+        let outcome = outcome_of(output, failure, unstorable);
+        let settled = now_or_promise(Box::pin(async {
+            ticket.settle(outcome).await;
+            Ok(JsValue::UNDEFINED)
+        }));
+        settled.unwrap_or_default()
     }
-    options.function("recordOutput")?;
-    let approval = options.nested("approval")?;
-    approval.only(&["waitMs", "onRequest"])?;
-    approval.count("waitMs")?;
-    approval.function("onRequest").map(drop)
+
+    /// Refuses a mistake when the tool is made. A misspelt `recordOutput` would put secrets on record,
+    /// so unknown keys are refused too, except from adapters, which have options of their own.
+    #[wasm_bindgen(js_name = checkToolOptions)]
+    pub fn check_tool_options(&self, options: &JsValue, others_allowed: bool) -> Result<()> {
+        let options = Options::new(options)?;
+        if !others_allowed {
+            options.only(&["approval", "recordOutput"])?;
+        }
+        options.function("recordOutput")?;
+        let approval = options.nested("approval")?;
+        approval.only(&["waitMs", "onRequest"])?;
+        approval.count("waitMs")?;
+        approval.function("onRequest").map(drop)
+    }
 }

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
 
 use super::bridge::{Pending, bridge};
 use super::errors::{property, thrown};
-use super::executor::{awaited, spawn};
+use super::executor::spawn;
 use crate::error::{Error, Result};
 use crate::host::{Abort, Host, LocalFuture, Millis, Notifier, Timer, Url};
 
@@ -32,16 +33,16 @@ struct EndOnDrop(Pending);
 
 impl Drop for EndOnDrop {
     fn drop(&mut self) {
-        self.0.end();
+        _ = self.0.end();
     }
 }
 
 /// Dropping the future ends the wait.
 pub fn wait(pending: Pending) -> LocalFuture<'static, Result<JsValue>> {
-    let (settled, guard) = (awaited(Ok(pending.promise().into())), EndOnDrop(pending));
+    let (settled, guard) = (JsFuture::from(pending.promise()), EndOnDrop(pending));
     Box::pin(async move {
         let _guard = guard;
-        settled.await
+        settled.await.map_err(thrown)
     })
 }
 
@@ -87,7 +88,7 @@ impl Host for JsHost {
     fn oneshot(&self) -> (Notifier, LocalFuture<'static, ()>) {
         let latch = bridge().latch();
         let notified = elapsed(Ok(latch.clone()));
-        (Box::new(move || latch.end()), notified)
+        (Box::new(move || _ = latch.end()), notified)
     }
 
     fn parse_url(&self, text: &str) -> Option<Url> {

@@ -1,17 +1,20 @@
 //! The MakerChecker client, over any transport.
 
 use super::Operation;
+use super::held_checks::HeldChecks;
 use super::routes::OnLoss;
 use super::wire::RunStatus;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::host::{Backoff, Deadline, LocalFuture};
 use crate::http::{CallOptions, JSON_TYPE, Repeat, Request, Response, Sender, path_segment};
+use crate::ids::uuid;
 use crate::json::{Document, Json, Nulls, ObjectWriter};
 use crate::{limits, object};
 
 pub struct Client {
     pub sender: Sender,
-    pub authorization: Option<String>,
+    authorization: Option<String>,
+    held_checks: HeldChecks,
 }
 
 pub struct ApiCall<'a> {
@@ -42,6 +45,11 @@ impl<'a> ApiCall<'a> {
 }
 
 impl Client {
+    /// `authorization` is the header's whole value.
+    pub fn new(sender: Sender, authorization: Option<String>) -> Self {
+        Self { sender, authorization, held_checks: HeldChecks::default() }
+    }
+
     /// Resolves to the text of a successful answer.
     pub fn call<'a>(&'a self, call: ApiCall<'a>) -> LocalFuture<'a, Result<String>> {
         Box::pin(self.exchange(call))
@@ -62,13 +70,21 @@ impl Client {
             request.headers.add("content-type", JSON_TYPE);
         }
         (request.body, request.query) = (call.body, call.query);
+        let is_check = call.operation == Operation::Check;
         let repeat = match route.on_loss {
             _ if call.single_attempt => Repeat::Never,
+            _ if is_check && self.held_checks.contains(&request) => {
+                request.headers.add("idempotency-key", &uuid(&*self.sender.host)?);
+                Repeat::EvenAfterSilence
+            }
             OnLoss::GiveUp => Repeat::WhenRefused,
             _ => Repeat::Safe,
         };
 
         let exchange = self.sender.send(&request, repeat, &call.options).await?;
+        if is_check {
+            self.held_checks.note_answer(&request, &exchange.response);
+        }
         if call.operation.strict_fields().is_some() && is_unknown_route(&exchange.response) {
             let message = format!(
                 "{} {} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server, an older gate or something else",

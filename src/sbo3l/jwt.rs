@@ -53,6 +53,9 @@ pub fn verified_subject(token: &str, key: &PublicKey, now: Millis) -> Option<Str
         claims.get(claim).is_missing() || claims.get(claim).as_f64().is_some_and(test)
     };
     let in_date = holds("exp", &|expiry| seconds < expiry) && holds("nbf", &|start| seconds >= start);
-    let valid = header.root().get("alg").is("EdDSA") && claims.get("aud").is_missing() && in_date;
+    let (algorithm, critical) = (header.root().get("alg"), header.root().get("crit"));
+    // RFC 9864 names the algorithm `Ed25519`. `crit` lists extensions that must be understood, and none is.
+    let is_understood = (algorithm.is("EdDSA") || algorithm.is("Ed25519")) && critical.is_missing();
+    let valid = is_understood && claims.get("aud").is_missing() && in_date;
     claims.get("sub").as_str().filter(|_| valid).map(String::from)
 }

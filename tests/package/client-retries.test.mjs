@@ -116,6 +116,30 @@ describe("a 429 did nothing", () => {
     }
   });
 
+  test("retry-after may be a date in any of HTTP's three forms, on the server's clock", async (t) => {
+    const waitOf = (headers) =>
+      createClient({ baseUrl: "http://stub.test", retries: 0, fetch: status(429, headers) })
+        .health()
+        .catch((error) => error.retryAfterMs);
+    const date = "Sun, 06 Nov 1994 08:49:00 GMT";
+    for (const then of [
+      "Sun, 06 Nov 1994 08:49:37 GMT",
+      "Sunday, 06-Nov-94 08:49:37 GMT",
+      "Sun Nov  6 08:49:37 1994",
+    ])
+      assert.equal(await waitOf({ "retry-after": then, date }), 37_000, then);
+    assert.equal(await waitOf({ "retry-after": date }), 0);
+    assert.equal(await waitOf({ "retry-after": "soon" }), undefined);
+
+    const advance = fakeTime(t);
+    const { sent, client } = scripted([limited(new Date(Date.now() + 20_000).toUTCString()), ok({})]);
+    client.health();
+    await advance(19_999, 19_999);
+    assert.equal(sent.length, 1);
+    await advance(1);
+    assert.equal(sent.length, 2);
+  });
+
   test("without the header, as in a browser, the client backs off", async (t) => {
     const advance = fakeTime(t);
     const result = tracked(scripted([status(429), ok({ done: true })]).client.health());

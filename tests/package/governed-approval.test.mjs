@@ -5,6 +5,7 @@ import {
   answer,
   fakeTime,
   inTurn,
+  never,
   status,
   stubServer,
   tracked,
@@ -119,5 +120,87 @@ describe("waiting for approval", () => {
       stubServer({ faults: { check: required } }).tool(assert.fail, { approval })({}),
       RangeError,
     );
+  });
+});
+
+describe("onRequest is told once of each request", () => {
+  const refused = (call) => assert.rejects(call, { code: "approval_required" });
+
+  test("across repeated calls, concurrent ones and the client's other tools", async () => {
+    const server = stubServer({ faults: { check: required } });
+    const onRequest = mock.fn();
+    const call = () => refused(server.tool(assert.fail, { approval: { onRequest } })({}));
+    await refused(server.tool(assert.fail, { approval: {} })({}));
+    await Promise.all([call(), call()]);
+    await call();
+    server.faults.check = denial("approval_required", "a2");
+    await call();
+    assert.deepEqual(
+      onRequest.mock.calls.map(({ arguments: [request] }) => request.approvalId),
+      ["a1", "a2"],
+    );
+  });
+
+  test("but again if it failed, even after the call had stopped waiting", async () => {
+    const paging = Promise.withResolvers();
+    const onRequest = mock.fn(
+      () => {},
+      () => paging.promise,
+      { times: 1 },
+    );
+    const tool = stubServer({ faults: { check: required } }).tool(assert.fail, {
+      approval: { waitMs: 1, onRequest },
+    });
+    await refused(tool({}));
+    paging.reject(new Error("the pager is down"));
+    await refused(tool({}));
+    await refused(tool({}));
+    assert.equal(onRequest.mock.callCount(), 2);
+  });
+});
+
+describe("the check that uses an approval", () => {
+  const held = async () => new Response(await required().text(), { headers: { "x-check-idempotency": "1" } });
+  const keysOf = (server) =>
+    server.requests
+      .filter(({ route }) => route === "check")
+      .map(({ init }) => init.headers["idempotency-key"]);
+
+  test("is repeated with one key after a loss, a 503 or silence", async (t) => {
+    const advance = fakeTime(t);
+    const server = stubServer({
+      faults: { check: inTurn(held, unreachable, status(503), never), approval: approved },
+    });
+    const fn = mock.fn(() => "ran");
+    const call = tracked(server.tool(fn, { approval: { waitMs: 1_000 } })({}));
+    await advance(35_000, 500);
+    assert.deepEqual([call.value, fn.mock.callCount()], ["ran", 1]);
+    const [first, key, ...repeats] = keysOf(server);
+    assert.match(key, /^[\w-]{16,64}$/);
+    assert.deepEqual([first, repeats], [undefined, [key, key, key]]);
+  });
+
+  test("has a new key in each later call that is equal, and none in any other", async () => {
+    const server = stubServer({ faults: { check: inTurn(held) } });
+    const check = (input, sessionId = "s1") =>
+      server.client.proxy.check(sessionId, { agentName: "bot", skillRef: "act@1", input });
+    await check({ a: 1, b: 2 });
+    await server.tool(() => {})({ b: 2, a: 1 });
+    await check({ a: 1, b: 2 });
+    await check({ a: 1, b: 3 });
+    await check({ a: 1, b: 2 }, "s2");
+    const keys = keysOf(server);
+    assert.deepEqual(keys.map(Boolean), [false, true, true, false, false]);
+    assert.notEqual(keys[1], keys[2]);
+  });
+
+  test("is not repeated unless the gate's last denial said that it honours the key", async () => {
+    for (const denials of [[required], [held, required]]) {
+      const server = stubServer({ faults: { check: inTurn(...denials, unreachable) } });
+      for (const _ of denials)
+        await assert.rejects(server.tool(assert.fail)({}), { code: "approval_required" });
+      await assert.rejects(server.tool(assert.fail)({}), { message: "fetch failed" });
+      assert.deepEqual(keysOf(server).slice(denials.length), [undefined]);
+    }
   });
 });

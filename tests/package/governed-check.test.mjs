@@ -78,6 +78,28 @@ describe("Fail closed", () => {
     );
   });
 
+  test("a signal that is already aborted neither checks nor runs", async () => {
+    const signal = AbortSignal.abort("too late");
+    for (const carrier of [signal, { signal }, { abortSignal: signal }, { mcpReq: { signal } }]) {
+      const [server, fn] = [stubServer(), mock.fn()];
+      await assert.rejects(server.tool(fn)({}, carrier), (error) => error === "too late");
+      assert.deepEqual([fn.mock.callCount(), server.requests], [0, []]);
+    }
+  });
+
+  test("an abort during the check runs nothing, and the allow is recorded as an error", async () => {
+    const [controller, fn] = [new AbortController(), mock.fn()];
+    const server = stubServer({ faults: { check: (serve) => controller.abort("gone") ?? serve() } });
+    await assert.rejects(server.tool(fn)({}, controller.signal), (error) => error === "gone");
+    assert.equal(fn.mock.callCount(), 0);
+    assert.deepEqual(server.records, [{ checkId: "check-1", error: { message: "gone" } }]);
+  });
+
+  test("a further argument that is no signal stops nothing", async () => {
+    const unreadable = new Proxy({}, { get: () => assert.fail("unreadable") });
+    assert.equal(await stubServer().tool(() => "ran")({}, { aborted: true }, unreadable), "ran");
+  });
+
   test("a mistake in making the tool is refused at once", () => {
     const { client, tool } = stubServer();
     const fn = () => {};

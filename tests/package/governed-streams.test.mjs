@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { isGeneratorFunction } from "node:util/types";
-import { answer, stubServer } from "../support/stub-server.mjs";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { answer, settled, stubServer } from "../support/stub-server.mjs";
 
 const outcomes = ({ records }) => records.map(({ checkId, ...outcome }) => outcome);
 
@@ -94,5 +96,81 @@ describe("The record is true: generators", () => {
     const server = stubServer();
     for await (const _ of server.tool(counting, { recordOutput: (count) => `#${count}` })({})) break;
     assert.deepEqual(outcomes(server), [{ output: { stoppedEarly: true, last: "#1" } }]);
+  });
+});
+
+describe("The record is true: abandoned generators", () => {
+  const closers = {
+    client: (client) => client.close(),
+    session: (client) => client.proxy.closeSession("s1"),
+  };
+  for (const [closed, close] of Object.entries(closers)) {
+    test(`closing the ${closed} records one as stopped early, and it cannot go on`, async () => {
+      const [server, seen] = [stubServer(), []];
+      const tool = async function* () {
+        try {
+          yield 1;
+          seen.push("went on");
+        } finally {
+          seen.push("cleaned up");
+        }
+      };
+      const stream = server.tool(tool, { recordOutput: async (count) => `#${count}` })({});
+      await stream.next();
+      await close(server.client);
+      assert.deepEqual(server.routesSeen().slice(0, 2), ["check", "record"]);
+      await assert.rejects(stream.next(), { code: "client_closed" });
+      await server.client.flush();
+      assert.deepEqual(
+        [seen, outcomes(server)],
+        [["cleaned up"], [{ output: { stoppedEarly: true, last: "#1" } }]],
+      );
+    });
+  }
+
+  test("a synchronous one too", async () => {
+    const server = stubServer();
+    const stream = await server.tool(function* () {
+      yield* [1, 2];
+    })({});
+    stream.next();
+    await server.client.close();
+    assert.throws(() => stream.next(), { code: "client_closed" });
+    assert.deepEqual(outcomes(server), [{ output: { stoppedEarly: true, last: 1 } }]);
+  });
+
+  test("a flush, or closing another session, leaves it alone", async () => {
+    const server = stubServer();
+    const stream = server.tool(counting)({});
+    await stream.next();
+    await server.client.flush();
+    await server.client.proxy.closeSession("s2");
+    assert.deepEqual([await Array.fromAsync(stream), outcomes(server)], [[2], [{ output: 2 }]]);
+  });
+
+  test("one that is running at the close is stopped at its next yield", async () => {
+    const [server, work] = [stubServer(), Promise.withResolvers()];
+    const stream = server.tool(async function* () {
+      yield await work.promise;
+    })({});
+    const step = stream.next();
+    await settled();
+    await server.client.close();
+    assert.deepEqual(server.records, []);
+    work.resolve("late");
+    assert.equal((await step).value, "late");
+    await server.client.flush();
+    assert.deepEqual(outcomes(server), [{ output: { stoppedEarly: true, last: "late" } }]);
+  });
+
+  test("one that is garbage collected is recorded without a close", async () => {
+    setFlagsFromString("--expose-gc");
+    const server = stubServer();
+    await server.tool(counting)({}).next();
+    for (let round = 0; round < 100 && server.records.length === 0; round++) {
+      runInNewContext("gc()");
+      await settled();
+    }
+    assert.deepEqual(outcomes(server), [{ output: { stoppedEarly: true, last: 1 } }]);
   });
 });

@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
 import { generateKeyPairSync, sign } from "node:crypto";
 import { describe, test } from "node:test";
+import { createGate, verifyBundle, verifyEvidence } from "governed-tools";
+import { SBO3LClient } from "governed-tools/sbo3l";
 import { assertJwtSubMatches, authHeader, decodeJwtClaims } from "governed-tools/sbo3l/auth";
 import * as crossAgent from "governed-tools/sbo3l/cross-agent";
+import { officePayments, paymentOf } from "../support/gate.mjs";
 import { recording } from "../support/payments.mjs";
 
 const { buildChallenge, jcsBytes, signChallenge, verifyChallenge, REJECTION_REASONS } = crossAgent;
@@ -39,6 +42,47 @@ describe("auth helpers", () => {
     }
     assert.throws(() => decodeJwtClaims(undefined), { code: "invalid_jwt" });
   });
+});
+
+describe("keys and tokens at a gate", () => {
+  const { privateKey, publicKey } = generateKeyPairSync("ed25519");
+  const [privatePem, publicPem] = [
+    privateKey.export({ type: "pkcs8", format: "pem" }),
+    publicKey.export({ type: "spki", format: "pem" }),
+  ];
+
+  function pay(gate, header, options) {
+    const signed = [header, { sub: "payer" }]
+      .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
+      .join(".");
+    const auth = `${signed}.${sign(null, Buffer.from(signed), privateKey).toString("base64url")}`;
+    return new SBO3LClient({ endpoint: "http://gate.test", fetch: gate.fetch, auth, ...options }).submit(
+      paymentOf("1.00"),
+    );
+  }
+
+  test("a JWT's alg is EdDSA or Ed25519, and it has no critical extension", async () => {
+    const gate = createGate({ payments: officePayments(), jwtPublicKey: publicPem });
+    for (const alg of ["EdDSA", "Ed25519"]) assert.equal((await pay(gate, { alg })).decision, "allow");
+    for (const header of [
+      { alg: "Ed448" },
+      { alg: "none" },
+      { alg: "EdDSA", crit: ["bound"], bound: 1 },
+      { alg: "EdDSA", crit: [] },
+    ])
+      await assert.rejects(pay(gate, header), { code: "auth.invalid_token" });
+  });
+
+  for (const lineBreak of ["\\n", "\\r\\n", "\\\\n", " ", ""]) {
+    test(`a PEM key is read when its line breaks have become '${lineBreak}'`, async () => {
+      const [signingKey, key] = [privatePem, publicPem].map((pem) => pem.replaceAll("\n", lineBreak));
+      const gate = createGate({ payments: officePayments(), signingKey, jwtPublicKey: key });
+      assert.equal(gate.publicKeyPem, publicPem);
+      const answer = await pay(gate, { alg: "EdDSA" }, { publicKey: key });
+      assert.equal((await verifyEvidence(answer, { publicKey: key })).verdict.ok, true);
+      assert.equal((await verifyBundle(gate.exportBundle(), { expectedPublicKeyPem: key })).pinned, true);
+    });
+  }
 });
 
 describe("cross-agent challenges", () => {

@@ -1,12 +1,9 @@
 //! The callers: agents with tools, a model that pays and retries carelessly, and an approver.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use governed_tools::error::{Error, Result};
-use governed_tools::govern::{
-    ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, Ran, RecordMode, Subject,
-};
+use governed_tools::govern::{ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, RecordMode, Subject};
 use governed_tools::host::{Host, LocalFuture};
 use governed_tools::http::{CallOptions, Sender};
 use governed_tools::makerchecker::{ApiCall, Client, Operation};
@@ -57,10 +54,16 @@ impl OutboxHooks for Hooks {
 
 fn client(world: &Rc<World>, site: &Rc<Site>, user: &str) -> Rc<Client> {
     let sender = Sender { host: world.clone(), transport: site.network(), timeout_ms: None, retries: 3 };
-    Rc::new(Client { sender, authorization: Some(format!("Bearer {user}")) })
+    Rc::new(Client::new(sender, Some(format!("Bearer {user}"))))
 }
 
-async fn call_tool(world: Rc<World>, governor: Rc<Governor>, session_id: String, number: u64) -> ToolCall {
+async fn call_tool(
+    world: Rc<World>,
+    runner: Rc<Client>,
+    governor: Rc<Governor>,
+    session_id: String,
+    number: u64,
+) -> ToolCall {
     world.pause(30_000).await;
     let skill_ref = ["spend@1", "spend@1", "spend@1", "pay@1", "pay@1", "wipe@1"][world.below(6) as usize];
     // Calls that need approval come in pairs with the same arguments, and compete for it.
@@ -69,20 +72,18 @@ async fn call_tool(world: Rc<World>, governor: Rc<Governor>, session_id: String,
     } else {
         json!({ "amount": 1 + world.below(12), "number": number })
     };
-    let (text, runs) = (input.to_string(), RefCell::new(0));
+    let text = input.to_string();
     let subject = Subject { session_id: &session_id, agent_name: "bot", skill_ref, input: Some(&text) };
-    let approval =
-        ApprovalWait { wait_ms: 120_000, abort: None, on_request: &|_| Box::pin(async { Ok(()) }) };
-    let tool = || -> LocalFuture<'static, Ran<u64>> {
-        *runs.borrow_mut() += 1;
-        let outcome = match outcome_of(number) {
-            ("error", error) => Outcome::Error(error["message"].as_str().unwrap().into()),
-            (_, output) => Outcome::Output(Some(output.to_string())),
-        };
-        Box::pin(async move { Ran::Finished(number, outcome) })
+    let approval = ApprovalWait { wait_ms: 120_000, on_request: None };
+    let Ok(ticket) = governor.admit(runner, subject, None, Some(approval)).await else {
+        return ToolCall { input, runs: 0, returned: None };
     };
-    let returned = governor.run(subject, Some(approval), tool).await.ok();
-    ToolCall { input, runs: runs.take(), returned }
+    let outcome = match outcome_of(number) {
+        ("error", error) => Outcome::Error(error["message"].as_str().unwrap().into()),
+        (_, output) => Outcome::Output(Some(output.to_string())),
+    };
+    ticket.settle(outcome).await;
+    ToolCall { input, runs: 1, returned: Some(number) }
 }
 
 async fn approve_forever(world: Rc<World>, approver: Rc<Client>) {
@@ -177,7 +178,7 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     let session_id = opened.unwrap().root().at("session.id").text().into_owned();
     let mode = [RecordMode::Wait, RecordMode::Background][world.below(2) as usize];
     let outbox = Outbox::new(world.clone(), Box::new(Hooks(world.clone())), mode, 3, 30_000);
-    let governor = Rc::new(Governor { proxy: runner, outbox: outbox.clone() });
+    let governor = Rc::new(Governor::new(outbox.clone()));
     let (host, transport, user_agent) = (world.clone(), site.network(), String::new());
     let payer = Rc::new(Payer(Rc::new(PaymentClient {
         host,
@@ -198,7 +199,9 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
         }));
     }
     let calls: Vec<_> = (0..TOOL_CALLS)
-        .map(|n| world.start(call_tool(world.clone(), governor.clone(), session_id.clone(), n)))
+        .map(|n| {
+            world.start(call_tool(world.clone(), runner.clone(), governor.clone(), session_id.clone(), n))
+        })
         .collect();
     let payments: Vec<_> =
         (1..=PAYMENTS).map(|n| world.start(pay(world.clone(), tool.clone(), payer.clone(), n))).collect();

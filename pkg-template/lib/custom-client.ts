@@ -1,4 +1,4 @@
-// Lets the core call a user's own client. src/js/foreign.rs declares the other side.
+// Lets the core call a user's own client. src/js/custom_client.rs declares the other side.
 import type { ProxyCheckInput, ProxyRecordInput } from "../generated/core.js";
 
 /** What a governed tool needs of a client. A test's mock will do. */
@@ -22,7 +22,7 @@ async function textOf(answer: unknown): Promise<string> {
 }
 
 /** @internal */
-export function foreignClient({ proxy, approvals }: GovernedClient) {
+export function customClient({ proxy, approvals }: GovernedClient) {
   return {
     check: (sessionId: string, body: string) => textOf(proxy.check(sessionId, JSON.parse(body))),
     // A mock's `record` usually resolves to nothing, so only `ok: false` counts against it.

@@ -1,0 +1,54 @@
+//! The limits on a tool's input, which hold before any check is made.
+
+use super::Check;
+use crate::error::{Error, ErrorCode, Result, excerpt};
+use crate::json::{Hazard, Path};
+use crate::limits::{PAYLOAD_DEPTH, REQUEST_BYTES};
+
+/// Shortens a path for a message, since a path can be as long as the input.
+fn brief(path: &Path) -> String {
+    excerpt(&path.to_string(), 300).into()
+}
+
+pub fn refuse_input(path: Path, found: &str) -> Error {
+    let place = brief(&path);
+    let message = format!(
+        "the input holds {found} at {place}, so the check could not see what the tool would get; \
+         use plain JSON values, Date and URL, and pass anything else as a second argument"
+    );
+    Error::new(ErrorCode::InvalidInput, message).at(path)
+}
+
+pub fn input_too_large(path: Path) -> Error {
+    let place = brief(&path);
+    let message = format!(
+        "the input passes 1 MiB or {PAYLOAD_DEPTH} levels at {place}; pass bulk data as a second argument"
+    );
+    Error::new(ErrorCode::InputTooLarge, message).at(path)
+}
+
+/// Whether a body fits in a request. It is only built if its texts are long enough to put that in doubt.
+pub(super) fn fits_request(text_bytes: usize, body_bytes: &dyn Fn() -> usize) -> bool {
+    // JSON spells no byte with more than six, which leaves ample room for the keys.
+    text_bytes <= REQUEST_BYTES / 8 || body_bytes() <= REQUEST_BYTES
+}
+
+/// Refuses an input that a server would refuse, or could not store.
+pub(super) fn require_storable(check: Check) -> Result<()> {
+    let input = check.input;
+    if !input.is_missing() && !input.is_object() {
+        let message = format!("the input must be an object, not {}", input.kind().name());
+        return Err(Error::new(ErrorCode::InvalidInput, message).at(Path::root()));
+    }
+    if let Some((hazard, path)) = input.first_hazard(Hazard::ALL) {
+        let place = brief(&path);
+        let message = format!("the input holds {hazard} at {place}, which the audit trail cannot store");
+        return Err(Error::new(ErrorCode::InvalidInput, message).at(path));
+    }
+    let text_bytes = check.agent_name.len() + check.skill_ref.len() + input.raw().len();
+    if fits_request(text_bytes, &|| check.body().as_str().len()) {
+        return Ok(());
+    }
+    let largest = input.members().max_by_key(|(_, value)| value.raw().len());
+    Err(input_too_large(largest.map_or_else(Path::root, |(key, _)| Path::of(&[&key.text()]))))
+}

@@ -1,0 +1,81 @@
+//! `Proxy` over MakerChecker's routes: reading their answers, and our own client as a `Proxy`.
+
+use super::{Check, Decision, Proxy, Record};
+use crate::error::{Denial, Result, strange_answer};
+use crate::host::LocalFuture;
+use crate::json::{Document, Value};
+use crate::limits::BUNDLE_DEPTH;
+use crate::makerchecker::{ApiCall, Client, Operation};
+use crate::table::Table;
+
+/// An answer that is not JSON, or in which `read` does not find what is `expected`, is an error.
+fn read_answer<T>(answer: &str, expected: &str, read: impl FnOnce(Value) -> Option<T>) -> Result<T> {
+    let document = Document::parse(answer, BUNDLE_DEPTH).ok();
+    document.and_then(|document| read(document.root())).ok_or_else(|| strange_answer(expected, answer))
+}
+
+pub fn read_decision(answer: &str) -> Result<Decision> {
+    read_answer(answer, "an allow with a checkId, or a denial with a code and a reason", |root| {
+        let text = |name| root.get(name).as_str().map(String::from);
+        Some(if root.get("allowed").as_bool()? {
+            Decision::Allowed { check_id: text("checkId").filter(|id| !id.is_empty())? }
+        } else {
+            Decision::Denied(Denial {
+                code: text("code")?,
+                reason: text("reason")?,
+                approval_id: text("approvalId"),
+            })
+        })
+    })
+}
+
+/// Status 200 alone is no proof that a record was stored: a gateway may answer it with a page of HTML.
+pub fn read_stored(answer: &str) -> Result<()> {
+    read_answer(answer, "{\"ok\":true}", |root| root.get("ok").as_bool()?.then_some(()))
+}
+
+pub fn read_recorded_checks(answer: &str) -> Result<Table<()>> {
+    read_answer(answer, "a session", |root| {
+        let mut recorded = Table::default();
+        for event in root.get("auditEvents").items() {
+            if event.get("event_type").is("proxy.result.recorded") {
+                recorded.put(&event.at("payload.checkId").text(), ());
+            }
+        }
+        Some(recorded)
+    })
+}
+
+pub fn read_is_pending(answer: &str) -> Result<bool> {
+    read_answer(answer, "an approval with a status", |root| {
+        Some(root.at("approval.status").as_str()? == "pending")
+    })
+}
+
+impl Proxy for Client {
+    fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
+        let answer = self.call(ApiCall::new(Operation::Check, check.session_id).with_body(check.body()));
+        Box::pin(async { read_decision(&answer.await?) })
+    }
+
+    fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
+        let call = ApiCall::new(Operation::Record, &record.session_id).with_body(record.body());
+        let answer = self.call(ApiCall { single_attempt: true, ..call });
+        Box::pin(async { read_stored(&answer.await?) })
+    }
+
+    fn recorded_checks<'a>(&'a self, session_id: &'a str) -> LocalFuture<'a, Result<Table<()>>> {
+        let answer =
+            self.call(ApiCall { single_attempt: true, ..ApiCall::new(Operation::GetSession, session_id) });
+        Box::pin(async { read_recorded_checks(&answer.await?) })
+    }
+
+    fn is_pending<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<bool>>> {
+        let answer = self.call(ApiCall::new(Operation::GetApproval, approval_id));
+        Box::pin(async { read_is_pending(&answer.await?).map(Some) })
+    }
+
+    fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {
+        self.sender.transport.approval_changed()
+    }
+}

@@ -1,0 +1,93 @@
+//! A user's own client, or ours with a method replaced, standing in for the real one.
+
+use std::rc::Rc;
+
+use wasm_bindgen::prelude::*;
+
+use super::executor::awaited;
+use super::host::host;
+use super::text::text_within;
+use crate::error::{Error, ErrorCode, Result};
+use crate::govern::remote::{read_decision, read_is_pending, read_recorded_checks, read_stored};
+use crate::govern::{Check, Decision, Proxy, Record};
+use crate::host::{Deadline, LocalFuture};
+use crate::http::DEFAULT_TIMEOUT_MS;
+use crate::limits::ANSWER_BYTES;
+use crate::makerchecker::Client;
+use crate::table::Table;
+
+#[wasm_bindgen]
+extern "C" {
+    /// Made by `lib/custom-client.ts`. Each method resolves to JSON text, or is `undefined` if the client
+    /// has no such method.
+    pub type CustomClient;
+
+    #[wasm_bindgen(method, catch)]
+    fn check(this: &CustomClient, session_id: &str, body: &str) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn record(this: &CustomClient, session_id: &str, body: &str) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn session(this: &CustomClient, id: &str) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn approval(this: &CustomClient, id: &str) -> Result<JsValue, JsValue>;
+}
+
+pub struct CustomProxy {
+    pub custom: CustomClient,
+    /// Our client, where the custom one is built on it.
+    pub own: Option<Rc<Client>>,
+}
+
+type Answer = LocalFuture<'static, Result<String>>;
+
+impl CustomProxy {
+    /// Awaits what a method returned, under our deadline, since a custom client may have none.
+    fn answer(&self, returned: Result<JsValue, JsValue>) -> Answer {
+        let timeout_ms = self.own.as_ref().map_or(DEFAULT_TIMEOUT_MS, |own| own.sender.attempt_timeout_ms());
+        let answering = awaited(returned);
+        Box::pin(async move {
+            let host = host();
+            let answer = Deadline::new(&*host, Some(timeout_ms), None).limit(&*host, answering).await??;
+            text_within(&answer, ANSWER_BYTES)
+                .ok_or_else(|| Error::new(ErrorCode::AnswerTooLarge, "the client's answer is over 64 MiB"))
+        })
+    }
+}
+
+fn has_no_such_method(returned: &Result<JsValue, JsValue>) -> bool {
+    returned.as_ref().is_ok_and(JsValue::is_undefined)
+}
+
+impl Proxy for CustomProxy {
+    fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
+        let answer = self.answer(self.custom.check(check.session_id, check.body().as_str()));
+        Box::pin(async { read_decision(&answer.await?) })
+    }
+
+    fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
+        let answer = self.answer(self.custom.record(&record.session_id, record.body().as_str()));
+        Box::pin(async { read_stored(&answer.await?) })
+    }
+
+    fn recorded_checks<'a>(&'a self, session_id: &'a str) -> LocalFuture<'a, Result<Table<()>>> {
+        Box::pin(async {
+            match self.custom.session(session_id) {
+                returned if has_no_such_method(&returned) => Ok(Table::default()),
+                returned => read_recorded_checks(&self.answer(returned).await?),
+            }
+        })
+    }
+
+    fn is_pending<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<bool>>> {
+        Box::pin(async {
+            match self.custom.approval(approval_id) {
+                returned if has_no_such_method(&returned) => Ok(None),
+                returned => read_is_pending(&self.answer(returned).await?).map(Some),
+            }
+        })
+    }
+
+    fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {
+        self.own.as_ref()?.approval_changed()
+    }
+}
