@@ -6,8 +6,11 @@ import { sbo3lKeeperHubTool } from "governed-tools/sbo3l";
 import { assertVerifies, eventsOf, office, officePayments, paymentOf } from "../support/gate.mjs";
 import { stubServer } from "../support/stub-server.mjs";
 
-/** Overflows the stack, and on the way back tries `action` with ever more room, until it has had enough. */
-async function atEveryDepth(action, { every = 16, attempts = 400 } = {}) {
+/**
+ * Overflows the stack, and on the way back tries `action` with ever more room. The depths are close
+ * together where the core would run out, and further apart from there on.
+ */
+async function atEveryDepth(action) {
   const results = [];
   let frames = 0;
   const descend = () => {
@@ -16,7 +19,7 @@ async function atEveryDepth(action, { every = 16, attempts = 400 } = {}) {
     } catch {
       // This is the deepest frame.
     }
-    if (frames++ % every !== 0 || results.length >= attempts) return;
+    if (frames++ % (frames < 600 ? 2 : 40) !== 0 || frames > 4_000) return;
     try {
       results.push(action());
     } catch (error) {
@@ -36,7 +39,7 @@ test("a stack overflow anywhere in a governed call leaves the gate working and t
   const tool = governedTool(runner, sessionId, "bot", "read@1", () => ++runs);
   // The second and third rounds run on code that the engine has optimised.
   for (let round = 0; round < 3; round++) {
-    await atEveryDepth(() => tool({ round }), { every: 3, attempts: 1_500 });
+    await atEveryDepth(() => tool({ round }));
     for (let call = 0; call < 2_000; call++) await tool({});
   }
   await runner.close();
@@ -63,7 +66,10 @@ test("the same holds for every other way into the core", async () => {
     () => verifyBundle(bundle),
     () => remote.tool(() => "ran")({}),
   ];
-  for (const action of actions) await atEveryDepth(action, { every: 64, attempts: 60 });
+  for (const action of actions) {
+    await action();
+    await atEveryDepth(action);
+  }
   assert.equal((await check("read@1", {})).allowed, true);
   assert.equal(JSON.parse(await paymentTool.func(JSON.stringify(paymentOf("1.00")))).decision, "allow");
   assert.equal((await verifyBundle(gate.exportBundle())).ok, true);
