@@ -1,13 +1,11 @@
-// The wasm module's gzipped size, and what its bytes are spent on.
+// The gzipped sizes of the downloads, and what the full module's bytes are spent on.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { gzipSync } from "node:zlib";
+import { DOWNLOADS, gzipped } from "../scripts/build/sizes.mjs";
 import { pkg, symbols } from "../scripts/paths.mjs";
 
-const TARGET_BYTES = 280_000;
 const [CODE_SECTION, DATA_SECTION] = [10, 11];
 
-const gzipped = (bytes) => gzipSync(bytes, { level: 9 }).length;
 const kilobytes = (bytes) => `${Math.round(bytes / 1000)} KB`;
 
 /** Reads a LEB128 number, and gives it with the bytes after it. */
@@ -48,17 +46,23 @@ export function contributors(wasm, owner = ownerOf) {
     .sort((a, b) => b.bytes - a.bytes);
 }
 
+function downloadRow({ name, read, capBytes }) {
+  const content = read();
+  const bytes = gzipped(content);
+  return {
+    work: `${name}, gzipped (${kilobytes(content.length)} raw)`,
+    ours: kilobytes(bytes),
+    ratio: bytes / capBytes,
+    target: `at most ${kilobytes(capBytes)}`,
+    met: bytes <= capBytes,
+  };
+}
+
 export function run() {
   const wasm = readFileSync(join(pkg, "core.wasm"));
   const bytes = gzipped(wasm);
   return [
-    {
-      work: `The wasm module, gzipped (${kilobytes(wasm.length)} raw)`,
-      ours: kilobytes(bytes),
-      ratio: bytes / TARGET_BYTES,
-      target: `at most ${kilobytes(TARGET_BYTES)}`,
-      met: bytes <= TARGET_BYTES,
-    },
+    ...DOWNLOADS.map(downloadRow),
     ...contributors(wasm)
       .slice(0, 10)
       .map((part) => ({

@@ -14,6 +14,12 @@ await script(() => {
     rustfmt: () => run("cargo", ["fmt", "--check"], { env }),
     Clippy: () => clippy(),
     "Clippy for wasm": () => clippy("--target", WASM_TARGET),
+    "Clippy for the small module": () =>
+      run(
+        "cargo",
+        ["clippy", "--quiet", "--no-default-features", "--target", WASM_TARGET, "--", "-D", "warnings"],
+        { env },
+      ),
     "rustfmt for fuzz/": () => run("cargo", ["fmt", "--check", ...FUZZ], { env }),
     "Clippy for fuzz/": () => clippy(...FUZZ, "--target-dir", "target"),
     Biome: () => npmTool("biome", "check", "--error-on-warnings"),

@@ -3,10 +3,12 @@
 
 pub mod audit;
 pub mod calendar;
+#[cfg(feature = "gate")]
 pub mod config;
 pub mod crypto;
 pub mod error;
 pub mod evidence;
+#[cfg(feature = "gate")]
 pub mod gate;
 pub mod govern;
 pub mod host;

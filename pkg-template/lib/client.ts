@@ -11,7 +11,7 @@ import type { CallOptions, Client, ClientOptions, RunWaitOptions } from "./clien
 import { GovernedToolsError } from "./errors.js";
 import { findSignal } from "./find-signal.js";
 import { afterStopping, type OpenStream } from "./generators.js";
-import { ownerOf, registerOwner } from "./owners.js";
+import { type Owner, ownerOf, registerOwner } from "./owners.js";
 import { core } from "./wasm.js";
 
 /** Only these fields, in this order, as the official SDK sends them. */
@@ -23,7 +23,7 @@ const fields =
 const whole = (input: unknown) => input;
 
 /** @internal */
-export function clientFrom(handle: ClientHandle): Client {
+export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions): Client {
   const read = (operation: Operation) => (options?: CallOptions) =>
     handle.call(operation, undefined, undefined, options);
   const byId = (operation: Operation) => (id: string, options?: CallOptions) =>
@@ -110,18 +110,18 @@ export function clientFrom(handle: ClientHandle): Client {
     flush: (options) => handle.flush(false, options),
     close: (options) => afterStopping([...streams], () => handle.flush(true, options)),
   };
-  registerOwner(client, { handle, governor: handle.governor(), streams });
+  registerOwner(client, { handle, options: clientOptions, governor: handle.governor(), streams });
   return client;
 }
 
 /** A client for a MakerChecker server, or for a gate behind `governed-tools serve`. */
 export function createClient(options: ClientOptions): Client {
-  return clientFrom(new (core().ClientHandle)(options));
+  return clientFrom(new (core().ClientHandle)(options), { ...options });
 }
 
-function handleOf(client: Client, caller: string): ClientHandle {
+function requireOwner(client: Client, caller: string): Owner {
   const owner = ownerOf(client?.proxy);
-  if (owner) return owner.handle;
+  if (owner) return owner;
   throw new GovernedToolsError(
     "invalid_argument",
     `${caller} needs a client from createClient or gate.client`,
@@ -134,7 +134,13 @@ export async function applyPolicy(
   policy: Policy,
   options?: ApplyPolicyOptions,
 ): Promise<PolicyChange[]> {
-  return handleOf(client, "applyPolicy").applyPolicy(policy, options);
+  const { handle, options: clientOptions } = requireOwner(client, "applyPolicy");
+  const { ClientHandle } = core();
+  // The small module cannot compare policies, so this one reaches the same server in the same way.
+  return (handle instanceof ClientHandle ? handle : new ClientHandle(clientOptions)).applyPolicy(
+    policy,
+    options,
+  );
 }
 
 export type FlowToolOptions = Omit<RunWaitOptions, "signal">;
@@ -148,6 +154,6 @@ export function flowTool<TInput extends Record<string, unknown> = Record<string,
   flowName: string,
   options?: FlowToolOptions,
 ): (input: TInput, ...rest: unknown[]) => Promise<RunDetail> {
-  const handle = handleOf(client, "flowTool");
+  const { handle } = requireOwner(client, "flowTool");
   return async (input, ...rest) => handle.runFlow(flowName, input, options, findSignal(rest));
 }

@@ -1,6 +1,6 @@
 // Finds the core's client behind a `Client`, also after a test has copied it or replaced a method.
 import type { ClientHandle, GovernorHandle } from "../generated/core.js";
-import type { Client } from "./client-types.js";
+import type { Client, ClientOptions } from "./client-types.js";
 import type { OpenStream } from "./generators.js";
 
 /** @internal What all the governed calls of one client share. */
@@ -12,7 +12,10 @@ export interface CallState {
 
 /** @internal */
 export interface Owner extends CallState {
+  /** It may belong to either wasm module. */
   handle: ClientHandle;
+  /** What `createClient` was given. A gate's own client has none. */
+  options: ClientOptions | undefined;
   /** The methods as they were made. */
   original: Client["proxy"];
 }

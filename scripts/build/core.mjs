@@ -1,8 +1,8 @@
-// Compiles the Rust core into pkg-template/generated/.
+// Compiles the Rust core into pkg-template/generated/, twice: whole, and without the gate.
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { generated, root, symbols } from "../paths.mjs";
+import { generated, generatedClient, root, symbols } from "../paths.mjs";
 import { announced, run, STDERR_ONLY } from "../process.mjs";
 import { rustEnvironment } from "../tools.mjs";
 import { collectCrateNotices } from "./notices.mjs";
@@ -36,19 +36,29 @@ function hashOfInputs() {
   return hash.digest("hex");
 }
 
+function compile(folder, options, { cargoFlags = [], optFlags = [] }) {
+  const wasm = join(folder, "core_bg.wasm");
+  const features = FEATURES.map((feature) => `--enable-${feature}`);
+  run(
+    "wasm-pack",
+    ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", folder, "--", ...cargoFlags],
+    options,
+  );
+  // wasm-pack would skip a missing wasm-opt and still succeed.
+  run("wasm-opt", [...WASM_OPT, ...features, ...optFlags, wasm, "-o", wasm], options);
+}
+
 export function buildCore() {
   const stamp = join(generated, "inputs.sha256");
   const inputs = hashOfInputs();
   if (existsSync(stamp) && readFileSync(stamp, "utf8") === inputs) return;
 
   const options = { env: rustEnvironment(), stdio: STDERR_ONLY };
-  const wasm = join(generated, "core_bg.wasm");
-  const features = FEATURES.map((feature) => `--enable-${feature}`);
   rmSync(generated, { recursive: true, force: true });
   announced("Compiling the core to WebAssembly", "2 min the first time", () => {
-    run("wasm-pack", ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", generated], options);
-    // wasm-pack would skip a missing wasm-opt and still succeed.
-    run("wasm-opt", [...WASM_OPT, ...features, `--symbolmap=${symbols}`, wasm, "-o", wasm], options);
+    compile(generated, options, { optFlags: [`--symbolmap=${symbols}`] });
+    // Both use the same dependencies, so only this crate is compiled again.
+    compile(generatedClient, options, { cargoFlags: ["--no-default-features"] });
   });
   collectCrateNotices(options.env);
   writeFileSync(stamp, inputs);

@@ -2,10 +2,10 @@
 import { chmodSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { build } from "esbuild";
-import { generated, pkg, root, template } from "../paths.mjs";
+import { generated, generatedClient, pkg, root, template } from "../paths.mjs";
 
 /** The modules of lib/ that have an entry in pkg/, with their names in entries/namespaces.ts. */
-export const LIBRARY = [
+const FULL_LIBRARY = [
   { source: "lib/index", entry: "index", namespace: "main" },
   { source: "lib/internal", entry: "internal", namespace: "internal" },
   { source: "lib/sbo3l/index", entry: "sbo3l", namespace: "sbo3l" },
@@ -13,6 +13,15 @@ export const LIBRARY = [
   { source: "lib/sbo3l/cross-agent", entry: "sbo3l-cross-agent", namespace: "sbo3lCrossAgent" },
   { source: "lib/sbo3l/passport", entry: "sbo3l-passport", namespace: "sbo3lPassport" },
   { source: "lib/sbo3l/types", entry: "sbo3l-types", namespace: "sbo3lTypes" },
+];
+/** The same for entries/client-namespaces.ts. */
+const CLIENT_LIBRARY = [{ source: "lib/client-entry", entry: "client", namespace: "client" }];
+export const LIBRARY = [...FULL_LIBRARY, ...CLIENT_LIBRARY];
+
+/** Each wasm module has bundles of its own. `name` starts their file names, and is their key in `imports`. */
+const CORES = [
+  { name: "core", glue: generated, namespaces: "namespaces", library: FULL_LIBRARY },
+  { name: "client-core", glue: generatedClient, namespaces: "client-namespaces", library: CLIENT_LIBRARY },
 ];
 export const ADAPTERS = ["ai", "claude", "langchain", "mastra", "mcp", "openai-agents"];
 
@@ -38,37 +47,61 @@ function sharedLibrary(locate) {
 const besideOutput = (extension) =>
   sharedLibrary((entry) => ({ path: `./${entry}.${extension}`, external: true }));
 
-async function buildCores() {
-  const wasm = readFileSync(join(generated, "core_bg.wasm"));
-  const base64 = JSON.stringify(wasm.toString("base64"));
-  writeFileSync(join(pkg, "core.wasm"), wasm);
-  // Files of their own, so that the bundles stay readable.
-  writeFileSync(join(pkg, "core.wasm.cjs"), `module.exports = ${base64};\n`);
-  writeFileSync(join(pkg, "core.wasm.js"), `export default ${base64};\n`);
-
-  const core = (runtime, file, options) =>
-    build({
-      ...common,
-      entryPoints: [join(template, `entries/${runtime}.ts`)],
-      outfile: join(pkg, file),
-      external: ["./core.wasm*"],
-      format: "esm",
-      ...options,
-    });
-  // One first, so that a mistake in lib/ is reported once.
-  await core("node", "core.node.cjs", { format: "cjs", platform: "node" });
-  // Node scans the whole of a CommonJS file that is imported, which for the bundle takes Node 20 about 20 ms.
-  const reexports = LIBRARY.map(({ namespace }) => `exports.${namespace} = core.${namespace};\n`).join("");
-  writeFileSync(
-    join(pkg, "core.cjs"),
-    `"use strict";\nconst core = require("./core.node.cjs");\n\n${reexports}`,
-  );
-  await Promise.all(
-    ["browser", "workerd", "edge-light"].map((runtime) => core(runtime, `core.${runtime}.js`)),
-  );
+/** The sources name the full module's files. This leads them to `core`'s, and to entries/shared.ts. */
+function filesOf({ name, glue, namespaces }, extension) {
+  const shared = ["errors", "owners"].map((module) => join(template, "lib", `${module}.js`));
+  const moved = new Map([
+    [join(generated, "core.js"), join(glue, "core.js")],
+    [join(template, "entries/namespaces.js"), join(template, `entries/${namespaces}.ts`)],
+  ]);
+  return {
+    name: "files-of-core",
+    setup(bundler) {
+      bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir }) => {
+        const file = resolve(resolveDir, path);
+        if (path.startsWith("./core.wasm")) return { path: path.replace("core", name), external: true };
+        if (shared.includes(file)) return { path: `./shared.${extension}`, external: true };
+        return moved.has(file) ? { path: moved.get(file) } : null;
+      });
+    },
+  };
 }
 
-async function writeEntry({ source, entry, namespace }) {
+const FORMATS = { js: { format: "esm" }, cjs: { format: "cjs", platform: "node" } };
+
+const bundleEntry = (entry, file, extension, plugins) =>
+  build({
+    ...common,
+    ...FORMATS[extension],
+    entryPoints: [join(template, `entries/${entry}.ts`)],
+    outfile: join(pkg, `${file}.${extension}`),
+    plugins,
+  });
+
+async function buildCore(core) {
+  const { name, glue, library } = core;
+  const wasm = readFileSync(join(glue, "core_bg.wasm"));
+  const base64 = JSON.stringify(wasm.toString("base64"));
+  writeFileSync(join(pkg, `${name}.wasm`), wasm);
+  // Files of their own, so that the bundles stay readable.
+  writeFileSync(join(pkg, `${name}.wasm.cjs`), `module.exports = ${base64};\n`);
+  writeFileSync(join(pkg, `${name}.wasm.js`), `export default ${base64};\n`);
+
+  const bundle = (runtime, extension) =>
+    bundleEntry(runtime, `${name}.${runtime}`, extension, [filesOf(core, extension)]);
+  // One first, so that a mistake in lib/ is reported once.
+  await bundle("node", "cjs");
+  // Node scans the whole of a CommonJS file that is imported, which for the bundle takes Node 20 about 20 ms.
+  const reexports = library.map(({ namespace }) => `exports.${namespace} = core.${namespace};\n`).join("");
+  writeFileSync(
+    join(pkg, `${name}.cjs`),
+    `"use strict";\nconst core = require("./${name}.node.cjs");\n\n${reexports}`,
+  );
+  await Promise.all(["browser", "workerd", "edge-light"].map((runtime) => bundle(runtime, "js")));
+  await Promise.all(library.map((module) => writeEntry(module, `#${name}`)));
+}
+
+async function writeEntry({ source, entry, namespace }, core) {
   const { metafile } = await build({
     ...common,
     entryPoints: [join(template, `${source}.ts`)],
@@ -80,17 +113,17 @@ async function writeEntry({ source, entry, namespace }) {
   const assigned = names.map((name) => `exports.${name} = ${namespace}.${name};\n`).join("");
   writeFileSync(
     join(pkg, `${entry}.js`),
-    `import { ${namespace} } from "#core";\n\nexport const {\n${exported}} = ${namespace};\n`,
+    `import { ${namespace} } from "${core}";\n\nexport const {\n${exported}} = ${namespace};\n`,
   );
   writeFileSync(
     join(pkg, `${entry}.cjs`),
-    `"use strict";\nconst { ${namespace} } = require("#core");\n\n${assigned}`,
+    `"use strict";\nconst { ${namespace} } = require("${core}");\n\n${assigned}`,
   );
 }
 
 export async function buildLibrary() {
-  await buildCores();
-  await Promise.all(LIBRARY.map(writeEntry));
+  for (const core of CORES) await buildCore(core);
+  await Promise.all(Object.keys(FORMATS).map((extension) => bundleEntry("shared", "shared", extension)));
 }
 
 export async function buildAdapters() {

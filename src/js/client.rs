@@ -11,16 +11,16 @@ use super::executor::{awaited, promise, spawn};
 use super::fetch::FetchTransport;
 use super::govern::{GovernorHandle, input_text};
 use super::host::{abort_of, host};
-use super::json::{document, parse, stringify};
+use super::json::{parse, stringify};
 use super::options::{Options, variant};
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::govern::{Governor, Outbox, OutboxHooks, Proxy, RecordMode};
 use crate::host::{Deadline, LocalFuture};
 use crate::http::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Sender, Transport, base_url, bearer};
-use crate::json::{Document, Invalid, Json, Nulls, ObjectWriter, Path};
-use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, PAYLOAD_DEPTH, REQUEST_BYTES};
-use crate::makerchecker::{ApiCall, Client, Operation, apply_policy};
+use crate::json::{Json, ObjectWriter};
+use crate::limits::{DOCUMENT_BYTES, PAYLOAD_DEPTH, REQUEST_BYTES};
+use crate::makerchecker::{ApiCall, Client, Operation};
 
 struct Hooks {
     on_record_error: Option<Function>,
@@ -62,7 +62,7 @@ pub fn outbox_from(options: &Options) -> Result<Rc<Outbox>> {
 
 #[wasm_bindgen]
 pub struct ClientHandle {
-    client: Rc<Client>,
+    pub(super) client: Rc<Client>,
     /// Where governed calls go. It is the client itself, unless a gate in this process takes them directly.
     proxy: Rc<dyn Proxy>,
     outbox: Rc<Outbox>,
@@ -170,23 +170,6 @@ impl ClientHandle {
         })
     }
 
-    #[wasm_bindgen(js_name = applyPolicy)]
-    pub fn apply_policy(&self, policy: JsValue, options: JsValue) -> Promise {
-        let client = self.client.clone();
-        promise(async move {
-            let options = if options.is_undefined() {
-                Default::default()
-            } else {
-                read(&options, "option", ErrorCode::InvalidOption)?
-                    .root()
-                    .decode(Nulls::Refused)
-                    .map_err(|invalid| Error::invalid(ErrorCode::InvalidOption, "option", &invalid))?
-            };
-            let policy = read(&policy, "policy", ErrorCode::InvalidPolicy)?;
-            Ok(parse(apply_policy(&client, policy.root(), options).await?.as_str())?)
-        })
-    }
-
     pub fn flush(&self, and_close: bool, options: JsValue) -> Promise {
         let outbox = self.outbox.clone();
         promise(async move {
@@ -218,11 +201,6 @@ fn query_of(filter: &Json) -> Vec<(String, String)> {
     given
         .map(|(name, value)| (name.text().into(), value.as_str().unwrap_or(value.raw().into()).into()))
         .collect()
-}
-
-fn read(value: &JsValue, what: &str, code: ErrorCode) -> Result<Document<'static>> {
-    Document::parse(document(value, what, code)?.into_string(), BUNDLE_DEPTH)
-        .map_err(|error| Error::invalid(code, what, &Invalid::at(Path::root(), error.to_string())))
 }
 
 /// The delivery is a task of its own, so a caller who stops waiting cuts no attempt short.

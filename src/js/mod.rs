@@ -7,18 +7,27 @@
 
 pub mod bridge;
 pub mod client;
-mod config;
 mod custom_client;
 pub mod errors;
-mod evidence;
 pub mod executor;
 pub mod fetch;
-pub mod gate;
 pub mod govern;
 pub mod host;
 pub mod json;
 pub mod options;
-pub mod sbo3l;
 mod stack;
-pub mod store;
 pub mod text;
+
+// These exports are left out of the small module behind `governed-tools/client`.
+#[cfg(feature = "gate")]
+mod apply_policy;
+#[cfg(feature = "gate")]
+mod config;
+#[cfg(feature = "gate")]
+mod evidence;
+#[cfg(feature = "gate")]
+pub mod gate;
+#[cfg(feature = "gate")]
+pub mod sbo3l;
+#[cfg(feature = "gate")]
+pub mod store;

@@ -3,24 +3,27 @@ import { globSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { test } from "node:test";
-import { gzipSync } from "node:zlib";
+import { DOWNLOADS, gzipped } from "../../scripts/build/sizes.mjs";
 import { pkg, root } from "../../scripts/paths.mjs";
 
 const require = createRequire(import.meta.url);
 const manifest = require("governed-tools/package.json");
-const LIBRARY = ["", "/sbo3l", "/sbo3l/auth", "/sbo3l/cross-agent", "/sbo3l/passport", "/sbo3l/types"];
+const LIBRARY = [
+  "",
+  "/client",
+  "/sbo3l",
+  "/sbo3l/auth",
+  "/sbo3l/cross-agent",
+  "/sbo3l/passport",
+  "/sbo3l/types",
+];
 
-const gzippedBytes = gzipSync(readFileSync(join(pkg, "core.wasm")), { level: 9 }).length;
-
-test("the wasm module meets its target of 280 KB gzipped", {
-  todo: `missed: it is ${gzippedBytes} bytes`,
-}, () => {
-  assert.ok(gzippedBytes <= 280_000);
-});
-
-test("while it misses that target, the wasm module stays under 390 KB gzipped", () => {
-  assert.ok(gzippedBytes <= 390_000, `it is ${gzippedBytes} bytes`);
-});
+for (const { name, read, capBytes } of DOWNLOADS) {
+  test(`${name}: at most ${capBytes / 1000} KB gzipped`, () => {
+    const bytes = gzipped(read());
+    assert.ok(bytes <= capBytes, `it is ${bytes} bytes`);
+  });
+}
 
 test("installing the package installs nothing else", () => {
   assert.equal(manifest.dependencies, undefined);

@@ -15,10 +15,13 @@ const calls = { output: refunded, recorded: refunded, denied: "limit_amount" };
 
 export const SMOKE_REPORT = {
   overHttp: calls,
+  smallModule: calls,
+  acrossModules: calls,
   inProcess: calls,
   throughGateFetch: calls,
   payments: { small: "allow", receiptVerifies: true, large: "deny" },
   evidence: { text: true, bytes: true, stream: true, tampered: false },
+  afterOverflow: calls,
 };
 
 const suite = readFileSync(join(here, "smoke.mjs"), "utf8");

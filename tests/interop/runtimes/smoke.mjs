@@ -1,5 +1,6 @@
 // The one suite that every runtime runs. It reports what happened; harness.mjs knows what should have.
 import { createClient, createGate, GovernanceDeniedError, governedTool, verifyBundle } from "governed-tools";
+import * as small from "governed-tools/client";
 import { paymentRequest, sbo3lKeeperHubTool, verifyReceipt } from "governed-tools/sbo3l";
 
 export const API_KEY = "mk_runtime_smoke_test_key";
@@ -22,19 +23,13 @@ export const gateOptions = {
   },
 };
 
-async function governedCalls(client) {
+async function governedCalls(client, govern = governedTool) {
   const { session } = await client.proxy.openSession({ label: "smoke" });
-  const refund = governedTool(
-    client,
-    session.id,
-    "support-bot",
-    "refund@1",
-    async ({ amount, note, at }) => ({
-      amount,
-      note,
-      year: at.getUTCFullYear(),
-    }),
-  );
+  const refund = govern(client, session.id, "support-bot", "refund@1", async ({ amount, note, at }) => ({
+    amount,
+    note,
+    year: at.getUTCFullYear(),
+  }));
   const output = await refund({ amount: 20, note: "café 🧾", at: new Date(0) });
   const denial = await refund({ amount: 500 }).catch((error) => error);
   if (!(denial instanceof GovernanceDeniedError)) throw denial;
@@ -79,12 +74,30 @@ async function evidence(gate) {
   };
 }
 
+/** The core's guard against a full stack depends on how the engine sizes frames, so each engine is tried. */
+async function afterOverflow(gate) {
+  let entered = false;
+  const descend = () => {
+    try {
+      descend();
+    } catch {
+      // This is the deepest frame. Each one above it has a little more room.
+    }
+    if (!entered) entered = gate.exportBundle() !== "";
+  };
+  descend();
+  return governedCalls(gate.client());
+}
+
 export async function smoke(baseUrl, gate = createGate(gateOptions)) {
   return {
     overHttp: await governedCalls(createClient({ baseUrl, apiKey: API_KEY })),
+    smallModule: await governedCalls(small.createClient({ baseUrl, apiKey: API_KEY }), small.governedTool),
+    acrossModules: await governedCalls(small.createClient({ baseUrl, apiKey: API_KEY })),
     inProcess: await governedCalls(gate.client()),
     throughGateFetch: await governedCalls(createClient({ baseUrl, apiKey: API_KEY, fetch: gate.fetch })),
     payments: await payments(gate),
     evidence: await evidence(gate),
+    afterOverflow: await afterOverflow(gate),
   };
 }

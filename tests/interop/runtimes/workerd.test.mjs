@@ -18,13 +18,13 @@ async function startWorker(t, code, serverUrl) {
   const env = { ...process.env, XDG_CONFIG_HOME: cwd, WRANGLER_HIDE_BANNER: "true" };
   await outputOf(tool("wrangler"), ["deploy", "--dry-run", "--outdir", "out"], { cwd, env });
   const out = join(cwd, "out");
-  const wasm = readdirSync(out).find((file) => file.endsWith(".wasm"));
+  const wasm = readdirSync(out).filter((file) => file.endsWith(".wasm"));
   const miniflare = new Miniflare(
     convertV4MiniflareOptions({
       modulesRoot: out,
       modules: [
         { type: "ESModule", path: join(out, "worker.js") },
-        { type: "CompiledWasm", path: join(out, wasm) },
+        ...wasm.map((file) => ({ type: "CompiledWasm", path: join(out, file) })),
       ],
       compatibilityDate: /"compatibility_date": "(.*)"/.exec(settings)[1],
       bindings: { MAKERCHECKER_URL: serverUrl, MAKERCHECKER_API_KEY: API_KEY },
