@@ -18,7 +18,7 @@ const WHOLE_DOCUMENT_BYTES: usize = 8 << 20;
 #[derive(Serialize, Tsify)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Evidence {
-    /// Also for a file that is none of the three.
+    /// A file that is no bundle, receipt or capsule is also reported as this, with a failed verdict.
     Bundle {
         verdict: BundleVerdict,
     },
@@ -66,10 +66,10 @@ impl EvidenceVerifier {
 
     pub fn finish(self, audit_key: Option<PublicKey>, host: &dyn Host) -> Evidence {
         let verdict = self.bundle.finish();
-        let is_other = matches!(&verdict, BundleVerdict::Failed(failure) if failure.code == BundleFailureCode::NotABundle);
+        let is_not_a_bundle = matches!(&verdict, BundleVerdict::Failed(failure) if failure.code == BundleFailureCode::NotABundle);
         let text = self
             .whole
-            .filter(|_| is_other)
+            .filter(|_| is_not_a_bundle)
             .and_then(|whole| String::from_utf8(whole).ok())
             .unwrap_or_default();
         let Ok(document) = Document::parse(text.trim_start_matches('\u{feff}'), BUNDLE_DEPTH) else {

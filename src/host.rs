@@ -16,9 +16,9 @@ pub type Millis = i64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Timer {
-    /// Someone waits for it, so it keeps the process alive.
+    /// A caller is waiting for this timer, so it keeps the process alive.
     Needed,
-    /// Housekeeping that must not delay an exit.
+    /// This timer is for background work, so the process may exit before it fires.
     Idle,
 }
 
@@ -38,13 +38,14 @@ pub trait Host {
     /// A future that the notifier completes. The waiting task must resume in its own async
     /// context, not the notifier's, and only the host can arrange that.
     fn oneshot(&self) -> (Notifier, LocalFuture<'static, ()>);
-    /// An absolute URL by the WHATWG rules. The host's parser costs no bytes.
+    /// Parses an absolute URL by the WHATWG rules. The host does it, which keeps a parser out of the module.
     fn parse_url(&self, text: &str) -> Option<Url>;
     fn warn(&self, message: &str);
 }
 
-/// A caller's way to give up.
+/// An `AbortSignal`, by which a caller gives up on a call.
 pub trait Abort {
+    /// The error to fail with, once the caller has aborted.
     fn reason(&self) -> Option<Error>;
     /// Dropping the future removes the listener.
     fn aborted(&self) -> LocalFuture<'static, ()>;
@@ -97,7 +98,7 @@ impl Deadline {
     }
 }
 
-/// Ends with the first of the two; with neither, never.
+/// Ends when either wait does. If neither is given, it never ends.
 pub fn either(
     a: Option<LocalFuture<'static, ()>>,
     b: Option<LocalFuture<'static, ()>>,

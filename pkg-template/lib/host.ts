@@ -11,7 +11,7 @@ export interface Pending<T = void> {
   end(): void;
 }
 
-/** `setTimeout` fires at once when given more. */
+/** `setTimeout` fires at once if its delay is longer than this, so a longer sleep takes several timers. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 function latch(release?: () => void): Pending {

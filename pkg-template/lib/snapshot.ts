@@ -113,7 +113,7 @@ class Walk {
   }
 }
 
-/** What a getter throws passes through. */
+/** Copies `value` within the limits. If one of its getters throws, so does this. */
 export function snapshot(value: unknown, maxBytes: number, maxDepth: number): Snapshot {
   const walk = new Walk(maxBytes, maxDepth);
   try {

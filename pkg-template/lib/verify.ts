@@ -30,7 +30,7 @@ const CHUNK_LENGTH = 2 ** 16;
 
 const has = (value: unknown, method: PropertyKey) => typeof Object(value)[method] === "function";
 
-/** Not every browser can iterate a stream. */
+/** Reads through a reader, because not every browser supports `for await` on a stream. */
 async function* read(stream: ReadableStream) {
   const reader = stream.getReader();
   try {

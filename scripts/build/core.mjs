@@ -17,6 +17,12 @@ const SETTINGS = [
 const WASM_PACK = ["build", "--mode", "no-install", "--release", "--target", "web", "--no-pack"];
 // Both settings are for gzip: it finds more repeats in small functions, and in related ones side by side.
 const WASM_OPT = ["-Os", "--one-caller-inline-max-function-size=20", "--reorder-functions-by-name"];
+// A client spends its time on the network, so its module is optimised for size alone.
+const SMALL_MODULE = [
+  "--no-default-features",
+  "--config",
+  'profile.release.package.governed-tools.opt-level="z"',
+];
 // What rustc emits by default, and SIMD from .cargo/config.toml.
 const FEATURES = [
   "simd",
@@ -58,7 +64,7 @@ export function buildCore() {
   announced("Compiling the core to WebAssembly", "2 min the first time", () => {
     compile(generated, options, { optFlags: [`--symbolmap=${symbols}`] });
     // Both use the same dependencies, so only this crate is compiled again.
-    compile(generatedClient, options, { cargoFlags: ["--no-default-features"] });
+    compile(generatedClient, options, { cargoFlags: SMALL_MODULE, optFlags: ["-Oz"] });
   });
   collectCrateNotices(options.env);
   writeFileSync(stamp, inputs);

@@ -2,7 +2,7 @@
 
 use super::lanes::{Block, INITIAL, LANES, State, compress, pad};
 
-/// One event. Its buffers serve the next event in the same lane.
+/// The event that one SIMD lane is hashing. Its buffers are reused for the next event in that lane.
 #[derive(Default)]
 struct Job {
     /// The padded text. Empty while the lane is free.
@@ -19,7 +19,7 @@ impl Job {
     }
 }
 
-/// The event's position and its `seq`.
+/// The position and the `seq` of an event whose hash is not the one that it claims.
 pub(super) type Mismatch = (u64, String);
 
 #[derive(Default)]

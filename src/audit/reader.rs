@@ -5,7 +5,7 @@ use crate::json::{Document, Kind, SyntaxError, SyntaxFault, Value};
 use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
 use crate::table::Table;
 
-/// Members of the bundle other than its two own are skipped, but their names have to be kept.
+/// Members other than `manifest` and `events` are skipped, but their names are kept to find a duplicate.
 const MAX_KEY_BYTES: usize = 1 << 16;
 
 pub(super) enum Part<'d> {
@@ -20,7 +20,7 @@ enum Member {
     Other,
 }
 
-/// What comes next.
+/// What the next character of the bundle must start.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Expect {
     #[default]

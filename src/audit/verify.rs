@@ -35,7 +35,7 @@ pub struct BundleVerifier {
     pin: Option<String>,
     reader: Reader,
     unreadable: Option<Failure>,
-    seen: Seen,
+    findings: Findings,
 }
 
 struct FirstEvent {
@@ -45,10 +45,11 @@ struct FirstEvent {
 }
 
 /// A failure, with the position of its event.
-type Found = Option<(u64, Failure)>;
+type FailureAt = Option<(u64, Failure)>;
 
+/// What the parts read so far add up to, with the first failure of each kind.
 #[derive(Default)]
-struct Seen {
+struct Findings {
     manifest: Option<Json>,
     count: u64,
     hashes: Sha256,
@@ -56,11 +57,13 @@ struct Seen {
     last_seq: String,
     last_hash: String,
     hash_queue: HashQueue,
-    unhashable: Found,
-    bad_link: Found,
+    unhashable: FailureAt,
+    bad_link: FailureAt,
     /// The `seq` of the first event whose run is not the first event's.
     other_run: Option<String>,
-    too_lax: Option<Failure>,
+    /// The first thing that the official verifier lets pass and we do not.
+    strict_failure: Option<Failure>,
+    /// The text that is hashed for an event. The buffer is kept so that events allocate nothing.
     scratch: String,
 }
 
@@ -72,13 +75,13 @@ impl BundleVerifier {
     /// Gives false once no further byte can change the verdict.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         if self.unreadable.is_none() {
-            self.unreadable = self.reader.push(chunk, &mut |part| self.seen.take(part)).err();
+            self.unreadable = self.reader.push(chunk, &mut |part| self.findings.add(part)).err();
         }
         self.unreadable.is_none()
     }
 
     pub fn events(&self) -> u64 {
-        self.seen.count
+        self.findings.count
     }
 
     pub fn finish(self) -> BundleVerdict {
@@ -87,38 +90,38 @@ impl BundleVerifier {
 
     fn conclude(mut self) -> Result<BundleSuccess, Failure> {
         self.unreadable.map_or(Ok(()), Err)?;
-        self.reader.finish(&mut |part| self.seen.take(part))?;
-        let mut seen = self.seen;
-        let text = seen.manifest.take().ok_or_else(not_a_bundle)?;
+        self.reader.finish(&mut |part| self.findings.add(part))?;
+        let mut findings = self.findings;
+        let text = findings.manifest.take().ok_or_else(not_a_bundle)?;
         let document = text.parse().map_err(|_| not_a_bundle())?;
         let manifest = document.root();
 
         let key = verify_signer(manifest, self.pin.as_deref())?;
-        seen.check_set(manifest)?;
-        let bundle_kind = seen.check_events(manifest)?;
-        seen.check_ends(manifest)?;
+        findings.check_count_and_digest(manifest)?;
+        let bundle_kind = findings.check_events(manifest)?;
+        findings.check_first_and_last(manifest)?;
         check_manifest_strictly(manifest)?;
-        seen.too_lax.map_or(Ok(()), Err)?;
+        findings.strict_failure.map_or(Ok(()), Err)?;
         Ok(BundleSuccess {
             ok: true,
-            count: seen.count,
+            count: findings.count,
             bundle_kind,
-            head_hash: (seen.count > 0).then_some(seen.last_hash),
+            head_hash: (findings.count > 0).then_some(findings.last_hash),
             key_fingerprint: key.fingerprint(),
             pinned: self.pin.is_some(),
         })
     }
 }
 
-impl Seen {
-    fn take(&mut self, part: Part) {
+impl Findings {
+    fn add(&mut self, part: Part) {
         match part {
             Part::Manifest(manifest) => self.manifest = (!manifest.is_nullish()).then(|| to_json(&manifest)),
-            Part::Event(event) => self.take_event(EventFields::of(event)),
+            Part::Event(event) => self.add_event(EventFields::of(event)),
         }
     }
 
-    fn take_event(&mut self, mut event: EventFields) {
+    fn add_event(&mut self, mut event: EventFields) {
         let (seq, hash, prev_hash) = (event.seq.shown(), event.hash.shown(), event.prev_hash.text());
         let run_id = event.run_id.as_str();
         match &self.first {
@@ -143,8 +146,8 @@ impl Seen {
                 Err(problem) => self.unhashable = Some((self.count, unhashable(problem, &event, &seq))),
             }
         }
-        if self.too_lax.is_none() {
-            self.too_lax = self.check_event_strictly(&event, &seq).err();
+        if self.strict_failure.is_none() {
+            self.strict_failure = self.check_event_strictly(&event, &seq).err();
         }
         self.count += 1;
         str::clone_into(&seq, &mut self.last_seq);
@@ -169,7 +172,7 @@ impl Seen {
         Err(Code::SeqNotRising.at_event(seq, "is not a decimal string above the seq before it"))
     }
 
-    fn check_set(&mut self, manifest: Value) -> Result<(), Failure> {
+    fn check_count_and_digest(&mut self, manifest: Value) -> Result<(), Failure> {
         let claimed = manifest.get("count");
         let reason = format!("event count {} != manifest count {}", self.count, claimed.shown());
         Code::CountMismatch.unless(claimed.as_f64() == Some(self.count as f64), &reason)?;
@@ -183,10 +186,10 @@ impl Seen {
             "run" => (self.check_run(manifest.get("runId")).map(|()| BundleKind::Run)?, None),
             "full" => {
                 let genesis = genesis_hash(&manifest.get("instanceId").shown());
-                let unrooted = self.first.as_ref().filter(|first| first.prev_hash != genesis);
+                let not_at_genesis = self.first.as_ref().filter(|first| first.prev_hash != genesis);
                 (
                     BundleKind::Full,
-                    unrooted.map(|first| (0, broken_link(&first.seq))).or(self.bad_link.take()),
+                    not_at_genesis.map(|first| (0, broken_link(&first.seq))).or(self.bad_link.take()),
                 )
             }
             other => return Err(Code::UnknownBundleKind.because(&format!("unknown bundleKind \"{other}\""))),
@@ -204,14 +207,15 @@ impl Seen {
     fn check_run(&self, run_id: Value) -> Result<(), Failure> {
         Code::MissingRunId.unless(!run_id.is_nullish(), "run bundle manifest is missing runId")?;
         let belongs = |first: &FirstEvent| first.run_id.as_ref().is_some_and(|id| run_id.is(id));
-        let (foreign_first, run_id) = (self.first.as_ref().filter(|first| !belongs(first)), run_id.shown());
-        match foreign_first.map(|first| &first.seq).or(self.other_run.as_ref()) {
+        let (first_of_other_run, run_id) =
+            (self.first.as_ref().filter(|first| !belongs(first)), run_id.shown());
+        match first_of_other_run.map(|first| &first.seq).or(self.other_run.as_ref()) {
             Some(seq) => Err(Code::ForeignEvent.at_event(seq, &format!("does not belong to run {run_id}"))),
             None => Ok(()),
         }
     }
 
-    fn check_ends(&self, manifest: Value) -> Result<(), Failure> {
+    fn check_first_and_last(&self, manifest: Value) -> Result<(), Failure> {
         let first_seq = self.first.as_ref().map_or("", |first| &first.seq);
         let ends = [
             (Code::HeadMismatch, "headHash", "head hash does not match manifest", self.last_hash.as_str()),

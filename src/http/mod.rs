@@ -40,7 +40,7 @@ impl Method {
     }
 }
 
-/// Names keep their case, since each official SDK has its own.
+/// A name is sent in the case that it was given in, because each official SDK spells its own differently.
 #[derive(Clone, Default)]
 pub struct Headers(pub Vec<(&'static str, String)>);
 
@@ -56,7 +56,7 @@ impl Headers {
 
 pub struct Request {
     pub method: Method,
-    /// Follows the transport's base URL.
+    /// The transport appends this to its base URL.
     pub path: String,
     pub query: Vec<(String, String)>,
     pub headers: Headers,

@@ -68,7 +68,7 @@ extern "C" {
     pub fn text(this: &Snapshot) -> Option<JsString>;
     #[wasm_bindgen(method, getter)]
     pub fn path(this: &Snapshot) -> Option<Vec<JsValue>>;
-    /// What was there; nothing if the value is only too large.
+    /// The kind of value that could not be copied, such as "a BigInt". It is absent if size was the cause.
     #[wasm_bindgen(method, getter)]
     pub fn found(this: &Snapshot) -> Option<String>;
 }

@@ -32,7 +32,7 @@ pub fn parse(text: &str) -> Result<JsValue> {
     })
 }
 
-/// Where a snapshot stopped.
+/// The path to the value that a snapshot could not copy.
 pub fn stopped_at(snapshot: &Snapshot) -> Path {
     snapshot.path().unwrap_or_default().iter().fold(Path::root(), |path, step| match step.as_string() {
         Some(key) => path.then(key.as_str()),

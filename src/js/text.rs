@@ -28,7 +28,7 @@ thread_local! {
 /// A lone surrogate becomes U+FFFD.
 pub fn copy_in(text: &JsString) -> String {
     let units = text.length() as usize;
-    // Room for ASCII first. Any other unit takes at most three bytes.
+    // The first try has room only for ASCII. What is left after it takes at most three bytes a unit.
     let mut bytes = vec![0; units];
     loop {
         let encoded = ENCODER.with(|encoder| encoder.encode_into(text, &mut bytes));

@@ -68,7 +68,7 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
             PolicyAction::CreateAgent => (Operation::CreateAgent, ""),
             PolicyAction::MoveAgent => (Operation::UpdateAgent, ""),
             PolicyAction::RetireAgent | PolicyAction::RestoreAgent => (Operation::SetAgentStatus, ""),
-            // The plan has refused these for a server.
+            // A server cannot make these changes, so `plan` has already refused them.
             PolicyAction::SetApproval | PolicyAction::SetLimits => continue,
         };
         let body = change.body(policy, &ids).map(Json::into_string);
@@ -117,7 +117,7 @@ fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()>
     for grant in unrevoked("grants") {
         grants.put(&skill_ref(grant, "skill"), field(grant, "id"));
     }
-    // Both of its roles list a constraint.
+    // A constraint is listed under both of its roles, so each is met twice.
     for row in unrevoked("sodConstraints").filter(|row| row.get("role_a").is(&name)) {
         let roles = [name.clone(), field(row, "role_b")];
         snapshot.conflicts.push(KnownConflict {

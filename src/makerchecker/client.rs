@@ -119,7 +119,7 @@ impl Client {
     ) -> Result<String> {
         let host = &*self.sender.host;
         let polling = async {
-            // Polls count against the server's 100 requests a minute.
+            // Polling slows down, because each poll counts against the server's limit of 100 requests a minute.
             let mut backoff = Backoff::new(100, 5_000);
             let mut last = String::new();
             loop {

@@ -8,14 +8,15 @@ use crate::http::Method::{self, Get, Patch, Post};
 /// What to do when a request may have taken effect but its answer was lost.
 #[derive(Clone, Copy)]
 pub(super) enum OnLoss {
-    /// Repeating would act twice.
+    /// The loss is reported, because a repeat could act twice.
     GiveUp,
     Repeat,
     /// A 409 on the repeat may or may not be our own doing, so it is reported as the original loss.
     RepeatUnlessConflict,
-    /// A 409 on the repeat means done; the answer is this member of that operation's answer.
+    /// A 409 on the repeat means that the work is done. The answer is then read from the named member of
+    /// the other operation's answer.
     RepeatThenRead(Operation, &'static str),
-    /// As above, where no route reads the row; the answer holds only its id, under this name.
+    /// The same where no route can read the row. The answer then holds only its id, under the given name.
     RepeatThenEcho(&'static str),
 }
 

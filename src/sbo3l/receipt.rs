@@ -64,7 +64,7 @@ impl From<Result<PolicyReceipt, ReceiptFailure>> for ReceiptVerdict {
     }
 }
 
-/// Not `Option::is_none` by that name, which would make the field optional in TypeScript.
+/// This wraps `Option::is_none`, because tsify makes a field optional in TypeScript when it sees that name.
 pub(super) fn is_unsigned(signature: &Option<ReceiptSignature>) -> bool {
     signature.is_none()
 }

@@ -22,9 +22,9 @@ pub(super) enum Shape {
     /// Its least and greatest length in code points, and its form.
     Text(usize, usize, Form),
     Choice(&'static [&'static str]),
-    /// The first so many fields are required.
+    /// The number says how many of the fields, from the first on, are required.
     Object(usize, &'static [(&'static str, Shape)]),
-    /// What it must be, and the test.
+    /// Words for what the value must be, and the function that tests it.
     Test(&'static str, fn(Value) -> bool),
     /// The schema's keyword, for messages, and the alternatives.
     Either(&'static str, &'static [Shape]),

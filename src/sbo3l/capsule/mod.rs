@@ -224,7 +224,7 @@ fn check_policy(capsule: Value, given: Value) -> Checked {
     if policy.is_nullish() {
         return Err(skipped("the capsule carries no policy, and none was given"));
     }
-    // A policy file as it was written hashes only once it is normalised.
+    // The hash is of the normalised policy, so a file as its author wrote it is normalised first.
     let normalised = PaymentPolicy::read(given).ok().map(|policy| sha256_hex(policy.normal_form().as_str()));
     let matches = [policy.canonical_hash().ok(), normalised]
         .iter()
