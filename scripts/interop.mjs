@@ -1,5 +1,5 @@
 // Runs tests/interop/AREA/*.test.mjs against the packed tarball: the named areas, or all of them.
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { installDependencies } from "./dependencies.mjs";
@@ -35,7 +35,13 @@ function testArea(area, tarball, env) {
     const installed = join(folder, "node_modules/governed-tools");
     rmSync(installed, { recursive: true, force: true });
     mkdirSync(installed, { recursive: true });
-    run("tar", ["-xzf", tarball, "-C", installed, "--strip-components=1"]);
+    // Through standard input, because Git for Windows' tar takes the `C:` of a path for a host.
+    const input = readFileSync(tarball);
+    run("tar", ["-xzf", "-", "--strip-components=1"], {
+      cwd: installed,
+      input,
+      stdio: ["pipe", "inherit", "inherit"],
+    });
   }
   // One file at a time: they start compilers and browsers, and may install the same tool.
   run("node", ["--test", "--test-concurrency=1", "*.test.mjs"], { cwd: folder, env });

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
-import { basename, delimiter, join } from "node:path";
+import { basename } from "node:path";
 import { root } from "./paths.mjs";
+import { platform } from "./platform.mjs";
 
 /** A failure that the message explains, so a script prints no stack for it. */
 export class StepError extends Error {}
@@ -9,23 +9,19 @@ export class StepError extends Error {}
 // Progress goes to stderr, because `npm pack` prints the tarball's name on stdout.
 export const say = (message) => console.error(`» ${message}`);
 
-export function findOnPath(program) {
-  const folders = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
-  return folders.map((folder) => join(folder, program)).find(existsSync);
-}
-
 /** The environment with `folders` searched first. */
-export const withPath = (folders, env = process.env) => ({
-  ...env,
-  PATH: [...folders, env.PATH].join(delimiter),
-});
+export const withPath = (folders, env = process.env) => platform.withPath(folders, env);
+
+export const findOnPath = (program) => platform.find(program, process.env);
 
 /** Runs a program to its end, and gives what it printed if `stdio` pipes that. */
 export function run(program, args, options) {
-  const { status, signal, error, stdout } = spawnSync(program, args, {
+  const launch = platform.launch(program, args, options?.env ?? process.env);
+  const { status, signal, error, stdout } = spawnSync(launch.program, launch.args, {
     cwd: root,
     stdio: "inherit",
     encoding: "utf8",
+    shell: launch.shell,
     ...options,
   });
   const command = [basename(program), ...args].join(" ");

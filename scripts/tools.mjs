@@ -2,7 +2,8 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { delimiter, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
+import { platform } from "./platform.mjs";
 import { announced, CAPTURED, findOnPath, run, STDERR_ONLY, StepError, withPath } from "./process.mjs";
 
 const RUST = "1.96.0";
@@ -38,6 +39,7 @@ function cached(name, estimate, fill) {
 
 const condaCanSupply = (name) => isCached(name) || findOnPath("micromamba") !== undefined;
 
+/** Gives the folders that hold the programs of the packages. */
 function fromConda(name, estimate, packages) {
   const create = (folder) =>
     install("micromamba", [
@@ -50,13 +52,13 @@ function fromConda(name, estimate, packages) {
       "conda-forge",
       ...packages,
     ]);
-  return join(cached(name, estimate, create), "bin");
+  return platform.condaFolders.map((folder) => join(cached(name, estimate, create), folder));
 }
 
 function fromCrate(name, estimate, args) {
   const compile = (folder) => {
-    const PATH = findOnPath("cargo") ? process.env.PATH : [process.env.PATH, condaRust()].join(delimiter);
-    install("cargo", ["install", "--quiet", "--root", folder, ...args], { env: { ...process.env, PATH } });
+    const env = findOnPath("cargo") ? process.env : withPath(condaRust());
+    install("cargo", ["install", "--quiet", "--root", folder, ...args], { env });
   };
   return join(cached(name, estimate, compile), "bin");
 }
@@ -91,7 +93,7 @@ function ownRust() {
 
 /** An environment whose PATH has cargo with the wasm target, wasm-pack, wasm-bindgen and wasm-opt. */
 export function rustEnvironment() {
-  const toolchain = condaCanSupply(`rust-${RUST}`) ? [condaRust()] : ownRust();
+  const toolchain = condaCanSupply(`rust-${RUST}`) ? condaRust() : ownRust();
   const bindgen = ["wasm-bindgen-cli", "--version", WASM_BINDGEN, "--debug"];
   return withPath([...toolchain, fromCrate(`wasm-bindgen-${WASM_BINDGEN}`, "4 min", bindgen)]);
 }
@@ -105,7 +107,7 @@ export function node(major) {
       `Node ${major} is needed: run this with it, set NODE_${major} to its path, or install micromamba and this script fetches it`,
     );
   }
-  return join(fromConda(`node-${major}`, "10 s", [`nodejs=${major}`]), "node");
+  return join(fromConda(`node-${major}`, "10 s", [`nodejs=${major}`])[0], platform.executable("node"));
 }
 
 /** An environment whose `node` is 24 or later, which the tests need for `node:sqlite` and the frameworks. */
@@ -117,7 +119,7 @@ export function modernNodeEnvironment(env = process.env) {
 /** The path of the published SBO3L daemon. */
 export function sbo3lServer() {
   const crate = ["sbo3l-server", "--version", SBO3L_SERVER];
-  return join(fromCrate(`sbo3l-server-${SBO3L_SERVER}`, "3 min", crate), "sbo3l-server");
+  return join(fromCrate(`sbo3l-server-${SBO3L_SERVER}`, "3 min", crate), platform.executable("sbo3l-server"));
 }
 
 /** The folder that holds cargo-fuzz. */
@@ -154,9 +156,9 @@ export function pythonEnvironment(requirementsFile) {
   const requirements = readFileSync(requirementsFile);
   const name = `python-${createHash("sha256").update(requirements).digest("hex").slice(0, 12)}`;
   const folder = cached(name, "1 min", (venv) => {
-    install("python3", ["-m", "venv", venv]);
+    install(platform.python, ["-m", "venv", venv]);
     writeFileSync(join(venv, "requirements.txt"), requirements);
-    install(join(venv, "bin/pip"), [
+    install(join(venv, platform.venvFolder, platform.executable("pip")), [
       "install",
       "-q",
       "--disable-pip-version-check",
@@ -164,5 +166,5 @@ export function pythonEnvironment(requirementsFile) {
       join(venv, "requirements.txt"),
     ]);
   });
-  return join(folder, "bin/python");
+  return join(folder, platform.venvFolder, platform.executable("python"));
 }
