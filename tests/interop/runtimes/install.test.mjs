@@ -1,6 +1,6 @@
 // Installs the package as the README says to, in a folder outside the checkout.
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
@@ -59,5 +59,57 @@ for (const [source, specifier] of Object.entries(SOURCES)) {
         );
       });
     }
+  });
+}
+
+const { peerDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+const everyPeerAt = (version) =>
+  Object.fromEntries(Object.keys(peerDependencies).map((name) => [name, version]));
+
+const NEIGHBOURS = {
+  "older frameworks": {
+    ai: "5.0.299",
+    "@anthropic-ai/claude-agent-sdk": "0.2.0",
+    "@langchain/core": "0.3.0",
+    "@openai/agents": "0.19.0",
+  },
+  "ai 6": { ai: "6.0.347" },
+  "the first version of each peer": everyPeerAt("0.0.1"),
+  "a later major version of each peer": everyPeerAt("99.0.0"),
+  "a prerelease of each peer": everyPeerAt("8.0.0-beta.1"),
+};
+
+for (const [label, versions] of Object.entries(NEIGHBOURS)) {
+  test(`installs beside ${label}`, async (t) => {
+    // npm judges a peer by its name and version alone, so empty packages stand in for the real ones.
+    const peers = Object.entries(versions).map(([name, version], index) => ({
+      name,
+      version,
+      folder: `peer-${index}`,
+    }));
+    const dependencies = Object.fromEntries(peers.map(({ name, folder }) => [name, `file:${folder}`]));
+    const cwd = scratchFolder(t, tmpdir(), {
+      "package.json": JSON.stringify({ dependencies }),
+      ...Object.fromEntries(
+        peers.map(({ folder, ...manifest }) => [`${folder}/package.json`, JSON.stringify(manifest)]),
+      ),
+    });
+    const install = [
+      "install",
+      "--offline",
+      "--no-audit",
+      "--no-fund",
+      "--strict-peer-deps",
+      "--install-links",
+    ];
+    await outputOf("npm", install, { cwd });
+    await outputOf("npm", [...install, tarball], { cwd });
+    // npm gets round some conflicts by dropping or replacing the user's package.
+    const listed = JSON.parse(
+      await outputOf("npm", ["ls", "--json", "--install-links"], { cwd }),
+    ).dependencies;
+    for (const { name, version } of peers) assert.equal(listed[name]?.version, version, name);
+    const program = 'console.log(typeof require("governed-tools").createGate)';
+    assert.equal(await outputOf(process.execPath, ["-e", program], { cwd }), "function\n");
   });
 }
