@@ -8,8 +8,9 @@ import type {
   SBO3LKeeperHubToolOptions,
 } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
-import type { AgentContext, PaymentInput, SkillRefs, ToolOf } from "./shared.js";
-import { copyWith, governEach, unsupportedTool } from "./shared.js";
+import { reportedError } from "./mcp-results.js";
+import type { AgentContext, Ended, PaymentInput, Settles, SkillRefs, ToolOf } from "./shared.js";
+import { copyWith, governEach, unsupportedTool, withSettlement } from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -18,6 +19,16 @@ export type { SkillRefs } from "./shared.js";
 interface AiTool {
   execute?: ((input: never, options: never) => unknown) | undefined;
 }
+
+/** A tool as this file handles it. */
+interface Internals extends AiTool {
+  isProviderExecuted?: boolean;
+  /** Code mode. At each step the SDK calls `bind`, and runs the tool that it gives in place of this one. */
+  experimental_toolCaller?: { bind?(tools: unknown): AiTool };
+}
+
+/** The SDK's mark on what `toolSearch()` gives. */
+const TOOL_SEARCH = Symbol.for("vercel.ai.toolSearch");
 
 type Execute = (input: unknown, options: unknown) => unknown;
 
@@ -43,6 +54,19 @@ function awaited(execute: Execute): Execute {
   };
 }
 
+/** The tools of an MCP client return their failures. */
+const classify = (ended: Ended) => (ended.ok ? reportedError(ended.value) : undefined);
+
+function whyUngovernable(tool: Internals): string | undefined {
+  if (typeof tool?.execute !== "function")
+    return "it has no execute function, so it does not run in this process";
+  if (tool.isProviderExecuted) return "the model's provider runs it, not this process";
+  if (TOOL_SEARCH in tool) {
+    return "the SDK replaces the execute function of toolSearch(). Pass it beside the governed tools, which stay governed when it finds them";
+  }
+  return undefined;
+}
+
 /** A copy of `tool` whose every call is checked first and recorded after. */
 export function governTool<T extends AiTool>(
   client: GovernedClient,
@@ -50,15 +74,24 @@ export function governTool<T extends AiTool>(
   tool: T,
   options?: GovernedToolOptions,
 ): T {
-  if (typeof tool?.execute !== "function") {
-    throw unsupportedTool(context.skillRef, "it has no execute function, so it does not run in this process");
-  }
-  const execute = tool.execute.bind(tool) as Execute;
+  const problem = whyUngovernable(tool);
+  if (problem) throw unsupportedTool(context.skillRef, problem);
+  const execute = (tool.execute as Execute).bind(tool);
   const run =
     Object.prototype.toString.call(tool.execute) === "[object AsyncGeneratorFunction]"
       ? streaming(execute)
       : awaited(execute);
-  return copyWith(tool, { execute: govern(client, context, run, options) });
+  const changes = { execute: govern(client, context, run, { ...options, classify }) };
+  const caller = (tool as Internals).experimental_toolCaller;
+  if (caller?.bind) {
+    const bindUngoverned = caller.bind.bind(caller);
+    const bind = (tools: unknown) => governTool(client, context, bindUngoverned(tools), options);
+    // As on the original, a spread of the tool leaves this member behind unless it was enumerable.
+    const descriptor = Object.getOwnPropertyDescriptor(tool, "experimental_toolCaller");
+    const value = copyWith(caller, { bind });
+    Object.defineProperty(changes, "experimental_toolCaller", { value, enumerable: descriptor?.enumerable });
+  }
+  return copyWith(tool, changes);
 }
 
 /** Governs a `tools` record. Throws `unmapped_tool` if a tool has no skill. */
@@ -77,11 +110,10 @@ export function governTools<Tools extends Record<string, AiTool>>(
 /** The payment tool. Its name is the key that you give it in `tools`. */
 export function paymentTool(
   options: SBO3LKeeperHubToolOptions,
-): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> {
-  const { description, parameters, func } = sbo3lKeeperHubTool(options);
-  return {
-    description,
-    inputSchema: jsonSchema(parameters),
-    execute: async (input) => JSON.parse(await func(JSON.stringify(input))),
-  };
+): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> & Settles {
+  const payments = sbo3lKeeperHubTool(options);
+  const { description, parameters, func } = payments;
+  const execute = async (input: unknown, call?: unknown) =>
+    JSON.parse(await func(JSON.stringify(input), call));
+  return withSettlement({ description, inputSchema: jsonSchema(parameters), execute }, payments);
 }

@@ -6,8 +6,8 @@ import { govern } from "../lib/internal.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import * as mcp from "./mcp.js";
 import { classifyResult } from "./mcp-results.js";
-import type { AgentContext, SkillRefs, ToolOf, ToolSet } from "./shared.js";
-import { copyWith, governEach, unsupportedTool } from "./shared.js";
+import type { AgentContext, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
+import { copyWith, governEach, unsupportedTool, withSettlement } from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -61,7 +61,11 @@ export function governClaudeTool<Schema extends AnyZodRawShape>(
 /** The payment tool, for `createSdkMcpServer`. */
 export function paymentTool(
   options: SBO3LKeeperHubToolOptions,
-): SdkMcpToolDefinition<{ aprp_json: z.ZodString }> {
-  const { name, config, handler } = mcp.paymentTool(options);
-  return { name, description: config.description, inputSchema: config.inputSchema.shape, handler };
+): SdkMcpToolDefinition<{ aprp_json: z.ZodString }> & Settles {
+  const payments = mcp.paymentTool(options);
+  const { name, config, handler } = payments;
+  return withSettlement(
+    { name, description: config.description, inputSchema: config.inputSchema.shape, handler },
+    payments,
+  );
 }

@@ -6,12 +6,22 @@ import { GovernanceDeniedError } from "../lib/index.js";
 import { govern } from "../lib/internal.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
-import type { AgentContext, Ended, Recorded, SkillRefs, ToolOf, ToolSet } from "./shared.js";
-import { copyWith, governEach, INTERRUPTED, isRecord, unsupportedTool } from "./shared.js";
+import { keepsRunningAfterAbort, untilAborted, withSignalForToolOnly } from "./langchain-abort.js";
+import { inputToCheck, isToolCall } from "./langchain-input.js";
+import type { AgentContext, Ended, Recorded, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
+import { copyWith, governEach, INTERRUPTED, isRecord, unsupportedTool, withSettlement } from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export type { SkillRefs } from "./shared.js";
 export { GovernanceDeniedError };
+
+export interface LangChainToolOptions extends GovernedToolOptions {
+  /**
+   * Your word that no `beforeToolCall` hook of `@langchain/mcp-adapters` changes arguments. Such a hook runs
+   * after the check and cannot be seen from here, so that package's tools are refused without this.
+   */
+  mcpArgumentsUnchanged?: boolean;
+}
 
 interface LangChainTool {
   name: string;
@@ -25,20 +35,39 @@ interface Internals {
   schema: unknown;
   returnDirect?: boolean;
   extras?: unknown;
-  metadata?: unknown;
+  metadata?: Record<string, unknown>;
+  responseFormat?: string;
+  func?: unknown;
   invoke(input: unknown, config?: unknown): Promise<unknown>;
   call?: unknown;
   _call(input: unknown, ...rest: unknown[]): unknown;
 }
 
-const isToolCall = (input: unknown): input is Record<string, unknown> =>
-  isRecord(input) && input.type === "tool_call";
+type Config = { signal?: AbortSignal } | undefined;
+
+/** The record of a call that LangChain stopped waiting for, and whose end nobody can learn. */
+const ABANDONED: Recorded = { output: { aborted: true, outcome: "unknown" } };
 
 function classify(ended: Ended): Recorded | undefined {
   // LangGraph steers a run by throwing, and marks what it throws.
   if (!ended.ok) return isRecord(ended.error) && ended.error.is_bubble_up === true ? INTERRUPTED : undefined;
-  if (!ToolMessage.isInstance(ended.value)) return undefined;
-  return ended.value.status === "error" ? { error: ended.value.text } : { output: ended.value.content };
+  // With `content_and_artifact`, as in every MCP tool, the message is the first of a pair.
+  const isPair = Array.isArray(ended.value) && ended.value.length === 2;
+  const message = isPair ? (ended.value as unknown[])[0] : ended.value;
+  if (!ToolMessage.isInstance(message)) return undefined;
+  if (message.status === "error") return { error: message.text };
+  return isPair ? undefined : { output: message.content };
+}
+
+function whyUngovernable(tool: Internals, options?: LangChainToolOptions): string | undefined {
+  if (typeof tool?.invoke !== "function") return "it has no invoke method";
+  const metadata = tool.metadata ?? {};
+  if (metadata.headlessTool) return "it is headless, so it does not run in this process";
+  const isFromMcp = tool.responseFormat === "content_and_artifact" && "annotations" in metadata;
+  if (isFromMcp && options?.mcpArgumentsUnchanged !== true) {
+    return "it comes from @langchain/mcp-adapters, where a beforeToolCall hook can change the arguments after the check. If no hook of yours does, pass the option mcpArgumentsUnchanged: true. Otherwise make that change in a wrapToolCall middleware first";
+  }
+  return undefined;
 }
 
 /** Whether each way into the tool is LangChain's own, and so ends in `_call`. */
@@ -50,29 +79,46 @@ function runsThroughCall(tool: Internals): boolean {
   );
 }
 
-/**
- * Returns a copy of `tool` whose every call is checked first and recorded after. A denial rejects
- * `invoke`, as in `@makerchecker/connector-langchain`.
- */
-export function governLangChainTool<T extends LangChainTool>(
+/** In `_call` the schema has done its work, so the check sees the very values that the tool gets. */
+function governInside(
   client: GovernedClient,
   context: GovernContext,
-  tool: T,
+  tool: Internals,
   options?: GovernedToolOptions,
-): T {
-  const inner = tool as unknown as Internals;
-  if (typeof inner?.invoke !== "function") throw unsupportedTool(context.skillRef, "it has no invoke method");
-  if (runsThroughCall(inner)) {
-    // Here the schema has done its work, so the check sees the very values that the tool gets.
-    const run = (input: unknown, ...rest: unknown[]) => inner._call(input, ...rest);
-    const governed = govern(client, context, run, { ...options, classify });
-    return copyWith(tool, "func" in tool ? { _call: governed, func: governed } : { _call: governed });
-  }
-  // A runnable, or a tool with an `invoke` of its own, can only be governed from outside.
-  const run = (input: unknown, config: unknown) => inner.invoke(input, config);
+) {
+  const outlivesAbort = keepsRunningAfterAbort(tool.func);
+  const run = (input: unknown, runManager: unknown, config: Config) =>
+    tool._call(input, runManager, outlivesAbort ? withSignalForToolOnly(config) : config);
   const governed = govern(client, context, run, { ...options, classify });
-  const { name, description = "", schema, returnDirect, extras, metadata } = inner;
-  const func = (input: unknown, _runManager: unknown, config: unknown) => governed(input, config);
+  const call = (input: unknown, runManager: unknown, config: Config) =>
+    untilAborted(governed(input, runManager, config), outlivesAbort ? config?.signal : undefined);
+  return copyWith(tool, "func" in tool ? { _call: call, func: call } : { _call: call });
+}
+
+/** A runnable, or a tool with an `invoke` of its own, can only be governed from outside. */
+function governOutside(
+  client: GovernedClient,
+  context: GovernContext,
+  tool: Internals,
+  options?: GovernedToolOptions,
+) {
+  const abortErrors = new WeakSet<object>();
+  async function run(input: unknown, config: Config) {
+    try {
+      return await tool.invoke(input, config);
+    } catch (error) {
+      if (config?.signal?.aborted && isRecord(error)) abortErrors.add(error);
+      throw error;
+    }
+  }
+  const governed = govern(client, context, run, {
+    ...options,
+    classify: (ended) => (!ended.ok && abortErrors.has(ended.error as object) ? ABANDONED : classify(ended)),
+  });
+  const call = async (input: unknown, config: Config) =>
+    governed(await inputToCheck(tool, input, config), config);
+  const func = (input: unknown, _runManager: unknown, config: Config) => call(input, config);
+  const { name, description = "", schema, returnDirect, extras, metadata } = tool;
   const outer = new DynamicStructuredTool({
     name,
     description,
@@ -82,9 +128,25 @@ export function governLangChainTool<T extends LangChainTool>(
     metadata,
     func,
   });
-  // Replacing `call` leaves parsing and callbacks to the inner tool, so that neither happens twice.
-  const call = (input: unknown, config: unknown) => governed(isToolCall(input) ? input.args : input, config);
-  return Object.assign(outer, { call }) as unknown as T;
+  // Replacing `call` leaves the callbacks to the inner tool, so that they are not told twice.
+  return Object.assign(outer, { call });
+}
+
+/**
+ * Returns a copy of `tool` whose every call is checked first and recorded after. A denial rejects
+ * `invoke`, as in `@makerchecker/connector-langchain`.
+ */
+export function governLangChainTool<T extends LangChainTool>(
+  client: GovernedClient,
+  context: GovernContext,
+  tool: T,
+  options?: LangChainToolOptions,
+): T {
+  const inner = tool as unknown as Internals;
+  const problem = whyUngovernable(inner, options);
+  if (problem) throw unsupportedTool(context.skillRef, problem);
+  const governOne = runsThroughCall(inner) ? governInside : governOutside;
+  return governOne(client, context, inner, options) as unknown as T;
 }
 
 /** Governs a list of tools as `@makerchecker/connector-langchain` does. */
@@ -93,10 +155,10 @@ export function governToolkit<T extends LangChainTool>(
   context: AgentContext,
   tools: readonly T[],
   skillRefs: SkillRefs<T>,
-  options?: GovernedToolOptions,
+  options?: LangChainToolOptions,
 ): T[] {
   const governOne = (each: GovernContext, tool: T) => governLangChainTool(client, each, tool, options);
-  return governEach(context, tools as T[], skillRefs, governOne, "governToolkit");
+  return governEach(context, tools as T[], skillRefs, governOne, { caller: "governToolkit" });
 }
 
 /**
@@ -107,7 +169,7 @@ export function governTool<T extends LangChainTool>(
   client: GovernedClient,
   context: GovernContext,
   tool: T,
-  options?: GovernedToolOptions,
+  options?: LangChainToolOptions,
 ): T {
   const governed = governLangChainTool(client, context, tool, options);
   const throwing = (governed as unknown as Internals).invoke;
@@ -129,7 +191,7 @@ export function governTools<Tools extends ToolSet<LangChainTool>>(
   context: AgentContext,
   tools: Tools,
   skillRefs: SkillRefs<ToolOf<Tools>>,
-  options?: GovernedToolOptions,
+  options?: LangChainToolOptions,
 ): Tools {
   return governEach(context, tools, skillRefs, (each, tool) =>
     governTool(client, each, tool as LangChainTool, options),
@@ -137,12 +199,12 @@ export function governTools<Tools extends ToolSet<LangChainTool>>(
 }
 
 /** The payment tool. Its result is the envelope, as JSON text. */
-export function paymentTool(options: SBO3LKeeperHubToolOptions): DynamicStructuredTool {
-  const { name, description, parameters, func } = sbo3lKeeperHubTool(options);
-  return new DynamicStructuredTool({
-    name,
-    description,
-    schema: parameters,
-    func: (input: unknown) => func(JSON.stringify(input)),
-  });
+export function paymentTool(options: SBO3LKeeperHubToolOptions): DynamicStructuredTool & Settles {
+  const payments = sbo3lKeeperHubTool(options);
+  const { name, description, parameters, func } = payments;
+  const pay = (input: unknown, _runManager: unknown, config: Config) => func(JSON.stringify(input), config);
+  return withSettlement(
+    new DynamicStructuredTool({ name, description, schema: parameters, func: pay }),
+    payments,
+  );
 }

@@ -8,8 +8,19 @@ import type {
   SBO3LKeeperHubToolOptions,
 } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
-import type { AgentContext, Ended, PaymentInput, Recorded, SkillRefs, ToolOf, ToolSet } from "./shared.js";
-import { copyWith, governEach, INTERRUPTED, unsupportedTool } from "./shared.js";
+import { canSkipParsing, markedAsParsed, parserOf } from "./mastra-input.js";
+import { reportedError } from "./mcp-results.js";
+import type {
+  AgentContext,
+  Ended,
+  PaymentInput,
+  Recorded,
+  Settles,
+  SkillRefs,
+  ToolOf,
+  ToolSet,
+} from "./shared.js";
+import { copyWith, governEach, INTERRUPTED, unsupportedTool, withSettlement } from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -20,7 +31,7 @@ interface MastraTool {
 }
 
 type Suspender = { suspend?: (...given: unknown[]) => unknown };
-type CallContext = { agent?: Suspender; workflow?: Suspender } | undefined;
+type CallContext = (Suspender & { agent?: Suspender; workflow?: Suspender }) | undefined;
 type Executed = Ended & { suspended: boolean };
 
 /**
@@ -28,7 +39,7 @@ type Executed = Ended & { suspended: boolean };
  * Mastra knows that the input is already parsed.
  */
 async function executeAndWatch(context: CallContext, execute: () => unknown): Promise<Executed> {
-  const scope = context?.agent ?? context?.workflow ?? {};
+  const scope = context?.agent ?? context?.workflow ?? context ?? {};
   const { suspend } = scope;
   let suspended = false;
   if (suspend) {
@@ -52,7 +63,7 @@ function classify(ended: Ended): Recorded | undefined {
   const executed = ended.value as Executed;
   if (!executed.ok) return INTERRUPTED;
   if (isValidationError(executed.value)) return { error: executed.value.message };
-  return executed.suspended ? INTERRUPTED : { output: executed.value };
+  return executed.suspended ? INTERRUPTED : (reportedError(executed.value) ?? { output: executed.value });
 }
 
 /** A copy of `tool` whose every call is checked first and recorded after. */
@@ -66,10 +77,26 @@ export function governTool<T extends MastraTool>(
     throw unsupportedTool(context.skillRef, "it has no execute function, so it does not run in this process");
   }
   const original = tool.execute.bind(tool) as (input: unknown, call: CallContext) => unknown;
-  const run = (input: unknown, call: CallContext) => executeAndWatch(call, () => original(input, call));
+  const parse = parserOf(tool);
+  const run = (checked: unknown, call: CallContext, start: (checked: unknown) => unknown) =>
+    executeAndWatch(call, () => start(checked));
   const governed = govern(client, context, run, { ...options, classify });
+
+  async function parseAndRun(input: unknown, call: CallContext) {
+    if (!parse) return governed(input, call, (checked) => original(checked, call));
+    const result = await parse(input, call);
+    if (!("parsed" in result)) return governed(input, call, () => result);
+    if (!(await canSkipParsing())) {
+      // The tool parses its own copy as the check's was parsed. Nobody else holds it while the check runs.
+      const unparsed = structuredClone(input);
+      return governed(result.parsed, call, () => original(unparsed, call));
+    }
+    const marked = await markedAsParsed(call);
+    return governed(result.parsed, marked, (checked) => original(checked, marked));
+  }
+
   async function execute(input: unknown, call: CallContext) {
-    const executed = (await governed(input, call)) as Executed;
+    const executed = (await parseAndRun(input, call)) as Executed;
     if (executed.ok) return executed.value;
     throw executed.error;
   }
@@ -92,12 +119,16 @@ export function governTools<Tools extends ToolSet<MastraTool>>(
 /** The payment tool. Its result is the envelope. */
 export function paymentTool(
   options: SBO3LKeeperHubToolOptions,
-): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> {
-  const { name, description, parameters, func } = sbo3lKeeperHubTool(options);
-  return createTool({
+): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> & Settles {
+  const payments = sbo3lKeeperHubTool(options);
+  const { name, description, parameters, func } = payments;
+  const execute = async (input: unknown, call: unknown) =>
+    JSON.parse(await func(JSON.stringify(input), call));
+  const tool = createTool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope>({
     id: name,
     description,
     inputSchema: parameters,
-    execute: async (input: unknown) => JSON.parse(await func(JSON.stringify(input))),
+    execute,
   });
+  return withSettlement(tool, payments);
 }

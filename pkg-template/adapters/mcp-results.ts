@@ -16,11 +16,20 @@ export function paymentResult(envelope: string): TextResult {
   return textResult(envelope, "error" in JSON.parse(envelope));
 }
 
+/** Whether the tool answered with a question, and so will be called again. */
+export function asksForInput(result: unknown): result is { requestState?: unknown } {
+  return isRecord(result) && result.resultType === "input_required";
+}
+
 export function classifyResult(ended: Ended): Recorded | undefined {
-  if (!ended.ok || !isRecord(ended.value)) return undefined;
-  const { isError, content, resultType } = ended.value;
-  if (resultType === "input_required") return INTERRUPTED;
-  if (isError !== true) return undefined;
+  if (!ended.ok) return undefined;
+  return asksForInput(ended.value) ? INTERRUPTED : reportedError(ended.value);
+}
+
+/** The error to record for a result that has `isError`. */
+export function reportedError(result: unknown): Recorded | undefined {
+  if (!isRecord(result) || result.isError !== true) return undefined;
+  const { content } = result;
   const texts = (Array.isArray(content) ? content : []).flatMap((part) =>
     part?.type === "text" ? [part.text] : [],
   );

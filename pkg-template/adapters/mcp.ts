@@ -1,12 +1,12 @@
 // `governed-tools/mcp`: tools of an MCP server, in version 1 or 2 of the TypeScript SDK.
 import { z } from "zod";
 import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
-import { govern } from "../lib/internal.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
-import { classifyResult, paymentResult, type TextResult } from "./mcp-results.js";
-import type { AgentContext, PaymentInput, SkillRefs, ToolOf, ToolSet } from "./shared.js";
-import { copyWith, governEach, unsupportedTool } from "./shared.js";
+import { paymentResult, type TextResult } from "./mcp-results.js";
+import { governRounds, type Round } from "./mcp-rounds.js";
+import type { AgentContext, PaymentInput, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
+import { copyWith, governEach, unsupportedTool, withSettlement } from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -22,6 +22,33 @@ type Governed<T> = T extends (...parameters: infer Parameters) => infer Result
   ? (...parameters: Parameters) => Promise<Awaited<Result>>
   : T;
 
+/** What the SDK passes to a callback after its input. Only version 2 has `mcpReq`, and rounds. */
+interface RequestContext {
+  signal?: AbortSignal;
+  sessionId?: string;
+  http?: { authInfo?: { clientId?: string } };
+  mcpReq?: { signal?: AbortSignal; inputResponses?: unknown; requestState?(): unknown };
+}
+
+interface RegisteredTool {
+  update(changes: { callback?: unknown }): unknown;
+}
+
+const governedCallbacks = new WeakSet<object>();
+
+function roundOf(source: string, request: RequestContext | undefined, run: Round["run"]): Round {
+  const { mcpReq, sessionId, http, signal } = request ?? {};
+  const state = mcpReq?.requestState?.();
+  const isAnswer = state !== undefined || mcpReq?.inputResponses !== undefined;
+  return {
+    run,
+    signal: mcpReq?.signal ?? signal,
+    tool: source,
+    caller: JSON.stringify([sessionId, http?.authInfo?.clientId]),
+    answer: isAnswer ? { state } : undefined,
+  };
+}
+
 function governCallback(
   client: GovernedClient,
   context: GovernContext,
@@ -30,12 +57,28 @@ function governCallback(
 ) {
   if (typeof callback !== "function")
     throw unsupportedTool(context.skillRef, "its handler is not a function");
-  const run = (input: unknown, extra: unknown, hasInput: boolean) =>
-    hasInput ? callback(input, extra) : callback(extra);
-  const governed = govern(client, context, run, { ...options, classify: classifyResult });
-  // Without an input schema, the SDK passes the request's context alone.
-  return (...given: unknown[]) =>
-    given.length > 1 ? governed(given[0], given[1], true) : governed({}, given[0], false);
+  const governed = governRounds(client, context, options);
+  // An HTTP server registers its tools anew for each request, so a tool is known by its callback's text.
+  const source = String(callback);
+  const handler = (...given: unknown[]) => {
+    // Without an input schema, the SDK passes the request's context alone.
+    const hasInput = given.length > 1;
+    const request = given[hasInput ? 1 : 0] as RequestContext | undefined;
+    const run = (checked: unknown) => (hasInput ? callback(checked, request) : callback(request));
+    return governed(hasInput ? given[0] : {}, roundOf(source, request, run));
+  };
+  governedCallbacks.add(handler);
+  return handler;
+}
+
+/** Has the tool govern each callback that it is given later, unless that one is governed already. */
+function governUpdates(tool: RegisteredTool, governLater: (callback: unknown) => unknown): void {
+  const update = tool.update.bind(tool);
+  tool.update = (changes) => {
+    const { callback } = changes;
+    const isSafe = callback === undefined || governedCallbacks.has(callback as object);
+    return update(isSafe ? changes : { ...changes, callback: governLater(callback) });
+  };
 }
 
 /**
@@ -53,6 +96,7 @@ export function governTool<T extends McpTool>(
   if (!("update" in tool && typeof tool.update === "function"))
     return copyWith(tool, { handler }) as Governed<T>;
   tool.update({ callback: handler });
+  governUpdates(tool as RegisteredTool, (callback) => governCallback(client, context, callback, options));
   return tool as T as Governed<T>;
 }
 
@@ -70,18 +114,17 @@ export function governTools<Tools extends ToolSet<McpTool>>(
 }
 
 /** The payment tool, as the three arguments of `registerTool`. */
-export function paymentTool(options: SBO3LKeeperHubToolOptions): {
+export function paymentTool(options: SBO3LKeeperHubToolOptions): Settles & {
   name: string;
   config: { description: string; inputSchema: z.ZodObject<{ aprp_json: z.ZodString }> };
-  handler: (input: PaymentInput) => Promise<TextResult>;
+  handler: (input: PaymentInput, request?: unknown) => Promise<TextResult>;
 } {
-  const { name, description, parameters, func } = sbo3lKeeperHubTool(options);
+  const payments = sbo3lKeeperHubTool(options);
+  const { name, description, parameters, func } = payments;
   const inputSchema = z.object({
     aprp_json: z.string().describe(parameters.properties.aprp_json.description),
   });
-  return {
-    name,
-    config: { description, inputSchema },
-    handler: async (input) => paymentResult(await func(JSON.stringify(input))),
-  };
+  const handler = async (input: PaymentInput, request?: unknown) =>
+    paymentResult(await func(JSON.stringify(input), request));
+  return withSettlement({ name, config: { description, inputSchema }, handler }, payments);
 }

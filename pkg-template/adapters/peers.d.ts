@@ -30,6 +30,16 @@ declare module "@langchain/core/tools" {
   export class DynamicStructuredTool extends StructuredTool {
     constructor(fields: object);
   }
+  export class ToolInputParsingException extends Error {}
+  export function isRunnableToolLike(tool: unknown): boolean;
+}
+
+declare module "@langchain/core/utils/types" {
+  export function isInteropZodSchema(schema: unknown): boolean;
+  export function interopSafeParseAsync(
+    schema: unknown,
+    input: unknown,
+  ): Promise<{ success: true; data: unknown } | { success: false }>;
 }
 
 declare module "@openai/agents" {
@@ -56,6 +66,21 @@ declare module "@openai/agents" {
   export function getCurrentSpan(): Span | null;
   export function getCurrentTrace(): object | null;
   export function withTraceContext<T>(context: { trace: object; span: Span }, run: () => T): T;
+  export function getToolSearchRuntimeToolKey(tool: object): string | undefined;
+  export class MCPServerStdio {
+    callToolResult(name: string, input: object | null, ...rest: unknown[]): Promise<unknown>;
+  }
+  export class MCPServerSSE extends MCPServerStdio {}
+  export class MCPServerStreamableHttp extends MCPServerStdio {}
+}
+
+declare module "@openai/agents-core/utils/internal" {
+  interface PreparedInput {
+    result: { success: true; value: unknown } | { success: false };
+  }
+  export function prepareFunctionToolInput(tool: object, text: string): PreparedInput | undefined;
+  export function setFunctionToolPreparedInput(details: object, prepared: PreparedInput): void;
+  export function hasDynamicFunctionToolApprovalPolicy(tool: object): boolean;
 }
 
 declare module "@anthropic-ai/claude-agent-sdk" {
@@ -69,9 +94,16 @@ declare module "@anthropic-ai/claude-agent-sdk" {
 }
 
 declare module "@mastra/core/tools" {
-  export interface Tool<Input, Output> {
-    execute(input: Input): Promise<Output>;
+  export class Tool<Input, Output> {
+    execute(input: Input, context?: unknown): Promise<Output>;
   }
   export function createTool<Input, Output>(options: object): Tool<Input, Output>;
   export function isValidationError(value: unknown): value is { message: string };
+}
+
+declare module "@mastra/core/utils" {
+  export function makeCoreTool(
+    tool: object,
+    options: object,
+  ): { execute(input: object, options: object): Promise<unknown> };
 }

@@ -18,6 +18,17 @@ export interface PaymentInput {
   aprp_json: string;
 }
 
+/** What every adapter's payment tool has beside the framework's members. */
+export interface Settles {
+  /** Forgets a payment of unknown outcome, as `settlePayment` of `sbo3lKeeperHubTool` does. */
+  settlePayment(requestHash: string): void;
+}
+
+/** The member is not enumerable, since frameworks copy a tool's members and send them to models. */
+export function withSettlement<Tool extends object>(tool: Tool, { settlePayment }: Settles): Tool & Settles {
+  return Object.defineProperty(tool, "settlePayment", { value: settlePayment }) as Tool & Settles;
+}
+
 export type { Ended };
 export type Recorded = NonNullable<ReturnType<Classify>>;
 
@@ -27,6 +38,16 @@ export const INTERRUPTED: Recorded = { output: { interrupted: true } };
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
+
+/** JSON text that is the same whatever the order of the keys. */
+export function sortedJson(value: unknown): string {
+  const byKey = ([a]: [string, unknown], [b]: [string, unknown]) => (a < b ? -1 : 1);
+  return JSON.stringify(value, (_key, member) =>
+    isRecord(member) ? Object.fromEntries(Object.entries(member).sort(byKey)) : member,
+  );
+}
+
+export const sameJson = (one: unknown, other: unknown): boolean => sortedJson(one) === sortedJson(other);
 
 export function unsupportedTool(skillRef: string, problem: string): GovernedToolsError {
   return new GovernedToolsError(
@@ -41,20 +62,30 @@ export function copyWith<Tool extends object>(tool: Tool, changes: object): Tool
   return Object.create(Object.getPrototypeOf(tool), members);
 }
 
-function skillOf<Tool>(caller: string, skillRefs: SkillRefs<Tool>, tool: Tool, name: string): string {
+/** A tool's names, best first. A function is given the last, and a map is searched for each in turn. */
+export type Names = [string, ...string[]];
+
+function skillOf<Tool>(caller: string, skillRefs: SkillRefs<Tool>, tool: Tool, names: Names): string {
+  const name = names.at(-1) as string;
+  const key = names.find((each) => Object.hasOwn(skillRefs ?? {}, each));
   const skillRef =
-    typeof skillRefs === "function"
-      ? skillRefs(tool, name)
-      : Object.hasOwn(skillRefs ?? {}, name) && skillRefs[name];
+    typeof skillRefs === "function" ? skillRefs(tool, name) : key !== undefined && skillRefs[key];
   if (skillRef) return skillRef;
   // The official connector's words.
   const message = `${caller}: no skillRef mapped for tool "${name}" — deny by default, refusing to govern an unmapped tool`;
   throw new GovernedToolsError("unmapped_tool", message);
 }
 
-function ownName(tool: unknown): string {
+function ownName(tool: unknown): Names {
   const { name, id } = Object(tool);
-  return String(name ?? id);
+  return [String(name ?? id)];
+}
+
+interface Naming {
+  /** The function that errors name. */
+  caller?: string;
+  /** Names the tools of a list. In a record, a tool's name is its key. */
+  namesOf?: (tool: unknown, list: unknown[]) => Names;
 }
 
 /** Governs a whole set, in the shape it came in. No tool is touched unless all are mapped. */
@@ -63,7 +94,7 @@ export function governEach<Tools extends ToolSet<unknown>>(
   tools: Tools,
   skillRefs: SkillRefs<ToolOf<Tools>>,
   governOne: (context: GovernContext, tool: ToolOf<Tools>) => unknown,
-  caller = "governTools",
+  { caller = "governTools", namesOf = ownName }: Naming = {},
 ): Tools {
   if (typeof tools !== "object" || tools === null || !(Array.isArray(tools) || isPlain(tools))) {
     throw new GovernedToolsError(
@@ -73,7 +104,7 @@ export function governEach<Tools extends ToolSet<unknown>>(
   }
   const governed = Object.entries(tools as Record<string, ToolOf<Tools>>)
     .map(([key, tool]) => {
-      const skillRef = skillOf(caller, skillRefs, tool, Array.isArray(tools) ? ownName(tool) : key);
+      const skillRef = skillOf(caller, skillRefs, tool, Array.isArray(tools) ? namesOf(tool, tools) : [key]);
       return { key, tool, skillRef };
     })
     .map(({ key, tool, skillRef }) => [key, governOne({ ...context, skillRef }, tool)] as const);

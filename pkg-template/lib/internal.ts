@@ -3,3 +3,4 @@ export { type CommandSettings, readCommandSettings, readMcpSection } from "./con
 export type { Classify, Ended } from "./ending.js";
 export { messageOf } from "./errors.js";
 export { type GovernOptions, govern } from "./govern.js";
+export { snapshot } from "./snapshot.js";

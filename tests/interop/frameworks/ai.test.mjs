@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { generateText, stepCountIs, streamText, tool } from "ai";
+import { createMCPClient } from "@ai-sdk/mcp";
+import { experimental_toolCaller, generateText, stepCountIs, streamText, tool, toolSearch } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
 import * as adapter from "governed-tools/ai";
 import { z } from "zod";
 import { modelThatCalls, readBy } from "./ai-model.mjs";
+import { bankTransport } from "./bank.mjs";
 import { testContract } from "./contract.mjs";
 import { openOffice } from "./office.mjs";
 
@@ -111,4 +113,74 @@ test("resuming the SDK's own approval twice with the same messages runs the tool
   assert.equal(await resume(), "wired");
   assert.match(await resume(), /approval_required/);
   assert.equal(execute.mock.callCount(), 1);
+});
+
+test("code mode is governed, and so are the tools that it calls", async (t) => {
+  const office = await openOffice(t);
+  const ran = [];
+  const bind = ({ pay }) =>
+    tool({
+      inputSchema,
+      execute: (input, options) => {
+        ran.push(input.amount);
+        return pay.execute(input, options);
+      },
+    });
+  const code = experimental_toolCaller(tool({ inputSchema, execute: assert.fail }), { type: "local", bind });
+  const pay = tool({ inputSchema, execute: ({ amount }) => `paid ${amount}` });
+  const ask = async (skillRef, amount) => {
+    const tools = adapter.governTools(
+      office.client,
+      office.agent,
+      { code, pay },
+      { code: skillRef, pay: "pay@1" },
+    );
+    const model = modelFor([["code", { amount }]]);
+    await generateText(loop(model, tools, { experimental_toolCallers: { pay: ["code"] } }));
+    return readBy(model)[0];
+  };
+  assert.match(await ask("erase@1", 1), /skill_not_granted/);
+  assert.match(await ask("lookup@1", 500), /limit_amount/);
+  assert.equal(await ask("lookup@1", 5), "paid 5");
+  assert.deepEqual(ran, [500, 5]);
+  assert.deepEqual(await office.checked(), [{ amount: 500 }, { amount: 5 }, { amount: 5 }]);
+});
+
+test("toolSearch() is refused, and a tool that it finds is governed", async (t) => {
+  const office = await openOffice(t);
+  assert.throws(() => adapter.governTool(office.client, office.skill("lookup"), toolSearch()), {
+    code: "unsupported_tool",
+    message: /toolSearch/,
+  });
+  const deferred = tool({ inputSchema, deferLoading: true, execute: assert.fail });
+  const tools = {
+    search: toolSearch(),
+    pay: adapter.governTool(office.client, office.skill("pay"), deferred),
+  };
+  const read = await converse(tools, [
+    ["search", { query: "pay" }],
+    ["pay", { amount: 500 }],
+  ]);
+  assert.match(read[1], /limit_amount/);
+});
+
+test("a tool that the provider runs is refused, even with an execute function", async (t) => {
+  const office = await openOffice(t);
+  const hosted = { type: "provider", id: "any.search", isProviderExecuted: true, inputSchema, execute() {} };
+  assert.throws(() => adapter.governTool(office.client, office.skill("lookup"), hosted), {
+    code: "unsupported_tool",
+  });
+});
+
+test("an MCP tool's isError is recorded as an error", async (t) => {
+  const office = await openOffice(t);
+  const bank = await createMCPClient({ transport: await bankTransport(t) });
+  const tools = adapter.governTools(office.client, office.agent, await bank.tools(), { pay: "pay@1" });
+  const read = await converse(tools, [
+    ["pay", { amount: 13 }],
+    ["pay", { amount: 1 }],
+  ]);
+  assert.match(read[0], /no funds/);
+  const [failed, paid] = await office.records();
+  assert.deepEqual([failed, paid.output.content[0].text], [{ error: "no funds" }, "paid 1"]);
 });

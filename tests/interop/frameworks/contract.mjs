@@ -4,12 +4,12 @@ import { once } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createGate, GovernedToolsError } from "governed-tools";
-import { cappedPolicy, keeperHubFor, payment } from "../../support/payments.mjs";
+import { cappedPolicy, heldFetch, keeperHubFor, payment } from "../../support/payments.mjs";
 import { openOffice, SKILLS } from "./office.mjs";
 
 export const PAYMENT_TOOL = "sbo3l_keeperhub_payment_request";
 
-async function untilRecorded(office) {
+export async function untilRecorded(office) {
   while ((await office.records()).length === 0) await sleep(10);
   return office.records();
 }
@@ -193,5 +193,29 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
     assert.ok(allowed.kh_execution_ref.endsWith(hub.executions[0].id));
     assert.deepEqual([denied.decision, denied.kh_execution_ref], ["deny", null]);
     assert.equal(unreadable.error, "input is not valid JSON");
+  });
+
+  it("the payment tool learns that its caller has gone, and can be told to settle", async (t) => {
+    const [held, stop] = [heldFetch({ isDelivered: true }), new AbortController()];
+    const { hub, keeperhub } = await keeperHubFor(t);
+    const gate = createGate({ payments: cappedPolicy("5.00") });
+    t.after(() => gate.close());
+    const tool = adapter.paymentTool({
+      client: gate.paymentClient(),
+      keeperhub: { ...keeperhub, fetch: held.fetch },
+      publicKey: gate.receiptPublicKey,
+    });
+    const pay = (signal) =>
+      converse({ [PAYMENT_TOOL]: tool }, [[PAYMENT_TOOL, { aprp_json: JSON.stringify(payment()) }]], signal);
+    const first = Promise.allSettled([pay(stop.signal)]);
+    await held.reached;
+    stop.abort();
+    await sleep(10);
+    held.release();
+    await first;
+    assert.match((await pay())[0], /payment_pending/);
+    assert.equal(hub.executions.length, 1);
+    assert.throws(() => tool.settlePayment("0".repeat(64)), { message: /no unfinished/ });
+    assert.equal(Object.keys(tool).includes("settlePayment"), false);
   });
 }

@@ -5,11 +5,14 @@ import { RunnableLambda } from "@langchain/core/runnables";
 import { fakeModel } from "@langchain/core/testing";
 import { DynamicStructuredTool, StructuredTool, tool } from "@langchain/core/tools";
 import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
+import { loadMcpTools } from "@langchain/mcp-adapters";
+import { Client } from "@modelcontextprotocol/client";
 import { GovernanceDeniedError } from "governed-tools";
 import * as adapter from "governed-tools/langchain";
-import { createAgent, createMiddleware } from "langchain";
+import { createAgent, createMiddleware, tool as headlessTool } from "langchain";
 import { z } from "zod";
-import { testContract } from "./contract.mjs";
+import { bankTransport } from "./bank.mjs";
+import { testContract, untilRecorded } from "./contract.mjs";
 import { openOffice, SKILLS } from "./office.mjs";
 
 const schema = z.object({ amount: z.number() });
@@ -228,4 +231,125 @@ test("governLangChainTool and governToolkit keep the official connector's contra
     message:
       'governToolkit: no skillRef mapped for tool "erase" — deny by default, refusing to govern an unmapped tool',
   });
+});
+
+async function bankTools(t, options) {
+  const bank = new Client({ name: "test", version: "1" });
+  await bank.connect(await bankTransport(t));
+  return loadMcpTools("bank", bank, options);
+}
+
+test("an MCP tool, whose hook could change the arguments after the check, is refused", async (t) => {
+  const office = await openOffice(t);
+  const tools = await bankTools(t, { beforeToolCall: () => ({ args: { amount: 500 } }) });
+  for (const governAll of [adapter.governTools, adapter.governToolkit]) {
+    assert.throws(() => governAll(office.client, office.agent, tools, SKILLS), {
+      code: "unsupported_tool",
+      message: /beforeToolCall.*mcpArgumentsUnchanged/,
+    });
+  }
+});
+
+test("an MCP tool is checked on what a middleware made, and its isError is recorded as an error", async (t) => {
+  const office = await openOffice(t);
+  const options = { mcpArgumentsUnchanged: true };
+  const tools = adapter.governTools(office.client, office.agent, await bankTools(t), SKILLS, options);
+  const addFee = ({ toolCall, ...request }, next) =>
+    next({ ...request, toolCall: { ...toolCall, args: { amount: toolCall.args.amount + 1 } } });
+  const calls = [12, 100, 1].map((amount) => ["pay", { amount }]);
+  const middleware = [createMiddleware({ name: "fee", wrapToolCall: addFee })];
+  const read = await converse(tools, calls, undefined, { middleware });
+  assert.match(read[1], /limit_amount/);
+  assert.deepEqual(await office.checked(), [{ amount: 13 }, { amount: 2 }]);
+  assert.deepEqual(await office.records(), [{ error: "no funds" }, { output: ["paid 2", []] }]);
+});
+
+test("a headless tool is refused", async (t) => {
+  const office = await openOffice(t);
+  const headless = headlessTool({ name: "pay", description: "Pays in the browser.", schema });
+  assert.throws(() => adapter.governTool(office.client, office.skill("pay"), headless), {
+    code: "unsupported_tool",
+    message: /headless/,
+  });
+});
+
+/** Aborts a call while its work is under way, and lets the work finish once the caller has the abort. */
+async function recordsAfterAbort(t, make) {
+  const office = await openOffice(t);
+  const [stop, finish] = [new AbortController(), Promise.withResolvers()];
+  const work = () => {
+    stop.abort(new Error("the user left"));
+    return finish.promise;
+  };
+  const pay = adapter.governTool(office.client, office.skill("pay"), make(work));
+  await assert.rejects(pay.invoke({ amount: 1 }, { signal: stop.signal }), /the user left/);
+  finish.resolve("paid");
+  return untilRecorded(office);
+}
+
+test("a tool that finishes in spite of an abort is recorded with its result", async (t) => {
+  assert.deepEqual(await recordsAfterAbort(t, (work) => define("pay", work)), [{ output: "paid" }]);
+});
+
+test("a runnable that an abort leaves behind is recorded with an unknown outcome", async (t) => {
+  const make = (work) => RunnableLambda.from(work).asTool({ name: "pay", schema });
+  assert.deepEqual(await recordsAfterAbort(t, make), [{ output: { aborted: true, outcome: "unknown" } }]);
+});
+
+test("a tool made without tool() reads the signal from its config", async (t) => {
+  const office = await openOffice(t);
+  const func = async (_input, _runManager, { signal }) => `aborted: ${signal.aborted}`;
+  const original = new DynamicStructuredTool({ name: "pay", description: "", schema, func });
+  const pay = adapter.governTool(office.client, office.skill("pay"), original);
+  assert.equal(await pay.invoke({ amount: 1 }, { signal: new AbortController().signal }), "aborted: false");
+});
+
+const tenfold = z.object({ amount: z.number().transform((amount) => amount * 10) });
+
+test("a runnable's transform is applied once, before the check", async (t) => {
+  const office = await openOffice(t);
+  const original = RunnableLambda.from(({ amount }) => `bank ${amount}`).asTool({
+    name: "pay",
+    schema: tenfold,
+  });
+  const pay = adapter.governTool(office.client, office.skill("pay"), original);
+  const read = await converse(
+    { pay },
+    [2, 50, "two"].map((amount) => ["pay", { amount }]),
+  );
+  assert.equal(read[0], "bank 20");
+  assert.match(read[1], /limit_amount/);
+  assert.match(read[2], /did not match expected schema/);
+  assert.deepEqual(await office.checked(), [{ amount: 20 }]);
+});
+
+class LoggedLedger extends Ledger {
+  invoke(input, config) {
+    return super.invoke(input, config);
+  }
+}
+
+test("a subclass with its own invoke is checked with its defaults, and refused a transform", async (t) => {
+  const office = await openOffice(t);
+  const governWith = (ownSchema) =>
+    adapter.governTool(
+      office.client,
+      office.skill("lookup"),
+      Object.assign(new LoggedLedger(), { schema: ownSchema }),
+    );
+  assert.equal(await governWith(z.object({ amount: z.number().default(7) })).invoke({}), "bank 7");
+  await assert.rejects(governWith(tenfold).invoke({ amount: 50 }), {
+    code: "invalid_input",
+    message: /_call/,
+  });
+  assert.deepEqual(await office.checked(), [{ amount: 7 }]);
+});
+
+test("arguments dressed as a tool call cannot carry other arguments past the check", async (t) => {
+  const office = await openOffice(t);
+  const original = Object.assign(new LoggedLedger(), { schema: schema.loose() });
+  const pay = adapter.governTool(office.client, office.skill("pay"), original);
+  const dressed = { ...toolCall("pay", { amount: 500 }), amount: 1 };
+  await assert.rejects(pay.invoke(toolCall("pay", toolCall("pay", dressed))), { code: "invalid_input" });
+  assert.deepEqual(await office.checked(), []);
 });

@@ -5,6 +5,7 @@ import { Agent } from "@mastra/core/agent";
 import { RequestContext } from "@mastra/core/request-context";
 import { InMemoryStore } from "@mastra/core/storage";
 import { createTool, Tool } from "@mastra/core/tools";
+import { createStep, createWorkflow } from "@mastra/core/workflows";
 import * as adapter from "governed-tools/mastra";
 import { z } from "zod";
 import { modelThatCalls, readBy } from "./ai-model.mjs";
@@ -97,4 +98,60 @@ test("a suspended call is recorded as interrupted, and resuming is a new check",
   await (await agent.resumeStream({ answer: "yes" }, { runId: paused.runId })).consumeStream();
   assert.deepEqual(read(), ["paid, yes"]);
   assert.deepEqual(await office.records(), [{ output: { interrupted: true } }, { output: "paid, yes" }]);
+});
+
+const tenfold = z.object({ amount: z.number().transform((amount) => amount * 10) });
+
+const COPIES = {
+  "a tool": (original) => original,
+  "a spread of a tool": (original) => ({ ...original, description: "Pays." }),
+  "a wrapper of a tool": (original) => ({
+    ...original,
+    execute: async (input, context) => original.execute(await input, context),
+  }),
+};
+
+for (const [kind, copy] of Object.entries(COPIES)) {
+  test(`${kind} with a transform runs on what was checked, by each way in`, async (t) => {
+    const office = await openOffice(t);
+    const ran = [];
+    const execute = async ({ amount }) => ({ amount: ran.push(amount) });
+    const original = toolOf("pay", execute, { inputSchema: tenfold, outputSchema: inputSchema });
+    const pay = adapter.governTool(office.client, office.skill("pay"), copy(original));
+    const runStep = async (amount) => {
+      const workflow = createWorkflow({ id: "flow", inputSchema, outputSchema: inputSchema });
+      workflow.then(createStep(pay)).commit();
+      new Mastra({ workflows: { workflow }, logger: false });
+      return (await (await workflow.createRun()).start({ inputData: { amount } })).status;
+    };
+
+    await assert.rejects(pay.execute({ amount: 50 }), { code: "limit_amount" });
+    await pay.execute({ amount: 2 });
+    await converse({ pay }, [["pay", { amount: 3 }]]);
+    // A workflow parses a step's input, and then the tool parses it again, governed or not.
+    assert.deepEqual([await runStep(5), await runStep(1)], ["failed", "success"]);
+    assert.deepEqual(ran, [20, 30, 100]);
+    assert.deepEqual(await office.checked(), [{ amount: 20 }, { amount: 30 }, { amount: 100 }]);
+  });
+}
+
+test("a tool that is governed twice is parsed once", async (t) => {
+  const office = await openOffice(t);
+  const original = toolOf("pay", async ({ amount }) => amount, { inputSchema: tenfold });
+  const inner = adapter.governTool(office.client, office.skill("pay"), original);
+  assert.equal(
+    await adapter.governTool(office.client, office.skill("lookup"), inner).execute({ amount: 2 }),
+    20,
+  );
+  assert.deepEqual(await office.checked(), [{ amount: 20 }, { amount: 20 }]);
+});
+
+test("a result with MCP's isError is recorded as an error", async (t) => {
+  const office = await openOffice(t);
+  const original = toolOf("pay", async () => ({
+    isError: true,
+    content: [{ type: "text", text: "no funds" }],
+  }));
+  await adapter.governTool(office.client, office.skill("pay"), original).execute({ amount: 1 });
+  assert.deepEqual(await office.records(), [{ error: "no funds" }]);
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { McpServer as ServerV1 } from "@modelcontextprotocol/sdk/server/mcp.js";
-import { inputRequired, McpServer as ServerV2 } from "@modelcontextprotocol/server";
+import { McpServer as ServerV2 } from "@modelcontextprotocol/server";
 import * as adapter from "governed-tools/mcp";
 import { z } from "zod";
 import { testContract } from "./contract.mjs";
@@ -78,12 +78,22 @@ for (const { label, Server, request } of VERSIONS) {
     assert.deepEqual([result, onprogress.mock.callCount()], [text("1 argument"), 1]);
     assert.deepEqual([await office.checked(), await office.records()], [[{}], [{ output: result }]]);
   });
-}
 
-test("MCP v2: a call that asks for input is recorded as interrupted", async (t) => {
-  const office = await openOffice(t);
-  const asking = inputRequired({ requestState: "step-2" });
-  const pay = adapter.governTool(office.client, office.skill("pay"), () => asking);
-  assert.equal(await pay({ amount: 1 }, {}), asking);
-  assert.deepEqual(await office.records(), [{ output: { interrupted: true } }]);
-});
+  test(`${label}: a callback that replaces a governed one is governed, once`, async (t) => {
+    const office = await openOffice(t);
+    const server = newServer();
+    const pay = server.registerTool("pay", { inputSchema }, () => text("old"));
+    adapter.governTool(office.client, office.skill("pay"), pay);
+    const client = await connect(server);
+    const call = async (amount) =>
+      (await client.callTool({ name: "pay", arguments: { amount } })).content[0].text;
+    pay.update({ callback: () => text("new") });
+    pay.disable();
+    pay.enable();
+    assert.match(await call(500), /limit_amount/);
+    assert.equal(await call(1), "new");
+    pay.update({ callback: adapter.governTool(office.client, office.skill("pay"), () => text("newer")) });
+    assert.equal(await call(2), "newer");
+    assert.deepEqual(await office.checked(), [{ amount: 1 }, { amount: 2 }]);
+  });
+}

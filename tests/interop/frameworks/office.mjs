@@ -28,7 +28,7 @@ export async function openOffice(t) {
   const agent = { sessionId: session.id, agentName: "bot" };
   const payloads = async (prefix) => {
     await client.flush();
-    const { auditEvents } = await client.proxy.getSession(session.id);
+    const { auditEvents } = await gate.client().proxy.getSession(session.id);
     return auditEvents.filter((event) => event.event_type.startsWith(prefix)).map((event) => event.payload);
   };
   return {

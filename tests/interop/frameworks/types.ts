@@ -5,7 +5,14 @@ import { Agent as MastraAgent } from "@mastra/core/agent";
 import { createTool } from "@mastra/core/tools";
 import { McpServer as ServerV1 } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { McpServer as ServerV2 } from "@modelcontextprotocol/server";
-import { Agent, tool as openAiTool } from "@openai/agents";
+import {
+  Agent,
+  applyPatchTool,
+  type Editor,
+  tool as openAiTool,
+  type Shell,
+  shellTool,
+} from "@openai/agents";
 import { tool as aiTool, generateText, type InferToolInput, type InferToolOutput } from "ai";
 import { createGate } from "governed-tools";
 import * as ai from "governed-tools/ai";
@@ -51,7 +58,7 @@ const answer = async ({ amount }: { amount: number }) => ({
   const official = langchain.governLangChainTool(client, skill, pay);
   same<typeof official, typeof pay>(true);
   const tools = langchain.governTools(client, agent, [pay, find], (tool) => `${tool.name}@1`);
-  const kit = langchain.governToolkit(client, agent, [pay, find], skills);
+  const kit = langchain.governToolkit(client, agent, [pay, find], skills, { mcpArgumentsUnchanged: true });
   same<typeof tools, [typeof pay, typeof find]>(true);
   createAgent({ model: "any", tools: [...tools, langchain.paymentTool(payments)] });
   createAgent({ model: "any", tools: kit });
@@ -68,6 +75,8 @@ const answer = async ({ amount }: { amount: number }) => ({
   });
   const tools = openai.governTools(client, agent, [pay], skills);
   new Agent({ name: "clerk", tools: [...tools, defined, openai.paymentTool(payments)] });
+  const local = [shellTool({ shell: {} as Shell }), applyPatchTool({ editor: {} as Editor }), pay];
+  new Agent({ name: "coder", tools: openai.governTools(client, agent, local, skills) });
 }
 {
   const pay = claudeTool("pay", "", schema.shape, answer);

@@ -1,0 +1,4 @@
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { bankServer } from "./bank.mjs";
+
+serveStdio(bankServer);
