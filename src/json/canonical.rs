@@ -1,9 +1,10 @@
-//! RFC 8785 canonical text. Recursion is bounded by the depth the parser allowed.
+//! RFC 8785 canonical text. Nothing here recurses, since 2,000 levels would not fit in the core's share of the stack.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::parse::{Node, Token};
+use super::value::Children;
 use super::{Json, Number, Value, push_string};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,6 +28,16 @@ impl<'d> Member<'d> {
     }
 }
 
+/// A container that is being written, and how far that has come.
+enum Open<'d> {
+    Array(Children<'d>),
+    /// Its members are those of `Canonicalizer::members` from `first` on.
+    Object {
+        first: usize,
+        next: usize,
+    },
+}
+
 #[derive(Default)]
 pub struct Canonicalizer<'d> {
     /// The sorted members of every object that is being written.
@@ -37,51 +48,90 @@ pub struct Canonicalizer<'d> {
 
 impl<'d> Canonicalizer<'d> {
     pub fn write(&mut self, value: Value<'d>, out: &mut String) -> Result<(), NotCanonical> {
-        match value.token() {
-            None => out.push_str("null"),
-            Some(Token::Object) => self.write_object(value, out)?,
-            Some(Token::Array) => {
-                out.push('[');
-                for (index, item) in value.items().enumerate() {
-                    if index > 0 {
-                        out.push(',');
-                    }
-                    self.write(item, out)?;
+        let Some(mut innermost) = self.begin(value, out)? else { return Ok(()) };
+        let mut outer = Vec::new();
+        loop {
+            if let Some(value) = self.advance(&mut innermost, out)? {
+                if let Some(inner) = self.begin(value, out)? {
+                    outer.push(std::mem::replace(&mut innermost, inner));
                 }
-                out.push(']');
+            } else if let Some(parent) = outer.pop() {
+                innermost = parent;
+            } else {
+                return Ok(());
             }
-            Some(Token::Number | Token::RespelledText) => respell(value, out)?,
-            Some(_) => value.push_raw(out),
         }
-        Ok(())
     }
 
-    fn write_object(&mut self, object: Value<'d>, out: &mut String) -> Result<(), NotCanonical> {
-        let first = self.members.len();
-        push_sorted(object, &mut self.members);
-        let end = self.members.len();
-        out.push('{');
-        let mut any_written = false;
-        for index in first..end {
-            let Some([member, later @ ..]) = self.members.get(index..end) else { break };
-            let (key, value) = (member.key(), member.value);
-            if later.first().is_some_and(|next| next.name == member.name) {
-                // Two different lone surrogates read as the same name, and must not pass as duplicates.
-                respell(key, &mut String::new())?;
-                self.saw_duplicate_key = true;
-                continue;
+    /// Writes a scalar whole, or opens a container.
+    #[inline(always)]
+    fn begin(&mut self, value: Value<'d>, out: &mut String) -> Result<Option<Open<'d>>, NotCanonical> {
+        Ok(match value.token() {
+            Some(Token::Object) => {
+                let first = self.members.len();
+                push_sorted(value, &mut self.members);
+                out.push('{');
+                Some(Open::Object { first, next: first })
             }
-            if std::mem::replace(&mut any_written, true) {
-                out.push(',');
+            Some(Token::Array) => {
+                out.push('[');
+                Some(Open::Array(value.items()))
             }
-            self.write(key, out)?;
-            out.push(':');
-            self.write(value, out)?;
-        }
-        out.push('}');
-        self.members.truncate(first);
-        Ok(())
+            _ => write_scalar(value, out).map(|()| None)?,
+        })
     }
+
+    /// Writes what comes before the container's next value and gives that value, or else closes the container.
+    #[inline(always)]
+    fn advance(&mut self, open: &mut Open<'d>, out: &mut String) -> Result<Option<Value<'d>>, NotCanonical> {
+        match open {
+            Open::Array(items) => {
+                let item = items.next();
+                if item.is_some() {
+                    separate(out)
+                } else {
+                    out.push(']')
+                }
+                Ok(item)
+            }
+            Open::Object { first, next } => {
+                while let Some([member, later @ ..]) = self.members.get(*next..) {
+                    *next += 1;
+                    if later.first().is_some_and(|following| following.name == member.name) {
+                        // Two different lone surrogates read as the same name, and must not pass as duplicates.
+                        respell(member.key(), &mut String::new())?;
+                        self.saw_duplicate_key = true;
+                        continue;
+                    }
+                    separate(out);
+                    write_scalar(member.key(), out)?;
+                    out.push(':');
+                    return Ok(Some(member.value));
+                }
+                out.push('}');
+                self.members.truncate(*first);
+                Ok(None)
+            }
+        }
+    }
+}
+
+/// Writes a comma, unless the container has only just been opened.
+#[inline(always)]
+fn separate(out: &mut String) {
+    if !matches!(out.as_bytes().last(), Some(b'[' | b'{')) {
+        out.push(',');
+    }
+}
+
+#[inline(always)]
+fn write_scalar(scalar: Value, out: &mut String) -> Result<(), NotCanonical> {
+    match scalar.token() {
+        None => out.push_str("null"),
+        Some(Token::Number | Token::RespelledText) => respell(scalar, out)?,
+        Some(_) => scalar.push_raw(out),
+    }
+    Ok(())
 }
 
 #[inline(never)]

@@ -39,29 +39,50 @@ impl Value<'_> {
     }
 }
 
-fn locate(value: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
-    for (index, item) in value.items().enumerate() {
-        if let Some((hazard, path)) = locate(item, wanted) {
-            return Some((hazard, path.under(index)));
-        }
-    }
-    let mut members = Vec::new();
-    push_sorted(value, &mut members);
-    for member in members {
-        let name = &*member.name;
-        let poisons =
-            name == "__proto__" || (name == "constructor" && !member.value.get("prototype").is_missing());
-        let in_key = if poisons && wanted.contains(&Hazard::PrototypeKey) {
-            Some(Hazard::PrototypeKey)
-        } else {
-            in_scalar(member.key(), wanted)
+/// How a value is reached from its container.
+#[derive(Clone, Copy)]
+enum Step<'d> {
+    Index(usize),
+    Key(Value<'d>),
+}
+
+/// Walks depth first. It keeps a stack of its own, since 2,000 levels would not fit in the engine's.
+fn locate(root: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
+    let (mut steps, mut members) = (Vec::new(), Vec::new());
+    let (mut value, mut unvisited) = (root, Vec::new());
+    let hazard = loop {
+        let in_key = match steps.last() {
+            Some(Step::Key(key)) => in_key(*key, value, wanted),
+            _ => None,
         };
-        let found = in_key.map(|hazard| (hazard, Path::root())).or_else(|| locate(member.value, wanted));
-        if let Some((hazard, path)) = found {
-            return Some((hazard, path.under(name)));
+        if let Some(hazard) = in_key.or_else(|| in_scalar(value, wanted)) {
+            break hazard;
         }
+        let (depth, first_child) = (steps.len(), unvisited.len());
+        push_sorted(value, &mut members);
+        unvisited.extend(members.drain(..).map(|member| (depth, Step::Key(member.key()), member.value)));
+        unvisited.extend(value.items().enumerate().map(|(index, item)| (depth, Step::Index(index), item)));
+        unvisited.get_mut(first_child..)?.reverse();
+
+        let (depth, step, next) = unvisited.pop()?;
+        steps.truncate(depth);
+        steps.push(step);
+        value = next;
+    };
+    let path = steps.into_iter().fold(Path::root(), |path, step| match step {
+        Step::Index(index) => path.then(index),
+        Step::Key(key) => path.then(&*key.text()),
+    });
+    Some((hazard, path))
+}
+
+fn in_key(key: Value, value: Value, wanted: &[Hazard]) -> Option<Hazard> {
+    let poisons = key.is("__proto__") || (key.is("constructor") && !value.get("prototype").is_missing());
+    if poisons && wanted.contains(&Hazard::PrototypeKey) {
+        Some(Hazard::PrototypeKey)
+    } else {
+        in_scalar(key, wanted)
     }
-    in_scalar(value, wanted).map(|hazard| (hazard, Path::root()))
 }
 
 fn in_scalar(value: Value, wanted: &[Hazard]) -> Option<Hazard> {

@@ -7,9 +7,9 @@ import { promisify } from "node:util";
 import { createClient } from "governed-tools";
 
 /** In a process of its own, because Node prints each overflow that it meets in its own code. */
-async function assertSurvives(scenario) {
+async function assertSurvives(scenario, flags = []) {
   const program = join(import.meta.dirname, "../support/stack-overflow.mjs");
-  const { stdout } = await promisify(execFile)(process.execPath, [program, scenario]);
+  const { stdout } = await promisify(execFile)(process.execPath, [...flags, program, scenario]);
   assert.equal(stdout, "sound\n");
 }
 
@@ -17,6 +17,9 @@ test("a stack overflow anywhere in a governed call leaves the gate working and t
   assertSurvives("governedCalls"));
 
 test("the same holds for every other way into the core", () => assertSurvives("otherWaysIn"));
+
+test("the deepest input needs no more stack than the core reserves", () =>
+  assertSurvives("deepText", ["--no-liftoff", "--stack-size=220"]));
 
 test("an answer that throws when it is read fails only its own call", { timeout: 20_000 }, async () => {
   const failure = new Error("unreadable");

@@ -79,7 +79,22 @@ async function otherWaysIn() {
   assert.equal(remote.records.length, remote.checks.length);
 }
 
+/** A parsed depth must cost the core no stack. The text is ready, so JavaScript itself does not recurse. */
+async function deepText() {
+  const { gate, sessionId } = await office();
+  const deep = `${'{"a":'.repeat(1_990)}"\\u0001"${"}".repeat(1_990)}`;
+  const body = `{"agentName":"bot","skillRef":"read@1","input":${deep}}`;
+  const headers = { authorization: "Bearer key-runner", "content-type": "application/json" };
+  const answer = await gate.fetch(`/api/proxy/sessions/${sessionId}/check`, {
+    method: "POST",
+    headers,
+    body,
+  });
+  assert.equal((await answer.json()).allowed, true);
+  assert.equal((await verifyBundle(gate.exportBundle())).ok, true);
+}
+
 // Node's own tracking of rejections overflows too, and may then miss that one was handled.
 process.on("unhandledRejection", (error) => assert.ok(isOverflow(error), error));
-await { governedCalls, otherWaysIn }[process.argv[2]]();
+await { governedCalls, otherWaysIn, deepText }[process.argv[2]]();
 console.log("sound");
