@@ -11,7 +11,7 @@ declare module "*.wasm.js" {
   const base64: string;
   export default base64;
 }
-declare module "*.wasm.cjs" {
+declare module "*.wasm.json" {
   const base64: string;
   export default base64;
 }

@@ -84,7 +84,7 @@ async function buildCore(core) {
   const base64 = JSON.stringify(wasm.toString("base64"));
   writeFileSync(join(pkg, `${name}.wasm`), wasm);
   // Files of their own, so that the bundles stay readable.
-  writeFileSync(join(pkg, `${name}.wasm.cjs`), `module.exports = ${base64};\n`);
+  writeFileSync(join(pkg, `${name}.wasm.json`), base64);
   writeFileSync(join(pkg, `${name}.wasm.js`), `export default ${base64};\n`);
 
   const bundle = (runtime, extension) =>
