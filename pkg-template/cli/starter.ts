@@ -41,7 +41,7 @@ policy:
 `;
 
 /** Another program's text: quoted, and with nothing in it hidden from whoever reviews the file. */
-function foreignBlock(value: object, defaultKeyType: "PLAIN" | "QUOTE_DOUBLE"): string {
+function quotedBlock(value: object, defaultKeyType: "PLAIN" | "QUOTE_DOUBLE"): string {
   const options = {
     defaultKeyType,
     defaultStringType: "QUOTE_DOUBLE",
@@ -56,7 +56,7 @@ export function draftedPolicy({ skills, tools }: Draft): string {
   return `# One skill for each of the MCP server's tools. The risk tiers follow the server's own hints: check them.
 policy:
   skills:
-${foreignBlock(skills, "PLAIN")}
+${quotedBlock(skills, "PLAIN")}
   roles:
     tool-user:
       # Every call is denied until its skill is listed here.
@@ -68,7 +68,7 @@ ${foreignBlock(skills, "PLAIN")}
 mcp:
   agent: ${EXAMPLE_AGENT}
   tools:
-${foreignBlock(tools, "QUOTE_DOUBLE")}
+${quotedBlock(tools, "QUOTE_DOUBLE")}
 `;
 }
 

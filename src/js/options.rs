@@ -1,4 +1,7 @@
 //! Reading an options object. A mistake is `invalid_option` with its path, and never quotes the value.
+//!
+//! Options hold functions and signals, which JSON cannot, so they are read one by one and not decoded.
+//! A mistake is the same `Invalid` either way.
 
 use std::rc::Rc;
 

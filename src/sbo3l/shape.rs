@@ -1,5 +1,8 @@
 //! Checks a value against a table of constraints, finding the same first mistake as the daemon:
 //! in each object, bad values in key order, then an unknown key, then a missing one.
+//!
+//! Only the formats that SBO3L defines use this, because their errors must be the daemon's word for word.
+//! Any other input is a type that `Value::decode` reads.
 
 use crate::calendar::parse_rfc3339;
 use crate::error::excerpt;

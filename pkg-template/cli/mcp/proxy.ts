@@ -1,5 +1,6 @@
 /** Stands between an MCP client and a server, and lets only governed tool calls through. */
 
+import { setMaxListeners } from "node:events";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { JSONRPCMessage, JSONRPCRequest, RequestId, Result } from "@modelcontextprotocol/sdk/types.js";
 import { ErrorCode } from "@modelcontextprotocol/sdk/types.js";
@@ -30,15 +31,16 @@ export class McpProxy {
   readonly #options: ProxyOptions;
   readonly #upstream: Upstream;
   readonly #requests = new Map<RequestId, AbortController>();
-  /** Ends the waits for approval, whose results nobody would read. */
   readonly #clientLeft = new AbortController();
 
   constructor(options: ProxyOptions) {
     this.#options = options;
     this.#upstream = new Upstream(options.toServer);
+    // Each call that waits for a person listens, and there may be many.
+    setMaxListeners(0, this.#clientLeft.signal);
     options.toClient.onmessage = (message) => this.#fromClient(message);
     options.toServer.onmessage = (message) => this.#fromServer(message);
-    options.lifetime.clientLeft.then(() => this.#clientLeft.abort("the client has left"));
+    options.lifetime.clientLeft.then(() => this.#clientLeft.abort());
   }
 
   /** Gives up on every request under way, so that each call gets its record. */
@@ -122,17 +124,24 @@ export class McpProxy {
     }
     const run = (checked: unknown, _wait: { signal: AbortSignal }) =>
       this.#upstream.request("tools/call", { name, arguments: checked, _meta }, signal);
-    const approval = settings.approvalWaitMs > 0 ? { waitMs: settings.approvalWaitMs } : undefined;
+    // A call that came with the end of the input still runs. Only a wait for a person ends when the client leaves.
+    const wait = new AbortController();
+    const endWait = () => wait.abort("the client has left");
+    const clientLeft = this.#clientLeft.signal;
+    const onRequest = () => (clientLeft.aborted ? endWait() : clientLeft.addEventListener("abort", endWait));
+    const approval = settings.approvalWaitMs > 0 ? { waitMs: settings.approvalWaitMs, onRequest } : undefined;
     const governed = govern(client, { sessionId, agentName: settings.agentName, skillRef }, run, {
       approval,
       classify: classifyResult,
     });
     try {
-      return await governed(input ?? {}, { signal: AbortSignal.any([signal, this.#clientLeft.signal]) });
+      return await governed(input ?? {}, { signal: AbortSignal.any([signal, wait.signal]) });
     } catch (error) {
       if (error instanceof RpcError) throw error;
       // As a result, not a protocol error, so that the model gets to read it.
       return textResult(describe(error), true);
+    } finally {
+      clientLeft.removeEventListener("abort", endWait);
     }
   }
 }

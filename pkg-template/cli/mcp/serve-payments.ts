@@ -13,7 +13,7 @@ export async function servePayments(options: SBO3LKeeperHubToolOptions): Promise
   const { name, config, handler } = paymentTool(options);
   const lifetime = new Lifetime();
   const server = new McpServer({ name: "governed-tools", version: packageVersion() });
-  server.registerTool(name, config, (input) => lifetime.track(handler(input)));
+  server.registerTool(name, config, (input, request) => lifetime.track(handler(input, request)));
   server.server.onerror = (error) => warn(`warning: from the client: ${describe(error).slice(0, 200)}`);
   const broken = new Promise<string>((resolve) => {
     server.server.onclose = () => resolve("the client's message could not be read");

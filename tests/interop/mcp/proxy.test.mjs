@@ -253,6 +253,21 @@ it("malformed messages run nothing, and requests sent before the end of input ar
   assert.deepEqual([status, noted(folder, "ran")], [0, ["pay"]]);
 });
 
+it("at the end of input, an allowed call still runs, and one that waits for a person is ended", async (t) => {
+  const folder = configured(t, { policy, users, mcp: { ...mcp, approvalWaitMs: 600_000 } });
+  const call = (name, id) =>
+    `${JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params: { name, arguments: { amount: 3 } } })}\n`;
+  const { stdout } = await runCommand(folder, ["mcp", ...WORKSHOP], {
+    input: ["pay", "wire"].map(call).join(""),
+  });
+  const answers = stdout
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line).result.content[0].text);
+  assert.deepEqual(answers.sort(), ["paid 3", "the client has left"]);
+  assert.deepEqual(noted(folder, "ran"), ["pay"]);
+});
+
 it("a quota outlives a restart with a database, and only --memory forgets it", async (t) => {
   const folder = configured(t, { policy, mcp });
   const payOnce = async (...flags) => {
