@@ -1,5 +1,7 @@
 //! Timestamps and calendar periods, all in UTC.
 
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
@@ -41,6 +43,23 @@ pub fn iso(at: Millis) -> String {
 pub fn parse_rfc3339(text: &str) -> Option<Millis> {
     let time = OffsetDateTime::parse(text, &Rfc3339).ok()?;
     Some(time.unix_timestamp() * 1000 + Millis::from(time.millisecond()))
+}
+
+/// An instant that JSON holds as RFC 3339 text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timestamp(pub Millis);
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&iso(self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let at = parse_rfc3339(&String::deserialize(deserializer)?);
+        at.map(Self).ok_or_else(|| D::Error::custom("must be a time such as 2030-01-16T12:00:00Z"))
+    }
 }
 
 pub fn start_of_day(at: Millis) -> Millis {

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 
 use crate::error::{Error, ErrorCode, Result};
 
@@ -95,6 +95,19 @@ impl Deadline {
 
     pub async fn sleep(&self, host: &dyn Host, ms: u32) -> Result<()> {
         self.limit(host, host.sleep(ms, Timer::Needed)).await
+    }
+}
+
+/// Takes the result of a future that may be ready already, without waiting for it.
+pub fn poll_once<T>(future: &mut LocalFuture<'_, T>) -> Poll<T> {
+    future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+}
+
+/// The result of work that never waits, such as any on a synchronous store at a blocking pace.
+pub fn at_once<T>(mut work: LocalFuture<'_, Result<T>>) -> Result<T> {
+    match poll_once(&mut work) {
+        Poll::Ready(result) => result,
+        Poll::Pending => Err(Error::invalid_option("store", "answers asynchronously; open it with openGate")),
     }
 }
 

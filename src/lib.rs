@@ -6,6 +6,7 @@ pub mod calendar;
 #[cfg(feature = "gate")]
 pub mod config;
 pub mod crypto;
+pub mod decimal;
 pub mod error;
 pub mod evidence;
 #[cfg(feature = "gate")]

@@ -24,6 +24,13 @@ pub const REMEMBERED_APPROVALS: usize = 10_000;
 /// Pending approvals in one answer, oldest first.
 pub const INBOX_ENTRIES: usize = 200;
 pub const PAGE_ENTRIES: usize = 200;
+/// A page ends with the entry that takes it past this size.
+pub const PAGE_BYTES: usize = 4 * MIB;
+/// Of all the requests that a gate has begun to read and not yet answered.
+pub const BODY_BYTES_IN_FLIGHT: usize = 64 * MIB;
+
+pub const RECORDS_FOR_A_CHECK: u32 = 16;
+pub const PENDING_APPROVALS_OF_AN_AGENT: u64 = 10_000;
 
 pub const EXPRESSION_CHARS: usize = 4_096;
 pub const EXPRESSION_DEPTH: usize = 64;

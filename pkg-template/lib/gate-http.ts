@@ -1,24 +1,77 @@
-// Carries a `Request` to the gate's router, and its answer or its bundle back.
+// Carries a request to the gate's router, and its answer or its bundle back.
 import type { ExportHandle, GateHandle } from "../generated/core.js";
 import { readAtMost } from "./body.js";
+import type { Gate } from "./gate.js";
+
+/** @internal A request without a web `Request`, which costs more to build than a check does to decide. */
+export interface GateRequest {
+  method: string;
+  path: string;
+  /** Name, value, name, value. */
+  query: string[];
+  header(name: string): string | undefined;
+  /** At most `maxBytes` of the body. It is not called unless the caller's key is accepted. */
+  read(maxBytes: number): Promise<Uint8Array> | Uint8Array;
+  /** Resolves if the caller hangs up. */
+  whenGone?(): Promise<void>;
+}
+
+/** @internal */
+export interface GateResponse {
+  status: number;
+  headers: Record<string, string>;
+  body: string | ReadableStream<Uint8Array>;
+}
+
+const handles = new WeakMap<Gate, GateHandle>();
+
+/** @internal Lets `exchange` find the gate's core. */
+export function registerGate(handle: GateHandle, gate: Gate): Gate {
+  handles.set(gate, handle);
+  return gate;
+}
 
 /** @internal */
 export function streamOf(bundle: ExportHandle): ReadableStream<Uint8Array> {
   const encoder = new TextEncoder();
+  let isFreed = false;
+  const free = () => {
+    if (!isFreed) bundle.free();
+    isFreed = true;
+  };
   return new ReadableStream({
-    pull(controller) {
+    async pull(controller) {
       let chunk: string | undefined;
       try {
-        chunk = bundle.next();
+        chunk = await bundle.next();
+        if (isFreed) return;
       } finally {
-        if (chunk === undefined) bundle.free();
+        if (chunk === undefined) free();
       }
       if (chunk === undefined) controller.close();
       else controller.enqueue(encoder.encode(chunk));
     },
-    cancel: () => bundle.free(),
+    cancel: free,
   });
 }
+
+/** `moreHeaders` is a JSON object, if the answer has any but the usual two. */
+function respond(status: number, moreHeaders: string | undefined, body: string | ExportHandle): GateResponse {
+  const usual = { "content-type": "application/json", "cache-control": "no-store" };
+  const headers = moreHeaders ? { ...usual, ...JSON.parse(moreHeaders) } : usual;
+  return { status, headers, body: typeof body === "string" ? body : streamOf(body) };
+}
+
+/** @internal `gate.fetch` for a server of our own. */
+export function exchange(gate: Gate, request: GateRequest): Promise<GateResponse> {
+  return (handles.get(gate) as GateHandle).serve(request, respond);
+}
+
+const whenAborted = (signal: AbortSignal): Promise<void> =>
+  new Promise((resolve) => {
+    if (signal.aborted) resolve();
+    else signal.addEventListener("abort", () => resolve(), { once: true });
+  });
 
 async function bodyOf(request: Request, maxBytes: number): Promise<Uint8Array> {
   // Firefox has no `Request.body`.
@@ -45,16 +98,13 @@ export async function serve(
       ? input
       : new Request(isRequest ? input : url, init);
   if (request.signal?.aborted) throw request.signal.reason;
-  return gate.serve({
+  const { status, headers, body }: GateResponse = await gate.serve({
     method: request.method,
     path: url.pathname,
     query: [...url.searchParams].flat(),
-    header: (name: string) => request.headers.get(name) ?? undefined,
-    read: (maxBytes: number) => bodyOf(request, maxBytes),
-    respond: (status: number, headers: string, body: string | ExportHandle) =>
-      new Response(typeof body === "string" ? body : streamOf(body), {
-        status,
-        headers: JSON.parse(headers),
-      }),
-  });
+    header: (name) => request.headers.get(name) ?? undefined,
+    read: (maxBytes) => bodyOf(request, maxBytes),
+    whenGone: () => whenAborted(request.signal),
+  } satisfies GateRequest, respond);
+  return new Response(body, { status, headers });
 }

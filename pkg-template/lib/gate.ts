@@ -1,9 +1,9 @@
 // The embedded gate.
-import type { ApprovalRule, GateUser, PaymentPolicy, Policy } from "../generated/core.js";
+import type { ApprovalRule, GateHandle, GateUser, PaymentPolicy, Policy } from "../generated/core.js";
 import { clientFrom } from "./client.js";
 import type { Client, ClientOptions } from "./client-types.js";
 import { GovernedToolsError } from "./errors.js";
-import { serve, streamOf } from "./gate-http.js";
+import { registerGate, serve, streamOf } from "./gate-http.js";
 import { paymentClientFrom, type SBO3LClient, type SBO3LClientOptions } from "./sbo3l/client.js";
 import type { KeeperHubWebhook } from "./sbo3l/keeperhub.js";
 import type { GateStore } from "./stores.js";
@@ -31,6 +31,8 @@ export interface GateOptions {
   redact?: (payload: Record<string, unknown>, eventType: string) => Record<string, unknown>;
   /** Milliseconds since the epoch. */
   now?: () => number;
+  /** Told how many events have been read, and of how many, while a store is migrated or its state is rebuilt. */
+  onProgress?: (done: number, total: number) => void;
 }
 
 export interface GateClientOptions extends Omit<ClientOptions, "baseUrl" | "apiKey" | "fetch"> {
@@ -40,6 +42,15 @@ export interface GateClientOptions extends Omit<ClientOptions, "baseUrl" | "apiK
 
 export type GatePaymentClientOptions = Pick<GateClientOptions, "as"> &
   Pick<SBO3LClientOptions, "timeoutMs" | "publicKey">;
+
+/** @internal */
+export interface GateWarning {
+  message: string;
+  path: (string | number)[];
+  problem: string;
+  /** It may well be meant, so `policy check` does not fail on it. */
+  isAdvice: boolean;
+}
 
 export interface Gate {
   client(options?: GateClientOptions): Client;
@@ -53,13 +64,15 @@ export interface Gate {
   readonly publicKeyPem: string;
   /** The same key, in hex. */
   readonly receiptPublicKey: string;
-  /** Faults in `payments` that a request would meet as a 500. */
+  /** What the options allow but are unlikely to mean, and run-time changes that differ from `policy`. */
   readonly warnings: string[];
+  /** @internal The same, with the place of each. */
+  readonly warningDetails: GateWarning[];
   /** Signs the store's head and refuses further calls. Exports still work. */
   close(): void;
 }
 
-export function createGate(options: GateOptions = {}): Gate {
+function handleFor(options: GateOptions): GateHandle {
   const { keeperhub } = options ?? {};
   const plain = {
     ...options,
@@ -67,9 +80,28 @@ export function createGate(options: GateOptions = {}): Gate {
     store: undefined,
     redact: undefined,
     now: undefined,
+    onProgress: undefined,
   };
-  const gate = new (core().GateHandle)(options, plain);
-  return {
+  return new (core().GateHandle)(options, plain);
+}
+
+/** Opens the store before it returns. Where that can take long, as in a migration, use `openGate`. */
+export function createGate(options: GateOptions = {}): Gate {
+  const handle = handleFor(options);
+  handle.openNow(options);
+  return gateFrom(handle);
+}
+
+/** `createGate` that lets other work run while the store is opened, migrated or locked. */
+export async function openGate(options: GateOptions = {}): Promise<Gate> {
+  const handle = handleFor(options);
+  await handle.open(options);
+  return gateFrom(handle);
+}
+
+function gateFrom(gate: GateHandle): Gate {
+  const warningDetails: GateWarning[] = gate.warnings();
+  return registerGate(gate, {
     client: (options) => clientFrom(gate.client(options)),
     paymentClient: (options) => paymentClientFrom(gate.paymentClient(options)),
     fetch: (input, init) => serve(gate, input, init),
@@ -77,7 +109,7 @@ export function createGate(options: GateOptions = {}): Gate {
       const bundle = gate.export();
       let text = "";
       try {
-        for (let chunk = bundle.next(); chunk !== undefined; chunk = bundle.next()) text += chunk;
+        for (let chunk = bundle.nextNow(); chunk !== undefined; chunk = bundle.nextNow()) text += chunk;
         return text;
       } catch (cause) {
         if (!(cause instanceof RangeError)) throw cause;
@@ -98,7 +130,8 @@ export function createGate(options: GateOptions = {}): Gate {
     get receiptPublicKey() {
       return gate.publicKeyHex();
     },
-    warnings: gate.warnings(),
+    warnings: warningDetails.map(({ message }) => message),
+    warningDetails,
     close: () => gate.close(),
-  };
+  });
 }

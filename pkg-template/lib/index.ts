@@ -115,6 +115,7 @@ export type { GovernedClient } from "./custom-client.js";
 export { ApiError, GovernanceDeniedError, GovernedToolsError, type UndeliveredRecord } from "./errors.js";
 export {
   createGate,
+  openGate,
   type Gate,
   type GateClientOptions,
   type GateOptions,

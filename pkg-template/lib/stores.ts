@@ -3,7 +3,10 @@ import { GovernedToolsError } from "./errors.js";
 
 /** @internal */
 interface Connection {
-  transaction(work: () => boolean): void;
+  /** Gives false if another connection has the lock, and waiting for it is not allowed or has not helped. */
+  begin(mayBlock: boolean): boolean;
+  /** Commits if `write` gives true, and rolls back otherwise. */
+  finish(write: () => boolean): void;
   run(statement: string, values: string[]): void;
   query(statement: string, values: string[]): string[];
 }
@@ -32,6 +35,13 @@ export interface DurableObjectSqlStorage {
 }
 
 const BUSY_TIMEOUT_MS = 5000;
+const SQLITE_BUSY = 5;
+
+/** `node:sqlite` gives the result code as a number; better-sqlite3 and `bun:sqlite` give its name. */
+function isBusy(error: unknown): boolean {
+  const { errcode = 0, code } = error as { errcode?: number; code?: unknown };
+  return (errcode & 0xff) === SQLITE_BUSY || String(code).startsWith("SQLITE_BUSY");
+}
 
 const cellsOf = (rows: unknown[]): string[] =>
   rows.flatMap((row) => Object.values(row as object).map(String));
@@ -46,21 +56,31 @@ export function sqliteStore(db: SqliteDatabase): GateStore {
   }
   const statements = new Map<string, SqliteStatement>();
   const prepared = (text: string): SqliteStatement => {
-    // Without a timeout, a second gate on the file would be refused whenever the first is writing.
-    if (statements.size === 0 && cellsOf(db.prepare("PRAGMA busy_timeout").all())[0] === "0") {
-      db.prepare(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}`).all();
-    }
     const statement = statements.get(text) ?? db.prepare(text);
     statements.set(text, statement);
     return statement;
   };
+  let busyTimeoutMs: number | undefined;
   const connection: Connection = {
     run: (text, values) => void prepared(text).run(...values),
     query: (text, values) => cellsOf(prepared(text).all(...values)),
-    transaction(work) {
-      prepared("BEGIN IMMEDIATE").run();
+    begin(mayBlock) {
+      busyTimeoutMs ??= Number(cellsOf(db.prepare("PRAGMA busy_timeout").all())[0]) || BUSY_TIMEOUT_MS;
+      // SQLite waits for a lock by holding the thread. Where that must not be, the core waits and asks again.
+      prepared(`PRAGMA busy_timeout = ${mayBlock ? busyTimeoutMs : 0}`).all();
       try {
-        prepared(work() ? "COMMIT" : "ROLLBACK").run();
+        prepared("BEGIN IMMEDIATE").run();
+        return true;
+      } catch (error) {
+        if (isBusy(error)) return false;
+        throw error;
+      } finally {
+        prepared(`PRAGMA busy_timeout = ${busyTimeoutMs}`).all();
+      }
+    },
+    finish(write) {
+      try {
+        prepared(write() ? "COMMIT" : "ROLLBACK").run();
       } catch (error) {
         try {
           prepared("ROLLBACK").run();
@@ -80,10 +100,11 @@ export function durableObjectStore(storage: DurableObjectSqlStorage): GateStore 
     throw new GovernedToolsError("invalid_option", "durableObjectStore needs a Durable Object's ctx.storage");
   }
   const query = (text: string, values: string[]) => cellsOf(storage.sql.exec(text, ...values).toArray());
-  const transaction = (work: () => boolean) =>
+  const finish = (write: () => boolean) =>
     storage.transactionSync(() => {
       // Throwing is the only way to roll back. The core reports its own error, not this one.
-      if (!work()) throw new Error("rolled back");
+      if (!write()) throw new Error("rolled back");
     });
-  return { kind: "durable-object", connection: { run: query, query, transaction } };
+  // An object runs on one thread, and the core does not wait between `begin` and `finish`, so no lock is needed.
+  return { kind: "durable-object", connection: { run: query, query, begin: () => true, finish } };
 }

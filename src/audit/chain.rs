@@ -3,6 +3,8 @@
 use std::fmt::Write;
 
 use base64ct::{Base64, Encoding};
+use serde::{Deserialize, Serialize};
+use sha2::digest::common::hazmat::SerializableState;
 use sha2::{Digest, Sha256};
 
 use crate::crypto::{SecretKey, hex, sha256_hex};
@@ -27,8 +29,42 @@ pub struct Tip {
     pub hash: String,
 }
 
-impl Tip {
-    /// Moves the tip on to `draft`, and returns that event as a bundle holds it.
+/// What is needed to extend and to sign a chain, in constant space.
+#[derive(Clone, Default)]
+pub struct Chain {
+    pub instance_id: String,
+    pub tip: Tip,
+    hashes: Sha256,
+}
+
+/// A [`Chain`] as a checkpoint stores it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedChain {
+    instance_id: String,
+    seq: u64,
+    hash: String,
+    /// The state of the running SHA-256 over all event hashes, which a manifest needs, in hex.
+    digest_state: String,
+}
+
+impl Chain {
+    pub fn save(&self) -> SavedChain {
+        SavedChain {
+            instance_id: self.instance_id.clone(),
+            seq: self.tip.seq,
+            hash: self.tip.hash.clone(),
+            digest_state: hex(&SerializableState::serialize(&self.hashes)),
+        }
+    }
+
+    pub fn restore(saved: SavedChain) -> Option<Self> {
+        let state = base16ct::lower::decode_vec(&saved.digest_state).ok()?;
+        let hashes = SerializableState::deserialize(&state.as_slice().try_into().ok()?).ok()?;
+        Some(Self { instance_id: saved.instance_id, tip: Tip { seq: saved.seq, hash: saved.hash }, hashes })
+    }
+
+    /// Extends the chain by `draft`, and returns that event as a bundle holds it.
     pub fn append(&mut self, draft: &Draft) -> String {
         let (quote, entity_type, entity_id) =
             draft.entity.map_or(("", "null", "null"), |(kind, id)| ("\"", kind, id));
@@ -38,34 +74,24 @@ impl Tip {
             "{\"actor\":", draft.actor, ",\"entityId\":", quote, entity_id, quote,
             ",\"entityType\":", quote, entity_type, quote, ",\"eventType\":\"", draft.event_type,
             "\",\"id\":\"", draft.id, "\",\"occurredAt\":\"", draft.occurred_at, "\",\"payload\":", draft.payload,
-            ",\"prevHash\":\"", &self.hash, "\",\"runId\":null}",
+            ",\"prevHash\":\"", &self.tip.hash, "\",\"runId\":null}",
         ].as_slice().iter().copied());
         let hash = sha256_hex(&text);
 
-        self.seq += 1;
         text.clear();
-        _ = write!(text, "{{\"seq\":\"{}", self.seq);
+        _ = write!(text, "{{\"seq\":\"{}", self.tip.seq + 1);
         #[rustfmt::skip]
         text.extend([
             "\",\"id\":\"", draft.id, "\",\"occurred_at\":\"", draft.occurred_at, "\",\"actor\":", draft.actor,
             ",\"event_type\":\"", draft.event_type, "\",\"entity_type\":", quote, entity_type, quote,
             ",\"entity_id\":", quote, entity_id, quote, ",\"run_id\":null,\"payload\":", draft.payload,
-            ",\"prev_hash\":\"", &self.hash, "\",\"hash\":\"", &hash, "\"}",
+            ",\"prev_hash\":\"", &self.tip.hash, "\",\"hash\":\"", &hash, "\"}",
         ].as_slice().iter().copied());
-        self.hash = hash;
+        self.advance(&hash);
         text
     }
-}
 
-/// What is needed to extend and to sign a chain, in constant space.
-#[derive(Default)]
-pub struct Chain {
-    pub instance_id: String,
-    pub tip: Tip,
-    hashes: Sha256,
-}
-
-impl Chain {
+    /// Extends the chain by an event that is already written.
     pub fn advance(&mut self, hash: &str) {
         if self.tip.seq > 0 {
             self.hashes.update("\n");
@@ -94,5 +120,23 @@ impl Chain {
         };
         let signature = Base64::encode_string(&key.sign(signed_fields().finish().as_str()));
         signed_fields().put("publicKeyPem", &key.public().to_pem()).put("signature", &signature).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stores hold this text, so a release of `sha2` that changed it would need a migration.
+    #[test]
+    fn a_saved_digest_keeps_its_form_and_goes_on() {
+        let mut chain = Chain::default();
+        chain.advance("abc");
+        let initial = "67e6096a85ae67bb72f36e3c3af54fa57f520e518c68059babd9831f19cde05b";
+        assert_eq!(chain.save().digest_state, format!("{initial:0<80}{:0<128}", "03616263"));
+
+        let mut restored = Chain::restore(chain.save()).unwrap();
+        restored.advance("def");
+        assert_eq!(hex(&restored.hashes.finalize()), sha256_hex("abc\ndef"));
     }
 }

@@ -1,12 +1,12 @@
 //! A gate's options, checked whole before anything is opened.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::payments::Rulebook;
 use super::users::{GateUser, Users};
 use crate::crypto::{PublicKey, SecretKey};
 use crate::error::{Error, ErrorCode, Result};
-use crate::json::{Document, Hazard, Invalid, Json, Nulls, Path, Value};
+use crate::json::{CanonicalJson, Document, Hazard, Invalid, Json, Nulls, Path, Value};
 use crate::keeperhub::KeeperHubOptions;
 use crate::limits::{BUNDLE_DEPTH, MEMORY_CHAIN_BYTES};
 use crate::policy::{ApprovalRule, Policy};
@@ -18,7 +18,7 @@ const LARGEST_MEMORY_LIMIT: u64 = 2 << 30;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Options {
-    policy: Option<Json>,
+    policy: Option<CanonicalJson>,
     payments: Option<Json>,
     keeperhub: Option<KeeperHubOptions>,
     payment_approval: ApprovalRule,
@@ -33,18 +33,45 @@ struct Options {
     _redact: bool,
     #[serde(rename = "now")]
     _now: bool,
+    #[serde(rename = "onProgress")]
+    _on_progress: bool,
 }
 
 pub struct Config {
     /// With its canonical text.
-    pub policy: Option<(Policy, Json)>,
+    pub policy: Option<(Policy, CanonicalJson)>,
     pub payments: Rulebook,
     pub has_payments: bool,
     pub payment_approval: ApprovalRule,
     pub users: Users,
     pub jwt_key: Option<PublicKey>,
     pub memory_limit: usize,
-    pub warnings: Vec<String>,
+}
+
+/// Something in the options that is allowed, but is unlikely to be what was meant.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Warning {
+    pub message: String,
+    pub path: Path,
+    pub problem: String,
+    /// It may well be meant, so `policy check` does not fail on it.
+    pub is_advice: bool,
+}
+
+impl Warning {
+    fn fault(at: &Invalid) -> Self {
+        Self {
+            message: at.to_string(),
+            path: at.path().clone(),
+            problem: at.problem().into(),
+            is_advice: false,
+        }
+    }
+
+    pub(super) fn advice(at: &Invalid) -> Self {
+        Self { is_advice: true, ..Self::fault(at) }
+    }
 }
 
 pub struct Secrets {
@@ -83,7 +110,7 @@ impl Config {
 
     fn assemble(
         options: Options,
-        policy: Option<(Policy, Json)>,
+        policy: Option<(Policy, CanonicalJson)>,
         payments: Rulebook,
         is_durable: bool,
     ) -> Result<(Self, Secrets), Invalid> {
@@ -118,8 +145,7 @@ impl Config {
             "must be at most 2 GiB; use a store for more",
         )?;
 
-        let mut config = Self {
-            warnings: payments.warnings.clone(),
+        let config = Self {
             policy,
             payments,
             has_payments: options.payments.is_some(),
@@ -128,20 +154,24 @@ impl Config {
             jwt_key: jwt_key.flatten(),
             memory_limit: memory_limit as usize,
         };
-        config.note_unmet_rules();
         Ok((config, Secrets { signing_key: signing_key.flatten(), keeperhub: options.keeperhub }))
     }
 
-    fn note_unmet_rules(&mut self) {
-        let mut note = |path: &[&str], rule: &ApprovalRule| {
-            self.warnings
-                .extend(self.users.shortfall(rule).map(|problem| format!("{}: {problem}", Path::of(path))));
+    pub fn warnings(&self) -> Vec<Warning> {
+        let mut warnings: Vec<Warning> = self.payments.warnings.iter().map(Warning::fault).collect();
+        let mut note_if_unmet = |path: &[&str], rule: &ApprovalRule| {
+            let unmet = self.users.shortfall(rule).map(|problem| Invalid::at(Path::of(path), problem));
+            warnings.extend(unmet.as_ref().map(Warning::fault));
         };
-        note(&["paymentApproval"], &self.payment_approval);
-        for (name, skill) in self.policy.iter().flat_map(|(policy, _)| policy.skills.iter()) {
+        note_if_unmet(&["paymentApproval"], &self.payment_approval);
+        let Some((policy, _)) = &self.policy else { return warnings };
+        for (name, skill) in policy.skills.iter() {
             if let Some(rule) = skill.as_ref().and_then(|skill| skill.approval.as_ref()) {
-                note(&["policy", "skills", name, "approval"], rule);
+                note_if_unmet(&["policy", "skills", name, "approval"], rule);
             }
         }
+        warnings
+            .extend(policy.warnings().into_iter().map(|doubtful| Warning::advice(&doubtful.under("policy"))));
+        warnings
     }
 }

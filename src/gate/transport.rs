@@ -26,7 +26,7 @@ impl Transport for InProcess {
     fn send<'a>(&'a self, request: &'a Request, _: Signal) -> LocalFuture<'a, Result<Response>> {
         Box::pin(async move {
             let body = request.body.as_deref().unwrap_or("").as_bytes();
-            match self.gate.route(Some(&self.caller), request, body).await? {
+            match self.gate.route(Some(&self.caller), request, &body).await? {
                 Served::Answer(response) => Ok(response),
                 Served::Bundle(_) => {
                     Err(Error::new(ErrorCode::InvalidArgument, "use gate.exportBundle() in process"))

@@ -9,7 +9,7 @@ use tsify::Tsify;
 use crate::crypto::{from_hex, sha256};
 use crate::error::{Error, Result};
 use crate::ids::uuid_of;
-use crate::json::{Invalid, Json, suggestion, to_json};
+use crate::json::{Invalid, Json, suggestion};
 use crate::makerchecker::wire::GateIdentity;
 use crate::object;
 use crate::policy::ApprovalRule;
@@ -36,6 +36,11 @@ pub struct GateUser {
     /// The only agents that this user may act as.
     #[tsify(optional)]
     pub agents: Option<Vec<String>>,
+}
+
+/// A key that an agent holds never votes, so that agents cannot approve each other.
+pub fn is_approver(identity: &GateIdentity) -> bool {
+    identity.approver && identity.agents.is_none()
 }
 
 pub struct Caller {
@@ -91,9 +96,13 @@ impl Caller {
         self.identity.admin
     }
 
-    /// A key that an agent holds never votes, so that agents cannot approve each other.
     pub fn is_approver(&self) -> bool {
-        self.identity.approver && self.identity.agents.is_none()
+        is_approver(&self.identity)
+    }
+
+    /// The agents that this key is limited to. Empty for one that may act as any.
+    pub fn bound_agents(&self) -> &[String] {
+        self.identity.agents.as_deref().unwrap_or_default()
     }
 
     pub fn may_act_as(&self, agent: &str) -> bool {
@@ -154,8 +163,16 @@ impl Users {
         Ok(())
     }
 
+    pub fn find(&self, email: &str) -> Option<&Rc<Caller>> {
+        self.0.get(&email.to_ascii_lowercase()).map(|user| &user.caller)
+    }
+
+    pub fn approver_count(&self) -> usize {
+        self.0.rows().iter().filter(|user| user.caller.is_approver()).count()
+    }
+
     pub fn by_email(&self, email: &str) -> Result<Rc<Caller>> {
-        self.0.get(&email.to_ascii_lowercase()).map(|user| user.caller.clone()).ok_or_else(|| {
+        self.find(email).cloned().ok_or_else(|| {
             let known: Vec<&str> = self.0.rows().iter().map(|user| user.caller.name()).collect();
             Error::invalid_option("as", &format!("no user is \"{email}\"; {}", suggestion(email, &known)))
         })
@@ -175,10 +192,8 @@ impl Users {
 
     /// Why these users cannot vote as `rule` expects. A gate with no approver yet is left in peace.
     pub fn shortfall(&self, rule: &ApprovalRule) -> Option<String> {
-        let approvers = self.0.rows().iter().filter(|user| user.caller.is_approver()).count();
-        let can_vote = |email: &&String| {
-            self.0.get(&email.to_ascii_lowercase()).is_some_and(|user| user.caller.is_approver())
-        };
+        let approvers = self.approver_count();
+        let can_vote = |email: &&String| self.find(email).is_some_and(|user| user.is_approver());
         match rule.approver_emails.iter().flatten().find(|email| !can_vote(email)) {
             _ if approvers == 0 => None,
             Some(email) => Some(format!("\"{email}\" is not a user who may approve")),
@@ -189,7 +204,7 @@ impl Users {
     }
 
     /// What the chain says of them, which includes no key.
-    pub fn roster(&self) -> Json {
-        to_json(&self.0.by_key().map(|(_, user)| &user.caller.identity).collect::<Vec<_>>())
+    pub fn roster(&self) -> Vec<GateIdentity> {
+        self.0.by_key().map(|(_, user)| user.caller.identity.clone()).collect()
     }
 }

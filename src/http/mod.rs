@@ -65,7 +65,8 @@ pub struct Request {
 
 impl Request {
     /// The request headers that the gate reads.
-    pub const HEADERS: [&str; 3] = ["authorization", "content-type", "idempotency-key"];
+    pub const HEADERS: [&str; 5] =
+        ["authorization", "content-type", "content-length", "transfer-encoding", "idempotency-key"];
 
     pub fn new(method: Method, path: String) -> Self {
         Self { method, path, query: Vec::new(), headers: Headers::default(), body: None }

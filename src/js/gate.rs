@@ -1,15 +1,15 @@
 //! The gate as `lib/gate.ts` holds it.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
-use js_sys::{Function, Promise, Uint8Array};
+use js_sys::{Function, Promise};
 use wasm_bindgen::prelude::*;
 
 use super::bridge::bridge;
 use super::client::ClientHandle;
 use super::errors::thrown;
-use super::executor::{awaited, promise};
+use super::executor::promise;
+use super::gate_http::{ExportHandle, Incoming, serve};
 use super::host::host;
 use super::json::{document, parse};
 use super::options::Options;
@@ -18,35 +18,25 @@ use super::sbo3l::keeperhub::WebhookTransport;
 use super::store::store_from;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::{Clock, Export, Gate, GateParts, InProcess, Redact, Served};
-use crate::http::{JSON_TYPE, Method, Request, Transport};
-use crate::json::{ObjectWriter, to_json};
+use crate::gate::store::Pace;
+use crate::gate::{Clock, Gate, GateParts, InProcess, Redact};
+use crate::host::at_once;
+use crate::http::Transport;
+use crate::json::to_json;
 use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
-
-#[wasm_bindgen]
-extern "C" {
-    /// A request to `gate.fetch`.
-    pub type Incoming;
-
-    #[wasm_bindgen(method, getter)]
-    fn method(this: &Incoming) -> String;
-    #[wasm_bindgen(method, getter)]
-    fn path(this: &Incoming) -> String;
-    /// Name, value, name, value.
-    #[wasm_bindgen(method, getter)]
-    fn query(this: &Incoming) -> Vec<String>;
-    #[wasm_bindgen(method, catch)]
-    fn header(this: &Incoming, name: &str) -> Result<Option<String>, JsValue>;
-    /// Resolves to at most `max_bytes` of the body.
-    #[wasm_bindgen(method, catch)]
-    fn read(this: &Incoming, max_bytes: usize) -> Result<JsValue, JsValue>;
-    /// `body` is text or an `ExportHandle`.
-    #[wasm_bindgen(method, catch)]
-    fn respond(this: &Incoming, status: u16, headers: &str, body: JsValue) -> Result<JsValue, JsValue>;
-}
 
 fn clock(now: Function) -> Clock {
     Box::new(move || Ok(now.call0(&JsValue::UNDEFINED).map_err(thrown)?.as_f64().unwrap_or(f64::NAN)))
+}
+
+/// Only shows progress, so a failure of it stops nothing.
+fn progress(options: &Options) -> Result<impl Fn(u64, u64) + use<>> {
+    let listener = options.function("onProgress")?;
+    Ok(move |done: u64, total: u64| {
+        if let Some(listener) = &listener {
+            _ = listener.call2(&JsValue::UNDEFINED, &(done as f64).into(), &(total as f64).into());
+        }
+    })
 }
 
 /// What is not plain JSON, such as the promise of an async function, gives no text and is refused.
@@ -70,7 +60,7 @@ impl GateHandle {
 
 #[wasm_bindgen]
 impl GateHandle {
-    /// `plain` is `options` without its functions and its store.
+    /// `plain` is `options` without its functions and its store. `open` or `openNow` comes next.
     #[wasm_bindgen(constructor)]
     pub fn new(options: &JsValue, plain: &JsValue) -> Result<Self> {
         let options = Options::new(options)?;
@@ -85,7 +75,7 @@ impl GateHandle {
             redact: options.function("redact")?.map(redactor),
             keeperhub: Some(&dial),
         };
-        Gate::open(host(), plain.root(), parts).map(Self)
+        Gate::new(host(), plain.root(), parts).map(Self)
     }
 
     pub fn client(&self, options: &JsValue) -> Result<ClientHandle> {
@@ -101,29 +91,27 @@ impl GateHandle {
         PaymentClientHandle::over(self.transport(&options)?, None, &options)
     }
 
-    pub fn serve(&self, incoming: Incoming) -> Promise {
-        let gate = self.0.clone();
-        promise(async move {
-            let mut request = Request::new(Method::parse(&incoming.method()), incoming.path());
-            let mut query = incoming.query().into_iter();
-            request.query = std::iter::from_fn(|| query.next().zip(query.next())).collect();
-            for name in Request::HEADERS {
-                request.headers.0.extend(incoming.header(name)?.map(|value| (name, value)));
-            }
-            let body = awaited(incoming.read(Gate::body_limit(&request.path) + 1)).await?;
-            let (status, headers, body) = match gate.serve(&request, &Uint8Array::from(body).to_vec()).await {
-                Served::Answer(response) => (response.status, response.headers, response.body.into()),
-                Served::Bundle(export) => (200, Default::default(), ExportHandle(export.into()).into()),
-            };
-            let mut all = ObjectWriter::default();
-            all.put("content-type", JSON_TYPE).put("cache-control", "no-store");
-            headers.0.iter().for_each(|(name, value)| _ = all.put(name, value));
-            incoming.respond(status, all.finish().as_str(), body)
-        })
+    /// Opens the store before it returns, as `createGate` does.
+    #[wasm_bindgen(js_name = openNow)]
+    pub fn open_now(&self, options: &JsValue) -> Result<()> {
+        let progress = progress(&Options::new(options)?)?;
+        at_once(Box::pin(self.0.open(Pace::Blocking, &progress)))
+    }
+
+    pub fn open(&self, options: &JsValue) -> Result<Promise> {
+        let (gate, progress) = (self.0.clone(), progress(&Options::new(options)?)?);
+        Ok(promise(async move {
+            gate.open(Pace::Yielding, &progress).await?;
+            Ok(JsValue::UNDEFINED)
+        }))
+    }
+
+    pub fn serve(&self, incoming: Incoming, respond: Function) -> Promise {
+        promise(serve(self.0.clone(), incoming, respond))
     }
 
     pub fn export(&self) -> Result<ExportHandle> {
-        Ok(ExportHandle(self.0.export()?.into()))
+        at_once(Box::pin(self.0.export(Pace::Blocking))).map(ExportHandle::of)
     }
 
     #[wasm_bindgen(js_name = publicKeyPem)]
@@ -137,21 +125,10 @@ impl GateHandle {
     }
 
     pub fn warnings(&self) -> Result<JsValue> {
-        parse(to_json(self.0.warnings()).as_str())
+        parse(to_json(&self.0.warnings()).as_str())
     }
 
     pub fn close(&self) -> Result<()> {
-        self.0.close()
-    }
-}
-
-#[wasm_bindgen]
-pub struct ExportHandle(RefCell<Export>);
-
-#[wasm_bindgen]
-impl ExportHandle {
-    pub fn next(&self) -> Result<Option<String>> {
-        let busy = |_| Error::new(ErrorCode::GateBusy, "the export was read from inside its own store");
-        self.0.try_borrow_mut().map_err(busy)?.next_chunk()
+        at_once(Box::pin(self.0.close(Pace::Blocking)))
     }
 }

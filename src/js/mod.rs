@@ -28,6 +28,8 @@ mod evidence;
 #[cfg(feature = "gate")]
 pub mod gate;
 #[cfg(feature = "gate")]
+mod gate_http;
+#[cfg(feature = "gate")]
 pub mod sbo3l;
 #[cfg(feature = "gate")]
 pub mod store;

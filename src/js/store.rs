@@ -1,19 +1,23 @@
 //! The SQL connection that `lib/stores.ts` makes of a database.
 
+use std::rc::Rc;
+
 use wasm_bindgen::prelude::*;
 
 use super::errors::{property, thrown};
 use super::options::Options;
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::store::{Sql, SqlStore, Store};
+use crate::gate::store::{Pace, Sql, SqlStore, Store};
 
 #[wasm_bindgen]
 extern "C" {
     type Connection;
 
-    /// Commits if `work` gives true, and rolls back otherwise.
-    #[wasm_bindgen(method, catch, js_name = transaction)]
-    fn js_transaction(this: &Connection, work: &mut dyn FnMut() -> bool) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch, js_name = begin)]
+    fn js_begin(this: &Connection, may_block: bool) -> Result<bool, JsValue>;
+    /// Commits if `write` gives true, and rolls back otherwise.
+    #[wasm_bindgen(method, catch, js_name = finish)]
+    fn js_finish(this: &Connection, write: &mut dyn FnMut() -> bool) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = run)]
     fn js_run(this: &Connection, statement: &str, values: Vec<JsValue>) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = query)]
@@ -30,10 +34,14 @@ fn bound(values: &[&str]) -> Vec<JsValue> {
 }
 
 impl Sql for Connection {
-    fn transaction(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+    fn begin(&self, pace: Pace) -> Result<bool> {
+        self.js_begin(pace == Pace::Blocking).map_err(failed)
+    }
+
+    fn finish(&self, write: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let mut outcome = Ok(());
-        let committed = self.js_transaction(&mut || {
-            outcome = work();
+        let committed = self.js_finish(&mut || {
+            outcome = write();
             outcome.is_ok()
         });
         outcome.and(committed.map_err(failed))
@@ -49,11 +57,11 @@ impl Sql for Connection {
     }
 }
 
-pub fn store_from(options: &Options) -> Result<Option<Box<dyn Store>>> {
+pub fn store_from(options: &Options) -> Result<Option<Rc<dyn Store>>> {
     let Some(store) = options.get("store")? else { return Ok(None) };
     let connection = property(&store, "connection");
-    if !["transaction", "run", "query"].iter().all(|method| property(&connection, method).is_function()) {
+    if !["begin", "finish", "run", "query"].iter().all(|method| property(&connection, method).is_function()) {
         return Err(options.refuse("store", "must come from sqliteStore(db) or durableObjectStore(storage)"));
     }
-    Ok(Some(Box::new(SqlStore(Box::new(connection.unchecked_into::<Connection>())))))
+    Ok(Some(Rc::new(SqlStore(Box::new(connection.unchecked_into::<Connection>())))))
 }

@@ -9,7 +9,7 @@ use serde::de::{
 };
 use serde::{Deserializer, forward_to_deserialize_any};
 
-use super::text::RAW;
+use super::text::{CANONICAL, RAW};
 use super::value::Children;
 use super::{Kind, Path, Segment, Value};
 
@@ -135,6 +135,11 @@ impl<'d> Decoder<'d> {
     }
 
     #[inline(never)]
+    fn canonical(self) -> Result<String, Invalid> {
+        Ok(self.value.canonical().map_err(de::Error::custom)?.into_string())
+    }
+
+    #[inline(never)]
     fn whole_number(self, max: u64) -> Result<u64, Invalid> {
         let number = self.value.as_f64().filter(|n| n.fract() == 0.0 && (0.0..=max as f64).contains(n));
         number.map(|n| n as u64).ok_or_else(|| must_be(&format!("a whole number from 0 to {max}")))
@@ -158,7 +163,7 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
     }
 
     forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
+        i8 i16 i32 u8 u16 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
@@ -175,6 +180,11 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
         visitor.visit_u64(self.whole_number((1 << 53) - 1)?)
+    }
+
+    /// Only times are signed, and none is before 1970.
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        visitor.visit_i64(self.whole_number((1 << 53) - 1)? as i64)
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
@@ -199,10 +209,8 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         visitor: V,
     ) -> Result<V::Value, Invalid> {
         match name {
-            RAW if self.value.is_object() => {
-                visitor.visit_string(self.value.canonical().map_err(de::Error::custom)?.into_string())
-            }
-            RAW => Err(must_be("an object")),
+            RAW if !self.value.is_object() => Err(must_be("an object")),
+            RAW | CANONICAL => visitor.visit_string(self.canonical()?),
             _ => visitor.visit_newtype_struct(self),
         }
     }

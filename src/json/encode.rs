@@ -5,71 +5,86 @@ use std::fmt::{Error, Write};
 use serde::ser::{Impossible, SerializeMap, SerializeSeq, SerializeStruct};
 use serde::{Serialize, Serializer};
 
-use super::text::RAW;
+use super::text::{CANONICAL, RAW};
 use super::{Json, Number, push_string};
 
 pub fn to_json<T: Serialize + ?Sized>(value: &T) -> Json {
-    let mut text = String::new();
-    write_json(value, &mut text);
-    Json::from_valid(text)
+    let mut out = Output::with_capacity(0);
+    write_json(value, &mut out);
+    Json::from_valid(out.text)
+}
+
+/// Text that is being written.
+pub(super) struct Output {
+    pub text: String,
+    /// True while every struct's fields have come in sorted order and no raw text was copied in.
+    pub is_canonical: bool,
+}
+
+impl Output {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { text: String::with_capacity(bytes), is_canonical: true }
+    }
 }
 
 /// The wire name of a unit variant.
 pub fn name_of<T: Serialize>(variant: &T) -> String {
-    let mut name = String::new();
+    let mut name = Output::with_capacity(0);
     _ = variant.serialize(Encoder { out: &mut name, quote: false });
-    name
+    name.text
 }
 
-pub(super) fn write_json<T: Serialize + ?Sized>(value: &T, out: &mut String) {
+pub(super) fn write_json<T: Serialize + ?Sized>(value: &T, out: &mut Output) {
     // Only tuples and externally tagged data fail, and no wire type has those.
     let written = value.serialize(Encoder { out, quote: true });
     debug_assert!(written.is_ok());
 }
 
 struct Encoder<'o> {
-    out: &'o mut String,
+    out: &'o mut Output,
     quote: bool,
 }
 
 struct Container<'o> {
-    out: &'o mut String,
+    out: &'o mut Output,
     empty: bool,
+    last_field: Name,
 }
 
 impl<'o> Encoder<'o> {
     #[inline(never)]
     fn word(self, word: &str) -> Result<(), Error> {
-        self.out.push_str(word);
+        self.out.text.push_str(word);
         Ok(())
     }
 
     #[inline(never)]
     fn open(self, bracket: char) -> Result<Container<'o>, Error> {
-        self.out.push(bracket);
-        Ok(Container { out: self.out, empty: true })
+        self.out.text.push(bracket);
+        Ok(Container { out: self.out, empty: true, last_field: "" })
     }
 }
 
 impl Container<'_> {
     #[inline(never)]
-    fn next(&mut self) -> &mut String {
+    fn next(&mut self) -> &mut Output {
         if !std::mem::take(&mut self.empty) {
-            self.out.push(',');
+            self.out.text.push(',');
         }
         self.out
     }
 
     #[inline(never)]
-    fn key(&mut self, name: &str) -> &mut String {
-        push_string(self.next(), name);
-        self.out.push(':');
+    fn key(&mut self, name: Name) -> &mut Output {
+        self.out.is_canonical &= std::mem::replace(&mut self.last_field, name) < name;
+        push_string(&mut self.next().text, name);
+        self.out.text.push(':');
         self.out
     }
 
     #[inline(never)]
     fn close(self, bracket: char) -> Result<(), Error> {
-        self.out.write_char(bracket)
+        self.out.text.write_char(bracket)
     }
 }
 
@@ -127,7 +142,7 @@ impl<'o> Serializer for Encoder<'o> {
         if !number.is_finite() {
             return self.serialize_none();
         }
-        Number(number).push_to(self.out);
+        Number(number).push_to(&mut self.out.text);
         Ok(())
     }
 
@@ -136,7 +151,7 @@ impl<'o> Serializer for Encoder<'o> {
         if !self.quote {
             return self.word(text);
         }
-        push_string(self.out, text);
+        push_string(&mut self.out.text, text);
         Ok(())
     }
 
@@ -158,7 +173,8 @@ impl<'o> Serializer for Encoder<'o> {
 
     #[inline(always)]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Result<(), Error> {
-        value.serialize(Encoder { out: self.out, quote: name != RAW })
+        self.out.is_canonical &= name != RAW;
+        value.serialize(Encoder { out: self.out, quote: name != RAW && name != CANONICAL })
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
@@ -176,6 +192,7 @@ impl<'o> Serializer for Encoder<'o> {
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Container<'o>, Error> {
+        self.out.is_canonical = false;
         self.open('{')
     }
 
@@ -204,7 +221,7 @@ impl SerializeMap for Container<'_> {
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
         write_json(key, self.next());
-        self.out.write_char(':')
+        self.out.text.write_char(':')
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {

@@ -2,7 +2,7 @@
 
 use super::canonical::push_sorted;
 use super::parse::Token;
-use super::{Path, Value};
+use super::{Number, Path, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Hazard {
@@ -15,6 +15,9 @@ pub enum Hazard {
     /// `__proto__`, or `constructor` holding `prototype`.
     #[error("a prototype key")]
     PrototypeKey,
+    /// Canonical text, like `JSON.parse`, would change its digits.
+    #[error("a number with more digits than a double holds")]
+    InexactNumber,
 }
 
 impl Hazard {
@@ -31,7 +34,8 @@ impl Value<'_> {
             Some(Token::Text) => matches!(leaf.raw(), "\"__proto__\"" | "\"prototype\""),
             Some(Token::RespelledText) => true,
             Some(Token::Number) => {
-                leaf.raw().len() > 300 || leaf.raw().bytes().any(|byte| byte | 0x20 == b'e')
+                let longest_safe = if wanted.contains(&Hazard::InexactNumber) { 15 } else { 300 };
+                leaf.raw().len() > longest_safe || leaf.raw().bytes().any(|byte| byte | 0x20 == b'e')
             }
             _ => false,
         };
@@ -87,7 +91,11 @@ fn in_key(key: Value, value: Value, wanted: &[Hazard]) -> Option<Hazard> {
 
 fn in_scalar(value: Value, wanted: &[Hazard]) -> Option<Hazard> {
     let hazard = match value.token()? {
-        Token::Number => (!value.as_f64()?.is_finite()).then_some(Hazard::NumberOverflow),
+        Token::Number => match value.as_f64()? {
+            number if !number.is_finite() => Some(Hazard::NumberOverflow),
+            number => (significant_digits(value.raw()) != significant_digits(&Number(number).to_string()))
+                .then_some(Hazard::InexactNumber),
+        },
         Token::RespelledText => match value.unescape() {
             Ok(text) => text.contains('\0').then_some(Hazard::Nul),
             Err(_) => Some(Hazard::LoneSurrogate),
@@ -95,4 +103,31 @@ fn in_scalar(value: Value, wanted: &[Hazard]) -> Option<Hazard> {
         _ => None,
     };
     hazard.filter(|hazard| wanted.contains(hazard))
+}
+
+/// Two spellings of one double are the same number exactly when these are equal.
+fn significant_digits(number: &str) -> String {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or("");
+    mantissa.chars().filter(char::is_ascii_digit).collect::<String>().trim_matches('0').into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Hazard;
+    use crate::json::Document;
+
+    fn is_inexact(number: &str) -> bool {
+        let document = Document::parse(format!("[{number}]"), 2).unwrap();
+        document.root().first_hazard(&[Hazard::InexactNumber]).is_some()
+    }
+
+    #[test]
+    fn a_number_is_inexact_when_reading_it_changes_its_digits() {
+        for exact in ["0.1", "1.10", "4e2", "-0", "0.0", "1e21", "9007199254740992", "12345678901234567000"] {
+            assert!(!is_inexact(exact), "{exact}");
+        }
+        for inexact in ["9007199254740993", "12345678901234567891", "0.10000000000000000001", "1e-400"] {
+            assert!(is_inexact(inexact), "{inexact}");
+        }
+    }
 }

@@ -4,6 +4,7 @@
 //! and a payload can be canonicalised or quoted without being copied into values first.
 
 mod canonical;
+mod canonical_json;
 mod decode;
 mod encode;
 mod hazard;
@@ -13,6 +14,7 @@ mod text;
 mod value;
 
 pub use canonical::{Canonicalizer, NotCanonical};
+pub use canonical_json::CanonicalJson;
 pub use decode::{Invalid, Nulls, suggestion};
 pub use encode::{name_of, to_json};
 pub use hazard::Hazard;

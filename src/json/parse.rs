@@ -48,6 +48,8 @@ pub struct SyntaxError {
     pub offset: usize,
 }
 
+/// The default one holds no value: its root is missing.
+#[derive(Default)]
 pub struct Document<'t> {
     text: Cow<'t, str>,
     nodes: Vec<Node>,

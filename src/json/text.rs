@@ -6,13 +6,15 @@ use std::marker::PhantomData;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::encode::write_json;
+use super::encode::{Output, write_json};
 use super::parse::skip_plain;
 use super::{Document, SyntaxError, Value};
 use crate::limits;
 
 /// The newtype name by which our serializer and deserializer know to pass text through.
 pub(super) const RAW: &str = "$json";
+/// The same for text that is known to be canonical.
+pub(super) const CANONICAL: &str = "$canonical";
 
 /// The text of one JSON value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,20 +58,26 @@ impl Serialize for Value<'_> {
 /// Reads an object, and keeps it as canonical text.
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Raw;
-        impl Visitor<'_> for Raw {
-            type Value = Json;
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object")
-            }
-            fn visit_str<E>(self, text: &str) -> Result<Json, E> {
-                Ok(Json(text.into()))
-            }
-            fn visit_string<E>(self, text: String) -> Result<Json, E> {
-                Ok(Json(text))
-            }
-        }
-        deserializer.deserialize_newtype_struct(RAW, Raw)
+        deserializer.deserialize_newtype_struct(RAW, TextVisitor)
+    }
+}
+
+/// Takes the text that our deserializer passes through.
+pub(super) struct TextVisitor;
+
+impl Visitor<'_> for TextVisitor {
+    type Value = Json;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Json, E> {
+        Ok(Json(text.into()))
+    }
+
+    fn visit_string<E>(self, text: String) -> Result<Json, E> {
+        Ok(Json(text))
     }
 }
 
@@ -114,24 +122,24 @@ pub fn push_string(out: &mut String, text: &str) {
 }
 
 /// Writes an object member by member, in the order given.
-pub struct ObjectWriter(String);
+pub struct ObjectWriter(Output);
 
 impl Default for ObjectWriter {
     fn default() -> Self {
-        let mut text = String::with_capacity(248);
-        text.push('{');
-        Self(text)
+        let mut out = Output::with_capacity(248);
+        out.text.push('{');
+        Self(out)
     }
 }
 
 impl ObjectWriter {
     #[inline(never)]
-    fn key(&mut self, name: &str) -> &mut String {
-        if self.0.len() > 1 {
-            self.0.push(',');
+    fn key(&mut self, name: &str) -> &mut Output {
+        if self.0.text.len() > 1 {
+            self.0.text.push(',');
         }
-        push_string(&mut self.0, name);
-        self.0.push(':');
+        push_string(&mut self.0.text, name);
+        self.0.text.push(':');
         &mut self.0
     }
 
@@ -164,8 +172,8 @@ impl ObjectWriter {
     }
 
     pub fn finish(&mut self) -> Json {
-        self.0.push('}');
-        Json(std::mem::take(&mut self.0))
+        self.0.text.push('}');
+        Json(std::mem::take(&mut self.0.text))
     }
 }
 

@@ -1,100 +1,76 @@
-//! The signed head of a shared store. Seals show that each row is the gate's; the head shows that
-//! none is missing from the end.
+//! The signed head of a store. Seals show that each event is the gate's. The head shows that none is
+//! missing from the end, and its checkpoint vouches for the stored state.
 
-use std::rc::Rc;
+use serde::{Deserialize, Serialize};
 
-use super::Journal;
-use crate::audit::Tip;
-use crate::crypto::{PublicKey, hex};
+use crate::audit::{Chain, SavedChain, Tip};
+use crate::crypto::{PublicKey, SecretKey, hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
-use crate::host::{Millis, Timer};
-use crate::json::{Document, Nulls};
-use crate::object;
+use crate::json::{CanonicalJson, Document, Nulls, to_json};
 
-const SIGN_EVERY_MS: Millis = 1_000;
+pub(super) struct Head {
+    /// The furthest that the chain is known to have got. Only while the state is being rebuilt is it
+    /// ahead of `chain`.
+    pub tip: Tip,
+    /// The chain as of the checkpoint. A head of format 1 has none, which reads as an empty chain.
+    pub chain: Chain,
+    /// The hash of the state's root page as of the checkpoint.
+    pub root: Option<String>,
+}
 
-#[derive(Clone, Copy, Default)]
-pub struct Signing {
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredHead {
     seq: u64,
-    /// By the host's clock, not the gate's `now`.
-    at: Millis,
-    timer_due: Millis,
+    hash: String,
+    public_key: String,
+    signature: String,
+    checkpoint: Option<CanonicalJson>,
 }
 
-fn signed_text(tip: &Tip) -> String {
-    format!("governed-tools head:{}:{}", tip.seq, tip.hash)
+#[derive(Serialize, Deserialize)]
+struct StoredCheckpoint {
+    chain: SavedChain,
+    root: Option<String>,
 }
 
-impl Journal {
-    /// Nothing for a store that is still empty.
-    pub(super) fn signed_head(&self) -> Result<Option<Tip>> {
-        let broken =
-            |problem| Error::new(ErrorCode::StoreCorrupt, format!("the store's signed head {problem}"));
-        // The first head is committed with the first event, so it is read second.
-        let is_empty = self.store.last_seq()? == 0;
-        let Some(text) = self.store.head()? else {
-            return if is_empty { Ok(None) } else { Err(broken("is missing")) };
-        };
-        let document = Document::parse(text, 1).map_err(|_| broken("is unreadable"))?;
-        let (head, own) = (document.root(), self.key()?.public());
-        let signer =
-            PublicKey::from_hex(&head.get("publicKey").text()).ok_or_else(|| broken("is unreadable"))?;
-        if signer != own {
-            let (theirs, ours) = (signer.fingerprint(), own.fingerprint());
+pub(super) fn broken_head(problem: &str) -> Error {
+    Error::new(ErrorCode::StoreCorrupt, format!("the store's signed head {problem}"))
+}
+
+fn signed_text(tip: &Tip, checkpoint: Option<&CanonicalJson>) -> String {
+    let state = checkpoint.map(|checkpoint| format!(":{}", sha256_hex(checkpoint.as_str())));
+    format!("governed-tools head:{}:{}{}", tip.seq, tip.hash, state.unwrap_or_default())
+}
+
+impl Head {
+    pub fn read(text: &str, own_key: &PublicKey) -> Result<Self> {
+        let unreadable = || broken_head("is unreadable");
+        let document = Document::parse(text, 3).map_err(|_| unreadable())?;
+        let stored: StoredHead = document.root().decode(Nulls::Absent).map_err(|_| unreadable())?;
+        let signer = PublicKey::from_hex(&stored.public_key).ok_or_else(unreadable)?;
+        if signer != *own_key {
+            let (theirs, ours) = (signer.fingerprint(), own_key.fingerprint());
             let message = format!("the store was written with the key {theirs}, but signingKey is {ours}");
             return Err(Error::new(ErrorCode::StoreKeyMismatch, message));
         }
-        let tip = Tip {
-            seq: head.get("seq").decode(Nulls::Refused).unwrap_or(0),
-            hash: head.get("hash").text().into(),
+        let tip = Tip { seq: stored.seq, hash: stored.hash };
+        if !signer.verifies_hex(&signed_text(&tip, stored.checkpoint.as_ref()), &stored.signature) {
+            return Err(broken_head("does not verify"));
+        }
+        let Some(checkpoint) = stored.checkpoint else {
+            return Ok(Self { tip, chain: Chain::default(), root: None });
         };
-        let is_signed = own.verifies_hex(&signed_text(&tip), &head.get("signature").text());
-        if is_signed { Ok(Some(tip)) } else { Err(broken("does not verify")) }
+        let StoredCheckpoint { chain, root } =
+            checkpoint.parse().root().decode(Nulls::Absent).map_err(|_| unreadable())?;
+        Ok(Self { tip, chain: Chain::restore(chain).ok_or_else(unreadable)?, root })
     }
 
-    fn write_head(&self, tip: &Tip) -> Result<Signing> {
-        let key = self.key()?;
-        let signature = hex(&key.sign(&signed_text(tip)));
-        let head = object! { "seq": tip.seq, "hash": tip.hash, "publicKey": key.public().to_hex(), "signature": signature };
-        self.store.set_head(head.as_str())?;
-        Ok(Signing { seq: tip.seq, at: self.host.now(), ..self.signing.get() })
-    }
-
-    /// Runs inside a transaction, and gives what holds once that commits.
-    pub(super) fn sign_if_due(&self, tip: &Tip) -> Result<Signing> {
-        let last = self.signing.get();
-        let is_due = || last.seq == 0 || !(0..SIGN_EVERY_MS).contains(&(self.host.now() - last.at));
-        if self.store.is_shared() && tip.seq > last.seq && is_due() { self.write_head(tip) } else { Ok(last) }
-    }
-
-    /// Covers the last events of a burst, which no later write will.
-    pub(super) fn sign_soon(self: &Rc<Self>, signing: Signing, last_seq: u64) {
-        self.signing.set(signing);
-        if !self.store.is_shared() || signing.seq == last_seq || signing.timer_due > self.host.now() {
-            return;
-        }
-        self.signing.set(Signing { timer_due: self.host.now() + SIGN_EVERY_MS, ..signing });
-        let (journal, pause) = (Rc::downgrade(self), self.host.sleep(SIGN_EVERY_MS as u32, Timer::Idle));
-        self.host.spawn(Box::pin(async move {
-            pause.await;
-            if let Some(journal) = journal.upgrade() {
-                journal.signing.set(Signing { timer_due: 0, ..journal.signing.get() });
-                // The owner may have closed the database. The next write or start signs instead.
-                _ = journal.sign_head();
-            }
-        }));
-    }
-
-    pub fn sign_head(&self) -> Result<()> {
-        let books = &mut *self.books()?;
-        let mut signing = self.signing.get();
-        if self.store.is_shared() && signing.seq < books.chain.tip.seq {
-            self.store.transaction(&mut || {
-                self.catch_up(books)?;
-                self.write_head(&books.chain.tip).map(|written| signing = written)
-            })?;
-            self.signing.set(signing);
-        }
-        Ok(())
+    pub fn sign(self, key: &SecretKey) -> String {
+        let checkpoint =
+            CanonicalJson::encode(&StoredCheckpoint { chain: self.chain.save(), root: self.root });
+        let signature = hex(&key.sign(&signed_text(&self.tip, checkpoint.as_ref())));
+        let (seq, hash, public_key) = (self.tip.seq, self.tip.hash, key.public().to_hex());
+        to_json(&StoredHead { seq, hash, public_key, signature, checkpoint }).into_string()
     }
 }

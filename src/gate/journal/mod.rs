@@ -1,57 +1,117 @@
-//! The chain and the state that follows from it, kept in step with the store.
+//! Runs operations in turn, and keeps the chain, the state and the store in step.
+//!
+//! With no store an operation runs at once. With one it joins a queue: see `group`.
 
-mod export;
+mod group;
 mod head;
 mod privacy;
+mod reader;
 mod stored;
+mod sync;
 mod tx;
 
-use std::cell::{Cell, OnceCell, Ref, RefCell, RefMut};
+use std::cell::{OnceCell, Ref, RefCell, RefMut};
+use std::future::ready;
 use std::rc::Rc;
 
-pub use export::Export;
 pub use privacy::Redact;
+pub use reader::{ChainReader, Export};
 pub use stored::StoredEvent;
+pub use sync::Progress;
 pub use tx::Tx;
 
-use self::head::Signing;
+use self::group::Durable;
 use self::stored::corrupt;
+use super::rows::{Pages, Rows};
 use super::state::State;
-use super::store::Store;
+use super::state::registry::Registry;
+use super::store::{EventRow, MemoryChain, Pace, Store};
 use super::users::Caller;
-use crate::audit::{Chain, Tip};
+use crate::audit::Chain;
+use crate::calendar::LATEST;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
-use crate::host::{Host, Millis};
-use crate::makerchecker::wire::AuditVerifyResult;
+use crate::host::{Host, LocalFuture, Millis};
 
-/// Rows read at a time. An event can take a megabyte or two.
-const PAGE: usize = 32;
+/// How far records may go past `memoryLimit` before wasm memory itself would run out.
+const MEMORY_RESERVE: usize = 512 << 20;
+/// About a gigabyte. Only a `memoryLimit` near its ceiling lets the rows get there first.
+const MOST_ROWS_IN_MEMORY: usize = 8 << 20;
 
+pub type Clock = Box<dyn Fn() -> Result<f64>>;
+
+/// An operation. It gives whether to keep the events that it added. It is run again if a page of the
+/// state had to be waited for, so it must do nothing but read the state and add events.
+pub type Work = Rc<dyn Fn(&mut Tx) -> bool>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Takes no lock, and must add no event.
+    Read,
+    Write,
+    /// A write after which the head is signed, whether or not that is due.
+    Checkpoint,
+    /// A commit with no events, which waits only briefly for the lock.
+    Probe,
+}
+
+pub struct Job {
+    pub caller: Rc<Caller>,
+    pub access: Access,
+    pub work: Work,
+}
+
+/// The chain and what it adds up to. Between an operation and its commit they are ahead of the store.
 #[derive(Default)]
-struct Books {
+struct Ledger {
     chain: Chain,
     state: State,
 }
 
+enum Backing {
+    Memory { events: RefCell<MemoryChain>, limit: usize },
+    Store(Rc<Durable>),
+}
+
+pub struct JournalParts {
+    pub store: Option<Rc<dyn Store>>,
+    pub memory_limit: usize,
+    pub key: Option<SecretKey>,
+    pub redact: Option<Redact>,
+    pub clock: Option<Clock>,
+}
+
 pub struct Journal {
     host: Rc<dyn Host>,
-    store: Box<dyn Store>,
+    backing: Backing,
     key: OnceCell<SecretKey>,
     redact: Option<Redact>,
-    books: RefCell<Books>,
-    signing: Cell<Signing>,
+    clock: Option<Clock>,
+    ledger: RefCell<Ledger>,
+}
+
+fn busy() -> Error {
+    Error::new(ErrorCode::GateBusy, "the gate was called from inside its own redact function or store")
 }
 
 impl Journal {
-    pub fn new(
-        host: Rc<dyn Host>,
-        store: Box<dyn Store>,
-        key: Option<SecretKey>,
-        redact: Option<Redact>,
-    ) -> Rc<Self> {
-        let key = key.map_or_else(OnceCell::new, OnceCell::from);
-        Rc::new(Self { host, store, key, redact, books: RefCell::default(), signing: Cell::default() })
+    pub fn new(host: Rc<dyn Host>, parts: JournalParts) -> Rc<Self> {
+        let mut ledger = Ledger::default();
+        let backing = match parts.store {
+            None => Backing::Memory { events: RefCell::default(), limit: parts.memory_limit },
+            Some(store) => {
+                let source = store.clone();
+                let pages = Pages::new(Box::new(move |hash| source.page(hash)));
+                ledger.state.rows = Rows::new(Rc::new(pages), None);
+                Backing::Store(Rc::new(Durable::new(store)))
+            }
+        };
+        let key = parts.key.map_or_else(OnceCell::new, OnceCell::from);
+        Rc::new(Self { host, backing, key, redact: parts.redact, clock: parts.clock, ledger: ledger.into() })
+    }
+
+    pub fn has_store(&self) -> bool {
+        matches!(self.backing, Backing::Store(_))
     }
 
     pub fn key(&self) -> Result<&SecretKey> {
@@ -63,148 +123,98 @@ impl Journal {
         Ok(self.key.get_or_init(|| SecretKey::from_seed(&seed)))
     }
 
-    /// Verifies and replays what the store holds.
-    pub fn open(&self) -> Result<()> {
-        self.store.prepare()?;
-        let signed = self.signed_head()?;
-        let books = &mut *self.books()?;
-        if let Some(signed) = signed {
-            self.replay(books, signed.seq)?;
-            if books.chain.tip != signed {
-                return Err(corrupt(signed.seq, "is not the event that the signed head names"));
-            }
-        }
-        self.catch_up(books)
-    }
-
-    fn books(&self) -> Result<RefMut<'_, Books>> {
-        let message = "the gate was called from inside its own redact function or store";
-        self.books.try_borrow_mut().map_err(|_| Error::new(ErrorCode::GateBusy, message))
-    }
-
-    /// Applies what another gate has written to the same store.
-    fn catch_up(&self, books: &mut Books) -> Result<()> {
-        let last = self.store.last_seq()?;
-        if last < books.chain.tip.seq {
-            return Err(corrupt(last + 1, "is missing"));
-        }
-        self.replay(books, last)
-    }
-
-    fn replay(&self, books: &mut Books, through: u64) -> Result<()> {
-        if books.chain.tip.seq >= through {
-            return Ok(());
-        }
-        self.walk(books.chain.tip.clone(), through, &mut |event| {
-            event.with_fact(&mut |fact| books.apply(fact, &event.root().get("hash").text()))
-        })
-    }
-
-    /// Visits the events after `tip`, each checked against its hash, its seal and the one before it.
-    fn walk(
-        &self,
-        mut tip: Tip,
-        through: u64,
-        visit: &mut dyn FnMut(&StoredEvent) -> Result<()>,
-    ) -> Result<()> {
-        while tip.seq < through {
-            let rows = self.store.rows(tip.seq, "", (through - tip.seq).min(PAGE as u64) as usize)?;
-            if rows.is_empty() {
-                return Err(corrupt(tip.seq + 1, "is missing"));
-            }
-            for row in rows {
-                if row.seq != tip.seq + 1 {
-                    return Err(corrupt(tip.seq + 1, "is missing"));
-                }
-                let event = StoredEvent::verified(row, self.sealing_key()?, Some(&tip))?;
-                visit(&event)?;
-                tip = Tip { seq: tip.seq + 1, hash: event.root().get("hash").text().into_owned() };
-            }
-        }
-        Ok(())
-    }
-
+    /// Only what others can write to needs seals.
     fn sealing_key(&self) -> Result<Option<&SecretKey>> {
-        self.store.is_shared().then(|| self.key()).transpose()
+        self.has_store().then(|| self.key()).transpose()
     }
 
-    pub fn state(&self) -> Result<Ref<'_, State>> {
-        self.catch_up(&mut *self.books()?)?;
-        Ok(Ref::map(self.books.borrow(), |books| &books.state))
+    /// By the gate's `now` option, if it has one.
+    pub fn now(&self) -> Result<Millis> {
+        let Some(clock) = &self.clock else { return Ok(self.host.now()) };
+        let failed =
+            || Error::new(ErrorCode::CallbackFailed, "now() must return milliseconds since the epoch");
+        let now = clock().map_err(|cause| failed().caused_by(cause))?;
+        if (0.0..=LATEST as f64).contains(&now) { Ok(now as Millis) } else { Err(failed()) }
     }
 
-    /// Catches up, lets `work` decide, and commits its events, all in one transaction of the store.
-    pub fn write(
-        self: &Rc<Self>,
-        caller: &Caller,
-        now: Millis,
-        work: &mut dyn FnMut(&mut Tx) -> Result<()>,
-    ) -> Result<()> {
-        let mut books = self.books()?;
-        let mut staged = Vec::new();
-        let mut signing = self.signing.get();
-        self.store.transaction(&mut || {
-            self.catch_up(&mut books)?;
-            let mut tx = Tx::new(self, &books.state, books.chain.tip.clone(), caller, now);
-            work(&mut tx)?;
-            let tip;
-            (staged, tip) = tx.finish();
-            staged.iter().try_for_each(|event| self.store.append(&event.row))?;
-            signing = self.sign_if_due(&tip)?;
-            Ok(())
-        })?;
-        for event in &staged {
-            books.apply(&event.fact(caller, now), &event.hash);
+    /// For showing names and ids. A decision reads the registry in its `Tx`.
+    pub fn registry(&self) -> Result<Ref<'_, Registry>> {
+        Ok(Ref::map(self.ledger.try_borrow().map_err(|_| busy())?, |ledger| &ledger.state.registry))
+    }
+
+    fn ledger(&self) -> Result<RefMut<'_, Ledger>> {
+        self.ledger.try_borrow_mut().map_err(|_| busy())
+    }
+
+    fn is_full(&self, state: &State) -> bool {
+        let Backing::Memory { events, limit } = &self.backing else { return false };
+        events.borrow().bytes() >= *limit || state.rows.changed() >= MOST_ROWS_IN_MEMORY
+    }
+
+    /// Ends once the job has run and what it read or added is committed. The job takes its turn even
+    /// if the future is dropped.
+    pub fn run(self: &Rc<Self>, job: Job, pace: Pace) -> LocalFuture<'static, Result<()>> {
+        match &self.backing {
+            Backing::Memory { events, limit } => Box::pin(ready(self.run_in_memory(&job, events, *limit))),
+            Backing::Store(durable) => self.enqueue(durable, job, pace),
         }
-        let last = books.chain.tip.seq;
-        drop(books);
-        self.sign_soon(signing, last);
+    }
+
+    fn run_in_memory(&self, job: &Job, events: &RefCell<MemoryChain>, limit: usize) -> Result<()> {
+        let ledger = &mut *self.ledger()?;
+        if job.access == Access::Write && events.borrow().bytes() > limit + MEMORY_RESERVE {
+            return Err(Error::new(
+                ErrorCode::GateFull,
+                "the gate's memory is used up; export it, and use a store",
+            ));
+        }
+        let mut added = Vec::new();
+        self.take_turn(ledger, job, &mut added)?;
+        added.iter().for_each(|row| events.borrow_mut().append(row));
+        ledger.state.update_registry()
+    }
+
+    /// Runs the job on the ledger. If it is to be kept, its events go into `added`; otherwise it leaves
+    /// no trace.
+    fn take_turn(&self, ledger: &mut Ledger, job: &Job, added: &mut Vec<EventRow>) -> Result<()> {
+        let (Ledger { chain, state }, before, now) = (ledger, added.len(), self.now()?);
+        let mut tx =
+            Tx { state, caller: &job.caller, now, journal: self, base: chain, extended: None, added };
+        let is_kept = (job.work)(&mut tx) && job.access != Access::Read;
+        match tx.extended.filter(|_| is_kept && !state.rows.pages.is_waiting()) {
+            Some(extended) => {
+                *chain = extended;
+                state.rows.keep_writes();
+            }
+            None => {
+                added.truncate(before);
+                state.rows.undo_writes();
+            }
+        }
         Ok(())
     }
 
-    pub fn event(&self, seq: u64) -> Result<StoredEvent> {
-        let found = self.events(seq.saturating_sub(1), "", 1)?.pop();
-        found.filter(|event| event.seq == seq).ok_or_else(|| corrupt(seq, "is missing"))
+    /// These committed events, each checked against its hash and its seal.
+    pub async fn events(&self, seqs: &[u64]) -> Result<Vec<StoredEvent>> {
+        let mut rows = self.event_rows(seqs).await?.into_iter();
+        seqs.iter().map(|seq| self.verified(*seq, rows.next())).collect()
     }
 
-    /// Of one session, unless `session_id` is empty.
-    pub fn events(&self, after: u64, session_id: &str, limit: usize) -> Result<Vec<StoredEvent>> {
-        let mut events = Vec::new();
-        for row in self.store.rows(after, session_id, limit)? {
-            events.push(StoredEvent::verified(row, self.sealing_key()?, None)?);
-        }
-        Ok(events)
+    pub async fn event(&self, seq: u64) -> Result<StoredEvent> {
+        self.verified(seq, self.event_rows(&[seq]).await?.pop())
     }
 
-    /// Reads the whole chain back from the store.
-    pub fn verify(&self) -> Result<AuditVerifyResult> {
-        let tip = {
-            let books = &mut *self.books()?;
-            self.catch_up(books)?;
-            books.chain.tip.clone()
-        };
-        let mut count = 0;
-        let walked = self.walk(Tip::default(), tip.seq, &mut |event| {
-            count = event.seq;
-            Ok(())
-        });
-        match walked {
-            Ok(()) => Ok(AuditVerifyResult::Intact { ok: true, count, head_hash: Some(tip.hash) }),
-            Err(error) if error.code() == Some(ErrorCode::StoreCorrupt) => {
-                let failed_seq = (count + 1).to_string();
-                Ok(AuditVerifyResult::Broken { ok: false, count, failed_seq, reason: error.to_string() })
+    fn verified(&self, seq: u64, row: Option<EventRow>) -> Result<StoredEvent> {
+        let row = row.filter(|row| row.seq == seq).ok_or_else(|| corrupt(seq, "is missing"))?;
+        StoredEvent::verified(row, self.sealing_key()?)
+    }
+
+    fn event_rows(&self, seqs: &[u64]) -> LocalFuture<'static, Result<Vec<EventRow>>> {
+        match &self.backing {
+            Backing::Memory { events, .. } => {
+                Box::pin(ready(Ok(seqs.iter().filter_map(|seq| events.borrow().row(*seq)).collect())))
             }
-            Err(error) => Err(error),
+            Backing::Store(durable) => durable.store.events(seqs),
         }
-    }
-}
-
-impl Books {
-    fn apply(&mut self, fact: &super::event::Fact, hash: &str) {
-        if fact.seq == 1 {
-            self.chain.instance_id = fact.text("instanceId");
-        }
-        self.chain.advance(hash);
-        self.state.apply(fact);
     }
 }

@@ -5,8 +5,8 @@ use crate::audit::{EventFields, Tip, genesis_hash};
 use crate::calendar::parse_rfc3339;
 use crate::crypto::{SecretKey, sha256_hex};
 use crate::error::{Error, ErrorCode, Result, excerpt};
-use crate::gate::event::{EventType, Fact};
-use crate::gate::store::Row;
+use crate::gate::events::{Event, Header};
+use crate::gate::store::EventRow;
 use crate::json::{Document, Value, to_json};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::wire::AuditEvent;
@@ -17,8 +17,12 @@ pub fn corrupt(seq: u64, problem: &str) -> Error {
     Error::new(ErrorCode::StoreCorrupt, message).with_details(object! { "failedSeq": seq.to_string() })
 }
 
-pub fn seal(key: &SecretKey, seq: u64, hash: &str, session_id: &str) -> String {
+pub(super) fn seal(key: &SecretKey, seq: u64, hash: &str, session_id: &str) -> String {
     key.seal(&format!("{seq}:{hash}:{session_id}"))
+}
+
+fn require(holds: bool, seq: u64, problem: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(corrupt(seq, problem)) }
 }
 
 pub struct StoredEvent {
@@ -28,67 +32,77 @@ pub struct StoredEvent {
 }
 
 impl StoredEvent {
-    /// Also checks that it follows `previous`, where that is given.
-    pub fn verified(row: Row, sealing_key: Option<&SecretKey>, previous: Option<&Tip>) -> Result<Self> {
+    /// Checks the row against its hash and its seal. A row in memory has no seal.
+    pub(super) fn verified(row: EventRow, sealing_key: Option<&SecretKey>) -> Result<Self> {
         let seq = row.seq;
-        let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(corrupt(seq, problem)) };
         let event = Document::parse(row.event, BUNDLE_DEPTH).map_err(|_| corrupt(seq, "is not JSON"))?;
         let mut fields = EventFields::of(event.root());
         let is_intact = fields.hash_matches(&mut String::new()) == Ok(true);
         let is_plain =
             fields.unknown_key.is_none() && !fields.has_duplicate_key && fields.seq.is(&seq.to_string());
-        require(is_intact && is_plain, "does not match its hash")?;
-        if let Some(previous) = previous {
-            let genesis = (seq == 1).then(|| genesis_hash(&fields.payload.get("instanceId").text()));
-            require(
-                fields.prev_hash.is(genesis.as_ref().unwrap_or(&previous.hash)),
-                "does not follow the event before it",
-            )?;
-        }
+        require(is_intact && is_plain, seq, "does not match its hash")?;
         let is_sealed =
             sealing_key.is_none_or(|key| seal(key, seq, &fields.hash.text(), &row.session_id) == row.seal);
-        require(is_sealed, "was not written with this signing key")?;
+        require(is_sealed, seq, "was not written with this signing key")?;
         let private_hash = if row.private.is_empty() { String::new() } else { sha256_hex(&row.private) };
-        require(fields.payload.get(PRIVATE_HASH).text() == private_hash, "has a changed private row")?;
+        require(fields.payload.get(PRIVATE_HASH).text() == private_hash, seq, "has a changed private row")?;
         Ok(Self { seq, private: Document::parse(row.private, BUNDLE_DEPTH).ok(), event })
     }
 
+    /// The chain's tip once this event follows `previous`.
+    pub(super) fn tip_after(&self, previous: &Tip) -> Result<Tip> {
+        let genesis = (self.seq == 1).then(|| genesis_hash(&self.shown().get("instanceId").text()));
+        let follows = self.root().get("prev_hash").is(genesis.as_ref().unwrap_or(&previous.hash));
+        require(follows, self.seq, "does not follow the event before it")?;
+        Ok(Tip { seq: self.seq, hash: self.text("hash") })
+    }
+
+    /// The event as a bundle holds it.
     pub fn root(&self) -> Value<'_> {
         self.event.root()
     }
 
-    pub fn kind(&self) -> Option<EventType> {
-        EventType::parse(&self.root().get("event_type").text())
+    /// A field such as `id` or `occurred_at`.
+    pub fn text(&self, field: &str) -> String {
+        self.root().get(field).text().into_owned()
     }
 
-    /// The payload that the gate acts on.
-    pub fn facts(&self) -> Value<'_> {
-        self.private.as_ref().unwrap_or(&self.event).root().get("payload")
+    /// The payload on the chain, so after `redact`.
+    pub fn shown(&self) -> Value<'_> {
+        self.root().get("payload")
     }
 
-    /// An unknown event may revoke something, so it is never skipped.
-    pub fn with_fact(&self, visit: &mut dyn FnMut(&Fact)) -> Result<()> {
+    /// The event that the gate acts on, with what its private row holds. One that cannot be read may
+    /// revoke or limit something, so it is never skipped and never given a default.
+    pub fn read(&self) -> Result<Event> {
+        let event_type = self.root().get("event_type").text();
+        match Event::read(&event_type, self.private.as_ref().unwrap_or(&self.event).root().get("payload")) {
+            Some(event) => {
+                event.map_err(|invalid| corrupt(self.seq, &format!("cannot be read at {invalid}")))
+            }
+            None => {
+                let (seq, name) = (self.seq, excerpt(&event_type, 60));
+                let message = format!("event seq {seq} is a {name}, which a later release wrote; upgrade");
+                Err(Error::new(ErrorCode::StoreVersion, message))
+            }
+        }
+    }
+
+    /// For a reader that got another type of event than the state led it to expect.
+    pub fn unexpected(&self) -> Error {
+        corrupt(self.seq, "is not of the type that the state names")
+    }
+
+    pub(super) fn with_header(&self, visit: &mut dyn FnMut(&Header) -> Result<()>) -> Result<()> {
         let fields = EventFields::of(self.root());
-        let kind = EventType::parse(&fields.event_type.text()).ok_or_else(|| {
-            let name = fields.event_type.text();
-            let message = format!(
-                "event seq {} is a {}, which a later release wrote; upgrade",
-                self.seq,
-                excerpt(&name, 60)
-            );
-            Error::new(ErrorCode::StoreVersion, message)
-        })?;
-        visit(&Fact {
+        visit(&Header {
             seq: self.seq,
             id: &fields.id.text(),
-            at: parse_rfc3339(&fields.occurred_at.text()).unwrap_or(0),
-            kind,
+            at: parse_rfc3339(&fields.occurred_at.text()).ok_or_else(|| corrupt(self.seq, "has no time"))?,
             entity_id: &fields.entity_id.text(),
             actor_id: &fields.actor.get("id").text(),
             actor_name: &fields.actor.get("name").text(),
-            payload: self.facts(),
-        });
-        Ok(())
+        })
     }
 
     /// As a session's reader sees it, so after `redact`.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use rust_decimal::Decimal;
 
 use crate::calendar::iso;
-use crate::gate::exact::Exact;
+use crate::decimal::Decimal as Exact;
 use crate::gate::state::payments::Payments;
 use crate::host::Millis;
 use crate::json::{Json, name_of};

@@ -41,7 +41,7 @@ pub struct Rulebook {
     pub policy: PaymentPolicy,
     pub normal_form: Json,
     pub hash: String,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Invalid>,
     /// One for each rule. A broken one fails only the requests that reach it, as on the daemon.
     conditions: Vec<Result<Expression, String>>,
     listings: Table<Listing>,
@@ -165,13 +165,15 @@ impl Rulebook {
     }
 }
 
-fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> Vec<String> {
+fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> Vec<Invalid> {
     let mut faults = Vec::new();
     let sample = if conditions.is_empty() { Json::empty_object() } else { sample() };
     let Ok(sample) = sample.parse() else { return faults };
     let mut note = |list, index: usize, field, fault: Option<String>| {
         let path = Path::of(&["payments", list]).then(index).then(field);
-        faults.extend(fault.map(|fault| format!("{path}: {fault}; a request that reaches it gets a 500")));
+        faults.extend(
+            fault.map(|fault| Invalid::at(path, format!("{fault}; a request that reaches it gets a 500"))),
+        );
     };
     for (index, (rule, condition)) in policy.rules.iter().zip(conditions).enumerate() {
         let problem = condition
@@ -187,13 +189,13 @@ fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> 
 }
 
 /// A misspelt name leaves the real agent or provider without its budget or its pause.
-fn note_idle_controls(policy: &PaymentPolicy, listings: &Table<Listing>, warnings: &mut Vec<String>) {
+fn note_idle_controls(policy: &PaymentPolicy, listings: &Table<Listing>, warnings: &mut Vec<Invalid>) {
     let is_agent = |id: &str| listings.get(id).is_some_and(|listing| listing.agent.is_some());
     // A provider that is not listed goes by its URL.
     let is_provider =
         |key: &str| key.contains("://") || policy.providers.iter().any(|provider| provider.id == key);
     let mut note = |path: Path, name: &str, list: &str| {
-        warnings.push(format!("{path}: \"{name}\" is not in {list}, so this has no effect"));
+        warnings.push(Invalid::at(path, format!("\"{name}\" is not in {list}, so this has no effect")));
     };
     for (index, budget) in policy.budgets.iter().enumerate() {
         let path = |field| Path::of(&["payments", "budgets"]).then(index).then(field);

@@ -1,25 +1,30 @@
-//! One set of routes, for `gate.fetch` and for clients in process.
+//! HTTP on top of the operations. A route translates, and decides nothing.
 
 mod approvals;
-mod call;
-mod console;
+mod errors;
 mod proxy;
-mod registry_changes;
-mod registry_reads;
+mod reads;
+mod registry;
+mod request;
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
-pub use approvals::stage_request;
-pub use call::is_json_type;
-
-use self::call::{Call, domain, refusal};
+use self::errors::{malformed, refusal, refusal_saying};
+use self::request::{ApiRequest, Reply, bearer_token, member, parse_body};
+use super::body_budget::Reservation;
+use super::journal::Export;
+use super::operations::policy::policy_in_force;
+use super::operations::{Gate, registry_views as views, require_admin};
+use super::store::Pace;
 use super::users::Caller;
-use super::{Export, Gate, payments};
 use crate::error::{Error, ErrorCode, Result};
-use crate::http::Method::{self, Delete, Get, Patch, Post};
+use crate::host::LocalFuture;
+use crate::http::Method::{self, Delete, Get, Head, Patch, Post};
 use crate::http::{Request, Response};
+use crate::ids::is_uuid;
 use crate::json::to_json;
-use crate::limits::{PAYMENT_REQUEST_BYTES, REQUEST_BYTES};
+use crate::limits::REQUEST_BYTES;
 use crate::makerchecker::wire::Health;
 use crate::object;
 use crate::sbo3l::wire::ProblemDetail;
@@ -30,9 +35,35 @@ pub enum Served {
     Bundle(Export),
 }
 
-type Handler = fn(&Call) -> Result<Response>;
+impl Served {
+    /// For a [`Connection`] whose body broke off. It is the caller's doing, so nothing is logged.
+    pub fn unreadable_body() -> Error {
+        refusal_saying(400, "the request's body could not be read")
+    }
+}
 
-const EXPORT_PATH: &str = "/api/gate/export";
+/// The way by which a request came.
+pub trait Connection {
+    /// Gives at most `max_bytes` of the body. It is called once at most, and never before the caller's
+    /// key is accepted.
+    fn read_body(&self, max_bytes: usize) -> LocalFuture<'_, Result<Cow<'_, [u8]>>>;
+
+    /// Ends if the caller hangs up. Nothing where that cannot be told.
+    fn when_gone(&self) -> Option<LocalFuture<'static, ()>> {
+        None
+    }
+}
+
+/// A body that is already in memory.
+impl Connection for &[u8] {
+    fn read_body(&self, _: usize) -> LocalFuture<'_, Result<Cow<'_, [u8]>>> {
+        Box::pin(std::future::ready(Ok(Cow::Borrowed(*self))))
+    }
+}
+
+type Handler = fn(&ApiRequest) -> Result<Reply>;
+
+const EXPORT_PATH: &str = "gate/export";
 const SERVER_ONLY: [&str; 5] = ["flows", "runs", "triggers", "webhook-endpoints", "openapi.json"];
 
 /// Under `/api/`; a `:` stands for an id. The busiest come first.
@@ -42,38 +73,41 @@ const ROUTES: &[(Method, &str, Handler)] = &[
     (Post, "proxy/sessions", proxy::open),
     (Post, "proxy/sessions/:/close", proxy::close),
     (Get, "proxy/sessions/:", proxy::detail),
-    (Get, "approvals", approvals::list),
+    (Get, "approvals", approvals::inbox),
     (Get, "approvals/:", approvals::get),
     (Post, "approvals/:/decision", approvals::decide),
-    (Get, "skills", registry_reads::skills),
-    (Get, "skills/:", registry_reads::skill),
-    (Post, "skills", registry_changes::publish_skill),
-    (Post, "skills/:/deprecate", registry_changes::deprecate_skill),
-    (Patch, "skills/:", registry_changes::edit_skill),
-    (Get, "roles", registry_reads::roles),
-    (Get, "roles/:", registry_reads::role),
-    (Post, "roles", registry_changes::create_role),
-    (Delete, "roles/:", registry_changes::delete_role),
-    (Get, "agents", registry_reads::agents),
-    (Get, "agents/:", registry_reads::agent),
-    (Post, "agents", registry_changes::create_agent),
-    (Patch, "agents/:", registry_changes::update_agent),
-    (Post, "agents/:/status", registry_changes::set_agent_status),
-    (Post, "grants", registry_changes::create_grant),
-    (Post, "grants/:/revoke", registry_changes::revoke_grant),
-    (Post, "sod-constraints", registry_changes::create_constraint),
-    (Post, "sod-constraints/:/revoke", registry_changes::revoke_constraint),
-    (Get, "reports/access-review", registry_reads::access_review),
-    (Get, "audit/verify", |call| Ok(Response::json(200, to_json(&call.gate.journal.verify()?)))),
-    (Get, "gate/me", |call| Ok(Response::json(200, to_json(&call.caller.identity)))),
-    (Get, "gate/sessions", console::sessions),
-    (Get, "gate/sessions/:/events", console::session_events),
-    (Get, "gate/payments", console::payments),
-    (Get, "gate/stats", console::stats),
-    (Get, "gate/quotas", console::quotas),
-    (Get, "gate/budgets", console::budgets),
-    (Get, "gate/policy", registry_reads::policy),
-    (Post, "gate/policy", registry_changes::apply_policy),
+    (Post, "gate/approvals/:/withdraw", approvals::withdraw),
+    (Get, "skills", |request| request.show(|tx, _| Ok(member("skills", &views::skills(tx))))),
+    (Get, "skills/:", |request| request.show(|tx, id| Ok(to_json(&views::skill(tx, id)?)))),
+    (Post, "skills", registry::publish_skill),
+    (Post, "skills/:/deprecate", registry::deprecate_skill),
+    (Patch, "skills/:", registry::edit_skill),
+    (Get, "roles", |request| request.show(|tx, _| Ok(member("roles", &views::roles(tx))))),
+    (Get, "roles/:", |request| request.show(|tx, id| Ok(to_json(&views::role(tx, id)?)))),
+    (Post, "roles", registry::create_role),
+    (Delete, "roles/:", registry::delete_role),
+    (Get, "agents", |request| request.show(|tx, _| Ok(member("agents", &views::agents(tx))))),
+    (Get, "agents/:", |request| request.show(|tx, id| Ok(to_json(&views::agent(tx, id)?)))),
+    (Post, "agents", registry::create_agent),
+    (Patch, "agents/:", registry::update_agent),
+    (Post, "agents/:/status", registry::set_agent_status),
+    (Post, "grants", registry::create_grant),
+    (Post, "grants/:/revoke", registry::revoke_grant),
+    (Post, "sod-constraints", registry::create_constraint),
+    (Post, "sod-constraints/:/revoke", registry::revoke_constraint),
+    (Get, "reports/access-review", |request| request.show(|tx, _| Ok(to_json(&views::access_review(tx)?)))),
+    (Get, "audit/verify", reads::verify),
+    (Get, "gate/me", reads::me),
+    (Get, "gate/sessions", reads::sessions),
+    (Get, "gate/sessions/:/events", reads::session_events),
+    (Get, "gate/approvals", reads::approvals),
+    (Get, "gate/calls", reads::calls),
+    (Get, "gate/stats", reads::stats),
+    (Get, "gate/quotas", reads::quotas),
+    (Get, "gate/policy", |request| {
+        request.show(|tx, _| Ok(member("policy", &policy_in_force(&tx.state.registry))))
+    }),
+    (Post, "gate/policy", registry::apply_policy),
 ];
 
 /// The id in `path`, or an empty one where `pattern` has none.
@@ -87,14 +121,9 @@ fn is_payment_path(path: &str) -> bool {
 }
 
 impl Gate {
-    /// A reader of a body need not go on once it has more bytes than this.
-    pub fn body_limit(path: &str) -> usize {
-        if is_payment_path(path) { PAYMENT_REQUEST_BYTES } else { REQUEST_BYTES }
-    }
-
     /// Answers a request from outside, which must carry a key. A fault's cause goes to the log only.
-    pub async fn serve(self: &Rc<Self>, request: &Request, body: &[u8]) -> Served {
-        self.route(None, request, body).await.unwrap_or_else(|fault| {
+    pub async fn serve(self: &Rc<Self>, request: &Request, connection: &dyn Connection) -> Served {
+        let served = self.route(None, request, connection).await.unwrap_or_else(|fault| {
             let (status, message) = match fault.code() {
                 Some(ErrorCode::GateFull) => (507, "the gate's memory is full"),
                 Some(ErrorCode::GateClosed) => (503, "the gate is shutting down"),
@@ -110,7 +139,15 @@ impl Gate {
                 false => object! { "error": message },
             };
             Served::Answer(Response::json(status, body))
-        })
+        });
+        let Served::Answer(mut response) = served else { return served };
+        if response.status == 401 {
+            response.headers.add("www-authenticate", "Bearer");
+        }
+        if request.method == Head {
+            response.body.clear();
+        }
+        Served::Answer(response)
     }
 
     /// `known` is a caller in process, who needs no key. Only the gate's own faults are errors.
@@ -118,12 +155,12 @@ impl Gate {
         self: &Rc<Self>,
         known: Option<&Rc<Caller>>,
         request: &Request,
-        body: &[u8],
+        connection: &dyn Connection,
     ) -> Result<Served> {
         self.require_open()?;
-        let served = match is_payment_path(&request.path) {
-            true => Box::pin(payments::route(self, known, request, body)).await.map(Served::Answer),
-            false => self.route_api(known, request, body),
+        let served = match request.path.strip_prefix("/api/") {
+            Some(path) => self.route_api(known, request, path, connection).await,
+            None => self.health(request).await.map(Served::Answer),
         };
         match served {
             Err(Error::Api(refusal)) => Ok(Served::Answer(Response {
@@ -135,45 +172,86 @@ impl Gate {
         }
     }
 
-    fn route_api(&self, known: Option<&Rc<Caller>>, request: &Request, body: &[u8]) -> Result<Served> {
-        let Some(path) = request.path.strip_prefix("/api/") else {
-            return self.health(request).map(Served::Answer);
-        };
+    async fn route_api(
+        self: &Rc<Self>,
+        known: Option<&Rc<Caller>>,
+        request: &Request,
+        path: &str,
+        connection: &dyn Connection,
+    ) -> Result<Served> {
         let caller = known.cloned().map_or_else(|| self.authenticate(request), Ok)?;
         let mut candidates = ROUTES.iter().filter(|(method, ..)| *method == request.method);
         if let Some((id, handler)) =
             candidates.find_map(|(_, pattern, handler)| Some((fit(pattern, path)?, handler)))
         {
-            let document = call::read_body(request, body)?;
-            return handler(&Call::new(self, &caller, request, id, document.as_ref())?).map(Served::Answer);
+            let (body, _reservation) = self.read_body(request, connection, REQUEST_BYTES).await?;
+            let reply = {
+                let document = parse_body(request, &body)?;
+                if !id.is_empty() && !is_uuid(id) {
+                    return Err(malformed(
+                        400,
+                        "FST_ERR_VALIDATION",
+                        "params/id must be a UUID in lower case",
+                    ));
+                }
+                handler(&ApiRequest {
+                    gate: self,
+                    caller: &caller,
+                    http: request,
+                    id,
+                    body: document.root(),
+                })?
+            };
+            drop(body);
+            return reply.await.map(Served::Answer);
         }
-        if request.method == Get && request.path == EXPORT_PATH {
-            Call::new(self, &caller, request, "", None)?.require_admin()?;
-            return self.export().map(Served::Bundle);
+        if request.method == Get && path == EXPORT_PATH {
+            require_admin(&caller)?;
+            return self.export(Pace::Yielding).await.map(Served::Bundle);
         }
         if SERVER_ONLY.contains(&path.split('/').next().unwrap_or("")) {
-            return Err(domain(
-                501,
-                "flows, runs, triggers, webhooks and the OpenAPI document need a MakerChecker server",
-            ));
+            let message =
+                "flows, runs, triggers, webhooks and the OpenAPI document need a MakerChecker server";
+            return Err(refusal_saying(501, message));
         }
         Err(no_route(request))
     }
 
-    fn health(&self, request: &Request) -> Result<Response> {
+    /// Reads one byte more than `limit`, so that a body over it can be told. Hold the reservation until
+    /// the request is answered.
+    async fn read_body<'a>(
+        &'a self,
+        request: &Request,
+        connection: &'a dyn Connection,
+        limit: usize,
+    ) -> Result<(Cow<'a, [u8]>, Reservation<'a>)> {
+        let declared = request.headers.get("content-length").and_then(|length| length.parse::<u64>().ok());
+        let expected = match declared {
+            _ if request.headers.get("transfer-encoding").is_some() => limit,
+            declared => declared.unwrap_or(0).min(limit as u64) as usize,
+        };
+        let mut reservation = self.bodies.reserve(&*self.host, expected).await;
+        let body =
+            if request.method == Get { Cow::default() } else { connection.read_body(limit + 1).await? };
+        reservation.shrink_to(body.len());
+        self.require_not_closed()?;
+        Ok((body, reservation))
+    }
+
+    async fn health(self: &Rc<Self>, request: &Request) -> Result<Response> {
         match (request.method, request.path.as_str()) {
-            (Get, "/healthz") => {}
-            (Get, "/readyz") if self.state().is_ok() => {}
-            (Get, "/readyz") => return Err(refusal(503, object! { "status": "db_unreachable" })),
+            (Get | Head, "/healthz") => {}
+            (Get | Head, "/readyz") if self.is_ready().await => {}
+            (Get | Head, "/readyz") => return Err(refusal(503, object! { "status": "db_unreachable" })),
             _ => return Err(no_route(request)),
         }
         Ok(Response::json(200, to_json(&Health { status: "ok".into(), schema_version: 1 })))
     }
 
     fn authenticate(&self, request: &Request) -> Result<Rc<Caller>> {
-        let key = request.headers.get("authorization").and_then(|header| header.strip_prefix("Bearer "));
-        let key = key.ok_or_else(|| domain(401, "missing API key (authorization: Bearer mk_...)"))?;
-        self.config.users.by_key(key.trim_ascii()).ok_or_else(|| domain(401, "invalid or revoked API key"))
+        let key = bearer_token(request)
+            .ok_or_else(|| refusal_saying(401, "missing API key (authorization: Bearer mk_...)"))?;
+        self.config.users.by_key(key).ok_or_else(|| refusal_saying(401, "invalid or revoked API key"))
     }
 }
 

@@ -1,24 +1,32 @@
-//! Approvals, their votes, and who may cast one.
+//! Approvals and their votes. The arguments stay in the event that asked.
 
-use serde::Serialize;
+use std::rc::Rc;
 
-use crate::calendar::{iso, parse_rfc3339};
-use crate::crypto::sha256_hex;
-use crate::gate::event::{Fact, object_or_empty};
-use crate::gate::users::Caller;
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use super::lists::List;
+use super::sessions::place_of;
+use crate::error::{Result, excerpt};
+use crate::gate::events::{ApprovalDecided, ApprovalRequested, Header};
+use crate::gate::rows::{Direction, Place, row_kinds, unreadable_state};
 use crate::host::Millis;
-use crate::json::{Nulls, Value, name_of};
-use crate::makerchecker::wire::{ApprovalDecision, ApprovalDecisionRecord, ApprovalStatus, ApprovalSubject};
-use crate::object;
+use crate::json::{CanonicalJson, name_of};
+use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubject};
 use crate::policy::ApprovalRule;
-use crate::table::Table;
 
+/// How much of a rejection's reason the agent is told.
+const REASON_CHARS: usize = 1_000;
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ApprovalRow {
-    pub id: String,
     /// Of the event that holds the arguments.
     pub seq: u64,
+    pub id: String,
     pub subject: ApprovalSubject,
+    /// The session's id, or the payment request's hash.
     pub run_id: String,
+    /// The skill, or the payment's task.
     pub step_key: String,
     pub agent: String,
     pub requester_id: String,
@@ -26,173 +34,292 @@ pub struct ApprovalRow {
     pub requested_at: Millis,
     pub expires_at: Millis,
     pub rule: ApprovalRule,
-    pub votes: Vec<ApprovalDecisionRecord>,
-    /// Without regard to the deadline. `Expired` here means that a check has been told so.
-    settled: ApprovalStatus,
+    pub votes: Vec<Vote>,
+    /// As the events have it. `status` also looks at the deadline.
+    pub stored_status: ApprovalStatus,
+    pub rejection_reason: Option<String>,
+    /// Whether a check has been told that it expired or was withdrawn. The next one asks afresh.
+    pub is_end_reported: bool,
+    /// The ids of the users whose refused vote is on the chain.
+    pub refused_voters: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum VoteBar {
-    NotApprover,
-    AlreadySettled,
-    NotNamedApprover,
-    RequesterForbidden,
-    AlreadyVoted,
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Vote {
+    pub seq: u64,
+    pub email: String,
+    pub decision: ApprovalDecision,
 }
 
-impl VoteBar {
-    pub fn status(self) -> u16 {
-        if matches!(self, Self::AlreadySettled | Self::AlreadyVoted) { 409 } else { 403 }
-    }
+/// The seq of the newest approval for one call or payment.
+#[derive(Clone, Serialize, Deserialize)]
+struct LatestApproval(u64);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Count(u64);
+
+/// The seqs of the open approvals that end at one instant, which is the row's item.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Deadline(Vec<u64>);
+
+/// The earliest of those instants. Every operation asks for it.
+#[derive(Clone, Serialize, Deserialize)]
+struct NextDeadline(Millis);
+
+row_kinds! {
+    ApprovalRow: Approval, LatestApproval: LatestApproval, Count: ApprovalCount,
+    Deadline: ApprovalDeadline, NextDeadline: NextDeadline,
+}
+
+/// Whether an approval with this status can still lead to a call.
+pub fn is_open(status: ApprovalStatus) -> bool {
+    matches!(status, ApprovalStatus::Pending | ApprovalStatus::Approved)
 }
 
 impl ApprovalRow {
     pub fn status(&self, now: Millis) -> ApprovalStatus {
-        let can_lapse = matches!(self.settled, ApprovalStatus::Pending | ApprovalStatus::Approved);
-        if can_lapse && now >= self.expires_at { ApprovalStatus::Expired } else { self.settled }
+        let has_lapsed = is_open(self.stored_status) && now >= self.expires_at;
+        if has_lapsed { ApprovalStatus::Expired } else { self.stored_status }
     }
 
-    pub fn is_expiry_reported(&self) -> bool {
-        self.settled == ApprovalStatus::Expired
+    pub fn session_id(&self) -> Option<String> {
+        (self.subject == ApprovalSubject::Tool).then(|| self.run_id.clone())
     }
 
-    pub fn count(&self, decision: ApprovalDecision) -> u32 {
-        self.votes.iter().filter(|vote| vote.decision == decision).count() as u32
-    }
-
-    /// Why `caller` may not vote now, in the server's order and words.
-    pub fn bar(&self, caller: &Caller, now: Millis) -> Option<(VoteBar, String)> {
-        let (id, key, email) = (&self.id, &self.step_key, caller.name());
-        let is_caller = |name: &String| name.eq_ignore_ascii_case(email);
-        let status = self.status(now);
-        let is_own = self.rule.forbid_requester && self.requester_id == caller.id;
-        Some(if !caller.is_approver() {
-            (VoteBar::NotApprover, "you are not authorized to decide this approval".into())
-        } else if status != ApprovalStatus::Pending {
-            (VoteBar::AlreadySettled, format!("approval {id} already {}", name_of(&status)))
-        } else if self.rule.approver_emails.as_ref().is_some_and(|named| !named.iter().any(is_caller)) {
-            (
-                VoteBar::NotNamedApprover,
-                format!("user \"{email}\" is not a named approver for gate \"{key}\""),
-            )
-        } else if is_own {
-            let reason =
-                format!("the user who triggered this run cannot decide gate \"{key}\" (forbid_requester)");
-            (VoteBar::RequesterForbidden, reason)
-        } else if self.votes.iter().filter_map(|vote| vote.decided_by.as_ref()).any(is_caller) {
-            (
-                VoteBar::AlreadyVoted,
-                format!("user has already decided approval {id}; the same user cannot decide twice"),
-            )
-        } else {
-            return None;
-        })
+    pub fn request_hash(&self) -> Option<String> {
+        (self.subject == ApprovalSubject::Payment).then(|| self.run_id.clone())
     }
 }
 
-/// The same for two requests that one approval covers.
-pub fn request_key(run_id: &str, agent: &str, step_key: &str, input: Value) -> String {
-    sha256_hex(
-        object! { "run": run_id, "agent": agent, "step": step_key, "input": object_or_empty(input) }.as_str(),
-    )
+/// The call or payment that one approval covers.
+pub struct Covered<'a> {
+    pub subject: ApprovalSubject,
+    pub run_id: &'a str,
+    pub agent: &'a str,
+    pub step_key: &'a str,
+    pub input: &'a CanonicalJson,
 }
 
-#[derive(Default)]
-pub struct Approvals {
-    pub by_id: Table<ApprovalRow>,
-    /// The newest approval's id, by `request_key`.
-    latest: Table<String>,
-    by_session: Table<Vec<String>>,
-    /// Ids, oldest first. Some may no longer be pending.
-    inbox: Vec<String>,
+impl Covered<'_> {
+    fn place(&self) -> Place {
+        Place::named(&[self.run_id, self.agent, self.step_key, self.input.as_str()])
+    }
 }
 
-impl Approvals {
-    pub fn latest(&self, request_key: &str) -> Option<&ApprovalRow> {
-        self.by_id.get(self.latest.get(request_key)?)
+/// A field that is `None` matches every approval.
+#[derive(Clone, Copy, Default)]
+pub struct ApprovalFilter<'a> {
+    pub status: Option<ApprovalStatus>,
+    pub agent: Option<&'a str>,
+    pub skill: Option<&'a str>,
+    pub requester_id: Option<&'a str>,
+}
+
+impl ApprovalFilter<'_> {
+    fn place(&self) -> Place {
+        let status = self.status.as_ref().map(name_of);
+        Place::named(
+            &[status.as_deref(), self.agent, self.skill, self.requester_id].map(Option::unwrap_or_default),
+        )
+    }
+}
+
+impl State {
+    pub fn approval(&self, id: &str) -> Result<Option<Rc<ApprovalRow>>> {
+        Ok(self.rows.get::<ApprovalRow>(place_of(id))?.filter(|approval| approval.id == id))
     }
 
-    pub fn pending(&self, now: Millis) -> impl Iterator<Item = &ApprovalRow> {
-        self.inbox
-            .iter()
-            .filter_map(|id| self.by_id.get(id))
-            .filter(move |row| row.status(now) == ApprovalStatus::Pending)
+    pub fn latest_approval(&self, covered: &Covered) -> Result<Option<Rc<ApprovalRow>>> {
+        let latest = self.rows.get::<LatestApproval>(covered.place())?;
+        latest.map(|latest| self.rows.require(Place::at(latest.0))).transpose()
     }
 
-    pub(super) fn request(&mut self, fact: &Fact) {
-        let (subject, run_id) = match fact.optional("sessionId") {
-            Some(session_id) => (ApprovalSubject::Tool, session_id),
-            None => (ApprovalSubject::Payment, fact.text("requestHash")),
+    pub fn count_approvals(&self, filter: ApprovalFilter) -> Result<u64> {
+        Ok(self.rows.copy_or_default::<Count>(filter.place())?.0)
+    }
+
+    /// An open approval whose deadline has come.
+    pub fn overdue_approval(&self, now: Millis) -> Result<Option<Rc<ApprovalRow>>> {
+        let Some(next) = self.rows.get::<NextDeadline>(Place::ONLY)?.filter(|next| next.0 <= now) else {
+            return Ok(None);
+        };
+        let due = self.rows.require::<Deadline>(Place::at(next.0 as u64))?;
+        due.0.first().map(|seq| self.rows.require(Place::at(*seq))).transpose()
+    }
+
+    pub(super) fn request_approval(&self, header: &Header, request: ApprovalRequested) -> Result<()> {
+        let (subject, run_id) = match (request.session_id, request.request_hash) {
+            (Some(session_id), _) => (ApprovalSubject::Tool, session_id),
+            (None, Some(request_hash)) => (ApprovalSubject::Payment, request_hash),
+            (None, None) => return Err(unreadable_state("has an approval of nothing")),
         };
         let row = ApprovalRow {
-            id: fact.entity_id.into(),
-            seq: fact.seq,
+            seq: header.seq,
+            id: request.approval_id,
             subject,
             run_id,
-            step_key: fact.text("stepKey"),
-            agent: fact.text("agentName"),
-            requester_id: fact.actor_id.into(),
-            requester: fact.actor_name.into(),
-            requested_at: fact.at,
-            expires_at: parse_rfc3339(&fact.text("expiresAt")).unwrap_or(fact.at),
-            rule: fact.payload.get("rule").decode(Nulls::Refused).unwrap_or_default(),
+            step_key: request.step_key,
+            agent: request.agent_name,
+            requester_id: header.actor_id.into(),
+            requester: header.actor_name.into(),
+            requested_at: header.at,
+            expires_at: request.expires_at.0,
+            rule: request.rule,
             votes: Vec::new(),
-            settled: ApprovalStatus::Pending,
+            stored_status: ApprovalStatus::Pending,
+            rejection_reason: None,
+            is_end_reported: false,
+            refused_voters: Vec::new(),
         };
-        let key = request_key(&row.run_id, &row.agent, &row.step_key, fact.payload.get("input"));
-        // One that was asked for under an earlier rule can never be used now.
-        if let Some(replaced) = self.latest.get(&key).and_then(|id| self.by_id.get_mut(id)) {
-            replaced.expires_at = replaced.expires_at.min(fact.at);
+        let covered = Covered {
+            subject,
+            run_id: &row.run_id,
+            agent: &row.agent,
+            step_key: &row.step_key,
+            input: &request.input,
+        };
+        let place = covered.place();
+        if let Some(replaced) = self.rows.get::<LatestApproval>(place)? {
+            self.cut_approval_short(replaced.0, header.at)?;
         }
-        self.latest.put(&key, row.id.clone());
-        self.by_session.update(&row.run_id, |ids| ids.push(row.id.clone()));
-        if self.inbox.len() == self.inbox.capacity() {
-            self.inbox = self.pending(fact.at).map(|row| row.id.clone()).collect();
-            self.inbox.reserve(self.inbox.len());
+        self.rows.put(place, LatestApproval(row.seq));
+
+        let lists = [
+            List::Approvals,
+            List::ApprovalsOfUser(&row.requester_id),
+            List::ApprovalsOfAgent(&row.agent),
+            List::ApprovalsOfSkill(&row.step_key),
+            List::ApprovalsWithStatus(ApprovalStatus::Pending),
+        ];
+        let in_session = row.session_id().map(|id| List::ApprovalsOfSession(place_of(&id).item));
+        lists.into_iter().chain(in_session).try_for_each(|list| self.add_to(list, row.seq))?;
+        self.add_to_counts(&row, None, 1)?;
+        self.add_to_counts(&row, Some(ApprovalStatus::Pending), 1)?;
+        self.add_deadline(&row)?;
+        self.rows.put(Place::at(row.seq), row);
+        Ok(())
+    }
+
+    pub(super) fn add_vote(&self, header: &Header, vote: ApprovalDecided) -> Result<()> {
+        self.change_approval(place_of(header.entity_id), &|row| {
+            row.votes.push(Vote {
+                seq: header.seq,
+                email: header.actor_name.into(),
+                decision: vote.decision,
+            });
+            if vote.decision == ApprovalDecision::Rejected {
+                row.rejection_reason =
+                    vote.reason.as_deref().map(|reason| excerpt(reason, REASON_CHARS).into());
+            }
+        })
+    }
+
+    pub(super) fn resolve_approval(&self, header: &Header, outcome: ApprovalDecision) -> Result<()> {
+        let status = match outcome {
+            ApprovalDecision::Approved => ApprovalStatus::Approved,
+            ApprovalDecision::Rejected => ApprovalStatus::Rejected,
+        };
+        self.end_approval(header.entity_id, status)
+    }
+
+    pub(super) fn note_refused_vote(&self, header: &Header) -> Result<()> {
+        self.change_approval(place_of(header.entity_id), &|row| {
+            if !row.refused_voters.iter().any(|id| id == header.actor_id) {
+                row.refused_voters.push(header.actor_id.into());
+            }
+        })
+    }
+
+    /// Moves an open approval on. One that has ended stays as it is.
+    pub(super) fn end_approval(&self, id: &str, status: ApprovalStatus) -> Result<()> {
+        self.change_approval(place_of(id), &|row| {
+            if is_open(row.stored_status) {
+                row.stored_status = status;
+            }
+        })
+    }
+
+    pub(super) fn use_approval(&self, id: &str) -> Result<()> {
+        self.change_approval(place_of(id), &|row| row.stored_status = ApprovalStatus::Used)
+    }
+
+    pub(super) fn note_end_reported(&self, id: &str) -> Result<()> {
+        // A chain of format 1 has no event for an expiry, other than the denial that reports it.
+        self.end_approval(id, ApprovalStatus::Expired)?;
+        self.change_approval(place_of(id), &|row| row.is_end_reported = true)
+    }
+
+    /// For an approval that can never be used: its session is closed, or a new request replaces it.
+    pub(super) fn cut_approval_short(&self, seq: u64, at: Millis) -> Result<()> {
+        self.change_approval(Place::at(seq), &|row| {
+            row.expires_at = row.expires_at.min(at);
+            if is_open(row.stored_status) {
+                row.stored_status = ApprovalStatus::Expired;
+            }
+        })
+    }
+
+    /// Keeps the lists, the counts and the deadlines in step with the row's status.
+    fn change_approval(&self, place: Place, change: &dyn Fn(&mut ApprovalRow)) -> Result<()> {
+        let before = self.rows.require::<ApprovalRow>(place)?;
+        let mut row = ApprovalRow::clone(&before);
+        change(&mut row);
+        let (from, to) = (before.stored_status, row.stored_status);
+        if from != to {
+            self.remove_from(List::ApprovalsWithStatus(from), row.seq)?;
+            self.add_to(List::ApprovalsWithStatus(to), row.seq)?;
+            self.add_to_counts(&row, Some(from), -1)?;
+            self.add_to_counts(&row, Some(to), 1)?;
         }
-        self.inbox.push(row.id.clone());
-        self.by_id.put(fact.entity_id, row);
-    }
-
-    pub(super) fn vote(&mut self, fact: &Fact) {
-        let Some(row) = self.by_id.get_mut(fact.entity_id) else { return };
-        let decision =
-            fact.payload.get("decision").decode(Nulls::Refused).unwrap_or(ApprovalDecision::Rejected);
-        let (reason, decided_by) = (fact.optional("reason"), Some(fact.actor_name.into()));
-        row.votes.push(ApprovalDecisionRecord {
-            id: fact.id.into(),
-            decision,
-            reason,
-            created_at: iso(fact.at),
-            decided_by,
-        });
-        if decision == ApprovalDecision::Rejected {
-            row.settled = ApprovalStatus::Rejected;
-        } else if row.count(decision) >= row.rule.min_approvals {
-            row.settled = ApprovalStatus::Approved;
+        if is_open(from) && !is_open(to) {
+            self.remove_deadline(&before)?;
         }
+        self.rows.put(place, row);
+        Ok(())
     }
 
-    pub(super) fn spend(&mut self, id: &str) {
-        self.settle(id, ApprovalStatus::Used);
-    }
-
-    pub(super) fn report_expiry(&mut self, id: &str) {
-        self.settle(id, ApprovalStatus::Expired);
-    }
-
-    fn settle(&mut self, id: &str, status: ApprovalStatus) {
-        if let Some(row) = self.by_id.get_mut(id) {
-            row.settled = status;
-        }
-    }
-
-    pub(super) fn end_session(&mut self, session_id: &str, at: Millis) {
-        for id in self.by_session.get(session_id).into_iter().flatten() {
-            if let Some(row) = self.by_id.get_mut(id) {
-                row.expires_at = row.expires_at.min(at);
+    /// There is a count for every combination of filters, so that a list's total costs one read.
+    fn add_to_counts(&self, row: &ApprovalRow, status: Option<ApprovalStatus>, change: i64) -> Result<()> {
+        for agent in [None, Some(row.agent.as_str())] {
+            for skill in [None, Some(row.step_key.as_str())] {
+                for requester_id in [None, Some(row.requester_id.as_str())] {
+                    let filter = ApprovalFilter { status, agent, skill, requester_id };
+                    match self.count_approvals(filter)?.saturating_add_signed(change) {
+                        0 => self.rows.remove::<Count>(filter.place()),
+                        count => self.rows.put(filter.place(), Count(count)),
+                    }
+                }
             }
         }
+        Ok(())
+    }
+
+    fn add_deadline(&self, row: &ApprovalRow) -> Result<()> {
+        let place = Place::at(row.expires_at as u64);
+        let mut deadline: Deadline = self.rows.copy_or_default(place)?;
+        deadline.0.push(row.seq);
+        self.rows.put(place, deadline);
+        if self.rows.get::<NextDeadline>(Place::ONLY)?.is_none_or(|next| row.expires_at < next.0) {
+            self.rows.put(Place::ONLY, NextDeadline(row.expires_at));
+        }
+        Ok(())
+    }
+
+    fn remove_deadline(&self, row: &ApprovalRow) -> Result<()> {
+        let place = Place::at(row.expires_at as u64);
+        let mut deadline: Deadline = self.rows.copy(place)?;
+        deadline.0.retain(|seq| *seq != row.seq);
+        if !deadline.0.is_empty() {
+            self.rows.put(place, deadline);
+            return Ok(());
+        }
+        self.rows.remove::<Deadline>(place);
+        if self.rows.require::<NextDeadline>(Place::ONLY)?.0 == row.expires_at {
+            match self.rows.seek::<Deadline>(place, Direction::Up)? {
+                Some((next, _)) => self.rows.put(Place::ONLY, NextDeadline(next as Millis)),
+                None => self.rows.remove::<NextDeadline>(Place::ONLY),
+            }
+        }
+        Ok(())
     }
 }

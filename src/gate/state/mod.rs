@@ -1,121 +1,99 @@
-//! What the events so far amount to. Only `apply` changes it, and `apply` cannot fail.
-//!
-//! Nothing here grows with the number of checks: an id leads to its event, which is read when needed.
+//! What the events so far add up to. Only `apply` changes it, and a replay calls that in the same way
+//! as a new event does.
 
 pub mod activity;
 pub mod approvals;
+pub mod calls;
+pub mod configured;
+pub mod lists;
 pub mod payments;
-pub mod quotas;
 pub mod registry;
+mod registry_changes;
 pub mod sessions;
+pub mod totals;
 
-use self::activity::Activity;
-use self::approvals::Approvals;
-use self::payments::Payments;
-use self::quotas::Quotas;
+use std::cell::Cell;
+
 use self::registry::Registry;
-use self::sessions::Sessions;
-use super::check::DenialCode;
-use super::event::{EventType, Fact};
-use crate::json::{Json, Value, name_of};
-use crate::makerchecker::wire::CheckDecision;
-
-/// The configuration of the last start.
-#[derive(Default)]
-pub struct Configured {
-    pub users: Option<Json>,
-    pub policy: Option<Json>,
-    pub payment_policy_hash: Option<String>,
-}
+use self::registry_changes::RegistryChange;
+use super::events::{Event, Header};
+use super::rows::{Direction, Place, Rows, unreadable_state};
+use crate::error::Result;
+use crate::makerchecker::wire::ApprovalStatus;
 
 #[derive(Default)]
 pub struct State {
-    pub last_seq: u64,
-    pub configured: Configured,
+    pub rows: Rows,
+    /// As of the last operation that ended. The one under way does not see its own changes here.
     pub registry: Registry,
-    pub sessions: Sessions,
-    pub quotas: Quotas,
-    pub approvals: Approvals,
-    pub payments: Payments,
-    pub activity: Activity,
+    is_registry_behind: Cell<bool>,
 }
 
 impl State {
-    pub fn apply(&mut self, fact: &Fact) {
-        use EventType::*;
-        self.last_seq = fact.seq;
-        match fact.kind {
-            CheckAllowed => self.apply_allow(fact),
-            Blocked | SodViolation | LimitViolation => self.apply_denial(fact),
-            SessionOpened => self.sessions.open(fact),
-            SessionClosed => {
-                self.sessions.close(fact);
-                self.approvals.end_session(fact.entity_id, fact.at);
+    pub fn apply(&self, header: &Header, event: Event) -> Result<()> {
+        if let Some(session_id) = event.session_id() {
+            self.list_in_session(header.seq, session_id)?;
+        }
+        match event {
+            Event::CheckAllowed(check) => self.allow_call(header, check),
+            Event::Blocked(check) | Event::SodViolation(check) | Event::LimitViolation(check) => {
+                self.deny_call(header, check)
             }
-            ApprovalRequested => self.approvals.request(fact),
-            ApprovalDecided => self.approvals.vote(fact),
-            PaymentDecided | PaymentFailed => {
-                if let Some(decision) = self.payments.decide(fact) {
-                    self.activity.count(fact.at, decision);
-                    if decision == CheckDecision::Allowed {
-                        self.approvals.spend(&fact.payload.get("approvalId").text());
+            Event::ResultRecorded(record) => self.record_call(header, &record),
+            Event::SessionOpened(_) => self.open_session(header),
+            Event::SessionClosed(_) => self.close_session(header),
+            Event::ApprovalRequested(request) => self.request_approval(header, request),
+            Event::ApprovalDecided(vote) => self.add_vote(header, vote),
+            Event::ApprovalResolved(resolved) => self.resolve_approval(header, resolved.outcome),
+            Event::VoteRefused(_) => self.note_refused_vote(header),
+            Event::ApprovalWithdrawn(_) => self.end_approval(header.entity_id, ApprovalStatus::Withdrawn),
+            Event::ApprovalExpired(_) => self.end_approval(header.entity_id, ApprovalStatus::Expired),
+            Event::UsersConfigured(configured) => self.configure_users(header, configured),
+            Event::PolicyApplied(applied) => self.note_policy(applied),
+            Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),
+            Event::Genesis(_)
+            | Event::RoleCreated(_)
+            | Event::RoleLimitsChanged(_)
+            | Event::SkillPublished(_)
+            | Event::SkillApprovalChanged(_)
+            | Event::SkillDeprecated(_)
+            | Event::GrantCreated(_)
+            | Event::GrantRevoked(_)
+            | Event::ConstraintCreated(_)
+            | Event::ConstraintRevoked(_)
+            | Event::AgentCreated(_)
+            | Event::AgentStatusChanged(_)
+            | Event::AgentUpdated(_) => {
+                self.rows.put(Place::at(header.seq), RegistryChange::new(header, event));
+                self.is_registry_behind.set(true);
+                Ok(())
+            }
+        }
+    }
+
+    /// Goes on from a checkpoint's rows. A registry that has changed since `seq` is built again.
+    pub fn restart_from(&mut self, rows: Rows, seq: u64) {
+        if self.registry.last_seq > seq {
+            self.registry = Registry::default();
+        }
+        self.rows = rows;
+        self.is_registry_behind.set(true);
+    }
+
+    /// Applies the changes that the rows hold and the registry lacks. After a failure it can be called
+    /// again, and goes on where it stopped.
+    pub fn update_registry(&mut self) -> Result<()> {
+        while self.is_registry_behind.get() {
+            match self.rows.seek::<RegistryChange>(Place::at(self.registry.last_seq + 1), Direction::Up)? {
+                Some((_, change)) => {
+                    if self.registry.apply(&change).is_none() {
+                        self.registry = Registry::default();
+                        return Err(unreadable_state("has an event that changes what does not exist"));
                     }
                 }
+                None => self.is_registry_behind.set(false),
             }
-            PaymentResumed | PaymentExecuted | PaymentRefused | PaymentOutcomeUnknown => {
-                self.payments.follow(fact)
-            }
-            RoleCreated | RoleLimitsChanged | SkillPublished | SkillApprovalChanged | SkillDeprecated
-            | GrantCreated | GrantRevoked | ConstraintCreated | ConstraintRevoked | AgentCreated
-            | AgentStatusChanged | AgentUpdated => {
-                self.registry.apply(fact);
-            }
-            UsersConfigured => {
-                self.configured.users = Some(crate::object! { "users": fact.payload.get("users") })
-            }
-            PolicyApplied => self.configured.policy = Some(fact.object("policy")),
-            PaymentPolicyLoaded => self.configured.payment_policy_hash = fact.optional("policyHash"),
-            Genesis | ResultRecorded | ApprovalResolved | VoteRefused => {}
         }
-    }
-
-    fn apply_allow(&mut self, fact: &Fact) {
-        let (agent_name, skill_ref) =
-            (fact.payload.get("agentName").text(), fact.payload.get("skillRef").text());
-        let Some(agent) = self.registry.agents.get(&agent_name) else { return };
-        let Some(session) = self.sessions.allow(fact, agent, &skill_ref) else { return };
-        for quota in self.registry.limits(agent, &skill_ref).iter().flat_map(|limits| &limits.quotas) {
-            let amount = quotas::contribution(quota, fact.payload.get("input")).unwrap_or(0.0);
-            self.quotas.charge(session, [&agent_name, &skill_ref, &quota.key], amount, fact.at);
-        }
-        self.approvals.spend(&fact.payload.get("approvalId").text());
-        self.activity.count(fact.at, CheckDecision::Allowed);
-    }
-
-    fn apply_denial(&mut self, fact: &Fact) {
-        let is = |code: DenialCode| fact.payload.get("code").is(&name_of(&code));
-        let (agent_name, skill_ref) = (fact.text("agentName"), fact.text("skillRef"));
-        // Names that the registry does not know are the caller's text, of any size.
-        let agent = Some(agent_name.as_str()).filter(|name| self.registry.agents.contains(name));
-        let skill = Some(skill_ref.as_str()).filter(|name| self.registry.skills.contains(name));
-        let is_waiting = is(DenialCode::ApprovalRequired);
-        self.sessions.deny(fact.entity_id, agent, skill, is_waiting);
-        if !is_waiting {
-            self.activity.count(fact.at, CheckDecision::Denied);
-        }
-        if is(DenialCode::ApprovalExpired) {
-            self.approvals.report_expiry(&fact.text("approvalId"));
-        }
-    }
-
-    /// The input fields that the quotas of an allowed check add up.
-    pub fn quota_fields(&self, check: Value) -> Vec<&str> {
-        let agent = self.registry.agents.get(&check.get("agentName").text());
-        let limits = agent.and_then(|agent| self.registry.limits(agent, &check.get("skillRef").text()));
-        limits
-            .into_iter()
-            .flat_map(|limits| &limits.quotas)
-            .filter_map(|quota| quota.field.as_deref())
-            .collect()
+        Ok(())
     }
 }

@@ -1,100 +1,92 @@
-//! Sessions, with what their limits and conflicts of duty depend on.
+//! Sessions, with what their limits and conflicts of duty depend on. A session's label stays in the
+//! event that opened it.
 
-use super::registry::AgentRow;
-use crate::calendar::iso;
-use crate::gate::event::Fact;
-use crate::gate::exact::Exact;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use super::lists::List;
+use crate::error::Result;
+use crate::gate::events::Header;
+use crate::gate::rows::{Place, row_kinds, unreadable_state};
+use crate::host::Millis;
 use crate::ids::seq_of_event_id;
-use crate::makerchecker::wire::{ProxySession, SessionStatus};
-use crate::table::Table;
 
-/// A record nearly always follows its check closely, and then needs no read of the store.
-const RECENT_CHECKS: usize = 256;
-
+/// Every check copies this row, so what rarely changes is shared between the copies.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Session {
-    pub info: ProxySession,
-    /// The ids of the roles that have had a check allowed.
-    pub acted_roles: Table<()>,
-    /// Allowed checks by skill; 0 for one that was only denied.
-    pub invocations: Table<u64>,
-    pub quota_totals: Table<Exact>,
-    pub agents: Table<()>,
+    /// Of the event that opened it.
+    pub seq: u64,
+    pub id: Rc<str>,
+    pub owner_id: Rc<str>,
+    pub closed_at: Option<Millis>,
+    /// The ids of the roles that have had a check allowed, sorted.
+    pub acted_roles: Rc<Vec<String>>,
+    /// The registry's agents that have made a check, sorted.
+    pub agents: Rc<Vec<String>>,
     pub allowed: u64,
+    /// Calls that wait for approval are not counted.
     pub denied: u64,
 }
 
+/// The allowed checks of one skill in one session.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Invocations(pub u64);
+
+row_kinds! { Session: Session, Invocations: Invocations }
+
+/// The place of the row that the event with this id made. An id ends in its event's seq.
+pub fn place_of(id: &str) -> Place {
+    Place::at(seq_of_event_id(id).unwrap_or(0))
+}
+
+/// Adds a name to a sorted set, and says whether it is new.
+pub(super) fn insert_sorted(set: &mut Rc<Vec<String>>, name: &str) -> bool {
+    let missing_at = set.binary_search_by(|member| member.as_str().cmp(name)).err();
+    missing_at.map(|place| Rc::make_mut(set).insert(place, name.into())).is_some()
+}
+
 impl Session {
-    pub fn owner_id(&self) -> &str {
-        self.info.created_by_user_id.as_deref().unwrap_or("")
+    pub(super) fn invocations_place(&self, skill_id: &str) -> Place {
+        Place { group: self.seq.into(), item: place_of(skill_id).item }
     }
 }
 
-#[derive(Default)]
-struct RecentCheck {
-    id: String,
-    session_id: String,
-    skill_ref: String,
-}
+impl State {
+    pub fn session(&self, id: &str) -> Result<Option<Rc<Session>>> {
+        Ok(self.rows.get::<Session>(place_of(id))?.filter(|session| &*session.id == id))
+    }
 
-#[derive(Default)]
-pub struct Sessions {
-    pub by_id: Table<Session>,
-    recent: Vec<RecentCheck>,
-}
+    pub fn invocations(&self, session: &Session, skill_id: &str) -> Result<u64> {
+        Ok(self.rows.copy_or_default::<Invocations>(session.invocations_place(skill_id))?.0)
+    }
 
-impl Sessions {
-    pub(super) fn open(&mut self, fact: &Fact) {
-        let info = ProxySession {
-            id: fact.entity_id.into(),
-            label: fact.text("label"),
-            external_ref: fact.optional("externalRef"),
-            status: SessionStatus::Open,
-            created_by_user_id: Some(fact.actor_id.into()),
-            created_at: iso(fact.at),
+    pub(super) fn list_in_session(&self, seq: u64, session_id: &str) -> Result<()> {
+        let session = seq_of_event_id(session_id).ok_or_else(|| unreadable_state("has a bad session id"))?;
+        self.add_to(List::EventsOfSession(session), seq)
+    }
+
+    pub(super) fn open_session(&self, header: &Header) -> Result<()> {
+        let session = Session {
+            seq: header.seq,
+            id: header.entity_id.into(),
+            owner_id: header.actor_id.into(),
             closed_at: None,
+            acted_roles: Rc::default(),
+            agents: Rc::default(),
+            allowed: 0,
+            denied: 0,
         };
-        let (acted_roles, invocations, quota_totals, agents) = Default::default();
-        self.by_id.put(
-            fact.entity_id,
-            Session { info, acted_roles, invocations, quota_totals, agents, allowed: 0, denied: 0 },
-        );
+        self.rows.put(Place::at(header.seq), session);
+        self.add_to(List::Sessions, header.seq)?;
+        self.add_to(List::SessionsOfUser(header.actor_id), header.seq)
     }
 
-    pub(super) fn close(&mut self, fact: &Fact) {
-        if let Some(session) = self.by_id.get_mut(fact.entity_id) {
-            (session.info.status, session.info.closed_at) = (SessionStatus::Closed, Some(iso(fact.at)));
-        }
-    }
-
-    pub(super) fn allow(&mut self, fact: &Fact, agent: &AgentRow, skill_ref: &str) -> Option<&mut Session> {
-        self.recent.resize_with(RECENT_CHECKS, RecentCheck::default);
-        let recent = self.recent.get_mut(fact.seq as usize % RECENT_CHECKS)?;
-        fact.id.clone_into(&mut recent.id);
-        fact.entity_id.clone_into(&mut recent.session_id);
-        skill_ref.clone_into(&mut recent.skill_ref);
-
-        let session = self.by_id.get_mut(fact.entity_id)?;
-        session.acted_roles.put(&agent.info.role_id, ());
-        session.agents.put(&agent.info.name, ());
-        session.invocations.update(skill_ref, |count| *count += 1);
-        session.allowed += 1;
-        Some(session)
-    }
-
-    pub(super) fn deny(&mut self, id: &str, agent: Option<&str>, skill_ref: Option<&str>, is_waiting: bool) {
-        let Some(session) = self.by_id.get_mut(id) else { return };
-        if let Some(agent) = agent {
-            session.agents.put(agent, ());
-        }
-        if let Some(skill_ref) = skill_ref {
-            session.invocations.update(skill_ref, |_| {});
-        }
-        session.denied += u64::from(!is_waiting);
-    }
-
-    /// The skill of a check that was allowed lately in this session.
-    pub fn recent_check(&self, session_id: &str, check_id: &str) -> Option<&str> {
-        let recent = self.recent.get(seq_of_event_id(check_id)? as usize % RECENT_CHECKS)?;
-        (recent.id == check_id && recent.session_id == session_id).then_some(&recent.skill_ref)
+    pub(super) fn close_session(&self, header: &Header) -> Result<()> {
+        let place = place_of(header.entity_id);
+        self.rows.put(place, Session { closed_at: Some(header.at), ..self.rows.copy(place)? });
+        let approvals = self.all_in(List::ApprovalsOfSession(place.item))?;
+        approvals.into_iter().try_for_each(|seq| self.cut_approval_short(seq, header.at))
     }
 }

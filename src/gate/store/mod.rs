@@ -1,16 +1,20 @@
-//! Where a gate's events are kept.
+//! Where a gate keeps its events and the pages of its state. `docs/store.md` describes the format.
 
 mod memory;
 mod sql;
 
-pub use memory::MemoryStore;
+pub use memory::MemoryChain;
 pub use sql::{Sql, SqlStore};
 
 use crate::error::Result;
+use crate::host::LocalFuture;
+
+/// A synchronous store gives futures that are ready at once.
+pub type Answer<T> = LocalFuture<'static, Result<T>>;
 
 /// An empty string stands for a part that the event does not have.
 #[derive(Clone, Default)]
-pub struct Row {
+pub struct EventRow {
     pub seq: u64,
     pub session_id: String,
     /// The event as a bundle holds it.
@@ -20,19 +24,60 @@ pub struct Row {
     pub seal: String,
 }
 
+/// How far the store has got, read at one instant.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Position {
+    pub last_seq: u64,
+    pub last_seal: String,
+    /// Empty until the first commit.
+    pub head: String,
+}
+
+#[derive(Clone)]
+pub struct StoredPage {
+    pub hash: String,
+    pub text: String,
+}
+
+/// A new signed head, with the pages that differ from the last one's.
+pub struct Checkpoint {
+    pub head: String,
+    /// The hashes of the pages to delete before `added` is written. `None` stands for all pages.
+    pub removed: Option<Vec<String>>,
+    pub added: Vec<StoredPage>,
+}
+
+/// What one transaction writes.
+pub struct Batch {
+    pub events: Vec<EventRow>,
+    /// The seq of the chain's last event, once these are added.
+    pub last_seq: u64,
+    pub checkpoint: Option<Checkpoint>,
+}
+
+/// Whether long work and waits may hold the thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// For synchronous calls such as `createGate`, which only a synchronous store can serve.
+    Blocking,
+    /// Other work is served meanwhile.
+    Yielding,
+}
+
 pub trait Store {
-    /// Makes the tables, or refuses a format that it does not know.
-    fn prepare(&self) -> Result<()>;
-    /// Runs `work` with other writers kept out, and keeps either all that it wrote or none.
-    fn transaction(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
-    fn append(&self, row: &Row) -> Result<()>;
-    fn last_seq(&self) -> Result<u64>;
-    /// In order; of one session, unless `session_id` is empty.
-    fn rows(&self, after: u64, session_id: &str, limit: usize) -> Result<Vec<Row>>;
-    fn head(&self) -> Result<Option<String>>;
-    fn set_head(&self, head: &str) -> Result<()>;
-    /// Whether others can write to it, so that its rows need seals and its head a signature.
-    fn is_shared(&self) -> bool;
-    /// A full store still takes the outcomes of what has begun.
-    fn is_full(&self) -> bool;
+    /// Begins a transaction that keeps other writers out. Gives false if one of them has the lock and
+    /// waiting for it would block the thread.
+    fn lock(&self, pace: Pace) -> Answer<bool>;
+    /// Ends the transaction without writing.
+    fn unlock(&self) -> Answer<()>;
+    /// Ends the transaction by making or upgrading the tables. Gives whether the store holds any page.
+    fn prepare(&self) -> Answer<bool>;
+    /// Ends the transaction, keeping all of the batch or none of it. Even an empty batch must write,
+    /// since it is how the gate learns that the store works.
+    fn commit(&self, batch: Batch) -> Answer<()>;
+
+    fn position(&self) -> Answer<Position>;
+    /// Those of these events that exist, in the order asked for.
+    fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>>;
+    fn page(&self, hash: &str) -> Answer<Option<String>>;
 }

@@ -1,13 +1,13 @@
 //! What only a gate answers: its approvals, and the paged reads behind the console.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
-use super::{ApprovalDecisionRecord, AuditEvent, ProxySession};
+use super::{ApprovalDecisionRecord, ProxySession};
 use crate::json::Json;
 use crate::policy::limits::QuotaWindow;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalStatus {
     Pending,
@@ -15,9 +15,10 @@ pub enum ApprovalStatus {
     Rejected,
     Expired,
     Used,
+    Withdrawn,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalSubject {
     Tool,
@@ -59,7 +60,7 @@ pub struct Approval {
     pub cannot_decide: Option<String>,
 }
 
-#[derive(Serialize, Tsify)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 pub struct GateIdentity {
     pub email: String,
     pub admin: bool,
@@ -85,10 +86,11 @@ pub struct SessionSummary {
 #[derive(Serialize, Tsify)]
 pub struct SessionEvents {
     pub session: ProxySession,
-    pub events: Page<AuditEvent>,
+    #[tsify(type = "Page<AuditEvent>")]
+    pub events: Page<Json>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[serde(rename_all = "snake_case")]
 pub enum PaymentOutcome {
     /// Allowed by a gate that has no KeeperHub to call.

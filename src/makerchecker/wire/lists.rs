@@ -1,21 +1,21 @@
 //! A gate's paged lists of approvals and of calls.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
-use super::Approval;
 use crate::json::Json;
 
 #[derive(Serialize, Tsify)]
 pub struct ApprovalPage {
-    pub items: Vec<Approval>,
+    #[tsify(type = "Approval[]")]
+    pub items: Vec<Json>,
     /// Give it as `cursor` for the next page; null on the last.
     pub next: Option<String>,
     /// How many approvals match every filter but `text`.
     pub total: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[serde(rename_all = "snake_case")]
 pub enum CallOutcome {
     Succeeded,

@@ -31,7 +31,7 @@ pub struct ProxySession {
     pub closed_at: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckDecision {
     Allowed,
@@ -67,7 +67,8 @@ pub struct AuditEvent {
 pub struct ProxySessionDetail {
     pub session: ProxySession,
     pub actions: Vec<ProxyAction>,
-    pub audit_events: Vec<AuditEvent>,
+    #[tsify(type = "AuditEvent[]")]
+    pub audit_events: Vec<Json>,
 }
 
 #[derive(Deserialize, Tsify)]
@@ -112,7 +113,7 @@ pub enum ProxyCheckResult {
         allowed: bool,
         code: String,
         reason: String,
-        /// From a gate, with the three `approval_*` codes.
+        /// From a gate, with a code that is about one approval.
         #[serde(skip_serializing_if = "Option::is_none")]
         approval_id: Option<String>,
     },

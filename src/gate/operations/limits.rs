@@ -1,102 +1,79 @@
 //! Whether an agent may use a skill: the server's rules, in its order and its words.
 
-use serde::Serialize;
+use std::cell::OnceCell;
 
-use super::event::EventType;
-use super::state::State;
-use super::state::approvals::request_key;
-use super::state::quotas::contribution;
-use super::state::registry::{RoleRow, SkillRow};
-use super::state::sessions::Session;
+use crate::error::Result;
+use crate::gate::events::DenialCode;
+use crate::gate::state::State;
+use crate::gate::state::registry::{RoleRow, SkillRow};
+use crate::gate::state::sessions::Session;
+use crate::gate::state::totals::{Account, contribution};
 use crate::host::Millis;
-use crate::json::{Number, Value, name_of};
-use crate::makerchecker::wire::{ApprovalStatus, SkillStatus};
-use crate::policy::ApprovalRule;
+use crate::json::{CanonicalJson, Document, Number, Value, name_of};
+use crate::makerchecker::wire::SkillStatus;
 use crate::policy::limits::{Quota, SkillLimits, split_skill_ref};
 use crate::policy::{AgentStatus, RiskTier};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DenialCode {
-    AgentNotFound,
-    AgentNotActive,
-    SkillNotFound,
-    SkillDeprecated,
-    SkillNotGranted,
-    HighRiskRequiresGate,
-    SodViolation,
-    LimitInvocations,
-    LimitAmountUnreadable,
-    LimitAmount,
-    LimitAllowlistUnreadable,
-    LimitAllowlist,
-    LimitPathUnreadable,
-    LimitPath,
-    LimitQuotaUnreadable,
-    LimitQuota,
-    ApprovalRequired,
-    ApprovalRejected,
-    ApprovalExpired,
-}
-
-impl DenialCode {
-    pub fn event_type(self) -> EventType {
-        match name_of(&self) {
-            _ if self == Self::SodViolation => EventType::SodViolation,
-            name if name.starts_with("limit_") => EventType::LimitViolation,
-            _ => EventType::Blocked,
-        }
-    }
-
-    fn because(self, reason: String) -> Denied {
-        Denied { code: self, reason, approval_id: None }
-    }
-}
-
-pub struct Denied {
+/// Why a check is denied.
+pub struct Objection {
     pub code: DenialCode,
     pub reason: String,
     pub approval_id: Option<String>,
 }
 
-pub enum Verdict<'s> {
-    Allow {
-        approval_id: Option<&'s str>,
-    },
-    Deny(Denied),
-    /// Everything else passes, and nobody has been asked yet.
-    Ask(&'s ApprovalRule),
+impl DenialCode {
+    pub(super) fn because(self, reason: String) -> Objection {
+        Objection { code: self, reason, approval_id: None }
+    }
 }
 
+/// One call that is being decided. Nothing here changes the state.
 pub struct Check<'a> {
+    pub state: &'a State,
     pub session: &'a Session,
     pub agent: &'a str,
     pub skill_ref: &'a str,
-    pub input: Value<'a>,
+    pub input_text: Option<&'a CanonicalJson>,
+    /// Parsed only if a limit or an approval looks at it.
+    pub parsed_input: OnceCell<Document<'a>>,
     pub now: Millis,
 }
 
 const FAIL_CLOSED: &str = "— denied (fail closed)";
 
-impl Check<'_> {
-    pub fn decide<'s>(&self, state: &'s State) -> Verdict<'s> {
-        match self.permitted(state) {
-            Err(denied) => Verdict::Deny(denied),
-            Ok(skill) => match skill.approval.as_ref().filter(|rule| rule.applies_to(self.input)) {
-                Some(rule) => self.approved(state, rule),
-                None => Verdict::Allow { approval_id: None },
-            },
+impl<'a> Check<'a> {
+    pub fn input(&self) -> Value<'_> {
+        self.input_text.map_or(Value::MISSING, |text| self.parsed_input.get_or_init(|| text.parse()).root())
+    }
+
+    /// The skill, if the agent's role is granted it and the call is within that role's limits.
+    pub fn permitted(&self) -> Result<Result<&'a SkillRow, Objection>> {
+        let (role, skill) = match self.granted() {
+            Ok(granted) => granted,
+            Err(objection) => return Ok(Err(objection)),
+        };
+        let Some(limits) = role.limits.skills.get(self.skill_ref) else { return Ok(Ok(skill)) };
+        let invocations = self.state.invocations(self.session, &skill.info.id)?;
+        let mut verdict = self
+            .within_invocations(limits, invocations)
+            .and_then(|()| self.within_amount(limits))
+            .and_then(|()| self.within_lists(limits));
+        for quota in &limits.quotas {
+            let account = Account::of_quota(self.agent, self.skill_ref, quota);
+            let used = self.state.total(account, quota.window, self.session.seq, self.now)?;
+            verdict = verdict.and_then(|()| self.within_quota(quota, used.to_f64()));
         }
+        Ok(verdict.map(|()| skill))
     }
 
     #[inline(never)]
-    fn deny(&self, code: DenialCode, problem: std::fmt::Arguments) -> Denied {
+    pub fn deny(&self, code: DenialCode, problem: std::fmt::Arguments) -> Objection {
         code.because(format!("skill \"{}\" {problem}", self.skill_ref))
     }
 
-    fn permitted<'s>(&self, state: &'s State) -> Result<&'s SkillRow, Denied> {
+    fn granted(&self) -> Result<(&'a RoleRow, &'a SkillRow), Objection> {
         use DenialCode::*;
-        let (registry, name) = (&state.registry, self.agent);
+        let (registry, name) = (&self.state.registry, self.agent);
         let agent = registry
             .agents
             .get(name)
@@ -122,17 +99,11 @@ impl Check<'_> {
                 format_args!("is high-risk and cannot run through the proxy; {advice}"),
             ));
         }
-        self.separate_duties(state, role)?;
-        if let Some(limits) = role.limits.skills.get(self.skill_ref) {
-            self.within_invocations(limits)?;
-            self.within_amount(limits)?;
-            self.within_lists(limits)?;
-            limits.quotas.iter().try_for_each(|quota| self.within_quota(state, quota))?;
-        }
-        Ok(skill)
+        self.separate_duties(role)?;
+        Ok((role, skill))
     }
 
-    fn unknown_skill(&self) -> Denied {
+    fn unknown_skill(&self) -> Objection {
         if has_exact_version(self.skill_ref) {
             return self.deny(DenialCode::SkillNotFound, format_args!("does not exist"));
         }
@@ -141,12 +112,12 @@ impl Check<'_> {
         DenialCode::SkillNotFound.because(reason)
     }
 
-    fn separate_duties(&self, state: &State, role: &RoleRow) -> Result<(), Denied> {
+    fn separate_duties(&self, role: &RoleRow) -> Result<(), Objection> {
         for constraint in
-            state.registry.constraints_of(role).filter(|constraint| constraint.revoked_at.is_none())
+            self.state.registry.constraints_of(role).filter(|constraint| constraint.revoked_at.is_none())
         {
             let other = constraint.other_role(&role.info.id);
-            if self.session.acted_roles.contains(other) {
+            if self.session.acted_roles.iter().any(|acted| acted == other) {
                 let mut reason = format!(
                     "segregation of duties: the role of agent \"{}\" conflicts with role {other} which already acted in this session",
                     self.agent
@@ -160,9 +131,8 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn within_invocations(&self, limits: &SkillLimits) -> Result<(), Denied> {
-        let made = || self.session.invocations.get(self.skill_ref).copied().unwrap_or(0);
-        match limits.max_invocations_per_run.filter(|&max| made() >= max) {
+    fn within_invocations(&self, limits: &SkillLimits, made: u64) -> Result<(), Objection> {
+        match limits.max_invocations_per_run.filter(|&max| made >= max) {
             Some(max) => Err(self.deny(
                 DenialCode::LimitInvocations,
                 format_args!("has reached its invocation limit ({max}) in this scope"),
@@ -171,10 +141,10 @@ impl Check<'_> {
         }
     }
 
-    fn within_amount(&self, limits: &SkillLimits) -> Result<(), Denied> {
+    fn within_amount(&self, limits: &SkillLimits) -> Result<(), Objection> {
         let Some(max) = limits.max_amount_per_invocation else { return Ok(()) };
         let field = limits.amount_field.as_deref().unwrap_or("amount");
-        Err(match self.input.get(field).as_f64() {
+        Err(match self.input().get(field).as_f64() {
             None => self.deny(
                 DenialCode::LimitAmountUnreadable,
                 format_args!(
@@ -193,7 +163,7 @@ impl Check<'_> {
         })
     }
 
-    fn within_lists(&self, limits: &SkillLimits) -> Result<(), Denied> {
+    fn within_lists(&self, limits: &SkillLimits) -> Result<(), Objection> {
         use DenialCode::*;
         let unreadable = |code, limit: &str, field: &str| {
             self.deny(
@@ -206,7 +176,7 @@ impl Check<'_> {
         if let Some(list) = &limits.allowlist {
             let field = &list.field;
             let value = self
-                .input
+                .input()
                 .get(field)
                 .as_str()
                 .ok_or_else(|| unreadable(LimitAllowlistUnreadable, "an allowlist", field))?;
@@ -219,7 +189,7 @@ impl Check<'_> {
         }
         if let Some(scope) = &limits.path_scope {
             let (field, prefix) = (&scope.field, &scope.prefix);
-            let path = self.input.get(field).as_str().filter(|path| !path.is_empty());
+            let path = self.input().get(field).as_str().filter(|path| !path.is_empty());
             let path = path.ok_or_else(|| unreadable(LimitPathUnreadable, "a path scope", field))?;
             if !scope.admits(&path) {
                 return Err(self.deny(
@@ -233,11 +203,9 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn within_quota(&self, state: &State, quota: &Quota) -> Result<(), Denied> {
+    fn within_quota(&self, quota: &Quota, used: f64) -> Result<(), Objection> {
         let (key, field) = (&quota.key, quota.field.as_deref().unwrap_or(""));
-        let used =
-            state.quotas.used(Some(self.session), [self.agent, self.skill_ref, key], quota.window, self.now);
-        Err(match contribution(quota, self.input) {
+        Err(match contribution(quota, self.input()) {
             None => self.deny(
                 DenialCode::LimitQuotaUnreadable,
                 format_args!("has quota \"{key}\" on \"{field}\" but the input field is missing or non-numeric {FAIL_CLOSED}"),
@@ -252,33 +220,6 @@ impl Check<'_> {
             }
             Some(_) => return Ok(()),
         })
-    }
-
-    fn approved<'s>(&self, state: &'s State, rule: &'s ApprovalRule) -> Verdict<'s> {
-        let key = request_key(&self.session.info.id, self.agent, self.skill_ref, self.input);
-        let Some(approval) = state.approvals.latest(&key) else { return Verdict::Ask(rule) };
-        let code = match approval.status(self.now) {
-            ApprovalStatus::Rejected => DenialCode::ApprovalRejected,
-            // Votes that were gathered under another rule do not count under this one.
-            _ if approval.rule != *rule => return Verdict::Ask(rule),
-            ApprovalStatus::Approved => return Verdict::Allow { approval_id: Some(&approval.id) },
-            ApprovalStatus::Pending => DenialCode::ApprovalRequired,
-            ApprovalStatus::Expired if !approval.is_expiry_reported() => DenialCode::ApprovalExpired,
-            ApprovalStatus::Expired | ApprovalStatus::Used => return Verdict::Ask(rule),
-        };
-        Verdict::Deny(self.held(code, &approval.id))
-    }
-
-    /// A denial that is about an approval.
-    pub fn held(&self, code: DenialCode, approval_id: &str) -> Denied {
-        let (news, advice) = match code {
-            DenialCode::ApprovalRejected => ("was rejected", "these arguments cannot run in this session"),
-            DenialCode::ApprovalExpired => ("expired unused", "call it again to ask again"),
-            _ => ("is pending", "call it again with the same arguments once a person has approved"),
-        };
-        let denied =
-            self.deny(code, format_args!("needs approval, and approval {approval_id} {news}; {advice}"));
-        Denied { approval_id: Some(approval_id.into()), ..denied }
     }
 }
 

@@ -4,17 +4,19 @@
 use std::cmp::Ordering;
 use std::fmt::{self, Display, Write};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use crate::json::Number;
 
 #[derive(Clone, Default)]
-pub struct Exact {
+pub struct Decimal {
     /// Least significant first.
     digits: Vec<u8>,
     /// The power of ten of the first digit.
     exponent: i32,
 }
 
-impl Exact {
+impl Decimal {
     /// Reads digits with an optional point and exponent, as JavaScript prints a number.
     pub fn parse(text: &str) -> Self {
         let (mantissa, power) = text.split_once('e').unwrap_or((text, "0"));
@@ -73,7 +75,7 @@ impl Exact {
     }
 }
 
-impl Display for Exact {
+impl Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let powers = self.powers_with(&Self::default());
         let used = |power: &i32| self.digit(*power) != 0;
@@ -89,19 +91,35 @@ impl Display for Exact {
     }
 }
 
+/// As a string, since a JSON number would be rounded.
+impl Serialize for Decimal {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.to_string())
+    }
+}
+
+impl<'de> Deserialize<'de> for Decimal {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::parse(&String::deserialize(deserializer)?))
+    }
+}
+
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::Exact;
+    use super::Decimal;
 
     #[test]
     fn sums_without_rounding() {
-        assert_eq!(Exact::of(1.1).plus(&Exact::of(2.2)).to_string(), "3.3");
-        assert_eq!(Exact::of(1e21).plus(&Exact::of(1e-7)).to_string(), "1000000000000000000000.0000001");
-        assert_eq!(Exact::parse("0.10").minus(&Exact::parse("0.25")).to_string(), "0");
-        assert_eq!(Exact::of(5e-324).plus(&Exact::of(f64::MAX)).minus(&Exact::of(f64::MAX)).to_f64(), 5e-324);
+        assert_eq!(Decimal::of(1.1).plus(&Decimal::of(2.2)).to_string(), "3.3");
+        assert_eq!(Decimal::of(1e21).plus(&Decimal::of(1e-7)).to_string(), "1000000000000000000000.0000001");
+        assert_eq!(Decimal::parse("0.10").minus(&Decimal::parse("0.25")).to_string(), "0");
+        assert_eq!(
+            Decimal::of(5e-324).plus(&Decimal::of(f64::MAX)).minus(&Decimal::of(f64::MAX)).to_f64(),
+            5e-324
+        );
     }
 
     proptest! {
@@ -109,7 +127,7 @@ mod tests {
 
         #[test]
         fn agrees_with_integers(a in 0..1_000_000_000_u64, b in 0..1_000_000_000_u64) {
-            let exact = |thousandths: u64| Exact::parse(&format!("{}.{:03}", thousandths / 1000, thousandths % 1000));
+            let exact = |thousandths: u64| Decimal::parse(&format!("{}.{:03}", thousandths / 1000, thousandths % 1000));
             prop_assert_eq!(exact(a).plus(&exact(b)).to_string(), exact(a + b).to_string());
             prop_assert_eq!(exact(a).minus(&exact(b)).to_string(), exact(a.saturating_sub(b)).to_string());
             prop_assert_eq!(exact(a).exceeds(&exact(b)), a > b);

@@ -1,12 +1,10 @@
-//! The routes that show the registry.
+//! The registry as its readers see it. Only these functions decide who is shown a credential.
 
-use super::call::{Call, answer, not_found};
+use super::{Entity, OperationError, Outcome, require_admin};
 use crate::calendar::iso;
-use crate::error::Result;
-use crate::gate::policy::policy_in_force;
+use crate::gate::journal::Tx;
 use crate::gate::state::registry::{AgentRow, GrantRow, Registry, RoleRow};
-use crate::http::Response;
-use crate::json::{Json, to_json};
+use crate::json::Json;
 use crate::makerchecker::wire::{
     AccessReview, Agent, AgentDetail, AgentSkill, ReviewedConstraint, ReviewedGrant, ReviewedRole, Role,
     RoleConstraint, RoleDetail, RoleGrant, Skill, SkillDetail, SkillGrant,
@@ -14,54 +12,57 @@ use crate::makerchecker::wire::{
 use crate::object;
 use crate::table::Table;
 
-pub fn skills(call: &Call) -> Result<Response> {
-    let state = call.gate.state()?;
+/// By name, then by version.
+pub fn skills(tx: &Tx) -> Vec<Skill> {
     let mut by_name = Table::default();
-    for skill in state.registry.skills.rows().iter().map(|skill| &skill.info) {
-        let summary =
-            Skill { input_schema: None, output_schema: None, implementation: None, ..skill.clone() };
-        by_name.put(&format!("{} {:010}", skill.name, skill.version), to_json(&summary));
+    for skill in tx.state.registry.skills.rows().iter().map(|skill| &skill.info) {
+        by_name.put(&format!("{} {:010}", skill.name, skill.version), skill);
     }
-    answer(200, "skills", &by_name.by_key().map(|(_, skill)| skill).collect::<Vec<_>>())
+    let summary = |skill: &Skill| Skill {
+        input_schema: None,
+        output_schema: None,
+        implementation: None,
+        ..skill.clone()
+    };
+    by_name.by_key().map(|(_, skill)| summary(skill)).collect()
 }
 
-pub fn skill(call: &Call) -> Result<Response> {
-    let state = call.gate.state()?;
-    let mut skill = state.registry.skill_by_id(call.id).ok_or_else(|| not_found("skill"))?.info.clone();
-    if !call.caller.is_admin() {
+/// An `implementation` goes whole to administrators, and to keys bound to an agent that is granted it.
+pub fn skill(tx: &Tx, id: &str) -> Outcome<SkillDetail> {
+    let registry = &tx.state.registry;
+    let row = registry.skill_by_id(id).ok_or(OperationError::NotFound(Entity::Skill))?;
+    let is_granted_to = |agent: &String| {
+        let role = registry.agents.get(agent).and_then(|agent| registry.roles.get(&agent.info.role_id));
+        role.is_some_and(|role| role.grant_of(&row.reference).is_some())
+    };
+    let mut skill = row.info.clone();
+    if !tx.caller.is_admin() && !tx.caller.bound_agents().iter().any(is_granted_to) {
         let only_type = |whole: Json| Some(object! { "type": whole.parse().ok()?.root().get("type") });
         skill.implementation = skill.implementation.and_then(only_type);
     }
     let history = |grant: &GrantRow| SkillGrant {
         id: grant.info.id.clone(),
-        role: state.registry.role_name(&grant.info.role_id).into(),
+        role: registry.role_name(&grant.info.role_id).into(),
         granted_at: grant.info.created_at.clone(),
         granted_by: grant.granted_by.clone(),
         revoked_at: grant.info.revoked_at.clone(),
         revoked_by: grant.revoked_by.clone(),
     };
-    let grant_history = state
-        .registry
-        .grants
-        .rows()
-        .iter()
-        .filter(|grant| grant.info.skill_id == call.id)
-        .map(history)
-        .collect();
-    Ok(Response::json(200, to_json(&SkillDetail { skill, grant_history })))
+    let grants = registry.grants.rows().iter().filter(|grant| grant.info.skill_id == id);
+    Ok(SkillDetail { skill, grant_history: grants.map(history).collect() })
 }
 
-pub fn roles(call: &Call) -> Result<Response> {
-    let counted = |role: &RoleRow| {
-        to_json(&Role { active_grant_count: Some(role.active_grants().count() as u32), ..role.info.clone() })
+pub fn roles(tx: &Tx) -> Vec<Role> {
+    let counted = |role: &RoleRow| Role {
+        active_grant_count: Some(role.active_grants().count() as u32),
+        ..role.info.clone()
     };
-    answer(200, "roles", &call.gate.state()?.registry.roles_by_name().map(counted).collect::<Vec<_>>())
+    tx.state.registry.roles_by_name().map(counted).collect()
 }
 
-pub fn role(call: &Call) -> Result<Response> {
-    let state = call.gate.state()?;
-    let registry = &state.registry;
-    let role = registry.roles.get(call.id).ok_or_else(|| not_found("role"))?;
+pub fn role(tx: &Tx, id: &str) -> Outcome<RoleDetail> {
+    let registry = &tx.state.registry;
+    let role = registry.roles.get(id).ok_or(OperationError::NotFound(Entity::Role))?;
     let grants = registry.grants_of(role).map(|(grant, skill)| RoleGrant {
         id: grant.info.id.clone(),
         skill: skill.name.clone(),
@@ -77,28 +78,30 @@ pub fn role(call: &Call) -> Result<Response> {
         role_a: registry.role_name(&constraint.role_a_id).into(),
         role_b: registry.role_name(&constraint.role_b_id).into(),
     });
-    let detail = RoleDetail {
+    Ok(RoleDetail {
         role: role.info.clone(),
         grants: grants.collect(),
         sod_constraints: constraints.collect(),
-    };
-    Ok(Response::json(200, to_json(&detail)))
+    })
 }
 
-fn with_role(registry: &Registry, agent: &AgentRow) -> Agent {
-    Agent { role: Some(registry.role_name(&agent.info.role_id).into()), ..agent.info.clone() }
+/// A `modelConfig` goes only to administrators, and to keys bound to that agent.
+fn shown_agent(tx: &Tx, agent: &AgentRow) -> Agent {
+    let mut shown = agent.info.clone();
+    shown.role = Some(tx.state.registry.role_name(&shown.role_id).into());
+    if !tx.caller.is_admin() && !tx.caller.bound_agents().contains(&shown.name) {
+        shown.model_config = Json::empty_object();
+    }
+    shown
 }
 
-pub fn agents(call: &Call) -> Result<Response> {
-    let state = call.gate.state()?;
-    let agents = state.registry.agents.by_key().map(|(_, agent)| to_json(&with_role(&state.registry, agent)));
-    answer(200, "agents", &agents.collect::<Vec<_>>())
+pub fn agents(tx: &Tx) -> Vec<Agent> {
+    tx.state.registry.agents.by_key().map(|(_, agent)| shown_agent(tx, agent)).collect()
 }
 
-pub fn agent(call: &Call) -> Result<Response> {
-    let state = call.gate.state()?;
-    let registry = &state.registry;
-    let agent = registry.agent_by_id(call.id).ok_or_else(|| not_found("agent"))?;
+pub fn agent(tx: &Tx, id: &str) -> Outcome<AgentDetail> {
+    let registry = &tx.state.registry;
+    let agent = registry.agent_by_id(id).ok_or(OperationError::NotFound(Entity::Agent))?;
     let granted = registry.roles.get(&agent.info.role_id).into_iter().flat_map(RoleRow::active_grants);
     let skills = granted.filter_map(|(skill_ref, grant_id)| {
         let Skill { id, name, version, risk_tier, status, .. } = registry.skills.get(skill_ref)?.info.clone();
@@ -111,27 +114,20 @@ pub fn agent(call: &Call) -> Result<Response> {
             granted_at: registry.grants.get(grant_id)?.info.created_at.clone(),
         })
     });
-    let detail =
-        AgentDetail { agent: with_role(registry, agent), skills: skills.collect(), recent_runs: Vec::new() };
-    Ok(Response::json(200, to_json(&detail)))
+    Ok(AgentDetail { agent: shown_agent(tx, agent), skills: skills.collect(), recent_runs: Vec::new() })
 }
 
-pub fn access_review(call: &Call) -> Result<Response> {
-    call.require_admin()?;
-    let (generated_at, state) = (iso(call.gate.now()?), call.gate.state()?);
-    let mut agents: Table<Vec<Json>> = Table::default();
-    for (name, agent) in state.registry.agents.by_key() {
+pub fn access_review(tx: &Tx) -> Outcome<AccessReview> {
+    require_admin(tx.caller)?;
+    let (registry, mut agents) = (&tx.state.registry, Table::<Vec<Json>>::default());
+    for (name, agent) in registry.agents.by_key() {
         agents.update(&agent.info.role_id, |listed| {
             listed.push(object! { "name": name, "status": agent.info.status })
         });
     }
-    let review = |role: &RoleRow| {
-        reviewed(&state.registry, role, agents.get(&role.info.id).cloned().unwrap_or_default())
-    };
-    Ok(Response::json(
-        200,
-        to_json(&AccessReview { generated_at, roles: state.registry.roles_by_name().map(review).collect() }),
-    ))
+    let review =
+        |role: &RoleRow| reviewed(registry, role, agents.get(&role.info.id).cloned().unwrap_or_default());
+    Ok(AccessReview { generated_at: iso(tx.now), roles: registry.roles_by_name().map(review).collect() })
 }
 
 fn reviewed(registry: &Registry, role: &RoleRow, agents: Vec<Json>) -> ReviewedRole {
@@ -163,8 +159,4 @@ fn reviewed(registry: &Registry, role: &RoleRow, agents: Vec<Json>) -> ReviewedR
         sod_constraints: constraints.collect(),
         grant_history,
     }
-}
-
-pub fn policy(call: &Call) -> Result<Response> {
-    answer(200, "policy", &policy_in_force(&call.gate.state()?.registry))
 }

@@ -1,0 +1,100 @@
+//! Approvals. Each payload has a `session_id` if it is about a tool call, and otherwise the
+//! `request_hash` of a payment.
+
+use serde::{Deserialize, Serialize};
+
+use super::text_if_shown;
+use crate::calendar::Timestamp;
+use crate::json::CanonicalJson;
+use crate::makerchecker::wire::ApprovalDecision;
+use crate::policy::ApprovalRule;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalRequested {
+    pub approval_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_hash: Option<String>,
+    /// The skill, or the payment's task.
+    pub step_key: String,
+    pub agent_name: String,
+    pub input: CanonicalJson,
+    pub rule: ApprovalRule,
+    pub required_approvals: u32,
+    pub expires_at: Timestamp,
+}
+
+/// One vote.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalDecided {
+    pub approval_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_hash: Option<String>,
+    pub step_key: String,
+    pub approved_count: u32,
+    pub rejected_count: u32,
+    pub required_approvals: u32,
+    pub decision: ApprovalDecision,
+    #[serde(default, deserialize_with = "text_if_shown")]
+    pub reason: Option<String>,
+}
+
+/// Follows the vote that settles a request.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalResolved {
+    pub approval_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_hash: Option<String>,
+    pub step_key: String,
+    pub approved_count: u32,
+    pub rejected_count: u32,
+    pub required_approvals: u32,
+    pub outcome: ApprovalDecision,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VoteRefusalCode {
+    NotApprover,
+    AlreadySettled,
+    NotNamedApprover,
+    RequesterForbidden,
+    AlreadyVoted,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VoteRefused {
+    pub approval_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_hash: Option<String>,
+    pub step_key: String,
+    pub attempted_decision: ApprovalDecision,
+    pub code: VoteRefusalCode,
+    #[serde(default, deserialize_with = "text_if_shown")]
+    pub reason: Option<String>,
+}
+
+/// A request, or an approval that was not used, was withdrawn or has passed its deadline.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalEnded {
+    pub approval_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_hash: Option<String>,
+    pub step_key: String,
+    #[serde(default, deserialize_with = "text_if_shown", skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}

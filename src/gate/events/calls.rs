@@ -1,0 +1,127 @@
+//! Sessions, checks and records. The fields are in alphabetical order, which lets these busiest
+//! payloads be written as canonical JSON in one pass.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, text_if_shown};
+use crate::json::CanonicalJson;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionOpened {
+    pub external_ref: Option<String>,
+    pub label: String,
+    pub session_id: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionClosed {
+    pub label: String,
+    pub session_id: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckAllowed {
+    pub agent_name: String,
+    /// The approval that this check used up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+    pub check_id: String,
+    /// Of the caller's idempotency key, together with the caller and the check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check_key_sha256: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<CanonicalJson>,
+    pub session_id: String,
+    pub skill_ref: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DenialCode {
+    AgentNotFound,
+    AgentNotActive,
+    SkillNotFound,
+    SkillDeprecated,
+    SkillNotGranted,
+    HighRiskRequiresGate,
+    SodViolation,
+    LimitInvocations,
+    LimitAmountUnreadable,
+    LimitAmount,
+    LimitAllowlistUnreadable,
+    LimitAllowlist,
+    LimitPathUnreadable,
+    LimitPath,
+    LimitQuotaUnreadable,
+    LimitQuota,
+    InputInexact,
+    ApprovalRequired,
+    ApprovalRejected,
+    ApprovalExpired,
+    ApprovalWithdrawn,
+    ApprovalBacklog,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Via {
+    Proxy,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckDenied {
+    pub agent_name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+    pub code: DenialCode,
+    #[serde(default, deserialize_with = "text_if_shown")]
+    pub reason: Option<String>,
+    pub session_id: String,
+    pub skill_ref: String,
+    pub via: Via,
+}
+
+impl CheckDenied {
+    /// The server has three types of event for a denial.
+    pub fn into_event(self) -> Event {
+        use DenialCode::*;
+        match self.code {
+            SodViolation => Event::SodViolation(self),
+            LimitInvocations
+            | LimitAmountUnreadable
+            | LimitAmount
+            | LimitAllowlistUnreadable
+            | LimitAllowlist
+            | LimitPathUnreadable
+            | LimitPath
+            | LimitQuotaUnreadable
+            | LimitQuota => Event::LimitViolation(self),
+            _ => Event::Blocked(self),
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResultRecorded {
+    pub check_id: String,
+    #[serde(default, deserialize_with = "CanonicalJson::or_null", skip_serializing_if = "Option::is_none")]
+    pub error: Option<CanonicalJson>,
+    #[serde(default, deserialize_with = "CanonicalJson::or_null", skip_serializing_if = "Option::is_none")]
+    pub output: Option<CanonicalJson>,
+    /// The id of the check's first record, which is its outcome, if this is a later one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeat_of: Option<String>,
+    pub session_id: String,
+    pub skill_ref: String,
+}
+
+impl ResultRecorded {
+    pub fn is_failure(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.as_str() != "null")
+    }
+}

@@ -1,0 +1,130 @@
+//! The events on a gate's chain: one enum, and one struct for each payload. `docs/store.md` lists them.
+//!
+//! A payload is written and read by the same struct. Stored events never change, so a field that is
+//! added later must be optional.
+
+mod approvals;
+mod calls;
+mod registry;
+
+pub use approvals::*;
+pub use calls::*;
+pub use registry::*;
+use serde::{Deserialize, Deserializer};
+
+use crate::host::Millis;
+use crate::json::{CanonicalJson, Invalid, Nulls, Value};
+
+/// Each line gives the variant, its payload, its `event_type` and its `entity_type`. After `in` comes
+/// the field that names the event's session, if it can have one.
+macro_rules! events {
+    ($($variant:ident($payload:ty) $name:literal $entity:literal $(in $session:ident)?;)*) => {
+        #[derive(Clone)]
+        pub enum Event {
+            $($variant($payload),)*
+        }
+
+        impl Event {
+            pub fn event_type(&self) -> &'static str {
+                match self {
+                    $(Self::$variant(_) => $name,)*
+                }
+            }
+
+            /// Empty for an event about the whole gate.
+            pub fn entity_type(&self) -> &'static str {
+                match self {
+                    $(Self::$variant(_) => $entity,)*
+                }
+            }
+
+            pub fn session_id(&self) -> Option<&str> {
+                match self {
+                    $($(Self::$variant(payload) => payload.$session.session(),)?)*
+                    _ => None,
+                }
+            }
+
+            /// Nothing if the payload holds text that has no canonical form.
+            pub fn payload(&self) -> Option<CanonicalJson> {
+                match self {
+                    $(Self::$variant(payload) => CanonicalJson::encode(payload),)*
+                }
+            }
+
+            /// Nothing for a type that this release does not know.
+            pub fn read(event_type: &str, payload: Value) -> Option<Result<Self, Invalid>> {
+                match event_type {
+                    $($name => Some(payload.decode(Nulls::Absent).map(Self::$variant)),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+events! {
+    CheckAllowed(CheckAllowed) "proxy.check.allowed" "proxy_session" in session_id;
+    ResultRecorded(ResultRecorded) "proxy.result.recorded" "proxy_session" in session_id;
+    Blocked(CheckDenied) "enforcement.blocked" "proxy_session" in session_id;
+    SodViolation(CheckDenied) "enforcement.sod_violation" "proxy_session" in session_id;
+    LimitViolation(CheckDenied) "enforcement.limit_violation" "proxy_session" in session_id;
+    SessionOpened(SessionOpened) "proxy.session.opened" "proxy_session" in session_id;
+    SessionClosed(SessionClosed) "proxy.session.closed" "proxy_session" in session_id;
+    ApprovalRequested(ApprovalRequested) "approval.requested" "approval" in session_id;
+    ApprovalDecided(ApprovalDecided) "approval.decided" "approval" in session_id;
+    ApprovalResolved(ApprovalResolved) "approval.resolved" "approval" in session_id;
+    VoteRefused(VoteRefused) "approval.decision_denied" "approval" in session_id;
+    ApprovalWithdrawn(ApprovalEnded) "approval.withdrawn" "approval" in session_id;
+    ApprovalExpired(ApprovalEnded) "approval.expired" "approval" in session_id;
+    RoleCreated(RoleCreated) "role.created" "role";
+    RoleLimitsChanged(RoleLimitsChanged) "role.limits_changed" "role";
+    SkillPublished(SkillPublished) "skill.published" "skill";
+    SkillApprovalChanged(SkillApprovalChanged) "skill.approval_changed" "skill";
+    SkillDeprecated(SkillDeprecated) "skill.deprecated" "skill";
+    GrantCreated(GrantCreated) "grant.created" "grant";
+    GrantRevoked(GrantRevoked) "grant.revoked" "grant";
+    ConstraintCreated(ConstraintCreated) "sod_constraint.created" "sod_constraint";
+    ConstraintRevoked(ConstraintRevoked) "sod_constraint.revoked" "sod_constraint";
+    AgentCreated(AgentCreated) "agent.created" "agent";
+    AgentStatusChanged(AgentStatusChanged) "agent.status_changed" "agent";
+    AgentUpdated(AgentUpdated) "agent.updated" "agent";
+    Genesis(Genesis) "audit.genesis" "";
+    UsersConfigured(UsersConfigured) "users.configured" "";
+    PolicyApplied(PolicyApplied) "policy.applied" "";
+    PaymentPolicyLoaded(PaymentPolicyLoaded) "payment_policy.loaded" "";
+}
+
+/// Lets the list above name a field that always holds a session, or one that only may.
+trait SessionField {
+    fn session(&self) -> Option<&str>;
+}
+
+impl SessionField for String {
+    fn session(&self) -> Option<&str> {
+        Some(self)
+    }
+}
+
+impl SessionField for Option<String> {
+    fn session(&self) -> Option<&str> {
+        self.as_deref()
+    }
+}
+
+/// What every event has beside its payload.
+#[derive(Clone, Copy)]
+pub struct Header<'a> {
+    pub seq: u64,
+    pub id: &'a str,
+    pub at: Millis,
+    pub entity_id: &'a str,
+    /// Both are empty for what the gate does by itself.
+    pub actor_id: &'a str,
+    pub actor_name: &'a str,
+}
+
+/// Reads text that no decision depends on. `redact` may have left anything in its place.
+fn text_if_shown<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(CanonicalJson::deserialize(deserializer)?.parse().root().as_str().map(String::from))
+}

@@ -1,0 +1,274 @@
+//! Grouped commits. Jobs that arrive together run in turn, and share one transaction and one sync to
+//! disk. None is answered before the commit. If that fails all of them are refused, and the ledger is
+//! built again from the store.
+
+use std::cell::{Cell, RefCell};
+use std::future::ready;
+use std::rc::Rc;
+
+use super::sync::{CHECKPOINT_MS, Known};
+use super::{Access, Backing, Job, Journal, busy};
+use crate::error::{Error, ErrorCode, Result};
+use crate::gate::store::{Pace, Store};
+use crate::gate::users::Caller;
+use crate::host::{Backoff, LocalFuture, Millis, Notifier, Timer, poll_once};
+
+/// How long a job waits for another process to give up the store's lock.
+const LOCK_WAIT_MS: u32 = 5_000;
+const PROBE_LOCK_WAIT_MS: u32 = 250;
+/// How long a failed write counts against the store's health, unless a later one succeeds.
+const FAILURE_MEMORY_MS: Millis = 5_000;
+/// Bounds how long one group holds the thread and the lock.
+const MOST_JOBS_IN_A_GROUP: usize = 512;
+/// Reads take no lock, so another gate's checkpoint can replace the pages under them.
+const READ_ATTEMPTS: usize = 8;
+
+struct Queued {
+    job: Job,
+    /// How long it has waited for the lock. Counting the pauses needs no clock that could be set.
+    waited_ms: u32,
+    outcome: Rc<Cell<Option<Result<()>>>>,
+    wake: Option<Notifier>,
+}
+
+impl Queued {
+    fn answer(self, outcome: Result<()>) {
+        self.outcome.set(Some(outcome));
+        self.wake.into_iter().for_each(|wake| wake());
+    }
+
+    fn has_waited_enough(&self) -> bool {
+        self.waited_ms >= if self.job.access == Access::Probe { PROBE_LOCK_WAIT_MS } else { LOCK_WAIT_MS }
+    }
+}
+
+/// A store, and the jobs that wait for it.
+pub(super) struct Durable {
+    pub store: Rc<dyn Store>,
+    pub known: RefCell<Known>,
+    queue: RefCell<Vec<Queued>>,
+    has_driver: Cell<bool>,
+    is_in_group: Cell<bool>,
+    has_checkpoint_timer: Cell<bool>,
+    failed_at: Cell<Option<Millis>>,
+}
+
+impl Durable {
+    pub fn new(store: Rc<dyn Store>) -> Self {
+        let (known, queue, has_driver, is_in_group, has_checkpoint_timer, failed_at) = Default::default();
+        Self { store, known, queue, has_driver, is_in_group, has_checkpoint_timer, failed_at }
+    }
+}
+
+fn locked() -> Error {
+    let message =
+        "the gate's store failed, so the call was refused: another process keeps the database locked";
+    Error::new(ErrorCode::StoreFailed, message)
+}
+
+fn lock_pauses() -> Backoff {
+    Backoff::new(1, 16)
+}
+
+impl Journal {
+    pub(super) fn enqueue(
+        self: &Rc<Self>,
+        durable: &Rc<Durable>,
+        job: Job,
+        pace: Pace,
+    ) -> LocalFuture<'static, Result<()>> {
+        if pace == Pace::Blocking && durable.is_in_group.get() {
+            return Box::pin(ready(Err(busy())));
+        }
+        let (wake, woken) = (pace == Pace::Yielding).then(|| self.host.oneshot()).unzip();
+        let (outcome, is_urgent) = (Rc::new(Cell::new(None)), job.access == Access::Checkpoint);
+        durable.queue.borrow_mut().push(Queued { job, waited_ms: 0, outcome: outcome.clone(), wake });
+        if pace == Pace::Blocking {
+            while !durable.queue.borrow().is_empty() {
+                _ = poll_once(&mut (Box::pin(self.run_group(durable, pace)) as LocalFuture<bool>));
+            }
+        } else if !durable.has_driver.replace(true) {
+            self.host.spawn(Box::pin(self.clone().drive(durable.clone(), is_urgent)));
+        }
+        Box::pin(async move {
+            if let Some(woken) = woken {
+                woken.await;
+            }
+            outcome.take().unwrap_or_else(|| Err(busy()))
+        })
+    }
+
+    /// Runs groups until the queue is empty. Waiting for the event loop's next turn first is what lets
+    /// requests that arrived together form one group.
+    async fn drive(self: Rc<Self>, durable: Rc<Durable>, is_urgent: bool) {
+        if !is_urgent {
+            self.host.next_turn().await;
+        }
+        let mut pauses = lock_pauses();
+        loop {
+            let had_lock = self.run_group(&durable, Pace::Yielding).await;
+            if durable.queue.borrow().is_empty() {
+                return durable.has_driver.set(false);
+            } else if had_lock {
+                pauses = lock_pauses();
+                self.host.next_turn().await;
+            } else {
+                let pause_ms = pauses.pause_ms();
+                self.host.sleep(pause_ms, Timer::Needed).await;
+                durable.queue.borrow_mut().iter_mut().for_each(|queued| queued.waited_ms += pause_ms);
+            }
+        }
+    }
+
+    pub(super) async fn wait_for_lock(&self, durable: &Durable, pace: Pace) -> Result<()> {
+        let (mut pauses, mut waited_ms) = (lock_pauses(), 0);
+        while !durable.store.lock(pace).await? {
+            if pace == Pace::Blocking || waited_ms >= LOCK_WAIT_MS {
+                return Err(locked());
+            }
+            let pause_ms = pauses.pause_ms();
+            self.host.sleep(pause_ms, Timer::Needed).await;
+            waited_ms += pause_ms;
+        }
+        Ok(())
+    }
+
+    /// Gives false if another process has the lock. The reads are then served alone, and the writes go
+    /// back into the queue unless they have waited enough.
+    async fn run_group(self: &Rc<Self>, durable: &Rc<Durable>, pace: Pace) -> bool {
+        let count = durable.queue.borrow().len().min(MOST_JOBS_IN_A_GROUP);
+        let mut group: Vec<Queued> = durable.queue.borrow_mut().drain(..count).collect();
+        let is_write = |queued: &Queued| queued.job.access != Access::Read;
+        let writes = group.iter().any(is_write);
+        durable.is_in_group.set(true);
+        let lock = if writes { durable.store.lock(pace).await } else { Ok(false) };
+        let is_blocked = writes && matches!(lock, Ok(false));
+        let mut answers = Vec::new();
+        if writes && !matches!(lock, Ok(true)) {
+            let mut waiting = Vec::new();
+            for queued in group.extract_if(.., |queued| is_write(queued)) {
+                match &lock {
+                    Ok(_) if pace == Pace::Yielding && !queued.has_waited_enough() => waiting.push(queued),
+                    _ => answers.push((queued, Err(lock.clone().err().unwrap_or_else(locked)))),
+                }
+            }
+            let mut queue = durable.queue.borrow_mut();
+            group.extend(queue.extract_if(.., |queued| !is_write(queued)));
+            queue.splice(..0, waiting);
+        }
+        let outcomes = match lock {
+            Ok(true) => self.write_group(durable, &group, pace).await,
+            _ if group.is_empty() => Ok(Vec::new()),
+            _ => self.read_group(durable, &group, pace).await,
+        };
+        let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); group.len()]);
+        answers.extend(group.into_iter().zip(outcomes));
+        durable.is_in_group.set(false);
+        answers.into_iter().for_each(|(queued, outcome)| queued.answer(outcome));
+        self.checkpoint_soon(durable);
+        !is_blocked
+    }
+
+    async fn write_group(
+        self: &Rc<Self>,
+        durable: &Durable,
+        group: &[Queued],
+        pace: Pace,
+    ) -> Result<Vec<Result<()>>> {
+        let (mut added, mut outcomes) = (Vec::new(), Vec::new());
+        loop {
+            match self.follow(durable).await {
+                Ok(0) => break,
+                Ok(_) => durable.store.unlock().await?,
+                Err(error) => return durable.store.unlock().await.and(Err(error)),
+            }
+            self.catch_up_in_steps(durable, pace, &|_, _| {}).await?;
+            self.wait_for_lock(durable, pace).await?;
+        }
+        for queued in group {
+            outcomes
+                .push(self.with_pages(&mut |ledger| self.take_turn(ledger, &queued.job, &mut added)).await);
+            if let Err(error) = self.with_pages(&mut |ledger| ledger.state.update_registry()).await {
+                durable.known.borrow_mut().distrust_ledger();
+                return durable.store.unlock().await.and(Err(error));
+            }
+        }
+        let has = |access| group.iter().any(|queued| queued.job.access == access);
+        let must_sign = has(Access::Checkpoint);
+        if added.is_empty()
+            && !has(Access::Probe)
+            && !(must_sign && durable.known.borrow().has_unsigned_events())
+        {
+            durable.store.unlock().await?;
+        } else {
+            let has_events = !added.is_empty();
+            let committed = self.commit(durable, added, must_sign).await;
+            if has_events {
+                durable.failed_at.set(committed.is_err().then(|| self.host.now()));
+            }
+            committed?;
+        }
+        self.ledger()?.state.rows.pages.trim();
+        Ok(outcomes)
+    }
+
+    async fn read_group(
+        self: &Rc<Self>,
+        durable: &Durable,
+        group: &[Queued],
+        pace: Pace,
+    ) -> Result<Vec<Result<()>>> {
+        let pages = self.ledger()?.state.rows.pages.clone();
+        let mut attempts_left = READ_ATTEMPTS;
+        loop {
+            pages.saw_missing.set(false);
+            let (mut outcomes, followed) = (Vec::new(), self.follow(durable).await);
+            if let Ok(1..) = followed {
+                self.catch_up_in_steps(durable, pace, &|_, _| {}).await?;
+                continue;
+            }
+            for queued in group.iter().filter(|_| followed.is_ok()) {
+                outcomes.push(
+                    self.with_pages(&mut |ledger| self.take_turn(ledger, &queued.job, &mut Vec::new())).await,
+                );
+            }
+            pages.trim();
+            attempts_left -= 1;
+            if !pages.saw_missing.get() || attempts_left == 0 {
+                return followed.map(|_| outcomes);
+            }
+        }
+    }
+
+    /// Whether the last write failed, a moment ago.
+    pub fn is_failing(&self) -> bool {
+        let Backing::Store(durable) = &self.backing else { return false };
+        durable.failed_at.get().is_some_and(|at| (0..FAILURE_MEMORY_MS).contains(&(self.host.now() - at)))
+    }
+
+    /// Covers the last events of a burst, which no later commit will.
+    fn checkpoint_soon(self: &Rc<Self>, durable: &Rc<Durable>) {
+        if !durable.known.borrow_mut().take_need_for_timer() || durable.has_checkpoint_timer.replace(true) {
+            return;
+        }
+        let (journal, pause) = (Rc::downgrade(self), self.host.sleep(CHECKPOINT_MS as u32, Timer::Idle));
+        self.host.spawn(Box::pin(async move {
+            pause.await;
+            let Some(journal) = journal.upgrade() else { return };
+            let Backing::Store(durable) = &journal.backing else { return };
+            durable.has_checkpoint_timer.set(false);
+            if durable.known.borrow().has_unsigned_events() {
+                // The owner may have closed the database. The next commit or start signs instead.
+                _ = journal.checkpoint(Pace::Yielding).await;
+            }
+        }));
+    }
+
+    /// Lets the queued jobs run, and signs the head.
+    pub fn checkpoint(self: &Rc<Self>, pace: Pace) -> LocalFuture<'static, Result<()>> {
+        self.run(
+            Job { caller: Rc::new(Caller::system()), access: Access::Checkpoint, work: Rc::new(|_| true) },
+            pace,
+        )
+    }
+}

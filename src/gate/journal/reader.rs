@@ -1,0 +1,104 @@
+//! Reading the chain in order and in slices, with every link checked: to replay, verify or export it.
+
+use std::rc::Rc;
+
+use super::stored::corrupt;
+use super::{Journal, StoredEvent};
+use crate::audit::{Chain, Tip};
+use crate::calendar::iso;
+use crate::error::Result;
+use crate::gate::store::Pace;
+use crate::host::Millis;
+use crate::json::Json;
+
+/// A slice aims at this many bytes, so that a check which arrives during one hardly waits.
+const SLICE_BYTES: usize = 12 << 10;
+const MOST_EVENTS_IN_A_SLICE: u64 = 24;
+const MEMORY_SLICES_IN_A_TURN: u32 = 32;
+
+pub struct ChainReader {
+    journal: Rc<Journal>,
+    /// The last event that was found to be sound.
+    pub tip: Tip,
+    last_seq: u64,
+    /// Follows the size of the events just read.
+    slice_events: u64,
+    slices: u32,
+}
+
+impl ChainReader {
+    pub fn new(journal: &Rc<Journal>, after: Tip, last_seq: u64) -> Self {
+        Self { journal: journal.clone(), tip: after, last_seq, slice_events: 2, slices: 0 }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.tip.seq >= self.last_seq
+    }
+
+    /// Lets checks be served before the next slice. In memory slices cost far less, and a browser's
+    /// shortest pause is long, so there it pauses less often.
+    pub async fn pause(&self) {
+        let every = if self.journal.has_store() { 1 } else { MEMORY_SLICES_IN_A_TURN };
+        if self.slices > 0 && self.slices.is_multiple_of(every) {
+            self.journal.host.next_turn().await;
+        }
+    }
+
+    pub async fn next_slice(&mut self) -> Result<Vec<StoredEvent>> {
+        self.slices += 1;
+        let seqs: Vec<u64> =
+            (self.tip.seq + 1..=self.last_seq.min(self.tip.seq + self.slice_events)).collect();
+        let mut rows = self.journal.event_rows(&seqs).await?.into_iter();
+        let (mut events, mut largest) = (Vec::new(), 1);
+        for seq in seqs {
+            let event = self.journal.verified(seq, rows.next())?;
+            self.tip = event.tip_after(&self.tip)?;
+            largest = largest.max(event.root().raw().len());
+            events.push(event);
+        }
+        self.slice_events = ((SLICE_BYTES / largest) as u64).clamp(1, MOST_EVENTS_IN_A_SLICE);
+        Ok(events)
+    }
+
+    /// Sealed events that follow each other could still be those of another chain under the same key.
+    pub fn require_end(&self, expected: &Tip) -> Result<()> {
+        let is_wrong = self.is_done() && self.tip != *expected;
+        if is_wrong { Err(corrupt(expected.seq, "is not the event that this gate knows")) } else { Ok(()) }
+    }
+}
+
+/// A bundle of the chain as it was when the export began. Later events are not in it.
+pub struct Export {
+    reader: ChainReader,
+    end: Tip,
+    manifest: Option<Json>,
+}
+
+impl Export {
+    pub fn new(journal: &Rc<Journal>, chain: &Chain, now: Millis) -> Result<Self> {
+        Ok(Self {
+            reader: ChainReader::new(journal, Tip::default(), chain.tip.seq),
+            end: chain.tip.clone(),
+            manifest: Some(chain.manifest(journal.key()?, &iso(now))),
+        })
+    }
+
+    /// One event a line. Nothing once the bundle is complete.
+    pub async fn next_chunk(&mut self, pace: Pace) -> Result<Option<String>> {
+        if self.reader.is_done() {
+            return Ok(None);
+        }
+        if pace == Pace::Yielding {
+            self.reader.pause().await;
+        }
+        let events = self.reader.next_slice().await?;
+        self.reader.require_end(&self.end)?;
+        let opening = |manifest: Json| ["{\"manifest\":", manifest.as_str(), ",\"events\":[\n"].concat();
+        let mut chunk = self.manifest.take().map(opening).unwrap_or_default();
+        for event in events {
+            chunk.push_str(event.root().raw());
+            chunk.push_str(if event.seq == self.end.seq { "\n]}\n" } else { ",\n" });
+        }
+        Ok(Some(chunk))
+    }
+}

@@ -1,0 +1,281 @@
+//! Keeping the ledger in step with a store that other gates may write to: taking up their checkpoints,
+//! replaying their events, and committing our own. Opening and migrating a store are the same steps.
+
+use std::rc::Rc;
+
+use super::group::Durable;
+use super::head::{Head, broken_head};
+use super::stored::corrupt;
+use super::{Backing, ChainReader, Journal, Ledger, StoredEvent};
+use crate::audit::{Chain, Tip};
+use crate::error::Result;
+use crate::gate::events::Event;
+use crate::gate::rows::Rows;
+use crate::gate::store::{Batch, Checkpoint, EventRow, Pace, Position};
+use crate::host::Millis;
+
+/// A checkpoint is made after this many events, or this long after the last one. Together they bound
+/// the changes in memory, and the events that opening a store has to replay.
+const CHECKPOINT_EVENTS: u64 = 1_024;
+pub(super) const CHECKPOINT_MS: Millis = 1_000;
+/// A long replay, as in a migration, commits its progress after this many events.
+const REPLAY_STEP: u64 = 4 * CHECKPOINT_EVENTS;
+/// A store with no more events than this is verified whole as it opens.
+const SMALL_STORE: u64 = 1_000;
+
+/// Told how many events have been replayed, and of how many.
+pub type Progress<'a> = &'a dyn Fn(u64, u64);
+
+/// What this gate knows of the store.
+#[derive(Default)]
+pub(super) struct Known {
+    /// Where the store stood when the ledger last matched it.
+    position: Option<Position>,
+    /// The head that the ledger has gone on from. Nothing while the ledger cannot be trusted.
+    head: Option<String>,
+    /// A head whose pages are all gone, so that the state must be rebuilt from the first event.
+    head_without_pages: Option<String>,
+    /// The furthest event that was seen committed. A store that lacks it has lost events.
+    furthest: Tip,
+    checkpoint_seq: u64,
+    /// By the host's clock, not the gate's `now`.
+    checkpoint_at: Millis,
+    /// Whether this gate has committed events that no checkpoint covers, and has set no timer for them.
+    needs_timer: bool,
+}
+
+impl Known {
+    /// After this the ledger is built again from the store, which undoes whatever was not committed.
+    pub fn distrust_ledger(&mut self) {
+        (self.position, self.head) = (None, None);
+    }
+
+    pub fn has_unsigned_events(&self) -> bool {
+        self.furthest.seq > self.checkpoint_seq
+    }
+
+    pub fn take_need_for_timer(&mut self) -> bool {
+        std::mem::take(&mut self.needs_timer)
+    }
+
+    fn note_committed(&mut self, tip: &Tip) {
+        if tip.seq > self.furthest.seq {
+            self.furthest = tip.clone();
+        }
+    }
+}
+
+impl Journal {
+    /// Makes or upgrades the tables, and brings the ledger up to the last event.
+    pub async fn open(self: &Rc<Self>, pace: Pace, progress: Progress<'_>) -> Result<()> {
+        let Backing::Store(durable) = &self.backing else { return Ok(()) };
+        self.wait_for_lock(durable, pace).await?;
+        let has_pages = durable.store.prepare().await?;
+        let position = durable.store.position().await?;
+        if !position.head.is_empty() {
+            Head::read(&position.head, &self.key()?.public())?;
+        }
+        if position.last_seq <= SMALL_STORE {
+            let mut reader = ChainReader::new(self, Tip::default(), position.last_seq);
+            while !reader.is_done() {
+                reader.next_slice().await?.iter().try_for_each(|event| event.read().map(drop))?;
+            }
+        }
+        durable.known.borrow_mut().head_without_pages = (!has_pages).then_some(position.head);
+        self.catch_up_in_steps(durable, pace, progress).await
+    }
+
+    /// Replays under the lock, and commits a checkpoint after each step. A process that is killed
+    /// part-way therefore loses one step, and the next one to open the store goes on from there.
+    pub(super) async fn catch_up_in_steps(
+        self: &Rc<Self>,
+        durable: &Durable,
+        pace: Pace,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let mut is_long = false;
+        loop {
+            self.wait_for_lock(durable, pace).await?;
+            let behind = match self.follow(durable).await {
+                Ok(behind) => behind,
+                Err(error) => return durable.store.unlock().await.and(Err(error)),
+            };
+            let done = self.ledger()?.chain.tip.seq;
+            is_long |= behind > 0 || (done > 0 && !self.ledger()?.state.rows.has_tree());
+            if !is_long {
+                return durable.store.unlock().await;
+            }
+            self.commit(durable, Vec::new(), true).await?;
+            progress(done, done + behind);
+            if behind == 0 {
+                return Ok(());
+            } else if pace == Pace::Yielding {
+                self.host.next_turn().await;
+            }
+        }
+    }
+
+    /// Brings the ledger one step nearer to the store, and gives how many events it is still behind.
+    pub(super) async fn follow(self: &Rc<Self>, durable: &Durable) -> Result<u64> {
+        let position = durable.store.position().await?;
+        if durable.known.borrow().position.as_ref() == Some(&position) {
+            return Ok(0);
+        }
+        let furthest = durable.known.borrow().furthest.clone();
+        self.require_event(&furthest, &position, "is not the event that this gate knows").await?;
+        if durable.known.borrow().head.as_ref() != Some(&position.head) || position.head.is_empty() {
+            self.restart_from_head(durable, &position).await?;
+        }
+        self.with_pages(&mut |ledger| ledger.state.update_registry()).await?;
+
+        let tip = self.ledger()?.chain.tip.clone();
+        let last_seq = position.last_seq.min(tip.seq + REPLAY_STEP);
+        let mut reader = ChainReader::new(self, tip, last_seq);
+        while !reader.is_done() {
+            for event in reader.next_slice().await? {
+                self.with_pages(&mut |ledger| ledger.replay(&event)).await?;
+                self.with_pages(&mut |ledger| ledger.state.update_registry()).await?;
+            }
+            self.ledger()?.state.rows.pages.trim();
+        }
+        let (mut known, behind) = (durable.known.borrow_mut(), position.last_seq - last_seq);
+        known.note_committed(&reader.tip);
+        known.position = (behind == 0).then_some(position);
+        Ok(behind)
+    }
+
+    async fn require_event(&self, tip: &Tip, position: &Position, if_other: &str) -> Result<()> {
+        if position.last_seq < tip.seq {
+            return Err(corrupt(position.last_seq + 1, "is missing"));
+        } else if tip.seq > 0 && self.event(tip.seq).await?.text("hash") != tip.hash {
+            return Err(corrupt(tip.seq, if_other));
+        }
+        Ok(())
+    }
+
+    /// Drops the changes in memory, and goes on from the store's checkpoint.
+    async fn restart_from_head(&self, durable: &Durable, position: &Position) -> Result<()> {
+        let mut head = match (position.head.is_empty(), position.last_seq) {
+            (true, 0) => Head { tip: Tip::default(), chain: Chain::default(), root: None },
+            (true, _) => return Err(broken_head("is missing")),
+            (false, _) => Head::read(&position.head, &self.key()?.public())?,
+        };
+        self.require_event(&head.tip, position, "is not the event that the signed head names").await?;
+        let (mut known, mut ledger) = (durable.known.borrow_mut(), self.ledger()?);
+        if known.head_without_pages.as_ref() == Some(&position.head) {
+            (head.chain, head.root) = (Chain::default(), None);
+        }
+        // A registry that went past the last commit holds changes that the store may never have taken.
+        let registry_is_right_through = head.chain.tip.seq.min(known.furthest.seq);
+        known.note_committed(&head.tip);
+        (known.head, known.position) = (Some(position.head.clone()), None);
+        known.checkpoint_seq = head.chain.tip.seq;
+        let rows = Rows::new(ledger.state.rows.pages.clone(), head.root);
+        ledger.state.restart_from(rows, registry_is_right_through);
+        ledger.chain = head.chain;
+        Ok(())
+    }
+
+    /// Runs a step again until it has had every page that it reads. A synchronous store gives each page
+    /// at once, so there the step runs once.
+    pub(super) async fn with_pages(&self, step: &mut dyn FnMut(&mut Ledger) -> Result<()>) -> Result<()> {
+        loop {
+            let (result, pages) = {
+                let ledger = &mut *self.ledger()?;
+                (step(ledger), ledger.state.rows.pages.clone())
+            };
+            if !pages.is_waiting() {
+                return result;
+            }
+            for request in pages.take_requests() {
+                pages.receive(request.arrival().await?)?;
+            }
+        }
+    }
+
+    /// Ends the transaction by committing these events, with a checkpoint if one is due.
+    pub(super) async fn commit(
+        &self,
+        durable: &Durable,
+        events: Vec<EventRow>,
+        must_sign: bool,
+    ) -> Result<()> {
+        let (tip, now) = (self.ledger()?.chain.tip.clone(), self.host.now());
+        let is_due = {
+            let known = durable.known.borrow();
+            let (unsigned, age) = (tip.seq - known.checkpoint_seq, now - known.checkpoint_at);
+            let is_first = known.checkpoint_seq == 0;
+            unsigned > 0
+                && (must_sign
+                    || is_first
+                    || unsigned >= CHECKPOINT_EVENTS
+                    || !(0..CHECKPOINT_MS).contains(&age))
+        };
+        // Until the store confirms the commit, the ledger may be ahead of it.
+        let (mut position, mut head) = {
+            let mut known = durable.known.borrow_mut();
+            (known.position.take(), known.head.take())
+        };
+        let mut checkpoint = None;
+        if is_due {
+            let furthest = durable.known.borrow().furthest.clone();
+            let mut make = |ledger: &mut Ledger| {
+                checkpoint = Some(self.make_checkpoint(ledger, &furthest)?);
+                Ok(())
+            };
+            if let Err(error) = self.with_pages(&mut make).await {
+                return durable.store.unlock().await.and(Err(error));
+            }
+            head = checkpoint.as_ref().map(|checkpoint| checkpoint.head.clone());
+        }
+        if let Some(position) = &mut position {
+            position.head = head.clone().unwrap_or_default();
+            if let Some(last) = events.last() {
+                (position.last_seq, position.last_seal) = (last.seq, last.seal.clone());
+            }
+        }
+        let has_events = !events.is_empty();
+        durable.store.commit(Batch { events, last_seq: tip.seq, checkpoint }).await?;
+
+        let mut known = durable.known.borrow_mut();
+        (known.position, known.head) = (position, head);
+        known.note_committed(&tip);
+        known.needs_timer = has_events && !is_due;
+        if is_due {
+            (known.checkpoint_seq, known.checkpoint_at, known.head_without_pages) = (tip.seq, now, None);
+        }
+        Ok(())
+    }
+
+    fn make_checkpoint(&self, ledger: &mut Ledger, furthest: &Tip) -> Result<Checkpoint> {
+        let Ledger { chain, state } = ledger;
+        let (had_tree, tree) = (state.rows.has_tree(), state.rows.next_tree()?);
+        state.rows.adopt(&tree)?;
+        let tip = if furthest.seq > chain.tip.seq { furthest } else { &chain.tip }.clone();
+        let head = Head { tip, chain: chain.clone(), root: tree.root }.sign(self.key()?);
+        Ok(Checkpoint { head, removed: had_tree.then_some(tree.removed), added: tree.added })
+    }
+}
+
+impl Ledger {
+    fn replay(&mut self, stored: &StoredEvent) -> Result<()> {
+        let mut instance_id = None;
+        let applied = stored.with_header(&mut |header| {
+            let event = stored.read()?;
+            if let Event::Genesis(genesis) = &event {
+                instance_id = Some(genesis.instance_id.clone());
+            }
+            self.state.apply(header, event)
+        });
+        if applied.is_err() {
+            self.state.rows.undo_writes();
+            return applied;
+        }
+        self.state.rows.keep_writes();
+        self.chain.advance(&stored.text("hash"));
+        if let Some(instance_id) = instance_id {
+            self.chain.instance_id = instance_id;
+        }
+        Ok(())
+    }
+}

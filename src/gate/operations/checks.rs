@@ -1,0 +1,186 @@
+//! Checking a call, and recording what became of it.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use serde::Deserialize;
+
+use super::approvals::ApprovalVerdict;
+use super::limits::{Check, Objection, has_exact_version};
+use super::registry::{require_filled, require_uuid};
+use super::sessions::{open_session, session_to_change};
+use super::{Gate, OperationError, Outcome};
+use crate::crypto::sha256_hex;
+use crate::error::Denial;
+use crate::gate::events::{CheckAllowed, CheckDenied, Event, ResultRecorded, Via};
+use crate::gate::journal::Tx;
+use crate::gate::users::Caller;
+use crate::host::{LocalFuture, Millis};
+use crate::json::{CanonicalJson, Invalid, Path, name_of};
+use crate::limits::RECORDS_FOR_A_CHECK;
+use crate::object;
+use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref, split_skill_ref};
+
+/// For how long an idempotency key is answered with the same allow.
+const CHECK_KEY_MS: Millis = 5 * 60_000;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CheckRequest {
+    pub agent_name: String,
+    pub skill_ref: String,
+    pub input: Option<CanonicalJson>,
+    /// Where the input, as it was sent, had a number whose digits `input` has lost.
+    #[serde(skip)]
+    pub inexact_number: Option<Path>,
+    /// Lets a caller that did not hear an allow ask for the same one again.
+    #[serde(skip)]
+    pub idempotency_key: Option<String>,
+}
+
+pub enum Decision {
+    Allowed { check_id: String },
+    Denied(Denial),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RecordRequest {
+    pub check_id: String,
+    #[serde(default, deserialize_with = "CanonicalJson::or_null")]
+    pub output: Option<CanonicalJson>,
+    #[serde(default, deserialize_with = "CanonicalJson::or_null")]
+    pub error: Option<CanonicalJson>,
+}
+
+impl CheckRequest {
+    fn validate(&self) -> Result<(), Invalid> {
+        require_filled("agentName", &self.agent_name)?;
+        if parse_skill_ref(&self.skill_ref).is_none() {
+            Invalid::unless(split_skill_ref(&self.skill_ref).is_some(), "skillRef", SKILL_REF_FORM)?;
+            let problem = "must have a version of at most 2147483647";
+            Invalid::unless(!has_exact_version(&self.skill_ref), "skillRef", problem)?;
+        }
+        Invalid::unless(
+            self.input.as_ref().is_none_or(CanonicalJson::is_object),
+            "input",
+            "must be an object",
+        )
+    }
+
+    /// The key counts only for this caller and this very check.
+    fn key_hash(&self, caller: &Caller, session_id: &str) -> Option<String> {
+        let bound = object! {
+            "key": self.idempotency_key.as_ref()?, "user": caller.id, "session": session_id, "agent": self.agent_name,
+            "skill": self.skill_ref, "input": self.input, "isInexact": self.inexact_number.is_some(),
+        };
+        Some(sha256_hex(bound.as_str()))
+    }
+}
+
+impl Gate {
+    /// On a gate in memory the future is ready at once.
+    pub(in crate::gate) fn check(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        session_id: String,
+        request: CheckRequest,
+    ) -> LocalFuture<'static, Outcome<Decision>> {
+        self.write(caller, move |gate, tx| gate.decide_check(tx, &session_id, &request))
+    }
+
+    fn decide_check(&self, tx: &mut Tx, session_id: &str, request: &CheckRequest) -> Outcome<Decision> {
+        request.validate()?;
+        if !tx.caller.may_act_as(&request.agent_name) {
+            return Err(OperationError::NotCallersAgent { agent: request.agent_name.clone() });
+        }
+        let session = open_session(tx, session_id)?;
+        let check_key_sha256 = request.key_hash(tx.caller, session_id);
+        if let Some(call) = check_key_sha256.as_ref().map_or(Ok(None), |key| tx.state.call_with_key(key))? {
+            let is_live = call.records == 0 && (0..CHECK_KEY_MS).contains(&(tx.now - call.at));
+            let allowed = Decision::Allowed { check_id: call.id.as_ref().into() };
+            return if is_live { Ok(allowed) } else { Err(OperationError::CheckKeySpent) };
+        }
+        tx.require_room()?;
+        let check = Check {
+            state: tx.state,
+            session: &session,
+            agent: &request.agent_name,
+            skill_ref: &request.skill_ref,
+            input_text: request.input.as_ref(),
+            parsed_input: OnceCell::new(),
+            now: tx.now,
+        };
+        let verdict = match check.permitted()? {
+            Err(objection) => ApprovalVerdict::Held(objection),
+            Ok(skill) => match skill.approval.as_ref().filter(|rule| rule.applies_to(check.input())) {
+                Some(rule) => self.approval_of_call(tx, &check, rule, request.inexact_number.as_ref())?,
+                None => ApprovalVerdict::Cleared { approval_id: None },
+            },
+        };
+        let (agent_name, skill_ref) = (request.agent_name.clone(), request.skill_ref.clone());
+        match verdict {
+            ApprovalVerdict::Cleared { approval_id } => {
+                let check_id = tx.next_id()?;
+                let allowed = CheckAllowed {
+                    agent_name,
+                    approval_id,
+                    check_id: check_id.clone(),
+                    check_key_sha256,
+                    input: request.input.clone(),
+                    session_id: session_id.into(),
+                    skill_ref,
+                };
+                tx.add_with_id(&check_id, session_id, Event::CheckAllowed(allowed))?;
+                Ok(Decision::Allowed { check_id })
+            }
+            ApprovalVerdict::Held(Objection { code, reason, approval_id }) => {
+                let denied = CheckDenied {
+                    agent_name,
+                    approval_id: approval_id.clone(),
+                    code,
+                    reason: Some(reason.clone()),
+                    session_id: session_id.into(),
+                    skill_ref,
+                    via: Via::Proxy,
+                };
+                tx.add(session_id, denied.into_event())?;
+                Ok(Decision::Denied(Denial { code: name_of(&code), reason, approval_id }))
+            }
+        }
+    }
+
+    /// The first record of a check is its outcome. Later ones are kept as repeats, as the server keeps them.
+    pub(in crate::gate) fn record(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        session_id: String,
+        request: RecordRequest,
+    ) -> LocalFuture<'static, Outcome<()>> {
+        self.write(caller, move |_, tx| {
+            let check_id = request.check_id.clone();
+            require_uuid("checkId", &check_id)?;
+            let session = session_to_change(tx, &session_id)?;
+            let Some(call) = tx.state.call(&check_id)?.filter(|call| call.session_seq == session.seq) else {
+                return Err(OperationError::CheckNotFound { check_id, session_id: session_id.clone() });
+            };
+            let Some(skill_ref) = &call.allowed_skill else {
+                return Err(OperationError::CheckWasDenied { check_id });
+            };
+            if call.records >= RECORDS_FOR_A_CHECK {
+                return Err(OperationError::TooManyRecords { check_id });
+            } else if call.records > 0 {
+                tx.require_room()?;
+            }
+            let recorded = ResultRecorded {
+                check_id,
+                error: request.error.clone(),
+                output: request.output.clone(),
+                repeat_of: call.first_record_id.as_deref().map(String::from),
+                session_id: session_id.clone(),
+                skill_ref: skill_ref.as_ref().into(),
+            };
+            Ok(tx.add(&session_id, Event::ResultRecorded(recorded))?)
+        })
+    }
+}

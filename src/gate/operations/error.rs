@@ -1,0 +1,103 @@
+//! Why an operation did not happen. `routes/errors.rs` gives each its status and its words.
+
+use super::votes::VoteRefusal;
+use crate::error::{Error, ErrorCode};
+use crate::json::Invalid;
+use crate::makerchecker::wire::ApprovalStatus;
+
+pub type Outcome<T> = Result<T, OperationError>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Entity {
+    Skill,
+    Role,
+    /// Either of a constraint's two.
+    Roles,
+    Agent,
+    Grant,
+    Constraint,
+}
+
+/// A denied check is no error: it is a decision.
+pub enum OperationError {
+    /// The gate itself failed, as when its store does.
+    Fault(Error),
+    Invalid(Invalid),
+    AdminRequired,
+    NotCallersAgent {
+        agent: String,
+    },
+
+    /// It does not exist, or is another user's. `id` is given where that may be told apart.
+    SessionNotFound {
+        id: Option<String>,
+    },
+    SessionClosed {
+        id: String,
+    },
+    SessionAlreadyClosed {
+        id: String,
+    },
+    SessionTooLong,
+    CheckNotFound {
+        check_id: String,
+        session_id: String,
+    },
+    CheckWasDenied {
+        check_id: String,
+    },
+    TooManyRecords {
+        check_id: String,
+    },
+    /// The allow that an idempotency key stands for is too old, or has been recorded.
+    CheckKeySpent,
+
+    ApprovalNotFound {
+        id: String,
+    },
+    VoteRefused(VoteRefusal),
+    MayNotWithdraw,
+    ApprovalEnded {
+        id: String,
+        status: ApprovalStatus,
+    },
+
+    NotFound(Entity),
+    NameTaken(Entity, String),
+    /// A skill is deprecated already, or a grant or constraint is revoked.
+    AlreadyEnded(Entity),
+    GrantExists {
+        grant_id: String,
+    },
+    InvalidLimits(Invalid),
+    PolicyRefused(Invalid),
+    RoleRequired,
+    NothingToUpdate,
+    RoleConflictsWithItself,
+}
+
+impl From<Error> for OperationError {
+    fn from(fault: Error) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<Invalid> for OperationError {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid)
+    }
+}
+
+impl OperationError {
+    /// For the gate's own work, such as starting, which no caller can be refused.
+    pub(super) fn into_fault(self) -> Error {
+        match self {
+            Self::Fault(fault) => fault,
+            _ => Error::new(ErrorCode::StoreFailed, "the gate refused its own operation"),
+        }
+    }
+}
+
+pub(super) fn not_run() -> OperationError {
+    Error::new(ErrorCode::StoreFailed, "the store did not run its transaction").into()
+}

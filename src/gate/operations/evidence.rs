@@ -1,0 +1,61 @@
+//! Exporting and verifying the chain, and the store's health.
+
+use std::rc::Rc;
+
+use super::{Gate, OperationError};
+use crate::audit::{Chain, Tip};
+use crate::crypto::PublicKey;
+use crate::error::{ErrorCode, Result};
+use crate::gate::journal::{Access, ChainReader, Export, Job};
+use crate::gate::store::Pace;
+use crate::gate::users::Caller;
+use crate::makerchecker::wire::AuditVerifyResult;
+
+impl Gate {
+    pub fn public_key(&self) -> Result<PublicKey> {
+        Ok(self.journal.key()?.public())
+    }
+
+    /// The chain as it is now. It can still be exported after `close`.
+    pub async fn export(self: &Rc<Self>, pace: Pace) -> Result<Export> {
+        self.start_in_memory()?;
+        Export::new(&self.journal, &self.chain(pace).await?, self.journal.now()?)
+    }
+
+    async fn chain(self: &Rc<Self>, pace: Pace) -> Result<Chain> {
+        let read =
+            self.operate(&Rc::new(Caller::system()), Access::Read, pace, |_, tx| Ok(tx.chain().clone()));
+        read.await.map_err(OperationError::into_fault)
+    }
+
+    /// Reads the whole chain back. Checks are served between its slices.
+    pub(in crate::gate) async fn verify(self: &Rc<Self>) -> Result<AuditVerifyResult> {
+        let end = self.chain(Pace::Yielding).await?.tip;
+        let mut reader = ChainReader::new(&self.journal, Tip::default(), end.seq);
+        while !reader.is_done() {
+            reader.pause().await;
+            self.require_not_closed()?;
+            match reader.next_slice().await.and_then(|_| reader.require_end(&end)) {
+                Err(error) if error.code() == Some(ErrorCode::StoreCorrupt) => {
+                    let count = reader.tip.seq.min(end.seq - 1);
+                    let failed_seq = (count + 1).to_string();
+                    return Ok(AuditVerifyResult::Broken {
+                        ok: false,
+                        count,
+                        failed_seq,
+                        reason: error.to_string(),
+                    });
+                }
+                read => read?,
+            }
+        }
+        Ok(AuditVerifyResult::Intact { ok: true, count: end.seq, head_hash: Some(end.hash) })
+    }
+
+    /// Whether a check could be committed now. A store that can be read may still refuse writes, so
+    /// this commits an empty batch.
+    pub(in crate::gate) async fn is_ready(self: &Rc<Self>) -> bool {
+        let probe = Job { caller: Rc::new(Caller::system()), access: Access::Probe, work: Rc::new(|_| true) };
+        self.journal.run(probe, Pace::Yielding).await.is_ok() && !self.journal.is_failing()
+    }
+}

@@ -1,0 +1,159 @@
+//! Paged reads. Each goes in slices, between which checks are served: it finds a few seqs in the
+//! state's lists, loads the events that it needs for them, and makes an entry of each.
+
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use super::{Gate, Outcome};
+use crate::error::Result;
+use crate::gate::journal::{StoredEvent, Tx};
+use crate::gate::rows::Direction;
+use crate::gate::state::lists::{ListId, Match};
+use crate::gate::users::Caller;
+use crate::json::Json;
+use crate::limits::{PAGE_BYTES, PAGE_ENTRIES};
+use crate::makerchecker::wire::Page;
+
+const DEFAULT_LIMIT: usize = 50;
+/// An entry's events can take megabytes, so a slice has few entries.
+const ENTRIES_IN_A_SLICE: usize = 8;
+const STEPS_IN_A_SLICE: usize = 64;
+/// A gate in memory answers at once, so it must let the event loop run by itself now and then.
+const SLICES_IN_A_TURN: usize = 32;
+/// A search by text gives a short page once it has passed over this many entries.
+const MOST_PASSED_OVER: usize = 1_000;
+
+#[derive(Clone, Copy, Default)]
+pub struct Paging {
+    /// The seq of the last entry of the page before.
+    pub cursor: Option<u64>,
+    pub limit: Option<usize>,
+}
+
+impl Paging {
+    pub fn limit(self) -> usize {
+        self.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, PAGE_ENTRIES)
+    }
+}
+
+/// An entry that still lacks its events.
+pub struct Draft {
+    pub events: Vec<u64>,
+    /// Gets those events, and gives the entry, or nothing if their text shows that it is not wanted.
+    pub finish: Finish,
+}
+
+impl Draft {
+    /// For an entry that needs one event, and is always wanted.
+    pub fn of_event(seq: u64, make: impl FnOnce(&Gate, &StoredEvent) -> Result<Json> + 'static) -> Self {
+        let finish: Finish =
+            Box::new(|gate, events| events.first().map(|event| make(gate, event)).transpose());
+        Self { events: vec![seq], finish }
+    }
+}
+
+pub type Finish = Box<dyn FnOnce(&Gate, &[StoredEvent]) -> Result<Option<Json>>>;
+/// Gives nothing for a seq whose row shows that it is not wanted.
+pub type Describe = Rc<dyn Fn(&Gate, &Tx, u64) -> Result<Option<Draft>>>;
+
+pub struct Listing {
+    /// An entry is a seq that is in all of these.
+    pub lists: Rc<[ListId]>,
+    pub seqs: RangeInclusive<u64>,
+    pub direction: Direction,
+    pub limit: usize,
+    /// The page ends with the entry that takes it past this size.
+    pub max_bytes: usize,
+    pub describe: Describe,
+}
+
+impl Listing {
+    pub fn new(lists: Vec<ListId>, direction: Direction, paging: Paging, describe: Describe) -> Self {
+        let seqs = match (paging.cursor, direction) {
+            (None, _) => 0..=u64::MAX,
+            (Some(cursor), Direction::Up) => cursor.saturating_add(1)..=u64::MAX,
+            (Some(cursor), Direction::Down) => 0..=cursor.saturating_sub(1),
+        };
+        Self { lists: lists.into(), seqs, direction, limit: paging.limit(), max_bytes: PAGE_BYTES, describe }
+    }
+
+    pub fn within(self, seqs: &RangeInclusive<u64>) -> Self {
+        Self { seqs: *self.seqs.start().max(seqs.start())..=*self.seqs.end().min(seqs.end()), ..self }
+    }
+
+    /// The next few entries from `from` on, and where to go on after them.
+    fn slice(&self, gate: &Gate, tx: &Tx, from: u64) -> Result<(Vec<(u64, Draft)>, Option<u64>)> {
+        let (mut drafts, mut next) = (Vec::new(), Some(from));
+        for _ in 0..STEPS_IN_A_SLICE {
+            next = next.filter(|seq| self.seqs.contains(seq));
+            let Some(from) = next.filter(|_| drafts.len() < ENTRIES_IN_A_SLICE) else { break };
+            next = match tx.state.find_in(&self.lists, from, self.direction)? {
+                Match::At(seq) if self.seqs.contains(&seq) => {
+                    drafts.extend((self.describe)(gate, tx, seq)?.map(|draft| (seq, draft)));
+                    self.direction.step(seq)
+                }
+                Match::NotBefore(seq) => Some(seq),
+                Match::At(_) | Match::NoMore => None,
+            };
+        }
+        Ok((drafts, next))
+    }
+}
+
+impl Gate {
+    pub(in crate::gate) async fn list(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        listing: Listing,
+    ) -> Outcome<Page<Json>> {
+        let listing = Rc::new(listing);
+        let mut next =
+            Some(*if listing.direction == Direction::Up { listing.seqs.start() } else { listing.seqs.end() });
+        let (mut items, mut bytes, mut passed_over, mut last_seen, mut slices) = (Vec::new(), 0, 0, 0_u64, 0);
+        while let Some(from) = next {
+            slices += 1;
+            if slices % SLICES_IN_A_TURN == 0 {
+                self.host.next_turn().await;
+            }
+            let shared = listing.clone();
+            let (drafts, after) =
+                self.read(caller, move |gate, tx| Ok(shared.slice(gate, tx, from)?)).await?;
+            next = after;
+            for (seq, draft) in drafts {
+                if items.len() == listing.limit
+                    || bytes > listing.max_bytes
+                    || passed_over == MOST_PASSED_OVER
+                {
+                    return Ok(Page { items, next: Some(last_seen.to_string()) });
+                }
+                match (draft.finish)(self, &self.journal.events(&draft.events).await?)? {
+                    Some(item) => {
+                        bytes += item.as_str().len();
+                        items.push(item);
+                    }
+                    None => passed_over += 1,
+                }
+                last_seen = seq;
+            }
+        }
+        Ok(Page { items, next: None })
+    }
+}
+
+/// Pages a list that is in memory, such as the registry's agents, each of which may give several entries.
+/// A cursor counts the rows that are still to come.
+pub fn page_of_rows(
+    paging: Paging,
+    count: usize,
+    add_entries: &dyn Fn(usize, &mut Vec<Json>) -> Result<()>,
+) -> Result<Page<Json>> {
+    let mut left = paging.cursor.map_or(count, |left| left.min(count as u64) as usize);
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    while left > 0 && items.len() < paging.limit() && bytes < PAGE_BYTES {
+        let before = items.len();
+        add_entries(count - left, &mut items)?;
+        bytes += items.iter().skip(before).map(|item| item.as_str().len()).sum::<usize>();
+        left -= 1;
+    }
+    Ok(Page { items, next: (left > 0).then(|| left.to_string()) })
+}

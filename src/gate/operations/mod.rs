@@ -1,0 +1,198 @@
+//! What a gate does. An operation takes a caller and typed arguments, and gives a value or an
+//! [`OperationError`]. It knows nothing of HTTP.
+
+pub mod approvals;
+pub mod checks;
+mod error;
+mod evidence;
+pub mod limits;
+pub mod listing;
+pub mod policy;
+pub mod reads;
+pub mod registry;
+pub mod registry_views;
+pub mod sessions;
+mod start;
+pub mod votes;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+pub use error::{Entity, OperationError, Outcome};
+
+use super::config::{Config, Warning};
+use super::journal::{Access, Clock, Job, Journal, JournalParts, Redact, Tx, Work};
+use super::state::State;
+use super::store::{Pace, Store};
+use super::users::Caller;
+use crate::error::{Error, ErrorCode, Result};
+use crate::host::{Broadcast, Host, LocalFuture, Millis};
+use crate::http::Transport;
+use crate::json::Value;
+use crate::keeperhub::Executor;
+
+/// Makes the transport that leads to a webhook's URL.
+pub type Dialer<'a> = &'a dyn Fn(&str) -> Result<Rc<dyn Transport>>;
+
+/// The options that are not JSON.
+#[derive(Default)]
+pub struct GateParts<'a> {
+    pub store: Option<Rc<dyn Store>>,
+    pub clock: Option<Clock>,
+    pub redact: Option<Redact>,
+    pub keeperhub: Option<Dialer<'a>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// Workers forbid randomness at module scope, so a gate in memory starts on first use.
+    Unstarted,
+    Open,
+    Closed,
+}
+
+pub struct Gate {
+    pub(super) host: Rc<dyn Host>,
+    pub(super) config: Config,
+    pub(super) journal: Rc<Journal>,
+    pub(super) executor: Option<Executor>,
+    /// Wakes the calls in this process that wait for an approval.
+    pub(super) approval_changes: Broadcast,
+    pub(super) bodies: super::body_budget::BodyBudget,
+    pub(super) started_at: Cell<Millis>,
+    warnings: RefCell<Vec<Warning>>,
+    phase: Cell<Phase>,
+}
+
+impl Gate {
+    /// Checks the options and touches no store. `open` comes next.
+    pub fn new(host: Rc<dyn Host>, options: Value, parts: GateParts) -> Result<Rc<Self>> {
+        let (config, secrets) = Config::read(options, parts.store.is_some())?;
+        let executor = match secrets.keeperhub.zip(parts.keeperhub) {
+            Some((options, dial)) => {
+                Some(Executor::new(host.clone(), dial(&options.webhook_url)?, &options)?)
+            }
+            None => None,
+        };
+        let GateParts { store, clock, redact, .. } = parts;
+        let journal = JournalParts {
+            store,
+            memory_limit: config.memory_limit,
+            key: secrets.signing_key,
+            redact,
+            clock,
+        };
+        Ok(Rc::new(Self {
+            journal: Journal::new(host.clone(), journal),
+            warnings: config.warnings().into(),
+            host,
+            config,
+            executor,
+            approval_changes: Broadcast::default(),
+            bodies: Default::default(),
+            started_at: Cell::new(0),
+            phase: Cell::new(Phase::Unstarted),
+        }))
+    }
+
+    /// Faults in the options that would otherwise show only when a request reaches them.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.warnings.borrow().clone()
+    }
+
+    pub(super) fn require_open(self: &Rc<Self>) -> Result<()> {
+        self.require_not_closed()?;
+        self.start_in_memory()
+    }
+
+    pub(super) fn require_not_closed(&self) -> Result<()> {
+        if self.phase.get() == Phase::Closed {
+            return Err(Error::new(ErrorCode::GateClosed, "this gate is closed; create another"));
+        }
+        Ok(())
+    }
+
+    /// Decides and commits in one step. If `work` fails, none of its events is kept. It may be run more
+    /// than once, so it must do nothing but read the state and add events.
+    pub(super) fn write<T: 'static>(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        work: impl Fn(&Self, &mut Tx) -> Outcome<T> + 'static,
+    ) -> LocalFuture<'static, Outcome<T>> {
+        self.operate(caller, Access::Write, Pace::Yielding, work)
+    }
+
+    /// Reads the state as of the last commit of any gate on the store.
+    pub(super) fn read<T: 'static>(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        work: impl Fn(&Self, &Tx) -> Outcome<T> + 'static,
+    ) -> LocalFuture<'static, Outcome<T>> {
+        self.operate(caller, Access::Read, Pace::Yielding, move |gate, tx| work(gate, tx))
+    }
+
+    fn operate<T: 'static>(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        access: Access,
+        pace: Pace,
+        work: impl Fn(&Self, &mut Tx) -> Outcome<T> + 'static,
+    ) -> LocalFuture<'static, Outcome<T>> {
+        let value = Rc::new(Cell::new(None));
+        let slot = value.clone();
+        let erased = Rc::new(move |gate: &Self, tx: &mut Tx| work(gate, tx).map(|made| slot.set(Some(made))));
+        let done = self.run(caller.clone(), access, pace, erased);
+        Box::pin(async move { done.await.and_then(|()| value.take().ok_or_else(error::not_run)) })
+    }
+
+    /// Approvals whose deadline has come are ended first, by events of their own. A clock that is set
+    /// back afterwards therefore cannot revive them.
+    fn run(
+        self: &Rc<Self>,
+        caller: Rc<Caller>,
+        access: Access,
+        pace: Pace,
+        work: Operation,
+    ) -> LocalFuture<'static, Outcome<()>> {
+        let (gate, turn) = (self.clone(), Rc::new(Cell::new(None)));
+        let job_work: Work = {
+            let (gate, turn) = (gate.clone(), turn.clone());
+            Rc::new(move |tx| {
+                // Starting, closing and exporting decide nothing, and must work on a closed gate too.
+                let decides = pace == Pace::Yielding && gate.phase.get() == Phase::Open;
+                let outcome = match if decides { has_overdue(tx.state, tx.now) } else { Ok(false) } {
+                    Ok(true) => None,
+                    Ok(false) => Some(work(&gate, tx)),
+                    Err(fault) => Some(Err(fault.into())),
+                };
+                let is_kept = matches!(outcome, Some(Ok(())));
+                turn.set(outcome);
+                is_kept
+            })
+        };
+        let submit = move |gate: &Self| {
+            gate.journal.run(Job { caller: caller.clone(), access, work: job_work.clone() }, pace)
+        };
+        let mut submitted = submit(&gate);
+        Box::pin(async move {
+            loop {
+                submitted.await?;
+                if let Some(outcome) = turn.take() {
+                    return outcome;
+                }
+                gate.expire_approvals().await?;
+                submitted = submit(&gate);
+            }
+        })
+    }
+}
+
+type Operation = Rc<dyn Fn(&Gate, &mut Tx) -> Outcome<()>>;
+
+fn has_overdue(state: &State, now: Millis) -> Result<bool> {
+    Ok(state.overdue_approval(now)?.is_some())
+}
+
+pub(super) fn require_admin(caller: &Caller) -> Outcome<()> {
+    if caller.is_admin() { Ok(()) } else { Err(OperationError::AdminRequired) }
+}

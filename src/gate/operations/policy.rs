@@ -1,0 +1,212 @@
+//! The registry as a policy: bringing it to one, and showing it as one.
+
+use std::rc::Rc;
+
+use super::{Gate, OperationError, Outcome, require_admin};
+use crate::gate::events::{
+    AgentChanges, AgentCreated, AgentStatusChanged, AgentUpdated, ConstraintCreated, ConstraintRevoked,
+    Event, GrantCreated, GrantRevoked, Limits, RoleCreated, RoleLimitsChanged, SkillApprovalChanged,
+    SkillPublished,
+};
+use crate::gate::journal::Tx;
+use crate::gate::state::registry::Registry;
+use crate::gate::users::Caller;
+use crate::json::{Invalid, Json, ObjectWriter, name_of};
+use crate::makerchecker::ApplyOptions;
+use crate::makerchecker::wire::SkillStatus;
+use crate::object;
+use crate::policy::limits::parse_skill_ref;
+use crate::policy::plan::{
+    Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, PolicyChange, Scope, Snapshot,
+    Target, plan,
+};
+use crate::policy::{AgentStatus, Policy};
+use crate::table::Table;
+
+impl Gate {
+    pub(in crate::gate) async fn apply_policy(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        policy: Policy,
+        options: ApplyOptions,
+    ) -> Outcome<Vec<PolicyChange>> {
+        require_admin(caller)?;
+        let applied = self.write(caller, move |_, tx| {
+            let changes = differences(&tx.state.registry, &policy, options.scope())
+                .map_err(OperationError::PolicyRefused)?;
+            if !options.dry_run {
+                add_policy_changes(tx, &policy, &changes)?;
+            }
+            Ok(changes)
+        });
+        applied.await
+    }
+}
+
+/// The changes that bring the registry to the policy. The error is one that cannot be made.
+pub(super) fn differences(
+    registry: &Registry,
+    policy: &Policy,
+    scope: Scope,
+) -> Result<Vec<PolicyChange>, Invalid> {
+    plan(&snapshot(registry), policy, scope, Target::Gate)
+}
+
+/// What the policy declares and a person has stopped. No policy undoes that.
+pub(super) fn stopped_by_hand(registry: &Registry, policy: &Policy) -> Vec<String> {
+    let agents = policy.agents.iter().filter_map(|(name, _)| registry.agents.get(name));
+    let stopped = agents.filter(|agent| agent.info.status != AgentStatus::Active && !agent.pruned);
+    let skills = policy.skills.iter().filter_map(|(reference, _)| registry.skills.get(reference));
+    let deprecated = skills.filter(|skill| skill.info.status == SkillStatus::Deprecated);
+    stopped
+        .map(|agent| format!("activate the {} agent {}", name_of(&agent.info.status), agent.info.name))
+        .chain(deprecated.map(|skill| format!("replace the deprecated skill {}", skill.reference)))
+        .collect()
+}
+
+fn snapshot(registry: &Registry) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    for skill in registry.skills.rows() {
+        let known = KnownSkill {
+            id: skill.info.id.clone(),
+            risk_tier: skill.info.risk_tier,
+            approval: skill.approval.clone(),
+        };
+        snapshot.skills.put(&skill.reference, known);
+    }
+    for role in registry.roles.rows() {
+        let mut grants = Table::default();
+        role.active_grants().for_each(|(skill_ref, id)| grants.put(skill_ref, id.into()));
+        snapshot.roles.put(
+            &role.info.name,
+            KnownRole { id: role.info.id.clone(), limits: role.info.limits.clone(), grants },
+        );
+    }
+    for agent in registry.agents.rows() {
+        let (id, role) = (agent.info.id.clone(), registry.role_name(&agent.info.role_id).into());
+        snapshot
+            .agents
+            .put(&agent.info.name, KnownAgent { id, role, status: agent.info.status, pruned: agent.pruned });
+    }
+    for constraint in registry.constraints.rows().iter().filter(|constraint| constraint.revoked_at.is_none())
+    {
+        let roles = [&constraint.role_a_id, &constraint.role_b_id].map(|id| registry.role_name(id).into());
+        snapshot.conflicts.push(KnownConflict {
+            id: constraint.id.clone(),
+            roles,
+            description: constraint.description.clone(),
+        });
+    }
+    snapshot
+}
+
+pub(super) fn add_policy_changes(tx: &mut Tx, policy: &Policy, changes: &[PolicyChange]) -> Outcome<()> {
+    let (registry, mut ids) = (&tx.state.registry, Ids::default());
+    registry.role_ids.by_key().for_each(|(name, id)| ids.roles.put(name, id.clone()));
+    registry.skills.rows().iter().for_each(|skill| ids.skills.put(&skill.reference, skill.info.id.clone()));
+    for change in changes {
+        let unplanned =
+            || OperationError::PolicyRefused(Invalid::field("policy", &format!("cannot {}", change.summary)));
+        let event = event_for(change, policy, &ids).ok_or_else(unplanned)?;
+        match change.id.as_str() {
+            "" => ids.learn(change, &tx.create(event)?),
+            id => tx.add(id, event)?,
+        }
+    }
+    Ok(())
+}
+
+fn event_for(change: &PolicyChange, policy: &Policy, ids: &Ids) -> Option<Event> {
+    let [agent, role, skill, other_role] = change.names();
+    let (role_id, skill_id) = (ids.roles.get(role).cloned(), ids.skills.get(skill).cloned());
+    let status = |from, to| Event::AgentStatusChanged(AgentStatusChanged { by_policy: true, from, to });
+    Some(match change.action {
+        PolicyAction::PublishSkill => {
+            let ((name, version), wanted) = parse_skill_ref(skill).zip(policy.skill(skill))?;
+            Event::SkillPublished(SkillPublished {
+                name: name.into(),
+                version,
+                risk_tier: wanted.risk_tier,
+                description: wanted.description,
+                approval: wanted.approval,
+                implementation: None,
+                input_schema: None,
+                output_schema: None,
+            })
+        }
+        PolicyAction::SetApproval => {
+            Event::SkillApprovalChanged(SkillApprovalChanged { approval: policy.skill(skill)?.approval })
+        }
+        PolicyAction::CreateRole => {
+            let wanted = policy.roles.get(role)?;
+            let limits = Limits::read(wanted.limits()).ok()?;
+            Event::RoleCreated(RoleCreated {
+                name: role.into(),
+                description: wanted.description.clone(),
+                limits,
+            })
+        }
+        PolicyAction::SetLimits => {
+            Event::RoleLimitsChanged(RoleLimitsChanged { limits: Limits::read(change.limits.clone()?).ok()? })
+        }
+        PolicyAction::AddConflict => Event::ConstraintCreated(ConstraintCreated::between(
+            &role_id?,
+            ids.roles.get(other_role)?,
+            &change.conflict_description,
+        )),
+        PolicyAction::RemoveConflict => Event::ConstraintRevoked(ConstraintRevoked {}),
+        PolicyAction::Grant => {
+            Event::GrantCreated(GrantCreated { role_id: role_id?, skill_id: skill_id?, skill: skill.into() })
+        }
+        PolicyAction::RevokeGrant => {
+            Event::GrantRevoked(GrantRevoked { role_id: role_id?, skill_id: skill_id? })
+        }
+        PolicyAction::CreateAgent => Event::AgentCreated(AgentCreated {
+            name: agent.into(),
+            role_id: role_id?,
+            description: Some(policy.agents.get(agent)?.description.clone()),
+            model_config: None,
+        }),
+        PolicyAction::MoveAgent => Event::AgentUpdated(AgentUpdated {
+            changes: AgentChanges { description: None, role_id: Some(role_id?) },
+            model_config: None,
+        }),
+        PolicyAction::RetireAgent => status(AgentStatus::Active, AgentStatus::Retired),
+        PolicyAction::RestoreAgent => status(AgentStatus::Retired, AgentStatus::Active),
+    })
+}
+
+/// What is in force: no deprecated skill, revoked grant or inactive agent.
+pub fn policy_in_force(registry: &Registry) -> Json {
+    let is_published = |skill_ref: &&str| {
+        registry.skills.get(skill_ref).is_some_and(|skill| skill.info.status == SkillStatus::Published)
+    };
+    let [mut skills, mut roles, mut agents] = <[ObjectWriter; 3]>::default();
+    for (skill_ref, skill) in registry.skills.by_key().filter(|(skill_ref, _)| is_published(skill_ref)) {
+        let mut entry = ObjectWriter::default();
+        entry.put("description", &skill.info.description).put("riskTier", &skill.info.risk_tier);
+        skills.put(skill_ref, &entry.put_some("approval", skill.approval.as_ref()).finish());
+    }
+    for role in registry.roles_by_name() {
+        let grants: Vec<&str> =
+            role.active_grants().map(|(skill_ref, _)| skill_ref).filter(is_published).collect();
+        roles.put(
+            &role.info.name,
+            &object! { "description": role.info.description, "grants": grants, "limits": role.info.limits },
+        );
+    }
+    for (name, agent) in
+        registry.agents.by_key().filter(|(_, agent)| agent.info.status == AgentStatus::Active)
+    {
+        agents.put(name, &object! { "role": registry.role_name(&agent.info.role_id), "description": agent.info.description });
+    }
+    let mut conflicts = Vec::new();
+    for constraint in registry.constraints.rows().iter().filter(|constraint| constraint.revoked_at.is_none())
+    {
+        let (a, b) = (registry.role_name(&constraint.role_a_id), registry.role_name(&constraint.role_b_id));
+        conflicts.push(
+            object! { "roles": [a.min(b), a.max(b)].as_slice(), "description": constraint.description },
+        );
+    }
+    object! { "skills": skills.finish(), "roles": roles.finish(), "agents": agents.finish(), "conflicts": conflicts }
+}

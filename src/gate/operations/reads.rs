@@ -1,0 +1,261 @@
+//! The lists of approvals and of calls, and the use of quotas.
+
+use std::rc::Rc;
+
+use super::approvals::may_read;
+use super::listing::{Describe, Draft, Listing, Paging, page_of_rows};
+use super::sessions::visible_session;
+use super::votes::refusal;
+use super::{Gate, OperationError, Outcome, require_admin};
+use crate::calendar::{HOUR, iso};
+use crate::error::Result;
+use crate::gate::events::Event;
+use crate::gate::journal::{StoredEvent, Tx};
+use crate::gate::rows::{Direction, Place};
+use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow, is_open};
+use crate::gate::state::calls::Call;
+use crate::gate::state::lists::List;
+use crate::gate::state::sessions::place_of;
+use crate::gate::state::totals::Account;
+use crate::gate::users::Caller;
+use crate::host::Millis;
+use crate::json::{Json, Value, name_of, to_json};
+use crate::limits::{ANSWER_BYTES, INBOX_ENTRIES};
+use crate::makerchecker::wire::{
+    Approval, ApprovalDecision, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallOutcome,
+    CallSummary, Page, QuotaUsage,
+};
+
+#[derive(Default)]
+pub struct ApprovalQuery {
+    pub status: Option<ApprovalStatus>,
+    pub agent: Option<String>,
+    pub skill: Option<String>,
+    pub text: Option<String>,
+}
+
+pub struct CallQuery {
+    pub agent: Option<String>,
+    pub skill: Option<String>,
+    pub outcome: Option<CallOutcome>,
+    pub rule_id: Option<String>,
+    pub session_id: Option<String>,
+    /// A call at `from` is in the list, and one at `to` is not.
+    pub from: Option<Millis>,
+    pub to: Option<Millis>,
+}
+
+/// Whether a person who looks for `wanted`, given in lower case, would expect this approval.
+fn mentions(approval: &Approval, wanted: &str) -> bool {
+    let quoted = to_json(wanted);
+    let as_in_json = quoted.as_str().get(1..quoted.as_str().len() - 1).unwrap_or(wanted);
+    let names = [&approval.id, &approval.run_id, &approval.step_key, &approval.agent, &approval.requested_by];
+    names.iter().any(|name| name.to_lowercase().contains(wanted))
+        || approval.input.as_str().to_lowercase().contains(as_in_json)
+}
+
+fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
+    let (status, age) = (row.status(tx.now), (tx.now - row.requested_at).max(0));
+    let cast = row.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved).count() as u32;
+    let approved_count = if is_open(status) { gate.standing_votes(tx, &row)? } else { cast };
+    let cannot_decide = refusal(&row, tx.caller, tx.now).map(|refusal| refusal.reason);
+    let events = [row.seq].into_iter().chain(row.votes.iter().map(|vote| vote.seq)).collect();
+    let finish = move |_: &Gate, events: &[StoredEvent]| {
+        let Some((request, votes)) = events.split_first() else { return Ok(None) };
+        let Event::ApprovalRequested(requested) = request.read()? else { return Err(request.unexpected()) };
+        let decisions = row.votes.iter().zip(votes).map(|(vote, event)| ApprovalDecisionRecord {
+            id: event.text("id"),
+            decision: vote.decision,
+            reason: event.shown().get("reason").as_str().map(String::from),
+            created_at: event.text("occurred_at"),
+            decided_by: Some(vote.email.clone()),
+        });
+        let approval = Approval {
+            id: row.id.clone(),
+            status,
+            flow: row.subject,
+            run_id: row.run_id.clone(),
+            step_key: row.step_key.clone(),
+            agent: row.agent.clone(),
+            input: requested.input.to_json(),
+            requested_by: row.requester.clone(),
+            requested_at: iso(row.requested_at),
+            expires_at: iso(row.expires_at),
+            required_approvals: row.rule.min_approvals,
+            approved_count,
+            decisions: decisions.collect(),
+            age_seconds: (age / 1000) as u32,
+            overdue: status == ApprovalStatus::Pending && age >= HOUR,
+            cannot_decide,
+        };
+        Ok(text.is_none_or(|text| mentions(&approval, &text)).then(|| to_json(&approval)))
+    };
+    Ok(Draft { events, finish: Box::new(finish) })
+}
+
+/// Who sees only their own requests.
+fn only_requester(caller: &Caller) -> Option<&str> {
+    (!caller.is_approver() && !caller.is_admin()).then_some(&caller.id)
+}
+
+/// Pending requests come oldest first, as an inbox does. Any other list comes newest first.
+fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging) -> Listing {
+    let lists = [
+        query.status.map(List::ApprovalsWithStatus),
+        query.agent.as_deref().map(List::ApprovalsOfAgent),
+        query.skill.as_deref().map(List::ApprovalsOfSkill),
+        Some(only_requester(caller).map_or(List::Approvals, List::ApprovalsOfUser)),
+    ];
+    let text: Option<Rc<str>> = query.text.as_ref().map(|text| text.to_lowercase().into());
+    let describe: Describe = Rc::new(move |gate, tx, seq| {
+        draft_approval(gate, tx, tx.state.rows.require(Place::at(seq))?, text.clone()).map(Some)
+    });
+    let direction =
+        if query.status == Some(ApprovalStatus::Pending) { Direction::Up } else { Direction::Down };
+    Listing::new(List::ids(&lists), direction, paging, describe)
+}
+
+/// Arguments, reasons and results are as the chain shows them, so after `redact`.
+fn call_summary(call: &Call, check: &StoredEvent, record: Option<&StoredEvent>) -> Result<CallSummary> {
+    let (session_id, agent, skill, code, approval_id) = match check.read()? {
+        Event::CheckAllowed(it) => (it.session_id, it.agent_name, it.skill_ref, None, it.approval_id),
+        Event::Blocked(it) | Event::SodViolation(it) | Event::LimitViolation(it) => {
+            (it.session_id, it.agent_name, it.skill_ref, Some(name_of(&it.code)), it.approval_id)
+        }
+        _ => return Err(check.unexpected()),
+    };
+    let (input, result) = (check.shown().get("input"), record.map_or(Value::MISSING, StoredEvent::shown));
+    let present =
+        |name| Some(result.get(name)).filter(|value| !value.is_missing()).map(|value| to_json(&value));
+    Ok(CallSummary {
+        id: call.id.as_ref().into(),
+        at: iso(call.at),
+        session_id,
+        agent,
+        skill,
+        input: input.is_object().then(|| to_json(&input)),
+        outcome: call.outcome,
+        code,
+        reason: check.shown().get("reason").as_str().map(String::from),
+        rule_id: None,
+        approval_id,
+        output: present("output"),
+        error: present("error"),
+    })
+}
+
+impl Gate {
+    pub(in crate::gate) async fn approval(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        id: String,
+    ) -> Outcome<Option<Json>> {
+        let draft = self.read(caller, move |gate, tx| {
+            let row = tx.state.approval(&id)?.filter(|row| may_read(tx.caller, row));
+            let row = row.ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
+            Ok(draft_approval(gate, tx, row, None)?)
+        });
+        let Draft { events, finish } = draft.await?;
+        Ok(finish(self, &self.journal.events(&events).await?)?)
+    }
+
+    /// The server's inbox, which has no pages.
+    pub(in crate::gate) async fn oldest_pending(self: &Rc<Self>, caller: &Rc<Caller>) -> Outcome<Vec<Json>> {
+        let pending = ApprovalQuery { status: Some(ApprovalStatus::Pending), ..Default::default() };
+        let listing = approval_listing(caller, &pending, Paging::default());
+        Ok(self
+            .list(caller, Listing { limit: INBOX_ENTRIES, max_bytes: ANSWER_BYTES / 4, ..listing })
+            .await?
+            .items)
+    }
+
+    pub(in crate::gate) async fn approvals(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        query: ApprovalQuery,
+        paging: Paging,
+    ) -> Outcome<ApprovalPage> {
+        let Page { items, next } = self.list(caller, approval_listing(caller, &query, paging)).await?;
+        let total = self.read(caller, move |_, tx| {
+            let (agent, skill) = (query.agent.as_deref(), query.skill.as_deref());
+            let filter = ApprovalFilter {
+                status: query.status,
+                agent,
+                skill,
+                requester_id: only_requester(tx.caller),
+            };
+            Ok(tx.state.count_approvals(filter)?)
+        });
+        Ok(ApprovalPage { items, next, total: total.await? })
+    }
+
+    /// Newest first. A user who is no administrator sees the calls in their own sessions.
+    pub(in crate::gate) async fn calls(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        query: CallQuery,
+        paging: Paging,
+    ) -> Outcome<Page<Json>> {
+        let CallQuery { from, to, session_id, .. } = query;
+        let scope = self.read(caller, move |_, tx| {
+            let session = match session_id.as_ref().map(|id| visible_session(tx, id)).transpose() {
+                Err(OperationError::SessionNotFound { .. }) => return Ok(None),
+                found => found?,
+            };
+            Ok(Some((session.map(|session| session.seq), tx.state.seqs_between(from, to)?)))
+        });
+        let Some((session_seq, seqs)) = scope.await? else {
+            return Ok(Page { items: Vec::new(), next: None });
+        };
+        let lists = [
+            session_seq.map(List::EventsOfSession),
+            query.rule_id.as_deref().map(List::CallsOfRule),
+            query.outcome.map(List::CallsWithOutcome),
+            query.agent.as_deref().map(List::CallsOfAgent),
+            query.skill.as_deref().map(List::CallsOfSkill),
+            Some(if caller.is_admin() { List::Calls } else { List::CallsOfUser(&caller.id) }),
+        ];
+        let describe: Describe = Rc::new(move |_, tx, seq| {
+            let call = tx.state.rows.require::<Call>(Place::at(seq))?;
+            if from.is_some_and(|from| call.at < from) || to.is_some_and(|to| call.at >= to) {
+                return Ok(None);
+            }
+            let events =
+                [seq].into_iter().chain(call.first_record_id.as_ref().map(|id| place_of(id).item)).collect();
+            let finish = move |_: &Gate, events: &[StoredEvent]| {
+                let summary = events.first().map(|check| call_summary(&call, check, events.get(1)));
+                Ok(summary.transpose()?.map(|summary| to_json(&summary)))
+            };
+            Ok(Some(Draft { events, finish: Box::new(finish) }))
+        });
+        self.list(caller, Listing::new(List::ids(&lists), Direction::Down, paging, describe).within(&seqs))
+            .await
+    }
+}
+
+pub fn quotas(tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
+    require_admin(tx.caller)?;
+    let (state, agents) = (tx.state, tx.state.registry.agents.rows());
+    Ok(page_of_rows(paging, agents.len(), &|place, items| {
+        let Some(agent) = agents.get(place).map(|agent| &agent.info) else { return Ok(()) };
+        for (skill, limits) in
+            state.registry.roles.get(&agent.role_id).iter().flat_map(|role| role.limits.skills.iter())
+        {
+            for quota in &limits.quotas {
+                let account = Account::of_quota(&agent.name, skill, quota);
+                let used =
+                    state.total(account, quota.window, state.latest_session(account)?, tx.now)?.to_f64();
+                let (agent, skill, key) = (agent.name.clone(), skill.into(), quota.key.clone());
+                items.push(to_json(&QuotaUsage {
+                    agent,
+                    skill,
+                    key,
+                    window: quota.window,
+                    used,
+                    max: quota.max,
+                }));
+            }
+        }
+        Ok(())
+    })?)
+}

@@ -1,0 +1,225 @@
+//! Opening, closing and reading sessions.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::listing::{Describe, Draft, Listing, Paging};
+use super::registry::require_filled;
+use super::{Gate, OperationError, Outcome};
+use crate::calendar::iso;
+use crate::error::Result;
+use crate::gate::events::{DenialCode, Event, SessionClosed, SessionOpened};
+use crate::gate::journal::{StoredEvent, Tx};
+use crate::gate::rows::{Direction, Place};
+use crate::gate::state::lists::List;
+use crate::gate::state::registry::Registry;
+use crate::gate::state::sessions::Session;
+use crate::gate::users::Caller;
+use crate::json::{Json, to_json};
+use crate::limits::ANSWER_BYTES;
+use crate::makerchecker::wire::{
+    CheckDecision, OpenProxySessionInput, Page, ProxyAction, ProxySession, ProxySessionDetail, SessionEvents,
+    SessionStatus, SessionSummary,
+};
+
+pub struct SessionFilter {
+    pub agent: Option<String>,
+    pub skill: Option<String>,
+    pub outcome: Option<CheckDecision>,
+}
+
+pub(super) fn visible_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
+    let session = tx.state.session(id)?.filter(|session| tx.caller.may_see(&session.owner_id));
+    session.ok_or(OperationError::SessionNotFound { id: None })
+}
+
+/// As on the server, only an administrator is told which session a change did not find.
+pub(super) fn session_to_change(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
+    visible_session(tx, id).map_err(|error| match error {
+        OperationError::SessionNotFound { .. } => {
+            OperationError::SessionNotFound { id: tx.caller.is_admin().then(|| id.into()) }
+        }
+        other => other,
+    })
+}
+
+pub(super) fn open_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
+    let session = session_to_change(tx, id)?;
+    if session.closed_at.is_some() {
+        Err(OperationError::SessionClosed { id: id.into() })
+    } else {
+        Ok(session)
+    }
+}
+
+fn shown(session: &Session, opened: SessionOpened, created_at: String) -> ProxySession {
+    ProxySession {
+        id: opened.session_id,
+        label: opened.label,
+        external_ref: opened.external_ref,
+        status: if session.closed_at.is_some() { SessionStatus::Closed } else { SessionStatus::Open },
+        created_by_user_id: Some(session.owner_id.as_ref().into()),
+        created_at,
+        closed_at: session.closed_at.map(iso),
+    }
+}
+
+fn with_label(session: &Session, opening: &StoredEvent) -> Result<ProxySession> {
+    let Event::SessionOpened(opened) = opening.read()? else { return Err(opening.unexpected()) };
+    Ok(shown(session, opened, opening.text("occurred_at")))
+}
+
+/// Nothing for an event that is no check, or a check by an agent that did not exist.
+fn action(registry: &Registry, stored: &StoredEvent) -> Result<Option<ProxyAction>> {
+    let (agent_name, skill_ref, denial) = match stored.read()? {
+        Event::CheckAllowed(check) => (check.agent_name, check.skill_ref, None),
+        Event::Blocked(check) | Event::SodViolation(check) | Event::LimitViolation(check) => {
+            (check.agent_name, check.skill_ref, Some(check.code))
+        }
+        _ => return Ok(None),
+    };
+    let agent = registry.agents.get(&agent_name).filter(|_| denial != Some(DenialCode::AgentNotFound));
+    let reached_skill = !matches!(denial, Some(DenialCode::AgentNotActive | DenialCode::SkillNotFound));
+    Ok(agent.map(|agent| ProxyAction {
+        id: stored.text("id"),
+        agent_id: agent.info.id.clone(),
+        agent: agent_name,
+        role_id_snapshot: agent.role_at(stored.seq).into(),
+        skill_id: registry
+            .skills
+            .get(&skill_ref)
+            .filter(|_| reached_skill)
+            .map(|skill| skill.info.id.clone()),
+        skill_ref,
+        decision: if denial.is_some() { CheckDecision::Denied } else { CheckDecision::Allowed },
+        created_at: stored.text("occurred_at"),
+    }))
+}
+
+/// Lists a session's events, oldest first, and shows each to `visit` on the way.
+fn events_of(
+    session_seq: u64,
+    paging: Paging,
+    visit: Rc<dyn Fn(&Gate, &StoredEvent) -> Result<()>>,
+) -> Listing {
+    let describe: Describe = Rc::new(move |_, _, seq| {
+        let visit = visit.clone();
+        Ok(Some(Draft::of_event(seq, move |gate, event| {
+            visit(gate, event).map(|()| to_json(&event.to_wire()))
+        })))
+    });
+    Listing::new(vec![List::EventsOfSession(session_seq).id()], Direction::Up, paging, describe)
+}
+
+impl Gate {
+    pub(in crate::gate) async fn open_session(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        input: OpenProxySessionInput,
+    ) -> Outcome<ProxySession> {
+        require_filled("label", &input.label)?;
+        let opened = self.write(caller, move |_, tx| {
+            tx.require_room()?;
+            let id = tx.next_id()?;
+            let opened = SessionOpened {
+                external_ref: input.external_ref.clone(),
+                label: input.label.clone(),
+                session_id: id.clone(),
+            };
+            tx.add_with_id(&id, &id, Event::SessionOpened(opened.clone()))?;
+            Ok(shown(&*visible_session(tx, &id)?, opened, iso(tx.now)))
+        });
+        opened.await
+    }
+
+    pub(in crate::gate) async fn close_session(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        id: String,
+    ) -> Outcome<ProxySession> {
+        let session = self.read(caller, move |_, tx| session_to_change(tx, &id)).await?;
+        let opening = self.journal.event(session.seq).await?;
+        let ProxySession { id, label, .. } = with_label(&session, &opening)?;
+        let closed = self.write(caller, move |_, tx| {
+            if session_to_change(tx, &id)?.closed_at.is_some() {
+                return Err(OperationError::SessionAlreadyClosed { id: id.clone() });
+            }
+            tx.add(
+                &id,
+                Event::SessionClosed(SessionClosed { label: label.clone(), session_id: id.clone() }),
+            )?;
+            visible_session(tx, &id)
+        });
+        let closed = closed.await?;
+        self.approval_changes.notify();
+        Ok(with_label(&closed, &opening)?)
+    }
+
+    /// The session, the seq of the event that opened it, and that of the chain's last event.
+    async fn find_session(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        id: String,
+    ) -> Outcome<(ProxySession, u64, u64)> {
+        let found = self.read(caller, move |_, tx| Ok((visible_session(tx, &id)?, tx.chain().tip.seq)));
+        let (session, last_seq) = found.await?;
+        Ok((with_label(&session, &self.journal.event(session.seq).await?)?, session.seq, last_seq))
+    }
+
+    pub(in crate::gate) async fn session_detail(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        id: String,
+    ) -> Outcome<ProxySessionDetail> {
+        let (session, seq, last_seq) = self.find_session(caller, id).await?;
+        let actions = Rc::new(RefCell::new(Vec::new()));
+        let found = actions.clone();
+        let note_action = move |gate: &Self, event: &StoredEvent| {
+            found.borrow_mut().extend(action(&*gate.journal.registry()?, event)?);
+            Ok(())
+        };
+        let events = events_of(seq, Paging::default(), Rc::new(note_action)).within(&(0..=last_seq));
+        let page =
+            self.list(caller, Listing { limit: usize::MAX, max_bytes: ANSWER_BYTES, ..events }).await?;
+        if page.next.is_some() {
+            return Err(OperationError::SessionTooLong);
+        }
+        Ok(ProxySessionDetail { session, actions: actions.take(), audit_events: page.items })
+    }
+
+    pub(in crate::gate) async fn session_events(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        id: String,
+        paging: Paging,
+    ) -> Outcome<SessionEvents> {
+        let (session, seq, _) = self.find_session(caller, id).await?;
+        Ok(SessionEvents {
+            session,
+            events: self.list(caller, events_of(seq, paging, Rc::new(|_, _| Ok(())))).await?,
+        })
+    }
+
+    /// Newest first.
+    pub(in crate::gate) async fn sessions(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        filter: SessionFilter,
+        paging: Paging,
+    ) -> Outcome<Page<Json>> {
+        let lists = [
+            filter.agent.as_deref().map(List::SessionsWithAgent),
+            filter.skill.as_deref().map(List::SessionsWithSkill),
+            filter.outcome.map(List::SessionsWithDecision),
+            Some(if caller.is_admin() { List::Sessions } else { List::SessionsOfUser(&caller.id) }),
+        ];
+        let describe: Describe = Rc::new(|_, tx, seq| {
+            let row = tx.state.rows.require::<Session>(Place::at(seq))?;
+            Ok(Some(Draft::of_event(seq, move |_, opening| {
+                let (session, agents) = (with_label(&row, opening)?, row.agents.to_vec());
+                Ok(to_json(&SessionSummary { session, agents, allowed: row.allowed, denied: row.denied }))
+            })))
+        });
+        self.list(caller, Listing::new(List::ids(&lists), Direction::Down, paging, describe)).await
+    }
+}

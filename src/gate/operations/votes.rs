@@ -1,0 +1,176 @@
+//! Voting on an approval: who may, and whose votes still count.
+
+use std::rc::Rc;
+
+use super::{Gate, OperationError, Outcome};
+use crate::error::Result;
+use crate::gate::events::{ApprovalDecided, ApprovalResolved, Event, VoteRefusalCode, VoteRefused};
+use crate::gate::journal::Tx;
+use crate::gate::state::approvals::{ApprovalRow, Vote};
+use crate::gate::state::configured::Roster;
+use crate::gate::users::{Caller, Users, is_approver};
+use crate::host::Millis;
+use crate::json::name_of;
+use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus};
+
+/// The reason is part of the event, so it is worded here and not by the routes.
+#[derive(Clone)]
+pub struct VoteRefusal {
+    pub code: VoteRefusalCode,
+    pub reason: String,
+}
+
+/// Why `caller` may not vote now, in the server's order and words.
+pub(super) fn refusal(approval: &ApprovalRow, caller: &Caller, now: Millis) -> Option<VoteRefusal> {
+    use VoteRefusalCode::*;
+    let ApprovalRow { id, step_key: key, rule, .. } = approval;
+    let (email, status) = (caller.name(), approval.status(now));
+    let is_caller = |name: &String| name.eq_ignore_ascii_case(email);
+    let (code, reason) = if !caller.is_approver() {
+        (NotApprover, "you are not authorized to decide this approval".into())
+    } else if status != ApprovalStatus::Pending {
+        (AlreadySettled, format!("approval {id} already {}", name_of(&status)))
+    } else if rule.approver_emails.as_ref().is_some_and(|named| !named.iter().any(is_caller)) {
+        (NotNamedApprover, format!("user \"{email}\" is not a named approver for gate \"{key}\""))
+    } else if rule.forbid_requester && approval.requester_id == caller.id {
+        (
+            RequesterForbidden,
+            format!("the user who triggered this run cannot decide gate \"{key}\" (forbid_requester)"),
+        )
+    } else if approval.votes.iter().any(|vote| is_caller(&vote.email)) {
+        (AlreadyVoted, format!("user has already decided approval {id}; the same user cannot decide twice"))
+    } else {
+        return None;
+    };
+    Some(VoteRefusal { code, reason })
+}
+
+/// A gate that lists no approver, as an `mcp` process may not, cannot judge by its own users. So a vote
+/// also falls when any gate on the store has since started with users that leave the voter out.
+fn still_counts(vote: &Vote, own: &Users, roster: Option<&Roster>) -> bool {
+    let is_own_approver = own.find(&vote.email).map_or(own.approver_count() == 0, |user| user.is_approver());
+    let lists_voter = |roster: &Roster| {
+        roster.users.iter().any(|user| user.email.eq_ignore_ascii_case(&vote.email) && is_approver(user))
+    };
+    is_own_approver && roster.filter(|roster| roster.seq > vote.seq).is_none_or(lists_voter)
+}
+
+impl Gate {
+    /// How many of the approving votes were cast by people who are still approvers.
+    pub(super) fn standing_votes(&self, tx: &Tx, approval: &ApprovalRow) -> Result<u32> {
+        let roster = tx.state.roster()?;
+        let approving = approval.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved);
+        Ok(approving.filter(|vote| still_counts(vote, &self.config.users, roster.as_deref())).count() as u32)
+    }
+
+    pub(in crate::gate) async fn vote(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        id: String,
+        decision: ApprovalDecision,
+        reason: Option<String>,
+    ) -> Outcome<()> {
+        // A refused vote is committed too, so the refusal leaves the transaction as a value.
+        let voted = self.write(caller, move |gate, tx| {
+            let approval =
+                tx.state.approval(&id)?.ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
+            let refused = refusal(&approval, tx.caller, tx.now);
+            match &refused {
+                None => gate.add_vote(tx, &approval, decision, reason.clone())?,
+                // Once is enough, or any key could grow the chain without end.
+                Some(_) if approval.refused_voters.contains(&tx.caller.id) => {}
+                Some(refused) => add_refusal(tx, &approval, decision, refused.clone())?,
+            }
+            Ok(refused)
+        });
+        let refused = voted.await?;
+        self.approval_changes.notify();
+        refused.map_or(Ok(()), |refused| Err(OperationError::VoteRefused(refused)))
+    }
+
+    fn add_vote(
+        &self,
+        tx: &mut Tx,
+        approval: &ApprovalRow,
+        decision: ApprovalDecision,
+        reason: Option<String>,
+    ) -> Result<()> {
+        let rejected_count = u32::from(decision == ApprovalDecision::Rejected);
+        let approved_count = self.standing_votes(tx, approval)? + 1 - rejected_count;
+        let required_approvals = approval.rule.min_approvals;
+        let vote = ApprovalDecided {
+            approval_id: approval.id.clone(),
+            session_id: approval.session_id(),
+            request_hash: approval.request_hash(),
+            step_key: approval.step_key.clone(),
+            approved_count,
+            rejected_count,
+            required_approvals,
+            decision,
+            reason,
+        };
+        tx.add(&approval.id, Event::ApprovalDecided(vote.clone()))?;
+        if rejected_count == 0 && approved_count < required_approvals {
+            return Ok(());
+        }
+        let ApprovalDecided { approval_id, session_id, request_hash, step_key, .. } = vote;
+        let resolved = ApprovalResolved {
+            approval_id,
+            session_id,
+            request_hash,
+            step_key,
+            approved_count,
+            rejected_count,
+            required_approvals,
+            outcome: decision,
+        };
+        tx.add(&approval.id, Event::ApprovalResolved(resolved))
+    }
+}
+
+fn add_refusal(
+    tx: &mut Tx,
+    approval: &ApprovalRow,
+    attempted: ApprovalDecision,
+    refused: VoteRefusal,
+) -> Result<()> {
+    let refused = VoteRefused {
+        approval_id: approval.id.clone(),
+        session_id: approval.session_id(),
+        request_hash: approval.request_hash(),
+        step_key: approval.step_key.clone(),
+        attempted_decision: attempted,
+        code: refused.code,
+        reason: Some(refused.reason),
+    };
+    tx.add(&approval.id, Event::VoteRefused(refused))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::{Document, Nulls};
+
+    fn users(json: &str) -> Users {
+        Users::read(Document::parse(json, 9).unwrap().root().decode(Nulls::Refused).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_vote_counts_while_its_voter_is_an_approver() {
+        let vote = Vote { seq: 10, email: "Lead@example.test".into(), decision: ApprovalDecision::Approved };
+        let with_lead = users(r#"[{"email":"lead@example.test","approver":true}]"#);
+        let with_other = users(r#"[{"email":"other@example.test","approver":true}]"#);
+        let demoted = users(r#"[{"email":"lead@example.test"}]"#);
+        let bound_to_agent = users(r#"[{"email":"lead@example.test","approver":true,"agents":["bot"]}]"#);
+        let (nobody, roster) = (users("[]"), |seq, users: &Users| Roster { seq, users: users.roster() });
+
+        assert!(still_counts(&vote, &with_lead, None));
+        for own in [&with_other, &demoted, &bound_to_agent] {
+            assert!(!still_counts(&vote, own, None));
+            assert!(!still_counts(&vote, &nobody, Some(&roster(11, own))));
+            assert!(!still_counts(&vote, &with_lead, Some(&roster(11, own))));
+            assert!(still_counts(&vote, &nobody, Some(&roster(9, own))));
+        }
+        assert!(still_counts(&vote, &nobody, Some(&roster(11, &with_lead))));
+    }
+}

@@ -1,0 +1,123 @@
+//! The status and the words of each refusal, which are the MakerChecker server's where it has them.
+
+use crate::error::{Error, ErrorResponse};
+use crate::gate::events::VoteRefusalCode;
+use crate::gate::operations::{Entity, OperationError};
+use crate::json::{Invalid, Json, name_of};
+use crate::limits::RECORDS_FOR_A_CHECK;
+use crate::object;
+
+#[inline(never)]
+pub fn refusal(status: u16, body: Json) -> Error {
+    Error::Api(Box::new(ErrorResponse { status, body: body.into_string(), retry_after_ms: None }))
+}
+
+#[inline(never)]
+pub fn refusal_saying(status: u16, message: &str) -> Error {
+    refusal(status, object! { "error": message })
+}
+
+/// In the shape that the server's framework gives, which callers read `code` and `message` from.
+#[inline(never)]
+pub fn malformed(status: u16, code: &str, message: &str) -> Error {
+    let error = match status {
+        413 => "Payload Too Large",
+        415 => "Unsupported Media Type",
+        _ => "Bad Request",
+    };
+    refusal(status, object! { "statusCode": status, "code": code, "error": error, "message": message })
+}
+
+#[inline(never)]
+pub fn invalid_body(invalid: Invalid) -> Error {
+    malformed(400, "FST_ERR_VALIDATION", &format!("body{} {}", invalid.path().pointer(), invalid.problem()))
+}
+
+impl Entity {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Skill => "skill",
+            Self::Role => "role",
+            Self::Roles => "one or both roles",
+            Self::Agent => "agent",
+            Self::Grant => "grant",
+            Self::Constraint => "constraint",
+        }
+    }
+}
+
+impl From<OperationError> for Error {
+    fn from(error: OperationError) -> Self {
+        use OperationError::*;
+        let (status, message): (u16, String) = match error {
+            Fault(fault) => return fault,
+            Invalid(invalid) => return invalid_body(invalid),
+            AdminRequired => (403, "admin privileges required".into()),
+            NotCallersAgent { agent } => (403, format!("this key may not act as agent \"{agent}\"")),
+
+            SessionNotFound { id: Some(id) } => (404, format!("proxy session {id} not found")),
+            SessionNotFound { id: None } => (404, "proxy session not found".into()),
+            SessionClosed { id } => (409, format!("proxy session {id} is closed")),
+            SessionAlreadyClosed { id } => (409, format!("proxy session {id} is already closed")),
+            SessionTooLong => {
+                (413, "the session is over 64 MiB; read it in pages with client.gate.sessionEvents".into())
+            }
+            CheckNotFound { check_id, session_id } => {
+                (404, format!("check {check_id} not found in session {session_id}"))
+            }
+            CheckWasDenied { check_id } => {
+                (409, format!("check {check_id} was denied; it has no result to record"))
+            }
+            TooManyRecords { check_id } => {
+                (409, format!("check {check_id} has {RECORDS_FOR_A_CHECK} records already"))
+            }
+            CheckKeySpent => {
+                (409, "this Idempotency-Key's allow has been recorded, or is over five minutes old".into())
+            }
+
+            ApprovalNotFound { id } => (404, format!("approval {id} not found")),
+            VoteRefused(refused) => {
+                let is_late =
+                    matches!(refused.code, VoteRefusalCode::AlreadySettled | VoteRefusalCode::AlreadyVoted);
+                (if is_late { 409 } else { 403 }, refused.reason)
+            }
+            MayNotWithdraw => (
+                403,
+                "only the requester or an administrator may withdraw a pending request; reject it instead"
+                    .into(),
+            ),
+            ApprovalEnded { id, status } => (409, format!("approval {id} already {}", name_of(&status))),
+
+            NotFound(entity) => (404, format!("{} not found", entity.name())),
+            NameTaken(Entity::Skill, name) => {
+                (409, format!("skill \"{name}\" already exists; publish a new version"))
+            }
+            NameTaken(entity, name) => (409, format!("{} \"{name}\" already exists", entity.name())),
+            AlreadyEnded(Entity::Skill) => (409, "skill already deprecated".into()),
+            AlreadyEnded(entity) => (409, format!("{} already revoked", entity.name())),
+            GrantExists { grant_id } => {
+                return refusal(
+                    409,
+                    object! { "error": "an active identical grant already exists", "grantId": grant_id },
+                );
+            }
+            InvalidLimits(mistake) => {
+                let detail = object! {
+                    "instancePath": mistake.path().pointer(), "keyword": "limits", "message": mistake.problem(),
+                };
+                return refusal(
+                    400,
+                    object! { "error": "invalid role limits", "details": [detail].as_slice() },
+                );
+            }
+            PolicyRefused(mistake) => {
+                let body = object! { "error": mistake.to_string(), "path": mistake.path(), "problem": mistake.problem() };
+                return refusal(422, body);
+            }
+            RoleRequired => (400, "either roleId or roleName is required".into()),
+            NothingToUpdate => (400, "no fields to update".into()),
+            RoleConflictsWithItself => (400, "a role cannot be SoD-constrained against itself".into()),
+        };
+        refusal_saying(status, &message)
+    }
+}

@@ -1,0 +1,59 @@
+//! The reads that only a gate has, and verifying the chain.
+
+use super::request::{ApiRequest, Reply, member, reply};
+use crate::calendar::Timestamp;
+use crate::error::Result;
+use crate::gate::operations::reads::{self, ApprovalQuery, CallQuery};
+use crate::gate::operations::require_admin;
+use crate::gate::operations::sessions::SessionFilter;
+use crate::json::to_json;
+
+pub fn me(request: &ApiRequest) -> Result<Reply> {
+    reply(200, std::future::ready(Ok(to_json(&request.caller.identity))))
+}
+
+pub fn verify(request: &ApiRequest) -> Result<Reply> {
+    let gate = request.gate.clone();
+    reply(200, async move { Ok(to_json(&gate.verify().await?)) })
+}
+
+pub fn sessions(request: &ApiRequest) -> Result<Reply> {
+    let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
+    let (agent, skill) = (request.query_text("agent"), request.query_text("skill"));
+    let filter = SessionFilter { agent, skill, outcome: request.query("outcome")? };
+    reply(200, async move { Ok(to_json(&gate.sessions(&caller, filter, paging).await?)) })
+}
+
+pub fn session_events(request: &ApiRequest) -> Result<Reply> {
+    let ((gate, caller, id), paging) = (request.parts(), request.paging()?);
+    reply(200, async move { Ok(to_json(&gate.session_events(&caller, id, paging).await?)) })
+}
+
+pub fn approvals(request: &ApiRequest) -> Result<Reply> {
+    request.require_filters_among(&["status", "agent", "skill", "text"])?;
+    let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
+    let [agent, skill, text] = ["agent", "skill", "text"].map(|name| request.query_text(name));
+    let query = ApprovalQuery { status: request.query("status")?, agent, skill, text };
+    reply(200, async move { Ok(to_json(&gate.approvals(&caller, query, paging).await?)) })
+}
+
+pub fn calls(request: &ApiRequest) -> Result<Reply> {
+    request.require_filters_among(&["agent", "skill", "outcome", "ruleId", "sessionId", "from", "to"])?;
+    let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
+    let [agent, skill, rule_id, session_id] =
+        ["agent", "skill", "ruleId", "sessionId"].map(|name| request.query_text(name));
+    let time = |name| request.query::<Timestamp>(name).map(|time| time.map(|time| time.0));
+    let (outcome, from, to) = (request.query("outcome")?, time("from")?, time("to")?);
+    let query = CallQuery { agent, skill, outcome, rule_id, session_id, from, to };
+    reply(200, async move { Ok(to_json(&gate.calls(&caller, query, paging).await?)) })
+}
+
+pub fn stats(request: &ApiRequest) -> Result<Reply> {
+    require_admin(request.caller)?;
+    request.show(|tx, _| Ok(member("hours", &tx.state.last_day(tx.now)?)))
+}
+
+pub fn quotas(request: &ApiRequest) -> Result<Reply> {
+    let paging = request.paging()?;
+    request.show(move |tx, _| Ok(to_json(&reads::quotas(tx, paging)?)))
+}

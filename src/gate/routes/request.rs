@@ -1,0 +1,139 @@
+//! A request to a route under `/api/`: its body and its query, read into types.
+
+use std::rc::Rc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::errors::{invalid_body, malformed, refusal_saying};
+use crate::error::Result;
+use crate::gate::journal::Tx;
+use crate::gate::operations::listing::Paging;
+use crate::gate::operations::{Gate, Outcome};
+use crate::gate::users::Caller;
+use crate::host::LocalFuture;
+use crate::http::{JSON_TYPE, Method, Request, Response};
+use crate::json::{Document, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, suggestion, to_json};
+use crate::limits::{REQUEST_BYTES, REQUEST_DEPTH};
+
+pub type Reply = LocalFuture<'static, Result<Response>>;
+
+/// An answer with one member.
+pub fn member<T: Serialize + ?Sized>(name: &str, value: &T) -> Json {
+    ObjectWriter::default().put(name, value).finish()
+}
+
+/// Answers with what an operation gives.
+pub fn reply(status: u16, body: impl Future<Output = Outcome<Json>> + 'static) -> Result<Reply> {
+    Ok(answer_with(status, Box::pin(body)))
+}
+
+fn answer_with(status: u16, body: LocalFuture<'static, Outcome<Json>>) -> Reply {
+    Box::pin(async move { Ok(Response::json(status, body.await?)) })
+}
+
+pub fn is_json_type(request: &Request) -> bool {
+    let media_type = request.headers.get("content-type").and_then(|header| header.split(';').next());
+    media_type.is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(JSON_TYPE))
+}
+
+/// The token of an `Authorization` header. The name of the scheme may be in any case (RFC 9110).
+pub fn bearer_token(request: &Request) -> Option<&str> {
+    let (scheme, token) = request.headers.get("authorization")?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_ascii())
+}
+
+pub fn parse_body<'b>(request: &Request, body: &'b [u8]) -> Result<Document<'b>> {
+    let unreadable = |problem: &dyn std::fmt::Display| {
+        malformed(400, "FST_ERR_CTP_INVALID_JSON_BODY", &format!("the body is not valid JSON: {problem}"))
+    };
+    if request.method == Method::Get || (body.is_empty() && !is_json_type(request)) {
+        return Ok(Document::default());
+    } else if !is_json_type(request) {
+        return Err(malformed(415, "FST_ERR_CTP_INVALID_MEDIA_TYPE", "the body must be application/json"));
+    } else if body.len() > REQUEST_BYTES {
+        return Err(malformed(413, "FST_ERR_CTP_BODY_TOO_LARGE", "the body is over 1 MiB"));
+    } else if body.is_empty() {
+        return Err(malformed(
+            400,
+            "FST_ERR_CTP_EMPTY_JSON_BODY",
+            "the body is empty, but its type is application/json",
+        ));
+    }
+    let text = std::str::from_utf8(body).map_err(|_| unreadable(&"it is not UTF-8"))?;
+    let document = Document::parse(text.trim_start_matches('\u{feff}'), REQUEST_DEPTH)
+        .map_err(|error| unreadable(&error))?;
+    match document.root().first_hazard(&[Hazard::LoneSurrogate, Hazard::NumberOverflow, Hazard::PrototypeKey])
+    {
+        None => Ok(document),
+        Some((Hazard::LoneSurrogate, path)) => Err(refusal_saying(
+            400,
+            &format!("payload contains ill-formed Unicode (unpaired surrogate) at {path}"),
+        )),
+        Some((Hazard::PrototypeKey, path)) => {
+            Err(unreadable(&format_args!("it holds a prototype key at {path}")))
+        }
+        Some((hazard, path)) => Err(invalid_body(Invalid::at(path, format!("is {hazard}")))),
+    }
+}
+
+pub struct ApiRequest<'a> {
+    pub gate: &'a Rc<Gate>,
+    pub caller: &'a Rc<Caller>,
+    pub http: &'a Request,
+    /// From the path; empty where the route has none.
+    pub id: &'a str,
+    pub body: Value<'a>,
+}
+
+impl ApiRequest<'_> {
+    /// What an operation needs, in a form that can outlive the request.
+    pub fn parts(&self) -> (Rc<Gate>, Rc<Caller>, String) {
+        (self.gate.clone(), self.caller.clone(), self.id.into())
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self, nulls: Nulls) -> Result<T> {
+        self.body.decode(nulls).map_err(invalid_body)
+    }
+
+    /// Answers with what `view` makes of the state, given the id in the path.
+    pub fn show(&self, view: impl Fn(&Tx, &str) -> Outcome<Json> + 'static) -> Result<Reply> {
+        Ok(self.show_boxed(Box::new(view)))
+    }
+
+    fn show_boxed(&self, view: Box<dyn Fn(&Tx, &str) -> Outcome<Json>>) -> Reply {
+        let id = self.id.to_owned();
+        answer_with(200, self.gate.read(self.caller, move |_, tx| view(tx, &id)))
+    }
+
+    pub fn query_text(&self, name: &str) -> Option<String> {
+        self.http.query(name).map(String::from)
+    }
+
+    /// A value of the query that JSON would hold as a string, such as a status or a time.
+    pub fn query<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let quoted = to_json(&self.http.query(name));
+        let decoded = quoted.parse().unwrap_or_default().root().decode(Nulls::Absent);
+        decoded.map_err(|invalid| refusal_saying(400, &format!("{name} {}", invalid.problem())))
+    }
+
+    pub fn paging(&self) -> Result<Paging> {
+        let number = |name: &str| {
+            let parsed = self.http.query(name).map(str::parse::<u64>).transpose();
+            parsed.map_err(|_| refusal_saying(400, &format!("{name} must be a whole number")))
+        };
+        let limit = number("limit")?.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX));
+        Ok(Paging { cursor: number("cursor")?, limit })
+    }
+
+    /// A misspelt filter would otherwise give a list that looks filtered and is not.
+    pub fn require_filters_among(&self, filters: &[&str]) -> Result<()> {
+        let known = [filters, &["cursor", "limit"]].concat();
+        match self.http.query.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+            Some((name, _)) => {
+                Err(refusal_saying(400, &format!("unknown filter \"{name}\"; {}", suggestion(name, &known))))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Where a row of state is kept. Keys have a fixed width, so a caller's text never makes one grow.
+
+use sha2::{Digest, Sha256};
+
+/// The numbers are part of the store's format.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum RowKind {
+    RegistryChange = 1,
+    AppliedPolicy = 2,
+    Roster = 3,
+    PaymentPolicyHash = 4,
+    ListBlock = 5,
+    Session = 6,
+    Invocations = 7,
+    Call = 8,
+    CheckKey = 9,
+    Total = 10,
+    LatestSession = 11,
+    Hour = 12,
+    Clock = 13,
+    Second = 14,
+    Approval = 15,
+    LatestApproval = 16,
+    ApprovalCount = 17,
+    ApprovalDeadline = 18,
+    NextDeadline = 19,
+}
+
+/// A row's place among those of its kind. The rows of one group lie together, in the order of `item`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub group: u128,
+    pub item: u64,
+}
+
+impl Place {
+    /// For a kind that has one row.
+    pub const ONLY: Self = Self::at(0);
+
+    /// Usually by the seq of the event that made the row.
+    pub const fn at(item: u64) -> Self {
+        Self { group: 0, item }
+    }
+
+    /// By the first 192 bits of the names' hash.
+    pub fn named(names: &[&str]) -> Self {
+        let mut hasher = Sha256::new();
+        for name in names {
+            hasher.update((name.len() as u32).to_be_bytes());
+            hasher.update(name);
+        }
+        let digest: [u8; 32] = hasher.finalize().into();
+        let (group, rest) = digest.split_first_chunk().unwrap_or((&[0; 16], &[]));
+        let item = rest.first_chunk().copied().unwrap_or_default();
+        Self { group: u128::from_be_bytes(*group), item: u64::from_be_bytes(item) }
+    }
+
+    /// Another row of the same group.
+    pub fn with_item(self, item: u64) -> Self {
+        Self { item, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    pub kind: u8,
+    pub place: Place,
+}
+
+impl Key {
+    /// The form in a page: three numbers in hex, joined by dots.
+    pub fn text(self) -> String {
+        format!("{:x}.{:x}.{:x}", self.kind, self.place.group, self.place.item)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split('.').map(|digits| u128::from_str_radix(digits, 16).ok());
+        let (kind, group, item) = (parts.next()??, parts.next()??, parts.next()??);
+        Some(Self { kind: kind.try_into().ok()?, place: Place { group, item: item.try_into().ok()? } })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Up,
+    Down,
+}
+
+impl Direction {
+    /// The number after `number`, unless that is past either end.
+    pub fn step(self, number: u64) -> Option<u64> {
+        if self == Self::Up { number.checked_add(1) } else { number.checked_sub(1) }
+    }
+
+    pub fn comes_before<T: Ord>(self, a: &T, b: &T) -> bool {
+        if self == Self::Up { a < b } else { a > b }
+    }
+}

@@ -1,0 +1,208 @@
+//! Typed rows by key: a tree of pages as of the last checkpoint, under the changes made since.
+//!
+//! A gate with no store never makes a checkpoint, so there the changes are all of its rows.
+
+mod key;
+mod page;
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod tests;
+mod tree;
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+pub use key::{Direction, Place, RowKind};
+pub use page::{Pages, unreadable_state};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use tree::NewTree;
+
+use self::key::Key;
+use self::tree::Change;
+use crate::error::Result;
+use crate::json::{Document, Invalid, Json, Nulls, Value, to_json};
+use crate::limits::BUNDLE_DEPTH;
+
+/// A row must stay small whatever callers send. What can be large stays in its event, and the row
+/// holds that event's seq.
+pub trait Row: Any + Clone + Serialize + DeserializeOwned {
+    const KIND: RowKind;
+}
+
+/// Declares the kind under which each type is kept.
+macro_rules! row_kinds {
+    ($($row:ty: $kind:ident),* $(,)?) => {$(
+        impl $crate::gate::rows::Row for $row {
+            const KIND: $crate::gate::rows::RowKind = $crate::gate::rows::RowKind::$kind;
+        }
+    )*};
+}
+pub(super) use row_kinds;
+
+trait AnyRow: Any {
+    fn to_json(&self) -> Json;
+}
+
+impl<T: Row> AnyRow for T {
+    fn to_json(&self) -> Json {
+        to_json(self)
+    }
+}
+
+/// Nothing for a row that is deleted.
+type Slot = Option<Rc<dyn AnyRow>>;
+type Decode = fn(Value) -> Result<Rc<dyn AnyRow>, Invalid>;
+
+fn decoder<T: Row>() -> Decode {
+    |value| Ok(Rc::new(value.decode::<T>(Nulls::Absent)?))
+}
+
+fn typed<T: Row>(row: Rc<dyn AnyRow>) -> Result<Rc<T>> {
+    (row as Rc<dyn Any>).downcast().map_err(|_| unreadable_state("has a row of the wrong type"))
+}
+
+fn key_of<T: Row>(place: Place) -> Key {
+    Key { kind: T::KIND as u8, place }
+}
+
+#[derive(Default)]
+pub struct Rows {
+    pub pages: Rc<Pages>,
+    root: Option<String>,
+    changes: RefCell<BTreeMap<Key, Slot>>,
+    /// What `changes` held before each write of the operation that is under way.
+    undo: RefCell<Vec<(Key, Option<Slot>)>>,
+}
+
+impl Rows {
+    pub fn new(pages: Rc<Pages>, root: Option<String>) -> Self {
+        Self { pages, root, ..Self::default() }
+    }
+
+    pub fn get<T: Row>(&self, place: Place) -> Result<Option<Rc<T>>> {
+        self.slot(key_of::<T>(place), decoder::<T>())?.map(typed).transpose()
+    }
+
+    /// For a row that an event or another row names.
+    pub fn require<T: Row>(&self, place: Place) -> Result<Rc<T>> {
+        self.get(place)?.ok_or_else(|| unreadable_state("lacks a row that is referred to"))
+    }
+
+    pub fn put<T: Row>(&self, place: Place, row: T) {
+        self.set(key_of::<T>(place), Some(Rc::new(row)));
+    }
+
+    pub fn remove<T: Row>(&self, place: Place) {
+        self.set(key_of::<T>(place), None);
+    }
+
+    /// A copy to change and `put` back, which starts as the default if there is no such row.
+    pub fn copy_or_default<T: Row + Default>(&self, place: Place) -> Result<T> {
+        Ok(self.get(place)?.map(Rc::unwrap_or_clone).unwrap_or_default())
+    }
+
+    /// A copy, to change and `put` back, of a row that must exist.
+    pub fn copy<T: Row>(&self, place: Place) -> Result<T> {
+        self.require(place).map(Rc::unwrap_or_clone)
+    }
+
+    /// The row at `from`, or else the nearest one of its group in that direction, with its item.
+    pub fn seek<T: Row>(&self, from: Place, direction: Direction) -> Result<Option<(u64, Rc<T>)>> {
+        let found = self.seek_slot(key_of::<T>(from), direction, decoder::<T>())?;
+        found.map(|(item, row)| Ok((item, typed(row)?))).transpose()
+    }
+
+    fn slot(&self, key: Key, decode: Decode) -> Result<Slot> {
+        if let Some(slot) = self.changes.borrow().get(&key) {
+            return Ok(slot.clone());
+        }
+        let Some(root) = &self.root else { return Ok(None) };
+        tree::get(&self.pages, root, key)?.map(|found| read_row(found.text(), decode)).transpose()
+    }
+
+    fn seek_slot(
+        &self,
+        mut from: Key,
+        direction: Direction,
+        decode: Decode,
+    ) -> Result<Option<(u64, Rc<dyn AnyRow>)>> {
+        let is_in_group = move |key: Key| key.kind == from.kind && key.place.group == from.place.group;
+        let changes = self.changes.borrow();
+        loop {
+            let stored = self.root.as_ref().map(|root| tree::seek(&self.pages, root, from, direction));
+            let stored = stored.transpose()?.flatten().filter(|found| is_in_group(found.key));
+            let changed = match direction {
+                Direction::Up => changes.range(from..).next(),
+                Direction::Down => changes.range(..=from).next_back(),
+            };
+            let hides_stored =
+                |key: &Key| stored.as_ref().is_none_or(|found| !direction.comes_before(&found.key, key));
+            match (changed.filter(|(key, _)| is_in_group(**key) && hides_stored(key)), stored) {
+                (Some((key, Some(row))), _) => return Ok(Some((key.place.item, row.clone()))),
+                (Some((deleted, None)), _) => match direction.step(deleted.place.item) {
+                    Some(item) => from.place.item = item,
+                    None => return Ok(None),
+                },
+                (None, Some(found)) => {
+                    return Ok(Some((found.key.place.item, read_row(found.text(), decode)?)));
+                }
+                (None, None) => return Ok(None),
+            }
+        }
+    }
+
+    fn set(&self, key: Key, slot: Slot) {
+        let mut changes = self.changes.borrow_mut();
+        // With no tree under the changes, a deletion has nothing to hide.
+        let leaves_no_trace = slot.is_none() && self.root.is_none();
+        let before = if leaves_no_trace { changes.remove(&key) } else { changes.insert(key, slot) };
+        self.undo.borrow_mut().push((key, before));
+    }
+
+    /// Ends an operation, keeping what it wrote.
+    pub fn keep_writes(&mut self) {
+        self.undo.get_mut().clear();
+    }
+
+    /// Ends an operation as if it had never run.
+    pub fn undo_writes(&mut self) {
+        let changes = self.changes.get_mut();
+        while let Some((key, before)) = self.undo.get_mut().pop() {
+            match before {
+                Some(slot) => changes.insert(key, slot),
+                None => changes.remove(&key),
+            };
+        }
+    }
+
+    /// How many rows have changed since the last checkpoint.
+    pub fn changed(&self) -> usize {
+        self.changes.borrow().len()
+    }
+
+    pub fn has_tree(&self) -> bool {
+        self.root.is_some()
+    }
+
+    /// The tree that holds the rows as they are now.
+    pub fn next_tree(&self) -> Result<NewTree> {
+        let written =
+            |(key, slot): (&Key, &Slot)| (*key, slot.as_ref().map(|row| row.to_json().into_string()));
+        let changes: Vec<Change> = self.changes.borrow().iter().map(written).collect();
+        NewTree::build(&self.pages, self.root.as_deref(), &changes)
+    }
+
+    /// Goes on from a tree that `next_tree` gave. Its pages are cached, since the next operations
+    /// mostly touch the same rows.
+    pub fn adopt(&mut self, tree: &NewTree) -> Result<()> {
+        *self = Self::new(self.pages.clone(), tree.root.clone());
+        tree.added.iter().try_for_each(|page| self.pages.trust(page.clone()).map(|_| self.pages.trim()))
+    }
+}
+
+fn read_row(text: &str, decode: Decode) -> Result<Rc<dyn AnyRow>> {
+    let row = Document::parse(text, BUNDLE_DEPTH).ok().and_then(|document| decode(document.root()).ok());
+    row.ok_or_else(|| unreadable_state("has an unreadable row"))
+}

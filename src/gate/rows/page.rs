@@ -1,0 +1,161 @@
+//! One page of the state's tree, and the cache that pages are read through.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::task::Poll;
+
+use super::key::Key;
+use crate::crypto::sha256_hex;
+use crate::error::{Error, ErrorCode, Result};
+use crate::gate::store::{Answer, StoredPage};
+use crate::host::poll_once;
+
+/// The cache holds two generations of this size.
+const GENERATION_BYTES: usize = 2 << 20;
+
+pub(super) const LEAF: &str = "rows\n";
+pub(super) const BRANCH: &str = "pages\n";
+
+/// A heading, then a line of `KEY VALUE` for each entry, in the order of the keys. In a leaf the value
+/// is a row. In a branch it is the hash of the page whose first key that is.
+pub(super) struct Page {
+    text: String,
+    pub entries: Vec<Entry>,
+}
+
+pub(super) struct Entry {
+    pub key: Key,
+    line_start: usize,
+    value: Range<usize>,
+}
+
+impl Page {
+    fn parse(text: String) -> Option<Self> {
+        let mut lines = text.split_inclusive('\n');
+        let mut line_start = lines.next()?.len();
+        let mut entries = Vec::new();
+        for line in lines {
+            let (key, _) = line.split_once(' ')?;
+            let value = line_start + key.len() + 1..line_start + line.len() - 1;
+            entries.push(Entry { key: Key::parse(key)?, line_start, value });
+            line_start += line.len();
+        }
+        Some(Self { text, entries })
+    }
+
+    pub fn is_leaf(&self) -> bool {
+        self.text.starts_with(LEAF)
+    }
+
+    pub fn value(&self, entry: &Entry) -> &str {
+        self.text.get(entry.value.clone()).unwrap_or("")
+    }
+
+    /// With its line break.
+    pub fn line(&self, entry: &Entry) -> &str {
+        self.text.get(entry.line_start..=entry.value.end).unwrap_or("")
+    }
+}
+
+pub fn unreadable_state(problem: &str) -> Error {
+    let message = format!(
+        "the store cannot be trusted: its state {problem}; restore it from a backup, \
+         or empty the table governed_pages to have the state rebuilt from the chain"
+    );
+    Error::new(ErrorCode::StoreCorrupt, message)
+}
+
+pub type FetchPage = Box<dyn Fn(&str) -> Answer<Option<String>>>;
+
+/// A page that an asynchronous store has been asked for.
+pub struct PageRequest {
+    hash: String,
+    answer: Answer<Option<String>>,
+}
+
+impl PageRequest {
+    pub async fn arrival(self) -> Result<StoredPage> {
+        Ok(StoredPage { text: self.answer.await?.unwrap_or_default(), hash: self.hash })
+    }
+}
+
+/// Pages by their hash. A page never changes, so nothing in here can be stale.
+#[derive(Default)]
+pub struct Pages {
+    fetch: Option<FetchPage>,
+    recent: RefCell<BTreeMap<String, Rc<Page>>>,
+    older: RefCell<BTreeMap<String, Rc<Page>>>,
+    recent_bytes: Cell<usize>,
+    requests: RefCell<Vec<PageRequest>>,
+    /// Set when the store lacked a page, as it does once another gate's checkpoint has replaced it.
+    pub saw_missing: Cell<bool>,
+}
+
+impl Pages {
+    pub fn new(fetch: FetchPage) -> Self {
+        Self { fetch: Some(fetch), ..Self::default() }
+    }
+
+    /// Fails, and leaves a request for `take_requests`, if the store cannot answer at once.
+    pub(super) fn get(&self, hash: &str) -> Result<Rc<Page>> {
+        if let Some(page) = self.recent.borrow().get(hash) {
+            return Ok(page.clone());
+        }
+        if let Some(page) = self.older.borrow_mut().remove(hash) {
+            return Ok(self.keep(hash.into(), page));
+        }
+        let is_requested = self.requests.borrow().iter().any(|request| request.hash == hash);
+        if let Some(mut answer) = self.fetch.as_ref().filter(|_| !is_requested).map(|fetch| fetch(hash)) {
+            if let Poll::Ready(text) = poll_once(&mut answer) {
+                return self.admit(StoredPage { hash: hash.into(), text: text?.unwrap_or_default() });
+            }
+            self.requests.borrow_mut().push(PageRequest { hash: hash.into(), answer });
+        }
+        Err(Error::new(ErrorCode::StoreFailed, "a page of the state is not loaded yet"))
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.requests.borrow().is_empty()
+    }
+
+    pub fn take_requests(&self) -> Vec<PageRequest> {
+        self.requests.take()
+    }
+
+    /// Takes a page from the store, if it is the one that its hash names.
+    pub fn receive(&self, stored: StoredPage) -> Result<()> {
+        self.admit(stored).map(drop)
+    }
+
+    fn admit(&self, stored: StoredPage) -> Result<Rc<Page>> {
+        if sha256_hex(&stored.text) != stored.hash {
+            self.saw_missing.set(true);
+            return Err(unreadable_state("has a page that is missing or changed"));
+        }
+        self.trust(stored)
+    }
+
+    /// Takes a page that this gate has just made.
+    pub(super) fn trust(&self, stored: StoredPage) -> Result<Rc<Page>> {
+        let page = Page::parse(stored.text).ok_or_else(|| unreadable_state("has an unreadable page"))?;
+        Ok(self.keep(stored.hash, Rc::new(page)))
+    }
+
+    fn keep(&self, hash: String, page: Rc<Page>) -> Rc<Page> {
+        let bytes = page.text.len() + page.entries.len() * size_of::<Entry>();
+        self.recent_bytes.set(self.recent_bytes.get() + bytes);
+        self.recent.borrow_mut().insert(hash, page.clone());
+        page
+    }
+
+    /// Drops the pages that have gone unused longest. It is called only between operations, so that
+    /// one which runs again finds every page that it asked for.
+    pub fn trim(&self) {
+        if self.recent_bytes.get() > GENERATION_BYTES {
+            self.older.replace(self.recent.take());
+            self.recent_bytes.set(0);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Calls: each check, and what its records say became of it.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use super::lists::List;
+use super::sessions::{Invocations, Session, insert_sorted, place_of};
+use super::totals::{Account, contribution};
+use crate::error::Result;
+use crate::gate::events::{CheckAllowed, CheckDenied, DenialCode, Header, ResultRecorded};
+use crate::gate::rows::{Place, row_kinds, unreadable_state};
+use crate::host::Millis;
+use crate::json::{CanonicalJson, Value};
+use crate::makerchecker::wire::{CallOutcome, CheckDecision};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Call {
+    /// Of the check.
+    pub id: Rc<str>,
+    pub at: Millis,
+    pub session_seq: u64,
+    /// Nothing for a denied call, which may name a skill of any length.
+    pub allowed_skill: Option<Rc<str>>,
+    pub outcome: CallOutcome,
+    pub first_record_id: Option<Rc<str>>,
+    pub records: u32,
+}
+
+/// The seq of the check that an idempotency key was allowed with.
+#[derive(Clone, Serialize, Deserialize)]
+struct CheckKey(u64);
+
+row_kinds! { Call: Call, CheckKey: CheckKey }
+
+impl State {
+    pub fn call(&self, check_id: &str) -> Result<Option<Rc<Call>>> {
+        Ok(self.rows.get::<Call>(place_of(check_id))?.filter(|call| &*call.id == check_id))
+    }
+
+    pub fn call_with_key(&self, check_key_sha256: &str) -> Result<Option<Rc<Call>>> {
+        let used = self.rows.get::<CheckKey>(Place::named(&[check_key_sha256]))?;
+        used.map(|used| self.rows.require(Place::at(used.0))).transpose()
+    }
+
+    pub(super) fn allow_call(&self, header: &Header, check: CheckAllowed) -> Result<()> {
+        let (agent_name, skill_ref) = (check.agent_name.as_str(), check.skill_ref.as_str());
+        let known = self.registry.agents.get(agent_name).zip(self.registry.skills.get(skill_ref));
+        let (agent, skill) =
+            known.ok_or_else(|| unreadable_state("has an allow for an unknown agent or skill"))?;
+
+        let mut session: Session = self.rows.copy(place_of(&check.session_id))?;
+        insert_sorted(&mut session.acted_roles, &agent.info.role_id);
+        session.allowed += 1;
+        if session.allowed == 1 {
+            self.add_to(List::SessionsWithDecision(CheckDecision::Allowed), session.seq)?;
+        }
+        let invocations = self.invocations(&session, &skill.info.id)?;
+        self.rows.put(session.invocations_place(&skill.info.id), Invocations(invocations + 1));
+        if invocations == 0 {
+            self.add_to(List::SessionsWithSkill(skill_ref), session.seq)?;
+        }
+
+        let quotas = self.registry.limits(agent, skill_ref).map_or(&[][..], |limits| &limits.quotas);
+        let input = check.input.as_ref().filter(|_| !quotas.is_empty()).map(CanonicalJson::parse);
+        for quota in quotas {
+            let amount = contribution(quota, input.as_ref().map_or(Value::MISSING, |input| input.root()))
+                .ok_or_else(|| unreadable_state("has an allow without the amount that its quota counts"))?;
+            self.charge_quota(
+                Account::of_quota(agent_name, skill_ref, quota),
+                session.seq,
+                amount,
+                header.at,
+            )?;
+        }
+        if let Some(approval_id) = &check.approval_id {
+            self.use_approval(approval_id)?;
+        }
+        if let Some(key) = &check.check_key_sha256 {
+            self.rows.put(Place::named(&[key]), CheckKey(header.seq));
+        }
+        self.count_decision(header.at, CheckDecision::Allowed)?;
+        self.add_call(header, session, [agent_name, skill_ref], CallOutcome::Unrecorded)
+    }
+
+    pub(super) fn deny_call(&self, header: &Header, check: CheckDenied) -> Result<()> {
+        let mut session: Session = self.rows.copy(place_of(&check.session_id))?;
+        let is_waiting = check.code == DenialCode::ApprovalRequired;
+        if !is_waiting {
+            session.denied += 1;
+            self.add_to(List::SessionsWithDecision(CheckDecision::Denied), session.seq)?;
+            self.count_decision(header.at, CheckDecision::Denied)?;
+        }
+        if self.registry.skills.contains(&check.skill_ref) {
+            self.add_to(List::SessionsWithSkill(&check.skill_ref), session.seq)?;
+        }
+        if let (DenialCode::ApprovalExpired | DenialCode::ApprovalWithdrawn, Some(id)) =
+            (check.code, &check.approval_id)
+        {
+            self.note_end_reported(id)?;
+        }
+        let outcome = if is_waiting { CallOutcome::Asked } else { CallOutcome::Denied };
+        self.add_call(header, session, [&check.agent_name, &check.skill_ref], outcome)
+    }
+
+    fn add_call(
+        &self,
+        header: &Header,
+        mut session: Session,
+        [agent, skill_ref]: [&str; 2],
+        outcome: CallOutcome,
+    ) -> Result<()> {
+        // A name that the registry does not know is the caller's text, of any size.
+        if self.registry.agents.contains(agent) && insert_sorted(&mut session.agents, agent) {
+            self.add_to(List::SessionsWithAgent(agent), session.seq)?;
+        }
+        let lists = [
+            List::Calls,
+            List::CallsOfUser(&session.owner_id),
+            List::CallsOfAgent(agent),
+            List::CallsOfSkill(skill_ref),
+            List::CallsWithOutcome(outcome),
+        ];
+        lists.into_iter().try_for_each(|list| self.add_to(list, header.seq))?;
+        let call = Call {
+            id: header.id.into(),
+            at: header.at,
+            session_seq: session.seq,
+            allowed_skill: (outcome == CallOutcome::Unrecorded).then(|| skill_ref.into()),
+            outcome,
+            first_record_id: None,
+            records: 0,
+        };
+        self.rows.put(Place::at(header.seq), call);
+        self.rows.put(Place::at(session.seq), session);
+        self.note_time_of_call(header)
+    }
+
+    pub(super) fn record_call(&self, header: &Header, record: &ResultRecorded) -> Result<()> {
+        let place = place_of(&record.check_id);
+        let mut call: Call = self.rows.copy(place)?;
+        if call.records == 0 {
+            call.outcome = if record.is_failure() { CallOutcome::Failed } else { CallOutcome::Succeeded };
+            call.first_record_id = Some(header.id.into());
+            self.remove_from(List::CallsWithOutcome(CallOutcome::Unrecorded), place.item)?;
+            self.add_to(List::CallsWithOutcome(call.outcome), place.item)?;
+        }
+        call.records += 1;
+        self.rows.put(place, call);
+        Ok(())
+    }
+}

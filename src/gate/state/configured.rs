@@ -1,0 +1,56 @@
+//! What gates have noted of their options as they started, so that a restart notes only what differs.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::error::Result;
+use crate::gate::events::{Header, PaymentPolicyLoaded, PolicyApplied, UsersConfigured};
+use crate::gate::rows::{Place, row_kinds};
+use crate::json::CanonicalJson;
+use crate::makerchecker::wire::GateIdentity;
+
+/// The users of the last gate to start that listed any.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Roster {
+    pub seq: u64,
+    pub users: Vec<GateIdentity>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PaymentPolicyHash(pub String);
+
+row_kinds! { Roster: Roster, PolicyApplied: AppliedPolicy, PaymentPolicyHash: PaymentPolicyHash }
+
+impl State {
+    pub fn roster(&self) -> Result<Option<Rc<Roster>>> {
+        self.rows.get(Place::ONLY)
+    }
+
+    /// The last `policy` option, whatever has been changed at run time since.
+    pub fn configured_policy(&self) -> Result<Option<CanonicalJson>> {
+        Ok(self.rows.get::<PolicyApplied>(Place::ONLY)?.map(|applied| applied.policy.clone()))
+    }
+
+    pub fn payment_policy_hash(&self) -> Result<Option<Rc<PaymentPolicyHash>>> {
+        self.rows.get(Place::ONLY)
+    }
+
+    pub(super) fn configure_users(&self, header: &Header, configured: UsersConfigured) -> Result<()> {
+        if !configured.users.is_empty() {
+            self.rows.put(Place::ONLY, Roster { seq: header.seq, users: configured.users });
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_policy(&self, applied: PolicyApplied) -> Result<()> {
+        self.rows.put(Place::ONLY, applied);
+        Ok(())
+    }
+
+    pub(super) fn note_payment_policy(&self, loaded: PaymentPolicyLoaded) -> Result<()> {
+        self.rows.put(Place::ONLY, PaymentPolicyHash(loaded.policy_hash));
+        Ok(())
+    }
+}

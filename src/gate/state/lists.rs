@@ -1,0 +1,195 @@
+//! The indexes behind paged reads. A list is a set of event seqs, kept as blocks of 64 bits, so a
+//! read with several filters is the intersection of their lists.
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::State;
+use crate::error::Result;
+use crate::gate::rows::{Direction, Place, row_kinds};
+use crate::json::name_of;
+use crate::makerchecker::wire::{ApprovalStatus, CallOutcome, CheckDecision};
+
+const BLOCK: u64 = u64::BITS as u64;
+
+/// A session, call or approval is listed by the seq of the event that made it.
+#[derive(Clone, Copy)]
+pub enum List<'a> {
+    Sessions,
+    SessionsOfUser(&'a str),
+    SessionsWithAgent(&'a str),
+    SessionsWithSkill(&'a str),
+    SessionsWithDecision(CheckDecision),
+    EventsOfSession(u64),
+    Calls,
+    /// Those in the sessions that this user opened.
+    CallsOfUser(&'a str),
+    CallsOfAgent(&'a str),
+    CallsOfSkill(&'a str),
+    CallsWithOutcome(CallOutcome),
+    /// Those that a rule denied, held or observed.
+    CallsOfRule(&'a str),
+    Approvals,
+    ApprovalsOfUser(&'a str),
+    ApprovalsOfAgent(&'a str),
+    ApprovalsOfSkill(&'a str),
+    ApprovalsWithStatus(ApprovalStatus),
+    ApprovalsOfSession(u64),
+}
+
+/// The group of rows that holds one list's blocks.
+#[derive(Clone, Copy)]
+pub struct ListId(u128);
+
+impl List<'_> {
+    /// The first byte tells the kinds of list apart. The numbers are part of the store's format.
+    pub fn id(self) -> ListId {
+        let hashed = |name: &str| Place::named(&[name]).group >> 8;
+        // Cheaper than a hash, for words that this program chooses and whose first 15 bytes differ.
+        let packed = |word: String| word.bytes().take(15).fold(0, |bits, byte| bits << 8 | u128::from(byte));
+        let (kind, subject): (u128, u128) = match self {
+            Self::Sessions => (1, 0),
+            Self::SessionsOfUser(id) => (2, hashed(id)),
+            Self::SessionsWithAgent(name) => (3, hashed(name)),
+            Self::SessionsWithSkill(skill) => (4, hashed(skill)),
+            Self::SessionsWithDecision(decision) => (5, packed(name_of(&decision))),
+            Self::EventsOfSession(seq) => (6, seq.into()),
+            Self::Calls => (7, 0),
+            Self::CallsOfUser(id) => (8, hashed(id)),
+            Self::CallsOfAgent(name) => (9, hashed(name)),
+            Self::CallsOfSkill(skill) => (10, hashed(skill)),
+            Self::CallsWithOutcome(outcome) => (11, packed(name_of(&outcome))),
+            Self::Approvals => (12, 0),
+            Self::ApprovalsOfUser(id) => (13, hashed(id)),
+            Self::ApprovalsOfAgent(name) => (14, hashed(name)),
+            Self::ApprovalsOfSkill(skill) => (15, hashed(skill)),
+            Self::ApprovalsWithStatus(status) => (16, packed(name_of(&status))),
+            Self::ApprovalsOfSession(seq) => (17, seq.into()),
+            Self::CallsOfRule(id) => (18, hashed(id)),
+        };
+        ListId(kind << 120 | subject)
+    }
+
+    /// The lists of those filters that are given.
+    pub fn ids(lists: &[Option<Self>]) -> Vec<ListId> {
+        lists.iter().flatten().map(|list| list.id()).collect()
+    }
+}
+
+/// Bit `n` of block `b` stands for the seq `64 b + n`. It is stored in hex.
+#[derive(Clone, Copy, Default)]
+struct Block(u64);
+row_kinds! { Block: ListBlock }
+
+impl Serialize for Block {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&format!("{:x}", self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Block {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        u64::from_str_radix(&String::deserialize(deserializer)?, 16).map(Self).map_err(D::Error::custom)
+    }
+}
+
+/// Where a search of some lists has got to.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Match {
+    /// This seq is in all of them.
+    At(u64),
+    /// There is none before this seq. A search goes on from there.
+    NotBefore(u64),
+    NoMore,
+}
+
+impl State {
+    pub(super) fn add_to(&self, list: List, seq: u64) -> Result<()> {
+        self.set_listed(list.id(), seq, true)
+    }
+
+    pub(super) fn remove_from(&self, list: List, seq: u64) -> Result<()> {
+        self.set_listed(list.id(), seq, false)
+    }
+
+    fn set_listed(&self, list: ListId, seq: u64, is_listed: bool) -> Result<()> {
+        let (place, bit) = (Place { group: list.0, item: seq / BLOCK }, 1 << (seq % BLOCK));
+        let Block(before) = self.rows.copy_or_default(place)?;
+        match if is_listed { before | bit } else { before & !bit } {
+            same if same == before => {}
+            0 => self.rows.remove::<Block>(place),
+            bits => self.rows.put(place, Block(bits)),
+        }
+        Ok(())
+    }
+
+    /// One bounded step of the search for the first seq, from `from` on, that is in all the lists.
+    pub fn find_in(&self, lists: &[ListId], from: u64, direction: Direction) -> Result<Match> {
+        let (block, offset, is_up) = (from / BLOCK, from % BLOCK, direction == Direction::Up);
+        let start_of = |block: u64| Match::NotBefore(block * BLOCK + if is_up { 0 } else { BLOCK - 1 });
+        let mut bits = if is_up { u64::MAX << offset } else { u64::MAX >> (BLOCK - 1 - offset) };
+        for list in lists {
+            match self.rows.seek::<Block>(Place { group: list.0, item: block }, direction)? {
+                None => return Ok(Match::NoMore),
+                Some((further, _)) if further != block => return Ok(start_of(further)),
+                Some((_, listed)) => bits &= listed.0,
+            }
+        }
+        Ok(match bits {
+            0 => direction.step(block).map_or(Match::NoMore, start_of),
+            _ => {
+                Match::At(block * BLOCK + u64::from(if is_up { bits.trailing_zeros() } else { bits.ilog2() }))
+            }
+        })
+    }
+
+    /// The whole of a list that is known to be short, oldest first.
+    pub(super) fn all_in(&self, list: List) -> Result<Vec<u64>> {
+        let (lists, mut seqs, mut from) = ([list.id()], Vec::new(), 0);
+        loop {
+            from = match self.find_in(&lists, from, Direction::Up)? {
+                Match::At(seq) => {
+                    seqs.push(seq);
+                    seq + 1
+                }
+                Match::NotBefore(seq) => seq,
+                Match::NoMore => return Ok(seqs),
+            };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_what_is_in_all_the_lists_in_either_direction() {
+        let state = State::default();
+        let lists = [List::CallsOfAgent("a"), List::CallsOfSkill("a")];
+        for seq in [1, 63, 64, 65, 127, 700, 9_000] {
+            state.add_to(lists[0], seq).unwrap();
+        }
+        for seq in [2, 63, 64, 127, 128, 701, 5_000, 9_000] {
+            state.add_to(lists[1], seq).unwrap();
+        }
+        state.remove_from(lists[1], 64).unwrap();
+        let search = |mut from, direction: Direction| {
+            let mut found = Vec::new();
+            loop {
+                from = match state.find_in(&lists.map(List::id), from, direction).unwrap() {
+                    Match::At(seq) => {
+                        found.push(seq);
+                        direction.step(seq).unwrap()
+                    }
+                    Match::NotBefore(seq) => seq,
+                    Match::NoMore => return found,
+                }
+            }
+        };
+        assert_eq!(search(0, Direction::Up), [63, 127, 9_000]);
+        assert_eq!(search(64, Direction::Up), [127, 9_000]);
+        assert_eq!(search(u64::MAX, Direction::Down), [9_000, 127, 63]);
+        assert_eq!(search(126, Direction::Down), [63]);
+    }
+}

@@ -1,0 +1,208 @@
+//! How events change the registry. Each such event is also kept as a row, and a gate that opens a
+//! checkpoint reads those rows to build its registry again.
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::registry::{AgentRow, GrantRow, Registry, RoleRow, SkillRow};
+use crate::calendar::iso;
+use crate::gate::events::{
+    AgentCreated, AgentUpdated, ConstraintCreated, Event, GrantCreated, Header, RoleCreated, SkillPublished,
+};
+use crate::gate::rows::row_kinds;
+use crate::host::Millis;
+use crate::json::{CanonicalJson, Json};
+use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SkillStatus, SodConstraint};
+use crate::object;
+use crate::policy::AgentStatus;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RegistryChange {
+    seq: u64,
+    at: Millis,
+    id: String,
+    /// The user's email, unless the gate made the change as it started.
+    by: Option<String>,
+    event: TaggedEvent,
+}
+row_kinds! { RegistryChange: RegistryChange }
+
+#[derive(Clone)]
+struct TaggedEvent(Event);
+
+#[derive(Serialize, Deserialize)]
+struct Tagged {
+    event_type: String,
+    payload: Option<CanonicalJson>,
+}
+
+impl Serialize for TaggedEvent {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Tagged { event_type: self.0.event_type().into(), payload: self.0.payload() }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for TaggedEvent {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Tagged { event_type, payload } = Tagged::deserialize(deserializer)?;
+        let event = payload.and_then(|payload| Event::read(&event_type, payload.parse().root())?.ok());
+        event.map(Self).ok_or_else(|| D::Error::custom("is not an event"))
+    }
+}
+
+impl RegistryChange {
+    pub(super) fn new(header: &Header, event: Event) -> Self {
+        let by = Some(header.actor_name).filter(|name| !name.is_empty()).map(String::from);
+        Self { seq: header.seq, at: header.at, id: header.entity_id.into(), by, event: TaggedEvent(event) }
+    }
+}
+
+impl Registry {
+    /// Gives nothing if the event names something that does not exist.
+    pub(super) fn apply(&mut self, change: &RegistryChange) -> Option<()> {
+        let (id, at) = (change.id.as_str(), iso(change.at));
+        self.last_seq = change.seq;
+        self.was_changed_at_run_time |= change.by.is_some();
+        match &change.event.0 {
+            Event::Genesis(_) => self.began_at = change.at,
+            Event::SkillPublished(skill) => self.publish_skill(id, skill.clone(), at),
+            Event::SkillApprovalChanged(rule) => self.skill_mut(id)?.approval = rule.approval.clone(),
+            Event::SkillDeprecated(_) => self.skill_mut(id)?.info.status = SkillStatus::Deprecated,
+            Event::RoleCreated(role) => self.create_role(id, role.clone(), at),
+            Event::RoleLimitsChanged(changed) => {
+                let role = self.roles.get_mut(id)?;
+                (role.info.limits, role.limits) =
+                    (changed.limits.text.clone(), changed.limits.enforced.clone());
+            }
+            Event::GrantCreated(grant) => self.create_grant(change, grant.clone(), at)?,
+            Event::GrantRevoked(_) => {
+                let grant = self.grants.get_mut(id)?;
+                (grant.info.revoked_at, grant.revoked_by) = (Some(at), change.by.clone());
+                self.roles.get_mut(&grant.info.role_id)?.held.put(&grant.skill_ref, None);
+            }
+            Event::ConstraintCreated(constraint) => self.create_constraint(id, constraint.clone(), at)?,
+            Event::ConstraintRevoked(_) => self.constraints.get_mut(id)?.revoked_at = Some(at),
+            Event::AgentCreated(agent) => self.create_agent(change, agent.clone(), at),
+            Event::AgentStatusChanged(status) => {
+                let agent = self.agent_mut(id)?;
+                (agent.info.status, agent.info.updated_at) = (status.to, at);
+                agent.pruned = status.to == AgentStatus::Retired && status.by_policy;
+            }
+            Event::AgentUpdated(update) => update_agent(self.agent_mut(id)?, change.seq, update.clone(), at),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn skill_mut(&mut self, id: &str) -> Option<&mut SkillRow> {
+        self.skills.get_mut(self.names.get(id)?)
+    }
+
+    fn agent_mut(&mut self, id: &str) -> Option<&mut AgentRow> {
+        self.agents.get_mut(self.names.get(id)?)
+    }
+
+    fn publish_skill(&mut self, id: &str, skill: SkillPublished, created_at: String) {
+        let reference = format!("{}@{}", skill.name, skill.version);
+        let info = Skill {
+            id: id.into(),
+            name: skill.name,
+            version: skill.version,
+            description: skill.description,
+            risk_tier: skill.risk_tier,
+            status: SkillStatus::Published,
+            created_at,
+            input_schema: Some(skill.input_schema.unwrap_or_else(Json::empty_object)),
+            output_schema: Some(skill.output_schema.unwrap_or_else(Json::empty_object)),
+            implementation: Some(skill.implementation.unwrap_or_else(|| object! { "type": "local" })),
+        };
+        self.names.put(id, reference.clone());
+        self.skills.put(&reference.clone(), SkillRow { info, reference, approval: skill.approval });
+    }
+
+    fn create_role(&mut self, id: &str, role: RoleCreated, created_at: String) {
+        let RoleCreated { name, description, limits } = role;
+        self.role_ids.put(&name, id.into());
+        let info = Role {
+            id: id.into(),
+            name,
+            description,
+            limits: limits.text,
+            created_at,
+            active_grant_count: None,
+        };
+        let (held, grant_ids, constraint_ids) = Default::default();
+        self.roles.put(id, RoleRow { info, limits: limits.enforced, held, grant_ids, constraint_ids });
+    }
+
+    fn create_grant(
+        &mut self,
+        change: &RegistryChange,
+        grant: GrantCreated,
+        created_at: String,
+    ) -> Option<()> {
+        let GrantCreated { role_id, skill_id, skill: skill_ref } = grant;
+        let role = self.roles.get_mut(&role_id)?;
+        role.held.put(&skill_ref, Some(change.id.clone()));
+        role.grant_ids.push(change.id.clone());
+        let info = Grant { id: change.id.clone(), role_id, skill_id, created_at, revoked_at: None };
+        self.grants
+            .put(&change.id, GrantRow { info, skill_ref, granted_by: change.by.clone(), revoked_by: None });
+        Some(())
+    }
+
+    fn create_constraint(
+        &mut self,
+        id: &str,
+        constraint: ConstraintCreated,
+        created_at: String,
+    ) -> Option<()> {
+        let ConstraintCreated { role_a_id, role_b_id, description } = constraint;
+        for role_id in [&role_a_id, &role_b_id] {
+            self.roles.get_mut(role_id)?.constraint_ids.push(id.into());
+        }
+        let scope = "flow_run".into();
+        let row = SodConstraint {
+            id: id.into(),
+            role_a_id,
+            role_b_id,
+            scope,
+            description,
+            created_at,
+            revoked_at: None,
+        };
+        self.constraints.put(id, row);
+        Some(())
+    }
+
+    fn create_agent(&mut self, change: &RegistryChange, agent: AgentCreated, at: String) {
+        let info = Agent {
+            id: change.id.clone(),
+            name: agent.name.clone(),
+            description: agent.description.unwrap_or_default(),
+            status: AgentStatus::Active,
+            model_config: agent.model_config.unwrap_or_else(Json::empty_object),
+            role_id: agent.role_id.clone(),
+            role: None,
+            created_at: at.clone(),
+            updated_at: at,
+        };
+        self.agents
+            .put(&agent.name, AgentRow { info, pruned: false, roles: vec![(change.seq, agent.role_id)] });
+        self.names.put(&change.id, agent.name);
+    }
+}
+
+fn update_agent(agent: &mut AgentRow, seq: u64, update: AgentUpdated, at: String) {
+    agent.info.updated_at = at;
+    if let Some(description) = update.changes.description {
+        agent.info.description = description;
+    }
+    if let Some(model_config) = update.model_config {
+        agent.info.model_config = model_config;
+    }
+    if let Some(role_id) = update.changes.role_id {
+        agent.roles.push((seq, role_id.clone()));
+        agent.info.role_id = role_id;
+    }
+}

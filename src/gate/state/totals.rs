@@ -1,0 +1,155 @@
+//! Running totals. Each window has a row of its own, so a clock that jumps finds the total of
+//! whichever window it lands in.
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::calendar::{DAY, start_of_day, start_of_month, start_of_week};
+use crate::decimal::Decimal;
+use crate::error::Result;
+use crate::gate::rows::{Direction, Place, row_kinds};
+use crate::host::Millis;
+use crate::json::Value;
+use crate::policy::limits::{Quota, QuotaWindow};
+
+/// A clock that reads earlier than the chain's first event is wrong. If it is further back than this
+/// from a total, it is rather the clock of that time that was wrong.
+const LONGEST_SETBACK: Millis = 62 * DAY;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Total(Decimal);
+
+/// The seq of the session that last added to an account.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct LatestSession(u64);
+
+row_kinds! { Total: Total, LatestSession: LatestSession }
+
+/// What is being added up. Its totals, for all windows, are one group of rows.
+#[derive(Clone, Copy)]
+pub struct Account(Place);
+
+impl Account {
+    pub fn of_quota(agent: &str, skill_ref: &str, quota: &Quota) -> Self {
+        Self(Place::named(&["quota", agent, skill_ref, &quota.key]))
+    }
+
+    /// The item is the kind of window in its first byte, then the window's start or the session's seq.
+    fn place(self, window: QuotaWindow, session_seq: u64, at: Millis) -> Place {
+        let (kind, start): (u64, Millis) = match window {
+            QuotaWindow::Session => (1, session_seq as Millis),
+            QuotaWindow::Day => (2, start_of_day(at)),
+            QuotaWindow::Week => (3, start_of_week(at)),
+            QuotaWindow::Month => (4, start_of_month(at)),
+            QuotaWindow::Lifetime => (5, 0),
+        };
+        self.0.with_item(kind << 56 | start.max(0) as u64)
+    }
+}
+
+pub fn contribution(quota: &Quota, input: Value) -> Option<f64> {
+    quota.field.as_ref().map_or(Some(1.0), |field| input.get(field).as_f64())
+}
+
+/// A time in the calendar window that follows the one which holds `at`.
+fn in_next_window(window: QuotaWindow, at: Millis) -> Option<Millis> {
+    match window {
+        QuotaWindow::Day => Some(at + DAY),
+        QuotaWindow::Week => Some(at + 7 * DAY),
+        QuotaWindow::Month => Some(start_of_month(at) + 31 * DAY),
+        QuotaWindow::Session | QuotaWindow::Lifetime => None,
+    }
+}
+
+impl State {
+    /// A window that has no total yet is fresh, unless the clock was evidently set back into it. It
+    /// then starts from the total of the window that the clock came from.
+    pub fn total(
+        &self,
+        account: Account,
+        window: QuotaWindow,
+        session_seq: u64,
+        now: Millis,
+    ) -> Result<Decimal> {
+        let place = account.place(window, session_seq, now);
+        let furthest = match in_next_window(window, now) {
+            Some(_) if now < self.registry.began_at => now + LONGEST_SETBACK,
+            Some(next) => next,
+            None => now,
+        };
+        let last_item = account.place(window, session_seq, furthest).item;
+        let nearest = self.rows.seek::<Total>(place, Direction::Up)?.filter(|(item, _)| *item <= last_item);
+        Ok(nearest.map(|(_, total)| total.0.clone()).unwrap_or_default())
+    }
+
+    /// For showing a `session` window where no session is given.
+    pub fn latest_session(&self, account: Account) -> Result<u64> {
+        Ok(self.rows.copy_or_default::<LatestSession>(account.0)?.0)
+    }
+
+    /// A quota is added up for every window, since its total follows the agent into a role whose
+    /// window differs.
+    pub(super) fn charge_quota(
+        &self,
+        account: Account,
+        session_seq: u64,
+        amount: f64,
+        at: Millis,
+    ) -> Result<()> {
+        use QuotaWindow::*;
+        let amount = Decimal::of(amount);
+        for window in [Session, Day, Week, Month, Lifetime] {
+            let total = self.total(account, window, session_seq, at)?.plus(&amount);
+            self.rows.put(account.place(window, session_seq, at), Total(total));
+        }
+        self.rows.put(account.0, LatestSession(session_seq));
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::calendar::parse_rfc3339;
+
+    const ACCOUNT: Account = Account(Place::ONLY);
+
+    fn noon(date: &str) -> Millis {
+        parse_rfc3339(&format!("{date}T12:00:00Z")).unwrap()
+    }
+
+    fn charged(charges: &[(&str, f64)]) -> impl Fn(QuotaWindow, &str) -> f64 + use<> {
+        let mut state = State::default();
+        state.registry.began_at = noon("2030-01-01");
+        for (date, amount) in charges {
+            state.charge_quota(ACCOUNT, 7, *amount, noon(date)).unwrap();
+        }
+        move |window, date| state.total(ACCOUNT, window, 7, noon(date)).unwrap().to_f64()
+    }
+
+    #[test]
+    fn each_window_keeps_its_own_total() {
+        let total = charged(&[("2030-01-27", 1.0), ("2030-01-28", 2.0), ("2030-02-01", 4.0)]);
+        assert_eq!(total(QuotaWindow::Day, "2030-01-27"), 1.0);
+        assert_eq!(total(QuotaWindow::Day, "2030-01-29"), 0.0);
+        assert_eq!(total(QuotaWindow::Week, "2030-02-03"), 6.0);
+        assert_eq!(total(QuotaWindow::Month, "2030-01-02"), 3.0);
+        assert_eq!(total(QuotaWindow::Lifetime, "2040-01-01"), 7.0);
+        assert_eq!(total(QuotaWindow::Session, "2040-01-01"), 7.0);
+    }
+
+    #[test]
+    fn a_clock_set_back_over_midnight_opens_no_fresh_day() {
+        let total = charged(&[("2030-01-17", 90.0), ("2030-01-16", 10.0)]);
+        assert_eq!(total(QuotaWindow::Day, "2030-01-16"), 100.0);
+        assert_eq!(total(QuotaWindow::Day, "2029-12-20"), 100.0);
+    }
+
+    #[test]
+    fn a_clock_that_was_ahead_blocks_no_day_in_between() {
+        let total = charged(&[("2030-01-16", 5.0), ("2031-01-16", 100.0)]);
+        assert_eq!(total(QuotaWindow::Day, "2030-01-16"), 5.0);
+        assert_eq!(total(QuotaWindow::Day, "2030-01-17"), 0.0);
+        assert_eq!(total(QuotaWindow::Month, "2030-02-01"), 0.0);
+    }
+}

@@ -1,0 +1,123 @@
+//! A request from `lib/gate-http.ts` on its way to the gate's routes, and the answer on its way back.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::rc::Rc;
+
+use js_sys::{Function, Promise, Uint8Array};
+use wasm_bindgen::prelude::*;
+
+use super::errors::thrown;
+use super::executor::{awaited, promise};
+use crate::error::{Error, ErrorCode, Result};
+use crate::gate::store::Pace;
+use crate::gate::{Connection, Export, Gate, Served};
+use crate::host::{LocalFuture, at_once};
+use crate::http::{Method, Request};
+use crate::json::ObjectWriter;
+
+#[wasm_bindgen]
+extern "C" {
+    /// A `GateRequest`.
+    pub type Incoming;
+
+    #[wasm_bindgen(method, getter)]
+    fn method(this: &Incoming) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn path(this: &Incoming) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn query(this: &Incoming) -> Vec<String>;
+    #[wasm_bindgen(method, catch)]
+    fn header(this: &Incoming, name: &str) -> Result<Option<String>, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn read(this: &Incoming, max_bytes: usize) -> Result<JsValue, JsValue>;
+    /// Throws where the request has no such method.
+    #[wasm_bindgen(method, catch, js_name = whenGone)]
+    fn js_when_gone(this: &Incoming) -> Result<JsValue, JsValue>;
+}
+
+/// Keeps a failure to read the body apart from the gate's own faults, which are logged and answered.
+struct IncomingConnection {
+    incoming: Incoming,
+    read_failure: Cell<Option<Error>>,
+}
+
+impl Connection for IncomingConnection {
+    fn read_body(&self, max_bytes: usize) -> LocalFuture<'_, Result<Cow<'_, [u8]>>> {
+        Box::pin(async move {
+            let body = match self.incoming.read(max_bytes).map(JsValue::dyn_into::<Promise>) {
+                Ok(Ok(arriving)) => awaited(Ok(arriving.into())).await,
+                Ok(Err(arrived)) => Ok(arrived),
+                Err(failure) => Err(thrown(failure)),
+            };
+            body.map(|body| Uint8Array::from(body).to_vec().into()).map_err(|failure| {
+                self.read_failure.set(Some(failure));
+                Served::unreadable_body()
+            })
+        })
+    }
+
+    fn when_gone(&self) -> Option<LocalFuture<'static, ()>> {
+        let gone = awaited(Ok(self.incoming.js_when_gone().ok()?));
+        Some(Box::pin(async move { _ = gone.await }))
+    }
+}
+
+/// Resolves to what `respond` makes of the status, any unusual headers, and text or an `ExportHandle`.
+pub async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Result<JsValue, JsValue> {
+    let mut request = Request::new(Method::parse(&incoming.method()), incoming.path());
+    let mut query = incoming.query().into_iter();
+    request.query = std::iter::from_fn(|| query.next().zip(query.next())).collect();
+    for name in Request::HEADERS {
+        request.headers.0.extend(incoming.header(name)?.map(|value| (name, value)));
+    }
+    let connection = IncomingConnection { incoming, read_failure: Cell::new(None) };
+    let (status, headers, body): (_, _, JsValue) = match gate.serve(&request, &connection).await {
+        Served::Answer(response) => (response.status, response.headers.0, response.body.into()),
+        Served::Bundle(export) => (200, Vec::new(), ExportHandle::of(export).into()),
+    };
+    if let Some(failure) = connection.read_failure.take() {
+        return Err(failure.into());
+    }
+    let headers = (!headers.is_empty()).then(|| {
+        let mut all = ObjectWriter::default();
+        headers.iter().for_each(|(name, value)| _ = all.put(name, value));
+        all.finish().into_string()
+    });
+    respond.call3(&JsValue::UNDEFINED, &status.into(), &headers.into(), &body)
+}
+
+/// Empty while a chunk is being read.
+#[wasm_bindgen]
+pub struct ExportHandle(Rc<Cell<Option<Export>>>);
+
+impl ExportHandle {
+    pub fn of(export: Export) -> Self {
+        Self(Rc::new(Cell::new(Some(export))))
+    }
+
+    fn next_chunk(&self, pace: Pace) -> LocalFuture<'static, Result<Option<String>>> {
+        let slot = self.0.clone();
+        Box::pin(async move {
+            let busy = || Error::new(ErrorCode::GateBusy, "the export was read from inside its own store");
+            let mut export = slot.take().ok_or_else(busy)?;
+            let chunk = export.next_chunk(pace).await;
+            slot.set(Some(export));
+            chunk
+        })
+    }
+}
+
+#[wasm_bindgen]
+impl ExportHandle {
+    /// Resolves to the next part of the bundle, or to `undefined` after the last.
+    pub fn next(&self) -> Promise {
+        let chunk = self.next_chunk(Pace::Yielding);
+        promise(async move { Ok(chunk.await?.into()) })
+    }
+
+    #[wasm_bindgen(js_name = nextNow)]
+    pub fn next_now(&self) -> Result<Option<String>> {
+        at_once(self.next_chunk(Pace::Blocking))
+    }
+}
