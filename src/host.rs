@@ -29,6 +29,10 @@ pub struct Url {
 
 pub trait Host {
     fn now(&self) -> Millis;
+    /// Milliseconds from any start, by a clock that nobody can set. It may stop while the machine sleeps.
+    fn steady_now(&self) -> Millis {
+        self.now()
+    }
     fn fill_random(&self, bytes: &mut [u8]) -> Result<()>;
     /// Dropping the future cancels the timer.
     fn sleep(&self, ms: u32, timer: Timer) -> LocalFuture<'static, ()>;

@@ -12,6 +12,12 @@ use super::executor::spawn;
 use crate::error::{Error, Result};
 use crate::host::{Abort, Host, LocalFuture, Millis, Notifier, Timer, Url};
 
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(catch, js_namespace = performance, js_name = now)]
+    fn performance_now() -> Result<f64, JsValue>;
+}
+
 /// A call to `getRandomValues` costs as much as a whole check, however few bytes it fills.
 const RANDOM_POOL_BYTES: usize = 4_096;
 
@@ -59,6 +65,10 @@ fn elapsed(pending: Result<Pending, JsValue>) -> LocalFuture<'static, ()> {
 impl Host for JsHost {
     fn now(&self) -> Millis {
         js_sys::Date::now() as Millis
+    }
+
+    fn steady_now(&self) -> Millis {
+        performance_now().map_or_else(|_| self.now(), |ms| ms as Millis)
     }
 
     fn fill_random(&self, bytes: &mut [u8]) -> Result<()> {

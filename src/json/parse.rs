@@ -75,6 +75,10 @@ impl<'t> Document<'t> {
         Ok((Self { text: text.into(), nodes }, end))
     }
 
+    pub fn into_owned(self) -> Document<'static> {
+        Document { text: self.text.into_owned().into(), nodes: self.nodes }
+    }
+
     #[inline]
     pub fn root(&self) -> Value<'_> {
         Value::new(&self.text, &self.nodes)

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{FailedAttempt, REFERENCE_PREFIX};
+use super::{FailedAttempt, execution_id};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::host::{Backoff, Deadline, Host};
 use crate::http::{CallOptions, Method, Repeat, Request, Response, Sender, Transport, bearer, path_segment};
@@ -29,7 +29,7 @@ impl Executions {
 
     async fn read(&self, reference: &str, view: &str, options: &CallOptions) -> Result<Response> {
         let mut path = String::from("/api/workflows/executions/");
-        path_segment(&mut path, reference.strip_prefix(REFERENCE_PREFIX).unwrap_or(reference))?;
+        path_segment(&mut path, execution_id(reference))?;
         let mut request = Request::new(Method::Get, path + view);
         request.headers.add("Authorization", &self.authorization);
         let response = self.sender.send(&request, Repeat::Safe, options).await?.response;

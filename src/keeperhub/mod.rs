@@ -8,7 +8,5 @@ pub mod wire;
 
 pub use executions::{Executions, KEEPERHUB_URL};
 pub use failure::{FailedAttempt, KeeperHubReason, TriggerFailure};
-pub use trigger::{Executor, KeeperHubOptions, PaymentOwner, execution_reference};
+pub use trigger::{Executor, KeeperHubOptions, PaymentOwner, execution_id, execution_reference};
 pub use unfinished::{EqualPayment, HeldBy, PAYMENT_PENDING, RESEND_WINDOW_MS, Stage, UnfinishedPayment};
-
-const REFERENCE_PREFIX: &str = "kh-";

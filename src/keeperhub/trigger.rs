@@ -1,12 +1,13 @@
 //! The one place that posts a payment to a workflow's webhook.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use serde::Deserialize;
 use tsify::Tsify;
 
 use super::failure::without_token;
-use super::{FailedAttempt, REFERENCE_PREFIX, TriggerFailure};
+use super::{FailedAttempt, TriggerFailure, UnfinishedPayment};
 use crate::crypto::sha256_hex;
 use crate::error::{Error, Result};
 use crate::host::{Backoff, Host, LocalFuture, Millis, Timer};
@@ -14,10 +15,12 @@ use crate::http::{CallOptions, JSON_TYPE, Method, Repeat, Request, Sender, Trans
 use crate::json::{Document, Value};
 use crate::object;
 
+const REFERENCE_PREFIX: &str = "kh-";
 /// With the default two retries and their pauses, this fits inside a client's 30 seconds.
 const ATTEMPT_TIMEOUT_MS: u32 = 8_000;
 /// Time to store what an attempt came to, before others take the attempt for lost.
 const RECORDING_MS: Millis = 2_000;
+const MOST_STEADY_DEADLINES: usize = 10_000;
 
 #[derive(Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -52,10 +55,18 @@ pub fn execution_reference(id: &str) -> Option<String> {
     (1..=250).contains(&id.len()).then(|| [REFERENCE_PREFIX, id].concat())
 }
 
+/// The id in a reference. A bare id is left as it is.
+pub fn execution_id(reference: &str) -> &str {
+    reference.strip_prefix(REFERENCE_PREFIX).unwrap_or(reference)
+}
+
 pub struct Executor {
     sender: Sender,
     authorization: String,
     webhook_sha256: String,
+    /// For the payments that this process has sent and not finished: each one's request hash, and the
+    /// end of its window by the steady clock. That holds even if the other clock is set back unseen.
+    steady_deadlines: RefCell<Vec<(String, Millis)>>,
 }
 
 impl Executor {
@@ -71,12 +82,34 @@ impl Executor {
         let timeout_ms = Some(options.timeout_ms.unwrap_or(ATTEMPT_TIMEOUT_MS));
         let sender = Sender { host, transport, timeout_ms, retries: options.retries.unwrap_or(2) };
         let authorization = bearer("keeperhub.token", &options.token)?;
-        Ok(Self { sender, authorization, webhook_sha256: sha256_hex(&options.webhook_url) })
+        Ok(Self {
+            sender,
+            authorization,
+            steady_deadlines: RefCell::default(),
+            webhook_sha256: sha256_hex(&options.webhook_url),
+        })
     }
 
     /// Names the webhook without giving its URL away.
     pub fn webhook_sha256(&self) -> &str {
         &self.webhook_sha256
+    }
+
+    /// Whether sending the payment to this webhook, now, is sure not to pay it a second time.
+    pub fn check_send(&self, payment: &mut UnfinishedPayment, now: Millis) -> Result<(), FailedAttempt> {
+        let (mut deadlines, steady_now) = (self.steady_deadlines.borrow_mut(), self.sender.host.steady_now());
+        let deadline = deadlines.iter().find(|(hash, _)| *hash == payment.request_hash).map(|(_, at)| *at);
+        if deadline.is_some_and(|deadline| steady_now > deadline) {
+            payment.close_window();
+        }
+        let left_ms = payment.check_send(&self.webhook_sha256, now)?;
+        if deadline.is_none() {
+            if deadlines.len() == MOST_STEADY_DEADLINES {
+                deadlines.remove(0);
+            }
+            deadlines.push((payment.request_hash.clone(), steady_now + left_ms));
+        }
+        Ok(())
     }
 
     /// The longest that one attempt takes, with the storing of its result.
@@ -96,12 +129,12 @@ impl Executor {
         let post = self.post(request, receipt);
         let mut backoff = Backoff::new(1_000, 30_000);
         let mut retries_left = self.sender.retries;
-        let last_attempt = loop {
+        let outcome = loop {
             if let Err(held_back) = owner.check_send() {
-                break held_back;
+                break Err(held_back);
             }
             let failed = match self.attempt(&post).await {
-                Ok(reference) => return Ok(reference),
+                Ok(reference) => break Ok(reference),
                 Err(failed) => failed,
             };
             may_have_run |= failed.may_have_run;
@@ -110,12 +143,15 @@ impl Executor {
                 && failed.is_worth_retrying()
                 && owner.allow_retry(&failed, Millis::from(pause_ms) + self.attempt_ms()).await;
             if !retries {
-                break failed;
+                break Err(failed);
             }
             retries_left -= 1;
             self.sender.host.sleep(pause_ms, Timer::Needed).await;
         };
-        Err(TriggerFailure { is_outcome_unknown: may_have_run, last_attempt })
+        if outcome.is_ok() || !may_have_run {
+            self.steady_deadlines.borrow_mut().retain(|(hash, _)| !receipt.get("request_hash").is(hash));
+        }
+        outcome.map_err(|last_attempt| TriggerFailure { is_outcome_unknown: may_have_run, last_attempt })
     }
 
     /// Canonical throughout, so that a resend has the same bytes even after a restart.

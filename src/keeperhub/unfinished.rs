@@ -111,13 +111,16 @@ impl UnfinishedPayment {
         self.window.as_ref().is_some_and(|window| window.is_closed)
     }
 
-    /// Whether an attempt at this webhook, now, is sure not to pay a second time.
-    pub fn check_send(&mut self, webhook_sha256: &str, now: Millis) -> Result<(), FailedAttempt> {
+    /// Whether an attempt at this webhook, now, is sure not to pay a second time. Gives for how much
+    /// longer that holds.
+    pub(super) fn check_send(&mut self, webhook_sha256: &str, now: Millis) -> Result<Millis, FailedAttempt> {
         self.note_time(now);
-        let Some(window) = &self.window else { return Ok(()) };
+        let Some(window) = &self.window else { return Ok(RESEND_WINDOW_MS) };
         match window.webhook_sha256.as_deref() {
             _ if window.is_closed => Err(FailedAttempt::too_late()),
-            Some(first) if first == webhook_sha256 => Ok(()),
+            Some(first) if first == webhook_sha256 => {
+                Ok(window.opened_at + RESEND_WINDOW_MS - window.latest_time)
+            }
             Some(_) => Err(FailedAttempt::not_sent(
                 KeeperHubReason::WebhookChanged,
                 "it first went to another webhookUrl, and this workflow would not recognise it",

@@ -30,6 +30,14 @@ const PLACES = {
     });
     return { tool, settle: tool.settlePayment, settling: /settlePayment\("([0-9a-f]{64})"\)/ };
   },
+  gate(keeperhub) {
+    const gate = createGate({ payments, keeperhub });
+    return {
+      tool: sbo3lKeeperHubTool({ client: gate.paymentClient() }),
+      settle: (hash) => gate.client().gate.settlePayment(hash, { executed: false }, "no run has this hash"),
+      settling: /governed-tools payments settle ([0-9a-f]{64})/,
+    };
+  },
 };
 
 for (const [place, start] of Object.entries(PLACES)) {
@@ -73,6 +81,17 @@ for (const [place, start] of Object.entries(PLACES)) {
         clock.move(minutes * MINUTE);
         assert.match((await ask(tool, request)).detail, /receipt_too_old/);
       }
+      assert.equal(hub.requests.length, 1);
+    });
+
+    test("gets no more time when the clock is set back while nobody looks", async (t) => {
+      const { hub, tool } = await setUp(t);
+      const request = payment();
+      hub.failNext(DIES);
+      await ask(tool, request);
+      const later = performance.now() + 11 * MINUTE;
+      t.mock.method(performance, "now", () => later);
+      assert.match((await ask(tool, request)).detail, /receipt_too_old/);
       assert.equal(hub.requests.length, 1);
     });
 

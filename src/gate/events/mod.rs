@@ -5,10 +5,12 @@
 
 mod approvals;
 mod calls;
+mod payments;
 mod registry;
 
 pub use approvals::*;
 pub use calls::*;
+pub use payments::*;
 pub use registry::*;
 use serde::{Deserialize, Deserializer};
 
@@ -77,6 +79,16 @@ events! {
     VoteRefused(VoteRefused) "approval.decision_denied" "approval" in session_id;
     ApprovalWithdrawn(ApprovalEnded) "approval.withdrawn" "approval" in session_id;
     ApprovalExpired(ApprovalEnded) "approval.expired" "approval" in session_id;
+    PaymentDecided(PaymentDecided) "payment.decided" "payment";
+    PaymentFailed(PaymentFailed) "payment.failed" "payment";
+    PaymentResumed(PaymentStep) "payment.resumed" "payment";
+    PaymentRetried(PaymentStep) "payment.retried" "payment";
+    PaymentExecuted(PaymentExecuted) "payment.executed" "payment";
+    PaymentCollected(PaymentStep) "payment.collected" "payment";
+    PaymentRefused(PaymentStep) "payment.refused" "payment";
+    PaymentOutcomeUnknown(PaymentStep) "payment.outcome_unknown" "payment";
+    PaymentResendExpired(PaymentStep) "payment.resend_expired" "payment";
+    PaymentSettled(PaymentSettled) "payment.settled" "payment";
     RoleCreated(RoleCreated) "role.created" "role";
     RoleLimitsChanged(RoleLimitsChanged) "role.limits_changed" "role";
     SkillPublished(SkillPublished) "skill.published" "skill";

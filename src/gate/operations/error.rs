@@ -2,8 +2,9 @@
 
 use super::votes::VoteRefusal;
 use crate::error::{Error, ErrorCode};
+use crate::host::Millis;
 use crate::json::Invalid;
-use crate::makerchecker::wire::ApprovalStatus;
+use crate::makerchecker::wire::{ApprovalStatus, PaymentOutcome};
 
 pub type Outcome<T> = Result<T, OperationError>;
 
@@ -60,6 +61,12 @@ pub enum OperationError {
     ApprovalEnded {
         id: String,
         status: ApprovalStatus,
+    },
+
+    PaymentNotFound,
+    PaymentEnded(PaymentOutcome),
+    PaymentInFlight {
+        until: Millis,
     },
 
     NotFound(Entity),

@@ -7,6 +7,7 @@ mod error;
 mod evidence;
 pub mod limits;
 pub mod listing;
+pub mod payments;
 pub mod policy;
 pub mod reads;
 pub mod registry;
@@ -56,6 +57,7 @@ pub struct Gate {
     pub(super) config: Config,
     pub(super) journal: Rc<Journal>,
     pub(super) executor: Option<Executor>,
+    payments: payments::LocalPayments,
     /// Wakes the calls in this process that wait for an approval.
     pub(super) approval_changes: Broadcast,
     pub(super) bodies: super::body_budget::BodyBudget,
@@ -88,6 +90,7 @@ impl Gate {
             host,
             config,
             executor,
+            payments: Default::default(),
             approval_changes: Broadcast::default(),
             bodies: Default::default(),
             started_at: Cell::new(0),

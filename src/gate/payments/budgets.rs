@@ -1,25 +1,47 @@
 //! Budgets, in exact decimals.
 
-use std::str::FromStr;
-
-use rust_decimal::Decimal;
-
+use super::amounts::Amount;
 use crate::calendar::iso;
-use crate::decimal::Decimal as Exact;
-use crate::gate::state::payments::Payments;
+use crate::decimal::Decimal;
+use crate::error::Result;
+use crate::gate::events::Charge;
+use crate::gate::state::State;
 use crate::host::Millis;
-use crate::json::{Json, name_of};
+use crate::json::name_of;
+use crate::limits::PAGE_ENTRIES;
 use crate::makerchecker::wire::BudgetUsage;
-use crate::object;
 use crate::sbo3l::policy::{Budget, BudgetScope};
-use crate::sbo3l::wire::ProblemDetail;
 
 /// The daemon counts cents in 64 bits.
 const LARGEST_AMOUNT: &str = "92233720368547758.07";
 
-pub fn read_decimal(text: &str) -> Result<Decimal, String> {
-    Decimal::from_str(text)
-        .map_err(|_| format!("budget value '{}' is not a decimal", crate::error::excerpt(text, 100)))
+/// Why a request got no decision. Each holds the daemon's words for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PolicyFault {
+    BrokenRule(String),
+    NotADecimal(String),
+    AmountTooLarge(String),
+}
+
+impl PolicyFault {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::BrokenRule(_) => "policy.escalation_required",
+            Self::NotADecimal(_) => "policy.config_error",
+            Self::AmountTooLarge(_) => "audit.write_failed",
+        }
+    }
+
+    pub fn detail(&self) -> &str {
+        let (Self::BrokenRule(detail) | Self::NotADecimal(detail) | Self::AmountTooLarge(detail)) = self;
+        detail
+    }
+}
+
+pub enum Affordability {
+    Within(Vec<Charge>),
+    Exceeded,
+    Fault(PolicyFault),
 }
 
 /// Nothing for a budget that does not add up, or that is for another provider.
@@ -35,56 +57,56 @@ fn bucket(budget: &Budget, provider: &str, now: Millis) -> Option<String> {
     }
 }
 
-/// What an allow would charge, or nothing if a cap would be passed.
-pub fn charges(
+pub fn affordability(
     budgets: &mut dyn Iterator<Item = &Budget>,
-    payments: &Payments,
-    amount: &str,
+    state: &State,
+    amount_usd: &str,
     provider: &str,
     now: Millis,
-) -> Result<Option<Vec<Json>>, ProblemDetail> {
-    let misconfigured = |detail: String| {
-        ProblemDetail::new(500, "policy.config_error", "budget configuration error", &detail)
+) -> Result<Affordability> {
+    let unreadable = |problem| Ok(Affordability::Fault(PolicyFault::NotADecimal(problem)));
+    let amount = match Amount::read(amount_usd) {
+        Ok(amount) => amount.size,
+        Err(problem) => return unreadable(problem),
     };
-    read_decimal(amount).map_err(misconfigured)?;
-    let (exact, mut charges) = (Exact::parse(amount), Vec::new());
+    let mut charges = Vec::new();
     for budget in budgets {
-        let cap = read_decimal(&budget.cap_usd).map_err(misconfigured)?;
-        let (scope, bucket) = (name_of(&budget.scope), bucket(budget, provider, now));
+        let cap = match Amount::read(&budget.cap_usd) {
+            Ok(cap) => cap,
+            Err(problem) => return unreadable(problem),
+        };
+        let (scope, bucket) = (budget.scope, bucket(budget, provider, now));
         let spent = match &bucket {
-            Some(bucket) => payments.spent(&budget.agent_id, &scope, bucket),
-            None if budget.scope == BudgetScope::PerTx => Exact::default(),
+            Some(bucket) => state.spent(&budget.agent_id, scope, bucket, now)?,
+            None if scope == BudgetScope::PerTx => Decimal::default(),
             None => continue,
         };
-        let is_negative = cap.is_sign_negative() && !cap.is_zero();
-        let cap = Exact::parse(&format!("{}e-{}", cap.mantissa(), cap.scale()));
-        if is_negative || spent.plus(&exact).exceeds(&cap) {
-            return Ok(None);
+        if cap.is_negative || spent.plus(&amount).exceeds(&cap.size) {
+            return Ok(Affordability::Exceeded);
         }
-        charges
-            .extend(bucket.map(|bucket| object! { "scope": scope, "bucket": bucket, "amountUsd": amount }));
+        charges.extend(bucket.map(|bucket| Charge { amount_usd: amount_usd.into(), bucket, scope }));
     }
-    if exact.exceeds(&Exact::parse(LARGEST_AMOUNT)) {
-        let detail = format!("budget value '{amount}' is not a decimal in whole cents");
-        return Err(ProblemDetail::new(500, "audit.write_failed", "audit append failed", &detail));
+    if amount.exceeds(&Decimal::parse(LARGEST_AMOUNT)) {
+        let detail = format!("budget value '{amount_usd}' is not a decimal in whole cents");
+        return Ok(Affordability::Fault(PolicyFault::AmountTooLarge(detail)));
     }
-    Ok(Some(charges))
+    Ok(Affordability::Within(charges))
 }
 
-pub fn usage(budget: &Budget, payments: &Payments, now: Millis) -> Vec<BudgetUsage> {
-    let scope = name_of(&budget.scope);
+pub fn usage(budget: &Budget, state: &State, now: Millis) -> Result<Vec<BudgetUsage>> {
     let buckets = match (budget.scope, &budget.scope_key) {
-        (BudgetScope::PerProvider, None) => {
-            payments.buckets(&budget.agent_id, &scope).into_iter().map(String::from).collect()
-        }
+        (BudgetScope::PerProvider, None) => state.paid_providers(&budget.agent_id, PAGE_ENTRIES)?,
         (_, key) => Vec::from_iter(bucket(budget, key.as_deref().unwrap_or(""), now)),
     };
-    let usage = |bucket: String| BudgetUsage {
-        agent: budget.agent_id.clone(),
-        scope: scope.clone(),
-        spent_usd: payments.spent(&budget.agent_id, &scope, &bucket).to_string(),
-        cap_usd: budget.cap_usd.clone(),
-        bucket,
-    };
-    buckets.into_iter().take(crate::limits::PAGE_ENTRIES).map(usage).collect()
+    let mut usage = Vec::new();
+    for bucket in buckets {
+        usage.push(BudgetUsage {
+            agent: budget.agent_id.clone(),
+            scope: name_of(&budget.scope),
+            spent_usd: state.spent(&budget.agent_id, budget.scope, &bucket, now)?.to_string(),
+            cap_usd: budget.cap_usd.clone(),
+            bucket,
+        });
+    }
+    Ok(usage)
 }

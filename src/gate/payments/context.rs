@@ -1,18 +1,12 @@
 //! What a rule can read about a request, under `input`.
 
-use std::str::FromStr;
-
-use rust_decimal::Decimal;
-
+use super::amounts::amount_for_rules;
 use crate::json::{Json, ObjectWriter, Value};
 use crate::object;
 use crate::sbo3l::aprp;
 use crate::sbo3l::policy::{
     Emergency, PaymentAgent, PaymentAgentStatus, Provider, ProviderStatus, Recipient, RecipientStatus,
 };
-
-/// What the daemon makes of an amount that a double would misstate, so that no cap admits it.
-const UNREADABLE_AMOUNT: f64 = 1e30;
 
 const REQUEST_FIELDS: [&str; 8] =
     ["agent_id", "task_id", "intent", "payment_protocol", "risk_class", "token", "chain", "provider_url"];
@@ -45,12 +39,6 @@ fn is_on_provider(url: &str, provider: &Provider) -> bool {
         && !path.bytes().any(|byte| byte == b'\\' || byte <= b' ')
 }
 
-fn amount_usd(text: &str) -> f64 {
-    let survives =
-        |amount: &f64| Decimal::from_str(text).is_ok_and(|exact| Decimal::try_from(*amount) == Ok(exact));
-    text.parse().ok().filter(survives).unwrap_or(UNREADABLE_AMOUNT)
-}
-
 pub fn context(request: Value, parties: &Parties) -> Json {
     let Parties { agent, provider, recipient, emergency } = *parties;
     let provider_is =
@@ -62,7 +50,7 @@ pub fn context(request: Value, parties: &Parties) -> Json {
     for name in REQUEST_FIELDS {
         input.put(name, &*request.get(name).text());
     }
-    input.put("amount_usd", &amount_usd(&request.at("amount.value").text()));
+    input.put("amount_usd", &amount_for_rules(&request.at("amount.value").text()));
     input.put("agent", &object! {
         "agent_id": agent.agent_id, "known": true, "policy_role": agent.policy_role.as_deref().unwrap_or(""),
         "active": agent.status == PaymentAgentStatus::Active, "paused": agent.status == PaymentAgentStatus::Paused,

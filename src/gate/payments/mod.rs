@@ -1,8 +1,10 @@
 //! The payment policy.
 
+mod amounts;
 mod budgets;
 mod context;
 pub mod expression;
 mod rulebook;
 
-pub use rulebook::Rulebook;
+pub use budgets::{PolicyFault, usage};
+pub use rulebook::{Rulebook, Ruling};

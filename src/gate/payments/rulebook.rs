@@ -1,23 +1,26 @@
 //! A payment policy, ready to decide: the agent gate, the rules in order, the freeze, the budgets.
 
-use super::budgets::{charges, read_decimal};
+use super::amounts::Amount;
+use super::budgets::{Affordability, PolicyFault, affordability};
 use super::context::{Parties, context, is_same_provider, sample};
 use super::expression::{Expression, ExpressionError};
 use crate::crypto::sha256_hex;
-use crate::gate::state::payments::Payments;
+use crate::error::Result;
+use crate::gate::events::Charge;
+use crate::gate::state::State;
 use crate::host::Millis;
 use crate::json::{Invalid, Json, Path, Value};
 use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 use crate::sbo3l::aprp;
 use crate::sbo3l::policy::{BudgetScope, PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule};
-use crate::sbo3l::wire::{Decision, ProblemDetail};
+use crate::sbo3l::wire::Decision;
 use crate::table::Table;
 
 pub struct Ruling {
     pub decision: Decision,
     pub deny_code: Option<String>,
     pub rule_id: Option<String>,
-    pub charges: Vec<Json>,
+    pub charges: Vec<Charge>,
 }
 
 impl Ruling {
@@ -25,7 +28,7 @@ impl Ruling {
         Self { decision, deny_code: None, rule_id: None, charges: Vec::new() }
     }
 
-    fn denied(self, code: &str) -> Self {
+    pub fn denied(self, code: &str) -> Self {
         Self { decision: Decision::Deny, deny_code: Some(code.into()), ..self }
     }
 }
@@ -103,18 +106,18 @@ impl Rulebook {
         self.policy.emergency.freeze_all || self.admitted(agent_id).is_err()
     }
 
-    /// `is_approved`: people have approved this very request.
+    /// `is_approved`: people have approved this very request. The outer error is the store's.
     pub fn decide(
         &self,
         request: Value,
         is_approved: bool,
-        payments: &Payments,
+        state: &State,
         now: Millis,
-    ) -> Result<Ruling, ProblemDetail> {
+    ) -> Result<Result<Ruling, PolicyFault>> {
         let policy = &self.policy;
         let agent = match self.admitted(&request.get("agent_id").text()) {
             Ok(agent) => agent,
-            Err(code) => return Ok(Ruling::of(Decision::Deny).denied(code)),
+            Err(code) => return Ok(Ok(Ruling::of(Decision::Deny).denied(code))),
         };
         let (url, address) = (request.get("provider_url").text(), aprp::recipient(request).as_str());
         let provider = policy.providers.iter().find(|provider| is_same_provider(&provider.url, &url));
@@ -124,27 +127,26 @@ impl Rulebook {
             })
         });
         let context = context(request, &Parties { agent, provider, recipient, emergency: &policy.emergency });
-        let fault = |detail: String| {
-            ProblemDetail::new(500, "policy.escalation_required", "policy engine error", &detail)
+        let mut ruling = match self.first_match(context.parse().unwrap_or_default().root()) {
+            Ok(ruling) => ruling,
+            Err(problem) => return Ok(Err(PolicyFault::BrokenRule(problem))),
         };
-        let mut ruling = self
-            .first_match(context.parse().map_err(|error| fault(error.to_string()))?.root())
-            .map_err(fault)?;
 
         if is_approved && ruling.decision == Decision::RequiresHuman {
             (ruling.decision, ruling.deny_code) = (Decision::Allow, None);
         }
         if ruling.decision != Decision::Allow {
-            return Ok(ruling);
+            return Ok(Ok(ruling));
         } else if policy.emergency.freeze_all {
-            return Ok(ruling.denied("policy.deny_emergency_frozen"));
+            return Ok(Ok(ruling.denied("policy.deny_emergency_frozen")));
         }
         let places = self.listings.get(&agent.agent_id).map_or(&[][..], |listing| &listing.budgets);
         let mut budgets = places.iter().filter_map(|&place| policy.budgets.get(place));
         let payee = provider.map_or(&*url, |provider| &provider.id);
-        Ok(match charges(&mut budgets, payments, &request.at("amount.value").text(), payee, now)? {
-            Some(charges) => Ruling { charges, ..ruling },
-            None => ruling.denied("policy.budget_exceeded"),
+        Ok(match affordability(&mut budgets, state, &request.at("amount.value").text(), payee, now)? {
+            Affordability::Within(charges) => Ok(Ruling { charges, ..ruling }),
+            Affordability::Exceeded => Ok(ruling.denied("policy.budget_exceeded")),
+            Affordability::Fault(fault) => Err(fault),
         })
     }
 
@@ -183,7 +185,7 @@ fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> 
         note("rules", index, "effect", lacks_code(rule));
     }
     for (index, budget) in policy.budgets.iter().enumerate() {
-        note("budgets", index, "cap_usd", read_decimal(&budget.cap_usd).err());
+        note("budgets", index, "cap_usd", Amount::read(&budget.cap_usd).err());
     }
     faults
 }

@@ -1,5 +1,6 @@
 //! The status and the words of each refusal, which are the MakerChecker server's where it has them.
 
+use crate::calendar::iso;
 use crate::error::{Error, ErrorResponse};
 use crate::gate::events::VoteRefusalCode;
 use crate::gate::operations::{Entity, OperationError};
@@ -87,6 +88,18 @@ impl From<OperationError> for Error {
                     .into(),
             ),
             ApprovalEnded { id, status } => (409, format!("approval {id} already {}", name_of(&status))),
+
+            PaymentNotFound => (404, "no payment with this request hash was sent to KeeperHub".into()),
+            PaymentEnded(outcome) => {
+                (409, format!("the payment is already known to be {}", name_of(&outcome)))
+            }
+            PaymentInFlight { until } => (
+                409,
+                format!(
+                    "an attempt to send the payment may be in flight until {}; look again then",
+                    iso(until)
+                ),
+            ),
 
             NotFound(entity) => (404, format!("{} not found", entity.name())),
             NameTaken(Entity::Skill, name) => {

@@ -1,7 +1,9 @@
 //! HTTP on top of the operations. A route translates, and decides nothing.
 
 mod approvals;
+mod daemon;
 mod errors;
+mod payments;
 mod proxy;
 mod reads;
 mod registry;
@@ -102,6 +104,9 @@ const ROUTES: &[(Method, &str, Handler)] = &[
     (Get, "gate/sessions/:/events", reads::session_events),
     (Get, "gate/approvals", reads::approvals),
     (Get, "gate/calls", reads::calls),
+    (Get, "gate/payments", payments::list),
+    (Post, "gate/payments/:/settle", payments::settle),
+    (Get, "gate/budgets", payments::budgets),
     (Get, "gate/stats", reads::stats),
     (Get, "gate/quotas", reads::quotas),
     (Get, "gate/policy", |request| {
@@ -160,6 +165,9 @@ impl Gate {
         self.require_open()?;
         let served = match request.path.strip_prefix("/api/") {
             Some(path) => self.route_api(known, request, path, connection).await,
+            None if is_payment_path(&request.path) => {
+                Box::pin(self.route_daemon(known, request, connection)).await.map(Served::Answer)
+            }
             None => self.health(request).await.map(Served::Answer),
         };
         match served {
@@ -187,7 +195,8 @@ impl Gate {
             let (body, _reservation) = self.read_body(request, connection, REQUEST_BYTES).await?;
             let reply = {
                 let document = parse_body(request, &body)?;
-                if !id.is_empty() && !is_uuid(id) {
+                // A payment goes by its request's hash.
+                if !id.is_empty() && !is_uuid(id) && !path.starts_with("gate/payments/") {
                     return Err(malformed(
                         400,
                         "FST_ERR_VALIDATION",

@@ -25,6 +25,13 @@ pub enum RowKind {
     ApprovalCount = 17,
     ApprovalDeadline = 18,
     NextDeadline = 19,
+    Payment = 32,
+    SpentNonce = 33,
+    PaymentKey = 34,
+    PaymentCount = 35,
+    Execution = 36,
+    EqualPayments = 37,
+    PaidProvider = 38,
 }
 
 /// A row's place among those of its kind. The rows of one group lie together, in the order of `item`.

@@ -72,6 +72,16 @@ impl State {
         Ok(())
     }
 
+    /// The furthest that the clock has got, if a call or a payment after `seq` took it there.
+    pub fn latest_time_after(&self, seq: u64) -> Result<Option<Millis>> {
+        let latest = self.rows.copy_or_default::<Clock>(Place::ONLY)?.latest;
+        Ok(self
+            .rows
+            .get::<Second>(Place::at(latest))?
+            .filter(|reached| reached.0 > seq)
+            .map(|_| latest as Millis * 1000))
+    }
+
     /// Every call made between these times has a seq in the range, which may hold other calls too.
     pub fn seqs_between(&self, from: Option<Millis>, to: Option<Millis>) -> Result<RangeInclusive<u64>> {
         let first_reaching = |second: u64| -> Result<u64> {

@@ -8,11 +8,11 @@ use super::State;
 use crate::error::Result;
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::json::name_of;
-use crate::makerchecker::wire::{ApprovalStatus, CallOutcome, CheckDecision};
+use crate::makerchecker::wire::{ApprovalStatus, CallOutcome, CheckDecision, PaymentOutcome};
 
 const BLOCK: u64 = u64::BITS as u64;
 
-/// A session, call or approval is listed by the seq of the event that made it.
+/// A session, call, approval or payment is listed by the seq of the event that made it.
 #[derive(Clone, Copy)]
 pub enum List<'a> {
     Sessions,
@@ -35,6 +35,10 @@ pub enum List<'a> {
     ApprovalsOfSkill(&'a str),
     ApprovalsWithStatus(ApprovalStatus),
     ApprovalsOfSession(u64),
+    Payments,
+    PaymentsOfUser(&'a str),
+    PaymentsOfAgent(&'a str),
+    PaymentsWithOutcome(PaymentOutcome),
 }
 
 /// The group of rows that holds one list's blocks.
@@ -66,6 +70,10 @@ impl List<'_> {
             Self::ApprovalsWithStatus(status) => (16, packed(name_of(&status))),
             Self::ApprovalsOfSession(seq) => (17, seq.into()),
             Self::CallsOfRule(id) => (18, hashed(id)),
+            Self::Payments => (32, 0),
+            Self::PaymentsOfUser(id) => (33, hashed(id)),
+            Self::PaymentsOfAgent(name) => (34, hashed(name)),
+            Self::PaymentsWithOutcome(outcome) => (35, packed(name_of(&outcome))),
         };
         ListId(kind << 120 | subject)
     }

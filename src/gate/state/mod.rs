@@ -3,8 +3,10 @@
 
 pub mod activity;
 pub mod approvals;
+mod budgets;
 pub mod calls;
 pub mod configured;
+pub mod executions;
 pub mod lists;
 pub mod payments;
 pub mod registry;
@@ -48,6 +50,16 @@ impl State {
             Event::VoteRefused(_) => self.note_refused_vote(header),
             Event::ApprovalWithdrawn(_) => self.end_approval(header.entity_id, ApprovalStatus::Withdrawn),
             Event::ApprovalExpired(_) => self.end_approval(header.entity_id, ApprovalStatus::Expired),
+            Event::PaymentDecided(decided) => self.decide_payment(header, decided),
+            Event::PaymentFailed(failed) => self.fail_payment(header, &failed),
+            Event::PaymentResumed(step) => self.resume_payment(header, &step),
+            Event::PaymentRetried(step) => self.retry_payment(header, &step),
+            Event::PaymentExecuted(executed) => self.execute_payment(header, &executed),
+            Event::PaymentCollected(step) => self.collect_receipt(header, &step),
+            Event::PaymentRefused(_) => self.refuse_payment(header),
+            Event::PaymentOutcomeUnknown(_) => self.note_unknown_outcome(header),
+            Event::PaymentResendExpired(_) => self.end_resending(header),
+            Event::PaymentSettled(settled) => self.settle_payment(header, &settled),
             Event::UsersConfigured(configured) => self.configure_users(header, configured),
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),

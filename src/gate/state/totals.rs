@@ -34,6 +34,11 @@ impl Account {
         Self(Place::named(&["quota", agent, skill_ref, &quota.key]))
     }
 
+    /// `provider` is empty for the account that the daily and monthly budgets share.
+    pub fn of_budget(agent: &str, provider: &str) -> Self {
+        Self(Place::named(&["budget", agent, provider]))
+    }
+
     /// The item is the kind of window in its first byte, then the window's start or the session's seq.
     fn place(self, window: QuotaWindow, session_seq: u64, at: Millis) -> Place {
         let (kind, start): (u64, Millis) = match window {
@@ -80,6 +85,17 @@ impl State {
         let last_item = account.place(window, session_seq, furthest).item;
         let nearest = self.rows.seek::<Total>(place, Direction::Up)?.filter(|(item, _)| *item <= last_item);
         Ok(nearest.map(|(_, total)| total.0.clone()).unwrap_or_default())
+    }
+
+    pub(super) fn set_total(
+        &self,
+        account: Account,
+        window: QuotaWindow,
+        session_seq: u64,
+        at: Millis,
+        total: Decimal,
+    ) {
+        self.rows.put(account.place(window, session_seq, at), Total(total));
     }
 
     /// For showing a `session` window where no session is given.

@@ -137,8 +137,8 @@ impl PaymentCall<'_> {
 
 impl PaymentOwner for PaymentCall<'_> {
     fn check_send(&self) -> Result<(), FailedAttempt> {
-        let webhook = self.tool.executor.as_ref().map_or("", Executor::webhook_sha256);
-        self.payment.borrow_mut().unfinished.check_send(webhook, self.tool.host.now())
+        let (payment, now) = (&mut self.payment.borrow_mut().unfinished, self.tool.host.now());
+        self.tool.executor.iter().try_for_each(|executor| executor.check_send(payment, now))
     }
 
     fn allow_retry<'a>(&'a self, _: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool> {

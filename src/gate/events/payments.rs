@@ -1,0 +1,116 @@
+//! Payments: a decision, and what came of sending an allowed one to KeeperHub. The fields are in
+//! alphabetical order, which lets a payload be written as canonical JSON in one pass.
+
+use serde::{Deserialize, Serialize};
+
+use super::text_if_shown;
+use crate::calendar::Timestamp;
+use crate::json::CanonicalJson;
+use crate::sbo3l::policy::BudgetScope;
+use crate::sbo3l::wire::PolicyReceipt;
+
+/// What an allow took from one budget.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Charge {
+    pub amount_usd: String,
+    /// The day, the month or the provider.
+    pub bucket: String,
+    pub scope: BudgetScope,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PaymentDecided {
+    pub agent_id: String,
+    /// The approval that this decision asked for, or else used up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+    /// With `execute`, except in format 1: when the first attempt will have ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt_ends_at: Option<Timestamp>,
+    pub charges: Vec<Charge>,
+    /// Whether the gate goes on to send it to KeeperHub.
+    pub execute: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key_sha256: Option<String>,
+    pub matched_rule_id: Option<String>,
+    pub nonce: String,
+    pub receipt: PolicyReceipt,
+    /// Unless `execute` is set, `redact` may have dropped it or left anything in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<CanonicalJson>,
+    pub request_hash: String,
+    /// With `execute`, except in format 1: the hash of the URL that it is sent to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook_sha256: Option<String>,
+}
+
+/// The policy could not be evaluated. The nonce is spent all the same.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PaymentFailed {
+    pub agent_id: String,
+    pub code: String,
+    #[serde(default, deserialize_with = "text_if_shown")]
+    pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key_sha256: Option<String>,
+    pub nonce: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<CanonicalJson>,
+    pub request_hash: String,
+}
+
+/// A step on an allowed payment's way, other than its execution. The event's type says which.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PaymentStep {
+    pub agent_id: String,
+    /// Of the attempt that this step announces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt_ends_at: Option<Timestamp>,
+    /// With `reason`: why the attempt before this step failed.
+    #[serde(default, deserialize_with = "text_if_shown", skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// Of the request that resumes the payment or collects its answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key_sha256: Option<String>,
+    pub nonce: String,
+    #[serde(default, deserialize_with = "text_if_shown", skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub request_hash: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PaymentExecuted {
+    pub agent_id: String,
+    /// Whether the caller was still waiting for the answer. Format 1 does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key_sha256: Option<String>,
+    pub matched_rule_id: Option<String>,
+    pub nonce: String,
+    /// The decision's receipt, signed again with the execution's reference.
+    pub receipt: PolicyReceipt,
+    pub request_hash: String,
+}
+
+/// An administrator, who is the event's actor, says what became of an unfinished payment.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PaymentSettled {
+    pub agent_id: String,
+    pub executed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched_rule_id: Option<String>,
+    pub nonce: String,
+    #[serde(default, deserialize_with = "text_if_shown")]
+    pub reason: Option<String>,
+    /// If it was executed: as in `PaymentExecuted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<PolicyReceipt>,
+    pub request_hash: String,
+}

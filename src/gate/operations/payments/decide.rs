@@ -1,0 +1,120 @@
+//! The policy's decision on an admitted request, with its signed receipt.
+
+use super::execute::Sending;
+use super::{PaymentAnswer, PaymentProblem, Step, Submission};
+use crate::calendar::{Timestamp, iso};
+use crate::error::Result;
+use crate::gate::events::{DenialCode, Event, PaymentDecided, PaymentFailed};
+use crate::gate::journal::Tx;
+use crate::gate::operations::Gate;
+use crate::gate::operations::approvals::request_approval;
+use crate::gate::payments::Ruling;
+use crate::gate::state::approvals::ApprovalRow;
+use crate::ids::ulid;
+use crate::json::name_of;
+use crate::sbo3l::receipt::RECEIPT_TYPE;
+use crate::sbo3l::wire::{Decision, PolicyReceipt};
+
+impl Gate {
+    /// If too few of `approval`'s voters are still approvers, the payment asks afresh.
+    pub(super) fn decide_payment(
+        &self,
+        tx: &mut Tx,
+        submission: &Submission,
+        approval: Option<&ApprovalRow>,
+    ) -> Result<Step> {
+        let mut approval_id = match approval {
+            Some(approval) if self.is_usable(tx, approval, &self.config.payment_approval)? => {
+                Some(approval.id.clone())
+            }
+            _ => None,
+        };
+        let (agent_id, nonce) = (submission.field("agent_id"), submission.field("nonce"));
+        let (request, request_hash) = (Some(submission.canonical.clone()), submission.hash.clone());
+        let idempotency_key_sha256 = submission.key_sha256.clone();
+        let ruled =
+            self.config.payments.decide(submission.request(), approval_id.is_some(), tx.state, tx.now)?;
+        let mut ruling = match ruled {
+            Ok(ruling) => ruling,
+            Err(fault) => {
+                let (code, detail) = (fault.code().into(), Some(fault.detail().into()));
+                let failed = PaymentFailed {
+                    agent_id,
+                    code,
+                    detail,
+                    idempotency_key_sha256,
+                    nonce,
+                    request,
+                    request_hash,
+                };
+                tx.add(&submission.hash, Event::PaymentFailed(failed))?;
+                return Ok(Step::RefuseKey(PaymentProblem::Policy(fault)));
+            }
+        };
+        if ruling.decision == Decision::RequiresHuman {
+            match self.ask_about_payment(tx, submission)? {
+                Ok(id) => approval_id = Some(id),
+                Err(code) => ruling = ruling.denied(&name_of(&code)),
+            }
+        }
+        let receipt = self.receipt(tx, submission, &ruling)?;
+        let answer = PaymentAnswer::new(receipt.clone(), ruling.rule_id.clone(), approval_id.clone());
+        let executor = self.executor.as_ref().filter(|_| ruling.decision == Decision::Allow);
+        let decided = PaymentDecided {
+            agent_id,
+            approval_id,
+            attempt_ends_at: executor.map(|executor| Timestamp(tx.now + executor.attempt_ms())),
+            charges: ruling.charges,
+            execute: executor.is_some(),
+            idempotency_key_sha256,
+            matched_rule_id: ruling.rule_id,
+            nonce,
+            receipt,
+            request,
+            request_hash,
+            webhook_sha256: executor.map(|executor| executor.webhook_sha256().into()),
+        };
+        tx.add(&submission.hash, Event::PaymentDecided(decided))?;
+        let unfinished = match executor {
+            Some(_) => {
+                tx.state.execution(&submission.hash)?.and_then(|execution| execution.unfinished.clone())
+            }
+            None => None,
+        };
+        Ok(match unfinished {
+            Some(payment) => Step::Send(Box::new(Sending { allow: answer, payment, is_resumed: false })),
+            None => Step::Done(Ok(answer)),
+        })
+    }
+
+    /// Gives the approval's id, or why nobody can be asked.
+    fn ask_about_payment(&self, tx: &mut Tx, submission: &Submission) -> Result<Result<String, DenialCode>> {
+        if submission.has_inexact_number() {
+            return Ok(Err(DenialCode::InputInexact));
+        }
+        let (rule, expiry) = (&self.config.payment_approval, Some(submission.expiry()));
+        let id = submission.with_covered(|covered| request_approval(tx, covered, rule, expiry))?;
+        Ok(id.ok_or(DenialCode::ApprovalBacklog))
+    }
+
+    fn receipt(&self, tx: &Tx, submission: &Submission, ruling: &Ruling) -> Result<PolicyReceipt> {
+        let rulebook = &self.config.payments;
+        let receipt = PolicyReceipt {
+            agent_id: submission.field("agent_id"),
+            audit_event_id: ["evt-", &ulid(&*self.host, tx.now)?].concat(),
+            decision: ruling.decision,
+            deny_code: ruling.deny_code.clone(),
+            execution_ref: None,
+            expires_at: None,
+            // Upstream's verifier rewrites a time with the fewest digits before it checks a signature.
+            issued_at: iso(tx.now).replace(".000Z", "Z"),
+            policy_hash: rulebook.hash.clone(),
+            policy_version: Some(rulebook.policy.version),
+            receipt_type: RECEIPT_TYPE.into(),
+            request_hash: submission.hash.clone(),
+            signature: None,
+            version: 1,
+        };
+        Ok(receipt.sign(tx.signing_key()?))
+    }
+}

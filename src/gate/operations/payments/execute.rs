@@ -1,0 +1,217 @@
+//! Sending an allowed payment to KeeperHub, and committing what came of it. Every attempt is announced
+//! by an event before it is made.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::{Paid, PaymentAnswer, PaymentProblem, Step, Submission};
+use crate::calendar::Timestamp;
+use crate::error::Result;
+use crate::gate::events::{Event, PaymentExecuted, PaymentStep};
+use crate::gate::journal::Tx;
+use crate::gate::operations::{Gate, OperationError};
+use crate::gate::rows::unreadable_state;
+use crate::gate::state::executions::{ExecutionRow, Recipient};
+use crate::gate::state::payments::PaymentRow;
+use crate::gate::users::Caller;
+use crate::host::{LocalFuture, Millis};
+use crate::json::{name_of, to_json};
+use crate::keeperhub::{
+    Executor, FailedAttempt, KeeperHubReason, PaymentOwner, Stage, TriggerFailure, UnfinishedPayment,
+};
+use crate::makerchecker::wire::PaymentOutcome;
+use crate::sbo3l::wire::PolicyReceipt;
+
+/// A payment whose next attempt is announced on the chain.
+pub struct Sending {
+    pub allow: PaymentAnswer,
+    pub payment: UnfinishedPayment,
+    pub is_resumed: bool,
+}
+
+fn outcome_unknown(last_attempt: FailedAttempt, holds_equal_payments: bool) -> Paid {
+    let failure = TriggerFailure { is_outcome_unknown: true, last_attempt };
+    Err(PaymentProblem::Trigger { failure, holds_equal_payments })
+}
+
+fn step_after(submission: &Submission, failed: &FailedAttempt) -> PaymentStep {
+    PaymentStep {
+        reason: Some(name_of(&failed.reason)),
+        detail: Some(failed.detail.clone()),
+        ..submission.step()
+    }
+}
+
+/// The decision's receipt, signed again with the execution's reference.
+pub(super) fn executed_receipt(tx: &Tx, allow: &PaymentAnswer, reference: &str) -> Result<PolicyReceipt> {
+    Ok(PolicyReceipt { execution_ref: Some(reference.into()), ..allow.receipt.clone() }
+        .sign(tx.signing_key()?))
+}
+
+impl Gate {
+    /// Whether this gate may send the payment now.
+    fn check_resend(
+        &self,
+        agent: &str,
+        payment: &mut UnfinishedPayment,
+        now: Millis,
+    ) -> Result<&Executor, FailedAttempt> {
+        payment.note_time(now);
+        let no_webhook =
+            || FailedAttempt::not_sent(KeeperHubReason::WebhookChanged, "this gate has no keeperhub option");
+        let executor = self.executor.as_ref().ok_or_else(no_webhook)?;
+        if self.config.payments.is_halted(agent) {
+            return Err(FailedAttempt::not_sent(
+                KeeperHubReason::Frozen,
+                "the policy halts this agent's payments",
+            ));
+        }
+        executor.check_send(payment, now).map(|()| executor)
+    }
+
+    /// The same request again, for a payment whose outcome nobody knows.
+    pub(super) fn resume_payment(
+        &self,
+        tx: &mut Tx,
+        submission: &Submission,
+        row: &PaymentRow,
+        execution: &ExecutionRow,
+    ) -> Result<Step> {
+        let mut payment =
+            execution.undecided().cloned().ok_or_else(|| unreadable_state("lacks a payment"))?;
+        let was_closed = payment.is_window_closed();
+        // Other events show how far the clock had got, should it have been set back since.
+        if let Some(latest) = tx.state.latest_time_after(row.decided_seq)? {
+            payment.note_time(latest);
+        }
+        let executor = match self.check_resend(&row.agent, &mut payment, tx.now) {
+            Ok(executor) => executor,
+            Err(held_back) => {
+                if payment.is_window_closed() && !was_closed {
+                    tx.add(&submission.hash, Event::PaymentResendExpired(submission.step()))?;
+                }
+                return Ok(Step::Done(outcome_unknown(
+                    held_back,
+                    execution.in_flight_until(tx.now).is_none(),
+                )));
+            }
+        };
+        let Some(allow) = submission.answer_at(row.decided_seq) else {
+            return Ok(Step::LoadAnswer { seq: row.decided_seq });
+        };
+        let resumed = PaymentStep {
+            attempt_ends_at: Some(Timestamp(tx.now + executor.attempt_ms())),
+            idempotency_key_sha256: submission.key_sha256.clone(),
+            ..submission.step()
+        };
+        tx.add(&submission.hash, Event::PaymentResumed(resumed))?;
+        Ok(Step::Send(Box::new(Sending { allow, payment, is_resumed: true })))
+    }
+
+    /// Nothing if the payment was finished elsewhere and its receipt waits to be collected.
+    pub(super) async fn execute_payment(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        submission: &Rc<Submission>,
+        Sending { allow, payment, is_resumed }: Sending,
+    ) -> Option<Paid> {
+        let sender = Sender { gate: self, caller, submission, payment: payment.into() };
+        let receipt = to_json(&allow.receipt);
+        let receipt = receipt.parse().unwrap_or_default();
+        let triggered =
+            self.executor.as_ref()?.trigger(submission.request(), receipt.root(), is_resumed, &sender).await;
+        let shared = submission.clone();
+        let concluded = self.write(caller, move |_, tx| Ok(conclude(tx, &shared, &allow, &triggered)?)).await;
+        self.payments.attempt_ended.notify();
+        concluded.map_err(OperationError::into_fault).unwrap_or_else(|fault| {
+            self.host.warn(&format!("a payment's outcome was not recorded: {fault}"));
+            Some(outcome_unknown(
+                FailedAttempt::no_answer("the gate could not record KeeperHub's answer"),
+                false,
+            ))
+        })
+    }
+}
+
+/// Another gate may have resumed the payment meanwhile, or an administrator may have settled it.
+fn conclude(
+    tx: &mut Tx,
+    submission: &Submission,
+    allow: &PaymentAnswer,
+    triggered: &Result<String, TriggerFailure>,
+) -> Result<Option<Paid>> {
+    let execution =
+        tx.state.execution(&submission.hash)?.ok_or_else(|| unreadable_state("lacks a payment"))?;
+    if tx.state.payment(execution.payment_seq)?.outcome == PaymentOutcome::Executed {
+        let key = submission.key_sha256.as_ref().map_or(Ok(None), |key| tx.state.payment_key(key))?;
+        // One execution is one allow. A caller who shares the answered key gets it by asking again.
+        return Ok(match execution.recipient {
+            Recipient::NextRepeat => None,
+            _ if key.is_some_and(|key| key.answer_seq.is_some()) => Some(Err(PaymentProblem::KeyInFlight)),
+            _ => Some(Err(PaymentProblem::NonceReplay)),
+        });
+    }
+    let (event, paid) = match (triggered, execution.undecided().map(|payment| payment.stage)) {
+        // Even if it was settled as not executed: KeeperHub's own word outranks that.
+        (Ok(reference), _) => {
+            let receipt = executed_receipt(tx, allow, reference)?;
+            let PaymentStep { agent_id, nonce, request_hash, .. } = submission.step();
+            let executed = PaymentExecuted {
+                agent_id,
+                answered: Some(!submission.is_caller_gone.get()),
+                idempotency_key_sha256: submission.key_sha256.clone(),
+                matched_rule_id: allow.rule_id.clone(),
+                nonce,
+                receipt: receipt.clone(),
+                request_hash,
+            };
+            (Event::PaymentExecuted(executed), Ok(PaymentAnswer { receipt, ..allow.clone() }))
+        }
+        (Err(failure), None) => return Ok(Some(outcome_unknown(failure.last_attempt.clone(), false))),
+        (Err(failure), Some(Stage::FirstAttempt)) if !failure.is_outcome_unknown => (
+            Event::PaymentRefused(step_after(submission, &failure.last_attempt)),
+            Err(PaymentProblem::Trigger { failure: failure.clone(), holds_equal_payments: false }),
+        ),
+        (Err(TriggerFailure { last_attempt, .. }), Some(_)) => (
+            Event::PaymentOutcomeUnknown(step_after(submission, last_attempt)),
+            outcome_unknown(last_attempt.clone(), true),
+        ),
+    };
+    tx.add(&submission.hash, event)?;
+    Ok(Some(paid))
+}
+
+/// One call's side of the executor's work.
+struct Sender<'a> {
+    gate: &'a Rc<Gate>,
+    caller: &'a Rc<Caller>,
+    submission: &'a Rc<Submission>,
+    payment: RefCell<UnfinishedPayment>,
+}
+
+impl PaymentOwner for Sender<'_> {
+    fn check_send(&self) -> Result<(), FailedAttempt> {
+        let no_clock = |_| FailedAttempt::not_sent(KeeperHubReason::NoAnswer, "the gate's now option failed");
+        let (agent, now) = (self.submission.field("agent_id"), self.gate.journal.now().map_err(no_clock)?);
+        self.gate.check_resend(&agent, &mut self.payment.borrow_mut(), now).map(drop)
+    }
+
+    fn allow_retry<'a>(&'a self, failed: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool> {
+        let step = step_after(self.submission, failed);
+        let announced = self.gate.write(self.caller, move |_, tx| {
+            let is_undecided =
+                tx.state.execution(&step.request_hash)?.is_some_and(|row| row.undecided().is_some());
+            if is_undecided {
+                let retried =
+                    PaymentStep { attempt_ends_at: Some(Timestamp(tx.now + within_ms)), ..step.clone() };
+                tx.add(&step.request_hash, Event::PaymentRetried(retried))?;
+            }
+            Ok(is_undecided)
+        });
+        Box::pin(async move {
+            let is_announced = matches!(announced.await, Ok(true));
+            self.gate.payments.attempt_ended.notify();
+            is_announced
+        })
+    }
+}
