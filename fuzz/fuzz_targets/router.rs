@@ -4,9 +4,10 @@
 //! `$checkId` for the last `checkId`.
 #![no_main]
 
+#[expect(dead_code, reason = "nothing here drops the state's pages")]
 #[path = "../../tests/simulation/disk.rs"]
 mod disk;
-#[expect(dead_code, reason = "nothing here starts a task")]
+#[expect(dead_code, reason = "nothing here waits for minutes or picks at random")]
 #[path = "../../tests/simulation/world.rs"]
 mod world;
 
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use governed_tools::audit::{BundleVerdict, BundleVerifier};
+use governed_tools::gate::store::Pace;
 use governed_tools::gate::{Gate, GateParts, Served};
 use governed_tools::http::{Method, Request};
 use governed_tools::json::Document;
@@ -22,10 +24,12 @@ use serde_json::Value;
 use self::disk::Disk;
 use self::world::World;
 
-fn open(world: &Rc<World>, disk: &Disk) -> Rc<Gate> {
+fn open(world: &Rc<World>, disk: &Rc<Disk>) -> Rc<Gate> {
     let options = Document::parse(include_str!("router-options.json"), 16).unwrap();
-    let parts = GateParts { store: Some(Box::new(disk.clone())), ..Default::default() };
-    Gate::open(world.clone(), options.root(), parts).unwrap_or_else(|error| panic!("{error}"))
+    let parts = GateParts { store: Some(disk.connect(&Rc::new(true.into()))), ..Default::default() };
+    let gate = Gate::new(world.clone(), options.root(), parts).unwrap();
+    world.run(gate.open(Pace::Yielding, &|_, _| {})).unwrap_or_else(|error| panic!("{error}"));
+    gate
 }
 
 fn request_of(line: &str) -> Option<(Request, &str)> {
@@ -50,18 +54,19 @@ fn note_ids(answer: &str, ids: &mut BTreeMap<String, String>) {
 
 libfuzzer_sys::fuzz_target!(|script: &str| {
     let world = World::new(0);
-    let disk = Disk::new(&world);
+    let disk = Disk::new(&world, 2);
     let (gate, mut ids) = (open(&world, &disk), BTreeMap::<String, String>::new());
     for line in script.lines() {
         let line = ids.iter().rev().fold(line.to_owned(), |line, (name, id)| line.replace(name, id));
         let Some((request, body)) = request_of(&line) else { continue };
-        if let Served::Answer(answer) = world.run(gate.serve(&request, body.as_bytes())) {
+        if let Served::Answer(answer) = world.run(gate.serve(&request, &body.as_bytes())) {
             assert_ne!(answer.status, 500, "{line}");
             note_ids(&answer.body, &mut ids);
         }
     }
-    let (mut export, mut verifier) = (open(&world, &disk).export().unwrap(), BundleVerifier::new(None));
-    while let Some(chunk) = export.next_chunk().unwrap() {
+    let mut export = world.run(open(&world, &disk).export(Pace::Yielding)).unwrap();
+    let mut verifier = BundleVerifier::new(None);
+    while let Some(chunk) = world.run(export.next_chunk(Pace::Yielding)).unwrap() {
         verifier.push(chunk.as_bytes());
     }
     assert!(!matches!(verifier.finish(), BundleVerdict::Failed(_)));

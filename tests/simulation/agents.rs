@@ -1,23 +1,21 @@
-//! The callers: agents with tools, a model that pays and retries carelessly, and an approver.
+//! The callers: agents with tools and an approver, beside those who pay.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
-use governed_tools::error::{Error, Result};
+use governed_tools::error::Error;
 use governed_tools::govern::{ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, RecordMode, Subject};
 use governed_tools::host::{Host, LocalFuture};
-use governed_tools::http::{CallOptions, Sender};
+use governed_tools::http::Sender;
 use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use governed_tools::object;
-use governed_tools::sbo3l::client::{Decided, PaymentClient, PaymentError};
-use governed_tools::sbo3l::tool::{PaymentTool, SubmitFailure, Submitter};
 use serde_json::{Value, json};
 
-use crate::network::thrown;
+use crate::payers::{self, Purchase, Settled};
 use crate::site::Site;
 use crate::world::World;
 
 const TOOL_CALLS: u64 = 16;
-const PAYMENTS: u64 = 5;
 
 pub struct ToolCall {
     pub input: Value,
@@ -29,8 +27,8 @@ pub struct ToolCall {
 #[derive(Default)]
 pub struct Log {
     pub calls: Vec<ToolCall>,
-    /// Each task, with the references that the tool reported for it.
-    pub payments: Vec<(String, Vec<String>)>,
+    pub purchases: Vec<Purchase>,
+    pub settled: Settled,
 }
 
 /// The record of a call whose tool has run.
@@ -64,7 +62,8 @@ async fn call_tool(
     session_id: String,
     number: u64,
 ) -> ToolCall {
-    world.pause(30_000).await;
+    // Some calls come in a burst, so that they share a commit.
+    world.pause(world.pick(&[1, 30_000])).await;
     let skill_ref = ["spend@1", "spend@1", "spend@1", "pay@1", "pay@1", "wipe@1"][world.below(6) as usize];
     // Calls that need approval come in pairs with the same arguments, and compete for it.
     let input = if skill_ref == "pay@1" {
@@ -86,8 +85,8 @@ async fn call_tool(
     ToolCall { input, runs: 1, returned: Some(number) }
 }
 
-async fn approve_forever(world: Rc<World>, approver: Rc<Client>) {
-    loop {
+async fn approve(world: Rc<World>, approver: Rc<Client>, is_needed: Rc<Cell<bool>>) {
+    while is_needed.get() {
         world.pause(10_000).await;
         let Ok(inbox) = approver.read(ApiCall::new(Operation::ListApprovals, "")).await else { continue };
         for approval in inbox.root().get("approvals").items() {
@@ -102,74 +101,6 @@ async fn approve_forever(world: Rc<World>, approver: Rc<Client>) {
     }
 }
 
-struct Payer(Rc<PaymentClient>);
-
-impl Submitter for Payer {
-    fn submit(
-        &self,
-        request: &str,
-        idempotency_key: &str,
-    ) -> LocalFuture<'static, Result<Decided, SubmitFailure>> {
-        let (client, request, key) = (self.0.clone(), request.to_owned(), idempotency_key.to_owned());
-        Box::pin(async move {
-            let authorization = Box::pin(async { Ok(Some("Bearer runner".into())) });
-            client.submit(request, Some(&key), authorization, CallOptions::default()).await.map_err(|error| {
-                let error = match error {
-                    PaymentError::Problem(problem) => {
-                        let problem: Value = serde_json::from_str(problem.as_str()).unwrap();
-                        thrown(
-                            "a problem",
-                            problem["code"].as_str().map(Into::into),
-                            problem["status"].as_u64().map(|status| status as u16),
-                        )
-                    }
-                    PaymentError::Transport { message, .. } => thrown(&message, None, None),
-                    PaymentError::Other(error) => error,
-                };
-                SubmitFailure { error, is_held_by_gate: false }
-            })
-        })
-    }
-
-    fn chosen_key(&self, _: &str) -> LocalFuture<'static, Result<Option<String>>> {
-        Box::pin(async { Ok(None) })
-    }
-}
-
-/// After any error it tries again, as often as not with a new nonce.
-async fn pay(
-    world: Rc<World>,
-    tool: Rc<PaymentTool>,
-    payer: Rc<Payer>,
-    number: u64,
-) -> (String, Vec<String>) {
-    let (task, cents) = (format!("task-{number}"), 50 + world.below(200));
-    let mut nonce = number * 100;
-    for _ in 0..6 {
-        world.pause(30_000).await;
-        let request = json!({
-            "agent_id": "bot", "task_id": task, "intent": "tip", "token": "USDC", "chain": "base", "risk_class": "low",
-            "amount": { "value": format!("{}.{:02}", cents / 100, cents % 100), "currency": "USD" },
-            "destination": { "type": "eoa", "address": format!("0x{:040}", 1) }, "payment_protocol": "erc20_transfer",
-            "provider_url": "https://shop.test", "expiry": "2099-01-01T00:00:00Z", "nonce": format!("{nonce:026}"),
-        });
-        let envelope: Value =
-            serde_json::from_str(tool.call(&*payer, &request.to_string(), None).await.as_str()).unwrap();
-        match envelope["decision"].as_str() {
-            Some("allow") => {
-                return (
-                    task,
-                    vec![envelope["kh_execution_ref"].as_str().expect("an allow was executed").into()],
-                );
-            }
-            Some(_) => break,
-            None if envelope["error"] == "keeperhub.payment_pending" => nonce -= 1,
-            None => nonce += world.below(2),
-        }
-    }
-    (task, Vec::new())
-}
-
 pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     let runner = client(&world, &site, "runner");
     let opened = runner
@@ -179,44 +110,40 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     let mode = [RecordMode::Wait, RecordMode::Background][world.below(2) as usize];
     let outbox = Outbox::new(world.clone(), Box::new(Hooks(world.clone())), mode, 3, 30_000);
     let governor = Rc::new(Governor::new(outbox.clone()));
-    let (host, transport, user_agent) = (world.clone(), site.network(), String::new());
-    let payer = Rc::new(Payer(Rc::new(PaymentClient {
-        host,
-        transport,
-        timeout_ms: None,
-        user_agent,
-        public_key: None,
-    })));
-    let tool = Rc::new(PaymentTool::new(world.clone(), String::new(), None));
+    let (mut log, needs_approver) = (Log::default(), Rc::new(Cell::new(true)));
 
-    world.fault_rate.set([0, 5, 15, 35][world.below(4) as usize]);
-    world.spawn(Box::pin(approve_forever(world.clone(), client(&world, &site, "approver"))));
-    for _ in 0..world.below(3) {
+    world.fault_rate.set(world.pick(&[0, 5, 15, 35]));
+    world.spawn(Box::pin(approve(world.clone(), client(&world, &site, "approver"), needs_approver.clone())));
+    let admin = client(&world, &site, "admin");
+    world.spawn(Box::pin(payers::settle_forever(world.clone(), site.clone(), admin, log.settled.clone())));
+    let restart = |_| {
         let (clock, site) = (world.clone(), site.clone());
-        world.spawn(Box::pin(async move {
-            clock.pause(60_000).await;
-            site.restart();
-        }));
-    }
+        world.start(async move {
+            clock.pause(clock.pick(&[1_000, 60_000])).await;
+            site.restart_one().await;
+        })
+    };
+    let restarts: Vec<_> = (0..world.below(4)).map(restart).collect();
     let calls: Vec<_> = (0..TOOL_CALLS)
         .map(|n| {
             world.start(call_tool(world.clone(), runner.clone(), governor.clone(), session_id.clone(), n))
         })
         .collect();
-    let payments: Vec<_> =
-        (1..=PAYMENTS).map(|n| world.start(pay(world.clone(), tool.clone(), payer.clone(), n))).collect();
-    let mut log = Log::default();
+    let purchases = payers::start(&world, &site);
     for call in calls {
         log.calls.push(call.await);
     }
-    for payment in payments {
-        log.payments.push(payment.await);
+    needs_approver.set(false);
+    for purchase in purchases {
+        log.purchases.push(purchase.await);
+    }
+    for restart in restarts {
+        restart.await;
     }
 
     world.fault_rate.set(0);
     world.sleep(120_000, governed_tools::host::Timer::Needed).await;
     outbox.drain().await;
     assert!(outbox.is_empty(), "records are left after the network has healed");
-    site.restart();
     log
 }

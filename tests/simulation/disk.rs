@@ -1,77 +1,156 @@
-//! A store that fails: when writing, when committing, and after it has committed.
+//! A store that answers late and that fails: when reading, when committing, and after it has committed.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use governed_tools::error::{Error, ErrorCode, Result};
-use governed_tools::gate::store::{Row, Store};
+use governed_tools::gate::store::{Answer, Batch, EventRow, Pace, Position, Store};
 
 use crate::world::World;
 
-#[derive(Clone)]
+#[derive(Default)]
+struct Tables {
+    events: Vec<EventRow>,
+    head: String,
+    pages: HashMap<String, String>,
+    /// Whether the process that took the lock is alive. A dead one's lock is free.
+    locked_by: Option<Rc<Cell<bool>>>,
+}
+
 pub struct Disk {
     world: Rc<World>,
-    rows: Rc<RefCell<Vec<Row>>>,
-    head: Rc<RefCell<Option<String>>>,
+    tables: RefCell<Tables>,
+    /// A request, and then its answer, each take less than this.
+    delay_ms: u64,
+    /// The commits that held events of more than one operation.
+    pub grouped_commits: Cell<usize>,
+}
+
+/// One process's way to the disk.
+#[derive(Clone)]
+struct DiskConnection {
+    disk: Rc<Disk>,
+    is_alive: Rc<Cell<bool>>,
 }
 
 impl Disk {
-    pub fn new(world: &Rc<World>) -> Self {
-        Self { world: world.clone(), rows: Rc::default(), head: Rc::default() }
+    pub fn new(world: &Rc<World>, delay_ms: u64) -> Rc<Self> {
+        Rc::new(Self {
+            world: world.clone(),
+            tables: RefCell::default(),
+            delay_ms,
+            grouped_commits: 0.into(),
+        })
+    }
+
+    pub fn connect(self: &Rc<Self>, is_alive: &Rc<Cell<bool>>) -> Rc<dyn Store> {
+        Rc::new(DiskConnection { disk: self.clone(), is_alive: is_alive.clone() })
+    }
+
+    /// Makes the next gate that opens the store rebuild its state from the events.
+    pub fn drop_pages(&self) {
+        self.tables.borrow_mut().pages.clear();
     }
 
     fn luck(&self) -> Result<()> {
-        let fails = self.world.fails() && self.world.below(8) == 0;
+        let fails = self.world.fails() && self.world.below(12) == 0;
         if fails { Err(Error::new(ErrorCode::StoreFailed, "disk I/O error")) } else { Ok(()) }
     }
 }
 
-impl Store for Disk {
-    fn prepare(&self) -> Result<()> {
-        self.luck()
+impl DiskConnection {
+    fn later<T: 'static>(&self, work: impl FnOnce(&Self, &mut Tables) -> Result<T> + 'static) -> Answer<T> {
+        let connection = self.clone();
+        Box::pin(async move {
+            let disk = &connection.disk;
+            disk.world.pause(disk.delay_ms).await;
+            let result = work(&connection, &mut disk.tables.borrow_mut());
+            disk.world.pause(disk.delay_ms).await;
+            result
+        })
     }
 
-    fn transaction(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        let (length, head) = (self.rows.borrow().len(), self.head.borrow().clone());
-        work().and_then(|()| self.luck()).inspect_err(|_| {
-            self.rows.borrow_mut().truncate(length);
-            self.head.replace(head);
-        })?;
-        self.luck()
+    fn end_transaction(&self, tables: &mut Tables) {
+        let holder = tables.locked_by.take();
+        assert!(holder.is_some_and(|holder| Rc::ptr_eq(&holder, &self.is_alive)), "the lock was not held");
     }
 
-    fn append(&self, row: &Row) -> Result<()> {
-        assert_eq!(row.seq, self.rows.borrow().len() as u64 + 1, "the chain forks");
-        self.luck().map(|()| self.rows.borrow_mut().push(row.clone()))
+    fn write(&self, tables: &mut Tables, batch: Batch) {
+        let is_decision =
+            |row: &&EventRow| row.event.contains("proxy.check") || row.event.contains("payment.decided");
+        let is_grouped = batch.events.iter().filter(is_decision).count() > 1;
+        self.disk.grouped_commits.set(self.disk.grouped_commits.get() + usize::from(is_grouped));
+        for row in batch.events {
+            assert_eq!(row.seq, tables.events.len() as u64 + 1, "the chain forks");
+            tables.events.push(row);
+        }
+        let Some(checkpoint) = batch.checkpoint else { return };
+        match checkpoint.removed {
+            Some(hashes) => hashes.iter().for_each(|hash| _ = tables.pages.remove(hash)),
+            None => tables.pages.clear(),
+        }
+        tables.pages.extend(checkpoint.added.into_iter().map(|page| (page.hash, page.text)));
+        tables.head = checkpoint.head;
+    }
+}
+
+impl Store for DiskConnection {
+    fn lock(&self, _: Pace) -> Answer<bool> {
+        self.later(|connection, tables| {
+            connection.disk.luck()?;
+            let is_free = tables.locked_by.as_ref().is_none_or(|is_alive| !is_alive.get());
+            if is_free {
+                tables.locked_by = Some(connection.is_alive.clone());
+            }
+            Ok(is_free)
+        })
     }
 
-    fn last_seq(&self) -> Result<u64> {
-        Ok(self.rows.borrow().len() as u64)
+    fn unlock(&self) -> Answer<()> {
+        self.later(|connection, tables| {
+            connection.end_transaction(tables);
+            Ok(())
+        })
     }
 
-    fn rows(&self, after: u64, session_id: &str, limit: usize) -> Result<Vec<Row>> {
-        self.luck()?;
-        let rows = self.rows.borrow();
-        let wanted = rows
-            .iter()
-            .skip(after as usize)
-            .filter(|row| session_id.is_empty() || row.session_id == session_id);
-        Ok(wanted.take(limit).cloned().collect())
+    fn prepare(&self) -> Answer<bool> {
+        self.later(|connection, tables| {
+            connection.end_transaction(tables);
+            connection.disk.luck().map(|()| !tables.pages.is_empty())
+        })
     }
 
-    fn head(&self) -> Result<Option<String>> {
-        Ok(self.head.borrow().clone())
+    fn commit(&self, batch: Batch) -> Answer<()> {
+        self.later(|connection, tables| {
+            connection.end_transaction(tables);
+            connection.disk.luck()?;
+            connection.write(tables, batch);
+            connection.disk.luck()
+        })
     }
 
-    fn set_head(&self, head: &str) -> Result<()> {
-        self.luck().map(|()| _ = self.head.replace(Some(head.into())))
+    fn position(&self) -> Answer<Position> {
+        self.later(|connection, tables| {
+            let last_seal = tables.events.last().map(|row| row.seal.clone()).unwrap_or_default();
+            let position =
+                Position { last_seq: tables.events.len() as u64, last_seal, head: tables.head.clone() };
+            connection.disk.luck().map(|()| position)
+        })
     }
 
-    fn is_shared(&self) -> bool {
-        true
+    fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
+        let seqs = seqs.to_vec();
+        self.later(move |connection, tables| {
+            let rows = seqs.iter().filter_map(|seq| tables.events.get(seq.checked_sub(1)? as usize).cloned());
+            connection.disk.luck().map(|()| rows.collect())
+        })
     }
 
-    fn is_full(&self) -> bool {
-        false
+    fn page(&self, hash: &str) -> Answer<Option<String>> {
+        let hash = hash.to_owned();
+        self.later(move |connection, tables| {
+            connection.disk.luck().map(|()| tables.pages.get(&hash).cloned())
+        })
     }
 }

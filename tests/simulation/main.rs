@@ -1,4 +1,5 @@
-//! Clients, outbox, payment tool and gate on a fake clock, with a network and a store that fail.
+//! Clients, outbox, payment tool and two gates on a fake clock, with a network that fails, and a store
+//! that answers late and fails.
 //!
 //! `SIMULATION_SEEDS=0..100000 cargo test --release --test simulation` runs other seeds.
 #![cfg(test)]
@@ -6,47 +7,37 @@
 
 mod agents;
 mod disk;
+mod keeperhub;
 mod network;
+mod payers;
+mod process;
 mod promises;
 mod site;
 mod world;
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::site::Site;
 use self::world::World;
 
-/// What one run did, so that a simulation in which nothing happens cannot pass.
+/// What the runs did, so that a simulation in which nothing happens cannot pass.
 #[derive(Debug, Default)]
-struct Tally {
-    tools_run: usize,
-    approvals_used: usize,
-    payments_made: usize,
-    payments_resumed: usize,
+struct Tally(BTreeMap<&'static str, usize>);
+
+impl Tally {
+    fn add(&mut self, what: &'static str, count: usize) {
+        *self.0.entry(what).or_default() += count;
+    }
 }
 
 fn simulate(seed: u64, tally: &mut Tally) {
     let world = World::new(seed);
-    let site = Site::open(&world);
+    let site = world.run(Site::open(&world));
     let log = world.run(agents::work(world.clone(), site.clone()));
-    promises::check(seed, &site, &log, tally);
+    world.run(promises::check(seed, &site, &log, tally));
     world.end();
     site.shut();
-}
-
-#[test]
-fn a_record_that_is_cut_short_on_its_way_is_sent_again_whole() {
-    simulate(34, &mut Tally::default());
-}
-
-#[test]
-fn a_store_failure_on_a_resend_leaves_the_payment_in_doubt() {
-    simulate(263, &mut Tally::default());
-}
-
-#[test]
-fn a_refusal_that_is_cut_short_does_not_cost_the_record() {
-    simulate(621, &mut Tally::default());
 }
 
 #[test]
@@ -59,6 +50,5 @@ fn the_five_promises_hold_under_faults() {
         .collect();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
     println!("{tally:?}");
-    let Tally { tools_run, approvals_used, payments_made, payments_resumed } = tally;
-    assert!(tools_run > 0 && approvals_used > 0 && payments_made > 0 && payments_resumed > 0);
+    assert!(tally.0.values().all(|count| *count > 0), "something never happened: {tally:?}");
 }

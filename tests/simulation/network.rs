@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use governed_tools::error::{Error, Result, Thrown};
-use governed_tools::host::LocalFuture;
+use governed_tools::host::{Host, LocalFuture, Notifier};
 use governed_tools::http::{Request, Response, Signal, Transport};
 
 use crate::world::World;
@@ -13,7 +13,18 @@ const STRANGE_ANSWERS: [&str; 6] =
 
 pub struct Network {
     pub world: Rc<World>,
-    pub server: Box<dyn Fn(Request) -> LocalFuture<'static, Response>>,
+    pub server: Server,
+}
+
+/// Gets the request, and a future that ends if its sender hangs up.
+pub type Server = Box<dyn Fn(Request, LocalFuture<'static, ()>) -> LocalFuture<'static, Response>>;
+
+struct HangUpOnDrop(Option<Notifier>);
+
+impl Drop for HangUpOnDrop {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|hang_up| hang_up());
+    }
 }
 
 pub fn thrown(message: &str, code: Option<String>, status: Option<u16>) -> Error {
@@ -39,7 +50,10 @@ impl Network {
             None => {}
         }
         // The server goes on with a request whether or not its sender still waits.
-        let (served, clock) = ((self.server)(sent), world.clone());
+        let (hang_up, when_gone) = world.oneshot();
+        // A proxy in between may keep the server from noticing.
+        let _connection = HangUpOnDrop((world.below(3) > 0).then_some(hang_up));
+        let (served, clock) = ((self.server)(sent, when_gone), world.clone());
         let arriving = async move {
             clock.pause(delay_ms).await;
             served.await

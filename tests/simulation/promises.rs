@@ -3,26 +3,64 @@
 use std::collections::BTreeSet;
 
 use governed_tools::audit::{BundleVerdict, BundleVerifier};
+use governed_tools::gate::Served;
+use governed_tools::gate::store::Pace;
+use governed_tools::http::{Method, Request};
 use serde_json::Value;
 
 use crate::Tally;
 use crate::agents::{Log, outcome_of};
+use crate::payers::Purchase;
 use crate::site::{BUDGET_CENTS, QUOTA, Site};
 
-fn anyone_can_check(seed: u64, site: &Site) -> Vec<Value> {
-    let mut export = site.gate().export().unwrap();
-    let bundle: String = std::iter::from_fn(|| export.next_chunk().unwrap()).collect();
+const PAYMENT_EVENTS: [&str; 7] = [
+    "payment.resumed",
+    "payment.retried",
+    "payment.collected",
+    "payment.refused",
+    "payment.outcome_unknown",
+    "payment.resend_expired",
+    "payment.settled",
+];
+
+async fn read(site: &Site, path: &str) -> Value {
+    let mut request = Request::new(Method::Get, format!("/api/gate/{path}"));
+    request.headers.add("authorization", "Bearer admin");
+    let Served::Answer(answer) = site.gate().serve(&request, &"".as_bytes()).await else { panic!("{path}") };
+    assert_eq!(answer.status, 200, "{path}");
+    serde_json::from_str::<Value>(&answer.body).unwrap()["items"].take()
+}
+
+/// Gives the budget's use, once it is the same whether read from the stored state or from the events.
+async fn spent_cents(seed: u64, site: &Site) -> u64 {
+    let stored = [read(site, "budgets").await, read(site, "quotas").await];
+    site.rebuild().await;
+    let rebuilt = [read(site, "budgets").await, read(site, "quotas").await];
+    assert_eq!(stored, rebuilt, "seed {seed}: the state is not what the events add up to");
+    cents(&stored[0][0]["spent_usd"])
+}
+
+fn cents(amount: &Value) -> u64 {
+    (amount.as_str().unwrap().parse::<f64>().unwrap() * 100.0).round() as u64
+}
+
+async fn anyone_can_check(seed: u64, site: &Site) -> Vec<Value> {
+    let (mut export, mut bundle) = (site.gate().export(Pace::Yielding).await.unwrap(), String::new());
+    while let Some(chunk) = export.next_chunk(Pace::Yielding).await.unwrap() {
+        bundle.push_str(&chunk);
+    }
     let mut verifier = BundleVerifier::new(Some(site.gate().public_key().unwrap().to_pem()));
     verifier.push(bundle.as_bytes());
     assert!(
         !matches!(verifier.finish(), BundleVerdict::Failed(_)),
         "seed {seed}: the bundle does not verify"
     );
-    serde_json::from_str::<Value>(&bundle).unwrap()["events"].as_array().unwrap().clone()
+    serde_json::from_value(serde_json::from_str::<Value>(&bundle).unwrap()["events"].take()).unwrap()
 }
 
-pub fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
-    let events = anyone_can_check(seed, site);
+pub async fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
+    let spent_cents = spent_cents(seed, site).await;
+    let events = anyone_can_check(seed, site).await;
     let payloads = |kind: &str| -> Vec<&Value> {
         events.iter().filter(|event| event["event_type"] == kind).map(|event| &event["payload"]).collect()
     };
@@ -59,7 +97,7 @@ pub fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
                 "{context}: charged twice"
             );
         }
-        tally.tools_run += call.runs as usize;
+        tally.add("tools run", call.runs as usize);
     }
     let is_known = |record: &&Value| {
         (0..log.calls.len() as u64).map(outcome_of).any(|(field, outcome)| record[field] == outcome)
@@ -83,35 +121,54 @@ pub fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
             "seed {seed}: an approval was used twice"
         );
     }
-    tally.approvals_used += approvals_used.len();
-    tally.payments_resumed += payloads("payment.resumed").len();
-    paid_once(seed, site, log, &payloads("payment.refused"), tally);
+    tally.add("approvals used", approvals_used.len());
+    tally.add("grouped commits", site.disk.grouped_commits.get());
+    for kind in PAYMENT_EVENTS {
+        tally.add(kind, payloads(kind).len());
+    }
+
+    paid_once(seed, site, log, tally);
+    let settled_as_unpaid =
+        payloads("payment.settled").into_iter().filter(|settled| settled["executed"] == false);
+    let refunded: Vec<&Value> =
+        settled_as_unpaid.chain(payloads("payment.refused")).map(|it| &it["requestHash"]).collect();
+    for run in site.keeperhub.executions.borrow().iter() {
+        assert!(!refunded.contains(&&run.body["sbo3l_request_hash"]), "seed {seed}: paid, and refunded");
+    }
+    for executed in payloads("payment.executed") {
+        let reference = site.keeperhub.reference_of(executed["requestHash"].as_str().unwrap());
+        assert_eq!(
+            executed["receipt"]["execution_ref"].as_str(),
+            reference.as_deref(),
+            "seed {seed}: a false receipt"
+        );
+    }
+    let charged = payloads("payment.decided").into_iter().filter(|decided| {
+        decided["receipt"]["decision"] == "allow" && !refunded.contains(&&decided["requestHash"])
+    });
+    let charged_cents: u64 = charged.map(|decided| cents(&decided["request"]["amount"]["value"])).sum();
+    assert_eq!(spent_cents, charged_cents, "seed {seed}: the budget is not the sum of its payments");
 }
 
-fn paid_once(seed: u64, site: &Site, log: &Log, refunds: &[&Value], tally: &mut Tally) {
-    let executions = site.executions.borrow();
-    for (task, reported) in &log.payments {
-        let paid = executions.iter().filter(|(_, body)| body["sbo3l_request"]["task_id"] == **task);
-        let references: Vec<String> = paid.map(|(key, _)| format!("kh-{key}")).collect();
-        assert!(references.len() <= 1, "seed {seed}: {task} was paid twice");
+fn paid_once(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
+    let executions = site.keeperhub.executions.borrow();
+    let hashes: BTreeSet<_> = executions.iter().map(|run| run.body["sbo3l_request_hash"].as_str()).collect();
+    assert_eq!(hashes.len(), executions.len(), "seed {seed}: one request was executed twice");
+    for Purchase { task, references } in &log.purchases {
+        let runs = || executions.iter().filter(|run| run.body["sbo3l_request"]["task_id"] == **task);
+        // Settling a payment is an operator's word that an equal one is a separate purchase.
+        let unsettled = runs()
+            .filter(|run| !log.settled.borrow().iter().any(|hash| run.body["sbo3l_request_hash"] == **hash));
+        assert!(unsettled.count() <= 1, "seed {seed}: {task} was paid twice");
+        assert!(references.len() <= 1, "seed {seed}: one execution of {task} gave two allows");
         assert!(
-            reported.is_empty() || *reported == references,
+            references.iter().all(|reference| runs().any(|run| run.reference == *reference)),
             "seed {seed}: {task} reads as paid, and is not"
         );
     }
-    let mut cents = 0;
-    for body in executions.values() {
-        assert!(
-            refunds.iter().all(|refund| refund["requestHash"] != body["sbo3l_request_hash"]),
-            "seed {seed}: paid, and refunded"
-        );
-        cents += body["sbo3l_request"]["amount"]["value"]
-            .as_str()
-            .unwrap()
-            .replace('.', "")
-            .parse::<u64>()
-            .unwrap();
-    }
-    assert!(cents <= BUDGET_CENTS, "seed {seed}: the budget is overspent");
-    tally.payments_made += executions.len();
+    let paid_cents: u64 =
+        executions.iter().map(|run| cents(&run.body["sbo3l_request"]["amount"]["value"])).sum();
+    assert!(paid_cents <= BUDGET_CENTS, "seed {seed}: the budget is overspent");
+    tally.add("payments made by gates", if site.gates_execute { executions.len() } else { 0 });
+    tally.add("payments made by the tool", if site.gates_execute { 0 } else { executions.len() });
 }

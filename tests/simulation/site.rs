@@ -1,41 +1,62 @@
-//! The servers: a gate that can be restarted on its disk, and a KeeperHub that keeps idempotency keys.
+//! The servers: two gates on one disk, each of which can be killed and restarted, and KeeperHub.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use governed_tools::error::{ErrorCode, Result};
-use governed_tools::gate::{Gate, GateParts, Served};
+use governed_tools::gate::store::Pace;
+use governed_tools::gate::{Connection, Gate, GateParts, Served};
 use governed_tools::host::LocalFuture;
 use governed_tools::http::{Request, Response, Transport};
 use governed_tools::json::Document;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::disk::Disk;
+use crate::keeperhub::{KeeperHub, WEBHOOKS};
 use crate::network::Network;
+use crate::process::Process;
 use crate::world::World;
 
+pub const TOKEN: &str = "wfb_simulation";
 pub const QUOTA: u64 = 40;
 pub const BUDGET_CENTS: u64 = 500;
 
 /// The bytes 0 to 31 as a seed.
 const SIGNING_KEY: &str = "MC4CAQAwBQYDK2VwBCIEIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f";
 
-/// The payment requests that started a workflow, by idempotency key.
-type Executions = Rc<RefCell<BTreeMap<String, Value>>>;
-
 pub struct Site {
     world: Rc<World>,
-    disk: Disk,
-    gate: RefCell<Option<Rc<Gate>>>,
-    pub executions: Executions,
+    pub disk: Rc<Disk>,
+    pub keeperhub: Rc<KeeperHub>,
+    pub gates_execute: bool,
+    running: RefCell<Vec<(Rc<Process>, Rc<Gate>)>>,
 }
 
-fn options() -> String {
+struct Incoming {
+    body: String,
+    when_gone: Cell<Option<LocalFuture<'static, ()>>>,
+}
+
+impl Connection for Incoming {
+    fn read_body(&self, _: usize) -> LocalFuture<'_, Result<Cow<'_, [u8]>>> {
+        Box::pin(async { Ok(self.body.as_bytes().into()) })
+    }
+
+    fn when_gone(&self) -> Option<LocalFuture<'static, ()>> {
+        self.when_gone.take()
+    }
+}
+
+fn options(webhook_url: Option<&str>) -> String {
     let quotas = json!([{ "key": "usd", "field": "amount", "max": QUOTA, "window": "lifetime" }]);
-    let options = json!({
+    let mut options = json!({
         "signingKey": format!("-----BEGIN PRIVATE KEY-----\n{SIGNING_KEY}\n-----END PRIVATE KEY-----\n"),
-        "users": [{ "email": "runner", "apiKey": "runner" }, { "email": "approver", "apiKey": "approver", "approver": true }],
+        "users": [
+            { "email": "runner", "apiKey": "runner" },
+            { "email": "approver", "apiKey": "approver", "approver": true },
+            { "email": "admin", "apiKey": "admin", "admin": true },
+        ],
         "policy": {
             "skills": { "spend@1": {}, "pay@1": { "approval": {} }, "wipe@1": {} },
             "roles": { "clerk": { "grants": ["spend@1", "pay@1"], "limits": { "skills": { "spend@1": { "quotas": quotas } } } } },
@@ -47,71 +68,80 @@ fn options() -> String {
             "budgets": [{ "agent_id": "bot", "scope": "daily", "cap_usd": (BUDGET_CENTS / 100).to_string() }],
             "rules": [{ "id": "small", "effect": "allow", "when": "input.amount_usd <= 2" }],
         },
-        "keeperhub": { "webhookUrl": "http://keeperhub.test/hook", "token": "wfb_simulation" },
     });
+    if let Some(url) = webhook_url {
+        options["keeperhub"] = json!({ "webhookUrl": url, "token": TOKEN });
+    }
     options.to_string()
 }
 
-fn keeperhub(world: &World, executions: &Executions, request: &Request) -> Response {
-    let Ok(body) = serde_json::from_str::<Value>(request.body.as_deref().unwrap()) else {
-        return Response::text(400, r#"{"error":"bad body"}"#);
-    };
-    if world.fails() {
-        return Response::text(402, r#"{"error":"plan"}"#);
-    }
-    let key = request.headers.get("idempotency-key").unwrap();
-    let first = executions.borrow_mut().entry(key.into()).or_insert(body.clone()).clone();
-    assert_eq!(first, body, "a resend has another body");
-    Response::text(200, &json!({ "executionId": key, "status": "running" }).to_string())
-}
-
 impl Site {
-    pub fn open(world: &Rc<World>) -> Rc<Self> {
+    pub async fn open(world: &Rc<World>) -> Rc<Self> {
         let site = Self {
             world: world.clone(),
-            disk: Disk::new(world),
-            gate: None.into(),
-            executions: Rc::default(),
+            disk: Disk::new(world, world.pick(&[1, 4, 30])),
+            keeperhub: KeeperHub::new(world),
+            gates_execute: world.below(4) > 0,
+            running: RefCell::default(),
         };
-        site.restart();
+        for _ in 0..2 {
+            let started = site.start_gate(WEBHOOKS[0]).await.unwrap();
+            site.running.borrow_mut().push(started);
+        }
         Rc::new(site)
     }
 
-    /// What the old gate has under way goes on, as with two gates on one store.
-    pub fn restart(&self) {
-        let dial = |_: &str| -> Result<Rc<dyn Transport>> {
-            let (world, executions) = (self.world.clone(), self.executions.clone());
-            let server = move |request| -> LocalFuture<'static, Response> {
-                let (world, executions) = (world.clone(), executions.clone());
-                Box::pin(async move { keeperhub(&world, &executions, &request) })
-            };
-            Ok(Rc::new(Network { world: self.world.clone(), server: Box::new(server) }))
-        };
-        let parts = GateParts {
-            store: Some(Box::new(self.disk.clone())),
-            keeperhub: Some(&dial),
-            ..Default::default()
-        };
-        match Gate::open(self.world.clone(), Document::parse(options(), 16).unwrap().root(), parts) {
-            Ok(gate) => _ = self.gate.replace(Some(gate)),
-            Err(error) => assert_eq!(error.code(), Some(ErrorCode::StoreFailed), "{error}"),
-        }
+    /// Nothing if the disk failed meanwhile.
+    async fn start_gate(&self, webhook_url: &str) -> Option<(Rc<Process>, Rc<Gate>)> {
+        let process = Process::new(&self.world);
+        let dial = |url: &str| Ok(self.keeperhub.network(url));
+        let store = Some(self.disk.connect(&process.is_alive));
+        let parts = GateParts { store, keeperhub: Some(&dial), ..Default::default() };
+        let options = Document::parse(options(self.gates_execute.then_some(webhook_url)), 16).unwrap();
+        let gate = Gate::new(process.clone(), options.root(), parts).unwrap();
+        let opened = gate.open(Pace::Yielding, &|_, _| {}).await;
+        opened.inspect_err(|error| assert_eq!(error.code(), Some(ErrorCode::StoreFailed), "{error}")).ok()?;
+        Some((process, gate))
+    }
+
+    /// Replaces a gate, perhaps by one with another webhook. The old one is killed, or else goes on with
+    /// what it has under way.
+    pub async fn restart_one(&self) {
+        let Some(started) = self.start_gate(self.world.pick(&WEBHOOKS)).await else { return };
+        let (old, _) =
+            std::mem::replace(&mut self.running.borrow_mut()[self.world.below(2) as usize], started);
+        old.is_alive.set(self.world.below(3) == 0);
+    }
+
+    /// Kills the gates, and starts one that has only the events to go by.
+    pub async fn rebuild(&self) {
+        self.running.take().iter().for_each(|(process, _)| process.is_alive.set(false));
+        self.disk.drop_pages();
+        let started = self.start_gate(WEBHOOKS[0]).await.unwrap();
+        self.running.borrow_mut().push(started);
     }
 
     pub fn gate(&self) -> Rc<Gate> {
-        self.gate.borrow().clone().unwrap()
+        self.running.borrow()[0].1.clone()
     }
 
     pub fn shut(&self) {
-        self.gate.take();
+        self.running.take();
     }
 
+    /// Leads to whichever gate a load balancer picks.
     pub fn network(self: &Rc<Self>) -> Rc<dyn Transport> {
         let site = self.clone();
-        let server = move |request: Request| -> LocalFuture<'static, Response> {
+        let server = move |request: Request, when_gone| -> LocalFuture<'static, Response> {
             let site = site.clone();
             Box::pin(async move {
-                match site.gate().serve(&request, request.body.as_deref().unwrap_or("").as_bytes()).await {
+                let place = site.world.below(2) as usize;
+                let Some((process, gate)) = site.running.borrow().get(place).cloned() else {
+                    return Response::text(503, "no upstream");
+                };
+                let body = request.body.clone().unwrap_or_default();
+                let incoming = Incoming { body, when_gone: Cell::new(Some(when_gone)) };
+                match process.mortal(Box::pin(async move { gate.serve(&request, &incoming).await })).await {
                     Served::Answer(response) => response,
                     Served::Bundle(_) => panic!("no client asks for a bundle"),
                 }

@@ -1,37 +1,56 @@
 //! The host: a fake clock, seeded randomness, and an executor that jumps to the next timer.
 
 use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
 
 use governed_tools::error::Result;
 use governed_tools::host::{Host, LocalFuture, Millis, Notifier, Timer, Url};
 
+pub const MINUTE: Millis = 60_000;
 /// Noon, so that no daily budget starts again during a run.
 const START: Millis = 1_894_795_200_000;
+const LONGEST_RUN_MS: Millis = 11 * 60 * MINUTE;
+/// Stands for the future that `run` was given.
+const MAIN: usize = usize::MAX;
 
-struct Shared {
+type ReadyTasks = Arc<Mutex<VecDeque<usize>>>;
+
+struct TaskWaker(usize, ReadyTasks);
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        self.1.lock().unwrap().push_back(self.0);
+    }
+}
+
+struct Clock {
     now: Cell<Millis>,
-    next_timer: Cell<Millis>,
-    stirred: Cell<bool>,
+    /// By when each is due, and then by its number.
+    timers: RefCell<BTreeMap<(Millis, u64), Waker>>,
 }
 
 pub struct World {
-    shared: Rc<Shared>,
+    clock: Rc<Clock>,
+    timers_made: Cell<u64>,
     random: Cell<u64>,
-    tasks: RefCell<Vec<LocalFuture<'static, ()>>>,
+    tasks: RefCell<Vec<Option<(LocalFuture<'static, ()>, Waker)>>>,
+    ready: ReadyTasks,
     /// How often, in a hundred, each thing that can fail does.
     pub fault_rate: Cell<u64>,
 }
 
 impl World {
     pub fn new(seed: u64) -> Rc<Self> {
-        let shared = Shared { now: START.into(), next_timer: Millis::MAX.into(), stirred: false.into() };
         Rc::new(Self {
-            shared: shared.into(),
+            clock: Clock { now: START.into(), timers: RefCell::default() }.into(),
+            timers_made: 0.into(),
             random: seed.into(),
             tasks: RefCell::default(),
+            ready: Arc::default(),
             fault_rate: 0.into(),
         })
     }
@@ -42,6 +61,10 @@ impl World {
         let mixed = (self.random.get() ^ self.random.get() >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
         (mixed ^ mixed >> 31) % bound
+    }
+
+    pub fn pick<T: Copy>(&self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u64) as usize]
     }
 
     pub fn fails(&self) -> bool {
@@ -67,20 +90,36 @@ impl World {
     }
 
     pub fn run<T>(&self, main: impl Future<Output = T>) -> T {
-        let (mut main, mut context) = (std::pin::pin!(main), Context::from_waker(Waker::noop()));
+        let (mut main, main_waker) = (std::pin::pin!(main), self.waker(MAIN));
+        main_waker.wake_by_ref();
         loop {
-            self.shared.next_timer.set(Millis::MAX);
-            if let Poll::Ready(result) = main.as_mut().poll(&mut context) {
-                return result;
+            let next = self.ready.lock().unwrap().pop_front();
+            match next {
+                Some(MAIN) => {
+                    if let Poll::Ready(result) = main.as_mut().poll(&mut Context::from_waker(&main_waker)) {
+                        return result;
+                    }
+                }
+                Some(number) => self.poll_task(number),
+                None => {
+                    let ((due, _), waker) =
+                        self.clock.timers.borrow_mut().pop_first().expect("the run hangs");
+                    assert!(due < START + LONGEST_RUN_MS, "the run never ends");
+                    self.clock.now.set(due);
+                    waker.wake();
+                }
             }
-            let mut tasks = self.tasks.take();
-            tasks.retain_mut(|task| task.as_mut().poll(&mut context).is_pending());
-            tasks.append(&mut self.tasks.borrow_mut());
-            self.tasks.replace(tasks);
-            if !self.shared.stirred.take() {
-                assert!(self.shared.next_timer.get() < START + 11 * 3_600_000, "the run hangs");
-                self.shared.now.set(self.shared.next_timer.get());
-            }
+        }
+    }
+
+    fn waker(&self, task: usize) -> Waker {
+        Arc::new(TaskWaker(task, self.ready.clone())).into()
+    }
+
+    fn poll_task(&self, number: usize) {
+        let Some((mut task, waker)) = self.tasks.borrow_mut()[number].take() else { return };
+        if task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+            self.tasks.borrow_mut()[number] = Some((task, waker));
         }
     }
 
@@ -91,7 +130,7 @@ impl World {
 
 impl Host for World {
     fn now(&self) -> Millis {
-        self.shared.now.get()
+        self.clock.now.get()
     }
 
     fn fill_random(&self, bytes: &mut [u8]) -> Result<()> {
@@ -100,40 +139,39 @@ impl Host for World {
     }
 
     fn sleep(&self, ms: u32, _: Timer) -> LocalFuture<'static, ()> {
-        let (shared, due) = (self.shared.clone(), self.now() + Millis::from(ms));
-        Box::pin(poll_fn(move |_| {
-            if shared.now.get() >= due {
+        let (clock, due) = (self.clock.clone(), self.now() + Millis::from(ms));
+        let number = self.timers_made.replace(self.timers_made.get() + 1);
+        Box::pin(poll_fn(move |context| {
+            if clock.now.get() >= due {
                 return Poll::Ready(());
             }
-            shared.next_timer.set(shared.next_timer.get().min(due));
+            clock.timers.borrow_mut().insert((due, number), context.waker().clone());
             Poll::Pending
         }))
     }
 
     fn next_turn(&self) -> LocalFuture<'static, ()> {
-        let (shared, mut has_yielded) = (self.shared.clone(), false);
-        Box::pin(poll_fn(move |_| {
-            shared.stirred.set(true);
-            if std::mem::replace(&mut has_yielded, true) { Poll::Ready(()) } else { Poll::Pending }
-        }))
+        self.start(async {})
     }
 
     fn spawn(&self, task: LocalFuture<'static, ()>) {
-        self.tasks.borrow_mut().push(task);
-        self.shared.stirred.set(true);
+        let waker = self.waker(self.tasks.borrow().len());
+        waker.wake_by_ref();
+        self.tasks.borrow_mut().push(Some((task, waker)));
     }
 
     fn oneshot(&self) -> (Notifier, LocalFuture<'static, ()>) {
-        let (shared, done) = (self.shared.clone(), Rc::new(Cell::new(false)));
-        let seen = done.clone();
+        let shared = Rc::new((Cell::new(false), Cell::new(None::<Waker>)));
+        let seen = shared.clone();
         let notify = move || {
-            done.set(true);
-            shared.stirred.set(true);
+            shared.0.set(true);
+            shared.1.take().into_iter().for_each(Waker::wake);
         };
-        (
-            Box::new(notify),
-            Box::pin(poll_fn(move |_| if seen.get() { Poll::Ready(()) } else { Poll::Pending })),
-        )
+        let notified = poll_fn(move |context| {
+            seen.1.set(Some(context.waker().clone()));
+            if seen.0.get() { Poll::Ready(()) } else { Poll::Pending }
+        });
+        (Box::new(notify), Box::pin(notified))
     }
 
     fn parse_url(&self, text: &str) -> Option<Url> {
