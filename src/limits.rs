@@ -29,6 +29,8 @@ pub const PAGE_BYTES: usize = 4 * MIB;
 /// Of all the requests that a gate has begun to read and not yet answered.
 pub const BODY_BYTES_IN_FLIGHT: usize = 64 * MIB;
 
+pub const CONTEXT_BYTES: usize = 256 << 10;
+pub const USERS_SHARING_A_SESSION: usize = 100;
 pub const RECORDS_FOR_A_CHECK: u32 = 16;
 pub const PENDING_APPROVALS_OF_AN_AGENT: u64 = 10_000;
 

@@ -17,6 +17,7 @@ const GATE_KEYS = [
   "keeperhub",
   "users",
   "jwtPublicKey",
+  "deniedInput",
   "memoryLimit",
 ] as const;
 export const CONFIG_KEYS = [...GATE_KEYS, "database", "signingKeyFile", "serve", "mcp"] as const;

@@ -155,7 +155,7 @@ export interface Client {
   reports: { accessReview: Read<wire.AccessReview> };
   audit: { verify: Read<wire.AuditVerifyResult> };
   proxy: {
-    openSession: Send<wire.OpenProxySessionInput, { session: wire.ProxySession }>;
+    openSession: Send<wire.OpenProxySessionInput, wire.OpenedSession>;
     /** Gives the answer as it came. `governedTool` also makes sure that it is well formed. */
     check: SendTo<wire.ProxyCheckInput, wire.ProxyCheckResult>;
     record: SendTo<wire.ProxyRecordInput, { ok: boolean }>;
@@ -179,6 +179,8 @@ export interface Client {
     approvals: (query?: ApprovalQuery, options?: CallOptions) => Promise<wire.ApprovalPage>;
     /** Newest first. */
     calls: Paged<CallQuery, wire.CallSummary>;
+    /** For an administrator: deletes a closed session's private data, and says so on the chain. */
+    erase(target: { sessionId: string }, reason: string, options?: CallOptions): Promise<{ ok: true }>;
     stats: Read<{ hours: wire.HourlyCount[] }>;
     quotas: Paged<PageQuery, wire.QuotaUsage>;
     budgets: Paged<PageQuery, wire.BudgetUsage>;

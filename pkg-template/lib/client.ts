@@ -83,7 +83,7 @@ export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions):
     reports: { accessReview: read("AccessReview") },
     audit: { verify: read("VerifyAudit") },
     proxy: {
-      openSession: send("OpenSession", fields("label", "externalRef")),
+      openSession: send("OpenSession", fields("label", "externalRef", "context", "reuse", "sharedWith")),
       check: sendTo("Check", fields("agentName", "skillRef", "input")),
       record: sendTo("Record", fields("checkId", "output", "error")),
       closeSession: (id, options) =>
@@ -102,6 +102,8 @@ export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions):
         handle.call("GateSettlePayment", requestHash, { ...settlement, reason }, options),
       approvals: send("GateApprovals"),
       calls: send("GateCalls"),
+      erase: async (target, reason, options) =>
+        handle.call("GateErase", undefined, { ...target, reason }, options),
       stats: read("GateStats"),
       quotas: send("GateQuotas"),
       budgets: send("GateBudgets"),

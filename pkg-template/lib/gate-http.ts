@@ -98,13 +98,16 @@ export async function serve(
       ? input
       : new Request(isRequest ? input : url, init);
   if (request.signal?.aborted) throw request.signal.reason;
-  const { status, headers, body }: GateResponse = await gate.serve({
-    method: request.method,
-    path: url.pathname,
-    query: [...url.searchParams].flat(),
-    header: (name) => request.headers.get(name) ?? undefined,
-    read: (maxBytes) => bodyOf(request, maxBytes),
-    whenGone: () => whenAborted(request.signal),
-  } satisfies GateRequest, respond);
+  const { status, headers, body }: GateResponse = await gate.serve(
+    {
+      method: request.method,
+      path: url.pathname,
+      query: [...url.searchParams].flat(),
+      header: (name) => request.headers.get(name) ?? undefined,
+      read: (maxBytes) => bodyOf(request, maxBytes),
+      whenGone: () => whenAborted(request.signal),
+    } satisfies GateRequest,
+    respond,
+  );
   return new Response(body, { status, headers });
 }

@@ -1,5 +1,12 @@
 // The embedded gate.
-import type { ApprovalRule, GateHandle, GateUser, PaymentPolicy, Policy } from "../generated/core.js";
+import type {
+  ApprovalRule,
+  DeniedInput,
+  GateHandle,
+  GateUser,
+  PaymentPolicy,
+  Policy,
+} from "../generated/core.js";
 import { clientFrom } from "./client.js";
 import type { Client, ClientOptions } from "./client-types.js";
 import { GovernedToolsError } from "./errors.js";
@@ -29,6 +36,8 @@ export interface GateOptions {
   jwtPublicKey?: string;
   /** Changes each event's payload before it is hashed. If it throws, the call is refused. */
   redact?: (payload: Record<string, unknown>, eventType: string) => Record<string, unknown>;
+  /** Where a denied call's arguments go. Default: "private", or "none" when `redact` is given. */
+  deniedInput?: DeniedInput;
   /** Milliseconds since the epoch. */
   now?: () => number;
   /** Told how many events have been read, and of how many, while a store is migrated or its state is rebuilt. */
@@ -52,15 +61,20 @@ export interface GateWarning {
   isAdvice: boolean;
 }
 
+export interface ExportOptions {
+  /** Gives a `run` bundle that holds this session, with its approvals, and no other. */
+  sessionId?: string;
+}
+
 export interface Gate {
   client(options?: GateClientOptions): Client;
   paymentClient(options?: GatePaymentClientOptions): SBO3LClient;
   /** Both servers' routes. All but the health routes need a user's key. */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
-  /** The signed chain, as JSON text. */
-  exportBundle(): string;
+  /** The signed chain, or one session of it, as JSON text. */
+  exportBundle(options?: ExportOptions): string;
   /** The same bytes, in flat memory. */
-  exportStream(): ReadableStream<Uint8Array>;
+  exportStream(options?: ExportOptions): ReadableStream<Uint8Array>;
   readonly publicKeyPem: string;
   /** The same key, in hex. */
   readonly receiptPublicKey: string;
@@ -105,8 +119,8 @@ function gateFrom(gate: GateHandle): Gate {
     client: (options) => clientFrom(gate.client(options)),
     paymentClient: (options) => paymentClientFrom(gate.paymentClient(options)),
     fetch: (input, init) => serve(gate, input, init),
-    exportBundle() {
-      const bundle = gate.export();
+    exportBundle(options) {
+      const bundle = gate.export(options);
       let text = "";
       try {
         for (let chunk = bundle.nextNow(); chunk !== undefined; chunk = bundle.nextNow()) text += chunk;
@@ -122,7 +136,7 @@ function gateFrom(gate: GateHandle): Gate {
         bundle.free();
       }
     },
-    exportStream: () => streamOf(gate.export()),
+    exportStream: (options) => streamOf(gate.export(options)),
     // Getters, because a Worker cannot make a fresh key at module scope.
     get publicKeyPem() {
       return gate.publicKeyPem();

@@ -115,11 +115,11 @@ export type { GovernedClient } from "./custom-client.js";
 export { ApiError, GovernanceDeniedError, GovernedToolsError, type UndeliveredRecord } from "./errors.js";
 export {
   createGate,
-  openGate,
   type Gate,
   type GateClientOptions,
   type GateOptions,
   type GatePaymentClientOptions,
+  openGate,
 } from "./gate.js";
 export {
   type ApprovalOptions,

@@ -2,7 +2,7 @@
 export { type CommandSettings, readCommandSettings, readMcpSection } from "./config-file.js";
 export type { Classify, Ended } from "./ending.js";
 export { messageOf } from "./errors.js";
-export { type GovernOptions, govern } from "./govern.js";
-export { snapshot } from "./snapshot.js";
 export type { GateWarning } from "./gate.js";
 export { exchange, type GateRequest, type GateResponse } from "./gate-http.js";
+export { type GovernOptions, govern } from "./govern.js";
+export { snapshot } from "./snapshot.js";

@@ -7,6 +7,8 @@ interface Connection {
   begin(mayBlock: boolean): boolean;
   /** Commits if `write` gives true, and rolls back otherwise. */
   finish(write: () => boolean): void;
+  /** Empties the log that holds earlier versions of rows. */
+  scrub(): void;
   run(statement: string, values: string[]): void;
   query(statement: string, values: string[]): string[];
 }
@@ -65,7 +67,11 @@ export function sqliteStore(db: SqliteDatabase): GateStore {
     run: (text, values) => void prepared(text).run(...values),
     query: (text, values) => cellsOf(prepared(text).all(...values)),
     begin(mayBlock) {
-      busyTimeoutMs ??= Number(cellsOf(db.prepare("PRAGMA busy_timeout").all())[0]) || BUSY_TIMEOUT_MS;
+      if (busyTimeoutMs === undefined) {
+        // What is erased must not live on in free pages.
+        db.prepare("PRAGMA secure_delete = ON").all();
+        busyTimeoutMs = Number(cellsOf(db.prepare("PRAGMA busy_timeout").all())[0]) || BUSY_TIMEOUT_MS;
+      }
       // SQLite waits for a lock by holding the thread. Where that must not be, the core waits and asks again.
       prepared(`PRAGMA busy_timeout = ${mayBlock ? busyTimeoutMs : 0}`).all();
       try {
@@ -77,6 +83,10 @@ export function sqliteStore(db: SqliteDatabase): GateStore {
       } finally {
         prepared(`PRAGMA busy_timeout = ${busyTimeoutMs}`).all();
       }
+    },
+    scrub() {
+      const [isBlocked] = cellsOf(prepared("PRAGMA wal_checkpoint(TRUNCATE)").all());
+      if (isBlocked !== "0") throw new Error("another connection is using the log");
     },
     finish(write) {
       try {
@@ -106,5 +116,5 @@ export function durableObjectStore(storage: DurableObjectSqlStorage): GateStore 
       if (!write()) throw new Error("rolled back");
     });
   // An object runs on one thread, and the core does not wait between `begin` and `finish`, so no lock is needed.
-  return { kind: "durable-object", connection: { run: query, query, begin: () => true, finish } };
+  return { kind: "durable-object", connection: { run: query, query, begin: () => true, finish, scrub() {} } };
 }

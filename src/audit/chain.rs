@@ -19,6 +19,8 @@ pub struct Draft<'a> {
     pub event_type: &'a str,
     /// Its type and id.
     pub entity: Option<(&'a str, &'a str)>,
+    /// The session that the event belongs to.
+    pub run_id: Option<&'a str>,
     pub payload: &'a str,
 }
 
@@ -68,13 +70,14 @@ impl Chain {
     pub fn append(&mut self, draft: &Draft) -> String {
         let (quote, entity_type, entity_id) =
             draft.entity.map_or(("", "null", "null"), |(kind, id)| ("\"", kind, id));
-        let mut text = String::with_capacity(draft.payload.len() + draft.actor.len() + 448);
+        let (run_quote, run_id) = draft.run_id.map_or(("", "null"), |id| ("\"", id));
+        let mut text = String::with_capacity(draft.payload.len() + draft.actor.len() + 512);
         #[rustfmt::skip]
         text.extend([
             "{\"actor\":", draft.actor, ",\"entityId\":", quote, entity_id, quote,
             ",\"entityType\":", quote, entity_type, quote, ",\"eventType\":\"", draft.event_type,
             "\",\"id\":\"", draft.id, "\",\"occurredAt\":\"", draft.occurred_at, "\",\"payload\":", draft.payload,
-            ",\"prevHash\":\"", &self.tip.hash, "\",\"runId\":null}",
+            ",\"prevHash\":\"", &self.tip.hash, "\",\"runId\":", run_quote, run_id, run_quote, "}",
         ].as_slice().iter().copied());
         let hash = sha256_hex(&text);
 
@@ -84,7 +87,8 @@ impl Chain {
         text.extend([
             "\",\"id\":\"", draft.id, "\",\"occurred_at\":\"", draft.occurred_at, "\",\"actor\":", draft.actor,
             ",\"event_type\":\"", draft.event_type, "\",\"entity_type\":", quote, entity_type, quote,
-            ",\"entity_id\":", quote, entity_id, quote, ",\"run_id\":null,\"payload\":", draft.payload,
+            ",\"entity_id\":", quote, entity_id, quote, ",\"run_id\":", run_quote, run_id, run_quote,
+            ",\"payload\":", draft.payload,
             ",\"prev_hash\":\"", &self.tip.hash, "\",\"hash\":\"", &hash, "\"}",
         ].as_slice().iter().copied());
         self.advance(&hash);
@@ -101,20 +105,42 @@ impl Chain {
         hash.clone_into(&mut self.tip.hash);
     }
 
+    /// Of a bundle that holds the whole chain.
     pub fn manifest(&self, key: &SecretKey, exported_at: &str) -> Json {
+        let (first_seq, last) = (1, &self.tip);
+        let contents =
+            Contents { run_id: None, count: last.seq, first_seq, last, hashes: self.hashes.clone() };
+        contents.manifest(&self.instance_id, key, exported_at)
+    }
+}
+
+/// What a bundle holds.
+pub struct Contents<'a> {
+    /// Nothing for a whole chain.
+    pub run_id: Option<&'a str>,
+    pub count: u64,
+    pub first_seq: u64,
+    pub last: &'a Tip,
+    /// Has taken the events' hashes, joined by line breaks.
+    pub hashes: Sha256,
+}
+
+impl Contents<'_> {
+    pub fn manifest(self, instance_id: &str, key: &SecretKey, exported_at: &str) -> Json {
+        let digest = hex(&self.hashes.finalize());
         let signed_fields = || {
             let mut fields = ObjectWriter::default();
             // In canonical order, so the text can be signed as it is.
             fields
-                .put("bundleKind", "full")
-                .put("count", &self.tip.seq)
-                .put("eventHashesDigest", &hex(&self.hashes.clone().finalize()))
+                .put("bundleKind", if self.run_id.is_some() { "run" } else { "full" })
+                .put("count", &self.count)
+                .put("eventHashesDigest", &digest)
                 .put("exportedAt", exported_at)
-                .put("firstSeq", "1")
-                .put("headHash", &self.tip.hash)
-                .put("instanceId", &self.instance_id)
-                .put("lastSeq", &self.tip.seq.to_string())
-                .put("runId", &())
+                .put("firstSeq", &self.first_seq.to_string())
+                .put("headHash", &self.last.hash)
+                .put("instanceId", instance_id)
+                .put("lastSeq", &self.last.seq.to_string())
+                .put("runId", &self.run_id)
                 .put("schemaVersion", &1);
             fields
         };

@@ -8,7 +8,7 @@ mod reader;
 mod verdict;
 mod verify;
 
-pub use chain::{Chain, Draft, SavedChain, Tip};
+pub use chain::{Chain, Contents, Draft, SavedChain, Tip};
 pub use event::{EventFields, genesis_hash};
 pub use verdict::{BundleFailure, BundleFailureCode, BundleKind, BundleSuccess, BundleVerdict};
 pub use verify::BundleVerifier;

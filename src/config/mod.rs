@@ -43,6 +43,9 @@ struct ConfigFile {
     /// Verifies the JWTs of paying agents: SPKI PEM or 64 hex digits.
     #[cfg_attr(test, schemars(with = "String", length(min = 1)))]
     jwt_public_key: IgnoredAny,
+    /// Where the arguments of a denied call go. Default: private, which is never exported and can be erased.
+    #[cfg_attr(test, schemars(with = "crate::policy::DeniedInput"))]
+    denied_input: IgnoredAny,
     /// With --memory: the bytes of chain to keep before checks are refused.
     #[cfg_attr(test, schemars(with = "u64", range(max = 2_u64 << 30)))]
     #[cfg_attr(test, schemars(extend("default" = crate::limits::MEMORY_CHAIN_BYTES)))]

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::json::{CanonicalJson, Document, Hazard, Invalid, Json, Nulls, Path, Value};
 use crate::keeperhub::KeeperHubOptions;
 use crate::limits::{BUNDLE_DEPTH, MEMORY_CHAIN_BYTES};
-use crate::policy::{ApprovalRule, Policy};
+use crate::policy::{ApprovalRule, DeniedInput, Policy};
 use crate::sbo3l::policy::PaymentPolicy;
 
 /// Half of what a wasm instance can address.
@@ -26,6 +26,7 @@ struct Options {
     signing_key: Option<String>,
     memory_limit: Option<u64>,
     jwt_public_key: Option<String>,
+    denied_input: Option<DeniedInput>,
     // These arrive as `GateParts`. They are named here so that a typo gets its suggestion.
     #[serde(rename = "store")]
     _store: bool,
@@ -46,6 +47,7 @@ pub struct Config {
     pub users: Users,
     pub jwt_key: Option<PublicKey>,
     pub memory_limit: usize,
+    pub denied_input: Option<DeniedInput>,
 }
 
 /// Something in the options that is allowed, but is unlikely to be what was meant.
@@ -153,6 +155,7 @@ impl Config {
             payment_approval: options.payment_approval,
             jwt_key: jwt_key.flatten(),
             memory_limit: memory_limit as usize,
+            denied_input: options.denied_input,
         };
         Ok((config, Secrets { signing_key: signing_key.flatten(), keeperhub: options.keeperhub }))
     }

@@ -51,11 +51,19 @@ pub struct Caller {
     pub is_jwt: bool,
 }
 
+/// An id follows from the name, so that it is the same after a restart.
+fn id_of(namespace: &str, name: &str) -> String {
+    let digest = sha256(format!("{namespace}:{}", name.to_ascii_lowercase()).as_bytes());
+    uuid_of(u128::from_be_bytes(digest.first_chunk().copied().unwrap_or_default()))
+}
+
+pub fn user_id(email: &str) -> String {
+    id_of("user", email)
+}
+
 impl Caller {
-    /// The id follows from the name, so that it is the same after a restart.
     fn new(kind: &str, namespace: &str, identity: GateIdentity) -> Self {
-        let digest = sha256(format!("{namespace}:{}", identity.email.to_ascii_lowercase()).as_bytes());
-        let id = uuid_of(u128::from_be_bytes(digest.first_chunk().copied().unwrap_or_default()));
+        let id = id_of(namespace, &identity.email);
         Self {
             actor: object! { "id": id, "name": identity.email, "type": kind },
             id,

@@ -110,8 +110,11 @@ impl GateHandle {
         promise(serve(self.0.clone(), incoming, respond))
     }
 
-    pub fn export(&self) -> Result<ExportHandle> {
-        at_once(Box::pin(self.0.export(Pace::Blocking))).map(ExportHandle::of)
+    pub fn export(&self, options: &JsValue) -> Result<ExportHandle> {
+        let options = Options::new(options)?;
+        options.only(&["sessionId"])?;
+        at_once(Box::pin(self.0.export_bundle(options.text("sessionId")?.as_deref(), Pace::Blocking)))
+            .map(ExportHandle::of)
     }
 
     #[wasm_bindgen(js_name = publicKeyPem)]

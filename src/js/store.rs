@@ -18,6 +18,8 @@ extern "C" {
     /// Commits if `write` gives true, and rolls back otherwise.
     #[wasm_bindgen(method, catch, js_name = finish)]
     fn js_finish(this: &Connection, write: &mut dyn FnMut() -> bool) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch, js_name = scrub)]
+    fn js_scrub(this: &Connection) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = run)]
     fn js_run(this: &Connection, statement: &str, values: Vec<JsValue>) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = query)]
@@ -45,6 +47,11 @@ impl Sql for Connection {
             outcome.is_ok()
         });
         outcome.and(committed.map_err(failed))
+    }
+
+    fn scrub(&self) -> Result<()> {
+        let message = "the data is erased, but the database's log still holds a copy; erase it again";
+        self.js_scrub().map_err(|cause| Error::new(ErrorCode::StoreFailed, message).caused_by(thrown(cause)))
     }
 
     fn run(&self, statement: &str, values: &[&str]) -> Result<()> {

@@ -69,7 +69,7 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
             PolicyAction::MoveAgent => (Operation::UpdateAgent, ""),
             PolicyAction::RetireAgent | PolicyAction::RestoreAgent => (Operation::SetAgentStatus, ""),
             // A server cannot make these changes, so `plan` has already refused them.
-            PolicyAction::SetApproval | PolicyAction::SetLimits => continue,
+            PolicyAction::SetApproval | PolicyAction::SetKeep | PolicyAction::SetLimits => continue,
         };
         let body = change.body(policy, &ids).map(Json::into_string);
         let answer = client.read(ApiCall { body, ..ApiCall::new(operation, &change.id) }).await?;
@@ -90,9 +90,10 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
             .get("risk_tier")
             .decode(Nulls::Refused)
             .map_err(|_| strange_answer("a skill", skill.raw()))?;
-        snapshot
-            .skills
-            .put(&skill_ref(skill, "name"), KnownSkill { id: field(skill, "id"), risk_tier, approval: None });
+        snapshot.skills.put(
+            &skill_ref(skill, "name"),
+            KnownSkill { id: field(skill, "id"), risk_tier, approval: None, keep: Default::default() },
+        );
     }
     for agent in listed("agents") {
         let status = agent

@@ -85,6 +85,9 @@ impl Client {
         if is_check {
             self.held_checks.note_answer(&request, &exchange.response);
         }
+        if call.operation == Operation::OpenSession {
+            require_session_options(&request, &exchange.response)?;
+        }
         if call.operation.strict_fields().is_some() && is_unknown_route(&exchange.response) {
             let message = format!(
                 "{} {} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server, an older gate or something else",
@@ -155,6 +158,33 @@ fn is_unknown_route(response: &Response) -> bool {
         |body: Document| !body.root().get("error").is_missing() && body.root().get("statusCode").is_missing();
     response.status == 404
         && !Document::parse(response.body.as_str(), limits::BUNDLE_DEPTH).is_ok_and(is_about_the_id)
+}
+
+/// A server or an older gate refuses these options, or ignores them. A session that silently lacked its
+/// context, or its earlier limits, would be governed less than its caller thinks.
+fn require_session_options(request: &Request, response: &Response) -> Result<()> {
+    let read = |text| Document::parse(text, limits::BUNDLE_DEPTH).unwrap_or_default();
+    let (asked, answer) = (read(request.body.as_deref().unwrap_or("")), read(response.body.as_str()));
+    let complaint = answer.root().get("message").text();
+    for (option, confirmation) in
+        [("context", "session.context"), ("reuse", "reused"), ("sharedWith", "session.shared_with")]
+    {
+        let value = asked.root().get(option);
+        let is_unknown = match response.is_success() {
+            true => answer.root().at(confirmation).is_missing(),
+            false => {
+                complaint.contains("additional properties")
+                    || complaint.contains(&format!("{option} unknown key"))
+            }
+        };
+        if !value.is_missing() && value.as_bool() != Some(false) && is_unknown {
+            let message = format!(
+                "openSession's {option} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server or an older gate"
+            );
+            return Err(Error::new(ErrorCode::GateRequired, message));
+        }
+    }
+    Ok(())
 }
 
 fn fill_path(template: &str, id: &str) -> Result<String> {

@@ -57,6 +57,8 @@ pub struct SkillPolicy {
     /// Makes a call wait for a person.
     #[tsify(optional)]
     pub approval: Option<ApprovalRule>,
+    /// Holds a call's arguments or result off the audit chain.
+    pub keep: super::Keep,
 }
 
 #[derive(Default, Deserialize, Tsify)]

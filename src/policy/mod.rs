@@ -1,6 +1,7 @@
 //! The policy document: its types, its validation, and the changes that bring a registry to it.
 
 mod document;
+mod keep;
 pub mod limits;
 mod limits_change;
 mod paths;
@@ -10,3 +11,4 @@ mod testing;
 mod warnings;
 
 pub use document::{AgentStatus, ApprovalRule, Policy, RiskTier, SkillPolicy};
+pub use keep::{DeniedInput, Keep, KeptIn};

@@ -96,6 +96,8 @@ class Replay {
       this.expect(value, actual?.[name], name),
     ]);
     const expected = Object.fromEntries(members);
+    // The gate marks a check's later records, which the server does not. gate-repeats.test.mjs checks the mark.
+    if ("checkId" in expected && actual?.repeatOf) expected.repeatOf = actual.repeatOf;
     for (const [a, b] of ROLE_PAIRS) {
       if (a in expected && expected[a] === actual?.[b])
         [expected[a], expected[b]] = [expected[b], expected[a]];

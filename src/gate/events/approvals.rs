@@ -24,6 +24,12 @@ pub struct ApprovalRequested {
     pub rule: ApprovalRule,
     pub required_approvals: u32,
     pub expires_at: Timestamp,
+    /// Set where the skill keeps only a hash of its arguments: they are dropped once the approval ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgets_input: bool,
+    /// Stands for the arguments in a private row from which they have been dropped.
+    #[serde(skip_serializing)]
+    pub covered_digest: Option<String>,
 }
 
 /// One vote.

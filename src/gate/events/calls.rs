@@ -9,8 +9,24 @@ use crate::json::CanonicalJson;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionOpened {
+    /// It goes into the private row before the event is written, and is read back from there.
+    #[serde(skip)]
+    pub context: Option<CanonicalJson>,
     pub external_ref: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_context: bool,
     pub label: String,
+    pub session_id: String,
+    /// The emails of the other users who may check, record and read in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared_with: Option<Vec<String>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionErased {
+    #[serde(default, deserialize_with = "text_if_shown")]
+    pub reason: Option<String>,
     pub session_id: String,
 }
 
@@ -65,6 +81,17 @@ pub enum DenialCode {
     ApprovalBacklog,
 }
 
+impl DenialCode {
+    /// Whether the reason can hold part of the call's arguments, or an approver's words about them.
+    pub fn may_quote_input(self) -> bool {
+        use DenialCode::*;
+        matches!(
+            self,
+            LimitAmount | LimitAllowlist | LimitPath | LimitQuota | InputInexact | ApprovalRejected
+        )
+    }
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Via {
@@ -78,6 +105,9 @@ pub struct CheckDenied {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
     pub code: DenialCode,
+    /// It reaches the chain only where `deniedInput` says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<CanonicalJson>,
     #[serde(default, deserialize_with = "text_if_shown")]
     pub reason: Option<String>,
     pub session_id: String,

@@ -73,6 +73,7 @@ events! {
     LimitViolation(CheckDenied) "enforcement.limit_violation" "proxy_session" in session_id;
     SessionOpened(SessionOpened) "proxy.session.opened" "proxy_session" in session_id;
     SessionClosed(SessionClosed) "proxy.session.closed" "proxy_session" in session_id;
+    SessionErased(SessionErased) "proxy.session.erased" "proxy_session" in session_id;
     ApprovalRequested(ApprovalRequested) "approval.requested" "approval" in session_id;
     ApprovalDecided(ApprovalDecided) "approval.decided" "approval" in session_id;
     ApprovalResolved(ApprovalResolved) "approval.resolved" "approval" in session_id;
@@ -93,6 +94,7 @@ events! {
     RoleLimitsChanged(RoleLimitsChanged) "role.limits_changed" "role";
     SkillPublished(SkillPublished) "skill.published" "skill";
     SkillApprovalChanged(SkillApprovalChanged) "skill.approval_changed" "skill";
+    SkillKeepChanged(SkillKeepChanged) "skill.keep_changed" "skill";
     SkillDeprecated(SkillDeprecated) "skill.deprecated" "skill";
     GrantCreated(GrantCreated) "grant.created" "grant";
     GrantRevoked(GrantRevoked) "grant.revoked" "grant";
@@ -105,6 +107,27 @@ events! {
     UsersConfigured(UsersConfigured) "users.configured" "";
     PolicyApplied(PolicyApplied) "policy.applied" "";
     PaymentPolicyLoaded(PaymentPolicyLoaded) "payment_policy.loaded" "";
+}
+
+impl Event {
+    pub fn as_denial(&self) -> Option<&CheckDenied> {
+        match self {
+            Self::Blocked(denied) | Self::SodViolation(denied) | Self::LimitViolation(denied) => Some(denied),
+            _ => None,
+        }
+    }
+
+    /// The skill, for an event that can hold or quote the arguments or the result of a tool call.
+    pub fn skill_ref(&self) -> Option<&str> {
+        match self {
+            Self::CheckAllowed(check) => Some(&check.skill_ref),
+            Self::ResultRecorded(record) => Some(&record.skill_ref),
+            Self::ApprovalRequested(ApprovalRequested { session_id: Some(_), step_key, .. })
+            | Self::ApprovalDecided(ApprovalDecided { session_id: Some(_), step_key, .. })
+            | Self::ApprovalWithdrawn(ApprovalEnded { session_id: Some(_), step_key, .. }) => Some(step_key),
+            _ => self.as_denial().map(|denied| denied.skill_ref.as_str()),
+        }
+    }
 }
 
 /// Lets the list above name a field that always holds a session, or one that only may.

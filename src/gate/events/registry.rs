@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::json::{CanonicalJson, Invalid, Json};
 use crate::makerchecker::wire::GateIdentity;
 use crate::policy::limits::RoleLimits;
-use crate::policy::{AgentStatus, ApprovalRule, RiskTier};
+use crate::policy::{AgentStatus, ApprovalRule, Keep, RiskTier};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,6 +45,8 @@ pub struct SkillPublished {
     pub implementation: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_schema: Option<Json>,
+    #[serde(default, skip_serializing_if = "Keep::is_default")]
+    pub keep: Keep,
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Json>,
@@ -57,6 +59,11 @@ pub struct SkillApprovalChanged {
     /// Null when the rule is lifted. Naming the function makes a missing field an error.
     #[serde(deserialize_with = "Option::deserialize")]
     pub approval: Option<ApprovalRule>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SkillKeepChanged {
+    pub keep: Keep,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -2,6 +2,8 @@
 //!
 //! With no store an operation runs at once. With one it joins a queue: see `group`.
 
+mod erasure;
+mod export;
 mod group;
 mod head;
 mod privacy;
@@ -14,8 +16,9 @@ use std::cell::{OnceCell, Ref, RefCell, RefMut};
 use std::future::ready;
 use std::rc::Rc;
 
-pub use privacy::Redact;
-pub use reader::{ChainReader, Export};
+pub use export::Export;
+pub use privacy::{Privacy, Redact};
+pub use reader::ChainReader;
 pub use stored::StoredEvent;
 pub use sync::Progress;
 pub use tx::Tx;
@@ -31,7 +34,7 @@ use crate::audit::Chain;
 use crate::calendar::LATEST;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
-use crate::host::{Host, LocalFuture, Millis};
+use crate::host::{Host, LocalFuture, Millis, at_once};
 
 /// How far records may go past `memoryLimit` before wasm memory itself would run out.
 const MEMORY_RESERVE: usize = 512 << 20;
@@ -77,7 +80,7 @@ pub struct JournalParts {
     pub store: Option<Rc<dyn Store>>,
     pub memory_limit: usize,
     pub key: Option<SecretKey>,
-    pub redact: Option<Redact>,
+    pub privacy: Privacy,
     pub clock: Option<Clock>,
 }
 
@@ -85,7 +88,7 @@ pub struct Journal {
     host: Rc<dyn Host>,
     backing: Backing,
     key: OnceCell<SecretKey>,
-    redact: Option<Redact>,
+    privacy: Privacy,
     clock: Option<Clock>,
     ledger: RefCell<Ledger>,
 }
@@ -107,7 +110,14 @@ impl Journal {
             }
         };
         let key = parts.key.map_or_else(OnceCell::new, OnceCell::from);
-        Rc::new(Self { host, backing, key, redact: parts.redact, clock: parts.clock, ledger: ledger.into() })
+        Rc::new(Self {
+            host,
+            backing,
+            key,
+            privacy: parts.privacy,
+            clock: parts.clock,
+            ledger: ledger.into(),
+        })
     }
 
     pub fn has_store(&self) -> bool {
@@ -161,7 +171,7 @@ impl Journal {
     }
 
     fn run_in_memory(&self, job: &Job, events: &RefCell<MemoryChain>, limit: usize) -> Result<()> {
-        let ledger = &mut *self.ledger()?;
+        let mut ledger = self.ledger()?;
         if job.access == Access::Write && events.borrow().bytes() > limit + MEMORY_RESERVE {
             return Err(Error::new(
                 ErrorCode::GateFull,
@@ -169,15 +179,22 @@ impl Journal {
             ));
         }
         let mut added = Vec::new();
-        self.take_turn(ledger, job, &mut added)?;
+        self.take_turn(&mut ledger, job, &mut added)?;
         added.iter().for_each(|row| events.borrow_mut().append(row));
-        ledger.state.update_registry()
+        ledger.state.update_registry()?;
+        if ledger.state.count_to_forget() > 0 {
+            drop(ledger);
+            let overwrites = at_once(Box::pin(self.erase_rows(&mut [])))?;
+            overwrites.into_iter().for_each(|overwrite| events.borrow_mut().overwrite(overwrite));
+        }
+        Ok(())
     }
 
     /// Runs the job on the ledger. If it is to be kept, its events go into `added`; otherwise it leaves
     /// no trace.
     fn take_turn(&self, ledger: &mut Ledger, job: &Job, added: &mut Vec<EventRow>) -> Result<()> {
         let (Ledger { chain, state }, before, now) = (ledger, added.len(), self.now()?);
+        let to_forget = state.count_to_forget();
         let mut tx =
             Tx { state, caller: &job.caller, now, journal: self, base: chain, extended: None, added };
         let is_kept = (job.work)(&mut tx) && job.access != Access::Read;
@@ -188,6 +205,7 @@ impl Journal {
             }
             None => {
                 added.truncate(before);
+                state.keep_to_forget(to_forget);
                 state.rows.undo_writes();
             }
         }

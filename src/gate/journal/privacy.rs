@@ -1,4 +1,7 @@
-//! Splits a payload into what the chain shows and what only the gate keeps.
+//! Splits a payload into what the chain shows and what only the gate keeps, and erases the latter.
+//!
+//! A private row has up to two parts. `payload` is what the state needs and the chain does not show.
+//! `kept` is for people to read, and no state depends on it, so `erase` can drop it whole.
 
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
@@ -7,19 +10,29 @@ use crate::gate::state::registry::Registry;
 use crate::host::Host;
 use crate::json::{CanonicalJson, Document, Json, ObjectWriter, Value};
 use crate::limits::BUNDLE_DEPTH;
-use crate::object;
+use crate::policy::{DeniedInput, KeptIn};
 
 /// Gets a payload's JSON and the event's type, and gives the JSON that the chain may show.
 pub type Redact = Box<dyn Fn(&str, &str) -> Result<String>>;
 
 pub(super) const PRIVATE_HASH: &str = "privateSha256";
+/// What a reader gets in place of a value that is gone.
+pub const ERASED: &str = "erased";
+const REASON_OFF_CHAIN: &str = "the reason may quote an argument, so it is kept off the chain";
 /// A bundle wraps a payload in three more levels.
 const PAYLOAD_DEPTH: usize = BUNDLE_DEPTH - 3;
 
+pub struct Privacy {
+    pub redact: Option<Redact>,
+    pub denied_input: DeniedInput,
+}
+
 pub(super) struct Parts {
     pub shown: CanonicalJson,
-    /// Empty if the chain shows all that the gate needs.
+    /// Empty if the chain shows all that is kept.
     pub private: String,
+    /// Whether `shown` holds the private row's hash. If not, the event's seal must cover that row.
+    pub names_private: bool,
     /// Exactly what a replay will read.
     pub event: Event,
 }
@@ -38,44 +51,132 @@ fn credential_field(event: &Event) -> Option<&'static str> {
     }
 }
 
-pub(super) fn split(
-    event: Event,
-    redact: Option<&Redact>,
-    registry: &Registry,
-    host: &dyn Host,
-) -> Result<Parts> {
-    let whole = event.payload().ok_or_else(|| unstorable(&"it has no canonical form"))?;
-    let (redact, withheld) =
-        (redact.filter(|_| !matches!(event, Event::Genesis(_))), credential_field(&event));
-    if redact.is_none() && withheld.is_none() {
-        return Ok(Parts { shown: whole, private: String::new(), event });
-    }
-    let whole = whole.parse();
-    let mut shown =
-        parse(ObjectWriter::default().copy(whole.root(), &|name, _| Some(name) != withheld).finish())?;
-    if let Some(redact) = redact {
-        shown = redacted(redact, shown.root(), event.event_type())?;
-    }
-    let mut public = ObjectWriter::default();
-    public.copy(shown.root(), &|name, _| name != PRIVATE_HASH);
+/// The members of the payload that the skill's `keep` holds off the chain, and where each goes.
+fn off_chain(event: &Event, registry: &Registry) -> Vec<(&'static str, KeptIn)> {
+    let Some(skill) = event.skill_ref().and_then(|skill_ref| registry.skills.get(skill_ref)) else {
+        return Vec::new();
+    };
+    let (input, output) = (skill.keep.input, skill.keep.output);
+    let quotes_input = event.as_denial().is_none_or(|denial| denial.code.may_quote_input());
+    let reason = if quotes_input { input } else { KeptIn::Chain };
+    let members = [("input", input), ("reason", reason), ("output", output), ("error", input.max(output))];
+    members.into_iter().filter(|(_, place)| *place != KeptIn::Chain).collect()
+}
 
-    let kept = needed(&event, whole.root(), registry)?;
-    let mut private = String::new();
-    if !kept.root().same_as(needed(&event, shown.root(), registry)?.root()) {
+impl Privacy {
+    pub(super) fn split(&self, mut event: Event, registry: &Registry, host: &dyn Host) -> Result<Parts> {
+        let off_chain = off_chain(&event, registry);
+        let input_place = off_chain.iter().find(|(name, _)| *name == "input").map(|(_, place)| *place);
+        let never_shown = self.take_never_shown(&mut event, input_place);
+        let whole = event.payload().ok_or_else(|| unstorable(&"it has no canonical form"))?;
+        let redact = self.redact.as_ref().filter(|_| !matches!(event, Event::Genesis(_)));
+        let withheld = credential_field(&event);
+        // A session's context decides calls, so the chain must vouch for it.
+        let has_context = matches!(&event, Event::SessionOpened(opened) if opened.has_context);
+        if redact.is_none() && withheld.is_none() && off_chain.is_empty() && !has_context {
+            let private = never_shown.map(|mut kept| private_row(None, None, Some(kept.finish())));
+            return Ok(Parts {
+                shown: whole,
+                private: private.unwrap_or_default(),
+                names_private: false,
+                event,
+            });
+        }
+
+        let whole = whole.parse();
+        let mut shown =
+            parse(ObjectWriter::default().copy(whole.root(), &|name, _| Some(name) != withheld).finish())?;
+        if let Some(redact) = redact {
+            shown = redacted(redact, shown.root(), event.event_type())?;
+        }
         // The salt keeps a short secret from being guessed from its hash.
         let mut salt = [0; 16];
         host.fill_random(&mut salt)?;
-        private = object! { "salt": hex(&salt), "payload": kept.root() }.into_string();
-        public.put(PRIVATE_HASH, &sha256_hex(&private));
+        let (salt, mut kept) = (hex(&salt), never_shown.unwrap_or_default());
+        let (public, has_moved) = move_off_chain(&event, shown.root(), &off_chain, &salt, &mut kept)?;
+        let public = parse(public)?;
+
+        let needed_whole = needed(&event, whole.root(), registry)?;
+        let is_enough = needed_whole.root().same_as(needed(&event, public.root(), registry)?.root());
+        let (payload, kept) = ((!is_enough).then(|| needed_whole.root()), kept.finish());
+        let kept = (kept != Json::empty_object()).then_some(kept);
+        let names_private = has_moved || has_context || !is_enough;
+        let private = match names_private || kept.is_some() {
+            true => private_row(Some(&salt), payload, kept),
+            false => String::new(),
+        };
+        let mut shown = ObjectWriter::default();
+        shown
+            .copy(public.root(), &|_, _| true)
+            .put_some(PRIVATE_HASH, names_private.then(|| sha256_hex(&private)));
+        let replayed = Event::read(event.event_type(), payload.unwrap_or(public.root())).and_then(Result::ok);
+        Ok(Parts {
+            shown: CanonicalJson::encode(&shown.finish())
+                .ok_or_else(|| unstorable(&"it has no canonical form"))?,
+            private,
+            names_private,
+            event: replayed.ok_or_else(|| unstorable(&"it could not be read back"))?,
+        })
     }
-    let public = parse(public.finish())?;
-    let replayed =
-        Event::read(event.event_type(), if private.is_empty() { public.root() } else { kept.root() });
-    Ok(Parts {
-        shown: CanonicalJson::of(public.root()).map_err(|problem| unstorable(&problem))?,
-        private,
-        event: replayed.and_then(Result::ok).ok_or_else(|| unstorable(&"it could not be read back"))?,
-    })
+
+    /// Takes out of the event what neither the chain nor `redact` gets to see, and gives what of it is kept.
+    fn take_never_shown(&self, event: &mut Event, input_place: Option<KeptIn>) -> Option<ObjectWriter> {
+        let (name, value) = match event {
+            Event::SessionOpened(opened) => ("context", opened.context.take()?),
+            Event::Blocked(denied) | Event::SodViolation(denied) | Event::LimitViolation(denied) => {
+                match (self.denied_input, input_place) {
+                    (DeniedInput::None, _) => return denied.input.take().and(None),
+                    (DeniedInput::Private, None) => ("input", denied.input.take()?),
+                    (DeniedInput::Chain, _) | (DeniedInput::Private, Some(_)) => return None,
+                }
+            }
+            Event::ApprovalRequested(request) => {
+                request.forgets_input = input_place == Some(KeptIn::Hash);
+                return None;
+            }
+            _ => return None,
+        };
+        let mut kept = ObjectWriter::default();
+        kept.put(name, &value);
+        Some(kept)
+    }
+}
+
+fn private_row(salt: Option<&str>, payload: Option<Value>, kept: Option<Json>) -> String {
+    let mut row = ObjectWriter::default();
+    row.put_some("salt", salt).put_some("payload", payload).put_some("kept", kept).finish().into_string()
+}
+
+/// Gives the payload without the members that `keep` holds back, and whether it had any.
+fn move_off_chain(
+    event: &Event,
+    payload: Value,
+    off_chain: &[(&str, KeptIn)],
+    salt: &str,
+    kept: &mut ObjectWriter,
+) -> Result<(Json, bool)> {
+    let (mut public, mut has_moved) = (ObjectWriter::default(), false);
+    for (name, value) in payload.sorted_members().into_iter().filter(|(name, _)| name != PRIVATE_HASH) {
+        let place = off_chain.iter().find(|(member, _)| *member == name && !value.is_nullish());
+        match place.map_or(KeptIn::Chain, |(_, place)| *place) {
+            KeptIn::Chain => {
+                public.put(&name, &value);
+                continue;
+            }
+            // The state needs an approval's arguments, so the row's `payload` has them already.
+            KeptIn::Private if matches!(event, Event::ApprovalRequested(_)) => {}
+            KeptIn::Private => _ = kept.put(&name, &value),
+            KeptIn::Hash => {
+                let text = value.canonical().map_err(|problem| unstorable(&problem))?;
+                public.put(&format!("{name}Sha256"), &sha256_hex(&[salt, text.as_str()].concat()));
+            }
+        }
+        has_moved = true;
+        if name == "reason" {
+            public.put("reason", REASON_OFF_CHAIN);
+        }
+    }
+    Ok((public.finish(), has_moved))
 }
 
 fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Document<'static>> {
@@ -93,6 +194,7 @@ fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Documen
 fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document<'static>> {
     let is_needed = |name: &str, _: Value| match name {
         "output" | "error" | "reason" | "detail" | PRIVATE_HASH => false,
+        "inputSha256" | "outputSha256" | "errorSha256" | "reasonSha256" => false,
         "input" => matches!(event, Event::ApprovalRequested(_)),
         "request" => payload.get("execute").as_bool() == Some(true),
         _ => true,
@@ -116,4 +218,24 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
 
 fn parse(text: Json) -> Result<Document<'static>> {
     Document::parse(text.into_string(), PAYLOAD_DEPTH).map_err(|error| unstorable(&error))
+}
+
+/// The private row without its personal data. Totals stay, since the amounts that they count do.
+///
+/// An approval's arguments are replaced by `approval_digest`, which stands for them when the state is
+/// rebuilt. With `keeps_salt`, a hash on the chain can still be checked against a value that is known.
+pub(super) fn erased(private: Value, approval_digest: Option<&str>, keeps_salt: bool) -> String {
+    let (mut payload, mut kept) = (ObjectWriter::default(), ObjectWriter::default());
+    let is_replaced = |name: &str| approval_digest.is_some() && matches!(name, "input" | "coveredDigest");
+    payload.copy(private.get("payload"), &|name, _| !is_replaced(name));
+    if let Some(digest) = approval_digest {
+        payload.put("input", ERASED).put("coveredDigest", digest);
+    }
+    for (name, _) in private.get("kept").members() {
+        kept.put(&name.text(), ERASED);
+    }
+    let (payload, salt) = (payload.finish(), private.get("salt").as_str().filter(|_| keeps_salt));
+    let payload = payload.parse().ok().filter(|_| private.get("payload").is_object());
+    let kept = private.get("kept").is_object().then(|| kept.finish());
+    private_row(salt.as_deref(), payload.as_ref().map(Document::root), kept)
 }

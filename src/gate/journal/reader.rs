@@ -4,12 +4,8 @@ use std::rc::Rc;
 
 use super::stored::corrupt;
 use super::{Journal, StoredEvent};
-use crate::audit::{Chain, Tip};
-use crate::calendar::iso;
+use crate::audit::Tip;
 use crate::error::Result;
-use crate::gate::store::Pace;
-use crate::host::Millis;
-use crate::json::Json;
 
 /// A slice aims at this many bytes, so that a check which arrives during one hardly waits.
 const SLICE_BYTES: usize = 12 << 10;
@@ -64,41 +60,5 @@ impl ChainReader {
     pub fn require_end(&self, expected: &Tip) -> Result<()> {
         let is_wrong = self.is_done() && self.tip != *expected;
         if is_wrong { Err(corrupt(expected.seq, "is not the event that this gate knows")) } else { Ok(()) }
-    }
-}
-
-/// A bundle of the chain as it was when the export began. Later events are not in it.
-pub struct Export {
-    reader: ChainReader,
-    end: Tip,
-    manifest: Option<Json>,
-}
-
-impl Export {
-    pub fn new(journal: &Rc<Journal>, chain: &Chain, now: Millis) -> Result<Self> {
-        Ok(Self {
-            reader: ChainReader::new(journal, Tip::default(), chain.tip.seq),
-            end: chain.tip.clone(),
-            manifest: Some(chain.manifest(journal.key()?, &iso(now))),
-        })
-    }
-
-    /// One event a line. Nothing once the bundle is complete.
-    pub async fn next_chunk(&mut self, pace: Pace) -> Result<Option<String>> {
-        if self.reader.is_done() {
-            return Ok(None);
-        }
-        if pace == Pace::Yielding {
-            self.reader.pause().await;
-        }
-        let events = self.reader.next_slice().await?;
-        self.reader.require_end(&self.end)?;
-        let opening = |manifest: Json| ["{\"manifest\":", manifest.as_str(), ",\"events\":[\n"].concat();
-        let mut chunk = self.manifest.take().map(opening).unwrap_or_default();
-        for event in events {
-            chunk.push_str(event.root().raw());
-            chunk.push_str(if event.seq == self.end.seq { "\n]}\n" } else { ",\n" });
-        }
-        Ok(Some(chunk))
     }
 }

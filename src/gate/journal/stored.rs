@@ -7,7 +7,7 @@ use crate::crypto::{SecretKey, sha256_hex};
 use crate::error::{Error, ErrorCode, Result, excerpt};
 use crate::gate::events::{Event, Header};
 use crate::gate::store::EventRow;
-use crate::json::{Document, Value, to_json};
+use crate::json::{Document, ObjectWriter, Value, to_json};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::wire::AuditEvent;
 use crate::object;
@@ -17,8 +17,13 @@ pub fn corrupt(seq: u64, problem: &str) -> Error {
     Error::new(ErrorCode::StoreCorrupt, message).with_details(object! { "failedSeq": seq.to_string() })
 }
 
-pub(super) fn seal(key: &SecretKey, seq: u64, hash: &str, session_id: &str) -> String {
-    key.seal(&format!("{seq}:{hash}:{session_id}"))
+/// `private` is given where the event's payload does not name that row by its hash.
+pub(super) fn seal(key: &SecretKey, seq: u64, hash: &str, session_id: &str, private: Option<&str>) -> String {
+    let mut sealed = format!("{seq}:{hash}:{session_id}");
+    if let Some(private) = private {
+        sealed.extend([":", &sha256_hex(private)]);
+    }
+    key.seal(&sealed)
 }
 
 fn require(holds: bool, seq: u64, problem: &str) -> Result<()> {
@@ -41,11 +46,21 @@ impl StoredEvent {
         let is_plain =
             fields.unknown_key.is_none() && !fields.has_duplicate_key && fields.seq.is(&seq.to_string());
         require(is_intact && is_plain, seq, "does not match its hash")?;
-        let is_sealed =
-            sealing_key.is_none_or(|key| seal(key, seq, &fields.hash.text(), &row.session_id) == row.seal);
-        require(is_sealed, seq, "was not written with this signing key")?;
-        let private_hash = if row.private.is_empty() { String::new() } else { sha256_hex(&row.private) };
-        require(fields.payload.get(PRIVATE_HASH).text() == private_hash, seq, "has a changed private row")?;
+        if let Some(key) = sealing_key {
+            let is_sealed =
+                |private| seal(key, seq, &fields.hash.text(), &row.session_id, private) == row.seal;
+            if is_sealed(None) {
+                let private_hash =
+                    if row.private.is_empty() { String::new() } else { sha256_hex(&row.private) };
+                require(
+                    fields.payload.get(PRIVATE_HASH).text() == private_hash,
+                    seq,
+                    "has a changed private row",
+                )?;
+            } else {
+                require(is_sealed(Some(&row.private)), seq, "was not written with this signing key")?;
+            }
+        }
         Ok(Self { seq, private: Document::parse(row.private, BUNDLE_DEPTH).ok(), event })
     }
 
@@ -72,11 +87,34 @@ impl StoredEvent {
         self.root().get("payload")
     }
 
+    pub(super) fn private(&self) -> Option<Value<'_>> {
+        self.private.as_ref().map(Document::root)
+    }
+
+    fn kept(&self) -> Value<'_> {
+        self.private().map_or(Value::MISSING, |private| private.get("kept"))
+    }
+
+    /// A member of the payload as those who may see the session get it: from the private row if it is
+    /// kept there, and otherwise from the chain.
+    pub fn visible(&self, name: &str) -> Value<'_> {
+        Some(self.kept().get(name))
+            .filter(|kept| !kept.is_missing())
+            .unwrap_or_else(|| self.shown().get(name))
+    }
+
+    /// About what it takes in memory.
+    pub fn bytes(&self) -> usize {
+        2 * (self.root().raw().len() + self.private().map_or(0, |private| private.raw().len()))
+    }
+
     /// The event that the gate acts on, with what its private row holds. One that cannot be read may
     /// revoke or limit something, so it is never skipped and never given a default.
     pub fn read(&self) -> Result<Event> {
         let event_type = self.root().get("event_type").text();
-        match Event::read(&event_type, self.private.as_ref().unwrap_or(&self.event).root().get("payload")) {
+        let needed =
+            self.private().map(|private| private.get("payload")).filter(|payload| !payload.is_missing());
+        match Event::read(&event_type, needed.unwrap_or(self.shown())) {
             Some(event) => {
                 event.map_err(|invalid| corrupt(self.seq, &format!("cannot be read at {invalid}")))
             }
@@ -105,15 +143,24 @@ impl StoredEvent {
         })
     }
 
-    /// As a session's reader sees it, so after `redact`.
+    /// As a session's reader sees it: after `redact`, and with what `keep` holds in the private row.
     pub fn to_wire(&self) -> AuditEvent {
         let fields = EventFields::of(self.root());
+        // Where the chain does not name the private row, the payload stays as the server would give it.
+        let payload = match self.kept().is_object() && !fields.payload.get(PRIVATE_HASH).is_missing() {
+            true => {
+                let mut merged = ObjectWriter::default();
+                merged.copy(fields.payload, &|name, _| self.kept().get(name).is_missing());
+                merged.copy(self.kept(), &|_, _| true).finish()
+            }
+            false => to_json(&fields.payload),
+        };
         AuditEvent {
             seq: fields.seq.text().into(),
             occurred_at: fields.occurred_at.text().into(),
             actor: to_json(&fields.actor),
             event_type: fields.event_type.text().into(),
-            payload: to_json(&fields.payload),
+            payload,
             hash: fields.hash.text().into(),
         }
     }

@@ -197,7 +197,7 @@ impl Journal {
     pub(super) async fn commit(
         &self,
         durable: &Durable,
-        events: Vec<EventRow>,
+        mut events: Vec<EventRow>,
         must_sign: bool,
     ) -> Result<()> {
         let (tip, now) = (self.ledger()?.chain.tip.clone(), self.host.now());
@@ -216,6 +216,12 @@ impl Journal {
             let mut known = durable.known.borrow_mut();
             (known.position.take(), known.head.take())
         };
+        let overwrites = match self.erase_rows(&mut events).await {
+            Ok(overwrites) => overwrites,
+            Err(error) => return durable.store.unlock().await.and(Err(error)),
+        };
+        // A checkpoint also drops the pages that hold anything of the erased calls.
+        let is_due = is_due || !overwrites.is_empty();
         let mut checkpoint = None;
         if is_due {
             let furthest = durable.known.borrow().furthest.clone();
@@ -235,7 +241,7 @@ impl Journal {
             }
         }
         let has_events = !events.is_empty();
-        durable.store.commit(Batch { events, last_seq: tip.seq, checkpoint }).await?;
+        durable.store.commit(Batch { events, overwrites, last_seq: tip.seq, checkpoint }).await?;
 
         let mut known = durable.known.borrow_mut();
         (known.position, known.head) = (position, head);
@@ -267,6 +273,8 @@ impl Ledger {
             }
             self.state.apply(header, event)
         });
+        // The gate that wrote the event has overwritten the rows, in the same commit.
+        self.state.keep_to_forget(0);
         if applied.is_err() {
             self.state.rows.undo_writes();
             return applied;

@@ -1,14 +1,14 @@
 //! One operation's turn: it reads the state and adds events, which are kept all together or not at all.
 
 use super::Journal;
-use super::privacy::{split, unstorable};
+use super::privacy::unstorable;
 use super::stored::seal;
 use crate::audit::{Chain, Draft, genesis_hash};
 use crate::calendar::iso;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{Event, Genesis, Header};
-use crate::gate::state::State;
+use crate::gate::state::{Forget, State};
 use crate::gate::store::EventRow;
 use crate::gate::users::Caller;
 use crate::host::Millis;
@@ -72,7 +72,7 @@ impl<'a> Tx<'a> {
 
     pub fn add_with_id(&mut self, id: &str, entity_id: &str, event: Event) -> Result<()> {
         let journal = self.journal;
-        let parts = split(event, journal.redact.as_ref(), &self.state.registry, &*journal.host)?;
+        let parts = journal.privacy.split(event, &self.state.registry, &*journal.host)?;
         if parts.shown.as_str().len() > EVENT_BYTES - 4096 {
             return Err(unstorable(&"it is over 16 MiB"));
         }
@@ -84,13 +84,22 @@ impl<'a> Tx<'a> {
             actor: self.caller.actor.as_str(),
             event_type: parts.event.event_type(),
             entity: (!entity_type.is_empty()).then_some((entity_type, entity_id)),
+            run_id: parts.event.session_id(),
             payload: parts.shown.as_str(),
         });
         let seq = chain.tip.seq;
         let mut row = EventRow { seq, event, private: parts.private, ..EventRow::default() };
         if let Some(key) = journal.sealing_key()? {
             row.session_id = parts.event.session_id().unwrap_or("").into();
-            row.seal = seal(key, seq, &chain.tip.hash, &row.session_id);
+            let unnamed =
+                Some(row.private.as_str()).filter(|private| !private.is_empty() && !parts.names_private);
+            row.seal = seal(key, seq, &chain.tip.hash, &row.session_id, unnamed);
+        }
+        // A record can still arrive after its session is erased.
+        let session_id = parts.event.session_id().filter(|_| !row.private.is_empty());
+        if session_id.map_or(Ok(None), |id| self.state.session(id))?.is_some_and(|session| session.is_erased)
+        {
+            self.state.forget(Forget::Everything(seq));
         }
         self.added.push(row);
         let (actor_id, actor_name) = (self.caller.id.as_str(), self.caller.name());

@@ -15,9 +15,11 @@ use crate::gate::users::Caller;
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Path, to_json};
 use crate::limits::PENDING_APPROVALS_OF_AN_AGENT;
-use crate::makerchecker::wire::{ApprovalStatus, ApprovalSubject};
+use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubject};
 use crate::policy::ApprovalRule;
 
+/// How much of a rejection's reason the agent is told.
+const REASON_CHARS: usize = 1_000;
 /// Bounds the work of one turn when many approvals have lapsed, as after a long stop.
 const EXPIRIES_IN_A_TURN: usize = 128;
 
@@ -57,6 +59,8 @@ pub fn request_approval(
         rule: rule.clone(),
         required_approvals: rule.min_approvals,
         expires_at: Timestamp(expires_at),
+        forgets_input: false,
+        covered_digest: None,
     };
     tx.add_with_id(&id, &id, Event::ApprovalRequested(request))?;
     Ok(Some(id))
@@ -117,7 +121,7 @@ impl Gate {
         check: &Check,
         rule: &ApprovalRule,
         inexact_number: Option<&Path>,
-    ) -> Result<ApprovalVerdict> {
+    ) -> Outcome<ApprovalVerdict> {
         if let Some(path) = inexact_number {
             let place = path.to_string();
             let problem = format_args!(
@@ -144,7 +148,7 @@ impl Gate {
                 ApprovalStatus::Approved | ApprovalStatus::Used => None,
             };
             if let Some(code) = standing {
-                return Ok(held(check, code, &approval.id, approval.rejection_reason.as_deref()));
+                return Ok(held(check, code, &approval.id, self.rejection_reason(&approval)?.as_deref()));
             }
         }
         Ok(match request_approval(tx, &covered, rule, None)? {
@@ -157,6 +161,16 @@ impl Gate {
                 ),
             )),
         })
+    }
+
+    /// It may quote an argument, so it stays in the vote's event and out of the state.
+    fn rejection_reason(&self, approval: &ApprovalRow) -> Outcome<Option<String>> {
+        let Some(vote) = approval.votes.iter().find(|vote| vote.decision == ApprovalDecision::Rejected)
+        else {
+            return Ok(None);
+        };
+        let event = self.cached_event(vote.seq)?;
+        Ok(event.visible("reason").as_str().map(|reason| excerpt(&reason, REASON_CHARS).into()))
     }
 
     /// The requester or an administrator ends a request. An approver, who rejects a pending one, may end

@@ -139,6 +139,7 @@ impl Gate {
                     agent_name,
                     approval_id: approval_id.clone(),
                     code,
+                    input: request.input.clone(),
                     reason: Some(reason.clone()),
                     session_id: session_id.into(),
                     skill_ref,

@@ -23,6 +23,8 @@ pub enum Entity {
 pub enum OperationError {
     /// The gate itself failed, as when its store does.
     Fault(Error),
+    /// Never reaches a caller: the event is loaded, and the operation is run again.
+    NeedsEvent(u64),
     Invalid(Invalid),
     AdminRequired,
     NotCallersAgent {
@@ -40,6 +42,16 @@ pub enum OperationError {
         id: String,
     },
     SessionTooLong,
+    NotSessionOwner,
+    SessionStillOpen {
+        id: String,
+    },
+    /// `reuse` found a session whose `context` or `sharedWith` is not the one asked for.
+    SessionDiffers {
+        id: String,
+        field: &'static str,
+    },
+    SessionPredatesRunIds,
     CheckNotFound {
         check_id: String,
         session_id: String,

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use super::{Gate, OperationError};
+use super::{Gate, OperationError, Outcome};
 use crate::audit::{Chain, Tip};
 use crate::crypto::PublicKey;
 use crate::error::{ErrorCode, Result};
 use crate::gate::journal::{Access, ChainReader, Export, Job};
+use crate::gate::state::lists::List;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::makerchecker::wire::AuditVerifyResult;
@@ -19,7 +20,20 @@ impl Gate {
     /// The chain as it is now. It can still be exported after `close`.
     pub async fn export(self: &Rc<Self>, pace: Pace) -> Result<Export> {
         self.start_in_memory()?;
-        Export::new(&self.journal, &self.chain(pace).await?, self.journal.now()?)
+        Export::of_chain(&self.journal, &self.chain(pace).await?)
+    }
+
+    /// One session with its approvals, as a `run` bundle.
+    pub(in crate::gate) async fn export_session(self: &Rc<Self>, id: &str, pace: Pace) -> Outcome<Export> {
+        self.start_in_memory()?;
+        let wanted = id.to_owned();
+        let found = self.operate(&Rc::new(Caller::system()), Access::Read, pace, move |_, tx| {
+            let session = tx.state.session(&wanted)?.ok_or(OperationError::SessionNotFound { id: None })?;
+            Ok((tx.chain().clone(), tx.state.all_in(List::EventsOfSession(session.seq))?))
+        });
+        let (chain, seqs) = found.await?;
+        let export = Export::of_session(&self.journal, &chain, id, seqs, pace).await?;
+        export.ok_or(OperationError::SessionPredatesRunIds)
     }
 
     async fn chain(self: &Rc<Self>, pace: Pace) -> Result<Chain> {

@@ -3,7 +3,9 @@
 
 pub mod approvals;
 pub mod checks;
+mod erase;
 mod error;
+mod event_cache;
 mod evidence;
 pub mod limits;
 pub mod listing;
@@ -22,7 +24,7 @@ use std::rc::Rc;
 pub use error::{Entity, OperationError, Outcome};
 
 use super::config::{Config, Warning};
-use super::journal::{Access, Clock, Job, Journal, JournalParts, Redact, Tx, Work};
+use super::journal::{Access, Clock, Job, Journal, JournalParts, Privacy, Redact, Tx, Work};
 use super::state::State;
 use super::store::{Pace, Store};
 use super::users::Caller;
@@ -31,6 +33,7 @@ use crate::host::{Broadcast, Host, LocalFuture, Millis};
 use crate::http::Transport;
 use crate::json::Value;
 use crate::keeperhub::Executor;
+use crate::policy::DeniedInput;
 
 /// Makes the transport that leads to a webhook's URL.
 pub type Dialer<'a> = &'a dyn Fn(&str) -> Result<Rc<dyn Transport>>;
@@ -62,6 +65,7 @@ pub struct Gate {
     pub(super) approval_changes: Broadcast,
     pub(super) bodies: super::body_budget::BodyBudget,
     pub(super) started_at: Cell<Millis>,
+    event_cache: event_cache::EventCache,
     warnings: RefCell<Vec<Warning>>,
     phase: Cell<Phase>,
 }
@@ -77,11 +81,14 @@ impl Gate {
             None => None,
         };
         let GateParts { store, clock, redact, .. } = parts;
+        // Whoever redacts the chain would not expect the store to keep the arguments of denied calls.
+        let by_default = if redact.is_some() { DeniedInput::None } else { DeniedInput::Private };
+        let privacy = Privacy { redact, denied_input: config.denied_input.unwrap_or(by_default) };
         let journal = JournalParts {
             store,
             memory_limit: config.memory_limit,
             key: secrets.signing_key,
-            redact,
+            privacy,
             clock,
         };
         Ok(Rc::new(Self {
@@ -93,6 +100,7 @@ impl Gate {
             payments: Default::default(),
             approval_changes: Broadcast::default(),
             bodies: Default::default(),
+            event_cache: Default::default(),
             started_at: Cell::new(0),
             phase: Cell::new(Phase::Unstarted),
         }))
@@ -178,12 +186,14 @@ impl Gate {
         };
         let mut submitted = submit(&gate);
         Box::pin(async move {
+            let mut loaded = Vec::new();
             loop {
                 submitted.await?;
-                if let Some(outcome) = turn.take() {
-                    return outcome;
+                match turn.take() {
+                    Some(Err(OperationError::NeedsEvent(seq))) => loaded.push(gate.load_event(seq).await?),
+                    Some(outcome) => return outcome,
+                    None => gate.expire_approvals().await?,
                 }
-                gate.expire_approvals().await?;
                 submitted = submit(&gate);
             }
         })

@@ -6,7 +6,7 @@ use super::{Gate, OperationError, Outcome, require_admin};
 use crate::gate::events::{
     AgentChanges, AgentCreated, AgentStatusChanged, AgentUpdated, ConstraintCreated, ConstraintRevoked,
     Event, GrantCreated, GrantRevoked, Limits, RoleCreated, RoleLimitsChanged, SkillApprovalChanged,
-    SkillPublished,
+    SkillKeepChanged, SkillPublished,
 };
 use crate::gate::journal::Tx;
 use crate::gate::state::registry::Registry;
@@ -71,6 +71,7 @@ fn snapshot(registry: &Registry) -> Snapshot {
             id: skill.info.id.clone(),
             risk_tier: skill.info.risk_tier,
             approval: skill.approval.clone(),
+            keep: skill.keep,
         };
         snapshot.skills.put(&skill.reference, known);
     }
@@ -129,6 +130,7 @@ fn event_for(change: &PolicyChange, policy: &Policy, ids: &Ids) -> Option<Event>
                 risk_tier: wanted.risk_tier,
                 description: wanted.description,
                 approval: wanted.approval,
+                keep: wanted.keep,
                 implementation: None,
                 input_schema: None,
                 output_schema: None,
@@ -136,6 +138,9 @@ fn event_for(change: &PolicyChange, policy: &Policy, ids: &Ids) -> Option<Event>
         }
         PolicyAction::SetApproval => {
             Event::SkillApprovalChanged(SkillApprovalChanged { approval: policy.skill(skill)?.approval })
+        }
+        PolicyAction::SetKeep => {
+            Event::SkillKeepChanged(SkillKeepChanged { keep: policy.skill(skill)?.keep })
         }
         PolicyAction::CreateRole => {
             let wanted = policy.roles.get(role)?;
@@ -185,6 +190,7 @@ pub fn policy_in_force(registry: &Registry) -> Json {
     for (skill_ref, skill) in registry.skills.by_key().filter(|(skill_ref, _)| is_published(skill_ref)) {
         let mut entry = ObjectWriter::default();
         entry.put("description", &skill.info.description).put("riskTier", &skill.info.risk_tier);
+        entry.put_some("keep", Some(skill.keep).filter(|keep| !keep.is_default()));
         skills.put(skill_ref, &entry.put_some("approval", skill.approval.as_ref()).finish());
     }
     for role in registry.roles_by_name() {

@@ -19,7 +19,7 @@ use crate::gate::state::sessions::place_of;
 use crate::gate::state::totals::Account;
 use crate::gate::users::Caller;
 use crate::host::Millis;
-use crate::json::{Json, Value, name_of, to_json};
+use crate::json::{Json, name_of, to_json};
 use crate::limits::{ANSWER_BYTES, INBOX_ENTRIES};
 use crate::makerchecker::wire::{
     Approval, ApprovalDecision, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallOutcome,
@@ -66,7 +66,7 @@ fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<st
         let decisions = row.votes.iter().zip(votes).map(|(vote, event)| ApprovalDecisionRecord {
             id: event.text("id"),
             decision: vote.decision,
-            reason: event.shown().get("reason").as_str().map(String::from),
+            reason: event.visible("reason").as_str().map(String::from),
             created_at: event.text("occurred_at"),
             decided_by: Some(vote.email.clone()),
         });
@@ -115,7 +115,7 @@ fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging) -> L
     Listing::new(List::ids(&lists), direction, paging, describe)
 }
 
-/// Arguments, reasons and results are as the chain shows them, so after `redact`.
+/// Arguments, reasons and results are as the chain or the private row has them, so after `redact`.
 fn call_summary(call: &Call, check: &StoredEvent, record: Option<&StoredEvent>) -> Result<CallSummary> {
     let (session_id, agent, skill, code, approval_id) = match check.read()? {
         Event::CheckAllowed(it) => (it.session_id, it.agent_name, it.skill_ref, None, it.approval_id),
@@ -124,23 +124,23 @@ fn call_summary(call: &Call, check: &StoredEvent, record: Option<&StoredEvent>) 
         }
         _ => return Err(check.unexpected()),
     };
-    let (input, result) = (check.shown().get("input"), record.map_or(Value::MISSING, StoredEvent::shown));
-    let present =
-        |name| Some(result.get(name)).filter(|value| !value.is_missing()).map(|value| to_json(&value));
+    let present = |event: Option<&StoredEvent>, name| {
+        Some(event?.visible(name)).filter(|value| !value.is_missing()).map(|value| to_json(&value))
+    };
     Ok(CallSummary {
         id: call.id.as_ref().into(),
         at: iso(call.at),
         session_id,
         agent,
         skill,
-        input: input.is_object().then(|| to_json(&input)),
+        input: present(Some(check), "input"),
         outcome: call.outcome,
         code,
-        reason: check.shown().get("reason").as_str().map(String::from),
+        reason: check.visible("reason").as_str().map(String::from),
         rule_id: None,
         approval_id,
-        output: present("output"),
-        error: present("error"),
+        output: present(record, "output"),
+        error: present(record, "error"),
     })
 }
 

@@ -59,6 +59,7 @@ pub fn publish_skill(tx: &mut Tx, input: &PublishSkillInput) -> Outcome<String> 
         output_schema: Some(input.output_schema.clone()),
         implementation: Some(input.implementation.clone()),
         approval: None,
+        keep: Default::default(),
     }))?)
 }
 

@@ -14,12 +14,12 @@ use crate::gate::rows::{Direction, Place};
 use crate::gate::state::lists::List;
 use crate::gate::state::registry::Registry;
 use crate::gate::state::sessions::Session;
-use crate::gate::users::Caller;
-use crate::json::{Json, to_json};
-use crate::limits::ANSWER_BYTES;
+use crate::gate::users::{Caller, user_id};
+use crate::json::{CanonicalJson, Invalid, Json, to_json};
+use crate::limits::{ANSWER_BYTES, CONTEXT_BYTES, USERS_SHARING_A_SESSION};
 use crate::makerchecker::wire::{
-    CheckDecision, OpenProxySessionInput, Page, ProxyAction, ProxySession, ProxySessionDetail, SessionEvents,
-    SessionStatus, SessionSummary,
+    CheckDecision, OpenProxySessionInput, OpenedSession, Page, ProxyAction, ProxySession, ProxySessionDetail,
+    SessionEvents, SessionStatus, SessionSummary,
 };
 
 pub struct SessionFilter {
@@ -29,7 +29,7 @@ pub struct SessionFilter {
 }
 
 pub(super) fn visible_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
-    let session = tx.state.session(id)?.filter(|session| tx.caller.may_see(&session.owner_id));
+    let session = tx.state.session(id)?.filter(|session| session.is_open_to(tx.caller));
     session.ok_or(OperationError::SessionNotFound { id: None })
 }
 
@@ -52,7 +52,12 @@ pub(super) fn open_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
     }
 }
 
-fn shown(session: &Session, opened: SessionOpened, created_at: String) -> ProxySession {
+fn shown(
+    session: &Session,
+    opened: SessionOpened,
+    created_at: String,
+    context: Option<Json>,
+) -> ProxySession {
     ProxySession {
         id: opened.session_id,
         label: opened.label,
@@ -61,12 +66,15 @@ fn shown(session: &Session, opened: SessionOpened, created_at: String) -> ProxyS
         created_by_user_id: Some(session.owner_id.as_ref().into()),
         created_at,
         closed_at: session.closed_at.map(iso),
+        context,
+        shared_with: opened.shared_with,
     }
 }
 
 fn with_label(session: &Session, opening: &StoredEvent) -> Result<ProxySession> {
     let Event::SessionOpened(opened) = opening.read()? else { return Err(opening.unexpected()) };
-    Ok(shown(session, opened, opening.text("occurred_at")))
+    let context = session.has_context.then(|| to_json(&opening.visible("context")));
+    Ok(shown(session, opened, opening.text("occurred_at"), context))
 }
 
 /// Nothing for an event that is no check, or a check by an agent that did not exist.
@@ -111,25 +119,80 @@ fn events_of(
     Listing::new(vec![List::EventsOfSession(session_seq).id()], Direction::Up, paging, describe)
 }
 
+fn add_session(tx: &mut Tx, input: &OpenProxySessionInput) -> Outcome<ProxySession> {
+    tx.require_room()?;
+    let id = tx.next_id()?;
+    let opened = SessionOpened {
+        context: input.context.as_ref().and_then(CanonicalJson::encode),
+        external_ref: input.external_ref.clone(),
+        has_context: input.context.is_some(),
+        label: input.label.clone(),
+        session_id: id.clone(),
+        shared_with: input.shared_with.clone(),
+    };
+    tx.add_with_id(&id, &id, Event::SessionOpened(opened.clone()))?;
+    Ok(shown(&*visible_session(tx, &id)?, opened, iso(tx.now), input.context.clone()))
+}
+
+fn validate(input: &OpenProxySessionInput) -> Result<(), Invalid> {
+    require_filled("label", &input.label)?;
+    let context_bytes = input.context.as_ref().map_or(0, |context| context.as_str().len());
+    Invalid::unless(context_bytes <= CONTEXT_BYTES, "context", "must be at most 256 KiB")?;
+    let has_ref = input.external_ref.as_ref().is_some_and(|text| !text.is_empty());
+    Invalid::unless(has_ref || input.reuse != Some(true), "externalRef", "is required with reuse")?;
+    let emails = input.shared_with.as_deref().unwrap_or_default();
+    Invalid::unless(emails.len() <= USERS_SHARING_A_SESSION, "sharedWith", "must name at most 100 users")?;
+    emails.iter().try_for_each(|email| require_filled("sharedWith", email))
+}
+
 impl Gate {
+    /// What the session was opened with, for its rules.
+    pub(super) fn session_context(&self, session: &Session) -> Outcome<Option<CanonicalJson>> {
+        if !session.has_context {
+            return Ok(None);
+        }
+        let opening = self.cached_event(session.seq)?;
+        let context = CanonicalJson::of(opening.visible("context")).ok().filter(CanonicalJson::is_object);
+        Ok(Some(context.ok_or_else(|| opening.unexpected())?))
+    }
+
     pub(in crate::gate) async fn open_session(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         input: OpenProxySessionInput,
-    ) -> Outcome<ProxySession> {
-        require_filled("label", &input.label)?;
-        let opened = self.write(caller, move |_, tx| {
-            tx.require_room()?;
-            let id = tx.next_id()?;
-            let opened = SessionOpened {
-                external_ref: input.external_ref.clone(),
-                label: input.label.clone(),
-                session_id: id.clone(),
+    ) -> Outcome<OpenedSession> {
+        validate(&input)?;
+        let opened = self.write(caller, move |gate, tx| {
+            let reused_ref = input.external_ref.as_ref().filter(|_| input.reuse == Some(true));
+            let earlier =
+                reused_ref.map_or(Ok(None), |text| tx.state.open_session_with_ref(&tx.caller.id, text))?;
+            let session = match &earlier {
+                Some(earlier) => gate.reuse_session(earlier, &input)?,
+                None => add_session(tx, &input)?,
             };
-            tx.add_with_id(&id, &id, Event::SessionOpened(opened.clone()))?;
-            Ok(shown(&*visible_session(tx, &id)?, opened, iso(tx.now)))
+            Ok(OpenedSession { session, reused: reused_ref.map(|_| earlier.is_some()) })
         });
         opened.await
+    }
+
+    /// What the caller leaves out may be anything. What it gives must be what the session has.
+    fn reuse_session(&self, session: &Session, input: &OpenProxySessionInput) -> Outcome<ProxySession> {
+        let differs = |field| Err(OperationError::SessionDiffers { id: session.id.as_ref().into(), field });
+        let mut found = with_label(session, &*self.cached_event(session.seq)?)?;
+        if let Some(wanted) = &input.context
+            && found.context.get_or_insert_with(Json::empty_object) != wanted
+        {
+            return differs("context");
+        }
+        if let Some(wanted) = &input.shared_with {
+            let (wanted, held): (Vec<_>, _) =
+                (wanted.iter().map(|email| user_id(email)).collect(), &session.shared_with);
+            if !wanted.iter().all(|id| held.contains(id)) || !held.iter().all(|id| wanted.contains(id)) {
+                return differs("sharedWith");
+            }
+            found.shared_with.get_or_insert_default();
+        }
+        Ok(found)
     }
 
     pub(in crate::gate) async fn close_session(
@@ -141,7 +204,10 @@ impl Gate {
         let opening = self.journal.event(session.seq).await?;
         let ProxySession { id, label, .. } = with_label(&session, &opening)?;
         let closed = self.write(caller, move |_, tx| {
-            if session_to_change(tx, &id)?.closed_at.is_some() {
+            let session = session_to_change(tx, &id)?;
+            if !tx.caller.may_see(&session.owner_id) {
+                return Err(OperationError::NotSessionOwner);
+            } else if session.closed_at.is_some() {
                 return Err(OperationError::SessionAlreadyClosed { id: id.clone() });
             }
             tx.add(

@@ -53,6 +53,7 @@ impl From<OperationError> for Error {
         let (status, message): (u16, String) = match error {
             Fault(fault) => return fault,
             Invalid(invalid) => return invalid_body(invalid),
+            NeedsEvent(_) => (500, "internal error".into()),
             AdminRequired => (403, "admin privileges required".into()),
             NotCallersAgent { agent } => (403, format!("this key may not act as agent \"{agent}\"")),
 
@@ -60,6 +61,19 @@ impl From<OperationError> for Error {
             SessionNotFound { id: None } => (404, "proxy session not found".into()),
             SessionClosed { id } => (409, format!("proxy session {id} is closed")),
             SessionAlreadyClosed { id } => (409, format!("proxy session {id} is already closed")),
+            SessionStillOpen { id } => {
+                (409, format!("proxy session {id} is open; close it before erasing it"))
+            }
+            SessionDiffers { id, field } => {
+                (409, format!("the open session {id} with this externalRef has another {field}"))
+            }
+            SessionPredatesRunIds => {
+                let why = "this session began before events carried a run_id, and an event cannot be changed, so no verifier would accept it as a run; export the whole chain";
+                (409, why.into())
+            }
+            NotSessionOwner => {
+                (403, "only the user who opened a session, or an administrator, may close it".into())
+            }
             SessionTooLong => {
                 (413, "the session is over 64 MiB; read it in pages with client.gate.sessionEvents".into())
             }

@@ -102,6 +102,7 @@ const ROUTES: &[(Method, &str, Handler)] = &[
     (Get, "gate/me", reads::me),
     (Get, "gate/sessions", reads::sessions),
     (Get, "gate/sessions/:/events", reads::session_events),
+    (Post, "gate/erase", proxy::erase),
     (Get, "gate/approvals", reads::approvals),
     (Get, "gate/calls", reads::calls),
     (Get, "gate/payments", payments::list),
@@ -153,6 +154,14 @@ impl Gate {
             response.body.clear();
         }
         Served::Answer(response)
+    }
+
+    /// The whole chain, or one session of it.
+    pub async fn export_bundle(self: &Rc<Self>, session_id: Option<&str>, pace: Pace) -> Result<Export> {
+        match session_id {
+            Some(id) => Ok(self.export_session(id, pace).await?),
+            None => self.export(pace).await,
+        }
     }
 
     /// `known` is a caller in process, who needs no key. Only the gate's own faults are errors.
@@ -216,7 +225,13 @@ impl Gate {
         }
         if request.method == Get && path == EXPORT_PATH {
             require_admin(&caller)?;
-            return self.export(Pace::Yielding).await.map(Served::Bundle);
+            // An empty or misspelt `sessionId` must not give the whole chain to someone who is owed one session.
+            let session_id = match request.query.as_slice() {
+                [] => None,
+                [(name, id)] if name == "sessionId" => Some(id.as_str()),
+                _ => return Err(refusal_saying(400, "the only filter of an export is sessionId")),
+            };
+            return self.export_bundle(session_id, Pace::Yielding).await.map(Served::Bundle);
         }
         if SERVER_ONLY.contains(&path.split('/').next().unwrap_or("")) {
             let message =

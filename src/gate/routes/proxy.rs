@@ -1,5 +1,7 @@
 //! Sessions, checks and records.
 
+use serde::Deserialize;
+
 use super::errors::refusal_saying;
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::error::{Denial, Result};
@@ -10,7 +12,7 @@ use crate::makerchecker::wire::ProxyCheckResult;
 
 pub fn open(request: &ApiRequest) -> Result<Reply> {
     let ((gate, caller, _), input) = (request.parts(), request.decode(Nulls::Refused)?);
-    reply(201, async move { Ok(member("session", &gate.open_session(&caller, input).await?)) })
+    reply(201, async move { Ok(to_json(&gate.open_session(&caller, input).await?)) })
 }
 
 pub fn close(request: &ApiRequest) -> Result<Reply> {
@@ -21,6 +23,17 @@ pub fn close(request: &ApiRequest) -> Result<Reply> {
 pub fn detail(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, id) = request.parts();
     reply(200, async move { Ok(to_json(&gate.session_detail(&caller, id).await?)) })
+}
+
+pub fn erase(request: &ApiRequest) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields)]
+    struct Body {
+        session_id: String,
+        reason: String,
+    }
+    let ((gate, caller, _), Body { session_id, reason }) = (request.parts(), request.decode(Nulls::Refused)?);
+    reply(200, async move { gate.erase(&caller, session_id, reason).await.map(|()| member("ok", &true)) })
 }
 
 pub fn check(request: &ApiRequest) -> Result<Reply> {

@@ -4,19 +4,16 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::State;
 use super::lists::List;
 use super::sessions::place_of;
-use crate::error::{Result, excerpt};
+use super::{Forget, State};
+use crate::error::Result;
 use crate::gate::events::{ApprovalDecided, ApprovalRequested, Header};
 use crate::gate::rows::{Direction, Place, row_kinds, unreadable_state};
 use crate::host::Millis;
 use crate::json::{CanonicalJson, name_of};
 use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubject};
 use crate::policy::ApprovalRule;
-
-/// How much of a rejection's reason the agent is told.
-const REASON_CHARS: usize = 1_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ApprovalRow {
@@ -37,7 +34,9 @@ pub struct ApprovalRow {
     pub votes: Vec<Vote>,
     /// As the events have it. `status` also looks at the deadline.
     pub stored_status: ApprovalStatus,
-    pub rejection_reason: Option<String>,
+    /// Of what it covers, until its session is closed. The latest approval is found by it.
+    covered_digest: Option<String>,
+    forgets_input: bool,
     /// Whether a check has been told that it expired or was withdrawn. The next one asks afresh.
     pub is_end_reported: bool,
     /// The ids of the users whose refused vote is on the chain.
@@ -101,9 +100,29 @@ pub struct Covered<'a> {
 }
 
 impl Covered<'_> {
-    fn place(&self) -> Place {
-        Place::named(&[self.run_id, self.agent, self.step_key, self.input.as_str()])
+    fn digest(&self) -> String {
+        let Place { group, item } =
+            Place::named(&[self.run_id, self.agent, self.step_key, self.input.as_str()]);
+        format!("{group:x}.{item:x}")
     }
+}
+
+fn subject_of(request: &ApprovalRequested) -> Result<(ApprovalSubject, &str)> {
+    match (&request.session_id, &request.request_hash) {
+        (Some(session_id), _) => Ok((ApprovalSubject::Tool, session_id)),
+        (None, Some(request_hash)) => Ok((ApprovalSubject::Payment, request_hash)),
+        (None, None) => Err(unreadable_state("has an approval of nothing")),
+    }
+}
+
+/// The same for two requests that one approval would cover.
+pub fn digest_of(request: &ApprovalRequested) -> Result<String> {
+    let ((subject, run_id), ApprovalRequested { agent_name: agent, step_key, input, .. }) =
+        (subject_of(request)?, request);
+    Ok(request
+        .covered_digest
+        .clone()
+        .unwrap_or_else(|| Covered { subject, run_id, agent, step_key, input }.digest()))
 }
 
 /// A field that is `None` matches every approval.
@@ -130,7 +149,7 @@ impl State {
     }
 
     pub fn latest_approval(&self, covered: &Covered) -> Result<Option<Rc<ApprovalRow>>> {
-        let latest = self.rows.get::<LatestApproval>(covered.place())?;
+        let latest = self.rows.get::<LatestApproval>(Place::named(&[&covered.digest()]))?;
         latest.map(|latest| self.rows.require(Place::at(latest.0))).transpose()
     }
 
@@ -148,11 +167,8 @@ impl State {
     }
 
     pub(super) fn request_approval(&self, header: &Header, request: ApprovalRequested) -> Result<()> {
-        let (subject, run_id) = match (request.session_id, request.request_hash) {
-            (Some(session_id), _) => (ApprovalSubject::Tool, session_id),
-            (None, Some(request_hash)) => (ApprovalSubject::Payment, request_hash),
-            (None, None) => return Err(unreadable_state("has an approval of nothing")),
-        };
+        let (digest, (subject, run_id)) = (digest_of(&request)?, subject_of(&request)?);
+        let run_id = run_id.to_owned();
         let row = ApprovalRow {
             seq: header.seq,
             id: request.approval_id,
@@ -167,18 +183,12 @@ impl State {
             rule: request.rule,
             votes: Vec::new(),
             stored_status: ApprovalStatus::Pending,
-            rejection_reason: None,
+            covered_digest: Some(digest.clone()),
+            forgets_input: request.forgets_input,
             is_end_reported: false,
             refused_voters: Vec::new(),
         };
-        let covered = Covered {
-            subject,
-            run_id: &row.run_id,
-            agent: &row.agent,
-            step_key: &row.step_key,
-            input: &request.input,
-        };
-        let place = covered.place();
+        let place = Place::named(&[&digest]);
         if let Some(replaced) = self.rows.get::<LatestApproval>(place)? {
             self.cut_approval_short(replaced.0, header.at)?;
         }
@@ -207,10 +217,6 @@ impl State {
                 email: header.actor_name.into(),
                 decision: vote.decision,
             });
-            if vote.decision == ApprovalDecision::Rejected {
-                row.rejection_reason =
-                    vote.reason.as_deref().map(|reason| excerpt(reason, REASON_CHARS).into());
-            }
         })
     }
 
@@ -250,13 +256,24 @@ impl State {
     }
 
     /// For an approval that can never be used: its session is closed, or a new request replaces it.
-    pub(super) fn cut_approval_short(&self, seq: u64, at: Millis) -> Result<()> {
+    fn cut_approval_short(&self, seq: u64, at: Millis) -> Result<()> {
         self.change_approval(Place::at(seq), &|row| {
             row.expires_at = row.expires_at.min(at);
             if is_open(row.stored_status) {
                 row.stored_status = ApprovalStatus::Expired;
             }
         })
+    }
+
+    /// No call of a closed session is checked again, so nothing that stems from its arguments is kept.
+    pub(super) fn close_approval(&self, seq: u64, at: Millis) -> Result<()> {
+        self.cut_approval_short(seq, at)?;
+        let mut row: ApprovalRow = self.rows.copy(Place::at(seq))?;
+        if let Some(digest) = row.covered_digest.take() {
+            self.rows.remove::<LatestApproval>(Place::named(&[&digest]));
+        }
+        self.rows.put(Place::at(seq), row);
+        Ok(())
     }
 
     /// Keeps the lists, the counts and the deadlines in step with the row's status.
@@ -273,6 +290,9 @@ impl State {
         }
         if is_open(from) && !is_open(to) {
             self.remove_deadline(&before)?;
+            if row.forgets_input {
+                self.forget(Forget::ApprovalInput(row.seq));
+            }
         }
         self.rows.put(place, row);
         Ok(())

@@ -117,12 +117,14 @@ impl State {
         }
         let lists = [
             List::Calls,
-            List::CallsOfUser(&session.owner_id),
             List::CallsOfAgent(agent),
             List::CallsOfSkill(skill_ref),
             List::CallsWithOutcome(outcome),
         ];
-        lists.into_iter().try_for_each(|list| self.add_to(list, header.seq))?;
+        lists
+            .into_iter()
+            .chain(session.members().map(List::CallsOfUser))
+            .try_for_each(|list| self.add_to(list, header.seq))?;
         let call = Call {
             id: header.id.into(),
             at: header.at,

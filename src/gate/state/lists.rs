@@ -20,6 +20,8 @@ pub enum List<'a> {
     SessionsWithAgent(&'a str),
     SessionsWithSkill(&'a str),
     SessionsWithDecision(CheckDecision),
+    /// By a digest of the user who opened them and their `externalRef`.
+    OpenSessionsWithRef(&'a str),
     EventsOfSession(u64),
     Calls,
     /// Those in the sessions that this user opened.
@@ -74,6 +76,7 @@ impl List<'_> {
             Self::PaymentsOfUser(id) => (33, hashed(id)),
             Self::PaymentsOfAgent(name) => (34, hashed(name)),
             Self::PaymentsWithOutcome(outcome) => (35, packed(name_of(&outcome))),
+            Self::OpenSessionsWithRef(digest) => (19, hashed(digest)),
         };
         ListId(kind << 120 | subject)
     }
@@ -151,8 +154,13 @@ impl State {
         })
     }
 
-    /// The whole of a list that is known to be short, oldest first.
-    pub(super) fn all_in(&self, list: List) -> Result<Vec<u64>> {
+    pub(super) fn last_in(&self, list: List) -> Result<Option<u64>> {
+        let last = self.rows.seek::<Block>(Place { group: list.id().0, item: u64::MAX }, Direction::Down)?;
+        Ok(last.and_then(|(block, bits)| Some(block * BLOCK + u64::from(bits.0.checked_ilog2()?))))
+    }
+
+    /// The whole of a list, oldest first.
+    pub fn all_in(&self, list: List) -> Result<Vec<u64>> {
         let (lists, mut seqs, mut from) = ([list.id()], Vec::new(), 0);
         loop {
             from = match self.find_in(&lists, from, Direction::Up)? {

@@ -14,7 +14,7 @@ mod registry_changes;
 pub mod sessions;
 pub mod totals;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use self::registry::Registry;
 use self::registry_changes::RegistryChange;
@@ -29,6 +29,14 @@ pub struct State {
     /// As of the last operation that ended. The one under way does not see its own changes here.
     pub registry: Registry,
     is_registry_behind: Cell<bool>,
+    to_forget: RefCell<Vec<Forget>>,
+}
+
+/// What must go from the private row of the event with this seq.
+#[derive(Clone, Copy)]
+pub enum Forget {
+    Everything(u64),
+    ApprovalInput(u64),
 }
 
 impl State {
@@ -42,7 +50,8 @@ impl State {
                 self.deny_call(header, check)
             }
             Event::ResultRecorded(record) => self.record_call(header, &record),
-            Event::SessionOpened(_) => self.open_session(header),
+            Event::SessionOpened(opened) => self.open_session(header, &opened),
+            Event::SessionErased(_) => self.erase_session(header),
             Event::SessionClosed(_) => self.close_session(header),
             Event::ApprovalRequested(request) => self.request_approval(header, request),
             Event::ApprovalDecided(vote) => self.add_vote(header, vote),
@@ -68,6 +77,7 @@ impl State {
             | Event::RoleLimitsChanged(_)
             | Event::SkillPublished(_)
             | Event::SkillApprovalChanged(_)
+            | Event::SkillKeepChanged(_)
             | Event::SkillDeprecated(_)
             | Event::GrantCreated(_)
             | Event::GrantRevoked(_)
@@ -83,12 +93,30 @@ impl State {
         }
     }
 
+    pub fn forget(&self, forget: Forget) {
+        self.to_forget.borrow_mut().push(forget);
+    }
+
+    /// How many rows wait to be forgotten. `keep_to_forget` goes back to such a count.
+    pub fn count_to_forget(&self) -> usize {
+        self.to_forget.borrow().len()
+    }
+
+    pub fn keep_to_forget(&mut self, count: usize) {
+        self.to_forget.get_mut().truncate(count);
+    }
+
+    pub fn take_to_forget(&mut self) -> Vec<Forget> {
+        self.to_forget.take()
+    }
+
     /// Goes on from a checkpoint's rows. A registry that has changed since `seq` is built again.
     pub fn restart_from(&mut self, rows: Rows, seq: u64) {
         if self.registry.last_seq > seq {
             self.registry = Registry::default();
         }
         self.rows = rows;
+        self.keep_to_forget(0);
         self.is_registry_behind.set(true);
     }
 

@@ -4,14 +4,15 @@ use std::rc::Rc;
 
 use crate::host::Millis;
 use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SodConstraint};
-use crate::policy::ApprovalRule;
 use crate::policy::limits::{RoleLimits, SkillLimits};
+use crate::policy::{ApprovalRule, Keep};
 use crate::table::Table;
 
 pub struct SkillRow {
     pub info: Skill,
     pub reference: String,
     pub approval: Option<ApprovalRule>,
+    pub keep: Keep,
 }
 
 pub struct RoleRow {

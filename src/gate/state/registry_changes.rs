@@ -67,6 +67,7 @@ impl Registry {
             Event::Genesis(_) => self.began_at = change.at,
             Event::SkillPublished(skill) => self.publish_skill(id, skill.clone(), at),
             Event::SkillApprovalChanged(rule) => self.skill_mut(id)?.approval = rule.approval.clone(),
+            Event::SkillKeepChanged(changed) => self.skill_mut(id)?.keep = changed.keep,
             Event::SkillDeprecated(_) => self.skill_mut(id)?.info.status = SkillStatus::Deprecated,
             Event::RoleCreated(role) => self.create_role(id, role.clone(), at),
             Event::RoleLimitsChanged(changed) => {
@@ -117,7 +118,10 @@ impl Registry {
             implementation: Some(skill.implementation.unwrap_or_else(|| object! { "type": "local" })),
         };
         self.names.put(id, reference.clone());
-        self.skills.put(&reference.clone(), SkillRow { info, reference, approval: skill.approval });
+        self.skills.put(
+            &reference.clone(),
+            SkillRow { info, reference, approval: skill.approval, keep: skill.keep },
+        );
     }
 
     fn create_role(&mut self, id: &str, role: RoleCreated, created_at: String) {

@@ -5,11 +5,13 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::State;
 use super::lists::List;
+use super::{Forget, State};
+use crate::crypto::sha256_hex;
 use crate::error::Result;
-use crate::gate::events::Header;
+use crate::gate::events::{Header, SessionOpened};
 use crate::gate::rows::{Place, row_kinds, unreadable_state};
+use crate::gate::users::{Caller, user_id};
 use crate::host::Millis;
 use crate::ids::seq_of_event_id;
 
@@ -20,6 +22,13 @@ pub struct Session {
     pub seq: u64,
     pub id: Rc<str>,
     pub owner_id: Rc<str>,
+    /// The owner's email.
+    pub opened_by: Rc<str>,
+    /// The ids of the other users who may check, record and read in it.
+    pub shared_with: Rc<Vec<String>>,
+    pub has_context: bool,
+    pub is_erased: bool,
+    ref_digest: Option<Rc<str>>,
     pub closed_at: Option<Millis>,
     /// The ids of the roles that have had a check allowed, sorted.
     pub acted_roles: Rc<Vec<String>>,
@@ -47,7 +56,20 @@ pub(super) fn insert_sorted(set: &mut Rc<Vec<String>>, name: &str) -> bool {
     missing_at.map(|place| Rc::make_mut(set).insert(place, name.into())).is_some()
 }
 
+fn ref_digest(owner_id: &str, external_ref: &str) -> String {
+    sha256_hex(&[owner_id, " ", external_ref].concat())
+}
+
 impl Session {
+    pub fn is_open_to(&self, caller: &Caller) -> bool {
+        caller.may_see(&self.owner_id) || self.shared_with.contains(&caller.id)
+    }
+
+    /// The ids of its owner and of those it is shared with.
+    pub(super) fn members(&self) -> impl Iterator<Item = &str> {
+        [&*self.owner_id].into_iter().chain(self.shared_with.iter().map(String::as_str))
+    }
+
     pub(super) fn invocations_place(&self, skill_id: &str) -> Place {
         Place { group: self.seq.into(), item: place_of(skill_id).item }
     }
@@ -56,6 +78,12 @@ impl Session {
 impl State {
     pub fn session(&self, id: &str) -> Result<Option<Rc<Session>>> {
         Ok(self.rows.get::<Session>(place_of(id))?.filter(|session| &*session.id == id))
+    }
+
+    /// The newest one, should there be several.
+    pub fn open_session_with_ref(&self, owner_id: &str, external_ref: &str) -> Result<Option<Rc<Session>>> {
+        let newest = self.last_in(List::OpenSessionsWithRef(&ref_digest(owner_id, external_ref)))?;
+        newest.map(|seq| self.rows.require(Place::at(seq))).transpose()
     }
 
     pub fn invocations(&self, session: &Session, skill_id: &str) -> Result<u64> {
@@ -67,26 +95,47 @@ impl State {
         self.add_to(List::EventsOfSession(session), seq)
     }
 
-    pub(super) fn open_session(&self, header: &Header) -> Result<()> {
+    pub(super) fn open_session(&self, header: &Header, opened: &SessionOpened) -> Result<()> {
         let session = Session {
             seq: header.seq,
             id: header.entity_id.into(),
             owner_id: header.actor_id.into(),
+            opened_by: header.actor_name.into(),
+            shared_with: Rc::new(opened.shared_with.iter().flatten().map(|email| user_id(email)).collect()),
+            has_context: opened.has_context,
+            is_erased: false,
+            ref_digest: opened.external_ref.as_ref().map(|text| ref_digest(header.actor_id, text).into()),
             closed_at: None,
             acted_roles: Rc::default(),
             agents: Rc::default(),
             allowed: 0,
             denied: 0,
         };
+        let by_ref = session.ref_digest.as_deref().map(List::OpenSessionsWithRef);
+        for list in session.members().map(List::SessionsOfUser).chain([List::Sessions]).chain(by_ref) {
+            self.add_to(list, header.seq)?;
+        }
         self.rows.put(Place::at(header.seq), session);
-        self.add_to(List::Sessions, header.seq)?;
-        self.add_to(List::SessionsOfUser(header.actor_id), header.seq)
+        Ok(())
     }
 
     pub(super) fn close_session(&self, header: &Header) -> Result<()> {
         let place = place_of(header.entity_id);
-        self.rows.put(place, Session { closed_at: Some(header.at), ..self.rows.copy(place)? });
+        let mut session: Session = self.rows.copy(place)?;
+        if let Some(digest) = session.ref_digest.take() {
+            self.remove_from(List::OpenSessionsWithRef(&digest), place.item)?;
+        }
+        self.rows.put(place, Session { closed_at: Some(header.at), ..session });
         let approvals = self.all_in(List::ApprovalsOfSession(place.item))?;
-        approvals.into_iter().try_for_each(|seq| self.cut_approval_short(seq, header.at))
+        approvals.into_iter().try_for_each(|seq| self.close_approval(seq, header.at))
+    }
+
+    pub(super) fn erase_session(&self, header: &Header) -> Result<()> {
+        let place = place_of(header.entity_id);
+        self.rows.put(place, Session { is_erased: true, ..self.rows.copy(place)? });
+        self.all_in(List::EventsOfSession(place.item))?
+            .into_iter()
+            .for_each(|seq| self.forget(Forget::Everything(seq)));
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::EventRow;
+use super::{EventRow, Overwrite};
 
 /// Growing wasm memory is slow, so it is asked for in large pieces.
 const LARGEST_CHUNK: usize = 8 << 20;
@@ -39,6 +39,16 @@ impl MemoryChain {
             self.places.push(Place { chunk, start, private_start: start + row.event.len(), end: text.len() });
         }
         self.bytes += size;
+    }
+
+    /// Blanks the old private row where it lies, and keeps the event again with the new one.
+    pub fn overwrite(&mut self, Overwrite { seq, private, .. }: Overwrite) {
+        let Some((row, place)) = self.row(seq).zip(self.places.get(seq as usize - 1)) else { return };
+        if let Some(text) = self.chunks.get_mut(place.chunk) {
+            text.replace_range(place.private_start..place.end, &" ".repeat(row.private.len()));
+        }
+        self.append(&EventRow { private: private.trim_ascii_end().into(), ..row });
+        self.places.swap_remove(seq as usize - 1);
     }
 
     pub fn row(&self, seq: u64) -> Option<EventRow> {

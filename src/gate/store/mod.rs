@@ -47,9 +47,17 @@ pub struct Checkpoint {
     pub added: Vec<StoredPage>,
 }
 
+/// A private row that replaces the one which an event has, with the seal that goes with it.
+pub struct Overwrite {
+    pub seq: u64,
+    pub private: String,
+    pub seal: String,
+}
+
 /// What one transaction writes.
 pub struct Batch {
     pub events: Vec<EventRow>,
+    pub overwrites: Vec<Overwrite>,
     /// The seq of the chain's last event, once these are added.
     pub last_seq: u64,
     pub checkpoint: Option<Checkpoint>,
@@ -75,6 +83,11 @@ pub trait Store {
     /// Ends the transaction, keeping all of the batch or none of it. Even an empty batch must write,
     /// since it is how the gate learns that the store works.
     fn commit(&self, batch: Batch) -> Answer<()>;
+
+    /// Removes, as far as the store can, what its files still hold of overwritten rows.
+    fn scrub(&self) -> Answer<()> {
+        Box::pin(std::future::ready(Ok(())))
+    }
 
     fn position(&self) -> Answer<Position>;
     /// Those of these events that exist, in the order asked for.

@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use super::{Answer, Batch, Checkpoint, EventRow, Pace, Position, Store};
+use super::{Answer, Batch, Checkpoint, EventRow, Overwrite, Pace, Position, Store};
 use crate::error::{Error, ErrorCode, Result, excerpt};
 
 const FORMAT_VERSION: &str = "2";
@@ -42,6 +42,8 @@ pub trait Sql {
     fn begin(&self, pace: Pace) -> Result<bool>;
     /// Ends the transaction: commits it if `write` succeeds, and otherwise rolls it back.
     fn finish(&self, write: &mut dyn FnMut() -> Result<()>) -> Result<()>;
+    /// As [`Store::scrub`].
+    fn scrub(&self) -> Result<()>;
     fn run(&self, statement: &str, values: &[&str]) -> Result<()>;
     fn query(&self, statement: &str, values: &[&str]) -> Result<Vec<String>>;
 }
@@ -81,6 +83,10 @@ impl SqlStore {
         for row in &batch.events {
             self.0
                 .run(APPEND, &[&row.seq.to_string(), &row.session_id, &row.event, &row.private, &row.seal])?;
+        }
+        for Overwrite { seq, private, seal } in &batch.overwrites {
+            let statement = "UPDATE governed_events SET private = ?, seal = ? WHERE seq = CAST(? AS INTEGER)";
+            self.0.run(statement, &[private, seal, &seq.to_string()])?;
         }
         batch.checkpoint.iter().try_for_each(|checkpoint| self.write_checkpoint(checkpoint))
     }
@@ -140,6 +146,10 @@ impl Store for SqlStore {
 
     fn commit(&self, batch: Batch) -> Answer<()> {
         at_once(self.0.finish(&mut || self.write(&batch)))
+    }
+
+    fn scrub(&self) -> Answer<()> {
+        at_once(self.0.scrub())
     }
 
     fn position(&self) -> Answer<Position> {

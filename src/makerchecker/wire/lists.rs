@@ -37,7 +37,7 @@ pub struct CallSummary {
     pub agent: String,
     pub skill: String,
     /// Null where the gate has kept no arguments.
-    #[tsify(type = "Record<string, unknown> | null")]
+    #[tsify(type = "Record<string, unknown> | \"erased\" | null")]
     pub input: Option<Json>,
     pub outcome: CallOutcome,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -29,6 +29,13 @@ pub struct ProxySession {
     pub created_by_user_id: Option<String>,
     pub created_at: String,
     pub closed_at: Option<String>,
+    /// From a gate, if the session was opened with one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "Record<string, unknown> | \"erased\"")]
+    pub context: Option<Json>,
+    /// From a gate, if the session was opened with `sharedWith`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared_with: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
@@ -77,6 +84,23 @@ pub struct OpenProxySessionInput {
     pub label: String,
     #[tsify(optional)]
     pub external_ref: Option<String>,
+    /// A gate only. What rules can read as `context`; it is fixed for the session and kept off the chain.
+    #[tsify(optional, type = "Record<string, unknown>")]
+    pub context: Option<Json>,
+    /// A gate only. Gives the caller's open session with this `externalRef`, if there is one.
+    #[tsify(optional)]
+    pub reuse: Option<bool>,
+    /// A gate only. The emails of users who may also check, record and read in the session.
+    #[tsify(optional)]
+    pub shared_with: Option<Vec<String>>,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct OpenedSession {
+    pub session: ProxySession,
+    /// Given if `reuse` was asked for: whether the session was open already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reused: Option<bool>,
 }
 
 #[derive(Tsify)]

@@ -31,6 +31,7 @@ pub struct KnownSkill {
     pub id: String,
     pub risk_tier: RiskTier,
     pub approval: Option<ApprovalRule>,
+    pub keep: super::Keep,
 }
 
 pub struct KnownRole {
@@ -74,6 +75,7 @@ pub enum Target {
 pub enum PolicyAction {
     PublishSkill,
     SetApproval,
+    SetKeep,
     CreateRole,
     SetLimits,
     AddConflict,
@@ -137,6 +139,7 @@ impl PolicyChange {
                 }
             }
             PolicyAction::SetApproval => object! { "approval": policy.skill(skill)?.approval },
+            PolicyAction::SetKeep => object! { "keep": policy.skill(skill)?.keep },
             PolicyAction::CreateRole => {
                 let wanted = policy.roles.get(role)?;
                 object! { "name": role, "description": wanted.description, "limits": wanted.limits() }
@@ -233,6 +236,7 @@ impl Planner<'_> {
         let summary = match action {
             PolicyAction::PublishSkill => ["publish skill ", skill, "", ""],
             PolicyAction::SetApproval => ["change the approval rule of ", skill, "", ""],
+            PolicyAction::SetKeep => ["change what is kept of ", skill, "", ""],
             PolicyAction::CreateRole => ["create role ", role, "", ""],
             PolicyAction::SetLimits => ["change the limits of role ", role, "", ""],
             PolicyAction::AddConflict => ["add a conflict between ", role, " and ", other],
@@ -259,7 +263,7 @@ impl Planner<'_> {
 
     fn skills(&mut self) -> Result<(), Invalid> {
         for name in self.wanted.skills.keys() {
-            let SkillPolicy { risk_tier, approval, .. } = self.wanted.skill(name).unwrap_or_default();
+            let SkillPolicy { risk_tier, approval, keep, .. } = self.wanted.skill(name).unwrap_or_default();
             let Some(known) = self.current.skills.get(name) else {
                 self.add(PolicyAction::PublishSkill, "", ["", "", name, ""]);
                 continue;
@@ -277,6 +281,15 @@ impl Planner<'_> {
                 if approval.is_some() { self.is_news(&says_so) } else { self.is_withdrawn(&has_rule) };
             if known.approval != approval && follows_policy {
                 self.add(PolicyAction::SetApproval, &known.id, ["", "", name, ""]);
+            }
+            // Like an approval rule, a `keep` that the policy leaves out goes only with a removal.
+            let keep_of = |policy: &Policy| policy.skill(name).map(|skill| skill.keep).unwrap_or_default();
+            let follows_policy = match keep.is_default() {
+                true => self.is_withdrawn(&|policy| !keep_of(policy).is_default()),
+                false => self.is_news(&|policy| keep_of(policy) == keep),
+            };
+            if known.keep != keep && follows_policy {
+                self.add(PolicyAction::SetKeep, &known.id, ["", "", name, ""]);
             }
         }
         Ok(())

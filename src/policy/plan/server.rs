@@ -14,6 +14,9 @@ pub(super) fn refuse_gate_features(policy: &Policy) -> Result<(), Invalid> {
             let problem = "cannot hold a tool call for approval; use a flow with flowTool, or a gate";
             return refuse(&["skills", name, "approval"], problem);
         }
+        if skill.as_ref().is_some_and(|skill| !skill.keep.is_default()) {
+            return refuse(&["skills", name, "keep"], "puts every call on its chain; use a gate");
+        }
     }
     for (name, role) in policy.roles.iter() {
         for (skill, limits) in role.read_limits()?.skills.iter() {

@@ -22,7 +22,9 @@ fn registry_of(policy: &Policy) -> Snapshot {
     let mut snapshot = Snapshot::default();
     for name in policy.skills.keys() {
         let SkillPolicy { risk_tier, approval, .. } = policy.skill(name).unwrap();
-        snapshot.skills.put(name, KnownSkill { id: name.into(), risk_tier, approval });
+        snapshot
+            .skills
+            .put(name, KnownSkill { id: name.into(), risk_tier, approval, keep: Default::default() });
     }
     for (name, role) in policy.roles.iter() {
         let mut grants = Table::default();

@@ -1,0 +1,101 @@
+//! A bundle, a slice of events at a time: of the whole chain, or of one session.
+
+use std::rc::Rc;
+
+use sha2::{Digest, Sha256};
+
+use super::{ChainReader, Journal, StoredEvent};
+use crate::audit::{Chain, Contents, Tip};
+use crate::calendar::iso;
+use crate::error::Result;
+use crate::gate::store::Pace;
+use crate::json::Json;
+
+/// A session's events can each take megabytes.
+const SESSION_EVENTS_IN_A_SLICE: usize = 8;
+
+enum Source {
+    Chain(ChainReader),
+    /// The seqs that are still to be read.
+    Session(std::vec::IntoIter<u64>),
+}
+
+/// Holds the events as they were when the export began. Later ones are not in it.
+pub struct Export {
+    journal: Rc<Journal>,
+    source: Source,
+    end: Tip,
+    manifest: Option<Json>,
+}
+
+impl Export {
+    pub fn of_chain(journal: &Rc<Journal>, chain: &Chain) -> Result<Self> {
+        Ok(Self {
+            journal: journal.clone(),
+            source: Source::Chain(ChainReader::new(journal, Tip::default(), chain.tip.seq)),
+            end: chain.tip.clone(),
+            manifest: Some(chain.manifest(journal.key()?, &iso(journal.now()?))),
+        })
+    }
+
+    /// Gives nothing if an event does not carry the session as its `run_id`, as none of format 1 does.
+    /// The manifest comes first and covers every event, so the events are read twice.
+    pub async fn of_session(
+        journal: &Rc<Journal>,
+        chain: &Chain,
+        session_id: &str,
+        seqs: Vec<u64>,
+        pace: Pace,
+    ) -> Result<Option<Self>> {
+        let (count, first_seq) = (seqs.len() as u64, seqs.first().copied().unwrap_or(0));
+        let source = Source::Session(seqs.clone().into_iter());
+        let mut export = Self { journal: journal.clone(), source, end: Tip::default(), manifest: None };
+        let mut hashes = Sha256::new();
+        while export.end.seq < seqs.last().copied().unwrap_or(0) {
+            for event in export.next_slice(pace).await? {
+                if !event.root().get("run_id").is(session_id) {
+                    return Ok(None);
+                }
+                export.end = Tip { seq: event.seq, hash: event.text("hash") };
+                hashes.update(if event.seq == first_seq { "" } else { "\n" });
+                hashes.update(&export.end.hash);
+            }
+        }
+        let contents = Contents { run_id: Some(session_id), count, first_seq, last: &export.end, hashes };
+        export.manifest = Some(contents.manifest(&chain.instance_id, journal.key()?, &iso(journal.now()?)));
+        Ok(Some(Self { source: Source::Session(seqs.into_iter()), ..export }))
+    }
+
+    /// Empty after the last.
+    async fn next_slice(&mut self, pace: Pace) -> Result<Vec<StoredEvent>> {
+        match &mut self.source {
+            Source::Chain(reader) if reader.is_done() => Ok(Vec::new()),
+            Source::Chain(reader) => {
+                if pace == Pace::Yielding {
+                    reader.pause().await;
+                }
+                let events = reader.next_slice().await?;
+                reader.require_end(&self.end).map(|()| events)
+            }
+            Source::Session(seqs) => {
+                let slice: Vec<u64> = seqs.take(SESSION_EVENTS_IN_A_SLICE).collect();
+                if pace == Pace::Yielding && seqs.len() > 0 {
+                    self.journal.host.next_turn().await;
+                }
+                self.journal.events(&slice).await
+            }
+        }
+    }
+
+    /// One event a line. Nothing once the bundle is complete.
+    pub async fn next_chunk(&mut self, pace: Pace) -> Result<Option<String>> {
+        let events = self.next_slice(pace).await?;
+        let opening = |manifest: Json| ["{\"manifest\":", manifest.as_str(), ",\"events\":[\n"].concat();
+        let mut chunk = self.manifest.take().map(opening).unwrap_or_default();
+        for event in events {
+            chunk.push_str(event.root().raw());
+            chunk.push_str(if event.seq == self.end.seq { "\n]}\n" } else { ",\n" });
+        }
+        Ok(Some(chunk).filter(|chunk| !chunk.is_empty()))
+    }
+}

@@ -1,0 +1,32 @@
+//! Erasing the private data of a closed session.
+
+use std::rc::Rc;
+
+use super::registry::require_filled;
+use super::sessions::session_to_change;
+use super::{Gate, OperationError, Outcome, require_admin};
+use crate::gate::events::{Event, SessionErased};
+use crate::gate::users::Caller;
+
+impl Gate {
+    /// Erasing again is allowed, so that a caller who heard no answer can make sure.
+    pub(in crate::gate) async fn erase(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        session_id: String,
+        reason: String,
+    ) -> Outcome<()> {
+        require_admin(caller)?;
+        require_filled("reason", &reason)?;
+        let erased = self.write(caller, move |_, tx| {
+            if session_to_change(tx, &session_id)?.closed_at.is_none() {
+                return Err(OperationError::SessionStillOpen { id: session_id.clone() });
+            }
+            let erased = SessionErased { reason: Some(reason.clone()), session_id: session_id.clone() };
+            Ok(tx.add(&session_id, Event::SessionErased(erased))?)
+        });
+        erased.await?;
+        self.event_cache.clear();
+        Ok(self.journal.scrub().await?)
+    }
+}
