@@ -14,6 +14,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   approvals   list, approve or reject the calls that wait for a person
   payments    settle a payment whose outcome is unknown
   export      write the signed audit bundle
+  erase       delete a closed session's private data
   verify      check a bundle, a receipt or a capsule, offline
   mcp         govern an MCP server, or serve the payment tool over MCP
 
@@ -31,6 +32,7 @@ const commands: Record<string, Command> = {
   approvals: lazily(() => import("./commands/approvals.js")),
   payments: lazily(() => import("./commands/payments.js")),
   export: lazily(() => import("./commands/export.js")),
+  erase: lazily(() => import("./commands/erase.js")),
   verify: lazily(() => import("./commands/verify.js")),
   mcp: lazily(() => import("./mcp/command.js")),
 };

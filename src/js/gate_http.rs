@@ -74,7 +74,11 @@ pub async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Res
     let connection = IncomingConnection { incoming, read_failure: Cell::new(None) };
     let (status, headers, body): (_, _, JsValue) = match gate.serve(&request, &connection).await {
         Served::Answer(response) => (response.status, response.headers.0, response.body.into()),
-        Served::Bundle(export) => (200, Vec::new(), ExportHandle::of(export).into()),
+        Served::Bundle(export) => {
+            // The header tells the command that its `sessionId` was heeded.
+            let run_id = request.query("sessionId").map(|id| ("x-run-id", id.into()));
+            (200, Vec::from_iter(run_id), ExportHandle::of(export).into())
+        }
     };
     if let Some(failure) = connection.read_failure.take() {
         return Err(failure.into());

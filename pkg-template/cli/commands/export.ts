@@ -11,27 +11,34 @@ import { Exit, Failure, UsageError } from "../failure.js";
 import { visitGate } from "../open-gate.js";
 import { visible, warn } from "../terminal.js";
 
-const HELP = `Usage: governed-tools export [--out FILE] [options]
+const HELP = `Usage: governed-tools export [--session ID] [--out FILE] [options]
 
 Writes a gate's whole audit chain as a signed bundle, for "governed-tools verify".
 From a URL it needs an administrator's key in $${Variable.ApiKey}; from the database, the signing key.
 
+  --session ID       only this session, with its approvals
   -o, --out FILE     a new file; default: standard output
 ${TARGET_HELP}`;
 
 type Bundle = AsyncIterable<Uint8Array>;
 
-async function download(url: string): Promise<Bundle> {
-  const response = await fetch(`${url}/api/gate/export`, {
+async function download(url: string, sessionId: string | undefined): Promise<Bundle> {
+  const query = sessionId === undefined ? "" : `?${new URLSearchParams({ sessionId })}`;
+  const response = await fetch(`${url}/api/gate/export${query}`, {
     headers: { authorization: `Bearer ${apiKey()}` },
   });
-  if (response.status === 404) {
+  if (response.status === 404 && sessionId === undefined) {
     throw new Failure(
       Exit.Failed,
       `${url} is not a gate; a MakerChecker server exports with its own command`,
     );
   }
   if (!response.ok || !response.body) throw new ApiError(response.status, await response.text());
+  // An older gate ignores the query, and would hand over every session.
+  if (sessionId !== undefined && response.headers.get("x-run-id") !== sessionId) {
+    await response.body.cancel();
+    throw new Failure(Exit.Failed, `${url} is an older gate, which cannot export one session`);
+  }
   return response.body;
 }
 
@@ -59,7 +66,7 @@ async function write(bundle: Bundle, file: string | undefined): Promise<void> {
 
 export const command = defineCommand({
   help: HELP,
-  options: { out: { type: "string", short: "o" }, ...targetOptions },
+  options: { out: { type: "string", short: "o" }, session: { type: "string" }, ...targetOptions },
   async run({ flags }) {
     const file = flags.out === "-" ? undefined : flags.out;
     // An earlier bundle is the only evidence of a rollback.
@@ -69,12 +76,12 @@ export const command = defineCommand({
       throw new UsageError(`there is no folder ${dirname(file)}`);
     const url = remoteUrl(flags);
     if (url !== undefined) {
-      await write(await download(url), file);
+      await write(await download(url, flags.session), file);
       return Exit.Ok;
     }
     const { gate, close } = await visitGate(localConfig(flags));
     try {
-      await write(gate.exportStream(), file);
+      await write(gate.exportStream({ sessionId: flags.session }), file);
     } finally {
       await close();
     }
