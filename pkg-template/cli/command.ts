@@ -47,7 +47,7 @@ export function defineCommand<const Known extends Options>(definition: Definitio
     const end = definition.runsProgram && args.includes("--") ? args.indexOf("--") : args.length;
     const { values, positionals: operands } = parse(args.slice(0, end), definition.options);
     if (values.help) {
-      print(...definition.help.split("\n"));
+      print(definition.help.split("\n"));
       return Exit.Ok;
     }
     // An unset shell variable must not read as "no such option": `--key "$KEY"` would pin nothing.
@@ -63,7 +63,7 @@ export function defineCommand<const Known extends Options>(definition: Definitio
 export function commandGroup(help: string, commands: Record<string, Command>): Command {
   return async ([name, ...args]) => {
     if (name === "--help" || name === "-h") {
-      print(...help.split("\n"));
+      print(help.split("\n"));
       return Exit.Ok;
     }
     const command = name !== undefined && Object.hasOwn(commands, name) ? commands[name] : undefined;

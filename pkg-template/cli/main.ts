@@ -11,7 +11,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   init        write a starter config, a signing key and the first users' keys
   serve       run the gate and its console over HTTP
   policy      check a config or policy file, or apply a policy
-  approvals   list, approve or reject the calls that wait for a person
+  approvals   list, approve, reject or withdraw the calls that wait for a person
   payments    settle a payment whose outcome is unknown
   export      write the signed audit bundle
   erase       delete a closed session's private data

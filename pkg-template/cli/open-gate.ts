@@ -1,11 +1,12 @@
 /** Makes a gate from settings, and traces the core's complaints back to the files. */
 
 import { existsSync } from "node:fs";
-import { createGate, type Gate, type GateOptions, GovernedToolsError, sqliteStore } from "../lib/index.js";
+import { type Gate, type GateOptions, GovernedToolsError, openGate, sqliteStore } from "../lib/index.js";
 import type { Config, GateSettings } from "./config.js";
 import { openDatabase } from "./database.js";
 import { fromEnvironment, Variable } from "./environment.js";
 import { Exit, Failure } from "./failure.js";
+import { migrationProgress } from "./progress.js";
 import { isRecord, type Setting } from "./settings.js";
 import { readText } from "./text-file.js";
 import { isLocated, mistakeIn } from "./trace.js";
@@ -31,9 +32,9 @@ function optionsFrom(settings: GateSettings, keeperHubToken: string | undefined)
   return options;
 }
 
-function build(settings: GateSettings, options: GateOptions, signingKeySource = ""): Gate {
+async function build(settings: GateSettings, options: GateOptions, signingKeySource = ""): Promise<Gate> {
   try {
-    return createGate(options);
+    return await openGate(options);
   } catch (error) {
     if (!isLocated(error)) throw error;
     const { problem } = error;
@@ -47,22 +48,30 @@ function build(settings: GateSettings, options: GateOptions, signingKeySource = 
   }
 }
 
-/** A warning begins with a path, such as `$.payments.rules[0].when: `. */
-function placed(warning: string, settings: GateSettings): string {
-  const [, option, steps = "", problem = ""] = /^\$\.(\w+)(\S*): (.*)$/s.exec(warning) ?? [];
-  const path = steps.match(/[^.[\]]+/g)?.map((step) => (/^\d+$/.test(step) ? Number(step) : step)) ?? [];
-  const setting = settingFor(settings, option)?.at(...path);
-  return setting?.mistake(problem).message ?? warning;
+/** A gate's warnings, each with its file and line. */
+export interface Findings {
+  /** What cannot work as it is written. */
+  problems: string[];
+  /** What works, but perhaps not as its writer meant. */
+  advice: string[];
 }
 
 /** Throws the first mistake, or gives the warnings. Needs no secret, and touches no database. */
-export function checkSettings(settings: GateSettings): string[] {
+export async function checkSettings(settings: GateSettings): Promise<Findings> {
   // The gate would print them itself, without their places.
   const { warn } = console;
   console.warn = () => {};
   try {
-    const { warnings } = build(settings, optionsFrom(settings, "wfb_never_sent"));
-    return warnings.map((warning) => placed(warning, settings));
+    const { warningDetails } = await build(settings, optionsFrom(settings, "wfb_never_sent"));
+    const findings: Findings = { problems: [], advice: [] };
+    for (const { message, path, problem, isAdvice } of warningDetails) {
+      const [option, ...rest] = path;
+      const placed = settingFor(settings, option)
+        ?.at(...rest)
+        .mistake(problem).message;
+      findings[isAdvice ? "advice" : "problems"].push(placed ?? message);
+    }
+    return findings;
   } finally {
     console.warn = warn;
   }
@@ -83,10 +92,10 @@ function keeperHubTokenFor({ keeperhub }: GateSettings): string | undefined {
 }
 
 /** The config's workflow, checked as a gate checks it, for a command that starts it without a gate. */
-export function keeperHubOf({ keeperhub }: GateSettings): GateOptions["keeperhub"] {
+export async function keeperHubOf({ keeperhub }: GateSettings): Promise<GateOptions["keeperhub"]> {
   if (!keeperhub) return undefined;
   const options = optionsFrom({ keeperhub }, keeperHubTokenFor({ keeperhub }));
-  build({ keeperhub }, options);
+  await build({ keeperhub }, options);
   return options.keeperhub;
 }
 
@@ -101,8 +110,10 @@ async function openStored(config: Config, settings: GateSettings, otherwise: str
   }
   const options = { ...optionsFrom(settings, keeperHubTokenFor(settings)), signingKey: key.pem };
   const database = await openDatabase(config.database, otherwise);
+  const progress = migrationProgress(config.database);
   try {
-    const gate = build(settings, { ...options, store: sqliteStore(database) }, key.source);
+    const stored = { ...options, store: sqliteStore(database), onProgress: progress.update };
+    const gate = await build(settings, stored, key.source).finally(progress.clear);
     const close = async () => {
       try {
         gate.close();
@@ -119,18 +130,18 @@ async function openStored(config: Config, settings: GateSettings, otherwise: str
   }
 }
 
-function openInMemory(config: Config): OpenGate {
+async function openInMemory(config: Config): Promise<OpenGate> {
   const key = signingKeyOf(config);
   const options = {
     ...optionsFrom(config.gate, keeperHubTokenFor(config.gate)),
     ...(key && { signingKey: key.pem }),
   };
-  const gate = build(config.gate, options, key?.source);
+  const gate = await build(config.gate, options, key?.source);
   return { gate, close: async () => gate.close() };
 }
 
 /** The gate that a config describes, with its policy applied. Warnings go to standard error. */
-export async function openGate(
+export async function openConfiguredGate(
   config: Config,
   { memory = false }: { memory?: boolean | undefined },
 ): Promise<OpenGate> {

@@ -1,7 +1,7 @@
-/** A progress bar on standard error, for a file that takes long enough to need one. */
+/** Progress on standard error, for work that takes long enough to need it. */
 
 import { clearLine, cursorTo } from "node:readline";
-import { counted } from "./terminal.js";
+import { counted, warn } from "./terminal.js";
 
 const REDRAW_MS = 100;
 /** Anything quicker is over before a bar would help. */
@@ -13,8 +13,8 @@ function bar(fraction: number): string {
   return `[${filled.padEnd(WIDTH, "-")}] ${Math.floor(fraction * 100)}%  `;
 }
 
-/** A pipe has no size, and gets only the counts. */
-export function progressBar(size: number | undefined) {
+/** A terminal's last line, drawn again as the work goes on. */
+function statusLine() {
   let nextDraw = performance.now() + FIRST_DRAW_MS;
   let drawn = false;
   const clear = () => {
@@ -22,13 +22,38 @@ export function progressBar(size: number | undefined) {
     cursorTo(process.stderr, 0);
     clearLine(process.stderr, 0);
   };
-  const update = ({ bytes, events }: { bytes: number; events: number }) => {
+  const draw = (text: string) => {
     if (performance.now() < nextDraw) return;
     nextDraw = performance.now() + REDRAW_MS;
     clear();
-    const share = size ? bar(Math.min(1, bytes / size)) : "";
-    process.stderr.write(`${share}${Math.round(bytes / 1e6)} MB, ${counted(events, "event")}`);
+    process.stderr.write(text);
     drawn = true;
+  };
+  return { draw, clear };
+}
+
+/** For a file that is being verified. A pipe has no size, and gets only the counts. */
+export function progressBar(size: number | undefined) {
+  const { draw, clear } = statusLine();
+  const update = ({ bytes, events }: { bytes: number; events: number }) => {
+    const share = size ? bar(Math.min(1, bytes / size)) : "";
+    draw(`${share}${Math.round(bytes / 1e6)} MB, ${counted(events, "event")}`);
+  };
+  return { update, clear };
+}
+
+/** For a database whose state is being built from its events. A log gets a line for each tenth. */
+export function migrationProgress(file: string) {
+  const { draw, clear } = statusLine();
+  let loggedTenths: number | undefined;
+  const update = (done: number, total: number) => {
+    if (loggedTenths === undefined) warn(`Migrating ${file}. It is safe to interrupt this.`);
+    const fraction = total > 0 ? Math.min(1, done / total) : 1;
+    const tenths = Math.floor(fraction * 10);
+    const counts = `${done} of ${counted(total, "event")}`;
+    if (process.stderr.isTTY) draw(bar(fraction) + counts);
+    else if (tenths !== loggedTenths) warn(`  ${counts}`);
+    loggedTenths = tenths;
   };
   return { update, clear };
 }

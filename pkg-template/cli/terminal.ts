@@ -13,23 +13,29 @@ export function visible(text: string): string {
   return text.replace(HIDDEN, asEscapes);
 }
 
-function asText(lines: string[]): string {
-  return lines.map((line) => `${visible(line)}\n`).join("");
+/** A list stands for its lines. A long one could not be spread into arguments. */
+type Lines = (string | string[])[];
+
+function asText(lines: Lines): string {
+  return lines
+    .flat()
+    .map((line) => `${visible(line)}\n`)
+    .join("");
 }
 
 /** Writes lines to standard output. A line break inside one is escaped. */
-export function print(...lines: string[]): void {
+export function print(...lines: Lines): void {
   process.stdout.write(asText(lines));
 }
 
 /** As `print`, to standard error. */
-export function warn(...lines: string[]): void {
+export function warn(...lines: Lines): void {
   process.stderr.write(asText(lines));
 }
 
 /** The escapes leave the parsed value as it was. */
 export function printJson(value: unknown): void {
-  print(...JSON.stringify(value, null, 2).split("\n"));
+  print(JSON.stringify(value, null, 2).split("\n"));
 }
 
 export function counted(count: number, noun: string): string {

@@ -178,6 +178,23 @@ test("a file pasted with a Markdown fence or no-break spaces gets an error that 
   exits(0, await run(["policy", "check", "text.yaml"]));
 });
 
+test("policy check places advice and still exits 0, while a rule that cannot be met fails it", async (t) => {
+  const limits = `{ amountField: refund.amount, maxAmountPerInvocation: 1,
+      allowlist: { field: to, values: ["*@example.com"] } }`;
+  const { write, run, config } = gateWorkspace(t, { policy: "policy.yaml" });
+  // The space and the dot in the role's name are no part of the path's syntax.
+  write("policy.yaml", YAML.replace("{ maxAmountPerInvocation: 100 }", limits).replaceAll("clerk", "a.b c"));
+  const lines = exits(0, await run(["policy", "check"])).stdout.split("\n");
+  assert.match(lines[0], /^warning: policy.yaml:7:34: .*amountField: a dot does not descend/);
+  assert.match(lines[1], /^warning: policy.yaml:8:40: .*values\[0\]: an allowlist has no wildcards/);
+  assert.deepEqual(lines.slice(2), ["No problems found.", ""]);
+
+  write("governed-tools.json", { ...config, paymentApproval: { minApprovals: 2 } });
+  const { ok, problems, warnings } = JSON.parse(exits(1, await run(["policy", "check", "--json"])).stdout);
+  assert.deepEqual([ok, problems.length, warnings.length], [false, 1, 2]);
+  assert.match(problems[0], /^governed-tools.json:\d+:3: paymentApproval: needs 2 approvals/);
+});
+
 test("a mistake in the mcp section does not stop serve, which has no use for it", async (t) => {
   for (const mcp of [null, { agent: "bot" }]) {
     const { run, serve } = gateWorkspace(t, { mcp });

@@ -65,6 +65,20 @@ for (const [name, route] of Object.entries(ROUTES)) {
       assert.partialDeepStrictEqual(approval.decisions, [{ decision: "rejected", reason: "no invoice" }]);
     });
 
+    test("a withdrawn approval lets nothing run, and cannot be withdrawn again", async (t) => {
+      const { server, runAs, check } = await runningGate(t, route);
+      const { approvalId } = await check("pay@1");
+      exits(0, await runAs(KEYS.approver, "approvals", "approve", approvalId));
+      const withdraw = () =>
+        runAs(KEYS.approver, "approvals", "withdraw", approvalId, "--reason", "wrong payee");
+      assert.equal(exits(0, await withdraw()).stdout, `Recorded your withdrawal of ${approvalId}.\n`);
+      assert.equal((await check("pay@1")).code, "approval_withdrawn");
+      const { events } = await server.client(KEYS.admin).gate.sessionEvents(check.sessionId);
+      const { payload } = events.items.find(({ event_type }) => event_type === "approval.withdrawn");
+      assert.equal(payload.reason, "wrong payee");
+      assert.match(exits(1, await withdraw()).stderr, /409/);
+    });
+
     test("policy apply lists its changes, makes them once, and removes only with --prune", async (t) => {
       const { runAs, check, write } = await runningGate(t, route);
       write("next.json", { ...POLICY, roles: { clerk: { grants: ["pay@1", "delete@1"] } } });
@@ -135,6 +149,21 @@ test("hidden characters in an agent's arguments are shown as escapes, also in JS
   assert.deepEqual(JSON.parse(json).approvals[0].input, input);
 });
 
+test("approvals list reaches every request, oldest first, however many and however large", async (t) => {
+  const { runAs, check } = await runningGate(t, ROUTES["by URL"]);
+  const ids = [];
+  for (let index = 0; index < 230; index++) {
+    const rows = Array(index < 25 ? 8000 : 0).fill("x".repeat(100));
+    ids.push((await check("pay@1", { index, rows })).approvalId);
+  }
+  const list = async (...flags) => exits(0, await runAs(KEYS.approver, "approvals", "list", ...flags)).stdout;
+  assert.deepEqual((await list()).match(/^[0-9a-f-]{36}/gm), ids);
+  assert.deepEqual(
+    JSON.parse(await list("--json")).approvals.map(({ id }) => id),
+    ids,
+  );
+});
+
 test("a refused export leaves no file, and reading never makes a database", async (t) => {
   const { run, serve, path } = gateWorkspace(t);
   const files = readdirSync(path("."));
@@ -149,7 +178,7 @@ test("to a server with only MakerChecker's routes, a policy applies unless it ne
   const gate = createGate({ users: USERS });
   const url = await serveFetch(t, (request) =>
     request.url.includes("/api/gate/")
-      ? Response.json({ error: "Not Found" }, { status: 404 })
+      ? Response.json({ error: "Not Found", statusCode: 404 }, { status: 404 })
       : gate.fetch(request),
   );
   const plain = { ...POLICY, skills: { "read@1": {}, "pay@1": {} } };
@@ -164,6 +193,7 @@ test("to a server with only MakerChecker's routes, a policy applies unless it ne
   assert.deepEqual((await gate.client().skills.list()).skills, []);
   assert.match(exits(0, await runThere("policy", "apply", "plain.json")).stdout, /Made 6 changes/);
   assert.equal((await (await checksBy(gate.client()))("pay@1")).allowed, true);
+  assert.equal(exits(0, await runThere("approvals", "list")).stdout, "Nothing is waiting.\n");
   assert.match(exits(1, await runThere("export")).stderr, /is not a gate/);
 });
 

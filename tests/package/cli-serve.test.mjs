@@ -81,7 +81,10 @@ test("CORS admits the listed origins only, and lets them read the approval's id"
     body,
   });
   assert.match(headers.get("x-approval-id"), /^[0-9a-f-]{36}$/);
-  assert.match(headers.get("access-control-expose-headers"), /x-approval-id/);
+  assert.match(
+    headers.get("access-control-expose-headers"),
+    /x-approval-id.*x-check-idempotency.*www-authenticate/,
+  );
   assert.equal(headers.get("vary"), "origin");
 });
 
@@ -106,6 +109,72 @@ test("a body is refused as soon as it passes the limit, and one at the limit is 
   }
   assert.equal((await client(KEYS.agent).health()).status, "ok");
   assert.equal(exits(0, await stop()).stderr, "");
+});
+
+test("a caller with no key is refused before its body is asked for or read", async (t) => {
+  const { url, stop } = await gateWorkspace(t).serve();
+  for (const path of ["/api/proxy/sessions", "/v1/payment-requests"]) {
+    for (const asking of [{}, { expect: "100-continue" }]) {
+      const headers = { "content-type": "application/json", "content-length": MIB, ...asking };
+      const unsent = request(url + path, { method: "POST", headers });
+      unsent.on("continue", () => unsent.destroy(new Error("the body was asked for"))).flushHeaders();
+      const [{ statusCode, headers: answered }] = await once(unsent, "response");
+      assert.deepEqual(
+        [statusCode, answered.connection, answered["www-authenticate"]],
+        [401, "close", "Bearer"],
+      );
+      unsent.destroy();
+    }
+  }
+  assert.equal(exits(0, await stop()).stderr, "");
+});
+
+test("past 64 MiB in flight a large body is not asked for until there is room, and small ones go on", async (t) => {
+  const { url, client, stop } = await gateWorkspace(t).serve(["--memory"]);
+  const headers = { ...AS_AGENT, "content-length": MIB, expect: "100-continue" };
+  const invited = new Set();
+  const callers = Array.from({ length: 70 }, () => {
+    const caller = request(`${url}/api/proxy/sessions`, { method: "POST", headers });
+    return caller.on("error", () => {}).on("continue", () => invited.add(caller));
+  });
+  await t.waitFor(() => assert.ok(invited.size >= 64), { timeout: 20_000 });
+  assert.equal((await (await checksBy(client(KEYS.agent)))("read@1")).allowed, true);
+  assert.equal(invited.size, 64);
+
+  // One that leaves while it waits must not keep its place either.
+  const [waiting, ...leaving] = callers.filter((caller) => !invited.has(caller));
+  const answered = once(waiting, "response");
+  waiting.once("continue", () => waiting.end('{"label":"late"}'.padEnd(MIB)));
+  for (const caller of [...leaving, ...invited]) caller.destroy();
+  assert.equal((await answered)[0].resume().statusCode, 201);
+  assert.equal(exits(0, await stop()).stderr, "");
+});
+
+test("health routes and the console answer HEAD, and a repeated key is no key", async (t) => {
+  const { url } = await gateWorkspace(t).serve();
+  for (const path of ["/healthz", "/readyz", "/v1/health", "/v1/healthz", "/"]) {
+    assert.equal((await fetch(url + path, { method: "HEAD" })).status, 200, path);
+  }
+  const headers = { authorization: [AS_AGENT.authorization, `Bearer ${KEYS.admin}`] };
+  const [response] = await once(request(`${url}/api/agents`, { headers }).end(), "response");
+  assert.equal(response.resume().statusCode, 401);
+});
+
+test("a PEM key whose line breaks became \\n or spaces works from a file and from the environment", async (t) => {
+  const { serve, run, write, privateKey, publicKey } = gateWorkspace(t);
+  await (await serve()).stop();
+  for (const lineBreak of ["\\n", " "]) {
+    const flattened = (pem) => pem.replaceAll("\n", lineBreak);
+    write("key.pem", flattened(privateKey));
+    write("public.pem", flattened(publicKey));
+    for (const env of [{}, { GOVERNED_TOOLS_SIGNING_KEY: flattened(privateKey) }]) {
+      const input = exits(0, await run(["export"], { env })).stdout;
+      assert.match(
+        exits(0, await run(["verify", "-", "--key", "public.pem"], { input })).stdout,
+        /key pinned/,
+      );
+    }
+  }
 });
 
 /** A request that the server has begun, and whose body it awaits. */

@@ -59,6 +59,7 @@ export function workspace(t, files = {}) {
     });
     return {
       url,
+      output,
       client: (apiKey) => createClient({ baseUrl: url, apiKey, retries: 0 }),
       stop(signal = "SIGTERM") {
         child.kill(signal);

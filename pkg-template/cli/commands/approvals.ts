@@ -1,4 +1,4 @@
-import type { Approval, PendingApproval } from "../../lib/index.js";
+import { type Approval, type Client, GovernedToolsError, type PendingApproval } from "../../lib/index.js";
 import { commandGroup, defineCommand } from "../command.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
 import { Variable } from "../environment.js";
@@ -8,12 +8,16 @@ import { print, printJson } from "../terminal.js";
 const HELP = `Usage: governed-tools approvals list [--json] [options]
        governed-tools approvals approve ID [--reason TEXT] [options]
        governed-tools approvals reject ID [--reason TEXT] [options]
+       governed-tools approvals withdraw ID [--reason TEXT] [options]
 
 Shows and decides what waits for a person, as the user whose key is in $${Variable.ApiKey}.
+"withdraw" ends a request that is waiting, or one that is approved and not yet used.
 
   --json             print { approvals }
-  --reason TEXT      kept with the vote in the audit chain
+  --reason TEXT      kept in the audit chain
 ${TARGET_HELP}`;
+
+const PAGE_ROWS = 200;
 
 /** A MakerChecker server sends only the fields of `PendingApproval`. */
 function entry(approval: PendingApproval | Approval): string[] {
@@ -32,27 +36,55 @@ function entry(approval: PendingApproval | Approval): string[] {
   return [`${approval.id}  ${approval.flow} ${approval.step_key}`, ...details];
 }
 
+/** Every pending approval, oldest first, a page at a time. */
+async function* pendingPages(client: Client): AsyncGenerator<(PendingApproval | Approval)[]> {
+  let cursor: string | undefined;
+  try {
+    do {
+      const { items, next } = await client.gate.approvals({ status: "pending", cursor, limit: PAGE_ROWS });
+      yield items;
+      cursor = next ?? undefined;
+    } while (cursor !== undefined);
+  } catch (error) {
+    if (!(error instanceof GovernedToolsError && error.code === "gate_required")) throw error;
+    // A MakerChecker server has no paged list.
+    yield (await client.approvals.list()).approvals;
+  }
+}
+
+async function printPending(client: Client): Promise<void> {
+  let printed = 0;
+  for await (const page of pendingPages(client)) {
+    for (const approval of page) print(printed++ === 0 ? [] : "", entry(approval));
+  }
+  if (printed === 0) print("Nothing is waiting.");
+}
+
+async function printPendingAsJson(client: Client): Promise<void> {
+  const approvals = [];
+  for await (const page of pendingPages(client)) approvals.push(...page);
+  printJson({ approvals });
+}
+
 const list = defineCommand({
   help: HELP,
   options: { json: { type: "boolean" }, ...targetOptions },
   async run({ flags }) {
-    const { approvals } = await withClient(flags, (client) => client.approvals.list());
-    if (flags.json) printJson({ approvals });
-    else if (approvals.length === 0) print("Nothing is waiting.");
-    else print(...approvals.flatMap((approval) => ["", ...entry(approval)]).slice(1));
+    await withClient(flags, flags.json ? printPendingAsJson : printPending);
     return Exit.Ok;
   },
 });
 
-function vote(decision: "approved" | "rejected", done: string) {
+/** A command that does one thing, called `noun`, to one approval. */
+function action(noun: string, act: (client: Client, id: string, reason?: string) => Promise<unknown>) {
   return defineCommand({
     help: HELP,
     options: { reason: { type: "string" }, ...targetOptions },
     operands: 1,
     async run({ flags, operands: [id] }) {
       if (id === undefined) throw new UsageError('give the approval\'s id, which "approvals list" shows');
-      await withClient(flags, (client) => client.approvals.decide(id, decision, flags.reason));
-      print(`Recorded your ${done} of ${id}.`);
+      await withClient(flags, (client) => act(client, id, flags.reason));
+      print(`Recorded your ${noun} of ${id}.`);
       return Exit.Ok;
     },
   });
@@ -60,6 +92,7 @@ function vote(decision: "approved" | "rejected", done: string) {
 
 export const command = commandGroup(HELP, {
   list,
-  approve: vote("approved", "approval"),
-  reject: vote("rejected", "rejection"),
+  approve: action("approval", ({ approvals }, id, reason) => approvals.decide(id, "approved", reason)),
+  reject: action("rejection", ({ approvals }, id, reason) => approvals.decide(id, "rejected", reason)),
+  withdraw: action("withdrawal", ({ approvals }, id, reason) => approvals.withdraw(id, reason)),
 });

@@ -6,7 +6,7 @@ import { Variable } from "../environment.js";
 import { describe, Exit, Failure, UsageError } from "../failure.js";
 import { readAnyKind } from "../file-kind.js";
 import { checkMcpSettings } from "../mcp/settings.js";
-import { checkSettings } from "../open-gate.js";
+import { checkSettings, type Findings } from "../open-gate.js";
 import { Mistake } from "../settings.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { isLocated } from "../trace.js";
@@ -16,10 +16,10 @@ const CHECK_HELP = `Usage: governed-tools policy check [FILE...] [options]
 Checks configs, tool policies and payment policies, without keys or a database.
 With no FILE it checks the config and the files that it names.
 
-  --json             print { ok, problems }
+  --json             print { ok, problems, warnings }
 ${CONFIG_HELP}
 
-Exit codes: 0 no problem, 1 a mistake or a warning, 2 wrong usage or an unreadable file.`;
+Exit codes: 0 no problem (there may be warnings), 1 a problem, 2 wrong usage or an unreadable file.`;
 
 const APPLY_HELP = `Usage: governed-tools policy apply [FILE] [options]
 
@@ -31,18 +31,19 @@ Needs an administrator's key in $${Variable.ApiKey}.
   --json             print { dryRun, changes, skipped }
 ${TARGET_HELP}`;
 
-function problemsIn(file: string | undefined, configFlag: string | undefined): string[] {
+async function findingsIn(file: string | undefined, configFlag: string | undefined): Promise<Findings> {
   try {
     const { gate, config } = readAnyKind(file, configFlag);
-    return [
-      ...checkSettings(gate),
-      ...(config?.at("mcp").given ? checkMcpSettings(config, gate.policy) : []),
-    ];
+    const { problems, advice } = await checkSettings(gate);
+    const inMcp = config?.at("mcp").given ? checkMcpSettings(config, gate.policy) : [];
+    return { problems: [...problems, ...inMcp], advice };
   } catch (error) {
-    if (error instanceof Mistake) return [error.message];
+    if (error instanceof Mistake) return { problems: [error.message], advice: [] };
     throw error;
   }
 }
+
+const asWarning = (advice: string) => `warning: ${advice}`;
 
 const check = defineCommand({
   help: CHECK_HELP,
@@ -50,10 +51,13 @@ const check = defineCommand({
   operands: Number.POSITIVE_INFINITY,
   async run({ flags, operands }) {
     const files = operands.length > 0 ? operands : [undefined];
-    const problems = files.flatMap((file) => problemsIn(file, flags.config));
+    const findings: Findings[] = [];
+    for (const file of files) findings.push(await findingsIn(file, flags.config));
+    const problems = findings.flatMap(({ problems }) => problems);
+    const warnings = findings.flatMap(({ advice }) => advice);
     const ok = problems.length === 0;
-    if (flags.json) printJson({ ok, problems });
-    else print(...(ok ? ["No problems found."] : problems));
+    if (flags.json) printJson({ ok, problems, warnings });
+    else print(warnings.map(asWarning), ok ? "No problems found." : problems);
     return ok ? Exit.Ok : Exit.Failed;
   },
 });
@@ -92,7 +96,7 @@ const apply = defineCommand({
         `${file ?? "the config"} holds no tool policy; a payment policy takes effect when a gate starts`,
       );
     }
-    checkSettings({ policy });
+    warn((await checkSettings({ policy })).advice.map(asWarning));
     const { "dry-run": dryRun = false, prune = false } = flags;
     const { changes, skipped } = await withClient(flags, async (client) => {
       const wanted = policy.value as Policy;
@@ -108,12 +112,15 @@ const apply = defineCommand({
     else if (changes.length === 0) print("Nothing to change.");
     else
       print(
-        ...changes.map(({ summary }) => summary),
+        changes.map(({ summary }) => summary),
         dryRun ? `Dry run: ${total} not made.` : `Made ${total}.`,
       );
     if (skipped.length > 0) {
       const heading = `Skipped ${counted(skipped.length, "removal")} of what the policy leaves out. --prune would:`;
-      warn(heading, ...skipped.map(({ summary }) => `  ${summary}`));
+      warn(
+        heading,
+        skipped.map(({ summary }) => `  ${summary}`),
+      );
     }
     return Exit.Ok;
   },

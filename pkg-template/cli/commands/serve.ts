@@ -1,12 +1,16 @@
+import { once } from "node:events";
 import type { AddressInfo } from "node:net";
+import { exchange } from "../../lib/internal.js";
+import { findBreak } from "../chain-check.js";
 import { defineCommand } from "../command.js";
 import { CONFIG_HELP, configOption, DEFAULT_HOST, DEFAULT_PORT, loadConfig } from "../config.js";
 import { Variable } from "../environment.js";
 import { codeOf, describe, Exit, Failure, UsageError } from "../failure.js";
 import { withConsole } from "../http/console-files.js";
 import { withCors } from "../http/cors.js";
-import { type Handler, listen } from "../http/server.js";
-import { openGate } from "../open-gate.js";
+import { type Handler, refusal } from "../http/handler.js";
+import { listen } from "../http/server.js";
+import { type OpenGate, openConfiguredGate } from "../open-gate.js";
 import { print, warn } from "../terminal.js";
 
 const HELP = `Usage: governed-tools serve [options]
@@ -29,14 +33,20 @@ function readPort(text: string): number {
 }
 
 /** A second signal finds no listener, and so ends the process at once. */
-function askedToStop(): Promise<void> {
-  return new Promise((resolve) => {
-    const stop = () => {
-      process.off("SIGTERM", stop).off("SIGINT", stop);
-      resolve();
-    };
-    process.on("SIGTERM", stop).on("SIGINT", stop);
-  });
+function stopSignal(): AbortSignal {
+  const controller = new AbortController();
+  const stop = () => {
+    process.off("SIGTERM", stop).off("SIGINT", stop);
+    controller.abort();
+  };
+  process.on("SIGTERM", stop).on("SIGINT", stop);
+  return controller.signal;
+}
+
+/** Refuses everything, but says that the process is alive, so that no supervisor restarts it. */
+function outOfService(reason: string): Handler {
+  const alive = { status: 200, headers: { "content-type": "application/json" }, body: '{"status":"ok"}' };
+  return ({ path }) => (path === "/healthz" ? alive : refusal(503, reason));
 }
 
 function announce({ address, family, port }: AddressInfo, database: string | null): void {
@@ -67,23 +77,35 @@ export const command = defineCommand({
         .mistake("needs a user with an apiKeySha256, or nobody could call the gate");
     }
     // The port comes first. Opening applies the config, which a gate already on that database would obey.
-    let handler: Handler = async () => Response.json({ error: "the gate is starting" }, { status: 503 });
-    const listener = await listen((request) => handler(request), host, port).catch((error) => {
+    let handler: Handler = () => refusal(503, "the gate is starting");
+    const front = withConsole(withCors(config.serve.allowedOrigins, (incoming) => handler(incoming)));
+    const listener = await listen(front, host, port).catch((error) => {
       const why =
         codeOf(error) === "EADDRINUSE" ? "the port is in use; choose another with --port" : describe(error);
       throw new Failure(Exit.Failed, `cannot listen on ${host}:${port}: ${why}`);
     });
-    let opened: Awaited<ReturnType<typeof openGate>> | undefined;
+    let opened: OpenGate | undefined;
     try {
-      opened = await openGate(config, flags);
-      const stopped = askedToStop();
-      handler = withConsole(withCors(config.serve.allowedOrigins, opened.gate.fetch));
+      opened = await openConfiguredGate(config, flags);
+      const { gate } = opened;
+      const stop = stopSignal();
+      const stopped = once(stop, "abort");
+      handler = (incoming) => exchange(gate, incoming);
       announce(listener.address, flags.memory ? null : config.database);
+      const fault = flags.memory ? undefined : await findBreak(gate, stop);
+      if (fault !== undefined) {
+        // Exiting would let a supervisor start it again, and it would serve until it found the break again.
+        handler = outOfService("the gate's audit chain is broken; see its log");
+        warn(
+          `error: ${config.database}: ${fault}`,
+          "Every request is refused. Stop the gate, and restore a backup.",
+        );
+      }
       await stopped;
+      return fault === undefined ? Exit.Ok : Exit.Failed;
     } finally {
       await listener.close();
       await opened?.close();
     }
-    return Exit.Ok;
   },
 });

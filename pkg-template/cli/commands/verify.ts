@@ -63,7 +63,7 @@ export const command = defineCommand({
     }
     if (!flags.quiet) {
       if (flags.json) printJson({ ...verdict, ...about });
-      else print(...report(evidence));
+      else print(report(evidence));
     }
     return verdict.ok ? Exit.Ok : Exit.Failed;
   },

@@ -3,7 +3,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { extname, join } from "node:path";
 import { packageFile } from "../installation.js";
-import type { Handler } from "./server.js";
+import type { Answer, Handler } from "./handler.js";
 
 const MEDIA_TYPES: Record<string, string> = {
   ".html": "text/html; charset=utf-8",
@@ -33,24 +33,25 @@ const HEADERS = {
 };
 
 /** All are read at start, so no request's path ever reaches the file system. */
-function filesByPath(): Map<string, { bytes: Uint8Array<ArrayBuffer>; type: string }> {
+function filesByPath(): Map<string, Answer> {
   const folder = packageFile("console");
-  const files = new Map();
+  const files = new Map<string, Answer>();
   for (const name of readdirSync(folder)) {
     const type = MEDIA_TYPES[extname(name)];
-    const path = name === "index.html" ? "/" : `/console/${name}`;
-    if (type) files.set(path, { bytes: readFileSync(join(folder, name)), type });
+    if (!type) continue;
+    files.set(name === "index.html" ? "/" : `/console/${name}`, {
+      status: 200,
+      headers: { ...HEADERS, "content-type": type },
+      body: readFileSync(join(folder, name)),
+    });
   }
   return files;
 }
 
 export function withConsole(next: Handler): Handler {
   const files = filesByPath();
-  return async (request) => {
-    const isRead = request.method === "GET" || request.method === "HEAD";
-    const file = isRead ? files.get(new URL(request.url).pathname) : undefined;
-    return file
-      ? new Response(file.bytes, { headers: { ...HEADERS, "content-type": file.type } })
-      : next(request);
+  return (incoming) => {
+    const isRead = incoming.method === "GET" || incoming.method === "HEAD";
+    return (isRead && files.get(incoming.path)) || next(incoming);
   };
 }

@@ -1,4 +1,4 @@
-/** Runs a fetch handler on Node's HTTP server. */
+/** Runs a handler on Node's HTTP server. */
 
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
@@ -6,8 +6,8 @@ import type { AddressInfo } from "node:net";
 import { finished, pipeline } from "node:stream/promises";
 import { codeOf, describe } from "../failure.js";
 import { warn } from "../terminal.js";
-
-export type Handler = (request: Request) => Promise<Response>;
+import { type Answer, type Handler, refusal } from "./handler.js";
+import { NodeIncoming } from "./incoming.js";
 
 export interface Listener {
   address: AddressInfo;
@@ -21,74 +21,77 @@ const SHUTDOWN_GRACE_MS = 30_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 /** Longer than clients and proxies keep an idle connection: a check sent on one just as we close it is not retried. */
 const KEEP_ALIVE_MS = 65_000;
+/** How long a refused body is dropped before its connection is closed. */
 const LINGER_MS = 2_000;
 
-/** Reads only as far as the handler does. `Readable.toWeb` would cut the connection on a cancel, and lose the 413. */
-function bodyOf(incoming: IncomingMessage): {
-  stream: ReadableStream<Uint8Array>;
-  release(): Promise<unknown>;
-} {
-  const chunks = incoming.iterator({ destroyOnReturn: false });
-  const pull = async (controller: ReadableStreamDefaultController<Uint8Array>) => {
-    const { done, value } = await chunks.next();
-    if (done) controller.close();
-    else controller.enqueue(value);
-  };
-  return {
-    stream: new ReadableStream({ pull }, { highWaterMark: 0 }),
-    release: async () => chunks.return?.(),
-  };
+/** Nothing for a target that is not a path, such as `*` or the whole URL that is sent to a proxy. */
+function urlOf({ url = "" }: IncomingMessage): URL | undefined {
+  // Joined, not resolved, so that `//name/path` stays a path.
+  return url.startsWith("/") ? new URL(`http://gate.invalid${url}`) : undefined;
 }
 
-function toRequest(incoming: IncomingMessage, body: ReadableStream<Uint8Array>): Request | undefined {
-  const { method = "GET", url = "" } = incoming;
-  const headers = Object.entries(incoming.headersDistinct).map(([name, values = []]): [string, string] => [
-    name,
-    values.join(", "),
-  ]);
-  // No abort signal: a decision or a payment under way must finish even if its caller has gone.
-  const init = {
-    method,
-    headers,
-    body: method === "GET" || method === "HEAD" ? null : body,
-    duplex: "half",
-  } as const;
-  try {
-    return url.startsWith("/") ? new Request(`http://gate.invalid${url}`, init) : undefined;
-  } catch {
-    return undefined;
-  }
+function hasUnreadBody({ complete, headers }: IncomingMessage): boolean {
+  return !complete && (headers["transfer-encoding"] !== undefined || Number(headers["content-length"]) > 0);
 }
 
 /** Closing on unread bytes resets the connection, and the client may never see why. So they are dropped, briefly. */
-async function answerEarly(
-  response: Response,
-  incoming: IncomingMessage,
-  outgoing: ServerResponse,
-): Promise<void> {
-  const body = new Uint8Array(await response.arrayBuffer());
-  outgoing.setHeader("connection", "close").setHeader("content-length", body.length).write(body);
-  await finished(incoming.resume(), { signal: AbortSignal.timeout(LINGER_MS) }).catch(() => {});
-  outgoing.end();
+async function endBeforeRequest(
+  request: IncomingMessage,
+  response: ServerResponse,
+  body: string | Uint8Array,
+) {
+  response.write(body);
+  await finished(request.resume(), { signal: AbortSignal.timeout(LINGER_MS) }).catch(() => {});
+  response.end();
+}
+
+/** Gives a promise only if there is something to wait for. */
+function send(request: IncomingMessage, response: ServerResponse, answer: Answer, isLast: boolean) {
+  const { status, body } = answer;
+  const headers: Answer["headers"] = {
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+    ...answer.headers,
+  };
+  const isEarly = hasUnreadBody(request);
+  if (isLast || isEarly) headers.connection = "close";
+  if (typeof body !== "string" && !(body instanceof Uint8Array)) {
+    return pipeline(body, response.writeHead(status, headers));
+  }
+  // The gate gives no body for a HEAD, so the length that a GET would have is not known.
+  if (status !== 204 && request.method !== "HEAD")
+    headers["content-length"] = String(Buffer.byteLength(body));
+  response.writeHead(status, headers);
+  return isEarly ? endBeforeRequest(request, response, body) : void response.end(body);
+}
+
+function reportFailure(request: IncomingMessage, response: ServerResponse, error: unknown): void {
+  const clientLeft = codeOf(error) === "ERR_STREAM_PREMATURE_CLOSE" || request.errored;
+  if (!clientLeft) warn(`error: ${request.method} ${request.url?.split("?")[0]}: ${describe(error)}`);
+  if (response.headersSent) response.destroy();
+  else void send(request, response, refusal(500, "internal error"), true);
 }
 
 export async function listen(handler: Handler, host: string, port: number): Promise<Listener> {
-  const underWay = new Set<Promise<void>>();
+  let underWay = 0;
   let closing = false;
+  let onIdle = () => {};
 
-  async function exchange(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
-    const body = bodyOf(incoming);
-    const request = toRequest(incoming, body.stream);
-    const response = request
-      ? await handler(request)
-      : Response.json({ error: "malformed request" }, { status: 400 });
-    void body.release();
-    outgoing.statusCode = response.status;
-    outgoing.setHeaders(response.headers).setHeader("x-content-type-options", "nosniff");
-    if (!response.headers.has("cache-control")) outgoing.setHeader("cache-control", "no-store");
-    if (closing) outgoing.setHeader("connection", "close");
-    if (request?.body && !incoming.complete) await answerEarly(response, incoming, outgoing);
-    else await pipeline(response.body ?? [], outgoing);
+  async function respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    underWay++;
+    try {
+      const url = urlOf(request);
+      const answer = url
+        ? await handler(new NodeIncoming(request, response, url))
+        : refusal(400, "malformed request");
+      await send(request, response, answer, closing);
+      // The connections are cut once nothing is under way, so the answer must have left by then.
+      if (closing) await finished(response);
+    } catch (error) {
+      reportFailure(request, response, error);
+    } finally {
+      if (--underWay === 0) onIdle();
+    }
   }
 
   const options = {
@@ -96,18 +99,8 @@ export async function listen(handler: Handler, host: string, port: number): Prom
     connectionsCheckingInterval: 1_000,
     keepAliveTimeout: KEEP_ALIVE_MS,
   };
-  const server = createServer(options, (incoming, outgoing) => {
-    const work = exchange(incoming, outgoing)
-      .catch((error) => {
-        const clientLeft = codeOf(error) === "ERR_STREAM_PREMATURE_CLOSE" || incoming.errored;
-        if (!clientLeft) warn(`error: ${incoming.method} ${incoming.url?.split("?")[0]}: ${describe(error)}`);
-        if (outgoing.headersSent) outgoing.destroy();
-        else
-          outgoing.writeHead(500, { "content-type": "application/json" }).end('{"error":"internal error"}');
-      })
-      .finally(() => underWay.delete(work));
-    underWay.add(work);
-  });
+  // Without a listener for `checkContinue`, Node would invite every body before the key is checked.
+  const server = createServer(options, respond).on("checkContinue", respond);
   await once(server.listen(port, host), "listening");
 
   return {
@@ -116,7 +109,11 @@ export async function listen(handler: Handler, host: string, port: number): Prom
       closing = true;
       server.close();
       const deadline = setTimeout(() => server.closeAllConnections(), SHUTDOWN_GRACE_MS);
-      while (underWay.size > 0) await Promise.all(underWay);
+      if (underWay > 0) {
+        await new Promise<void>((resolve) => {
+          onIdle = resolve;
+        });
+      }
       clearTimeout(deadline);
       server.closeAllConnections();
     },

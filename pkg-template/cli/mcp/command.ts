@@ -6,7 +6,7 @@ import { CONFIG_HELP, type Config, findConfig, loadConfig } from "../config.js";
 import { apiKey, remoteClient, remoteUrl, targetOptions } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
-import { keeperHubOf, openGate } from "../open-gate.js";
+import { keeperHubOf, openConfiguredGate } from "../open-gate.js";
 import { readText } from "../text-file.js";
 import { servePayments } from "./serve-payments.js";
 import { serveProxy } from "./serve-proxy.js";
@@ -55,7 +55,7 @@ function refuse(flags: McpFlags, names: (keyof McpFlags)[], why: string): void {
 }
 
 async function withGate(config: Config, flags: McpFlags, use: (gate: Gate) => Promise<void>): Promise<void> {
-  const { gate, close } = await openGate(config, flags);
+  const { gate, close } = await openConfiguredGate(config, flags);
   await use(gate).finally(close);
 }
 
@@ -78,19 +78,22 @@ function paymentClient(endpoint: string, token: string | undefined, fetch?: Gate
 }
 
 /** A daemon only decides, so whoever can verify its receipts starts the workflow. */
-function executorOptions(flags: McpFlags): Pick<SBO3LKeeperHubToolOptions, "publicKey" | "keeperhub"> {
+async function executorOptions(
+  flags: McpFlags,
+): Promise<Pick<SBO3LKeeperHubToolOptions, "publicKey" | "keeperhub">> {
   const key = flags["public-key"];
   if (key === undefined) return {};
   const publicKey = /^[0-9a-f]{64}$/i.test(key) ? key : readText(key);
   const gate = findConfig(flags.config) === undefined ? {} : loadConfig(flags.config).gate;
-  const keeperhub = keeperHubOf(gate);
+  const keeperhub = await keeperHubOf(gate);
   return keeperhub ? { publicKey, keeperhub } : { publicKey };
 }
 
-function offerPayments(flags: McpFlags, url: string | undefined): Promise<void> {
+async function offerPayments(flags: McpFlags, url: string | undefined): Promise<void> {
   refuse(flags, ["session", "keep-session"], "needs a COMMAND after --; payments have no session");
   const key = optionalKey();
-  if (url !== undefined) return servePayments({ client: paymentClient(url, key), ...executorOptions(flags) });
+  if (url !== undefined)
+    return servePayments({ client: paymentClient(url, key), ...(await executorOptions(flags)) });
   refuse(flags, ["public-key"], "needs --url; a gate in this process signs its own receipts");
   if (findConfig(flags.config) === undefined) {
     throw new UsageError(

@@ -9,6 +9,14 @@ import { Code, Text } from "../parts/text.js";
 import { Values } from "../parts/values.js";
 import { linkTo } from "../route.js";
 
+/** The denials that concern an approval. Any other is a plain "Denied", above its reason. */
+const APPROVAL_DENIALS = new Map<string, Status>([
+  ["approval_required", ["Held for approval", "wait"]],
+  ["approval_withdrawn", ["Denied: its approval was withdrawn", "bad"]],
+  ["approval_backlog", ["Denied: too many requests are waiting", "bad"]],
+  ["input_inexact", ["Denied: a number is too precise to approve", "bad"]],
+]);
+
 /** What happened, and to whom or by whom. */
 function describe({ event_type, payload, actor }: AuditEvent): [Status, string] {
   const field = (name: string) => textAt(payload, name);
@@ -22,6 +30,7 @@ function describe({ event_type, payload, actor }: AuditEvent): [Status, string] 
     case "proxy.check.allowed":
       return [["Allowed", "good"], call];
     case "proxy.result.recorded":
+      if ("repeatOf" in payload) return [["Recorded again; the first record stands", "wait"], call];
       return ["error" in payload ? ["Ran and failed", "bad"] : ["Finished", "plain"], call];
     case "approval.requested":
       return [["Approval requested", "wait"], call];
@@ -29,11 +38,13 @@ function describe({ event_type, payload, actor }: AuditEvent): [Status, string] 
       return [field("decision") === "approved" ? ["Approved", "good"] : ["Rejected", "bad"], by];
     case "approval.decision_denied":
       return [["Vote refused", "bad"], `from ${textAt(actor, "name")}`];
+    case "approval.withdrawn":
+      return [["Approval withdrawn", "plain"], by];
     case "approval.resolved":
       return [["Approval settled", "plain"], field("outcome")];
   }
   if (!event_type.startsWith("enforcement.")) return [[event_type, "plain"], call];
-  return [field("code") === "approval_required" ? ["Held for approval", "wait"] : ["Denied", "bad"], call];
+  return [APPROVAL_DENIALS.get(field("code")) ?? ["Denied", "bad"], call];
 }
 
 export function TimelineEvent({ event }: { event: AuditEvent }) {

@@ -14,6 +14,7 @@ const STATUSES: Record<Approval["status"], Status> = {
   approved: ["Approved", "good"],
   used: ["Approved and used", "good"],
   rejected: ["Rejected", "bad"],
+  withdrawn: ["Withdrawn", "plain"],
   expired: ["Expired", "plain"],
 };
 
@@ -70,6 +71,7 @@ export function ApprovalCard({ approval, onVote }: { approval: Approval; onVote(
           </p>
         )}
         {approval.status === "expired" && <p class="muted">The deadline passed, so this will not run.</p>}
+        {approval.status === "withdrawn" && <p class="muted">It was withdrawn, so this will not run.</p>}
       </div>
     </article>
   );

@@ -35,6 +35,24 @@ test("rejecting refuses the waiting tool", async (t) => {
   await shows(page.getByRole("list", { name: "Votes" }), "Paid last week");
 });
 
+test("a withdrawn request says so, in the inbox and in its session", async (t) => {
+  const gate = await startGate(t);
+  const call = await waitingCall(t, gate);
+  const page = await openConsole(t, gate, { as: ADMIN });
+  const card = page.getByRole("article");
+  await shows(card, "Waiting");
+  const { approvals } = gate.clientOf(AGENTS);
+  await approvals.withdraw((await approvals.list()).approvals[0].id, "Asked by mistake");
+  assert.equal((await call.outcome).code, "approval_withdrawn");
+  await shows(card, "It was withdrawn, so this will not run.");
+  assert.equal(await card.getByRole("button").count(), 0);
+
+  await card.getByRole("link", { name: "Timeline" }).click();
+  for (const text of ["Approval withdrawn", "Asked by mistake", "Denied: its approval was withdrawn"]) {
+    await shows(page, text);
+  }
+});
+
 test("the requester cannot approve, and is told why", async (t) => {
   const gate = await startGate(t);
   const calls = [await waitingCall(t, gate, { as: APPROVER }), await waitingCall(t, gate, { as: AGENTS })];

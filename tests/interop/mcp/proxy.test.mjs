@@ -7,7 +7,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { ErrorCode, ListRootsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { createGate } from "governed-tools";
 import { node } from "../../../scripts/tools.mjs";
-import { sha256 } from "../../support/command.mjs";
+import { gateWorkspace, sha256 } from "../../support/command.mjs";
 import { scratchFolder } from "../../support/programs.mjs";
 import { serveFetch } from "../../support/serve-fetch.mjs";
 import { configured, connect, noted, runCommand, until, WORKSHOP } from "./harness.mjs";
@@ -310,6 +310,21 @@ it("an approval given with the approvals command lets the same call run once", a
   assert.equal((await runCommand(folder, ["approvals", "approve", id], approver)).status, 0);
   assert.equal(await say("wire", { amount: 9 }), "wired 9");
   assert.match(await say("wire", { amount: 9 }), /approval_required/);
+});
+
+it("with no users of its own, it shares a database with serve and honours the votes cast there", async (t) => {
+  const space = gateWorkspace(t, { policy, users });
+  space.write("mcp.json", { database: "gate.db", signingKeyFile: "key.pem", policy, mcp });
+  const server = await space.serve();
+  const { say, client } = await connect(t, space.path("."), ["--config", "mcp.json", ...WORKSHOP]);
+  assert.match(await say("wire", { amount: 9 }), /approval_required/);
+  const { approvals } = server.client(APPROVER_KEY);
+  await approvals.decide((await approvals.list()).approvals[0].id, "approved");
+  assert.equal(await say("wire", { amount: 9 }), "wired 9");
+  await client.close();
+
+  const { events } = JSON.parse((await space.run(["export"])).stdout);
+  assert.equal(events.filter(({ event_type }) => event_type === "users.configured").length, 1);
 });
 
 const REFUSALS = [

@@ -1,0 +1,55 @@
+/** Node's request, as the gate reads one. */
+
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { GateRequest } from "../../lib/internal.js";
+
+export class NodeIncoming implements GateRequest {
+  readonly method: string;
+  readonly path: string;
+  readonly query: string[];
+  readonly #request: IncomingMessage;
+  readonly #response: ServerResponse;
+
+  constructor(request: IncomingMessage, response: ServerResponse, url: URL) {
+    this.method = request.method ?? "GET";
+    this.path = url.pathname;
+    this.query = url.search === "" ? [] : [...url.searchParams].flat();
+    this.#request = request;
+    this.#response = response;
+  }
+
+  /** A repeated header is joined, so that two keys are no key. `request.headers` would pick the first. */
+  header(name: string): string | undefined {
+    return this.#request.headersDistinct[name]?.join(", ");
+  }
+
+  /** Stops at `maxBytes`, and leaves the connection open so that the refusal can be sent. */
+  read(maxBytes: number): Promise<Uint8Array> {
+    const request = this.#request;
+    // A caller that asks before it sends its body is told to go on only once its key has been accepted.
+    if (request.headers.expect !== undefined) this.#response.writeContinue();
+    return new Promise((resolve, reject) => {
+      const chunks: Buffer[] = [];
+      let size = 0;
+      const finish = () => resolve(Buffer.concat(chunks.splice(0), Math.min(size, maxBytes)));
+      const take = (chunk: Buffer) => {
+        chunks.push(chunk);
+        size += chunk.length;
+        if (size < maxBytes) return;
+        request.off("data", take).off("end", finish).pause();
+        finish();
+      };
+      if (request.errored) reject(request.errored);
+      else request.on("data", take).on("end", finish).on("error", reject);
+    });
+  }
+
+  whenGone(): Promise<void> {
+    const response = this.#response;
+    return new Promise((resolve) => {
+      const resolveIfUnanswered = () => void (response.writableEnded || resolve());
+      if (response.closed) resolveIfUnanswered();
+      else response.once("close", resolveIfUnanswered);
+    });
+  }
+}
