@@ -5,7 +5,9 @@ import { DatabaseSync } from "node:sqlite";
 import { describe, test } from "node:test";
 import { createGate, sqliteStore } from "governed-tools";
 import { SBO3LClient, verifyReceipt } from "governed-tools/sbo3l";
+import * as format1 from "../fixtures/format-1/options.mjs";
 import { exits, gateWorkspace, KEYS, withKey } from "../support/command.mjs";
+import { copyOfFormat1, format1Options } from "../support/format-1.mjs";
 import { assertVerifies, eventsOf, newSigningKey, officeUsers } from "../support/gate.mjs";
 import {
   cappedPolicy,
@@ -28,12 +30,12 @@ async function site(t) {
   const clock = movableClock(t);
   const { hub, keeperhub } = await keeperHubFor(t);
   const db = new DatabaseSync(":memory:");
-  function open(changes) {
+  function open(changes, users = officeUsers()) {
     const gate = createGate({
       store: sqliteStore(db),
       signingKey,
       payments,
-      users: officeUsers(),
+      users,
       keeperhub: { ...keeperhub, retries: 0, ...changes },
     });
     const admin = gate.client({ as: "admin@example.test" }).gate;
@@ -84,6 +86,31 @@ describe("a restarted gate", () => {
     for (let repeat = 0; repeat < 3; repeat++) await assert.rejects(pay(request), UNKNOWN);
     assert.equal(eventsOf(gate).length, before + 1);
   });
+});
+
+test("an unfinished payment of format 1 is never sent again, and can be settled", async (t) => {
+  const fetch = t.mock.fn(async () => Response.json({ executionId: "e2" }));
+  const keeperhub = { webhookUrl: format1.webhookUrl, token: "wfb_test", fetch };
+  const gate = createGate({ ...format1Options(copyOfFormat1(t).db), keeperhub });
+  const request = format1.paymentOf("unknown", "0.50");
+  const { code, problem } = await gate
+    .paymentClient()
+    .submit(request)
+    .catch((error) => error);
+  assert.deepEqual([code, fetch.mock.callCount()], [UNKNOWN.code, 0]);
+  await gate.client().gate.settlePayment(problem.request_hash, { executionRef: "kh-e1" }, "found it");
+  assert.equal((await gate.paymentClient().submit(request)).receipt.execution_ref, "kh-e1");
+});
+
+test("a payment whose approver has been removed asks afresh", async (t) => {
+  const { hub, open } = await site(t);
+  const [{ gate, pay }, request] = [open(), payment("5")];
+  const { approvalId } = await pay(request);
+  await gate.client({ as: "first@example.test" }).approvals.decide(approvalId, "approved");
+  const withoutFirst = officeUsers().filter(({ email }) => email !== "first@example.test");
+  const again = await open({}, withoutFirst).pay(request);
+  assert.deepEqual([again.decision, hub.requests.length], ["requires_human", 0]);
+  assert.notEqual(again.approvalId, approvalId);
 });
 
 for (const gates of ["one gate", "two gates on one store"]) {

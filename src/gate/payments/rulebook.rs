@@ -2,7 +2,7 @@
 
 use super::amounts::Amount;
 use super::budgets::{Affordability, PolicyFault, affordability};
-use super::context::{Parties, context, is_same_provider, sample};
+use super::context::{Parties, context, is_same_provider, members_named_in, sample};
 use super::expression::{Expression, ExpressionError};
 use crate::crypto::sha256_hex;
 use crate::error::Result;
@@ -47,6 +47,8 @@ pub struct Rulebook {
     pub warnings: Vec<Invalid>,
     /// One for each rule. A broken one fails only the requests that reach it, as on the daemon.
     conditions: Vec<Result<Expression, String>>,
+    /// Only these are worked out for a request.
+    input_members: Vec<&'static str>,
     listings: Table<Listing>,
 }
 
@@ -86,7 +88,8 @@ impl Rulebook {
         let hash = sha256_hex(normal_form.as_str());
         let mut warnings = faults(&policy, &conditions);
         note_idle_controls(&policy, &listings, &mut warnings);
-        Ok(Self { policy, normal_form, hash, warnings, conditions, listings })
+        let input_members = members_named_in(&policy.rules);
+        Ok(Self { input_members, policy, normal_form, hash, warnings, conditions, listings })
     }
 
     /// The error is the deny code.
@@ -126,7 +129,8 @@ impl Rulebook {
                 listed.address.eq_ignore_ascii_case(&address) && request.get("chain").is(&listed.chain)
             })
         });
-        let context = context(request, &Parties { agent, provider, recipient, emergency: &policy.emergency });
+        let parties = Parties { agent, provider, recipient, emergency: &policy.emergency };
+        let context = context(request, &parties, &self.input_members);
         let mut ruling = match self.first_match(context.parse().unwrap_or_default().root()) {
             Ok(ruling) => ruling,
             Err(problem) => return Ok(Err(PolicyFault::BrokenRule(problem))),

@@ -159,7 +159,7 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
             problem(400, "protocol.aprp_expired", "APRP expired", &detail)
         }
         NonceReplay => {
-            let (agent, nonce) = (submission.field("agent_id"), submission.field("nonce"));
+            let (agent, nonce) = (&submission.agent, &submission.nonce);
             let detail = format!("agent_id={agent}, nonce={nonce} — replay rejected");
             problem(409, "protocol.nonce_replay", "Nonce has already been used", &detail)
         }

@@ -206,12 +206,15 @@ impl State {
         self.put_execution(header.entity_id, execution)
     }
 
-    /// Keeps the index of equal payments in step with the row.
+    /// Keeps the index of equal payments, and their count, in step with the row.
     fn put_execution(&self, request_hash: &str, execution: ExecutionRow) -> Result<()> {
         let place = Place::named(&[&execution.identity]);
         let EqualPayments(mut hashes) = self.rows.copy_or_default(place)?;
+        let (mut count, before) = (self.payment_count()?, hashes.len() as u64);
         hashes.retain(|hash| hash != request_hash);
         hashes.extend(execution.unfinished.is_some().then(|| request_hash.into()));
+        count.unfinished = count.unfinished + hashes.len() as u64 - before;
+        self.rows.put(Place::ONLY, count);
         if hashes.is_empty() {
             self.rows.remove::<EqualPayments>(place);
         } else {

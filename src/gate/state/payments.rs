@@ -44,6 +44,8 @@ pub struct PaymentKey {
 pub struct PaymentCount {
     pub decisions: u64,
     pub last_decision_seq: u64,
+    /// While this is zero, no request can be equal to an unfinished payment.
+    pub unfinished: u64,
 }
 
 row_kinds! { PaymentRow: Payment, SpentNonce: SpentNonce, PaymentKey: PaymentKey, PaymentCount: PaymentCount }
@@ -103,8 +105,11 @@ impl State {
         }
         self.note_time_of_call(header)?;
         self.charge_budgets(&decided.agent_id, &decided.charges, header.at)?;
-        let decisions = self.payment_count()?.decisions + 1;
-        self.rows.put(Place::ONLY, PaymentCount { decisions, last_decision_seq: header.seq });
+        let count = self.payment_count()?;
+        self.rows.put(
+            Place::ONLY,
+            PaymentCount { decisions: count.decisions + 1, last_decision_seq: header.seq, ..count },
+        );
 
         let row = PaymentRow::new(header, &decided.request_hash, &decided.agent_id, outcome);
         let seq = self.spend_nonce(&decided.nonce, row)?;

@@ -29,11 +29,11 @@ impl Submission {
     }
 
     pub(super) fn with_covered<T>(&self, use_it: impl FnOnce(&Covered) -> T) -> T {
-        let (agent, task, input) = (self.field("agent_id"), self.field("task_id"), &self.canonical);
+        let (agent, task, input) = (&self.agent, self.field("task_id"), &self.canonical);
         use_it(&Covered {
             subject: ApprovalSubject::Payment,
             run_id: &self.hash,
-            agent: &agent,
+            agent,
             step_key: &task,
             input,
         })
@@ -55,7 +55,7 @@ impl Gate {
         if submission.is_caller_gone.get() {
             return Ok(refused(PaymentProblem::CallerGone));
         }
-        let earlier = tx.state.payment_with_nonce(&submission.field("nonce"))?;
+        let earlier = tx.state.payment_with_nonce(&submission.nonce)?;
         let repeated = earlier.as_ref().filter(|payment| payment.request_hash == submission.hash);
         let (approval, execution) = match repeated {
             Some(_) => (self.granted_approval(tx, submission)?, tx.state.execution(&submission.hash)?),
@@ -145,6 +145,9 @@ impl Gate {
 
 /// A model that hears nothing, or "unknown", tends to ask again with a new nonce, and would pay twice.
 fn behind_equal_payment(tx: &Tx, submission: &Submission) -> Result<Option<Step>> {
+    if tx.state.payment_count()?.unfinished == 0 {
+        return Ok(None);
+    }
     let Some(identity) = payment_identity(submission.request()) else { return Ok(None) };
     let mut step = None;
     for equal in tx.state.unfinished_payments(&identity)?.into_iter().map(Box::new) {

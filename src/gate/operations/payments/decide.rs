@@ -29,7 +29,7 @@ impl Gate {
             }
             _ => None,
         };
-        let (agent_id, nonce) = (submission.field("agent_id"), submission.field("nonce"));
+        let (agent_id, nonce) = (submission.agent.clone(), submission.nonce.clone());
         let (request, request_hash) = (Some(submission.canonical.clone()), submission.hash.clone());
         let idempotency_key_sha256 = submission.key_sha256.clone();
         let ruled =
@@ -100,7 +100,7 @@ impl Gate {
     fn receipt(&self, tx: &Tx, submission: &Submission, ruling: &Ruling) -> Result<PolicyReceipt> {
         let rulebook = &self.config.payments;
         let receipt = PolicyReceipt {
-            agent_id: submission.field("agent_id"),
+            agent_id: submission.agent.clone(),
             audit_event_id: ["evt-", &ulid(&*self.host, tx.now)?].concat(),
             decision: ruling.decision,
             deny_code: ruling.deny_code.clone(),

@@ -192,8 +192,8 @@ struct Sender<'a> {
 impl PaymentOwner for Sender<'_> {
     fn check_send(&self) -> Result<(), FailedAttempt> {
         let no_clock = |_| FailedAttempt::not_sent(KeeperHubReason::NoAnswer, "the gate's now option failed");
-        let (agent, now) = (self.submission.field("agent_id"), self.gate.journal.now().map_err(no_clock)?);
-        self.gate.check_resend(&agent, &mut self.payment.borrow_mut(), now).map(drop)
+        let (agent, now) = (&self.submission.agent, self.gate.journal.now().map_err(no_clock)?);
+        self.gate.check_resend(agent, &mut self.payment.borrow_mut(), now).map(drop)
     }
 
     fn allow_retry<'a>(&'a self, failed: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool> {

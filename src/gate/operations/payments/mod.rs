@@ -67,6 +67,8 @@ pub struct Submission {
     document: Document<'static>,
     canonical: CanonicalJson,
     pub hash: String,
+    pub agent: String,
+    pub nonce: String,
     key_sha256: Option<String>,
     /// Another call in this process was already working on the same request.
     is_duplicate: Cell<bool>,
@@ -115,6 +117,8 @@ impl Submission {
         Some(Rc::new(Self {
             hash: sha256_hex(canonical.as_str()),
             key_sha256: idempotency_key.map(sha256_hex),
+            agent: document.root().get("agent_id").text().into(),
+            nonce: document.root().get("nonce").text().into(),
             document,
             canonical,
             is_duplicate: false.into(),
@@ -142,8 +146,8 @@ impl Submission {
     /// The fields that every later event of this payment has.
     fn step(&self) -> PaymentStep {
         PaymentStep {
-            agent_id: self.field("agent_id"),
-            nonce: self.field("nonce"),
+            agent_id: self.agent.clone(),
+            nonce: self.nonce.clone(),
             request_hash: self.hash.clone(),
             ..Default::default()
         }
