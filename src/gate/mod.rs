@@ -5,6 +5,7 @@
 
 mod body_budget;
 mod config;
+mod direct;
 mod events;
 mod journal;
 mod operations;

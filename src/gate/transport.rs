@@ -2,11 +2,14 @@
 
 use std::rc::Rc;
 
+use super::direct::Direct;
 use super::users::Caller;
 use super::{Gate, Served};
 use crate::error::{Error, ErrorCode, Result};
+use crate::govern::Proxy;
 use crate::host::LocalFuture;
 use crate::http::{Request, Response, Signal, Transport};
+use crate::makerchecker::Client;
 
 pub struct InProcess {
     gate: Rc<Gate>,
@@ -19,6 +22,11 @@ impl InProcess {
         let caller = email
             .map_or_else(|| Ok(Rc::new(Caller::built_in())), |email| gate.config.users.by_email(email))?;
         Ok(Self { gate, caller })
+    }
+
+    /// Takes the same caller's governed calls past the router. `routed` is a client on this transport.
+    pub fn direct(&self, routed: Rc<Client>) -> Rc<dyn Proxy> {
+        Rc::new(Direct { gate: self.gate.clone(), caller: self.caller.clone(), routed })
     }
 }
 

@@ -64,7 +64,7 @@ pub fn outbox_from(options: &Options) -> Result<Rc<Outbox>> {
 pub struct ClientHandle {
     pub(super) client: Rc<Client>,
     /// Where governed calls go. It is the client itself, unless a gate in this process takes them directly.
-    proxy: Rc<dyn Proxy>,
+    pub(super) proxy: Rc<dyn Proxy>,
     outbox: Rc<Outbox>,
 }
 

@@ -53,7 +53,7 @@ fn redactor(redact: Function) -> Redact {
 pub struct GateHandle(Rc<Gate>);
 
 impl GateHandle {
-    fn transport(&self, options: &Options) -> Result<Rc<dyn Transport>> {
+    fn transport(&self, options: &Options) -> Result<Rc<InProcess>> {
         Ok(Rc::new(InProcess::new(self.0.clone(), options.text("as")?.as_deref())?))
     }
 }
@@ -81,7 +81,10 @@ impl GateHandle {
     pub fn client(&self, options: &JsValue) -> Result<ClientHandle> {
         let options = Options::new(options)?;
         options.only(&["as", "record", "onRecordError", "waitUntil", "retries", "timeoutMs"])?;
-        ClientHandle::over(self.transport(&options)?, None, &options)
+        let transport = self.transport(&options)?;
+        let mut handle = ClientHandle::over(transport.clone(), None, &options)?;
+        handle.proxy = transport.direct(handle.client.clone());
+        Ok(handle)
     }
 
     #[wasm_bindgen(js_name = paymentClient)]

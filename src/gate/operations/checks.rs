@@ -15,6 +15,7 @@ use crate::error::Denial;
 use crate::gate::events::{CheckAllowed, CheckDenied, Event, ResultRecorded, Via};
 use crate::gate::journal::Tx;
 use crate::gate::users::Caller;
+use crate::govern::Decision;
 use crate::host::{LocalFuture, Millis};
 use crate::json::{CanonicalJson, Invalid, Path, name_of};
 use crate::limits::RECORDS_FOR_A_CHECK;
@@ -36,11 +37,6 @@ pub struct CheckRequest {
     /// Lets a caller that did not hear an allow ask for the same one again.
     #[serde(skip)]
     pub idempotency_key: Option<String>,
-}
-
-pub enum Decision {
-    Allowed { check_id: String },
-    Denied(Denial),
 }
 
 #[derive(Deserialize)]

@@ -2,6 +2,7 @@
 //!
 //! A gate with no store never makes a checkpoint, so there the changes are all of its rows.
 
+mod changes;
 mod key;
 mod page;
 #[cfg(all(test, not(target_arch = "wasm32")))]
@@ -10,7 +11,6 @@ mod tree;
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 pub use key::{Direction, Place, RowKind};
@@ -19,6 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use tree::NewTree;
 
+use self::changes::Changes;
 use self::key::Key;
 use self::tree::Change;
 use crate::error::Result;
@@ -71,7 +72,7 @@ fn key_of<T: Row>(place: Place) -> Key {
 pub struct Rows {
     pub pages: Rc<Pages>,
     root: Option<String>,
-    changes: RefCell<BTreeMap<Key, Slot>>,
+    changes: RefCell<Changes>,
     /// What `changes` held before each write of the operation that is under way.
     undo: RefCell<Vec<(Key, Option<Slot>)>>,
 }
@@ -133,13 +134,10 @@ impl Rows {
         loop {
             let stored = self.root.as_ref().map(|root| tree::seek(&self.pages, root, from, direction));
             let stored = stored.transpose()?.flatten().filter(|found| is_in_group(found.key));
-            let changed = match direction {
-                Direction::Up => changes.range(from..).next(),
-                Direction::Down => changes.range(..=from).next_back(),
-            };
+            let changed = changes.seek(from, direction);
             let hides_stored =
                 |key: &Key| stored.as_ref().is_none_or(|found| !direction.comes_before(&found.key, key));
-            match (changed.filter(|(key, _)| is_in_group(**key) && hides_stored(key)), stored) {
+            match (changed.filter(|(key, _)| is_in_group(*key) && hides_stored(key)), stored) {
                 (Some((key, Some(row))), _) => return Ok(Some((key.place.item, row.clone()))),
                 (Some((deleted, None)), _) => match direction.step(deleted.place.item) {
                     Some(item) => from.place.item = item,
@@ -188,9 +186,9 @@ impl Rows {
 
     /// The tree that holds the rows as they are now.
     pub fn next_tree(&self) -> Result<NewTree> {
-        let written =
-            |(key, slot): (&Key, &Slot)| (*key, slot.as_ref().map(|row| row.to_json().into_string()));
-        let changes: Vec<Change> = self.changes.borrow().iter().map(written).collect();
+        let mut changes: Vec<Change> = Vec::with_capacity(self.changed());
+        let text_of = |slot: &Slot| slot.as_ref().map(|row| row.to_json().into_string());
+        self.changes.borrow().for_each(&mut |key, slot| changes.push((key, text_of(slot))));
         NewTree::build(&self.pages, self.root.as_deref(), &changes)
     }
 

@@ -7,6 +7,12 @@ use super::{EventRow, Overwrite};
 /// Growing wasm memory is slow, so it is asked for in large pieces.
 const LARGEST_CHUNK: usize = 8 << 20;
 
+/// Makes room in one step for the rows that the next events will add. The allocator keeps what is freed,
+/// and left to itself would grow by 64 KiB at a time, each of which may set off the engine's collector.
+fn grow_heap(bytes: usize) {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(bytes)));
+}
+
 struct Place {
     chunk: usize,
     start: usize,
@@ -29,7 +35,9 @@ impl MemoryChain {
     pub fn append(&mut self, row: &EventRow) {
         let size = row.event.len() + row.private.len();
         if self.chunks.last().is_none_or(|chunk| chunk.capacity() - chunk.len() < size) {
-            self.chunks.push(String::with_capacity(self.bytes.clamp(16 << 10, LARGEST_CHUNK).max(size)));
+            let capacity = self.bytes.clamp(16 << 10, LARGEST_CHUNK);
+            self.chunks.push(String::with_capacity(capacity.max(size)));
+            grow_heap(capacity);
         }
         let chunk = self.chunks.len() - 1;
         if let Some(text) = self.chunks.last_mut() {

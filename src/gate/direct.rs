@@ -1,0 +1,103 @@
+//! Governed calls on a gate in the same process, which go to its operations with no request in between.
+
+use std::future::ready;
+use std::rc::Rc;
+use std::task::Poll;
+
+use super::operations::checks::{CheckRequest, RecordRequest};
+use super::operations::{Gate, Outcome};
+use super::users::Caller;
+use crate::error::{Error, ErrorCode, Result};
+use crate::govern::{Check, Decision, Proxy, Record, Recorded};
+use crate::host::{Deadline, LocalFuture, poll_once};
+use crate::ids::is_uuid;
+use crate::json::{CanonicalJson, Json, Value};
+use crate::makerchecker::Client;
+use crate::table::Table;
+
+pub struct Direct {
+    pub(super) gate: Rc<Gate>,
+    pub(super) caller: Rc<Caller>,
+    /// The same caller's client on the routes. It has the timeout, and makes the reads, which are rare.
+    pub(super) routed: Rc<Client>,
+}
+
+fn canonical(value: Value) -> Result<CanonicalJson> {
+    CanonicalJson::of(value).map_err(|problem| Error::new(ErrorCode::InvalidInput, problem.to_string()))
+}
+
+fn canonical_text(text: &Json) -> Result<CanonicalJson> {
+    canonical(
+        text.parse().map_err(|problem| Error::new(ErrorCode::InvalidInput, problem.to_string()))?.root(),
+    )
+}
+
+impl Direct {
+    /// A gate in memory has answered already. Waiting for one with a store is bounded by the client's timeout.
+    fn answer<T: 'static>(
+        &self,
+        operation: Result<LocalFuture<'static, Outcome<T>>>,
+    ) -> LocalFuture<'_, Result<T>> {
+        let mut operation = match operation {
+            Ok(operation) => operation,
+            Err(error) => return Box::pin(ready(Err(error))),
+        };
+        if let Poll::Ready(outcome) = poll_once(&mut operation) {
+            return Box::pin(ready(outcome.map_err(Error::from)));
+        }
+        Box::pin(async move {
+            let host = &*self.gate.host;
+            let deadline = Deadline::new(host, Some(self.routed.sender.attempt_timeout_ms()), None);
+            Ok(deadline.limit(host, operation).await??)
+        })
+    }
+
+    fn begin_check(&self, check: Check) -> Result<LocalFuture<'static, Outcome<Decision>>> {
+        self.gate.require_open()?;
+        let request = CheckRequest {
+            agent_name: check.agent_name.into(),
+            skill_ref: check.skill_ref.into(),
+            input: (!check.input.is_missing()).then(|| canonical(check.input)).transpose()?,
+            // The input was written from doubles, and no answer can be lost on its way back.
+            inexact_number: None,
+            idempotency_key: None,
+        };
+        Ok(self.gate.check(&self.caller, check.session_id.into(), request))
+    }
+
+    fn begin_record(&self, record: &Record) -> Result<LocalFuture<'static, Outcome<()>>> {
+        self.gate.require_open()?;
+        let (output, error) = match &record.recorded {
+            Recorded::Nothing => (None, None),
+            Recorded::Output(output) => (Some(canonical_text(output)?), None),
+            Recorded::Error(error) => (None, Some(canonical_text(error)?)),
+        };
+        let request = RecordRequest { check_id: record.check_id.clone(), output, error };
+        Ok(self.gate.record(&self.caller, record.session_id.clone(), request))
+    }
+}
+
+impl Proxy for Direct {
+    fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
+        // What is wrong with a request as such is refused by the routes, in the server's words.
+        let is_well_formed = is_uuid(check.session_id)
+            && [check.agent_name, check.skill_ref].iter().all(|name| !name.contains('\0'));
+        if is_well_formed { self.answer(self.begin_check(check)) } else { self.routed.check(check) }
+    }
+
+    fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
+        self.answer(self.begin_record(record))
+    }
+
+    fn recorded_checks<'a>(&'a self, session_id: &'a str) -> LocalFuture<'a, Result<Table<()>>> {
+        self.routed.recorded_checks(session_id)
+    }
+
+    fn is_pending<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<bool>>> {
+        self.routed.is_pending(approval_id)
+    }
+
+    fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {
+        self.routed.approval_changed()
+    }
+}

@@ -1,0 +1,69 @@
+//! The rows that have changed since the last checkpoint, in the order of their keys.
+//!
+//! A check reads and writes a dozen rows. Each kind has a map of its own, so that finding one of the few
+//! rows of a small kind, such as the hour's count, does not search among those of every call.
+
+use std::collections::BTreeMap;
+
+use super::Slot;
+use super::key::{Direction, Key, Place};
+
+/// A `Place` in the same order and without its padding, since WebAssembly is slow to move over 32 bytes.
+type Packed = (u64, u64, u64);
+
+fn pack(Place { group, item }: Place) -> Packed {
+    ((group >> 64) as u64, group as u64, item)
+}
+
+fn unpack(kind: u8, (high, low, item): Packed) -> Key {
+    Key { kind, place: Place { group: u128::from(high) << 64 | u128::from(low), item } }
+}
+
+#[derive(Default)]
+pub(super) struct Changes {
+    by_kind: Vec<BTreeMap<Packed, Slot>>,
+    count: usize,
+}
+
+impl Changes {
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Slot> {
+        self.by_kind.get(usize::from(key.kind))?.get(&pack(key.place))
+    }
+
+    /// Gives what the key held before.
+    pub fn insert(&mut self, key: Key, slot: Slot) -> Option<Slot> {
+        let kind = usize::from(key.kind);
+        if self.by_kind.len() <= kind {
+            self.by_kind.resize_with(kind + 1, BTreeMap::new);
+        }
+        let before = self.by_kind.get_mut(kind)?.insert(pack(key.place), slot);
+        self.count += usize::from(before.is_none());
+        before
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Slot> {
+        self.by_kind.get_mut(usize::from(key.kind))?.remove(&pack(key.place)).inspect(|_| self.count -= 1)
+    }
+
+    /// The change at `from`, or else the nearest one of the same kind in that direction.
+    pub fn seek(&self, from: Key, direction: Direction) -> Option<(Key, &Slot)> {
+        let rows = self.by_kind.get(usize::from(from.kind))?;
+        let (place, slot) = match direction {
+            Direction::Up => rows.range(pack(from.place)..).next(),
+            Direction::Down => rows.range(..=pack(from.place)).next_back(),
+        }?;
+        Some((unpack(from.kind, *place), slot))
+    }
+
+    pub fn for_each(&self, visit: &mut dyn FnMut(Key, &Slot)) {
+        for (kind, rows) in self.by_kind.iter().enumerate() {
+            for (place, slot) in rows {
+                visit(unpack(kind as u8, *place), slot);
+            }
+        }
+    }
+}
