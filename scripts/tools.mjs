@@ -1,6 +1,6 @@
 // Finds the pinned tools, and installs the missing ones in a cache outside the checkout.
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { platform } from "./platform.mjs";
@@ -10,6 +10,7 @@ const RUST = "1.96.0";
 // Must equal the library's version in Cargo.toml.
 const WASM_BINDGEN = "0.2.130";
 const SBO3L_SERVER = "1.2.2";
+const POSTGRESQL = "17";
 const CARGO_FUZZ = "0.13.2";
 const CARGO_MUTANTS = "27.1.0";
 // Without micromamba, these two come from crates.io and npm, whose versions differ from conda-forge's.
@@ -22,25 +23,25 @@ export const WASM_TARGET = "wasm32-unknown-unknown";
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "governed-tools");
 const install = (program, args, options) =>
   run(program, args, { cwd: cache, stdio: STDERR_ONLY, ...options });
-const unfinishedMark = (name) => join(cache, `${name}.unfinished`);
-const isCached = (name) => existsSync(join(cache, name)) && !existsSync(unfinishedMark(name));
+const unfinishedMark = (folder) => `${folder}.unfinished`;
+const isFilled = (folder) => existsSync(folder) && !existsSync(unfinishedMark(folder));
 
 /** The cache's folder `name`, filled by `fill` the first time and again after an interrupted try. */
-function cached(name, estimate, fill) {
-  const folder = join(cache, name);
-  if (isCached(name)) return folder;
-  mkdirSync(cache, { recursive: true });
-  writeFileSync(unfinishedMark(name), "");
+function cached(name, estimate, fill, shelf = cache) {
+  const folder = join(shelf, name);
+  if (isFilled(folder)) return folder;
+  for (const parent of [cache, shelf]) mkdirSync(parent, { recursive: true });
+  writeFileSync(unfinishedMark(folder), "");
   rmSync(folder, { recursive: true, force: true });
-  announced(`Installing ${name} in ${cache}, once`, estimate, () => fill(folder));
-  rmSync(unfinishedMark(name));
+  announced(`Installing ${name} in ${shelf}, once`, estimate, () => fill(folder));
+  rmSync(unfinishedMark(folder));
   return folder;
 }
 
-const condaCanSupply = (name) => isCached(name) || findOnPath("micromamba") !== undefined;
+const condaCanSupply = (name) => isFilled(join(cache, name)) || findOnPath("micromamba") !== undefined;
 
 /** Gives the folders that hold the programs of the packages. */
-function fromConda(name, estimate, packages) {
+function fromConda(name, estimate, packages, shelf) {
   const create = (folder) =>
     install("micromamba", [
       "create",
@@ -52,7 +53,7 @@ function fromConda(name, estimate, packages) {
       "conda-forge",
       ...packages,
     ]);
-  return platform.condaFolders.map((folder) => join(cached(name, estimate, create), folder));
+  return platform.condaFolders.map((folder) => join(cached(name, estimate, create, shelf), folder));
 }
 
 function fromCrate(name, estimate, args) {
@@ -149,6 +150,51 @@ export function chromium() {
   throw new StepError(
     "Chromium is needed: install it (apt-get install chromium), or set CHROMIUM to its path",
   );
+}
+
+/** The folder that holds `initdb` and `postgres`: Debian's if it is installed, else conda-forge's. */
+export function postgresql() {
+  if (process.env.POSTGRESQL_BIN) return process.env.POSTGRESQL_BIN;
+  const debian = "/usr/lib/postgresql";
+  const versions = existsSync(debian) ? readdirSync(debian).sort((a, b) => b - a) : [];
+  const folders = versions.map((version) => join(debian, version, "bin"));
+  const installed = folders.find((folder) => existsSync(join(folder, "initdb")));
+  if (installed) return installed;
+  if (!findOnPath("micromamba")) {
+    throw new StepError(
+      "PostgreSQL is needed: install it (apt-get install postgresql), set POSTGRESQL_BIN to the folder of initdb, or install micromamba and this script fetches it",
+    );
+  }
+  // The server refuses to run as root, and no other user may read root's home.
+  const shelf = process.getuid?.() === 0 ? "/var/cache/governed-tools" : cache;
+  return fromConda(`postgresql-${POSTGRESQL}`, "30 s", [`postgresql=${POSTGRESQL}`], shelf)[0];
+}
+
+/** Unpacks a Debian package, and those that it needs and the system lacks. This needs no root, and starts no service. */
+function unpackDebian(name, folder) {
+  const [lists, archives] = ["lists", "archives"].map((part) => join(folder, "apt", part));
+  for (const part of [lists, archives]) mkdirSync(join(part, "partial"), { recursive: true });
+  const settings = [`Dir::State::Lists=${lists}`, `Dir::Cache=${join(folder, "apt")}`, "Debug::NoLocking=1"];
+  const apt = (...args) => install("apt-get", ["-qq", ...settings.flatMap((each) => ["-o", each]), ...args]);
+  apt("update");
+  apt("install", "--download-only", "--no-install-recommends", name);
+  for (const file of readdirSync(archives).filter((each) => each.endsWith(".deb"))) {
+    install("dpkg-deb", ["--extract", join(archives, file), folder]);
+  }
+  rmSync(join(folder, "apt"), { recursive: true });
+}
+
+/** PgBouncer's path, and the environment to run it in. conda-forge does not have it. */
+export function pgbouncer() {
+  const installed = platform.find("pgbouncer", withPath(["/usr/sbin"]));
+  if (installed) return { program: installed, env: process.env };
+  if (!findOnPath("apt-get")) throw new StepError("PgBouncer is needed: install it, and put it on the PATH");
+  const folder = cached("pgbouncer", "20 s", (into) => unpackDebian("pgbouncer", into));
+  const libraries = readdirSync(folder, { recursive: true }).filter((path) =>
+    /lib\/[^/]+-linux-[^/]+$/.test(path),
+  );
+  const env = { ...process.env, LD_LIBRARY_PATH: libraries.map((path) => join(folder, path)).join(":") };
+  return { program: join(folder, "usr/sbin/pgbouncer"), env };
 }
 
 /** The path of `python` in a virtual environment that holds a requirements file's packages. */

@@ -32,14 +32,18 @@ export function registerGate(handle: GateHandle, gate: Gate): Gate {
 }
 
 /** @internal */
-export function streamOf(bundle: ExportHandle): ReadableStream<Uint8Array> {
+export function streamOf(opening: ExportHandle | Promise<ExportHandle>): ReadableStream<Uint8Array> {
   const encoder = new TextEncoder();
+  let bundle: ExportHandle;
   let isFreed = false;
   const free = () => {
     if (!isFreed) bundle.free();
     isFreed = true;
   };
   return new ReadableStream({
+    async start() {
+      bundle = await opening;
+    },
     async pull(controller) {
       let chunk: string | undefined;
       try {
@@ -51,7 +55,10 @@ export function streamOf(bundle: ExportHandle): ReadableStream<Uint8Array> {
       if (chunk === undefined) controller.close();
       else controller.enqueue(encoder.encode(chunk));
     },
-    cancel: free,
+    async cancel() {
+      bundle = await opening;
+      free();
+    },
   });
 }
 

@@ -11,6 +11,7 @@ import { clientFrom } from "./client.js";
 import type { Client, ClientOptions } from "./client-types.js";
 import { GovernedToolsError } from "./errors.js";
 import { registerGate, serve, streamOf } from "./gate-http.js";
+import type { PostgresStore } from "./postgres.js";
 import { paymentClientFrom, type SBO3LClient, type SBO3LClientOptions } from "./sbo3l/client.js";
 import type { KeeperHubWebhook } from "./sbo3l/keeperhub.js";
 import type { GateStore } from "./stores.js";
@@ -44,6 +45,11 @@ export interface GateOptions {
   onProgress?: (done: number, total: number) => void;
 }
 
+export interface OpenGateOptions extends Omit<GateOptions, "store"> {
+  /** Default: memory. */
+  store?: GateStore | PostgresStore;
+}
+
 export interface GateClientOptions extends Omit<ClientOptions, "baseUrl" | "apiKey" | "fetch"> {
   /** A user's email. Default: the built-in administrator, who cannot approve. */
   as?: string;
@@ -71,7 +77,7 @@ export interface Gate {
   paymentClient(options?: GatePaymentClientOptions): SBO3LClient;
   /** Both servers' routes. All but the health routes need a user's key. */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
-  /** The signed chain, or one session of it, as JSON text. */
+  /** The signed chain, or one session of it, as JSON text. On PostgreSQL it throws: use `exportStream`. */
   exportBundle(options?: ExportOptions): string;
   /** The same bytes, in flat memory. */
   exportStream(options?: ExportOptions): ReadableStream<Uint8Array>;
@@ -86,7 +92,12 @@ export interface Gate {
   close(): void;
 }
 
-function handleFor(options: GateOptions): GateHandle {
+export interface OpenedGate extends Gate {
+  /** On PostgreSQL, await it before you end the pool. */
+  close(): void | Promise<void>;
+}
+
+function handleFor(options: OpenGateOptions): GateHandle {
   const { keeperhub } = options ?? {};
   const plain = {
     ...options,
@@ -106,8 +117,8 @@ export function createGate(options: GateOptions = {}): Gate {
   return gateFrom(handle);
 }
 
-/** `createGate` that lets other work run while the store is opened, migrated or locked. */
-export async function openGate(options: GateOptions = {}): Promise<Gate> {
+/** `createGate` that lets other work run while the store is opened, migrated or locked. It takes any store. */
+export async function openGate(options: OpenGateOptions = {}): Promise<OpenedGate> {
   const handle = handleFor(options);
   await handle.open(options);
   return gateFrom(handle);
@@ -120,7 +131,7 @@ function gateFrom(gate: GateHandle): Gate {
     paymentClient: (options) => paymentClientFrom(gate.paymentClient(options)),
     fetch: (input, init) => serve(gate, input, init),
     exportBundle(options) {
-      const bundle = gate.export(options);
+      const bundle = gate.exportNow(options);
       let text = "";
       try {
         for (let chunk = bundle.nextNow(); chunk !== undefined; chunk = bundle.nextNow()) text += chunk;

@@ -119,6 +119,8 @@ export {
   type GateClientOptions,
   type GateOptions,
   type GatePaymentClientOptions,
+  type OpenedGate,
+  type OpenGateOptions,
   openGate,
 } from "./gate.js";
 export {
@@ -130,6 +132,12 @@ export {
   governedTool,
   type RecordedOutput,
 } from "./govern.js";
+export {
+  type PostgresPool,
+  type PostgresStore,
+  type PostgresStoreOptions,
+  postgresStore,
+} from "./postgres.js";
 export {
   type DurableObjectSqlStorage,
   durableObjectStore,

@@ -5,4 +5,5 @@ export { messageOf } from "./errors.js";
 export type { GateWarning } from "./gate.js";
 export { exchange, type GateRequest, type GateResponse } from "./gate-http.js";
 export { type GovernOptions, govern } from "./govern.js";
+export { moveChain } from "./postgres.js";
 export { snapshot } from "./snapshot.js";

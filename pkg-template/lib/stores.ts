@@ -13,7 +13,7 @@ interface Connection {
   query(statement: string, values: string[]): string[];
 }
 
-/** Where a gate keeps its chain. Made by `sqliteStore` or `durableObjectStore`. */
+/** A store that answers at once. Made by `sqliteStore` or `durableObjectStore`. */
 export interface GateStore {
   readonly kind: "sqlite" | "durable-object";
   /** @internal */

@@ -50,7 +50,8 @@ struct ConfigFile {
     #[cfg_attr(test, schemars(with = "u64", range(max = 2_u64 << 30)))]
     #[cfg_attr(test, schemars(extend("default" = crate::limits::MEMORY_CHAIN_BYTES)))]
     memory_limit: IgnoredAny,
-    /// The SQLite file that holds the audit chain, from this file's folder.
+    /// Where the audit chain is kept: a SQLite file, from this file's folder, or a postgres:// URL with no
+    /// password. GOVERNED_TOOLS_DATABASE_URL outranks it.
     #[cfg_attr(test, schemars(length(min = 1)))]
     database: Option<String>,
     /// An Ed25519 private key as PKCS#8 PEM. GOVERNED_TOOLS_SIGNING_KEY outranks it.

@@ -20,7 +20,7 @@ use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::Pace;
 use crate::gate::{Clock, Gate, GateParts, InProcess, Redact};
-use crate::host::at_once;
+use crate::host::{LocalFuture, at_once};
 use crate::http::Transport;
 use crate::json::to_json;
 use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
@@ -53,6 +53,19 @@ fn redactor(redact: Function) -> Redact {
 pub struct GateHandle(Rc<Gate>);
 
 impl GateHandle {
+    fn begin_export(
+        &self,
+        options: &JsValue,
+        pace: Pace,
+    ) -> Result<LocalFuture<'static, Result<ExportHandle>>> {
+        let options = Options::new(options)?;
+        options.only(&["sessionId"])?;
+        let (gate, session_id) = (self.0.clone(), options.text("sessionId")?);
+        Ok(Box::pin(
+            async move { gate.export_bundle(session_id.as_deref(), pace).await.map(ExportHandle::of) },
+        ))
+    }
+
     fn transport(&self, options: &Options) -> Result<Rc<InProcess>> {
         Ok(Rc::new(InProcess::new(self.0.clone(), options.text("as")?.as_deref())?))
     }
@@ -97,6 +110,12 @@ impl GateHandle {
     /// Opens the store before it returns, as `createGate` does.
     #[wasm_bindgen(js_name = openNow)]
     pub fn open_now(&self, options: &JsValue) -> Result<()> {
+        if self.0.has_remote_store() {
+            return Err(Error::invalid_option(
+                "store",
+                "answers asynchronously; use await openGate(options)",
+            ));
+        }
         let progress = progress(&Options::new(options)?)?;
         at_once(Box::pin(self.0.open(Pace::Blocking, &progress)))
     }
@@ -113,11 +132,22 @@ impl GateHandle {
         promise(serve(self.0.clone(), incoming, respond))
     }
 
-    pub fn export(&self, options: &JsValue) -> Result<ExportHandle> {
-        let options = Options::new(options)?;
-        options.only(&["sessionId"])?;
-        at_once(Box::pin(self.0.export_bundle(options.text("sessionId")?.as_deref(), Pace::Blocking)))
-            .map(ExportHandle::of)
+    /// Gives an `ExportHandle`, or on a remote store the promise of one.
+    pub fn export(&self, options: &JsValue) -> Result<JsValue> {
+        if !self.0.has_remote_store() {
+            return self.export_now(options).map(JsValue::from);
+        }
+        let export = self.begin_export(options, Pace::Yielding)?;
+        Ok(promise(async move { Ok(export.await?.into()) }).into())
+    }
+
+    #[wasm_bindgen(js_name = exportNow)]
+    pub fn export_now(&self, options: &JsValue) -> Result<ExportHandle> {
+        if self.0.has_remote_store() {
+            let message = "exportBundle() cannot wait for an asynchronous store; use exportStream()";
+            return Err(Error::new(ErrorCode::InvalidArgument, message));
+        }
+        at_once(self.begin_export(options, Pace::Blocking)?)
     }
 
     #[wasm_bindgen(js_name = publicKeyPem)]
@@ -134,7 +164,15 @@ impl GateHandle {
         parse(to_json(&self.0.warnings()).as_str())
     }
 
-    pub fn close(&self) -> Result<()> {
-        at_once(Box::pin(self.0.close(Pace::Blocking)))
+    /// Gives a promise on a remote store.
+    pub fn close(&self) -> Result<Option<Promise>> {
+        if !self.0.has_remote_store() {
+            return at_once(Box::pin(self.0.close(Pace::Blocking))).map(|()| None);
+        }
+        let gate = self.0.clone();
+        Ok(Some(promise(async move {
+            gate.close(Pace::Yielding).await?;
+            Ok(JsValue::UNDEFINED)
+        })))
     }
 }

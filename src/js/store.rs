@@ -1,13 +1,15 @@
-//! The SQL connection that `lib/stores.ts` makes of a database.
+//! The connections that `lib/stores.ts` and `lib/postgres.ts` make of a database.
 
 use std::rc::Rc;
 
+use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
 
 use super::errors::{property, thrown};
+use super::executor::{awaited, promise};
 use super::options::Options;
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::store::{Pace, Sql, SqlStore, Store};
+use crate::gate::store::{Answer, Pace, Pool, PostgresStore, Sql, SqlStore, Store, move_chain};
 
 #[wasm_bindgen]
 extern "C" {
@@ -24,11 +26,28 @@ extern "C" {
     fn js_run(this: &Connection, statement: &str, values: Vec<JsValue>) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = query)]
     fn js_query(this: &Connection, statement: &str, values: Vec<JsValue>) -> Result<Vec<JsValue>, JsValue>;
+
+    type Connections;
+
+    #[wasm_bindgen(method, catch, js_name = begin)]
+    fn js_begin(this: &Connections, script: &str) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = query)]
+    fn js_query(
+        this: &Connections,
+        text: &str,
+        cells: Vec<JsValue>,
+        columns: usize,
+    ) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = finish)]
+    fn js_finish(this: &Connections, statement: &str) -> Result<JsValue, JsValue>;
+}
+
+fn refused(cause: Error) -> Error {
+    Error::new(ErrorCode::StoreFailed, "the gate's store failed, so the call was refused").caused_by(cause)
 }
 
 fn failed(cause: JsValue) -> Error {
-    Error::new(ErrorCode::StoreFailed, "the gate's store failed, so the call was refused")
-        .caused_by(thrown(cause))
+    refused(thrown(cause))
 }
 
 fn bound(values: &[&str]) -> Vec<JsValue> {
@@ -64,11 +83,63 @@ impl Sql for Connection {
     }
 }
 
+/// The cells that a call resolves to, if it gives any.
+fn answer(returned: Result<JsValue, JsValue>) -> Answer<Option<Vec<String>>> {
+    let settled = awaited(returned);
+    Box::pin(async move {
+        let cells = settled.await.map_err(refused)?.dyn_into::<Array>().ok();
+        Ok(cells.map(|cells| cells.iter().map(|cell| cell.as_string().unwrap_or_default()).collect()))
+    })
+}
+
+impl Pool for Connections {
+    fn begin(&self, script: &str) -> Answer<Option<Vec<String>>> {
+        answer(self.js_begin(script))
+    }
+
+    fn query(&self, statement: &str, cells: &[&str], columns: usize) -> Answer<Vec<String>> {
+        let cells = answer(self.js_query(statement, bound(cells), columns));
+        Box::pin(async move { cells.await.map(Option::unwrap_or_default) })
+    }
+
+    fn finish(&self, statement: &str) -> Answer<()> {
+        let finished = answer(self.js_finish(statement));
+        Box::pin(async move { finished.await.map(drop) })
+    }
+}
+
+fn sql_store(store: &JsValue) -> Option<SqlStore> {
+    let connection = property(store, "connection");
+    let is_whole =
+        ["begin", "finish", "run", "query"].iter().all(|name| property(&connection, name).is_function());
+    is_whole.then(|| SqlStore(Box::new(connection.unchecked_into::<Connection>())))
+}
+
+fn postgres_store(store: &JsValue) -> Result<PostgresStore> {
+    let Ok(connect) = property(store, "connect").dyn_into::<js_sys::Function>() else {
+        let problem = "must come from sqliteStore(db), durableObjectStore(storage) or postgresStore(pool)";
+        return Err(Error::invalid_option("store", problem));
+    };
+    let options = Options::new(&property(store, "options"))?;
+    options.only(&["tenant"])?;
+    let connections: Connections = connect.call0(store).map_err(failed)?.unchecked_into();
+    PostgresStore::new(Box::new(connections), options.text("tenant")?.as_deref().unwrap_or("default"))
+}
+
 pub fn store_from(options: &Options) -> Result<Option<Rc<dyn Store>>> {
     let Some(store) = options.get("store")? else { return Ok(None) };
-    let connection = property(&store, "connection");
-    if !["begin", "finish", "run", "query"].iter().all(|method| property(&connection, method).is_function()) {
-        return Err(options.refuse("store", "must come from sqliteStore(db) or durableObjectStore(storage)"));
-    }
-    Ok(Some(Rc::new(SqlStore(Box::new(connection.unchecked_into::<Connection>())))))
+    Ok(Some(match sql_store(&store) {
+        Some(store) => Rc::new(store),
+        None => Rc::new(postgres_store(&store)?),
+    }))
+}
+
+#[wasm_bindgen(js_name = moveChain)]
+pub fn move_chain_between(source: &JsValue, target: &JsValue, destination: String) -> Result<Promise> {
+    let source = sql_store(source).ok_or_else(|| Error::invalid_option("source", "must be SQLite"))?;
+    let target = postgres_store(target)?;
+    Ok(promise(async move {
+        move_chain(&source, &target, &destination).await?;
+        Ok(JsValue::UNDEFINED)
+    }))
 }

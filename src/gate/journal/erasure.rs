@@ -9,17 +9,26 @@ use crate::gate::state::Forget;
 use crate::gate::state::approvals::digest_of;
 use crate::gate::store::{EventRow, Overwrite};
 
+/// The lock is held meanwhile, so a remote store is not asked for each row by itself.
+const ROWS_IN_A_READ: usize = 32;
+
 impl Journal {
     /// Rows among `added` are changed before they are ever written. The others are given back.
     pub(super) async fn erase_rows(&self, added: &mut [EventRow]) -> Result<Vec<Overwrite>> {
         let mut overwrites = Vec::new();
         let to_forget = self.ledger()?.state.take_to_forget();
-        for forget in to_forget {
-            let (Forget::Everything(seq) | Forget::ApprovalInput(seq)) = forget;
+        let seqs: Vec<u64> =
+            to_forget.iter().map(|(Forget::Everything(seq) | Forget::ApprovalInput(seq))| *seq).collect();
+        let mut fetched: Vec<EventRow> = Vec::new();
+        for (index, (forget, &seq)) in to_forget.into_iter().zip(&seqs).enumerate() {
+            if index % ROWS_IN_A_READ == 0 {
+                let next = seqs.chunks(ROWS_IN_A_READ).nth(index / ROWS_IN_A_READ);
+                fetched = self.event_rows(next.unwrap_or_default()).await?;
+            }
             let unwritten = added.iter_mut().find(|row| row.seq == seq);
             let row = match &unwritten {
                 Some(row) => Some(EventRow::clone(row)),
-                None => self.event_rows(&[seq]).await?.pop(),
+                None => fetched.iter().find(|row| row.seq == seq).cloned(),
             };
             let stored_bytes = row.as_ref().map_or(0, |row| row.private.len());
             let session_id = row.as_ref().map(|row| row.session_id.clone()).unwrap_or_default();

@@ -115,7 +115,8 @@ impl Journal {
             } else {
                 let pause_ms = pauses.pause_ms();
                 self.host.sleep(pause_ms, Timer::Needed).await;
-                durable.queue.borrow_mut().iter_mut().for_each(|queued| queued.waited_ms += pause_ms);
+                let waited_ms = pause_ms + durable.store.lock_attempt_ms();
+                durable.queue.borrow_mut().iter_mut().for_each(|queued| queued.waited_ms += waited_ms);
             }
         }
     }
@@ -128,7 +129,7 @@ impl Journal {
             }
             let pause_ms = pauses.pause_ms();
             self.host.sleep(pause_ms, Timer::Needed).await;
-            waited_ms += pause_ms;
+            waited_ms += pause_ms + durable.store.lock_attempt_ms();
         }
         Ok(())
     }
@@ -144,7 +145,12 @@ impl Journal {
         let lock = if writes { durable.store.lock(pace).await } else { Ok(false) };
         let is_blocked = writes && matches!(lock, Ok(false));
         let mut answers = Vec::new();
-        if writes && !matches!(lock, Ok(true)) {
+        if matches!(lock, Ok(true)) {
+            // What arrived during the wait for the lock shares its commit.
+            let mut queue = durable.queue.borrow_mut();
+            let count = queue.len().min(MOST_JOBS_IN_A_GROUP - group.len());
+            group.extend(queue.drain(..count));
+        } else if writes {
             let mut waiting = Vec::new();
             for queued in group.extract_if(.., |queued| is_write(queued)) {
                 match &lock {
@@ -240,6 +246,10 @@ impl Journal {
         }
     }
 
+    pub fn has_remote_store(&self) -> bool {
+        matches!(&self.backing, Backing::Store(durable) if durable.store.is_remote())
+    }
+
     /// Whether the last write failed, a moment ago.
     pub fn is_failing(&self) -> bool {
         let Backing::Store(durable) = &self.backing else { return false };
@@ -251,13 +261,27 @@ impl Journal {
         if !durable.known.borrow_mut().take_need_for_timer() || durable.has_checkpoint_timer.replace(true) {
             return;
         }
-        let (journal, pause) = (Rc::downgrade(self), self.host.sleep(CHECKPOINT_MS as u32, Timer::Idle));
+        self.checkpoint_after(durable, CHECKPOINT_MS as u32);
+    }
+
+    fn checkpoint_after(self: &Rc<Self>, durable: &Durable, ms: u32) {
+        let (journal, pause) = (Rc::downgrade(self), self.host.sleep(ms, Timer::Idle));
+        let signed_then = durable.known.borrow().checkpoint_seq();
         self.host.spawn(Box::pin(async move {
             pause.await;
             let Some(journal) = journal.upgrade() else { return };
             let Backing::Store(durable) = &journal.backing else { return };
+            let (is_needed, time_left) = {
+                let known = durable.known.borrow();
+                let was_signed_since = known.checkpoint_seq() > signed_then;
+                let time_left = known.time_to_checkpoint(journal.host.now()).filter(|_| was_signed_since);
+                (known.has_unsigned_events(), time_left)
+            };
+            if let Some(ms) = time_left.filter(|_| is_needed) {
+                return journal.checkpoint_after(durable, ms);
+            }
             durable.has_checkpoint_timer.set(false);
-            if durable.known.borrow().has_unsigned_events() {
+            if is_needed {
                 // The owner may have closed the database. The next commit or start signs instead.
                 _ = journal.checkpoint(Pace::Yielding).await;
             }

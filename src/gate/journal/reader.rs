@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use super::stored::corrupt;
-use super::{Journal, StoredEvent};
+use super::{Backing, Journal, StoredEvent};
 use crate::audit::Tip;
 use crate::error::Result;
+use crate::gate::store::EventRow;
 
 /// A slice aims at this many bytes, so that a check which arrives during one hardly waits.
 const SLICE_BYTES: usize = 12 << 10;
@@ -20,11 +21,20 @@ pub struct ChainReader {
     /// Follows the size of the events just read.
     slice_events: u64,
     slices: u32,
+    /// A remote store gives the rows of many slices at once.
+    fetched: std::vec::IntoIter<EventRow>,
 }
 
 impl ChainReader {
     pub fn new(journal: &Rc<Journal>, after: Tip, last_seq: u64) -> Self {
-        Self { journal: journal.clone(), tip: after, last_seq, slice_events: 2, slices: 0 }
+        Self {
+            journal: journal.clone(),
+            tip: after,
+            last_seq,
+            slice_events: 2,
+            slices: 0,
+            fetched: Default::default(),
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -42,12 +52,18 @@ impl ChainReader {
 
     pub async fn next_slice(&mut self) -> Result<Vec<StoredEvent>> {
         self.slices += 1;
-        let seqs: Vec<u64> =
-            (self.tip.seq + 1..=self.last_seq.min(self.tip.seq + self.slice_events)).collect();
-        let mut rows = self.journal.event_rows(&seqs).await?.into_iter();
+        let (first, wanted) = (self.tip.seq + 1, self.last_seq.min(self.tip.seq + self.slice_events));
+        if self.fetched.len() == 0 {
+            let rows = match &self.journal.backing {
+                Backing::Store(durable) => durable.store.run_of_events(first, wanted, self.last_seq),
+                Backing::Memory { .. } => self.journal.event_rows(&(first..=wanted).collect::<Vec<_>>()),
+            };
+            self.fetched = rows.await?.into_iter();
+        }
         let (mut events, mut largest) = (Vec::new(), 1);
-        for seq in seqs {
-            let event = self.journal.verified(seq, rows.next())?;
+        // If there is no row at all, the first is reported as missing.
+        for seq in (first..=wanted).take(self.fetched.len().max(1)) {
+            let event = self.journal.verified(seq, self.fetched.next())?;
             self.tip = event.tip_after(&self.tip)?;
             largest = largest.max(event.root().raw().len());
             events.push(event);

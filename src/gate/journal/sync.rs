@@ -54,6 +54,16 @@ impl Known {
         self.furthest.seq > self.checkpoint_seq
     }
 
+    /// How long until the next checkpoint is due, if the last is that recent.
+    pub fn time_to_checkpoint(&self, now: Millis) -> Option<u32> {
+        let age = now - self.checkpoint_at;
+        (0..CHECKPOINT_MS).contains(&age).then(|| (CHECKPOINT_MS - age) as u32)
+    }
+
+    pub fn checkpoint_seq(&self) -> u64 {
+        self.checkpoint_seq
+    }
+
     pub fn take_need_for_timer(&mut self) -> bool {
         std::mem::take(&mut self.needs_timer)
     }
@@ -121,6 +131,8 @@ impl Journal {
         if durable.known.borrow().position.as_ref() == Some(&position) {
             return Ok(0);
         }
+        // If a step below fails, the ledger no longer matches the position that it was at.
+        durable.known.borrow_mut().position = None;
         let furthest = durable.known.borrow().furthest.clone();
         self.require_event(&furthest, &position, "is not the event that this gate knows").await?;
         if durable.known.borrow().head.as_ref() != Some(&position.head) || position.head.is_empty() {
@@ -132,7 +144,9 @@ impl Journal {
         let last_seq = position.last_seq.min(tip.seq + REPLAY_STEP);
         let mut reader = ChainReader::new(self, tip, last_seq);
         while !reader.is_done() {
-            for event in reader.next_slice().await? {
+            let events = reader.next_slice().await?;
+            durable.known.borrow_mut().note_committed(&reader.tip);
+            for event in events {
                 self.with_pages(&mut |ledger| ledger.replay(&event)).await?;
                 self.with_pages(&mut |ledger| ledger.state.update_registry()).await?;
             }
@@ -168,6 +182,10 @@ impl Journal {
         // A registry that went past the last commit holds changes that the store may never have taken.
         let registry_is_right_through = head.chain.tip.seq.min(known.furthest.seq);
         known.note_committed(&head.tip);
+        if known.head.is_some() {
+            // Another gate has just signed. If each kept its own time, they would do little else.
+            known.checkpoint_at = self.host.now();
+        }
         (known.head, known.position) = (Some(position.head.clone()), None);
         known.checkpoint_seq = head.chain.tip.seq;
         let rows = Rows::new(ledger.state.rows.pages.clone(), head.root);

@@ -25,12 +25,16 @@ impl Gate {
             self.journal.open(pace, progress).await?;
             self.start(pace).await?;
             let system = Rc::new(Caller::system());
-            let found = self.operate(&system, Access::Read, pace, |gate, tx| Ok(gate.run_time_changes(tx)));
+            let found = self.operate(&system, Access::Read, pace, |gate, tx| Ok(gate.policy_warning(tx)?));
             let warning = found.await.map_err(OperationError::into_fault)?;
             self.warnings.borrow_mut().extend(warning);
         }
         self.warnings().iter().for_each(|warning| self.host.warn(&warning.message));
         Ok(())
+    }
+
+    pub fn has_remote_store(&self) -> bool {
+        self.journal.has_remote_store()
     }
 
     /// Lets the operations under way end, and signs the store's head. Exports still work afterwards.
@@ -81,6 +85,15 @@ impl Gate {
         if last.as_ref() == Some(text) {
             return Ok(());
         }
+        if self.has_superseded_policy(tx)? {
+            // Once an administrator has gone back to it on purpose, it is the chain's policy again.
+            let registry = &tx.state.registry;
+            let is_in_force = differences(registry, policy, Scope::Prune).is_ok_and(|left| left.is_empty());
+            if registry.was_changed_at_run_time && is_in_force {
+                tx.create(Event::PolicyApplied(PolicyApplied { policy: text.clone() }))?;
+            }
+            return Ok(());
+        }
         let earlier = last.map(|last| Policy::read(last.parse().root())).transpose().map_err(|invalid| {
             Error::new(
                 ErrorCode::StoreCorrupt,
@@ -95,6 +108,23 @@ impl Gate {
         add_policy_changes(tx, policy, &changes)?;
         tx.create(Event::PolicyApplied(PolicyApplied { policy: text.clone() }))?;
         Ok(())
+    }
+
+    /// In a rolling deploy, replicas with the old config start after ones with the new.
+    fn has_superseded_policy(&self, tx: &Tx) -> Result<bool> {
+        match &self.config.policy {
+            Some((_, text)) if self.has_remote_store() => tx.state.is_superseded(text),
+            _ => Ok(false),
+        }
+    }
+
+    fn policy_warning(&self, tx: &Tx) -> Result<Option<Warning>> {
+        if !self.has_superseded_policy(tx)? {
+            return Ok(self.run_time_changes(tx));
+        }
+        let problem = "a later policy has superseded this one, so it was skipped; \
+            to go back to it, run \"governed-tools policy apply --prune\"";
+        Ok(Some(Warning::advice(&Invalid::at(Path::of(&["policy"]), problem))))
     }
 
     /// A restart leaves run-time changes standing, so the `policy` option may not be what is enforced.

@@ -25,7 +25,7 @@ use crate::host::LocalFuture;
 use crate::http::Method::{self, Delete, Get, Head, Patch, Post};
 use crate::http::{Request, Response};
 use crate::ids::is_uuid;
-use crate::json::to_json;
+use crate::json::{name_of, to_json};
 use crate::limits::REQUEST_BYTES;
 use crate::makerchecker::wire::Health;
 use crate::object;
@@ -136,7 +136,8 @@ impl Gate {
                 _ => (500, "internal error"),
             };
             if status != 503 {
-                self.host.warn(&format!("the gate refused a request: {fault}"));
+                let code = fault.code().map(|code| name_of(&code)).unwrap_or_else(|| "error".into());
+                self.host.warn(&format!("the gate refused a request: {fault} ({code})"));
             }
             let body = match is_payment_path(&request.path) {
                 true => {

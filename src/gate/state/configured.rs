@@ -21,6 +21,11 @@ pub struct Roster {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PaymentPolicyHash(pub String);
 
+/// Marks, by its text, a `policy` option that was once applied.
+#[derive(Clone, Serialize, Deserialize)]
+struct KnownPolicy(bool);
+
+row_kinds! { KnownPolicy: KnownPolicy }
 row_kinds! { Roster: Roster, PolicyApplied: AppliedPolicy, PaymentPolicyHash: PaymentPolicyHash }
 
 impl State {
@@ -31,6 +36,12 @@ impl State {
     /// The last `policy` option, whatever has been changed at run time since.
     pub fn configured_policy(&self) -> Result<Option<CanonicalJson>> {
         Ok(self.rows.get::<PolicyApplied>(Place::ONLY)?.map(|applied| applied.policy.clone()))
+    }
+
+    /// Whether this `policy` option was applied, and another after it.
+    pub fn is_superseded(&self, policy: &CanonicalJson) -> Result<bool> {
+        let is_known = self.rows.get::<KnownPolicy>(Place::named(&[policy.as_str()]))?.is_some();
+        Ok(is_known && self.configured_policy()?.as_ref() != Some(policy))
     }
 
     pub fn payment_policy_hash(&self) -> Result<Option<Rc<PaymentPolicyHash>>> {
@@ -45,6 +56,7 @@ impl State {
     }
 
     pub(super) fn note_policy(&self, applied: PolicyApplied) -> Result<()> {
+        self.rows.put(Place::named(&[applied.policy.as_str()]), KnownPolicy(true));
         self.rows.put(Place::ONLY, applied);
         Ok(())
     }

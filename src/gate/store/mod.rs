@@ -1,9 +1,15 @@
 //! Where a gate keeps its events and the pages of its state. `docs/store.md` describes the format.
 
+mod cells;
+mod copy;
 mod memory;
+mod postgres;
 mod sql;
+mod writes;
 
+pub use copy::move_chain;
 pub use memory::MemoryChain;
+pub use postgres::{Pool, PostgresStore};
 pub use sql::{Sql, SqlStore};
 
 use crate::error::Result;
@@ -55,6 +61,7 @@ pub struct Overwrite {
 }
 
 /// What one transaction writes.
+#[derive(Default)]
 pub struct Batch {
     pub events: Vec<EventRow>,
     pub overwrites: Vec<Overwrite>,
@@ -73,6 +80,15 @@ pub enum Pace {
 }
 
 pub trait Store {
+    /// Whether it is a server that replicas share. Such a store cannot serve `Pace::Blocking`.
+    fn is_remote(&self) -> bool {
+        false
+    }
+    /// How long `lock` waits before it gives false.
+    fn lock_attempt_ms(&self) -> u32 {
+        0
+    }
+
     /// Begins a transaction that keeps other writers out. Gives false if one of them has the lock and
     /// waiting for it would block the thread.
     fn lock(&self, pace: Pace) -> Answer<bool>;
@@ -92,5 +108,10 @@ pub trait Store {
     fn position(&self) -> Answer<Position>;
     /// Those of these events that exist, in the order asked for.
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>>;
+    /// The events from `first` on: usually those up to `wanted`. Where asking costs a round trip, it is
+    /// as many up to `last` as fit in one answer.
+    fn run_of_events(&self, first: u64, wanted: u64, _last: u64) -> Answer<Vec<EventRow>> {
+        self.events(&(first..=wanted).collect::<Vec<_>>())
+    }
     fn page(&self, hash: &str) -> Answer<Option<String>>;
 }

@@ -2,10 +2,10 @@
 
 use std::future::ready;
 
-use super::{Answer, Batch, Checkpoint, EventRow, Overwrite, Pace, Position, Store};
-use crate::error::{Error, ErrorCode, Result, excerpt};
-
-const FORMAT_VERSION: &str = "2";
+use super::cells::{self, FORMAT_VERSION};
+use super::writes::SET_META;
+use super::{Answer, Batch, EventRow, Pace, Position, Store};
+use crate::error::{Error, ErrorCode, Result};
 
 const META_TABLE: &str =
     "CREATE TABLE IF NOT EXISTS governed_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)";
@@ -32,9 +32,10 @@ const POSITION: &str = "SELECT coalesce(max(seq), 0) AS last_seq, \
     coalesce((SELECT value FROM governed_meta WHERE key = 'head'), '') AS head FROM governed_events";
 const EVENTS_BETWEEN: &str = "SELECT seq, session_id, event, private, seal FROM governed_events \
     WHERE seq BETWEEN CAST(? AS INTEGER) AND CAST(? AS INTEGER) ORDER BY seq";
-const APPEND: &str =
-    "INSERT INTO governed_events (seq, session_id, event, private, seal) VALUES (?, ?, ?, ?, ?)";
-const SET_META: &str = "INSERT INTO governed_meta (key, value) VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
+/// Every commit begins by writing `last_seq`, so this also stops the gates that are running.
+const REFUSE_COMMITS: &str = "CREATE TRIGGER IF NOT EXISTS governed_refuse_moved BEFORE INSERT ON governed_meta \
+    WHEN NEW.key = 'last_seq' \
+    BEGIN SELECT RAISE(ABORT, 'this chain was moved to PostgreSQL, and decides only there'); END";
 
 /// A connection. Every value crosses as text, and a result is its rows' columns, one after another.
 pub trait Sql {
@@ -59,50 +60,45 @@ impl SqlStore {
         statements.iter().try_for_each(|statement| self.0.run(statement, &[]))
     }
 
+    fn meta(&self, key: &str) -> Result<Option<String>> {
+        Ok(self.0.query("SELECT value FROM governed_meta WHERE key = ?", &[key])?.pop())
+    }
+
     fn make_tables(&self) -> Result<()> {
         self.0.run(META_TABLE, &[])?;
-        let format = self.0.query("SELECT value FROM governed_meta WHERE key = 'format_version'", &[])?.pop();
-        let upgrade: &[&str] = match format.as_deref() {
-            None | Some(FORMAT_VERSION) => &[],
-            Some("1") => &FROM_FORMAT_1,
-            Some(other) => {
-                let found = excerpt(other, 20);
-                let message = format!(
-                    "the store has format {found}, but this release reads {FORMAT_VERSION}; upgrade it"
-                );
-                return Err(Error::new(ErrorCode::StoreVersion, message));
-            }
-        };
+        let format = self.meta("format_version")?;
+        let is_format_1 = format.as_deref() == Some("1");
+        cells::require_format(format.as_deref().filter(|_| !is_format_1))?;
         self.run_all(&TABLES)?;
-        self.run_all(upgrade)?;
-        self.0.run(SET_META, &["format_version", FORMAT_VERSION])
+        self.run_all(if is_format_1 { &FROM_FORMAT_1 } else { &[] })?;
+        self.0.run(SET_META.sqlite, &["format_version", FORMAT_VERSION])
     }
 
     fn write(&self, batch: &Batch) -> Result<()> {
-        self.0.run(SET_META, &["last_seq", &batch.last_seq.to_string()])?;
-        for row in &batch.events {
-            self.0
-                .run(APPEND, &[&row.seq.to_string(), &row.session_id, &row.event, &row.private, &row.seal])?;
+        self.0.run(SET_META.sqlite, &["last_seq", &batch.last_seq.to_string()])?;
+        for write in batch.writes() {
+            let statement = write.statement.sqlite;
+            match write.statement.columns {
+                0 => self.0.run(statement, &[])?,
+                columns => write.values().chunks(columns).try_for_each(|row| self.0.run(statement, row))?,
+            }
         }
-        for Overwrite { seq, private, seal } in &batch.overwrites {
-            let statement = "UPDATE governed_events SET private = ?, seal = ? WHERE seq = CAST(? AS INTEGER)";
-            self.0.run(statement, &[private, seal, &seq.to_string()])?;
-        }
-        batch.checkpoint.iter().try_for_each(|checkpoint| self.write_checkpoint(checkpoint))
+        Ok(())
     }
 
-    fn write_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
-        if checkpoint.removed.is_none() {
-            self.0.run("DELETE FROM governed_pages", &[])?;
+    /// From here on the chain can be read, but goes on only at `destination`.
+    pub(super) fn retire(&self, destination: &str) -> Result<()> {
+        let refused = |message| Err(Error::new(ErrorCode::StoreFailed, message));
+        if !self.0.begin(Pace::Blocking)? {
+            return refused("another process keeps the source locked".into());
         }
-        for hash in checkpoint.removed.iter().flatten() {
-            self.0.run("DELETE FROM governed_pages WHERE hash = ?", &[hash])?;
-        }
-        for page in &checkpoint.added {
-            self.0
-                .run("REPLACE INTO governed_pages (hash, page) VALUES (?, ?)", &[&page.hash, &page.text])?;
-        }
-        self.0.run(SET_META, &["head", &checkpoint.head])
+        self.0.finish(&mut || {
+            if let Some(other) = self.meta("moved_to")?.filter(|other| other != destination) {
+                return refused(format!("the chain was moved to {other}; a second copy would fork it"));
+            }
+            self.0.run(SET_META.sqlite, &["moved_to", destination])?;
+            self.0.run(REFUSE_COMMITS, &[])
+        })
     }
 
     /// One query for each run of consecutive seqs.
@@ -110,16 +106,7 @@ impl SqlStore {
         let mut rows = Vec::new();
         for run in seqs.chunk_by(|a, b| a + 1 == *b) {
             let [first, last] = [run.first(), run.last()].map(|seq| seq.unwrap_or(&0).to_string());
-            let mut cells = self.0.query(EVENTS_BETWEEN, &[&first, &last])?.into_iter();
-            rows.extend(std::iter::from_fn(|| {
-                Some(EventRow {
-                    seq: cells.next()?.parse().unwrap_or(0),
-                    session_id: cells.next()?,
-                    event: cells.next()?,
-                    private: cells.next()?,
-                    seal: cells.next()?,
-                })
-            }));
+            rows.append(&mut cells::event_rows(self.0.query(EVENTS_BETWEEN, &[&first, &last])?.into_iter()));
         }
         Ok(rows)
     }
@@ -153,10 +140,7 @@ impl Store for SqlStore {
     }
 
     fn position(&self) -> Answer<Position> {
-        at_once(self.0.query(POSITION, &[]).map(|cells| {
-            let [last_seq, last_seal, head]: [String; 3] = cells.try_into().unwrap_or_default();
-            Position { last_seq: last_seq.parse().unwrap_or(0), last_seal, head }
-        }))
+        at_once(self.0.query(POSITION, &[]).map(|answer| cells::position(&mut answer.into_iter())))
     }
 
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {

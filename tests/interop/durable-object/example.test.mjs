@@ -1,15 +1,11 @@
 // examples/durable-object, bundled by wrangler from the packed tarball and run in workerd.
 
 import assert from "node:assert/strict";
-import { cpSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { test } from "node:test";
 import { createClient } from "governed-tools";
-import { convertV4MiniflareOptions, Miniflare } from "miniflare";
-import { root } from "../../../scripts/paths.mjs";
 import { officialVerdict } from "../../support/bundles.mjs";
 import { checksBy, KEYS, sha256, signingKeys, USERS } from "../../support/command.mjs";
-import { outputOf, scratchFolder } from "../../support/programs.mjs";
+import { bundleExample } from "./harness.mjs";
 
 const acmeKeys = signingKeys();
 const OTHER_KEY = "mk_other_tenant";
@@ -21,40 +17,11 @@ const TENANTS = JSON.stringify({
   },
 });
 
-/** Gives a function that starts the example, always on the same storage. */
-async function bundleExample(t) {
-  const cwd = scratchFolder(t, join(import.meta.dirname, ".work"), {});
-  cpSync(join(root, "examples/durable-object"), cwd, { recursive: true });
-  const wrangler = join(import.meta.dirname, "node_modules/.bin/wrangler");
-  const env = { ...process.env, XDG_CONFIG_HOME: cwd, WRANGLER_HIDE_BANNER: "true" };
-  await outputOf(wrangler, ["deploy", "--dry-run", "--outdir", "out"], { cwd, env });
-  const out = join(cwd, "out");
-  const settings = JSON.parse(readFileSync(join(cwd, "wrangler.jsonc"), "utf8").replace(/^ *\/\/.*/gm, ""));
-  const [{ name, class_name: className }] = settings.durable_objects.bindings;
-  const options = convertV4MiniflareOptions({
-    modulesRoot: out,
-    modules: [
-      { type: "ESModule", path: join(out, "worker.js") },
-      {
-        type: "CompiledWasm",
-        path: join(
-          out,
-          readdirSync(out).find((file) => file.endsWith(".wasm")),
-        ),
-      },
-    ],
-    compatibilityDate: settings.compatibility_date,
-    durableObjects: {
-      [name]: { className, useSQLite: settings.migrations[0].new_sqlite_classes.includes(className) },
-    },
-    resourcePersistencePath: join(cwd, "storage"),
-    bindings: { TENANTS },
-    host: "127.0.0.1",
-    cf: false,
-    telemetry: { enabled: false },
-  });
+/** Gives a function that runs the example for a while, always on the same storage. */
+async function example(t) {
+  const start = await bundleExample(t, { bindings: { TENANTS } });
   return async (use) => {
-    const miniflare = new Miniflare(options);
+    const miniflare = start();
     try {
       const { origin } = await miniflare.ready;
       return await use((tenant, apiKey) => createClient({ baseUrl: `${origin}/${tenant}`, apiKey }), origin);
@@ -67,7 +34,7 @@ async function bundleExample(t) {
 const allowedOf = async (checks) => (await Promise.all(checks)).filter(({ allowed }) => allowed).length;
 
 test("a tenant's session, quota, approval and chain outlive a restart, apart from other tenants'", async (t) => {
-  const whileRunning = await bundleExample(t);
+  const whileRunning = await example(t);
 
   const { check, approvalId, before } = await whileRunning(async (client) => {
     const check = await checksBy(client("acme", KEYS.agent), "support-bot");

@@ -1,0 +1,317 @@
+//! The store on PostgreSQL, with one chain for each tenant. `docs/postgres.md` describes it.
+//!
+//! Nothing here outlives a transaction, neither a setting nor a lock nor a prepared statement, so a
+//! pooler may give each transaction another connection.
+
+use std::cell::{Cell, RefCell};
+use std::future::ready;
+use std::rc::Rc;
+
+use super::cells::{self, Cells, FORMAT_VERSION};
+use super::writes::SET_META;
+use super::{Answer, Batch, EventRow, Pace, Position, Store, StoredPage};
+use crate::crypto::{hex, sha256_hex};
+use crate::error::{Error, ErrorCode, Result};
+
+const TENANT_BYTES: usize = 256;
+/// The `lock_timeout` in `BEGIN`. It is short, so that reads are served between the attempts.
+const LOCK_ATTEMPT_MS: u32 = 250;
+
+/// Each statement after the lock must see the last holder's commit, hence the isolation level. The lock is
+/// an advisory one, since those are granted in the order of asking, and need no table to exist. A
+/// server that would answer before the commit is on disk is told to wait.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
+    SET LOCAL idle_in_transaction_session_timeout = '4s'; SET LOCAL statement_timeout = '9s'; \
+    SET LOCAL lock_timeout = 250; \
+    SELECT pg_advisory_xact_lock(LOCK_KEY), CASE current_setting('synchronous_commit') \
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END; SET LOCAL lock_timeout = 0";
+const CELLS_OF_BEGIN: usize = 2;
+/// A holder that stopped in the middle of sending or receiving is not idle, so no timeout ends it.
+const END_STALLED_HOLDER: &str = "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) \
+    WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = (LOCK_KEY, 2) \
+    AND datname = current_database() AND usename = session_user \
+    AND wait_event_type = 'Client' AND state_change < now() - interval '4s'";
+
+const DESCRIBE: &str = "SELECT current_setting('server_encoding'), to_regclass('governed_pages')";
+/// Tenants share the tables, so making them takes a lock that is no tenant's.
+const MAKE_TABLES: &str = "SELECT pg_advisory_xact_lock(1735358053, -1); \
+    CREATE TABLE IF NOT EXISTS governed_meta (tenant text COLLATE \"C\", key text COLLATE \"C\", \
+    value text NOT NULL, PRIMARY KEY (tenant, key)); \
+    CREATE TABLE IF NOT EXISTS governed_events (tenant text COLLATE \"C\", seq bigint, session_id text NOT NULL, \
+    event text NOT NULL, private text NOT NULL, seal text NOT NULL, PRIMARY KEY (tenant, seq)); \
+    CREATE TABLE IF NOT EXISTS governed_pages (tenant text COLLATE \"C\", hash text COLLATE \"C\", \
+    page text NOT NULL, PRIMARY KEY (tenant, hash))";
+const HAS_PAGES_AND_FORMAT: &str = "SELECT (SELECT hash FROM governed_pages WHERE tenant = TENANT \
+    ORDER BY hash LIMIT 1); SELECT value FROM governed_meta WHERE tenant = TENANT AND key = 'format_version'";
+
+const POSITION: &str = "SELECT seq, seal, (SELECT value FROM governed_meta WHERE tenant = TENANT AND key = 'head') \
+    FROM (SELECT) AS one LEFT JOIN (SELECT seq, seal FROM governed_events WHERE tenant = TENANT \
+    ORDER BY seq DESC LIMIT 1) AS last ON true";
+const EVENTS: &str = "SELECT seq, session_id, event, private, seal \
+    FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (seq, place) JOIN governed_events USING (seq) \
+    WHERE tenant = TENANT AND seq = ANY($1::bigint[]) ORDER BY place";
+/// It stops after the event that passes half a megabyte in all.
+const RUN_OF_EVENTS: &str = "SELECT seq, session_id, event, private, seal FROM (SELECT *, \
+    sum(octet_length(event) + octet_length(private)) \
+    OVER (ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier \
+    FROM governed_events WHERE tenant = TENANT AND seq BETWEEN SEQS) AS run \
+    WHERE coalesce(earlier, 0) < 524288 ORDER BY seq";
+const MOST_EVENTS_IN_A_RUN: u64 = 512;
+/// A gate that goes on from another's checkpoint needs many of its pages, and would ask for them one by
+/// one. So `recent_pages` lists them, the root first, and asking for that root brings the rest along.
+const PAGES: &str = "SELECT hash, page FROM governed_pages WHERE tenant = TENANT AND hash = ANY($1::text[] || \
+    (SELECT string_to_array(value, ' ') FROM governed_meta \
+    WHERE tenant = TENANT AND key = 'recent_pages' AND starts_with(value, ($1::text[])[1])))";
+const RECENT_PAGES_BYTES: usize = 1 << 20;
+
+/// Connections, of which one at most is in a transaction. Every value crosses as text, with NULL as an
+/// empty string. A result is the columns of all rows of all statements, one after another.
+pub trait Pool {
+    /// Takes a connection for the transaction that the script begins. Gives nothing, and keeps no
+    /// connection, if the script reaches its `lock_timeout`.
+    fn begin(&self, script: &str) -> Answer<Option<Vec<String>>>;
+    /// Runs in the transaction if there is one. `cells` are rows of `columns` values, and each column
+    /// becomes one parameter, an array.
+    fn query(&self, statement: &str, cells: &[&str], columns: usize) -> Answer<Vec<String>>;
+    /// Ends the transaction. After any failure in it, this fails too and commits nothing.
+    fn finish(&self, statement: &str) -> Answer<()>;
+}
+
+/// What came with the lock. It is right only while the lock is held.
+struct Locked {
+    position: Position,
+    events: Vec<EventRow>,
+}
+
+pub(super) struct Tenant {
+    pool: Box<dyn Pool>,
+    /// The name as an SQL expression. A script of several statements takes no parameters, so it is in hex.
+    name: String,
+    lock_key: String,
+    has_tables: Cell<bool>,
+    locked: RefCell<Option<Locked>>,
+    /// The last event as of this gate's last transaction.
+    last_seq: Cell<u64>,
+    /// Whether others had written before that transaction. If so, the next lock brings their events along.
+    has_peers: Cell<bool>,
+    /// Came with a root, and have not been asked for yet.
+    pages: RefCell<Vec<StoredPage>>,
+}
+
+pub struct PostgresStore(pub(super) Rc<Tenant>);
+
+impl PostgresStore {
+    pub fn new(pool: Box<dyn Pool>, tenant: &str) -> Result<Self> {
+        if tenant.is_empty() || tenant.len() > TENANT_BYTES || tenant.contains('\0') {
+            return Err(Error::invalid_option("tenant", "must be 1 to 256 bytes of text, with no NUL"));
+        }
+        let hash = sha256_hex(tenant);
+        let half = |digits| hash.get(digits).and_then(|digits| u32::from_str_radix(digits, 16).ok());
+        let [high, low] = [0..8, 8..16].map(|digits| half(digits).unwrap_or(0) >> 1);
+        let (has_tables, locked, last_seq, has_peers, pages) = Default::default();
+        Ok(Self(Rc::new(Tenant {
+            pool,
+            name: format!("convert_from(decode('{}', 'hex'), 'UTF8')", hex(tenant.as_bytes())),
+            lock_key: format!("{high}, {low}"),
+            has_tables,
+            locked,
+            last_seq,
+            has_peers,
+            pages,
+        })))
+    }
+}
+
+fn run_of_events(first: u64, last: u64) -> String {
+    let last = last.min(first + MOST_EVENTS_IN_A_RUN - 1);
+    RUN_OF_EVENTS.replace("SEQS", &format!("{first} AND {last}"))
+}
+
+/// From the root down, which is the reverse of the order in which they were made.
+fn recent_pages(added: &[StoredPage]) -> String {
+    let (mut hashes, mut bytes) = (Vec::new(), 0);
+    for page in added.iter().rev() {
+        bytes += page.text.len();
+        if bytes <= RECENT_PAGES_BYTES {
+            hashes.push(page.hash.as_str());
+        }
+    }
+    hashes.join(" ")
+}
+
+impl Tenant {
+    fn sql(&self, template: &str) -> String {
+        template.replace("TENANT", &self.name).replace("LOCK_KEY", &self.lock_key)
+    }
+
+    fn query(&self, template: &str, cells: &[&str], columns: usize) -> Answer<Cells> {
+        let answer = self.pool.query(&self.sql(template), cells, columns);
+        Box::pin(async move { Ok(answer.await?.into_iter()) })
+    }
+
+    fn set_meta(&self, key: &str, value: &str) -> Answer<Cells> {
+        self.query(SET_META.postgres, &[key, value], SET_META.columns)
+    }
+
+    fn take_page(&self, hash: &str) -> Option<String> {
+        let mut pages = self.pages.borrow_mut();
+        let index = pages.iter().position(|page| page.hash == hash)?;
+        Some(pages.swap_remove(index).text)
+    }
+
+    fn events(&self, template: &str, seqs: &[&str]) -> Answer<Vec<EventRow>> {
+        let answer = self.query(template, seqs, usize::from(!seqs.is_empty()));
+        Box::pin(async move { answer.await.map(cells::event_rows) })
+    }
+
+    /// The events from `first` on that came with the lock, if that one did.
+    fn events_at_hand(&self, first: u64, last: u64) -> Option<Answer<Vec<EventRow>>> {
+        let locked = self.locked.borrow();
+        let rows = locked.as_ref()?.events.iter().skip_while(|row| row.seq != first);
+        let rows: Vec<EventRow> = rows.take_while(|row| row.seq <= last).cloned().collect();
+        if rows.is_empty() { None } else { Some(Box::pin(ready(Ok(rows)))) }
+    }
+
+    async fn lock(self: Rc<Self>) -> Result<bool> {
+        self.locked.take();
+        let (mut script, last_seq) = (String::from(BEGIN), self.last_seq.get());
+        if self.has_tables.get() {
+            let news = if self.has_peers.get() { run_of_events(last_seq, u64::MAX) } else { String::new() };
+            script = [BEGIN, POSITION, &news].join("; ");
+        }
+        let Some(answer) = self.pool.begin(&self.sql(&script)).await? else {
+            // Only a help: where the role may not do this, the holder's own timeout remains.
+            _ = self.query(END_STALLED_HOLDER, &[], 0).await;
+            return Ok(false);
+        };
+        if self.has_tables.get() {
+            let mut answer = answer.into_iter();
+            answer.nth(CELLS_OF_BEGIN - 1);
+            let position = cells::position(&mut answer);
+            self.has_peers.set(self.last_seq.replace(position.last_seq) != position.last_seq);
+            self.locked.replace(Some(Locked { position, events: cells::event_rows(answer) }));
+        }
+        Ok(true)
+    }
+
+    /// Commits if the transaction's work succeeded, and otherwise rolls back.
+    pub(super) fn finish(&self, work: Result<()>) -> Answer<()> {
+        self.locked.take();
+        let finished = self.pool.finish(if work.is_ok() { "COMMIT" } else { "ROLLBACK" });
+        Box::pin(async move { work.and(finished.await) })
+    }
+
+    /// Gives whether the tenant has any page. Where the tables exist, it needs no right to create them.
+    pub(super) async fn make_tables(&self) -> Result<bool> {
+        let mut described = self.query(DESCRIBE, &[], 0).await?;
+        let encoding = described.next().unwrap_or_default();
+        // SQL_ASCII keeps bytes as they are. Any other encoding lacks characters that an agent may send.
+        if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
+            let message =
+                format!("the database has the encoding {encoding}; create one with ENCODING 'UTF8'");
+            return Err(Error::new(ErrorCode::StoreFailed, message));
+        }
+        if described.next().is_none_or(|table| table.is_empty()) {
+            self.query(MAKE_TABLES, &[], 0).await?;
+        }
+        let mut found = self.query(HAS_PAGES_AND_FORMAT, &[], 0).await?;
+        let has_pages = found.next().is_some_and(|hash| !hash.is_empty());
+        cells::require_format(found.next().as_deref())?;
+        self.set_meta("format_version", FORMAT_VERSION).await?;
+        Ok(has_pages)
+    }
+
+    pub(super) async fn write(&self, batch: &Batch) -> Result<()> {
+        let writes = batch.writes();
+        if let Some(checkpoint) = &batch.checkpoint {
+            self.pages.take();
+            self.set_meta("recent_pages", &recent_pages(&checkpoint.added)).await?;
+        } else if writes.is_empty() {
+            self.set_meta("probe", "").await?;
+        }
+        for write in writes {
+            self.query(write.statement.postgres, &write.values(), write.statement.columns).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Store for PostgresStore {
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    fn lock_attempt_ms(&self) -> u32 {
+        LOCK_ATTEMPT_MS
+    }
+
+    fn lock(&self, _: Pace) -> Answer<bool> {
+        Box::pin(self.0.clone().lock())
+    }
+
+    fn unlock(&self) -> Answer<()> {
+        self.0.finish(Ok(()))
+    }
+
+    fn prepare(&self) -> Answer<bool> {
+        let tenant = self.0.clone();
+        Box::pin(async move {
+            let has_pages = tenant.make_tables().await;
+            tenant.finish(has_pages.clone().map(drop)).await?;
+            tenant.has_tables.set(true);
+            has_pages
+        })
+    }
+
+    fn commit(&self, batch: Batch) -> Answer<()> {
+        let tenant = self.0.clone();
+        Box::pin(async move {
+            let written = tenant.write(&batch).await;
+            tenant.last_seq.set(batch.last_seq);
+            tenant.finish(written).await
+        })
+    }
+
+    fn position(&self) -> Answer<Position> {
+        if let Some(locked) = &*self.0.locked.borrow() {
+            return Box::pin(ready(Ok(locked.position.clone())));
+        }
+        let answer = self.0.query(POSITION, &[], 0);
+        Box::pin(async move { Ok(cells::position(&mut answer.await?)) })
+    }
+
+    fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
+        let at_hand = match *seqs {
+            [] => return Box::pin(ready(Ok(Vec::new()))),
+            [seq] => self.0.events_at_hand(seq, seq),
+            _ => None,
+        };
+        at_hand.unwrap_or_else(|| {
+            let seqs: Vec<String> = seqs.iter().map(u64::to_string).collect();
+            self.0.events(EVENTS, &seqs.iter().map(String::as_str).collect::<Vec<_>>())
+        })
+    }
+
+    fn run_of_events(&self, first: u64, _: u64, last: u64) -> Answer<Vec<EventRow>> {
+        self.0.events_at_hand(first, last).unwrap_or_else(|| self.0.events(&run_of_events(first, last), &[]))
+    }
+
+    fn page(&self, hash: &str) -> Answer<Option<String>> {
+        if let Some(text) = self.0.take_page(hash) {
+            return Box::pin(ready(Ok(Some(text))));
+        }
+        let (answer, tenant, hash) = (self.0.query(PAGES, &[hash], 1), self.0.clone(), hash.to_owned());
+        Box::pin(async move {
+            let (mut answer, mut pages) = (answer.await?, tenant.pages.take());
+            if answer.len() > 2 {
+                // These are a later checkpoint's, so the ones that are left over will not be asked for.
+                pages.clear();
+            }
+            while let Some((hash, text)) = answer.next().zip(answer.next()) {
+                pages.push(StoredPage { hash, text });
+            }
+            tenant.pages.replace(pages);
+            Ok(tenant.take_page(&hash))
+        })
+    }
+}
