@@ -1,4 +1,4 @@
-// The load for serve.mjs: callers that each check and record calls, one after another, on a connection of their own.
+// The load for serve.mjs and postgres.mjs: callers that each check and record calls, one after another, on a connection of their own.
 // They write to sockets, because an HTTP client costs more than the bare server and would hide the difference.
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -44,8 +44,10 @@ async function openCaller(url, apiKey) {
 }
 
 /** Microseconds for each call, which is a check and its record. */
-async function round({ url, apiKey, callers, calls }) {
-  const all = await Promise.all(Array.from({ length: callers }, () => openCaller(url, apiKey)));
+async function round({ urls, apiKey, callers, calls }) {
+  const all = await Promise.all(
+    Array.from({ length: callers }, (_, index) => openCaller(urls[index % urls.length], apiKey)),
+  );
   const start = performance.now();
   let started = 0;
   await Promise.all(

@@ -38,7 +38,7 @@ export async function run() {
       );
       const [url] = /http:\S+/.exec(await once(server.stdout, "data"));
       return async () => {
-        callers.send({ url, apiKey, callers: CALLERS, calls: CALLS_IN_ROUND });
+        callers.send({ urls: [url], apiKey, callers: CALLERS, calls: CALLS_IN_ROUND });
         const [{ microseconds, error }] = await once(callers, "message");
         if (error) throw new Error(error);
         return microseconds;

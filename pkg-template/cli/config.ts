@@ -3,7 +3,8 @@
 import { existsSync } from "node:fs";
 import { type CommandSettings, readCommandSettings } from "../lib/internal.js";
 import { fromEnvironment, Variable } from "./environment.js";
-import { UsageError } from "./failure.js";
+import { Exit, Failure, UsageError } from "./failure.js";
+import { isUrl, type PostgresUrl, readPostgresUrl } from "./postgres-url.js";
 import { readSettings, type Setting } from "./settings.js";
 import { tracing } from "./trace.js";
 
@@ -30,6 +31,12 @@ export interface Config extends CommandSettings {
   /** The whole file. A command reads its own section from here. */
   root: Setting;
   gate: GateSettings;
+  /** The database in use: a file, or a URL's printable name. */
+  database: string | null;
+  /** Set if that is PostgreSQL. */
+  postgres: PostgresUrl | null;
+  /** The file that the config names, even where the environment's URL outranks it. */
+  sqliteFile: string | null;
 }
 
 export const { host: DEFAULT_HOST, port: DEFAULT_PORT } = readCommandSettings({}).serve;
@@ -64,7 +71,23 @@ function inPlaceOrFile(setting: Setting): Setting {
   return readSettings(file);
 }
 
+function urlInConfig(setting: Setting): PostgresUrl | null {
+  if (typeof setting.value !== "string" || !isUrl(setting.value)) return null;
+  const url = readPostgresUrl(setting.value, (problem) => setting.mistake(problem));
+  if (url.parameters.password === undefined) return url;
+  const instead = `put the whole URL in ${Variable.DatabaseUrl}, or the password in PGPASSWORD`;
+  throw setting.mistake(`a secret does not belong in this file; ${instead}`);
+}
+
+function urlInEnvironment(): PostgresUrl | null {
+  const text = fromEnvironment(Variable.DatabaseUrl);
+  if (text === undefined) return null;
+  return readPostgresUrl(text, (problem) => new Failure(Exit.Usage, `${Variable.DatabaseUrl} ${problem}`));
+}
+
 export function readConfig(root: Setting): Config {
+  // This comes first, because the core's complaints may quote a part of the URL.
+  const ownUrl = urlInConfig(root.at("database"));
   const settings = tracing(root, () => readCommandSettings(root.value));
   const gate: GateSettings = {};
   for (const key of GATE_KEYS) {
@@ -72,11 +95,15 @@ export function readConfig(root: Setting): Config {
     if (setting.given) gate[key] = key === "policy" || key === "payments" ? inPlaceOrFile(setting) : setting;
   }
   const { database, signingKeyFile } = settings;
+  const postgres = urlInEnvironment() ?? ownUrl;
+  const sqliteFile = database && !ownUrl ? root.fileNamed(database) : null;
   return {
     ...settings,
     root,
     gate,
-    database: database ? root.fileNamed(database) : null,
+    database: postgres?.name ?? sqliteFile,
+    postgres,
+    sqliteFile,
     signingKeyFile: signingKeyFile ? root.fileNamed(signingKeyFile) : null,
   };
 }

@@ -1,13 +1,23 @@
-/** The SQLite file behind a gate. */
+/** The database behind a gate: a SQLite file, or PostgreSQL. */
 
 import { existsSync, writeFileSync } from "node:fs";
 import type { DatabaseSync } from "node:sqlite";
+import { type GateStore, type PostgresStore, sqliteStore } from "../lib/index.js";
 import { describe, Exit, Failure } from "./failure.js";
+import type { PostgresUrl } from "./postgres-url.js";
 
 /** How long to wait for another process's write. */
 const BUSY_TIMEOUT_MS = 5_000;
 
-export async function openDatabase(file: string, withoutSqlite: string): Promise<DatabaseSync> {
+export interface Database<Store = GateStore | PostgresStore> {
+  store: Store;
+  hasChain(): Promise<boolean>;
+  /** Where `store copy` took the chain, if it did. */
+  movedTo(): string | undefined;
+  close(): Promise<void>;
+}
+
+async function openFile(file: string, withoutSqlite: string): Promise<DatabaseSync> {
   const sqlite = await import("node:sqlite").catch(() => {
     const need = `a database needs Node 22.13 or later, and this is ${process.version}`;
     throw new Failure(Exit.Usage, `${need}; upgrade, or ${withoutSqlite}`);
@@ -24,4 +34,23 @@ export async function openDatabase(file: string, withoutSqlite: string): Promise
   } catch (error) {
     throw new Failure(Exit.Usage, `cannot open the database ${file}: ${describe(error)}`);
   }
+}
+
+export async function openSqlite(file: string, withoutSqlite: string): Promise<Database<GateStore>> {
+  const database = await openFile(file, withoutSqlite);
+  function meta(key: string): string | undefined {
+    if (!database.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'governed_meta'").get()) return undefined;
+    return database.prepare("SELECT value FROM governed_meta WHERE key = ?").get(key)?.value?.toString();
+  }
+  return {
+    store: sqliteStore(database),
+    hasChain: async () => meta("head") !== undefined,
+    movedTo: () => meta("moved_to"),
+    close: async () => database.close(),
+  };
+}
+
+export async function openDatabase(where: string | PostgresUrl, withoutSqlite: string): Promise<Database> {
+  if (typeof where === "string") return openSqlite(where, withoutSqlite);
+  return (await import("./postgres.js")).openPostgres(where);
 }

@@ -4,6 +4,7 @@ export const Variable = {
   Config: "GOVERNED_TOOLS_CONFIG",
   Url: "GOVERNED_TOOLS_URL",
   ApiKey: "GOVERNED_TOOLS_API_KEY",
+  DatabaseUrl: "GOVERNED_TOOLS_DATABASE_URL",
   SigningKey: "GOVERNED_TOOLS_SIGNING_KEY",
   KeeperHubToken: "GOVERNED_TOOLS_KEEPERHUB_TOKEN",
 } as const;

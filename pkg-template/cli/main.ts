@@ -15,6 +15,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   payments    settle a payment whose outcome is unknown
   export      write the signed audit bundle
   erase       delete a closed session's private data
+  store       move a gate's chain to PostgreSQL
   verify      check a bundle, a receipt or a capsule, offline
   mcp         govern an MCP server, or serve the payment tool over MCP
 
@@ -33,6 +34,7 @@ const commands: Record<string, Command> = {
   payments: lazily(() => import("./commands/payments.js")),
   export: lazily(() => import("./commands/export.js")),
   erase: lazily(() => import("./commands/erase.js")),
+  store: lazily(() => import("./commands/store.js")),
   verify: lazily(() => import("./commands/verify.js")),
   mcp: lazily(() => import("./mcp/command.js")),
 };

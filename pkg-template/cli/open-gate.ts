@@ -1,9 +1,15 @@
 /** Makes a gate from settings, and traces the core's complaints back to the files. */
 
 import { existsSync } from "node:fs";
-import { type Gate, type GateOptions, GovernedToolsError, openGate, sqliteStore } from "../lib/index.js";
+import {
+  type Gate,
+  type GateOptions,
+  GovernedToolsError,
+  type OpenGateOptions,
+  openGate,
+} from "../lib/index.js";
 import type { Config, GateSettings } from "./config.js";
-import { openDatabase } from "./database.js";
+import { type Database, openDatabase } from "./database.js";
 import { fromEnvironment, Variable } from "./environment.js";
 import { Exit, Failure } from "./failure.js";
 import { migrationProgress } from "./progress.js";
@@ -32,7 +38,7 @@ function optionsFrom(settings: GateSettings, keeperHubToken: string | undefined)
   return options;
 }
 
-async function build(settings: GateSettings, options: GateOptions, signingKeySource = ""): Promise<Gate> {
+async function build(settings: GateSettings, options: OpenGateOptions, signingKeySource = ""): Promise<Gate> {
   try {
     return await openGate(options);
   } catch (error) {
@@ -99,7 +105,12 @@ export async function keeperHubOf({ keeperhub }: GateSettings): Promise<GateOpti
   return options.keeperhub;
 }
 
-async function openStored(config: Config, settings: GateSettings, otherwise: string): Promise<OpenGate> {
+async function openStored(
+  config: Config,
+  settings: GateSettings,
+  otherwise: string,
+  requireFit: (database: Database) => Promise<void>,
+): Promise<OpenGate> {
   if (config.database === null)
     throw config.root.at("database").mistake(`is required; set it, or ${otherwise}`);
   const key = signingKeyOf(config);
@@ -109,21 +120,22 @@ async function openStored(config: Config, settings: GateSettings, otherwise: str
       .mistake(`is required with a database, unless ${Variable.SigningKey} is set`);
   }
   const options = { ...optionsFrom(settings, keeperHubTokenFor(settings)), signingKey: key.pem };
-  const database = await openDatabase(config.database, otherwise);
+  const database = await openDatabase(config.postgres ?? config.database, otherwise);
   const progress = migrationProgress(config.database);
   try {
-    const stored = { ...options, store: sqliteStore(database), onProgress: progress.update };
+    await requireFit(database);
+    const stored = { ...options, store: database.store, onProgress: progress.update };
     const gate = await build(settings, stored, key.source).finally(progress.clear);
     const close = async () => {
       try {
-        gate.close();
+        await gate.close();
       } finally {
-        database.close();
+        await database.close();
       }
     };
     return { gate, close };
   } catch (error) {
-    database.close();
+    await database.close();
     throw error instanceof GovernedToolsError
       ? new Failure(Exit.Failed, `${config.database}: ${error.message}`)
       : error;
@@ -145,18 +157,32 @@ export async function openConfiguredGate(
   config: Config,
   { memory = false }: { memory?: boolean | undefined },
 ): Promise<OpenGate> {
-  return memory
-    ? openInMemory(config)
-    : openStored(config, config.gate, "use --memory, which forgets everything on exit");
+  if (memory) return openInMemory(config);
+  return openStored(
+    config,
+    config.gate,
+    "use --memory, which forgets everything on exit",
+    async (database) => {
+      const destination = database.movedTo();
+      if (destination === undefined) return;
+      throw new Failure(
+        Exit.Failed,
+        `${config.database} was moved to ${destination}; use that as the database`,
+      );
+    },
+  );
 }
 
 /** The gate in a config's database as it stands: no policy is applied, and KeeperHub is never called. */
 export async function visitGate(config: Config): Promise<OpenGate> {
   const otherwise = "reach a running gate with --url";
-  if (config.database !== null && !existsSync(config.database)) {
-    const advice = `"governed-tools serve" makes it; or ${otherwise}`;
-    throw config.root.at("database").mistake(`there is no file ${config.database} yet; ${advice}`);
+  const advice = `"governed-tools serve" makes it; or ${otherwise}`;
+  const missing = (what: string) => config.root.at("database").mistake(`there is no ${what} yet; ${advice}`);
+  if (!config.postgres && config.database !== null && !existsSync(config.database)) {
+    throw missing(`file ${config.database}`);
   }
   const { users } = config.gate;
-  return openStored(config, users ? { users } : {}, otherwise);
+  return openStored(config, users ? { users } : {}, otherwise, async (database) => {
+    if (!(await database.hasChain())) throw missing(`chain in ${config.database}`);
+  });
 }

@@ -23,7 +23,8 @@ SIGTERM or Ctrl-C lets the requests under way finish, then stops.
   --memory           use no database, and forget everything on exit
 ${CONFIG_HELP}
 
-Secrets: $${Variable.SigningKey} (in place of signingKeyFile), $${Variable.KeeperHubToken}.`;
+Secrets: $${Variable.SigningKey} (in place of signingKeyFile), $${Variable.DatabaseUrl} (in place of database),
+$${Variable.KeeperHubToken}.`;
 
 const MAX_PORT = 65_535;
 

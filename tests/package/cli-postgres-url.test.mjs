@@ -1,0 +1,29 @@
+// What the command says of a database's URL before it connects. tests/interop/postgres has the rest.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { exits, gateWorkspace } from "../support/command.mjs";
+
+for (const [database, problem] of [
+  ["postgres://gate:hunter2@127.0.0.1/gate", /a secret does not belong.*GOVERNED_TOOLS_DATABASE_URL/],
+  ["postgresql://127.0.0.1/gate?password=hunter2", /a secret does not belong/],
+  ["postgres://gate:$hunter2@127.0.0.1/gate", /a secret does not belong/],
+  ["postgres://gate:1/hunter2@127.0.0.1/gate", /percent-encoded/],
+  ["postgres://gate:a@hunter2@127.0.0.1/gate", /percent-encoded/],
+  ["postgres://127.0.0.1/gate?password=a&hunter2", /unknown parameter/],
+  ["postgres://127.0.0.1/gate?sslmode=no-verify", /unknown sslmode/],
+  ["postgres://127.0.0.1/gate?tenant=", /empty tenant/],
+  ["mysql://gate:hunter2@127.0.0.1/gate", /must be like postgres:/],
+]) {
+  test(`the database ${database} is refused, and no password is printed`, async (t) => {
+    const { stdout, stderr } = exits(1, await gateWorkspace(t, { database }).run(["policy", "check"]));
+    assert.match(stdout, problem);
+    assert.doesNotMatch(stdout + stderr, /hunter2/);
+  });
+}
+
+test("the environment's URL must be a URL, and is not quoted", async (t) => {
+  const env = { GOVERNED_TOOLS_DATABASE_URL: "host=127.0.0.1 password=hunter2" };
+  const { stderr } = exits(2, await gateWorkspace(t).run(["export"], { env }));
+  assert.match(stderr, /GOVERNED_TOOLS_DATABASE_URL must be like postgres:/);
+  assert.doesNotMatch(stderr, /hunter2/);
+});
