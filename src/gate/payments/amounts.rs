@@ -88,7 +88,8 @@ mod tests {
             // At 16 digits the daemon's own rounding decides, and it refuses some amounts that are exact.
             let digits = text.replace('.', "").trim_matches('0').len();
             let ours = amount_for_rules(&text);
-            prop_assert!(ours == if survives { number } else { UNREADABLE_AMOUNT } || (digits == 16 && ours == number));
+            let theirs = if survives { number } else { UNREADABLE_AMOUNT };
+            prop_assert!(ours == theirs || (digits == 16 && ours == number));
         }
     }
 }
