@@ -1,4 +1,4 @@
-// Whether cost follows the job: events, agents, reopening, and a million calls' memory.
+// Whether cost follows the job: events, agents, rebuilding the state, and a million calls' memory.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -8,6 +8,7 @@ import { DatabaseSync } from "node:sqlite";
 import { fileURLToPath } from "node:url";
 import { createGate, sqliteStore } from "governed-tools";
 import { newSigningKey } from "../tests/support/gate.mjs";
+import { inParallel } from "../tests/support/gate-requests.mjs";
 import { interleave, timeCalls, timesAsFast, timesAsLong } from "./measure.mjs";
 import { createPeer } from "./ours.mjs";
 import { GRANTED, inputOf, policyOf } from "./workload.mjs";
@@ -39,20 +40,31 @@ async function checksOn(gate, policy) {
 
 async function withEvents(folder) {
   const [policy, sizes] = [policyOf(), { small: 10_000, medium: 100_000, large: 1_000_000 }];
-  const [checks, reopenings] = [{}, {}];
+  const stores = {};
   for (const [name, events] of Object.entries(sizes)) {
-    const store = sqliteStore(database(folder, name));
-    const time = await checksOn(createGate({ policy, store, signingKey }), policy);
-    await time(events);
-    checks[name] = () => time(500);
-    reopenings[name] = async () =>
-      (await timeCalls(1, () => createGate({ store, signingKey }).close())) / events;
+    const db = database(folder, name);
+    const gate = createGate({ policy, store: sqliteStore(db), signingKey });
+    const time = await checksOn(gate, policy);
+    // Checks that arrive together share a commit, which fills the store sooner.
+    await inParallel(500, () => time(events / 500));
+    stores[name] = { db, gate, time, events };
   }
-  const reopened = await interleave({ ours: reopenings.large, theirs: reopenings.medium }, 1);
-  const checked = await interleave({ ours: checks.large, theirs: checks.small });
+  const { small, medium, large } = stores;
+  const checked = await interleave({ ours: () => large.time(500), theirs: () => small.time(500) });
+  async function rebuild({ db, gate, events }) {
+    gate.close();
+    db.exec("DELETE FROM governed_pages");
+    return (await timeCalls(1, () => createGate({ store: sqliteStore(db), signingKey }).close())) / events;
+  }
+  await rebuild(small);
+  const rebuilt = [{ theirs: await rebuild(medium), ours: await rebuild(large) }];
   return [
     timesAsLong(checked, { work: "A check after 1,000,000 events, SQLite", beside: "after 10,000" }, 1.3),
-    timesAsLong(reopened, { work: "Reopening 1,000,000 events, per event", beside: "100,000 events" }, 1.3),
+    timesAsLong(
+      rebuilt,
+      { work: "Rebuilding the state from 1,000,000 events, per event", beside: "100,000 events" },
+      1.3,
+    ),
   ];
 }
 

@@ -395,6 +395,15 @@ describe("payments", () => {
     assert.equal((await pay()).deny_code, "policy.budget_exceeded");
   });
 
+  test("an approval that a budget held back is still good the next day", async () => {
+    const { client, clock, pay, approve } = await waitingPayment(paymentOf("9"));
+    await approve();
+    await client.submit(paymentOf("2"));
+    assert.equal((await pay()).deny_code, "policy.budget_exceeded");
+    clock.now += 13 * HOUR;
+    assert.equal((await pay()).decision, "allow");
+  });
+
   test("a freeze still applies", async () => {
     const { pay, approve } = await waitingPayment(paymentOf("5"), {
       payments: officePayments({ emergency: { freeze_all: true } }),

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { applyPolicy, createClient, createGate, governedTool } from "governed-tools";
 import { assertVerifies, DAY, eventsOf, office, officePolicy, refusedWith } from "../support/gate.mjs";
+import { post } from "../support/gate-requests.mjs";
 
 function withQuota(window, max = 100) {
   const policy = officePolicy();
@@ -11,13 +12,6 @@ function withQuota(window, max = 100) {
 }
 
 const nested = (depth) => JSON.parse(`${'{"a":'.repeat(depth)}1${"}".repeat(depth)}`);
-
-const post = (gate, path, body, key = "key-runner") =>
-  gate.fetch(path, {
-    method: "POST",
-    headers: { authorization: `Bearer ${key}`, "content-type": "application/json" },
-    body,
-  });
 
 describe("once", () => {
   test("parallel checks in different sessions never overspend a quota", async () => {
@@ -144,7 +138,7 @@ describe("requests", () => {
   ]) {
     test(`a check with ${name} gets ${status}`, async () => {
       const { gate, sessionId } = await office();
-      const response = await post(gate, `/api/proxy/sessions/${sessionId}/check`, body);
+      const response = await post(gate, "runner", `/api/proxy/sessions/${sessionId}/check`, body);
       assert.equal(response.status, status);
       assert.match(await response.text(), message);
       await assertVerifies(gate);
@@ -162,7 +156,7 @@ describe("requests", () => {
   test("of a repeated key, the value that is checked is the one on the chain", async () => {
     const { gate, sessionId } = await office();
     const body = '{"agentName":"bot","skillRef":"spend@1","input":{"amount":999,"amount":5}}';
-    await post(gate, `/api/proxy/sessions/${sessionId}/check`, body);
+    await post(gate, "runner", `/api/proxy/sessions/${sessionId}/check`, body);
     assert.deepEqual(eventsOf(gate).at(-1).payload.input, { amount: 5 });
     await assertVerifies(gate);
   });

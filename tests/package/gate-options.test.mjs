@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { createHash, createPublicKey } from "node:crypto";
 import { test } from "node:test";
 import { applyPolicy, createGate, GovernedToolsError, sqliteStore } from "governed-tools";
+import { openDatabase, storedIn } from "../support/databases.mjs";
 import { eventsOf, newSigningKey, office, officePayments, officePolicy } from "../support/gate.mjs";
 
 const rule = (when) => ({ payments: officePayments({ rules: [{ id: "r", effect: "allow", when }] }) });
@@ -211,4 +212,28 @@ test("a control that names nobody, and a rule that nobody can meet, are warned o
     "$.paymentApproval: needs 2 approvals, but only 1 user(s) may approve",
     '$.policy.skills.pay@1.approval: "cfo@exmaple.test" is not a user who may approve',
   ]);
+});
+
+test("a restart warns of each run-time change that differs from its policy, and undoes none", async (t) => {
+  const warn = t.mock.method(console, "warn", () => {});
+  const db = openDatabase();
+  const { admin } = await office(storedIn(db));
+  const restart = (policy) => createGate(storedIn(db, { policy }));
+  assert.deepEqual(restart(officePolicy()).warnings, []);
+
+  const changed = officePolicy();
+  changed.roles.clerk.grants.shift();
+  changed.roles.auditor.grants.push("wire@1");
+  changed.roles.clerk.limits.skills["spend@1"].quotas[0].max = 5000;
+  await applyPolicy(admin, changed, { prune: true });
+  await admin.agents.setStatus((await admin.agents.list()).agents[1].id, "suspended");
+  const inForce = await admin.gate.policy();
+
+  const { warnings } = restart(officePolicy());
+  for (const difference of [/read@1.*clerk/, /wire@1.*auditor/, /limits.*clerk|clerk.*limits/, /checker/]) {
+    assert.match(warnings.join("\n"), difference);
+  }
+  assert.equal(warn.mock.callCount(), warnings.length);
+  assert.deepEqual(await admin.gate.policy(), inForce);
+  assert.deepEqual(restart(undefined).warnings, []);
 });

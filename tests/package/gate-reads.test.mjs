@@ -3,12 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createGate } from "governed-tools";
 import { HOUR, office, officePayments, paymentOf, refusedWith } from "../support/gate.mjs";
-
-async function everyPage(read) {
-  const pages = [await read(undefined)];
-  while (pages.at(-1).next) pages.push(await read(pages.at(-1).next));
-  return pages.map((page) => page.items);
-}
+import { everyPage } from "../support/gate-requests.mjs";
 
 test("sessions come newest first, in pages that new sessions do not shift", async () => {
   const { admin } = await office();
@@ -99,4 +94,44 @@ test("the policy in force is a policy", async () => {
   const { policy } = await admin.gate.policy();
   assert.deepEqual(await createGate({ policy }).client().gate.policy(), { policy });
   assert.equal(policy.skills["wire@1"].approval.minApprovals, 2);
+});
+
+test("a model's and a skill's credentials are shown only to administrators and to that agent's keys", async () => {
+  const { admin, as } = await office();
+  const implementation = { type: "http", headers: { authorization: "secret of the skill" } };
+  const fields = {
+    version: 1,
+    description: "",
+    inputSchema: {},
+    outputSchema: {},
+    riskTier: "low",
+    implementation,
+  };
+  const { skill: granted } = await admin.skills.publish({ ...fields, name: "granted" });
+  const { skill: ungranted } = await admin.skills.publish({ ...fields, name: "ungranted" });
+  const [bot, checker] = (await admin.agents.list()).agents;
+  const { grant } = await admin.grants.create({ roleId: bot.role_id, skillId: granted.id });
+  for (const { id, name } of [bot, checker])
+    await admin.agents.update(id, { modelConfig: { key: `secret of ${name}` } });
+
+  const secretsFor = async ({ agents, skills, roles, gate }) => {
+    const answers = await Promise.all([
+      ...[agents.list(), agents.get(bot.id), agents.get(checker.id), roles.get(bot.role_id), gate.policy()],
+      ...[skills.list(), skills.get(granted.id), skills.get(ungranted.id)],
+    ]);
+    return (JSON.stringify(answers).match(/(?<=secret of )[^"]+/g) ?? []).sort();
+  };
+  assert.deepEqual(await secretsFor(as("admin")), [
+    "bot",
+    "bot",
+    "checker",
+    "checker",
+    "the skill",
+    "the skill",
+  ]);
+  assert.deepEqual(await secretsFor(as("runner")), ["bot", "bot", "the skill"]);
+  for (const user of ["plain", "first"]) assert.deepEqual(await secretsFor(as(user)), [], user);
+  assert.deepEqual((await as("plain").agents.get(bot.id)).agent.model_config, {});
+  await admin.grants.revoke(grant.id);
+  assert.deepEqual((await as("runner").skills.get(granted.id)).skill.implementation, { type: "http" });
 });

@@ -1,13 +1,10 @@
 // Copies of the databases in tests/fixtures/format-1, and the means to write more rows of that format.
 import { createHash, createHmac, createPrivateKey, randomUUID } from "node:crypto";
 import { copyFileSync, readFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { canonicalJson } from "@makerchecker/proof-verifier";
 import { sqliteStore } from "governed-tools";
 import * as given from "../fixtures/format-1/options.mjs";
-import { scratchFolder } from "./programs.mjs";
+import { openDatabase, scratchDatabasePath } from "./databases.mjs";
 
 /** The statements with which a running process of format 1 adds an event, and signs the head. */
 export const INSERT_EVENT =
@@ -16,16 +13,9 @@ export const SET_META = "INSERT OR REPLACE INTO governed_meta (key, value) VALUE
 
 const fixture = (file) => new URL(`../fixtures/format-1/${file}`, import.meta.url);
 
-/** Opens a database that does not wait for the disk, which no test here depends on. */
-export function openDatabase(path) {
-  const db = new DatabaseSync(path);
-  db.exec("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL");
-  return db;
-}
-
 /** A copy that goes away with the test. */
 export function copyOfFormat1(t, name = "plain") {
-  const path = join(scratchFolder(t, tmpdir()), "gate.db");
+  const path = scratchDatabasePath(t);
   copyFileSync(fixture(`${name}.sqlite`), path);
   return { path, db: openDatabase(path) };
 }
@@ -87,11 +77,11 @@ export function sealedRows(db, count, describe) {
   });
 }
 
-/** Adds events to a database that is still of format 1. */
-export function appendSealed(db, count, describe) {
+/** Adds the rows that `sealedRows` gave to a database that is still of format 1. */
+export function appendSealed(db, rows) {
   const insert = db.prepare(INSERT_EVENT);
   db.exec("BEGIN");
-  for (const row of sealedRows(db, count, describe)) insert.run(...row);
+  for (const row of rows) insert.run(...row);
   db.exec("COMMIT");
 }
 
