@@ -105,12 +105,19 @@ export async function serve(
       ? input
       : new Request(isRequest ? input : url, init);
   if (request.signal?.aborted) throw request.signal.reason;
+  // A stream need not say how long it is, as over HTTP/2. The core then reserves room as for a chunked body.
+  const hasUnknownLength =
+    !request.headers.has("content-length") &&
+    (init?.body ? init.body instanceof ReadableStream : request.body != null);
   const { status, headers, body }: GateResponse = await gate.serve(
     {
       method: request.method,
       path: url.pathname,
       query: [...url.searchParams].flat(),
-      header: (name) => request.headers.get(name) ?? undefined,
+      header: (name) =>
+        name === "transfer-encoding" && hasUnknownLength
+          ? "chunked"
+          : (request.headers.get(name) ?? undefined),
       read: (maxBytes) => bodyOf(request, maxBytes),
       whenGone: () => whenAborted(request.signal),
     } satisfies GateRequest,

@@ -126,9 +126,15 @@ impl StoredEvent {
         }
     }
 
-    /// For a reader that got another type of event than the state led it to expect.
+    /// A seal shows that an event was written with this key at this seq, which an event of another store
+    /// can have been too. So a reader compares its `id` or `entity_id` with the one that the state has.
+    pub fn require(&self, field: &str, expected: &str) -> Result<()> {
+        if self.root().get(field).is(expected) { Ok(()) } else { Err(self.unexpected()) }
+    }
+
+    /// For a reader that got another event than the state led it to expect.
     pub fn unexpected(&self) -> Error {
-        corrupt(self.seq, "is not of the type that the state names")
+        corrupt(self.seq, "is not the event that the state names")
     }
 
     pub(super) fn with_header(&self, visit: &mut dyn FnMut(&Header) -> Result<()>) -> Result<()> {

@@ -61,6 +61,7 @@ fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<st
     let cannot_decide = refusal(&row, tx.caller, tx.now).map(|refusal| refusal.reason);
     let events = [row.seq].into_iter().chain(row.votes.iter().map(|vote| vote.seq)).collect();
     let finish = move |_: &Gate, events: &[StoredEvent]| {
+        events.iter().try_for_each(|event| event.require("entity_id", &row.id))?;
         let Some((request, votes)) = events.split_first() else { return Ok(None) };
         let Event::ApprovalRequested(requested) = request.read()? else { return Err(request.unexpected()) };
         let decisions = row.votes.iter().zip(votes).map(|(vote, event)| ApprovalDecisionRecord {
@@ -117,6 +118,10 @@ fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging) -> L
 
 /// Arguments, reasons and results are as the chain or the private row has them, so after `redact`.
 fn call_summary(call: &Call, check: &StoredEvent, record: Option<&StoredEvent>) -> Result<CallSummary> {
+    check.require("id", &call.id)?;
+    if let Some((record, id)) = record.zip(call.first_record_id.as_ref()) {
+        record.require("id", id)?;
+    }
     let (session_id, agent, skill, code, approval_id) = match check.read()? {
         Event::CheckAllowed(it) => (it.session_id, it.agent_name, it.skill_ref, None, it.approval_id),
         Event::Blocked(it) | Event::SodViolation(it) | Event::LimitViolation(it) => {

@@ -72,6 +72,7 @@ fn shown(
 }
 
 fn with_label(session: &Session, opening: &StoredEvent) -> Result<ProxySession> {
+    opening.require("id", &session.id)?;
     let Event::SessionOpened(opened) = opening.read()? else { return Err(opening.unexpected()) };
     let context = session.has_context.then(|| to_json(&opening.visible("context")));
     Ok(shown(session, opened, opening.text("occurred_at"), context))

@@ -101,6 +101,9 @@ impl State {
         };
         if let Some(decision) = counted_as {
             self.count_decision(header.at, decision)?;
+        }
+        // An approved payment that a budget or a freeze denies can be sent again once that has passed.
+        if decided.receipt.decision == Decision::Allow {
             decided.approval_id.iter().try_for_each(|id| self.use_approval(id))?;
         }
         self.note_time_of_call(header)?;

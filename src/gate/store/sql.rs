@@ -17,7 +17,7 @@ const TABLES: [&str; 2] = [
 
 /// A process of format 1 looks at the format only when it starts. It never moves `last_seq`, and its
 /// head has no checkpoint, so these triggers refuse whatever it would still write.
-const FROM_FORMAT_1: [&str; 3] = [
+const FROM_FORMAT_1: [&str; 4] = [
     "CREATE TRIGGER IF NOT EXISTS governed_refuse_format_1 BEFORE INSERT ON governed_events \
      WHEN NEW.seq > coalesce((SELECT CAST(value AS INTEGER) FROM governed_meta WHERE key = 'last_seq'), 0) \
      BEGIN SELECT RAISE(ABORT, 'this database now has format 2; stop this process and upgrade it'); END",
@@ -25,6 +25,7 @@ const FROM_FORMAT_1: [&str; 3] = [
      WHEN NEW.key = 'head' AND instr(NEW.value, 'checkpoint') = 0 \
      BEGIN SELECT RAISE(ABORT, 'this database now has format 2; stop this process and upgrade it'); END",
     "DROP INDEX IF EXISTS governed_events_by_session",
+    "UPDATE governed_meta SET value = '2' WHERE key = 'format_version'",
 ];
 
 const POSITION: &str = "SELECT coalesce(max(seq), 0) AS last_seq, \
@@ -69,13 +70,20 @@ impl SqlStore {
         let format = self.meta("format_version")?;
         let is_format_1 = format.as_deref() == Some("1");
         cells::require_format(format.as_deref().filter(|_| !is_format_1))?;
-        self.run_all(&TABLES)?;
-        self.run_all(if is_format_1 { &FROM_FORMAT_1 } else { &[] })?;
-        self.0.run(SET_META.sqlite, &["format_version", FORMAT_VERSION])
+        if format.is_none() {
+            self.0.run(SET_META.sqlite, &["format_version", FORMAT_VERSION])?;
+        }
+        self.run_all(&TABLES)
     }
 
     fn write(&self, batch: &Batch) -> Result<()> {
         self.0.run(SET_META.sqlite, &["last_seq", &batch.last_seq.to_string()])?;
+        // The format changes only with the first checkpoint. A gate that is refused before then, as for
+        // the wrong key, leaves a database that the earlier release can go on using.
+        let is_first_checkpoint = batch.checkpoint.as_ref().is_some_and(|it| it.removed.is_none());
+        if is_first_checkpoint && self.meta("format_version")?.as_deref() == Some("1") {
+            self.run_all(&FROM_FORMAT_1)?;
+        }
         for write in batch.writes() {
             let statement = write.statement.sqlite;
             match write.statement.columns {

@@ -94,7 +94,8 @@ enum Step {
 }
 
 impl PaymentAnswer {
-    fn of_event(event: &StoredEvent) -> Result<Self> {
+    fn of_event(event: &StoredEvent, request_hash: &str) -> Result<Self> {
+        event.require("entity_id", request_hash)?;
         let (receipt, rule_id, approval_id) = match event.read()? {
             Event::PaymentDecided(it) => (Some(it.receipt), it.matched_rule_id, it.approval_id),
             Event::PaymentExecuted(it) => (Some(it.receipt), it.matched_rule_id, None),
@@ -212,7 +213,7 @@ impl Gate {
                     return Ok(Err(problem));
                 }
                 Step::LoadAnswer { seq } => {
-                    let answer = PaymentAnswer::of_event(&self.journal.event(seq).await?)?;
+                    let answer = PaymentAnswer::of_event(&self.journal.event(seq).await?, &submission.hash)?;
                     submission.loaded_answer.replace(Some((seq, answer)));
                 }
                 Step::Wait { equal, at_most_ms } => {

@@ -39,6 +39,7 @@ impl Gate {
             let mut events = vec![payment.decided_seq, payment.answer_seq];
             events.dedup();
             let finish = move |_: &Gate, events: &[StoredEvent]| {
+                events.iter().try_for_each(|event| event.require("entity_id", &payment.request_hash))?;
                 Ok(events.first().zip(events.last()).map(|(decided, answered)| {
                     let request = decided.shown().get("request");
                     let from_receipt =

@@ -62,7 +62,7 @@ impl Gate {
         require_admin(caller)?;
         let (reference, hash) = (settlement.reference()?, request_hash.clone());
         let answer_seq = self.read(caller, move |_, tx| Ok(unfinished(tx, &hash)?.0.answer_seq)).await?;
-        let latest = PaymentAnswer::of_event(&self.journal.event(answer_seq).await?)?;
+        let latest = PaymentAnswer::of_event(&self.journal.event(answer_seq).await?, &request_hash)?;
         let settled = self.write(caller, move |_, tx| {
             let (payment, nonce) = unfinished(tx, &request_hash)?;
             // An execution whose answer nobody collected can be confirmed, but not contradicted.
