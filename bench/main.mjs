@@ -4,7 +4,18 @@ import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { installDependencies } from "../scripts/dependencies.mjs";
 
-const PARTS = ["gate", "payments", "client", "serve", "postgres", "verify", "start-up", "growth", "size"];
+const PARTS = [
+  "gate",
+  "payments",
+  "client",
+  "serve",
+  "postgres",
+  "verify",
+  "start-up",
+  "growth",
+  "history",
+  "size",
+];
 
 const chosen = process.argv.slice(2);
 const unknown = chosen.find((part) => !PARTS.includes(part));
