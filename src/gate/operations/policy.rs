@@ -10,6 +10,7 @@ use crate::gate::events::{
 };
 use crate::gate::journal::Tx;
 use crate::gate::state::registry::Registry;
+use crate::gate::store::grow_heap;
 use crate::gate::users::Caller;
 use crate::json::{Invalid, Json, ObjectWriter, name_of};
 use crate::makerchecker::ApplyOptions;
@@ -22,6 +23,9 @@ use crate::policy::plan::{
 };
 use crate::policy::{AgentStatus, Policy};
 use crate::table::Table;
+
+/// Roughly what one change takes in memory until it is committed: its event, its row and its registry entry.
+const BYTES_OF_A_CHANGE: usize = 2 << 10;
 
 impl Gate {
     pub(in crate::gate) async fn apply_policy(
@@ -102,6 +106,7 @@ fn snapshot(registry: &Registry) -> Snapshot {
 }
 
 pub(super) fn add_policy_changes(tx: &mut Tx, policy: &Policy, changes: &[PolicyChange]) -> Outcome<()> {
+    grow_heap(changes.len().min(1 << 17) * BYTES_OF_A_CHANGE);
     let (registry, mut ids) = (&tx.state.registry, Ids::default());
     registry.role_ids.by_key().for_each(|(name, id)| ids.roles.put(name, id.clone()));
     registry.skills.rows().iter().for_each(|skill| ids.skills.put(&skill.reference, skill.info.id.clone()));

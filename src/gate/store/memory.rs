@@ -9,7 +9,7 @@ const LARGEST_CHUNK: usize = 8 << 20;
 
 /// Makes room in one step for the rows that the next events will add. The allocator keeps what is freed,
 /// and left to itself would grow by 64 KiB at a time, each of which may set off the engine's collector.
-fn grow_heap(bytes: usize) {
+pub fn grow_heap(bytes: usize) {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(bytes)));
 }
 

@@ -8,7 +8,7 @@ mod sql;
 mod writes;
 
 pub use copy::move_chain;
-pub use memory::MemoryChain;
+pub use memory::{MemoryChain, grow_heap};
 pub use postgres::{Pool, PostgresStore};
 pub use sql::{Sql, SqlStore};
 
