@@ -170,6 +170,7 @@ impl Gate {
             return Ok(None);
         };
         let event = self.cached_event(vote.seq)?;
+        event.require("entity_id", &approval.id)?;
         Ok(event.visible("reason").as_str().map(|reason| excerpt(&reason, REASON_CHARS).into()))
     }
 

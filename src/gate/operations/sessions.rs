@@ -153,6 +153,7 @@ impl Gate {
             return Ok(None);
         }
         let opening = self.cached_event(session.seq)?;
+        opening.require("id", &session.id)?;
         let context = CanonicalJson::of(opening.visible("context")).ok().filter(CanonicalJson::is_object);
         Ok(Some(context.ok_or_else(|| opening.unexpected())?))
     }
