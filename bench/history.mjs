@@ -12,6 +12,7 @@ import { interleave, timeCalls, timesAsLong } from "./measure.mjs";
 
 const [SMALL, MEDIUM, LARGE] = [10_000, 100_000, 1_000_000];
 const CHECK = { agentName: "common", skillRef: "common@1", input: INPUT };
+const UNHURRIED = { timeoutMs: 3_600_000 };
 const counted = (count) => count.toLocaleString("en");
 
 /** Fills the stores in a process of their own, so that its memory is only that of the gate which wrote them. */
@@ -137,10 +138,10 @@ async function besideLongWork(folder) {
   await idle();
   const rows = [];
   for (const [name, work] of Object.entries({
-    "audit.verify": async () => assert.ok((await audit.verify()).ok),
+    "audit.verify": async () => assert.ok((await audit.verify(UNHURRIED)).ok),
     "an export": () => gate.exportStream().pipeTo(new WritableStream()),
     "getSession of 50,000 checks": async () =>
-      assert.equal((await proxy.getSession(long)).actions.length, 50_000),
+      assert.equal((await proxy.getSession(long, UNHURRIED)).actions.length, 50_000),
   })) {
     const theirs = await idle();
     let isRunning = true;
