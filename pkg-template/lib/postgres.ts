@@ -51,7 +51,16 @@ function arraysOf(cells: string[], columns: number): string[][] {
   );
 }
 
-type Cells = (string | null)[];
+/** One text crosses into the core far faster than many. Each cell ends in NUL, which no text of PostgreSQL's holds. */
+type Cells = string;
+
+function cellsOf(results: unknown): Cells {
+  let cells = "";
+  for (const { rows } of [results].flat() as { rows: (string | null)[][] }[]) {
+    for (const row of rows) cells += `${row.join("\0")}\0`;
+  }
+  return cells;
+}
 
 /** A client that is out of the pool. It runs one query at a time, and none after a failure. */
 class Lease {
@@ -87,8 +96,7 @@ class Lease {
   async #send(text: string, values: string[][]): Promise<Cells> {
     if (this.#failure) throw this.#failure;
     const query = { text, values, ...AS_TEXT };
-    const results = await withDeadline(this.#client.query(query), "answer");
-    return ([results].flat() as { rows: Cells[] }[]).flatMap(({ rows }) => rows.flat());
+    return cellsOf(await withDeadline(this.#client.query(query), "answer"));
   }
 
   /** A lock that timed out says nothing against the connection, so it is kept. */

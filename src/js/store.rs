@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use js_sys::{Array, Promise};
+use js_sys::Promise;
 use wasm_bindgen::prelude::*;
 
 use super::errors::{property, thrown};
 use super::executor::{awaited, promise};
 use super::options::Options;
+use super::text::copy_in;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::{Answer, Pace, Pool, PostgresStore, Sql, SqlStore, Store, move_chain};
 
@@ -83,12 +84,12 @@ impl Sql for Connection {
     }
 }
 
-/// The cells that a call resolves to, if it gives any.
+/// The cells that a call resolves to, if it gives any. They cross as one text, each ended by a NUL.
 fn answer(returned: Result<JsValue, JsValue>) -> Answer<Option<Vec<String>>> {
     let settled = awaited(returned);
     Box::pin(async move {
-        let cells = settled.await.map_err(refused)?.dyn_into::<Array>().ok();
-        Ok(cells.map(|cells| cells.iter().map(|cell| cell.as_string().unwrap_or_default()).collect()))
+        let text = settled.await.map_err(refused)?.dyn_ref().map(copy_in);
+        Ok(text.map(|text| text.split_terminator('\0').map(String::from).collect()))
     })
 }
 

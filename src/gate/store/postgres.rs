@@ -2,6 +2,9 @@
 //!
 //! Nothing here outlives a transaction, neither a setting nor a lock nor a prepared statement, so a
 //! pooler may give each transaction another connection.
+//!
+//! Rows are looked up key by key, in subqueries that the planner cannot turn into a join. Otherwise it
+//! reads all the rows of a tenant that its statistics take for a small one.
 
 use std::cell::{Cell, RefCell};
 use std::future::ready;
@@ -33,14 +36,15 @@ const END_STALLED_HOLDER: &str = "SELECT pg_terminate_backend(pid) FROM pg_locks
     AND wait_event_type = 'Client' AND state_change < now() - interval '4s'";
 
 const DESCRIBE: &str = "SELECT current_setting('server_encoding'), to_regclass('governed_pages')";
-/// Tenants share the tables, so making them takes a lock that is no tenant's.
+/// Tenants share the tables, so making them takes a lock that is no tenant's. Pages are rewritten often
+/// and under the lock, so they are not compressed.
 const MAKE_TABLES: &str = "SELECT pg_advisory_xact_lock(1735358053, -1); \
     CREATE TABLE IF NOT EXISTS governed_meta (tenant text COLLATE \"C\", key text COLLATE \"C\", \
     value text NOT NULL, PRIMARY KEY (tenant, key)); \
     CREATE TABLE IF NOT EXISTS governed_events (tenant text COLLATE \"C\", seq bigint, session_id text NOT NULL, \
     event text NOT NULL, private text NOT NULL, seal text NOT NULL, PRIMARY KEY (tenant, seq)); \
     CREATE TABLE IF NOT EXISTS governed_pages (tenant text COLLATE \"C\", hash text COLLATE \"C\", \
-    page text NOT NULL, PRIMARY KEY (tenant, hash))";
+    page text NOT NULL, PRIMARY KEY (tenant, hash)) WITH (toast_tuple_target = 8160)";
 const HAS_PAGES_AND_FORMAT: &str = "SELECT (SELECT hash FROM governed_pages WHERE tenant = TENANT \
     ORDER BY hash LIMIT 1); SELECT value FROM governed_meta WHERE tenant = TENANT AND key = 'format_version'";
 
@@ -48,8 +52,8 @@ const POSITION: &str = "SELECT seq, seal, (SELECT value FROM governed_meta WHERE
     FROM (SELECT) AS one LEFT JOIN (SELECT seq, seal FROM governed_events WHERE tenant = TENANT \
     ORDER BY seq DESC LIMIT 1) AS last ON true";
 const EVENTS: &str = "SELECT seq, session_id, event, private, seal \
-    FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (seq, place) JOIN governed_events USING (seq) \
-    WHERE tenant = TENANT AND seq = ANY($1::bigint[]) ORDER BY place";
+    FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (wanted, place), \
+    LATERAL (SELECT * FROM governed_events WHERE tenant = TENANT AND seq = wanted LIMIT 1) AS found ORDER BY place";
 /// It stops after the event that passes half a megabyte in all.
 const RUN_OF_EVENTS: &str = "SELECT seq, session_id, event, private, seal FROM (SELECT *, \
     sum(octet_length(event) + octet_length(private)) \
@@ -59,9 +63,9 @@ const RUN_OF_EVENTS: &str = "SELECT seq, session_id, event, private, seal FROM (
 const MOST_EVENTS_IN_A_RUN: u64 = 512;
 /// A gate that goes on from another's checkpoint needs many of its pages, and would ask for them one by
 /// one. So `recent_pages` lists them, the root first, and asking for that root brings the rest along.
-const PAGES: &str = "SELECT hash, page FROM governed_pages WHERE tenant = TENANT AND hash = ANY($1::text[] || \
-    (SELECT string_to_array(value, ' ') FROM governed_meta \
-    WHERE tenant = TENANT AND key = 'recent_pages' AND starts_with(value, ($1::text[])[1])))";
+const PAGES: &str = "SELECT wanted, (SELECT page FROM governed_pages WHERE tenant = TENANT AND hash = wanted) \
+    FROM unnest(coalesce((SELECT string_to_array(value, ' ') FROM governed_meta \
+    WHERE tenant = TENANT AND key = 'recent_pages' AND starts_with(value, ($1::text[])[1])), $1::text[])) AS wanted";
 const RECENT_PAGES_BYTES: usize = 1 << 20;
 
 /// Connections, of which one at most is in a transaction. Every value crosses as text, with NULL as an

@@ -43,7 +43,8 @@ const REMOVE_ALL_PAGES: Statement = Statement {
 const REMOVE_PAGES: Statement = Statement {
     columns: 1,
     sqlite: "DELETE FROM governed_pages WHERE hash = ?",
-    postgres: "DELETE FROM governed_pages WHERE tenant = TENANT AND hash = ANY($1::text[])",
+    postgres: "DELETE FROM governed_pages WHERE ctid = ANY(ARRAY(SELECT \
+        (SELECT ctid FROM governed_pages WHERE tenant = TENANT AND hash = wanted) FROM unnest($1::text[]) AS wanted))",
 };
 const ADD_PAGES: Statement = Statement {
     columns: 2,
