@@ -11,6 +11,7 @@ const SEEDS = {
   canonical: "fuzz/seeds/canonical",
   expression: "fuzz/seeds/expression",
   router: "fuzz/seeds/router",
+  rule: "fuzz/seeds/rule",
 };
 
 await script(() => {

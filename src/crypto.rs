@@ -18,6 +18,14 @@ pub fn sha256_hex(text: &str) -> String {
     hex(&sha256(text.as_bytes()))
 }
 
+/// Of the parts, one after another.
+pub fn hmac_sha256(key: &[u8], parts: &[&str]) -> [u8; 32] {
+    // HMAC takes a key of any length, so this cannot fail.
+    let Ok(mut mac) = Hmac::<Sha256>::new_from_slice(key) else { return [0; 32] };
+    parts.iter().for_each(|part| mac.update(part.as_bytes()));
+    mac.finalize().into_bytes().into()
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     base16ct::lower::encode_string(bytes)
 }
@@ -141,8 +149,6 @@ impl SecretKey {
     /// An HMAC-SHA-256 that only a holder of this key can make or check. Far cheaper than a signature.
     pub fn seal(&self, message: &str) -> String {
         let key = sha256(&[b"governed-tools row seal:", self.0.as_bytes().as_slice()].concat());
-        let mac =
-            Hmac::<Sha256>::new_from_slice(&key).map(|mac| mac.chain_update(message).finalize().into_bytes());
-        mac.map(|tag| hex(&tag)).unwrap_or_default()
+        hex(&hmac_sha256(&key, &[message]))
     }
 }

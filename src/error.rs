@@ -52,6 +52,7 @@ pub struct Denial {
     pub code: String,
     pub reason: String,
     pub approval_id: Option<String>,
+    pub rule_id: Option<String>,
 }
 
 /// A value that the host's or the user's code threw. It reaches the caller as the same object.

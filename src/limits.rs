@@ -36,3 +36,6 @@ pub const PENDING_APPROVALS_OF_AN_AGENT: u64 = 10_000;
 
 pub const EXPRESSION_CHARS: usize = 4_096;
 pub const EXPRESSION_DEPTH: usize = 64;
+/// The work of one of a rule's expressions on one call.
+pub const EXPRESSION_STEPS: usize = 1 << 24;
+pub const POLICY_RULES: usize = 10_000;

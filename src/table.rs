@@ -57,6 +57,10 @@ impl<T> Table<T> {
         &self.rows
     }
 
+    pub fn keys(&self) -> Vec<&str> {
+        self.places.keys().map(String::as_str).collect()
+    }
+
     /// The keys from `first` on, in order.
     pub fn keys_from<'a>(&'a self, first: &str) -> impl Iterator<Item = &'a str> + use<'a, T> {
         self.places.range::<str, _>((Bound::Included(first), Bound::Unbounded)).map(|(key, _)| key.as_str())

@@ -75,6 +75,17 @@ export interface CallQuery extends PageQuery {
   to?: string;
 }
 
+/** A call that is explained and not made. */
+export interface ExplainInput {
+  agentName: string;
+  skillRef: string;
+  input?: Record<string, unknown>;
+  /** Default: a new session of the caller's. */
+  sessionId?: string;
+  /** Takes the place of the session's own. */
+  context?: Record<string, unknown>;
+}
+
 /** What became of a payment whose outcome was unknown: the execution that paid it, or that none ran. */
 export type PaymentSettlement = { executionRef: string } | { executed: false };
 
@@ -179,6 +190,8 @@ export interface Client {
     approvals: (query?: ApprovalQuery, options?: CallOptions) => Promise<wire.ApprovalPage>;
     /** Newest first. */
     calls: Paged<CallQuery, wire.CallSummary>;
+    /** What a check of this call would answer, and what each rule makes of it. It writes nothing. */
+    explain(call: ExplainInput, options?: CallOptions): Promise<wire.Explanation>;
     /** For an administrator: deletes a closed session's private data, and says so on the chain. */
     erase(target: { sessionId: string }, reason: string, options?: CallOptions): Promise<{ ok: true }>;
     stats: Read<{ hours: wire.HourlyCount[] }>;

@@ -102,6 +102,7 @@ export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions):
         handle.call("GateSettlePayment", requestHash, { ...settlement, reason }, options),
       approvals: send("GateApprovals"),
       calls: send("GateCalls"),
+      explain: send("GateExplain"),
       erase: async (target, reason, options) =>
         handle.call("GateErase", undefined, { ...target, reason }, options),
       stats: read("GateStats"),

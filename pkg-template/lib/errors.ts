@@ -24,12 +24,15 @@ export class GovernanceDeniedError extends Error {
   readonly reason: string;
   /** From a gate, with `approval_required`, `approval_rejected` and `approval_expired`. */
   declare readonly approvalId?: string;
+  /** From a gate: the first rule that denied the call, or that asks about it. */
+  declare readonly ruleId?: string;
 
-  constructor(code: string, reason: string, approvalId?: string) {
+  constructor(code: string, reason: string, approvalId?: string, ruleId?: string) {
     super(`governance denied (${code}): ${reason}`);
     this.code = code;
     this.reason = reason;
     if (approvalId !== undefined) this.approvalId = approvalId;
+    if (ruleId !== undefined) this.ruleId = ruleId;
   }
 }
 

@@ -88,7 +88,8 @@ export const host = {
   snapshot,
   messageOf,
   apiError: (status: number, body: string, retryAfterMs?: number) => new ApiError(status, body, retryAfterMs),
-  deniedError: (code: string, reason: string, id?: string) => new GovernanceDeniedError(code, reason, id),
+  deniedError: (...parts: ConstructorParameters<typeof GovernanceDeniedError>) =>
+    new GovernanceDeniedError(...parts),
   codedError,
   problemError,
   transportError,

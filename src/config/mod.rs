@@ -4,7 +4,7 @@
 
 mod mcp;
 #[cfg(test)]
-mod schemas;
+pub(crate) mod schemas;
 
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -32,7 +32,7 @@ struct ConfigFile {
     #[cfg_attr(test, schemars(schema_with = "schemas::payments_or_file"))]
     payments: IgnoredAny,
     /// Who decides a payment that requires a person.
-    #[cfg_attr(test, schemars(schema_with = "schemas::payment_approval"))]
+    #[cfg_attr(test, schemars(schema_with = "schemas::approval_without_threshold"))]
     payment_approval: IgnoredAny,
     /// Runs each allowed payment. The webhook key comes from GOVERNED_TOOLS_KEEPERHUB_TOKEN.
     #[cfg_attr(test, schemars(schema_with = "schemas::keeperhub"))]

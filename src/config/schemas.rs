@@ -41,7 +41,7 @@ pub(super) fn payments_or_file(_: &mut SchemaGenerator) -> Schema {
     in_place_or_file("payments.json")
 }
 
-pub(super) fn payment_approval(generator: &mut SchemaGenerator) -> Schema {
+pub(crate) fn approval_without_threshold(generator: &mut SchemaGenerator) -> Schema {
     without::<ApprovalRule>("above", generator)
 }
 

@@ -162,15 +162,20 @@ impl Config {
 
     pub fn warnings(&self) -> Vec<Warning> {
         let mut warnings: Vec<Warning> = self.payments.warnings.iter().map(Warning::fault).collect();
-        let mut note_if_unmet = |path: &[&str], rule: &ApprovalRule| {
-            let unmet = self.users.shortfall(rule).map(|problem| Invalid::at(Path::of(path), problem));
+        let mut note_if_unmet = |path: Path, rule: &ApprovalRule| {
+            let unmet = self.users.shortfall(rule).map(|problem| Invalid::at(path, problem));
             warnings.extend(unmet.as_ref().map(Warning::fault));
         };
-        note_if_unmet(&["paymentApproval"], &self.payment_approval);
+        note_if_unmet(Path::of(&["paymentApproval"]), &self.payment_approval);
         let Some((policy, _)) = &self.policy else { return warnings };
         for (name, skill) in policy.skills.iter() {
             if let Some(rule) = skill.as_ref().and_then(|skill| skill.approval.as_ref()) {
-                note_if_unmet(&["policy", "skills", name, "approval"], rule);
+                note_if_unmet(Path::of(&["policy", "skills", name, "approval"]), rule);
+            }
+        }
+        for (index, rule) in policy.rules.iter().enumerate() {
+            if let Some(approval) = &rule.approval {
+                note_if_unmet(Path::of(&["policy", "rules"]).then(index).then("approval"), approval);
             }
         }
         warnings

@@ -60,6 +60,7 @@ impl Direct {
             input: (!check.input.is_missing()).then(|| canonical(check.input)).transpose()?,
             // The input was written from doubles, and no answer can be lost on its way back.
             inexact_number: None,
+            inexact_input: None,
             idempotency_key: None,
         };
         Ok(self.gate.check(&self.caller, check.session_id.into(), request))

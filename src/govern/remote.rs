@@ -24,6 +24,7 @@ pub fn read_decision(answer: &str) -> Result<Decision> {
                 code: text("code")?,
                 reason: text("reason")?,
                 approval_id: text("approvalId"),
+                rule_id: text("ruleId"),
             })
         })
     })

@@ -41,7 +41,13 @@ extern "C" {
     #[wasm_bindgen(method, js_name = apiError)]
     pub fn api_error(this: &Bridge, status: u16, body: &str, retry_after_ms: Option<u32>) -> JsValue;
     #[wasm_bindgen(method, js_name = deniedError)]
-    pub fn denied_error(this: &Bridge, code: &str, reason: &str, approval_id: Option<&str>) -> JsValue;
+    pub fn denied_error(
+        this: &Bridge,
+        code: &str,
+        reason: &str,
+        approval_id: Option<&str>,
+        rule_id: Option<&str>,
+    ) -> JsValue;
     #[wasm_bindgen(method, js_name = codedError)]
     pub fn coded_error(this: &Bridge, fields: JsValue, details: Option<&str>, cause: JsValue) -> JsValue;
     #[wasm_bindgen(method, js_name = problemError)]

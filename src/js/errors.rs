@@ -38,9 +38,12 @@ impl From<Error> for JsValue {
     fn from(error: Error) -> Self {
         match error {
             Error::Api(refusal) => bridge().api_error(refusal.status, &refusal.body, refusal.retry_after_ms),
-            Error::Denied(denial) => {
-                bridge().denied_error(&denial.code, &denial.reason, denial.approval_id.as_deref())
-            }
+            Error::Denied(denial) => bridge().denied_error(
+                &denial.code,
+                &denial.reason,
+                denial.approval_id.as_deref(),
+                denial.rule_id.as_deref(),
+            ),
             Error::Thrown(thrown) => thrown.value.downcast_ref::<Self>().cloned().unwrap_or_default(),
             Error::Fault(fault) => {
                 let fields = Fields { code: fault.code, message: &fault.message, path: fault.path };

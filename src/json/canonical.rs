@@ -162,7 +162,7 @@ pub(super) fn push_sorted<'d>(object: Value<'d>, members: &mut Vec<Member<'d>>) 
 
 /// UTF-8 and UTF-16 orders differ in one way: U+E000 to U+FFFF sort after the astral planes.
 #[inline]
-pub(super) fn utf16_order(a: &str, b: &str) -> Ordering {
+pub fn utf16_order(a: &str, b: &str) -> Ordering {
     let rank = |byte: u8| if matches!(byte, 0xEE | 0xEF) { byte + 0x10 } else { byte };
     match a.bytes().zip(b.bytes()).find(|(x, y)| x != y) {
         Some((x, y)) => rank(x).cmp(&rank(y)),

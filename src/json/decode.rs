@@ -158,8 +158,13 @@ impl<'d> Decoder<'d> {
 impl<'de> Deserializer<'de> for Decoder<'_> {
     type Error = Invalid;
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Invalid> {
-        Err(must_be("of a type that the wire formats use"))
+    /// For a field that is either a string or a list.
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        if self.value.kind() == Kind::Array {
+            self.deserialize_seq(visitor)
+        } else {
+            self.deserialize_str(visitor)
+        }
     }
 
     forward_to_deserialize_any! {

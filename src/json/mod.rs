@@ -13,7 +13,7 @@ mod path;
 mod text;
 mod value;
 
-pub use canonical::{Canonicalizer, NotCanonical};
+pub use canonical::{Canonicalizer, NotCanonical, utf16_order};
 pub use canonical_json::CanonicalJson;
 pub use decode::{Invalid, Nulls, suggestion};
 pub use encode::{name_of, to_json};
@@ -21,4 +21,4 @@ pub use hazard::Hazard;
 pub use parse::{Document, SyntaxError, SyntaxFault};
 pub use path::{Path, Segment};
 pub use text::{Entries, Json, Number, ObjectWriter, push_string};
-pub use value::{Kind, Value};
+pub use value::{Children, Kind, Value};

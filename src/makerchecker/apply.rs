@@ -69,7 +69,7 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
             PolicyAction::MoveAgent => (Operation::UpdateAgent, ""),
             PolicyAction::RetireAgent | PolicyAction::RestoreAgent => (Operation::SetAgentStatus, ""),
             // A server cannot make these changes, so `plan` has already refused them.
-            PolicyAction::SetApproval | PolicyAction::SetKeep | PolicyAction::SetLimits => continue,
+            _ => continue,
         };
         let body = change.body(policy, &ids).map(Json::into_string);
         let answer = client.read(ApiCall { body, ..ApiCall::new(operation, &change.id) }).await?;

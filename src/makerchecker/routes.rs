@@ -59,6 +59,7 @@ impl Operation {
                 &["agent", "skill", "outcome", "ruleId", "sessionId", "from", "to", "cursor", "limit"]
             }
             Self::GateWithdrawApproval => &["reason"],
+            Self::GateExplain => &["agentName", "skillRef", "input", "sessionId", "context"],
             Self::GateErase => &["sessionId", "reason"],
             Self::GateSettlePayment => &["executionRef", "executed", "reason"],
             _ => return None,
@@ -115,6 +116,7 @@ operations! {
     GateSettlePayment Post "/api/gate/payments/:/settle" RepeatUnlessConflict;
     GateApprovals Get "/api/gate/approvals" Repeat;
     GateWithdrawApproval Post "/api/gate/approvals/:/withdraw" RepeatUnlessConflict;
+    GateExplain Post "/api/gate/explain" Repeat;
     GateErase Post "/api/gate/erase" Repeat;
     GateCalls Get "/api/gate/calls" Repeat;
     GateStats Get "/api/gate/stats" Repeat;

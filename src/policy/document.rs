@@ -1,9 +1,12 @@
 //! A policy as one document: skills, roles, agents and conflicts.
 
+use std::rc::Rc;
+
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
 use super::limits::{RoleLimits, SKILL_REF_FORM, filled, not_negative, parse_skill_ref};
+use super::rules::{self, Rule, Rulebook};
 use crate::calendar::DAY;
 use crate::json::{Entries, Invalid, Json, Nulls, Path, Value, suggestion};
 
@@ -45,6 +48,14 @@ pub struct Policy {
     pub agents: Entries<AgentPolicy>,
     /// Pairs of roles that may not both act in one session.
     pub conflicts: Vec<Conflict>,
+    /// Which calls of a granted skill are denied or need a person, by their arguments and what came before.
+    #[tsify(type = "Rule[]")]
+    #[cfg_attr(test, schemars(length(max = crate::limits::POLICY_RULES)))]
+    pub rules: Vec<Rc<Rule>>,
+    /// Lists and other constants, which rules read as `values.name`.
+    #[tsify(optional, type = "Record<string, unknown>")]
+    #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
+    pub values: Option<Json>,
 }
 
 #[derive(Clone, Default, Deserialize, Tsify)]
@@ -160,7 +171,7 @@ impl ApprovalRule {
     }
 }
 
-fn undeclared(path: Path, kind: &str, name: &str, declared: &[&str]) -> Invalid {
+pub(super) fn undeclared(path: Path, kind: &str, name: &str, declared: &[&str]) -> Invalid {
     Invalid::at(path, format!("{kind} \"{name}\" is not declared; {}", suggestion(name, declared)))
 }
 
@@ -192,7 +203,13 @@ impl Policy {
                 policy.require_role(role, &|| path().then(side))?;
             }
         }
+        rules::validate(&policy, value.get("values"))?;
         Ok(policy)
+    }
+
+    /// This policy's own rules and values.
+    pub fn rulebook(&self) -> Rulebook {
+        Rulebook::of(&self.rules, self.values.as_ref())
     }
 
     fn require_role(&self, role: &str, path: &dyn Fn() -> Path) -> Result<(), Invalid> {

@@ -1,11 +1,13 @@
 //! The policy document: its types, its validation, and the changes that bring a registry to it.
 
 mod document;
+pub mod expression;
 mod keep;
 pub mod limits;
 mod limits_change;
 mod paths;
 pub mod plan;
+pub mod rules;
 #[cfg(test)]
 mod testing;
 mod warnings;

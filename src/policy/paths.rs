@@ -4,12 +4,25 @@
 
 /// Which system's rules a path follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Style {
+pub enum Style {
     Posix,
     /// `C:\Users`. The first name is the drive.
     Drive,
     /// `\\server\share`. The first two names are the server and the share.
     Share,
+}
+
+impl Style {
+    /// Nothing for a path that does not start at a root.
+    pub fn of(path: &str) -> Option<Self> {
+        match path.as_bytes() {
+            [b'/', ..] => Some(Self::Posix),
+            // Without the separator, `C:docs` is relative to the drive's current folder.
+            [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic() => Some(Self::Drive),
+            [b'\\', b'/' | b'\\', ..] => Some(Self::Share),
+            _ => None,
+        }
+    }
 }
 
 /// An absolute path with its `.` and `..` resolved.
@@ -23,6 +36,31 @@ const SLASH: &[char] = &['/'];
 const EITHER_SLASH: &[char] = &['/', '\\'];
 
 impl<'a> AbsolutePath<'a> {
+    /// The path, if it has just one reading when no prefix says whose rules apply. A rule may exclude
+    /// names as well as admit them, so this also refuses any other spelling of a name.
+    pub fn unambiguous(text: &'a str) -> Option<Self> {
+        // The long s and the Kelvin sign are `s` and `k` to a file system that ignores case.
+        let is_alias = |letter: char| letter.is_control() || matches!(letter, '\u{17f}' | '\u{212a}');
+        if text.contains(is_alias) || without_trailing_marks(text).len() < text.len() {
+            return None;
+        }
+        if Style::of(text)? == Style::Posix {
+            // `//server/share` is a share to Windows.
+            return Self::posix(text, SLASH).filter(|_| !text.starts_with("//") && !text.contains('\\'));
+        }
+        // `ENV~1` may be the short name of `.env`.
+        let has_short_name = text.as_bytes().windows(2).any(|pair| matches!(pair, [b'~', b'0'..=b'9']));
+        Self::windows(text).filter(|_| !has_short_name)
+    }
+
+    pub fn style(&self) -> Style {
+        self.style
+    }
+
+    pub fn names(&self) -> &[&'a str] {
+        &self.names
+    }
+
     fn posix(text: &'a str, separators: &[char]) -> Option<Self> {
         // A program in C stops reading at a NUL.
         let rest = text.strip_prefix('/').filter(|rest| !rest.contains('\0'))?;
@@ -40,10 +78,7 @@ impl<'a> AbsolutePath<'a> {
     fn windows(text: &'a str) -> Option<Self> {
         let mut segments = text.split(EITHER_SLASH);
         let (style, mut names) = match text.as_bytes() {
-            // Without the separator, `C:docs` is relative to the drive's current folder.
-            [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic() => {
-                (Style::Drive, vec![segments.next()?])
-            }
+            _ if Style::of(text) == Some(Style::Drive) => (Style::Drive, vec![segments.next()?]),
             [b'/' | b'\\', b'/' | b'\\', ..] => {
                 // Neither `?` nor `.` is a plain name, so the device namespaces end here.
                 let root = [segments.nth(2)?, segments.next()?];

@@ -2,7 +2,9 @@
 
 use super::Policy;
 use super::limits::SkillLimits;
+use super::rules::warn_of_rules;
 use crate::json::{Invalid, Path};
+use crate::variables::first_variable;
 
 impl Policy {
     /// Each warning has the path of the value that it is about. None stops the policy from loading.
@@ -18,6 +20,7 @@ impl Policy {
                 warn_of_limits(limits, &Path::of(&["roles", name, "limits", "skills", skill]), &mut warnings);
             }
         }
+        warn_of_rules(self, &mut warnings);
         warnings
     }
 }
@@ -54,23 +57,8 @@ fn dotted_field(path: Path, field: &str) -> Option<Invalid> {
     field.contains('.').then(|| Invalid::at(path, problem()))
 }
 
-/// The first `${NAME}` or `$NAME` in the text, as it is written.
-fn first_variable(text: &str) -> Option<&str> {
-    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
-    text.match_indices('$').find_map(|(start, _)| {
-        let after = text.as_bytes().get(start + 1..)?;
-        let length = match after.first()? {
-            b'{' => after.iter().position(|&byte| byte == b'}')? + 1,
-            b'A'..=b'Z' | b'a'..=b'z' | b'_' => after.iter().take_while(is_in_name).count(),
-            _ => return None,
-        };
-        text.get(start..=start + length)
-    })
-}
-
 #[cfg(test)]
 mod tests {
-    use super::first_variable;
     use crate::policy::testing::policy;
 
     fn warnings_of(skill: &str, limits: &str) -> Vec<String> {
@@ -111,11 +99,5 @@ mod tests {
         assert_eq!(warnings.len(), 2);
         assert!(warnings[0].contains("allowlist.values[1]: an allowlist has no wildcards"));
         assert!(warnings[1].contains("pathScope.prefix: ${USER} is not expanded"));
-    }
-
-    #[test]
-    fn a_dollar_alone_is_no_variable() {
-        assert_eq!(first_variable(r"\\files\c$\$5\$HOME_2\a"), Some("$HOME_2"));
-        assert_eq!(first_variable("/a/${open/$"), None);
     }
 }

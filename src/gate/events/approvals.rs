@@ -3,10 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::text_if_shown;
+use super::{Quorum, text_if_shown};
 use crate::calendar::Timestamp;
 use crate::json::CanonicalJson;
-use crate::makerchecker::wire::ApprovalDecision;
+use crate::makerchecker::wire::{ApprovalDecision, AskingRule};
 use crate::policy::ApprovalRule;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,7 +21,13 @@ pub struct ApprovalRequested {
     pub step_key: String,
     pub agent_name: String,
     pub input: CanonicalJson,
+    /// That of the first quorum.
     pub rule: ApprovalRule,
+    /// Every set of votes that it needs. Left out unless a rule asks, since `rule` then says it all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quorums: Vec<Quorum>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<AskingRule>,
     pub required_approvals: u32,
     pub expires_at: Timestamp,
     /// Set where the skill keeps only a hash of its arguments: they are dropped once the approval ends.

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, text_if_shown};
+use super::{Event, RuleCharge, text_if_shown};
 use crate::json::CanonicalJson;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,12 +44,20 @@ pub struct CheckAllowed {
     /// The approval that this check used up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub charges: Vec<RuleCharge>,
     pub check_id: String,
     /// Of the caller's idempotency key, together with the caller and the check.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check_key_sha256: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<CanonicalJson>,
+    /// The ids of the rules that only observe, and would have taken effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub observed: Vec<String>,
+    /// The `per` value of each charge. It goes into the erasable part of the private row.
+    #[serde(skip)]
+    pub per_labels: Vec<String>,
     pub session_id: String,
     pub skill_ref: String,
 }
@@ -73,6 +81,8 @@ pub enum DenialCode {
     LimitPath,
     LimitQuotaUnreadable,
     LimitQuota,
+    RuleDenied,
+    RuleUnreadable,
     InputInexact,
     ApprovalRequired,
     ApprovalRejected,
@@ -108,8 +118,14 @@ pub struct CheckDenied {
     /// It reaches the chain only where `deniedInput` says so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<CanonicalJson>,
+    /// The ids of the rules that only observe, and would have taken effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub observed: Vec<String>,
     #[serde(default, deserialize_with = "text_if_shown")]
     pub reason: Option<String>,
+    /// The first rule that denied the call, or that asks about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule_id: Option<String>,
     pub session_id: String,
     pub skill_ref: String,
     pub via: Via,

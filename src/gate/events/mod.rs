@@ -7,15 +7,18 @@ mod approvals;
 mod calls;
 mod payments;
 mod registry;
+mod rules;
 
 pub use approvals::*;
 pub use calls::*;
 pub use payments::*;
 pub use registry::*;
+pub use rules::*;
 use serde::{Deserialize, Deserializer};
 
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Invalid, Nulls, Value};
+use crate::policy::rules::RulesChange;
 
 /// Each line gives the variant, its payload, its `event_type` and its `entity_type`. After `in` comes
 /// the field that names the event's session, if it can have one.
@@ -103,6 +106,8 @@ events! {
     AgentCreated(AgentCreated) "agent.created" "agent";
     AgentStatusChanged(AgentStatusChanged) "agent.status_changed" "agent";
     AgentUpdated(AgentUpdated) "agent.updated" "agent";
+    RulesChanged(RulesChange) "rules.changed" "";
+    TotalsKeyed(TotalsKeyed) "rules.totals_keyed" "";
     Genesis(Genesis) "audit.genesis" "";
     UsersConfigured(UsersConfigured) "users.configured" "";
     PolicyApplied(PolicyApplied) "policy.applied" "";

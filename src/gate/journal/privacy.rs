@@ -46,6 +46,7 @@ fn credential_field(event: &Event) -> Option<&'static str> {
     match event {
         Event::SkillPublished(skill) if skill.implementation.is_some() => Some("implementation"),
         Event::AgentCreated(agent) if agent.model_config.is_some() => Some("modelConfig"),
+        Event::TotalsKeyed(_) => Some("secret"),
         Event::AgentUpdated(update) if update.model_config.is_some() => Some("modelConfig"),
         _ => None,
     }
@@ -83,6 +84,10 @@ impl Privacy {
             });
         }
 
+        // The amounts of a rule's charges come from the arguments, so they are shown only where those are.
+        let hides_charges =
+            matches!(event, Event::CheckAllowed(_)) && (redact.is_some() || input_place.is_some());
+        let withheld = if hides_charges { Some("charges") } else { withheld };
         let whole = whole.parse();
         let mut shown =
             parse(ObjectWriter::default().copy(whole.root(), &|name, _| Some(name) != withheld).finish())?;
@@ -129,6 +134,14 @@ impl Privacy {
                     (DeniedInput::Private, None) => ("input", denied.input.take()?),
                     (DeniedInput::Chain, _) | (DeniedInput::Private, Some(_)) => return None,
                 }
+            }
+            // A label is a copy of an argument, so there is none where arguments may not be stored.
+            Event::CheckAllowed(check)
+                if !check.per_labels.is_empty()
+                    && self.redact.is_none()
+                    && input_place != Some(KeptIn::Hash) =>
+            {
+                ("perLabels", CanonicalJson::encode(&check.per_labels)?)
             }
             Event::ApprovalRequested(request) => {
                 request.forgets_input = input_place == Some(KeptIn::Hash);

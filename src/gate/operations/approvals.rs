@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::judgement::Judgement;
 use super::limits::{Check, Objection};
 use super::{Gate, OperationError, Outcome};
 use crate::calendar::{LATEST, Timestamp};
 use crate::error::{Result, excerpt};
-use crate::gate::events::{ApprovalEnded, ApprovalRequested, DenialCode, Event};
+use crate::gate::events::{ApprovalEnded, ApprovalRequested, DenialCode, Event, Quorum};
 use crate::gate::journal::{Access, Job, Tx, Work};
 use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow, Covered, is_open};
 use crate::gate::store::Pace;
@@ -15,8 +16,7 @@ use crate::gate::users::Caller;
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Path, to_json};
 use crate::limits::PENDING_APPROVALS_OF_AN_AGENT;
-use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubject};
-use crate::policy::ApprovalRule;
+use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubject, AskingRule};
 
 /// How much of a rejection's reason the agent is told.
 const REASON_CHARS: usize = 1_000;
@@ -35,7 +35,8 @@ pub enum ApprovalVerdict {
 pub fn request_approval(
     tx: &mut Tx,
     covered: &Covered,
-    rule: &ApprovalRule,
+    quorums: &[Quorum],
+    rules: Vec<AskingRule>,
     no_later_than: Option<Millis>,
 ) -> Result<Option<String>> {
     let pending = ApprovalFilter {
@@ -47,8 +48,9 @@ pub fn request_approval(
         return Ok(None);
     }
     let (id, run_id) = (tx.next_id()?, |subject| (covered.subject == subject).then(|| covered.run_id.into()));
-    let expires_at =
-        (tx.now + rule.expires_in_ms as Millis).min(no_later_than.unwrap_or(LATEST)).clamp(0, LATEST);
+    let approvals = || quorums.iter().map(|quorum| &quorum.approval);
+    let deadlines = approvals().map(|approval| tx.now + approval.expires_in_ms as Millis);
+    let expires_at = deadlines.chain(no_later_than).fold(LATEST, Millis::min).max(0);
     let request = ApprovalRequested {
         approval_id: id.clone(),
         session_id: run_id(ApprovalSubject::Tool),
@@ -56,8 +58,10 @@ pub fn request_approval(
         step_key: covered.step_key.into(),
         agent_name: covered.agent.into(),
         input: covered.input.clone(),
-        rule: rule.clone(),
-        required_approvals: rule.min_approvals,
+        rule: approvals().next().cloned().unwrap_or_default(),
+        quorums: if rules.is_empty() { Vec::new() } else { quorums.to_vec() },
+        rules,
+        required_approvals: approvals().map(|approval| approval.min_approvals).fold(1, u32::max),
         expires_at: Timestamp(expires_at),
         forgets_input: false,
         covered_digest: None,
@@ -80,12 +84,7 @@ fn ended(approval: &ApprovalRow, reason: Option<String>) -> ApprovalEnded {
     }
 }
 
-fn held(
-    check: &Check,
-    code: DenialCode,
-    approval_id: &str,
-    rejection_reason: Option<&str>,
-) -> ApprovalVerdict {
+fn held(check: &Check, code: DenialCode, approval_id: &str, rejection_reason: Option<&str>) -> Objection {
     let (news, advice) = match code {
         DenialCode::ApprovalRejected => ("was rejected", "these arguments cannot run in this session"),
         DenialCode::ApprovalExpired => ("expired unused", "call it again to ask again"),
@@ -97,70 +96,96 @@ fn held(
     if let Some(reason) = rejection_reason.filter(|reason| !reason.is_empty()) {
         objection.reason.extend([". The approver's reason: ", to_json(reason).as_str()]);
     }
-    ApprovalVerdict::Held(Objection { approval_id: Some(approval_id.into()), ..objection })
+    Objection { approval_id: Some(approval_id.into()), ..objection }
+}
+
+/// Tells the caller which rule asks first, and why each one does.
+pub(super) fn with_reasons(mut objection: Objection, judgement: &Judgement) -> Objection {
+    for AskingRule { id, reason } in judgement.asking_rules() {
+        objection.reason.extend([if objection.reason.ends_with('.') { " " } else { ". " }, &reason]);
+        objection.rule_id.get_or_insert(id);
+    }
+    objection
+}
+
+fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -> T {
+    let input = &check.input_text.cloned().unwrap_or_else(CanonicalJson::empty_object);
+    let (subject, run_id) = (ApprovalSubject::Tool, &*check.session.id);
+    work(&Covered { subject, run_id, agent: check.agent, step_key: check.skill_ref, input })
+}
+
+/// Opens one request for everything that the call needs from people.
+pub(super) fn ask_about_call(tx: &mut Tx, check: &Check, judgement: &Judgement) -> Result<ApprovalVerdict> {
+    let ask =
+        |covered: &Covered| request_approval(tx, covered, &judgement.quorums, judgement.asking_rules(), None);
+    Ok(ApprovalVerdict::Held(match with_covered(check, ask)? {
+        Some(id) => with_reasons(held(check, DenialCode::ApprovalRequired, &id, None), judgement),
+        None => check.deny(
+            DenialCode::ApprovalBacklog,
+            format_args!(
+                "needs approval, but {PENDING_APPROVALS_OF_AN_AGENT} requests of this agent are pending; \
+                 call it again once some are decided"
+            ),
+        ),
+    }))
 }
 
 impl Gate {
-    /// Whether the approval lets its call or payment go ahead now. Votes that were gathered under another
-    /// rule do not count, nor do those of people who are no longer approvers.
+    /// Whether the approval lets its call or payment go ahead now. The votes of people who are no longer
+    /// approvers do not count.
     pub(in crate::gate) fn is_usable(
         &self,
         tx: &Tx,
         approval: &ApprovalRow,
-        rule: &ApprovalRule,
+        needed: &[Quorum],
     ) -> Result<bool> {
         Ok(approval.status(tx.now) == ApprovalStatus::Approved
-            && approval.rule == *rule
-            && self.standing_votes(tx, approval)? >= rule.min_approvals)
+            && approval.covers(needed)
+            && self.tally(tx, approval, None)?.is_complete())
     }
 
-    /// For a call that passes everything else. Opens a request unless one stands.
-    pub(super) fn approval_of_call(
+    /// The answer to a call, unless it takes a new request for approval.
+    pub(super) fn settled_verdict(
         &self,
-        tx: &mut Tx,
+        tx: &Tx,
         check: &Check,
-        rule: &ApprovalRule,
+        judgement: &Judgement,
         inexact_number: Option<&Path>,
-    ) -> Outcome<ApprovalVerdict> {
-        if let Some(path) = inexact_number {
+    ) -> Outcome<Option<ApprovalVerdict>> {
+        if let Some(objection) = &judgement.objection {
+            return Ok(Some(ApprovalVerdict::Held(objection.clone())));
+        } else if judgement.quorums.is_empty() {
+            return Ok(Some(ApprovalVerdict::Cleared { approval_id: None }));
+        } else if let Some(path) = inexact_number {
             let place = path.to_string();
             let problem = format_args!(
                 "needs approval, but the number at {} has more digits than can be shown to an approver \
                  exactly; send it as a string",
                 excerpt(&place, 300)
             );
-            return Ok(ApprovalVerdict::Held(check.deny(DenialCode::InputInexact, problem)));
+            return Ok(Some(ApprovalVerdict::Held(check.deny(DenialCode::InputInexact, problem))));
         }
-        let input = check.input_text.cloned().unwrap_or_else(CanonicalJson::empty_object);
-        let (subject, run_id) = (ApprovalSubject::Tool, &*check.session.id);
-        let covered =
-            Covered { subject, run_id, agent: check.agent, step_key: check.skill_ref, input: &input };
-        if let Some(approval) = tx.state.latest_approval(&covered)? {
-            if self.is_usable(tx, &approval, rule)? {
-                return Ok(ApprovalVerdict::Cleared { approval_id: Some(approval.id.clone()) });
-            }
-            let standing = match approval.status(tx.now) {
-                ApprovalStatus::Rejected => Some(DenialCode::ApprovalRejected),
-                _ if approval.rule != *rule || approval.is_end_reported => None,
-                ApprovalStatus::Pending => Some(DenialCode::ApprovalRequired),
-                ApprovalStatus::Expired => Some(DenialCode::ApprovalExpired),
-                ApprovalStatus::Withdrawn => Some(DenialCode::ApprovalWithdrawn),
-                ApprovalStatus::Approved | ApprovalStatus::Used => None,
-            };
-            if let Some(code) = standing {
-                return Ok(held(check, code, &approval.id, self.rejection_reason(&approval)?.as_deref()));
-            }
+        let Some(approval) = with_covered(check, |covered| tx.state.latest_approval(covered))? else {
+            return Ok(None);
+        };
+        if self.is_usable(tx, &approval, &judgement.quorums)? {
+            return Ok(Some(ApprovalVerdict::Cleared { approval_id: Some(approval.id.clone()) }));
         }
-        Ok(match request_approval(tx, &covered, rule, None)? {
-            Some(id) => held(check, DenialCode::ApprovalRequired, &id, None),
-            None => ApprovalVerdict::Held(check.deny(
-                DenialCode::ApprovalBacklog,
-                format_args!(
-                    "needs approval, but {PENDING_APPROVALS_OF_AN_AGENT} requests of this agent are pending; \
-                     call it again once some are decided"
-                ),
-            )),
-        })
+        let code = match approval.status(tx.now) {
+            ApprovalStatus::Rejected => DenialCode::ApprovalRejected,
+            _ if !approval.covers(&judgement.quorums) || approval.is_end_reported => return Ok(None),
+            ApprovalStatus::Pending => DenialCode::ApprovalRequired,
+            ApprovalStatus::Expired => DenialCode::ApprovalExpired,
+            ApprovalStatus::Withdrawn => DenialCode::ApprovalWithdrawn,
+            ApprovalStatus::Approved | ApprovalStatus::Used => return Ok(None),
+        };
+        let objection = held(check, code, &approval.id, self.rejection_reason(&approval)?.as_deref());
+        let is_pending = code == DenialCode::ApprovalRequired;
+        Ok(Some(ApprovalVerdict::Held(if is_pending {
+            with_reasons(objection, judgement)
+        } else {
+            objection
+        })))
     }
 
     /// It may quote an argument, so it stays in the vote's event and out of the state.

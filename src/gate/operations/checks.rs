@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-use super::approvals::ApprovalVerdict;
+use super::approvals::{ApprovalVerdict, ask_about_call};
+use super::judgement::{Judgement, RuleInput};
 use super::limits::{Check, Objection, has_exact_version};
 use super::registry::{require_filled, require_uuid};
 use super::sessions::{open_session, session_to_change};
@@ -14,18 +15,19 @@ use crate::crypto::sha256_hex;
 use crate::error::Denial;
 use crate::gate::events::{CheckAllowed, CheckDenied, Event, ResultRecorded, Via};
 use crate::gate::journal::Tx;
+use crate::gate::state::sessions::Session;
 use crate::gate::users::Caller;
 use crate::govern::Decision;
 use crate::host::{LocalFuture, Millis};
-use crate::json::{CanonicalJson, Invalid, Path, name_of};
-use crate::limits::RECORDS_FOR_A_CHECK;
+use crate::json::{CanonicalJson, Document, Invalid, Json, Path, name_of};
+use crate::limits::{RECORDS_FOR_A_CHECK, REQUEST_DEPTH};
 use crate::object;
 use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref, split_skill_ref};
 
 /// For how long an idempotency key is answered with the same allow.
 const CHECK_KEY_MS: Millis = 5 * 60_000;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CheckRequest {
     pub agent_name: String,
@@ -34,6 +36,9 @@ pub struct CheckRequest {
     /// Where the input, as it was sent, had a number whose digits `input` has lost.
     #[serde(skip)]
     pub inexact_number: Option<Path>,
+    /// That input with all its digits, so that no rule reads a neighbouring number.
+    #[serde(skip)]
+    pub inexact_input: Option<Json>,
     /// Lets a caller that did not hear an allow ask for the same one again.
     #[serde(skip)]
     pub idempotency_key: Option<String>,
@@ -50,7 +55,19 @@ pub struct RecordRequest {
 }
 
 impl CheckRequest {
-    fn validate(&self) -> Result<(), Invalid> {
+    pub(super) fn in_session<'a>(&'a self, tx: &Tx<'a>, session: &'a Session) -> Check<'a> {
+        Check {
+            state: tx.state,
+            session,
+            agent: &self.agent_name,
+            skill_ref: &self.skill_ref,
+            input_text: self.input.as_ref(),
+            parsed_input: OnceCell::new(),
+            now: tx.now,
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
         require_filled("agentName", &self.agent_name)?;
         if parse_skill_ref(&self.skill_ref).is_none() {
             Invalid::unless(split_skill_ref(&self.skill_ref).is_some(), "skillRef", SKILL_REF_FORM)?;
@@ -98,21 +115,11 @@ impl Gate {
             return if is_live { Ok(allowed) } else { Err(OperationError::CheckKeySpent) };
         }
         tx.require_room()?;
-        let check = Check {
-            state: tx.state,
-            session: &session,
-            agent: &request.agent_name,
-            skill_ref: &request.skill_ref,
-            input_text: request.input.as_ref(),
-            parsed_input: OnceCell::new(),
-            now: tx.now,
-        };
-        let verdict = match check.permitted()? {
-            Err(objection) => ApprovalVerdict::Held(objection),
-            Ok(skill) => match skill.approval.as_ref().filter(|rule| rule.applies_to(check.input())) {
-                Some(rule) => self.approval_of_call(tx, &check, rule, request.inexact_number.as_ref())?,
-                None => ApprovalVerdict::Cleared { approval_id: None },
-            },
+        let check = request.in_session(tx, &session);
+        let mut judgement = self.judge(&check, request, None)?;
+        let verdict = match self.settled_verdict(tx, &check, &judgement, request.inexact_number.as_ref())? {
+            Some(verdict) => verdict,
+            None => ask_about_call(tx, &check, &judgement)?,
         };
         let (agent_name, skill_ref) = (request.agent_name.clone(), request.skill_ref.clone());
         match verdict {
@@ -121,30 +128,61 @@ impl Gate {
                 let allowed = CheckAllowed {
                     agent_name,
                     approval_id,
+                    charges: std::mem::take(&mut judgement.charges),
                     check_id: check_id.clone(),
                     check_key_sha256,
                     input: request.input.clone(),
+                    observed: judgement.observed(),
+                    per_labels: judgement.per_labels(),
                     session_id: session_id.into(),
                     skill_ref,
                 };
                 tx.add_with_id(&check_id, session_id, Event::CheckAllowed(allowed))?;
                 Ok(Decision::Allowed { check_id })
             }
-            ApprovalVerdict::Held(Objection { code, reason, approval_id }) => {
+            ApprovalVerdict::Held(Objection { code, reason, approval_id, rule_id }) => {
                 let denied = CheckDenied {
                     agent_name,
                     approval_id: approval_id.clone(),
                     code,
                     input: request.input.clone(),
+                    observed: judgement.observed(),
                     reason: Some(reason.clone()),
+                    rule_id: rule_id.clone(),
                     session_id: session_id.into(),
                     skill_ref,
                     via: Via::Proxy,
                 };
                 tx.add(session_id, denied.into_event())?;
-                Ok(Decision::Denied(Denial { code: name_of(&code), reason, approval_id }))
+                Ok(Decision::Denied(Denial { code: name_of(&code), reason, approval_id, rule_id }))
             }
         }
+    }
+
+    /// With a `context`, the rules read that one and not the session's.
+    pub(super) fn judge<'a>(
+        &self,
+        check: &Check<'a>,
+        request: &CheckRequest,
+        context: Option<&CanonicalJson>,
+    ) -> Outcome<Judgement<'a>> {
+        let as_sent = OnceCell::new();
+        let args = || match (&request.inexact_input, &request.input) {
+            (None, Some(_)) => Some(check.input()),
+            (sent, _) => {
+                let parse = || Document::parse(sent.as_ref().map_or("{}", Json::as_str), REQUEST_DEPTH).ok();
+                as_sent.get_or_init(parse).as_ref().map(Document::root)
+            }
+        };
+        let context = || match context {
+            Some(given) => Ok(Some(given.clone())),
+            // Only `explain` can come upon an erased session.
+            None if check.session.is_erased && check.session.has_context => Ok(None),
+            None => {
+                Ok(Some(self.session_context(check.session)?.unwrap_or_else(CanonicalJson::empty_object)))
+            }
+        };
+        check.judge(&RuleInput { args: &args, context: &context })
     }
 
     /// The first record of a check is its outcome. Later ones are kept as repeats, as the server keeps them.

@@ -15,15 +15,17 @@ use crate::policy::limits::{Quota, SkillLimits, split_skill_ref};
 use crate::policy::{AgentStatus, RiskTier};
 
 /// Why a check is denied.
+#[derive(Clone)]
 pub struct Objection {
     pub code: DenialCode,
     pub reason: String,
     pub approval_id: Option<String>,
+    pub rule_id: Option<String>,
 }
 
 impl DenialCode {
     pub(super) fn because(self, reason: String) -> Objection {
-        Objection { code: self, reason, approval_id: None }
+        Objection { code: self, reason, approval_id: None, rule_id: None }
     }
 }
 
@@ -46,13 +48,13 @@ impl<'a> Check<'a> {
         self.input_text.map_or(Value::MISSING, |text| self.parsed_input.get_or_init(|| text.parse()).root())
     }
 
-    /// The skill, if the agent's role is granted it and the call is within that role's limits.
-    pub fn permitted(&self) -> Result<Result<&'a SkillRow, Objection>> {
+    /// The agent's role and the skill, if the role is granted it and the call is within that role's limits.
+    pub fn permitted(&self) -> Result<Result<(&'a RoleRow, &'a SkillRow), Objection>> {
         let (role, skill) = match self.granted() {
             Ok(granted) => granted,
             Err(objection) => return Ok(Err(objection)),
         };
-        let Some(limits) = role.limits.skills.get(self.skill_ref) else { return Ok(Ok(skill)) };
+        let Some(limits) = role.limits.skills.get(self.skill_ref) else { return Ok(Ok((role, skill))) };
         let invocations = self.state.invocations(self.session, &skill.info.id)?;
         let mut verdict = self
             .within_invocations(limits, invocations)
@@ -63,7 +65,7 @@ impl<'a> Check<'a> {
             let used = self.state.total(account, quota.window, self.session.seq, self.now)?;
             verdict = verdict.and_then(|()| self.within_quota(quota, used.to_f64()));
         }
-        Ok(verdict.map(|()| skill))
+        Ok(verdict.map(|()| (role, skill)))
     }
 
     #[inline(never)]

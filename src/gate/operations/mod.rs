@@ -7,6 +7,8 @@ mod erase;
 mod error;
 mod event_cache;
 mod evidence;
+pub mod explain;
+pub mod judgement;
 pub mod limits;
 pub mod listing;
 pub mod payments;

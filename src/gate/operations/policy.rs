@@ -3,15 +3,17 @@
 use std::rc::Rc;
 
 use super::{Gate, OperationError, Outcome, require_admin};
+use crate::crypto::hex;
 use crate::gate::events::{
     AgentChanges, AgentCreated, AgentStatusChanged, AgentUpdated, ConstraintCreated, ConstraintRevoked,
     Event, GrantCreated, GrantRevoked, Limits, RoleCreated, RoleLimitsChanged, SkillApprovalChanged,
-    SkillKeepChanged, SkillPublished,
+    SkillKeepChanged, SkillPublished, TotalsKeyed,
 };
 use crate::gate::journal::Tx;
 use crate::gate::state::registry::Registry;
 use crate::gate::store::grow_heap;
 use crate::gate::users::Caller;
+use crate::host::Host;
 use crate::json::{Invalid, Json, ObjectWriter, name_of};
 use crate::makerchecker::ApplyOptions;
 use crate::makerchecker::wire::SkillStatus;
@@ -19,7 +21,7 @@ use crate::object;
 use crate::policy::limits::parse_skill_ref;
 use crate::policy::plan::{
     Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, PolicyChange, Scope, Snapshot,
-    Target, plan,
+    Target, plan, rules_change,
 };
 use crate::policy::{AgentStatus, Policy};
 use crate::table::Table;
@@ -35,11 +37,11 @@ impl Gate {
         options: ApplyOptions,
     ) -> Outcome<Vec<PolicyChange>> {
         require_admin(caller)?;
-        let applied = self.write(caller, move |_, tx| {
+        let applied = self.write(caller, move |gate, tx| {
             let changes = differences(&tx.state.registry, &policy, options.scope())
                 .map_err(OperationError::PolicyRefused)?;
             if !options.dry_run {
-                add_policy_changes(tx, &policy, &changes)?;
+                add_policy_changes(tx, &*gate.host, &policy, &changes)?;
             }
             Ok(changes)
         });
@@ -69,7 +71,7 @@ pub(super) fn stopped_by_hand(registry: &Registry, policy: &Policy) -> Vec<Strin
 }
 
 fn snapshot(registry: &Registry) -> Snapshot {
-    let mut snapshot = Snapshot::default();
+    let mut snapshot = Snapshot { rules: registry.rulebook.clone(), ..Snapshot::default() };
     for skill in registry.skills.rows() {
         let known = KnownSkill {
             id: skill.info.id.clone(),
@@ -105,12 +107,17 @@ fn snapshot(registry: &Registry) -> Snapshot {
     snapshot
 }
 
-pub(super) fn add_policy_changes(tx: &mut Tx, policy: &Policy, changes: &[PolicyChange]) -> Outcome<()> {
+pub(super) fn add_policy_changes(
+    tx: &mut Tx,
+    host: &dyn Host,
+    policy: &Policy,
+    changes: &[PolicyChange],
+) -> Outcome<()> {
     grow_heap(changes.len().min(1 << 17) * BYTES_OF_A_CHANGE);
     let (registry, mut ids) = (&tx.state.registry, Ids::default());
     registry.role_ids.by_key().for_each(|(name, id)| ids.roles.put(name, id.clone()));
     registry.skills.rows().iter().for_each(|skill| ids.skills.put(&skill.reference, skill.info.id.clone()));
-    for change in changes {
+    for change in changes.iter().filter(|change| !change.action.is_about_rules()) {
         let unplanned =
             || OperationError::PolicyRefused(Invalid::field("policy", &format!("cannot {}", change.summary)));
         let event = event_for(change, policy, &ids).ok_or_else(unplanned)?;
@@ -119,6 +126,13 @@ pub(super) fn add_policy_changes(tx: &mut Tx, policy: &Policy, changes: &[Policy
             id => tx.add(id, event)?,
         }
     }
+    let Some(change) = rules_change(changes, policy, &registry.rulebook) else { return Ok(()) };
+    if registry.totals_secret.is_empty() && change.rules.iter().any(|rule| rule.over.is_some()) {
+        let mut secret = [0; 32];
+        host.fill_random(&mut secret)?;
+        tx.create(Event::TotalsKeyed(TotalsKeyed { secret: hex(&secret) }))?;
+    }
+    tx.create(Event::RulesChanged(change))?;
     Ok(())
 }
 
@@ -183,6 +197,8 @@ fn event_for(change: &PolicyChange, policy: &Policy, ids: &Ids) -> Option<Event>
         }),
         PolicyAction::RetireAgent => status(AgentStatus::Active, AgentStatus::Retired),
         PolicyAction::RestoreAgent => status(AgentStatus::Retired, AgentStatus::Active),
+        // The changes to rules and values make one event together.
+        _ => return None,
     })
 }
 
@@ -219,5 +235,12 @@ pub fn policy_in_force(registry: &Registry) -> Json {
             object! { "roles": [a.min(b), a.max(b)].as_slice(), "description": constraint.description },
         );
     }
-    object! { "skills": skills.finish(), "roles": roles.finish(), "agents": agents.finish(), "conflicts": conflicts }
+    let (mut policy, book) = (ObjectWriter::default(), &registry.rulebook);
+    policy.put("skills", &skills.finish()).put("roles", &roles.finish()).put("agents", &agents.finish());
+    policy
+        .put("conflicts", &conflicts)
+        .put_some("rules", Some(book.rules()).filter(|rules| !rules.is_empty()));
+    policy
+        .put_some("values", Some(book.values_object()).filter(|values| *values != Json::empty_object()))
+        .finish()
 }

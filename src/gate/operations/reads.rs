@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::rows::{Direction, Place};
-use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow, is_open};
+use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow};
 use crate::gate::state::calls::Call;
 use crate::gate::state::lists::List;
 use crate::gate::state::sessions::place_of;
@@ -22,8 +22,8 @@ use crate::host::Millis;
 use crate::json::{Json, name_of, to_json};
 use crate::limits::{ANSWER_BYTES, INBOX_ENTRIES};
 use crate::makerchecker::wire::{
-    Approval, ApprovalDecision, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallOutcome,
-    CallSummary, Page, QuotaUsage,
+    Approval, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallOutcome, CallSummary, Page,
+    QuotaUsage,
 };
 
 #[derive(Default)]
@@ -56,8 +56,7 @@ fn mentions(approval: &Approval, wanted: &str) -> bool {
 
 fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
     let (status, age) = (row.status(tx.now), (tx.now - row.requested_at).max(0));
-    let cast = row.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved).count() as u32;
-    let approved_count = if is_open(status) { gate.standing_votes(tx, &row)? } else { cast };
+    let tally = gate.tally(tx, &row, None)?;
     let cannot_decide = refusal(&row, tx.caller, tx.now).map(|refusal| refusal.reason);
     let events = [row.seq].into_iter().chain(row.votes.iter().map(|vote| vote.seq)).collect();
     let finish = move |_: &Gate, events: &[StoredEvent]| {
@@ -82,8 +81,9 @@ fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<st
             requested_by: row.requester.clone(),
             requested_at: iso(row.requested_at),
             expires_at: iso(row.expires_at),
-            required_approvals: row.rule.min_approvals,
-            approved_count,
+            required_approvals: tally.required,
+            approved_count: tally.approved,
+            rules: requested.rules,
             decisions: decisions.collect(),
             age_seconds: (age / 1000) as u32,
             overdue: status == ApprovalStatus::Pending && age >= HOUR,
@@ -122,10 +122,10 @@ fn call_summary(call: &Call, check: &StoredEvent, record: Option<&StoredEvent>) 
     if let Some((record, id)) = record.zip(call.first_record_id.as_ref()) {
         record.require("id", id)?;
     }
-    let (session_id, agent, skill, code, approval_id) = match check.read()? {
-        Event::CheckAllowed(it) => (it.session_id, it.agent_name, it.skill_ref, None, it.approval_id),
+    let (session_id, agent, skill, code, approval_id, rule_id) = match check.read()? {
+        Event::CheckAllowed(it) => (it.session_id, it.agent_name, it.skill_ref, None, it.approval_id, None),
         Event::Blocked(it) | Event::SodViolation(it) | Event::LimitViolation(it) => {
-            (it.session_id, it.agent_name, it.skill_ref, Some(name_of(&it.code)), it.approval_id)
+            (it.session_id, it.agent_name, it.skill_ref, Some(name_of(&it.code)), it.approval_id, it.rule_id)
         }
         _ => return Err(check.unexpected()),
     };
@@ -142,7 +142,7 @@ fn call_summary(call: &Call, check: &StoredEvent, record: Option<&StoredEvent>) 
         outcome: call.outcome,
         code,
         reason: check.visible("reason").as_str().map(String::from),
-        rule_id: None,
+        rule_id,
         approval_id,
         output: present(record, "output"),
         error: present(record, "error"),

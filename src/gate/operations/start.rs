@@ -105,7 +105,7 @@ impl Gate {
             let invalid = invalid.under("policy");
             Error::new(ErrorCode::PolicyNotEnforceable, format!("cannot apply {invalid}")).about(&invalid)
         })?;
-        add_policy_changes(tx, policy, &changes)?;
+        add_policy_changes(tx, &*self.host, policy, &changes)?;
         tx.create(Event::PolicyApplied(PolicyApplied { policy: text.clone() }))?;
         Ok(())
     }

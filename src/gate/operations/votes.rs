@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use super::{Gate, OperationError, Outcome};
 use crate::error::Result;
-use crate::gate::events::{ApprovalDecided, ApprovalResolved, Event, VoteRefusalCode, VoteRefused};
+use crate::gate::events::{ApprovalDecided, ApprovalResolved, Event, Quorum, VoteRefusalCode, VoteRefused};
 use crate::gate::journal::Tx;
-use crate::gate::state::approvals::{ApprovalRow, Vote};
+use crate::gate::state::approvals::{ApprovalRow, Vote, is_open};
 use crate::gate::state::configured::Roster;
-use crate::gate::users::{Caller, Users, is_approver};
+use crate::gate::users::{Caller, Users, is_approver, user_id};
 use crate::host::Millis;
 use crate::json::name_of;
 use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus};
@@ -20,19 +20,53 @@ pub struct VoteRefusal {
     pub reason: String,
 }
 
+/// How far an approval has come.
+#[derive(Clone, Copy)]
+pub(super) struct Tally {
+    pub approved: u32,
+    /// At least this many people must approve in all. It grows if some of them do not count for every quorum.
+    pub required: u32,
+}
+
+impl Tally {
+    /// One person's vote counts towards each quorum that they belong to.
+    pub fn of(approval: &ApprovalRow, approving: &[&str]) -> Self {
+        let approved = approving.len() as u32;
+        let required = approval.quorums.iter().map(|quorum| {
+            let counted =
+                approving.iter().filter(|email| counts_towards(quorum, approval, email)).count() as u32;
+            approved + quorum.approval.min_approvals.saturating_sub(counted)
+        });
+        Self { approved, required: required.fold(1, u32::max) }
+    }
+
+    pub fn is_complete(self) -> bool {
+        self.approved >= self.required
+    }
+}
+
+fn is_named(quorum: &Quorum, email: &str) -> bool {
+    let named = quorum.approval.approver_emails.as_ref();
+    named.is_none_or(|named| named.iter().any(|name| name.eq_ignore_ascii_case(email)))
+}
+
+fn counts_towards(quorum: &Quorum, approval: &ApprovalRow, email: &str) -> bool {
+    is_named(quorum, email) && !(quorum.approval.forbid_requester && approval.requester_id == user_id(email))
+}
+
 /// Why `caller` may not vote now, in the server's order and words.
 pub(super) fn refusal(approval: &ApprovalRow, caller: &Caller, now: Millis) -> Option<VoteRefusal> {
     use VoteRefusalCode::*;
-    let ApprovalRow { id, step_key: key, rule, .. } = approval;
+    let ApprovalRow { id, step_key: key, quorums, .. } = approval;
     let (email, status) = (caller.name(), approval.status(now));
     let is_caller = |name: &String| name.eq_ignore_ascii_case(email);
     let (code, reason) = if !caller.is_approver() {
         (NotApprover, "you are not authorized to decide this approval".into())
     } else if status != ApprovalStatus::Pending {
         (AlreadySettled, format!("approval {id} already {}", name_of(&status)))
-    } else if rule.approver_emails.as_ref().is_some_and(|named| !named.iter().any(is_caller)) {
+    } else if !quorums.iter().any(|quorum| is_named(quorum, email)) {
         (NotNamedApprover, format!("user \"{email}\" is not a named approver for gate \"{key}\""))
-    } else if rule.forbid_requester && approval.requester_id == caller.id {
+    } else if !quorums.iter().any(|quorum| counts_towards(quorum, approval, email)) {
         (
             RequesterForbidden,
             format!("the user who triggered this run cannot decide gate \"{key}\" (forbid_requester)"),
@@ -56,11 +90,17 @@ fn still_counts(vote: &Vote, own: &Users, roster: Option<&Roster>) -> bool {
 }
 
 impl Gate {
-    /// How many of the approving votes were cast by people who are still approvers.
-    pub(super) fn standing_votes(&self, tx: &Tx, approval: &ApprovalRow) -> Result<u32> {
-        let roster = tx.state.roster()?;
+    /// Counts the approving votes, with that of `new_voter`. While the approval is open, only those of
+    /// people who are still approvers count.
+    pub(super) fn tally(&self, tx: &Tx, approval: &ApprovalRow, new_voter: Option<&str>) -> Result<Tally> {
+        let (roster, has_ended) = (tx.state.roster()?, !is_open(approval.status(tx.now)));
         let approving = approval.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved);
-        Ok(approving.filter(|vote| still_counts(vote, &self.config.users, roster.as_deref())).count() as u32)
+        let standing =
+            approving.filter(|vote| has_ended || still_counts(vote, &self.config.users, roster.as_deref()));
+        Ok(Tally::of(
+            approval,
+            &standing.map(|vote| vote.email.as_str()).chain(new_voter).collect::<Vec<_>>(),
+        ))
     }
 
     pub(in crate::gate) async fn vote(
@@ -96,8 +136,8 @@ impl Gate {
         reason: Option<String>,
     ) -> Result<()> {
         let rejected_count = u32::from(decision == ApprovalDecision::Rejected);
-        let approved_count = self.standing_votes(tx, approval)? + 1 - rejected_count;
-        let required_approvals = approval.rule.min_approvals;
+        let tally = self.tally(tx, approval, (rejected_count == 0).then(|| tx.caller.name()))?;
+        let Tally { approved: approved_count, required: required_approvals } = tally;
         let vote = ApprovalDecided {
             approval_id: approval.id.clone(),
             session_id: approval.session_id(),
@@ -110,7 +150,7 @@ impl Gate {
             reason,
         };
         tx.add(&approval.id, Event::ApprovalDecided(vote.clone()))?;
-        if rejected_count == 0 && approved_count < required_approvals {
+        if rejected_count == 0 && !tally.is_complete() {
             return Ok(());
         }
         let ApprovalDecided { approval_id, session_id, request_hash, step_key, .. } = vote;

@@ -102,6 +102,7 @@ const ROUTES: &[(Method, &str, Handler)] = &[
     (Get, "gate/me", reads::me),
     (Get, "gate/sessions", reads::sessions),
     (Get, "gate/sessions/:/events", reads::session_events),
+    (Post, "gate/explain", proxy::explain),
     (Post, "gate/erase", proxy::erase),
     (Get, "gate/approvals", reads::approvals),
     (Get, "gate/calls", reads::calls),

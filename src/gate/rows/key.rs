@@ -33,6 +33,7 @@ pub enum RowKind {
     Execution = 36,
     EqualPayments = 37,
     PaidProvider = 38,
+    RollingTotal = 40,
 }
 
 /// A row's place among those of its kind. The rows of one group lie together, in the order of `item`.

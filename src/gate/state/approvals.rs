@@ -8,12 +8,11 @@ use super::lists::List;
 use super::sessions::place_of;
 use super::{Forget, State};
 use crate::error::Result;
-use crate::gate::events::{ApprovalDecided, ApprovalRequested, Header};
+use crate::gate::events::{ApprovalDecided, ApprovalRequested, Header, Quorum};
 use crate::gate::rows::{Direction, Place, row_kinds, unreadable_state};
 use crate::host::Millis;
 use crate::json::{CanonicalJson, name_of};
 use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubject};
-use crate::policy::ApprovalRule;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ApprovalRow {
@@ -30,7 +29,8 @@ pub struct ApprovalRow {
     pub requester: String,
     pub requested_at: Millis,
     pub expires_at: Millis,
-    pub rule: ApprovalRule,
+    /// It is approved once each of these has its votes.
+    pub quorums: Vec<Quorum>,
     pub votes: Vec<Vote>,
     /// As the events have it. `status` also looks at the deadline.
     pub stored_status: ApprovalStatus,
@@ -79,6 +79,11 @@ impl ApprovalRow {
     pub fn status(&self, now: Millis) -> ApprovalStatus {
         let has_lapsed = is_open(self.stored_status) && now >= self.expires_at;
         if has_lapsed { ApprovalStatus::Expired } else { self.stored_status }
+    }
+
+    /// Whether it asked for each of these. Votes that were gathered under other rules do not count.
+    pub fn covers(&self, needed: &[Quorum]) -> bool {
+        needed.iter().all(|quorum| self.quorums.contains(quorum))
     }
 
     pub fn session_id(&self) -> Option<String> {
@@ -180,7 +185,11 @@ impl State {
             requester: header.actor_name.into(),
             requested_at: header.at,
             expires_at: request.expires_at.0,
-            rule: request.rule,
+            quorums: if request.quorums.is_empty() {
+                vec![Quorum::own(&request.rule)]
+            } else {
+                request.quorums
+            },
             votes: Vec::new(),
             stored_status: ApprovalStatus::Pending,
             covered_digest: Some(digest.clone()),

@@ -59,6 +59,7 @@ impl State {
         let invocations = self.invocations(&session, &skill.info.id)?;
         self.rows.put(session.invocations_place(&skill.info.id), Invocations(invocations + 1));
         if invocations == 0 {
+            Rc::make_mut(&mut session.ran).push(skill_ref.into());
             self.add_to(List::SessionsWithSkill(skill_ref), session.seq)?;
         }
 
@@ -74,6 +75,8 @@ impl State {
                 header.at,
             )?;
         }
+        check.charges.iter().try_for_each(|charge| self.charge_rule(charge, session.seq, header.at))?;
+        self.list_under_rules(header.seq, &check.observed, check.approval_id.as_deref())?;
         if let Some(approval_id) = &check.approval_id {
             self.use_approval(approval_id)?;
         }
@@ -100,8 +103,21 @@ impl State {
         {
             self.note_end_reported(id)?;
         }
+        let mut rule_ids = check.observed;
+        rule_ids.extend(check.rule_id.filter(|_| check.approval_id.is_none()));
+        self.list_under_rules(header.seq, &rule_ids, check.approval_id.as_deref())?;
         let outcome = if is_waiting { CallOutcome::Asked } else { CallOutcome::Denied };
         self.add_call(header, session, [&check.agent_name, &check.skill_ref], outcome)
+    }
+
+    /// Lists a call under each of these rules, and under each that asked for its approval.
+    fn list_under_rules(&self, seq: u64, rule_ids: &[String], approval_id: Option<&str>) -> Result<()> {
+        let approval = approval_id.map_or(Ok(None), |id| self.approval(id))?;
+        let asking =
+            approval.iter().flat_map(|approval| &approval.quorums).flat_map(|quorum| &quorum.rule_id);
+        // A rule that asked may since have been set to observe.
+        let mut all = rule_ids.iter().chain(asking.filter(|id| !rule_ids.contains(id)));
+        all.try_for_each(|id| self.add_to(List::CallsOfRule(id), seq))
     }
 
     fn add_call(

@@ -11,6 +11,7 @@ pub mod lists;
 pub mod payments;
 pub mod registry;
 mod registry_changes;
+mod rule_totals;
 pub mod sessions;
 pub mod totals;
 
@@ -73,6 +74,8 @@ impl State {
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),
             Event::Genesis(_)
+            | Event::RulesChanged(_)
+            | Event::TotalsKeyed(_)
             | Event::RoleCreated(_)
             | Event::RoleLimitsChanged(_)
             | Event::SkillPublished(_)

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use crate::host::Millis;
 use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SodConstraint};
 use crate::policy::limits::{RoleLimits, SkillLimits};
+use crate::policy::rules::Rulebook;
 use crate::policy::{ApprovalRule, Keep};
 use crate::table::Table;
 
@@ -53,6 +54,9 @@ pub struct Registry {
     pub role_ids: Table<String>,
     /// A skill's reference or an agent's name, by id.
     pub(super) names: Table<String>,
+    pub rulebook: Rc<Rulebook>,
+    /// The key under which the rules' totals are named. Empty until a rule has a total.
+    pub totals_secret: String,
     /// Of the last event that changed it.
     pub last_seq: u64,
     /// When the chain began.

@@ -65,6 +65,8 @@ impl Registry {
         self.was_changed_at_run_time |= change.by.is_some();
         match &change.event.0 {
             Event::Genesis(_) => self.began_at = change.at,
+            Event::RulesChanged(change) => self.rulebook = self.rulebook.changed(change).into(),
+            Event::TotalsKeyed(keyed) => self.totals_secret.clone_from(&keyed.secret),
             Event::SkillPublished(skill) => self.publish_skill(id, skill.clone(), at),
             Event::SkillApprovalChanged(rule) => self.skill_mut(id)?.approval = rule.approval.clone(),
             Event::SkillKeepChanged(changed) => self.skill_mut(id)?.keep = changed.keep,

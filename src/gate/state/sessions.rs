@@ -16,7 +16,7 @@ use crate::host::Millis;
 use crate::ids::seq_of_event_id;
 
 /// Every check copies this row, so what rarely changes is shared between the copies.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Session {
     /// Of the event that opened it.
     pub seq: u64,
@@ -34,6 +34,9 @@ pub struct Session {
     pub acted_roles: Rc<Vec<String>>,
     /// The registry's agents that have made a check, sorted.
     pub agents: Rc<Vec<String>>,
+    /// The skills that have had a check allowed, in the order of their first.
+    #[serde(default)]
+    pub ran: Rc<Vec<String>>,
     pub allowed: u64,
     /// Calls that wait for approval are not counted.
     pub denied: u64,
@@ -61,6 +64,11 @@ fn ref_digest(owner_id: &str, external_ref: &str) -> String {
 }
 
 impl Session {
+    /// What a session of this user's is like before its first call. No event has the seq 0.
+    pub fn unopened(email: &str) -> Self {
+        Self { opened_by: email.into(), ..Self::default() }
+    }
+
     pub fn is_open_to(&self, caller: &Caller) -> bool {
         caller.may_see(&self.owner_id) || self.shared_with.contains(&caller.id)
     }
@@ -108,6 +116,7 @@ impl State {
             closed_at: None,
             acted_roles: Rc::default(),
             agents: Rc::default(),
+            ran: Rc::default(),
             allowed: 0,
             denied: 0,
         };

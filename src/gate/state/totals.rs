@@ -27,7 +27,7 @@ row_kinds! { Total: Total, LatestSession: LatestSession }
 
 /// What is being added up. Its totals, for all windows, are one group of rows.
 #[derive(Clone, Copy)]
-pub struct Account(Place);
+pub struct Account(pub(super) Place);
 
 impl Account {
     pub fn of_quota(agent: &str, skill_ref: &str, quota: &Quota) -> Self {

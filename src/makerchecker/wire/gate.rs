@@ -53,6 +53,10 @@ pub struct Approval {
     pub expires_at: String,
     pub required_approvals: u32,
     pub approved_count: u32,
+    /// The rules that asked for it, if any did.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[tsify(optional)]
+    pub rules: Vec<super::AskingRule>,
     pub decisions: Vec<ApprovalDecisionRecord>,
     pub age_seconds: u32,
     pub overdue: bool,

@@ -7,9 +7,11 @@ mod gate;
 mod lists;
 mod proxy;
 mod registry;
+mod rules;
 
 pub use flows::*;
 pub use gate::*;
 pub use lists::*;
 pub use proxy::*;
 pub use registry::*;
+pub use rules::*;

@@ -140,6 +140,9 @@ pub enum ProxyCheckResult {
         /// From a gate, with a code that is about one approval.
         #[serde(skip_serializing_if = "Option::is_none")]
         approval_id: Option<String>,
+        /// From a gate: the first rule that denied the call, or that asks about it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rule_id: Option<String>,
     },
 }
 

@@ -3,15 +3,20 @@
 //! They are ordered so that stopping half-way leaves the stricter state: conflicts come before
 //! agents and grants, and are lifted last.
 
+mod rules;
 mod server;
 #[cfg(test)]
 mod tests;
 
+use std::rc::Rc;
+
 use serde::Serialize;
 use tsify::Tsify;
 
+pub use self::rules::rules_change;
 use super::limits::parse_skill_ref;
 use super::limits_change::{changed, entries_of};
+use super::rules::Rulebook;
 use super::{AgentStatus, ApprovalRule, Policy, RiskTier, SkillPolicy};
 use crate::json::{Invalid, Json, Path, name_of};
 use crate::object;
@@ -25,6 +30,7 @@ pub struct Snapshot {
     pub agents: Table<KnownAgent>,
     /// The unrevoked ones.
     pub conflicts: Vec<KnownConflict>,
+    pub rules: Rc<Rulebook>,
 }
 
 pub struct KnownSkill {
@@ -86,6 +92,11 @@ pub enum PolicyAction {
     RestoreAgent,
     Grant,
     RemoveConflict,
+    SetRule,
+    RemoveRule,
+    OrderRules,
+    SetValue,
+    RemoveValue,
 }
 
 #[derive(Default, Serialize, Tsify)]
@@ -99,6 +110,12 @@ pub struct PolicySubject {
     /// The other role of a conflict.
     #[serde(rename = "otherRole", skip_serializing_if = "Option::is_none")]
     pub other_role: Option<String>,
+    /// A rule's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// A name under `values`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
 }
 
 #[derive(Serialize, Tsify)]
@@ -155,7 +172,7 @@ impl PolicyChange {
             PolicyAction::RetireAgent => object! { "status": AgentStatus::Retired },
             PolicyAction::RestoreAgent => object! { "status": AgentStatus::Active },
             PolicyAction::Grant => object! { "roleId": role_id, "skillId": ids.skills.get(skill) },
-            PolicyAction::RevokeGrant | PolicyAction::RemoveConflict => return None,
+            _ => return None,
         })
     }
 }
@@ -203,6 +220,7 @@ pub fn plan(
     planner.agents();
     planner.new_grants();
     planner.lost_conflicts();
+    planner.rules();
     Ok(planner.changes)
 }
 
@@ -247,9 +265,11 @@ impl Planner<'_> {
             PolicyAction::RestoreAgent => ["restore agent ", agent, "", ""],
             PolicyAction::Grant => ["grant ", skill, " to ", role],
             PolicyAction::RemoveConflict => ["remove the conflict between ", role, " and ", other],
+            // Changes to rules and values word their own.
+            _ => [""; 4],
         };
         let [agent, role, skill, other_role] = names.map(|name| (!name.is_empty()).then(|| name.into()));
-        let subject = PolicySubject { agent, role, skill, other_role };
+        let subject = PolicySubject { agent, role, skill, other_role, ..PolicySubject::default() };
         let conflict_description = String::new();
         self.changes.push(PolicyChange {
             action,

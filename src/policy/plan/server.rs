@@ -9,6 +9,12 @@ pub(super) fn refuse_gate_features(policy: &Policy) -> Result<(), Invalid> {
     let refuse = |path: &[&str], problem| {
         Err(Invalid::at(Path::of(path), ["a MakerChecker server ", problem].concat()))
     };
+    if !policy.rules.is_empty() {
+        return refuse(&["rules"], "cannot enforce rules; use a gate");
+    }
+    if !policy.rulebook().values().rows().is_empty() {
+        return refuse(&["values"], "has no rules, so it has no values; use a gate");
+    }
     for (name, skill) in policy.skills.iter() {
         if skill.as_ref().is_some_and(|skill| skill.approval.is_some()) {
             let problem = "cannot hold a tool call for approval; use a flow with flowTool, or a gate";

@@ -1,5 +1,5 @@
 use super::*;
-use crate::policy::testing::policy;
+use crate::policy::testing::{policy, with_rules};
 
 const OFFICE: &str = r#"{
     "skills": {"pay@1": {"approval": {}}, "read@1": null},
@@ -19,7 +19,7 @@ const SMALLER: &str = r#"{
 
 /// The registry that holds exactly this policy.
 fn registry_of(policy: &Policy) -> Snapshot {
-    let mut snapshot = Snapshot::default();
+    let mut snapshot = Snapshot { rules: Rc::new(policy.rulebook()), ..Snapshot::default() };
     for name in policy.skills.keys() {
         let SkillPolicy { risk_tier, approval, .. } = policy.skill(name).unwrap();
         snapshot
@@ -132,4 +132,60 @@ fn what_the_target_cannot_do_is_refused_by_its_path() {
     assert!(plan(&empty, &policy(&on_windows), Scope::Add, Target::Gate).is_ok());
     let riskier = r#"{"skills": {"pay@1": {"riskTier": "high"}}}"#;
     assert_eq!(refusal(&office, riskier, Target::Gate), "$.skills.pay@1.riskTier");
+}
+
+const COUNT: &str =
+    r#"{"id": "count", "over": {"per": "agent", "max": 1, "window": "60s"}, "effect": "deny"}"#;
+const HOSTS: &str = r#"{"id": "hosts", "unless": "args.host in values.hosts", "effect": "deny"}"#;
+
+/// The summaries of a plan, and the ids of the rules after it.
+fn rule_changes(current: &str, wanted: &str, scope: Scope) -> (Vec<String>, Vec<String>) {
+    let (current, wanted) = (registry_of(&policy(current)), policy(wanted));
+    let changes = plan(&current, &wanted, scope, Target::Gate).unwrap();
+    let after = current.rules.changed(&rules_change(&changes, &wanted, &current.rules).unwrap_or_default());
+    let ids = after.rules().iter().map(|rule| rule.id.clone()).collect();
+    let again = plan(&Snapshot { rules: Rc::new(after), ..current }, &wanted, scope, Target::Gate).unwrap();
+    assert!(again.is_empty());
+    (changes.into_iter().map(|change| change.summary).collect(), ids)
+}
+
+#[test]
+fn rules_are_replaced_by_id_and_take_the_order_of_the_policy() {
+    let (one, both) = (with_rules(COUNT, "{}"), with_rules(&[HOSTS, COUNT].join(","), r#"{"hosts": []}"#));
+    let (changes, ids) = rule_changes(&one, &both, Scope::Add);
+    assert_eq!([changes, ids], [["add rule hosts", "add value hosts"], ["hosts", "count"]]);
+
+    let swapped = with_rules(&[COUNT, HOSTS].join(","), r#"{"hosts": ["a"]}"#);
+    let (changes, ids) = rule_changes(&both, &swapped, Scope::Add);
+    assert_eq!([changes, ids], [["change the order of the rules", "change value hosts"], ["count", "hosts"]]);
+
+    assert_eq!(rule_changes(&both, &one, Scope::Add).0, [""; 0]);
+    for scope in [Scope::Prune, Scope::Since(&policy(&both))] {
+        assert_eq!(rule_changes(&both, &one, scope).0, ["remove rule hosts", "remove value hosts"]);
+    }
+    assert_eq!(refusal(&Snapshot::default(), &one, Target::Server), "$.rules");
+}
+
+#[test]
+fn a_change_says_whether_totals_start_again() {
+    let after = |from, to| {
+        rule_changes(&with_rules(COUNT, "{}"), &with_rules(&COUNT.replace(from, to), "{}"), Scope::Add).0
+    };
+    assert_eq!(after("60s", "1m"), [""; 0]);
+    assert_eq!(after("\"max\": 1", "\"max\": 2"), ["change rule count"]);
+    for (from, to) in [("60s", "61s"), ("agent", "role"), ("per", "sum")] {
+        assert_eq!(after(from, to), ["change rule count; its totals start again"]);
+    }
+}
+
+#[test]
+fn a_restart_keeps_rules_changed_at_run_time_and_the_values_that_they_read() {
+    let (unused, used) = (with_rules("", r#"{"hosts": []}"#), with_rules(HOSTS, r#"{"hosts": []}"#));
+    let none = with_rules("", "{}");
+    assert_eq!(rule_changes(&used, &none, Scope::Since(&policy(&unused))).0, [""; 0]);
+    assert_eq!(rule_changes(&none, &used, Scope::Since(&policy(&used))).0, [""; 0]);
+    assert_eq!(
+        rule_changes(&none, &used, Scope::Since(&policy(&unused))).0,
+        ["add rule hosts", "add value hosts"]
+    );
 }

@@ -7,6 +7,7 @@ use super::{PaymentProblem, PaymentStep, Step, Submission};
 use crate::calendar::parse_rfc3339;
 use crate::error::Result;
 use crate::gate::events::Event;
+use crate::gate::events::Quorum;
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
 use crate::gate::state::approvals::{ApprovalRow, Covered};
@@ -98,7 +99,7 @@ impl Gate {
     fn granted_approval(&self, tx: &Tx, submission: &Submission) -> Result<Option<Rc<ApprovalRow>>> {
         Ok(submission.with_covered(|covered| tx.state.latest_approval(covered))?.filter(|approval| {
             approval.status(tx.now) == ApprovalStatus::Approved
-                && approval.rule == self.config.payment_approval
+                && approval.covers(&[Quorum::own(&self.config.payment_approval)])
         }))
     }
 

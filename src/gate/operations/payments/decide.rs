@@ -4,7 +4,7 @@ use super::execute::Sending;
 use super::{PaymentAnswer, PaymentProblem, Step, Submission};
 use crate::calendar::{Timestamp, iso};
 use crate::error::Result;
-use crate::gate::events::{DenialCode, Event, PaymentDecided, PaymentFailed};
+use crate::gate::events::{DenialCode, Event, PaymentDecided, PaymentFailed, Quorum};
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
 use crate::gate::operations::approvals::request_approval;
@@ -24,7 +24,9 @@ impl Gate {
         approval: Option<&ApprovalRow>,
     ) -> Result<Step> {
         let mut approval_id = match approval {
-            Some(approval) if self.is_usable(tx, approval, &self.config.payment_approval)? => {
+            Some(approval)
+                if self.is_usable(tx, approval, &[Quorum::own(&self.config.payment_approval)])? =>
+            {
                 Some(approval.id.clone())
             }
             _ => None,
@@ -93,7 +95,9 @@ impl Gate {
             return Ok(Err(DenialCode::InputInexact));
         }
         let (rule, expiry) = (&self.config.payment_approval, Some(submission.expiry()));
-        let id = submission.with_covered(|covered| request_approval(tx, covered, rule, expiry))?;
+        let id = submission.with_covered(|covered| {
+            request_approval(tx, covered, &[Quorum::own(rule)], Vec::new(), expiry)
+        })?;
         Ok(id.ok_or(DenialCode::ApprovalBacklog))
     }
 

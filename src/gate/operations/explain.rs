@@ -1,0 +1,60 @@
+//! What a check of one call would answer, and what each rule makes of it. Nothing is written.
+
+use super::approvals::{ApprovalVerdict, with_reasons};
+use super::checks::CheckRequest;
+use super::sessions::visible_session;
+use super::{Gate, Outcome, require_admin};
+use crate::gate::events::DenialCode;
+use crate::gate::journal::Tx;
+use crate::gate::state::sessions::Session;
+use crate::json::{CanonicalJson, name_of};
+use crate::makerchecker::wire::{ExplainedDecision, Explanation, RuleExplanation};
+use crate::policy::rules::{Finding, RuleOutcome};
+
+pub struct ExplainRequest {
+    pub check: CheckRequest,
+    /// With none, the call is the first of a new session of the caller's.
+    pub session_id: Option<String>,
+    /// Takes the place of the session's own.
+    pub context: Option<CanonicalJson>,
+}
+
+fn explain_rule(finding: &Finding) -> RuleExplanation {
+    let takes_effect = !matches!(finding.outcome, RuleOutcome::NoMatch | RuleOutcome::WithinTotal);
+    RuleExplanation {
+        id: finding.rule.id.clone(),
+        outcome: finding.outcome,
+        detail: takes_effect.then(|| finding.reason()),
+    }
+}
+
+impl Gate {
+    pub(in crate::gate) fn explain(&self, tx: &Tx, request: &ExplainRequest) -> Outcome<Explanation> {
+        require_admin(tx.caller)?;
+        request.check.validate()?;
+        let session = match &request.session_id {
+            Some(id) => visible_session(tx, id)?,
+            None => Session::unopened(tx.caller.name()).into(),
+        };
+        let check = request.check.in_session(tx, &session);
+        let judgement = self.judge(&check, &request.check, request.context.as_ref())?;
+        let rules = judgement.verdict.findings.iter().map(explain_rule).collect();
+        let verdict =
+            match self.settled_verdict(tx, &check, &judgement, request.check.inexact_number.as_ref())? {
+                Some(verdict) => verdict,
+                None => ApprovalVerdict::Held(with_reasons(
+                    check.deny(DenialCode::ApprovalRequired, format_args!("needs approval")),
+                    &judgement,
+                )),
+            };
+        let (decision, objection) = match verdict {
+            ApprovalVerdict::Cleared { .. } => (ExplainedDecision::Allow, None),
+            ApprovalVerdict::Held(it) if it.code == DenialCode::ApprovalRequired => {
+                (ExplainedDecision::Ask, Some(it))
+            }
+            ApprovalVerdict::Held(it) => (ExplainedDecision::Deny, Some(it)),
+        };
+        let (code, reason) = objection.map(|it| (name_of(&it.code), it.reason)).unzip();
+        Ok(Explanation { decision, code, reason, rules })
+    }
+}

@@ -1,0 +1,113 @@
+//! What the policy makes of one call: its grants and limits, then its rules, then who must approve.
+//!
+//! This only reads the state, so checking, explaining and trying out a policy all decide by it.
+
+use super::Outcome;
+use super::limits::{Check, Objection};
+use crate::error::excerpt;
+use crate::gate::events::{DenialCode, Quorum, RuleCharge};
+use crate::json::{CanonicalJson, Value};
+use crate::makerchecker::wire::AskingRule;
+use crate::policy::expression::{Facts, Variable};
+use crate::policy::rules::{Rule, RuleOutcome, Verdict};
+
+/// How much of a `per` value is kept beside its hash.
+const LABEL_CHARS: usize = 300;
+
+/// What rules read of a call and the state does not hold. A rule that reads a `None` cannot be evaluated.
+pub struct RuleInput<'a> {
+    /// Asked for only if a rule covers the call.
+    pub args: &'a dyn Fn() -> Option<Value<'a>>,
+    /// Asked for only if such a rule reads it.
+    pub context: &'a dyn Fn() -> Outcome<Option<CanonicalJson>>,
+}
+
+#[derive(Default)]
+pub struct Judgement<'a> {
+    /// Why the call is denied, whatever anyone approves.
+    pub objection: Option<Objection>,
+    /// What it needs from people: the skill's own approval, then that of each rule that asks.
+    pub quorums: Vec<Quorum>,
+    /// Empty if the call was denied before its rules were reached.
+    pub verdict: Verdict<'a>,
+    /// What it adds to the rules' totals if it is allowed.
+    pub charges: Vec<RuleCharge>,
+}
+
+impl<'a> Check<'a> {
+    pub fn judge(&self, input: &RuleInput) -> Outcome<Judgement<'a>> {
+        let mut judgement = Judgement::default();
+        let (role, skill) = match self.permitted()? {
+            Ok(granted) => granted,
+            Err(objection) => return Ok(Judgement { objection: Some(objection), ..judgement }),
+        };
+        let rules = self.state.registry.rulebook.covering(self.skill_ref, &role.info.name);
+        if !rules.is_empty() {
+            judgement.verdict = self.apply_rules(&rules, &role.info.name, input, &mut judgement.charges)?;
+        }
+        if let Some(finding) = judgement.verdict.denial() {
+            let code =
+                if finding.fault.is_some() { DenialCode::RuleUnreadable } else { DenialCode::RuleDenied };
+            let rule_id = Some(finding.rule.id.clone());
+            judgement.objection = Some(Objection { rule_id, ..code.because(finding.reason()) });
+            return Ok(judgement);
+        }
+        judgement
+            .quorums
+            .extend(skill.approval.as_ref().filter(|own| own.applies_to(self.input())).map(Quorum::own));
+        for Rule { id, approval, .. } in
+            judgement.verdict.with_outcome(RuleOutcome::Ask).map(|finding| finding.rule)
+        {
+            judgement
+                .quorums
+                .push(Quorum { approval: approval.clone().unwrap_or_default(), rule_id: Some(id.clone()) });
+        }
+        Ok(judgement)
+    }
+
+    fn apply_rules(
+        &self,
+        rules: &[&'a Rule],
+        role: &str,
+        input: &RuleInput,
+        charges: &mut Vec<RuleCharge>,
+    ) -> Outcome<Verdict<'a>> {
+        let is_read = |variable| rules.iter().any(|rule| rule.reads(variable));
+        let context = if is_read(Variable::Context) { (input.context)()? } else { None };
+        let context = context.as_ref().map(CanonicalJson::parse);
+        let facts = Facts {
+            args: (input.args)(),
+            context: context.as_ref().map(|context| context.root()),
+            agent: Some(self.agent),
+            role: Some(role),
+            skill: Some(self.skill_ref),
+            ran: Some(&self.session.ran),
+            opened_by: Some(&self.session.opened_by),
+        };
+        let values = self.state.registry.rulebook.values();
+        Ok(Verdict::of(rules, &facts, values, &mut |rule, over, charge| {
+            let charge = self.state.name_charge(rule, over, charge);
+            let used = self.state.rule_total(&charge, over.window, self.session.seq, self.now);
+            charges.push(charge);
+            used
+        })?)
+    }
+}
+
+impl Judgement<'_> {
+    pub fn asking_rules(&self) -> Vec<AskingRule> {
+        let asking = self.verdict.with_outcome(RuleOutcome::Ask);
+        asking.map(|finding| AskingRule { id: finding.rule.id.clone(), reason: finding.reason() }).collect()
+    }
+
+    /// The ids of the rules that only observe, and would have taken effect.
+    pub fn observed(&self) -> Vec<String> {
+        self.verdict.with_outcome(RuleOutcome::Observed).map(|finding| finding.rule.id.clone()).collect()
+    }
+
+    /// The `per` value of each of `charges`, for people to read.
+    pub fn per_labels(&self) -> Vec<String> {
+        let charges = self.verdict.findings.iter().filter_map(|finding| finding.charge.as_ref());
+        charges.map(|charge| excerpt(&charge.per, LABEL_CHARS).into()).collect()
+    }
+}

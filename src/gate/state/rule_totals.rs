@@ -1,0 +1,72 @@
+//! The totals of rules. A row is named by a keyed hash, since a `per` value is often a person's address.
+
+use super::State;
+use super::totals::Account;
+use crate::calendar::DAY;
+use crate::crypto::{from_hex, hex, hmac_sha256};
+use crate::decimal::Decimal;
+use crate::error::Result;
+use crate::gate::events::RuleCharge;
+use crate::gate::rows::{Place, row_kinds, unreadable_state};
+use crate::host::Millis;
+use crate::policy::rules::{Charge, RollingTotal, Rule, RuleTotal, Span, Window};
+
+row_kinds! { RollingTotal: RollingTotal }
+
+fn place_of_total(charge: &RuleCharge) -> Result<Place> {
+    let group = from_hex(&charge.total).ok_or_else(|| unreadable_state("has a charge to no total"))?;
+    Ok(Place { group: u128::from_be_bytes(group), item: 0 })
+}
+
+impl State {
+    /// The charge as an allow's event holds it.
+    pub fn name_charge(&self, rule: &Rule, over: &RuleTotal, charge: &Charge) -> RuleCharge {
+        // The id has no quote, and the others are made of JSON values, so the parts cannot run together.
+        let hash =
+            hmac_sha256(self.registry.totals_secret.as_bytes(), &[&rule.id, &over.definition(), &charge.per]);
+        let total = hex(hash.get(..size_of::<u128>()).unwrap_or(&hash));
+        RuleCharge { amount: charge.amount.clone(), rule_id: rule.id.clone(), total }
+    }
+
+    /// How much is used of the total that the charge belongs to.
+    pub fn rule_total(
+        &self,
+        charge: &RuleCharge,
+        window: Window,
+        session_seq: u64,
+        now: Millis,
+    ) -> Result<Decimal> {
+        let place = place_of_total(charge)?;
+        match window {
+            Window::Fixed(window) => self.total(Account(place), window, session_seq, now),
+            Window::Rolling(length) => {
+                let total = self.rows.get::<RollingTotal>(place)?;
+                Ok(total.map(|total| total.used(&self.rolling_span(length, now))).unwrap_or_default())
+            }
+        }
+    }
+
+    pub(super) fn charge_rule(&self, charge: &RuleCharge, session_seq: u64, at: Millis) -> Result<()> {
+        let over = self.registry.rulebook.rule(&charge.rule_id).and_then(|rule| rule.over.as_ref());
+        let place = place_of_total(charge)?;
+        match over.ok_or_else(|| unreadable_state("has a charge of a rule with no total"))?.window {
+            Window::Fixed(window) => {
+                let total = self.total(Account(place), window, session_seq, at)?.plus(&charge.amount);
+                self.set_total(Account(place), window, session_seq, at, total);
+            }
+            Window::Rolling(length) => {
+                let mut total: RollingTotal = self.rows.copy_or_default(place)?;
+                total.add(&charge.amount, at, length, &self.rolling_span(length, at));
+                self.rows.put(place, total);
+            }
+        }
+        Ok(())
+    }
+
+    /// A charge that lies ahead of the clock counts too, so setting the clock back frees nothing. One that
+    /// lies far ahead does not: it was that clock which was wrong, unless this one is before the chain began.
+    fn rolling_span(&self, length: Millis, now: Millis) -> Span {
+        let furthest = if now < self.registry.began_at { Millis::MAX } else { now + length.max(DAY) };
+        now - length + 1..=furthest
+    }
+}

@@ -1,0 +1,46 @@
+//! The bound on the time and memory of one evaluation.
+//!
+//! A step is about one node of the tree. The prices are set so that a pass over 1 MiB of input fits,
+//! and so that what an expression builds stays within a few tens of megabytes.
+
+use super::fault::Problem;
+use crate::limits::EXPRESSION_STEPS;
+
+pub(super) struct Budget {
+    steps_left: usize,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { steps_left: EXPRESSION_STEPS }
+    }
+}
+
+impl Budget {
+    /// Once it fails it always does, so no operator can absorb the error and carry on.
+    #[inline(always)]
+    pub fn spend(&mut self, steps: usize) -> Result<(), Problem> {
+        self.steps_left = self.steps_left.saturating_sub(steps);
+        if self.steps_left == 0 { Err(Problem::TooMuchWork) } else { Ok(()) }
+    }
+
+    /// For comparing or searching text.
+    pub fn scan(&mut self, text: &str) -> Result<(), Problem> {
+        self.spend(1 + text.len() / 8)
+    }
+
+    /// For copying text, or reading it letter by letter.
+    pub fn copy(&mut self, text: &str) -> Result<(), Problem> {
+        self.spend(1 + text.len() / 2)
+    }
+
+    /// For one more item in a list that is being built.
+    pub fn keep_item(&mut self) -> Result<(), Problem> {
+        self.spend(12)
+    }
+
+    /// For a match, whose worst case grows with the size of the pattern as well.
+    pub fn search(&mut self, text: &str, pattern_size: usize) -> Result<(), Problem> {
+        self.spend((text.len() + 1).saturating_mul(2 + pattern_size / 8))
+    }
+}

@@ -1,0 +1,99 @@
+//! Why an expression has no value for a call.
+//!
+//! The wording goes to the model whose call was denied. So it names fields, as the rule spells them,
+//! and quotes neither data nor the rule's own text.
+
+use std::fmt::{self, Display};
+
+use super::tree::{Form, Node};
+
+/// Enough for a person or a model to find the cause, however many fields an expression reads.
+const FIELDS_NAMED: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Problem {
+    Missing,
+    /// This and `NotMap` are faults of what a node looks into, not of what it finds.
+    NoSuchItem,
+    NotMap,
+    WrongType,
+    /// Between different types, which CEL would call unequal.
+    Incomparable,
+    Inexact,
+    /// An overflow, a division by zero, or text that is no number.
+    OutOfRange,
+    RepeatedKey,
+    NotUrl,
+    NotEmail,
+    NotPath,
+    NotCommand,
+    /// Regular expressions disagree on whether it is a case of an ASCII letter.
+    AmbiguousCase,
+    NotAmount,
+    /// The caller did not give this fact, as when a session's context was erased.
+    NotGiven,
+    TooMuchWork,
+}
+
+#[derive(Clone, Copy)]
+pub struct Fault<'a> {
+    pub problem: Problem,
+    node: &'a Node,
+}
+
+impl<'a> Fault<'a> {
+    pub(super) fn new(problem: Problem, node: &'a Node) -> Self {
+        Self { problem, node }
+    }
+}
+
+impl Display for Fault<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let predicate = match self.problem {
+            Problem::TooMuchWork => return f.write_str("the input is too large for the rule's step budget"),
+            Problem::Missing => "is missing",
+            Problem::NoSuchItem => "lacks an item that the rule reads",
+            Problem::WrongType | Problem::NotMap => "has the wrong type",
+            Problem::Incomparable => "is not of the type that it is compared with",
+            Problem::Inexact => "is an integer that a double cannot hold exactly; send it as a string",
+            Problem::OutOfRange => "does not give a number in range",
+            Problem::RepeatedKey => "repeats a key of a map",
+            Problem::NotUrl => "is not a plain absolute URL",
+            Problem::NotEmail => "is not one plain email address",
+            Problem::NotPath => "is not a plain absolute path",
+            Problem::NotCommand => "is not one plain shell command",
+            Problem::AmbiguousCase => "holds a letter whose case is ambiguous",
+            Problem::NotAmount => "is not an amount of zero or more",
+            Problem::NotGiven => "is not available",
+        };
+        let is_in_container = matches!(self.problem, Problem::NoSuchItem | Problem::NotMap);
+        let subject = self.node.operands.first().filter(|_| is_in_container).unwrap_or(self.node);
+        let fields = fields_read_by(subject).join(" or ");
+        write!(f, "{} {predicate}", if fields.is_empty() { "a value in the rule" } else { &fields })
+    }
+}
+
+/// The first few fields that the node's value comes from, such as `args.items[].price`.
+pub(super) fn fields_read_by(node: &Node) -> Vec<String> {
+    let mut fields = Vec::new();
+    let mut suffix = String::new();
+    let mut sources = node.operands.as_slice();
+    match &node.form {
+        Form::Variable(variable) => fields.push(variable.name().into()),
+        Form::Value(name) => fields.push(["values.", name].concat()),
+        Form::Item { of, .. } => fields.extend(of.iter().map(|field| [field, "[]"].concat())),
+        Form::Field(name) | Form::Has(name) => suffix = [".", name].concat(),
+        Form::OptionalFields(names) => suffix = [".", &names.join(".")].concat(),
+        Form::Index => suffix = "[]".into(),
+        _ => {}
+    }
+    if !suffix.is_empty() || matches!(node.form, Form::Loop(_)) {
+        sources = sources.get(..1).unwrap_or(sources);
+    }
+    for field in sources.iter().flat_map(fields_read_by).map(|field| field + &suffix) {
+        if fields.len() < FIELDS_NAMED && !fields.contains(&field) {
+            fields.push(field);
+        }
+    }
+    fields
+}

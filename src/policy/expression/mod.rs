@@ -1,0 +1,148 @@
+//! The language of rules: a subset of CEL, with readers for URLs, addresses, paths and commands.
+//!
+//! An expression that loads gives CEL's answer or an error, never another answer. Loading goes through
+//! `tokens` and `parse` to a `tree`, which `check` refuses if it could only fail. `evaluate` walks the
+//! tree over parsed JSON, within a `budget`.
+
+mod budget;
+mod check;
+mod datum;
+mod evaluate;
+mod fault;
+mod functions;
+mod mistake;
+mod operators;
+mod parse;
+mod pattern;
+mod readers;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod tree;
+mod types;
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+pub use self::datum::{Datum, EXACT_INTEGERS_END};
+pub use self::fault::{Fault, Problem};
+use self::mistake::Mistake;
+pub use self::tree::Variable;
+use self::tree::{Form, Node, Operator};
+pub use self::types::Types;
+use crate::json::{Document, Value, suggestion};
+use crate::table::Table;
+
+/// A policy's `values`, by name.
+pub type Values = Table<Rc<Document<'static>>>;
+
+/// What an expression can read of one call. Reading a fact that is not given is an error.
+#[derive(Clone, Copy, Default)]
+pub struct Facts<'a> {
+    pub args: Option<Value<'a>>,
+    pub context: Option<Value<'a>>,
+    pub agent: Option<&'a str>,
+    pub role: Option<&'a str>,
+    /// As `name@version`.
+    pub skill: Option<&'a str>,
+    /// The distinct skills allowed so far in the session.
+    pub ran: Option<&'a [String]>,
+    pub opened_by: Option<&'a str>,
+}
+
+/// It is stored as its text, and checked whenever it is read.
+pub struct Expression {
+    source: String,
+    root: Node,
+    /// One bit for each `Variable` that it reads.
+    variables: u8,
+}
+
+impl Expression {
+    /// The error says what is wrong, and shows the place with its line and column.
+    pub fn parse(source: &str) -> Result<Self, String> {
+        let root = parse::parse(source).map_err(|mistake| mistake.shown_in(source))?;
+        let mut variables = 0;
+        root.walk(&mut |node| {
+            if let Form::Variable(variable) = node.form {
+                variables |= variable.bit();
+            }
+        });
+        Ok(Self { source: source.into(), root, variables })
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn reads(&self, variable: Variable) -> bool {
+        self.variables & variable.bit() != 0
+    }
+
+    /// Fails if the result can be of none of these types, or if a name under `values` is not declared.
+    pub fn check(&self, wanted: Types, values: &Table<()>) -> Result<(), String> {
+        let mut outcome = check::require(&self.root, wanted, "the result");
+        self.root.walk(&mut |node| match &node.form {
+            Form::Value(name) if outcome.is_ok() && !values.contains(name) => {
+                let hint = suggestion(name, &values.keys());
+                outcome = Err(Mistake::at(node.at, format!("value \"{name}\" is not declared; {hint}")));
+            }
+            _ => {}
+        });
+        outcome.map_err(|mistake| mistake.shown_in(&self.source))
+    }
+
+    /// The names under `values` that it reads.
+    pub fn value_names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        self.root.walk(&mut |node| {
+            if let Form::Value(name) = &node.form {
+                names.push(name.as_str());
+            }
+        });
+        names
+    }
+
+    /// Each text that is written in the expression and compared with a variable by `==`, `!=` or `in`.
+    pub fn compared_names(&self) -> Vec<(Variable, &str)> {
+        let mut names = Vec::new();
+        self.root.walk(&mut |node| {
+            let Form::Binary(Operator::Equal | Operator::NotEqual | Operator::In) = node.form else { return };
+            let [left, right] = node.operands.as_slice() else { return };
+            for (subject, other) in [(left, right), (right, left)] {
+                let Form::Variable(variable) = subject.form else { continue };
+                let written =
+                    if let Form::List = other.form { &other.operands } else { std::slice::from_ref(other) };
+                names.extend(written.iter().filter_map(|item| Some((variable, item.literal_text()?))));
+            }
+        });
+        names
+    }
+
+    pub fn evaluate<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<Datum<'a>, Fault<'a>> {
+        evaluate::evaluate(&self.root, facts, values)
+    }
+
+    /// A result that is no boolean is an error.
+    pub fn holds<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<bool, Fault<'a>> {
+        self.evaluate(facts, values)?.boolean().map_err(|problem| self.fault(problem))
+    }
+
+    /// A fault in the result as a whole, for a caller that cannot use it.
+    pub fn fault(&self, problem: Problem) -> Fault<'_> {
+        Fault::new(problem, &self.root)
+    }
+}
+
+impl Serialize for Expression {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.source)
+    }
+}
+
+impl<'de> Deserialize<'de> for Expression {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,258 @@
+//! Comparison, arithmetic, and looking into lists and maps.
+
+use std::cmp::Ordering;
+
+use super::budget::Budget;
+use super::datum::{Datum, Members, exact_double, members};
+use super::fault::Problem;
+use super::tree::Operator;
+use super::types::Types;
+use crate::json::Value;
+
+/// An object with more members than this is sorted once and then searched, so that a loop which looks up
+/// each of its keys is still one pass.
+const MEMBERS_SCANNED: usize = 64;
+const OBJECTS_KEPT_SORTED: usize = 4;
+
+/// The state that the operators of one evaluation share.
+#[derive(Default)]
+pub(super) struct Operators<'a> {
+    pub budget: Budget,
+    /// Large objects by their text, the latest first.
+    sorted: Vec<(&'a str, Members<'a>)>,
+}
+
+impl<'a> Operators<'a> {
+    pub fn apply(&mut self, operator: Operator, a: &Datum<'a>, b: &Datum<'a>) -> Result<Datum<'a>, Problem> {
+        Ok(Datum::Bool(match operator {
+            Operator::Equal => self.equal(a, b)?,
+            Operator::NotEqual => !self.equal(a, b)?,
+            Operator::In => self.contains(b, a)?,
+            Operator::Less => self.order(a, b)?.is_lt(),
+            Operator::AtMost => self.order(a, b)?.is_le(),
+            Operator::Greater => self.order(a, b)?.is_gt(),
+            Operator::AtLeast => self.order(a, b)?.is_ge(),
+            _ => return self.calculate(operator, a, b),
+        }))
+    }
+
+    /// The order of two scalars of one type. NaN has none.
+    fn compare(&mut self, a: &Datum, b: &Datum) -> Result<Option<Ordering>, Problem> {
+        Ok(match (a, b) {
+            (Datum::Text(a), Datum::Text(b)) => {
+                self.budget.scan(if a.len() < b.len() { a } else { b })?;
+                Some(str::cmp(a, b))
+            }
+            (Datum::Bool(a), Datum::Bool(b)) => Some(a.cmp(b)),
+            (Datum::Int(a), Datum::Int(b)) => Some(a.cmp(b)),
+            (Datum::Double(a), Datum::Double(b)) => a.partial_cmp(b),
+            (Datum::Int(a), Datum::Double(b)) => compare_mixed(*a, *b)?,
+            (Datum::Double(a), Datum::Int(b)) => compare_mixed(*b, *a)?.map(Ordering::reverse),
+            _ => return Err(Problem::Incomparable),
+        })
+    }
+
+    fn order(&mut self, a: &Datum, b: &Datum) -> Result<Ordering, Problem> {
+        self.compare(a, b)?.ok_or(Problem::OutOfRange)
+    }
+
+    /// Parts of different types are an error at any depth, unless other parts already differ.
+    pub fn equal(&mut self, a: &Datum<'a>, b: &Datum<'a>) -> Result<bool, Problem> {
+        // Input nests far deeper than the stack allows, so pairs of parts wait in a list.
+        let mut waiting = Vec::new();
+        let mut outcome = self.equal_on_top(a, b, &mut waiting);
+        while !matches!(outcome, Ok(false) | Err(Problem::TooMuchWork))
+            && let Some((a, b)) = waiting.pop()
+        {
+            let pair =
+                Datum::read(a, &mut self.budget).and_then(|a| Ok((a, Datum::read(b, &mut self.budget)?)));
+            match pair.and_then(|(a, b)| self.equal_on_top(&a, &b, &mut waiting)) {
+                Ok(true) => {}
+                otherwise => outcome = otherwise,
+            }
+        }
+        outcome
+    }
+
+    /// Compares two values but for their parts, which it pairs up in `parts`.
+    fn equal_on_top(
+        &mut self,
+        a: &Datum<'a>,
+        b: &Datum<'a>,
+        parts: &mut Vec<(Datum<'a>, Datum<'a>)>,
+    ) -> Result<bool, Problem> {
+        self.budget.spend(1)?;
+        let types = a.type_of();
+        match (a, b) {
+            (Datum::Null, other) | (other, Datum::Null) => return Ok(matches!(other, Datum::Null)),
+            (Datum::Type(a), Datum::Type(b)) => return Ok(a == b),
+            _ if types == b.type_of() && types.overlaps(Types::CONTAINER) => {}
+            _ => return Ok(self.compare(a, b)? == Some(Ordering::Equal)),
+        }
+        if self.size(a)? != self.size(b)? {
+            return Ok(false);
+        }
+        for (ours, theirs) in a.items(&mut self.budget)?.zip(b.items(&mut self.budget)?) {
+            self.budget.keep_item()?;
+            let pair = if types == Types::LIST {
+                Some((ours, theirs))
+            } else {
+                self.get(a, &ours)?.zip(self.get(b, &ours)?)
+            };
+            let Some(pair) = pair else { return Ok(false) };
+            parts.push(pair);
+        }
+        Ok(true)
+    }
+
+    /// `in`. The container must be empty, or hold something of the type that is looked for.
+    fn contains(&mut self, container: &Datum<'a>, wanted: &Datum<'a>) -> Result<bool, Problem> {
+        if let (Datum::Json(object), Datum::Text(key)) = (container, wanted)
+            && object.is_object()
+        {
+            return Ok(!self.member(*object, key)?.is_missing());
+        }
+        let (mut has_its_type, mut is_empty, mut failure) = (matches!(wanted, Datum::Null), true, None);
+        for item in container.items(&mut self.budget)? {
+            is_empty = false;
+            let compared =
+                item.read(&mut self.budget).and_then(|item| Ok((self.equal(wanted, &item)?, item)));
+            match compared {
+                Ok((true, _)) => return Ok(true),
+                Ok((false, item)) => has_its_type |= !matches!(item, Datum::Null),
+                Err(Problem::Incomparable) => {}
+                Err(Problem::TooMuchWork) => return Err(Problem::TooMuchWork),
+                Err(problem) => failure = Some(problem),
+            }
+        }
+        failure.or((!has_its_type && !is_empty).then_some(Problem::Incomparable)).map_or(Ok(false), Err)
+    }
+
+    /// The number of items in a list, or of keys in a map.
+    pub fn size(&mut self, container: &Datum<'a>) -> Result<usize, Problem> {
+        if let Datum::List(items) = container {
+            return Ok(items.len());
+        }
+        let count = container.items(&mut self.budget)?.count();
+        self.budget.spend(count).map(|()| count)
+    }
+
+    /// The value that a map has for a key, yet to be read.
+    pub fn get(&mut self, map: &Datum<'a>, key: &Datum<'a>) -> Result<Option<Datum<'a>>, Problem> {
+        if !key.type_of().overlaps(Types::KEY.or(Types::DOUBLE)) {
+            return Err(Problem::NoSuchItem);
+        }
+        match (map, key) {
+            (Datum::Map(entries), _) => self.find(entries, key),
+            (Datum::Json(object), Datum::Text(key)) if object.is_object() => {
+                Ok(Some(self.member(*object, key)?).filter(|value| !value.is_missing()).map(Datum::Json))
+            }
+            (Datum::Json(object), _) if object.is_object() => Ok(None),
+            _ => Err(Problem::NotMap),
+        }
+    }
+
+    /// The value for a key among the entries of a map that the rule wrote.
+    pub fn find(
+        &mut self,
+        entries: &[(Datum<'a>, Datum<'a>)],
+        key: &Datum,
+    ) -> Result<Option<Datum<'a>>, Problem> {
+        self.budget.spend(entries.len())?;
+        for (known, value) in entries {
+            match self.compare(known, key) {
+                Ok(Some(Ordering::Equal)) => return Ok(Some(value.clone())),
+                Ok(_) | Err(Problem::Incomparable) => {}
+                Err(problem) => return Err(problem),
+            }
+        }
+        Ok(None)
+    }
+
+    fn member(&mut self, object: Value<'a>, key: &str) -> Result<Value<'a>, Problem> {
+        let (mut found, mut unseen) = (Value::MISSING, object.members());
+        for (name, value) in unseen.by_ref().take(MEMBERS_SCANNED) {
+            let written = name.raw();
+            self.budget.spend(written.len() / 8)?;
+            // Of a repeated key the last wins, so the scan goes on.
+            if written.len() >= key.len() + 2 && name.is(key) {
+                found = value;
+            }
+        }
+        if unseen.next().is_none() { Ok(found) } else { self.member_of_large(object, key) }
+    }
+
+    fn member_of_large(&mut self, object: Value<'a>, key: &str) -> Result<Value<'a>, Problem> {
+        self.budget.spend(MEMBERS_SCANNED / 4).and(self.budget.copy(key))?;
+        let is_this = |(text, _): &&(&str, Members)| std::ptr::eq(*text, object.raw());
+        if !self.sorted.iter().any(|entry| is_this(&entry)) {
+            self.sorted.truncate(OBJECTS_KEPT_SORTED - 1);
+            self.sorted.insert(0, (object.raw(), members(object, &mut self.budget)?));
+        }
+        let found = self.sorted.iter().find(is_this).and_then(|(_, members)| {
+            members.get(members.binary_search_by(|(name, _)| crate::json::utf16_order(name, key)).ok()?)
+        });
+        Ok(found.map_or(Value::MISSING, |(_, value)| *value))
+    }
+
+    /// `container[index]`, yet to be read.
+    pub fn index(&mut self, container: &Datum<'a>, index: &Datum<'a>) -> Result<Datum<'a>, Problem> {
+        if container.type_of() != Types::LIST {
+            return self.get(container, index)?.ok_or(Problem::NoSuchItem);
+        }
+        let position = match *index {
+            Datum::Int(position) => position,
+            Datum::Double(position) if position.fract() == 0.0 => position as i64,
+            _ => return Err(Problem::NoSuchItem),
+        };
+        let position = usize::try_from(position).or(Err(Problem::NoSuchItem))?;
+        if let Datum::List(items) = container {
+            return items.get(position).cloned().ok_or(Problem::NoSuchItem);
+        }
+        let mut passed = 0;
+        let item = container.items(&mut self.budget)?.inspect(|_| passed += 1).nth(position);
+        self.budget.spend(passed)?;
+        item.ok_or(Problem::NoSuchItem)
+    }
+
+    fn calculate(&mut self, operator: Operator, a: &Datum<'a>, b: &Datum<'a>) -> Result<Datum<'a>, Problem> {
+        match (a, b) {
+            (Datum::Int(a), Datum::Int(b)) => {
+                let result = match operator {
+                    Operator::Add => a.checked_add(*b),
+                    Operator::Subtract => a.checked_sub(*b),
+                    Operator::Multiply => a.checked_mul(*b),
+                    Operator::Divide => a.checked_div(*b),
+                    _ => a.checked_rem(*b),
+                };
+                result.map(Datum::Int).ok_or(Problem::OutOfRange)
+            }
+            (Datum::Double(a), Datum::Double(b)) => Ok(Datum::Double(match operator {
+                Operator::Add => a + b,
+                Operator::Subtract => a - b,
+                Operator::Multiply => a * b,
+                Operator::Divide => a / b,
+                _ => return Err(Problem::WrongType),
+            })),
+            (Datum::Text(a), Datum::Text(b)) if operator == Operator::Add => {
+                self.budget.copy(a).and(self.budget.copy(b))?;
+                Ok([&**a, b].concat().into())
+            }
+            _ if operator == Operator::Add && a.type_of() == Types::LIST && b.type_of() == Types::LIST => {
+                let mut joined = Vec::new();
+                for item in a.items(&mut self.budget)?.chain(b.items(&mut self.budget)?) {
+                    self.budget.keep_item()?;
+                    joined.push(item);
+                }
+                Ok(joined.into())
+            }
+            _ => Err(Problem::WrongType),
+        }
+    }
+}
+
+/// CEL rounds the integer to a double. Where that makes it equal to its neighbour, this is an error.
+fn compare_mixed(int: i64, double: f64) -> Result<Option<Ordering>, Problem> {
+    let order = (int as f64).partial_cmp(&double);
+    if order == Some(Ordering::Equal) { exact_double(int).map(|_| order) } else { Ok(order) }
+}

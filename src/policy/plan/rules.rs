@@ -1,0 +1,138 @@
+//! The part of a plan that concerns rules and values.
+//!
+//! Each difference is listed as a change of its own, but all are made at once, as one `RulesChange`.
+
+use std::rc::Rc;
+
+use super::{Planner, PolicyAction, PolicyChange, PolicySubject, Scope};
+use crate::json::ObjectWriter;
+use crate::policy::Policy;
+use crate::policy::rules::{Rule, RuleTotal, Rulebook, RulesChange};
+use crate::table::Table;
+
+fn value_text<'b>(book: &'b Rulebook, name: &str) -> Option<&'b str> {
+    book.values().get(name).map(|value| value.root().raw())
+}
+
+/// The ids of the rules that both have, in the order of the first.
+fn shared_order<'b>(book: &'b Rulebook, other: &Rulebook) -> Vec<&'b str> {
+    book.rules().iter().map(|rule| rule.id.as_str()).filter(|id| other.rule(id).is_some()).collect()
+}
+
+impl PolicyAction {
+    /// Whether `rules_change` makes this change.
+    pub fn is_about_rules(self) -> bool {
+        matches!(
+            self,
+            Self::SetRule | Self::RemoveRule | Self::OrderRules | Self::SetValue | Self::RemoveValue
+        )
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn rules(&mut self) {
+        let (current, wanted) = (&self.current.rules, self.wanted.rulebook());
+        // With no earlier policy, everything in this one is news.
+        let earlier =
+            if let Scope::Since(earlier) = self.scope { earlier.rulebook() } else { Rulebook::default() };
+        let prunes = matches!(self.scope, Scope::Prune);
+
+        let mut read_values = Table::default();
+        let mut keep = |rule: &Rule| {
+            rule.expressions()
+                .flat_map(|expression| expression.value_names())
+                .for_each(|name| read_values.put(name, ()));
+        };
+        let is_set =
+            |rule: &Rc<Rule>| current.rule(&rule.id) != Some(rule) && earlier.rule(&rule.id) != Some(rule);
+        for rule in wanted.rules() {
+            if is_set(rule) {
+                self.set_rule(rule, current.rule(&rule.id));
+                keep(rule);
+            } else if let Some(held) = current.rule(&rule.id) {
+                keep(held);
+            }
+        }
+        for rule in current.rules().iter().filter(|rule| wanted.rule(&rule.id).is_none()) {
+            if prunes || earlier.rule(&rule.id).is_some() {
+                self.add_named(PolicyAction::RemoveRule, &rule.id, format!("remove rule {}", rule.id));
+            } else {
+                keep(rule);
+            }
+        }
+        let is_reordered = |book: &Rulebook| shared_order(book, &wanted) != shared_order(&wanted, book);
+        if is_reordered(current) && (!matches!(self.scope, Scope::Since(_)) || is_reordered(&earlier)) {
+            self.add_named(PolicyAction::OrderRules, "", "change the order of the rules".into());
+        }
+
+        // A rule that stays in force keeps the values that it reads, whatever a restart would do to them.
+        for name in wanted.values().keys() {
+            let (held, text) = (value_text(current, name), value_text(&wanted, name));
+            if held != text
+                && (value_text(&earlier, name) != text || (held.is_none() && read_values.contains(name)))
+            {
+                let verb = if held.is_some() { "change" } else { "add" };
+                self.add_named(PolicyAction::SetValue, name, format!("{verb} value {name}"));
+            }
+        }
+        for name in current.values().keys() {
+            let is_withdrawn = !wanted.values().contains(name) && (prunes || earlier.values().contains(name));
+            if is_withdrawn && !read_values.contains(name) {
+                self.add_named(PolicyAction::RemoveValue, name, format!("remove value {name}"));
+            }
+        }
+    }
+
+    fn set_rule(&mut self, rule: &Rule, held: Option<&Rc<Rule>>) {
+        let definition = |rule: &Rule| rule.over.as_ref().map(RuleTotal::definition);
+        let id = &rule.id;
+        let summary = match held {
+            None => format!("add rule {id}"),
+            Some(held) if rule.over.is_some() && definition(held) != definition(rule) => {
+                format!("change rule {id}; its totals start again")
+            }
+            Some(_) => format!("change rule {id}"),
+        };
+        self.add_named(PolicyAction::SetRule, id, summary);
+    }
+
+    #[inline(never)]
+    fn add_named(&mut self, action: PolicyAction, name: &str, summary: String) {
+        let mut subject = PolicySubject::default();
+        match action {
+            PolicyAction::SetRule | PolicyAction::RemoveRule => subject.rule = Some(name.into()),
+            PolicyAction::SetValue | PolicyAction::RemoveValue => subject.value = Some(name.into()),
+            _ => {}
+        }
+        let (id, conflict_description) = (name.into(), String::new());
+        self.changes.push(PolicyChange { action, subject, summary, id, conflict_description, limits: None });
+    }
+}
+
+/// What a plan for this policy does to the rules and values, if anything.
+pub fn rules_change(changes: &[PolicyChange], policy: &Policy, current: &Rulebook) -> Option<RulesChange> {
+    changes.iter().find(|change| change.action.is_about_rules())?;
+    let wanted = policy.rulebook();
+    let (mut change, mut values, mut moves_rules) = (RulesChange::default(), None, false);
+    for PolicyChange { action, id, .. } in changes {
+        match action {
+            PolicyAction::SetRule => {
+                moves_rules |= current.rule(id).is_none();
+                change.rules.extend(wanted.rule(id).cloned());
+            }
+            PolicyAction::RemoveRule => change.removed_rules.push(id.clone()),
+            PolicyAction::OrderRules => moves_rules = true,
+            PolicyAction::SetValue => {
+                let value = wanted.values().get(id).map(|value| value.root());
+                values.get_or_insert_with(ObjectWriter::default).put(id, &value);
+            }
+            PolicyAction::RemoveValue => change.removed_values.push(id.clone()),
+            _ => {}
+        }
+    }
+    change.values = values.map(|mut values| values.finish());
+    if moves_rules && !current.rules().is_empty() {
+        change.order = policy.rules.iter().map(|rule| rule.id.clone()).collect();
+    }
+    Some(change)
+}

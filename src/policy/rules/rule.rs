@@ -1,0 +1,109 @@
+//! One rule, as a policy writes it and as the chain stores it.
+
+use serde::{Deserialize, Serialize};
+use tsify::Tsify;
+
+use super::RuleTotal;
+use crate::json::{Path, to_json};
+use crate::policy::ApprovalRule;
+use crate::policy::expression::{Expression, Facts, Fault, Values, Variable};
+
+/// Denies a call, or makes it wait for a person. A rule never allows what a grant does not.
+#[derive(Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    /// Unique in the policy: lower-case letters, digits and hyphens.
+    #[cfg_attr(test, schemars(pattern("^[a-z0-9][a-z0-9-]*$")))]
+    pub id: String,
+    /// The skills that it covers, each as `name@version`, or as `name` for every version. Default: all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(length(min = 1)))]
+    pub skills: Option<Vec<String>>,
+    /// The roles that it covers. Default: all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(length(min = 1)))]
+    pub roles: Option<Vec<String>>,
+    /// The rule matches only if this expression is true, such as `args.amount > 100`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "string")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
+    pub when: Option<Expression>,
+    /// The rule does not match if this expression is true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "string")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
+    pub unless: Option<Expression>,
+    /// A running total. With it, the rule takes effect only on a call that would put the total past `max`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub over: Option<RuleTotal>,
+    /// What happens to a call that matches, or that the rule cannot be evaluated for.
+    pub effect: RuleEffect,
+    /// With `ask`: who must approve. It has the keys of a skill's `approval`, but for `above`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "Omit<ApprovalRule, \"above\">")]
+    #[cfg_attr(test, schemars(default, schema_with = "crate::config::schemas::approval_without_threshold"))]
+    pub approval: Option<ApprovalRule>,
+    /// What the model, the approver and the log are told. Default: a sentence that names the rule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(length(min = 1)))]
+    pub reason: Option<String>,
+    /// Change no decision, and list the rule under `observed` on the call's event when it would have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub observe: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum RuleEffect {
+    Deny,
+    Ask,
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        to_json(self) == to_json(other)
+    }
+}
+
+/// The name in `name@version`.
+pub(super) fn skill_name(reference: &str) -> &str {
+    reference.split_once('@').map_or(reference, |(name, _)| name)
+}
+
+impl Rule {
+    pub fn covers_role(&self, role: &str) -> bool {
+        self.roles.as_ref().is_none_or(|roles| roles.iter().any(|covered| covered == role))
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.when.iter().chain(&self.unless).chain(self.over.iter().flat_map(RuleTotal::expressions))
+    }
+
+    /// Each expression with its path in the rule.
+    pub(super) fn placed_expressions(&self) -> Vec<(Path, &Expression)> {
+        let mut paths = Vec::new();
+        paths.extend(self.when.as_ref().map(|_| Path::of(&["when"])));
+        paths.extend(self.unless.as_ref().map(|_| Path::of(&["unless"])));
+        paths.extend(self.over.iter().flat_map(RuleTotal::paths));
+        paths.into_iter().zip(self.expressions()).collect()
+    }
+
+    /// Lets the gate load a fact only for a call that needs it.
+    pub fn reads(&self, variable: Variable) -> bool {
+        self.expressions().any(|expression| expression.reads(variable))
+    }
+
+    /// An error in `when` or in `unless` does not matter if the other rules out a match.
+    pub(super) fn matches<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<bool, Fault<'a>> {
+        let when = self.when.as_ref().map_or(Ok(true), |when| when.holds(facts, values));
+        if matches!(when, Ok(false)) {
+            return Ok(false);
+        }
+        match self.unless.as_ref().map_or(Ok(false), |unless| unless.holds(facts, values)) {
+            Ok(true) => Ok(false),
+            unless => when.and(unless).map(|_| true),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The rules and values in force, and the one kind of change that is made to them.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Rule;
+use super::rule::skill_name;
+use crate::json::{Document, Json, ObjectWriter};
+use crate::limits::BUNDLE_DEPTH;
+use crate::policy::expression::Values;
+use crate::table::Table;
+
+#[derive(Default)]
+pub struct Rulebook {
+    /// By id, in the order of the policy.
+    rules: Table<Rc<Rule>>,
+    values: Values,
+    /// The positions of the rules that list each `name` or `name@version`, so a check sees no others.
+    by_skill: Table<Vec<usize>>,
+    on_every_skill: Vec<usize>,
+}
+
+/// Everything that applying one policy does to a rulebook.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct RulesChange {
+    /// The ids of the rules that come first from now on. The others follow as they did.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed_rules: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed_values: Vec<String>,
+    /// Each replaces the rule that has its id, or else comes last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Rc<Rule>>,
+    /// Each replaces the value that has its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values: Option<Json>,
+}
+
+fn set_of(names: &[String]) -> Table<()> {
+    let mut set = Table::default();
+    names.iter().for_each(|name| set.put(name, ()));
+    set
+}
+
+impl Rulebook {
+    /// A rulebook that holds just these.
+    pub fn of(rules: &[Rc<Rule>], values: Option<&Json>) -> Self {
+        Self::default().changed(&RulesChange {
+            rules: rules.to_vec(),
+            values: values.cloned(),
+            ..RulesChange::default()
+        })
+    }
+
+    pub fn changed(&self, change: &RulesChange) -> Self {
+        let mut next = Self::default();
+        let removed = set_of(&change.removed_values);
+        for (name, value) in self.values.by_key().filter(|(name, _)| !removed.contains(name)) {
+            next.values.put(name, value.clone());
+        }
+        for values in change.values.iter().flat_map(Json::parse) {
+            for (name, value) in values.root().members() {
+                // Each value is parsed on its own, so that a rule finds it by name at once.
+                if let Ok(parsed) = Document::parse(value.raw().to_owned(), BUNDLE_DEPTH) {
+                    next.values.put(&name.text(), Rc::new(parsed));
+                }
+            }
+        }
+
+        let (removed, mut kept) = (set_of(&change.removed_rules), Table::default());
+        for rule in self.rules().iter().filter(|rule| !removed.contains(&rule.id)).chain(&change.rules) {
+            kept.put(&rule.id, rule.clone());
+        }
+        for rule in change.order.iter().filter_map(|id| kept.get(id)).chain(kept.rows()) {
+            if next.rule(&rule.id).is_none() {
+                next.push(rule);
+            }
+        }
+        next
+    }
+
+    fn push(&mut self, rule: &Rc<Rule>) {
+        let position = self.rules().len();
+        self.rules.put(&rule.id, rule.clone());
+        match &rule.skills {
+            None => self.on_every_skill.push(position),
+            Some(skills) => {
+                skills.iter().for_each(|skill| self.by_skill.update(skill, |listed| listed.push(position)))
+            }
+        }
+    }
+
+    /// In the order of the policy.
+    pub fn rules(&self) -> &[Rc<Rule>] {
+        self.rules.rows()
+    }
+
+    pub fn rule(&self, id: &str) -> Option<&Rc<Rule>> {
+        self.rules.get(id)
+    }
+
+    pub fn values(&self) -> &Values {
+        &self.values
+    }
+
+    /// The values as a policy writes them.
+    pub fn values_object(&self) -> Json {
+        let mut object = ObjectWriter::default();
+        self.values.by_key().for_each(|(name, value)| _ = object.put(name, &value.root()));
+        object.finish()
+    }
+
+    /// The rules that a call of this skill by this role faces, in the order of the policy.
+    pub fn covering(&self, skill: &str, role: &str) -> Vec<&Rule> {
+        let listing = |name| self.by_skill.get(name).map_or(&[][..], Vec::as_slice);
+        let mut lists = [listing(skill), listing(skill_name(skill)), &self.on_every_skill];
+        let mut covering = Vec::new();
+        // Each list is in order, so this is a merge. A rule may be in two of them, or twice in one.
+        while let Some(&position) = lists.iter().filter_map(|list| list.first()).min() {
+            for list in &mut lists {
+                while list.first() == Some(&position) {
+                    list.split_off_first();
+                }
+            }
+            covering.extend(self.rules().get(position).map(Rc::as_ref).filter(|rule| rule.covers_role(role)));
+        }
+        covering
+    }
+}

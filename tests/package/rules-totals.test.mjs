@@ -1,0 +1,126 @@
+import assert from "node:assert/strict";
+import { DatabaseSync } from "node:sqlite";
+import { describe, test } from "node:test";
+import { applyPolicy, sqliteStore } from "governed-tools";
+import { assertVerifies, DAY, newSigningKey } from "../support/gate.mjs";
+import { policyWith, underRules } from "../support/rules.mjs";
+
+const signingKey = newSigningKey();
+const on = (db) => ({ store: sqliteStore(db), signingKey });
+
+const total = (over, more) => ({ id: "total", skills: ["refund"], over, effect: "deny", ...more });
+const daily = { sum: "args.amount", per: "args.customer", max: 100, window: "day" };
+const refund = (amount, customer = "pat@example.org") => ["refund@1", { amount, customer }];
+const DENIED = "rule_denied total";
+
+async function outcomes({ outcome }, ...calls) {
+  const results = [];
+  for (const call of calls) results.push(await outcome(...call));
+  return results;
+}
+
+test("a total is exact, kept for each per value, and shared by agents and sessions", async () => {
+  const desk = await underRules([total({ ...daily, max: 0.3 })]);
+  const calls = [refund(0.1, 7), refund("0.1", "7"), refund(0.2, 7), refund(0.1, 7), refund(0.3, 8)];
+  assert.deepEqual(await outcomes(desk, ...calls), ["allowed", "allowed", DENIED, "allowed", "allowed"]);
+  const { session } = await desk.admin.proxy.openSession({ label: "other" });
+  const call = { agentName: "other", skillRef: "refund@1", input: { amount: 0.01, customer: 7 } };
+  assert.equal((await desk.admin.proxy.check(session.id, call)).code, "rule_denied");
+  assert.equal(await desk.outcome(...refund(-1, 7)), "rule_unreadable total");
+  desk.clock.now += DAY / 2;
+  assert.equal(await desk.outcome(...refund(0.3, 7)), "allowed");
+});
+
+test("a session's total is its own", async () => {
+  const desk = await underRules([total({ max: 1, window: "session" })]);
+  const { session } = await desk.runner.proxy.openSession({ label: "next" });
+  assert.deepEqual(await outcomes(desk, refund(1), refund(1), [...refund(1), session.id]), [
+    "allowed",
+    DENIED,
+    "allowed",
+  ]);
+});
+
+test("a rolling total frees each charge one window later, and none when the clock goes back", async () => {
+  const { outcome, clock } = await underRules([
+    total({ per: ["agent", "args.customer"], max: 2, window: "1m" }),
+  ]);
+  const start = clock.now;
+  for (const [elapsed, expected] of [
+    [0, "allowed"],
+    [30_000, "allowed"],
+    [59_999, DENIED],
+    [60_000, "allowed"],
+    [89_999, DENIED],
+    [-600_000, DENIED],
+    [365 * DAY, "allowed"],
+    [365 * DAY, "allowed"],
+    [200_000, "allowed"],
+  ]) {
+    clock.now = start + elapsed;
+    assert.equal(await outcome(...refund(1)), expected, `after ${elapsed} ms`);
+  }
+});
+
+test("an approved call past the max is charged, and so is an observing rule", async () => {
+  const desk = await underRules([
+    total(daily, { effect: "ask" }),
+    total(daily, { id: "watch", observe: true }),
+  ]);
+  const { approvalId } = await desk.check(...refund(101));
+  assert.equal(await desk.outcome(...refund(0)), "allowed");
+  await desk.as("first").approvals.decide(approvalId, "approved");
+  assert.deepEqual(await outcomes(desk, refund(101), refund(0)), ["allowed", "approval_required total"]);
+  await applyPolicy(desk.admin, policyWith([total(daily, { id: "watch" })]));
+  assert.equal(await desk.outcome(...refund(0)), "rule_denied watch");
+});
+
+test("parallel calls on two gates never pass the max", async () => {
+  const [db, rules] = [new DatabaseSync(":memory:"), [total(daily)]];
+  const desks = [await underRules(rules, on(db)), await underRules(rules, on(db))];
+  const results = await Promise.all(Array.from({ length: 40 }, (_, n) => desks[n % 2].outcome(...refund(7))));
+  assert.equal(results.filter((result) => result === "allowed").length, 14);
+});
+
+test("a total outlasts a change to its rule, unless that changes what is counted", async () => {
+  const db = new DatabaseSync(":memory:");
+  await (await underRules([total(daily)], on(db))).outcome(...refund(100));
+  const desk = await underRules([total({ ...daily, max: 101 }, { reason: "Enough." })], on(db));
+  assert.deepEqual(await outcomes(desk, refund(2), refund(1)), [DENIED, "allowed"]);
+  const [change] = await applyPolicy(desk.admin, policyWith([total({ ...daily, window: "week" })]));
+  assert.equal(change.summary, "change rule total; its totals start again");
+  assert.deepEqual(await outcomes(desk, refund(100), refund(1)), ["allowed", DENIED]);
+  assert.equal(await (await underRules([], on(db))).outcome(...refund(1)), "allowed");
+});
+
+describe("a total is rebuilt from the chain, which shows no amount, customer or secret, under", () => {
+  for (const [name, options] of Object.entries({
+    "a redact that drops the input": { redact: ({ input: _input, ...rest }) => rest },
+    "a redact that drops everything": { redact: () => ({}) },
+    "keep: private": { skills: { "refund@1": { keep: { input: "private" } } } },
+    "keep: hash": { skills: { "refund@1": { keep: { input: "hash" } } } },
+  })) {
+    test(`${name}, and erase`, async () => {
+      const db = new DatabaseSync(":memory:");
+      const rules = [total(daily), total({ ...daily, window: "7d" }, { id: "rolling" })];
+      const { gate, admin, runner, sessionId, outcome, clock } = await underRules(rules, {
+        ...on(db),
+        ...options,
+      });
+      assert.equal(await outcome(...refund(61.25)), "allowed");
+      await runner.proxy.closeSession(sessionId);
+      await admin.gate.erase({ sessionId }, "asked to");
+      assert.doesNotMatch(gate.exportBundle(), /61\.25|pat@|"secret"/);
+      await assertVerifies(gate);
+      gate.close();
+      const stored = ["events", "pages"].map((table) => db.prepare(`SELECT * FROM governed_${table}`).all());
+      assert.doesNotMatch(JSON.stringify(stored), /pat@/);
+
+      db.exec("DELETE FROM governed_pages");
+      const desk = await underRules(rules, { ...on(db), ...options }, clock);
+      assert.deepEqual(await outcomes(desk, refund(39), refund(38.75)), [DENIED, "allowed"]);
+      clock.now += DAY;
+      assert.equal(await desk.outcome(...refund(1)), "rule_denied rolling");
+    });
+  }
+});
