@@ -6,6 +6,7 @@ import { installDependencies } from "../scripts/dependencies.mjs";
 
 const PARTS = [
   "gate",
+  "rules",
   "payments",
   "client",
   "serve",

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use governed_tools::audit::{BundleVerdict, BundleVerifier};
+use governed_tools::calendar::parse_rfc3339;
 use governed_tools::gate::Served;
 use governed_tools::gate::store::Pace;
 use governed_tools::http::{Method, Request};
@@ -11,7 +12,7 @@ use serde_json::Value;
 use crate::Tally;
 use crate::agents::{Log, outcome_of};
 use crate::payers::Purchase;
-use crate::site::{BUDGET_CENTS, QUOTA, Site};
+use crate::site::{BUDGET_CENTS, CALLS_IN_TEN_SECONDS, CUSTOMER_TOTAL, QUOTA, Site};
 
 const PAYMENT_EVENTS: [&str; 7] = [
     "payment.resumed",
@@ -108,6 +109,8 @@ pub async fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
         "seed {seed}: overspent"
     );
 
+    within_rule_totals(seed, &events, tally);
+
     let mut approvals_used = BTreeSet::new();
     for check in allowed.iter().filter(|check| check["skillRef"] != "spend@1") {
         let is_approved =
@@ -148,6 +151,23 @@ pub async fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
     });
     let charged_cents: u64 = charged.map(|decided| cents(&decided["request"]["amount"]["value"])).sum();
     assert_eq!(spent_cents, charged_cents, "seed {seed}: the budget is not the sum of its payments");
+}
+
+fn within_rule_totals(seed: u64, events: &[Value], tally: &mut Tally) {
+    let (mut by_customer, mut times) = ([0; 3], Vec::new());
+    for event in events.iter().filter(|event| event["event_type"] == "proxy.check.allowed") {
+        let input = &event["payload"]["input"];
+        let Some((number, amount)) = input["number"].as_u64().zip(input["amount"].as_u64()) else { continue };
+        by_customer[number as usize % 3] += amount;
+        times.push(parse_rfc3339(event["occurred_at"].as_str().unwrap()).unwrap());
+    }
+    assert!(by_customer.iter().all(|total| *total <= CUSTOMER_TOTAL), "seed {seed}: past a customer's total");
+    let is_spread = |run: &[i64]| run[CALLS_IN_TEN_SECONDS] - run[0] >= 10_000;
+    assert!(times.windows(CALLS_IN_TEN_SECONDS + 1).all(is_spread), "seed {seed}: past the rolling total");
+    for (rule, what) in [("customer", "denials by a lifetime total"), ("rate", "denials by a rolling total")]
+    {
+        tally.add(what, events.iter().filter(|event| event["payload"]["ruleId"] == rule).count());
+    }
 }
 
 fn paid_once(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {

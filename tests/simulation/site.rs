@@ -20,6 +20,9 @@ use crate::world::World;
 
 pub const TOKEN: &str = "wfb_simulation";
 pub const QUOTA: u64 = 40;
+/// What rules allow of `spend@1`: an amount for each of three customers, and a number of calls in ten seconds.
+pub const CUSTOMER_TOTAL: u64 = 16;
+pub const CALLS_IN_TEN_SECONDS: usize = 3;
 pub const BUDGET_CENTS: u64 = 500;
 
 /// The bytes 0 to 31 as a seed.
@@ -50,6 +53,8 @@ impl Connection for Incoming {
 
 fn options(webhook_url: Option<&str>) -> String {
     let quotas = json!([{ "key": "usd", "field": "amount", "max": QUOTA, "window": "lifetime" }]);
+    let customer = json!({ "sum": "args.amount", "per": "int(args.number) % 3", "max": CUSTOMER_TOTAL, "window": "lifetime" });
+    let rate = json!({ "max": CALLS_IN_TEN_SECONDS, "window": "10s" });
     let mut options = json!({
         "signingKey": format!("-----BEGIN PRIVATE KEY-----\n{SIGNING_KEY}\n-----END PRIVATE KEY-----\n"),
         "users": [
@@ -61,6 +66,10 @@ fn options(webhook_url: Option<&str>) -> String {
             "skills": { "spend@1": {}, "pay@1": { "approval": {} }, "wipe@1": {} },
             "roles": { "clerk": { "grants": ["spend@1", "pay@1"], "limits": { "skills": { "spend@1": { "quotas": quotas } } } } },
             "agents": { "bot": { "role": "clerk" } },
+            "rules": [
+                { "id": "customer", "skills": ["spend"], "over": customer, "effect": "deny" },
+                { "id": "rate", "skills": ["spend"], "over": rate, "effect": "deny" },
+            ],
         },
         "payments": {
             "version": 1, "policy_id": "simulation", "default_decision": "deny",
