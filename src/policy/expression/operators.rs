@@ -112,6 +112,10 @@ impl<'a> Operators<'a> {
         {
             return Ok(!self.member(*object, key)?.is_missing());
         }
+        // CEL's implementations disagree on looking in a map for what cannot be a key.
+        if container.type_of() == Types::MAP && !wanted.type_of().overlaps(Types::KEY.or(Types::DOUBLE)) {
+            return Err(Problem::Incomparable);
+        }
         let (mut has_its_type, mut is_empty, mut failure) = (matches!(wanted, Datum::Null), true, None);
         for item in container.items(&mut self.budget)? {
             is_empty = false;

@@ -63,6 +63,7 @@ fn different_types_are_not_merely_unequal() {
         &[
             "args.flag == true",
             "args.flag != true",
+            "args.none in args.map",
             "args.n in ['2', null]",
             "[args.flag] == [true]",
             "args.map == []",
