@@ -131,6 +131,8 @@ fn a_mistake_is_refused_by_its_path() {
     }
     let rounded = read_policy(&with_rules("", r#"{"ids": [1, 9007199254740993]}"#)).err().unwrap();
     assert_eq!(rounded.path().to_string(), "$.values.ids[1]");
+    let deep = format!(r#"{{"deep": {}{}}}"#, "[".repeat(65), "]".repeat(65));
+    assert_eq!(read_policy(&with_rules("", &deep)).err().unwrap().problem(), "is more than 64 levels deep");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::rule::skill_name;
 use super::{Rule, RuleEffect};
 use crate::json::{Invalid, Path, Value};
-use crate::limits::POLICY_RULES;
+use crate::limits::{EXPRESSION_DEPTH, POLICY_RULES};
 use crate::policy::Policy;
 use crate::policy::document::undeclared;
 use crate::policy::expression::{EXACT_INTEGERS_END, Types};
@@ -12,7 +12,7 @@ use crate::table::Table;
 
 /// `values` is the policy's member of that name, as it was written.
 pub fn validate(policy: &Policy, values: Value) -> Result<(), Invalid> {
-    refuse_large_integers(values).map_err(|invalid| invalid.under("values"))?;
+    validate_value(values, 0).map_err(|invalid| invalid.under("values"))?;
     let too_many = format!("must list at most {POLICY_RULES} rules");
     Invalid::unless(policy.rules.len() <= POLICY_RULES, "rules", &too_many)?;
 
@@ -30,8 +30,12 @@ pub fn validate(policy: &Policy, values: Value) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// JavaScript and YAML round such an integer before it gets here, so it may already be its neighbour.
-fn refuse_large_integers(value: Value) -> Result<(), Invalid> {
+/// The limit on depth bounds this recursion.
+fn validate_value(value: Value, depth: usize) -> Result<(), Invalid> {
+    if depth > EXPRESSION_DEPTH {
+        return Err(Invalid::at(Path::root(), format!("is more than {EXPRESSION_DEPTH} levels deep")));
+    }
+    // JavaScript and YAML round such an integer before it gets here, so it may already be its neighbour.
     if value.as_f64().is_some_and(|number| number.abs() >= EXACT_INTEGERS_END) {
         return Err(Invalid::at(
             Path::root(),
@@ -39,10 +43,10 @@ fn refuse_large_integers(value: Value) -> Result<(), Invalid> {
         ));
     }
     for (index, item) in value.items().enumerate() {
-        refuse_large_integers(item).map_err(|invalid| invalid.under(index))?;
+        validate_value(item, depth + 1).map_err(|invalid| invalid.under(index))?;
     }
     for (name, member) in value.members() {
-        refuse_large_integers(member).map_err(|invalid| invalid.under(&*name.text()))?;
+        validate_value(member, depth + 1).map_err(|invalid| invalid.under(&*name.text()))?;
     }
     Ok(())
 }
