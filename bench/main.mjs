@@ -16,6 +16,7 @@ const PARTS = [
   "growth",
   "history",
   "size",
+  "agentdojo",
 ];
 
 const chosen = process.argv.slice(2);

@@ -1,4 +1,4 @@
-// What `npm start` runs: a bank reconciliation, some payments and an approval, on one audit chain.
+// What `npm start` runs: a bank reconciliation, some payments, an approval and two rules, on one audit chain.
 // `npm start -- FOLDER` reconciles the statement.csv and ledger.csv of another folder.
 import { mkdir, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
@@ -10,6 +10,7 @@ import { approvalPolicy, approvalUsers, showApproval } from "./start/approval.mj
 import { paymentPolicy, showPayments } from "./start/payments.mjs";
 import { heading, print } from "./start/print.mjs";
 import { reconcile, reconciliationPolicy } from "./start/reconcile.mjs";
+import { rulesPolicy, showRules } from "./start/rules.mjs";
 import { printTimeline } from "./start/timeline.mjs";
 
 const here = fileURLToPath(new URL(".", import.meta.url));
@@ -59,6 +60,8 @@ try {
   await showReconciliation(gate, resolve(positionals[0] ?? join(here, "books")));
   await showPayments(gate, keeperHub);
   await showApproval(gate);
+  await applyPolicy(gate.client(), rulesPolicy);
+  await showRules(gate.client());
   await writeBundle(gate, values.out ?? join(here, "out"));
 } catch (error) {
   const detail = error instanceof ApiError ? error.body : error.cause?.message;

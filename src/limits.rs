@@ -39,3 +39,5 @@ pub const EXPRESSION_DEPTH: usize = 64;
 /// The work of one of a rule's expressions on one call.
 pub const EXPRESSION_STEPS: usize = 1 << 24;
 pub const POLICY_RULES: usize = 10_000;
+/// How often one step of a policy's test may repeat its call.
+pub const TEST_STEP_TIMES: u32 = 100_000;

@@ -9,6 +9,7 @@ import { readSettings, type Setting } from "./settings.js";
 import { tracing } from "./trace.js";
 
 export const CONFIG_NAMES = ["governed-tools.yaml", "governed-tools.yml", "governed-tools.json"] as const;
+export const TESTS_NAMES = ["policy.test.yaml", "policy.test.yml", "policy.test.json"] as const;
 
 /** The keys that are `createGate` options of the same name. */
 const GATE_KEYS = [
@@ -64,7 +65,7 @@ export function loadConfig(flag: string | undefined): Config {
 }
 
 /** A policy is written in place, or is the name of its own file. */
-function inPlaceOrFile(setting: Setting): Setting {
+export function inPlaceOrFile(setting: Setting): Setting {
   if (typeof setting.value !== "string") return setting;
   const file = setting.fileNamed(setting.value);
   if (!existsSync(file)) throw setting.mistake(`there is no file ${file}`);

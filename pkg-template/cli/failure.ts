@@ -14,10 +14,13 @@ export type Exit = (typeof Exit)[keyof typeof Exit];
 /** An error whose message is written for the person at the terminal. */
 export class Failure extends Error {
   readonly exit: Exit;
+  /** Lines to show under the message, such as a file's line and a caret. */
+  readonly excerpt: string[];
 
-  constructor(exit: Exit, message: string) {
+  constructor(exit: Exit, message: string, excerpt: string[] = []) {
     super(message);
     this.exit = exit;
+    this.excerpt = excerpt;
   }
 }
 

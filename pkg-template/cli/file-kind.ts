@@ -1,10 +1,11 @@
 /** Reads a file that may be a config, a tool policy or a payment policy. */
 
 import { CONFIG_KEYS, type Config, type GateSettings, loadConfig, readConfig } from "./config.js";
+import { UsageError } from "./failure.js";
 import { readSettings, type Setting } from "./settings.js";
 
-// Both have `agents`.
-const TOOL_POLICY_KEYS = ["skills", "roles", "conflicts"];
+// Both have `agents`, and both have `rules`.
+const TOOL_POLICY_KEYS = ["skills", "roles", "conflicts", "rules", "values"];
 const PAYMENT_POLICY_KEYS = ["version", "policy_id", "default_decision", "rules", "budgets"];
 
 interface Contents {
@@ -23,4 +24,13 @@ export function readAnyKind(file: string | undefined, configFlag: string | undef
   const most = Math.max(...[TOOL_POLICY_KEYS, PAYMENT_POLICY_KEYS, CONFIG_KEYS].map(found));
   if (found(TOOL_POLICY_KEYS) === most) return { gate: { policy: root } };
   return found(CONFIG_KEYS) === most ? contentsOf(readConfig(root)) : { gate: { payments: root } };
+}
+
+/** The tool policy in a file of any kind; with no file, the config's. */
+export function readToolPolicy(file: string | undefined, configFlag: string | undefined): Setting {
+  const { policy } = readAnyKind(file, configFlag).gate;
+  if (policy) return policy;
+  throw new UsageError(
+    `${file ?? "the config"} holds no tool policy; a payment policy takes effect when a gate starts`,
+  );
 }

@@ -10,7 +10,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
 
   init        write a starter config, a signing key and the first users' keys
   serve       run the gate and its console over HTTP
-  policy      check a config or policy file, or apply a policy
+  policy      check, test, replay or apply a policy
   approvals   list, approve, reject or withdraw the calls that wait for a person
   payments    settle a payment whose outcome is unknown
   export      write the signed audit bundle
@@ -46,7 +46,7 @@ async function main(args: string[]): Promise<Exit> {
     print(packageVersion());
     return Exit.Ok;
   } catch (error) {
-    warn(`error: ${describe(error)}`);
+    warn(`error: ${describe(error)}`, ...(error instanceof Failure ? error.excerpt : []));
     if (error instanceof UsageError)
       warn(`See "governed-tools ${Object.hasOwn(commands, name) ? `${name} ` : ""}--help".`);
     return error instanceof Failure ? error.exit : Exit.Failed;

@@ -174,8 +174,10 @@ export async function openConfiguredGate(
 }
 
 /** The gate in a config's database as it stands: no policy is applied, and KeeperHub is never called. */
-export async function visitGate(config: Config): Promise<OpenGate> {
-  const otherwise = "reach a running gate with --url";
+export async function visitGate(
+  config: Config,
+  otherwise = "reach a running gate with --url",
+): Promise<OpenGate> {
   const advice = `"governed-tools serve" makes it; or ${otherwise}`;
   const missing = (what: string) => config.root.at("database").mistake(`there is no ${what} yet; ${advice}`);
   if (!config.postgres && config.database !== null && !existsSync(config.database)) {

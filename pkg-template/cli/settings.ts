@@ -12,6 +12,7 @@ import {
   parseDocument,
   visit,
 } from "yaml";
+import { placeInExpression } from "./expression-place.js";
 import { describe, Exit, Failure } from "./failure.js";
 import { damageIn, leadingOddSpace, noteOnOddSpace } from "./pasted.js";
 import { readText } from "./text-file.js";
@@ -20,13 +21,14 @@ export type Path = readonly (string | number)[];
 
 /** Something wrong in a file, as `file:line:column: what`. */
 export class Mistake extends Failure {
-  constructor(message: string) {
-    super(Exit.Usage, message);
+  constructor(message: string, excerpt?: string[]) {
+    super(Exit.Usage, message, excerpt);
   }
 }
 
 interface Source {
   file: string;
+  text: string;
   document: Document;
   lines: LineCounter;
 }
@@ -40,8 +42,8 @@ function startOf(node: unknown): number | undefined {
   return isNode(node) ? node.range?.[0] : undefined;
 }
 
-/** Where the last key or item of `path` begins; for one that is missing, where its parent does. */
-function offsetOf(document: Document, path: Path): number {
+/** The node at `path`, and where its key or item begins; for one that is missing, where its parent does. */
+function locate(document: Document, path: Path): { node: unknown; offset: number } {
   let node: unknown = document.contents;
   let offset = startOf(node) ?? 0;
   for (const step of path) {
@@ -50,7 +52,7 @@ function offsetOf(document: Document, path: Path): number {
     node = isSeq(node) ? node.items[Number(step)] : pair?.value;
     offset = startOf(pair?.key ?? node) ?? offset;
   }
-  return offset;
+  return { node: isAlias(node) ? node.resolve(document) : node, offset };
 }
 
 /** Such as `roles.clerk.grants[0]`. */
@@ -89,10 +91,18 @@ export class Setting {
     return new Setting(this.#source, [...this.#path, ...steps], steps.reduce(child, this.value));
   }
 
+  /** As `file:line:column`. */
+  get place(): string {
+    return place(this.#source, locate(this.#source.document, this.#path).offset);
+  }
+
   mistake(problem: string): Mistake {
-    const where = place(this.#source, offsetOf(this.#source.document, this.#path));
-    const what = problem + noteOnOddSpace(this.#path.at(-1), this.value);
-    return new Mistake([where, spell(this.#path), what].filter(Boolean).join(": "));
+    const { node } = locate(this.#source.document, this.#path);
+    // The core does not tell a list of one expression from that expression.
+    const inside = placeInExpression(problem, isSeq(node) ? node.items[0] : node, this.#source.text);
+    const where = inside ? place(this.#source, inside.offset) : this.place;
+    const what = inside?.problem ?? problem + noteOnOddSpace(this.#path.at(-1), this.value);
+    return new Mistake([where, spell(this.#path), what].filter(Boolean).join(": "), inside?.excerpt);
   }
 
   /** The file `name`, taken from the folder of the file that holds this setting. */
@@ -126,7 +136,7 @@ export function readSettings(file: string): Setting {
     // Its pretty errors quote the lines around them, which may hold a key.
     prettyErrors: false,
   });
-  const source = { file, document, lines };
+  const source = { file, text, document, lines };
   const mistakeAt = (offset: number | undefined, problem: string) =>
     new Mistake(`${place(source, offset ?? 0)}: ${problem}`);
   const [fault] = [...document.errors, ...document.warnings];

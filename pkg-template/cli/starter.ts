@@ -2,7 +2,7 @@
 
 import { relative, sep } from "node:path";
 import { stringify } from "yaml";
-import { CONFIG_NAMES, DEFAULT_HOST, DEFAULT_PORT } from "./config.js";
+import { CONFIG_NAMES, DEFAULT_HOST, DEFAULT_PORT, TESTS_NAMES } from "./config.js";
 import { Variable } from "./environment.js";
 import type { Draft } from "./mcp/draft.js";
 import { visible } from "./terminal.js";
@@ -11,10 +11,11 @@ export const StarterFile = {
   Config: CONFIG_NAMES[0],
   SigningKey: "signing-key.pem",
   PublicKey: "public-key.pem",
+  Tests: TESTS_NAMES[0],
 } as const;
 
 /** From the folder in which the command is run. */
-const SCHEMA = "node_modules/governed-tools/pkg/schemas/config.json";
+const SCHEMAS = "node_modules/governed-tools/pkg/schemas";
 export const DATABASE = "governed-tools.db";
 export const EXAMPLE_AGENT = "example-agent";
 
@@ -23,13 +24,14 @@ export const EXAMPLE_POLICY = `# What each agent may do. Anything not granted is
 policy:
   skills:
     read-invoice@1: {}
+    send-mail@1: {}
     pay-invoice@1:
       riskTier: high
       # Each call waits for a person. Without this rule, a high-risk skill is always denied.
       approval: { minApprovals: 1 }
   roles:
     clerk:
-      grants: [read-invoice@1, pay-invoice@1]
+      grants: [read-invoice@1, send-mail@1, pay-invoice@1]
       limits:
         skills:
           pay-invoice@1:
@@ -38,7 +40,38 @@ policy:
               - { key: daily-spend, field: amount, max: 5000, window: day }
   agents:
     ${EXAMPLE_AGENT}: { role: clerk }
+  # Which calls of a granted skill are denied or need a person. ${StarterFile.Tests} tests them.
+  rules:
+    - id: mail-stays-with-us
+      skills: [send-mail]
+      # A rule reads only the fields that it names, so this one also refuses others, such as bcc.
+      unless: >
+        args.to.all(address, email(address).getDomain() == "example.com")
+        && args.all(field, field in ["to", "subject", "body"])
+      effect: deny
+      reason: Mail has only to, subject and body, and goes only to example.com.
 `;
+
+/** Lets an editor complete and check a file in `folder`. */
+function schemaLine(folder: string, schema: string): string {
+  return `# yaml-language-server: $schema=./${relative(folder, `${SCHEMAS}/${schema}`).replaceAll(sep, "/")}`;
+}
+
+/** The tests of `EXAMPLE_POLICY`. */
+export function starterTests(folder: string): string {
+  const step = (args: string, expect: string) =>
+    `      - agent: ${EXAMPLE_AGENT}\n        skill: send-mail@1\n        args: { ${args} }\n        expect: ${expect}\n`;
+  const denied = "deny\n        rule: mail-stays-with-us";
+  return `${schemaLine(folder, "policy-tests.json")}
+# Run these with "governed-tools policy test". Each test has a fresh gate, one session and a fake clock.
+tests:
+  - name: mail goes to a colleague
+    steps:
+${step("to: [colleague@example.com], subject: Invoice 7", "allow")}
+  - name: mail does not go to an outsider
+    steps:
+${step("to: [outsider@example.net]", denied)}${step("to: [colleague@example.com], bcc: [outsider@example.net]", denied)}`;
+}
 
 /** Another program's text: quoted, and with nothing in it hidden from whoever reviews the file. */
 function quotedBlock(value: object, defaultKeyType: "PLAIN" | "QUOTE_DOUBLE"): string {
@@ -85,8 +118,7 @@ function userEntry({ email, about, power, apiKeySha256 }: StarterUser): string {
 }
 
 export function starterConfig(folder: string, users: StarterUser[], policy: string): string {
-  const schema = relative(folder, SCHEMA).replaceAll(sep, "/");
-  return `# yaml-language-server: $schema=./${schema}
+  return `${schemaLine(folder, "config.json")}
 # After a change, run "governed-tools policy check". File names are taken from this file's folder.
 
 # The audit chain, which is also the gate's state.

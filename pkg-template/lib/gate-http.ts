@@ -31,6 +31,11 @@ export function registerGate(handle: GateHandle, gate: Gate): Gate {
   return gate;
 }
 
+/** @internal Nothing for a value that is no gate. */
+export function handleOf(value: unknown): GateHandle | undefined {
+  return handles.get(value as Gate);
+}
+
 /** @internal */
 export function streamOf(opening: ExportHandle | Promise<ExportHandle>): ReadableStream<Uint8Array> {
   const encoder = new TextEncoder();

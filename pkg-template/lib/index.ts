@@ -25,6 +25,7 @@ export type {
   BundleKind,
   BundleSuccess,
   BundleVerdict,
+  CallDecision,
   CallOutcome,
   CallSummary,
   CheckDecision,
@@ -55,6 +56,11 @@ export type {
   PolicyAction,
   PolicyChange,
   PolicySubject,
+  PolicyTest,
+  PolicyTestFailure,
+  PolicyTestReport,
+  PolicyTestResult,
+  PolicyTestStep,
   ProxyAction,
   ProxyCheckInput,
   ProxyCheckResult,
@@ -68,6 +74,9 @@ export type {
   QuotaWindow,
   RecentRun,
   RecordMode,
+  ReplayChange,
+  ReplayExample,
+  ReplayReport,
   ReviewedConstraint,
   ReviewedGrant,
   ReviewedRole,
@@ -146,6 +155,7 @@ export {
   type PostgresStoreOptions,
   postgresStore,
 } from "./postgres.js";
+export { replayPolicy, testPolicy } from "./rehearsal.js";
 export {
   type DurableObjectSqlStorage,
   durableObjectStore,

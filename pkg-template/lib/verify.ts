@@ -1,5 +1,5 @@
 // Feeds evidence to the core in small chunks, so that its memory does not grow with the file.
-import type { BundleVerdict, Evidence, EvidenceHandle } from "../generated/core.js";
+import type { BundleVerdict, Evidence } from "../generated/core.js";
 import { escapeLoneSurrogates } from "./json-text.js";
 import { core } from "./wasm.js";
 
@@ -82,8 +82,16 @@ function* chunksOf(piece: unknown): Generator<Uint8Array> {
  */
 const encourageCollection = (bytes: number) => new Array(bytes >> 5);
 
+/** A handle of the core that takes evidence in chunks. `finish` frees it. */
+interface ChunkReader<Result> {
+  push(chunk: Uint8Array): boolean;
+  events(): number;
+  finish(): Result;
+  free(): void;
+}
+
 async function feed(
-  verifier: EvidenceHandle,
+  verifier: ChunkReader<unknown>,
   source: unknown,
   onProgress: VerifyBundleOptions["onProgress"],
 ) {
@@ -98,11 +106,12 @@ async function feed(
   }
 }
 
-async function verify(
-  verifier: EvidenceHandle,
+/** @internal */
+export async function readThrough<Result>(
+  verifier: ChunkReader<Result>,
   source: unknown,
   onProgress: VerifyBundleOptions["onProgress"],
-): Promise<Evidence> {
+): Promise<Result> {
   try {
     await feed(verifier, source, onProgress);
   } catch (error) {
@@ -117,7 +126,11 @@ export async function verifyBundle(
   source: EvidenceSource,
   options?: VerifyBundleOptions,
 ): Promise<BundleVerdict> {
-  const { verdict } = await verify(core().EvidenceHandle.forBundle(options), source, options?.onProgress);
+  const { verdict } = await readThrough<Evidence>(
+    core().EvidenceHandle.forBundle(options),
+    source,
+    options?.onProgress,
+  );
   return verdict as BundleVerdict;
 }
 
@@ -126,5 +139,5 @@ export async function verifyEvidence(
   source: EvidenceSource,
   options?: VerifyEvidenceOptions,
 ): Promise<Evidence> {
-  return verify(core().EvidenceHandle.forAnyKind(options), source, options?.onProgress);
+  return readThrough(core().EvidenceHandle.forAnyKind(options), source, options?.onProgress);
 }

@@ -74,8 +74,13 @@ impl BundleVerifier {
 
     /// Gives false once no further byte can change the verdict.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
+        self.push_and_visit(chunk, &mut |_| ())
+    }
+
+    /// Also shows each event to `visit`, which must not trust it until the verdict is in.
+    pub fn push_and_visit(&mut self, chunk: &[u8], visit: &mut dyn FnMut(Value)) -> bool {
         if self.unreadable.is_none() {
-            self.unreadable = self.reader.push(chunk, &mut |part| self.findings.add(part)).err();
+            self.unreadable = self.reader.push(chunk, &mut |part| self.findings.add(part, visit)).err();
         }
         self.unreadable.is_none()
     }
@@ -85,12 +90,17 @@ impl BundleVerifier {
     }
 
     pub fn finish(self) -> BundleVerdict {
-        self.conclude().map_or_else(BundleVerdict::Failed, BundleVerdict::Verified)
+        self.finish_and_visit(&mut |_| ())
     }
 
-    fn conclude(mut self) -> Result<BundleSuccess, Failure> {
+    /// The last events may be read only now.
+    pub fn finish_and_visit(self, visit: &mut dyn FnMut(Value)) -> BundleVerdict {
+        self.conclude(visit).map_or_else(BundleVerdict::Failed, BundleVerdict::Verified)
+    }
+
+    fn conclude(mut self, visit: &mut dyn FnMut(Value)) -> Result<BundleSuccess, Failure> {
         self.unreadable.map_or(Ok(()), Err)?;
-        self.reader.finish(&mut |part| self.findings.add(part))?;
+        self.reader.finish(&mut |part| self.findings.add(part, visit))?;
         let mut findings = self.findings;
         let text = findings.manifest.take().ok_or_else(not_a_bundle)?;
         let document = text.parse().map_err(|_| not_a_bundle())?;
@@ -114,10 +124,13 @@ impl BundleVerifier {
 }
 
 impl Findings {
-    fn add(&mut self, part: Part) {
+    fn add(&mut self, part: Part, visit: &mut dyn FnMut(Value)) {
         match part {
             Part::Manifest(manifest) => self.manifest = (!manifest.is_nullish()).then(|| to_json(&manifest)),
-            Part::Event(event) => self.add_event(EventFields::of(event)),
+            Part::Event(event) => {
+                self.add_event(EventFields::of(event));
+                visit(event);
+            }
         }
     }
 

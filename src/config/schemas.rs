@@ -33,7 +33,7 @@ fn in_place_or_file(schema_file: &str) -> Schema {
     json_schema!({ "oneOf": [{ "type": "string", "minLength": 1 }, { "$ref": schema_file }] })
 }
 
-pub(super) fn policy_or_file(_: &mut SchemaGenerator) -> Schema {
+pub(crate) fn policy_or_file(_: &mut SchemaGenerator) -> Schema {
     in_place_or_file("policy.json")
 }
 
@@ -126,6 +126,13 @@ fn the_checked_in_schemas_are_those_of_the_types() -> Result<(), Box<dyn std::er
     for (name, schema) in [
         ("config", schema_of::<ConfigFile>("governed-tools config", Nulls::Refused)),
         ("policy", schema_of::<Policy>("governed-tools tool policy", Nulls::Refused)),
+        (
+            "policy-tests",
+            schema_of::<crate::gate::rehearsal::PolicyTests>(
+                "Tests of a governed-tools policy",
+                Nulls::Refused,
+            ),
+        ),
         ("payments", payments_schema()),
     ] {
         let file = format!("{}/pkg-template/schemas/{name}.json", env!("CARGO_MANIFEST_DIR"));

@@ -10,6 +10,7 @@ mod events;
 mod journal;
 mod operations;
 mod payments;
+pub mod rehearsal;
 mod routes;
 mod rows;
 mod state;

@@ -11,7 +11,7 @@ use crate::json::{Document, Invalid, Nulls, Path};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::apply_policy;
 
-fn read(value: &JsValue, what: &str, code: ErrorCode) -> Result<Document<'static>> {
+pub(super) fn read(value: &JsValue, what: &str, code: ErrorCode) -> Result<Document<'static>> {
     Document::parse(document(value, what, code)?.into_string(), BUNDLE_DEPTH)
         .map_err(|error| Error::invalid(code, what, &Invalid::at(Path::root(), error.to_string())))
 }

@@ -18,7 +18,7 @@ pub struct EvidenceHandle {
 }
 
 /// A misspelt key option would leave the evidence unpinned, so unknown options are refused.
-fn read_options(value: &JsValue, known: &[&str]) -> Result<Options> {
+pub(super) fn read_options(value: &JsValue, known: &[&str]) -> Result<Options> {
     let options = Options::new(value)?;
     options.only(known)?;
     options.function("onProgress")?;

@@ -50,7 +50,7 @@ fn redactor(redact: Function) -> Redact {
 }
 
 #[wasm_bindgen]
-pub struct GateHandle(Rc<Gate>);
+pub struct GateHandle(pub(super) Rc<Gate>);
 
 impl GateHandle {
     fn begin_export(

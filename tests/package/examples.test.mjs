@@ -45,6 +45,12 @@ test("npm start reconciles, pays, waits for approval and writes a bundle that an
     /so far: 0\n +refused +the approval of treasurer.*\n +accepted .* controller.*\n.* now: 1\n/,
   );
 
+  assert.deepEqual(printed.match(/^ {2}\w+ +a statement to [^:\n]*/gm), [
+    "  refused  a statement to customer@example.org.example.net (only-to-the-customer)",
+    "  sent     a statement to customer@example.org",
+    "  refused  a statement to Customer@example.org (one-statement-a-day)",
+  ]);
+
   const verify = ["verify", "bundle.json", "--key", "public-key.pem", "--json"];
   const verdict = JSON.parse(
     await outputOf(join(root, "node_modules/.bin/agent-proof"), verify, { cwd: out }),

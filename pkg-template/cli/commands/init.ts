@@ -11,13 +11,14 @@ import {
   EXAMPLE_POLICY,
   StarterFile,
   starterConfig,
+  starterTests,
 } from "../starter.js";
 import { print, printJson } from "../terminal.js";
 
 const HELP = `Usage: governed-tools init [FOLDER] [--json] [-- COMMAND...]
 
-Writes a commented ${StarterFile.Config}, a signing key and its public key, and makes keys for an
-administrator, an agent and an approver. Those are shown once. Nothing is overwritten.
+Writes a commented ${StarterFile.Config} with a rule, ${StarterFile.Tests} to test it, a signing key and its
+public key. Makes keys for an administrator, an agent and an approver, shown once. Nothing is overwritten.
 With a COMMAND, it starts that MCP server and drafts the policy from its tools, granting none.
 
   --json             print { files, users }, with the keys`;
@@ -80,6 +81,8 @@ export const command = defineCommand({
       { name: StarterFile.Config, text: starterConfig(folder, users, policy) },
       { name: StarterFile.SigningKey, text: privateKey, mode: 0o600 },
       { name: StarterFile.PublicKey, text: publicKey },
+      // A drafted policy has no rule to test yet.
+      ...(program.length === 0 ? [{ name: StarterFile.Tests, text: starterTests(folder) }] : []),
     ]);
     if (flags.json) {
       printJson({ files, users: users.map(({ email, apiKey }) => ({ email, apiKey })) });

@@ -3,13 +3,15 @@ import { commandGroup, defineCommand } from "../command.js";
 import { CONFIG_HELP, configOption } from "../config.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
 import { Variable } from "../environment.js";
-import { describe, Exit, Failure, UsageError } from "../failure.js";
-import { readAnyKind } from "../file-kind.js";
+import { describe, Exit, Failure } from "../failure.js";
+import { readAnyKind, readToolPolicy } from "../file-kind.js";
 import { checkMcpSettings } from "../mcp/settings.js";
 import { checkSettings, type Findings } from "../open-gate.js";
 import { Mistake } from "../settings.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { isLocated } from "../trace.js";
+import { REPLAY_HELP, replay } from "./policy-replay.js";
+import { TEST_HELP, test } from "./policy-test.js";
 
 const CHECK_HELP = `Usage: governed-tools policy check [FILE...] [options]
 
@@ -31,14 +33,17 @@ Needs an administrator's key in $${Variable.ApiKey}.
   --json             print { dryRun, changes, skipped }
 ${TARGET_HELP}`;
 
-async function findingsIn(file: string | undefined, configFlag: string | undefined): Promise<Findings> {
+/** `excerpt` goes under the last problem. */
+type FileFindings = Findings & { excerpt?: string[] };
+
+async function findingsIn(file: string | undefined, configFlag: string | undefined): Promise<FileFindings> {
   try {
     const { gate, config } = readAnyKind(file, configFlag);
     const { problems, advice } = await checkSettings(gate);
     const inMcp = config?.at("mcp").given ? checkMcpSettings(config, gate.policy) : [];
     return { problems: [...problems, ...inMcp], advice };
   } catch (error) {
-    if (error instanceof Mistake) return { problems: [error.message], advice: [] };
+    if (error instanceof Mistake) return { problems: [error.message], advice: [], excerpt: error.excerpt };
     throw error;
   }
 }
@@ -51,13 +56,14 @@ const check = defineCommand({
   operands: Number.POSITIVE_INFINITY,
   async run({ flags, operands }) {
     const files = operands.length > 0 ? operands : [undefined];
-    const findings: Findings[] = [];
+    const findings: FileFindings[] = [];
     for (const file of files) findings.push(await findingsIn(file, flags.config));
     const problems = findings.flatMap(({ problems }) => problems);
     const warnings = findings.flatMap(({ advice }) => advice);
     const ok = problems.length === 0;
+    const shown = findings.flatMap(({ problems, excerpt = [] }) => [...problems, ...excerpt]);
     if (flags.json) printJson({ ok, problems, warnings });
-    else print(warnings.map(asWarning), ok ? "No problems found." : problems);
+    else print(warnings.map(asWarning), ok ? "No problems found." : shown);
     return ok ? Exit.Ok : Exit.Failed;
   },
 });
@@ -90,12 +96,7 @@ const apply = defineCommand({
   },
   operands: 1,
   async run({ flags, operands: [file] }) {
-    const { policy } = readAnyKind(file, flags.config).gate;
-    if (!policy) {
-      throw new UsageError(
-        `${file ?? "the config"} holds no tool policy; a payment policy takes effect when a gate starts`,
-      );
-    }
+    const policy = readToolPolicy(file, flags.config);
     warn((await checkSettings({ policy })).advice.map(asWarning));
     const { "dry-run": dryRun = false, prune = false } = flags;
     const { changes, skipped } = await withClient(flags, async (client) => {
@@ -126,4 +127,9 @@ const apply = defineCommand({
   },
 });
 
-export const command = commandGroup(`${CHECK_HELP}\n\n${APPLY_HELP}`, { check, apply });
+export const command = commandGroup([CHECK_HELP, TEST_HELP, REPLAY_HELP, APPLY_HELP].join("\n\n"), {
+  check,
+  test,
+  replay,
+  apply,
+});

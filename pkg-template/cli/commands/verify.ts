@@ -1,9 +1,7 @@
-import { open } from "node:fs/promises";
-import { Readable } from "node:stream";
-import { type Evidence, verifyEvidence } from "../../lib/index.js";
+import { verifyEvidence } from "../../lib/index.js";
 import { defineCommand } from "../command.js";
-import { Exit, Failure, UsageError, unreadable } from "../failure.js";
-import { progressBar } from "../progress.js";
+import { Exit, Failure, UsageError } from "../failure.js";
+import { streamFile } from "../stream-file.js";
 import { print, printJson } from "../terminal.js";
 import { readText } from "../text-file.js";
 import { report } from "../verdict-report.js";
@@ -20,25 +18,6 @@ Checks an audit bundle, a payment receipt or a capsule, offline. "-" reads stand
 
 Exit codes: 0 verified, 1 not verified, 2 wrong usage or unreadable input.`;
 
-async function openInput(file: string): Promise<{ stream: Readable; size?: number }> {
-  if (file === "-") return { stream: process.stdin };
-  const handle = await open(file);
-  const { size } = await handle.stat();
-  return { stream: handle.createReadStream({ highWaterMark: 256 * 1024 }), size };
-}
-
-async function verifyFile(file: string, keys: object, showProgress: boolean): Promise<Evidence> {
-  const { stream, size } = await openInput(file);
-  const progress = showProgress ? progressBar(size) : undefined;
-  try {
-    const source = Readable.toWeb(stream, { strategy: { highWaterMark: 1 } }) as ReadableStream<Uint8Array>;
-    return await verifyEvidence(source, { ...keys, ...(progress && { onProgress: progress.update }) });
-  } finally {
-    progress?.clear();
-    stream.destroy();
-  }
-}
-
 export const command = defineCommand({
   help: HELP,
   options: {
@@ -54,9 +33,9 @@ export const command = defineCommand({
       ...(flags.key && { publicKey: readText(flags.key).trim() }),
       ...(flags["audit-key"] && { auditPublicKey: readText(flags["audit-key"]).trim() }),
     };
-    const evidence = await verifyFile(file, keys, process.stderr.isTTY && !flags.quiet).catch((error) => {
-      throw error instanceof Error && "syscall" in error ? unreadable(file, error) : error;
-    });
+    const evidence = await streamFile(file, process.stderr.isTTY && !flags.quiet, (source, onProgress) =>
+      verifyEvidence(source, { ...keys, onProgress }),
+    );
     const { verdict, ...about } = evidence;
     if (evidence.kind === "bundle" && !evidence.verdict.ok && evidence.verdict.code === "invalid_json") {
       throw new Failure(Exit.Usage, `${file}: ${evidence.verdict.reason}`);

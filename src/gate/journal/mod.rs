@@ -152,6 +152,11 @@ impl Journal {
         Ok(Ref::map(self.ledger.try_borrow().map_err(|_| busy())?, |ledger| &ledger.state.registry))
     }
 
+    /// For a sandbox, which goes on with the state and lets go of the gate.
+    pub fn take_state(&self) -> Result<State> {
+        Ok(std::mem::take(&mut self.ledger()?.state))
+    }
+
     fn ledger(&self) -> Result<RefMut<'_, Ledger>> {
         self.ledger.try_borrow_mut().map_err(|_| busy())
     }

@@ -109,7 +109,7 @@ impl From<Invalid> for OperationError {
 
 impl OperationError {
     /// For the gate's own work, such as starting, which no caller can be refused.
-    pub(super) fn into_fault(self) -> Error {
+    pub(in crate::gate) fn into_fault(self) -> Error {
         match self {
             Self::Fault(fault) => fault,
             _ => Error::new(ErrorCode::StoreFailed, "the gate refused its own operation"),

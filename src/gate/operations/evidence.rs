@@ -1,12 +1,13 @@
 //! Exporting and verifying the chain, and the store's health.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use super::{Gate, OperationError, Outcome};
 use crate::audit::{Chain, Tip};
 use crate::crypto::PublicKey;
 use crate::error::{ErrorCode, Result};
-use crate::gate::journal::{Access, ChainReader, Export, Job};
+use crate::gate::journal::{Access, ChainReader, Export, Job, Work};
 use crate::gate::state::lists::List;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
@@ -34,6 +35,21 @@ impl Gate {
         let (chain, seqs) = found.await?;
         let export = Export::of_session(&self.journal, &chain, id, seqs, pace).await?;
         export.ok_or(OperationError::SessionPredatesRunIds)
+    }
+
+    /// The chain's tip. Unlike other reads it ends no overdue approval first, so it never writes.
+    pub(in crate::gate) async fn last_event(self: &Rc<Self>) -> Result<Tip> {
+        self.start_in_memory()?;
+        let tip = Rc::new(Cell::new(Tip::default()));
+        let slot = tip.clone();
+        let work: Work = Rc::new(move |tx| {
+            slot.set(tx.chain().tip.clone());
+            true
+        });
+        self.journal
+            .run(Job { caller: Rc::new(Caller::system()), access: Access::Read, work }, Pace::Yielding)
+            .await?;
+        Ok(tip.take())
     }
 
     async fn chain(self: &Rc<Self>, pace: Pace) -> Result<Chain> {

@@ -9,7 +9,7 @@ use super::lists::List;
 use super::sessions::{Invocations, Session, insert_sorted, place_of};
 use super::totals::{Account, contribution};
 use crate::error::Result;
-use crate::gate::events::{CheckAllowed, CheckDenied, DenialCode, Header, ResultRecorded};
+use crate::gate::events::{CheckAllowed, CheckDenied, DenialCode, Header, ResultRecorded, RuleCharge};
 use crate::gate::rows::{Place, row_kinds, unreadable_state};
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Value};
@@ -44,38 +44,54 @@ impl State {
         used.map(|used| self.rows.require(Place::at(used.0))).transpose()
     }
 
-    pub(super) fn allow_call(&self, header: &Header, check: CheckAllowed) -> Result<()> {
-        let (agent_name, skill_ref) = (check.agent_name.as_str(), check.skill_ref.as_str());
+    /// The part of an allow that later decisions depend on. The caller keeps the changed `session`.
+    pub fn count_allow(
+        &self,
+        session: &mut Session,
+        [agent_name, skill_ref]: [&str; 2],
+        input: Option<&CanonicalJson>,
+        charges: &[RuleCharge],
+        at: Millis,
+    ) -> Result<()> {
         let known = self.registry.agents.get(agent_name).zip(self.registry.skills.get(skill_ref));
         let (agent, skill) =
             known.ok_or_else(|| unreadable_state("has an allow for an unknown agent or skill"))?;
 
-        let mut session: Session = self.rows.copy(place_of(&check.session_id))?;
         insert_sorted(&mut session.acted_roles, &agent.info.role_id);
+        let invocations = self.invocations(session, &skill.info.id)?;
+        self.rows.put(session.invocations_place(&skill.info.id), Invocations(invocations + 1));
+        if invocations == 0 {
+            Rc::make_mut(&mut session.ran).push(skill_ref.into());
+        }
+
+        let quotas = self.registry.limits(agent, skill_ref).map_or(&[][..], |limits| &limits.quotas);
+        let input = input.filter(|_| !quotas.is_empty()).map(CanonicalJson::parse);
+        for quota in quotas {
+            let amount = contribution(quota, input.as_ref().map_or(Value::MISSING, |input| input.root()))
+                .ok_or_else(|| unreadable_state("has an allow without the amount that its quota counts"))?;
+            self.charge_quota(Account::of_quota(agent_name, skill_ref, quota), session.seq, amount, at)?;
+        }
+        charges.iter().try_for_each(|charge| self.charge_rule(charge, session.seq, at))
+    }
+
+    pub(super) fn allow_call(&self, header: &Header, check: CheckAllowed) -> Result<()> {
+        let (agent_name, skill_ref) = (check.agent_name.as_str(), check.skill_ref.as_str());
+        let mut session: Session = self.rows.copy(place_of(&check.session_id))?;
+        let skills_before = session.ran.len();
+        self.count_allow(
+            &mut session,
+            [agent_name, skill_ref],
+            check.input.as_ref(),
+            &check.charges,
+            header.at,
+        )?;
         session.allowed += 1;
         if session.allowed == 1 {
             self.add_to(List::SessionsWithDecision(CheckDecision::Allowed), session.seq)?;
         }
-        let invocations = self.invocations(&session, &skill.info.id)?;
-        self.rows.put(session.invocations_place(&skill.info.id), Invocations(invocations + 1));
-        if invocations == 0 {
-            Rc::make_mut(&mut session.ran).push(skill_ref.into());
+        if session.ran.len() > skills_before {
             self.add_to(List::SessionsWithSkill(skill_ref), session.seq)?;
         }
-
-        let quotas = self.registry.limits(agent, skill_ref).map_or(&[][..], |limits| &limits.quotas);
-        let input = check.input.as_ref().filter(|_| !quotas.is_empty()).map(CanonicalJson::parse);
-        for quota in quotas {
-            let amount = contribution(quota, input.as_ref().map_or(Value::MISSING, |input| input.root()))
-                .ok_or_else(|| unreadable_state("has an allow without the amount that its quota counts"))?;
-            self.charge_quota(
-                Account::of_quota(agent_name, skill_ref, quota),
-                session.seq,
-                amount,
-                header.at,
-            )?;
-        }
-        check.charges.iter().try_for_each(|charge| self.charge_rule(charge, session.seq, header.at))?;
         self.list_under_rules(header.seq, &check.observed, check.approval_id.as_deref())?;
         if let Some(approval_id) = &check.approval_id {
             self.use_approval(approval_id)?;

@@ -12,7 +12,8 @@ pub struct AskingRule {
     pub reason: String,
 }
 
-#[derive(Clone, Copy, Serialize, Tsify)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ExplainedDecision {
     Allow,

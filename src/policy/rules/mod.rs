@@ -22,4 +22,4 @@ pub use total::{Charge, RuleTotal};
 pub(super) use validate::validate;
 pub use verdict::{Finding, RuleOutcome, Unreadable, Verdict};
 pub(super) use warnings::warn_of_rules;
-pub use window::Window;
+pub use window::{Window, parse_length};

@@ -25,15 +25,20 @@ pub enum Window {
     Rolling(Millis),
 }
 
+/// A length of time such as `30s`, `10m`, `1h` or `7d`.
+pub fn parse_length(text: &str) -> Option<Millis> {
+    let (count, unit) = UNITS.iter().find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
+    let length = Millis::from(count.parse::<u32>().ok()?) * unit;
+    matches!(count.as_bytes(), [b'1'..=b'9', ..]).then_some(length)
+}
+
 impl Window {
     pub(super) fn parse(text: &str) -> Option<Self> {
-        NAMED.iter().find(|(name, _)| *name == text).map(|(_, window)| *window).or_else(|| {
-            let (count, unit) =
-                UNITS.iter().find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
-            let length = Millis::from(count.parse::<u32>().ok()?) * unit;
-            (matches!(count.as_bytes(), [b'1'..=b'9', ..]) && length <= LONGEST_ROLLING)
-                .then_some(Self::Rolling(length))
-        })
+        NAMED
+            .iter()
+            .find(|(name, _)| *name == text)
+            .map(|(_, window)| *window)
+            .or_else(|| parse_length(text).filter(|&length| length <= LONGEST_ROLLING).map(Self::Rolling))
     }
 }
 

@@ -1,0 +1,13 @@
+//! Trying a policy without enforcing it: on tests, or on recorded calls.
+//!
+//! Both run in a `sandbox`, which decides with the code that decides a real check.
+
+mod policy_tests;
+mod replay;
+mod report;
+mod sandbox;
+
+#[cfg(test)]
+pub use policy_tests::PolicyTests;
+pub use policy_tests::test_policy;
+pub use replay::{BundleReplay, Replay};

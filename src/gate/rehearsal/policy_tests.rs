@@ -1,0 +1,201 @@
+//! The tests of a policy: calls in one session, each with the decision that it should get.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use tsify::Tsify;
+
+use super::sandbox::{CallDecision, Sandbox, SandboxCall};
+use crate::calendar::LATEST;
+use crate::error::{Error, ErrorCode, Result};
+use crate::host::{Host, Millis};
+use crate::json::{CanonicalJson, Invalid, Json, Nulls, Value};
+use crate::limits::TEST_STEP_TIMES;
+use crate::makerchecker::wire::ExplainedDecision;
+use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref};
+use crate::policy::rules::parse_length;
+use crate::table::Table;
+
+/// Monday 1 January 2024 at midnight UTC, when a day, a week and a month all begin.
+const START: Millis = 1_704_067_200_000;
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct PolicyTests {
+    /// For editors; it has no effect.
+    #[serde(rename = "$schema")]
+    _schema: Option<String>,
+    /// The policy to test, or the name of its file. Default: the config's.
+    #[serde(rename = "policy")]
+    #[cfg_attr(test, schemars(default, schema_with = "crate::config::schemas::policy_or_file"))]
+    _policy: Option<Json>,
+    #[cfg_attr(test, schemars(length(min = 1)))]
+    tests: Vec<PolicyTest>,
+}
+
+/// It has a fresh gate, one session and a fake clock.
+#[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct PolicyTest {
+    name: String,
+    /// What the session is opened with.
+    #[tsify(optional, type = "Record<string, unknown>")]
+    #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
+    context: Option<CanonicalJson>,
+    /// What rules read as `session.openedBy`. Default: `administrator`.
+    #[tsify(optional)]
+    opened_by: Option<String>,
+    #[cfg_attr(test, schemars(length(min = 1)))]
+    steps: Vec<PolicyTestStep>,
+}
+
+#[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+struct PolicyTestStep {
+    /// How far the clock moves before this step, such as `30s`, `10m`, `1h` or `2d`.
+    #[tsify(optional)]
+    #[cfg_attr(test, schemars(pattern("^[1-9][0-9]*[smhd]$")))]
+    after: Option<String>,
+    agent: String,
+    /// As `name@version`.
+    skill: String,
+    #[tsify(optional, type = "Record<string, unknown>")]
+    #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
+    args: Option<CanonicalJson>,
+    expect: ExplainedDecision,
+    /// A rule that must be among those that deny or ask, or with `allow` among those that observe the call.
+    #[tsify(optional)]
+    rule: Option<String>,
+    /// The denial's code, such as `rule_unreadable`.
+    #[tsify(optional)]
+    code: Option<String>,
+    /// How often to make the call. Default: once.
+    #[tsify(optional)]
+    #[cfg_attr(test, schemars(range(min = 1, max = TEST_STEP_TIMES)))]
+    times: Option<u32>,
+    /// With `ask`: let the call through, so that later steps see it.
+    #[tsify(optional)]
+    approve: Option<bool>,
+}
+
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyTestReport {
+    ok: bool,
+    results: Vec<PolicyTestResult>,
+    /// The rules that denied, held or observed no call of any test.
+    untested_rules: Vec<String>,
+}
+
+#[derive(Serialize, Tsify)]
+struct PolicyTestResult {
+    name: String,
+    ok: bool,
+    /// A test ends at its first failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<PolicyTestFailure>,
+}
+
+#[derive(Serialize, Tsify)]
+struct PolicyTestFailure {
+    /// Its index in `steps`.
+    step: usize,
+    /// Which of the step's `times` it was, from 1.
+    attempt: u32,
+    expected: CallDecision,
+    got: CallDecision,
+}
+
+fn is_object(value: Option<&CanonicalJson>, key: &str) -> Result<(), Invalid> {
+    Invalid::unless(value.is_none_or(CanonicalJson::is_object), key, "must be an object")
+}
+
+impl PolicyTestStep {
+    fn pause(&self) -> Option<Millis> {
+        self.after.as_deref().map_or(Some(0), parse_length)
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        Invalid::unless(self.pause().is_some(), "after", "must be a length such as 30s, 10m, 1h or 2d")?;
+        Invalid::unless(parse_skill_ref(&self.skill).is_some(), "skill", SKILL_REF_FORM)?;
+        is_object(self.args.as_ref(), "args")?;
+        let is_in_range = self.times.is_none_or(|times| (1..=TEST_STEP_TIMES).contains(&times));
+        Invalid::unless(is_in_range, "times", &format!("must be from 1 to {TEST_STEP_TIMES}"))?;
+        let can_approve = self.approve != Some(true) || self.expect == ExplainedDecision::Ask;
+        Invalid::unless(can_approve, "approve", "goes only with \"expect: ask\"")
+    }
+
+    fn is_met_by(&self, got: &CallDecision) -> bool {
+        got.decision == self.expect
+            && self.rule.as_ref().is_none_or(|rule| got.rules.contains(rule))
+            && (self.code.is_none() || self.code == got.code)
+    }
+
+    fn expected(&self) -> CallDecision {
+        let rules = self.rule.iter().cloned().collect();
+        CallDecision { decision: self.expect, rules, code: self.code.clone(), reason: None }
+    }
+}
+
+impl PolicyTest {
+    fn validate(&self) -> Result<(), Invalid> {
+        is_object(self.context.as_ref(), "context")?;
+        Invalid::unless(!self.steps.is_empty(), "steps", "must list at least one call")?;
+        for (index, step) in self.steps.iter().enumerate() {
+            step.validate().map_err(|invalid| invalid.under(index).under("steps"))?;
+        }
+        Ok(())
+    }
+
+    /// Notes in `tested` each rule that takes effect.
+    fn run(&self, sandbox: &mut Sandbox, tested: &mut Table<()>) -> Result<Option<PolicyTestFailure>> {
+        let context = self.context.clone().unwrap_or_else(CanonicalJson::empty_object);
+        let session =
+            sandbox.open_session(self.opened_by.as_deref().unwrap_or("administrator"), Some(context));
+        let (mut now, no_args) = (START, CanonicalJson::empty_object());
+        for (index, step) in self.steps.iter().enumerate() {
+            now = (now + step.pause().unwrap_or(0)).min(LATEST);
+            let input = Some(step.args.as_ref().unwrap_or(&no_args));
+            let call = SandboxCall { session: &session, agent: &step.agent, skill: &step.skill, input, now };
+            for attempt in 1..=step.times.unwrap_or(1) {
+                let ruling = sandbox.decide(&call)?;
+                ruling.decided.rules.iter().chain(&ruling.observed).for_each(|id| tested.put(id, ()));
+                if !step.is_met_by(&ruling.decided) {
+                    let (expected, got) = (step.expected(), ruling.decided);
+                    return Ok(Some(PolicyTestFailure { step: index, attempt, expected, got }));
+                }
+                if step.expect == ExplainedDecision::Allow || step.approve == Some(true) {
+                    sandbox.count_as_run(&call, ruling)?;
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn read_tests(document: Value) -> Result<Vec<PolicyTest>, Invalid> {
+    let PolicyTests { tests, .. } = document.decode(Nulls::Refused)?;
+    Invalid::unless(!tests.is_empty(), "tests", "must list at least one test")?;
+    for (index, test) in tests.iter().enumerate() {
+        test.validate().map_err(|invalid| invalid.under(index).under("tests"))?;
+    }
+    Ok(tests)
+}
+
+/// `document` is `{ policy, tests }`.
+pub fn test_policy(host: &Rc<dyn Host>, document: Value) -> Result<PolicyTestReport> {
+    let fresh_sandbox = || Sandbox::new(host.clone(), document.get("policy"));
+    let mut untested_rules = fresh_sandbox()?.rule_ids();
+    let tests = read_tests(document)
+        .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "tests", &invalid))?;
+    let (mut results, mut tested) = (Vec::new(), Table::default());
+    for test in tests {
+        let failure = test.run(&mut fresh_sandbox()?, &mut tested)?;
+        results.push(PolicyTestResult { name: test.name, ok: failure.is_none(), failure });
+    }
+    untested_rules.retain(|id| !tested.contains(id));
+    Ok(PolicyTestReport { ok: results.iter().all(|result| result.ok), results, untested_rules })
+}

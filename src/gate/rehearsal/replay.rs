@@ -1,0 +1,200 @@
+//! Decides recorded calls again under another policy, one event at a time.
+
+use std::rc::Rc;
+
+use super::report::{RecordedCall, ReplayReport};
+use super::sandbox::{CallDecision, Sandbox, SandboxCall, SandboxSession};
+use crate::audit::{BundleVerdict, BundleVerifier, Tip};
+use crate::calendar::parse_rfc3339;
+use crate::error::{Error, ErrorCode, Result};
+use crate::gate::Gate;
+use crate::gate::journal::ChainReader;
+use crate::host::Host;
+use crate::json::{CanonicalJson, Value};
+use crate::makerchecker::wire::ExplainedDecision;
+use crate::table::Table;
+
+/// Denials that come from something other than the policy. So do all that begin with `approval_`.
+const NOT_BY_POLICY: [&str; 4] = ["agent_not_active", "gate_frozen", "input_inexact", "skill_deprecated"];
+
+/// Gives a member of an event's payload, as far as the record shows it. A bundle may come from a server
+/// or have been through `redact`, so its events are not read as the gate's own types.
+type Shown<'s, 'a> = &'s dyn Fn(&str) -> Value<'a>;
+
+pub struct Replay {
+    sandbox: Sandbox,
+    /// By their recorded ids. Closing a session lets go of its context.
+    sessions: Table<Option<Rc<SandboxSession>>>,
+    /// The approvals whose call this policy denies or allows outright, so that their use adds nothing.
+    needless_approvals: Table<()>,
+    report: ReplayReport,
+}
+
+/// Nothing for a value that is hidden or erased.
+fn object_in(value: Value) -> Option<CanonicalJson> {
+    CanonicalJson::of(value).ok().filter(|_| value.is_object())
+}
+
+/// What was decided at the time. Nothing for an event that is no decision of a policy.
+fn recorded_decision(event_type: &str, shown: Shown) -> Option<CallDecision> {
+    let (decision, code, rules): (_, _, Vec<Value>) = match event_type {
+        "proxy.check.allowed" => (ExplainedDecision::Allow, None, Vec::new()),
+        "approval.requested" => {
+            let rules = shown("rules").items().map(|rule| rule.get("id")).collect();
+            (ExplainedDecision::Ask, Some("approval_required".into()), rules)
+        }
+        _ if event_type.starts_with("enforcement.") => {
+            let code = shown("code").text().into_owned();
+            if code.starts_with("approval_") || NOT_BY_POLICY.contains(&code.as_str()) {
+                return None;
+            }
+            (ExplainedDecision::Deny, Some(code), vec![shown("ruleId")])
+        }
+        _ => return None,
+    };
+    let rules = rules.into_iter().filter_map(Value::as_str).map(String::from).collect();
+    Some(CallDecision { decision, rules, code, reason: None })
+}
+
+impl Replay {
+    pub fn new(host: Rc<dyn Host>, policy: Value) -> Result<Self> {
+        let (sessions, needless_approvals, report) = Default::default();
+        Ok(Self { sandbox: Sandbox::new(host, policy)?, sessions, needless_approvals, report })
+    }
+
+    fn add_event(&mut self, event: Value, shown: Shown) -> Result<()> {
+        let is_of_session = event.get("entity_type").is("proxy_session");
+        // A payment's approval and a flow's denial have no session.
+        let Some(session_id) =
+            if is_of_session { event.get("entity_id") } else { shown("sessionId") }.as_str()
+        else {
+            return Ok(());
+        };
+        match &*event.get("event_type").text() {
+            "proxy.session.opened" => {
+                let has_context = shown("hasContext").as_bool() == Some(true);
+                let context =
+                    object_in(shown("context")).or((!has_context).then(CanonicalJson::empty_object));
+                let session = self.sandbox.open_session(&event.at("actor.name").text(), context);
+                self.sessions.put(&session_id, Some(Rc::new(session)));
+            }
+            "proxy.session.closed" => self.sessions.put(&session_id, None),
+            event_type => {
+                if let Some(recorded) = recorded_decision(event_type, shown) {
+                    let session = self.session(&session_id);
+                    self.add_call(event, shown, &session, recorded)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A session that was opened before the record begins has a context that cannot be seen.
+    fn session(&mut self, id: &str) -> Rc<SandboxSession> {
+        if let Some(Some(session)) = self.sessions.get(id) {
+            return session.clone();
+        }
+        let session = Rc::new(self.sandbox.open_session("", None));
+        self.sessions.put(id, Some(session.clone()));
+        session
+    }
+
+    fn add_call(
+        &mut self,
+        event: Value,
+        shown: Shown,
+        session: &SandboxSession,
+        was: CallDecision,
+    ) -> Result<()> {
+        let (did_run, is_request) =
+            (was.decision == ExplainedDecision::Allow, was.decision == ExplainedDecision::Ask);
+        let approval_id = shown("approvalId").text();
+        let is_approved = did_run && !approval_id.is_empty();
+        if is_approved && self.needless_approvals.contains(&approval_id) {
+            return Ok(());
+        }
+        let (agent, skill) =
+            (shown("agentName").text(), shown(if is_request { "stepKey" } else { "skillRef" }).text());
+        let now = parse_rfc3339(&event.get("occurred_at").text())
+            .ok_or_else(|| Error::new(ErrorCode::InvalidArgument, "an event of the bundle has no time"))?;
+        let input = object_in(shown("input"));
+        let call = SandboxCall { session, agent: &agent, skill: &skill, input: input.as_ref(), now };
+        let ruling = self.sandbox.decide(&call)?;
+
+        let decision = ruling.hidden.is_none().then_some(ruling.decided.decision);
+        // An approved call was counted when it asked, unless it is only by now that it would be denied.
+        if !is_approved || decision == Some(ExplainedDecision::Deny) {
+            let recorded =
+                RecordedCall { event, session_id: shown("sessionId"), agent: &agent, skill: &skill };
+            self.report.count(&recorded, &was, &ruling);
+        }
+        if is_request && decision.is_some_and(|decision| decision != ExplainedDecision::Ask) {
+            self.needless_approvals.put(&approval_id, ());
+        }
+        match decision {
+            Some(ExplainedDecision::Allow) => self.sandbox.count_as_run(&call, ruling),
+            Some(ExplainedDecision::Ask) | None if did_run => self.sandbox.count_as_run(&call, ruling),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads the gate's chain as it is now, with its private rows. `progress` is told the bytes and events read.
+    pub async fn of_gate(
+        mut self,
+        gate: &Rc<Gate>,
+        progress: &dyn Fn(u64, u64) -> Result<()>,
+    ) -> Result<ReplayReport> {
+        let end = gate.last_event().await?;
+        let (mut reader, mut bytes) = (ChainReader::new(&gate.journal, Tip::default(), end.seq), 0);
+        while !reader.is_done() {
+            reader.pause().await;
+            for event in reader.next_slice().await? {
+                bytes += event.root().raw().len() as u64;
+                self.add_event(event.root(), &|name| event.visible(name))?;
+            }
+            progress(bytes, reader.tip.seq)?;
+        }
+        reader.require_end(&end)?;
+        Ok(self.report)
+    }
+}
+
+/// A replay of a bundle that arrives in chunks. There is a report only if the bundle verifies.
+pub struct BundleReplay {
+    verifier: BundleVerifier,
+    /// Or the first error that an event caused.
+    replay: Result<Replay>,
+}
+
+fn add_from_bundle(replay: &mut Result<Replay>, event: Value) {
+    let payload = event.get("payload");
+    let Ok(running) = replay.as_mut() else { return };
+    if let Err(error) = running.add_event(event, &|name| payload.get(name)) {
+        *replay = Err(error);
+    }
+}
+
+impl BundleReplay {
+    pub fn new(replay: Replay, expected_key: Option<String>) -> Self {
+        Self { verifier: BundleVerifier::new(expected_key), replay: Ok(replay) }
+    }
+
+    /// Gives false once no further byte can change the result.
+    pub fn push(&mut self, chunk: &[u8]) -> bool {
+        self.verifier.push_and_visit(chunk, &mut |event| add_from_bundle(&mut self.replay, event))
+    }
+
+    pub fn events(&self) -> u64 {
+        self.verifier.events()
+    }
+
+    pub fn finish(mut self) -> Result<ReplayReport> {
+        match self.verifier.finish_and_visit(&mut |event| add_from_bundle(&mut self.replay, event)) {
+            BundleVerdict::Verified(_) => Ok(self.replay?.report),
+            BundleVerdict::Failed(failure) => Err(Error::new(
+                ErrorCode::InvalidArgument,
+                ["the bundle does not verify: ", &failure.reason].concat(),
+            )),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! `testPolicy` and `replayPolicy`, for `lib/rehearsal.ts`.
+
+use js_sys::Promise;
+use wasm_bindgen::prelude::*;
+
+use super::apply_policy::read;
+use super::errors::thrown;
+use super::evidence::read_options;
+use super::executor::promise;
+use super::gate::GateHandle;
+use super::host::host;
+use super::json::parse;
+use crate::error::{ErrorCode, Result};
+use crate::gate::rehearsal::{self, BundleReplay, Replay};
+use crate::json::to_json;
+use crate::object;
+
+/// `parts` is `{ policy, tests }`, so that the path of a mistake says which of them holds it.
+#[wasm_bindgen(js_name = testPolicy)]
+pub fn test_policy(parts: &JsValue) -> Result<JsValue> {
+    let parts = read(parts, "argument", ErrorCode::InvalidArgument)?;
+    parse(to_json(&rehearsal::test_policy(&host(), parts.root())?).as_str())
+}
+
+/// `parts` is `{ policy }`.
+fn replay_under(parts: &JsValue) -> Result<Replay> {
+    Replay::new(host(), read(parts, "policy", ErrorCode::InvalidPolicy)?.root().get("policy"))
+}
+
+#[wasm_bindgen(js_name = replayGate)]
+pub fn replay_gate(parts: &JsValue, gate: &GateHandle, options: &JsValue) -> Result<Promise> {
+    let listener = read_options(options, &["onProgress"])?.function("onProgress")?;
+    let (replay, gate) = (replay_under(parts)?, gate.0.clone());
+    let progress = move |bytes: u64, events: u64| match &listener {
+        Some(listener) => {
+            let progress = parse(object! { "bytes": bytes, "events": events }.as_str())?;
+            listener.call1(&JsValue::UNDEFINED, &progress).map(drop).map_err(thrown)
+        }
+        None => Ok(()),
+    };
+    Ok(promise(async move { Ok(parse(to_json(&replay.of_gate(&gate, &progress).await?).as_str())?) }))
+}
+
+#[wasm_bindgen]
+pub struct BundleReplayHandle(BundleReplay);
+
+#[wasm_bindgen]
+impl BundleReplayHandle {
+    #[wasm_bindgen(constructor)]
+    pub fn new(parts: &JsValue, options: &JsValue) -> Result<Self> {
+        let options = read_options(options, &["expectedPublicKeyPem", "onProgress"])?;
+        Ok(Self(BundleReplay::new(replay_under(parts)?, options.text("expectedPublicKeyPem")?)))
+    }
+
+    /// Gives false once no further byte can change the result.
+    pub fn push(&mut self, chunk: &[u8]) -> bool {
+        self.0.push(chunk)
+    }
+
+    pub fn events(&self) -> f64 {
+        self.0.events() as f64
+    }
+
+    /// Frees the handle.
+    pub fn finish(self) -> Result<JsValue> {
+        parse(to_json(&self.0.finish()?).as_str())
+    }
+}
