@@ -1,4 +1,7 @@
 //! A serde deserializer whose errors give the path of a mistake and suggest a correction.
+//!
+//! It hands a struct its fields as a sequence, in their order of declaration. The code that serde derives
+//! for that is far smaller than for a map. Unknown keys are therefore refused here, for every struct.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -7,7 +10,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Expected, MapAccess, SeqAccess, Unexpected, Visitor,
 };
-use serde::{Deserializer, forward_to_deserialize_any};
+use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
 use super::text::{CANONICAL, RAW};
 use super::value::Children;
@@ -90,23 +93,16 @@ impl de::Error for Invalid {
     fn unknown_variant(variant: &str, known: &'static [&'static str]) -> Self {
         Self::custom(format_args!("\"{variant}\" is not allowed here; {}", suggestion(variant, known)))
     }
-
-    fn unknown_field(field: &str, known: &'static [&'static str]) -> Self {
-        Self::custom(format_args!("unknown key; {}", suggestion(field, known)))
-    }
-
-    fn missing_field(field: &'static str) -> Self {
-        Self::field(field, "is required")
-    }
-
-    fn duplicate_field(field: &'static str) -> Self {
-        Self::field(field, "is given twice")
-    }
 }
 
 impl Value<'_> {
     pub fn decode<T: DeserializeOwned>(self, nulls: Nulls) -> Result<T, Invalid> {
-        T::deserialize(Decoder { value: self, nulls })
+        T::deserialize(Decoder { value: self, nulls, skips_unknown_keys: false })
+    }
+
+    /// Passes over members of this object that `T` does not have. Those of inner objects are still refused.
+    pub fn decode_known<T: DeserializeOwned>(self, nulls: Nulls) -> Result<T, Invalid> {
+        T::deserialize(Decoder { value: self, nulls, skips_unknown_keys: true })
     }
 
     /// Decodes the member `name`, which errors then name.
@@ -119,6 +115,7 @@ impl Value<'_> {
 struct Decoder<'d> {
     value: Value<'d>,
     nulls: Nulls,
+    skips_unknown_keys: bool,
 }
 
 const A_STRING: &str = "a string";
@@ -146,12 +143,35 @@ impl<'d> Decoder<'d> {
     }
 
     #[inline(never)]
-    fn members(self, null_members: Nulls) -> Result<MemberDecoder<'d>, Invalid> {
+    fn members(self) -> Result<MemberDecoder<'d>, Invalid> {
         if !self.value.is_object() {
             return Err(must_be("an object"));
         }
         let rest = self.value.sorted_members().into_iter();
-        Ok(MemberDecoder { rest, name: Cow::Borrowed(""), current: self, null_members })
+        Ok(MemberDecoder {
+            rest,
+            name: Cow::Borrowed(""),
+            current: Self { skips_unknown_keys: false, ..self },
+        })
+    }
+
+    #[inline(never)]
+    fn fields(self, names: &'static [&'static str]) -> Result<FieldDecoder<'d>, Invalid> {
+        if !self.value.is_object() {
+            return Err(must_be("an object"));
+        }
+        for (key, value) in self.value.members() {
+            let key = key.text();
+            if !self.skips_unknown_keys && !names.contains(&&*key) {
+                return Err(Invalid::field(&key, &format!("unknown key; {}", suggestion(&key, names))));
+            } else if self.nulls == Nulls::Refused && value.is_nullish() {
+                return Err(Invalid::field(
+                    &key,
+                    "must have a value (it is null, empty or not a finite number)",
+                ));
+            }
+        }
+        Ok(FieldDecoder { object: self, names: names.iter(), name: "", is_missing: false })
     }
 }
 
@@ -214,6 +234,7 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         visitor: V,
     ) -> Result<V::Value, Invalid> {
         match name {
+            _ if self.value.is_missing() => Err(must_be("given")),
             RAW if !self.value.is_object() => Err(must_be("an object")),
             RAW | CANONICAL => visitor.visit_string(self.canonical()?),
             _ => visitor.visit_newtype_struct(self),
@@ -228,16 +249,17 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_map(self.members(Nulls::Absent)?)
+        visitor.visit_map(self.members()?)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &str,
-        _: &[&str],
+        names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Invalid> {
-        visitor.visit_map(self.members(self.nulls)?)
+        let mut fields = self.fields(names)?;
+        visitor.visit_seq(&mut fields).map_err(|invalid| fields.or_required(invalid))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Invalid> {
@@ -255,31 +277,72 @@ impl<'de> SeqAccess<'de> for ItemDecoder<'_> {
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Invalid> {
         let Some((index, value)) = self.rest.next() else { return Ok(None) };
-        seed.deserialize(Decoder { value, nulls: self.nulls })
+        seed.deserialize(Decoder { value, nulls: self.nulls, skips_unknown_keys: false })
             .map(Some)
             .map_err(|invalid| invalid.under(index))
     }
+}
+
+struct FieldDecoder<'d> {
+    object: Decoder<'d>,
+    names: std::slice::Iter<'static, &'static str>,
+    /// The field that is being decoded.
+    name: &'static str,
+    is_missing: bool,
+}
+
+impl<'d> FieldDecoder<'d> {
+    #[inline(never)]
+    fn advance(&mut self) -> Decoder<'d> {
+        self.name = self.names.next().copied().unwrap_or("");
+        let value = self.object.value.get(self.name);
+        self.is_missing = value.is_missing();
+        Decoder { value, skips_unknown_keys: false, ..self.object }
+    }
+
+    /// A missing field is no mistake yet: the struct may have a default for it.
+    #[inline(never)]
+    fn unless_missing(&self, invalid: Invalid) -> Option<Invalid> {
+        (!self.is_missing).then(|| invalid.under(self.name))
+    }
+
+    #[inline(never)]
+    fn or_required(&self, invalid: Invalid) -> Invalid {
+        if self.is_missing { Invalid::field(self.name, "is required") } else { invalid }
+    }
+}
+
+impl<'de> SeqAccess<'de> for FieldDecoder<'_> {
+    type Error = Invalid;
+
+    #[inline(never)]
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Invalid> {
+        match seed.deserialize(self.advance()) {
+            Ok(value) => Ok(Some(value)),
+            Err(invalid) => self.unless_missing(invalid).map_or(Ok(None), Err),
+        }
+    }
+}
+
+/// Reads an optional field for `deserialize_with`, so that a missing one is told apart from `null`. It
+/// takes its `default` if it has one, and is otherwise a mistake.
+pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    #[derive(Deserialize)]
+    struct Given<T>(T);
+    Given::deserialize(deserializer).map(|given| given.0)
 }
 
 struct MemberDecoder<'d> {
     rest: std::vec::IntoIter<(Cow<'d, str>, Value<'d>)>,
     name: Cow<'d, str>,
     current: Decoder<'d>,
-    null_members: Nulls,
 }
 
 impl MemberDecoder<'_> {
     #[inline(never)]
-    fn advance(&mut self) -> Result<Option<&str>, Invalid> {
-        let Some((name, value)) = self.rest.next() else { return Ok(None) };
-        (self.name, self.current.value) = (name, value);
-        let refused = self.null_members == Nulls::Refused && value.is_nullish();
-        Invalid::unless(
-            !refused,
-            &self.name,
-            "must have a value (it is null, empty or not a finite number)",
-        )?;
-        Ok(Some(&self.name))
+    fn advance(&mut self) -> Option<&str> {
+        (self.name, self.current.value) = self.rest.next()?;
+        Some(&self.name)
     }
 
     #[inline(never)]
@@ -292,7 +355,7 @@ impl<'de> MapAccess<'de> for MemberDecoder<'_> {
     type Error = Invalid;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Invalid> {
-        let Some(name) = self.advance()? else { return Ok(None) };
+        let Some(name) = self.advance() else { return Ok(None) };
         seed.deserialize(StrDeserializer::new(name)).map(Some).map_err(|invalid| self.here(invalid))
     }
 

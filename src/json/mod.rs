@@ -15,7 +15,7 @@ mod value;
 
 pub use canonical::{Canonicalizer, NotCanonical, utf16_order};
 pub use canonical_json::CanonicalJson;
-pub use decode::{Invalid, Nulls, suggestion};
+pub use decode::{Invalid, Nulls, given, suggestion};
 pub use encode::{name_of, to_json};
 pub use hazard::Hazard;
 pub use parse::{Document, SyntaxError, SyntaxFault};

@@ -60,7 +60,7 @@ macro_rules! events {
             /// Nothing for a type that this release does not know.
             pub fn read(event_type: &str, payload: Value) -> Option<Result<Self, Invalid>> {
                 match event_type {
-                    $($name => Some(payload.decode(Nulls::Absent).map(Self::$variant)),)*
+                    $($name => Some(payload.decode_known(Nulls::Absent).map(Self::$variant)),)*
                     _ => None,
                 }
             }

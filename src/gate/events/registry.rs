@@ -56,8 +56,8 @@ pub struct SkillPublished {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SkillApprovalChanged {
-    /// Null when the rule is lifted. Naming the function makes a missing field an error.
-    #[serde(deserialize_with = "Option::deserialize")]
+    /// Null when the rule is lifted. It must never read as lifted because it is missing.
+    #[serde(deserialize_with = "crate::json::given")]
     pub approval: Option<ApprovalRule>,
 }
 

@@ -45,13 +45,13 @@ pub struct CallQuery {
     pub to: Option<Millis>,
 }
 
-/// Whether a person who looks for `wanted`, given in lower case, would expect this approval.
+/// Whether a person who looks for `wanted`, given in ASCII lower case, would expect this approval.
 fn mentions(approval: &Approval, wanted: &str) -> bool {
     let quoted = to_json(wanted);
     let as_in_json = quoted.as_str().get(1..quoted.as_str().len() - 1).unwrap_or(wanted);
     let names = [&approval.id, &approval.run_id, &approval.step_key, &approval.agent, &approval.requested_by];
-    names.iter().any(|name| name.to_lowercase().contains(wanted))
-        || approval.input.as_str().to_lowercase().contains(as_in_json)
+    names.iter().any(|name| name.to_ascii_lowercase().contains(wanted))
+        || approval.input.as_str().to_ascii_lowercase().contains(as_in_json)
 }
 
 fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
@@ -107,7 +107,7 @@ fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging) -> L
         query.skill.as_deref().map(List::ApprovalsOfSkill),
         Some(only_requester(caller).map_or(List::Approvals, List::ApprovalsOfUser)),
     ];
-    let text: Option<Rc<str>> = query.text.as_ref().map(|text| text.to_lowercase().into());
+    let text: Option<Rc<str>> = query.text.as_ref().map(|text| text.to_ascii_lowercase().into());
     let describe: Describe = Rc::new(move |gate, tx, seq| {
         draft_approval(gate, tx, tx.state.rows.require(Place::at(seq))?, text.clone()).map(Some)
     });
