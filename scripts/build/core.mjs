@@ -17,12 +17,7 @@ const SETTINGS = [
 const WASM_PACK = ["build", "--mode", "no-install", "--release", "--target", "web", "--no-pack"];
 // Both settings are for gzip: it finds more repeats in small functions, and in related ones side by side.
 const WASM_OPT = ["-Os", "--one-caller-inline-max-function-size=20", "--reorder-functions-by-name"];
-// A client spends its time on the network, so its module is optimised for size alone.
-const SMALL_MODULE = [
-  "--no-default-features",
-  "--config",
-  'profile.release.package.governed-tools.opt-level="z"',
-];
+const SMALL_MODULE = ["--no-default-features"];
 // What rustc emits by default, and SIMD from .cargo/config.toml.
 const FEATURES = [
   "simd",
