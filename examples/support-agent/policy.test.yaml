@@ -12,7 +12,7 @@ tests:
   - name: an amount that is text, negative, missing or in another currency is refused
     context: *ticket
     steps:
-      - { agent: support-bot, skill: refund@1, args: { customerId: c1, orderId: 7, refund: { amount: "5000" } }, expect: deny, code: rule_unreadable }
+      - { agent: support-bot, skill: refund@1, args: { customerId: c1, orderId: 7, refund: { amount: "500" } }, expect: deny, code: rule_unreadable }
       - { agent: support-bot, skill: refund@1, args: { customerId: c1, orderId: 7, refund: { amount: -5000 } }, expect: deny, rule: customer-daily-total }
       - { agent: support-bot, skill: refund@1, args: { customerId: c1, orderId: 7, refund: { amount: [5] } }, expect: deny, rule: plain-refund }
       - { agent: support-bot, skill: refund@1, args: { customerId: c1, orderId: 7, refund: { amount: 99, currency: BTC } }, expect: deny, rule: plain-refund }

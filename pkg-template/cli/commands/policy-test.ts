@@ -38,7 +38,6 @@ function defaultFiles(configFlag: string | undefined): string[] {
 }
 
 function runTests(policy: Setting, file: Setting) {
-  if (!file.at("tests").given) throw file.mistake('has no "tests"; to name the policy, use --policy FILE');
   try {
     const { results, untestedRules } = testPolicy(
       policy.value as Policy,
@@ -83,6 +82,8 @@ export const test = defineCommand({
     const untested = new Map<string, string[]>();
     for (const name of operands.length > 0 ? operands : defaultFiles(flags.config)) {
       const file = readSettings(name);
+      if (!file.at("tests").given)
+        throw file.mistake('has no "tests"; to name the policy, use --policy FILE');
       const named = flags.policy === undefined && file.at("policy").given;
       const policy = named ? inPlaceOrFile(file.at("policy")) : readToolPolicy(flags.policy, flags.config);
       const { results: own, untestedRules } = runTests(policy, file);

@@ -8,7 +8,8 @@ use crate::audit::{BundleVerdict, BundleVerifier, Tip};
 use crate::calendar::parse_rfc3339;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::Gate;
-use crate::gate::journal::ChainReader;
+use crate::gate::events::Event;
+use crate::gate::journal::{ChainReader, StoredEvent};
 use crate::host::Host;
 use crate::json::{CanonicalJson, Value};
 use crate::makerchecker::wire::ExplainedDecision;
@@ -138,6 +139,20 @@ impl Replay {
         }
     }
 
+    /// The private arguments of an approval are part of the state, so only the typed event has them.
+    fn add_stored_event(&mut self, event: &StoredEvent) -> Result<()> {
+        let is_request = event.root().get("event_type").is("approval.requested");
+        let asked = match is_request.then(|| event.read()).transpose()? {
+            Some(Event::ApprovalRequested(request)) => Some(request.input),
+            _ => None,
+        };
+        let asked = asked.as_ref().map(CanonicalJson::parse);
+        self.add_event(event.root(), &|name| match &asked {
+            Some(input) if name == "input" => input.root(),
+            _ => event.visible(name),
+        })
+    }
+
     /// Reads the gate's chain as it is now, with its private rows. `progress` is told the bytes and events read.
     pub async fn of_gate(
         mut self,
@@ -150,7 +165,7 @@ impl Replay {
             reader.pause().await;
             for event in reader.next_slice().await? {
                 bytes += event.root().raw().len() as u64;
-                self.add_event(event.root(), &|name| event.visible(name))?;
+                self.add_stored_event(&event)?;
             }
             progress(bytes, reader.tip.seq)?;
         }
