@@ -27,7 +27,7 @@ function* piecesOf(bytes, tagBytes) {
 /** The first of our modules that a function's name mentions, or else its crate. */
 function ownerOf(name) {
   const own = /governed_tools\W+(\w+)/.exec(name)?.[1];
-  const crate = /(\w+)::/.exec(name)?.[1] ?? "exports";
+  const crate = /([a-zA-Z]\w*)::/.exec(name)?.[1] ?? "exports";
   if (own) return `src/${own}`;
   return ["core", "alloc", "std", "T"].includes(crate) ? "Rust's standard library" : crate;
 }

@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Write};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::json::Number;
+use crate::json::{Number, parse_double};
 
 #[derive(Clone, Default)]
 pub struct Decimal {
@@ -31,7 +31,7 @@ impl Decimal {
     }
 
     pub fn to_f64(&self) -> f64 {
-        self.to_string().parse().unwrap_or(f64::INFINITY)
+        parse_double(&self.to_string()).unwrap_or(f64::INFINITY)
     }
 
     fn digit(&self, power: i32) -> u8 {

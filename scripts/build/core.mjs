@@ -6,6 +6,7 @@ import { generated, generatedClient, root, symbols } from "../paths.mjs";
 import { announced, run, STDERR_ONLY } from "../process.mjs";
 import { rustEnvironment } from "../tools.mjs";
 import { collectCrateNotices } from "./notices.mjs";
+import { rankedForGzip, withoutPanicMessages } from "./shrink.mjs";
 
 const SETTINGS = [
   "Cargo.toml",
@@ -13,10 +14,12 @@ const SETTINGS = [
   ".cargo/config.toml",
   "scripts/tools.mjs",
   "scripts/build/core.mjs",
+  "scripts/build/shrink.mjs",
 ];
 const WASM_PACK = ["build", "--mode", "no-install", "--release", "--target", "web", "--no-pack"];
-// Both settings are for gzip: it finds more repeats in small functions, and in related ones side by side.
-const WASM_OPT = ["-Os", "--one-caller-inline-max-function-size=20", "--reorder-functions-by-name"];
+// Little inlining, because gzip finds more repeats in small functions. `-g` keeps the functions' names.
+const WASM_OPT = ["-g", "-Oz", "-Oz", "--one-caller-inline-max-function-size=20", "--zero-filled-memory"];
+const REORDER = ["--reorder-functions-by-name", "--strip-producers"];
 const SMALL_MODULE = ["--no-default-features"];
 // What rustc emits by default, and SIMD from .cargo/config.toml.
 const FEATURES = [
@@ -46,7 +49,13 @@ function compile(folder, options, { cargoFlags = [], optFlags = [] }) {
     options,
   );
   // wasm-pack would skip a missing wasm-opt and still succeed.
-  run("wasm-opt", [...WASM_OPT, ...features, ...optFlags, wasm, "-o", wasm], options);
+  for (const [prepare, flags] of [
+    [withoutPanicMessages, WASM_OPT],
+    [rankedForGzip, [...REORDER, ...optFlags]],
+  ]) {
+    writeFileSync(wasm, prepare(readFileSync(wasm)));
+    run("wasm-opt", [...flags, ...features, wasm, "-o", wasm], options);
+  }
 }
 
 export function buildCore() {
@@ -59,7 +68,7 @@ export function buildCore() {
   announced("Compiling the core to WebAssembly", "2 min the first time", () => {
     compile(generated, options, { optFlags: [`--symbolmap=${symbols}`] });
     // Both use the same dependencies, so only this crate is compiled again.
-    compile(generatedClient, options, { cargoFlags: SMALL_MODULE, optFlags: ["-Oz"] });
+    compile(generatedClient, options, { cargoFlags: SMALL_MODULE });
   });
   collectCrateNotices(options.env);
   writeFileSync(stamp, inputs);

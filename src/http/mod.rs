@@ -8,7 +8,7 @@ pub use retry::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Exchange, Repe
 
 use crate::error::{Error, ErrorResponse, Result};
 use crate::host::LocalFuture;
-use crate::json::Json;
+use crate::json::{Json, parse_double};
 
 pub const JSON_TYPE: &str = "application/json";
 
@@ -116,7 +116,7 @@ impl Response {
 
     /// A header that counts seconds, in milliseconds.
     pub fn seconds_header(&self, name: &str) -> Option<u32> {
-        let seconds: f64 = self.headers.get(name)?.trim_ascii().parse().ok()?;
+        let seconds = parse_double(self.headers.get(name)?.trim_ascii())?;
         (seconds >= 0.0).then_some((seconds * 1000.0) as u32)
     }
 

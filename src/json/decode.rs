@@ -90,6 +90,13 @@ impl de::Error for Invalid {
         Self::invalid_type(unexpected, expected)
     }
 
+    /// Stands for a missing field, which `FieldDecoder` names. Ignoring the arguments lets the compiler
+    /// drop a text for every struct.
+    #[inline(always)]
+    fn invalid_length(_: usize, _: &dyn Expected) -> Self {
+        missing()
+    }
+
     fn unknown_variant(variant: &str, known: &'static [&'static str]) -> Self {
         Self::custom(format_args!("\"{variant}\" is not allowed here; {}", suggestion(variant, known)))
     }
@@ -119,6 +126,11 @@ struct Decoder<'d> {
 }
 
 const A_STRING: &str = "a string";
+
+#[inline(never)]
+fn missing() -> Invalid {
+    must_be("given")
+}
 
 #[inline(never)]
 fn must_be(what: &str) -> Invalid {
@@ -234,7 +246,7 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         visitor: V,
     ) -> Result<V::Value, Invalid> {
         match name {
-            _ if self.value.is_missing() => Err(must_be("given")),
+            _ if self.value.is_missing() => Err(missing()),
             RAW if !self.value.is_object() => Err(must_be("an object")),
             RAW | CANONICAL => visitor.visit_string(self.canonical()?),
             _ => visitor.visit_newtype_struct(self),

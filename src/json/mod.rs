@@ -6,6 +6,7 @@
 mod canonical;
 mod canonical_json;
 mod decode;
+mod double;
 mod encode;
 mod hazard;
 mod parse;
@@ -16,6 +17,7 @@ mod value;
 pub use canonical::{Canonicalizer, NotCanonical, utf16_order};
 pub use canonical_json::CanonicalJson;
 pub use decode::{Invalid, Nulls, given, suggestion};
+pub use double::parse_double;
 pub use encode::{name_of, to_json};
 pub use hazard::Hazard;
 pub use parse::{Document, SyntaxError, SyntaxFault};

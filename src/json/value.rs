@@ -113,7 +113,7 @@ impl<'d> Value<'d> {
 
     /// Infinite when the written number overflows a double.
     pub fn as_f64(self) -> Option<f64> {
-        (self.kind() == Kind::Number).then(|| self.raw().parse().ok())?
+        (self.kind() == Kind::Number).then(|| super::parse_double(self.raw()))?
     }
 
     /// A lone surrogate reads as U+FFFD; `first_hazard` finds those.

@@ -56,6 +56,13 @@ pub type Finish = Box<dyn FnOnce(&Gate, &[StoredEvent]) -> Result<Option<Json>>>
 /// Gives nothing for a seq whose row shows that it is not wanted.
 pub type Describe = Rc<dyn Fn(&Gate, &Tx, u64) -> Result<Option<Draft>>>;
 
+struct Slice {
+    /// Each with its seq.
+    drafts: Vec<(u64, Draft)>,
+    /// Where to go on after them.
+    next: Option<u64>,
+}
+
 pub struct Listing {
     /// An entry is a seq that is in all of these.
     pub lists: Rc<[ListId]>,
@@ -81,8 +88,8 @@ impl Listing {
         Self { seqs: *self.seqs.start().max(seqs.start())..=*self.seqs.end().min(seqs.end()), ..self }
     }
 
-    /// The next few entries from `from` on, and where to go on after them.
-    fn slice(&self, gate: &Gate, tx: &Tx, from: u64) -> Result<(Vec<(u64, Draft)>, Option<u64>)> {
+    /// The next few entries from `from` on.
+    fn slice(&self, gate: &Gate, tx: &Tx, from: u64) -> Result<Slice> {
         let (mut drafts, mut next) = (Vec::new(), Some(from));
         for _ in 0..STEPS_IN_A_SLICE {
             next = next.filter(|seq| self.seqs.contains(seq));
@@ -96,7 +103,7 @@ impl Listing {
                 Match::At(_) | Match::NoMore => None,
             };
         }
-        Ok((drafts, next))
+        Ok(Slice { drafts, next })
     }
 }
 
@@ -116,10 +123,9 @@ impl Gate {
                 self.host.next_turn().await;
             }
             let shared = listing.clone();
-            let (drafts, after) =
-                self.read(caller, move |gate, tx| Ok(shared.slice(gate, tx, from)?)).await?;
-            next = after;
-            for (seq, draft) in drafts {
+            let slice = self.read(caller, move |gate, tx| Ok(shared.slice(gate, tx, from)?)).await?;
+            next = slice.next;
+            for (seq, draft) in slice.drafts {
                 if items.len() == listing.limit
                     || bytes > listing.max_bytes
                     || passed_over == MOST_PASSED_OVER

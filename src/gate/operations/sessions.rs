@@ -105,12 +105,10 @@ fn action(registry: &Registry, stored: &StoredEvent) -> Result<Option<ProxyActio
     }))
 }
 
+type Visit = Rc<dyn Fn(&Gate, &StoredEvent) -> Result<()>>;
+
 /// Lists a session's events, oldest first, and shows each to `visit` on the way.
-fn events_of(
-    session_seq: u64,
-    paging: Paging,
-    visit: Rc<dyn Fn(&Gate, &StoredEvent) -> Result<()>>,
-) -> Listing {
+fn events_of(session_seq: u64, paging: Paging, visit: Visit) -> Listing {
     let describe: Describe = Rc::new(move |_, _, seq| {
         let visit = visit.clone();
         Ok(Some(Draft::of_event(seq, move |gate, event| {

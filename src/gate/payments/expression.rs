@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt::{self, Display};
 
-use crate::json::{Kind, Number, Value, to_json};
+use crate::json::{Kind, Number, Value, parse_double, to_json};
 use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,7 +103,7 @@ fn tokenize(text: &str) -> Result<Vec<Token>, String> {
             '"' => quoted(rest).ok_or_else(|| format!("unterminated string at offset {offset}"))?,
             _ if is_number => {
                 let length = run(|byte| byte.is_ascii_digit() || *byte == b'.');
-                let number = rest.get(..length).and_then(|digits| digits.parse().ok());
+                let number = rest.get(..length).and_then(parse_double);
                 (
                     Token::Literal(Scalar::Number(
                         number.ok_or_else(|| format!("invalid number at offset {offset}"))?,

@@ -18,6 +18,8 @@ use crate::limits::{REQUEST_BYTES, REQUEST_DEPTH};
 
 pub type Reply = LocalFuture<'static, Result<Response>>;
 
+type View = Box<dyn Fn(&Tx, &str) -> Outcome<Json>>;
+
 /// An answer with one member.
 pub fn member<T: Serialize + ?Sized>(name: &str, value: &T) -> Json {
     ObjectWriter::default().put(name, value).finish()
@@ -101,7 +103,7 @@ impl ApiRequest<'_> {
         Ok(self.show_boxed(Box::new(view)))
     }
 
-    fn show_boxed(&self, view: Box<dyn Fn(&Tx, &str) -> Outcome<Json>>) -> Reply {
+    fn show_boxed(&self, view: View) -> Reply {
         let id = self.id.to_owned();
         answer_with(200, self.gate.read(self.caller, move |_, tx| view(tx, &id)))
     }

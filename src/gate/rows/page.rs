@@ -1,7 +1,7 @@
 //! One page of the state's tree, and the cache that pages are read through.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+
 use std::ops::Range;
 use std::rc::Rc;
 use std::task::Poll;
@@ -11,6 +11,7 @@ use crate::crypto::sha256_hex;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::{Answer, StoredPage};
 use crate::host::poll_once;
+use crate::table::Table;
 
 /// The cache holds two generations of this size.
 const GENERATION_BYTES: usize = 2 << 20;
@@ -85,8 +86,8 @@ impl PageRequest {
 #[derive(Default)]
 pub struct Pages {
     fetch: Option<FetchPage>,
-    recent: RefCell<BTreeMap<String, Rc<Page>>>,
-    older: RefCell<BTreeMap<String, Rc<Page>>>,
+    recent: RefCell<Table<Rc<Page>>>,
+    older: RefCell<Table<Rc<Page>>>,
     recent_bytes: Cell<usize>,
     requests: RefCell<Vec<PageRequest>>,
     /// Set when the store lacked a page, as it does once another gate's checkpoint has replaced it.
@@ -103,8 +104,8 @@ impl Pages {
         if let Some(page) = self.recent.borrow().get(hash) {
             return Ok(page.clone());
         }
-        if let Some(page) = self.older.borrow_mut().remove(hash) {
-            return Ok(self.keep(hash.into(), page));
+        if let Some(page) = self.older.borrow().get(hash) {
+            return Ok(self.keep(hash, page.clone()));
         }
         let is_requested = self.requests.borrow().iter().any(|request| request.hash == hash);
         if let Some(mut answer) = self.fetch.as_ref().filter(|_| !is_requested).map(|fetch| fetch(hash)) {
@@ -140,13 +141,13 @@ impl Pages {
     /// Takes a page that this gate has just made.
     pub(super) fn trust(&self, stored: StoredPage) -> Result<Rc<Page>> {
         let page = Page::parse(stored.text).ok_or_else(|| unreadable_state("has an unreadable page"))?;
-        Ok(self.keep(stored.hash, Rc::new(page)))
+        Ok(self.keep(&stored.hash, Rc::new(page)))
     }
 
-    fn keep(&self, hash: String, page: Rc<Page>) -> Rc<Page> {
+    fn keep(&self, hash: &str, page: Rc<Page>) -> Rc<Page> {
         let bytes = page.text.len() + page.entries.len() * size_of::<Entry>();
         self.recent_bytes.set(self.recent_bytes.get() + bytes);
-        self.recent.borrow_mut().insert(hash, page.clone());
+        self.recent.borrow_mut().put(hash, page.clone());
         page
     }
 

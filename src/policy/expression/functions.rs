@@ -221,9 +221,8 @@ fn lower_case(text: &str) -> Cow<'_, str> {
 
 /// Digits that overflow a double are an error, not infinity.
 fn parse_double(text: &str) -> Option<f64> {
-    text.parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite() || !text.bytes().any(|byte| byte.is_ascii_digit()))
+    crate::json::parse_double(text)
+        .filter(|number| number.is_finite() || !text.bytes().any(|byte| byte.is_ascii_digit()))
 }
 
 /// At most `limit` parts, of which the last has the rest. An empty separator splits between letters.
