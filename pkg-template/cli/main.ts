@@ -13,6 +13,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   policy      check, test, replay or apply a policy
   approvals   list, approve, reject or withdraw the calls that wait for a person
   payments    settle a payment whose outcome is unknown
+  calls       list tool calls, as a table, JSON or CSV
   export      write the signed audit bundle
   erase       delete a closed session's private data
   store       move a gate's chain to PostgreSQL
@@ -32,6 +33,7 @@ const commands: Record<string, Command> = {
   policy: lazily(() => import("./commands/policy.js")),
   approvals: lazily(() => import("./commands/approvals.js")),
   payments: lazily(() => import("./commands/payments.js")),
+  calls: lazily(() => import("./commands/calls.js")),
   export: lazily(() => import("./commands/export.js")),
   erase: lazily(() => import("./commands/erase.js")),
   store: lazily(() => import("./commands/store.js")),

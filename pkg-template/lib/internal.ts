@@ -1,4 +1,5 @@
 // What only the adapters and the command use.
+export { CALLS_CSV_HEADER, callCsvRow } from "./calls-csv.js";
 export { type CommandSettings, readCommandSettings, readMcpSection } from "./config-file.js";
 export type { Classify, Ended } from "./ending.js";
 export { messageOf } from "./errors.js";
