@@ -62,6 +62,8 @@ export async function openPostgres(url: PostgresUrl): Promise<Database<PostgresS
 
   async function hasChain(): Promise<boolean> {
     const client = await connectToAny(pools);
+    // A broken connection fails the query too. With no listener it would end the process first.
+    client.once("error", () => {});
     try {
       const { rows } = await client.query("SELECT FROM governed_meta WHERE tenant = $1 AND key = 'head'", [
         tenant,

@@ -27,3 +27,12 @@ test("the environment's URL must be a URL, and is not quoted", async (t) => {
   assert.match(stderr, /GOVERNED_TOOLS_DATABASE_URL must be like postgres:/);
   assert.doesNotMatch(stderr, /hunter2/);
 });
+
+test("store copy does not quote a URL that lacks its --to", async (t) => {
+  const { stderr } = exits(
+    2,
+    await gateWorkspace(t).run(["store", "copy", "postgres://gate:hunter2@127.0.0.1/gate"]),
+  );
+  assert.match(stderr, /--to URL/);
+  assert.doesNotMatch(stderr, /hunter2/);
+});

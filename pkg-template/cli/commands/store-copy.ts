@@ -54,8 +54,10 @@ async function move(file: string, url: PostgresUrl, check: () => Promise<unknown
 export const command = defineCommand({
   help: HELP,
   options: { to: { type: "string" }, ...configOption },
-  async run({ flags }) {
-    if (flags.to === undefined) throw new UsageError("--to URL is required");
+  // A URL without its `--to` would be quoted as an unexpected argument, password and all.
+  operands: Number.POSITIVE_INFINITY,
+  async run({ flags, operands }) {
+    if (flags.to === undefined || operands.length > 0) throw new UsageError("give the target as --to URL");
     const url = readPostgresUrl(flags.to, (problem) => new UsageError(`--to ${problem}`));
     if (url.parameters.password) warn("warning: other users can see a command's arguments; use PGPASSWORD");
     const config = loadConfig(flags.config);
