@@ -129,6 +129,23 @@ export function storeSuite(name, newPlace) {
       );
     });
 
+    test("keeps a rule's totals, for each customer and over time", async (t) => {
+      const over = { sum: "args.amount", per: "args.customer", max: 50, window: "1h" };
+      const rules = [{ id: "hourly", skills: ["read@1"], over, effect: "deny" }];
+      const one = await office(t, { policy: { ...officePolicy(), rules } });
+      const two = await one.another();
+      const spend = ({ check }, customer) => check("read@1", { amount: 10, customer });
+      const results = await Promise.all(Array.from({ length: 12 }, (_, n) => spend(n % 2 ? one : two, "a")));
+      assert.equal(allowedOf(results), 5);
+      const three = await one.another();
+      assert.deepEqual(
+        [(await spend(three, "a")).ruleId, (await spend(three, "b")).allowed],
+        ["hourly", true],
+      );
+      await one.moveClock(2 * HOUR);
+      assert.equal((await spend(one, "a")).allowed, true);
+    });
+
     test("keeps any text exactly", async (t) => {
       const one = await office(t);
       const odd = "\0 \x1e \r\n \\u0000 \\ ' \" {a,b} $1 TENANT ﻿ é é ß İ 漢 🦀 \u{10ffff} \u2028";

@@ -135,6 +135,19 @@ test("a changed event or page is found, and emptied pages are rebuilt", async (t
   await assert.rejects(open(pool), { code: "store_version" });
 });
 
+test("a checkpoint deletes the pages that it replaces", async (t) => {
+  const database = await server.newDatabase();
+  const pool = database.pool(t);
+  for (let count = 0; count < 4; count++) {
+    const gate = await open(pool);
+    await (await checksBy(gate.client()))("read@1");
+    await gate.close();
+  }
+  const roots = await database.query(`SELECT hash FROM governed_pages AS child
+    WHERE NOT EXISTS (SELECT FROM governed_pages WHERE strpos(page, child.hash) > 0)`);
+  assert.equal(roots.length, 1);
+});
+
 test("a database that cannot hold all of Unicode is refused", async (t) => {
   const pool = (await server.newDatabase("ENCODING 'LATIN1'")).pool(t);
   await assert.rejects(open(pool), { code: "store_failed", message: /LATIN1.*UTF8/ });
