@@ -8,6 +8,8 @@ const COMMANDS = [
   "serve",
   "policy",
   "policy check",
+  "policy test",
+  "policy replay",
   "policy apply",
   "approvals",
   "approvals list",
@@ -40,7 +42,7 @@ test("wrong usage exits 2, names the cause and prints nothing on standard output
   const cases = [
     [[], /a command is needed/],
     [["constructor"], /unknown command "constructor"/],
-    [["policy", "chek"], /expected one of: check, apply/],
+    [["policy", "chek"], /expected one of: check, test, replay, apply/],
     [["serve", "--prot", "1"], /--prot/],
     [["serve", "now"], /unexpected argument "now"/],
     [["serve"], /no governed-tools.yaml here.*init/],
