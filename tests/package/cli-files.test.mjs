@@ -95,7 +95,7 @@ const MISTAKES = [
   ["c.yaml", "serve: {}\ndatabse: a.db\n", /^c.yaml:2:1: databse: unknown key/],
   ["c.yaml", "serve: {}\npolicy:\n", /^c.yaml:2:1: policy: has no value/],
   ["c.yaml", "keeperhub:\n  webhookUrl: example.com\n", /^c.yaml:2:3: keeperhub.webhookUrl: must be an http/],
-  ["p.yaml", YAML.replace("roles:", "rules:"), /^p.yaml:4:1: rules: unknown key; did you mean "roles"/],
+  ["p.yaml", YAML.replace("roles:", "role:"), /^p.yaml:4:1: role: unknown key; did you mean "roles"/],
   [
     "c.yaml",
     "policy: good.yaml\nmcp:\n  agent: bot\n  tools: { read: read@1, pay: pay@2 }\n",

@@ -44,6 +44,7 @@ const FULL = {
         description: "Pays",
         riskTier: "high",
         approval: { ...approval(), above: { field: "amount", value: 5 } },
+        keep: { input: "private", output: "hash" },
       },
     },
     roles: {
@@ -68,6 +69,21 @@ const FULL = {
     },
     agents: { bot: { role: "clerk", description: "Pays" } },
     conflicts: [{ roles: ["clerk", "auditor"], description: "Apart" }],
+    values: {},
+    rules: [
+      {
+        id: "daily",
+        skills: ["pay@1"],
+        roles: ["clerk"],
+        when: "args.amount > 1",
+        unless: "args.amount > 9",
+        over: { sum: "args.amount", per: "args.to", max: 5, window: "day" },
+        effect: "ask",
+        approval: approval(),
+        reason: "Too much",
+        observe: true,
+      },
+    ],
   },
   payments: {
     $schema: "payments.json",
@@ -86,6 +102,7 @@ const FULL = {
   keeperhub: { webhookUrl: "https://example.com/webhook", timeoutMs: 1000, retries: 1 },
   jwtPublicKey: "ea4a6c63e29c520abef5507b132ec5f9954776aebebe7b92421eea691446d22c",
   memoryLimit: 1_000_000,
+  deniedInput: "none",
   mcp: { agent: "bot", tools: { pay: "pay@1" }, approvalWaitMs: 1 },
 };
 

@@ -127,9 +127,9 @@ const apply = defineCommand({
   },
 });
 
-export const command = commandGroup([CHECK_HELP, TEST_HELP, REPLAY_HELP, APPLY_HELP].join("\n\n"), {
+export const command = commandGroup([CHECK_HELP, APPLY_HELP, TEST_HELP, REPLAY_HELP].join("\n\n"), {
   check,
+  apply,
   test,
   replay,
-  apply,
 });
