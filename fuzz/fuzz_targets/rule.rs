@@ -15,8 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let Ok(expression) = Expression::parse(source) else { return };
     let args = Document::parse(format!("{{{ARGS},\"text\":{}}}", to_json(text).as_str()), 8).unwrap();
     let ran = ["read@1".into()];
-    let facts =
-        Facts { args: Some(args.root()), agent: Some("bot"), ran: Some(&ran), ..Facts::default() };
+    let facts = Facts { args: Some(args.root()), agent: Some("bot"), ran: Some(&ran), ..Facts::default() };
     let values = Values::default();
 
     let result = expression.holds(&facts, &values).map_err(|fault| fault.to_string());

@@ -8,7 +8,7 @@ use super::{Gate, Served};
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::Proxy;
 use crate::host::LocalFuture;
-use crate::http::{Request, Response, Signal, Transport};
+use crate::http::{DEFAULT_TIMEOUT_MS, Method, Request, Response, Signal, Transport};
 use crate::makerchecker::Client;
 
 pub struct InProcess {
@@ -41,6 +41,11 @@ impl Transport for InProcess {
                 }
             }
         })
+    }
+
+    /// A read in process cannot be lost, and verifying a long chain takes as long as it takes.
+    fn default_timeout_ms(&self, request: &Request) -> Option<u32> {
+        (request.method != Method::Get).then_some(DEFAULT_TIMEOUT_MS)
     }
 
     fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {

@@ -140,6 +140,11 @@ pub trait Transport {
     /// Resolves once the whole body is read. Dropping the future gives up on the request.
     fn send<'a>(&'a self, request: &'a Request, signal: Signal) -> LocalFuture<'a, Result<Response>>;
 
+    /// How long an attempt may take if the caller has chosen no timeout.
+    fn default_timeout_ms(&self, _: &Request) -> Option<u32> {
+        Some(DEFAULT_TIMEOUT_MS)
+    }
+
     /// Ends when an approval changes. Only a gate in this process can tell.
     fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {
         None

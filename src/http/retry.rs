@@ -64,7 +64,9 @@ impl Sender {
         loop {
             let attempt = match chosen_timeout {
                 Some(_) => whole_call.clone(),
-                None => Deadline::new(host, Some(DEFAULT_TIMEOUT_MS), options.abort.clone()),
+                None => {
+                    Deadline::new(host, self.transport.default_timeout_ms(request), options.abort.clone())
+                }
             };
             let answer = match attempt.limit(host, self.transport.send(request, signal)).await {
                 Err(silence)

@@ -28,6 +28,10 @@ pub struct Keep {
 }
 
 impl Keep {
+    pub fn stricter(self, other: Self) -> Self {
+        Self { input: self.input.max(other.input), output: self.output.max(other.output) }
+    }
+
     pub fn is_default(&self) -> bool {
         *self == Self::default()
     }

@@ -154,7 +154,9 @@ pub fn is_within(path: &str, prefix: &str) -> bool {
 
 /// Some tools strip white space and quotes from the end of a path before they open it.
 fn without_trailing_marks(path: &str) -> &str {
-    path.trim_end_matches(|last: char| last.is_whitespace() || matches!(last, '"' | '\'' | '\u{feff}'))
+    path.trim_end_matches(|last: char| {
+        last.is_whitespace() || matches!(last, '"' | '\'' | '\u{1c}'..='\u{1f}' | '\u{feff}')
+    })
 }
 
 fn is_within_as_written(path: &str, prefix: &str) -> bool {

@@ -1,4 +1,4 @@
-// `governed-tools calls`.
+// The commands that read and erase calls: `calls`, `export --session` and `erase`.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { checksBy, exits, gateWorkspace, KEYS, withKey } from "../support/command.mjs";
@@ -24,11 +24,27 @@ async function running(t) {
   const run = (args, key = KEYS.admin) => space.run(["calls", "--url", server.url, ...args], withKey(key));
   return {
     space,
+    url: server.url,
     client: server.client(KEYS.agent),
     run,
     calls: async (...args) => exits(0, await run(args)).stdout,
   };
 }
+
+test("export --session and erase reach one session", async (t) => {
+  const { space, url, client, calls } = await running(t);
+  const asAdmin = (...args) => space.run([...args, "--url", url], withKey(KEYS.admin));
+  const check = await checksBy(client);
+  await check("delete@1", { who: "Zelda" });
+  const { manifest } = JSON.parse(exits(0, await asAdmin("export", "--session", check.sessionId)).stdout);
+  assert.deepEqual([manifest.bundleKind, manifest.runId, manifest.count], ["run", check.sessionId, 2]);
+
+  const erase = () => asAdmin("erase", "--session", check.sessionId, "--reason", "they asked");
+  assert.match(exits(1, await erase()).stderr, /close it/);
+  await client.proxy.closeSession(check.sessionId);
+  exits(0, await erase());
+  assert.equal(JSON.parse(await calls("--json")).calls[0].input, "erased");
+});
 
 test("lists calls over several pages, and filters them", async (t) => {
   const { space, client, run, calls } = await running(t);

@@ -153,6 +153,7 @@ const NOT_IN_FILES = {
   "users.1": ["apiKey"],
   keeperhub: ["token"],
   paymentApproval: ["above"],
+  "policy.rules.0.approval": ["above"],
   "payments.default_decision": ["allow"],
 };
 

@@ -42,7 +42,7 @@ test("wrong usage exits 2, names the cause and prints nothing on standard output
   const cases = [
     [[], /a command is needed/],
     [["constructor"], /unknown command "constructor"/],
-    [["policy", "chek"], /expected one of: check, test, replay, apply/],
+    [["policy", "chek"], /expected one of: check, apply, test, replay/],
     [["serve", "--prot", "1"], /--prot/],
     [["serve", "now"], /unexpected argument "now"/],
     [["serve"], /no governed-tools.yaml here.*init/],

@@ -6,7 +6,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { after, describe, test } from "node:test";
-import { applyPolicy, sqliteStore } from "governed-tools";
+import { applyPolicy, createGate, sqliteStore } from "governed-tools";
+import { copyOfFormat1, eventRows, format1Options } from "../support/format-1.mjs";
 import {
   assertVerifies,
   eventsOf,
@@ -92,6 +93,36 @@ describe("keep", () => {
     await runner.proxy.record(sessionId, { checkId, output: "Zelda" });
     assert.match(gate.exportBundle(), /shown/);
     assert.doesNotMatch(gate.exportBundle(), /Zelda/);
+  });
+
+  test("loses neither half to a policy that names only the other", async () => {
+    const { admin } = await office({ policy: keeping({ input: "private" }) });
+    await applyPolicy(admin, keeping({ output: "hash" }));
+    assert.deepEqual((await admin.gate.policy()).policy.skills["spend@1"].keep, {
+      input: "private",
+      output: "hash",
+    });
+  });
+
+  test("still covers the calls that are under way when it is lifted", async () => {
+    const { gate, admin, as, runner, sessionId, check } = await office({
+      policy: keeping({ input: "private", output: "private" }),
+    });
+    const { checkId } = await check("spend@1", { amount: 1 });
+    const { approvalId } = await check("pay@1", { amount: 1, to: "Zelda" });
+    await applyPolicy(admin, officePolicy(), { prune: true });
+    await runner.proxy.record(sessionId, { checkId, output: "Zelda" });
+    await as("first").approvals.decide(approvalId, "approved", "Zelda is known");
+    assert.equal((await check("pay@1", { amount: 1, to: "Zelda" })).allowed, true);
+    await check("spend@1", { amount: 1, to: "a later call" });
+    assert.deepEqual(gate.exportBundle().match(/Zelda|a later call/g), ["a later call"]);
+  });
+
+  test("covers a call to a version that does not exist", async () => {
+    const { gate, check } = await office({ policy: keeping({ input: "private" }), deniedInput: "chain" });
+    await check("spend@2", { to: "Zelda" });
+    await check("spend-more@1", { to: "another skill" });
+    assert.deepEqual(gate.exportBundle().match(/Zelda|another skill/g), ["another skill"]);
   });
 
   test("can be set at run time, and is lifted only by pruning", async () => {
@@ -217,4 +248,30 @@ describe("erase", () => {
     await assert.rejects(admin.gate.erase({ sessionId }, ""), refusedWith(400, /reason/));
     await assert.rejects(admin.gate.erase({ sessionId, all: true }, "asked"), /all/);
   });
+});
+
+test("erase reaches the private rows of format 1, and their totals survive a rebuild", async (t) => {
+  const { db } = copyOfFormat1(t, "emptied");
+  const open = () => createGate(format1Options(db, "emptied"));
+  const [gate, sessionIds] = [open(), new Set(eventRows(db).map((row) => row.session_id))];
+  const admin = gate.client();
+  const quotas = await admin.gate.quotas();
+  sessionIds.delete("");
+  for (const sessionId of sessionIds) {
+    assert.throws(() => gate.exportBundle({ sessionId }), refusedWith(409, /run_id/));
+    if ((await admin.proxy.getSession(sessionId)).session.status === "open")
+      await admin.proxy.closeSession(sessionId);
+    await admin.gate.erase({ sessionId }, "retention");
+  }
+  const approvals = await admin.gate.approvals();
+  const inputs = approvals.items.filter(({ flow }) => flow === "tool").map(({ input }) => input);
+  assert.deepEqual(new Set(inputs), new Set(["erased"]));
+
+  gate.close();
+  db.exec("DELETE FROM governed_pages");
+  const rebuilt = open().client();
+  assert.deepEqual(await rebuilt.gate.quotas(), quotas);
+  const statuses = ({ items }) => items.map(({ status }) => status);
+  assert.deepEqual(statuses(await rebuilt.gate.approvals()), statuses(approvals));
+  assert.equal((await rebuilt.audit.verify()).ok, true);
 });

@@ -124,3 +124,24 @@ describe("a total is rebuilt from the chain, which shows no amount, customer or 
     });
   }
 });
+
+test("a rolling total is not refilled by a clock that jumps ahead and back", async () => {
+  for (const jump of [DAY / 12, 365 * DAY]) {
+    const desk = await underRules([total({ max: 2, window: "1h" })]);
+    assert.deepEqual(await outcomes(desk, refund(1), refund(1), refund(1)), ["allowed", "allowed", DENIED]);
+    desk.clock.now += jump;
+    assert.equal(await desk.outcome(...refund(1)), "allowed");
+    desk.clock.now -= jump - 1000;
+    assert.equal(await desk.outcome(...refund(1)), DENIED);
+  }
+});
+
+test("a rejection outlasts the window that made a rule ask", async () => {
+  const desk = await underRules([total({ max: 1, window: "1m" }, { effect: "ask" })]);
+  await outcomes(desk, refund(1), refund(5));
+  const [{ id }] = (await desk.admin.approvals.list()).approvals;
+  await desk.as("lead").approvals.decide(id, "rejected");
+  desk.clock.now += 70_000;
+  assert.match(await desk.outcome(...refund(5)), /approval_rejected/);
+  assert.equal(await desk.outcome(...refund(6)), "allowed");
+});

@@ -69,6 +69,19 @@ test("a shared session lets a conflict of duties fire between two keys, and only
   await assert.rejects(as("plain").proxy.closeSession(session.id), refusedWith(403));
 });
 
+test("those who share a session can read its approvals, and cannot withdraw another's", async () => {
+  const { as, runner, check } = await office();
+  const { session } = await runner.proxy.openSession({ label: "a", sharedWith: ["plain@example.test"] });
+  const { approvalId } = await check("pay@1", { amount: 1 }, session.id);
+  await as("first").approvals.decide(approvalId, "approved");
+  assert.equal((await as("plain").approvals.get(approvalId)).approval.status, "approved");
+  await assert.rejects(as("plain").approvals.withdraw(approvalId), refusedWith(403));
+  await assert.rejects(
+    as("plain").approvals.get((await check("pay@1", { amount: 1 })).approvalId),
+    refusedWith(404),
+  );
+});
+
 for (const options of [{ context: {} }, { reuse: true }, { sharedWith: [] }]) {
   const [name] = Object.keys(options);
   test(`${name} fails against a server that ignores it, and a gate that does not know it`, async () => {

@@ -10,6 +10,8 @@ use std::task::{Context, Poll, Wake, Waker};
 use governed_tools::error::Result;
 use governed_tools::host::{Host, LocalFuture, Millis, Notifier, Timer, Url};
 
+type Task = (LocalFuture<'static, ()>, Waker);
+
 pub const MINUTE: Millis = 60_000;
 /// Noon, so that no daily budget starts again during a run.
 const START: Millis = 1_894_795_200_000;
@@ -37,7 +39,7 @@ pub struct World {
     clock: Rc<Clock>,
     timers_made: Cell<u64>,
     random: Cell<u64>,
-    tasks: RefCell<Vec<Option<(LocalFuture<'static, ()>, Waker)>>>,
+    tasks: RefCell<Vec<Option<Task>>>,
     ready: ReadyTasks,
     /// How often, in a hundred, each thing that can fail does.
     pub fault_rate: Cell<u64>,

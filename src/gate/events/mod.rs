@@ -122,15 +122,20 @@ impl Event {
         }
     }
 
-    /// The skill, for an event that can hold or quote the arguments or the result of a tool call.
-    pub fn skill_ref(&self) -> Option<&str> {
+    /// For an event that can hold or quote the arguments or the result of a tool call: the skill, and the
+    /// id of the check or approval with which the call began, if that was an earlier event.
+    pub fn tool_call(&self) -> Option<(&str, Option<&str>)> {
         match self {
-            Self::CheckAllowed(check) => Some(&check.skill_ref),
-            Self::ResultRecorded(record) => Some(&record.skill_ref),
-            Self::ApprovalRequested(ApprovalRequested { session_id: Some(_), step_key, .. })
-            | Self::ApprovalDecided(ApprovalDecided { session_id: Some(_), step_key, .. })
-            | Self::ApprovalWithdrawn(ApprovalEnded { session_id: Some(_), step_key, .. }) => Some(step_key),
-            _ => self.as_denial().map(|denied| denied.skill_ref.as_str()),
+            Self::CheckAllowed(check) => Some((&check.skill_ref, check.approval_id.as_deref())),
+            Self::ResultRecorded(record) => Some((&record.skill_ref, Some(&record.check_id))),
+            Self::ApprovalRequested(ApprovalRequested {
+                session_id: Some(_), step_key, approval_id, ..
+            })
+            | Self::ApprovalDecided(ApprovalDecided { session_id: Some(_), step_key, approval_id, .. })
+            | Self::ApprovalWithdrawn(ApprovalEnded { session_id: Some(_), step_key, approval_id, .. }) => {
+                Some((step_key, Some(approval_id)))
+            }
+            _ => self.as_denial().map(|denied| (denied.skill_ref.as_str(), denied.approval_id.as_deref())),
         }
     }
 }

@@ -8,9 +8,10 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::Event;
 use crate::gate::state::registry::Registry;
 use crate::host::Host;
+use crate::ids::seq_of_event_id;
 use crate::json::{CanonicalJson, Document, Json, ObjectWriter, Value};
 use crate::limits::BUNDLE_DEPTH;
-use crate::policy::{DeniedInput, KeptIn};
+use crate::policy::{DeniedInput, Keep, KeptIn};
 
 /// Gets a payload's JSON and the event's type, and gives the JSON that the chain may show.
 pub type Redact = Box<dyn Fn(&str, &str) -> Result<String>>;
@@ -54,10 +55,9 @@ fn credential_field(event: &Event) -> Option<&'static str> {
 
 /// The members of the payload that the skill's `keep` holds off the chain, and where each goes.
 fn off_chain(event: &Event, registry: &Registry) -> Vec<(&'static str, KeptIn)> {
-    let Some(skill) = event.skill_ref().and_then(|skill_ref| registry.skills.get(skill_ref)) else {
-        return Vec::new();
-    };
-    let (input, output) = (skill.keep.input, skill.keep.output);
+    let Some((skill_ref, began_with)) = event.tool_call() else { return Vec::new() };
+    let Keep { input, output } =
+        registry.keep_of(skill_ref, began_with.and_then(seq_of_event_id).unwrap_or(u64::MAX));
     let quotes_input = event.as_denial().is_none_or(|denial| denial.code.may_quote_input());
     let reason = if quotes_input { input } else { KeptIn::Chain };
     let members = [("input", input), ("reason", reason), ("output", output), ("error", input.max(output))];

@@ -70,8 +70,15 @@ pub fn request_approval(
     Ok(Some(id))
 }
 
-pub(super) fn may_read(caller: &Caller, approval: &ApprovalRow) -> bool {
-    caller.is_approver() || caller.may_see(&approval.requester_id)
+/// The approval, if the caller may read it. Those who share its session may, since their own checks can
+/// wait for it.
+pub(super) fn readable_approval(tx: &Tx, id: &str) -> Outcome<Rc<ApprovalRow>> {
+    let not_found = || OperationError::ApprovalNotFound { id: id.into() };
+    let approval = tx.state.approval(id)?.ok_or_else(not_found)?;
+    let may_read = tx.caller.is_approver()
+        || tx.caller.may_see(&approval.requester_id)
+        || tx.state.session(&approval.run_id)?.is_some_and(|session| session.is_open_to(tx.caller));
+    if may_read { Ok(approval) } else { Err(not_found()) }
 }
 
 fn ended(approval: &ApprovalRow, reason: Option<String>) -> ApprovalEnded {
@@ -155,7 +162,10 @@ impl Gate {
         if let Some(objection) = &judgement.objection {
             return Ok(Some(ApprovalVerdict::Held(objection.clone())));
         } else if judgement.quorums.is_empty() {
-            return Ok(Some(ApprovalVerdict::Cleared { approval_id: None }));
+            let rejection = self.standing_rejection(tx, check)?;
+            return Ok(Some(
+                rejection.map_or(ApprovalVerdict::Cleared { approval_id: None }, ApprovalVerdict::Held),
+            ));
         } else if let Some(path) = inexact_number {
             let place = path.to_string();
             let problem = format_args!(
@@ -188,6 +198,24 @@ impl Gate {
         })))
     }
 
+    /// A rule can stop asking by itself, as when its window moves on. A person's no must outlast that.
+    fn standing_rejection(&self, tx: &Tx, check: &Check) -> Outcome<Option<Objection>> {
+        if !check.session.has_rejection_under_rule {
+            return Ok(None);
+        }
+        let latest = with_covered(check, |covered| tx.state.latest_approval(covered))?;
+        let Some(rejected) = latest.filter(|approval| approval.stored_status == ApprovalStatus::Rejected)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(held(
+            check,
+            DenialCode::ApprovalRejected,
+            &rejected.id,
+            self.rejection_reason(&rejected)?.as_deref(),
+        )))
+    }
+
     /// It may quote an argument, so it stays in the vote's event and out of the state.
     fn rejection_reason(&self, approval: &ApprovalRow) -> Outcome<Option<String>> {
         let Some(vote) = approval.votes.iter().find(|vote| vote.decision == ApprovalDecision::Rejected)
@@ -208,12 +236,13 @@ impl Gate {
         reason: Option<String>,
     ) -> Outcome<()> {
         let withdrawn = self.write(caller, move |_, tx| {
-            let approval = tx.state.approval(&id)?.filter(|approval| may_read(tx.caller, approval));
-            let approval = approval.ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
+            let approval = readable_approval(tx, &id)?;
             let status = approval.status(tx.now);
             if !is_open(status) {
                 return Err(OperationError::ApprovalEnded { id: id.clone(), status });
-            } else if status == ApprovalStatus::Pending && !tx.caller.may_see(&approval.requester_id) {
+            }
+            let is_approvers_to_end = status == ApprovalStatus::Approved && tx.caller.is_approver();
+            if !is_approvers_to_end && !tx.caller.may_see(&approval.requester_id) {
                 return Err(OperationError::MayNotWithdraw);
             }
             Ok(tx.add(&id, Event::ApprovalWithdrawn(ended(&approval, reason.clone())))?)

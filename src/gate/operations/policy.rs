@@ -158,9 +158,7 @@ fn event_for(change: &PolicyChange, policy: &Policy, ids: &Ids) -> Option<Event>
         PolicyAction::SetApproval => {
             Event::SkillApprovalChanged(SkillApprovalChanged { approval: policy.skill(skill)?.approval })
         }
-        PolicyAction::SetKeep => {
-            Event::SkillKeepChanged(SkillKeepChanged { keep: policy.skill(skill)?.keep })
-        }
+        PolicyAction::SetKeep => Event::SkillKeepChanged(SkillKeepChanged { keep: change.keep }),
         PolicyAction::CreateRole => {
             let wanted = policy.roles.get(role)?;
             let limits = Limits::read(wanted.limits()).ok()?;

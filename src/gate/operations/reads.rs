@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::approvals::may_read;
+use super::approvals::readable_approval;
 use super::listing::{Describe, Draft, Listing, Paging, page_of_rows};
 use super::sessions::visible_session;
 use super::votes::refusal;
@@ -156,8 +156,7 @@ impl Gate {
         id: String,
     ) -> Outcome<Option<Json>> {
         let draft = self.read(caller, move |gate, tx| {
-            let row = tx.state.approval(&id)?.filter(|row| may_read(tx.caller, row));
-            let row = row.ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
+            let row = readable_approval(tx, &id)?;
             Ok(draft_approval(gate, tx, row, None)?)
         });
         let Draft { events, finish } = draft.await?;

@@ -98,7 +98,7 @@ impl From<OperationError> for Error {
             }
             MayNotWithdraw => (
                 403,
-                "only the requester or an administrator may withdraw a pending request; reject it instead"
+                "only the requester or an administrator may withdraw a request; an approver rejects a pending one"
                     .into(),
             ),
             ApprovalEnded { id, status } => (409, format!("approval {id} already {}", name_of(&status))),

@@ -5,7 +5,8 @@
 mod changes;
 mod key;
 mod page;
-#[cfg(all(test, not(target_arch = "wasm32")))]
+#[cfg(test)]
+#[cfg(not(target_arch = "wasm32"))]
 mod tests;
 mod tree;
 

@@ -234,6 +234,10 @@ impl State {
             ApprovalDecision::Approved => ApprovalStatus::Approved,
             ApprovalDecision::Rejected => ApprovalStatus::Rejected,
         };
+        let row = self.rows.require::<ApprovalRow>(place_of(header.entity_id))?;
+        if status == ApprovalStatus::Rejected && row.quorums.iter().any(|quorum| quorum.rule_id.is_some()) {
+            self.note_rejection_under_rule(&row.run_id)?;
+        }
         self.end_approval(header.entity_id, status)
     }
 

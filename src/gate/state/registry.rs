@@ -14,6 +14,8 @@ pub struct SkillRow {
     pub reference: String,
     pub approval: Option<ApprovalRule>,
     pub keep: Keep,
+    /// Each `keep` that it had before, with the seq of the event that replaced it.
+    pub(super) earlier_keeps: Vec<(u64, Keep)>,
 }
 
 pub struct RoleRow {
@@ -89,6 +91,19 @@ impl SodConstraint {
 }
 
 impl Registry {
+    /// The strictest `keep` that the skill has had since the event `since`, so that a change never
+    /// exposes a call that is under way. A version that does not exist gets the strictest of any version.
+    pub fn keep_of(&self, skill_ref: &str, since: u64) -> Keep {
+        let Some(skill) = self.skills.get(skill_ref) else {
+            let name = skill_ref.split_inclusive('@').next().unwrap_or("");
+            let versions = self.skills.keys_from(name).take_while(|reference| reference.starts_with(name));
+            return versions
+                .fold(Keep::default(), |keep, reference| keep.stricter(self.keep_of(reference, since)));
+        };
+        let since_then = skill.earlier_keeps.iter().filter(|(replaced_at, _)| *replaced_at > since);
+        since_then.fold(skill.keep, |keep, (_, earlier)| keep.stricter(*earlier))
+    }
+
     pub fn skill_by_id(&self, id: &str) -> Option<&SkillRow> {
         self.skills.get(self.names.get(id)?).filter(|skill| skill.info.id == id)
     }

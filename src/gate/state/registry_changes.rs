@@ -69,7 +69,10 @@ impl Registry {
             Event::TotalsKeyed(keyed) => self.totals_secret.clone_from(&keyed.secret),
             Event::SkillPublished(skill) => self.publish_skill(id, skill.clone(), at),
             Event::SkillApprovalChanged(rule) => self.skill_mut(id)?.approval = rule.approval.clone(),
-            Event::SkillKeepChanged(changed) => self.skill_mut(id)?.keep = changed.keep,
+            Event::SkillKeepChanged(changed) => {
+                let skill = self.skill_mut(id)?;
+                skill.earlier_keeps.push((change.seq, std::mem::replace(&mut skill.keep, changed.keep)));
+            }
             Event::SkillDeprecated(_) => self.skill_mut(id)?.info.status = SkillStatus::Deprecated,
             Event::RoleCreated(role) => self.create_role(id, role.clone(), at),
             Event::RoleLimitsChanged(changed) => {
@@ -122,7 +125,13 @@ impl Registry {
         self.names.put(id, reference.clone());
         self.skills.put(
             &reference.clone(),
-            SkillRow { info, reference, approval: skill.approval, keep: skill.keep },
+            SkillRow {
+                info,
+                reference,
+                approval: skill.approval,
+                keep: skill.keep,
+                earlier_keeps: Vec::new(),
+            },
         );
     }
 

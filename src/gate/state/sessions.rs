@@ -28,6 +28,8 @@ pub struct Session {
     pub shared_with: Rc<Vec<String>>,
     pub has_context: bool,
     pub is_erased: bool,
+    /// Whether a person has rejected a call that a rule asked about.
+    pub has_rejection_under_rule: bool,
     ref_digest: Option<Rc<str>>,
     pub closed_at: Option<Millis>,
     /// The ids of the roles that have had a check allowed, sorted.
@@ -112,6 +114,7 @@ impl State {
             shared_with: Rc::new(opened.shared_with.iter().flatten().map(|email| user_id(email)).collect()),
             has_context: opened.has_context,
             is_erased: false,
+            has_rejection_under_rule: false,
             ref_digest: opened.external_ref.as_ref().map(|text| ref_digest(header.actor_id, text).into()),
             closed_at: None,
             acted_roles: Rc::default(),
@@ -137,6 +140,12 @@ impl State {
         self.rows.put(place, Session { closed_at: Some(header.at), ..session });
         let approvals = self.all_in(List::ApprovalsOfSession(place.item))?;
         approvals.into_iter().try_for_each(|seq| self.close_approval(seq, header.at))
+    }
+
+    pub(super) fn note_rejection_under_rule(&self, session_id: &str) -> Result<()> {
+        let place = place_of(session_id);
+        self.rows.put(place, Session { has_rejection_under_rule: true, ..self.rows.copy(place)? });
+        Ok(())
     }
 
     pub(super) fn erase_session(&self, header: &Header) -> Result<()> {

@@ -17,7 +17,7 @@ pub use self::rules::rules_change;
 use super::limits::parse_skill_ref;
 use super::limits_change::{changed, entries_of};
 use super::rules::Rulebook;
-use super::{AgentStatus, ApprovalRule, Policy, RiskTier, SkillPolicy};
+use super::{AgentStatus, ApprovalRule, Keep, KeptIn, Policy, RiskTier, SkillPolicy};
 use crate::json::{Invalid, Json, Path, name_of};
 use crate::object;
 use crate::table::Table;
@@ -37,7 +37,7 @@ pub struct KnownSkill {
     pub id: String,
     pub risk_tier: RiskTier,
     pub approval: Option<ApprovalRule>,
-    pub keep: super::Keep,
+    pub keep: Keep,
 }
 
 pub struct KnownRole {
@@ -132,6 +132,9 @@ pub struct PolicyChange {
     /// All of the role's limits after `SetLimits`.
     #[serde(skip)]
     pub limits: Option<Json>,
+    /// All of the skill's `keep` after `SetKeep`.
+    #[serde(skip)]
+    pub keep: Keep,
 }
 
 impl PolicyChange {
@@ -156,7 +159,7 @@ impl PolicyChange {
                 }
             }
             PolicyAction::SetApproval => object! { "approval": policy.skill(skill)?.approval },
-            PolicyAction::SetKeep => object! { "keep": policy.skill(skill)?.keep },
+            PolicyAction::SetKeep => object! { "keep": self.keep },
             PolicyAction::CreateRole => {
                 let wanted = policy.roles.get(role)?;
                 object! { "name": role, "description": wanted.description, "limits": wanted.limits() }
@@ -278,12 +281,13 @@ impl Planner<'_> {
             id: id.into(),
             conflict_description,
             limits: None,
+            keep: Keep::default(),
         });
     }
 
     fn skills(&mut self) -> Result<(), Invalid> {
         for name in self.wanted.skills.keys() {
-            let SkillPolicy { risk_tier, approval, keep, .. } = self.wanted.skill(name).unwrap_or_default();
+            let SkillPolicy { risk_tier, approval, .. } = self.wanted.skill(name).unwrap_or_default();
             let Some(known) = self.current.skills.get(name) else {
                 self.add(PolicyAction::PublishSkill, "", ["", "", name, ""]);
                 continue;
@@ -302,17 +306,30 @@ impl Planner<'_> {
             if known.approval != approval && follows_policy {
                 self.add(PolicyAction::SetApproval, &known.id, ["", "", name, ""]);
             }
-            // Like an approval rule, a `keep` that the policy leaves out goes only with a removal.
-            let keep_of = |policy: &Policy| policy.skill(name).map(|skill| skill.keep).unwrap_or_default();
-            let follows_policy = match keep.is_default() {
-                true => self.is_withdrawn(&|policy| !keep_of(policy).is_default()),
-                false => self.is_news(&|policy| keep_of(policy) == keep),
+            let keep = Keep {
+                input: self.kept_in(name, known.keep.input, &|keep| keep.input),
+                output: self.kept_in(name, known.keep.output, &|keep| keep.output),
             };
-            if known.keep != keep && follows_policy {
+            if known.keep != keep {
                 self.add(PolicyAction::SetKeep, &known.id, ["", "", name, ""]);
+                if let Some(change) = self.changes.last_mut() {
+                    change.keep = keep;
+                }
             }
         }
         Ok(())
+    }
+
+    /// Where one half of a skill's `keep` goes. Like an approval rule, a half that the policy leaves out
+    /// is lifted only with a removal.
+    fn kept_in(&self, skill: &str, known: KeptIn, half: &dyn Fn(Keep) -> KeptIn) -> KeptIn {
+        let said_by = |policy: &Policy| half(policy.skill(skill).map(|skill| skill.keep).unwrap_or_default());
+        let wanted = said_by(self.wanted);
+        let follows_policy = match wanted {
+            KeptIn::Chain => self.is_withdrawn(&|policy| said_by(policy) != KeptIn::Chain),
+            _ => self.is_news(&|policy| said_by(policy) == wanted),
+        };
+        if follows_policy { wanted } else { known }
     }
 
     fn roles(&mut self) -> Result<(), Invalid> {

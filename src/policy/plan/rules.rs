@@ -105,7 +105,15 @@ impl Planner<'_> {
             _ => {}
         }
         let (id, conflict_description) = (name.into(), String::new());
-        self.changes.push(PolicyChange { action, subject, summary, id, conflict_description, limits: None });
+        self.changes.push(PolicyChange {
+            action,
+            subject,
+            summary,
+            id,
+            conflict_description,
+            limits: None,
+            keep: Default::default(),
+        });
     }
 }
 

@@ -19,6 +19,9 @@ pub struct RollingTotal {
     buckets: Vec<Rc<Bucket>>,
     /// Of all the buckets, so that a check need not add them up.
     sum: Decimal,
+    /// What the total held when the clock last went past all of it at once. That may have been a jump,
+    /// so it counts again if the clock comes back.
+    before_gap: Option<Rc<Bucket>>,
 }
 
 /// It counts until its last charge leaves the window. That keeps the earlier ones a little too long,
@@ -32,13 +35,25 @@ struct Bucket {
 impl RollingTotal {
     pub fn used(&self, span: &Span) -> Decimal {
         let outside = self.buckets.iter().filter(|bucket| !span.contains(&bucket.last));
-        outside.fold(self.sum.clone(), |used, bucket| used.minus(&bucket.sum))
+        let used = outside.fold(self.sum.clone(), |used, bucket| used.minus(&bucket.sum));
+        match self.before_gap.as_ref().filter(|bucket| span.contains(&bucket.last)) {
+            Some(bucket) => used.plus(&bucket.sum),
+            None => used,
+        }
     }
 
     /// Charges `amount` at `now`, and forgets what lies outside `span`.
     pub fn add(&mut self, amount: &Decimal, now: Millis, length: Millis, span: &Span) {
-        self.sum = self.used(span).plus(amount);
+        let held = self.used(span).plus(amount);
+        let held = std::mem::replace(&mut self.sum, held);
+        let counts_again = self.before_gap.take_if(|bucket| span.contains(&bucket.last));
+        if let Some(newest) = self.buckets.last().filter(|newest| newest.last < *span.start()) {
+            self.before_gap = Some(Rc::new(Bucket { last: newest.last, sum: held }));
+        }
         self.buckets.retain(|bucket| span.contains(&bucket.last));
+        if let Some(bucket) = counts_again {
+            self.buckets.insert(0, bucket);
+        }
         let width = length / BUCKETS;
         let bucket = match self.buckets.pop_if(|newest| newest.last / width >= now / width) {
             Some(newest) => Bucket { last: newest.last.max(now), sum: newest.sum.plus(amount) },

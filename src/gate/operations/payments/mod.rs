@@ -78,6 +78,7 @@ pub struct Submission {
 }
 
 /// What one turn at the state came to.
+#[allow(clippy::large_enum_variant, reason = "the large variant is the usual one, and is never stored")]
 enum Step {
     Done(Paid),
     /// A problem after which the idempotency key is refused for a while, as on the daemon.

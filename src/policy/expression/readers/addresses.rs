@@ -25,13 +25,12 @@ impl<'a> Url<'a> {
 
 /// The text up to the first of the `ends`, and the rest.
 fn split_before<'a>(text: &'a str, ends: &[u8]) -> (&'a str, &'a str) {
-    let end = text.bytes().position(|byte| ends.iter().any(|&end| end == byte));
+    let end = text.bytes().position(|byte| ends.contains(&byte));
     end.and_then(|end| text.split_at_checked(end)).unwrap_or((text, ""))
 }
 
 fn is_made_of(text: &str, marks: &[u8]) -> bool {
-    !text.is_empty()
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || marks.iter().any(|&mark| mark == byte))
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || marks.contains(&byte))
 }
 
 pub fn url(text: &str) -> Option<Url<'_>> {
