@@ -34,6 +34,12 @@ pub const USERS_SHARING_A_SESSION: usize = 100;
 pub const RECORDS_FOR_A_CHECK: u32 = 16;
 pub const PENDING_APPROVALS_OF_AN_AGENT: u64 = 10_000;
 
+pub const KEYS_OF_A_USER: usize = 16;
+pub const USER_EMAIL_BYTES: usize = 254;
+/// The `agents` of a user who is made or changed at run time, as JSON.
+pub const USER_AGENTS_BYTES: usize = 16 << 10;
+pub const FREEZE_REASON_BYTES: usize = 4_096;
+
 pub const EXPRESSION_CHARS: usize = 4_096;
 pub const EXPRESSION_DEPTH: usize = 64;
 /// The work of one of a rule's expressions on one call.

@@ -14,6 +14,9 @@ const HELP = `Usage: governed-tools COMMAND [options]
   approvals   list, approve, reject or withdraw the calls that wait for a person
   payments    settle a payment whose outcome is unknown
   calls       list tool calls, as a table, JSON or CSV
+  users       add, change or remove users and their keys
+  freeze      stop every tool call and payment, until unfreeze
+  unfreeze    let them go on
   export      write the signed audit bundle
   erase       delete a closed session's private data
   store       move a gate's chain to PostgreSQL
@@ -34,6 +37,9 @@ const commands: Record<string, Command> = {
   approvals: lazily(() => import("./commands/approvals.js")),
   payments: lazily(() => import("./commands/payments.js")),
   calls: lazily(() => import("./commands/calls.js")),
+  users: lazily(() => import("./commands/users.js")),
+  freeze: async (args) => (await import("./commands/freeze.js")).freeze(args),
+  unfreeze: async (args) => (await import("./commands/freeze.js")).unfreeze(args),
   export: lazily(() => import("./commands/export.js")),
   erase: lazily(() => import("./commands/erase.js")),
   store: lazily(() => import("./commands/store.js")),

@@ -38,9 +38,14 @@ function optionsFrom(settings: GateSettings, keeperHubToken: string | undefined)
   return options;
 }
 
-async function build(settings: GateSettings, options: OpenGateOptions, signingKeySource = ""): Promise<Gate> {
+/** Gives a complaint about an option the place where that option was written. */
+async function traced<Result>(
+  settings: GateSettings,
+  attempt: Promise<Result>,
+  signingKeySource = "",
+): Promise<Result> {
   try {
-    return await openGate(options);
+    return await attempt;
   } catch (error) {
     if (!isLocated(error)) throw error;
     const { problem } = error;
@@ -52,6 +57,10 @@ async function build(settings: GateSettings, options: OpenGateOptions, signingKe
     const setting = settingFor(settings, option);
     throw setting ? mistakeIn(setting.at(...rest), error) : error;
   }
+}
+
+function build(settings: GateSettings, options: OpenGateOptions, signingKeySource?: string): Promise<Gate> {
+  return traced(settings, openGate(options), signingKeySource);
 }
 
 /** A gate's warnings, each with its file and line. */
@@ -142,14 +151,22 @@ async function openStored(
   }
 }
 
-async function openInMemory(config: Config): Promise<OpenGate> {
+/** Every option but the store, and where the signing key came from. */
+function optionsOf(config: Config): [GateOptions, string | undefined] {
   const key = signingKeyOf(config);
-  const options = {
-    ...optionsFrom(config.gate, keeperHubTokenFor(config.gate)),
-    ...(key && { signingKey: key.pem }),
-  };
-  const gate = await build(config.gate, options, key?.source);
+  const options = optionsFrom(config.gate, keeperHubTokenFor(config.gate));
+  return [{ ...options, ...(key && { signingKey: key.pem }) }, key?.source];
+}
+
+async function openInMemory(config: Config): Promise<OpenGate> {
+  const gate = await build(config.gate, ...optionsOf(config));
   return { gate, close: async () => gate.close() };
+}
+
+/** If this rejects, the gate keeps the options that it had. */
+export async function reloadGate(gate: Gate, config: Config): Promise<void> {
+  const [options, keySource] = optionsOf(config);
+  await traced(config.gate, gate.reload(options), keySource);
 }
 
 /** The gate that a config describes, with its policy applied. Warnings go to standard error. */

@@ -8,6 +8,7 @@ export {
   type ApprovalRequest,
   type GovernContext,
   type GovernedResult,
+  type GovernedTool,
   type GovernedToolOptions,
   governedTool,
   type RecordedOutput,

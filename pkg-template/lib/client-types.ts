@@ -89,6 +89,15 @@ export interface ExplainInput {
 /** What became of a payment whose outcome was unknown: the execution that paid it, or that none ran. */
 export type PaymentSettlement = { executionRef: string } | { executed: false };
 
+export interface NewUser extends wire.UserChanges {
+  email: string;
+}
+
+export interface KeyOptions {
+  /** A `Date`, or RFC 3339 text. Default: the key never expires. */
+  expiresAt?: string | Date;
+}
+
 type Fields = Record<string, unknown>;
 type Read<Answer> = (options?: CallOptions) => Promise<Answer>;
 type ById<Answer> = (id: string, options?: CallOptions) => Promise<Answer>;
@@ -174,9 +183,28 @@ export interface Client {
     closeSession: ById<{ session: wire.ProxySession }>;
     getSession: ById<wire.ProxySessionDetail>;
   };
+  /** Needs a gate. An administrator changes users, and an auditor may list them. */
+  users: {
+    list: Read<{ users: wire.UserSummary[] }>;
+    /** Gives the user's first key, which is never shown again. */
+    create: Send<NewUser, { user: wire.UserSummary } & wire.IssuedKey>;
+    update: (
+      email: string,
+      changes: wire.UserChanges,
+      options?: CallOptions,
+    ) => Promise<{ user: wire.UserSummary }>;
+    remove: (email: string, options?: CallOptions) => Promise<{ ok: boolean }>;
+    issueKey: (email: string, key?: KeyOptions, options?: CallOptions) => Promise<wire.IssuedKey>;
+    revokeKey: (email: string, keyId: string, options?: CallOptions) => Promise<{ ok: boolean }>;
+  };
   /** Routes that only a gate has. A filtered page may be short while `next` is not null. */
   gate: {
     me: Read<wire.GateIdentity>;
+    /** Whether the gate is frozen, by whom and why. Any user may ask. */
+    status: Read<wire.GateStatus>;
+    /** For an administrator: every gate on the store denies all calls and payments until `unfreeze`. */
+    freeze: (reason: string, options?: CallOptions) => Promise<wire.GateStatus>;
+    unfreeze: (reason: string, options?: CallOptions) => Promise<wire.GateStatus>;
     sessions: Paged<SessionQuery, wire.SessionSummary>;
     sessionEvents: (id: string, query?: PageQuery, options?: CallOptions) => Promise<wire.SessionEvents>;
     payments: Paged<PaymentQuery, wire.PaymentSummary>;

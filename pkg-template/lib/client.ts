@@ -84,7 +84,7 @@ export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions):
     audit: { verify: read("VerifyAudit") },
     proxy: {
       openSession: send("OpenSession", fields("label", "externalRef", "context", "reuse", "sharedWith")),
-      check: sendTo("Check", fields("agentName", "skillRef", "input")),
+      check: sendTo("Check", fields("agentName", "skillRef", "input", "approvalId")),
       record: sendTo("Record", fields("checkId", "output", "error")),
       closeSession: (id, options) =>
         afterStopping(
@@ -93,8 +93,27 @@ export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions):
         ),
       getSession: byId("GetSession"),
     },
+    users: {
+      list: read("GateUsers"),
+      create: send("GateCreateUser"),
+      update: (email, changes, options) =>
+        handle.call("GateUpdateUser", undefined, { email, changes }, options),
+      remove: send("GateRemoveUser", (email) => ({ email })),
+      issueKey: async (email, key = {}, options) => {
+        // A bare date or number has no members, and would give a key that never expires.
+        if (Object.prototype.toString.call(key) !== "[object Object]") {
+          throw new GovernedToolsError("invalid_option", "issueKey takes its expiry as { expiresAt }");
+        }
+        return handle.call("GateIssueKey", undefined, { ...key, email }, options);
+      },
+      revokeKey: (email, keyId, options) =>
+        handle.call("GateRevokeKey", undefined, { email, keyId }, options),
+    },
     gate: {
       me: read("GateMe"),
+      status: read("GateStatus"),
+      freeze: send("GateFreeze", (reason) => ({ reason })),
+      unfreeze: send("GateUnfreeze", (reason) => ({ reason })),
       sessions: send("GateSessions"),
       sessionEvents: sendTo("GateSessionEvents"),
       payments: send("GatePayments"),

@@ -84,10 +84,15 @@ export interface Gate {
   readonly publicKeyPem: string;
   /** The same key, in hex. */
   readonly receiptPublicKey: string;
-  /** What the options allow but are unlikely to mean, and run-time changes that differ from `policy`. */
+  /** What the options allow but are unlikely to mean, and run-time changes that differ from them. */
   readonly warnings: string[];
   /** @internal The same, with the place of each. */
   readonly warningDetails: GateWarning[];
+  /**
+   * Takes up these options in place of the old ones, as a restart would, while calls go on. If they are
+   * refused, the old ones stay. The store, the signing key, `memoryLimit`, `redact` and `now` stay as they are.
+   */
+  reload(options: OpenGateOptions): Promise<void>;
   /** Signs the store's head and refuses further calls. Exports still work. */
   close(): void;
 }
@@ -97,9 +102,10 @@ export interface OpenedGate extends Gate {
   close(): void | Promise<void>;
 }
 
-function handleFor(options: OpenGateOptions): GateHandle {
+/** The options that are JSON. */
+function plain(options: OpenGateOptions): object {
   const { keeperhub } = options ?? {};
-  const plain = {
+  return {
     ...options,
     keeperhub: typeof keeperhub === "object" && keeperhub ? { ...keeperhub, fetch: undefined } : keeperhub,
     store: undefined,
@@ -107,8 +113,9 @@ function handleFor(options: OpenGateOptions): GateHandle {
     now: undefined,
     onProgress: undefined,
   };
-  return new (core().GateHandle)(options, plain);
 }
+
+const handleFor = (options: OpenGateOptions): GateHandle => new (core().GateHandle)(options, plain(options));
 
 /** Opens the store before it returns. Where that can take long, as in a migration, use `openGate`. */
 export function createGate(options: GateOptions = {}): Gate {
@@ -125,7 +132,7 @@ export async function openGate(options: OpenGateOptions = {}): Promise<OpenedGat
 }
 
 function gateFrom(gate: GateHandle): Gate {
-  const warningDetails: GateWarning[] = gate.warnings();
+  const warningDetails = (): GateWarning[] => gate.warnings();
   return registerGate(gate, {
     client: (options) => clientFrom(gate.client(options)),
     paymentClient: (options) => paymentClientFrom(gate.paymentClient(options)),
@@ -155,8 +162,13 @@ function gateFrom(gate: GateHandle): Gate {
     get receiptPublicKey() {
       return gate.publicKeyHex();
     },
-    warnings: warningDetails.map(({ message }) => message),
-    warningDetails,
+    get warnings() {
+      return warningDetails().map(({ message }) => message);
+    },
+    get warningDetails() {
+      return warningDetails();
+    },
+    reload: async (options) => gate.reload(options, plain(options)),
     close: () => gate.close(),
   });
 }

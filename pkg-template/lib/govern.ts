@@ -46,6 +46,8 @@ interface Tool extends Recording {
   context: GovernContext;
   fn: (input: unknown, ...rest: unknown[]) => unknown;
   approval: ApprovalOptions | undefined;
+  /** The approval whose call is being resumed. */
+  approvalId?: string;
 }
 
 /** One call, as src/js/govern.rs declares it. */
@@ -116,6 +118,7 @@ async function callTool(client: GovernedClient, tool: Tool, input: unknown, rest
     signal,
     approval && (approval.waitMs ?? 0),
     owner && isUntouched(client, owner) ? undefined : customClient(client),
+    tool.approvalId,
   );
   let ended: Ended;
   try {
@@ -174,10 +177,41 @@ function wrap(
   // It is `async` so that a stack overflow rejects, and because frameworks tell functions apart by kind.
   const call = async (input: unknown, ...rest: unknown[]) =>
     await callTool(client, tool, input, rest, forAdapter && isBare(input));
-  if (Object.prototype.toString.call(fn) !== "[object AsyncGeneratorFunction]") return call;
-  return async function* (input: unknown, ...rest: unknown[]) {
-    return yield* (await call(input, ...rest)) as AsyncGenerator;
+  // The gate makes sure that the approval is this tool's, and that these are its arguments.
+  const resume = async (approvalId: string, ...rest: unknown[]) => {
+    const owner = ownerOf(client.proxy);
+    requireArgument(owner !== undefined, "resume needs a client from createClient or gate.client");
+    const read = await owner?.handle.call("GateApproval", approvalId, undefined, {
+      signal: findSignal(rest),
+    });
+    // The arguments of an approval that has ended may be erased. The check then says how it ended.
+    const input: unknown = read?.approval?.input;
+    return await callTool(
+      client,
+      { ...tool, approval: undefined, approvalId },
+      isBare(input) ? undefined : input,
+      rest,
+      false,
+    );
   };
+  const isGenerating = Object.prototype.toString.call(fn) === "[object AsyncGeneratorFunction]";
+  const shaped = <First>(run: (first: First, ...rest: unknown[]) => Promise<unknown>) =>
+    isGenerating
+      ? async function* (first: First, ...rest: unknown[]) {
+          return yield* (await run(first, ...rest)) as AsyncGenerator;
+        }
+      : run;
+  return forAdapter ? shaped(call) : Object.assign(shaped(call), { resume: shaped(resume) });
+}
+
+/** What `governedTool` gives. */
+export interface GovernedTool<TInput, TResult, TRest extends unknown[] = []> {
+  (input: TInput, ...rest: TRest): TResult;
+  /**
+   * Runs the approved arguments once, from any process. The approval must be for this tool's session, agent
+   * and skill. It throws unless the approval is approved and unused, and never opens a request. Needs a gate.
+   */
+  resume(approvalId: string, ...rest: TRest): TResult;
 }
 
 /** An async generator for a function that gives one, and otherwise a promise. */
@@ -206,7 +240,7 @@ export function governedTool<TInput extends Record<string, unknown>, TOutput, TR
   skillRef: string,
   fn: (input: TInput, ...rest: TRest) => Promise<TOutput>,
   options?: GovernedToolOptions<TOutput>,
-): (input: TInput, ...rest: TRest) => Promise<TOutput>;
+): GovernedTool<TInput, Promise<TOutput>, TRest>;
 /** An async generator function stays one, and yields nothing before the check. */
 export function governedTool<TInput extends Record<string, unknown>, TOutput, TRest extends unknown[] = []>(
   client: GovernedClient,
@@ -215,7 +249,7 @@ export function governedTool<TInput extends Record<string, unknown>, TOutput, TR
   skillRef: string,
   fn: (input: TInput, ...rest: TRest) => Promise<TOutput> | TOutput,
   options?: GovernedToolOptions<RecordedOutput<TOutput>>,
-): (input: TInput, ...rest: TRest) => GovernedResult<TOutput>;
+): GovernedTool<TInput, GovernedResult<TOutput>, TRest>;
 export function governedTool(
   client: GovernedClient,
   sessionId: string,

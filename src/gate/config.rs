@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::payments::Rulebook;
-use super::users::{GateUser, Users};
+use super::users::{GateUser, Users, shortfall};
 use crate::crypto::{PublicKey, SecretKey};
 use crate::error::{Error, ErrorCode, Result};
 use crate::json::{CanonicalJson, Document, Hazard, Invalid, Json, Nulls, Path, Value};
 use crate::keeperhub::KeeperHubOptions;
 use crate::limits::{BUNDLE_DEPTH, MEMORY_CHAIN_BYTES};
+use crate::makerchecker::wire::GateIdentity;
 use crate::policy::{ApprovalRule, DeniedInput, Policy};
 use crate::sbo3l::policy::PaymentPolicy;
 
@@ -160,10 +161,11 @@ impl Config {
         Ok((config, Secrets { signing_key: signing_key.flatten(), keeperhub: options.keeperhub }))
     }
 
-    pub fn warnings(&self) -> Vec<Warning> {
+    /// `users` are all who may vote, which may be more or fewer than the options list.
+    pub fn warnings(&self, users: &[GateIdentity]) -> Vec<Warning> {
         let mut warnings: Vec<Warning> = self.payments.warnings.iter().map(Warning::fault).collect();
         let mut note_if_unmet = |path: Path, rule: &ApprovalRule| {
-            let unmet = self.users.shortfall(rule).map(|problem| Invalid::at(path, problem));
+            let unmet = shortfall(users, rule).map(|problem| Invalid::at(path, problem));
             warnings.extend(unmet.as_ref().map(Warning::fault));
         };
         note_if_unmet(Path::of(&["paymentApproval"]), &self.payment_approval);

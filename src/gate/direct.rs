@@ -58,6 +58,7 @@ impl Direct {
             agent_name: check.agent_name.into(),
             skill_ref: check.skill_ref.into(),
             input: (!check.input.is_missing()).then(|| canonical(check.input)).transpose()?,
+            approval_id: check.approval_id.map(String::from),
             // The input was written from doubles, and no answer can be lost on its way back.
             inexact_number: None,
             inexact_input: None,

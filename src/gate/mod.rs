@@ -6,6 +6,7 @@
 mod body_budget;
 mod config;
 mod direct;
+mod directory;
 mod events;
 mod journal;
 mod operations;

@@ -19,8 +19,8 @@ pub struct InProcess {
 impl InProcess {
     /// Acts as the user with this email, or else as the built-in administrator.
     pub fn new(gate: Rc<Gate>, email: Option<&str>) -> Result<Self> {
-        let caller = email
-            .map_or_else(|| Ok(Rc::new(Caller::built_in())), |email| gate.config.users.by_email(email))?;
+        let caller =
+            email.map_or_else(|| Ok(Rc::new(Caller::built_in())), |email| gate.caller_with_email(email))?;
         Ok(Self { gate, caller })
     }
 

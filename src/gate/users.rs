@@ -1,19 +1,23 @@
 //! Who is calling, and what they may do.
 
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 use tsify::Tsify;
 
-use crate::crypto::{from_hex, sha256};
-use crate::error::{Error, Result};
+use crate::crypto::{from_hex, hex, sha256, sha256_hex};
+use crate::host::Millis;
 use crate::ids::uuid_of;
-use crate::json::{Invalid, Json, suggestion};
-use crate::makerchecker::wire::GateIdentity;
+use crate::json::{Invalid, Json};
+use crate::makerchecker::wire::{GateIdentity, KeySummary};
 use crate::object;
 use crate::policy::ApprovalRule;
 use crate::table::Table;
+
+/// Of the administrator that a client in process acts as, unless it names a user.
+pub const BUILT_IN_NAME: &str = "administrator";
 
 #[derive(Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -21,12 +25,15 @@ use crate::table::Table;
 pub struct GateUser {
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub email: String,
-    /// May change the registry, read every session, and export.
+    /// May change the policy and the users, freeze the gate, read every session, and export.
     #[serde(default)]
     pub admin: bool,
     /// May decide approvals, unless the user also has `agents`.
     #[serde(default)]
     pub approver: bool,
+    /// May read and export all but credentials, and do nothing else.
+    #[serde(default)]
+    pub auditor: bool,
     #[tsify(optional)]
     pub api_key: Option<String>,
     /// The SHA-256 of the key, in hex, so that a config file holds no secret.
@@ -43,91 +50,184 @@ pub fn is_approver(identity: &GateIdentity) -> bool {
     identity.approver && identity.agents.is_none()
 }
 
-pub struct Caller {
-    pub id: String,
-    /// The event's `actor`, in canonical form.
-    pub actor: Json,
-    pub identity: GateIdentity,
-    pub is_jwt: bool,
+pub fn require_coherent(identity: &GateIdentity) -> Result<(), Invalid> {
+    let has_other_rights = identity.admin || identity.approver || identity.agents.is_some();
+    let problem = "cannot go with admin, approver or agents, since an auditor only reads";
+    Invalid::unless(!(identity.auditor && has_other_rights), "auditor", problem)
 }
 
-/// An id follows from the name, so that it is the same after a restart.
-fn id_of(namespace: &str, name: &str) -> String {
+/// Why these users cannot vote as `rule` expects. A gate with no approver yet is left in peace.
+pub fn shortfall(users: &[GateIdentity], rule: &ApprovalRule) -> Option<String> {
+    let approvers = users.iter().filter(|user| is_approver(user)).count();
+    let can_vote = |email: &&String| {
+        users.iter().any(|user| is_approver(user) && user.email.eq_ignore_ascii_case(email))
+    };
+    match rule.approver_emails.iter().flatten().find(|email| !can_vote(email)) {
+        _ if approvers == 0 => None,
+        Some(email) => Some(format!("\"{email}\" is not a user who may approve")),
+        None => (approvers < rule.min_approvals as usize).then(|| {
+            format!("needs {} approvals, but only {approvers} user(s) may approve", rule.min_approvals)
+        }),
+    }
+}
+
+/// The id follows from the name, so that it is the same after a restart.
+fn id_in(namespace: &str, name: &str) -> String {
     let digest = sha256(format!("{namespace}:{}", name.to_ascii_lowercase()).as_bytes());
     uuid_of(u128::from_be_bytes(digest.first_chunk().copied().unwrap_or_default()))
 }
 
 pub fn user_id(email: &str) -> String {
-    id_of("user", email)
+    id_in("user", email)
+}
+
+/// What a caller's rights hang on.
+pub enum Credential {
+    /// Nothing that can be revoked: the gate itself, its built-in administrator, or an agent's JWT.
+    None,
+    /// A client in process, which names its user.
+    Email,
+    Key {
+        sha256: String,
+        summary: KeySummary,
+    },
+}
+
+/// The users as they stood when a caller was looked up.
+#[derive(PartialEq, Eq)]
+pub struct Sighting {
+    pub revision: Option<Rc<str>>,
+    pub reloads: u32,
+}
+
+/// The rights are as of the caller's last operation. Inside one they are current.
+pub struct Caller {
+    pub id: String,
+    /// The event's `actor`, in canonical form.
+    pub actor: Json,
+    pub credential: Credential,
+    pub is_jwt: bool,
+    name: String,
+    identity: RefCell<GateIdentity>,
+    sighting: RefCell<Option<Sighting>>,
+    is_forgotten: Cell<bool>,
 }
 
 impl Caller {
-    fn new(kind: &str, namespace: &str, identity: GateIdentity) -> Self {
-        let id = id_of(namespace, &identity.email);
+    fn new(kind: &str, id: String, identity: GateIdentity) -> Self {
         Self {
             actor: object! { "id": id, "name": identity.email, "type": kind },
             id,
-            identity,
+            credential: Credential::None,
             is_jwt: false,
+            name: identity.email.clone(),
+            identity: identity.into(),
+            sighting: None.into(),
+            is_forgotten: false.into(),
         }
-    }
-
-    fn named(name: &str, admin: bool, agents: Option<Vec<String>>) -> GateIdentity {
-        GateIdentity { email: name.into(), admin, approver: false, agents }
     }
 
     pub fn system() -> Self {
         Self {
-            id: String::new(),
             actor: object! { "type": "system" },
-            identity: Self::named("", false, None),
-            is_jwt: false,
+            ..Self::new("", String::new(), GateIdentity::without_rights(""))
         }
     }
 
     pub fn built_in() -> Self {
-        Self::new("user", "built-in", Self::named("administrator", true, None))
+        let identity = GateIdentity { admin: true, ..GateIdentity::without_rights(BUILT_IN_NAME) };
+        Self::new("user", id_in("built-in", BUILT_IN_NAME), identity)
     }
 
     pub fn of_jwt(agent: &str) -> Self {
-        Self {
-            is_jwt: true,
-            ..Self::new("agent", "jwt", Self::named(agent, false, Some(vec![agent.into()])))
-        }
+        let identity =
+            GateIdentity { agents: Some(vec![agent.into()]), ..GateIdentity::without_rights(agent) };
+        Self { is_jwt: true, ..Self::new("agent", id_in("jwt", agent), identity) }
+    }
+
+    pub fn of_user(identity: GateIdentity, credential: Credential) -> Self {
+        Self { credential, ..Self::new("user", user_id(&identity.email), identity) }
+    }
+
+    /// The same actor with no rights, for recording the end of work that began while its key was good.
+    pub fn unchecked(&self) -> Rc<Self> {
+        let identity = GateIdentity::without_rights(&self.name);
+        Rc::new(Self { actor: self.actor.clone(), ..Self::new("", self.id.clone(), identity) })
+    }
+
+    pub fn was_seen_at(&self, sighting: &Sighting) -> bool {
+        !self.is_forgotten() && self.sighting.borrow().as_ref() == Some(sighting)
+    }
+
+    /// Until `refresh`, this is not known to be a user.
+    pub fn forget(&self) {
+        self.is_forgotten.set(true);
+    }
+
+    pub fn is_forgotten(&self) -> bool {
+        self.is_forgotten.get()
+    }
+
+    pub fn refresh(&self, identity: GateIdentity, sighting: Sighting) {
+        self.identity.replace(identity);
+        self.sighting.replace(Some(sighting));
+        self.is_forgotten.set(false);
+    }
+
+    pub fn key(&self) -> Option<&KeySummary> {
+        if let Credential::Key { summary, .. } = &self.credential { Some(summary) } else { None }
+    }
+
+    pub fn has_expired(&self, now: Millis) -> bool {
+        self.key().and_then(|key| key.expires_at).is_some_and(|end| now >= end.0)
+    }
+
+    pub fn identity(&self) -> Ref<'_, GateIdentity> {
+        self.identity.borrow()
     }
 
     pub fn name(&self) -> &str {
-        &self.identity.email
+        &self.name
     }
 
     pub fn is_admin(&self) -> bool {
-        self.identity.admin
+        self.identity().admin
+    }
+
+    pub fn is_auditor(&self) -> bool {
+        self.identity().auditor
+    }
+
+    pub fn may_read_all(&self) -> bool {
+        self.is_admin() || self.is_auditor()
     }
 
     pub fn is_approver(&self) -> bool {
-        is_approver(&self.identity)
+        is_approver(&self.identity())
     }
 
     /// The agents that this key is limited to. Empty for one that may act as any.
-    pub fn bound_agents(&self) -> &[String] {
-        self.identity.agents.as_deref().unwrap_or_default()
+    pub fn bound_agents(&self) -> Vec<String> {
+        self.identity().agents.clone().unwrap_or_default()
     }
 
     pub fn may_act_as(&self, agent: &str) -> bool {
-        self.identity.agents.as_ref().is_none_or(|agents| agents.iter().any(|allowed| allowed == agent))
+        self.identity().agents.as_ref().is_none_or(|agents| agents.iter().any(|allowed| allowed == agent))
     }
 
+    /// An auditor sees everything too, and is refused any operation that writes.
     pub fn may_see(&self, owner_id: &str) -> bool {
-        self.is_admin() || self.id == owner_id
+        self.id == owner_id || self.may_read_all()
     }
 }
 
-struct User {
-    caller: Rc<Caller>,
-    key_hash: Option<[u8; 32]>,
+pub struct ConfiguredUser {
+    pub identity: GateIdentity,
+    pub key_sha256: Option<String>,
 }
 
-pub struct Users(Table<User>);
+/// The `users` option. `Directory` adds what has been changed at run time.
+pub struct Users(Table<ConfiguredUser>);
 
 impl Users {
     pub fn read(listed: Vec<GateUser>) -> Result<Self, Invalid> {
@@ -142,7 +242,7 @@ impl Users {
         let name = user.email.to_ascii_lowercase();
         Invalid::unless(!name.is_empty(), "email", "must not be empty")?;
         Invalid::unless(!self.0.contains(&name), "email", "belongs to an earlier user")?;
-        let (field, key_hash) = match (&user.api_key, &user.api_key_sha256) {
+        let (field, key_sha256) = match (&user.api_key, &user.api_key_sha256) {
             (Some(_), Some(_)) => {
                 return Err(Invalid::field("apiKey", "cannot be given together with apiKeySha256"));
             }
@@ -153,66 +253,55 @@ impl Users {
                     "apiKey",
                     "must be printable ASCII, without spaces or line breaks",
                 )?;
-                ("apiKey", Some(sha256(key.as_bytes())))
+                ("apiKey", Some(sha256_hex(key)))
             }
             (None, Some(digits)) => {
-                let hash = from_hex(digits)
+                let hash: [u8; 32] = from_hex(digits)
                     .ok_or_else(|| Invalid::field("apiKeySha256", "must be 64 hex digits"))?;
-                ("apiKeySha256", Some(hash))
+                ("apiKeySha256", Some(hex(&hash)))
             }
             (None, None) => ("", None),
         };
         let is_shared =
-            key_hash.is_some() && self.0.rows().iter().any(|earlier| earlier.key_hash == key_hash);
+            key_sha256.is_some() && self.0.rows().iter().any(|earlier| earlier.key_sha256 == key_sha256);
         Invalid::unless(!is_shared, field, "is also an earlier user's key")?;
-        let GateUser { email, admin, approver, agents, .. } = user;
-        let caller = Rc::new(Caller::new("user", "user", GateIdentity { email, admin, approver, agents }));
-        self.0.put(&name, User { caller, key_hash });
+        let GateUser { email, admin, approver, auditor, agents, .. } = user;
+        let identity = GateIdentity { email, admin, approver, auditor, agents };
+        require_coherent(&identity)?;
+        self.0.put(&name, ConfiguredUser { identity, key_sha256 });
         Ok(())
     }
 
-    pub fn find(&self, email: &str) -> Option<&Rc<Caller>> {
-        self.0.get(&email.to_ascii_lowercase()).map(|user| &user.caller)
+    pub fn find(&self, email: &str) -> Option<&ConfiguredUser> {
+        self.0.get(&email.to_ascii_lowercase())
     }
 
-    pub fn approver_count(&self) -> usize {
-        self.0.rows().iter().filter(|user| user.caller.is_approver()).count()
+    /// As the option lists them.
+    pub fn in_order(&self) -> &[ConfiguredUser] {
+        self.0.rows()
     }
 
-    pub fn by_email(&self, email: &str) -> Result<Rc<Caller>> {
-        self.find(email).cloned().ok_or_else(|| {
-            let known: Vec<&str> = self.0.rows().iter().map(|user| user.caller.name()).collect();
-            Error::invalid_option("as", &format!("no user is \"{email}\"; {}", suggestion(email, &known)))
-        })
+    pub fn has_approver(&self) -> bool {
+        self.0.rows().iter().any(|user| is_approver(&user.identity))
     }
 
-    /// Compares with every user's key, each in constant time.
-    pub fn by_key(&self, key: &str) -> Option<Rc<Caller>> {
-        let offered = sha256(key.as_bytes());
+    /// Compares with every user's hash, each in constant time.
+    pub fn with_key(&self, key_sha256: &str) -> Option<&ConfiguredUser> {
         let mut found = None;
         for user in self.0.rows() {
-            if user.key_hash.is_some_and(|hash| hash.as_slice().ct_eq(&offered).into()) {
-                found = Some(user.caller.clone());
+            if user
+                .key_sha256
+                .as_ref()
+                .is_some_and(|hash| hash.as_bytes().ct_eq(key_sha256.as_bytes()).into())
+            {
+                found = Some(user);
             }
         }
-        found.filter(|_| !key.is_empty())
-    }
-
-    /// Why these users cannot vote as `rule` expects. A gate with no approver yet is left in peace.
-    pub fn shortfall(&self, rule: &ApprovalRule) -> Option<String> {
-        let approvers = self.approver_count();
-        let can_vote = |email: &&String| self.find(email).is_some_and(|user| user.is_approver());
-        match rule.approver_emails.iter().flatten().find(|email| !can_vote(email)) {
-            _ if approvers == 0 => None,
-            Some(email) => Some(format!("\"{email}\" is not a user who may approve")),
-            None => (approvers < rule.min_approvals as usize).then(|| {
-                format!("needs {} approvals, but only {approvers} user(s) may approve", rule.min_approvals)
-            }),
-        }
+        found
     }
 
     /// What the chain says of them, which includes no key.
     pub fn roster(&self) -> Vec<GateIdentity> {
-        self.0.by_key().map(|(_, user)| user.caller.identity.clone()).collect()
+        self.0.by_key().map(|(_, user)| user.identity.clone()).collect()
     }
 }

@@ -19,6 +19,8 @@ pub struct Subject<'a> {
     pub skill_ref: &'a str,
     /// The JSON text of the very copy that the tool will get.
     pub input: Option<&'a str>,
+    /// The approval that a resumed call must use.
+    pub approval_id: Option<&'a str>,
 }
 
 /// The right to run a tool once, and the duty to say how it went.
@@ -55,11 +57,11 @@ impl Governor {
         abort: Option<Rc<dyn Abort>>,
         approval: Option<ApprovalWait<'_>>,
     ) -> Result<Ticket> {
-        let Subject { session_id, agent_name, skill_ref, input } = subject;
+        let Subject { session_id, agent_name, skill_ref, input, approval_id } = subject;
         let input = input.map(|text| Document::parse(text, PAYLOAD_DEPTH)).transpose();
         let input = input.map_err(|_| input_too_large(Path::root()))?;
         let input = input.as_ref().map_or(Value::MISSING, Document::root);
-        let check = Check { session_id, agent_name, skill_ref, input };
+        let check = Check { session_id, agent_name, skill_ref, input, approval_id };
         require_storable(check)?;
 
         let host = &*self.outbox.host;

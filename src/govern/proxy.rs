@@ -13,6 +13,8 @@ pub struct Check<'a> {
     pub agent_name: &'a str,
     pub skill_ref: &'a str,
     pub input: Value<'a>,
+    /// The approval that a resumed call must use.
+    pub approval_id: Option<&'a str>,
 }
 
 impl Check<'_> {
@@ -20,7 +22,7 @@ impl Check<'_> {
     pub fn body(&self) -> Json {
         let mut body = ObjectWriter::default();
         body.put("agentName", self.agent_name).put("skillRef", self.skill_ref);
-        body.put_present("input", self.input).finish()
+        body.put_present("input", self.input).put_some("approvalId", self.approval_id).finish()
     }
 }
 

@@ -55,7 +55,8 @@ pub fn read_is_pending(answer: &str) -> Result<bool> {
 
 impl Proxy for Client {
     fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
-        let answer = self.call(ApiCall::new(Operation::Check, check.session_id).with_body(check.body()));
+        let call = ApiCall::new(Operation::Check, check.session_id).with_body(check.body());
+        let answer = self.call(ApiCall { uses_approval: check.approval_id.is_some(), ..call });
         Box::pin(async { read_decision(&answer.await?) })
     }
 

@@ -22,7 +22,7 @@ use crate::gate::store::Pace;
 use crate::gate::{Clock, Gate, GateParts, InProcess, Redact};
 use crate::host::{LocalFuture, at_once};
 use crate::http::Transport;
-use crate::json::to_json;
+use crate::json::{Document, to_json};
 use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
 
 fn clock(now: Function) -> Clock {
@@ -47,6 +47,16 @@ fn redactor(redact: Function) -> Redact {
         let text = bridge().snapshot(&shown, EVENT_BYTES, BUNDLE_DEPTH).map_err(thrown)?.text();
         Ok(text.and_then(|text| text_within(&text, EVENT_BYTES)).unwrap_or_default())
     })
+}
+
+fn plain_options(plain: &JsValue) -> Result<Document<'static>> {
+    let text = document(plain, "gate option", ErrorCode::InvalidOption)?.into_string();
+    Document::parse(text, BUNDLE_DEPTH)
+        .map_err(|error| Error::new(ErrorCode::InvalidOption, error.to_string()))
+}
+
+fn dial_keeperhub(url: &str, options: &Options) -> Result<Rc<dyn Transport>> {
+    Ok(Rc::new(WebhookTransport::new(url, &options.nested("keeperhub")?)?))
 }
 
 #[wasm_bindgen]
@@ -77,11 +87,8 @@ impl GateHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(options: &JsValue, plain: &JsValue) -> Result<Self> {
         let options = Options::new(options)?;
-        let plain = document(plain, "gate option", ErrorCode::InvalidOption)?;
-        let plain = plain.parse().map_err(|error| Error::new(ErrorCode::InvalidOption, error.to_string()))?;
-        let dial = |url: &str| -> Result<Rc<dyn Transport>> {
-            Ok(Rc::new(WebhookTransport::new(url, &options.nested("keeperhub")?)?))
-        };
+        let plain = plain_options(plain)?;
+        let dial = |url: &str| dial_keeperhub(url, &options);
         let parts = GateParts {
             store: store_from(&options)?,
             clock: options.function("now")?.map(clock),
@@ -124,6 +131,17 @@ impl GateHandle {
         let (gate, progress) = (self.0.clone(), progress(&Options::new(options)?)?);
         Ok(promise(async move {
             gate.open(Pace::Yielding, &progress).await?;
+            Ok(JsValue::UNDEFINED)
+        }))
+    }
+
+    /// Takes the same two arguments as the constructor.
+    pub fn reload(&self, options: &JsValue, plain: &JsValue) -> Result<Promise> {
+        let options = Options::new(options)?;
+        let reloaded =
+            self.0.reload(plain_options(plain)?.root(), Some(&|url| dial_keeperhub(url, &options)))?;
+        Ok(promise(async move {
+            reloaded.await?;
             Ok(JsValue::UNDEFINED)
         }))
     }

@@ -147,6 +147,7 @@ impl GovernorHandle {
         signal: JsValue,
         wait_ms: Option<f64>,
         custom: JsValue,
+        approval_id: Option<String>,
     ) -> Result<JsValue, JsValue> {
         let shared = self.0.clone();
         let proxy: Rc<dyn Proxy> = match &shared.own {
@@ -159,8 +160,13 @@ impl GovernorHandle {
         let input = input_text(call.copy_input(REQUEST_BYTES, PAYLOAD_DEPTH).map_err(thrown)?)?;
         now_or_promise(Box::pin(async move {
             let input = input.as_deref();
-            let subject =
-                Subject { session_id: &session_id, agent_name: &agent_name, skill_ref: &skill_ref, input };
+            let subject = Subject {
+                session_id: &session_id,
+                agent_name: &agent_name,
+                skill_ref: &skill_ref,
+                input,
+                approval_id: approval_id.as_deref(),
+            };
             let on_request: OnRequest = &|id, reason| -> LocalFuture<'static, Result<()>> {
                 let told = awaited(call.announce(id, reason, input));
                 Box::pin(async { told.await.map(drop) })

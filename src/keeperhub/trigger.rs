@@ -48,6 +48,11 @@ pub trait PaymentOwner {
     /// Hears that the outcome is unknown, and that one more attempt will have ended within
     /// `within_ms`. Answers whether to make it.
     fn allow_retry<'a>(&'a self, failed: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool>;
+
+    /// Asked after the pause before that attempt, during which the owner may have been told to stop.
+    fn is_stopped(&self) -> LocalFuture<'_, bool> {
+        Box::pin(std::future::ready(false))
+    }
 }
 
 /// What a receipt holds for an execution's id. A reference has at most 256 characters.
@@ -147,6 +152,9 @@ impl Executor {
             }
             retries_left -= 1;
             self.sender.host.sleep(pause_ms, Timer::Needed).await;
+            if owner.is_stopped().await {
+                break Err(failed);
+            }
         };
         if outcome.is_ok() || !may_have_run {
             self.steady_deadlines.borrow_mut().retain(|(hash, _)| !receipt.get("request_hash").is(hash));

@@ -25,6 +25,8 @@ pub struct ApiCall<'a> {
     pub options: CallOptions,
     /// For callers that retry by a schedule of their own.
     pub single_attempt: bool,
+    /// For a check that names its approval, which only a gate takes.
+    pub uses_approval: bool,
 }
 
 impl<'a> ApiCall<'a> {
@@ -36,6 +38,7 @@ impl<'a> ApiCall<'a> {
             query: Vec::new(),
             options: CallOptions::default(),
             single_attempt: false,
+            uses_approval: false,
         }
     }
 
@@ -73,7 +76,7 @@ impl Client {
         let is_check = call.operation == Operation::Check;
         let repeat = match route.on_loss {
             _ if call.single_attempt => Repeat::Never,
-            _ if is_check && self.held_checks.contains(&request) => {
+            _ if call.uses_approval || (is_check && self.held_checks.contains(&request)) => {
                 request.headers.add("idempotency-key", &uuid(&*self.sender.host)?);
                 Repeat::EvenAfterSilence
             }

@@ -62,6 +62,13 @@ impl Operation {
             Self::GateExplain => &["agentName", "skillRef", "input", "sessionId", "context"],
             Self::GateErase => &["sessionId", "reason"],
             Self::GateSettlePayment => &["executionRef", "executed", "reason"],
+            Self::GateApproval | Self::GateUsers | Self::GateStatus => &[],
+            Self::GateCreateUser => &["email", "admin", "approver", "auditor", "agents"],
+            Self::GateUpdateUser => &["email", "changes"],
+            Self::GateRemoveUser => &["email"],
+            Self::GateIssueKey => &["email", "expiresAt"],
+            Self::GateRevokeKey => &["email", "keyId"],
+            Self::GateFreeze | Self::GateUnfreeze => &["reason"],
             _ => return None,
         })
     }
@@ -110,11 +117,21 @@ operations! {
     ListWebhookEndpoints Get "/api/webhook-endpoints" Repeat;
     AccessReview Get "/api/reports/access-review" Repeat;
     GateMe Get "/api/gate/me" Repeat;
+    GateStatus Get "/api/gate/status" Repeat;
+    GateFreeze Post "/api/gate/freeze" Repeat;
+    GateUnfreeze Post "/api/gate/unfreeze" GiveUp;
+    GateUsers Get "/api/gate/users" Repeat;
+    GateCreateUser Post "/api/gate/users" RepeatUnlessConflict;
+    GateUpdateUser Post "/api/gate/users/update" GiveUp;
+    GateRemoveUser Post "/api/gate/users/remove" GiveUp;
+    GateIssueKey Post "/api/gate/users/issue-key" GiveUp;
+    GateRevokeKey Post "/api/gate/users/revoke-key" GiveUp;
     GateSessions Get "/api/gate/sessions" Repeat;
     GateSessionEvents Get "/api/gate/sessions/:/events" Repeat;
     GatePayments Get "/api/gate/payments" Repeat;
     GateSettlePayment Post "/api/gate/payments/:/settle" RepeatUnlessConflict;
     GateApprovals Get "/api/gate/approvals" Repeat;
+    GateApproval Get "/api/gate/approvals/:" Repeat;
     GateWithdrawApproval Post "/api/gate/approvals/:/withdraw" RepeatUnlessConflict;
     GateExplain Post "/api/gate/explain" Repeat;
     GateErase Post "/api/gate/erase" Repeat;

@@ -123,3 +123,11 @@ test("the Node agent is refused a large refund and makes a small one", async () 
       "Refunded $50 on order A-17\n",
   );
 });
+
+test("the resume example runs an approved call once, with no process waiting", async () => {
+  const printed = await outputOf(process.execPath, ["examples/resume/main.mjs"], { cwd: root });
+  assert.match(
+    printed,
+    /approval_required\n.*"amount":500.*\n.*: refunded \$500 on order A-17\n.*: approval_used\n/,
+  );
+});

@@ -140,7 +140,7 @@ test("a rejection outlasts the window that made a rule ask", async () => {
   const desk = await underRules([total({ max: 1, window: "1m" }, { effect: "ask" })]);
   await outcomes(desk, refund(1), refund(5));
   const [{ id }] = (await desk.admin.approvals.list()).approvals;
-  await desk.as("lead").approvals.decide(id, "rejected");
+  await desk.as("first").approvals.decide(id, "rejected");
   desk.clock.now += 70_000;
   assert.match(await desk.outcome(...refund(5)), /approval_rejected/);
   assert.equal(await desk.outcome(...refund(6)), "allowed");

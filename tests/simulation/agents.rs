@@ -72,7 +72,13 @@ async fn call_tool(
         json!({ "amount": 1 + world.below(12), "number": number })
     };
     let text = input.to_string();
-    let subject = Subject { session_id: &session_id, agent_name: "bot", skill_ref, input: Some(&text) };
+    let subject = Subject {
+        session_id: &session_id,
+        agent_name: "bot",
+        skill_ref,
+        input: Some(&text),
+        approval_id: None,
+    };
     let approval = ApprovalWait { wait_ms: 120_000, on_request: None };
     let Ok(ticket) = governor.admit(runner, subject, None, Some(approval)).await else {
         return ToolCall { input, runs: 0, returned: None };

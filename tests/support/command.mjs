@@ -61,6 +61,13 @@ export function workspace(t, files = {}) {
       url,
       output,
       client: (apiKey) => createClient({ baseUrl: url, apiKey, retries: 0 }),
+      /** Sends SIGHUP, and gives what the server has to say about it. */
+      async reload() {
+        const from = output.stderr.length;
+        child.kill("SIGHUP");
+        while (!/Reloaded|not reloaded/.test(output.stderr.slice(from))) await once(child.stderr, "data");
+        return output.stderr.slice(from);
+      },
       stop(signal = "SIGTERM") {
         child.kill(signal);
         return ended;

@@ -216,6 +216,26 @@ export function storeSuite(name, newPlace) {
       assert.deepEqual(sent, [sent[0], sent[0]]);
     });
 
+    test("honours a key that was issued elsewhere, until it is revoked there", async (t) => {
+      const one = await office(t);
+      const two = await one.another();
+      const email = "new@example.test";
+      const { apiKey, keyId } = await one.admin.users.create({ email });
+      assert.equal((await two.withKey(apiKey).gate.me()).email, email);
+      await one.admin.users.revokeKey(email, keyId);
+      await assert.rejects(two.withKey(apiKey).proxy.openSession({ label: "late" }), { status: 401 });
+    });
+
+    test("is frozen and unfrozen for every gate at once", async (t) => {
+      const one = await office(t);
+      const two = await one.another();
+      await one.admin.gate.freeze("incident");
+      for (const { check } of [two, await one.another()])
+        assert.equal((await check("read@1")).code, "gate_frozen");
+      await two.admin.gate.unfreeze("over");
+      assert.equal((await one.check("read@1")).allowed, true);
+    });
+
     test("obeys a revocation at once", async (t) => {
       const one = await office(t);
       const two = await one.another();

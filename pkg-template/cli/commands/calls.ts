@@ -16,7 +16,7 @@ const CELL_CHARACTERS = 60;
 const HELP = `Usage: governed-tools calls [--json | --csv] [options]
 
 Lists tool calls, newest first, as the user whose key is in $${Variable.ApiKey}.
-An administrator sees all of them, and any other user those of their own sessions.
+An administrator or an auditor sees all of them, and any other user those of their own sessions.
 
   --agent NAME
   --skill REF

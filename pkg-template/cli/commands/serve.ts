@@ -3,7 +3,7 @@ import type { AddressInfo } from "node:net";
 import { exchange } from "../../lib/internal.js";
 import { findBreak } from "../chain-check.js";
 import { defineCommand } from "../command.js";
-import { CONFIG_HELP, configOption, DEFAULT_HOST, DEFAULT_PORT, loadConfig } from "../config.js";
+import { CONFIG_HELP, type Config, configOption, DEFAULT_HOST, DEFAULT_PORT, loadConfig } from "../config.js";
 import { Variable } from "../environment.js";
 import { codeOf, describe, Exit, Failure, UsageError } from "../failure.js";
 import { withConsole } from "../http/console-files.js";
@@ -11,12 +11,14 @@ import { withCors } from "../http/cors.js";
 import { type Handler, refusal } from "../http/handler.js";
 import { listen } from "../http/server.js";
 import { type OpenGate, openConfiguredGate } from "../open-gate.js";
+import { Reloads, takeUp } from "../reload.js";
 import { print, warn } from "../terminal.js";
 
 const HELP = `Usage: governed-tools serve [options]
 
 Runs the gate over HTTP: MakerChecker's routes under /api, SBO3L's under /v1, and the console at /.
 SIGTERM or Ctrl-C lets the requests under way finish, then stops.
+SIGHUP reloads the config. If it has a mistake, that is reported and the old config stays.
 
   --host ADDRESS     default: the config's serve.host, else ${DEFAULT_HOST}
   --port NUMBER      default: the config's serve.port, else ${DEFAULT_PORT}; 0 takes a free one
@@ -60,6 +62,12 @@ function announce({ address, family, port }: AddressInfo, database: string | nul
   );
 }
 
+function configToServe(flag: string | undefined): Config {
+  const config = loadConfig(flag);
+  if (config.hasCallers) return config;
+  throw config.root.at("users").mistake("needs a user with an apiKeySha256, or nobody could call the gate");
+}
+
 export const command = defineCommand({
   help: HELP,
   options: {
@@ -69,31 +77,36 @@ export const command = defineCommand({
     ...configOption,
   },
   async run({ flags }) {
-    const config = loadConfig(flags.config);
+    const reloads = new Reloads();
+    const config = configToServe(flags.config);
     const host = flags.host ?? config.serve.host;
     const port = flags.port === undefined ? config.serve.port : readPort(flags.port);
-    if (!config.hasCallers) {
-      throw config.root
-        .at("users")
-        .mistake("needs a user with an apiKeySha256, or nobody could call the gate");
-    }
     // The port comes first. Opening applies the config, which a gate already on that database would obey.
     let handler: Handler = () => refusal(503, "the gate is starting");
-    const front = withConsole(withCors(config.serve.allowedOrigins, (incoming) => handler(incoming)));
-    const listener = await listen(front, host, port).catch((error) => {
+    const frontFor = ({ serve }: Config) =>
+      withConsole(withCors(serve.allowedOrigins, (incoming) => handler(incoming)));
+    let front = frontFor(config);
+    const listener = await listen((incoming) => front(incoming), host, port).catch((error) => {
       const why =
         codeOf(error) === "EADDRINUSE" ? "the port is in use; choose another with --port" : describe(error);
       throw new Failure(Exit.Failed, `cannot listen on ${host}:${port}: ${why}`);
     });
     let opened: OpenGate | undefined;
     try {
-      opened = await openConfiguredGate(config, flags);
-      const { gate } = opened;
+      let serving = await openConfiguredGate(config, flags);
+      opened = serving;
       const stop = stopSignal();
       const stopped = once(stop, "abort");
-      handler = (incoming) => exchange(gate, incoming);
+      handler = (incoming) => exchange(serving.gate, incoming);
+      reloads.begin(async () => {
+        const [next, before] = [configToServe(flags.config), serving];
+        serving = await takeUp(before, config, next, flags.memory === true);
+        [opened, front] = [serving, frontFor(next)];
+        // The gate with the old key cannot sign the head any more, which is no fault.
+        if (serving !== before) await before.close().catch(() => {});
+      });
       announce(listener.address, flags.memory ? null : config.database);
-      const fault = flags.memory ? undefined : await findBreak(gate, stop);
+      const fault = flags.memory ? undefined : await findBreak(() => serving.gate, stop);
       if (fault !== undefined) {
         // Exiting would let a supervisor start it again, and it would serve until it found the break again.
         handler = outOfService("the gate's audit chain is broken; see its log");
@@ -101,10 +114,12 @@ export const command = defineCommand({
           `error: ${config.database}: ${fault}`,
           "Every request is refused. Stop the gate, and restore a backup.",
         );
+        await reloads.end();
       }
       await stopped;
       return fault === undefined ? Exit.Ok : Exit.Failed;
     } finally {
+      await reloads.end();
       await listener.close();
       await opened?.close();
     }

@@ -52,6 +52,11 @@ pub struct ApprovalDecided {
     pub rejected_count: u32,
     pub required_approvals: u32,
     pub decision: ApprovalDecision,
+    /// Both are missing for a vote in process, which needs no key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_issued_by: Option<String>,
     #[serde(default, deserialize_with = "text_if_shown")]
     pub reason: Option<String>,
 }

@@ -88,7 +88,9 @@ pub enum DenialCode {
     ApprovalRejected,
     ApprovalExpired,
     ApprovalWithdrawn,
+    ApprovalUsed,
     ApprovalBacklog,
+    GateFrozen,
 }
 
 impl DenialCode {

@@ -6,12 +6,14 @@
 mod approvals;
 mod calls;
 mod payments;
+mod people;
 mod registry;
 mod rules;
 
 pub use approvals::*;
 pub use calls::*;
 pub use payments::*;
+pub use people::*;
 pub use registry::*;
 pub use rules::*;
 use serde::{Deserialize, Deserializer};
@@ -108,6 +110,13 @@ events! {
     AgentUpdated(AgentUpdated) "agent.updated" "agent";
     RulesChanged(RulesChange) "rules.changed" "";
     TotalsKeyed(TotalsKeyed) "rules.totals_keyed" "";
+    UserCreated(UserChanged) "user.created" "user";
+    UserUpdated(UserChanged) "user.updated" "user";
+    UserRemoved(UserRemoved) "user.removed" "user";
+    KeyIssued(KeyChanged) "user.key_issued" "user";
+    KeyRevoked(KeyChanged) "user.key_revoked" "user";
+    GateFrozen(FreezeChanged) "gate.frozen" "";
+    GateUnfrozen(FreezeChanged) "gate.unfrozen" "";
     Genesis(Genesis) "audit.genesis" "";
     UsersConfigured(UsersConfigured) "users.configured" "";
     PolicyApplied(PolicyApplied) "policy.applied" "";

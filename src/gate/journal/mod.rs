@@ -88,7 +88,7 @@ pub struct Journal {
     host: Rc<dyn Host>,
     backing: Backing,
     key: OnceCell<SecretKey>,
-    privacy: Privacy,
+    pub privacy: Privacy,
     clock: Option<Clock>,
     ledger: RefCell<Ledger>,
 }

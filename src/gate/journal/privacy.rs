@@ -3,6 +3,8 @@
 //! A private row has up to two parts. `payload` is what the state needs and the chain does not show.
 //! `kept` is for people to read, and no state depends on it, so `erase` can drop it whole.
 
+use std::cell::Cell;
+
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::Event;
@@ -25,7 +27,8 @@ const PAYLOAD_DEPTH: usize = BUNDLE_DEPTH - 3;
 
 pub struct Privacy {
     pub redact: Option<Redact>,
-    pub denied_input: DeniedInput,
+    /// The option as it was given.
+    pub denied_input: Cell<Option<DeniedInput>>,
 }
 
 pub(super) struct Parts {
@@ -49,6 +52,7 @@ fn credential_field(event: &Event) -> Option<&'static str> {
         Event::AgentCreated(agent) if agent.model_config.is_some() => Some("modelConfig"),
         Event::TotalsKeyed(_) => Some("secret"),
         Event::AgentUpdated(update) if update.model_config.is_some() => Some("modelConfig"),
+        Event::KeyIssued(_) | Event::KeyRevoked(_) => Some("keySha256"),
         _ => None,
     }
 }
@@ -129,7 +133,9 @@ impl Privacy {
         let (name, value) = match event {
             Event::SessionOpened(opened) => ("context", opened.context.take()?),
             Event::Blocked(denied) | Event::SodViolation(denied) | Event::LimitViolation(denied) => {
-                match (self.denied_input, input_place) {
+                // Whoever redacts the chain would not expect the store to keep the arguments of denied calls.
+                let by_default = if self.redact.is_some() { DeniedInput::None } else { DeniedInput::Private };
+                match (self.denied_input.get().unwrap_or(by_default), input_place) {
                     (DeniedInput::None, _) => return denied.input.take().and(None),
                     (DeniedInput::Private, None) => ("input", denied.input.take()?),
                     (DeniedInput::Chain, _) | (DeniedInput::Private, Some(_)) => return None,

@@ -115,7 +115,7 @@ pub(super) fn with_reasons(mut objection: Objection, judgement: &Judgement) -> O
     objection
 }
 
-fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -> T {
+pub(super) fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -> T {
     let input = &check.input_text.cloned().unwrap_or_else(CanonicalJson::empty_object);
     let (subject, run_id) = (ApprovalSubject::Tool, &*check.session.id);
     work(&Covered { subject, run_id, agent: check.agent, step_key: check.skill_ref, input })

@@ -9,11 +9,12 @@ use super::approvals::{ApprovalVerdict, ask_about_call};
 use super::judgement::{Judgement, RuleInput};
 use super::limits::{Check, Objection, has_exact_version};
 use super::registry::{require_filled, require_uuid};
+use super::resume::objection_to_resuming;
 use super::sessions::{open_session, session_to_change};
 use super::{Gate, OperationError, Outcome};
 use crate::crypto::sha256_hex;
 use crate::error::Denial;
-use crate::gate::events::{CheckAllowed, CheckDenied, Event, ResultRecorded, Via};
+use crate::gate::events::{CheckAllowed, CheckDenied, DenialCode, Event, ResultRecorded, Via};
 use crate::gate::journal::Tx;
 use crate::gate::state::sessions::Session;
 use crate::gate::users::Caller;
@@ -26,6 +27,7 @@ use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref, split_skill_ref};
 
 /// For how long an idempotency key is answered with the same allow.
 const CHECK_KEY_MS: Millis = 5 * 60_000;
+const FROZEN: &str = "an administrator has frozen the gate; no call runs until it is unfrozen";
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -33,6 +35,8 @@ pub struct CheckRequest {
     pub agent_name: String,
     pub skill_ref: String,
     pub input: Option<CanonicalJson>,
+    /// The approval that the check must use: see `resume`.
+    pub approval_id: Option<String>,
     /// Where the input, as it was sent, had a number whose digits `input` has lost.
     #[serde(skip)]
     pub inexact_number: Option<Path>,
@@ -86,6 +90,7 @@ impl CheckRequest {
         let bound = object! {
             "key": self.idempotency_key.as_ref()?, "user": caller.id, "session": session_id, "agent": self.agent_name,
             "skill": self.skill_ref, "input": self.input, "isInexact": self.inexact_number.is_some(),
+            "approval": self.approval_id,
         };
         Some(sha256_hex(bound.as_str()))
     }
@@ -109,7 +114,10 @@ impl Gate {
         }
         let session = open_session(tx, session_id)?;
         let check_key_sha256 = request.key_hash(tx.caller, session_id);
-        if let Some(call) = check_key_sha256.as_ref().map_or(Ok(None), |key| tx.state.call_with_key(key))? {
+        // The repeat of an allow would start a call too, so a frozen gate denies it.
+        if let Some(call) = check_key_sha256.as_ref().map_or(Ok(None), |key| tx.state.call_with_key(key))?
+            && tx.state.freeze()?.is_none()
+        {
             let is_live = call.records == 0 && (0..CHECK_KEY_MS).contains(&(tx.now - call.at));
             let allowed = Decision::Allowed { check_id: call.id.as_ref().into() };
             return if is_live { Ok(allowed) } else { Err(OperationError::CheckKeySpent) };
@@ -119,6 +127,7 @@ impl Gate {
         let mut judgement = self.judge(&check, request, None)?;
         let verdict = match self.settled_verdict(tx, &check, &judgement, request.inexact_number.as_ref())? {
             Some(verdict) => verdict,
+            None if request.approval_id.is_some() => return Err(OperationError::ApprovalOutdated),
             None => ask_about_call(tx, &check, &judgement)?,
         };
         let (agent_name, skill_ref) = (request.agent_name.clone(), request.skill_ref.clone());
@@ -127,7 +136,8 @@ impl Gate {
                 let check_id = tx.next_id()?;
                 let allowed = CheckAllowed {
                     agent_name,
-                    approval_id,
+                    // A resumed call uses up its approval even if the policy has stopped asking for one.
+                    approval_id: approval_id.or_else(|| request.approval_id.clone()),
                     charges: std::mem::take(&mut judgement.charges),
                     check_id: check_id.clone(),
                     check_key_sha256,
@@ -166,6 +176,14 @@ impl Gate {
         request: &CheckRequest,
         context: Option<&CanonicalJson>,
     ) -> Outcome<Judgement<'a>> {
+        let objection = match &request.approval_id {
+            _ if check.state.freeze()?.is_some() => Some(DenialCode::GateFrozen.because(FROZEN.into())),
+            Some(id) => objection_to_resuming(check, id)?,
+            None => None,
+        };
+        if objection.is_some() {
+            return Ok(Judgement { objection, ..Judgement::default() });
+        }
         let as_sent = OnceCell::new();
         let args = || match (&request.inexact_input, &request.input) {
             (None, Some(_)) => Some(check.input()),

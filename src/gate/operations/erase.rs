@@ -16,9 +16,9 @@ impl Gate {
         session_id: String,
         reason: String,
     ) -> Outcome<()> {
-        require_admin(caller)?;
-        require_filled("reason", &reason)?;
         let erased = self.write(caller, move |_, tx| {
+            require_admin(tx.caller)?;
+            require_filled("reason", &reason)?;
             if session_to_change(tx, &session_id)?.closed_at.is_none() {
                 return Err(OperationError::SessionStillOpen { id: session_id.clone() });
             }

@@ -17,6 +17,8 @@ pub enum Entity {
     Agent,
     Grant,
     Constraint,
+    User,
+    Key,
 }
 
 /// A denied check is no error: it is a decision.
@@ -26,7 +28,12 @@ pub enum OperationError {
     /// Never reaches a caller: the event is loaded, and the operation is run again.
     NeedsEvent(u64),
     Invalid(Invalid),
+    /// The key is unknown, revoked or expired, or its user is gone.
+    KeyRefused,
     AdminRequired,
+    AuditorOnlyReads,
+    LastAdministrator,
+    TooManyKeys,
     NotCallersAgent {
         agent: String,
     },
@@ -70,6 +77,10 @@ pub enum OperationError {
     },
     VoteRefused(VoteRefusal),
     MayNotWithdraw,
+    /// A check names an approval whose session, agent, skill or arguments are not its own.
+    ApprovalOfAnotherCall,
+    /// It names one whose votes no longer suffice.
+    ApprovalOutdated,
     ApprovalEnded {
         id: String,
         status: ApprovalStatus,

@@ -3,7 +3,7 @@
 use super::approvals::{ApprovalVerdict, with_reasons};
 use super::checks::CheckRequest;
 use super::sessions::visible_session;
-use super::{Gate, Outcome, require_admin};
+use super::{Gate, Outcome, require_reader};
 use crate::gate::events::DenialCode;
 use crate::gate::journal::Tx;
 use crate::gate::state::sessions::Session;
@@ -30,7 +30,7 @@ fn explain_rule(finding: &Finding) -> RuleExplanation {
 
 impl Gate {
     pub(in crate::gate) fn explain(&self, tx: &Tx, request: &ExplainRequest) -> Outcome<Explanation> {
-        require_admin(tx.caller)?;
+        require_reader(tx.caller)?;
         request.check.validate()?;
         let session = match &request.session_id {
             Some(id) => visible_session(tx, id)?,

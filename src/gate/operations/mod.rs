@@ -2,6 +2,7 @@
 //! [`OperationError`]. It knows nothing of HTTP.
 
 pub mod approvals;
+mod callers;
 pub mod checks;
 mod erase;
 mod error;
@@ -12,10 +13,12 @@ pub mod judgement;
 pub mod limits;
 pub mod listing;
 pub mod payments;
+pub mod people;
 pub mod policy;
 pub mod reads;
 pub mod registry;
 pub mod registry_views;
+mod resume;
 pub mod sessions;
 mod start;
 pub mod votes;
@@ -25,7 +28,7 @@ use std::rc::Rc;
 
 pub use error::{Entity, OperationError, Outcome};
 
-use super::config::{Config, Warning};
+use super::config::{Config, Secrets, Warning};
 use super::journal::{Access, Clock, Job, Journal, JournalParts, Privacy, Redact, Tx, Work};
 use super::state::State;
 use super::store::{Pace, Store};
@@ -35,7 +38,7 @@ use crate::host::{Broadcast, Host, LocalFuture, Millis};
 use crate::http::Transport;
 use crate::json::Value;
 use crate::keeperhub::Executor;
-use crate::policy::DeniedInput;
+use crate::table::Table;
 
 /// Makes the transport that leads to a webhook's URL.
 pub type Dialer<'a> = &'a dyn Fn(&str) -> Result<Rc<dyn Transport>>;
@@ -59,9 +62,15 @@ enum Phase {
 
 pub struct Gate {
     pub(super) host: Rc<dyn Host>,
-    pub(super) config: Config,
+    config: RefCell<Rc<Config>>,
+    /// How often `config` has been replaced.
+    reloads: Cell<u32>,
+    /// During one, the chain may name options that `config` is about to be given.
+    reloads_under_way: Cell<u32>,
+    /// By the hash of their key, for each key that has been accepted.
+    callers: RefCell<Table<Rc<Caller>>>,
     pub(super) journal: Rc<Journal>,
-    pub(super) executor: Option<Executor>,
+    executor: RefCell<Option<Rc<Executor>>>,
     payments: payments::LocalPayments,
     /// Wakes the calls in this process that wait for an approval.
     pub(super) approval_changes: Broadcast,
@@ -76,16 +85,9 @@ impl Gate {
     /// Checks the options and touches no store. `open` comes next.
     pub fn new(host: Rc<dyn Host>, options: Value, parts: GateParts) -> Result<Rc<Self>> {
         let (config, secrets) = Config::read(options, parts.store.is_some())?;
-        let executor = match secrets.keeperhub.zip(parts.keeperhub) {
-            Some((options, dial)) => {
-                Some(Executor::new(host.clone(), dial(&options.webhook_url)?, &options)?)
-            }
-            None => None,
-        };
+        let executor = executor_for(&host, &secrets, parts.keeperhub)?;
         let GateParts { store, clock, redact, .. } = parts;
-        // Whoever redacts the chain would not expect the store to keep the arguments of denied calls.
-        let by_default = if redact.is_some() { DeniedInput::None } else { DeniedInput::Private };
-        let privacy = Privacy { redact, denied_input: config.denied_input.unwrap_or(by_default) };
+        let privacy = Privacy { redact, denied_input: config.denied_input.into() };
         let journal = JournalParts {
             store,
             memory_limit: config.memory_limit,
@@ -95,10 +97,13 @@ impl Gate {
         };
         Ok(Rc::new(Self {
             journal: Journal::new(host.clone(), journal),
-            warnings: config.warnings().into(),
+            warnings: config.warnings(&config.users.roster()).into(),
             host,
-            config,
-            executor,
+            config: Rc::new(config).into(),
+            reloads: Cell::new(0),
+            reloads_under_way: Cell::new(0),
+            callers: Default::default(),
+            executor: executor.into(),
             payments: Default::default(),
             approval_changes: Broadcast::default(),
             bodies: Default::default(),
@@ -106,6 +111,15 @@ impl Gate {
             started_at: Cell::new(0),
             phase: Cell::new(Phase::Unstarted),
         }))
+    }
+
+    /// The options in force. `reload` replaces them, so an operation asks in its turn.
+    pub(super) fn config(&self) -> Rc<Config> {
+        self.config.borrow().clone()
+    }
+
+    fn executor(&self) -> Option<Rc<Executor>> {
+        self.executor.borrow().clone()
     }
 
     /// Faults in the options that would otherwise show only when a request reaches them.
@@ -158,6 +172,16 @@ impl Gate {
         Box::pin(async move { done.await.and_then(|()| value.take().ok_or_else(error::not_run)) })
     }
 
+    fn begin_turn(&self, tx: &Tx, access: Access) -> Outcome<()> {
+        self.notice_other_payment_policy(tx)?;
+        self.admit(tx)?;
+        if access != Access::Read && tx.caller.is_auditor() {
+            Err(OperationError::AuditorOnlyReads)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Approvals whose deadline has come are ended first, by events of their own. A clock that is set
     /// back afterwards therefore cannot revive them.
     fn run(
@@ -175,7 +199,7 @@ impl Gate {
                 let decides = pace == Pace::Yielding && gate.phase.get() == Phase::Open;
                 let outcome = match if decides { has_overdue(tx.state, tx.now) } else { Ok(false) } {
                     Ok(true) => None,
-                    Ok(false) => Some(work(&gate, tx)),
+                    Ok(false) => Some(gate.begin_turn(tx, access).and_then(|()| work(&gate, tx))),
                     Err(fault) => Some(Err(fault.into())),
                 };
                 let is_kept = matches!(outcome, Some(Ok(())));
@@ -204,10 +228,24 @@ impl Gate {
 
 type Operation = Rc<dyn Fn(&Gate, &mut Tx) -> Outcome<()>>;
 
+fn executor_for(
+    host: &Rc<dyn Host>,
+    secrets: &Secrets,
+    dial: Option<Dialer>,
+) -> Result<Option<Rc<Executor>>> {
+    let Some((options, dial)) = secrets.keeperhub.as_ref().zip(dial) else { return Ok(None) };
+    Ok(Some(Rc::new(Executor::new(host.clone(), dial(&options.webhook_url)?, options)?)))
+}
+
 fn has_overdue(state: &State, now: Millis) -> Result<bool> {
     Ok(state.overdue_approval(now)?.is_some())
 }
 
 pub(super) fn require_admin(caller: &Caller) -> Outcome<()> {
     if caller.is_admin() { Ok(()) } else { Err(OperationError::AdminRequired) }
+}
+
+/// An administrator or an auditor.
+pub(super) fn require_reader(caller: &Caller) -> Outcome<()> {
+    if caller.may_read_all() { Ok(()) } else { Err(OperationError::AdminRequired) }
 }

@@ -36,8 +36,8 @@ impl Gate {
         policy: Policy,
         options: ApplyOptions,
     ) -> Outcome<Vec<PolicyChange>> {
-        require_admin(caller)?;
         let applied = self.write(caller, move |gate, tx| {
+            require_admin(tx.caller)?;
             let changes = differences(&tx.state.registry, &policy, options.scope())
                 .map_err(OperationError::PolicyRefused)?;
             if !options.dry_run {

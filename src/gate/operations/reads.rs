@@ -6,7 +6,7 @@ use super::approvals::readable_approval;
 use super::listing::{Describe, Draft, Listing, Paging, page_of_rows};
 use super::sessions::visible_session;
 use super::votes::refusal;
-use super::{Gate, OperationError, Outcome, require_admin};
+use super::{Gate, OperationError, Outcome, require_reader};
 use crate::calendar::{HOUR, iso};
 use crate::error::Result;
 use crate::gate::events::Event;
@@ -69,6 +69,8 @@ fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<st
             reason: event.visible("reason").as_str().map(String::from),
             created_at: event.text("occurred_at"),
             decided_by: Some(vote.email.clone()),
+            key_id: event.shown().get("keyId").as_str().map(String::from),
+            key_issued_by: event.shown().get("keyIssuedBy").as_str().map(String::from),
         });
         let approval = Approval {
             id: row.id.clone(),
@@ -96,7 +98,7 @@ fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<st
 
 /// Who sees only their own requests.
 fn only_requester(caller: &Caller) -> Option<&str> {
-    (!caller.is_approver() && !caller.is_admin()).then_some(&caller.id)
+    (!caller.is_approver() && !caller.may_read_all()).then_some(&caller.id)
 }
 
 /// Pending requests come oldest first, as an inbox does. Any other list comes newest first.
@@ -156,7 +158,12 @@ impl Gate {
         id: String,
     ) -> Outcome<Option<Json>> {
         let draft = self.read(caller, move |gate, tx| {
-            let row = readable_approval(tx, &id)?;
+            // Whoever shares the session may resume its calls, and so reads their arguments.
+            let row = tx
+                .state
+                .approval(&id)?
+                .filter(|row| may_read(tx.caller, row) || visible_session(tx, &row.run_id).is_ok());
+            let row = row.ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
             Ok(draft_approval(gate, tx, row, None)?)
         });
         let Draft { events, finish } = draft.await?;
@@ -193,7 +200,7 @@ impl Gate {
         Ok(ApprovalPage { items, next, total: total.await? })
     }
 
-    /// Newest first. A user who is no administrator sees the calls in their own sessions.
+    /// Newest first. A user who is no administrator or auditor sees the calls in their own sessions.
     pub(in crate::gate) async fn calls(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -217,7 +224,7 @@ impl Gate {
             query.outcome.map(List::CallsWithOutcome),
             query.agent.as_deref().map(List::CallsOfAgent),
             query.skill.as_deref().map(List::CallsOfSkill),
-            Some(if caller.is_admin() { List::Calls } else { List::CallsOfUser(&caller.id) }),
+            Some(if caller.may_read_all() { List::Calls } else { List::CallsOfUser(&caller.id) }),
         ];
         let describe: Describe = Rc::new(move |_, tx, seq| {
             let call = tx.state.rows.require::<Call>(Place::at(seq))?;
@@ -238,7 +245,7 @@ impl Gate {
 }
 
 pub fn quotas(tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
-    require_admin(tx.caller)?;
+    require_reader(tx.caller)?;
     let (state, agents) = (tx.state, tx.state.registry.agents.rows());
     Ok(page_of_rows(paging, agents.len(), &|place, items| {
         let Some(agent) = agents.get(place).map(|agent| &agent.info) else { return Ok(()) };

@@ -1,6 +1,6 @@
 //! The registry as its readers see it. Only these functions decide who is shown a credential.
 
-use super::{Entity, OperationError, Outcome, require_admin};
+use super::{Entity, OperationError, Outcome, require_reader};
 use crate::calendar::iso;
 use crate::gate::journal::Tx;
 use crate::gate::state::registry::{AgentRow, GrantRow, Registry, RoleRow};
@@ -118,7 +118,7 @@ pub fn agent(tx: &Tx, id: &str) -> Outcome<AgentDetail> {
 }
 
 pub fn access_review(tx: &Tx) -> Outcome<AccessReview> {
-    require_admin(tx.caller)?;
+    require_reader(tx.caller)?;
     let (registry, mut agents) = (&tx.state.registry, Table::<Vec<Json>>::default());
     for (name, agent) in registry.agents.by_key() {
         agents.update(&agent.info.role_id, |listed| {

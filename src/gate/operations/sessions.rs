@@ -277,7 +277,7 @@ impl Gate {
             filter.agent.as_deref().map(List::SessionsWithAgent),
             filter.skill.as_deref().map(List::SessionsWithSkill),
             filter.outcome.map(List::SessionsWithDecision),
-            Some(if caller.is_admin() { List::Sessions } else { List::SessionsOfUser(&caller.id) }),
+            Some(if caller.may_read_all() { List::Sessions } else { List::SessionsOfUser(&caller.id) }),
         ];
         let describe: Describe = Rc::new(|_, tx, seq| {
             let row = tx.state.rows.require::<Session>(Place::at(seq))?;

@@ -1,22 +1,29 @@
-//! Starting and closing. A start writes only what differs from the last one.
+//! Starting, reloading and closing. A start or a reload writes only what differs from the last one.
 
 use std::rc::Rc;
 
 use super::policy::{add_policy_changes, differences};
-use super::{Gate, OperationError, Outcome, Phase};
+use super::{Dialer, Gate, OperationError, Outcome, Phase, executor_for};
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::config::Warning;
+use crate::gate::config::{Config, Warning};
+use crate::gate::directory::Directory;
 use crate::gate::events::{Event, PaymentPolicyLoaded, PolicyApplied, UsersConfigured};
 use crate::gate::journal::{Access, Progress, Tx};
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
-use crate::host::at_once;
-use crate::json::{Invalid, Path};
+use crate::host::{LocalFuture, at_once};
+use crate::json::{Invalid, Path, Value};
 use crate::policy::Policy;
 use crate::policy::plan::Scope;
 
 /// How many differences a warning names.
 const DIFFERENCES_SHOWN: usize = 10;
+const OTHER_PAYMENT_POLICY: &str = "another gate started on this store with a different payment policy; \
+    if it still runs, each of the two pays by its own policy, so give them the same one";
+
+fn is_about_other_payment_policy(warning: &Warning) -> bool {
+    warning.problem == OTHER_PAYMENT_POLICY
+}
 
 impl Gate {
     /// Opens the store, if there is one, and reports the warnings.
@@ -24,10 +31,7 @@ impl Gate {
         if self.journal.has_store() {
             self.journal.open(pace, progress).await?;
             self.start(pace).await?;
-            let system = Rc::new(Caller::system());
-            let found = self.operate(&system, Access::Read, pace, |gate, tx| Ok(gate.policy_warning(tx)?));
-            let warning = found.await.map_err(OperationError::into_fault)?;
-            self.warnings.borrow_mut().extend(warning);
+            return self.review_options(pace).await;
         }
         self.warnings().iter().for_each(|warning| self.host.warn(&warning.message));
         Ok(())
@@ -35,6 +39,74 @@ impl Gate {
 
     pub fn has_remote_store(&self) -> bool {
         self.journal.has_remote_store()
+    }
+
+    /// Takes up other options as a restart would, while requests go on. If they are refused, the old ones stay.
+    /// The store, the signing key, the clock, `redact` and `memoryLimit` are for the gate's life.
+    pub fn reload(
+        self: &Rc<Self>,
+        options: Value,
+        dial: Option<Dialer>,
+    ) -> Result<LocalFuture<'static, Result<()>>> {
+        self.require_open()?;
+        let (config, secrets) = Config::read(options, false)?;
+        let (config, executor) = (Rc::new(config), executor_for(&self.host, &secrets, dial)?);
+        let own_key = self.public_key()?;
+        if secrets.signing_key.is_some_and(|key| key.public() != own_key) {
+            let message = "signingKey is not the key that this gate signs with; only a rollover changes that";
+            return Err(Error::new(ErrorCode::StoreKeyMismatch, message));
+        }
+        let (gate, new) = (self.clone(), config.clone());
+        let noted = self.write(&Rc::new(Caller::system()), move |gate, tx| gate.note_options(&new, tx));
+        Ok(Box::pin(async move {
+            gate.reloads_under_way.update(|count| count + 1);
+            let noted = noted.await;
+            gate.reloads_under_way.update(|count| count - 1);
+            noted.map_err(OperationError::into_fault)?;
+            gate.journal.privacy.denied_input.set(config.denied_input);
+            gate.config.replace(config);
+            gate.executor.replace(executor);
+            gate.reloads.set(gate.reloads.get().wrapping_add(1));
+            gate.callers.take();
+            gate.review_options(Pace::Yielding).await
+        }))
+    }
+
+    /// Reports what is doubtful in the options, and where changes made at run time overrule them.
+    async fn review_options(self: &Rc<Self>, pace: Pace) -> Result<()> {
+        let found = self.operate(&Rc::new(Caller::system()), Access::Read, pace, |gate, tx| {
+            let config = gate.config();
+            let directory = Directory { configured: &config.users, tx };
+            let mut warnings = config.warnings(&directory.everyone()?);
+            warnings.extend(gate.policy_warning(&config, tx)?);
+            warnings.extend(directory.overruled()?.iter().map(Warning::advice));
+            Ok(warnings)
+        });
+        let mut warnings = found.await.map_err(OperationError::into_fault)?;
+        warnings.iter().for_each(|warning| self.host.warn(&warning.message));
+        if self.reloads.get() == 0 {
+            warnings.extend(self.warnings().into_iter().filter(is_about_other_payment_policy));
+        }
+        self.warnings.replace(warnings);
+        Ok(())
+    }
+
+    /// Each gate pays by its own policy out of the same budgets. A gate cannot tell whether the one that
+    /// started before it still runs, so the warning fits a restart too. It is given once.
+    pub(super) fn notice_other_payment_policy(&self, tx: &Tx) -> Result<()> {
+        if !self.journal.has_store() || self.reloads_under_way.get() > 0 {
+            return Ok(());
+        }
+        let config = self.config();
+        if config.has_payments
+            && tx.state.payment_policy_hash()?.is_some_and(|last| last.0 != config.payments.hash)
+            && !self.warnings.borrow().iter().any(is_about_other_payment_policy)
+        {
+            let warning = Warning::advice(&Invalid::at(Path::of(&["payments"]), OTHER_PAYMENT_POLICY));
+            self.warnings.borrow_mut().push(warning.clone());
+            self.host.warn(&warning.message);
+        }
+        Ok(())
     }
 
     /// Lets the operations under way end, and signs the store's head. Exports still work afterwards.
@@ -57,7 +129,7 @@ impl Gate {
 
     async fn start(self: &Rc<Self>, pace: Pace) -> Result<()> {
         let started = self.operate(&Rc::new(Caller::system()), Access::Write, pace, |gate, tx| {
-            gate.note_options(tx)?;
+            gate.note_options(&gate.config(), tx)?;
             Ok(tx.now)
         });
         self.started_at.set(started.await.map_err(OperationError::into_fault)?);
@@ -65,8 +137,8 @@ impl Gate {
         Ok(())
     }
 
-    fn note_options(&self, tx: &mut Tx) -> Outcome<()> {
-        let (config, is_new) = (&self.config, tx.chain().tip.seq == 0);
+    fn note_options(&self, config: &Config, tx: &mut Tx) -> Outcome<()> {
+        let is_new = tx.chain().tip.seq == 0;
         if is_new {
             tx.begin_chain()?;
         }
@@ -85,7 +157,7 @@ impl Gate {
         if last.as_ref() == Some(text) {
             return Ok(());
         }
-        if self.has_superseded_policy(tx)? {
+        if self.has_superseded_policy(config, tx)? {
             // Once an administrator has gone back to it on purpose, it is the chain's policy again.
             let registry = &tx.state.registry;
             let is_in_force = differences(registry, policy, Scope::Prune).is_ok_and(|left| left.is_empty());
@@ -111,16 +183,16 @@ impl Gate {
     }
 
     /// In a rolling deploy, replicas with the old config start after ones with the new.
-    fn has_superseded_policy(&self, tx: &Tx) -> Result<bool> {
-        match &self.config.policy {
+    fn has_superseded_policy(&self, config: &Config, tx: &Tx) -> Result<bool> {
+        match &config.policy {
             Some((_, text)) if self.has_remote_store() => tx.state.is_superseded(text),
             _ => Ok(false),
         }
     }
 
-    fn policy_warning(&self, tx: &Tx) -> Result<Option<Warning>> {
-        if !self.has_superseded_policy(tx)? {
-            return Ok(self.run_time_changes(tx));
+    fn policy_warning(&self, config: &Config, tx: &Tx) -> Result<Option<Warning>> {
+        if !self.has_superseded_policy(config, tx)? {
+            return Ok(self.run_time_changes(config, tx));
         }
         let problem = "a later policy has superseded this one, so it was skipped; \
             to go back to it, run \"governed-tools policy apply --prune\"";
@@ -128,9 +200,9 @@ impl Gate {
     }
 
     /// A restart leaves run-time changes standing, so the `policy` option may not be what is enforced.
-    fn run_time_changes(&self, tx: &Tx) -> Option<Warning> {
+    fn run_time_changes(&self, config: &Config, tx: &Tx) -> Option<Warning> {
         let registry = &tx.state.registry;
-        let (policy, _) = self.config.policy.as_ref().filter(|_| registry.was_changed_at_run_time)?;
+        let (policy, _) = config.policy.as_ref().filter(|_| registry.was_changed_at_run_time)?;
         let changes = differences(registry, policy, Scope::Prune).ok()?;
         let mut steps: Vec<String> = changes.into_iter().map(|change| change.summary).collect();
         steps.extend(super::policy::stopped_by_hand(registry, policy));

@@ -4,14 +4,16 @@ use std::rc::Rc;
 
 use super::{Gate, OperationError, Outcome};
 use crate::error::Result;
+use crate::gate::directory::overlaid;
 use crate::gate::events::{ApprovalDecided, ApprovalResolved, Event, Quorum, VoteRefusalCode, VoteRefused};
 use crate::gate::journal::Tx;
 use crate::gate::state::approvals::{ApprovalRow, Vote, is_open};
 use crate::gate::state::configured::Roster;
+use crate::gate::state::people::UserRow;
 use crate::gate::users::{Caller, Users, is_approver, user_id};
 use crate::host::Millis;
 use crate::json::name_of;
-use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus};
+use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, GateIdentity};
 
 /// The reason is part of the event, so it is worded here and not by the routes.
 #[derive(Clone)]
@@ -80,13 +82,22 @@ pub(super) fn refusal(approval: &ApprovalRow, caller: &Caller, now: Millis) -> O
 }
 
 /// A gate that lists no approver, as an `mcp` process may not, cannot judge by its own users. So a vote
-/// also falls when any gate on the store has since started with users that leave the voter out.
-fn still_counts(vote: &Vote, own: &Users, roster: Option<&Roster>) -> bool {
-    let is_own_approver = own.find(&vote.email).map_or(own.approver_count() == 0, |user| user.is_approver());
-    let lists_voter = |roster: &Roster| {
-        roster.users.iter().any(|user| user.email.eq_ignore_ascii_case(&vote.email) && is_approver(user))
+/// also falls when any gate on the store has since started with users that leave the voter out. What was
+/// `changed` at run time outranks both lists.
+fn still_counts(vote: &Vote, own: &Users, roster: Option<&Roster>, changed: Option<&UserRow>) -> bool {
+    let may_vote = |listed: Option<&GateIdentity>| match changed {
+        Some(row) => {
+            row.since_seq < vote.seq && overlaid(listed.cloned(), row).is_some_and(|user| is_approver(&user))
+        }
+        None => listed.is_some_and(is_approver),
     };
-    is_own_approver && roster.filter(|roster| roster.seq > vote.seq).is_none_or(lists_voter)
+    let last_listed = roster.and_then(|roster| roster.find(&vote.email));
+    let is_approver_here = match own.find(&vote.email) {
+        Some(user) => may_vote(Some(&user.identity)),
+        None if changed.is_some() => may_vote(last_listed),
+        None => !own.has_approver(),
+    };
+    is_approver_here && (roster.is_none_or(|roster| roster.seq < vote.seq) || may_vote(last_listed))
 }
 
 impl Gate {
@@ -94,13 +105,15 @@ impl Gate {
     /// people who are still approvers count.
     pub(super) fn tally(&self, tx: &Tx, approval: &ApprovalRow, new_voter: Option<&str>) -> Result<Tally> {
         let (roster, has_ended) = (tx.state.roster()?, !is_open(approval.status(tx.now)));
-        let approving = approval.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved);
-        let standing =
-            approving.filter(|vote| has_ended || still_counts(vote, &self.config.users, roster.as_deref()));
-        Ok(Tally::of(
-            approval,
-            &standing.map(|vote| vote.email.as_str()).chain(new_voter).collect::<Vec<_>>(),
-        ))
+        let (config, mut standing) = (self.config(), Vec::new());
+        for vote in approval.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved) {
+            let changed = tx.state.user(&vote.email)?;
+            if has_ended || still_counts(vote, &config.users, roster.as_deref(), changed.as_deref()) {
+                standing.push(vote.email.as_str());
+            }
+        }
+        standing.extend(new_voter);
+        Ok(Tally::of(approval, &standing))
     }
 
     pub(in crate::gate) async fn vote(
@@ -147,6 +160,8 @@ impl Gate {
             rejected_count,
             required_approvals,
             decision,
+            key_id: tx.caller.key().map(|key| key.key_id.clone()),
+            key_issued_by: tx.caller.key().map(|key| key.issued_by.clone()),
             reason,
         };
         tx.add(&approval.id, Event::ApprovalDecided(vote.clone()))?;
@@ -204,13 +219,13 @@ mod tests {
         let bound_to_agent = users(r#"[{"email":"lead@example.test","approver":true,"agents":["bot"]}]"#);
         let (nobody, roster) = (users("[]"), |seq, users: &Users| Roster { seq, users: users.roster() });
 
-        assert!(still_counts(&vote, &with_lead, None));
+        assert!(still_counts(&vote, &with_lead, None, None));
         for own in [&with_other, &demoted, &bound_to_agent] {
-            assert!(!still_counts(&vote, own, None));
-            assert!(!still_counts(&vote, &nobody, Some(&roster(11, own))));
-            assert!(!still_counts(&vote, &with_lead, Some(&roster(11, own))));
-            assert!(still_counts(&vote, &nobody, Some(&roster(9, own))));
+            assert!(!still_counts(&vote, own, None, None));
+            assert!(!still_counts(&vote, &nobody, Some(&roster(11, own)), None));
+            assert!(!still_counts(&vote, &with_lead, Some(&roster(11, own)), None));
+            assert!(still_counts(&vote, &nobody, Some(&roster(9, own)), None));
         }
-        assert!(still_counts(&vote, &nobody, Some(&roster(11, &with_lead))));
+        assert!(still_counts(&vote, &nobody, Some(&roster(11, &with_lead)), None));
     }
 }

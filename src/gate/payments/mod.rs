@@ -7,4 +7,4 @@ pub mod expression;
 mod rulebook;
 
 pub use budgets::{PolicyFault, usage};
-pub use rulebook::{Rulebook, Ruling};
+pub use rulebook::{FROZEN_CODE, Rulebook, Ruling};

@@ -16,6 +16,8 @@ use crate::sbo3l::policy::{BudgetScope, PaymentAgent, PaymentAgentStatus, Paymen
 use crate::sbo3l::wire::Decision;
 use crate::table::Table;
 
+pub const FROZEN_CODE: &str = "policy.deny_emergency_frozen";
+
 pub struct Ruling {
     pub decision: Decision,
     pub deny_code: Option<String>,
@@ -117,6 +119,9 @@ impl Rulebook {
         state: &State,
         now: Millis,
     ) -> Result<Result<Ruling, PolicyFault>> {
+        if state.freeze()?.is_some() {
+            return Ok(Ok(Ruling::of(Decision::Deny).denied(FROZEN_CODE)));
+        }
         let policy = &self.policy;
         let agent = match self.admitted(&request.get("agent_id").text()) {
             Ok(agent) => agent,
@@ -142,7 +147,7 @@ impl Rulebook {
         if ruling.decision != Decision::Allow {
             return Ok(Ok(ruling));
         } else if policy.emergency.freeze_all {
-            return Ok(Ok(ruling.denied("policy.deny_emergency_frozen")));
+            return Ok(Ok(ruling.denied(FROZEN_CODE)));
         }
         let places = self.listings.get(&agent.agent_id).map_or(&[][..], |listing| &listing.budgets);
         let mut budgets = places.iter().filter_map(|&place| policy.budgets.get(place));

@@ -7,9 +7,9 @@ use super::errors::refusal;
 use super::request::{bearer_token, is_json_type};
 use crate::calendar::iso;
 use crate::error::{Error, Result};
-use crate::gate::operations::Gate;
 use crate::gate::operations::payments::{PaymentProblem, Submission};
-use crate::gate::payments::PolicyFault;
+use crate::gate::operations::{Gate, OperationError};
+use crate::gate::payments::{FROZEN_CODE, PolicyFault};
 use crate::gate::users::Caller;
 use crate::http::Method::{Get, Head, Post};
 use crate::http::{Request, Response};
@@ -23,6 +23,10 @@ use crate::sbo3l::wire::{PaymentRequestResponse, ProblemDetail};
 #[inline(never)]
 fn problem(status: u16, code: &str, title: &str, detail: &str) -> Error {
     refusal(status, to_json(&ProblemDetail::new(status, code, title, detail)))
+}
+
+fn invalid_token() -> Error {
+    problem(401, "auth.invalid_token", "Invalid authorization token", "bearer or JWT validation failed")
 }
 
 impl Gate {
@@ -60,7 +64,10 @@ impl Gate {
         request: &Request,
         connection: &dyn Connection,
     ) -> Result<Response> {
-        let caller = known.cloned().map_or_else(|| self.authenticate_payer(request), Ok)?;
+        let caller = match known {
+            Some(caller) => caller.clone(),
+            None => self.authenticate_payer(request).await?,
+        };
         let (body, _reservation) = self.read_body(request, connection, PAYMENT_REQUEST_BYTES).await?;
         let document = match parse_payment(request, &body) {
             Ok(document) => document,
@@ -80,26 +87,20 @@ impl Gate {
             .fold(response, |response, id| response.with_header(Response::APPROVAL_HEADER, id)))
     }
 
-    fn authenticate_payer(&self, request: &Request) -> Result<Rc<Caller>> {
+    async fn authenticate_payer(self: &Rc<Self>, request: &Request) -> Result<Rc<Caller>> {
         if request.headers.get("authorization").is_none() {
             let detail = "missing Authorization header; send a user's key or a JWT as a bearer token";
             return Err(problem(401, "auth.required", "Authorization required", detail));
         }
         let token = bearer_token(request).unwrap_or("");
-        let caller = match self.config.jwt_key.as_ref().filter(|_| looks_like_jwt(token)) {
-            Some(key) => {
-                verified_subject(token, key, self.journal.now()?).map(|agent| Rc::new(Caller::of_jwt(&agent)))
-            }
-            None => self.config.users.by_key(token),
+        let Some(key) = self.config().jwt_key.filter(|_| looks_like_jwt(token)) else {
+            return self.caller_with_key(token).await.map_err(|refused| match refused {
+                OperationError::Fault(fault) => fault,
+                _ => invalid_token(),
+            });
         };
-        caller.ok_or_else(|| {
-            problem(
-                401,
-                "auth.invalid_token",
-                "Invalid authorization token",
-                "bearer or JWT validation failed",
-            )
-        })
+        let agent = verified_subject(token, &key, self.journal.now()?).ok_or_else(invalid_token)?;
+        Ok(Rc::new(Caller::of_jwt(&agent)))
     }
 }
 
@@ -149,6 +150,14 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
             "auth.agent_id_mismatch",
             "Key does not match APRP agent_id",
             "this key may not act as the APRP `agent_id`",
+        ),
+        KeyRefused => invalid_token(),
+        Auditor => problem(403, "auth.forbidden", "Forbidden", "an auditor only reads"),
+        Frozen => problem(
+            409,
+            FROZEN_CODE,
+            "Gate frozen",
+            "this request was allowed earlier, and that allow is held back until the gate is unfrozen",
         ),
         Malformed(mistake) => problem(400, mistake.code, mistake.title, &mistake.detail()),
         Expired { late_seconds, now } => {

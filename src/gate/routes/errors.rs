@@ -43,6 +43,8 @@ impl Entity {
             Self::Agent => "agent",
             Self::Grant => "grant",
             Self::Constraint => "constraint",
+            Self::User => "user",
+            Self::Key => "key",
         }
     }
 }
@@ -55,6 +57,13 @@ impl From<OperationError> for Error {
             Invalid(invalid) => return invalid_body(invalid),
             NeedsEvent(_) => (500, "internal error".into()),
             AdminRequired => (403, "admin privileges required".into()),
+            KeyRefused => (401, "invalid or revoked API key".into()),
+            AuditorOnlyReads => (403, "an auditor only reads".into()),
+            LastAdministrator => (
+                409,
+                "this would leave no administrator who can sign in; add another, or a new key, first".into(),
+            ),
+            TooManyKeys => (409, "the user has 16 keys already; revoke one first".into()),
             NotCallersAgent { agent } => (403, format!("this key may not act as agent \"{agent}\"")),
 
             SessionNotFound { id: Some(id) } => (404, format!("proxy session {id} not found")),
@@ -99,6 +108,14 @@ impl From<OperationError> for Error {
             MayNotWithdraw => (
                 403,
                 "only the requester or an administrator may withdraw a request; an approver rejects a pending one"
+                    .into(),
+            ),
+            ApprovalOfAnotherCall => {
+                (409, "the approval is for another session, agent, skill or input".into())
+            }
+            ApprovalOutdated => (
+                409,
+                "the rule or the approvers have changed since the approval; call the tool to ask again"
                     .into(),
             ),
             ApprovalEnded { id, status } => (409, format!("approval {id} already {}", name_of(&status))),

@@ -4,6 +4,7 @@ mod approvals;
 mod daemon;
 mod errors;
 mod payments;
+mod people;
 mod proxy;
 mod reads;
 mod registry;
@@ -17,7 +18,7 @@ use self::request::{ApiRequest, Reply, bearer_token, member, parse_body};
 use super::body_budget::Reservation;
 use super::journal::Export;
 use super::operations::policy::policy_in_force;
-use super::operations::{Gate, registry_views as views, require_admin};
+use super::operations::{Gate, registry_views as views, require_reader};
 use super::store::Pace;
 use super::users::Caller;
 use crate::error::{Error, ErrorCode, Result};
@@ -78,6 +79,7 @@ const ROUTES: &[(Method, &str, Handler)] = &[
     (Get, "approvals", approvals::inbox),
     (Get, "approvals/:", approvals::get),
     (Post, "approvals/:/decision", approvals::decide),
+    (Get, "gate/approvals/:", approvals::get),
     (Post, "gate/approvals/:/withdraw", approvals::withdraw),
     (Get, "skills", |request| request.show(|tx, _| Ok(member("skills", &views::skills(tx))))),
     (Get, "skills/:", |request| request.show(|tx, id| Ok(to_json(&views::skill(tx, id)?)))),
@@ -100,6 +102,15 @@ const ROUTES: &[(Method, &str, Handler)] = &[
     (Get, "reports/access-review", |request| request.show(|tx, _| Ok(to_json(&views::access_review(tx)?)))),
     (Get, "audit/verify", reads::verify),
     (Get, "gate/me", reads::me),
+    (Get, "gate/status", people::status),
+    (Post, "gate/freeze", |request| people::set_frozen(request, true)),
+    (Post, "gate/unfreeze", |request| people::set_frozen(request, false)),
+    (Get, "gate/users", people::list),
+    (Post, "gate/users", people::create),
+    (Post, "gate/users/update", people::update),
+    (Post, "gate/users/remove", people::remove),
+    (Post, "gate/users/issue-key", people::issue_key),
+    (Post, "gate/users/revoke-key", people::revoke_key),
     (Get, "gate/sessions", reads::sessions),
     (Get, "gate/sessions/:/events", reads::session_events),
     (Post, "gate/explain", proxy::explain),
@@ -198,12 +209,26 @@ impl Gate {
         path: &str,
         connection: &dyn Connection,
     ) -> Result<Served> {
-        let caller = known.cloned().map_or_else(|| self.authenticate(request), Ok)?;
+        if request.method == Get && path == EXPORT_PATH {
+            require_reader(&*self.current_caller(known, request).await?)?;
+            // An empty or misspelt `sessionId` must not give the whole chain to someone who is owed one session.
+            let session_id = match request.query.as_slice() {
+                [] => None,
+                [(name, id)] if name == "sessionId" => Some(id.as_str()),
+                _ => return Err(refusal_saying(400, "the only filter of an export is sessionId")),
+            };
+            return self.export_bundle(session_id, Pace::Yielding).await.map(Served::Bundle);
+        }
+        let caller = self.authenticate(known, request).await?;
         let mut candidates = ROUTES.iter().filter(|(method, ..)| *method == request.method);
         if let Some((id, handler)) =
             candidates.find_map(|(_, pattern, handler)| Some((fit(pattern, path)?, handler)))
         {
             let (body, _reservation) = self.read_body(request, connection, REQUEST_BYTES).await?;
+            // A session's busy routes leave the caller wholly to their operation, and so save a turn.
+            if !(request.method == Post && path.starts_with("proxy/")) {
+                self.refresh(&caller).await?;
+            }
             let reply = {
                 let document = parse_body(request, &body)?;
                 // A payment goes by its request's hash.
@@ -224,16 +249,6 @@ impl Gate {
             };
             drop(body);
             return reply.await.map(Served::Answer);
-        }
-        if request.method == Get && path == EXPORT_PATH {
-            require_admin(&caller)?;
-            // An empty or misspelt `sessionId` must not give the whole chain to someone who is owed one session.
-            let session_id = match request.query.as_slice() {
-                [] => None,
-                [(name, id)] if name == "sessionId" => Some(id.as_str()),
-                _ => return Err(refusal_saying(400, "the only filter of an export is sessionId")),
-            };
-            return self.export_bundle(session_id, Pace::Yielding).await.map(Served::Bundle);
         }
         if SERVER_ONLY.contains(&path.split('/').next().unwrap_or("")) {
             let message =
@@ -274,10 +289,29 @@ impl Gate {
         Ok(Response::json(200, to_json(&Health { status: "ok".into(), schema_version: 1 })))
     }
 
-    fn authenticate(&self, request: &Request) -> Result<Rc<Caller>> {
+    /// For a route that has no body, and decides by the caller's rights itself.
+    async fn current_caller(
+        self: &Rc<Self>,
+        known: Option<&Rc<Caller>>,
+        request: &Request,
+    ) -> Result<Rc<Caller>> {
+        let caller = self.authenticate(known, request).await?;
+        self.refresh(&caller).await?;
+        Ok(caller)
+    }
+
+    /// The caller's rights may be out of date: see `caller_with_key`.
+    async fn authenticate(
+        self: &Rc<Self>,
+        known: Option<&Rc<Caller>>,
+        request: &Request,
+    ) -> Result<Rc<Caller>> {
+        if let Some(caller) = known {
+            return Ok(caller.clone());
+        }
         let key = bearer_token(request)
             .ok_or_else(|| refusal_saying(401, "missing API key (authorization: Bearer mk_...)"))?;
-        self.config.users.by_key(key).ok_or_else(|| refusal_saying(401, "invalid or revoked API key"))
+        Ok(Box::pin(self.caller_with_key(key)).await?)
     }
 }
 

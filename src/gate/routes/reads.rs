@@ -4,12 +4,12 @@ use super::request::{ApiRequest, Reply, member, reply};
 use crate::calendar::Timestamp;
 use crate::error::Result;
 use crate::gate::operations::reads::{self, ApprovalQuery, CallQuery};
-use crate::gate::operations::require_admin;
+use crate::gate::operations::require_reader;
 use crate::gate::operations::sessions::SessionFilter;
 use crate::json::to_json;
 
 pub fn me(request: &ApiRequest) -> Result<Reply> {
-    reply(200, std::future::ready(Ok(to_json(&request.caller.identity))))
+    reply(200, std::future::ready(Ok(to_json(&*request.caller.identity()))))
 }
 
 pub fn verify(request: &ApiRequest) -> Result<Reply> {
@@ -49,7 +49,7 @@ pub fn calls(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn stats(request: &ApiRequest) -> Result<Reply> {
-    require_admin(request.caller)?;
+    require_reader(request.caller)?;
     request.show(|tx, _| Ok(member("hours", &tx.state.last_day(tx.now)?)))
 }
 

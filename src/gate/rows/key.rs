@@ -34,6 +34,11 @@ pub enum RowKind {
     EqualPayments = 37,
     PaidProvider = 38,
     RollingTotal = 40,
+    User = 50,
+    UserSeq = 51,
+    KeyOwner = 52,
+    UsersRevision = 53,
+    Freeze = 54,
 }
 
 /// A row's place among those of its kind. The rows of one group lie together, in the order of `item`.

@@ -18,6 +18,12 @@ pub struct Roster {
     pub users: Vec<GateIdentity>,
 }
 
+impl Roster {
+    pub fn find(&self, email: &str) -> Option<&GateIdentity> {
+        self.users.iter().find(|user| user.email.eq_ignore_ascii_case(email))
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PaymentPolicyHash(pub String);
 
@@ -51,6 +57,7 @@ impl State {
     pub(super) fn configure_users(&self, header: &Header, configured: UsersConfigured) -> Result<()> {
         if !configured.users.is_empty() {
             self.rows.put(Place::ONLY, Roster { seq: header.seq, users: configured.users });
+            self.revise_users(header);
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ pub mod configured;
 pub mod executions;
 pub mod lists;
 pub mod payments;
+pub mod people;
 pub mod registry;
 mod registry_changes;
 mod rule_totals;
@@ -71,6 +72,13 @@ impl State {
             Event::PaymentResendExpired(_) => self.end_resending(header),
             Event::PaymentSettled(settled) => self.settle_payment(header, &settled),
             Event::UsersConfigured(configured) => self.configure_users(header, configured),
+            Event::UserCreated(created) => self.create_user(header, &created),
+            Event::UserUpdated(updated) => self.update_user(header, &updated),
+            Event::UserRemoved(removed) => self.remove_user(header, &removed),
+            Event::KeyIssued(issued) => self.issue_key(header, &issued),
+            Event::KeyRevoked(revoked) => self.revoke_key(header, &revoked),
+            Event::GateFrozen(frozen) => self.begin_freeze(header, frozen),
+            Event::GateUnfrozen(_) => self.end_freeze(),
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),
             Event::Genesis(_)

@@ -68,6 +68,12 @@ pub struct ApprovalDecisionRecord {
     pub reason: Option<String>,
     pub created_at: String,
     pub decided_by: Option<String>,
+    /// From a gate, for a vote that was cast with a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
+    /// The administrator who issued that key, or `"config"`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_issued_by: Option<String>,
 }
 
 #[derive(Tsify)]

@@ -69,7 +69,16 @@ pub struct GateIdentity {
     pub email: String,
     pub admin: bool,
     pub approver: bool,
+    /// Left out unless it is true.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auditor: bool,
     pub agents: Option<Vec<String>>,
+}
+
+impl GateIdentity {
+    pub fn without_rights(email: &str) -> Self {
+        Self { email: email.into(), admin: false, approver: false, auditor: false, agents: None }
+    }
 }
 
 #[derive(Serialize, Tsify)]

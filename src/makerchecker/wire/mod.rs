@@ -5,6 +5,7 @@
 mod flows;
 mod gate;
 mod lists;
+mod people;
 mod proxy;
 mod registry;
 mod rules;
@@ -12,6 +13,7 @@ mod rules;
 pub use flows::*;
 pub use gate::*;
 pub use lists::*;
+pub use people::*;
 pub use proxy::*;
 pub use registry::*;
 pub use rules::*;

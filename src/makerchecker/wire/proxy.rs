@@ -110,6 +110,9 @@ pub struct ProxyCheckInput {
     pub skill_ref: String,
     #[tsify(optional, type = "Record<string, unknown>")]
     pub input: Option<Json>,
+    /// For a gate: the check is allowed only by using this approval, and never opens a request.
+    #[tsify(optional)]
+    pub approval_id: Option<String>,
 }
 
 #[derive(Tsify)]

@@ -16,12 +16,18 @@ use crate::host::Millis;
 use crate::keeperhub::EqualPayment;
 use crate::makerchecker::wire::{ApprovalStatus, ApprovalSubject, PaymentOutcome};
 use crate::sbo3l::aprp::{self, payment_identity};
+use crate::sbo3l::wire::Decision;
 
 /// For how long after its expiry a request is still taken, since its sender's clock may differ.
 const GRACE_SECONDS: Millis = 60;
 
 fn refused(problem: PaymentProblem) -> Step {
     Step::Done(Err(problem))
+}
+
+/// Whoever holds an allow that the gate did not execute goes on to pay. One that it executed only reports.
+fn is_licence_to_pay(step: &Step) -> bool {
+    matches!(step, Step::Done(Ok(answer)) if answer.receipt.decision == Decision::Allow && answer.receipt.execution_ref.is_none())
 }
 
 impl Submission {
@@ -53,7 +59,10 @@ impl Submission {
 
 impl Gate {
     pub(super) fn admit_payment(&self, tx: &mut Tx, submission: &Submission) -> Result<Step> {
-        if submission.is_caller_gone.get() {
+        // A request that names no agent fails validation, which says more.
+        if submission.request().get("agent_id").as_str().is_some_and(|agent| !tx.caller.may_act_as(&agent)) {
+            return Ok(refused(PaymentProblem::NotCallersAgent));
+        } else if submission.is_caller_gone.get() {
             return Ok(refused(PaymentProblem::CallerGone));
         }
         let earlier = tx.state.payment_with_nonce(&submission.nonce)?;
@@ -63,7 +72,8 @@ impl Gate {
             None => (None, None),
         };
         if let Some(step) = self.answer_to_key(tx, submission, execution.as_deref(), approval.is_some())? {
-            return Ok(step);
+            let is_held_back = is_licence_to_pay(&step) && tx.state.freeze()?.is_some();
+            return Ok(if is_held_back { refused(PaymentProblem::Frozen) } else { step });
         }
         if let Some((payment, execution)) = repeated.zip(execution) {
             if execution.undecided().is_some() {
@@ -99,7 +109,7 @@ impl Gate {
     fn granted_approval(&self, tx: &Tx, submission: &Submission) -> Result<Option<Rc<ApprovalRow>>> {
         Ok(submission.with_covered(|covered| tx.state.latest_approval(covered))?.filter(|approval| {
             approval.status(tx.now) == ApprovalStatus::Approved
-                && approval.covers(&[Quorum::own(&self.config.payment_approval)])
+                && approval.covers(&[Quorum::own(&self.config().payment_approval)])
         }))
     }
 

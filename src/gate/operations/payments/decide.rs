@@ -23,10 +23,11 @@ impl Gate {
         submission: &Submission,
         approval: Option<&ApprovalRow>,
     ) -> Result<Step> {
-        let mut approval_id = match approval {
-            Some(approval)
-                if self.is_usable(tx, approval, &[Quorum::own(&self.config.payment_approval)])? =>
-            {
+        let config = self.config();
+        // A frozen gate denies the payment, and leaves its approval for afterwards.
+        let is_frozen = tx.state.freeze()?.is_some();
+        let mut approval_id = match approval.filter(|_| !is_frozen) {
+            Some(approval) if self.is_usable(tx, approval, &[Quorum::own(&config.payment_approval)])? => {
                 Some(approval.id.clone())
             }
             _ => None,
@@ -34,8 +35,7 @@ impl Gate {
         let (agent_id, nonce) = (submission.agent.clone(), submission.nonce.clone());
         let (request, request_hash) = (Some(submission.canonical.clone()), submission.hash.clone());
         let idempotency_key_sha256 = submission.key_sha256.clone();
-        let ruled =
-            self.config.payments.decide(submission.request(), approval_id.is_some(), tx.state, tx.now)?;
+        let ruled = config.payments.decide(submission.request(), approval_id.is_some(), tx.state, tx.now)?;
         let mut ruling = match ruled {
             Ok(ruling) => ruling,
             Err(fault) => {
@@ -61,11 +61,11 @@ impl Gate {
         }
         let receipt = self.receipt(tx, submission, &ruling)?;
         let answer = PaymentAnswer::new(receipt.clone(), ruling.rule_id.clone(), approval_id.clone());
-        let executor = self.executor.as_ref().filter(|_| ruling.decision == Decision::Allow);
+        let executor = self.executor().filter(|_| ruling.decision == Decision::Allow);
         let decided = PaymentDecided {
             agent_id,
             approval_id,
-            attempt_ends_at: executor.map(|executor| Timestamp(tx.now + executor.attempt_ms())),
+            attempt_ends_at: executor.as_ref().map(|executor| Timestamp(tx.now + executor.attempt_ms())),
             charges: ruling.charges,
             execute: executor.is_some(),
             idempotency_key_sha256,
@@ -74,17 +74,19 @@ impl Gate {
             receipt,
             request,
             request_hash,
-            webhook_sha256: executor.map(|executor| executor.webhook_sha256().into()),
+            webhook_sha256: executor.as_ref().map(|executor| executor.webhook_sha256().into()),
         };
         tx.add(&submission.hash, Event::PaymentDecided(decided))?;
-        let unfinished = match executor {
+        let unfinished = match &executor {
             Some(_) => {
                 tx.state.execution(&submission.hash)?.and_then(|execution| execution.unfinished.clone())
             }
             None => None,
         };
-        Ok(match unfinished {
-            Some(payment) => Step::Send(Box::new(Sending { allow: answer, payment, is_resumed: false })),
+        Ok(match unfinished.zip(executor) {
+            Some((payment, executor)) => {
+                Step::Send(Box::new(Sending { allow: answer, payment, executor, is_resumed: false }))
+            }
             None => Step::Done(Ok(answer)),
         })
     }
@@ -94,7 +96,7 @@ impl Gate {
         if submission.has_inexact_number() {
             return Ok(Err(DenialCode::InputInexact));
         }
-        let (rule, expiry) = (&self.config.payment_approval, Some(submission.expiry()));
+        let (rule, expiry) = (&self.config().payment_approval, Some(submission.expiry()));
         let id = submission.with_covered(|covered| {
             request_approval(tx, covered, &[Quorum::own(rule)], Vec::new(), expiry)
         })?;
@@ -102,7 +104,7 @@ impl Gate {
     }
 
     fn receipt(&self, tx: &Tx, submission: &Submission, ruling: &Ruling) -> Result<PolicyReceipt> {
-        let rulebook = &self.config.payments;
+        let rulebook = &self.config().payments;
         let receipt = PolicyReceipt {
             agent_id: submission.agent.clone(),
             audit_event_id: ["evt-", &ulid(&*self.host, tx.now)?].concat(),

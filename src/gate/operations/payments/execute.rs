@@ -26,6 +26,8 @@ use crate::sbo3l::wire::PolicyReceipt;
 pub struct Sending {
     pub allow: PaymentAnswer,
     pub payment: UnfinishedPayment,
+    /// As it was when the attempt was announced, whatever is reloaded meanwhile.
+    pub executor: Rc<Executor>,
     pub is_resumed: bool,
 }
 
@@ -55,12 +57,12 @@ impl Gate {
         agent: &str,
         payment: &mut UnfinishedPayment,
         now: Millis,
-    ) -> Result<&Executor, FailedAttempt> {
+    ) -> Result<Rc<Executor>, FailedAttempt> {
         payment.note_time(now);
         let no_webhook =
             || FailedAttempt::not_sent(KeeperHubReason::WebhookChanged, "this gate has no keeperhub option");
-        let executor = self.executor.as_ref().ok_or_else(no_webhook)?;
-        if self.config.payments.is_halted(agent) {
+        let executor = self.executor().ok_or_else(no_webhook)?;
+        if self.config().payments.is_halted(agent) {
             return Err(FailedAttempt::not_sent(
                 KeeperHubReason::Frozen,
                 "the policy halts this agent's payments",
@@ -84,7 +86,12 @@ impl Gate {
         if let Some(latest) = tx.state.latest_time_after(row.decided_seq)? {
             payment.note_time(latest);
         }
-        let executor = match self.check_resend(&row.agent, &mut payment, tx.now) {
+        let mut sendable = self.check_resend(&row.agent, &mut payment, tx.now);
+        if tx.state.freeze()?.is_some() {
+            sendable =
+                sendable.and(Err(FailedAttempt::not_sent(KeeperHubReason::Frozen, "the gate is frozen")));
+        }
+        let executor = match sendable {
             Ok(executor) => executor,
             Err(held_back) => {
                 if payment.is_window_closed() && !was_closed {
@@ -105,7 +112,7 @@ impl Gate {
             ..submission.step()
         };
         tx.add(&submission.hash, Event::PaymentResumed(resumed))?;
-        Ok(Step::Send(Box::new(Sending { allow, payment, is_resumed: true })))
+        Ok(Step::Send(Box::new(Sending { allow, payment, executor, is_resumed: true })))
     }
 
     /// Nothing if the payment was finished elsewhere and its receipt waits to be collected.
@@ -113,15 +120,17 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         submission: &Rc<Submission>,
-        Sending { allow, payment, is_resumed }: Sending,
+        Sending { allow, payment, executor, is_resumed }: Sending,
     ) -> Option<Paid> {
         let sender = Sender { gate: self, caller, submission, payment: payment.into() };
         let receipt = to_json(&allow.receipt);
         let receipt = receipt.parse().unwrap_or_default();
-        let triggered =
-            self.executor.as_ref()?.trigger(submission.request(), receipt.root(), is_resumed, &sender).await;
+        let triggered = executor.trigger(submission.request(), receipt.root(), is_resumed, &sender).await;
         let shared = submission.clone();
-        let concluded = self.write(caller, move |_, tx| Ok(conclude(tx, &shared, &allow, &triggered)?)).await;
+        // Money may have moved, so the outcome is recorded even if the key has been revoked meanwhile.
+        let concluded = self
+            .write(&caller.unchecked(), move |_, tx| Ok(conclude(tx, &shared, &allow, &triggered)?))
+            .await;
         self.payments.attempt_ended.notify();
         concluded.map_err(OperationError::into_fault).unwrap_or_else(|fault| {
             self.host.warn(&format!("a payment's outcome was not recorded: {fault}"));
@@ -196,17 +205,24 @@ impl PaymentOwner for Sender<'_> {
         self.gate.check_resend(agent, &mut self.payment.borrow_mut(), now).map(drop)
     }
 
+    /// A freeze stops a resend, and so does the end of the caller's key or a store that cannot say.
+    fn is_stopped(&self) -> LocalFuture<'_, bool> {
+        let is_frozen = self.gate.read(self.caller, |_, tx| Ok(tx.state.freeze()?.is_some()));
+        Box::pin(async { is_frozen.await.unwrap_or(true) })
+    }
+
     fn allow_retry<'a>(&'a self, failed: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool> {
         let step = step_after(self.submission, failed);
         let announced = self.gate.write(self.caller, move |_, tx| {
             let is_undecided =
                 tx.state.execution(&step.request_hash)?.is_some_and(|row| row.undecided().is_some());
-            if is_undecided {
+            let may_retry = is_undecided && tx.state.freeze()?.is_none();
+            if may_retry {
                 let retried =
                     PaymentStep { attempt_ends_at: Some(Timestamp(tx.now + within_ms)), ..step.clone() };
                 tx.add(&step.request_hash, Event::PaymentRetried(retried))?;
             }
-            Ok(is_undecided)
+            Ok(may_retry)
         });
         Box::pin(async move {
             let is_announced = matches!(announced.await, Ok(true));

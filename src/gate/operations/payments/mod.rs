@@ -38,7 +38,11 @@ pub struct PaymentAnswer {
 
 /// Why a request got no decision, or why its allow gave no execution.
 pub enum PaymentProblem {
+    KeyRefused,
+    Auditor,
     NotCallersAgent,
+    /// An earlier allow is asked for again while the gate is frozen.
+    Frozen,
     Malformed(Mistake),
     Expired {
         late_seconds: Millis,
@@ -173,12 +177,8 @@ impl Gate {
         submission: &Rc<Submission>,
         when_gone: &dyn Fn() -> Option<LocalFuture<'static, ()>>,
     ) -> Result<Paid> {
-        // A request that names no agent fails validation, which says more.
-        if submission.request().get("agent_id").as_str().is_some_and(|agent| !caller.may_act_as(&agent)) {
-            return Ok(Err(PaymentProblem::NotCallersAgent));
-        }
         let work = Box::pin(self.clone().see_through(caller.clone(), submission.clone()));
-        if self.executor.is_none() {
+        if self.executor().is_none() {
             return work.await;
         }
         // The work is a task of its own, so that its outcome is recorded even if the caller stops waiting.
@@ -206,7 +206,12 @@ impl Gate {
         loop {
             let shared = submission.clone();
             let step = self.write(&caller, move |gate, tx| Ok(gate.admit_payment(tx, &shared)?));
-            match step.await.map_err(OperationError::into_fault)? {
+            let step = match step.await {
+                Err(OperationError::KeyRefused) => Step::Done(Err(PaymentProblem::KeyRefused)),
+                Err(OperationError::AuditorOnlyReads) => Step::Done(Err(PaymentProblem::Auditor)),
+                step => step.map_err(OperationError::into_fault)?,
+            };
+            match step {
                 Step::Done(paid) => return Ok(paid),
                 Step::RefuseKey(problem) => {
                     let now = self.journal.now()?;

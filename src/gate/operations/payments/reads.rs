@@ -5,7 +5,7 @@ use std::rc::Rc;
 use crate::calendar::iso;
 use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::operations::listing::{Describe, Draft, Listing, Paging, page_of_rows};
-use crate::gate::operations::{Gate, Outcome, require_admin};
+use crate::gate::operations::{Gate, Outcome, require_reader};
 use crate::gate::payments::usage;
 use crate::gate::rows::Direction;
 use crate::gate::state::lists::List;
@@ -32,7 +32,7 @@ impl Gate {
         let lists = [
             outcome.map(List::PaymentsWithOutcome),
             agent.as_deref().map(List::PaymentsOfAgent),
-            Some(if caller.is_admin() { List::Payments } else { List::PaymentsOfUser(&caller.id) }),
+            Some(if caller.may_read_all() { List::Payments } else { List::PaymentsOfUser(&caller.id) }),
         ];
         let describe: Describe = Rc::new(|_, tx, seq| {
             let payment = tx.state.payment(seq)?;
@@ -60,8 +60,8 @@ impl Gate {
     }
 
     pub(in crate::gate) fn budgets(&self, tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
-        require_admin(tx.caller)?;
-        let budgets = &self.config.payments.policy.budgets;
+        require_reader(tx.caller)?;
+        let budgets = &self.config().payments.policy.budgets;
         Ok(page_of_rows(paging, budgets.len(), &|place, items| {
             let usage = budgets.get(place).map(|budget| usage(budget, tx.state, tx.now)).transpose()?;
             items.extend(usage.iter().flatten().map(to_json));

@@ -64,6 +64,7 @@ impl Gate {
         let answer_seq = self.read(caller, move |_, tx| Ok(unfinished(tx, &hash)?.0.answer_seq)).await?;
         let latest = PaymentAnswer::of_event(&self.journal.event(answer_seq).await?, &request_hash)?;
         let settled = self.write(caller, move |_, tx| {
+            require_admin(tx.caller)?;
             let (payment, nonce) = unfinished(tx, &request_hash)?;
             // An execution whose answer nobody collected can be confirmed, but not contradicted.
             let is_confirmed = reference.is_some() && reference == latest.receipt.execution_ref;

@@ -1,0 +1,80 @@
+/** What `serve` does on SIGHUP. */
+
+import type { Config } from "./config.js";
+import { codeOf, describe } from "./failure.js";
+import { type OpenGate, openConfiguredGate, reloadGate } from "./open-gate.js";
+import { warn } from "./terminal.js";
+
+/** Runs one reload at a time. The signals that arrive during one, or before `begin`, lead to one more. */
+export class Reloads {
+  #reload: (() => Promise<void>) | undefined;
+  #isWanted = false;
+  #running: Promise<void> | undefined;
+
+  /** Listens from the first moment, since an unheard SIGHUP ends the process. */
+  constructor() {
+    process.on("SIGHUP", () => {
+      this.#isWanted = true;
+      this.#runIfWanted();
+    });
+  }
+
+  begin(reload: () => Promise<void>): void {
+    this.#reload = reload;
+    this.#runIfWanted();
+  }
+
+  /** Waits for the reload under way. Later signals do nothing. */
+  async end(): Promise<void> {
+    this.#reload = undefined;
+    await this.#running;
+  }
+
+  #runIfWanted(): void {
+    if (!this.#isWanted || !this.#reload || this.#running) return;
+    this.#isWanted = false;
+    this.#running = this.#reload()
+      .then(
+        () => warn("Reloaded the config."),
+        (error) =>
+          warn(`error: ${describe(error)}`, "The config was not reloaded; the old one stays in force."),
+      )
+      .finally(() => {
+        this.#running = undefined;
+        this.#runIfWanted();
+      });
+  }
+}
+
+/** The settings that hold for the life of the process. */
+const fixedSettings = ({ database, serve, gate }: Config) => ({
+  database,
+  "serve.host": serve.host,
+  "serve.port": serve.port,
+  memoryLimit: gate.memoryLimit?.value,
+});
+
+/**
+ * Gives the gate that serves `next`. That is the same gate, unless the signing key has changed: the database is
+ * then opened again, which succeeds only if it has been rolled over to that key.
+ */
+export async function takeUp(
+  opened: OpenGate,
+  first: Config,
+  next: Config,
+  isInMemory: boolean,
+): Promise<OpenGate> {
+  let serving = opened;
+  try {
+    await reloadGate(opened.gate, next);
+  } catch (error) {
+    if (isInMemory || codeOf(error) !== "store_key_mismatch") throw error;
+    const { database, postgres, sqliteFile } = first;
+    serving = await openConfiguredGate({ ...next, database, postgres, sqliteFile }, {});
+  }
+  const before: Record<string, unknown> = fixedSettings(first);
+  for (const [name, value] of Object.entries(fixedSettings(next))) {
+    if (value !== before[name]) warn(`warning: a change to ${name} takes effect at the next start`);
+  }
+  return serving;
+}

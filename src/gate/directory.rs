@@ -1,0 +1,132 @@
+//! Who the users are at this moment: those of a gate's config, under what has been changed at run time.
+//!
+//! A config's key works only on the gates that list it. A key that was issued at run time works on every
+//! gate of the store. For a user whom only another gate lists, the rights are those on the chain's last list.
+
+use super::journal::Tx;
+use super::state::people::{Key, Standing, UserRow};
+use super::users::Users;
+use crate::error::Result;
+use crate::json::{Invalid, Path};
+use crate::makerchecker::wire::{GateIdentity, KeySummary, UserChanges, UserSource, UserSummary};
+use crate::table::Table;
+
+/// Stands where an administrator's email would, for a key that a config lists.
+pub const CONFIG_AS_ISSUER: &str = "config";
+
+#[derive(Clone, Copy)]
+pub struct Directory<'a> {
+    pub configured: &'a Users,
+    pub tx: &'a Tx<'a>,
+}
+
+/// The result may be an auditor with other rights, which `require_coherent` refuses.
+pub fn with_changes(identity: GateIdentity, changes: &UserChanges) -> GateIdentity {
+    GateIdentity {
+        email: identity.email,
+        admin: changes.admin.unwrap_or(identity.admin),
+        approver: changes.approver.unwrap_or(identity.approver),
+        auditor: changes.auditor.unwrap_or(identity.auditor),
+        agents: changes.agents.clone().unwrap_or(identity.agents),
+    }
+}
+
+/// What the row makes of a user whom a config lists like this, or does not list.
+pub fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdentity> {
+    let base = match row.standing {
+        Standing::Configured => listed?,
+        Standing::Created => GateIdentity::without_rights(&row.email),
+        Standing::Removed => return None,
+    };
+    // A config can give rights to someone who was made an auditor at run time, or the reverse.
+    Some(match with_changes(base, &row.rights) {
+        identity if identity.auditor => {
+            GateIdentity { auditor: true, ..GateIdentity::without_rights(&row.email) }
+        }
+        identity => identity,
+    })
+}
+
+impl Directory<'_> {
+    pub fn identity(self, email: &str) -> Result<Option<GateIdentity>> {
+        let listed = match self.configured.find(email) {
+            Some(user) => Some(user.identity.clone()),
+            None => self.tx.state.roster()?.and_then(|roster| roster.find(email).cloned()),
+        };
+        Ok(match self.tx.state.user(email)? {
+            Some(row) => overlaid(listed, &row),
+            None => listed,
+        })
+    }
+
+    /// In the order of their emails.
+    pub fn everyone(self) -> Result<Vec<GateIdentity>> {
+        let mut found = Table::<Option<GateIdentity>>::default();
+        let last_list = self.tx.state.roster()?.map(|roster| roster.users.clone()).unwrap_or_default();
+        for user in last_list.into_iter().chain(self.configured.roster()) {
+            found.put(&user.email.to_ascii_lowercase(), Some(user));
+        }
+        for row in self.tx.state.users()? {
+            found.update(&row.email.to_ascii_lowercase(), |user| *user = overlaid(user.take(), &row));
+        }
+        Ok(found.by_key().filter_map(|(_, user)| user.clone()).collect())
+    }
+
+    /// The user's keys that this gate knows and nobody has revoked.
+    pub fn keys(self, email: &str) -> Result<Vec<Key>> {
+        let row = self.tx.state.user(email)?;
+        let mut keys = row.as_ref().map(|row| row.keys.clone()).unwrap_or_default();
+        let listed = self.configured.find(email).and_then(|user| user.key_sha256.as_ref());
+        if let Some(sha256) = listed.filter(|_| row.is_none_or(|row| row.since_seq == 0))
+            && self.tx.state.key_owner(sha256)?.is_none()
+        {
+            // The id is made with the signing key, so that a weak key cannot be guessed from it.
+            let seal = self.tx.signing_key()?.seal(&["key id:", sha256].concat());
+            let key_id = ["config-", seal.get(..12).unwrap_or("")].concat();
+            let summary =
+                KeySummary { key_id, issued_at: None, issued_by: CONFIG_AS_ISSUER.into(), expires_at: None };
+            keys.insert(0, Key { sha256: sha256.clone(), summary });
+        }
+        Ok(keys)
+    }
+
+    /// The key with this hash and its user. It may have expired.
+    pub fn holder(self, key_sha256: &str) -> Result<Option<(GateIdentity, KeySummary)>> {
+        let email = match self.tx.state.key_owner(key_sha256)? {
+            Some(owner) => owner.email.clone(),
+            None => self.configured.with_key(key_sha256).map(|user| user.identity.email.clone()),
+        };
+        let Some(email) = email else { return Ok(None) };
+        let key = self.keys(&email)?.into_iter().find(|key| key.sha256 == key_sha256);
+        Ok(self.identity(&email)?.zip(key.map(|key| key.summary)))
+    }
+
+    pub fn summary(self, identity: GateIdentity) -> Result<UserSummary> {
+        let GateIdentity { email, admin, approver, auditor, agents } = identity;
+        let is_created = self.tx.state.user(&email)?.is_some_and(|row| row.standing == Standing::Created);
+        let source = if is_created { UserSource::RunTime } else { UserSource::Config };
+        let keys = self.keys(&email)?.into_iter().map(|key| key.summary).collect();
+        Ok(UserSummary { email, admin, approver, auditor, agents, source, keys })
+    }
+
+    /// The entries of the config that do not mean what they say, because of a change made at run time.
+    pub fn overruled(self) -> Result<Vec<Invalid>> {
+        let mut overruled = Vec::new();
+        for (index, user) in self.configured.in_order().iter().enumerate() {
+            let is_lost = match &user.key_sha256 {
+                Some(sha256) => self.holder(sha256)?.is_none(),
+                None => false,
+            };
+            let problem = match self.identity(&user.identity.email)? {
+                None => "was removed at run time, and stays removed; delete this entry",
+                Some(_) if is_lost => "has a key that was revoked at run time, and stays revoked",
+                Some(identity) if identity != user.identity => {
+                    "was given other rights at run time, which stay in force"
+                }
+                Some(_) => continue,
+            };
+            overruled.push(Invalid::at(Path::of(&["users"]).then(index), problem));
+        }
+        Ok(overruled)
+    }
+}

@@ -1,0 +1,37 @@
+//! What administrators change at run time: users, their keys, and the freeze.
+
+use serde::{Deserialize, Serialize};
+
+use super::text_if_shown;
+use crate::calendar::Timestamp;
+use crate::makerchecker::wire::UserChanges;
+
+/// A user is made with these rights, or is given them.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UserChanged {
+    pub email: String,
+    pub rights: UserChanges,
+}
+
+/// Their keys end with them.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UserRemoved {
+    pub email: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeyChanged {
+    pub email: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    pub key_id: String,
+    /// It never reaches the chain, since a weak key could be guessed from it.
+    pub key_sha256: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FreezeChanged {
+    #[serde(default, deserialize_with = "text_if_shown")]
+    pub reason: Option<String>,
+}

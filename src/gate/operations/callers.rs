@@ -1,0 +1,95 @@
+//! Finding out who calls. A key is looked up before its request's body is read, and the caller is checked
+//! again in the turn of each operation, so a change made on any gate binds the very next decision.
+
+use std::rc::Rc;
+
+use super::{Gate, OperationError, Outcome};
+use crate::crypto::sha256_hex;
+use crate::error::{Error, Result};
+use crate::gate::directory::Directory;
+use crate::gate::journal::{Access, Tx};
+use crate::gate::store::Pace;
+use crate::gate::users::{Caller, Credential, Sighting};
+use crate::host::at_once;
+use crate::json::suggestion;
+use crate::makerchecker::wire::GateIdentity;
+
+impl Gate {
+    /// Brings the caller's rights up to date, or refuses one who is no longer a user. Unless a user, a key
+    /// or the config has changed since the last time, this reads one row.
+    pub(super) fn admit(&self, tx: &Tx) -> Outcome<()> {
+        let caller = tx.caller;
+        if matches!(caller.credential, Credential::None) {
+            return Ok(());
+        }
+        let revision = tx.state.users_revision()?.map(|revision| revision.0.clone());
+        let sighting = Sighting { revision, reloads: self.reloads.get() };
+        if !caller.was_seen_at(&sighting) {
+            caller.forget();
+            let directory = Directory { configured: &self.config().users, tx };
+            let found = match &caller.credential {
+                Credential::Key { sha256, .. } => directory.holder(sha256)?.map(|(identity, _)| identity),
+                _ => directory.identity(caller.name())?,
+            };
+            // A reloaded config may give the key to another user.
+            let found = found.filter(|identity| identity.email.eq_ignore_ascii_case(caller.name()));
+            caller.refresh(found.ok_or(OperationError::KeyRefused)?, sighting);
+        }
+        if caller.has_expired(tx.now) { Err(OperationError::KeyRefused) } else { Ok(()) }
+    }
+
+    /// The user who holds this key. A key that was good the last time costs no turn, so the answer may be
+    /// out of date: every operation checks it again, and `refresh` does so for a route that decides by itself.
+    pub(in crate::gate) async fn caller_with_key(self: &Rc<Self>, key: &str) -> Outcome<Rc<Caller>> {
+        let sha256 = sha256_hex(key);
+        let known = self.callers.borrow().get(&sha256).filter(|caller| !caller.is_forgotten()).cloned();
+        if let Some(caller) = known.filter(|caller| caller.key().is_some_and(|key| key.expires_at.is_none()))
+        {
+            return Ok(caller);
+        }
+        let (hash, is_empty) = (sha256.clone(), key.is_empty());
+        let found = self.read(&Rc::new(Caller::system()), move |gate, tx| {
+            let holder = Directory { configured: &gate.config().users, tx }.holder(&hash)?;
+            let (identity, summary) = holder.filter(|_| !is_empty).ok_or(OperationError::KeyRefused)?;
+            let caller = Caller::of_user(identity, Credential::Key { sha256: hash.clone(), summary });
+            if caller.has_expired(tx.now) { Err(OperationError::KeyRefused) } else { Ok(Rc::new(caller)) }
+        });
+        let caller = found.await?;
+        self.callers.borrow_mut().put(&sha256, caller.clone());
+        Ok(caller)
+    }
+
+    /// An operation that does nothing but admit the caller.
+    pub(in crate::gate) async fn refresh(self: &Rc<Self>, caller: &Rc<Caller>) -> Outcome<()> {
+        if matches!(caller.credential, Credential::None) {
+            Ok(())
+        } else {
+            self.read(caller, |_, _| Ok(())).await
+        }
+    }
+
+    /// For a client in this process, which needs no key.
+    pub(in crate::gate) fn caller_with_email(self: &Rc<Self>, email: &str) -> Result<Rc<Caller>> {
+        let (config, wanted) = (self.config(), email.to_owned());
+        let identity = match config.users.find(email) {
+            Some(user) => Some(user.identity.clone()),
+            // Such a store cannot be asked without waiting. If there is no such user, each call is refused.
+            None if self.has_remote_store() => Some(GateIdentity::without_rights(email)),
+            None => {
+                let found = self.operate(
+                    &Rc::new(Caller::system()),
+                    Access::Read,
+                    Pace::Blocking,
+                    move |gate, tx| Ok(Directory { configured: &gate.config().users, tx }.identity(&wanted)?),
+                );
+                at_once(Box::pin(async { found.await.map_err(OperationError::into_fault) }))?
+            }
+        };
+        let unknown = || {
+            let known: Vec<&str> =
+                config.users.in_order().iter().map(|user| user.identity.email.as_str()).collect();
+            Error::invalid_option("as", &format!("no user is \"{email}\"; {}", suggestion(email, &known)))
+        };
+        Ok(Rc::new(Caller::of_user(identity.ok_or_else(unknown)?, Credential::Email)))
+    }
+}

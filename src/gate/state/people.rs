@@ -1,0 +1,170 @@
+//! What has been done at run time to users and their keys, and the freeze. Each gate lays these rows over
+//! the users of its own config: see `directory`.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::calendar::{Timestamp, iso};
+use crate::error::Result;
+use crate::gate::events::{FreezeChanged, Header, KeyChanged, UserChanged, UserRemoved};
+use crate::gate::rows::{Direction, Place, row_kinds};
+use crate::makerchecker::wire::{Freeze, KeySummary, UserChanges};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    /// A user only for as long as a config lists them.
+    #[default]
+    Configured,
+    Created,
+    Removed,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct UserRow {
+    pub email: String,
+    pub standing: Standing,
+    /// These outrank the config's.
+    pub rights: UserChanges,
+    pub keys: Vec<Key>,
+    /// Of the event that last created or removed the user, or 0. The email may have been another person's
+    /// before, so no earlier vote counts, and nor does a key from a config.
+    pub since_seq: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Key {
+    pub sha256: String,
+    pub summary: KeySummary,
+}
+
+/// The seq under which an email's row is kept. Rows by seq can be listed, and rows by name cannot.
+#[derive(Clone, Serialize, Deserialize)]
+struct UserSeq(u64);
+
+/// Kept by the key's hash. A revoked key has no owner and keeps its row, so no config can bring it back.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct KeyOwner {
+    pub email: Option<String>,
+}
+
+/// The id of the last event that changed a user or a key. While it stays, a caller need not be looked up again.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UsersRevision(pub Rc<str>);
+
+row_kinds! { UserRow: User, UserSeq: UserSeq, KeyOwner: KeyOwner, UsersRevision: UsersRevision, Freeze: Freeze }
+
+fn place_of_email(email: &str) -> Place {
+    Place::named(&[&email.to_ascii_lowercase()])
+}
+
+impl State {
+    pub fn user(&self, email: &str) -> Result<Option<Rc<UserRow>>> {
+        let seq = self.rows.get::<UserSeq>(place_of_email(email))?;
+        seq.map(|seq| self.rows.require(Place::at(seq.0))).transpose()
+    }
+
+    /// Oldest first, removed ones included.
+    pub fn users(&self) -> Result<Vec<Rc<UserRow>>> {
+        let (mut users, mut from) = (Vec::new(), 0);
+        while let Some((seq, user)) = self.rows.seek(Place::at(from), Direction::Up)? {
+            users.push(user);
+            from = seq + 1;
+        }
+        Ok(users)
+    }
+
+    pub fn key_owner(&self, key_sha256: &str) -> Result<Option<Rc<KeyOwner>>> {
+        self.rows.get(Place::named(&[key_sha256]))
+    }
+
+    pub fn users_revision(&self) -> Result<Option<Rc<UsersRevision>>> {
+        self.rows.get(Place::ONLY)
+    }
+
+    pub fn freeze(&self) -> Result<Option<Rc<Freeze>>> {
+        self.rows.get(Place::ONLY)
+    }
+
+    pub(super) fn revise_users(&self, header: &Header) {
+        self.rows.put(Place::ONLY, UsersRevision(header.id.into()));
+    }
+
+    fn change_user(&self, header: &Header, email: &str, change: &dyn Fn(&mut UserRow)) -> Result<()> {
+        let seq = self.rows.get::<UserSeq>(place_of_email(email))?.map_or(header.seq, |seq| seq.0);
+        let mut user: UserRow = self.rows.copy_or_default(Place::at(seq))?;
+        user.email = email.into();
+        change(&mut user);
+        self.rows.put(place_of_email(email), UserSeq(seq));
+        self.rows.put(Place::at(seq), user);
+        self.revise_users(header);
+        Ok(())
+    }
+
+    fn set_key_owner(&self, key_sha256: &str, email: Option<&str>) {
+        self.rows.put(Place::named(&[key_sha256]), KeyOwner { email: email.map(String::from) });
+    }
+
+    fn end_user(&self, user: &mut UserRow, seq: u64) {
+        user.keys.drain(..).for_each(|key| self.set_key_owner(&key.sha256, None));
+        (user.standing, user.rights, user.since_seq) = (Standing::Removed, UserChanges::default(), seq);
+    }
+
+    pub(super) fn create_user(&self, header: &Header, created: &UserChanged) -> Result<()> {
+        self.change_user(header, &created.email, &|user| {
+            // A config may have listed this email once. What that user had must not pass to this one.
+            self.end_user(user, header.seq);
+            (user.standing, user.rights) = (Standing::Created, created.rights.clone());
+        })
+    }
+
+    pub(super) fn update_user(&self, header: &Header, updated: &UserChanged) -> Result<()> {
+        self.change_user(header, &updated.email, &|user| {
+            let (new, old) = (updated.rights.clone(), std::mem::take(&mut user.rights));
+            user.rights = UserChanges {
+                admin: new.admin.or(old.admin),
+                agents: new.agents.or(old.agents),
+                approver: new.approver.or(old.approver),
+                auditor: new.auditor.or(old.auditor),
+            };
+        })
+    }
+
+    pub(super) fn remove_user(&self, header: &Header, removed: &UserRemoved) -> Result<()> {
+        self.change_user(header, &removed.email, &|user| self.end_user(user, header.seq))
+    }
+
+    pub(super) fn issue_key(&self, header: &Header, issued: &KeyChanged) -> Result<()> {
+        self.set_key_owner(&issued.key_sha256, Some(&issued.email));
+        self.change_user(header, &issued.email, &|user| {
+            let summary = KeySummary {
+                key_id: issued.key_id.clone(),
+                issued_at: Some(Timestamp(header.at)),
+                issued_by: header.actor_name.into(),
+                expires_at: issued.expires_at,
+            };
+            user.keys.push(Key { sha256: issued.key_sha256.clone(), summary });
+        })
+    }
+
+    pub(super) fn revoke_key(&self, header: &Header, revoked: &KeyChanged) -> Result<()> {
+        self.set_key_owner(&revoked.key_sha256, None);
+        self.change_user(header, &revoked.email, &|user| {
+            user.keys.retain(|key| key.sha256 != revoked.key_sha256)
+        })
+    }
+
+    pub(super) fn begin_freeze(&self, header: &Header, frozen: FreezeChanged) -> Result<()> {
+        self.rows.put(
+            Place::ONLY,
+            Freeze { at: iso(header.at), by: header.actor_name.into(), reason: frozen.reason },
+        );
+        Ok(())
+    }
+
+    pub(super) fn end_freeze(&self) -> Result<()> {
+        self.rows.remove::<Freeze>(Place::ONLY);
+        Ok(())
+    }
+}

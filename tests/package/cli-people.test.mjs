@@ -1,0 +1,62 @@
+// The commands `users`, `freeze` and `unfreeze`, on a running gate and on its database.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { checksBy, exits, gateWorkspace, KEYS, withKey } from "../support/command.mjs";
+
+const NEW = "new@example.com";
+
+for (const way of ["--url", "the database"]) {
+  test(`users and the freeze, through ${way}`, async (t) => {
+    const space = gateWorkspace(t);
+    const server = await space.serve();
+    const target = way === "--url" ? ["--url", server.url] : [];
+    const run = (args, key = KEYS.admin) => space.run([...args, ...target], withKey(key));
+    const out = async (...args) => exits(0, await run(args)).stdout;
+
+    const first = (await out("users", "create", NEW, "--agent", "bot", "--agent", "other"))
+      .trim()
+      .split("\n")
+      .at(-1);
+    const check = await checksBy(server.client(first));
+    const second = JSON.parse(await out("users", "issue-key", NEW, "--expires", "2999-01-01", "--json"));
+    const list = await out("users", "list");
+    assert.match(
+      list,
+      /new@example.com {2}only as: bot, other\n.*by admin@example.com\n.*until 2999-01-01T00:00:00.000Z\n/,
+    );
+    assert.ok(!list.includes(first) && !list.includes(second.apiKey));
+    await out("users", "revoke-key", NEW, /other\n {2}key (\S+)/.exec(list)[1]);
+    await assert.rejects(check("read@1"), { status: 401 });
+    assert.match(await out("users", "update", NEW, "--any-agent", "--approver"), /approver; as any agent/);
+
+    const read = () => check("read@1", {}, server.client(second.apiKey));
+    assert.match(
+      await out("freeze", "--reason", "leak \u001b[2J"),
+      /frozen since .*, by admin@example.com: leak \\u001b\[2J\n/,
+    );
+    assert.equal((await read()).code, "gate_frozen");
+    assert.match(exits(0, await run(["freeze", "--status"], KEYS.agent)).stdout, /is frozen/);
+    assert.equal(await out("unfreeze", "mended"), "The gate is not frozen.\n");
+    assert.equal((await read()).allowed, true);
+
+    await out("users", "remove", NEW);
+    await assert.rejects(read(), { status: 401 });
+    assert.match(exits(1, await run(["users", "remove", "admin@example.com"])).stderr, /no administrator/);
+  });
+}
+
+test("a mistake in the arguments is explained before any gate is asked", async (t) => {
+  const space = gateWorkspace(t);
+  for (const [args, message] of [
+    [["freeze"], /say why/],
+    [["freeze", "--status", "--reason", "x"], /takes no reason/],
+    [["users", "create"], /email/],
+    [["users", "update", NEW], /name a right/],
+    [["users", "update", NEW, "--admin", "--no-admin"], /not both/],
+    [["users", "revoke-key", NEW], /key's id/],
+    [["calls", "--json", "--csv"], /not both/],
+    [["calls", "--limit", "0"], /whole number/],
+  ]) {
+    assert.match(exits(2, await space.run(args, withKey(KEYS.admin))).stderr, message);
+  }
+});
