@@ -158,12 +158,7 @@ impl Gate {
         id: String,
     ) -> Outcome<Option<Json>> {
         let draft = self.read(caller, move |gate, tx| {
-            // Whoever shares the session may resume its calls, and so reads their arguments.
-            let row = tx
-                .state
-                .approval(&id)?
-                .filter(|row| may_read(tx.caller, row) || visible_session(tx, &row.run_id).is_ok());
-            let row = row.ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
+            let row = readable_approval(tx, &id)?;
             Ok(draft_approval(gate, tx, row, None)?)
         });
         let Draft { events, finish } = draft.await?;
