@@ -107,3 +107,19 @@ declare module "@mastra/core/utils" {
     options: object,
   ): { execute(input: object, options: object): Promise<unknown> };
 }
+
+declare module "@x402/fetch" {
+  export interface PaymentRequired {
+    x402Version: number;
+  }
+  export class x402Client {
+    createPaymentPayload(required: PaymentRequired): Promise<{ accepted?: object }>;
+    onBeforePaymentCreation(
+      hook: (context: { paymentRequired: PaymentRequired; selectedRequirements: object }) => Promise<void>,
+    ): this;
+  }
+  export function wrapFetchWithPayment(
+    fetch: typeof globalThis.fetch,
+    client: x402Client,
+  ): typeof globalThis.fetch;
+}

@@ -7,4 +7,5 @@ export type { GateWarning } from "./gate.js";
 export { exchange, type GateRequest, type GateResponse } from "./gate-http.js";
 export { type GovernOptions, govern } from "./govern.js";
 export { moveChain } from "./postgres.js";
+export { type PaymentApprovalRequest, type X402Options, x402Authorizer } from "./sbo3l/x402.js";
 export { snapshot } from "./snapshot.js";

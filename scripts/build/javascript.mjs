@@ -23,7 +23,7 @@ const CORES = [
   { name: "core", glue: generated, namespaces: "namespaces", library: FULL_LIBRARY },
   { name: "client-core", glue: generatedClient, namespaces: "client-namespaces", library: CLIENT_LIBRARY },
 ];
-export const ADAPTERS = ["ai", "claude", "langchain", "mastra", "mcp", "openai-agents"];
+export const ADAPTERS = ["ai", "claude", "langchain", "mastra", "mcp", "openai-agents", "x402"];
 
 const common = { absWorkingDir: root, bundle: true, target: "es2022", logLevel: "warning", metafile: true };
 

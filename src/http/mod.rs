@@ -65,8 +65,16 @@ pub struct Request {
 
 impl Request {
     /// The request headers that the gate reads.
-    pub const HEADERS: [&str; 5] =
-        ["authorization", "content-type", "content-length", "transfer-encoding", "idempotency-key"];
+    pub const HEADERS: [&str; 6] = [
+        "authorization",
+        "content-type",
+        "content-length",
+        "transfer-encoding",
+        "idempotency-key",
+        Self::PAYER_HEADER,
+    ];
+    /// With the value `caller`, a gate only decides a payment, and starts no workflow for it.
+    pub const PAYER_HEADER: &str = "x-payer";
 
     pub fn new(method: Method, path: String) -> Self {
         Self { method, path, query: Vec::new(), headers: Headers::default(), body: None }
@@ -88,12 +96,19 @@ pub struct Response {
 
 impl Response {
     pub const APPROVAL_HEADER: &str = "x-approval-id";
+    /// What has become of that approval by now, when a payment request is repeated.
+    pub const APPROVAL_STATUS_HEADER: &str = "x-approval-status";
     pub const POLL_HINT_HEADER: &str = "x-poll-interval-hint";
     /// With this header a gate says that it honours `Idempotency-Key` on a check.
     pub const CHECK_IDEMPOTENCY_HEADER: &str = "x-check-idempotency";
     /// The response headers that the clients read.
-    pub const HEADERS: [&str; 4] =
-        ["retry-after", Self::APPROVAL_HEADER, Self::POLL_HINT_HEADER, Self::CHECK_IDEMPOTENCY_HEADER];
+    pub const HEADERS: [&str; 5] = [
+        "retry-after",
+        Self::APPROVAL_HEADER,
+        Self::APPROVAL_STATUS_HEADER,
+        Self::POLL_HINT_HEADER,
+        Self::CHECK_IDEMPOTENCY_HEADER,
+    ];
 
     /// An answer without a content type is JSON.
     pub fn json(status: u16, body: Json) -> Self {

@@ -43,10 +43,20 @@ impl PaymentError {
     }
 }
 
+/// Who moves the money after an allow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Payer {
+    /// The gate's KeeperHub workflow, if it has one.
+    Workflow,
+    Caller,
+}
+
 pub struct Decided {
     pub answer: String,
     /// From a gate, when the decision is `requires_human`.
     pub approval_id: Option<String>,
+    /// From a gate, when the request is a repeat.
+    pub approval_status: Option<String>,
 }
 
 pub struct PaymentClient {
@@ -76,6 +86,7 @@ impl PaymentClient {
         &self,
         body: String,
         idempotency_key: Option<&str>,
+        payer: Payer,
         authorization: LocalFuture<'_, Result<Option<String>>>,
         options: CallOptions,
     ) -> Result<Decided, PaymentError> {
@@ -95,6 +106,9 @@ impl PaymentClient {
         if let Some(key) = idempotency_key {
             request.headers.add("Idempotency-Key", header_value("idempotencyKey", key)?);
         }
+        if payer == Payer::Caller {
+            request.headers.add(Request::PAYER_HEADER, "caller");
+        }
         request.body = Some(body);
 
         let response = self.send(&request, &deadline).await?;
@@ -104,6 +118,7 @@ impl PaymentClient {
         self.check_answer(&response.body, request.body.as_deref().unwrap_or(""))?;
         Ok(Decided {
             approval_id: response.headers.get(Response::APPROVAL_HEADER).map(Into::into),
+            approval_status: response.headers.get(Response::APPROVAL_STATUS_HEADER).map(Into::into),
             answer: response.body,
         })
     }

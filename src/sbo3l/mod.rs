@@ -25,3 +25,4 @@ pub mod receipt;
 mod shape;
 pub mod tool;
 pub mod wire;
+pub mod x402;

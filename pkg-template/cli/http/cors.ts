@@ -6,12 +6,13 @@ const PREFLIGHT: Answer = {
   status: 204,
   headers: {
     "access-control-allow-methods": "GET, POST, PATCH, DELETE",
-    "access-control-allow-headers": "authorization, content-type, idempotency-key",
+    "access-control-allow-headers": "authorization, content-type, idempotency-key, x-payer",
     "access-control-max-age": "600",
   },
   body: "",
 };
-const EXPOSED_HEADERS = "x-approval-id, x-check-idempotency, retry-after, date, www-authenticate";
+const EXPOSED_HEADERS =
+  "x-approval-id, x-approval-status, x-check-idempotency, retry-after, date, www-authenticate";
 
 export function withCors(origins: string[], next: Handler): Handler {
   if (origins.length === 0) return next;

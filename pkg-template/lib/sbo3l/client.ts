@@ -40,8 +40,8 @@ export interface SubmitResult extends PaymentRequestResponse {
   readonly approvalId?: string;
 }
 
-/** A private field would not be found through a Proxy, such as a tracing wrapper. */
-const HANDLE = Symbol("handle");
+/** @internal A private field would not be found through a Proxy, such as a tracing wrapper. */
+export const HANDLE = Symbol("handle");
 
 /** A client of an SBO3L daemon, or of a gate that is served over HTTP. */
 export class SBO3LClient {

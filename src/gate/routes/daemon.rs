@@ -13,10 +13,11 @@ use crate::gate::payments::{FROZEN_CODE, PolicyFault};
 use crate::gate::users::Caller;
 use crate::http::Method::{Get, Head, Post};
 use crate::http::{Request, Response};
-use crate::json::{Document, Hazard, ObjectWriter, to_json};
+use crate::json::{Document, Hazard, ObjectWriter, name_of, to_json};
 use crate::keeperhub::{HeldBy, PAYMENT_PENDING};
 use crate::limits::{PAYMENT_REQUEST_BYTES, REQUEST_DEPTH};
 use crate::object;
+use crate::sbo3l::client::Payer;
 use crate::sbo3l::jwt::{looks_like_jwt, verified_subject};
 use crate::sbo3l::wire::{PaymentRequestResponse, ProblemDetail};
 
@@ -74,17 +75,19 @@ impl Gate {
             Err(refusal) => return Ok(refusal),
         };
         let key = idempotency_key(request)?;
-        let Some(submission) = Submission::new(document, key) else {
+        let Some(submission) = Submission::new(document, key, payer(request)?) else {
             return Ok(unreadable(&"it has no canonical form"));
         };
         let paid = self.pay(&caller, &submission, &|| connection.when_gone()).await?;
         let answer = paid.map_err(|refused| describe(refused, &caller, &submission, key.unwrap_or("")))?;
         let response =
             Response::json(200, to_json(&PaymentRequestResponse::new(answer.receipt, answer.rule_id)));
-        Ok(answer
-            .approval_id
-            .iter()
-            .fold(response, |response, id| response.with_header(Response::APPROVAL_HEADER, id)))
+        let Some(approval_id) = answer.approval_id else { return Ok(response) };
+        let response = response.with_header(Response::APPROVAL_HEADER, &approval_id);
+        Ok(match submission.approval_status.get() {
+            Some(status) => response.with_header(Response::APPROVAL_STATUS_HEADER, &name_of(&status)),
+            None => response,
+        })
     }
 
     async fn authenticate_payer(self: &Rc<Self>, request: &Request) -> Result<Rc<Caller>> {
@@ -120,6 +123,15 @@ fn parse_payment(request: &Request, body: &[u8]) -> Result<Document<'static>, Re
     match document.root().first_hazard(Hazard::UNHASHABLE) {
         Some((hazard, path)) => Err(unreadable(&format_args!("it holds {hazard} at {path}"))),
         None => Ok(document.into_owned()),
+    }
+}
+
+/// A misspelt value is refused, since its sender would pay and so would the workflow.
+fn payer(request: &Request) -> Result<Payer> {
+    match request.headers.get(Request::PAYER_HEADER) {
+        None => Ok(Payer::Workflow),
+        Some("caller") => Ok(Payer::Caller),
+        Some(_) => Err(problem(400, "protocol.payer_invalid", "X-Payer is not valid", "expected caller")),
     }
 }
 

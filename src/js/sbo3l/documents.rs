@@ -31,7 +31,7 @@ pub(super) fn json_text(value: &JsValue, what: &str) -> Result<Option<String>> {
 /// A caller's argument as JSON. Where any input must get a verdict, the default stands for one
 /// that cannot be read.
 #[derive(Default)]
-struct Argument(Option<Document<'static>>);
+pub(super) struct Argument(Option<Document<'static>>);
 
 impl Argument {
     fn parse(text: Option<String>, what: &str) -> Result<Self> {
@@ -41,7 +41,7 @@ impl Argument {
         document.map(Self).map_err(unreadable)
     }
 
-    fn value(value: &JsValue, what: &str) -> Result<Self> {
+    pub fn value(value: &JsValue, what: &str) -> Result<Self> {
         Self::parse(stringify(value, what, DOCUMENT_BYTES)?.map(Json::into_string), what)
     }
 
@@ -53,7 +53,7 @@ impl Argument {
         Self::value_or_text(&options.get(name)?.unwrap_or_default(), name)
     }
 
-    fn root(&self) -> Value<'_> {
+    pub fn root(&self) -> Value<'_> {
         self.0.as_ref().map_or(Value::MISSING, Document::root)
     }
 }

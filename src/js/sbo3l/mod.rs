@@ -5,6 +5,7 @@ mod client;
 mod documents;
 pub mod keeperhub;
 mod tool;
+mod x402;
 
 pub use client::PaymentClientHandle;
 

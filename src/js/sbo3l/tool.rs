@@ -47,6 +47,7 @@ impl Submitter for JsSubmitter {
             Ok(Decided {
                 answer: text.map(Json::into_string).unwrap_or_default(),
                 approval_id: text_within(&property(&answer, "approvalId"), REQUEST_BYTES),
+                approval_status: None,
             })
         })
     }

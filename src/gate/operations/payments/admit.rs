@@ -107,7 +107,9 @@ impl Gate {
 
     /// Votes that were gathered under another rule do not count under this one.
     fn granted_approval(&self, tx: &Tx, submission: &Submission) -> Result<Option<Rc<ApprovalRow>>> {
-        Ok(submission.with_covered(|covered| tx.state.latest_approval(covered))?.filter(|approval| {
+        let latest = submission.with_covered(|covered| tx.state.latest_approval(covered))?;
+        submission.approval_status.set(latest.as_ref().map(|approval| approval.status(tx.now)));
+        Ok(latest.filter(|approval| {
             approval.status(tx.now) == ApprovalStatus::Approved
                 && approval.covers(&[Quorum::own(&self.config().payment_approval)])
         }))

@@ -12,6 +12,7 @@ use crate::gate::payments::Ruling;
 use crate::gate::state::approvals::ApprovalRow;
 use crate::ids::ulid;
 use crate::json::name_of;
+use crate::sbo3l::client::Payer;
 use crate::sbo3l::receipt::RECEIPT_TYPE;
 use crate::sbo3l::wire::{Decision, PolicyReceipt};
 
@@ -61,7 +62,9 @@ impl Gate {
         }
         let receipt = self.receipt(tx, submission, &ruling)?;
         let answer = PaymentAnswer::new(receipt.clone(), ruling.rule_id.clone(), approval_id.clone());
-        let executor = self.executor().filter(|_| ruling.decision == Decision::Allow);
+        let executor = self
+            .executor()
+            .filter(|_| ruling.decision == Decision::Allow && submission.payer == Payer::Workflow);
         let decided = PaymentDecided {
             agent_id,
             approval_id,

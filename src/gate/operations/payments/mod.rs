@@ -24,7 +24,9 @@ use crate::gate::users::Caller;
 use crate::host::{Backoff, Deadline, LocalFuture, Millis, either};
 use crate::json::{CanonicalJson, Document, Hazard, Value};
 use crate::keeperhub::{TriggerFailure, UnfinishedPayment};
+use crate::makerchecker::wire::ApprovalStatus;
 use crate::sbo3l::aprp::Mistake;
+use crate::sbo3l::client::Payer;
 use crate::sbo3l::wire::{Decision, PolicyReceipt};
 
 /// A decision. A denial is one too.
@@ -74,6 +76,9 @@ pub struct Submission {
     pub agent: String,
     pub nonce: String,
     key_sha256: Option<String>,
+    payer: Payer,
+    /// Of the approval that an earlier submission of this request asked for.
+    pub approval_status: Cell<Option<ApprovalStatus>>,
     /// Another call in this process was already working on the same request.
     is_duplicate: Cell<bool>,
     is_caller_gone: Cell<bool>,
@@ -118,13 +123,15 @@ impl PaymentAnswer {
 
 impl Submission {
     /// Nothing if the request has no canonical form.
-    pub fn new(document: Document<'static>, idempotency_key: Option<&str>) -> Option<Rc<Self>> {
+    pub fn new(document: Document<'static>, idempotency_key: Option<&str>, payer: Payer) -> Option<Rc<Self>> {
         let canonical = CanonicalJson::of(document.root()).ok()?;
         Some(Rc::new(Self {
             hash: sha256_hex(canonical.as_str()),
             key_sha256: idempotency_key.map(sha256_hex),
             agent: document.root().get("agent_id").text().into(),
             nonce: document.root().get("nonce").text().into(),
+            payer,
+            approval_status: None.into(),
             document,
             canonical,
             is_duplicate: false.into(),
