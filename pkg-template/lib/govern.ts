@@ -1,9 +1,11 @@
 // Runs a tool between the two halves of a governed call, which are in the core: `begin` and `finish`.
+import { CallText } from "./call-text.js";
 import { customClient, type GovernedClient } from "./custom-client.js";
 import { type Classify, type Ended, type Outcome, outcomeOf, type Recording } from "./ending.js";
 import { GovernedToolsError } from "./errors.js";
 import { findSignal } from "./find-signal.js";
 import { isGenerator, OpenStream, type Recorder, watch } from "./generators.js";
+import { escapeLoneSurrogates } from "./json-text.js";
 import { type CallState, type Owner, ownerOf } from "./owners.js";
 import { snapshot } from "./snapshot.js";
 import { core } from "./wasm.js";
@@ -50,17 +52,25 @@ interface Tool extends Recording {
   approvalId?: string;
 }
 
+type Checked = Pick<Tool, "context" | "approval" | "approvalId">;
+
 /** One call, as src/js/govern.rs declares it. */
 class ToolCall {
   /** The copy of the input that is checked, and that the tool gets. */
   copy: unknown;
 
   constructor(
-    private readonly tool: Tool,
-    private readonly input: unknown,
+    readonly tool: Checked,
+    readonly input: unknown,
   ) {}
 
   copyInput(maxBytes: number, maxDepth: number): unknown {
+    if (this.input instanceof CallText) {
+      const { text, refusal } = this.input;
+      this.copy = this.input;
+      if (text.length <= maxBytes) return escapeLoneSurrogates(text);
+      return refusal ? undefined : { path: [] };
+    }
     const taken = snapshot(this.input, maxBytes, maxDepth);
     if ("path" in taken) return taken;
     this.copy = taken.copy;
@@ -90,7 +100,7 @@ function stateOfCustom(client: GovernedClient): CallState {
 }
 
 const isUntouched = ({ proxy }: GovernedClient, owner: Owner | undefined) =>
-  proxy.check === owner?.original.check && proxy.record === owner.original.record;
+  owner !== undefined && proxy.check === owner.original.check && proxy.record === owner.original.record;
 
 /** A function of its own, so that the closures do not hold the generator and keep it from being collected. */
 function recorderOf({ governor }: CallState, ticket: number, tool: Tool): Recorder {
@@ -101,25 +111,45 @@ function recorderOf({ governor }: CallState, ticket: number, tool: Tool): Record
   };
 }
 
-/** With `boxed`, the input is checked as the member `input` of an object. */
-async function callTool(client: GovernedClient, tool: Tool, input: unknown, rest: unknown[], boxed: boolean) {
-  // The client is looked up at each call, since a test may replace a method after the tool is made.
-  const owner = ownerOf(client.proxy);
-  const state = owner ?? stateOfCustom(client);
-  const { context, fn, approval } = tool;
-  const call = new ToolCall(tool, boxed ? { input } : input);
-  const signal = findSignal(rest);
-  // Also when the ticket is ready at once, the `await` gives the tool and `finish` an empty stack.
-  const ticket = await state.governor.begin(
+/** Gives the number of the call's ticket, or throws. */
+function begin(client: GovernedClient, state: CallState, call: ToolCall, signal: AbortSignal | undefined) {
+  const { context, approval, approvalId } = call.tool;
+  const sent = call.input instanceof CallText ? call.input : undefined;
+  return state.governor.begin(
     context.sessionId,
     context.agentName,
     context.skillRef,
     call,
     signal,
     approval && (approval.waitMs ?? 0),
-    owner && isUntouched(client, owner) ? undefined : customClient(client),
-    tool.approvalId,
+    isUntouched(client, ownerOf(client.proxy)) ? undefined : customClient(client),
+    approvalId,
+    sent !== undefined,
+    sent?.refusal,
   );
+}
+
+/** The first half of a governed call, for a tool that another program runs. Gives the check's id, or throws the denial. */
+export async function checkCall(
+  client: GovernedClient,
+  context: GovernContext,
+  input: CallText,
+  { approval, signal }: { approval?: ApprovalOptions; signal?: AbortSignal } = {},
+): Promise<string> {
+  const state = ownerOf(client.proxy) ?? stateOfCustom(client);
+  const ticket = await begin(client, state, new ToolCall({ context, approval }, input), signal);
+  return state.governor.handOver(ticket) as string;
+}
+
+/** With `boxed`, the input is checked as the member `input` of an object. */
+async function callTool(client: GovernedClient, tool: Tool, input: unknown, rest: unknown[], boxed: boolean) {
+  // The client is looked up at each call, since a test may replace a method after the tool is made.
+  const state = ownerOf(client.proxy) ?? stateOfCustom(client);
+  const { context, fn } = tool;
+  const call = new ToolCall(tool, boxed ? { input } : input);
+  const signal = findSignal(rest);
+  // Also when the ticket is ready at once, the `await` gives the tool and `finish` an empty stack.
+  const ticket = await begin(client, state, call, signal);
   let ended: Ended;
   try {
     // An abort may have come while the check was on its way.

@@ -59,11 +59,11 @@ impl Direct {
             skill_ref: check.skill_ref.into(),
             input: (!check.input.is_missing()).then(|| canonical(check.input)).transpose()?,
             approval_id: check.approval_id.map(String::from),
-            // The input was written from doubles, and no answer can be lost on its way back.
-            inexact_number: None,
-            inexact_input: None,
-            idempotency_key: None,
+            refusal: check.refusal,
+            // No answer can be lost on its way back, so there is no idempotency key.
+            ..CheckRequest::default()
         };
+        let request = if check.is_verbatim { request.with_input_as_sent(check.input) } else { request };
         Ok(self.gate.check(&self.caller, check.session_id.into(), request))
     }
 

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use super::approval::{Announcements, ApprovalWait, until_decided};
 use super::input::{input_too_large, require_storable};
 use super::record::{Outcome, Record};
-use super::{Check, Decision, Outbox, Proxy};
-use crate::error::{Error, Result};
+use super::{Check, Decision, Outbox, Proxy, Refusal};
+use crate::error::{Denial, Error, Result};
 use crate::host::{Abort, Deadline};
-use crate::json::{Document, Path, Value};
+use crate::json::{Document, Path, Value, name_of};
 use crate::limits::PAYLOAD_DEPTH;
 
 /// A call that asks to run.
@@ -21,6 +21,9 @@ pub struct Subject<'a> {
     pub input: Option<&'a str>,
     /// The approval that a resumed call must use.
     pub approval_id: Option<&'a str>,
+    /// Whether another program wrote `input`, and the tool will get that very text.
+    pub is_verbatim: bool,
+    pub refusal: Option<Refusal>,
 }
 
 /// The right to run a tool once, and the duty to say how it went.
@@ -32,6 +35,11 @@ pub struct Ticket {
 }
 
 impl Ticket {
+    /// For a caller that leaves the record to another process.
+    pub fn into_check_id(self) -> String {
+        self.check_id
+    }
+
     /// Cannot fail: the tool has run, so a record that cannot be delivered yet waits in the outbox.
     pub async fn settle(self, outcome: Outcome) {
         self.outbox.submit(self.proxy, Record::new(self.session_id, self.check_id, outcome)).await;
@@ -57,12 +65,26 @@ impl Governor {
         abort: Option<Rc<dyn Abort>>,
         approval: Option<ApprovalWait<'_>>,
     ) -> Result<Ticket> {
-        let Subject { session_id, agent_name, skill_ref, input, approval_id } = subject;
-        let input = input.map(|text| Document::parse(text, PAYLOAD_DEPTH)).transpose();
-        let input = input.map_err(|_| input_too_large(Path::root()))?;
-        let input = input.as_ref().map_or(Value::MISSING, Document::root);
-        let check = Check { session_id, agent_name, skill_ref, input, approval_id };
-        require_storable(check)?;
+        let Subject { session_id, agent_name, skill_ref, input, approval_id, is_verbatim, refusal } = subject;
+        let parsed = input.map(|text| Document::parse(text, PAYLOAD_DEPTH)).transpose();
+        let input = parsed.as_ref().ok().and_then(Option::as_ref).map_or(Value::MISSING, Document::root);
+        let refusal = refusal.or_else(|| is_verbatim.then(|| Refusal::of_arguments(input))?);
+        let mut check = Check { session_id, agent_name, skill_ref, input, approval_id, is_verbatim, refusal };
+        let storable =
+            if parsed.is_ok() { require_storable(check) } else { Err(input_too_large(Path::root())) };
+        if let Some(refusal) = refusal {
+            // A refusal goes on the chain even if its arguments cannot.
+            if storable.is_err() {
+                check.input = Value::MISSING;
+            }
+            let (code, mut reason) = (name_of(&refusal), refusal.reason(skill_ref));
+            // A server or an older gate does not know refusals, so no answer can allow the call.
+            if !matches!(proxy.check(check).await, Ok(Decision::Denied(denial)) if denial.code == code) {
+                reason.push_str(" (this denial could not be put on the audit trail)");
+            }
+            return Err(Error::Denied(Box::new(Denial { code, reason, approval_id: None, rule_id: None })));
+        }
+        storable?;
 
         let host = &*self.outbox.host;
         // A call that does not wait has no deadline, so `on_request` runs to its end and its failure is seen.

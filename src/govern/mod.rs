@@ -8,6 +8,7 @@ mod input;
 mod outbox;
 mod proxy;
 mod record;
+mod refusal;
 pub mod remote;
 
 pub use admit::{Governor, Subject, Ticket};
@@ -16,3 +17,4 @@ pub use input::{input_too_large, refuse_input};
 pub use outbox::{Outbox, OutboxHooks, RecordMode};
 pub use proxy::{Check, Decision, Proxy};
 pub use record::{Outcome, Record, Recorded, Unstorable};
+pub use refusal::Refusal;

@@ -1,6 +1,6 @@
 //! What a governed call needs of whoever decides: a server, a gate in this process, or a user's own client.
 
-use super::Record;
+use super::{Record, Refusal};
 use crate::error::{Denial, Result};
 use crate::host::LocalFuture;
 use crate::json::{Json, ObjectWriter, Value};
@@ -15,6 +15,9 @@ pub struct Check<'a> {
     pub input: Value<'a>,
     /// The approval that a resumed call must use.
     pub approval_id: Option<&'a str>,
+    /// Whether another program wrote the input, so that a number in it may have more digits than a double.
+    pub is_verbatim: bool,
+    pub refusal: Option<Refusal>,
 }
 
 impl Check<'_> {
@@ -22,7 +25,8 @@ impl Check<'_> {
     pub fn body(&self) -> Json {
         let mut body = ObjectWriter::default();
         body.put("agentName", self.agent_name).put("skillRef", self.skill_ref);
-        body.put_present("input", self.input).put_some("approvalId", self.approval_id).finish()
+        body.put_present("input", self.input).put_some("approvalId", self.approval_id);
+        body.put_some("refusal", self.refusal).finish()
     }
 }
 

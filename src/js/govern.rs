@@ -16,10 +16,10 @@ use super::errors::thrown;
 use super::executor::{awaited, now_or_promise};
 use super::host::abort_of;
 use super::json::stopped_at;
-use super::options::Options;
+use super::options::{Options, variant};
 use super::text::copy_in;
 use crate::crypto::hex;
-use crate::error::Result;
+use crate::error::{Error, ErrorCode, Result};
 use crate::govern::{
     ApprovalWait, Governor, OnRequest, Outcome, Proxy, Subject, Ticket, Unstorable, input_too_large,
     refuse_input,
@@ -148,7 +148,12 @@ impl GovernorHandle {
         wait_ms: Option<f64>,
         custom: JsValue,
         approval_id: Option<String>,
+        is_verbatim: bool,
+        refusal: Option<String>,
     ) -> Result<JsValue, JsValue> {
+        let refusal = refusal.as_deref().map(variant).transpose();
+        let refusal =
+            refusal.map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "refusal", &invalid))?;
         let shared = self.0.clone();
         let proxy: Rc<dyn Proxy> = match &shared.own {
             Some((_, proxy)) if custom.is_undefined() => proxy.clone(),
@@ -166,6 +171,8 @@ impl GovernorHandle {
                 skill_ref: &skill_ref,
                 input,
                 approval_id: approval_id.as_deref(),
+                is_verbatim,
+                refusal,
             };
             let on_request: OnRequest = &|id, reason| -> LocalFuture<'static, Result<()>> {
                 let told = awaited(call.announce(id, reason, input));
@@ -179,6 +186,12 @@ impl GovernorHandle {
             let number = shared.tickets.borrow_mut().hold(ticket);
             Ok(number.into())
         }))
+    }
+
+    /// Gives up a ticket for its check's id, under which another process will record the call.
+    #[wasm_bindgen(js_name = handOver)]
+    pub fn hand_over(&self, ticket: usize) -> Option<String> {
+        self.0.tickets.borrow_mut().take(ticket).map(Ticket::into_check_id)
     }
 
     /// Records the outcome, whose members `lib/ending.ts` describes. It never fails.

@@ -78,6 +78,8 @@ async fn call_tool(
         skill_ref,
         input: Some(&text),
         approval_id: None,
+        is_verbatim: false,
+        refusal: None,
     };
     let approval = ApprovalWait { wait_ms: 120_000, on_request: None };
     let Ok(ticket) = governor.admit(runner, subject, None, Some(approval)).await else {

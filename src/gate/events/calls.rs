@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Event, RuleCharge, text_if_shown};
+use crate::govern::Refusal;
 use crate::json::CanonicalJson;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,6 +53,9 @@ pub struct CheckAllowed {
     pub check_key_sha256: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<CanonicalJson>,
+    /// The input's own JSON text, if a number in it has digits that canonical JSON cannot hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_as_sent: Option<String>,
     /// The ids of the rules that only observe, and would have taken effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub observed: Vec<String>,
@@ -91,6 +95,19 @@ pub enum DenialCode {
     ApprovalUsed,
     ApprovalBacklog,
     GateFrozen,
+    UnmappedTool,
+    ToolChanged,
+    RepeatedKey,
+}
+
+impl From<Refusal> for DenialCode {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::UnmappedTool => Self::UnmappedTool,
+            Refusal::ToolChanged => Self::ToolChanged,
+            Refusal::RepeatedKey => Self::RepeatedKey,
+        }
+    }
 }
 
 impl DenialCode {

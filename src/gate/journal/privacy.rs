@@ -64,7 +64,13 @@ fn off_chain(event: &Event, registry: &Registry) -> Vec<(&'static str, KeptIn)> 
         registry.keep_of(skill_ref, began_with.and_then(seq_of_event_id).unwrap_or(u64::MAX));
     let quotes_input = event.as_denial().is_none_or(|denial| denial.code.may_quote_input());
     let reason = if quotes_input { input } else { KeptIn::Chain };
-    let members = [("input", input), ("reason", reason), ("output", output), ("error", input.max(output))];
+    let members = [
+        ("input", input),
+        ("inputAsSent", input),
+        ("reason", reason),
+        ("output", output),
+        ("error", input.max(output)),
+    ];
     members.into_iter().filter(|(_, place)| *place != KeptIn::Chain).collect()
 }
 
@@ -141,11 +147,13 @@ impl Privacy {
                     (DeniedInput::Chain, _) | (DeniedInput::Private, Some(_)) => return None,
                 }
             }
+            // `redact` would not find a secret inside this text.
+            Event::CheckAllowed(check) if self.redact.is_some() => {
+                return check.input_as_sent.take().and(None);
+            }
             // A label is a copy of an argument, so there is none where arguments may not be stored.
             Event::CheckAllowed(check)
-                if !check.per_labels.is_empty()
-                    && self.redact.is_none()
-                    && input_place != Some(KeptIn::Hash) =>
+                if !check.per_labels.is_empty() && input_place != Some(KeptIn::Hash) =>
             {
                 ("perLabels", CanonicalJson::encode(&check.per_labels)?)
             }
@@ -214,6 +222,7 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
     let is_needed = |name: &str, _: Value| match name {
         "output" | "error" | "reason" | "detail" | PRIVATE_HASH => false,
         "inputSha256" | "outputSha256" | "errorSha256" | "reasonSha256" => false,
+        "inputAsSent" | "inputAsSentSha256" => false,
         "input" => matches!(event, Event::ApprovalRequested(_)),
         "request" => payload.get("execute").as_bool() == Some(true),
         _ => true,

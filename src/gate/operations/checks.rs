@@ -18,9 +18,9 @@ use crate::gate::events::{CheckAllowed, CheckDenied, DenialCode, Event, ResultRe
 use crate::gate::journal::Tx;
 use crate::gate::state::sessions::Session;
 use crate::gate::users::Caller;
-use crate::govern::Decision;
+use crate::govern::{Decision, Refusal};
 use crate::host::{LocalFuture, Millis};
-use crate::json::{CanonicalJson, Document, Invalid, Json, Path, name_of};
+use crate::json::{CanonicalJson, Document, Hazard, Invalid, Json, Path, Value, name_of, to_json};
 use crate::limits::{RECORDS_FOR_A_CHECK, REQUEST_DEPTH};
 use crate::object;
 use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref, split_skill_ref};
@@ -37,6 +37,8 @@ pub struct CheckRequest {
     pub input: Option<CanonicalJson>,
     /// The approval that the check must use: see `resume`.
     pub approval_id: Option<String>,
+    /// Set by a caller that will not run the call, and wants its denial on the chain.
+    pub refusal: Option<Refusal>,
     /// Where the input, as it was sent, had a number whose digits `input` has lost.
     #[serde(skip)]
     pub inexact_number: Option<Path>,
@@ -59,6 +61,12 @@ pub struct RecordRequest {
 }
 
 impl CheckRequest {
+    /// `input` is canonical, which rounds a number that has more digits than a double.
+    pub fn with_input_as_sent(self, sent: Value) -> Self {
+        let inexact_number = sent.first_hazard(&[Hazard::InexactNumber]).map(|(_, path)| path);
+        Self { inexact_input: inexact_number.as_ref().map(|_| to_json(&sent)), inexact_number, ..self }
+    }
+
     pub(super) fn in_session<'a>(&'a self, tx: &Tx<'a>, session: &'a Session) -> Check<'a> {
         Check {
             state: tx.state,
@@ -73,7 +81,7 @@ impl CheckRequest {
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         require_filled("agentName", &self.agent_name)?;
-        if parse_skill_ref(&self.skill_ref).is_none() {
+        if self.refusal != Some(Refusal::UnmappedTool) && parse_skill_ref(&self.skill_ref).is_none() {
             Invalid::unless(split_skill_ref(&self.skill_ref).is_some(), "skillRef", SKILL_REF_FORM)?;
             let problem = "must have a version of at most 2147483647";
             Invalid::unless(!has_exact_version(&self.skill_ref), "skillRef", problem)?;
@@ -88,7 +96,8 @@ impl CheckRequest {
     /// The key counts only for this caller and this very check.
     fn key_hash(&self, caller: &Caller, session_id: &str) -> Option<String> {
         let bound = object! {
-            "key": self.idempotency_key.as_ref()?, "user": caller.id, "session": session_id, "agent": self.agent_name,
+            "key": self.idempotency_key.as_ref().filter(|_| self.refusal.is_none())?,
+            "user": caller.id, "session": session_id, "agent": self.agent_name,
             "skill": self.skill_ref, "input": self.input, "isInexact": self.inexact_number.is_some(),
             "approval": self.approval_id,
         };
@@ -142,6 +151,7 @@ impl Gate {
                     check_id: check_id.clone(),
                     check_key_sha256,
                     input: request.input.clone(),
+                    input_as_sent: request.inexact_input.clone().map(Json::into_string),
                     observed: judgement.observed(),
                     per_labels: judgement.per_labels(),
                     session_id: session_id.into(),
@@ -176,10 +186,11 @@ impl Gate {
         request: &CheckRequest,
         context: Option<&CanonicalJson>,
     ) -> Outcome<Judgement<'a>> {
-        let objection = match &request.approval_id {
+        let objection = match (request.refusal, &request.approval_id) {
+            (Some(refusal), _) => Some(DenialCode::from(refusal).because(refusal.reason(check.skill_ref))),
             _ if check.state.freeze()?.is_some() => Some(DenialCode::GateFrozen.because(FROZEN.into())),
-            Some(id) => objection_to_resuming(check, id)?,
-            None => None,
+            (_, Some(id)) => objection_to_resuming(check, id)?,
+            _ => None,
         };
         if objection.is_some() {
             return Ok(Judgement { objection, ..Judgement::default() });

@@ -16,7 +16,15 @@ use crate::makerchecker::wire::ExplainedDecision;
 use crate::table::Table;
 
 /// Denials that come from something other than the policy. So do all that begin with `approval_`.
-const NOT_BY_POLICY: [&str; 4] = ["agent_not_active", "gate_frozen", "input_inexact", "skill_deprecated"];
+const NOT_BY_POLICY: [&str; 7] = [
+    "agent_not_active",
+    "gate_frozen",
+    "input_inexact",
+    "repeated_key",
+    "skill_deprecated",
+    "tool_changed",
+    "unmapped_tool",
+];
 
 /// Gives a member of an event's payload, as far as the record shows it. A bundle may come from a server
 /// or have been through `redact`, so its events are not read as the gate's own types.

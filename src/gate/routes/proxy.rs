@@ -39,13 +39,6 @@ pub fn erase(request: &ApiRequest) -> Result<Reply> {
     reply(200, async move { gate.erase(&caller, session_id, reason).await.map(|()| member("ok", &true)) })
 }
 
-/// Decoding made the input canonical, which rounds a number that has more digits than a double.
-fn with_input_as_sent(check: CheckRequest, request: &ApiRequest) -> CheckRequest {
-    let input = request.body.get("input");
-    let inexact_number = input.first_hazard(&[Hazard::InexactNumber]).map(|(_, path)| path);
-    CheckRequest { inexact_input: inexact_number.as_ref().map(|_| to_json(&input)), inexact_number, ..check }
-}
-
 /// A context is kept in canonical form, so a rule would read such a number as its neighbour.
 fn require_exact_context(request: &ApiRequest) -> Result<()> {
     let Some((hazard, path)) = request.body.get("context").first_hazard(&[Hazard::InexactNumber]) else {
@@ -66,8 +59,8 @@ pub fn explain(request: &ApiRequest) -> Result<Reply> {
     }
     require_exact_context(request)?;
     let Body { agent_name, skill_ref, input, session_id, context } = request.decode(Nulls::Refused)?;
-    let check =
-        with_input_as_sent(CheckRequest { agent_name, skill_ref, input, ..CheckRequest::default() }, request);
+    let check = CheckRequest { agent_name, skill_ref, input, ..CheckRequest::default() }
+        .with_input_as_sent(request.body.get("input"));
     let call =
         ExplainRequest { check, session_id, context: context.as_ref().and_then(CanonicalJson::encode) };
     let gate = request.gate.clone();
@@ -80,7 +73,7 @@ pub fn check(request: &ApiRequest) -> Result<Reply> {
         return Err(refusal_saying(400, "Idempotency-Key must have 16 to 64 ASCII characters"));
     }
     let check = CheckRequest { idempotency_key: key.map(String::from), ..request.decode(Nulls::Refused)? };
-    let check = with_input_as_sent(check, request);
+    let check = check.with_input_as_sent(request.body.get("input"));
     let decided = request.gate.check(request.caller, request.id.into(), check);
     Ok(Box::pin(async move {
         Ok(match decided.await? {

@@ -1,0 +1,33 @@
+//! Why a call is denied whatever the policy says. Only whoever stands before the tool can see these causes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::json::{Canonicalizer, Value};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    /// The tool has no skill, so its own name stands in the place of one.
+    UnmappedTool,
+    ToolChanged,
+    RepeatedKey,
+}
+
+impl Refusal {
+    /// JSON readers disagree on which of two equal keys counts, so the tool might get a value that was not checked.
+    pub(super) fn of_arguments(arguments: Value) -> Option<Self> {
+        let mut canonicalizer = Canonicalizer::default();
+        canonicalizer.write(arguments, &mut String::new()).ok()?;
+        canonicalizer.saw_duplicate_key.then_some(Self::RepeatedKey)
+    }
+
+    pub fn reason(self, skill_ref: &str) -> String {
+        match self {
+            Self::UnmappedTool => ["tool \"", skill_ref, "\" is not mapped to a skill"].concat(),
+            Self::ToolChanged => {
+                "the tool is not as it was pinned; \"governed-tools mcp pin\" shows the difference".into()
+            }
+            Self::RepeatedKey => "the arguments have the same key twice in one object".into(),
+        }
+    }
+}
