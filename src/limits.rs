@@ -45,5 +45,7 @@ pub const EXPRESSION_DEPTH: usize = 64;
 /// The work of one of a rule's expressions on one call.
 pub const EXPRESSION_STEPS: usize = 1 << 24;
 pub const POLICY_RULES: usize = 10_000;
+/// The fullest of a rule's totals that a read lists. All of its totals are enforced.
+pub const TOTALS_SHOWN_OF_A_RULE: usize = 100;
 /// How often one step of a policy's test may repeat its call.
 pub const TEST_STEP_TIMES: u32 = 100_000;

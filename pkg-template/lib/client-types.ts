@@ -49,9 +49,16 @@ export interface SessionQuery extends PageQuery {
   outcome?: wire.CheckDecision;
 }
 
+export interface SessionEventQuery extends PageQuery {
+  /** A call's `id`. With no `cursor`, the page is the one that holds this call. */
+  callId?: string;
+}
+
 export interface PaymentQuery extends PageQuery {
   agent?: string;
   outcome?: wire.PaymentOutcome;
+  /** Adds the rule that decided each payment, and its approval. */
+  detailed?: boolean;
 }
 
 export interface ApprovalQuery extends PageQuery {
@@ -206,8 +213,19 @@ export interface Client {
     freeze: (reason: string, options?: CallOptions) => Promise<wire.GateStatus>;
     unfreeze: (reason: string, options?: CallOptions) => Promise<wire.GateStatus>;
     sessions: Paged<SessionQuery, wire.SessionSummary>;
-    sessionEvents: (id: string, query?: PageQuery, options?: CallOptions) => Promise<wire.SessionEvents>;
+    sessionEvents: (
+      id: string,
+      query?: SessionEventQuery,
+      options?: CallOptions,
+    ) => Promise<wire.SessionEvents>;
     payments: Paged<PaymentQuery, wire.PaymentSummary>;
+    /** One payment, with its decisions, its approvals and its attempts, oldest first. */
+    paymentEvents: (
+      requestHash: string,
+      query?: PageQuery,
+      options?: CallOptions,
+    ) => Promise<wire.PaymentEvents>;
+    paymentPolicy: Read<{ policy: wire.PaymentPolicy }>;
     /** For an administrator: ends a payment's unknown outcome. */
     settlePayment: (
       requestHash: string,
@@ -224,6 +242,10 @@ export interface Client {
     erase(target: { sessionId: string }, reason: string, options?: CallOptions): Promise<{ ok: true }>;
     stats: Read<{ hours: wire.HourlyCount[] }>;
     quotas: Paged<PageQuery, wire.QuotaUsage>;
+    /** How often each rule took effect, or would have. */
+    ruleCounts: Read<{ rules: wire.RuleCount[] }>;
+    /** The 100 fullest totals of each rule, in its current window. */
+    ruleTotals: Paged<PageQuery, wire.RuleTotalUsage>;
     budgets: Paged<PageQuery, wire.BudgetUsage>;
     policy: Read<{ policy: wire.Policy }>;
   };

@@ -117,6 +117,8 @@ export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions):
       sessions: send("GateSessions"),
       sessionEvents: sendTo("GateSessionEvents"),
       payments: send("GatePayments"),
+      paymentEvents: sendTo("GatePaymentEvents"),
+      paymentPolicy: read("GatePaymentPolicy"),
       settlePayment: async (requestHash, settlement, reason, options) =>
         handle.call("GateSettlePayment", requestHash, { ...settlement, reason }, options),
       approvals: send("GateApprovals"),
@@ -126,6 +128,8 @@ export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions):
         handle.call("GateErase", undefined, { ...target, reason }, options),
       stats: read("GateStats"),
       quotas: send("GateQuotas"),
+      ruleCounts: read("GateRuleCounts"),
+      ruleTotals: send("GateRuleTotals"),
       budgets: send("GateBudgets"),
       policy: read("GatePolicy"),
     },

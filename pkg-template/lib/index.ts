@@ -54,6 +54,7 @@ export type {
   OpenProxySessionInput,
   Page,
   PathScope,
+  PaymentEvents,
   PaymentOutcome,
   PaymentSummary,
   Policy,
@@ -92,10 +93,12 @@ export type {
   RoleLimits,
   RolePolicy,
   Rule,
+  RuleCount,
   RuleEffect,
   RuleExplanation,
   RuleOutcome,
   RuleTotal,
+  RuleTotalUsage,
   RunDetail,
   RunLimits,
   RunStatus,
@@ -134,6 +137,7 @@ export type {
   PendingApproval,
   RecordOptions,
   RunWaitOptions,
+  SessionEventQuery,
   SessionQuery,
 } from "./client-types.js";
 export type { GovernedClient } from "./custom-client.js";

@@ -63,6 +63,8 @@ impl Operation {
             Self::GateErase => &["sessionId", "reason"],
             Self::GateSettlePayment => &["executionRef", "executed", "reason"],
             Self::GateApproval | Self::GateUsers | Self::GateStatus => &[],
+            Self::GateRuleCounts | Self::GatePaymentPolicy => &[],
+            Self::GateRuleTotals | Self::GatePaymentEvents => &["cursor", "limit"],
             Self::GateCreateUser => &["email", "admin", "approver", "auditor", "agents"],
             Self::GateUpdateUser => &["email", "changes"],
             Self::GateRemoveUser => &["email"],
@@ -129,6 +131,8 @@ operations! {
     GateSessions Get "/api/gate/sessions" Repeat;
     GateSessionEvents Get "/api/gate/sessions/:/events" Repeat;
     GatePayments Get "/api/gate/payments" Repeat;
+    GatePaymentEvents Get "/api/gate/payments/:/events" Repeat;
+    GatePaymentPolicy Get "/api/gate/payment-policy" Repeat;
     GateSettlePayment Post "/api/gate/payments/:/settle" RepeatUnlessConflict;
     GateApprovals Get "/api/gate/approvals" Repeat;
     GateApproval Get "/api/gate/approvals/:" Repeat;
@@ -138,6 +142,8 @@ operations! {
     GateCalls Get "/api/gate/calls" Repeat;
     GateStats Get "/api/gate/stats" Repeat;
     GateQuotas Get "/api/gate/quotas" Repeat;
+    GateRuleCounts Get "/api/gate/rule-counts" Repeat;
+    GateRuleTotals Get "/api/gate/rule-totals" Repeat;
     GateBudgets Get "/api/gate/budgets" Repeat;
     GatePolicy Get "/api/gate/policy" Repeat;
     GateApplyPolicy Post "/api/gate/policy" GiveUp;

@@ -131,6 +131,29 @@ impl Event {
         }
     }
 
+    /// Of the payment that the event is about, as an approval's events may be too.
+    pub fn request_hash(&self) -> Option<&str> {
+        match self {
+            Self::PaymentDecided(PaymentDecided { request_hash, .. })
+            | Self::PaymentFailed(PaymentFailed { request_hash, .. })
+            | Self::PaymentExecuted(PaymentExecuted { request_hash, .. })
+            | Self::PaymentSettled(PaymentSettled { request_hash, .. }) => Some(request_hash),
+            Self::PaymentResumed(step)
+            | Self::PaymentRetried(step)
+            | Self::PaymentCollected(step)
+            | Self::PaymentRefused(step)
+            | Self::PaymentOutcomeUnknown(step)
+            | Self::PaymentResendExpired(step) => Some(&step.request_hash),
+            Self::ApprovalRequested(ApprovalRequested { request_hash, .. })
+            | Self::ApprovalDecided(ApprovalDecided { request_hash, .. })
+            | Self::ApprovalResolved(ApprovalResolved { request_hash, .. })
+            | Self::VoteRefused(VoteRefused { request_hash, .. })
+            | Self::ApprovalWithdrawn(ApprovalEnded { request_hash, .. })
+            | Self::ApprovalExpired(ApprovalEnded { request_hash, .. }) => request_hash.as_deref(),
+            _ => None,
+        }
+    }
+
     /// For an event that can hold or quote the arguments or the result of a tool call: the skill, and the
     /// id of the check or approval with which the call began, if that was an earlier event.
     pub fn tool_call(&self) -> Option<(&str, Option<&str>)> {

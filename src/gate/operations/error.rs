@@ -87,6 +87,7 @@ pub enum OperationError {
     },
 
     PaymentNotFound,
+    PaymentNotSent,
     PaymentEnded(PaymentOutcome),
     PaymentInFlight {
         until: Millis,

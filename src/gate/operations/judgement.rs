@@ -87,7 +87,7 @@ impl<'a> Check<'a> {
         let values = self.state.registry.rulebook.values();
         Ok(Verdict::of(rules, &facts, values, &mut |rule, over, charge| {
             let charge = self.state.name_charge(rule, over, charge);
-            let used = self.state.rule_total(&charge, over.window, self.session.seq, self.now);
+            let used = self.state.rule_total(&charge.total, over.window, self.session.seq, self.now);
             charges.push(charge);
             used
         })?)

@@ -19,6 +19,7 @@ pub mod reads;
 pub mod registry;
 pub mod registry_views;
 mod resume;
+pub mod rule_use;
 pub mod sessions;
 mod start;
 pub mod votes;

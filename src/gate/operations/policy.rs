@@ -202,9 +202,7 @@ fn event_for(change: &PolicyChange, policy: &Policy, ids: &Ids) -> Option<Event>
 
 /// What is in force: no deprecated skill, revoked grant or inactive agent.
 pub fn policy_in_force(registry: &Registry) -> Json {
-    let is_published = |skill_ref: &&str| {
-        registry.skills.get(skill_ref).is_some_and(|skill| skill.info.status == SkillStatus::Published)
-    };
+    let is_published = |skill_ref: &&str| registry.is_published(skill_ref);
     let [mut skills, mut roles, mut agents] = <[ObjectWriter; 3]>::default();
     for (skill_ref, skill) in registry.skills.by_key().filter(|(skill_ref, _)| is_published(skill_ref)) {
         let mut entry = ObjectWriter::default();

@@ -25,6 +25,7 @@ use crate::makerchecker::wire::{
     Approval, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallOutcome, CallSummary, Page,
     QuotaUsage,
 };
+use crate::policy::AgentStatus;
 
 #[derive(Default)]
 pub struct ApprovalQuery {
@@ -239,14 +240,22 @@ impl Gate {
     }
 }
 
+/// Those that can bound a call now: of active agents, on published skills that their roles are granted.
 pub fn quotas(tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
     require_reader(tx.caller)?;
     let (state, agents) = (tx.state, tx.state.registry.agents.rows());
     Ok(page_of_rows(paging, agents.len(), &|place, items| {
-        let Some(agent) = agents.get(place).map(|agent| &agent.info) else { return Ok(()) };
-        for (skill, limits) in
-            state.registry.roles.get(&agent.role_id).iter().flat_map(|role| role.limits.skills.iter())
-        {
+        let agent =
+            agents.get(place).map(|agent| &agent.info).filter(|agent| agent.status == AgentStatus::Active);
+        let Some((agent, role)) =
+            agent.and_then(|agent| Some((agent, state.registry.roles.get(&agent.role_id)?)))
+        else {
+            return Ok(());
+        };
+        for (skill, limits) in role.limits.skills.iter() {
+            if role.grant_of(skill).is_none() || !state.registry.is_published(skill) {
+                continue;
+            }
             for quota in &limits.quotas {
                 let account = Account::of_quota(&agent.name, skill, quota);
                 let used =

@@ -13,7 +13,7 @@ use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::rows::{Direction, Place};
 use crate::gate::state::lists::List;
 use crate::gate::state::registry::Registry;
-use crate::gate::state::sessions::Session;
+use crate::gate::state::sessions::{Session, place_of};
 use crate::gate::users::{Caller, user_id};
 use crate::json::{CanonicalJson, Invalid, Json, to_json};
 use crate::limits::{ANSWER_BYTES, CONTEXT_BYTES, USERS_SHARING_A_SESSION};
@@ -21,6 +21,9 @@ use crate::makerchecker::wire::{
     CheckDecision, OpenProxySessionInput, OpenedSession, Page, ProxyAction, ProxySession, ProxySessionDetail,
     SessionEvents, SessionStatus, SessionSummary,
 };
+
+/// A page that is asked for by a call begins this many events before it. They fit whatever their size.
+const EVENTS_BEFORE_A_CALL: usize = 3;
 
 pub struct SessionFilter {
     pub agent: Option<String>,
@@ -105,17 +108,17 @@ fn action(registry: &Registry, stored: &StoredEvent) -> Result<Option<ProxyActio
     }))
 }
 
-type Visit = Rc<dyn Fn(&Gate, &StoredEvent) -> Result<()>>;
+pub(super) type Visit = Rc<dyn Fn(&Gate, &StoredEvent) -> Result<()>>;
 
-/// Lists a session's events, oldest first, and shows each to `visit` on the way.
-fn events_of(session_seq: u64, paging: Paging, visit: Visit) -> Listing {
+/// Lists the events of a session or a payment, oldest first, and shows each to `visit` on the way.
+pub(super) fn events_of(list: List, paging: Paging, visit: Visit) -> Listing {
     let describe: Describe = Rc::new(move |_, _, seq| {
         let visit = visit.clone();
         Ok(Some(Draft::of_event(seq, move |gate, event| {
             visit(gate, event).map(|()| to_json(&event.to_wire()))
         })))
     });
-    Listing::new(vec![List::EventsOfSession(session_seq).id()], Direction::Up, paging, describe)
+    Listing::new(vec![list.id()], Direction::Up, paging, describe)
 }
 
 fn add_session(tx: &mut Tx, input: &OpenProxySessionInput) -> Outcome<ProxySession> {
@@ -244,7 +247,8 @@ impl Gate {
             found.borrow_mut().extend(action(&*gate.journal.registry()?, event)?);
             Ok(())
         };
-        let events = events_of(seq, Paging::default(), Rc::new(note_action)).within(&(0..=last_seq));
+        let events = events_of(List::EventsOfSession(seq), Paging::default(), Rc::new(note_action))
+            .within(&(0..=last_seq));
         let page =
             self.list(caller, Listing { limit: usize::MAX, max_bytes: ANSWER_BYTES, ..events }).await?;
         if page.next.is_some() {
@@ -253,17 +257,33 @@ impl Gate {
         Ok(ProxySessionDetail { session, actions: actions.take(), audit_events: page.items })
     }
 
+    /// With no cursor, `call_id` gives the page that holds that call.
     pub(in crate::gate) async fn session_events(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         id: String,
+        call_id: Option<String>,
         paging: Paging,
     ) -> Outcome<SessionEvents> {
-        let (session, seq, _) = self.find_session(caller, id).await?;
-        Ok(SessionEvents {
-            session,
-            events: self.list(caller, events_of(seq, paging, Rc::new(|_, _| Ok(())))).await?,
-        })
+        let (session, seq, _) = self.find_session(caller, id.clone()).await?;
+        let (list, limit) = (List::EventsOfSession(seq), paging.limit());
+        let place = self.read(caller, move |_, tx| {
+            let (mut cursor, mut call_seq) = (paging.cursor, None);
+            if let Some(check_id) = &call_id {
+                if tx.state.call(check_id)?.is_none_or(|call| call.session_seq != seq) {
+                    let (check_id, session_id) = (check_id.clone(), id.clone());
+                    return Err(OperationError::CheckNotFound { check_id, session_id });
+                }
+                let at = place_of(check_id).item;
+                cursor = cursor.or(tx.state.cursor_before(list, at, limit.min(EVENTS_BEFORE_A_CALL + 1))?);
+                call_seq = Some(at);
+            }
+            Ok([cursor, tx.state.cursor_before(list, cursor.unwrap_or(0), limit)?, call_seq])
+        });
+        let [cursor, previous, call_seq] = place.await?;
+        let events = events_of(list, Paging { cursor, ..paging }, Rc::new(|_, _| Ok(())));
+        let [previous, call_seq] = [previous, call_seq].map(|seq| seq.map(|seq| seq.to_string()));
+        Ok(SessionEvents { session, events: self.list(caller, events).await?, previous, call_seq })
     }
 
     /// Newest first.

@@ -120,7 +120,8 @@ impl From<OperationError> for Error {
             ),
             ApprovalEnded { id, status } => (409, format!("approval {id} already {}", name_of(&status))),
 
-            PaymentNotFound => (404, "no payment with this request hash was sent to KeeperHub".into()),
+            PaymentNotFound => (404, "payment not found".into()),
+            PaymentNotSent => (404, "no payment with this request hash was sent to KeeperHub".into()),
             PaymentEnded(outcome) => {
                 (409, format!("the payment is already known to be {}", name_of(&outcome)))
             }

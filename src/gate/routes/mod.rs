@@ -118,10 +118,14 @@ const ROUTES: &[(Method, &str, Handler)] = &[
     (Get, "gate/approvals", reads::approvals),
     (Get, "gate/calls", reads::calls),
     (Get, "gate/payments", payments::list),
+    (Get, "gate/payments/:/events", payments::events),
+    (Get, "gate/payment-policy", payments::policy),
     (Post, "gate/payments/:/settle", payments::settle),
     (Get, "gate/budgets", payments::budgets),
     (Get, "gate/stats", reads::stats),
     (Get, "gate/quotas", reads::quotas),
+    (Get, "gate/rule-counts", reads::rule_counts),
+    (Get, "gate/rule-totals", reads::rule_totals),
     (Get, "gate/policy", |request| {
         request.show(|tx, _| Ok(member("policy", &policy_in_force(&tx.state.registry))))
     }),

@@ -1,20 +1,32 @@
-//! Listing and settling payments, and the use of budgets.
+//! Reading and settling payments, their policy, and the use of budgets.
 
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::error::Result;
+use crate::gate::operations::require_reader;
 use crate::json::{Json, Nulls, to_json};
 use crate::makerchecker::wire::Page;
 
 pub fn list(request: &ApiRequest) -> Result<Reply> {
     let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
     let (agent, outcome) = (request.query_text("agent"), request.query("outcome"));
+    let is_detailed = request.http.query("detailed") == Some("true");
     reply(200, async move {
         Ok(to_json(&match outcome {
-            Ok(outcome) => gate.payment_list(&caller, agent, outcome, paging).await?,
+            Ok(outcome) => gate.payment_list(&caller, agent, outcome, is_detailed, paging).await?,
             // No payment has an outcome that does not exist.
             Err(_) => Page::<Json> { items: Vec::new(), next: None },
         }))
     })
+}
+
+pub fn events(request: &ApiRequest) -> Result<Reply> {
+    let ((gate, caller, request_hash), paging) = (request.parts(), request.paging()?);
+    reply(200, async move { Ok(to_json(&gate.payment_events(&caller, &request_hash, paging).await?)) })
+}
+
+pub fn policy(request: &ApiRequest) -> Result<Reply> {
+    require_reader(request.caller)?;
+    reply(200, std::future::ready(Ok(member("policy", &request.gate.payment_policy()))))
 }
 
 pub fn settle(request: &ApiRequest) -> Result<Reply> {

@@ -4,8 +4,8 @@ use super::request::{ApiRequest, Reply, member, reply};
 use crate::calendar::Timestamp;
 use crate::error::Result;
 use crate::gate::operations::reads::{self, ApprovalQuery, CallQuery};
-use crate::gate::operations::require_reader;
 use crate::gate::operations::sessions::SessionFilter;
+use crate::gate::operations::{require_reader, rule_use};
 use crate::json::to_json;
 
 pub fn me(request: &ApiRequest) -> Result<Reply> {
@@ -26,7 +26,8 @@ pub fn sessions(request: &ApiRequest) -> Result<Reply> {
 
 pub fn session_events(request: &ApiRequest) -> Result<Reply> {
     let ((gate, caller, id), paging) = (request.parts(), request.paging()?);
-    reply(200, async move { Ok(to_json(&gate.session_events(&caller, id, paging).await?)) })
+    let call_id = request.query_text("callId");
+    reply(200, async move { Ok(to_json(&gate.session_events(&caller, id, call_id, paging).await?)) })
 }
 
 pub fn approvals(request: &ApiRequest) -> Result<Reply> {
@@ -56,4 +57,13 @@ pub fn stats(request: &ApiRequest) -> Result<Reply> {
 pub fn quotas(request: &ApiRequest) -> Result<Reply> {
     let paging = request.paging()?;
     request.show(move |tx, _| Ok(to_json(&reads::quotas(tx, paging)?)))
+}
+
+pub fn rule_counts(request: &ApiRequest) -> Result<Reply> {
+    request.show(|tx, _| Ok(member("rules", &rule_use::rule_counts(tx)?)))
+}
+
+pub fn rule_totals(request: &ApiRequest) -> Result<Reply> {
+    let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
+    reply(200, async move { Ok(to_json(&gate.rule_totals(&caller, paging).await?)) })
 }

@@ -34,6 +34,8 @@ pub enum RowKind {
     EqualPayments = 37,
     PaidProvider = 38,
     RollingTotal = 40,
+    RuleEffects = 41,
+    RuleRanking = 42,
     User = 50,
     UserSeq = 51,
     KeyOwner = 52,

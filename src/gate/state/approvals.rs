@@ -5,6 +5,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::lists::List;
+use super::rule_use::Effect;
 use super::sessions::place_of;
 use super::{Forget, State};
 use crate::error::Result;
@@ -215,6 +216,7 @@ impl State {
         self.add_to_counts(&row, None, 1)?;
         self.add_to_counts(&row, Some(ApprovalStatus::Pending), 1)?;
         self.add_deadline(&row)?;
+        request.rules.iter().try_for_each(|rule| self.count_effect(&rule.id, Effect::Asked))?;
         self.rows.put(Place::at(row.seq), row);
         Ok(())
     }

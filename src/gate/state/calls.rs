@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use super::lists::List;
+use super::rule_use::Effect;
 use super::sessions::{Invocations, Session, insert_sorted, place_of};
 use super::totals::{Account, contribution};
 use crate::error::Result;
@@ -85,6 +86,8 @@ impl State {
             &check.charges,
             header.at,
         )?;
+        check.charges.iter().try_for_each(|charge| self.rank_total(header, session.seq, charge))?;
+        check.observed.iter().try_for_each(|id| self.count_effect(id, Effect::Observed))?;
         session.allowed += 1;
         if session.allowed == 1 {
             self.add_to(List::SessionsWithDecision(CheckDecision::Allowed), session.seq)?;
@@ -110,6 +113,11 @@ impl State {
             session.denied += 1;
             self.add_to(List::SessionsWithDecision(CheckDecision::Denied), session.seq)?;
             self.count_decision(header.at, CheckDecision::Denied)?;
+            check.observed.iter().try_for_each(|id| self.count_effect(id, Effect::Observed))?;
+        }
+        if let (DenialCode::RuleDenied | DenialCode::RuleUnreadable, Some(id)) = (check.code, &check.rule_id)
+        {
+            self.count_effect(id, Effect::Denied)?;
         }
         if self.registry.skills.contains(&check.skill_ref) {
             self.add_to(List::SessionsWithSkill(&check.skill_ref), session.seq)?;

@@ -41,6 +41,8 @@ pub enum List<'a> {
     PaymentsOfUser(&'a str),
     PaymentsOfAgent(&'a str),
     PaymentsWithOutcome(PaymentOutcome),
+    /// By the request's hash. Those of its approvals are among them.
+    EventsOfPayment(&'a str),
 }
 
 /// The group of rows that holds one list's blocks.
@@ -76,6 +78,7 @@ impl List<'_> {
             Self::PaymentsOfUser(id) => (33, hashed(id)),
             Self::PaymentsOfAgent(name) => (34, hashed(name)),
             Self::PaymentsWithOutcome(outcome) => (35, packed(name_of(&outcome))),
+            Self::EventsOfPayment(hash) => (36, hashed(hash)),
             Self::OpenSessionsWithRef(digest) => (19, hashed(digest)),
         };
         ListId(kind << 120 | subject)
@@ -157,6 +160,23 @@ impl State {
     pub(super) fn last_in(&self, list: List) -> Result<Option<u64>> {
         let last = self.rows.seek::<Block>(Place { group: list.id().0, item: u64::MAX }, Direction::Down)?;
         Ok(last.and_then(|(block, bits)| Some(block * BLOCK + u64::from(bits.0.checked_ilog2()?))))
+    }
+
+    /// The cursor of a page, oldest first, that holds a list's last `count` seqs up to `last`. Nothing if
+    /// the list has no such seq.
+    pub fn cursor_before(&self, list: List, last: u64, count: usize) -> Result<Option<u64>> {
+        let (lists, mut from, mut found) = ([list.id()], last, 0);
+        loop {
+            from = match self.find_in(&lists, from, Direction::Down)? {
+                Match::At(seq) if found == count => return Ok(Some(seq)),
+                Match::At(seq) => {
+                    found += 1;
+                    seq - 1
+                }
+                Match::NotBefore(seq) => seq,
+                Match::NoMore => return Ok((found > 0).then_some(0)),
+            };
+        }
     }
 
     /// The whole of a list, oldest first.

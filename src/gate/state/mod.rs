@@ -13,11 +13,13 @@ pub mod people;
 pub mod registry;
 mod registry_changes;
 mod rule_totals;
+pub mod rule_use;
 pub mod sessions;
 pub mod totals;
 
 use std::cell::{Cell, RefCell};
 
+use self::lists::List;
 use self::registry::Registry;
 use self::registry_changes::RegistryChange;
 use super::events::{Event, Header};
@@ -45,6 +47,8 @@ impl State {
     pub fn apply(&self, header: &Header, event: Event) -> Result<()> {
         if let Some(session_id) = event.session_id() {
             self.list_in_session(header.seq, session_id)?;
+        } else if let Some(request_hash) = event.request_hash() {
+            self.add_to(List::EventsOfPayment(request_hash), header.seq)?;
         }
         match event {
             Event::CheckAllowed(check) => self.allow_call(header, check),

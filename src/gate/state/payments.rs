@@ -27,6 +27,8 @@ pub struct PaymentRow {
     pub decided_seq: u64,
     /// Of the event that holds the latest receipt.
     pub answer_seq: u64,
+    /// The latest approval that it asked for.
+    pub approval_id: Option<String>,
 }
 
 /// The seq of the payment that spent a nonce.
@@ -61,6 +63,7 @@ impl PaymentRow {
             decided_at: header.at,
             decided_seq: header.seq,
             answer_seq: header.seq,
+            approval_id: None,
         }
     }
 
@@ -115,7 +118,8 @@ impl State {
         );
 
         let row = PaymentRow::new(header, &decided.request_hash, &decided.agent_id, outcome);
-        let seq = self.spend_nonce(&decided.nonce, row)?;
+        let seq =
+            self.spend_nonce(&decided.nonce, PaymentRow { approval_id: decided.approval_id.clone(), ..row })?;
         let answer_seq = (!decided.execute).then_some(header.seq);
         self.use_payment_key(decided.idempotency_key_sha256.as_deref(), seq, answer_seq);
         if decided.execute { self.begin_execution(header, seq, decided) } else { Ok(()) }
@@ -130,7 +134,10 @@ impl State {
     fn spend_nonce(&self, nonce: &str, mut row: PaymentRow) -> Result<u64> {
         let place = Place::named(&[nonce]);
         match self.rows.get::<SpentNonce>(place)? {
-            Some(spent) => row.seq = spent.0,
+            Some(spent) => {
+                row.seq = spent.0;
+                row.approval_id = row.approval_id.or(self.payment(spent.0)?.approval_id.clone());
+            }
             None => {
                 self.rows.put(place, SpentNonce(row.seq));
                 self.add_to(List::Payments, row.seq)?;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::host::Millis;
-use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SodConstraint};
+use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SkillStatus, SodConstraint};
 use crate::policy::limits::{RoleLimits, SkillLimits};
 use crate::policy::rules::Rulebook;
 use crate::policy::{ApprovalRule, Keep};
@@ -102,6 +102,10 @@ impl Registry {
         };
         let since_then = skill.earlier_keeps.iter().filter(|(replaced_at, _)| *replaced_at > since);
         since_then.fold(skill.keep, |keep, (_, earlier)| keep.stricter(*earlier))
+    }
+
+    pub fn is_published(&self, skill_ref: &str) -> bool {
+        self.skills.get(skill_ref).is_some_and(|skill| skill.info.status == SkillStatus::Published)
     }
 
     pub fn skill_by_id(&self, id: &str) -> Option<&SkillRow> {

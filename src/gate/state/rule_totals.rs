@@ -13,8 +13,8 @@ use crate::policy::rules::{Charge, RollingTotal, Rule, RuleTotal, Span, Window};
 
 row_kinds! { RollingTotal: RollingTotal }
 
-fn place_of_total(charge: &RuleCharge) -> Result<Place> {
-    let group = from_hex(&charge.total).ok_or_else(|| unreadable_state("has a charge to no total"))?;
+fn place_of_total(total: &str) -> Result<Place> {
+    let group = from_hex(total).ok_or_else(|| unreadable_state("has a charge to no total"))?;
     Ok(Place { group: u128::from_be_bytes(group), item: 0 })
 }
 
@@ -28,15 +28,9 @@ impl State {
         RuleCharge { amount: charge.amount.clone(), rule_id: rule.id.clone(), total }
     }
 
-    /// How much is used of the total that the charge belongs to.
-    pub fn rule_total(
-        &self,
-        charge: &RuleCharge,
-        window: Window,
-        session_seq: u64,
-        now: Millis,
-    ) -> Result<Decimal> {
-        let place = place_of_total(charge)?;
+    /// How much is used of the total that a charge names.
+    pub fn rule_total(&self, total: &str, window: Window, session_seq: u64, now: Millis) -> Result<Decimal> {
+        let place = place_of_total(total)?;
         match window {
             Window::Fixed(window) => self.total(Account(place), window, session_seq, now),
             Window::Rolling(length) => {
@@ -48,7 +42,7 @@ impl State {
 
     pub(super) fn charge_rule(&self, charge: &RuleCharge, session_seq: u64, at: Millis) -> Result<()> {
         let over = self.registry.rulebook.rule(&charge.rule_id).and_then(|rule| rule.over.as_ref());
-        let place = place_of_total(charge)?;
+        let place = place_of_total(&charge.total)?;
         match over.ok_or_else(|| unreadable_state("has a charge of a rule with no total"))?.window {
             Window::Fixed(window) => {
                 let total = self.total(Account(place), window, session_seq, at)?.plus(&charge.amount);

@@ -137,6 +137,7 @@ impl State {
         if let Some(digest) = session.ref_digest.take() {
             self.remove_from(List::OpenSessionsWithRef(&digest), place.item)?;
         }
+        self.unrank_session(session.seq)?;
         self.rows.put(place, Session { closed_at: Some(header.at), ..session });
         let approvals = self.all_in(List::ApprovalsOfSession(place.item))?;
         approvals.into_iter().try_for_each(|seq| self.close_approval(seq, header.at))

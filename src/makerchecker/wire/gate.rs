@@ -101,6 +101,12 @@ pub struct SessionEvents {
     pub session: ProxySession,
     #[tsify(type = "Page<AuditEvent>")]
     pub events: Page<Json>,
+    /// Give it as `cursor` for the page before this one. Left out on the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<String>,
+    /// With `callId`: the `seq` of that call's event.
+    #[serde(rename = "callSeq", skip_serializing_if = "Option::is_none")]
+    pub call_seq: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
@@ -127,6 +133,22 @@ pub struct PaymentSummary {
     pub request: Json,
     pub deny_code: Option<String>,
     pub execution_ref: Option<String>,
+    /// This and the next two come with `detailed`. Left out where no rule of the payment policy decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched_rule_id: Option<String>,
+    /// This and `approval_status` are left out for a payment that never needed a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_status: Option<ApprovalStatus>,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct PaymentEvents {
+    #[tsify(type = "PaymentSummary")]
+    pub payment: Json,
+    #[tsify(type = "Page<AuditEvent>")]
+    pub events: Page<Json>,
 }
 
 /// Checks and payment decisions in the hour that begins at `start`.

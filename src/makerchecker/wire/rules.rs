@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
+use crate::json::Json;
 use crate::policy::rules::RuleOutcome;
 
 /// A rule that asked for an approval.
@@ -41,4 +42,32 @@ pub struct RuleExplanation {
     /// The reason of a rule that takes effect, which names the field if the rule could not be evaluated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+}
+
+/// How often a rule with this id has taken effect, in the gate's whole history.
+#[derive(Serialize, Tsify)]
+pub struct RuleCount {
+    pub id: String,
+    /// The calls that it was the first to deny.
+    pub denied: u64,
+    /// The requests for approval that it opened, alone or with other rules.
+    pub asked: u64,
+    /// The calls on which it only observed, and would have taken effect.
+    pub observed: u64,
+}
+
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct RuleTotalUsage {
+    pub rule_id: String,
+    /// The value of `per` as a JSON list of strings, cut to 300 characters. Null if it is erased or was not kept.
+    pub per: Option<String>,
+    #[tsify(type = "RuleTotal[\"window\"]")]
+    pub window: Json,
+    /// An exact decimal.
+    pub used: String,
+    pub max: f64,
+    /// This and `callId` name the latest call that added to the total.
+    pub session_id: String,
+    pub call_id: String,
 }

@@ -1,17 +1,19 @@
-//! The list of payments, the use of budgets, and the daemon's status.
+//! Payments and their events, the use of budgets, and the daemon's status.
 
 use std::rc::Rc;
 
 use crate::calendar::iso;
+use crate::error::Result;
 use crate::gate::journal::{StoredEvent, Tx};
-use crate::gate::operations::listing::{Describe, Draft, Listing, Paging, page_of_rows};
-use crate::gate::operations::{Gate, Outcome, require_reader};
+use crate::gate::operations::listing::{Draft, Listing, Paging, page_of_rows};
+use crate::gate::operations::sessions::events_of;
+use crate::gate::operations::{Gate, OperationError, Outcome, require_reader};
 use crate::gate::payments::usage;
 use crate::gate::rows::Direction;
 use crate::gate::state::lists::List;
 use crate::gate::users::Caller;
 use crate::json::{Json, to_json};
-use crate::makerchecker::wire::{Page, PaymentOutcome, PaymentSummary};
+use crate::makerchecker::wire::{Page, PaymentEvents, PaymentOutcome, PaymentSummary};
 
 /// Counts payment decisions only, as the daemon does. It needs no key, so it says nothing of the rest.
 pub struct PaymentStatus {
@@ -20,43 +22,76 @@ pub struct PaymentStatus {
     pub uptime_seconds: u64,
 }
 
+fn draft_payment(tx: &Tx, seq: u64, is_detailed: bool) -> Result<Draft> {
+    let payment = tx.state.payment(seq)?;
+    let approval_id = payment.approval_id.clone().filter(|_| is_detailed);
+    let approval = approval_id.as_ref().map_or(Ok(None), |id| tx.state.approval(id))?;
+    let approval_status = approval.map(|approval| approval.status(tx.now));
+    let mut events = vec![payment.decided_seq, payment.answer_seq];
+    events.dedup();
+    let finish = move |_: &Gate, events: &[StoredEvent]| {
+        events.iter().try_for_each(|event| event.require("entity_id", &payment.request_hash))?;
+        Ok(events.first().zip(events.last()).map(|(decided, answered)| {
+            let request = decided.shown().get("request");
+            let text_at = |path| answered.shown().at(path).as_str().map(String::from);
+            to_json(&PaymentSummary {
+                request_hash: payment.request_hash.clone(),
+                decided_at: iso(payment.decided_at),
+                outcome: payment.outcome,
+                request: if request.is_object() { to_json(&request) } else { Json::empty_object() },
+                deny_code: text_at("receipt.deny_code"),
+                execution_ref: text_at("receipt.execution_ref"),
+                matched_rule_id: text_at("matchedRuleId").filter(|_| is_detailed),
+                approval_id,
+                approval_status,
+            })
+        }))
+    };
+    Ok(Draft { events, finish: Box::new(finish) })
+}
+
+/// Newest first. A user who is no administrator or auditor sees their own payments.
+fn payments_in(caller: &Caller, filters: &[Option<List>], is_detailed: bool, paging: Paging) -> Listing {
+    let mut lists = List::ids(filters);
+    lists.push(if caller.may_read_all() { List::Payments } else { List::PaymentsOfUser(&caller.id) }.id());
+    Listing::new(
+        lists,
+        Direction::Down,
+        paging,
+        Rc::new(move |_, tx, seq| draft_payment(tx, seq, is_detailed).map(Some)),
+    )
+}
+
 impl Gate {
-    /// Newest first. A user who is no administrator sees their own payments.
     pub(in crate::gate) async fn payment_list(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         agent: Option<String>,
         outcome: Option<PaymentOutcome>,
+        is_detailed: bool,
         paging: Paging,
     ) -> Outcome<Page<Json>> {
-        let lists = [
-            outcome.map(List::PaymentsWithOutcome),
-            agent.as_deref().map(List::PaymentsOfAgent),
-            Some(if caller.may_read_all() { List::Payments } else { List::PaymentsOfUser(&caller.id) }),
-        ];
-        let describe: Describe = Rc::new(|_, tx, seq| {
-            let payment = tx.state.payment(seq)?;
-            let mut events = vec![payment.decided_seq, payment.answer_seq];
-            events.dedup();
-            let finish = move |_: &Gate, events: &[StoredEvent]| {
-                events.iter().try_for_each(|event| event.require("entity_id", &payment.request_hash))?;
-                Ok(events.first().zip(events.last()).map(|(decided, answered)| {
-                    let request = decided.shown().get("request");
-                    let from_receipt =
-                        |name| answered.shown().get("receipt").get(name).as_str().map(String::from);
-                    to_json(&PaymentSummary {
-                        request_hash: payment.request_hash.clone(),
-                        decided_at: iso(payment.decided_at),
-                        outcome: payment.outcome,
-                        request: if request.is_object() { to_json(&request) } else { Json::empty_object() },
-                        deny_code: from_receipt("deny_code"),
-                        execution_ref: from_receipt("execution_ref"),
-                    })
-                }))
-            };
-            Ok(Some(Draft { events, finish: Box::new(finish) }))
-        });
-        self.list(caller, Listing::new(List::ids(&lists), Direction::Down, paging, describe)).await
+        let filters = [outcome.map(List::PaymentsWithOutcome), agent.as_deref().map(List::PaymentsOfAgent)];
+        self.list(caller, payments_in(caller, &filters, is_detailed, paging)).await
+    }
+
+    /// One payment, with its decisions, its approvals and its attempts, oldest first.
+    pub(in crate::gate) async fn payment_events(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        request_hash: &str,
+        paging: Paging,
+    ) -> Outcome<PaymentEvents> {
+        let events = List::EventsOfPayment(request_hash);
+        let mut found =
+            self.list(caller, payments_in(caller, &[Some(events)], true, Paging::default())).await?;
+        let payment = found.items.pop().ok_or(OperationError::PaymentNotFound)?;
+        let events = self.list(caller, events_of(events, paging, Rc::new(|_, _| Ok(())))).await?;
+        Ok(PaymentEvents { payment, events })
+    }
+
+    pub(in crate::gate) fn payment_policy(&self) -> Json {
+        self.config().payments.normal_form.clone()
     }
 
     pub(in crate::gate) fn budgets(&self, tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {

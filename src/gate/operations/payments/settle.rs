@@ -43,7 +43,7 @@ impl Settlement {
 
 /// The payment and its nonce, if it can be settled now.
 fn unfinished(tx: &Tx, request_hash: &str) -> Outcome<(Rc<PaymentRow>, String)> {
-    let execution = tx.state.execution(request_hash)?.ok_or(OperationError::PaymentNotFound)?;
+    let execution = tx.state.execution(request_hash)?.ok_or(OperationError::PaymentNotSent)?;
     let payment = tx.state.payment(execution.payment_seq)?;
     match (&execution.unfinished, execution.in_flight_until(tx.now)) {
         (None, _) => Err(OperationError::PaymentEnded(payment.outcome)),

@@ -1,0 +1,82 @@
+//! How often each rule took effect, and how full its totals are.
+
+use std::rc::Rc;
+
+use super::listing::{Draft, Paging};
+use super::{Gate, Outcome, require_reader};
+use crate::error::Result;
+use crate::gate::events::Event;
+use crate::gate::journal::{StoredEvent, Tx};
+use crate::gate::state::rule_use::Effect;
+use crate::gate::users::Caller;
+use crate::json::{Json, to_json};
+use crate::makerchecker::wire::{Page, RuleCount, RuleTotalUsage};
+use crate::policy::rules::Rule;
+
+/// Each total needs one event, which can take a megabyte. Checks are served after this many.
+const TOTALS_IN_A_TURN: usize = 16;
+
+/// In the order of the policy.
+pub fn rule_counts(tx: &Tx) -> Outcome<Vec<Json>> {
+    require_reader(tx.caller)?;
+    let mut counts = Vec::new();
+    for rule in tx.state.registry.rulebook.rules() {
+        let count = |effect| tx.state.effect_count(&rule.id, effect);
+        counts.push(to_json(&RuleCount {
+            id: rule.id.clone(),
+            denied: count(Effect::Denied)?,
+            asked: count(Effect::Asked)?,
+            observed: count(Effect::Observed)?,
+        }));
+    }
+    Ok(counts)
+}
+
+/// The state has a total's `per` value only as a hash. Its label is with the call that charged it last.
+fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<Draft>) -> Result<()> {
+    let Some(over) = &rule.over else { return Ok(()) };
+    for ranked in tx.state.fullest_totals(rule, over, tx.now)? {
+        let used = tx.state.rule_total(&ranked.total, over.window, ranked.session_seq, tx.now)?.to_string();
+        let (rule_id, window, max) = (rule.id.clone(), to_json(&over.window), over.max);
+        drafts.push(Draft::of_event(ranked.check_seq, move |_, event: &StoredEvent| {
+            let Event::CheckAllowed(check) = event.read()? else { return Err(event.unexpected()) };
+            let position = check.charges.iter().position(|charge| charge.total == ranked.total);
+            let label = event.visible("perLabels").items().nth(position.ok_or_else(|| event.unexpected())?);
+            let per = label.and_then(|label| label.as_str()).map(String::from);
+            let (session_id, call_id) = (check.session_id, check.check_id);
+            Ok(to_json(&RuleTotalUsage { rule_id, per, window, used, max, session_id, call_id }))
+        }));
+    }
+    Ok(())
+}
+
+impl Gate {
+    /// Rule by rule, in the order of the policy. A page ends with the rule that fills it.
+    pub(in crate::gate) async fn rule_totals(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        paging: Paging,
+    ) -> Outcome<Page<Json>> {
+        let found = self.read(caller, move |_, tx| {
+            require_reader(tx.caller)?;
+            let (rules, mut drafts) = (tx.state.registry.rulebook.rules(), Vec::new());
+            let mut rest =
+                rules.iter().skip(paging.cursor.map_or(0, |done| done.min(u32::MAX.into()) as usize));
+            for rule in rest.by_ref() {
+                draft_totals(tx, rule, &mut drafts)?;
+                if drafts.len() >= paging.limit() {
+                    break;
+                }
+            }
+            Ok((drafts, (rest.len() > 0).then(|| (rules.len() - rest.len()).to_string())))
+        });
+        let ((drafts, next), mut items) = (found.await?, Vec::new());
+        for Draft { events, finish } in drafts {
+            items.extend(finish(self, &self.journal.events(&events).await?)?);
+            if items.len() % TOTALS_IN_A_TURN == 0 {
+                self.host.next_turn().await;
+            }
+        }
+        Ok(Page { items, next })
+    }
+}
