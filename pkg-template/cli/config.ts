@@ -20,6 +20,8 @@ const GATE_KEYS = [
   "users",
   "jwtPublicKey",
   "deniedInput",
+  "notify",
+  "publicUrl",
   "memoryLimit",
 ] as const;
 export const CONFIG_KEYS = [...GATE_KEYS, "database", "signingKeyFile", "serve", "mcp"] as const;

@@ -12,6 +12,7 @@ import type { Config, GateSettings } from "./config.js";
 import { type Database, openDatabase } from "./database.js";
 import { fromEnvironment, Variable } from "./environment.js";
 import { Exit, Failure } from "./failure.js";
+import { fromVariable, mistakeInVariable, notifyOption, standIn } from "./notify.js";
 import { migrationProgress } from "./progress.js";
 import { isRecord, type Setting } from "./settings.js";
 import { readText } from "./text-file.js";
@@ -27,9 +28,14 @@ function settingFor(settings: GateSettings, option: unknown): Setting | undefine
   return Object.entries(settings).find(([name]) => name === option)?.[1];
 }
 
-function optionsFrom(settings: GateSettings, keeperHubToken: string | undefined): GateOptions {
+function optionsFrom(
+  settings: GateSettings,
+  keeperHubToken: string | undefined,
+  lookup = fromVariable,
+): GateOptions {
   const options = Object.fromEntries(Object.entries(settings).map(([name, { value }]) => [name, value]));
   if (isRecord(options.keeperhub)) options.keeperhub = { ...options.keeperhub, token: keeperHubToken };
+  if (settings.notify) options.notify = notifyOption(settings.notify, lookup);
   if (isRecord(options.payments)) {
     // Only editors need it, and the daemon's format has no place for it.
     const { $schema: _, ...payments } = options.payments;
@@ -55,6 +61,8 @@ async function traced<Result>(
       throw new Failure(Exit.Usage, `${Variable.KeeperHubToken}: ${problem}`);
     }
     const setting = settingFor(settings, option);
+    const inVariable = option === "notify" && setting && mistakeInVariable(setting, rest, problem);
+    if (inVariable) throw inVariable;
     throw setting ? mistakeIn(setting.at(...rest), error) : error;
   }
 }
@@ -77,7 +85,7 @@ export async function checkSettings(settings: GateSettings): Promise<Findings> {
   const { warn } = console;
   console.warn = () => {};
   try {
-    const { warningDetails } = await build(settings, optionsFrom(settings, "wfb_never_sent"));
+    const { warningDetails } = await build(settings, optionsFrom(settings, "wfb_never_sent", standIn));
     const findings: Findings = { problems: [], advice: [] };
     for (const { message, path, problem, isAdvice } of warningDetails) {
       const [option, ...rest] = path;

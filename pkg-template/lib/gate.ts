@@ -11,6 +11,7 @@ import { clientFrom } from "./client.js";
 import type { Client, ClientOptions } from "./client-types.js";
 import { GovernedToolsError } from "./errors.js";
 import { registerGate, serve, streamOf } from "./gate-http.js";
+import { courierFor, type NotifyOptions, withoutFetch } from "./notify.js";
 import type { PostgresStore } from "./postgres.js";
 import { paymentClientFrom, type SBO3LClient, type SBO3LClientOptions } from "./sbo3l/client.js";
 import type { KeeperHubWebhook } from "./sbo3l/keeperhub.js";
@@ -39,6 +40,10 @@ export interface GateOptions {
   redact?: (payload: Record<string, unknown>, eventType: string) => Record<string, unknown>;
   /** Where a denied call's arguments go. Default: "private", or "none" when `redact` is given. */
   deniedInput?: DeniedInput;
+  /** Who is told of requests for approval, denials and the like. */
+  notify?: NotifyOptions[];
+  /** Where people reach the console, for the links in notifications. */
+  publicUrl?: string;
   /** Milliseconds since the epoch. */
   now?: () => number;
   /** Told how many events have been read, and of how many, while a store is migrated or its state is rebuilt. */
@@ -108,6 +113,7 @@ function plain(options: OpenGateOptions): object {
   return {
     ...options,
     keeperhub: typeof keeperhub === "object" && keeperhub ? { ...keeperhub, fetch: undefined } : keeperhub,
+    notify: withoutFetch(options?.notify),
     store: undefined,
     redact: undefined,
     now: undefined,
@@ -115,7 +121,8 @@ function plain(options: OpenGateOptions): object {
   };
 }
 
-const handleFor = (options: OpenGateOptions): GateHandle => new (core().GateHandle)(options, plain(options));
+const handleFor = (options: OpenGateOptions): GateHandle =>
+  new (core().GateHandle)(options, plain(options), courierFor(options?.notify));
 
 /** Opens the store before it returns. Where that can take long, as in a migration, use `openGate`. */
 export function createGate(options: GateOptions = {}): Gate {
@@ -168,7 +175,7 @@ function gateFrom(gate: GateHandle): Gate {
     get warningDetails() {
       return warningDetails();
     },
-    reload: async (options) => gate.reload(options, plain(options)),
+    reload: async (options) => gate.reload(options, plain(options), courierFor(options?.notify)),
     close: () => gate.close(),
   });
 }

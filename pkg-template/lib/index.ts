@@ -51,6 +51,7 @@ export type {
   HourlyCount,
   IssuedKey,
   KeySummary,
+  NotificationType,
   OpenProxySessionInput,
   Page,
   PathScope,
@@ -162,6 +163,7 @@ export {
   governedTool,
   type RecordedOutput,
 } from "./govern.js";
+export type { GateNotification, NotifyOptions } from "./notify.js";
 export {
   type PostgresPool,
   type PostgresStore,

@@ -46,6 +46,12 @@ struct ConfigFile {
     /// Where the arguments of a denied call go. Default: private, which is never exported and can be erased.
     #[cfg_attr(test, schemars(with = "crate::policy::DeniedInput"))]
     denied_input: IgnoredAny,
+    /// Who is told of requests for approval, denials and the like.
+    #[cfg_attr(test, schemars(schema_with = "schemas::notify"))]
+    notify: IgnoredAny,
+    /// Where people reach the console, for the links in notifications.
+    #[cfg_attr(test, schemars(with = "String", pattern("^https?://")))]
+    public_url: IgnoredAny,
     /// With --memory: the bytes of chain to keep before checks are refused.
     #[cfg_attr(test, schemars(with = "u64", range(max = 2_u64 << 30)))]
     #[cfg_attr(test, schemars(extend("default" = crate::limits::MEMORY_CHAIN_BYTES)))]
@@ -117,6 +123,7 @@ impl CommandSettings {
             &["policy"],
             &["payments"],
             &["keeperhub", "webhookUrl"],
+            &["publicUrl"],
             &["serve", "host"],
         ] {
             let text = keys.iter().fold(config, |parent, key| parent.get(key)).as_str();

@@ -12,7 +12,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
 use super::ConfigFile;
-use crate::gate::GateUser;
+use crate::gate::{GateUser, NotifyTarget};
 use crate::json::{Entries, Nulls};
 use crate::keeperhub::KeeperHubOptions;
 use crate::policy::limits::SKILL_REF_PATTERN;
@@ -51,6 +51,18 @@ pub(super) fn keeperhub(generator: &mut SchemaGenerator) -> Schema {
 
 pub(super) fn users(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "array", "items": without::<GateUser>("apiKey", generator) })
+}
+
+pub(super) fn notify(generator: &mut SchemaGenerator) -> Schema {
+    let mut target = without::<NotifyTarget>("url", generator);
+    let variable = |about| json!({ "description": about, "type": "string", "pattern": "^[A-Za-z_]\\w*$" });
+    if let Some(properties) = properties_of(&mut target) {
+        properties.remove("secret");
+        properties.insert("urlEnv".into(), variable("The variable that holds the receiver's URL."));
+        properties.insert("secretEnv".into(), variable("The variable that holds the signing secret."));
+    }
+    target.insert("required".into(), json!(["urlEnv"]));
+    json_schema!({ "type": "array", "items": target })
 }
 
 pub(super) fn skill_of_each_tool(_: &mut SchemaGenerator) -> Schema {

@@ -1,11 +1,15 @@
 //! A gate's options, checked whole before anything is opened.
 
+use std::rc::Rc;
+
 use serde::{Deserialize, Serialize};
 
+use super::notify::{Courier, NotifyOptions, NotifyTarget, Subscription};
 use super::payments::Rulebook;
 use super::users::{GateUser, Users, shortfall};
 use crate::crypto::{PublicKey, SecretKey};
 use crate::error::{Error, ErrorCode, Result};
+use crate::host::Host;
 use crate::json::{CanonicalJson, Document, Hazard, Invalid, Json, Nulls, Path, Value};
 use crate::keeperhub::KeeperHubOptions;
 use crate::limits::{BUNDLE_DEPTH, MEMORY_CHAIN_BYTES};
@@ -28,6 +32,8 @@ struct Options {
     memory_limit: Option<u64>,
     jwt_public_key: Option<String>,
     denied_input: Option<DeniedInput>,
+    notify: Vec<NotifyTarget>,
+    public_url: Option<String>,
     // These arrive as `GateParts`. They are named here so that a typo gets its suggestion.
     #[serde(rename = "store")]
     _store: bool,
@@ -49,6 +55,7 @@ pub struct Config {
     pub jwt_key: Option<PublicKey>,
     pub memory_limit: usize,
     pub denied_input: Option<DeniedInput>,
+    pub subscriptions: Vec<Rc<Subscription>>,
 }
 
 /// Something in the options that is allowed, but is unlikely to be what was meant.
@@ -91,11 +98,16 @@ fn invalid_policy(invalid: Invalid, option: &str) -> Error {
 }
 
 impl Config {
-    pub fn read(value: Value, is_durable: bool) -> Result<(Self, Secrets)> {
+    pub fn read(
+        host: &dyn Host,
+        value: Value,
+        is_durable: bool,
+        courier: Option<Courier>,
+    ) -> Result<(Self, Secrets)> {
         if let Some((hazard, path)) = value.first_hazard(Hazard::UNHASHABLE) {
             return Err(invalid_option(Invalid::at(path, format!("holds {hazard}"))));
         }
-        let options: Options = value.decode(Nulls::Refused).map_err(invalid_option)?;
+        let mut options: Options = value.decode(Nulls::Refused).map_err(invalid_option)?;
         let policy = match options.policy.clone() {
             Some(text) => {
                 Some((Policy::read(value.get("policy")).map_err(|at| invalid_policy(at, "policy"))?, text))
@@ -108,13 +120,19 @@ impl Config {
             _ => value.get("payments"),
         };
         let payments = Rulebook::read(payments).map_err(|at| invalid_policy(at, "payments"))?;
-        Self::assemble(options, policy, payments, is_durable).map_err(invalid_option)
+        let notify = NotifyOptions {
+            targets: std::mem::take(&mut options.notify),
+            public_url: options.public_url.take(),
+        };
+        let subscriptions = notify.subscriptions(host, courier).map_err(invalid_option)?;
+        Self::assemble(options, policy, payments, subscriptions, is_durable).map_err(invalid_option)
     }
 
     fn assemble(
         options: Options,
         policy: Option<(Policy, CanonicalJson)>,
         payments: Rulebook,
+        subscriptions: Vec<Rc<Subscription>>,
         is_durable: bool,
     ) -> Result<(Self, Secrets), Invalid> {
         let rule = &options.payment_approval;
@@ -157,6 +175,7 @@ impl Config {
             jwt_key: jwt_key.flatten(),
             memory_limit: memory_limit as usize,
             denied_input: options.denied_input,
+            subscriptions,
         };
         Ok((config, Secrets { signing_key: signing_key.flatten(), keeperhub: options.keeperhub }))
     }

@@ -9,6 +9,7 @@ mod direct;
 mod directory;
 mod events;
 mod journal;
+mod notify;
 mod operations;
 mod payments;
 pub mod rehearsal;
@@ -21,6 +22,7 @@ mod users;
 
 pub use config::Warning;
 pub use journal::{Clock, Export, Progress, Redact};
+pub use notify::{Courier, NotifyTarget};
 pub use operations::{Dialer, Gate, GateParts};
 pub use payments::expression::Expression;
 pub use routes::{Connection, Served};

@@ -12,6 +12,7 @@ use super::executor::promise;
 use super::gate_http::{ExportHandle, Incoming, serve};
 use super::host::host;
 use super::json::{document, parse};
+use super::notify::courier;
 use super::options::Options;
 use super::sbo3l::PaymentClientHandle;
 use super::sbo3l::keeperhub::WebhookTransport;
@@ -83,9 +84,10 @@ impl GateHandle {
 
 #[wasm_bindgen]
 impl GateHandle {
-    /// `plain` is `options` without its functions and its store. `open` or `openNow` comes next.
+    /// `plain` is `options` without its functions and its store, and `post` sends a notification.
+    /// `open` or `openNow` comes next.
     #[wasm_bindgen(constructor)]
-    pub fn new(options: &JsValue, plain: &JsValue) -> Result<Self> {
+    pub fn new(options: &JsValue, plain: &JsValue, post: Function) -> Result<Self> {
         let options = Options::new(options)?;
         let plain = plain_options(plain)?;
         let dial = |url: &str| dial_keeperhub(url, &options);
@@ -94,6 +96,7 @@ impl GateHandle {
             clock: options.function("now")?.map(clock),
             redact: options.function("redact")?.map(redactor),
             keeperhub: Some(&dial),
+            courier: Some(courier(post)),
         };
         Gate::new(host(), plain.root(), parts).map(Self)
     }
@@ -135,11 +138,14 @@ impl GateHandle {
         }))
     }
 
-    /// Takes the same two arguments as the constructor.
-    pub fn reload(&self, options: &JsValue, plain: &JsValue) -> Result<Promise> {
+    /// Takes the same arguments as the constructor.
+    pub fn reload(&self, options: &JsValue, plain: &JsValue, post: Function) -> Result<Promise> {
         let options = Options::new(options)?;
-        let reloaded =
-            self.0.reload(plain_options(plain)?.root(), Some(&|url| dial_keeperhub(url, &options)))?;
+        let reloaded = self.0.reload(
+            plain_options(plain)?.root(),
+            Some(&|url| dial_keeperhub(url, &options)),
+            Some(courier(post)),
+        )?;
         Ok(promise(async move {
             reloaded.await?;
             Ok(JsValue::UNDEFINED)

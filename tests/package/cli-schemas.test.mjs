@@ -103,6 +103,10 @@ const FULL = {
   jwtPublicKey: "ea4a6c63e29c520abef5507b132ec5f9954776aebebe7b92421eea691446d22c",
   memoryLimit: 1_000_000,
   deniedInput: "none",
+  notify: [
+    { urlEnv: "URL", secretEnv: "SECRET", format: "standard", on: ["call.denied"], includeInput: true },
+  ],
+  publicUrl: "https://gate.example.com",
   mcp: { agent: "bot", tools: { pay: "pay@1" }, approvalWaitMs: 1 },
 };
 

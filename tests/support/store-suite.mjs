@@ -9,6 +9,7 @@ import { createClient, governedTool, openGate } from "governed-tools";
 import { SBO3LClient } from "governed-tools/sbo3l";
 import { officialVerdict } from "./bundles.mjs";
 import { DAY, HOUR, newSigningKey, officePayments, officePolicy, officeUsers, paymentOf } from "./gate.mjs";
+import { receiver } from "./receiver.mjs";
 
 const signingKey = newSigningKey();
 const publicKey = createPublicKey(signingKey).export({ type: "spki", format: "pem" });
@@ -234,6 +235,31 @@ export function storeSuite(name, newPlace) {
         assert.equal((await check("read@1")).code, "gate_frozen");
       await two.admin.gate.unfreeze("over");
       assert.equal((await one.check("read@1")).allowed, true);
+    });
+
+    test("tells a receiver of each request once, whichever gate took it", async (t) => {
+      const hook = await receiver(t);
+      const one = await office(t, { notify: [{ url: hook.url }] });
+      const gates = [one, await one.another(), await one.another({ notify: [] })];
+      const ask = async (amount) => (await gates[amount % 3].check("pay@1", { amount })).approvalId;
+      const asked = await Promise.all(Array.from({ length: 12 }, (_, amount) => ask(amount)));
+      await hook.received(12);
+      // A queue is sent in order, so a repeat of those would come before this one.
+      asked.push(await ask(14));
+      const told = (await hook.received(13)).map(({ data }) => data.approvalId);
+      assert.deepEqual([told.at(-1), told.toSorted()], [asked.at(-1), asked.toSorted()]);
+    });
+
+    test("sends a notification again under its id, once the claim of a gate that hangs has run out", async (t) => {
+      const hook = await receiver(t, (count) => (count === 1 ? undefined : 204));
+      const one = await office(t, { notify: [{ url: hook.url, on: ["gate.frozen"] }] });
+      await one.another();
+      await one.admin.gate.freeze("incident");
+      await hook.received(1);
+      await one.moveClock(HOUR);
+      await hook.received(2);
+      const sent = hook.posts.map(({ headers, body }) => [headers["webhook-id"], body]);
+      assert.deepEqual(sent, [sent[0], sent[0]]);
     });
 
     test("obeys a revocation at once", async (t) => {

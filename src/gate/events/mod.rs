@@ -5,6 +5,7 @@
 
 mod approvals;
 mod calls;
+mod notifications;
 mod payments;
 mod people;
 mod registry;
@@ -12,6 +13,7 @@ mod rules;
 
 pub use approvals::*;
 pub use calls::*;
+pub use notifications::*;
 pub use payments::*;
 pub use people::*;
 pub use registry::*;
@@ -117,6 +119,9 @@ events! {
     KeyRevoked(KeyChanged) "user.key_revoked" "user";
     GateFrozen(FreezeChanged) "gate.frozen" "";
     GateUnfrozen(FreezeChanged) "gate.unfrozen" "";
+    Subscribed(DeliveryStep) "notification.subscribed" "subscription";
+    DeliveryClaimed(DeliveryStep) "notification.claimed" "subscription";
+    DeliveryReleased(DeliveryStep) "notification.released" "subscription";
     Genesis(Genesis) "audit.genesis" "";
     UsersConfigured(UsersConfigured) "users.configured" "";
     PolicyApplied(PolicyApplied) "policy.applied" "";

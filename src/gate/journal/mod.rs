@@ -227,6 +227,11 @@ impl Journal {
         self.verified(seq, self.event_rows(&[seq]).await?.pop())
     }
 
+    /// Nothing for an event that the store no longer holds.
+    pub async fn event_if_kept(&self, seq: u64) -> Result<Option<StoredEvent>> {
+        self.event_rows(&[seq]).await?.pop().map(|row| self.verified(seq, Some(row))).transpose()
+    }
+
     fn verified(&self, seq: u64, row: Option<EventRow>) -> Result<StoredEvent> {
         let row = row.filter(|row| row.seq == seq).ok_or_else(|| corrupt(seq, "is missing"))?;
         StoredEvent::verified(row, self.sealing_key()?)

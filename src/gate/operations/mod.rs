@@ -31,6 +31,7 @@ pub use error::{Entity, OperationError, Outcome};
 
 use super::config::{Config, Secrets, Warning};
 use super::journal::{Access, Clock, Job, Journal, JournalParts, Privacy, Redact, Tx, Work};
+use super::notify::{Courier, Deliveries};
 use super::state::State;
 use super::store::{Pace, Store};
 use super::users::Caller;
@@ -51,6 +52,7 @@ pub struct GateParts<'a> {
     pub clock: Option<Clock>,
     pub redact: Option<Redact>,
     pub keeperhub: Option<Dialer<'a>>,
+    pub courier: Option<Courier>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +67,7 @@ pub struct Gate {
     pub(super) host: Rc<dyn Host>,
     config: RefCell<Rc<Config>>,
     /// How often `config` has been replaced.
-    reloads: Cell<u32>,
+    pub(super) reloads: Cell<u32>,
     /// During one, the chain may name options that `config` is about to be given.
     reloads_under_way: Cell<u32>,
     /// By the hash of their key, for each key that has been accepted.
@@ -75,6 +77,7 @@ pub struct Gate {
     payments: payments::LocalPayments,
     /// Wakes the calls in this process that wait for an approval.
     pub(super) approval_changes: Broadcast,
+    pub(super) deliveries: Deliveries,
     pub(super) bodies: super::body_budget::BodyBudget,
     pub(super) started_at: Cell<Millis>,
     event_cache: event_cache::EventCache,
@@ -85,7 +88,7 @@ pub struct Gate {
 impl Gate {
     /// Checks the options and touches no store. `open` comes next.
     pub fn new(host: Rc<dyn Host>, options: Value, parts: GateParts) -> Result<Rc<Self>> {
-        let (config, secrets) = Config::read(options, parts.store.is_some())?;
+        let (config, secrets) = Config::read(&*host, options, parts.store.is_some(), parts.courier.clone())?;
         let executor = executor_for(&host, &secrets, parts.keeperhub)?;
         let GateParts { store, clock, redact, .. } = parts;
         let privacy = Privacy { redact, denied_input: config.denied_input.into() };
@@ -107,6 +110,7 @@ impl Gate {
             executor: executor.into(),
             payments: Default::default(),
             approval_changes: Broadcast::default(),
+            deliveries: Default::default(),
             bodies: Default::default(),
             event_cache: Default::default(),
             started_at: Cell::new(0),
@@ -159,7 +163,7 @@ impl Gate {
         self.operate(caller, Access::Read, Pace::Yielding, move |gate, tx| work(gate, tx))
     }
 
-    fn operate<T: 'static>(
+    pub(super) fn operate<T: 'static>(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         access: Access,
@@ -205,6 +209,9 @@ impl Gate {
                 };
                 let is_kept = matches!(outcome, Some(Ok(())));
                 turn.set(outcome);
+                if tx.state.take_urgent_news() {
+                    gate.deliveries.look_soon();
+                }
                 is_kept
             })
         };

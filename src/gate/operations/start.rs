@@ -9,6 +9,7 @@ use crate::gate::config::{Config, Warning};
 use crate::gate::directory::Directory;
 use crate::gate::events::{Event, PaymentPolicyLoaded, PolicyApplied, UsersConfigured};
 use crate::gate::journal::{Access, Progress, Tx};
+use crate::gate::notify::Courier;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::{LocalFuture, at_once};
@@ -47,9 +48,10 @@ impl Gate {
         self: &Rc<Self>,
         options: Value,
         dial: Option<Dialer>,
+        courier: Option<Courier>,
     ) -> Result<LocalFuture<'static, Result<()>>> {
         self.require_open()?;
-        let (config, secrets) = Config::read(options, false)?;
+        let (config, secrets) = Config::read(&*self.host, options, false, courier)?;
         let (config, executor) = (Rc::new(config), executor_for(&self.host, &secrets, dial)?);
         let own_key = self.public_key()?;
         if secrets.signing_key.is_some_and(|key| key.public() != own_key) {
@@ -68,6 +70,7 @@ impl Gate {
             gate.executor.replace(executor);
             gate.reloads.set(gate.reloads.get().wrapping_add(1));
             gate.callers.take();
+            gate.start_deliveries();
             gate.review_options(Pace::Yielding).await
         }))
     }
@@ -116,6 +119,7 @@ impl Gate {
             return Ok(());
         }
         self.approval_changes.notify();
+        self.stop_deliveries(pace).await;
         if self.journal.has_store() { self.journal.checkpoint(pace).await } else { Ok(()) }
     }
 
@@ -134,6 +138,7 @@ impl Gate {
         });
         self.started_at.set(started.await.map_err(OperationError::into_fault)?);
         self.phase.set(Phase::Open);
+        self.start_deliveries();
         Ok(())
     }
 
@@ -147,6 +152,7 @@ impl Gate {
         if is_new || (!users.is_empty() && tx.state.roster()?.is_none_or(|last| last.users != users)) {
             tx.create(Event::UsersConfigured(UsersConfigured { users }))?;
         }
+        config.subscriptions.iter().try_for_each(|subscription| subscription.begin(tx))?;
         let payments = &config.payments;
         if config.has_payments && tx.state.payment_policy_hash()?.is_none_or(|last| last.0 != payments.hash) {
             let (policy, policy_hash) = (payments.normal_form.clone(), payments.hash.clone());

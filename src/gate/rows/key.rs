@@ -41,6 +41,8 @@ pub enum RowKind {
     KeyOwner = 52,
     UsersRevision = 53,
     Freeze = 54,
+    QueuedNotification = 70,
+    NotificationCursor = 71,
 }
 
 /// A row's place among those of its kind. The rows of one group lie together, in the order of `item`.

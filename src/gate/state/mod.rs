@@ -8,6 +8,7 @@ pub mod calls;
 pub mod configured;
 pub mod executions;
 pub mod lists;
+pub mod notifications;
 pub mod payments;
 pub mod people;
 pub mod registry;
@@ -33,6 +34,7 @@ pub struct State {
     /// As of the last operation that ended. The one under way does not see its own changes here.
     pub registry: Registry,
     is_registry_behind: Cell<bool>,
+    has_urgent_news: Cell<bool>,
     to_forget: RefCell<Vec<Forget>>,
 }
 
@@ -50,6 +52,7 @@ impl State {
         } else if let Some(request_hash) = event.request_hash() {
             self.add_to(List::EventsOfPayment(request_hash), header.seq)?;
         }
+        self.queue_notification(header, &event)?;
         match event {
             Event::CheckAllowed(check) => self.allow_call(header, check),
             Event::Blocked(check) | Event::SodViolation(check) | Event::LimitViolation(check) => {
@@ -83,6 +86,9 @@ impl State {
             Event::KeyRevoked(revoked) => self.revoke_key(header, &revoked),
             Event::GateFrozen(frozen) => self.begin_freeze(header, frozen),
             Event::GateUnfrozen(_) => self.end_freeze(),
+            Event::Subscribed(step) => self.subscribe(header, &step),
+            Event::DeliveryClaimed(step) => self.move_cursor(header, &step, true),
+            Event::DeliveryReleased(step) => self.move_cursor(header, &step, false),
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),
             Event::Genesis(_)

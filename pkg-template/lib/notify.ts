@@ -1,0 +1,98 @@
+// Posts the notifications that the core hands over. What to send, and when to try again, is decided there.
+import type { NotificationType, NotifyTarget } from "../generated/core.js";
+import type { Pending } from "./host.js";
+import { slackMessage } from "./slack.js";
+
+export interface NotifyOptions extends NotifyTarget {
+  /** Default: the global one. */
+  fetch?: typeof fetch;
+}
+
+/** The body of a `standard` notification. docs/monitoring.md says which members each type has. */
+export interface GateNotification {
+  type: NotificationType;
+  /** When it happened, in RFC 3339. */
+  timestamp: string;
+  data: {
+    approvalId?: string;
+    sessionId?: string;
+    checkId?: string;
+    requestHash?: string;
+    agent?: string;
+    skill?: string;
+    taskId?: string;
+    reasons?: string[];
+    expiresAt?: string;
+    outcome?: "approved" | "rejected" | "withdrawn" | "expired";
+    /** How many denials this one stands for. The other members are of the latest. */
+    count?: number;
+    code?: string;
+    ruleId?: string;
+    reason?: string;
+    by?: string;
+    input?: Record<string, unknown>;
+    link?: string;
+  };
+}
+
+/** As src/gate/notify/targets.rs writes it. */
+interface Parcel {
+  target: number;
+  headers: Record<string, string>;
+  body: string;
+  timeoutMs: number;
+}
+
+/** An error's message may quote the URL, so only a system error's code is told. */
+function unreachable(error: unknown): string {
+  const { code } = ((error as Error | undefined)?.cause ?? error ?? {}) as { code?: unknown };
+  const shown = typeof code === "string" && /^[A-Z_]+$/.test(code) ? ` (${code})` : "";
+  return `the receiver could not be reached${shown}`;
+}
+
+/** Resolves to what went wrong, or to nothing. */
+async function attempt(target: NotifyOptions, parcel: Parcel, signal: AbortSignal) {
+  const { url, format, fetch: send = fetch } = target;
+  try {
+    const response = await send(url, {
+      method: "POST",
+      headers: { "content-type": "application/json", ...parcel.headers },
+      body: format === "slack" ? JSON.stringify(slackMessage(JSON.parse(parcel.body))) : parcel.body,
+      redirect: "manual",
+      signal,
+    });
+    response.body?.cancel?.().catch(() => {});
+    return response.ok ? undefined : `the receiver answered ${response.status}`;
+  } catch (error) {
+    return unreachable(error);
+  }
+}
+
+/** @internal The core has checked the targets by the time it calls this function's result. */
+export function courierFor(notify: NotifyOptions[] | undefined): (parcel: string) => Pending<unknown> {
+  const targets = Array.isArray(notify) ? notify.map((target) => ({ ...target })) : [];
+  return (text) => {
+    const parcel: Parcel = JSON.parse(text);
+    const controller = new AbortController();
+    let timer: ReturnType<typeof setTimeout>;
+    // An injected `fetch` may ignore its signal, so the abort settles the promise by itself.
+    const promise = new Promise((resolve) => {
+      controller.signal.addEventListener("abort", () => resolve("the receiver did not answer in time"));
+      timer = setTimeout(() => controller.abort(), parcel.timeoutMs);
+      attempt(targets[parcel.target] as NotifyOptions, parcel, controller.signal).then(resolve);
+    });
+    const end = () => {
+      clearTimeout(timer);
+      controller.abort();
+    };
+    return { promise, end };
+  };
+}
+
+/** @internal The targets as JSON. A `fetch` that is no function stays, for the core to refuse. */
+export function withoutFetch(notify: NotifyOptions[] | undefined): unknown {
+  if (!Array.isArray(notify)) return notify;
+  return notify.map((target) =>
+    typeof target?.fetch === "function" ? { ...target, fetch: undefined } : target,
+  );
+}

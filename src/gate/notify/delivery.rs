@@ -1,0 +1,242 @@
+//! Delivering each subscription's queue, in order and at least once.
+//!
+//! A gate claims what is waiting with an event, posts it, and releases the claim with another event that
+//! says how far it got. While a claim runs no other gate sends. Failed attempts are repeated under the same
+//! claim and write nothing, and each claim that runs out is followed by one twice as long. So a receiver that
+//! is down costs the chain little, and a gate that dies is replaced.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::Subscription;
+use super::message::Sources;
+use crate::calendar::{DAY, HOUR, Timestamp, parse_rfc3339};
+use crate::error::Result;
+use crate::gate::events::{DeliveryStep, Event, NotificationType};
+use crate::gate::journal::{Access, Tx};
+use crate::gate::operations::{Gate, Outcome};
+use crate::gate::state::notifications::Cursor;
+use crate::gate::store::Pace;
+use crate::gate::users::Caller;
+use crate::host::{Backoff, Broadcast, Millis, Timer, either};
+use crate::json::name_of;
+
+/// How often a gate looks for denials, for lapsed claims and for what other gates have added.
+const LOOK_MS: u32 = 1_000;
+const ATTEMPT_MS: u32 = 10_000;
+const FIRST_PAUSE_MS: u32 = 1_000;
+const LONGEST_PAUSE_MS: u32 = 60_000;
+const FIRST_CLAIM_MS: Millis = 30_000;
+const LONGEST_CLAIM_MS: Millis = HOUR;
+/// After a message about denials, those of this long are summed up in the next.
+const QUIET_MS: Millis = 60_000;
+const GIVE_UP_MS: Millis = 3 * DAY;
+
+struct Claim {
+    subscription: Rc<Subscription>,
+    seq: u64,
+    /// The numbers in the queue are those after `from`, up to `through`.
+    from: u64,
+    through: u64,
+    done: Cell<u64>,
+    until: Millis,
+}
+
+#[derive(Default)]
+pub struct Deliveries {
+    claims: RefCell<Vec<Rc<Claim>>>,
+    should_look: Cell<bool>,
+    wake: Broadcast,
+    reloaded: Broadcast,
+    closed: Broadcast,
+}
+
+impl Deliveries {
+    pub fn look_soon(&self) {
+        self.should_look.set(true);
+        self.wake.notify();
+    }
+}
+
+fn system() -> Rc<Caller> {
+    Rc::new(Caller::system())
+}
+
+impl Subscription {
+    fn step(&self, through: u64, until: Option<Millis>) -> DeliveryStep {
+        DeliveryStep { through, kind: self.kind, until: until.map(Timestamp) }
+    }
+
+    /// A receiver that is new to the chain hears only of what happens from now on.
+    pub(in crate::gate) fn begin(&self, tx: &mut Tx) -> Result<()> {
+        if tx.state.cursor(&self.id)?.is_some() {
+            return Ok(());
+        }
+        tx.add(&self.id, Event::Subscribed(self.step(tx.state.queue_length(self.kind)?, None)))
+    }
+
+    pub(in crate::gate) fn undelivered(&self, tx: &Tx) -> Result<u64> {
+        let length = tx.state.queue_length(self.kind)?;
+        Ok(tx.state.cursor(&self.id)?.map_or(0, |cursor| length.saturating_sub(cursor.done)))
+    }
+
+    /// A claim that ends further ahead than any can was made before the clock was set back.
+    fn cursor_if_due(&self, tx: &Tx) -> Result<Option<Cursor>> {
+        let (length, cursor) = (tx.state.queue_length(self.kind)?, tx.state.cursor(&self.id)?);
+        let is_free = |cursor: &Cursor| !(1..=2 * LONGEST_CLAIM_MS).contains(&(cursor.until - tx.now));
+        Ok(cursor.filter(|cursor| cursor.done < length && is_free(cursor)))
+    }
+
+    fn claim(self: &Rc<Self>, tx: &mut Tx, cursor: &Cursor) -> Result<Claim> {
+        // An unfinished claim is made again as it was, so that a sum of denials keeps its id and its count.
+        let through =
+            if cursor.claimed > cursor.done { cursor.claimed } else { tx.state.queue_length(self.kind)? };
+        let lapses = cursor.lapses + u32::from(cursor.claim_seq > 0);
+        let until = tx.now + LONGEST_CLAIM_MS.min(FIRST_CLAIM_MS << lapses.min(16));
+        tx.add(&self.id, Event::DeliveryClaimed(self.step(through, Some(until))))?;
+        let (seq, from) = (tx.chain().tip.seq, cursor.done);
+        Ok(Claim { subscription: self.clone(), seq, from, through, done: from.into(), until })
+    }
+}
+
+impl Claim {
+    /// Does nothing once another claim has taken this one's place.
+    fn release(&self, tx: &mut Tx) -> Result<()> {
+        let (subscription, done) = (&self.subscription, self.done.get());
+        if tx.state.cursor(&subscription.id)?.is_none_or(|cursor| cursor.claim_seq != self.seq) {
+            return Ok(());
+        }
+        let is_quiet = subscription.kind == NotificationType::CallDenied && done > self.from;
+        let step = subscription.step(done, is_quiet.then_some(tx.now + QUIET_MS));
+        tx.add(&subscription.id, Event::DeliveryReleased(step))
+    }
+}
+
+impl Gate {
+    /// Delivers for the options in force, until they are replaced or the gate is closed. Waiting keeps
+    /// neither the process nor the gate alive.
+    pub(in crate::gate) fn start_deliveries(self: &Rc<Self>) {
+        self.deliveries.reloaded.notify();
+        self.deliveries.look_soon();
+        if self.config().subscriptions.is_empty() {
+            return;
+        }
+        let (weak, host, reloads) = (Rc::downgrade(self), self.host.clone(), self.reloads.get());
+        self.host.spawn(Box::pin(async move {
+            let mut pause = host.next_turn();
+            loop {
+                pause.await;
+                let Some(gate) = weak.upgrade().filter(|gate| gate.still_runs(reloads)) else { return };
+                gate.deliveries.should_look.set(false);
+                // A store that fails is reported by the calls that it refuses. The next look tries again.
+                _ = gate.claim_what_is_due(reloads).await;
+                pause = if gate.deliveries.should_look.get() {
+                    host.next_turn()
+                } else {
+                    either(Some(host.sleep(LOOK_MS, Timer::Idle)), Some(gate.deliveries.wake.next(&*host)))
+                };
+            }
+        }));
+    }
+
+    /// Aborts the requests under way, and lets any other gate go on at once from where this one got to.
+    pub(in crate::gate) async fn stop_deliveries(self: &Rc<Self>, pace: Pace) {
+        self.deliveries.closed.notify();
+        self.deliveries.wake.notify();
+        for claim in self.deliveries.claims.take() {
+            self.release(claim, pace).await;
+        }
+    }
+
+    fn still_runs(&self, reloads: u32) -> bool {
+        self.reloads.get() == reloads && self.require_not_closed().is_ok()
+    }
+
+    async fn claim_what_is_due(self: &Rc<Self>, reloads: u32) -> Outcome<()> {
+        // Most looks find nothing, and a read takes no lock.
+        for access in [Access::Read, Access::Write] {
+            let found = self.operate(&system(), access, Pace::Yielding, move |gate, tx| {
+                let mut found = Vec::new();
+                for subscription in gate.config().subscriptions.iter().filter(|_| gate.still_runs(reloads)) {
+                    if let Some(cursor) = subscription.cursor_if_due(tx)? {
+                        let claim = (access == Access::Write).then(|| subscription.claim(tx, &cursor));
+                        found.push(claim.transpose()?.map(Rc::new));
+                    }
+                }
+                Ok(found)
+            });
+            let found = found.await?;
+            if found.is_empty() {
+                break;
+            }
+            for claim in found.into_iter().flatten() {
+                self.deliveries.claims.borrow_mut().push(claim.clone());
+                let closed = self.deliveries.closed.next(&*self.host);
+                self.host.spawn(either(Some(closed), Some(Box::pin(self.clone().deliver(claim, reloads)))));
+            }
+        }
+        Ok(())
+    }
+
+    async fn deliver(self: Rc<Self>, claim: Rc<Claim>, reloads: u32) {
+        let has_time = || self.journal.now().is_ok_and(|now| now + Millis::from(ATTEMPT_MS) < claim.until);
+        let (mut pauses, mut has_warned) = (Backoff::new(FIRST_PAUSE_MS, LONGEST_PAUSE_MS), false);
+        while claim.done.get() < claim.through && self.still_runs(reloads) && has_time() {
+            let Err(error) = self.deliver_next(&claim).await else { continue };
+            if !std::mem::replace(&mut has_warned, true) {
+                self.warn_about(&claim, "will be sent again: ", &error.into_fault().to_string());
+            }
+            // What was delivered goes on the chain before any pause, or a crash would repeat it.
+            if claim.done.get() > claim.from || !self.still_runs(reloads) {
+                break;
+            }
+            let pause = self.host.sleep(pauses.pause_ms(), Timer::Idle);
+            either(Some(pause), Some(self.deliveries.reloaded.next(&*self.host))).await;
+        }
+        if claim.done.get() > claim.from || !self.still_runs(reloads) {
+            self.release(claim.clone(), Pace::Yielding).await;
+            self.deliveries.look_soon();
+        }
+        self.deliveries.claims.borrow_mut().retain(|held| !Rc::ptr_eq(held, &claim));
+    }
+
+    /// If this fails the claim runs out, and its notifications are sent again.
+    async fn release(self: &Rc<Self>, claim: Rc<Claim>, pace: Pace) {
+        _ = self.operate(&system(), Access::Write, pace, move |_, tx| Ok(claim.release(tx)?)).await;
+    }
+
+    async fn deliver_next(self: &Rc<Self>, claim: &Claim) -> Outcome<()> {
+        let (subscription, kind, done) = (&claim.subscription, claim.subscription.kind, claim.done.get());
+        let number = if kind == NotificationType::CallDenied { claim.through } else { done + 1 };
+        let seq = self.read(&system(), move |_, tx| Ok(tx.state.queued_seq(kind, number)?)).await?;
+        let oldest = self.journal.now()? - GIVE_UP_MS;
+        match self.journal.event_if_kept(seq).await? {
+            Some(event) if parse_rfc3339(&event.text("occurred_at")) >= Some(oldest) => {
+                let entity_id = event.text("entity_id");
+                let approval = self.read(&system(), move |_, tx| Ok(tx.state.approval(&entity_id)?)).await?;
+                let request = match &approval {
+                    Some(approval) => self.journal.event_if_kept(approval.seq).await?,
+                    None => None,
+                };
+                let (approval, request) = (approval.as_deref(), request.as_ref());
+                let body = subscription.message(&Sources {
+                    event: &event,
+                    count: number - done,
+                    approval,
+                    request,
+                })?;
+                let id = ["msg_", &event.text("id")].concat();
+                subscription.post(&*self.host, &id, body.as_str(), ATTEMPT_MS).await?;
+            }
+            Some(_) => self.warn_about(claim, "is given up: ", "it is over three days old"),
+            None => self.warn_about(claim, "is given up: ", "a rollover has dropped its event"),
+        }
+        claim.done.set(number);
+        Ok(())
+    }
+
+    fn warn_about(&self, claim: &Claim, fate: &str, why: &str) {
+        let Subscription { target, kind, .. } = &*claim.subscription;
+        self.host.warn(&format!("notify[{target}]: a notification of {} {fate}{why}", name_of(kind)));
+    }
+}

@@ -1,0 +1,91 @@
+//! What a notification says. Arguments and reasons come from the payload on the chain and never from a
+//! private row, so `keep`, `redact` and `erase` lose nothing to a receiver.
+
+use super::Subscription;
+use crate::calendar::iso;
+use crate::error::{Result, excerpt};
+use crate::gate::events::{Event, NotificationType};
+use crate::gate::journal::StoredEvent;
+use crate::gate::state::approvals::ApprovalRow;
+use crate::json::{Json, ObjectWriter, Value, name_of};
+use crate::object;
+
+/// An agent chooses these sizes, and must not be able to make a message that a receiver refuses.
+const TEXT_CHARS: usize = 500;
+const INPUT_BYTES: usize = 16 << 10;
+
+pub struct Sources<'a> {
+    /// For a sum of denials, the latest.
+    pub event: &'a StoredEvent,
+    pub count: u64,
+    pub approval: Option<&'a ApprovalRow>,
+    /// The event that asked for that approval, unless a rollover has dropped it.
+    pub request: Option<&'a StoredEvent>,
+}
+
+fn put_text(data: &mut ObjectWriter, name: &str, value: Value) {
+    if let Some(text) = value.as_str() {
+        data.put(name, excerpt(&text, TEXT_CHARS));
+    }
+}
+
+fn put_approval(data: &mut ObjectWriter, approval: &ApprovalRow, request: Value) {
+    let (subject, step) =
+        if approval.session_id().is_some() { ("sessionId", "skill") } else { ("requestHash", "taskId") };
+    let reasons: Vec<String> = request
+        .get("rules")
+        .items()
+        .map(|rule| excerpt(&rule.get("reason").text(), TEXT_CHARS).into())
+        .collect();
+    data.put("approvalId", &approval.id)
+        .put(subject, &approval.run_id)
+        .put("agent", &approval.agent)
+        .put(step, excerpt(&approval.step_key, TEXT_CHARS))
+        .put("reasons", &reasons)
+        .put("expiresAt", &iso(approval.expires_at));
+}
+
+impl Subscription {
+    pub(super) fn message(&self, sources: &Sources) -> Result<Json> {
+        let (mut data, event) = (ObjectWriter::default(), sources.event);
+        let (payload, request) = (event.shown(), sources.request.map_or(Value::MISSING, StoredEvent::shown));
+        let (read, entity_id) = (event.read()?, event.text("entity_id"));
+        let page = if let Some(approval) = sources.approval {
+            put_approval(&mut data, approval, request);
+            let outcome = match read {
+                Event::ApprovalResolved(resolved) => Some(name_of(&resolved.outcome)),
+                Event::ApprovalWithdrawn(_) => Some("withdrawn".into()),
+                Event::ApprovalExpired(_) => Some("expired".into()),
+                _ => None,
+            };
+            data.put_some("outcome", outcome);
+            ["approvals/", &entity_id]
+        } else if let Some(denial) = read.as_denial() {
+            data.put("count", &sources.count).put("checkId", &event.text("id")).put("sessionId", &entity_id);
+            for (name, member) in
+                [("agent", "agentName"), ("skill", "skillRef"), ("code", "code"), ("ruleId", "ruleId")]
+            {
+                put_text(&mut data, name, payload.get(member));
+            }
+            if self.include_input || !denial.code.may_quote_input() {
+                put_text(&mut data, "reason", payload.get("reason"));
+            }
+            ["session?id=", &entity_id]
+        } else if self.kind == NotificationType::GateFrozen {
+            put_text(&mut data, "by", event.root().at("actor.name"));
+            put_text(&mut data, "reason", payload.get("reason"));
+            ["", ""]
+        } else {
+            data.put("requestHash", &entity_id);
+            put_text(&mut data, "agent", payload.get("agentId"));
+            put_text(&mut data, "reason", payload.get("reason"));
+            ["payments", ""]
+        };
+        let input = if sources.approval.is_some() { request } else { payload }.get("input");
+        if self.include_input && input.raw().len() <= INPUT_BYTES {
+            data.put_present("input", input);
+        }
+        data.put_some("link", self.public_url.as_ref().map(|url| [url, "/#/", page[0], page[1]].concat()));
+        Ok(object! { "type": self.kind, "timestamp": event.text("occurred_at"), "data": data.finish() })
+    }
+}

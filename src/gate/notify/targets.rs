@@ -1,0 +1,154 @@
+//! The options `notify` and `publicUrl`. No message quotes a URL or a secret.
+
+use std::rc::Rc;
+
+use base64ct::{Base64, Encoding};
+use serde::{Deserialize, Serialize};
+use tsify::Tsify;
+
+use crate::crypto::{hmac_sha256, sha256_hex};
+use crate::error::{Result, excerpt};
+use crate::gate::events::NotificationType;
+use crate::host::{Host, LocalFuture};
+use crate::json::{Invalid, Json, ObjectWriter, name_of};
+use crate::object;
+
+const MOST_TARGETS: usize = 16;
+/// What Standard Webhooks allows.
+const SECRET_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
+
+/// Posts `{ target, headers, body, timeoutMs }`, where `target` is an index into `notify`. It fails unless
+/// the receiver takes the notification. Dropping the future aborts the request.
+pub type Courier = Rc<dyn Fn(Json) -> LocalFuture<'static, Result<()>>>;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum NotifyFormat {
+    #[default]
+    Standard,
+    Slack,
+}
+
+#[derive(Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NotifyTarget {
+    url: String,
+    /// `whsec_` and 24 to 64 bytes in Base64. Without it a notification is not signed.
+    #[tsify(optional)]
+    secret: Option<String>,
+    /// Standard Webhooks, or the message of a Slack incoming webhook. Default: standard.
+    #[serde(default)]
+    format: NotifyFormat,
+    /// Default: approval.requested alone.
+    #[tsify(optional)]
+    #[cfg_attr(test, schemars(length(min = 1)))]
+    on: Option<Vec<NotificationType>>,
+    /// Adds a call's arguments, where the chain shows them.
+    #[serde(default)]
+    include_input: bool,
+}
+
+pub struct NotifyOptions {
+    pub targets: Vec<NotifyTarget>,
+    pub public_url: Option<String>,
+}
+
+/// One receiver's wish to hear of one type. Each has its own place in the queue, so a flood of one type
+/// holds up no other.
+pub struct Subscription {
+    /// The same on every gate, and under a new secret.
+    pub id: String,
+    pub kind: NotificationType,
+    pub target: usize,
+    pub(super) include_input: bool,
+    /// With no final slash.
+    pub(super) public_url: Option<String>,
+    key: Option<Vec<u8>>,
+    courier: Courier,
+}
+
+fn require_url(host: &dyn Host, field: &str, text: &str) -> Result<(), Invalid> {
+    let is_plain = host
+        .parse_url(text)
+        .is_some_and(|url| matches!(url.scheme.as_str(), "http" | "https") && !url.has_credentials);
+    let problem = "must be an http or https URL, with no user name or password";
+    Invalid::unless(is_plain && text.trim_ascii() == text, field, problem)
+}
+
+impl NotifyTarget {
+    /// Gives the key that signs its notifications.
+    fn validate(&self, host: &dyn Host) -> Result<Option<Vec<u8>>, Invalid> {
+        require_url(host, "url", &self.url)?;
+        Invalid::unless(self.on.as_ref().is_none_or(|on| !on.is_empty()), "on", "must not be empty")?;
+        let Some(secret) = &self.secret else { return Ok(None) };
+        let is_standard = self.format == NotifyFormat::Standard;
+        Invalid::unless(is_standard, "secret", "is not used by Slack, whose URL is the secret")?;
+        let key = secret.strip_prefix("whsec_").and_then(|key| Base64::decode_vec(key).ok());
+        let is_sound = key.as_ref().is_some_and(|key| SECRET_BYTES.contains(&key.len()));
+        Invalid::unless(is_sound, "secret", "must be whsec_ and then 24 to 64 random bytes in Base64")?;
+        Ok(key)
+    }
+}
+
+impl NotifyOptions {
+    pub fn subscriptions(
+        &self,
+        host: &dyn Host,
+        courier: Option<Courier>,
+    ) -> Result<Vec<Rc<Subscription>>, Invalid> {
+        if let Some(url) = &self.public_url {
+            require_url(host, "publicUrl", url)?;
+            Invalid::unless(!url.contains(['?', '#']), "publicUrl", "must not have a query or a fragment")?;
+        }
+        Invalid::unless(self.targets.len() <= MOST_TARGETS, "notify", "must have at most 16 entries")?;
+        let mut all: Vec<Rc<Subscription>> = Vec::new();
+        let Some(courier) = courier else { return Ok(all) };
+        for (index, target) in self.targets.iter().enumerate() {
+            let placed = |invalid: Invalid| invalid.under(index).under("notify");
+            let key = target.validate(host).map_err(placed)?;
+            for kind in target.on.as_deref().unwrap_or(&[NotificationType::ApprovalRequested]) {
+                let digest = sha256_hex(&[name_of(kind).as_str(), " ", &target.url].concat());
+                let id = excerpt(&digest, 32);
+                let is_new = all.iter().all(|earlier| earlier.id != id);
+                Invalid::unless(is_new, "on", "names a type that already goes to this URL")
+                    .map_err(placed)?;
+                all.push(Rc::new(Subscription {
+                    id: id.into(),
+                    kind: *kind,
+                    target: index,
+                    include_input: target.include_input,
+                    public_url: self.public_url.as_ref().map(|url| url.trim_end_matches('/').into()),
+                    key: key.clone(),
+                    courier: courier.clone(),
+                }));
+            }
+        }
+        Ok(all)
+    }
+}
+
+impl Subscription {
+    /// The timestamp is by the host's clock, since the receiver compares it with its own.
+    pub(super) fn post(
+        &self,
+        host: &dyn Host,
+        id: &str,
+        body: &str,
+        timeout_ms: u32,
+    ) -> LocalFuture<'static, Result<()>> {
+        let timestamp = (host.now() / 1000).to_string();
+        let signature = self.key.as_ref().map(|key| {
+            let mac = hmac_sha256(key, &[id, ".", &timestamp, ".", body]);
+            ["v1,", &Base64::encode_string(&mac)].concat()
+        });
+        let mut headers = ObjectWriter::default();
+        headers.put("webhook-id", id).put("webhook-timestamp", &timestamp);
+        let headers = headers.put_some("webhook-signature", signature).finish();
+        let target = self.target as u32;
+        (self.courier)(
+            object! { "target": target, "headers": headers, "body": body, "timeoutMs": timeout_ms },
+        )
+    }
+}

@@ -1,0 +1,99 @@
+//! A queue of events for each type of notification, and each subscription's place in its queue.
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::error::Result;
+use crate::gate::events::{DeliveryStep, DenialCode, Event, Header, NotificationType};
+use crate::gate::rows::{Place, row_kinds};
+use crate::host::Millis;
+use crate::makerchecker::wire::ApprovalStatus;
+
+/// Item `n` of a queue is the seq of its `n`th event, and item 0 is its length. A type has a queue only
+/// from its first subscription on, so a gate that tells nobody keeps no such rows.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Queued(u64);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Cursor {
+    /// How many of the queue are delivered, given up, or older than the subscription.
+    pub done: u64,
+    /// How far the last claim reached.
+    pub claimed: u64,
+    /// Of the claim that has not been released, or 0.
+    pub claim_seq: u64,
+    /// How many claims in a row have run out.
+    pub lapses: u32,
+    pub until: Millis,
+}
+
+row_kinds! { Queued: QueuedNotification, Cursor: NotificationCursor }
+
+fn in_queue(kind: NotificationType, item: u64) -> Place {
+    Place { group: kind as u128, item }
+}
+
+impl State {
+    pub fn queue_length(&self, kind: NotificationType) -> Result<u64> {
+        Ok(self.rows.copy_or_default::<Queued>(in_queue(kind, 0))?.0)
+    }
+
+    /// The seq of the queue's event with this number, counted from 1.
+    pub fn queued_seq(&self, kind: NotificationType, number: u64) -> Result<u64> {
+        Ok(self.rows.require::<Queued>(in_queue(kind, number))?.0)
+    }
+
+    pub fn cursor(&self, subscription_id: &str) -> Result<Option<Cursor>> {
+        Ok(self.rows.get::<Cursor>(Place::named(&[subscription_id]))?.as_deref().cloned())
+    }
+
+    /// Whether something has been queued, since the last time this was asked, that should go out at once.
+    pub fn take_urgent_news(&self) -> bool {
+        self.has_urgent_news.take()
+    }
+
+    /// Comes before the event is applied, since it asks what an approval's status was until then.
+    pub(super) fn queue_notification(&self, header: &Header, event: &Event) -> Result<()> {
+        let is_pending = |id| {
+            self.approval(id).map(|row| row.is_some_and(|row| row.stored_status == ApprovalStatus::Pending))
+        };
+        let kind = match event {
+            Event::ApprovalRequested(_) => NotificationType::ApprovalRequested,
+            Event::ApprovalResolved(_) | Event::ApprovalWithdrawn(_) | Event::ApprovalExpired(_)
+                if is_pending(header.entity_id)? =>
+            {
+                NotificationType::ApprovalResolved
+            }
+            Event::PaymentOutcomeUnknown(_) => NotificationType::PaymentOutcomeUnknown,
+            Event::GateFrozen(_) => NotificationType::GateFrozen,
+            _ if event.as_denial().is_some_and(|denial| denial.code != DenialCode::ApprovalRequired) => {
+                NotificationType::CallDenied
+            }
+            _ => return Ok(()),
+        };
+        if let Some(length) = self.rows.get::<Queued>(in_queue(kind, 0))? {
+            self.rows.put(in_queue(kind, 0), Queued(length.0 + 1));
+            self.rows.put(in_queue(kind, length.0 + 1), Queued(header.seq));
+            self.has_urgent_news.update(|has| has || kind != NotificationType::CallDenied);
+        }
+        Ok(())
+    }
+
+    pub(super) fn subscribe(&self, header: &Header, step: &DeliveryStep) -> Result<()> {
+        self.rows.put(in_queue(step.kind, 0), Queued(step.through));
+        self.move_cursor(header, step, false)
+    }
+
+    pub(super) fn move_cursor(&self, header: &Header, step: &DeliveryStep, is_claim: bool) -> Result<()> {
+        let before = self.cursor(header.entity_id)?.unwrap_or_default();
+        let until = step.until.map_or(0, |until| until.0);
+        let cursor = if is_claim {
+            let lapses = before.lapses + u32::from(before.claim_seq > 0);
+            Cursor { claimed: step.through, claim_seq: header.seq, lapses, until, ..before }
+        } else {
+            Cursor { done: step.through, claim_seq: 0, lapses: 0, until, ..before }
+        };
+        self.rows.put(Place::named(&[header.entity_id]), cursor);
+        Ok(())
+    }
+}
