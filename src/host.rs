@@ -33,6 +33,10 @@ pub trait Host {
     fn steady_now(&self) -> Millis {
         self.now()
     }
+    /// The same clock, for timing short work.
+    fn steady_micros(&self) -> u64 {
+        self.steady_now() as u64 * 1000
+    }
     fn fill_random(&self, bytes: &mut [u8]) -> Result<()>;
     /// Dropping the future cancels the timer.
     fn sleep(&self, ms: u32, timer: Timer) -> LocalFuture<'static, ()>;

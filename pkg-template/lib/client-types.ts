@@ -116,7 +116,7 @@ type Paged<Query, Item> = (query?: Query, options?: CallOptions) => Promise<wire
 export interface Client {
   health: Read<wire.Health>;
   ready: Read<wire.Health>;
-  /** Prometheus text, where the server has it switched on. */
+  /** Prometheus text: a gate's for an administrator or an auditor, a server's where it is switched on. */
   metrics: Read<string>;
   openapi: Read<Fields>;
   flows: {

@@ -9,6 +9,7 @@ mod direct;
 mod directory;
 mod events;
 mod journal;
+mod monitor;
 mod notify;
 mod operations;
 mod payments;

@@ -31,7 +31,7 @@ pub struct Ticket {
     proxy: Rc<dyn Proxy>,
     outbox: Rc<Outbox>,
     session_id: String,
-    check_id: String,
+    pub check_id: String,
 }
 
 impl Ticket {

@@ -103,7 +103,7 @@ impl GateHandle {
 
     pub fn client(&self, options: &JsValue) -> Result<ClientHandle> {
         let options = Options::new(options)?;
-        options.only(&["as", "record", "onRecordError", "waitUntil", "retries", "timeoutMs"])?;
+        options.only(&["as", "record", "onRecordError", "waitUntil", "retries", "timeoutMs", "tracer"])?;
         let transport = self.transport(&options)?;
         let mut handle = ClientHandle::over(transport.clone(), None, &options)?;
         handle.proxy = transport.direct(handle.client.clone());
@@ -182,6 +182,11 @@ impl GateHandle {
     #[wasm_bindgen(js_name = publicKeyHex)]
     pub fn public_key_hex(&self) -> Result<String> {
         Ok(self.0.public_key()?.to_hex())
+    }
+
+    /// `listener` gets each decision as JSON text. Its failure changes nothing.
+    pub fn listen(&self, listener: Function) {
+        self.0.listen(Box::new(move |line| bridge().notify(&listener, &line.as_str().into())));
     }
 
     pub fn warnings(&self) -> Result<JsValue> {

@@ -194,6 +194,12 @@ impl GovernorHandle {
         self.0.tickets.borrow_mut().take(ticket).map(Ticket::into_check_id)
     }
 
+    /// The id of the check that gave this ticket.
+    #[wasm_bindgen(js_name = checkId)]
+    pub fn check_id(&self, ticket: usize) -> Option<String> {
+        Some(self.0.tickets.borrow().by_number.get(ticket)?.as_ref()?.check_id.clone())
+    }
+
     /// Records the outcome, whose members `lib/ending.ts` describes. It never fails.
     #[wasm_bindgen(unchecked_return_type = "undefined | Promise<void>")]
     pub fn finish(

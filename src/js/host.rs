@@ -71,6 +71,10 @@ impl Host for JsHost {
         performance_now().map_or_else(|_| self.now(), |ms| ms as Millis)
     }
 
+    fn steady_micros(&self) -> u64 {
+        performance_now().map_or(0, |ms| (ms * 1000.0) as u64)
+    }
+
     fn fill_random(&self, bytes: &mut [u8]) -> Result<()> {
         let mut pool = self.random_pool.take();
         if pool.len() < bytes.len() {

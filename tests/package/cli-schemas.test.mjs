@@ -32,6 +32,7 @@ const FULL = {
       email: "agent@example.com",
       admin: false,
       approver: false,
+      auditor: false,
       apiKeySha256: sha256("key"),
       agents: ["bot"],
     },

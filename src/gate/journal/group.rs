@@ -207,9 +207,10 @@ impl Journal {
         {
             durable.store.unlock().await?;
         } else {
-            let has_events = !added.is_empty();
+            let (has_events, began) = (!added.is_empty(), self.host.steady_micros());
             let committed = self.commit(durable, added, must_sign).await;
             if has_events {
+                self.monitor.commit_times.observe(self.host.steady_micros().saturating_sub(began));
                 durable.failed_at.set(committed.is_err().then(|| self.host.now()));
             }
             committed?;

@@ -25,6 +25,7 @@ pub use tx::Tx;
 
 use self::group::Durable;
 use self::stored::corrupt;
+use super::monitor::Monitor;
 use super::rows::{Pages, Rows};
 use super::state::State;
 use super::state::registry::Registry;
@@ -89,6 +90,7 @@ pub struct Journal {
     backing: Backing,
     key: OnceCell<SecretKey>,
     pub privacy: Privacy,
+    pub monitor: Monitor,
     clock: Option<Clock>,
     ledger: RefCell<Ledger>,
 }
@@ -115,6 +117,7 @@ impl Journal {
             backing,
             key,
             privacy: parts.privacy,
+            monitor: Monitor::default(),
             clock: parts.clock,
             ledger: ledger.into(),
         })
@@ -200,8 +203,16 @@ impl Journal {
     fn take_turn(&self, ledger: &mut Ledger, job: &Job, added: &mut Vec<EventRow>) -> Result<()> {
         let (Ledger { chain, state }, before, now) = (ledger, added.len(), self.now()?);
         let to_forget = state.count_to_forget();
-        let mut tx =
-            Tx { state, caller: &job.caller, now, journal: self, base: chain, extended: None, added };
+        let mut tx = Tx {
+            state,
+            caller: &job.caller,
+            now,
+            journal: self,
+            base: chain,
+            extended: None,
+            added,
+            decided: None,
+        };
         let is_kept = (job.work)(&mut tx) && job.access != Access::Read;
         match tx.extended.filter(|_| is_kept && !state.rows.pages.is_waiting()) {
             Some(extended) => {

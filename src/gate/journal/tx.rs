@@ -8,6 +8,7 @@ use crate::calendar::iso;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{Event, Genesis, Header};
+use crate::gate::monitor::Decided;
 use crate::gate::state::{Forget, State};
 use crate::gate::store::EventRow;
 use crate::gate::users::Caller;
@@ -20,6 +21,8 @@ pub struct Tx<'a> {
     pub state: &'a State,
     pub caller: &'a Caller,
     pub now: Millis,
+    /// The check or payment that this operation has decided, if any.
+    pub decided: Option<Decided>,
     pub(super) journal: &'a Journal,
     /// The chain as it was before this operation.
     pub(super) base: &'a Chain,
@@ -103,6 +106,8 @@ impl<'a> Tx<'a> {
         }
         self.added.push(row);
         let (actor_id, actor_name) = (self.caller.id.as_str(), self.caller.name());
-        self.state.apply(&Header { seq, id, at: self.now, entity_id, actor_id, actor_name }, parts.event)
+        let header = Header { seq, id, at: self.now, entity_id, actor_id, actor_name };
+        self.decided = journal.monitor.decision_in(&header, &parts.event).or(self.decided.take());
+        self.state.apply(&header, parts.event)
     }
 }

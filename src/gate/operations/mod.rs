@@ -31,6 +31,7 @@ pub use error::{Entity, OperationError, Outcome};
 
 use super::config::{Config, Secrets, Warning};
 use super::journal::{Access, Clock, Job, Journal, JournalParts, Privacy, Redact, Tx, Work};
+use super::monitor::Listener;
 use super::notify::{Courier, Deliveries};
 use super::state::State;
 use super::store::{Pace, Store};
@@ -132,6 +133,11 @@ impl Gate {
         self.warnings.borrow().clone()
     }
 
+    /// Tells `listener` of each check and payment that this gate decides from now on. A gate has one listener.
+    pub fn listen(&self, listener: Listener) {
+        _ = self.journal.monitor.listener.set(listener);
+    }
+
     pub(super) fn require_open(self: &Rc<Self>) -> Result<()> {
         self.require_not_closed()?;
         self.start_in_memory()
@@ -196,7 +202,7 @@ impl Gate {
         pace: Pace,
         work: Operation,
     ) -> LocalFuture<'static, Outcome<()>> {
-        let (gate, turn) = (self.clone(), Rc::new(Cell::new(None)));
+        let (gate, turn, began) = (self.clone(), Rc::new(Cell::new(None)), self.host.steady_micros());
         let job_work: Work = {
             let (gate, turn) = (gate.clone(), turn.clone());
             Rc::new(move |tx| {
@@ -208,7 +214,7 @@ impl Gate {
                     Err(fault) => Some(Err(fault.into())),
                 };
                 let is_kept = matches!(outcome, Some(Ok(())));
-                turn.set(outcome);
+                turn.set(outcome.map(|outcome| outcome.map(|()| tx.decided.take())));
                 if tx.state.take_urgent_news() {
                     gate.deliveries.look_soon();
                 }
@@ -225,7 +231,14 @@ impl Gate {
                 submitted.await?;
                 match turn.take() {
                     Some(Err(OperationError::NeedsEvent(seq))) => loaded.push(gate.load_event(seq).await?),
-                    Some(outcome) => return outcome,
+                    Some(outcome) => {
+                        if let Some(decided) = outcome? {
+                            gate.journal
+                                .monitor
+                                .count(decided, gate.host.steady_micros().saturating_sub(began));
+                        }
+                        return Ok(());
+                    }
                     None => gate.expire_approvals().await?,
                 }
                 submitted = submit(&gate);

@@ -3,6 +3,7 @@
 mod approvals;
 mod daemon;
 mod errors;
+mod metrics;
 mod payments;
 mod people;
 mod proxy;
@@ -193,6 +194,10 @@ impl Gate {
             Some(path) => self.route_api(known, request, path, connection).await,
             None if is_payment_path(&request.path) => {
                 Box::pin(self.route_daemon(known, request, connection)).await.map(Served::Answer)
+            }
+            None if request.path == "/metrics" && matches!(request.method, Get | Head) => {
+                let metrics = async { self.metrics(&self.authenticate(known, request).await?).await };
+                Box::pin(metrics).await.map(Served::Answer)
             }
             None => self.health(request).await.map(Served::Answer),
         };

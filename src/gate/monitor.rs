@@ -1,0 +1,158 @@
+//! What this gate has decided since it started, and how long that took. None of it is state: it is counted
+//! once it is committed, by the gate that decided, and never in a replay.
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+use super::events::{DenialCode, Event, Header};
+use crate::error::excerpt;
+use crate::json::{Json, ObjectWriter, name_of};
+use crate::sbo3l::wire::Decision;
+use crate::table::Table;
+
+/// Codes are the gate's and rules are an administrator's, but a gate that runs for long can see many policies.
+const MOST_SERIES: usize = 1_000;
+/// A denied check may name an agent or a skill of any length.
+const NAME_CHARS: usize = 200;
+/// In microseconds, and as Prometheus shows them.
+pub const BUCKETS: [(u64, &str); 11] = [
+    (100, "0.0001"),
+    (500, "0.0005"),
+    (1_000, "0.001"),
+    (5_000, "0.005"),
+    (10_000, "0.01"),
+    (50_000, "0.05"),
+    (100_000, "0.1"),
+    (500_000, "0.5"),
+    (1_000_000, "1"),
+    (5_000_000, "5"),
+    (u64::MAX, "+Inf"),
+];
+
+#[derive(Default)]
+pub struct Histogram {
+    /// Each counts the times that fit its bucket and no earlier one.
+    pub counts: [Cell<u64>; BUCKETS.len()],
+    pub sum_micros: Cell<u64>,
+}
+
+impl Histogram {
+    pub fn observe(&self, micros: u64) {
+        let fitting = self.counts.iter().zip(BUCKETS).find(|(_, (most, _))| micros <= *most);
+        fitting.into_iter().for_each(|(count, _)| count.update(|count| count + 1));
+        self.sum_micros.update(|sum| sum.saturating_add(micros));
+    }
+}
+
+/// A check or a payment that an operation has decided.
+pub struct Decided {
+    /// `kind`, `outcome` and `code`, as the labels of a series.
+    labels: String,
+    rule_id: String,
+    /// For the listener, if there is one.
+    line: Option<ObjectWriter>,
+}
+
+/// Gets a decision's ids and codes, and never its arguments or its reason.
+pub type Listener = Box<dyn Fn(Json)>;
+
+#[derive(Default)]
+pub struct Monitor {
+    /// By their labels.
+    pub decisions: RefCell<Table<u64>>,
+    pub decision_times: Histogram,
+    pub commit_times: Histogram,
+    pub listener: OnceCell<Listener>,
+}
+
+fn labels(kind: &str, outcome: &str, code: &str) -> String {
+    ["kind=\"", kind, "\",outcome=\"", outcome, "\",code=\"", &label_value(code), "\""].concat()
+}
+
+/// The ids in a payment policy can be any text.
+fn label_value(text: &str) -> String {
+    excerpt(text, NAME_CHARS)
+        .chars()
+        .map(|it| if it < ' ' || it == '"' || it == '\\' { '_' } else { it })
+        .collect()
+}
+
+fn text(value: &Option<String>) -> &str {
+    value.as_deref().unwrap_or("")
+}
+
+impl Monitor {
+    pub fn decision_in(&self, header: &Header, event: &Event) -> Option<Decided> {
+        let denial_code;
+        let [outcome, code, rule_id, agent, skill, approval_id]: [&str; 6] = match event {
+            Event::CheckAllowed(it) => {
+                ["allowed", "", "", &it.agent_name, &it.skill_ref, text(&it.approval_id)]
+            }
+            Event::PaymentDecided(it) => {
+                let outcome = match it.receipt.decision {
+                    Decision::Allow => "allowed",
+                    Decision::Deny => "denied",
+                    Decision::RequiresHuman => "asked",
+                };
+                let (code, rule_id) = (text(&it.receipt.deny_code), text(&it.matched_rule_id));
+                [outcome, code, rule_id, &it.agent_id, "", text(&it.approval_id)]
+            }
+            Event::PaymentFailed(it) => ["denied", &it.code, "", &it.agent_id, "", ""],
+            _ => {
+                let it = event.as_denial()?;
+                let outcome = if it.code == DenialCode::ApprovalRequired { "asked" } else { "denied" };
+                denial_code = name_of(&it.code);
+                [
+                    outcome,
+                    &denial_code,
+                    text(&it.rule_id),
+                    &it.agent_name,
+                    &it.skill_ref,
+                    text(&it.approval_id),
+                ]
+            }
+        };
+        let [kind, id_name, entity_name] = match event.session_id() {
+            Some(_) => ["tool", "checkId", "sessionId"],
+            None => ["payment", "eventId", "requestHash"],
+        };
+        let line = self.listener.get().map(|_| {
+            let mut line = ObjectWriter::default();
+            let members = [
+                ("kind", kind),
+                ("outcome", outcome),
+                ("code", code),
+                ("ruleId", rule_id),
+                ("user", header.actor_name),
+                ("agent", agent),
+                ("skill", skill),
+                (id_name, header.id),
+                (entity_name, header.entity_id),
+                ("approvalId", approval_id),
+            ];
+            for (name, value) in members.into_iter().filter(|(_, value)| !value.is_empty()) {
+                line.put(name, excerpt(value, NAME_CHARS));
+            }
+            line
+        });
+        Some(Decided { labels: labels(kind, outcome, code), rule_id: label_value(rule_id), line })
+    }
+
+    pub fn count(&self, decided: Decided, micros: u64) {
+        self.decision_times.observe(micros);
+        {
+            let mut decisions = self.decisions.borrow_mut();
+            let series_of = |rule_id| [&decided.labels, ",rule=\"", rule_id, "\""].concat();
+            let mut series = series_of(&decided.rule_id);
+            if decisions.rows().len() >= MOST_SERIES
+                && !decided.rule_id.is_empty()
+                && !decisions.contains(&series)
+            {
+                series = series_of("(other)");
+            }
+            decisions.update(&series, |count| *count += 1);
+        }
+        if let Some((listener, mut line)) = self.listener.get().zip(decided.line) {
+            listener(line.put("micros", &micros).finish());
+        }
+    }
+}
