@@ -5,11 +5,13 @@ import { paymentRequest } from "governed-tools/sbo3l";
 
 export const ADMIN = "admin@example.com";
 export const APPROVER = "approver@example.com";
+export const AUDITOR = "auditor@example.com";
 export const AGENTS = "agents@example.com";
 
 const HOUR_MS = 3_600_000;
 const PROVIDER = "https://data.example.com";
 const PROVIDER_ADDRESS = "0x1111111111111111111111111111111111111111";
+export const DENIED_ADDRESS = "0x2222222222222222222222222222222222222222";
 
 const policy = {
   skills: {
@@ -21,6 +23,7 @@ const policy = {
       approval: { minApprovals: 2, above: { field: "amount", value: 100 } },
     },
     "write-report@1": { description: "Saves a report" },
+    "send-mail@1": { description: "Sends a mail" },
   },
   roles: {
     clerk: {
@@ -36,7 +39,7 @@ const policy = {
       },
     },
     support: {
-      grants: ["read-invoice@1", "refund@1"],
+      grants: ["read-invoice@1", "refund@1", "send-mail@1"],
       limits: {
         skills: {
           "refund@1": { quotas: [{ key: "refunds", field: "amount", max: 1500, window: "lifetime" }] },
@@ -54,6 +57,15 @@ const policy = {
     "audit-bot": { role: "auditor" },
   },
   conflicts: [{ roles: ["clerk", "auditor"], description: "Who pays does not audit." }],
+  rules: [
+    {
+      id: "outside-mail",
+      skills: ["send-mail"],
+      unless: 'email(args.to).getDomain() == "example.com"',
+      effect: "ask",
+      reason: "A person reads mail that leaves the company.",
+    },
+  ],
 };
 
 const payments = {
@@ -62,6 +74,10 @@ const payments = {
   default_decision: "requires_human",
   agents: [{ agent_id: "research-bot", status: "active" }],
   providers: [{ id: "data.example.com", url: PROVIDER, status: "trusted" }],
+  recipients: [
+    { address: PROVIDER_ADDRESS, chain: "base", status: "allowed", label: "Example Data" },
+    { address: DENIED_ADDRESS, chain: "base", status: "denied", label: "Reported as fraud" },
+  ],
   budgets: [
     { agent_id: "research-bot", scope: "daily", cap_usd: "80.00" },
     { agent_id: "research-bot", scope: "monthly", cap_usd: "500.00" },
@@ -84,10 +100,11 @@ export const office = {
     { email: ADMIN, admin: true, approver: true },
     { email: APPROVER, approver: true },
     { email: AGENTS },
+    { email: AUDITOR, auditor: true },
   ],
 };
 
-export function dataPurchase(value, { provider = PROVIDER, expiry = Date.now() + HOUR_MS } = {}) {
+export function dataPurchase(value, { provider = PROVIDER, wallet = PROVIDER_ADDRESS, expiry = Date.now() + HOUR_MS } = {}) {
   return paymentRequest({
     agent_id: "research-bot",
     task_id: "supplier-checks",
@@ -98,7 +115,7 @@ export function dataPurchase(value, { provider = PROVIDER, expiry = Date.now() +
       type: "x402_endpoint",
       url: `${provider}/v1/company-report`,
       method: "POST",
-      expected_recipient: PROVIDER_ADDRESS,
+      expected_recipient: wallet,
     },
     payment_protocol: "x402",
     chain: "base",

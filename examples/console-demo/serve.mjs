@@ -34,7 +34,7 @@ function addressOf(server) {
 }
 
 /** Gives each of `settings.users` a fresh key, returned in `keys` by email. */
-export async function serve(settings, { history, installedAt = import.meta.resolve("governed-tools") } = {}) {
+export async function serve(settings, { history, env, installedAt = import.meta.resolve("governed-tools") } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "governed-tools-console-"));
   const keys = Object.fromEntries(
     settings.users.map(({ email }) => [email, `mk_${randomBytes(16).toString("hex")}`]),
@@ -49,11 +49,12 @@ export async function serve(settings, { history, installedAt = import.meta.resol
   });
   const [config, database] = [join(folder, "governed-tools.json"), join(folder, "gate.db")];
   writeFileSync(config, JSON.stringify({ ...settings, users, database }));
-  if (history) await writeHistory(database, { ...settings, users, signingKey }, history);
+  const keeperhub = settings.keeperhub && { ...settings.keeperhub, token: env.GOVERNED_TOOLS_KEEPERHUB_TOKEN };
+  if (history) await writeHistory(database, { ...settings, keeperhub, users, signingKey }, history);
 
   const command = fileURLToPath(new URL("cli.js", installedAt));
   const server = spawn(process.execPath, [command, "serve", "--config", config, "--port", "0"], {
-    env: { ...process.env, GOVERNED_TOOLS_SIGNING_KEY: signingKey },
+    env: { ...process.env, ...env, GOVERNED_TOOLS_SIGNING_KEY: signingKey },
     stdio: ["ignore", "pipe", "inherit"],
   });
   const exited = once(server, "exit").then(() => rmSync(folder, { recursive: true }));
@@ -61,5 +62,5 @@ export async function serve(settings, { history, installedAt = import.meta.resol
     server.kill();
     return exited;
   }
-  return { url: await addressOf(server), keys, publicKeyPem, stop };
+  return { url: await addressOf(server), keys, publicKeyPem, pid: server.pid, stop };
 }

@@ -1,17 +1,13 @@
 // Every page, in light and dark, on a desktop and a phone. With SCREENSHOTS=FOLDER it saves a picture of each.
 
-import assert from "node:assert/strict";
-import { join } from "node:path";
 import { after, test } from "node:test";
-import AxeBuilder from "@axe-core/playwright";
 import { SBO3LClient } from "governed-tools/sbo3l";
 import { ADMIN, AGENTS, APPROVER, dataPurchase, dayOfWork } from "../../../examples/console-demo/office.mjs";
 import {
-  DESKTOP,
   exportedBundle,
   INVOICE,
+  inspect,
   openConsole,
-  PHONE,
   shows,
   signIn,
   startGate,
@@ -61,25 +57,11 @@ function views(page) {
   ];
 }
 
-for (const [screen, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
-  for (const colorScheme of ["light", "dark"]) {
-    test(`axe finds no problem, and nothing overflows (${screen}, ${colorScheme})`, async (t) => {
-      const page = await openConsole(t, gate, { viewport, colorScheme });
-      const problems = [];
-      for (const [name, reach, text] of views(page)) {
-        await reach();
-        await shows(page, text);
-        await page.locator(".loading").first().waitFor({ state: "detached" });
-        if (process.env.SCREENSHOTS) {
-          const path = join(process.env.SCREENSHOTS, `${screen}-${colorScheme}-${name}.png`);
-          await page.screenshot({ path, fullPage: true });
-        }
-        const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
-        problems.push(...violations.map(({ id, nodes }) => `${name}: ${id} at ${nodes[0].target}`));
-        const width = await page.evaluate(() => document.documentElement.scrollWidth);
-        if (width > viewport.width) problems.push(`${name}: ${width} pixels wide`);
-      }
-      assert.deepEqual(problems, []);
-    });
+test("axe finds no problem, and nothing overflows", async (t) => {
+  const page = await openConsole(t, gate);
+  for (const [name, reach, text] of views(page)) {
+    await reach();
+    await shows(page, text);
+    await inspect(page, name);
   }
-}
+});

@@ -1,7 +1,9 @@
 // A real `serve` from the packed tarball, and Chromium tabs that report what a page must never do.
 
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { after } from "node:test";
+import axe from "axe-core";
 import { createClient, governedTool } from "governed-tools";
 import { chromium } from "playwright-core";
 import { AGENTS, office } from "../../../examples/console-demo/office.mjs";
@@ -15,8 +17,8 @@ const browser = await chromium.launch({ executablePath: chromiumPath(), args: ["
 after(() => browser.close());
 
 /** Stops with the test, or with the file if `t` is `{ after }`. */
-export async function startGate(t, { settings = office, history } = {}) {
-  const gate = await serve(settings, { history, installedAt: import.meta.resolve("governed-tools") });
+export async function startGate(t, { settings = office, history, env } = {}) {
+  const gate = await serve(settings, { history, env, installedAt: import.meta.resolve("governed-tools") });
   t.after(gate.stop);
   return { ...gate, clientOf: (email) => createClient({ baseUrl: gate.url, apiKey: gate.keys[email] }) };
 }
@@ -27,8 +29,8 @@ export async function signIn(page, key) {
 }
 
 /** Fails the test on a script error, a dialog, a breach of the CSP, a key in a URL or a request to another host. */
-export async function openConsole(t, gate, { as, at = "", viewport = DESKTOP, colorScheme = "light" } = {}) {
-  const context = await browser.newContext({ viewport, colorScheme, locale: "en-US", timezoneId: "UTC" });
+export async function openConsole(t, gate, { as, at = "", ...options } = {}) {
+  const context = await browser.newContext({ viewport: DESKTOP, locale: "en-US", timezoneId: "UTC", ...options });
   const faults = [];
   t.after(async () => {
     await context.close();
@@ -36,7 +38,7 @@ export async function openConsole(t, gate, { as, at = "", viewport = DESKTOP, co
   });
   context.on("request", (request) => {
     const url = request.url();
-    if (new URL(url).origin !== gate.url || url.includes("mk_")) faults.push(`requested ${url}`);
+    if (!url.replace(/^blob:/, "").startsWith(`${gate.url}/`) || url.includes("mk_")) faults.push(`requested ${url}`);
   });
   const page = await context.newPage();
   page.on("pageerror", (error) => faults.push(error.message));
@@ -93,6 +95,42 @@ export async function shows(scope, text) {
     const seen = await (scope.goto ? scope.locator("body") : scope).allInnerTexts();
     assert.fail(`expected to see ${text} in:\n${seen.join("\n").slice(0, 2000)}`);
   }
+}
+
+/** Only contrast depends on the colour scheme, so each width gets every rule once. */
+const LOOKS = [
+  ["desktop", DESKTOP, "light"],
+  ["desktop", DESKTOP, "dark", "color-contrast"],
+  ["phone", PHONE, "dark"],
+  ["phone", PHONE, "light", "color-contrast"],
+];
+
+/**
+ * Requires that axe finds nothing on the page as it stands, and that nothing overflows, at both widths and
+ * in both colour schemes. With SCREENSHOTS=FOLDER it saves a picture of each.
+ */
+export async function inspect(page, name) {
+  await page.locator(".loading").first().waitFor({ state: "detached" });
+  if (!(await page.evaluate(() => "axe" in globalThis))) await page.evaluate(axe.source);
+  const [before, problems] = [page.viewportSize(), []];
+  for (const [screen, viewport, colorScheme, onlyRule] of LOOKS) {
+    const look = `${screen}-${colorScheme}-${name}`;
+    await page.setViewportSize(viewport);
+    await page.emulateMedia({ colorScheme });
+    if (process.env.SCREENSHOTS) {
+      await page.screenshot({ path: join(process.env.SCREENSHOTS, `${look}.png`), fullPage: true });
+    }
+    const options = { resultTypes: ["violations"], preload: false, ...(onlyRule && { runOnly: [onlyRule] }) };
+    const { found, width } = await page.evaluate(async (options) => {
+      const { violations } = await globalThis.axe.run(options);
+      const found = violations.map(({ id, nodes }) => `${id} at ${nodes[0].target}`);
+      return { found, width: document.documentElement.scrollWidth };
+    }, options);
+    problems.push(...found.map((problem) => `${look}: ${problem}`));
+    if (width > viewport.width) problems.push(`${look}: ${width} pixels wide`);
+  }
+  await page.setViewportSize(before);
+  assert.deepEqual(problems, []);
 }
 
 export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
