@@ -70,6 +70,11 @@ export interface ApprovalQuery extends PageQuery {
   text?: string;
 }
 
+export interface InboxQuery extends ApprovalQuery {
+  /** The ids of at most 200 requests whose progress is wanted, whatever the filters. */
+  watch?: string[];
+}
+
 export interface CallQuery extends PageQuery {
   agent?: string;
   skill?: string;
@@ -234,6 +239,10 @@ export interface Client {
       options?: CallOptions,
     ) => Promise<{ ok: boolean }>;
     approvals: (query?: ApprovalQuery, options?: CallOptions) => Promise<wire.ApprovalPage>;
+    /** For a page that stays open: approvals without their long arguments, the count and the freeze. */
+    inbox: (query?: InboxQuery, options?: CallOptions) => Promise<wire.Inbox>;
+    /** What surrounds one approval: its session, who may vote, and how it ended. */
+    review: ById<wire.ApprovalReview>;
     /** Newest first. */
     calls: Paged<CallQuery, wire.CallSummary>;
     /** What a check of this call would answer, and what each rule makes of it. It writes nothing. */

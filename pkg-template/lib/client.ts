@@ -7,7 +7,7 @@ import type {
   PolicyChange,
   RunDetail,
 } from "../generated/core.js";
-import type { CallOptions, Client, ClientOptions, RunWaitOptions } from "./client-types.js";
+import type { CallOptions, Client, ClientOptions, InboxQuery, RunWaitOptions } from "./client-types.js";
 import { GovernedToolsError } from "./errors.js";
 import { findSignal } from "./find-signal.js";
 import { afterStopping, type OpenStream } from "./generators.js";
@@ -122,6 +122,8 @@ export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions):
       settlePayment: async (requestHash, settlement, reason, options) =>
         handle.call("GateSettlePayment", requestHash, { ...settlement, reason }, options),
       approvals: send("GateApprovals"),
+      inbox: send("GateInbox", (query?: InboxQuery) => ({ ...query, watch: query?.watch?.toString() })),
+      review: byId("GateReview"),
       calls: send("GateCalls"),
       explain: send("GateExplain"),
       erase: async (target, reason, options) =>

@@ -55,6 +55,8 @@ impl Operation {
     pub fn strict_fields(self) -> Option<&'static [&'static str]> {
         Some(match self {
             Self::GateApprovals => &["status", "agent", "skill", "text", "cursor", "limit"],
+            Self::GateInbox => &["status", "agent", "skill", "text", "watch", "cursor", "limit"],
+            Self::GateReview => &[],
             Self::GateCalls => {
                 &["agent", "skill", "outcome", "ruleId", "sessionId", "from", "to", "cursor", "limit"]
             }
@@ -136,6 +138,8 @@ operations! {
     GateSettlePayment Post "/api/gate/payments/:/settle" RepeatUnlessConflict;
     GateApprovals Get "/api/gate/approvals" Repeat;
     GateApproval Get "/api/gate/approvals/:" Repeat;
+    GateReview Get "/api/gate/approvals/:/review" Repeat;
+    GateInbox Get "/api/gate/inbox" Repeat;
     GateWithdrawApproval Post "/api/gate/approvals/:/withdraw" RepeatUnlessConflict;
     GateExplain Post "/api/gate/explain" Repeat;
     GateErase Post "/api/gate/erase" Repeat;

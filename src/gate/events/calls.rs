@@ -147,6 +147,9 @@ pub struct CheckDenied {
     pub rule_id: Option<String>,
     pub session_id: String,
     pub skill_ref: String,
+    /// The approval that people had given this call, which the denial leaves unused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unused_approval_id: Option<String>,
     pub via: Via,
 }
 

@@ -11,6 +11,7 @@ use crate::error::{Result, excerpt};
 use crate::gate::events::{ApprovalEnded, ApprovalRequested, DenialCode, Event, Quorum};
 use crate::gate::journal::{Access, Job, Tx, Work};
 use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow, Covered, is_open};
+use crate::gate::state::lists::List;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::Millis;
@@ -119,6 +120,16 @@ pub(super) fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -
     let input = &check.input_text.cloned().unwrap_or_else(CanonicalJson::empty_object);
     let (subject, run_id) = (ApprovalSubject::Tool, &*check.session.id);
     work(&Covered { subject, run_id, agent: check.agent, step_key: check.skill_ref, input })
+}
+
+/// The id of the approval that people have given this very call, if it is still unused.
+pub(super) fn unused_approval(check: &Check) -> Result<Option<String>> {
+    // Most sessions have no approval, and their denials are spared the hash of the arguments.
+    if check.state.last_in(List::ApprovalsOfSession(check.session.seq))?.is_none() {
+        return Ok(None);
+    }
+    let latest = with_covered(check, |covered| check.state.latest_approval(covered))?;
+    Ok(latest.filter(|it| it.status(check.now) == ApprovalStatus::Approved).map(|it| it.id.clone()))
 }
 
 /// Opens one request for everything that the call needs from people.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-use super::approvals::{ApprovalVerdict, ask_about_call};
+use super::approvals::{ApprovalVerdict, ask_about_call, unused_approval};
 use super::judgement::{Judgement, RuleInput};
 use super::limits::{Check, Objection, has_exact_version};
 use super::registry::{require_filled, require_uuid};
@@ -171,6 +171,7 @@ impl Gate {
                     rule_id: rule_id.clone(),
                     session_id: session_id.into(),
                     skill_ref,
+                    unused_approval_id: unused_approval(&check)?,
                     via: Via::Proxy,
                 };
                 tx.add(session_id, denied.into_event())?;

@@ -9,6 +9,7 @@ mod error;
 mod event_cache;
 mod evidence;
 pub mod explain;
+pub mod inbox;
 pub mod judgement;
 pub mod limits;
 pub mod listing;

@@ -9,7 +9,7 @@ use super::votes::refusal;
 use super::{Gate, OperationError, Outcome, require_reader};
 use crate::calendar::{HOUR, iso};
 use crate::error::Result;
-use crate::gate::events::Event;
+use crate::gate::events::{ApprovalRequested, Event};
 use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::rows::{Direction, Place};
 use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow};
@@ -47,23 +47,34 @@ pub struct CallQuery {
 }
 
 /// Whether a person who looks for `wanted`, given in ASCII lower case, would expect this approval.
-fn mentions(approval: &Approval, wanted: &str) -> bool {
+pub(super) fn mentions(approval: &ApprovalRow, input: &str, wanted: &str) -> bool {
     let quoted = to_json(wanted);
     let as_in_json = quoted.as_str().get(1..quoted.as_str().len() - 1).unwrap_or(wanted);
-    let names = [&approval.id, &approval.run_id, &approval.step_key, &approval.agent, &approval.requested_by];
+    let names = [&approval.id, &approval.run_id, &approval.step_key, &approval.agent, &approval.requester];
     names.iter().any(|name| name.to_ascii_lowercase().contains(wanted))
-        || approval.input.as_str().to_ascii_lowercase().contains(as_in_json)
+        || input.to_ascii_lowercase().contains(as_in_json)
 }
 
-fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
+pub(super) fn requested(row: &ApprovalRow, event: &StoredEvent) -> Result<ApprovalRequested> {
+    event.require("entity_id", &row.id)?;
+    match event.read()? {
+        Event::ApprovalRequested(requested) => Ok(requested),
+        _ => Err(event.unexpected()),
+    }
+}
+
+/// Makes one of the forms in which an approval is shown, unless it lacks the text that is searched for.
+pub type Drafter = fn(&Gate, &Tx, Rc<ApprovalRow>, Option<Rc<str>>) -> Result<Draft>;
+
+pub fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
     let (status, age) = (row.status(tx.now), (tx.now - row.requested_at).max(0));
     let tally = gate.tally(tx, &row, None)?;
     let cannot_decide = refusal(&row, tx.caller, tx.now).map(|refusal| refusal.reason);
     let events = [row.seq].into_iter().chain(row.votes.iter().map(|vote| vote.seq)).collect();
     let finish = move |_: &Gate, events: &[StoredEvent]| {
-        events.iter().try_for_each(|event| event.require("entity_id", &row.id))?;
         let Some((request, votes)) = events.split_first() else { return Ok(None) };
-        let Event::ApprovalRequested(requested) = request.read()? else { return Err(request.unexpected()) };
+        votes.iter().try_for_each(|event| event.require("entity_id", &row.id))?;
+        let requested = requested(&row, request)?;
         let decisions = row.votes.iter().zip(votes).map(|(vote, event)| ApprovalDecisionRecord {
             id: event.text("id"),
             decision: vote.decision,
@@ -92,18 +103,18 @@ fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<st
             overdue: status == ApprovalStatus::Pending && age >= HOUR,
             cannot_decide,
         };
-        Ok(text.is_none_or(|text| mentions(&approval, &text)).then(|| to_json(&approval)))
+        Ok(text.is_none_or(|text| mentions(&row, approval.input.as_str(), &text)).then(|| to_json(&approval)))
     };
     Ok(Draft { events, finish: Box::new(finish) })
 }
 
 /// Who sees only their own requests.
-fn only_requester(caller: &Caller) -> Option<&str> {
+pub(super) fn only_requester(caller: &Caller) -> Option<&str> {
     (!caller.is_approver() && !caller.may_read_all()).then_some(&caller.id)
 }
 
 /// Pending requests come oldest first, as an inbox does. Any other list comes newest first.
-fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging) -> Listing {
+fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging, drafter: Drafter) -> Listing {
     let lists = [
         query.status.map(List::ApprovalsWithStatus),
         query.agent.as_deref().map(List::ApprovalsOfAgent),
@@ -112,7 +123,7 @@ fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging) -> L
     ];
     let text: Option<Rc<str>> = query.text.as_ref().map(|text| text.to_ascii_lowercase().into());
     let describe: Describe = Rc::new(move |gate, tx, seq| {
-        draft_approval(gate, tx, tx.state.rows.require(Place::at(seq))?, text.clone()).map(Some)
+        drafter(gate, tx, tx.state.rows.require(Place::at(seq))?, text.clone()).map(Some)
     });
     let direction =
         if query.status == Some(ApprovalStatus::Pending) { Direction::Up } else { Direction::Down };
@@ -157,11 +168,10 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         id: String,
+        drafter: Drafter,
     ) -> Outcome<Option<Json>> {
-        let draft = self.read(caller, move |gate, tx| {
-            let row = readable_approval(tx, &id)?;
-            Ok(draft_approval(gate, tx, row, None)?)
-        });
+        let draft =
+            self.read(caller, move |gate, tx| Ok(drafter(gate, tx, readable_approval(tx, &id)?, None)?));
         let Draft { events, finish } = draft.await?;
         Ok(finish(self, &self.journal.events(&events).await?)?)
     }
@@ -169,7 +179,7 @@ impl Gate {
     /// The server's inbox, which has no pages.
     pub(in crate::gate) async fn oldest_pending(self: &Rc<Self>, caller: &Rc<Caller>) -> Outcome<Vec<Json>> {
         let pending = ApprovalQuery { status: Some(ApprovalStatus::Pending), ..Default::default() };
-        let listing = approval_listing(caller, &pending, Paging::default());
+        let listing = approval_listing(caller, &pending, Paging::default(), draft_approval);
         Ok(self
             .list(caller, Listing { limit: INBOX_ENTRIES, max_bytes: ANSWER_BYTES / 4, ..listing })
             .await?
@@ -181,8 +191,10 @@ impl Gate {
         caller: &Rc<Caller>,
         query: ApprovalQuery,
         paging: Paging,
+        drafter: Drafter,
     ) -> Outcome<ApprovalPage> {
-        let Page { items, next } = self.list(caller, approval_listing(caller, &query, paging)).await?;
+        let Page { items, next } =
+            self.list(caller, approval_listing(caller, &query, paging, drafter)).await?;
         let total = self.read(caller, move |_, tx| {
             let (agent, skill) = (query.agent.as_deref(), query.skill.as_deref());
             let filter = ApprovalFilter {

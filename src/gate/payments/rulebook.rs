@@ -12,7 +12,9 @@ use crate::host::Millis;
 use crate::json::{Invalid, Json, Path, Value};
 use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 use crate::sbo3l::aprp;
-use crate::sbo3l::policy::{BudgetScope, PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule};
+use crate::sbo3l::policy::{
+    BudgetScope, PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule, Recipient,
+};
 use crate::sbo3l::wire::Decision;
 use crate::table::Table;
 
@@ -111,6 +113,13 @@ impl Rulebook {
         self.policy.emergency.freeze_all || self.admitted(agent_id).is_err()
     }
 
+    pub fn listed_recipient(&self, request: Value) -> Option<&Recipient> {
+        let address = aprp::recipient(request).as_str()?;
+        self.policy.recipients.iter().find(|listed| {
+            listed.address.eq_ignore_ascii_case(&address) && request.get("chain").is(&listed.chain)
+        })
+    }
+
     /// `is_approved`: people have approved this very request. The outer error is the store's.
     pub fn decide(
         &self,
@@ -127,13 +136,8 @@ impl Rulebook {
             Ok(agent) => agent,
             Err(code) => return Ok(Ok(Ruling::of(Decision::Deny).denied(code))),
         };
-        let (url, address) = (request.get("provider_url").text(), aprp::recipient(request).as_str());
+        let (url, recipient) = (request.get("provider_url").text(), self.listed_recipient(request));
         let provider = policy.providers.iter().find(|provider| is_same_provider(&provider.url, &url));
-        let recipient = address.and_then(|address| {
-            policy.recipients.iter().find(|listed| {
-                listed.address.eq_ignore_ascii_case(&address) && request.get("chain").is(&listed.chain)
-            })
-        });
         let parties = Parties { agent, provider, recipient, emergency: &policy.emergency };
         let context = context(request, &parties, &self.input_members);
         let mut ruling = match self.first_match(context.parse().unwrap_or_default().root()) {

@@ -5,7 +5,9 @@ use serde::Deserialize;
 use super::errors::refusal_saying;
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::error::Result;
-use crate::json::Nulls;
+use crate::gate::operations::inbox::draft_review;
+use crate::gate::operations::reads::draft_approval;
+use crate::json::{Nulls, to_json};
 use crate::makerchecker::wire::ApprovalDecision;
 
 #[derive(Deserialize)]
@@ -28,7 +30,12 @@ pub fn inbox(request: &ApiRequest) -> Result<Reply> {
 
 pub fn get(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, id) = request.parts();
-    reply(200, async move { Ok(member("approval", &gate.approval(&caller, id).await?)) })
+    reply(200, async move { Ok(member("approval", &gate.approval(&caller, id, draft_approval).await?)) })
+}
+
+pub fn review(request: &ApiRequest) -> Result<Reply> {
+    let (gate, caller, id) = request.parts();
+    reply(200, async move { Ok(to_json(&gate.approval(&caller, id, draft_review).await?)) })
 }
 
 pub fn decide(request: &ApiRequest) -> Result<Reply> {

@@ -81,6 +81,8 @@ const ROUTES: &[(Method, &str, Handler)] = &[
     (Get, "approvals/:", approvals::get),
     (Post, "approvals/:/decision", approvals::decide),
     (Get, "gate/approvals/:", approvals::get),
+    (Get, "gate/approvals/:/review", approvals::review),
+    (Get, "gate/inbox", reads::inbox),
     (Post, "gate/approvals/:/withdraw", approvals::withdraw),
     (Get, "skills", |request| request.show(|tx, _| Ok(member("skills", &views::skills(tx))))),
     (Get, "skills/:", |request| request.show(|tx, id| Ok(to_json(&views::skill(tx, id)?)))),

@@ -1,12 +1,15 @@
 //! The reads that only a gate has, and verifying the chain.
 
+use super::errors::refusal_saying;
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::calendar::Timestamp;
 use crate::error::Result;
-use crate::gate::operations::reads::{self, ApprovalQuery, CallQuery};
+use crate::gate::operations::inbox::draft_entry;
+use crate::gate::operations::reads::{self, ApprovalQuery, CallQuery, draft_approval};
 use crate::gate::operations::sessions::SessionFilter;
 use crate::gate::operations::{require_reader, rule_use};
 use crate::json::to_json;
+use crate::limits::PAGE_ENTRIES;
 
 pub fn me(request: &ApiRequest) -> Result<Reply> {
     reply(200, std::future::ready(Ok(to_json(&*request.caller.identity()))))
@@ -30,12 +33,31 @@ pub fn session_events(request: &ApiRequest) -> Result<Reply> {
     reply(200, async move { Ok(to_json(&gate.session_events(&caller, id, call_id, paging).await?)) })
 }
 
+fn approval_query(request: &ApiRequest) -> Result<ApprovalQuery> {
+    let [agent, skill, text] = ["agent", "skill", "text"].map(|name| request.query_text(name));
+    Ok(ApprovalQuery { status: request.query("status")?, agent, skill, text })
+}
+
 pub fn approvals(request: &ApiRequest) -> Result<Reply> {
     request.require_filters_among(&["status", "agent", "skill", "text"])?;
-    let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
-    let [agent, skill, text] = ["agent", "skill", "text"].map(|name| request.query_text(name));
-    let query = ApprovalQuery { status: request.query("status")?, agent, skill, text };
-    reply(200, async move { Ok(to_json(&gate.approvals(&caller, query, paging).await?)) })
+    let ((gate, caller, _), paging, query) = (request.parts(), request.paging()?, approval_query(request)?);
+    reply(200, async move { Ok(to_json(&gate.approvals(&caller, query, paging, draft_approval).await?)) })
+}
+
+pub fn inbox(request: &ApiRequest) -> Result<Reply> {
+    request.require_filters_among(&["status", "agent", "skill", "text", "watch"])?;
+    let ((gate, caller, _), paging, query) = (request.parts(), request.paging()?, approval_query(request)?);
+    let watch = request.query_text("watch").unwrap_or_default();
+    if watch.split(',').count() > PAGE_ENTRIES {
+        return Err(refusal_saying(400, "watch takes at most 200 ids"));
+    }
+    reply(200, async move {
+        let page = match paging.limit {
+            Some(0) => None,
+            _ => Some(to_json(&gate.approvals(&caller, query, paging, draft_entry).await?)),
+        };
+        gate.read(&caller, move |gate, tx| gate.inbox(tx, &watch, page.clone())).await
+    })
 }
 
 pub fn calls(request: &ApiRequest) -> Result<Reply> {

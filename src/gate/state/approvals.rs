@@ -42,6 +42,9 @@ pub struct ApprovalRow {
     pub is_end_reported: bool,
     /// The ids of the users whose refused vote is on the chain.
     pub refused_voters: Vec<String>,
+    /// The seq of its payment, or of the latest check that came to use it.
+    pub call_seq: Option<u64>,
+    pub withdrawal_seq: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -197,6 +200,8 @@ impl State {
             forgets_input: request.forgets_input,
             is_end_reported: false,
             refused_voters: Vec::new(),
+            call_seq: None,
+            withdrawal_seq: None,
         };
         let place = Place::named(&[&digest]);
         if let Some(replaced) = self.rows.get::<LatestApproval>(place)? {
@@ -258,6 +263,15 @@ impl State {
                 row.stored_status = status;
             }
         })
+    }
+
+    pub(super) fn withdraw_approval(&self, header: &Header) -> Result<()> {
+        self.end_approval(header.entity_id, ApprovalStatus::Withdrawn)?;
+        self.change_approval(place_of(header.entity_id), &|row| row.withdrawal_seq = Some(header.seq))
+    }
+
+    pub(super) fn note_call_of_approval(&self, id: &str, seq: u64) -> Result<()> {
+        self.change_approval(place_of(id), &|row| row.call_seq = Some(seq))
     }
 
     pub(super) fn use_approval(&self, id: &str) -> Result<()> {

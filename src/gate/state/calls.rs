@@ -98,6 +98,7 @@ impl State {
         self.list_under_rules(header.seq, &check.observed, check.approval_id.as_deref())?;
         if let Some(approval_id) = &check.approval_id {
             self.use_approval(approval_id)?;
+            self.note_call_of_approval(approval_id, header.seq)?;
         }
         if let Some(key) = &check.check_key_sha256 {
             self.rows.put(Place::named(&[key]), CheckKey(header.seq));
@@ -126,6 +127,9 @@ impl State {
             (check.code, &check.approval_id)
         {
             self.note_end_reported(id)?;
+        }
+        if let Some(id) = &check.unused_approval_id {
+            self.note_call_of_approval(id, header.seq)?;
         }
         let mut rule_ids = check.observed;
         rule_ids.extend(check.rule_id.filter(|_| check.approval_id.is_none()));

@@ -162,7 +162,7 @@ impl State {
         Ok(first.map(|(block, bits)| block * BLOCK + u64::from(bits.0.trailing_zeros())))
     }
 
-    pub(super) fn last_in(&self, list: List) -> Result<Option<u64>> {
+    pub fn last_in(&self, list: List) -> Result<Option<u64>> {
         let last = self.rows.seek::<Block>(Place { group: list.id().0, item: u64::MAX }, Direction::Down)?;
         Ok(last.and_then(|(block, bits)| Some(block * BLOCK + u64::from(bits.0.checked_ilog2()?))))
     }

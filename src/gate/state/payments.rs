@@ -120,6 +120,7 @@ impl State {
         let row = PaymentRow::new(header, &decided.request_hash, &decided.agent_id, outcome);
         let seq =
             self.spend_nonce(&decided.nonce, PaymentRow { approval_id: decided.approval_id.clone(), ..row })?;
+        decided.approval_id.iter().try_for_each(|id| self.note_call_of_approval(id, seq))?;
         let answer_seq = (!decided.execute).then_some(header.seq);
         self.use_payment_key(decided.idempotency_key_sha256.as_deref(), seq, answer_seq);
         if decided.execute { self.begin_execution(header, seq, decided) } else { Ok(()) }

@@ -4,6 +4,7 @@
 
 mod flows;
 mod gate;
+mod inbox;
 mod lists;
 mod people;
 mod proxy;
@@ -12,6 +13,7 @@ mod rules;
 
 pub use flows::*;
 pub use gate::*;
+pub use inbox::*;
 pub use lists::*;
 pub use people::*;
 pub use proxy::*;

@@ -1,0 +1,100 @@
+//! What the console shows an approver. Unlike an `Approval`, none of it holds a call's whole arguments.
+
+use serde::Serialize;
+use tsify::Tsify;
+
+use super::{ApprovalStatus, ApprovalSubject, CallOutcome, Freeze};
+use crate::json::Json;
+use crate::policy::ApprovalRule;
+
+/// All that an open console asks for, again and again.
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct Inbox {
+    /// By the gate's clock.
+    pub now: String,
+    pub frozen: Option<Freeze>,
+    /// How many pending requests the caller may see.
+    pub waiting: u64,
+    /// Changes whenever the policy does.
+    pub policy_revision: String,
+    /// Of each request in `watch` that the caller may see.
+    pub watched: Vec<ApprovalProgress>,
+    /// Null with a `limit` of 0.
+    #[tsify(type = "(Page<InboxEntry> & { total: number }) | null")]
+    pub page: Option<Json>,
+}
+
+/// The part of a request that changes.
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalProgress {
+    pub id: String,
+    pub status: ApprovalStatus,
+    pub approved: u32,
+    pub required: u32,
+    /// Why the caller may not vote, or null if they may.
+    #[tsify(
+        type = "\"not_approver\" | \"already_settled\" | \"not_named_approver\" | \"requester_forbidden\" | \"already_voted\" | null"
+    )]
+    pub cannot_decide: Option<String>,
+    /// What came of the latest attempt to use the approval. Null until there is one.
+    #[tsify(type = "Exclude<CallOutcome | PaymentOutcome, \"asked\" | \"requires_human\"> | null")]
+    pub outcome: Option<String>,
+}
+
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct InboxEntry {
+    pub progress: ApprovalProgress,
+    /// Give it as `cursor` for the entries after this one.
+    pub cursor: String,
+    pub flow: ApprovalSubject,
+    pub agent: String,
+    /// The skill, or the payment's task id.
+    pub skill: String,
+    pub requested_at: String,
+    pub expires_at: String,
+    /// Some of the short arguments.
+    #[tsify(type = "Record<string, unknown>")]
+    pub preview: Json,
+    /// The address that a payment goes to.
+    pub wallet: Option<String>,
+    /// That address as the payment policy lists it now.
+    #[tsify(type = "Recipient | null")]
+    pub recipient: Option<Json>,
+}
+
+/// What surrounds one request.
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalReview {
+    pub entry: InboxEntry,
+    /// Each set of votes that it needs.
+    pub quorums: Vec<ApprovalRule>,
+    /// Null for a payment.
+    pub session_label: Option<String>,
+    pub may_read_session: bool,
+    /// The session's last few calls before it, oldest first.
+    pub before: Vec<EarlierCall>,
+    /// The payment rule that asked. Null for a tool call, and where the policy's default asked.
+    pub payment_rule_id: Option<String>,
+    /// Why it expired. `replaced`: its rule or its approvers changed, and the agent asked afresh.
+    #[tsify(type = "\"deadline\" | \"session_closed\" | \"replaced\" | null")]
+    pub expiry: Option<&'static str>,
+    #[tsify(type = "{ by: string; reason: string | null } | null")]
+    pub withdrawal: Option<Json>,
+    /// Why the gate last denied the call or payment although it was approved.
+    #[tsify(type = "{ code: string; reason: string | null } | null")]
+    pub denial: Option<Json>,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct EarlierCall {
+    pub id: String,
+    pub skill: String,
+    pub outcome: CallOutcome,
+    /// Empty unless the caller may read the session.
+    #[tsify(type = "Record<string, unknown>")]
+    pub preview: Json,
+}
