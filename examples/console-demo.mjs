@@ -2,7 +2,7 @@
 
 import { createClient, GovernanceDeniedError, governedTool } from "governed-tools";
 import { SBO3LClient } from "governed-tools/sbo3l";
-import { ADMIN, AGENTS, APPROVER, dataPurchase, dayOfWork, office } from "./console-demo/office.mjs";
+import { ADMIN, AGENTS, APPROVER, AUDITOR, dataPurchase, dayOfWork, office } from "./console-demo/office.mjs";
 import { serve } from "./console-demo/serve.mjs";
 
 const WAIT_MS = 24 * 3_600_000;
@@ -15,6 +15,8 @@ const client = createClient({ baseUrl: url, apiKey: keys[AGENTS] });
 /** Resolves once the call is in the inbox, and reports later how it ended. */
 async function ask(label, agent, skill, input) {
   const { session } = await client.proxy.openSession({ label });
+  const readInvoice = governedTool(client, session.id, agent, "read-invoice@1", () => ({ done: true }));
+  await readInvoice({ invoice: input.invoice ?? "INV-1988" });
   const { promise: requested, resolve: onRequest } = Promise.withResolvers();
   const tool = () => {
     console.log(`${agent} ran ${skill} with ${JSON.stringify(input)}`);
@@ -44,6 +46,11 @@ await ask("Support ticket 4124", "support-bot", "refund@1", {
   amount: 180,
   refundTo: "billing@exam\u200bple.com",
 });
+await ask("Support ticket 4125", "support-bot", "send-mail@1", {
+  to: "customer@example.org",
+  subject: "Your invoice INV-1988",
+  body: "Hello,\n\nWe charged you twice, and are sorry.\nThe second charge will be back with you this week.",
+});
 await new SBO3LClient({ endpoint: url, auth: { kind: "bearer", token: keys[AGENTS] } }).submit(
   dataPurchase("45.00"),
 );
@@ -53,8 +60,9 @@ console.log(`The console is at ${url}/
 Sign in with one of these keys:
   ${keys[ADMIN]}  an administrator, who may also approve
   ${keys[APPROVER]}  a second approver
-  ${keys[AGENTS]}  the agents' own user, who may not
+  ${keys[AUDITOR]}  an auditor, who only reads
+  ${keys[AGENTS]}  the agents' own user, who may not approve
 
 For the Verify page, the gate's public key:
 ${publicKeyPem}
-Two tool calls and a payment are waiting for approval. Ctrl-C stops the demo and removes its data.`);
+Three tool calls and a payment are waiting for approval. Ctrl-C stops the demo and removes its data.`);

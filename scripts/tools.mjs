@@ -152,6 +152,14 @@ export function chromium() {
   );
 }
 
+export function firefox() {
+  const program = process.env.FIREFOX || findOnPath("firefox-esr") || findOnPath("firefox");
+  if (program) return program;
+  throw new StepError(
+    "Firefox is needed: install it (apt-get install firefox-esr), or set FIREFOX to its path",
+  );
+}
+
 /** The folder that holds `initdb` and `postgres`: Debian's if it is installed, else conda-forge's. */
 export function postgresql() {
   if (process.env.POSTGRESQL_BIN) return process.env.POSTGRESQL_BIN;

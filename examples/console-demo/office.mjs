@@ -104,7 +104,10 @@ export const office = {
   ],
 };
 
-export function dataPurchase(value, { provider = PROVIDER, wallet = PROVIDER_ADDRESS, expiry = Date.now() + HOUR_MS } = {}) {
+export function dataPurchase(
+  value,
+  { provider = PROVIDER, wallet = PROVIDER_ADDRESS, expiry = Date.now() + HOUR_MS } = {},
+) {
   return paymentRequest({
     agent_id: "research-bot",
     task_id: "supplier-checks",

@@ -34,7 +34,10 @@ function addressOf(server) {
 }
 
 /** Gives each of `settings.users` a fresh key, returned in `keys` by email. */
-export async function serve(settings, { history, env, installedAt = import.meta.resolve("governed-tools") } = {}) {
+export async function serve(
+  settings,
+  { history, env, installedAt = import.meta.resolve("governed-tools") } = {},
+) {
   const folder = mkdtempSync(join(tmpdir(), "governed-tools-console-"));
   const keys = Object.fromEntries(
     settings.users.map(({ email }) => [email, `mk_${randomBytes(16).toString("hex")}`]),
@@ -49,7 +52,10 @@ export async function serve(settings, { history, env, installedAt = import.meta.
   });
   const [config, database] = [join(folder, "governed-tools.json"), join(folder, "gate.db")];
   writeFileSync(config, JSON.stringify({ ...settings, users, database }));
-  const keeperhub = settings.keeperhub && { ...settings.keeperhub, token: env.GOVERNED_TOOLS_KEEPERHUB_TOKEN };
+  const keeperhub = settings.keeperhub && {
+    ...settings.keeperhub,
+    token: env.GOVERNED_TOOLS_KEEPERHUB_TOKEN,
+  };
   if (history) await writeHistory(database, { ...settings, keeperhub, users, signingKey }, history);
 
   const command = fileURLToPath(new URL("cli.js", installedAt));

@@ -2,7 +2,7 @@
 
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import { type Client, createClient, type GateIdentity } from "../lib/index.js";
+import { type CallOptions, type Client, createClient, type GateIdentity } from "../lib/index.js";
 
 const STORAGE_NAME = "governed-tools.key";
 
@@ -18,10 +18,10 @@ export interface Account {
 export const storedKey = (): string | null => sessionStorage.getItem(STORAGE_NAME);
 export const forgetKey = (): void => sessionStorage.removeItem(STORAGE_NAME);
 
-export async function signIn(apiKey: string): Promise<Account> {
+export async function signIn(apiKey: string, options?: CallOptions): Promise<Account> {
   // No retries: a person is watching, and every failure offers to try again.
   const client = createClient({ baseUrl, apiKey, retries: 0 });
-  const user = await client.gate.me();
+  const user = await client.gate.me(options);
   sessionStorage.setItem(STORAGE_NAME, apiKey);
   const headers = { authorization: `Bearer ${apiKey}` };
   return { client, user, fetchBundle: () => fetch(`${baseUrl}api/gate/export`, { headers }) };

@@ -1,47 +1,37 @@
-import { useEffect, useState } from "preact/hooks";
-import type { Approval } from "../lib/index.js";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { type Account, AccountContext, forgetKey, signIn, storedKey } from "./account.js";
 import { ActivityPage } from "./activity/page.js";
 import { SessionPage } from "./activity/session.js";
-import { ApprovalPage, InboxPage } from "./approvals/page.js";
+import { AdminPage } from "./admin/page.js";
+import { ApprovalsPage } from "./approvals/page.js";
+import { useInbox } from "./approvals/use-inbox.js";
+import { viewOf } from "./approvals/view.js";
 import { explain, isKeyRefused } from "./failure.js";
+import { ConnectionNotice } from "./parts/banners.js";
 import { Frame, PageHeading } from "./parts/frame.js";
-import { Loading } from "./parts/states.js";
+import { Loading, Notice } from "./parts/states.js";
 import { PolicyPage } from "./policy/page.js";
+import { PulseContext } from "./pulse.js";
 import { type Route, useRoute } from "./route.js";
 import { SignInPage } from "./sign-in.js";
 import { useLoad } from "./use-load.js";
 import { VerifyPage } from "./verify/page.js";
 
-const INBOX_REFRESH_MS = 2000;
+const RETRY_MS = 2000;
+const KEY_REFUSED = "The gate no longer accepts your key.";
 
 export function App() {
   const route = useRoute();
   const [account, setAccount] = useState<Account>();
-  const [resuming, setResuming] = useState(storedKey() !== null);
-  const [problem, setProblem] = useState("");
-
-  async function enter(key: string) {
-    setProblem("");
-    try {
-      setAccount(await signIn(key));
-    } catch (error) {
-      if (isKeyRefused(error)) forgetKey();
-      setProblem(explain(error));
-    }
-    setResuming(false);
-  }
+  const [isResuming, setResuming] = useState(storedKey() !== null);
+  const [farewell, setFarewell] = useState("");
 
   function leave(why = "") {
     forgetKey();
     setAccount(undefined);
-    setProblem(why);
+    setResuming(false);
+    setFarewell(why);
   }
-
-  useEffect(() => {
-    const key = storedKey();
-    if (key !== null) void enter(key);
-  }, []);
 
   if (account) {
     return (
@@ -51,28 +41,50 @@ export function App() {
     );
   }
   const visitorPage =
-    route.page === "verify" ? <VerifyPage /> : <SignInPage problem={problem} onKey={enter} />;
-  return <Frame route={route}>{resuming ? <Loading /> : visitorPage}</Frame>;
+    route.page === "verify" ? (
+      <VerifyPage />
+    ) : (
+      <SignInPage farewell={farewell} onKey={(key) => signIn(key).then(setAccount)} />
+    );
+  return (
+    <Frame route={route}>{isResuming ? <Resuming enter={setAccount} leave={leave} /> : visitorPage}</Frame>
+  );
+}
+
+/** After a reload. Only the gate's refusal of the stored key leads back to the form. */
+function Resuming({ enter, leave }: { enter(account: Account): void; leave(why?: string): void }) {
+  const { error } = useLoad((options) => signIn(storedKey() ?? "", options).then(enter), [], RETRY_MS);
+  useEffect(() => {
+    if (isKeyRefused(error)) leave(KEY_REFUSED);
+  }, [error]);
+  if (error === undefined) return <Loading />;
+  return (
+    <>
+      <PageHeading title="Waiting for the gate" />
+      <Notice tone="bad">
+        {explain(error)} You are still signed in, and this page keeps trying.
+        <button type="button" class="button small" onClick={() => leave()}>
+          Sign out
+        </button>
+      </Notice>
+    </>
+  );
 }
 
 function SignedIn({ route, account, leave }: { route: Route; account: Account; leave(why?: string): void }) {
-  // Read on every page, for the count beside "Approvals". A gate fills in every field.
-  const inbox = useLoad(
-    async (options) => (await account.client.approvals.list(options)).approvals as Approval[],
-    [],
-    INBOX_REFRESH_MS,
-  );
+  const id = route.params.get("id") ?? "";
+  const view = viewOf(route.params);
+  const inbox = useInbox(account.client, route.page === "approvals" ? view : undefined, id);
   useEffect(() => {
-    if (isKeyRefused(inbox.error)) leave("The gate no longer accepts your key.");
+    if (isKeyRefused(inbox.error)) leave(KEY_REFUSED);
   }, [inbox.error]);
+  // The pulse changes every two seconds, and only those who read it need drawing again.
+  const otherPage = useMemo(page, [route]);
 
   function page() {
-    const id = route.params.get("id") ?? "";
     switch (route.page) {
-      case "approvals":
-        return <InboxPage inbox={inbox} />;
-      case "approval":
-        return <ApprovalPage id={id} />;
+      case "admin":
+        return <AdminPage />;
       case "activity":
       case "payments":
         return <ActivityPage route={route} />;
@@ -88,8 +100,11 @@ function SignedIn({ route, account, leave }: { route: Route; account: Account; l
   }
 
   return (
-    <Frame route={route} waiting={inbox.value?.length ?? 0} onSignOut={() => leave()}>
-      {page()}
-    </Frame>
+    <PulseContext.Provider value={inbox.pulse}>
+      <Frame route={route} onSignOut={() => leave()}>
+        {route.page === "approvals" ? <ApprovalsPage inbox={inbox} view={view} openId={id} /> : otherPage}
+      </Frame>
+      <ConnectionNotice isLate={inbox.isLate} error={inbox.error} />
+    </PulseContext.Provider>
   );
 }

@@ -1,18 +1,34 @@
 import { useState } from "preact/hooks";
+import { explain } from "./failure.js";
 import { PageHeading } from "./parts/frame.js";
 import { Notice } from "./parts/states.js";
 import { linkTo } from "./route.js";
+import { useAction } from "./use-action.js";
 
-export function SignInPage({ problem, onKey }: { problem: string; onKey(key: string): Promise<void> }) {
+/** What a mail or a chat puts round a key. */
+const WRAPPING = /^[\s\p{Cf}\p{Pi}\p{Pf}„"'`]+|[\s\p{Cf}\p{Pi}\p{Pf}"'`]+$/gu;
+/** A key that the gate made has a known form, so any punctuation can be told from it. */
+const ISSUED_KEY = /^\W*(mk_[\da-f]{32})\W*$/;
+
+interface SignInProps {
+  /** Why the last user was signed out. */
+  farewell: string;
+  onKey(key: string): Promise<void>;
+}
+
+export function SignInPage({ farewell, onKey }: SignInProps) {
   const [key, setKey] = useState("");
-  const [busy, setBusy] = useState(false);
+  const { run, isBusy, error } = useAction();
+  const problem = error === undefined ? !isBusy && farewell : explain(error);
 
-  async function submit(event: Event) {
+  function submit(event: Event) {
     event.preventDefault();
-    if (busy) return;
-    setBusy(true);
-    await onKey(key.trim());
-    setBusy(false);
+    void run(async () => {
+      const bare = ISSUED_KEY.exec(key)?.[1] ?? key.replace(WRAPPING, "");
+      if (!/^[ -~]+$/.test(bare))
+        throw new Error("This is not a key. Copy the key again, with nothing else.");
+      await onKey(bare);
+    });
   }
 
   return (
@@ -32,8 +48,8 @@ export function SignInPage({ problem, onKey }: { problem: string; onKey(key: str
           />
         </label>
         {problem && <Notice tone="bad">{problem}</Notice>}
-        <button type="submit" class="button primary" aria-disabled={busy}>
-          {busy ? "Signing in…" : "Sign in"}
+        <button type="submit" class="button primary" aria-disabled={isBusy}>
+          {isBusy ? "Signing in…" : "Sign in"}
         </button>
         <p id="key-hint" class="hint">
           Whoever runs this gate gives out keys. Yours is kept for this tab only.

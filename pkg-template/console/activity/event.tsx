@@ -69,7 +69,7 @@ export function TimelineEvent({ event }: { event: AuditEvent }) {
         )}
         {event.event_type === "approval.requested" && (
           <p>
-            <a href={linkTo("approval", { id: textAt(event.payload, "approvalId") })}>See the request</a>
+            <a href={linkTo("approvals", { id: textAt(event.payload, "approvalId") })}>See the request</a>
           </p>
         )}
         <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>

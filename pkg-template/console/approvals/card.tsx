@@ -1,120 +1,196 @@
-import { useId, useMemo, useRef } from "preact/hooks";
-import type { Approval } from "../../lib/index.js";
+// One request. Nothing above its buttons changes size while it is open, so they stay under the pointer.
+
+import { useEffect, useId, useMemo, useRef } from "preact/hooks";
+import {
+  ApiError,
+  type Approval,
+  type ApprovalProgress,
+  type ApprovalReview,
+  type InboxEntry,
+} from "../../lib/index.js";
 import { useAccount } from "../account.js";
-import { duration, payee, paymentAmount } from "../format.js";
+import { textAt } from "../format.js";
 import { Facts, Time } from "../parts/facts.js";
-import { Badge, Notice, type Status, ToneIcon } from "../parts/states.js";
-import { Code, hasHiddenCharacters, Text } from "../parts/text.js";
+import { Badge, Empty, Loaded, Notice, type Status } from "../parts/states.js";
+import { Code, hasMisleadingCharacters, Text } from "../parts/text.js";
 import { Values } from "../parts/values.js";
+import { usePulse } from "../pulse.js";
 import { linkTo } from "../route.js";
+import { useLoad } from "../use-load.js";
 import { Ballot } from "./ballot.js";
+import { EarlierCalls, Reasons } from "./context.js";
+import { type Rejections, RejectionsNotice, recentRejections } from "./rejections.js";
+import { Ending, Votes, Withdrawal } from "./story.js";
+import { isId, linkToView, type View } from "./view.js";
+import { standing, Title, timeLeft } from "./words.js";
 
-const STATUSES: Record<Approval["status"], Status> = {
-  pending: ["Waiting", "wait"],
-  approved: ["Approved", "good"],
-  used: ["Approved and used", "good"],
-  rejected: ["Rejected", "bad"],
-  withdrawn: ["Withdrawn", "plain"],
-  expired: ["Expired", "plain"],
-};
-
-/** By the gate's clock, as the reader's may be wrong. */
-function timeLeft({ requested_at, expires_at, age_seconds }: Approval): string {
-  return duration(Date.parse(expires_at) - Date.parse(requested_at) - age_seconds * 1000);
+/** A request as it was last read. */
+export interface Request {
+  approval: Approval;
+  review: ApprovalReview;
 }
 
-export function ApprovalCard({ approval, onVote }: { approval: Approval; onVote(): void }) {
-  const { user } = useAccount();
+const RECIPIENT_STATUSES: Record<"allowed" | "denied" | "unlisted", Status> = {
+  allowed: ["Listed as allowed", "good"],
+  denied: ["Listed as denied", "bad"],
+  unlisted: ["Not listed", "wait"],
+};
+
+/** `latest` comes with the tab's repeated request. The whole is read again only when that changes. */
+export function OpenRequest({ id, view, latest }: { id: string; view: View; latest?: ApprovalProgress }) {
+  const { client } = useAccount();
+  const pulse = usePulse();
+  const rejections = useRef<Rejections | undefined>(undefined);
+  const load = useLoad(
+    async (options) => {
+      if (!isId(id)) return undefined;
+      const [{ approval }, review] = await Promise.all([
+        client.approvals.get(id, options),
+        client.gate.review(id, options),
+      ]);
+      rejections.current ??= await recentRejections(client, review.entry, options);
+      return { approval, review, rejections: rejections.current };
+    },
+    [id],
+  );
+  const { value, error, reload } = load;
+  const isUnknown = !isId(id) || (error instanceof ApiError && [400, 404].includes(error.status));
+
+  const [heard, shown] = [latest, value?.review.entry.progress].map((progress) => JSON.stringify(progress));
+  // The two reads may fall on either side of a vote.
+  const isTorn = value !== undefined && value.approval.status !== value.review.entry.progress.status;
+  useEffect(() => {
+    if (isTorn || (heard && shown && heard !== shown)) reload();
+  }, [heard, shown, isTorn]);
+  // After a failed read, the gate's next answer shows that it is worth trying again.
+  useEffect(() => {
+    if (error !== undefined && !isUnknown) reload();
+  }, [pulse?.now]);
+
+  function changed() {
+    reload();
+    pulse?.refresh();
+  }
+
+  if (value) return <Card {...value} view={view} onChange={changed} />;
+  if (!isUnknown) return <Loaded load={load}>{() => null}</Loaded>;
+  return (
+    <Empty title="This link leads to no request">
+      It may be cut short, or the request may be one that your key cannot see.
+    </Empty>
+  );
+}
+
+interface CardProps extends Request {
+  rejections: Rejections;
+  view: View;
+  onChange(): void;
+}
+
+function Card({ approval, review, rejections, view, onChange }: CardProps) {
+  const { entry, sessionLabel, mayReadSession } = review;
+  const { progress } = entry;
+  const now = usePulse()?.now;
   const titleId = useId();
   const card = useRef<HTMLElement>(null);
-  const isPayment = approval.flow === "payment";
-  const isPending = approval.status === "pending";
-  const mayReadSession = !isPayment && (user.admin || user.email === approval.requested_by);
-  // The arguments never change and may be large, so a refresh does not draw them again.
-  const input = useMemo(() => <Input approval={approval} />, [approval.id]);
+  const focus = () => card.current?.focus({ preventScroll: true });
+  useEffect(() => {
+    scrollTo(0, 0);
+    focus();
+  }, []);
+  // The arguments may be large, and change only when they are erased.
+  const input = useMemo(() => <Input of={approval} />, [typeof approval.input]);
+  const label = sessionLabel !== null && <Text of={sessionLabel} />;
+  const isOpen = progress.status === "pending" || progress.status === "approved";
 
-  function voted() {
-    card.current?.focus({ preventScroll: true });
-    onVote();
+  function changed() {
+    focus();
+    onChange();
   }
 
   return (
     <article ref={card} class="card approval" tabIndex={-1} aria-labelledby={titleId}>
       <div class="padded stack">
-        <div class="spread">
+        <div>
+          <div class="spread">
+            <span role="status">
+              <Badge status={standing(progress)} />
+            </span>
+            <a class="hint" href={linkTo("approvals", { id: approval.id })}>
+              Link to this request
+            </a>
+          </div>
           <h2 id={titleId}>
-            <Text of={approval.agent} /> <span class="muted">asks to {isPayment ? "pay" : "run"}</span>{" "}
-            <Text of={isPayment ? paymentAmount(approval.input) || "an amount" : approval.step_key} />
+            <Title of={entry} input={approval.input} />
           </h2>
-          <span role="status">
-            <Badge status={STATUSES[approval.status]} />
-          </span>
+          {entry.flow === "payment" && (
+            <Payee of={entry} url={textAt(approval.input, "destination", "url")} />
+          )}
         </div>
+        <RejectionsNotice of={rejections} linkTo={(id) => linkToView(view, id)} />
         <Facts
           of={{
-            To: isPayment && payee(approval.input) && <Code of={payee(approval.input)} />,
             "Requested by": <Text of={approval.requested_by} />,
             Requested: <Time of={approval.requested_at} />,
-            Approvals: `${approval.approved_count} of ${approval.required_approvals}`,
-            "Time left": isPending ? timeLeft(approval) : "–",
-            Session: mayReadSession && <a href={linkTo("session", { id: approval.run_id })}>Timeline</a>,
+            Session: mayReadSession ? (
+              <a href={linkTo("session", { id: approval.run_id })}>{label}</a>
+            ) : (
+              label
+            ),
+            Approvals: `${progress.approved} of ${progress.required}`,
+            "Time left": isOpen && now ? timeLeft(entry, now) : "–",
           }}
         />
+        <Reasons approval={approval} review={review} />
         {input}
+        <EarlierCalls of={review} />
       </div>
       <div class="card-foot stack">
+        <Ballot approval={approval} review={review} onVote={changed} />
+        <Ending approval={approval} review={review} />
         <Votes of={approval.decisions} />
-        {isPending && approval.cannot_decide === null && <Ballot approvalId={approval.id} onVote={voted} />}
-        {isPending && approval.cannot_decide !== null && (
-          <p class="muted">
-            <strong>You cannot decide this:</strong> <Text of={approval.cannot_decide} />
-          </p>
-        )}
-        {approval.status === "expired" && <p class="muted">The deadline passed, so this will not run.</p>}
-        {approval.status === "withdrawn" && <p class="muted">It was withdrawn, so this will not run.</p>}
+        <Withdrawal approval={approval} review={review} onWithdraw={changed} />
       </div>
     </article>
   );
 }
 
-function Input({ approval: { input, flow } }: { approval: Approval }) {
+function Payee({ of: { wallet, recipient }, url }: { of: InboxEntry; url: string }) {
+  return (
+    <div class="payee">
+      {wallet === null ? (
+        <p>The request names no wallet, so the provider chooses who is paid.</p>
+      ) : (
+        <p class="badges">
+          <span class="muted">to {recipient?.label ? "" : "this wallet"}</span>
+          {recipient?.label && (
+            <strong>
+              <Text of={recipient.label} />
+            </strong>
+          )}
+          <Badge status={RECIPIENT_STATUSES[recipient?.status ?? "unlisted"]} />
+          <Code of={wallet} />
+        </p>
+      )}
+      {url && (
+        <p>
+          <span class="muted">for</span> <Code of={url} />
+        </p>
+      )}
+    </div>
+  );
+}
+
+function Input({ of: { input, flow } }: { of: Approval }) {
+  if (typeof input === "string") return <Notice tone="plain">The gate no longer keeps the arguments.</Notice>;
   return (
     <>
-      {hasHiddenCharacters(JSON.stringify(input)) && (
+      {hasMisleadingCharacters(input) && (
         <Notice tone="wait">
           This request holds invisible or direction-changing characters. They are spelled out below.
         </Notice>
       )}
       <Values of={input} label={flow === "payment" ? "Payment request" : "Arguments"} />
     </>
-  );
-}
-
-function Votes({ of }: { of: Approval["decisions"] }) {
-  if (of.length === 0) return null;
-  return (
-    <ul class="marked" aria-label="Votes">
-      {of.map(({ id, decision, decided_by, reason, created_at }) => (
-        <li key={id}>
-          <ToneIcon tone={decision === "approved" ? "good" : "bad"} />
-          <div>
-            <p>
-              <strong>
-                <Text of={decided_by ?? "Someone"} />
-              </strong>{" "}
-              {decision}{" "}
-              <span class="hint">
-                <Time of={created_at} />
-              </span>
-            </p>
-            {reason && (
-              <p class="muted">
-                <Text of={reason} />
-              </p>
-            )}
-          </div>
-        </li>
-      ))}
-    </ul>
   );
 }

@@ -1,7 +1,10 @@
 import type { ComponentChildren } from "preact";
 import { useContext, useEffect, useRef } from "preact/hooks";
 import { AccountContext } from "../account.js";
+import { number } from "../format.js";
+import { usePulse } from "../pulse.js";
 import { linkTo, type PageName, type Route } from "../route.js";
+import { FreezeBanner } from "./banners.js";
 import { Text } from "./text.js";
 
 interface Section {
@@ -11,12 +14,10 @@ interface Section {
 }
 
 const VERIFY: Section = { title: "Verify", pages: ["verify"] };
-const VISITOR_MENU: Section[] = [
-  { title: "Sign in", pages: ["approvals", "approval", "activity", "payments", "session", "policy"] },
-  VERIFY,
-];
+const SIGN_IN: Section = { title: "Sign in", pages: ["approvals"] };
+const ADMIN: Section = { title: "Admin", pages: ["admin"] };
 const USER_MENU: Section[] = [
-  { title: "Approvals", pages: ["approvals", "approval"] },
+  { title: "Approvals", pages: ["approvals"] },
   { title: "Activity", pages: ["activity", "payments", "session"] },
   { title: "Policy", pages: ["policy"] },
   VERIFY,
@@ -24,15 +25,19 @@ const USER_MENU: Section[] = [
 
 interface FrameProps {
   route: Route;
-  waiting?: number;
   onSignOut?(): void;
   children: ComponentChildren;
 }
 
-export function Frame({ route, waiting = 0, onSignOut, children }: FrameProps) {
+export function Frame({ route, onSignOut, children }: FrameProps) {
   const user = useContext(AccountContext)?.user;
-  const menu = user ? USER_MENU : VISITOR_MENU;
-  const current = menu.find(({ pages }) => pages.some((page) => page === route.page));
+  const waiting = usePulse()?.waiting ?? 0;
+  const menu = user ? [...USER_MENU, ...(user.admin || user.auditor ? [ADMIN] : [])] : [SIGN_IN, VERIFY];
+  const current =
+    menu.find(({ pages }) => pages.some((page) => page === route.page)) ?? (user ? undefined : SIGN_IN);
+  // A visitor signs in at the address that they came by, even after a look at Verify.
+  const cameBy = useRef(linkTo("approvals"));
+  if (current === SIGN_IN && location.hash) cameBy.current = location.hash;
   useEffect(() => {
     document.title = `${waiting ? `(${waiting}) ` : ""}${current?.title ?? "Console"} · governed-tools`;
   }, [current, waiting]);
@@ -49,11 +54,13 @@ export function Frame({ route, waiting = 0, onSignOut, children }: FrameProps) {
             {menu.map((section) => (
               <a
                 key={section.title}
-                href={linkTo(section.pages[0])}
+                href={section === SIGN_IN ? cameBy.current : linkTo(section.pages[0])}
                 aria-current={section === current && "page"}
               >
                 {section.title}
-                {section.pages[0] === "approvals" && waiting > 0 && <span class="tally">{waiting}</span>}
+                {section.pages[0] === "approvals" && waiting > 0 && (
+                  <span class="tally">{number(waiting)}</span>
+                )}
               </a>
             ))}
           </nav>
@@ -67,6 +74,7 @@ export function Frame({ route, waiting = 0, onSignOut, children }: FrameProps) {
           )}
         </div>
       </header>
+      <FreezeBanner />
       <main class="stack">{children}</main>
     </>
   );

@@ -3,7 +3,21 @@
 import type { ComponentChildren } from "preact";
 
 /** What draws nothing, passes for a space, or reorders its neighbours. */
-const HIDDEN_RUN = /(?:(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}])+/gu;
+const HIDDEN = String.raw`(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}]`;
+
+/** Whitespace of ordinary prose, which takes up the room that a reader expects of it. */
+const ORDINARY_SPACE = String.raw`\r\n|[\t\u00a0\u202f\u3000]`;
+/** The look-ahead spares other text the long list of emoji. */
+const EMOJI_SEQUENCE = String.raw`(?=\p{Emoji}\p{Emoji_Modifier}?[\ufe0f\u200d\u{e0067}])\p{RGI_Emoji}(?!\ufe0f)`;
+const EMOJI_WITH_STYLE = String.raw`\p{Extended_Pictographic}[\ufe0e\ufe0f]`;
+/** These scripts spell words with a joiner or a non-joiner. */
+const JOINING = String.raw`[[\p{L}\p{M}]&&[\p{scx=Arab}\p{scx=Deva}\p{scx=Beng}\p{scx=Knda}\p{scx=Mlym}\p{scx=Sinh}\p{scx=Telu}]]`;
+const JOINER_IN_WORD = String.raw`[\u200c\u200d](?<=${JOINING}.)(?=${JOINING})`;
+const HARMLESS = [ORDINARY_SPACE, EMOJI_SEQUENCE, EMOJI_WITH_STYLE, JOINER_IN_WORD].join("|");
+
+/** In both, the group holds a run to spell out. A match without it is passed over. */
+const MISLEADING = new RegExp(`${HARMLESS}|((?:(?!${ORDINARY_SPACE})${HIDDEN})+)`, "gv");
+const ANY_HIDDEN = new RegExp(`((?:${HIDDEN})+)`, "gv");
 
 /** Later runs are escaped too, but not highlighted, so that no text can flood the page with elements. */
 const MAX_HIGHLIGHTS = 200;
@@ -11,24 +25,37 @@ const MAX_HIGHLIGHTS = 200;
 const escaped = (run: string): string =>
   run.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-export const hasHiddenCharacters = (text: string): boolean => text.search(HIDDEN_RUN) >= 0;
+/** Looks at every string and every member's name in a JSON value. */
+export function hasMisleadingCharacters(value: unknown): boolean {
+  if (typeof value === "object" && value !== null) {
+    return Object.entries(value).some((member) => member.some(hasMisleadingCharacters));
+  }
+  if (typeof value !== "string") return false;
+  for (const [, run] of value.matchAll(MISLEADING)) if (run) return true;
+  return false;
+}
 
 /** Hidden characters become JSON escapes, so JSON text still reads back as the same value. */
-function revealed(text: string): ComponentChildren[] {
+function revealed(text: string, pattern: RegExp): ComponentChildren[] {
   const parts: ComponentChildren[] = [];
   let shown = 0;
-  for (const { 0: run, index } of text.matchAll(HIDDEN_RUN)) {
+  for (const { 1: run, index } of text.matchAll(pattern)) {
     if (parts.length === 2 * MAX_HIGHLIGHTS) break;
+    if (!run) continue;
     parts.push(text.slice(shown, index), <mark title="An invisible character">{escaped(run)}</mark>);
     shown = index + run.length;
   }
-  return [...parts, text.slice(shown).replace(HIDDEN_RUN, escaped)];
+  return [
+    ...parts,
+    text.slice(shown).replace(pattern, (whole, run?: string) => (run ? escaped(run) : whole)),
+  ];
 }
 
 export function Text({ of }: { of: string }) {
-  return <bdi>{revealed(of)}</bdi>;
+  return <bdi>{revealed(of, MISLEADING)}</bdi>;
 }
 
-export function Code({ of }: { of: string }) {
-  return <code dir="ltr">{revealed(of)}</code>;
+/** With `isExact`, the harmless hidden characters are spelled out too. */
+export function Code({ of, isExact = false }: { of: string; isExact?: boolean }) {
+  return <code dir="ltr">{revealed(of, isExact ? ANY_HIDDEN : MISLEADING)}</code>;
 }

@@ -40,7 +40,6 @@ function views(page) {
     await page.locator("summary").first().click();
   };
   return [
-    ["sign-in", () => signIn(page, "wrong"), "does not know this key"],
     ["approvals", () => signIn(page, gate.keys[ADMIN]), "3 requests waiting"],
     ["activity", go("activity"), "Support ticket 4124"],
     ["payments", openPayment, "Request hash"],

@@ -1,152 +1,328 @@
+// One request at a time. The tests share a gate and two tabs, and each follows the links of its own requests.
+
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { after, test } from "node:test";
+import { applyPolicy } from "governed-tools";
 import { SBO3LClient } from "governed-tools/sbo3l";
-import { ADMIN, AGENTS, APPROVER, dataPurchase, office } from "../../../examples/console-demo/office.mjs";
-import { INVOICE, openConsole, PHONE, press, shows, startGate, waitingCall } from "./harness.mjs";
+import {
+  ADMIN,
+  AGENTS,
+  APPROVER,
+  DENIED_ADDRESS,
+  dataPurchase,
+  office,
+} from "../../../examples/console-demo/office.mjs";
+import { startKeeperHubStandIn } from "../../../examples/keeperhub-stand-in.mjs";
+import {
+  ask,
+  DESKTOP,
+  INVOICE,
+  inspect,
+  openConsole,
+  openRequest,
+  PHONE,
+  press,
+  rowsOf,
+  shows,
+  startGate,
+  waitingCall,
+} from "./harness.mjs";
 
-test("a request appears by itself, and approving it releases the waiting tool once", async (t) => {
-  const gate = await startGate(t);
-  const page = await openConsole(t, gate, { as: APPROVER });
+const keeperHub = await startKeeperHubStandIn();
+after(keeperHub.close);
+const settings = { ...structuredClone(office), keeperhub: { webhookUrl: keeperHub.webhookUrl } };
+const extraSkills = {
+  "brief@1": { approval: { expiresInMs: 1 } },
+  "named@1": { approval: { approverEmails: [ADMIN] } },
+  "changing@1": { approval: {} },
+  "once@1": { approval: {} },
+};
+Object.assign(settings.policy.skills, extraSkills);
+settings.policy.roles.clerk.grants.push(...Object.keys(extraSkills));
+settings.policy.roles.clerk.limits.skills["once@1"] = {
+  quotas: [{ key: "uses", max: 1, window: "lifetime" }],
+};
+
+const gate = await startGate(
+  { after },
+  { settings, env: { GOVERNED_TOOLS_KEEPERHUB_TOKEN: keeperHub.token } },
+);
+const [admin, approver, agents] = [ADMIN, APPROVER, AGENTS].map(gate.clientOf);
+const payer = new SBO3LClient({ endpoint: gate.url, auth: { kind: "bearer", token: gate.keys[AGENTS] } });
+const page = await openConsole({ after }, gate, { as: APPROVER });
+const adminPage = await openConsole({ after }, gate, { as: ADMIN });
+
+const REFUND = { agent: "support-bot", skill: "refund@1", input: { order: "ORD-1", amount: 180 } };
+const voteButtons = (card) => card.getByRole("button", { name: /^(Approve|Reject)$/ });
+
+test("a request appears by itself, approving it runs the tool once, and History leads back to it", async (t) => {
   await shows(page, "Nothing is waiting");
-
-  const call = await waitingCall(t, gate);
+  const call = await waitingCall(t, gate, { label: "Month end" });
+  await rowsOf(page).getByRole("link").click();
   const card = page.getByRole("article", { name: "invoice-bot asks to run pay-invoice@1" });
-  for (const text of [AGENTS, "0 of 1", /^(24 h|23 h 5\d min)$/, '"INV-1"']) await shows(card, text);
+  for (const text of [
+    AGENTS,
+    "0 of 1",
+    /^(24 h|23 h 5\d min)$/,
+    '"INV-1"',
+    "Month end",
+    "needs approval for every call",
+  ]) {
+    await shows(card, text);
+  }
   assert.deepEqual(call.runs, []);
 
   await card.getByLabel("Reason").fill("Matches the order");
   await card.getByRole("button", { name: "Approve" }).dblclick();
   assert.equal(await call.outcome, "done");
   assert.deepEqual(call.runs, [INVOICE]);
-  for (const text of ["Approved and used", APPROVER, "Matches the order"]) await shows(card, text);
+  for (const text of ["The call ran.", APPROVER, "Matches the order"]) await shows(card, text);
+  assert.equal(await card.getByRole("alert").count(), 0);
+  await shows(rowsOf(page), /^Ran$/);
 
   await press(page, "Clear settled");
   await shows(page, "Nothing is waiting");
+  await page.getByLabel("Show").selectOption("History");
+  await rowsOf(page).getByRole("link").click();
+  await card.getByRole("link", { name: "Link to this request" }).click();
+  assert.equal(page.url(), `${gate.url}/#/approvals/${call.approvalId}`);
+  await page.reload();
+  await shows(card, "Matches the order");
 });
 
-test("rejecting refuses the waiting tool", async (t) => {
-  const gate = await startGate(t);
-  const call = await waitingCall(t, gate);
-  const page = await openConsole(t, gate, { as: APPROVER });
-  await page.getByLabel("Reason").fill("Paid last week");
-  await press(page, "Reject");
+test("rejecting refuses the tool, and a like request then says so", async (t) => {
+  const input = { ...INVOICE, invoice: "INV-2", amount: 99 };
+  const call = await waitingCall(t, gate, { input });
+  const card = await openRequest(page, call);
+  await card.getByLabel("Reason").fill("Paid last week");
+  await press(card, "Reject");
   assert.equal((await call.outcome).code, "approval_rejected");
   assert.deepEqual(call.runs, []);
-  await shows(page.getByRole("list", { name: "Votes" }), "Paid last week");
-});
+  await shows(card.getByRole("list", { name: "Votes" }), "Paid last week");
 
-test("a withdrawn request says so, in the inbox and in its session", async (t) => {
-  const gate = await startGate(t);
-  const call = await waitingCall(t, gate);
-  const page = await openConsole(t, gate, { as: ADMIN });
-  const card = page.getByRole("article");
-  await shows(card, "Waiting");
-  const { approvals } = gate.clientOf(AGENTS);
-  await approvals.withdraw((await approvals.list()).approvals[0].id, "Asked by mistake");
-  assert.equal((await call.outcome).code, "approval_withdrawn");
-  await shows(card, "It was withdrawn, so this will not run.");
-  assert.equal(await card.getByRole("button").count(), 0);
-
-  await card.getByRole("link", { name: "Timeline" }).click();
-  for (const text of ["Approval withdrawn", "Asked by mistake", "Denied: its approval was withdrawn"]) {
-    await shows(page, text);
-  }
-});
-
-test("the requester cannot approve, and is told why", async (t) => {
-  const gate = await startGate(t);
-  const calls = [await waitingCall(t, gate, { as: APPROVER }), await waitingCall(t, gate, { as: AGENTS })];
-  for (const email of [APPROVER, AGENTS]) {
-    const page = await openConsole(t, gate, { as: email });
-    const card = page.getByRole("article").filter({ hasText: email });
-    const { approvals } = await gate.clientOf(email).approvals.list();
-    await shows(card, approvals.find((approval) => approval.requested_by === email).cannot_decide);
-    assert.equal(await card.getByRole("button").count(), 0);
-    assert.equal(await page.getByRole("article").count(), email === APPROVER ? 2 : 1);
-  }
-  assert.deepEqual(
-    calls.flatMap(({ runs }) => runs),
-    [],
+  const unlike = await openRequest(
+    page,
+    await ask(gate, { input: { ...input, invoice: "INV-3", amount: 5 } }),
   );
+  await shows(unlike, "had 1 other request of this kind rejected");
+  const again = await openRequest(page, await ask(gate, { input: { ...input, urgent: true } }));
+  await shows(
+    again,
+    /A like request of this agent was rejected by approver@.*Paid last week.*differs in urgent/,
+  );
+  await again.getByRole("link", { name: "See it" }).click();
+  await shows(card, "It was rejected, so it will not run.");
 });
 
-test("a quorum shows the votes so far, and nobody is offered a second", async (t) => {
-  const gate = await startGate(t);
-  const call = await waitingCall(t, gate, {
+test("a card shows the rules that asked, and what the session did just before", async () => {
+  const { session } = await agents.proxy.openSession({ label: "Support ticket 7" });
+  const earlier = { agentName: "support-bot", input: { invoice: "INV-PRIVATE" } };
+  for (const skillRef of ["read-invoice@1", "pay-invoice@1"])
+    await agents.proxy.check(session.id, { ...earlier, skillRef });
+  const input = { to: "customer@example.org", body: "Hello,\n\nYour refund is on its way.\n".repeat(8) };
+  const request = await ask(gate, {
     agent: "support-bot",
-    skill: "refund@1",
-    input: { amount: 180 },
+    skill: "send-mail@1",
+    input,
+    sessionId: session.id,
   });
-  const first = await openConsole(t, gate, { as: APPROVER });
-  await press(first, "Approve");
-  await shows(first, "You cannot decide this");
 
-  const second = await openConsole(t, gate, { as: ADMIN });
-  await shows(second, "1 of 2");
-  await shows(second.getByRole("list", { name: "Votes" }), APPROVER);
-  assert.deepEqual(call.runs, []);
-  await press(second, "Approve");
-  assert.equal(await call.outcome, "done");
+  const card = await openRequest(page, request);
+  for (const text of ["A person reads mail that leaves the company.", "outside-mail", "Support ticket 7"])
+    await shows(card, text);
+  const calls = card.getByRole("list", { name: "Earlier calls" });
+  assert.match(await calls.innerText(), /^read-invoice@1\s+Allowed\s+pay-invoice@1\s+Denied$/);
+  await shows(await openRequest(adminPage, request), "INV-PRIVATE");
+  await inspect(adminPage, "request");
 });
 
-test("approving a payment lets the same request through", async (t) => {
-  const gate = await startGate(t);
-  const payer = new SBO3LClient({ endpoint: gate.url, auth: { kind: "bearer", token: gate.keys[AGENTS] } });
-  const request = dataPurchase("1045.500000000000000001", { provider: "https://data.example.com" });
-  const affordable = dataPurchase("45");
-  for (const each of [request, affordable])
-    assert.equal((await payer.submit(each)).decision, "requires_human");
-
-  const page = await openConsole(t, gate, { as: APPROVER });
-  await shows(page, "$1,045.500000000000000001");
-  const card = page.getByRole("article", { name: "research-bot asks to pay $45.00" });
-  await shows(card, affordable.destination.expected_recipient);
+test("an approved request says what became of it: not used, failed, or refused and why", async () => {
+  const [first, second] = [await ask(gate, { skill: "once@1" }), await ask(gate, { skill: "once@1" })];
+  await approver.approvals.decide(second.approvalId, "approved");
+  const card = await openRequest(page, first);
   await press(card, "Approve");
-  await shows(card, /^Approved$/);
-  assert.equal((await payer.submit(affordable)).decision, "allow");
+  await shows(card, "Approved, not used yet");
+  await agents.proxy.record(first.sessionId, {
+    checkId: (await first.check()).checkId,
+    error: { message: "no" },
+  });
+  await shows(card, "Ran and failed");
+
+  const { code, reason } = await second.check();
+  assert.equal(code, "limit_quota");
+  const refused = await openRequest(page, second);
+  for (const text of [/^Approved, then refused$/, reason]) await shows(refused, text);
 });
 
-test("a request that runs out of time says so, and loses its buttons", async (t) => {
-  const settings = structuredClone(office);
-  settings.policy.skills["pay-invoice@1"].approval.expiresInMs = 1;
-  const gate = await startGate(t, { settings });
-  const client = gate.clientOf(AGENTS);
-  const { session } = await client.proxy.openSession({ label: "late" });
-  const check = { agentName: "invoice-bot", skillRef: "pay-invoice@1", input: INVOICE };
-  const { approvalId } = await client.proxy.check(session.id, check);
-  const page = await openConsole(t, gate, { as: APPROVER, at: `#/approval?id=${approvalId}` });
-  await shows(page, "The deadline passed");
-  assert.equal(await page.getByRole("article").getByRole("button").count(), 0);
+test("a request that ended gives the true cause, and has no buttons", async () => {
+  const [late, closed, changed] = [
+    await ask(gate, { skill: "brief@1" }),
+    await ask(gate),
+    await ask(gate, { skill: "changing@1" }),
+  ];
+  await agents.proxy.closeSession(closed.sessionId);
+  settings.policy.skills["changing@1"].approval = { minApprovals: 2 };
+  await applyPolicy(admin, settings.policy);
+  assert.notEqual((await changed.check()).approvalId, changed.approvalId);
+
+  for (const [request, cause] of [
+    [late, "The deadline passed"],
+    [closed, "The agent’s session was closed"],
+    [changed, "Its approval rule or its approvers changed"],
+  ]) {
+    const card = await openRequest(page, request);
+    await shows(card, cause);
+    assert.equal(await voteButtons(card).count(), 0);
+  }
 });
 
-for (const [screen, viewport] of Object.entries({ desktop: undefined, phone: PHONE })) {
-  test(`an entry that someone else settles does not move the next one's buttons (${screen})`, async (t) => {
-    const gate = await startGate(t);
-    await waitingCall(t, gate);
-    await waitingCall(t, gate);
-    const page = await openConsole(t, gate, { as: APPROVER, viewport });
-    const button = page.getByRole("article").nth(1).getByRole("button", { name: "Approve" });
-    const before = await button.boundingBox();
+test("a Reject that loses a race to an Approve stays, with its reason, and the approval can be withdrawn", async () => {
+  const request = await ask(gate);
+  const card = await openRequest(page, request);
+  const approveFirst = (route) =>
+    admin.approvals.decide(request.approvalId, "approved").then(() => route.continue());
+  await page.route("**/decision", approveFirst, { times: 1 });
+  await card.getByLabel("Reason").fill("Wrong account");
+  await press(card, "Reject");
+  const message = `Your rejection was not recorded: ${ADMIN} had already approved it. Your reason was: “Wrong account”`;
+  await shows(card.getByRole("alert"), message);
 
-    const { approvals } = gate.clientOf(ADMIN);
-    await approvals.decide((await approvals.list()).approvals[0].id, "approved", "Fine");
-    await shows(page, "Approved and used");
-    assert.deepEqual(await button.boundingBox(), before);
+  await card.getByText("Withdraw this approval").click();
+  await card.getByLabel("Why withdraw it?").fill("Too late to reject");
+  await inspect(page, "lost-race");
+  await press(card, "Withdraw");
+  await shows(card, `${APPROVER} withdrew it, so it will not run. The reason: “Too late to reject”`);
+  assert.equal((await request.check()).code, "approval_withdrawn");
+  await page.waitForResponse("**/api/gate/inbox*");
+  await shows(card.getByRole("alert"), message);
+});
+
+test("a withdrawn request stops the waiting tool, and its session says so", async (t) => {
+  const call = await waitingCall(t, gate, { label: "A mistake" });
+  assert.equal(await (await openRequest(page, call)).getByText("Withdraw").count(), 0);
+  const card = await openRequest(adminPage, call);
+  await card.getByText("Withdraw this request").click();
+  await card.getByLabel("Why withdraw it?").fill("Asked by mistake");
+  await press(card, "Withdraw");
+  assert.equal((await call.outcome).code, "approval_withdrawn");
+  await shows(card, /^Withdrawn$/);
+  assert.equal(await voteButtons(card).count(), 0);
+
+  await card.getByRole("link", { name: "A mistake" }).click();
+  for (const text of ["Approval withdrawn", "Asked by mistake", "Denied: its approval was withdrawn"])
+    await shows(adminPage, text);
+});
+
+test("whoever cannot decide is told why in plain words, and who can", async (t) => {
+  const agentsPage = await openConsole(t, gate, { as: AGENTS });
+  const own = await ask(gate, { as: APPROVER });
+  for (const [tab, request, why, who] of [
+    [
+      page,
+      own,
+      "You made this request, so someone else must decide it.",
+      `any approver other than ${APPROVER}`,
+    ],
+    [
+      page,
+      await ask(gate, { skill: "named@1" }),
+      "You are not one of the people named to decide this.",
+      ADMIN,
+    ],
+    [agentsPage, await ask(gate), "You are not an approver.", `any approver other than ${AGENTS}`],
+  ]) {
+    const card = await openRequest(tab, request);
+    for (const text of [why, `Who can decide: ${who}.`]) await shows(card, text);
+    assert.equal(await voteButtons(card).count(), 0);
+  }
+  await agentsPage.goto(`${gate.url}/#/approvals/${own.approvalId}`);
+  await shows(agentsPage, "This link leads to no request");
+});
+
+for (const [screen, viewport] of Object.entries({ phone: PHONE, desktop: DESKTOP })) {
+  test(`a first vote of two moves no button or row of the second approver's (${screen})`, async (t) => {
+    const [other, call] = [await ask(gate), await waitingCall(t, gate, REFUND)];
+    await adminPage.setViewportSize(viewport);
+    const second = await openRequest(adminPage, call);
+    const row = adminPage.locator(`#entry-${call.approvalId}`);
+    await row.waitFor({ state: "attached" });
+    const places = () =>
+      Promise.all([row, second.getByRole("button", { name: "Approve" })].map((it) => it.boundingBox()));
+    const before = await places();
+
+    await approver.approvals.decide(other.approvalId, "approved");
+    const first = await openRequest(page, call);
+    await first
+      .getByLabel("Reason")
+      .fill("A reason that is long enough to take up several lines. ".repeat(4));
+    await press(first, "Approve");
+    await shows(first, "You approved. Waiting for one more.");
+    assert.equal(await voteButtons(first).count(), 0);
+    await shows(second.getByRole("list", { name: "Votes" }), APPROVER);
+    await shows(second, /^1 of 2$/);
+    assert.deepEqual(await places(), before);
+
+    assert.deepEqual(call.runs, []);
+    await press(second, "Approve");
+    assert.equal(await call.outcome, "done");
   });
 }
 
-test("the keyboard alone signs in and approves, and Enter in the reason decides nothing", async (t) => {
-  const gate = await startGate(t);
-  const call = await waitingCall(t, gate);
-  const page = await openConsole(t, gate);
+test("an approved payment runs through KeeperHub once, and one over its budget says that it did not", async () => {
+  const [payment, tooMuch] = [dataPurchase("45"), dataPurchase("1045.500000000000000001")];
+  const card = await openRequest(page, await payer.submit(payment));
+  await shows(card.getByRole("heading"), "research-bot asks to pay $45.00");
+  for (const text of ["Example Data", "Listed as allowed"]) await shows(card.locator(".payee"), text);
+  await press(card, "Approve");
+  await shows(card, "Approved, not used yet");
+  assert.equal(keeperHub.executions.length, 0);
+  const { receipt } = await payer.submit(payment);
+  assert.deepEqual(
+    keeperHub.executions.map(({ id }) => receipt.execution_ref.endsWith(id)),
+    [true],
+  );
+  await shows(card, "KeeperHub accepted the payment");
+
+  const refused = await openRequest(page, await payer.submit(tooMuch));
+  await shows(refused, "$1,045.500000000000000001");
+  await press(refused, "Approve");
+  await shows(refused, "Approved, not used yet");
+  assert.equal((await payer.submit(tooMuch)).deny_code, "policy.budget_exceeded");
+  for (const text of [/^Approved, then refused$/, /budget/]) await shows(refused, text);
+  assert.equal(keeperHub.executions.length, 1);
+});
+
+test("an x402 payment shows its wallet, label and status beside the amount", async () => {
+  const unlisted = `0x${"3".repeat(40)}`;
+  for (const [wallet, ...texts] of [
+    [unlisted, "Not listed"],
+    [DENIED_ADDRESS, "Reported as fraud", "Listed as denied", "https://data.example.com/v1/company-report"],
+  ]) {
+    const card = await openRequest(page, await payer.submit(dataPurchase("20", { wallet })));
+    for (const text of [wallet, ...texts]) await shows(card.locator(".payee"), text);
+  }
+  await shows(rowsOf(page), "to a denied recipient: Reported as fraud");
+  await inspect(page, "payment-request");
+});
+
+test("the keyboard alone opens and approves a request, and Enter in the reason decides nothing", async (t) => {
+  const call = await waitingCall(t, gate, { input: { ...INVOICE, invoice: "BY-KEYBOARD" } });
+  await page.goto(`${gate.url}/#/approvals?text=by-keyboard`);
+  await shows(page, "1 found on this page");
   const { keyboard } = page;
-  await page.locator("h1:focus").waitFor();
-  await keyboard.press("Tab");
-  await keyboard.type(`${gate.keys[APPROVER]}\n`);
-  await shows(page, "1 request waiting");
-  await keyboard.press("Tab");
+  async function tabTo(target) {
+    for (let presses = 0; (await target.and(page.locator(":focus")).count()) === 0; presses++) {
+      assert.ok(presses < 25, `Tab does not reach ${target}`);
+      await keyboard.press("Tab");
+    }
+  }
+  await page.getByRole("heading", { level: 1 }).focus();
+  await tabTo(rowsOf(page).getByRole("link"));
+  await keyboard.press("Enter");
+  await page.locator("article:focus").waitFor();
+  await tabTo(page.getByLabel("Reason"));
   await keyboard.type("By keyboard\n");
-  assert.equal((await gate.clientOf(ADMIN).approvals.list()).approvals[0].status, "pending");
+  assert.equal((await admin.approvals.get(call.approvalId)).approval.status, "pending");
 
   for (const key of ["Tab", "Tab", "Enter"]) await keyboard.press(key);
   assert.equal(await call.outcome, "done");

@@ -21,8 +21,9 @@ test("the demo prints an address and a key, with which its waiting agent can be 
   const url = await printed(/http:\/\/127\.0\.0\.1:\d+/);
   const page = await openConsole(t, { url });
   await signIn(page, await printed(/mk_\w+/));
-  await shows(page, "3 requests waiting");
-  await press(page.getByRole("article", { name: "pay-invoice@1" }), "Approve");
+  await shows(page, "4 requests waiting");
+  await page.getByRole("link", { name: "pay-invoice@1" }).click();
+  await press(page, "Approve");
   assert.match(await printed(/invoice-bot .*/), /ran pay-invoice@1 with .*INV-2041/);
 
   demo.kill("SIGINT");

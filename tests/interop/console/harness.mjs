@@ -30,7 +30,12 @@ export async function signIn(page, key) {
 
 /** Fails the test on a script error, a dialog, a breach of the CSP, a key in a URL or a request to another host. */
 export async function openConsole(t, gate, { as, at = "", ...options } = {}) {
-  const context = await browser.newContext({ viewport: DESKTOP, locale: "en-US", timezoneId: "UTC", ...options });
+  const context = await browser.newContext({
+    viewport: DESKTOP,
+    locale: "en-US",
+    timezoneId: "UTC",
+    ...options,
+  });
   const faults = [];
   t.after(async () => {
     await context.close();
@@ -38,7 +43,8 @@ export async function openConsole(t, gate, { as, at = "", ...options } = {}) {
   });
   context.on("request", (request) => {
     const url = request.url();
-    if (!url.replace(/^blob:/, "").startsWith(`${gate.url}/`) || url.includes("mk_")) faults.push(`requested ${url}`);
+    if (!url.replace(/^blob:/, "").startsWith(`${gate.url}/`) || url.includes("mk_"))
+      faults.push(`requested ${url}`);
   });
   const page = await context.newPage();
   page.on("pageerror", (error) => faults.push(error.message));
@@ -83,9 +89,35 @@ export async function waitingCall(t, gate, options = {}) {
   const controller = new AbortController();
   t.after(() => controller.abort());
   const outcome = tool(input, { signal: controller.signal }).catch((error) => error);
-  await Promise.race([requested, outcome.then((early) => assert.fail(`the call did not wait: ${early}`))]);
-  return { runs, outcome, sessionId: session.id };
+  const { approvalId } = await Promise.race([
+    requested,
+    outcome.then((early) => assert.fail(`the call did not wait: ${early}`)),
+  ]);
+  return { runs, outcome, approvalId, sessionId: session.id };
 }
+
+/** Opens a request that no process waits for. `check` is the agent coming back with the same call. */
+export async function ask(
+  gate,
+  { as = AGENTS, agent = "invoice-bot", skill = "pay-invoice@1", input = INVOICE, sessionId } = {},
+) {
+  const { proxy } = gate.clientOf(as);
+  const id = sessionId ?? (await proxy.openSession({ label: "test" })).session.id;
+  const check = () => proxy.check(id, { agentName: agent, skillRef: skill, input });
+  const { approvalId, reason } = await check();
+  assert.ok(approvalId, reason);
+  return { approvalId, sessionId: id, check };
+}
+
+/** Follows a request's own link, and gives its card. */
+export async function openRequest(page, { approvalId }) {
+  await page.goto(new URL(`#/approvals/${approvalId}`, page.url()).href);
+  const card = page.getByRole("article").filter({ has: page.locator(`a[href="#/approvals/${approvalId}"]`) });
+  await card.waitFor();
+  return card;
+}
+
+export const rowsOf = (page) => page.getByRole("region", { name: "Requests" }).getByRole("listitem");
 
 /** Waits for `text` to show within `scope`, and otherwise says what did. */
 export async function shows(scope, text) {
@@ -130,6 +162,7 @@ export async function inspect(page, name) {
     if (width > viewport.width) problems.push(`${look}: ${width} pixels wide`);
   }
   await page.setViewportSize(before);
+  await page.emulateMedia({ colorScheme: "light" });
   assert.deepEqual(problems, []);
 }
 

@@ -33,7 +33,7 @@ test("with 100,000 events in the gate, no page loads more than a page of them", 
   const answers = [];
   await page.route("**/api/**", async (route) => {
     const { pathname } = new URL(route.request().url());
-    if (pathname === "/api/approvals") return route.continue();
+    if (pathname === "/api/gate/inbox") return route.continue();
     const response = await route.fetch();
     answers.push({ pathname, text: await response.text() });
     return route.fulfill({ response });

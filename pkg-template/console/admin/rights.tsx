@@ -1,0 +1,55 @@
+import type { UserChanges } from "../../lib/index.js";
+
+export const RIGHTS = {
+  admin: ["Administrator", "changes the policy and users, and reads everything"],
+  approver: ["Approver", "decides requests"],
+  auditor: ["Auditor", "reads everything, and can have no other right"],
+} as const;
+
+export const RIGHT_NAMES = Object.keys(RIGHTS) as (keyof typeof RIGHTS)[];
+
+/** As a form holds them: `agents` has one name on each line. */
+export type Rights = Record<keyof typeof RIGHTS, boolean> & { agents: string };
+
+export const NO_RIGHTS: Rights = { admin: false, approver: false, auditor: false, agents: "" };
+
+/** Only what differs from `before`, so that saving cannot undo what another administrator did meanwhile. */
+export function changesFrom(before: Rights, after: Rights): UserChanges {
+  const changes: UserChanges = {};
+  for (const name of RIGHT_NAMES) if (after[name] !== before[name]) changes[name] = after[name];
+  if (after.agents !== before.agents) {
+    const agents = after.agents.split("\n").flatMap((line) => line.trim() || []);
+    changes.agents = agents.length > 0 ? agents : null;
+  }
+  return changes;
+}
+
+export function RightsFields({ of, onChange }: { of: Rights; onChange(rights: Rights): void }) {
+  return (
+    <>
+      <fieldset class="choices">
+        <legend>Rights</legend>
+        {RIGHT_NAMES.map((name) => (
+          <label key={name}>
+            <input
+              type="checkbox"
+              checked={of[name]}
+              onChange={() => onChange({ ...of, [name]: !of[name] })}
+            />
+            <span>
+              {RIGHTS[name][0]} <span class="hint">{RIGHTS[name][1]}</span>
+            </span>
+          </label>
+        ))}
+      </fieldset>
+      <label class="field">
+        Limit to these agents, one on each line (optional). Such a user never votes
+        <textarea
+          rows={2}
+          value={of.agents}
+          onInput={(event) => onChange({ ...of, agents: event.currentTarget.value })}
+        />
+      </label>
+    </>
+  );
+}

@@ -1,0 +1,109 @@
+// What became of a request.
+
+import type { Approval, ApprovalReview } from "../../lib/index.js";
+import { useAccount } from "../account.js";
+import { Time } from "../parts/facts.js";
+import { ReasonForm } from "../parts/forms.js";
+import { ToneIcon } from "../parts/states.js";
+import { Text } from "../parts/text.js";
+import type { Request } from "./card.js";
+import { OUTCOMES, wasApproved } from "./words.js";
+
+const EXPIRIES: Record<NonNullable<ApprovalReview["expiry"]>, string> = {
+  deadline: "The deadline passed",
+  session_closed: "The agent’s session was closed",
+  replaced: "Its approval rule or its approvers changed, and the agent asked afresh",
+};
+
+function ending({ entry: { progress }, expiry, withdrawal }: ApprovalReview): string {
+  switch (progress.status) {
+    case "pending":
+      return "";
+    case "rejected":
+      return "It was rejected, so it will not run.";
+    case "used":
+      return OUTCOMES[progress.outcome ?? "unrecorded"][1];
+    case "approved":
+      return progress.outcome
+        ? "The approval still stands, so the agent may try again until the deadline."
+        : "Nothing has run yet. It runs when the agent comes back for it, if that is before the deadline.";
+    case "withdrawn": {
+      const reason = withdrawal?.reason ? ` The reason: “${withdrawal.reason}”` : "";
+      return `${withdrawal?.by ?? "Someone"} withdrew it, so it will not run.${reason}`;
+    }
+    case "expired": {
+      const when = wasApproved(progress) ? "before the approval was used" : "before it was decided";
+      return `${EXPIRIES[expiry ?? "deadline"]} ${when}, so this request will not run.`;
+    }
+  }
+}
+
+export function Ending({ review }: Request) {
+  const { denial } = review;
+  const text = ending(review);
+  if (!text) return null;
+  return (
+    <div role="status">
+      {denial && (
+        <p>
+          <strong>{OUTCOMES.denied[1]}</strong> <Text of={denial.reason ?? denial.code} />
+        </p>
+      )}
+      <p>
+        <Text of={text} />
+      </p>
+    </div>
+  );
+}
+
+export function Withdrawal({ approval, onWithdraw }: Request & { onWithdraw(): void }) {
+  const { client, user } = useAccount();
+  const isOwn = user.admin || user.email === approval.requested_by;
+  const isApprover = user.approver && user.agents === null;
+  const isOffered =
+    approval.status === "approved" ? isOwn || isApprover : approval.status === "pending" && isOwn;
+  if (!isOffered) return null;
+  return (
+    <details>
+      <summary class="hint">Withdraw this {approval.status === "approved" ? "approval" : "request"}</summary>
+      <div class="stack unfolded">
+        <ReasonForm
+          label="Why withdraw it? (optional)"
+          button="Withdraw"
+          onSubmit={(reason) =>
+            client.approvals.withdraw(approval.id, reason || undefined).finally(onWithdraw)
+          }
+        />
+      </div>
+    </details>
+  );
+}
+
+export function Votes({ of }: { of: Approval["decisions"] }) {
+  if (of.length === 0) return null;
+  return (
+    <ul class="marked" aria-label="Votes">
+      {of.map(({ id, decision, decided_by, reason, created_at }) => (
+        <li key={id}>
+          <ToneIcon tone={decision === "approved" ? "good" : "bad"} />
+          <div>
+            <p>
+              <strong>
+                <Text of={decided_by ?? "Someone"} />
+              </strong>{" "}
+              {decision}{" "}
+              <span class="hint">
+                <Time of={created_at} />
+              </span>
+            </p>
+            {reason && (
+              <p class="muted">
+                <Text of={reason} />
+              </p>
+            )}
+          </div>
+        </li>
+      ))}
+    </ul>
+  );
+}
