@@ -12,8 +12,11 @@ const baseUrl = new URL(".", location.href).href;
 export interface Account {
   client: Client;
   user: GateIdentity;
-  fetchBundle(): Promise<Response>;
+  /** The whole chain, or one session of it. */
+  fetchBundle(sessionId?: string): Promise<Response>;
 }
+
+export const readsAll = ({ admin, auditor }: GateIdentity): boolean => admin || auditor === true;
 
 export const storedKey = (): string | null => sessionStorage.getItem(STORAGE_NAME);
 export const forgetKey = (): void => sessionStorage.removeItem(STORAGE_NAME);
@@ -24,7 +27,11 @@ export async function signIn(apiKey: string, options?: CallOptions): Promise<Acc
   const user = await client.gate.me(options);
   sessionStorage.setItem(STORAGE_NAME, apiKey);
   const headers = { authorization: `Bearer ${apiKey}` };
-  return { client, user, fetchBundle: () => fetch(`${baseUrl}api/gate/export`, { headers }) };
+  const fetchBundle = (sessionId?: string) =>
+    fetch(`${baseUrl}api/gate/export${sessionId ? `?${new URLSearchParams({ sessionId })}` : ""}`, {
+      headers,
+    });
+  return { client, user, fetchBundle };
 }
 
 export const AccountContext = createContext<Account | undefined>(undefined);

@@ -1,6 +1,7 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { type Account, AccountContext, forgetKey, signIn, storedKey } from "./account.js";
 import { ActivityPage } from "./activity/page.js";
+import { PaymentPage } from "./activity/payment.js";
 import { SessionPage } from "./activity/session.js";
 import { AdminPage } from "./admin/page.js";
 import { ApprovalsPage } from "./approvals/page.js";
@@ -86,12 +87,16 @@ function SignedIn({ route, account, leave }: { route: Route; account: Account; l
       case "admin":
         return <AdminPage />;
       case "activity":
+      case "sessions":
       case "payments":
+      case "usage":
         return <ActivityPage route={route} />;
       case "session":
-        return <SessionPage key={id} id={id} />;
+        return <SessionPage key={`${route.params}`} id={id} callId={route.params.get("call")} />;
+      case "payment":
+        return <PaymentPage key={`${route.params}`} hash={route.params.get("hash") ?? ""} />;
       case "policy":
-        return <PolicyPage />;
+        return <PolicyPage params={route.params} />;
       case "verify":
         return <VerifyPage />;
       default:

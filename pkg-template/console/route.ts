@@ -2,7 +2,17 @@
 
 import { useEffect, useState } from "preact/hooks";
 
-export type PageName = "approvals" | "admin" | "activity" | "payments" | "session" | "policy" | "verify";
+export type PageName =
+  | "approvals"
+  | "admin"
+  | "activity"
+  | "sessions"
+  | "payments"
+  | "usage"
+  | "payment"
+  | "session"
+  | "policy"
+  | "verify";
 
 export interface Route {
   page: string;

@@ -7,6 +7,11 @@ const PROGRESS_EVERY_MS = 50;
 /** Verifying streams, but quoting an event parses the whole file. Past this size the page gives its number only. */
 const MAX_QUOTED_FILE_BYTES = 32 << 20;
 
+const UNREADABLE = ["not_a_bundle", "invalid_json", "too_deep", "too_large"];
+/** Names that a bundle, a receipt or a capsule has near its start, and that other files lack. */
+const MARKS_OF_EVIDENCE = /"(bundleKind|prev_hash|receipt_type|sbo3l\.passport_capsule)/;
+const MARKED_WITHIN_BYTES = 1 << 20;
+
 const report = (message: Report): void => postMessage(message);
 
 async function firstBadEvent(file: File, { kind, verdict }: Evidence): Promise<unknown> {
@@ -23,6 +28,12 @@ async function firstBadEvent(file: File, { kind, verdict }: Evidence): Promise<u
   }
 }
 
+/** Evidence that was cut short or damaged is unreadable too, and that must still show as a failure. */
+async function isNoEvidence(file: File, { kind, verdict }: Evidence): Promise<boolean> {
+  if (kind !== "bundle" || verdict.ok || !UNREADABLE.includes(verdict.code)) return false;
+  return !MARKS_OF_EVIDENCE.test(await file.slice(0, MARKED_WITHIN_BYTES).text());
+}
+
 addEventListener("message", async ({ data: { file, keys } }: MessageEvent<Job>) => {
   let reportedAt = Number.NEGATIVE_INFINITY;
   function onProgress({ bytes, events }: { bytes: number; events: number }) {
@@ -32,6 +43,7 @@ addEventListener("message", async ({ data: { file, keys } }: MessageEvent<Job>) 
   }
   try {
     const evidence = await verifyEvidence(file, { ...keys, onProgress });
+    if (await isNoEvidence(file, evidence)) return report({ state: "no_evidence" });
     report({ state: "done", evidence, badEvent: await firstBadEvent(file, evidence) });
   } catch (error) {
     report({ state: "failed", message: error instanceof Error ? error.message : String(error) });

@@ -1,13 +1,16 @@
-// One event of a session, in words.
+// The events of a session or a payment, in words.
 
-import { useState } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import type { AuditEvent } from "../../lib/index.js";
 import { textAt } from "../format.js";
 import { Time } from "../parts/facts.js";
 import { type Status, ToneIcon } from "../parts/states.js";
-import { Code, Text } from "../parts/text.js";
-import { Values } from "../parts/values.js";
+import { Code } from "../parts/text.js";
+import { Unfolding } from "../parts/unfolding.js";
 import { linkTo } from "../route.js";
+import { Excerpt, JsonExcerpt } from "./excerpt.js";
+import { rulingInWords } from "./payment-words.js";
+import { Reason } from "./reason.js";
 
 /** The denials that concern an approval. Any other is a plain "Denied", above its reason. */
 const APPROVAL_DENIALS = new Map<string, Status>([
@@ -17,9 +20,27 @@ const APPROVAL_DENIALS = new Map<string, Status>([
   ["input_inexact", ["Denied: a number is too precise to approve", "bad"]],
 ]);
 
+const PAYMENT_DECISIONS = new Map<string, Status>([
+  ["allow", ["Allowed", "good"]],
+  ["deny", ["Denied", "bad"]],
+  ["requires_human", ["Held for approval", "wait"]],
+]);
+
+/** The events whose type says all that happened. */
+const PLAIN_EVENTS = new Map<string, Status>([
+  ["approval.expired", ["Approval expired", "plain"]],
+  ["payment.failed", ["The policy could not be evaluated", "bad"]],
+  ["payment.retried", ["Sent to KeeperHub again", "wait"]],
+  ["payment.resumed", ["Sent again, as the agent repeated its request", "wait"]],
+  ["payment.collected", ["The agent collected its receipt", "plain"]],
+  ["payment.refused", ["Refused by KeeperHub", "bad"]],
+  ["payment.outcome_unknown", ["Outcome unknown", "wait"]],
+  ["payment.resend_expired", ["Too late to send again safely", "wait"]],
+]);
+
 /** What happened, and to whom or by whom. */
 function describe({ event_type, payload, actor }: AuditEvent): [Status, string] {
-  const field = (name: string) => textAt(payload, name);
+  const field = (...path: string[]) => textAt(payload, ...path);
   const call = [field("agentName"), field("skillRef") || field("stepKey")].filter(Boolean).join(" · ");
   const by = `by ${textAt(actor, "name") || "the gate"}`;
   switch (event_type) {
@@ -27,11 +48,15 @@ function describe({ event_type, payload, actor }: AuditEvent): [Status, string] 
       return [["Opened", "plain"], by];
     case "proxy.session.closed":
       return [["Closed", "plain"], by];
+    case "proxy.session.erased":
+      return [["Private data erased", "plain"], by];
     case "proxy.check.allowed":
       return [["Allowed", "good"], call];
-    case "proxy.result.recorded":
+    case "proxy.result.recorded": {
       if ("repeatOf" in payload) return [["Recorded again; the first record stands", "wait"], call];
-      return ["error" in payload ? ["Ran and failed", "bad"] : ["Finished", "plain"], call];
+      const hasFailed = (payload.error ?? payload.errorSha256 ?? null) !== null;
+      return [hasFailed ? ["Ran and failed", "bad"] : ["Finished", "plain"], call];
+    }
     case "approval.requested":
       return [["Approval requested", "wait"], call];
     case "approval.decided":
@@ -42,41 +67,103 @@ function describe({ event_type, payload, actor }: AuditEvent): [Status, string] 
       return [["Approval withdrawn", "plain"], by];
     case "approval.resolved":
       return [["Approval settled", "plain"], field("outcome")];
+    case "payment.decided":
+      return [PAYMENT_DECISIONS.get(field("receipt", "decision")) ?? ["Decided", "plain"], field("agentId")];
+    case "payment.executed":
+      return [["Executed", "good"], field("receipt", "execution_ref")];
+    case "payment.settled":
+      return [payload.executed ? ["Settled as executed", "good"] : ["Settled as not executed", "plain"], by];
   }
-  if (!event_type.startsWith("enforcement.")) return [[event_type, "plain"], call];
-  return [APPROVAL_DENIALS.get(field("code")) ?? ["Denied", "bad"], call];
+  if (event_type.startsWith("enforcement.")) {
+    return [APPROVAL_DENIALS.get(field("code")) ?? ["Denied", "bad"], call];
+  }
+  return [PLAIN_EVENTS.get(event_type) ?? [event_type, "plain"], call];
 }
 
-export function TimelineEvent({ event }: { event: AuditEvent }) {
+/** The reason in words, and its code. */
+function why({ event_type, payload }: AuditEvent): [string, string] {
+  const field = (...path: string[]) => textAt(payload, ...path);
+  if (event_type === "payment.decided") {
+    const [decision, denyCode] = [field("receipt", "decision"), field("receipt", "deny_code")];
+    const ruling = {
+      decision,
+      denyCode,
+      ruleId: field("matchedRuleId"),
+      wasApproved: "approvalId" in payload,
+    };
+    return [decision && rulingInWords(ruling), denyCode];
+  }
+  // An attempt to execute has its code in `reason`.
+  if (field("detail")) return [field("detail"), field("code") || field("reason")];
+  return [field("reason") || field("error", "message"), field("code")];
+}
+
+/** Each rule that denied the call or held it, and each that only observes and would have. */
+function rulesIn({ payload }: AuditEvent): { id: string; role: string }[] {
+  const observed: unknown[] = Array.isArray(payload.observed) ? payload.observed : [];
+  return [
+    { id: textAt(payload, "ruleId"), role: "Rule" },
+    ...observed.map((id) => ({ id: textAt(id), role: "Observed by rule" })),
+  ].filter(({ id }) => id);
+}
+
+function TimelineEvent({ event, isCurrent }: { event: AuditEvent; isCurrent: boolean }) {
   const [[label, tone], subject] = describe(event);
-  const [isOpen, setOpen] = useState(false);
-  const reason = textAt(event.payload, "reason") || textAt(event.payload, "error", "message");
-  const code = textAt(event.payload, "code");
+  const [reason, code] = why(event);
+  const shown = event.event_type.startsWith("approval.")
+    ? undefined
+    : (event.payload.input ?? event.payload.output);
+  const item = useRef<HTMLLIElement>(null);
+  useEffect(() => {
+    if (!isCurrent) return;
+    item.current?.focus({ preventScroll: true });
+    item.current?.scrollIntoView({ block: "nearest" });
+  }, [isCurrent]);
   return (
-    <li>
+    <li ref={item} aria-current={isCurrent || undefined} tabIndex={isCurrent ? -1 : undefined}>
       <ToneIcon tone={tone} />
       <div>
         <p class="spread wraps">
           <span>
-            <strong>{label}</strong> <Text of={subject} />
+            <strong>{label}</strong> <Excerpt of={subject} />
           </span>
           <Time of={event.occurred_at} seconds />
         </p>
-        {(reason || code) && (
-          <p class="muted">
-            <Text of={reason} /> {code && <Code of={code} />}
+        {shown !== undefined && (
+          <p class="hint">
+            <JsonExcerpt of={shown} />
           </p>
         )}
+        {(reason || code) && (
+          <p class="muted">
+            <Reason code={code} reason={reason} /> {code && <Code of={code} />}
+          </p>
+        )}
+        {rulesIn(event).map(({ id, role }) => (
+          <p key={`${role} ${id}`} class="hint">
+            {role}{" "}
+            <a href={linkTo("policy", { view: "rules", q: id })}>
+              <Excerpt of={id} />
+            </a>
+          </p>
+        ))}
         {event.event_type === "approval.requested" && (
           <p>
             <a href={linkTo("approvals", { id: textAt(event.payload, "approvalId") })}>See the request</a>
           </p>
         )}
-        <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
-          <summary class="hint">Event {event.seq}</summary>
-          {isOpen && <Values of={event.payload} label={`Event ${event.seq}`} />}
-        </details>
+        <Unfolding label={`Event ${event.seq}`} value={event.payload} open={isCurrent} />
       </div>
     </li>
+  );
+}
+
+export function Timeline({ events, currentSeq }: { events: AuditEvent[]; currentSeq?: string | undefined }) {
+  return (
+    <ol class="marked timeline padded" aria-label="Events">
+      {events.map((event) => (
+        <TimelineEvent key={event.seq} event={event} isCurrent={event.seq === currentSeq} />
+      ))}
+    </ol>
   );
 }

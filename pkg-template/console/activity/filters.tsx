@@ -1,21 +1,40 @@
+import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import { Empty, type Status } from "../parts/states.js";
 import { linkTo, type PageName } from "../route.js";
 
 export type Filter = Record<string, string>;
 
-const EXAMPLES: Filter = { agent: "Exact name", skill: "name@version" };
+export interface Field {
+  /** Of the parameter in the address. */
+  name: string;
+  label: string;
+  example?: string;
+  type?: "date";
+  choices?: Record<string, Status>;
+}
+
+export const AGENT_FIELD: Field = { name: "agent", label: "Agent", example: "Exact name" };
+
+/** Only what the form can show, so that no list is narrowed unseen. */
+export function filterIn(params: URLSearchParams, fields: Field[]): Filter {
+  const given = fields.flatMap(({ name, choices }) => {
+    const value = params.get(name);
+    return value && (!choices || Object.hasOwn(choices, value)) ? [[name, value]] : [];
+  });
+  return Object.fromEntries(given);
+}
 
 interface FiltersProps {
   page: PageName;
   filter: Filter;
-  /** Labels, by parameter. */
-  fields: Record<string, string>;
-  outcomes: Record<string, Status>;
+  fields: Field[];
+  /** Further buttons. */
+  children?: ComponentChildren;
 }
 
 /** The filter lives in the address, so it survives a reload and can be shared. */
-export function Filters({ page, filter, fields, outcomes }: FiltersProps) {
+export function Filters({ page, filter, fields, children }: FiltersProps) {
   const [draft, setDraft] = useState(filter);
   useLayoutEffect(() => setDraft(filter), [linkTo(page, filter)]);
 
@@ -25,37 +44,50 @@ export function Filters({ page, filter, fields, outcomes }: FiltersProps) {
   }
 
   return (
-    <form class="filters" onSubmit={submit}>
-      {Object.entries(fields).map(([name, label]) => (
-        <label key={name} class="field">
-          {label}
-          <input
-            type="text"
-            autocapitalize="off"
-            placeholder={EXAMPLES[name]}
-            value={draft[name] ?? ""}
-            onInput={(event) => setDraft({ ...draft, [name]: event.currentTarget.value })}
-          />
-        </label>
+    <form class="filter-grid" onSubmit={submit}>
+      {fields.map((field) => (
+        <Control
+          key={field.name}
+          field={field}
+          value={draft[field.name] ?? ""}
+          onChange={(value) => setDraft({ ...draft, [field.name]: value })}
+        />
       ))}
-      <label class="field">
-        Outcome
-        <select
-          value={draft.outcome ?? ""}
-          onChange={(event) => setDraft({ ...draft, outcome: event.currentTarget.value })}
-        >
-          <option value="">Any</option>
-          {Object.entries(outcomes).map(([outcome, [label]]) => (
-            <option key={outcome} value={outcome}>
-              {label}
-            </option>
-          ))}
-        </select>
-      </label>
-      <button type="submit" class="button">
-        Filter
-      </button>
+      <div class="actions">
+        <button type="submit" class="button">
+          Filter
+        </button>
+        {children}
+      </div>
     </form>
+  );
+}
+
+function Control({ field, value, onChange }: { field: Field; value: string; onChange(value: string): void }) {
+  const { label, example, type, choices } = field;
+  return choices ? (
+    <label class="field">
+      {label}
+      <select value={value} onChange={(event) => onChange(event.currentTarget.value)}>
+        <option value="">Any</option>
+        {Object.entries(choices).map(([choice, [words]]) => (
+          <option key={choice} value={choice}>
+            {words}
+          </option>
+        ))}
+      </select>
+    </label>
+  ) : (
+    <label class="field">
+      {label}
+      <input
+        {...(type === "date" ? { type } : { type: "text" })}
+        autocapitalize="off"
+        placeholder={example}
+        value={value}
+        onInput={(event) => onChange(event.currentTarget.value)}
+      />
+    </label>
   );
 }
 

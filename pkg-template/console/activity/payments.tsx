@@ -1,28 +1,30 @@
-import { useState } from "preact/hooks";
 import type { PaymentSummary } from "../../lib/index.js";
 import { useAccount } from "../account.js";
 import { payee, paymentAmount, textAt } from "../format.js";
-import { Facts, Time } from "../parts/facts.js";
+import { Time } from "../parts/facts.js";
 import { Paged, usePages } from "../parts/paged.js";
-import { Badge, Loaded, type Status } from "../parts/states.js";
-import { Code, Text } from "../parts/text.js";
-import { Values } from "../parts/values.js";
-import { type Filter, NoMatch } from "./filters.js";
+import { Badge, Loaded } from "../parts/states.js";
+import { linkTo } from "../route.js";
+import { Excerpt } from "./excerpt.js";
+import { AGENT_FIELD, type Field, type Filter, Filters, filterIn, NoMatch } from "./filters.js";
+import { PAYMENT_OUTCOMES, paymentReason, paymentStatus } from "./payment-words.js";
 
-export const PAYMENT_OUTCOMES: Record<PaymentSummary["outcome"], Status> = {
-  allowed: ["Allowed", "good"],
-  executed: ["Executed", "good"],
-  requires_human: ["Sent for approval", "wait"],
-  denied: ["Denied", "bad"],
-  refused: ["Refused by KeeperHub", "bad"],
-  outcome_unknown: ["Outcome unknown", "wait"],
-  failed: ["Policy failed", "bad"],
-};
+const FIELDS: Field[] = [AGENT_FIELD, { name: "outcome", label: "Outcome", choices: PAYMENT_OUTCOMES }];
 
-export function Payments({ filter }: { filter: Filter }) {
+export function Payments({ params }: { params: URLSearchParams }) {
+  const filter = filterIn(params, FIELDS);
+  return (
+    <section class="card">
+      <Filters page="payments" filter={filter} fields={FIELDS} />
+      <PaymentList key={`${params}`} filter={filter} />
+    </section>
+  );
+}
+
+function PaymentList({ filter }: { filter: Filter }) {
   const { client } = useAccount();
   const [load, paging] = usePages(25, (query, options) =>
-    client.gate.payments({ ...filter, ...query }, options),
+    client.gate.payments({ ...filter, ...query, detailed: true }, options),
   );
   return (
     <Loaded load={load}>
@@ -34,7 +36,7 @@ export function Payments({ filter }: { filter: Filter }) {
         >
           <ul class="rows" aria-label="Payments">
             {page.items.map((payment) => (
-              <PaymentRow key={`${payment.request_hash} ${payment.decided_at}`} {...payment} />
+              <PaymentRow key={payment.request_hash} {...payment} />
             ))}
           </ul>
         </Paged>
@@ -43,48 +45,31 @@ export function Payments({ filter }: { filter: Filter }) {
   );
 }
 
-function PaymentRow({
-  request,
-  request_hash,
-  outcome,
-  decided_at,
-  deny_code,
-  execution_ref,
-}: PaymentSummary) {
-  const [isOpen, setOpen] = useState(false);
+function PaymentRow(payment: PaymentSummary) {
+  const { request, request_hash, decided_at } = payment;
+  const origin = [textAt(request, "agent_id"), textAt(request, "task_id")].filter(Boolean).join(" · ");
   return (
     <li>
-      <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
-        <summary class="row">
-          <span class="row-title">
-            <span>
-              <strong>
-                <Text of={paymentAmount(request) || "A payment"} />
-              </strong>{" "}
-              {payee(request) && <Text of={`to ${payee(request)}`} />}
-            </span>
-            <span class="hint">
-              <Text
-                of={[textAt(request, "agent_id"), textAt(request, "task_id")].filter(Boolean).join(" · ")}
-              />
-            </span>
+      <a class="row" href={linkTo("payment", { hash: request_hash })}>
+        <span class="row-title">
+          <span>
+            <strong>
+              <Excerpt of={paymentAmount(request) || "A payment"} />
+            </strong>{" "}
+            {payee(request) && <Excerpt of={`to ${payee(request)}`} />}
           </span>
-          <span class="badges">
-            <Badge status={PAYMENT_OUTCOMES[outcome]} />
+          <span class="hint">
+            <Excerpt of={origin} />
           </span>
-          <Time of={decided_at} />
-        </summary>
-        <div class="padded stack">
-          <Facts
-            of={{
-              "Denied because": deny_code && <Code of={deny_code} />,
-              "KeeperHub execution": execution_ref && <Code of={execution_ref} />,
-              "Request hash": <Code of={request_hash} />,
-            }}
-          />
-          {isOpen && <Values of={request} label="Payment request" />}
-        </div>
-      </details>
+          <span class="hint">
+            <Excerpt of={paymentReason(payment)} />
+          </span>
+        </span>
+        <span class="badges">
+          <Badge status={paymentStatus(payment)} />
+        </span>
+        <Time of={decided_at} />
+      </a>
     </li>
   );
 }

@@ -1,46 +1,87 @@
-import { useAccount } from "../account.js";
+import type { ProxySession } from "../../lib/index.js";
+import { readsAll, useAccount } from "../account.js";
 import { Facts, Time } from "../parts/facts.js";
 import { PageHeading, Panel } from "../parts/frame.js";
-import { Paged, usePages } from "../parts/paged.js";
-import { Empty, Loaded } from "../parts/states.js";
-import { Code, Text } from "../parts/text.js";
-import { TimelineEvent } from "./event.js";
+import { Pager } from "../parts/paged.js";
+import { useRemembered } from "../parts/place.js";
+import { Loaded } from "../parts/states.js";
+import { Code } from "../parts/text.js";
+import { Unfolding } from "../parts/unfolding.js";
+import { linkTo } from "../route.js";
+import { useLoad } from "../use-load.js";
+import { BundleDownload } from "../verify/download.js";
+import { Erase } from "./erase.js";
+import { Timeline } from "./event.js";
+import { Excerpt } from "./excerpt.js";
+import { Refresh } from "./refresh.js";
 
-export function SessionPage({ id }: { id: string }) {
+const PAGE_EVENTS = 50;
+
+/** With `callId` it opens at that call, which may be anywhere in a long session. */
+export function SessionPage({ id, callId }: { id: string; callId: string | null }) {
   const { client } = useAccount();
-  const [load, paging] = usePages(50, (query, options) => client.gate.sessionEvents(id, query, options));
-  const session = load.value?.session;
-  const refresh = (
-    <button type="button" class="button small" onClick={load.reload}>
-      Refresh
-    </button>
+  const [cursor, setCursor] = useRemembered<string | null>("cursor", null);
+  const load = useLoad(
+    (options) =>
+      client.gate.sessionEvents(id, { limit: PAGE_EVENTS, cursor, ...(callId && { callId }) }, options),
+    [cursor],
   );
+  const session = load.value?.session;
   return (
     <div class="narrow stack">
-      <PageHeading title={session ? <Text of={session.label} /> : "Session"} action={refresh} />
-      {session && (
-        <Facts
-          of={{
-            Opened: <Time of={session.created_at} />,
-            Closed: session.closed_at ? <Time of={session.closed_at} /> : "Still open",
-            Reference: session.external_ref && <Text of={session.external_ref} />,
-            Session: <Code of={session.id} />,
-          }}
-        />
-      )}
+      <PageHeading
+        title={session ? <Excerpt of={session.label} /> : "Session"}
+        action={<Refresh onClick={load.reload} />}
+      />
+      {session && <About session={session} onErased={load.reload} />}
       <Panel title="Timeline">
         <Loaded load={load}>
-          {({ events }) => (
-            <Paged page={events} paging={paging} empty={<Empty title="No events" />}>
-              <ol class="marked timeline padded" aria-label="Events">
-                {events.items.map((event) => (
-                  <TimelineEvent key={event.seq} event={event} />
-                ))}
-              </ol>
-            </Paged>
+          {({ events: { items, next }, previous, callSeq }) => (
+            <>
+              {previous && (
+                <p class="hint panel-note">
+                  <button type="button" class="link" onClick={() => setCursor(previous)}>
+                    Earlier events
+                  </button>
+                </p>
+              )}
+              <Timeline events={items} currentSeq={callSeq} />
+              {(previous || next) && (
+                <Pager
+                  onPrevious={previous ? () => setCursor(previous) : undefined}
+                  onNext={next ? () => setCursor(next) : undefined}
+                >
+                  Events {items[0]?.seq} to {items.at(-1)?.seq}
+                </Pager>
+              )}
+            </>
           )}
         </Loaded>
       </Panel>
     </div>
+  );
+}
+
+function About({ session, onErased }: { session: ProxySession; onErased(): void }) {
+  const { user } = useAccount();
+  const context: unknown = session.context;
+  return (
+    <section class="card padded stack" aria-label="About the session">
+      <Facts
+        of={{
+          Opened: <Time of={session.created_at} />,
+          Closed: session.closed_at ? <Time of={session.closed_at} /> : "Still open",
+          Reference: session.external_ref && <Excerpt of={session.external_ref} />,
+          Context: context === "erased" && "Erased",
+          Session: <Code of={session.id} />,
+        }}
+      />
+      <div class="actions">
+        {readsAll(user) && <BundleDownload sessionId={session.id} />}
+        <a href={linkTo("activity", { sessionId: session.id })}>Filter its calls</a>
+      </div>
+      {typeof context === "object" && <Unfolding label="Context" value={context} />}
+      {user.admin && <Erase session={session} onErased={onErased} />}
+    </section>
   );
 }

@@ -3,17 +3,25 @@ import { useAccount } from "../account.js";
 import { number } from "../format.js";
 import { Time } from "../parts/facts.js";
 import { Paged, usePages } from "../parts/paged.js";
-import { Badge, Loaded, type Status } from "../parts/states.js";
-import { Text } from "../parts/text.js";
+import { Badge, Loaded } from "../parts/states.js";
 import { linkTo } from "../route.js";
-import { type Filter, NoMatch } from "./filters.js";
+import { Excerpt } from "./excerpt.js";
+import { AGENT_FIELD, type Filter, Filters, filterIn, NoMatch } from "./filters.js";
 
-export const SESSION_OUTCOMES = {
-  allowed: ["Has allowed calls", "good"],
-  denied: ["Has denied calls", "bad"],
-} satisfies Record<string, Status>;
+/** Two filters could each match another call of a session, so the rest are on the list of calls. */
+const FIELDS = [AGENT_FIELD];
 
-export function Sessions({ filter }: { filter: Filter }) {
+export function Sessions({ params }: { params: URLSearchParams }) {
+  const filter = filterIn(params, FIELDS);
+  return (
+    <section class="card">
+      <Filters page="sessions" filter={filter} fields={FIELDS} />
+      <SessionList key={`${params}`} filter={filter} />
+    </section>
+  );
+}
+
+function SessionList({ filter }: { filter: Filter }) {
   const { client } = useAccount();
   const [load, paging] = usePages(25, (query, options) =>
     client.gate.sessions({ ...filter, ...query }, options),
@@ -24,7 +32,7 @@ export function Sessions({ filter }: { filter: Filter }) {
         <Paged
           page={page}
           paging={paging}
-          empty={<NoMatch page="activity" filter={filter} things="sessions" />}
+          empty={<NoMatch page="sessions" filter={filter} things="sessions" />}
         >
           <ul class="rows" aria-label="Sessions">
             {page.items.map((summary) => (
@@ -43,10 +51,10 @@ function SessionRow({ session, agents, allowed, denied }: SessionSummary) {
       <a class="row" href={linkTo("session", { id: session.id })}>
         <span class="row-title">
           <strong>
-            <Text of={session.label} />
+            <Excerpt of={session.label} />
           </strong>
           <span class="hint">
-            <Text of={agents.join(", ") || "No calls"} />
+            <Excerpt of={agents.join(", ") || "No calls"} />
           </span>
         </span>
         <span class="badges">

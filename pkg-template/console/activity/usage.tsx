@@ -1,96 +1,135 @@
-// Each quota and budget against its cap.
+// Each quota, rule's total and budget against its cap.
 
+import type {
+  BudgetUsage,
+  CallOptions,
+  Page,
+  PageQuery,
+  QuotaUsage,
+  RuleTotalUsage,
+} from "../../lib/index.js";
 import { useAccount } from "../account.js";
 import { dollars, number, QUOTA_WINDOWS } from "../format.js";
 import { Panel } from "../parts/frame.js";
-import { Paged, usePages } from "../parts/paged.js";
-import { Empty, Loaded } from "../parts/states.js";
+import { Searchable } from "../parts/searchable.js";
+import { Loaded } from "../parts/states.js";
 import { Text } from "../parts/text.js";
+import { BUDGET_SCOPES, decimal, windowInWords } from "../policy/words.js";
+import { linkTo } from "../route.js";
+import { useLoad } from "../use-load.js";
+import { HourlyChart } from "./chart.js";
 
-const BARS_PER_PAGE = 4;
+const PAGE_ENTRIES = 200;
 const NEARLY_SPENT = 0.8;
-const BUDGET_SCOPES: Record<string, string> = {
-  daily: "Daily",
-  monthly: "Monthly",
-  per_provider: "Provider",
-  per_tx: "Each payment",
-};
 
-export function Quotas() {
-  const { client } = useAccount();
-  const [load, paging] = usePages(BARS_PER_PAGE, client.gate.quotas);
-  return (
-    <Panel title="Quotas">
-      <Loaded load={load}>
-        {(page) => (
-          <Paged page={page} paging={paging} empty={<Empty title="No quotas" />}>
-            <ul class="padded stack">
-              {page.items.map(({ agent, skill, key, window, used, max }) => (
-                <UsageBar
-                  key={`${agent} ${skill} ${key} ${window}`}
-                  agent={agent}
-                  scope={`${skill} · ${key} ${QUOTA_WINDOWS[window]}`}
-                  figures={`${number(used)} of ${number(max)}`}
-                  share={used / max}
-                />
-              ))}
-            </ul>
-          </Paged>
-        )}
-      </Loaded>
-    </Panel>
-  );
-}
-
-export function Budgets() {
-  const { client } = useAccount();
-  const [load, paging] = usePages(BARS_PER_PAGE, client.gate.budgets);
-  return (
-    <Panel title="Budgets">
-      <Loaded load={load}>
-        {(page) => (
-          <Paged page={page} paging={paging} empty={<Empty title="No budgets" />}>
-            <ul class="padded stack">
-              {page.items.map(({ agent, scope, bucket, spent_usd, cap_usd }) => (
-                <UsageBar
-                  key={`${agent} ${scope} ${bucket}`}
-                  agent={agent}
-                  scope={[BUDGET_SCOPES[scope] ?? scope, bucket].filter(Boolean).join(" · ")}
-                  figures={`${dollars(spent_usd)} of ${dollars(cap_usd)}`}
-                  share={Number(spent_usd) / Number(cap_usd)}
-                />
-              ))}
-            </ul>
-          </Paged>
-        )}
-      </Loaded>
-    </Panel>
-  );
-}
-
-interface UsageBarProps {
-  agent: string;
+interface Bar {
+  title: string;
   scope: string;
   figures: string;
   share: number;
+  /** Where the calls or payments behind it are. */
+  link: string;
 }
 
-function UsageBar({ agent, scope, figures, share }: UsageBarProps) {
-  // A cap of zero gives NaN, and is full from the start.
-  const filled = share < 1 ? share : 1;
-  const tone = filled === 1 ? "bad" : filled >= NEARLY_SPENT ? "wait" : undefined;
+/** A cap of zero is full from the start. */
+const shareOf = (used: number, max: number): number => (max > 0 ? used / max : 1);
+
+function quotaBar({ agent, skill, key, window, used, max }: QuotaUsage): Bar {
+  const period = window === "session" ? "in the latest session" : QUOTA_WINDOWS[window];
+  return {
+    title: agent,
+    scope: `Quota: ${skill} · ${key} ${period}`,
+    figures: `${number(used)} of ${number(max)}`,
+    share: shareOf(used, max),
+    link: linkTo("activity", { agent, skill }),
+  };
+}
+
+function totalBar({ ruleId, per, window, used, max, sessionId, callId }: RuleTotalUsage): Bar {
+  const subject = per === null ? "a value that is not kept" : per.replace(/^\[|\]$/g, "");
+  return {
+    title: ruleId,
+    scope: `Rule’s total ${windowInWords(window)}${subject && `, for ${subject}`}`,
+    figures: `${decimal(used)} of ${number(max)}`,
+    share: shareOf(Number(used), max),
+    link: linkTo("session", { id: sessionId, call: callId }),
+  };
+}
+
+function budgetBar({ agent, scope, bucket, spent_usd, cap_usd }: BudgetUsage): Bar {
+  return {
+    title: agent,
+    scope: `Budget ${BUDGET_SCOPES[scope] ?? scope} · ${bucket}`,
+    figures: `${dollars(spent_usd)} of ${dollars(cap_usd)}`,
+    share: shareOf(Number(spent_usd), Number(cap_usd)),
+    link: linkTo("payments", { agent }),
+  };
+}
+
+/** These lists grow with the policy and not with the history, so they can be read whole. */
+async function everyBar<T>(
+  read: (query: PageQuery, options: CallOptions) => Promise<Page<T>>,
+  toBar: (item: T) => Bar,
+  options: CallOptions,
+): Promise<Bar[]> {
+  const bars: Bar[] = [];
+  let cursor: string | null = null;
+  do {
+    const { items, next }: Page<T> = await read({ cursor, limit: PAGE_ENTRIES }, options);
+    bars.push(...items.map(toBar));
+    cursor = next;
+  } while (cursor !== null);
+  return bars;
+}
+
+export function Usage() {
+  const { gate } = useAccount().client;
+  const load = useLoad(async (options) => {
+    const kinds = await Promise.all([
+      everyBar(gate.quotas, quotaBar, options),
+      everyBar(gate.ruleTotals, totalBar, options),
+      everyBar(gate.budgets, budgetBar, options),
+    ]);
+    return kinds.flat().sort((a, b) => b.share - a.share);
+  }, []);
   return (
-    <li class="usage">
-      <p class="spread">
-        <strong>
-          <Text of={agent} />
-        </strong>
-        <span>{figures}</span>
-      </p>
-      <progress class={tone} value={filled} aria-hidden="true" />
-      <p class="hint">
-        <Text of={scope} />
-      </p>
+    <>
+      <HourlyChart />
+      <Panel title="Limits, fullest first">
+        <p class="hint panel-note">
+          Every quota and budget in force, and each rule’s totals in its current window, up to the 100
+          fullest.
+        </p>
+        <Loaded load={load}>
+          {(bars) => (
+            <Searchable label="Limits" items={bars} words={({ title, scope }) => [title, scope]}>
+              {(bar) => <UsageBar key={`${bar.title} ${bar.scope} ${bar.link}`} {...bar} />}
+            </Searchable>
+          )}
+        </Loaded>
+      </Panel>
+    </>
+  );
+}
+
+function UsageBar({ title, scope, figures, share, link }: Bar) {
+  const tone = share >= 1 ? "bad" : share >= NEARLY_SPENT ? "wait" : undefined;
+  return (
+    <li>
+      <a class="row limit" href={link}>
+        <span class="row-title">
+          <strong>
+            <Text of={title} />
+          </strong>
+          <span class="hint">
+            <Text of={scope} />
+          </span>
+        </span>
+        <span class="usage">
+          {figures}
+          <progress class={tone} value={Math.min(share, 1)} aria-hidden="true" />
+        </span>
+      </a>
     </li>
   );
 }

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useContext, useEffect, useRef } from "preact/hooks";
-import { AccountContext } from "../account.js";
+import { AccountContext, readsAll } from "../account.js";
 import { number } from "../format.js";
 import { usePulse } from "../pulse.js";
 import { linkTo, type PageName, type Route } from "../route.js";
@@ -18,7 +18,7 @@ const SIGN_IN: Section = { title: "Sign in", pages: ["approvals"] };
 const ADMIN: Section = { title: "Admin", pages: ["admin"] };
 const USER_MENU: Section[] = [
   { title: "Approvals", pages: ["approvals"] },
-  { title: "Activity", pages: ["activity", "payments", "session"] },
+  { title: "Activity", pages: ["activity", "sessions", "payments", "usage", "payment", "session"] },
   { title: "Policy", pages: ["policy"] },
   VERIFY,
 ];
@@ -32,7 +32,7 @@ interface FrameProps {
 export function Frame({ route, onSignOut, children }: FrameProps) {
   const user = useContext(AccountContext)?.user;
   const waiting = usePulse()?.waiting ?? 0;
-  const menu = user ? [...USER_MENU, ...(user.admin || user.auditor ? [ADMIN] : [])] : [SIGN_IN, VERIFY];
+  const menu = user ? [...USER_MENU, ...(readsAll(user) ? [ADMIN] : [])] : [SIGN_IN, VERIFY];
   const current =
     menu.find(({ pages }) => pages.some((page) => page === route.page)) ?? (user ? undefined : SIGN_IN);
   // A visitor signs in at the address that they came by, even after a look at Verify.

@@ -1,9 +1,9 @@
 // One page of a list at a time: the console never holds more.
 
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
 import type { Page, PageQuery } from "../../lib/index.js";
 import { type Load, useLoad } from "../use-load.js";
+import { useRemembered, useReturnToLink } from "./place.js";
 import { Empty } from "./states.js";
 
 export interface Paging {
@@ -12,11 +12,12 @@ export interface Paging {
   setTrail(trail: string[]): void;
 }
 
+/** For a page's one list, whose place is kept for Back. */
 export function usePages<T>(
   limit: number,
   read: (query: PageQuery, options: { signal: AbortSignal }) => Promise<T>,
 ): [Load<T>, Paging] {
-  const [trail, setTrail] = useState<string[]>([]);
+  const [trail, setTrail] = useRemembered<string[]>("trail", []);
   const cursor = trail.at(-1);
   const load = useLoad((options) => read({ limit, cursor }, options), [cursor]);
   return [load, { trail, setTrail }];
@@ -35,17 +36,8 @@ export function Paged<T>({
   empty,
   children,
 }: PagedProps<T>) {
-  const isOnlyPage = trail.length === 0 && next === null;
-
-  function turn(event: Event, to: string[]) {
-    // The buttons go while the next page loads, so the focus moves to the top of the list.
-    const card = (event.currentTarget as HTMLElement).closest<HTMLElement>(".card");
-    card?.setAttribute("tabindex", "-1");
-    card?.focus();
-    setTrail(to);
-  }
-
-  if (isOnlyPage) return <>{items.length > 0 ? children : empty}</>;
+  useReturnToLink();
+  if (trail.length === 0 && next === null) return <>{items.length > 0 ? children : empty}</>;
   return (
     <>
       {items.length > 0 ? (
@@ -55,25 +47,43 @@ export function Paged<T>({
           {next !== null && "There is more to search on the next one."}
         </Empty>
       )}
-      <div class="pager">
-        <button
-          type="button"
-          class="button small"
-          disabled={trail.length === 0}
-          onClick={(event) => turn(event, trail.slice(0, -1))}
-        >
-          Previous
-        </button>
-        <span class="hint">Page {trail.length + 1}</span>
-        <button
-          type="button"
-          class="button small"
-          disabled={next === null}
-          onClick={(event) => next !== null && turn(event, [...trail, next])}
-        >
-          Next
-        </button>
-      </div>
+      <Pager
+        onPrevious={trail.length > 0 ? () => setTrail(trail.slice(0, -1)) : undefined}
+        onNext={next !== null ? () => setTrail([...trail, next]) : undefined}
+      >
+        Page {trail.length + 1}
+      </Pager>
     </>
+  );
+}
+
+interface PagerProps {
+  onPrevious: (() => void) | undefined;
+  onNext: (() => void) | undefined;
+  children: ComponentChildren;
+}
+
+export function Pager({ onPrevious, onNext, children }: PagerProps) {
+  function button(label: string, turn: (() => void) | undefined) {
+    function click(event: Event) {
+      // The buttons go while the next page loads, so the focus moves to the top of the list.
+      const card = (event.currentTarget as HTMLElement).closest<HTMLElement>(".card");
+      card?.setAttribute("tabindex", "-1");
+      card?.focus({ preventScroll: true });
+      card?.scrollIntoView();
+      turn?.();
+    }
+    return (
+      <button type="button" class="button small" disabled={!turn} onClick={click}>
+        {label}
+      </button>
+    );
+  }
+  return (
+    <div class="pager">
+      {button("Previous", onPrevious)}
+      <span class="hint">{children}</span>
+      {button("Next", onNext)}
+    </div>
   );
 }

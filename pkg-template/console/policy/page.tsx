@@ -1,135 +1,74 @@
-import type { Policy, RolePolicy, SkillPolicy } from "../../lib/index.js";
-import { useAccount } from "../account.js";
-import { PageHeading, Panel } from "../parts/frame.js";
-import { Badge, Empty, Loaded, ToneIcon } from "../parts/states.js";
-import { Text } from "../parts/text.js";
-import { useLoad } from "../use-load.js";
-import { approvalInWords, limitsInWords } from "./words.js";
+import { useState } from "preact/hooks";
+import type { Policy } from "../../lib/index.js";
+import { readsAll, useAccount } from "../account.js";
+import { Refresh } from "../activity/refresh.js";
+import { PageHeading } from "../parts/frame.js";
+import { Loaded } from "../parts/states.js";
+import { linkTo } from "../route.js";
+import { PaymentPolicyView } from "./payments.js";
+import { Roles, RoleView } from "./roles.js";
+import { Rules } from "./rules.js";
+import { Skills, SkillView } from "./skills.js";
+import { TryCall } from "./try-call.js";
+import { usePolicyLoad } from "./use-policy-load.js";
 
-export function PolicyPage() {
+const FOR_EVERYONE = { roles: "Roles", skills: "Skills", rules: "Rules" };
+const FOR_READERS = { ...FOR_EVERYONE, payments: "Payments", try: "Try a call" };
+
+interface ViewProps {
+  view: string;
+  params: URLSearchParams;
+  policy: Policy;
+}
+
+function View({ view, params, policy }: ViewProps) {
+  const name = params.get("name");
+  switch (view) {
+    case "skills":
+      return name ? <SkillView policy={policy} reference={name} /> : <Skills policy={policy} />;
+    case "rules":
+      return <Rules policy={policy} search={params.get("q") ?? ""} />;
+    case "payments":
+      return <PaymentPolicyView />;
+    case "try":
+      return <TryCall policy={policy} />;
+    default:
+      return name ? <RoleView policy={policy} name={name} /> : <Roles policy={policy} />;
+  }
+}
+
+function Views({ view, params }: Omit<ViewProps, "policy">) {
   const { client } = useAccount();
-  const load = useLoad((options) => client.gate.policy(options), []);
+  const load = usePolicyLoad(client.gate.policy);
+  return (
+    <Loaded load={load}>
+      {({ policy }) => <View key={`${params}`} view={view} params={params} policy={policy} />}
+    </Loaded>
+  );
+}
+
+export function PolicyPage({ params }: { params: URLSearchParams }) {
+  const { user } = useAccount();
+  const [refreshes, setRefreshes] = useState(0);
+  const tabs = Object.entries(readsAll(user) ? FOR_READERS : FOR_EVERYONE);
+  const current = tabs.find(([view]) => view === params.get("view"))?.[0] ?? "roles";
   return (
     <>
-      <PageHeading title="Policy">What each role may do now. Whatever is not granted is denied.</PageHeading>
-      <Loaded load={load}>
-        {({ policy }) => (
-          <>
-            <Grid policy={policy} />
-            <Conflicts of={policy.conflicts ?? []} />
-          </>
-        )}
-      </Loaded>
+      <PageHeading
+        key={params.get("name")}
+        title="Policy"
+        action={<Refresh onClick={() => setRefreshes(refreshes + 1)} />}
+      >
+        What agents may do now.
+      </PageHeading>
+      <nav class="tabs views" aria-label="Part of the policy">
+        {tabs.map(([view, title]) => (
+          <a key={view} href={linkTo("policy", { view })} aria-current={view === current && "page"}>
+            {title}
+          </a>
+        ))}
+      </nav>
+      <Views key={refreshes} view={current} params={params} />
     </>
-  );
-}
-
-function Grid({ policy }: { policy: Policy }) {
-  const skills = Object.entries(policy.skills ?? {});
-  const roles = Object.entries(policy.roles ?? {});
-  const agentsIn = (role: string) =>
-    Object.entries(policy.agents ?? {}).flatMap(([name, agent]) => (agent.role === role ? [name] : []));
-  if (skills.length + roles.length === 0) {
-    return (
-      <div class="card">
-        <Empty title="No skills or roles yet">Until the policy has some, every tool call is denied.</Empty>
-      </div>
-    );
-  }
-  return (
-    // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard can only scroll what it can focus
-    <section class="card grid" tabIndex={0} aria-label="Roles by skills">
-      <table>
-        <thead>
-          <tr>
-            <th scope="col">Skill</th>
-            {roles.map(([name]) => (
-              <th key={name} scope="col">
-                <Text of={name} />
-                <p class="hint">
-                  <Text of={agentsIn(name).join(", ") || "No agents"} />
-                </p>
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>
-          {skills.map(([reference, skill]) => (
-            <tr key={reference}>
-              <SkillHeading reference={reference} skill={skill ?? {}} />
-              {roles.map(([name, role]) => (
-                <Grant key={name} role={role} reference={reference} />
-              ))}
-            </tr>
-          ))}
-        </tbody>
-      </table>
-    </section>
-  );
-}
-
-function SkillHeading({ reference, skill }: { reference: string; skill: SkillPolicy }) {
-  const { riskTier, description, approval } = skill;
-  return (
-    <th scope="row">
-      <p class="badges">
-        <Text of={reference} />
-        {riskTier === "high" && <Badge status={["High risk", "bad"]} />}
-        {riskTier === "medium" && <Badge status={["Medium risk", "wait"]} />}
-      </p>
-      {description && (
-        <p class="hint">
-          <Text of={description} />
-        </p>
-      )}
-      {approval && (
-        <p class="hint rule">
-          <Text of={approvalInWords(approval)} />
-        </p>
-      )}
-      {riskTier === "high" && !approval && <p class="hint rule">Always denied, as it has no approval rule</p>}
-    </th>
-  );
-}
-
-function Grant({ role, reference }: { role: RolePolicy; reference: string }) {
-  if (!role.grants?.includes(reference)) return <td class="hint">Not granted</td>;
-  return (
-    <td>
-      <p class="granted">
-        <ToneIcon tone="good" /> Granted
-      </p>
-      {limitsInWords(role.limits?.skills?.[reference] ?? {}).map((phrase) => (
-        <p key={phrase} class="hint">
-          <Text of={phrase} />
-        </p>
-      ))}
-    </td>
-  );
-}
-
-function Conflicts({ of }: { of: NonNullable<Policy["conflicts"]> }) {
-  return (
-    <Panel title="Conflicts">
-      {of.length === 0 ? (
-        <Empty title="No conflicts">Any roles may act in the same session.</Empty>
-      ) : (
-        <ul class="padded stack">
-          {of.map(({ roles, description }) => (
-            <li key={`${roles} ${description}`}>
-              <p>
-                <strong>
-                  <Text of={roles.join(" and ")} />
-                </strong>{" "}
-                may not act in the same session.
-              </p>
-              <p class="hint">
-                <Text of={description ?? ""} />
-              </p>
-            </li>
-          ))}
-        </ul>
-      )}
-    </Panel>
   );
 }

@@ -10,4 +10,5 @@ export interface Job {
 export type Report =
   | { state: "reading"; bytes: number; events: number }
   | { state: "done"; evidence: Evidence; badEvent?: unknown }
+  | { state: "no_evidence" }
   | { state: "failed"; message: string };

@@ -1,5 +1,5 @@
 import { useContext, useEffect, useState } from "preact/hooks";
-import { AccountContext } from "../account.js";
+import { AccountContext, readsAll } from "../account.js";
 import { count, fileSize } from "../format.js";
 import { PageHeading } from "../parts/frame.js";
 import { Notice } from "../parts/states.js";
@@ -7,7 +7,7 @@ import { Text } from "../parts/text.js";
 import { BundleDownload } from "./download.js";
 import { FileDrop, KeyField } from "./inputs.js";
 import type { Job, Report } from "./messages.js";
-import { Verdict } from "./verdict.js";
+import { NoEvidence, Verdict } from "./verdict.js";
 
 /** Long enough that typing a key does not start a worker for each letter. */
 const START_DELAY_MS = 200;
@@ -48,7 +48,7 @@ export function VerifyPage() {
 
   return (
     <div class="narrow stack">
-      <PageHeading title="Verify" action={account?.user.admin && <BundleDownload />}>
+      <PageHeading title="Verify" action={account && readsAll(account.user) && <BundleDownload />}>
         Check a bundle, receipt or capsule in this browser. Nothing is uploaded.
       </PageHeading>
       <div class="card padded stack">
@@ -75,7 +75,10 @@ export function VerifyPage() {
           <Text of={`Not verified. ${report.message}`} />
         </Notice>
       )}
-      <div aria-live="polite">{report?.state === "done" && <Verdict {...report} />}</div>
+      <div aria-live="polite">
+        {report?.state === "done" && <Verdict {...report} />}
+        {report?.state === "no_evidence" && <NoEvidence />}
+      </div>
     </div>
   );
 }

@@ -47,14 +47,27 @@ function Result({ status, why, children }: { status: Status; why: string; childr
           </p>
         </div>
       </div>
-      <div class="padded stack">{children}</div>
+      {children && <div class="padded stack">{children}</div>}
     </section>
+  );
+}
+
+export function NoEvidence() {
+  return (
+    <Result
+      status={["This is not a bundle, receipt or capsule", "plain"]}
+      why="Nothing was verified. Check that you chose the right file."
+    />
   );
 }
 
 const codeIfAny = (text: string | null | undefined) => text && <Code of={text} />;
 
 function BundleVerdict({ verdict, badEvent }: Of<"bundle"> & { badEvent: unknown }) {
+  if (!verdict.ok && verdict.code === "invalid_pin") {
+    const why = "Nothing was verified. Give an Ed25519 public key, as PEM or as 64 hex digits.";
+    return <Result status={["This is not a public key", "wait"]} why={why} />;
+  }
   if (!verdict.ok) {
     const title = verdict.failedSeq
       ? `Verification failed at event ${verdict.failedSeq}`
@@ -78,7 +91,10 @@ function BundleVerdict({ verdict, badEvent }: Of<"bundle"> & { badEvent: unknown
       <Facts
         of={{
           Events: number(verdict.count),
-          Covers: verdict.bundleKind === "full" ? "The whole chain" : "One run, perhaps with events left out",
+          Covers:
+            verdict.bundleKind === "full"
+              ? "The whole chain"
+              : "One session or run, perhaps with events left out",
           "Key fingerprint": codeIfAny(verdict.keyFingerprint),
           "Head hash": codeIfAny(verdict.headHash),
         }}

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { SBO3LClient } from "governed-tools/sbo3l";
 import { ADMIN, AGENTS, dataPurchase, dayOfWork } from "../../../examples/console-demo/office.mjs";
-import { exportedBundle, openConsole, shows, startGate, upload } from "./harness.mjs";
+import { exportedBundle, inspect, openConsole, shows, startGate, upload } from "./harness.mjs";
 
 const CAPSULES = new URL("../../../../shared/vectors/sbo3l/test-corpus/passport/", import.meta.url);
 const OTHER_KEY = readFileSync(
@@ -35,6 +35,7 @@ test("a dropped bundle is verified in a worker, with no sign-in and no upload", 
 
   await giveKey(page, gate.publicKeyPem);
   await shows(verdictOn(page), "Bundle verified");
+  await inspect(page, "verify-verified");
   await giveKey(page, OTHER_KEY.toString());
   await shows(verdictOn(page), "key_mismatch");
   assert.deepEqual(
@@ -51,6 +52,7 @@ test("a tampered bundle fails at the event that was changed", async (t) => {
   await upload(page, JSON.stringify(tampered));
   await shows(verdictOn(page), new RegExp(`^Verification failed at event ${event.seq}$`));
   await shows(page.getByRole("figure", { name: "The first bad event" }), event.payload.input.order);
+  await inspect(page, "verify-failed");
 });
 
 test("a bundle and a key saved with a BOM and CRLF verify the same", async (t) => {
@@ -65,19 +67,23 @@ test("a bundle and a key saved with a BOM and CRLF verify the same", async (t) =
   await shows(verdictOn(page), "Bundle verified");
 });
 
-test("a file that is no evidence, or a key that is no key, fails with the cause", async (t) => {
+test("a file that is no evidence, or a key that is no key, does not look like tampering", async (t) => {
   const page = await openConsole(t, gate, { at: "#/verify" });
-  for (const [content, code] of [
-    ["", "invalid_json"],
-    ["{}", "not_a_bundle"],
-    [bundle.slice(0, 5000), "invalid_json"],
-  ]) {
+  for (const content of ["", "{}", Buffer.from([0xff, 0xd8, 0xff])]) {
     await upload(page, content);
-    await shows(verdictOn(page), code);
+    await shows(verdictOn(page), "This is not a bundle, receipt or capsule");
+    // Evidence that is cut short is a failure. It also clears the last verdict.
+    await upload(page, bundle.slice(0, 5000));
+    await shows(verdictOn(page), "invalid_json");
   }
+  await upload(page, JSON.stringify({ events: JSON.parse(bundle).events }));
+  await shows(verdictOn(page), "not_a_bundle");
+  await upload(page, "Dear auditor");
+  await shows(verdictOn(page), "This is not a bundle");
+  await inspect(page, "verify-no-evidence");
   await upload(page, bundle);
   await giveKey(page, "not a key");
-  await shows(verdictOn(page), "invalid_pin");
+  await shows(verdictOn(page), "This is not a public key");
 });
 
 test("a receipt needs its signer's key, and fails once changed", async (t) => {
