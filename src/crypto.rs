@@ -146,9 +146,33 @@ impl SecretKey {
         self.0.sign(message.as_bytes()).to_bytes()
     }
 
+    pub fn seal_key(&self) -> SealKey {
+        SealKey(sha256(&[b"governed-tools row seal:", self.0.as_bytes().as_slice()].concat()))
+    }
+}
+
+/// Follows from a [`SecretKey`], and gives that key away no more than its hash does.
+#[derive(Clone, Copy)]
+pub struct SealKey([u8; 32]);
+
+impl SealKey {
     /// An HMAC-SHA-256 that only a holder of this key can make or check. Far cheaper than a signature.
     pub fn seal(&self, message: &str) -> String {
-        let key = sha256(&[b"governed-tools row seal:", self.0.as_bytes().as_slice()].concat());
-        hex(&hmac_sha256(&key, &[message]))
+        hex(&hmac_sha256(&self.0, &[message]))
+    }
+
+    /// Encrypts `other` as hex. `nonce` must never be used for a second key.
+    pub fn wrap(&self, other: Self, nonce: &str) -> String {
+        hex(&self.masked(other.0, nonce))
+    }
+
+    pub fn unwrap(&self, wrapped: &str, nonce: &str) -> Option<Self> {
+        from_hex(wrapped).map(|bytes| Self(self.masked(bytes, nonce)))
+    }
+
+    fn masked(&self, mut bytes: [u8; 32], nonce: &str) -> [u8; 32] {
+        let mask = hmac_sha256(&self.0, &["wrapped seal key:", nonce]);
+        bytes.iter_mut().zip(mask).for_each(|(byte, mask)| *byte ^= mask);
+        bytes
     }
 }

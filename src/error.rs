@@ -41,6 +41,8 @@ pub enum ErrorCode {
     StoreCorrupt,
     StoreKeyMismatch,
     StoreVersion,
+    EventArchived,
+    RolloverUnfinished,
     KeeperhubError,
     UnmappedTool,
     UnsupportedTool,

@@ -19,7 +19,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   unfreeze    let them go on
   export      write the signed audit bundle
   erase       delete a closed session's private data
-  store       move a gate's chain to PostgreSQL
+  store       roll a gate's chain over, or move it to PostgreSQL
   verify      check a bundle, a receipt or a capsule, offline
   mcp         govern an MCP server, or serve the payment tool over MCP
 

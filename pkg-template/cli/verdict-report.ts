@@ -1,6 +1,6 @@
 /** A verdict, as lines for a person. */
 
-import type { Evidence } from "../lib/index.js";
+import type { BundleSuccess, Evidence } from "../lib/index.js";
 import { counted } from "./terminal.js";
 
 type Of<Kind> = Extract<Evidence, { kind: Kind }>;
@@ -12,6 +12,16 @@ function signer(fingerprint: string | null | undefined, pinned: boolean): string
   return [...key, pinned ? "key pinned and matched" : UNPINNED];
 }
 
+/** What lies before the first bundle and after the last. */
+function rollovers(first: BundleSuccess | undefined, last: BundleSuccess | undefined): string[] {
+  return [
+    ...(first?.previousHeadHash
+      ? [`follows a chain that is not here, with the head ${first.previousHeadHash}`]
+      : []),
+    ...(last?.nextKeyFingerprint ? ["closed by a rollover: the next chain is not here"] : []),
+  ];
+}
+
 function bundle({ verdict }: Of<"bundle">): string[] {
   if (!verdict.ok) {
     return [verdict.reason, ...(verdict.failedSeq ? [`first bad event: seq ${verdict.failedSeq}`] : [])];
@@ -21,6 +31,7 @@ function bundle({ verdict }: Of<"bundle">): string[] {
   return [
     `audit bundle: ${counted(verdict.count, "event")}, ${extent}`,
     ...(verdict.headHash ? [`head ${verdict.headHash}`] : []),
+    ...rollovers(verdict, verdict),
     ...signer(verdict.keyFingerprint, verdict.pinned),
   ];
 }
@@ -60,7 +71,20 @@ function findings(evidence: Evidence): string[] {
   }
 }
 
+const headed = (word: string, lines: string[]): string[] =>
+  lines.map((line, index) => `${index === 0 ? word : "    "}  ${line}`);
+
 export function report(evidence: Evidence): string[] {
-  const word = evidence.verdict.ok ? "PASS" : "FAIL";
-  return findings(evidence).map((line, index) => `${index === 0 ? word : "    "}  ${line}`);
+  return headed(evidence.verdict.ok ? "PASS" : "FAIL", findings(evidence));
+}
+
+export function sequenceReport(bundles: BundleSuccess[], pinned: boolean): string[] {
+  const events = bundles.reduce((sum, { count }) => sum + count, 0);
+  const last = bundles.at(-1);
+  return headed("PASS", [
+    `${counted(bundles.length, "audit bundle")} with no gap: ${counted(events, "event")}`,
+    `head ${last?.headHash}`,
+    ...rollovers(bundles[0], last),
+    ...signer(last?.keyFingerprint, pinned),
+  ]);
 }

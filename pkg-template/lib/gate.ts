@@ -2,6 +2,7 @@
 import type {
   ApprovalRule,
   DeniedInput,
+  ExportHandle,
   GateHandle,
   GateUser,
   PaymentPolicy,
@@ -77,6 +78,13 @@ export interface ExportOptions {
   sessionId?: string;
 }
 
+export interface RolloverOptions {
+  /** The new chain's key, as PKCS#8 PEM. Default: the present one. Save it first: the store opens with no other. */
+  signingKey?: string;
+  /** Must read the closed chain's bundle to its end, and resolve only once that is safely stored. */
+  archive(bundle: ReadableStream<Uint8Array>): Promise<unknown>;
+}
+
 export interface Gate {
   client(options?: GateClientOptions): Client;
   paymentClient(options?: GatePaymentClientOptions): SBO3LClient;
@@ -95,9 +103,15 @@ export interface Gate {
   readonly warningDetails: GateWarning[];
   /**
    * Takes up these options in place of the old ones, as a restart would, while calls go on. If they are
-   * refused, the old ones stay. The store, the signing key, `memoryLimit`, `redact` and `now` stay as they are.
+   * refused, the old ones stay. The store, `memoryLimit`, `redact` and `now` stay as they are, and
+   * another `signingKey` must be the one that the store has been rolled over to.
    */
   reload(options: OpenGateOptions): Promise<void>;
+  /**
+   * Closes the chain and goes on with a new one, while calls go on. The old events are dropped once `archive`
+   * has resolved. If an earlier rollover was interrupted before that, this finishes it instead.
+   */
+  rollover(options: RolloverOptions): Promise<void>;
   /** Signs the store's head and refuses further calls. Exports still work. */
   close(): void;
 }
@@ -176,6 +190,8 @@ function gateFrom(gate: GateHandle): Gate {
       return warningDetails();
     },
     reload: async (options) => gate.reload(options, plain(options), courierFor(options?.notify)),
+    rollover: async (options) =>
+      gate.rollover(options, async (bundle: ExportHandle) => options.archive(streamOf(bundle))),
     close: () => gate.close(),
   });
 }

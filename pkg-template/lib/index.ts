@@ -158,6 +158,7 @@ export {
   type OpenedGate,
   type OpenGateOptions,
   openGate,
+  type RolloverOptions,
 } from "./gate.js";
 export {
   type ApprovalOptions,

@@ -10,3 +10,4 @@ export { checkCall, type GovernOptions, govern } from "./govern.js";
 export { moveChain } from "./postgres.js";
 export { type PaymentApprovalRequest, type X402Options, x402Authorizer } from "./sbo3l/x402.js";
 export { snapshot } from "./snapshot.js";
+export { firstGap } from "./verify.js";

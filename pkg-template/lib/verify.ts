@@ -141,3 +141,11 @@ export async function verifyEvidence(
 ): Promise<Evidence> {
   return readThrough(core().EvidenceHandle.forAnyKind(options), source, options?.onProgress);
 }
+
+/** @internal Of bundles that each verified: the first that does not follow the one before it, if any. */
+export function firstGap(
+  verdicts: BundleVerdict[],
+  options: Pick<VerifyEvidenceOptions, "publicKey">,
+): { place: number; reason: string } | null {
+  return core().firstGap(JSON.stringify(verdicts), options);
+}

@@ -1,12 +1,14 @@
 //! Appending to a chain, and the signed manifest that heads its export.
 
 use std::fmt::Write;
+use std::rc::Rc;
 
 use base64ct::{Base64, Encoding};
 use serde::{Deserialize, Serialize};
 use sha2::digest::common::hazmat::SerializableState;
 use sha2::{Digest, Sha256};
 
+use super::{Origin, genesis_hash};
 use crate::crypto::{SecretKey, hex, sha256_hex};
 use crate::json::{Json, ObjectWriter};
 
@@ -31,10 +33,18 @@ pub struct Tip {
     pub hash: String,
 }
 
+impl Tip {
+    /// Before the first event of the chain with this id.
+    pub fn start(instance_id: &str, after_seq: u64) -> Self {
+        Self { seq: after_seq, hash: genesis_hash(instance_id) }
+    }
+}
+
 /// What is needed to extend and to sign a chain, in constant space.
 #[derive(Clone, Default)]
 pub struct Chain {
     pub instance_id: String,
+    pub origin: Rc<Origin>,
     pub tip: Tip,
     hashes: Sha256,
 }
@@ -48,22 +58,38 @@ pub struct SavedChain {
     hash: String,
     /// The state of the running SHA-256 over all event hashes, which a manifest needs, in hex.
     digest_state: String,
+    origin: Rc<Origin>,
 }
 
 impl Chain {
+    /// With no event yet.
+    pub fn begin(instance_id: String, origin: Rc<Origin>) -> Self {
+        Self { tip: Tip::start(&instance_id, origin.after_seq), instance_id, origin, hashes: Sha256::new() }
+    }
+
+    pub fn start(&self) -> Tip {
+        Tip::start(&self.instance_id, self.origin.after_seq)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.tip.seq - self.origin.after_seq
+    }
+
     pub fn save(&self) -> SavedChain {
         SavedChain {
             instance_id: self.instance_id.clone(),
             seq: self.tip.seq,
             hash: self.tip.hash.clone(),
             digest_state: hex(&SerializableState::serialize(&self.hashes)),
+            origin: self.origin.clone(),
         }
     }
 
     pub fn restore(saved: SavedChain) -> Option<Self> {
         let state = base16ct::lower::decode_vec(&saved.digest_state).ok()?;
         let hashes = SerializableState::deserialize(&state.as_slice().try_into().ok()?).ok()?;
-        Some(Self { instance_id: saved.instance_id, tip: Tip { seq: saved.seq, hash: saved.hash }, hashes })
+        let tip = Tip { seq: saved.seq, hash: saved.hash };
+        Some(Self { instance_id: saved.instance_id, origin: saved.origin, tip, hashes })
     }
 
     /// Extends the chain by `draft`, and returns that event as a bundle holds it.
@@ -97,7 +123,7 @@ impl Chain {
 
     /// Extends the chain by an event that is already written.
     pub fn advance(&mut self, hash: &str) {
-        if self.tip.seq > 0 {
+        if self.count() > 0 {
             self.hashes.update("\n");
         }
         self.hashes.update(hash);
@@ -107,9 +133,9 @@ impl Chain {
 
     /// Of a bundle that holds the whole chain.
     pub fn manifest(&self, key: &SecretKey, exported_at: &str) -> Json {
-        let (first_seq, last) = (1, &self.tip);
+        let (first_seq, last) = (self.origin.after_seq + 1, &self.tip);
         let contents =
-            Contents { run_id: None, count: last.seq, first_seq, last, hashes: self.hashes.clone() };
+            Contents { run_id: None, count: self.count(), first_seq, last, hashes: self.hashes.clone() };
         contents.manifest(&self.instance_id, key, exported_at)
     }
 }

@@ -4,11 +4,15 @@ mod chain;
 mod event;
 mod hash_queue;
 mod lanes;
+mod origin;
 mod reader;
+mod sequence;
 mod verdict;
 mod verify;
 
 pub use chain::{Chain, Contents, Draft, SavedChain, Tip};
 pub use event::{EventFields, genesis_hash};
+pub use origin::{ClosedChain, Origin};
+pub use sequence::first_gap;
 pub use verdict::{BundleFailure, BundleFailureCode, BundleKind, BundleSuccess, BundleVerdict};
 pub use verify::BundleVerifier;

@@ -51,6 +51,14 @@ pub struct BundleSuccess {
     pub key_fingerprint: String,
     /// False means intact, but signed by whoever made the file.
     pub pinned: bool,
+    /// For a chain that a rollover began: the head of the chain before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_head_hash: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_key_fingerprint: Option<String>,
+    /// For a chain that a rollover closed: the key of the chain after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_key_fingerprint: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Tsify)]

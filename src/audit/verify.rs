@@ -56,6 +56,9 @@ struct Findings {
     first: Option<FirstEvent>,
     last_seq: String,
     last_hash: String,
+    previous_head_hash: Option<String>,
+    previous_key_fingerprint: Option<String>,
+    next_key_fingerprint: Option<String>,
     hash_queue: HashQueue,
     unhashable: FailureAt,
     bad_link: FailureAt,
@@ -119,6 +122,9 @@ impl BundleVerifier {
             head_hash: (findings.count > 0).then_some(findings.last_hash),
             key_fingerprint: key.fingerprint(),
             pinned: self.pin.is_some(),
+            previous_head_hash: findings.previous_head_hash,
+            previous_key_fingerprint: findings.previous_key_fingerprint,
+            next_key_fingerprint: findings.next_key_fingerprint,
         })
     }
 }
@@ -137,8 +143,14 @@ impl Findings {
     fn add_event(&mut self, mut event: EventFields) {
         let (seq, hash, prev_hash) = (event.seq.shown(), event.hash.shown(), event.prev_hash.text());
         let run_id = event.run_id.as_str();
+        let named = |event_type, path| {
+            event.event_type.is(event_type).then(|| event.payload.at(path).as_str().map(String::from))?
+        };
+        self.next_key_fingerprint = named("audit.closed", "nextKeyFingerprint");
         match &self.first {
             None => {
+                self.previous_head_hash = named("audit.genesis", "previous.headHash");
+                self.previous_key_fingerprint = named("audit.genesis", "previous.keyFingerprint");
                 let (seq, prev_hash) = (seq.to_string(), prev_hash.into_owned());
                 self.first = Some(FirstEvent { seq, prev_hash, run_id: run_id.map(Into::into) });
             }

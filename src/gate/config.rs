@@ -97,6 +97,11 @@ fn invalid_policy(invalid: Invalid, option: &str) -> Error {
     Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid.under(option))
 }
 
+pub fn signing_key(pem: &str) -> Result<SecretKey, Invalid> {
+    SecretKey::from_pem(pem)
+        .ok_or_else(|| Invalid::field("signingKey", "must be an Ed25519 private key in PKCS#8 PEM"))
+}
+
 impl Config {
     pub fn read(
         host: &dyn Host,
@@ -143,12 +148,7 @@ impl Config {
         );
         no_threshold.and(rule.validate()).map_err(|invalid| invalid.under("paymentApproval"))?;
 
-        let signing_key = options.signing_key.as_deref().map(SecretKey::from_pem);
-        Invalid::unless(
-            !matches!(signing_key, Some(None)),
-            "signingKey",
-            "must be an Ed25519 private key in PKCS#8 PEM",
-        )?;
+        let signing_key = options.signing_key.as_deref().map(signing_key).transpose()?;
         let problem = "is required with a store, since a fresh key could never reopen it";
         Invalid::unless(signing_key.is_some() || !is_durable, "signingKey", problem)?;
 
@@ -177,7 +177,7 @@ impl Config {
             denied_input: options.denied_input,
             subscriptions,
         };
-        Ok((config, Secrets { signing_key: signing_key.flatten(), keeperhub: options.keeperhub }))
+        Ok((config, Secrets { signing_key: signing_key, keeperhub: options.keeperhub }))
     }
 
     /// `users` are all who may vote, which may be more or fewer than the options list.

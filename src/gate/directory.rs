@@ -81,7 +81,7 @@ impl Directory<'_> {
             && self.tx.state.key_owner(sha256)?.is_none()
         {
             // The id is made with the signing key, so that a weak key cannot be guessed from it.
-            let seal = self.tx.signing_key()?.seal(&["key id:", sha256].concat());
+            let seal = self.tx.signing_key()?.seal_key().seal(&["key id:", sha256].concat());
             let key_id = ["config-", seal.get(..12).unwrap_or("")].concat();
             let summary =
                 KeySummary { key_id, issued_at: None, issued_by: CONFIG_AS_ISSUER.into(), expires_at: None };

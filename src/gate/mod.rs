@@ -21,7 +21,7 @@ pub mod store;
 mod transport;
 mod users;
 
-pub use config::Warning;
+pub use config::{Warning, signing_key};
 pub use journal::{Clock, Export, Progress, Redact};
 pub use notify::{Courier, NotifyTarget};
 pub use operations::{Dialer, Gate, GateParts};

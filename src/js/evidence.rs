@@ -7,9 +7,10 @@ use super::json::parse;
 use super::options::Options;
 use super::sbo3l::key_option;
 use crate::crypto::PublicKey;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::evidence::EvidenceVerifier;
-use crate::json::to_json;
+use crate::json::{Document, to_json};
+use crate::{audit, object};
 
 #[wasm_bindgen]
 pub struct EvidenceHandle {
@@ -56,4 +57,14 @@ impl EvidenceHandle {
     pub fn finish(self) -> Result<JsValue> {
         parse(to_json(&self.verifier.finish(self.audit_key, &*host())).as_str())
     }
+}
+
+/// `verdicts` is a JSON list. Gives `{ place, reason }`, or `null` if the bundles follow each other.
+#[wasm_bindgen(js_name = firstGap)]
+pub fn first_gap(verdicts: &str, options: &JsValue) -> Result<JsValue> {
+    let pin = key_option(&Options::new(options)?, "publicKey")?;
+    let verdicts =
+        Document::parse(verdicts, 2).map_err(|_| Error::invalid_option("verdicts", "must be JSON"))?;
+    let gap = audit::first_gap(verdicts.root(), pin);
+    parse(to_json(&gap.map(|(place, reason)| object! { "place": place, "reason": reason })).as_str())
 }

@@ -20,7 +20,7 @@ use super::store::store_from;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::Pace;
-use crate::gate::{Clock, Gate, GateParts, InProcess, Redact};
+use crate::gate::{Clock, Gate, GateParts, InProcess, Redact, signing_key};
 use crate::host::{LocalFuture, at_once};
 use crate::http::Transport;
 use crate::json::{Document, to_json};
@@ -148,6 +148,20 @@ impl GateHandle {
         )?;
         Ok(promise(async move {
             reloaded.await?;
+            Ok(JsValue::UNDEFINED)
+        }))
+    }
+
+    /// `archive` gets an `ExportHandle`, and passes it on to the option of that name as a stream.
+    pub fn rollover(&self, options: &JsValue, archive: Function) -> Result<Promise> {
+        let options = Options::new(options)?;
+        options.only(&["signingKey", "archive"])?;
+        options.function("archive")?.ok_or_else(|| options.refuse("archive", "is required"))?;
+        let key = options.text("signingKey")?.map(|pem| signing_key(&pem)).transpose();
+        let (gate, key) =
+            (self.0.clone(), key.map_err(|invalid| options.refuse("signingKey", invalid.problem()))?);
+        Ok(promise(async move {
+            gate.rollover(key, &|export| ExportHandle::hand_to(&archive, export)).await?;
             Ok(JsValue::UNDEFINED)
         }))
     }

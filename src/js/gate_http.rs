@@ -100,6 +100,14 @@ impl ExportHandle {
         Self(Rc::new(Cell::new(Some(export))))
     }
 
+    /// Gives whether `reader` had read to the end by the time that its promise resolved.
+    pub fn hand_to(reader: &Function, export: Export) -> LocalFuture<'static, Result<bool>> {
+        let handle = Self::of(export);
+        let slot = handle.0.clone();
+        let read = awaited(reader.call1(&JsValue::UNDEFINED, &handle.into()));
+        Box::pin(async move { read.await.map(|_| slot.take().is_some_and(|export| export.is_finished)) })
+    }
+
     fn next_chunk(&self, pace: Pace) -> LocalFuture<'static, Result<Option<String>>> {
         let slot = self.0.clone();
         Box::pin(async move {

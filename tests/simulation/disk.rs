@@ -147,6 +147,10 @@ impl Store for DiskConnection {
         })
     }
 
+    fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
+        self.events(&(seq + 1..).take(count).collect::<Vec<_>>())
+    }
+
     fn page(&self, hash: &str) -> Answer<Option<String>> {
         let hash = hash.to_owned();
         self.later(move |connection, tables| {

@@ -1,13 +1,10 @@
-import { randomUUID } from "node:crypto";
-import { createWriteStream, existsSync } from "node:fs";
-import { rename, rm } from "node:fs/promises";
-import { dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { ApiError } from "../../lib/index.js";
 import { defineCommand } from "../command.js";
 import { apiKey, localConfig, remoteUrl, TARGET_HELP, targetOptions } from "../connect.js";
 import { Variable } from "../environment.js";
-import { Exit, Failure, UsageError } from "../failure.js";
+import { Exit, Failure } from "../failure.js";
+import { requireNewFile, writeNewFile } from "../new-file.js";
 import { visitGate } from "../open-gate.js";
 import { visible, warn } from "../terminal.js";
 
@@ -53,14 +50,7 @@ async function write(bundle: Bundle, file: string | undefined): Promise<void> {
   if (file === undefined) {
     return pipeline(process.stdout.isTTY ? forTerminal(bundle) : bundle, process.stdout, { end: false });
   }
-  // Half a bundle under the real name would look like tampering.
-  const partial = `${file}.${randomUUID()}.partial`;
-  try {
-    await pipeline(bundle, createWriteStream(partial, { flags: "wx", mode: 0o600 }));
-    await rename(partial, file);
-  } finally {
-    await rm(partial, { force: true });
-  }
+  await writeNewFile(file, bundle);
   warn(`Wrote ${file}.`);
 }
 
@@ -69,11 +59,7 @@ export const command = defineCommand({
   options: { out: { type: "string", short: "o" }, session: { type: "string" }, ...targetOptions },
   async run({ flags }) {
     const file = flags.out === "-" ? undefined : flags.out;
-    // An earlier bundle is the only evidence of a rollback.
-    if (file !== undefined && existsSync(file))
-      throw new UsageError(`${file} exists, and is not overwritten`);
-    if (file !== undefined && !existsSync(dirname(file)))
-      throw new UsageError(`there is no folder ${dirname(file)}`);
+    if (file !== undefined) requireNewFile(file);
     const url = remoteUrl(flags);
     if (url !== undefined) {
       await write(await download(url, flags.session), file);

@@ -1,14 +1,17 @@
-import { verifyEvidence } from "../../lib/index.js";
+import { type Evidence, type VerifyEvidenceOptions, verifyEvidence } from "../../lib/index.js";
+import { firstGap } from "../../lib/internal.js";
 import { defineCommand } from "../command.js";
 import { Exit, Failure, UsageError } from "../failure.js";
 import { streamFile } from "../stream-file.js";
 import { print, printJson } from "../terminal.js";
 import { readText } from "../text-file.js";
-import { report } from "../verdict-report.js";
+import { report, sequenceReport } from "../verdict-report.js";
 
 const HELP = `Usage: governed-tools verify FILE|- [options]
+       governed-tools verify BUNDLE BUNDLE... [options]
 
 Checks an audit bundle, a payment receipt or a capsule, offline. "-" reads standard input.
+Several bundles, oldest first, must be one gate's chains with no gap; --key may be the key of any of them.
 
   --key FILE         the signer's public key, as PEM or 64 hex digits; without it,
                      a pass means intact, but signed by whoever made the file
@@ -18,6 +21,50 @@ Checks an audit bundle, a payment receipt or a capsule, offline. "-" reads stand
 
 Exit codes: 0 verified, 1 not verified, 2 wrong usage or unreadable input.`;
 
+interface Result {
+  ok: boolean;
+  json: object;
+  lines: string[];
+}
+
+async function read(file: string, keys: VerifyEvidenceOptions, showProgress: boolean): Promise<Evidence> {
+  const evidence = await streamFile(file, showProgress, (source, onProgress) =>
+    verifyEvidence(source, { ...keys, onProgress }),
+  );
+  if (evidence.kind === "bundle" && !evidence.verdict.ok && evidence.verdict.code === "invalid_json") {
+    throw new Failure(Exit.Usage, `${file}: ${evidence.verdict.reason}`);
+  }
+  return evidence;
+}
+
+function resultOf(evidence: Evidence): Result {
+  const { verdict, ...about } = evidence;
+  return { ok: verdict.ok, json: { ...verdict, ...about }, lines: report(evidence) };
+}
+
+async function verifySequence(
+  files: string[],
+  publicKey: string | undefined,
+  showProgress: boolean,
+): Promise<Result> {
+  const failed = (file: string | undefined, reason: string, more = {}) => ({
+    ok: false,
+    json: { ok: false, code: "not_in_sequence", reason, ...more, file },
+    lines: [`FAIL  ${file}: ${reason}`],
+  });
+  const bundles = [];
+  for (const file of files) {
+    const { kind, verdict } = await read(file, {}, showProgress);
+    if (kind !== "bundle") throw new UsageError(`${file} is a ${kind}; only bundles are verified together`);
+    if (!verdict.ok) return failed(file, verdict.reason, verdict);
+    bundles.push(verdict);
+  }
+  const gap = firstGap(bundles, { publicKey });
+  if (gap) return failed(files[gap.place], gap.reason);
+  const pinned = publicKey !== undefined;
+  return { ok: true, json: { ok: true, pinned, bundles }, lines: sequenceReport(bundles, pinned) };
+}
+
 export const command = defineCommand({
   help: HELP,
   options: {
@@ -26,24 +73,23 @@ export const command = defineCommand({
     json: { type: "boolean" },
     quiet: { type: "boolean" },
   },
-  operands: 1,
-  async run({ flags, operands: [file] }) {
+  operands: Number.POSITIVE_INFINITY,
+  async run({ flags, operands }) {
+    const [file] = operands;
     if (file === undefined) throw new UsageError('name the file to verify, or "-" for standard input');
     const keys = {
       ...(flags.key && { publicKey: readText(flags.key).trim() }),
       ...(flags["audit-key"] && { auditPublicKey: readText(flags["audit-key"]).trim() }),
     };
-    const evidence = await streamFile(file, process.stderr.isTTY && !flags.quiet, (source, onProgress) =>
-      verifyEvidence(source, { ...keys, onProgress }),
-    );
-    const { verdict, ...about } = evidence;
-    if (evidence.kind === "bundle" && !evidence.verdict.ok && evidence.verdict.code === "invalid_json") {
-      throw new Failure(Exit.Usage, `${file}: ${evidence.verdict.reason}`);
-    }
+    const showProgress = process.stderr.isTTY && !flags.quiet;
+    const { ok, json, lines } =
+      operands.length > 1
+        ? await verifySequence(operands, keys.publicKey, showProgress)
+        : resultOf(await read(file, keys, showProgress));
     if (!flags.quiet) {
-      if (flags.json) printJson({ ...verdict, ...about });
-      else print(report(evidence));
+      if (flags.json) printJson(json);
+      else print(lines);
     }
-    return verdict.ok ? Exit.Ok : Exit.Failed;
+    return ok ? Exit.Ok : Exit.Failed;
   },
 });

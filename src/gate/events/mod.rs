@@ -5,6 +5,7 @@
 
 mod approvals;
 mod calls;
+mod chain;
 mod notifications;
 mod payments;
 mod people;
@@ -13,6 +14,7 @@ mod rules;
 
 pub use approvals::*;
 pub use calls::*;
+pub use chain::*;
 pub use notifications::*;
 pub use payments::*;
 pub use people::*;
@@ -123,6 +125,9 @@ events! {
     DeliveryClaimed(DeliveryStep) "notification.claimed" "subscription";
     DeliveryReleased(DeliveryStep) "notification.released" "subscription";
     Genesis(Genesis) "audit.genesis" "";
+    ChainClosed(ChainClosed) "audit.closed" "";
+    ChainArchived(ClosedChainStep) "audit.archived" "";
+    ChainDropped(ClosedChainStep) "audit.dropped" "";
     UsersConfigured(UsersConfigured) "users.configured" "";
     PolicyApplied(PolicyApplied) "policy.applied" "";
     PaymentPolicyLoaded(PaymentPolicyLoaded) "payment_policy.loaded" "";

@@ -12,12 +12,6 @@ use crate::policy::limits::RoleLimits;
 use crate::policy::{AgentStatus, ApprovalRule, Keep, RiskTier};
 
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Genesis {
-    pub instance_id: String,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
 pub struct UsersConfigured {
     pub users: Vec<GateIdentity>,
 }

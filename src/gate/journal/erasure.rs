@@ -1,4 +1,4 @@
-//! Overwrites the private rows that an operation has asked to forget, in that operation's own commit.
+//! Overwrites or deletes what an operation has asked to forget, in that operation's own commit.
 
 use super::privacy::erased;
 use super::stored::seal;
@@ -7,44 +7,62 @@ use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::state::Forget;
 use crate::gate::state::approvals::digest_of;
-use crate::gate::store::{EventRow, Overwrite};
+use crate::gate::store::{Batch, EventRow, Overwrite};
 
 /// The lock is held meanwhile, so a remote store is not asked for each row by itself.
 const ROWS_IN_A_READ: usize = 32;
 
 impl Journal {
-    /// Rows among `added` are changed before they are ever written. The others are given back.
-    pub(super) async fn erase_rows(&self, added: &mut [EventRow]) -> Result<Vec<Overwrite>> {
-        let mut overwrites = Vec::new();
-        let to_forget = self.ledger()?.state.take_to_forget();
-        let seqs: Vec<u64> =
-            to_forget.iter().map(|(Forget::Everything(seq) | Forget::ApprovalInput(seq))| *seq).collect();
+    /// The batch for these new events. Rows among them are changed before they are ever written.
+    pub(super) async fn with_erasures(&self, events: Vec<EventRow>) -> Result<Batch> {
+        let mut batch = Batch { events, ..Batch::default() };
+        let (mut to_forget, mut seqs) = (Vec::new(), Vec::new());
+        let asked = self.ledger()?.state.take_to_forget();
+        for forget in asked {
+            if let Forget::WholeEvent(seq) = forget {
+                batch.dropped.push(seq);
+            } else {
+                seqs.push(forget.seq());
+                to_forget.push(forget);
+            }
+        }
         let mut fetched: Vec<EventRow> = Vec::new();
         for (index, (forget, &seq)) in to_forget.into_iter().zip(&seqs).enumerate() {
             if index % ROWS_IN_A_READ == 0 {
                 let next = seqs.chunks(ROWS_IN_A_READ).nth(index / ROWS_IN_A_READ);
                 fetched = self.event_rows(next.unwrap_or_default()).await?;
             }
-            let unwritten = added.iter_mut().find(|row| row.seq == seq);
+            let unwritten = batch.events.iter_mut().find(|row| row.seq == seq);
             let row = match &unwritten {
                 Some(row) => Some(EventRow::clone(row)),
                 None => fetched.iter().find(|row| row.seq == seq).cloned(),
             };
-            let stored_bytes = row.as_ref().map_or(0, |row| row.private.len());
-            let session_id = row.as_ref().map(|row| row.session_id.clone()).unwrap_or_default();
+            if row.is_none() && seq <= self.origin()?.archived_through() {
+                continue;
+            }
+            let EventRow { private: stored, session_id, .. } = row.clone().unwrap_or_default();
             let event = self.verified(seq, row)?;
-            let Some(mut private) = without_personal_data(&event, forget)? else { continue };
+            let stored_bytes = stored.len();
+            let private = match forget {
+                Forget::OldSeal(_) => {
+                    // An erasure earlier in this batch has sealed it afresh, and must not be undone.
+                    Some(stored).filter(|_| batch.overwrites.iter().all(|earlier| earlier.seq != seq))
+                }
+                _ => without_personal_data(&event, forget)?,
+            };
+            let Some(mut private) = private else { continue };
             // SQLite overwrites a row of the same length in place. Any other length could make it move
             // neighbouring rows, and leave copies of their private data that no later erasure would find.
             private.extend(std::iter::repeat_n(' ', stored_bytes.saturating_sub(private.len())));
             let sealed = |key| seal(key, seq, &event.text("hash"), &session_id, Some(&private));
-            let seal = self.sealing_key()?.map(sealed).unwrap_or_default();
+            let [own_key, _] = self.seal_keys(seq)?;
+            let seal = own_key.map(sealed).unwrap_or_default();
             match unwritten {
                 Some(row) => (row.private, row.seal) = (private, seal),
-                None => overwrites.push(Overwrite { seq, private, seal }),
+                None => batch.overwrites.push(Overwrite { seq, private, seal }),
             }
         }
-        Ok(overwrites)
+        Ok(batch)
     }
 
     /// Removes what the store's files still hold of rows that were overwritten.

@@ -5,11 +5,10 @@ use std::rc::Rc;
 use sha2::{Digest, Sha256};
 
 use super::{ChainReader, Journal, StoredEvent};
-use crate::audit::{Chain, Contents, Tip};
+use crate::audit::{Chain, ClosedChain, Contents, Tip};
 use crate::calendar::iso;
 use crate::error::Result;
 use crate::gate::store::Pace;
-use crate::json::Json;
 
 /// A session's events can each take megabytes.
 const SESSION_EVENTS_IN_A_SLICE: usize = 8;
@@ -25,17 +24,30 @@ pub struct Export {
     journal: Rc<Journal>,
     source: Source,
     end: Tip,
-    manifest: Option<Json>,
+    manifest: Option<String>,
+    /// Whether its reader has been told that no more will come.
+    pub is_finished: bool,
 }
 
 impl Export {
     pub fn of_chain(journal: &Rc<Journal>, chain: &Chain) -> Result<Self> {
-        Ok(Self {
-            journal: journal.clone(),
-            source: Source::Chain(ChainReader::new(journal, Tip::default(), chain.tip.seq)),
-            end: chain.tip.clone(),
-            manifest: Some(chain.manifest(journal.key()?, &iso(journal.now()?))),
-        })
+        let manifest = chain.manifest(&*journal.key()?, &iso(journal.now()?)).into_string();
+        Ok(Self::between(journal, chain.start(), chain.tip.clone(), Some(manifest)))
+    }
+
+    pub fn of_closed_chain(journal: &Rc<Journal>, closed: &ClosedChain, last_seq: u64) -> Self {
+        let end = Tip { seq: last_seq, hash: closed.head_hash.clone() };
+        Self::between(
+            journal,
+            Tip::start(&closed.instance_id, closed.after_seq),
+            end,
+            closed.manifest.clone(),
+        )
+    }
+
+    fn between(journal: &Rc<Journal>, start: Tip, end: Tip, manifest: Option<String>) -> Self {
+        let source = Source::Chain(ChainReader::new(journal, start, end.seq));
+        Self { journal: journal.clone(), source, end, manifest, is_finished: false }
     }
 
     /// Gives nothing if an event does not carry the session as its `run_id`, as none of format 1 does.
@@ -49,7 +61,13 @@ impl Export {
     ) -> Result<Option<Self>> {
         let (count, first_seq) = (seqs.len() as u64, seqs.first().copied().unwrap_or(0));
         let source = Source::Session(seqs.clone().into_iter());
-        let mut export = Self { journal: journal.clone(), source, end: Tip::default(), manifest: None };
+        let mut export = Self {
+            journal: journal.clone(),
+            source,
+            end: Tip::default(),
+            manifest: None,
+            is_finished: false,
+        };
         let mut hashes = Sha256::new();
         while export.end.seq < seqs.last().copied().unwrap_or(0) {
             for event in export.next_slice(pace).await? {
@@ -62,7 +80,8 @@ impl Export {
             }
         }
         let contents = Contents { run_id: Some(session_id), count, first_seq, last: &export.end, hashes };
-        export.manifest = Some(contents.manifest(&chain.instance_id, journal.key()?, &iso(journal.now()?)));
+        export.manifest =
+            Some(contents.manifest(&chain.instance_id, &*journal.key()?, &iso(journal.now()?)).into_string());
         Ok(Some(Self { source: Source::Session(seqs.into_iter()), ..export }))
     }
 
@@ -90,12 +109,13 @@ impl Export {
     /// One event a line. Nothing once the bundle is complete.
     pub async fn next_chunk(&mut self, pace: Pace) -> Result<Option<String>> {
         let events = self.next_slice(pace).await?;
-        let opening = |manifest: Json| ["{\"manifest\":", manifest.as_str(), ",\"events\":[\n"].concat();
+        let opening = |manifest: String| ["{\"manifest\":", &manifest, ",\"events\":[\n"].concat();
         let mut chunk = self.manifest.take().map(opening).unwrap_or_default();
         for event in events {
             chunk.push_str(event.root().raw());
             chunk.push_str(if event.seq == self.end.seq { "\n]}\n" } else { ",\n" });
         }
-        Ok(Some(chunk).filter(|chunk| !chunk.is_empty()))
+        self.is_finished = chunk.is_empty();
+        Ok(Some(chunk).filter(|_| !self.is_finished))
     }
 }

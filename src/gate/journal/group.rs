@@ -58,6 +58,15 @@ impl Durable {
         let (known, queue, has_driver, is_in_group, has_checkpoint_timer, failed_at) = Default::default();
         Self { store, known, queue, has_driver, is_in_group, has_checkpoint_timer, failed_at }
     }
+
+    /// Moves jobs from the queue until the group is full, or ends in a rollover.
+    fn fill(&self, group: &mut Vec<Queued>) {
+        let mut queue = self.queue.borrow_mut();
+        let last = group.iter().chain(&*queue).position(|queued| queued.job.access == Access::Rollover);
+        let size = last.map_or(usize::MAX, |place| place + 1).min(MOST_JOBS_IN_A_GROUP);
+        let count = queue.len().min(size - group.len());
+        group.extend(queue.drain(..count));
+    }
 }
 
 fn locked() -> Error {
@@ -137,8 +146,8 @@ impl Journal {
     /// Gives false if another process has the lock. The reads are then served alone, and the writes go
     /// back into the queue unless they have waited enough.
     async fn run_group(self: &Rc<Self>, durable: &Rc<Durable>, pace: Pace) -> bool {
-        let count = durable.queue.borrow().len().min(MOST_JOBS_IN_A_GROUP);
-        let mut group: Vec<Queued> = durable.queue.borrow_mut().drain(..count).collect();
+        let mut group = Vec::new();
+        durable.fill(&mut group);
         let is_write = |queued: &Queued| queued.job.access != Access::Read;
         let writes = group.iter().any(is_write);
         durable.is_in_group.set(true);
@@ -147,9 +156,7 @@ impl Journal {
         let mut answers = Vec::new();
         if matches!(lock, Ok(true)) {
             // What arrived during the wait for the lock shares its commit.
-            let mut queue = durable.queue.borrow_mut();
-            let count = queue.len().min(MOST_JOBS_IN_A_GROUP - group.len());
-            group.extend(queue.drain(..count));
+            durable.fill(&mut group);
         } else if writes {
             let mut waiting = Vec::new();
             for queued in group.extract_if(.., |queued| is_write(queued)) {
@@ -200,8 +207,9 @@ impl Journal {
             }
         }
         let has = |access| group.iter().any(|queued| queued.job.access == access);
-        let must_sign = has(Access::Checkpoint);
+        let must_sign = has(Access::Checkpoint) || has(Access::Rollover);
         if added.is_empty()
+            && self.ledger()?.state.count_to_forget() == 0
             && !has(Access::Probe)
             && !(must_sign && durable.known.borrow().has_unsigned_events())
         {

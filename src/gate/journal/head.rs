@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Journal;
 use crate::audit::{Chain, SavedChain, Tip};
 use crate::crypto::{PublicKey, SecretKey, hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
@@ -44,12 +45,14 @@ fn signed_text(tip: &Tip, checkpoint: Option<&CanonicalJson>) -> String {
 }
 
 impl Head {
-    pub fn read(text: &str, own_key: &PublicKey) -> Result<Self> {
+    /// If a key that was offered has signed it, that is the gate's key from here on.
+    pub fn read(text: &str, journal: &Journal) -> Result<Self> {
         let unreadable = || broken_head("is unreadable");
-        let document = Document::parse(text, 3).map_err(|_| unreadable())?;
+        let document = Document::parse(text, 5).map_err(|_| unreadable())?;
         let stored: StoredHead = document.root().decode(Nulls::Absent).map_err(|_| unreadable())?;
         let signer = PublicKey::from_hex(&stored.public_key).ok_or_else(unreadable)?;
-        if signer != *own_key {
+        let (own_key, offered) = (journal.key()?.public(), journal.keys.offered(&stored.public_key));
+        if signer != own_key && offered.is_none() {
             let (theirs, ours) = (signer.fingerprint(), own_key.fingerprint());
             let message = format!("the store was written with the key {theirs}, but signingKey is {ours}");
             return Err(Error::new(ErrorCode::StoreKeyMismatch, message));
@@ -58,6 +61,7 @@ impl Head {
         if !signer.verifies_hex(&signed_text(&tip, stored.checkpoint.as_ref()), &stored.signature) {
             return Err(broken_head("does not verify"));
         }
+        offered.into_iter().for_each(|key| journal.keys.take_up(key));
         let Some(checkpoint) = stored.checkpoint else {
             return Ok(Self { tip, chain: Chain::default(), root: None });
         };

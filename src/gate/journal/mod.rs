@@ -6,24 +6,27 @@ mod erasure;
 mod export;
 mod group;
 mod head;
+mod keys;
 mod privacy;
 mod reader;
+mod rollover;
 mod stored;
 mod sync;
 mod tx;
 
-use std::cell::{OnceCell, Ref, RefCell, RefMut};
+use std::cell::{Ref, RefCell, RefMut};
 use std::future::ready;
 use std::rc::Rc;
 
 pub use export::Export;
 pub use privacy::{Privacy, Redact};
 pub use reader::ChainReader;
-pub use stored::StoredEvent;
+pub use stored::{StoredEvent, archived};
 pub use sync::Progress;
 pub use tx::Tx;
 
 use self::group::Durable;
+use self::keys::Keys;
 use self::stored::corrupt;
 use super::monitor::Monitor;
 use super::rows::{Pages, Rows};
@@ -55,6 +58,8 @@ pub enum Access {
     Write,
     /// A write after which the head is signed, whether or not that is due.
     Checkpoint,
+    /// The same for a write that may begin a new chain. It is the last job of its commit.
+    Rollover,
     /// A commit with no events, which waits only briefly for the lock.
     Probe,
 }
@@ -88,7 +93,7 @@ pub struct JournalParts {
 pub struct Journal {
     host: Rc<dyn Host>,
     backing: Backing,
-    key: OnceCell<SecretKey>,
+    pub keys: Keys,
     pub privacy: Privacy,
     pub monitor: Monitor,
     clock: Option<Clock>,
@@ -111,11 +116,10 @@ impl Journal {
                 Backing::Store(Rc::new(Durable::new(store)))
             }
         };
-        let key = parts.key.map_or_else(OnceCell::new, OnceCell::from);
         Rc::new(Self {
             host,
             backing,
-            key,
+            keys: Keys::new(parts.key),
             privacy: parts.privacy,
             monitor: Monitor::default(),
             clock: parts.clock,
@@ -127,18 +131,8 @@ impl Journal {
         matches!(self.backing, Backing::Store(_))
     }
 
-    pub fn key(&self) -> Result<&SecretKey> {
-        if let Some(key) = self.key.get() {
-            return Ok(key);
-        }
-        let mut seed = [0; 32];
-        self.host.fill_random(&mut seed)?;
-        Ok(self.key.get_or_init(|| SecretKey::from_seed(&seed)))
-    }
-
-    /// Only what others can write to needs seals.
-    fn sealing_key(&self) -> Result<Option<&SecretKey>> {
-        self.has_store().then(|| self.key()).transpose()
+    pub fn key(&self) -> Result<Rc<SecretKey>> {
+        self.keys.current(&*self.host)
     }
 
     /// By the gate's `now` option, if it has one.
@@ -190,10 +184,14 @@ impl Journal {
         self.take_turn(&mut ledger, job, &mut added)?;
         added.iter().for_each(|row| events.borrow_mut().append(row));
         ledger.state.update_registry()?;
+        if job.access == Access::Rollover {
+            self.keys.take_up(self.key_of(&ledger.chain)?);
+        }
         if ledger.state.count_to_forget() > 0 {
             drop(ledger);
-            let overwrites = at_once(Box::pin(self.erase_rows(&mut [])))?;
-            overwrites.into_iter().for_each(|overwrite| events.borrow_mut().overwrite(overwrite));
+            let batch = at_once(Box::pin(self.with_erasures(Vec::new())))?;
+            batch.overwrites.into_iter().for_each(|overwrite| events.borrow_mut().overwrite(overwrite));
+            batch.dropped.into_iter().for_each(|seq| events.borrow_mut().remove(seq));
         }
         Ok(())
     }
@@ -214,16 +212,14 @@ impl Journal {
             decided: None,
         };
         let is_kept = (job.work)(&mut tx) && job.access != Access::Read;
-        match tx.extended.filter(|_| is_kept && !state.rows.pages.is_waiting()) {
-            Some(extended) => {
-                *chain = extended;
-                state.rows.keep_writes();
-            }
-            None => {
-                added.truncate(before);
-                state.keep_to_forget(to_forget);
-                state.rows.undo_writes();
-            }
+        let extended = tx.extended;
+        if is_kept && !state.rows.pages.is_waiting() {
+            extended.into_iter().for_each(|extended| *chain = extended);
+            state.rows.keep_writes();
+        } else {
+            added.truncate(before);
+            state.keep_to_forget(to_forget);
+            state.rows.undo_writes();
         }
         Ok(())
     }
@@ -244,8 +240,11 @@ impl Journal {
     }
 
     fn verified(&self, seq: u64, row: Option<EventRow>) -> Result<StoredEvent> {
-        let row = row.filter(|row| row.seq == seq).ok_or_else(|| corrupt(seq, "is missing"))?;
-        StoredEvent::verified(row, self.sealing_key()?)
+        match row.filter(|row| row.seq == seq) {
+            Some(row) => StoredEvent::verified(row, self.seal_keys(seq)?),
+            None if seq <= self.origin()?.archived_through() => Err(archived()),
+            None => Err(corrupt(seq, "is missing")),
+        }
     }
 
     fn event_rows(&self, seqs: &[u64]) -> LocalFuture<'static, Result<Vec<EventRow>>> {

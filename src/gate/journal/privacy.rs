@@ -80,7 +80,8 @@ impl Privacy {
         let input_place = off_chain.iter().find(|(name, _)| *name == "input").map(|(_, place)| *place);
         let never_shown = self.take_never_shown(&mut event, input_place);
         let whole = event.payload().ok_or_else(|| unstorable(&"it has no canonical form"))?;
-        let redact = self.redact.as_ref().filter(|_| !matches!(event, Event::Genesis(_)));
+        let redact =
+            self.redact.as_ref().filter(|_| !matches!(event, Event::Genesis(_) | Event::ChainClosed(_)));
         let withheld = credential_field(&event);
         // A session's context decides calls, so the chain must vouch for it.
         let has_context = matches!(&event, Event::SessionOpened(opened) if opened.has_context);

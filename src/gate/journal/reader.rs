@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::stored::corrupt;
 use super::{Backing, Journal, StoredEvent};
-use crate::audit::Tip;
+use crate::audit::{Chain, Tip};
 use crate::error::Result;
 use crate::gate::store::EventRow;
 
@@ -35,6 +35,10 @@ impl ChainReader {
             slices: 0,
             fetched: Default::default(),
         }
+    }
+
+    pub fn of(journal: &Rc<Journal>, chain: &Chain) -> Self {
+        Self::new(journal, chain.start(), chain.tip.seq)
     }
 
     pub fn is_done(&self) -> bool {

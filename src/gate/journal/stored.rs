@@ -3,10 +3,11 @@
 use super::privacy::PRIVATE_HASH;
 use crate::audit::{EventFields, Tip, genesis_hash};
 use crate::calendar::parse_rfc3339;
-use crate::crypto::{SecretKey, sha256_hex};
+use crate::crypto::{SealKey, sha256_hex};
 use crate::error::{Error, ErrorCode, Result, excerpt};
 use crate::gate::events::{Event, Header};
 use crate::gate::store::EventRow;
+use crate::host::Millis;
 use crate::json::{Document, ObjectWriter, Value, to_json};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::wire::AuditEvent;
@@ -17,8 +18,15 @@ pub fn corrupt(seq: u64, problem: &str) -> Error {
     Error::new(ErrorCode::StoreCorrupt, message).with_details(object! { "failedSeq": seq.to_string() })
 }
 
+pub fn archived() -> Error {
+    Error::new(
+        ErrorCode::EventArchived,
+        "this is from before a rollover, and is now only in that chain's archived bundle",
+    )
+}
+
 /// `private` is given where the event's payload does not name that row by its hash.
-pub(super) fn seal(key: &SecretKey, seq: u64, hash: &str, session_id: &str, private: Option<&str>) -> String {
+pub(super) fn seal(key: SealKey, seq: u64, hash: &str, session_id: &str, private: Option<&str>) -> String {
     let mut sealed = format!("{seq}:{hash}:{session_id}");
     if let Some(private) = private {
         sealed.extend([":", &sha256_hex(private)]);
@@ -38,7 +46,7 @@ pub struct StoredEvent {
 
 impl StoredEvent {
     /// Checks the row against its hash and its seal. A row in memory has no seal.
-    pub(super) fn verified(row: EventRow, sealing_key: Option<&SecretKey>) -> Result<Self> {
+    pub(super) fn verified(row: EventRow, seal_keys: [Option<SealKey>; 2]) -> Result<Self> {
         let seq = row.seq;
         let event = Document::parse(row.event, BUNDLE_DEPTH).map_err(|_| corrupt(seq, "is not JSON"))?;
         let mut fields = EventFields::of(event.root());
@@ -46,9 +54,13 @@ impl StoredEvent {
         let is_plain =
             fields.unknown_key.is_none() && !fields.has_duplicate_key && fields.seq.is(&seq.to_string());
         require(is_intact && is_plain, seq, "does not match its hash")?;
-        if let Some(key) = sealing_key {
-            let is_sealed =
-                |private| seal(key, seq, &fields.hash.text(), &row.session_id, private) == row.seal;
+        if let [Some(_), _] = seal_keys {
+            let is_sealed = |private| {
+                seal_keys
+                    .iter()
+                    .flatten()
+                    .any(|key| seal(*key, seq, &fields.hash.text(), &row.session_id, private) == row.seal)
+            };
             if is_sealed(None) {
                 let private_hash =
                     if row.private.is_empty() { String::new() } else { sha256_hex(&row.private) };
@@ -80,6 +92,10 @@ impl StoredEvent {
     /// A field such as `id` or `occurred_at`.
     pub fn text(&self, field: &str) -> String {
         self.root().get(field).text().into_owned()
+    }
+
+    pub fn occurred_at(&self) -> Result<Millis> {
+        parse_rfc3339(&self.root().get("occurred_at").text()).ok_or_else(|| corrupt(self.seq, "has no time"))
     }
 
     /// The payload on the chain, so after `redact`.
@@ -142,7 +158,7 @@ impl StoredEvent {
         visit(&Header {
             seq: self.seq,
             id: &fields.id.text(),
-            at: parse_rfc3339(&fields.occurred_at.text()).ok_or_else(|| corrupt(self.seq, "has no time"))?,
+            at: self.occurred_at()?,
             entity_id: &fields.entity_id.text(),
             actor_id: &fields.actor.get("id").text(),
             actor_name: &fields.actor.get("name").text(),

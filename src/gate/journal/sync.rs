@@ -11,7 +11,7 @@ use crate::audit::{Chain, Tip};
 use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::rows::Rows;
-use crate::gate::store::{Batch, Checkpoint, EventRow, Pace, Position};
+use crate::gate::store::{Batch, Checkpoint, EventRow, Pace, Position, SnapshotStep};
 use crate::host::Millis;
 
 /// A checkpoint is made after this many events, or this long after the last one. Together they bound
@@ -82,17 +82,43 @@ impl Journal {
         self.wait_for_lock(durable, pace).await?;
         let has_pages = durable.store.prepare().await?;
         let position = durable.store.position().await?;
-        if !position.head.is_empty() {
-            Head::read(&position.head, &self.key()?.public())?;
-        }
-        if position.last_seq <= SMALL_STORE {
-            let mut reader = ChainReader::new(self, Tip::default(), position.last_seq);
+        let start = match position.head.is_empty() {
+            true => Tip::default(),
+            false => Head::read(&position.head, self)?.chain.start(),
+        };
+        let after_seq = start.seq;
+        if position.last_seq <= after_seq + SMALL_STORE {
+            let mut reader = ChainReader::new(self, start, position.last_seq);
             while !reader.is_done() {
                 reader.next_slice().await?.iter().try_for_each(|event| event.read().map(drop))?;
             }
         }
-        durable.known.borrow_mut().head_without_pages = (!has_pages).then_some(position.head);
+        if !has_pages && after_seq > 0 {
+            self.restore_snapshot(durable, pace, &position.head).await?;
+        } else if !has_pages {
+            durable.known.borrow_mut().head_without_pages = Some(position.head);
+        }
         self.catch_up_in_steps(durable, pace, progress).await
+    }
+
+    /// After a rollover the state is rebuilt from the snapshot. This puts the checkpoint back to there.
+    async fn restore_snapshot(&self, durable: &Durable, pace: Pace, head_without_pages: &str) -> Result<()> {
+        let Head { tip, chain, .. } = Head::read(head_without_pages, self)?;
+        let (root, chain) = (chain.origin.snapshot.clone(), Chain::begin(chain.instance_id, chain.origin));
+        let head = Head { tip, chain, root }.sign(&*self.key()?);
+        let checkpoint =
+            Checkpoint { head, removed: None, added: Vec::new(), snapshot: Some(SnapshotStep::Restore) };
+        self.wait_for_lock(durable, pace).await?;
+        match durable.store.position().await {
+            Ok(Position { head, last_seq, .. }) if head == head_without_pages => {
+                durable
+                    .store
+                    .commit(Batch { last_seq, checkpoint: Some(checkpoint), ..Batch::default() })
+                    .await
+            }
+            // Another gate has got there first.
+            other => durable.store.unlock().await.and(other.map(drop)),
+        }
     }
 
     /// Replays under the lock, and commits a checkpoint after each step. A process that is killed
@@ -133,10 +159,15 @@ impl Journal {
         }
         // If a step below fails, the ledger no longer matches the position that it was at.
         durable.known.borrow_mut().position = None;
-        let furthest = durable.known.borrow().furthest.clone();
-        self.require_event(&furthest, &position, "is not the event that this gate knows").await?;
-        if durable.known.borrow().head.as_ref() != Some(&position.head) || position.head.is_empty() {
-            self.restart_from_head(durable, &position).await?;
+        let is_new_head = durable.known.borrow().head.as_ref() != Some(&position.head);
+        let head = (is_new_head && !position.head.is_empty()).then(|| Head::read(&position.head, self));
+        let (head, furthest) = (head.transpose()?, durable.known.borrow().furthest.clone());
+        // An event of a chain that has since been closed may be dropped, or sealed with another key.
+        if head.as_ref().is_none_or(|head| furthest.seq > head.chain.origin.after_seq) {
+            self.require_event(&furthest, &position, "is not the event that this gate knows").await?;
+        }
+        if is_new_head || position.head.is_empty() {
+            self.restart_from_head(durable, &position, head).await?;
         }
         self.with_pages(&mut |ledger| ledger.state.update_registry()).await?;
 
@@ -168,11 +199,16 @@ impl Journal {
     }
 
     /// Drops the changes in memory, and goes on from the store's checkpoint.
-    async fn restart_from_head(&self, durable: &Durable, position: &Position) -> Result<()> {
-        let mut head = match (position.head.is_empty(), position.last_seq) {
-            (true, 0) => Head { tip: Tip::default(), chain: Chain::default(), root: None },
-            (true, _) => return Err(broken_head("is missing")),
-            (false, _) => Head::read(&position.head, &self.key()?.public())?,
+    async fn restart_from_head(
+        &self,
+        durable: &Durable,
+        position: &Position,
+        head: Option<Head>,
+    ) -> Result<()> {
+        let mut head = match (head, position.last_seq) {
+            (Some(head), _) => head,
+            (None, 0) => Head { tip: Tip::default(), chain: Chain::default(), root: None },
+            (None, _) => return Err(broken_head("is missing")),
         };
         self.require_event(&head.tip, position, "is not the event that the signed head names").await?;
         let (mut known, mut ledger) = (durable.known.borrow_mut(), self.ledger()?);
@@ -215,7 +251,7 @@ impl Journal {
     pub(super) async fn commit(
         &self,
         durable: &Durable,
-        mut events: Vec<EventRow>,
+        events: Vec<EventRow>,
         must_sign: bool,
     ) -> Result<()> {
         let (tip, now) = (self.ledger()?.chain.tip.clone(), self.host.now());
@@ -234,17 +270,18 @@ impl Journal {
             let mut known = durable.known.borrow_mut();
             (known.position.take(), known.head.take())
         };
-        let overwrites = match self.erase_rows(&mut events).await {
-            Ok(overwrites) => overwrites,
+        let has_events = !events.is_empty();
+        let batch = match self.with_erasures(events).await {
+            Ok(batch) => batch,
             Err(error) => return durable.store.unlock().await.and(Err(error)),
         };
         // A checkpoint also drops the pages that hold anything of the erased calls.
-        let is_due = is_due || !overwrites.is_empty();
+        let is_due = is_due || !batch.overwrites.is_empty();
         let mut checkpoint = None;
         if is_due {
             let furthest = durable.known.borrow().furthest.clone();
             let mut make = |ledger: &mut Ledger| {
-                checkpoint = Some(self.make_checkpoint(ledger, &furthest)?);
+                checkpoint = Some(self.make_checkpoint(ledger, &furthest, has_events)?);
                 Ok(())
             };
             if let Err(error) = self.with_pages(&mut make).await {
@@ -254,12 +291,15 @@ impl Journal {
         }
         if let Some(position) = &mut position {
             position.head = head.clone().unwrap_or_default();
-            if let Some(last) = events.last() {
+            if let Some(last) = batch.events.last() {
                 (position.last_seq, position.last_seal) = (last.seq, last.seal.clone());
             }
         }
-        let has_events = !events.is_empty();
-        durable.store.commit(Batch { events, overwrites, last_seq: tip.seq, checkpoint }).await?;
+        if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.snapshot.is_some()) {
+            // This gate learns of its own rollover as any other does, from the head.
+            (position, head) = (None, None);
+        }
+        durable.store.commit(Batch { last_seq: tip.seq, checkpoint, ..batch }).await?;
 
         let mut known = durable.known.borrow_mut();
         (known.position, known.head) = (position, head);
@@ -271,13 +311,15 @@ impl Journal {
         Ok(())
     }
 
-    fn make_checkpoint(&self, ledger: &mut Ledger, furthest: &Tip) -> Result<Checkpoint> {
+    fn make_checkpoint(&self, ledger: &mut Ledger, furthest: &Tip, has_events: bool) -> Result<Checkpoint> {
         let Ledger { chain, state } = ledger;
         let (had_tree, tree) = (state.rows.has_tree(), state.rows.next_tree()?);
         state.rows.adopt(&tree)?;
         let tip = if furthest.seq > chain.tip.seq { furthest } else { &chain.tip }.clone();
-        let head = Head { tip, chain: chain.clone(), root: tree.root }.sign(self.key()?);
-        Ok(Checkpoint { head, removed: had_tree.then_some(tree.removed), added: tree.added })
+        let head = Head { tip, chain: chain.clone(), root: tree.root }.sign(&*self.key_of(chain)?);
+        let is_rollover = has_events && chain.origin.closed.is_some() && chain.count() == 1;
+        let snapshot = is_rollover.then_some(SnapshotStep::Take);
+        Ok(Checkpoint { head, removed: had_tree.then_some(tree.removed), added: tree.added, snapshot })
     }
 }
 

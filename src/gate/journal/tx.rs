@@ -1,19 +1,21 @@
 //! One operation's turn: it reads the state and adds events, which are kept all together or not at all.
 
+use std::rc::Rc;
+
 use super::Journal;
 use super::privacy::unstorable;
 use super::stored::seal;
-use crate::audit::{Chain, Draft, genesis_hash};
+use crate::audit::{Chain, Draft};
 use crate::calendar::iso;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::events::{Event, Genesis, Header};
+use crate::gate::events::{Event, Header};
 use crate::gate::monitor::Decided;
 use crate::gate::state::{Forget, State};
 use crate::gate::store::EventRow;
 use crate::gate::users::Caller;
 use crate::host::Millis;
-use crate::ids::{event_id, uuid};
+use crate::ids::event_id;
 use crate::limits::EVENT_BYTES;
 
 pub struct Tx<'a> {
@@ -31,20 +33,13 @@ pub struct Tx<'a> {
     pub(super) added: &'a mut Vec<EventRow>,
 }
 
-impl<'a> Tx<'a> {
+impl Tx<'_> {
     pub fn chain(&self) -> &Chain {
         self.extended.as_ref().unwrap_or(self.base)
     }
 
-    pub fn signing_key(&self) -> Result<&'a SecretKey> {
+    pub fn signing_key(&self) -> Result<Rc<SecretKey>> {
         self.journal.key()
-    }
-
-    pub fn begin_chain(&mut self) -> Result<()> {
-        let instance_id = uuid(&*self.journal.host)?;
-        let chain = self.extended.insert(Chain::default());
-        (chain.tip.hash, chain.instance_id) = (genesis_hash(&instance_id), instance_id.clone());
-        self.create(Event::Genesis(Genesis { instance_id })).map(drop)
     }
 
     /// For work that begins something new. Outcomes and revocations are taken even when full.
@@ -92,17 +87,18 @@ impl<'a> Tx<'a> {
         });
         let seq = chain.tip.seq;
         let mut row = EventRow { seq, event, private: parts.private, ..EventRow::default() };
-        if let Some(key) = journal.sealing_key()? {
+        if journal.has_store() {
             row.session_id = parts.event.session_id().unwrap_or("").into();
             let unnamed =
                 Some(row.private.as_str()).filter(|private| !private.is_empty() && !parts.names_private);
-            row.seal = seal(key, seq, &chain.tip.hash, &row.session_id, unnamed);
+            row.seal =
+                seal(journal.key_of(chain)?.seal_key(), seq, &chain.tip.hash, &row.session_id, unnamed);
         }
         // A record can still arrive after its session is erased.
         let session_id = parts.event.session_id().filter(|_| !row.private.is_empty());
         if session_id.map_or(Ok(None), |id| self.state.session(id))?.is_some_and(|session| session.is_erased)
         {
-            self.state.forget(Forget::Everything(seq));
+            self.state.forget(Forget::PrivateData(seq));
         }
         self.added.push(row);
         let (actor_id, actor_name) = (self.caller.id.as_str(), self.caller.name());

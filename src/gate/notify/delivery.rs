@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use super::Subscription;
 use super::message::Sources;
-use crate::calendar::{DAY, HOUR, Timestamp, parse_rfc3339};
+use crate::calendar::{DAY, HOUR, Timestamp};
 use crate::error::Result;
 use crate::gate::events::{DeliveryStep, Event, NotificationType};
 use crate::gate::journal::{Access, Tx};
@@ -30,7 +30,7 @@ const FIRST_CLAIM_MS: Millis = 30_000;
 const LONGEST_CLAIM_MS: Millis = HOUR;
 /// After a message about denials, those of this long are summed up in the next.
 const QUIET_MS: Millis = 60_000;
-const GIVE_UP_MS: Millis = 3 * DAY;
+pub const GIVE_UP_MS: Millis = 3 * DAY;
 
 struct Claim {
     subscription: Rc<Subscription>,
@@ -211,7 +211,7 @@ impl Gate {
         let seq = self.read(&system(), move |_, tx| Ok(tx.state.queued_seq(kind, number)?)).await?;
         let oldest = self.journal.now()? - GIVE_UP_MS;
         match self.journal.event_if_kept(seq).await? {
-            Some(event) if parse_rfc3339(&event.text("occurred_at")) >= Some(oldest) => {
+            Some(event) if event.occurred_at()? >= oldest => {
                 let entity_id = event.text("entity_id");
                 let approval = self.read(&system(), move |_, tx| Ok(tx.state.approval(&entity_id)?)).await?;
                 let request = match &approval {

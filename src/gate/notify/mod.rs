@@ -5,5 +5,5 @@ mod delivery;
 mod message;
 mod targets;
 
-pub use delivery::Deliveries;
+pub use delivery::{Deliveries, GIVE_UP_MS};
 pub use targets::{Courier, NotifyOptions, NotifyTarget, Subscription};

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::{Gate, OperationError, Outcome};
-use crate::audit::{Chain, Tip};
+use crate::audit::Chain;
 use crate::crypto::PublicKey;
 use crate::error::{ErrorCode, Result};
-use crate::gate::journal::{Access, ChainReader, Export, Job, Work};
+use crate::gate::journal::{Access, ChainReader, Export, Job, Work, archived};
 use crate::gate::state::lists::List;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
@@ -32,27 +32,31 @@ impl Gate {
             let session = tx.state.session(&wanted)?.ok_or(OperationError::SessionNotFound { id: None })?;
             Ok((tx.chain().clone(), tx.state.all_in(List::EventsOfSession(session.seq))?))
         });
-        let (chain, seqs) = found.await?;
+        let (chain, mut seqs) = found.await?;
+        seqs.retain(|seq| *seq > chain.origin.after_seq);
+        if seqs.is_empty() {
+            return Err(archived().into());
+        }
         let export = Export::of_session(&self.journal, &chain, id, seqs, pace).await?;
         export.ok_or(OperationError::SessionPredatesRunIds)
     }
 
-    /// The chain's tip. Unlike other reads it ends no overdue approval first, so it never writes.
-    pub(in crate::gate) async fn last_event(self: &Rc<Self>) -> Result<Tip> {
+    /// Unlike other reads it ends no overdue approval first, so it never writes.
+    pub(in crate::gate) async fn chain_as_stored(self: &Rc<Self>) -> Result<Chain> {
         self.start_in_memory()?;
-        let tip = Rc::new(Cell::new(Tip::default()));
-        let slot = tip.clone();
+        let chain = Rc::new(Cell::new(Chain::default()));
+        let slot = chain.clone();
         let work: Work = Rc::new(move |tx| {
-            slot.set(tx.chain().tip.clone());
+            slot.set(tx.chain().clone());
             true
         });
         self.journal
             .run(Job { caller: Rc::new(Caller::system()), access: Access::Read, work }, Pace::Yielding)
             .await?;
-        Ok(tip.take())
+        Ok(chain.take())
     }
 
-    async fn chain(self: &Rc<Self>, pace: Pace) -> Result<Chain> {
+    pub(super) async fn chain(self: &Rc<Self>, pace: Pace) -> Result<Chain> {
         let read =
             self.operate(&Rc::new(Caller::system()), Access::Read, pace, |_, tx| Ok(tx.chain().clone()));
         read.await.map_err(OperationError::into_fault)
@@ -60,26 +64,36 @@ impl Gate {
 
     /// Reads the whole chain back. Checks are served between its slices.
     pub(in crate::gate) async fn verify(self: &Rc<Self>) -> Result<AuditVerifyResult> {
-        let end = self.chain(Pace::Yielding).await?.tip;
-        let mut reader = ChainReader::new(&self.journal, Tip::default(), end.seq);
+        let mut chain = self.chain(Pace::Yielding).await?;
+        let mut reader = ChainReader::of(&self.journal, &chain);
         while !reader.is_done() {
             reader.pause().await;
             self.require_not_closed()?;
-            match reader.next_slice().await.and_then(|_| reader.require_end(&end)) {
-                Err(error) if error.code() == Some(ErrorCode::StoreCorrupt) => {
-                    let count = reader.tip.seq.min(end.seq - 1);
-                    let failed_seq = (count + 1).to_string();
+            let Err(error) = reader.next_slice().await.and_then(|_| reader.require_end(&chain.tip)) else {
+                continue;
+            };
+            let latest = self.chain(Pace::Yielding).await;
+            match latest {
+                // A rollover has taken the events away meanwhile.
+                Ok(latest) if latest.instance_id != chain.instance_id => {
+                    (reader, chain) = (ChainReader::of(&self.journal, &latest), latest);
+                }
+                Err(mismatch) if mismatch.code() == Some(ErrorCode::StoreKeyMismatch) => {
+                    return Err(mismatch);
+                }
+                _ if error.code() != Some(ErrorCode::StoreCorrupt) => return Err(error),
+                _ => {
+                    let sound_seq = reader.tip.seq.min(chain.tip.seq - 1);
                     return Ok(AuditVerifyResult::Broken {
                         ok: false,
-                        count,
-                        failed_seq,
+                        count: sound_seq - chain.origin.after_seq,
+                        failed_seq: (sound_seq + 1).to_string(),
                         reason: error.to_string(),
                     });
                 }
-                read => read?,
             }
         }
-        Ok(AuditVerifyResult::Intact { ok: true, count: end.seq, head_hash: Some(end.hash) })
+        Ok(AuditVerifyResult::Intact { ok: true, count: chain.count(), head_hash: Some(chain.tip.hash) })
     }
 
     /// Whether a check could be committed now. A store that can be read may still refuse writes, so

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use super::{Gate, Outcome};
-use crate::error::Result;
+use crate::error::{ErrorCode, Result};
 use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::rows::Direction;
 use crate::gate::state::lists::{ListId, Match};
@@ -20,7 +20,7 @@ const ENTRIES_IN_A_SLICE: usize = 8;
 const STEPS_IN_A_SLICE: usize = 64;
 /// A gate in memory answers at once, so it must let the event loop run by itself now and then.
 const SLICES_IN_A_TURN: usize = 32;
-/// A search by text gives a short page once it has passed over this many entries.
+/// A search by text, or one among archived entries, gives a short page once it has passed over this many entries.
 const MOST_PASSED_OVER: usize = 1_000;
 
 #[derive(Clone, Copy, Default)]
@@ -72,6 +72,8 @@ pub struct Listing {
     /// The page ends with the entry that takes it past this size.
     pub max_bytes: usize,
     pub describe: Describe,
+    /// Whether an entry from before a rollover can still be there, as a session that is open is.
+    pub has_carried_entries: bool,
 }
 
 impl Listing {
@@ -81,7 +83,19 @@ impl Listing {
             (Some(cursor), Direction::Up) => cursor.saturating_add(1)..=u64::MAX,
             (Some(cursor), Direction::Down) => 0..=cursor.saturating_sub(1),
         };
-        Self { lists: lists.into(), seqs, direction, limit: paging.limit(), max_bytes: PAGE_BYTES, describe }
+        Self {
+            lists: lists.into(),
+            seqs,
+            direction,
+            limit: paging.limit(),
+            max_bytes: PAGE_BYTES,
+            describe,
+            has_carried_entries: false,
+        }
+    }
+
+    pub fn with_carried_entries(self) -> Self {
+        Self { has_carried_entries: true, ..self }
     }
 
     pub fn within(self, seqs: &RangeInclusive<u64>) -> Self {
@@ -90,12 +104,16 @@ impl Listing {
 
     /// The next few entries from `from` on.
     fn slice(&self, gate: &Gate, tx: &Tx, from: u64) -> Result<Slice> {
+        let archived_through =
+            if self.has_carried_entries { 0 } else { tx.chain().origin.archived_through() };
+        let seqs = *self.seqs.start().max(&(archived_through + 1))..=*self.seqs.end();
+        let from = if self.direction == Direction::Up { from.max(*seqs.start()) } else { from };
         let (mut drafts, mut next) = (Vec::new(), Some(from));
         for _ in 0..STEPS_IN_A_SLICE {
-            next = next.filter(|seq| self.seqs.contains(seq));
+            next = next.filter(|seq| seqs.contains(seq));
             let Some(from) = next.filter(|_| drafts.len() < ENTRIES_IN_A_SLICE) else { break };
             next = match tx.state.find_in(&self.lists, from, self.direction)? {
-                Match::At(seq) if self.seqs.contains(&seq) => {
+                Match::At(seq) if seqs.contains(&seq) => {
                     drafts.extend((self.describe)(gate, tx, seq)?.map(|draft| (seq, draft)));
                     self.direction.step(seq)
                 }
@@ -132,7 +150,11 @@ impl Gate {
                 {
                     return Ok(Page { items, next: Some(last_seen.to_string()) });
                 }
-                match (draft.finish)(self, &self.journal.events(&draft.events).await?)? {
+                let item = match self.journal.events(&draft.events).await {
+                    Err(error) if error.code() == Some(ErrorCode::EventArchived) => None,
+                    events => (draft.finish)(self, &events?)?,
+                };
+                match item {
                     Some(item) => {
                         bytes += item.as_str().len();
                         items.push(item);

@@ -20,6 +20,7 @@ pub mod reads;
 pub mod registry;
 pub mod registry_views;
 mod resume;
+mod rollover;
 pub mod rule_use;
 pub mod sessions;
 mod start;

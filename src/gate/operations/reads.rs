@@ -127,7 +127,7 @@ fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging, draf
     });
     let direction =
         if query.status == Some(ApprovalStatus::Pending) { Direction::Up } else { Direction::Down };
-    Listing::new(List::ids(&lists), direction, paging, describe)
+    Listing::new(List::ids(&lists), direction, paging, describe).with_carried_entries()
 }
 
 /// Arguments, reasons and results are as the chain or the private row has them, so after `redact`.

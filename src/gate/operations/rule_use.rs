@@ -32,20 +32,29 @@ pub fn rule_counts(tx: &Tx) -> Outcome<Vec<Json>> {
     Ok(counts)
 }
 
-/// The state has a total's `per` value only as a hash. Its label is with the call that charged it last.
+/// The state has a total's `per` value only as a hash. Its label is with the call that charged it last, until
+/// a rollover drops that.
 fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<Draft>) -> Result<()> {
     let Some(over) = &rule.over else { return Ok(()) };
     for ranked in tx.state.fullest_totals(rule, over, tx.now)? {
         let used = tx.state.rule_total(&ranked.total, over.window, ranked.session_seq, tx.now)?.to_string();
         let (rule_id, window, max) = (rule.id.clone(), to_json(&over.window), over.max);
-        drafts.push(Draft::of_event(ranked.check_seq, move |_, event: &StoredEvent| {
-            let Event::CheckAllowed(check) = event.read()? else { return Err(event.unexpected()) };
-            let position = check.charges.iter().position(|charge| charge.total == ranked.total);
-            let label = event.visible("perLabels").items().nth(position.ok_or_else(|| event.unexpected())?);
-            let per = label.and_then(|label| label.as_str()).map(String::from);
-            let (session_id, call_id) = (check.session_id, check.check_id);
-            Ok(to_json(&RuleTotalUsage { rule_id, per, window, used, max, session_id, call_id }))
-        }));
+        let is_kept = ranked.check_seq > tx.chain().origin.archived_through();
+        let events = Vec::from_iter(is_kept.then_some(ranked.check_seq));
+        let finish = move |_: &Gate, events: &[StoredEvent]| {
+            let mut usage =
+                RuleTotalUsage { rule_id, per: None, window, used, max, session_id: None, call_id: None };
+            if let Some(event) = events.first() {
+                let Event::CheckAllowed(check) = event.read()? else { return Err(event.unexpected()) };
+                let position = check.charges.iter().position(|charge| charge.total == ranked.total);
+                let label =
+                    event.visible("perLabels").items().nth(position.ok_or_else(|| event.unexpected())?);
+                usage.per = label.and_then(|label| label.as_str()).map(String::from);
+                (usage.session_id, usage.call_id) = (Some(check.session_id), Some(check.check_id));
+            }
+            Ok(Some(to_json(&usage)))
+        };
+        drafts.push(Draft { events, finish: Box::new(finish) });
     }
     Ok(())
 }

@@ -306,6 +306,10 @@ impl Gate {
                 Ok(to_json(&SessionSummary { session, agents, allowed: row.allowed, denied: row.denied }))
             })))
         });
-        self.list(caller, Listing::new(List::ids(&lists), Direction::Down, paging, describe)).await
+        self.list(
+            caller,
+            Listing::new(List::ids(&lists), Direction::Down, paging, describe).with_carried_entries(),
+        )
+        .await
     }
 }

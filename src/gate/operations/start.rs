@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::policy::{add_policy_changes, differences};
+use super::rollover::UNFINISHED;
 use super::{Dialer, Gate, OperationError, Outcome, Phase, executor_for};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::config::{Config, Warning};
@@ -43,7 +44,8 @@ impl Gate {
     }
 
     /// Takes up other options as a restart would, while requests go on. If they are refused, the old ones stay.
-    /// The store, the signing key, the clock, `redact` and `memoryLimit` are for the gate's life.
+    /// The store, the clock, `redact` and `memoryLimit` are for the gate's life. Another signing key must be the
+    /// one that the store has been rolled over to.
     pub fn reload(
         self: &Rc<Self>,
         options: Value,
@@ -53,17 +55,23 @@ impl Gate {
         self.require_open()?;
         let (config, secrets) = Config::read(&*self.host, options, false, courier)?;
         let (config, executor) = (Rc::new(config), executor_for(&self.host, &secrets, dial)?);
-        let own_key = self.public_key()?;
-        if secrets.signing_key.is_some_and(|key| key.public() != own_key) {
-            let message = "signingKey is not the key that this gate signs with; only a rollover changes that";
-            return Err(Error::new(ErrorCode::StoreKeyMismatch, message));
-        }
-        let (gate, new) = (self.clone(), config.clone());
-        let noted = self.write(&Rc::new(Caller::system()), move |gate, tx| gate.note_options(&new, tx));
+        let key = secrets.signing_key.map(Rc::new);
+        key.iter().for_each(|key| self.journal.keys.offer(key.clone()));
+        let (gate, new, wanted) = (self.clone(), config.clone(), key.as_ref().map(|key| key.public()));
+        let noted = self.write(&Rc::new(Caller::system()), move |gate, tx| {
+            let own_key = gate.public_key()?;
+            if wanted.is_some_and(|wanted| wanted != own_key) {
+                let message =
+                    "signingKey is not the key that this gate signs with; only a rollover changes that";
+                return Err(Error::new(ErrorCode::StoreKeyMismatch, message).into());
+            }
+            gate.note_options(&new, tx)
+        });
         Ok(Box::pin(async move {
             gate.reloads_under_way.update(|count| count + 1);
             let noted = noted.await;
             gate.reloads_under_way.update(|count| count - 1);
+            key.iter().for_each(|key| gate.journal.keys.withdraw(key));
             noted.map_err(OperationError::into_fault)?;
             gate.journal.privacy.denied_input.set(config.denied_input);
             gate.config.replace(config);
@@ -83,6 +91,8 @@ impl Gate {
             let mut warnings = config.warnings(&directory.everyone()?);
             warnings.extend(gate.policy_warning(&config, tx)?);
             warnings.extend(directory.overruled()?.iter().map(Warning::advice));
+            let unfinished = tx.chain().origin.closed.as_ref().map(|_| Invalid::field("store", UNFINISHED));
+            warnings.extend(unfinished.as_ref().map(Warning::advice));
             Ok(warnings)
         });
         let mut warnings = found.await.map_err(OperationError::into_fault)?;
@@ -145,7 +155,7 @@ impl Gate {
     fn note_options(&self, config: &Config, tx: &mut Tx) -> Outcome<()> {
         let is_new = tx.chain().tip.seq == 0;
         if is_new {
-            tx.begin_chain()?;
+            tx.begin_chain(Default::default(), None)?;
         }
         // A gate that lists no users leaves those of the other gates on its store alone.
         let users = config.users.roster();

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::report::{RecordedCall, ReplayReport};
 use super::sandbox::{CallDecision, Sandbox, SandboxCall, SandboxSession};
-use crate::audit::{BundleVerdict, BundleVerifier, Tip};
+use crate::audit::{BundleVerdict, BundleVerifier};
 use crate::calendar::parse_rfc3339;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::Gate;
@@ -167,17 +167,17 @@ impl Replay {
         gate: &Rc<Gate>,
         progress: &dyn Fn(u64, u64) -> Result<()>,
     ) -> Result<ReplayReport> {
-        let end = gate.last_event().await?;
-        let (mut reader, mut bytes) = (ChainReader::new(&gate.journal, Tip::default(), end.seq), 0);
+        let chain = gate.chain_as_stored().await?;
+        let (mut reader, mut bytes) = (ChainReader::of(&gate.journal, &chain), 0);
         while !reader.is_done() {
             reader.pause().await;
             for event in reader.next_slice().await? {
                 bytes += event.root().raw().len() as u64;
                 self.add_stored_event(&event)?;
             }
-            progress(bytes, reader.tip.seq)?;
+            progress(bytes, reader.tip.seq - chain.origin.after_seq)?;
         }
-        reader.require_end(&end)?;
+        reader.require_end(&chain.tip)?;
         Ok(self.report)
     }
 }

@@ -203,6 +203,12 @@ impl Gate {
             }
             None => self.health(request).await.map(Served::Answer),
         };
+        let served = served.map_err(|error| match error.code() {
+            Some(ErrorCode::EventArchived) => {
+                refusal(410, object! { "error": error.to_string(), "code": "event_archived" })
+            }
+            _ => error,
+        });
         match served {
             Err(Error::Api(refusal)) => Ok(Served::Answer(Response {
                 status: refusal.status,

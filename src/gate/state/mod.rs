@@ -23,7 +23,7 @@ use std::cell::{Cell, RefCell};
 use self::lists::List;
 use self::registry::Registry;
 use self::registry_changes::RegistryChange;
-use super::events::{Event, Header};
+use super::events::{Event, Genesis, Header};
 use super::rows::{Direction, Place, Rows, unreadable_state};
 use crate::error::Result;
 use crate::makerchecker::wire::ApprovalStatus;
@@ -38,11 +38,22 @@ pub struct State {
     to_forget: RefCell<Vec<Forget>>,
 }
 
-/// What must go from the private row of the event with this seq.
+/// What must go from the store, of the event with this seq.
 #[derive(Clone, Copy)]
 pub enum Forget {
-    Everything(u64),
+    PrivateData(u64),
     ApprovalInput(u64),
+    /// An event that a rollover carries over is sealed afresh, with the new chain's key.
+    OldSeal(u64),
+    WholeEvent(u64),
+}
+
+impl Forget {
+    pub fn seq(self) -> u64 {
+        let (Self::PrivateData(seq) | Self::ApprovalInput(seq) | Self::OldSeal(seq) | Self::WholeEvent(seq)) =
+            self;
+        seq
+    }
 }
 
 impl State {
@@ -91,6 +102,11 @@ impl State {
             Event::DeliveryReleased(step) => self.move_cursor(header, &step, false),
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),
+            // These change no row, so the snapshot that a rollover names is also the state after it.
+            Event::Genesis(Genesis { previous: Some(_), .. })
+            | Event::ChainClosed(_)
+            | Event::ChainArchived(_)
+            | Event::ChainDropped(_) => Ok(()),
             Event::Genesis(_)
             | Event::RulesChanged(_)
             | Event::TotalsKeyed(_)

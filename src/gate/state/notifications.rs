@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::State;
 use crate::error::Result;
 use crate::gate::events::{DeliveryStep, DenialCode, Event, Header, NotificationType};
-use crate::gate::rows::{Place, row_kinds};
+use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::host::Millis;
 use crate::makerchecker::wire::ApprovalStatus;
 
@@ -16,6 +16,7 @@ struct Queued(u64);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Cursor {
+    kind: Option<NotificationType>,
     /// How many of the queue are delivered, given up, or older than the subscription.
     pub done: u64,
     /// How far the last claim reached.
@@ -33,7 +34,39 @@ fn in_queue(kind: NotificationType, item: u64) -> Place {
     Place { group: kind as u128, item }
 }
 
+/// All in one group, so that they can be listed.
+fn cursor_place(subscription_id: &str) -> Place {
+    Place::at(Place::named(&[subscription_id]).item)
+}
+
+fn type_of(event: &Event) -> Option<NotificationType> {
+    Some(match event {
+        Event::ApprovalRequested(_) => NotificationType::ApprovalRequested,
+        Event::ApprovalResolved(_) | Event::ApprovalWithdrawn(_) | Event::ApprovalExpired(_) => {
+            NotificationType::ApprovalResolved
+        }
+        Event::PaymentOutcomeUnknown(_) => NotificationType::PaymentOutcomeUnknown,
+        Event::GateFrozen(_) => NotificationType::GateFrozen,
+        _ if event.as_denial()?.code != DenialCode::ApprovalRequired => NotificationType::CallDenied,
+        _ => return None,
+    })
+}
+
 impl State {
+    /// Whether a receiver, of any gate on the store, has yet to hear of this event.
+    pub fn is_undelivered(&self, seq: u64, event: &Event) -> Result<bool> {
+        let (Some(kind), mut from) = (type_of(event), 0) else { return Ok(false) };
+        while let Some((item, cursor)) = self.rows.seek::<Cursor>(Place::at(from), Direction::Up)? {
+            let next = self.rows.get::<Queued>(in_queue(kind, cursor.done + 1))?;
+            if cursor.kind == Some(kind) && next.is_some_and(|next| next.0 <= seq) {
+                return Ok(true);
+            }
+            let Some(after) = item.checked_add(1) else { break };
+            from = after;
+        }
+        Ok(false)
+    }
+
     pub fn queue_length(&self, kind: NotificationType) -> Result<u64> {
         Ok(self.rows.copy_or_default::<Queued>(in_queue(kind, 0))?.0)
     }
@@ -44,7 +77,7 @@ impl State {
     }
 
     pub fn cursor(&self, subscription_id: &str) -> Result<Option<Cursor>> {
-        Ok(self.rows.get::<Cursor>(Place::named(&[subscription_id]))?.as_deref().cloned())
+        Ok(self.rows.get::<Cursor>(cursor_place(subscription_id))?.as_deref().cloned())
     }
 
     /// Whether something has been queued, since the last time this was asked, that should go out at once.
@@ -54,23 +87,12 @@ impl State {
 
     /// Comes before the event is applied, since it asks what an approval's status was until then.
     pub(super) fn queue_notification(&self, header: &Header, event: &Event) -> Result<()> {
-        let is_pending = |id| {
-            self.approval(id).map(|row| row.is_some_and(|row| row.stored_status == ApprovalStatus::Pending))
-        };
-        let kind = match event {
-            Event::ApprovalRequested(_) => NotificationType::ApprovalRequested,
-            Event::ApprovalResolved(_) | Event::ApprovalWithdrawn(_) | Event::ApprovalExpired(_)
-                if is_pending(header.entity_id)? =>
-            {
-                NotificationType::ApprovalResolved
-            }
-            Event::PaymentOutcomeUnknown(_) => NotificationType::PaymentOutcomeUnknown,
-            Event::GateFrozen(_) => NotificationType::GateFrozen,
-            _ if event.as_denial().is_some_and(|denial| denial.code != DenialCode::ApprovalRequired) => {
-                NotificationType::CallDenied
-            }
-            _ => return Ok(()),
-        };
+        let Some(kind) = type_of(event) else { return Ok(()) };
+        if kind == NotificationType::ApprovalResolved
+            && self.approval(header.entity_id)?.is_none_or(|row| row.stored_status != ApprovalStatus::Pending)
+        {
+            return Ok(());
+        }
         if let Some(length) = self.rows.get::<Queued>(in_queue(kind, 0))? {
             self.rows.put(in_queue(kind, 0), Queued(length.0 + 1));
             self.rows.put(in_queue(kind, length.0 + 1), Queued(header.seq));
@@ -93,7 +115,7 @@ impl State {
         } else {
             Cursor { done: step.through, claim_seq: 0, lapses: 0, until, ..before }
         };
-        self.rows.put(Place::named(&[header.entity_id]), cursor);
+        self.rows.put(cursor_place(header.entity_id), Cursor { kind: Some(step.kind), ..cursor });
         Ok(())
     }
 }

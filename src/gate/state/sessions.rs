@@ -154,7 +154,7 @@ impl State {
         self.rows.put(place, Session { is_erased: true, ..self.rows.copy(place)? });
         self.all_in(List::EventsOfSession(place.item))?
             .into_iter()
-            .for_each(|seq| self.forget(Forget::Everything(seq)));
+            .for_each(|seq| self.forget(Forget::PrivateData(seq)));
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Reading what a database answers: the columns of its rows, one after another, as text.
 
-use super::{EventRow, Position};
+use super::{EventRow, Position, StoredPage};
 use crate::error::{Error, ErrorCode, Result, excerpt};
 
 pub(super) const FORMAT_VERSION: &str = "2";
@@ -25,6 +25,11 @@ pub(super) fn event_rows(mut cells: Cells) -> Vec<EventRow> {
         })
     };
     std::iter::from_fn(next_row).collect()
+}
+
+/// From `hash, page`.
+pub(super) fn pages(mut cells: Cells) -> Vec<StoredPage> {
+    std::iter::from_fn(|| Some(StoredPage { hash: cells.next()?, text: cells.next()? })).collect()
 }
 
 /// A new store has no format yet.

@@ -1,17 +1,14 @@
 //! Moving a chain from SQLite to PostgreSQL. At no moment can both decide: the source is retired
 //! before the copy is committed, and the copy is one transaction.
 
-use super::{Batch, Checkpoint, Pace, PostgresStore, SqlStore, Store};
+use super::{Batch, Checkpoint, EventRow, Pace, PostgresStore, SnapshotStep, SqlStore, Store};
 use crate::error::{Error, ErrorCode, Result};
-
-/// A statement carries about this many bytes of events.
-const BYTES_IN_A_STEP: usize = 1 << 20;
 
 fn refused(message: &str) -> Error {
     Error::new(ErrorCode::StoreFailed, message)
 }
 
-/// Copies the events and the signed head. The first gate to open the copy builds its state from them,
+/// Copies the events, the snapshot and the signed head. The first gate to open the copy builds its state from them,
 /// which checks every one. `destination` names the target, so that a copy that was interrupted can be
 /// repeated to that one and no other.
 pub async fn move_chain(source: &SqlStore, target: &PostgresStore, destination: &str) -> Result<()> {
@@ -29,18 +26,23 @@ async fn copy(source: &SqlStore, target: &PostgresStore, destination: &str) -> R
         return Err(refused("the target is not empty: it holds a chain"));
     }
     source.retire(destination)?;
-    let end = source.position().await?;
-    let (mut batch, mut bytes) = (Batch::default(), 0);
-    for seq in 1..=end.last_seq {
-        for row in source.events(&[seq]).await? {
-            bytes += row.event.len() + row.private.len();
-            batch.events.push(row);
-        }
-        if bytes >= BYTES_IN_A_STEP {
-            target.0.write(&batch).await?;
-            (batch, bytes) = (Batch::default(), 0);
-        }
+    let mut events = source.events_after(0, 1).await?;
+    while let Some(last_seq) = events.last().map(|row| row.seq) {
+        let count = EventRow::count_after(&events);
+        target.0.write(&Batch { events, ..Batch::default() }).await?;
+        events = source.events_after(last_seq, count).await?;
     }
-    batch.checkpoint = Some(Checkpoint { head: end.head, removed: None, added: Vec::new() });
-    target.0.write(&batch).await
+    let head = source.position().await?.head;
+    let pages_batch = |removed, added, snapshot| {
+        let checkpoint = Checkpoint { head: head.clone(), removed, added, snapshot };
+        Batch { checkpoint: Some(checkpoint), ..Batch::default() }
+    };
+    let mut pages = source.snapshot_after("")?;
+    while let Some(last) = pages.last() {
+        let next = source.snapshot_after(&last.hash)?;
+        let step = next.is_empty().then_some(SnapshotStep::Take);
+        target.0.write(&pages_batch(Some(Vec::new()), pages, step)).await?;
+        pages = next;
+    }
+    target.0.write(&pages_batch(None, Vec::new(), None)).await
 }

@@ -13,6 +13,8 @@ pub fn grow_heap(bytes: usize) {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(bytes)));
 }
 
+/// The default is that of an event that was dropped.
+#[derive(Default)]
 struct Place {
     chunk: usize,
     start: usize,
@@ -21,8 +23,16 @@ struct Place {
 }
 
 #[derive(Default)]
+struct Chunk {
+    text: String,
+    /// How many events still lie in it.
+    events: usize,
+}
+
+#[derive(Default)]
 pub struct MemoryChain {
-    chunks: Vec<String>,
+    chunks: Vec<Chunk>,
+    /// By seq, from 1.
     places: Vec<Place>,
     bytes: usize,
 }
@@ -34,36 +44,53 @@ impl MemoryChain {
 
     pub fn append(&mut self, row: &EventRow) {
         let size = row.event.len() + row.private.len();
-        if self.chunks.last().is_none_or(|chunk| chunk.capacity() - chunk.len() < size) {
+        if self.chunks.last().is_none_or(|Chunk { text, .. }| text.capacity() - text.len() < size) {
             let capacity = self.bytes.clamp(16 << 10, LARGEST_CHUNK);
-            self.chunks.push(String::with_capacity(capacity.max(size)));
+            self.chunks.push(Chunk { text: String::with_capacity(capacity.max(size)), events: 0 });
             grow_heap(capacity);
         }
         let chunk = self.chunks.len() - 1;
-        if let Some(text) = self.chunks.last_mut() {
+        if let Some(Chunk { text, events }) = self.chunks.last_mut() {
             let start = text.len();
             text.push_str(&row.event);
             text.push_str(&row.private);
+            *events += 1;
             self.places.push(Place { chunk, start, private_start: start + row.event.len(), end: text.len() });
         }
         self.bytes += size;
     }
 
-    /// Blanks the old private row where it lies, and keeps the event again with the new one.
+    /// Keeps the event again, at the end and with the new private row.
     pub fn overwrite(&mut self, Overwrite { seq, private, .. }: Overwrite) {
-        let Some((row, place)) = self.row(seq).zip(self.places.get(seq as usize - 1)) else { return };
-        if let Some(text) = self.chunks.get_mut(place.chunk) {
-            text.replace_range(place.private_start..place.end, &" ".repeat(row.private.len()));
-        }
+        let Some(row) = self.row(seq) else { return };
+        self.remove(seq);
         self.append(&EventRow { private: private.trim_ascii_end().into(), ..row });
         self.places.swap_remove(seq as usize - 1);
     }
 
+    /// Blanks the event's private row where it lies. A chunk is freed with its last event.
+    pub fn remove(&mut self, seq: u64) {
+        let place = self.places.get_mut(seq as usize - 1).map(std::mem::take).unwrap_or_default();
+        let Some(chunk) = self.chunks.get_mut(place.chunk).filter(|_| place.end > 0) else { return };
+        chunk
+            .text
+            .replace_range(place.private_start..place.end, &" ".repeat(place.end - place.private_start));
+        chunk.events -= 1;
+        if chunk.events == 0 {
+            self.bytes -= std::mem::take(&mut chunk.text).len();
+        }
+    }
+
     pub fn row(&self, seq: u64) -> Option<EventRow> {
-        let place = self.places.get(usize::try_from(seq.checked_sub(1)?).ok()?)?;
-        let text = |range: Range<usize>| self.chunks.get(place.chunk)?.get(range).map(String::from);
+        let place =
+            self.places.get(usize::try_from(seq.checked_sub(1)?).ok()?).filter(|place| place.end > 0)?;
+        let text = |range: Range<usize>| self.chunks.get(place.chunk)?.text.get(range).map(String::from);
         let (event, private) =
             (text(place.start..place.private_start)?, text(place.private_start..place.end)?);
         Some(EventRow { seq, event, private, ..EventRow::default() })
+    }
+
+    pub fn rows_after(&self, seq: u64, count: usize) -> Vec<EventRow> {
+        (seq + 1..=self.places.len() as u64).filter_map(|seq| self.row(seq)).take(count).collect()
     }
 }

@@ -30,6 +30,14 @@ pub struct EventRow {
     pub seal: String,
 }
 
+impl EventRow {
+    /// How many rows to ask for next, so that they take about a megabyte if they are like these.
+    pub fn count_after(rows: &[Self]) -> usize {
+        let largest = rows.iter().map(|row| row.event.len() + row.private.len()).max();
+        ((1 << 20) / largest.unwrap_or(0).max(1)).clamp(1, (2 * rows.len()).clamp(1, 256))
+    }
+}
+
 /// How far the store has got, read at one instant.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Position {
@@ -51,6 +59,16 @@ pub struct Checkpoint {
     /// The hashes of the pages to delete before `added` is written. `None` stands for all pages.
     pub removed: Option<Vec<String>>,
     pub added: Vec<StoredPage>,
+    pub snapshot: Option<SnapshotStep>,
+}
+
+/// The snapshot is a copy of the pages as of the last rollover, from which the state can be rebuilt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SnapshotStep {
+    /// Once the checkpoint's pages are written, they replace the snapshot.
+    Take,
+    /// The snapshot's pages are added to the checkpoint's.
+    Restore,
 }
 
 /// A private row that replaces the one which an event has, with the seal that goes with it.
@@ -65,6 +83,8 @@ pub struct Overwrite {
 pub struct Batch {
     pub events: Vec<EventRow>,
     pub overwrites: Vec<Overwrite>,
+    /// The seqs of archived events to delete.
+    pub dropped: Vec<u64>,
     /// The seq of the chain's last event, once these are added.
     pub last_seq: u64,
     pub checkpoint: Option<Checkpoint>,
@@ -113,5 +133,7 @@ pub trait Store {
     fn run_of_events(&self, first: u64, wanted: u64, _last: u64) -> Answer<Vec<EventRow>> {
         self.events(&(first..=wanted).collect::<Vec<_>>())
     }
+    /// The next `count` events that exist after this seq. A rollover leaves gaps between them.
+    fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>>;
     fn page(&self, hash: &str) -> Answer<Option<String>>;
 }

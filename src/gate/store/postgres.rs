@@ -44,7 +44,8 @@ const MAKE_TABLES: &str = "SELECT pg_advisory_xact_lock(1735358053, -1); \
     CREATE TABLE IF NOT EXISTS governed_events (tenant text COLLATE \"C\", seq bigint, session_id text NOT NULL, \
     event text NOT NULL, private text NOT NULL, seal text NOT NULL, PRIMARY KEY (tenant, seq)); \
     CREATE TABLE IF NOT EXISTS governed_pages (tenant text COLLATE \"C\", hash text COLLATE \"C\", \
-    page text NOT NULL, PRIMARY KEY (tenant, hash)) WITH (toast_tuple_target = 8160)";
+    page text NOT NULL, PRIMARY KEY (tenant, hash)) WITH (toast_tuple_target = 8160); \
+    CREATE TABLE IF NOT EXISTS governed_snapshot (LIKE governed_pages INCLUDING INDEXES)";
 const HAS_PAGES_AND_FORMAT: &str = "SELECT (SELECT hash FROM governed_pages WHERE tenant = TENANT \
     ORDER BY hash LIMIT 1); SELECT value FROM governed_meta WHERE tenant = TENANT AND key = 'format_version'";
 
@@ -60,6 +61,8 @@ const RUN_OF_EVENTS: &str = "SELECT seq, session_id, event, private, seal FROM (
     OVER (ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier \
     FROM governed_events WHERE tenant = TENANT AND seq BETWEEN SEQS) AS run \
     WHERE coalesce(earlier, 0) < 524288 ORDER BY seq";
+const EVENTS_AFTER: &str =
+    "SELECT seq, session_id, event, private, seal FROM governed_events WHERE tenant = TENANT AND seq >";
 const MOST_EVENTS_IN_A_RUN: u64 = 512;
 /// A gate that goes on from another's checkpoint needs many of its pages, and would ask for them one by
 /// one. So `recent_pages` lists them, the root first, and asking for that root brings the rest along.
@@ -300,20 +303,22 @@ impl Store for PostgresStore {
         self.0.events_at_hand(first, last).unwrap_or_else(|| self.0.events(&run_of_events(first, last), &[]))
     }
 
+    fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
+        self.0.events(&format!("{EVENTS_AFTER} {seq} ORDER BY seq LIMIT {count}"), &[])
+    }
+
     fn page(&self, hash: &str) -> Answer<Option<String>> {
         if let Some(text) = self.0.take_page(hash) {
             return Box::pin(ready(Ok(Some(text))));
         }
         let (answer, tenant, hash) = (self.0.query(PAGES, &[hash], 1), self.0.clone(), hash.to_owned());
         Box::pin(async move {
-            let (mut answer, mut pages) = (answer.await?, tenant.pages.take());
+            let (answer, mut pages) = (answer.await?, tenant.pages.take());
             if answer.len() > 2 {
                 // These are a later checkpoint's, so the ones that are left over will not be asked for.
                 pages.clear();
             }
-            while let Some((hash, text)) = answer.next().zip(answer.next()) {
-                pages.push(StoredPage { hash, text });
-            }
+            pages.append(&mut cells::pages(answer));
             tenant.pages.replace(pages);
             Ok(tenant.take_page(&hash))
         })

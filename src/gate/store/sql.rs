@@ -4,15 +4,16 @@ use std::future::ready;
 
 use super::cells::{self, FORMAT_VERSION};
 use super::writes::SET_META;
-use super::{Answer, Batch, EventRow, Pace, Position, Store};
+use super::{Answer, Batch, EventRow, Pace, Position, Store, StoredPage};
 use crate::error::{Error, ErrorCode, Result};
 
 const META_TABLE: &str =
     "CREATE TABLE IF NOT EXISTS governed_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)";
-const TABLES: [&str; 2] = [
+const TABLES: [&str; 3] = [
     "CREATE TABLE IF NOT EXISTS governed_events (seq INTEGER PRIMARY KEY, \
      session_id TEXT NOT NULL, event TEXT NOT NULL, private TEXT NOT NULL, seal TEXT NOT NULL)",
     "CREATE TABLE IF NOT EXISTS governed_pages (hash TEXT PRIMARY KEY, page TEXT NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS governed_snapshot (hash TEXT PRIMARY KEY, page TEXT NOT NULL)",
 ];
 
 /// A process of format 1 looks at the format only when it starts. It never moves `last_seq`, and its
@@ -33,6 +34,8 @@ const POSITION: &str = "SELECT coalesce(max(seq), 0) AS last_seq, \
     coalesce((SELECT value FROM governed_meta WHERE key = 'head'), '') AS head FROM governed_events";
 const EVENTS_BETWEEN: &str = "SELECT seq, session_id, event, private, seal FROM governed_events \
     WHERE seq BETWEEN CAST(? AS INTEGER) AND CAST(? AS INTEGER) ORDER BY seq";
+const EVENTS_AFTER: &str = "SELECT seq, session_id, event, private, seal FROM governed_events \
+    WHERE seq > CAST(? AS INTEGER) ORDER BY seq LIMIT CAST(? AS INTEGER)";
 /// Every commit begins by writing `last_seq`, so this also stops the gates that are running.
 const REFUSE_COMMITS: &str = "CREATE TRIGGER IF NOT EXISTS governed_refuse_moved BEFORE INSERT ON governed_meta \
     WHEN NEW.key = 'last_seq' \
@@ -109,6 +112,12 @@ impl SqlStore {
         })
     }
 
+    /// Some of the snapshot's pages that come after this hash.
+    pub(super) fn snapshot_after(&self, hash: &str) -> Result<Vec<StoredPage>> {
+        let statement = "SELECT hash, page FROM governed_snapshot WHERE hash > ? ORDER BY hash LIMIT 256";
+        Ok(cells::pages(self.0.query(statement, &[hash])?.into_iter()))
+    }
+
     /// One query for each run of consecutive seqs.
     fn read_events(&self, seqs: &[u64]) -> Result<Vec<EventRow>> {
         let mut rows = Vec::new();
@@ -153,6 +162,11 @@ impl Store for SqlStore {
 
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
         at_once(self.read_events(seqs))
+    }
+
+    fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
+        let answer = self.0.query(EVENTS_AFTER, &[&seq.to_string(), &count.to_string()]);
+        at_once(answer.map(|answer| cells::event_rows(answer.into_iter())))
     }
 
     fn page(&self, hash: &str) -> Answer<Option<String>> {

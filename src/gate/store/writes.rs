@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Batch;
+use super::{Batch, SnapshotStep};
 
 /// One kind of write, for rows of `columns` values.
 pub(super) struct Statement {
@@ -34,6 +34,27 @@ const OVERWRITE: Statement = Statement {
         FROM (SELECT DISTINCT ON (seq) * FROM unnest($1::text[], $2::text[], $3::bigint[]) \
         WITH ORDINALITY AS listed (private, seal, seq, place) ORDER BY seq, place DESC) AS given \
         WHERE tenant = TENANT AND stored.seq = given.seq AND stored.seq = ANY($3::bigint[])",
+};
+const DROP_EVENTS: Statement = Statement {
+    columns: 1,
+    sqlite: "DELETE FROM governed_events WHERE seq = CAST(? AS INTEGER)",
+    postgres: "DELETE FROM governed_events WHERE ctid = ANY(ARRAY(SELECT \
+        (SELECT ctid FROM governed_events WHERE tenant = TENANT AND seq = wanted) FROM unnest($1::bigint[]) AS wanted))",
+};
+const REMOVE_SNAPSHOT: Statement = Statement {
+    columns: 0,
+    sqlite: "DELETE FROM governed_snapshot",
+    postgres: "DELETE FROM governed_snapshot WHERE tenant = TENANT",
+};
+const TAKE_SNAPSHOT: Statement = Statement {
+    columns: 0,
+    sqlite: "INSERT INTO governed_snapshot SELECT * FROM governed_pages",
+    postgres: "INSERT INTO governed_snapshot SELECT * FROM governed_pages WHERE tenant = TENANT",
+};
+const RESTORE_SNAPSHOT: Statement = Statement {
+    columns: 0,
+    sqlite: "INSERT INTO governed_pages SELECT * FROM governed_snapshot",
+    postgres: "INSERT INTO governed_pages SELECT * FROM governed_snapshot WHERE tenant = TENANT",
 };
 const REMOVE_ALL_PAGES: Statement = Statement {
     columns: 0,
@@ -83,6 +104,7 @@ impl Batch {
         for row in &self.overwrites {
             writes.add(&OVERWRITE, &[(&row.private).into(), (&row.seal).into(), row.seq.to_string().into()]);
         }
+        self.dropped.iter().for_each(|seq| writes.add(&DROP_EVENTS, &[seq.to_string().into()]));
         if let Some(checkpoint) = &self.checkpoint {
             match &checkpoint.removed {
                 None => writes.add(&REMOVE_ALL_PAGES, &[]),
@@ -90,6 +112,14 @@ impl Batch {
             }
             for page in &checkpoint.added {
                 writes.add(&ADD_PAGES, &[(&page.hash).into(), (&page.text).into()]);
+            }
+            match checkpoint.snapshot {
+                Some(SnapshotStep::Take) => {
+                    writes.add(&REMOVE_SNAPSHOT, &[]);
+                    writes.add(&TAKE_SNAPSHOT, &[]);
+                }
+                Some(SnapshotStep::Restore) => writes.add(&RESTORE_SNAPSHOT, &[]),
+                None => {}
             }
             writes.add(&SET_META, &["head".into(), (&checkpoint.head).into()]);
         }

@@ -68,6 +68,6 @@ pub struct RuleTotalUsage {
     pub used: String,
     pub max: f64,
     /// This and `callId` name the latest call that added to the total.
-    pub session_id: String,
-    pub call_id: String,
+    pub session_id: Option<String>,
+    pub call_id: Option<String>,
 }

@@ -99,6 +99,9 @@ test("store copy moves a gate with its approvals, and the source then refuses to
   for (let count = 0; count < 4; count++) await check("read@1", { text: "\0🦀".repeat(40_000) });
   const { approvalId } = await check("pay@1");
   await old.client(KEYS.approver).approvals.decide(approvalId, "approved");
+  // The copy must bring the snapshot along, and the events that were carried over.
+  exits(0, await space.run(["store", "rollover", "--out", "closed.json"]));
+  await check("read@1");
 
   assert.match(exits(0, await copy(space, database)).stdout, /Copied \d+ events to postgres:.*verified/);
   assert.deepEqual(eventsIn(await space.run(["export"], database)), eventsIn(await space.run(["export"])));

@@ -124,6 +124,6 @@ impl Gate {
             signature: None,
             version: 1,
         };
-        Ok(receipt.sign(tx.signing_key()?))
+        Ok(receipt.sign(&*tx.signing_key()?))
     }
 }

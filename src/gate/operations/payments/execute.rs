@@ -47,7 +47,7 @@ fn step_after(submission: &Submission, failed: &FailedAttempt) -> PaymentStep {
 /// The decision's receipt, signed again with the execution's reference.
 pub(super) fn executed_receipt(tx: &Tx, allow: &PaymentAnswer, reference: &str) -> Result<PolicyReceipt> {
     Ok(PolicyReceipt { execution_ref: Some(reference.into()), ..allow.receipt.clone() }
-        .sign(tx.signing_key()?))
+        .sign(&*tx.signing_key()?))
 }
 
 impl Gate {

@@ -60,6 +60,7 @@ fn payments_in(caller: &Caller, filters: &[Option<List>], is_detailed: bool, pag
         paging,
         Rc::new(move |_, tx, seq| draft_payment(tx, seq, is_detailed).map(Some)),
     )
+    .with_carried_entries()
 }
 
 impl Gate {
@@ -105,11 +106,13 @@ impl Gate {
     }
 
     pub(in crate::gate) async fn payment_status(self: &Rc<Self>) -> Outcome<PaymentStatus> {
-        let read = self.read(&Rc::new(Caller::system()), |_, tx| Ok((tx.state.payment_count()?, tx.now)));
-        let (count, now) = read.await?;
-        let last_decision_hash = match count.decisions {
-            0 => None,
-            _ => Some(self.journal.event(count.last_decision_seq).await?.text("hash")),
+        let read = self.read(&Rc::new(Caller::system()), |_, tx| {
+            Ok((tx.state.payment_count()?, tx.chain().origin.after_seq, tx.now))
+        });
+        let (count, after_seq, now) = read.await?;
+        let last_decision_hash = match count.last_decision_seq > after_seq {
+            false => None,
+            true => Some(self.journal.event(count.last_decision_seq).await?.text("hash")),
         };
         let uptime_seconds = (now - self.started_at.get()).max(0) as u64 / 1000;
         Ok(PaymentStatus { decisions: count.decisions, last_decision_hash, uptime_seconds })

@@ -1,0 +1,42 @@
+//! Where a chain begins. A rollover closes one chain and begins the next, whose seqs go on counting.
+
+use serde::{Deserialize, Serialize};
+
+/// The default is that of a gate's first chain.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    /// The last event of the chain before.
+    pub after_seq: u64,
+    /// The public key that the rollover named, in hex.
+    pub key: String,
+    /// The hash of the state's root page as of `after_seq`.
+    pub snapshot: Option<String>,
+    /// The chain before, until its events are dropped.
+    pub closed: Option<ClosedChain>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClosedChain {
+    pub instance_id: String,
+    pub after_seq: u64,
+    pub head_hash: String,
+    /// Signed while the old key was at hand, so that its bundle can still be made after a crash. Nothing
+    /// once that bundle is archived.
+    pub manifest: Option<String>,
+    /// The key that its events are sealed with, encrypted under that of the new chain.
+    pub wrapped_seal_key: String,
+}
+
+impl Origin {
+    /// The closed chain, if its events are still in no archive.
+    pub fn unarchived(&self) -> Option<&ClosedChain> {
+        self.closed.as_ref().filter(|closed| closed.manifest.is_some())
+    }
+
+    /// Events up to this one are in an archive, and the store keeps only those that it still needs.
+    pub fn archived_through(&self) -> u64 {
+        self.unarchived().map_or(self.after_seq, |closed| closed.after_seq)
+    }
+}

@@ -1,0 +1,170 @@
+//! Rollover, which is how events are let go of and how the signing key is changed.
+//!
+//! 1. One commit closes the chain, takes a snapshot of the state and begins the next chain.
+//! 2. The closed chain's bundle goes to the archive, while calls go on.
+//! 3. Its events are dropped, in slices, but for those that the state still needs.
+//!
+//! The signed head says how far this has got, so after a crash the next rollover goes on from there.
+
+use std::rc::Rc;
+
+use super::{Gate, OperationError};
+use crate::audit::{ClosedChain, Origin};
+use crate::calendar::DAY;
+use crate::crypto::SecretKey;
+use crate::error::{Error, ErrorCode, Result};
+use crate::gate::events::{ClosedChainStep, Event};
+use crate::gate::journal::{Access, Export, StoredEvent, Tx};
+use crate::gate::notify::GIVE_UP_MS;
+use crate::gate::state::Forget;
+use crate::gate::state::approvals::is_open;
+use crate::gate::store::Pace;
+use crate::gate::users::Caller;
+use crate::host::LocalFuture;
+use crate::makerchecker::wire::ApprovalStatus;
+
+pub(super) const UNFINISHED: &str =
+    "a rollover is unfinished, so the closed chain's events are still kept; roll over again to finish it";
+
+/// Reads the bundle. It gives whether it got to the end.
+pub type Archive<'a> = &'a dyn Fn(Export) -> LocalFuture<'static, Result<bool>>;
+
+fn unfinished(cause: Error) -> Error {
+    Error::new(ErrorCode::RolloverUnfinished, UNFINISHED).caused_by(cause)
+}
+
+/// Whether a later decision or notification may read this event.
+fn is_still_needed(tx: &Tx, event: &StoredEvent) -> Result<bool> {
+    let is_session_open =
+        |id: &str| Ok(tx.state.session(id)?.is_some_and(|session| session.closed_at.is_none()));
+    let (entity_id, typed) = (event.text("entity_id"), event.read()?);
+    if tx.state.is_undelivered(event.seq, &typed)? && tx.now < event.occurred_at()? + GIVE_UP_MS {
+        return Ok(true);
+    }
+    match &typed {
+        Event::SessionOpened(_) => is_session_open(&entity_id),
+        Event::ApprovalRequested(_) | Event::ApprovalDecided(_) => {
+            let Some(approval) = tx.state.approval(&entity_id)? else { return Ok(false) };
+            let is_current = is_open(approval.stored_status) || tx.now < approval.expires_at;
+            match approval.session_id() {
+                // A rejection holds for the whole session.
+                Some(id) if is_current || approval.stored_status == ApprovalStatus::Rejected => {
+                    is_session_open(&id)
+                }
+                Some(_) => Ok(false),
+                None => Ok(is_current),
+            }
+        }
+        _ if typed.entity_type() == "payment" => {
+            let approval_id =
+                if let Event::PaymentDecided(decided) = &typed { &decided.approval_id } else { &None };
+            let approval = approval_id.as_ref().map_or(Ok(None), |id| tx.state.approval(id))?;
+            // For a day, a repeat under its idempotency key still gets the receipt.
+            Ok(tx.now < event.occurred_at()? + DAY
+                || approval.is_some_and(|approval| is_open(approval.stored_status))
+                || tx.state.execution(&entity_id)?.is_some_and(|execution| execution.unfinished.is_some()))
+        }
+        _ => Ok(false),
+    }
+}
+
+impl Gate {
+    pub async fn rollover(self: &Rc<Self>, next_key: Option<SecretKey>, archive: Archive<'_>) -> Result<()> {
+        self.require_open()?;
+        self.drop_archived_events().await?;
+        let next_key = next_key.map(Rc::new);
+        self.change_chain(
+            Access::Rollover,
+            Rc::new(move |tx| {
+                let own_key = tx.signing_key()?;
+                let next_key = next_key.as_ref().unwrap_or(&own_key);
+                match tx.chain().origin.closed {
+                    None => tx.roll_over(next_key),
+                    Some(_) if next_key.public() == own_key.public() => Ok(()),
+                    Some(_) => {
+                        Err(unfinished(Error::invalid_option("signingKey", "cannot change until then")))
+                    }
+                }
+            }),
+        )
+        .await?;
+        self.archive_closed_chain(archive).await.map_err(unfinished)?;
+        self.drop_archived_events().await.map_err(unfinished)
+    }
+
+    async fn archive_closed_chain(self: &Rc<Self>, archive: Archive<'_>) -> Result<()> {
+        let origin = self.origin().await?;
+        let Some(closed) = origin.unarchived() else {
+            return Err(Error::new(ErrorCode::GateBusy, "another gate has archived this chain"));
+        };
+        if !archive(Export::of_closed_chain(&self.journal, closed, origin.after_seq)).await? {
+            return Err(Error::invalid_option("archive", "must read the whole bundle before it resolves"));
+        }
+        let archived = ClosedChain { manifest: None, ..closed.clone() };
+        self.advance(&origin, Some(archived), Event::ChainArchived).await
+    }
+
+    async fn drop_archived_events(self: &Rc<Self>) -> Result<()> {
+        let origin = self.origin().await?;
+        if origin.closed.is_none() || origin.unarchived().is_some() {
+            return Ok(());
+        }
+        let (mut done, mut count) = (0, 1);
+        loop {
+            self.require_not_closed()?;
+            let events;
+            (events, count) = self.journal.events_between(done, origin.after_seq, count).await?;
+            let Some(last) = events.last() else { break };
+            done = last.seq;
+            self.change_chain(
+                Access::Write,
+                Rc::new(move |tx| {
+                    for event in &events {
+                        let forget =
+                            if is_still_needed(tx, event)? { Forget::OldSeal } else { Forget::WholeEvent };
+                        tx.state.forget(forget(event.seq));
+                    }
+                    Ok(())
+                }),
+            )
+            .await?;
+            self.host.next_turn().await;
+        }
+        self.advance(&origin, None, Event::ChainDropped).await?;
+        self.event_cache.clear();
+        self.journal.scrub().await
+    }
+
+    /// Notes a step of the rollover that began `origin`, unless another gate has got further.
+    fn advance(
+        self: &Rc<Self>,
+        origin: &Origin,
+        closed: Option<ClosedChain>,
+        event: fn(ClosedChainStep) -> Event,
+    ) -> LocalFuture<'static, Result<()>> {
+        let after_seq = origin.after_seq;
+        self.change_chain(
+            Access::Checkpoint,
+            Rc::new(move |tx| {
+                let now = &tx.chain().origin;
+                let Some(before) = now.closed.as_ref().filter(|_| now.after_seq == after_seq) else {
+                    return Ok(());
+                };
+                let step = ClosedChainStep { head_hash: before.head_hash.clone() };
+                tx.set_closed_chain(closed.clone(), event(step))
+            }),
+        )
+    }
+
+    fn change_chain(self: &Rc<Self>, access: Access, work: ChainWork) -> LocalFuture<'static, Result<()>> {
+        let done =
+            self.operate(&Rc::new(Caller::system()), access, Pace::Yielding, move |_, tx| Ok(work(tx)?));
+        Box::pin(async move { done.await.map_err(OperationError::into_fault) })
+    }
+
+    async fn origin(self: &Rc<Self>) -> Result<Rc<Origin>> {
+        Ok(self.chain(Pace::Yielding).await?.origin)
+    }
+}
+
+type ChainWork = Rc<dyn Fn(&mut Tx) -> Result<()>>;

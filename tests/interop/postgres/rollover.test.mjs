@@ -1,0 +1,12 @@
+import { after } from "node:test";
+import { postgresStore } from "governed-tools";
+import { startPostgres } from "../../support/postgres.mjs";
+import { rolloverSuite } from "../../support/rollover.mjs";
+
+const server = await startPostgres();
+after(() => server.remove());
+
+rolloverSuite("on PostgreSQL", async (t) => {
+  const database = await server.newDatabase();
+  return { newStore: () => postgresStore(database.pool(t)), query: database.query };
+});
