@@ -78,7 +78,7 @@ test("lists calls over several pages, and filters them", async (t) => {
     ["--rule", "none"],
   ])
     assert.deepEqual(await json(...filter), []);
-  assert.match(exits(1, await run(["--outcome", "deny"])).stderr, /denied/);
+  assert.match(exits(2, await run(["--outcome", "deny"])).stderr, /--outcome must be one of .*denied/);
   assert.equal(exits(0, await run([], KEYS.approver)).stdout, "No call matches.\n");
 
   const { stdout, stderr } = exits(0, await space.run(["calls"], withKey(KEYS.admin)));

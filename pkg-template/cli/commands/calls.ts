@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { CallQuery, CallSummary, Client } from "../../lib/index.js";
+import type { CallOutcome, CallQuery, CallSummary, Client } from "../../lib/index.js";
 import { CALLS_CSV_HEADER, callCsvRow } from "../../lib/internal.js";
 import { defineCommand } from "../command.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
@@ -12,6 +12,14 @@ import { print, visible, warn } from "../terminal.js";
 const TABLE_ROWS = 50;
 const PAGE_ENTRIES = 200;
 const CELL_CHARACTERS = 60;
+/** As keys, so that the compiler finds one that is missing. */
+const OUTCOMES: Record<CallOutcome, true> = {
+  succeeded: true,
+  failed: true,
+  unrecorded: true,
+  denied: true,
+  asked: true,
+};
 
 const HELP = `Usage: governed-tools calls [--json | --csv] [options]
 
@@ -29,6 +37,11 @@ An administrator or an auditor sees all of them, and any other user those of the
   --json             print { calls }
   --csv              print CSV for a spreadsheet
 ${TARGET_HELP}`;
+
+function readOutcome(text: string): CallOutcome {
+  if (Object.hasOwn(OUTCOMES, text)) return text as CallOutcome;
+  throw new UsageError(`--outcome must be one of ${Object.keys(OUTCOMES).join(", ")}`);
+}
 
 function readLimit(text: string): number {
   if (/^[1-9]\d*$/.test(text)) return Number(text);
@@ -113,7 +126,7 @@ export const command = defineCommand({
     const query = {
       agent,
       skill,
-      outcome,
+      outcome: outcome && readOutcome(outcome),
       ruleId,
       sessionId,
       from: from && instant(from),
