@@ -323,15 +323,50 @@ test("a user's refused vote is on the chain once for each request, however often
   assert.equal(eventsOf(gate, "approval.decision_denied").length, 4);
 });
 
+test("a payment that needs a person is denied if it holds a number that cannot be shown exactly", async () => {
+  const users = [{ email: "payer@example.test", apiKey: "mk_payer" }];
+  const gate = createGate({ payments: officePayments(), users });
+  async function pay(value, version) {
+    const x402_payload = {
+      version: "VERSION",
+      challenge_url: "https://shop.example.test/api/buy",
+      method: "POST",
+      amount: value,
+      asset: "USDC",
+      chain: "base",
+      recipient: `0x${"1".repeat(40)}`,
+      expires_at: "2099-01-01T00:00:00Z",
+    };
+    const body = JSON.stringify(paymentOf(value, { x402_payload })).replace('"VERSION"', version);
+    const headers = { authorization: "Bearer mk_payer", "content-type": "application/json" };
+    const response = await gate.fetch("http://gate.invalid/v1/payment-requests", {
+      method: "POST",
+      headers,
+      body,
+    });
+    const { decision, deny_code, code } = await response.json();
+    return code ?? deny_code ?? decision;
+  }
+  assert.equal(await pay("5", "1.00000000000000000001"), "input_inexact");
+  assert.deepEqual(eventsOf(gate, "approval.requested"), []);
+  assert.equal(await pay("1", "1.00000000000000000001"), "allow");
+  assert.equal(await pay("5", "1"), "requires_human");
+});
+
 test("an agent with 10,000 pending requests can open no more until one ends", async () => {
   const policy = officePolicy();
   policy.agents.colleague = { role: "clerk" };
-  const { as, admin, runner, clock, check, sessionId } = await office({ policy });
+  const payments = officePayments({ agents: [{ agent_id: "bot", status: "active" }], budgets: [] });
+  const { gate, as, admin, runner, clock, check, sessionId } = await office({ policy, payments });
+  const pay = (value) => gate.paymentClient().submit(paymentOf(value, { agent_id: "bot" }));
   const ask = async (place, session) => (await check("wire@1", { place }, session)).code;
   const { session: other } = await runner.proxy.openSession({ label: "other" });
   const asked = await inParallel(9_999, (place) => check("wire@1", { place }));
   assert.equal(await ask("last", other.id), "approval_required");
   assert.equal(await ask("one more"), "approval_backlog");
+  const { decision, deny_code, approvalId } = await pay("5");
+  assert.deepEqual([decision, deny_code, approvalId], ["deny", "approval_backlog", undefined]);
+  assert.equal((await pay("1")).decision, "allow");
   assert.equal((await check("wire@1", { place: 0 })).approvalId, asked[0].approvalId);
   const colleague = await admin.proxy.check(sessionId, { agentName: "colleague", skillRef: "wire@1" });
   assert.equal(colleague.code, "approval_required");
