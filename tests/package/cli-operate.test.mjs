@@ -121,6 +121,29 @@ for (const [name, route] of Object.entries(ROUTES)) {
       assert.equal((await apply()).stderr, "");
     });
 
+    test("a dry run lists a skipped removal also where it changes the same role or skill", async (t) => {
+      const { runAs, write } = await runningGate(t, route);
+      async function apply(limits, keep, ...flags) {
+        const clerk = { ...POLICY.roles.clerk, limits: { skills: limits } };
+        write("next.json", { ...POLICY, skills: { ...POLICY.skills, "read@1": { keep } }, roles: { clerk } });
+        const { changes, skipped } = JSON.parse(
+          exits(0, await runAs(KEYS.admin, "policy", "apply", "next.json", "--json", ...flags)).stdout,
+        );
+        return [changes, skipped].map((list) => list.map(({ action }) => action));
+      }
+      const most = (maxInvocationsPerRun) => ({ maxInvocationsPerRun });
+      const both = ["set_keep", "set_limits"];
+      await apply({ "read@1": most(1), "pay@1": most(1) }, { input: "hash", output: "hash" });
+      const allKept = [
+        { "read@1": most(2), "pay@1": most(1) },
+        { input: "private", output: "hash" },
+      ];
+      assert.deepEqual(await apply(...allKept, "--dry-run"), [both, []]);
+      const someLeftOut = [{ "read@1": most(2) }, { input: "private" }];
+      assert.deepEqual(await apply(...someLeftOut, "--dry-run"), [both, both]);
+      assert.deepEqual(await apply(...someLeftOut), [both, both]);
+    });
+
     test("export writes a bundle that the official verifier accepts, and changes and overwrites nothing", async (t) => {
       const { server, runAs, check, read, publicKey } = await runningGate(t, route);
       const { checkId } = await check("read@1", { note: "é😀" });

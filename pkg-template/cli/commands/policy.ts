@@ -74,7 +74,7 @@ async function skippedRemovals(
   policy: Policy,
   planned: PolicyChange[],
 ): Promise<PolicyChange[]> {
-  const keyOf = ({ action, subject }: PolicyChange) => JSON.stringify([action, subject]);
+  const keyOf = ({ action, subject, removes }: PolicyChange) => JSON.stringify([action, subject, removes]);
   const listed = new Set(planned.map(keyOf));
   try {
     const withPrune = await applyPolicy(client, policy, { dryRun: true, prune: true });

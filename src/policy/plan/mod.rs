@@ -124,6 +124,9 @@ pub struct PolicyChange {
     pub subject: PolicySubject,
     /// The change as a sentence.
     pub summary: String,
+    /// With `set_limits` and `set_keep`: the change also takes away what the policy leaves out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub removes: Option<bool>,
     /// Of the row that changes; empty when the change makes one.
     #[serde(skip)]
     pub id: String,
@@ -278,6 +281,7 @@ impl Planner<'_> {
             action,
             subject,
             summary: summary.concat(),
+            removes: None,
             id: id.into(),
             conflict_description,
             limits: None,
@@ -313,6 +317,10 @@ impl Planner<'_> {
             if known.keep != keep {
                 self.add(PolicyAction::SetKeep, &known.id, ["", "", name, ""]);
                 if let Some(change) = self.changes.last_mut() {
+                    let is_lifted = |was, now| was != now && now == KeptIn::Chain;
+                    let lifts =
+                        is_lifted(known.keep.input, keep.input) || is_lifted(known.keep.output, keep.output);
+                    change.removes = lifts.then_some(true);
                     change.keep = keep;
                 }
             }
@@ -346,6 +354,8 @@ impl Planner<'_> {
             }
             self.add(PolicyAction::SetLimits, &known.id, ["", name, "", ""]);
             if let Some(change) = self.changes.last_mut() {
+                let dropped = changed(&known.limits, &limits, &|_, entry| entry.is_none());
+                change.removes = dropped.map(|_| true);
                 change.limits = Some(limits);
             }
         }

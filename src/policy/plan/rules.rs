@@ -106,6 +106,7 @@ impl Planner<'_> {
         }
         let (id, conflict_description) = (name.into(), String::new());
         self.changes.push(PolicyChange {
+            removes: None,
             action,
             subject,
             summary,
