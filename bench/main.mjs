@@ -13,6 +13,7 @@ const PARTS = [
   "postgres",
   "verify",
   "start-up",
+  "hook",
   "growth",
   "history",
   "size",

@@ -25,6 +25,7 @@ await script(async () => {
   mkdirSync(pkg);
   await javascript.buildLibrary().catch(asStepError);
   javascript.copySchemas();
+  javascript.copyStarterPolicy();
   buildTypes();
   // These run side by side, so one broken part leaves the others usable.
   const parts = [javascript.buildCommand(), javascript.buildConsole(), javascript.buildAdapters()];

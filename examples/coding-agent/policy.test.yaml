@@ -483,3 +483,140 @@ tests:
           expect: deny,
           rule: known-fields,
         }
+
+  - name: Claude Code works inside the project
+    steps:
+      - { agent: coder, skill: read@1, args: { file_path: /srv/app/a.js, limit: 20 }, expect: allow }
+      - { agent: coder, skill: write@1, args: { file_path: /srv/app/a.js, content: x }, expect: allow }
+      - {
+          agent: coder,
+          skill: edit@1,
+          args: { file_path: /srv/app/a.js, old_string: x, new_string: y },
+          expect: allow,
+        }
+      - { agent: coder, skill: glob@1, args: { pattern: "src/**/*.{js,ts}" }, expect: allow }
+      - { agent: coder, skill: grep@1, args: { pattern: TODO, path: /srv/app/src, -n: true }, expect: allow }
+      - {
+          agent: coder,
+          skill: web-fetch@1,
+          args: { url: "https://api.example.com/", prompt: Sum up },
+          expect: allow,
+        }
+      - {
+          agent: coder,
+          skill: bash@1,
+          args: { command: git status, description: Show changes },
+          expect: allow,
+        }
+      - {
+          agent: coder,
+          skill: subagent@1,
+          args: { description: Look, prompt: Find the tests },
+          expect: allow,
+        }
+      - { agent: coder, skill: plan@1, args: { todos: [] }, expect: allow }
+
+  - name: Claude Code's tools do not leave the project
+    steps:
+      - {
+          agent: coder,
+          skill: read@1,
+          args: { file_path: /etc/passwd },
+          expect: deny,
+          rule: stay-in-the-project,
+        }
+      - {
+          agent: coder,
+          skill: read@1,
+          args: { file_path: /srv/app/.env },
+          expect: deny,
+          rule: stay-in-the-project,
+        }
+      - {
+          agent: coder,
+          skill: edit@1,
+          args: { file_path: /srv/app/../a.js },
+          expect: deny,
+          rule: stay-in-the-project,
+        }
+      - { agent: coder, skill: write@1, args: { content: x }, expect: deny, rule: stay-in-the-project }
+      - {
+          agent: coder,
+          skill: grep@1,
+          args: { pattern: KEY, path: /srv/app/.env },
+          expect: deny,
+          rule: stay-in-the-project,
+        }
+      - {
+          agent: coder,
+          skill: glob@1,
+          args: { pattern: "*", path: /etc },
+          expect: deny,
+          rule: stay-in-the-project,
+        }
+      - {
+          agent: coder,
+          skill: glob@1,
+          args: { pattern: "/etc/*" },
+          expect: deny,
+          rule: patterns-stay-in-their-folder,
+        }
+      - {
+          agent: coder,
+          skill: glob@1,
+          args: { pattern: "{src,../other}/*" },
+          expect: deny,
+          rule: patterns-stay-in-their-folder,
+        }
+      - {
+          agent: coder,
+          skill: web-fetch@1,
+          args: { url: "https://example.net/" },
+          expect: deny,
+          rule: known-hosts,
+        }
+      - {
+          agent: coder,
+          skill: bash@1,
+          args: { command: ls, dangerouslyDisableSandbox: true },
+          expect: deny,
+          rule: known-fields,
+        }
+      - {
+          agent: coder,
+          skill: subagent@1,
+          args: { prompt: x, isolation: remote },
+          expect: deny,
+          rule: known-fields,
+        }
+
+  - name: the agent cannot turn its hook off
+    steps:
+      - {
+          agent: coder,
+          skill: write@1,
+          args: { file_path: /srv/app/.claude/settings.local.json },
+          expect: deny,
+          rule: leave-the-host-alone,
+        }
+      - {
+          agent: coder,
+          skill: edit@1,
+          args: { file_path: /srv/app/.mcp.json },
+          expect: deny,
+          rule: leave-the-host-alone,
+        }
+      - {
+          agent: coder,
+          skill: move-file@1,
+          args: { source: /srv/app/prepared, destination: /srv/app/.claude },
+          expect: deny,
+          rule: leave-the-host-alone,
+        }
+      - {
+          agent: coder,
+          skill: edit@1,
+          args: { file_path: /srv/app/.git/config },
+          expect: deny,
+          rule: leave-git-alone,
+        }

@@ -1,15 +1,41 @@
 # A coding agent that works in /srv/app. Try it with: governed-tools policy test policy.test.yaml
 skills:
+  # Claude Code's own tools, for "governed-tools hook". What is private can be erased, and is never exported.
+  bash@1: &output { keep: { output: private } }
+  read@1: *output
+  glob@1: *output
+  grep@1: *output
+  web-fetch@1: *output
+  write@1: &both { keep: { input: private, output: private } }
+  edit@1: *both
+  subagent@1: *both
+  # Its to-do list, plans and questions, which touch nothing.
+  plan@1: *both
+  # Tools of your own, or of MCP servers.
   fetch-url@1: {}
   read-file@1: {}
   read-files@1: {}
   write-file@1: {}
   move-file@1: {}
   query@1: {}
-  bash@1: {}
 roles:
   developer:
-    grants: [fetch-url@1, read-file@1, read-files@1, write-file@1, move-file@1, query@1, bash@1]
+    grants:
+      - bash@1
+      - read@1
+      - glob@1
+      - grep@1
+      - web-fetch@1
+      - write@1
+      - edit@1
+      - subagent@1
+      - plan@1
+      - fetch-url@1
+      - read-file@1
+      - read-files@1
+      - write-file@1
+      - move-file@1
+      - query@1
 agents:
   coder: { role: developer }
 
@@ -24,24 +50,41 @@ values:
     - [git, status]
     - [git, log, --oneline]
   fields:
+    bash@1: [command, description, timeout, run_in_background]
+    read@1: [file_path, offset, limit, pages, allow_large]
+    glob@1: [pattern, path]
+    grep@1:
+      [pattern, path, glob, type, output_mode, context, head_limit, offset, multiline, -A, -B, -C, -i, -n, -o]
+    web-fetch@1: [url, prompt, offset]
+    write@1: [file_path, content]
+    edit@1: [file_path, old_string, new_string, replace_all]
+    subagent@1: [description, prompt, subagent_type, model, effort, run_in_background, name]
     fetch-url@1: [url]
     read-file@1: [path]
     read-files@1: [paths]
     write-file@1: [path, content]
     move-file@1: [source, destination]
     query@1: [sql]
-    bash@1: [command]
+  # The fields that hold a path.
+  paths:
+    read@1: [file_path]
+    write@1: [file_path]
+    edit@1: [file_path]
+    read-file@1: [path]
+    write-file@1: [path]
+    move-file@1: [source, destination]
 
 rules:
-  # A rule reads only the fields that it names. This one keeps out a proxy, a cwd or an env.
+  # A rule reads only the fields that it names. This one keeps out a proxy, an env or a way out of a sandbox.
   - id: known-fields
+    when: skill != "plan@1"
     unless: args.all(field, field in values.fields[skill])
     effect: deny
     reason: The call has a field that this tool is not known to take.
 
   # The tool must follow no redirect, since the rule sees only the first URL.
   - id: known-hosts
-    skills: [fetch-url]
+    skills: [web-fetch, fetch-url]
     unless: >
       url(args.url).getScheme() == "https"
       && url(args.url).getHostname() in values.hosts
@@ -49,23 +92,39 @@ rules:
     effect: deny
     reason: Only api.example.com and status.example.com can be fetched, over HTTPS.
 
-  # Each tool has its paths in other fields. A rule cannot see a symbolic link, so the tools must
-  # follow none that leaves the project.
+  # A rule cannot see a symbolic link, so keep none that leaves the project. Nor can it see which files
+  # a search of a folder opens, so also deny Read(.env) and Read(*.pem) in Claude Code's own permissions.
   - id: stay-in-the-project
-    skills: [read-file, read-files, write-file, move-file]
+    skills: [read, glob, grep, write, edit, read-file, read-files, write-file, move-file]
     unless: >
-      (skill == "move-file@1" ? [args.source, args.destination] : skill == "read-files@1" ? args.paths : [args.path])
+      (skill in ["glob@1", "grep@1"] ? [args.?path.orValue(values.project)]
+        : skill == "read-files@1" ? args.paths : values.paths[skill].map(field, args[field]))
       .all(p, path(p).within(values.project)
         && !path(p).glob("**/.env/**") && !path(p).glob("**/.env.*") && !path(p).glob("**/*.pem"))
     effect: deny
-    reason: Files stay inside /srv/app, and .env and *.pem files are out of bounds.
+    reason: Paths are absolute and stay inside /srv/app, and .env and *.pem files are out of bounds.
+
+  - id: patterns-stay-in-their-folder
+    skills: [glob]
+    when: args.pattern.matches(r"(^|[{,}])[/~]|\.[{},]*\.|[\\:]")
+    effect: deny
+    reason: A pattern is relative to its path, and has no "..".
+
+  # These files say which hooks and servers run, so a change to them could turn this policy off.
+  - id: leave-the-host-alone
+    skills: [write, edit, write-file, move-file]
+    when: >
+      values.paths[skill].exists(field,
+        path(args[field]).glob("**/.claude/**") || path(args[field]).glob("**/.mcp.json"))
+    effect: deny
+    reason: The agent's own settings are changed only by a person.
 
   # Git runs programs that its config names, so "git status" is harmless only while the agent cannot
   # write that config. Moving the project's own folder would take .git along.
   - id: leave-git-alone
-    skills: [write-file, move-file]
+    skills: [write, edit, write-file, move-file]
     when: >
-      (skill == "move-file@1" ? [args.source, args.destination] : [args.path])
+      values.paths[skill].map(field, args[field])
       .exists(p, path(p).glob("**/.git/**") || path(values.project).within(p))
     effect: deny
     reason: The repository's own files are changed only through git.

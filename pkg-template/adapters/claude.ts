@@ -1,9 +1,29 @@
-// `governed-tools/claude`: tools of the Claude Agent SDK, which are MCP tools.
-import type { AnyZodRawShape, SdkMcpToolDefinition } from "@anthropic-ai/claude-agent-sdk";
+// `governed-tools/claude`: the Claude Agent SDK's own tools, by hooks, and yours, which are MCP tools.
+import type {
+  AnyZodRawShape,
+  HookCallback,
+  HookCallbackMatcher,
+  SdkMcpToolDefinition,
+} from "@anthropic-ai/claude-agent-sdk";
 import type { z } from "zod";
-import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
-import { govern } from "../lib/internal.js";
+import type {
+  ApprovalOptions,
+  Client,
+  GovernContext,
+  GovernedClient,
+  GovernedToolOptions,
+} from "../lib/index.js";
+import { GovernedToolsError } from "../lib/index.js";
+import { govern, type HookSection, messageOf, readHookSection } from "../lib/internal.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
+import {
+  checkHostCall,
+  type HookEvent,
+  hostTimeoutSeconds,
+  isGoverned,
+  readHostCall,
+  recordHostCall,
+} from "./claude-hooks.js";
 import * as mcp from "./mcp.js";
 import { classifyResult } from "./mcp-results.js";
 import type { AgentContext, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
@@ -11,6 +31,7 @@ import { copyWith, governEach, unsupportedTool, withSettlement } from "./shared.
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
+export type { HookSection } from "../lib/internal.js";
 export type { SkillRefs } from "./shared.js";
 
 interface ClaudeTool {
@@ -68,4 +89,70 @@ export function paymentTool(
     { name, description: config.description, inputSchema: config.inputSchema.shape, handler },
     payments,
   );
+}
+
+export interface GovernHooksOptions {
+  /** What rules read as `context` in each session. */
+  context?: Record<string, unknown>;
+  /** Told once of each request for approval. */
+  onRequest?: ApprovalOptions["onRequest"];
+}
+
+/** Leaves this much of the host's timeout, so that a check which hangs is still answered with a denial. */
+const MARGIN_SECONDS = 10;
+
+/**
+ * The `hooks` option of `query`, which checks and records every tool call. `section` is as `hook` in the config
+ * file. An allow leaves the host's own permissions in force, and any failure to check is a denial.
+ */
+export function governHooks(
+  client: Client,
+  section: HookSection,
+  options: GovernHooksOptions = {},
+): Record<HookEvent, HookCallbackMatcher[]> {
+  if (typeof client?.gate?.calls !== "function")
+    throw new GovernedToolsError("invalid_argument", "client must come from createClient or gate.client");
+  const { settings } = readHookSection(section);
+  const { context, onRequest, ...others } = options;
+  const [unknown] = Object.keys(others);
+  if (unknown)
+    throw new GovernedToolsError("invalid_option", `unknown option ${unknown}`, { path: [unknown] });
+  const approval = { waitMs: settings.approvalWaitMs, ...(onRequest && { onRequest }) };
+  const timeout = hostTimeoutSeconds(settings);
+
+  const before: HookCallback = async (input, _, { signal }) => {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const tooLate = new Promise((_, reject) => {
+      timer = setTimeout(
+        reject,
+        (timeout - MARGIN_SECONDS) * 1000,
+        new Error("the gate did not answer in time"),
+      );
+    });
+    try {
+      const call = readHostCall(JSON.stringify(input));
+      if (isGoverned(settings, call))
+        await Promise.race([checkHostCall(client, settings, call, { context, approval, signal }), tooLate]);
+      return {};
+    } catch (error) {
+      const denial = { permissionDecision: "deny", permissionDecisionReason: messageOf(error) } as const;
+      return { hookSpecificOutput: { hookEventName: "PreToolUse", ...denial } };
+    } finally {
+      clearTimeout(timer);
+    }
+  };
+  const after: HookCallback = async (input) => {
+    try {
+      const call = readHostCall(JSON.stringify(input));
+      if (isGoverned(settings, call)) await recordHostCall(client, settings, call);
+      return {};
+    } catch (error) {
+      return { systemMessage: `governed-tools has not recorded a call that ran: ${messageOf(error)}` };
+    }
+  };
+  return {
+    PreToolUse: [{ hooks: [before], timeout, onFailure: "block" }],
+    PostToolUse: [{ hooks: [after] }],
+    PostToolUseFailure: [{ hooks: [after] }],
+  };
 }

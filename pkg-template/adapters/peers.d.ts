@@ -85,6 +85,16 @@ declare module "@openai/agents-core/utils/internal" {
 
 declare module "@anthropic-ai/claude-agent-sdk" {
   export type AnyZodRawShape = object;
+  export type HookCallback = (
+    input: object,
+    toolUseId: string | undefined,
+    options: { signal: AbortSignal },
+  ) => Promise<object>;
+  export interface HookCallbackMatcher {
+    hooks: HookCallback[];
+    timeout?: number;
+    onFailure?: "continue" | "block";
+  }
   export interface SdkMcpToolDefinition<Schema> {
     name: string;
     description: string;

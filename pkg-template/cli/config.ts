@@ -24,7 +24,7 @@ const GATE_KEYS = [
   "publicUrl",
   "memoryLimit",
 ] as const;
-export const CONFIG_KEYS = [...GATE_KEYS, "database", "signingKeyFile", "serve", "mcp"] as const;
+export const CONFIG_KEYS = [...GATE_KEYS, "database", "signingKeyFile", "serve", "mcp", "hook"] as const;
 
 /** Where each option of a gate was written. */
 export type GateSettings = Partial<Record<(typeof GATE_KEYS)[number], Setting>>;

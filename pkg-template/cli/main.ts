@@ -22,6 +22,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   store       roll a gate's chain over, or move it to PostgreSQL
   verify      check a bundle, a receipt or a capsule, offline
   mcp         govern an MCP server, or serve the payment tool over MCP
+  hook        govern Claude Code's own tools, as its hook
 
 Every command takes --help. --version prints the version.
 Exit codes: 0 done, 1 failed or refused, 2 wrong usage or an unusable file.`;
@@ -45,6 +46,7 @@ const commands: Record<string, Command> = {
   store: lazily(() => import("./commands/store.js")),
   verify: lazily(() => import("./commands/verify.js")),
   mcp: lazily(() => import("./mcp/command.js")),
+  hook: lazily(() => import("./hook/command.js")),
 };
 
 async function main(args: string[]): Promise<Exit> {

@@ -105,6 +105,16 @@ ${quotedBlock(tools, "QUOTE_DOUBLE")}
 `;
 }
 
+/** What differs between the kinds of starter. */
+export interface Starter {
+  agent: string;
+  /** The config's policy, and the sections that name its skills. */
+  sections: string;
+  files: { name: string; text: string }[];
+  /** What the user should do next. */
+  next: string;
+}
+
 export interface StarterUser {
   email: string;
   about: string;

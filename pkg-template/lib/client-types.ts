@@ -81,6 +81,8 @@ export interface CallQuery extends PageQuery {
   outcome?: wire.CallOutcome;
   ruleId?: string;
   sessionId?: string;
+  /** The allowed calls that were checked under this name. A hook's is `HOST_SESSION/TOOL_USE_ID`. */
+  callRef?: string;
   /** RFC 3339. Calls at this time or later. */
   from?: string;
   /** RFC 3339. Calls before this time. */

@@ -1,8 +1,9 @@
 // The core's reading of the command's config file. A mistake is a `GovernedToolsError` with `path` and `problem`.
-import type { CommandSettings, McpSettings } from "../generated/core.js";
+import type { CommandSettings, HookSection, McpSettings } from "../generated/core.js";
 import { core } from "./wasm.js";
 
-export type { CommandSettings };
+export type { CommandSettings, HookSection };
+export type HookSettings = Required<HookSection>;
 
 export interface McpSection {
   settings: Required<McpSettings>;
@@ -17,4 +18,12 @@ export function readCommandSettings(config: unknown): CommandSettings {
 /** A mistake's path starts with `mcp`. */
 export function readMcpSection(mcp: unknown, policy?: unknown): McpSection {
   return core().readMcpSection({ mcp, policy });
+}
+
+/** A mistake's path starts with `hook`. */
+export function readHookSection(
+  hook: unknown,
+  policy?: unknown,
+): Pick<McpSection, "undeclared"> & { settings: HookSettings } {
+  return core().readHookSection({ hook, policy });
 }

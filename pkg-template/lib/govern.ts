@@ -2,7 +2,7 @@
 import { CallText } from "./call-text.js";
 import { customClient, type GovernedClient } from "./custom-client.js";
 import { type Classify, type Ended, type Outcome, outcomeOf, type Recording } from "./ending.js";
-import { GovernedToolsError } from "./errors.js";
+import { GovernedToolsError, messageOf } from "./errors.js";
 import { findSignal } from "./find-signal.js";
 import { isGenerator, OpenStream, type Recorder, watch } from "./generators.js";
 import { escapeLoneSurrogates } from "./json-text.js";
@@ -52,7 +52,7 @@ interface Tool extends Recording {
   approvalId?: string;
 }
 
-type Checked = Pick<Tool, "context" | "approval" | "approvalId">;
+type Checked = Pick<Tool, "context" | "approval" | "approvalId"> & { callRef?: string | undefined };
 
 /** One call, as src/js/govern.rs declares it. */
 class ToolCall {
@@ -113,7 +113,7 @@ function recorderOf({ governor }: CallState, ticket: number, tool: Tool): Record
 
 /** Gives the number of the call's ticket, or throws. */
 function begin(client: GovernedClient, state: CallState, call: ToolCall, signal: AbortSignal | undefined) {
-  const { context, approval, approvalId } = call.tool;
+  const { context, approval, approvalId, callRef } = call.tool;
   const sent = call.input instanceof CallText ? call.input : undefined;
   return state.governor.begin(
     context.sessionId,
@@ -126,6 +126,7 @@ function begin(client: GovernedClient, state: CallState, call: ToolCall, signal:
     approvalId,
     sent !== undefined,
     sent?.refusal,
+    callRef,
   );
 }
 
@@ -134,11 +135,33 @@ export async function checkCall(
   client: GovernedClient,
   context: GovernContext,
   input: CallText,
-  { approval, signal }: { approval?: ApprovalOptions; signal?: AbortSignal } = {},
+  {
+    approval,
+    signal,
+    callRef,
+  }: { approval?: ApprovalOptions; signal?: AbortSignal | undefined; callRef?: string } = {},
 ): Promise<string> {
   const state = ownerOf(client.proxy) ?? stateOfCustom(client);
-  const ticket = await begin(client, state, new ToolCall({ context, approval }, input), signal);
+  const ticket = await begin(client, state, new ToolCall({ context, approval, callRef }, input), signal);
   return state.governor.handOver(ticket) as string;
+}
+
+/** The second half, from any process. `output` is JSON text. A record that cannot be delivered waits for `flush`. */
+export async function recordCall(
+  client: GovernedClient,
+  sessionId: string,
+  checkId: string,
+  { output, failure }: { output: string | undefined; failure: string | undefined },
+): Promise<void> {
+  const governor = ownerOf(client.proxy)?.governor;
+  const ticket = governor?.takeOver(sessionId, checkId);
+  requireArgument(ticket !== undefined, "client must come from createClient or gate.client");
+  await governor?.finish(
+    ticket as number,
+    output && escapeLoneSurrogates(output),
+    failure && messageOf(failure),
+    undefined,
+  );
 }
 
 /** With `boxed`, the input is checked as the member `input` of an object. */

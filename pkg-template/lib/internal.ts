@@ -1,12 +1,19 @@
 // What only the adapters and the command use.
 export { CallText, childTexts, endOfString, memberTexts, type Refusal } from "./call-text.js";
 export { CALLS_CSV_HEADER, callCsvRow } from "./calls-csv.js";
-export { type CommandSettings, readCommandSettings, readMcpSection } from "./config-file.js";
+export {
+  type CommandSettings,
+  type HookSection,
+  type HookSettings,
+  readCommandSettings,
+  readHookSection,
+  readMcpSection,
+} from "./config-file.js";
 export type { Classify, Ended } from "./ending.js";
 export { messageOf } from "./errors.js";
 export type { GateWarning } from "./gate.js";
 export { exchange, type GateRequest, type GateResponse } from "./gate-http.js";
-export { checkCall, type GovernOptions, govern } from "./govern.js";
+export { checkCall, type GovernOptions, govern, recordCall } from "./govern.js";
 export { moveChain } from "./postgres.js";
 export { type PaymentApprovalRequest, type X402Options, x402Authorizer } from "./sbo3l/x402.js";
 export { snapshot } from "./snapshot.js";

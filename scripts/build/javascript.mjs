@@ -176,6 +176,11 @@ export async function buildConsole() {
   return metafile;
 }
 
+/** `init --coding-agent` writes these files. */
+export function copyStarterPolicy() {
+  cpSync(join(root, "examples/coding-agent"), join(pkg, "coding-agent"), { recursive: true });
+}
+
 export function copySchemas() {
   cpSync(join(template, "schemas"), join(pkg, "schemas"), { recursive: true });
 }

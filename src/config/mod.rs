@@ -2,6 +2,7 @@
 //!
 //! The keys that are options of a gate are only passed on from here: the gate checks them when it opens.
 
+mod hook;
 mod mcp;
 #[cfg(test)]
 pub(crate) mod schemas;
@@ -10,6 +11,7 @@ use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 use tsify::Tsify;
 
+pub use self::hook::HookSection;
 pub use self::mcp::McpSettings;
 use crate::json::{Invalid, Nulls, Path, Value};
 use crate::variables::first_variable;
@@ -69,6 +71,9 @@ struct ConfigFile {
     // It is read only by the commands that use it, so a mistake in it does not stop `serve`.
     #[cfg_attr(test, schemars(with = "McpSettings"))]
     mcp: IgnoredAny,
+    /// For governed-tools hook.
+    #[cfg_attr(test, schemars(with = "HookSection"))]
+    hook: IgnoredAny,
 }
 
 #[derive(Serialize, Deserialize, Tsify)]

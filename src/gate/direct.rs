@@ -60,6 +60,7 @@ impl Direct {
             input: (!check.input.is_missing()).then(|| canonical(check.input)).transpose()?,
             approval_id: check.approval_id.map(String::from),
             refusal: check.refusal,
+            call_ref: check.call_ref.map(String::from),
             // No answer can be lost on its way back, so there is no idempotency key.
             ..CheckRequest::default()
         };
@@ -83,7 +84,9 @@ impl Proxy for Direct {
     fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
         // What is wrong with a request as such is refused by the routes, in the server's words.
         let is_well_formed = is_uuid(check.session_id)
-            && [check.agent_name, check.skill_ref].iter().all(|name| !name.contains('\0'));
+            && [check.agent_name, check.skill_ref, check.call_ref.unwrap_or("")]
+                .iter()
+                .all(|name| !name.contains('\0'));
         if is_well_formed { self.answer(self.begin_check(check)) } else { self.routed.check(check) }
     }
 

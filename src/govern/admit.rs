@@ -24,6 +24,7 @@ pub struct Subject<'a> {
     /// Whether another program wrote `input`, and the tool will get that very text.
     pub is_verbatim: bool,
     pub refusal: Option<Refusal>,
+    pub call_ref: Option<&'a str>,
 }
 
 /// The right to run a tool once, and the duty to say how it went.
@@ -35,6 +36,16 @@ pub struct Ticket {
 }
 
 impl Ticket {
+    /// For a call whose check another process made.
+    pub fn taken_over(
+        proxy: Rc<dyn Proxy>,
+        governor: &Governor,
+        session_id: String,
+        check_id: String,
+    ) -> Self {
+        Self { proxy, outbox: governor.outbox.clone(), session_id, check_id }
+    }
+
     /// For a caller that leaves the record to another process.
     pub fn into_check_id(self) -> String {
         self.check_id
@@ -65,11 +76,13 @@ impl Governor {
         abort: Option<Rc<dyn Abort>>,
         approval: Option<ApprovalWait<'_>>,
     ) -> Result<Ticket> {
-        let Subject { session_id, agent_name, skill_ref, input, approval_id, is_verbatim, refusal } = subject;
+        let Subject { session_id, agent_name, skill_ref, input, approval_id, is_verbatim, refusal, call_ref } =
+            subject;
         let parsed = input.map(|text| Document::parse(text, PAYLOAD_DEPTH)).transpose();
         let input = parsed.as_ref().ok().and_then(Option::as_ref).map_or(Value::MISSING, Document::root);
         let refusal = refusal.or_else(|| is_verbatim.then(|| Refusal::of_arguments(input))?);
-        let mut check = Check { session_id, agent_name, skill_ref, input, approval_id, is_verbatim, refusal };
+        let mut check =
+            Check { session_id, agent_name, skill_ref, input, approval_id, is_verbatim, refusal, call_ref };
         let storable =
             if parsed.is_ok() { require_storable(check) } else { Err(input_too_large(Path::root())) };
         if let Some(refusal) = refusal {

@@ -46,6 +46,7 @@ pub(super) fn require_storable(check: Check) -> Result<()> {
         return Err(Error::new(ErrorCode::InvalidInput, message).at(path));
     }
     let text_bytes = check.agent_name.len() + check.skill_ref.len() + input.raw().len();
+    let text_bytes = text_bytes + check.call_ref.map_or(0, str::len);
     if fits_request(text_bytes, &|| check.body().as_str().len()) {
         return Ok(());
     }

@@ -18,6 +18,8 @@ pub struct Check<'a> {
     /// Whether another program wrote the input, so that a number in it may have more digits than a double.
     pub is_verbatim: bool,
     pub refusal: Option<Refusal>,
+    /// The caller's own name for the call, by which another process can find the check.
+    pub call_ref: Option<&'a str>,
 }
 
 impl Check<'_> {
@@ -26,7 +28,7 @@ impl Check<'_> {
         let mut body = ObjectWriter::default();
         body.put("agentName", self.agent_name).put("skillRef", self.skill_ref);
         body.put_present("input", self.input).put_some("approvalId", self.approval_id);
-        body.put_some("refusal", self.refusal).finish()
+        body.put_some("refusal", self.refusal).put_some("callRef", self.call_ref).finish()
     }
 }
 

@@ -3,7 +3,7 @@
 use wasm_bindgen::prelude::*;
 
 use super::json::{document, parse};
-use crate::config::{CommandSettings, McpSettings};
+use crate::config::{CommandSettings, HookSection, McpSettings};
 use crate::error::{Error, ErrorCode, Result};
 use crate::json::{Invalid, Json, Value, to_json};
 use crate::object;
@@ -23,14 +23,29 @@ pub fn read_command_settings(config: &JsValue) -> Result<JsValue> {
     answer(config, &|config| Ok(to_json(&CommandSettings::read(config, &origin_of)?)))
 }
 
+/// A section's settings, with those of its `names` that the policy in `parts` lacks.
+fn section(settings: Json, names: &McpSettings, parts: Value) -> Json {
+    let policy = parts.get("policy");
+    let undeclared = if policy.is_missing() { Vec::new() } else { names.undeclared_in(policy) };
+    let as_json = |invalid: &Invalid| object! { "path": invalid.path(), "problem": invalid.problem() };
+    object! { "settings": settings, "undeclared": undeclared.iter().map(as_json).collect::<Vec<_>>() }
+}
+
 /// `parts` is `{ mcp, policy? }`, since the policy may come from a file of its own.
 #[wasm_bindgen(js_name = readMcpSection)]
 pub fn read_mcp_section(parts: &JsValue) -> Result<JsValue> {
     answer(parts, &|parts| {
         let settings = McpSettings::read(parts.get("mcp")).map_err(|invalid| invalid.under("mcp"))?;
-        let policy = parts.get("policy");
-        let undeclared = if policy.is_missing() { Vec::new() } else { settings.undeclared_in(policy) };
-        let as_json = |invalid: &Invalid| object! { "path": invalid.path(), "problem": invalid.problem() };
-        Ok(object! { "settings": settings, "undeclared": undeclared.iter().map(as_json).collect::<Vec<_>>() })
+        Ok(section(to_json(&settings), &settings, parts))
+    })
+}
+
+/// `parts` is `{ hook, policy? }`.
+#[wasm_bindgen(js_name = readHookSection)]
+pub fn read_hook_section(parts: &JsValue) -> Result<JsValue> {
+    answer(parts, &|parts| {
+        let (settings, names) =
+            HookSection::read(parts.get("hook")).map_err(|invalid| invalid.under("hook"))?;
+        Ok(section(to_json(&settings), &names, parts))
     })
 }

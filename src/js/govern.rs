@@ -150,6 +150,7 @@ impl GovernorHandle {
         approval_id: Option<String>,
         is_verbatim: bool,
         refusal: Option<String>,
+        call_ref: Option<String>,
     ) -> Result<JsValue, JsValue> {
         let refusal = refusal.as_deref().map(variant).transpose();
         let refusal =
@@ -173,6 +174,7 @@ impl GovernorHandle {
                 approval_id: approval_id.as_deref(),
                 is_verbatim,
                 refusal,
+                call_ref: call_ref.as_deref(),
             };
             let on_request: OnRequest = &|id, reason| -> LocalFuture<'static, Result<()>> {
                 let told = awaited(call.announce(id, reason, input));
@@ -198,6 +200,14 @@ impl GovernorHandle {
     #[wasm_bindgen(js_name = checkId)]
     pub fn check_id(&self, ticket: usize) -> Option<String> {
         Some(self.0.tickets.borrow().by_number.get(ticket)?.as_ref()?.check_id.clone())
+    }
+
+    /// The other end of `hand_over`. Gives nothing for a client that is not ours.
+    #[wasm_bindgen(js_name = takeOver)]
+    pub fn take_over(&self, session_id: String, check_id: String) -> Option<usize> {
+        let (_, proxy) = self.0.own.as_ref()?;
+        let ticket = Ticket::taken_over(proxy.clone(), &self.0.governor, session_id, check_id);
+        Some(self.0.tickets.borrow_mut().hold(ticket))
     }
 
     /// Records the outcome, whose members `lib/ending.ts` describes. It never fails.

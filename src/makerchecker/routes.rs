@@ -57,9 +57,18 @@ impl Operation {
             Self::GateApprovals => &["status", "agent", "skill", "text", "cursor", "limit"],
             Self::GateInbox => &["status", "agent", "skill", "text", "watch", "cursor", "limit"],
             Self::GateReview => &[],
-            Self::GateCalls => {
-                &["agent", "skill", "outcome", "ruleId", "sessionId", "from", "to", "cursor", "limit"]
-            }
+            Self::GateCalls => &[
+                "agent",
+                "skill",
+                "outcome",
+                "ruleId",
+                "sessionId",
+                "callRef",
+                "from",
+                "to",
+                "cursor",
+                "limit",
+            ],
             Self::GateWithdrawApproval => &["reason"],
             Self::GateExplain => &["agentName", "skillRef", "input", "sessionId", "context"],
             Self::GateErase => &["sessionId", "reason"],

@@ -108,6 +108,7 @@ const FULL = {
     { urlEnv: "URL", secretEnv: "SECRET", format: "standard", on: ["call.denied"], includeInput: true },
   ],
   publicUrl: "https://gate.example.com",
+  hook: { agent: "bot", tools: { Pay: "pay@1" }, unmapped: "pass", approvalWaitMs: 1 },
   mcp: { agent: "bot", tools: { pay: "pay@1" }, approvalWaitMs: 1 },
 };
 

@@ -19,6 +19,7 @@ const COMMANDS = [
   "payments settle",
   "export",
   "verify",
+  "hook",
 ];
 
 test("every command has --help, and the manual names each of its flags", async (t) => {

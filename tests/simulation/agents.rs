@@ -80,6 +80,7 @@ async fn call_tool(
         approval_id: None,
         is_verbatim: false,
         refusal: None,
+        call_ref: None,
     };
     let approval = ApprovalWait { wait_ms: 120_000, on_request: None };
     let Ok(ticket) = governor.admit(runner, subject, None, Some(approval)).await else {

@@ -3,24 +3,28 @@ import { lstatSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { defineCommand } from "../command.js";
 import { CONFIG_NAMES } from "../config.js";
-import { Exit, Failure } from "../failure.js";
+import { Exit, Failure, UsageError } from "../failure.js";
 import {
   DATABASE,
   draftedPolicy,
   EXAMPLE_AGENT,
   EXAMPLE_POLICY,
+  type Starter,
   StarterFile,
   starterConfig,
   starterTests,
 } from "../starter.js";
 import { print, printJson } from "../terminal.js";
 
-const HELP = `Usage: governed-tools init [FOLDER] [--json] [-- COMMAND...]
+const HELP = `Usage: governed-tools init [FOLDER] [--json] [--coding-agent PROJECT | -- COMMAND...]
 
 Writes a commented ${StarterFile.Config} with a rule, ${StarterFile.Tests} to test it, a signing key and its
 public key. Makes keys for an administrator, an agent and an approver, shown once. Nothing is overwritten.
 With a COMMAND, it starts that MCP server and drafts the policy from its tools, granting none.
 
+  --coding-agent PROJECT
+                     write a policy and its tests for Claude Code in the folder PROJECT,
+                     for "governed-tools hook"
   --json             print { files, users }, with the keys`;
 
 function newUser(name: string, about: string, power: string) {
@@ -29,19 +33,28 @@ function newUser(name: string, about: string, power: string) {
   return { email: `${name}@example.com`, about, power, apiKey, apiKeySha256 };
 }
 
-function refuseToOverwrite(folder: string): void {
+function refuseToOverwrite(folder: string, others: string[] = []): void {
   // A database counts too: it would not open with a new signing key.
-  const names = new Set([...CONFIG_NAMES, ...Object.values(StarterFile), DATABASE]);
+  const names = new Set([...CONFIG_NAMES, ...Object.values(StarterFile), DATABASE, ...others]);
   const paths = [...names].map((name) => join(folder, name));
   const taken = paths.filter((path) => lstatSync(path, { throwIfNoEntry: false }));
   if (taken.length > 0)
     throw new Failure(Exit.Failed, `nothing was written, because these exist: ${taken.join(", ")}`);
 }
 
-async function startingPolicy(program: string[]): Promise<string> {
-  if (program.length === 0) return EXAMPLE_POLICY;
+async function starterFor(folder: string, project: string | undefined, program: string[]): Promise<Starter> {
+  if (project !== undefined) {
+    if (program.length > 0) throw new UsageError("--coding-agent cannot go with a COMMAND");
+    return (await import("../hook/starter.js")).codingAgentStarter(folder, project);
+  }
+  if (program.length === 0) {
+    const files = [{ name: StarterFile.Tests, text: starterTests(folder) }];
+    return { agent: EXAMPLE_AGENT, sections: EXAMPLE_POLICY, files, next: "run: governed-tools serve" };
+  }
   const { draftPolicy } = await import("../mcp/draft.js");
-  return draftedPolicy(await draftPolicy(program));
+  const next = "grant skills in the config, and run: governed-tools mcp -- COMMAND...";
+  // A drafted policy has no rule to test yet.
+  return { agent: EXAMPLE_AGENT, sections: draftedPolicy(await draftPolicy(program)), files: [], next };
 }
 
 /** All or none. */
@@ -62,15 +75,19 @@ function writeNew(folder: string, files: { name: string; text: string; mode?: nu
 
 export const command = defineCommand({
   help: HELP,
-  options: { json: { type: "boolean" } },
+  options: { json: { type: "boolean" }, "coding-agent": { type: "string" } },
   operands: 1,
   runsProgram: true,
   async run({ flags, operands: [folder = "."], program }) {
     refuseToOverwrite(folder);
-    const policy = await startingPolicy(program);
+    const starter = await starterFor(folder, flags["coding-agent"], program);
+    refuseToOverwrite(
+      folder,
+      starter.files.map(({ name }) => name),
+    );
     const users = [
       newUser("admin", "Changes the policy, sees all activity and exports the chain.", "admin: true"),
-      newUser("agent", "Acts only as these agents, and can never approve.", `agents: [${EXAMPLE_AGENT}]`),
+      newUser("agent", "Acts only as these agents, and can never approve.", `agents: [${starter.agent}]`),
       newUser("approver", "Decides the calls that wait for a person.", "approver: true"),
     ];
     const { privateKey, publicKey } = generateKeyPairSync("ed25519", {
@@ -78,20 +95,15 @@ export const command = defineCommand({
       publicKeyEncoding: { type: "spki", format: "pem" },
     });
     const files = writeNew(folder, [
-      { name: StarterFile.Config, text: starterConfig(folder, users, policy) },
+      { name: StarterFile.Config, text: starterConfig(folder, users, starter.sections) },
       { name: StarterFile.SigningKey, text: privateKey, mode: 0o600 },
       { name: StarterFile.PublicKey, text: publicKey },
-      // A drafted policy has no rule to test yet.
-      ...(program.length === 0 ? [{ name: StarterFile.Tests, text: starterTests(folder) }] : []),
+      ...starter.files,
     ]);
     if (flags.json) {
       printJson({ files, users: users.map(({ email, apiKey }) => ({ email, apiKey })) });
       return Exit.Ok;
     }
-    const next =
-      program.length === 0
-        ? "run: governed-tools serve"
-        : "grant skills in the config, and run: governed-tools mcp -- COMMAND...";
     print(
       `Wrote ${files.join(", ")}.`,
       `Keep ${StarterFile.SigningKey} and ${DATABASE}* out of version control. Give ${StarterFile.PublicKey} to auditors.`,
@@ -99,7 +111,7 @@ export const command = defineCommand({
       "These keys are shown once, and only their hashes are stored:",
       ...users.map(({ email, apiKey }) => `  ${email.padEnd(22)}${apiKey}`),
       "",
-      `Next, ${folder === "." ? "" : `in ${folder}, `}${next}`,
+      `Next, ${folder === "." ? "" : `in ${folder}, `}${starter.next}`,
     );
     return Exit.Ok;
   },

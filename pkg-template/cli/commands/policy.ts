@@ -5,6 +5,7 @@ import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
 import { Variable } from "../environment.js";
 import { describe, Exit, Failure } from "../failure.js";
 import { readAnyKind, readToolPolicy } from "../file-kind.js";
+import { checkHookSettings } from "../hook/settings.js";
 import { checkMcpSettings } from "../mcp/settings.js";
 import { checkSettings, type Findings } from "../open-gate.js";
 import { Mistake } from "../settings.js";
@@ -41,7 +42,8 @@ async function findingsIn(file: string | undefined, configFlag: string | undefin
     const { gate, config } = readAnyKind(file, configFlag);
     const { problems, advice } = await checkSettings(gate);
     const inMcp = config?.at("mcp").given ? checkMcpSettings(config, gate.policy) : [];
-    return { problems: [...problems, ...inMcp], advice };
+    const inHook = config?.at("hook").given ? checkHookSettings(config, gate.policy) : [];
+    return { problems: [...problems, ...inMcp, ...inHook], advice };
   } catch (error) {
     if (error instanceof Mistake) return { problems: [error.message], advice: [], excerpt: error.excerpt };
     throw error;

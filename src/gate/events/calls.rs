@@ -45,6 +45,9 @@ pub struct CheckAllowed {
     /// The approval that this check used up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    /// The caller's own name for the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_ref: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub charges: Vec<RuleCharge>,
     pub check_id: String,

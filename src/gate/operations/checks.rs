@@ -39,6 +39,8 @@ pub struct CheckRequest {
     pub approval_id: Option<String>,
     /// Set by a caller that will not run the call, and wants its denial on the chain.
     pub refusal: Option<Refusal>,
+    /// The caller's own name for the call, by which an allow can be found again.
+    pub call_ref: Option<String>,
     /// Where the input, as it was sent, had a number whose digits `input` has lost.
     #[serde(skip)]
     pub inexact_number: Option<Path>,
@@ -147,6 +149,7 @@ impl Gate {
                     agent_name,
                     // A resumed call uses up its approval even if the policy has stopped asking for one.
                     approval_id: approval_id.or_else(|| request.approval_id.clone()),
+                    call_ref: request.call_ref.clone(),
                     charges: std::mem::take(&mut judgement.charges),
                     check_id: check_id.clone(),
                     check_key_sha256,

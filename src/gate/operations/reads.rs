@@ -40,6 +40,7 @@ pub struct CallQuery {
     pub skill: Option<String>,
     pub outcome: Option<CallOutcome>,
     pub rule_id: Option<String>,
+    pub call_ref: Option<String>,
     pub session_id: Option<String>,
     /// A call at `from` is in the list, and one at `to` is not.
     pub from: Option<Millis>,
@@ -228,6 +229,7 @@ impl Gate {
         };
         let lists = [
             session_seq.map(List::EventsOfSession),
+            query.call_ref.as_deref().map(List::CallsWithRef),
             query.rule_id.as_deref().map(List::CallsOfRule),
             query.outcome.map(List::CallsWithOutcome),
             query.agent.as_deref().map(List::CallsOfAgent),

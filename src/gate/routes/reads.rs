@@ -61,13 +61,22 @@ pub fn inbox(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn calls(request: &ApiRequest) -> Result<Reply> {
-    request.require_filters_among(&["agent", "skill", "outcome", "ruleId", "sessionId", "from", "to"])?;
+    request.require_filters_among(&[
+        "agent",
+        "skill",
+        "outcome",
+        "ruleId",
+        "sessionId",
+        "callRef",
+        "from",
+        "to",
+    ])?;
     let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
-    let [agent, skill, rule_id, session_id] =
-        ["agent", "skill", "ruleId", "sessionId"].map(|name| request.query_text(name));
+    let [agent, skill, rule_id, session_id, call_ref] =
+        ["agent", "skill", "ruleId", "sessionId", "callRef"].map(|name| request.query_text(name));
     let time = |name| request.query::<Timestamp>(name).map(|time| time.map(|time| time.0));
     let (outcome, from, to) = (request.query("outcome")?, time("from")?, time("to")?);
-    let query = CallQuery { agent, skill, outcome, rule_id, session_id, from, to };
+    let query = CallQuery { agent, skill, outcome, rule_id, session_id, call_ref, from, to };
     reply(200, async move { Ok(to_json(&gate.calls(&caller, query, paging).await?)) })
 }
 

@@ -100,6 +100,9 @@ impl State {
             self.use_approval(approval_id)?;
             self.note_call_of_approval(approval_id, header.seq)?;
         }
+        if let Some(call_ref) = &check.call_ref {
+            self.add_to(List::CallsWithRef(call_ref), header.seq)?;
+        }
         if let Some(key) = &check.check_key_sha256 {
             self.rows.put(Place::named(&[key]), CheckKey(header.seq));
         }

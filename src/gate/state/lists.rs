@@ -31,6 +31,8 @@ pub enum List<'a> {
     CallsWithOutcome(CallOutcome),
     /// Those that a rule denied, held or observed.
     CallsOfRule(&'a str),
+    /// The allowed ones to which their caller gave this `callRef`.
+    CallsWithRef(&'a str),
     Approvals,
     ApprovalsOfUser(&'a str),
     ApprovalsOfAgent(&'a str),
@@ -74,6 +76,7 @@ impl List<'_> {
             Self::ApprovalsWithStatus(status) => (16, packed(name_of(&status))),
             Self::ApprovalsOfSession(seq) => (17, seq.into()),
             Self::CallsOfRule(id) => (18, hashed(id)),
+            Self::CallsWithRef(name) => (48, hashed(name)),
             Self::Payments => (32, 0),
             Self::PaymentsOfUser(id) => (33, hashed(id)),
             Self::PaymentsOfAgent(name) => (34, hashed(name)),

@@ -1,0 +1,120 @@
+// The hook protocol of Claude Code and the Claude Agent SDK, for both the command and `governHooks`.
+import { type ApprovalOptions, type Client, GovernedToolsError } from "../lib/index.js";
+import { CallText, checkCall, type HookSettings, memberTexts, recordCall } from "../lib/internal.js";
+import { sortedJson } from "./shared.js";
+
+export const HOOK_EVENTS = ["PreToolUse", "PostToolUse", "PostToolUseFailure"] as const;
+export type HookEvent = (typeof HOOK_EVENTS)[number];
+
+/** How much longer than a wait for approval the host is told to give a hook. */
+const SECONDS_BESIDE_THE_WAIT = 60;
+
+export interface HostCall {
+  event: HookEvent;
+  hostSession: string;
+  tool: string;
+  /** The same before and after the tool runs, and for no other call. */
+  callRef: string;
+  /** JSON text, as the host wrote it. */
+  input: string;
+  output: string | undefined;
+  error: string | undefined;
+}
+
+export interface CheckOptions {
+  context?: Record<string, unknown> | undefined;
+  approval: ApprovalOptions;
+  signal?: AbortSignal | undefined;
+}
+
+export const hostTimeoutSeconds = ({ approvalWaitMs }: HookSettings): number =>
+  Math.ceil(approvalWaitMs / 1000) + SECONDS_BESIDE_THE_WAIT;
+
+const badInput = (problem: string) => new GovernedToolsError("invalid_input", `the hook's input ${problem}`);
+
+function parseObject(text: string): Record<string, unknown> {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    // The parser's own message quotes the text.
+    throw badInput("is not JSON");
+  }
+  if (typeof value !== "object" || value === null || Array.isArray(value)) throw badInput("is not an object");
+  return value as Record<string, unknown>;
+}
+
+export function readHostCall(text: string): HostCall {
+  const fields = parseObject(text);
+  const required = (name: string): string => {
+    const value = fields[name];
+    if (typeof value !== "string" || value === "") throw badInput(`has no ${name}`);
+    return value;
+  };
+  const event = HOOK_EVENTS.find((known) => known === fields.hook_event_name);
+  if (!event) throw badInput(`must have a hook_event_name of ${HOOK_EVENTS.join(", ")}`);
+  const [hostSession, tool, toolUseId] = [
+    required("session_id"),
+    required("tool_name"),
+    required("tool_use_id"),
+  ];
+  const texts = memberTexts(text);
+  const input = texts.get("tool_input");
+  if (input === undefined) throw badInput("has no tool_input");
+  const error = typeof fields.error === "string" ? fields.error : "the tool failed";
+  return {
+    event,
+    hostSession,
+    tool,
+    callRef: `${hostSession}/${toolUseId}`,
+    input,
+    output: texts.get("tool_response"),
+    error: event === "PostToolUseFailure" ? error : undefined,
+  };
+}
+
+const skillOf = ({ tools }: HookSettings, tool: string) =>
+  Object.hasOwn(tools, tool) ? tools[tool] : undefined;
+
+/** False for a tool that the settings leave to the host. */
+export const isGoverned = (settings: HookSettings, { tool }: HostCall): boolean =>
+  settings.unmapped !== "pass" || skillOf(settings, tool) !== undefined;
+
+/** Resolves only after an allow. */
+export async function checkHostCall(
+  client: Client,
+  settings: HookSettings,
+  { hostSession, tool, callRef, input }: HostCall,
+  { context, approval, signal }: CheckOptions,
+): Promise<void> {
+  const agentName = settings.agent;
+  const opening = { label: `hook: ${agentName}`, externalRef: `claude:${hostSession}`, reuse: true };
+  const { session } = await client.proxy.openSession({ ...opening, ...(context && { context }) }, { signal });
+  const skill = skillOf(settings, tool);
+  const text = new CallText(input, skill === undefined ? "unmapped_tool" : undefined);
+  const subject = { sessionId: session.id, agentName, skillRef: skill ?? tool };
+  await checkCall(client, subject, text, { approval, signal, callRef });
+}
+
+/** Records the outcome under the call's check. It rejects if there is none. */
+export async function recordHostCall(client: Client, settings: HookSettings, call: HostCall): Promise<void> {
+  const { callRef, tool, output, error } = call;
+  const { items } = await client.gate.calls({
+    agent: settings.agent,
+    callRef,
+    outcome: "unrecorded",
+    limit: 1,
+  });
+  const [check] = items;
+  if (!check) throw badInput(`is for a call of ${tool} that has no allowed check waiting for its record`);
+  // Another hook, or a person at the host's prompt, can change the arguments after the check.
+  const differs =
+    check.input instanceof Object && sortedJson(check.input) !== sortedJson(JSON.parse(call.input));
+  const note = "the tool ran with other arguments than its check shows";
+  await recordCall(client, check.sessionId, check.id, {
+    output:
+      error !== undefined ? undefined : differs ? `{"inputDiffers":true,"output":${output ?? null}}` : output,
+    failure: error !== undefined && differs ? `${note}: ${error}` : error,
+  });
+  await client.flush();
+}

@@ -1,0 +1,128 @@
+/** `governed-tools hook`. The host runs a call unless its hook exits with 2, so every failure here does. */
+
+import {
+  checkHostCall,
+  type HostCall,
+  isGoverned,
+  readHostCall,
+  recordHostCall,
+} from "../../adapters/claude-hooks.js";
+import { GovernanceDeniedError } from "../../lib/index.js";
+import { defineCommand, type Flags } from "../command.js";
+import { CONFIG_HELP, findConfig } from "../config.js";
+import { remoteUrl, targetOptions } from "../connect.js";
+import { Variable } from "../environment.js";
+import { describe, Exit, UsageError } from "../failure.js";
+import { readSettings } from "../settings.js";
+import { printJson, warn } from "../terminal.js";
+import { withHookClient } from "./connect.js";
+import { hostSettings } from "./host-settings.js";
+import { readHookSettings } from "./settings.js";
+
+/** The shortest default that a version of the host has had. */
+const DEFAULT_TIMEOUT_SECONDS = 60;
+/** A timer cannot fire while SQLite waits for a lock, which takes up to half of this. */
+const MARGIN_MS = 10_000;
+const MAX_INPUT_BYTES = 64 * 2 ** 20;
+const BLOCK = Exit.Usage;
+
+const HELP = `Usage: governed-tools hook [options]
+
+A hook for Claude Code and the Claude Agent SDK. It reads one event from standard input. It checks the
+call of a PreToolUse, and records that of a PostToolUse or a PostToolUseFailure. The config's "hook"
+section maps tools to skills.
+
+  --print-settings   print the host's settings that run this hook, with these options
+  --timeout SECONDS  the host's timeout, before which the hook blocks the call; default: ${DEFAULT_TIMEOUT_SECONDS}
+  --url URL          a running gate, with $${Variable.ApiKey}; default: the config's database
+${CONFIG_HELP}
+
+Exit codes: 0 allowed or recorded, 2 anything else, which blocks the call.`;
+
+const OPTIONS = {
+  ...targetOptions,
+  "print-settings": { type: "boolean" },
+  timeout: { type: "string" },
+} as const;
+
+function timeoutSeconds(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (!/^[1-9]\d{0,6}$/.test(text))
+    throw new UsageError("--timeout must be a whole number of seconds, from 1");
+  return Number(text);
+}
+
+function configFile(flag: string | undefined): string {
+  const file = findConfig(flag);
+  if (file === undefined) throw new UsageError('give --config FILE, with a "hook" section');
+  return file;
+}
+
+async function readInput(): Promise<string> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of process.stdin) {
+    bytes += chunk.length;
+    if (bytes > MAX_INPUT_BYTES) throw new Error("the hook's input is over 64 MiB");
+    chunks.push(chunk);
+  }
+  return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks));
+}
+
+/** The model reads this. */
+function explain(error: unknown, call: HostCall | undefined): string {
+  if (error instanceof GovernanceDeniedError) return error.message;
+  const hasRun = call !== undefined && call.event !== "PreToolUse";
+  const what = hasRun
+    ? "has not recorded this call, which did run"
+    : "could not check this call, so it is blocked";
+  return `governed-tools ${what}: ${describe(error)}`;
+}
+
+async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
+  const timeoutMs = (timeoutSeconds(flags.timeout) ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
+  const lifeMs = Math.min(Math.max(timeoutMs - MARGIN_MS, timeoutMs / 2), 2 ** 31 - 1);
+  // `performance.now()` counts from the start of the process, as the host's timeout does.
+  const leftMs = () => Math.max(0, lifeMs - performance.now());
+  let call: HostCall | undefined;
+  function fail(error: unknown): never {
+    warn(explain(error, call));
+    process.exit(BLOCK);
+  }
+  process.on("uncaughtException", fail);
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => fail(`it got ${signal}`));
+  const watchdog = setTimeout(fail, leftMs(), "the host's timeout is near");
+  // The model would be shown a gate's warnings with each denial. `policy check` shows them to a person.
+  console.warn = () => {};
+  process.removeAllListeners("warning");
+
+  try {
+    const hostCall = readHostCall(await readInput());
+    call = hostCall;
+    const config = readSettings(configFile(flags.config));
+    const settings = readHookSettings(config);
+    if (!isGoverned(settings, hostCall)) return Exit.Ok;
+    await withHookClient(config, remoteUrl(flags), (client) => {
+      if (hostCall.event !== "PreToolUse") return recordHostCall(client, settings, hostCall);
+      // The wait ends first, so that the model is told which approval is pending.
+      const waitMs = Math.floor(Math.min(settings.approvalWaitMs, leftMs() * 0.9));
+      return checkHostCall(client, settings, hostCall, { approval: { waitMs } });
+    });
+    return Exit.Ok;
+  } catch (error) {
+    return fail(error);
+  } finally {
+    clearTimeout(watchdog);
+  }
+}
+
+export const command = defineCommand({
+  help: HELP,
+  options: OPTIONS,
+  async run({ flags }) {
+    if (!flags["print-settings"]) return handleEvent(flags);
+    const config = readSettings(configFile(flags.config));
+    printJson(hostSettings(config, remoteUrl(flags), timeoutSeconds(flags.timeout)));
+    return Exit.Ok;
+  },
+});
