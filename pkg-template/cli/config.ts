@@ -88,12 +88,13 @@ function urlInEnvironment(): PostgresUrl | null {
   return readPostgresUrl(text, (problem) => new Failure(Exit.Usage, `${Variable.DatabaseUrl} ${problem}`));
 }
 
-export function readConfig(root: Setting): Config {
+/** Of the gate's options it reads only `gateKeys`. */
+export function readConfig(root: Setting, gateKeys: readonly (keyof GateSettings)[] = GATE_KEYS): Config {
   // This comes first, because the core's complaints may quote a part of the URL.
   const ownUrl = urlInConfig(root.at("database"));
   const settings = tracing(root, () => readCommandSettings(root.value));
   const gate: GateSettings = {};
-  for (const key of GATE_KEYS) {
+  for (const key of gateKeys) {
     const setting = root.at(key);
     if (setting.given) gate[key] = key === "policy" || key === "payments" ? inPlaceOrFile(setting) : setting;
   }

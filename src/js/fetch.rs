@@ -63,11 +63,13 @@ impl FetchTransport {
         let init = init_of(request, controller.as_ref());
         let mut in_flight = InFlight(controller);
         let answer = awaited(self.fetch.call2(&JsValue::UNDEFINED, &self.url(request).into(), &init)).await?;
-        let (status, headers) =
-            match answer.dyn_ref::<web_sys::Response>().filter(|_| has_native_head(&answer)) {
-                Some(response) => head_of(&Clone::clone(response).into()),
-                None => head_of_lookalike(&answer)?,
-            };
+        let (status, headers) = match Some(&answer)
+            .filter(|answer| has_native_head(answer))
+            .and_then(JsCast::dyn_ref::<web_sys::Response>)
+        {
+            Some(response) => head_of(&Clone::clone(response).into()),
+            None => head_of_lookalike(&answer)?,
+        };
         let body = wait(bridge().read_body(&answer, ANSWER_BYTES)).await?;
         let body = text_within(&body, ANSWER_BYTES).ok_or_else(|| {
             Error::new(ErrorCode::AnswerTooLarge, "the server's answer is over 64 MiB, so it was not read")
@@ -120,7 +122,9 @@ fn in_seconds(retry_after: String, get: &dyn Fn(&str) -> Option<String>) -> Stri
 
 /// gloo-net does not catch what a getter throws, and a `Proxy` around a `Response` has getters that do.
 fn has_native_head(response: &JsValue) -> bool {
-    property(response, "status").as_f64().is_some()
+    // This comes first, because Node loads all of its `fetch` when `Headers` or `Response` is first named.
+    property(response, "arrayBuffer").is_function()
+        && property(response, "status").as_f64().is_some()
         && property(response, "headers").is_instance_of::<web_sys::Headers>()
 }
 

@@ -99,6 +99,22 @@ test("a denial, an unmapped tool and a repeated key are blocked, explained and o
   );
 });
 
+test("with a database the hook acts as the key's user, and needs no secret of a payment or a notification", async (t) => {
+  const { run } = gateWorkspace(t, {
+    hook: HOOK,
+    keeperhub: { webhookUrl: "https://example.com/webhook" },
+    notify: [{ urlEnv: "ALERT_URL", secretEnv: "ALERT_SECRET" }],
+  });
+  const send = (event, key) => run(["hook"], { input: asText(event), ...withKey(key) });
+  assert.match(exits(2, await send(READ, "mk_unknown")).stderr, /401/);
+  for (const event of [READ, succeeded(READ, "é")]) exits(0, await send(event, KEYS.agent));
+  const { calls } = JSON.parse(exits(0, await run(["calls", "--json"], withKey(KEYS.agent))).stdout);
+  assert.deepEqual(
+    calls.map(({ output }) => output),
+    ["é"],
+  );
+});
+
 test("with unmapped: pass, another tool is left to the host and no gate is opened", async (t) => {
   const { send, path } = await hooked(t, "a database", { hook: { unmapped: "pass" } });
   const call = before("Other", {});

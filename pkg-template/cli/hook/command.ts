@@ -16,6 +16,7 @@ import { describe, Exit, UsageError } from "../failure.js";
 import { readSettings } from "../settings.js";
 import { printJson, warn } from "../terminal.js";
 import { withHookClient } from "./connect.js";
+import { readWhole } from "./fetch.js";
 import { hostSettings } from "./host-settings.js";
 import { readHookSettings } from "./settings.js";
 
@@ -23,7 +24,6 @@ import { readHookSettings } from "./settings.js";
 const DEFAULT_TIMEOUT_SECONDS = 60;
 /** A timer cannot fire while SQLite waits for a lock, which takes up to half of this. */
 const MARGIN_MS = 10_000;
-const MAX_INPUT_BYTES = 64 * 2 ** 20;
 const BLOCK = Exit.Usage;
 
 const HELP = `Usage: governed-tools hook [options]
@@ -58,17 +58,6 @@ function configFile(flag: string | undefined): string {
   return file;
 }
 
-async function readInput(): Promise<string> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of process.stdin) {
-    bytes += chunk.length;
-    if (bytes > MAX_INPUT_BYTES) throw new Error("the hook's input is over 64 MiB");
-    chunks.push(chunk);
-  }
-  return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks));
-}
-
 /** The model reads this. */
 function explain(error: unknown, call: HostCall | undefined): string {
   if (error instanceof GovernanceDeniedError) return error.message;
@@ -97,12 +86,12 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
   process.removeAllListeners("warning");
 
   try {
-    const hostCall = readHostCall(await readInput());
+    const hostCall = readHostCall(await readWhole(process.stdin, "the hook's input"));
     call = hostCall;
     const config = readSettings(configFile(flags.config));
     const settings = readHookSettings(config);
     if (!isGoverned(settings, hostCall)) return Exit.Ok;
-    await withHookClient(config, remoteUrl(flags), (client) => {
+    await withHookClient(config, remoteUrl(flags), hostCall, (client) => {
       if (hostCall.event !== "PreToolUse") return recordHostCall(client, settings, hostCall);
       // The wait ends first, so that the model is told which approval is pending.
       const waitMs = Math.floor(Math.min(settings.approvalWaitMs, leftMs() * 0.9));

@@ -1,29 +1,33 @@
 /** How the hook reaches its gate. */
 
+import type { HostCall } from "../../adapters/claude-hooks.js";
 import { type Client, createClient } from "../../lib/index.js";
 import { readConfig } from "../config.js";
-import { apiKey, remoteClient } from "../connect.js";
+import { apiKey } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { openConfiguredGate } from "../open-gate.js";
 import type { Setting } from "../settings.js";
+import { inProcess, overHttp } from "./fetch.js";
+
+/**
+ * A record needs no policy. The hook neither pays nor notifies, so the secrets for those stay out of the
+ * environment that it shares with the agent's commands.
+ */
+const FOR_A_RECORD = ["users"] as const;
+const FOR_A_CHECK = ["users", "policy", "deniedInput"] as const;
 
 export async function withHookClient(
   root: Setting,
   url: string | undefined,
+  { event }: HostCall,
   use: (client: Client) => Promise<void>,
 ): Promise<void> {
-  if (url !== undefined) return use(remoteClient(url));
-  const config = readConfig(root);
-  // The hook pays nothing, so it needs no payment policy and no webhook key.
-  const { payments, paymentApproval, keeperhub, ...forTools } = config.gate;
-  const { gate, close } = await openConfiguredGate({ ...config, gate: forTools }, {});
+  if (url !== undefined) return use(createClient({ baseUrl: url, apiKey: apiKey(), fetch: overHttp }));
+  const config = readConfig(root, event === "PreToolUse" ? FOR_A_CHECK : FOR_A_RECORD);
+  const { gate, close } = await openConfiguredGate(config, {});
   try {
-    const hasKey = fromEnvironment(Variable.ApiKey) !== undefined;
-    await use(
-      hasKey
-        ? createClient({ baseUrl: "http://gate.invalid", apiKey: apiKey(), fetch: gate.fetch })
-        : gate.client(),
-    );
+    if (fromEnvironment(Variable.ApiKey) === undefined) return await use(gate.client());
+    await use(createClient({ baseUrl: "http://gate.invalid", apiKey: apiKey(), fetch: inProcess(gate) }));
   } finally {
     await close();
   }
