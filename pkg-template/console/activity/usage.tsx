@@ -14,6 +14,7 @@ import { Panel } from "../parts/frame.js";
 import { Searchable } from "../parts/searchable.js";
 import { Loaded } from "../parts/states.js";
 import { Text } from "../parts/text.js";
+import { ruleLink } from "../policy/grant.js";
 import { BUDGET_SCOPES, decimal, windowInWords } from "../policy/words.js";
 import { linkTo } from "../route.js";
 import { useLoad } from "../use-load.js";
@@ -46,13 +47,15 @@ function quotaBar({ agent, skill, key, window, used, max }: QuotaUsage): Bar {
 }
 
 function totalBar({ ruleId, per, window, used, max, sessionId, callId }: RuleTotalUsage): Bar {
-  const subject = per === null ? "a value that is not kept" : per.replace(/^\[|\]$/g, "");
+  const subject =
+    per === null ? " (its label is not kept)" : per.replace(/^\[\]$|\]$/, "").replace(/^\[/, ", for ");
   return {
     title: ruleId,
-    scope: `Rule’s total ${windowInWords(window)}${subject && `, for ${subject}`}`,
+    scope: `Rule’s total ${windowInWords(window)}${subject}`,
     figures: `${decimal(used)} of ${number(max)}`,
     share: shareOf(Number(used), max),
-    link: linkTo("session", { id: sessionId, call: callId }),
+    // A rollover may have archived the call.
+    link: sessionId && callId ? linkTo("session", { id: sessionId, call: callId }) : ruleLink(ruleId),
   };
 }
 
