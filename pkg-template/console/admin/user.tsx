@@ -38,7 +38,13 @@ export function User({ of, onChange }: UserProps) {
         {wasOpened && (
           <div class="padded stack">
             <Keys of={of} onChange={onChange} />
-            {user.admin && <RightsForm of={of} onChange={onChange} />}
+            {user.admin && (
+              <RightsForm
+                key={JSON.stringify([of.admin, of.approver, of.auditor, agents])}
+                of={of}
+                onChange={onChange}
+              />
+            )}
             {user.admin && (
               <div class="with-button">
                 <p class="hint">

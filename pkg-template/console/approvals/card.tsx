@@ -22,7 +22,7 @@ import { EarlierCalls, Reasons } from "./context.js";
 import { type Rejections, RejectionsNotice, recentRejections } from "./rejections.js";
 import { Ending, Votes, Withdrawal } from "./story.js";
 import { isId, linkToView, type View } from "./view.js";
-import { standing, Title, timeLeft } from "./words.js";
+import { standing, timeLeft, wanted } from "./words.js";
 
 /** A request as it was last read. */
 export interface Request {
@@ -116,12 +116,14 @@ function Card({ approval, review, rejections, view, onChange }: CardProps) {
             <span role="status">
               <Badge status={standing(progress)} />
             </span>
-            <a class="hint" href={linkTo("approvals", { id: approval.id })}>
-              Link to this request
+            <a class="hint" aria-label="Link to this request" href={linkTo("approvals", { id: approval.id })}>
+              Link
             </a>
           </div>
           <h2 id={titleId}>
-            <Title of={entry} input={approval.input} />
+            <Text of={entry.agent} />{" "}
+            <span class="muted">asks to {entry.flow === "payment" ? "pay" : "run"}</span>{" "}
+            <Text of={wanted(entry, approval.input)} />
           </h2>
           {entry.flow === "payment" && (
             <Payee of={entry} url={textAt(approval.input, "destination", "url")} />

@@ -41,7 +41,7 @@ export function Filters({ view, onSame }: { view: View; onSame(): void }) {
             <input
               type="search"
               maxLength={500}
-              placeholder={name === "text" ? "Any text in a request" : "Exact name"}
+              placeholder={name === "text" ? "Any text" : "Exact name"}
               value={draft[name]}
               onInput={(event) => setDraft({ ...draft, [name]: event.currentTarget.value })}
             />

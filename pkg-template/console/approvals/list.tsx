@@ -8,7 +8,7 @@ import type { Pulse } from "../pulse.js";
 import { BulkRejection } from "./bulk.js";
 import type { Sheet } from "./use-inbox.js";
 import { linkToView, type View } from "./view.js";
-import { previewText, standing, Title, timeLeft } from "./words.js";
+import { previewText, standing, timeLeft, wanted } from "./words.js";
 
 interface ListProps {
   sheet: Sheet;
@@ -95,9 +95,12 @@ function Summary({ of, now }: { of: InboxEntry; now: string }) {
   const paidTo = `to ${of.recipient?.status === "denied" ? "a denied recipient: " : ""}${target}`;
   return (
     <>
-      <strong class="one-line">
-        <Title of={of} />
-      </strong>
+      <span class="one-line">
+        <strong>
+          <Text of={wanted(of)} />
+        </strong>{" "}
+        <span class="muted">by</span> <Text of={of.agent} />
+      </span>
       <span class="one-line hint">
         <Text
           of={(of.flow === "payment" ? paidTo : previewText(of.preview)) || "Open it to read the arguments"}

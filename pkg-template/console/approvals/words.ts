@@ -3,7 +3,6 @@
 import type { ApprovalProgress, InboxEntry } from "../../lib/index.js";
 import { duration, paymentAmount } from "../format.js";
 import type { Status } from "../parts/states.js";
-import { Text } from "../parts/text.js";
 
 type Outcome = NonNullable<ApprovalProgress["outcome"]>;
 
@@ -48,16 +47,9 @@ export function standing(progress: ApprovalProgress): Status {
 export const timeLeft = ({ expiresAt }: InboxEntry, now: string): string =>
   duration(Date.parse(expiresAt) - Date.parse(now));
 
-/** `input` is the whole request, where that is at hand. */
-export function Title({ of, input = of.preview }: { of: InboxEntry; input?: unknown }) {
-  const isPayment = of.flow === "payment";
-  return (
-    <>
-      <Text of={of.agent} /> <span class="muted">asks to {isPayment ? "pay" : "run"}</span>{" "}
-      <Text of={isPayment ? paymentAmount(input) || "an amount" : of.skill} />
-    </>
-  );
-}
+/** The skill, or the amount. `input` is the whole request, where that is at hand. */
+export const wanted = ({ flow, skill, preview }: InboxEntry, input: unknown = preview): string =>
+  flow === "payment" ? paymentAmount(input) || "an amount" : skill;
 
 /** The shortest come first, since the line is cut off. */
 export const previewText = (preview: Record<string, unknown>): string =>
