@@ -26,7 +26,7 @@ export function paymentStatus({ outcome, approval_status }: PaymentSummary): Sta
 }
 
 /** The denials that the gate makes itself, whatever a rule has said. */
-const GATE_DENIALS = new Map([
+export const GATE_DENIALS = new Map([
   ["auth.agent_not_found", "The payment policy does not list this agent."],
   ["auth.agent_revoked", "The agent is revoked."],
   ["emergency.agent_paused", "The agent is paused."],

@@ -8,7 +8,7 @@ import {
   type ApprovalReview,
   type InboxEntry,
 } from "../../lib/index.js";
-import { useAccount } from "../account.js";
+import { readsAll, useAccount } from "../account.js";
 import { textAt } from "../format.js";
 import { Facts, Time } from "../parts/facts.js";
 import { Badge, Empty, Loaded, Notice, type Status } from "../parts/states.js";
@@ -90,6 +90,8 @@ interface CardProps extends Request {
 function Card({ approval, review, rejections, view, onChange }: CardProps) {
   const { entry, sessionLabel, mayReadSession } = review;
   const { progress } = entry;
+  const { user } = useAccount();
+  const mayReadPayment = entry.flow === "payment" && (readsAll(user) || user.email === approval.requested_by);
   const now = usePulse()?.now;
   const titleId = useId();
   const card = useRef<HTMLElement>(null);
@@ -138,6 +140,9 @@ function Card({ approval, review, rejections, view, onChange }: CardProps) {
               <a href={linkTo("session", { id: approval.run_id })}>{label}</a>
             ) : (
               label
+            ),
+            Payment: mayReadPayment && (
+              <a href={linkTo("payment", { hash: approval.run_id })}>Its whole story</a>
             ),
             Approvals: `${progress.approved} of ${progress.required}`,
             "Time left": isOpen && now ? timeLeft(entry, now) : "–",

@@ -2,6 +2,8 @@
 
 import type { Approval, ApprovalReview } from "../../lib/index.js";
 import { useAccount } from "../account.js";
+import { GATE_DENIALS } from "../activity/payment-words.js";
+import { Reason } from "../activity/reason.js";
 import { Time } from "../parts/facts.js";
 import { ReasonForm } from "../parts/forms.js";
 import { ToneIcon } from "../parts/states.js";
@@ -46,7 +48,12 @@ export function Ending({ review }: Request) {
     <div role="status">
       {denial && (
         <p>
-          <strong>{OUTCOMES.denied[1]}</strong> <Text of={denial.reason ?? denial.code} />
+          <strong>{OUTCOMES.denied[1]}</strong>{" "}
+          {denial.reason === null ? (
+            (GATE_DENIALS.get(denial.code) ?? <Text of={`The code is ${denial.code}.`} />)
+          ) : (
+            <Reason code={denial.code} reason={denial.reason} />
+          )}
         </p>
       )}
       <p>

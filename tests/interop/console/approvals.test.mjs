@@ -270,7 +270,8 @@ for (const [screen, viewport] of Object.entries({ phone: PHONE, desktop: DESKTOP
 
 test("an approved payment runs through KeeperHub once, and one over its budget says that it did not", async () => {
   const [payment, tooMuch] = [dataPurchase("45"), dataPurchase("1045.500000000000000001")];
-  const card = await openRequest(page, await payer.submit(payment));
+  const asked = await payer.submit(payment);
+  const card = await openRequest(page, asked);
   await shows(card.getByRole("heading"), "research-bot asks to pay $45.00");
   for (const text of ["Example Data", "Listed as allowed"]) await shows(card.locator(".payee"), text);
   await press(card, "Approve");
@@ -282,13 +283,16 @@ test("an approved payment runs through KeeperHub once, and one over its budget s
     [true],
   );
   await shows(card, "KeeperHub accepted the payment");
+  await (await openRequest(adminPage, asked)).getByRole("link", { name: "Its whole story" }).click();
+  await shows(adminPage, receipt.execution_ref);
 
   const refused = await openRequest(page, await payer.submit(tooMuch));
   await shows(refused, "$1,045.500000000000000001");
   await press(refused, "Approve");
   await shows(refused, "Approved, not used yet");
   assert.equal((await payer.submit(tooMuch)).deny_code, "policy.budget_exceeded");
-  for (const text of [/^Approved, then refused$/, /budget/]) await shows(refused, text);
+  for (const text of [/^Approved, then refused$/, "It would have passed one of the agent’s budgets."])
+    await shows(refused, text);
   assert.equal(keeperHub.executions.length, 1);
 });
 

@@ -58,7 +58,7 @@ test("in Firefox an approver signs in, approves, reads each page and verifies th
   assert.equal((await check()).allowed, true);
 
   for (const [name, text] of [
-    ["activity", "support-bot"],
+    ["activity", "Download CSV"],
     ["policy", "clerk"],
     ["admin", "auditor@example.com"],
     ["verify", "Drop a file here"],
