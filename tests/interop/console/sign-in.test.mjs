@@ -11,9 +11,9 @@ test("a wrong key is refused, and a right one lasts for its tab only", async (t)
   await shows(page, "The gate does not know this key.");
 
   await signIn(page, ` ${gate.keys[ADMIN]} `);
-  await shows(page, "What each role may do");
+  await shows(page, "What agents may do now");
   await page.reload();
-  await shows(page, "What each role may do");
+  await shows(page, "What agents may do now");
   assert.equal(page.url(), `${gate.url}/#/policy`);
   assert.deepEqual(await page.context().storageState(), { cookies: [], origins: [] });
 
@@ -62,8 +62,10 @@ test("signing in keeps the link that one came by, even with a full stop at its e
 
 test("a user who is no administrator sees none of the others' activity", async (t) => {
   const page = await openConsole(t, gate, { as: APPROVER, at: "#/activity" });
+  await shows(page, "No calls yet");
+  assert.equal(await page.getByText(/Usage|Quotas|Budgets|Last 24 hours/).count(), 0);
+  await page.getByRole("link", { name: "Sessions" }).click();
   await shows(page, "No sessions yet");
-  assert.equal(await page.getByText(/Quotas|Budgets|Last 24 hours/).count(), 0);
   await page.getByRole("link", { name: "Payments" }).click();
   await shows(page, "No payments yet");
 
@@ -81,11 +83,11 @@ test("a gate out of reach is reported, and the page recovers", async (t) => {
   await page.context().setOffline(true);
   await shows(page.getByRole("alert"), "The gate is not answering.");
   await page.getByRole("link", { name: "Policy" }).click();
-  await shows(page, "What each role may do");
+  await shows(page, "What agents may do now");
   await shows(page.getByRole("alert"), "The gate cannot be reached.");
   await page.context().setOffline(false);
   await press(page, "Try again");
-  await shows(page, "pay-invoice@1");
+  await shows(page, "invoice-bot");
 });
 
 test("the page is served under a strict policy that refuses framing", async () => {
