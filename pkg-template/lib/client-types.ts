@@ -1,5 +1,6 @@
 import type * as wire from "../generated/core.js";
 import type { GovernedToolsError } from "./errors.js";
+import type { Tracer } from "./tracing.js";
 
 /** A pending approval. A real server sends only some of the fields that a gate does. */
 export type PendingApproval = wire.PendingApprovalFields &
@@ -24,6 +25,8 @@ export interface ClientOptions extends RecordOptions {
   timeoutMs?: number;
   /** How often a request is repeated where that is safe. Default: 3. */
   retries?: number;
+  /** An OpenTelemetry `Tracer`, which gets one span for each governed call. */
+  tracer?: Tracer;
 }
 
 export interface CallOptions {

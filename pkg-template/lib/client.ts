@@ -12,6 +12,7 @@ import { GovernedToolsError } from "./errors.js";
 import { findSignal } from "./find-signal.js";
 import { afterStopping, type OpenStream } from "./generators.js";
 import { type Owner, ownerOf, registerOwner } from "./owners.js";
+import { checkedTracer } from "./tracing.js";
 import { core } from "./wasm.js";
 
 /** Only these fields, in this order, as the official SDK sends them. */
@@ -23,7 +24,11 @@ const fields =
 const whole = (input: unknown) => input;
 
 /** @internal */
-export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions): Client {
+export function clientFrom(
+  handle: ClientHandle,
+  clientOptions?: ClientOptions,
+  tracer = clientOptions?.tracer,
+): Client {
   const read = (operation: Operation) => (options?: CallOptions) =>
     handle.call(operation, undefined, undefined, options);
   const byId = (operation: Operation) => (id: string, options?: CallOptions) =>
@@ -138,7 +143,13 @@ export function clientFrom(handle: ClientHandle, clientOptions?: ClientOptions):
     flush: (options) => handle.flush(false, options),
     close: (options) => afterStopping([...streams], () => handle.flush(true, options)),
   };
-  registerOwner(client, { handle, options: clientOptions, governor: handle.governor(), streams });
+  registerOwner(client, {
+    handle,
+    options: clientOptions,
+    governor: handle.governor(),
+    streams,
+    tracer: checkedTracer(tracer),
+  });
   return client;
 }
 

@@ -155,7 +155,7 @@ export async function openGate(options: OpenGateOptions = {}): Promise<OpenedGat
 function gateFrom(gate: GateHandle): Gate {
   const warningDetails = (): GateWarning[] => gate.warnings();
   return registerGate(gate, {
-    client: (options) => clientFrom(gate.client(options)),
+    client: (options) => clientFrom(gate.client(options), undefined, options?.tracer),
     paymentClient: (options) => paymentClientFrom(gate.paymentClient(options)),
     fetch: (input, init) => serve(gate, input, init),
     exportBundle(options) {

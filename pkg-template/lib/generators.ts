@@ -2,7 +2,7 @@
 import type { Ended, Outcome } from "./ending.js";
 import { GovernedToolsError } from "./errors.js";
 
-const METHODS = ["next", "return", "throw"] as const;
+export const METHODS = ["next", "return", "throw"] as const;
 
 type Step = IteratorResult<unknown, unknown>;
 export type AnyGenerator = Record<(typeof METHODS)[number], (value?: unknown) => Step | Promise<Step>>;

@@ -8,6 +8,7 @@ import { isGenerator, OpenStream, type Recorder, watch } from "./generators.js";
 import { escapeLoneSurrogates } from "./json-text.js";
 import { type CallState, type Owner, ownerOf } from "./owners.js";
 import { snapshot } from "./snapshot.js";
+import { type CallSpan, inSpan } from "./tracing.js";
 import { core } from "./wasm.js";
 
 /** Who is calling which skill, and in which session. */
@@ -103,11 +104,17 @@ const isUntouched = ({ proxy }: GovernedClient, owner: Owner | undefined) =>
   owner !== undefined && proxy.check === owner.original.check && proxy.record === owner.original.record;
 
 /** A function of its own, so that the closures do not hold the generator and keep it from being collected. */
-function recorderOf({ governor }: CallState, ticket: number, tool: Tool): Recorder {
+function recorderOf({ governor }: CallState, ticket: number, tool: Tool, span?: CallSpan): Recorder {
   return {
-    describe: (ended, stoppedEarly) => outcomeOf(ended, tool, stoppedEarly),
-    record: ({ output, failure, unstorable }: Outcome) =>
-      governor.finish(ticket, output, failure, unstorable),
+    describe: (ended, stoppedEarly) => {
+      span?.toolEnded(ended);
+      return outcomeOf(ended, tool, stoppedEarly);
+    },
+    record(outcome: Outcome) {
+      const delivery = governor.finish(ticket, outcome.output, outcome.failure, outcome.unstorable);
+      span?.recorded(outcome);
+      return delivery;
+    },
   };
 }
 
@@ -165,14 +172,25 @@ export async function recordCall(
 }
 
 /** With `boxed`, the input is checked as the member `input` of an object. */
-async function callTool(client: GovernedClient, tool: Tool, input: unknown, rest: unknown[], boxed: boolean) {
+async function callTool(
+  client: GovernedClient,
+  tool: Tool,
+  input: unknown,
+  rest: unknown[],
+  boxed: boolean,
+  span?: CallSpan,
+): Promise<unknown> {
   // The client is looked up at each call, since a test may replace a method after the tool is made.
   const state = ownerOf(client.proxy) ?? stateOfCustom(client);
   const { context, fn } = tool;
+  if (state.tracer && !span) {
+    return inSpan(state.tracer, context, (span) => callTool(client, tool, input, rest, boxed, span));
+  }
   const call = new ToolCall(tool, boxed ? { input } : input);
   const signal = findSignal(rest);
   // Also when the ticket is ready at once, the `await` gives the tool and `finish` an empty stack.
   const ticket = await begin(client, state, call, signal);
+  span?.allowed(state.governor.checkId(ticket), tool.approvalId);
   let ended: Ended;
   try {
     // An abort may have come while the check was on its way.
@@ -184,13 +202,14 @@ async function callTool(client: GovernedClient, tool: Tool, input: unknown, rest
   } catch (error) {
     ended = { ok: false, error };
   }
+  const recorder = recorderOf(state, ticket, tool, span);
   if (ended.ok && isGenerator(ended.value)) {
-    watch(ended.value, new OpenStream(context.sessionId, recorderOf(state, ticket, tool), state.streams));
+    span?.follow(ended.value);
+    watch(ended.value, new OpenStream(context.sessionId, recorder, state.streams));
     return ended.value;
   }
-  const outcome = outcomeOf(ended, tool);
-  const { output, failure, unstorable } = outcome instanceof Promise ? await outcome : outcome;
-  const delivery = state.governor.finish(ticket, output, failure, unstorable);
+  const outcome = recorder.describe(ended, false);
+  const delivery = recorder.record(outcome instanceof Promise ? await outcome : outcome);
   if (delivery) await delivery;
   if (ended.ok) return ended.value;
   throw ended.error;

@@ -2,12 +2,14 @@
 import type { ClientHandle, GovernorHandle } from "../generated/core.js";
 import type { Client, ClientOptions } from "./client-types.js";
 import type { OpenStream } from "./generators.js";
+import type { Tracer } from "./tracing.js";
 
 /** @internal What all the governed calls of one client share. */
 export interface CallState {
   governor: GovernorHandle;
   /** The generators that tools have returned, and that have no record yet. */
   streams: Set<OpenStream>;
+  tracer?: Tracer | undefined;
 }
 
 /** @internal */
