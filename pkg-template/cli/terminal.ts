@@ -28,9 +28,16 @@ export function print(...lines: Lines): void {
   process.stdout.write(asText(lines));
 }
 
+let writeWarning = (lines: string[]): void => void process.stderr.write(asText(lines));
+
 /** As `print`, to standard error. */
 export function warn(...lines: Lines): void {
-  process.stderr.write(asText(lines));
+  writeWarning(lines.flat());
+}
+
+/** Gives `write` the lines of each later warning. It must make them `visible` itself. */
+export function redirectWarnings(write: (lines: string[]) => void): void {
+  writeWarning = write;
 }
 
 /** The escapes leave the parsed value as it was. */

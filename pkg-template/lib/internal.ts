@@ -12,7 +12,7 @@ export {
 export type { Classify, Ended } from "./ending.js";
 export { messageOf } from "./errors.js";
 export type { GateWarning } from "./gate.js";
-export { exchange, type GateRequest, type GateResponse } from "./gate-http.js";
+export { exchange, type GateRequest, type GateResponse, handleOf } from "./gate-http.js";
 export { checkCall, type GovernOptions, govern, recordCall } from "./govern.js";
 export { moveChain } from "./postgres.js";
 export { type PaymentApprovalRequest, type X402Options, x402Authorizer } from "./sbo3l/x402.js";

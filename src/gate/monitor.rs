@@ -6,6 +6,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use super::events::{DenialCode, Event, Header};
 use crate::error::excerpt;
 use crate::json::{Json, ObjectWriter, name_of};
+use crate::object;
 use crate::sbo3l::wire::Decision;
 use crate::table::Table;
 
@@ -52,7 +53,7 @@ pub struct Decided {
     line: Option<ObjectWriter>,
 }
 
-/// Gets a decision's ids and codes, and never its arguments or its reason.
+/// Gets each decision and fault, with ids and codes, and never a call's arguments or a denial's reason.
 pub type Listener = Box<dyn Fn(Json)>;
 
 #[derive(Default)]
@@ -118,6 +119,7 @@ impl Monitor {
         let line = self.listener.get().map(|_| {
             let mut line = ObjectWriter::default();
             let members = [
+                ("event", "decision"),
                 ("kind", kind),
                 ("outcome", outcome),
                 ("code", code),
@@ -135,6 +137,12 @@ impl Monitor {
             line
         });
         Some(Decided { labels: labels(kind, outcome, code), rule_id: label_value(rule_id), line })
+    }
+
+    /// Gives false if nobody listens.
+    pub fn tell_of_fault(&self, path: &str, code: &str, message: &str) -> bool {
+        let line = || object! { "event": "fault", "code": code, "path": excerpt(path, NAME_CHARS), "message": message };
+        self.listener.get().map(|listener| listener(line())).is_some()
     }
 
     pub fn count(&self, decided: Decided, micros: u64) {

@@ -198,7 +198,7 @@ impl GateHandle {
         Ok(self.0.public_key()?.to_hex())
     }
 
-    /// `listener` gets each decision as JSON text. Its failure changes nothing.
+    /// `listener` gets each decision and fault as JSON text. Its failure changes nothing.
     pub fn listen(&self, listener: Function) {
         self.0.listen(Box::new(move |line| bridge().notify(&listener, &line.as_str().into())));
     }

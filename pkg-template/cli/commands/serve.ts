@@ -10,6 +10,7 @@ import { withConsole } from "../http/console-files.js";
 import { withCors } from "../http/cors.js";
 import { type Handler, refusal } from "../http/handler.js";
 import { listen } from "../http/server.js";
+import { startLog } from "../log.js";
 import { type OpenGate, openConfiguredGate } from "../open-gate.js";
 import { Reloads, takeUp } from "../reload.js";
 import { print, warn } from "../terminal.js";
@@ -23,6 +24,7 @@ SIGHUP reloads the config. If it has a mistake, that is reported and the old con
   --host ADDRESS     default: the config's serve.host, else ${DEFAULT_HOST}
   --port NUMBER      default: the config's serve.port, else ${DEFAULT_PORT}; 0 takes a free one
   --memory           use no database, and forget everything on exit
+  --log FORMAT       text (default), or json: a line on standard error for each decision and fault
 ${CONFIG_HELP}
 
 Secrets: $${Variable.SigningKey} (in place of signingKeyFile), $${Variable.DatabaseUrl} (in place of database),
@@ -74,10 +76,12 @@ export const command = defineCommand({
     host: { type: "string" },
     port: { type: "string" },
     memory: { type: "boolean" },
+    log: { type: "string" },
     ...configOption,
   },
   async run({ flags }) {
     const reloads = new Reloads();
+    const logDecisions = startLog(flags.log);
     const config = configToServe(flags.config);
     const host = flags.host ?? config.serve.host;
     const port = flags.port === undefined ? config.serve.port : readPort(flags.port);
@@ -95,12 +99,14 @@ export const command = defineCommand({
     try {
       let serving = await openConfiguredGate(config, flags);
       opened = serving;
+      logDecisions(serving.gate);
       const stop = stopSignal();
       const stopped = once(stop, "abort");
       handler = (incoming) => exchange(serving.gate, incoming);
       reloads.begin(async () => {
         const [next, before] = [configToServe(flags.config), serving];
         serving = await takeUp(before, config, next, flags.memory === true);
+        logDecisions(serving.gate);
         [opened, front] = [serving, frontFor(next)];
         // The gate with the old key cannot sign the head any more, which is no fault.
         if (serving !== before) await before.close().catch(() => {});

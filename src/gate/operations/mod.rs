@@ -135,7 +135,7 @@ impl Gate {
         self.warnings.borrow().clone()
     }
 
-    /// Tells `listener` of each check and payment that this gate decides from now on. A gate has one listener.
+    /// Tells `listener` of each decision and fault from now on. A gate keeps its first listener.
     pub fn listen(&self, listener: Listener) {
         _ = self.journal.monitor.listener.set(listener);
     }

@@ -156,7 +156,9 @@ impl Gate {
             };
             if status != 503 {
                 let code = fault.code().map(|code| name_of(&code)).unwrap_or_else(|| "error".into());
-                self.host.warn(&format!("the gate refused a request: {fault} ({code})"));
+                if !self.journal.monitor.tell_of_fault(&request.path, &code, &fault.to_string()) {
+                    self.host.warn(&format!("the gate refused a request: {fault} ({code})"));
+                }
             }
             let body = match is_payment_path(&request.path) {
                 true => {
