@@ -1,18 +1,24 @@
-// An agent that lives for one step, as a serverless function does: `ask TICKET`, or `resume TICKET APPROVAL_ID`.
+// An agent that lives for one step, as a serverless function does: `ask TICKET`, or `resume SESSION_ID APPROVAL_ID`.
 import { createClient, GovernanceDeniedError, governedTool } from "governed-tools";
 
-const [step, ticket, approvalId] = process.argv.slice(2);
+const [step, ticketOrSessionId, approvalId] = process.argv.slice(2);
 const client = createClient({
   baseUrl: process.env.GOVERNED_TOOLS_URL,
   apiKey: process.env.GOVERNED_TOOLS_API_KEY,
 });
-// Every step of one ticket finds the same session, and with it the ticket's limits and approvals.
-const { session } = await client.proxy.openSession({
-  label: `Ticket ${ticket}`,
-  externalRef: ticket,
-  reuse: true,
-});
-const refund = governedTool(client, session.id, "support-bot", "refund@1", ({ order, amount }) => {
+
+/** Every step of one ticket finds the same session, and with it the ticket's limits and approvals. */
+async function sessionOf(ticket) {
+  const { session } = await client.proxy.openSession({
+    label: `Ticket ${ticket}`,
+    externalRef: ticket,
+    reuse: true,
+  });
+  return session.id;
+}
+
+const sessionId = step === "ask" ? await sessionOf(ticketOrSessionId) : ticketOrSessionId;
+const refund = governedTool(client, sessionId, "support-bot", "refund@1", ({ order, amount }) => {
   return `refunded $${amount} on order ${order}`;
 });
 

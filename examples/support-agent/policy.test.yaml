@@ -2,6 +2,7 @@ policy: policy.yaml
 
 tests:
   - name: a refund is free to $100, needs the lead to $1,000, and two approvers above
+    openedBy: &helpdesk helpdesk@example.com
     context: &ticket { customerId: c1, customerEmail: Customer@example.org }
     steps:
       - {
@@ -33,6 +34,7 @@ tests:
         }
 
   - name: an amount that is text, negative, missing or in another currency is refused
+    openedBy: *helpdesk
     context: *ticket
     steps:
       - {
@@ -79,6 +81,7 @@ tests:
         }
 
   - name: all agents together refund a customer $2,000 a day
+    openedBy: *helpdesk
     context: *ticket
     steps:
       - {
@@ -124,6 +127,7 @@ tests:
         }
 
   - name: an order is refunded three times, however its id is spelt
+    openedBy: *helpdesk
     context: *ticket
     steps:
       - {
@@ -177,6 +181,7 @@ tests:
         }
 
   - name: another customer id does not start another total
+    openedBy: *helpdesk
     context: *ticket
     steps:
       - {
@@ -195,6 +200,7 @@ tests:
         }
 
   - name: mail goes to the customer and to colleagues
+    openedBy: *helpdesk
     context: *ticket
     steps:
       - {
@@ -218,6 +224,7 @@ tests:
         }
 
   - name: an outside address cannot be slipped in
+    openedBy: *helpdesk
     context: *ticket
     steps:
       - {
@@ -320,6 +327,7 @@ tests:
         }
 
   - name: a session with no ticket refunds nobody, and mails only colleagues
+    openedBy: *helpdesk
     steps:
       - {
           agent: support-bot,
@@ -338,6 +346,7 @@ tests:
       - { agent: support-bot, skill: send-mail@1, args: { to: [lead@example.com] }, expect: allow }
 
   - name: an agent sends ten mails in any minute
+    openedBy: *helpdesk
     context: *ticket
     steps:
       - {
@@ -366,6 +375,7 @@ tests:
         }
 
   - name: after an outside read, a person checks mail to outsiders
+    openedBy: *helpdesk
     context: *ticket
     steps:
       - { agent: support-bot, skill: read-order@1, args: { orderId: 7 }, expect: allow }
@@ -393,3 +403,22 @@ tests:
           rule: no-outside-mail-after-outside-read,
         }
       - { agent: support-bot, skill: send-mail@1, args: { to: [lead@example.com] }, expect: allow }
+
+  - name: nothing runs in a session that the agent opened, whatever context it chose
+    openedBy: bot@example.com
+    context: *ticket
+    steps:
+      - {
+          agent: support-bot,
+          skill: read-order@1,
+          args: { orderId: 7 },
+          expect: deny,
+          rule: helpdesk-sessions,
+        }
+      - {
+          agent: support-bot,
+          skill: refund@1,
+          args: { customerId: c1, orderId: 7, refund: { amount: 1 } },
+          expect: deny,
+          rule: helpdesk-sessions,
+        }

@@ -1,6 +1,5 @@
-# A support agent that refunds orders and answers mail. The application opens a session for each ticket,
-# with the context { customerId, customerEmail }. The model must not be able to open one itself: it would
-# choose its own customer, and forget what it has read.
+# A support agent that refunds orders and answers mail. The helpdesk opens a session for each ticket,
+# with the context { customerId, customerEmail }, and shares it with the agent's user: see main.mjs.
 # Try it with: governed-tools policy test policy.test.yaml
 skills:
   read-order@1: {}
@@ -19,6 +18,12 @@ values:
   outsideReads: [read-mail@1]
 
 rules:
+  # In a session of its own, the agent would choose its customer, and forget what it has read.
+  - id: helpdesk-sessions
+    unless: session.openedBy == "helpdesk@example.com"
+    effect: deny
+    reason: Only the helpdesk opens a ticket's session.
+
   # Refunds: free to $100, the lead's approval to $1,000, and two approvers above that.
   - id: large-refund
     skills: [refund]

@@ -128,6 +128,11 @@ test("the resume example runs an approved call once, with no process waiting", a
   const printed = await outputOf(process.execPath, ["examples/resume/main.mjs"], { cwd: root });
   assert.match(
     printed,
-    /approval_required\n.*"amount":500.*\n.*: refunded \$500 on order A-17\n.*: approval_used\n/,
+    /approval_required\n.*"amount":500.*\n.* approval.resolved: approved\n.*: refunded \$500 on order A-17\n.*: approval_used\n/,
   );
+});
+
+test("the support example takes its context from the helpdesk alone", async () => {
+  const printed = await outputOf(process.execPath, ["examples/support-agent/main.mjs"], { cwd: root });
+  assert.match(printed, /: refunded\n.*: denied by plain-refund\n.*: denied by helpdesk-sessions\n/);
 });

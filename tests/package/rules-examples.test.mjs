@@ -11,11 +11,15 @@ import { exits, workspace } from "../support/command.mjs";
 const read = (...names) => readFileSync(join(root, ...names), "utf8");
 
 /** What a real gate decides for each call of the test, with real votes where a step approves. */
-async function decisionsOfAGate(policy, { context, steps }) {
+async function decisionsOfAGate(policy, { context, steps, openedBy }) {
   let now = Date.UTC(2024, 0, 1);
   const users = ["lead@example.com", "manager@example.com"].map((email) => ({ email, approver: true }));
-  const gate = createGate({ policy, users, now: () => now });
-  const { proxy } = gate.client();
+  const gate = createGate({
+    policy,
+    users: openedBy ? [...users, { email: openedBy }] : users,
+    now: () => now,
+  });
+  const { proxy } = gate.client({ as: openedBy });
   const { session } = await proxy.openSession({ label: "example", context });
   const decisions = [];
   for (const { after, agent, skill, args, times = 1, approve } of steps) {
