@@ -177,7 +177,7 @@ impl Config {
             denied_input: options.denied_input,
             subscriptions,
         };
-        Ok((config, Secrets { signing_key: signing_key, keeperhub: options.keeperhub }))
+        Ok((config, Secrets { signing_key, keeperhub: options.keeperhub }))
     }
 
     /// `users` are all who may vote, which may be more or fewer than the options list.

@@ -12,6 +12,7 @@ import {
   paymentOf,
 } from "../support/gate.mjs";
 import { receiver } from "../support/receiver.mjs";
+import { rollOver } from "../support/rollover.mjs";
 
 /** Each series of the client's gate, without the common prefix. */
 async function samplesOf(client) {
@@ -106,6 +107,12 @@ test("shows what waits on the whole store, and counts only this gate's decisions
   assert.equal(own['undelivered_notifications{target="0",type="approval.requested"}'], 3);
   assert.deepEqual([own.decision_duration_seconds_count, other.decision_duration_seconds_count], [4, 0]);
   assert.ok(own.commit_duration_seconds_count >= 6);
+});
+
+test("counts the chain's length from the last rollover", async () => {
+  const { admin, gate } = await office();
+  await rollOver(gate);
+  assert.equal((await samplesOf(admin)).chain_length, eventsOf(gate).length);
 });
 
 test("does not count a decision whose commit failed", async () => {

@@ -19,6 +19,7 @@ import {
 } from "../support/gate.mjs";
 import { outputOf } from "../support/programs.mjs";
 import { newSecret, receiver } from "../support/receiver.mjs";
+import { rollOver } from "../support/rollover.mjs";
 import { fakeTime, never, settled } from "../support/stub-server.mjs";
 
 const publicUrl = "https://gate.example.test/ops/";
@@ -270,6 +271,22 @@ describe("delivery", () => {
     assert.equal((await at.hook.received(failures + 1)).at(-1).data.count, 2);
     const sent = at.hook.posts.map(({ headers, body }) => headers["webhook-id"] + body);
     assert.equal(new Set(sent).size, 1);
+  });
+
+  test("goes on after a rollover to a new key, though that dropped the request", async (t) => {
+    warningsOf(t);
+    let isUp = false;
+    const at = await told(t, { on: ["approval.resolved"] }, stored(), () => (isUp ? 204 : 503));
+    const { approvalId } = await at.check("pay@1", { amount: 1 });
+    await at.as("first").approvals.decide(approvalId, "rejected");
+    await at.runner.proxy.closeSession(at.sessionId);
+    await at.hook.received(1);
+    await rollOver(at.gate, { signingKey: newSigningKey() });
+    isUp = true;
+    await untilDone(at.gate, "approval.resolved", 1);
+    const { data } = JSON.parse(at.hook.posts.at(-1).body);
+    assert.deepEqual([data.approvalId, data.skill, data.outcome], [approvalId, "pay@1", "rejected"]);
+    assert.equal(new Set(at.hook.posts.map(({ headers }) => headers["webhook-id"])).size, 1);
   });
 
   test("takes up a new secret and a new receiver on reload, and drops one that is left out", async (t) => {

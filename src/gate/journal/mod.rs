@@ -234,9 +234,12 @@ impl Journal {
         self.verified(seq, self.event_rows(&[seq]).await?.pop())
     }
 
-    /// Nothing for an event that the store no longer holds.
+    /// Nothing for an event that a rollover has dropped. Any other that is missing is a fault.
     pub async fn event_if_kept(&self, seq: u64) -> Result<Option<StoredEvent>> {
-        self.event_rows(&[seq]).await?.pop().map(|row| self.verified(seq, Some(row))).transpose()
+        match self.event_rows(&[seq]).await?.pop() {
+            None if seq <= self.origin()?.archived_through() => Ok(None),
+            row => self.verified(seq, row).map(Some),
+        }
     }
 
     fn verified(&self, seq: u64, row: Option<EventRow>) -> Result<StoredEvent> {

@@ -90,7 +90,11 @@ impl Gate {
             out.sample("", &labels, &subscription.undelivered(tx)?.to_string());
         }
         out.gauge("frozen", "1 while the gate is frozen.", state.freeze()?.is_some().into());
-        out.gauge("chain_length", "Events on the chain.", tx.chain().tip.seq);
+        out.gauge(
+            "chain_length",
+            "Events since the last rollover.",
+            tx.chain().tip.seq - tx.chain().origin.after_seq,
+        );
         Ok(out.text)
     }
 }
