@@ -205,6 +205,18 @@ export function pgbouncer() {
   return { program: join(folder, "usr/sbin/pgbouncer"), env };
 }
 
+/** The path of Prometheus' `promtool`. conda-forge's package has only the server. */
+export function promtool() {
+  const installed = findOnPath("promtool");
+  if (installed) return installed;
+  if (!findOnPath("apt-get"))
+    throw new StepError("promtool is needed: install Prometheus, and put it on the PATH");
+  return join(
+    cached("prometheus", "30 s", (into) => unpackDebian("prometheus", into)),
+    "usr/bin/promtool",
+  );
+}
+
 /** The path of `python` in a virtual environment that holds a requirements file's packages. */
 export function pythonEnvironment(requirementsFile) {
   const requirements = readFileSync(requirementsFile);
