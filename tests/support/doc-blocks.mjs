@@ -11,19 +11,31 @@ const LANGUAGES = { js: "js", javascript: "js", mjs: "js", ts: "ts", typescript:
 const IMPORTED = /(?:from |import\(|require\()"([^".][^"]*)"/g;
 const WITHOUT_FRAMEWORK = /^(node:|governed-tools(\/sbo3l.*)?$|@makerchecker\/proof-verifier)/;
 
-function blocksOf(page) {
+export const docPages = () => globSync(["*.md", "docs/**/*.md"], { cwd: root }).sort();
+
+/** Every fenced block of a page, in order. */
+export function fencedBlocks(page) {
   const text = readFileSync(join(root, page), "utf8");
-  return [...text.matchAll(FENCED)]
-    .filter(([, , language, flags]) => language in LANGUAGES && !flags.includes("no-run"))
-    .map(({ 2: language, 4: code, index }) => ({
-      place: `${page}:${text.slice(0, index).split("\n").length}`,
+  return [...text.matchAll(FENCED)].map(({ 2: language, 3: flags, 4: code, index }) => ({
+    place: `${page}:${text.slice(0, index).split("\n").length}`,
+    language,
+    flags,
+    code,
+  }));
+}
+
+/** The programs of all pages. */
+export function docBlocks() {
+  return docPages()
+    .flatMap(fencedBlocks)
+    .filter(({ language, flags }) => language in LANGUAGES && !flags.includes("no-run"))
+    .map(({ place, language, code }) => ({
+      place,
       language: LANGUAGES[language],
       code,
       needsFramework: [...code.matchAll(IMPORTED)].some(([, name]) => !WITHOUT_FRAMEWORK.test(name)),
     }));
 }
-
-export const docBlocks = () => globSync(["*.md", "docs/**/*.md"], { cwd: root }).sort().flatMap(blocksOf);
 
 /** Declares the tests. The blocks' imports resolve as they would from the folder `base`. */
 export function testDocBlocks(blocks, base) {
