@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
-import { after, test } from "node:test";
+import { after, beforeEach, test } from "node:test";
 import { SBO3LClient } from "governed-tools/sbo3l";
 import { ADMIN, AGENTS, dataPurchase, dayOfWork } from "../../../examples/console-demo/office.mjs";
-import { exportedBundle, inspect, openConsole, shows, startGate, upload } from "./harness.mjs";
+import { exportedBundle, inspect, openConsole, shows, signIn, startGate, upload } from "./harness.mjs";
 
 const CAPSULES = new URL("../../../../shared/vectors/sbo3l/test-corpus/passport/", import.meta.url);
 const OTHER_KEY = readFileSync(
@@ -12,12 +12,20 @@ const OTHER_KEY = readFileSync(
 
 const gate = await startGate({ after }, { history: dayOfWork });
 const bundle = await exportedBundle(gate, ADMIN);
+const page = await openConsole({ after }, gate);
+const follow = (name) => page.getByRole("link", { name, exact: true }).click();
 const verdictOn = (page) => page.getByRole("region", { name: "Verdict" });
 const giveKey = (page, key) => page.getByLabel("Signer’s public key").fill(key);
 
-test("a dropped bundle is verified in a worker, with no sign-in and no upload", async (t) => {
-  const page = await openConsole(t, gate, { at: "#/verify" });
+// Leaving the page clears its file and its keys.
+beforeEach(async () => {
+  await follow("Sign in");
+  await shows(page, "Your key");
+  await follow("Verify");
   await shows(page, "Drop a file here");
+});
+
+test("a dropped bundle is verified in a worker, with no sign-in and no upload", async () => {
   const requests = [];
   page
     .context()
@@ -44,20 +52,18 @@ test("a dropped bundle is verified in a worker, with no sign-in and no upload", 
   );
 });
 
-test("a tampered bundle fails at the event that was changed", async (t) => {
+test("a tampered bundle fails at the event that was changed", async () => {
   const tampered = JSON.parse(bundle);
   const event = tampered.events.findLast(({ payload }) => payload.input?.amount === 45);
   event.payload.input.amount = 4;
-  const page = await openConsole(t, gate, { at: "#/verify" });
   await upload(page, JSON.stringify(tampered));
   await shows(verdictOn(page), new RegExp(`^Verification failed at event ${event.seq}$`));
   await shows(page.getByRole("figure", { name: "The first bad event" }), event.payload.input.order);
   await inspect(page, "verify-failed");
 });
 
-test("a bundle and a key saved with a BOM and CRLF verify the same", async (t) => {
+test("a bundle and a key saved with a BOM and CRLF verify the same", async () => {
   const asOnWindows = (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`;
-  const page = await openConsole(t, gate, { at: "#/verify" });
   await upload(page, asOnWindows(JSON.stringify(JSON.parse(bundle), null, 2)));
   const buffer = Buffer.from(asOnWindows(gate.publicKeyPem));
   await page
@@ -67,8 +73,7 @@ test("a bundle and a key saved with a BOM and CRLF verify the same", async (t) =
   await shows(verdictOn(page), "Bundle verified");
 });
 
-test("a file that is no evidence, or a key that is no key, does not look like tampering", async (t) => {
-  const page = await openConsole(t, gate, { at: "#/verify" });
+test("a file that is no evidence, or a key that is no key, does not look like tampering", async () => {
   for (const content of ["", "{}", Buffer.from([0xff, 0xd8, 0xff])]) {
     await upload(page, content);
     await shows(verdictOn(page), "This is not a bundle, receipt or capsule");
@@ -86,10 +91,9 @@ test("a file that is no evidence, or a key that is no key, does not look like ta
   await shows(verdictOn(page), "This is not a public key");
 });
 
-test("a receipt needs its signer's key, and fails once changed", async (t) => {
+test("a receipt needs its signer's key, and fails once changed", async () => {
   const payer = new SBO3LClient({ endpoint: gate.url, auth: { kind: "bearer", token: gate.keys[AGENTS] } });
   const { receipt } = await payer.submit(dataPurchase("1.00"));
-  const page = await openConsole(t, gate, { at: "#/verify" });
   await upload(page, JSON.stringify(receipt));
   await shows(verdictOn(page), "This receipt needs a key");
   await giveKey(page, gate.publicKeyPem);
@@ -99,8 +103,7 @@ test("a receipt needs its signer's key, and fails once changed", async (t) => {
 });
 
 const skip = !existsSync(CAPSULES) && "SBO3L's sample capsules are not in ../shared/vectors";
-test("a capsule shows each of its checks", { skip }, async (t) => {
-  const page = await openConsole(t, gate, { at: "#/verify" });
+test("a capsule shows each of its checks", { skip }, async () => {
   await upload(page, readFileSync(new URL("v2_golden_001_minimal.json", CAPSULES)));
   await shows(verdictOn(page), "Capsule partly verified");
   assert.equal(await page.getByRole("listitem").filter({ hasText: "passed" }).count(), 6);
@@ -108,8 +111,11 @@ test("a capsule shows each of its checks", { skip }, async (t) => {
   await shows(verdictOn(page), "Policy hash failed");
 });
 
-test("an administrator downloads the gate's bundle, and it verifies", async (t) => {
-  const page = await openConsole(t, gate, { as: ADMIN, at: "#/verify" });
+test("an administrator downloads the gate's bundle, and it verifies", async () => {
+  await follow("Sign in");
+  await signIn(page, gate.keys[ADMIN]);
+  await shows(page, "Sign out");
+  await follow("Verify");
   const download = page.waitForEvent("download");
   await page.getByRole("button", { name: "Download" }).click();
   await page.locator(".drop input").setInputFiles(await (await download).path());
