@@ -34,7 +34,14 @@ async function filter(values) {
 }
 
 test("the first page draws from one small answer, with the true count", async () => {
-  const answer = page.waitForResponse(/inbox\?.*status=pending/);
+  // Chromium does not always keep the body of an answer that the page has read, so the test fetches it.
+  const { promise: answer, resolve } = Promise.withResolvers();
+  async function overhear(route) {
+    const response = await route.fetch();
+    await route.fulfill({ response });
+    resolve(response);
+  }
+  await page.route(/inbox\?.*status=pending/, overhear, { times: 1 });
   await follow(/^Approvals/);
   const text = await (await answer).text();
   assert.ok(text.length < 64_000, `the answer has ${text.length} characters`);
