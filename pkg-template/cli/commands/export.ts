@@ -11,7 +11,7 @@ import { visible, warn } from "../terminal.js";
 const HELP = `Usage: governed-tools export [--session ID] [--out FILE] [options]
 
 Writes a gate's whole audit chain as a signed bundle, for "governed-tools verify".
-From a URL it needs an administrator's key in $${Variable.ApiKey}; from the database, the signing key.
+From a URL it needs an administrator's or an auditor's key in $${Variable.ApiKey}; from the database, the signing key.
 
   --session ID       only this session, with its approvals
   -o, --out FILE     a new file; default: standard output
