@@ -21,7 +21,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   erase       delete a closed session's private data
   store       roll a gate's chain over, or move it to PostgreSQL
   verify      check a bundle, a receipt or a capsule, offline
-  mcp         govern an MCP server, or serve the payment tool over MCP
+  mcp         govern MCP servers, pin their tools, or serve the payment tool over MCP
   hook        govern Claude Code's own tools, as its hook
 
 Every command takes --help. --version prints the version.

@@ -1,4 +1,4 @@
-//! The config's `mcp` section, which says how the tools of an MCP server are governed.
+//! The config's `mcp` section, which says how the tools of MCP servers are governed.
 
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
@@ -6,26 +6,96 @@ use tsify::Tsify;
 use super::at_most;
 use crate::json::{Entries, Invalid, Nulls, Path, Value};
 use crate::policy::limits::{SKILL_REF_FORM, filled, split_skill_ref};
+use crate::table::Table;
 
 /// The longest delay that a timer takes.
 const MAX_WAIT_MS: u32 = i32::MAX as u32;
+const NEEDS_A_TOOL: &str = "must map at least one tool to a skill, such as read_file: read-file@1";
 
 #[derive(Serialize, Deserialize, Tsify)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(extend("required" = ["agent", "tools"])))]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(extend("anyOf" = [{ "required": ["tools"] }, { "required": ["servers"] }])))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct McpSettings {
     /// The agent that the calls are checked as.
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub agent: String,
-    /// Each tool's skill. Any other tool is hidden and denied.
+    /// For governed-tools mcp -- COMMAND: each tool's skill. Any other tool is hidden and denied.
     #[serde(default)]
     #[tsify(type = "Record<string, string>")]
     #[cfg_attr(test, schemars(schema_with = "super::schemas::skill_of_each_tool"))]
     pub tools: Entries<String>,
+    /// The servers behind governed-tools mcp, and behind /mcp of governed-tools serve.
+    #[serde(default)]
+    #[tsify(type = "Record<string, McpServerSettings>")]
+    #[cfg_attr(test, schemars(schema_with = "super::schemas::mcp_servers"))]
+    pub servers: Entries<McpServerSettings>,
     /// How long a call waits for a person.
     #[serde(default, deserialize_with = "at_most::<_, MAX_WAIT_MS>")]
     #[cfg_attr(test, schemars(range(max = MAX_WAIT_MS)))]
     pub approval_wait_ms: u32,
+}
+
+#[derive(Serialize, Deserialize, Tsify)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(extend(
+    "oneOf" = [{ "required": ["command"] }, { "required": ["url"] }],
+    "dependencies" = { "env": ["command"], "tokenEnv": ["url"] },
+)))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct McpServerSettings {
+    /// The program and its arguments. It runs in this file's folder, without a shell.
+    #[cfg_attr(test, schemars(length(min = 1)))]
+    pub command: Option<Vec<String>>,
+    /// The environment variables that the program gets beside PATH.
+    pub env: Option<Vec<String>>,
+    /// The address of a Streamable HTTP server.
+    pub url: Option<String>,
+    /// The environment variable that holds the bearer token for url.
+    pub token_env: Option<String>,
+    /// Put before the name of each of this server's tools.
+    #[serde(default)]
+    pub prefix: String,
+    /// Each tool's skill, by the server's own name for the tool. Any other tool is hidden and denied.
+    #[tsify(type = "Record<string, string>")]
+    #[cfg_attr(test, schemars(schema_with = "super::schemas::skill_of_each_tool"))]
+    pub tools: Entries<String>,
+}
+
+fn require_skills(tools: &Entries<String>) -> Result<(), Invalid> {
+    Invalid::unless(!tools.is_empty(), "tools", NEEDS_A_TOOL)?;
+    match tools.iter().find(|(_, skill)| split_skill_ref(skill).is_none()) {
+        Some((tool, _)) => Err(Invalid::at(Path::of(&["tools", tool]), SKILL_REF_FORM)),
+        None => Ok(()),
+    }
+}
+
+impl McpServerSettings {
+    /// `offered` holds the names of the tools that the servers before this one offer.
+    fn validate(&self, offered: &mut Table<()>) -> Result<(), Invalid> {
+        let Self { command, env, url, token_env, prefix, tools } = self;
+        Invalid::unless(command.is_some() != url.is_some(), "command", "or url is required, and not both")?;
+        let has_program =
+            command.as_ref().is_none_or(|words| words.first().is_some_and(|word| !word.is_empty()));
+        Invalid::unless(has_program, "command", "must begin with a program")?;
+        Invalid::unless(env.is_none() || command.is_some(), "env", "needs a command")?;
+        Invalid::unless(token_env.is_none() || url.is_some(), "tokenEnv", "needs a url")?;
+        for (key, names) in [("env", env.as_deref().unwrap_or_default()), ("tokenEnv", token_env.as_slice())]
+        {
+            let is_ours = |name: &String| name.to_ascii_uppercase().starts_with("GOVERNED_TOOLS_");
+            Invalid::unless(!names.iter().any(is_ours), key, "must not pass on a GOVERNED_TOOLS_ variable")?;
+        }
+        require_skills(tools)?;
+        for (tool, _) in tools.iter() {
+            let name = [prefix, tool].concat();
+            if offered.contains(&name) {
+                let problem = "is offered by another server too; give one of the two a prefix";
+                return Err(Invalid::at(Path::of(&["tools", tool]), problem));
+            }
+            offered.put(&name, ());
+        }
+        Ok(())
+    }
 }
 
 impl McpSettings {
@@ -36,24 +106,39 @@ impl McpSettings {
         }
         let settings: Self = section.decode(Nulls::Refused)?;
         filled("agent", Some(&settings.agent))?;
-        let problem = "must map at least one tool to a skill, such as read_file: read-file@1";
-        Invalid::unless(settings.tools.iter().next().is_some(), "tools", problem)?;
-        for (tool, skill) in settings.tools.iter() {
-            if split_skill_ref(skill).is_none() {
-                return Err(Invalid::at(Path::of(&["tools", tool]), SKILL_REF_FORM));
-            }
+        let has_servers = !section.get("servers").is_missing();
+        Invalid::unless(
+            has_servers != settings.servers.is_empty(),
+            "servers",
+            "must name at least one server",
+        )?;
+        if !has_servers || !section.get("tools").is_missing() {
+            require_skills(&settings.tools)?;
+        }
+        let mut offered = Table::default();
+        for (name, server) in settings.servers.iter() {
+            server.validate(&mut offered).map_err(|invalid| invalid.under(name).under("servers"))?;
         }
         Ok(settings)
     }
 
     /// The names here that `policy` lacks, each of which would deny every call that uses it.
     pub fn undeclared_in(&self, policy: Value) -> Vec<Invalid> {
-        let undeclared = |keys: &[&str], list: &str, name: &str| {
-            let problem = || format!("\"{name}\" is not declared in the policy's {list}");
-            policy.get(list).get(name).is_missing().then(|| Invalid::at(Path::of(keys), problem()))
+        let mut found = Vec::new();
+        let mut look_up = |keys: &[&str], list: &str, name: &str| {
+            if policy.get(list).get(name).is_missing() {
+                let problem = format!("\"{name}\" is not declared in the policy's {list}");
+                found.push(Invalid::at(Path::of(keys), problem));
+            }
         };
-        let skills =
-            self.tools.iter().filter_map(|(tool, skill)| undeclared(&["tools", tool], "skills", skill));
-        undeclared(&["agent"], "agents", &self.agent).into_iter().chain(skills).collect()
+        look_up(&["agent"], "agents", &self.agent);
+        self.tools.iter().for_each(|(tool, skill)| look_up(&["tools", tool], "skills", skill));
+        for (name, server) in self.servers.iter() {
+            server
+                .tools
+                .iter()
+                .for_each(|(tool, skill)| look_up(&["servers", name, "tools", tool], "skills", skill));
+        }
+        found
     }
 }

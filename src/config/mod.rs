@@ -67,8 +67,8 @@ struct ConfigFile {
     signing_key_file: Option<String>,
     /// For governed-tools serve.
     serve: ServeSettings,
-    /// For governed-tools mcp -- COMMAND.
-    // It is read only by the commands that use it, so a mistake in it does not stop `serve`.
+    /// For governed-tools mcp, and for /mcp of governed-tools serve.
+    // It is read only where it is used, so a mistake in it stops `serve` only if it has `servers`.
     #[cfg_attr(test, schemars(with = "McpSettings"))]
     mcp: IgnoredAny,
     /// For governed-tools hook.

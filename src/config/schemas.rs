@@ -73,6 +73,11 @@ pub(super) fn skill_of_each_tool(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
+pub(super) fn mcp_servers(generator: &mut SchemaGenerator) -> Schema {
+    let server = generator.subschema_for::<super::mcp::McpServerSettings>();
+    json_schema!({ "type": "object", "minProperties": 1, "additionalProperties": server })
+}
+
 /// The schema of `T` without a field that a config file may not hold.
 fn without<T: JsonSchema>(field: &str, generator: &mut SchemaGenerator) -> Schema {
     let mut schema = generator.subschema_for::<T>();

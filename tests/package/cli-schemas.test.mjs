@@ -109,7 +109,15 @@ const FULL = {
   ],
   publicUrl: "https://gate.example.com",
   hook: { agent: "bot", tools: { Pay: "pay@1" }, unmapped: "pass", approvalWaitMs: 1 },
-  mcp: { agent: "bot", tools: { pay: "pay@1" }, approvalWaitMs: 1 },
+  mcp: {
+    agent: "bot",
+    tools: { pay: "pay@1" },
+    approvalWaitMs: 1,
+    servers: {
+      local: { command: ["server"], env: ["HOME"], prefix: "local_", tools: { pay: "pay@1" } },
+      remote: { url: "https://example.com/mcp", tokenEnv: "TOKEN", tools: { charge: "pay@1" } },
+    },
+  },
 };
 
 /** Every place in `value`, with the schema that describes it. */

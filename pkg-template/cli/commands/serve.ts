@@ -11,6 +11,7 @@ import { withCors } from "../http/cors.js";
 import { type Handler, refusal } from "../http/handler.js";
 import { listen } from "../http/server.js";
 import { startLog } from "../log.js";
+import { McpMount } from "../mcp/mount.js";
 import { type OpenGate, openConfiguredGate } from "../open-gate.js";
 import { Reloads, takeUp } from "../reload.js";
 import { print, warn } from "../terminal.js";
@@ -18,6 +19,7 @@ import { print, warn } from "../terminal.js";
 const HELP = `Usage: governed-tools serve [options]
 
 Runs the gate over HTTP: MakerChecker's routes under /api, SBO3L's under /v1, and the console at /.
+With mcp.servers in the config, the MCP gateway is at /mcp.
 SIGTERM or Ctrl-C lets the requests under way finish, then stops.
 SIGHUP reloads the config. If it has a mistake, that is reported and the old config stays.
 
@@ -83,6 +85,8 @@ export const command = defineCommand({
     const reloads = new Reloads();
     const logDecisions = startLog(flags.log);
     const config = configToServe(flags.config);
+    const mcp = new McpMount(flags);
+    const mountMcp = mcp.prepare(config);
     const host = flags.host ?? config.serve.host;
     const port = flags.port === undefined ? config.serve.port : readPort(flags.port);
     // The port comes first. Opening applies the config, which a gate already on that database would obey.
@@ -102,11 +106,14 @@ export const command = defineCommand({
       logDecisions(serving.gate);
       const stop = stopSignal();
       const stopped = once(stop, "abort");
-      handler = (incoming) => exchange(serving.gate, incoming);
+      mountMcp(serving.gate);
+      handler = mcp.before((incoming) => exchange(serving.gate, incoming));
       reloads.begin(async () => {
         const [next, before] = [configToServe(flags.config), serving];
+        const remountMcp = mcp.prepare(next);
         serving = await takeUp(before, config, next, flags.memory === true);
         logDecisions(serving.gate);
+        remountMcp(serving.gate);
         [opened, front] = [serving, frontFor(next)];
         // The gate with the old key cannot sign the head any more, which is no fault.
         if (serving !== before) await before.close().catch(() => {});
@@ -126,7 +133,7 @@ export const command = defineCommand({
       return fault === undefined ? Exit.Ok : Exit.Failed;
     } finally {
       await reloads.end();
-      await listener.close();
+      await Promise.all([mcp.close(), listener.close()]);
       await opened?.close();
     }
   },

@@ -2,6 +2,8 @@
 
 import type { GateRequest } from "../../lib/internal.js";
 
+export const MCP_PATH = "/mcp";
+
 export interface Answer {
   status: number;
   /** Names are in lower case. */

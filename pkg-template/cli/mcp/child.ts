@@ -1,38 +1,126 @@
-/** The MCP server that the command stands in front of. */
+/** A server that runs as a child process, with everything that it starts in turn. */
 
-import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { type ChildProcessByStdio, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import type { Readable, Writable } from "node:stream";
+import spawn from "cross-spawn";
 import { Variable } from "../environment.js";
-import { codeOf, describe, Exit, Failure } from "../failure.js";
+import { codeOf, describe } from "../failure.js";
+import { readLines, readMessages } from "./framing.js";
+import type { Link, LinkListener, Outgoing } from "./link.js";
+import { MAX_MESSAGE_BYTES } from "./wire.js";
+import { within } from "./within.js";
 
-/** Not yet started. It gets this process's environment, less what would let it reach the gate. */
-export function childTransport([command = "", ...args]: string[]): StdioClientTransport {
+const IS_WINDOWS = process.platform === "win32";
+/** Hardly a program starts on Windows without the further ones. */
+const ALWAYS_PASSED = IS_WINDOWS ? ["PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC"] : ["PATH"];
+/** For a server to end once its input has. */
+const INPUT_GRACE_MS = 2_000;
+/** From SIGTERM to SIGKILL. The official clients allow this process two seconds for the same step. */
+const SIGNAL_GRACE_MS = 1_000;
+const MAX_UNREAD_BYTES = 3 * MAX_MESSAGE_BYTES;
+
+export interface Program {
+  command: string[];
+  /** The variables to pass on. Without a list, it gets all but those that would let it reach the gate. */
+  env?: string[];
+  cwd?: string;
+}
+
+function environmentOf({ env }: Program): NodeJS.ProcessEnv {
+  if (env) return Object.fromEntries([...ALWAYS_PASSED, ...env].map((name) => [name, process.env[name]]));
   const ours: string[] = Object.values(Variable);
-  const inherited = Object.entries(process.env).filter(([name]) => !ours.includes(name.toUpperCase()));
-  return new StdioClientTransport({
-    command,
-    args,
-    env: Object.fromEntries(inherited) as Record<string, string>,
-  });
+  return Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !ours.includes(name.toUpperCase())),
+  );
 }
 
-/** Names the program alone, since its arguments may hold a secret. */
-export function cannotStart([command]: string[], error: unknown): Failure {
-  const why = codeOf(error) === "ENOENT" ? "there is no such program" : describe(error);
-  return new Failure(Exit.Failed, `cannot start the MCP server "${command}": ${why}`);
-}
+/** The children whose trees may still run. Each leads a process group. */
+const leaders = new Set<number>();
 
-/**
- * Closes the child's input, and signals it if it lingers. A signal to this process is passed on at
- * once, because the host's next step is SIGKILL, which would leave the child behind.
- */
-export async function endChild(transport: StdioClientTransport, signalled: Promise<void>): Promise<void> {
-  const { pid } = transport;
-  const closed = transport.close();
-  const isHurried = await Promise.race([closed.then(() => false), signalled.then(() => true)]);
+function signalTree(pid: number, signal: NodeJS.Signals): void {
+  if (!leaders.has(pid)) return;
+  // Afterwards the number may be given to another process.
+  if (signal === "SIGKILL") leaders.delete(pid);
   try {
-    if (isHurried && pid !== null) process.kill(pid, "SIGTERM");
+    if (IS_WINDOWS) spawnSync("taskkill", ["/pid", String(pid), "/t", "/f"], { windowsHide: true });
+    else process.kill(-pid, signal);
   } catch (error) {
-    if (codeOf(error) !== "ESRCH") throw error;
+    // macOS answers EPERM for a group that has only zombies left.
+    if (codeOf(error) !== "ESRCH" && codeOf(error) !== "EPERM") throw error;
   }
-  await closed;
+}
+
+process.on("exit", () => {
+  for (const pid of leaders) signalTree(pid, "SIGKILL");
+});
+
+export class ChildLink implements Link {
+  readonly isHttp = false;
+  readonly #program: Program;
+  #running?: { child: ChildProcessByStdio<Writable, Readable, null>; pid: number; closed: Promise<unknown> };
+
+  constructor(program: Program) {
+    this.#program = program;
+  }
+
+  async open(listener: LinkListener): Promise<void> {
+    const [command = "", ...args] = this.#program.command;
+    const child = spawn(command, args, {
+      cwd: this.#program.cwd,
+      env: environmentOf(this.#program),
+      // The log goes straight to this process's own, so none of it is held here.
+      stdio: ["pipe", "pipe", "inherit"],
+      detached: !IS_WINDOWS,
+      windowsHide: true,
+    }) as ChildProcessByStdio<Writable, Readable, null>;
+    const { pid } = child;
+    if (pid === undefined) {
+      const [error] = await once(child, "error");
+      throw new Error(codeOf(error) === "ENOENT" ? "there is no such program" : describe(error));
+    }
+    leaders.add(pid);
+    const closed = new Promise((resolve) => child.once("close", resolve).on("error", resolve));
+    this.#running = { child, pid, closed };
+    // A write that fails is reported to its sender.
+    child.stdin.on("error", () => {});
+    readLines(child.stdout, (line) => {
+      if (line !== "") for (const message of [readMessages(line)].flat()) listener.receive(message);
+    });
+    const exited = new Promise((resolve) => child.once("exit", resolve).on("error", resolve));
+    void exited.then(async () => {
+      if (IS_WINDOWS) leaders.delete(pid);
+      await this.#endTree();
+      listener.lost("the MCP server exited", true);
+    });
+  }
+
+  send({ text }: Outgoing): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const input = this.#running?.child.stdin;
+      if (!input || input.writableLength > MAX_UNREAD_BYTES)
+        reject(new Error("the MCP server is not reading its input"));
+      else
+        input.write(`${text}\n`, (error) => (error ? reject(new Error("the MCP server exited")) : resolve()));
+    });
+  }
+
+  async close(hurry?: Promise<unknown>): Promise<void> {
+    if (!this.#running) return;
+    const { child, closed } = this.#running;
+    child.stdin.end();
+    await within(INPUT_GRACE_MS, Promise.race(hurry ? [closed, hurry] : [closed]));
+    await this.#endTree();
+  }
+
+  /** A wrapper such as `npx` or `sh` may end, and leave the server running. */
+  async #endTree(): Promise<void> {
+    if (!this.#running) return;
+    const { child, pid, closed } = this.#running;
+    signalTree(pid, "SIGTERM");
+    await within(SIGNAL_GRACE_MS, closed);
+    signalTree(pid, "SIGKILL");
+    await within(SIGNAL_GRACE_MS, closed);
+    child.stdout.destroy();
+  }
 }

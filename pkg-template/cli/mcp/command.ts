@@ -1,43 +1,49 @@
 import { createClient, type Gate } from "../../lib/index.js";
 import type { SBO3LKeeperHubToolOptions } from "../../lib/sbo3l/index.js";
 import { SBO3LClient } from "../../lib/sbo3l/index.js";
-import { defineCommand, type Flags } from "../command.js";
+import { type Command, defineCommand, type Flags } from "../command.js";
 import { CONFIG_HELP, type Config, findConfig, loadConfig } from "../config.js";
 import { apiKey, remoteClient, remoteUrl, targetOptions } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { keeperHubOf, openConfiguredGate } from "../open-gate.js";
+import { readSettings } from "../settings.js";
 import { readText } from "../text-file.js";
-import { servePayments } from "./serve-payments.js";
-import { serveProxy } from "./serve-proxy.js";
-import { readMcpSettings } from "./settings.js";
+import { claimPolicy } from "./claim.js";
+import { command as pin } from "./pin.js";
+import { serveStdio } from "./serve-stdio.js";
+import { hasServers, readMcpSettings } from "./settings.js";
 
 const HELP = `Usage: governed-tools mcp [options] -- COMMAND...
        governed-tools mcp [options]
+       governed-tools mcp pin [options] [-- COMMAND...]
 
-Speaks MCP on standard input and output. With a COMMAND, it runs that MCP server and governs the
-tools that the config's "mcp" section maps to skills. Without one, it serves the payment tool.
+Speaks MCP on standard input and output, and governs the tools that the config's "mcp" section maps
+to skills: those of the MCP server that COMMAND runs, or else those of the config's mcp.servers.
+With neither, it serves the payment tool. "pin" writes the tools' descriptions to a lock file.
 
   --url URL          a running gate, MakerChecker server or SBO3L daemon;
                      default: $${Variable.Url}, else a gate on the config's database
   --memory           use no database: budgets, nonces and duties start afresh each time
 ${CONFIG_HELP}
 
-With a COMMAND:
+With a COMMAND or mcp.servers:
   --session ID       continue this session, and leave it open
   --keep-session     leave the new session open on exit, for --session
 
-For payments through --url:
-  --public-key KEY   verify each receipt with this key (64 hex digits or a PEM file), and
-                     start the config's KeeperHub workflow if the server has not
+For payments:
+  --payments         serve the payment tool although the config has mcp.servers
+  --public-key KEY   with --url: verify each receipt with this key (64 hex digits or a PEM file),
+                     and start the config's KeeperHub workflow if the server has not
 
-Secrets: $${Variable.ApiKey}, $${Variable.KeeperHubToken}. COMMAND inherits neither.`;
+Secrets: $${Variable.ApiKey}, $${Variable.KeeperHubToken}. No server inherits either.`;
 
 const OPTIONS = {
   ...targetOptions,
   memory: { type: "boolean" },
   session: { type: "string" },
   "keep-session": { type: "boolean" },
+  payments: { type: "boolean" },
   "public-key": { type: "string" },
 } as const;
 type McpFlags = Flags<typeof OPTIONS>;
@@ -55,21 +61,31 @@ function refuse(flags: McpFlags, names: (keyof McpFlags)[], why: string): void {
 }
 
 async function withGate(config: Config, flags: McpFlags, use: (gate: Gate) => Promise<void>): Promise<void> {
-  const { gate, close } = await openConfiguredGate(config, flags);
-  await use(gate).finally(close);
+  const claim = flags.memory ? undefined : claimPolicy(config);
+  try {
+    if (claim?.conflict) throw claim.conflict;
+    const { gate, close } = await openConfiguredGate(config, flags);
+    await use(gate).finally(close);
+  } finally {
+    claim?.withdraw();
+  }
 }
 
-function governServer(flags: McpFlags, url: string | undefined, program: string[]): Promise<void> {
-  refuse(flags, ["public-key"], "is for the payment tool, which is served when there is no COMMAND");
+function governServers(flags: McpFlags, url: string | undefined, program: string[]): Promise<void> {
+  refuse(
+    flags,
+    ["payments", "public-key"],
+    "is for the payment tool, which is served when there is no COMMAND",
+  );
   const config = loadConfig(flags.config);
-  const settings = readMcpSettings(config.root);
-  if (url !== undefined) return serveProxy(remoteClient(url), settings, program, flags);
+  const settings = readMcpSettings(config.root, program);
+  if (url !== undefined) return serveStdio(remoteClient(url), settings, flags);
   const key = optionalKey();
   return withGate(config, flags, (gate) => {
     const client = key
       ? createClient({ baseUrl: IN_PROCESS, apiKey: key, fetch: gate.fetch })
       : gate.client();
-    return serveProxy(client, settings, program, flags);
+    return serveStdio(client, settings, flags);
   });
 }
 
@@ -91,6 +107,8 @@ async function executorOptions(
 
 async function offerPayments(flags: McpFlags, url: string | undefined): Promise<void> {
   refuse(flags, ["session", "keep-session"], "needs a COMMAND after --; payments have no session");
+  // Only the payment tool needs the MCP SDK, which is slow to load.
+  const { servePayments } = await import("./serve-payments.js");
   const key = optionalKey();
   if (url !== undefined)
     return servePayments({ client: paymentClient(url, key), ...(await executorOptions(flags)) });
@@ -108,7 +126,13 @@ async function offerPayments(flags: McpFlags, url: string | undefined): Promise<
   );
 }
 
-export const command = defineCommand({
+function wantsConfiguredServers(flags: McpFlags): boolean {
+  if (flags.payments || flags["public-key"] !== undefined) return false;
+  const file = findConfig(flags.config);
+  return file !== undefined && hasServers(readSettings(file));
+}
+
+const serve = defineCommand({
   help: HELP,
   options: OPTIONS,
   runsProgram: true,
@@ -118,10 +142,13 @@ export const command = defineCommand({
     if (flags.memory) refuse(flags, ["url", "session", "keep-session"], "cannot go with --memory");
     const url = flags.memory ? undefined : remoteUrl(flags);
     try {
-      await (program.length > 0 ? governServer(flags, url, program) : offerPayments(flags, url));
+      const hasTools = program.length > 0 || wantsConfiguredServers(flags);
+      await (hasTools ? governServers(flags, url, program) : offerPayments(flags, url));
     } finally {
       setTimeout(() => process.exit(), LINGER_MS).unref();
     }
     return Exit.Ok;
   },
 });
+
+export const command: Command = (args) => (args[0] === "pin" ? pin(args.slice(1)) : serve(args));

@@ -1,39 +1,15 @@
 /** Drafts skills from an MCP server's list of tools, for `init`. */
 
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import type { Tool } from "@modelcontextprotocol/sdk/types.js";
 import { Exit, Failure } from "../failure.js";
-import { packageVersion } from "../installation.js";
-import { cannotStart, childTransport } from "./child.js";
+import { commandServer } from "./settings.js";
+import { surveyTools } from "./survey.js";
 
-const MAX_PAGES = 1_000;
 const DESCRIPTION_CHARS = 200;
 
 export interface Draft {
   skills: Record<string, { description: string; riskTier: "low" | "medium" }>;
   /** Each tool's skill reference, by the tool's name. */
   tools: Record<string, string>;
-}
-
-async function listTools(program: string[]): Promise<Tool[]> {
-  const client = new Client({ name: "governed-tools", version: packageVersion() });
-  try {
-    await client.connect(childTransport(program)).catch((error) => {
-      throw cannotStart(program, error);
-    });
-    if (!client.getServerCapabilities()?.tools) return [];
-    const tools: Tool[] = [];
-    let cursor: string | undefined;
-    for (let pages = 0; pages < MAX_PAGES; pages++) {
-      const page = await client.listTools({ cursor });
-      tools.push(...page.tools);
-      cursor = page.nextCursor;
-      if (!cursor) return tools;
-    }
-    throw new Failure(Exit.Failed, `the MCP server's list of tools does not end after ${MAX_PAGES} pages`);
-  } finally {
-    await client.close();
-  }
 }
 
 /** `readFile` and `read_file` both give `read-file`; the second to ask gets `read-file-2`. */
@@ -49,7 +25,8 @@ function freeSkillRef(toolName: string, isTaken: (skillRef: string) => boolean):
 }
 
 /** The first sentence: the rest is written for a model. */
-function summary(description = ""): string {
+function summary(description: unknown): string {
+  if (typeof description !== "string") return "";
   const [sentence = ""] = description.trim().split(/(?<=\.)\s|[\r\n]/);
   return [...sentence.replace(/\p{C}/gu, " ")].slice(0, DESCRIPTION_CHARS).join("");
 }
@@ -58,12 +35,11 @@ function summary(description = ""): string {
 export async function draftPolicy(program: string[]): Promise<Draft> {
   const skills: Draft["skills"] = {};
   const tools = new Map<string, string>();
-  for (const { name, description, annotations } of await listTools(program)) {
-    if (tools.has(name)) continue;
+  for (const [name, tool] of await surveyTools(commandServer(program))) {
     const skillRef = freeSkillRef(name, (candidate) => candidate in skills);
     skills[skillRef] = {
-      description: summary(description),
-      riskTier: annotations?.readOnlyHint ? "low" : "medium",
+      description: summary(tool.value("description")),
+      riskTier: tool.object("annotations").value("readOnlyHint") === true ? "low" : "medium",
     };
     tools.set(name, skillRef);
   }

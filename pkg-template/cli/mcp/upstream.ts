@@ -1,55 +1,203 @@
-/** Requests to the server behind the proxy, under ids of the proxy's own. */
+/** One server behind the gateway, across its restarts. */
 
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
-import type {
-  JSONRPCErrorResponse,
-  JSONRPCRequest,
-  JSONRPCResponse,
-  Result,
-} from "@modelcontextprotocol/sdk/types.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe } from "../failure.js";
+import { warn } from "../terminal.js";
+import { ChildLink } from "./child.js";
+import { Connection, type ConnectionOwner, type Introduction, type RequestOptions } from "./connection.js";
+import { ConnectionExpired } from "./link.js";
+import { type Peer, type Profile, type Question, requireAnswerable } from "./peer.js";
+import { HttpLink } from "./remote.js";
+import { finalResult } from "./results.js";
+import { labelOf, type ServerSettings } from "./settings.js";
+import { type Listing, listTools } from "./tools.js";
+import type { Fields } from "./wire.js";
+import { unlessAborted } from "./within.js";
 
-/** A JSON-RPC error, which reaches the client with its code and data. */
-export class RpcError extends Error {
-  readonly body: JSONRPCErrorResponse["error"];
+/** For a start, or for a list of tools. `npx` may have a package to download. */
+const PATIENCE_MS = 60_000;
+const RESTART_MS = { first: 500, longest: 30_000 };
+/** A server must not be able to repeat a tool's early rounds without end under one check. */
+const MAX_ROUNDS = 32;
+/** Between rounds that ask nothing, in which a server only says that it is not done. */
+const EMPTY_ROUND_MS = 250;
 
-  constructor(body: JSONRPCErrorResponse["error"]) {
-    super(body.message);
-    this.body = body;
+export interface UpstreamListener {
+  bystander?(): Peer | undefined;
+  toolsChanged?(): void;
+  /** If it is given, a server that ends is not started again. */
+  ended?(reason: string): void;
+}
+
+interface Ready {
+  connection: Connection;
+  introduction: Introduction;
+}
+
+export class Upstream implements ConnectionOwner {
+  readonly settings: ServerSettings;
+  readonly label: string;
+  /** From the last list that came. */
+  knownTools: Map<string, Fields> | undefined;
+  readonly #listener: UpstreamListener;
+  /** Those that are not closed yet. One that was lost may still have calls under way. */
+  readonly #connections = new Set<Connection>();
+  #current:
+    | { connection: Connection; opened: Promise<void>; ready?: Promise<Ready>; since: number }
+    | undefined;
+  #profile: Profile | undefined;
+  #listing: Promise<Listing> | undefined;
+  #restart: NodeJS.Timeout | undefined;
+  #restartMs = RESTART_MS.first;
+  #lastProblem: string | undefined;
+  #isClosed = false;
+
+  constructor(settings: ServerSettings, listener: UpstreamListener = {}) {
+    this.settings = settings;
+    this.label = labelOf(settings);
+    this.#listener = listener;
+  }
+
+  bystander(): Peer | undefined {
+    return this.#listener.bystander?.();
+  }
+
+  toolsChanged(): void {
+    this.#listener.toolsChanged?.();
+  }
+
+  /** Starts the program. The handshake waits until it is known what the host can do. */
+  async launch(): Promise<void> {
+    await this.#open().opened.catch((error) => Promise.reject(this.#cannotStart(error)));
+  }
+
+  #open() {
+    if (this.#isClosed) throw new Error("governed-tools was stopped");
+    if (this.#current) return this.#current;
+    const { target } = this.settings;
+    const connection = new Connection("url" in target ? new HttpLink(target) : new ChildLink(target), this);
+    this.#connections.add(connection);
+    this.#current = { connection, opened: connection.link.open(connection), since: performance.now() };
+    return this.#current;
+  }
+
+  #cannotStart(error: unknown): Error {
+    return new Error(
+      `cannot ${"url" in this.settings.target ? "connect to" : "start"} ${this.label}: ${describe(error)}`,
+    );
+  }
+
+  /** The server of `-- COMMAND` is the host's only one, so the host's own patience decides. */
+  #deadline(): AbortSignal | undefined {
+    if (this.#listener.ended) return undefined;
+    const deadline = new AbortController();
+    setTimeout(() => deadline.abort(`${PATIENCE_MS / 1000} seconds have passed`), PATIENCE_MS).unref();
+    return deadline.signal;
+  }
+
+  /** Starts the server unless it runs. The first profile holds for good. */
+  async ready(profile: Profile): Promise<Ready> {
+    this.#profile ??= profile;
+    const current = this.#open();
+    const { connection, opened } = current;
+    current.ready ??= opened
+      .then(async () => ({ connection, introduction: await connection.greet(profile, this.#deadline()) }))
+      .catch((error) => {
+        this.lost(connection, describe(error));
+        throw this.#cannotStart(error);
+      });
+    return current.ready;
+  }
+
+  lost(connection: Connection, reason: string): void {
+    if (connection !== this.#current?.connection || this.#isClosed) return;
+    if (performance.now() - this.#current.since > RESTART_MS.longest)
+      [this.#restartMs, this.#lastProblem] = [RESTART_MS.first, undefined];
+    if (this.#listener.ended) {
+      this.#listener.ended(reason);
+      return;
+    }
+    this.#current = undefined;
+    void connection.retire(reason).then(() => this.#connections.delete(connection));
+    if (reason !== this.#lastProblem)
+      warn(`warning: ${this.label} is down, and will be tried again: ${reason}`);
+    this.#lastProblem = reason;
+    clearTimeout(this.#restart);
+    this.#restart = setTimeout(() => {
+      // A failure leads back here.
+      if (this.#profile)
+        this.ready(this.#profile).then(
+          () => this.toolsChanged(),
+          () => {},
+        );
+    }, this.#restartMs);
+    this.#restartMs = Math.min(2 * this.#restartMs, RESTART_MS.longest);
+  }
+
+  /** A request that the server turned away unread is safe to send once more. */
+  async #onConnection<Result>(
+    profile: Profile,
+    use: (ready: Ready) => Promise<Result>,
+    signal?: AbortSignal,
+  ): Promise<Result> {
+    const attempt = () =>
+      (signal ? unlessAborted(signal, this.ready(profile)) : this.ready(profile)).then(use);
+    return attempt().catch((error) =>
+      error instanceof ConnectionExpired ? attempt() : Promise.reject(error),
+    );
+  }
+
+  /** Asks the server afresh. Callers share a request that is under way. */
+  list(profile: Profile): Promise<Listing> {
+    this.#listing ??= this.#onConnection(profile, async ({ connection, introduction }) => {
+      const listing: Listing = introduction.capabilities.tools
+        ? await listTools(connection, this.#deadline())
+        : { tools: new Map(), oddities: new Set() };
+      this.knownTools = listing.tools;
+      return listing;
+    }).finally(() => {
+      this.#listing = undefined;
+    });
+    return this.#listing;
+  }
+
+  /** Runs a call to its end, through all the questions that the server has for `peer`. */
+  async call(profile: Profile, params: Fields, peer: Peer, signal: AbortSignal): Promise<Fields> {
+    const inputSchema = this.knownTools?.get(params.value("name") as string)?.value("inputSchema");
+    const options: RequestOptions = { signal, peer, inputSchema };
+    const send = async ({ connection }: Ready) => {
+      await connection.useLogLevel(peer.logLevel, signal);
+      return connection.request("tools/call", params, options);
+    };
+    for (let round = 1; ; round++) {
+      const result = await this.#onConnection(profile, send, signal);
+      if (result.value("resultType") !== "input_required") return finalResult(result);
+      if (round === MAX_ROUNDS) throw new Error(`the call did not finish in ${MAX_ROUNDS} rounds`);
+      const questions = questionsIn(result.object("inputRequests"));
+      for (const question of questions.values()) requireAnswerable(profile, question);
+      if (questions.size === 0) await unlessAborted(signal, sleep(EMPTY_ROUND_MS));
+      params.setText("inputResponses", questions.size > 0 ? await peer.ask(questions, signal) : undefined);
+      params.setText("requestState", result.text("requestState"));
+    }
+  }
+
+  rootsChanged(): void {
+    const tell = ({ connection }: Ready) =>
+      connection.isModern || connection.notify("notifications/roots/list_changed");
+    this.#current?.ready?.then(tell, () => {});
+  }
+
+  async close(hurry?: Promise<unknown>): Promise<void> {
+    this.#isClosed = true;
+    clearTimeout(this.#restart);
+    await Promise.all([...this.#connections].map((connection) => connection.close(hurry)));
   }
 }
 
-/**
- * The SDK's `Client` does not fit here: it makes its own handshake, rewrites progress tokens and
- * error messages, and sets a deadline, all of which belong to the real client.
- */
-export class Upstream {
-  readonly #transport: Transport;
-  readonly #waiting = new Map<unknown, (response: JSONRPCResponse) => void>();
-  #lastId = 0;
-
-  constructor(transport: Transport) {
-    this.#transport = transport;
-  }
-
-  /** Aborting `signal` cancels the request at the server. Its reason must be text. */
-  request(method: string, params: JSONRPCRequest["params"], signal: AbortSignal): Promise<Result> {
-    if (signal.aborted) return Promise.reject(new Error(`${signal.reason}; the server was not asked`));
-    const id = ++this.#lastId;
-    return new Promise<Result>((resolve, reject) => {
-      this.#waiting.set(id, (response) =>
-        "error" in response ? reject(new RpcError(response.error)) : resolve(response.result),
-      );
-      signal.addEventListener("abort", () => {
-        if (!this.#waiting.has(id)) return;
-        const params = { requestId: id, reason: signal.reason };
-        this.#transport.send({ jsonrpc: "2.0", method: "notifications/cancelled", params }).catch(reject);
-        reject(new Error(`${signal.reason}; the server had not answered, and may have done the work`));
-      });
-      this.#transport.send({ jsonrpc: "2.0", id, method, params }).catch(reject);
-    }).finally(() => this.#waiting.delete(id));
-  }
-
-  receive(response: JSONRPCResponse): void {
-    this.#waiting.get(response.id)?.(response);
-  }
+function questionsIn(requests: Fields): Map<string, Question> {
+  const question = (request: Fields) => ({
+    method: String(request.value("method")),
+    params: request.object("params"),
+  });
+  return new Map(requests.keys().map((key) => [key, question(requests.object(key))]));
 }

@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -85,4 +86,22 @@ export function noted(folder, key) {
   const file = join(folder, "workshop.log");
   const lines = existsSync(file) ? readFileSync(file, "utf8").trim().split("\n") : [];
   return lines.flatMap((line) => JSON.parse(line)[key] ?? []);
+}
+
+/** Runs a Node request listener on loopback until the test ends, and gives its origin. */
+export async function listenOn(t, listener, port = 0) {
+  const server = createServer(listener);
+  await once(server.listen(port, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+export function isRunning(pid) {
+  try {
+    // An orphan that has ended stays listed until something collects it, which not every container does.
+    const stat = `/proc/${pid}/stat`;
+    return process.kill(pid, 0) && !(existsSync(stat) && /\) Z /.test(readFileSync(stat, "utf8")));
+  } catch {
+    return false;
+  }
 }

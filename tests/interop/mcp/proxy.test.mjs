@@ -10,7 +10,7 @@ import { node } from "../../../scripts/tools.mjs";
 import { gateWorkspace, sha256 } from "../../support/command.mjs";
 import { scratchFolder } from "../../support/programs.mjs";
 import { serveFetch } from "../../support/serve-fetch.mjs";
-import { configured, connect, noted, runCommand, until, WORKSHOP } from "./harness.mjs";
+import { configured, connect, isRunning, noted, runCommand, until, WORKSHOP } from "./harness.mjs";
 
 const it = (name, body) => test(name, { timeout: 120_000 }, body);
 
@@ -41,14 +41,6 @@ const users = [
   { email: "agent@example.com", agents: ["bot"], apiKeySha256: sha256(AGENT_KEY) },
   { email: "approver@example.com", approver: true, apiKeySha256: sha256(APPROVER_KEY) },
 ];
-
-const isRunning = (pid) => {
-  try {
-    return process.kill(pid, 0);
-  } catch {
-    return false;
-  }
-};
 
 /** A gate served over HTTP, and a folder whose config has only the `mcp` section. */
 async function remoteGate(t, settings) {

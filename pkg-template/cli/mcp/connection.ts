@@ -1,0 +1,268 @@
+/** One connection to a server, in whichever protocol version the server speaks. */
+
+import { once } from "node:events";
+import { describe } from "../failure.js";
+import { warn } from "../terminal.js";
+import { headersFor } from "./headers.js";
+import type { Link, LinkListener } from "./link.js";
+import { type Peer, type Profile, requireAnswerable } from "./peer.js";
+import {
+  asError,
+  asRecord,
+  Code,
+  Fields,
+  type Message,
+  Meta,
+  MODERN_VERSION,
+  type Notification,
+  type Request,
+  RpcError,
+  requestText,
+  responseText,
+} from "./wire.js";
+
+/** A server's further requests are dropped until it has taken the answers to these. */
+const MAX_OPEN_QUESTIONS = 100;
+const MAX_WARNINGS = 10;
+
+export interface Introduction {
+  serverInfo: unknown;
+  instructions: unknown;
+  capabilities: Record<string, unknown>;
+}
+
+export interface ConnectionOwner {
+  /** How messages name the server. */
+  readonly label: string;
+  /** Who hears what belongs to no call. */
+  bystander(): Peer | undefined;
+  toolsChanged(): void;
+  lost(connection: Connection, reason: string): void;
+}
+
+export interface RequestOptions {
+  /** Aborting it cancels the request. Its reason must be text. */
+  signal?: AbortSignal;
+  /** Who made the call. */
+  peer?: Peer;
+  inputSchema?: unknown;
+}
+
+interface Waiting {
+  peer: Peer | undefined;
+  /** Aborted once the request has its outcome. */
+  settled: AbortSignal;
+  settle(outcome: Fields | Error): void;
+}
+
+export class Connection implements LinkListener {
+  readonly link: Link;
+  readonly #owner: ConnectionOwner;
+  /** By request id, oldest first. */
+  readonly #waiting = new Map<string, Waiting>();
+  /** The server's own requests, by their ids. */
+  readonly #questions = new Map<string, AbortController>();
+  #profile: Profile | undefined;
+  #isModern = false;
+  #hasLogging = false;
+  #logLevel: string | undefined;
+  #lastId = 0;
+  #warnings = 0;
+  #ended: string | undefined;
+
+  constructor(link: Link, owner: ConnectionOwner) {
+    this.link = link;
+    this.#owner = owner;
+  }
+
+  get isModern(): boolean {
+    return this.#isModern;
+  }
+
+  /**
+   * Over stdio `initialize` is tried first, since some older servers exit on any other first message. Over
+   * HTTP it is tried second, since a server that speaks both may be unable to ask questions in the older way.
+   */
+  async greet(profile: Profile, signal?: AbortSignal): Promise<Introduction> {
+    this.#profile = profile;
+    const [initialize, discover] = [() => this.#initialize(profile, signal), () => this.#discover(signal)];
+    if (this.link.isHttp)
+      return discover().catch((error) => (this.#ended ? Promise.reject(error) : initialize()));
+    return initialize().catch((error) => discover().catch(() => Promise.reject(error)));
+  }
+
+  async #initialize(
+    { legacyVersion, capabilities, clientInfo }: Profile,
+    signal?: AbortSignal,
+  ): Promise<Introduction> {
+    this.#isModern = false;
+    const params = Fields.of({ protocolVersion: legacyVersion, capabilities, clientInfo });
+    const result = await this.request("initialize", params, { signal });
+    const version = String(result.value("protocolVersion"));
+    const headers = { "mcp-protocol-version": version };
+    await this.link.send({ text: requestText(undefined, "notifications/initialized"), headers, signal });
+    await this.link.initialized?.(version);
+    const introduction = introductionIn(result, result.value("serverInfo"));
+    this.#hasLogging = Boolean(introduction.capabilities.logging);
+    return introduction;
+  }
+
+  async #discover(signal?: AbortSignal): Promise<Introduction> {
+    this.#isModern = true;
+    const result = await this.request("server/discover", new Fields(), { signal });
+    if (![result.value("supportedVersions")].flat().includes(MODERN_VERSION))
+      throw new Error(`it does not speak protocol ${MODERN_VERSION}`);
+    const introduction = introductionIn(result, result.object("_meta").value(Meta.ServerInfo));
+    if (asRecord(introduction.capabilities.tools).listChanged) {
+      const subscription = Fields.of({ notifications: { toolsListChanged: true } });
+      // Without the subscription a change shows at the next listing.
+      this.request("subscriptions/listen", subscription).catch(() => {});
+    }
+    return introduction;
+  }
+
+  /** An older server keeps one level for the connection, and a newer one is given it with each request. */
+  async useLogLevel(level: string | undefined, signal: AbortSignal): Promise<void> {
+    if (!this.#hasLogging || level === undefined || level === this.#logLevel) return;
+    this.#logLevel = level;
+    await this.request("logging/setLevel", Fields.of({ level }), { signal }).catch(() => {});
+  }
+
+  request(
+    method: string,
+    params: Fields,
+    { signal, peer, inputSchema }: RequestOptions = {},
+  ): Promise<Fields> {
+    const hindrance = signal?.aborted ? signal.reason : this.#ended;
+    if (hindrance) return Promise.reject(new Error(`${hindrance}; the server was not asked`));
+    const id = String(++this.#lastId);
+    const sent = this.#withMeta(params, id, peer);
+    const settled = new AbortController();
+    return new Promise((resolve, reject) => {
+      const settle = (outcome: Fields | Error) => {
+        this.#waiting.delete(id);
+        signal?.removeEventListener("abort", cancel);
+        // A stream that has just given its answer is about to end, which leaves its socket fit for reuse.
+        setImmediate(() => settled.abort());
+        if (outcome instanceof Fields) resolve(outcome);
+        else reject(outcome);
+      };
+      const cancel = () => {
+        // Over HTTP the newer protocol cancels by closing the stream.
+        if (!(this.#isModern && this.link.isHttp))
+          this.notify(
+            "notifications/cancelled",
+            Fields.of({ reason: signal?.reason }).setText("requestId", id),
+          );
+        settle(new Error(`${signal?.reason}; the server had not answered, and may have done the work`));
+      };
+      this.#waiting.set(id, { peer, settled: settled.signal, settle });
+      signal?.addEventListener("abort", cancel);
+      const headers = this.#isModern ? headersFor(method, sent, inputSchema) : {};
+      this.link
+        .send({ text: requestText(id, method, sent), id, headers, signal: settled.signal })
+        .catch(settle);
+    });
+  }
+
+  notify(method: string, params?: Fields): void {
+    // Nothing waits for a notification, and the next request finds out what is wrong.
+    this.link.send({ text: requestText(undefined, method, params) }).catch(() => {});
+  }
+
+  /** Hosts choose their progress tokens, so two could choose the same. The server gets the request's id in its place. */
+  #withMeta(params: Fields, id: string, peer: Peer | undefined): Fields {
+    const meta = params.object("_meta");
+    if (meta.text("progressToken") !== undefined) meta.setText("progressToken", id);
+    if (this.#isModern) {
+      meta.set(Meta.Version, MODERN_VERSION).set(Meta.LogLevel, peer?.logLevel);
+      meta
+        .set(Meta.ClientInfo, this.#profile?.clientInfo)
+        .set(Meta.Capabilities, this.#profile?.capabilities);
+    }
+    return params.copy().setText("_meta", meta.keys().length > 0 ? meta : undefined);
+  }
+
+  receive(message: Message, during?: string): void {
+    if (message.kind === "request") void this.#answer(message, during);
+    else if (message.kind === "notification") this.#hear(message, during);
+    else if (message.kind === "response") this.#waiting.get(unquoted(message.id))?.settle(message.outcome);
+    else if (this.#warnings++ < MAX_WARNINGS)
+      warn(`warning: from ${this.#owner.label}: ${message.error.message}`);
+  }
+
+  lost(reason: string, isFinal: boolean): void {
+    if (isFinal) this.#end(reason);
+    this.#owner.lost(this, reason);
+  }
+
+  /** Lets the calls under way finish first. */
+  async retire(reason: string): Promise<void> {
+    const calls = [...this.#waiting.values()].filter(({ peer }) => peer);
+    await Promise.all(calls.map(({ settled }) => once(settled, "abort")));
+    this.#end(reason);
+    await this.link.close();
+  }
+
+  close(hurry?: Promise<unknown>): Promise<void> {
+    this.#end("the connection to the MCP server was closed");
+    return this.link.close(hurry);
+  }
+
+  #end(reason: string): void {
+    this.#ended ??= reason;
+    for (const { peer, settle } of this.#waiting.values())
+      settle(new Error(peer ? `${reason}; it had not answered, and may have done the work` : reason));
+    for (const question of this.#questions.values()) question.abort(reason);
+  }
+
+  /** Over stdio nothing says which call a message is about. All of a connection's calls are one user's, so the newest will do. */
+  #peerFor(during: string | undefined): Peer | undefined {
+    if (during !== undefined) return this.#waiting.get(during)?.peer;
+    return this.#owner.bystander() ?? [...this.#waiting.values()].findLast(({ peer }) => peer)?.peer;
+  }
+
+  #hear({ method, params }: Notification, during: string | undefined): void {
+    if (method === "notifications/tools/list_changed") this.#owner.toolsChanged();
+    else if (method === "notifications/cancelled")
+      this.#questions.get(params.text("requestId") ?? "")?.abort("the server has withdrawn its question");
+    else if (method === "notifications/progress")
+      this.#waiting.get(unquoted(params.text("progressToken") ?? ""))?.peer?.notify(method, params);
+    else if (method === "notifications/message" || method === "notifications/elicitation/complete")
+      this.#peerFor(during)?.notify(method, params);
+  }
+
+  async #answer(request: Request, during: string | undefined): Promise<void> {
+    if (this.#questions.size >= MAX_OPEN_QUESTIONS || this.#questions.has(request.id)) return;
+    const question = new AbortController();
+    this.#questions.set(request.id, question);
+    const outcome = await this.#ask(request, during, question.signal).catch(asError);
+    if (!question.signal.aborted) {
+      await this.link.send({ text: responseText(request.id, outcome) }).catch((error) => {
+        if (this.#warnings++ < MAX_WARNINGS)
+          warn(`warning: an answer to ${this.#owner.label} was lost: ${describe(error)}`);
+      });
+    }
+    this.#questions.delete(request.id);
+  }
+
+  async #ask(request: Request, during: string | undefined, signal: AbortSignal): Promise<Fields> {
+    if (request.method === "ping") return new Fields();
+    const peer = this.#peerFor(during) ?? this.#owner.bystander();
+    if (this.#profile) requireAnswerable(this.#profile, request);
+    const answers = await peer?.ask(new Map([["question", request]]), signal);
+    if (answers?.text("question")?.startsWith("{")) return answers.object("question");
+    throw new RpcError(Code.Internal, "no client has answered");
+  }
+}
+
+/** Some servers give a number back as a string. */
+const unquoted = (id: string) => id.replace(/^"(\d+)"$/, "$1");
+
+function introductionIn(result: Fields, serverInfo: unknown): Introduction {
+  return {
+    serverInfo,
+    instructions: result.value("instructions"),
+    capabilities: asRecord(result.value("capabilities")),
+  };
+}

@@ -1,0 +1,55 @@
+/** The lock file, which holds what each mapped tool looked like when a person last reviewed it. */
+
+import { readFileSync } from "node:fs";
+import { sameJson } from "../../adapters/shared.js";
+import { codeOf, Exit, Failure, unreadable } from "../failure.js";
+import { isRecord } from "../settings.js";
+import { asRecord, type Fields } from "./wire.js";
+
+/** All that a model reads of a tool, and the hints by which a host may skip its own prompt. */
+export const PINNED_KEYS = ["title", "description", "inputSchema", "outputSchema", "annotations"];
+
+/** By server, then by tool. */
+export type Lock = Record<string, unknown>;
+
+export function pinOf(tool: Fields): Record<string, unknown> {
+  return Object.fromEntries(PINNED_KEYS.map((key) => [key, tool.value(key)]));
+}
+
+export function pinIn(lock: Lock, server: string, tool: string): unknown {
+  const own = (parent: unknown, key: string) =>
+    Object.hasOwn(asRecord(parent), key) ? asRecord(parent)[key] : undefined;
+  return own(own(lock, server), tool);
+}
+
+export function isAsPinned(lock: Lock, server: string, name: string, tool: Fields | undefined): boolean {
+  return tool !== undefined && sameJson(pinIn(lock, server, name), pinOf(tool));
+}
+
+/** Nothing if there is no such file. */
+export function readLock(file: string): Lock | undefined {
+  let content: unknown;
+  try {
+    content = JSON.parse(readFileSync(file, "utf8"));
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    if (!(error instanceof SyntaxError)) throw unreadable(file, error);
+  }
+  const { version, servers } = asRecord(content);
+  if (version === 1 && isRecord(servers)) return servers;
+  throw new Failure(
+    Exit.Usage,
+    `${file} is not a lock file; restore it, or delete it and run "governed-tools mcp pin"`,
+  );
+}
+
+export const lockText = (servers: Lock): string => `${JSON.stringify({ version: 1, servers }, null, 2)}\n`;
+
+/** Gives a function that reads the file anew, so that pinning again needs no restart. Deleting the file unpins nothing until one. */
+export function followLock(file: string): () => Lock | undefined {
+  let last = readLock(file);
+  return () => {
+    last = readLock(file) ?? last;
+    return last;
+  };
+}

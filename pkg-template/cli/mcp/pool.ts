@@ -1,0 +1,91 @@
+/**
+ * The gateways behind /mcp. Each user has servers of their own, because a server keeps state between calls, and
+ * over stdio does not say which call a log or a question belongs to.
+ */
+
+import type { Client, Gate } from "../../lib/index.js";
+import { Gateway } from "./gateway.js";
+import type { Backend } from "./host.js";
+import { ownProfile, type Profile } from "./peer.js";
+import type { Lock } from "./pins.js";
+import type { McpSettings } from "./settings.js";
+import { asRecord } from "./wire.js";
+
+/** Servers that nobody has used or watched for this long are ended. */
+const IDLE_MS = 30 * 60_000;
+
+/**
+ * What the host can answer, in few enough forms that no user can start servers without end. Roots are left out:
+ * they name folders on the host's machine, and the filesystem server would take them in place of its configured ones.
+ */
+function sharedCapabilities({ capabilities }: Profile): Record<string, unknown> {
+  const reduced = (declared: unknown, part: string, parts: object) =>
+    declared ? (asRecord(declared)[part] ? parts : {}) : undefined;
+  return {
+    sampling: reduced(capabilities.sampling, "tools", { tools: {} }),
+    elicitation: reduced(capabilities.elicitation, "url", { form: {}, url: {} }),
+  };
+}
+
+export class Pool {
+  readonly gate: Gate;
+  readonly settings: McpSettings;
+  readonly #ownClient: Client;
+  readonly #lock: () => Lock | undefined;
+  readonly #backends = new Map<string, Backend & { idle: NodeJS.Timeout }>();
+
+  constructor(gate: Gate, settings: McpSettings, lock: () => Lock | undefined) {
+    this.#ownClient = gate.client();
+    this.gate = gate;
+    this.settings = settings;
+    this.#lock = lock;
+  }
+
+  backendFor(email: string, declared: Profile): Backend {
+    const capabilities = sharedCapabilities(declared);
+    const key = JSON.stringify([email, capabilities]);
+    const known = this.#backends.get(key);
+    known?.idle.refresh();
+    if (known) return known;
+    const gateway = new Gateway({
+      settings: this.settings,
+      client: this.gate.client({ as: email }),
+      sessionId: () => this.#sessionOf(email),
+      lock: this.#lock,
+    });
+    const idle = setTimeout(() => {
+      if (gateway.isInUse) return void idle.refresh();
+      this.#backends.delete(key);
+      void gateway.close();
+    }, IDLE_MS).unref();
+    const backend = { gateway, profile: ownProfile(capabilities), idle };
+    this.#backends.set(key, backend);
+    return backend;
+  }
+
+  /** The gate opens the session and shares it, so the user's key cannot close it and so shed its limits. */
+  async #sessionOf(email: string): Promise<string> {
+    const { agentName } = this.settings;
+    const { session } = await this.#ownClient.proxy.openSession({
+      label: `mcp: ${agentName} for ${email}`,
+      externalRef: `mcp:${agentName}:${email}`,
+      context: { user: email },
+      sharedWith: [email],
+      reuse: true,
+    });
+    return session.id;
+  }
+
+  /** Lets the calls under way finish until `deadline` resolves, and then ends the servers. */
+  async close(deadline: Promise<unknown>): Promise<void> {
+    const closing = [...this.#backends.values()].map(async ({ gateway, idle }) => {
+      clearTimeout(idle);
+      gateway.endWatches();
+      gateway.conversations.giveUpAll();
+      await Promise.race([gateway.idle(), deadline]);
+      await gateway.abandon("governed-tools was stopped");
+      await gateway.close();
+    });
+    await Promise.all(closing);
+  }
+}

@@ -1,0 +1,77 @@
+/** A server's list of tools. */
+
+import { childTexts } from "../../lib/internal.js";
+import type { Connection } from "./connection.js";
+import { Fields, MAX_MESSAGE_BYTES } from "./wire.js";
+
+const MAX_PAGES = 1_000;
+
+export interface Listing {
+  /** By the server's own names. */
+  tools: Map<string, Fields>;
+  /** What was wrong with the list, and was passed over. */
+  oddities: Set<string>;
+}
+
+/** How the JSON text of each optional member must begin. */
+const OPENINGS = {
+  title: '"',
+  description: '"',
+  annotations: "{",
+  outputSchema: "{",
+  icons: "[",
+  _meta: "{",
+};
+
+/**
+ * The official clients refuse a whole list for one odd tool, which would hide every other server's tools too.
+ * Gives whether anything had to be changed.
+ */
+function mend(tool: Fields): boolean {
+  const schema = tool.object("inputSchema");
+  const properties = schema.object("properties");
+  const dropUnless = (fields: Fields, key: string, opening: string) =>
+    fields.text(key)?.startsWith(opening) === false && fields.setText(key, undefined);
+  const changes = [
+    ...Object.entries(OPENINGS).map(([key, opening]) => dropUnless(tool, key, opening)),
+    schema.value("type") !== "object" && schema.set("type", "object"),
+    dropUnless(schema, "properties", "{"),
+    dropUnless(schema, "required", "["),
+  ];
+  // JSON Schema's `true` and `false`, as objects.
+  const bare = properties.keys().filter((key) => !properties.text(key)?.startsWith("{"));
+  for (const key of bare) properties.set(key, properties.value(key) === false ? { not: {} } : {});
+  changes.push(bare.length > 0 && schema.setText("properties", properties));
+  if (!changes.some(Boolean)) return false;
+  tool.setText("inputSchema", schema);
+  return true;
+}
+
+export async function listTools(connection: Connection, signal?: AbortSignal): Promise<Listing> {
+  const { tools, oddities }: Listing = { tools: new Map(), oddities: new Set() };
+  const cursors = new Set<unknown>();
+  let cursor: unknown;
+  let chars = 0;
+  do {
+    cursors.add(cursor);
+    const page = await connection.request("tools/list", Fields.of({ cursor }), { signal });
+    const list = page.text("tools");
+    if (!list?.startsWith("[")) throw new Error("the answer is malformed: it has no list of tools");
+    chars += list.length + String(cursor).length;
+    for (const tool of childTexts(list).map((text) => new Fields(text))) {
+      const name = tool.value("name");
+      if (typeof name !== "string" || name === "") oddities.add("a tool has no name, and was left out");
+      else if (!tools.has(name)) {
+        if (mend(tool))
+          oddities.add(`the description or a schema of "${name.slice(0, 200)}" is malformed, and was mended`);
+        tools.set(name, tool);
+      }
+    }
+    cursor = page.value("nextCursor");
+    if (cursor && (cursors.has(cursor) || cursors.size >= MAX_PAGES || chars > MAX_MESSAGE_BYTES)) {
+      oddities.add(`the list of tools does not end, so only its first ${cursors.size} pages were read`);
+      break;
+    }
+  } while (cursor);
+  return { tools, oddities };
+}
