@@ -20,10 +20,12 @@ import {
   requestText,
   responseText,
 } from "./wire.js";
+import { within } from "./within.js";
 
 /** A server's further requests are dropped until it has taken the answers to these. */
 const MAX_OPEN_QUESTIONS = 100;
 const MAX_WARNINGS = 10;
+const SECOND_GREETING_MS = 10_000;
 
 export interface Introduction {
   serverInfo: unknown;
@@ -88,7 +90,10 @@ export class Connection implements LinkListener {
     const [initialize, discover] = [() => this.#initialize(profile, signal), () => this.#discover(signal)];
     if (this.link.isHttp)
       return discover().catch((error) => (this.#ended ? Promise.reject(error) : initialize()));
-    return initialize().catch((error) => discover().catch(() => Promise.reject(error)));
+    return initialize().catch(async (error) => {
+      // An older server that has refused `initialize` may never answer a method that it does not know.
+      return (await within(SECOND_GREETING_MS, discover()).catch(() => undefined)) ?? Promise.reject(error);
+    });
   }
 
   async #initialize(

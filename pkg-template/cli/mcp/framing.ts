@@ -6,7 +6,7 @@ import { Code, MAX_MESSAGE_BYTES, type Message, messageOf, TOO_LARGE, unreadable
 
 const OUTLINE_CHARS = 4_096;
 const OUTLINED_STRING_CHARS = 256;
-const ID = /[{,]\s*"id"\s*:\s*(-?\d+(?=\s*[,}])|"[ !#-[\]-~]*")/;
+const ID = /[{,]\s*"id"\s*:\s*(-?(?:0|[1-9]\d*)(?=\s*[,}])|"[ !#-[\]-~]*")/;
 
 /** The top level of a message that cannot be parsed. It is enough to tell which request must fail. */
 export class Outline {

@@ -160,7 +160,7 @@ export class Gateway {
 
   /** The input schema that the tool was last listed with. */
   inputSchemaOf(name: unknown): unknown {
-    const route = this.#routes.get(String(name));
+    const route = typeof name === "string" ? this.#routes.get(name) : undefined;
     return route?.server.knownTools?.get(route.tool)?.value("inputSchema");
   }
 

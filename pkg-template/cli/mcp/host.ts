@@ -274,7 +274,7 @@ function notifier(
   progressToken: string | undefined,
   logLevel: () => string | undefined,
 ): Peer["notify"] {
-  const rank = (level: unknown) => LOG_LEVELS.indexOf(String(level));
+  const rank = (level: unknown) => (typeof level === "string" ? LOG_LEVELS.indexOf(level) : -1);
   return (method, params) => {
     if (method === "notifications/progress") {
       if (progressToken === undefined) return;

@@ -107,7 +107,18 @@ it("a result that is too large or malformed fails its own call, with a record", 
   assert.equal((await calls()).filter(({ error }) => error).length, 1 + malformed.length);
 });
 
-it("so does such an answer from a server over HTTP", async (t) => {
+it("a malformed notification leaves the call and the gateway running", async (t) => {
+  const odd = '{"toString":1}';
+  const line = [
+    `{"method":"notifications/message","params":{"level":${odd}}}`,
+    `{"method":"notifications/progress","params":{"progressToken":${odd}}}`,
+    `{"method":${odd}}`,
+    '{"id":ID,"result":{"content":[]}}',
+  ].join("\n");
+  assert.deepEqual((await converse(t, [call(1, "verbatim", { line })])).byId[1].result, { content: [] });
+});
+
+it("an answer over HTTP that is too large or malformed fails its own call, with a record", async (t) => {
   const large = (id) => JSON.stringify({ id, result: { text: "x".repeat(11 * MIB) } });
   const ANSWERS = {
     large: [200, "application/json", large, /over the limit/],
