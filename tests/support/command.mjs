@@ -15,7 +15,7 @@ export const CLI = fileURLToPath(new URL("../../pkg/cli.js", import.meta.url));
 export const sha256 = (data) => createHash("sha256").update(data).digest("hex");
 
 /** A folder holding `files` (objects are written as JSON), removed with its processes when the test ends. */
-export function workspace(t, files = {}) {
+export function workspace(t, files = {}, cli = CLI) {
   const folder = mkdtempSync(join(tmpdir(), "governed-tools-cli-"));
   const running = new Map();
   t.after(async () => {
@@ -30,7 +30,7 @@ export function workspace(t, files = {}) {
   for (const [name, content] of Object.entries(files)) write(name, content);
 
   function start(args, { env, node = process.execPath } = {}) {
-    const child = spawn(node, [CLI, ...args], { cwd: folder, env: { PATH: process.env.PATH, ...env } });
+    const child = spawn(node, [cli, ...args], { cwd: folder, env: { PATH: process.env.PATH, ...env } });
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"]) {
       child[name].setEncoding("utf8").on("data", (chunk) => {
