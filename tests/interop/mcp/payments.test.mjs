@@ -86,3 +86,13 @@ it("it does not start with nowhere to keep budgets, or with no policy", async (t
     assert.equal(status, 2);
   }
 });
+
+it("with mcp.servers in the config, only --payments serves the payment tool", async (t) => {
+  const mcp = { agent: "bot", servers: { absent: { command: ["./absent"], tools: { read: "read@1" } } } };
+  const folder = configured(t, { payments: cappedPolicy("5.00"), mcp });
+  const offered = async (...flags) => {
+    const { client } = await connect(t, folder, ["--memory", ...flags]);
+    return (await client.listTools()).tools.map(({ name }) => name);
+  };
+  assert.deepEqual([await offered(), await offered("--payments")], [[], [TOOL]]);
+});
