@@ -18,13 +18,15 @@ await script(async () => {
   installDependencies(root, { flags: ["--ignore-scripts"] });
   if (!values["skip-core"]) buildCore();
 
-  // These import esbuild, which may only just have been installed.
+  // These import esbuild and TypeScript, which may only just have been installed.
   const javascript = await import("./build/javascript.mjs");
   const { buildTypes } = await import("./build/types.mjs");
+  const { describeRoutes } = await import("./build/openapi.mjs");
+  const openApi = describeRoutes();
   rmSync(pkg, { recursive: true, force: true });
   mkdirSync(pkg);
-  await javascript.buildLibrary().catch(asStepError);
-  javascript.copySchemas();
+  await javascript.buildLibrary(openApi).catch(asStepError);
+  javascript.writeSchemas(openApi);
   javascript.copyStarterPolicy();
   buildTypes();
   // These run side by side, so one broken part leaves the others usable.

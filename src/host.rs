@@ -49,6 +49,11 @@ pub trait Host {
     /// Parses an absolute URL by the WHATWG rules. The host does it, which keeps a parser out of the module.
     fn parse_url(&self, text: &str) -> Option<Url>;
     fn warn(&self, message: &str);
+    /// The OpenAPI document of the gate's routes, which is too large for the module. A native host has none.
+    #[cfg(feature = "gate")]
+    fn openapi(&self) -> Option<String> {
+        None
+    }
 }
 
 /// An `AbortSignal`, by which a caller gives up on a call.

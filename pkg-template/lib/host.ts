@@ -5,6 +5,9 @@ import { escapeLoneSurrogates } from "./json-text.js";
 import { problemError, transportError } from "./sbo3l/errors.js";
 import { snapshot } from "./snapshot.js";
 
+/** The build writes the document's text here, and in the bundles that have no gate an empty one. */
+declare const OPENAPI_TEXT: string;
+
 /** `end` always settles the promise, which frees the callbacks that the core put on it. */
 export interface Pending<T = void> {
   promise: Promise<T>;
@@ -86,6 +89,7 @@ export const host = {
   notify,
   readBody,
   snapshot,
+  openapi: (): string => OPENAPI_TEXT,
   messageOf,
   apiError: (status: number, body: string, retryAfterMs?: number) => new ApiError(status, body, retryAfterMs),
   deniedError: (...parts: ConstructorParameters<typeof GovernanceDeniedError>) =>

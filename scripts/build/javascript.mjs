@@ -69,16 +69,16 @@ function filesOf({ name, glue, namespaces }, extension) {
 
 const FORMATS = { js: { format: "esm" }, cjs: { format: "cjs", platform: "node" } };
 
-const bundleEntry = (entry, file, extension, plugins) =>
+const bundleEntry = (entry, file, extension, options) =>
   build({
     ...common,
     ...FORMATS[extension],
     entryPoints: [join(template, `entries/${entry}.ts`)],
     outfile: join(pkg, `${file}.${extension}`),
-    plugins,
+    ...options,
   });
 
-async function buildCore(core) {
+async function buildCore(core, openApi) {
   const { name, glue, library } = core;
   const wasm = readFileSync(join(glue, "core_bg.wasm"));
   const base64 = JSON.stringify(wasm.toString("base64"));
@@ -87,8 +87,10 @@ async function buildCore(core) {
   writeFileSync(join(pkg, `${name}.wasm.json`), base64);
   writeFileSync(join(pkg, `${name}.wasm.js`), `export default ${base64};\n`);
 
+  // As a string, which costs next to nothing to load and is never parsed.
+  const define = { OPENAPI_TEXT: JSON.stringify(library === FULL_LIBRARY ? JSON.stringify(openApi) : "") };
   const bundle = (runtime, extension) =>
-    bundleEntry(runtime, `${name}.${runtime}`, extension, [filesOf(core, extension)]);
+    bundleEntry(runtime, `${name}.${runtime}`, extension, { plugins: [filesOf(core, extension)], define });
   // One first, so that a mistake in lib/ is reported once.
   await bundle("node", "cjs");
   // Node scans the whole of a CommonJS file that is imported, which for the bundle takes Node 20 about 20 ms.
@@ -121,8 +123,8 @@ async function writeEntry({ source, entry, namespace }, core) {
   );
 }
 
-export async function buildLibrary() {
-  for (const core of CORES) await buildCore(core);
+export async function buildLibrary(openApi) {
+  for (const core of CORES) await buildCore(core, openApi);
   await Promise.all(Object.keys(FORMATS).map((extension) => bundleEntry("shared", "shared", extension)));
 }
 
@@ -181,6 +183,7 @@ export function copyStarterPolicy() {
   cpSync(join(root, "examples/coding-agent"), join(pkg, "coding-agent"), { recursive: true });
 }
 
-export function copySchemas() {
+export function writeSchemas(openApi) {
   cpSync(join(template, "schemas"), join(pkg, "schemas"), { recursive: true });
+  writeFileSync(join(pkg, "schemas/openapi.json"), `${JSON.stringify(openApi, null, 2)}\n`);
 }

@@ -36,6 +36,8 @@ extern "C" {
         max_depth: usize,
     ) -> Result<Snapshot, JsValue>;
 
+    #[wasm_bindgen(method)]
+    pub fn openapi(this: &Bridge) -> String;
     #[wasm_bindgen(method, js_name = messageOf)]
     pub fn message_of(this: &Bridge, thrown: &JsValue) -> String;
     #[wasm_bindgen(method, js_name = apiError)]

@@ -115,6 +115,11 @@ impl Host for JsHost {
     fn warn(&self, message: &str) {
         _ = bridge().warn(message);
     }
+
+    #[cfg(feature = "gate")]
+    fn openapi(&self) -> Option<String> {
+        Some(bridge().openapi())
+    }
 }
 
 struct Signal(JsValue);

@@ -68,7 +68,7 @@ impl Connection for &[u8] {
 type Handler = fn(&ApiRequest) -> Result<Reply>;
 
 const EXPORT_PATH: &str = "gate/export";
-const SERVER_ONLY: [&str; 5] = ["flows", "runs", "triggers", "webhook-endpoints", "openapi.json"];
+const SERVER_ONLY: [&str; 4] = ["flows", "runs", "triggers", "webhook-endpoints"];
 
 /// Under `/api/`; a `:` stands for an id. The busiest come first.
 const ROUTES: &[(Method, &str, Handler)] = &[
@@ -133,6 +133,7 @@ const ROUTES: &[(Method, &str, Handler)] = &[
         request.show(|tx, _| Ok(member("policy", &policy_in_force(&tx.state.registry))))
     }),
     (Post, "gate/policy", registry::apply_policy),
+    (Get, "openapi.json", reads::openapi),
 ];
 
 /// The id in `path`, or an empty one where `pattern` has none.
@@ -270,8 +271,7 @@ impl Gate {
             return reply.await.map(Served::Answer);
         }
         if SERVER_ONLY.contains(&path.split('/').next().unwrap_or("")) {
-            let message =
-                "flows, runs, triggers, webhooks and the OpenAPI document need a MakerChecker server";
+            let message = "flows, runs, triggers and webhooks need a MakerChecker server";
             return Err(refusal_saying(501, message));
         }
         Err(no_route(request))

@@ -1,6 +1,7 @@
 //! The reads that only a gate has, and verifying the chain.
 
 use super::errors::refusal_saying;
+use super::no_route;
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::calendar::Timestamp;
 use crate::error::Result;
@@ -8,11 +9,16 @@ use crate::gate::operations::inbox::draft_entry;
 use crate::gate::operations::reads::{self, ApprovalQuery, CallQuery, draft_approval};
 use crate::gate::operations::sessions::SessionFilter;
 use crate::gate::operations::{require_reader, rule_use};
-use crate::json::to_json;
+use crate::json::{Json, to_json};
 use crate::limits::PAGE_ENTRIES;
 
 pub fn me(request: &ApiRequest) -> Result<Reply> {
     reply(200, std::future::ready(Ok(to_json(&*request.caller.identity()))))
+}
+
+pub fn openapi(request: &ApiRequest) -> Result<Reply> {
+    let document = request.gate.host.openapi().ok_or_else(|| no_route(request.http))?;
+    reply(200, std::future::ready(Ok(Json::from_valid(document))))
 }
 
 pub fn verify(request: &ApiRequest) -> Result<Reply> {

@@ -3,11 +3,12 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { pythonEnvironment } from "../../../scripts/tools.mjs";
-import { gateWorkspace, KEYS } from "../../support/command.mjs";
+import { exits, gateWorkspace, KEYS, workspace } from "../../support/command.mjs";
 import { cappedPolicy, keeperHubFor, payment } from "../../support/payments.mjs";
 
 const python = pythonEnvironment(join(import.meta.dirname, "requirements.txt"));
@@ -75,4 +76,19 @@ test("an ag2 agent with sbo3l-autogen-keeperhub gets KeeperHub's execution, and 
   });
   assert.partialDeepStrictEqual(held, { decision: "requires_human", kh_execution_ref: null });
   assert.partialDeepStrictEqual(replayed, { error: "protocol.nonce_replay", status: 409 });
+});
+
+test("the Python of docs/http.md checks, runs and records a call under the config that init writes", async (t) => {
+  const page = readFileSync(new URL("../../../docs/http.md", import.meta.url), "utf8");
+  const [, code] = /^```python\n(.*?)^```$/ms.exec(page);
+  const space = workspace(t);
+  const [admin, agent] = JSON.parse(exits(0, await space.run(["init", "--json"])).stdout).users;
+  const server = await space.serve();
+  const env = { GOVERNED_TOOLS_URL: server.url, GOVERNED_TOOLS_API_KEY: agent.apiKey };
+  await promisify(execFile)(python, ["-c", code], { env });
+  const [call] = (await server.client(admin.apiKey).gate.calls()).items;
+  assert.deepEqual(
+    [call.outcome, call.input, call.output],
+    ["succeeded", { invoice: "A-17" }, { total: 42 }],
+  );
 });
