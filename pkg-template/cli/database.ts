@@ -8,6 +8,7 @@ import type { PostgresUrl } from "./postgres-url.js";
 
 /** How long to wait for another process's write. */
 const BUSY_TIMEOUT_MS = 5_000;
+const SQLITE_BUSY = 5;
 
 export interface Database<Store = GateStore | PostgresStore> {
   store: Store;
@@ -15,6 +16,19 @@ export interface Database<Store = GateStore | PostgresStore> {
   /** Where `store copy` took the chain, if it did. */
   movedTo(): string | undefined;
   close(): Promise<void>;
+}
+
+/** SQLite does not wait for the lock that this takes, so processes that make one database together try again. */
+async function useWriteAheadLog(database: DatabaseSync): Promise<void> {
+  const giveUpAt = Date.now() + BUSY_TIMEOUT_MS;
+  for (;;) {
+    try {
+      return database.exec("PRAGMA journal_mode = WAL");
+    } catch (error) {
+      if (Object(error).errcode !== SQLITE_BUSY || Date.now() > giveUpAt) throw error;
+      await new Promise((resolve) => setTimeout(resolve, 10));
+    }
+  }
 }
 
 async function openFile(file: string, withoutSqlite: string): Promise<DatabaseSync> {
@@ -27,9 +41,8 @@ async function openFile(file: string, withoutSqlite: string): Promise<DatabaseSy
     if (!existsSync(file)) writeFileSync(file, "", { flag: "a", mode: 0o600 });
     const database = new sqlite.DatabaseSync(file);
     // FULL, because an answered call must outlive a power cut as well as a crash.
-    database.exec(
-      `PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL`,
-    );
+    database.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}; PRAGMA synchronous = FULL`);
+    await useWriteAheadLog(database);
     return database;
   } catch (error) {
     throw new Failure(Exit.Usage, `cannot open the database ${file}: ${describe(error)}`);

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, realpathSync } from "node:fs";
+import { DatabaseSync } from "node:sqlite";
 import { describe, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { createClient, createGate } from "governed-tools";
@@ -113,6 +114,16 @@ test("with a database the hook acts as the key's user, and needs no secret of a 
     calls.map(({ output }) => output),
     ["é"],
   );
+});
+
+test("the hook waits for another process that is making the database", async (t) => {
+  const { send, path } = await hooked(t, "a database");
+  const other = new DatabaseSync(path("gate.db"));
+  other.exec("BEGIN IMMEDIATE");
+  const answer = send(READ);
+  await Promise.race([answer, setTimeout(2_000)]);
+  other.close();
+  exits(0, await answer);
 });
 
 test("with unmapped: pass, another tool is left to the host and no gate is opened", async (t) => {
