@@ -1,12 +1,13 @@
 /** Progress on standard error, for work that takes long enough to need it. */
 
-import { clearLine, cursorTo } from "node:readline";
 import { counted, warn } from "./terminal.js";
 
 const REDRAW_MS = 100;
 /** Anything quicker is over before a bar would help. */
 const FIRST_DRAW_MS = 250;
 const WIDTH = 24;
+/** Goes to the first column and erases the line. node:readline would do the same, and slow every start. */
+const CLEAR_LINE = "\x1b[1G\x1b[2K";
 
 function bar(fraction: number): string {
   const filled = "#".repeat(Math.floor(fraction * WIDTH));
@@ -15,16 +16,14 @@ function bar(fraction: number): string {
 
 /** A terminal's last line, drawn again as the work goes on. */
 function statusLine() {
-  let nextDraw = performance.now() + FIRST_DRAW_MS;
+  let nextDraw = Date.now() + FIRST_DRAW_MS;
   let drawn = false;
   const clear = () => {
-    if (!drawn) return;
-    cursorTo(process.stderr, 0);
-    clearLine(process.stderr, 0);
+    if (drawn) process.stderr.write(CLEAR_LINE);
   };
   const draw = (text: string) => {
-    if (performance.now() < nextDraw) return;
-    nextDraw = performance.now() + REDRAW_MS;
+    if (Date.now() < nextDraw) return;
+    nextDraw = Date.now() + REDRAW_MS;
     clear();
     process.stderr.write(text);
     drawn = true;

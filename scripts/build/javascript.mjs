@@ -141,6 +141,20 @@ export async function buildAdapters() {
   });
 }
 
+/** An `import` of these reads all their exports, and so loads many modules that the hook never uses. */
+const requiredBuiltIns = {
+  name: "required-built-ins",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^node:(fs|util)$/ }, ({ path, kind }) =>
+      kind === "import-statement" ? { path, namespace: "required" } : { path, external: true },
+    );
+    bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
+      // As a prototype, because esbuild would read each of an object's own members too.
+      contents: `module.exports = Object.create(require("${path}"));`,
+    }));
+  },
+};
+
 export async function buildCommand() {
   const { metafile } = await build({
     ...common,
@@ -155,7 +169,7 @@ export async function buildCommand() {
     banner: {
       js: 'import { createRequire as __createRequire } from "node:module";\nconst require = __createRequire(import.meta.url);',
     },
-    plugins: [besideOutput("js")],
+    plugins: [besideOutput("js"), requiredBuiltIns],
   });
   const command = join(pkg, "cli.js");
   writeFileSync(command, `#!/usr/bin/env node\n${readFileSync(command, "utf8").replace(/^#!.*\n/, "")}`);

@@ -71,8 +71,8 @@ function explain(error: unknown, call: HostCall | undefined): string {
 async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
   const timeoutMs = (timeoutSeconds(flags.timeout) ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
   const lifeMs = Math.min(Math.max(timeoutMs - MARGIN_MS, timeoutMs / 2), 2 ** 31 - 1);
-  // `performance.now()` counts from the start of the process, as the host's timeout does.
-  const leftMs = () => Math.max(0, lifeMs - performance.now());
+  // This counts from the start of the process, as the host's timeout does.
+  const leftMs = () => Math.max(0, lifeMs - process.uptime() * 1000);
   let call: HostCall | undefined;
   function fail(error: unknown): never {
     warn(explain(error, call));
