@@ -12,7 +12,7 @@ import { inParallel } from "../tests/support/gate-requests.mjs";
 import { before, succeeded } from "../tests/support/hook.mjs";
 import { interleave, timesAsLong } from "./measure.mjs";
 
-/** The second is the largest store that is still verified whole as it opens. */
+/** Other commands verify a store of the second size whole as they open it. */
 const HISTORIES = [0, 900, 100_000];
 
 function timed(args, options) {

@@ -40,6 +40,8 @@ export interface Config extends CommandSettings {
   postgres: PostgresUrl | null;
   /** The file that the config names, even where the environment's URL outranks it. */
   sqliteFile: string | null;
+  /** Set by a command that opens the database for a single call. */
+  shortLived?: boolean;
 }
 
 export const { host: DEFAULT_HOST, port: DEFAULT_PORT } = readCommandSettings({}).serve;

@@ -141,7 +141,8 @@ async function openStored(
   const progress = migrationProgress(config.database);
   try {
     await requireFit(database);
-    const stored = { ...options, store: database.store, onProgress: progress.update };
+    const { shortLived = false } = config;
+    const stored = { ...options, store: database.store, onProgress: progress.update, shortLived };
     const gate = await build(settings, stored, key.source).finally(progress.clear);
     const close = async () => {
       try {

@@ -54,6 +54,8 @@ export interface GateOptions {
 export interface OpenGateOptions extends Omit<GateOptions, "store"> {
   /** Default: memory. */
   store?: GateStore | PostgresStore;
+  /** @internal A small store is then not verified whole as it opens. */
+  shortLived?: boolean;
 }
 
 export interface GateClientOptions extends Omit<ClientOptions, "baseUrl" | "apiKey" | "fetch"> {
@@ -132,6 +134,7 @@ function plain(options: OpenGateOptions): object {
     redact: undefined,
     now: undefined,
     onProgress: undefined,
+    shortLived: undefined,
   };
 }
 

@@ -131,7 +131,9 @@ impl GateHandle {
     }
 
     pub fn open(&self, options: &JsValue) -> Result<Promise> {
-        let (gate, progress) = (self.0.clone(), progress(&Options::new(options)?)?);
+        let options = Options::new(options)?;
+        let (gate, progress) = (self.0.clone(), progress(&options)?);
+        gate.set_short_lived(options.flag("shortLived")? == Some(true));
         Ok(promise(async move {
             gate.open(Pace::Yielding, &progress).await?;
             Ok(JsValue::UNDEFINED)

@@ -9,6 +9,7 @@ import { setTimeout } from "node:timers/promises";
 import { createClient, createGate } from "governed-tools";
 import { CLI, exits, gateWorkspace, KEYS, POLICY, withKey, workspace } from "../support/command.mjs";
 import { before, failed, succeeded } from "../support/hook.mjs";
+import { newSecret, receiver } from "../support/receiver.mjs";
 import { serveFetch } from "../support/serve-fetch.mjs";
 
 const HOOK = { agent: "bot", tools: { Read: "read@1", Pay: "pay@1", Delete: "delete@1" } };
@@ -114,6 +115,23 @@ test("with a database the hook acts as the key's user, and needs no secret of a 
     calls.map(({ output }) => output),
     ["é"],
   );
+});
+
+test("a serve on the same database tells of the hook's request for approval", async (t) => {
+  const inbox = await receiver(t);
+  const { run, serve } = gateWorkspace(t, { hook: HOOK, notify: [{ urlEnv: "URL", secretEnv: "SECRET" }] });
+  await serve([], { env: { URL: inbox.url, SECRET: newSecret() } });
+  const { stderr } = exits(2, await run(["hook"], { input: asText(before("Pay", {})) }));
+  assert.ok(stderr.includes((await inbox.received(1))[0].data.approvalId));
+});
+
+test("a chain that was cut short blocks the call", async (t) => {
+  const { send, path } = await hooked(t, "a database");
+  exits(0, await send(READ));
+  const db = new DatabaseSync(path("gate.db"));
+  db.exec("DELETE FROM governed_events WHERE seq = (SELECT max(seq) FROM governed_events)");
+  db.close();
+  assert.match(exits(2, await send(READ)).stderr, /is missing/);
 });
 
 test("the hook waits for another process that is making the database", async (t) => {

@@ -24,7 +24,7 @@ export async function withHookClient(
 ): Promise<void> {
   if (url !== undefined) return use(createClient({ baseUrl: url, apiKey: apiKey(), fetch: overHttp }));
   const config = readConfig(root, event === "PreToolUse" ? FOR_A_CHECK : FOR_A_RECORD);
-  const { gate, close } = await openConfiguredGate(config, {});
+  const { gate, close } = await openConfiguredGate({ ...config, shortLived: true }, {});
   try {
     if (fromEnvironment(Variable.ApiKey) === undefined) return await use(gate.client());
     await use(createClient({ baseUrl: "http://gate.invalid", apiKey: apiKey(), fetch: inProcess(gate) }));

@@ -14,7 +14,7 @@ mod stored;
 mod sync;
 mod tx;
 
-use std::cell::{Ref, RefCell, RefMut};
+use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::future::ready;
 use std::rc::Rc;
 
@@ -96,6 +96,8 @@ pub struct Journal {
     pub keys: Keys,
     pub privacy: Privacy,
     pub monitor: Monitor,
+    /// Set for a process that makes one call. It opens a small store as it would a large one.
+    pub is_short_lived: Cell<bool>,
     clock: Option<Clock>,
     ledger: RefCell<Ledger>,
 }
@@ -117,6 +119,7 @@ impl Journal {
             }
         };
         Rc::new(Self {
+            is_short_lived: Cell::new(false),
             host,
             backing,
             keys: Keys::new(parts.key),

@@ -87,7 +87,7 @@ impl Journal {
             false => Head::read(&position.head, self)?.chain.start(),
         };
         let after_seq = start.seq;
-        if position.last_seq <= after_seq + SMALL_STORE {
+        if position.last_seq <= after_seq + SMALL_STORE && !self.is_short_lived.get() {
             let mut reader = ChainReader::new(self, start, position.last_seq);
             while !reader.is_done() {
                 reader.next_slice().await?.iter().try_for_each(|event| event.read().map(drop))?;

@@ -39,6 +39,11 @@ impl Gate {
         Ok(())
     }
 
+    /// Call it before `open`.
+    pub fn set_short_lived(&self, is_short_lived: bool) {
+        self.journal.is_short_lived.set(is_short_lived);
+    }
+
     pub fn has_remote_store(&self) -> bool {
         self.journal.has_remote_store()
     }
