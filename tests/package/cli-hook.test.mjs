@@ -125,6 +125,19 @@ test("a serve on the same database tells of the hook's request for approval", as
   assert.ok(stderr.includes((await inbox.received(1))[0].data.approvalId));
 });
 
+test("the hook does not replace the policy of a gateway on its database", async (t) => {
+  const mcp = {
+    agent: "bot",
+    servers: { idle: { command: [process.execPath, "-e", "0"], tools: { read: "read@1" } } },
+  };
+  const { run, serve, write, config } = gateWorkspace(t, { mcp, hook: HOOK });
+  await serve();
+  write("other.json", { ...config, policy: { ...POLICY, agents: { coder: { role: "clerk" } } } });
+  const send = (...flags) => run(["hook", ...flags], { input: asText(READ) });
+  assert.match(exits(2, await send("--config", "other.json")).stderr, /can hold only one policy/);
+  exits(0, await send());
+});
+
 test("a chain that was cut short blocks the call", async (t) => {
   const { send, path } = await hooked(t, "a database");
   exits(0, await send(READ));

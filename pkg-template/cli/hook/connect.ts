@@ -1,8 +1,9 @@
 /** How the hook reaches its gate. */
 
+import { existsSync } from "node:fs";
 import type { HostCall } from "../../adapters/claude-hooks.js";
 import { type Client, createClient } from "../../lib/index.js";
-import { readConfig } from "../config.js";
+import { type Config, readConfig } from "../config.js";
 import { apiKey } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { openConfiguredGate } from "../open-gate.js";
@@ -16,6 +17,15 @@ import { inProcess, overHttp } from "./fetch.js";
 const FOR_A_RECORD = ["users"] as const;
 const FOR_A_CHECK = ["users", "policy", "deniedInput"] as const;
 
+/** Applying this config's policy would retire the agents of a gateway that runs with another. */
+async function refuseSecondPolicy(config: Config): Promise<void> {
+  // Only a gateway makes this folder, and reading it takes node:crypto, which is slow to load.
+  if (config.sqliteFile === null || !existsSync(`${config.sqliteFile}-policies`)) return;
+  const claim = (await import("../mcp/claim.js")).claimPolicy(config);
+  claim?.withdraw();
+  if (claim?.conflict) throw claim.conflict;
+}
+
 export async function withHookClient(
   root: Setting,
   url: string | undefined,
@@ -24,6 +34,7 @@ export async function withHookClient(
 ): Promise<void> {
   if (url !== undefined) return use(createClient({ baseUrl: url, apiKey: apiKey(), fetch: overHttp }));
   const config = readConfig(root, event === "PreToolUse" ? FOR_A_CHECK : FOR_A_RECORD);
+  await refuseSecondPolicy(config);
   const { gate, close } = await openConfiguredGate({ ...config, shortLived: true }, {});
   try {
     if (fromEnvironment(Variable.ApiKey) === undefined) return await use(gate.client());
