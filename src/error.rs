@@ -89,22 +89,35 @@ pub struct ErrorResponse {
     pub retry_after_ms: Option<u32>,
 }
 
+/// One pointer wide, so that a `Result` of it fits in a register. A wider one makes every `?` longer.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
+#[error(transparent)]
+pub struct Error(pub Box<ErrorKind>);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ErrorKind {
     #[error("API request failed with status {}", .0.status)]
-    Api(Box<ErrorResponse>),
+    Api(ErrorResponse),
     #[error("governance denied ({}): {}", .0.code, .0.reason)]
-    Denied(Box<Denial>),
+    Denied(Denial),
     #[error("{}", .0.message)]
-    Thrown(Box<Thrown>),
+    Thrown(Thrown),
     #[error("{}", .0.message)]
-    Fault(Box<Fault>),
+    Fault(Fault),
+}
+
+impl From<ErrorKind> for Error {
+    #[inline(never)]
+    fn from(kind: ErrorKind) -> Self {
+        Self(Box::new(kind))
+    }
 }
 
 impl Error {
     #[inline(never)]
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self::Fault(Box::new(Fault { code, message: message.into(), cause: None, path: None, details: None }))
+        ErrorKind::Fault(Fault { code, message: message.into(), cause: None, path: None, details: None })
+            .into()
     }
 
     /// A mistake in `what`, at the place that `invalid` names.
@@ -144,27 +157,27 @@ impl Error {
     }
 
     fn amend(mut self, change: impl FnOnce(&mut Fault)) -> Self {
-        if let Self::Fault(fault) = &mut self {
+        if let ErrorKind::Fault(fault) = &mut *self.0 {
             change(fault);
         }
         self
     }
 
     pub fn code(&self) -> Option<ErrorCode> {
-        if let Self::Fault(fault) = self { Some(fault.code) } else { None }
+        if let ErrorKind::Fault(fault) = &*self.0 { Some(fault.code) } else { None }
     }
 
     /// The HTTP status, also of an error that a user's own client threw.
     pub fn status(&self) -> Option<u16> {
-        match self {
-            Self::Api(refusal) => Some(refusal.status),
-            Self::Thrown(thrown) => thrown.status,
-            Self::Denied(_) | Self::Fault(_) => None,
+        match &*self.0 {
+            ErrorKind::Api(refusal) => Some(refusal.status),
+            ErrorKind::Thrown(thrown) => thrown.status,
+            ErrorKind::Denied(_) | ErrorKind::Fault(_) => None,
         }
     }
 
     pub fn retry_after_ms(&self) -> Option<u32> {
-        if let Self::Api(refusal) = self { refusal.retry_after_ms } else { None }
+        if let ErrorKind::Api(refusal) = &*self.0 { refusal.retry_after_ms } else { None }
     }
 }
 

@@ -6,7 +6,7 @@ use super::approval::{Announcements, ApprovalWait, until_decided};
 use super::input::{input_too_large, require_storable};
 use super::record::{Outcome, Record};
 use super::{Check, Decision, Outbox, Proxy, Refusal};
-use crate::error::{Denial, Error, Result};
+use crate::error::{Denial, ErrorKind, Result};
 use crate::host::{Abort, Deadline};
 use crate::json::{Document, Path, Value, name_of};
 use crate::limits::PAYLOAD_DEPTH;
@@ -95,7 +95,7 @@ impl Governor {
             if !matches!(proxy.check(check).await, Ok(Decision::Denied(denial)) if denial.code == code) {
                 reason.push_str(" (this denial could not be put on the audit trail)");
             }
-            return Err(Error::Denied(Box::new(Denial { code, reason, approval_id: None, rule_id: None })));
+            return Err(ErrorKind::Denied(Denial { code, reason, approval_id: None, rule_id: None }).into());
         }
         storable?;
 
@@ -117,7 +117,7 @@ impl Governor {
             // Another call may use the approval first. This one is then given a new one to wait for.
             let is_new = denial.code == "approval_required" && denial.approval_id != waited_for;
             let (Some(wait), Some(id), true) = (&approval, &denial.approval_id, is_new) else {
-                return Err(Error::Denied(Box::new(denial)));
+                return Err(ErrorKind::Denied(denial).into());
             };
             waited_for = Some(id.clone());
             let decided = async {
@@ -130,7 +130,7 @@ impl Governor {
                 Ok(Ok(true)) => {}
                 Ok(Err(error)) => return Err(error),
                 Ok(Ok(false)) | Err(_) => {
-                    return deadline.check_abort().and(Err(Error::Denied(Box::new(denial))));
+                    return deadline.check_abort().and(Err(ErrorKind::Denied(denial).into()));
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Sending one record, and finding out whether an earlier attempt was stored.
 
 use super::{Proxy, Record};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::json::{Document, SyntaxFault};
 use crate::limits::BUNDLE_DEPTH;
 use crate::table::Table;
@@ -12,7 +12,7 @@ fn was_garbled(error: &Error) -> bool {
     let is_cut_short = |body: &str| {
         Document::parse(body, BUNDLE_DEPTH).is_err_and(|error| error.fault == SyntaxFault::UnexpectedEnd)
     };
-    matches!(error, Error::Api(refusal) if refusal.status == 400 && (refusal.body.contains("_JSON_BODY\"") || is_cut_short(&refusal.body)))
+    matches!(&*error.0, ErrorKind::Api(refusal) if refusal.status == 400 && (refusal.body.contains("_JSON_BODY\"") || is_cut_short(&refusal.body)))
 }
 
 /// Whether the same request may succeed later.

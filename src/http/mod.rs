@@ -6,7 +6,7 @@ mod retry;
 pub use endpoint::{base_url, bearer, header_value, http_url, path_segment};
 pub use retry::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Exchange, Repeat, Sender};
 
-use crate::error::{Error, ErrorResponse, Result};
+use crate::error::{ErrorKind, ErrorResponse, Result};
 use crate::host::LocalFuture;
 use crate::json::{Json, parse_double};
 
@@ -140,7 +140,7 @@ impl Response {
             return Ok(self);
         }
         let retry_after_ms = self.seconds_header("retry-after");
-        Err(Error::Api(Box::new(ErrorResponse { status: self.status, body: self.body, retry_after_ms })))
+        Err(ErrorKind::Api(ErrorResponse { status: self.status, body: self.body, retry_after_ms }).into())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{Request, Response, Signal, Transport};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::host::{Abort, Backoff, Deadline, Host};
 
 pub const DEFAULT_TIMEOUT_MS: u32 = 30_000;
@@ -102,6 +102,6 @@ impl Sender {
 fn is_lost(answer: &Result<Response>) -> bool {
     match answer {
         Ok(response) => matches!(response.status, 502..=504),
-        Err(error) => matches!(error, Error::Thrown(_)) || error.code() == Some(ErrorCode::Timeout),
+        Err(error) => matches!(*error.0, ErrorKind::Thrown(_)) || error.code() == Some(ErrorCode::Timeout),
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use super::bridge::bridge;
-use crate::error::{Error, ErrorCode, Thrown};
+use crate::error::{Error, ErrorCode, ErrorKind, Thrown};
 use crate::json::Path;
 
 #[derive(Serialize)]
@@ -25,27 +25,30 @@ pub fn property(value: &JsValue, name: &str) -> JsValue {
 
 pub fn thrown(value: JsValue) -> Error {
     let status = property(&value, "status").as_f64().filter(|status| (100.0..600.0).contains(status));
-    Error::Thrown(Box::new(Thrown {
+    ErrorKind::Thrown(Thrown {
         message: bridge().message_of(&value),
         code: property(&value, "code").as_string(),
         status: status.map(|status| status as u16),
         value: Rc::new(value),
-    }))
+    })
+    .into()
 }
 
 impl From<Error> for JsValue {
     #[inline(never)]
     fn from(error: Error) -> Self {
-        match error {
-            Error::Api(refusal) => bridge().api_error(refusal.status, &refusal.body, refusal.retry_after_ms),
-            Error::Denied(denial) => bridge().denied_error(
+        match *error.0 {
+            ErrorKind::Api(refusal) => {
+                bridge().api_error(refusal.status, &refusal.body, refusal.retry_after_ms)
+            }
+            ErrorKind::Denied(denial) => bridge().denied_error(
                 &denial.code,
                 &denial.reason,
                 denial.approval_id.as_deref(),
                 denial.rule_id.as_deref(),
             ),
-            Error::Thrown(thrown) => thrown.value.downcast_ref::<Self>().cloned().unwrap_or_default(),
-            Error::Fault(fault) => {
+            ErrorKind::Thrown(thrown) => thrown.value.downcast_ref::<Self>().cloned().unwrap_or_default(),
+            ErrorKind::Fault(fault) => {
                 let fields = Fields { code: fault.code, message: &fault.message, path: fault.path };
                 bridge().coded_error(
                     serde_wasm_bindgen::to_value(&fields).unwrap_or_default(),

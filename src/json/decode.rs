@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::marker::PhantomData;
 
 use serde::de::value::StrDeserializer;
 use serde::de::{
@@ -183,7 +184,7 @@ impl<'d> Decoder<'d> {
                 ));
             }
         }
-        Ok(FieldDecoder { object: self, names: names.iter(), name: "", is_missing: false })
+        Ok(FieldDecoder { object: self, names: names.iter(), name: "", is_missing: false, mistake: None })
     }
 }
 
@@ -271,7 +272,11 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         visitor: V,
     ) -> Result<V::Value, Invalid> {
         let mut fields = self.fields(names)?;
-        visitor.visit_seq(&mut fields).map_err(|invalid| fields.or_required(invalid))
+        let decoded = visitor.visit_seq(Fields(&mut fields)).ok();
+        match fields.take_mistake(decoded.is_some()) {
+            Some(mistake) => Err(mistake),
+            None => decoded.ok_or_else(missing),
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Invalid> {
@@ -301,6 +306,8 @@ struct FieldDecoder<'d> {
     /// The field that is being decoded.
     name: &'static str,
     is_missing: bool,
+    /// The first one. It is kept here, so that a struct's code has one way out for each field and not two.
+    mistake: Option<Invalid>,
 }
 
 impl<'d> FieldDecoder<'d> {
@@ -312,27 +319,39 @@ impl<'d> FieldDecoder<'d> {
         Decoder { value, skips_unknown_keys: false, ..self.object }
     }
 
+    #[inline(never)]
+    fn field<'de, T: DeserializeSeed<'de>>(&mut self, seed: T) -> Option<T::Value> {
+        seed.deserialize(self.advance()).map_err(|invalid| self.note(invalid)).ok()
+    }
+
     /// A missing field is no mistake yet: the struct may have a default for it.
     #[inline(never)]
-    fn unless_missing(&self, invalid: Invalid) -> Option<Invalid> {
-        (!self.is_missing).then(|| invalid.under(self.name))
+    fn note(&mut self, invalid: Invalid) {
+        if !self.is_missing && self.mistake.is_none() {
+            self.mistake = Some(invalid.under(self.name));
+        }
     }
 
     #[inline(never)]
-    fn or_required(&self, invalid: Invalid) -> Invalid {
-        if self.is_missing { Invalid::field(self.name, "is required") } else { invalid }
+    fn take_mistake(&mut self, is_whole: bool) -> Option<Invalid> {
+        self.mistake.take().or_else(|| (!is_whole).then(|| Invalid::field(self.name, "is required")))
     }
 }
 
-impl<'de> SeqAccess<'de> for FieldDecoder<'_> {
+/// serde's own access through a reference would not be inlined.
+struct Fields<'a, 'd>(&'a mut FieldDecoder<'d>);
+
+impl<'de> SeqAccess<'de> for Fields<'_, '_> {
     type Error = Invalid;
 
-    #[inline(never)]
+    #[inline(always)]
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Invalid> {
-        match seed.deserialize(self.advance()) {
-            Ok(value) => Ok(Some(value)),
-            Err(invalid) => self.unless_missing(invalid).map_or(Ok(None), Err),
-        }
+        Ok(self.0.field(seed))
+    }
+
+    #[inline(always)]
+    fn next_element<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Invalid> {
+        Ok(self.0.field(PhantomData))
     }
 }
 

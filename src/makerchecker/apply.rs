@@ -4,7 +4,7 @@ use serde::Deserialize;
 use tsify::Tsify;
 
 use super::{ApiCall, Client, Operation};
-use crate::error::{Error, ErrorCode, Result, strange_answer};
+use crate::error::{Error, ErrorCode, ErrorKind, Result, strange_answer};
 use crate::json::{Document, Invalid, Json, Nulls, Path, Value, to_json};
 use crate::object;
 use crate::policy::Policy;
@@ -46,7 +46,7 @@ fn not_enforceable(invalid: &Invalid) -> Error {
 }
 
 fn refusal_by_gate(error: &Error) -> Option<Error> {
-    let Error::Api(refusal) = error else { return None };
+    let ErrorKind::Api(refusal) = &*error.0 else { return None };
     let body = Document::parse(refusal.body.as_str(), 2).ok().filter(|_| refusal.status == 422)?;
     let path = body.root().get("path").items().fold(Path::root(), |path, key| path.then(&*key.text()));
     Some(not_enforceable(&Invalid::at(path, body.root().get("problem").as_str()?)))

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use governed_tools::error::{Error, Result, Thrown};
+use governed_tools::error::{Error, ErrorKind, Result, Thrown};
 use governed_tools::host::{Host, LocalFuture, Notifier};
 use governed_tools::http::{Request, Response, Signal, Transport};
 
@@ -28,7 +28,7 @@ impl Drop for HangUpOnDrop {
 }
 
 pub fn thrown(message: &str, code: Option<String>, status: Option<u16>) -> Error {
-    Error::Thrown(Box::new(Thrown { value: Rc::new(()), message: message.into(), code, status }))
+    ErrorKind::Thrown(Thrown { value: Rc::new(()), message: message.into(), code, status }).into()
 }
 
 fn cut_short(text: &mut String, world: &World) {

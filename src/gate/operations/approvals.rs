@@ -79,7 +79,7 @@ pub(super) fn readable_approval(tx: &Tx, id: &str) -> Outcome<Rc<ApprovalRow>> {
     let may_read = tx.caller.is_approver()
         || tx.caller.may_see(&approval.requester_id)
         || tx.state.session(&approval.run_id)?.is_some_and(|session| session.is_open_to(tx.caller));
-    if may_read { Ok(approval) } else { Err(not_found()) }
+    if may_read { Ok(approval) } else { Err(not_found().into()) }
 }
 
 fn ended(approval: &ApprovalRow, reason: Option<String>) -> ApprovalEnded {
@@ -250,11 +250,11 @@ impl Gate {
             let approval = readable_approval(tx, &id)?;
             let status = approval.status(tx.now);
             if !is_open(status) {
-                return Err(OperationError::ApprovalEnded { id: id.clone(), status });
+                return Err(OperationError::ApprovalEnded { id: id.clone(), status }.into());
             }
             let is_approvers_to_end = status == ApprovalStatus::Approved && tx.caller.is_approver();
             if !is_approvers_to_end && !tx.caller.may_see(&approval.requester_id) {
-                return Err(OperationError::MayNotWithdraw);
+                return Err(OperationError::MayNotWithdraw.into());
             }
             Ok(tx.add(&id, Event::ApprovalWithdrawn(ended(&approval, reason.clone())))?)
         });

@@ -35,7 +35,7 @@ impl Gate {
             let found = found.filter(|identity| identity.email.eq_ignore_ascii_case(caller.name()));
             caller.refresh(found.ok_or(OperationError::KeyRefused)?, sighting);
         }
-        if caller.has_expired(tx.now) { Err(OperationError::KeyRefused) } else { Ok(()) }
+        if caller.has_expired(tx.now) { Err(OperationError::KeyRefused.into()) } else { Ok(()) }
     }
 
     /// The user who holds this key. A key that was good the last time costs no turn, so the answer may be
@@ -52,7 +52,11 @@ impl Gate {
             let holder = Directory { configured: &gate.config().users, tx }.holder(&hash)?;
             let (identity, summary) = holder.filter(|_| !is_empty).ok_or(OperationError::KeyRefused)?;
             let caller = Caller::of_user(identity, Credential::Key { sha256: hash.clone(), summary });
-            if caller.has_expired(tx.now) { Err(OperationError::KeyRefused) } else { Ok(Rc::new(caller)) }
+            if caller.has_expired(tx.now) {
+                Err(OperationError::KeyRefused.into())
+            } else {
+                Ok(Rc::new(caller))
+            }
         });
         let caller = found.await?;
         self.callers.borrow_mut().put(&sha256, caller.clone());

@@ -121,7 +121,7 @@ impl Gate {
     fn decide_check(&self, tx: &mut Tx, session_id: &str, request: &CheckRequest) -> Outcome<Decision> {
         request.validate()?;
         if !tx.caller.may_act_as(&request.agent_name) {
-            return Err(OperationError::NotCallersAgent { agent: request.agent_name.clone() });
+            return Err(OperationError::NotCallersAgent { agent: request.agent_name.clone() }.into());
         }
         let session = open_session(tx, session_id)?;
         let check_key_sha256 = request.key_hash(tx.caller, session_id);
@@ -131,14 +131,14 @@ impl Gate {
         {
             let is_live = call.records == 0 && (0..CHECK_KEY_MS).contains(&(tx.now - call.at));
             let allowed = Decision::Allowed { check_id: call.id.as_ref().into() };
-            return if is_live { Ok(allowed) } else { Err(OperationError::CheckKeySpent) };
+            return if is_live { Ok(allowed) } else { Err(OperationError::CheckKeySpent.into()) };
         }
         tx.require_room()?;
         let check = request.in_session(tx, &session);
         let mut judgement = self.judge(&check, request, None)?;
         let verdict = match self.settled_verdict(tx, &check, &judgement, request.inexact_number.as_ref())? {
             Some(verdict) => verdict,
-            None if request.approval_id.is_some() => return Err(OperationError::ApprovalOutdated),
+            None if request.approval_id.is_some() => return Err(OperationError::ApprovalOutdated.into()),
             None => ask_about_call(tx, &check, &judgement)?,
         };
         let (agent_name, skill_ref) = (request.agent_name.clone(), request.skill_ref.clone());
@@ -230,13 +230,13 @@ impl Gate {
             require_uuid("checkId", &check_id)?;
             let session = session_to_change(tx, &session_id)?;
             let Some(call) = tx.state.call(&check_id)?.filter(|call| call.session_seq == session.seq) else {
-                return Err(OperationError::CheckNotFound { check_id, session_id: session_id.clone() });
+                return Err(OperationError::CheckNotFound { check_id, session_id: session_id.clone() }.into());
             };
             let Some(skill_ref) = &call.allowed_skill else {
-                return Err(OperationError::CheckWasDenied { check_id });
+                return Err(OperationError::CheckWasDenied { check_id }.into());
             };
             if call.records >= RECORDS_FOR_A_CHECK {
-                return Err(OperationError::TooManyRecords { check_id });
+                return Err(OperationError::TooManyRecords { check_id }.into());
             } else if call.records > 0 {
                 tx.require_room()?;
             }

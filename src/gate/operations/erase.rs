@@ -20,7 +20,7 @@ impl Gate {
             require_admin(tx.caller)?;
             require_filled("reason", &reason)?;
             if session_to_change(tx, &session_id)?.closed_at.is_none() {
-                return Err(OperationError::SessionStillOpen { id: session_id.clone() });
+                return Err(OperationError::SessionStillOpen { id: session_id.clone() }.into());
             }
             let erased = SessionErased { reason: Some(reason.clone()), session_id: session_id.clone() };
             Ok(tx.add(&session_id, Event::SessionErased(erased))?)

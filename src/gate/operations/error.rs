@@ -6,7 +6,8 @@ use crate::host::Millis;
 use crate::json::Invalid;
 use crate::makerchecker::wire::{ApprovalStatus, PaymentOutcome};
 
-pub type Outcome<T> = Result<T, OperationError>;
+/// The error is boxed for the same reason as [`Error`].
+pub type Outcome<T> = Result<T, Box<OperationError>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Entity {
@@ -107,28 +108,28 @@ pub enum OperationError {
     RoleConflictsWithItself,
 }
 
-impl From<Error> for OperationError {
+impl From<Error> for Box<OperationError> {
     fn from(fault: Error) -> Self {
-        Self::Fault(fault)
+        OperationError::Fault(fault).into()
     }
 }
 
-impl From<Invalid> for OperationError {
+impl From<Invalid> for Box<OperationError> {
     fn from(invalid: Invalid) -> Self {
-        Self::Invalid(invalid)
+        OperationError::Invalid(invalid).into()
     }
 }
 
 impl OperationError {
     /// For the gate's own work, such as starting, which no caller can be refused.
-    pub(in crate::gate) fn into_fault(self) -> Error {
-        match self {
+    pub(in crate::gate) fn into_fault(self: Box<Self>) -> Error {
+        match *self {
             Self::Fault(fault) => fault,
             _ => Error::new(ErrorCode::StoreFailed, "the gate refused its own operation"),
         }
     }
 }
 
-pub(super) fn not_run() -> OperationError {
+pub(super) fn not_run() -> Box<OperationError> {
     Error::new(ErrorCode::StoreFailed, "the store did not run its transaction").into()
 }

@@ -30,7 +30,13 @@ impl EventCache {
 
 impl Gate {
     pub(in crate::gate) fn cached_event(&self, seq: u64) -> Outcome<Rc<StoredEvent>> {
-        self.event_cache.events.borrow().get(&seq.to_string()).cloned().ok_or(OperationError::NeedsEvent(seq))
+        Ok(self
+            .event_cache
+            .events
+            .borrow()
+            .get(&seq.to_string())
+            .cloned()
+            .ok_or(OperationError::NeedsEvent(seq))?)
     }
 
     /// The event stays in the cache for as long as the result is held.

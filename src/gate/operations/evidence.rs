@@ -38,7 +38,7 @@ impl Gate {
             return Err(archived().into());
         }
         let export = Export::of_session(&self.journal, &chain, id, seqs, pace).await?;
-        export.ok_or(OperationError::SessionPredatesRunIds)
+        Ok(export.ok_or(OperationError::SessionPredatesRunIds)?)
     }
 
     /// Unlike other reads it ends no overdue approval first, so it never writes.

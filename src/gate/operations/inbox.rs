@@ -173,7 +173,7 @@ impl Gate {
         let mut watched = Vec::new();
         for id in watch.split(',') {
             match readable_approval(tx, id) {
-                Err(OperationError::ApprovalNotFound { .. }) => {}
+                Err(error) if matches!(*error, OperationError::ApprovalNotFound { .. }) => {}
                 row => watched.push(progress(self, tx, &*row?)?),
             }
         }

@@ -189,7 +189,7 @@ impl Gate {
         self.notice_other_payment_policy(tx)?;
         self.admit(tx)?;
         if access != Access::Read && tx.caller.is_auditor() {
-            Err(OperationError::AuditorOnlyReads)
+            Err(OperationError::AuditorOnlyReads.into())
         } else {
             Ok(())
         }
@@ -232,15 +232,15 @@ impl Gate {
             loop {
                 submitted.await?;
                 match turn.take() {
-                    Some(Err(OperationError::NeedsEvent(seq))) => loaded.push(gate.load_event(seq).await?),
-                    Some(outcome) => {
-                        if let Some(decided) = outcome? {
-                            gate.journal
-                                .monitor
-                                .count(decided, gate.host.steady_micros().saturating_sub(began));
-                        }
+                    Some(Ok(None)) => return Ok(()),
+                    Some(Ok(Some(decided))) => {
+                        gate.journal.monitor.count(decided, gate.host.steady_micros().saturating_sub(began));
                         return Ok(());
                     }
+                    Some(Err(error)) => match *error {
+                        OperationError::NeedsEvent(seq) => loaded.push(gate.load_event(seq).await?),
+                        _ => return Err(error),
+                    },
                     None => gate.expire_approvals().await?,
                 }
                 submitted = submit(&gate);
@@ -265,10 +265,10 @@ fn has_overdue(state: &State, now: Millis) -> Result<bool> {
 }
 
 pub(super) fn require_admin(caller: &Caller) -> Outcome<()> {
-    if caller.is_admin() { Ok(()) } else { Err(OperationError::AdminRequired) }
+    if caller.is_admin() { Ok(()) } else { Err(OperationError::AdminRequired.into()) }
 }
 
 /// An administrator or an auditor.
 pub(super) fn require_reader(caller: &Caller) -> Outcome<()> {
-    if caller.may_read_all() { Ok(()) } else { Err(OperationError::AdminRequired) }
+    if caller.may_read_all() { Ok(()) } else { Err(OperationError::AdminRequired.into()) }
 }

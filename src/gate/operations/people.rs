@@ -78,7 +78,7 @@ fn add_change(
     let (found, keys, id) = (directory.identity(email)?, directory.keys(email)?, user_id(email));
     let user = match (found, change) {
         (Some(user), UserChange::Create(_)) => {
-            return Err(OperationError::NameTaken(Entity::User, user.email));
+            return Err(OperationError::NameTaken(Entity::User, user.email).into());
         }
         (None, UserChange::Create(_)) => GateIdentity::without_rights(email),
         (found, _) => found.ok_or(OperationError::NotFound(Entity::User))?,
@@ -93,7 +93,7 @@ fn add_change(
             new_key_expires_at = Some(None);
         }
         UserChange::Update(rights) if *rights == UserChanges::default() => {
-            return Err(OperationError::NothingToUpdate);
+            return Err(OperationError::NothingToUpdate.into());
         }
         UserChange::Update(rights) => {
             validate_rights(&user, rights)?;
@@ -105,7 +105,7 @@ fn add_change(
             tx.add(&id, Event::UserRemoved(UserRemoved { email: email.clone() }))?;
         }
         UserChange::IssueKey { .. } if keys.len() >= KEYS_OF_A_USER => {
-            return Err(OperationError::TooManyKeys);
+            return Err(OperationError::TooManyKeys.into());
         }
         UserChange::IssueKey { expires_at } => {
             Invalid::unless(
@@ -122,7 +122,7 @@ fn add_change(
     }
     let Some(expires_at) = new_key_expires_at else {
         let leaves_none = user.admin && !has_administrator(Directory { configured, tx })?;
-        return if leaves_none { Err(OperationError::LastAdministrator) } else { Ok(None) };
+        return if leaves_none { Err(OperationError::LastAdministrator.into()) } else { Ok(None) };
     };
     let key_id = tx.next_id()?;
     let issued = KeyChanged { email, expires_at, key_id: key_id.clone(), key_sha256: sha256_hex(api_key) };

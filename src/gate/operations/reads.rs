@@ -219,7 +219,7 @@ impl Gate {
         let CallQuery { from, to, session_id, .. } = query;
         let scope = self.read(caller, move |_, tx| {
             let session = match session_id.as_ref().map(|id| visible_session(tx, id)).transpose() {
-                Err(OperationError::SessionNotFound { .. }) => return Ok(None),
+                Err(error) if matches!(*error, OperationError::SessionNotFound { .. }) => return Ok(None),
                 found => found?,
             };
             Ok(Some((session.map(|session| session.seq), tx.state.seqs_between(from, to)?)))

@@ -24,17 +24,17 @@ pub fn require_filled(field: &str, text: &str) -> Result<(), Invalid> {
 }
 
 fn found<T>(row: Option<T>, entity: Entity) -> Outcome<T> {
-    row.ok_or(OperationError::NotFound(entity))
+    Ok(row.ok_or(OperationError::NotFound(entity))?)
 }
 
 fn require_free(is_taken: bool, entity: Entity, name: &str) -> Outcome<()> {
-    if is_taken { Err(OperationError::NameTaken(entity, name.into())) } else { Ok(()) }
+    if is_taken { Err(OperationError::NameTaken(entity, name.into()).into()) } else { Ok(()) }
 }
 
 /// Deprecates or revokes something, unless that has been done.
 fn end(tx: &mut Tx, id: &str, entity: Entity, has_ended: bool, event: Event) -> Outcome<String> {
     if has_ended {
-        return Err(OperationError::AlreadyEnded(entity));
+        return Err(OperationError::AlreadyEnded(entity).into());
     }
     tx.add(id, event)?;
     Ok(id.into())
@@ -88,7 +88,7 @@ pub fn create_agent(tx: &mut Tx, input: &CreateAgentInput) -> Outcome<String> {
     let role_id = match (&input.role_id, &input.role_name) {
         (Some(id), _) => Some(id).filter(|id| registry.roles.contains(id)),
         (None, Some(name)) => registry.role_ids.get(name),
-        (None, None) => return Err(OperationError::RoleRequired),
+        (None, None) => return Err(OperationError::RoleRequired.into()),
     };
     let role_id = found(role_id, Entity::Role)?.clone();
     require_free(registry.agents.contains(&input.name), Entity::Agent, &input.name)?;
@@ -105,7 +105,7 @@ pub fn update_agent(tx: &mut Tx, id: &str, input: &UpdateAgentInput) -> Outcome<
     role_id.iter().try_for_each(|id| require_uuid("roleId", id))?;
     require_admin(tx.caller)?;
     if description.is_none() && role_id.is_none() && model_config.is_none() {
-        return Err(OperationError::NothingToUpdate);
+        return Err(OperationError::NothingToUpdate.into());
     }
     found(tx.state.registry.agent_by_id(id), Entity::Agent)?;
     if let Some(role_id) = role_id {
@@ -130,7 +130,7 @@ pub fn create_grant(tx: &mut Tx, input: &CreateGrantInput) -> Outcome<String> {
     let role = found(tx.state.registry.roles.get(&role_id), Entity::Role)?;
     let skill = found(tx.state.registry.skill_by_id(&skill_id), Entity::Skill)?.reference.clone();
     if let Some(grant_id) = role.grant_of(&skill) {
-        return Err(OperationError::GrantExists { grant_id: grant_id.into() });
+        return Err(OperationError::GrantExists { grant_id: grant_id.into() }.into());
     }
     Ok(tx.create(Event::GrantCreated(GrantCreated { role_id, skill_id, skill }))?)
 }
@@ -150,7 +150,7 @@ pub fn create_constraint(tx: &mut Tx, input: &CreateSodConstraintInput) -> Outco
     require_uuid("roleAId", a).and(require_uuid("roleBId", b))?;
     require_admin(tx.caller)?;
     if a == b {
-        return Err(OperationError::RoleConflictsWithItself);
+        return Err(OperationError::RoleConflictsWithItself.into());
     }
     found(tx.state.registry.roles.get(a).and(tx.state.registry.roles.get(b)), Entity::Roles)?;
     let constraint = ConstraintCreated::between(a, b, description.as_deref().unwrap_or(""));

@@ -25,7 +25,11 @@ pub(super) fn objection_to_resuming(check: &Check, id: &str) -> Outcome<Option<O
         ApprovalStatus::Approved => {
             let latest = with_covered(check, |covered| check.state.latest_approval(covered))?;
             let has_its_arguments = latest.is_some_and(|latest| latest.id == id);
-            return if has_its_arguments { Ok(None) } else { Err(OperationError::ApprovalOfAnotherCall) };
+            return if has_its_arguments {
+                Ok(None)
+            } else {
+                Err(OperationError::ApprovalOfAnotherCall.into())
+            };
         }
     };
     let objection =

@@ -33,23 +33,23 @@ pub struct SessionFilter {
 
 pub(super) fn visible_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
     let session = tx.state.session(id)?.filter(|session| session.is_open_to(tx.caller));
-    session.ok_or(OperationError::SessionNotFound { id: None })
+    Ok(session.ok_or(OperationError::SessionNotFound { id: None })?)
 }
 
 /// As on the server, only an administrator is told which session a change did not find.
 pub(super) fn session_to_change(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
-    visible_session(tx, id).map_err(|error| match error {
+    visible_session(tx, id).map_err(|error| match *error {
         OperationError::SessionNotFound { .. } => {
-            OperationError::SessionNotFound { id: tx.caller.is_admin().then(|| id.into()) }
+            OperationError::SessionNotFound { id: tx.caller.is_admin().then(|| id.into()) }.into()
         }
-        other => other,
+        _ => error,
     })
 }
 
 pub(super) fn open_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
     let session = session_to_change(tx, id)?;
     if session.closed_at.is_some() {
-        Err(OperationError::SessionClosed { id: id.into() })
+        Err(OperationError::SessionClosed { id: id.into() }.into())
     } else {
         Ok(session)
     }
@@ -180,7 +180,8 @@ impl Gate {
 
     /// What the caller leaves out may be anything. What it gives must be what the session has.
     fn reuse_session(&self, session: &Session, input: &OpenProxySessionInput) -> Outcome<ProxySession> {
-        let differs = |field| Err(OperationError::SessionDiffers { id: session.id.as_ref().into(), field });
+        let differs =
+            |field| Err(OperationError::SessionDiffers { id: session.id.as_ref().into(), field }.into());
         let mut found = with_label(session, &*self.cached_event(session.seq)?)?;
         if let Some(wanted) = &input.context
             && found.context.get_or_insert_with(Json::empty_object) != wanted
@@ -209,9 +210,9 @@ impl Gate {
         let closed = self.write(caller, move |_, tx| {
             let session = session_to_change(tx, &id)?;
             if !tx.caller.may_see(&session.owner_id) {
-                return Err(OperationError::NotSessionOwner);
+                return Err(OperationError::NotSessionOwner.into());
             } else if session.closed_at.is_some() {
-                return Err(OperationError::SessionAlreadyClosed { id: id.clone() });
+                return Err(OperationError::SessionAlreadyClosed { id: id.clone() }.into());
             }
             tx.add(
                 &id,
@@ -252,7 +253,7 @@ impl Gate {
         let page =
             self.list(caller, Listing { limit: usize::MAX, max_bytes: ANSWER_BYTES, ..events }).await?;
         if page.next.is_some() {
-            return Err(OperationError::SessionTooLong);
+            return Err(OperationError::SessionTooLong.into());
         }
         Ok(ProxySessionDetail { session, actions: actions.take(), audit_events: page.items })
     }
@@ -272,7 +273,7 @@ impl Gate {
             if let Some(check_id) = &call_id {
                 if tx.state.call(check_id)?.is_none_or(|call| call.session_seq != seq) {
                     let (check_id, session_id) = (check_id.clone(), id.clone());
-                    return Err(OperationError::CheckNotFound { check_id, session_id });
+                    return Err(OperationError::CheckNotFound { check_id, session_id }.into());
                 }
                 let at = place_of(check_id).item;
                 cursor = cursor.or(tx.state.cursor_before(list, at, limit.min(EVENTS_BEFORE_A_CALL + 1))?);

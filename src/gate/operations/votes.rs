@@ -138,7 +138,7 @@ impl Gate {
         });
         let refused = voted.await?;
         self.approval_changes.notify();
-        refused.map_or(Ok(()), |refused| Err(OperationError::VoteRefused(refused)))
+        refused.map_or(Ok(()), |refused| Err(OperationError::VoteRefused(refused).into()))
     }
 
     fn add_vote(

@@ -97,7 +97,7 @@ impl Gate {
         }
         let token = bearer_token(request).unwrap_or("");
         let Some(key) = self.config().jwt_key.filter(|_| looks_like_jwt(token)) else {
-            return self.caller_with_key(token).await.map_err(|refused| match refused {
+            return self.caller_with_key(token).await.map_err(|refused| match *refused {
                 OperationError::Fault(fault) => fault,
                 _ => invalid_token(),
             });

@@ -1,7 +1,7 @@
 //! The status and the words of each refusal, which are the MakerChecker server's where it has them.
 
 use crate::calendar::iso;
-use crate::error::{Error, ErrorResponse};
+use crate::error::{Error, ErrorKind, ErrorResponse};
 use crate::gate::events::VoteRefusalCode;
 use crate::gate::operations::{Entity, OperationError};
 use crate::json::{Invalid, Json, name_of};
@@ -10,7 +10,7 @@ use crate::object;
 
 #[inline(never)]
 pub fn refusal(status: u16, body: Json) -> Error {
-    Error::Api(Box::new(ErrorResponse { status, body: body.into_string(), retry_after_ms: None }))
+    ErrorKind::Api(ErrorResponse { status, body: body.into_string(), retry_after_ms: None }).into()
 }
 
 #[inline(never)]
@@ -49,10 +49,10 @@ impl Entity {
     }
 }
 
-impl From<OperationError> for Error {
-    fn from(error: OperationError) -> Self {
+impl From<Box<OperationError>> for Error {
+    fn from(error: Box<OperationError>) -> Self {
         use OperationError::*;
-        let (status, message): (u16, String) = match error {
+        let (status, message): (u16, String) = match *error {
             Fault(fault) => return fault,
             Invalid(invalid) => return invalid_body(invalid),
             NeedsEvent(_) => (500, "internal error".into()),

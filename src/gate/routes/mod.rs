@@ -22,7 +22,7 @@ use super::operations::policy::policy_in_force;
 use super::operations::{Gate, registry_views as views, require_reader};
 use super::store::Pace;
 use super::users::Caller;
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, ErrorCode, ErrorKind, ErrorResponse, Fault, Result};
 use crate::host::LocalFuture;
 use crate::http::Method::{self, Delete, Get, Head, Patch, Post};
 use crate::http::{Request, Response};
@@ -206,19 +206,15 @@ impl Gate {
             }
             None => self.health(request).await.map(Served::Answer),
         };
-        let served = served.map_err(|error| match error.code() {
-            Some(ErrorCode::EventArchived) => {
-                refusal(410, object! { "error": error.to_string(), "code": "event_archived" })
+        let Err(error) = served else { return served };
+        match *error.0 {
+            ErrorKind::Api(ErrorResponse { status, body, .. }) => {
+                Ok(Served::Answer(Response { status, headers: Default::default(), body }))
             }
-            _ => error,
-        });
-        match served {
-            Err(Error::Api(refusal)) => Ok(Served::Answer(Response {
-                status: refusal.status,
-                headers: Default::default(),
-                body: refusal.body,
-            })),
-            served => served,
+            ErrorKind::Fault(Fault { code: code @ ErrorCode::EventArchived, message, .. }) => {
+                Ok(Served::Answer(Response::json(410, object! { "error": message, "code": code })))
+            }
+            _ => Err(error),
         }
     }
 

@@ -59,7 +59,7 @@ pub fn create_role(request: &ApiRequest) -> Result<Reply> {
     // The server has a shape of its own for any mistake in the limits, also when they are no object.
     let limits = request.body.get("limits");
     if !limits.is_missing() {
-        RoleLimits::read(limits).map_err(OperationError::InvalidLimits)?;
+        RoleLimits::read(limits).map_err(OperationError::InvalidLimits).map_err(Box::new)?;
     }
     let input = request.decode(Nulls::Refused)?;
     let show: Show = |registry, id| member("role", &registry.roles.get(id).map(|role| &role.info));
@@ -124,7 +124,7 @@ pub fn apply_policy(request: &ApiRequest) -> Result<Reply> {
     let ((gate, caller, _), Body { policy, dry_run, prune }) =
         (request.parts(), request.decode(Nulls::Absent)?);
     let policy = policy.as_ref().map(CanonicalJson::parse).unwrap_or_default();
-    let policy = Policy::read(policy.root()).map_err(OperationError::PolicyRefused)?;
+    let policy = Policy::read(policy.root()).map_err(OperationError::PolicyRefused).map_err(Box::new)?;
     let options = ApplyOptions { dry_run: dry_run.unwrap_or(false), prune: prune.unwrap_or(false) };
     reply(200, async move { Ok(member("changes", &gate.apply_policy(&caller, policy, options).await?)) })
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use js_sys::Promise;
 use wasm_bindgen::prelude::*;
 
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::host::LocalFuture;
 use crate::http::{CallOptions, Request, Response, Signal, Transport, base_url};
 use crate::js::errors::property;
@@ -24,7 +24,7 @@ const CAUSE_DEPTH: usize = 4;
 /// Adds what the error's causes say to its message. Node's own message is only "fetch failed", and an
 /// envelope or an event has no `cause` to look into.
 pub fn with_causes(mut error: Error) -> Error {
-    let Error::Thrown(thrown) = &mut error else { return error };
+    let ErrorKind::Thrown(thrown) = &mut *error.0 else { return error };
     let mut cause = thrown.value.downcast_ref::<JsValue>().cloned().unwrap_or_default();
     for _ in 0..CAUSE_DEPTH {
         cause = property(&cause, "cause");

@@ -8,7 +8,7 @@ use wasm_bindgen::prelude::*;
 use super::documents::json_text;
 use super::keeperhub::{WebhookTransport, with_causes};
 use super::key_option;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::host::LocalFuture;
 use crate::js::errors::property;
 use crate::js::executor::{awaited, promise};
@@ -67,7 +67,7 @@ impl Submitter for JsSubmitter {
 }
 
 fn submit_failure(error: Error) -> SubmitFailure {
-    let value = if let Error::Thrown(thrown) = &error { thrown.value.downcast_ref() } else { None };
+    let value = if let ErrorKind::Thrown(thrown) = &*error.0 { thrown.value.downcast_ref() } else { None };
     let is_held_by_gate = value.is_some_and(|value| {
         property(&property(value, "problem"), "holds_equal_payments").as_bool() == Some(true)
     });

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tsify::Tsify;
 
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::json::name_of;
 use crate::keeperhub::{HeldBy, KeeperHubReason, TriggerFailure};
 use crate::sbo3l::client::TIMEOUT_MESSAGE;
@@ -88,9 +88,9 @@ impl ErrorEnvelope {
 
 impl From<Error> for ErrorEnvelope {
     fn from(error: Error) -> Self {
-        let code = match &error {
-            Error::Thrown(thrown) => thrown.code.clone(),
-            other => other.code().map(|code| name_of(&code)),
+        let code = match &*error.0 {
+            ErrorKind::Thrown(thrown) => thrown.code.clone(),
+            _ => error.code().map(|code| name_of(&code)),
         };
         let code = code.as_deref().unwrap_or(TRANSPORT_FAILED);
         let mut envelope = Self::new(code, error.status(), &error.to_string());

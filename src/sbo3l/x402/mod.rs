@@ -10,7 +10,7 @@ use super::client::{Decided, Payer, PaymentClient, PaymentError};
 use super::receipt::{compare_answer, decision_of};
 use super::wire::Decision;
 use crate::calendar::{HOUR, iso};
-use crate::error::{Denial, Error, ErrorCode, Result};
+use crate::error::{Denial, Error, ErrorCode, ErrorKind, Result};
 use crate::host::{Abort, Backoff, Deadline, LocalFuture, Millis, Timer, either};
 use crate::http::CallOptions;
 use crate::ids::uuid;
@@ -88,7 +88,7 @@ impl Authorizer {
                         }
                         asking.announced.clone_from(&pending);
                     }
-                    let denied = Error::Denied(Box::new(denial)).into();
+                    let denied = Error::from(ErrorKind::Denied(denial)).into();
                     if pending.is_none() {
                         break Err(denied);
                     }

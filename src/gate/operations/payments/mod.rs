@@ -213,10 +213,10 @@ impl Gate {
         loop {
             let shared = submission.clone();
             let step = self.write(&caller, move |gate, tx| Ok(gate.admit_payment(tx, &shared)?));
-            let step = match step.await {
+            let step = match step.await.map_err(|error| *error) {
                 Err(OperationError::KeyRefused) => Step::Done(Err(PaymentProblem::KeyRefused)),
                 Err(OperationError::AuditorOnlyReads) => Step::Done(Err(PaymentProblem::Auditor)),
-                step => step.map_err(OperationError::into_fault)?,
+                step => step.map_err(|error| Box::new(error).into_fault())?,
             };
             match step {
                 Step::Done(paid) => return Ok(paid),

@@ -46,8 +46,8 @@ fn unfinished(tx: &Tx, request_hash: &str) -> Outcome<(Rc<PaymentRow>, String)> 
     let execution = tx.state.execution(request_hash)?.ok_or(OperationError::PaymentNotSent)?;
     let payment = tx.state.payment(execution.payment_seq)?;
     match (&execution.unfinished, execution.in_flight_until(tx.now)) {
-        (None, _) => Err(OperationError::PaymentEnded(payment.outcome)),
-        (_, Some(until)) => Err(OperationError::PaymentInFlight { until }),
+        (None, _) => Err(OperationError::PaymentEnded(payment.outcome).into()),
+        (_, Some(until)) => Err(OperationError::PaymentInFlight { until }.into()),
         (Some(unfinished), None) => Ok((payment, unfinished.nonce.clone())),
     }
 }
@@ -69,7 +69,7 @@ impl Gate {
             // An execution whose answer nobody collected can be confirmed, but not contradicted.
             let is_confirmed = reference.is_some() && reference == latest.receipt.execution_ref;
             if payment.outcome == PaymentOutcome::Executed && !is_confirmed {
-                return Err(OperationError::PaymentEnded(payment.outcome));
+                return Err(OperationError::PaymentEnded(payment.outcome).into());
             }
             let receipt =
                 reference.as_ref().map(|reference| executed_receipt(tx, &latest, reference)).transpose()?;
