@@ -4,9 +4,9 @@ import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync 
 import { join } from "node:path";
 import { generated, generatedClient, root, symbols } from "../paths.mjs";
 import { announced, run, STDERR_ONLY } from "../process.mjs";
-import { rustEnvironment } from "../tools.mjs";
+import { rustEnvironment, WASM_TARGET } from "../tools.mjs";
 import { collectCrateNotices } from "./notices.mjs";
-import { rankedForGzip, withoutPanicMessages } from "./shrink.mjs";
+import { rankedForGzip, withLikeLocals, withoutPanicMessages } from "./shrink.mjs";
 
 const SETTINGS = [
   "Cargo.toml",
@@ -15,10 +15,31 @@ const SETTINGS = [
   "scripts/tools.mjs",
   "scripts/build/core.mjs",
   "scripts/build/shrink.mjs",
+  "scripts/build/wasm-format.mjs",
+  "wasm/Cargo.toml",
 ];
-const WASM_PACK = ["build", "--mode", "no-install", "--release", "--target", "web", "--no-pack"];
-// Little inlining, because gzip finds more repeats in small functions. `-g` keeps the functions' names.
-const WASM_OPT = ["-g", "-Oz", "-Oz", "--one-caller-inline-max-function-size=20", "--zero-filled-memory"];
+const WASM_PACK = ["build", "wasm", "--mode", "no-install", "--release", "--target", "web", "--no-pack"];
+// Little inlining, here and in wasm-opt, because gzip finds more repeats in small functions. LLVM inlines any
+// function that has one caller, unless instructions are made to look this dear.
+const LLVM = [
+  "inline-instr-cost=250",
+  "inline-call-penalty=1250",
+  "inline-max-stacksize=16",
+  "jump-threading-threshold=12",
+];
+// The data lies after the stack, and an address under 1 MiB takes a byte less.
+const RUSTFLAGS = [...LLVM.map((flag) => `-Cllvm-args=-${flag}`), "-Clink-arg=-zstack-size=786432"];
+const CARGO = ["--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(RUSTFLAGS)}`];
+// `-g` keeps the functions' names. Only a stack that is about to overflow reaches the lowest memory.
+const WASM_OPT = [
+  "-g",
+  "--low-memory-unused",
+  "--zero-filled-memory",
+  "--one-caller-inline-max-function-size=20",
+  "-Oz",
+  "-Oz",
+  "--dealign",
+];
 const REORDER = ["--reorder-functions-by-name", "--strip-producers"];
 const SMALL_MODULE = ["--no-default-features"];
 // What rustc emits by default, and SIMD from .cargo/config.toml.
@@ -45,13 +66,13 @@ function compile(folder, options, { cargoFlags = [], optFlags = [] }) {
   const features = FEATURES.map((feature) => `--enable-${feature}`);
   run(
     "wasm-pack",
-    ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", folder, "--", ...cargoFlags],
+    ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", folder, "--", ...CARGO, ...cargoFlags],
     options,
   );
   // wasm-pack would skip a missing wasm-opt and still succeed.
   for (const [prepare, flags] of [
     [withoutPanicMessages, WASM_OPT],
-    [rankedForGzip, [...REORDER, ...optFlags]],
+    [(module) => rankedForGzip(withLikeLocals(module)), [...REORDER, ...optFlags]],
   ]) {
     writeFileSync(wasm, prepare(readFileSync(wasm)));
     run("wasm-opt", [...flags, ...features, wasm, "-o", wasm], options);

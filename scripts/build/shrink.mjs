@@ -1,77 +1,71 @@
-// Two savings that wasm-opt has no pass for. Neither changes what the module does.
-
-const [CUSTOM_SECTION, CODE_SECTION, FUNCTION_NAMES] = [0, 10, 1];
-const HEADER_BYTES = 8;
-
-/** Reads the LEB128 numbers and length-prefixed parts that a wasm module is made of. */
-function reader(bytes, at = 0) {
-  function number() {
-    let value = 0;
-    for (let scale = 1; ; scale *= 128) {
-      const byte = bytes[at++];
-      value += (byte & 127) * scale;
-      if (byte < 128) return value;
-    }
-  }
-  function part() {
-    const length = number();
-    at += length;
-    return bytes.subarray(at - length, at);
-  }
-  const list = (item) => Array.from({ length: number() }, item);
-  function sections() {
-    const found = [];
-    while (at < bytes.length) found.push({ id: number(), content: part() });
-    return found;
-  }
-  return { number, part, list, sections };
-}
-
-const number = (value) => (value < 128 ? [value] : [(value & 127) | 128, ...number(value >>> 7)]);
-const part = (bytes) => Buffer.concat([Buffer.from(number(bytes.length)), bytes]);
-const list = (items) => Buffer.concat([Buffer.from(number(items.length)), ...items]);
-const section = ({ id, content }) => Buffer.concat([Buffer.from([id]), part(content)]);
-const NAME_SECTION = part(Buffer.from("name"));
-
-/** Lets `change` replace the body and the name of each function. The module must have its names. */
-function editFunctions(module, change) {
-  const sections = reader(module, HEADER_BYTES).sections();
-  const code = sections.find(({ id }) => id === CODE_SECTION);
-  const naming = sections.find(
-    ({ id, content }) => id === CUSTOM_SECTION && content.indexOf(NAME_SECTION) === 0,
-  );
-  const nameLists = reader(naming.content, NAME_SECTION.length).sections();
-  const [bodies, named] = [code, nameLists.find(({ id }) => id === FUNCTION_NAMES)].map(({ content }) =>
-    reader(content),
-  );
-  const names = new Map(named.list(() => [named.number(), named.part().toString()]));
-  const imports = WebAssembly.Module.imports(new WebAssembly.Module(module));
-  const first = imports.filter(({ kind }) => kind === "function").length;
-  const functions = bodies.list((_, place) => ({
-    body: bodies.part(),
-    name: names.get(first + place) ?? "",
-  }));
-
-  change(functions);
-  code.content = list(functions.map(({ body }) => part(body)));
-  const entry = ({ name }, place) =>
-    Buffer.concat([Buffer.from(number(first + place)), part(Buffer.from(name))]);
-  naming.content = Buffer.concat([
-    NAME_SECTION,
-    section({ id: FUNCTION_NAMES, content: list(functions.map(entry)) }),
-  ]);
-  return Buffer.concat([module.subarray(0, HEADER_BYTES), ...sections.map(section)]);
-}
+// Savings that wasm-opt has no pass for. None changes what the module does.
+import { dataSegments, editFunctions, I32, number, Op, readBody, writeBody } from "./wasm-format.mjs";
 
 const PANICS =
   /panicking::|slice_error_fail|slice_index_fail|len_mismatch_fail|unwrap_failed|expect_failed|panic_already|panic_access_error|handle_alloc_error|raw_vec::handle_error|capacity_overflow/;
 /** No locals, `unreachable`, `end`. */
 const TRAP = Buffer.from([0, 0, 11]);
 
+/** Only panics print a text with `{:?}`, but a table of functions keeps this code from being dropped. */
+const DEBUG_TEXT = /^<(str|char) as core\S*::fmt::Debug>::fmt|::fmt::builders::.*write_str/;
+/** No locals, `i32.const 0`, `end`: it succeeds, having printed nothing. */
+const PRINT_NOTHING = Buffer.from([0, 0x41, 0, 11]);
+/** A file's name, its length, a line and a column, of four bytes each. */
+const LOCATION_BYTES = 16;
+
+/** Only a panic reads its place in the source. The names would also give away the folders of whoever built this. */
+function blankLocations({ address, bytes }) {
+  const names = [];
+  for (let at = 0; at + LOCATION_BYTES <= bytes.length; at += 4) {
+    const start = bytes.readUInt32LE(at) - address;
+    const name = start < 0 ? undefined : bytes.subarray(start, start + bytes.readUInt32LE(at + 4) + 1);
+    if (!name || name.length > 1024 || !/^[^\0]+\.rs\0$/.test(name.toString())) continue;
+    names.push(name);
+    bytes.fill(0, at, at + LOCATION_BYTES);
+  }
+  for (const name of names) name.fill(0);
+}
+
 /** A panic traps and prints nothing. Once it traps at once, wasm-opt can drop the code that words it. */
-export const withoutPanicMessages = (module) =>
+export function withoutPanicMessages(module) {
+  dataSegments(module).forEach(blankLocations);
+  return editFunctions(module, (functions) => {
+    for (const each of functions) {
+      if (PANICS.test(each.name)) each.body = TRAP;
+      else if (DEBUG_TEXT.test(each.name)) each.body = PRINT_NOTHING;
+    }
+  });
+}
+
+/** Few functions have more parameters than this. */
+const FRAME_LOCAL = 7;
+
+/**
+ * Locals are numbered after the parameters, so equal code in two functions has other bytes. This gives the
+ * stack frame's address the same number in each, and the other locals the next ones, by how often they are used.
+ */
+function withUniformLocals({ body, parameters }) {
+  const { locals, instructions } = readBody(body);
+  const ownUses = instructions.filter(
+    ({ op, operand }) => op >= Op.LocalGet && op <= Op.LocalTee && operand >= parameters,
+  );
+  if (ownUses.length === 0) return body;
+  const counts = new Map();
+  for (const { operand } of ownUses) counts.set(operand, (counts.get(operand) ?? 0) + 1);
+  const typeOf = (local) => locals[local - parameters] ?? I32;
+  const hasFrame = instructions[0].op === Op.GlobalGet && ownUses[0] === instructions[3];
+  const frame = hasFrame ? ownUses[0].operand : undefined;
+  counts.delete(frame);
+  const others = [...counts.keys()].sort((a, b) => typeOf(b) - typeOf(a) || counts.get(b) - counts.get(a));
+  const order = [...new Array(Math.max(0, FRAME_LOCAL - parameters)), frame, ...others];
+  for (const use of ownUses)
+    use.bytes = Buffer.from([use.op, ...number(parameters + order.indexOf(use.operand))]);
+  return writeBody({ locals: order.map(typeOf), instructions });
+}
+
+export const withLikeLocals = (module) =>
   editFunctions(module, (functions) => {
-    for (const each of functions) if (PANICS.test(each.name)) each.body = TRAP;
+    for (const each of functions) each.body = withUniformLocals(each);
   });
 
 /** gzip finds a repeat only within the last 32 KB, and codes a near one more cheaply. */

@@ -169,7 +169,12 @@ impl<'d> Decoder<'d> {
     }
 
     #[inline(never)]
-    fn fields(self, names: &'static [&'static str]) -> Result<FieldDecoder<'d>, Invalid> {
+    fn fields(self, names: &'static [&'static str]) -> FieldDecoder<'d> {
+        let mistake = self.require_only(names).err();
+        FieldDecoder { object: self, names: names.iter(), name: "", is_missing: false, mistake }
+    }
+
+    fn require_only(self, names: &[&str]) -> Result<(), Invalid> {
         if !self.value.is_object() {
             return Err(must_be("an object"));
         }
@@ -184,7 +189,7 @@ impl<'d> Decoder<'d> {
                 ));
             }
         }
-        Ok(FieldDecoder { object: self, names: names.iter(), name: "", is_missing: false, mistake: None })
+        Ok(())
     }
 }
 
@@ -271,12 +276,12 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Invalid> {
-        let mut fields = self.fields(names)?;
-        let decoded = visitor.visit_seq(Fields(&mut fields)).ok();
-        match fields.take_mistake(decoded.is_some()) {
-            Some(mistake) => Err(mistake),
-            None => decoded.ok_or_else(missing),
+        let mut fields = self.fields(names);
+        let mut decoded = visitor.visit_seq(Fields(&mut fields));
+        if let Some(mistake) = fields.take_mistake(decoded.is_ok()) {
+            decoded = Err(mistake);
         }
+        decoded
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Invalid> {

@@ -194,9 +194,20 @@ fn a_pattern_means_what_it_does_to_re2_or_is_refused() {
         "'SeLect'.matches('(?i)^[a-z]{6}$')",
     ]);
     assert_fails(Problem::AmbiguousCase, &["'ſelect'.matches('(?i)select')"]);
-    for pattern in
-        [r"\<a", r"a\b{end}", "(?x)a", "(?i)é", "(?i)[X-c]", "a**", "a{01}", "a{ 1}", "(a{40}){40}", "[--a]"]
-    {
+    for pattern in [
+        r"\<a",
+        r"a\b{end}",
+        "(?x)a",
+        "(?i)é",
+        "(?i)[[:^upper:]]",
+        "a**",
+        "a{01}",
+        "a{ 1}",
+        "(a{40}){40}",
+        "[b-a]",
+        r"\pL",
+        "(?=a)",
+    ] {
         assert!(
             mistake_in(&format!("''.matches(r'{pattern}')")).contains("a pattern cannot have"),
             "{pattern}"

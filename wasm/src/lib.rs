@@ -1,0 +1,3 @@
+//! Links the core, whose `js` module declares every export.
+
+use governed_tools as _;
