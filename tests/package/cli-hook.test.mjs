@@ -138,6 +138,16 @@ test("the hook does not replace the policy of a gateway on its database", async 
   exits(0, await send());
 });
 
+test("the hook reads no old event, and other commands still find one that is missing", async (t) => {
+  const { send, path, as } = await hooked(t, "a database");
+  exits(0, await send(READ));
+  const db = new DatabaseSync(path("gate.db"));
+  db.exec("DELETE FROM governed_events WHERE seq = 2");
+  db.close();
+  exits(0, await send(READ));
+  assert.match(exits(1, await as(KEYS.admin, "calls")).stderr, /event seq 2 is missing/);
+});
+
 test("a chain that was cut short blocks the call", async (t) => {
   const { send, path } = await hooked(t, "a database");
   exits(0, await send(READ));
