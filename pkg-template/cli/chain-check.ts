@@ -7,11 +7,11 @@ import { counted, print, warn } from "./terminal.js";
 
 const RETRY_MS = 10_000;
 
-/** Resolves to what is broken; or to nothing, if the chain is intact or `signal` ends the check. A reload may replace the gate. */
-export async function findBreak(gate: () => Gate, signal: AbortSignal): Promise<string | undefined> {
+/** Resolves to what is broken; or to nothing, if the chain is intact or `signal` ends the check. */
+export async function findBreak(gate: Gate, signal: AbortSignal): Promise<string | undefined> {
   while (!signal.aborted) {
     try {
-      const client = gate().client({ retries: 0, timeoutMs: Number.POSITIVE_INFINITY });
+      const client = gate.client({ retries: 0, timeoutMs: Number.POSITIVE_INFINITY });
       const verdict = await client.audit.verify({ signal });
       if (!verdict.ok) return `the audit chain is broken at event ${verdict.failedSeq}: ${verdict.reason}`;
       print(`Verified the audit chain: ${counted(verdict.count, "event")}.`);

@@ -1,8 +1,9 @@
 /** What `serve` does on SIGHUP. */
 
+import type { Gate } from "../lib/index.js";
 import type { Config } from "./config.js";
-import { codeOf, describe } from "./failure.js";
-import { type OpenGate, openConfiguredGate, reloadGate } from "./open-gate.js";
+import { describe } from "./failure.js";
+import { reloadGate } from "./open-gate.js";
 import { warn } from "./terminal.js";
 
 /** Runs one reload at a time. The signals that arrive during one, or before `begin`, lead to one more. */
@@ -54,27 +55,11 @@ const fixedSettings = ({ database, serve, gate }: Config) => ({
   memoryLimit: gate.memoryLimit?.value,
 });
 
-/**
- * Gives the gate that serves `next`. That is the same gate, unless the signing key has changed: the database is
- * then opened again, which succeeds only if it has been rolled over to that key.
- */
-export async function takeUp(
-  opened: OpenGate,
-  first: Config,
-  next: Config,
-  isInMemory: boolean,
-): Promise<OpenGate> {
-  let serving = opened;
-  try {
-    await reloadGate(opened.gate, next);
-  } catch (error) {
-    if (isInMemory || codeOf(error) !== "store_key_mismatch") throw error;
-    const { database, postgres, sqliteFile } = first;
-    serving = await openConfiguredGate({ ...next, database, postgres, sqliteFile }, {});
-  }
+/** `first` is the config that the process started with. If this rejects, the gate keeps its options. */
+export async function takeUp(gate: Gate, first: Config, next: Config): Promise<void> {
+  await reloadGate(gate, next);
   const before: Record<string, unknown> = fixedSettings(first);
   for (const [name, value] of Object.entries(fixedSettings(next))) {
     if (value !== before[name]) warn(`warning: a change to ${name} takes effect at the next start`);
   }
-  return serving;
 }

@@ -1,7 +1,7 @@
 //! Clients, outbox, payment tool and two gates on a fake clock, with a network that fails, and a store
 //! that answers late and fails.
 //!
-//! `SIMULATION_SEEDS=0..100000 cargo test --release --test simulation` runs other seeds.
+//! `SIMULATION_SEEDS=0..100000 cargo test --profile simulation --test simulation` runs other seeds.
 #![cfg(test)]
 #![cfg(not(target_arch = "wasm32"))]
 

@@ -101,25 +101,22 @@ export const command = defineCommand({
     });
     let opened: OpenGate | undefined;
     try {
-      let serving = await openConfiguredGate(config, flags);
-      opened = serving;
-      logDecisions(serving.gate);
+      opened = await openConfiguredGate(config, flags);
+      const { gate } = opened;
+      logDecisions(gate);
       const stop = stopSignal();
       const stopped = once(stop, "abort");
-      mountMcp(serving.gate);
-      handler = mcp.before((incoming) => exchange(serving.gate, incoming));
+      mountMcp(gate);
+      handler = mcp.before((incoming) => exchange(gate, incoming));
       reloads.begin(async () => {
-        const [next, before] = [configToServe(flags.config), serving];
+        const next = configToServe(flags.config);
         const remountMcp = mcp.prepare(next);
-        serving = await takeUp(before, config, next, flags.memory === true);
-        logDecisions(serving.gate);
-        remountMcp(serving.gate);
-        [opened, front] = [serving, frontFor(next)];
-        // The gate with the old key cannot sign the head any more, which is no fault.
-        if (serving !== before) await before.close().catch(() => {});
+        await takeUp(gate, config, next);
+        remountMcp(gate);
+        front = frontFor(next);
       });
       announce(listener.address, flags.memory ? null : config.database);
-      const fault = flags.memory ? undefined : await findBreak(() => serving.gate, stop);
+      const fault = flags.memory ? undefined : await findBreak(gate, stop);
       if (fault !== undefined) {
         // Exiting would let a supervisor start it again, and it would serve until it found the break again.
         handler = outOfService("the gate's audit chain is broken; see its log");
