@@ -63,7 +63,7 @@ export class Pool {
     return backend;
   }
 
-  /** The gate opens the session and shares it, so the user's key cannot close it and so shed its limits. */
+  /** The gate opens the session and shares it, and the core lets no user's key change one whose ref begins so. */
   async #sessionOf(email: string): Promise<string> {
     const { agentName } = this.settings;
     const { session } = await this.#ownClient.proxy.openSession({

@@ -79,7 +79,7 @@ impl Subscription {
             data.put("requestHash", &entity_id);
             put_text(&mut data, "agent", payload.get("agentId"));
             put_text(&mut data, "reason", payload.get("reason"));
-            ["payments", ""]
+            ["payment?hash=", &entity_id]
         };
         let input = if sources.approval.is_some() { request } else { payload }.get("input");
         if self.include_input && input.raw().len() <= INPUT_BYTES {

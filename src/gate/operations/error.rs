@@ -51,6 +51,7 @@ pub enum OperationError {
     },
     SessionTooLong,
     NotSessionOwner,
+    SessionOfGateway,
     SessionStillOpen {
         id: String,
     },

@@ -38,12 +38,17 @@ pub(super) fn visible_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
 
 /// As on the server, only an administrator is told which session a change did not find.
 pub(super) fn session_to_change(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
-    visible_session(tx, id).map_err(|error| match *error {
+    let session = visible_session(tx, id).map_err(|error| match *error {
         OperationError::SessionNotFound { .. } => {
             OperationError::SessionNotFound { id: tx.caller.is_admin().then(|| id.into()) }.into()
         }
         _ => error,
-    })
+    })?;
+    // Otherwise an agent could record an outcome before the gateway does, or a call that never ran.
+    if session.is_gateways && tx.caller.key().is_some() && !tx.caller.is_admin() {
+        return Err(OperationError::SessionOfGateway.into());
+    }
+    Ok(session)
 }
 
 pub(super) fn open_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {

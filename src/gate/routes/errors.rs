@@ -83,6 +83,7 @@ impl From<Box<OperationError>> for Error {
             NotSessionOwner => {
                 (403, "only the user who opened a session, or an administrator, may close it".into())
             }
+            SessionOfGateway => (403, "only the MCP gateway acts in this session".into()),
             SessionTooLong => {
                 (413, "the session is over 64 MiB; read it in pages with client.gate.sessionEvents".into())
             }

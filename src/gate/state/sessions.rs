@@ -15,6 +15,9 @@ use crate::gate::users::{Caller, user_id};
 use crate::host::Millis;
 use crate::ids::seq_of_event_id;
 
+/// How the `externalRef` begins of a session that the MCP gateway opens.
+const GATEWAY_REF: &str = "mcp:";
+
 /// Every check copies this row, so what rarely changes is shared between the copies.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Session {
@@ -28,6 +31,8 @@ pub struct Session {
     pub shared_with: Rc<Vec<String>>,
     pub has_context: bool,
     pub is_erased: bool,
+    /// Whether the gate runs its calls itself, for `/mcp`. Its user's key may then only read it.
+    pub is_gateways: bool,
     /// Whether a person has rejected a call that a rule asked about.
     pub has_rejection_under_rule: bool,
     ref_digest: Option<Rc<str>>,
@@ -114,6 +119,8 @@ impl State {
             shared_with: Rc::new(opened.shared_with.iter().flatten().map(|email| user_id(email)).collect()),
             has_context: opened.has_context,
             is_erased: false,
+            is_gateways: opened.external_ref.as_ref().is_some_and(|text| text.starts_with(GATEWAY_REF))
+                && header.actor_id == Caller::built_in().id,
             has_rejection_under_rule: false,
             ref_digest: opened.external_ref.as_ref().map(|text| ref_digest(header.actor_id, text).into()),
             closed_at: None,
