@@ -6,7 +6,8 @@ import { generated, generatedClient, root, symbols } from "../paths.mjs";
 import { announced, run, STDERR_ONLY } from "../process.mjs";
 import { rustEnvironment, WASM_TARGET } from "../tools.mjs";
 import { collectCrateNotices } from "./notices.mjs";
-import { rankedForGzip, withLikeLocals, withoutPanicMessages } from "./shrink.mjs";
+import { rankedForGzip, withoutImportHashes, withoutPanicMessages } from "./shrink.mjs";
+import { withUniformCode } from "./uniform-code.mjs";
 
 const SETTINGS = [
   "Cargo.toml",
@@ -15,6 +16,7 @@ const SETTINGS = [
   "scripts/tools.mjs",
   "scripts/build/core.mjs",
   "scripts/build/shrink.mjs",
+  "scripts/build/uniform-code.mjs",
   "scripts/build/wasm-format.mjs",
   "wasm/Cargo.toml",
 ];
@@ -72,11 +74,15 @@ function compile(folder, options, { cargoFlags = [], optFlags = [] }) {
   // wasm-pack would skip a missing wasm-opt and still succeed.
   for (const [prepare, flags] of [
     [withoutPanicMessages, WASM_OPT],
-    [(module) => rankedForGzip(withLikeLocals(module)), [...REORDER, ...optFlags]],
+    [(module) => rankedForGzip(withUniformCode(module)), [...REORDER, ...optFlags]],
   ]) {
     writeFileSync(wasm, prepare(readFileSync(wasm)));
     run("wasm-opt", [...flags, ...features, wasm, "-o", wasm], options);
   }
+  const files = [wasm, join(folder, "core.js")];
+  withoutImportHashes(files.map((file) => readFileSync(file))).forEach((bytes, place) => {
+    writeFileSync(files[place], bytes);
+  });
 }
 
 export function buildCore() {

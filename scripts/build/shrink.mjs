@@ -1,5 +1,5 @@
 // Savings that wasm-opt has no pass for. None changes what the module does.
-import { dataSegments, editFunctions, I32, number, Op, readBody, writeBody } from "./wasm-format.mjs";
+import { dataSegments, editFunctions } from "./wasm-format.mjs";
 
 const PANICS =
   /panicking::|slice_error_fail|slice_index_fail|len_mismatch_fail|unwrap_failed|expect_failed|panic_already|panic_access_error|handle_alloc_error|raw_vec::handle_error|capacity_overflow/;
@@ -37,42 +37,23 @@ export function withoutPanicMessages(module) {
   });
 }
 
-/** Few functions have more parameters than this. */
-const FRAME_LOCAL = 7;
-
-/**
- * Locals are numbered after the parameters, so equal code in two functions has other bytes. This gives the
- * stack frame's address the same number in each, and the other locals the next ones, by how often they are used.
- */
-function withUniformLocals({ body, parameters }) {
-  const { locals, instructions } = readBody(body);
-  const ownUses = instructions.filter(
-    ({ op, operand }) => op >= Op.LocalGet && op <= Op.LocalTee && operand >= parameters,
+/** wasm-bindgen ends each import's name in a hash. This numbers them instead, in the module and in its glue. */
+export function withoutImportHashes(files) {
+  const hashes = [];
+  const numbered = (_, name, hash) => {
+    if (!hashes.includes(hash)) hashes.push(hash);
+    return name + String(hashes.indexOf(hash)).padStart(hash.length, "0");
+  };
+  return files.map((bytes) =>
+    Buffer.from(bytes.toString("latin1").replace(/(__wbg_\w+?_)([0-9a-f]{16})/g, numbered), "latin1"),
   );
-  if (ownUses.length === 0) return body;
-  const counts = new Map();
-  for (const { operand } of ownUses) counts.set(operand, (counts.get(operand) ?? 0) + 1);
-  const typeOf = (local) => locals[local - parameters] ?? I32;
-  const hasFrame = instructions[0].op === Op.GlobalGet && ownUses[0] === instructions[3];
-  const frame = hasFrame ? ownUses[0].operand : undefined;
-  counts.delete(frame);
-  const others = [...counts.keys()].sort((a, b) => typeOf(b) - typeOf(a) || counts.get(b) - counts.get(a));
-  const order = [...new Array(Math.max(0, FRAME_LOCAL - parameters)), frame, ...others];
-  for (const use of ownUses)
-    use.bytes = Buffer.from([use.op, ...number(parameters + order.indexOf(use.operand))]);
-  return writeBody({ locals: order.map(typeOf), instructions });
 }
 
-export const withLikeLocals = (module) =>
-  editFunctions(module, (functions) => {
-    for (const each of functions) each.body = withUniformLocals(each);
-  });
-
 /** gzip finds a repeat only within the last 32 KB, and codes a near one more cheaply. */
-const NEAR_BYTES = 16_000;
+const NEAR_BYTES = 24_000;
 const RUN_BYTES = 6;
 /** A run of bytes that more functions have than this is near wherever they stand. */
-const COMMON = 200;
+const COMMON = 800;
 
 /** For each function, the runs of bytes that it shares with a few others, and who those are. */
 function sharedRuns(functions) {
@@ -95,7 +76,7 @@ function sharedRuns(functions) {
 /** Again and again takes the function that has most in common with those just before it. */
 function likeBesideLike(functions) {
   const [shared, likeness] = [sharedRuns(functions), new Float64Array(functions.length)];
-  const weights = functions.map(({ body }) => (body.length + 40) ** -0.7);
+  const weights = functions.map(({ body }) => (body.length + 40) ** -0.9);
   function move(place, step) {
     for (const run of shared[place]) {
       run.nearCopies += step;

@@ -1,10 +1,27 @@
-// Reads and writes as much of WebAssembly's binary format as shrink.mjs needs.
+// Reads and writes as much of WebAssembly's binary format as shrink.mjs and uniform-code.mjs need.
 
 const Section = { Custom: 0, Types: 1, Functions: 3, Code: 10, Data: 11 };
 const FUNCTION_NAMES = 1;
 const HEADER_BYTES = 8;
 
-export const Op = { LocalGet: 0x20, LocalTee: 0x22, GlobalGet: 0x23, BrTable: 0x0e, Misc: 0xfc, Simd: 0xfd };
+export const Op = {
+  End: 0x0b,
+  BrTable: 0x0e,
+  Call: 0x10,
+  LocalGet: 0x20,
+  LocalTee: 0x22,
+  GlobalGet: 0x23,
+  GlobalSet: 0x24,
+  I32Load: 0x28,
+  I64Load: 0x29,
+  I32Store: 0x36,
+  I64Store: 0x37,
+  I32Const: 0x41,
+  I32Add: 0x6a,
+  I32Sub: 0x6b,
+  Misc: 0xfc,
+  Simd: 0xfd,
+};
 export const I32 = 0x7f;
 
 /** Reads the LEB128 numbers and length-prefixed parts that a module is made of. */
@@ -33,7 +50,8 @@ function reader(bytes, at = 0) {
   return { take, number, part, list, rest };
 }
 
-export const number = (value) => (value < 128 ? [value] : [(value & 127) | 128, ...number(value >>> 7)]);
+const number = (value) => (value < 128 ? [value] : [(value & 127) | 128, ...number(value >>> 7)]);
+const signed = (value) => (value < 64 ? [value] : [(value & 127) | 128, ...signed(value >>> 7)]);
 const part = (bytes) => Buffer.concat([Buffer.from(number(bytes.length)), bytes]);
 const list = (items) => Buffer.concat([Buffer.from(number(items.length)), ...items]);
 const section = ({ id, content }) => Buffer.concat([Buffer.from([id]), part(content)]);
@@ -46,7 +64,10 @@ function sectionsOf(bytes, at) {
 
 const find = (sections, wanted) => sections.find(({ id }) => id === wanted);
 
-/** Lets `change` replace the `body` and the `name` of each function. The module must have its names. */
+/**
+ * Lets `change` replace the `body` and the `name` of each function. The module must have its names. `change` also
+ * gets `add`, which adds a function that takes two addresses, and gives its index.
+ */
 export function editFunctions(module, change) {
   const sections = sectionsOf(module, HEADER_BYTES);
   const naming = sections.find(
@@ -57,17 +78,22 @@ export function editFunctions(module, change) {
   const [types, declared, bodies] = [Section.Types, Section.Functions, Section.Code].map((id) =>
     reader(find(sections, id).content),
   );
-  const parameterCounts = types.list(() => [types.number(), types.part(), types.part()][1].length);
+  const signatures = types.list(() => [types.number(), types.part(), types.part()].slice(1));
   const typeOf = declared.list(declared.number);
   const imports = WebAssembly.Module.imports(new WebAssembly.Module(module));
   const first = imports.filter(({ kind }) => kind === "function").length;
   const functions = bodies.list((_, place) => ({
     body: bodies.part(),
     name: names.get(first + place) ?? "",
-    parameters: parameterCounts[typeOf[place]],
+    type: typeOf[place],
+    parameters: signatures[typeOf[place]][0].length,
   }));
 
-  change(functions);
+  const type = signatures.findIndex(
+    ([given, results]) => given.equals(Buffer.from([I32, I32])) && results.length === 0,
+  );
+  change(functions, (added) => first + functions.push({ ...added, type }) - 1);
+  find(sections, Section.Functions).content = list(functions.map((each) => Buffer.from(number(each.type))));
   find(sections, Section.Code).content = list(functions.map(({ body }) => part(body)));
   const entry = ({ name }, place) =>
     Buffer.concat([Buffer.from(number(first + place)), part(Buffer.from(name))]);
@@ -119,10 +145,19 @@ export function readBody(body) {
   const locals = input.list(() => new Array(input.number()).fill(input.take(1)[0])).flat();
   const instructions = input.rest(() => {
     const [op] = input.take(1);
-    return { op, operand: readOperands(op, input)[0] };
+    // Of a load or a store, the last is the offset.
+    return { op, operand: readOperands(op, input).at(-1) };
   });
   return { locals, instructions };
 }
+
+export const instruction = (op, operand) => ({
+  op,
+  operand,
+  bytes: Buffer.from([op, ...(operand === undefined ? [] : number(operand))]),
+});
+/** For a value that is not negative. */
+export const constant = (value) => ({ op: Op.I32Const, bytes: Buffer.from([Op.I32Const, ...signed(value)]) });
 
 export function writeBody({ locals, instructions }) {
   const starts = locals.flatMap((type, place) => (type === locals[place - 1] ? [] : place));

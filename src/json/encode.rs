@@ -25,6 +25,11 @@ impl Output {
     pub fn with_capacity(bytes: usize) -> Self {
         Self { text: String::with_capacity(bytes), is_canonical: true }
     }
+
+    #[inline(never)]
+    fn push(&mut self, bracket: char) {
+        self.text.push(bracket);
+    }
 }
 
 /// The wire name of a unit variant.
@@ -47,7 +52,6 @@ struct Encoder<'o> {
 
 struct Container<'o> {
     out: &'o mut Output,
-    empty: bool,
     last_field: Name,
 }
 
@@ -58,17 +62,18 @@ impl<'o> Encoder<'o> {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn open(self, bracket: char) -> Result<Container<'o>, Error> {
-        self.out.text.push(bracket);
-        Ok(Container { out: self.out, empty: true, last_field: "" })
+        self.out.push(bracket);
+        Ok(Container { out: self.out, last_field: "" })
     }
 }
 
 impl Container<'_> {
     #[inline(never)]
     fn next(&mut self) -> &mut Output {
-        if !std::mem::take(&mut self.empty) {
+        // No value ends in an opening bracket.
+        if !matches!(self.out.text.as_bytes().last(), Some(b'[' | b'{')) {
             self.out.text.push(',');
         }
         self.out
@@ -82,9 +87,10 @@ impl Container<'_> {
         self.out
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn close(self, bracket: char) -> Result<(), Error> {
-        self.out.text.write_char(bracket)
+        self.out.push(bracket);
+        Ok(())
     }
 }
 
@@ -187,15 +193,18 @@ impl<'o> Serializer for Encoder<'o> {
         Err(Error)
     }
 
+    #[inline(always)]
     fn serialize_seq(self, _: Option<usize>) -> Result<Container<'o>, Error> {
         self.open('[')
     }
 
+    #[inline(always)]
     fn serialize_map(self, _: Option<usize>) -> Result<Container<'o>, Error> {
         self.out.is_canonical = false;
         self.open('{')
     }
 
+    #[inline(always)]
     fn serialize_struct(self, _: Name, _: usize) -> Result<Container<'o>, Error> {
         self.open('{')
     }
@@ -210,6 +219,7 @@ impl SerializeSeq for Container<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn end(self) -> Result<(), Error> {
         self.close(']')
     }
@@ -229,6 +239,7 @@ impl SerializeMap for Container<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn end(self) -> Result<(), Error> {
         self.close('}')
     }
@@ -243,6 +254,7 @@ impl SerializeStruct for Container<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn end(self) -> Result<(), Error> {
         self.close('}')
     }
