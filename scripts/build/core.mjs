@@ -32,12 +32,14 @@ const LLVM = [
 // The data lies after the stack, and an address under 1 MiB takes a byte less.
 const RUSTFLAGS = [...LLVM.map((flag) => `-Cllvm-args=-${flag}`), "-Clink-arg=-zstack-size=786432"];
 const CARGO = ["--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(RUSTFLAGS)}`];
+const PASSES_THAT_HIDE_REPEATS = ["code-folding", "code-pushing", "local-cse", "merge-similar-functions"];
 // `-g` keeps the functions' names. Only a stack that is about to overflow reaches the lowest memory.
 const WASM_OPT = [
   "-g",
   "--low-memory-unused",
   "--zero-filled-memory",
-  "--one-caller-inline-max-function-size=20",
+  "--one-caller-inline-max-function-size=10",
+  ...PASSES_THAT_HIDE_REPEATS.map((pass) => `--skip-pass=${pass}`),
   "-Oz",
   "-Oz",
   "--dealign",
