@@ -125,6 +125,11 @@ impl Error {
         Self::new(code, format!("invalid {what} at {invalid}")).about(invalid)
     }
 
+    /// A valid policy that its gate or server cannot be brought to.
+    pub fn not_enforceable(invalid: &Invalid) -> Self {
+        Self::new(ErrorCode::PolicyNotEnforceable, format!("cannot apply {invalid}")).about(invalid)
+    }
+
     /// Adds the mistake's `path` and `problem` as fields, so that no caller has to parse the message.
     pub fn about(self, invalid: &Invalid) -> Self {
         let mut details = ObjectWriter::default();

@@ -127,11 +127,12 @@ impl Caller {
         }
     }
 
-    pub fn system() -> Self {
-        Self {
+    /// The gate itself, for the work that no user asks for.
+    pub fn system() -> Rc<Self> {
+        Rc::new(Self {
             actor: object! { "type": "system" },
             ..Self::new("", String::new(), GateIdentity::without_rights(""))
-        }
+        })
     }
 
     pub fn built_in() -> Self {

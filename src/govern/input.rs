@@ -40,7 +40,7 @@ pub(super) fn require_storable(check: Check) -> Result<()> {
         let message = format!("the input must be an object, not {}", input.kind().name());
         return Err(Error::new(ErrorCode::InvalidInput, message).at(Path::root()));
     }
-    if let Some((hazard, path)) = input.first_hazard(Hazard::ALL) {
+    if let Some((hazard, path)) = input.first_hazard(Hazard::UNSTORABLE) {
         let place = brief(&path);
         let message = format!("the input holds {hazard} at {place}, which the audit trail cannot store");
         return Err(Error::new(ErrorCode::InvalidInput, message).at(path));

@@ -120,7 +120,7 @@ fn why_unstorable(check_id: &str, output: &str) -> Option<String> {
     let Ok(document) = Document::parse(output, PAYLOAD_DEPTH) else {
         return Some(format!("it nests deeper than {PAYLOAD_DEPTH} levels"));
     };
-    if let Some((hazard, path)) = document.root().first_hazard(Hazard::ALL) {
+    if let Some((hazard, path)) = document.root().first_hazard(Hazard::UNSTORABLE) {
         return Some(format!("it holds {hazard} at {path}"));
     }
     let body_bytes = || object! { "checkId": check_id, "output": document.root() }.as_str().len();

@@ -6,15 +6,9 @@ use wasm_bindgen::prelude::*;
 use super::client::ClientHandle;
 use super::executor::promise;
 use super::json::{document, parse};
-use crate::error::{Error, ErrorCode, Result};
-use crate::json::{Document, Invalid, Nulls, Path};
-use crate::limits::BUNDLE_DEPTH;
+use crate::error::{Error, ErrorCode};
+use crate::json::Nulls;
 use crate::makerchecker::apply_policy;
-
-pub(super) fn read(value: &JsValue, what: &str, code: ErrorCode) -> Result<Document<'static>> {
-    Document::parse(document(value, what, code)?.into_string(), BUNDLE_DEPTH)
-        .map_err(|error| Error::invalid(code, what, &Invalid::at(Path::root(), error.to_string())))
-}
 
 #[wasm_bindgen]
 impl ClientHandle {
@@ -25,12 +19,12 @@ impl ClientHandle {
             let options = if options.is_undefined() {
                 Default::default()
             } else {
-                read(&options, "option", ErrorCode::InvalidOption)?
+                document(&options, "option", ErrorCode::InvalidOption)?
                     .root()
                     .decode(Nulls::Refused)
                     .map_err(|invalid| Error::invalid(ErrorCode::InvalidOption, "option", &invalid))?
             };
-            let policy = read(&policy, "policy", ErrorCode::InvalidPolicy)?;
+            let policy = document(&policy, "policy", ErrorCode::InvalidPolicy)?;
             Ok(parse(apply_policy(&client, policy.root(), options).await?.as_str())?)
         })
     }

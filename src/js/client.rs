@@ -13,7 +13,7 @@ use super::govern::{GovernorHandle, input_text};
 use super::host::{abort_of, host};
 use super::json::{parse, stringify};
 use super::options::{Options, variant};
-use super::text::text_within;
+use super::text::text_or_empty;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::govern::{Governor, Outbox, OutboxHooks, Proxy, RecordMode};
 use crate::host::{Deadline, LocalFuture};
@@ -124,7 +124,7 @@ impl ClientHandle {
                 Options::new(&payload)?.only(fields)?;
                 Options::new(&options)?.only(&["signal", "timeoutMs"])?;
             }
-            let id = id_of(&id);
+            let id = text_or_empty(&id);
             let mut call = ApiCall { options: call_options(&options)?, ..ApiCall::new(operation, &id) };
             match stringify(&payload, "the request", DOCUMENT_BYTES)? {
                 Some(query) if operation.is_read() => call.query = query_of(&query),
@@ -141,7 +141,7 @@ impl ClientHandle {
     #[wasm_bindgen(js_name = waitForRun)]
     pub fn wait_for_run(&self, id: JsValue, options: JsValue) -> Promise {
         let client = self.client.clone();
-        promise(async move { Ok(RunWait::read(&options)?.follow(&client, &id_of(&id)).await?) })
+        promise(async move { Ok(RunWait::read(&options)?.follow(&client, &text_or_empty(&id)).await?) })
     }
 
     /// Triggers the flow once, and waits for its run.
@@ -159,7 +159,7 @@ impl ClientHandle {
             };
             let input = input.map(Json::from_valid);
             let body = ObjectWriter::default().put_some("input", input).finish();
-            let (name, abort) = (id_of(&name), wait.options.abort.clone());
+            let (name, abort) = (text_or_empty(&name), wait.options.abort.clone());
             let options = CallOptions { timeout_ms: None, abort };
             let answer = client
                 .read(ApiCall { options, ..ApiCall::new(Operation::TriggerFlow, &name).with_body(body) })
@@ -183,11 +183,6 @@ impl ClientHandle {
             Ok(JsValue::UNDEFINED)
         })
     }
-}
-
-/// Anything but a string becomes the empty id, which no route accepts.
-fn id_of(value: &JsValue) -> String {
-    text_within(value, REQUEST_BYTES).unwrap_or_default()
 }
 
 /// Only an object counts, so that `ids.map(client.runs.get)` works as with the official SDK.

@@ -10,9 +10,7 @@ use crate::object;
 
 /// Gives `value` to `read` as JSON, and parses its answer. A mistake is thrown with its path.
 fn answer(value: &JsValue, read: &dyn Fn(Value) -> Result<Json, Invalid>) -> Result<JsValue> {
-    let text = document(value, "config", ErrorCode::InvalidOption)?;
-    let parsed = text.parse().map_err(|error| Error::new(ErrorCode::InvalidOption, error.to_string()))?;
-    let answer = read(parsed.root())
+    let answer = read(document(value, "config", ErrorCode::InvalidOption)?.root())
         .map_err(|invalid| Error::invalid(ErrorCode::InvalidOption, "config", &invalid))?;
     parse(answer.as_str())
 }

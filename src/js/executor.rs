@@ -14,7 +14,7 @@ use wasm_bindgen_futures::JsFuture;
 
 use super::errors::thrown;
 use crate::error::Result;
-use crate::host::LocalFuture;
+use crate::host::{LocalFuture, poll_once};
 
 type Task = LocalFuture<'static, ()>;
 
@@ -111,7 +111,7 @@ pub fn promise(work: impl Future<Output = Result<JsValue, JsValue>> + 'static) -
 
 /// As `promise`, but work that is done without waiting gives its result at once, and costs no promise.
 pub fn now_or_promise(mut work: LocalFuture<'static, Result<JsValue, JsValue>>) -> Result<JsValue, JsValue> {
-    match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+    match poll_once(&mut work) {
         Poll::Ready(result) => result,
         // The task polls it again straight away, which gives it a waker that works.
         Poll::Pending => Ok(boxed_promise(work).into()),

@@ -51,9 +51,7 @@ fn redactor(redact: Function) -> Redact {
 }
 
 fn plain_options(plain: &JsValue) -> Result<Document<'static>> {
-    let text = document(plain, "gate option", ErrorCode::InvalidOption)?.into_string();
-    Document::parse(text, BUNDLE_DEPTH)
-        .map_err(|error| Error::new(ErrorCode::InvalidOption, error.to_string()))
+    document(plain, "gate option", ErrorCode::InvalidOption)
 }
 
 fn dial_keeperhub(url: &str, options: &Options) -> Result<Rc<dyn Transport>> {

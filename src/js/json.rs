@@ -7,8 +7,8 @@ use super::bridge::{Snapshot, bridge};
 use super::errors::thrown;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
-use crate::json::{Invalid, Json, Path, name_of};
-use crate::limits::{DOCUMENT_BYTES, PAYLOAD_DEPTH};
+use crate::json::{Document, Invalid, Json, Path, name_of};
+use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, PAYLOAD_DEPTH};
 
 /// `JSON.stringify`. Nothing for `undefined`. Errors begin with `what`.
 pub fn stringify(value: &JsValue, what: &str, max_bytes: usize) -> Result<Option<Json>> {
@@ -40,20 +40,19 @@ pub fn stopped_at(snapshot: &Snapshot) -> Path {
     })
 }
 
-/// The text of a policy or the like, `null` for `undefined`. Unlike `stringify` it refuses what JSON
+/// A policy or the like, parsed; `null` for `undefined`. Unlike `stringify` it refuses what JSON
 /// would hide, such as a Map or NaN, with `code` and the path.
-pub fn document(value: &JsValue, what: &str, code: ErrorCode) -> Result<Json> {
+pub fn document(value: &JsValue, what: &str, code: ErrorCode) -> Result<Document<'static>> {
+    let parse = |text: String| Document::parse(text, BUNDLE_DEPTH).ok();
     if value.is_undefined() {
-        return Ok(Json::from_valid("null".into()));
+        return Ok(parse("null".into()).unwrap_or_default());
     }
     let snapshot = bridge().snapshot(value, DOCUMENT_BYTES, PAYLOAD_DEPTH).map_err(thrown)?;
-    snapshot.text().and_then(|text| text_within(&text, DOCUMENT_BYTES)).map(Json::from_valid).ok_or_else(
-        || {
-            let problem = match snapshot.found() {
-                Some(found) => format!("must be plain JSON, not {found}"),
-                None => format!("passes 16 MiB or {PAYLOAD_DEPTH} levels"),
-            };
-            Error::invalid(code, what, &Invalid::at(stopped_at(&snapshot), problem))
-        },
-    )
+    snapshot.text().and_then(|text| text_within(&text, DOCUMENT_BYTES)).and_then(parse).ok_or_else(|| {
+        let problem = match snapshot.found() {
+            Some(found) => format!("must be plain JSON, not {found}"),
+            None => format!("passes 16 MiB or {PAYLOAD_DEPTH} levels"),
+        };
+        Error::invalid(code, what, &Invalid::at(stopped_at(&snapshot), problem))
+    })
 }

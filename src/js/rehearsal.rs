@@ -3,13 +3,12 @@
 use js_sys::Promise;
 use wasm_bindgen::prelude::*;
 
-use super::apply_policy::read;
 use super::errors::thrown;
 use super::evidence::read_options;
 use super::executor::promise;
 use super::gate::GateHandle;
 use super::host::host;
-use super::json::parse;
+use super::json::{document, parse};
 use crate::error::{ErrorCode, Result};
 use crate::gate::rehearsal::{self, BundleReplay, Replay};
 use crate::json::to_json;
@@ -18,13 +17,13 @@ use crate::object;
 /// `parts` is `{ policy, tests }`, so that the path of a mistake says which of them holds it.
 #[wasm_bindgen(js_name = testPolicy)]
 pub fn test_policy(parts: &JsValue) -> Result<JsValue> {
-    let parts = read(parts, "argument", ErrorCode::InvalidArgument)?;
+    let parts = document(parts, "argument", ErrorCode::InvalidArgument)?;
     parse(to_json(&rehearsal::test_policy(&host(), parts.root())?).as_str())
 }
 
 /// `parts` is `{ policy }`.
 fn replay_under(parts: &JsValue) -> Result<Replay> {
-    Replay::new(host(), read(parts, "policy", ErrorCode::InvalidPolicy)?.root().get("policy"))
+    Replay::new(host(), document(parts, "policy", ErrorCode::InvalidPolicy)?.root().get("policy"))
 }
 
 #[wasm_bindgen(js_name = replayGate)]

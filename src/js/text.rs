@@ -4,6 +4,8 @@
 use js_sys::JsString;
 use wasm_bindgen::prelude::*;
 
+use crate::limits::REQUEST_BYTES;
+
 #[wasm_bindgen]
 extern "C" {
     type TextEncoder;
@@ -45,4 +47,9 @@ pub fn copy_in(text: &JsString) -> String {
 pub fn text_within(value: &JsValue, max_bytes: usize) -> Option<String> {
     let text = value.dyn_ref::<JsString>().filter(|text| text.length() as usize <= max_bytes)?;
     Some(copy_in(text)).filter(|text| text.len() <= max_bytes)
+}
+
+/// For an id or a token. Any other value, or text over 1 MiB, becomes the empty text, which no caller accepts.
+pub fn text_or_empty(value: &JsValue) -> String {
+    text_within(value, REQUEST_BYTES).unwrap_or_default()
 }

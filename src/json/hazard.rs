@@ -21,7 +21,9 @@ pub enum Hazard {
 }
 
 impl Hazard {
-    pub const ALL: &[Self] = &[Self::LoneSurrogate, Self::Nul, Self::NumberOverflow, Self::PrototypeKey];
+    /// What a server refuses or cannot store.
+    pub const UNSTORABLE: &[Self] =
+        &[Self::LoneSurrogate, Self::Nul, Self::NumberOverflow, Self::PrototypeKey];
     /// What has no canonical form.
     pub const UNHASHABLE: &[Self] = &[Self::LoneSurrogate, Self::NumberOverflow];
 }
@@ -106,7 +108,7 @@ fn in_scalar(value: Value, wanted: &[Hazard]) -> Option<Hazard> {
 }
 
 /// Two spellings of one double are the same number exactly when these are equal.
-fn significant_digits(number: &str) -> String {
+pub fn significant_digits(number: &str) -> String {
     let mantissa = number.split(['e', 'E']).next().unwrap_or("");
     mantissa.chars().filter(char::is_ascii_digit).collect::<String>().trim_matches('0').into()
 }

@@ -19,7 +19,7 @@ pub use canonical_json::CanonicalJson;
 pub use decode::{Invalid, Nulls, given, suggestion};
 pub use double::parse_double;
 pub use encode::{name_of, to_json};
-pub use hazard::Hazard;
+pub use hazard::{Hazard, significant_digits};
 pub use parse::{Document, SyntaxError, SyntaxFault};
 pub use path::{Path, Segment};
 pub use text::{Entries, Json, Number, ObjectWriter, push_string};

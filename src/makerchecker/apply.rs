@@ -41,21 +41,17 @@ pub async fn apply_policy(client: &Client, document: Value<'_>, options: ApplyOp
     }
 }
 
-fn not_enforceable(invalid: &Invalid) -> Error {
-    Error::new(ErrorCode::PolicyNotEnforceable, format!("cannot apply {invalid}")).about(invalid)
-}
-
 fn refusal_by_gate(error: &Error) -> Option<Error> {
     let ErrorKind::Api(refusal) = &*error.0 else { return None };
     let body = Document::parse(refusal.body.as_str(), 2).ok().filter(|_| refusal.status == 422)?;
     let path = body.root().get("path").items().fold(Path::root(), |path, key| path.then(&*key.text()));
-    Some(not_enforceable(&Invalid::at(path, body.root().get("problem").as_str()?)))
+    Some(Error::not_enforceable(&Invalid::at(path, body.root().get("problem").as_str()?)))
 }
 
 async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions) -> Result<Json> {
     let current = read_registry(client).await?;
     let changes = plan(&current, policy, options.scope(), Target::Server)
-        .map_err(|invalid| not_enforceable(&invalid))?;
+        .map_err(|invalid| Error::not_enforceable(&invalid))?;
     let mut ids = Ids::of(&current);
     for change in changes.iter().filter(|_| !options.dry_run) {
         let (operation, made) = match change.action {

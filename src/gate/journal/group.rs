@@ -299,9 +299,6 @@ impl Journal {
 
     /// Lets the queued jobs run, and signs the head.
     pub fn checkpoint(self: &Rc<Self>, pace: Pace) -> LocalFuture<'static, Result<()>> {
-        self.run(
-            Job { caller: Rc::new(Caller::system()), access: Access::Checkpoint, work: Rc::new(|_| true) },
-            pace,
-        )
+        self.run(Job { caller: Caller::system(), access: Access::Checkpoint, work: Rc::new(|_| true) }, pace)
     }
 }

@@ -58,10 +58,6 @@ impl Deliveries {
     }
 }
 
-fn system() -> Rc<Caller> {
-    Rc::new(Caller::system())
-}
-
 impl Subscription {
     fn step(&self, through: u64, until: Option<Millis>) -> DeliveryStep {
         DeliveryStep { through, kind: self.kind, until: until.map(Timestamp) }
@@ -155,7 +151,7 @@ impl Gate {
     async fn claim_what_is_due(self: &Rc<Self>, reloads: u32) -> Outcome<()> {
         // Most looks find nothing, and a read takes no lock.
         for access in [Access::Read, Access::Write] {
-            let found = self.operate(&system(), access, Pace::Yielding, move |gate, tx| {
+            let found = self.operate(&Caller::system(), access, Pace::Yielding, move |gate, tx| {
                 let mut found = Vec::new();
                 for subscription in gate.config().subscriptions.iter().filter(|_| gate.still_runs(reloads)) {
                     if let Some(cursor) = subscription.cursor_if_due(tx)? {
@@ -202,18 +198,19 @@ impl Gate {
 
     /// If this fails the claim runs out, and its notifications are sent again.
     async fn release(self: &Rc<Self>, claim: Rc<Claim>, pace: Pace) {
-        _ = self.operate(&system(), Access::Write, pace, move |_, tx| Ok(claim.release(tx)?)).await;
+        _ = self.operate(&Caller::system(), Access::Write, pace, move |_, tx| Ok(claim.release(tx)?)).await;
     }
 
     async fn deliver_next(self: &Rc<Self>, claim: &Claim) -> Outcome<()> {
         let (subscription, kind, done) = (&claim.subscription, claim.subscription.kind, claim.done.get());
         let number = if kind == NotificationType::CallDenied { claim.through } else { done + 1 };
-        let seq = self.read(&system(), move |_, tx| Ok(tx.state.queued_seq(kind, number)?)).await?;
+        let seq = self.read(&Caller::system(), move |_, tx| Ok(tx.state.queued_seq(kind, number)?)).await?;
         let oldest = self.journal.now()? - GIVE_UP_MS;
         match self.journal.event_if_kept(seq).await? {
             Some(event) if event.occurred_at()? >= oldest => {
                 let entity_id = event.text("entity_id");
-                let approval = self.read(&system(), move |_, tx| Ok(tx.state.approval(&entity_id)?)).await?;
+                let approval =
+                    self.read(&Caller::system(), move |_, tx| Ok(tx.state.approval(&entity_id)?)).await?;
                 let request = match &approval {
                     Some(approval) => self.journal.event_if_kept(approval.seq).await?,
                     None => None,

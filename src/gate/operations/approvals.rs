@@ -274,7 +274,7 @@ impl Gate {
             slot.set(expired.clone().err());
             expired.is_ok()
         });
-        let job = Job { caller: Rc::new(Caller::system()), access: Access::Write, work };
+        let job = Job { caller: Caller::system(), access: Access::Write, work };
         self.journal.run(job, Pace::Yielding).await?;
         fault.take().map_or(Ok(()), Err)
     }

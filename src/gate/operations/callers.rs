@@ -48,7 +48,7 @@ impl Gate {
             return Ok(caller);
         }
         let (hash, is_empty) = (sha256.clone(), key.is_empty());
-        let found = self.read(&Rc::new(Caller::system()), move |gate, tx| {
+        let found = self.read(&Caller::system(), move |gate, tx| {
             let holder = Directory { configured: &gate.config().users, tx }.holder(&hash)?;
             let (identity, summary) = holder.filter(|_| !is_empty).ok_or(OperationError::KeyRefused)?;
             let caller = Caller::of_user(identity, Credential::Key { sha256: hash.clone(), summary });
@@ -77,15 +77,12 @@ impl Gate {
         let (config, wanted) = (self.config(), email.to_owned());
         let identity = match config.users.find(email) {
             Some(user) => Some(user.identity.clone()),
-            // Such a store cannot be asked without waiting. If there is no such user, each call is refused.
+            // A remote store cannot be asked without waiting. If there is no such user, each call is refused.
             None if self.has_remote_store() => Some(GateIdentity::without_rights(email)),
             None => {
-                let found = self.operate(
-                    &Rc::new(Caller::system()),
-                    Access::Read,
-                    Pace::Blocking,
-                    move |gate, tx| Ok(Directory { configured: &gate.config().users, tx }.identity(&wanted)?),
-                );
+                let found = self.operate(&Caller::system(), Access::Read, Pace::Blocking, move |gate, tx| {
+                    Ok(Directory { configured: &gate.config().users, tx }.identity(&wanted)?)
+                });
                 at_once(Box::pin(async { found.await.map_err(OperationError::into_fault) }))?
             }
         };

@@ -28,7 +28,7 @@ impl Gate {
     pub(in crate::gate) async fn export_session(self: &Rc<Self>, id: &str, pace: Pace) -> Outcome<Export> {
         self.start_in_memory()?;
         let wanted = id.to_owned();
-        let found = self.operate(&Rc::new(Caller::system()), Access::Read, pace, move |_, tx| {
+        let found = self.operate(&Caller::system(), Access::Read, pace, move |_, tx| {
             let session = tx.state.session(&wanted)?.ok_or(OperationError::SessionNotFound { id: None })?;
             Ok((tx.chain().clone(), tx.state.all_in(List::EventsOfSession(session.seq))?))
         });
@@ -51,14 +51,13 @@ impl Gate {
             true
         });
         self.journal
-            .run(Job { caller: Rc::new(Caller::system()), access: Access::Read, work }, Pace::Yielding)
+            .run(Job { caller: Caller::system(), access: Access::Read, work }, Pace::Yielding)
             .await?;
         Ok(chain.take())
     }
 
     pub(super) async fn chain(self: &Rc<Self>, pace: Pace) -> Result<Chain> {
-        let read =
-            self.operate(&Rc::new(Caller::system()), Access::Read, pace, |_, tx| Ok(tx.chain().clone()));
+        let read = self.operate(&Caller::system(), Access::Read, pace, |_, tx| Ok(tx.chain().clone()));
         read.await.map_err(OperationError::into_fault)
     }
 
@@ -99,7 +98,7 @@ impl Gate {
     /// Whether a check could be committed now. A store that can be read may still refuse writes, so
     /// this commits an empty batch.
     pub(in crate::gate) async fn is_ready(self: &Rc<Self>) -> bool {
-        let probe = Job { caller: Rc::new(Caller::system()), access: Access::Probe, work: Rc::new(|_| true) };
+        let probe = Job { caller: Caller::system(), access: Access::Probe, work: Rc::new(|_| true) };
         self.journal.run(probe, Pace::Yielding).await.is_ok() && !self.journal.is_failing()
     }
 }

@@ -157,8 +157,7 @@ impl Gate {
     }
 
     fn change_chain(self: &Rc<Self>, access: Access, work: ChainWork) -> LocalFuture<'static, Result<()>> {
-        let done =
-            self.operate(&Rc::new(Caller::system()), access, Pace::Yielding, move |_, tx| Ok(work(tx)?));
+        let done = self.operate(&Caller::system(), access, Pace::Yielding, move |_, tx| Ok(work(tx)?));
         Box::pin(async move { done.await.map_err(OperationError::into_fault) })
     }
 

@@ -63,7 +63,7 @@ impl Gate {
         let key = secrets.signing_key.map(Rc::new);
         key.iter().for_each(|key| self.journal.keys.offer(key.clone()));
         let (gate, new, wanted) = (self.clone(), config.clone(), key.as_ref().map(|key| key.public()));
-        let noted = self.write(&Rc::new(Caller::system()), move |gate, tx| {
+        let noted = self.write(&Caller::system(), move |gate, tx| {
             let own_key = gate.public_key()?;
             if wanted.is_some_and(|wanted| wanted != own_key) {
                 let message =
@@ -90,7 +90,7 @@ impl Gate {
 
     /// Reports what is doubtful in the options, and where changes made at run time overrule them.
     async fn review_options(self: &Rc<Self>, pace: Pace) -> Result<()> {
-        let found = self.operate(&Rc::new(Caller::system()), Access::Read, pace, |gate, tx| {
+        let found = self.operate(&Caller::system(), Access::Read, pace, |gate, tx| {
             let config = gate.config();
             let directory = Directory { configured: &config.users, tx };
             let mut warnings = config.warnings(&directory.everyone()?);
@@ -147,7 +147,7 @@ impl Gate {
     }
 
     async fn start(self: &Rc<Self>, pace: Pace) -> Result<()> {
-        let started = self.operate(&Rc::new(Caller::system()), Access::Write, pace, |gate, tx| {
+        let started = self.operate(&Caller::system(), Access::Write, pace, |gate, tx| {
             gate.note_options(&gate.config(), tx)?;
             Ok(tx.now)
         });
@@ -194,10 +194,7 @@ impl Gate {
             )
         })?;
         let changes = differences(&tx.state.registry, policy, Scope::Since(&earlier.unwrap_or_default()));
-        let changes = changes.map_err(|invalid| {
-            let invalid = invalid.under("policy");
-            Error::new(ErrorCode::PolicyNotEnforceable, format!("cannot apply {invalid}")).about(&invalid)
-        })?;
+        let changes = changes.map_err(|invalid| Error::not_enforceable(&invalid.under("policy")))?;
         add_policy_changes(tx, &*self.host, policy, &changes)?;
         tx.create(Event::PolicyApplied(PolicyApplied { policy: text.clone() }))?;
         Ok(())

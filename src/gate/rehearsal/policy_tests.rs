@@ -8,6 +8,7 @@ use tsify::Tsify;
 use super::sandbox::{CallDecision, Sandbox, SandboxCall};
 use crate::calendar::LATEST;
 use crate::error::{Error, ErrorCode, Result};
+use crate::gate::users::BUILT_IN_NAME;
 use crate::host::{Host, Millis};
 use crate::json::{CanonicalJson, Invalid, Json, Nulls, Value};
 use crate::limits::TEST_STEP_TIMES;
@@ -153,8 +154,7 @@ impl PolicyTest {
     /// Notes in `tested` each rule that takes effect.
     fn run(&self, sandbox: &mut Sandbox, tested: &mut Table<()>) -> Result<Option<PolicyTestFailure>> {
         let context = self.context.clone().unwrap_or_else(CanonicalJson::empty_object);
-        let session =
-            sandbox.open_session(self.opened_by.as_deref().unwrap_or("administrator"), Some(context));
+        let session = sandbox.open_session(self.opened_by.as_deref().unwrap_or(BUILT_IN_NAME), Some(context));
         let (mut now, no_args) = (START, CanonicalJson::empty_object());
         for (index, step) in self.steps.iter().enumerate() {
             now = (now + step.pause().unwrap_or(0)).min(LATEST);

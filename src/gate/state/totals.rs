@@ -116,7 +116,7 @@ impl State {
         let amount = Decimal::of(amount);
         for window in [Session, Day, Week, Month, Lifetime] {
             let total = self.total(account, window, session_seq, at)?.plus(&amount);
-            self.rows.put(account.place(window, session_seq, at), Total(total));
+            self.set_total(account, window, session_seq, at, total);
         }
         self.rows.put(account.0, LatestSession(session_seq));
         Ok(())

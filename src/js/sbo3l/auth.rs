@@ -8,7 +8,7 @@ use crate::http::bearer;
 use crate::js::errors::property;
 use crate::js::executor::{awaited, promise};
 use crate::js::json::parse;
-use crate::js::text::text_within;
+use crate::js::text::{text_or_empty, text_within};
 use crate::limits::REQUEST_BYTES;
 use crate::sbo3l::jwt;
 
@@ -60,10 +60,6 @@ impl Auth {
 #[wasm_bindgen(js_name = authHeader)]
 pub fn auth_header(config: JsValue) -> Promise {
     promise(async { Ok(Auth::read(config)?.header().await?.into()) })
-}
-
-fn text_or_empty(value: &JsValue) -> String {
-    text_within(value, REQUEST_BYTES).unwrap_or_default()
 }
 
 #[wasm_bindgen(js_name = decodeJwtClaims)]

@@ -14,9 +14,8 @@ use crate::js::fetch::FetchTransport;
 use crate::js::host::host;
 use crate::js::json::parse;
 use crate::js::options::Options;
-use crate::js::text::text_within;
+use crate::js::text::text_or_empty;
 use crate::keeperhub::{Executions, KEEPERHUB_URL};
-use crate::limits::REQUEST_BYTES;
 
 /// How many errors deep to look for the one that names a network failure.
 const CAUSE_DEPTH: usize = 4;
@@ -29,7 +28,7 @@ pub fn with_causes(mut error: Error) -> Error {
     for _ in 0..CAUSE_DEPTH {
         cause = property(&cause, "cause");
         for name in ["message", "code"] {
-            let text = text_within(&property(&cause, name), REQUEST_BYTES).unwrap_or_default();
+            let text = text_or_empty(&property(&cause, name));
             let text = excerpt(&text, 200);
             if !thrown.message.contains(text) {
                 thrown.message = format!("{}: {text}", thrown.message);
@@ -85,8 +84,7 @@ impl ExecutionsHandle {
 
     /// A reference that is no string becomes the empty one, which is refused.
     fn read(&self, reference: &JsValue, options: JsValue, read: Read) -> Promise {
-        let (executions, reference) =
-            (self.0.clone(), text_within(reference, REQUEST_BYTES).unwrap_or_default());
+        let (executions, reference) = (self.0.clone(), text_or_empty(reference));
         promise(async move {
             Ok(parse(&read(&executions, &reference, Options::new(&options)?.call_options()?).await?)?)
         })

@@ -15,7 +15,7 @@ use crate::js::executor::{awaited, promise};
 use crate::js::host::{abort_of, host};
 use crate::js::json::{parse, stringify};
 use crate::js::options::Options;
-use crate::js::text::text_within;
+use crate::js::text::{text_or_empty, text_within};
 use crate::json::Json;
 use crate::keeperhub::{Executor, KeeperHubOptions};
 use crate::limits::{ANSWER_BYTES, REQUEST_BYTES};
@@ -130,7 +130,7 @@ impl PaymentToolHandle {
     }
 
     pub fn settle(&self, request_hash: &JsValue) -> Result<()> {
-        self.0.settle(&text_within(request_hash, REQUEST_BYTES).unwrap_or_default())
+        self.0.settle(&text_or_empty(request_hash))
     }
 
     pub fn call(&self, submitter: JsSubmitter, input: &JsValue, signal: JsValue) -> Promise {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::budget::Budget;
 use super::fault::Problem;
 use super::types::Types;
-use crate::json::{Kind, Value};
+use crate::json::{Kind, Value, significant_digits};
 
 /// From here on, a double no longer holds every integer.
 pub const EXACT_INTEGERS_END: f64 = 9_007_199_254_740_992.0;
@@ -198,15 +198,12 @@ fn exact_number(json: Value) -> Option<f64> {
     if number.abs() < EXACT_INTEGERS_END {
         return Some(number);
     }
-    let written = json.raw().as_bytes();
-    let mantissa = written.split(|byte| byte | 0x20 == b'e').next()?;
     // JavaScript writes every double from 1e21 on with an exponent. No id is written that way.
-    if mantissa.len() < written.len() && number.abs() >= 1e21 {
+    if number.abs() >= 1e21 && json.raw().bytes().any(|byte| byte | 0x20 == b'e') {
         return Some(number);
     }
-    let digits: String =
-        mantissa.iter().filter(|byte| byte.is_ascii_digit()).map(|&byte| char::from(byte)).collect();
-    (digits.trim_matches('0') == (number.abs() as u128).to_string().trim_matches('0')).then_some(number)
+    (significant_digits(json.raw()) == significant_digits(&(number.abs() as u128).to_string()))
+        .then_some(number)
 }
 
 /// The integer as a double, if that is the same number.

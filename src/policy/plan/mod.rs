@@ -148,7 +148,7 @@ impl PolicyChange {
             .map(|name| name.as_deref().unwrap_or(""))
     }
 
-    /// The body of the registry request that makes this change, given the ids of roles and skills.
+    /// The body of the request that makes this change on a MakerChecker server, given the ids of roles and skills.
     pub fn body(&self, policy: &Policy, ids: &Ids) -> Option<Json> {
         let [agent, role, skill, other_role] = self.names();
         let role_id = ids.roles.get(role);
@@ -161,13 +161,10 @@ impl PolicyChange {
                     "implementation": object! { "type": "local" }, "riskTier": wanted.risk_tier,
                 }
             }
-            PolicyAction::SetApproval => object! { "approval": policy.skill(skill)?.approval },
-            PolicyAction::SetKeep => object! { "keep": self.keep },
             PolicyAction::CreateRole => {
                 let wanted = policy.roles.get(role)?;
                 object! { "name": role, "description": wanted.description, "limits": wanted.limits() }
             }
-            PolicyAction::SetLimits => object! { "limits": self.limits },
             PolicyAction::AddConflict => {
                 object! { "roleAId": role_id, "roleBId": ids.roles.get(other_role), "description": self.conflict_description }
             }

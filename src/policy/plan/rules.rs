@@ -4,7 +4,7 @@
 
 use std::rc::Rc;
 
-use super::{Planner, PolicyAction, PolicyChange, PolicySubject, Scope};
+use super::{Planner, PolicyAction, PolicyChange, Scope};
 use crate::json::ObjectWriter;
 use crate::policy::Policy;
 use crate::policy::rules::{Rule, RuleTotal, Rulebook, RulesChange};
@@ -98,23 +98,14 @@ impl Planner<'_> {
 
     #[inline(never)]
     fn add_named(&mut self, action: PolicyAction, name: &str, summary: String) {
-        let mut subject = PolicySubject::default();
+        self.add(action, name, [""; 4]);
+        let Some(change) = self.changes.last_mut() else { return };
+        change.summary = summary;
         match action {
-            PolicyAction::SetRule | PolicyAction::RemoveRule => subject.rule = Some(name.into()),
-            PolicyAction::SetValue | PolicyAction::RemoveValue => subject.value = Some(name.into()),
+            PolicyAction::SetRule | PolicyAction::RemoveRule => change.subject.rule = Some(name.into()),
+            PolicyAction::SetValue | PolicyAction::RemoveValue => change.subject.value = Some(name.into()),
             _ => {}
         }
-        let (id, conflict_description) = (name.into(), String::new());
-        self.changes.push(PolicyChange {
-            removes: None,
-            action,
-            subject,
-            summary,
-            id,
-            conflict_description,
-            limits: None,
-            keep: Default::default(),
-        });
     }
 }
 

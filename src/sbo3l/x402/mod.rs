@@ -95,7 +95,7 @@ impl Authorizer {
                     denied
                 }
                 // A wait of hours should outlast a restart of the gate.
-                Err(error) if asking.is_held && may_pass(&error) => error,
+                Err(error) if asking.is_held && is_transient(&error) => error,
                 Err(error) => {
                     asking.is_held &= !matches!(error, PaymentError::Problem(_));
                     break Err(error);
@@ -132,7 +132,7 @@ impl Authorizer {
     }
 }
 
-fn may_pass(error: &PaymentError) -> bool {
+fn is_transient(error: &PaymentError) -> bool {
     match error {
         PaymentError::Transport { .. } => true,
         PaymentError::Problem(problem) => {

@@ -106,7 +106,7 @@ impl Gate {
     }
 
     pub(in crate::gate) async fn payment_status(self: &Rc<Self>) -> Outcome<PaymentStatus> {
-        let read = self.read(&Rc::new(Caller::system()), |_, tx| {
+        let read = self.read(&Caller::system(), |_, tx| {
             Ok((tx.state.payment_count()?, tx.chain().origin.after_seq, tx.now))
         });
         let (count, after_seq, now) = read.await?;
