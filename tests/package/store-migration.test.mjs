@@ -302,7 +302,7 @@ for (const [name, code, spoil] of [
     for (const _ of ["at first", "and again"]) {
       assert.throws(() => createGate({ ...format1Options(db), ...changes }), { code });
     }
-    assert.deepEqual(contentsOf(db), { ...before, governed_pages: [] });
+    assert.deepEqual(contentsOf(db), { ...before, governed_pages: [], governed_snapshot: [] });
     db.prepare(INSERT_EVENT).run(...sealedRows(db, 1, openedSession)[0]);
   });
 }

@@ -107,6 +107,7 @@ export function rolloverSuite(name, newPlace) {
       assert.equal((await desk.check("read@1", { ticket: 7 })).allowed, true);
       assert.equal((await desk.check("read@1", { ticket: 8 })).ruleId, "own-ticket");
       await desk.runner.proxy.record(desk.sessionId, { checkId, output: "late" });
+      assert.equal((await desk.as("first").gate.review(approvalId)).entry.progress.status, "pending");
       await desk.as("first").approvals.decide(approvalId, "approved");
       assert.equal((await desk.check("pay@1", { amount: 5 })).allowed, true);
       assert.match((await desk.check("pay@1", { amount: 6 })).reason, /not this one/);

@@ -14,6 +14,11 @@ use crate::json::Json;
 use crate::object;
 
 impl Tx<'_> {
+    /// If so, the store has this event only if a decision may need it.
+    pub fn is_archived(&self, seq: u64) -> bool {
+        seq <= self.chain().origin.archived_through()
+    }
+
     /// For a job with `Access::Rollover`.
     pub fn roll_over(&mut self, next_key: &Rc<SecretKey>) -> Result<()> {
         let key = self.signing_key()?;

@@ -102,7 +102,7 @@ fn calls_before(tx: &Tx, session_seq: u64, seq: u64) -> Result<Vec<(u64, Rc<Call
     let (mut calls, mut from) = (Vec::new(), seq);
     for _ in 0..SEARCH_STEPS {
         from = match tx.state.find_in(&lists, from, Direction::Down)? {
-            Match::At(seq) if calls.len() < EARLIER_CALLS => {
+            Match::At(seq) if calls.len() < EARLIER_CALLS && !tx.is_archived(seq) => {
                 calls.insert(0, (seq, tx.state.rows.require(Place::at(seq))?));
                 seq - 1
             }
@@ -121,7 +121,9 @@ pub fn draft_review(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, _: Option<Rc<str
     let origin = session.as_ref().map(|session| session.seq).or(row.call_seq);
     let denial = attempt(tx, &row)?.filter(|(outcome, _)| outcome == "denied").map(|(_, seq)| seq);
     let mut events: Vec<u64> = calls.iter().map(|(seq, _)| *seq).collect();
-    events.extend([Some(row.seq), origin, denial, row.withdrawal_seq].into_iter().flatten());
+    let [denial, withdrawal] =
+        [denial, row.withdrawal_seq].map(|seq| seq.filter(|seq| !tx.is_archived(*seq)));
+    events.extend([Some(row.seq), origin, denial, withdrawal].into_iter().flatten());
 
     let finish = move |gate: &Gate, events: &[StoredEvent]| {
         for event in events {

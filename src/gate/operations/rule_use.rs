@@ -39,7 +39,7 @@ fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<Draft>) -> Result<()> {
     for ranked in tx.state.fullest_totals(rule, over, tx.now)? {
         let used = tx.state.rule_total(&ranked.total, over.window, ranked.session_seq, tx.now)?.to_string();
         let (rule_id, window, max) = (rule.id.clone(), to_json(&over.window), over.max);
-        let is_kept = ranked.check_seq > tx.chain().origin.archived_through();
+        let is_kept = !tx.is_archived(ranked.check_seq);
         let events = Vec::from_iter(is_kept.then_some(ranked.check_seq));
         let finish = move |_: &Gate, events: &[StoredEvent]| {
             let mut usage =

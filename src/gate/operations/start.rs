@@ -200,10 +200,13 @@ impl Gate {
         Ok(())
     }
 
-    /// In a rolling deploy, replicas with the old config start after ones with the new.
+    /// In a rolling deploy, replicas with the old config start after ones with the new. A reload that changes
+    /// the policy is meant, even if it undoes an edit.
     fn has_superseded_policy(&self, config: &Config, tx: &Tx) -> Result<bool> {
-        match &config.policy {
-            Some((_, text)) if self.has_remote_store() => tx.state.is_superseded(text),
+        match config.policy.as_ref().zip(self.config().policy.as_ref()) {
+            Some(((_, text), (_, own))) if text == own && self.has_remote_store() => {
+                tx.state.is_superseded(text)
+            }
             _ => Ok(false),
         }
     }

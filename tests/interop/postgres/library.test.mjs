@@ -94,6 +94,16 @@ test("while a commit is held up, other tenants go on, and so do its own tenant's
   assert.deepEqual([(await held).allowed, (await waiting).code], [true, "limit_quota"]);
 });
 
+test("a reload that undoes an edit of the policy is applied", async (t) => {
+  const gate = await open((await server.newDatabase()).pool(t));
+  const [check, edited] = [await checksBy(gate.client()), officePolicy()];
+  edited.roles.clerk.grants = edited.roles.clerk.grants.filter((skill) => skill !== "read@1");
+  await gate.reload({ policy: edited });
+  assert.equal((await check("read@1")).allowed, false);
+  await gate.reload({ policy: officePolicy() });
+  assert.equal((await check("read@1")).allowed, true);
+});
+
 test("a superseded policy is skipped with a warning, until an administrator goes back to it", async (t) => {
   t.mock.method(console, "warn", () => {});
   const pool = (await server.newDatabase()).pool(t);
