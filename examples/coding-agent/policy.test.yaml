@@ -494,7 +494,13 @@ tests:
           args: { file_path: /srv/app/a.js, old_string: x, new_string: y },
           expect: allow,
         }
-      - { agent: coder, skill: glob@1, args: { pattern: "src/**/*.{js,ts}" }, expect: allow }
+      - { agent: coder, skill: glob@1, args: { pattern: "src/**/*.{js,ts}", path: /srv/app }, expect: allow }
+      - {
+          agent: coder,
+          skill: grep@1,
+          args: { pattern: x, path: /srv/app, glob: "**/*.{ts,tsx}" },
+          expect: allow,
+        }
       - { agent: coder, skill: grep@1, args: { pattern: TODO, path: /srv/app/src, -n: true }, expect: allow }
       - {
           agent: coder,
@@ -540,6 +546,35 @@ tests:
           rule: stay-in-the-project,
         }
       - { agent: coder, skill: write@1, args: { content: x }, expect: deny, rule: stay-in-the-project }
+      - { agent: coder, skill: grep@1, args: { pattern: KEY }, expect: deny, rule: stay-in-the-project }
+      - {
+          agent: coder,
+          skill: grep@1,
+          args: { pattern: KEY, path: /srv/app, glob: ".env" },
+          expect: deny,
+          rule: search-only-source-files,
+        }
+      - {
+          agent: coder,
+          skill: grep@1,
+          args: { pattern: KEY, path: /srv/app, glob: "*" },
+          expect: deny,
+          rule: search-only-source-files,
+        }
+      - {
+          agent: coder,
+          skill: grep@1,
+          args: { pattern: KEY, path: /srv/app, glob: "*.{js,pem}" },
+          expect: deny,
+          rule: search-only-source-files,
+        }
+      - {
+          agent: coder,
+          skill: grep@1,
+          args: { pattern: KEY, path: /srv/app, glob: ".e* *.js" },
+          expect: deny,
+          rule: search-only-source-files,
+        }
       - {
           agent: coder,
           skill: grep@1,
@@ -557,14 +592,14 @@ tests:
       - {
           agent: coder,
           skill: glob@1,
-          args: { pattern: "/etc/*" },
+          args: { pattern: "/etc/*", path: /srv/app },
           expect: deny,
           rule: patterns-stay-in-their-folder,
         }
       - {
           agent: coder,
           skill: glob@1,
-          args: { pattern: "{src,../other}/*" },
+          args: { pattern: "{src,../other}/*", path: /srv/app },
           expect: deny,
           rule: patterns-stay-in-their-folder,
         }

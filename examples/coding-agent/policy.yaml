@@ -68,6 +68,9 @@ values:
   # The fields that hold a path.
   paths:
     read@1: [file_path]
+    # The hook gives a search with no path the host's current folder.
+    glob@1: [path]
+    grep@1: [path]
     write@1: [file_path]
     edit@1: [file_path]
     read-file@1: [path]
@@ -97,8 +100,7 @@ rules:
   - id: stay-in-the-project
     skills: [read, glob, grep, write, edit, read-file, read-files, write-file, move-file]
     unless: >
-      (skill in ["glob@1", "grep@1"] ? [args.?path.orValue(values.project)]
-        : skill == "read-files@1" ? args.paths : values.paths[skill].map(field, args[field]))
+      (skill == "read-files@1" ? args.paths : values.paths[skill].map(field, args[field]))
       .all(p, path(p).within(values.project)
         && !path(p).glob("**/.env/**") && !path(p).glob("**/.env.*") && !path(p).glob("**/*.pem"))
     effect: deny
@@ -109,6 +111,15 @@ rules:
     when: args.pattern.matches(r"(^|[{,}])[/~]|\.[{},]*\.|[\\:]")
     effect: deny
     reason: A pattern is relative to its path, and has no "..".
+
+  # A search skips what .gitignore lists, unless its glob matches the file, as "*" or ".e*" would.
+  - id: search-only-source-files
+    skills: [grep]
+    when: has(args.glob)
+    unless: >
+      args.glob.matches(r"^[\w*/.-]*\.\{?(([cm]?[jt]sx?|json|ya?ml|toml|md|html|css|py|rb|go|rs|java|c|h|cpp|sh|sql),?)+\}?$")
+    effect: deny
+    reason: A search's glob ends in the extension of a source file, as *.ts does. Otherwise leave it out, or give a type.
 
   # These files say which hooks and servers run, so a change to them could turn this policy off.
   - id: leave-the-host-alone

@@ -15,7 +15,7 @@ export interface HostCall {
   tool: string;
   /** The same before and after the tool runs, and for no other call. */
   callRef: string;
-  /** JSON text, as the host wrote it. */
+  /** JSON text, as the host wrote it, but for the folder of a search. */
   input: string;
   output: string | undefined;
   error: string | undefined;
@@ -44,6 +44,15 @@ function parseObject(text: string): Record<string, unknown> {
   return value as Record<string, unknown>;
 }
 
+/** A search with no `path` runs in the host's current folder, which need not be the project. Rules must see it. */
+function withSearchFolder(input: string, { tool_name, tool_input, cwd }: Record<string, unknown>): string {
+  const isSearch = tool_name === "Glob" || tool_name === "Grep";
+  if (!isSearch || typeof cwd !== "string" || !input.startsWith("{")) return input;
+  const names = Object.keys(tool_input as object);
+  if (names.includes("path")) return input;
+  return `{"path":${JSON.stringify(cwd)}${names.length ? "," : ""}${input.slice(1)}`;
+}
+
 export function readHostCall(text: string): HostCall {
   const fields = parseObject(text);
   const required = (name: string): string => {
@@ -67,7 +76,7 @@ export function readHostCall(text: string): HostCall {
     hostSession,
     tool,
     callRef: `${hostSession}/${toolUseId}`,
-    input,
+    input: withSearchFolder(input.trim(), fields),
     output: texts.get("tool_response"),
     error: event === "PostToolUseFailure" ? error : undefined,
   };

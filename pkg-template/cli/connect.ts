@@ -5,6 +5,7 @@ import { CONFIG_HELP, configOption, findConfig, loadConfig } from "./config.js";
 import { fromEnvironment, Variable } from "./environment.js";
 import { UsageError } from "./failure.js";
 import { visitGate } from "./open-gate.js";
+import { warn } from "./terminal.js";
 
 export const targetOptions = { url: { type: "string" }, ...configOption } as const;
 export const TARGET_HELP = `  --url URL          a running gate or server; default: $${Variable.Url}, else the config's database
@@ -54,6 +55,7 @@ export function localConfig(target: Target) {
 export async function withClient<Result>(
   target: Target,
   use: (client: Client) => Promise<Result>,
+  { namesDatabase = false } = {},
 ): Promise<Result> {
   const url = remoteUrl(target);
   if (url !== undefined) return use(remoteClient(url));
@@ -61,8 +63,16 @@ export async function withClient<Result>(
   const key = apiKey();
   const { gate, close } = await visitGate(config);
   try {
+    if (namesDatabase) warn(`Using the database ${config.database}.`);
     return await use(createClient({ baseUrl: "http://gate.invalid", apiKey: key, fetch: gate.fetch }));
   } finally {
     await close();
   }
 }
+
+/**
+ * For a command that people count on to stop something. It names the database, since a shell that lacks the
+ * service's environment opens the config's file, where the change succeeds and binds no running gate.
+ */
+export const withNamedGate: typeof withClient = (target, use) =>
+  withClient(target, use, { namesDatabase: true });

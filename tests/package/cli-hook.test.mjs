@@ -228,7 +228,7 @@ test("a gate that has stopped, input that never ends and a signal block the call
 });
 
 test("a record says what is true of an odd outcome, and one with no check is reported", async (t) => {
-  const { send, calls } = await hooked(t, "a database");
+  const { send, calls, as } = await hooked(t, "a database");
   const [large, changed] = ["large", "changed"].map((id) =>
     before("Read", { file_path: "/a", limit: 1 }, id),
   );
@@ -243,6 +243,31 @@ test("a record says what is true of an odd outcome, and one with no check is rep
   const [first, second] = await calls();
   assert.deepEqual([first.output.unrecorded, first.output.bytes], [true, 2 ** 21 + 2]);
   assert.deepEqual(second.output, { inputDiffers: true, output: "text" });
+  const [, newest, oldest] = exits(0, await as(KEYS.admin, "calls")).stdout.split("\n");
+  assert.match(newest, /succeeded +ran with other arguments/);
+  assert.doesNotMatch(oldest, /other arguments/);
+});
+
+test("a search with no path is checked in the host's current folder", async (t) => {
+  const rules = [
+    { id: "inside", skills: ["read"], unless: 'path(args.path).within("/app")', effect: "deny" },
+  ];
+  const hook = { tools: { Grep: "read@1", Glob: "read@1" } };
+  const { send, calls } = await hooked(t, "a database", { hook, policy: { ...POLICY, rules } });
+  const search = (tool, input, cwd) => ({ ...before(tool, input, tool), cwd });
+  const inside = search("Grep", { pattern: "KEY" }, "/app/src");
+  for (const event of [inside, succeeded(inside, "found")]) exits(0, await send(event));
+  assert.match(exits(2, await send(search("Glob", {}, "/gate"))).stderr, /rule_denied/);
+  assert.match(exits(2, await send(search("Grep", { path: "/gate" }, "/app"))).stderr, /rule_denied/);
+  assert.deepEqual(
+    (await calls()).map(({ input, outcome }) => [input, outcome]),
+    [
+      [{ path: "/app/src", pattern: "KEY" }, "succeeded"],
+      [{ path: "/gate" }, "denied"],
+      [{ path: "/gate" }, "denied"],
+    ],
+  );
+  assert.equal((await calls())[0].output, "found");
 });
 
 test("an edited policy holds from the next call, and policy check reads the section", async (t) => {

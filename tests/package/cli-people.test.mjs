@@ -54,9 +54,21 @@ test("a mistake in the arguments is explained before any gate is asked", async (
     [["users", "update", NEW], /name a right/],
     [["users", "update", NEW, "--admin", "--no-admin"], /not both/],
     [["users", "revoke-key", NEW], /key's id/],
+    [["users", "revoke-key", NEW, "mk_0123"], /the key itself; give its id/],
     [["calls", "--json", "--csv"], /not both/],
     [["calls", "--limit", "0"], /whole number/],
   ]) {
     assert.match(exits(2, await space.run(args, withKey(KEYS.admin))).stderr, message);
   }
+});
+
+test("a change names the database that it opened, and warns of rights that will not work", async (t) => {
+  const space = gateWorkspace(t);
+  await (await space.serve()).stop();
+  const said = async (...args) => exits(0, await space.run(args, withKey(KEYS.admin))).stderr;
+  assert.match(await said("freeze", "leak"), /^Using the database .*\.db\.\n$/);
+  const created = await said("users", "create", NEW, "--approver", "--agent", "bot", "--agent", "bto");
+  assert.match(created, /cannot approve while bound to agents.*\nwarning: the policy has no agent "bto"\n$/);
+  assert.doesNotMatch(await said("users", "update", NEW, "--any-agent"), /warning/);
+  assert.match(await said("users", "remove", NEW), /^Using the database /);
 });

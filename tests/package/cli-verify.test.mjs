@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
+import { generateKeyPairSync } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
+import { createGate } from "governed-tools";
 import { bundleOf, recordedBundle, signerPem } from "../support/bundles.mjs";
 import { exits, workspace } from "../support/command.mjs";
 import { DAEMON_KEY, recording } from "../support/payments.mjs";
@@ -115,4 +117,12 @@ test("a file's text cannot steer the terminal", async (t) => {
   const { stdout } = exits(1, await workspace(t, { "b.json": bundle }).run(["verify", "b.json"]));
   assert.ok(stdout.includes(String.raw`2\u001b[2J\u000aPASS\u202e`), stdout);
   assert.match(stdout, /^[ -~\n]*$/);
+});
+
+test("a private key given for a series is named, as a file that cannot be used", async (t) => {
+  const { run, write } = workspace(t);
+  write("b.json", createGate().exportBundle());
+  write("new.pem", generateKeyPairSync("ed25519").privateKey.export({ type: "pkcs8", format: "pem" }));
+  const { stderr } = exits(2, await run(["verify", "b.json", "b.json", "--key", "new.pem"]));
+  assert.match(stderr, /new\.pem: must be an Ed25519 public key/);
 });

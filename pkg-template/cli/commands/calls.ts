@@ -92,8 +92,10 @@ const brief = (text: string): string =>
 async function printTable(pages: AsyncIterable<CallSummary[]>, most: number): Promise<void> {
   const rows: string[][] = [];
   for await (const calls of pages) {
-    for (const { at, sessionId, agent, skill, outcome, code, ruleId, input } of calls) {
-      const why = [code, ruleId].filter(Boolean).join(" ");
+    for (const { at, sessionId, agent, skill, outcome, code, ruleId, input, output } of calls) {
+      // The hook's mark on a call that ran with other arguments than the table shows.
+      const differs = Object(output).inputDiffers === true && "ran with other arguments";
+      const why = [code, ruleId, differs].filter(Boolean).join(" ");
       rows.push([at, sessionId, agent, skill, outcome, why, input ? JSON.stringify(input) : ""].map(brief));
     }
   }

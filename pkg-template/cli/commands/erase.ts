@@ -1,5 +1,5 @@
 import { defineCommand } from "../command.js";
-import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
+import { TARGET_HELP, targetOptions, withNamedGate } from "../connect.js";
 import { Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { print } from "../terminal.js";
@@ -20,7 +20,7 @@ export const command = defineCommand({
     const { session: sessionId, reason } = flags;
     if (sessionId === undefined) throw new UsageError("give --session ID");
     if (reason === undefined) throw new UsageError("give --reason TEXT, to say why");
-    await withClient(flags, (client) => client.gate.erase({ sessionId }, reason));
+    await withNamedGate(flags, (client) => client.gate.erase({ sessionId }, reason));
     print(`Erased the private data of session ${sessionId}.`);
     return Exit.Ok;
   },

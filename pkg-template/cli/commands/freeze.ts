@@ -1,5 +1,5 @@
 import { type Command, defineCommand } from "../command.js";
-import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
+import { TARGET_HELP, targetOptions, withNamedGate } from "../connect.js";
 import { Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { print, printJson } from "../terminal.js";
@@ -32,7 +32,7 @@ function commandTo(action: "freeze" | "unfreeze"): Command {
       if (flags.status && reason !== undefined)
         throw new UsageError("--status changes nothing, so it takes no reason");
       if (!flags.status && !reason) throw new UsageError("say why, with --reason TEXT");
-      const { frozen } = await withClient(flags, ({ gate }) =>
+      const { frozen } = await withNamedGate(flags, ({ gate }) =>
         reason ? gate[action](reason) : gate.status(),
       );
       if (flags.json) printJson({ frozen });

@@ -1,10 +1,10 @@
-import type { IssuedKey, KeySummary, UserChanges, UserSummary } from "../../lib/index.js";
+import type { Client, IssuedKey, KeySummary, UserChanges, UserSummary } from "../../lib/index.js";
 import { commandGroup, defineCommand, type Flags } from "../command.js";
-import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
+import { TARGET_HELP, targetOptions, withClient, withNamedGate } from "../connect.js";
 import { Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { instant } from "../instant.js";
-import { print, printJson } from "../terminal.js";
+import { print, printJson, warn } from "../terminal.js";
 
 const HELP = `Usage: governed-tools users list [options]
        governed-tools users create EMAIL [rights] [options]
@@ -68,6 +68,23 @@ function entry(user: UserSummary): string[] {
   return [`${user.email}  ${rights.join("; ")}`, ...user.keys.map(keyLine)];
 }
 
+/** Warns of rights that the gate accepts, and that will not do what they seem to. */
+async function withAdvice<Answer extends { user: UserSummary }>(
+  client: Client,
+  change: () => Promise<Answer>,
+): Promise<Answer> {
+  // Read first, since a failure after the change would lose a key that is shown once.
+  const { agents } = await client.agents.list();
+  const answer = await change();
+  const { email, approver, agents: bound } = answer.user;
+  if (approver && bound)
+    warn(`warning: ${email} cannot approve while bound to agents; --any-agent lifts that`);
+  for (const name of bound ?? []) {
+    if (!agents.some((agent) => agent.name === name)) warn(`warning: the policy has no agent "${name}"`);
+  }
+  return answer;
+}
+
 const newKey = ({ keyId, apiKey }: IssuedKey): string[] => [
   `The key ${keyId}, shown only this once:`,
   apiKey,
@@ -94,7 +111,9 @@ const create = defineCommand({
   operands: 1,
   async run({ flags, operands }) {
     const user = { email: emailIn(operands), ...rightsFrom(flags) };
-    const answer = await withClient(flags, ({ users }) => users.create(user));
+    const answer = await withNamedGate(flags, (client) =>
+      withAdvice(client, () => client.users.create(user)),
+    );
     return report(flags, answer, [...entry({ ...answer.user, keys: [] }), ...newKey(answer)]);
   },
 });
@@ -107,7 +126,9 @@ const update = defineCommand({
     const [email, rights] = [emailIn(operands), rightsFrom(flags)];
     if (Object.keys(rights).length === 0)
       throw new UsageError("name a right to give or take, such as --approver");
-    const answer = await withClient(flags, ({ users }) => users.update(email, rights));
+    const answer = await withNamedGate(flags, (client) =>
+      withAdvice(client, () => client.users.update(email, rights)),
+    );
     return report(flags, answer, entry(answer.user));
   },
 });
@@ -118,7 +139,7 @@ const remove = defineCommand({
   operands: 1,
   async run({ flags, operands }) {
     const email = emailIn(operands);
-    const answer = await withClient(flags, ({ users }) => users.remove(email));
+    const answer = await withNamedGate(flags, ({ users }) => users.remove(email));
     return report(flags, answer, [`Removed ${email}, and revoked their keys.`]);
   },
 });
@@ -129,7 +150,7 @@ const issueKey = defineCommand({
   operands: 1,
   async run({ flags, operands }) {
     const [email, key] = [emailIn(operands), flags.expires ? { expiresAt: instant(flags.expires) } : {}];
-    const answer = await withClient(flags, ({ users }) => users.issueKey(email, key));
+    const answer = await withNamedGate(flags, ({ users }) => users.issueKey(email, key));
     return report(flags, answer, newKey(answer));
   },
 });
@@ -140,8 +161,11 @@ const revokeKey = defineCommand({
   operands: 2,
   async run({ flags, operands }) {
     const [email, keyId] = [emailIn(operands), operands[1]];
+    // The id goes into a URL, which a proxy may log.
+    if (keyId?.startsWith("mk_"))
+      throw new UsageError('that is the key itself; give its id, which "users list" shows');
     if (!keyId) throw new UsageError('give the key\'s id, which "users list" shows');
-    const answer = await withClient(flags, ({ users }) => users.revokeKey(email, keyId));
+    const answer = await withNamedGate(flags, ({ users }) => users.revokeKey(email, keyId));
     return report(flags, answer, [`Revoked the key ${keyId} of ${email}.`]);
   },
 });

@@ -5,6 +5,7 @@ import { Exit, Failure, UsageError } from "../failure.js";
 import { streamFile } from "../stream-file.js";
 import { print, printJson } from "../terminal.js";
 import { readText } from "../text-file.js";
+import { isLocated } from "../trace.js";
 import { report, sequenceReport } from "../verdict-report.js";
 
 const HELP = `Usage: governed-tools verify FILE|- [options]
@@ -84,7 +85,10 @@ export const command = defineCommand({
     const showProgress = process.stderr.isTTY && !flags.quiet;
     const { ok, json, lines } =
       operands.length > 1
-        ? await verifySequence(operands, keys.publicKey, showProgress)
+        ? await verifySequence(operands, keys.publicKey, showProgress).catch((error) => {
+            const isAboutKey = isLocated(error) && error.path[0] === "publicKey";
+            throw isAboutKey ? new Failure(Exit.Usage, `${flags.key}: ${error.problem}`) : error;
+          })
         : resultOf(await read(file, keys, showProgress));
     if (!flags.quiet) {
       if (flags.json) printJson(json);
