@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import type { HostCall } from "../../adapters/claude-hooks.js";
-import { type Client, createClient } from "../../lib/index.js";
+import { type Client, createClient, type Gate } from "../../lib/index.js";
 import { type Config, readConfig } from "../config.js";
 import { apiKey } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
@@ -26,6 +26,14 @@ async function refuseSecondPolicy(config: Config): Promise<void> {
   if (claim?.conflict) throw claim.conflict;
 }
 
+/** PostgreSQL skips a policy that a later one has replaced. Nobody sees a hook's warnings, so this blocks. */
+function refuseSkippedPolicy({ warningDetails }: Gate, root: Setting): void {
+  const skipped = warningDetails.find(
+    ({ path, problem }) => path[0] === "policy" && problem.startsWith("a later policy"),
+  );
+  if (skipped) throw root.at("policy").mistake(skipped.problem);
+}
+
 export async function withHookClient(
   root: Setting,
   url: string | undefined,
@@ -37,6 +45,7 @@ export async function withHookClient(
   await refuseSecondPolicy(config);
   const { gate, close } = await openConfiguredGate({ ...config, shortLived: true }, {});
   try {
+    refuseSkippedPolicy(gate, root);
     if (fromEnvironment(Variable.ApiKey) === undefined) return await use(gate.client());
     await use(createClient({ baseUrl: "http://gate.invalid", apiKey: apiKey(), fetch: inProcess(gate) }));
   } finally {
