@@ -122,6 +122,11 @@ export async function keeperHubOf({ keeperhub }: GateSettings): Promise<GateOpti
   return options.keeperhub;
 }
 
+function adviceOn({ code }: GovernedToolsError): string[] {
+  const advice = `After a rollover with --new-key, also an interrupted one, give that key as signingKeyFile or in ${Variable.SigningKey}.`;
+  return code === "store_key_mismatch" ? [advice] : [];
+}
+
 async function openStored(
   config: Config,
   settings: GateSettings,
@@ -155,7 +160,7 @@ async function openStored(
   } catch (error) {
     await database.close();
     throw error instanceof GovernedToolsError
-      ? new Failure(Exit.Failed, `${config.database}: ${error.message}`)
+      ? new Failure(Exit.Failed, `${config.database}: ${error.message}`, adviceOn(error))
       : error;
   }
 }

@@ -136,6 +136,8 @@ test("store rollover writes the bundle and a new key, and serve takes that up wh
   exits(0, await space.run(["store", "rollover", "--out", "a.json", "--new-key", "next.pem"]));
   await assert.rejects(check("read@1"), { status: 500 });
   assert.match(server.output.stderr, /store_key_mismatch/);
+  const again = await space.run(["store", "rollover", "--out", "again.json", "--new-key", "next.pem"]);
+  assert.match(exits(1, again).stderr, /also an interrupted one, give that key as signingKeyFile/);
 
   space.write("governed-tools.json", { ...space.config, signingKeyFile: "next.pem" });
   assert.match(await server.reload(), /Reloaded/);

@@ -54,7 +54,9 @@ export function OpenRequest({ id, view, latest }: { id: string; view: View; late
     [id],
   );
   const { value, error, reload } = load;
-  const isUnknown = !isId(id) || (error instanceof ApiError && [400, 404].includes(error.status));
+  const status = error instanceof ApiError ? error.status : undefined;
+  const isArchived = status === 410;
+  const isUnknown = !isId(id) || status === 400 || status === 404;
 
   const [heard, shown] = [latest, value?.review.entry.progress].map((progress) => JSON.stringify(progress));
   // The two reads may fall on either side of a vote.
@@ -64,7 +66,7 @@ export function OpenRequest({ id, view, latest }: { id: string; view: View; late
   }, [heard, shown, isTorn]);
   // After a failed read, the gate's next answer shows that it is worth trying again.
   useEffect(() => {
-    if (error !== undefined && !isUnknown) reload();
+    if (error !== undefined && !isUnknown && !isArchived) reload();
   }, [pulse?.now]);
 
   function changed() {
@@ -73,6 +75,13 @@ export function OpenRequest({ id, view, latest }: { id: string; view: View; late
   }
 
   if (value) return <Card {...value} view={view} onChange={changed} />;
+  if (isArchived) {
+    return (
+      <Empty title="This request has been archived">
+        A rollover moved it into the bundle of an earlier chain. Ask an administrator for that bundle.
+      </Empty>
+    );
+  }
   if (!isUnknown) return <Loaded load={load}>{() => null}</Loaded>;
   return (
     <Empty title="This link leads to no request">

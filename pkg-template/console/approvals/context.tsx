@@ -61,7 +61,7 @@ export function EarlierCalls({ of: { before, sessionLabel } }: { of: ApprovalRev
     <div>
       <h3>Just before, in this session</h3>
       {before.length === 0 ? (
-        <p class="muted">Nothing. This is its first call.</p>
+        <p class="muted">No earlier call is on this chain.</p>
       ) : (
         <ol class="earlier" aria-label="Earlier calls">
           {before.map(({ id, skill, outcome, preview }) => (
