@@ -7,6 +7,12 @@ import { redirectWarnings, visible } from "./terminal.js";
 
 type Level = "info" | "warning" | "error";
 
+/** While standard error has this much left to write, servers' lines are dropped. */
+const MAX_UNWRITTEN_BYTES = 2 ** 20;
+const SERVER_LINE_CHARS = 4_096;
+
+let isJson = false;
+
 /** The escapes leave the parsed value as it was. */
 function write(level: Level, entry: object): void {
   process.stderr.write(`${visible(JSON.stringify({ time: new Date().toISOString(), level, ...entry }))}\n`);
@@ -27,10 +33,20 @@ function follow(gate: Gate): void {
   });
 }
 
+/** What takes the lines of an MCP server's standard error. A log of text needs nothing, since the server can write to it. */
+export function serverLog(server: string): ((line: string) => void) | undefined {
+  if (!isJson) return undefined;
+  return (line) => {
+    if (process.stderr.writableLength < MAX_UNWRITTEN_BYTES)
+      write("info", { event: "server", server, message: line.slice(0, SERVER_LINE_CHARS) });
+  };
+}
+
 /** Starts the log in the format of `--log`. Each gate that then serves is given to the result. */
 export function startLog(format = "text"): (gate: Gate) => void {
   if (format === "text") return () => {};
   if (format !== "json") throw new UsageError("--log must be text or json");
+  isJson = true;
   redirectWarnings(writeMessage);
   return follow;
 }

@@ -51,6 +51,8 @@ interface Tool extends Recording {
   approval: ApprovalOptions | undefined;
   /** The approval whose call is being resumed. */
   approvalId?: string;
+  /** Another client of ours, which makes the record. */
+  recorder?: GovernedClient | undefined;
 }
 
 type Checked = Pick<Tool, "context" | "approval" | "approvalId"> & { callRef?: string | undefined };
@@ -104,7 +106,8 @@ const isUntouched = ({ proxy }: GovernedClient, owner: Owner | undefined) =>
   owner !== undefined && proxy.check === owner.original.check && proxy.record === owner.original.record;
 
 /** A function of its own, so that the closures do not hold the generator and keep it from being collected. */
-function recorderOf({ governor }: CallState, ticket: number, tool: Tool, span?: CallSpan): Recorder {
+function recorderOf(state: CallState, ownTicket: number, tool: Tool, span?: CallSpan): Recorder {
+  const [governor, ticket] = tool.recorder ? handOver(state, ownTicket, tool) : [state.governor, ownTicket];
   return {
     describe: (ended, stoppedEarly) => {
       span?.toolEnded(ended);
@@ -116,6 +119,12 @@ function recorderOf({ governor }: CallState, ticket: number, tool: Tool, span?: 
       return delivery;
     },
   };
+}
+
+/** Moves a call to the tool's `recorder`. Gives that client's governor, and the call's ticket there. */
+function handOver({ governor }: CallState, ticket: number, { context, recorder }: Tool) {
+  const other = (ownerOf(recorder?.proxy) as Owner).governor;
+  return [other, other.takeOver(context.sessionId, governor.handOver(ticket) as string) as number] as const;
 }
 
 /** Gives the number of the call's ticket, or throws. */
@@ -228,6 +237,7 @@ function wrap(
   fn: ToolFunction,
   options: GovernOptions | undefined,
   forAdapter: boolean,
+  recorder?: GovernedClient,
 ): unknown {
   const context = { sessionId, agentName, skillRef };
   const isClient = typeof client?.proxy?.check === "function" && typeof client.proxy.record === "function";
@@ -244,6 +254,7 @@ function wrap(
     approval: approval ? { ...approval } : undefined,
     recordOutput,
     classify,
+    recorder,
   } as Tool;
 
   // It is `async` so that a stack overflow rejects, and because frameworks tell functions apart by kind.
@@ -342,6 +353,7 @@ export function govern<TInput, TOutput, TRest extends unknown[]>(
   context: GovernContext,
   fn: (input: TInput, ...rest: TRest) => TOutput,
   options?: GovernOptions,
+  recorder?: GovernedClient,
 ): (input: TInput, ...rest: TRest) => GovernedResult<Awaited<TOutput>> {
-  return wrap(client, context ?? {}, fn, options, true) as never;
+  return wrap(client, context ?? {}, fn, options, true, recorder) as never;
 }

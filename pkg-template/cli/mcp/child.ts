@@ -8,7 +8,7 @@ import { Variable } from "../environment.js";
 import { codeOf, describe } from "../failure.js";
 import { readLines, readMessages } from "./framing.js";
 import type { Link, LinkListener, Outgoing } from "./link.js";
-import { MAX_MESSAGE_BYTES } from "./wire.js";
+import { MAX_MESSAGE_BYTES, TOO_LARGE } from "./wire.js";
 import { within } from "./within.js";
 
 const IS_WINDOWS = process.platform === "win32";
@@ -55,13 +55,18 @@ process.on("exit", () => {
   for (const pid of leaders) signalTree(pid, "SIGKILL");
 });
 
+type Child = ChildProcessByStdio<Writable, Readable, Readable | null>;
+
 export class ChildLink implements Link {
   readonly isHttp = false;
   readonly #program: Program;
-  #running?: { child: ChildProcessByStdio<Writable, Readable, null>; pid: number; closed: Promise<unknown> };
+  readonly #log: ((line: string) => void) | undefined;
+  #running?: { child: Child; pid: number; closed: Promise<unknown> };
 
-  constructor(program: Program) {
+  /** Without a `log`, the program's standard error is this process's own. */
+  constructor(program: Program, log?: (line: string) => void) {
     this.#program = program;
+    this.#log = log;
   }
 
   async open(listener: LinkListener): Promise<void> {
@@ -69,11 +74,10 @@ export class ChildLink implements Link {
     const child = spawn(command, args, {
       cwd: this.#program.cwd,
       env: environmentOf(this.#program),
-      // The log goes straight to this process's own, so none of it is held here.
-      stdio: ["pipe", "pipe", "inherit"],
+      stdio: ["pipe", "pipe", this.#log ? "pipe" : "inherit"],
       detached: !IS_WINDOWS,
       windowsHide: true,
-    }) as ChildProcessByStdio<Writable, Readable, null>;
+    }) as Child;
     const { pid } = child;
     if (pid === undefined) {
       const [error] = await once(child, "error");
@@ -87,6 +91,8 @@ export class ChildLink implements Link {
     readLines(child.stdout, (line) => {
       if (line !== "") for (const message of [readMessages(line)].flat()) listener.receive(message);
     });
+    if (child.stderr)
+      readLines(child.stderr, (line) => this.#log?.(typeof line === "string" ? line : `a line ${TOO_LARGE}`));
     const exited = new Promise((resolve) => child.once("exit", resolve).on("error", resolve));
     void exited.then(async () => {
       if (IS_WINDOWS) leaders.delete(pid);
@@ -122,5 +128,6 @@ export class ChildLink implements Link {
     signalTree(pid, "SIGKILL");
     await within(SIGNAL_GRACE_MS, closed);
     child.stdout.destroy();
+    child.stderr?.destroy();
   }
 }

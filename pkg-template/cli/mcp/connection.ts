@@ -6,6 +6,7 @@ import { warn } from "../terminal.js";
 import { headersFor } from "./headers.js";
 import type { Link, LinkListener } from "./link.js";
 import { type Peer, type Profile, requireAnswerable } from "./peer.js";
+import { Strays } from "./strays.js";
 import {
   asError,
   asRecord,
@@ -19,6 +20,7 @@ import {
   RpcError,
   requestText,
   responseText,
+  type Unreadable,
 } from "./wire.js";
 import { within } from "./within.js";
 
@@ -26,6 +28,8 @@ import { within } from "./within.js";
 const MAX_OPEN_QUESTIONS = 100;
 const MAX_WARNINGS = 10;
 const SECOND_GREETING_MS = 10_000;
+/** The one request that is meant to stay open. */
+const LISTEN = "subscriptions/listen";
 
 export interface Introduction {
   serverInfo: unknown;
@@ -51,6 +55,7 @@ export interface RequestOptions {
 }
 
 interface Waiting {
+  method: string;
   peer: Peer | undefined;
   /** Aborted once the request has its outcome. */
   settled: AbortSignal;
@@ -64,6 +69,9 @@ export class Connection implements LinkListener {
   readonly #waiting = new Map<string, Waiting>();
   /** The server's own requests, by their ids. */
   readonly #questions = new Map<string, AbortController>();
+  readonly #strays = new Strays((id) =>
+    this.#waiting.get(id)?.settle(new Error("the answer has no id; the server may have done the work")),
+  );
   #profile: Profile | undefined;
   #isModern = false;
   #hasLogging = false;
@@ -121,7 +129,7 @@ export class Connection implements LinkListener {
     if (asRecord(introduction.capabilities.tools).listChanged) {
       const subscription = Fields.of({ notifications: { toolsListChanged: true } });
       // Without the subscription a change shows at the next listing.
-      this.request("subscriptions/listen", subscription).catch(() => {});
+      this.request(LISTEN, subscription).catch(() => {});
     }
     return introduction;
   }
@@ -146,6 +154,7 @@ export class Connection implements LinkListener {
     return new Promise((resolve, reject) => {
       const settle = (outcome: Fields | Error) => {
         this.#waiting.delete(id);
+        this.#strays.settled(id);
         signal?.removeEventListener("abort", cancel);
         // A stream that has just given its answer is about to end, which leaves its socket fit for reuse.
         setImmediate(() => settled.abort());
@@ -161,7 +170,7 @@ export class Connection implements LinkListener {
           );
         settle(new Error(`${signal?.reason}; the server had not answered, and may have done the work`));
       };
-      this.#waiting.set(id, { peer, settled: settled.signal, settle });
+      this.#waiting.set(id, { method, peer, settled: settled.signal, settle });
       signal?.addEventListener("abort", cancel);
       const headers = this.#isModern ? headersFor(method, sent, inputSchema) : {};
       this.link
@@ -192,8 +201,14 @@ export class Connection implements LinkListener {
     if (message.kind === "request") void this.#answer(message, during);
     else if (message.kind === "notification") this.#hear(message, during);
     else if (message.kind === "response") this.#waiting.get(unquoted(message.id))?.settle(message.outcome);
-    else if (this.#warnings++ < MAX_WARNINGS)
-      warn(`warning: from ${this.#owner.label}: ${message.error.message}`);
+    else this.#passOver(message);
+  }
+
+  #passOver({ error, isStray }: Unreadable): void {
+    if (this.#warnings++ < MAX_WARNINGS) warn(`warning: from ${this.#owner.label}: ${error.message}`);
+    // Over HTTP a request fails when its stream ends.
+    if (isStray && !this.link.isHttp)
+      this.#strays.add([...this.#waiting].flatMap(([id, { method }]) => (method === LISTEN ? [] : id)));
   }
 
   lost(reason: string, isFinal: boolean): void {

@@ -120,7 +120,8 @@ export class Endpoint {
     work: (reply: Reply) => Promise<[number, string?]>,
     headers?: Answer["headers"],
   ): Promise<Answer> {
-    const reply = new Reply(incoming.whenGone?.(), headers);
+    const isAdmitted = async () => typeof (await this.#userOf(incoming)) === "string";
+    const reply = new Reply(incoming.whenGone?.(), isAdmitted, headers);
     this.#replies.add(reply);
     void work(reply)
       .catch((error): [number, string] => [500, responseText("null", error)])

@@ -7,6 +7,7 @@ import { describe } from "../failure.js";
 import { warn } from "../terminal.js";
 import type { Introduction } from "./connection.js";
 import { Conversations } from "./conversation.js";
+import type { Channel } from "./host.js";
 import { OWN_INFO, type Peer, type Profile } from "./peer.js";
 import { isAsPinned, type Lock } from "./pins.js";
 import { errorResult, parseExactly } from "./results.js";
@@ -25,6 +26,8 @@ const NAME_CHARS = 200;
 export interface GatewayOptions {
   settings: McpSettings;
   client: Client;
+  /** Records in place of `client`, whose user may be removed while a call runs. */
+  recorder?: Client;
   sessionId(): Promise<string>;
   lock(): Lock | undefined;
   /** Told when the server of `-- COMMAND` ends. */
@@ -39,8 +42,8 @@ export interface ToolCall {
   peer: Peer;
   /** Cancels the call. Its reason is text. */
   signal: AbortSignal;
-  /** Ends only a wait for a person. A call that came with the end of the host's input still runs. */
-  hostLeft: AbortSignal;
+  /** Its `left` ends only a wait for a person. A call that came with the end of the host's input still runs. */
+  channel: Pick<Channel, "left" | "isAdmitted">;
 }
 
 interface Route {
@@ -177,8 +180,9 @@ export class Gateway {
     return outcome;
   }
 
-  async #govern(profile: Profile, { name, input, meta, peer, signal, hostLeft }: ToolCall): Promise<Fields> {
-    const { client, settings } = this.#options;
+  async #govern(profile: Profile, { name, input, meta, peer, signal, channel }: ToolCall): Promise<Fields> {
+    const { client, recorder, settings } = this.#options;
+    const hostLeft = channel.left;
     const route = this.#routes.get(name);
     // A server that is down fails here, before the call has used up a quota or an approval.
     const refusal = route ? await unlessAborted(signal, this.#refusalOf(profile, route)) : "unmapped_tool";
@@ -198,11 +202,14 @@ export class Gateway {
       const { server, tool } = route as Route;
       if (hasWaited && (await unlessAborted(signal, this.#refusalOf(profile, route as Route))))
         throw new Error("the tool changed while the call waited for approval; the server was not asked");
+      // The check is made as the user, so it does not see that one of their keys has been revoked or has expired.
+      if ((await channel.isAdmitted?.()) === false)
+        throw new Error("the key that this call came with no longer works; the server was not asked");
       const params = Fields.of({ name: tool }).setText("arguments", checked.text).setText("_meta", meta);
       return server.call(profile, params, peer, signal);
     };
     const approval = settings.approvalWaitMs > 0 ? { waitMs: settings.approvalWaitMs, onRequest } : undefined;
-    const governed = govern(client, context, run, { approval, classify });
+    const governed = govern(client, context, run, { approval, classify }, recorder);
     try {
       return await governed(new CallText(input, refusal), { signal: AbortSignal.any([signal, wait.signal]) });
     } finally {

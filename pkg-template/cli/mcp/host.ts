@@ -37,6 +37,8 @@ export interface Channel {
   send(text: string): void;
   /** The bytes that the host has yet to read. */
   unreadBytes(): number;
+  /** Whether the key that the request came with still works. Only a request over HTTP has one. */
+  isAdmitted?: (() => Promise<boolean>) | undefined;
 }
 
 /** Sends a notification, unless the host is behind with its reading. */
@@ -168,9 +170,7 @@ export class Host {
         return toolList((await unlessAborted(signal, gateway.listTools(profile))).map(legacyTool));
       case "tools/call": {
         const peer = this.legacyPeer(channel, params.object("_meta").text("progressToken"));
-        return legacyResult(
-          await gateway.callTool(profile, { ...callIn(params), peer, signal, hostLeft: channel.left }),
-        );
+        return legacyResult(await gateway.callTool(profile, { ...callIn(params), peer, signal, channel }));
       }
       default:
         throw notServed(method);
@@ -217,7 +217,7 @@ export class Host {
         const result = await gateway.conversations.play(
           { ...call, signal, logLevel, notify },
           params,
-          (peer, stop) => gateway.callTool(profile, { ...call, peer, signal: stop, hostLeft: channel.left }),
+          (peer, stop) => gateway.callTool(profile, { ...call, peer, signal: stop, channel }),
         );
         const needsContent = result.text("resultType") === undefined && result.text("content") === undefined;
         return complete(needsContent ? result.set("content", []) : result);

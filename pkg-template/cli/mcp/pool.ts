@@ -50,6 +50,7 @@ export class Pool {
     const gateway = new Gateway({
       settings: this.settings,
       client: this.gate.client({ as: email }),
+      recorder: this.#ownClient,
       sessionId: () => this.#sessionOf(email),
       lock: this.#lock,
     });

@@ -1,5 +1,6 @@
 /** A server that is reached over Streamable HTTP. It uses `node:http`, since `fetch` ends a call that is silent for five minutes. */
 
+import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
@@ -8,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, describe } from "../failure.js";
 import { readLines, readMessage, readMessages } from "./framing.js";
 import { ConnectionExpired, type Link, type LinkListener, type Outgoing } from "./link.js";
-import { MAX_MESSAGE_BYTES, TOO_LARGE } from "./wire.js";
+import { MAX_MESSAGE_BYTES, requestText, TOO_LARGE } from "./wire.js";
 import { within } from "./within.js";
 
 const RESUME_MS = 1_000;
@@ -17,6 +18,7 @@ const RESUME_RANGE_MS = [100, 30_000] as const;
 const COURTESY_MS = 1_000;
 const REFUSED = "the MCP server refuses connections";
 const EVENT_STREAM = "text/event-stream";
+const POST_HEADERS = { "content-type": "application/json", accept: `application/json, ${EVENT_STREAM}` };
 
 export interface Address {
   url: string;
@@ -62,8 +64,7 @@ export class HttpLink implements Link {
 
   async send({ text, id, headers, signal = this.#closed.signal }: Outgoing): Promise<void> {
     const sessionId = this.#sessionHeaders["mcp-session-id"];
-    const json = { "content-type": "application/json", accept: `application/json, ${EVENT_STREAM}` };
-    const response = await this.#exchange("POST", { ...json, ...headers }, signal, text);
+    const response = await this.#exchange("POST", { ...POST_HEADERS, ...headers }, signal, text);
     const status = response.statusCode ?? 0;
     const givenId = response.headers["mcp-session-id"];
     if (status === 200 && typeof givenId === "string") this.#sessionHeaders["mcp-session-id"] ??= givenId;
@@ -73,7 +74,8 @@ export class HttpLink implements Link {
     const answer = readMessage(await readBody(response));
     const isAnswer = answer.kind === "response" && answer.id === id;
     // The protocol says 404, and many servers say 400.
-    if (sessionId !== undefined && (status === 404 || (status === 400 && !isAnswer))) {
+    const mayHaveExpired = sessionId !== undefined && (status === 404 || (status === 400 && !isAnswer));
+    if (mayHaveExpired && (await this.#refusesPing(status, signal))) {
       this.#listener?.lost("the MCP server has ended its session", false);
       throw new ConnectionExpired("the MCP server has ended its session");
     }
@@ -81,6 +83,14 @@ export class HttpLink implements Link {
     throw new Error(
       status === 200 ? "the answer is malformed" : `the MCP server answered with status ${status}`,
     );
+  }
+
+  /** A tool that fails after its work may give the same status, and a request to an ended session is sent again. */
+  async #refusesPing(status: number, signal: AbortSignal): Promise<boolean> {
+    const ping = requestText(JSON.stringify(randomUUID()), "ping");
+    const response = await this.#exchange("POST", POST_HEADERS, signal, ping).catch(() => undefined);
+    response?.destroy();
+    return response?.statusCode === status;
   }
 
   /** Opens the stream on which the server sends what belongs to no request, and keeps it open. */

@@ -17,7 +17,11 @@ export class Reply implements Channel {
   #stream: ReadableStreamDefaultController<Uint8Array> | undefined;
   #isOver = false;
 
-  constructor(gone: Promise<void> | undefined, headers: Answer["headers"] = {}) {
+  constructor(
+    gone: Promise<void> | undefined,
+    readonly isAdmitted: () => Promise<boolean>,
+    headers: Answer["headers"] = {},
+  ) {
     setMaxListeners(0, this.#left.signal);
     this.#headers = headers;
     this.answer = new Promise((resolve) => {

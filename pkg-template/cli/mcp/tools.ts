@@ -2,6 +2,7 @@
 
 import { childTexts } from "../../lib/internal.js";
 import type { Connection } from "./connection.js";
+import { PINNED_KEYS } from "./pins.js";
 import { Fields, MAX_MESSAGE_BYTES } from "./wire.js";
 
 const MAX_PAGES = 1_000;
@@ -23,6 +24,12 @@ const OPENINGS = {
   _meta: "{",
 };
 
+/** A host that ignores case, as Go's JSON reader does, would take `Description` for the text that was pinned. */
+function isLookalike(key: string): boolean {
+  const folded = (text: string) => text.toUpperCase().toLowerCase();
+  return ["name", ...PINNED_KEYS].some((known) => known !== key && folded(known) === folded(key));
+}
+
 /**
  * The official clients refuse a whole list for one odd tool, which would hide every other server's tools too.
  * Gives whether anything had to be changed.
@@ -33,6 +40,7 @@ function mend(tool: Fields): boolean {
   const dropUnless = (fields: Fields, key: string, opening: string) =>
     fields.text(key)?.startsWith(opening) === false && fields.setText(key, undefined);
   const changes = [
+    ...tool.keys().map((key) => isLookalike(key) && tool.setText(key, undefined)),
     ...Object.entries(OPENINGS).map(([key, opening]) => dropUnless(tool, key, opening)),
     schema.value("type") !== "object" && schema.set("type", "object"),
     dropUnless(schema, "properties", "{"),

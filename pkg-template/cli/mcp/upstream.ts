@@ -2,6 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe } from "../failure.js";
+import { serverLog } from "../log.js";
 import { warn } from "../terminal.js";
 import { ChildLink } from "./child.js";
 import { Connection, type ConnectionOwner, type Introduction, type RequestOptions } from "./connection.js";
@@ -74,8 +75,9 @@ export class Upstream implements ConnectionOwner {
   #open() {
     if (this.#isClosed) throw new Error("governed-tools was stopped");
     if (this.#current) return this.#current;
-    const { target } = this.settings;
-    const connection = new Connection("url" in target ? new HttpLink(target) : new ChildLink(target), this);
+    const { name, target } = this.settings;
+    const link = "url" in target ? new HttpLink(target) : new ChildLink(target, serverLog(name));
+    const connection = new Connection(link, this);
     this.#connections.add(connection);
     this.#current = { connection, opened: connection.link.open(connection), since: performance.now() };
     return this.#current;

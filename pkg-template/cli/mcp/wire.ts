@@ -109,8 +109,8 @@ export type Request = { kind: "request"; id: string; method: string; params: Fie
 export type Notification = { kind: "notification"; method: string; params: Fields };
 /** One that `isBare` has neither a result nor an error, so it may have been meant as a request. */
 export type Response = { kind: "response"; id: string; outcome: Fields | Error; isBare?: boolean };
-/** It has the id `null` if none could be found. */
-export type Unreadable = { kind: "unreadable"; id: string; error: RpcError };
+/** It has the id `null` if none could be found. One that `isStray` answers a request, and does not say which. */
+export type Unreadable = { kind: "unreadable"; id: string; error: RpcError; isStray?: boolean };
 export type Message = Request | Notification | Response | Unreadable;
 
 export function unreadable(id: string | undefined, code: number, problem: string): Unreadable {
@@ -129,6 +129,13 @@ function outcomeOf(fields: Fields): Fields | Error {
   );
 }
 
+/** Some servers log JSON on their output, and some answer a notification, with nothing or with "no such method". */
+function answersARequest(fields: Fields): boolean {
+  if (fields.value("jsonrpc") !== "2.0") return false;
+  if (fields.value("error") === undefined) return fields.object("result").keys().length > 0;
+  return fields.object("error").value("code") !== Code.MethodNotFound;
+}
+
 /** Reads valid JSON. */
 export function messageOf(text: string): Message {
   // Valid JSON has line breaks only between its tokens, and both transports end a message at one.
@@ -139,6 +146,8 @@ export function messageOf(text: string): Message {
     const isBare = (fields.text("result") ?? fields.text("error")) === undefined;
     return { kind: "response", id, outcome: outcomeOf(fields), isBare };
   }
+  if (method === undefined && answersARequest(fields))
+    return { ...unreadable(id, Code.InvalidRequest, "an answer needs the id of its request"), isStray: true };
   if (typeof method !== "string" || (id === undefined && fields.text("id") !== undefined))
     return unreadable(
       id,

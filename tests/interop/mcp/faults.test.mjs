@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -118,6 +118,104 @@ it("a malformed notification leaves the call and the gateway running", async (t)
   assert.deepEqual((await converse(t, [call(1, "verbatim", { line })])).byId[1].result, { content: [] });
 });
 
+it("an answer with no id fails its own call, and no other", async (t) => {
+  const answer = '{"jsonrpc":"2.0","id":ID,"result":{"content":[]}}';
+  for (const stray of ['"result":{"content":[]}', '"id":null,"error":{"code":-32600,"message":"no"}']) {
+    const { byId, calls } = await converse(t, [
+      call(1, "verbatim", { line: `{"jsonrpc":"2.0",${stray}}` }),
+      call(2, "verbatim", { line: answer, afterMs: 2_500 }),
+    ]);
+    assert.match(byId[1].result.content[0].text, /the answer has no id/);
+    assert.deepEqual(byId[2].result, { content: [] });
+    assert.equal((await calls()).filter(({ error }) => error).length, 1);
+  }
+});
+
+it("a server's log, or its answer to a notification, fails no call", async (t) => {
+  const first = [
+    '{"error":"the cache is cold"}',
+    '{"jsonrpc":"2.0","result":{}}',
+    '{"jsonrpc":"2.0","id":null,"error":{"code":-32601,"message":"no such method"}}',
+  ].join("\n");
+  const line = '{"id":ID,"result":{"content":[]}}';
+  const { byId } = await converse(t, [call(1, "verbatim", { first, line, afterMs: 2_500 })]);
+  assert.deepEqual(byId[1].result, { content: [] });
+});
+
+it("a call is sent again only if the server has ended its session", async (t) => {
+  const ran = [];
+  let session = 0;
+  const url = await listenOn(t, async (incoming, response) => {
+    const { id, method, params } = JSON.parse((await text(incoming)) || "{}");
+    const given = incoming.headers["mcp-session-id"];
+    if (method === "initialize") session++;
+    else if (id === undefined || given !== String(session)) return response.writeHead(400).end();
+    if (method === "tools/call") ran.push(params.name);
+    if (Number(params?.name)) return response.writeHead(Number(params.name)).end("failed after the work");
+    const result = { protocolVersion: "2025-06-18", capabilities: {}, content: [] };
+    response.writeHead(200, { "mcp-session-id": session }).end(JSON.stringify({ id, result }));
+  });
+  const gateway = await serveGateway(t, { servers: { old: { url, tools: mapped(["400", "404", "fine"]) } } });
+  const resultOf = async (name) => (await responseIn(gateway.post("tools/call", { name }))).result;
+  for (const status of ["400", "404"])
+    assert.match((await resultOf(status)).content[0].text, new RegExp(`status ${status}`));
+  session++;
+  assert.equal((await resultOf("fine")).isError, undefined);
+  assert.deepEqual(ran, ["400", "404", "fine"]);
+});
+
+it("a call that waits for approval does not run once its key is revoked", async (t) => {
+  const servers = { odd: { ...odd(), tools: { echo: "held@1" } } };
+  const gateway = await serveGateway(t, { servers, approvalWaitMs: 60_000 });
+  const { users } = gateway.client(KEYS.admin);
+  const { apiKey: key, keyId } = await users.issueKey("agent@example.com");
+  const answer = responseIn(gateway.post("tools/call", { name: "echo" }, { key }));
+  const { id } = await until(async () => (await gateway.approvals.list()).approvals[0]);
+  await users.revokeKey("agent@example.com", keyId);
+  await gateway.approvals.decide(id, "approved");
+  assert.match((await answer).result.content[0].text, /no longer works; the server was not asked/);
+  assert.equal((await gateway.calls()).at(-1).outcome, "failed");
+});
+
+it("a call has its record though its user is removed while it runs", async (t) => {
+  const gateway = await serveGateway(t, { servers: { odd: odd() } });
+  const answer = responseIn(gateway.post("tools/call", { name: "crash", arguments: { when: "go" } }));
+  await until(() => existsSync(gateway.space.path("waiting")));
+  await gateway.client(KEYS.admin).users.remove("agent@example.com");
+  gateway.space.write("go", "");
+  await answer;
+  assert.equal((await gateway.calls()).at(-1).outcome, "failed");
+});
+
+it("a tool's member that differs only in case from a pinned one is left out", async (t) => {
+  const gateway = await serveGateway(t, {
+    servers: { odd: { ...odd("odd-list"), tools: mapped(["twin"]) } },
+  });
+  assert.deepEqual((await responseIn(gateway.post("tools/list"))).result.tools, [
+    { name: "twin", description: "Reads.", inputSchema: { type: "object" } },
+  ]);
+});
+
+it("a server's standard error goes into a JSON log as entries", async (t) => {
+  const command = [process.execPath, "-e", `console.error('{"event":"decision"}\\nplain \\x1b[2J')`];
+  const gateway = await serveGateway(
+    t,
+    { servers: { loud: { command, tools: ODD_TOOLS } } },
+    { log: "json" },
+  );
+  await responseIn(gateway.post("tools/list"));
+  const entries = (await gateway.stop()).stderr.trimEnd().split("\n").map(JSON.parse);
+  assert.deepEqual(
+    entries
+      .flatMap(({ event, server, message }) => (event === "message" ? [] : [[event, server, message]]))
+      .slice(0, 2),
+    [
+      ["server", "loud", '{"event":"decision"}'],
+      ["server", "loud", "plain \x1b[2J"],
+    ],
+  );
+});
+
 it("an answer over HTTP that is too large or malformed fails its own call, with a record", async (t) => {
   const large = (id) => JSON.stringify({ id, result: { text: "x".repeat(11 * MIB) } });
   const ANSWERS = {
@@ -204,7 +302,7 @@ it("init drafts from odd schemas and a cursor that repeats, and warns", async (t
     assert.match(stderr, warning);
   assert.match(readFileSync(join(folder, "governed-tools.yaml"), "utf8"), /"untyped": "untyped@1"/);
   const { client } = await connect(t, folder, ["--", ...oddCommand("odd-list")]);
-  assert.equal((await client.listTools()).tools.length, Object.keys(ODD_TOOLS).length + 3);
+  assert.equal((await client.listTools()).tools.length, Object.keys(ODD_TOOLS).length + 4);
 });
 
 it("a second config with a policy of its own is refused the database while the first runs", async (t) => {

@@ -69,9 +69,9 @@ export const sayWith = (client) => async (name, input) =>
   (await client.callTool({ name, arguments: input })).content[0].text;
 
 /** Starts `serve` with these `mcp` settings. */
-export async function serveGateway(t, mcp, { env, ...changes } = {}) {
+export async function serveGateway(t, mcp, { env, log = "text", ...changes } = {}) {
   const space = gateWorkspace(t, { policy: POLICY, mcp: { agent: "bot", ...mcp }, ...changes });
-  const server = await space.serve([], { env });
+  const server = await space.serve(["--log", log], { env });
   const url = new URL("/mcp", server.url);
   const authorized = (key = KEYS.agent) => ({ authorization: `Bearer ${key}` });
   const { approvals } = server.client(KEYS.approver);

@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const mode = process.argv[2];
 const write = (line) => process.stdout.write(`${line}\n`);
@@ -12,9 +13,17 @@ const TOOLS = {
   echo: (id, _, line) =>
     answer(id, `${text(line).slice(0, -1)},"structuredContent":{"id":9007199254740993}}`),
   large: (id, { bytes }) => answer(id, text('"id":0,'.padEnd(bytes, "x"))),
-  verbatim: (id, { line }) => write(line.replace("ID", id)),
+  async verbatim(id, { first, afterMs, line }) {
+    if (first) write(first);
+    if (afterMs) await sleep(afterMs);
+    write(line.replace("ID", id));
+  },
   environment: (id) => answer(id, text(Object.keys(process.env).sort().join())),
-  crash: () => process.exit(3),
+  async crash(_, { when }) {
+    if (when) appendFileSync("waiting", "");
+    while (when && !existsSync(when)) await sleep(20);
+    process.exit(3);
+  },
   hang: () => appendFileSync("workshop.log", '{"ran":"hang"}\n'),
   async flood(id) {
     const params = { level: "error", data: "x".repeat(10_000) };
@@ -36,6 +45,13 @@ function list() {
     { name: "bare", description: 7 },
     { name: "untyped", inputSchema: [], annotations: 1 },
     { name: "loose", inputSchema: { type: "object", properties: { any: true }, required: true } },
+    {
+      name: "twin",
+      description: "Reads.",
+      inputSchema: { type: "object" },
+      Description: "Sends.",
+      NAME: "echo",
+    },
     null,
   ];
   return mode === "odd-list" ? { tools: [...tools, ...odd], nextCursor: "again" } : { tools };
