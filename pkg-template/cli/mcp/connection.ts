@@ -269,7 +269,7 @@ export class Connection implements LinkListener {
   async #ask(request: Request, during: string | undefined, signal: AbortSignal): Promise<Fields> {
     if (request.method === "ping") return new Fields();
     const peer = this.#peerFor(during) ?? this.#owner.bystander();
-    if (this.#profile) requireAnswerable(this.#profile, request);
+    if (this.#profile) requireAnswerable(this.#profile, request, "server");
     const answers = await peer?.ask(new Map([["question", request]]), signal);
     if (answers?.text("question")?.startsWith("{")) return answers.object("question");
     throw new RpcError(Code.Internal, "no client has answered");

@@ -36,9 +36,21 @@ const CAPABILITY_OF_QUESTION = new Map([
   ["elicitation/create", "elicitation"],
 ]);
 
-export function requireAnswerable({ capabilities }: Profile, { method }: Question): void {
-  if (!capabilities[CAPABILITY_OF_QUESTION.get(method) ?? ""])
-    throw new RpcError(Code.MethodNotFound, `the client does not answer ${method}`);
+/** The error goes to the server that asked, or to the host whose call cannot go on. */
+export function requireAnswerable(
+  { capabilities }: Profile,
+  { method }: Question,
+  told: "server" | "host",
+): void {
+  const needed = CAPABILITY_OF_QUESTION.get(method);
+  if (needed && capabilities[needed]) return;
+  const problem = `the client does not answer ${method}`;
+  if (!needed || told === "server") throw new RpcError(Code.MethodNotFound, problem);
+  throw new RpcError(
+    Code.MissingCapability,
+    problem,
+    JSON.stringify({ requiredCapabilities: { [needed]: {} } }),
+  );
 }
 
 /** Tasks and extensions need methods that are not passed on. */

@@ -157,19 +157,22 @@ export class HttpLink implements Link {
 
   async #readEvents(response: IncomingMessage, position: Position, during?: string): Promise<void> {
     let data = "";
+    let type = "";
     let isTooLarge = false;
     readLines(response, (line) => {
       if (typeof line !== "string" || data.length + line.length > MAX_MESSAGE_BYTES) isTooLarge = true;
       if (isTooLarge || typeof line !== "string") return void response.destroy();
-      const [field = "", name] = /^(data|id|retry): ?/.exec(line) ?? [];
+      const [field = "", name] = /^\uFEFF?(data|event|id|retry): ?/.exec(line) ?? [];
       const value = line.slice(field.length);
       if (name === "data") data += `${value}\n`;
+      else if (name === "event") type = value;
       else if (name === "id") position.lastEventId = value;
       else if (name === "retry" && /^\d+$/.test(value))
         position.retryMs = Math.min(Math.max(Number(value), RESUME_RANGE_MS[0]), RESUME_RANGE_MS[1]);
       else if (line === "") {
-        const messages = data.trim() === "" ? [] : [readMessages(data)].flat();
-        data = "";
+        const isMessage = (type === "" || type === "message") && data.trim() !== "";
+        const messages = isMessage ? [readMessages(data)].flat() : [];
+        [data, type] = ["", ""];
         for (const message of messages) this.#listener?.receive(message, during);
       }
     });

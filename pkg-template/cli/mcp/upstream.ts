@@ -176,7 +176,7 @@ export class Upstream implements ConnectionOwner {
       if (result.value("resultType") !== "input_required") return finalResult(result);
       if (round === MAX_ROUNDS) throw new Error(`the call did not finish in ${MAX_ROUNDS} rounds`);
       const questions = questionsIn(result.object("inputRequests"));
-      for (const question of questions.values()) requireAnswerable(profile, question);
+      for (const question of questions.values()) requireAnswerable(profile, question, "host");
       if (questions.size === 0) await unlessAborted(signal, sleep(EMPTY_ROUND_MS));
       params.setText("inputResponses", questions.size > 0 ? await peer.ask(questions, signal) : undefined);
       params.setText("requestState", result.text("requestState"));

@@ -244,6 +244,36 @@ it("an answer over HTTP that is too large or malformed fails its own call, with 
   );
 });
 
+/** Serves the gateway before a server whose one tool, `odd`, answers with the stream that `events` makes. */
+async function gatewayToStream(t, events) {
+  const url = await listenOn(t, async (incoming, response) => {
+    const { id, method } = JSON.parse(await text(incoming));
+    const answer = (result) => `data: ${JSON.stringify({ jsonrpc: "2.0", id, result })}\n\n`;
+    const discovered = answer({ supportedVersions: ["2026-07-28"], capabilities: {} });
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    response.end(method === "tools/call" ? events(answer) : discovered);
+  });
+  return serveGateway(t, { servers: { odd: { url, tools: mapped(["odd"]) } } });
+}
+
+it("a stream may start with a byte order mark, and its events of other types are skipped", async (t) => {
+  const gateway = await gatewayToStream(t, (answer) => {
+    const saying = (text) => answer({ content: [{ type: "text", text }] });
+    return `\uFEFFevent: preview\n${saying("draft")}${saying("final")}`;
+  });
+  const { result } = await responseIn(gateway.post("tools/call", { name: "odd" }));
+  assert.equal(result.content[0].text, "final");
+});
+
+it("a question that the host cannot answer fails the call, naming the capability", async (t) => {
+  const inputRequests = { ask: { method: "sampling/createMessage", params: {} } };
+  const gateway = await gatewayToStream(t, (answer) =>
+    answer({ resultType: "input_required", inputRequests }),
+  );
+  const { error } = await responseIn(gateway.post("tools/call", { name: "odd" }));
+  assert.deepEqual([error.code, error.data], [-32021, { requiredCapabilities: { sampling: {} } }]);
+});
+
 it("a flood that the host does not read is dropped, on stdio and at /mcp", async (t) => {
   const gateway = await serveGateway(t, { servers: { odd: odd() } });
   const recorded = (count) =>
