@@ -1,6 +1,5 @@
 // An MCP tool may answer with a question (`input_required`), and is then called again with the answer.
 // However many rounds that takes, it is one call: one check, one approval and one record.
-// This file knows no SDK and no transport, so that it serves an adapter and a proxy alike.
 import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
 import { GovernedToolsError } from "../lib/index.js";
 import { govern, snapshot } from "../lib/internal.js";

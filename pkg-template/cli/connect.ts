@@ -11,6 +11,9 @@ export const targetOptions = { url: { type: "string" }, ...configOption } as con
 export const TARGET_HELP = `  --url URL          a running gate or server; default: $${Variable.Url}, else the config's database
 ${CONFIG_HELP}`;
 
+/** Never resolved: a gate in this process is reached through its `fetch`. */
+export const IN_PROCESS_URL = "http://gate.invalid";
+
 interface Target {
   url?: string | undefined;
   config?: string | undefined;
@@ -25,7 +28,7 @@ export function apiKey(): string {
 }
 
 /** Without a final slash. The message never quotes the URL, which may hold a password. */
-export function checkedUrl(text: string): string {
+function checkedUrl(text: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
     throw new UsageError("the URL must be like http://127.0.0.1:8740, with no user, password or query");
@@ -39,9 +42,9 @@ export function remoteUrl({ url, config }: Target): string | undefined {
   return text === undefined ? undefined : checkedUrl(text);
 }
 
-/** A client for a gate or a MakerChecker server, with the key from the environment. */
+/** A client for a gate or a MakerChecker server, with the key from the environment. `url` is from `remoteUrl`. */
 export function remoteClient(url: string): Client {
-  return createClient({ baseUrl: checkedUrl(url), apiKey: apiKey() });
+  return createClient({ baseUrl: url, apiKey: apiKey() });
 }
 
 export function localConfig(target: Target) {
@@ -64,7 +67,7 @@ export async function withClient<Result>(
   const { gate, close } = await visitGate(config);
   try {
     if (namesDatabase) warn(`Using the database ${config.database}.`);
-    return await use(createClient({ baseUrl: "http://gate.invalid", apiKey: key, fetch: gate.fetch }));
+    return await use(createClient({ baseUrl: IN_PROCESS_URL, apiKey: key, fetch: gate.fetch }));
   } finally {
     await close();
   }

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import type { HostCall } from "../../adapters/claude-hooks.js";
 import { type Client, createClient, type Gate } from "../../lib/index.js";
 import { type Config, readConfig } from "../config.js";
-import { apiKey } from "../connect.js";
+import { apiKey, IN_PROCESS_URL } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { openConfiguredGate } from "../open-gate.js";
 import type { Setting } from "../settings.js";
@@ -47,7 +47,7 @@ export async function withHookClient(
   try {
     refuseSkippedPolicy(gate, root);
     if (fromEnvironment(Variable.ApiKey) === undefined) return await use(gate.client());
-    await use(createClient({ baseUrl: "http://gate.invalid", apiKey: apiKey(), fetch: inProcess(gate) }));
+    await use(createClient({ baseUrl: IN_PROCESS_URL, apiKey: apiKey(), fetch: inProcess(gate) }));
   } finally {
     await close();
   }

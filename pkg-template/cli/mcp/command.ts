@@ -3,7 +3,7 @@ import type { SBO3LKeeperHubToolOptions } from "../../lib/sbo3l/index.js";
 import { SBO3LClient } from "../../lib/sbo3l/index.js";
 import { type Command, defineCommand, type Flags } from "../command.js";
 import { CONFIG_HELP, type Config, findConfig, loadConfig } from "../config.js";
-import { apiKey, remoteClient, remoteUrl, targetOptions } from "../connect.js";
+import { apiKey, IN_PROCESS_URL, remoteClient, remoteUrl, targetOptions } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { keeperHubOf, openConfiguredGate } from "../open-gate.js";
@@ -48,8 +48,6 @@ const OPTIONS = {
 } as const;
 type McpFlags = Flags<typeof OPTIONS>;
 
-/** Never resolved: a gate in this process is reached through its `fetch`. */
-const IN_PROCESS = "http://gate.invalid";
 /** How long the process may outlive its work, should a child's own children hold its pipes. */
 const LINGER_MS = 1_000;
 
@@ -83,7 +81,7 @@ function governServers(flags: McpFlags, url: string | undefined, program: string
   const key = optionalKey();
   return withGate(config, flags, (gate) => {
     const client = key
-      ? createClient({ baseUrl: IN_PROCESS, apiKey: key, fetch: gate.fetch })
+      ? createClient({ baseUrl: IN_PROCESS_URL, apiKey: key, fetch: gate.fetch })
       : gate.client();
     return serveStdio(client, settings, flags);
   });
@@ -122,7 +120,7 @@ async function offerPayments(flags: McpFlags, url: string | undefined): Promise<
   if (!config.gate.payments)
     throw config.root.at("payments").mistake("is required, or every payment is denied");
   return withGate(config, flags, (gate) =>
-    servePayments({ client: key ? paymentClient(IN_PROCESS, key, gate.fetch) : gate.paymentClient() }),
+    servePayments({ client: key ? paymentClient(IN_PROCESS_URL, key, gate.fetch) : gate.paymentClient() }),
   );
 }
 

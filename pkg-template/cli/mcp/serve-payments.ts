@@ -5,14 +5,14 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import { paymentTool } from "../../adapters/mcp.js";
 import type { SBO3LKeeperHubToolOptions } from "../../lib/sbo3l/index.js";
 import { describe, Exit, Failure } from "../failure.js";
-import { packageVersion } from "../installation.js";
 import { warn } from "../terminal.js";
 import { Lifetime } from "./lifetime.js";
+import { OWN_INFO } from "./peer.js";
 
 export async function servePayments(options: SBO3LKeeperHubToolOptions): Promise<void> {
   const { name, config, handler } = paymentTool(options);
   const lifetime = new Lifetime();
-  const server = new McpServer({ name: "governed-tools", version: packageVersion() });
+  const server = new McpServer(OWN_INFO);
   server.registerTool(name, config, (input, request) => lifetime.track(handler(input, request)));
   server.server.onerror = (error) => warn(`warning: from the client: ${describe(error).slice(0, 200)}`);
   const broken = new Promise<string>((resolve) => {

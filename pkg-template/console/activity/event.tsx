@@ -7,6 +7,7 @@ import { Time } from "../parts/facts.js";
 import { type Status, ToneIcon } from "../parts/states.js";
 import { Code } from "../parts/text.js";
 import { Unfolding } from "../parts/unfolding.js";
+import { ruleLink } from "../policy/grant.js";
 import { linkTo } from "../route.js";
 import { Excerpt, JsonExcerpt } from "./excerpt.js";
 import { rulingInWords } from "./payment-words.js";
@@ -142,7 +143,7 @@ function TimelineEvent({ event, isCurrent }: { event: AuditEvent; isCurrent: boo
         {rulesIn(event).map(({ id, role }) => (
           <p key={`${role} ${id}`} class="hint">
             {role}{" "}
-            <a href={linkTo("policy", { view: "rules", q: id })}>
+            <a href={ruleLink(id)}>
               <Excerpt of={id} />
             </a>
           </p>

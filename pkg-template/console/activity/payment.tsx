@@ -7,7 +7,7 @@ import { Facts } from "../parts/facts.js";
 import { PageHeading, Panel } from "../parts/frame.js";
 import { Paged, usePages } from "../parts/paged.js";
 import { Badge, Empty, Loaded } from "../parts/states.js";
-import { Code, Text } from "../parts/text.js";
+import { codeIfAny, Text } from "../parts/text.js";
 import { Values } from "../parts/values.js";
 import { Timeline } from "./event.js";
 import { Excerpt } from "./excerpt.js";
@@ -46,7 +46,6 @@ export function PaymentPage({ hash }: { hash: string }) {
 
 function Summary(payment: PaymentSummary) {
   const { request, request_hash, deny_code, execution_ref } = payment;
-  const code = (text: string | null) => text && <Code of={text} />;
   return (
     <section class="card padded stack" aria-label="Outcome">
       <p class="badges">
@@ -54,13 +53,13 @@ function Summary(payment: PaymentSummary) {
       </p>
       <Facts
         of={{
-          To: code(payee(request)),
-          Agent: code(textAt(request, "agent_id")),
-          Task: code(textAt(request, "task_id")),
-          Wallet: code(textAt(request, "destination", "expected_recipient")),
-          "Deny code": code(deny_code),
-          "KeeperHub execution": code(execution_ref),
-          "Request hash": code(request_hash),
+          To: codeIfAny(payee(request)),
+          Agent: codeIfAny(textAt(request, "agent_id")),
+          Task: codeIfAny(textAt(request, "task_id")),
+          Wallet: codeIfAny(textAt(request, "destination", "expected_recipient")),
+          "Deny code": codeIfAny(deny_code),
+          "KeeperHub execution": codeIfAny(execution_ref),
+          "Request hash": codeIfAny(request_hash),
         }}
       />
     </section>

@@ -13,7 +13,7 @@ const MOST_COMPARED = 50;
 export interface Rejections {
   /** The agent's recently rejected requests for the same skill, or its payments. Newest first. */
   recent: InboxEntry[];
-  likest?: { id: string; differences: string[]; vote: ApprovalDecisionRecord | undefined };
+  closest?: { id: string; differences: string[]; vote: ApprovalDecisionRecord | undefined };
 }
 
 /** A payment is compared by what it pays, since its nonce, expiry and task are new each time. */
@@ -49,11 +49,11 @@ export async function recentRejections(
   const [best] = recent.map((other) => compare(entry, other)).sort((a, b) => b.share - a.share);
   if (!best || best.share <= 0.5) return { recent };
   const { approval } = await client.approvals.get(best.id, options);
-  return { recent, likest: { ...best, vote: approval.decisions.at(-1) } };
+  return { recent, closest: { ...best, vote: approval.decisions.at(-1) } };
 }
 
 export function RejectionsNotice({
-  of: { recent, likest },
+  of: { recent, closest },
   linkTo,
 }: {
   of: Rejections;
@@ -61,7 +61,7 @@ export function RejectionsNotice({
 }) {
   const [newest] = recent;
   if (!newest) return null;
-  if (!likest?.vote) {
+  if (!closest?.vote) {
     const howMany = `${recent.length === MOST_COMPARED ? "at least " : ""}${count(recent.length, "other request")}`;
     return (
       <p class="hint">
@@ -70,7 +70,7 @@ export function RejectionsNotice({
       </p>
     );
   }
-  const { id, differences, vote } = likest;
+  const { id, differences, vote } = closest;
   return (
     <Notice tone="wait">
       <p>

@@ -59,3 +59,5 @@ export function Text({ of }: { of: string }) {
 export function Code({ of, isExact = false }: { of: string; isExact?: boolean }) {
   return <code dir="ltr">{revealed(of, isExact ? ANY_HIDDEN : MISLEADING)}</code>;
 }
+
+export const codeIfAny = (text: string | null | undefined) => text && <Code of={text} />;

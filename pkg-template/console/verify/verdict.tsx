@@ -5,7 +5,7 @@ import type { Evidence } from "../../lib/index.js";
 import { number } from "../format.js";
 import { Facts, Time } from "../parts/facts.js";
 import { type Status, type Tone, ToneIcon } from "../parts/states.js";
-import { Code, Text } from "../parts/text.js";
+import { codeIfAny, Text } from "../parts/text.js";
 import { Values } from "../parts/values.js";
 
 type Of<Kind> = Extract<Evidence, { kind: Kind }>;
@@ -60,8 +60,6 @@ export function NoEvidence() {
     />
   );
 }
-
-const codeIfAny = (text: string | null | undefined) => text && <Code of={text} />;
 
 function BundleVerdict({ verdict, badEvent }: Of<"bundle"> & { badEvent: unknown }) {
   if (!verdict.ok && verdict.code === "invalid_pin") {
