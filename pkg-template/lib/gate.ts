@@ -73,6 +73,8 @@ export interface GateWarning {
   problem: string;
   /** It may well be meant, so `policy check` does not fail on it. */
   isAdvice: boolean;
+  /** The option was not applied. */
+  isSkipped: boolean;
 }
 
 export interface ExportOptions {

@@ -67,6 +67,8 @@ pub struct Warning {
     pub problem: String,
     /// It may well be meant, so `policy check` does not fail on it.
     pub is_advice: bool,
+    /// The option was not applied.
+    pub is_skipped: bool,
 }
 
 impl Warning {
@@ -76,6 +78,7 @@ impl Warning {
             path: at.path().clone(),
             problem: at.problem().into(),
             is_advice: false,
+            is_skipped: false,
         }
     }
 

@@ -28,9 +28,7 @@ async function refuseSecondPolicy(config: Config): Promise<void> {
 
 /** PostgreSQL skips a policy that a later one has replaced. Nobody sees a hook's warnings, so this blocks. */
 function refuseSkippedPolicy({ warningDetails }: Gate, root: Setting): void {
-  const skipped = warningDetails.find(
-    ({ path, problem }) => path[0] === "policy" && problem.startsWith("a later policy"),
-  );
+  const skipped = warningDetails.find(({ isSkipped }) => isSkipped);
   if (skipped) throw root.at("policy").mistake(skipped.problem);
 }
 

@@ -217,7 +217,10 @@ impl Gate {
         }
         let problem = "a later policy has superseded this one, so it was skipped; \
             to go back to it, run \"governed-tools policy apply --prune\"";
-        Ok(Some(Warning::advice(&Invalid::at(Path::of(&["policy"]), problem))))
+        Ok(Some(Warning {
+            is_skipped: true,
+            ..Warning::advice(&Invalid::at(Path::of(&["policy"]), problem))
+        }))
     }
 
     /// A restart leaves run-time changes standing, so the `policy` option may not be what is enforced.
