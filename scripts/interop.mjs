@@ -1,13 +1,18 @@
 // Runs tests/interop/AREA/*.test.mjs against the packed tarball: the named areas, or all of them.
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { installDependencies } from "./dependencies.mjs";
 import { root } from "./paths.mjs";
-import { CAPTURED, run, runAll, StepError, script } from "./process.mjs";
+import { CAPTURED, run, StepError, say, script } from "./process.mjs";
 import { modernNodeEnvironment } from "./tools.mjs";
 
 const interop = join(root, "tests/interop");
+/** An area spends much of its time waiting, for downloads and for timers. */
+const AREAS_AT_ONCE = 3;
+/** These start first, so that none of them runs alone at the end. */
+const SLOWEST = ["runtimes", "daemon", "console"];
 const NO_TELEMETRY = {
   DO_NOT_TRACK: "1",
   DENO_NO_UPDATE_CHECK: "1",
@@ -27,27 +32,38 @@ function chosenAreas() {
   return chosen.length > 0 ? chosen : all;
 }
 
-function testArea(area, tarball, env) {
-  const folder = join(interop, area);
-  // In an area with no manifest, "governed-tools" is the checkout's own pkg/.
-  if (existsSync(join(folder, "package.json"))) {
-    installDependencies(folder, { env });
-    const installed = join(folder, "node_modules/governed-tools");
-    rmSync(installed, { recursive: true, force: true });
-    mkdirSync(installed, { recursive: true });
-    // Through standard input, because Git for Windows' tar takes the `C:` of a path for a host.
-    const input = readFileSync(tarball);
-    run("tar", ["-xzf", "-", "--strip-components=1"], {
-      cwd: installed,
-      input,
-      stdio: ["pipe", "inherit", "inherit"],
-    });
-  }
-  // One file at a time: they start compilers and browsers, and may install the same tool.
-  run("node", ["--test", "--test-concurrency=1", "*.test.mjs"], { cwd: folder, env });
+/** Gives whether it passed. Its output comes all at once, so that two areas' lines do not mix. */
+async function testArea(area, env) {
+  const started = performance.now();
+  const child = spawn(process.execPath, [join(root, "scripts/interop-area.mjs"), join(interop, area)], {
+    env,
+    stdio: ["ignore", "pipe", "pipe"],
+  });
+  const output = [];
+  for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => output.push(chunk));
+  const [code] = await once(child, "close");
+  process.stdout.write(Buffer.concat(output));
+  say(`${area} ${code === 0 ? "passed" : "FAILED"} in ${Math.round((performance.now() - started) / 1000)} s`);
+  return code === 0;
 }
 
-await script(() => {
+async function testAreas(areas, env) {
+  const waiting = [
+    ...SLOWEST.filter((area) => areas.includes(area)),
+    ...areas.filter((area) => !SLOWEST.includes(area)),
+  ];
+  const failed = [];
+  async function work() {
+    for (let area = waiting.shift(); area !== undefined; area = waiting.shift()) {
+      say(area);
+      if (!(await testArea(area, env))) failed.push(area);
+    }
+  }
+  await Promise.all(Array.from({ length: AREAS_AT_ONCE }, work));
+  if (failed.length > 0) throw new StepError(`these areas failed: ${failed.join(", ")}`);
+}
+
+await script(async () => {
   const areas = chosenAreas();
   const packed = mkdtempSync(join(tmpdir(), "governed-tools-pack-"));
   try {
@@ -55,7 +71,7 @@ await script(() => {
     const pack = ["pack", "--silent", "--ignore-scripts", "--pack-destination", packed];
     const tarball = join(packed, run("npm", pack, { env, stdio: CAPTURED }));
     env.GOVERNED_TOOLS_TARBALL = tarball;
-    runAll(Object.fromEntries(areas.map((area) => [area, () => testArea(area, tarball, env)])));
+    await testAreas(areas, env);
   } finally {
     rmSync(packed, { recursive: true });
   }

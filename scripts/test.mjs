@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { run, runAll, script } from "./process.mjs";
 import { modernNodeEnvironment, rustEnvironment } from "./tools.mjs";
 
@@ -6,6 +7,9 @@ await script(() => {
   runAll({
     "Rust tests": () => run("cargo", ["test", "--quiet"], { env }),
     "wasm-bindgen tests": () => run("wasm-pack", ["test", "--node", "--mode", "no-install"], { env }),
-    "Package tests": () => run("node", ["--test", "tests/package/**/*.test.mjs"], { env }),
+    "Package tests": () =>
+      run("node", ["--test", `--test-concurrency=${availableParallelism()}`, "tests/package/**/*.test.mjs"], {
+        env,
+      }),
   });
 });

@@ -18,6 +18,8 @@ const CONDA_WASM_TOOLS = ["wasm-pack=0.14.0", "binaryen=121"];
 const WASM_PACK_CRATE = "0.15.1";
 const BINARYEN_PACKAGE = "132.0.0";
 
+const CLAIM_PAUSE_MS = 500;
+
 export const WASM_TARGET = "wasm32-unknown-unknown";
 
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "governed-tools");
@@ -26,12 +28,37 @@ const install = (program, args, options) =>
 const unfinishedMark = (folder) => `${folder}.unfinished`;
 const isFilled = (folder) => existsSync(folder) && !existsSync(unfinishedMark(folder));
 
+function isRunning(pid) {
+  try {
+    return pid > 0 && process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}
+
+/** Puts this process's id in the mark, unless another process is filling the folder. */
+function claim(mark) {
+  try {
+    writeFileSync(mark, String(process.pid), { flag: "wx" });
+    return true;
+  } catch (error) {
+    if (error.code !== "EEXIST") throw error;
+  }
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, CLAIM_PAUSE_MS);
+  const holder = existsSync(mark) ? Number(readFileSync(mark, "utf8")) : undefined;
+  if (holder === undefined || (holder !== process.pid && isRunning(holder))) return false;
+  writeFileSync(mark, String(process.pid));
+  return true;
+}
+
 /** The cache's folder `name`, filled by `fill` the first time and again after an interrupted try. */
 function cached(name, estimate, fill, shelf = cache) {
   const folder = join(shelf, name);
-  if (isFilled(folder)) return folder;
-  for (const parent of [cache, shelf]) mkdirSync(parent, { recursive: true });
-  writeFileSync(unfinishedMark(folder), "");
+  for (;;) {
+    if (isFilled(folder)) return folder;
+    for (const parent of [cache, shelf]) mkdirSync(parent, { recursive: true });
+    if (claim(unfinishedMark(folder))) break;
+  }
   rmSync(folder, { recursive: true, force: true });
   announced(`Installing ${name} in ${shelf}, once`, estimate, () => fill(folder));
   rmSync(unfinishedMark(folder));
