@@ -1,6 +1,9 @@
 //! The core of `governed-tools`. Only `js` knows JavaScript; everything else gets the network, time,
 //! randomness and storage through small traits. See `docs/architecture.md`.
 
+// For the nested sum in `js::stack`.
+#![recursion_limit = "1024"]
+
 pub mod audit;
 pub mod calendar;
 #[cfg(feature = "gate")]

@@ -8,20 +8,11 @@
 use js_sys::Math;
 use wasm_bindgen::prelude::*;
 
-/// Eight bytes that must stay in the frame from one call into JavaScript until another.
-struct Held(f64);
-
-impl Drop for Held {
-    #[inline(always)]
-    fn drop(&mut self) {
-        Math::sign(self.0);
-    }
-}
-
-/// Repeats the statement, twice as often for each `x2`.
-macro_rules! repeat {
-    ([] $($code:tt)*) => { $($code)* };
-    ([x2 $($rest:tt)*] $($code:tt)*) => { repeat!([$($rest)*] $($code)* $($code)*); };
+/// Adds `$rest` to random numbers, twice as many for each `x2`. The additions come last, so each number
+/// must stay in the frame during the calls that give the later ones.
+macro_rules! held_sum {
+    ([] $rest:expr) => { Math::random() + $rest };
+    ([x2 $($more:tt)*] $rest:expr) => { held_sum!([$($more)*] held_sum!([$($more)*] $rest)) };
 }
 
 /// Descends through `frames` frames of 4 KiB. `fill` is always false, which the compiler cannot know.
@@ -29,7 +20,7 @@ macro_rules! repeat {
 #[inline(never)]
 pub fn reserve_stack(frames: u32, fill: bool) -> f64 {
     if fill {
-        repeat!([x2 x2 x2 x2 x2 x2 x2 x2 x2] let _held = Held(Math::random()););
+        return held_sum!([x2 x2 x2 x2 x2 x2 x2 x2 x2] 0.0);
     }
     // A sum of floats cannot be reordered, so the compiler cannot turn this recursion into a loop.
     if frames > 1 { reserve_stack(frames - 1, fill) + 1.0 } else { 0.0 }

@@ -123,6 +123,7 @@ impl From<Invalid> for Box<OperationError> {
 
 impl OperationError {
     /// For the gate's own work, such as starting, which no caller can be refused.
+    #[expect(clippy::boxed_local, reason = "an `Outcome` holds it boxed")]
     pub(in crate::gate) fn into_fault(self: Box<Self>) -> Error {
         match *self {
             Self::Fault(fault) => fault,
