@@ -39,31 +39,27 @@ export function handleOf(value: unknown): GateHandle | undefined {
 /** @internal */
 export function streamOf(opening: ExportHandle | Promise<ExportHandle>): ReadableStream<Uint8Array> {
   const encoder = new TextEncoder();
-  let bundle: ExportHandle;
   let isFreed = false;
-  const free = () => {
+  const free = (bundle: ExportHandle) => {
     if (!isFreed) bundle.free();
     isFreed = true;
   };
   return new ReadableStream({
-    async start() {
-      bundle = await opening;
-    },
+    start: () => opening,
     async pull(controller) {
+      // workerd may pull before `start` has settled.
+      const bundle = await opening;
       let chunk: string | undefined;
       try {
-        chunk = await bundle.next();
+        if (!isFreed) chunk = await bundle.next();
         if (isFreed) return;
       } finally {
-        if (chunk === undefined) free();
+        if (chunk === undefined) free(bundle);
       }
       if (chunk === undefined) controller.close();
       else controller.enqueue(encoder.encode(chunk));
     },
-    async cancel() {
-      bundle = await opening;
-      free();
-    },
+    cancel: async () => free(await opening),
   });
 }
 
