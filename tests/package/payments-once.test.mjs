@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { createGate } from "governed-tools";
 import { SBO3LClient, sbo3lKeeperHubTool } from "governed-tools/sbo3l";
-import { testDroppedConnections } from "../support/paid-once.mjs";
+import { lossy, testDroppedConnections, times } from "../support/paid-once.mjs";
 import { ask, cappedPolicy, keeperHubFor, payment } from "../support/payments.mjs";
 
 function served(options) {
@@ -40,3 +40,25 @@ for (const [executor, start] of Object.entries(EXECUTORS)) {
     });
   });
 }
+
+test("a request that never arrived is not repeated while an earlier, equal one may have been paid", async (t) => {
+  const { hub, keeperhub } = await keeperHubFor(t);
+  const { client } = served({ payments: cappedPolicy("10"), keeperhub: { ...keeperhub, retries: 0 } });
+  const losses = [];
+  const fetch = lossy(client.fetch, losses);
+  const tool = sbo3lKeeperHubTool({ client: new SBO3LClient({ ...client, fetch }) });
+  const [first, second] = [payment(), payment()];
+  hub.failNext({ drop: true });
+  assert.equal((await ask(tool, first)).error, "keeperhub.outcome_unknown");
+  losses.push(...times(3, "request"));
+  await ask(tool, second);
+  losses.push(...times(3, "answer"));
+  await ask(tool, first);
+  assert.deepEqual([losses.length, hub.executions.length], [0, 1]);
+
+  const { error, detail } = await ask(tool, second);
+  assert.equal(error, "keeperhub.payment_pending");
+  assert.ok(detail.includes(first.nonce), detail);
+  assert.equal((await ask(tool, first)).kh_execution_ref, `kh-${hub.executions[0].id}`);
+  assert.equal(hub.executions.length, 1);
+});

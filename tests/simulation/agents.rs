@@ -124,7 +124,14 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     world.fault_rate.set(world.pick(&[0, 5, 15, 35]));
     world.spawn(Box::pin(approve(world.clone(), client(&world, &site, "approver"), needs_approver.clone())));
     let admin = client(&world, &site, "admin");
-    world.spawn(Box::pin(payers::settle_forever(world.clone(), site.clone(), admin, log.settled.clone())));
+    let is_on_duty = Rc::new(Cell::new(true));
+    let operator = world.start(payers::keep_settling(
+        world.clone(),
+        site.clone(),
+        admin,
+        log.settled.clone(),
+        is_on_duty.clone(),
+    ));
     let restart = |_| {
         let (clock, site) = (world.clone(), site.clone());
         world.start(async move {
@@ -154,5 +161,8 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     world.sleep(120_000, governed_tools::host::Timer::Needed).await;
     outbox.drain().await;
     assert!(outbox.is_empty(), "records are left after the network has healed");
+    // A settlement during the checks would change the state between two reads of it.
+    is_on_duty.set(false);
+    operator.await;
     log
 }

@@ -52,3 +52,11 @@ fn the_five_promises_hold_under_faults() {
     println!("{tally:?}");
     assert!(tally.0.values().all(|count| *count > 0), "something never happened: {tally:?}");
 }
+
+/// In the first, the tool repeated a request while an earlier, equal one had been paid unknown to it.
+#[test]
+fn the_seeds_that_have_failed_pass() {
+    for seed in [93_522, 84_157, 93_604] {
+        simulate(seed, &mut Tally::default());
+    }
+}

@@ -1,7 +1,7 @@
 //! Those who pay: a model that retries carelessly, callers who race with one request, and an operator
 //! who settles what stays unknown.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use governed_tools::calendar::parse_rfc3339;
@@ -133,8 +133,14 @@ async fn race(world: Rc<World>, payer: Rc<Payer>) -> Purchase {
 }
 
 /// Looks a payment up in KeeperHub once no attempt can still be on its way there, and tells the truth.
-pub async fn settle_forever(world: Rc<World>, site: Rc<Site>, admin: Rc<Client>, settled: Settled) {
-    loop {
+pub async fn keep_settling(
+    world: Rc<World>,
+    site: Rc<Site>,
+    admin: Rc<Client>,
+    settled: Settled,
+    is_on_duty: Rc<Cell<bool>>,
+) {
+    while is_on_duty.get() {
         world.sleep(6 * MINUTE as u32, Timer::Needed).await;
         let Ok(page) = admin.read(ApiCall::new(Operation::GatePayments, "")).await else { continue };
         for payment in

@@ -8,7 +8,7 @@ import { ask, cappedPolicy, keeperHubFor, payment } from "./payments.mjs";
 const LOST = new TypeError("fetch failed");
 
 /** Loses the next requests, or their answers, as `losses` says. */
-const lossy = (fetch, losses) => async (url, init) => {
+export const lossy = (fetch, losses) => async (url, init) => {
   const loss = losses.shift();
   if (loss === "request") throw LOST;
   const response = await fetch(url, init);
@@ -16,7 +16,7 @@ const lossy = (fetch, losses) => async (url, init) => {
   return loss === "body" ? new Response(ReadableStream.from([Promise.reject(LOST)]), response) : response;
 };
 
-const times = (count, value) => Array(count).fill(value);
+export const times = (count, value) => Array(count).fill(value);
 
 /** The tool tries three times by itself, so three losses end a call with its outcome unknown. */
 const DROPS = {

@@ -59,6 +59,7 @@ pub enum Turn {
     },
 }
 
+/// In the order in which they began.
 #[derive(Default)]
 pub struct RememberedPayments(Vec<RememberedPayment>);
 
@@ -74,7 +75,15 @@ impl RememberedPayments {
         tool_executes: bool,
         now: Millis,
     ) -> Result<Turn, ErrorEnvelope> {
-        if let Some(same) = self.get(request_hash) {
+        // A repeat may never have been decided, so it too stays behind an equal payment. Only an earlier one
+        // holds it, or two of them would hold each other for good.
+        let mut earlier = self.0.iter().take_while(|payment| payment.unfinished.request_hash != request_hash);
+        let equal = earlier.find(|payment| {
+            identity.is_some()
+                && payment.identity.as_deref() == identity
+                && !payment.is_left_to_server(tool_executes)
+        });
+        if let (Some(same), None) = (self.get(request_hash), equal) {
             return match same.unfinished.equal_payment(now) {
                 EqualPayment::Waits { until } => Ok(Turn::Wait { until }),
                 EqualPayment::Refused if same.is_busy(now) => {
@@ -84,12 +93,7 @@ impl RememberedPayments {
                 EqualPayment::Refused => Ok(Turn::Repeat(Box::new(same.clone()))),
             };
         }
-        let is_equal = |payment: &&RememberedPayment| {
-            identity.is_some()
-                && payment.identity.as_deref() == identity
-                && !payment.is_left_to_server(tool_executes)
-        };
-        match self.0.iter().find(is_equal).map(|equal| &equal.unfinished) {
+        match equal.map(|equal| &equal.unfinished) {
             Some(equal) => match equal.equal_payment(now) {
                 EqualPayment::Waits { until } => Ok(Turn::Wait { until }),
                 EqualPayment::Refused => {
@@ -105,7 +109,11 @@ impl RememberedPayments {
     }
 
     pub fn keep(&mut self, payment: RememberedPayment) {
-        self.forget(&payment.unfinished.request_hash);
+        let request_hash = &payment.unfinished.request_hash;
+        if let Some(kept) = self.0.iter_mut().find(|kept| kept.unfinished.request_hash == *request_hash) {
+            *kept = payment;
+            return;
+        }
         // One that a gate holds can go: the gate resumes it under any key.
         if self.0.len() >= MOST_PAYMENTS
             && let Some(oldest) = self.0.iter().position(|kept| kept.is_held_by_gate)
