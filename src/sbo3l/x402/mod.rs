@@ -151,7 +151,8 @@ fn denial_in(decided: Decided) -> Result<Option<Denial>> {
     let answer = document.root();
     compare_answer(answer)?;
     let text = |name| answer.get(name).as_str().map(String::from);
-    let (code, reason) = match (decision_of(answer), decided.approval_status.as_deref()) {
+    let decision = decision_of(answer);
+    let (code, reason) = match (decision, decided.approval_status.as_deref()) {
         (Some(Decision::Allow), _) if answer.at("receipt.execution_ref").is_nullish() => return Ok(None),
         (Some(Decision::Allow), _) => {
             let message =
@@ -170,8 +171,10 @@ fn denial_in(decided: Decided) -> Result<Option<Denial>> {
         (Some(Decision::RequiresHuman), _) => ("approval_required", "this payment needs a person's approval"),
         _ => ("policy.denied", "the payment policy denies this payment"),
     };
+    // A rule that asks a person may have a `deny_code` too, which must not hide that the payment waits.
+    let own_code = text("deny_code").filter(|_| decision != Some(Decision::RequiresHuman));
     Ok(Some(Denial {
-        code: text("deny_code").unwrap_or_else(|| code.into()),
+        code: own_code.unwrap_or_else(|| code.into()),
         reason: reason.into(),
         approval_id: decided.approval_id,
         rule_id: text("matched_rule_id"),

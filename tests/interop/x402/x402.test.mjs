@@ -36,7 +36,8 @@ function shop(providerUrl, { cap = "100", gateOptions, approval, clientOf } = {}
         { id: "host", effect: "deny", deny_code: "policy.host", when: "not input.destination.on_provider" },
         { id: "payee", effect: "deny", deny_code: "policy.payee", when: "not input.recipient.allowed" },
         { id: "small", effect: "allow", when: "input.amount_usd <= 1" },
-        { id: "medium", effect: "requires_human", when: "input.amount_usd <= 10" },
+        { id: "medium", effect: "requires_human", when: "input.amount_usd <= 5" },
+        { id: "large", effect: "requires_human", deny_code: "policy.review", when: "input.amount_usd <= 10" },
       ],
     },
     ...gateOptions,
@@ -313,6 +314,16 @@ test("without a wait the fetch is repeated after the approval, which pays once",
   await assert.rejects(paidFetch(url), { code: "approval_withdrawn" });
   await assert.rejects(paidFetch(url), { code: "approval_required" });
   assert.deepEqual([signed.length, told.length], [1, 3]);
+});
+
+test("a rule that asks a person and has a deny_code pays once it is approved", async (t) => {
+  const url = await startDemanding(t, () => demand([requirement({ amount: "7000000" })]));
+  const { paidFetch, signed, vote } = shop(url);
+  const { code, approvalId, ruleId } = await refusalOf(paidFetch(url));
+  assert.deepEqual([code, ruleId], ["approval_required", "large"]);
+  await vote(approvalId, "approved");
+  await paidFetch(url);
+  assert.equal(signed.length, 1);
 });
 
 test("a wait ends with its time, its signal or a failed announcement, and signs nothing", async (t) => {
