@@ -50,8 +50,12 @@ function unreachable(error: unknown): string {
   return `the receiver could not be reached${shown}`;
 }
 
-/** Resolves to what went wrong, or to nothing. */
-async function attempt(target: NotifyOptions, parcel: Parcel, signal: AbortSignal) {
+/** Resolves to the response, or to a text that says why there is none. */
+async function attempt(
+  target: NotifyOptions,
+  parcel: Parcel,
+  signal: AbortSignal,
+): Promise<Response | string> {
   const { url, format, fetch: send = fetch } = target;
   try {
     const response = await send(url, {
@@ -62,7 +66,7 @@ async function attempt(target: NotifyOptions, parcel: Parcel, signal: AbortSigna
       signal,
     });
     response.body?.cancel?.().catch(() => {});
-    return response.ok ? undefined : `the receiver answered ${response.status}`;
+    return response;
   } catch (error) {
     return unreachable(error);
   }

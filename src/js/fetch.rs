@@ -63,13 +63,7 @@ impl FetchTransport {
         let init = init_of(request, controller.as_ref());
         let mut in_flight = InFlight(controller);
         let answer = awaited(self.fetch.call2(&JsValue::UNDEFINED, &self.url(request).into(), &init)).await?;
-        let (status, headers) = match Some(&answer)
-            .filter(|answer| has_native_head(answer))
-            .and_then(JsCast::dyn_ref::<web_sys::Response>)
-        {
-            Some(response) => head_of(&Clone::clone(response).into()),
-            None => head_of_lookalike(&answer)?,
-        };
+        let (status, headers) = head_of(&answer)?;
         let body = wait(bridge().read_body(&answer, ANSWER_BYTES)).await?;
         let body = text_within(&body, ANSWER_BYTES).ok_or_else(|| {
             Error::new(ErrorCode::AnswerTooLarge, "the server's answer is over 64 MiB, so it was not read")
@@ -128,9 +122,15 @@ fn has_native_head(response: &JsValue) -> bool {
         && property(response, "headers").is_instance_of::<web_sys::Headers>()
 }
 
-fn head_of(response: &gloo_net::http::Response) -> (u16, Headers) {
+/// The status and the headers that we read, of whatever a `fetch` resolved to.
+pub fn head_of(answer: &JsValue) -> Result<(u16, Headers)> {
+    let native = Some(answer).filter(|answer| has_native_head(answer));
+    let Some(response) = native.and_then(JsCast::dyn_ref::<web_sys::Response>) else {
+        return head_of_lookalike(answer);
+    };
+    let response = gloo_net::http::Response::from(Clone::clone(response));
     let headers = response.headers();
-    (response.status(), known_headers(&|name| headers.get(name)))
+    Ok((response.status(), known_headers(&|name| headers.get(name))))
 }
 
 /// Another library's response, or a test's mock, which may have no more than `ok` and `json`.

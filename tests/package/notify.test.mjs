@@ -221,7 +221,7 @@ describe("delivery", () => {
     t.after(() => at.gate.close());
     await at.check("pay@1", { amount: 1 });
     await advance(16_000, 1_000);
-    assert.deepEqual(attempts, [0, 1_000, 3_000, 7_000, 15_000]);
+    assert.deepEqual(attempts, [0, 1_000, 3_000, 7_000]);
     await advance(DAY, 120_000);
     assert.ok(eventsOf(at.gate, "notification.claimed").length <= 31);
     await advance(3 * DAY, HOUR);
@@ -231,6 +231,44 @@ describe("delivery", () => {
     const before = [attempts.length, eventsOf(at.gate).length];
     await advance(DAY, HOUR);
     assert.deepEqual([attempts.length, eventsOf(at.gate).length], before);
+  });
+
+  /** A receiver that gives `answers` in turn, and then takes everything. */
+  async function answering(t, ...answers) {
+    const [warnings, advance, attempts] = [warningsOf(t), fakeTime(t), []];
+    const fetch = async () => attempts.push(Date.now()) && new Response(null, answers.shift());
+    const notify = [{ url: "http://receiver.invalid", fetch }];
+    const at = await office({ notify, now: () => Date.now() });
+    t.after(() => at.gate.close());
+    await at.check("pay@1", { amount: 1 });
+    return { ...at, notify, warnings, advance, attempts };
+  }
+
+  for (const [retryAfter, second] of [
+    ["5", 5_000],
+    ["120", 120_000],
+    [new Date(90_000).toUTCString(), 90_000],
+    ["999999", HOUR],
+    ["soon", 1_000],
+  ]) {
+    test(`waits ${second} ms after Retry-After: ${retryAfter}`, async (t) => {
+      const { advance, attempts } = await answering(t, {
+        status: 429,
+        headers: { "retry-after": retryAfter },
+      });
+      await advance(second + 1_000, Math.max(1_000, second / 10));
+      assert.deepEqual(attempts, [0, second]);
+    });
+  }
+
+  test("sends nothing after a 410 until it is reloaded, and loses nothing", async (t) => {
+    const { gate, notify, warnings, advance, attempts } = await answering(t, { status: 410 });
+    await advance(DAY, HOUR);
+    assert.deepEqual([attempts.length, eventsOf(gate, "notification.claimed").length], [1, 1]);
+    assert.match(warnings()[0], /answered 410, so this gate sends it nothing until it is reloaded/);
+    await gate.reload({ notify, policy: officePolicy(), users: officeUsers() });
+    await advance(2_000, 1_000);
+    assert.deepEqual([attempts.length, eventsOf(gate, "notification.released").length], [2, 1]);
   });
 
   test("delays no decision while a receiver hangs, and ends with close", async (t) => {

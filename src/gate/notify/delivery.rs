@@ -11,7 +11,7 @@ use std::rc::Rc;
 use super::Subscription;
 use super::message::Sources;
 use crate::calendar::{DAY, HOUR, Timestamp};
-use crate::error::Result;
+use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{DeliveryStep, Event, NotificationType};
 use crate::gate::journal::{Access, Tx};
 use crate::gate::operations::{Gate, Outcome};
@@ -19,11 +19,13 @@ use crate::gate::state::notifications::Cursor;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::{Backoff, Broadcast, Millis, Timer, either};
+use crate::http::Response;
 use crate::json::name_of;
 
 /// How often a gate looks for denials, for lapsed claims and for what other gates have added.
 const LOOK_MS: u32 = 1_000;
-const ATTEMPT_MS: u32 = 10_000;
+/// Standard Webhooks advises 15 to 30 seconds.
+const ATTEMPT_MS: u32 = 15_000;
 const FIRST_PAUSE_MS: u32 = 1_000;
 const LONGEST_PAUSE_MS: u32 = 60_000;
 const FIRST_CLAIM_MS: Millis = 30_000;
@@ -80,7 +82,22 @@ impl Subscription {
     fn cursor_if_due(&self, tx: &Tx) -> Result<Option<Cursor>> {
         let (length, cursor) = (tx.state.queue_length(self.kind)?, tx.state.cursor(&self.id)?);
         let is_free = |cursor: &Cursor| !(1..=2 * LONGEST_CLAIM_MS).contains(&(cursor.until - tx.now));
-        Ok(cursor.filter(|cursor| cursor.done < length && is_free(cursor)))
+        Ok(cursor.filter(|cursor| cursor.done < length && is_free(cursor) && tx.now >= self.not_before.get()))
+    }
+
+    /// Fails unless the receiver took the notification, and notes for how long it wants no other.
+    fn take_answer(&self, answer: &Response, now: Millis) -> Result<()> {
+        if answer.is_success() {
+            return Ok(());
+        }
+        let pause = Millis::from(answer.seconds_header("retry-after").unwrap_or(0)).min(LONGEST_CLAIM_MS);
+        let (not_before, advice) = match answer.status {
+            410 => (Millis::MAX, ", so this gate sends it nothing until it is reloaded or restarted"),
+            _ => (now + pause, ""),
+        };
+        self.not_before.set(not_before);
+        let problem = format!("the receiver answered {}{advice}", answer.status);
+        Err(Error::new(ErrorCode::CallbackFailed, problem))
     }
 
     fn claim(self: &Rc<Self>, tx: &mut Tx, cursor: &Cursor) -> Result<Claim> {
@@ -175,9 +192,14 @@ impl Gate {
     }
 
     async fn deliver(self: Rc<Self>, claim: Rc<Claim>, reloads: u32) {
-        let has_time = || self.journal.now().is_ok_and(|now| now + Millis::from(ATTEMPT_MS) < claim.until);
+        // How long the next attempt must wait, if it can then end before the claim does.
+        let next_attempt = || {
+            let now = self.journal.now().ok()?;
+            let start = now.max(claim.subscription.not_before.get());
+            (start < claim.until - Millis::from(ATTEMPT_MS)).then(|| (start - now) as u32)
+        };
         let (mut pauses, mut has_warned) = (Backoff::new(FIRST_PAUSE_MS, LONGEST_PAUSE_MS), false);
-        while claim.done.get() < claim.through && self.still_runs(reloads) && has_time() {
+        while claim.done.get() < claim.through && self.still_runs(reloads) && next_attempt().is_some() {
             let Err(error) = self.deliver_next(&claim).await else { continue };
             if !std::mem::replace(&mut has_warned, true) {
                 self.warn_about(&claim, "will be sent again: ", &error.into_fault().to_string());
@@ -186,7 +208,8 @@ impl Gate {
             if claim.done.get() > claim.from || !self.still_runs(reloads) {
                 break;
             }
-            let pause = self.host.sleep(pauses.pause_ms(), Timer::Idle);
+            let Some(asked_ms) = next_attempt() else { break };
+            let pause = self.host.sleep(pauses.pause_ms().max(asked_ms), Timer::Idle);
             either(Some(pause), Some(self.deliveries.reloaded.next(&*self.host))).await;
         }
         if claim.done.get() > claim.from || !self.still_runs(reloads) {
@@ -223,7 +246,8 @@ impl Gate {
                     request,
                 })?;
                 let id = ["msg_", &event.text("id")].concat();
-                subscription.post(&*self.host, &id, body.as_str(), ATTEMPT_MS).await?;
+                let answer = subscription.post(&*self.host, &id, body.as_str(), ATTEMPT_MS).await?;
+                subscription.take_answer(&answer, self.journal.now()?)?;
             }
             Some(_) => self.warn_about(claim, "is given up: ", "it is over three days old"),
             None => self.warn_about(claim, "is given up: ", "a rollover has dropped its event"),

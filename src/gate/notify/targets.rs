@@ -1,5 +1,6 @@
 //! The options `notify` and `publicUrl`. No message quotes a URL or a secret.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use base64ct::{Base64, Encoding};
@@ -9,7 +10,8 @@ use tsify::Tsify;
 use crate::crypto::{hmac_sha256, sha256_hex};
 use crate::error::{Result, excerpt};
 use crate::gate::events::NotificationType;
-use crate::host::{Host, LocalFuture};
+use crate::host::{Host, LocalFuture, Millis};
+use crate::http::Response;
 use crate::json::{Invalid, Json, ObjectWriter, name_of};
 use crate::object;
 
@@ -17,9 +19,9 @@ const MOST_TARGETS: usize = 16;
 /// What Standard Webhooks allows.
 const SECRET_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
 
-/// Posts `{ target, headers, body, timeoutMs }`, where `target` is an index into `notify`. It fails unless
-/// the receiver takes the notification. Dropping the future aborts the request.
-pub type Courier = Rc<dyn Fn(Json) -> LocalFuture<'static, Result<()>>>;
+/// Posts `{ target, headers, body, timeoutMs }`, where `target` is an index into `notify`. The answer has
+/// no body. Dropping the future aborts the request.
+pub type Courier = Rc<dyn Fn(Json) -> LocalFuture<'static, Result<Response>>>;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -65,6 +67,8 @@ pub struct Subscription {
     pub(super) include_input: bool,
     /// With no final slash.
     pub(super) public_url: Option<String>,
+    /// The receiver has asked this gate to send nothing before then.
+    pub(super) not_before: Cell<Millis>,
     key: Option<Vec<u8>>,
     courier: Courier,
 }
@@ -120,6 +124,7 @@ impl NotifyOptions {
                     target: index,
                     include_input: target.include_input,
                     public_url: self.public_url.as_ref().map(|url| url.trim_end_matches('/').into()),
+                    not_before: Cell::new(0),
                     key: key.clone(),
                     courier: courier.clone(),
                 }));
@@ -137,7 +142,7 @@ impl Subscription {
         id: &str,
         body: &str,
         timeout_ms: u32,
-    ) -> LocalFuture<'static, Result<()>> {
+    ) -> LocalFuture<'static, Result<Response>> {
         let timestamp = (host.now() / 1000).to_string();
         let signature = self.key.as_ref().map(|key| {
             let mac = hmac_sha256(key, &[id, ".", &timestamp, ".", body]);
