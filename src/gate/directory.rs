@@ -125,7 +125,8 @@ impl Directory<'_> {
                 }
                 Some(_) => continue,
             };
-            overruled.push(Invalid::at(Path::of(&["users"]).then(index), problem));
+            let problem = [user.identity.email.as_str(), " ", problem].concat();
+            overruled.push(Invalid::at(Path::of(&["users"]).then(index), &problem));
         }
         Ok(overruled)
     }
