@@ -1,5 +1,6 @@
 // The hook protocol of Claude Code and the Claude Agent SDK, for both the command and `governHooks`.
-import { type ApprovalOptions, type Client, GovernedToolsError } from "../lib/index.js";
+import { isRecord } from "../common/is-record.js";
+import { type ApprovalOptions, type CallSummary, type Client, GovernedToolsError } from "../lib/index.js";
 import { CallText, checkCall, type HookSettings, memberTexts, recordCall } from "../lib/internal.js";
 import { sortedJson } from "./shared.js";
 
@@ -27,6 +28,9 @@ export interface CheckOptions {
   signal?: AbortSignal | undefined;
 }
 
+/** An allowed check that waits for its record. */
+export type AllowedCheck = Pick<CallSummary, "id" | "sessionId"> & { input?: unknown };
+
 export const hostTimeoutSeconds = ({ approvalWaitMs }: HookSettings): number =>
   Math.ceil(approvalWaitMs / 1000) + SECONDS_BESIDE_THE_WAIT;
 
@@ -40,8 +44,8 @@ function parseObject(text: string): Record<string, unknown> {
     // The parser's own message quotes the text.
     throw badInput("is not JSON");
   }
-  if (typeof value !== "object" || value === null || Array.isArray(value)) throw badInput("is not an object");
-  return value as Record<string, unknown>;
+  if (!isRecord(value)) throw badInput("is not an object");
+  return value;
 }
 
 /** A search with no `path` runs in the host's current folder, which need not be the project. Rules must see it. */
@@ -95,27 +99,31 @@ export async function checkHostCall(
   settings: HookSettings,
   { hostSession, tool, callRef, input }: HostCall,
   { context, approval, signal }: CheckOptions,
-): Promise<void> {
+): Promise<AllowedCheck> {
   const agentName = settings.agent;
   const opening = { label: `hook: ${agentName}`, externalRef: `claude:${hostSession}`, reuse: true };
   const { session } = await client.proxy.openSession({ ...opening, ...(context && { context }) }, { signal });
   const skill = skillOf(settings, tool);
   const text = new CallText(input, skill === undefined ? "unmapped_tool" : undefined);
   const subject = { sessionId: session.id, agentName, skillRef: skill ?? tool };
-  await checkCall(client, subject, text, { approval, signal, callRef });
+  const id = await checkCall(client, subject, text, { approval, signal, callRef });
+  return { id, sessionId: session.id, input: JSON.parse(input) };
 }
 
-/** Records the outcome under the call's check. It rejects if there is none. */
-export async function recordHostCall(client: Client, settings: HookSettings, call: HostCall): Promise<void> {
-  const { callRef, tool, output, error } = call;
-  const { items } = await client.gate.calls({
-    agent: settings.agent,
-    callRef,
-    outcome: "unrecorded",
-    limit: 1,
-  });
+/** Asks the gate for a call's check, which another process may have made. It rejects if there is none. */
+export async function findCheck(
+  client: Client,
+  { agent }: HookSettings,
+  { callRef, tool }: HostCall,
+): Promise<AllowedCheck> {
+  const { items } = await client.gate.calls({ agent, callRef, outcome: "unrecorded", limit: 1 });
   const [check] = items;
   if (!check) throw badInput(`is for a call of ${tool} that has no allowed check waiting for its record`);
+  return check;
+}
+
+export async function recordHostCall(client: Client, check: AllowedCheck, call: HostCall): Promise<void> {
+  const { output, error } = call;
   // Another hook, or a person at the host's prompt, can change the arguments after the check.
   const differs =
     check.input instanceof Object && sortedJson(check.input) !== sortedJson(JSON.parse(call.input));

@@ -17,7 +17,9 @@ import { GovernedToolsError } from "../lib/index.js";
 import { govern, type HookSection, messageOf, readHookSection } from "../lib/internal.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import {
+  type AllowedCheck,
   checkHostCall,
+  findCheck,
   type HookEvent,
   hostTimeoutSeconds,
   isGoverned,
@@ -100,6 +102,8 @@ export interface GovernHooksOptions {
 
 /** Leaves this much of the host's timeout, so that a check which hangs is still answered with a denial. */
 const MARGIN_SECONDS = 10;
+/** No hook follows a call that the host refuses, so older checks are forgotten, and looked up if need be. */
+const MOST_KEPT_CHECKS = 100;
 
 /**
  * The `hooks` option of `query`, which checks and records every tool call. `section` is as `hook` in the config
@@ -119,10 +123,12 @@ export function governHooks(
     throw new GovernedToolsError("invalid_option", `unknown option ${unknown}`, { path: [unknown] });
   const approval = { waitMs: settings.approvalWaitMs, ...(onRequest && { onRequest }) };
   const timeout = hostTimeoutSeconds(settings);
+  // By `callRef`, oldest first. With its check at hand, a record can wait for a gate that is out of reach.
+  const checks = new Map<string, AllowedCheck>();
 
   const before: HookCallback = async (input, _, { signal }) => {
     let timer: ReturnType<typeof setTimeout> | undefined;
-    const tooLate = new Promise((_, reject) => {
+    const tooLate = new Promise<never>((_, reject) => {
       timer = setTimeout(
         reject,
         (timeout - MARGIN_SECONDS) * 1000,
@@ -131,8 +137,10 @@ export function governHooks(
     });
     try {
       const call = readHostCall(JSON.stringify(input));
-      if (isGoverned(settings, call))
-        await Promise.race([checkHostCall(client, settings, call, { context, approval, signal }), tooLate]);
+      if (!isGoverned(settings, call)) return {};
+      const checking = checkHostCall(client, settings, call, { context, approval, signal });
+      checks.set(call.callRef, await Promise.race([checking, tooLate]));
+      if (checks.size > MOST_KEPT_CHECKS) checks.delete(checks.keys().next().value as string);
       return {};
     } catch (error) {
       const denial = { permissionDecision: "deny", permissionDecisionReason: messageOf(error) } as const;
@@ -144,7 +152,10 @@ export function governHooks(
   const after: HookCallback = async (input) => {
     try {
       const call = readHostCall(JSON.stringify(input));
-      if (isGoverned(settings, call)) await recordHostCall(client, settings, call);
+      if (!isGoverned(settings, call)) return {};
+      const check = checks.get(call.callRef) ?? (await findCheck(client, settings, call));
+      checks.delete(call.callRef);
+      await recordHostCall(client, check, call);
       return {};
     } catch (error) {
       return { systemMessage: `governed-tools has not recorded a call that ran: ${messageOf(error)}` };

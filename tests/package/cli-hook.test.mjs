@@ -336,6 +336,23 @@ describe("governHooks", async () => {
     );
   });
 
+  test("a record waits for a gate that is out of reach, and tells of changed arguments", async (t) => {
+    t.mock.method(console, "warn", () => {});
+    const gate = createGate({ policy: POLICY, users: [{ email: "agent", apiKey: "key" }] });
+    let isDown = false;
+    const fetch = (...args) => (isDown ? Promise.reject(new TypeError("no route")) : gate.fetch(...args));
+    const client = createClient({ baseUrl: "http://gate.invalid", apiKey: "key", fetch, retries: 0 });
+    const send = sender(governHooks(client, HOOK));
+    await send(READ);
+    isDown = true;
+    const changed = { ...succeeded(READ, "text"), tool_input: { file_path: "/b" } };
+    assert.match((await send(changed)).systemMessage, /has not recorded/);
+    isDown = false;
+    await client.flush();
+    const [call] = (await client.gate.calls()).items;
+    assert.deepEqual([call.outcome, call.output], ["succeeded", { inputDiffers: true, output: "text" }]);
+  });
+
   test("a gate that fails or hangs is a denial, and a mistake in the options is refused at once", async (t) => {
     const through = (fetch) =>
       createClient({ baseUrl: "http://gate.invalid", fetch, retries: 0, timeoutMs: 600_000 });

@@ -2,6 +2,7 @@
 
 import {
   checkHostCall,
+  findCheck,
   type HostCall,
   isGoverned,
   readHostCall,
@@ -91,11 +92,12 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
     const config = readSettings(configFile(flags.config));
     const settings = readHookSettings(config);
     if (!isGoverned(settings, hostCall)) return Exit.Ok;
-    await withHookClient(config, remoteUrl(flags), hostCall, (client) => {
-      if (hostCall.event !== "PreToolUse") return recordHostCall(client, settings, hostCall);
+    await withHookClient(config, remoteUrl(flags), hostCall, async (client) => {
+      if (hostCall.event !== "PreToolUse")
+        return recordHostCall(client, await findCheck(client, settings, hostCall), hostCall);
       // The wait ends first, so that the model is told which approval is pending.
       const waitMs = Math.floor(Math.min(settings.approvalWaitMs, leftMs() * 0.9));
-      return checkHostCall(client, settings, hostCall, { approval: { waitMs } });
+      await checkHostCall(client, settings, hostCall, { approval: { waitMs } });
     });
     return Exit.Ok;
   } catch (error) {
