@@ -1,6 +1,7 @@
 /** A config's `notify` names environment variables where the gate's option has URLs and secrets. */
 
-import { isRecord, type Path, type Setting } from "./settings.js";
+import { isRecord } from "../common/is-record.js";
+import type { Path, Setting } from "./settings.js";
 
 /** Gives the value of the variable that `name` names, which holds a receiver's URL or its secret. */
 export type Lookup = (name: Setting, holds: "url" | "secret") => string;
@@ -37,6 +38,14 @@ function targetOf(setting: Setting, lookup: Lookup): unknown {
 export function notifyOption(setting: Setting, lookup: Lookup): unknown {
   if (!Array.isArray(setting.value)) return setting.value;
   return setting.value.map((_, index) => targetOf(setting.at(index), lookup));
+}
+
+/** The variables that hold the receivers' URLs and secrets. */
+export function notifyVariables({ value }: Setting): string[] {
+  const targets = Array.isArray(value) ? value.filter(isRecord) : [];
+  return targets
+    .flatMap(({ urlEnv, secretEnv }) => [urlEnv, secretEnv])
+    .filter((name) => typeof name === "string");
 }
 
 /** The core's complaint about `url` or `secret`, in the config's words. Nothing for any other. */

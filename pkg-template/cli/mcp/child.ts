@@ -24,12 +24,14 @@ export interface Program {
   command: string[];
   /** The variables to pass on. Without a list, it gets all but those that would let it reach the gate. */
   env?: string[];
+  /** The variables of the gate's other secrets, which it does not inherit either. */
+  withheld?: string[];
   cwd?: string;
 }
 
-function environmentOf({ env }: Program): NodeJS.ProcessEnv {
+function environmentOf({ env, withheld = [] }: Program): NodeJS.ProcessEnv {
   if (env) return Object.fromEntries([...ALWAYS_PASSED, ...env].map((name) => [name, process.env[name]]));
-  const ours: string[] = Object.values(Variable);
+  const ours = [...Object.values(Variable), ...withheld].map((name) => name.toUpperCase());
   return Object.fromEntries(
     Object.entries(process.env).filter(([name]) => !ours.includes(name.toUpperCase())),
   );

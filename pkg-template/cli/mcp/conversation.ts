@@ -121,11 +121,12 @@ export class Conversations {
 
   /** For a gateway that no further round can reach. */
   giveUpAll(): void {
-    for (const state of this.#waiting.keys()) this.#giveUp(state);
+    for (const state of this.#waiting.keys())
+      this.#giveUp(state, "governed-tools was reloaded or stopped while the server's question was open");
   }
 
-  #giveUp(state: unknown): void {
-    this.#waiting.get(state)?.conversation.stop.abort("the client did not answer the server's question");
+  #giveUp(state: unknown, why = "the client did not answer the server's question"): void {
+    this.#waiting.get(state)?.conversation.stop.abort(why);
     this.#forget(state);
   }
 

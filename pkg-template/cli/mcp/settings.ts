@@ -2,6 +2,7 @@
 
 import { dirname, resolve } from "node:path";
 import { readMcpSection } from "../../lib/internal.js";
+import { notifyVariables } from "../notify.js";
 import type { Setting } from "../settings.js";
 import { tracing } from "../trace.js";
 import type { Program } from "./child.js";
@@ -25,8 +26,12 @@ export interface McpSettings {
 
 export const COMMAND_SERVER = "--";
 
-export function commandServer(command: string[], skillRefs: Record<string, string> = {}): ServerSettings {
-  return { name: COMMAND_SERVER, target: { command }, prefix: "", skillRefs };
+export function commandServer(
+  command: string[],
+  skillRefs: Record<string, string> = {},
+  withheld: string[] = [],
+): ServerSettings {
+  return { name: COMMAND_SERVER, target: { command, withheld }, prefix: "", skillRefs };
 }
 
 /** It never holds a program's arguments or a URL, since either may hold a secret. */
@@ -64,7 +69,7 @@ export function readMcpSettings(config: Setting, program: string[] = []): McpSet
   if (program.length > 0) {
     if (!mcp.at("tools").given)
       throw mcp.at("tools").mistake("is required with a COMMAND; leave that out to use mcp.servers");
-    return { ...common, servers: [commandServer(program, tools)] };
+    return { ...common, servers: [commandServer(program, tools, notifyVariables(config.at("notify")))] };
   }
   if (!hasServers(config)) throw mcp.at("servers").mistake("is required, unless a COMMAND follows --");
   const configured = Object.entries(servers).map(

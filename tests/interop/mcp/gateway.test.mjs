@@ -140,6 +140,19 @@ it("a round cannot change the arguments, be another user's, or be played twice",
   );
 });
 
+it("a reload that ends a call between its rounds is recorded as the cause", async (t) => {
+  const servers = { office: { url: (await serveOffice(t)).url, tools: mapped(["wire"]) } };
+  const gateway = await serveGateway(t, { servers });
+  await responseIn(gateway.post("tools/call", { name: "wire", arguments: { amount: 1 } }));
+  const { config, write } = gateway.space;
+  write("governed-tools.json", { ...config, mcp: { ...config.mcp, approvalWaitMs: 5 } });
+  await gateway.reload();
+  const { error } = await until(async () =>
+    (await gateway.calls()).find(({ outcome }) => outcome === "failed"),
+  );
+  assert.match(error.message, /^governed-tools was reloaded or stopped/);
+});
+
 it("/mcp needs a key that may act as the agent, a trusted origin, and headers that match the body", async (t) => {
   const other = { email: "other@example.com", agents: ["other"], apiKeySha256: sha256("other") };
   const mail = await serveOffice(t);

@@ -22,6 +22,7 @@ const tools = {
   ...Object.fromEntries(CHORES.map((name) => [name, "chore@1"])),
 };
 const mcp = { agent: "bot", tools };
+const notify = [{ urlEnv: "HOOK_URL", secretEnv: "HOOK_SECRET" }];
 const policy = {
   skills: { "pay@1": {}, "audit@1": {}, "chore@1": {}, "wire@1": { riskTier: "high", approval: {} } },
   roles: {
@@ -42,18 +43,23 @@ const users = [
   { email: "approver@example.com", approver: true, apiKeySha256: sha256(APPROVER_KEY) },
 ];
 
-/** A gate served over HTTP, and a folder whose config has only the `mcp` section. */
+/** A gate served over HTTP, and a folder whose config has no policy. */
 async function remoteGate(t, settings) {
   const gate = createGate({ policy, users });
   const url = await serveFetch(t, gate.fetch);
   const folder = scratchFolder(t, tmpdir(), {
-    "governed-tools.json": JSON.stringify({ mcp: { ...mcp, ...settings } }),
+    "governed-tools.json": JSON.stringify({ mcp: { ...mcp, ...settings }, notify }),
   });
   return {
     gate,
     folder,
     args: ["--url", url],
-    env: { GOVERNED_TOOLS_API_KEY: AGENT_KEY, WORKSHOP_TOKEN: "its own" },
+    env: {
+      GOVERNED_TOOLS_API_KEY: AGENT_KEY,
+      WORKSHOP_TOKEN: "its own",
+      HOOK_URL: "hush",
+      HOOK_SECRET: "hush",
+    },
   };
 }
 
@@ -119,11 +125,12 @@ it("resources are not served, and the server's own requests reach the client", a
   assert.equal(await say("roots"), "file:///work");
 });
 
-it("the server inherits the environment, but not the gate's key", async (t) => {
+it("the server inherits the environment, but not the gate's secrets", async (t) => {
   const { say } = await governedWorkshop(t);
   const environment = await say("environment");
   assert.equal(JSON.parse(environment).WORKSHOP_TOKEN, "its own");
   assert.ok(!environment.includes(AGENT_KEY));
+  assert.doesNotMatch(environment, /HOOK_(URL|SECRET)/);
 });
 
 it("progress reaches the client, and cancellation the server", async (t) => {
