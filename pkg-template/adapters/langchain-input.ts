@@ -1,8 +1,10 @@
 // Finds the input of a LangChain tool that is governed from outside, so that it runs on what was checked.
+
 import { isRunnableToolLike, ToolInputParsingException } from "@langchain/core/tools";
 import { interopSafeParseAsync, isInteropZodSchema } from "@langchain/core/utils/types";
+import { isRecord } from "../common/is-record.js";
 import { GovernedToolsError } from "../lib/index.js";
-import { isRecord, sameJson } from "./shared.js";
+import { sameJson } from "./shared.js";
 
 export const isToolCall = (input: unknown): input is Record<string, unknown> =>
   isRecord(input) && input.type === "tool_call";

@@ -1,6 +1,8 @@
 // `governed-tools/langchain`: tools of LangChain and LangGraph.
+
 import { ToolMessage } from "@langchain/core/messages";
 import { DynamicStructuredTool, DynamicTool, StructuredTool, Tool } from "@langchain/core/tools";
+import { isRecord } from "../common/is-record.js";
 import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
 import { GovernanceDeniedError } from "../lib/index.js";
 import { govern } from "../lib/internal.js";
@@ -9,7 +11,7 @@ import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
 import { keepsRunningAfterAbort, untilAborted, withSignalForToolOnly } from "./langchain-abort.js";
 import { inputToCheck, isToolCall } from "./langchain-input.js";
 import type { AgentContext, Ended, Recorded, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
-import { copyWith, governEach, INTERRUPTED, isRecord, unsupportedTool, withSettlement } from "./shared.js";
+import { copyWith, governEach, INTERRUPTED, unsupportedTool, withSettlement } from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export type { SkillRefs } from "./shared.js";

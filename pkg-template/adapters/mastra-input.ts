@@ -1,9 +1,10 @@
 // A Mastra tool parses its input inside `execute`, unless an agent has done so and marked the call's context.
 // To check what will run, the adapter parses first, and then calls the tool with a marked context.
+
 import { createTool, Tool } from "@mastra/core/tools";
 import { makeCoreTool } from "@mastra/core/utils";
 import { z } from "zod";
-import { isRecord } from "./shared.js";
+import { isRecord } from "../common/is-record.js";
 
 /** On each tool that Mastra made, and on a spread of one. The first versions do not export it. */
 const MASTRA_TOOL_MARKER = Symbol.for("mastra.core.tool.Tool");

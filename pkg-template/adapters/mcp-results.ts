@@ -1,6 +1,7 @@
 // MCP's tool results, for the two adapters and the command that speak it.
+import { isRecord } from "../common/is-record.js";
 import type { Ended, Recorded } from "./shared.js";
-import { INTERRUPTED, isRecord } from "./shared.js";
+import { INTERRUPTED } from "./shared.js";
 
 export type TextResult = {
   content: { type: "text"; text: string }[];

@@ -1,8 +1,9 @@
 // Governs the OpenAI Agents SDK's shell and patch tools. The SDK shows the model whatever they throw.
+import { isRecord } from "../common/is-record.js";
 import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
 import { govern } from "../lib/internal.js";
 import type { Ended, Recorded } from "./shared.js";
-import { copyWith, isRecord } from "./shared.js";
+import { copyWith } from "./shared.js";
 
 const EDITS = { createFile: "create_file", updateFile: "update_file", deleteFile: "delete_file" } as const;
 

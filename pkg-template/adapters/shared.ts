@@ -1,4 +1,5 @@
 // What every adapter needs, whatever its framework.
+import { isRecord } from "../common/is-record.js";
 import { type GovernContext, GovernedToolsError } from "../lib/index.js";
 import type { Classify, Ended } from "../lib/internal.js";
 
@@ -34,10 +35,6 @@ export type Recorded = NonNullable<ReturnType<Classify>>;
 
 /** The record of a call that paused to ask someone. Resuming it is a new call. */
 export const INTERRUPTED: Recorded = { output: { interrupted: true } };
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
 
 /** JSON text that is the same whatever the order of the keys. */
 export function sortedJson(value: unknown): string {

@@ -1,6 +1,7 @@
 /** Makes a gate from settings, and traces the core's complaints back to the files. */
 
 import { existsSync } from "node:fs";
+import { isRecord } from "../common/is-record.js";
 import {
   type Gate,
   type GateOptions,
@@ -14,7 +15,7 @@ import { fromEnvironment, Variable } from "./environment.js";
 import { Exit, Failure } from "./failure.js";
 import { fromVariable, mistakeInVariable, notifyOption, standIn } from "./notify.js";
 import { migrationProgress } from "./progress.js";
-import { isRecord, type Setting } from "./settings.js";
+import type { Setting } from "./settings.js";
 import { readText } from "./text-file.js";
 import { isLocated, mistakeIn } from "./trace.js";
 

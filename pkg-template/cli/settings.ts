@@ -12,6 +12,7 @@ import {
   parseDocument,
   visit,
 } from "yaml";
+import { isRecord } from "../common/is-record.js";
 import { placeInExpression } from "./expression-place.js";
 import { describe, Exit, Failure } from "./failure.js";
 import { damageIn, leadingOddSpace, noteOnOddSpace } from "./pasted.js";
@@ -59,10 +60,6 @@ function locate(document: Document, path: Path): { node: unknown; offset: number
 function spell(path: Path): string {
   const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`));
   return steps.join("").replace(/^\./, "");
-}
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** A value in a file, and its place there. The core checks the value. */

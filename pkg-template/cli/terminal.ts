@@ -1,12 +1,9 @@
 /** Everything that the command prints goes through here, so that no text can steer the terminal or hide in it. */
 
+import { asEscapes } from "../common/escapes.js";
+
 // Controls, format characters (direction marks among them), unassigned code points, and all that draws as nothing or as a space.
 const HIDDEN = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
-
-function asEscapes(character: string): string {
-  const units = character.split("");
-  return units.map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join("");
-}
 
 /** One line, with each hidden character written as JSON would escape it. */
 export function visible(text: string): string {

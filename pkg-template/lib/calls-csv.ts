@@ -1,5 +1,6 @@
 // Calls as CSV (RFC 4180), for the command and the console. Agents write much of the text, so no cell may
 // become a formula, also in a spreadsheet that splits the file at semicolons.
+import { asEscapes } from "../common/escapes.js";
 import type { CallSummary } from "../generated/core.js";
 
 const TEXT_COLUMNS = [
@@ -23,12 +24,8 @@ const STARTS_A_FORMULA = new RegExp(`^\\s*${FORMULA_SIGN}`);
 /** Control and format characters, line breaks, and a semicolon that a formula could follow. */
 const UNSAFE = new RegExp(`[\\p{C}\\u2028\\u2029]|;(?=[\\s"]*${FORMULA_SIGN})`, "gu");
 
-/** As JSON escapes it, so a cell of JSON keeps its value. */
-const escaped = (text: string): string =>
-  text.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-
 function cell(text: string): string {
-  let safe = text.replace(UNSAFE, escaped);
+  let safe = text.replace(UNSAFE, asEscapes);
   if (safe.length > MOST_CHARACTERS) safe = `${safe.slice(0, MOST_CHARACTERS)}… (cut short)`;
   return `"${STARTS_A_FORMULA.test(safe) ? "'" : ""}${safe.replaceAll('"', '""')}"`;
 }

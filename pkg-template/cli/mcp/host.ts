@@ -1,6 +1,6 @@
 /** Answers a host's messages, in whichever protocol version it speaks. It knows no transport. */
 
-import { isRecord } from "../settings.js";
+import { isRecord } from "../../common/is-record.js";
 import type { Round } from "./conversation.js";
 import type { Gateway } from "./gateway.js";
 import { LOG_LEVELS, OWN_INFO, type Peer, type Profile, type Question, relayedCapabilities } from "./peer.js";

@@ -2,8 +2,8 @@
 
 import { readFileSync } from "node:fs";
 import { sameJson } from "../../adapters/shared.js";
+import { isRecord } from "../../common/is-record.js";
 import { codeOf, Exit, Failure, unreadable } from "../failure.js";
-import { isRecord } from "../settings.js";
 import { asRecord, type Fields } from "./wire.js";
 
 /** All that a model reads of a tool, and the hints by which a host may skip its own prompt. */

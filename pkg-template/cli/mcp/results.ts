@@ -1,8 +1,8 @@
 /** A tool's result: whether it is well formed, what is recorded of it, and its form for each protocol version. */
 
 import { textResult } from "../../adapters/mcp-results.js";
+import { isRecord } from "../../common/is-record.js";
 import { endOfString } from "../../lib/internal.js";
-import { isRecord } from "../settings.js";
 import { asRecord, Fields, Meta } from "./wire.js";
 
 /** A result, not a protocol error, so that the model gets to read it. */

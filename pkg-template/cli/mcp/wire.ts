@@ -3,8 +3,8 @@
  * numbers and hides repeated keys. That is why the SDK's transports, which parse, are not used here.
  */
 
+import { isRecord } from "../../common/is-record.js";
 import { memberTexts } from "../../lib/internal.js";
-import { isRecord } from "../settings.js";
 
 /** The version with no handshake: each request carries its version and capabilities. */
 export const MODERN_VERSION = "2026-07-28";

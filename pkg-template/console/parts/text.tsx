@@ -1,6 +1,7 @@
 // Everything that an agent or a user wrote is shown through this file.
 
 import type { ComponentChildren } from "preact";
+import { asEscapes } from "../../common/escapes.js";
 
 /** What draws nothing, passes for a space, or reorders its neighbours. */
 const HIDDEN = String.raw`(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}]`;
@@ -22,9 +23,6 @@ const ANY_HIDDEN = new RegExp(`((?:${HIDDEN})+)`, "gv");
 /** Later runs are escaped too, but not highlighted, so that no text can flood the page with elements. */
 const MAX_HIGHLIGHTS = 200;
 
-const escaped = (run: string): string =>
-  run.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-
 /** Looks at every string and every member's name in a JSON value. */
 export function hasMisleadingCharacters(value: unknown): boolean {
   if (typeof value === "object" && value !== null) {
@@ -42,12 +40,12 @@ function revealed(text: string, pattern: RegExp): ComponentChildren[] {
   for (const { 1: run, index } of text.matchAll(pattern)) {
     if (parts.length === 2 * MAX_HIGHLIGHTS) break;
     if (!run) continue;
-    parts.push(text.slice(shown, index), <mark title="An invisible character">{escaped(run)}</mark>);
+    parts.push(text.slice(shown, index), <mark title="An invisible character">{asEscapes(run)}</mark>);
     shown = index + run.length;
   }
   return [
     ...parts,
-    text.slice(shown).replace(pattern, (whole, run?: string) => (run ? escaped(run) : whole)),
+    text.slice(shown).replace(pattern, (whole, run?: string) => (run ? asEscapes(run) : whole)),
   ];
 }
 
