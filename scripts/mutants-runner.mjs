@@ -17,5 +17,6 @@ run("wasm-bindgen", [
   `--out-dir=${generated}`,
   "--omit-default-module-path",
 ]);
-await buildLibrary();
+// None of these tests reads the OpenAPI document, which is slow to make.
+await buildLibrary({});
 for (const name of new Set(tests)) run("node", [`tests/package/${name}.test.mjs`]);
