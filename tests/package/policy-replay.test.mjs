@@ -4,6 +4,7 @@ import { DatabaseSync } from "node:sqlite";
 import { describe, test } from "node:test";
 import { createGate, replayPolicy, sqliteStore } from "governed-tools";
 import { checksBy, exits, gateWorkspace, signingKeys } from "../support/command.mjs";
+import { rollOver } from "../support/rollover.mjs";
 
 const LEAD = "lead@example.com";
 const BASE = {
@@ -114,6 +115,20 @@ describe("replayPolicy", () => {
     await gate.client().proxy.closeSession(sessionId);
     await gate.client().gate.erase({ sessionId }, "asked to");
     assert.deepEqual(await replayPolicy(policy, gate), fromBundle);
+  });
+
+  test("counts apart the calls of a session that was opened before a rollover, if a rule reads it", async () => {
+    const { gate, sessionId } = await history();
+    await rollOver(gate);
+    await gate.client().proxy.check(sessionId, { agentName: "bot", skillRef: "pay@1", input: { amount: 1 } });
+    for (const [unless, context] of [
+      ["session.openedBy != ''", 1],
+      ["size(session.ran) > 0", 1],
+      ["args.amount == 1", 0],
+    ]) {
+      const { wouldDeny, unseen } = await replayPolicy(withRules(onPay("known", "deny", { unless })), gate);
+      assert.deepEqual([wouldDeny, unseen], [0, { arguments: 0, context }], unless);
+    }
   });
 
   test("counts apart hidden arguments that a limit, a threshold or a rule reads, and no others", async () => {

@@ -20,6 +20,8 @@ pub struct RuleInput<'a> {
     pub args: &'a dyn Fn() -> Option<Value<'a>>,
     /// Asked for only if such a rule reads it.
     pub context: &'a dyn Fn() -> Outcome<Option<CanonicalJson>>,
+    /// Whether `session.openedBy` and `session.ran` can be read.
+    pub is_session_known: bool,
 }
 
 #[derive(Default)]
@@ -81,8 +83,8 @@ impl<'a> Check<'a> {
             agent: Some(self.agent),
             role: Some(role),
             skill: Some(self.skill_ref),
-            ran: Some(&self.session.ran),
-            opened_by: Some(&self.session.opened_by),
+            ran: input.is_session_known.then_some(&self.session.ran),
+            opened_by: input.is_session_known.then_some(&self.session.opened_by),
         };
         let values = self.state.registry.rulebook.values();
         Ok(Verdict::of(rules, &facts, values, &mut |rule, over, charge| {

@@ -98,12 +98,12 @@ impl Replay {
         Ok(())
     }
 
-    /// A session that was opened before the record begins has a context that cannot be seen.
+    /// It may have been opened before the record begins.
     fn session(&mut self, id: &str) -> Rc<SandboxSession> {
         if let Some(Some(session)) = self.sessions.get(id) {
             return session.clone();
         }
-        let session = Rc::new(self.sandbox.open_session("", None));
+        let session = Rc::new(self.sandbox.join_session());
         self.sessions.put(id, Some(session.clone()));
         session
     }

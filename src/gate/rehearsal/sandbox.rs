@@ -30,6 +30,8 @@ pub struct SandboxSession {
     row: RefCell<Session>,
     /// Nothing if it is hidden.
     context: Option<CanonicalJson>,
+    /// False if it was opened before the record begins.
+    is_known: bool,
 }
 
 pub struct SandboxCall<'a> {
@@ -74,7 +76,9 @@ impl SandboxCall<'_> {
         if self.input.is_none() && finding.rule.reads(Variable::Args) {
             return Some(Hidden::Arguments);
         }
-        (self.session.context.is_none() && finding.rule.reads(Variable::Context)).then_some(Hidden::Context)
+        let reads_session = finding.rule.reads(Variable::Ran) || finding.rule.reads(Variable::OpenedBy);
+        let lacks_context = self.session.context.is_none() && finding.rule.reads(Variable::Context);
+        (lacks_context || (!self.session.is_known && reads_session)).then_some(Hidden::Context)
     }
 
     /// The decision that the rules with this outcome make, or else what keeps one of them from making it.
@@ -159,7 +163,12 @@ impl Sandbox {
         self.sessions_opened += 1;
         let mut row = Session::unopened(opened_by);
         row.seq = self.sessions_opened;
-        SandboxSession { row: row.into(), context }
+        SandboxSession { row: row.into(), context, is_known: true }
+    }
+
+    /// A session whose opening and earlier calls cannot be seen.
+    pub fn join_session(&mut self) -> SandboxSession {
+        SandboxSession { is_known: false, ..self.open_session("", None) }
     }
 
     pub fn decide(&self, call: &SandboxCall) -> Result<Ruling> {
@@ -175,6 +184,7 @@ impl Sandbox {
         let input = RuleInput {
             args: &|| call.input.map(|_| check.input()),
             context: &|| Ok(call.session.context.clone()),
+            is_session_known: call.session.is_known,
         };
         let judgement = check.judge(&input).map_err(OperationError::into_fault)?;
         let (decided, hidden) = call.decision_of(&judgement);
