@@ -129,6 +129,24 @@ test("runs once although the policy has stopped asking for approval", async () =
   await assert.rejects(wire.resume(approvalId), { code: "approval_used" });
 });
 
+for (const [votes, code] of [
+  [{ first: "approved", second: "approved" }, "approval_used"],
+  [{ first: "approved" }, "approval_withdrawn"],
+  [{ first: "rejected" }, "approval_rejected"],
+]) {
+  test(`gives ${code} once a policy that stopped asking has let the call run`, async () => {
+    const { admin, as, check, runner, sessionId } = await office();
+    const { approvalId } = await check("wire@1");
+    for (const [voter, vote] of Object.entries(votes)) await as(voter).approvals.decide(approvalId, vote);
+    const policy = officePolicy();
+    policy.skills["wire@1"] = {};
+    await applyPolicy(admin, policy);
+    assert.equal((await check("wire@1")).allowed, true);
+    const wire = governedTool(runner, sessionId, "bot", "wire@1", () => assert.fail("it ran twice"));
+    await assert.rejects(wire.resume(approvalId), { code });
+  });
+}
+
 test("the limits still bind", async () => {
   const { approvalId, as, check, pay, runs, decide } = await asked();
   await decide("approved");

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { DatabaseSync } from "node:sqlite";
 import { describe, test } from "node:test";
-import { applyPolicy, sqliteStore } from "governed-tools";
-import { assertVerifies, DAY, newSigningKey } from "../support/gate.mjs";
+import { applyPolicy, governedTool, sqliteStore } from "governed-tools";
+import { assertVerifies, DAY, eventsOf, newSigningKey } from "../support/gate.mjs";
 import { policyWith, underRules } from "../support/rules.mjs";
 
 const signingKey = newSigningKey();
@@ -135,6 +135,30 @@ test("a rolling total is not refilled by a clock that jumps ahead and back", asy
     assert.equal(await desk.outcome(...refund(1)), DENIED);
   }
 });
+
+for (const [votes, status] of [
+  [["approved"], "used"],
+  [[], "withdrawn"],
+]) {
+  test(`a call that runs because a rule has stopped asking leaves its approval ${status}`, async () => {
+    const desk = await underRules([total({ max: 1, window: "1m" }, { effect: "ask" })]);
+    await outcomes(desk, refund(1), refund(5), refund(6));
+    const [{ id }, other] = (await desk.admin.approvals.list()).approvals;
+    for (const vote of votes) await desk.as("first").approvals.decide(id, vote);
+    desk.clock.now += 70_000;
+    assert.equal(await desk.outcome(...refund(5)), "allowed");
+
+    const tool = governedTool(desk.runner, desk.sessionId, "bot", "refund@1", () =>
+      assert.fail("it ran twice"),
+    );
+    await assert.rejects(tool.resume(id), { code: `approval_${status}` });
+    await assert.rejects(desk.as("second").approvals.decide(id, "approved"), { status: 409 });
+    const { payload } = eventsOf(desk.gate, "proxy.check.allowed").at(-1);
+    assert.equal(payload.approvalId, status === "used" ? id : undefined);
+    assert.equal((await desk.admin.approvals.get(other.id)).approval.status, "pending");
+    await assertVerifies(desk.gate);
+  });
+}
 
 test("a rejection outlasts the window that made a rule ask", async () => {
   const desk = await underRules([total({ max: 1, window: "1m" }, { effect: "ask" })]);

@@ -31,7 +31,7 @@ function ending({ entry: { progress }, expiry, withdrawal }: ApprovalReview): st
         : "Nothing has run yet. It runs when the agent comes back for it, if that is before the deadline.";
     case "withdrawn": {
       const reason = withdrawal?.reason ? ` The reason: “${withdrawal.reason}”` : "";
-      return `${withdrawal?.by ?? "Someone"} withdrew it, so it will not run.${reason}`;
+      return `${withdrawal?.by ?? "Someone"} withdrew it, so nothing will run under it.${reason}`;
     }
     case "expired": {
       const when = wasApproved(progress) ? "before the approval was used" : "before it was decided";

@@ -11,7 +11,6 @@ use crate::error::{Result, excerpt};
 use crate::gate::events::{ApprovalEnded, ApprovalRequested, DenialCode, Event, Quorum};
 use crate::gate::journal::{Access, Job, Tx, Work};
 use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow, Covered, is_open};
-use crate::gate::state::lists::List;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::Millis;
@@ -25,10 +24,8 @@ const REASON_CHARS: usize = 1_000;
 const EXPIRIES_IN_A_TURN: usize = 128;
 
 pub enum ApprovalVerdict {
-    /// The call may run, and uses up this approval if it needed one.
-    Cleared {
-        approval_id: Option<String>,
-    },
+    /// The call may run. It must end this approval, if it has an open one.
+    Cleared(Option<Rc<ApprovalRow>>),
     Held(Objection),
 }
 
@@ -122,14 +119,32 @@ pub(super) fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -
     work(&Covered { subject, run_id, agent: check.agent, step_key: check.skill_ref, input })
 }
 
-/// The id of the approval that people have given this very call, if it is still unused.
-pub(super) fn unused_approval(check: &Check) -> Result<Option<String>> {
-    // Most sessions have no approval, and their denials are spared the hash of the arguments.
-    if check.state.last_in(List::ApprovalsOfSession(check.session.seq))?.is_none() {
+/// The newest approval of this very call.
+fn approval_of(check: &Check) -> Result<Option<Rc<ApprovalRow>>> {
+    // Most sessions have no approval, and their calls are spared the hash of the arguments.
+    if !check.session.has_approval {
         return Ok(None);
     }
-    let latest = with_covered(check, |covered| check.state.latest_approval(covered))?;
-    Ok(latest.filter(|it| it.status(check.now) == ApprovalStatus::Approved).map(|it| it.id.clone()))
+    with_covered(check, |covered| check.state.latest_approval(covered))
+}
+
+/// The id of the approval that people have given this very call, if it is still unused.
+pub(super) fn unused_approval(check: &Check) -> Result<Option<String>> {
+    Ok(approval_of(check)?
+        .filter(|it| it.status(check.now) == ApprovalStatus::Approved)
+        .map(|it| it.id.clone()))
+}
+
+/// Gives the id of the approval that an allowed call uses up. A request that is still pending is withdrawn
+/// instead. Left open, either could be resumed, and run the call a second time.
+pub(super) fn spend_approval(tx: &mut Tx, approval: Option<Rc<ApprovalRow>>) -> Result<Option<String>> {
+    let Some(approval) = approval else { return Ok(None) };
+    if approval.stored_status == ApprovalStatus::Approved {
+        return Ok(Some(approval.id.clone()));
+    }
+    let reason = "the call no longer needed approval, and was allowed";
+    tx.add(&approval.id, Event::ApprovalWithdrawn(ended(&approval, Some(reason.into()))))?;
+    Ok(None)
 }
 
 /// Opens one request for everything that the call needs from people.
@@ -173,10 +188,7 @@ impl Gate {
         if let Some(objection) = &judgement.objection {
             return Ok(Some(ApprovalVerdict::Held(objection.clone())));
         } else if judgement.quorums.is_empty() {
-            let rejection = self.standing_rejection(tx, check)?;
-            return Ok(Some(
-                rejection.map_or(ApprovalVerdict::Cleared { approval_id: None }, ApprovalVerdict::Held),
-            ));
+            return self.verdict_without_asking(check).map(Some);
         } else if let Some(path) = inexact_number {
             let place = path.to_string();
             let problem = format_args!(
@@ -186,11 +198,9 @@ impl Gate {
             );
             return Ok(Some(ApprovalVerdict::Held(check.deny(DenialCode::InputInexact, problem))));
         }
-        let Some(approval) = with_covered(check, |covered| tx.state.latest_approval(covered))? else {
-            return Ok(None);
-        };
+        let Some(approval) = approval_of(check)? else { return Ok(None) };
         if self.is_usable(tx, &approval, &judgement.quorums)? {
-            return Ok(Some(ApprovalVerdict::Cleared { approval_id: Some(approval.id.clone()) }));
+            return Ok(Some(ApprovalVerdict::Cleared(Some(approval))));
         }
         let code = match approval.status(tx.now) {
             ApprovalStatus::Rejected => DenialCode::ApprovalRejected,
@@ -209,22 +219,19 @@ impl Gate {
         })))
     }
 
-    /// A rule can stop asking by itself, as when its window moves on. A person's no must outlast that.
-    fn standing_rejection(&self, tx: &Tx, check: &Check) -> Outcome<Option<Objection>> {
-        if !check.session.has_rejection_under_rule {
-            return Ok(None);
+    /// For a call that needs no approval now, but may have asked for one before.
+    fn verdict_without_asking(&self, check: &Check) -> Outcome<ApprovalVerdict> {
+        let Some(approval) = approval_of(check)? else { return Ok(ApprovalVerdict::Cleared(None)) };
+        let status = approval.status(check.now);
+        // A rule can stop asking by itself, as when its window moves on. A person's no must outlast that.
+        if status == ApprovalStatus::Rejected
+            && approval.quorums.iter().any(|quorum| quorum.rule_id.is_some())
+        {
+            let reason = self.rejection_reason(&approval)?;
+            let objection = held(check, DenialCode::ApprovalRejected, &approval.id, reason.as_deref());
+            return Ok(ApprovalVerdict::Held(objection));
         }
-        let latest = with_covered(check, |covered| tx.state.latest_approval(covered))?;
-        let Some(rejected) = latest.filter(|approval| approval.stored_status == ApprovalStatus::Rejected)
-        else {
-            return Ok(None);
-        };
-        Ok(Some(held(
-            check,
-            DenialCode::ApprovalRejected,
-            &rejected.id,
-            self.rejection_reason(&rejected)?.as_deref(),
-        )))
+        Ok(ApprovalVerdict::Cleared(is_open(status).then_some(approval)))
     }
 
     /// It may quote an argument, so it stays in the vote's event and out of the state.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-use super::approvals::{ApprovalVerdict, ask_about_call, unused_approval};
+use super::approvals::{ApprovalVerdict, ask_about_call, spend_approval, unused_approval};
 use super::judgement::{Judgement, RuleInput};
 use super::limits::{Check, Objection, has_exact_version};
 use super::registry::{require_filled, require_uuid};
@@ -143,12 +143,12 @@ impl Gate {
         };
         let (agent_name, skill_ref) = (request.agent_name.clone(), request.skill_ref.clone());
         match verdict {
-            ApprovalVerdict::Cleared { approval_id } => {
+            ApprovalVerdict::Cleared(approval) => {
+                let approval_id = spend_approval(tx, approval)?;
                 let check_id = tx.next_id()?;
                 let allowed = CheckAllowed {
                     agent_name,
-                    // A resumed call uses up its approval even if the policy has stopped asking for one.
-                    approval_id: approval_id.or_else(|| request.approval_id.clone()),
+                    approval_id,
                     call_ref: request.call_ref.clone(),
                     charges: std::mem::take(&mut judgement.charges),
                     check_id: check_id.clone(),
@@ -215,7 +215,7 @@ impl Gate {
                 Ok(Some(self.session_context(check.session)?.unwrap_or_else(CanonicalJson::empty_object)))
             }
         };
-        check.judge(&RuleInput { args: &args, context: &context })
+        check.judge(&RuleInput { args: &args, context: &context, is_session_known: true })
     }
 
     /// The first record of a check is its outcome. Later ones are kept as repeats, as the server keeps them.

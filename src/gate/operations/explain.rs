@@ -48,7 +48,7 @@ impl Gate {
                 )),
             };
         let (decision, objection) = match verdict {
-            ApprovalVerdict::Cleared { .. } => (ExplainedDecision::Allow, None),
+            ApprovalVerdict::Cleared(_) => (ExplainedDecision::Allow, None),
             ApprovalVerdict::Held(it) if it.code == DenialCode::ApprovalRequired => {
                 (ExplainedDecision::Ask, Some(it))
             }

@@ -218,6 +218,7 @@ impl State {
         ];
         let in_session = row.session_id().map(|id| List::ApprovalsOfSession(place_of(&id).item));
         lists.into_iter().chain(in_session).try_for_each(|list| self.add_to(list, row.seq))?;
+        row.session_id().map_or(Ok(()), |id| self.note_approval_in_session(&id))?;
         self.add_to_counts(&row, None, 1)?;
         self.add_to_counts(&row, Some(ApprovalStatus::Pending), 1)?;
         self.add_deadline(&row)?;
@@ -241,10 +242,6 @@ impl State {
             ApprovalDecision::Approved => ApprovalStatus::Approved,
             ApprovalDecision::Rejected => ApprovalStatus::Rejected,
         };
-        let row = self.rows.require::<ApprovalRow>(place_of(header.entity_id))?;
-        if status == ApprovalStatus::Rejected && row.quorums.iter().any(|quorum| quorum.rule_id.is_some()) {
-            self.note_rejection_under_rule(&row.run_id)?;
-        }
         self.end_approval(header.entity_id, status)
     }
 

@@ -33,8 +33,8 @@ pub struct Session {
     pub is_erased: bool,
     /// Whether the gate runs its calls itself, for `/mcp`. Its user's key may then only read it.
     pub is_gateways: bool,
-    /// Whether a person has rejected a call that a rule asked about.
-    pub has_rejection_under_rule: bool,
+    /// Whether any of its calls has asked for approval.
+    pub has_approval: bool,
     ref_digest: Option<Rc<str>>,
     pub closed_at: Option<Millis>,
     /// The ids of the roles that have had a check allowed, sorted.
@@ -121,7 +121,7 @@ impl State {
             is_erased: false,
             is_gateways: opened.external_ref.as_ref().is_some_and(|text| text.starts_with(GATEWAY_REF))
                 && header.actor_id == Caller::built_in().id,
-            has_rejection_under_rule: false,
+            has_approval: false,
             ref_digest: opened.external_ref.as_ref().map(|text| ref_digest(header.actor_id, text).into()),
             closed_at: None,
             acted_roles: Rc::default(),
@@ -150,9 +150,9 @@ impl State {
         approvals.into_iter().try_for_each(|seq| self.close_approval(seq, header.at))
     }
 
-    pub(super) fn note_rejection_under_rule(&self, session_id: &str) -> Result<()> {
+    pub(super) fn note_approval_in_session(&self, session_id: &str) -> Result<()> {
         let place = place_of(session_id);
-        self.rows.put(place, Session { has_rejection_under_rule: true, ..self.rows.copy(place)? });
+        self.rows.put(place, Session { has_approval: true, ..self.rows.copy(place)? });
         Ok(())
     }
 

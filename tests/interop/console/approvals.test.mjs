@@ -191,7 +191,10 @@ test("a Reject that loses a race to an Approve stays, with its reason, and the a
   await card.getByLabel("Why withdraw it?").fill("Too late to reject");
   await inspect(page, "lost-race");
   await press(card, "Withdraw");
-  await shows(card, `${APPROVER} withdrew it, so it will not run. The reason: “Too late to reject”`);
+  await shows(
+    card,
+    `${APPROVER} withdrew it, so nothing will run under it. The reason: “Too late to reject”`,
+  );
   assert.equal((await request.check()).code, "approval_withdrawn");
   await page.waitForResponse("**/api/gate/inbox*");
   await shows(card.getByRole("alert"), message);
