@@ -123,7 +123,7 @@ test("runs once although the policy has stopped asking for approval", async () =
   for (const voter of ["first", "second"]) await as(voter).approvals.decide(approvalId, "approved");
   const policy = officePolicy();
   policy.skills["wire@1"] = {};
-  await applyPolicy(admin, policy);
+  await applyPolicy(admin, policy, { prune: true });
   const wire = governedTool(runner, sessionId, "bot", "wire@1", (input) => input);
   assert.deepEqual(await wire.resume(approvalId), {});
   await assert.rejects(wire.resume(approvalId), { code: "approval_used" });
@@ -140,7 +140,7 @@ for (const [votes, code] of [
     for (const [voter, vote] of Object.entries(votes)) await as(voter).approvals.decide(approvalId, vote);
     const policy = officePolicy();
     policy.skills["wire@1"] = {};
-    await applyPolicy(admin, policy);
+    await applyPolicy(admin, policy, { prune: true });
     assert.equal((await check("wire@1")).allowed, true);
     const wire = governedTool(runner, sessionId, "bot", "wire@1", () => assert.fail("it ran twice"));
     await assert.rejects(wire.resume(approvalId), { code });
