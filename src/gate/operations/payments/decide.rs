@@ -54,7 +54,11 @@ impl Gate {
                 return Ok(Step::RefuseKey(PaymentProblem::Policy(fault)));
             }
         };
-        if ruling.decision == Decision::RequiresHuman {
+        if ruling.decision == Decision::Allow {
+            // Only an open approval gets a request past its spent nonce. So an allow uses it up even if
+            // the policy no longer needs it, or each repeat would be allowed again.
+            approval_id = approval.map(|approval| approval.id.clone());
+        } else if ruling.decision == Decision::RequiresHuman {
             match self.ask_about_payment(tx, submission)? {
                 Ok(id) => approval_id = Some(id),
                 Err(code) => ruling = ruling.denied(&name_of(&code)),
