@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { governedTool } from "governed-tools";
+import { sbo3lKeeperHubTool } from "governed-tools/sbo3l";
 import { checksBy } from "../support/command.mjs";
 import {
   assertVerifies,
@@ -11,7 +12,7 @@ import {
   paymentOf,
   refusedWith,
 } from "../support/gate.mjs";
-import { cappedPolicy, keeperHubFor, payment } from "../support/payments.mjs";
+import { ask, cappedPolicy, keeperHubFor, payment } from "../support/payments.mjs";
 import { sharedStore } from "../support/shared-store.mjs";
 
 const FROZEN_PAYMENT = "policy.deny_emergency_frozen";
@@ -131,4 +132,20 @@ test("a freeze stops the resend of a payment whose outcome is unknown, also betw
   assert.deepEqual([attempts, eventsOf(gate, "payment.retried").length], [1, 1]);
   await other.gate.unfreeze("go");
   assert.ok((await pay()).receipt.execution_ref);
+});
+
+test("the payment tool recovers a lost allow that a freeze held back", async () => {
+  const { gate, admin } = await office({ payments: officePayments() });
+  const losses = [Object.assign(new Error("reset"), { code: "ECONNRESET" })];
+  async function submit(request, options) {
+    const answer = await gate.paymentClient().submit(request, options);
+    return losses.length ? Promise.reject(losses.pop()) : answer;
+  }
+  const [tool, request] = [sbo3lKeeperHubTool({ client: { submit } }), paymentOf("1")];
+  assert.equal((await ask(tool, request)).error, "ECONNRESET");
+  await admin.gate.freeze("incident");
+  assert.equal((await ask(tool, request)).error, FROZEN_PAYMENT);
+  await admin.gate.unfreeze("mended");
+  assert.equal((await ask(tool, request)).decision, "allow");
+  assert.equal(Number((await admin.gate.budgets()).items[0].spent_usd), 1);
 });

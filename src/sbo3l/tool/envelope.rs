@@ -73,10 +73,10 @@ impl ErrorEnvelope {
 
     /// Whether the server looked at the request itself, and so would have replayed an earlier answer.
     /// `audit.write_failed` is not one: a store that fails may hold the payment all the same.
+    /// Nor is a policy's 409, with which a frozen gate holds back an allow that it has given.
     pub fn is_verdict(&self) -> bool {
-        ["schema.", "policy.", "protocol.", TriggerFailure::REFUSED]
-            .iter()
-            .any(|kind| self.error.starts_with(kind))
+        ["schema.", "protocol.", TriggerFailure::REFUSED].iter().any(|kind| self.error.starts_with(kind))
+            || (self.error.starts_with("policy.") && self.status != Some(409))
     }
 
     pub fn is_worth_retrying(&self) -> bool {
