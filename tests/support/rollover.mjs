@@ -164,6 +164,37 @@ export function rolloverSuite(name, newPlace) {
       );
     });
 
+    test("a payment's decisions are kept for as long as its latest approval", async (t) => {
+      const desk = await office(t);
+      const { gate, admin, as } = await desk.another({ paymentApproval: { expiresInMs: 7 * DAY } });
+      const payer = gate.paymentClient();
+      const [afresh, frozen, used] = ["3", "4", "5"].map((value) => paymentOf(value));
+      const approved = async (request, voter) => {
+        const answer = await payer.submit(request);
+        await as(voter).approvals.decide(answer.approvalId, "approved");
+        return answer;
+      };
+      await approved(afresh, "first");
+      await admin.users.remove("first@example.test");
+      const asked = [
+        await payer.submit(afresh),
+        await approved(frozen, "second"),
+        await approved(used, "second"),
+      ];
+      await payer.submit(used);
+      await admin.gate.freeze("incident");
+      await payer.submit(frozen);
+      desk.clock.now += 2 * DAY;
+      await rollOver(gate);
+
+      const reviews = await Promise.all(asked.map(({ approvalId }) => admin.gate.review(approvalId)));
+      assert.deepEqual(
+        reviews.map(({ entry }) => entry.progress.status),
+        ["pending", "approved", "used"],
+      );
+      assert.equal((await admin.gate.payments()).items.length, 3);
+    });
+
     test("calls go on meanwhile, and each is in exactly one bundle", async (t) => {
       const desk = await office(t);
       const other = desk.query ? await desk.another() : desk;

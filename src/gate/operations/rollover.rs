@@ -13,11 +13,11 @@ use crate::audit::{ClosedChain, Origin};
 use crate::calendar::DAY;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::events::{ClosedChainStep, Event};
+use crate::gate::events::{ClosedChainStep, Event, PaymentDecided, PaymentFailed};
 use crate::gate::journal::{Access, Export, StoredEvent, Tx};
 use crate::gate::notify::GIVE_UP_MS;
 use crate::gate::state::Forget;
-use crate::gate::state::approvals::is_open;
+use crate::gate::state::approvals::{ApprovalRow, is_open};
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
@@ -37,6 +37,7 @@ fn unfinished(cause: Error) -> Error {
 fn is_still_needed(tx: &Tx, event: &StoredEvent) -> Result<bool> {
     let is_session_open =
         |id: &str| Ok(tx.state.session(id)?.is_some_and(|session| session.closed_at.is_none()));
+    let is_current = |approval: &ApprovalRow| is_open(approval.stored_status) || tx.now < approval.expires_at;
     let (entity_id, typed) = (event.text("entity_id"), event.read()?);
     if tx.state.is_undelivered(event.seq, &typed)? && tx.now < event.occurred_at()? + GIVE_UP_MS {
         return Ok(true);
@@ -45,7 +46,7 @@ fn is_still_needed(tx: &Tx, event: &StoredEvent) -> Result<bool> {
         Event::SessionOpened(_) => is_session_open(&entity_id),
         Event::ApprovalRequested(_) | Event::ApprovalDecided(_) => {
             let Some(approval) = tx.state.approval(&entity_id)? else { return Ok(false) };
-            let is_current = is_open(approval.stored_status) || tx.now < approval.expires_at;
+            let is_current = is_current(&approval);
             match approval.session_id() {
                 // A rejection holds for the whole session.
                 Some(id) if is_current || approval.stored_status == ApprovalStatus::Rejected => {
@@ -56,12 +57,17 @@ fn is_still_needed(tx: &Tx, event: &StoredEvent) -> Result<bool> {
             }
         }
         _ if typed.entity_type() == "payment" => {
-            let approval_id =
-                if let Event::PaymentDecided(decided) = &typed { &decided.approval_id } else { &None };
-            let approval = approval_id.as_ref().map_or(Ok(None), |id| tx.state.approval(id))?;
+            let payment = match &typed {
+                Event::PaymentDecided(PaymentDecided { nonce, .. })
+                | Event::PaymentFailed(PaymentFailed { nonce, .. }) => tx.state.payment_with_nonce(nonce)?,
+                _ => None,
+            };
+            // Each decision stays as long as the payment's latest approval, whose review shows them.
+            let approval_id = payment.as_ref().and_then(|payment| payment.approval_id.as_ref());
+            let approval = approval_id.map_or(Ok(None), |id| tx.state.approval(id))?;
             // For a day, a repeat under its idempotency key still gets the receipt.
             Ok(tx.now < event.occurred_at()? + DAY
-                || approval.is_some_and(|approval| is_open(approval.stored_status))
+                || approval.is_some_and(|approval| is_current(&approval))
                 || tx.state.execution(&entity_id)?.is_some_and(|execution| execution.unfinished.is_some()))
         }
         _ => Ok(false),
