@@ -6,12 +6,12 @@ use js_sys::{Function, Promise};
 use wasm_bindgen::prelude::*;
 
 use super::bridge::bridge;
-use super::errors::thrown;
+use super::errors::{property, thrown};
 use super::executor::{awaited, promise, spawn};
 use super::fetch::FetchTransport;
 use super::govern::{GovernorHandle, input_text};
 use super::host::{abort_of, host};
-use super::json::{parse, stringify};
+use super::json::{document, parse, stringify};
 use super::options::{Options, variant};
 use super::text::text_or_empty;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
@@ -123,6 +123,10 @@ impl ClientHandle {
             if let Some(fields) = operation.strict_fields() {
                 Options::new(&payload)?.only(fields)?;
                 Options::new(&options)?.only(&["signal", "timeoutMs"])?;
+            }
+            if matches!(operation, Operation::OpenSession | Operation::GateExplain) {
+                // As JSON a Set is empty, and a rule that denies what is in it would deny nothing.
+                document(&property(&payload, "context"), "context", ErrorCode::InvalidArgument)?;
             }
             let id = text_or_empty(&id);
             let mut call = ApiCall { options: call_options(&options)?, ..ApiCall::new(operation, &id) };

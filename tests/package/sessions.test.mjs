@@ -10,6 +10,18 @@ const durable = () => ({ store: sqliteStore(new DatabaseSync(":memory:")), signi
 const ticket = { label: "Ticket 7", externalRef: "ticket-7", reuse: true };
 
 describe("context", () => {
+  test("is refused if JSON would lose a part of it", async () => {
+    const { admin } = await office();
+    for (const blocked of [new Set(["eve"]), new Map([["eve", 1]]), Number.NaN]) {
+      const [context, refusal] = [
+        { blocked },
+        { code: "invalid_argument", message: /blocked.* must be plain JSON/ },
+      ];
+      await assert.rejects(admin.proxy.openSession({ label: "a", context }), refusal);
+      await assert.rejects(admin.gate.explain({ agentName: "bot", skillRef: "read@1", context }), refusal);
+    }
+  });
+
   test("is given back, survives a restart, and stays off the chain and away from redact", async () => {
     const seen = [];
     const options = { ...durable(), redact: (payload) => seen.push(payload) && payload };
