@@ -42,6 +42,8 @@ export interface Config extends CommandSettings {
   sqliteFile: string | null;
   /** Set by a command that opens the database for a single call. */
   shortLived?: boolean;
+  /** Set by a command that uses the database without starting the config's gate. */
+  visitor?: boolean;
 }
 
 export const { host: DEFAULT_HOST, port: DEFAULT_PORT } = readCommandSettings({}).serve;

@@ -147,8 +147,8 @@ async function openStored(
   const progress = migrationProgress(config.database);
   try {
     await requireFit(database);
-    const { shortLived = false } = config;
-    const stored = { ...options, store: database.store, onProgress: progress.update, shortLived };
+    const { shortLived = false, visitor = false } = config;
+    const stored = { ...options, store: database.store, onProgress: progress.update, shortLived, visitor };
     const gate = await build(settings, stored, key.source).finally(progress.clear);
     const close = async () => {
       try {
@@ -205,7 +205,7 @@ export async function openConfiguredGate(
   );
 }
 
-/** The gate in a config's database as it stands: no policy is applied, and KeeperHub is never called. */
+/** The gate in a config's database as it stands: no policy or list of users is applied, and KeeperHub is never called. */
 export async function visitGate(
   config: Config,
   otherwise = "reach a running gate with --url",
@@ -216,7 +216,7 @@ export async function visitGate(
     throw missing(`file ${config.database}`);
   }
   const { users } = config.gate;
-  return openStored(config, users ? { users } : {}, otherwise, async (database) => {
+  return openStored({ ...config, visitor: true }, users ? { users } : {}, otherwise, async (database) => {
     if (!(await database.hasChain())) throw missing(`chain in ${config.database}`);
   });
 }

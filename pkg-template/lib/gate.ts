@@ -56,6 +56,8 @@ export interface OpenGateOptions extends Omit<GateOptions, "store"> {
   store?: GateStore | PostgresStore;
   /** @internal A small store is then not verified whole as it opens. */
   shortLived?: boolean;
+  /** @internal The chain's list of users is then left as it is. */
+  visitor?: boolean;
 }
 
 export interface GateClientOptions extends Omit<ClientOptions, "baseUrl" | "apiKey" | "fetch"> {
@@ -137,6 +139,7 @@ function plain(options: OpenGateOptions): object {
     now: undefined,
     onProgress: undefined,
     shortLived: undefined,
+    visitor: undefined,
   };
 }
 

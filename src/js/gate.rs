@@ -132,6 +132,7 @@ impl GateHandle {
         let options = Options::new(options)?;
         let (gate, progress) = (self.0.clone(), progress(&options)?);
         gate.set_short_lived(options.flag("shortLived")? == Some(true));
+        gate.is_visitor.set(options.flag("visitor")? == Some(true));
         Ok(promise(async move {
             gate.open(Pace::Yielding, &progress).await?;
             Ok(JsValue::UNDEFINED)

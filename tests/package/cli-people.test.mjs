@@ -72,3 +72,21 @@ test("a change names the database that it opened, and warns of rights that will 
   assert.doesNotMatch(await said("users", "update", NEW, "--any-agent"), /warning/);
   assert.match(await said("users", "remove", NEW), /^Using the database /);
 });
+
+test("a command with an old config brings back no user whom the gate has dropped", async (t) => {
+  const space = gateWorkspace(t);
+  const server = await space.serve();
+  const { users } = space.config;
+  const { email } = users.find(({ approver }) => approver);
+  const { apiKey } = await server.client(KEYS.admin).users.issueKey(email);
+  space.write("old.json", space.config);
+  space.write("governed-tools.json", {
+    ...space.config,
+    users: users.filter((user) => user.email !== email),
+  });
+  await server.reload();
+  for (const command of ["calls", "export"]) {
+    exits(0, await space.run([command, "--config", "old.json"], withKey(KEYS.admin)));
+    await assert.rejects(server.client(apiKey).gate.me(), { status: 401 });
+  }
+});

@@ -26,6 +26,16 @@ const payerWith = (gate, token) =>
   new SBO3LClient({ endpoint: "http://gate.invalid", auth: { kind: "bearer", token }, fetch: gate.fetch });
 
 describe("users", () => {
+  test("one whom the config has dropped can be removed, which ends the keys issued to them", async () => {
+    const { gate, admin } = await office();
+    const { apiKey } = await admin.users.issueKey(FIRST);
+    await gate.reload({ users: officeUsers().filter(({ email }) => email !== FIRST) });
+    await admin.users.remove(FIRST);
+    await assert.rejects(admin.users.remove(FIRST), refusedWith(404));
+    await gate.reload({ users: officeUsers() });
+    await assert.rejects(me(gate, apiKey), REVOKED);
+  });
+
   test("a user is made, changed and removed, and the chain says by whom", async () => {
     const { gate, as, clock } = await office();
     const { users } = as("admin");

@@ -85,6 +85,8 @@ pub struct Gate {
     pub(super) started_at: Cell<Millis>,
     event_cache: event_cache::EventCache,
     warnings: RefCell<Vec<Warning>>,
+    /// A command that only uses the store for a moment. Its config may be an old one, so its users bind nobody else.
+    pub is_visitor: Cell<bool>,
     phase: Cell<Phase>,
 }
 
@@ -117,6 +119,7 @@ impl Gate {
             bodies: Default::default(),
             event_cache: Default::default(),
             started_at: Cell::new(0),
+            is_visitor: Cell::new(false),
             phase: Cell::new(Phase::Unstarted),
         }))
     }

@@ -81,6 +81,8 @@ fn add_change(
             return Err(OperationError::NameTaken(Entity::User, user.email).into());
         }
         (None, UserChange::Create(_)) => GateIdentity::without_rights(email),
+        // Someone whom a config has dropped still has the keys that were issued to them.
+        (None, UserChange::Remove) if !keys.is_empty() => GateIdentity::without_rights(email),
         (found, _) => found.ok_or(OperationError::NotFound(Entity::User))?,
     };
     let email = user.email.clone();

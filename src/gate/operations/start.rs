@@ -164,7 +164,8 @@ impl Gate {
         }
         // A gate that lists no users leaves those of the other gates on its store alone.
         let users = config.users.roster();
-        if is_new || (!users.is_empty() && tx.state.roster()?.is_none_or(|last| last.users != users)) {
+        let binds_others = !users.is_empty() && !self.is_visitor.get();
+        if is_new || (binds_others && tx.state.roster()?.is_none_or(|last| last.users != users)) {
             tx.create(Event::UsersConfigured(UsersConfigured { users }))?;
         }
         config.subscriptions.iter().try_for_each(|subscription| subscription.begin(tx))?;
