@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createGate } from "governed-tools";
-import { HOUR, office, officePayments, paymentOf, refusedWith } from "../support/gate.mjs";
+import { HOUR, office, officePayments, officePolicy, paymentOf, refusedWith } from "../support/gate.mjs";
 import { everyPage } from "../support/gate-requests.mjs";
 
 test("sessions come newest first, in pages that new sessions do not shift", async () => {
@@ -75,6 +75,15 @@ test("usage and hourly counts are shown, to administrators only", async () => {
   ]);
   for (const read of ["stats", "quotas", "budgets"])
     await assert.rejects(as("first").gate[read](), refusedWith(403));
+});
+
+test("a quota for each session shows the session that last used it", async () => {
+  const policy = officePolicy();
+  policy.roles.clerk.limits.skills["spend@1"].quotas[0].window = "session";
+  const { admin, runner, check } = await office({ policy });
+  await check("spend@1", { amount: 5 });
+  await check("spend@1", { amount: 7 }, (await runner.proxy.openSession({ label: "next" })).session.id);
+  assert.equal((await admin.gate.quotas()).items.find(({ skill }) => skill === "spend@1").used, 7);
 });
 
 test("payments are listed with their outcomes", async () => {

@@ -109,6 +109,18 @@ test("refuses an approval of another session, agent, skill, input or user", asyn
   assert.deepEqual([runs, requests()], [[], 1]);
 });
 
+test("tells another call nothing about a pending approval", async () => {
+  const { runner, sessionId, approvalId, fn } = await asked();
+  const { session } = await runner.proxy.openSession({ label: "another ticket" });
+  for (const names of [
+    [session.id, "bot", "pay@1"],
+    [sessionId, "payer", "pay@1"],
+    [sessionId, "bot", "read@1"],
+  ]) {
+    await assert.rejects(governedTool(runner, ...names, fn).resume(approvalId), refusedWith(409));
+  }
+});
+
 test("opens no request when the voter is no longer an approver", async () => {
   const { admin, approvalId, pay, runs, decide, requests } = await asked();
   await decide("approved");

@@ -162,6 +162,16 @@ mod tests {
     }
 
     #[test]
+    fn a_clock_set_back_opens_no_fresh_week_or_month() {
+        let total = charged(&[("2030-04-01", 90.0)]);
+        for date in ["2030-03-25", "2030-03-31"] {
+            assert_eq!([total(QuotaWindow::Week, date), total(QuotaWindow::Month, date)], [90.0, 90.0]);
+        }
+        assert_eq!(total(QuotaWindow::Week, "2030-03-24"), 0.0);
+        assert_eq!(total(QuotaWindow::Month, "2030-02-28"), 0.0);
+    }
+
+    #[test]
     fn a_clock_that_was_ahead_blocks_no_day_in_between() {
         let total = charged(&[("2030-01-16", 5.0), ("2031-01-16", 100.0)]);
         assert_eq!(total(QuotaWindow::Day, "2030-01-16"), 5.0);

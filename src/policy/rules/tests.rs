@@ -1,4 +1,4 @@
-use super::{RollingTotal, RuleOutcome, Verdict, Window};
+use super::{RollingTotal, RuleOutcome, RulesChange, Verdict, Window};
 use crate::decimal::Decimal;
 use crate::json::to_json;
 use crate::policy::expression::Facts;
@@ -29,6 +29,7 @@ fn an_error_takes_effect_unless_the_other_condition_rules_out_a_match() {
     ] {
         assert_eq!(judge(rule, args), (RuleOutcome::Ask, reason.into()));
     }
+    assert_eq!(judge(r#""effect": "deny""#, "{}").1, "rule \"r\" does not allow this call");
     assert_eq!(judge(r#""effect": "deny", "observe": true"#, "{}").0, RuleOutcome::Observed);
 }
 
@@ -46,12 +47,29 @@ fn a_total_may_reach_its_max_exactly() {
 }
 
 #[test]
+fn an_int_is_an_amount_unless_it_is_negative() {
+    let rule = r#""over": {"sum": "size(args) - 1", "max": 9, "window": "day"}, "effect": "deny""#;
+    assert_eq!(judge(rule, "[0]"), (RuleOutcome::WithinTotal, "0 to []".into()));
+    assert_eq!(judge(rule, "[0, 0, 0]"), (RuleOutcome::WithinTotal, "2 to []".into()));
+    assert!(judge(rule, "[]").1.ends_with("is not an amount of zero or more"));
+}
+
+#[test]
 fn one_key_has_one_spelling() {
     let key = |per: &str, args| {
         judge(&format!(r#""over": {{"per": {per}, "max": 9, "window": "1m"}}, "effect": "deny""#), args).1
     };
     for args in ["7", "7.0", "0.7e1", r#""7""#, "[7]"] {
         assert_eq!(key(r#""args""#, args), r#"1 to ["7"]"#);
+    }
+    for (per, args, expected) in [
+        ("size(args)", "[0]", r#"["1"]"#),
+        ("args", "7.5", r#"["7.5"]"#),
+        ("double(args)", "7", r#"["7"]"#),
+        ("double(args)", r#""1e18""#, r#"["1000000000000000000"]"#),
+        ("args / 0.0", "7", "has the wrong type"),
+    ] {
+        assert!(key(&format!("\"{per}\""), args).ends_with(expected), "{per} of {args}");
     }
     for per in [r#""[agent, args]""#, r#"["agent", "args"]"#] {
         assert_eq!(key(per, r#""a\",\"b""#), r#"1 to ["bot","a\",\"b"]"#);
@@ -101,6 +119,13 @@ fn a_call_faces_the_rules_of_its_skill_and_role_once_each_in_the_order_of_the_po
 }
 
 #[test]
+fn a_change_keeps_the_values_that_it_does_not_remove() {
+    let book = policy(&with_rules("", r#"{"kept": 1, "gone": 2}"#)).rulebook();
+    let book = book.changed(&RulesChange { removed_values: vec!["gone".into()], ..RulesChange::default() });
+    assert_eq!(book.values().by_key().map(|(name, _)| name.to_string()).collect::<Vec<_>>(), ["kept"]);
+}
+
+#[test]
 fn a_mistake_is_refused_by_its_path() {
     for (keys, expected) in [
         (r#""id": "R""#, "id: must be lower-case"),
@@ -131,8 +156,11 @@ fn a_mistake_is_refused_by_its_path() {
     }
     let rounded = read_policy(&with_rules("", r#"{"ids": [1, 9007199254740993]}"#)).err().unwrap();
     assert_eq!(rounded.path().to_string(), "$.values.ids[1]");
-    let deep = format!(r#"{{"deep": {}{}}}"#, "[".repeat(65), "]".repeat(65));
-    assert_eq!(read_policy(&with_rules("", &deep)).err().unwrap().problem(), "is more than 64 levels deep");
+    let nested = |levels| {
+        read_policy(&with_rules("", &format!(r#"{{"deep": {}{}}}"#, "[".repeat(levels), "]".repeat(levels))))
+    };
+    assert!(nested(64).is_ok());
+    assert_eq!(nested(65).err().unwrap().problem(), "is more than 64 levels deep");
 }
 
 #[test]
