@@ -160,6 +160,54 @@ describe("a vote counts only while its voter may approve", () => {
   });
 });
 
+test("a payment whose votes have fallen and are no longer needed is allowed once", async () => {
+  const { gate, as, admin } = await office({ payments: officePayments() });
+  const [request, payer] = [paymentOf("3"), gate.paymentClient()];
+  const { approvalId } = await payer.submit(request);
+  await as("first").approvals.decide(approvalId, "approved");
+  await admin.users.remove("first@example.test");
+  const rules = [{ id: "larger", effect: "allow", when: "input.amount_usd <= 3" }];
+  await gate.reload({ users: officeUsers(), payments: officePayments({ rules }) });
+  assert.equal((await payer.submit(request)).decision, "allow");
+  await assert.rejects(payer.submit(request), { code: "protocol.nonce_replay" });
+  assert.equal(Number((await admin.gate.budgets()).items[0].spent_usd), 3);
+});
+
+describe("a voter who lost the right while another voted", () => {
+  const FIRST = "first@example.test";
+  const WAYS = {
+    "gets it back": [
+      (users) => users.update(FIRST, { approver: false }),
+      (users) => users.update(FIRST, { approver: true }),
+    ],
+    "is created again": [
+      (users) => users.remove(FIRST),
+      (users) => users.create({ email: FIRST, approver: true }),
+    ],
+  };
+  for (const [way, [take, restore]] of Object.entries(WAYS)) {
+    for (const [others, status] of [
+      [["second"], "approved"],
+      [[], "pending"],
+    ]) {
+      test(`and ${way} counts once, which with ${others.length} other votes leaves it ${status}`, async () => {
+        const { as, admin, check } = await office();
+        const { approvalId } = await check("wire@1");
+        const vote = (name) => as(name).approvals.decide(approvalId, "approved");
+        await vote("first");
+        await take(admin.users);
+        for (const name of others) await vote(name);
+        await restore(admin.users);
+        await Promise.allSettled([vote("first")]);
+        await assert.rejects(vote("first"), refusedWith(409));
+        const { approval } = await admin.approvals.get(approvalId);
+        assert.deepEqual([approval.status, approval.approved_count], [status, 1 + others.length]);
+        assert.equal((await check("wire@1")).allowed, status === "approved");
+      });
+    }
+  }
+});
+
 describe("withdrawing", () => {
   const ALLOWED = { pending: ["runner", "admin"], approved: ["runner", "admin", "first", "third"] };
 
@@ -265,6 +313,10 @@ describe("withdrawing", () => {
     await as("first").approvals.decide(approvalId, "approved");
     await admin.approvals.withdraw(approvalId);
     await assert.rejects(gate.paymentClient().submit(request), { code: "protocol.nonce_replay" });
+    const named = eventsOf(gate)
+      .filter(({ entity_id }) => entity_id === approvalId)
+      .map(({ payload }) => payload.requestHash);
+    assert.deepEqual(named, Array(4).fill(eventsOf(gate, "payment.decided")[0].entity_id));
   });
 
   test("over HTTP refuses a body that it does not know", async () => {

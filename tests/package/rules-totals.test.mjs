@@ -53,6 +53,7 @@ test("a rolling total frees each charge one window later, and none when the cloc
     [60_000, "allowed"],
     [89_999, DENIED],
     [-600_000, DENIED],
+    [-30 * DAY, DENIED],
     [365 * DAY, "allowed"],
     [365 * DAY, "allowed"],
     [200_000, "allowed"],
@@ -159,6 +160,18 @@ for (const [votes, status] of [
     await assertVerifies(desk.gate);
   });
 }
+
+test("a person's withdrawal outlasts the window that made a rule ask, and the gate's own stops nothing", async () => {
+  const desk = await underRules([total({ max: 1, window: "1m" }, { effect: "ask" })]);
+  await outcomes(desk, refund(1), refund(5), refund(6));
+  await desk.admin.approvals.withdraw((await desk.admin.approvals.list()).approvals[0].id);
+  desk.clock.now += 70_000;
+  assert.match((await desk.check(...refund(5))).reason, /was withdrawn; call it again/);
+  for (const amount of [5, 6, 6]) {
+    desk.clock.now += 70_000;
+    assert.equal(await desk.outcome(...refund(amount)), "allowed");
+  }
+});
 
 test("a rejection outlasts the window that made a rule ask", async () => {
   const desk = await underRules([total({ max: 1, window: "1m" }, { effect: "ask" })]);

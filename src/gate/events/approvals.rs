@@ -114,4 +114,7 @@ pub struct ApprovalEnded {
     pub step_key: String,
     #[serde(default, deserialize_with = "text_if_shown", skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The gate withdrew it, since its call was allowed without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needless: bool,
 }

@@ -86,6 +86,7 @@ fn ended(approval: &ApprovalRow, reason: Option<String>) -> ApprovalEnded {
         request_hash: approval.request_hash(),
         step_key: approval.step_key.clone(),
         reason,
+        needless: false,
     }
 }
 
@@ -143,7 +144,8 @@ pub(super) fn spend_approval(tx: &mut Tx, approval: Option<Rc<ApprovalRow>>) -> 
         return Ok(Some(approval.id.clone()));
     }
     let reason = "the call no longer needed approval, and was allowed";
-    tx.add(&approval.id, Event::ApprovalWithdrawn(ended(&approval, Some(reason.into()))))?;
+    let withdrawn = ApprovalEnded { needless: true, ..ended(&approval, Some(reason.into())) };
+    tx.add(&approval.id, Event::ApprovalWithdrawn(withdrawn))?;
     Ok(None)
 }
 
@@ -222,16 +224,19 @@ impl Gate {
     /// For a call that needs no approval now, but may have asked for one before.
     fn verdict_without_asking(&self, check: &Check) -> Outcome<ApprovalVerdict> {
         let Some(approval) = approval_of(check)? else { return Ok(ApprovalVerdict::Cleared(None)) };
-        let status = approval.status(check.now);
         // A rule can stop asking by itself, as when its window moves on. A person's no must outlast that.
-        if status == ApprovalStatus::Rejected
-            && approval.quorums.iter().any(|quorum| quorum.rule_id.is_some())
-        {
-            let reason = self.rejection_reason(&approval)?;
-            let objection = held(check, DenialCode::ApprovalRejected, &approval.id, reason.as_deref());
-            return Ok(ApprovalVerdict::Held(objection));
-        }
-        Ok(ApprovalVerdict::Cleared(is_open(status).then_some(approval)))
+        let did_rule_ask = approval.quorums.iter().any(|quorum| quorum.rule_id.is_some());
+        let code = match approval.status(check.now) {
+            ApprovalStatus::Rejected if did_rule_ask => DenialCode::ApprovalRejected,
+            ApprovalStatus::Withdrawn if !approval.is_end_reported => DenialCode::ApprovalWithdrawn,
+            status => return Ok(ApprovalVerdict::Cleared(is_open(status).then_some(approval))),
+        };
+        Ok(ApprovalVerdict::Held(held(
+            check,
+            code,
+            &approval.id,
+            self.rejection_reason(&approval)?.as_deref(),
+        )))
     }
 
     /// It may quote an argument, so it stays in the vote's event and out of the state.

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use super::approvals::readable_approval;
 use super::listing::Draft;
 use super::reads::{mentions, only_requester, requested};
-use super::votes::refusal;
 use super::{Gate, OperationError, Outcome};
 use crate::calendar::iso;
 use crate::error::{Result, excerpt};
@@ -64,7 +63,7 @@ fn progress(gate: &Gate, tx: &Tx, row: &ApprovalRow) -> Result<ApprovalProgress>
         status: row.status(tx.now),
         approved: tally.approved,
         required: tally.required,
-        cannot_decide: refusal(row, tx.caller, tx.now).map(|refusal| name_of(&refusal.code)),
+        cannot_decide: gate.vote_refusal(tx, row)?.map(|refusal| name_of(&refusal.code)),
         outcome: attempt(tx, row)?.map(|(outcome, _)| outcome),
     })
 }

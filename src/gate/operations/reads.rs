@@ -5,7 +5,6 @@ use std::rc::Rc;
 use super::approvals::readable_approval;
 use super::listing::{Describe, Draft, Listing, Paging, page_of_rows};
 use super::sessions::visible_session;
-use super::votes::refusal;
 use super::{Gate, OperationError, Outcome, require_reader};
 use crate::calendar::{HOUR, iso};
 use crate::error::Result;
@@ -70,7 +69,7 @@ pub type Drafter = fn(&Gate, &Tx, Rc<ApprovalRow>, Option<Rc<str>>) -> Result<Dr
 pub fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
     let (status, age) = (row.status(tx.now), (tx.now - row.requested_at).max(0));
     let tally = gate.tally(tx, &row, None)?;
-    let cannot_decide = refusal(&row, tx.caller, tx.now).map(|refusal| refusal.reason);
+    let cannot_decide = gate.vote_refusal(tx, &row)?.map(|refusal| refusal.reason);
     let events = [row.seq].into_iter().chain(row.votes.iter().map(|vote| vote.seq)).collect();
     let finish = move |_: &Gate, events: &[StoredEvent]| {
         let Some((request, votes)) = events.split_first() else { return Ok(None) };

@@ -47,6 +47,10 @@ impl Tally {
     }
 }
 
+fn has_voter(voters: &[&str], email: &str) -> bool {
+    voters.iter().any(|voter| voter.eq_ignore_ascii_case(email))
+}
+
 fn is_named(quorum: &Quorum, email: &str) -> bool {
     let named = quorum.approval.approver_emails.as_ref();
     named.is_none_or(|named| named.iter().any(|name| name.eq_ignore_ascii_case(email)))
@@ -56,12 +60,14 @@ fn counts_towards(quorum: &Quorum, approval: &ApprovalRow, email: &str) -> bool 
     is_named(quorum, email) && !(quorum.approval.forbid_requester && approval.requester_id == user_id(email))
 }
 
-/// Why `caller` may not vote now, in the server's order and words.
-pub(super) fn refusal(approval: &ApprovalRow, caller: &Caller, now: Millis) -> Option<VoteRefusal> {
+/// Why `caller` may not vote now, in the server's order and words. `standing` are those whose votes count.
+fn refusal(approval: &ApprovalRow, standing: &[&str], caller: &Caller, now: Millis) -> Option<VoteRefusal> {
     use VoteRefusalCode::*;
     let ApprovalRow { id, step_key: key, quorums, .. } = approval;
     let (email, status) = (caller.name(), approval.status(now));
-    let is_caller = |name: &String| name.eq_ignore_ascii_case(email);
+    // A request can have all its votes and still be pending, if a voter has got the right back since the
+    // last vote. Any voter may then settle it by voting again.
+    let has_voted = has_voter(standing, email) && !Tally::of(approval, standing).is_complete();
     let (code, reason) = if !caller.is_approver() {
         (NotApprover, "you are not authorized to decide this approval".into())
     } else if status != ApprovalStatus::Pending {
@@ -73,7 +79,7 @@ pub(super) fn refusal(approval: &ApprovalRow, caller: &Caller, now: Millis) -> O
             RequesterForbidden,
             format!("the user who triggered this run cannot decide gate \"{key}\" (forbid_requester)"),
         )
-    } else if approval.votes.iter().any(|vote| is_caller(&vote.email)) {
+    } else if has_voted {
         (AlreadyVoted, format!("user has already decided approval {id}; the same user cannot decide twice"))
     } else {
         return None;
@@ -101,19 +107,30 @@ fn still_counts(vote: &Vote, own: &Users, roster: Option<&Roster>, changed: Opti
 }
 
 impl Gate {
-    /// Counts the approving votes, with that of `new_voter`. While the approval is open, only those of
-    /// people who are still approvers count.
-    pub(super) fn tally(&self, tx: &Tx, approval: &ApprovalRow, new_voter: Option<&str>) -> Result<Tally> {
+    /// Those who have approved, each once. While the approval is open, only people who are still approvers.
+    fn standing_voters<'a>(&self, tx: &Tx, approval: &'a ApprovalRow) -> Result<Vec<&'a str>> {
         let (roster, has_ended) = (tx.state.roster()?, !is_open(approval.status(tx.now)));
         let (config, mut standing) = (self.config(), Vec::new());
         for vote in approval.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved) {
             let changed = tx.state.user(&vote.email)?;
-            if has_ended || still_counts(vote, &config.users, roster.as_deref(), changed.as_deref()) {
+            let counts =
+                has_ended || still_counts(vote, &config.users, roster.as_deref(), changed.as_deref());
+            if counts && !has_voter(&standing, &vote.email) {
                 standing.push(vote.email.as_str());
             }
         }
-        standing.extend(new_voter);
+        Ok(standing)
+    }
+
+    /// Counts the approving votes, with that of `new_voter`.
+    pub(super) fn tally(&self, tx: &Tx, approval: &ApprovalRow, new_voter: Option<&str>) -> Result<Tally> {
+        let mut standing = self.standing_voters(tx, approval)?;
+        standing.extend(new_voter.filter(|email| !has_voter(&standing, email)));
         Ok(Tally::of(approval, &standing))
+    }
+
+    pub(super) fn vote_refusal(&self, tx: &Tx, approval: &ApprovalRow) -> Result<Option<VoteRefusal>> {
+        Ok(refusal(approval, &self.standing_voters(tx, approval)?, tx.caller, tx.now))
     }
 
     pub(in crate::gate) async fn vote(
@@ -127,7 +144,7 @@ impl Gate {
         let voted = self.write(caller, move |gate, tx| {
             let approval =
                 tx.state.approval(&id)?.ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
-            let refused = refusal(&approval, tx.caller, tx.now);
+            let refused = gate.vote_refusal(tx, &approval)?;
             match &refused {
                 None => gate.add_vote(tx, &approval, decision, reason.clone())?,
                 // Once is enough, or any key could grow the chain without end.

@@ -262,9 +262,12 @@ impl State {
         })
     }
 
-    pub(super) fn withdraw_approval(&self, header: &Header) -> Result<()> {
+    /// No check is told of a needless request's end, since no person asked to stop the call.
+    pub(super) fn withdraw_approval(&self, header: &Header, is_needless: bool) -> Result<()> {
         self.end_approval(header.entity_id, ApprovalStatus::Withdrawn)?;
-        self.change_approval(place_of(header.entity_id), &|row| row.withdrawal_seq = Some(header.seq))
+        self.change_approval(place_of(header.entity_id), &|row| {
+            (row.withdrawal_seq, row.is_end_reported) = (Some(header.seq), is_needless);
+        })
     }
 
     pub(super) fn note_call_of_approval(&self, id: &str, seq: u64) -> Result<()> {

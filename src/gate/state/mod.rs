@@ -77,7 +77,7 @@ impl State {
             Event::ApprovalDecided(vote) => self.add_vote(header, vote),
             Event::ApprovalResolved(resolved) => self.resolve_approval(header, resolved.outcome),
             Event::VoteRefused(_) => self.note_refused_vote(header),
-            Event::ApprovalWithdrawn(_) => self.withdraw_approval(header),
+            Event::ApprovalWithdrawn(ended) => self.withdraw_approval(header, ended.needless),
             Event::ApprovalExpired(_) => self.end_approval(header.entity_id, ApprovalStatus::Expired),
             Event::PaymentDecided(decided) => self.decide_payment(header, decided),
             Event::PaymentFailed(failed) => self.fail_payment(header, &failed),
