@@ -113,6 +113,23 @@ test("a freeze denies every payment, and holds back an allow that its holder wou
   assert.equal((await submit(large)).decision, "allow");
 });
 
+for (const [halt, changes] of Object.entries({
+  freeze_all: { emergency: { freeze_all: true, paused_agents: [] } },
+  paused_agents: { emergency: { freeze_all: false, paused_agents: ["payer"] } },
+  "a revoked agent": { agents: [{ agent_id: "payer", status: "revoked" }] },
+})) {
+  test(`${halt} in the payment policy holds back such an allow too`, async () => {
+    const { gate } = await office({ payments: officePayments() });
+    const request = paymentOf("1.00");
+    const submit = () => gate.paymentClient().submit(request, { idempotencyKey: "k".repeat(16) });
+    const { receipt } = await submit();
+    await gate.reload({ payments: officePayments(changes) });
+    await assert.rejects(submit(), { status: 409, code: FROZEN_PAYMENT });
+    await gate.reload({ payments: officePayments() });
+    assert.deepEqual((await submit()).receipt, receipt);
+  });
+}
+
 test("a freeze stops the resend of a payment whose outcome is unknown, also between two attempts", async (t) => {
   const [{ keeperhub }, { open }] = [await keeperHubFor(t), sharedStore(t)];
   const other = open().client();

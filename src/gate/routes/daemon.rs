@@ -169,7 +169,7 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
             409,
             FROZEN_CODE,
             "Gate frozen",
-            "this request was allowed earlier, and that allow is held back until the gate is unfrozen",
+            "this request was allowed earlier, and that allow is held back while the gate is frozen or its policy halts this agent",
         ),
         Malformed(mistake) => problem(400, mistake.code, mistake.title, &mistake.detail()),
         Expired { late_seconds, now } => {

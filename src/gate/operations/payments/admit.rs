@@ -72,7 +72,8 @@ impl Gate {
             None => (None, None),
         };
         if let Some(step) = self.answer_to_key(tx, submission, execution.as_deref(), approval.is_some())? {
-            let is_held_back = is_licence_to_pay(&step) && tx.state.freeze()?.is_some();
+            let is_held_back = is_licence_to_pay(&step)
+                && (tx.state.freeze()?.is_some() || self.config().payments.is_halted(&submission.agent));
             return Ok(if is_held_back { refused(PaymentProblem::Frozen) } else { step });
         }
         if let Some((payment, execution)) = repeated.zip(execution) {
