@@ -102,6 +102,21 @@ test("a shared session lets a conflict of duties fire between two keys, and only
   await assert.rejects(as("plain").proxy.closeSession(session.id), refusedWith(403));
 });
 
+test("in a shared session, a key cannot record the call of an agent that it may not act as", async () => {
+  const { as, admin } = await office();
+  const { session } = await as("runner").proxy.openSession({
+    label: "a",
+    sharedWith: ["plain@example.test"],
+  });
+  const { checkId } = await as("plain").proxy.check(session.id, { agentName: "checker", skillRef: "read@1" });
+  await assert.rejects(
+    as("runner").proxy.record(session.id, { checkId, error: { message: "made up" } }),
+    refusedWith(403, /may not act as/),
+  );
+  await as("plain").proxy.record(session.id, { checkId, output: "true" });
+  assert.equal((await admin.gate.calls()).items[0].outcome, "succeeded");
+});
+
 test("those who share a session can read its approvals, and cannot withdraw another's", async () => {
   const { as, runner, check } = await office();
   const { session } = await runner.proxy.openSession({ label: "a", sharedWith: ["plain@example.test"] });

@@ -235,6 +235,10 @@ impl Gate {
             let Some(skill_ref) = &call.allowed_skill else {
                 return Err(OperationError::CheckWasDenied { check_id }.into());
             };
+            if let Some(agent) = call.agent_to_record.as_deref().filter(|agent| !tx.caller.may_act_as(agent))
+            {
+                return Err(OperationError::NotCallersAgent { agent: agent.into() }.into());
+            }
             if call.records >= RECORDS_FOR_A_CHECK {
                 return Err(OperationError::TooManyRecords { check_id }.into());
             } else if call.records > 0 {

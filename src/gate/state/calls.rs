@@ -24,6 +24,8 @@ pub struct Call {
     pub session_seq: u64,
     /// Nothing for a denied call, which may name a skill of any length.
     pub allowed_skill: Option<Rc<str>>,
+    /// Of an allowed call in a shared session, where the keys of other agents must not record it.
+    pub agent_to_record: Option<Rc<str>>,
     pub outcome: CallOutcome,
     pub first_record_id: Option<Rc<str>>,
     pub records: u32,
@@ -177,6 +179,8 @@ impl State {
             at: header.at,
             session_seq: session.seq,
             allowed_skill: (outcome == CallOutcome::Unrecorded).then(|| skill_ref.into()),
+            agent_to_record: (outcome == CallOutcome::Unrecorded && !session.shared_with.is_empty())
+                .then(|| agent.into()),
             outcome,
             first_record_id: None,
             records: 0,
