@@ -98,8 +98,8 @@ impl Proxy for Direct {
         self.routed.recorded_checks(session_id)
     }
 
-    fn is_pending<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<bool>>> {
-        self.routed.is_pending(approval_id)
+    fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>> {
+        self.routed.approval_status(approval_id)
     }
 
     fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {

@@ -103,11 +103,12 @@ impl Governor {
         // A call that does not wait has no deadline, so `on_request` runs to its end and its failure is seen.
         let wait_ms = approval.as_ref().map(|wait| wait.wait_ms).filter(|&ms| ms > 0);
         let deadline = Deadline::new(host, wait_ms, abort);
-        let mut waited_for = None;
+        let (mut waited_for, mut withdrawn) = (None, None::<String>);
         loop {
             self.outbox.require_room()?;
             deadline.check_abort()?;
-            let denial = match proxy.check(check).await? {
+            let approval_id = withdrawn.as_deref().or(approval_id);
+            let denial = match proxy.check(Check { approval_id, ..check }).await? {
                 Decision::Allowed { check_id } => {
                     let outbox = self.outbox.clone();
                     return Ok(Ticket { proxy, outbox, session_id: session_id.into(), check_id });
@@ -124,12 +125,18 @@ impl Governor {
                 if let Some(on_request) = wait.on_request {
                     self.announcements.announce(host, id, &denial.reason, on_request).await?;
                 }
-                Ok(deadline.remaining_ms(host) > Some(0) && until_decided(&*proxy, &self.outbox, id).await?)
+                if deadline.remaining_ms(host) > Some(0) {
+                    until_decided(&*proxy, &self.outbox, id).await
+                } else {
+                    Ok(None)
+                }
             };
             match deadline.limit(host, Box::pin(decided)).await {
-                Ok(Ok(true)) => {}
+                // A gate tells only one check of a withdrawal, and may allow the next. A check that names
+                // the request is always told.
+                Ok(Ok(Some(status))) => withdrawn = (status == "withdrawn").then(|| id.clone()),
                 Ok(Err(error)) => return Err(error),
-                Ok(Ok(false)) | Err(_) => {
+                Ok(Ok(None)) | Err(_) => {
                     return deadline.check_abort().and(Err(ErrorKind::Denied(denial).into()));
                 }
             }

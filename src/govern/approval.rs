@@ -48,17 +48,20 @@ impl Announcements {
     }
 }
 
-/// Gives true once the approval is no longer pending, and false if `proxy` cannot read approvals.
+/// Gives the approval's status once it is no longer pending, and nothing if `proxy` cannot read approvals.
 /// It reads the approval, because repeating the check would write an event each time.
-pub(super) async fn until_decided(proxy: &dyn Proxy, outbox: &Outbox, approval_id: &str) -> Result<bool> {
+pub(super) async fn until_decided(
+    proxy: &dyn Proxy,
+    outbox: &Outbox,
+    approval_id: &str,
+) -> Result<Option<String>> {
     let mut backoff = Backoff::new(100, 2_000);
     loop {
         outbox.check_open()?;
         let changed = proxy.approval_changed();
-        match proxy.is_pending(approval_id).await {
-            Ok(None) => return Ok(false),
-            Ok(Some(false)) => return Ok(true),
-            Ok(Some(true)) => {}
+        match proxy.approval_status(approval_id).await {
+            Ok(Some(status)) if status == "pending" => {}
+            Ok(status) => return Ok(status),
             // A wait of hours should outlast a restart of the gate, so a failure that may pass is ignored.
             Err(error)
                 if matches!(error.status(), None | Some(429 | 500..))

@@ -44,8 +44,8 @@ pub trait Proxy {
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>>;
     /// The ids of the session's checks that have a record. Empty where sessions cannot be read.
     fn recorded_checks<'a>(&'a self, session_id: &'a str) -> LocalFuture<'a, Result<Table<()>>>;
-    /// Whether an approval is still undecided, or `None` where approvals cannot be read.
-    fn is_pending<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<bool>>>;
+    /// An approval's status as its server spells it, or `None` where approvals cannot be read.
+    fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>>;
     /// Ends when any approval changes. Only a gate in this process can tell.
     fn approval_changed(&self) -> Option<LocalFuture<'static, ()>>;
 }

@@ -47,9 +47,9 @@ pub fn read_recorded_checks(answer: &str) -> Result<Table<()>> {
     })
 }
 
-pub fn read_is_pending(answer: &str) -> Result<bool> {
+pub fn read_approval_status(answer: &str) -> Result<String> {
     read_answer(answer, "an approval with a status", |root| {
-        Some(root.at("approval.status").as_str()? == "pending")
+        root.at("approval.status").as_str().map(String::from)
     })
 }
 
@@ -72,9 +72,9 @@ impl Proxy for Client {
         Box::pin(async { read_recorded_checks(&answer.await?) })
     }
 
-    fn is_pending<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<bool>>> {
+    fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>> {
         let answer = self.call(ApiCall::new(Operation::GetApproval, approval_id));
-        Box::pin(async { read_is_pending(&answer.await?).map(Some) })
+        Box::pin(async { read_approval_status(&answer.await?).map(Some) })
     }
 
     fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {

@@ -8,7 +8,7 @@ use super::executor::awaited;
 use super::host::host;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
-use crate::govern::remote::{read_decision, read_is_pending, read_recorded_checks, read_stored};
+use crate::govern::remote::{read_approval_status, read_decision, read_recorded_checks, read_stored};
 use crate::govern::{Check, Decision, Proxy, Record};
 use crate::host::{Deadline, LocalFuture};
 use crate::http::DEFAULT_TIMEOUT_MS;
@@ -78,11 +78,11 @@ impl Proxy for CustomProxy {
         })
     }
 
-    fn is_pending<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<bool>>> {
+    fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>> {
         Box::pin(async {
             match self.custom.approval(approval_id) {
                 returned if has_no_such_method(&returned) => Ok(None),
-                returned => read_is_pending(&self.answer(returned).await?).map(Some),
+                returned => read_approval_status(&self.answer(returned).await?).map(Some),
             }
         })
     }

@@ -146,14 +146,14 @@ for (const [votes, code] of [
   [{ first: "approved" }, "approval_withdrawn"],
   [{ first: "rejected" }, "approval_rejected"],
 ]) {
-  test(`gives ${code} once a policy that stopped asking has let the call run`, async () => {
+  test(`gives ${code} after a check under a policy that has stopped asking`, async () => {
     const { admin, as, check, runner, sessionId } = await office();
     const { approvalId } = await check("wire@1");
     for (const [voter, vote] of Object.entries(votes)) await as(voter).approvals.decide(approvalId, vote);
     const policy = officePolicy();
     policy.skills["wire@1"] = {};
     await applyPolicy(admin, policy, { prune: true });
-    assert.equal((await check("wire@1")).allowed, true);
+    assert.equal((await check("wire@1")).allowed, code !== "approval_rejected");
     const wire = governedTool(runner, sessionId, "bot", "wire@1", () => assert.fail("it ran twice"));
     await assert.rejects(wire.resume(approvalId), { code });
   });

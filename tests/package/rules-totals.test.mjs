@@ -173,6 +173,20 @@ test("a person's withdrawal outlasts the window that made a rule ask, and the ga
   }
 });
 
+test("no call that waits for a withdrawn request runs, although its rule has stopped asking", async () => {
+  const desk = await underRules([total({ max: 2, window: "1m" }, { effect: "ask" })]);
+  await outcomes(desk, refund(1), refund(2));
+  const tool = governedTool(desk.runner, desk.sessionId, "bot", "refund@1", () => assert.fail("it ran"), {
+    approval: { waitMs: 60_000 },
+  });
+  const refusals = [1, 2].map(() => assert.rejects(tool({ amount: 5 }), { code: "approval_withdrawn" }));
+  const asked = async () => (await desk.admin.gate.calls({ outcome: "asked" })).items;
+  while ((await asked()).length < 2) await new Promise(setImmediate);
+  desk.clock.now += 70_000;
+  await desk.admin.approvals.withdraw((await asked())[0].approvalId);
+  await Promise.all(refusals);
+});
+
 test("a rejection outlasts the window that made a rule ask", async () => {
   const desk = await underRules([total({ max: 1, window: "1m" }, { effect: "ask" })]);
   await outcomes(desk, refund(1), refund(5));

@@ -90,7 +90,12 @@ fn ended(approval: &ApprovalRow, reason: Option<String>) -> ApprovalEnded {
     }
 }
 
-fn held(check: &Check, code: DenialCode, approval_id: &str, rejection_reason: Option<&str>) -> Objection {
+pub(super) fn held(
+    check: &Check,
+    code: DenialCode,
+    approval_id: &str,
+    rejection_reason: Option<&str>,
+) -> Objection {
     let (news, advice) = match code {
         DenialCode::ApprovalRejected => ("was rejected", "these arguments cannot run in this session"),
         DenialCode::ApprovalExpired => ("expired unused", "call it again to ask again"),
@@ -225,9 +230,8 @@ impl Gate {
     fn verdict_without_asking(&self, check: &Check) -> Outcome<ApprovalVerdict> {
         let Some(approval) = approval_of(check)? else { return Ok(ApprovalVerdict::Cleared(None)) };
         // A rule can stop asking by itself, as when its window moves on. A person's no must outlast that.
-        let did_rule_ask = approval.quorums.iter().any(|quorum| quorum.rule_id.is_some());
         let code = match approval.status(check.now) {
-            ApprovalStatus::Rejected if did_rule_ask => DenialCode::ApprovalRejected,
+            ApprovalStatus::Rejected => DenialCode::ApprovalRejected,
             ApprovalStatus::Withdrawn if !approval.is_end_reported => DenialCode::ApprovalWithdrawn,
             status => return Ok(ApprovalVerdict::Cleared(is_open(status).then_some(approval))),
         };

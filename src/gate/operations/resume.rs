@@ -1,7 +1,7 @@
 //! A check that names its approval, as `resume` sends. It uses that approval up or it runs nothing, and it
 //! never opens a request. Everything else about it is decided as for any check.
 
-use super::approvals::with_covered;
+use super::approvals::{held, with_covered};
 use super::limits::{Check, Objection};
 use super::{OperationError, Outcome};
 use crate::gate::events::DenialCode;
@@ -20,7 +20,7 @@ pub(super) fn objection_to_resuming(check: &Check, id: &str) -> Outcome<Option<O
         ApprovalStatus::Pending => DenialCode::ApprovalRequired,
         ApprovalStatus::Rejected => DenialCode::ApprovalRejected,
         ApprovalStatus::Expired => DenialCode::ApprovalExpired,
-        ApprovalStatus::Withdrawn => DenialCode::ApprovalWithdrawn,
+        ApprovalStatus::Withdrawn => return Ok(Some(held(check, DenialCode::ApprovalWithdrawn, id, None))),
         ApprovalStatus::Used => DenialCode::ApprovalUsed,
         ApprovalStatus::Approved => {
             let latest = with_covered(check, |covered| check.state.latest_approval(covered))?;
