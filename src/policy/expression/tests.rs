@@ -188,6 +188,51 @@ fn a_pass_over_the_largest_input_fits_the_budget_and_a_loop_within_a_loop_does_n
 }
 
 #[test]
+fn an_item_is_found_only_by_a_whole_number_and_a_member_only_in_a_map() {
+    assert_true(&["args.list[args.n - 1.0] == 'x'"]);
+    assert_fails(Problem::NoSuchItem, &["args.list[args.n / 4.0] == 1", "args.map[args.n] == 1"]);
+    assert_fails(Problem::Incomparable, &["args.none in args.map"]);
+    assert_fails(Problem::WrongType, &["args.s - args.s == 0"]);
+}
+
+#[test]
+fn each_of_several_large_objects_has_its_own_members() {
+    let object =
+        |value| format!("{{{}}}", Vec::from_iter((0..200).map(|key| format!("\"{key}\":{value}"))).join(","));
+    let args = format!("[{}]", Vec::from_iter((0..20).map(object)).join(","));
+    let source = "[0, 7, 19, 0].all(at, args[at]['199'] == at) && args.all(each, each['0'] == each['199'])";
+    assert_eq!(outcome_with(&args, source), Ok(true));
+}
+
+#[test]
+fn only_a_number_from_1e21_on_is_taken_as_exact_for_its_exponent() {
+    assert_eq!(outcome_with("1.5e300", "args > 0"), Ok(true));
+    for inexact in ["9.007199254740993e15", "1000000000000000000000001"] {
+        assert_eq!(outcome_with(inexact, "args > 0").unwrap_err().0, Problem::Inexact, "{inexact}");
+    }
+}
+
+#[test]
+fn split_keeps_empty_parts_and_cuts_between_letters() {
+    assert_true(&[
+        "',a,'.split(',') == ['', 'a', ''] && ''.split(',') == ['']",
+        "'aé'.split('') == ['a', 'é'] && size(''.split('')) == 0",
+    ]);
+}
+
+#[test]
+fn long_lists_and_searches_are_paid_for() {
+    let (name, commas) = (format!("\"/{}\"", "a".repeat(500_000)), format!("\"{}\"", ",".repeat(1_000_000)));
+    for (args, source) in [
+        (&commas, "size(args.split(',') + args.split(',')) > 0".into()),
+        (&name, "args.matches('b{1000}')".into()),
+        (&name, format!("path(args).glob('/{}')", "b".repeat(1_000))),
+    ] {
+        assert_eq!(outcome_with(args, &source).unwrap_err().0, Problem::TooMuchWork, "{source}");
+    }
+}
+
+#[test]
 fn a_pattern_means_what_it_does_to_re2_or_is_refused() {
     assert_true(&[
         r"!'\v'.matches(r'\s') && '\v'.matches(r'^[\S]$') && '\f'.matches(r'[a\s]')",
