@@ -4,6 +4,7 @@ import { describe, test } from "node:test";
 import { applyPolicy, governedTool, sqliteStore } from "governed-tools";
 import { assertVerifies, DAY, eventsOf, newSigningKey } from "../support/gate.mjs";
 import { policyWith, underRules } from "../support/rules.mjs";
+import { settled } from "../support/stub-server.mjs";
 
 const signingKey = newSigningKey();
 const on = (db) => ({ store: sqliteStore(db), signingKey });
@@ -180,10 +181,11 @@ test("no call that waits for a withdrawn request runs, although its rule has sto
     approval: { waitMs: 60_000 },
   });
   const refusals = [1, 2].map(() => assert.rejects(tool({ amount: 5 }), { code: "approval_withdrawn" }));
-  const asked = async () => (await desk.admin.gate.calls({ outcome: "asked" })).items;
-  while ((await asked()).length < 2) await new Promise(setImmediate);
+  await settled();
+  const { items } = await desk.admin.gate.calls({ outcome: "asked" });
+  assert.equal(items.length, 2);
   desk.clock.now += 70_000;
-  await desk.admin.approvals.withdraw((await asked())[0].approvalId);
+  await desk.admin.approvals.withdraw(items[0].approvalId);
   await Promise.all(refusals);
 });
 
