@@ -165,6 +165,10 @@ fn denial_in(decided: Decided) -> Result<Option<Denial>> {
         (Some(Decision::RequiresHuman), Some("expired")) => {
             ("approval_expired", "its approval expired unused")
         }
+        // The gate repeats its first answer although people have approved, so it cannot use their votes.
+        (Some(Decision::RequiresHuman), Some("approved")) => {
+            ("approval_expired", "the approval rule has changed since it was approved")
+        }
         (Some(Decision::RequiresHuman), Some("withdrawn")) => {
             ("approval_withdrawn", "its approval was withdrawn")
         }

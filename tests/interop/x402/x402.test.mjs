@@ -19,7 +19,7 @@ const OTHER = `0x${"2".repeat(40)}`;
 
 /** On the provider and to its recipient: free to 1.00, and with a person to 10.00. */
 function shop(providerUrl, { cap = "100", gateOptions, approval, clientOf } = {}) {
-  const gate = createGate({
+  const options = {
     users: [
       { email: "agent@example.com", apiKey: KEY },
       { email: "lead@example.com", approver: true },
@@ -41,7 +41,8 @@ function shop(providerUrl, { cap = "100", gateOptions, approval, clientOf } = {}
       ],
     },
     ...gateOptions,
-  });
+  };
+  const gate = createGate(options);
   const { payer, signed } = buyer();
   const client = clientOf?.(gate) ?? gate.paymentClient();
   const decisions = () =>
@@ -50,7 +51,8 @@ function shop(providerUrl, { cap = "100", gateOptions, approval, clientOf } = {}
       .map(({ payload }) => ({ decision: payload.receipt.decision, ...payload.request }));
   const paidFetch = governX402(fetch, payer, { client, agentId: AGENT, taskId: "report-7", approval });
   const vote = (id, decision) => gate.client({ as: "lead@example.com" }).approvals.decide(id, decision);
-  return { gate, payer, signed, decisions, paidFetch, vote };
+  const reload = (changes) => gate.reload({ ...options, ...changes });
+  return { gate, payer, signed, decisions, paidFetch, vote, reload };
 }
 
 const overHttp = (fetchOf) => (gate) =>
@@ -322,6 +324,17 @@ test("a rule that asks a person and has a deny_code pays once it is approved", a
   const { code, approvalId, ruleId } = await refusalOf(paidFetch(url));
   assert.deepEqual([code, ruleId], ["approval_required", "large"]);
   await vote(approvalId, "approved");
+  await paidFetch(url);
+  assert.equal(signed.length, 1);
+});
+
+test("an approval under a rule that has changed ends, and the next fetch asks afresh", async (t) => {
+  const url = await startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
+  const { paidFetch, signed, vote, reload } = shop(url);
+  await vote((await refusalOf(paidFetch(url))).approvalId, "approved");
+  await reload({ paymentApproval: { expiresInMs: 3_600_000 } });
+  await assert.rejects(paidFetch(url), { code: "approval_expired" });
+  await vote((await refusalOf(paidFetch(url))).approvalId, "approved");
   await paidFetch(url);
   assert.equal(signed.length, 1);
 });
