@@ -54,6 +54,7 @@ export function runAll(steps) {
     }
   }
   if (failures.length > 0) throw new StepError(failures.join("\n"));
+  say(`All passed: ${Object.keys(steps).join(", ")}`);
 }
 
 export async function script(main) {
