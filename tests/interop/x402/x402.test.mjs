@@ -339,6 +339,20 @@ test("an approval under a rule that has changed ends, and the next fetch asks af
   assert.equal(signed.length, 1);
 });
 
+test("a payment whose voter has left waits for its new request, and pays under that one", async (t) => {
+  const url = await startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
+  const { gate, paidFetch, signed, vote } = shop(url);
+  const setApprover = (approver) => gate.client().users.update("lead@example.com", { approver });
+  await vote((await refusalOf(paidFetch(url))).approvalId, "approved");
+  await setApprover(false);
+  const { code, approvalId } = await refusalOf(paidFetch(url));
+  assert.equal(code, "approval_required");
+  await setApprover(true);
+  await vote(approvalId, "approved");
+  await paidFetch(url);
+  assert.equal(signed.length, 1);
+});
+
 test("a wait ends with its time, its signal or a failed announcement, and signs nothing", async (t) => {
   const url = await startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
   const [controller, failure] = [new AbortController(), new Error("no chat")];

@@ -60,7 +60,11 @@ impl Gate {
             approval_id = approval.map(|approval| approval.id.clone());
         } else if ruling.decision == Decision::RequiresHuman {
             match self.ask_about_payment(tx, submission)? {
-                Ok(id) => approval_id = Some(id),
+                Ok(id) => {
+                    // The status that was read on the way in is that of the approval which this one replaces.
+                    submission.approval_status.set(None);
+                    approval_id = Some(id);
+                }
                 Err(code) => ruling = ruling.denied(&name_of(&code)),
             }
         }
