@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use governed_tools::error::Error;
-use governed_tools::govern::{ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, RecordMode, Subject};
-use governed_tools::host::{Host, LocalFuture};
+use governed_tools::error::{Error, Result};
+use governed_tools::govern::{
+    ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, RecordMode, Subject, Ticket,
+};
+use governed_tools::host::{Host, LocalFuture, Timer};
 use governed_tools::http::Sender;
 use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use governed_tools::object;
@@ -50,18 +52,57 @@ impl OutboxHooks for Hooks {
     }
 }
 
-fn client(world: &Rc<World>, site: &Rc<Site>, user: &str) -> Rc<Client> {
+pub fn client(world: &Rc<World>, site: &Rc<Site>, user: &str) -> Rc<Client> {
     let sender = Sender { host: world.clone(), transport: site.network(), timeout_ms: None, retries: 3 };
     Rc::new(Client::new(sender, Some(format!("Bearer {user}"))))
 }
 
-async fn call_tool(
-    world: Rc<World>,
-    runner: Rc<Client>,
-    governor: Rc<Governor>,
+/// The process that runs the agent's tools, in one session.
+pub struct Runner {
+    pub world: Rc<World>,
+    client: Rc<Client>,
+    governor: Governor,
     session_id: String,
-    number: u64,
-) -> ToolCall {
+}
+
+impl Runner {
+    pub async fn open_session(world: &Rc<World>, site: &Rc<Site>) -> Rc<Self> {
+        let client = client(world, site, "runner");
+        let call = ApiCall::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" });
+        let session_id = client.read(call).await.unwrap().root().at("session.id").text().into_owned();
+        let mode = [RecordMode::Wait, RecordMode::Background][world.below(2) as usize];
+        let outbox = Outbox::new(world.clone(), Box::new(Hooks(world.clone())), mode, 3, 30_000);
+        Rc::new(Self { world: world.clone(), client, governor: Governor::new(outbox), session_id })
+    }
+
+    pub fn subject<'a>(&'a self, skill_ref: &'a str, input: &'a str) -> Subject<'a> {
+        Subject {
+            session_id: &self.session_id,
+            agent_name: "bot",
+            skill_ref,
+            input: Some(input),
+            approval_id: None,
+            is_verbatim: false,
+            refusal: None,
+            call_ref: None,
+        }
+    }
+
+    pub async fn admit(&self, subject: Subject<'_>, wait: Option<ApprovalWait<'_>>) -> Result<Ticket> {
+        self.governor.admit(self.client.clone(), subject, None, wait).await
+    }
+
+    /// Ends the faults first.
+    pub async fn deliver_records(&self) {
+        self.world.fault_rate.set(0);
+        self.world.sleep(120_000, Timer::Needed).await;
+        self.governor.outbox.drain().await;
+        assert!(self.governor.outbox.is_empty(), "records are left after the network has healed");
+    }
+}
+
+async fn call_tool(runner: Rc<Runner>, number: u64) -> ToolCall {
+    let world = &runner.world;
     // Some calls come in a burst, so that they share a commit.
     world.pause(world.pick(&[1, 30_000])).await;
     let skill_ref = ["spend@1", "spend@1", "spend@1", "pay@1", "pay@1", "wipe@1"][world.below(6) as usize];
@@ -72,18 +113,8 @@ async fn call_tool(
         json!({ "amount": 1 + world.below(12), "number": number })
     };
     let text = input.to_string();
-    let subject = Subject {
-        session_id: &session_id,
-        agent_name: "bot",
-        skill_ref,
-        input: Some(&text),
-        approval_id: None,
-        is_verbatim: false,
-        refusal: None,
-        call_ref: None,
-    };
     let approval = ApprovalWait { wait_ms: 120_000, on_request: None };
-    let Ok(ticket) = governor.admit(runner, subject, None, Some(approval)).await else {
+    let Ok(ticket) = runner.admit(runner.subject(skill_ref, &text), Some(approval)).await else {
         return ToolCall { input, runs: 0, returned: None };
     };
     let outcome = match outcome_of(number) {
@@ -94,7 +125,7 @@ async fn call_tool(
     ToolCall { input, runs: 1, returned: Some(number) }
 }
 
-async fn approve(world: Rc<World>, approver: Rc<Client>, is_needed: Rc<Cell<bool>>) {
+pub async fn approve(world: Rc<World>, approver: Rc<Client>, is_needed: Rc<Cell<bool>>) {
     while is_needed.get() {
         world.pause(10_000).await;
         let Ok(inbox) = approver.read(ApiCall::new(Operation::ListApprovals, "")).await else { continue };
@@ -110,15 +141,19 @@ async fn approve(world: Rc<World>, approver: Rc<Client>, is_needed: Rc<Cell<bool
     }
 }
 
+pub fn restart_gates(world: &Rc<World>, site: &Rc<Site>) -> Vec<LocalFuture<'static, ()>> {
+    let restart = |_| {
+        let (clock, site) = (world.clone(), site.clone());
+        world.start(async move {
+            clock.pause(clock.pick(&[1_000, 60_000])).await;
+            site.restart_one().await;
+        })
+    };
+    (0..world.below(4)).map(restart).collect()
+}
+
 pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
-    let runner = client(&world, &site, "runner");
-    let opened = runner
-        .read(ApiCall::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" }))
-        .await;
-    let session_id = opened.unwrap().root().at("session.id").text().into_owned();
-    let mode = [RecordMode::Wait, RecordMode::Background][world.below(2) as usize];
-    let outbox = Outbox::new(world.clone(), Box::new(Hooks(world.clone())), mode, 3, 30_000);
-    let governor = Rc::new(Governor::new(outbox.clone()));
+    let runner = Runner::open_session(&world, &site).await;
     let (mut log, needs_approver) = (Log::default(), Rc::new(Cell::new(true)));
 
     world.fault_rate.set(world.pick(&[0, 5, 15, 35]));
@@ -132,19 +167,8 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
         log.settled.clone(),
         is_on_duty.clone(),
     ));
-    let restart = |_| {
-        let (clock, site) = (world.clone(), site.clone());
-        world.start(async move {
-            clock.pause(clock.pick(&[1_000, 60_000])).await;
-            site.restart_one().await;
-        })
-    };
-    let restarts: Vec<_> = (0..world.below(4)).map(restart).collect();
-    let calls: Vec<_> = (0..TOOL_CALLS)
-        .map(|n| {
-            world.start(call_tool(world.clone(), runner.clone(), governor.clone(), session_id.clone(), n))
-        })
-        .collect();
+    let restarts = restart_gates(&world, &site);
+    let calls: Vec<_> = (0..TOOL_CALLS).map(|n| world.start(call_tool(runner.clone(), n))).collect();
     let purchases = payers::start(&world, &site);
     for call in calls {
         log.calls.push(call.await);
@@ -157,10 +181,7 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
         restart.await;
     }
 
-    world.fault_rate.set(0);
-    world.sleep(120_000, governed_tools::host::Timer::Needed).await;
-    outbox.drain().await;
-    assert!(outbox.is_empty(), "records are left after the network has healed");
+    runner.deliver_records().await;
     // A settlement during the checks would change the state between two reads of it.
     is_on_duty.set(false);
     operator.await;

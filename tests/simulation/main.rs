@@ -6,6 +6,7 @@
 #![cfg(not(target_arch = "wasm32"))]
 
 mod agents;
+mod changes;
 mod disk;
 mod keeperhub;
 mod network;
@@ -33,15 +34,14 @@ impl Tally {
 
 fn simulate(seed: u64, tally: &mut Tally) {
     let world = World::new(seed);
-    let site = world.run(Site::open(&world));
+    let site = world.run(Site::open(&world, |_, _| {}));
     let log = world.run(agents::work(world.clone(), site.clone()));
     world.run(promises::check(seed, &site, &log, tally));
     world.end();
     site.shut();
 }
 
-#[test]
-fn the_five_promises_hold_under_faults() {
+fn run_seeds(simulate: fn(u64, &mut Tally)) {
     let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..200".into());
     let (first, end) = seeds.split_once("..").expect("SIMULATION_SEEDS is a range, such as 0..200");
     let mut tally = Tally::default();
@@ -51,6 +51,16 @@ fn the_five_promises_hold_under_faults() {
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
     println!("{tally:?}");
     assert!(tally.0.values().all(|count| *count > 0), "something never happened: {tally:?}");
+}
+
+#[test]
+fn the_five_promises_hold_under_faults() {
+    run_seeds(simulate);
+}
+
+#[test]
+fn approvals_hold_while_the_rules_change() {
+    run_seeds(changes::simulate);
 }
 
 /// In the first, the tool repeated a request while an earlier, equal one had been paid unknown to it.

@@ -32,14 +32,21 @@ pub struct Purchase {
 /// The request hashes that an operator has looked up and then settled, or tried to.
 pub type Settled = Rc<RefCell<Vec<String>>>;
 
-struct Payer(Rc<PaymentClient>);
+pub struct Payer(Rc<PaymentClient>);
 
 impl Payer {
-    fn new(world: &Rc<World>, site: &Rc<Site>) -> Rc<Self> {
+    pub fn new(world: &Rc<World>, site: &Rc<Site>) -> Rc<Self> {
         let (host, transport, user_agent) = (world.clone(), site.network(), String::new());
         // The short limit makes callers give up while their payment is on its way.
         let timeout_ms = world.pick(&[None, None, Some(5_000)]);
         Rc::new(Self(Rc::new(PaymentClient { host, transport, timeout_ms, user_agent, public_key: None })))
+    }
+
+    /// Gives the execution's reference, if the answer has one.
+    pub async fn submit_without_key(&self, request: String) -> Option<String> {
+        let decided = submit(self.0.clone(), request, None).await.ok()?;
+        let answer: Value = serde_json::from_str(&decided.answer).unwrap();
+        answer["receipt"]["execution_ref"].as_str().map(String::from)
     }
 }
 
@@ -80,7 +87,7 @@ impl Submitter for Payer {
     }
 }
 
-fn request_text(task: &str, cents: u64, nonce: u64) -> String {
+pub fn request_text(task: &str, cents: u64, nonce: u64) -> String {
     let request = json!({
         "agent_id": "bot", "task_id": task, "intent": "tip", "token": "USDC", "chain": "base", "risk_class": "low",
         "amount": { "value": format!("{}.{:02}", cents / 100, cents % 100), "currency": "USD" },
@@ -117,17 +124,15 @@ async fn race(world: Rc<World>, payer: Rc<Payer>) -> Purchase {
     let task = String::from("raced");
     world.pause(30_000).await;
     let send = |_| {
-        let (clock, submitted) = (world.clone(), submit(payer.0.clone(), request_text(&task, 10, 1), None));
+        let (clock, payer, request) = (world.clone(), payer.clone(), request_text(&task, 10, 1));
         world.start(async move {
             clock.pause(200).await;
-            submitted.await
+            payer.submit_without_key(request).await
         })
     };
     let mut references = Vec::new();
     for sent in Vec::from_iter((0..3).map(send)) {
-        let Ok(decided) = sent.await else { continue };
-        let answer: Value = serde_json::from_str(&decided.answer).unwrap();
-        references.extend(answer["receipt"]["execution_ref"].as_str().map(String::from));
+        references.extend(sent.await);
     }
     Purchase { task, references }
 }
@@ -161,15 +166,18 @@ pub async fn keep_settling(
 }
 
 /// Where the gates have no KeeperHub, they play the daemon and the tool executes.
-pub fn start(world: &Rc<World>, site: &Rc<Site>) -> Vec<LocalFuture<'static, Purchase>> {
+pub fn payment_tool(world: &Rc<World>, site: &Site) -> Rc<PaymentTool> {
     let verifier = (!site.gates_execute).then(|| {
         let webhook_url = WEBHOOKS[0].into();
         let options = KeeperHubOptions { webhook_url, token: TOKEN.into(), timeout_ms: None, retries: None };
         let executor = Executor::new(world.clone(), site.keeperhub.network(WEBHOOKS[0]), &options).unwrap();
         (site.gate().public_key().unwrap(), Some(executor))
     });
-    let (tool, payer) =
-        (Rc::new(PaymentTool::new(world.clone(), String::new(), verifier)), Payer::new(world, site));
+    Rc::new(PaymentTool::new(world.clone(), String::new(), verifier))
+}
+
+pub fn start(world: &Rc<World>, site: &Rc<Site>) -> Vec<LocalFuture<'static, Purchase>> {
+    let (tool, payer) = (payment_tool(world, site), Payer::new(world, site));
     let careless = |number| world.start(pay_carelessly(world.clone(), tool.clone(), payer.clone(), number));
     (1..=TASKS).map(careless).chain([world.start(race(world.clone(), payer.clone()))]).collect()
 }

@@ -33,7 +33,7 @@ async fn read(site: &Site, path: &str) -> Value {
 }
 
 /// Gives the budget's use, once it is the same whether read from the stored state or from the events.
-async fn spent_cents(seed: u64, site: &Site) -> u64 {
+pub async fn spent_cents(seed: u64, site: &Site) -> u64 {
     let stored = [read(site, "budgets").await, read(site, "quotas").await];
     site.rebuild().await;
     let rebuilt = [read(site, "budgets").await, read(site, "quotas").await];
@@ -45,7 +45,7 @@ fn cents(amount: &Value) -> u64 {
     (amount.as_str().unwrap().parse::<f64>().unwrap() * 100.0).round() as u64
 }
 
-async fn anyone_can_check(seed: u64, site: &Site) -> Vec<Value> {
+pub async fn anyone_can_check(seed: u64, site: &Site) -> Vec<Value> {
     let (mut export, mut bundle) = (site.gate().export(Pace::Yielding).await.unwrap(), String::new());
     while let Some(chunk) = export.next_chunk(Pace::Yielding).await.unwrap() {
         bundle.push_str(&chunk);
@@ -130,7 +130,7 @@ pub async fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
         tally.add(kind, payloads(kind).len());
     }
 
-    paid_once(seed, site, log, tally);
+    paid_once(seed, site, &log.purchases, &log.settled.borrow(), tally);
     let settled_as_unpaid =
         payloads("payment.settled").into_iter().filter(|settled| settled["executed"] == false);
     let refunded: Vec<&Value> =
@@ -170,15 +170,15 @@ fn within_rule_totals(seed: u64, events: &[Value], tally: &mut Tally) {
     }
 }
 
-fn paid_once(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
+pub fn paid_once(seed: u64, site: &Site, purchases: &[Purchase], settled: &[String], tally: &mut Tally) {
     let executions = site.keeperhub.executions.borrow();
     let hashes: BTreeSet<_> = executions.iter().map(|run| run.body["sbo3l_request_hash"].as_str()).collect();
     assert_eq!(hashes.len(), executions.len(), "seed {seed}: one request was executed twice");
-    for Purchase { task, references } in &log.purchases {
+    for Purchase { task, references } in purchases {
         let runs = || executions.iter().filter(|run| run.body["sbo3l_request"]["task_id"] == **task);
         // Settling a payment is an operator's word that an equal one is a separate purchase.
-        let unsettled = runs()
-            .filter(|run| !log.settled.borrow().iter().any(|hash| run.body["sbo3l_request_hash"] == **hash));
+        let unsettled =
+            runs().filter(|run| !settled.iter().any(|hash| run.body["sbo3l_request_hash"] == **hash));
         assert!(unsettled.count() <= 1, "seed {seed}: {task} was paid twice");
         assert!(references.len() <= 1, "seed {seed}: one execution of {task} gave two allows");
         assert!(

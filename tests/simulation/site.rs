@@ -10,7 +10,7 @@ use governed_tools::gate::{Connection, Gate, GateParts, Served};
 use governed_tools::host::LocalFuture;
 use governed_tools::http::{Request, Response, Transport};
 use governed_tools::json::Document;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::disk::Disk;
 use crate::keeperhub::{KeeperHub, WEBHOOKS};
@@ -28,8 +28,12 @@ pub const BUDGET_CENTS: u64 = 500;
 /// The bytes 0 to 31 as a seed.
 const SIGNING_KEY: &str = "MC4CAQAwBQYDK2VwBCIEIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f";
 
+/// Changes the options of a gate that is about to start.
+pub type Configure = fn(&World, &mut Value);
+
 pub struct Site {
     world: Rc<World>,
+    configure: Configure,
     pub disk: Rc<Disk>,
     pub keeperhub: Rc<KeeperHub>,
     pub gates_execute: bool,
@@ -51,7 +55,7 @@ impl Connection for Incoming {
     }
 }
 
-fn options(webhook_url: Option<&str>) -> String {
+fn options(webhook_url: Option<&str>) -> Value {
     let quotas = json!([{ "key": "usd", "field": "amount", "max": QUOTA, "window": "lifetime" }]);
     let customer = json!({ "sum": "args.amount", "per": "int(args.number) % 3", "max": CUSTOMER_TOTAL, "window": "lifetime" });
     let rate = json!({ "max": CALLS_IN_TEN_SECONDS, "window": "10s" });
@@ -81,13 +85,14 @@ fn options(webhook_url: Option<&str>) -> String {
     if let Some(url) = webhook_url {
         options["keeperhub"] = json!({ "webhookUrl": url, "token": TOKEN });
     }
-    options.to_string()
+    options
 }
 
 impl Site {
-    pub async fn open(world: &Rc<World>) -> Rc<Self> {
+    pub async fn open(world: &Rc<World>, configure: Configure) -> Rc<Self> {
         let site = Self {
             world: world.clone(),
+            configure,
             disk: Disk::new(world, world.pick(&[1, 4, 30])),
             keeperhub: KeeperHub::new(world),
             gates_execute: world.below(4) > 0,
@@ -106,7 +111,9 @@ impl Site {
         let dial = |url: &str| Ok(self.keeperhub.network(url));
         let store = Some(self.disk.connect(&process.is_alive));
         let parts = GateParts { store, keeperhub: Some(&dial), ..Default::default() };
-        let options = Document::parse(options(self.gates_execute.then_some(webhook_url)), 16).unwrap();
+        let mut options = options(self.gates_execute.then_some(webhook_url));
+        (self.configure)(&self.world, &mut options);
+        let options = Document::parse(options.to_string(), 16).unwrap();
         let gate = Gate::new(process.clone(), options.root(), parts).unwrap();
         let opened = gate.open(Pace::Yielding, &|_, _| {}).await;
         opened.inspect_err(|error| assert_eq!(error.code(), Some(ErrorCode::StoreFailed), "{error}")).ok()?;

@@ -1,0 +1,102 @@
+//! The three ways to get a call approved: wait for it, call again, or leave it to those who resume.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use governed_tools::error::{Denial, ErrorKind};
+use governed_tools::govern::{ApprovalWait, Outcome, Subject};
+use governed_tools::host::LocalFuture;
+use serde_json::{Value, json};
+
+use crate::agents::Runner;
+
+const TRIES: u64 = 6;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Wait,
+    Resume,
+    /// The model calls again, and the application also resumes each request.
+    RepeatAndResume,
+}
+
+/// One call of `mail@1`, whose arguments no other has.
+pub struct Letter {
+    pub input: Value,
+    pub way: Way,
+    /// The id of the check behind each run.
+    pub runs: Vec<String>,
+    pub last_waited_for: Option<String>,
+}
+
+/// Gives the check's id if the tool ran, and else the denial, if there was one.
+async fn attempt(
+    runner: &Runner,
+    input: &str,
+    approval_id: Option<&str>,
+    wait: Option<ApprovalWait<'_>>,
+) -> Result<String, Option<Denial>> {
+    let subject = Subject { approval_id, ..runner.subject("mail@1", input) };
+    let ticket = runner.admit(subject, wait).await.map_err(|error| match &*error.0 {
+        ErrorKind::Denied(denial) => Some(denial.clone()),
+        _ => None,
+    })?;
+    let check_id = ticket.check_id.clone();
+    ticket.settle(Outcome::Output(Some(json!(check_id).to_string()))).await;
+    Ok(check_id)
+}
+
+async fn resume(runner: Rc<Runner>, input: String, approval_id: String) -> Option<String> {
+    for _ in 0..TRIES {
+        runner.world.pause(20_000).await;
+        if let Ok(check_id) = attempt(&runner, &input, Some(&approval_id), None).await {
+            return Some(check_id);
+        }
+    }
+    None
+}
+
+async fn wait(runner: &Runner, letter: &mut Letter) {
+    let waited_for = RefCell::new(None);
+    let note = |id: &str, _: &str| -> LocalFuture<'static, _> {
+        waited_for.replace(Some(id.to_owned()));
+        Box::pin(async { Ok(()) })
+    };
+    let wait = ApprovalWait { wait_ms: 120_000, on_request: Some(&note) };
+    letter.runs.extend(attempt(runner, &letter.input.to_string(), None, Some(wait)).await);
+    letter.last_waited_for = waited_for.take();
+}
+
+async fn ask_and_resume(runner: &Rc<Runner>, letter: &mut Letter) {
+    let (input, mut resumers, mut asked) = (letter.input.to_string(), Vec::new(), None);
+    for _ in 0..if letter.way == Way::Resume { 1 } else { TRIES } {
+        match attempt(runner, &input, None, None).await {
+            Ok(check_id) => {
+                letter.runs.push(check_id);
+                break;
+            }
+            Err(Some(Denial { approval_id: Some(id), .. })) if asked.as_ref() != Some(&id) => {
+                let start = |_| runner.world.start(resume(runner.clone(), input.clone(), id.clone()));
+                resumers.extend((0..2).map(start));
+                asked = Some(id);
+            }
+            Err(_) => {}
+        }
+        runner.world.pause(15_000).await;
+    }
+    for resumer in resumers {
+        letter.runs.extend(resumer.await);
+    }
+}
+
+pub async fn send(runner: Rc<Runner>, number: u64) -> Letter {
+    runner.world.pause(30_000).await;
+    let way = runner.world.pick(&[Way::Wait, Way::Resume, Way::RepeatAndResume]);
+    let mut letter =
+        Letter { input: json!({ "letter": number }), way, runs: Vec::new(), last_waited_for: None };
+    match way {
+        Way::Wait => wait(&runner, &mut letter).await,
+        Way::Resume | Way::RepeatAndResume => ask_and_resume(&runner, &mut letter).await,
+    }
+    letter
+}

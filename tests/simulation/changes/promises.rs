@@ -1,0 +1,176 @@
+//! Reads the chain in order, as an auditor would, and holds each allow against what was then in force.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use governed_tools::calendar::parse_rfc3339;
+use governed_tools::host::Millis;
+use serde_json::Value;
+
+use super::BUSY_MS;
+use super::letters::{Letter, Way};
+use crate::Tally;
+use crate::payers::Purchase;
+use crate::promises::{anyone_can_check, paid_once, spent_cents};
+use crate::site::Site;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Status {
+    Pending,
+    Approved,
+    Rejected,
+    /// By a person.
+    Withdrawn,
+    /// Used, expired, or overtaken by an allow of its call.
+    Over,
+}
+
+struct Request {
+    /// A call's arguments, or a payment's hash.
+    subject: Value,
+    expires_at: Millis,
+    status: Status,
+    /// Whether a denial has told of its withdrawal, or a new request has replaced it.
+    is_end_known: bool,
+}
+
+#[derive(Default)]
+struct Auditor {
+    rules: BTreeSet<String>,
+    is_frozen: bool,
+    is_voter_dismissed: bool,
+    /// When `ask-when-busy` last counted a call.
+    last_counted_at: Option<Millis>,
+    requests: BTreeMap<String, Request>,
+    allowed_payments: BTreeSet<String>,
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap().into()
+}
+
+fn time(value: &Value) -> Millis {
+    parse_rfc3339(value.as_str().unwrap()).unwrap()
+}
+
+impl Auditor {
+    fn read(&mut self, event: &Value, context: &str, tally: &mut Tally) {
+        let (payload, now) = (&event["payload"], time(&event["occurred_at"]));
+        let mut end = |status| self.requests.get_mut(&text(&payload["approvalId"])).unwrap().status = status;
+        match event["event_type"].as_str().unwrap() {
+            "approval.resolved" if payload["outcome"] == "approved" => end(Status::Approved),
+            "approval.resolved" => end(Status::Rejected),
+            "approval.withdrawn" if payload["needless"] != true => end(Status::Withdrawn),
+            "approval.withdrawn" | "approval.expired" => end(Status::Over),
+            "approval.requested" => {
+                let subject = payload.get("requestHash").unwrap_or(&payload["input"]).clone();
+                self.requests_about(&subject).for_each(|replaced| replaced.is_end_known = true);
+                let expires_at = time(&payload["expiresAt"]);
+                let request = Request { subject, expires_at, status: Status::Pending, is_end_known: false };
+                self.requests.insert(text(&payload["approvalId"]), request);
+            }
+            "enforcement.blocked" if payload["code"] == "approval_withdrawn" => {
+                self.requests.get_mut(&text(&payload["approvalId"])).unwrap().is_end_known = true;
+            }
+            "user.updated" => self.is_voter_dismissed = payload["rights"]["approver"] == false,
+            "gate.frozen" => self.is_frozen = true,
+            "gate.unfrozen" => self.is_frozen = false,
+            "rules.changed" => {
+                let listed = |name| payload[name].as_array().into_iter().flatten();
+                self.rules.retain(|id| !listed("removedRules").any(|removed| removed == id));
+                self.rules.extend(listed("rules").map(|rule| text(&rule["id"])));
+                self.last_counted_at = self.last_counted_at.filter(|_| self.rules.contains("ask-when-busy"));
+            }
+            "proxy.check.allowed" => {
+                assert!(!self.rules.contains("deny"), "{context}: allowed against a rule");
+                let is_busy = self.last_counted_at.is_some_and(|at| now - at < BUSY_MS);
+                let must_ask = is_busy || self.rules.contains("ask") || self.rules.contains("ask-briefly");
+                self.allow(&payload["input"], &payload["approvalId"], must_ask, now, context);
+                self.last_counted_at = self.rules.contains("ask-when-busy").then_some(now);
+                tally.add("calls that needed their approval", must_ask.into());
+                tally.add(
+                    "calls that outlived the need",
+                    (!must_ask && payload["approvalId"].is_string()).into(),
+                );
+            }
+            "payment.decided" if payload["receipt"]["decision"] == "allow" => {
+                let must_ask = payload["matchedRuleId"] != "allow";
+                self.allow(&payload["requestHash"], &payload["approvalId"], must_ask, now, context);
+                assert!(
+                    self.allowed_payments.insert(text(&payload["requestHash"])),
+                    "{context}: allowed twice"
+                );
+                tally.add("payments that needed their approval", must_ask.into());
+                tally.add(
+                    "payments that outlived the need",
+                    (!must_ask && payload["approvalId"].is_string()).into(),
+                );
+            }
+            _ => tally.add("denials by the freeze", (payload["code"] == "gate_frozen").into()),
+        }
+    }
+
+    fn requests_about(&mut self, subject: &Value) -> impl Iterator<Item = &mut Request> {
+        self.requests.values_mut().filter(move |request| request.subject == *subject)
+    }
+
+    fn allow(&mut self, subject: &Value, approval_id: &Value, must_ask: bool, now: Millis, context: &str) {
+        assert!(!self.is_frozen, "{context}: allowed while frozen");
+        assert!(!(must_ask && self.is_voter_dismissed), "{context}: allowed by a vote that no longer counts");
+        if let Some(id) = approval_id.as_str() {
+            let request = &self.requests[id];
+            assert_eq!(request.status, Status::Approved, "{context}: its approval was not to be had");
+            assert_eq!(request.subject, *subject, "{context}: the approval is of something else");
+            assert!(now <= request.expires_at, "{context}: the approval had expired");
+        } else {
+            assert!(!must_ask, "{context}: allowed with no approval");
+        }
+        for request in self.requests_about(subject) {
+            assert_ne!(request.status, Status::Rejected, "{context}: allowed after a person's no");
+            if request.status == Status::Withdrawn {
+                assert!(request.is_end_known, "{context}: allowed with no word of a withdrawal");
+            } else {
+                request.status = Status::Over;
+            }
+        }
+    }
+}
+
+pub async fn check(seed: u64, site: &Site, letters: &[Letter], purchases: &[Purchase], tally: &mut Tally) {
+    spent_cents(seed, site).await;
+    let (events, mut auditor) = (anyone_can_check(seed, site).await, Auditor::default());
+    for event in &events {
+        auditor.read(event, &format!("seed {seed}, event {}", event["seq"]), tally);
+    }
+    for kind in ["gate.unfrozen", "user.updated", "rules.changed", "approval.withdrawn", "approval.expired"] {
+        tally.add(kind, events.iter().filter(|event| event["event_type"] == kind).count());
+    }
+    let mut checks_used = BTreeSet::new();
+    for Letter { input, way, runs, last_waited_for } in letters {
+        let context = format!("seed {seed}, {input}");
+        assert!(*way == Way::RepeatAndResume || runs.len() <= 1, "{context}: once");
+        if last_waited_for.as_ref().is_some_and(|id| auditor.requests[id].status == Status::Withdrawn) {
+            assert!(runs.is_empty(), "{context}: ran although its request was withdrawn");
+            tally.add("waits ended by a withdrawal", 1);
+        }
+        for check_id in runs {
+            let of_check = |kind: &str| {
+                let found = events
+                    .iter()
+                    .find(|it| it["event_type"] == kind && it["payload"]["checkId"] == **check_id);
+                &found.unwrap_or_else(|| panic!("{context}: ran with no {kind}"))["payload"]
+            };
+            assert_eq!(of_check("proxy.check.allowed")["input"], *input, "{context}: what ran was checked");
+            assert_eq!(
+                of_check("proxy.result.recorded")["output"],
+                **check_id,
+                "{context}: the record is true"
+            );
+            assert!(checks_used.insert(check_id), "{context}: one allow gave two runs");
+        }
+    }
+    for run in site.keeperhub.executions.borrow().iter() {
+        let hash = text(&run.body["sbo3l_request_hash"]);
+        assert!(auditor.allowed_payments.contains(&hash), "seed {seed}: paid with no allow");
+    }
+    paid_once(seed, site, purchases, &[], tally);
+}
