@@ -26,6 +26,14 @@ fn problem(status: u16, code: &str, title: &str, detail: &str) -> Error {
     refusal(status, to_json(&ProblemDetail::new(status, code, title, detail)))
 }
 
+/// The members of a problem document, for one that has more.
+fn problem_members(status: u16, code: &str, title: &str, detail: &str) -> ObjectWriter {
+    let (standard, mut body) =
+        (to_json(&ProblemDetail::new(status, code, title, detail)), ObjectWriter::default());
+    body.copy(standard.parse().unwrap_or_default().root(), &|_, _| true);
+    body
+}
+
 fn invalid_token() -> Error {
     problem(401, "auth.invalid_token", "Invalid authorization token", "bearer or JWT validation failed")
 }
@@ -199,6 +207,12 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
             "Idempotency-Key in flight (failed within grace window)",
             "failed in last 60s; retries are blocked during the grace window",
         ),
+        Archived => {
+            let detail =
+                "the answer to this request is from before a rollover, and is in that chain's bundle";
+            let mut body = problem_members(410, "event_archived", "Answer archived", detail);
+            refusal(410, body.put_some("approval_status", submission.approval_status.get()).finish())
+        }
         Pending(equal) => {
             problem(409, PAYMENT_PENDING, "Payment pending", &equal.pending_advice(HeldBy::Gate))
         }
@@ -217,9 +231,7 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
                 "KeeperHub refused the payment"
             };
             let advice = failure.advice(HeldBy::Gate, &submission.hash);
-            let standard = to_json(&ProblemDetail::new(failure.status(), failure.code(), title, &advice));
-            let mut body = ObjectWriter::default();
-            body.copy(standard.parse().unwrap_or_default().root(), &|_, _| true);
+            let mut body = problem_members(failure.status(), failure.code(), title, &advice);
             body.put("request_hash", &submission.hash).put("holds_equal_payments", &holds_equal_payments);
             refusal(failure.status(), body.finish())
         }

@@ -1,21 +1,20 @@
 //! Asking the payment policy before an x402 client signs. One allow gives one signature.
 
+mod answer;
 mod offer;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use self::answer::{Answer, ended_approval};
 use super::aprp;
-use super::client::{Decided, Payer, PaymentClient, PaymentError};
-use super::receipt::{compare_answer, decision_of};
-use super::wire::Decision;
+use super::client::{Payer, PaymentClient, PaymentError};
 use crate::calendar::{HOUR, iso};
-use crate::error::{Denial, Error, ErrorCode, ErrorKind, Result};
-use crate::host::{Abort, Backoff, Deadline, LocalFuture, Millis, Timer, either};
+use crate::error::{Denial, Error, ErrorKind, Result};
+use crate::host::{Abort, Backoff, Deadline, Host, LocalFuture, Millis, Timer, either};
 use crate::http::CallOptions;
 use crate::ids::uuid;
-use crate::json::{Document, Json, ObjectWriter, Value};
-use crate::limits::BUNDLE_DEPTH;
+use crate::json::{Json, ObjectWriter, Value};
 
 /// An approval ends with its request, so a request lives this long after the wait for it.
 const REQUEST_LIFE_MS: Millis = 24 * HOUR;
@@ -26,11 +25,14 @@ struct Asking {
     /// The same for equal payments.
     fields: Json,
     request: Json,
+    /// An allow that is recovered after this is not signed, since the policy may have changed long ago.
+    expiry: Millis,
     idempotency_key: String,
+    was_sent: bool,
+    /// The last approval that it is known to have asked for.
+    approval_id: Option<String>,
     /// The last approval that the user was told of.
     announced: Option<String>,
-    /// Whether the next equal payment should repeat this request, to find what a person made of it.
-    is_held: bool,
 }
 
 /// The user's side of one payment.
@@ -43,7 +45,8 @@ pub struct Authorizer {
     agent_id: String,
     task_id: String,
     wait_ms: u32,
-    /// Oldest first. A payment takes its request out of here, so two can never share one allow.
+    /// The requests that a person has, or whose answer was not heard, oldest first.
+    /// A payment takes its request out of here, so two can never share one allow.
     held: RefCell<Vec<Asking>>,
 }
 
@@ -61,126 +64,101 @@ impl Authorizer {
         abort: Option<Rc<dyn Abort>>,
     ) -> Result<(), PaymentError> {
         let host = &*client.host;
-        let mut asking = self.asking_for(client, offer)?;
+        let fields = offer::request_fields(offer, &self.agent_id, &self.task_id)?;
+        let mut asking = self.take_held(&fields).map_or_else(|| self.new_asking(host, fields), Ok)?;
         let deadline = Deadline::new(host, Some(self.wait_ms), abort.clone());
         let mut backoff = Backoff::new(100, 2_000);
-        let outcome = loop {
+        // Leaving the loop holds the request for the next equal payment. Returning is the end of it.
+        let refusal = loop {
             let changed = client.transport.approval_changed();
             let (body, key) = (asking.request.as_str().into(), Some(asking.idempotency_key.as_str()));
             let options = CallOptions { timeout_ms: None, abort: abort.clone() };
-            let refusal = match client.submit(body, key, Payer::Caller, buyer.authorization(), options).await
-            {
-                Ok(decided) => {
-                    asking.is_held = false;
-                    let denial = match denial_in(decided) {
-                        Ok(Some(denial)) => denial,
-                        other => break other.map(drop).map_err(PaymentError::from),
-                    };
-                    let pending = denial.approval_id.clone().filter(|_| denial.code == "approval_required");
-                    asking.is_held = pending.is_some() || denial.code == "approval_rejected";
-                    if let Some(id) = pending.as_ref().filter(|_| pending != asking.announced) {
+            let submitted = client.submit(body, key, Payer::Caller, buyer.authorization(), options).await;
+            let is_repeat = std::mem::replace(&mut asking.was_sent, true);
+            let refusal = match Answer::of(submitted)? {
+                Answer::Allowed if !is_repeat || host.now() <= asking.expiry => return Ok(()),
+                Answer::Spent(error) if !is_repeat => return Err(error),
+                Answer::Allowed | Answer::Spent(_) if asking.approval_id.is_some() => {
+                    return Err(denied(ended_approval(asking.approval_id)));
+                }
+                Answer::Allowed | Answer::Spent(_) => {
+                    asking = self.new_asking(host, asking.fields)?;
+                    continue;
+                }
+                Answer::Denied(denial) if asking.approval_id.is_some() => {
+                    // The approval is still unused. Under the old key this denial would be repeated for ever.
+                    asking.idempotency_key = uuid(host)?;
+                    break denied(denial);
+                }
+                Answer::Denied(denial) | Answer::Ended(denial) => return Err(denied(denial)),
+                Answer::Rejected(denial) => {
+                    asking.approval_id = denial.approval_id.clone().or(asking.approval_id);
+                    break denied(Denial { approval_id: asking.approval_id.clone(), ..denial });
+                }
+                Answer::Pending(denial) => {
+                    asking.approval_id.clone_from(&denial.approval_id);
+                    if let Some(id) =
+                        denial.approval_id.as_ref().filter(|_| denial.approval_id != asking.announced)
+                    {
                         let told = buyer.announce(id, &denial.reason, asking.request.as_str());
                         // A payment that does not wait lets the announcement end, so that its failure is seen.
                         let limit =
                             Deadline { at: deadline.at.filter(|_| self.wait_ms > 0), ..deadline.clone() };
                         if let Ok(Err(error)) = limit.limit(host, told).await {
-                            break Err(error.into());
+                            break error.into();
                         }
-                        asking.announced.clone_from(&pending);
+                        asking.announced = Some(id.clone());
                     }
-                    let denied = Error::from(ErrorKind::Denied(denial)).into();
-                    if pending.is_none() {
-                        break Err(denied);
-                    }
-                    denied
+                    denied(denial)
                 }
                 // A wait of hours should outlast a restart of the gate.
-                Err(error) if asking.is_held && is_transient(&error) => error,
-                Err(error) => {
-                    asking.is_held &= !matches!(error, PaymentError::Problem(_));
-                    break Err(error);
-                }
+                Answer::None { error, may_pass: true } if asking.approval_id.is_some() => error,
+                Answer::None { error, .. } => break error,
             };
             let pause = || either(changed, Some(host.sleep(backoff.pause_ms(), Timer::Needed)));
             if deadline.remaining_ms(host) == Some(0) || deadline.limit(host, pause()).await.is_err() {
-                break Err(deadline.check_abort().err().map_or(refusal, PaymentError::from));
+                break deadline.check_abort().err().map_or(refusal, PaymentError::from);
             }
         };
-        if asking.is_held {
-            let mut held = self.held.borrow_mut();
-            if held.len() >= MOST_HELD_REQUESTS {
-                held.remove(0);
-            }
-            held.push(asking);
-        }
-        outcome
+        self.hold(asking);
+        Err(refusal)
     }
 
-    fn asking_for(&self, client: &PaymentClient, offer: Value) -> Result<Asking> {
-        let fields = offer::request_fields(offer, &self.agent_id, &self.task_id)?;
+    fn take_held(&self, fields: &Json) -> Option<Asking> {
         let mut held = self.held.borrow_mut();
-        if let Some(place) = held.iter().position(|asking| asking.fields == fields) {
-            return Ok(held.remove(place));
+        let place = held.iter().position(|asking| asking.fields == *fields)?;
+        Some(held.remove(place))
+    }
+
+    fn hold(&self, asking: Asking) {
+        let mut held = self.held.borrow_mut();
+        held.push(asking);
+        if held.len() > MOST_HELD_REQUESTS {
+            // An outage must not push out what people have decided.
+            let place = held.iter().position(|asking| asking.approval_id.is_none());
+            held.remove(place.unwrap_or(0));
         }
-        let host = &*client.host;
-        let mut dated = ObjectWriter::default();
+    }
+
+    fn new_asking(&self, host: &dyn Host, fields: Json) -> Result<Asking> {
+        let (expiry, mut dated) =
+            (host.now() + Millis::from(self.wait_ms) + REQUEST_LIFE_MS, ObjectWriter::default());
         dated.copy(fields.parse().unwrap_or_default().root(), &|_, _| true);
-        let dated =
-            dated.put("expiry", &iso(host.now() + Millis::from(self.wait_ms) + REQUEST_LIFE_MS)).finish();
-        let request = aprp::complete(dated.parse().unwrap_or_default().root(), host)?;
-        Ok(Asking { fields, request, idempotency_key: uuid(host)?, announced: None, is_held: false })
+        let dated = dated.put("expiry", &iso(expiry)).finish();
+        let (request, idempotency_key) =
+            (aprp::complete(dated.parse().unwrap_or_default().root(), host)?, uuid(host)?);
+        Ok(Asking {
+            fields,
+            request,
+            expiry,
+            idempotency_key,
+            was_sent: false,
+            approval_id: None,
+            announced: None,
+        })
     }
 }
 
-fn is_transient(error: &PaymentError) -> bool {
-    match error {
-        PaymentError::Transport { .. } => true,
-        PaymentError::Problem(problem) => {
-            matches!(
-                problem.parse().unwrap_or_default().root().get("status").raw(),
-                "429" | "502" | "503" | "504"
-            )
-        }
-        PaymentError::Other(_) => false,
-    }
-}
-
-/// Nothing for an allow that may be signed.
-fn denial_in(decided: Decided) -> Result<Option<Denial>> {
-    let document = Document::parse(decided.answer, BUNDLE_DEPTH).unwrap_or_default();
-    let answer = document.root();
-    compare_answer(answer)?;
-    let text = |name| answer.get(name).as_str().map(String::from);
-    let decision = decision_of(answer);
-    let (code, reason) = match (decision, decided.approval_status.as_deref()) {
-        (Some(Decision::Allow), _) if answer.at("receipt.execution_ref").is_nullish() => return Ok(None),
-        (Some(Decision::Allow), _) => {
-            let message =
-                "nothing was signed, because the server's workflow has made this payment; upgrade the gate";
-            return Err(Error::new(ErrorCode::ProtocolError, message));
-        }
-        (Some(Decision::RequiresHuman), Some("rejected")) => {
-            ("approval_rejected", "a person rejected this payment")
-        }
-        (Some(Decision::RequiresHuman), Some("expired")) => {
-            ("approval_expired", "its approval expired unused")
-        }
-        // The gate repeats its first answer although people have approved, so it cannot use their votes.
-        (Some(Decision::RequiresHuman), Some("approved")) => {
-            ("approval_expired", "the approval rule has changed since it was approved")
-        }
-        (Some(Decision::RequiresHuman), Some("withdrawn")) => {
-            ("approval_withdrawn", "its approval was withdrawn")
-        }
-        (Some(Decision::RequiresHuman), _) => ("approval_required", "this payment needs a person's approval"),
-        _ => ("policy.denied", "the payment policy denies this payment"),
-    };
-    // A rule that asks a person may have a `deny_code` too, which must not hide that the payment waits.
-    let own_code = text("deny_code").filter(|_| decision != Some(Decision::RequiresHuman));
-    Ok(Some(Denial {
-        code: own_code.unwrap_or_else(|| code.into()),
-        reason: reason.into(),
-        approval_id: decided.approval_id,
-        rule_id: text("matched_rule_id"),
-    }))
+fn denied(denial: Denial) -> PaymentError {
+    Error::from(ErrorKind::Denied(denial)).into()
 }

@@ -10,6 +10,7 @@ import { governX402 } from "governed-tools/x402";
 import { startKeeperHubStandIn } from "../../../examples/keeperhub-stand-in.mjs";
 import { root } from "../../../scripts/paths.mjs";
 import { scratchFolder } from "../../support/programs.mjs";
+import { rollOver } from "../../support/rollover.mjs";
 import { serveFetch } from "../../support/serve-fetch.mjs";
 import { buyer, demand, requirement, SELLER, startDemanding, startSeller, USDC } from "./market.mjs";
 
@@ -384,6 +385,77 @@ test("a gate out of reach signs nothing, and an approved allow that is lost is a
   const { paidFetch, signed, decisions, vote } = shop(url, { approval, clientOf: overHttp(losingAnAllow) });
   assert.equal(await (await paidFetch(url)).text(), "paid");
   assert.deepEqual([lost, signed.length, decisions().length], [2, 1, 2]);
+});
+
+test("a freeze leaves an approval for afterwards, until it is withdrawn", async (t) => {
+  const url = await startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
+  const { gate, paidFetch, signed, vote } = shop(url);
+  async function approveAndFreeze() {
+    const { approvalId } = await refusalOf(paidFetch(url));
+    await vote(approvalId, "approved");
+    await gate.client().gate.freeze("a drill");
+    await assert.rejects(paidFetch(url), { code: "policy.deny_emergency_frozen" });
+    await gate.client().gate.unfreeze("it is over");
+    return approvalId;
+  }
+  await approveAndFreeze();
+  assert.equal((await paidFetch(url)).status, 200);
+
+  const approvalId = await approveAndFreeze();
+  await gate.client().approvals.withdraw(approvalId);
+  await assert.rejects(paidFetch(url), { code: "approval_expired", approvalId });
+  await assert.rejects(paidFetch(url), { code: "approval_required" });
+  assert.equal(signed.length, 1);
+});
+
+/** A shop whose gate decides the first payment, and whose answer to it is lost. */
+async function afterLostAnswer(t, amount) {
+  const url = await startDemanding(t, () => demand([requirement({ amount })]));
+  let answers = 0;
+  const losing = (gate) => async (to, init) => {
+    const response = await gate.fetch(to, init);
+    return answers++ === 0 ? Promise.reject(new TypeError("fetch failed")) : response;
+  };
+  const place = shop(url, { clientOf: overHttp(losing), gateOptions: { now: () => Date.now() } });
+  await assert.rejects(place.paidFetch(url), { name: "SBO3LTransportError" });
+  return { ...place, buy: () => place.paidFetch(url) };
+}
+
+const letADayPass = (t) => t.mock.timers.enable({ apis: ["Date"], now: Date.now() + 25 * 3_600_000 });
+
+test("a lost allow is recovered and charged once, but is not signed while the gate is frozen", async (t) => {
+  const { gate, buy, signed, decisions } = await afterLostAnswer(t, "50000");
+  await gate.client().gate.freeze("a drill");
+  await assert.rejects(buy(), { code: "policy.deny_emergency_frozen" });
+  await gate.client().gate.unfreeze("it is over");
+  await buy();
+  assert.deepEqual([signed.length, decisions().length], [1, 1]);
+});
+
+test("a lost allow that is over a day old is decided afresh", async (t) => {
+  const { buy, signed, decisions } = await afterLostAnswer(t, "50000");
+  letADayPass(t);
+  await buy();
+  assert.deepEqual([signed.length, decisions().length], [1, 2]);
+});
+
+test("a rejection binds a fetch that never heard of its request, also after a rollover", async (t) => {
+  const { gate, buy, signed, vote } = await afterLostAnswer(t, "2000000");
+  await vote((await gate.client().gate.approvals()).items[0].id, "rejected");
+  await assert.rejects(buy(), { code: "approval_rejected" });
+  letADayPass(t);
+  await rollOver(gate);
+  for (const _ of [1, 2]) await assert.rejects(buy(), { code: "approval_rejected" });
+  assert.deepEqual(signed, []);
+});
+
+test("a request that nobody decided has expired after a rollover, and the next fetch asks again", async (t) => {
+  const { gate, buy } = await afterLostAnswer(t, "2000000");
+  const { approvalId } = await refusalOf(buy());
+  letADayPass(t);
+  await rollOver(gate);
+  await assert.rejects(buy(), { code: "approval_expired", approvalId });
+  await assert.rejects(buy(), { code: "approval_required" });
 });
 
 test("a gate's KeeperHub workflow and the x402 client never both pay", async (t) => {

@@ -16,7 +16,7 @@ pub use local::LocalPayments;
 use self::execute::Sending;
 use super::{Gate, OperationError};
 use crate::crypto::sha256_hex;
-use crate::error::Result;
+use crate::error::{ErrorCode, Result};
 use crate::gate::events::{Event, PaymentStep};
 use crate::gate::journal::StoredEvent;
 use crate::gate::payments::PolicyFault;
@@ -54,6 +54,8 @@ pub enum PaymentProblem {
     KeyConflict,
     KeyInFlight,
     KeyRefusedRecently,
+    /// A rollover has dropped the answer that this request repeats.
+    Archived,
     /// This equal payment is unfinished.
     Pending(Box<UnfinishedPayment>),
     Policy(PolicyFault),
@@ -226,7 +228,12 @@ impl Gate {
                     return Ok(Err(problem));
                 }
                 Step::LoadAnswer { seq } => {
-                    let answer = PaymentAnswer::of_event(&self.journal.event(seq).await?, &submission.hash)?;
+                    let answer = match self.journal.event(seq).await {
+                        Err(error) if error.code() == Some(ErrorCode::EventArchived) => {
+                            return Ok(Err(PaymentProblem::Archived));
+                        }
+                        event => PaymentAnswer::of_event(&event?, &submission.hash)?,
+                    };
                     submission.loaded_answer.replace(Some((seq, answer)));
                 }
                 Step::Wait { equal, at_most_ms } => {
