@@ -89,7 +89,7 @@ export function clientFrom(
     audit: { verify: read("VerifyAudit") },
     proxy: {
       openSession: send("OpenSession", fields("label", "externalRef", "context", "reuse", "sharedWith")),
-      check: sendTo("Check", fields("agentName", "skillRef", "input", "approvalId")),
+      check: sendTo("Check", fields("agentName", "skillRef", "input", "approvalId", "waitedFor")),
       record: sendTo("Record", fields("checkId", "output", "error")),
       closeSession: (id, options) =>
         afterStopping(

@@ -59,6 +59,7 @@ impl Direct {
             skill_ref: check.skill_ref.into(),
             input: (!check.input.is_missing()).then(|| canonical(check.input)).transpose()?,
             approval_id: check.approval_id.map(String::from),
+            waited_for: check.waited_for.map(String::from),
             refusal: check.refusal,
             call_ref: check.call_ref.map(String::from),
             // No answer can be lost on its way back, so there is no idempotency key.

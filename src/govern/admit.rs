@@ -6,7 +6,7 @@ use super::approval::{Announcements, ApprovalWait, until_decided};
 use super::input::{input_too_large, require_storable};
 use super::record::{Outcome, Record};
 use super::{Check, Decision, Outbox, Proxy, Refusal};
-use crate::error::{Denial, ErrorKind, Result};
+use crate::error::{Denial, Error, ErrorKind, Result};
 use crate::host::{Abort, Deadline};
 use crate::json::{Document, Path, Value, name_of};
 use crate::limits::PAYLOAD_DEPTH;
@@ -81,8 +81,17 @@ impl Governor {
         let parsed = input.map(|text| Document::parse(text, PAYLOAD_DEPTH)).transpose();
         let input = parsed.as_ref().ok().and_then(Option::as_ref).map_or(Value::MISSING, Document::root);
         let refusal = refusal.or_else(|| is_verbatim.then(|| Refusal::of_arguments(input))?);
-        let mut check =
-            Check { session_id, agent_name, skill_ref, input, approval_id, is_verbatim, refusal, call_ref };
+        let mut check = Check {
+            session_id,
+            agent_name,
+            skill_ref,
+            input,
+            approval_id,
+            waited_for: None,
+            is_verbatim,
+            refusal,
+            call_ref,
+        };
         let storable =
             if parsed.is_ok() { require_storable(check) } else { Err(input_too_large(Path::root())) };
         if let Some(refusal) = refusal {
@@ -103,12 +112,17 @@ impl Governor {
         // A call that does not wait has no deadline, so `on_request` runs to its end and its failure is seen.
         let wait_ms = approval.as_ref().map(|wait| wait.wait_ms).filter(|&ms| ms > 0);
         let deadline = Deadline::new(host, wait_ms, abort);
-        let (mut waited_for, mut withdrawn) = (None, None::<String>);
+        let mut waited_for = None::<String>;
         loop {
             self.outbox.require_room()?;
             deadline.check_abort()?;
-            let approval_id = withdrawn.as_deref().or(approval_id);
-            let denial = match proxy.check(Check { approval_id, ..check }).await? {
+            let decision = match proxy.check(Check { waited_for: waited_for.as_deref(), ..check }).await {
+                Err(error) if waited_for.is_some() && does_not_know_waited_for(&error) => {
+                    proxy.check(check).await
+                }
+                decision => decision,
+            };
+            let denial = match decision? {
                 Decision::Allowed { check_id } => {
                     let outbox = self.outbox.clone();
                     return Ok(Ticket { proxy, outbox, session_id: session_id.into(), check_id });
@@ -128,18 +142,21 @@ impl Governor {
                 if deadline.remaining_ms(host) > Some(0) {
                     until_decided(&*proxy, &self.outbox, id).await
                 } else {
-                    Ok(None)
+                    Ok(false)
                 }
             };
             match deadline.limit(host, Box::pin(decided)).await {
-                // A gate tells only one check of a withdrawal, and may allow the next. A check that names
-                // the request is always told.
-                Ok(Ok(Some(status))) => withdrawn = (status == "withdrawn").then(|| id.clone()),
+                Ok(Ok(true)) => {}
                 Ok(Err(error)) => return Err(error),
-                Ok(Ok(None)) | Err(_) => {
+                Ok(Ok(false)) | Err(_) => {
                     return deadline.check_abort().and(Err(ErrorKind::Denied(denial).into()));
                 }
             }
         }
     }
+}
+
+/// A gate of the first release refuses that member by name. A user's own client may pass on only the status.
+fn does_not_know_waited_for(error: &Error) -> bool {
+    error.status() == Some(400) && !matches!(&*error.0, ErrorKind::Api(it) if !it.body.contains("waitedFor"))
 }

@@ -48,20 +48,16 @@ impl Announcements {
     }
 }
 
-/// Gives the approval's status once it is no longer pending, and nothing if `proxy` cannot read approvals.
+/// Gives true once the approval is no longer pending, and false if `proxy` cannot read approvals.
 /// It reads the approval, because repeating the check would write an event each time.
-pub(super) async fn until_decided(
-    proxy: &dyn Proxy,
-    outbox: &Outbox,
-    approval_id: &str,
-) -> Result<Option<String>> {
+pub(super) async fn until_decided(proxy: &dyn Proxy, outbox: &Outbox, approval_id: &str) -> Result<bool> {
     let mut backoff = Backoff::new(100, 2_000);
     loop {
         outbox.check_open()?;
         let changed = proxy.approval_changed();
         match proxy.approval_status(approval_id).await {
             Ok(Some(status)) if status == "pending" => {}
-            Ok(status) => return Ok(status),
+            Ok(status) => return Ok(status.is_some()),
             // A wait of hours should outlast a restart of the gate, so a failure that may pass is ignored.
             Err(error)
                 if matches!(error.status(), None | Some(429 | 500..))

@@ -15,6 +15,8 @@ pub struct Check<'a> {
     pub input: Value<'a>,
     /// The approval that a resumed call must use.
     pub approval_id: Option<&'a str>,
+    /// The request for approval that this call has waited for.
+    pub waited_for: Option<&'a str>,
     /// Whether another program wrote the input, so that a number in it may have more digits than a double.
     pub is_verbatim: bool,
     pub refusal: Option<Refusal>,
@@ -28,6 +30,7 @@ impl Check<'_> {
         let mut body = ObjectWriter::default();
         body.put("agentName", self.agent_name).put("skillRef", self.skill_ref);
         body.put_present("input", self.input).put_some("approvalId", self.approval_id);
+        body.put_some("waitedFor", self.waited_for);
         body.put_some("refusal", self.refusal).put_some("callRef", self.call_ref).finish()
     }
 }

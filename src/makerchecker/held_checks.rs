@@ -18,8 +18,9 @@ pub(super) struct HeldChecks(RefCell<RecentKeys>);
 impl HeldChecks {
     pub fn contains(&self, check: &Request) -> bool {
         let held = self.0.borrow();
-        held.may_have_prefix(&length_prefix(check))
-            && fingerprint(check).is_some_and(|key| held.contains(&key))
+        has_waited(check)
+            || held.may_have_prefix(&length_prefix(check))
+                && fingerprint(check).is_some_and(|key| held.contains(&key))
     }
 
     /// A check stays listed after an allow, since an equal call may be waiting for an approval of its own.
@@ -34,6 +35,13 @@ impl HeldChecks {
             self.0.borrow_mut().remove(&key);
         }
     }
+}
+
+/// Only a gate gives a call something to wait for. The search spares other checks the parsing.
+fn has_waited(check: &Request) -> bool {
+    let body = check.body.as_deref().filter(|body| body.contains("\"waitedFor\""));
+    body.and_then(|body| Document::parse(body, REQUEST_DEPTH).ok())
+        .is_some_and(|body| !body.root().get("waitedFor").is_missing())
 }
 
 /// Equal checks differ at most in the order of their keys, so the length spares most checks a hash.

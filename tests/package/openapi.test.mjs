@@ -101,6 +101,7 @@ async function toolCalls({ admin, agent, approver }) {
   await agent("record", { id, body: { checkId: used.checkId, error: { message: "the bank is closed" } } });
   const withdrawn = (await check("pay@1", { amount: 3 })).approvalId;
   await agent("withdrawApproval", { id: withdrawn, body: { reason: "a mistake" } });
+  assert.equal((await check("pay@1", { amount: 3 }, { waitedFor: withdrawn })).code, "approval_withdrawn");
   for (const read of ["getApproval", "getGateApproval", "reviewApproval"]) {
     for (const id of [approvalId, withdrawn]) await admin(read, { id });
   }

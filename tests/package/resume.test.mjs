@@ -159,6 +159,47 @@ for (const [votes, code] of [
   });
 }
 
+const overHttp = (fetch) => createClient({ baseUrl: "http://gate.invalid", apiKey: "key-runner", fetch });
+
+for (const [way, clientOf] of [
+  ["over HTTP", (client) => client],
+  ["through a user's own client", ({ proxy, approvals }) => ({ proxy: { ...proxy }, approvals })],
+]) {
+  test(`a waiting call that another has resumed does not run when the policy stops asking, ${way}`, async () => {
+    const { gate, admin, as, runner, sessionId } = await office();
+    let runs = 0;
+    const wire = (client, options) => governedTool(client, sessionId, "bot", "wire@1", () => ++runs, options);
+    // The waiting call reads "approved", and is overtaken before it checks again.
+    async function overtaken(url, init) {
+      const answer = await gate.fetch(url, init);
+      const { approval } = await answer.clone().json();
+      if (approval?.status === "approved") await wire(runner).resume(approval.id);
+      return answer;
+    }
+    async function onRequest({ approvalId }) {
+      const policy = officePolicy();
+      policy.skills["wire@1"] = {};
+      await applyPolicy(admin, policy, { prune: true });
+      for (const voter of ["first", "second"]) await as(voter).approvals.decide(approvalId, "approved");
+    }
+    const waiting = wire(clientOf(overHttp(overtaken)), { approval: { waitMs: 60_000, onRequest } });
+    await assert.rejects(waiting({}), { code: "approval_used", message: /has let an equal call run/ });
+    assert.equal(runs, 1);
+  });
+}
+
+test("a call still waits on a gate of the first release, which refuses `waitedFor`", async () => {
+  const { gate, as, sessionId } = await office();
+  const refusal = { error: "Bad Request", message: "body/waitedFor is not a known field" };
+  const older = (url, init) =>
+    init.body?.includes("waitedFor") ? Response.json(refusal, { status: 400 }) : gate.fetch(url, init);
+  const onRequest = ({ approvalId }) => as("first").approvals.decide(approvalId, "approved");
+  const pay = governedTool(overHttp(older), sessionId, "bot", "pay@1", () => "paid", {
+    approval: { waitMs: 60_000, onRequest },
+  });
+  assert.equal(await pay(INPUT), "paid");
+});
+
 test("the limits still bind", async () => {
   const { approvalId, as, check, pay, runs, decide } = await asked();
   await decide("approved");
@@ -177,8 +218,7 @@ test("an allow whose answer is lost is asked for again, and a generator stays on
     if (String(url).endsWith("/check") && ++checks === 1) throw new TypeError("reset");
     return answer;
   }
-  const client = createClient({ baseUrl: "http://gate.invalid", apiKey: "key-runner", fetch: lossy });
-  const stream = governedTool(client, sessionId, "bot", "pay@1", async function* ({ amount }) {
+  const stream = governedTool(overHttp(lossy), sessionId, "bot", "pay@1", async function* ({ amount }) {
     yield amount;
   });
   const yielded = [];

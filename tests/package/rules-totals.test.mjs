@@ -189,6 +189,20 @@ test("no call that waits for a withdrawn request runs, although its rule has sto
   await Promise.all(refusals);
 });
 
+test("one approval runs one of the calls that wait for it, although its rule has stopped asking", async () => {
+  const desk = await underRules([total({ max: 2, window: "1m" }, { effect: "ask" })]);
+  await outcomes(desk, refund(1), refund(2));
+  const tool = governedTool(desk.runner, desk.sessionId, "bot", "refund@1", () => "ran", {
+    approval: { waitMs: 60_000 },
+  });
+  const ends = [1, 2].map(() => tool({ amount: 5 }).catch(({ code }) => code));
+  const asked = async () => (await desk.admin.gate.calls({ outcome: "asked" })).items;
+  while ((await asked()).length < 2) await new Promise(setImmediate);
+  desk.clock.now += 70_000;
+  await desk.as("first").approvals.decide((await asked())[0].approvalId, "approved");
+  assert.deepEqual((await Promise.all(ends)).sort(), ["approval_used", "ran"]);
+});
+
 test("a rejection outlasts the window that made a rule ask", async () => {
   const desk = await underRules([total({ max: 1, window: "1m" }, { effect: "ask" })]);
   await outcomes(desk, refund(1), refund(5));

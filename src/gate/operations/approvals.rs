@@ -100,6 +100,7 @@ pub(super) fn held(
         DenialCode::ApprovalRejected => ("was rejected", "these arguments cannot run in this session"),
         DenialCode::ApprovalExpired => ("expired unused", "call it again to ask again"),
         DenialCode::ApprovalWithdrawn => ("was withdrawn", "call it again to ask again"),
+        DenialCode::ApprovalUsed => ("has let an equal call run", "call it again only if it is to run twice"),
         _ => ("is pending", "call it again with the same arguments once a person has approved"),
     };
     let mut objection =

@@ -9,7 +9,7 @@ use super::approvals::{ApprovalVerdict, ask_about_call, spend_approval, unused_a
 use super::judgement::{Judgement, RuleInput};
 use super::limits::{Check, Objection, has_exact_version};
 use super::registry::{require_filled, require_uuid};
-use super::resume::objection_to_resuming;
+use super::resume::{objection_after_waiting, objection_to_resuming};
 use super::sessions::{open_session, session_to_change};
 use super::{Gate, OperationError, Outcome};
 use crate::crypto::sha256_hex;
@@ -37,6 +37,8 @@ pub struct CheckRequest {
     pub input: Option<CanonicalJson>,
     /// The approval that the check must use: see `resume`.
     pub approval_id: Option<String>,
+    /// The request that the call has waited for: see `resume`.
+    pub waited_for: Option<String>,
     /// Set by a caller that will not run the call, and wants its denial on the chain.
     pub refusal: Option<Refusal>,
     /// The caller's own name for the call, by which an allow can be found again.
@@ -136,6 +138,9 @@ impl Gate {
         tx.require_room()?;
         let check = request.in_session(tx, &session);
         let mut judgement = self.judge(&check, request, None)?;
+        if let (Some(id), None) = (&request.waited_for, &judgement.objection) {
+            judgement.objection = objection_after_waiting(&check, id, !judgement.quorums.is_empty())?;
+        }
         let verdict = match self.settled_verdict(tx, &check, &judgement, request.inexact_number.as_ref())? {
             Some(verdict) => verdict,
             None if request.approval_id.is_some() => return Err(OperationError::ApprovalOutdated.into()),

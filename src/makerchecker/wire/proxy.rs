@@ -113,6 +113,9 @@ pub struct ProxyCheckInput {
     /// For a gate: the check is allowed only by using this approval, and never opens a request.
     #[tsify(optional)]
     pub approval_id: Option<String>,
+    /// For a gate: the request that this call has waited for. If another call has used it, this one is not allowed unasked.
+    #[tsify(optional)]
+    pub waited_for: Option<String>,
 }
 
 #[derive(Tsify)]

@@ -1,4 +1,4 @@
-//! The three ways to get a call approved: wait for it, call again, or leave it to those who resume.
+//! The ways to get a call approved: wait for it, call again, or leave it to those who resume.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -18,6 +18,7 @@ pub enum Way {
     Resume,
     /// The model calls again, and the application also resumes each request.
     RepeatAndResume,
+    WaitAndResume,
 }
 
 /// One call of `mail@1`, whose arguments no other has.
@@ -26,7 +27,8 @@ pub struct Letter {
     pub way: Way,
     /// The id of the check behind each run.
     pub runs: Vec<String>,
-    pub last_waited_for: Option<String>,
+    /// The last request that it waited for, and the check behind the run that followed, if one did.
+    pub wait: Option<(String, Option<String>)>,
 }
 
 /// Gives the check's id if the tool ran, and else the denial, if there was one.
@@ -56,15 +58,23 @@ async fn resume(runner: Rc<Runner>, input: String, approval_id: String) -> Optio
     None
 }
 
-async fn wait(runner: &Runner, letter: &mut Letter) {
-    let waited_for = RefCell::new(None);
+async fn wait(runner: &Rc<Runner>, letter: &mut Letter) {
+    let (input, waited_for, resumers) =
+        (letter.input.to_string(), RefCell::new(None), RefCell::new(Vec::new()));
     let note = |id: &str, _: &str| -> LocalFuture<'static, _> {
         waited_for.replace(Some(id.to_owned()));
+        if letter.way == Way::WaitAndResume {
+            resumers.borrow_mut().push(runner.world.start(resume(runner.clone(), input.clone(), id.into())));
+        }
         Box::pin(async { Ok(()) })
     };
     let wait = ApprovalWait { wait_ms: 120_000, on_request: Some(&note) };
-    letter.runs.extend(attempt(runner, &letter.input.to_string(), None, Some(wait)).await);
-    letter.last_waited_for = waited_for.take();
+    let run = attempt(runner, &input, None, Some(wait)).await.ok();
+    letter.wait = waited_for.take().map(|id| (id, run.clone()));
+    letter.runs.extend(run);
+    for resumer in resumers.take() {
+        letter.runs.extend(resumer.await);
+    }
 }
 
 async fn ask_and_resume(runner: &Rc<Runner>, letter: &mut Letter) {
@@ -91,11 +101,10 @@ async fn ask_and_resume(runner: &Rc<Runner>, letter: &mut Letter) {
 
 pub async fn send(runner: Rc<Runner>, number: u64) -> Letter {
     runner.world.pause(30_000).await;
-    let way = runner.world.pick(&[Way::Wait, Way::Resume, Way::RepeatAndResume]);
-    let mut letter =
-        Letter { input: json!({ "letter": number }), way, runs: Vec::new(), last_waited_for: None };
+    let way = runner.world.pick(&[Way::Wait, Way::Resume, Way::RepeatAndResume, Way::WaitAndResume]);
+    let mut letter = Letter { input: json!({ "letter": number }), way, runs: Vec::new(), wait: None };
     match way {
-        Way::Wait => wait(&runner, &mut letter).await,
+        Way::Wait | Way::WaitAndResume => wait(&runner, &mut letter).await,
         Way::Resume | Way::RepeatAndResume => ask_and_resume(&runner, &mut letter).await,
     }
     letter

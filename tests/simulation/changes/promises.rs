@@ -145,23 +145,31 @@ pub async fn check(seed: u64, site: &Site, letters: &[Letter], purchases: &[Purc
         tally.add(kind, events.iter().filter(|event| event["event_type"] == kind).count());
     }
     let mut checks_used = BTreeSet::new();
-    for Letter { input, way, runs, last_waited_for } in letters {
+    for Letter { input, way, runs, wait } in letters {
         let context = format!("seed {seed}, {input}");
-        assert!(*way == Way::RepeatAndResume || runs.len() <= 1, "{context}: once");
-        if last_waited_for.as_ref().is_some_and(|id| auditor.requests[id].status == Status::Withdrawn) {
-            assert!(runs.is_empty(), "{context}: ran although its request was withdrawn");
-            tally.add("waits ended by a withdrawal", 1);
+        let of_check = |kind: &str, check_id: &str| {
+            let found =
+                events.iter().find(|it| it["event_type"] == kind && it["payload"]["checkId"] == check_id);
+            &found.unwrap_or_else(|| panic!("{context}: ran with no {kind}"))["payload"]
+        };
+        // Where the application also resumes, a second approval may give a second run.
+        assert!(!matches!(way, Way::Wait | Way::Resume) || runs.len() <= 1, "{context}: once");
+        if let Some((approval_id, run)) = wait {
+            let used = run.as_ref().map(|check_id| &of_check("proxy.check.allowed", check_id)["approvalId"]);
+            assert!(
+                used.is_none_or(|used| used == approval_id),
+                "{context}: ran without the approval that it waited for"
+            );
+            tally.add("waits that ended in a run", run.iter().count());
         }
         for check_id in runs {
-            let of_check = |kind: &str| {
-                let found = events
-                    .iter()
-                    .find(|it| it["event_type"] == kind && it["payload"]["checkId"] == **check_id);
-                &found.unwrap_or_else(|| panic!("{context}: ran with no {kind}"))["payload"]
-            };
-            assert_eq!(of_check("proxy.check.allowed")["input"], *input, "{context}: what ran was checked");
             assert_eq!(
-                of_check("proxy.result.recorded")["output"],
+                of_check("proxy.check.allowed", check_id)["input"],
+                *input,
+                "{context}: what ran was checked"
+            );
+            assert_eq!(
+                of_check("proxy.result.recorded", check_id)["output"],
                 **check_id,
                 "{context}: the record is true"
             );
