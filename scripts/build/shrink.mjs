@@ -53,7 +53,7 @@ export function withoutImportHashes(files) {
 const NEAR_BYTES = 24_000;
 const RUN_BYTES = 6;
 /** A run of bytes that more functions have than this is near wherever they stand. */
-const COMMON = 800;
+const COMMON = 200;
 
 /** For each function, the runs of bytes that it shares with a few others, and who those are. */
 function sharedRuns(functions) {
@@ -76,13 +76,13 @@ function sharedRuns(functions) {
 /** Again and again takes the function that has most in common with those just before it. */
 function likeBesideLike(functions) {
   const [shared, likeness] = [sharedRuns(functions), new Float64Array(functions.length)];
-  const weights = functions.map(({ body }) => (body.length + 40) ** -0.9);
+  const weights = functions.map(({ body }) => (body.length + 15) ** -0.8);
   function move(place, step) {
     for (const run of shared[place]) {
       run.nearCopies += step;
       if (run.nearCopies !== Math.max(step, 0)) continue;
       for (const holder of run.holders)
-        likeness[holder] += (step * weights[holder]) / Math.sqrt(run.holders.length);
+        likeness[holder] += (step * weights[holder]) / run.holders.length ** 0.3;
     }
     return step * functions[place].body.length;
   }

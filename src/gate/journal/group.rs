@@ -167,7 +167,8 @@ impl Journal {
             }
             let mut queue = durable.queue.borrow_mut();
             group.extend(queue.extract_if(.., |queued| !is_write(queued)));
-            queue.splice(..0, waiting);
+            waiting.append(&mut queue);
+            *queue = waiting;
         }
         let outcomes = match lock {
             Ok(true) => self.write_group(durable, &group, pace).await,
