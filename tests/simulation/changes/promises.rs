@@ -156,10 +156,10 @@ pub async fn check(seed: u64, site: &Site, letters: &[Letter], purchases: &[Purc
         assert!(!matches!(way, Way::Wait | Way::Resume) || runs.len() <= 1, "{context}: once");
         if let Some((approval_id, run)) = wait {
             let used = run.as_ref().map(|check_id| &of_check("proxy.check.allowed", check_id)["approvalId"]);
-            assert!(
-                used.is_none_or(|used| used == approval_id),
-                "{context}: ran without the approval that it waited for"
-            );
+            // It may have used a later approval, if the answer that named that one was lost.
+            assert!(used.is_none_or(Value::is_string), "{context}: waited, and ran with no approval");
+            let is_withdrawn = auditor.requests[approval_id].status == Status::Withdrawn;
+            assert!(!is_withdrawn || run.is_none(), "{context}: ran although its request was withdrawn");
             tally.add("waits that ended in a run", run.iter().count());
         }
         for check_id in runs {
