@@ -58,6 +58,8 @@ pub(super) async fn until_decided(proxy: &dyn Proxy, outbox: &Outbox, approval_i
         match proxy.approval_status(approval_id).await {
             Ok(Some(status)) if status == "pending" => {}
             Ok(status) => return Ok(status.is_some()),
+            // A rollover drops only a request that has ended.
+            Err(error) if error.status() == Some(410) => return Ok(true),
             // A wait of hours should outlast a restart of the gate, so a failure that may pass is ignored.
             Err(error)
                 if matches!(error.status(), None | Some(429 | 500..))

@@ -1,10 +1,10 @@
 // Rollover, which is how events are let go of and how the signing key changes.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { createGate, sqliteStore } from "governed-tools";
+import { createGate, governedTool, sqliteStore } from "governed-tools";
 import { checksBy, exits, gateWorkspace, KEYS, withKey, workspace } from "../support/command.mjs";
 import { isWrite, openDatabase, storedIn, watched } from "../support/databases.mjs";
-import { newSigningKey, office } from "../support/gate.mjs";
+import { DAY, newSigningKey, office } from "../support/gate.mjs";
 import { eventsInSequence, rollOver, rolloverSuite } from "../support/rollover.mjs";
 
 rolloverSuite("in memory");
@@ -25,6 +25,18 @@ test("a gate whose memory is full has room again", async () => {
   const first = await fill();
   await rollOver(desk.gate);
   assert.ok((await fill()) > first / 3);
+});
+
+test("a call that waits for a request which a rollover drops is told that it expired", async () => {
+  const { clock, gate, runner, sessionId } = await office();
+  async function onRequest() {
+    clock.now += 2 * DAY;
+    await rollOver(gate);
+  }
+  const pay = governedTool(runner, sessionId, "bot", "pay@1", assert.fail, {
+    approval: { waitMs: 60_000, onRequest },
+  });
+  await assert.rejects(pay({ amount: 5 }), { code: "approval_expired" });
 });
 
 test("what a receiver has not had yet outlasts a rollover by another gate", async () => {
