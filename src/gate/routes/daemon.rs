@@ -158,6 +158,10 @@ fn idempotency_key(request: &Request) -> Result<Option<&str>> {
 fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, key: &str) -> Error {
     use PaymentProblem::*;
     let about_key = |code, title, detail: &str| problem(409, code, title, &format!("key={key} {detail}"));
+    let about_repeat = |status, code, title, detail: &str| {
+        let mut body = problem_members(status, code, title, detail);
+        refusal(status, body.put_some("approval_status", submission.approval_status.get()).finish())
+    };
     match refused {
         NotCallersAgent if caller.is_jwt => problem(
             401,
@@ -190,7 +194,7 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
         NonceReplay => {
             let (agent, nonce) = (&submission.agent, &submission.nonce);
             let detail = format!("agent_id={agent}, nonce={nonce} — replay rejected");
-            problem(409, "protocol.nonce_replay", "Nonce has already been used", &detail)
+            about_repeat(409, "protocol.nonce_replay", "Nonce has already been used", &detail)
         }
         KeyConflict => about_key(
             "protocol.idempotency_conflict",
@@ -210,8 +214,7 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
         Archived => {
             let detail =
                 "the answer to this request is from before a rollover, and is in that chain's bundle";
-            let mut body = problem_members(410, "event_archived", "Answer archived", detail);
-            refusal(410, body.put_some("approval_status", submission.approval_status.get()).finish())
+            about_repeat(410, "event_archived", "Answer archived", detail)
         }
         Pending(equal) => {
             problem(409, PAYMENT_PENDING, "Payment pending", &equal.pending_advice(HeldBy::Gate))

@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { DEFAULT_ASSETS } from "@x402/evm";
 import { createGate, GovernanceDeniedError } from "governed-tools";
 import { SBO3LClient } from "governed-tools/sbo3l";
@@ -403,9 +404,36 @@ test("a freeze leaves an approval for afterwards, until it is withdrawn", async 
 
   const approvalId = await approveAndFreeze();
   await gate.client().approvals.withdraw(approvalId);
-  await assert.rejects(paidFetch(url), { code: "approval_expired", approvalId });
+  await assert.rejects(paidFetch(url), { code: "approval_withdrawn", approvalId });
   await assert.rejects(paidFetch(url), { code: "approval_required" });
   assert.equal(signed.length, 1);
+});
+
+test("a rejection binds parallel fetches, and outlasts a proxy's refusal", async (t) => {
+  const url = await startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
+  let status;
+  const slowProxy = (gate) => async (to, init) => {
+    await setTimeout(20);
+    return status ? new Response("no", { status }) : gate.fetch(to, init);
+  };
+  const { paidFetch, decisions, vote } = shop(url, { clientOf: overHttp(slowProxy) });
+  const { approvalId } = await refusalOf(paidFetch(url));
+  await vote(approvalId, "rejected");
+  for (status of [400, 409, 410, 500])
+    await assert.rejects(paidFetch(url), { code: "transport.unparseable_error" });
+  status = undefined;
+  await Promise.all(
+    [1, 2, 3].map(() => assert.rejects(paidFetch(url), { code: "approval_rejected", approvalId })),
+  );
+  assert.equal(decisions().length, 1);
+});
+
+test("an abort while the gate is asked rejects with the signal's reason", async (t) => {
+  const url = await startDemanding(t, () => demand([requirement()]));
+  const [controller, reason] = [new AbortController(), new Error("enough")];
+  const aborting = () => () => new Promise(() => controller.abort(reason));
+  const { paidFetch } = shop(url, { clientOf: overHttp(aborting) });
+  await assert.rejects(paidFetch(url, { signal: controller.signal }), reason);
 });
 
 /** A shop whose gate decides the first payment, and whose answer to it is lost. */
