@@ -42,7 +42,7 @@ interface PaymentProblem extends wire.ProblemDetail {
   /** This and `holds_equal_payments` come when KeeperHub refused the payment, or its outcome is unknown. */
   request_hash?: string;
   holds_equal_payments?: boolean;
-  /** With `protocol.nonce_replay` and `event_archived`, if the request had asked for approval. */
+  /** With `event_archived` if the request had an approval, and with `protocol.nonce_replay` if that was withdrawn. */
   approval_status?: wire.ApprovalStatus;
 }
 

@@ -16,6 +16,7 @@ use crate::http::{Request, Response};
 use crate::json::{Document, Hazard, ObjectWriter, name_of, to_json};
 use crate::keeperhub::{HeldBy, PAYMENT_PENDING};
 use crate::limits::{PAYMENT_REQUEST_BYTES, REQUEST_DEPTH};
+use crate::makerchecker::wire::ApprovalStatus;
 use crate::object;
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::jwt::{looks_like_jwt, verified_subject};
@@ -158,9 +159,9 @@ fn idempotency_key(request: &Request) -> Result<Option<&str>> {
 fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, key: &str) -> Error {
     use PaymentProblem::*;
     let about_key = |code, title, detail: &str| problem(409, code, title, &format!("key={key} {detail}"));
-    let about_repeat = |status, code, title, detail: &str| {
+    let about_repeat = |status, code, title, detail: &str, approval: Option<ApprovalStatus>| {
         let mut body = problem_members(status, code, title, detail);
-        refusal(status, body.put_some("approval_status", submission.approval_status.get()).finish())
+        refusal(status, body.put_some("approval_status", approval).finish())
     };
     match refused {
         NotCallersAgent if caller.is_jwt => problem(
@@ -194,7 +195,9 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
         NonceReplay => {
             let (agent, nonce) = (&submission.agent, &submission.nonce);
             let detail = format!("agent_id={agent}, nonce={nonce} — replay rejected");
-            about_repeat(409, "protocol.nonce_replay", "Nonce has already been used", &detail)
+            // Otherwise the document is the daemon's, which knows no withdrawal.
+            let withdrawn = submission.approval_status.get().filter(|it| *it == ApprovalStatus::Withdrawn);
+            about_repeat(409, "protocol.nonce_replay", "Nonce has already been used", &detail, withdrawn)
         }
         KeyConflict => about_key(
             "protocol.idempotency_conflict",
@@ -214,7 +217,7 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
         Archived => {
             let detail =
                 "the answer to this request is from before a rollover, and is in that chain's bundle";
-            about_repeat(410, "event_archived", "Answer archived", detail)
+            about_repeat(410, "event_archived", "Answer archived", detail, submission.approval_status.get())
         }
         Pending(equal) => {
             problem(409, PAYMENT_PENDING, "Payment pending", &equal.pending_advice(HeldBy::Gate))
