@@ -85,8 +85,11 @@ export function sqliteStore(db: SqliteDatabase): GateStore {
       }
     },
     scrub() {
-      const [isBlocked] = cellsOf(prepared("PRAGMA wal_checkpoint(TRUNCATE)").all());
-      if (isBlocked !== "0") throw new Error("another connection is using the log");
+      // SQLite waits for readers and writers, but gives up at once while another connection checkpoints.
+      const deadline = performance.now() + (busyTimeoutMs ?? BUSY_TIMEOUT_MS);
+      while (cellsOf(prepared("PRAGMA wal_checkpoint(TRUNCATE)").all())[0] !== "0") {
+        if (performance.now() >= deadline) throw new Error("another connection is using the log");
+      }
     },
     finish(write) {
       try {

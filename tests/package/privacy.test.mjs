@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { after, describe, test } from "node:test";
 import { applyPolicy, createGate, sqliteStore } from "governed-tools";
+import { openDatabase, watched } from "../support/databases.mjs";
 import { copyOfFormat1, eventRows, format1Options } from "../support/format-1.mjs";
 import {
   assertVerifies,
@@ -228,6 +229,23 @@ describe("erase", () => {
       db.close();
     });
   }
+
+  test("waits for another connection's checkpoint, as long as for a lock", async () => {
+    const db = openDatabase();
+    let refusals = 3;
+    const checkpointing = (text, run) =>
+      text.includes("wal_checkpoint") && refusals-- > 0 ? [{ busy: 1, log: -1, checkpointed: -1 }] : run();
+    const erase = async (scene) => {
+      await scene.runner.proxy.closeSession(scene.sessionId);
+      await scene.admin.gate.erase({ sessionId: scene.sessionId }, "they asked");
+    };
+    await erase(await office(on(watched(db, checkpointing))));
+    assert.equal(refusals, -1);
+
+    refusals = Number.POSITIVE_INFINITY;
+    db.exec("PRAGMA busy_timeout = 10");
+    await assert.rejects(erase(await office(on(watched(db, checkpointing)))), /erase it again/);
+  });
 
   test("also reaches a record that arrives afterwards", async () => {
     const db = new DatabaseSync(":memory:");
