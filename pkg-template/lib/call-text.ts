@@ -9,6 +9,8 @@ export class CallText {
     /** The JSON text of an object. */
     readonly text: string,
     readonly refusal?: Refusal,
+    /** Whose files the input's paths name. This machine's symbolic links say nothing about a remote tool's. */
+    readonly files: "local" | "remote" = "local",
   ) {}
 }
 
