@@ -39,6 +39,6 @@ console.log("| Work | Beside | Ours | Theirs | Ratio | Target | Met |\n|---|---|
 for (const part of chosen.length > 0 ? chosen : PARTS) {
   for (const { work, beside, ours, theirs, ratio, target, met } of rowsOf(part)) {
     const verdict = met === undefined ? "" : met ? "yes" : "**no**";
-    console.log(`| ${[work, beside, ours, theirs, ratio.toFixed(2), target, verdict].join(" | ")} |`);
+    console.log(`| ${[work, beside, ours, theirs, ratio?.toFixed(2), target, verdict].join(" | ")} |`);
   }
 }

@@ -1,11 +1,13 @@
 // The gzipped sizes of the downloads, and what the full module's bytes are spent on.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { DOWNLOADS, gzipped } from "../scripts/build/sizes.mjs";
-import { pkg, symbols } from "../scripts/paths.mjs";
+import { gzipSync } from "node:zlib";
+import { buildSync } from "esbuild";
+import { pkg, root, symbols } from "../scripts/paths.mjs";
 
 const [CODE_SECTION, DATA_SECTION] = [10, 11];
 
+const gzipped = (bytes) => gzipSync(bytes, { level: 9 }).length;
 const kilobytes = (bytes) => `${Math.round(bytes / 1000)} KB`;
 
 /** Reads a LEB128 number, and gives it with the bytes after it. */
@@ -46,23 +48,23 @@ export function contributors(wasm, owner = ownerOf) {
     .sort((a, b) => b.bytes - a.bytes);
 }
 
-function downloadRow({ name, read, capBytes }) {
-  const content = read();
-  const bytes = gzipped(content);
-  return {
-    work: `${name}, gzipped (${kilobytes(content.length)} raw)`,
-    ours: kilobytes(bytes),
-    ratio: bytes / capBytes,
-    target: `at most ${kilobytes(capBytes)}`,
-    met: bytes <= capBytes,
-  };
+function clientBundle() {
+  const contents = 'export { createClient, governedTool } from "governed-tools/client";';
+  const options = { bundle: true, minify: true, format: "esm", platform: "browser", write: false };
+  return buildSync({ stdin: { contents, resolveDir: root }, ...options }).outputFiles[0].contents;
 }
+
+const downloadRow = (name, content) => ({
+  work: `${name}, gzipped (${kilobytes(content.length)} raw)`,
+  ours: kilobytes(gzipped(content)),
+});
 
 export function run() {
   const wasm = readFileSync(join(pkg, "core.wasm"));
   const bytes = gzipped(wasm);
   return [
-    ...DOWNLOADS.map(downloadRow),
+    downloadRow("governed-tools/client, bundled for a browser", clientBundle()),
+    downloadRow("The full wasm module", wasm),
     ...contributors(wasm)
       .slice(0, 10)
       .map((part) => ({

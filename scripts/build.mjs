@@ -1,4 +1,5 @@
-// Builds pkg/, after any set-up that is due. With --skip-core it reuses the last build's wasm module.
+// Builds pkg/, after any set-up that is due. With --skip-core it reuses the last build's wasm module,
+// and with --quick it does not optimise the module.
 import { mkdirSync, rmSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { buildCore } from "./build/core.mjs";
@@ -13,10 +14,10 @@ function asStepError(error) {
 }
 
 await script(async () => {
-  const { values } = parseArgs({ options: { "skip-core": { type: "boolean" } } });
+  const { values } = parseArgs({ options: { "skip-core": { type: "boolean" }, quick: { type: "boolean" } } });
   // npm would otherwise run `prepare`, which is this script.
   installDependencies(root, { flags: ["--ignore-scripts"] });
-  if (!values["skip-core"]) buildCore();
+  if (!values["skip-core"]) buildCore({ quick: values.quick });
 
   // These import esbuild and TypeScript, which may only just have been installed.
   const javascript = await import("./build/javascript.mjs");

@@ -1,13 +1,21 @@
 // Compiles the Rust core into pkg-template/generated/, twice: whole, and without the gate.
 import { createHash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { generated, generatedClient, root, symbols } from "../paths.mjs";
 import { announced, run, STDERR_ONLY } from "../process.mjs";
 import { rustEnvironment, WASM_TARGET } from "../tools.mjs";
 import { collectCrateNotices } from "./notices.mjs";
-import { rankedForGzip, withoutImportHashes, withoutPanicMessages } from "./shrink.mjs";
-import { withUniformCode } from "./uniform-code.mjs";
 
 const SETTINGS = [
   "Cargo.toml",
@@ -15,36 +23,11 @@ const SETTINGS = [
   ".cargo/config.toml",
   "scripts/tools.mjs",
   "scripts/build/core.mjs",
-  "scripts/build/shrink.mjs",
-  "scripts/build/uniform-code.mjs",
-  "scripts/build/wasm-format.mjs",
   "wasm/Cargo.toml",
 ];
-const WASM_PACK = ["build", "wasm", "--mode", "no-install", "--release", "--target", "web", "--no-pack"];
-// Little inlining, here and in wasm-opt, because gzip finds more repeats in small functions. LLVM inlines any
-// function that has one caller, unless instructions are made to look this dear.
-const LLVM = [
-  "inline-instr-cost=250",
-  "inline-call-penalty=1250",
-  "inline-max-stacksize=16",
-  "jump-threading-threshold=12",
-];
-// The data lies after the stack, and an address under 1 MiB takes a byte less.
-const RUSTFLAGS = [...LLVM.map((flag) => `-Cllvm-args=-${flag}`), "-Clink-arg=-zstack-size=786432"];
-const CARGO = ["--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(RUSTFLAGS)}`];
-const PASSES_THAT_HIDE_REPEATS = ["code-folding", "code-pushing", "local-cse", "merge-similar-functions"];
-// `-g` keeps the functions' names. Only a stack that is about to overflow reaches the lowest memory.
-const WASM_OPT = [
-  "-g",
-  "--low-memory-unused",
-  "--zero-filled-memory",
-  "--one-caller-inline-max-function-size=10",
-  ...PASSES_THAT_HIDE_REPEATS.map((pass) => `--skip-pass=${pass}`),
-  "-Oz",
-  "-Oz",
-  "--dealign",
-];
-const REORDER = ["--reorder-functions-by-name", "--strip-producers"];
+const WASM_PACK = ["--quiet", "build", "wasm", "--mode", "no-install", "--target", "web", "--no-pack"];
+// A panic's location would otherwise name the folders of whoever built the module.
+const CRATES = join(process.env.CARGO_HOME || join(homedir(), ".cargo"), "registry", "src");
 const SMALL_MODULE = ["--no-default-features"];
 // What rustc emits by default, and SIMD from .cargo/config.toml.
 const FEATURES = [
@@ -65,40 +48,49 @@ function hashOfInputs() {
   return hash.digest("hex");
 }
 
-function compile(folder, options, { cargoFlags = [], optFlags = [] }) {
-  const wasm = join(folder, "core_bg.wasm");
-  const features = FEATURES.map((feature) => `--enable-${feature}`);
+function wasmPack(profile, folder, cargoFlags, options) {
   run(
     "wasm-pack",
-    ["--quiet", ...WASM_PACK, "--out-name", "core", "--out-dir", folder, "--", ...CARGO, ...cargoFlags],
+    [...WASM_PACK, profile, "--out-name", "core", "--out-dir", folder, "--", ...cargoFlags],
     options,
   );
-  // wasm-pack would skip a missing wasm-opt and still succeed.
-  for (const [prepare, flags] of [
-    [withoutPanicMessages, WASM_OPT],
-    [(module) => rankedForGzip(withUniformCode(module)), [...REORDER, ...optFlags]],
-  ]) {
-    writeFileSync(wasm, prepare(readFileSync(wasm)));
-    run("wasm-opt", [...flags, ...features, wasm, "-o", wasm], options);
-  }
-  const files = [wasm, join(folder, "core.js")];
-  withoutImportHashes(files.map((file) => readFileSync(file))).forEach((bytes, place) => {
-    writeFileSync(files[place], bytes);
-  });
 }
 
-export function buildCore() {
+function compileRelease(folder, options, { cargoFlags = [], optFlags = [] }) {
+  const rustFlags = readdirSync(CRATES).map((index) => `--remap-path-prefix=${join(CRATES, index)}=crates`);
+  const config = ["--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(rustFlags)}`];
+  wasmPack("--release", folder, [...config, ...cargoFlags], options);
+  // wasm-pack would skip a missing wasm-opt and still succeed.
+  const wasm = join(folder, "core_bg.wasm");
+  const features = FEATURES.map((feature) => `--enable-${feature}`);
+  run("wasm-opt", ["-Oz", "--strip-producers", ...optFlags, ...features, wasm, "-o", wasm], options);
+}
+
+function buildRelease(options) {
+  // This fetches the crates too, so that their folders are known.
+  collectCrateNotices(options.env);
+  compileRelease(generated, options, { optFlags: [`--symbolmap=${symbols}`] });
+  // Both use the same dependencies, so only this crate is compiled again.
+  compileRelease(generatedClient, options, { cargoFlags: SMALL_MODULE });
+}
+
+/** The full module stands in for the small one, which saves a second compilation. */
+function buildQuick(options) {
+  wasmPack("--dev", generated, [], options);
+  for (const file of readdirSync(generated)) cpSync(join(generated, file), join(generatedClient, file));
+}
+
+/** A `quick` build is not optimised. It is for trying a change, and is never packed. */
+export function buildCore({ quick = false } = {}) {
   const stamp = join(generated, "inputs.sha256");
-  const inputs = hashOfInputs();
+  const inputs = `${hashOfInputs()}${quick ? " quick" : ""}`;
   if (existsSync(stamp) && readFileSync(stamp, "utf8") === inputs) return;
 
   const options = { env: rustEnvironment(), stdio: STDERR_ONLY };
   rmSync(generated, { recursive: true, force: true });
-  announced("Compiling the core to WebAssembly", "2 min the first time", () => {
-    compile(generated, options, { optFlags: [`--symbolmap=${symbols}`] });
-    // Both use the same dependencies, so only this crate is compiled again.
-    compile(generatedClient, options, { cargoFlags: SMALL_MODULE });
-  });
-  collectCrateNotices(options.env);
+  mkdirSync(generated);
+  announced("Compiling the core to WebAssembly", "2 min the first time", () =>
+    (quick ? buildQuick : buildRelease)(options),
+  );
   writeFileSync(stamp, inputs);
 }

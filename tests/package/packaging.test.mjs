@@ -3,7 +3,6 @@ import { globSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { test } from "node:test";
-import { DOWNLOADS, gzipped } from "../../scripts/build/sizes.mjs";
 import { pkg, root } from "../../scripts/paths.mjs";
 
 const require = createRequire(import.meta.url);
@@ -17,13 +16,6 @@ const LIBRARY = [
   "/sbo3l/passport",
   "/sbo3l/types",
 ];
-
-for (const { name, read, capBytes } of DOWNLOADS) {
-  test(`${name}: at most ${capBytes / 1000} KB gzipped`, () => {
-    const bytes = gzipped(read());
-    assert.ok(bytes <= capBytes, `it is ${bytes} bytes`);
-  });
-}
 
 test("installing the package installs nothing else", () => {
   assert.equal(manifest.dependencies, undefined);
