@@ -1,0 +1,29 @@
+//! The `rateLimit` option.
+
+use serde::{Deserialize, Deserializer, de};
+
+/// What one user may send over HTTP.
+#[derive(Clone, Copy, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema, serde::Serialize))]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct RateLimit {
+    /// This many may also come at once. A call's first record is not counted.
+    #[serde(deserialize_with = "at_least_one")]
+    #[cfg_attr(test, schemars(range(min = 1)))]
+    pub requests_per_second: u64,
+    /// Of the requests' bodies.
+    #[serde(deserialize_with = "at_least_one")]
+    #[cfg_attr(test, schemars(range(min = 1)))]
+    pub bytes_per_minute: u64,
+}
+
+impl Default for RateLimit {
+    fn default() -> Self {
+        Self { requests_per_second: 1_000, bytes_per_minute: 256 << 20 }
+    }
+}
+
+fn at_least_one<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let number = u64::deserialize(deserializer).ok().filter(|number| *number >= 1);
+    number.ok_or_else(|| de::Error::custom("must be a whole number of at least 1"))
+}
