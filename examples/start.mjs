@@ -55,6 +55,7 @@ try {
     policy: approvalPolicy,
     users: approvalUsers,
     payments: paymentPolicy,
+    store: "memory",
     keeperhub: { webhookUrl: keeperHub.webhookUrl, token: keeperHub.token },
   });
   await showReconciliation(gate, resolve(positionals[0] ?? join(here, "books")));

@@ -24,15 +24,15 @@ export interface GateOptions {
   policy?: Policy;
   /** Without one, every payment is denied. */
   payments?: PaymentPolicy;
-  /** The workflow that an allowed payment triggers. */
+  /** The workflow that an allowed payment triggers. It needs `store`. */
   keeperhub?: KeeperHubWebhook;
   /** Who decides a payment that `requires_human`. */
   paymentApproval?: Omit<ApprovalRule, "above">;
   users?: GateUser[];
   /** Ed25519, as PKCS#8 PEM. Required with a store; otherwise a fresh key is made. */
   signingKey?: string;
-  /** Default: memory. */
-  store?: GateStore;
+  /** Default: "memory", which starts every budget afresh in each run. A gate that pays must name it or a store. */
+  store?: GateStore | "memory";
   /** Bytes of chain kept without a store. Default: 256 MiB. */
   memoryLimit?: number;
   /** Lets agents sign in to the payment route with EdDSA JWTs. SPKI PEM or 64 hex digits. */
@@ -52,8 +52,8 @@ export interface GateOptions {
 }
 
 export interface OpenGateOptions extends Omit<GateOptions, "store"> {
-  /** Default: memory. */
-  store?: GateStore | PostgresStore;
+  /** Default: "memory", which starts every budget afresh in each run. A gate that pays must name it or a store. */
+  store?: GateStore | PostgresStore | "memory";
   /** @internal A small store is then not verified whole as it opens. */
   shortLived?: boolean;
   /** @internal The chain's list of users is then left as it is. */

@@ -24,7 +24,7 @@ mod users;
 pub use config::{Warning, signing_key};
 pub use journal::{Clock, Export, Progress, Redact};
 pub use notify::{Courier, NotifyTarget};
-pub use operations::{Dialer, Gate, GateParts};
+pub use operations::{Dialer, Gate, GateParts, STORE_ADVICE};
 pub use payments::expression::Expression;
 pub use routes::{Connection, Served};
 pub use transport::InProcess;

@@ -20,7 +20,7 @@ use super::store::store_from;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::Pace;
-use crate::gate::{Clock, Gate, GateParts, InProcess, Redact, signing_key};
+use crate::gate::{Clock, Gate, GateParts, InProcess, Redact, STORE_ADVICE, signing_key};
 use crate::host::{LocalFuture, at_once};
 use crate::http::Transport;
 use crate::json::{Document, to_json};
@@ -58,6 +58,22 @@ fn dial_keeperhub(url: &str, options: &Options) -> Result<Rc<dyn Transport>> {
     Ok(Rc::new(WebhookTransport::new(url, &options.nested("keeperhub")?)?))
 }
 
+fn names_memory(options: &Options) -> Result<bool> {
+    match options.get("store")?.filter(JsValue::is_string) {
+        Some(name) if name != "memory" => {
+            Err(options.refuse("store", "must be \"memory\" or a store, such as sqliteStore(db)"))
+        }
+        name => Ok(name.is_some()),
+    }
+}
+
+fn require_store_for_keeperhub(gate: &Gate, options: &Options) -> Result<()> {
+    if gate.forgets_by_default() && options.get("keeperhub")?.is_some() {
+        return Err(options.refuse("store", &format!("is required with keeperhub, since {STORE_ADVICE}")));
+    }
+    Ok(())
+}
+
 #[wasm_bindgen]
 pub struct GateHandle(pub(super) Rc<Gate>);
 
@@ -89,14 +105,18 @@ impl GateHandle {
         let options = Options::new(options)?;
         let plain = plain_options(plain)?;
         let dial = |url: &str| dial_keeperhub(url, &options);
+        let is_memory_named = names_memory(&options)?;
         let parts = GateParts {
-            store: store_from(&options)?,
+            store: if is_memory_named { None } else { store_from(&options)? },
+            is_memory_named,
             clock: options.function("now")?.map(clock),
             redact: options.function("redact")?.map(redactor),
             keeperhub: Some(&dial),
             courier: Some(courier(post)),
         };
-        Gate::new(host(), plain.root(), parts).map(Self)
+        let gate = Gate::new(host(), plain.root(), parts)?;
+        require_store_for_keeperhub(&gate, &options)?;
+        Ok(Self(gate))
     }
 
     pub fn client(&self, options: &JsValue) -> Result<ClientHandle> {
@@ -112,7 +132,9 @@ impl GateHandle {
     pub fn payment_client(&self, options: &JsValue) -> Result<PaymentClientHandle> {
         let options = Options::new(options)?;
         options.only(&["as", "timeoutMs", "publicKey"])?;
-        PaymentClientHandle::over(self.transport(&options)?, None, &options)
+        let mut handle = PaymentClientHandle::over(self.transport(&options)?, None, &options)?;
+        handle.gate_forgets_by_default = self.0.forgets_by_default();
+        Ok(handle)
     }
 
     /// Opens the store before it returns, as `createGate` does.
@@ -142,6 +164,7 @@ impl GateHandle {
     /// Takes the same arguments as the constructor.
     pub fn reload(&self, options: &JsValue, plain: &JsValue, post: Function) -> Result<Promise> {
         let options = Options::new(options)?;
+        require_store_for_keeperhub(&self.0, &options)?;
         let reloaded = self.0.reload(
             plain_options(plain)?.root(),
             Some(&|url| dial_keeperhub(url, &options)),

@@ -94,7 +94,7 @@ const FULL = {
     default_decision: "deny",
     agents: [{ agent_id: "bot", status: "active", policy_role: "buyer" }],
     budgets: [{ agent_id: "bot", scope: "per_provider", scope_key: "api", cap_usd: "1", soft_cap_usd: "1" }],
-    providers: [{ id: "api", url: "https://api.example.com", status: "trusted", cert_pin_sha256: "00" }],
+    providers: [{ id: "api", url: "https://api.example.com", status: "trusted", cert_pin_sha256: null }],
     recipients: [{ address: `0x${"1".repeat(40)}`, chain: "base", status: "allowed", label: "Vendor" }],
     rules: [{ id: "small", effect: "allow", deny_code: "none", when: "input.amount_usd <= 1" }],
     emergency: { freeze_all: false, paused_agents: ["bot"] },

@@ -45,6 +45,7 @@ test("a payment has its rule, its approval and every event of both, for those wh
   const rules = [{ id: "large", effect: "requires_human", when: "input.amount_usd > 2" }];
   const { gate, admin, as } = await office({
     payments: officePayments({ rules }),
+    store: "memory",
     keeperhub: { ...keeperhub, retries: 0 },
   });
   const [payer, request] = [gate.paymentClient({ as: "runner@example.test" }), paymentOf("5")];

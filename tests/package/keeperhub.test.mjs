@@ -18,7 +18,7 @@ const PLACES = {
     };
   },
   "in the gate"(keeperhub, now) {
-    const gate = createGate({ payments, keeperhub, now });
+    const gate = createGate({ payments, keeperhub, now, store: "memory" });
     return {
       gate,
       tool: sbo3lKeeperHubTool({ client: gate.paymentClient(), publicKey: gate.receiptPublicKey }),
@@ -171,7 +171,7 @@ test("the tool does not post a receipt that was over 9 minutes old when it asked
 
 test("the tool does not post a receipt that a gate has executed, or one under another key", async (t) => {
   const { hub, keeperhub } = await keeperHubFor(t);
-  const gate = createGate({ payments, keeperhub });
+  const gate = createGate({ payments, keeperhub, store: "memory" });
   const executed = sbo3lKeeperHubTool({
     client: gate.paymentClient(),
     keeperhub,
@@ -249,7 +249,9 @@ describe("the gate", () => {
 describe("createKeeperHub", () => {
   async function started(t, options) {
     const { hub, keeperhub } = await keeperHubFor(t, options);
-    const { receipt } = await createGate({ payments, keeperhub }).paymentClient().submit(payment());
+    const { receipt } = await createGate({ payments, keeperhub, store: "memory" })
+      .paymentClient()
+      .submit(payment());
     const { executions } = createKeeperHub({ apiKey: hub.apiKey, baseUrl: hub.baseUrl });
     return { hub, executions, reference: receipt.execution_ref };
   }

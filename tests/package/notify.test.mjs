@@ -101,7 +101,7 @@ describe("a standard notification", () => {
     const fetch = async () => new Response("", { status: 502 });
     const keeperhub = { webhookUrl: "http://keeperhub.invalid/hook", token: "wfb_test", retries: 0, fetch };
     const on = ["approval.requested", "payment.outcome_unknown", "gate.frozen"];
-    const at = await told(t, { on }, { payments: officePayments(), keeperhub });
+    const at = await told(t, { on }, { payments: officePayments(), keeperhub, store: "memory" });
     const payer = at.gate.paymentClient({ as: "runner@example.test" });
     const { request_hash } = await payer.submit(paymentOf("5", { task_id: "large" }));
     const { data: asked } = (await at.hook.received(1))[0];

@@ -6,7 +6,8 @@ import { lossy, testDroppedConnections, times } from "../support/paid-once.mjs";
 import { ask, cappedPolicy, keeperHubFor, payment } from "../support/payments.mjs";
 
 function served(options) {
-  const gate = createGate({ ...options, users: [{ email: "agent@example.test", apiKey: "test-token" }] });
+  const users = [{ email: "agent@example.test", apiKey: "test-token" }];
+  const gate = createGate({ ...options, users, store: "memory" });
   const client = { endpoint: "http://127.0.0.1:8730", auth: "test-token", fetch: gate.fetch };
   return { client, publicKey: gate.receiptPublicKey };
 }

@@ -31,7 +31,7 @@ const PLACES = {
     return { tool, settle: tool.settlePayment, settling: /settlePayment\("([0-9a-f]{64})"\)/ };
   },
   gate(keeperhub) {
-    const gate = createGate({ payments, keeperhub });
+    const gate = createGate({ payments, keeperhub, store: "memory" });
     return {
       tool: sbo3lKeeperHubTool({ client: gate.paymentClient() }),
       settle: (hash) => gate.client().gate.settlePayment(hash, { executed: false }, "no run has this hash"),

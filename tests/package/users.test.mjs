@@ -190,6 +190,7 @@ describe("users", () => {
     const gate = createGate({
       users: officeUsers(),
       payments: cappedPolicy("10"),
+      store: "memory",
       keeperhub: { ...keeperhub, fetch: held.fetch },
     });
     const paying = payerWith(gate, "key-plain").submit(payment());

@@ -40,12 +40,12 @@ export interface X402Offer {
 export function x402Authorizer(
   options: X402Options,
 ): (offer: X402Offer, signal: AbortSignal) => Promise<void> {
-  const handle = new (core().X402Handle)(options);
-  const client = options.client?.[HANDLE];
+  const client = options?.client?.[HANDLE];
   if (!client) {
     const message = "client must come from gate.paymentClient() or new SBO3LClient()";
     throw new GovernedToolsError("invalid_option", message, { path: ["client"] });
   }
+  const handle = new (core().X402Handle)(client, options);
   const onRequest = options.approval?.onRequest;
   const announce = (request: string) => onRequest?.(JSON.parse(request));
   return (offer, signal) => handle.authorize(client, offer, announce, signal);

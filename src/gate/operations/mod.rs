@@ -45,6 +45,10 @@ use crate::json::Value;
 use crate::keeperhub::Executor;
 use crate::table::Table;
 
+/// Why a gate that [forgets by default](Gate::forgets_by_default) does not pay, and the ways on.
+pub const STORE_ADVICE: &str = "a gate in memory starts every budget afresh in each run; \
+    create it with a store, such as sqliteStore(db), or with store: \"memory\" to accept that";
+
 /// Makes the transport that leads to a webhook's URL.
 pub type Dialer<'a> = &'a dyn Fn(&str) -> Result<Rc<dyn Transport>>;
 
@@ -52,6 +56,8 @@ pub type Dialer<'a> = &'a dyn Fn(&str) -> Result<Rc<dyn Transport>>;
 #[derive(Default)]
 pub struct GateParts<'a> {
     pub store: Option<Rc<dyn Store>>,
+    /// The options say `store: "memory"`, so whoever wrote them knows that nothing outlasts the process.
+    pub is_memory_named: bool,
     pub clock: Option<Clock>,
     pub redact: Option<Redact>,
     pub keeperhub: Option<Dialer<'a>>,
@@ -76,6 +82,7 @@ pub struct Gate {
     /// By the hash of their key, for each key that has been accepted.
     callers: RefCell<Table<Rc<Caller>>>,
     pub(super) journal: Rc<Journal>,
+    is_memory_named: bool,
     executor: RefCell<Option<Rc<Executor>>>,
     payments: payments::LocalPayments,
     /// Wakes the calls in this process that wait for an approval.
@@ -95,7 +102,7 @@ impl Gate {
     pub fn new(host: Rc<dyn Host>, options: Value, parts: GateParts) -> Result<Rc<Self>> {
         let (config, secrets) = Config::read(&*host, options, parts.store.is_some(), parts.courier.clone())?;
         let executor = executor_for(&host, &secrets, parts.keeperhub)?;
-        let GateParts { store, clock, redact, .. } = parts;
+        let GateParts { store, is_memory_named, clock, redact, .. } = parts;
         let privacy = Privacy { redact, denied_input: config.denied_input.into() };
         let journal = JournalParts {
             store,
@@ -106,6 +113,7 @@ impl Gate {
         };
         Ok(Rc::new(Self {
             journal: Journal::new(host.clone(), journal),
+            is_memory_named,
             warnings: config.warnings(&config.users.roster()).into(),
             host,
             config: Rc::new(config).into(),
@@ -131,6 +139,11 @@ impl Gate {
 
     fn executor(&self) -> Option<Rc<Executor>> {
         self.executor.borrow().clone()
+    }
+
+    /// Money must not move on budgets that are in memory merely by default.
+    pub fn forgets_by_default(&self) -> bool {
+        !self.journal.has_store() && !self.is_memory_named
     }
 
     /// Faults in the options that would otherwise show only when a request reaches them.

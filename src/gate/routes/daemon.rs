@@ -8,7 +8,7 @@ use super::request::{bearer_token, is_json_type};
 use crate::calendar::iso;
 use crate::error::{Error, Result};
 use crate::gate::operations::payments::{PaymentProblem, Submission};
-use crate::gate::operations::{Gate, OperationError};
+use crate::gate::operations::{Gate, OperationError, STORE_ADVICE};
 use crate::gate::payments::{FROZEN_CODE, PolicyFault};
 use crate::gate::users::Caller;
 use crate::http::Method::{Get, Head, Post};
@@ -84,7 +84,11 @@ impl Gate {
             Err(refusal) => return Ok(refusal),
         };
         let key = idempotency_key(request)?;
-        let Some(submission) = Submission::new(document, key, payer(request)?) else {
+        let payer = payer(request)?;
+        if payer == Payer::Caller && self.forgets_by_default() {
+            return Err(problem(500, "policy.config_error", "The gate names no store", STORE_ADVICE));
+        }
+        let Some(submission) = Submission::new(document, key, payer) else {
             return Ok(unreadable(&"it has no canonical form"));
         };
         let paid = self.pay(&caller, &submission, &|| connection.when_gone()).await?;

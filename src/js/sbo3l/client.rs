@@ -32,7 +32,11 @@ impl From<PaymentError> for JsValue {
 }
 
 #[wasm_bindgen]
-pub struct PaymentClientHandle(pub(super) Rc<(PaymentClient, Auth)>);
+pub struct PaymentClientHandle {
+    pub(super) shared: Rc<(PaymentClient, Auth)>,
+    /// Known only of a gate in this process.
+    pub(in crate::js) gate_forgets_by_default: bool,
+}
 
 impl PaymentClientHandle {
     /// `authorization` is the header's whole value. Reads `timeoutMs`, `userAgent` and `publicKey`.
@@ -53,7 +57,7 @@ impl PaymentClientHandle {
             user_agent: [USER_AGENT, header_value("userAgent", &suffix)?].join(" ").trim_ascii_end().into(),
             public_key: key_option(options, "publicKey")?,
         };
-        Ok(Self(Rc::new((client, auth))))
+        Ok(Self { shared: Rc::new((client, auth)), gate_forgets_by_default: false })
     }
 }
 
@@ -70,7 +74,7 @@ impl PaymentClientHandle {
 
     /// Resolves to the answer and a gate's approval id.
     pub fn submit(&self, request: JsValue, options: JsValue) -> Promise {
-        let shared = self.0.clone();
+        let shared = self.shared.clone();
         promise(async move {
             let ((client, auth), options) = (&*shared, Options::new(&options)?);
             let body = stringify(&request, "a payment request", PAYMENT_REQUEST_BYTES)?;
@@ -90,7 +94,7 @@ impl PaymentClientHandle {
     }
 
     pub fn health(&self, options: JsValue) -> Promise {
-        let shared = self.0.clone();
+        let shared = self.shared.clone();
         promise(async move { Ok(shared.0.health(Options::new(&options)?.call_options()?).await?.into()) })
     }
 }

@@ -9,6 +9,7 @@ use super::PaymentClientHandle;
 use super::auth::Auth;
 use super::documents::Argument;
 use crate::error::Result;
+use crate::gate::STORE_ADVICE;
 use crate::host::LocalFuture;
 use crate::js::executor::{awaited, promise};
 use crate::js::host::abort_of;
@@ -41,8 +42,11 @@ pub struct X402Handle(Rc<Authorizer>);
 #[wasm_bindgen]
 impl X402Handle {
     #[wasm_bindgen(constructor)]
-    pub fn new(options: &JsValue) -> Result<Self> {
+    pub fn new(client: &PaymentClientHandle, options: &JsValue) -> Result<Self> {
         let options = Options::new(options)?;
+        if client.gate_forgets_by_default {
+            return Err(options.refuse("client", &format!("its gate names no store, and {STORE_ADVICE}")));
+        }
         options.only(&["client", "agentId", "taskId", "approval"])?;
         let approval = options.nested("approval")?;
         approval.only(&["waitMs", "onRequest"])?;
@@ -62,7 +66,7 @@ impl X402Handle {
         announce: Function,
         signal: JsValue,
     ) -> Promise {
-        let (authorizer, shared) = (self.0.clone(), client.0.clone());
+        let (authorizer, shared) = (self.0.clone(), client.shared.clone());
         promise(async move {
             let ((client, auth), offer) = (&*shared, Argument::value(&offer, "an x402 offer")?);
             authorizer.authorize(client, &JsBuyer { auth, announce }, offer.root(), abort_of(signal)).await?;

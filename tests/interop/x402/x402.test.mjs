@@ -22,6 +22,7 @@ const OTHER = `0x${"2".repeat(40)}`;
 /** On the provider and to its recipient: free to 1.00, and with a person to 10.00. */
 function shop(providerUrl, { cap = "100", gateOptions, approval, clientOf } = {}) {
   const options = {
+    store: "memory",
     users: [
       { email: "agent@example.com", apiKey: KEY },
       { email: "lead@example.com", approver: true },
@@ -515,7 +516,7 @@ test("a gate's KeeperHub workflow and the x402 client never both pay", async (t)
 });
 
 test("a mistake in the arguments is refused at once", () => {
-  const options = { client: createGate().paymentClient(), agentId: AGENT };
+  const options = { client: createGate({ store: "memory" }).paymentClient(), agentId: AGENT };
   const { payer } = buyer();
   assert.throws(() => governX402(fetch, {}, options), /must be an x402Client/);
   assert.throws(() => governX402(fetch, payer, { ...options, client: { submit() {} } }), /paymentClient/);
