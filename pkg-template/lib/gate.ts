@@ -45,6 +45,8 @@ export interface GateOptions {
   notify?: NotifyOptions[];
   /** Where people reach the console, for the links in notifications. */
   publicUrl?: string;
+  /** What each user may send to `fetch`. Default: no limit; with `{}`, 1,000 requests a second and 256 MiB a minute. */
+  rateLimit?: { requestsPerSecond?: number; bytesPerMinute?: number };
   /** Milliseconds since the epoch. */
   now?: () => number;
   /** Told how many events have been read, and of how many, while a store is migrated or its state is rebuilt. */

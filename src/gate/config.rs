@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::notify::{Courier, NotifyOptions, NotifyTarget, Subscription};
 use super::payments::Rulebook;
+use super::shares::RateLimit;
 use super::users::{GateUser, Users, shortfall};
 use crate::crypto::{PublicKey, SecretKey};
 use crate::error::{Error, ErrorCode, Result};
@@ -34,6 +35,7 @@ struct Options {
     denied_input: Option<DeniedInput>,
     notify: Vec<NotifyTarget>,
     public_url: Option<String>,
+    rate_limit: Option<RateLimit>,
     // These arrive as `GateParts`. They are named here so that a typo gets its suggestion.
     #[serde(rename = "store")]
     _store: bool,
@@ -55,6 +57,7 @@ pub struct Config {
     pub jwt_key: Option<PublicKey>,
     pub memory_limit: usize,
     pub denied_input: Option<DeniedInput>,
+    pub rate_limit: Option<RateLimit>,
     pub subscriptions: Vec<Rc<Subscription>>,
 }
 
@@ -178,6 +181,7 @@ impl Config {
             jwt_key: jwt_key.flatten(),
             memory_limit: memory_limit as usize,
             denied_input: options.denied_input,
+            rate_limit: options.rate_limit,
             subscriptions,
         };
         Ok((config, Secrets { signing_key, keeperhub: options.keeperhub }))

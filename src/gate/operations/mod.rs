@@ -35,6 +35,7 @@ use super::config::{Config, Secrets, Warning};
 use super::journal::{Access, Clock, Job, Journal, JournalParts, Privacy, Redact, Tx, Work};
 use super::monitor::Listener;
 use super::notify::{Courier, Deliveries};
+use super::shares::{RateLimit, Shares};
 use super::state::State;
 use super::store::{Pace, Store};
 use super::users::Caller;
@@ -89,6 +90,7 @@ pub struct Gate {
     pub(super) approval_changes: Broadcast,
     pub(super) deliveries: Deliveries,
     pub(super) bodies: super::body_budget::BodyBudget,
+    pub shares: Shares,
     pub(super) started_at: Cell<Millis>,
     event_cache: event_cache::EventCache,
     warnings: RefCell<Vec<Warning>>,
@@ -125,6 +127,7 @@ impl Gate {
             approval_changes: Broadcast::default(),
             deliveries: Default::default(),
             bodies: Default::default(),
+            shares: Default::default(),
             event_cache: Default::default(),
             started_at: Cell::new(0),
             is_visitor: Cell::new(false),
@@ -135,6 +138,10 @@ impl Gate {
     /// The options in force. `reload` replaces them, so an operation asks in its turn.
     pub(super) fn config(&self) -> Rc<Config> {
         self.config.borrow().clone()
+    }
+
+    pub fn rate_limit(&self) -> Option<RateLimit> {
+        self.config().rate_limit
     }
 
     fn executor(&self) -> Option<Rc<Executor>> {
