@@ -3,8 +3,11 @@
 mod answer;
 mod held;
 mod offer;
+mod purchase;
 
 use std::rc::Rc;
+
+pub use purchase::with_purchase;
 
 use self::answer::{NEEDS_APPROVAL, Refusal, Setback};
 use self::held::{Asking, HeldRequests};
