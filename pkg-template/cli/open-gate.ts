@@ -69,7 +69,8 @@ async function traced<Result>(
 }
 
 function build(settings: GateSettings, options: OpenGateOptions, signingKeySource?: string): Promise<Gate> {
-  return traced(settings, openGate(options), signingKeySource);
+  // A gate without a database is one that --memory asked for, or one that only checks the settings.
+  return traced(settings, openGate({ store: "memory", ...options }), signingKeySource);
 }
 
 /** A gate's warnings, each with its file and line. */
