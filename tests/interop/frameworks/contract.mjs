@@ -179,7 +179,7 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
 
   it("the payment tool pays, is denied, and explains a bad request", async (t) => {
     const { hub, keeperhub } = await keeperHubFor(t);
-    const gate = createGate({ payments: cappedPolicy("5.00"), keeperhub });
+    const gate = createGate({ payments: cappedPolicy("5.00"), keeperhub, store: "memory" });
     t.after(() => gate.close());
     const tools = { [PAYMENT_TOOL]: adapter.paymentTool({ client: gate.paymentClient() }) };
     const texts = [JSON.stringify(payment("0.50")), JSON.stringify(payment("50.00")), "{"];
