@@ -76,7 +76,7 @@ impl Operation {
             Self::GateApproval | Self::GateUsers | Self::GateStatus => &[],
             Self::GateRuleCounts | Self::GatePaymentPolicy => &[],
             Self::GateRuleTotals | Self::GatePaymentEvents => &["cursor", "limit"],
-            Self::GateCreateUser => &["email", "admin", "approver", "auditor", "agents"],
+            Self::GateCreateUser => &["email", "admin", "approver", "auditor", "caller", "agents"],
             Self::GateUpdateUser => &["email", "changes"],
             Self::GateRemoveUser => &["email"],
             Self::GateIssueKey => &["email", "expiresAt"],
