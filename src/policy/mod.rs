@@ -5,7 +5,7 @@ pub mod expression;
 mod keep;
 pub mod limits;
 mod limits_change;
-mod paths;
+pub mod paths;
 pub mod plan;
 pub mod rules;
 #[cfg(test)]
