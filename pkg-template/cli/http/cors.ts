@@ -7,7 +7,7 @@ const PREFLIGHT: Answer = {
   status: 204,
   headers: {
     "access-control-allow-methods": "GET, POST, PATCH, DELETE",
-    "access-control-allow-headers": "authorization, content-type, idempotency-key, x-payer",
+    "access-control-allow-headers": "authorization, content-type, idempotency-key, x-payer, x-purchase",
     "access-control-max-age": "600",
   },
   body: "",

@@ -25,6 +25,7 @@ use crate::makerchecker::wire::{
     QuotaUsage,
 };
 use crate::policy::AgentStatus;
+use crate::sbo3l::x402::with_purchase;
 
 #[derive(Default)]
 pub struct ApprovalQuery {
@@ -91,7 +92,7 @@ pub fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<R
             run_id: row.run_id.clone(),
             step_key: row.step_key.clone(),
             agent: row.agent.clone(),
-            input: requested.input.to_json(),
+            input: with_purchase(requested.input.parse().root(), request.visible("purchase")),
             requested_by: row.requester.clone(),
             requested_at: iso(row.requested_at),
             expires_at: iso(row.expires_at),
