@@ -5,6 +5,7 @@ import { fileURLToPath } from "node:url";
 import { gateWorkspace, KEYS } from "../tests/support/command.mjs";
 import { startPostgres } from "../tests/support/postgres.mjs";
 import { interleave, timesAsFast } from "./measure.mjs";
+import { AMPLE_RATE_LIMIT } from "./serve-rate-limit.mjs";
 import { policyOf } from "./workload.mjs";
 
 const CALLERS = 64;
@@ -24,7 +25,7 @@ export async function run() {
   try {
     const server = await startPostgres();
     after(server.remove);
-    const space = gateWorkspace({ after }, { policy: policyOf() });
+    const space = gateWorkspace({ after }, { policy: policyOf(), rateLimit: AMPLE_RATE_LIMIT });
     const callers = forked("serve-callers.mjs", []);
 
     /** Times one round, with the callers dealt out among the URLs. */

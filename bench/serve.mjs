@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parse } from "yaml";
 import { interleave, timesAsFast } from "./measure.mjs";
+import { AMPLE_RATE_LIMIT } from "./serve-rate-limit.mjs";
 import { policyOf } from "./workload.mjs";
 
 const CALLERS = 64;
@@ -19,7 +20,8 @@ const CLI = file("../pkg/cli.js");
 function setUp(folder) {
   const { users } = JSON.parse(execFileSync(process.execPath, [CLI, "init", folder, "--json"]));
   const config = parse(readFileSync(join(folder, "governed-tools.yaml"), "utf8"));
-  writeFileSync(join(folder, "governed-tools.yaml"), JSON.stringify({ ...config, policy: policyOf() }));
+  const changes = { policy: policyOf(), rateLimit: AMPLE_RATE_LIMIT };
+  writeFileSync(join(folder, "governed-tools.yaml"), JSON.stringify({ ...config, ...changes }));
   return users.find(({ email }) => email.startsWith("admin")).apiKey;
 }
 

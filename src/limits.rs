@@ -26,9 +26,24 @@ pub const INBOX_ENTRIES: usize = 200;
 pub const PAGE_ENTRIES: usize = 200;
 /// A page ends with the entry that takes it past this size.
 pub const PAGE_BYTES: usize = 4 * MIB;
-/// Of all the requests that a gate has begun to read and not yet answered.
-pub const BODY_BYTES_IN_FLIGHT: usize = 64 * MIB;
 
+/// Of the requests that a gate has begun to read and not yet answered.
+pub const BODY_BYTES_OF_A_USER: usize = 32 * MIB;
+pub const BODY_BYTES_IN_FLIGHT: usize = 256 * MIB;
+/// Of the answers that are being made, or that their caller has yet to read. The largest fits beside a few pages.
+pub const ANSWER_BYTES_OF_A_USER: usize = 96 * MIB;
+/// Of the answers that are being made.
+pub const ANSWER_BYTES_IN_FLIGHT: usize = 256 * MIB;
+/// How many requests may wait for room in one of those, and for how long.
+pub const WAITING_REQUESTS: usize = 4_096;
+pub const WAIT_FOR_ROOM_MS: u32 = 10_000;
+/// How far a user's records may go past `bytesPerMinute` and still be kept whole.
+pub const RECORD_OVERDRAFT_BYTES: usize = 1_024 * MIB;
+/// Of the events that are read for a key with no right to read everything, to verify or to search them.
+pub const SCANNED_BYTES_A_MINUTE: u64 = 256 << 20;
+
+/// A label, a reference or a reason.
+pub const TEXT_BYTES: usize = 4_096;
 pub const CONTEXT_BYTES: usize = 256 << 10;
 pub const USERS_SHARING_A_SESSION: usize = 100;
 pub const RECORDS_FOR_A_CHECK: u32 = 16;

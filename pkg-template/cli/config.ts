@@ -23,6 +23,7 @@ const GATE_KEYS = [
   "notify",
   "publicUrl",
   "memoryLimit",
+  "rateLimit",
 ] as const;
 export const CONFIG_KEYS = [...GATE_KEYS, "database", "signingKeyFile", "serve", "mcp", "hook"] as const;
 
@@ -44,6 +45,8 @@ export interface Config extends CommandSettings {
   shortLived?: boolean;
   /** Set by a command that uses the database without starting the config's gate. */
   visitor?: boolean;
+  /** Set by `serve`. */
+  served?: boolean;
 }
 
 export const { host: DEFAULT_HOST, port: DEFAULT_PORT } = readCommandSettings({}).serve;

@@ -116,6 +116,11 @@ function keeperHubTokenFor({ keeperhub }: GateSettings): string | undefined {
   return token;
 }
 
+/** A gate that is served has a rate limit even if its config names none. */
+function optionsToRun({ served }: Config, settings: GateSettings): GateOptions {
+  return { ...(served && { rateLimit: {} }), ...optionsFrom(settings, keeperHubTokenFor(settings)) };
+}
+
 /** The config's workflow, checked as a gate checks it, for a command that starts it without a gate. */
 export async function keeperHubOf({ keeperhub }: GateSettings): Promise<GateOptions["keeperhub"]> {
   if (!keeperhub) return undefined;
@@ -143,7 +148,7 @@ async function openStored(
       .at("signingKeyFile")
       .mistake(`is required with a database, unless ${Variable.SigningKey} is set`);
   }
-  const options = { ...optionsFrom(settings, keeperHubTokenFor(settings)), signingKey: key.pem };
+  const options = { ...optionsToRun(config, settings), signingKey: key.pem };
   const database = await openDatabase(config.postgres ?? config.database, otherwise);
   const progress = migrationProgress(config.database);
   try {
@@ -170,7 +175,7 @@ async function openStored(
 /** Every option but the store, and where the signing key came from. */
 function optionsOf(config: Config): [GateOptions, string | undefined] {
   const key = signingKeyOf(config);
-  const options = optionsFrom(config.gate, keeperHubTokenFor(config.gate));
+  const options = optionsToRun(config, config.gate);
   return [{ ...options, ...(key && { signingKey: key.pem }) }, key?.source];
 }
 

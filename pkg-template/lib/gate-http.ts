@@ -14,6 +14,8 @@ export interface GateRequest {
   read(maxBytes: number): Promise<Uint8Array> | Uint8Array;
   /** Resolves if the caller hangs up. */
   whenGone?(): Promise<void>;
+  /** Resolves once the answer has left, or the caller has hung up. */
+  whenSent?(): Promise<void>;
 }
 
 /** @internal */
@@ -63,8 +65,12 @@ export function streamOf(opening: ExportHandle | Promise<ExportHandle>): Readabl
   });
 }
 
-/** `moreHeaders` is a JSON object, if the answer has any but the usual two. */
-function respond(status: number, moreHeaders: string | undefined, body: string | ExportHandle): GateResponse {
+/** @internal `moreHeaders` is a JSON object, if the answer has any but the usual two. */
+export function respond(
+  status: number,
+  moreHeaders: string | undefined,
+  body: string | ExportHandle,
+): GateResponse {
   const usual = { "content-type": "application/json", "cache-control": "no-store" };
   const headers = moreHeaders ? { ...usual, ...JSON.parse(moreHeaders) } : usual;
   return { status, headers, body: typeof body === "string" ? body : streamOf(body) };

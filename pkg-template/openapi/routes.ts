@@ -27,6 +27,7 @@ type Fields = Record<string, unknown>;
 export interface Refusal {
   error: string;
   message?: string;
+  /** With status 429 it is `rate_limited`: nothing was done, and `Retry-After` has the seconds to wait. */
   code?: string;
   statusCode?: number;
   /** The grant that exists already. */
@@ -91,7 +92,14 @@ interface Sessions {
     200: Answer<Client["proxy"]["closeSession"]>;
   };
   /** Read a whole session */
-  getSession: { route: "GET /api/proxy/sessions/{id}"; 200: Answer<Client["proxy"]["getSession"]> };
+  getSession: {
+    route: "GET /api/proxy/sessions/{id}";
+    query: {
+      /** The answer is then only whether this check has a record. */
+      checkId?: string;
+    };
+    200: Answer<Client["proxy"]["getSession"]> | { recorded: boolean };
+  };
   /** List sessions */
   listSessions: { route: "GET /api/gate/sessions"; query: SessionQuery; 200: Answer<Gate["sessions"]> };
   /** Read a session's events in pages */
@@ -147,6 +155,8 @@ interface Payments {
       "Idempotency-Key"?: string;
       /** The caller pays, so the gate starts no KeeperHub workflow. */
       "X-Payer"?: "caller";
+      /** For approvers: what the payment buys, as JSON in base64url. Its SHA-256 is `x402_payload.resource_hash`. */
+      "X-Purchase"?: string;
     };
     body: wire.PaymentRequest;
     200: wire.PaymentRequestResponse;

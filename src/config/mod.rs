@@ -54,6 +54,9 @@ struct ConfigFile {
     /// Where people reach the console, for the links in notifications.
     #[cfg_attr(test, schemars(with = "String", pattern("^https?://")))]
     public_url: IgnoredAny,
+    /// What each user may send to governed-tools serve. Past it the answer is 429.
+    #[cfg_attr(test, schemars(with = "crate::gate::RateLimit"))]
+    rate_limit: IgnoredAny,
     /// With --memory: the bytes of chain to keep before checks are refused.
     #[cfg_attr(test, schemars(with = "u64", range(max = 2_u64 << 30)))]
     #[cfg_attr(test, schemars(extend("default" = crate::limits::MEMORY_CHAIN_BYTES)))]

@@ -27,7 +27,7 @@ pub use journal::{Clock, Export, Progress, Redact};
 pub use notify::{Courier, NotifyTarget};
 pub use operations::{Dialer, Gate, GateParts, STORE_ADVICE};
 pub use payments::expression::Expression;
-pub use routes::{Connection, Served};
+pub use routes::{Connection, Served, Visit};
 pub use shares::{RateLimit, Shares};
 pub use transport::InProcess;
 pub use users::GateUser;

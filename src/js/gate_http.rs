@@ -9,11 +9,12 @@ use wasm_bindgen::prelude::*;
 
 use super::errors::thrown;
 use super::executor::{awaited, promise};
+use super::gate::GateHandle;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::Pace;
-use crate::gate::{Connection, Export, Gate, Served};
+use crate::gate::{Connection, Export, Gate, Served, Visit};
 use crate::host::{LocalFuture, at_once};
-use crate::http::{Method, Request};
+use crate::http::{Headers, Method, Request, Response};
 use crate::json::ObjectWriter;
 
 #[wasm_bindgen]
@@ -34,6 +35,9 @@ extern "C" {
     /// Throws where the request has no such method.
     #[wasm_bindgen(method, catch, js_name = whenGone)]
     fn js_when_gone(this: &Incoming) -> Result<JsValue, JsValue>;
+    /// Likewise.
+    #[wasm_bindgen(method, catch, js_name = whenSent)]
+    fn js_when_sent(this: &Incoming) -> Result<JsValue, JsValue>;
 }
 
 /// Keeps a failure to read the body apart from the gate's own faults, which are logged and answered.
@@ -61,34 +65,106 @@ impl Connection for IncomingConnection {
         let gone = awaited(Ok(self.incoming.js_when_gone().ok()?));
         Some(Box::pin(async move { _ = gone.await }))
     }
+
+    fn when_sent(&self) -> Option<LocalFuture<'static, ()>> {
+        let sent = awaited(Ok(self.incoming.js_when_sent().ok()?));
+        Some(Box::pin(async move { _ = sent.await }))
+    }
+}
+
+impl Incoming {
+    fn request(&self) -> Result<Request, JsValue> {
+        let mut request = Request::new(Method::parse(&self.method()), self.path());
+        let mut query = self.query().into_iter();
+        request.query = std::iter::from_fn(|| query.next().zip(query.next())).collect();
+        for name in Request::HEADERS {
+            request.headers.0.extend(self.header(name)?.map(|value| (name, value)));
+        }
+        Ok(request)
+    }
+}
+
+fn call_respond(
+    respond: &Function,
+    status: u16,
+    headers: Headers,
+    body: JsValue,
+) -> Result<JsValue, JsValue> {
+    let headers = (!headers.0.is_empty()).then(|| {
+        let mut all = ObjectWriter::default();
+        headers.0.iter().for_each(|(name, value)| _ = all.put(name, value));
+        all.finish().into_string()
+    });
+    respond.call3(&JsValue::UNDEFINED, &status.into(), &headers.into(), &body)
 }
 
 /// Resolves to what `respond` makes of the status, any unusual headers, and text or an `ExportHandle`.
 pub async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Result<JsValue, JsValue> {
-    let mut request = Request::new(Method::parse(&incoming.method()), incoming.path());
-    let mut query = incoming.query().into_iter();
-    request.query = std::iter::from_fn(|| query.next().zip(query.next())).collect();
-    for name in Request::HEADERS {
-        request.headers.0.extend(incoming.header(name)?.map(|value| (name, value)));
-    }
+    let request = incoming.request()?;
     let connection = IncomingConnection { incoming, read_failure: Cell::new(None) };
-    let (status, headers, body): (_, _, JsValue) = match gate.serve(&request, &connection).await {
-        Served::Answer(response) => (response.status, response.headers.0, response.body.into()),
+    let (status, headers, body) = match gate.serve(&request, &connection).await {
+        Served::Answer(response) => (response.status, response.headers, response.body.into()),
         Served::Bundle(export) => {
             // The header tells the command that its `sessionId` was heeded.
             let run_id = request.query("sessionId").map(|id| ("x-run-id", id.into()));
-            (200, Vec::from_iter(run_id), ExportHandle::of(export).into())
+            (200, Headers(Vec::from_iter(run_id)), ExportHandle::of(export).into())
         }
     };
     if let Some(failure) = connection.read_failure.take() {
         return Err(failure.into());
     }
-    let headers = (!headers.is_empty()).then(|| {
-        let mut all = ObjectWriter::default();
-        headers.iter().for_each(|(name, value)| _ = all.put(name, value));
-        all.finish().into_string()
-    });
-    respond.call3(&JsValue::UNDEFINED, &status.into(), &headers.into(), &body)
+    call_respond(&respond, status, headers, body)
+}
+
+/// A request that `lib/admission.ts` lets the host answer itself.
+#[wasm_bindgen]
+pub struct VisitHandle(Visit);
+
+#[wasm_bindgen]
+impl VisitHandle {
+    /// As JSON text.
+    pub fn identity(&self) -> String {
+        self.0.identity().into_string()
+    }
+
+    pub fn release(&self) {
+        self.0.release_body();
+    }
+
+    pub fn charge(&self, requests: usize, bytes: usize) -> Result<()> {
+        self.0.charge(requests, bytes)
+    }
+}
+
+#[wasm_bindgen]
+impl GateHandle {
+    /// Resolves to what `accept` makes of a `VisitHandle` and the body, or `respond` of a refusal. The body
+    /// is never copied into the module.
+    pub fn admit(
+        &self,
+        incoming: Incoming,
+        max_bytes: usize,
+        accept: Function,
+        respond: Function,
+    ) -> Promise {
+        let gate = self.0.clone();
+        promise(async move {
+            let request = incoming.request()?;
+            let refuse = |it: Response| call_respond(&respond, it.status, it.headers, it.body.into());
+            let visit = match gate.begin_upload(&request, max_bytes).await {
+                Ok(visit) => visit,
+                Err(refusal) => return refuse(refusal),
+            };
+            let body = match request.method {
+                Method::Post => Uint8Array::from(awaited(incoming.read(max_bytes)).await?),
+                _ => Uint8Array::new_with_length(0),
+            };
+            match gate.finish_upload(&request, &visit, body.length() as usize) {
+                Ok(()) => accept.call2(&JsValue::UNDEFINED, &VisitHandle(visit).into(), &body),
+                Err(refusal) => refuse(refusal),
+            }
+        })
+    }
 }
 
 /// Empty while a chunk is being read.

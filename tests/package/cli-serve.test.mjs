@@ -129,7 +129,7 @@ test("a caller with no key is refused before its body is asked for or read", asy
   assert.equal(exits(0, await stop()).stderr, "");
 });
 
-test("past 64 MiB in flight a large body is not asked for until there is room, and small ones go on", async (t) => {
+test("past 32 MiB of one user in flight a large body is not asked for until there is room, and small ones go on", async (t) => {
   const { url, client, stop } = await gateWorkspace(t).serve(["--memory"]);
   const headers = { ...AS_AGENT, "content-length": MIB, expect: "100-continue" };
   const invited = new Set();
@@ -137,9 +137,9 @@ test("past 64 MiB in flight a large body is not asked for until there is room, a
     const caller = request(`${url}/api/proxy/sessions`, { method: "POST", headers });
     return caller.on("error", () => {}).on("continue", () => invited.add(caller));
   });
-  await t.waitFor(() => assert.ok(invited.size >= 64), { timeout: 20_000 });
+  await t.waitFor(() => assert.ok(invited.size >= 32), { timeout: 20_000 });
   assert.equal((await (await checksBy(client(KEYS.agent)))("read@1")).allowed, true);
-  assert.equal(invited.size, 64);
+  assert.equal(invited.size, 32);
 
   // One that leaves while it waits must not keep its place either.
   const [waiting, ...leaving] = callers.filter((caller) => !invited.has(caller));

@@ -102,7 +102,7 @@ describe("a request's body", () => {
   });
 
   for (const [name, length] of Object.entries({ declared: { "content-length": `${MIB}` }, unknown: {} })) {
-    test(`of ${name} length waits unread while 64 MiB of others are being read, and a small one does not`, async () => {
+    test(`of ${name} length waits unread while 32 MiB of that user's are being read, and a small one does not`, async () => {
       const { gate } = await office();
       const [headers, bytes] = [
         { authorization: "Bearer key-runner", ...length },
@@ -115,7 +115,7 @@ describe("a request's body", () => {
           await nextTurn();
         }
         const read = uploads.filter((upload) => upload.bytesRead > 0);
-        assert.ok(read.length >= 60 && read.length <= 64, `${read.length} bodies were read`);
+        assert.ok(read.length >= 30 && read.length <= 32, `${read.length} bodies were read`);
         const small = await post(gate, "runner", "/api/proxy/sessions", { label: "small" });
         assert.equal(small.status, 201);
         for (const upload of uploads) {

@@ -128,6 +128,7 @@ async function toolCalls({ admin, agent, approver }) {
   for (const list of ["getStats", "listQuotas", "listRuleCounts", "listRuleTotals"])
     filled(await admin(list));
   filled(await agent("getSession", { id }));
+  assert.deepEqual(await agent("getSession", { id, checkId }), { recorded: true });
 
   await agent("closeSession", { id });
   await agent("check", { id, body: call("read@1", {}) }, 409);
@@ -140,6 +141,7 @@ async function toolCalls({ admin, agent, approver }) {
 async function payments({ admin, agent }, hub) {
   const unused = { x402_payload: null, expected_result: { kind: "json" } };
   await agent("submitPayment", { body: { ...payment("0.01"), ...unused }, "X-Payer": "caller" });
+  await agent("submitPayment", { body: payment("0.01"), "X-Purchase": "e30" }, 400);
   assert.equal((await agent("submitPayment", { body: payment("50") })).decision, "deny");
   const held = { body: payment("5"), ...KEY };
   await agent("submitPayment", held);

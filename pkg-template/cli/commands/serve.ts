@@ -68,7 +68,7 @@ function announce({ address, family, port }: AddressInfo, database: string | nul
 
 function configToServe(flag: string | undefined): Config {
   const config = loadConfig(flag);
-  if (config.hasCallers) return config;
+  if (config.hasCallers) return { ...config, served: true };
   throw config.root.at("users").mistake("needs a user with an apiKeySha256, or nobody could call the gate");
 }
 

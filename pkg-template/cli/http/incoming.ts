@@ -52,4 +52,18 @@ export class NodeIncoming implements GateRequest {
       else response.once("close", resolveIfUnanswered);
     });
   }
+
+  whenSent(): Promise<void> {
+    const [response, { socket }] = [this.#response, this.#request];
+    return new Promise((resolve) => {
+      const end = () => {
+        socket.off("close", end);
+        resolve();
+      };
+      if (socket.destroyed) return resolve();
+      response.once("close", end);
+      // An answer that is queued behind another on its connection hears nothing of that connection's end.
+      if (!response.socket) socket.setMaxListeners(0).once("close", end);
+    });
+  }
 }

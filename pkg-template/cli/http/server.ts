@@ -21,6 +21,8 @@ const SHUTDOWN_GRACE_MS = 30_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 /** Longer than clients and proxies keep an idle connection: a check sent on one just as we close it is not retried. */
 const KEEP_ALIVE_MS = 65_000;
+/** For a caller to read any more of its answer, which takes a part of that user's share meanwhile. */
+const UNREAD_ANSWER_MS = 60_000;
 /** How long a refused body is dropped before its connection is closed. */
 const LINGER_MS = 2_000;
 
@@ -61,6 +63,7 @@ function send(request: IncomingMessage, response: ServerResponse, answer: Answer
   // The gate gives no body for a HEAD, so the length that a GET would have is not known.
   if (status !== 204 && request.method !== "HEAD")
     headers["content-length"] = String(Buffer.byteLength(body));
+  if (body.length > response.writableHighWaterMark) response.setTimeout(UNREAD_ANSWER_MS);
   response.writeHead(status, headers);
   return isEarly ? endBeforeRequest(request, response, body) : void response.end(body);
 }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::listing::stored_bytes;
 use super::{Gate, OperationError, Outcome};
 use crate::audit::Chain;
 use crate::crypto::PublicKey;
@@ -62,13 +63,15 @@ impl Gate {
     }
 
     /// Reads the whole chain back. Checks are served between its slices.
-    pub(in crate::gate) async fn verify(self: &Rc<Self>) -> Result<AuditVerifyResult> {
+    pub(in crate::gate) async fn verify(self: &Rc<Self>, caller: &Caller) -> Result<AuditVerifyResult> {
         let mut chain = self.chain(Pace::Yielding).await?;
         let mut reader = ChainReader::of(&self.journal, &chain);
         while !reader.is_done() {
             reader.pause().await;
             self.require_not_closed()?;
-            let Err(error) = reader.next_slice().await.and_then(|_| reader.require_end(&chain.tip)) else {
+            let slice = reader.next_slice().await;
+            self.charge_scan(caller, slice.as_deref().map_or(0, stored_bytes))?;
+            let Err(error) = slice.and_then(|_| reader.require_end(&chain.tip)) else {
                 continue;
             };
             let latest = self.chain(Pace::Yielding).await;

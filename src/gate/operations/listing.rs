@@ -20,8 +20,15 @@ const ENTRIES_IN_A_SLICE: usize = 8;
 const STEPS_IN_A_SLICE: usize = 64;
 /// A gate in memory answers at once, so it must let the event loop run by itself now and then.
 const SLICES_IN_A_TURN: usize = 32;
-/// A search by text, or one among archived entries, gives a short page once it has passed over this many entries.
+const BYTES_IN_A_TURN: usize = 256 << 10;
+/// A search by text, or one among archived entries, gives a short page once it has passed over this much.
 const MOST_PASSED_OVER: usize = 1_000;
+const MOST_BYTES_PASSED_OVER: usize = 4 * PAGE_BYTES;
+
+pub(super) fn stored_bytes(events: &[StoredEvent]) -> usize {
+    // In memory an event takes about twice its text.
+    events.iter().map(|event| event.bytes() / 2).sum()
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Paging {
@@ -135,6 +142,7 @@ impl Gate {
         let mut next =
             Some(*if listing.direction == Direction::Up { listing.seqs.start() } else { listing.seqs.end() });
         let (mut items, mut bytes, mut passed_over, mut last_seen, mut slices) = (Vec::new(), 0, 0, 0_u64, 0);
+        let (mut bytes_passed_over, mut bytes_in_turn) = (0, 0);
         while let Some(from) = next {
             slices += 1;
             if slices % SLICES_IN_A_TURN == 0 {
@@ -147,19 +155,30 @@ impl Gate {
                 if items.len() == listing.limit
                     || bytes > listing.max_bytes
                     || passed_over == MOST_PASSED_OVER
+                    || bytes_passed_over > MOST_BYTES_PASSED_OVER
                 {
                     return Ok(Page { items, next: Some(last_seen.to_string()) });
                 }
-                let item = match self.journal.events(&draft.events).await {
-                    Err(error) if error.code() == Some(ErrorCode::EventArchived) => None,
-                    events => (draft.finish)(self, &events?)?,
+                if bytes_in_turn > BYTES_IN_A_TURN {
+                    bytes_in_turn = 0;
+                    self.host.next_turn().await;
+                }
+                let (item, bytes_read) = match self.journal.events(&draft.events).await {
+                    Err(error) if error.code() == Some(ErrorCode::EventArchived) => (None, 0),
+                    Err(error) => return Err(error.into()),
+                    Ok(events) => ((draft.finish)(self, &events)?, stored_bytes(&events)),
                 };
+                bytes_in_turn += bytes_read;
                 match item {
                     Some(item) => {
                         bytes += item.as_str().len();
                         items.push(item);
                     }
-                    None => passed_over += 1,
+                    None => {
+                        passed_over += 1;
+                        bytes_passed_over += bytes_read;
+                        self.charge_scan(caller, bytes_read)?;
+                    }
                 }
                 last_seen = seq;
             }

@@ -16,7 +16,7 @@ use crate::gate::state::registry::Registry;
 use crate::gate::state::sessions::{Session, place_of};
 use crate::gate::users::{Caller, user_id};
 use crate::json::{CanonicalJson, Invalid, Json, to_json};
-use crate::limits::{ANSWER_BYTES, CONTEXT_BYTES, USERS_SHARING_A_SESSION};
+use crate::limits::{CONTEXT_BYTES, TEXT_BYTES, USER_EMAIL_BYTES, USERS_SHARING_A_SESSION};
 use crate::makerchecker::wire::{
     CheckDecision, OpenProxySessionInput, OpenedSession, Page, ProxyAction, ProxySession, ProxySessionDetail,
     SessionEvents, SessionStatus, SessionSummary,
@@ -58,6 +58,12 @@ pub(super) fn open_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
     } else {
         Ok(session)
     }
+}
+
+/// For a client whose record got no answer. It reads one row, however long the session is.
+pub(in crate::gate) fn has_record(tx: &Tx, session_id: &str, check_id: &str) -> Outcome<bool> {
+    let session = visible_session(tx, session_id)?;
+    Ok(tx.state.call(check_id)?.is_some_and(|call| call.session_seq == session.seq && call.records > 0))
 }
 
 fn shown(
@@ -127,6 +133,9 @@ pub(super) fn events_of(list: List, paging: Paging, visit: Visit) -> Listing {
 }
 
 fn add_session(tx: &mut Tx, input: &OpenProxySessionInput) -> Outcome<ProxySession> {
+    // A session that was stored with a longer label or reference can still be reused.
+    require_short("label", &input.label)?;
+    input.external_ref.iter().try_for_each(|text| require_short("externalRef", text))?;
     tx.require_room()?;
     let id = tx.next_id()?;
     let opened = SessionOpened {
@@ -141,6 +150,11 @@ fn add_session(tx: &mut Tx, input: &OpenProxySessionInput) -> Outcome<ProxySessi
     Ok(shown(&*visible_session(tx, &id)?, opened, iso(tx.now), input.context.clone()))
 }
 
+/// For a label, a reference or a reason.
+pub fn require_short(field: &str, text: &str) -> Result<(), Invalid> {
+    Invalid::unless(text.len() <= TEXT_BYTES, field, "must be at most 4,096 bytes")
+}
+
 fn validate(input: &OpenProxySessionInput) -> Result<(), Invalid> {
     require_filled("label", &input.label)?;
     let context_bytes = input.context.as_ref().map_or(0, |context| context.as_str().len());
@@ -149,6 +163,8 @@ fn validate(input: &OpenProxySessionInput) -> Result<(), Invalid> {
     Invalid::unless(has_ref || input.reuse != Some(true), "externalRef", "is required with reuse")?;
     let emails = input.shared_with.as_deref().unwrap_or_default();
     Invalid::unless(emails.len() <= USERS_SHARING_A_SESSION, "sharedWith", "must name at most 100 users")?;
+    let are_short = emails.iter().all(|email| email.len() <= USER_EMAIL_BYTES);
+    Invalid::unless(are_short, "sharedWith", "must hold emails of at most 254 bytes")?;
     emails.iter().try_for_each(|email| require_filled("sharedWith", email))
 }
 
@@ -241,10 +257,12 @@ impl Gate {
         Ok((with_label(&session, &self.journal.event(session.seq).await?)?, session.seq, last_seq))
     }
 
+    /// Fails if the session's events go on after `max_bytes`.
     pub(in crate::gate) async fn session_detail(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         id: String,
+        max_bytes: usize,
     ) -> Outcome<ProxySessionDetail> {
         let (session, seq, last_seq) = self.find_session(caller, id).await?;
         let actions = Rc::new(RefCell::new(Vec::new()));
@@ -255,8 +273,7 @@ impl Gate {
         };
         let events = events_of(List::EventsOfSession(seq), Paging::default(), Rc::new(note_action))
             .within(&(0..=last_seq));
-        let page =
-            self.list(caller, Listing { limit: usize::MAX, max_bytes: ANSWER_BYTES, ..events }).await?;
+        let page = self.list(caller, Listing { limit: usize::MAX, max_bytes, ..events }).await?;
         if page.next.is_some() {
             return Err(OperationError::SessionTooLong.into());
         }

@@ -46,11 +46,13 @@ pub fn decide(request: &ApiRequest) -> Result<Reply> {
         return Err(refusal_saying(400, "decision must be \"approved\" or \"rejected\""));
     }
     let ((gate, caller, id), Ballot { decision, reason }) = (request.parts(), request.decode(Nulls::Absent)?);
+    request.require_short("reason")?;
     reply(200, async move { gate.vote(&caller, id, decision, reason).await.map(|()| member("ok", &true)) })
 }
 
 pub fn withdraw(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, id) = request.parts();
     let reason = request.decode::<Option<Withdrawal>>(Nulls::Absent)?.and_then(|body| body.reason);
+    request.require_short("reason")?;
     reply(200, async move { gate.withdraw(&caller, id, reason).await.map(|()| member("ok", &true)) })
 }

@@ -1,12 +1,15 @@
 //! The status and the words of each refusal, which are the MakerChecker server's where it has them.
 
+use super::visit::Dialect;
 use crate::calendar::iso;
 use crate::error::{Error, ErrorKind, ErrorResponse};
 use crate::gate::events::VoteRefusalCode;
 use crate::gate::operations::{Entity, OperationError};
-use crate::json::{Invalid, Json, name_of};
+use crate::gate::shares::{Bound, Throttled};
+use crate::json::{Invalid, Json, name_of, to_json};
 use crate::limits::RECORDS_FOR_A_CHECK;
 use crate::object;
+use crate::sbo3l::wire::ProblemDetail;
 
 #[inline(never)]
 pub fn refusal(status: u16, body: Json) -> Error {
@@ -32,6 +35,24 @@ pub fn malformed(status: u16, code: &str, message: &str) -> Error {
 #[inline(never)]
 pub fn invalid_body(invalid: Invalid) -> Error {
     malformed(400, "FST_ERR_VALIDATION", &format!("body{} {}", invalid.path().pointer(), invalid.problem()))
+}
+
+pub fn throttled(Throttled { bound, wait_ms }: Throttled, dialect: Dialect) -> Error {
+    const CODE: &str = "rate_limited";
+    let cause = match bound {
+        Bound::Requests => "this user is past the gate's rateLimit.requestsPerSecond",
+        Bound::Bytes => "this user is past the gate's rateLimit.bytesPerMinute",
+        Bound::Bodies => "too many large requests are under way",
+        Bound::Answers => "too many large answers are under way, or unread",
+        Bound::Scans => "this user has verified or searched too much; an auditor's key has no such bound",
+    };
+    let message = format!("{cause}; try again in {} s", wait_ms.div_ceil(1_000));
+    let body = match dialect {
+        Dialect::Api => object! { "error": message, "code": CODE },
+        Dialect::Payments => to_json(&ProblemDetail::new(429, CODE, "Too many requests", &message)),
+    };
+    ErrorKind::Api(ErrorResponse { status: 429, body: body.into_string(), retry_after_ms: Some(wait_ms) })
+        .into()
 }
 
 impl Entity {

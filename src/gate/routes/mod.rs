@@ -9,14 +9,20 @@ mod people;
 mod proxy;
 mod reads;
 mod registry;
+mod repeated_key;
 mod request;
+mod toll;
+mod visit;
 
 use std::borrow::Cow;
 use std::rc::Rc;
 
+pub use self::visit::Visit;
+
 use self::errors::{malformed, refusal, refusal_saying};
-use self::request::{ApiRequest, Reply, bearer_token, member, parse_body};
-use super::body_budget::Reservation;
+use self::request::{ApiRequest, Reply, bearer_token, member, parse_body, refuse_repeated_key};
+use self::toll::{Fare, Toll};
+use self::visit::{Dialect, Keep, Origin};
 use super::journal::Export;
 use super::operations::policy::policy_in_force;
 use super::operations::{Gate, registry_views as views, require_reader};
@@ -56,6 +62,11 @@ pub trait Connection {
     fn when_gone(&self) -> Option<LocalFuture<'static, ()>> {
         None
     }
+
+    /// Ends once the answer has left or the caller has hung up. Nothing where that cannot be told.
+    fn when_sent(&self) -> Option<LocalFuture<'static, ()>> {
+        None
+    }
 }
 
 /// A body that is already in memory.
@@ -67,6 +78,7 @@ impl Connection for &[u8] {
 
 type Handler = fn(&ApiRequest) -> Result<Reply>;
 
+const CHECK_ROUTE: &str = "proxy/sessions/:/check";
 const EXPORT_PATH: &str = "gate/export";
 const SERVER_ONLY: [&str; 4] = ["flows", "runs", "triggers", "webhook-endpoints"];
 
@@ -149,34 +161,59 @@ fn is_payment_path(path: &str) -> bool {
 impl Gate {
     /// Answers a request from outside, which must carry a key. A fault's cause goes to the log only.
     pub async fn serve(self: &Rc<Self>, request: &Request, connection: &dyn Connection) -> Served {
-        let served = self.route(None, request, connection).await.unwrap_or_else(|fault| {
-            let (status, message) = match fault.code() {
-                Some(ErrorCode::GateFull) => (507, "the gate's memory is full"),
-                Some(ErrorCode::GateClosed) => (503, "the gate is shutting down"),
-                _ => (500, "internal error"),
-            };
-            if status != 503 {
-                let code = fault.code().map(|code| name_of(&code)).unwrap_or_else(|| "error".into());
-                if !self.journal.monitor.tell_of_fault(&request.path, &code, &fault.to_string()) {
-                    self.host.warn(&format!("the gate refused a request: {fault} ({code})"));
-                }
+        let served = self.route(None, request, connection).await;
+        match served.unwrap_or_else(|fault| Served::Answer(self.answer_to_fault(request, &fault))) {
+            Served::Answer(response) => Served::Answer(for_outside(request, response)),
+            bundle => bundle,
+        }
+    }
+
+    /// For a request that the host reads and answers itself, as it does at `/mcp`. Once this has given a
+    /// visit, a body of at most `max_bytes` may be read, and `finish_upload` comes next.
+    pub async fn begin_upload(
+        self: &Rc<Self>,
+        request: &Request,
+        max_bytes: usize,
+    ) -> Result<Visit, Response> {
+        let visit = async {
+            self.require_open()?;
+            let visit =
+                Visit::new(self, &self.current_caller(None, request).await?, Origin::Http, Dialect::Api)?;
+            visit.expect_body(request, max_bytes, Fare::Counted).await.map(|()| visit)
+        };
+        visit.await.map_err(|error| self.answer_to_error(request, error))
+    }
+
+    pub fn finish_upload(&self, request: &Request, visit: &Visit, bytes: usize) -> Result<(), Response> {
+        visit.received_body(bytes, Fare::Counted).map_err(|error| self.answer_to_error(request, error))
+    }
+
+    fn answer_to_error(&self, request: &Request, error: Error) -> Response {
+        for_outside(
+            request,
+            answer_to_refusal(error).unwrap_or_else(|fault| self.answer_to_fault(request, &fault)),
+        )
+    }
+
+    fn answer_to_fault(&self, request: &Request, fault: &Error) -> Response {
+        let (status, message) = match fault.code() {
+            Some(ErrorCode::GateFull) => (507, "the gate's memory is full"),
+            Some(ErrorCode::GateClosed) => (503, "the gate is shutting down"),
+            _ => (500, "internal error"),
+        };
+        if status != 503 {
+            let code = fault.code().map(|code| name_of(&code)).unwrap_or_else(|| "error".into());
+            if !self.journal.monitor.tell_of_fault(&request.path, &code, &fault.to_string()) {
+                self.host.warn(&format!("the gate refused a request: {fault} ({code})"));
             }
-            let body = match is_payment_path(&request.path) {
-                true => {
-                    to_json(&ProblemDetail::new(status, "audit.write_failed", "audit append failed", message))
-                }
-                false => object! { "error": message },
-            };
-            Served::Answer(Response::json(status, body))
-        });
-        let Served::Answer(mut response) = served else { return served };
-        if response.status == 401 {
-            response.headers.add("www-authenticate", "Bearer");
         }
-        if request.method == Head {
-            response.body.clear();
-        }
-        Served::Answer(response)
+        let body = match is_payment_path(&request.path) {
+            true => {
+                to_json(&ProblemDetail::new(status, "audit.write_failed", "audit append failed", message))
+            }
+            false => object! { "error": message },
+        };
+        Response::json(status, body)
     }
 
     /// The whole chain, or one session of it.
@@ -201,21 +238,16 @@ impl Gate {
                 Box::pin(self.route_daemon(known, request, connection)).await.map(Served::Answer)
             }
             None if request.path == "/metrics" && matches!(request.method, Get | Head) => {
-                let metrics = async { self.metrics(&self.authenticate(known, request).await?).await };
+                let metrics = async {
+                    let caller = self.authenticate(known, request).await?;
+                    Visit::new(self, &caller, Origin::of(known), Dialect::Api)?.count(0)?;
+                    self.metrics(&caller).await
+                };
                 Box::pin(metrics).await.map(Served::Answer)
             }
             None => self.health(request).await.map(Served::Answer),
         };
-        let Err(error) = served else { return served };
-        match *error.0 {
-            ErrorKind::Api(ErrorResponse { status, body, .. }) => {
-                Ok(Served::Answer(Response { status, headers: Default::default(), body }))
-            }
-            ErrorKind::Fault(Fault { code: code @ ErrorCode::EventArchived, message, .. }) => {
-                Ok(Served::Answer(Response::json(410, object! { "error": message, "code": code })))
-            }
-            _ => Err(error),
-        }
+        served.or_else(|error| answer_to_refusal(error).map(Served::Answer))
     }
 
     async fn route_api(
@@ -226,72 +258,100 @@ impl Gate {
         connection: &dyn Connection,
     ) -> Result<Served> {
         if request.method == Get && path == EXPORT_PATH {
-            require_reader(&*self.current_caller(known, request).await?)?;
-            // An empty or misspelt `sessionId` must not give the whole chain to someone who is owed one session.
-            let session_id = match request.query.as_slice() {
-                [] => None,
-                [(name, id)] if name == "sessionId" => Some(id.as_str()),
-                _ => return Err(refusal_saying(400, "the only filter of an export is sessionId")),
-            };
-            return self.export_bundle(session_id, Pace::Yielding).await.map(Served::Bundle);
+            return Box::pin(self.route_export(known, request, connection)).await.map(Served::Bundle);
         }
         let caller = self.authenticate(known, request).await?;
         let mut candidates = ROUTES.iter().filter(|(method, ..)| *method == request.method);
-        if let Some((id, handler)) =
-            candidates.find_map(|(_, pattern, handler)| Some((fit(pattern, path)?, handler)))
-        {
-            let (body, _reservation) = self.read_body(request, connection, REQUEST_BYTES).await?;
-            // A session's busy routes leave the caller wholly to their operation, and so save a turn.
-            if !(request.method == Post && path.starts_with("proxy/")) {
-                self.refresh(&caller).await?;
-            }
-            let reply = {
-                let document = parse_body(request, &body)?;
-                // A payment goes by its request's hash.
-                if !id.is_empty() && !is_uuid(id) && !path.starts_with("gate/payments/") {
-                    return Err(malformed(
-                        400,
-                        "FST_ERR_VALIDATION",
-                        "params/id must be a UUID in lower case",
-                    ));
-                }
-                handler(&ApiRequest {
-                    gate: self,
-                    caller: &caller,
-                    http: request,
-                    id,
-                    body: document.root(),
-                })?
-            };
-            drop(body);
-            return reply.await.map(Served::Answer);
-        }
-        if SERVER_ONLY.contains(&path.split('/').next().unwrap_or("")) {
+        let Some((id, pattern, handler)) =
+            candidates.find_map(|(_, pattern, handler)| Some((fit(pattern, path)?, *pattern, handler)))
+        else {
+            let is_server_only = SERVER_ONLY.contains(&path.split('/').next().unwrap_or(""));
             let message = "flows, runs, triggers and webhooks need a MakerChecker server";
-            return Err(refusal_saying(501, message));
+            return Err(if is_server_only { refusal_saying(501, message) } else { no_route(request) });
+        };
+        let mut toll = Toll::of(request, pattern);
+        if toll.fare == Fare::Stop {
+            self.refresh(&caller).await?;
+            toll.fare = if caller.is_admin() { Fare::Stop } else { Fare::Counted };
         }
-        Err(no_route(request))
+        let visit = Rc::new(Visit::new(self, &caller, Origin::of(known), Dialect::Api)?);
+        let body = visit.read_body(request, connection, REQUEST_BYTES, toll.fare).await?;
+        // A session's busy routes leave the caller wholly to their operation, and so save a turn.
+        if !(request.method == Post && path.starts_with("proxy/")) {
+            self.refresh(&caller).await?;
+        }
+        let reply = async {
+            // A parsed body can take many times its size, so none is held during a wait.
+            let check_id = || Ok(parse_body(request, &body)?.root().get("checkId").text().into_owned());
+            let keep = match toll.fare {
+                Fare::Outcome => visit.count_record(&check_id, body.len()).await?,
+                _ => Keep::Whole,
+            };
+            visit.begin(toll).await?;
+            let document = parse_body(request, &body)?;
+            let root = document.root();
+            // A payment goes by its request's hash.
+            if !id.is_empty() && !is_uuid(id) && !path.starts_with("gate/payments/") {
+                return Err(malformed(400, "FST_ERR_VALIDATION", "params/id must be a UUID in lower case"));
+            }
+            // A call that ran must not lose its record, and one that its caller refuses runs nothing.
+            let is_refused_call = pattern == CHECK_ROUTE && root.get("refusal").as_str().is_some();
+            if toll.fare != Fare::Outcome && !is_refused_call {
+                refuse_repeated_key(root)?;
+            }
+            handler(&ApiRequest {
+                gate: self,
+                caller: &caller,
+                http: request,
+                id,
+                body: root,
+                visit: &visit,
+                keep,
+            })
+        };
+        let reply = match reply.await {
+            Ok(reply) => reply,
+            // A revoked key that reaches no operation would otherwise go on using up its user's rate.
+            Err(refusal) => return Err(self.refresh(&caller).await.map_or_else(Error::from, |()| refusal)),
+        };
+        drop(body);
+        let response = reply.await?;
+        visit.hold_answer(response.body.len(), connection);
+        Ok(Served::Answer(response))
     }
 
-    /// Reads one byte more than `limit`, so that a body over it can be told. Hold the reservation until
-    /// the request is answered.
-    async fn read_body<'a>(
-        &'a self,
+    async fn route_export(
+        self: &Rc<Self>,
+        known: Option<&Rc<Caller>>,
         request: &Request,
+        connection: &dyn Connection,
+    ) -> Result<Export> {
+        let caller = self.current_caller(known, request).await?;
+        let visit = Visit::new(self, &caller, Origin::of(known), Dialect::Api)?;
+        visit.count(0)?;
+        require_reader(&caller)?;
+        // An empty or misspelt `sessionId` must not give the whole chain to someone who is owed one session.
+        let session_id = match request.query.as_slice() {
+            [] => None,
+            [(name, id)] if name == "sessionId" => Some(id.as_str()),
+            _ => return Err(refusal_saying(400, "the only filter of an export is sessionId")),
+        };
+        visit.begin(Toll::PAGE).await?;
+        let export = self.export_bundle(session_id, Pace::Yielding).await?;
+        // About a page of it is in memory at a time.
+        visit.hold_answer(Toll::PAGE.answer_bytes, connection);
+        Ok(export)
+    }
+
+    /// For the payment route, until it takes a `Visit`.
+    async fn read_body<'a>(
+        &self,
+        _: &Request,
         connection: &'a dyn Connection,
         limit: usize,
-    ) -> Result<(Cow<'a, [u8]>, Reservation<'a>)> {
-        let declared = request.headers.get("content-length").and_then(|length| length.parse::<u64>().ok());
-        let expected = match declared {
-            _ if request.headers.get("transfer-encoding").is_some() => limit,
-            declared => declared.unwrap_or(0).min(limit as u64) as usize,
-        };
-        let mut reservation = self.bodies.reserve(&*self.host, expected).await;
-        let body =
-            if request.method == Get { Cow::default() } else { connection.read_body(limit + 1).await? };
-        reservation.shrink_to(body.len());
-        self.require_not_closed()?;
-        Ok((body, reservation))
+    ) -> Result<(Cow<'a, [u8]>, ())> {
+        let body = connection.read_body(limit + 1).await?;
+        self.require_not_closed().map(|()| (body, ()))
     }
 
     async fn health(self: &Rc<Self>, request: &Request) -> Result<Response> {
@@ -328,6 +388,34 @@ impl Gate {
             .ok_or_else(|| refusal_saying(401, "missing API key (authorization: Bearer mk_...)"))?;
         Ok(Box::pin(self.caller_with_key(key)).await?)
     }
+}
+
+/// Gives the error back if it is a fault of the gate's own.
+fn answer_to_refusal(error: Error) -> Result<Response> {
+    match *error.0 {
+        ErrorKind::Api(ErrorResponse { status, body, retry_after_ms }) => {
+            let mut response = Response { status, headers: Default::default(), body };
+            if let Some(wait_ms) = retry_after_ms {
+                response.headers.add("retry-after", &wait_ms.div_ceil(1_000).to_string());
+            }
+            Ok(response)
+        }
+        ErrorKind::Fault(Fault { code: code @ ErrorCode::EventArchived, message, .. }) => {
+            Ok(Response::json(410, object! { "error": message, "code": code }))
+        }
+        _ => Err(error),
+    }
+}
+
+/// Adds what HTTP's standards ask of an answer.
+fn for_outside(request: &Request, mut response: Response) -> Response {
+    if response.status == 401 {
+        response.headers.add("www-authenticate", "Bearer");
+    }
+    if request.method == Head {
+        response.body.clear();
+    }
+    response
 }
 
 fn no_route(request: &Request) -> Error {

@@ -31,6 +31,7 @@ pub fn policy(request: &ApiRequest) -> Result<Reply> {
 
 pub fn settle(request: &ApiRequest) -> Result<Reply> {
     let ((gate, caller, request_hash), settlement) = (request.parts(), request.decode(Nulls::Absent)?);
+    request.require_short("reason")?;
     reply(200, async move {
         gate.settle_payment(&caller, request_hash, settlement).await.map(|()| member("ok", &true))
     })

@@ -4,13 +4,19 @@ use serde::Deserialize;
 
 use super::errors::{invalid_body, refusal_saying};
 use super::request::{ApiRequest, Reply, member, reply};
+use super::visit::Keep;
+use crate::crypto::sha256_hex;
 use crate::error::{Denial, Result};
-use crate::gate::operations::checks::CheckRequest;
+use crate::gate::operations::OperationError;
+use crate::gate::operations::checks::{CheckRequest, RecordRequest};
 use crate::gate::operations::explain::ExplainRequest;
+use crate::gate::operations::sessions::has_record;
 use crate::govern::Decision;
 use crate::http::Response;
 use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, to_json};
-use crate::makerchecker::wire::ProxyCheckResult;
+use crate::limits::{ANSWER_BYTES, PAGE_BYTES};
+use crate::makerchecker::wire::{ProxyCheckResult, ProxySessionDetail};
+use crate::object;
 
 pub fn open(request: &ApiRequest) -> Result<Reply> {
     require_exact_context(request)?;
@@ -24,8 +30,32 @@ pub fn close(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn detail(request: &ApiRequest) -> Result<Reply> {
+    if let Some(check_id) = request.query_text("checkId") {
+        return request.show(move |tx, id| Ok(member("recorded", &has_record(tx, id, &check_id)?)));
+    }
     let (gate, caller, id) = request.parts();
-    reply(200, async move { Ok(to_json(&gate.session_detail(&caller, id).await?)) })
+    let visit = request.visit.clone();
+    Ok(Box::pin(async move {
+        // Most sessions are short, and need not wait for room for the longest.
+        let detail = match gate.session_detail(&caller, id.clone(), PAGE_BYTES).await {
+            Err(error) if matches!(*error, OperationError::SessionTooLong) => {
+                visit.expect_answer(ANSWER_BYTES).await?;
+                gate.session_detail(&caller, id, ANSWER_BYTES).await
+            }
+            detail => detail,
+        };
+        Ok(Response::json(200, detail_text(detail?)))
+    }))
+}
+
+/// The text is allocated once. One that grew as it was written would take three times its size.
+fn detail_text(ProxySessionDetail { session, actions, audit_events }: ProxySessionDetail) -> Json {
+    let (session, actions) = (to_json(&session), to_json(&actions));
+    let mut parts =
+        vec!["{\"session\":", session.as_str(), ",\"actions\":", actions.as_str(), ",\"auditEvents\":["];
+    parts.extend(audit_events.iter().flat_map(|event| [",", event.as_str()]).skip(1));
+    parts.push("]}");
+    Json::from_valid(parts.concat())
 }
 
 pub fn erase(request: &ApiRequest) -> Result<Reply> {
@@ -36,6 +66,7 @@ pub fn erase(request: &ApiRequest) -> Result<Reply> {
         reason: String,
     }
     let ((gate, caller, _), Body { session_id, reason }) = (request.parts(), request.decode(Nulls::Refused)?);
+    request.require_short("reason")?;
     reply(200, async move { gate.erase(&caller, session_id, reason).await.map(|()| member("ok", &true)) })
 }
 
@@ -88,7 +119,22 @@ pub fn check(request: &ApiRequest) -> Result<Reply> {
     }))
 }
 
+/// A stand-in like those that a client makes, unless the value is hardly longer than that.
+fn shortened(value: CanonicalJson) -> CanonicalJson {
+    const LONGEST_KEPT: usize = 1_024;
+    let text = value.as_str();
+    let stand_in = (text.len() > LONGEST_KEPT).then(|| {
+        let reason = "its user's records were over 1 GiB past rateLimit.bytesPerMinute";
+        object! { "unrecorded": true, "reason": reason, "bytes": text.len(), "sha256": sha256_hex(text) }
+    });
+    stand_in.as_ref().and_then(CanonicalJson::encode).unwrap_or(value)
+}
+
 pub fn record(request: &ApiRequest) -> Result<Reply> {
-    let recorded = request.gate.record(request.caller, request.id.into(), request.decode(Nulls::Absent)?);
+    let mut record: RecordRequest = request.decode(Nulls::Absent)?;
+    if request.keep == Keep::Outcome {
+        (record.output, record.error) = (record.output.map(shortened), record.error.map(shortened));
+    }
+    let recorded = request.gate.record(request.caller, request.id.into(), record);
     reply(200, async move { recorded.await.map(|()| member("ok", &true)) })
 }

@@ -22,8 +22,8 @@ pub fn openapi(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn verify(request: &ApiRequest) -> Result<Reply> {
-    let gate = request.gate.clone();
-    reply(200, async move { Ok(to_json(&gate.verify().await?)) })
+    let (gate, caller, _) = request.parts();
+    reply(200, async move { Ok(to_json(&gate.verify(&caller).await?)) })
 }
 
 pub fn sessions(request: &ApiRequest) -> Result<Reply> {

@@ -6,9 +6,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::errors::{invalid_body, malformed, refusal_saying};
+use super::repeated_key::find_repeated_key;
+use super::visit::{Keep, Visit};
 use crate::error::Result;
 use crate::gate::journal::Tx;
 use crate::gate::operations::listing::Paging;
+use crate::gate::operations::sessions::require_short;
 use crate::gate::operations::{Gate, Outcome};
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
@@ -79,6 +82,11 @@ pub fn parse_body<'b>(request: &Request, body: &'b [u8]) -> Result<Document<'b>>
     }
 }
 
+pub fn refuse_repeated_key(body: Value) -> Result<()> {
+    let Some(path) = find_repeated_key(body) else { return Ok(()) };
+    Err(invalid_body(Invalid::at(path, "is given twice in one object")))
+}
+
 pub struct ApiRequest<'a> {
     pub gate: &'a Rc<Gate>,
     pub caller: &'a Rc<Caller>,
@@ -86,6 +94,9 @@ pub struct ApiRequest<'a> {
     /// From the path; empty where the route has none.
     pub id: &'a str,
     pub body: Value<'a>,
+    pub visit: &'a Rc<Visit>,
+    /// For a record.
+    pub keep: Keep,
 }
 
 impl ApiRequest<'_> {
@@ -96,6 +107,11 @@ impl ApiRequest<'_> {
 
     pub fn decode<T: DeserializeOwned>(&self, nulls: Nulls) -> Result<T> {
         self.body.decode(nulls).map_err(invalid_body)
+    }
+
+    /// Bounds a member of the body that is free text, and would be stored.
+    pub fn require_short(&self, name: &str) -> Result<()> {
+        require_short(name, &self.body.get(name).text()).map_err(invalid_body)
     }
 
     /// Answers with what `view` makes of the state, given the id in the path.

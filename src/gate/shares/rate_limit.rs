@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Deserializer, de};
 
+use super::usage::Rate;
+
 /// What one user may send over HTTP.
 #[derive(Clone, Copy, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema, serde::Serialize))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct RateLimit {
-    /// This many may also come at once. A call's first record is not counted.
+    /// This many may also come at once. An allowed call's record is never refused.
     #[serde(deserialize_with = "at_least_one")]
     #[cfg_attr(test, schemars(range(min = 1)))]
     pub requests_per_second: u64,
@@ -20,6 +22,16 @@ pub struct RateLimit {
 impl Default for RateLimit {
     fn default() -> Self {
         Self { requests_per_second: 1_000, bytes_per_minute: 256 << 20 }
+    }
+}
+
+impl RateLimit {
+    pub(super) fn requests(self) -> Rate {
+        Rate::a_second(self.requests_per_second)
+    }
+
+    pub(super) fn bytes(self) -> Rate {
+        Rate::a_minute(self.bytes_per_minute)
     }
 }
 

@@ -1,0 +1,67 @@
+//! What each route takes of its caller's share.
+
+use crate::http::{Method, Request};
+use crate::limits::{CONTEXT_BYTES, PAGE_BYTES, REQUEST_BYTES};
+
+/// How a request stands to the rate limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fare {
+    Counted,
+    /// Neither counted nor refused.
+    Free,
+    /// It is not refused before its body shows whether it ends something that the gate has allowed.
+    Outcome,
+    /// Free for an administrator, who must be able to stop things, even with a key that is being abused.
+    Stop,
+}
+
+#[derive(Clone, Copy)]
+pub struct Toll {
+    pub fare: Fare,
+    /// What is set aside for the answer before it is made.
+    pub answer_bytes: usize,
+    /// Whether it reads many events that its answer does not hold.
+    pub is_scan: bool,
+}
+
+impl Toll {
+    /// For an answer that is small, or no larger than the request's body.
+    const PLAIN: Self = Self { fare: Fare::Counted, answer_bytes: 0, is_scan: false };
+    const SESSION: Self = Self { answer_bytes: 2 * CONTEXT_BYTES, ..Self::PLAIN };
+    const ENTRY: Self = Self { answer_bytes: 2 * REQUEST_BYTES, ..Self::PLAIN };
+    /// A page ends with the entry that takes it past its size.
+    pub const PAGE: Self = Self { answer_bytes: 2 * PAGE_BYTES, ..Self::PLAIN };
+
+    /// `pattern` is the route's in the table. A read is taken for a page unless it is named here.
+    pub fn of(request: &Request, pattern: &str) -> Self {
+        let has = |name| request.query(name).is_some();
+        if request.method != Method::Get {
+            return match pattern {
+                "proxy/sessions/:/record" => Self { fare: Fare::Outcome, ..Self::PLAIN },
+                "proxy/sessions" | "proxy/sessions/:/close" => Self::SESSION,
+                "gate/freeze" | "gate/users/revoke-key" | "gate/users/remove" | "gate/payments/:/settle" => {
+                    Self { fare: Fare::Stop, ..Self::PLAIN }
+                }
+                _ => Self::PLAIN,
+            };
+        }
+        match pattern {
+            // These cost no more than refusing a wrong key does.
+            "gate/me" | "gate/status" => Self { fare: Fare::Free, ..Self::PLAIN },
+            // A client asks these two on its way to a record. Each reads one call.
+            "proxy/sessions/:" if has("checkId") => Self { fare: Fare::Free, ..Self::PLAIN },
+            "gate/calls" if is_search_for_own_check(request) => Self { fare: Fare::Free, ..Self::ENTRY },
+            "approvals/:" | "gate/approvals/:" => Self::ENTRY,
+            "audit/verify" => Self { is_scan: true, ..Self::ENTRY },
+            "gate/approvals" | "gate/inbox" => Self { is_scan: has("text"), ..Self::PAGE },
+            _ => Self::PAGE,
+        }
+    }
+}
+
+/// The hook records in another process than the one that checked, so it has to find the check first.
+fn is_search_for_own_check(request: &Request) -> bool {
+    request.query("callRef").is_some()
+        && request.query("outcome") == Some("unrecorded")
+        && request.query("limit") == Some("1")
+}
