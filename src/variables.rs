@@ -9,6 +9,10 @@ pub fn first_variable(text: &str) -> Option<&str> {
     })
 }
 
+pub fn is_variable_name(text: &str) -> bool {
+    name_length(text) == Some(text.len())
+}
+
 /// The length of the variable's name that `text` starts with.
 fn name_length(text: &str) -> Option<usize> {
     let length = text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();

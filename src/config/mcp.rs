@@ -1,16 +1,26 @@
 //! The config's `mcp` section, which says how the tools of MCP servers are governed.
 
+mod template;
+
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
+use self::template::{Template, TemplatePiece};
 use super::at_most;
 use crate::json::{Entries, Invalid, Nulls, Path, Value};
 use crate::policy::limits::{SKILL_REF_FORM, filled, split_skill_ref};
 use crate::table::Table;
+use crate::variables::is_variable_name;
 
 /// The longest delay that a timer takes.
 const MAX_WAIT_MS: u32 = i32::MAX as u32;
 const NEEDS_A_TOOL: &str = "must map at least one tool to a skill, such as read_file: read-file@1";
+const OWN_VARIABLE: &str = "must not pass on a GOVERNED_TOOLS_ variable";
+/// The gateway writes these itself, and those that begin with `Mcp-`.
+const TRANSPORT_HEADERS: [&str; 7] =
+    ["accept", "connection", "content-length", "content-type", "host", "last-event-id", "transfer-encoding"];
 
 #[derive(Serialize, Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -34,25 +44,35 @@ pub struct McpSettings {
     #[serde(default, deserialize_with = "at_most::<_, MAX_WAIT_MS>")]
     #[cfg_attr(test, schemars(range(max = MAX_WAIT_MS)))]
     pub approval_wait_ms: u32,
+    /// By server: each word of its `command`, or else its `url` alone, cut at the variables.
+    #[serde(skip_deserializing)]
+    #[cfg_attr(test, schemars(skip))]
+    pub templates: BTreeMap<String, Vec<Template>>,
 }
 
 #[derive(Serialize, Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[cfg_attr(test, schemars(extend(
     "oneOf" = [{ "required": ["command"] }, { "required": ["url"] }],
-    "dependencies" = { "env": ["command"], "tokenEnv": ["url"] },
+    "dependencies" = { "env": ["command"], "tokenEnv": ["url"], "headersEnv": ["url"] },
 )))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct McpServerSettings {
-    /// The program and its arguments. It runs in this file's folder, without a shell.
+    /// The program and its arguments. It runs in this file's folder, without a shell. ${NAME} stands for
+    /// an environment variable.
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub command: Option<Vec<String>>,
     /// The environment variables that the program gets beside PATH.
     pub env: Option<Vec<String>>,
-    /// The address of a Streamable HTTP server.
+    /// The address of a Streamable HTTP server. ${NAME} stands for an environment variable.
     pub url: Option<String>,
     /// The environment variable that holds the bearer token for url.
     pub token_env: Option<String>,
+    /// Further headers for url, each with the environment variable that holds its value.
+    #[serde(default)]
+    #[tsify(type = "Record<string, string>")]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
+    pub headers_env: Entries<String>,
     /// Put before the name of each of this server's tools.
     #[serde(default)]
     pub prefix: String,
@@ -60,6 +80,18 @@ pub struct McpServerSettings {
     #[tsify(type = "Record<string, string>")]
     #[cfg_attr(test, schemars(schema_with = "super::schemas::skill_of_each_tool"))]
     pub tools: Entries<String>,
+}
+
+fn is_own_variable(name: &str) -> bool {
+    name.to_ascii_uppercase().starts_with("GOVERNED_TOOLS_")
+}
+
+fn template_of(text: &str, path: Path) -> Result<Template, Invalid> {
+    let is_own = |piece: &TemplatePiece| matches!(piece, TemplatePiece::Variable { name, .. } if is_own_variable(name));
+    match template::parse(text) {
+        Ok(pieces) if pieces.iter().any(is_own) => Err(Invalid::at(path, OWN_VARIABLE)),
+        parsed => parsed.map_err(|problem| Invalid::at(path, problem)),
+    }
 }
 
 fn require_skills(tools: &Entries<String>) -> Result<(), Invalid> {
@@ -73,7 +105,7 @@ fn require_skills(tools: &Entries<String>) -> Result<(), Invalid> {
 impl McpServerSettings {
     /// `offered` holds the names of the tools that the servers before this one offer.
     fn validate(&self, offered: &mut Table<()>) -> Result<(), Invalid> {
-        let Self { command, env, url, token_env, prefix, tools } = self;
+        let Self { command, env, url, token_env, headers_env, prefix, tools, .. } = self;
         Invalid::unless(command.is_some() != url.is_some(), "command", "or url is required, and not both")?;
         let has_program =
             command.as_ref().is_none_or(|words| words.first().is_some_and(|word| !word.is_empty()));
@@ -82,9 +114,10 @@ impl McpServerSettings {
         Invalid::unless(token_env.is_none() || url.is_some(), "tokenEnv", "needs a url")?;
         for (key, names) in [("env", env.as_deref().unwrap_or_default()), ("tokenEnv", token_env.as_slice())]
         {
-            let is_ours = |name: &String| name.to_ascii_uppercase().starts_with("GOVERNED_TOOLS_");
-            Invalid::unless(!names.iter().any(is_ours), key, "must not pass on a GOVERNED_TOOLS_ variable")?;
+            Invalid::unless(!names.iter().any(|name| is_own_variable(name)), key, OWN_VARIABLE)?;
         }
+        Invalid::unless(headers_env.is_empty() || url.is_some(), "headersEnv", "needs a url")?;
+        self.validate_headers().map_err(|invalid| invalid.under("headersEnv"))?;
         require_skills(tools)?;
         for (tool, _) in tools.iter() {
             let name = [prefix, tool].concat();
@@ -96,6 +129,41 @@ impl McpServerSettings {
         }
         Ok(())
     }
+
+    fn validate_headers(&self) -> Result<(), Invalid> {
+        let mut sent = Vec::from_iter(self.token_env.as_ref().map(|_| String::from("authorization")));
+        for (header, variable) in self.headers_env.iter() {
+            let require = |holds, problem| Invalid::unless(holds, header, problem);
+            let name = header.to_ascii_lowercase();
+            let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+            require(!name.is_empty() && name.bytes().all(is_token), "is not the name of a header")?;
+            let is_reserved = name.starts_with("mcp-") || TRANSPORT_HEADERS.contains(&name.as_str());
+            require(!is_reserved, "is a header that the gateway sets itself")?;
+            require(!sent.contains(&name), "is given twice, here or by tokenEnv")?;
+            // The value is not quoted, since it may be the secret itself.
+            require(
+                is_variable_name(variable),
+                "must be the name of the environment variable that holds it",
+            )?;
+            require(!is_own_variable(variable), OWN_VARIABLE)?;
+            sent.push(name);
+        }
+        Ok(())
+    }
+
+    fn read_templates(&self) -> Result<Vec<Template>, Invalid> {
+        if let Some(url) = &self.url {
+            return Ok(vec![template_of(url, Path::of(&["url"]))?]);
+        }
+        let words = self.command.as_deref().unwrap_or_default();
+        let read =
+            |(index, word): (usize, &String)| match words.get(..index).is_some_and(template::precedes_script)
+            {
+                true => Ok(vec![TemplatePiece::Text(word.clone())]),
+                false => template_of(word, Path::of(&["command"]).then(index)),
+            };
+        words.iter().enumerate().map(read).collect()
+    }
 }
 
 impl McpSettings {
@@ -104,7 +172,7 @@ impl McpSettings {
             let problem = "is required; \"governed-tools init -- COMMAND...\" drafts one";
             return Err(Invalid::at(Path::root(), problem));
         }
-        let settings: Self = section.decode(Nulls::Refused)?;
+        let mut settings: Self = section.decode(Nulls::Refused)?;
         filled("agent", Some(&settings.agent))?;
         let has_servers = !section.get("servers").is_missing();
         Invalid::unless(
@@ -117,7 +185,9 @@ impl McpSettings {
         }
         let mut offered = Table::default();
         for (name, server) in settings.servers.iter() {
-            server.validate(&mut offered).map_err(|invalid| invalid.under(name).under("servers"))?;
+            let templates = server.validate(&mut offered).and_then(|()| server.read_templates());
+            let templates = templates.map_err(|invalid| invalid.under(name).under("servers"))?;
+            settings.templates.insert(name.into(), templates);
         }
         Ok(settings)
     }

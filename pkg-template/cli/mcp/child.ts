@@ -4,16 +4,14 @@ import { type ChildProcessByStdio, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import spawn from "cross-spawn";
-import { Variable } from "../environment.js";
 import { codeOf, describe } from "../failure.js";
 import { readLines, readMessages } from "./framing.js";
+import { environmentOf, type Inheritance } from "./inherited.js";
 import type { Link, LinkListener, Outgoing } from "./link.js";
 import { MAX_MESSAGE_BYTES, TOO_LARGE } from "./wire.js";
 import { within } from "./within.js";
 
 const IS_WINDOWS = process.platform === "win32";
-/** Hardly a program starts on Windows without the further ones. */
-const ALWAYS_PASSED = IS_WINDOWS ? ["PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC"] : ["PATH"];
 /** For a server to end once its input has. */
 const INPUT_GRACE_MS = 2_000;
 /** From SIGTERM to SIGKILL. The official clients allow this process two seconds for the same step. */
@@ -22,19 +20,8 @@ const MAX_UNREAD_BYTES = 3 * MAX_MESSAGE_BYTES;
 
 export interface Program {
   command: string[];
-  /** The variables to pass on. Without a list, it gets all but those that would let it reach the gate. */
-  env?: string[];
-  /** The variables of the gate's other secrets, which it does not inherit either. */
-  withheld?: string[];
+  environment: Inheritance;
   cwd?: string;
-}
-
-function environmentOf({ env, withheld = [] }: Program): NodeJS.ProcessEnv {
-  if (env) return Object.fromEntries([...ALWAYS_PASSED, ...env].map((name) => [name, process.env[name]]));
-  const ours = [...Object.values(Variable), ...withheld].map((name) => name.toUpperCase());
-  return Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => !ours.includes(name.toUpperCase())),
-  );
 }
 
 /** The children whose trees may still run. Each leads a process group. */
@@ -75,7 +62,7 @@ export class ChildLink implements Link {
     const [command = "", ...args] = this.#program.command;
     const child = spawn(command, args, {
       cwd: this.#program.cwd,
-      env: environmentOf(this.#program),
+      env: environmentOf(this.#program.environment),
       stdio: ["pipe", "pipe", this.#log ? "pipe" : "inherit"],
       detached: !IS_WINDOWS,
       windowsHide: true,

@@ -36,7 +36,7 @@ For payments:
   --public-key KEY   with --url: verify each receipt with this key (64 hex digits or a PEM file),
                      and start the config's KeeperHub workflow if the server has not
 
-Secrets: $${Variable.ApiKey}, $${Variable.KeeperHubToken}. No server inherits either.`;
+Secrets: $${Variable.ApiKey}, $${Variable.KeeperHubToken}. No server inherits a secret of the gate.`;
 
 const OPTIONS = {
   ...targetOptions,

@@ -12,10 +12,12 @@ import {
   asRecord,
   Code,
   Fields,
+  idKey,
   type Message,
   Meta,
   MODERN_VERSION,
   type Notification,
+  ownId,
   type Request,
   RpcError,
   requestText,
@@ -162,8 +164,8 @@ export class Connection implements LinkListener {
         else reject(outcome);
       };
       const cancel = () => {
-        // Over HTTP the newer protocol cancels by closing the stream.
-        if (!(this.#isModern && this.link.isHttp))
+        // Over HTTP the newer protocol cancels by closing the stream, and `initialize` may never be cancelled.
+        if (method !== "initialize" && !(this.#isModern && this.link.isHttp))
           this.notify(
             "notifications/cancelled",
             Fields.of({ reason: signal?.reason }).setText("requestId", id),
@@ -174,7 +176,7 @@ export class Connection implements LinkListener {
       signal?.addEventListener("abort", cancel);
       const headers = this.#isModern ? headersFor(method, sent, inputSchema) : {};
       this.link
-        .send({ text: requestText(id, method, sent), id, headers, signal: settled.signal })
+        .send({ text: requestText(id, method, sent), id, method, headers, signal: settled.signal })
         .catch(settle);
     });
   }
@@ -200,7 +202,7 @@ export class Connection implements LinkListener {
   receive(message: Message, during?: string): void {
     if (message.kind === "request") void this.#answer(message, during);
     else if (message.kind === "notification") this.#hear(message, during);
-    else if (message.kind === "response") this.#waiting.get(unquoted(message.id))?.settle(message.outcome);
+    else if (message.kind === "response") this.#waiting.get(ownId(message.id))?.settle(message.outcome);
     else this.#passOver(message);
   }
 
@@ -245,17 +247,18 @@ export class Connection implements LinkListener {
   #hear({ method, params }: Notification, during: string | undefined): void {
     if (method === "notifications/tools/list_changed") this.#owner.toolsChanged();
     else if (method === "notifications/cancelled")
-      this.#questions.get(params.text("requestId") ?? "")?.abort("the server has withdrawn its question");
+      this.#questions.get(idKey(params.text("requestId")))?.abort("the server has withdrawn its question");
     else if (method === "notifications/progress")
-      this.#waiting.get(unquoted(params.text("progressToken") ?? ""))?.peer?.notify(method, params);
+      this.#waiting.get(ownId(params.text("progressToken")))?.peer?.notify(method, params);
     else if (method === "notifications/message" || method === "notifications/elicitation/complete")
       this.#peerFor(during)?.notify(method, params);
   }
 
   async #answer(request: Request, during: string | undefined): Promise<void> {
-    if (this.#questions.size >= MAX_OPEN_QUESTIONS || this.#questions.has(request.id)) return;
+    const key = idKey(request.id);
+    if (this.#questions.size >= MAX_OPEN_QUESTIONS || this.#questions.has(key)) return;
     const question = new AbortController();
-    this.#questions.set(request.id, question);
+    this.#questions.set(key, question);
     const outcome = await this.#ask(request, during, question.signal).catch(asError);
     if (!question.signal.aborted) {
       await this.link.send({ text: responseText(request.id, outcome) }).catch((error) => {
@@ -263,7 +266,7 @@ export class Connection implements LinkListener {
           warn(`warning: an answer to ${this.#owner.label} was lost: ${describe(error)}`);
       });
     }
-    this.#questions.delete(request.id);
+    this.#questions.delete(key);
   }
 
   async #ask(request: Request, during: string | undefined, signal: AbortSignal): Promise<Fields> {
@@ -275,9 +278,6 @@ export class Connection implements LinkListener {
     throw new RpcError(Code.Internal, "no client has answered");
   }
 }
-
-/** Some servers give a number back as a string. */
-const unquoted = (id: string) => id.replace(/^"(\d+)"$/, "$1");
 
 function introductionIn(result: Fields, serverInfo: unknown): Introduction {
   return {

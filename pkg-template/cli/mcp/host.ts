@@ -2,19 +2,22 @@
 
 import { isRecord } from "../../common/is-record.js";
 import type { Round } from "./conversation.js";
+import { isDeclined, legacyParams, questionsForError } from "./elicitation.js";
 import type { Gateway } from "./gateway.js";
 import { LOG_LEVELS, OWN_INFO, type Peer, type Profile, type Question, relayedCapabilities } from "./peer.js";
-import { legacyResult, legacyTool } from "./results.js";
+import { errorResult, legacyResult, legacyTool } from "./results.js";
 import {
   asError,
   Code,
   Fields,
+  idKey,
   LEGACY_VERSIONS,
   MAX_MESSAGE_BYTES,
   type Message,
   Meta,
   MODERN_VERSION,
   type Notification,
+  ownId,
   type Request,
   RpcError,
   requestText,
@@ -80,6 +83,11 @@ function requireModernMeta(meta: Fields): void {
     throw new RpcError(Code.InvalidParams, `_meta needs ${Meta.Version} and ${Meta.Capabilities}`);
 }
 
+/** The list is always one page. A host that took it for a later one would have each tool twice. */
+function refuseCursor(params: Fields): void {
+  if (params.value("cursor")) throw new RpcError(Code.InvalidParams, "this cursor was not given out here");
+}
+
 const notServed = (method: string) =>
   new RpcError(Code.MethodNotFound, `only tools are served here, not ${method}`);
 const toolList = (tools: Fields[]) => new Fields().setText("tools", `[${tools.join(",")}]`);
@@ -110,7 +118,8 @@ export class Host {
     if (message.kind === "request") return this.#answer(message, channel);
     if (message.kind === "unreadable") return message.error;
     if (message.kind === "notification") this.#hear(message);
-    else if (this.#questions.has(message.id)) this.#questions.get(message.id)?.(message.outcome);
+    else if (this.#questions.has(ownId(message.id)))
+      this.#questions.get(ownId(message.id))?.(message.outcome);
     else if (message.isBare) return new RpcError(Code.InvalidRequest, "a request needs a method");
     return undefined;
   }
@@ -128,22 +137,23 @@ export class Host {
   /** Any other notification is dropped. A lax server would run a `tools/call` that has no id. */
   #hear({ method, params }: Notification): void {
     if (method === "notifications/cancelled")
-      this.#requests.get(params.text("requestId") ?? "")?.abort(CANCELLED);
+      this.#requests.get(idKey(params.text("requestId")))?.abort(CANCELLED);
     else if (method === "notifications/roots/list_changed") this.gateway.rootsChanged();
   }
 
   async #answer(request: Request, channel: Channel): Promise<Fields | Error | undefined> {
-    if (this.#requests.has(request.id))
+    const key = idKey(request.id);
+    if (this.#requests.has(key))
       return new RpcError(Code.InvalidRequest, "a request with this id is under way");
     if (this.#requests.size >= MAX_REQUESTS_UNDER_WAY)
       return new RpcError(Code.Internal, `${MAX_REQUESTS_UNDER_WAY} requests are under way already`);
     const stop = new AbortController();
-    this.#requests.set(request.id, stop);
+    this.#requests.set(key, stop);
     const answering = isModern(request)
       ? this.#answerModern(request, channel, stop.signal)
       : this.#answerLegacy(request, channel, stop.signal);
     const outcome = await answering.catch(asError);
-    this.#requests.delete(request.id);
+    this.#requests.delete(key);
     return stop.signal.reason === CANCELLED ? undefined : outcome;
   }
 
@@ -167,6 +177,7 @@ export class Host {
           throw new RpcError(Code.InvalidParams, `level must be one of: ${LOG_LEVELS.join(", ")}`);
         return new Fields();
       case "tools/list":
+        refuseCursor(params);
         return toolList((await unlessAborted(signal, gateway.listTools(profile))).map(legacyTool));
       case "tools/call": {
         const peer = this.legacyPeer(channel, params.object("_meta").text("progressToken"));
@@ -194,6 +205,7 @@ export class Host {
         );
       }
       case "tools/list":
+        refuseCursor(params);
         return complete(uncached(toolList(await unlessAborted(signal, gateway.listTools(profile)))));
       case "subscriptions/listen": {
         const tagged = () => new Fields().setText("_meta", new Fields().setText(Meta.Subscription, id));
@@ -214,11 +226,12 @@ export class Host {
           if (name === "notifications/progress" || (name === "notifications/message" && logLevel))
             relay(name, content);
         };
-        const result = await gateway.conversations.play(
-          { ...call, signal, logLevel, notify },
-          params,
-          (peer, stop) => gateway.callTool(profile, { ...call, peer, signal: stop, channel }),
-        );
+        if (isDeclined(params)) return complete(errorResult("the user did not open the server's link"));
+        const result = await gateway.conversations
+          .play({ ...call, signal, logLevel, notify }, params, (peer, stop) =>
+            gateway.callTool(profile, { ...call, peer, signal: stop, channel }),
+          )
+          .catch((error) => questionsForError(error, profile));
         const needsContent = result.text("resultType") === undefined && result.text("content") === undefined;
         return complete(needsContent ? result.set("content", []) : result);
       }
@@ -249,11 +262,11 @@ export class Host {
     };
   }
 
-  async #ask({ method, params }: Question, channel: Channel, signal: AbortSignal): Promise<Fields> {
+  async #ask(question: Question, channel: Channel, signal: AbortSignal): Promise<Fields> {
     if (channel.unreadBytes() > MAX_UNREAD_BEFORE_QUESTION) throw new Error("the client is not reading");
     const id = String(++this.#lastId);
     const answered = new Promise<Fields | Error>((resolve) => this.#questions.set(id, resolve));
-    channel.send(requestText(id, method, params));
+    channel.send(requestText(id, question.method, legacyParams(question)));
     try {
       const outcome = await unlessAborted(signal, unlessAborted(channel.left, answered));
       if (outcome instanceof Fields) return outcome;

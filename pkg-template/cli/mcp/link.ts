@@ -4,8 +4,9 @@ import type { Message } from "./wire.js";
 
 export interface Outgoing {
   text: string;
-  /** The id of a request. */
+  /** Of a request. */
   id?: string;
+  method?: string;
   /** For HTTP. */
   headers?: Record<string, string>;
   /** Aborted once nobody waits for the answer. */

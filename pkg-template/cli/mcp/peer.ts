@@ -39,18 +39,18 @@ const CAPABILITY_OF_QUESTION = new Map([
 /** The error goes to the server that asked, or to the host whose call cannot go on. */
 export function requireAnswerable(
   { capabilities }: Profile,
-  { method }: Question,
+  { method, params }: Question,
   told: "server" | "host",
 ): void {
   const needed = CAPABILITY_OF_QUESTION.get(method);
-  if (needed && capabilities[needed]) return;
-  const problem = `the client does not answer ${method}`;
-  if (!needed || told === "server") throw new RpcError(Code.MethodNotFound, problem);
-  throw new RpcError(
-    Code.MissingCapability,
-    problem,
-    JSON.stringify({ requiredCapabilities: { [needed]: {} } }),
-  );
+  const isByUrl = needed === "elicitation" && params.value("mode") === "url";
+  const declared = needed && capabilities[needed];
+  if (isByUrl ? asRecord(declared).url : declared) return;
+  const problem = `the client does not answer ${method}${isByUrl ? " with a URL" : ""}`;
+  if (!needed || told === "server")
+    throw new RpcError(declared ? Code.InvalidParams : Code.MethodNotFound, problem);
+  const requiredCapabilities = { [needed]: isByUrl ? { url: {} } : {} };
+  throw new RpcError(Code.MissingCapability, problem, JSON.stringify({ requiredCapabilities }));
 }
 
 /** Tasks and extensions need methods that are not passed on. */

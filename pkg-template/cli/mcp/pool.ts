@@ -19,11 +19,15 @@ const IDLE_MS = 30 * 60_000;
  * they name folders on the host's machine, and the filesystem server would take them in place of its configured ones.
  */
 function sharedCapabilities({ capabilities }: Profile): Record<string, unknown> {
-  const reduced = (declared: unknown, part: string, parts: object) =>
-    declared ? (asRecord(declared)[part] ? parts : {}) : undefined;
+  const reduced = (declared: unknown, parts: string[]) =>
+    declared
+      ? Object.fromEntries(parts.filter((part) => asRecord(declared)[part]).map((part) => [part, {}]))
+      : undefined;
+  // An elicitation with no mode named means forms.
+  const modes = asRecord(capabilities.elicitation).url ? ["form", "url"] : [];
   return {
-    sampling: reduced(capabilities.sampling, "tools", { tools: {} }),
-    elicitation: reduced(capabilities.elicitation, "url", { form: {}, url: {} }),
+    sampling: reduced(capabilities.sampling, ["tools"]),
+    elicitation: reduced(capabilities.elicitation, modes),
   };
 }
 

@@ -1,47 +1,32 @@
-/** A server that is reached over Streamable HTTP. It uses `node:http`, since `fetch` ends a call that is silent for five minutes. */
+/** A server that is reached over Streamable HTTP. */
 
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import { request as httpRequest, type IncomingMessage } from "node:http";
-import { request as httpsRequest } from "node:https";
-import { finished } from "node:stream/promises";
-import { setTimeout as sleep } from "node:timers/promises";
-import { codeOf, describe } from "../failure.js";
-import { readLines, readMessage, readMessages } from "./framing.js";
+import type { IncomingMessage } from "node:http";
+import { EVENT_STREAM, EventStream, isStream } from "./event-stream.js";
+import { readMessage, readMessages } from "./framing.js";
 import { ConnectionExpired, type Link, type LinkListener, type Outgoing } from "./link.js";
-import { MAX_MESSAGE_BYTES, requestText, TOO_LARGE } from "./wire.js";
+import { type Address, type HttpRequest, requestFrom, ServerDown } from "./request.js";
+import { MAX_MESSAGE_BYTES, ownId, requestText, TOO_LARGE } from "./wire.js";
 import { within } from "./within.js";
 
-const RESUME_MS = 1_000;
-const RESUME_RANGE_MS = [100, 30_000] as const;
 /** For the steps that a server need not support: opening its own stream, and ending its session. */
 const COURTESY_MS = 1_000;
-const REFUSED = "the MCP server refuses connections";
-const EVENT_STREAM = "text/event-stream";
 const POST_HEADERS = { "content-type": "application/json", accept: `application/json, ${EVENT_STREAM}` };
-
-export interface Address {
-  url: string;
-  token?: string | undefined;
-}
-
-/** How far a stream has come, so that it can be taken up again. */
-interface Position {
-  lastEventId?: string;
-  retryMs: number;
-}
-
-const isStream = (response: IncomingMessage) =>
-  response.statusCode === 200 && response.headers["content-type"]?.toLowerCase().startsWith(EVENT_STREAM);
 
 async function readBody(response: IncomingMessage): Promise<string> {
   const chunks: Buffer[] = [];
   let bytes = 0;
-  for await (const chunk of response) {
-    chunks.push(chunk);
-    bytes += chunk.length;
-    if (bytes > MAX_MESSAGE_BYTES) throw new Error(`the answer ${TOO_LARGE}`);
+  try {
+    for await (const chunk of response) {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes > MAX_MESSAGE_BYTES) break;
+    }
+  } catch {
+    throw new Error("the answer was cut short, and the server may have done the work");
   }
+  if (bytes > MAX_MESSAGE_BYTES) throw new Error(`the answer ${TOO_LARGE}`);
   return Buffer.concat(chunks).toString();
 }
 
@@ -62,17 +47,18 @@ export class HttpLink implements Link {
     this.#listener = listener;
   }
 
-  async send({ text, id, headers, signal = this.#closed.signal }: Outgoing): Promise<void> {
+  async send({ text, id, method, headers, signal = this.#closed.signal }: Outgoing): Promise<void> {
     const sessionId = this.#sessionHeaders["mcp-session-id"];
     const response = await this.#exchange("POST", { ...POST_HEADERS, ...headers }, signal, text);
     const status = response.statusCode ?? 0;
     const givenId = response.headers["mcp-session-id"];
-    if (status === 200 && typeof givenId === "string") this.#sessionHeaders["mcp-session-id"] ??= givenId;
+    if (method === "initialize" && status === 200 && typeof givenId === "string")
+      this.#sessionHeaders["mcp-session-id"] = givenId;
     if (id === undefined) return void response.resume();
     if (isStream(response)) return this.#follow(response, signal, id);
 
     const answer = readMessage(await readBody(response));
-    const isAnswer = answer.kind === "response" && answer.id === id;
+    const isAnswer = answer.kind === "response" && ownId(answer.id) === id;
     // The protocol says 404, and many servers say 400.
     const mayHaveExpired = sessionId !== undefined && (status === 404 || (status === 400 && !isAnswer));
     if (mayHaveExpired && (await this.#refusesPing(status, signal))) {
@@ -113,71 +99,26 @@ export class HttpLink implements Link {
     await ended.then((response) => response.destroy()).catch(() => {});
   }
 
-  /** A redirect is not followed, so the token goes to the configured address and no other. */
-  #exchange(method: string, headers: object, signal: AbortSignal, body?: string): Promise<IncomingMessage> {
-    const { url, token } = this.#address;
-    const authorization = token === undefined ? {} : { authorization: `Bearer ${token}` };
-    const options = { method, headers: { ...this.#sessionHeaders, ...headers, ...authorization } };
-    return new Promise((resolve, reject) => {
-      signal.throwIfAborted();
-      const request = (url.startsWith("https:") ? httpsRequest : httpRequest)(url, options, resolve);
-      const abort = () => request.destroy();
-      signal.addEventListener("abort", abort);
-      request.once("close", () => signal.removeEventListener("abort", abort));
-      let hasSent = false;
-      request.once("finish", () => {
-        hasSent = true;
-      });
-      request.on("error", (error) => {
-        const isDown = codeOf(error) === "ECONNREFUSED";
-        const cause = codeOf(error) ?? describe(error);
-        const broken = `the connection failed (${cause})${hasSent ? ", and the server may have done the work" : ""}`;
-        reject(new Error(isDown ? REFUSED : broken));
-        if (isDown) this.#listener?.lost(REFUSED, false);
-      });
-      request.end(body);
+  async #exchange(
+    method: HttpRequest["method"],
+    own: HttpRequest["headers"],
+    signal: AbortSignal,
+    body?: string,
+  ): Promise<IncomingMessage> {
+    const headers = { ...this.#sessionHeaders, ...own };
+    return requestFrom(this.#address, { method, headers, signal, body }).catch((error) => {
+      if (error instanceof ServerDown) this.#listener?.lost(error.message, false);
+      throw error;
     });
   }
 
-  /** Reads a stream until `signal` is aborted. A server may close it on purpose, to be asked for the rest later. */
+  /** Reads a stream until `signal` is aborted. */
   async #follow(first: IncomingMessage, signal: AbortSignal, during?: string): Promise<void> {
-    const position: Position = { retryMs: RESUME_MS };
-    let response = first;
-    while (isStream(response)) {
-      await this.#readEvents(response, position, during);
-      const { lastEventId, retryMs } = position;
-      if (during !== undefined && lastEventId === undefined) break;
-      await sleep(retryMs, undefined, { signal });
-      const from = lastEventId === undefined ? {} : { "last-event-id": lastEventId };
-      response = await this.#exchange("GET", { accept: EVENT_STREAM, ...from }, signal);
-    }
-    response.destroy();
+    const take = (data: string) => {
+      for (const message of [readMessages(data)].flat()) this.#listener?.receive(message, during);
+    };
+    const stream = new EventStream(take, (headers) => this.#exchange("GET", headers, signal));
+    await stream.follow(first, signal, { isOfRequest: during !== undefined });
     throw new Error("the MCP server closed the stream without an answer, and may have done the work");
-  }
-
-  async #readEvents(response: IncomingMessage, position: Position, during?: string): Promise<void> {
-    let data = "";
-    let type = "";
-    let isTooLarge = false;
-    readLines(response, (line) => {
-      if (typeof line !== "string" || data.length + line.length > MAX_MESSAGE_BYTES) isTooLarge = true;
-      if (isTooLarge || typeof line !== "string") return void response.destroy();
-      const [field = "", name] = /^\uFEFF?(data|event|id|retry): ?/.exec(line) ?? [];
-      const value = line.slice(field.length);
-      if (name === "data") data += `${value}\n`;
-      else if (name === "event") type = value;
-      else if (name === "id") position.lastEventId = value;
-      else if (name === "retry" && /^\d+$/.test(value))
-        position.retryMs = Math.min(Math.max(Number(value), RESUME_RANGE_MS[0]), RESUME_RANGE_MS[1]);
-      else if (line === "") {
-        const isMessage = (type === "" || type === "message") && data.trim() !== "";
-        const messages = isMessage ? [readMessages(data)].flat() : [];
-        [data, type] = ["", ""];
-        for (const message of messages) this.#listener?.receive(message, during);
-      }
-    });
-    // A stream that breaks is taken up again like one that ends.
-    await finished(response).catch(() => {});
-    if (isTooLarge) throw new Error(`the answer ${TOO_LARGE}`);
   }
 }

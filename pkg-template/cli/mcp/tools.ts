@@ -3,9 +3,11 @@
 import { childTexts } from "../../lib/internal.js";
 import type { Connection } from "./connection.js";
 import { PINNED_KEYS } from "./pins.js";
-import { Fields, MAX_MESSAGE_BYTES } from "./wire.js";
+import { Fields, MAX_MESSAGE_BYTES, RpcError } from "./wire.js";
 
 const MAX_PAGES = 1_000;
+/** The protocol makes it a cursor like any other, but some servers mean the end by it. */
+const EMPTY_CURSOR = '""';
 
 export interface Listing {
   /** By the server's own names. */
@@ -55,17 +57,25 @@ function mend(tool: Fields): boolean {
   return true;
 }
 
+/** `cursor` is JSON text. Gives nothing if there is no such page. */
+async function readPage(connection: Connection, cursor: string | undefined, signal?: AbortSignal) {
+  try {
+    return await connection.request("tools/list", new Fields().setText("cursor", cursor), { signal });
+  } catch (error) {
+    if (cursor === EMPTY_CURSOR && error instanceof RpcError) return undefined;
+    throw error;
+  }
+}
+
 export async function listTools(connection: Connection, signal?: AbortSignal): Promise<Listing> {
   const { tools, oddities }: Listing = { tools: new Map(), oddities: new Set() };
-  const cursors = new Set<unknown>();
-  let cursor: unknown;
-  let chars = 0;
-  do {
-    cursors.add(cursor);
-    const page = await connection.request("tools/list", Fields.of({ cursor }), { signal });
-    const list = page.text("tools");
+  const cursors = new Set<string | undefined>();
+  let cursor: string | undefined;
+  for (let [pages, chars] = [1, 0]; ; pages++) {
+    const page = await readPage(connection, cursor, signal);
+    if (!page) break;
+    const [list, known] = [page.text("tools"), tools.size];
     if (!list?.startsWith("[")) throw new Error("the answer is malformed: it has no list of tools");
-    chars += list.length + String(cursor).length;
     for (const tool of childTexts(list).map((text) => new Fields(text))) {
       const name = tool.value("name");
       if (typeof name !== "string" || name === "") oddities.add("a tool has no name, and was left out");
@@ -75,11 +85,17 @@ export async function listTools(connection: Connection, signal?: AbortSignal): P
         tools.set(name, tool);
       }
     }
-    cursor = page.value("nextCursor");
-    if (cursor && (cursors.has(cursor) || cursors.size >= MAX_PAGES || chars > MAX_MESSAGE_BYTES)) {
-      oddities.add(`the list of tools does not end, so only its first ${cursors.size} pages were read`);
+    cursors.add(cursor);
+    cursor = page.text("nextCursor") ?? "null";
+    if (cursor === "null") break;
+    chars += list.length + cursor.length;
+    // A cursor is opaque, so one that repeats ends the list only once it brings nothing new.
+    const goesRound = cursors.has(cursor) && tools.size === known;
+    if (goesRound && cursor === EMPTY_CURSOR) break;
+    if (goesRound || pages >= MAX_PAGES || chars > MAX_MESSAGE_BYTES) {
+      oddities.add(`the list of tools does not end, so only its first ${pages} pages were read`);
       break;
     }
-  } while (cursor);
+  }
   return { tools, oddities };
 }

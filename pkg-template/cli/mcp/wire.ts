@@ -39,6 +39,8 @@ export const Code = {
   HeaderMismatch: -32020,
   MissingCapability: -32021,
   UnsupportedVersion: -32022,
+  /** Only in protocol 2025-11-25. */
+  UrlElicitationRequired: -32042,
 } as const;
 
 /** A JSON object whose members are kept as they were written. Of two equal keys, only the last is kept. */
@@ -113,6 +115,15 @@ export type Response = { kind: "response"; id: string; outcome: Fields | Error; 
 export type Unreadable = { kind: "unreadable"; id: string; error: RpcError; isStray?: boolean };
 export type Message = Request | Notification | Response | Unreadable;
 
+/** One text for all the ways to write an id, such as `7` and `7.0`. */
+export function idKey(id = "null"): string {
+  const value: unknown = JSON.parse(id);
+  return typeof value === "string" || Number.isSafeInteger(value) ? JSON.stringify(value) : id;
+}
+
+/** The gateway's own ids are numbers, which some programs give back as strings. */
+export const ownId = (id?: string): string => idKey(id).replace(/^"(\d+)"$/, "$1");
+
 export function unreadable(id: string | undefined, code: number, problem: string): Unreadable {
   return { kind: "unreadable", id: id ?? "null", error: new RpcError(code, problem) };
 }
@@ -173,9 +184,9 @@ export function requestText(id: string | undefined, method: string, params?: Fie
 export function responseText(id: string, outcome: Fields | Error): string {
   if (outcome instanceof Fields) return String(envelope(id).setText("result", outcome));
   const { code, data } = outcome instanceof RpcError ? outcome : { code: Code.Internal, data: undefined };
-  return String(
-    envelope(id).setText("error", Fields.of({ code, message: outcome.message }).setText("data", data)),
-  );
+  const error = Fields.of({ code, message: outcome.message }).setText("data", data);
+  // MCP has no null id, so an error about an unknown request has none.
+  return String(envelope(id === "null" ? undefined : id).setText("error", error));
 }
 
 export const asError = (thrown: unknown): Error =>
