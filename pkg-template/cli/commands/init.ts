@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { defineCommand } from "../command.js";
 import { CONFIG_NAMES } from "../config.js";
 import { Exit, Failure, UsageError } from "../failure.js";
+import { lockFileOf } from "../mcp/settings.js";
 import {
   DATABASE,
   draftedPolicy,
@@ -20,7 +21,8 @@ const HELP = `Usage: governed-tools init [FOLDER] [--json] [--coding-agent PROJE
 
 Writes a commented ${StarterFile.Config} with a rule, ${StarterFile.Tests} to test it, a signing key and its
 public key. Makes keys for an administrator, an agent and an approver, shown once. Nothing is overwritten.
-With a COMMAND, it starts that MCP server and drafts the policy from its tools, granting none.
+With a COMMAND, it starts that MCP server and drafts the policy from its tools, granting none,
+and pins them in a lock file.
 
   --coding-agent PROJECT
                      write a policy and its tests for Claude Code in the folder PROJECT,
@@ -53,8 +55,10 @@ async function starterFor(folder: string, project: string | undefined, program: 
   }
   const { draftPolicy } = await import("../mcp/draft.js");
   const next = "grant skills in the config, and run: governed-tools mcp -- COMMAND...";
+  const draft = await draftPolicy(program);
   // A drafted policy has no rule to test yet.
-  return { agent: EXAMPLE_AGENT, sections: draftedPolicy(await draftPolicy(program)), files: [], next };
+  const files = [{ name: lockFileOf(StarterFile.Config), text: draft.lock }];
+  return { agent: EXAMPLE_AGENT, sections: draftedPolicy(draft), files, next };
 }
 
 /** All or none. */

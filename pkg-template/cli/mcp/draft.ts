@@ -1,7 +1,8 @@
 /** Drafts skills from an MCP server's list of tools, for `init`. */
 
 import { Exit, Failure } from "../failure.js";
-import { commandServer } from "./settings.js";
+import { lockText, pinOf } from "./pins.js";
+import { COMMAND_SERVER, commandServer } from "./settings.js";
 import { surveyTools } from "./survey.js";
 
 const DESCRIPTION_CHARS = 200;
@@ -10,6 +11,8 @@ export interface Draft {
   skills: Record<string, { description: string; riskTier: "low" | "medium" }>;
   /** Each tool's skill reference, by the tool's name. */
   tools: Record<string, string>;
+  /** The text of the lock file, which pins the tools as they were when their skills were drafted. */
+  lock: string;
 }
 
 /** `readFile` and `read_file` both give `read-file`; the second to ask gets `read-file-2`. */
@@ -35,7 +38,8 @@ function summary(description: unknown): string {
 export async function draftPolicy(program: string[]): Promise<Draft> {
   const skills: Draft["skills"] = {};
   const tools = new Map<string, string>();
-  for (const [name, tool] of await surveyTools(commandServer(program))) {
+  const listed = await surveyTools(commandServer(program));
+  for (const [name, tool] of listed) {
     const skillRef = freeSkillRef(name, (candidate) => candidate in skills);
     skills[skillRef] = {
       description: summary(tool.value("description")),
@@ -45,5 +49,6 @@ export async function draftPolicy(program: string[]): Promise<Draft> {
   }
   if (tools.size === 0)
     throw new Failure(Exit.Failed, "the MCP server has no tools, so there is nothing to govern");
-  return { skills, tools: Object.fromEntries(tools) };
+  const pins = Object.fromEntries([...listed].map(([name, tool]) => [name, pinOf(tool)]));
+  return { skills, tools: Object.fromEntries(tools), lock: lockText({ [COMMAND_SERVER]: pins }) };
 }

@@ -13,7 +13,7 @@ import { isAsPinned, type Lock } from "./pins.js";
 import { errorResult, parseExactly } from "./results.js";
 import { COMMAND_SERVER, type McpSettings } from "./settings.js";
 import { Upstream } from "./upstream.js";
-import { Fields, RpcError } from "./wire.js";
+import { asRecord, Fields, RpcError } from "./wire.js";
 import { unlessAborted, within } from "./within.js";
 
 /** How long a list waits for one server. If its tools come later, the host is told that the list has changed. */
@@ -30,8 +30,8 @@ export interface GatewayOptions {
   recorder?: Client;
   sessionId(): Promise<string>;
   lock(): Lock | undefined;
-  /** Told when the server of `-- COMMAND` ends. */
-  ended?(reason: string): void;
+  /** Told when the server of `-- COMMAND` ends before its first handshake. */
+  failedToStart?(reason: string): void;
 }
 
 export interface ToolCall {
@@ -83,7 +83,7 @@ export class Gateway {
     const listener = {
       bystander: () => this.bystander,
       toolsChanged: () => this.#announceChange(),
-      ended: options.ended,
+      failedToStart: options.failedToStart,
     };
     this.#servers = options.settings.servers.map((settings) => new Upstream(settings, listener));
     this.#only = this.#servers.find(({ settings }) => settings.name === COMMAND_SERVER);
@@ -114,11 +114,13 @@ export class Gateway {
       capabilities,
     } = (await this.#only.ready(profile)).introduction;
     this.serverInfo = serverInfo;
+    // A server that is started again may have other tools.
+    const tools = capabilities.tools && { ...asRecord(capabilities.tools), listChanged: true };
     // Resources and prompts would be a way round the policy.
     return {
       serverInfo,
       instructions,
-      capabilities: { tools: capabilities.tools, logging: capabilities.logging },
+      capabilities: { tools, logging: capabilities.logging },
     };
   }
 
@@ -211,7 +213,10 @@ export class Gateway {
     const approval = settings.approvalWaitMs > 0 ? { waitMs: settings.approvalWaitMs, onRequest } : undefined;
     const governed = govern(client, context, run, { approval, classify }, recorder);
     try {
-      return await governed(new CallText(input, refusal), { signal: AbortSignal.any([signal, wait.signal]) });
+      const files = route && "command" in route.server.settings.target ? "local" : "remote";
+      return await governed(new CallText(input, refusal, files), {
+        signal: AbortSignal.any([signal, wait.signal]),
+      });
     } finally {
       hostLeft.removeEventListener("abort", endWait);
     }

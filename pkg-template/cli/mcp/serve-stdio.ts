@@ -89,16 +89,16 @@ export async function serveStdio(
   const staysOpen = choice.session !== undefined || choice["keep-session"];
   warn(`Governing as ${settings.agentName} in session ${sessionId}`);
 
-  let ended: ((reason: string) => void) | undefined;
-  const serverEnded = new Promise<string>((resolve) => {
-    // A host that started the command in place of one server restarts it as it would that server.
-    if (settings.servers[0]?.name === COMMAND_SERVER) ended = resolve;
+  let failedToStart: ((reason: string) => void) | undefined;
+  const startFailed = new Promise<string>((resolve) => {
+    // A host that started the command in place of one server hears of a wrong command line as it would from that server.
+    if (settings.servers[0]?.name === COMMAND_SERVER) failedToStart = resolve;
   });
-  const gateway = new Gateway({ settings, client, sessionId: async () => sessionId, lock, ended });
+  const gateway = new Gateway({ settings, client, sessionId: async () => sessionId, lock, failedToStart });
   try {
     await gateway.launch().catch((error) => Promise.reject(new Failure(Exit.Failed, describe(error))));
     const host = attend(gateway, lifetime);
-    const problem = await Promise.race([lifetime.over(), serverEnded]);
+    const problem = await Promise.race([lifetime.over(), startFailed]);
     process.stdin.destroy();
     host.cancelAll(problem ?? "governed-tools was stopped");
     await gateway.abandon(problem ?? "governed-tools was stopped");

@@ -11,7 +11,7 @@ import type { Fields } from "./wire.js";
 const interrupt = () => process.exit(Exit.Failed);
 
 export async function surveyTools(settings: ServerSettings): Promise<Map<string, Fields>> {
-  const server = new Upstream(settings, { ended: () => {} });
+  const server = new Upstream(settings, { failedToStart: () => {} });
   process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
   try {
     // Some servers list a tool only to a host that can answer its questions.

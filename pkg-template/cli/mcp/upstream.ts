@@ -26,8 +26,8 @@ const EMPTY_ROUND_MS = 250;
 export interface UpstreamListener {
   bystander?(): Peer | undefined;
   toolsChanged?(): void;
-  /** If it is given, a server that ends is not started again. */
-  ended?(reason: string): void;
+  /** If it is given, a server that ends before its first handshake is not started again. */
+  failedToStart?(reason: string): void;
 }
 
 interface Ready {
@@ -51,6 +51,7 @@ export class Upstream implements ConnectionOwner {
   #restart: NodeJS.Timeout | undefined;
   #restartMs = RESTART_MS.first;
   #lastProblem: string | undefined;
+  #hasStarted = false;
   #isClosed = false;
 
   constructor(settings: ServerSettings, listener: UpstreamListener = {}) {
@@ -89,9 +90,9 @@ export class Upstream implements ConnectionOwner {
     );
   }
 
-  /** The server of `-- COMMAND` is the host's only one, so the host's own patience decides. */
+  /** The server of `-- COMMAND` is the host's only one, so the host's own patience decides at its first start. */
   #deadline(): AbortSignal | undefined {
-    if (this.#listener.ended) return undefined;
+    if (this.#listener.failedToStart && !this.#hasStarted) return undefined;
     const deadline = new AbortController();
     setTimeout(() => deadline.abort(`${PATIENCE_MS / 1000} seconds have passed`), PATIENCE_MS).unref();
     return deadline.signal;
@@ -103,7 +104,11 @@ export class Upstream implements ConnectionOwner {
     const current = this.#open();
     const { connection, opened } = current;
     current.ready ??= opened
-      .then(async () => ({ connection, introduction: await connection.greet(profile, this.#deadline()) }))
+      .then(async () => {
+        const introduction = await connection.greet(profile, this.#deadline());
+        this.#hasStarted = true;
+        return { connection, introduction };
+      })
       .catch((error) => {
         this.lost(connection, describe(error));
         throw this.#cannotStart(error);
@@ -115,8 +120,8 @@ export class Upstream implements ConnectionOwner {
     if (connection !== this.#current?.connection || this.#isClosed) return;
     if (performance.now() - this.#current.since > RESTART_MS.longest)
       [this.#restartMs, this.#lastProblem] = [RESTART_MS.first, undefined];
-    if (this.#listener.ended) {
-      this.#listener.ended(reason);
+    if (this.#listener.failedToStart && !this.#hasStarted) {
+      this.#listener.failedToStart(reason);
       return;
     }
     this.#current = undefined;

@@ -210,13 +210,13 @@ it("on SIGTERM the call under way is recorded, and the session and the child are
   assert.equal(isRunning(noted(folder, "pid")[0]), false);
 });
 
-it("when the server dies, its call is recorded as an error and the command ends", async (t) => {
-  const { say, exited, records, status, stderr } = await governedWorkshop(t);
+it("when the server dies, its call is recorded as an error and the session stays open", async (t) => {
+  const { say, records, status, stderr } = await governedWorkshop(t);
   assert.match(await say("crash"), /the MCP server exited/);
-  await exited;
+  assert.equal(await say("pay", { amount: 1 }), "paid 1");
   assert.match((await records())[0], /the MCP server exited/);
-  assert.equal(await status(), "closed");
-  assert.match(stderr(), /error: the MCP server exited/);
+  assert.equal(await status(), "open");
+  assert.match(stderr(), /is down, and will be tried again: the MCP server exited/);
 });
 
 it("a gate that cannot be reached runs nothing", async (t) => {
