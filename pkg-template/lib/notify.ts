@@ -31,6 +31,8 @@ export interface GateNotification {
     reason?: string;
     by?: string;
     input?: Record<string, unknown>;
+    /** A word in `input` has letters of another script, and may pass for one that it is not. */
+    mixedScripts?: true;
     link?: string;
   };
 }
@@ -38,6 +40,7 @@ export interface GateNotification {
 /** As src/gate/notify/targets.rs writes it. */
 interface Parcel {
   target: number;
+  url: string;
   headers: Record<string, string>;
   body: string;
   timeoutMs: number;
@@ -56,9 +59,9 @@ async function attempt(
   parcel: Parcel,
   signal: AbortSignal,
 ): Promise<Response | string> {
-  const { url, format, fetch: send = fetch } = target;
+  const { format, fetch: send = fetch } = target;
   try {
-    const response = await send(url, {
+    const response = await send(parcel.url, {
       method: "POST",
       headers: { "content-type": "application/json", ...parcel.headers },
       body: format === "slack" ? JSON.stringify(slackMessage(JSON.parse(parcel.body))) : parcel.body,

@@ -2,9 +2,11 @@
 
 mod endpoint;
 mod retry;
+mod retry_after;
 
 pub use endpoint::{base_url, bearer, header_value, http_url, path_segment};
 pub use retry::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Exchange, Repeat, Sender};
+pub use retry_after::retry_after_in_seconds;
 
 use crate::error::{ErrorKind, ErrorResponse, Result};
 use crate::host::LocalFuture;
@@ -65,16 +67,19 @@ pub struct Request {
 
 impl Request {
     /// The request headers that the gate reads.
-    pub const HEADERS: [&str; 6] = [
+    pub const HEADERS: [&str; 7] = [
         "authorization",
         "content-type",
         "content-length",
         "transfer-encoding",
         "idempotency-key",
         Self::PAYER_HEADER,
+        Self::PURCHASE_HEADER,
     ];
     /// With the value `caller`, a gate only decides a payment, and starts no workflow for it.
     pub const PAYER_HEADER: &str = "x-payer";
+    /// What an x402 payment buys, for approvers to read.
+    pub const PURCHASE_HEADER: &str = "x-purchase";
 
     pub fn new(method: Method, path: String) -> Self {
         Self { method, path, query: Vec::new(), headers: Headers::default(), body: None }

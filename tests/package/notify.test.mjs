@@ -360,13 +360,47 @@ describe("delivery", () => {
   });
 });
 
+describe("a user name and password in the URL", () => {
+  const withPassword = (url, password) => url.replace("//", `//z%C3%B6e:${password}@`);
+
+  test("are sent as Basic authentication, and reach no warning and no event", async (t) => {
+    const warnings = warningsOf(t);
+    const hook = await receiver(t, (count) => (count === 1 ? 401 : 204));
+    const { gate, check } = await office({ notify: [{ url: withPassword(hook.url, "hush%40%2F:1") }] });
+    t.after(() => gate.close());
+    await check("pay@1", { amount: 1 });
+    await hook.received(2);
+    const basic = Buffer.from("zöe:hush@/:1").toString("base64");
+    for (const { path, headers } of hook.posts)
+      assert.deepEqual([path, headers.authorization], ["/hook/secret-path", `Basic ${basic}`]);
+    assert.match(warnings().join(), /answered 401/);
+    assert.doesNotMatch(warnings().join() + gate.exportBundle(), new RegExp(`hush|${basic.slice(0, 12)}`));
+  });
+
+  test("can change, and the receiver keeps its place in the queue", async (t) => {
+    warningsOf(t);
+    const hook = await receiver(t, (count) => (count === 1 ? 410 : 204));
+    const { gate, check } = await office({ notify: [{ url: withPassword(hook.url, "old") }] });
+    t.after(() => gate.close());
+    const { approvalId } = await check("pay@1", { amount: 1 });
+    await hook.received(1);
+    await gate.reload({ users: officeUsers(), notify: [{ url: withPassword(hook.url, "new") }] });
+    assert.equal((await hook.received(2))[1].data.approvalId, approvalId);
+    assert.equal(atob(hook.posts[1].headers.authorization.slice(6)).split(":")[1], "new");
+    assert.equal(eventsOf(gate, "notification.subscribed").length, 1);
+  });
+});
+
 test("a mistake in the options is refused at its place, without quoting a URL or a secret", () => {
   const url = "https://hooks.example.test/hush";
   for (const [options, path, problem] of [
     [{ notify: { url } }, ["notify"], /list|array/],
     [{ notify: [{}] }, ["notify", 0, "url"], /required/],
     [{ notify: [{ url: "hush" }] }, ["notify", 0, "url"], /http or https URL/],
-    [{ notify: [{ url: "https://me:hush@example.test" }] }, ["notify", 0, "url"], /no user name/],
+    [{ notify: [{ url: "ftp://me:hush@example.test" }] }, ["notify", 0, "url"], /http or https URL/],
+    [{ notify: [{ url: "https://m%3Ae:hush@example.test" }] }, ["notify", 0, "url"], /colon/],
+    [{ notify: [{ url: "https://me:hush%0A@example.test" }] }, ["notify", 0, "url"], /control character/],
+    [{ publicUrl: "https://me:hush@example.test" }, ["publicUrl"], /no user name/],
     [{ notify: [{ url, secret: "hush" }] }, ["notify", 0, "secret"], /whsec_/],
     [{ notify: [{ url, secret: "whsec_hush" }] }, ["notify", 0, "secret"], /24 to 64/],
     [{ notify: [{ url, secret: newSecret(), format: "slack" }] }, ["notify", 0, "secret"], /Slack/],

@@ -1,6 +1,7 @@
 //! Telling receivers what has happened. The chain is the queue, so a decision does no work for this
 //! beyond one row, and nothing is lost in a restart.
 
+mod address;
 mod delivery;
 mod message;
 mod targets;

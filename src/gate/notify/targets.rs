@@ -7,6 +7,7 @@ use base64ct::{Base64, Encoding};
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
+use super::address::Address;
 use crate::crypto::{hmac_sha256, sha256_hex};
 use crate::error::{Result, excerpt};
 use crate::gate::events::NotificationType;
@@ -19,7 +20,7 @@ const MOST_TARGETS: usize = 16;
 /// What Standard Webhooks allows.
 const SECRET_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
 
-/// Posts `{ target, headers, body, timeoutMs }`, where `target` is an index into `notify`. The answer has
+/// Posts `{ target, url, headers, body, timeoutMs }`, where `target` is an index into `notify`. The answer has
 /// no body. Dropping the future aborts the request.
 pub type Courier = Rc<dyn Fn(Json) -> LocalFuture<'static, Result<Response>>>;
 
@@ -36,6 +37,7 @@ pub enum NotifyFormat {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NotifyTarget {
+    /// A `user:password@` in it is sent as Basic authentication.
     url: String,
     /// `whsec_` and 24 to 64 bytes in Base64. Without it a notification is not signed.
     #[tsify(optional)]
@@ -60,7 +62,7 @@ pub struct NotifyOptions {
 /// One receiver's wish to hear of one type. Each has its own place in the queue, so a flood of one type
 /// holds up no other.
 pub struct Subscription {
-    /// The same on every gate, and under a new secret.
+    /// The same on every gate, and under a new secret or password.
     pub id: String,
     pub kind: NotificationType,
     pub target: usize,
@@ -69,22 +71,14 @@ pub struct Subscription {
     pub(super) public_url: Option<String>,
     /// The receiver has asked this gate to send nothing before then.
     pub(super) not_before: Cell<Millis>,
+    address: Address,
     key: Option<Vec<u8>>,
     courier: Courier,
 }
 
-fn require_url(host: &dyn Host, field: &str, text: &str) -> Result<(), Invalid> {
-    let is_plain = host
-        .parse_url(text)
-        .is_some_and(|url| matches!(url.scheme.as_str(), "http" | "https") && !url.has_credentials);
-    let problem = "must be an http or https URL, with no user name or password";
-    Invalid::unless(is_plain && text.trim_ascii() == text, field, problem)
-}
-
 impl NotifyTarget {
     /// Gives the key that signs its notifications.
-    fn validate(&self, host: &dyn Host) -> Result<Option<Vec<u8>>, Invalid> {
-        require_url(host, "url", &self.url)?;
+    fn validate(&self) -> Result<Option<Vec<u8>>, Invalid> {
         Invalid::unless(self.on.as_ref().is_none_or(|on| !on.is_empty()), "on", "must not be empty")?;
         let Some(secret) = &self.secret else { return Ok(None) };
         let is_standard = self.format == NotifyFormat::Standard;
@@ -99,11 +93,12 @@ impl NotifyTarget {
 impl NotifyOptions {
     pub fn subscriptions(
         &self,
-        host: &dyn Host,
+        _: &dyn Host,
         courier: Option<Courier>,
     ) -> Result<Vec<Rc<Subscription>>, Invalid> {
         if let Some(url) = &self.public_url {
-            require_url(host, "publicUrl", url)?;
+            let is_public = Address::read("publicUrl", url)?.authorization.is_none();
+            Invalid::unless(is_public, "publicUrl", "must have no user name or password")?;
             Invalid::unless(!url.contains(['?', '#']), "publicUrl", "must not have a query or a fragment")?;
         }
         Invalid::unless(self.targets.len() <= MOST_TARGETS, "notify", "must have at most 16 entries")?;
@@ -111,9 +106,11 @@ impl NotifyOptions {
         let Some(courier) = courier else { return Ok(all) };
         for (index, target) in self.targets.iter().enumerate() {
             let placed = |invalid: Invalid| invalid.under(index).under("notify");
-            let key = target.validate(host).map_err(placed)?;
+            let address = Address::read("url", &target.url).map_err(placed)?;
+            let key = target.validate().map_err(placed)?;
             for kind in target.on.as_deref().unwrap_or(&[NotificationType::ApprovalRequested]) {
-                let digest = sha256_hex(&[name_of(kind).as_str(), " ", &target.url].concat());
+                // The id goes on the chain, where a password could be guessed from it.
+                let digest = sha256_hex(&[name_of(kind).as_str(), " ", &address.url].concat());
                 let id = excerpt(&digest, 32);
                 let is_new = all.iter().all(|earlier| earlier.id != id);
                 Invalid::unless(is_new, "on", "names a type that already goes to this URL")
@@ -125,6 +122,7 @@ impl NotifyOptions {
                     include_input: target.include_input,
                     public_url: self.public_url.as_ref().map(|url| url.trim_end_matches('/').into()),
                     not_before: Cell::new(0),
+                    address: address.clone(),
                     key: key.clone(),
                     courier: courier.clone(),
                 }));
@@ -150,10 +148,11 @@ impl Subscription {
         });
         let mut headers = ObjectWriter::default();
         headers.put("webhook-id", id).put("webhook-timestamp", &timestamp);
+        headers.put_some("authorization", self.address.authorization.as_ref());
         let headers = headers.put_some("webhook-signature", signature).finish();
         let target = self.target as u32;
         (self.courier)(
-            object! { "target": target, "headers": headers, "body": body, "timeoutMs": timeout_ms },
+            object! { "target": target, "url": self.address.url, "headers": headers, "body": body, "timeoutMs": timeout_ms },
         )
     }
 }
