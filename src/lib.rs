@@ -24,6 +24,8 @@ pub mod json;
 pub mod keeperhub;
 pub mod limits;
 pub mod makerchecker;
+#[cfg(feature = "gate")]
+pub mod mixed_scripts;
 pub mod policy;
 pub mod recent;
 pub mod sbo3l;

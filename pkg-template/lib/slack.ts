@@ -1,4 +1,5 @@
 // A notification as the message of a Slack incoming webhook.
+import { spellOutForeignLetters } from "./mixed-scripts.js";
 import type { GateNotification } from "./notify.js";
 
 /** Slack refuses a section of over 3,000 characters. */
@@ -7,15 +8,15 @@ const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;
 
 const withEntities = (text: string): string => text.replace(/[&<>]/g, (mark) => ENTITIES[mark] as string);
 
+const asCodePoints = (text: string): string =>
+  text.replace(/./gsu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+
 /**
  * One line that Slack reads nothing into. Mentions and links need `<`, or else an address or a name that
  * Slack recognises, which a zero-width space breaks up.
  */
 function inert(text: string): string {
-  const spelled = text.replace(
-    /[\p{C}\p{Zl}\p{Zp}]/gu,
-    (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`,
-  );
+  const spelled = spellOutForeignLetters(text, asCodePoints).replace(/[\p{C}\p{Zl}\p{Zp}]/gu, asCodePoints);
   return withEntities(spelled.replace(/[@#]|[.:](?=[\p{L}/])/gu, "$&\u200b"));
 }
 
@@ -65,6 +66,7 @@ export function slackMessage(notification: GateNotification): object {
     markup(`*${text}*`),
     lines.length > 0 && section(lines.join("\n")),
     data.input && section(`Arguments: ${inert(JSON.stringify(data.input))}`),
+    data.mixedScripts && markup("*A word in the arguments mixes scripts.* Its odd letters are spelled out."),
     link && markup(link),
   ];
   return { text, blocks: blocks.filter(Boolean) };

@@ -8,6 +8,7 @@ use crate::gate::events::{Event, NotificationType};
 use crate::gate::journal::StoredEvent;
 use crate::gate::state::approvals::ApprovalRow;
 use crate::json::{Json, ObjectWriter, Value, name_of};
+use crate::mixed_scripts::foreign_letters;
 use crate::object;
 
 /// An agent chooses these sizes, and must not be able to make a message that a receiver refuses.
@@ -84,6 +85,7 @@ impl Subscription {
         let input = if sources.approval.is_some() { request } else { payload }.get("input");
         if self.include_input && input.raw().len() <= INPUT_BYTES {
             data.put_present("input", input);
+            data.put_some("mixedScripts", (!foreign_letters(input.raw()).is_empty()).then_some(true));
         }
         data.put_some("link", self.public_url.as_ref().map(|url| [url, "/#/", page[0], page[1]].concat()));
         Ok(object! { "type": self.kind, "timestamp": event.text("occurred_at"), "data": data.finish() })
