@@ -8,15 +8,16 @@ import { readText } from "../text-file.js";
 import { isLocated } from "../trace.js";
 import { report, sequenceReport } from "../verdict-report.js";
 
-const HELP = `Usage: governed-tools verify FILE|- [options]
-       governed-tools verify BUNDLE BUNDLE... [options]
+const HELP = `Usage: governed-tools verify FILE|- (--key FILE | --unpinned) [options]
+       governed-tools verify BUNDLE BUNDLE... (--key FILE | --unpinned) [options]
 
 Checks an audit bundle, a payment receipt or a capsule, offline. "-" reads standard input.
 Several bundles, oldest first, must be one gate's chains with no gap; --key may be the key of any of them.
 
-  --key FILE         the signer's public key, as PEM or 64 hex digits; without it,
-                     a pass means intact, but signed by whoever made the file
+  --key FILE         the signer's public key, as PEM or 64 hex digits
   --audit-key FILE   for a capsule: the public key of its audit chain
+  --unpinned         where no key is given, use the one in the file;
+                     a pass then means intact, but signed by whoever made the file
   --json             print the verdict as JSON
   --quiet            print no verdict; only the exit code tells
 
@@ -38,7 +39,21 @@ async function read(file: string, keys: VerifyEvidenceOptions, showProgress: boo
   return evidence;
 }
 
-function resultOf(evidence: Evidence): Result {
+/** Anyone can sign a file with a key of their own, so no script may take that for a pass unless it says so. */
+const keyNeeded = (flag: string, whose: string) =>
+  new UsageError(
+    `give the public key of ${whose} with ${flag}, or --unpinned to accept whoever made the file`,
+  );
+
+function hasUnpinnedChain({ kind, verdict }: Evidence): boolean {
+  return (
+    kind === "capsule" && verdict.ok && verdict.checks.audit_chain.status === "passed" && !verdict.auditPinned
+  );
+}
+
+function resultOf(evidence: Evidence, acceptsUnpinned: boolean): Result {
+  if (!acceptsUnpinned && hasUnpinnedChain(evidence))
+    throw keyNeeded("--audit-key FILE", "the capsule's audit chain");
   const { verdict, ...about } = evidence;
   return { ok: verdict.ok, json: { ...verdict, ...about }, lines: report(evidence) };
 }
@@ -71,6 +86,7 @@ export const command = defineCommand({
   options: {
     key: { type: "string" },
     "audit-key": { type: "string" },
+    unpinned: { type: "boolean" },
     json: { type: "boolean" },
     quiet: { type: "boolean" },
   },
@@ -78,6 +94,7 @@ export const command = defineCommand({
   async run({ flags, operands }) {
     const [file] = operands;
     if (file === undefined) throw new UsageError('name the file to verify, or "-" for standard input');
+    if (!flags.key && !flags.unpinned) throw keyNeeded("--key FILE", "the signer");
     const keys = {
       ...(flags.key && { publicKey: readText(flags.key).trim() }),
       ...(flags["audit-key"] && { auditPublicKey: readText(flags["audit-key"]).trim() }),
@@ -89,7 +106,7 @@ export const command = defineCommand({
             const isAboutKey = isLocated(error) && error.path[0] === "publicKey";
             throw isAboutKey ? new Failure(Exit.Usage, `${flags.key}: ${error.problem}`) : error;
           })
-        : resultOf(await read(file, keys, showProgress));
+        : resultOf(await read(file, keys, showProgress), flags.unpinned === true);
     if (!flags.quiet) {
       if (flags.json) printJson(json);
       else print(lines);
