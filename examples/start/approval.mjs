@@ -6,7 +6,7 @@ const REQUESTER = "treasurer@example.com";
 const APPROVER = "controller@example.com";
 
 export const approvalUsers = [
-  { email: REQUESTER, approver: true },
+  { email: REQUESTER, approver: true, caller: true },
   { email: APPROVER, approver: true },
 ];
 

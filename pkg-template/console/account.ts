@@ -18,6 +18,10 @@ export interface Account {
 
 export const readsAll = ({ admin, auditor }: GateIdentity): boolean => admin || auditor === true;
 
+/** The gate leaves the rules out of the policy for any other key. */
+export const readsRules = (user: GateIdentity): boolean =>
+  readsAll(user) || (user.approver && user.agents === null);
+
 export const storedKey = (): string | null => sessionStorage.getItem(STORAGE_NAME);
 export const forgetKey = (): void => sessionStorage.removeItem(STORAGE_NAME);
 

@@ -5,7 +5,7 @@
 
 use super::journal::Tx;
 use super::state::people::{Key, Standing, UserRow};
-use super::users::Users;
+use super::users::{Users, is_caller};
 use crate::error::Result;
 use crate::json::{Invalid, Path};
 use crate::makerchecker::wire::{GateIdentity, KeySummary, UserChanges, UserSource, UserSummary};
@@ -23,11 +23,12 @@ pub struct Directory<'a> {
 /// The result may be an auditor with other rights, which `require_coherent` refuses.
 pub fn with_changes(identity: GateIdentity, changes: &UserChanges) -> GateIdentity {
     GateIdentity {
-        email: identity.email,
         admin: changes.admin.unwrap_or(identity.admin),
         approver: changes.approver.unwrap_or(identity.approver),
         auditor: changes.auditor.unwrap_or(identity.auditor),
+        caller: changes.caller.or(identity.caller),
         agents: changes.agents.clone().unwrap_or(identity.agents),
+        ..identity
     }
 }
 
@@ -35,14 +36,18 @@ pub fn with_changes(identity: GateIdentity, changes: &UserChanges) -> GateIdenti
 pub fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdentity> {
     let base = match row.standing {
         Standing::Configured => listed?,
-        Standing::Created => GateIdentity::without_rights(&row.email),
+        Standing::Created => {
+            GateIdentity { created_seq: Some(row.since_seq), ..GateIdentity::without_rights(&row.email) }
+        }
         Standing::Removed => return None,
     };
     // A config can give rights to someone who was made an auditor at run time, or the reverse.
     Some(match with_changes(base, &row.rights) {
-        identity if identity.auditor => {
-            GateIdentity { auditor: true, ..GateIdentity::without_rights(&row.email) }
-        }
+        identity if identity.auditor => GateIdentity {
+            auditor: true,
+            created_seq: identity.created_seq,
+            ..GateIdentity::without_rights(&row.email)
+        },
         identity => identity,
     })
 }
@@ -83,30 +88,47 @@ impl Directory<'_> {
             // The id is made with the signing key, so that a weak key cannot be guessed from it.
             let seal = self.tx.signing_key()?.seal_key().seal(&["key id:", sha256].concat());
             let key_id = ["config-", seal.get(..12).unwrap_or("")].concat();
-            let summary =
-                KeySummary { key_id, issued_at: None, issued_by: CONFIG_AS_ISSUER.into(), expires_at: None };
+            let summary = KeySummary {
+                key_id,
+                issued_at: None,
+                issued_by: CONFIG_AS_ISSUER.into(),
+                expires_at: None,
+                expired: false,
+            };
             keys.insert(0, Key { sha256: sha256.clone(), summary });
         }
         Ok(keys)
     }
 
-    /// The key with this hash and its user. It may have expired.
+    /// The key with this hash and its user, unless the chain says that it is revoked or has expired.
     pub fn holder(self, key_sha256: &str) -> Result<Option<(GateIdentity, KeySummary)>> {
         let email = match self.tx.state.key_owner(key_sha256)? {
             Some(owner) => owner.email.clone(),
             None => self.configured.with_key(key_sha256).map(|user| user.identity.email.clone()),
         };
         let Some(email) = email else { return Ok(None) };
-        let key = self.keys(&email)?.into_iter().find(|key| key.sha256 == key_sha256);
+        let key = self.keys(&email)?.into_iter().find(|key| key.sha256 == key_sha256 && !key.summary.expired);
         Ok(self.identity(&email)?.zip(key.map(|key| key.summary)))
     }
 
+    /// Whether a key that was once this user's has been revoked since, or taken out of the config. A gate that
+    /// lists no keys, or not this user, cannot tell the latter.
+    pub fn has_lost_key(self, email: &str, key_sha256: &str) -> Result<bool> {
+        Ok(match (self.tx.state.key_owner(key_sha256)?, self.configured.find(email)) {
+            (Some(owner), _) => owner.email.is_none(),
+            (None, Some(user)) => {
+                self.configured.has_keys() && user.key_sha256.as_deref() != Some(key_sha256)
+            }
+            (None, None) => false,
+        })
+    }
+
     pub fn summary(self, identity: GateIdentity) -> Result<UserSummary> {
-        let GateIdentity { email, admin, approver, auditor, agents } = identity;
-        let is_created = self.tx.state.user(&email)?.is_some_and(|row| row.standing == Standing::Created);
-        let source = if is_created { UserSource::RunTime } else { UserSource::Config };
+        let caller = is_caller(&identity);
+        let GateIdentity { email, admin, approver, auditor, agents, created_seq, .. } = identity;
+        let source = if created_seq.is_some() { UserSource::RunTime } else { UserSource::Config };
         let keys = self.keys(&email)?.into_iter().map(|key| key.summary).collect();
-        Ok(UserSummary { email, admin, approver, auditor, agents, source, keys })
+        Ok(UserSummary { email, admin, approver, auditor, caller, agents, source, keys })
     }
 
     /// The entries of the config that do not mean what they say, because of a change made at run time.
@@ -120,6 +142,9 @@ impl Directory<'_> {
             let problem = match self.identity(&user.identity.email)? {
                 None => "was removed at run time, and stays removed; delete this entry",
                 Some(_) if is_lost => "has a key that was revoked at run time, and stays revoked",
+                Some(identity) if identity.created_seq.is_some() => {
+                    "was created at run time, so this entry has no effect; delete it"
+                }
                 Some(identity) if identity != user.identity => {
                     "was given other rights at run time, which stay in force"
                 }

@@ -86,7 +86,7 @@ describe("a vote counts only while its voter may approve", () => {
   const DEMOTIONS = {
     "is removed": () => [],
     "stops being an approver": (user) => ({ ...user, approver: false }),
-    "is bound to an agent": (user) => ({ ...user, agents: ["bot"] }),
+    "is bound to an agent": (user) => ({ ...user, approver: false, agents: ["bot"] }),
   };
 
   async function approvedOnStore(skill = "pay@1", voters = ["first"]) {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { applyPolicy, createClient, GovernanceDeniedError, governedTool } from "governed-tools";
+import { applyPolicy, createClient, createGate, GovernanceDeniedError, governedTool } from "governed-tools";
 import { sbo3lKeeperHubTool } from "governed-tools/sbo3l";
 import {
   assertVerifies,
@@ -151,7 +151,8 @@ describe("who decides", () => {
     test(`the requester ${forbidRequester ? "cannot" : "can, if the rule says so"}`, async () => {
       const policy = officePolicy();
       policy.skills["pay@1"].approval = forbidRequester ? {} : { forbidRequester };
-      const first = (await office({ policy })).as("first");
+      const users = [{ email: "first@example.test", approver: true, caller: true }];
+      const first = createGate({ policy, users }).client({ as: "first@example.test" });
       const { session } = await first.proxy.openSession({ label: "own" });
       const { approvalId } = await first.proxy.check(session.id, {
         agentName: "bot",

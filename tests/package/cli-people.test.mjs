@@ -27,7 +27,8 @@ for (const way of ["--url", "the database"]) {
     assert.ok(!list.includes(first) && !list.includes(second.apiKey));
     await out("users", "revoke-key", NEW, /other\n {2}key (\S+)/.exec(list)[1]);
     await assert.rejects(check("read@1"), { status: 401 });
-    assert.match(await out("users", "update", NEW, "--any-agent", "--approver"), /approver; as any agent/);
+    assert.match(await out("users", "update", NEW, "--any-agent", "--approver"), /approver; as no agent/);
+    assert.match(await out("users", "update", NEW, "--caller"), /approver; as any agent/);
 
     const read = () => check("read@1", {}, server.client(second.apiKey));
     assert.match(
@@ -62,13 +63,18 @@ test("a mistake in the arguments is explained before any gate is asked", async (
   }
 });
 
-test("a change names the database that it opened, and warns of rights that will not work", async (t) => {
+test("a change names the database that it opened, and warns of an agent that the policy lacks", async (t) => {
   const space = gateWorkspace(t);
   await (await space.serve()).stop();
   const said = async (...args) => exits(0, await space.run(args, withKey(KEYS.admin))).stderr;
   assert.match(await said("freeze", "leak"), /^Using the database .*\.db\.\n$/);
-  const created = await said("users", "create", NEW, "--approver", "--agent", "bot", "--agent", "bto");
-  assert.match(created, /cannot approve while bound to agents.*\nwarning: the policy has no agent "bto"\n$/);
+  const both = await space.run(["users", "create", NEW, "--approver", "--agent", "bot"], withKey(KEYS.admin));
+  assert.match(exits(2, both).stderr, /--approver or --agent, not both/);
+  const created = await said("users", "create", NEW, "--agent", "bot", "--agent", "bto");
+  const later = await space.run(["users", "update", NEW, "--approver"], withKey(KEYS.admin));
+  assert.notEqual(later.code, 0);
+  assert.match(later.stderr, /approver cannot go with agents/);
+  assert.match(created, /\.db\.\nwarning: the policy has no agent "bto"\n$/);
   assert.doesNotMatch(await said("users", "update", NEW, "--any-agent"), /warning/);
   assert.match(await said("users", "remove", NEW), /^Using the database /);
 });

@@ -99,6 +99,7 @@ test("refuses an approval of another session, agent, skill, input or user", asyn
     runner.proxy.check(sessionId, { agentName: "bot", skillRef: "pay@1", input: { amount: 6 }, approvalId }),
     ANOTHER,
   );
+  await as("admin").users.update("first@example.test", { caller: true });
   for (const user of ["plain", "first"]) {
     await assert.rejects(
       governedTool(as(user), sessionId, "bot", "pay@1", fn).resume(approvalId),

@@ -96,6 +96,7 @@ test("a shared session lets a conflict of duties fire between two keys, and only
   await check("read@1", {}, session.id);
   const asChecker = (name) => as(name).proxy.check(session.id, { agentName: "checker", skillRef: "read@1" });
   assert.equal((await asChecker("plain")).code, "sod_violation");
+  await as("admin").users.update("first@example.test", { caller: true });
   await assert.rejects(asChecker("first"), refusedWith(404));
   assert.equal((await as("plain").gate.calls()).items.length, 2);
   assert.equal((await as("plain").gate.sessions()).items[0].session.id, session.id);

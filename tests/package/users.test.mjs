@@ -41,15 +41,22 @@ describe("users", () => {
     const { users } = as("admin");
     const { user, keyId, apiKey } = await users.create({ email: NEW, agents: ["bot"] });
     const key = { keyId, issuedAt: new Date(clock.now).toISOString(), issuedBy: ADMIN, expiresAt: null };
-    const rights = { email: NEW, admin: false, approver: false, auditor: false, agents: ["bot"] };
+    const rights = {
+      email: NEW,
+      admin: false,
+      approver: false,
+      auditor: false,
+      caller: true,
+      agents: ["bot"],
+    };
     assert.deepEqual(user, { ...rights, source: "run_time", keys: [key] });
     assert.deepEqual(await listed(gate, NEW), user);
 
     const clients = [clientWith(gate, apiKey), gate.client({ as: NEW })];
     const check = await checksBy(clients[0], "checker");
     for (const client of clients) await assert.rejects(check("read@1", {}, client), refusedWith(403));
-    assert.equal((await users.update(NEW.toUpperCase(), { approver: true })).user.agents[0], "bot");
-    assert.deepEqual((await users.update(NEW, { agents: null })).user, {
+    assert.equal((await users.update(NEW.toUpperCase(), { caller: true })).user.agents[0], "bot");
+    assert.deepEqual((await users.update(NEW, { agents: null, approver: true })).user, {
       ...user,
       approver: true,
       agents: null,

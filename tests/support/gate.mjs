@@ -39,7 +39,7 @@ export const officePolicy = () => ({
 
 export const officeUsers = () => [
   { email: "admin@example.test", admin: true, apiKey: "key-admin" },
-  { email: "runner@example.test", agents: ["bot", "payer"], approver: true, apiKey: "key-runner" },
+  { email: "runner@example.test", agents: ["bot", "payer"], apiKey: "key-runner" },
   { email: "first@example.test", approver: true, apiKey: "key-first" },
   { email: "second@example.test", approver: true, apiKey: "key-second" },
   { email: "third@example.test", approver: true, apiKey: "key-third" },

@@ -19,8 +19,9 @@ A change binds every gate on the database, and outranks the config. A new key is
 Rights, of which update leaves alone those that you do not name:
   --admin            changes the policy and the users, freezes, reads all; --no-admin takes it away
   --approver         decides approvals; --no-approver
+  --caller           checks and pays as agents; --no-caller. A new user does, unless they only approve or audit
   --auditor          reads and exports all, and does nothing else; --no-auditor
-  --agent NAME       acts only as these agents, and never approves; repeat it for each; --any-agent lifts it
+  --agent NAME       acts only as these agents, and cannot be an approver; repeat it for each; --any-agent lifts it
 
   --expires TIME     2030-01-16T12:00:00Z, or a date in UTC; default: never
   --json             print the gate's answer
@@ -35,18 +36,22 @@ const rightsOptions = {
   "no-approver": flag,
   auditor: flag,
   "no-auditor": flag,
+  caller: flag,
+  "no-caller": flag,
   agent: { type: "string", multiple: true },
   "any-agent": flag,
 } as const;
 
 function rightsFrom(flags: Flags<typeof rightsOptions>): UserChanges {
   const rights: UserChanges = {};
-  for (const right of ["admin", "approver", "auditor"] as const) {
+  for (const right of ["admin", "approver", "auditor", "caller"] as const) {
     const [isGiven, isTaken] = [flags[right], flags[`no-${right}`]];
     if (isGiven && isTaken) throw new UsageError(`give --${right} or --no-${right}, not both`);
     if (isGiven || isTaken) rights[right] = Boolean(isGiven);
   }
   if (flags.agent && flags["any-agent"]) throw new UsageError("give --agent or --any-agent, not both");
+  if (flags.agent && flags.approver)
+    throw new UsageError("give --approver or --agent, not both, since a key that an agent holds never votes");
   if (flags.agent || flags["any-agent"]) rights.agents = flags.agent ?? null;
   return rights;
 }
@@ -56,19 +61,19 @@ function emailIn([email]: string[]): string {
   throw new UsageError("give the user's email");
 }
 
-function keyLine({ keyId, issuedAt, issuedBy, expiresAt }: KeySummary): string {
+function keyLine({ keyId, issuedAt, issuedBy, expiresAt, expired }: KeySummary): string {
   const origin = issuedAt ? `issued ${issuedAt} by ${issuedBy}` : "from the config";
-  return `  key ${keyId}  ${origin}${expiresAt ? `, valid until ${expiresAt}` : ""}`;
+  return `  key ${keyId}  ${origin}${expiresAt ? `, ${expired ? "expired" : "valid until"} ${expiresAt}` : ""}`;
 }
 
 function entry(user: UserSummary): string[] {
   const rights: string[] = (["admin", "approver", "auditor"] as const).filter((right) => user[right]);
-  if (user.agents) rights.push(`only as: ${user.agents.join(", ") || "no agent"}`);
-  else if (!user.auditor) rights.push("as any agent");
+  if (!user.caller) rights.push("as no agent");
+  else rights.push(user.agents ? `only as: ${user.agents.join(", ") || "no agent"}` : "as any agent");
   return [`${user.email}  ${rights.join("; ")}`, ...user.keys.map(keyLine)];
 }
 
-/** Warns of rights that the gate accepts, and that will not do what they seem to. */
+/** Warns of an agent that the policy lacks. The gate accepts it, since the policy may get it later. */
 async function withAdvice<Answer extends { user: UserSummary }>(
   client: Client,
   change: () => Promise<Answer>,
@@ -76,10 +81,7 @@ async function withAdvice<Answer extends { user: UserSummary }>(
   // Read first, since a failure after the change would lose a key that is shown once.
   const { agents } = await client.agents.list();
   const answer = await change();
-  const { email, approver, agents: bound } = answer.user;
-  if (approver && bound)
-    warn(`warning: ${email} cannot approve while bound to agents; --any-agent lifts that`);
-  for (const name of bound ?? []) {
+  for (const name of answer.user.agents ?? []) {
     if (!agents.some((agent) => agent.name === name)) warn(`warning: the policy has no agent "${name}"`);
   }
   return answer;

@@ -32,7 +32,7 @@ export function NewKey({ of: { email, apiKey }, onDone }: { of: Issued; onDone()
   );
 }
 
-function KeyFacts({ of: { keyId, issuedAt, issuedBy, expiresAt }, now }: { of: KeySummary; now: number }) {
+function KeyFacts({ of: { keyId, issuedAt, issuedBy, expiresAt, expired } }: { of: KeySummary }) {
   return (
     <div>
       <Code of={keyId} />
@@ -44,11 +44,7 @@ function KeyFacts({ of: { keyId, issuedAt, issuedBy, expiresAt }, now }: { of: K
             Issued by <Text of={issuedBy} /> on <Time of={issuedAt} />
           </>
         )}
-        {expiresAt === null
-          ? ". Never expires"
-          : Date.parse(expiresAt) > now
-            ? ". Expires on "
-            : ". Expired on "}
+        {expiresAt === null ? ". Never expires" : expired ? ". Expired on " : ". Expires on "}
         {expiresAt !== null && <Time of={expiresAt} />}
       </p>
     </div>
@@ -78,7 +74,7 @@ export function Keys({ of: { email, keys }, onChange }: { of: UserSummary; onCha
       <ul class="stack" aria-label="Keys">
         {keys.map((key) => (
           <li key={key.keyId} class="with-button">
-            <KeyFacts of={key} now={now} />
+            <KeyFacts of={key} />
             {user.admin && (
               <ConfirmedButton
                 label="Revoke"

@@ -9,14 +9,25 @@ export const RIGHTS = {
 export const RIGHT_NAMES = Object.keys(RIGHTS) as (keyof typeof RIGHTS)[];
 
 /** As a form holds them: `agents` has one name on each line. */
-export type Rights = Record<keyof typeof RIGHTS, boolean> & { agents: string };
+export type Rights = Record<keyof typeof RIGHTS, boolean> & { caller: boolean; agents: string };
 
-export const NO_RIGHTS: Rights = { admin: false, approver: false, auditor: false, agents: "" };
+export const NO_RIGHTS: Rights = { admin: false, approver: false, auditor: false, caller: true, agents: "" };
+
+/** Making someone an approver or an auditor clears the box for acting as agents, which can be ticked again. */
+function toggled(rights: Rights, name: keyof typeof RIGHTS): Rights {
+  const next = { ...rights, [name]: !rights[name] };
+  const isPersonsRight = name === "auditor" || (name === "approver" && !next.admin);
+  return isPersonsRight && next[name] ? { ...next, caller: false } : next;
+}
 
 /** Only what differs from `before`, so that saving cannot undo what another administrator did meanwhile. */
 export function changesFrom(before: Rights, after: Rights): UserChanges {
   const changes: UserChanges = {};
   for (const name of RIGHT_NAMES) if (after[name] !== before[name]) changes[name] = after[name];
+  // Its default follows the other rights, and the user must get what the form shows.
+  const movesDefault =
+    Object.keys(changes).length > 0 && (before.approver || after.approver || before.auditor);
+  if (after.caller !== before.caller || movesDefault) changes.caller = after.caller;
   if (after.agents !== before.agents) {
     const agents = after.agents.split("\n").flatMap((line) => line.trim() || []);
     changes.agents = agents.length > 0 ? agents : null;
@@ -31,19 +42,25 @@ export function RightsFields({ of, onChange }: { of: Rights; onChange(rights: Ri
         <legend>Rights</legend>
         {RIGHT_NAMES.map((name) => (
           <label key={name}>
-            <input
-              type="checkbox"
-              checked={of[name]}
-              onChange={() => onChange({ ...of, [name]: !of[name] })}
-            />
+            <input type="checkbox" checked={of[name]} onChange={() => onChange(toggled(of, name))} />
             <span>
               {RIGHTS[name][0]} <span class="hint">{RIGHTS[name][1]}</span>
             </span>
           </label>
         ))}
+        <label>
+          <input
+            type="checkbox"
+            checked={of.caller}
+            onChange={() => onChange({ ...of, caller: !of.caller })}
+          />
+          <span>
+            Caller <span class="hint">checks and pays as agents</span>
+          </span>
+        </label>
       </fieldset>
       <label class="field">
-        Limit to these agents, one on each line (optional). Such a user never votes
+        Limit to these agents, one on each line (optional). Such a user cannot vote
         <textarea
           rows={2}
           value={of.agents}

@@ -19,7 +19,7 @@ export function User({ of, onChange }: UserProps) {
   const { client, user } = useAccount();
   // Drawn when it is first opened, and then kept, so that folding it does not lose a new key.
   const [wasOpened, setOpened] = useState(false);
-  const { email, agents, keys, source } = of;
+  const { email, caller, agents, keys, source } = of;
   return (
     <li>
       <details onToggle={() => setOpened(true)}>
@@ -32,7 +32,8 @@ export function User({ of, onChange }: UserProps) {
           </span>
           <span class="hint">
             {count(keys.length, "key")} · {source === "config" ? "from the config" : "added at run time"}
-            {agents && <Text of={` · only as ${agents.join(", ") || "no agent"}`} />}
+            {!caller && " · as no agent"}
+            {caller && agents && <Text of={` · only as ${agents.join(", ") || "no agent"}`} />}
           </span>
         </summary>
         {wasOpened && (
@@ -40,7 +41,7 @@ export function User({ of, onChange }: UserProps) {
             <Keys of={of} onChange={onChange} />
             {user.admin && (
               <RightsForm
-                key={JSON.stringify([of.admin, of.approver, of.auditor, agents])}
+                key={JSON.stringify([of.admin, of.approver, of.auditor, caller, agents])}
                 of={of}
                 onChange={onChange}
               />
@@ -64,9 +65,9 @@ export function User({ of, onChange }: UserProps) {
   );
 }
 
-function RightsForm({ of: { email, admin, approver, auditor, agents }, onChange }: UserProps) {
+function RightsForm({ of: { email, admin, approver, auditor, caller, agents }, onChange }: UserProps) {
   const { client } = useAccount();
-  const saved: Rights = { admin, approver, auditor, agents: agents?.join("\n") ?? "" };
+  const saved: Rights = { admin, approver, auditor, caller, agents: agents?.join("\n") ?? "" };
   const [rights, setRights] = useState(saved);
   const action = useAction();
   const changes = changesFrom(saved, rights);

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Policy } from "../../lib/index.js";
-import { readsAll, useAccount } from "../account.js";
+import { readsAll, readsRules, useAccount } from "../account.js";
 import { Refresh } from "../activity/refresh.js";
 import { PageHeading } from "../parts/frame.js";
 import { Loaded } from "../parts/states.js";
@@ -12,8 +12,9 @@ import { Skills, SkillView } from "./skills.js";
 import { TryCall } from "./try-call.js";
 import { usePolicyLoad } from "./use-policy-load.js";
 
-const FOR_EVERYONE = { roles: "Roles", skills: "Skills", rules: "Rules" };
-const FOR_READERS = { ...FOR_EVERYONE, payments: "Payments", try: "Try a call" };
+const FOR_EVERYONE = { roles: "Roles", skills: "Skills" };
+const FOR_APPROVERS = { ...FOR_EVERYONE, rules: "Rules" };
+const FOR_READERS = { ...FOR_APPROVERS, payments: "Payments", try: "Try a call" };
 
 interface ViewProps {
   view: string;
@@ -50,7 +51,7 @@ function Views({ view, params }: Omit<ViewProps, "policy">) {
 export function PolicyPage({ params }: { params: URLSearchParams }) {
   const { user } = useAccount();
   const [refreshes, setRefreshes] = useState(0);
-  const tabs = Object.entries(readsAll(user) ? FOR_READERS : FOR_EVERYONE);
+  const tabs = Object.entries(readsAll(user) ? FOR_READERS : readsRules(user) ? FOR_APPROVERS : FOR_EVERYONE);
   const current = tabs.find(([view]) => view === params.get("view"))?.[0] ?? "roles";
   return (
     <>
@@ -59,7 +60,9 @@ export function PolicyPage({ params }: { params: URLSearchParams }) {
         title="Policy"
         action={<Refresh onClick={() => setRefreshes(refreshes + 1)} />}
       >
-        What agents may do now.
+        {readsRules(user)
+          ? "What agents may do now."
+          : "What agents are granted. Rules, which your key cannot read, may allow less."}
       </PageHeading>
       <nav class="tabs views" aria-label="Part of the policy">
         {tabs.map(([view, title]) => (

@@ -36,6 +36,9 @@ pub struct ApprovalRequested {
     /// Stands for the arguments in a private row from which they have been dropped.
     #[serde(skip_serializing)]
     pub covered_digest: Option<String>,
+    /// What an x402 payment buys. Only the private row keeps it, for approvers to read.
+    #[serde(skip)]
+    pub purchase: Option<CanonicalJson>,
 }
 
 /// One vote.
@@ -52,11 +55,14 @@ pub struct ApprovalDecided {
     pub rejected_count: u32,
     pub required_approvals: u32,
     pub decision: ApprovalDecision,
-    /// Both are missing for a vote in process, which needs no key.
+    /// This and the next two are missing for a vote in process, which needs no key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_issued_by: Option<String>,
+    /// The vote falls with this key. It never reaches the chain, since a weak key could be guessed from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_sha256: Option<String>,
     #[serde(default, deserialize_with = "text_if_shown")]
     pub reason: Option<String>,
 }

@@ -119,6 +119,7 @@ events! {
     UserRemoved(UserRemoved) "user.removed" "user";
     KeyIssued(KeyChanged) "user.key_issued" "user";
     KeyRevoked(KeyChanged) "user.key_revoked" "user";
+    KeyExpired(KeyExpired) "user.key_expired" "user";
     GateFrozen(FreezeChanged) "gate.frozen" "";
     GateUnfrozen(FreezeChanged) "gate.unfrozen" "";
     Subscribed(DeliveryStep) "notification.subscribed" "subscription";

@@ -30,6 +30,14 @@ pub struct KeyChanged {
     pub key_sha256: String,
 }
 
+/// The gate has seen the key's time pass. A clock that is set back afterwards does not revive it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeyExpired {
+    pub email: String,
+    pub key_id: String,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct FreezeChanged {
     #[serde(default, deserialize_with = "text_if_shown")]

@@ -1,6 +1,5 @@
 //! Asking for an approval, using it, and the ways in which it ends unused.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use super::judgement::Judgement;
@@ -9,9 +8,8 @@ use super::{Gate, OperationError, Outcome};
 use crate::calendar::{LATEST, Timestamp};
 use crate::error::{Result, excerpt};
 use crate::gate::events::{ApprovalEnded, ApprovalRequested, DenialCode, Event, Quorum};
-use crate::gate::journal::{Access, Job, Tx, Work};
+use crate::gate::journal::Tx;
 use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow, Covered, is_open};
-use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Path, to_json};
@@ -20,8 +18,6 @@ use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubjec
 
 /// How much of a rejection's reason the agent is told.
 const REASON_CHARS: usize = 1_000;
-/// Bounds the work of one turn when many approvals have lapsed, as after a long stop.
-const EXPIRIES_IN_A_TURN: usize = 128;
 
 pub enum ApprovalVerdict {
     /// The call may run. It must end this approval, if it has an open one.
@@ -37,6 +33,22 @@ pub fn request_approval(
     rules: Vec<AskingRule>,
     no_later_than: Option<Millis>,
 ) -> Result<Option<String>> {
+    let Some(request) = approval_request(tx, covered, quorums, rules, no_later_than)? else {
+        return Ok(None);
+    };
+    let id = request.approval_id.clone();
+    tx.add_with_id(&id, &id, Event::ApprovalRequested(request))?;
+    Ok(Some(id))
+}
+
+/// The request that `request_approval` opens. It must be the next event, whose id it has.
+pub fn approval_request(
+    tx: &Tx,
+    covered: &Covered,
+    quorums: &[Quorum],
+    rules: Vec<AskingRule>,
+    no_later_than: Option<Millis>,
+) -> Result<Option<ApprovalRequested>> {
     let pending = ApprovalFilter {
         status: Some(ApprovalStatus::Pending),
         agent: Some(covered.agent),
@@ -49,8 +61,8 @@ pub fn request_approval(
     let approvals = || quorums.iter().map(|quorum| &quorum.approval);
     let deadlines = approvals().map(|approval| tx.now + approval.expires_in_ms as Millis);
     let expires_at = deadlines.chain(no_later_than).fold(LATEST, Millis::min).max(0);
-    let request = ApprovalRequested {
-        approval_id: id.clone(),
+    Ok(Some(ApprovalRequested {
+        approval_id: id,
         session_id: run_id(ApprovalSubject::Tool),
         request_hash: run_id(ApprovalSubject::Payment),
         step_key: covered.step_key.into(),
@@ -63,9 +75,8 @@ pub fn request_approval(
         expires_at: Timestamp(expires_at),
         forgets_input: false,
         covered_digest: None,
-    };
-    tx.add_with_id(&id, &id, Event::ApprovalRequested(request))?;
-    Ok(Some(id))
+        purchase: None,
+    }))
 }
 
 /// The approval, if the caller may read it. Those who share its session may, since their own checks can
@@ -74,12 +85,12 @@ pub(super) fn readable_approval(tx: &Tx, id: &str) -> Outcome<Rc<ApprovalRow>> {
     let not_found = || OperationError::ApprovalNotFound { id: id.into() };
     let approval = tx.state.approval(id)?.ok_or_else(not_found)?;
     let may_read = tx.caller.is_approver()
-        || tx.caller.may_see(&approval.requester_id)
+        || approval.is_open_to(tx.caller)
         || tx.state.session(&approval.run_id)?.is_some_and(|session| session.is_open_to(tx.caller));
     if may_read { Ok(approval) } else { Err(not_found().into()) }
 }
 
-fn ended(approval: &ApprovalRow, reason: Option<String>) -> ApprovalEnded {
+pub(super) fn ended(approval: &ApprovalRow, reason: Option<String>) -> ApprovalEnded {
     ApprovalEnded {
         approval_id: approval.id.clone(),
         session_id: approval.session_id(),
@@ -173,7 +184,7 @@ pub(super) fn ask_about_call(tx: &mut Tx, check: &Check, judgement: &Judgement) 
 
 impl Gate {
     /// Whether the approval lets its call or payment go ahead now. The votes of people who are no longer
-    /// approvers do not count.
+    /// approvers do not count, nor those cast with a key that has been revoked.
     pub(in crate::gate) fn is_usable(
         &self,
         tx: &Tx,
@@ -270,7 +281,7 @@ impl Gate {
                 return Err(OperationError::ApprovalEnded { id: id.clone(), status }.into());
             }
             let is_approvers_to_end = status == ApprovalStatus::Approved && tx.caller.is_approver();
-            if !is_approvers_to_end && !tx.caller.may_see(&approval.requester_id) {
+            if !is_approvers_to_end && !approval.is_open_to(tx.caller) {
                 return Err(OperationError::MayNotWithdraw.into());
             }
             Ok(tx.add(&id, Event::ApprovalWithdrawn(ended(&approval, reason.clone())))?)
@@ -279,20 +290,24 @@ impl Gate {
     }
 
     /// Puts the end of some overdue approvals on the chain.
+    #[allow(dead_code, reason = "`expiry` takes its place")]
     pub(super) async fn expire_approvals(&self) -> Result<()> {
-        let fault = Rc::new(Cell::new(None));
+        let fault = Rc::new(std::cell::Cell::new(None));
         let slot = fault.clone();
-        let work: Work = Rc::new(move |tx| {
-            let expired =
-                (0..EXPIRIES_IN_A_TURN).try_for_each(|_| match tx.state.overdue_approval(tx.now)? {
-                    Some(approval) => tx.add(&approval.id, Event::ApprovalExpired(ended(&approval, None))),
-                    None => Ok(()),
-                });
+        let work: crate::gate::journal::Work = Rc::new(move |tx| {
+            let expired = (0..128).try_for_each(|_| match tx.state.overdue_approval(tx.now)? {
+                Some(approval) => tx.add(&approval.id, Event::ApprovalExpired(ended(&approval, None))),
+                None => Ok(()),
+            });
             slot.set(expired.clone().err());
             expired.is_ok()
         });
-        let job = Job { caller: Caller::system(), access: Access::Write, work };
-        self.journal.run(job, Pace::Yielding).await?;
+        let job = crate::gate::journal::Job {
+            caller: Caller::system(),
+            access: crate::gate::journal::Access::Write,
+            work,
+        };
+        self.journal.run(job, crate::gate::store::Pace::Yielding).await?;
         fault.take().map_or(Ok(()), Err)
     }
 }

@@ -10,7 +10,7 @@ use crate::gate::directory::{CONFIG_AS_ISSUER, Directory, with_changes};
 use crate::gate::events::{Event, FreezeChanged, KeyChanged, UserChanged, UserRemoved};
 use crate::gate::journal::Tx;
 use crate::gate::state::people::Key;
-use crate::gate::users::{BUILT_IN_NAME, Caller, Users, require_coherent, user_id};
+use crate::gate::users::{BUILT_IN_NAME, Caller, Users, is_caller, require_coherent, user_id};
 use crate::json::{Invalid, to_json};
 use crate::limits::{FREEZE_REASON_BYTES, KEYS_OF_A_USER, USER_AGENTS_BYTES, USER_EMAIL_BYTES};
 use crate::makerchecker::wire::{GateIdentity, GateStatus, IssuedKey, UserChanges, UserSummary};
@@ -46,7 +46,18 @@ fn validate_email(email: &str) -> Result<(), Invalid> {
 fn validate_rights(identity: &GateIdentity, rights: &UserChanges) -> Result<(), Invalid> {
     let fits = to_json(&rights.agents).as_str().len() <= USER_AGENTS_BYTES;
     Invalid::unless(fits, "agents", "must be at most 16 KiB in all")?;
-    require_coherent(&with_changes(identity.clone(), rights))
+    // Taking rights away must work whatever a user has, since that is how a stolen key is stopped.
+    let gives = [rights.admin, rights.approver, rights.auditor, rights.caller].contains(&Some(true))
+        || matches!(rights.agents, Some(Some(_)));
+    if gives { require_coherent(&with_changes(identity.clone(), rights)) } else { Ok(()) }
+}
+
+/// A user with no rights acts as any agent. One who only ceases to be an approver or an auditor must not
+/// gain that.
+fn without_side_effects(user: &GateIdentity, rights: &UserChanges) -> UserChanges {
+    let is_meant = rights.admin == Some(true) || matches!(rights.agents, Some(Some(_)));
+    let begins_to_call = !is_caller(user) && is_caller(&with_changes(user.clone(), rights));
+    UserChanges { caller: rights.caller.or((begins_to_call && !is_meant).then_some(false)), ..rights.clone() }
 }
 
 fn revocation(email: &str, key: Key) -> Event {
@@ -57,7 +68,7 @@ fn revocation(email: &str, key: Key) -> Event {
 /// Whoever calls with a key must leave an administrator who has one, or nobody could undo the change.
 fn has_administrator(directory: Directory) -> Result<bool> {
     let (now, needs_key) = (directory.tx.now, directory.tx.caller.key().is_some());
-    let is_live = |key: &Key| key.summary.expires_at.is_none_or(|end| now < end.0);
+    let is_live = |key: &Key| key.deadline().map_or(!key.summary.expired, |end| now < end);
     for user in directory.everyone()? {
         if user.admin && (!needs_key || directory.keys(&user.email)?.iter().any(is_live)) {
             return Ok(true);
@@ -99,7 +110,8 @@ fn add_change(
         }
         UserChange::Update(rights) => {
             validate_rights(&user, rights)?;
-            tx.add(&id, Event::UserUpdated(UserChanged { email: email.clone(), rights: rights.clone() }))?;
+            let rights = without_side_effects(&user, rights);
+            tx.add(&id, Event::UserUpdated(UserChanged { email: email.clone(), rights }))?;
         }
         UserChange::Remove => {
             // Revoking the config's key too keeps it from coming back under another email.

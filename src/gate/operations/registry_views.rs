@@ -1,16 +1,29 @@
 //! The registry as its readers see it. Only these functions decide who is shown a credential.
 
+use super::policy::policy_in_force;
 use super::{Entity, OperationError, Outcome, require_reader};
 use crate::calendar::iso;
 use crate::gate::journal::Tx;
 use crate::gate::state::registry::{AgentRow, GrantRow, Registry, RoleRow};
-use crate::json::Json;
+use crate::json::{Json, ObjectWriter};
 use crate::makerchecker::wire::{
     AccessReview, Agent, AgentDetail, AgentSkill, ReviewedConstraint, ReviewedGrant, ReviewedRole, Role,
     RoleConstraint, RoleDetail, RoleGrant, Skill, SkillDetail, SkillGrant,
 };
 use crate::object;
 use crate::table::Table;
+
+/// What an agent's key is shown of the policy: that which a MakerChecker server shows every user.
+const OPEN_SECTIONS: [&str; 4] = ["skills", "roles", "agents", "conflicts"];
+
+pub fn policy(tx: &Tx) -> Json {
+    let whole = policy_in_force(&tx.state.registry);
+    if tx.caller.may_read_rules() {
+        return whole;
+    }
+    let whole = whole.parse().unwrap_or_default();
+    ObjectWriter::default().copy(whole.root(), &|name, _| OPEN_SECTIONS.contains(&name)).finish()
+}
 
 /// By name, then by version.
 pub fn skills(tx: &Tx) -> Vec<Skill> {

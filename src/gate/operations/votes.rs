@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{Gate, OperationError, Outcome};
 use crate::error::Result;
-use crate::gate::directory::overlaid;
+use crate::gate::directory::{Directory, overlaid};
 use crate::gate::events::{ApprovalDecided, ApprovalResolved, Event, Quorum, VoteRefusalCode, VoteRefused};
 use crate::gate::journal::Tx;
 use crate::gate::state::approvals::{ApprovalRow, Vote, is_open};
@@ -107,14 +107,19 @@ fn still_counts(vote: &Vote, own: &Users, roster: Option<&Roster>, changed: Opti
 }
 
 impl Gate {
-    /// Those who have approved, each once. While the approval is open, only people who are still approvers.
+    /// Those who have approved, each once. While the approval is open, only people who are still approvers,
+    /// and who still hold the key that they voted with.
     fn standing_voters<'a>(&self, tx: &Tx, approval: &'a ApprovalRow) -> Result<Vec<&'a str>> {
         let (roster, has_ended) = (tx.state.roster()?, !is_open(approval.status(tx.now)));
         let (config, mut standing) = (self.config(), Vec::new());
+        let directory = Directory { configured: &config.users, tx };
         for vote in approval.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved) {
             let changed = tx.state.user(&vote.email)?;
-            let counts =
-                has_ended || still_counts(vote, &config.users, roster.as_deref(), changed.as_deref());
+            let has_lost_key =
+                vote.key_sha256.as_ref().map_or(Ok(false), |key| directory.has_lost_key(&vote.email, key))?;
+            let counts = has_ended
+                || (!has_lost_key
+                    && still_counts(vote, &config.users, roster.as_deref(), changed.as_deref()));
             if counts && !has_voter(&standing, &vote.email) {
                 standing.push(vote.email.as_str());
             }
@@ -179,6 +184,7 @@ impl Gate {
             decision,
             key_id: tx.caller.key().map(|key| key.key_id.clone()),
             key_issued_by: tx.caller.key().map(|key| key.issued_by.clone()),
+            key_sha256: None,
             reason,
         };
         tx.add(&approval.id, Event::ApprovalDecided(vote.clone()))?;
@@ -229,20 +235,28 @@ mod tests {
 
     #[test]
     fn a_vote_counts_while_its_voter_is_an_approver() {
-        let vote = Vote { seq: 10, email: "Lead@example.test".into(), decision: ApprovalDecision::Approved };
+        let vote = Vote {
+            seq: 10,
+            email: "Lead@example.test".into(),
+            decision: ApprovalDecision::Approved,
+            key_sha256: None,
+        };
         let with_lead = users(r#"[{"email":"lead@example.test","approver":true}]"#);
         let with_other = users(r#"[{"email":"other@example.test","approver":true}]"#);
         let demoted = users(r#"[{"email":"lead@example.test"}]"#);
-        let bound_to_agent = users(r#"[{"email":"lead@example.test","approver":true,"agents":["bot"]}]"#);
         let (nobody, roster) = (users("[]"), |seq, users: &Users| Roster { seq, users: users.roster() });
 
         assert!(still_counts(&vote, &with_lead, None, None));
-        for own in [&with_other, &demoted, &bound_to_agent] {
+        for own in [&with_other, &demoted] {
             assert!(!still_counts(&vote, own, None, None));
             assert!(!still_counts(&vote, &nobody, Some(&roster(11, own)), None));
             assert!(!still_counts(&vote, &with_lead, Some(&roster(11, own)), None));
             assert!(still_counts(&vote, &nobody, Some(&roster(9, own)), None));
         }
         assert!(still_counts(&vote, &nobody, Some(&roster(11, &with_lead)), None));
+
+        let mut bound_to_agent = roster(11, &with_lead);
+        bound_to_agent.users[0].agents = Some(vec!["bot".into()]);
+        assert!(!still_counts(&vote, &nobody, Some(&bound_to_agent), None));
     }
 }

@@ -39,12 +39,13 @@ pub fn list(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn create(request: &ApiRequest) -> Result<Reply> {
-    require_only(request, &["email", "admin", "approver", "auditor", "agents"])?;
+    require_only(request, &["email", "admin", "approver", "auditor", "caller", "agents"])?;
     let rights = UserChanges {
         admin: field(request, "admin")?,
         agents: field::<Option<_>>(request, "agents")?.map(Some),
         approver: field(request, "approver")?,
         auditor: field(request, "auditor")?,
+        caller: field(request, "caller")?,
     };
     change(request, UserChange::Create(rights), 201, |ChangedUser { user, key }| {
         let (key_id, api_key) = key.map(|key| (key.key_id, key.api_key)).unwrap_or_default();

@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::lists::List;
+use super::lists::{List, Match};
 use super::rule_use::Effect;
 use super::sessions::place_of;
 use super::{Forget, State};
 use crate::error::Result;
 use crate::gate::events::{ApprovalDecided, ApprovalRequested, Header, Quorum};
 use crate::gate::rows::{Direction, Place, row_kinds, unreadable_state};
+use crate::gate::users::Caller;
 use crate::host::Millis;
 use crate::json::{CanonicalJson, name_of};
 use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubject};
@@ -52,6 +53,8 @@ pub struct Vote {
     pub seq: u64,
     pub email: String,
     pub decision: ApprovalDecision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_sha256: Option<String>,
 }
 
 /// The seq of the newest approval for one call or payment.
@@ -88,6 +91,11 @@ impl ApprovalRow {
     /// Whether it asked for each of these. Votes that were gathered under other rules do not count.
     pub fn covers(&self, needed: &[Quorum]) -> bool {
         needed.iter().all(|quorum| self.quorums.contains(quorum))
+    }
+
+    /// Whether the caller asked for it, or reads everything.
+    pub fn is_open_to(&self, caller: &Caller) -> bool {
+        caller.may_read_all() || (caller.id == self.requester_id && caller.own_seqs().contains(&self.seq))
     }
 
     pub fn session_id(&self) -> Option<String> {
@@ -166,6 +174,30 @@ impl State {
         Ok(self.rows.copy_or_default::<Count>(filter.place())?.0)
     }
 
+    /// As `count_approvals`, but without the requests of an earlier user who had the requester's email.
+    pub fn count_approvals_for(&self, caller: &Caller, filter: ApprovalFilter) -> Result<u64> {
+        let mut count = self.count_approvals(filter)?;
+        let Some(requester_id) = filter.requester_id else { return Ok(count) };
+        let lists = List::ids(&[
+            Some(List::ApprovalsOfUser(requester_id)),
+            filter.status.map(List::ApprovalsWithStatus),
+            filter.agent.map(List::ApprovalsOfAgent),
+            filter.skill.map(List::ApprovalsOfSkill),
+        ]);
+        let (mut from, created_seq) = (0, *caller.own_seqs().start());
+        while from < created_seq {
+            from = match self.find_in(&lists, from, Direction::Up)? {
+                Match::At(seq) if seq < created_seq => {
+                    count = count.saturating_sub(1);
+                    seq + 1
+                }
+                Match::NotBefore(seq) => seq,
+                Match::At(_) | Match::NoMore => break,
+            };
+        }
+        Ok(count)
+    }
+
     /// An open approval whose deadline has come.
     pub fn overdue_approval(&self, now: Millis) -> Result<Option<Rc<ApprovalRow>>> {
         let Some(next) = self.rows.get::<NextDeadline>(Place::ONLY)?.filter(|next| next.0 <= now) else {
@@ -233,6 +265,7 @@ impl State {
                 seq: header.seq,
                 email: header.actor_name.into(),
                 decision: vote.decision,
+                key_sha256: vote.key_sha256.clone(),
             });
         })
     }

@@ -26,6 +26,7 @@ use self::registry_changes::RegistryChange;
 use super::events::{Event, Genesis, Header};
 use super::rows::{Direction, Place, Rows, unreadable_state};
 use crate::error::Result;
+use crate::host::Millis;
 use crate::makerchecker::wire::ApprovalStatus;
 
 #[derive(Default)]
@@ -35,6 +36,8 @@ pub struct State {
     pub registry: Registry,
     is_registry_behind: Cell<bool>,
     has_urgent_news: Cell<bool>,
+    /// It may be too early, as the default is, and is never too late.
+    no_key_expires_before: Cell<Millis>,
     to_forget: RefCell<Vec<Forget>>,
 }
 
@@ -95,6 +98,7 @@ impl State {
             Event::UserRemoved(removed) => self.remove_user(header, &removed),
             Event::KeyIssued(issued) => self.issue_key(header, &issued),
             Event::KeyRevoked(revoked) => self.revoke_key(header, &revoked),
+            Event::KeyExpired(expired) => self.expire_key(header, &expired),
             Event::GateFrozen(frozen) => self.begin_freeze(header, frozen),
             Event::GateUnfrozen(_) => self.end_freeze(),
             Event::Subscribed(step) => self.subscribe(header, &step),
@@ -154,6 +158,7 @@ impl State {
         }
         self.rows = rows;
         self.keep_to_forget(0);
+        self.no_key_expires_before.take();
         self.is_registry_behind.set(true);
     }
 

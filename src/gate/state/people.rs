@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::State;
 use crate::calendar::{Timestamp, iso};
 use crate::error::Result;
-use crate::gate::events::{FreezeChanged, Header, KeyChanged, UserChanged, UserRemoved};
+use crate::gate::events::{FreezeChanged, Header, KeyChanged, KeyExpired, UserChanged, UserRemoved};
 use crate::gate::rows::{Direction, Place, row_kinds};
+use crate::host::Millis;
 use crate::makerchecker::wire::{Freeze, KeySummary, UserChanges};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +38,13 @@ pub struct UserRow {
 pub struct Key {
     pub sha256: String,
     pub summary: KeySummary,
+}
+
+impl Key {
+    /// When it expires, unless it never does or the chain already says that it has.
+    pub fn deadline(&self) -> Option<Millis> {
+        self.summary.expires_at.filter(|_| !self.summary.expired).map(|end| end.0)
+    }
 }
 
 /// The seq under which an email's row is kept. Rows by seq can be listed, and rows by name cannot.
@@ -77,6 +85,32 @@ impl State {
 
     pub fn key_owner(&self, key_sha256: &str) -> Result<Option<Rc<KeyOwner>>> {
         self.rows.get(Place::named(&[key_sha256]))
+    }
+
+    /// The keys whose time has come, but whose end is not yet on the chain. Every operation asks, so the
+    /// users are read only once `no_key_expires_before` is reached.
+    pub fn overdue_keys(&self, now: Millis) -> Result<Vec<KeyExpired>> {
+        let mut overdue = Vec::new();
+        if now < self.no_key_expires_before.get() {
+            return Ok(overdue);
+        }
+        let mut earliest = Millis::MAX;
+        for user in self.users()? {
+            for (key, deadline) in user.keys.iter().filter_map(|key| Some((key, key.deadline()?))) {
+                earliest = earliest.min(deadline);
+                if deadline <= now {
+                    overdue
+                        .push(KeyExpired { email: user.email.clone(), key_id: key.summary.key_id.clone() });
+                }
+            }
+        }
+        self.no_key_expires_before.set(earliest);
+        Ok(overdue)
+    }
+
+    /// Whether the user with this email was created after the event `seq`, and so had no part in it.
+    pub fn is_user_newer_than(&self, email: &str, seq: u64) -> Result<bool> {
+        Ok(self.user(email)?.is_some_and(|user| user.standing == Standing::Created && user.since_seq > seq))
     }
 
     pub fn users_revision(&self) -> Result<Option<Rc<UsersRevision>>> {
@@ -127,6 +161,7 @@ impl State {
                 agents: new.agents.or(old.agents),
                 approver: new.approver.or(old.approver),
                 auditor: new.auditor.or(old.auditor),
+                caller: new.caller.or(old.caller),
             };
         })
     }
@@ -137,12 +172,16 @@ impl State {
 
     pub(super) fn issue_key(&self, header: &Header, issued: &KeyChanged) -> Result<()> {
         self.set_key_owner(&issued.key_sha256, Some(&issued.email));
+        if let Some(Timestamp(deadline)) = issued.expires_at {
+            self.no_key_expires_before.update(|earliest| earliest.min(deadline));
+        }
         self.change_user(header, &issued.email, &|user| {
             let summary = KeySummary {
                 key_id: issued.key_id.clone(),
                 issued_at: Some(Timestamp(header.at)),
                 issued_by: header.actor_name.into(),
                 expires_at: issued.expires_at,
+                expired: false,
             };
             user.keys.push(Key { sha256: issued.key_sha256.clone(), summary });
         })
@@ -152,6 +191,14 @@ impl State {
         self.set_key_owner(&revoked.key_sha256, None);
         self.change_user(header, &revoked.email, &|user| {
             user.keys.retain(|key| key.sha256 != revoked.key_sha256)
+        })
+    }
+
+    pub(super) fn expire_key(&self, header: &Header, expired: &KeyExpired) -> Result<()> {
+        self.change_user(header, &expired.email, &|user| {
+            for key in user.keys.iter_mut().filter(|key| key.summary.key_id == expired.key_id) {
+                key.summary.expired = true;
+            }
         })
     }
 

@@ -77,7 +77,8 @@ impl Session {
     }
 
     pub fn is_open_to(&self, caller: &Caller) -> bool {
-        caller.may_see(&self.owner_id) || self.shared_with.contains(&caller.id)
+        (caller.may_see(&self.owner_id) || self.shared_with.contains(&caller.id))
+            && caller.visible_seqs().contains(&self.seq)
     }
 
     /// The ids of its owner and of those it is shared with.
@@ -95,7 +96,25 @@ impl State {
         Ok(self.rows.get::<Session>(place_of(id))?.filter(|session| &*session.id == id))
     }
 
-    /// The newest one, should there be several.
+    /// The caller's newest open session with this ref. None that is older than the caller, or than a user
+    /// with whom it is to be shared: that one was for whoever had their email before.
+    pub fn session_to_reuse(
+        &self,
+        caller: &Caller,
+        external_ref: &str,
+        shared_with: &[String],
+    ) -> Result<Option<Rc<Session>>> {
+        let newest = self.last_in(List::OpenSessionsWithRef(&ref_digest(&caller.id, external_ref)))?;
+        let Some(seq) = newest.filter(|seq| caller.own_seqs().contains(seq)) else { return Ok(None) };
+        for email in shared_with {
+            if self.is_user_newer_than(email, seq)? {
+                return Ok(None);
+            }
+        }
+        self.rows.require(Place::at(seq)).map(Some)
+    }
+
+    #[allow(dead_code, reason = "`session_to_reuse` takes its place")]
     pub fn open_session_with_ref(&self, owner_id: &str, external_ref: &str) -> Result<Option<Rc<Session>>> {
         let newest = self.last_in(List::OpenSessionsWithRef(&ref_digest(owner_id, external_ref)))?;
         newest.map(|seq| self.rows.require(Place::at(seq))).transpose()

@@ -65,6 +65,7 @@ pub struct Approval {
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[serde(rename_all = "camelCase")]
 pub struct GateIdentity {
     pub email: String,
     pub admin: bool,
@@ -72,12 +73,27 @@ pub struct GateIdentity {
     /// Left out unless it is true.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auditor: bool,
+    /// Whether the user may check and pay as agents. `gate.me()` always says. On the chain it is left out
+    /// where the default holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<bool>,
     pub agents: Option<Vec<String>>,
+    /// For a user made at run time, the `seq` of that event. It tells them from an earlier user of the same email.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created_seq: Option<u64>,
 }
 
 impl GateIdentity {
     pub fn without_rights(email: &str) -> Self {
-        Self { email: email.into(), admin: false, approver: false, auditor: false, agents: None }
+        Self {
+            email: email.into(),
+            admin: false,
+            approver: false,
+            auditor: false,
+            caller: None,
+            agents: None,
+            created_seq: None,
+        }
     }
 }
 

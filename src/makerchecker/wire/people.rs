@@ -18,6 +18,8 @@ pub struct UserSummary {
     pub admin: bool,
     pub approver: bool,
     pub auditor: bool,
+    /// Whether the user may check and pay as agents.
+    pub caller: bool,
     pub agents: Option<Vec<String>>,
     pub source: UserSource,
     /// Those that are not revoked, expired ones included.
@@ -35,6 +37,9 @@ pub struct KeySummary {
     pub issued_by: String,
     #[tsify(type = "string | null")]
     pub expires_at: Option<Timestamp>,
+    /// Left out unless it is true. It stays true if the clock is set back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expired: bool,
 }
 
 #[derive(Serialize, Tsify)]
@@ -59,6 +64,9 @@ pub struct UserChanges {
     pub approver: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auditor: Option<bool>,
+    /// May check and pay as agents. Default: true, but false for an approver who is no administrator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<bool>,
 }
 
 /// Tells a null from a member that is missing.

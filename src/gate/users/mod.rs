@@ -1,8 +1,12 @@
 //! Who is calling, and what they may do.
 
+mod rights;
+
 use std::cell::{Cell, Ref, RefCell};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+pub use rights::{is_approver, is_caller, require_coherent};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 use tsify::Tsify;
@@ -28,9 +32,12 @@ pub struct GateUser {
     /// May change the policy and the users, freeze the gate, read every session, and export.
     #[serde(default)]
     pub admin: bool,
-    /// May decide approvals, unless the user also has `agents`.
+    /// May decide approvals. It cannot go with `agents`.
     #[serde(default)]
     pub approver: bool,
+    /// May check and pay as agents. Default: true, but false for an approver who is no administrator.
+    #[tsify(optional)]
+    pub caller: Option<bool>,
     /// May read and export all but credentials, and do nothing else.
     #[serde(default)]
     pub auditor: bool,
@@ -43,17 +50,6 @@ pub struct GateUser {
     /// The only agents that this user may act as.
     #[tsify(optional)]
     pub agents: Option<Vec<String>>,
-}
-
-/// A key that an agent holds never votes, so that agents cannot approve each other.
-pub fn is_approver(identity: &GateIdentity) -> bool {
-    identity.approver && identity.agents.is_none()
-}
-
-pub fn require_coherent(identity: &GateIdentity) -> Result<(), Invalid> {
-    let has_other_rights = identity.admin || identity.approver || identity.agents.is_some();
-    let problem = "cannot go with admin, approver or agents, since an auditor only reads";
-    Invalid::unless(!(identity.auditor && has_other_rights), "auditor", problem)
 }
 
 /// Why these users cannot vote as `rule` expects. A gate with no approver yet is left in peace.
@@ -100,6 +96,11 @@ pub struct Sighting {
     pub reloads: u32,
 }
 
+/// With `caller` spelled out, so that no reader of a user's rights has to know its default.
+fn spelled_out(identity: GateIdentity) -> GateIdentity {
+    GateIdentity { caller: Some(is_caller(&identity)), ..identity }
+}
+
 /// The rights are as of the caller's last operation. Inside one they are current.
 pub struct Caller {
     pub id: String,
@@ -121,7 +122,7 @@ impl Caller {
             credential: Credential::None,
             is_jwt: false,
             name: identity.email.clone(),
-            identity: identity.into(),
+            identity: spelled_out(identity).into(),
             sighting: None.into(),
             is_forgotten: false.into(),
         }
@@ -170,13 +171,17 @@ impl Caller {
     }
 
     pub fn refresh(&self, identity: GateIdentity, sighting: Sighting) {
-        self.identity.replace(identity);
+        self.identity.replace(spelled_out(identity));
         self.sighting.replace(Some(sighting));
         self.is_forgotten.set(false);
     }
 
     pub fn key(&self) -> Option<&KeySummary> {
         if let Credential::Key { summary, .. } = &self.credential { Some(summary) } else { None }
+    }
+
+    pub fn key_sha256(&self) -> Option<&str> {
+        if let Credential::Key { sha256, .. } = &self.credential { Some(sha256) } else { None }
     }
 
     pub fn has_expired(&self, now: Millis) -> bool {
@@ -207,16 +212,34 @@ impl Caller {
         is_approver(&self.identity())
     }
 
+    /// The seqs at which the caller may find sessions, approvals and payments in a list.
+    pub fn visible_seqs(&self) -> RangeInclusive<u64> {
+        if self.may_read_all() { 0..=u64::MAX } else { self.own_seqs() }
+    }
+
     /// The agents that this key is limited to. Empty for one that may act as any.
     pub fn bound_agents(&self) -> Vec<String> {
         self.identity().agents.clone().unwrap_or_default()
     }
 
     pub fn may_act_as(&self, agent: &str) -> bool {
-        self.identity().agents.as_ref().is_none_or(|agents| agents.iter().any(|allowed| allowed == agent))
+        let identity = self.identity();
+        is_caller(&identity)
+            && identity.agents.as_ref().is_none_or(|agents| agents.iter().any(|allowed| allowed == agent))
     }
 
-    /// An auditor sees everything too, and is refused any operation that writes.
+    /// Rules and values tell an agent what to aim for, and may list other people's data.
+    pub fn may_read_rules(&self) -> bool {
+        self.may_read_all() || self.is_approver()
+    }
+
+    /// The seqs at which something can be this user's. A user's id follows from their email, which may have
+    /// been another person's before they were created.
+    pub fn own_seqs(&self) -> RangeInclusive<u64> {
+        self.identity().created_seq.unwrap_or(0)..=u64::MAX
+    }
+
+    /// For what the caller is known to be able to see. An auditor passes too, and is refused any operation that writes.
     pub fn may_see(&self, owner_id: &str) -> bool {
         self.id == owner_id || self.may_read_all()
     }
@@ -266,8 +289,8 @@ impl Users {
         let is_shared =
             key_sha256.is_some() && self.0.rows().iter().any(|earlier| earlier.key_sha256 == key_sha256);
         Invalid::unless(!is_shared, field, "is also an earlier user's key")?;
-        let GateUser { email, admin, approver, auditor, agents, .. } = user;
-        let identity = GateIdentity { email, admin, approver, auditor, agents };
+        let GateUser { email, admin, approver, auditor, caller, agents, .. } = user;
+        let identity = GateIdentity { email, admin, approver, auditor, caller, agents, created_seq: None };
         require_coherent(&identity)?;
         self.0.put(&name, ConfiguredUser { identity, key_sha256 });
         Ok(())
@@ -284,6 +307,10 @@ impl Users {
 
     pub fn has_approver(&self) -> bool {
         self.0.rows().iter().any(|user| is_approver(&user.identity))
+    }
+
+    pub fn has_keys(&self) -> bool {
+        self.0.rows().iter().any(|user| user.key_sha256.is_some())
     }
 
     /// Compares with every user's hash, each in constant time.
