@@ -11,6 +11,8 @@ pub enum Refusal {
     UnmappedTool,
     ToolChanged,
     RepeatedKey,
+    /// The call carries a payment of its own, which no payment policy has seen.
+    UngovernedPayment,
 }
 
 impl Refusal {
@@ -28,6 +30,9 @@ impl Refusal {
                 "the tool is not as it was pinned; \"governed-tools mcp pin\" shows the difference".into()
             }
             Self::RepeatedKey => "the arguments have the same key twice in one object".into(),
+            Self::UngovernedPayment => {
+                "the call carries an x402 payment, which no payment policy has decided".into()
+            }
         }
     }
 }

@@ -182,7 +182,7 @@ impl<'d> Value<'d> {
     }
 
     /// Every value and key inside this one, each without its contents.
-    pub(super) fn leaves(self) -> impl Iterator<Item = Self> {
+    pub fn leaves(self) -> impl Iterator<Item = Self> {
         self.nodes.chunks(1).map(move |nodes| Self { text: self.text, nodes })
     }
 

@@ -59,6 +59,12 @@ pub struct CheckAllowed {
     /// The input's own JSON text, if a number in it has digits that canonical JSON cannot hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_as_sent: Option<String>,
+    /// The symbolic links that paths in the input pass through, each with its target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub links: Option<CanonicalJson>,
+    /// What reaches the tool beside its arguments, such as MCP's `_meta`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meta: Option<CanonicalJson>,
     /// The ids of the rules that only observe, and would have taken effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub observed: Vec<String>,
@@ -91,6 +97,7 @@ pub enum DenialCode {
     RuleDenied,
     RuleUnreadable,
     InputInexact,
+    AmbiguousKey,
     ApprovalRequired,
     ApprovalRejected,
     ApprovalExpired,
@@ -101,6 +108,7 @@ pub enum DenialCode {
     UnmappedTool,
     ToolChanged,
     RepeatedKey,
+    UngovernedPayment,
 }
 
 impl From<Refusal> for DenialCode {
@@ -109,6 +117,7 @@ impl From<Refusal> for DenialCode {
             Refusal::UnmappedTool => Self::UnmappedTool,
             Refusal::ToolChanged => Self::ToolChanged,
             Refusal::RepeatedKey => Self::RepeatedKey,
+            Refusal::UngovernedPayment => Self::UngovernedPayment,
         }
     }
 }
@@ -140,6 +149,15 @@ pub struct CheckDenied {
     /// It reaches the chain only where `deniedInput` says so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<CanonicalJson>,
+    /// The size of the whole input, if it or its links were too long to be kept whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_bytes: Option<u64>,
+    /// The symbolic links that paths in the input pass through, each with its target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub links: Option<CanonicalJson>,
+    /// What reaches the tool beside its arguments, such as MCP's `_meta`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meta: Option<CanonicalJson>,
     /// The ids of the rules that only observe, and would have taken effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub observed: Vec<String>,
@@ -179,6 +197,9 @@ impl CheckDenied {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ResultRecorded {
+    /// What the user told the tool while it ran, such as the answers to an MCP server's questions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers: Option<CanonicalJson>,
     pub check_id: String,
     #[serde(default, deserialize_with = "CanonicalJson::or_null", skip_serializing_if = "Option::is_none")]
     pub error: Option<CanonicalJson>,

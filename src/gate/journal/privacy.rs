@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::events::Event;
+use crate::gate::events::{CheckDenied, Event, ResultRecorded};
 use crate::gate::state::registry::Registry;
 use crate::host::Host;
 use crate::ids::seq_of_event_id;
@@ -52,19 +52,24 @@ fn credential_field(event: &Event) -> Option<&'static str> {
         Event::AgentCreated(agent) if agent.model_config.is_some() => Some("modelConfig"),
         Event::TotalsKeyed(_) => Some("secret"),
         Event::AgentUpdated(update) if update.model_config.is_some() => Some("modelConfig"),
-        Event::KeyIssued(_) | Event::KeyRevoked(_) => Some("keySha256"),
+        Event::KeyIssued(_) | Event::KeyRevoked(_) | Event::ApprovalDecided(_) => Some("keySha256"),
         _ => None,
     }
 }
 
 /// The members of the payload that the skill's `keep` holds off the chain, and where each goes.
-fn off_chain(event: &Event, registry: &Registry) -> Vec<(&'static str, KeptIn)> {
+fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'static str, KeptIn)> {
     let Some((skill_ref, began_with)) = event.tool_call() else { return Vec::new() };
-    let Keep { input, output } =
-        registry.keep_of(skill_ref, began_with.and_then(seq_of_event_id).unwrap_or(u64::MAX));
+    let began_at = began_with.and_then(seq_of_event_id).unwrap_or(u64::MAX);
+    let Keep { input, output } = registry.keep_of(skill_ref, began_at);
     let quotes_input = event.as_denial().is_none_or(|denial| denial.code.may_quote_input());
     let reason = if quotes_input { input } else { KeptIn::Chain };
+    // A `redact` that was written for the arguments would miss the copies and the secrets in these.
+    let beside_input = if is_redacted { input.max(KeptIn::Private) } else { input };
     let members = [
+        ("links", beside_input),
+        ("meta", beside_input),
+        ("answers", beside_input.max(place_of_shared_answers(event, registry, began_at))),
         ("input", input),
         ("inputAsSent", input),
         ("reason", reason),
@@ -74,9 +79,20 @@ fn off_chain(event: &Event, registry: &Registry) -> Vec<(&'static str, KeptIn)> 
     members.into_iter().filter(|(_, place)| *place != KeptIn::Chain).collect()
 }
 
+/// An MCP server on stdio does not say which of its open calls a question is for. Such an answer names the
+/// skills of them all, and is kept as the strictest of them asks.
+fn place_of_shared_answers(event: &Event, registry: &Registry, began_at: u64) -> KeptIn {
+    let Event::ResultRecorded(ResultRecorded { answers: Some(answers), .. }) = event else {
+        return KeptIn::Chain;
+    };
+    let answers = answers.parse();
+    let skills = answers.root().items().flat_map(|answer| answer.get("skillRefs").items());
+    skills.map(|skill| registry.keep_of(&skill.text(), began_at).input).fold(KeptIn::Chain, KeptIn::max)
+}
+
 impl Privacy {
     pub(super) fn split(&self, mut event: Event, registry: &Registry, host: &dyn Host) -> Result<Parts> {
-        let off_chain = off_chain(&event, registry);
+        let off_chain = off_chain(&event, registry, self.redact.is_some());
         let input_place = off_chain.iter().find(|(name, _)| *name == "input").map(|(_, place)| *place);
         let never_shown = self.take_never_shown(&mut event, input_place);
         let whole = event.payload().ok_or_else(|| unstorable(&"it has no canonical form"))?;
@@ -142,11 +158,11 @@ impl Privacy {
             Event::Blocked(denied) | Event::SodViolation(denied) | Event::LimitViolation(denied) => {
                 // Whoever redacts the chain would not expect the store to keep the arguments of denied calls.
                 let by_default = if self.redact.is_some() { DeniedInput::None } else { DeniedInput::Private };
-                match (self.denied_input.get().unwrap_or(by_default), input_place) {
-                    (DeniedInput::None, _) => return denied.input.take().and(None),
-                    (DeniedInput::Private, None) => ("input", denied.input.take()?),
-                    (DeniedInput::Chain, _) | (DeniedInput::Private, Some(_)) => return None,
-                }
+                return match (self.denied_input.get().unwrap_or(by_default), input_place) {
+                    (DeniedInput::None, _) => take_arguments(denied).and(None),
+                    (DeniedInput::Private, None) => take_arguments(denied),
+                    (DeniedInput::Chain, _) | (DeniedInput::Private, Some(_)) => None,
+                };
             }
             // `redact` would not find a secret inside this text.
             Event::CheckAllowed(check) if self.redact.is_some() => {
@@ -168,6 +184,19 @@ impl Privacy {
         kept.put(name, &value);
         Some(kept)
     }
+}
+
+/// Takes a denied call's arguments out of its event, with what came beside them.
+fn take_arguments(denied: &mut CheckDenied) -> Option<ObjectWriter> {
+    let mut taken: Option<ObjectWriter> = None;
+    for (name, value) in
+        [("input", &mut denied.input), ("links", &mut denied.links), ("meta", &mut denied.meta)]
+    {
+        if let Some(value) = value.take() {
+            taken.get_or_insert_default().put(name, &value);
+        }
+    }
+    taken
 }
 
 fn private_row(salt: Option<&str>, payload: Option<Value>, kept: Option<Json>) -> String {
@@ -224,6 +253,7 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
         "output" | "error" | "reason" | "detail" | PRIVATE_HASH => false,
         "inputSha256" | "outputSha256" | "errorSha256" | "reasonSha256" => false,
         "inputAsSent" | "inputAsSentSha256" => false,
+        "links" | "linksSha256" | "meta" | "metaSha256" | "answers" | "answersSha256" => false,
         "input" => matches!(event, Event::ApprovalRequested(_)),
         "request" => payload.get("execute").as_bool() == Some(true),
         _ => true,

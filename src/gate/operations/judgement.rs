@@ -8,8 +8,8 @@ use crate::error::excerpt;
 use crate::gate::events::{DenialCode, Quorum, RuleCharge};
 use crate::json::{CanonicalJson, Value};
 use crate::makerchecker::wire::AskingRule;
-use crate::policy::expression::{Facts, Variable};
-use crate::policy::rules::{Rule, RuleOutcome, Verdict};
+use crate::policy::expression::{Facts, Steps, Variable};
+use crate::policy::rules::{Finding, Rule, RuleOutcome, Verdict};
 
 /// How much of a `per` value is kept beside its hash.
 const LABEL_CHARS: usize = 300;
@@ -36,6 +36,14 @@ pub struct Judgement<'a> {
     pub charges: Vec<RuleCharge>,
 }
 
+pub fn denial_code(finding: &Finding) -> DenialCode {
+    match finding.fault {
+        Some(_) if finding.has_ambiguous_key() => DenialCode::AmbiguousKey,
+        Some(_) => DenialCode::RuleUnreadable,
+        None => DenialCode::RuleDenied,
+    }
+}
+
 impl<'a> Check<'a> {
     pub fn judge(&self, input: &RuleInput) -> Outcome<Judgement<'a>> {
         let mut judgement = Judgement::default();
@@ -43,15 +51,18 @@ impl<'a> Check<'a> {
             Ok(granted) => granted,
             Err(objection) => return Ok(Judgement { objection: Some(objection), ..judgement }),
         };
+        let threshold = skill.approval.as_ref().and_then(|approval| approval.above.as_ref());
+        if let Some(Err(objection)) = threshold.map(|above| self.unambiguous(&above.field)) {
+            return Ok(Judgement { objection: Some(objection), ..judgement });
+        }
         let rules = self.state.registry.rulebook.covering(self.skill_ref, &role.info.name);
         if !rules.is_empty() {
             judgement.verdict = self.apply_rules(&rules, &role.info.name, input, &mut judgement.charges)?;
         }
         if let Some(finding) = judgement.verdict.denial() {
-            let code =
-                if finding.fault.is_some() { DenialCode::RuleUnreadable } else { DenialCode::RuleDenied };
             let rule_id = Some(finding.rule.id.clone());
-            judgement.objection = Some(Objection { rule_id, ..code.because(finding.reason()) });
+            judgement.objection =
+                Some(Objection { rule_id, ..denial_code(finding).because(finding.reason()) });
             return Ok(judgement);
         }
         judgement
@@ -77,6 +88,7 @@ impl<'a> Check<'a> {
         let is_read = |variable| rules.iter().any(|rule| rule.reads(variable));
         let context = if is_read(Variable::Context) { (input.context)()? } else { None };
         let context = context.as_ref().map(CanonicalJson::parse);
+        let steps = Steps::default();
         let facts = Facts {
             args: (input.args)(),
             context: context.as_ref().map(|context| context.root()),
@@ -85,6 +97,8 @@ impl<'a> Check<'a> {
             skill: Some(self.skill_ref),
             ran: input.is_session_known.then_some(&self.session.ran),
             opened_by: input.is_session_known.then_some(&self.session.opened_by),
+            links: Some(self.links).filter(|links| !links.is_empty()),
+            steps: Some(&steps),
         };
         let values = self.state.registry.rulebook.values();
         Ok(Verdict::of(rules, &facts, values, &mut |rule, over, charge| {

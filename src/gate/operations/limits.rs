@@ -2,7 +2,8 @@
 
 use std::cell::OnceCell;
 
-use crate::error::Result;
+use crate::decimal::Decimal;
+use crate::error::{Result, excerpt};
 use crate::gate::events::DenialCode;
 use crate::gate::state::State;
 use crate::gate::state::registry::{RoleRow, SkillRow};
@@ -11,7 +12,8 @@ use crate::gate::state::totals::{Account, contribution};
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Document, Number, Value, name_of, parse_double};
 use crate::makerchecker::wire::SkillStatus;
-use crate::policy::limits::{Quota, SkillLimits, split_skill_ref};
+use crate::policy::limits::{Quota, SkillLimits, key_case, split_skill_ref};
+use crate::policy::paths::{Links, leads_within};
 use crate::policy::{AgentStatus, RiskTier};
 
 /// Why a check is denied.
@@ -36,12 +38,16 @@ pub struct Check<'a> {
     pub agent: &'a str,
     pub skill_ref: &'a str,
     pub input_text: Option<&'a CanonicalJson>,
+    /// The symbolic links that paths in the input pass through.
+    pub links: &'a Links,
     /// Parsed only if a limit or an approval looks at it.
     pub parsed_input: OnceCell<Document<'a>>,
     pub now: Millis,
 }
 
 const FAIL_CLOSED: &str = "— denied (fail closed)";
+/// How much of an argument a reason quotes.
+const QUOTED_CHARS: usize = 1_000;
 
 impl<'a> Check<'a> {
     pub fn input(&self) -> Value<'_> {
@@ -63,12 +69,21 @@ impl<'a> Check<'a> {
         for quota in &limits.quotas {
             let account = Account::of_quota(self.agent, self.skill_ref, quota);
             let used = self.state.total(account, quota.window, self.session.seq, self.now)?;
-            verdict = verdict.and_then(|()| self.within_quota(quota, used.to_f64()));
+            verdict = verdict.and_then(|()| self.within_quota(limits, quota, &used));
         }
+        let verdict = verdict.and_then(|()| limits.fields().try_for_each(|field| self.unambiguous(field)));
         Ok(verdict.map(|()| (role, skill)))
     }
 
-    #[inline(never)]
+    /// Denies a call from which the tool might read another value for `field` than the one that was checked.
+    pub fn unambiguous(&self, field: &str) -> Result<(), Objection> {
+        if !key_case::is_ambiguous(self.input(), field) {
+            return Ok(());
+        }
+        let problem = "the input has another key that a tool could take for it; send that one spelling alone";
+        Err(self.deny(DenialCode::AmbiguousKey, format_args!("is checked on \"{field}\", but {problem}")))
+    }
+
     pub fn deny(&self, code: DenialCode, problem: std::fmt::Arguments) -> Objection {
         code.because(format!("skill \"{}\" {problem}", self.skill_ref))
     }
@@ -145,7 +160,7 @@ impl<'a> Check<'a> {
 
     fn within_amount(&self, limits: &SkillLimits) -> Result<(), Objection> {
         let Some(max) = limits.max_amount_per_invocation else { return Ok(()) };
-        let field = limits.amount_field.as_deref().unwrap_or("amount");
+        let field = limits.amount_field();
         Err(match self.input().get(field).as_f64() {
             None => self.deny(
                 DenialCode::LimitAmountUnreadable,
@@ -183,6 +198,7 @@ impl<'a> Check<'a> {
                 .as_str()
                 .ok_or_else(|| unreadable(LimitAllowlistUnreadable, "an allowlist", field))?;
             if !list.values.iter().any(|listed| *listed == value) {
+                let value = excerpt(&value, QUOTED_CHARS);
                 return Err(self.deny(
                     LimitAllowlist,
                     format_args!("value \"{value}\" for \"{field}\" is not on the allowlist — denied"),
@@ -193,35 +209,55 @@ impl<'a> Check<'a> {
             let (field, prefix) = (&scope.field, &scope.prefix);
             let path = self.input().get(field).as_str().filter(|path| !path.is_empty());
             let path = path.ok_or_else(|| unreadable(LimitPathUnreadable, "a path scope", field))?;
-            if !scope.admits(&path) {
-                return Err(self.deny(
-                    LimitPath,
-                    format_args!(
-                        "path \"{path}\" for \"{field}\" is outside the allowed prefix \"{prefix}\" — denied"
-                    ),
-                ));
-            }
+            let way = match scope.admits(&path) {
+                true if leads_within(&path, prefix, self.links) => return Ok(()),
+                true => "passes through a symbolic link, and may end",
+                false => "is",
+            };
+            let path = excerpt(&path, QUOTED_CHARS);
+            return Err(self.deny(
+                LimitPath,
+                format_args!(
+                    "path \"{path}\" for \"{field}\" {way} outside the allowed prefix \"{prefix}\" — denied"
+                ),
+            ));
         }
         Ok(())
     }
 
-    fn within_quota(&self, quota: &Quota, used: f64) -> Result<(), Objection> {
-        let (key, field) = (&quota.key, quota.field.as_deref().unwrap_or(""));
-        Err(match contribution(quota, self.input()) {
-            None => self.deny(
-                DenialCode::LimitQuotaUnreadable,
-                format_args!("has quota \"{key}\" on \"{field}\" but the input field is missing or non-numeric {FAIL_CLOSED}"),
-            ),
-            Some(amount) if amount < 0.0 => self.deny(
+    /// What the call adds to the total that this quota bounds. Every quota with the same key adds to it.
+    fn added_to(&self, limits: &SkillLimits, key: &str) -> Result<Decimal, Objection> {
+        let mut sharing = limits.charged_quotas().filter(|quota| quota.key == key);
+        sharing.try_fold(Decimal::default(), |sum, quota| match contribution(quota, self.input()) {
+            None => {
+                let field = quota.field.as_deref().unwrap_or("");
+                Err(self.deny(
+                    DenialCode::LimitQuotaUnreadable,
+                    format_args!("has quota \"{key}\" on \"{field}\" but the input field is missing or non-numeric {FAIL_CLOSED}"),
+                ))
+            }
+            Some(amount) if amount < 0.0 => Err(self.deny(
                 DenialCode::LimitQuota,
                 format_args!("quota \"{key}\" contribution {} is negative {FAIL_CLOSED}", Number(amount)),
-            ),
-            Some(amount) if used + amount > quota.max => {
-                let (window, used, amount, max) = (name_of(&quota.window), Number(used), Number(amount), Number(quota.max));
-                self.deny(DenialCode::LimitQuota, format_args!("quota \"{key}\" ({window}) would exceed its limit: used {used} + {amount} > {max}"))
-            }
-            Some(_) => return Ok(()),
+            )),
+            Some(amount) => Ok(sum.plus(&Decimal::of(amount))),
         })
+    }
+
+    fn within_quota(&self, limits: &SkillLimits, quota: &Quota, used: &Decimal) -> Result<(), Objection> {
+        let Quota { key, max, window, .. } = quota;
+        let added = self.added_to(limits, key)?;
+        if !used.plus(&added).exceeds(&Decimal::of(*max)) {
+            return Ok(());
+        }
+        let [used, added, max] = [used.to_f64(), added.to_f64(), *max].map(Number);
+        Err(self.deny(
+            DenialCode::LimitQuota,
+            format_args!(
+                "quota \"{key}\" ({}) would exceed its limit: used {used} + {added} > {max}",
+                name_of(window)
+            ),
+        ))
     }
 }
 

@@ -13,16 +13,18 @@ use crate::gate::journal::{ChainReader, StoredEvent};
 use crate::host::Host;
 use crate::json::{CanonicalJson, Value};
 use crate::makerchecker::wire::ExplainedDecision;
+use crate::policy::paths::Links;
 use crate::table::Table;
 
 /// Denials that come from something other than the policy. So do all that begin with `approval_`.
-const NOT_BY_POLICY: [&str; 7] = [
+const NOT_BY_POLICY: [&str; 8] = [
     "agent_not_active",
     "gate_frozen",
     "input_inexact",
     "repeated_key",
     "skill_deprecated",
     "tool_changed",
+    "ungoverned_payment",
     "unmapped_tool",
 ];
 
@@ -126,9 +128,11 @@ impl Replay {
             (shown("agentName").text(), shown(if is_request { "stepKey" } else { "skillRef" }).text());
         let now = parse_rfc3339(&event.get("occurred_at").text())
             .ok_or_else(|| Error::new(ErrorCode::InvalidArgument, "an event of the bundle has no time"))?;
-        let input = object_in(shown("input"));
+        // What is left of arguments that were cut short is not what was decided.
+        let input = object_in(shown("input")).filter(|_| shown("inputBytes").is_missing());
+        let links = object_in(shown("links")).and_then(|links| Links::try_from(links).ok());
         let call = SandboxCall { session, agent: &agent, skill: &skill, input: input.as_ref(), now };
-        let ruling = self.sandbox.decide(&call)?;
+        let ruling = self.sandbox.decide_through(&call, &links.unwrap_or_default())?;
 
         let decision = ruling.hidden.is_none().then_some(ruling.decided.decision);
         // An approved call was counted when it asked, unless it is only by now that it would be denied.

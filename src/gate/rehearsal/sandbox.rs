@@ -9,7 +9,7 @@ use tsify::Tsify;
 
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{DenialCode, RuleCharge};
-use crate::gate::operations::judgement::{Judgement, RuleInput};
+use crate::gate::operations::judgement::{Judgement, RuleInput, denial_code};
 use crate::gate::operations::limits::Check;
 use crate::gate::operations::{Gate, GateParts, OperationError};
 use crate::gate::state::State;
@@ -19,6 +19,7 @@ use crate::json::{CanonicalJson, Invalid, ObjectWriter, Value, name_of};
 use crate::makerchecker::wire::ExplainedDecision;
 use crate::object;
 use crate::policy::expression::Variable;
+use crate::policy::paths::Links;
 use crate::policy::rules::{Finding, RuleOutcome};
 
 pub struct Sandbox {
@@ -93,8 +94,7 @@ impl SandboxCall<'_> {
             certain().next().ok_or_else(|| findings().find_map(|finding| self.hidden_from(finding)))?;
         let (decision, code) = match outcome {
             RuleOutcome::Ask => (ExplainedDecision::Ask, DenialCode::ApprovalRequired),
-            _ if first.fault.is_some() => (ExplainedDecision::Deny, DenialCode::RuleUnreadable),
-            _ => (ExplainedDecision::Deny, DenialCode::RuleDenied),
+            _ => (ExplainedDecision::Deny, denial_code(first)),
         };
         let rules = certain().map(|finding| finding.rule.id.clone()).collect();
         Ok(CallDecision { decision, rules, code: Some(name_of(&code)), reason: Some(first.reason()) })
@@ -172,12 +172,17 @@ impl Sandbox {
     }
 
     pub fn decide(&self, call: &SandboxCall) -> Result<Ruling> {
+        self.decide_through(call, &Links::default())
+    }
+
+    pub fn decide_through(&self, call: &SandboxCall, links: &Links) -> Result<Ruling> {
         let check = Check {
             state: &self.state,
             session: &call.session.row.borrow(),
             agent: call.agent,
             skill_ref: call.skill,
             input_text: call.input,
+            links,
             parsed_input: OnceCell::new(),
             now: call.now,
         };

@@ -67,9 +67,9 @@ impl State {
             Rc::make_mut(&mut session.ran).push(skill_ref.into());
         }
 
-        let quotas = self.registry.limits(agent, skill_ref).map_or(&[][..], |limits| &limits.quotas);
-        let input = input.filter(|_| !quotas.is_empty()).map(CanonicalJson::parse);
-        for quota in quotas {
+        let limits = self.registry.limits(agent, skill_ref).filter(|limits| !limits.quotas.is_empty());
+        let input = limits.and(input).map(CanonicalJson::parse);
+        for quota in limits.iter().flat_map(|limits| limits.charged_quotas()) {
             let amount = contribution(quota, input.as_ref().map_or(Value::MISSING, |input| input.root()))
                 .ok_or_else(|| unreadable_state("has an allow without the amount that its quota counts"))?;
             self.charge_quota(Account::of_quota(agent_name, skill_ref, quota), session.seq, amount, at)?;
@@ -121,7 +121,8 @@ impl State {
             self.count_decision(header.at, CheckDecision::Denied)?;
             check.observed.iter().try_for_each(|id| self.count_effect(id, Effect::Observed))?;
         }
-        if let (DenialCode::RuleDenied | DenialCode::RuleUnreadable, Some(id)) = (check.code, &check.rule_id)
+        if let (DenialCode::RuleDenied | DenialCode::RuleUnreadable | DenialCode::AmbiguousKey, Some(id)) =
+            (check.code, &check.rule_id)
         {
             self.count_effect(id, Effect::Denied)?;
         }

@@ -110,6 +110,12 @@ pub struct ProxyCheckInput {
     pub skill_ref: String,
     #[tsify(optional, type = "Record<string, unknown>")]
     pub input: Option<Json>,
+    /// For a gate: each symbolic link that a path in the input passes through, with its target.
+    #[tsify(optional, type = "Record<string, string | null>")]
+    pub links: Option<Json>,
+    /// For a gate: what reaches the tool beside its arguments. It is recorded, and nothing is decided by it.
+    #[tsify(optional, type = "Record<string, unknown>")]
+    pub meta: Option<Json>,
     /// For a gate: the check is allowed only by using this approval, and never opens a request.
     #[tsify(optional)]
     pub approval_id: Option<String>,
@@ -126,6 +132,9 @@ pub struct ProxyRecordInput {
     pub output: Option<Json>,
     #[tsify(optional, type = "unknown")]
     pub error: Option<Json>,
+    /// For a gate: what the user told the tool while it ran. It is kept as the call's input is.
+    #[tsify(optional, type = "unknown")]
+    pub answers: Option<Json>,
 }
 
 #[derive(Serialize, Tsify)]

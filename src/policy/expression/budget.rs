@@ -1,19 +1,33 @@
-//! The bound on the time and memory of one evaluation.
+//! The bound on the time and memory that the rules take for one check.
 //!
 //! A step is about one node of the tree. The prices are set so that a pass over 1 MiB of input fits,
 //! and so that what an expression builds stays within a few tens of megabytes.
 
+use std::cell::Cell;
+
 use super::fault::Problem;
-use crate::limits::EXPRESSION_STEPS;
+use crate::limits::EXPRESSION_STEPS as CHECK_STEPS;
+
+/// The steps that a check has left. All of its expressions draw on them.
+pub struct Steps(Cell<usize>);
+
+impl Default for Steps {
+    fn default() -> Self {
+        Self(Cell::new(CHECK_STEPS))
+    }
+}
+
+impl Steps {
+    pub(super) fn spend_on<T>(&self, work: impl FnOnce(&mut Budget) -> T) -> T {
+        let mut budget = Budget { steps_left: self.0.get() };
+        let result = work(&mut budget);
+        self.0.set(budget.steps_left);
+        result
+    }
+}
 
 pub(super) struct Budget {
     steps_left: usize,
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { steps_left: EXPRESSION_STEPS }
-    }
 }
 
 impl Budget {

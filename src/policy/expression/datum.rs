@@ -148,17 +148,20 @@ impl<'a> Datum<'a> {
         Ok(Items::Built(Rc::new(keys), 0))
     }
 
-    /// The items of a list, or else the value alone.
     pub fn into_list(self) -> Result<Vec<Self>, Problem> {
-        if self.type_of() != Types::LIST {
-            return Ok(vec![self]);
-        }
-        let budget = &mut Budget::default();
+        super::Steps::default().spend_on(|budget| self.listed(budget))
+    }
+
+    /// The items of a list, or else the value alone.
+    pub(super) fn listed(self, budget: &mut Budget) -> Result<Vec<Self>, Problem> {
         let read = |item: Self, budget: &mut Budget| {
             let item = item.read(budget)?;
             // A short list can hold one long text many times, and the caller will copy each.
             budget.copy(item.text().map_or("", |text| text)).map(|()| item)
         };
+        if self.type_of() != Types::LIST {
+            return Ok(vec![read(self, budget)?]);
+        }
         self.items(budget)?.map(|item| read(item, budget)).collect()
     }
 }
@@ -193,7 +196,7 @@ pub(super) fn members<'a>(object: Value<'a>, budget: &mut Budget) -> Result<Memb
 }
 
 /// The number, unless it is so large that the double stands for a neighbouring integer.
-fn exact_number(json: Value) -> Option<f64> {
+pub(super) fn exact_number(json: Value) -> Option<f64> {
     let number = json.as_f64().filter(|number| number.is_finite())?;
     if number.abs() < EXACT_INTEGERS_END {
         return Some(number);

@@ -2,23 +2,31 @@
 
 use std::rc::Rc;
 
+use super::budget::Budget;
 use super::datum::Datum;
 use super::fault::{Fault, Problem};
 use super::operators::Operators;
+use super::readers::Glob;
 use super::tree::{Form, Loop, Node, Variable};
 use super::types::Types;
 use super::{Facts, Values, readers};
 
 type Outcome<'a, T = Datum<'a>> = Result<T, Fault<'a>>;
 
-pub(super) fn evaluate<'a>(root: &'a Node, facts: &Facts<'a>, values: &'a Values) -> Outcome<'a> {
-    Evaluator { facts, values, operators: Operators::default(), items: Vec::new() }.value(root)
+pub(super) fn evaluate<'a>(
+    root: &'a Node,
+    facts: &Facts<'a>,
+    values: &'a Values,
+    budget: &mut Budget,
+) -> Outcome<'a> {
+    Evaluator { facts, values, operators: Operators::new(facts, values, budget), items: Vec::new() }
+        .value(root)
 }
 
 struct Evaluator<'f, 'a> {
     facts: &'f Facts<'a>,
     values: &'a Values,
-    operators: Operators<'a>,
+    operators: Operators<'a, 'f>,
     /// The current item of each loop, the outermost first. It is read only where the body uses it.
     items: Vec<Datum<'a>>,
 }
@@ -36,8 +44,7 @@ impl<'a> Tally<'a> {
 
     /// Counts a term, and says whether the result is settled.
     fn settles(&mut self, term: Outcome<'a, bool>) -> bool {
-        let is_settled =
-            term.map_or_else(|fault| fault.problem == Problem::TooMuchWork, |holds| holds == self.decisive);
+        let is_settled = term.map_or_else(|fault| fault.problem.is_final(), |holds| holds == self.decisive);
         if is_settled || self.outcome.is_ok() {
             self.outcome = term;
         }
@@ -110,26 +117,32 @@ impl<'a> Evaluator<'_, 'a> {
             }
             (Form::Matches(pattern), [text]) => {
                 let text = self.value(text)?;
-                text.text()
-                    .and_then(|text| pattern.matches(text, &mut self.operators.budget))
-                    .map(Datum::Bool)
+                text.text().and_then(|text| pattern.matches(text, self.operators.budget)).map(Datum::Bool)
             }
             (Form::Glob(glob), [path]) => match self.receiver(path, &[Types::PATH])? {
-                Datum::Read(Types::PATH, text) => {
-                    self.operators.budget.search(&text, glob.size()).and_then(|()| {
-                        Ok(Datum::Bool(glob.matches(&readers::path(&text).ok_or(Problem::NotPath)?)))
-                    })
-                }
+                Datum::Read(Types::PATH, text) => self.fits_glob(glob, &text).map(Datum::Bool),
                 _ => Err(Problem::WrongType),
             },
             // The parser builds no other node.
             _ => Err(Problem::WrongType),
         };
-        result.and_then(|datum| datum.read(&mut self.operators.budget)).map_err(here)
+        result.and_then(|datum| datum.read(self.operators.budget)).map_err(here)
     }
 
     fn holds(&mut self, node: &'a Node) -> Outcome<'a, bool> {
         self.value(node)?.boolean().map_err(|problem| Fault::new(problem, node))
+    }
+
+    /// Where links are followed, so is the folder that the pattern starts with, as the prefix of `within` is.
+    fn fits_glob(&mut self, glob: &Glob, text: &str) -> Result<bool, Problem> {
+        let text = self.operators.follow(text)?;
+        self.operators.budget.search(&text, glob.size())?;
+        let path = readers::path(&text).ok_or(Problem::NotPath)?;
+        let Some(folder) = self.facts.links.and_then(|_| glob.folder()) else {
+            return Ok(glob.matches(&path));
+        };
+        let folder = self.operators.follow(&folder)?;
+        Ok(glob.matches_from(&readers::path(&folder).ok_or(Problem::NotPath)?, &path))
     }
 
     /// The first argument of a call. A reader's method parses the text itself, so in
@@ -195,7 +208,7 @@ impl<'a> Evaluator<'_, 'a> {
 
     fn run_loop(&mut self, kind: Loop, range: &'a Node, bodies: &'a [Node]) -> Outcome<'a> {
         let here = |problem| Fault::new(problem, range);
-        let items = self.value(range)?.items(&mut self.operators.budget).map_err(here)?;
+        let items = self.value(range)?.items(self.operators.budget).map_err(here)?;
         let (condition, transform) = match (kind, bodies) {
             (Loop::Map, [transform]) => (None, Some(transform)),
             _ => (bodies.first(), bodies.get(1)),

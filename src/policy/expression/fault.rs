@@ -26,13 +26,24 @@ pub enum Problem {
     NotUrl,
     NotEmail,
     NotPath,
+    /// The path passes through a link that cannot be read, or that tools would follow to different places.
+    LostInLinks,
     NotCommand,
+    /// The arguments have a key that differs only in case from the one that is read.
+    AmbiguousKey,
     /// Regular expressions disagree on whether it is a case of an ASCII letter.
     AmbiguousCase,
     NotAmount,
     /// The caller did not give this fact, as when a session's context was erased.
     NotGiven,
     TooMuchWork,
+}
+
+impl Problem {
+    /// Whether it ends the evaluation, so that no other term can outweigh it.
+    pub(super) fn is_final(self) -> bool {
+        matches!(self, Self::TooMuchWork | Self::AmbiguousKey)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +61,7 @@ impl<'a> Fault<'a> {
 impl Display for Fault<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let predicate = match self.problem {
-            Problem::TooMuchWork => return f.write_str("the input is too large for the rule's step budget"),
+            Problem::TooMuchWork => return f.write_str("the input is too large for the rules' step budget"),
             Problem::Missing => "is missing",
             Problem::NoSuchItem => "lacks an item that the rule reads",
             Problem::WrongType | Problem::NotMap => "has the wrong type",
@@ -61,6 +72,8 @@ impl Display for Fault<'_> {
             Problem::NotUrl => "is not a plain absolute URL",
             Problem::NotEmail => "is not one plain email address",
             Problem::NotPath => "is not a plain absolute path",
+            Problem::LostInLinks => "passes through a symbolic link that cannot be followed to one place",
+            Problem::AmbiguousKey => "is read, but a key of the call differs from it only in case",
             Problem::NotCommand => "is not one plain shell command",
             Problem::AmbiguousCase => "holds a letter whose case is ambiguous",
             Problem::NotAmount => "is not an amount of zero or more",

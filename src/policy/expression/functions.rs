@@ -120,7 +120,7 @@ impl Signature {
     pub fn call<'a>(
         &self,
         arguments: &[Datum<'a>],
-        operators: &mut Operators<'a>,
+        operators: &mut Operators<'a, '_>,
     ) -> Result<Datum<'a>, Problem> {
         if !arguments
             .iter()
@@ -157,9 +157,9 @@ impl Signature {
         &self,
         text: &Text<'a>,
         rest: &[Datum<'a>],
-        operators: &mut Operators<'a>,
+        operators: &mut Operators<'a, '_>,
     ) -> Result<Datum<'a>, Problem> {
-        let budget = &mut operators.budget;
+        let budget = &mut *operators.budget;
         let other: &str = rest.first().map_or(Ok(""), |other| other.text().map(|other| &**other))?;
         budget.scan(other)?;
         match self.function {
@@ -169,7 +169,6 @@ impl Signature {
         }
         let url = || readers::url(text).ok_or(Problem::NotUrl);
         let email = || readers::email(text).ok_or(Problem::NotEmail);
-        let path = |text| readers::path(text).ok_or(Problem::NotPath);
         let accepted = || Datum::Read(self.result, text.clone());
         Ok(match self.function {
             Function::Size => Datum::Int(text.chars().count() as i64),
@@ -190,8 +189,13 @@ impl Signature {
             Function::Email => email().map(|_| accepted())?,
             Function::GetAddress => email().map(|_| text.part(lower_case(text)))?,
             Function::GetDomain => text.part(lower_case(email()?.domain)),
-            Function::Path => path(text).map(|_| accepted())?,
-            Function::Within => Datum::Bool(path(text)?.is_within(&path(other)?)),
+            Function::Path => readers::path(text).map(|_| accepted()).ok_or(Problem::NotPath)?,
+            Function::Within => {
+                let (path, folder) = (operators.follow(text)?, operators.follow(other)?);
+                let (path, folder) =
+                    readers::path(&path).zip(readers::path(&folder)).ok_or(Problem::NotPath)?;
+                Datum::Bool(path.is_within(&folder))
+            }
             Function::Split | Function::Words => {
                 let mut parts = Vec::new();
                 let mut keep = |part: Cow<str>| budget.keep_item().map(|()| parts.push(text.part(part)));

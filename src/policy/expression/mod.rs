@@ -10,6 +10,7 @@ mod datum;
 mod evaluate;
 mod fault;
 mod functions;
+mod members;
 mod mistake;
 mod operators;
 mod parse;
@@ -20,22 +21,21 @@ mod tests;
 mod tokens;
 mod tree;
 mod types;
-
-use std::rc::Rc;
+mod values;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+pub use self::budget::Steps;
 pub use self::datum::{Datum, EXACT_INTEGERS_END};
 pub use self::fault::{Fault, Problem};
 use self::mistake::Mistake;
 pub use self::tree::Variable;
 use self::tree::{Form, Node, Operator};
 pub use self::types::Types;
-use crate::json::{Document, Value, suggestion};
+pub use self::values::Values;
+use crate::json::{Value, suggestion};
+use crate::policy::paths::Links;
 use crate::table::Table;
-
-/// A policy's `values`, by name.
-pub type Values = Table<Rc<Document<'static>>>;
 
 /// What an expression can read of one call. Reading a fact that is not given is an error.
 #[derive(Clone, Copy, Default)]
@@ -49,6 +49,10 @@ pub struct Facts<'a> {
     /// The distinct skills allowed so far in the session.
     pub ran: Option<&'a [String]>,
     pub opened_by: Option<&'a str>,
+    /// With these, `path(x)` stands for the place that `x` leads to. Without them it is the path as written.
+    pub links: Option<&'a Links>,
+    /// What is left of the check's budget. Without it, the expression has a whole one to itself.
+    pub steps: Option<&'a Steps>,
 }
 
 /// It is stored as its text, and checked whenever it is read.
@@ -121,7 +125,22 @@ impl Expression {
     }
 
     pub fn evaluate<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<Datum<'a>, Fault<'a>> {
-        evaluate::evaluate(&self.root, facts, values)
+        let own = Steps::default();
+        facts.steps.unwrap_or(&own).spend_on(|budget| evaluate::evaluate(&self.root, facts, values, budget))
+    }
+
+    /// The items of the result if it is a list, or else the result alone.
+    pub fn evaluate_list<'a>(
+        &'a self,
+        facts: &Facts<'a>,
+        values: &'a Values,
+    ) -> Result<Vec<Datum<'a>>, Fault<'a>> {
+        let (result, own) = (self.evaluate(facts, values)?, Steps::default());
+        facts
+            .steps
+            .unwrap_or(&own)
+            .spend_on(|budget| result.listed(budget))
+            .map_err(|problem| self.fault(problem))
     }
 
     /// A result that is no boolean is an error.

@@ -1,28 +1,42 @@
 //! Comparison, arithmetic, and looking into lists and maps.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::budget::Budget;
-use super::datum::{Datum, Members, exact_double, members};
+use super::datum::{Datum, exact_double};
 use super::fault::Problem;
+use super::members::MemberFinder;
 use super::tree::Operator;
 use super::types::Types;
+use super::{Facts, Values, readers};
 use crate::json::Value;
+use crate::policy::paths::Links;
 
-/// An object with more members than this is sorted once and then searched, so that a loop which looks up
-/// each of its keys is still one pass.
-const MEMBERS_SCANNED: usize = 64;
-const OBJECTS_KEPT_SORTED: usize = 4;
+const STEPS_OF_A_WALK: usize = 64;
 
 /// The state that the operators of one evaluation share.
-#[derive(Default)]
-pub(super) struct Operators<'a> {
-    pub budget: Budget,
-    /// Large objects by their text, the latest first.
-    sorted: Vec<(&'a str, Members<'a>)>,
+pub(super) struct Operators<'a, 'b> {
+    pub budget: &'b mut Budget,
+    links: Option<&'a Links>,
+    values: &'a Values,
+    members: MemberFinder<'a>,
 }
 
-impl<'a> Operators<'a> {
+impl<'a, 'b> Operators<'a, 'b> {
+    pub fn new(facts: &Facts<'a>, values: &'a Values, budget: &'b mut Budget) -> Self {
+        Self { budget, links: facts.links, values, members: MemberFinder::new(facts.args) }
+    }
+
+    /// The place that a path leads to through the check's links. With no links to follow, it is the path itself.
+    pub fn follow<'t>(&mut self, path: &'t str) -> Result<Cow<'t, str>, Problem> {
+        let Some(links) = self.links else { return Ok(path.into()) };
+        readers::path(path).ok_or(Problem::NotPath)?;
+        let followed = links.follow(path);
+        self.budget.spend(STEPS_OF_A_WALK + followed.work)?;
+        followed.only_end().map(Cow::Owned).ok_or(Problem::LostInLinks)
+    }
+
     pub fn apply(&mut self, operator: Operator, a: &Datum<'a>, b: &Datum<'a>) -> Result<Datum<'a>, Problem> {
         Ok(Datum::Bool(match operator {
             Operator::Equal => self.equal(a, b)?,
@@ -61,11 +75,10 @@ impl<'a> Operators<'a> {
         // Input nests far deeper than the stack allows, so pairs of parts wait in a list.
         let mut waiting = Vec::new();
         let mut outcome = self.equal_on_top(a, b, &mut waiting);
-        while !matches!(outcome, Ok(false) | Err(Problem::TooMuchWork))
+        while outcome.unwrap_or_else(|problem| !problem.is_final())
             && let Some((a, b)) = waiting.pop()
         {
-            let pair =
-                Datum::read(a, &mut self.budget).and_then(|a| Ok((a, Datum::read(b, &mut self.budget)?)));
+            let pair = Datum::read(a, self.budget).and_then(|a| Ok((a, Datum::read(b, self.budget)?)));
             match pair.and_then(|(a, b)| self.equal_on_top(&a, &b, &mut waiting)) {
                 Ok(true) => {}
                 otherwise => outcome = otherwise,
@@ -89,10 +102,14 @@ impl<'a> Operators<'a> {
             _ if types == b.type_of() && types.overlaps(Types::CONTAINER) => {}
             _ => return Ok(self.compare(a, b)? == Some(Ordering::Equal)),
         }
+        if let (Datum::Json(_), Datum::Map(entries)) = (a, b) {
+            // The rule's own keys are read from the object, so that one in another case is noticed.
+            entries.iter().try_for_each(|(key, _)| self.get(a, key).map(drop))?;
+        }
         if self.size(a)? != self.size(b)? {
             return Ok(false);
         }
-        for (ours, theirs) in a.items(&mut self.budget)?.zip(b.items(&mut self.budget)?) {
+        for (ours, theirs) in a.items(self.budget)?.zip(b.items(self.budget)?) {
             self.budget.keep_item()?;
             let pair = if types == Types::LIST {
                 Some((ours, theirs))
@@ -112,20 +129,26 @@ impl<'a> Operators<'a> {
         {
             return Ok(!self.member(*object, key)?.is_missing());
         }
+        if let Datum::Json(list) = container
+            && let Some(is_listed) = self.values.look_up(*list, wanted)
+        {
+            // A look-up compares the value with one item on each level of the index.
+            self.budget.keep_item().and(self.budget.scan(wanted.text().map_or("", |text| text)))?;
+            return Ok(is_listed);
+        }
         // CEL's implementations disagree on looking in a map for what cannot be a key.
         if container.type_of() == Types::MAP && !wanted.type_of().overlaps(Types::KEY.or(Types::DOUBLE)) {
             return Err(Problem::Incomparable);
         }
         let (mut has_its_type, mut is_empty, mut failure) = (matches!(wanted, Datum::Null), true, None);
-        for item in container.items(&mut self.budget)? {
+        for item in container.items(self.budget)? {
             is_empty = false;
-            let compared =
-                item.read(&mut self.budget).and_then(|item| Ok((self.equal(wanted, &item)?, item)));
+            let compared = item.read(self.budget).and_then(|item| Ok((self.equal(wanted, &item)?, item)));
             match compared {
                 Ok((true, _)) => return Ok(true),
                 Ok((false, item)) => has_its_type |= !matches!(item, Datum::Null),
                 Err(Problem::Incomparable) => {}
-                Err(Problem::TooMuchWork) => return Err(Problem::TooMuchWork),
+                Err(problem) if problem.is_final() => return Err(problem),
                 Err(problem) => failure = Some(problem),
             }
         }
@@ -137,7 +160,7 @@ impl<'a> Operators<'a> {
         if let Datum::List(items) = container {
             return Ok(items.len());
         }
-        let count = container.items(&mut self.budget)?.count();
+        let count = container.items(self.budget)?.count();
         self.budget.spend(count).map(|()| count)
     }
 
@@ -174,29 +197,7 @@ impl<'a> Operators<'a> {
     }
 
     fn member(&mut self, object: Value<'a>, key: &str) -> Result<Value<'a>, Problem> {
-        let (mut found, mut unseen) = (Value::MISSING, object.members());
-        for (name, value) in unseen.by_ref().take(MEMBERS_SCANNED) {
-            let written = name.raw();
-            self.budget.spend(written.len() / 8)?;
-            // Of a repeated key the last wins, so the scan goes on.
-            if written.len() >= key.len() + 2 && name.is(key) {
-                found = value;
-            }
-        }
-        if unseen.next().is_none() { Ok(found) } else { self.member_of_large(object, key) }
-    }
-
-    fn member_of_large(&mut self, object: Value<'a>, key: &str) -> Result<Value<'a>, Problem> {
-        self.budget.spend(MEMBERS_SCANNED / 4).and(self.budget.copy(key))?;
-        let is_this = |(text, _): &&(&str, Members)| std::ptr::eq(*text, object.raw());
-        if !self.sorted.iter().any(|entry| is_this(&entry)) {
-            self.sorted.truncate(OBJECTS_KEPT_SORTED - 1);
-            self.sorted.insert(0, (object.raw(), members(object, &mut self.budget)?));
-        }
-        let found = self.sorted.iter().find(is_this).and_then(|(_, members)| {
-            members.get(members.binary_search_by(|(name, _)| crate::json::utf16_order(name, key)).ok()?)
-        });
-        Ok(found.map_or(Value::MISSING, |(_, value)| *value))
+        self.members.find(object, key, self.budget)
     }
 
     /// `container[index]`, yet to be read.
@@ -214,7 +215,7 @@ impl<'a> Operators<'a> {
             return items.get(position).cloned().ok_or(Problem::NoSuchItem);
         }
         let mut passed = 0;
-        let item = container.items(&mut self.budget)?.inspect(|_| passed += 1).nth(position);
+        let item = container.items(self.budget)?.inspect(|_| passed += 1).nth(position);
         self.budget.spend(passed)?;
         item.ok_or(Problem::NoSuchItem)
     }
@@ -244,7 +245,7 @@ impl<'a> Operators<'a> {
             }
             _ if operator == Operator::Add && a.type_of() == Types::LIST && b.type_of() == Types::LIST => {
                 let mut joined = Vec::new();
-                for item in a.items(&mut self.budget)?.chain(b.items(&mut self.budget)?) {
+                for item in a.items(self.budget)?.chain(b.items(self.budget)?) {
                     self.budget.keep_item()?;
                     joined.push(item);
                 }

@@ -6,7 +6,7 @@ use tsify::Tsify;
 use super::RuleTotal;
 use crate::json::{Path, to_json};
 use crate::policy::ApprovalRule;
-use crate::policy::expression::{Expression, Facts, Fault, Values, Variable};
+use crate::policy::expression::{Expression, Facts, Fault, Problem, Values, Variable};
 
 /// Denies a call, or makes it wait for a person. A rule never allows what a grant does not.
 #[derive(Serialize, Deserialize, Tsify)]
@@ -95,15 +95,21 @@ impl Rule {
         self.expressions().any(|expression| expression.reads(variable))
     }
 
-    /// An error in `when` or in `unless` does not matter if the other rules out a match.
+    /// An error in `when` or in `unless` does not matter if the other rules out a match, unless it is
+    /// an ambiguous key.
     pub(super) fn matches<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<bool, Fault<'a>> {
         let when = self.when.as_ref().map_or(Ok(true), |when| when.holds(facts, values));
-        if matches!(when, Ok(false)) {
-            return Ok(false);
+        if matches!(when, Ok(false)) || is_ambiguous(&when) {
+            return when;
         }
         match self.unless.as_ref().map_or(Ok(false), |unless| unless.holds(facts, values)) {
             Ok(true) => Ok(false),
+            unless if is_ambiguous(&unless) => unless,
             unless => when.and(unless).map(|_| true),
         }
     }
+}
+
+fn is_ambiguous(outcome: &Result<bool, Fault>) -> bool {
+    outcome.is_err_and(|fault| fault.problem == Problem::AmbiguousKey)
 }

@@ -39,6 +39,8 @@ pub struct Finding<'a> {
     pub outcome: RuleOutcome,
     /// Set if the rule takes effect because it could not be evaluated.
     pub fault: Option<Unreadable>,
+    /// Whether the rule matches only once the call's paths are followed through their links.
+    pub is_by_link: bool,
     /// What to add to the rule's total if the call is allowed.
     pub charge: Option<Charge>,
 }
@@ -55,11 +57,16 @@ pub struct Verdict<'a> {
 impl<'a> Verdict<'a> {
     /// Fails only if a total cannot be read.
     pub fn of(rules: &[&'a Rule], facts: &Facts, values: &Values, used: &mut ReadTotal) -> Result<Self> {
+        // The rules share one budget of steps. The strictest go first, so that a rule which only asks or
+        // observes cannot get a call denied by using the budget up.
+        let mut order: Vec<_> = rules.iter().enumerate().collect();
+        order.sort_by_key(|(_, rule)| (rule.observe, rule.effect == RuleEffect::Ask));
         let mut findings = Vec::with_capacity(rules.len());
-        for rule in rules {
-            findings.push(Finding::of(rule, facts, values, used)?);
+        for (position, rule) in order {
+            findings.push((position, Finding::of(rule, facts, values, used)?));
         }
-        Ok(Self { findings })
+        findings.sort_by_key(|(position, _)| *position);
+        Ok(Self { findings: findings.into_iter().map(|(_, finding)| finding).collect() })
     }
 
     pub fn with_outcome(&self, outcome: RuleOutcome) -> impl Iterator<Item = &Finding<'a>> {
@@ -79,12 +86,19 @@ impl<'a> Finding<'a> {
             RuleEffect::Deny => RuleOutcome::Deny,
             RuleEffect::Ask => RuleOutcome::Ask,
         };
-        let mut finding = Self { rule, outcome, fault: None, charge: None };
-        match (rule.matches(facts, values), &rule.over) {
+        let mut finding = Self { rule, outcome, fault: None, is_by_link: false, charge: None };
+        // A call must pass both as it is written and where its links lead, so a link can only deny more.
+        let as_written = &Facts { links: None, ..*facts };
+        let mut matched = rule.matches(as_written, values);
+        if facts.links.is_some() && matches!(matched, Ok(false)) {
+            matched = rule.matches(facts, values);
+            finding.is_by_link = matches!(matched, Ok(true));
+        }
+        match (matched, &rule.over) {
             (Err(fault), _) => finding.fault = Some(fault.into()),
             (Ok(false), _) => finding.outcome = RuleOutcome::NoMatch,
             (Ok(true), None) => {}
-            (Ok(true), Some(over)) => match over.charge(facts, values) {
+            (Ok(true), Some(over)) => match over.charge(as_written, values) {
                 Err(fault) => finding.fault = Some(fault.into()),
                 Ok(charge) => {
                     if !used(rule, over, &charge)?.plus(&charge.amount).exceeds(&Decimal::of(over.max)) {
@@ -94,11 +108,28 @@ impl<'a> Finding<'a> {
                 }
             },
         }
+        // An approver could not tell which of two such keys the tool will read, so even a rule that asks denies.
+        if finding.has_ambiguous_key() && !rule.observe {
+            finding.outcome = RuleOutcome::Deny;
+        }
         Ok(finding)
+    }
+
+    pub fn has_ambiguous_key(&self) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.problem == Problem::AmbiguousKey)
     }
 
     /// Why the rule takes effect. Our own wording quotes no argument, context, value or total.
     pub fn reason(&self) -> String {
+        let reason = self.reason_of_rule();
+        if self.is_by_link {
+            format!("a path of this call passes through a symbolic link: {reason}")
+        } else {
+            reason
+        }
+    }
+
+    fn reason_of_rule(&self) -> String {
         let id = &self.rule.id;
         match (self.fault.as_ref().map(|fault| &fault.message), &self.rule.reason) {
             (Some(fault), None) => format!("rule \"{id}\" cannot read this call: {fault}"),

@@ -36,15 +36,42 @@ impl Glob {
         self.names.iter().map(|name| name.len() + 1).sum()
     }
 
-    pub fn matches(&self, path: &AbsolutePath) -> bool {
-        let name_fits = |pattern: &String, name: &&str| {
-            let letter_fits =
-                |wanted: char, letter: char| wanted == '?' || wanted.eq_ignore_ascii_case(&letter);
-            fits(pattern.chars(), name.chars(), |&wanted| wanted == '*', letter_fits)
-        };
-        self.style.is_none_or(|style| style == path.style())
-            && fits(self.names.iter(), path.names().iter(), |name| *name == "**", name_fits)
+    /// How many names at the start have no wildcard. The last name never counts, since it names the file.
+    fn folder_length(&self) -> usize {
+        let folders = self.names.iter().take(self.names.len().saturating_sub(1));
+        folders.take_while(|name| !name.contains(['*', '?'].as_slice())).count()
     }
+
+    /// The folder that every match lies in, unless the pattern starts with a wildcard.
+    pub fn folder(&self) -> Option<String> {
+        let names = self.names.get(..self.folder_length())?.join("/");
+        match self.style.filter(|_| !names.is_empty())? {
+            Style::Posix => Some(format!("/{names}")),
+            Style::Drive => Some(format!("{names}/")),
+            // No link on a share is followed.
+            Style::Share => None,
+        }
+    }
+
+    pub fn matches(&self, path: &AbsolutePath) -> bool {
+        self.style.is_none_or(|style| style == path.style()) && names_fit(&self.names, path.names())
+    }
+
+    /// Matches as if the pattern started with `folder` in the place of its own.
+    pub fn matches_from(&self, folder: &AbsolutePath, path: &AbsolutePath) -> bool {
+        let Some((start, rest)) = path.names().split_at_checked(folder.names().len()) else { return false };
+        folder.style() == path.style()
+            && start.iter().zip(folder.names()).all(|(ours, theirs)| ours.eq_ignore_ascii_case(theirs))
+            && names_fit(self.names.get(self.folder_length()..).unwrap_or_default(), rest)
+    }
+}
+
+fn names_fit(patterns: &[String], names: &[&str]) -> bool {
+    let name_fits = |pattern: &String, name: &&str| {
+        let letter_fits = |wanted: char, letter: char| wanted == '?' || wanted.eq_ignore_ascii_case(&letter);
+        fits(pattern.chars(), name.chars(), |&wanted| wanted == '*', letter_fits)
+    };
+    fits(patterns.iter(), names.iter(), |name| *name == "**", name_fits)
 }
 
 /// Whether `items` fit a pattern in which a star stands for any run of them. After a mismatch only the

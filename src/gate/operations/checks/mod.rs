@@ -1,29 +1,34 @@
-//! Checking a call, and recording what became of it.
+//! Checking a call.
+
+mod denied_call;
+mod record;
 
 use std::cell::OnceCell;
 use std::rc::Rc;
 
 use serde::Deserialize;
 
+pub use self::record::RecordRequest;
 use super::approvals::{ApprovalVerdict, ask_about_call, spend_approval, unused_approval};
 use super::judgement::{Judgement, RuleInput};
 use super::limits::{Check, Objection, has_exact_version};
-use super::registry::{require_filled, require_uuid};
+use super::registry::require_filled;
 use super::resume::{objection_after_waiting, objection_to_resuming};
-use super::sessions::{open_session, session_to_change};
+use super::sessions::open_session;
 use super::{Gate, OperationError, Outcome};
 use crate::crypto::sha256_hex;
 use crate::error::Denial;
-use crate::gate::events::{CheckAllowed, CheckDenied, DenialCode, Event, ResultRecorded, Via};
+use crate::gate::events::{CheckAllowed, CheckDenied, DenialCode, Event, Via};
 use crate::gate::journal::Tx;
 use crate::gate::state::sessions::Session;
 use crate::gate::users::Caller;
 use crate::govern::{Decision, Refusal};
 use crate::host::{LocalFuture, Millis};
 use crate::json::{CanonicalJson, Document, Hazard, Invalid, Json, Path, Value, name_of, to_json};
-use crate::limits::{RECORDS_FOR_A_CHECK, REQUEST_DEPTH};
+use crate::limits::REQUEST_DEPTH;
 use crate::object;
 use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref, split_skill_ref};
+use crate::policy::paths::Links;
 
 /// For how long an idempotency key is answered with the same allow.
 const CHECK_KEY_MS: Millis = 5 * 60_000;
@@ -35,6 +40,11 @@ pub struct CheckRequest {
     pub agent_name: String,
     pub skill_ref: String,
     pub input: Option<CanonicalJson>,
+    /// The symbolic links that paths in the input pass through, as whatever runs beside the tool found them.
+    #[serde(default)]
+    pub links: Links,
+    /// What reaches the tool beside its arguments. It is recorded, and nothing is decided by it.
+    pub meta: Option<CanonicalJson>,
     /// The approval that the check must use: see `resume`.
     pub approval_id: Option<String>,
     /// The request that the call has waited for: see `resume`.
@@ -54,16 +64,6 @@ pub struct CheckRequest {
     pub idempotency_key: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct RecordRequest {
-    pub check_id: String,
-    #[serde(default, deserialize_with = "CanonicalJson::or_null")]
-    pub output: Option<CanonicalJson>,
-    #[serde(default, deserialize_with = "CanonicalJson::or_null")]
-    pub error: Option<CanonicalJson>,
-}
-
 impl CheckRequest {
     /// `input` is canonical, which rounds a number that has more digits than a double.
     pub fn with_input_as_sent(self, sent: Value) -> Self {
@@ -78,6 +78,7 @@ impl CheckRequest {
             agent: &self.agent_name,
             skill_ref: &self.skill_ref,
             input_text: self.input.as_ref(),
+            links: &self.links,
             parsed_input: OnceCell::new(),
             now: tx.now,
         }
@@ -90,11 +91,18 @@ impl CheckRequest {
             let problem = "must have a version of at most 2147483647";
             Invalid::unless(!has_exact_version(&self.skill_ref), "skillRef", problem)?;
         }
-        Invalid::unless(
-            self.input.as_ref().is_none_or(CanonicalJson::is_object),
-            "input",
-            "must be an object",
-        )
+        for (field, object) in [("input", &self.input), ("meta", &self.meta)] {
+            Invalid::unless(
+                object.as_ref().is_none_or(CanonicalJson::is_object),
+                field,
+                "must be an object",
+            )?;
+        }
+        Ok(())
+    }
+
+    fn recorded_links(&self) -> Option<CanonicalJson> {
+        Some(&self.links).filter(|links| !links.is_empty()).and_then(CanonicalJson::encode)
     }
 
     /// The key counts only for this caller and this very check.
@@ -105,7 +113,9 @@ impl CheckRequest {
             "skill": self.skill_ref, "input": self.input, "isInexact": self.inexact_number.is_some(),
             "approval": self.approval_id,
         };
-        Some(sha256_hex(bound.as_str()))
+        // A link that has changed since the allow makes it another check.
+        let links = self.recorded_links();
+        Some(sha256_hex(&[bound.as_str(), links.as_ref().map_or("", CanonicalJson::as_str)].concat()))
     }
 }
 
@@ -160,6 +170,8 @@ impl Gate {
                     check_key_sha256,
                     input: request.input.clone(),
                     input_as_sent: request.inexact_input.clone().map(Json::into_string),
+                    links: request.recorded_links(),
+                    meta: request.meta.clone(),
                     observed: judgement.observed(),
                     per_labels: judgement.per_labels(),
                     session_id: session_id.into(),
@@ -174,6 +186,9 @@ impl Gate {
                     approval_id: approval_id.clone(),
                     code,
                     input: request.input.clone(),
+                    input_bytes: None,
+                    links: request.recorded_links(),
+                    meta: request.meta.clone(),
                     observed: judgement.observed(),
                     reason: Some(reason.clone()),
                     rule_id: rule_id.clone(),
@@ -182,7 +197,7 @@ impl Gate {
                     unused_approval_id: unused_approval(&check)?,
                     via: Via::Proxy,
                 };
-                tx.add(session_id, denied.into_event())?;
+                tx.add(session_id, denied_call::bounded(denied, &tx.state.registry).into_event())?;
                 Ok(Decision::Denied(Denial { code: name_of(&code), reason, approval_id, rule_id }))
             }
         }
@@ -221,43 +236,5 @@ impl Gate {
             }
         };
         check.judge(&RuleInput { args: &args, context: &context, is_session_known: true })
-    }
-
-    /// The first record of a check is its outcome. Later ones are kept as repeats, as the server keeps them.
-    pub(in crate::gate) fn record(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        session_id: String,
-        request: RecordRequest,
-    ) -> LocalFuture<'static, Outcome<()>> {
-        self.write(caller, move |_, tx| {
-            let check_id = request.check_id.clone();
-            require_uuid("checkId", &check_id)?;
-            let session = session_to_change(tx, &session_id)?;
-            let Some(call) = tx.state.call(&check_id)?.filter(|call| call.session_seq == session.seq) else {
-                return Err(OperationError::CheckNotFound { check_id, session_id: session_id.clone() }.into());
-            };
-            let Some(skill_ref) = &call.allowed_skill else {
-                return Err(OperationError::CheckWasDenied { check_id }.into());
-            };
-            if let Some(agent) = call.agent_to_record.as_deref().filter(|agent| !tx.caller.may_act_as(agent))
-            {
-                return Err(OperationError::NotCallersAgent { agent: agent.into() }.into());
-            }
-            if call.records >= RECORDS_FOR_A_CHECK {
-                return Err(OperationError::TooManyRecords { check_id }.into());
-            } else if call.records > 0 {
-                tx.require_room()?;
-            }
-            let recorded = ResultRecorded {
-                check_id,
-                error: request.error.clone(),
-                output: request.output.clone(),
-                repeat_of: call.first_record_id.as_deref().map(String::from),
-                session_id: session_id.clone(),
-                skill_ref: skill_ref.as_ref().into(),
-            };
-            Ok(tx.add(&session_id, Event::ResultRecorded(recorded))?)
-        })
     }
 }

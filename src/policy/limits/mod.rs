@@ -1,7 +1,8 @@
 //! A role's `limits`, and the form of skill references.
 
-use serde::Deserialize;
-use serde::Serialize;
+pub mod key_case;
+
+use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
 use super::paths;
@@ -75,7 +76,7 @@ pub struct SkillLimits {
     /// The argument must be one of these values.
     #[tsify(optional)]
     pub allowlist: Option<Allowlist>,
-    /// The argument must be a path under this folder. Links are not resolved.
+    /// The argument must be a path under this folder, as it is written and where its links lead.
     #[tsify(optional)]
     pub path_scope: Option<PathScope>,
     #[serde(default)]
@@ -152,6 +153,27 @@ impl RoleLimits {
 }
 
 impl SkillLimits {
+    pub fn amount_field(&self) -> &str {
+        self.amount_field.as_deref().unwrap_or("amount")
+    }
+
+    /// The arguments that these limits read.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        let amount = self.max_amount_per_invocation.map(|_| self.amount_field());
+        let listed = self.allowlist.as_ref().map(|list| list.field.as_str());
+        let path = self.path_scope.as_ref().map(|scope| scope.field.as_str());
+        let counted = self.quotas.iter().filter_map(|quota| quota.field.as_deref());
+        [amount, listed, path].into_iter().flatten().chain(counted)
+    }
+
+    /// The quotas that a call is charged for. Those that share a key share a total, so each field adds to it once.
+    pub fn charged_quotas(&self) -> impl Iterator<Item = &Quota> {
+        self.quotas.iter().enumerate().filter_map(|(position, quota)| {
+            let mut earlier = self.quotas.iter().take(position);
+            (!earlier.any(|other| other.key == quota.key && other.field == quota.field)).then_some(quota)
+        })
+    }
+
     fn validate(&self) -> Result<(), Invalid> {
         not_negative("maxAmountPerInvocation", self.max_amount_per_invocation)?;
         filled("amountField", self.amount_field.as_deref())?;
@@ -195,7 +217,7 @@ impl PathScope {
         Invalid::unless(paths::is_valid_prefix(&self.prefix), "prefix", paths::PREFIX_FORM)
     }
 
-    /// Compares text only: nothing is decoded, and links are not resolved.
+    /// Compares the path as it is written. Nothing is decoded.
     pub fn admits(&self, path: &str) -> bool {
         paths::is_within(path, &self.prefix)
     }

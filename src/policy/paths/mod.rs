@@ -1,6 +1,12 @@
-//! Absolute file paths, resolved and compared as text. Nothing is decoded, and links are not followed.
+//! Absolute file paths, resolved and compared as text. Nothing is decoded.
 //!
 //! A path that two programs could take to different files has no reading here, so it is in no folder.
+
+mod links;
+
+use std::fmt::{self, Display};
+
+pub use self::links::{Entry, Followed, Links, is_absolute};
 
 /// Which system's rules a path follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +117,17 @@ impl<'a> AbsolutePath<'a> {
     }
 }
 
+impl Display for AbsolutePath<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.style, self.names.as_slice()) {
+            (Style::Posix, names) => write!(f, "/{}", names.join("/")),
+            (Style::Drive, [drive]) => write!(f, r"{drive}\"),
+            (Style::Drive, names) => f.write_str(&names.join(r"\")),
+            (Style::Share, names) => write!(f, r"\\{}", names.join(r"\")),
+        }
+    }
+}
+
 /// Whether Windows takes the name as it is written. It drops trailing dots and spaces, reads what
 /// follows a colon as a stream, and opens a device for some names in any folder.
 fn is_plain_windows_name(name: &str) -> bool {
@@ -150,6 +167,15 @@ pub fn is_within(path: &str, prefix: &str) -> bool {
     let trimmed = without_trailing_marks(path);
     let ends_in_climb = trimmed.len() < path.len() && trimmed.ends_with("..");
     is_within_as_written(path, prefix) && (!ends_in_climb || is_within_as_written(trimmed, prefix))
+}
+
+/// Whether `path` still lies below `prefix` once both are followed through the links.
+pub fn leads_within(path: &str, prefix: &str, links: &Links) -> bool {
+    if links.is_empty() {
+        return true;
+    }
+    let (ends, folders) = (links.follow(path).ends, links.follow(prefix).ends);
+    !ends.is_empty() && ends.iter().all(|end| folders.iter().any(|folder| is_within(end, folder)))
 }
 
 /// Some tools strip white space and quotes from the end of a path before they open it.
