@@ -176,7 +176,7 @@ impl Privacy {
             }
             Event::ApprovalRequested(request) => {
                 request.forgets_input = input_place == Some(KeptIn::Hash);
-                return None;
+                ("purchase", request.purchase.take()?)
             }
             _ => return None,
         };

@@ -14,7 +14,7 @@ use super::judgement::{Judgement, RuleInput};
 use super::limits::{Check, Objection, has_exact_version};
 use super::registry::require_filled;
 use super::resume::{objection_after_waiting, objection_to_resuming};
-use super::sessions::open_session;
+use super::sessions::{open_session, require_short};
 use super::{Gate, OperationError, Outcome};
 use crate::crypto::sha256_hex;
 use crate::error::Denial;
@@ -86,6 +86,7 @@ impl CheckRequest {
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         require_filled("agentName", &self.agent_name)?;
+        self.call_ref.iter().try_for_each(|text| require_short("callRef", text))?;
         if self.refusal != Some(Refusal::UnmappedTool) && parse_skill_ref(&self.skill_ref).is_none() {
             Invalid::unless(split_skill_ref(&self.skill_ref).is_some(), "skillRef", SKILL_REF_FORM)?;
             let problem = "must have a version of at most 2147483647";
