@@ -1,4 +1,5 @@
 // What only the adapters and the command use.
+export { type Admission, admit, identify } from "./admission.js";
 export { CallText, childTexts, endOfString, memberTexts, type Refusal } from "./call-text.js";
 export { CALLS_CSV_HEADER, callCsvRow } from "./calls-csv.js";
 export {
@@ -14,6 +15,7 @@ export { messageOf } from "./errors.js";
 export type { GateWarning } from "./gate.js";
 export { exchange, type GateRequest, type GateResponse, handleOf } from "./gate-http.js";
 export { checkCall, type GovernOptions, govern, recordCall } from "./govern.js";
+export { foreignLetters, spellOutForeignLetters } from "./mixed-scripts.js";
 export { moveChain } from "./postgres.js";
 export { type PaymentApprovalRequest, type X402Options, x402Authorizer } from "./sbo3l/x402.js";
 export { snapshot } from "./snapshot.js";

@@ -13,8 +13,8 @@ use super::host::wait;
 use super::options::Options;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
-use crate::host::LocalFuture;
-use crate::http::{Headers, Request, Response, Signal, Transport};
+use crate::host::{LocalFuture, Millis};
+use crate::http::{Headers, Request, Response, Signal, Transport, retry_after_in_seconds};
 use crate::limits::ANSWER_BYTES;
 
 pub struct FetchTransport {
@@ -94,24 +94,13 @@ fn init_of(request: &Request, controller: Option<&AbortController>) -> Object {
 }
 
 fn known_headers(get: &dyn Fn(&str) -> Option<String>) -> Headers {
-    let read =
-        |name| get(name).map(|value| if name == "retry-after" { in_seconds(value, get) } else { value });
+    let read = |name| match get(name)? {
+        value if name == "retry-after" => {
+            Some(retry_after_in_seconds(value, get("date"), Date::now() as Millis))
+        }
+        value => Some(value),
+    };
     Headers(Response::HEADERS.into_iter().filter_map(|name| Some((name, read(name)?))).collect())
-}
-
-/// Every form of HTTP date starts with the day's name and is in GMT, though the oldest does not say so.
-fn http_date(text: &str) -> Option<f64> {
-    let text = Some(text).filter(|text| text.starts_with(|first: char| first.is_ascii_alphabetic()))?;
-    Some(Date::parse(&[text.strip_suffix(" GMT").unwrap_or(text), " GMT"].concat()))
-        .filter(|ms| ms.is_finite())
-}
-
-/// Turns a `Retry-After` that is a date into the seconds until then. They count from the server's own
-/// `Date` header where there is one, since our clock may differ from the server's.
-fn in_seconds(retry_after: String, get: &dyn Fn(&str) -> Option<String>) -> String {
-    let Some(then) = http_date(&retry_after) else { return retry_after };
-    let now = get("date").as_deref().and_then(http_date).unwrap_or_else(Date::now);
-    (((then - now) / 1000.0).ceil() as u32).to_string()
 }
 
 /// gloo-net does not catch what a getter throws, and a `Proxy` around a `Response` has getters that do.
