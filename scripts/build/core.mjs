@@ -80,7 +80,7 @@ function buildQuick(options) {
   for (const file of readdirSync(generated)) cpSync(join(generated, file), join(generatedClient, file));
 }
 
-/** A `quick` build is not optimised. It is for trying a change, and is never packed. */
+/** A `quick` build is not optimised. It is for trying a change, and the next plain build replaces it. */
 export function buildCore({ quick = false } = {}) {
   const stamp = join(generated, "inputs.sha256");
   const inputs = `${hashOfInputs()}${quick ? " quick" : ""}`;
