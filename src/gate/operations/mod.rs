@@ -8,6 +8,7 @@ mod erase;
 mod error;
 mod event_cache;
 mod evidence;
+mod expiry;
 pub mod explain;
 pub mod inbox;
 pub mod judgement;
@@ -36,7 +37,6 @@ use super::journal::{Access, Clock, Job, Journal, JournalParts, Privacy, Redact,
 use super::monitor::Listener;
 use super::notify::{Courier, Deliveries};
 use super::shares::{RateLimit, Shares};
-use super::state::State;
 use super::store::{Pace, Store};
 use super::users::Caller;
 use crate::error::{Error, ErrorCode, Result};
@@ -89,8 +89,7 @@ pub struct Gate {
     /// Wakes the calls in this process that wait for an approval.
     pub(super) approval_changes: Broadcast,
     pub(super) deliveries: Deliveries,
-    pub(super) bodies: super::body_budget::BodyBudget,
-    pub shares: Shares,
+    pub(super) shares: Shares,
     pub(super) started_at: Cell<Millis>,
     event_cache: event_cache::EventCache,
     warnings: RefCell<Vec<Warning>>,
@@ -126,7 +125,6 @@ impl Gate {
             payments: Default::default(),
             approval_changes: Broadcast::default(),
             deliveries: Default::default(),
-            bodies: Default::default(),
             shares: Default::default(),
             event_cache: Default::default(),
             started_at: Cell::new(0),
@@ -140,7 +138,7 @@ impl Gate {
         self.config.borrow().clone()
     }
 
-    pub fn rate_limit(&self) -> Option<RateLimit> {
+    pub(super) fn rate_limit(&self) -> Option<RateLimit> {
         self.config().rate_limit
     }
 
@@ -218,8 +216,7 @@ impl Gate {
         }
     }
 
-    /// Approvals whose deadline has come are ended first, by events of their own. A clock that is set
-    /// back afterwards therefore cannot revive them.
+    /// What is overdue is ended first: see `expiry`.
     fn run(
         self: &Rc<Self>,
         caller: Rc<Caller>,
@@ -233,7 +230,7 @@ impl Gate {
             Rc::new(move |tx| {
                 // Starting, closing and exporting decide nothing, and must work on a closed gate too.
                 let decides = pace == Pace::Yielding && gate.phase.get() == Phase::Open;
-                let outcome = match if decides { has_overdue(tx.state, tx.now) } else { Ok(false) } {
+                let outcome = match if decides { expiry::has_overdue(tx) } else { Ok(false) } {
                     Ok(true) => None,
                     Ok(false) => Some(gate.begin_turn(tx, access).and_then(|()| work(&gate, tx))),
                     Err(fault) => Some(Err(fault.into())),
@@ -264,7 +261,7 @@ impl Gate {
                         OperationError::NeedsEvent(seq) => loaded.push(gate.load_event(seq).await?),
                         _ => return Err(error),
                     },
-                    None => gate.expire_approvals().await?,
+                    None => gate.expire_overdue().await?,
                 }
                 submitted = submit(&gate);
             }
@@ -281,10 +278,6 @@ fn executor_for(
 ) -> Result<Option<Rc<Executor>>> {
     let Some((options, dial)) = secrets.keeperhub.as_ref().zip(dial) else { return Ok(None) };
     Ok(Some(Rc::new(Executor::new(host.clone(), dial(&options.webhook_url)?, options)?)))
-}
-
-fn has_overdue(state: &State, now: Millis) -> Result<bool> {
-    Ok(state.overdue_approval(now)?.is_some())
 }
 
 pub(super) fn require_admin(caller: &Caller) -> Outcome<()> {

@@ -4,7 +4,10 @@ use std::rc::Rc;
 
 use super::Connection;
 use super::errors::refusal;
+use super::repeated_key::find_repeated_key;
 use super::request::{bearer_token, is_json_type};
+use super::toll::Fare;
+use super::visit::{Dialect, Origin, Visit};
 use crate::calendar::iso;
 use crate::error::{Error, Result};
 use crate::gate::operations::payments::{PaymentProblem, Submission};
@@ -78,12 +81,14 @@ impl Gate {
             Some(caller) => caller.clone(),
             None => self.authenticate_payer(request).await?,
         };
-        let (body, _reservation) = self.read_body(request, connection, PAYMENT_REQUEST_BYTES).await?;
+        let visit = Visit::new(self, &caller, Origin::of(known), Dialect::Payments)?;
+        let body = visit.read_body(request, connection, PAYMENT_REQUEST_BYTES, Fare::Outcome).await?;
         let document = match parse_payment(request, &body) {
             Ok(document) => document,
             Err(refusal) => return Ok(refusal),
         };
         let key = idempotency_key(request)?;
+        visit.count_payment(document.root(), body.len()).await?;
         let payer = payer(request)?;
         if payer == Payer::Caller && self.forgets_by_default() {
             return Err(problem(500, "policy.config_error", "The gate names no store", STORE_ADVICE));
@@ -133,6 +138,9 @@ fn parse_payment(request: &Request, body: &[u8]) -> Result<Document<'static>, Re
     }
     let text = std::str::from_utf8(body).map_err(|_| unreadable(&"it is not UTF-8"))?;
     let (document, _) = Document::parse_prefix(text, REQUEST_DEPTH).map_err(|error| unreadable(&error))?;
+    if let Some(path) = find_repeated_key(document.root()) {
+        return Err(unreadable(&format_args!("it has the key {path} twice")));
+    }
     match document.root().first_hazard(Hazard::UNHASHABLE) {
         Some((hazard, path)) => Err(unreadable(&format_args!("it holds {hazard} at {path}"))),
         None => Ok(document.into_owned()),

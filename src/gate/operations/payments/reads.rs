@@ -61,6 +61,7 @@ fn payments_in(caller: &Caller, filters: &[Option<List>], is_detailed: bool, pag
         Rc::new(move |_, tx, seq| draft_payment(tx, seq, is_detailed).map(Some)),
     )
     .with_carried_entries()
+    .within(&caller.visible_seqs())
 }
 
 impl Gate {
