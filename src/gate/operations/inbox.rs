@@ -182,11 +182,10 @@ impl Gate {
         Ok(to_json(&Inbox {
             now: iso(tx.now),
             frozen: tx.state.freeze()?.map(Rc::unwrap_or_clone),
-            waiting: tx.state.count_approvals(ApprovalFilter {
-                status,
-                requester_id,
-                ..Default::default()
-            })?,
+            waiting: tx.state.count_approvals_for(
+                tx.caller,
+                ApprovalFilter { status, requester_id, ..Default::default() },
+            )?,
             policy_revision: tx.state.registry.last_seq.to_string(),
             watched,
             page,

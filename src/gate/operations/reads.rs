@@ -128,7 +128,8 @@ fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging, draf
     });
     let direction =
         if query.status == Some(ApprovalStatus::Pending) { Direction::Up } else { Direction::Down };
-    Listing::new(List::ids(&lists), direction, paging, describe).with_carried_entries()
+    let listing = Listing::new(List::ids(&lists), direction, paging, describe).with_carried_entries();
+    if only_requester(caller).is_some() { listing.within(&caller.own_seqs()) } else { listing }
 }
 
 /// Arguments, reasons and results are as the chain or the private row has them, so after `redact`.
@@ -204,7 +205,7 @@ impl Gate {
                 skill,
                 requester_id: only_requester(tx.caller),
             };
-            Ok(tx.state.count_approvals(filter)?)
+            Ok(tx.state.count_approvals_for(tx.caller, filter)?)
         });
         Ok(ApprovalPage { items, next, total: total.await? })
     }
@@ -238,7 +239,8 @@ impl Gate {
         ];
         let describe: Describe = Rc::new(move |_, tx, seq| {
             let call = tx.state.rows.require::<Call>(Place::at(seq))?;
-            if from.is_some_and(|from| call.at < from) || to.is_some_and(|to| call.at >= to) {
+            let is_in_time = from.is_none_or(|from| call.at >= from) && to.is_none_or(|to| call.at < to);
+            if !is_in_time || !tx.caller.visible_seqs().contains(&call.session_seq) {
                 return Ok(None);
             }
             let events =
@@ -249,8 +251,13 @@ impl Gate {
             };
             Ok(Some(Draft { events, finish: Box::new(finish) }))
         });
-        self.list(caller, Listing::new(List::ids(&lists), Direction::Down, paging, describe).within(&seqs))
-            .await
+        self.list(
+            caller,
+            Listing::new(List::ids(&lists), Direction::Down, paging, describe)
+                .within(&seqs)
+                .within(&caller.visible_seqs()),
+        )
+        .await
     }
 }
 

@@ -188,8 +188,9 @@ impl Gate {
         validate(&input)?;
         let opened = self.write(caller, move |gate, tx| {
             let reused_ref = input.external_ref.as_ref().filter(|_| input.reuse == Some(true));
-            let earlier =
-                reused_ref.map_or(Ok(None), |text| tx.state.open_session_with_ref(&tx.caller.id, text))?;
+            let shared_with = input.shared_with.as_deref().unwrap_or_default();
+            let earlier = reused_ref
+                .map_or(Ok(None), |text| tx.state.session_to_reuse(tx.caller, text, shared_with))?;
             let session = match &earlier {
                 Some(earlier) => gate.reuse_session(earlier, &input)?,
                 None => add_session(tx, &input)?,
@@ -331,7 +332,9 @@ impl Gate {
         });
         self.list(
             caller,
-            Listing::new(List::ids(&lists), Direction::Down, paging, describe).with_carried_entries(),
+            Listing::new(List::ids(&lists), Direction::Down, paging, describe)
+                .with_carried_entries()
+                .within(&caller.visible_seqs()),
         )
         .await
     }

@@ -85,7 +85,7 @@ impl From<Box<OperationError>> for Error {
                 "this would leave no administrator who can sign in; add another, or a new key, first".into(),
             ),
             TooManyKeys => (409, "the user has 16 keys already; revoke one first".into()),
-            NotCallersAgent { agent } => (403, format!("this key may not act as agent \"{agent}\"")),
+            NotCallersAgent { agent } => (403, format!("this key may not act as agent \"{agent}\"; its user's rights \"caller\" and \"agents\" decide that")),
 
             SessionNotFound { id: Some(id) } => (404, format!("proxy session {id} not found")),
             SessionNotFound { id: None } => (404, "proxy session not found".into()),

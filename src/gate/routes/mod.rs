@@ -24,7 +24,6 @@ use self::request::{ApiRequest, Reply, bearer_token, member, parse_body, refuse_
 use self::toll::{Fare, Toll};
 use self::visit::{Dialect, Keep, Origin};
 use super::journal::Export;
-use super::operations::policy::policy_in_force;
 use super::operations::{Gate, registry_views as views, require_reader};
 use super::store::Pace;
 use super::users::Caller;
@@ -141,9 +140,7 @@ const ROUTES: &[(Method, &str, Handler)] = &[
     (Get, "gate/quotas", reads::quotas),
     (Get, "gate/rule-counts", reads::rule_counts),
     (Get, "gate/rule-totals", reads::rule_totals),
-    (Get, "gate/policy", |request| {
-        request.show(|tx, _| Ok(member("policy", &policy_in_force(&tx.state.registry))))
-    }),
+    (Get, "gate/policy", |request| request.show(|tx, _| Ok(member("policy", &views::policy(tx))))),
     (Post, "gate/policy", registry::apply_policy),
     (Get, "openapi.json", reads::openapi),
 ];
