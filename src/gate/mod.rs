@@ -3,7 +3,6 @@
 //! From the top down: `routes` translates HTTP, `operations` decides, `journal` commits the `events`
 //! that an operation adds, `state` is what they add up to, kept as `rows` in a `store`.
 
-mod body_budget;
 mod config;
 mod direct;
 mod directory;

@@ -88,11 +88,12 @@ async function toolCalls({ admin, agent, approver }) {
   const call = (skillRef, input, more) => ({ agentName: "bot", skillRef, input, ...more });
   const check = (...parts) => agent("check", { id, body: call(...parts) });
 
-  const { checkId } = await check("read@1", { file: "a" }, { callRef: "first" });
-  await agent("record", { id, body: { checkId, output: { total: 42 } } });
+  const links = { "/srv/latest": "/srv/v2" };
+  const { checkId } = await check("read@1", { file: "a" }, { callRef: "first", links, meta: { trace: 1 } });
+  await agent("record", { id, body: { checkId, output: { total: 42 }, answers: [{ action: "accept" }] } });
   assert.equal((await check("read@1", { file: "payroll" })).ruleId, "no-secrets");
   assert.equal((await check("other", {}, { refusal: "unmapped_tool" })).allowed, false);
-  await admin("explain", { body: call("pay@1", { amount: 2 }, { sessionId: id, context: {} }) });
+  await admin("explain", { body: call("pay@1", { amount: 2 }, { sessionId: id, context: {}, links }) });
 
   const { approvalId } = await check("pay@1", { amount: 2.5 });
   filled(await approver("listPendingApprovals"));
@@ -204,7 +205,7 @@ async function registry({ admin }) {
 
 async function users({ admin }, as) {
   const email = "new@example.com";
-  const rights = { admin: false, approver: false, auditor: false, agents: ["bot"] };
+  const rights = { admin: false, approver: false, auditor: false, caller: false, agents: ["bot"] };
   const { keyId, apiKey } = await admin("createUser", { body: { email, ...rights } });
   await admin("updateUser", { body: { email, changes: { auditor: true, agents: null } } });
   assert.equal((await as(apiKey)("getMe")).auditor, true);

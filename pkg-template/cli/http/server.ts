@@ -58,6 +58,8 @@ function send(request: IncomingMessage, response: ServerResponse, answer: Answer
   const isEarly = hasUnreadBody(request);
   if (isLast || isEarly) headers.connection = "close";
   if (typeof body !== "string" && !(body instanceof Uint8Array)) {
+    // An event stream writes every few seconds while it is read. An export may be read at any pace.
+    if (headers["content-type"] === "text/event-stream") response.setTimeout(UNREAD_ANSWER_MS);
     return pipeline(body, response.writeHead(status, headers));
   }
   // The gate gives no body for a HEAD, so the length that a GET would have is not known.

@@ -340,17 +340,6 @@ impl Gate {
         Ok(export)
     }
 
-    /// For the payment route, until it takes a `Visit`.
-    async fn read_body<'a>(
-        &self,
-        _: &Request,
-        connection: &'a dyn Connection,
-        limit: usize,
-    ) -> Result<(Cow<'a, [u8]>, ())> {
-        let body = connection.read_body(limit + 1).await?;
-        self.require_not_closed().map(|()| (body, ()))
-    }
-
     async fn health(self: &Rc<Self>, request: &Request) -> Result<Response> {
         match (request.method, request.path.as_str()) {
             (Get | Head, "/healthz") => {}

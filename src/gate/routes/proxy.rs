@@ -8,15 +8,16 @@ use super::visit::Keep;
 use crate::crypto::sha256_hex;
 use crate::error::{Denial, Result};
 use crate::gate::operations::OperationError;
-use crate::gate::operations::checks::{CheckRequest, RecordRequest};
+use crate::gate::operations::checks::CheckRequest;
 use crate::gate::operations::explain::ExplainRequest;
 use crate::gate::operations::sessions::has_record;
 use crate::govern::Decision;
 use crate::http::Response;
-use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, to_json};
+use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, to_json};
 use crate::limits::{ANSWER_BYTES, PAGE_BYTES};
 use crate::makerchecker::wire::{ProxyCheckResult, ProxySessionDetail};
 use crate::object;
+use crate::policy::paths::Links;
 
 pub fn open(request: &ApiRequest) -> Result<Reply> {
     require_exact_context(request)?;
@@ -85,12 +86,14 @@ pub fn explain(request: &ApiRequest) -> Result<Reply> {
         agent_name: String,
         skill_ref: String,
         input: Option<CanonicalJson>,
+        #[serde(default)]
+        links: Links,
         session_id: Option<String>,
         context: Option<Json>,
     }
     require_exact_context(request)?;
-    let Body { agent_name, skill_ref, input, session_id, context } = request.decode(Nulls::Refused)?;
-    let check = CheckRequest { agent_name, skill_ref, input, ..CheckRequest::default() }
+    let Body { agent_name, skill_ref, input, links, session_id, context } = request.decode(Nulls::Refused)?;
+    let check = CheckRequest { agent_name, skill_ref, input, links, ..CheckRequest::default() }
         .with_input_as_sent(request.body.get("input"));
     let call =
         ExplainRequest { check, session_id, context: context.as_ref().and_then(CanonicalJson::encode) };
@@ -119,22 +122,36 @@ pub fn check(request: &ApiRequest) -> Result<Reply> {
     }))
 }
 
-/// A stand-in like those that a client makes, unless the value is hardly longer than that.
-fn shortened(value: CanonicalJson) -> CanonicalJson {
+/// The record with a stand-in, like those that a client makes, for each member that is much longer than one.
+fn shortened(record: Value) -> Json {
     const LONGEST_KEPT: usize = 1_024;
-    let text = value.as_str();
-    let stand_in = (text.len() > LONGEST_KEPT).then(|| {
-        let reason = "its user's records were over 1 GiB past rateLimit.bytesPerMinute";
-        object! { "unrecorded": true, "reason": reason, "bytes": text.len(), "sha256": sha256_hex(text) }
-    });
-    stand_in.as_ref().and_then(CanonicalJson::encode).unwrap_or(value)
+    const REASON: &str = "its user's records were over 1 GiB past rateLimit.bytesPerMinute";
+    let mut short = ObjectWriter::default();
+    for (name, value) in record.members() {
+        let (name, text) = (name.text(), value.raw());
+        if text.len() <= LONGEST_KEPT {
+            short.put(&name, &value);
+        } else {
+            let sha256 = sha256_hex(text);
+            short.put(
+                &name,
+                &object! { "unrecorded": true, "reason": REASON, "bytes": text.len(), "sha256": sha256 },
+            );
+        }
+    }
+    short.finish()
 }
 
 pub fn record(request: &ApiRequest) -> Result<Reply> {
-    let mut record: RecordRequest = request.decode(Nulls::Absent)?;
-    if request.keep == Keep::Outcome {
-        (record.output, record.error) = (record.output.map(shortened), record.error.map(shortened));
-    }
+    let record = match request.keep {
+        Keep::Whole => request.decode(Nulls::Absent)?,
+        Keep::Outcome => shortened(request.body)
+            .parse()
+            .unwrap_or_default()
+            .root()
+            .decode(Nulls::Absent)
+            .map_err(invalid_body)?,
+    };
     let recorded = request.gate.record(request.caller, request.id.into(), record);
     reply(200, async move { recorded.await.map(|()| member("ok", &true)) })
 }

@@ -1,3 +1,0 @@
-//! Replaced by `shares`.
-
-pub type BodyBudget = ();
