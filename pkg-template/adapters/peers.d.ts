@@ -121,6 +121,7 @@ declare module "@mastra/core/utils" {
 declare module "@x402/fetch" {
   export interface PaymentRequired {
     x402Version: number;
+    accepts: object[];
   }
   export class x402Client {
     createPaymentPayload(required: PaymentRequired): Promise<{ accepted?: object }>;
