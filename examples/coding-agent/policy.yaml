@@ -95,8 +95,8 @@ rules:
     effect: deny
     reason: Only api.example.com and status.example.com can be fetched, over HTTPS.
 
-  # A rule cannot see a symbolic link, so keep none that leaves the project. Nor can it see which files
-  # a search of a folder opens, so also deny Read(.env) and Read(*.pem) in Claude Code's own permissions.
+  # A path must also pass where its symbolic links lead. A rule cannot see which files a search of a
+  # folder opens, so also deny Read(.env) and Read(*.pem) in Claude Code's own permissions.
   - id: stay-in-the-project
     skills: [read, glob, grep, write, edit, read-file, read-files, write-file, move-file]
     unless: >

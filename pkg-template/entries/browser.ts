@@ -1,4 +1,5 @@
 // Browsers and anything else. The module is text, so that no bundler needs a setting.
+import { useFileSystem } from "../lib/files.js";
 import { useModule } from "../lib/wasm.js";
 import base64 from "./core.wasm.js";
 
@@ -9,5 +10,7 @@ useModule(() => {
   for (let index = 0; index < bytes.length; index++) bytes[index] = binary.charCodeAt(index);
   return new WebAssembly.Module(bytes);
 });
+// A bundler that is not told its platform picks this entry for a program that runs on Node too.
+useFileSystem(() => globalThis.process?.getBuiltinModule?.("node:fs"));
 
 export * from "./namespaces.js";

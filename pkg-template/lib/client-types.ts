@@ -97,6 +97,8 @@ export interface ExplainInput {
   agentName: string;
   skillRef: string;
   input?: Record<string, unknown>;
+  /** Each symbolic link that a path in the input passes through, with its target. */
+  links?: Record<string, string | null>;
   /** Default: a new session of the caller's. */
   sessionId?: string;
   /** Takes the place of the session's own. */

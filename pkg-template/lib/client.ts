@@ -5,13 +5,15 @@ import type {
   Operation,
   Policy,
   PolicyChange,
+  ProxyRecordInput,
   RunDetail,
 } from "../generated/core.js";
 import type { CallOptions, Client, ClientOptions, InboxQuery, RunWaitOptions } from "./client-types.js";
-import { GovernedToolsError } from "./errors.js";
+import { GovernedToolsError, messageOf } from "./errors.js";
 import { findSignal } from "./find-signal.js";
 import { afterStopping, type OpenStream } from "./generators.js";
 import { type Owner, ownerOf, registerOwner } from "./owners.js";
+import { recordable } from "./recordable.js";
 import { checkedTracer } from "./tracing.js";
 import { core } from "./wasm.js";
 
@@ -22,6 +24,16 @@ const fields =
     Object.fromEntries(names.map((name) => [name, (input as Record<string, unknown> | undefined)?.[name]]));
 
 const whole = (input: unknown) => input;
+
+function recordBody(record?: ProxyRecordInput): unknown {
+  try {
+    const { checkId, output, error, answers } = record ?? {};
+    return { checkId, output: recordable(output), error: recordable(error), answers };
+  } catch (cause) {
+    const message = `the request has no JSON form: ${messageOf(cause)}`;
+    throw new GovernedToolsError("invalid_argument", message, { cause });
+  }
+}
 
 /** @internal */
 export function clientFrom(
@@ -89,8 +101,11 @@ export function clientFrom(
     audit: { verify: read("VerifyAudit") },
     proxy: {
       openSession: send("OpenSession", fields("label", "externalRef", "context", "reuse", "sharedWith")),
-      check: sendTo("Check", fields("agentName", "skillRef", "input", "approvalId", "waitedFor")),
-      record: sendTo("Record", fields("checkId", "output", "error")),
+      check: sendTo(
+        "Check",
+        fields("agentName", "skillRef", "input", "approvalId", "waitedFor", "links", "meta"),
+      ),
+      record: sendTo("Record", recordBody),
       closeSession: (id, options) =>
         afterStopping(
           [...streams].filter(({ sessionId }) => sessionId === id),

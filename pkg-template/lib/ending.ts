@@ -1,5 +1,6 @@
 // Puts the end of a tool's call into words for the core. `finish` in src/js/govern.rs takes them.
 import { messageOf } from "./errors.js";
+import { bulkThrown, recordable } from "./recordable.js";
 
 export type Ended = { ok: true; value: unknown } | { ok: false; error: unknown };
 
@@ -23,11 +24,13 @@ export interface Outcome {
 
 function stored(output: unknown, stoppedEarly: boolean): Outcome {
   try {
-    return { output: JSON.stringify(stoppedEarly ? { stoppedEarly, last: output } : output) };
+    return { output: JSON.stringify(recordable(stoppedEarly ? { stoppedEarly, last: output } : output)) };
   } catch (error) {
     return { unstorable: `it has no JSON form: ${messageOf(error)}` };
   }
 }
+
+const failed = (error: unknown): Outcome => ({ failure: messageOf(bulkThrown(error) ?? error) });
 
 /** The message is left out, since it may quote what `recordOutput` was there to hide. */
 const HOOK_FAILED: Outcome = { unstorable: "the function that prepares it for the record threw" };
@@ -41,7 +44,7 @@ export function outcomeOf(
   const { classify, recordOutput } = recording;
   try {
     const kept = classify?.(ended) ?? (ended.ok ? { output: ended.value } : ended);
-    if ("error" in kept) return { failure: messageOf(kept.error) };
+    if ("error" in kept) return failed(kept.error);
     if (!recordOutput || (stoppedEarly && kept.output === undefined))
       return stored(kept.output, stoppedEarly);
     const output = recordOutput(kept.output as never);
@@ -52,6 +55,6 @@ export function outcomeOf(
       () => HOOK_FAILED,
     );
   } catch {
-    return ended.ok ? HOOK_FAILED : { failure: messageOf(ended.error) };
+    return ended.ok ? HOOK_FAILED : failed(ended.error);
   }
 }

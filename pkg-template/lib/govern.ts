@@ -39,9 +39,23 @@ export interface GovernedToolOptions<TOutput = any> {
   recordOutput?: (output: TOutput) => unknown;
 }
 
+/** What reaches a tool beside its input, as JSON text. A gate records both. */
+export interface CallExtras {
+  /** An object, such as MCP's `_meta`. It is read before the check. */
+  readonly meta?: string | undefined;
+  /** A list of what the tool was told while it ran. It is read when the call is recorded. */
+  readonly answers?: string | undefined;
+}
+
 export interface GovernOptions extends GovernedToolOptions {
   classify?: Classify;
+  /** Called once for each call, with the tool's further arguments. */
+  extras?(...rest: unknown[]): CallExtras;
 }
+
+/** Why these `answers` of a call could not be recorded. Nothing if they can. */
+export const whyUnrecordable = (answers: string): string | undefined =>
+  core().whyUnrecordable(escapeLoneSurrogates(answers));
 
 type ToolFunction = (input: never, ...rest: never) => unknown;
 
@@ -49,6 +63,7 @@ interface Tool extends Recording {
   context: GovernContext;
   fn: (input: unknown, ...rest: unknown[]) => unknown;
   approval: ApprovalOptions | undefined;
+  extras?: GovernOptions["extras"];
   /** The approval whose call is being resumed. */
   approvalId?: string;
   /** Another client of ours, which makes the record. */
@@ -65,6 +80,7 @@ class ToolCall {
   constructor(
     readonly tool: Checked,
     readonly input: unknown,
+    readonly meta?: string,
   ) {}
 
   copyInput(maxBytes: number, maxDepth: number): unknown {
@@ -106,7 +122,13 @@ const isUntouched = ({ proxy }: GovernedClient, owner: Owner | undefined) =>
   owner !== undefined && proxy.check === owner.original.check && proxy.record === owner.original.record;
 
 /** A function of its own, so that the closures do not hold the generator and keep it from being collected. */
-function recorderOf(state: CallState, ownTicket: number, tool: Tool, span?: CallSpan): Recorder {
+function recorderOf(
+  state: CallState,
+  ownTicket: number,
+  tool: Tool,
+  extras?: CallExtras,
+  span?: CallSpan,
+): Recorder {
   const [governor, ticket] = tool.recorder ? handOver(state, ownTicket, tool) : [state.governor, ownTicket];
   return {
     describe: (ended, stoppedEarly) => {
@@ -114,7 +136,8 @@ function recorderOf(state: CallState, ownTicket: number, tool: Tool, span?: Call
       return outcomeOf(ended, tool, stoppedEarly);
     },
     record(outcome: Outcome) {
-      const delivery = governor.finish(ticket, outcome.output, outcome.failure, outcome.unstorable);
+      const answers = extras?.answers && escapeLoneSurrogates(extras.answers);
+      const delivery = governor.finish(ticket, outcome.output, outcome.failure, outcome.unstorable, answers);
       span?.recorded(outcome);
       return delivery;
     },
@@ -131,6 +154,7 @@ function handOver({ governor }: CallState, ticket: number, { context, recorder }
 function begin(client: GovernedClient, state: CallState, call: ToolCall, signal: AbortSignal | undefined) {
   const { context, approval, approvalId, callRef } = call.tool;
   const sent = call.input instanceof CallText ? call.input : undefined;
+  const owner = ownerOf(client.proxy);
   return state.governor.begin(
     context.sessionId,
     context.agentName,
@@ -138,9 +162,10 @@ function begin(client: GovernedClient, state: CallState, call: ToolCall, signal:
     call,
     signal,
     approval && (approval.waitMs ?? 0),
-    isUntouched(client, ownerOf(client.proxy)) ? undefined : customClient(client),
+    isUntouched(client, owner) ? undefined : customClient(client, owner?.original.getSession),
     approvalId,
     sent !== undefined,
+    sent?.files !== "remote",
     sent?.refusal,
     callRef,
   );
@@ -177,6 +202,7 @@ export async function recordCall(
     output && escapeLoneSurrogates(output),
     failure && messageOf(failure),
     undefined,
+    undefined,
   );
 }
 
@@ -195,7 +221,12 @@ async function callTool(
   if (state.tracer && !span) {
     return inSpan(state.tracer, context, (span) => callTool(client, tool, input, rest, boxed, span));
   }
-  const call = new ToolCall(tool, boxed ? { input } : input);
+  const extras = tool.extras?.(...rest);
+  const call = new ToolCall(
+    tool,
+    boxed ? { input } : input,
+    extras?.meta && escapeLoneSurrogates(extras.meta),
+  );
   const signal = findSignal(rest);
   // Also when the ticket is ready at once, the `await` gives the tool and `finish` an empty stack.
   const ticket = await begin(client, state, call, signal);
@@ -211,7 +242,7 @@ async function callTool(
   } catch (error) {
     ended = { ok: false, error };
   }
-  const recorder = recorderOf(state, ticket, tool, span);
+  const recorder = recorderOf(state, ticket, tool, extras, span);
   if (ended.ok && isGenerator(ended.value)) {
     span?.follow(ended.value);
     watch(ended.value, new OpenStream(context.sessionId, recorder, state.streams));
@@ -247,13 +278,14 @@ function wrap(
   requireArgument(typeof fn === "function", "the tool must be a function");
   if (options !== undefined)
     (ownerOf(client.proxy) ?? stateOfCustom(client)).governor.checkToolOptions(options, forAdapter);
-  const { approval, recordOutput, classify } = options ?? {};
+  const { approval, recordOutput, classify, extras } = options ?? {};
   const tool = {
     context,
     fn,
     approval: approval ? { ...approval } : undefined,
     recordOutput,
     classify,
+    extras,
     recorder,
   } as Tool;
 

@@ -1,6 +1,8 @@
 // What the core asks of the runtime. src/js/bridge.rs declares the other side.
 import { readBody } from "./body.js";
 import { ApiError, GovernanceDeniedError, GovernedToolsError, messageOf } from "./errors.js";
+import { FileReader } from "./files.js";
+import { stringifyWhole } from "./json-loss.js";
 import { escapeLoneSurrogates } from "./json-text.js";
 import { problemError, transportError } from "./sbo3l/errors.js";
 import { snapshot } from "./snapshot.js";
@@ -89,6 +91,8 @@ export const host = {
   notify,
   readBody,
   snapshot,
+  stringifyWhole,
+  fileReader: () => new FileReader(),
   openapi: (): string => OPENAPI_TEXT,
   messageOf,
   apiError: (status: number, body: string, retryAfterMs?: number) => new ApiError(status, body, retryAfterMs),

@@ -14,7 +14,14 @@ export type { Classify, Ended } from "./ending.js";
 export { messageOf } from "./errors.js";
 export type { GateWarning } from "./gate.js";
 export { exchange, type GateRequest, type GateResponse, handleOf } from "./gate-http.js";
-export { checkCall, type GovernOptions, govern, recordCall } from "./govern.js";
+export {
+  type CallExtras,
+  checkCall,
+  type GovernOptions,
+  govern,
+  recordCall,
+  whyUnrecordable,
+} from "./govern.js";
 export { foreignLetters, spellOutForeignLetters } from "./mixed-scripts.js";
 export { moveChain } from "./postgres.js";
 export { type PaymentApprovalRequest, type X402Options, x402Authorizer } from "./sbo3l/x402.js";

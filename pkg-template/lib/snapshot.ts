@@ -1,4 +1,5 @@
 // Reads a value once, into a copy that nobody else holds and whose JSON text says all that is in it.
+import { instanceName, isRoot, tagOf } from "./json-loss.js";
 
 type Step = string | number;
 
@@ -11,14 +12,6 @@ class Stop {
 }
 
 const { getPrototypeOf } = Object;
-
-/** Whether this is `Object.prototype`, of any realm. */
-const isRoot = (prototype: object | null) => prototype !== null && getPrototypeOf(prototype) === null;
-
-function className(prototype: { constructor?: { name?: unknown } }): string {
-  const name = prototype.constructor?.name;
-  return typeof name === "string" && name ? `an instance of ${name.slice(0, 100)}` : "an instance of a class";
-}
 
 class Walk {
   readonly path: Step[] = [];
@@ -96,9 +89,8 @@ class Walk {
       this.spend(href.length);
       return new URL(href);
     }
-    const isDate =
-      Object.prototype.toString.call(value) === "[object Date]" && isRoot(getPrototypeOf(prototype));
-    if (!isDate) throw new Stop(className(prototype));
+    const isDate = tagOf(value) === "Date" && isRoot(getPrototypeOf(prototype));
+    if (!isDate) throw new Stop(instanceName(prototype));
     const time = Date.prototype.getTime.call(value);
     if (Number.isNaN(time)) throw new Stop("an invalid Date");
     this.spend(24);

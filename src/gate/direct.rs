@@ -8,12 +8,11 @@ use super::operations::checks::{CheckRequest, RecordRequest};
 use super::operations::{Gate, Outcome};
 use super::users::Caller;
 use crate::error::{Error, ErrorCode, Result};
-use crate::govern::{Check, Decision, Proxy, Record, Recorded};
+use crate::govern::{Check, Decision, Proxy, Record, Recorded, Stored};
 use crate::host::{Deadline, LocalFuture, poll_once};
 use crate::ids::is_uuid;
 use crate::json::{CanonicalJson, Json, Value};
 use crate::makerchecker::Client;
-use crate::table::Table;
 
 pub struct Direct {
     pub(super) gate: Rc<Gate>,
@@ -58,6 +57,8 @@ impl Direct {
             agent_name: check.agent_name.into(),
             skill_ref: check.skill_ref.into(),
             input: (!check.input.is_missing()).then(|| canonical(check.input)).transpose()?,
+            links: check.links.cloned().unwrap_or_default(),
+            meta: (!check.meta.is_missing()).then(|| canonical(check.meta)).transpose()?,
             approval_id: check.approval_id.map(String::from),
             waited_for: check.waited_for.map(String::from),
             refusal: check.refusal,
@@ -76,7 +77,8 @@ impl Direct {
             Recorded::Output(output) => (Some(canonical_text(output)?), None),
             Recorded::Error(error) => (None, Some(canonical_text(error)?)),
         };
-        let request = RecordRequest { check_id: record.check_id.clone(), output, error };
+        let answers = record.answers.as_ref().map(canonical_text).transpose()?;
+        let request = RecordRequest { check_id: record.check_id.clone(), output, error, answers };
         Ok(self.gate.record(&self.caller, record.session_id.clone(), request))
     }
 }
@@ -95,8 +97,8 @@ impl Proxy for Direct {
         self.answer(self.begin_record(record))
     }
 
-    fn recorded_checks<'a>(&'a self, session_id: &'a str) -> LocalFuture<'a, Result<Table<()>>> {
-        self.routed.recorded_checks(session_id)
+    fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>> {
+        self.routed.look_for(record)
     }
 
     fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>> {

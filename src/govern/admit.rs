@@ -3,12 +3,14 @@
 use std::rc::Rc;
 
 use super::approval::{Announcements, ApprovalWait, until_decided};
-use super::input::{input_too_large, require_storable};
+use super::input::{input_too_large, require_fit, require_storable};
+use super::links::links_in;
+use super::meta::refusal_of_meta;
 use super::record::{Outcome, Record};
 use super::{Check, Decision, Outbox, Proxy, Refusal};
 use crate::error::{Denial, Error, ErrorKind, Result};
 use crate::host::{Abort, Deadline};
-use crate::json::{Document, Path, Value, name_of};
+use crate::json::{Document, Json, Path, Value, name_of};
 use crate::limits::PAYLOAD_DEPTH;
 
 /// A call that asks to run.
@@ -19,6 +21,10 @@ pub struct Subject<'a> {
     pub skill_ref: &'a str,
     /// The JSON text of the very copy that the tool will get.
     pub input: Option<&'a str>,
+    /// The JSON text of an object that the tool will get beside its input, such as MCP's `_meta`.
+    pub meta: Option<&'a str>,
+    /// Whether the tool runs on this machine, so that the input's paths follow its symbolic links.
+    pub is_local: bool,
     /// The approval that a resumed call must use.
     pub approval_id: Option<&'a str>,
     /// Whether another program wrote `input`, and the tool will get that very text.
@@ -52,8 +58,9 @@ impl Ticket {
     }
 
     /// Cannot fail: the tool has run, so a record that cannot be delivered yet waits in the outbox.
-    pub async fn settle(self, outcome: Outcome) {
-        self.outbox.submit(self.proxy, Record::new(self.session_id, self.check_id, outcome)).await;
+    /// `answers` is a list of what the tool was told while it ran.
+    pub async fn settle(self, outcome: Outcome, answers: Option<Json>) {
+        self.outbox.submit(self.proxy, Record::new(self.session_id, self.check_id, outcome, answers)).await;
     }
 }
 
@@ -76,24 +83,36 @@ impl Governor {
         abort: Option<Rc<dyn Abort>>,
         approval: Option<ApprovalWait<'_>>,
     ) -> Result<Ticket> {
-        let Subject { session_id, agent_name, skill_ref, input, approval_id, is_verbatim, refusal, call_ref } =
-            subject;
-        let parsed = input.map(|text| Document::parse(text, PAYLOAD_DEPTH)).transpose();
-        let input = parsed.as_ref().ok().and_then(Option::as_ref).map_or(Value::MISSING, Document::root);
-        let refusal = refusal.or_else(|| is_verbatim.then(|| Refusal::of_arguments(input))?);
+        let Subject { session_id, agent_name, skill_ref, approval_id, is_verbatim, call_ref, .. } = subject;
+        let parsed =
+            [subject.input, subject.meta].map(|text| text.map(|text| Document::parse(text, PAYLOAD_DEPTH)));
+        let [input, meta] = parsed.each_ref().map(|parsed| match parsed {
+            Some(Ok(document)) => document.root(),
+            _ => Value::MISSING,
+        });
+        let refusal = subject
+            .refusal
+            .or_else(|| is_verbatim.then(|| Refusal::of_arguments(input))?)
+            .or_else(|| subject.meta.and_then(|_| refusal_of_meta(meta)));
         let mut check = Check {
             session_id,
             agent_name,
             skill_ref,
             input,
+            links: None,
+            // A payment in it is a credential, which must not reach the chain with its refusal.
+            meta: if refusal.is_some() { Value::MISSING } else { meta },
             approval_id,
             waited_for: None,
             is_verbatim,
             refusal,
             call_ref,
         };
-        let storable =
-            if parsed.is_ok() { require_storable(check) } else { Err(input_too_large(Path::root())) };
+        let storable = if parsed.iter().flatten().all(Result::is_ok) {
+            require_storable(check)
+        } else {
+            Err(input_too_large(Path::root()))
+        };
         if let Some(refusal) = refusal {
             // A refusal goes on the chain even if its arguments cannot.
             if storable.is_err() {
@@ -116,6 +135,12 @@ impl Governor {
         loop {
             self.outbox.require_room()?;
             deadline.check_abort()?;
+            // A link may be made or changed during a wait, so each check looks anew.
+            let links = subject.is_local.then(|| links_in(input, host)).filter(|links| !links.is_empty());
+            let check = Check { links: links.as_ref(), ..check };
+            if links.is_some() {
+                require_fit(check)?;
+            }
             let decision = match proxy.check(Check { waited_for: waited_for.as_deref(), ..check }).await {
                 Err(error) if waited_for.is_some() && does_not_know_waited_for(&error) => {
                     proxy.check(check).await

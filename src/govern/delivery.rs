@@ -1,6 +1,6 @@
 //! Sending one record, and finding out whether an earlier attempt was stored.
 
-use super::{Proxy, Record};
+use super::{Proxy, Record, Stored};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::json::{Document, SyntaxFault};
 use crate::limits::BUNDLE_DEPTH;
@@ -44,15 +44,17 @@ pub async fn send(proxy: &dyn Proxy, record: &Record) -> Result<()> {
     }
 }
 
-/// Looks for the record in its session. `sessions` keeps what this round has read, so that each session
-/// is read once. If a session can never be read the answer is no, since a repeat is better than a gap.
+/// `sessions` keeps the whole sessions that this round has been sent, so that each is read once. If the
+/// question can never be answered the answer is no, since a repeat is better than a gap.
 pub async fn was_stored(proxy: &dyn Proxy, record: &Record, sessions: &mut Table<Table<()>>) -> Result<bool> {
     if !sessions.contains(&record.session_id) {
-        let recorded = match proxy.recorded_checks(&record.session_id).await {
+        let recorded = match proxy.look_for(record).await {
+            Ok(Stored::This(is_stored)) => return Ok(is_stored),
+            Ok(Stored::InSession(recorded)) => recorded,
             Err(error) if is_transient(&error) && error.code() != Some(ErrorCode::AnswerTooLarge) => {
                 return Err(error);
             }
-            recorded => recorded.unwrap_or_default(),
+            Err(_) => Table::default(),
         };
         sessions.put(&record.session_id, recorded);
     }

@@ -45,11 +45,28 @@ pub(super) fn require_storable(check: Check) -> Result<()> {
         let message = format!("the input holds {hazard} at {place}, which the audit trail cannot store");
         return Err(Error::new(ErrorCode::InvalidInput, message).at(path));
     }
-    let text_bytes = check.agent_name.len() + check.skill_ref.len() + input.raw().len();
-    let text_bytes = text_bytes + check.call_ref.map_or(0, str::len);
+    if let Some((hazard, path)) = check.meta.first_hazard(Hazard::UNSTORABLE) {
+        let place = brief(&path);
+        let message =
+            format!("the call's _meta holds {hazard} at {place}, which the audit trail cannot store");
+        return Err(Error::new(ErrorCode::InvalidInput, message));
+    }
+    require_fit(check)
+}
+
+pub(super) fn require_fit(check: Check) -> Result<()> {
+    let texts = [
+        check.agent_name,
+        check.skill_ref,
+        check.input.raw(),
+        check.meta.raw(),
+        check.call_ref.unwrap_or(""),
+    ];
+    // The size of links is known only from their text.
+    let text_bytes = if check.links.is_some() { REQUEST_BYTES } else { texts.map(str::len).iter().sum() };
     if fits_request(text_bytes, &|| check.body().as_str().len()) {
         return Ok(());
     }
-    let largest = input.members().max_by_key(|(_, value)| value.raw().len());
+    let largest = check.input.members().max_by_key(|(_, value)| value.raw().len());
     Err(input_too_large(largest.map_or_else(Path::root, |(key, _)| Path::of(&[&key.text()]))))
 }

@@ -46,7 +46,7 @@ struct Entry {
     proxy: Rc<dyn Proxy>,
     record: Rc<Record>,
     leased_until: Millis,
-    /// An attempt may have been stored, so the session is read before the next one.
+    /// An attempt may have been stored, so the server is asked before the next one.
     maybe_stored: bool,
     failures: u32,
     last_error: Option<Error>,
@@ -105,7 +105,7 @@ impl Outbox {
         retries: u32,
         timeout_ms: u32,
     ) -> Rc<Self> {
-        // Long enough to read the session, send the record, and send a reduced one.
+        // Long enough to look for the record, send the record, and send a reduced one.
         let lease_ms = 3 * Millis::from(timeout_ms) + 1_000;
         let (queue, progress, retrier, closed_at) = Default::default();
         Rc::new(Self { host, hooks, mode, retries, lease_ms, queue, progress, retrier, closed_at })

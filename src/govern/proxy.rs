@@ -4,6 +4,7 @@ use super::{Record, Refusal};
 use crate::error::{Denial, Result};
 use crate::host::LocalFuture;
 use crate::json::{Json, ObjectWriter, Value};
+use crate::policy::paths::Links;
 use crate::table::Table;
 
 /// A question to the policy. The input is missing, or an object within the limits that can be stored.
@@ -13,6 +14,10 @@ pub struct Check<'a> {
     pub agent_name: &'a str,
     pub skill_ref: &'a str,
     pub input: Value<'a>,
+    /// The symbolic links that the input's paths pass through, if there are any.
+    pub links: Option<&'a Links>,
+    /// What the tool gets beside its input, such as MCP's `_meta`. It is missing, or an object that can be stored.
+    pub meta: Value<'a>,
     /// The approval that a resumed call must use.
     pub approval_id: Option<&'a str>,
     /// The request for approval that this call has waited for.
@@ -31,6 +36,7 @@ impl Check<'_> {
         body.put("agentName", self.agent_name).put("skillRef", self.skill_ref);
         body.put_present("input", self.input).put_some("approvalId", self.approval_id);
         body.put_some("waitedFor", self.waited_for);
+        body.put_some("links", self.links).put_present("meta", self.meta);
         body.put_some("refusal", self.refusal).put_some("callRef", self.call_ref).finish()
     }
 }
@@ -40,13 +46,20 @@ pub enum Decision {
     Denied(Denial),
 }
 
+/// What is known of a record whose answer was lost.
+pub enum Stored {
+    /// A gate tells of the one check.
+    This(bool),
+    /// A server sends the whole session. These are its checks that have a record.
+    InSession(Table<()>),
+}
+
 /// An error from any method means that there is no answer, so a failed check runs nothing.
 pub trait Proxy {
     fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>>;
     /// Makes one attempt, since the outbox does the retrying.
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>>;
-    /// The ids of the session's checks that have a record. Empty where sessions cannot be read.
-    fn recorded_checks<'a>(&'a self, session_id: &'a str) -> LocalFuture<'a, Result<Table<()>>>;
+    fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>>;
     /// An approval's status as its server spells it, or `None` where approvals cannot be read.
     fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>>;
     /// Ends when any approval changes. Only a gate in this process can tell.

@@ -1,5 +1,6 @@
 //! The record of one call, in a form that a server can store.
 
+use super::Refusal;
 use super::input::fits_request;
 use crate::crypto::sha256_hex;
 use crate::error::excerpt;
@@ -9,6 +10,8 @@ use crate::object;
 
 /// Enough for any useful message, and at six bytes a character still far below the body limit.
 const MESSAGE_CHARS: usize = 65_536;
+/// Leaves room in a record for the longest message.
+const ANSWERS_BYTES: usize = REQUEST_BYTES / 4;
 
 pub enum Outcome {
     /// The output as JSON text, or nothing if the tool returned nothing.
@@ -31,7 +34,7 @@ impl Unstorable {
         Self { reason, size_and_hash: Some((text.len(), sha256_hex(text))) }
     }
 
-    fn stand_in(&self) -> Json {
+    pub fn stand_in(&self) -> Json {
         let mut stand_in = ObjectWriter::default();
         stand_in.put("unrecorded", &true).put("reason", &storable_text(&self.reason, 1_000));
         if let Some((bytes, sha256)) = &self.size_and_hash {
@@ -57,31 +60,38 @@ pub struct Record {
     pub session_id: String,
     pub check_id: String,
     pub recorded: Recorded,
+    /// A list of what the tool was told while it ran. It has passed `why_unrecordable`.
+    pub answers: Option<Json>,
 }
 
 impl Record {
-    pub fn new(session_id: String, check_id: String, outcome: Outcome) -> Self {
+    pub fn new(session_id: String, check_id: String, outcome: Outcome, answers: Option<Json>) -> Self {
         let recorded = match outcome {
             Outcome::Output(None) => Recorded::Nothing,
-            Outcome::Output(Some(text)) => Recorded::Output(match why_unstorable(&check_id, &text) {
-                Some(reason) => Unstorable::of(&text, reason).stand_in(),
-                None => Json::from_valid(text),
-            }),
+            Outcome::Output(Some(text)) => {
+                Recorded::Output(match why_unstorable(&check_id, &text, answers.as_ref()) {
+                    Some(reason) => Unstorable::of(&text, reason).stand_in(),
+                    None => Json::from_valid(text),
+                })
+            }
             Outcome::Unstorable(unstorable) => Recorded::Output(unstorable.stand_in()),
             Outcome::Error(message) => {
                 Recorded::Error(object! { "message": storable_text(&message, MESSAGE_CHARS) })
             }
         };
-        Self { session_id, check_id, recorded }
+        Self { session_id, check_id, recorded, answers }
     }
 
     /// The body of the HTTP request.
     pub fn body(&self) -> Json {
+        let mut body = ObjectWriter::default();
+        body.put("checkId", &self.check_id);
         match &self.recorded {
-            Recorded::Nothing => object! { "checkId": self.check_id },
-            Recorded::Output(output) => object! { "checkId": self.check_id, "output": output },
-            Recorded::Error(error) => object! { "checkId": self.check_id, "error": error },
+            Recorded::Nothing => {}
+            Recorded::Output(output) => _ = body.put("output", output),
+            Recorded::Error(error) => _ = body.put("error", error),
         }
+        body.put_some("answers", self.answers.as_ref()).finish()
     }
 
     /// What the record counts against the outbox's limit.
@@ -90,7 +100,9 @@ impl Record {
             Recorded::Nothing => 0,
             Recorded::Output(payload) | Recorded::Error(payload) => payload.as_str().len(),
         };
-        self.check_id.len() + payload_bytes
+        self.check_id.len()
+            + payload_bytes
+            + self.answers.as_ref().map_or(0, |answers| answers.as_str().len())
     }
 
     /// The same outcome in fewer bytes, for a server that refused this record. Nothing if it is as
@@ -109,11 +121,24 @@ impl Record {
             }
             _ => return None,
         };
-        Some(Self::new(self.session_id.clone(), self.check_id.clone(), outcome))
+        Some(Self::new(self.session_id.clone(), self.check_id.clone(), outcome, self.answers.clone()))
     }
 }
 
-fn why_unstorable(check_id: &str, output: &str) -> Option<String> {
+/// Why a list of answers cannot go on a call's record. Nothing if it can.
+pub fn why_unrecordable(answers: &str) -> Option<String> {
+    if answers.len() > ANSWERS_BYTES {
+        return Some("the answers of one call are over 256 KiB".into());
+    }
+    match Document::parse(answers, PAYLOAD_DEPTH) {
+        Ok(list) if Refusal::of_arguments(list.root()).is_some() => {
+            Some("it has the same key twice in one object".into())
+        }
+        _ => why_unstorable("", answers, None),
+    }
+}
+
+fn why_unstorable(check_id: &str, output: &str, answers: Option<&Json>) -> Option<String> {
     if output.len() > REQUEST_BYTES {
         return Some(Unstorable::TOO_LARGE.into());
     }
@@ -123,6 +148,11 @@ fn why_unstorable(check_id: &str, output: &str) -> Option<String> {
     if let Some((hazard, path)) = document.root().first_hazard(Hazard::UNSTORABLE) {
         return Some(format!("it holds {hazard} at {path}"));
     }
-    let body_bytes = || object! { "checkId": check_id, "output": document.root() }.as_str().len();
-    (!fits_request(check_id.len() + output.len(), &body_bytes)).then(|| Unstorable::TOO_LARGE.into())
+    let body_bytes = || {
+        let mut body = ObjectWriter::default();
+        body.put("checkId", check_id).put("output", &document.root()).put_some("answers", answers);
+        body.finish().as_str().len()
+    };
+    let text_bytes = check_id.len() + output.len() + answers.map_or(0, |answers| answers.as_str().len());
+    (!fits_request(text_bytes, &body_bytes)).then(|| Unstorable::TOO_LARGE.into())
 }

@@ -1,6 +1,6 @@
 //! `Proxy` over MakerChecker's routes: reading their answers, and our own client as a `Proxy`.
 
-use super::{Check, Decision, Proxy, Record};
+use super::{Check, Decision, Proxy, Record, Stored};
 use crate::error::{Denial, Result, strange_answer};
 use crate::host::LocalFuture;
 use crate::json::{Document, Value};
@@ -35,15 +35,18 @@ pub fn read_stored(answer: &str) -> Result<()> {
     read_answer(answer, "{\"ok\":true}", |root| root.get("ok").as_bool()?.then_some(()))
 }
 
-pub fn read_recorded_checks(answer: &str) -> Result<Table<()>> {
+pub fn read_look_up(answer: &str) -> Result<Stored> {
     read_answer(answer, "a session", |root| {
+        if let Some(is_recorded) = root.get("recorded").as_bool() {
+            return Some(Stored::This(is_recorded));
+        }
         let mut recorded = Table::default();
         for event in root.get("auditEvents").items() {
             if event.get("event_type").is("proxy.result.recorded") {
                 recorded.put(&event.at("payload.checkId").text(), ());
             }
         }
-        Some(recorded)
+        Some(Stored::InSession(recorded))
     })
 }
 
@@ -66,10 +69,12 @@ impl Proxy for Client {
         Box::pin(async { read_stored(&answer.await?) })
     }
 
-    fn recorded_checks<'a>(&'a self, session_id: &'a str) -> LocalFuture<'a, Result<Table<()>>> {
-        let answer =
-            self.call(ApiCall { single_attempt: true, ..ApiCall::new(Operation::GetSession, session_id) });
-        Box::pin(async { read_recorded_checks(&answer.await?) })
+    fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>> {
+        // A server ignores the query, so one request serves for both kinds.
+        let query = vec![("checkId".into(), record.check_id.clone())];
+        let call = ApiCall::new(Operation::GetSession, &record.session_id);
+        let answer = self.call(ApiCall { query, single_attempt: true, ..call });
+        Box::pin(async { read_look_up(&answer.await?) })
     }
 
     fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>> {

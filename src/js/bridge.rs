@@ -35,6 +35,11 @@ extern "C" {
         max_bytes: usize,
         max_depth: usize,
     ) -> Result<Snapshot, JsValue>;
+    /// `JSON.stringify`, but it throws on what that would empty.
+    #[wasm_bindgen(method, catch, js_name = stringifyWhole)]
+    pub fn stringify_whole(this: &Bridge, value: &JsValue) -> Result<JsString, JsValue>;
+    #[wasm_bindgen(method, js_name = fileReader)]
+    pub fn file_reader(this: &Bridge) -> FileReader;
 
     #[wasm_bindgen(method)]
     pub fn openapi(this: &Bridge) -> String;
@@ -58,6 +63,12 @@ extern "C" {
     pub fn transport_error(this: &Bridge, message: &str, cause: JsValue) -> JsValue;
     #[wasm_bindgen(method, js_name = escapeLoneSurrogates)]
     pub fn escape_lone_surrogates(this: &Bridge, json_text: &JsValue) -> JsValue;
+
+    /// Tells what is at a path of this machine.
+    pub type FileReader;
+
+    #[wasm_bindgen(method, catch)]
+    pub fn entry(this: &FileReader, path: &str) -> Result<JsValue, JsValue>;
 
     /// Something the host is waiting for.
     #[derive(Clone)]

@@ -9,9 +9,9 @@ use super::bridge::bridge;
 use super::errors::{property, thrown};
 use super::executor::{awaited, promise, spawn};
 use super::fetch::FetchTransport;
-use super::govern::{GovernorHandle, input_text};
+use super::govern::{GovernorHandle, input_text, why_stopped};
 use super::host::{abort_of, host};
-use super::json::{document, parse, stringify};
+use super::json::{document, parse, stringify_whole};
 use super::options::{Options, variant};
 use super::text::text_or_empty;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
@@ -19,7 +19,7 @@ use crate::govern::{Governor, Outbox, OutboxHooks, Proxy, RecordMode};
 use crate::host::{Deadline, LocalFuture};
 use crate::http::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Sender, Transport, base_url, bearer};
 use crate::json::{Json, ObjectWriter};
-use crate::limits::{DOCUMENT_BYTES, PAYLOAD_DEPTH, REQUEST_BYTES};
+use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, PAYLOAD_DEPTH, REQUEST_BYTES};
 use crate::makerchecker::{ApiCall, Client, Operation};
 
 struct Hooks {
@@ -128,9 +128,12 @@ impl ClientHandle {
                 // As JSON a Set is empty, and a rule that denies what is in it would deny nothing.
                 document(&property(&payload, "context"), "context", ErrorCode::InvalidArgument)?;
             }
+            if matches!(operation, Operation::Check | Operation::GateExplain | Operation::TriggerFlow) {
+                require_plain(&property(&payload, "input"))?;
+            }
             let id = text_or_empty(&id);
             let mut call = ApiCall { options: call_options(&options)?, ..ApiCall::new(operation, &id) };
-            match stringify(&payload, "the request", DOCUMENT_BYTES)? {
+            match stringify_whole(&payload, "the request", DOCUMENT_BYTES)? {
                 Some(query) if operation.is_read() => call.query = query_of(&query),
                 body => call.body = body.map(Json::into_string),
             }
@@ -187,6 +190,12 @@ impl ClientHandle {
             Ok(JsValue::UNDEFINED)
         })
     }
+}
+
+/// Refuses what a governed tool refuses as hidden from its check. The server has the last word on size.
+fn require_plain(input: &JsValue) -> Result<()> {
+    let snapshot = bridge().snapshot(input, DOCUMENT_BYTES, BUNDLE_DEPTH).map_err(thrown)?;
+    if snapshot.path().is_some() { Err(why_stopped(&snapshot)) } else { Ok(()) }
 }
 
 /// Only an object counts, so that `ids.map(client.runs.get)` works as with the official SDK.

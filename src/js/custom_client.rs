@@ -8,13 +8,12 @@ use super::executor::awaited;
 use super::host::host;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
-use crate::govern::remote::{read_approval_status, read_decision, read_recorded_checks, read_stored};
-use crate::govern::{Check, Decision, Proxy, Record};
+use crate::govern::remote::{read_approval_status, read_decision, read_look_up, read_stored};
+use crate::govern::{Check, Decision, Proxy, Record, Stored};
 use crate::host::{Deadline, LocalFuture};
 use crate::http::DEFAULT_TIMEOUT_MS;
 use crate::limits::ANSWER_BYTES;
 use crate::makerchecker::Client;
-use crate::table::Table;
 
 #[wasm_bindgen]
 extern "C" {
@@ -69,11 +68,14 @@ impl Proxy for CustomProxy {
         Box::pin(async { read_stored(&answer.await?) })
     }
 
-    fn recorded_checks<'a>(&'a self, session_id: &'a str) -> LocalFuture<'a, Result<Table<()>>> {
+    fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>> {
         Box::pin(async {
-            match self.custom.session(session_id) {
-                returned if has_no_such_method(&returned) => Ok(Table::default()),
-                returned => read_recorded_checks(&self.answer(returned).await?),
+            match self.custom.session(&record.session_id) {
+                returned if has_no_such_method(&returned) => match &self.own {
+                    Some(own) => own.look_for(record).await,
+                    None => Ok(Stored::This(false)),
+                },
+                returned => read_look_up(&self.answer(returned).await?),
             }
         })
     }

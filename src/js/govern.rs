@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use js_sys::JsString;
+use js_sys::{JsString, Uint8Array};
 use sha2::{Digest, Sha256};
 use wasm_bindgen::prelude::*;
 
@@ -17,7 +17,7 @@ use super::executor::{awaited, now_or_promise};
 use super::host::abort_of;
 use super::json::stopped_at;
 use super::options::{Options, variant};
-use super::text::copy_in;
+use super::text::{copy_in, text_within};
 use crate::crypto::hex;
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::{
@@ -25,6 +25,7 @@ use crate::govern::{
     refuse_input,
 };
 use crate::host::LocalFuture;
+use crate::json::{Json, to_json};
 use crate::limits::{PAYLOAD_DEPTH, REQUEST_BYTES};
 use crate::makerchecker::Client;
 
@@ -36,6 +37,8 @@ extern "C" {
     /// Copies the input, and keeps the copy for the tool. Gives what `input_text` takes.
     #[wasm_bindgen(method, catch, js_name = copyInput)]
     fn copy_input(this: &ToolCall, max_bytes: usize, max_depth: usize) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method, getter)]
+    fn meta(this: &ToolCall) -> JsValue;
     #[wasm_bindgen(method, getter, js_name = hasOnRequest)]
     fn has_on_request(this: &ToolCall) -> bool;
     #[wasm_bindgen(method, catch)]
@@ -49,11 +52,48 @@ pub fn input_text(copied: JsValue) -> Result<Option<String>> {
     } else if copied.is_undefined() {
         return Ok(None);
     }
-    let snapshot: Snapshot = copied.unchecked_into();
-    Err(match snapshot.found() {
-        Some(found) => refuse_input(stopped_at(&snapshot), &found),
-        None => input_too_large(stopped_at(&snapshot)),
-    })
+    Err(why_stopped(copied.unchecked_ref()))
+}
+
+pub fn why_stopped(snapshot: &Snapshot) -> Error {
+    match snapshot.found() {
+        Some(found) => refuse_input(stopped_at(snapshot), &found),
+        None => input_too_large(stopped_at(snapshot)),
+    }
+}
+
+fn meta_text(meta: &JsValue) -> Result<Option<String>> {
+    let too_large = || Error::new(ErrorCode::InputTooLarge, "the call's _meta is over 1 MiB");
+    (!meta.is_undefined()).then(|| text_within(meta, REQUEST_BYTES).ok_or_else(too_large)).transpose()
+}
+
+/// Copies in no more than it takes to see that the text is too long.
+fn bounded(answers: &JsString) -> String {
+    copy_in(&answers.slice(0, REQUEST_BYTES as u32))
+}
+
+#[wasm_bindgen(js_name = whyUnrecordable)]
+pub fn why_unrecordable(answers: &JsString) -> Option<String> {
+    crate::govern::why_unrecordable(&bounded(answers))
+}
+
+fn answers_of(text: &JsString) -> Json {
+    let text = bounded(text);
+    match crate::govern::why_unrecordable(&text) {
+        Some(reason) => to_json([Unstorable { reason, size_and_hash: None }.stand_in()].as_slice()),
+        None => Json::from_valid(text),
+    }
+}
+
+/// For the stand-in of binary data. It reads in pieces, since wasm memory never shrinks.
+#[wasm_bindgen(js_name = sha256OfBytes)]
+pub fn sha256_of_bytes(bytes: &Uint8Array) -> String {
+    const PIECE_BYTES: u32 = 1 << 16;
+    let (mut hasher, length) = (Sha256::new(), bytes.length());
+    for start in (0..length).step_by(PIECE_BYTES as usize) {
+        hasher.update(bytes.subarray(start, start.saturating_add(PIECE_BYTES).min(length)).to_vec());
+    }
+    hex(&hasher.finalize())
 }
 
 /// Reads the text in pieces, since wasm memory never shrinks.
@@ -149,6 +189,7 @@ impl GovernorHandle {
         custom: JsValue,
         approval_id: Option<String>,
         is_verbatim: bool,
+        is_local: bool,
         refusal: Option<String>,
         call_ref: Option<String>,
     ) -> Result<JsValue, JsValue> {
@@ -164,6 +205,7 @@ impl GovernorHandle {
             }),
         };
         let input = input_text(call.copy_input(REQUEST_BYTES, PAYLOAD_DEPTH).map_err(thrown)?)?;
+        let meta = meta_text(&call.meta())?;
         now_or_promise(Box::pin(async move {
             let input = input.as_deref();
             let subject = Subject {
@@ -171,6 +213,8 @@ impl GovernorHandle {
                 agent_name: &agent_name,
                 skill_ref: &skill_ref,
                 input,
+                meta: meta.as_deref(),
+                is_local,
                 approval_id: approval_id.as_deref(),
                 is_verbatim,
                 refusal,
@@ -218,11 +262,13 @@ impl GovernorHandle {
         output: Option<JsString>,
         failure: Option<String>,
         unstorable: Option<String>,
+        answers: Option<JsString>,
     ) -> JsValue {
         let Some(ticket) = self.0.tickets.borrow_mut().take(ticket) else { return JsValue::UNDEFINED };
         let outcome = outcome_of(output, failure, unstorable);
+        let answers = answers.as_ref().map(answers_of);
         let settled = now_or_promise(Box::pin(async {
-            ticket.settle(outcome).await;
+            ticket.settle(outcome, answers).await;
             Ok(JsValue::UNDEFINED)
         }));
         settled.unwrap_or_default()

@@ -1,4 +1,4 @@
-//! The clock, timers, randomness and abort signals of a JavaScript runtime.
+//! The clock, timers, randomness, files and abort signals of a JavaScript runtime.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -10,7 +10,8 @@ use super::bridge::{Pending, bridge};
 use super::errors::{property, thrown};
 use super::executor::spawn;
 use crate::error::{Error, Result};
-use crate::host::{Abort, Host, LocalFuture, Millis, Notifier, Timer, Url};
+use crate::host::{Abort, FileReader, Host, LocalFuture, Millis, Notifier, Timer, Url};
+use crate::policy::paths::Entry;
 
 #[wasm_bindgen]
 extern "C" {
@@ -116,9 +117,23 @@ impl Host for JsHost {
         _ = bridge().warn(message);
     }
 
+    fn file_reader(&self) -> FileReader {
+        let reader = bridge().file_reader();
+        Box::new(move |path| entry_of(&reader.entry(path).unwrap_or_default()))
+    }
+
     #[cfg(feature = "gate")]
     fn openapi(&self) -> Option<String> {
         Some(bridge().openapi())
+    }
+}
+
+/// Reads an `Entry` of `lib/files.ts`.
+fn entry_of(entry: &JsValue) -> Entry {
+    match entry.as_string().as_deref() {
+        Some("plain") => Entry::Plain,
+        Some("missing") => Entry::Missing,
+        _ => property(entry, "target").as_string().map_or(Entry::Unreadable, Entry::Link),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Payloads cross the boundary as JSON text, which is measured before it is copied in.
 
-use js_sys::{JSON, Reflect};
+use js_sys::{JSON, JsString, Reflect};
 use wasm_bindgen::prelude::*;
 
 use super::bridge::{Snapshot, bridge};
@@ -12,7 +12,16 @@ use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, PAYLOAD_DEPTH};
 
 /// `JSON.stringify`. Nothing for `undefined`. Errors begin with `what`.
 pub fn stringify(value: &JsValue, what: &str, max_bytes: usize) -> Result<Option<Json>> {
-    let text = JSON::stringify(value).map_err(|cause| {
+    json_within(JSON::stringify(value), what, max_bytes)
+}
+
+/// As `stringify`, but it refuses a value that JSON would empty, such as a Set or NaN.
+pub fn stringify_whole(value: &JsValue, what: &str, max_bytes: usize) -> Result<Option<Json>> {
+    json_within(bridge().stringify_whole(value), what, max_bytes)
+}
+
+fn json_within(text: Result<JsString, JsValue>, what: &str, max_bytes: usize) -> Result<Option<Json>> {
+    let text = text.map_err(|cause| {
         Error::new(ErrorCode::InvalidArgument, format!("{what} has no JSON form")).caused_by(thrown(cause))
     })?;
     if text.is_undefined() {

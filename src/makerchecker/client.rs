@@ -1,6 +1,7 @@
 //! The MakerChecker client, over any transport.
 
 use super::Operation;
+use super::gate_members::GateMembers;
 use super::held_checks::HeldChecks;
 use super::routes::OnLoss;
 use super::wire::RunStatus;
@@ -15,6 +16,7 @@ pub struct Client {
     pub sender: Sender,
     authorization: Option<String>,
     held_checks: HeldChecks,
+    gate_members: GateMembers,
 }
 
 pub struct ApiCall<'a> {
@@ -50,7 +52,12 @@ impl<'a> ApiCall<'a> {
 impl Client {
     /// `authorization` is the header's whole value.
     pub fn new(sender: Sender, authorization: Option<String>) -> Self {
-        Self { sender, authorization, held_checks: HeldChecks::default() }
+        Self {
+            sender,
+            authorization,
+            held_checks: HeldChecks::default(),
+            gate_members: GateMembers::default(),
+        }
     }
 
     /// Resolves to the text of a successful answer.
@@ -84,7 +91,14 @@ impl Client {
             _ => Repeat::Safe,
         };
 
-        let exchange = self.sender.send(&request, repeat, &call.options).await?;
+        let may_have_gate_members = is_check || call.operation == Operation::Record;
+        if may_have_gate_members {
+            self.gate_members.drop_if_known_refused(&mut request);
+        }
+        let mut exchange = self.sender.send(&request, repeat, &call.options).await?;
+        if may_have_gate_members && self.gate_members.drop_if_refused(&mut request, &exchange.response) {
+            exchange = self.sender.send(&request, repeat, &call.options).await?;
+        }
         if is_check {
             self.held_checks.note_answer(&request, &exchange.response);
         }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod client;
+mod gate_members;
 mod held_checks;
 mod routes;
 pub mod wire;

@@ -70,7 +70,7 @@ impl Operation {
                 "limit",
             ],
             Self::GateWithdrawApproval => &["reason"],
-            Self::GateExplain => &["agentName", "skillRef", "input", "sessionId", "context"],
+            Self::GateExplain => &["agentName", "skillRef", "input", "links", "sessionId", "context"],
             Self::GateErase => &["sessionId", "reason"],
             Self::GateSettlePayment => &["executionRef", "executed", "reason"],
             Self::GateApproval | Self::GateUsers | Self::GateStatus => &[],

@@ -81,6 +81,8 @@ impl Runner {
             agent_name: "bot",
             skill_ref,
             input: Some(input),
+            meta: None,
+            is_local: false,
             approval_id: None,
             is_verbatim: false,
             refusal: None,
@@ -121,7 +123,7 @@ async fn call_tool(runner: Rc<Runner>, number: u64) -> ToolCall {
         ("error", error) => Outcome::Error(error["message"].as_str().unwrap().into()),
         (_, output) => Outcome::Output(Some(output.to_string())),
     };
-    ticket.settle(outcome).await;
+    ticket.settle(outcome, None).await;
     ToolCall { input, runs: 1, returned: Some(number) }
 }
 

@@ -44,7 +44,7 @@ async fn attempt(
         _ => None,
     })?;
     let check_id = ticket.check_id.clone();
-    ticket.settle(Outcome::Output(Some(json!(check_id).to_string()))).await;
+    ticket.settle(Outcome::Output(Some(json!(check_id).to_string())), None).await;
     Ok(check_id)
 }
 

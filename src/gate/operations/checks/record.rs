@@ -10,7 +10,7 @@ use crate::gate::operations::sessions::session_to_change;
 use crate::gate::operations::{Gate, OperationError, Outcome};
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
-use crate::json::CanonicalJson;
+use crate::json::{CanonicalJson, Invalid};
 use crate::limits::RECORDS_FOR_A_CHECK;
 
 #[derive(Deserialize)]
@@ -21,6 +21,8 @@ pub struct RecordRequest {
     pub output: Option<CanonicalJson>,
     #[serde(default, deserialize_with = "CanonicalJson::or_null")]
     pub error: Option<CanonicalJson>,
+    /// A list of what the tool was told while it ran.
+    pub answers: Option<CanonicalJson>,
 }
 
 impl Gate {
@@ -34,6 +36,8 @@ impl Gate {
         self.write(caller, move |_, tx| {
             let check_id = request.check_id.clone();
             require_uuid("checkId", &check_id)?;
+            let is_list = request.answers.as_ref().is_none_or(|answers| answers.as_str().starts_with('['));
+            Invalid::unless(is_list, "answers", "must be a list")?;
             let session = session_to_change(tx, &session_id)?;
             let Some(call) = tx.state.call(&check_id)?.filter(|call| call.session_seq == session.seq) else {
                 return Err(OperationError::CheckNotFound { check_id, session_id: session_id.clone() }.into());
@@ -51,7 +55,7 @@ impl Gate {
                 tx.require_room()?;
             }
             let recorded = ResultRecorded {
-                answers: None,
+                answers: request.answers.clone(),
                 check_id,
                 error: request.error.clone(),
                 output: request.output.clone(),

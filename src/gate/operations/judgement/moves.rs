@@ -1,0 +1,57 @@
+//! A patch that moves its file writes to two paths, and a limit or a rule on `path` reads only one. So an
+//! operation of OpenAI's `apply_patch` tool is judged a second time, as if it were made at its `moveTo`.
+
+use std::cell::OnceCell;
+
+use super::{Judgement, RuleInput};
+use crate::gate::operations::Outcome;
+use crate::gate::operations::limits::Check;
+use crate::json::{CanonicalJson, ObjectWriter};
+use crate::policy::rules::{Finding, RuleOutcome};
+
+fn takes_effect(finding: &Finding) -> bool {
+    !matches!(finding.outcome, RuleOutcome::NoMatch | RuleOutcome::WithinTotal)
+}
+
+impl Check<'_> {
+    /// The input with `moveTo` in the place of `path`. Nothing unless it is a move.
+    fn input_at_destination(&self) -> Option<CanonicalJson> {
+        // Canonical text has one spelling of each, so this spares other inputs the parsing.
+        self.input_text.filter(|text| text.as_str().contains(r#""type":"update_file""#))?;
+        let (input, mut moved) = (self.input(), ObjectWriter::default());
+        let destination = input.get("moveTo");
+        if destination.is_nullish() || !input.get("type").is("update_file") {
+            return None;
+        }
+        for (key, value) in input.members() {
+            moved.put(&key.text(), if key.is("path") { &destination } else { &value });
+        }
+        CanonicalJson::encode(&moved.finish())
+    }
+
+    /// Adds whatever denies or asks about the destination. The call is still one, so it is charged once.
+    pub(super) fn judge_destination(&self, input: &RuleInput, judgement: &mut Judgement) -> Outcome<()> {
+        let Some(moved) = self.input_at_destination() else { return Ok(()) };
+        let Self { state, session, agent, skill_ref, links, now, .. } = *self;
+        let (input_text, parsed_input) = (Some(&moved), OnceCell::new());
+        let check = Check { state, session, agent, skill_ref, input_text, links, parsed_input, now };
+        let there = check.judge_as_given(&RuleInput {
+            args: &|| Some(check.input()),
+            context: input.context,
+            is_session_known: input.is_session_known,
+        })?;
+        // The same rules cover both, in the same order.
+        for (ours, theirs) in judgement.verdict.findings.iter_mut().zip(there.verdict.findings) {
+            if takes_effect(&theirs) && !takes_effect(ours) {
+                (ours.outcome, ours.fault) = (theirs.outcome, theirs.fault);
+            }
+        }
+        for quorum in there.quorums {
+            if judgement.quorums.iter().all(|known| known.rule_id != quorum.rule_id) {
+                judgement.quorums.push(quorum);
+            }
+        }
+        judgement.objection = there.objection;
+        Ok(())
+    }
+}

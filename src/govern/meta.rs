@@ -1,0 +1,15 @@
+//! What may not reach a tool beside its input.
+
+use super::Refusal;
+use crate::json::Value;
+
+/// x402, as its specification and its first library spell it, and the Machine Payments Protocol pay in `_meta`.
+const PAYMENT_KEYS: [&str; 3] = ["x402/payment", "x402.payment", "org.paymentauth/credential"];
+
+pub(super) fn refusal_of_meta(meta: Value) -> Option<Refusal> {
+    let pays = |key: &str| PAYMENT_KEYS.iter().any(|known| known.eq_ignore_ascii_case(key));
+    if meta.members().any(|(key, _)| pays(&key.text())) {
+        return Some(Refusal::UngovernedPayment);
+    }
+    Refusal::of_arguments(meta)
+}
