@@ -41,7 +41,9 @@ async function openFile(file: string, withoutSqlite: string): Promise<DatabaseSy
     if (!existsSync(file)) writeFileSync(file, "", { flag: "a", mode: 0o600 });
     const database = new sqlite.DatabaseSync(file);
     // FULL, because an answered call must outlive a power cut as well as a crash.
-    database.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}; PRAGMA synchronous = FULL`);
+    database.exec(
+      `PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON`,
+    );
     await useWriteAheadLog(database);
     return database;
   } catch (error) {

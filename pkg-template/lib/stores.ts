@@ -7,8 +7,6 @@ interface Connection {
   begin(mayBlock: boolean): boolean;
   /** Commits if `write` gives true, and rolls back otherwise. */
   finish(write: () => boolean): void;
-  /** Empties the log that holds earlier versions of rows. */
-  scrub(): void;
   run(statement: string, values: string[]): void;
   query(statement: string, values: string[]): string[];
 }
@@ -67,11 +65,7 @@ export function sqliteStore(db: SqliteDatabase): GateStore {
     run: (text, values) => void prepared(text).run(...values),
     query: (text, values) => cellsOf(prepared(text).all(...values)),
     begin(mayBlock) {
-      if (busyTimeoutMs === undefined) {
-        // What is erased must not live on in free pages.
-        db.prepare("PRAGMA secure_delete = ON").all();
-        busyTimeoutMs = Number(cellsOf(db.prepare("PRAGMA busy_timeout").all())[0]) || BUSY_TIMEOUT_MS;
-      }
+      busyTimeoutMs ??= Number(connection.query("PRAGMA busy_timeout", [])[0]) || BUSY_TIMEOUT_MS;
       // SQLite waits for a lock by holding the thread. Where that must not be, the core waits and asks again.
       prepared(`PRAGMA busy_timeout = ${mayBlock ? busyTimeoutMs : 0}`).all();
       try {
@@ -82,13 +76,6 @@ export function sqliteStore(db: SqliteDatabase): GateStore {
         throw error;
       } finally {
         prepared(`PRAGMA busy_timeout = ${busyTimeoutMs}`).all();
-      }
-    },
-    scrub() {
-      // SQLite waits for readers and writers, but gives up at once while another connection checkpoints.
-      const deadline = performance.now() + (busyTimeoutMs ?? BUSY_TIMEOUT_MS);
-      while (cellsOf(prepared("PRAGMA wal_checkpoint(TRUNCATE)").all())[0] !== "0") {
-        if (performance.now() >= deadline) throw new Error("another connection is using the log");
       }
     },
     finish(write) {
@@ -119,5 +106,5 @@ export function durableObjectStore(storage: DurableObjectSqlStorage): GateStore 
       if (!write()) throw new Error("rolled back");
     });
   // An object runs on one thread, and the core does not wait between `begin` and `finish`, so no lock is needed.
-  return { kind: "durable-object", connection: { run: query, query, begin: () => true, finish, scrub() {} } };
+  return { kind: "durable-object", connection: { run: query, query, begin: () => true, finish } };
 }

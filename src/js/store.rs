@@ -21,8 +21,6 @@ extern "C" {
     /// Commits if `write` gives true, and rolls back otherwise.
     #[wasm_bindgen(method, catch, js_name = finish)]
     fn js_finish(this: &Connection, write: &mut dyn FnMut() -> bool) -> Result<(), JsValue>;
-    #[wasm_bindgen(method, catch, js_name = scrub)]
-    fn js_scrub(this: &Connection) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = run)]
     fn js_run(this: &Connection, statement: &str, values: Vec<JsValue>) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = query)]
@@ -69,11 +67,6 @@ impl Sql for Connection {
         outcome.and(committed.map_err(failed))
     }
 
-    fn scrub(&self) -> Result<()> {
-        let message = "the data is erased, but the database's log still holds a copy; erase it again";
-        self.js_scrub().map_err(|cause| Error::new(ErrorCode::StoreFailed, message).caused_by(thrown(cause)))
-    }
-
     fn run(&self, statement: &str, values: &[&str]) -> Result<()> {
         self.js_run(statement, bound(values)).map_err(failed)
     }
@@ -113,18 +106,23 @@ fn sql_store(store: &JsValue) -> Option<SqlStore> {
     let connection = property(store, "connection");
     let is_whole =
         ["begin", "finish", "run", "query"].iter().all(|name| property(&connection, name).is_function());
-    is_whole.then(|| SqlStore(Box::new(connection.unchecked_into::<Connection>())))
+    let connection = is_whole.then(|| Box::new(connection.unchecked_into::<Connection>()))?;
+    Some(match property(store, "kind").as_string().as_deref() {
+        Some("durable-object") => SqlStore::in_durable_object(connection),
+        _ => SqlStore::in_file(connection),
+    })
 }
 
 fn postgres_store(store: &JsValue) -> Result<PostgresStore> {
     let Ok(connect) = property(store, "connect").dyn_into::<js_sys::Function>() else {
-        let problem = "must come from sqliteStore(db), durableObjectStore(storage) or postgresStore(pool)";
+        let problem = "must be \"memory\", or come from sqliteStore(db), durableObjectStore(storage) or postgresStore(pool)";
         return Err(Error::invalid_option("store", problem));
     };
     let options = Options::new(&property(store, "options"))?;
     options.only(&["tenant"])?;
     let connections: Connections = connect.call0(store).map_err(failed)?.unchecked_into();
-    PostgresStore::new(Box::new(connections), options.text("tenant")?.as_deref().unwrap_or("default"))
+    let tenant = options.text("tenant")?;
+    PostgresStore::new(Box::new(connections), tenant.as_deref().unwrap_or("default"))
 }
 
 pub fn store_from(options: &Options) -> Result<Option<Rc<dyn Store>>> {

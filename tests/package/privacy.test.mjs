@@ -230,21 +230,15 @@ describe("erase", () => {
     });
   }
 
-  test("waits for another connection's checkpoint, as long as for a lock", async () => {
-    const db = openDatabase();
+  test("outlasts another connection's checkpoint before it answers", async () => {
     let refusals = 3;
     const checkpointing = (text, run) =>
       text.includes("wal_checkpoint") && refusals-- > 0 ? [{ busy: 1, log: -1, checkpointed: -1 }] : run();
-    const erase = async (scene) => {
-      await scene.runner.proxy.closeSession(scene.sessionId);
-      await scene.admin.gate.erase({ sessionId: scene.sessionId }, "they asked");
-    };
-    await erase(await office(on(watched(db, checkpointing))));
+    const scene = await office(on(watched(openDatabase(), checkpointing), { policy }));
+    await scene.check("spend@1", { amount: 1 });
+    await scene.runner.proxy.closeSession(scene.sessionId);
+    await scene.admin.gate.erase({ sessionId: scene.sessionId }, "they asked");
     assert.equal(refusals, -1);
-
-    refusals = Number.POSITIVE_INFINITY;
-    db.exec("PRAGMA busy_timeout = 10");
-    await assert.rejects(erase(await office(on(watched(db, checkpointing)))), /erase it again/);
   });
 
   test("also reaches a record that arrives afterwards", async () => {

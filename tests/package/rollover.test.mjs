@@ -85,8 +85,8 @@ test("a crash at any commit loses nothing", async () => {
     const gate = createGate(
       storedIn(db, { now: () => desk.clock.now, ...(lastCommit > 0 && { signingKey }) }),
     );
-    const closed = await rollOver(gate);
-    // The bundle that is handed over twice is the same one.
+    // A bundle that is handed over twice is the same one, and one that is known to be archived is not handed over.
+    const closed = (await rollOver(gate)) ?? bundles[0];
     await eventsInSequence([...new Set([...bundles, closed]), gate.exportBundle()]);
     const call = { agentName: "bot", skillRef: "spend@1", input: { amount: 41 } };
     assert.match((await gate.client().proxy.check(desk.sessionId, call)).reason, /quota/);
@@ -116,7 +116,8 @@ test("verify takes the chains of one gate only whole and in order", async (t) =>
     "last.pem": gate.publicKeyPem,
   });
   const space = workspace(t, files);
-  const verify = (line) => space.run(["verify", ...line.split(" ")]);
+  const verify = (line) =>
+    space.run(["verify", ...line.split(" "), ...(line.includes("--key") ? [] : ["--unpinned"])]);
 
   for (const key of ["first.pem", "last.pem"]) {
     assert.match(

@@ -2,7 +2,7 @@
 
 use super::privacy::erased;
 use super::stored::seal;
-use super::{Backing, Journal, StoredEvent};
+use super::{Journal, StoredEvent};
 use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::state::Forget;
@@ -63,14 +63,6 @@ impl Journal {
             }
         }
         Ok(batch)
-    }
-
-    /// Removes what the store's files still hold of rows that were overwritten.
-    pub async fn scrub(&self) -> Result<()> {
-        match &self.backing {
-            Backing::Memory { .. } => Ok(()),
-            Backing::Store(durable) => durable.store.scrub().await,
-        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::cell::{Cell, RefCell};
 use std::future::ready;
 use std::rc::Rc;
 
+use super::scrub::Scrubbing;
 use super::sync::{CHECKPOINT_MS, Known};
 use super::{Access, Backing, Job, Journal, busy};
 use crate::error::{Error, ErrorCode, Result};
@@ -46,6 +47,7 @@ impl Queued {
 pub(super) struct Durable {
     pub store: Rc<dyn Store>,
     pub known: RefCell<Known>,
+    pub scrubbing: Scrubbing,
     queue: RefCell<Vec<Queued>>,
     has_driver: Cell<bool>,
     is_in_group: Cell<bool>,
@@ -56,7 +58,16 @@ pub(super) struct Durable {
 impl Durable {
     pub fn new(store: Rc<dyn Store>) -> Self {
         let (known, queue, has_driver, is_in_group, has_checkpoint_timer, failed_at) = Default::default();
-        Self { store, known, queue, has_driver, is_in_group, has_checkpoint_timer, failed_at }
+        Self {
+            store,
+            known,
+            scrubbing: Scrubbing::default(),
+            queue,
+            has_driver,
+            is_in_group,
+            has_checkpoint_timer,
+            failed_at,
+        }
     }
 
     /// Moves jobs from the queue until the group is full, or ends in a rollover.
@@ -177,6 +188,7 @@ impl Journal {
         };
         let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); group.len()]);
         answers.extend(group.into_iter().zip(outcomes));
+        self.scrub_if_due(durable);
         durable.is_in_group.set(false);
         answers.into_iter().for_each(|(queued, outcome)| queued.answer(outcome));
         self.checkpoint_soon(durable);

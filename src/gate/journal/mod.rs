@@ -10,6 +10,7 @@ mod keys;
 mod privacy;
 mod reader;
 mod rollover;
+mod scrub;
 mod stored;
 mod sync;
 mod tx;
@@ -98,6 +99,8 @@ pub struct Journal {
     pub monitor: Monitor,
     /// Set for a process that makes one call. It opens a small store as it would a large one.
     pub is_short_lived: Cell<bool>,
+    /// Set while the last rollover that this gate was asked for ended in an error.
+    pub has_failed_rollover: Cell<bool>,
     clock: Option<Clock>,
     ledger: RefCell<Ledger>,
 }
@@ -120,6 +123,7 @@ impl Journal {
         };
         Rc::new(Self {
             is_short_lived: Cell::new(false),
+            has_failed_rollover: Cell::new(false),
             host,
             backing,
             keys: Keys::new(parts.key),

@@ -168,6 +168,8 @@ impl Journal {
         }
         if is_new_head || position.head.is_empty() {
             self.restart_from_head(durable, &position, head).await?;
+            // An erasure and a rollover each end in a new head, and the process that made it may be gone.
+            durable.scrubbing.may_be_due.set(true);
         }
         self.with_pages(&mut |ledger| ledger.state.update_registry()).await?;
 
@@ -276,7 +278,8 @@ impl Journal {
             Err(error) => return durable.store.unlock().await.and(Err(error)),
         };
         // A checkpoint also drops the pages that hold anything of the erased calls.
-        let is_due = is_due || !batch.overwrites.is_empty();
+        let has_erasures = !batch.overwrites.is_empty();
+        let is_due = is_due || has_erasures;
         let mut checkpoint = None;
         if is_due {
             let furthest = durable.known.borrow().furthest.clone();
@@ -300,6 +303,9 @@ impl Journal {
             (position, head) = (None, None);
         }
         durable.store.commit(Batch { last_seq: tip.seq, checkpoint, ..batch }).await?;
+        if has_erasures {
+            durable.scrubbing.may_be_due.set(true);
+        }
 
         let mut known = durable.known.borrow_mut();
         (known.position, known.head) = (position, head);

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::registry::require_filled;
 use super::sessions::session_to_change;
 use super::{Gate, OperationError, Outcome, require_admin};
+use crate::error::{Error, ErrorCode};
 use crate::gate::events::{Event, SessionErased};
 use crate::gate::users::Caller;
 
@@ -27,6 +28,8 @@ impl Gate {
         });
         erased.await?;
         self.event_cache.clear();
-        Ok(self.journal.scrub().await?)
+        let message = "the data is erased, but the database's log may still hold a copy; erase it again";
+        let scrubbed = self.journal.scrub().await;
+        Ok(scrubbed.map_err(|cause| Error::new(ErrorCode::StoreFailed, message).caused_by(cause))?)
     }
 }

@@ -4,7 +4,8 @@
 //! 2. The closed chain's bundle goes to the archive, while calls go on.
 //! 3. Its events are dropped, in slices, but for those that the state still needs.
 //!
-//! The signed head says how far this has got, so after a crash the next rollover goes on from there.
+//! The signed head says how far this has got, so after a crash the next rollover goes on from there. It does
+//! no more than that, since a retry that closed a second chain could write its bundle over the first.
 
 use std::rc::Rc;
 
@@ -23,14 +24,19 @@ use crate::gate::users::Caller;
 use crate::host::LocalFuture;
 use crate::makerchecker::wire::ApprovalStatus;
 
-pub(super) const UNFINISHED: &str =
-    "a rollover is unfinished, so the closed chain's events are still kept; roll over again to finish it";
+pub(super) const UNFINISHED: &str = "a rollover is unfinished; roll over again to finish it";
+const NOT_ARCHIVED: &str = "a rollover is unfinished: this call did not archive the closed chain, and dropped \
+    none of its events; roll over again to finish it";
+const NOT_DROPPED: &str = "a rollover is unfinished: the closed chain is archived, so keep that bundle, \
+    which may be the only copy of its events; roll over again to finish it";
+const ONLY_FINISHED: &str =
+    "this rollover finished an earlier one, whose bundle was archived already; it closed no further chain";
 
 /// Reads the bundle. It gives whether it got to the end.
 pub type Archive<'a> = &'a dyn Fn(Export) -> LocalFuture<'static, Result<bool>>;
 
-fn unfinished(cause: Error) -> Error {
-    Error::new(ErrorCode::RolloverUnfinished, UNFINISHED).caused_by(cause)
+fn unfinished(message: &'static str) -> impl Fn(Error) -> Error {
+    move |cause| Error::new(ErrorCode::RolloverUnfinished, message).caused_by(cause)
 }
 
 /// Whether a later decision or notification may read this event.
@@ -77,37 +83,67 @@ fn is_still_needed(tx: &Tx, event: &StoredEvent) -> Result<bool> {
 impl Gate {
     pub async fn rollover(self: &Rc<Self>, next_key: Option<SecretKey>, archive: Archive<'_>) -> Result<()> {
         self.require_open()?;
-        self.drop_archived_events().await?;
-        let next_key = next_key.map(Rc::new);
-        self.change_chain(
-            Access::Rollover,
-            Rc::new(move |tx| {
-                let own_key = tx.signing_key()?;
-                let next_key = next_key.as_ref().unwrap_or(&own_key);
-                match tx.chain().origin.closed {
-                    None => tx.roll_over(next_key),
-                    Some(_) if next_key.public() == own_key.public() => Ok(()),
-                    Some(_) => {
-                        Err(unfinished(Error::invalid_option("signingKey", "cannot change until then")))
-                    }
-                }
-            }),
-        )
-        .await?;
-        self.archive_closed_chain(archive).await.map_err(unfinished)?;
-        self.drop_archived_events().await.map_err(unfinished)
+        let outcome = self.roll_over_or_finish(next_key.map(Rc::new), archive).await;
+        match &outcome {
+            Ok(()) => self.journal.has_failed_rollover.set(false),
+            Err(error) if error.code() == Some(ErrorCode::RolloverUnfinished) => {
+                self.journal.has_failed_rollover.set(true);
+            }
+            Err(_) => {}
+        }
+        outcome
     }
 
-    async fn archive_closed_chain(self: &Rc<Self>, archive: Archive<'_>) -> Result<()> {
+    async fn roll_over_or_finish(
+        self: &Rc<Self>,
+        next_key: Option<Rc<SecretKey>>,
+        archive: Archive<'_>,
+    ) -> Result<()> {
         let origin = self.origin().await?;
+        // A commit can go through though it reports a failure, and another gate can finish what this one began.
+        let was_begun = origin.closed.is_some() || self.journal.has_failed_rollover.get();
+        if was_begun && origin.unarchived().is_none() {
+            self.drop_archived_events().await.map_err(unfinished(NOT_DROPPED))?;
+            // A call with yet another key is no retry.
+            let own_key = self.journal.key()?.public();
+            if next_key.as_ref().is_none_or(|key| key.public() == own_key) {
+                self.host.warn(ONLY_FINISHED);
+                return Ok(());
+            }
+        }
+        self.close_chain(next_key).await?;
+        let origin = self.origin().await.map_err(unfinished(NOT_ARCHIVED))?;
+        let archived = self.hand_over(&origin, archive).await.map_err(unfinished(NOT_ARCHIVED))?;
+        self.advance(&origin, Some(archived), Event::ChainArchived).await.map_err(unfinished(NOT_DROPPED))?;
+        self.drop_archived_events().await.map_err(unfinished(NOT_DROPPED))
+    }
+
+    /// Does nothing if a closed chain is still waiting for its archive.
+    async fn close_chain(self: &Rc<Self>, next_key: Option<Rc<SecretKey>>) -> Result<()> {
+        let close = move |tx: &mut Tx| {
+            let own_key = tx.signing_key()?;
+            let next_key = next_key.as_ref().unwrap_or(&own_key);
+            match tx.chain().origin.closed {
+                None => tx.roll_over(next_key),
+                Some(_) if next_key.public() == own_key.public() => Ok(()),
+                Some(_) => Err(unfinished(UNFINISHED)(Error::invalid_option(
+                    "signingKey",
+                    "cannot change until then",
+                ))),
+            }
+        };
+        self.change_chain(Access::Rollover, Rc::new(close)).await
+    }
+
+    /// Gives the closed chain as the head is to show it once it is archived.
+    async fn hand_over(self: &Rc<Self>, origin: &Origin, archive: Archive<'_>) -> Result<ClosedChain> {
         let Some(closed) = origin.unarchived() else {
             return Err(Error::new(ErrorCode::GateBusy, "another gate has archived this chain"));
         };
         if !archive(Export::of_closed_chain(&self.journal, closed, origin.after_seq)).await? {
             return Err(Error::invalid_option("archive", "must read the whole bundle before it resolves"));
         }
-        let archived = ClosedChain { manifest: None, ..closed.clone() };
-        self.advance(&origin, Some(archived), Event::ChainArchived).await
+        Ok(ClosedChain { manifest: None, ..closed.clone() })
     }
 
     async fn drop_archived_events(self: &Rc<Self>) -> Result<()> {
@@ -138,7 +174,9 @@ impl Gate {
         }
         self.advance(&origin, None, Event::ChainDropped).await?;
         self.event_cache.clear();
-        self.journal.scrub().await
+        // The rollover is complete. The store remembers that its files are yet to be cleared.
+        _ = self.journal.scrub().await;
+        Ok(())
     }
 
     /// Notes a step of the rollover that began `origin`, unless another gate has got further.

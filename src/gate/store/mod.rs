@@ -3,8 +3,10 @@
 mod cells;
 mod copy;
 mod memory;
+mod parts;
 mod postgres;
 mod sql;
+mod sqlite_file;
 mod writes;
 
 pub use copy::move_chain;
@@ -90,6 +92,23 @@ pub struct Batch {
     pub checkpoint: Option<Checkpoint>,
 }
 
+impl Batch {
+    /// About how much text it writes.
+    fn bytes(&self) -> usize {
+        let events = self.events.iter().map(|row| row.event.len() + row.private.len());
+        let overwrites = self.overwrites.iter().map(|row| row.private.len());
+        let pages = self.checkpoint.iter().flat_map(|it| &it.added).map(|page| page.text.len());
+        events.chain(overwrites).chain(pages).sum()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scrub {
+    Done,
+    /// Another connection is in the way.
+    Later,
+}
+
 /// Whether long work and waits may hold the thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
@@ -120,9 +139,10 @@ pub trait Store {
     /// since it is how the gate learns that the store works.
     fn commit(&self, batch: Batch) -> Answer<()>;
 
-    /// Removes, as far as the store can, what its files still hold of overwritten rows.
-    fn scrub(&self) -> Answer<()> {
-        Box::pin(std::future::ready(Ok(())))
+    /// Removes, as far as the store can, what its files still hold of rows that any gate has overwritten or
+    /// dropped. It never waits, and must not be called in a transaction.
+    fn scrub(&self) -> Result<Scrub> {
+        Ok(Scrub::Done)
     }
 
     fn position(&self) -> Answer<Position>;

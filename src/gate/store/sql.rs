@@ -3,8 +3,9 @@
 use std::future::ready;
 
 use super::cells::{self, FORMAT_VERSION};
+use super::sqlite_file::SqliteFile;
 use super::writes::SET_META;
-use super::{Answer, Batch, EventRow, Pace, Position, Store, StoredPage};
+use super::{Answer, Batch, EventRow, Pace, Position, Scrub, Store, StoredPage, parts};
 use crate::error::{Error, ErrorCode, Result};
 
 const META_TABLE: &str =
@@ -47,40 +48,64 @@ pub trait Sql {
     fn begin(&self, pace: Pace) -> Result<bool>;
     /// Ends the transaction: commits it if `write` succeeds, and otherwise rolls it back.
     fn finish(&self, write: &mut dyn FnMut() -> Result<()>) -> Result<()>;
-    /// As [`Store::scrub`].
-    fn scrub(&self) -> Result<()>;
     fn run(&self, statement: &str, values: &[&str]) -> Result<()>;
     fn query(&self, statement: &str, values: &[&str]) -> Result<Vec<String>>;
 }
 
-pub struct SqlStore(pub Box<dyn Sql>);
+enum Medium {
+    File(SqliteFile),
+    DurableObject,
+}
+
+pub struct SqlStore {
+    sql: Box<dyn Sql>,
+    medium: Medium,
+}
 
 fn at_once<T: 'static>(result: Result<T>) -> Answer<T> {
     Box::pin(ready(result))
 }
 
 impl SqlStore {
+    pub fn in_file(sql: Box<dyn Sql>) -> Self {
+        Self { sql, medium: Medium::File(SqliteFile::default()) }
+    }
+
+    pub fn in_durable_object(sql: Box<dyn Sql>) -> Self {
+        Self { sql, medium: Medium::DurableObject }
+    }
+
+    fn finish(&self, write: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        match &self.medium {
+            Medium::File(file) => file.finish(&*self.sql, write),
+            Medium::DurableObject => self.sql.finish(write),
+        }
+    }
+
     fn run_all(&self, statements: &[&str]) -> Result<()> {
-        statements.iter().try_for_each(|statement| self.0.run(statement, &[]))
+        statements.iter().try_for_each(|statement| self.sql.run(statement, &[]))
     }
 
     fn meta(&self, key: &str) -> Result<Option<String>> {
-        Ok(self.0.query("SELECT value FROM governed_meta WHERE key = ?", &[key])?.pop())
+        Ok(self.sql.query("SELECT value FROM governed_meta WHERE key = ?", &[key])?.pop())
     }
 
     fn make_tables(&self) -> Result<()> {
-        self.0.run(META_TABLE, &[])?;
+        self.sql.run(META_TABLE, &[])?;
         let format = self.meta("format_version")?;
         let is_format_1 = format.as_deref() == Some("1");
         cells::require_format(format.as_deref().filter(|_| !is_format_1))?;
         if format.is_none() {
-            self.0.run(SET_META.sqlite, &["format_version", FORMAT_VERSION])?;
+            self.sql.run(SET_META.sqlite, &["format_version", FORMAT_VERSION])?;
+        }
+        if let Medium::DurableObject = self.medium {
+            self.sql.run(parts::TABLE, &[])?;
         }
         self.run_all(&TABLES)
     }
 
     fn write(&self, batch: &Batch) -> Result<()> {
-        self.0.run(SET_META.sqlite, &["last_seq", &batch.last_seq.to_string()])?;
+        self.sql.run(SET_META.sqlite, &["last_seq", &batch.last_seq.to_string()])?;
         // The format changes only with the first checkpoint. A gate that is refused before then, as for
         // the wrong key, leaves a database that the earlier release can go on using.
         let is_first_checkpoint = batch.checkpoint.as_ref().is_some_and(|it| it.removed.is_none());
@@ -90,8 +115,8 @@ impl SqlStore {
         for write in batch.writes() {
             let statement = write.statement.sqlite;
             match write.statement.columns {
-                0 => self.0.run(statement, &[])?,
-                columns => write.values().chunks(columns).try_for_each(|row| self.0.run(statement, row))?,
+                0 => self.sql.run(statement, &[])?,
+                columns => write.values().chunks(columns).try_for_each(|row| self.sql.run(statement, row))?,
             }
         }
         Ok(())
@@ -100,22 +125,38 @@ impl SqlStore {
     /// From here on the chain can be read, but goes on only at `destination`.
     pub(super) fn retire(&self, destination: &str) -> Result<()> {
         let refused = |message| Err(Error::new(ErrorCode::StoreFailed, message));
-        if !self.0.begin(Pace::Blocking)? {
+        if !self.sql.begin(Pace::Blocking)? {
             return refused("another process keeps the source locked".into());
         }
-        self.0.finish(&mut || {
+        self.finish(&mut || {
             if let Some(other) = self.meta("moved_to")?.filter(|other| other != destination) {
                 return refused(format!("the chain was moved to {other}; a second copy would fork it"));
             }
-            self.0.run(SET_META.sqlite, &["moved_to", destination])?;
-            self.0.run(REFUSE_COMMITS, &[])
+            self.sql.run(SET_META.sqlite, &["moved_to", destination])?;
+            self.sql.run(REFUSE_COMMITS, &[])
         })
     }
 
     /// Some of the snapshot's pages that come after this hash.
     pub(super) fn snapshot_after(&self, hash: &str) -> Result<Vec<StoredPage>> {
         let statement = "SELECT hash, page FROM governed_snapshot WHERE hash > ? ORDER BY hash LIMIT 256";
-        Ok(cells::pages(self.0.query(statement, &[hash])?.into_iter()))
+        Ok(cells::pages(self.sql.query(statement, &[hash])?.into_iter()))
+    }
+
+    fn query_events(&self, statement: &str, values: &[&str]) -> Result<Vec<EventRow>> {
+        let mut rows = cells::event_rows(self.sql.query(statement, values)?.into_iter());
+        if let Medium::DurableObject = self.medium {
+            rows.iter_mut().try_for_each(|row| parts::join_event(&*self.sql, row))?;
+        }
+        Ok(rows)
+    }
+
+    fn read_page(&self, hash: &str) -> Result<Option<String>> {
+        let mut page = self.sql.query("SELECT page FROM governed_pages WHERE hash = ?", &[hash])?.pop();
+        if let (Medium::DurableObject, Some(text)) = (&self.medium, &mut page) {
+            parts::join_page(&*self.sql, hash, text)?;
+        }
+        Ok(page)
     }
 
     /// One query for each run of consecutive seqs.
@@ -123,7 +164,7 @@ impl SqlStore {
         let mut rows = Vec::new();
         for run in seqs.chunk_by(|a, b| a + 1 == *b) {
             let [first, last] = [run.first(), run.last()].map(|seq| seq.unwrap_or(&0).to_string());
-            rows.append(&mut cells::event_rows(self.0.query(EVENTS_BETWEEN, &[&first, &last])?.into_iter()));
+            rows.append(&mut self.query_events(EVENTS_BETWEEN, &[&first, &last])?);
         }
         Ok(rows)
     }
@@ -131,33 +172,46 @@ impl SqlStore {
 
 impl Store for SqlStore {
     fn lock(&self, pace: Pace) -> Answer<bool> {
-        at_once(self.0.begin(pace))
+        at_once(self.sql.begin(pace))
     }
 
     fn unlock(&self) -> Answer<()> {
-        at_once(self.0.finish(&mut || Ok(())))
+        at_once(self.sql.finish(&mut || Ok(())))
     }
 
     fn prepare(&self) -> Answer<bool> {
         let mut has_pages = false;
-        let prepared = self.0.finish(&mut || {
+        let prepared = self.finish(&mut || {
             self.make_tables()?;
-            has_pages = !self.0.query("SELECT hash FROM governed_pages LIMIT 1", &[])?.is_empty();
+            has_pages = !self.sql.query("SELECT hash FROM governed_pages LIMIT 1", &[])?.is_empty();
             Ok(())
         });
-        at_once(prepared.map(|()| has_pages))
+        let configured = prepared.and_then(|()| match self.medium {
+            Medium::File(_) => SqliteFile::configure(&*self.sql),
+            Medium::DurableObject => Ok(()),
+        });
+        at_once(configured.map(|()| has_pages))
     }
 
-    fn commit(&self, batch: Batch) -> Answer<()> {
-        at_once(self.0.finish(&mut || self.write(&batch)))
+    fn commit(&self, mut batch: Batch) -> Answer<()> {
+        let sql = &*self.sql;
+        at_once(match &self.medium {
+            Medium::File(file) => file.commit(sql, &batch, &|| self.write(&batch)),
+            Medium::DurableObject => {
+                sql.finish(&mut || parts::write(sql, &mut batch, &|rest| self.write(rest)))
+            }
+        })
     }
 
-    fn scrub(&self) -> Answer<()> {
-        at_once(self.0.scrub())
+    fn scrub(&self) -> Result<Scrub> {
+        match &self.medium {
+            Medium::File(file) => file.scrub(&*self.sql),
+            Medium::DurableObject => Ok(Scrub::Done),
+        }
     }
 
     fn position(&self) -> Answer<Position> {
-        at_once(self.0.query(POSITION, &[]).map(|answer| cells::position(&mut answer.into_iter())))
+        at_once(self.sql.query(POSITION, &[]).map(|answer| cells::position(&mut answer.into_iter())))
     }
 
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
@@ -165,15 +219,10 @@ impl Store for SqlStore {
     }
 
     fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
-        let answer = self.0.query(EVENTS_AFTER, &[&seq.to_string(), &count.to_string()]);
-        at_once(answer.map(|answer| cells::event_rows(answer.into_iter())))
+        at_once(self.query_events(EVENTS_AFTER, &[&seq.to_string(), &count.to_string()]))
     }
 
     fn page(&self, hash: &str) -> Answer<Option<String>> {
-        at_once(
-            self.0
-                .query("SELECT page FROM governed_pages WHERE hash = ?", &[hash])
-                .map(|mut cells| cells.pop()),
-        )
+        at_once(self.read_page(hash))
     }
 }

@@ -1,4 +1,5 @@
 // Lets the store suite open gates on an object's storage, and reach them: /OBJECT/open, /OBJECT/clock, /OBJECT/N/ROUTE.
+// /OBJECT/sql runs a statement, and /OBJECT/rollover gives the closed chain of the gate whose N it is sent.
 import { DurableObject } from "cloudflare:workers";
 import { createGate, durableObjectStore } from "governed-tools";
 
@@ -16,6 +17,15 @@ export class TenantGate extends DurableObject {
     if (target === "open") {
       const options = { ...(await request.json()), store: durableObjectStore(this.ctx.storage) };
       return Response.json(this.#gates.push(createGate({ ...options, now: () => this.#now })) - 1);
+    }
+    if (target === "sql") return Response.json(this.ctx.storage.sql.exec(await request.json()).toArray());
+    if (target === "rollover") {
+      let closed;
+      const archive = async (bundle) => {
+        closed = await new Response(bundle).text();
+      };
+      await this.#gates[await request.json()].rollover({ archive });
+      return new Response(closed);
     }
     url.pathname = `/${route.join("/")}`;
     return this.#gates[target].fetch(new Request(url, request));

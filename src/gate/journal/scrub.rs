@@ -1,0 +1,67 @@
+//! Clearing erased rows out of the store's files. Another connection can be in the way for as long as it
+//! likes, so nobody waits long for this, and the store itself remembers that it is due.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::group::Durable;
+use super::{Backing, Journal};
+use crate::error::Result;
+use crate::gate::store::Scrub;
+use crate::host::{Backoff, Timer};
+
+/// Enough to outlast another gate's commit or checkpoint.
+const PAUSES_BEFORE_ANSWERING_MS: [u32; 4] = [2, 8, 30, 100];
+
+#[derive(Default)]
+pub(super) struct Scrubbing {
+    /// Set when this gate has overwritten a row, or another may have.
+    pub may_be_due: Cell<bool>,
+    has_timer: Cell<bool>,
+}
+
+impl Journal {
+    /// Ends once the files are clear, or else after a moment, and then goes on in the background.
+    pub async fn scrub(self: &Rc<Self>) -> Result<()> {
+        let Backing::Store(durable) = &self.backing else { return Ok(()) };
+        let mut pauses = PAUSES_BEFORE_ANSWERING_MS.into_iter();
+        while self.try_scrub(durable)? == Scrub::Later
+            && let Some(pause_ms) = pauses.next()
+        {
+            self.host.sleep(pause_ms, Timer::Needed).await;
+        }
+        Ok(())
+    }
+
+    /// For the end of a group, when no transaction is open.
+    pub(super) fn scrub_if_due(self: &Rc<Self>, durable: &Durable) {
+        if durable.scrubbing.may_be_due.get() && !durable.scrubbing.has_timer.get() {
+            _ = self.try_scrub(durable);
+        }
+    }
+
+    /// After a failure the next group tries again, and no timer does, since the database may be closed.
+    fn try_scrub(self: &Rc<Self>, durable: &Durable) -> Result<Scrub> {
+        let outcome = durable.store.scrub();
+        durable.scrubbing.may_be_due.set(!matches!(outcome, Ok(Scrub::Done)));
+        if matches!(outcome, Ok(Scrub::Later)) && !durable.scrubbing.has_timer.replace(true) {
+            self.scrub_in_background();
+        }
+        outcome
+    }
+
+    fn scrub_in_background(self: &Rc<Self>) {
+        let (journal, host) = (Rc::downgrade(self), self.host.clone());
+        self.host.spawn(Box::pin(async move {
+            let mut pauses = Backoff::new(250, 2_000);
+            loop {
+                host.sleep(pauses.pause_ms(), Timer::Idle).await;
+                let Some(journal) = journal.upgrade() else { return };
+                let Backing::Store(durable) = &journal.backing else { return };
+                if !matches!(journal.try_scrub(durable), Ok(Scrub::Later)) {
+                    return durable.scrubbing.has_timer.set(false);
+                }
+            }
+        }));
+    }
+}
