@@ -1,11 +1,12 @@
-import { generateKeyPairSync } from "node:crypto";
-import { existsSync } from "node:fs";
-import { verifyBundle } from "../../lib/index.js";
+import { createHash, generateKeyPairSync } from "node:crypto";
+import { createReadStream, existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { type Gate, verifyBundle } from "../../lib/index.js";
 import { defineCommand } from "../command.js";
 import { CONFIG_HELP, configOption, loadConfig } from "../config.js";
 import { Variable } from "../environment.js";
 import { codeOf, describe, Exit, Failure, UsageError } from "../failure.js";
-import { requireNewFile, writeNewFile } from "../new-file.js";
+import { requireNewFile, syncFolderOf, writeNewFile } from "../new-file.js";
 import { visitGate } from "../open-gate.js";
 import { streamFile } from "../stream-file.js";
 import { counted, print } from "../terminal.js";
@@ -15,7 +16,7 @@ const HELP = `Usage: governed-tools store rollover --out FILE [--new-key FILE] [
 
 Closes the chain in the config's database, writes its bundle, and goes on with a new chain. Gates may keep running.
 All state carries over. The old events are dropped once the bundle is on the disk and verified.
-If this is interrupted, run it again: it finishes the rollover that it began.
+If this is interrupted, run it again: it only finishes the rollover that it began. No file is overwritten.
 
   -o, --out FILE     a new file, for the closed chain's bundle
   --new-key FILE     sign the new chain with this private key, which is made if the file does not exist
@@ -31,14 +32,25 @@ async function keyIn(file: string): Promise<string> {
   return readText(file);
 }
 
+async function digestOf(bytes: AsyncIterable<Uint8Array>): Promise<string> {
+  const hash = createHash("sha256");
+  for await (const chunk of bytes) hash.update(chunk);
+  return hash.digest("hex");
+}
+
 async function archive(bundle: ReadableStream<Uint8Array>, file: string): Promise<void> {
-  await writeNewFile(file, bundle);
+  if (!existsSync(file)) await writeNewFile(file, bundle);
+  else if ((await digestOf(bundle)) === (await digestOf(createReadStream(file)))) await syncFolderOf(file);
+  else throw new Error(`${file} exists and is not this chain's bundle; give another --out`);
   const verdict = await streamFile(file, process.stderr.isTTY, (source, onProgress) =>
     verifyBundle(source, { onProgress }),
   );
   if (!verdict.ok) throw new Failure(Exit.Failed, `${file} does not verify: ${verdict.reason}`);
   print(`Wrote ${counted(verdict.count, "event")} to ${file}, and verified them.`);
 }
+
+const hasUnfinishedRollover = ({ warningDetails }: Gate): boolean =>
+  warningDetails.some(({ path, problem }) => path[0] === "store" && problem.includes("rollover"));
 
 const howToTakeUp = (keyFile: string): string =>
   `Give ${keyFile} as signingKeyFile or in ${Variable.SigningKey}, and reload each gate: until then it refuses calls.`;
@@ -49,16 +61,30 @@ export const command = defineCommand({
   async run({ flags: { out, "new-key": keyFile, config } }) {
     if (out === undefined || out === "-")
       throw new UsageError("give --out FILE, for the closed chain's bundle");
-    requireNewFile(out);
+    if (keyFile !== undefined && resolve(keyFile) === resolve(out)) {
+      throw new UsageError("--out and --new-key must be different files");
+    }
     const { gate, close } = await visitGate(loadConfig(config), "roll the gate over in its own process");
     try {
+      // An interrupted run may have written the file.
+      if (!hasUnfinishedRollover(gate)) requireNewFile(out);
       const key = keyFile === undefined ? {} : { signingKey: await keyIn(keyFile) };
-      await gate.rollover({ ...key, archive: (bundle) => archive(bundle, out) });
+      let wasAskedForBundle = false;
+      await gate.rollover({
+        ...key,
+        archive(bundle) {
+          wasAskedForBundle = true;
+          return archive(bundle, out);
+        },
+      });
+      if (!wasAskedForBundle)
+        print(`Nothing was written to ${out}: keep the bundle that the interrupted run wrote.`);
       print("The gate goes on with a new chain.");
       if (keyFile !== undefined)
         print(howToTakeUp(keyFile), "Its public key is:", ...gate.publicKeyPem.trim().split("\n"));
       return Exit.Ok;
     } catch (error) {
+      if (error instanceof Failure) throw error;
       if (codeOf(error) === "invalid_option") throw new Failure(Exit.Usage, `${keyFile}: ${describe(error)}`);
       const advice =
         keyFile !== undefined && codeOf(error) === "rollover_unfinished" ? [howToTakeUp(keyFile)] : [];
