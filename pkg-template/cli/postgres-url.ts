@@ -1,67 +1,94 @@
-/** A `postgres://` URL, read as libpq reads it. No message quotes it, since it may hold a password. */
+/** A `postgres://` URL, read as libpq reads it. No message quotes a value, since the URL may hold a password. */
 
-const PARAMETERS = [
-  "host",
-  "port",
-  "user",
-  "password",
-  "dbname",
-  "sslmode",
-  "sslrootcert",
-  "sslcert",
-  "sslkey",
-  "options",
-  "application_name",
-  "tenant",
-] as const;
-type Parameter = (typeof PARAMETERS)[number];
-
-export const SSL_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
+import { expectedOf, isIgnored, isParameter, type Parameters } from "./postgres-parameters.js";
 
 export interface PostgresUrl {
-  parameters: Partial<Record<Parameter, string>>;
-  /** The server, database and tenant, which are safe to print. */
+  parameters: Parameters;
+  /** The server, database, schema and tenant, which are safe to print. */
   name: string;
+  hasSecret: boolean;
 }
 
-/** A second `@` is refused, since it means that a password was cut short and its rest would be printed. */
+type Mistake = (problem: string) => Error;
+
+/**
+ * An `@` in the host or the database is refused, since it means that a password was cut short and its rest would
+ * be printed. What follows a `+` in the scheme is the driver that SQLAlchemy would use.
+ */
 const SHAPE = new RegExp(
   [
-    "^postgres(?:ql)?://",
+    "^(?:postgres(?:ql)?|postgis)(?:\\+\\w+)?://",
     "(?:(?<user>[^:@/]*)(?::(?<password>[^@/]*))?@)?",
     "(?<host>\\[[^\\]@]+\\]|[^:@/?,]*)(?::(?<port>\\d+))?",
-    "(?:/(?<dbname>[^@?]*))?(?:\\?(?<query>[^@]*))?$",
+    "(?:/(?<dbname>[^@?]*)|(?!.*@))(?:\\?(?<query>.*))?$",
   ].join(""),
 );
 const FORM =
   "must be like postgres://USER@HOST:PORT/DATABASE, with one host, and any @, / or % within a part percent-encoded";
+/** An unset shell variable must not read as the default of one of these. */
+const NEVER_EMPTY = ["tenant", "schema", "sslmode", "ssl", "sslaccept", "channel_binding", "require_auth"];
+const SSL_WORDS: Record<string, string> = { true: "require", 1: "require", false: "disable", 0: "disable" };
 
 /** Anything with a scheme, so that a mistyped URL is not taken for the name of a file. */
 export const isUrl = (text: string): boolean => /^\s*[a-z][\w+:]+:\/\//i.test(text);
 
-export function readPostgresUrl(text: string, mistake: (problem: string) => Error): PostgresUrl {
+const hasSecret = ({ password, sslpassword }: Parameters) => (password ?? sslpassword) !== undefined;
+
+/** Gives false for a name that is not known. */
+function put(
+  parameters: Parameters,
+  [name = "", encoded]: (string | undefined)[],
+  mistake: Mistake,
+): boolean {
+  if (isIgnored(name)) return true;
+  if (!isParameter(name)) return false;
+  if (!encoded) {
+    if (NEVER_EMPTY.includes(name)) throw mistake(`has an empty ${name}`);
+    return true;
+  }
+  try {
+    parameters[name] = decodeURIComponent(encoded);
+  } catch {
+    throw mistake(`has a wrong ${name}; a % within it must be percent-encoded`);
+  }
+  const expected = expectedOf(name, parameters[name]);
+  if (expected) throw mistake(`has a wrong ${name}; expected ${expected}`);
+  return true;
+}
+
+/** Puts other drivers' words into libpq's. */
+function translated({ ssl, sslaccept, unix_sock, ...parameters }: Parameters, mistake: Mistake): Parameters {
+  if (ssl !== undefined) parameters.sslmode ??= SSL_WORDS[ssl] ?? ssl;
+  if (sslaccept === "accept_invalid_certs") parameters.sslmode ??= "require";
+  if (sslaccept === "strict") {
+    if (parameters.sslmode === "disable") throw mistake("has sslaccept=strict, but also turns TLS off");
+    parameters.sslmode = "verify-full";
+  }
+  const [, host, port] = unix_sock?.match(/^(.+)\/\.s\.PGSQL\.(\d+)$/) ?? [];
+  return host && port ? { ...parameters, host, port } : parameters;
+}
+
+function nameOf({ host = "", port, dbname = "", schema, tenant }: Parameters): string {
+  const query = [schema && `schema=${schema}`, tenant && `tenant=${tenant}`].filter(Boolean).join("&");
+  return `postgres://${port === undefined ? host : `${host}:${port}`}/${dbname}${query && `?${query}`}`;
+}
+
+export function readPostgresUrl(text: string, mistake: Mistake): PostgresUrl {
   const groups = SHAPE.exec(text)?.groups;
   if (!groups) throw mistake(FORM);
-  const { query, ...parts } = groups;
-  const pairs = query ? query.split("&").map((pair) => pair.split(/=(.*)/s)) : [];
-  const parameters: PostgresUrl["parameters"] = {};
-  for (const [key, value] of [...Object.entries(parts), ...pairs]) {
-    const name = PARAMETERS.find((known) => known === key);
-    if (!name) throw mistake(`has an unknown parameter; expected one of: ${PARAMETERS.join(", ")}`);
-    // An unset shell variable must not read as the default tenant, or as the default sslmode.
-    if (!value && (name === "tenant" || name === "sslmode")) throw mistake(`has an empty ${name}`);
-    try {
-      if (value) parameters[name] = decodeURIComponent(value);
-    } catch {
-      throw mistake(FORM);
-    }
+  const { query = "", ...parts } = groups;
+  const given: Parameters = {};
+  for (const part of Object.entries(parts)) put(given, part, mistake);
+  const pairs = query.split("&").filter(Boolean);
+  for (const [index, pair] of pairs.entries()) {
+    const [name = "", value] = pair.split(/=(.*)/s);
+    if (put(given, [name, value], mistake)) continue;
+    // A password that was not percent-encoded may have run on into this name.
+    const followsPassword = /^(ssl)?password=/.test(pairs[index - 1] ?? "");
+    const isQuotable = /^[\w.-]{1,40}$/.test(name) && !followsPassword && !query.includes("@");
+    const which = isQuotable ? `the parameter ${name}` : `a parameter, number ${index + 1} after the ?,`;
+    throw mistake(`has ${which} that is not supported; docs/postgres.md lists those that are`);
   }
-  const { host = "", port, dbname = "", tenant, sslmode } = parameters;
-  if (port !== undefined && !(/^\d+$/.test(port) && Number(port) < 2 ** 16))
-    throw mistake("has a wrong port");
-  if (sslmode !== undefined && !SSL_MODES.includes(sslmode)) {
-    throw mistake(`has an unknown sslmode; expected one of: ${SSL_MODES.join(", ")}`);
-  }
-  const server = port === undefined ? host : `${host}:${port}`;
-  return { parameters, name: `postgres://${server}/${dbname}${tenant ? `?tenant=${tenant}` : ""}` };
+  const parameters = translated(given, mistake);
+  return { parameters, name: nameOf(parameters), hasSecret: hasSecret(parameters) };
 }

@@ -4,46 +4,81 @@ import pg from "pg";
 import { type PostgresPool, type PostgresStore, postgresStore } from "../lib/index.js";
 import type { Database } from "./database.js";
 import { codeOf, describe, Exit, Failure } from "./failure.js";
-import { tlsAttempts } from "./postgres-tls.js";
+import { clientClass } from "./postgres-login.js";
+import { type Parameters, withVariables } from "./postgres-parameters.js";
+import { isVerifiedByDefault, tlsAttempts, WAYS_PAST_THE_DEFAULT } from "./postgres-tls.js";
 import type { PostgresUrl } from "./postgres-url.js";
 
 /** One for the transaction, and the rest for reads beside it. */
 const CONNECTIONS = 4;
-const CONNECT_TIMEOUT_MS = 9_000;
+const CONNECT_TIMEOUT_SECONDS = 9;
 const UNDEFINED_TABLE = "42P01";
 
 /** Each new connection tries the pools in turn, as libpq tries with TLS and without. */
 async function connectToAny(pools: pg.Pool[]): Promise<pg.PoolClient> {
   const ready = pools.find((pool) => pool.idleCount > 0);
-  const problems = new Set<string>();
+  const problems = new Map<string, unknown>();
   for (const pool of ready ? [ready] : pools) {
     try {
       return await pool.connect();
     } catch (error) {
-      problems.add(describe(error));
+      problems.set(describe(error), error);
     }
   }
-  throw new Error([...problems].join("; then: "));
+  throw problems.size === 1 ? [...problems.values()][0] : new Error([...problems.keys()].join("; then: "));
 }
+
+/** What a new connection must give for each `target_session_attrs`. */
+const IS_WANTED_SERVER: Record<string, string> = {
+  "read-write": "SELECT current_setting('transaction_read_only') = 'off' AS is_wanted",
+  primary: "SELECT NOT pg_is_in_recovery() AS is_wanted",
+};
+
+function serverCheck({ target_session_attrs: wanted = "any" }: Parameters): pg.PoolConfig {
+  const question = IS_WANTED_SERVER[wanted];
+  if (question === undefined) return {};
+  async function onConnect(client: pg.ClientBase): Promise<void> {
+    const { rows } = await client.query(question as string);
+    if (!rows[0].is_wanted) throw new Error(`target_session_attrs=${wanted}, but the server only reads`);
+  }
+  return { onConnect };
+}
+
+function poolsFor(parameters: Parameters, host: string): pg.Pool[] {
+  const { port, connection_limit, connect_timeout, keepalives_idle, channel_binding } = parameters;
+  const settings = {
+    host,
+    user: parameters.user,
+    password: parameters.password,
+    port: port === undefined ? undefined : Number(port),
+    database: parameters.dbname,
+    options: parameters.options,
+    application_name: parameters.application_name,
+    fallback_application_name: parameters.fallback_application_name ?? "governed-tools",
+    max: Math.min(CONNECTIONS, Number(connection_limit ?? CONNECTIONS)),
+    connectionTimeoutMillis: 1000 * Number(connect_timeout ?? CONNECT_TIMEOUT_SECONDS),
+    keepAlive: parameters.keepalives !== "0",
+    keepAliveInitialDelayMillis: 1000 * Number(keepalives_idle ?? 0),
+    Client: clientClass(parameters),
+    ...serverCheck(parameters),
+  };
+  const wantsBinding = channel_binding === "prefer" || channel_binding === "require";
+  return tlsAttempts(parameters, host).map((ssl) => {
+    const sslnegotiation = ssl && parameters.sslnegotiation === "direct" ? "direct" : "postgres";
+    return new pg.Pool({ ...settings, ssl, sslnegotiation, enableChannelBinding: wantsBinding && !!ssl });
+  });
+}
+
+/** The server was not reached, or has refused after the handshake. No TLS setting would help. */
+const isBesideTls = (error: unknown): boolean =>
+  error instanceof pg.DatabaseError || error instanceof AggregateError || "syscall" in Object(error);
 
 /** What the URL leaves out comes from libpq's variables, such as PGPASSWORD. */
 export async function openPostgres(url: PostgresUrl): Promise<Database<PostgresStore>> {
-  const { user, password, port, dbname, options, application_name, tenant = "default" } = url.parameters;
-  const host = (url.parameters.host ?? (process.env.PGHOST || "localhost")).replace(/^\[(.*)\]$/, "$1");
-  const settings: pg.PoolConfig = {
-    host,
-    user,
-    password,
-    port: port === undefined ? undefined : Number(port),
-    database: dbname,
-    options,
-    application_name,
-    fallback_application_name: "governed-tools",
-    max: CONNECTIONS,
-    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-    keepAlive: true,
-  };
-  const pools = tlsAttempts(url, host).map((ssl) => new pg.Pool({ ...settings, ssl }));
+  const parameters = withVariables(url.parameters, (problem) => new Failure(Exit.Usage, problem));
+  const { schema, tenant = "default" } = parameters;
+  const host = (parameters.host ?? "localhost").replace(/^\[(.*)\]$/, "$1");
+  const pools = poolsFor(parameters, host);
   const pool: PostgresPool = {
     get totalCount() {
       return pools.reduce((sum, { totalCount }) => sum + totalCount, 0);
@@ -51,13 +86,14 @@ export async function openPostgres(url: PostgresUrl): Promise<Database<PostgresS
     connect: () => connectToAny(pools),
     on: (event, listener) => pools.map((each) => each.on(event, listener)),
   };
-  const store = postgresStore(pool, { tenant });
+  const store = postgresStore(pool, { tenant, ...(schema && { schema }) });
   const close = async () => void (await Promise.all(pools.map((each) => each.end())));
   try {
     (await pool.connect()).release();
   } catch (error) {
     await close();
-    throw new Failure(Exit.Failed, `cannot connect to ${url.name}: ${describe(error)}`);
+    const advice = isVerifiedByDefault(parameters, host) && !isBesideTls(error) ? WAYS_PAST_THE_DEFAULT : [];
+    throw new Failure(Exit.Failed, `cannot connect to ${url.name}: ${describe(error)}`, advice);
   }
 
   async function hasChain(): Promise<boolean> {
@@ -65,7 +101,8 @@ export async function openPostgres(url: PostgresUrl): Promise<Database<PostgresS
     // A broken connection fails the query too. With no listener it would end the process first.
     client.once("error", () => {});
     try {
-      const { rows } = await client.query("SELECT FROM governed_meta WHERE tenant = $1 AND key = 'head'", [
+      const table = `${schema ? `${pg.escapeIdentifier(schema)}.` : ""}governed_meta`;
+      const { rows } = await client.query(`SELECT FROM ${table} WHERE tenant = $1 AND key = 'head'`, [
         tenant,
       ]);
       return rows.length > 0;

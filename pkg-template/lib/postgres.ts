@@ -20,6 +20,8 @@ export interface PostgresPool {
 export interface PostgresStoreOptions {
   /** Each tenant has a chain of its own. Default: "default". */
   tenant?: string;
+  /** The schema that holds the tables, which must exist. Default: by the connection's `search_path`. */
+  schema?: string;
 }
 
 /** A store that answers asynchronously, so only `openGate` takes it. */

@@ -119,10 +119,10 @@ fn postgres_store(store: &JsValue) -> Result<PostgresStore> {
         return Err(Error::invalid_option("store", problem));
     };
     let options = Options::new(&property(store, "options"))?;
-    options.only(&["tenant"])?;
+    options.only(&["tenant", "schema"])?;
     let connections: Connections = connect.call0(store).map_err(failed)?.unchecked_into();
-    let tenant = options.text("tenant")?;
-    PostgresStore::new(Box::new(connections), tenant.as_deref().unwrap_or("default"))
+    let (tenant, schema) = (options.text("tenant")?, options.text("schema")?);
+    PostgresStore::new(Box::new(connections), tenant.as_deref().unwrap_or("default"), schema.as_deref())
 }
 
 pub fn store_from(options: &Options) -> Result<Option<Rc<dyn Store>>> {

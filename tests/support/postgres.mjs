@@ -2,13 +2,14 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { chownSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { pgbouncer, postgresql } from "../../scripts/tools.mjs";
+import { scratchFolder } from "./programs.mjs";
 
 const HOST = "127.0.0.1";
 const NOBODY = 65_534;
@@ -97,6 +98,16 @@ function databaseAt({ port, user = "gate", password, name }) {
   };
 }
 
+/** A certificate for these names, such as "IP:127.0.0.1", that is its own authority. */
+export function certificate(t, names) {
+  const folder = scratchFolder(t, tmpdir());
+  const [file, keyFile] = [join(folder, "cert"), join(folder, "key")];
+  const request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", keyFile, "-out", file];
+  const subject = ["-subj", "/CN=test", "-addext", `subjectAltName=${names}`];
+  execFileSync("openssl", [...request, ...subject], { stdio: "pipe" });
+  return { cert: readFileSync(file, "utf8"), key: readFileSync(keyFile, "utf8"), file };
+}
+
 /** A new cluster, with fsync on. `tls` is the server's `{ cert, key }`, as PEM. */
 export async function startPostgres({ tls } = {}) {
   const [bin, { folder, write }, port, password] = [
@@ -108,7 +119,12 @@ export async function startPostgres({ tls } = {}) {
   const [data, options] = [join(folder, "data"), { ...OWNER, cwd: folder }];
   const layout = ["--encoding=UTF8", "--locale=C", "--no-sync", "--auth=scram-sha-256", "--username=gate"];
   execFileSync(join(bin, "initdb"), [...layout, `--pwfile=${write("password", password)}`, data], options);
-  const settings = [`port=${port}`, `listen_addresses=${HOST}`, "unix_socket_directories=", "fsync=on"];
+  const settings = [
+    `port=${port}`,
+    `listen_addresses=${HOST}`,
+    `unix_socket_directories=${folder}`,
+    "fsync=on",
+  ];
   if (tls) {
     settings.push(
       "ssl=on",
@@ -119,6 +135,7 @@ export async function startPostgres({ tls } = {}) {
   const admin = databaseAt({ port, password, name: "postgres" });
   let [stop, databases] = [undefined, 0];
   const server = {
+    socketFolder: folder,
     async start() {
       const args = ["-D", data, ...settings.flatMap((setting) => ["-c", setting])];
       stop = await launch(join(bin, "postgres"), args, options, () => admin.query("SELECT 1"));

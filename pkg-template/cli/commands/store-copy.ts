@@ -59,7 +59,7 @@ export const command = defineCommand({
   async run({ flags, operands }) {
     if (flags.to === undefined || operands.length > 0) throw new UsageError("give the target as --to URL");
     const url = readPostgresUrl(flags.to, (problem) => new UsageError(`--to ${problem}`));
-    if (url.parameters.password) warn("warning: other users can see a command's arguments; use PGPASSWORD");
+    if (url.hasSecret) warn("warning: other users can see a command's arguments; use PGPASSWORD");
     const config = loadConfig(flags.config);
     const file = config.sqliteFile;
     if (file === null) throw config.root.at("database").mistake("must name the SQLite file to copy");

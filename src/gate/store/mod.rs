@@ -5,6 +5,7 @@ mod copy;
 mod memory;
 mod parts;
 mod postgres;
+mod postgres_rights;
 mod sql;
 mod sqlite_file;
 mod writes;

@@ -11,12 +11,15 @@ use std::future::ready;
 use std::rc::Rc;
 
 use super::cells::{self, Cells, FORMAT_VERSION};
+use super::postgres_rights::{UNASKED_GRANTS, revocations};
 use super::writes::SET_META;
 use super::{Answer, Batch, EventRow, Pace, Position, Store, StoredPage};
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
 
 const TENANT_BYTES: usize = 256;
+/// PostgreSQL would cut a longer name short.
+const SCHEMA_BYTES: usize = 63;
 /// The `lock_timeout` in `BEGIN`. It is short, so that reads are served between the attempts.
 const LOCK_ATTEMPT_MS: u32 = 250;
 
@@ -36,9 +39,10 @@ const END_STALLED_HOLDER: &str = "SELECT pg_terminate_backend(pid) FROM pg_locks
     AND wait_event_type = 'Client' AND state_change < now() - interval '4s'";
 
 const DESCRIBE: &str = "SELECT current_setting('server_encoding'), to_regclass('governed_pages')";
-/// Tenants share the tables, so making them takes a lock that is no tenant's. Pages are rewritten often
-/// and under the lock, so they are not compressed.
-const MAKE_TABLES: &str = "SELECT pg_advisory_xact_lock(1735358053, -1); \
+/// Tenants share the tables, so changing them takes a lock that is no tenant's.
+const LOCK_TABLES: &str = "SELECT pg_advisory_xact_lock(1735358053, -1)";
+/// Pages are rewritten often and under the lock, so they are not compressed.
+const MAKE_TABLES: &str = "\
     CREATE TABLE IF NOT EXISTS governed_meta (tenant text COLLATE \"C\", key text COLLATE \"C\", \
     value text NOT NULL, PRIMARY KEY (tenant, key)); \
     CREATE TABLE IF NOT EXISTS governed_events (tenant text COLLATE \"C\", seq bigint, session_id text NOT NULL, \
@@ -95,6 +99,8 @@ pub(super) struct Tenant {
     /// The name as an SQL expression. A script of several statements takes no parameters, so it is in hex.
     name: String,
     lock_key: String,
+    /// What each table's name begins with: the schema, if one was given, and `governed_`.
+    table_prefix: String,
     has_tables: Cell<bool>,
     locked: RefCell<Option<Locked>>,
     /// The last event as of this gate's last transaction.
@@ -108,7 +114,7 @@ pub(super) struct Tenant {
 pub struct PostgresStore(pub(super) Rc<Tenant>);
 
 impl PostgresStore {
-    pub fn new(pool: Box<dyn Pool>, tenant: &str) -> Result<Self> {
+    pub fn new(pool: Box<dyn Pool>, tenant: &str, schema: Option<&str>) -> Result<Self> {
         if tenant.is_empty() || tenant.len() > TENANT_BYTES || tenant.contains('\0') {
             return Err(Error::invalid_option("tenant", "must be 1 to 256 bytes of text, with no NUL"));
         }
@@ -120,6 +126,7 @@ impl PostgresStore {
             pool,
             name: format!("convert_from(decode('{}', 'hex'), 'UTF8')", hex(tenant.as_bytes())),
             lock_key: format!("{high}, {low}"),
+            table_prefix: table_prefix(schema)?,
             has_tables,
             locked,
             last_seq,
@@ -127,6 +134,16 @@ impl PostgresStore {
             pages,
         })))
     }
+}
+
+/// Tables are also named inside string literals, so the schema's name may hold no kind of quote.
+fn table_prefix(schema: Option<&str>) -> Result<String> {
+    let Some(schema) = schema else { return Ok("governed_".into()) };
+    if schema.is_empty() || schema.len() > SCHEMA_BYTES || schema.contains(['"', '\'', '\\', '\0']) {
+        let problem = "must be 1 to 63 bytes of text, with no quote, backslash or NUL";
+        return Err(Error::invalid_option("schema", problem));
+    }
+    Ok(format!("\"{schema}\".governed_"))
 }
 
 fn run_of_events(first: u64, last: u64) -> String {
@@ -148,7 +165,8 @@ fn recent_pages(added: &[StoredPage]) -> String {
 
 impl Tenant {
     fn sql(&self, template: &str) -> String {
-        template.replace("TENANT", &self.name).replace("LOCK_KEY", &self.lock_key)
+        let statement = template.replace("TENANT", &self.name).replace("LOCK_KEY", &self.lock_key);
+        statement.replace("governed_", &self.table_prefix)
     }
 
     fn query(&self, template: &str, cells: &[&str], columns: usize) -> Answer<Cells> {
@@ -219,7 +237,11 @@ impl Tenant {
             return Err(Error::new(ErrorCode::StoreFailed, message));
         }
         if described.next().is_none_or(|table| table.is_empty()) {
-            self.query(MAKE_TABLES, &[], 0).await?;
+            self.query(&[LOCK_TABLES, MAKE_TABLES].join("; "), &[], 0).await?;
+        }
+        if let Some(script) = revocations(self.query(UNASKED_GRANTS, &[], 0).await?)? {
+            // It has the names of roles, so it is no template.
+            self.pool.query(&[LOCK_TABLES, &script].join("; "), &[], 0).await?;
         }
         let mut found = self.query(HAS_PAGES_AND_FORMAT, &[], 0).await?;
         let has_pages = found.next().is_some_and(|hash| !hash.is_empty());

@@ -1,23 +1,11 @@
 // The command on PostgreSQL: its URL, passwords, TLS, and `store copy`.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
-import { checksBy, exits, gateWorkspace, KEYS, POLICY, workspace } from "../../support/command.mjs";
+import { checksBy, exits, gateWorkspace, KEYS, POLICY } from "../../support/command.mjs";
 import { before } from "../../support/hook.mjs";
-import { behindRelay, startPostgres } from "../../support/postgres.mjs";
+import { behindRelay, certificate, startPostgres } from "../../support/postgres.mjs";
 
-/** A certificate for 127.0.0.1 that is its own authority. */
-function certificate(address) {
-  const space = workspace({ after });
-  const subject = ["-subj", "/CN=test", "-addext", `subjectAltName=IP:${address}`];
-  const files = ["-keyout", space.path("key"), "-out", space.path("cert")];
-  execFileSync("openssl", ["req", "-x509", "-newkey", "rsa:2048", "-nodes", ...subject, ...files], {
-    stdio: "pipe",
-  });
-  return { cert: space.read("cert"), key: space.read("key"), file: space.path("cert") };
-}
-
-const [ours, misnamed] = [certificate("127.0.0.1"), certificate("127.0.0.2")];
+const [ours, misnamed] = ["IP:127.0.0.1", "IP:127.0.0.2"].map((names) => certificate({ after }, names));
 const servers = await Promise.all([undefined, ours, misnamed].map((tls) => startPostgres({ tls })));
 const [server] = servers;
 after(() => Promise.all(servers.map((each) => each.remove())));
@@ -64,7 +52,8 @@ test("sslmode means what it does in libpq", async (t) => {
     [plain, "sslmode=require", /does not support SSL/],
     [secure, "sslmode=require", CONNECTED],
     [secure, `sslmode=require&sslrootcert=${misnamed.file}`, /self.signed certificate/],
-    [secure, "sslmode=verify-full", /needs sslrootcert/],
+    [secure, "sslmode=verify-ca", /needs sslrootcert/],
+    [secure, "sslmode=verify-full", /self.signed certificate/],
     [secure, "sslrootcert=system", /self.signed certificate/],
     [secure, `sslmode=verify-full&sslrootcert=${ours.file}`, CONNECTED],
     [wrongName, `sslmode=verify-ca&sslrootcert=${misnamed.file}`, CONNECTED],
