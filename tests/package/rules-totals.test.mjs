@@ -32,6 +32,57 @@ test("a total is exact, kept for each per value, and shared by agents and sessio
   assert.equal(await desk.outcome(...refund(0.3, 7)), "allowed");
 });
 
+describe("the spellings of a per value", () => {
+  const wallet = "0x52908400098527886E0F7030069857D2E4169EE7";
+  const second = async (first, other, per = "args.customer") => {
+    const desk = await underRules([total({ ...daily, per })]);
+    assert.equal(await desk.outcome(...refund(100, first)), "allowed");
+    return desk.outcome(...refund(1, other));
+  };
+
+  test("share a total if they are equal digits, or addresses that differ in case", async () => {
+    for (const [first, other] of [
+      [7, "07"],
+      ["007", 7],
+      ["07", "0007"],
+      [0, "000"],
+      ["9".repeat(40), `0${"9".repeat(40)}`],
+      ["ana@example.org", "Ana@example.org"],
+      ["ÄNNE@EXAMPLE.ORG", "änne@example.org"],
+      [wallet, wallet.toLowerCase()],
+      [
+        ["07", "Ana@example.org"],
+        [7, "ana@Example.org"],
+      ],
+    ]) {
+      assert.equal(await second(first, other), DENIED, `${first} and ${other}`);
+    }
+    assert.equal(await second(7, "07", ["agent", "args.customer"]), DENIED);
+  });
+
+  test("keep their own totals otherwise", async () => {
+    for (const [first, other] of [
+      [7, "70"],
+      [0, ""],
+      ["a7", "a07"],
+      ["cus_Ab", "cus_ab"],
+      ["9007199254740993", "9007199254740992"],
+      ["https://example.org/@Ana", "https://example.org/@ana"],
+    ]) {
+      assert.equal(await second(first, other), "allowed", `${first} and ${other}`);
+    }
+  });
+
+  test("stay apart in a comparison", async () => {
+    const desk = await underRules([
+      { id: "known", unless: 'args.customer in ["7", "ana@example.org"]', effect: "deny" },
+    ]);
+    for (const customer of ["07", "Ana@example.org"]) {
+      assert.equal(await desk.outcome(...refund(1, customer)), "rule_denied known");
+    }
+  });
+});
+
 test("a session's total is its own", async () => {
   const desk = await underRules([total({ max: 1, window: "session" })]);
   const { session } = await desk.runner.proxy.openSession({ label: "next" });

@@ -19,13 +19,30 @@ fn place_of_total(total: &str) -> Result<Place> {
 }
 
 impl State {
+    fn name_total(&self, rule: &Rule, over: &RuleTotal, per: &str) -> String {
+        // The id has no quote, and the others are made of JSON values, so the parts cannot run together.
+        let hash = hmac_sha256(self.registry.totals_secret.as_bytes(), &[&rule.id, &over.definition(), per]);
+        hex(hash.get(..size_of::<u128>()).unwrap_or(&hash))
+    }
+
     /// The charge as an allow's event holds it.
     pub fn name_charge(&self, rule: &Rule, over: &RuleTotal, charge: &Charge) -> RuleCharge {
-        // The id has no quote, and the others are made of JSON values, so the parts cannot run together.
-        let hash =
-            hmac_sha256(self.registry.totals_secret.as_bytes(), &[&rule.id, &over.definition(), &charge.per]);
-        let total = hex(hash.get(..size_of::<u128>()).unwrap_or(&hash));
+        let total = self.name_total(rule, over, &charge.per);
         RuleCharge { amount: charge.amount.clone(), rule_id: rule.id.clone(), total }
+    }
+
+    /// How much is used of the total that a call would add to. Stored events may have charged the spelling that
+    /// the call sends. Their rows are named by a hash and cannot be merged, so that one is counted too.
+    pub fn used_before(
+        &self,
+        rule: &Rule,
+        over: &RuleTotal,
+        charge: &Charge,
+        session_seq: u64,
+        now: Millis,
+    ) -> Result<Decimal> {
+        let used = |per| self.rule_total(&self.name_total(rule, over, per), over.window, session_seq, now);
+        charge.per_as_sent.iter().try_fold(used(&charge.per)?, |total, per| Ok(total.plus(&used(per)?)))
     }
 
     /// How much is used of the total that a charge names.

@@ -10,6 +10,7 @@ mod rulebook;
 #[cfg(test)]
 mod tests;
 mod total;
+mod total_key;
 mod validate;
 mod verdict;
 mod warnings;

@@ -7,8 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use tsify::Tsify;
 
 use super::Window;
+use super::total_key::{key_part, keys_of};
 use crate::decimal::Decimal;
-use crate::json::{Number, Path, push_string, to_json};
+use crate::json::{Path, push_string, to_json};
 use crate::policy::expression::{Datum, Expression, Facts, Fault, Problem, Values};
 
 /// A total is stored with all its digits, so an amount in a string may not bring too many.
@@ -76,6 +77,8 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Express
 pub struct Charge {
     /// The value of `per` as a JSON list of strings. It is often a person's address.
     pub per: String,
+    /// The same in the call's own spelling, if that differs. A store may have a total under it.
+    pub per_as_sent: Option<String>,
     pub amount: Decimal,
 }
 
@@ -112,15 +115,16 @@ impl RuleTotal {
             }
             None => Decimal::parse("1"),
         };
-        let mut per = String::from("[");
+        let mut parts = Vec::new();
         for expression in &self.per {
-            let parts = expression.evaluate(facts, values)?.into_list();
-            parts
-                .and_then(|parts| parts.iter().try_for_each(|part| push_key_part(&mut per, part)))
-                .map_err(|problem| expression.fault(problem))?;
+            let list = expression.evaluate(facts, values)?.into_list();
+            list.and_then(|list| {
+                list.iter().try_for_each(|part| key_part(part).map(|part| parts.push(part)))
+            })
+            .map_err(|problem| expression.fault(problem))?;
         }
-        per.push(']');
-        Ok(Charge { per, amount })
+        let (per, per_as_sent) = keys_of(&parts);
+        Ok(Charge { per, per_as_sent, amount })
     }
 }
 
@@ -134,21 +138,4 @@ fn amount_of(value: &Datum) -> Option<Decimal> {
         }
         _ => None,
     }
-}
-
-/// A number is written as its digits, so that `7`, `7.0` and `"7"` are one key.
-fn push_key_part(key: &mut String, part: &Datum) -> Result<(), Problem> {
-    if key.len() > 1 {
-        key.push(',');
-    }
-    match *part {
-        Datum::Text(ref text) => push_string(key, text),
-        Datum::Int(number) => push_string(key, &number.to_string()),
-        Datum::Double(number) if number == (number as i64) as f64 => {
-            push_string(key, &(number as i64).to_string())
-        }
-        Datum::Double(number) if number.is_finite() => push_string(key, &Number(number).to_string()),
-        _ => return Err(Problem::WrongType),
-    }
-    Ok(())
 }
