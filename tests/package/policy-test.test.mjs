@@ -76,6 +76,18 @@ describe("testPolicy", () => {
     }
   });
 
+  test("does not take a misspelt agent or skill for the denial that a step expects", () => {
+    for (const [typo, code] of [
+      [{ agent: "bto" }, "agent_not_found"],
+      [{ skill: "pya@1" }, "skill_not_found"],
+      [{ skill: "pay@2" }, "skill_not_found"],
+    ]) {
+      assert.equal(failureOf(pay(1, "deny", typo)).got.code, code);
+      assert.equal(failureOf(pay(1, "deny", { ...typo, code })), undefined);
+    }
+    assert.equal(failureOf(pay(1, "deny", { skill: "read@1" })), undefined);
+  });
+
   test("does not count a rule as tested when it only matched, or a denial outranked it", () => {
     assert.deepEqual(run(pay(1, "allow")).untestedRules, ["large", "daily", "watched"]);
     assert.deepEqual(run(pay(400, "deny")).untestedRules, ["large", "watched"]);
@@ -129,6 +141,13 @@ FAIL  large
 No test made these rules take effect: daily, watched
 `,
     );
+  });
+
+  test("says what to do about a denial for an unknown name", async (t) => {
+    const tests = [{ name: "typo", steps: [pay(1, "deny", { agent: "bto" })] }];
+    const space = workspace(t, { "tests.json": { policy: POLICY, tests } });
+    const { stdout } = exits(1, await space.run(["policy", "test", "tests.json"]));
+    assert.match(stdout, /agent "bto" does not exist\n.*Mend the name, or .*"code: agent_not_found"/);
   });
 
   test("adds up what several files test of one policy", async (t) => {

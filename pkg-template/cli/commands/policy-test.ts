@@ -69,6 +69,9 @@ function linesFor({ name, failure, place }: PlacedResult): string[] {
     `      ${place}: step ${step + 1}${attempt > 1 ? `, call ${attempt}` : ""}`,
     `      expected: ${inWords(expected)}`,
     `      got:      ${inWords(got)}${got.reason ? `: ${got.reason}` : ""}`,
+    ...(expected.decision === got.decision && !expected.code && expected.rules.length === 0
+      ? [`      Mend the name, or give the step "code: ${got.code}" if it is meant.`]
+      : []),
   ];
 }
 

@@ -8,9 +8,10 @@ use tsify::Tsify;
 use super::sandbox::{CallDecision, Sandbox, SandboxCall};
 use crate::calendar::LATEST;
 use crate::error::{Error, ErrorCode, Result};
+use crate::gate::events::DenialCode;
 use crate::gate::users::BUILT_IN_NAME;
 use crate::host::{Host, Millis};
-use crate::json::{CanonicalJson, Invalid, Json, Nulls, Value};
+use crate::json::{CanonicalJson, Invalid, Json, Nulls, Value, name_of};
 use crate::limits::TEST_STEP_TIMES;
 use crate::makerchecker::wire::ExplainedDecision;
 use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref};
@@ -70,7 +71,7 @@ struct PolicyTestStep {
     /// A rule that must be among those that deny or ask, or with `allow` among those that observe the call.
     #[tsify(optional)]
     rule: Option<String>,
-    /// The denial's code, such as `rule_unreadable`.
+    /// The denial's code, such as `rule_unreadable`. Required if the agent or the skill does not exist.
     #[tsify(optional)]
     code: Option<String>,
     /// How often to make the call. Default: once.
@@ -114,6 +115,11 @@ fn is_object(value: Option<&CanonicalJson>, key: &str) -> Result<(), Invalid> {
     Invalid::unless(value.is_none_or(CanonicalJson::is_object), key, "must be an object")
 }
 
+/// A misspelt agent or skill is denied too, which must not pass for the denial that a step is about.
+fn is_for_unknown_name(got: &CallDecision) -> bool {
+    [DenialCode::AgentNotFound, DenialCode::SkillNotFound].iter().any(|code| got.code == Some(name_of(code)))
+}
+
 impl PolicyTestStep {
     fn pause(&self) -> Option<Millis> {
         self.after.as_deref().map_or(Some(0), parse_length)
@@ -132,7 +138,7 @@ impl PolicyTestStep {
     fn is_met_by(&self, got: &CallDecision) -> bool {
         got.decision == self.expect
             && self.rule.as_ref().is_none_or(|rule| got.rules.contains(rule))
-            && (self.code.is_none() || self.code == got.code)
+            && if self.code.is_some() { self.code == got.code } else { !is_for_unknown_name(got) }
     }
 
     fn expected(&self) -> CallDecision {
