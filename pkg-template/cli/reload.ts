@@ -55,9 +55,33 @@ const fixedSettings = ({ database, serve, gate }: Config) => ({
   memoryLimit: gate.memoryLimit?.value,
 });
 
+/** The config of each gate's last reload. */
+const reloaded = new WeakMap<Gate, Config>();
+
+const listsUsers = ({ gate }: Config) => Array.isArray(gate.users?.value) && gate.users.value.length > 0;
+
+/**
+ * A gate keeps the policy and the users that its options leave out, so such a reload would take nothing away.
+ * Without `payments` it denies every payment, as the file says.
+ */
+function refuseLostSections(last: Config, next: Config): void {
+  if (last.gate.policy && !next.gate.policy) {
+    const problem =
+      'is missing, which would keep every grant; put it back, or write "policy: {}" to revoke them';
+    throw next.root.at("policy").mistake(problem);
+  }
+  if (listsUsers(last) && !listsUsers(next)) {
+    throw next.root
+      .at("users")
+      .mistake("lists nobody, which would keep everyone's rights; list those who stay");
+  }
+}
+
 /** `first` is the config that the process started with. If this rejects, the gate keeps its options. */
 export async function takeUp(gate: Gate, first: Config, next: Config): Promise<void> {
+  refuseLostSections(reloaded.get(gate) ?? first, next);
   await reloadGate(gate, next);
+  reloaded.set(gate, next);
   const before: Record<string, unknown> = fixedSettings(first);
   for (const [name, value] of Object.entries(fixedSettings(next))) {
     if (value !== before[name]) warn(`warning: a change to ${name} takes effect at the next start`);

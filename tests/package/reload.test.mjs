@@ -1,6 +1,7 @@
 // Taking up other options while calls go on: `gate.reload`, and SIGHUP for `serve`.
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { SBO3LClient } from "governed-tools/sbo3l";
 import {
   checksBy,
   exits,
@@ -153,4 +154,33 @@ describe("SIGHUP", { skip: process.platform === "win32" }, () => {
       exits(0, await server.stop());
     });
   }
+
+  test("refuses a config that has lost its policy or its users, and obeys one that has lost its payments", async (t) => {
+    // With a key for JWTs, somebody could still call a gate that lists no users.
+    const space = gateWorkspace(t, { policy: undefined, jwtPublicKey: signingKeys().publicKey });
+    const server = await space.serve();
+    const whole = { ...space.config, policy: POLICY, payments: officePayments() };
+    const reloadWith = (changes) => {
+      space.write("governed-tools.json", { ...whole, ...changes });
+      return server.reload();
+    };
+    const check = await checksBy(server.client(KEYS.agent));
+    const payer = new SBO3LClient({ endpoint: server.url, auth: { kind: "bearer", token: KEYS.agent } });
+
+    assert.match(await reloadWith({ policy: undefined }), /Reloaded/);
+    assert.match(await reloadWith({}), /Reloaded/);
+    assert.match(
+      await reloadWith({ policy: undefined }),
+      /policy: is missing.*"policy: {}".*\n.*not reloaded/,
+    );
+    for (const users of [undefined, []]) {
+      assert.match(await reloadWith({ users }), /users: lists nobody.*\n.*not reloaded/);
+    }
+    assert.equal((await check("read@1")).allowed, true);
+    assert.equal((await payer.submit(paymentOf("1.00"))).decision, "allow");
+
+    assert.match(await reloadWith({ policy: {}, payments: undefined }), /Reloaded/);
+    assert.equal((await check("read@1")).allowed, false);
+    assert.equal((await payer.submit(paymentOf("1.00"))).decision, "deny");
+  });
 });
