@@ -1,34 +1,102 @@
-//! Changing a role's limits skill by skill, so that a policy which is silent on one does not lift it.
+//! Changing a role's limits one by one, so that a policy which is silent on a limit does not lift it.
 
-use crate::json::{Json, ObjectWriter};
-use crate::table::Table;
+use std::collections::BTreeMap;
 
-/// The text of each skill's limits by its reference, and of the other members (`run`) by name.
-pub(super) fn entries_of(limits: &Json) -> Table<String> {
-    let mut entries = Table::default();
-    let Ok(limits) = limits.parse() else { return entries };
-    for (name, value) in limits.root().get("skills").members().chain(limits.root().members()) {
-        if !name.is("skills") {
-            entries.put(&name.text(), value.raw().into());
-        }
-    }
-    entries
+use crate::json::{Json, ObjectWriter, Value};
+
+/// Which of a role's limits something is.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum LimitName {
+    /// A member of `run`.
+    OfRun {
+        name: String,
+    },
+    /// Such as `pathScope`.
+    OfSkill {
+        skill: String,
+        name: String,
+    },
+    Quota {
+        skill: String,
+        key: String,
+        window: String,
+    },
 }
 
-/// `known`, with the entries that `follows_policy` picks made as in `wanted`. Nothing if that changes none.
-pub(super) fn changed(
-    known: &Json,
-    wanted: &Json,
-    follows_policy: &dyn Fn(&str, Option<&String>) -> bool,
-) -> Option<Json> {
-    let (known, wanted) = (entries_of(known), entries_of(wanted));
-    let (mut limits, mut skills, mut differs) = (ObjectWriter::default(), ObjectWriter::default(), false);
-    for (name, _) in known.by_key().chain(wanted.by_key().filter(|(name, _)| !known.contains(name))) {
-        let entry = if follows_policy(name, wanted.get(name)) { wanted.get(name) } else { known.get(name) };
-        differs |= entry != known.get(name);
-        let holder = if name.contains('@') { &mut skills } else { &mut limits };
-        holder.put_some(name, entry.cloned().map(Json::from_valid));
+/// A role's limits. Only quotas can be several under one name.
+#[derive(Default)]
+pub(super) struct LimitList {
+    texts: BTreeMap<LimitName, Vec<Json>>,
+    /// As they are written, which is the order in which quotas are checked.
+    order: Vec<LimitName>,
+}
+
+impl LimitList {
+    pub fn of(limits: &Json) -> Self {
+        let mut list = Self::default();
+        let Ok(limits) = limits.parse() else { return list };
+        let text = |value: Value| value.text().into_owned();
+        let json = |value: Value| Json::from_valid(value.raw().into());
+        for (name, limit) in limits.root().get("run").members() {
+            list.push(LimitName::OfRun { name: text(name) }, json(limit));
+        }
+        for (skill, entry) in limits.root().get("skills").members() {
+            for (name, limit) in entry.members().filter(|(name, _)| !name.is("quotas")) {
+                list.push(LimitName::OfSkill { skill: text(skill), name: text(name) }, json(limit));
+            }
+            for quota in entry.get("quotas").items() {
+                let (key, window) = (text(quota.get("key")), text(quota.get("window")));
+                list.push(LimitName::Quota { skill: text(skill), key, window }, json(quota));
+            }
+        }
+        list
     }
-    let skills = Some(skills.finish()).filter(|skills| *skills != Json::empty_object());
-    differs.then(|| limits.put_some("skills", skills).finish())
+
+    fn push(&mut self, name: LimitName, text: Json) {
+        if !self.texts.contains_key(&name) {
+            self.order.push(name.clone());
+        }
+        self.texts.entry(name).or_default().push(text);
+    }
+
+    pub fn get(&self, name: &LimitName) -> Option<&[Json]> {
+        self.texts.get(name).map(Vec::as_slice)
+    }
+
+    /// These, with the limits that `follows_policy` picks made as in `wanted`. Nothing if that changes none.
+    pub fn changed(&self, wanted: &Self, follows_policy: &dyn Fn(&LimitName) -> bool) -> Option<Self> {
+        let mut next = Self::default();
+        for name in wanted.order.iter().chain(self.order.iter().filter(|name| wanted.get(name).is_none())) {
+            let texts = if follows_policy(name) { wanted.get(name) } else { self.get(name) };
+            texts.into_iter().flatten().for_each(|text| next.push(name.clone(), text.clone()));
+        }
+        (next.texts != self.texts).then_some(next)
+    }
+
+    pub fn lacks_any_of(&self, other: &Self) -> bool {
+        other.order.iter().any(|name| self.get(name).is_none())
+    }
+
+    pub fn to_json(&self) -> Json {
+        let mut run = None::<ObjectWriter>;
+        let mut entries = BTreeMap::<&str, (ObjectWriter, Vec<&Json>)>::new();
+        for name in &self.order {
+            for text in self.get(name).into_iter().flatten() {
+                match name {
+                    LimitName::OfRun { name } => _ = run.get_or_insert_default().put(name, text),
+                    LimitName::OfSkill { skill, name } => {
+                        _ = entries.entry(skill).or_default().0.put(name, text)
+                    }
+                    LimitName::Quota { skill, .. } => entries.entry(skill).or_default().1.push(text),
+                }
+            }
+        }
+        let mut skills = None::<ObjectWriter>;
+        for (skill, (mut entry, quotas)) in entries {
+            entry.put_some("quotas", Some(quotas).filter(|quotas| !quotas.is_empty()));
+            skills.get_or_insert_default().put(skill, &entry.finish());
+        }
+        let [run, skills] = [run, skills].map(|part| part.map(|mut part| part.finish()));
+        ObjectWriter::default().put_some("run", run).put_some("skills", skills).finish()
+    }
 }

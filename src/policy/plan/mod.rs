@@ -15,7 +15,7 @@ use tsify::Tsify;
 
 pub use self::rules::rules_change;
 use super::limits::parse_skill_ref;
-use super::limits_change::{changed, entries_of};
+use super::limits_change::LimitList;
 use super::rules::Rulebook;
 use super::{AgentStatus, ApprovalRule, Keep, KeptIn, Policy, RiskTier, SkillPolicy};
 use crate::json::{Invalid, Json, Path, name_of};
@@ -343,7 +343,8 @@ impl Planner<'_> {
                 self.add(PolicyAction::CreateRole, "", ["", name, "", ""]);
                 continue;
             };
-            let Some(limits) = self.new_limits(name, &known.limits, &role.limits()) else { continue };
+            let held = LimitList::of(&known.limits);
+            let Some(limits) = self.new_limits(name, &held, &LimitList::of(&role.limits())) else { continue };
             if self.target == Target::Server {
                 let problem =
                     "a MakerChecker server cannot change a role's limits; declare the role under a new name";
@@ -351,22 +352,21 @@ impl Planner<'_> {
             }
             self.add(PolicyAction::SetLimits, &known.id, ["", name, "", ""]);
             if let Some(change) = self.changes.last_mut() {
-                let dropped = changed(&known.limits, &limits, &|_, entry| entry.is_none());
-                change.removes = dropped.map(|_| true);
-                change.limits = Some(limits);
+                change.removes = limits.lacks_any_of(&held).then_some(true);
+                change.limits = Some(limits.to_json());
             }
         }
         Ok(())
     }
 
-    fn new_limits(&self, role: &str, known: &Json, wanted: &Json) -> Option<Json> {
+    fn new_limits(&self, role: &str, held: &LimitList, wanted: &LimitList) -> Option<LimitList> {
         match self.scope {
-            Scope::Add => changed(known, wanted, &|_, entry| entry.is_some()),
-            Scope::Prune => changed(known, wanted, &|_, _| true),
+            Scope::Add => held.changed(wanted, &|name| wanted.get(name).is_some()),
+            Scope::Prune => held.changed(wanted, &|_| true),
             Scope::Since(earlier) => {
                 let earlier =
-                    earlier.roles.get(role).map(|role| entries_of(&role.limits())).unwrap_or_default();
-                changed(known, wanted, &|name, entry| entry != earlier.get(name))
+                    earlier.roles.get(role).map(|role| LimitList::of(&role.limits())).unwrap_or_default();
+                held.changed(wanted, &|name| wanted.get(name) != earlier.get(name))
             }
         }
     }

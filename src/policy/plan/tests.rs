@@ -105,7 +105,7 @@ fn a_restart_leaves_changes_made_at_run_time() {
 }
 
 #[test]
-fn limits_are_replaced_skill_by_skill() {
+fn the_limits_of_other_skills_stay() {
     let wanted = r#"{"skills": {"read@1": {}}, "roles": {"clerk":
         {"grants": ["read@1"], "limits": {"skills": {"read@1": {"maxInvocationsPerRun": 1}}}}}}"#;
     let changes = plan(&registry_of(&policy(OFFICE)), &policy(wanted), Scope::Add, Target::Gate).unwrap();
@@ -124,7 +124,10 @@ fn what_the_target_cannot_do_is_refused_by_its_path() {
     };
     let on_windows = limited(r#"{"pathScope": {"field": "path", "prefix": "C:/docs"}}"#);
     assert_eq!(refusal(&empty, OFFICE, Target::Server), "$.skills.pay@1.approval");
-    assert_eq!(refusal(&office, &limited("{}"), Target::Server), "$.roles.clerk.limits");
+    assert_eq!(
+        refusal(&office, &limited(r#"{"maxAmountPerInvocation": 4}"#), Target::Server),
+        "$.roles.clerk.limits"
+    );
     assert_eq!(
         refusal(&empty, &on_windows, Target::Server),
         "$.roles.clerk.limits.skills.pay@1.pathScope.prefix"
