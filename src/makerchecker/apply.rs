@@ -19,7 +19,7 @@ use crate::table::Table;
 pub struct ApplyOptions {
     /// List the changes, and make none.
     pub dry_run: bool,
-    /// Also revoke the grants and conflicts, and retire the agents, that the policy leaves out.
+    /// Also revoke the grants and conflicts, lift the limits and rules, and retire the agents, that the policy leaves out.
     pub prune: bool,
 }
 
@@ -44,8 +44,18 @@ pub async fn apply_policy(client: &Client, document: Value<'_>, options: ApplyOp
 fn refusal_by_gate(error: &Error) -> Option<Error> {
     let ErrorKind::Api(refusal) = &*error.0 else { return None };
     let body = Document::parse(refusal.body.as_str(), 2).ok().filter(|_| refusal.status == 422)?;
-    let path = body.root().get("path").items().fold(Path::root(), |path, key| path.then(&*key.text()));
-    Some(Error::not_enforceable(&Invalid::at(path, body.root().get("problem").as_str()?)))
+    let mut keys = body.root().get("path").items();
+    let path = body.root().get("path").items().fold(Path::root(), |path, key| match key.as_f64() {
+        Some(index) => path.then(index as usize),
+        None => path.then(&*key.text()),
+    });
+    let invalid = Invalid::at(path, body.root().get("problem").as_str()?);
+    // A gate can enforce any rule, so there it has found a mistake: a name that it does not have.
+    Some(if keys.next().is_some_and(|first| first.is("rules") || first.is("values")) {
+        Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid)
+    } else {
+        Error::not_enforceable(&invalid)
+    })
 }
 
 async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions) -> Result<Json> {

@@ -132,8 +132,8 @@ pub struct ApprovalRule {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ApprovalThreshold {
-    /// The argument that holds the amount.
-    #[cfg_attr(test, schemars(length(min = 1)))]
+    /// The top-level argument that holds the amount. For a nested one, use a rule.
+    #[cfg_attr(test, schemars(length(min = 1), pattern("^[^.]*$")))]
     pub field: String,
     #[cfg_attr(test, schemars(range(min = 0)))]
     pub value: f64,
@@ -163,11 +163,25 @@ impl ApprovalRule {
         threshold.map_err(|invalid| invalid.under("above"))
     }
 
-    /// An amount that is unreadable or negative needs approval too.
+    /// An amount that is unreadable or negative needs approval too. So does every call under a stored field
+    /// with a dot, which may mean a nested amount.
     pub fn applies_to(&self, input: Value) -> bool {
         self.above.as_ref().is_none_or(|above| {
-            !input.get(&above.field).as_f64().is_some_and(|amount| (0.0..=above.value).contains(&amount))
+            let amount = input.get(&above.field).as_f64().filter(|_| !above.field.contains('.'));
+            !amount.is_some_and(|amount| (0.0..=above.value).contains(&amount))
         })
+    }
+}
+
+impl ApprovalThreshold {
+    /// A caller could send a small amount under the dotted key, beside the nested one that the tool reads.
+    fn refuse_dot(&self) -> Result<(), Invalid> {
+        let Self { field, value } = self;
+        let problem = format!(
+            "must be a top-level key with no dot; for a nested amount, use a rule with \"effect: ask\" and \
+             \"when: args.{field} > {value}\" in place of this approval"
+        );
+        Invalid::unless(!field.contains('.'), "field", &problem)
     }
 }
 
@@ -176,7 +190,22 @@ pub(super) fn undeclared(path: Path, kind: &str, name: &str, declared: &[&str]) 
 }
 
 impl Policy {
+    /// Reads a policy that is to be applied. `plan::require_known_names` finds the mistakes that remain.
     pub fn read(value: Value) -> Result<Self, Invalid> {
+        let policy = Self::read_stored(value)?;
+        for (reference, skill) in policy.skills.iter() {
+            let threshold = skill.as_ref().and_then(|skill| skill.approval.as_ref()?.above.as_ref());
+            threshold.map_or(Ok(()), ApprovalThreshold::refuse_dot).map_err(|invalid| {
+                invalid.under("above").under("approval").under(reference).under("skills")
+            })?;
+        }
+        rules::refuse_idle_rules(&policy)?;
+        rules::require_traceable_names(&policy)?;
+        Ok(policy)
+    }
+
+    /// Reads a policy that a chain holds. What this accepts must never shrink, or a store would not open.
+    pub fn read_stored(value: Value) -> Result<Self, Invalid> {
         let policy: Self = value.decode(Nulls::Refused)?;
         for (reference, skill) in policy.skills.iter() {
             if parse_skill_ref(reference).is_none() {

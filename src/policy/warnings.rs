@@ -1,8 +1,8 @@
-//! What a valid policy says that its author probably did not mean.
+//! What a valid policy says that its author probably did not mean, and that errs towards denying.
 
 use super::Policy;
 use super::limits::SkillLimits;
-use super::rules::warn_of_rules;
+use super::rules::warn_of_idle_rules;
 use crate::json::{Invalid, Path};
 use crate::variables::first_variable;
 
@@ -10,17 +10,12 @@ impl Policy {
     /// Each warning has the path of the value that it is about. None stops the policy from loading.
     pub fn warnings(&self) -> Vec<Invalid> {
         let mut warnings = Vec::new();
-        for (name, skill) in self.skills.iter() {
-            let threshold = skill.as_ref().and_then(|skill| skill.approval.as_ref()?.above.as_ref());
-            let path = Path::of(&["skills", name, "approval", "above", "field"]);
-            warnings.extend(threshold.and_then(|above| dotted_field(path, &above.field)));
-        }
         for (name, role) in self.roles.iter() {
             for (skill, limits) in role.read_limits().unwrap_or_default().skills.iter() {
                 warn_of_limits(limits, &Path::of(&["roles", name, "limits", "skills", skill]), &mut warnings);
             }
         }
-        warn_of_rules(self, &mut warnings);
+        warn_of_idle_rules(self, &mut warnings);
         warnings
     }
 }
@@ -71,13 +66,12 @@ mod tests {
     #[test]
     fn every_dotted_field_is_named() {
         let warnings = warnings_of(
-            r#"{"approval": {"above": {"field": "a.b", "value": 1}}}"#,
+            "null",
             r#"{"amountField": "a.b", "allowlist": {"field": "a.b", "values": ["x"]},
                 "pathScope": {"field": "a.b", "prefix": "/"},
                 "quotas": [{"key": "k.1", "max": 1, "window": "day"}, {"key": "k", "field": "a.b", "max": 1, "window": "day"}]}"#,
         );
         let places = [
-            "$.skills.a@1.approval.above.field",
             "$.roles.r.limits.skills.a@1.amountField",
             "$.roles.r.limits.skills.a@1.allowlist.field",
             "$.roles.r.limits.skills.a@1.pathScope.field",

@@ -8,9 +8,9 @@ import { readAnyKind, readToolPolicy } from "../file-kind.js";
 import { checkHookSettings } from "../hook/settings.js";
 import { checkMcpSettings } from "../mcp/settings.js";
 import { checkSettings, type Findings } from "../open-gate.js";
-import { Mistake } from "../settings.js";
+import { Mistake, type Setting } from "../settings.js";
 import { counted, print, printJson, warn } from "../terminal.js";
-import { isLocated } from "../trace.js";
+import { isLocated, mistakeIn } from "../trace.js";
 import { REPLAY_HELP, replay } from "./policy-replay.js";
 import { TEST_HELP, test } from "./policy-test.js";
 
@@ -88,6 +88,17 @@ async function skippedRemovals(
   }
 }
 
+/** Prints the policy's warnings, or gives its first mistake. */
+async function review(policy: Setting): Promise<Mistake | undefined> {
+  try {
+    warn((await checkSettings({ policy })).advice.map(asWarning));
+    return undefined;
+  } catch (error) {
+    if (error instanceof Mistake) return error;
+    throw error;
+  }
+}
+
 const apply = defineCommand({
   help: APPLY_HELP,
   options: {
@@ -99,16 +110,20 @@ const apply = defineCommand({
   operands: 1,
   async run({ flags, operands: [file] }) {
     const policy = readToolPolicy(file, flags.config);
-    warn((await checkSettings({ policy })).advice.map(asWarning));
+    // A rule may name an agent that only the target has, so a mistake stands only if there is no target to ask.
+    let mistake = await review(policy);
     const { "dry-run": dryRun = false, prune = false } = flags;
     const { changes, skipped } = await withClient(flags, async (client) => {
+      mistake = undefined;
       const wanted = policy.value as Policy;
       const changes = await applyPolicy(client, wanted, { dryRun, prune }).catch((error) => {
         if (!isLocated(error)) throw error;
-        // The file is sound by now, so this is the target's refusal.
+        if (error.code === "invalid_policy") throw mistakeIn(policy.at(...error.path), error);
         throw new Failure(Exit.Failed, policy.at(...error.path).mistake(error.problem).message);
       });
       return { changes, skipped: prune ? [] : await skippedRemovals(client, wanted, dryRun ? changes : []) };
+    }).catch((error) => {
+      throw mistake ?? error;
     });
     const total = counted(changes.length, "change");
     if (flags.json) printJson({ dryRun, changes, skipped });

@@ -21,7 +21,7 @@ use crate::object;
 use crate::policy::limits::parse_skill_ref;
 use crate::policy::plan::{
     Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, PolicyChange, Scope, Snapshot,
-    Target, plan, rules_change,
+    Target, plan, require_known_names, rules_change,
 };
 use crate::policy::{AgentStatus, Policy};
 use crate::table::Table;
@@ -40,6 +40,8 @@ impl Gate {
             require_admin(tx.caller)?;
             let changes = differences(&tx.state.registry, &policy, options.scope())
                 .map_err(OperationError::PolicyRefused)?;
+            refuse_unknown_names(&tx.state.registry, &policy, &changes)
+                .map_err(OperationError::PolicyRefused)?;
             if !options.dry_run {
                 add_policy_changes(tx, &*gate.host, &policy, &changes)?;
             }
@@ -56,6 +58,15 @@ pub(super) fn differences(
     scope: Scope,
 ) -> Result<Vec<PolicyChange>, Invalid> {
     plan(&snapshot(registry), policy, scope, Target::Gate)
+}
+
+/// `changes` are those that are about to be made for this policy.
+pub(super) fn refuse_unknown_names(
+    registry: &Registry,
+    policy: &Policy,
+    changes: &[PolicyChange],
+) -> Result<(), Invalid> {
+    require_known_names(&snapshot(registry), policy, changes)
 }
 
 /// What the policy declares and a person has stopped. No policy undoes that.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::policy::{add_policy_changes, differences};
+use super::policy::{add_policy_changes, differences, refuse_unknown_names};
 use super::rollover::UNFINISHED;
 use super::{Dialer, Gate, OperationError, Outcome, Phase, executor_for};
 use crate::error::{Error, ErrorCode, Result};
@@ -11,12 +11,13 @@ use crate::gate::directory::Directory;
 use crate::gate::events::{Event, PaymentPolicyLoaded, PolicyApplied, UsersConfigured};
 use crate::gate::journal::{Access, Progress, Tx};
 use crate::gate::notify::Courier;
+use crate::gate::state::registry::Registry;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::{LocalFuture, at_once};
 use crate::json::{Invalid, Path, Value};
 use crate::policy::Policy;
-use crate::policy::plan::Scope;
+use crate::policy::plan::{PolicyChange, Scope};
 
 /// How many differences a warning names.
 const DIFFERENCES_SHOWN: usize = 10;
@@ -27,6 +28,11 @@ fn is_about_other_payment_policy(warning: &Warning) -> bool {
     warning.problem == OTHER_PAYMENT_POLICY
 }
 
+fn check_names(registry: &Registry, policy: &Policy, changes: &[PolicyChange]) -> Result<()> {
+    refuse_unknown_names(registry, policy, changes)
+        .map_err(|invalid| Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid.under("policy")))
+}
+
 impl Gate {
     /// Opens the store, if there is one, and reports the warnings.
     pub async fn open(self: &Rc<Self>, pace: Pace, progress: Progress<'_>) -> Result<()> {
@@ -34,6 +40,10 @@ impl Gate {
             self.journal.open(pace, progress).await?;
             self.start(pace).await?;
             return self.review_options(pace).await;
+        }
+        // A gate in memory starts on first use, which is too late to learn of a mistake.
+        if let Some((policy, _)) = &self.config().policy {
+            check_names(&Registry::default(), policy, &[])?;
         }
         self.warnings().iter().for_each(|warning| self.host.warn(&warning.message));
         Ok(())
@@ -177,7 +187,7 @@ impl Gate {
         let Some((policy, text)) = &config.policy else { return Ok(()) };
         let last = tx.state.configured_policy()?;
         if last.as_ref() == Some(text) {
-            return Ok(());
+            return Ok(check_names(&tx.state.registry, policy, &[])?);
         }
         if self.has_superseded_policy(config, tx)? {
             // Once an administrator has gone back to it on purpose, it is the chain's policy again.
@@ -188,14 +198,16 @@ impl Gate {
             }
             return Ok(());
         }
-        let earlier = last.map(|last| Policy::read(last.parse().root())).transpose().map_err(|invalid| {
-            Error::new(
-                ErrorCode::StoreCorrupt,
-                format!("the store's last policy cannot be read at {invalid}"),
-            )
-        })?;
+        let earlier =
+            last.map(|last| Policy::read_stored(last.parse().root())).transpose().map_err(|invalid| {
+                Error::new(
+                    ErrorCode::StoreCorrupt,
+                    format!("the store's last policy cannot be read at {invalid}"),
+                )
+            })?;
         let changes = differences(&tx.state.registry, policy, Scope::Since(&earlier.unwrap_or_default()));
         let changes = changes.map_err(|invalid| Error::not_enforceable(&invalid.under("policy")))?;
+        check_names(&tx.state.registry, policy, &changes)?;
         add_policy_changes(tx, &*self.host, policy, &changes)?;
         tx.create(Event::PolicyApplied(PolicyApplied { policy: text.clone() }))?;
         Ok(())

@@ -12,6 +12,7 @@ mod fault;
 mod functions;
 mod members;
 mod mistake;
+mod names;
 mod operators;
 mod parse;
 mod pattern;
@@ -29,8 +30,9 @@ pub use self::budget::Steps;
 pub use self::datum::{Datum, EXACT_INTEGERS_END};
 pub use self::fault::{Fault, Problem};
 use self::mistake::Mistake;
+pub use self::names::{Comparisons, Constant, Mention, NameKind};
 pub use self::tree::Variable;
-use self::tree::{Form, Node, Operator};
+use self::tree::{Form, Node};
 pub use self::types::Types;
 pub use self::values::Values;
 use crate::json::{Value, suggestion};
@@ -108,20 +110,14 @@ impl Expression {
         names
     }
 
-    /// Each text that is written in the expression and compared with a variable by `==`, `!=` or `in`.
-    pub fn compared_names(&self) -> Vec<(Variable, &str)> {
-        let mut names = Vec::new();
-        self.root.walk(&mut |node| {
-            let Form::Binary(Operator::Equal | Operator::NotEqual | Operator::In) = node.form else { return };
-            let [left, right] = node.operands.as_slice() else { return };
-            for (subject, other) in [(left, right), (right, left)] {
-                let Form::Variable(variable) = subject.form else { continue };
-                let written =
-                    if let Form::List = other.form { &other.operands } else { std::slice::from_ref(other) };
-                names.extend(written.iter().filter_map(|item| Some((variable, item.literal_text()?))));
-            }
-        });
-        names
+    /// What it compares with the name of an agent, a role or a skill. Nothing if that is too intricate to tell.
+    pub fn name_comparisons(&self) -> Option<Comparisons<'_>> {
+        let names = [Variable::Agent, Variable::Role, Variable::Skill, Variable::Ran];
+        if names.into_iter().any(|variable| self.reads(variable)) {
+            names::comparisons(&self.root)
+        } else {
+            Some(Comparisons::new())
+        }
     }
 
     pub fn evaluate<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<Datum<'a>, Fault<'a>> {

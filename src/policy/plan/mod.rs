@@ -3,6 +3,7 @@
 //! They are ordered so that stopping half-way leaves the stricter state: conflicts come before
 //! agents and grants, and are lifted last.
 
+mod names;
 mod rules;
 mod server;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use std::rc::Rc;
 use serde::Serialize;
 use tsify::Tsify;
 
+pub use self::names::require_known_names;
 pub use self::rules::rules_change;
 use super::limits::parse_skill_ref;
 use super::limits_change::LimitList;

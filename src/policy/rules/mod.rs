@@ -4,6 +4,8 @@
 //! `rule` is one rule as a policy writes it, `rulebook` holds those in force, and `verdict` judges a call.
 //! None of them stores anything: the gate keeps the totals, and hands them in.
 
+mod idle;
+mod names;
 mod rolling;
 mod rule;
 mod rulebook;
@@ -13,14 +15,14 @@ mod total;
 mod total_key;
 mod validate;
 mod verdict;
-mod warnings;
 mod window;
 
+pub(super) use idle::{refuse_idle_rules, warn_of_idle_rules};
+pub(super) use names::KnownNames;
 pub use rolling::{RollingTotal, Span};
 pub use rule::{Rule, RuleEffect};
 pub use rulebook::{Rulebook, RulesChange};
 pub use total::{Charge, RuleTotal};
-pub(super) use validate::validate;
+pub(super) use validate::{require_traceable_names, validate};
 pub use verdict::{Finding, RuleOutcome, Unreadable, Verdict};
-pub(super) use warnings::warn_of_rules;
 pub use window::{Window, parse_length};

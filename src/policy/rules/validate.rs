@@ -30,6 +30,18 @@ pub fn validate(policy: &Policy, values: Value) -> Result<(), Invalid> {
     Ok(())
 }
 
+/// A misspelt name could hide in an expression whose comparisons cannot be followed.
+pub fn require_traceable_names(policy: &Policy) -> Result<(), Invalid> {
+    for (index, rule) in policy.rules.iter().enumerate() {
+        let mut expressions = rule.placed_expressions().into_iter();
+        if let Some((path, _)) = expressions.find(|(_, expression)| expression.name_comparisons().is_none()) {
+            let problem = "nests too many lists and loops for its names to be checked; simplify it";
+            return Err(Invalid::at(path.under(index).under("rules"), problem));
+        }
+    }
+    Ok(())
+}
+
 /// The limit on depth bounds this recursion.
 fn validate_value(value: Value, depth: usize) -> Result<(), Invalid> {
     if depth > EXPRESSION_DEPTH {
