@@ -61,7 +61,8 @@ const policy = {
     {
       id: "outside-mail",
       skills: ["send-mail"],
-      unless: 'email(args.to).getDomain() == "example.com"',
+      unless: `email(args.to).getDomain() == "example.com"
+        && args.all(field, field in ["to", "subject", "body"] || args[field] in [null, "", []])`,
       effect: "ask",
       reason: "A person reads mail that leaves the company.",
     },

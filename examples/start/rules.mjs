@@ -10,7 +10,9 @@ export const rulesPolicy = {
     {
       id: "only-to-the-customer",
       skills: ["send-statement"],
-      unless: "email(args.to).getAddress() == context.customerEmail",
+      // A rule reads only the fields that it names, so any other, such as bcc, must be absent or empty.
+      unless: `email(args.to).getAddress() == context.customerEmail
+        && args.all(field, field == "to" || args[field] in [null, "", []])`,
       effect: "deny",
       reason: "A statement goes only to the customer whom this session is about.",
     },

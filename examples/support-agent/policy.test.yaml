@@ -218,6 +218,12 @@ tests:
       - {
           agent: support-bot,
           skill: send-mail@1,
+          args: { to: [customer@example.org], cc: null, bcc: null, subject: null },
+          expect: allow,
+        }
+      - {
+          agent: support-bot,
+          skill: send-mail@1,
           args: { to: [stranger@example.net] },
           expect: deny,
           rule: mail-stays-with-us,
@@ -316,6 +322,13 @@ tests:
           skill: send-mail@1,
           args: { to: [b@example.com], bcc: [a@example.net] },
           expect: deny,
+          rule: mail-stays-with-us,
+        }
+      - {
+          agent: support-bot,
+          skill: send-mail@1,
+          args: { to: [b@example.com], replyTo: a@example.net },
+          expect: deny,
           rule: plain-mail,
         }
       - {
@@ -392,6 +405,13 @@ tests:
           agent: support-bot,
           skill: send-mail@1,
           args: { to: [lead@example.com], cc: [customer@example.org] },
+          expect: ask,
+          rule: no-outside-mail-after-outside-read,
+        }
+      - {
+          agent: support-bot,
+          skill: send-mail@1,
+          args: { to: [lead@example.com], cc: null, bcc: [customer@example.org] },
           expect: ask,
           rule: no-outside-mail-after-outside-read,
         }

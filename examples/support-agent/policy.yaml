@@ -51,7 +51,7 @@ rules:
     effect: deny
     reason: An order is refunded at most three times.
 
-  # The agent writes the keys of those totals. Another spelling of an id would start a total of its
+  # The agent writes the keys of those totals. A spelling such as "#7" would start a total of its
   # own, and another field, such as a currency, would change what the amount means.
   - id: plain-refund
     skills: [refund]
@@ -64,24 +64,25 @@ rules:
     effect: deny
     reason: A refund has this ticket's customerId, an orderId of digits, and a refund with an amount and a note.
 
-  # Mail.
+  # Mail. Models send null for a field that they do not use.
   - id: mail-stays-with-us
     skills: [send-mail]
     unless: >
-      (args.to + args.?cc.orValue([])).all(address,
-        email(address).getDomain() == values.ourDomain
-        || email(address).getAddress() == email(context.customerEmail).getAddress())
+      [args.to, args.?cc.orValue(null), args.?bcc.orValue(null)].all(group,
+        group == null || (type(group) == list && group.all(address,
+          email(address).getDomain() == values.ourDomain
+          || email(address).getAddress() == email(context.customerEmail).getAddress())))
     effect: deny
     reason: Mail goes only to this ticket's customer or to a colleague.
 
-  # The rule above reads only to and cc, so it would miss a bcc, or a header hidden in the subject.
+  # The rule above reads only to, cc and bcc, so it would miss a replyTo, or a header hidden in the subject.
   - id: plain-mail
     skills: [send-mail]
     unless: >
-      args.all(field, field in ["to", "cc", "subject", "body"])
-      && !args.?subject.orValue("").matches("[\r\n]")
+      args.all(field, field in ["to", "cc", "bcc", "subject", "body"] || args[field] == null)
+      && (args.?subject.orValue(null) == null || !args.subject.matches("[\r\n]"))
     effect: deny
-    reason: A mail has only to, cc, a subject of one line and a body.
+    reason: A mail has only to, cc, bcc, a subject of one line and a body.
 
   - id: mail-rate
     skills: [send-mail]
@@ -93,6 +94,8 @@ rules:
   - id: no-outside-mail-after-outside-read
     skills: [send-mail]
     when: session.ran.exists(ran, ran in values.outsideReads)
-    unless: (args.to + args.?cc.orValue([])).all(address, email(address).getDomain() == values.ourDomain)
+    unless: >
+      [args.to, args.?cc.orValue(null), args.?bcc.orValue(null)].all(group,
+        group == null || (type(group) == list && group.all(address, email(address).getDomain() == values.ourDomain)))
     effect: ask
     reason: This session has read outside content, so a person checks mail to outsiders.

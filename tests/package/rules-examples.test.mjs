@@ -74,7 +74,7 @@ test("the rules in docs/rules.md do what the page says", () => {
     ["refund", { orderId: 1, customerId: "c", refund: { amount: 2001 } }, "deny", "customer-daily-total"],
     ["send-mail", { to: ["customer@example.org"] }, "allow"],
     ["send-mail", { to: ["a@example.net, b@example.com"] }, "deny", "mail-stays-with-us"],
-    ["send-mail", { to: [], bcc: ["a@example.net"] }, "deny", "known-mail-fields"],
+    ["send-mail", { to: [], replyTo: "a@example.net" }, "deny", "known-mail-fields"],
     ["fetch-url", { url: "https://api.example.com@example.net" }, "deny", "known-hosts"],
     ["fetch-url", { url: "https://api.example.com/" }, "allow"],
     ["send-mail", { to: ["customer@example.org"] }, "ask", "no-outside-mail-after-outside-read"],
