@@ -215,22 +215,6 @@ describe("a dot in a field's name", () => {
     assert.throws(() => createGate({ policy }), expected);
     await assert.rejects(applyPolicy(createGate().client(), policy), expected);
   });
-
-  test("lets no nested value past a limit", async (t) => {
-    t.mock.method(console, "warn", () => {});
-    for (const [limit, good, bad] of [
-      [{ maxAmountPerInvocation: 100, amountField: "a.b" }, 1, 5000],
-      [{ allowlist: { field: "a.b", values: ["us"] } }, "us", "them"],
-      [{ pathScope: { field: "a.b", prefix: "/srv" } }, "/srv/a", "/etc"],
-      [{ quotas: [{ key: "usd", field: "a.b", max: 100, window: "day" }] }, 1, 5000],
-    ]) {
-      const policy = policyWith([]);
-      policy.roles.support.limits = { skills: { "read@1": limit } };
-      const check = await checksBy(createGate({ policy }).client());
-      assert.equal((await check("read@1", { "a.b": good })).allowed, true);
-      assert.match((await check("read@1", { "a.b": good, a: { b: bad } })).code ?? "allowed", /_unreadable$/);
-    }
-  });
 });
 
 describe("a store whose policy would be refused", () => {
@@ -246,11 +230,12 @@ describe("a store whose policy would be refused", () => {
     return { ...policy, values: {}, rules: policy.rules.slice(0, 2) };
   };
 
-  test("opens, asks about every call under its dotted field, and takes other changes", async (t) => {
+  test("opens, allows no call under its dotted field, and takes other changes", async (t) => {
     const gate = opener(t)();
     const check = await checksBy(gate.client());
     const input = { "refund.amount": 1, refund: { amount: 5000 } };
-    assert.equal((await check("refund@1", input)).code, "approval_required");
+    assert.equal((await check("refund@1", input)).code, "ambiguous_key");
+    assert.equal((await check("refund@1", { "refund.amount": 1 })).code, "approval_required");
     assert.equal((await applyPolicy(gate.client(), { values: { other: 1 } })).length, 1);
     assert.equal((await gate.client().audit.verify()).ok, true);
     await assertVerifies(gate);

@@ -88,6 +88,22 @@ describe("testPolicy", () => {
     assert.equal(failureOf(pay(1, "deny", { skill: "read@1" })), undefined);
   });
 
+  test("follows the links that a step gives", () => {
+    const rule = { id: "inside", unless: 'path(args.path).within("/srv")', effect: "deny" };
+    const step = (expect, links) => pay(1, expect, { args: { amount: 1, path: "/srv/vendor/a" }, links });
+    const resultOf = (...steps) => testPolicy({ ...POLICY, rules: [rule] }, [{ name: "links", steps }]);
+    const steps = [
+      step("allow"),
+      step("allow", { "/srv/vendor": "lib" }),
+      step("deny", { "/srv/vendor": "../outside" }),
+      step("deny", { "/srv/vendor": null }),
+    ];
+    assert.deepEqual(resultOf(...steps).results, [{ name: "links", ok: true }]);
+    assert.throws(() => resultOf(step("deny", { vendor: "/etc" })), {
+      path: ["tests", 0, "steps", 0, "links"],
+    });
+  });
+
   test("does not count a rule as tested when it only matched, or a denial outranked it", () => {
     assert.deepEqual(run(pay(1, "allow")).untestedRules, ["large", "daily", "watched"]);
     assert.deepEqual(run(pay(400, "deny")).untestedRules, ["large", "watched"]);

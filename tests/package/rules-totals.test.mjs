@@ -83,6 +83,22 @@ describe("the spellings of a per value", () => {
   });
 });
 
+test("each total shows its own key, whatever the order in which the rules are tried", async () => {
+  const desk = await underRules([
+    total({ ...daily, per: "agent" }, { id: "asking", effect: "ask" }),
+    total(daily, { id: "denying" }),
+  ]);
+  assert.equal(await desk.outcome(...refund(1, "Pat@example.org")), "allowed");
+  const { items } = await desk.admin.gate.ruleTotals();
+  assert.deepEqual(
+    items.map(({ ruleId, per }) => [ruleId, per]),
+    [
+      ["asking", '["bot"]'],
+      ["denying", '["pat@example.org"]'],
+    ],
+  );
+});
+
 test("a session's total is its own", async () => {
   const desk = await underRules([total({ max: 1, window: "session" })]);
   const { session } = await desk.runner.proxy.openSession({ label: "next" });

@@ -34,6 +34,8 @@ pub struct Judgement<'a> {
     pub verdict: Verdict<'a>,
     /// What it adds to the rules' totals if it is allowed.
     pub charges: Vec<RuleCharge>,
+    /// The `per` value of each of `charges`, for people to read.
+    pub per_labels: Vec<String>,
 }
 
 pub fn denial_code(finding: &Finding) -> DenialCode {
@@ -57,7 +59,7 @@ impl<'a> Check<'a> {
         }
         let rules = self.state.registry.rulebook.covering(self.skill_ref, &role.info.name);
         if !rules.is_empty() {
-            judgement.verdict = self.apply_rules(&rules, &role.info.name, input, &mut judgement.charges)?;
+            judgement.verdict = self.apply_rules(&rules, &role.info.name, input, &mut judgement)?;
         }
         if let Some(finding) = judgement.verdict.denial() {
             let rule_id = Some(finding.rule.id.clone());
@@ -83,7 +85,7 @@ impl<'a> Check<'a> {
         rules: &[&'a Rule],
         role: &str,
         input: &RuleInput,
-        charges: &mut Vec<RuleCharge>,
+        judgement: &mut Judgement,
     ) -> Outcome<Verdict<'a>> {
         let is_read = |variable| rules.iter().any(|rule| rule.reads(variable));
         let context = if is_read(Variable::Context) { (input.context)()? } else { None };
@@ -102,10 +104,10 @@ impl<'a> Check<'a> {
         };
         let values = self.state.registry.rulebook.values();
         Ok(Verdict::of(rules, &facts, values, &mut |rule, over, charge| {
-            let charge = self.state.name_charge(rule, over, charge);
-            let used = self.state.rule_total(&charge.total, over.window, self.session.seq, self.now);
-            charges.push(charge);
-            used
+            let (named, used) = self.state.weigh_charge(rule, over, charge, self.session.seq, self.now)?;
+            judgement.charges.push(named);
+            judgement.per_labels.push(excerpt(&charge.per, LABEL_CHARS).into());
+            Ok(used)
         })?)
     }
 }
@@ -121,9 +123,7 @@ impl Judgement<'_> {
         self.verdict.with_outcome(RuleOutcome::Observed).map(|finding| finding.rule.id.clone()).collect()
     }
 
-    /// The `per` value of each of `charges`, for people to read.
     pub fn per_labels(&self) -> Vec<String> {
-        let charges = self.verdict.findings.iter().filter_map(|finding| finding.charge.as_ref());
-        charges.map(|charge| excerpt(&charge.per, LABEL_CHARS).into()).collect()
+        self.per_labels.clone()
     }
 }

@@ -15,6 +15,7 @@ use crate::json::{CanonicalJson, Invalid, Json, Nulls, Value, name_of};
 use crate::limits::TEST_STEP_TIMES;
 use crate::makerchecker::wire::ExplainedDecision;
 use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref};
+use crate::policy::paths::Links;
 use crate::policy::rules::parse_length;
 use crate::table::Table;
 
@@ -67,6 +68,11 @@ struct PolicyTestStep {
     #[tsify(optional, type = "Record<string, unknown>")]
     #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
     args: Option<CanonicalJson>,
+    /// The symbolic links to assume: each one's absolute path with its target, or with null if it is unreadable.
+    #[serde(default)]
+    #[tsify(optional, type = "Record<string, string | null>")]
+    #[cfg_attr(test, schemars(with = "std::collections::BTreeMap<String, Option<String>>"))]
+    links: Links,
     expect: ExplainedDecision,
     /// A rule that must be among those that deny or ask, or with `allow` among those that observe the call.
     #[tsify(optional)]
@@ -165,7 +171,14 @@ impl PolicyTest {
         for (index, step) in self.steps.iter().enumerate() {
             now = (now + step.pause().unwrap_or(0)).min(LATEST);
             let input = Some(step.args.as_ref().unwrap_or(&no_args));
-            let call = SandboxCall { session: &session, agent: &step.agent, skill: &step.skill, input, now };
+            let call = SandboxCall {
+                session: &session,
+                agent: &step.agent,
+                skill: &step.skill,
+                input,
+                links: &step.links,
+                now,
+            };
             for attempt in 1..=step.times.unwrap_or(1) {
                 let ruling = sandbox.decide(&call)?;
                 ruling.decided.rules.iter().chain(&ruling.observed).for_each(|id| tested.put(id, ()));

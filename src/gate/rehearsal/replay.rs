@@ -130,9 +130,11 @@ impl Replay {
             .ok_or_else(|| Error::new(ErrorCode::InvalidArgument, "an event of the bundle has no time"))?;
         // What is left of arguments that were cut short is not what was decided.
         let input = object_in(shown("input")).filter(|_| shown("inputBytes").is_missing());
-        let links = object_in(shown("links")).and_then(|links| Links::try_from(links).ok());
-        let call = SandboxCall { session, agent: &agent, skill: &skill, input: input.as_ref(), now };
-        let ruling = self.sandbox.decide_through(&call, &links.unwrap_or_default())?;
+        let links =
+            object_in(shown("links")).and_then(|links| Links::try_from(links).ok()).unwrap_or_default();
+        let call =
+            SandboxCall { session, agent: &agent, skill: &skill, input: input.as_ref(), links: &links, now };
+        let ruling = self.sandbox.decide(&call)?;
 
         let decision = ruling.hidden.is_none().then_some(ruling.decided.decision);
         // An approved call was counted when it asked, unless it is only by now that it would be denied.

@@ -41,6 +41,7 @@ pub struct SandboxCall<'a> {
     pub skill: &'a str,
     /// Nothing if it is hidden.
     pub input: Option<&'a CanonicalJson>,
+    pub links: &'a Links,
     pub now: Millis,
 }
 
@@ -172,17 +173,13 @@ impl Sandbox {
     }
 
     pub fn decide(&self, call: &SandboxCall) -> Result<Ruling> {
-        self.decide_through(call, &Links::default())
-    }
-
-    pub fn decide_through(&self, call: &SandboxCall, links: &Links) -> Result<Ruling> {
         let check = Check {
             state: &self.state,
             session: &call.session.row.borrow(),
             agent: call.agent,
             skill_ref: call.skill,
             input_text: call.input,
-            links,
+            links: call.links,
             parsed_input: OnceCell::new(),
             now: call.now,
         };

@@ -25,24 +25,24 @@ impl State {
         hex(hash.get(..size_of::<u128>()).unwrap_or(&hash))
     }
 
-    /// The charge as an allow's event holds it.
-    pub fn name_charge(&self, rule: &Rule, over: &RuleTotal, charge: &Charge) -> RuleCharge {
-        let total = self.name_total(rule, over, &charge.per);
-        RuleCharge { amount: charge.amount.clone(), rule_id: rule.id.clone(), total }
-    }
-
-    /// How much is used of the total that a call would add to. Stored events may have charged the spelling that
-    /// the call sends. Their rows are named by a hash and cannot be merged, so that one is counted too.
-    pub fn used_before(
+    /// The charge as an allow's event holds it, and how much of its total is used already.
+    pub fn weigh_charge(
         &self,
         rule: &Rule,
         over: &RuleTotal,
         charge: &Charge,
         session_seq: u64,
         now: Millis,
-    ) -> Result<Decimal> {
-        let used = |per| self.rule_total(&self.name_total(rule, over, per), over.window, session_seq, now);
-        charge.per_as_sent.iter().try_fold(used(&charge.per)?, |total, per| Ok(total.plus(&used(per)?)))
+    ) -> Result<(RuleCharge, Decimal)> {
+        let total = self.name_total(rule, over, &charge.per);
+        let mut used = self.rule_total(&total, over.window, session_seq, now)?;
+        // Stored events may have charged the spelling that this call sends. Rows are named by a hash and cannot
+        // be merged, so that one is counted too.
+        if let Some(per) = &charge.per_as_sent {
+            let as_sent = self.name_total(rule, over, per);
+            used = used.plus(&self.rule_total(&as_sent, over.window, session_seq, now)?);
+        }
+        Ok((RuleCharge { amount: charge.amount.clone(), rule_id: rule.id.clone(), total }, used))
     }
 
     /// How much is used of the total that a charge names.

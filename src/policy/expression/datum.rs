@@ -148,10 +148,6 @@ impl<'a> Datum<'a> {
         Ok(Items::Built(Rc::new(keys), 0))
     }
 
-    pub fn into_list(self) -> Result<Vec<Self>, Problem> {
-        super::Steps::default().spend_on(|budget| self.listed(budget))
-    }
-
     /// The items of a list, or else the value alone.
     pub(super) fn listed(self, budget: &mut Budget) -> Result<Vec<Self>, Problem> {
         let read = |item: Self, budget: &mut Budget| {

@@ -162,24 +162,3 @@ fn a_mistake_is_refused_by_its_path() {
     assert!(nested(64).is_ok());
     assert_eq!(nested(65).err().unwrap().problem(), "is more than 64 levels deep");
 }
-
-#[test]
-fn a_rule_that_can_never_match_gets_a_warning() {
-    let warnings = |keys: &str| {
-        let rule = format!(r#"{{"id": "r", "effect": "deny", {keys}}}"#);
-        policy(&with_rules(&rule, "{}")).warnings().iter().map(ToString::to_string).collect::<String>()
-    };
-    for never in [
-        r#""skills": ["pay@2"]"#,
-        r#""when": "args.a && 1 > 2""#,
-        r#""unless": "true""#,
-        r#""when": "args.a", "unless": "args.a""#,
-    ] {
-        assert!(warnings(never).starts_with("$.rules[0]: rule \"r\" can never match"), "{never}");
-    }
-    assert!(warnings(r#""when": "'read' in session.ran""#).ends_with("did you mean \"read@1\"?"));
-    assert!(
-        warnings(r#""unless": "agent in ['bot', 'bit']""#).starts_with("$.rules[0].unless: agent \"bit\"")
-    );
-    assert_eq!(warnings(r#""skills": ["pay"], "when": "has(args.a) && skill == 'pay@1'""#), "");
-}

@@ -117,11 +117,9 @@ impl RuleTotal {
         };
         let mut parts = Vec::new();
         for expression in &self.per {
-            let list = expression.evaluate(facts, values)?.into_list();
-            list.and_then(|list| {
-                list.iter().try_for_each(|part| key_part(part).map(|part| parts.push(part)))
-            })
-            .map_err(|problem| expression.fault(problem))?;
+            for part in expression.evaluate_list(facts, values)? {
+                parts.push(key_part(&part).map_err(|problem| expression.fault(problem))?);
+            }
         }
         let (per, per_as_sent) = keys_of(&parts);
         Ok(Charge { per, per_as_sent, amount })
