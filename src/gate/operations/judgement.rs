@@ -2,6 +2,8 @@
 //!
 //! This only reads the state, so checking, explaining and trying out a policy all decide by it.
 
+mod moves;
+
 use super::Outcome;
 use super::limits::{Check, Objection};
 use crate::error::excerpt;
@@ -48,6 +50,14 @@ pub fn denial_code(finding: &Finding) -> DenialCode {
 
 impl<'a> Check<'a> {
     pub fn judge(&self, input: &RuleInput) -> Outcome<Judgement<'a>> {
+        let mut judgement = self.judge_as_given(input)?;
+        if judgement.objection.is_none() {
+            self.judge_destination(input, &mut judgement)?;
+        }
+        Ok(judgement)
+    }
+
+    fn judge_as_given(&self, input: &RuleInput) -> Outcome<Judgement<'a>> {
         let mut judgement = Judgement::default();
         let (role, skill) = match self.permitted()? {
             Ok(granted) => granted,
