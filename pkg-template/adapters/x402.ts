@@ -8,6 +8,8 @@ export type { PaymentApprovalRequest, X402Options } from "../lib/internal.js";
 
 type Fetch = typeof globalThis.fetch;
 type Authorize = (requirement: object) => Promise<void>;
+type Authorizer = ReturnType<typeof x402Authorizer>;
+type Allowed = Awaited<ReturnType<Authorizer["authorize"]>>;
 
 /** A client's hooks are not told which request a payment is for, so each finds it by the demand that it is given. */
 const authorizers = new WeakMap<PaymentRequired, Authorize>();
@@ -30,19 +32,29 @@ function freeze(requirement: object): void {
   Object.freeze(Reflect.get(requirement, "extra"));
 }
 
-async function signAuthorized(payer: x402Client, demanded: PaymentRequired, authorize: Authorize) {
+async function signAuthorized(
+  payer: x402Client,
+  demanded: PaymentRequired,
+  authorize: (requirement: object) => Promise<Allowed>,
+) {
   // A second payment for one request must not start from what the first one froze.
   const demand = structuredClone(demanded);
-  let authorized: string | undefined;
+  let authorized: { requirement: string; allowed: Allowed } | undefined;
   authorizers.set(demand, async (requirement) => {
     freeze(requirement);
-    await authorize(requirement);
-    authorized = JSON.stringify(requirement);
+    authorized = { requirement: JSON.stringify(requirement), allowed: await authorize(requirement) };
   });
-  const payload = await payer.createPaymentPayload(demand);
-  // A hook can answer a failure with a payload of its own. One of version 1 does not name its requirement.
-  if (authorized !== undefined && (!payload.accepted || JSON.stringify(payload.accepted) === authorized))
-    return payload;
+  let isSigned = false;
+  try {
+    const payload = await payer.createPaymentPayload(demand);
+    isSigned = true;
+    // A hook can answer a failure with a payload of its own. One of version 1 does not name its requirement.
+    if (authorized && (!payload.accepted || JSON.stringify(payload.accepted) === authorized.requirement))
+      return payload;
+  } finally {
+    authorizers.delete(demand);
+    authorized?.allowed.end(isSigned);
+  }
   const message = "a hook of the x402 client made another payment than the one allowed, so it was not sent";
   throw new GovernedToolsError("invalid_payment_request", message);
 }
@@ -56,14 +68,14 @@ export function governX402(fetch: Fetch, payer: x402Client, options: X402Options
     throw new GovernedToolsError("invalid_argument", "fetch must be a function");
   if (typeof payer?.onBeforePaymentCreation !== "function")
     throw new GovernedToolsError("invalid_argument", "the second argument must be an x402Client");
-  const authorize = x402Authorizer(options);
+  const authorizer = x402Authorizer(options);
   guard(payer);
 
   return async (input, init) => {
     const request = new Request(input, init);
-    const { method, signal } = request;
-    const url = new URL(request.url);
-    url.hash = "";
+    // Sending uses up the body, and the policy is asked only afterwards.
+    const unsent = request.clone();
+    const hasPayment = ["payment-signature", "x-payment"].some((name) => request.headers.has(name));
     let redirectedTo: string | undefined;
     let refusal: { error: unknown } | undefined;
 
@@ -72,15 +84,23 @@ export function governX402(fetch: Fetch, payer: x402Client, options: X402Options
       if (response.redirected) redirectedTo = response.url;
       return response;
     };
-    const createPaymentPayload = (demand: PaymentRequired) =>
-      signAuthorized(payer, demand, (requirement) => {
-        const version = demand.x402Version;
-        const offer = { version, requirement, method, url: url.href, origin: url.origin, redirectedTo };
-        return authorize(offer, signal).catch((error) => {
-          refusal = { error };
-          throw error;
-        });
-      });
+    async function noting<Result>(step: () => Result | Promise<Result>): Promise<Result> {
+      try {
+        return await step();
+      } catch (error) {
+        refusal = { error };
+        throw error;
+      }
+    }
+    async function createPaymentPayload(demand: PaymentRequired) {
+      const { x402Version: version } = demand;
+      const accepts = await noting(() =>
+        authorizer.governable({ version, accepts: demand.accepts, redirectedTo, hasPayment }),
+      );
+      return signAuthorized(payer, { ...demand, accepts }, (requirement) =>
+        noting(() => authorizer.authorize(version, requirement, unsent, request.signal)),
+      );
+    }
     const forThisRequest = new Proxy(payer, {
       get(target, name) {
         const member = name === "createPaymentPayload" ? createPaymentPayload : Reflect.get(target, name);

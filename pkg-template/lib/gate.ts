@@ -117,7 +117,7 @@ export interface Gate {
   reload(options: OpenGateOptions): Promise<void>;
   /**
    * Closes the chain and goes on with a new one, while calls go on. The old events are dropped once `archive`
-   * has resolved. If an earlier rollover was interrupted before that, this finishes it instead.
+   * has resolved. If an earlier rollover is unfinished, this only finishes it, and may not call `archive`.
    */
   rollover(options: RolloverOptions): Promise<void>;
   /** Signs the store's head and refuses further calls. Exports still work. */

@@ -13,6 +13,8 @@ use crate::json::{Hazard, Json, ObjectWriter, Value};
 use crate::object;
 
 const DEFAULT_VALIDITY_MS: Millis = 5 * 60_000;
+/// The daemon bounds neither an amount nor a time's fraction, but even a denied request goes on the chain.
+const NUMBER_CHARS: usize = 1_024;
 
 /// Starts with a letter or digit, and goes on with those and `punctuation`.
 fn is_name(text: &str, is_letter: fn(&u8) -> bool, punctuation: &[u8]) -> bool {
@@ -30,6 +32,14 @@ pub fn is_agent_id(text: &str) -> bool {
     (3..=64).contains(&text.len()) && is_slug(text)
 }
 
+pub fn is_chain(text: &str) -> bool {
+    (2..=32).contains(&text.len()) && is_slug(text)
+}
+
+pub fn is_token(text: &str) -> bool {
+    (2..=16).contains(&text.len()) && is_name(text, u8::is_ascii_uppercase, b"")
+}
+
 fn is_amount(text: &str) -> bool {
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
@@ -39,14 +49,14 @@ fn is_amount(text: &str) -> bool {
         && fraction.len() <= 18
 }
 
-fn is_address(text: &str) -> bool {
+pub fn is_address(text: &str) -> bool {
     text.strip_prefix("0x")
         .is_some_and(|digits| digits.len() == 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 const URL: Shape = Text(0, 2048, Form::Url);
-pub(super) const TIME: Shape = Text(0, ANY, Form::DateTime);
-const AMOUNT: Shape = Text(0, ANY, Form::Pattern(r"^(0|[1-9][0-9]*)(\.[0-9]{1,18})?$", is_amount));
+pub(super) const TIME: Shape = Text(0, NUMBER_CHARS, Form::DateTime);
+const AMOUNT: Shape = Text(0, NUMBER_CHARS, Form::Pattern(r"^(0|[1-9][0-9]*)(\.[0-9]{1,18})?$", is_amount));
 const ADDRESS: Shape = Text(0, ANY, Form::Pattern("^0x[a-fA-F0-9]{40}$", is_address));
 pub(super) const HASH: Shape = Text(0, ANY, Form::Pattern("^[a-f0-9]{64}$", |text| is_lower_hex(text, 64)));
 
@@ -89,10 +99,10 @@ const REQUEST: Shape = Object(12, &[
     }))),
     ("intent", Choice(AprpIntent::NAMES)),
     ("amount", Object(2, &[("value", AMOUNT), ("currency", Choice(&["USD"]))])),
-    ("token", Text(2, 16, Form::Pattern("^[A-Z0-9]{2,16}$", |text| is_name(text, u8::is_ascii_uppercase, b"")))),
+    ("token", Text(2, 16, Form::Pattern("^[A-Z0-9]{2,16}$", is_token))),
     ("destination", Either("oneOf", DESTINATIONS)),
     ("payment_protocol", Choice(AprpPaymentProtocol::NAMES)),
-    ("chain", Text(2, 32, Form::Pattern("^[a-z0-9][a-z0-9_-]{1,31}$", is_slug))),
+    ("chain", Text(2, 32, Form::Pattern("^[a-z0-9][a-z0-9_-]{1,31}$", is_chain))),
     ("provider_url", URL),
     ("expiry", TIME),
     ("nonce", Text(0, ANY, Form::Pattern("^[0-7][0-9A-HJKMNP-TV-Z]{25}$", is_ulid))),

@@ -86,7 +86,7 @@ impl PaymentClient {
         &self,
         body: String,
         idempotency_key: Option<&str>,
-        payer: Payer,
+        headers: &[(&'static str, &str)],
         authorization: LocalFuture<'_, Result<Option<String>>>,
         options: CallOptions,
     ) -> Result<Decided, PaymentError> {
@@ -106,8 +106,8 @@ impl PaymentClient {
         if let Some(key) = idempotency_key {
             request.headers.add("Idempotency-Key", header_value("idempotencyKey", key)?);
         }
-        if payer == Payer::Caller {
-            request.headers.add(Request::PAYER_HEADER, "caller");
+        for (name, value) in headers {
+            request.headers.add(name, value);
         }
         request.body = Some(body);
 

@@ -26,10 +26,10 @@ pub struct PaymentPolicy {
     /// An agent with no budget is unlimited.
     #[serde(default)]
     pub budgets: Vec<Budget>,
-    /// Acts only through rules that read `input.provider`.
+    /// A denied one is never paid. The others act through rules that read `input.provider`.
     #[serde(default)]
     pub providers: Vec<Provider>,
-    /// Acts only through rules that read `input.recipient`.
+    /// A denied one is never paid. The others act through rules that read `input.recipient`.
     #[serde(default)]
     pub recipients: Vec<Recipient>,
     /// The first rule that is true decides.
@@ -75,7 +75,7 @@ pub enum BudgetScope {
 pub struct Budget {
     pub agent_id: String,
     pub scope: BudgetScope,
-    /// For `per_provider`: the provider's id.
+    /// Only for `per_provider`: the provider's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub scope_key: Option<String>,
@@ -97,14 +97,14 @@ pub enum ProviderStatus {
     Observation,
 }
 
-#[derive(Serialize, Deserialize, Tsify)]
+#[derive(Clone, Serialize, Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
     pub id: String,
     pub url: String,
     pub status: ProviderStatus,
-    /// Has no effect.
+    /// A gate cannot check a pin, so it refuses any value but null.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub cert_pin_sha256: Option<String>,

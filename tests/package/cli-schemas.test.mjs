@@ -129,7 +129,7 @@ function* places(value, schema, file, path = []) {
     return yield* places(value, target, name || file, path);
   }
   yield { path, value, schema };
-  for (const [key, child] of typeof value === "object" ? Object.entries(value) : []) {
+  for (const [key, child] of typeof value === "object" ? Object.entries(value ?? {}) : []) {
     yield* places(child, schema.items ?? schema.properties?.[key] ?? schema.additionalProperties, file, [
       ...path,
       key,
@@ -156,7 +156,9 @@ test("a config that uses every key of the schemas is accepted by both", async (t
   assert.ok(validate(FULL), JSON.stringify(validate.errors));
   assert.deepEqual(await problemsOf(t, [FULL]), [undefined]);
   for (const { schema, path } of PLACES) {
-    const used = PLACES.filter((other) => other.schema === schema).flatMap(({ value }) => Object.keys(value));
+    const used = PLACES.filter((other) => other.schema === schema).flatMap(({ value }) =>
+      Object.keys(value ?? {}),
+    );
     for (const key of Object.keys(schema.properties ?? {})) assert.ok(used.includes(key), `${path}: ${key}`);
   }
 });
@@ -192,7 +194,7 @@ test("the schemas have the same keys and choices as the core", async (t) => {
 });
 
 /** Mistakes between two places, which no schema can see. */
-const CROSS_REFERENCE = /is not declared|is not granted|at least minApprovals|so this has no effect/;
+const CROSS_REFERENCE = /is not declared|is not granted|at least minApprovals|is not in (agents|providers)/;
 
 test("the schemas and the core agree on missing keys, wrong types and numbers out of range", async (t) => {
   const cases = PLACES.filter(({ path }) => path.length > 0 && path.at(-1) !== "$schema").flatMap(

@@ -136,7 +136,7 @@ test("a review gives the true cause of a request's end", async () => {
 });
 
 test("a payment's review names its rule and its listed recipient, and what its budget made of it", async () => {
-  const recipient = { address: `0x${"ab".repeat(20)}`, chain: "base", status: "denied", label: "Fraud" };
+  const recipient = { address: `0x${"ab".repeat(20)}`, chain: "base", status: "allowed", label: "Shop" };
   const rules = [{ id: "ask-all", effect: "requires_human", when: "input.amount_usd > 0" }];
   const { gate, as } = await office({ payments: officePayments({ recipients: [recipient], rules }) });
   const [payer, first] = [gate.paymentClient({ as: "runner@example.test" }), as("first")];

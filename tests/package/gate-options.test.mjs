@@ -188,7 +188,7 @@ test("applyPolicy refuses a change of risk tier by name, and changes nothing", a
   assert.equal(eventsOf(gate).length, written);
 });
 
-test("a control that names nobody, and a rule that nobody can meet, are warned of", (t) => {
+test("an approval rule that nobody can meet is warned of", (t) => {
   t.mock.method(console, "warn", () => {});
   const { warnings } = createGate({
     users: [{ email: "cfo@example.test", approver: true }],
@@ -196,19 +196,9 @@ test("a control that names nobody, and a rule that nobody can meet, are warned o
       skills: { "pay@1": { approval: { approverEmails: ["cfo@exmaple.test"] } }, "ok@1": { approval: {} } },
     },
     paymentApproval: { minApprovals: 2 },
-    payments: officePayments({
-      budgets: [
-        { agent_id: "payr", scope: "daily", cap_usd: "1" },
-        { agent_id: "payer", scope: "per_provider", scope_key: "shpo", cap_usd: "1" },
-        { agent_id: "payer", scope: "per_provider", scope_key: "shop", cap_usd: "1" },
-      ],
-      emergency: { paused_agents: ["payer", "Payer"] },
-    }),
+    payments: officePayments(),
   });
   assert.deepEqual(warnings, [
-    '$.payments.budgets[0].agent_id: "payr" is not in agents, so this has no effect',
-    '$.payments.budgets[1].scope_key: "shpo" is not in providers, so this has no effect',
-    '$.payments.emergency.paused_agents[1]: "Payer" is not in agents, so this has no effect',
     "$.paymentApproval: needs 2 approvals, but only 1 user(s) may approve",
     '$.policy.skills.pay@1.approval: "cfo@exmaple.test" is not a user who may approve',
   ]);

@@ -11,7 +11,7 @@ use governed_tools::http::CallOptions;
 use governed_tools::keeperhub::{Executor, KeeperHubOptions};
 use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use governed_tools::object;
-use governed_tools::sbo3l::client::{self, Decided, PaymentClient, PaymentError};
+use governed_tools::sbo3l::client::{Decided, PaymentClient, PaymentError};
 use governed_tools::sbo3l::tool::{PaymentTool, SubmitFailure, Submitter};
 use serde_json::{Value, json};
 
@@ -56,9 +56,7 @@ async fn submit(
     key: Option<String>,
 ) -> Result<Decided, PaymentError> {
     let authorization = Box::pin(async { Ok(Some("Bearer runner".into())) });
-    client
-        .submit(request, key.as_deref(), client::Payer::Workflow, authorization, CallOptions::default())
-        .await
+    client.submit(request, key.as_deref(), &[], authorization, CallOptions::default()).await
 }
 
 fn submit_failure(error: PaymentError) -> SubmitFailure {

@@ -69,7 +69,7 @@ pub fn affordability(
         Ok(amount) => amount.size,
         Err(problem) => return unreadable(problem),
     };
-    let mut charges = Vec::new();
+    let mut charges: Vec<Charge> = Vec::new();
     for budget in budgets {
         let cap = match Amount::read(&budget.cap_usd) {
             Ok(cap) => cap,
@@ -84,7 +84,10 @@ pub fn affordability(
         if cap.is_negative || spent.plus(&amount).exceeds(&cap.size) {
             return Ok(Affordability::Exceeded);
         }
-        charges.extend(bucket.map(|bucket| Charge { amount_usd: amount_usd.into(), bucket, scope }));
+        // A budget for each provider and one for this provider read the same total.
+        if charges.iter().all(|charge| charge.scope != scope) {
+            charges.extend(bucket.map(|bucket| Charge { amount_usd: amount_usd.into(), bucket, scope }));
+        }
     }
     if amount.exceeds(&Decimal::parse(LARGEST_AMOUNT)) {
         let detail = format!("budget value '{amount_usd}' is not a decimal in whole cents");

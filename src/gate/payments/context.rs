@@ -1,6 +1,7 @@
 //! What a rule can read about a request, under `input`.
 
 use super::amounts::amount_for_rules;
+use super::providers::is_on_provider;
 use crate::json::{Json, ObjectWriter, Value, to_json};
 use crate::object;
 use crate::sbo3l::aprp;
@@ -20,27 +21,6 @@ pub struct Parties<'a> {
     pub provider: Option<&'a Provider>,
     pub recipient: Option<&'a Recipient>,
     pub emergency: &'a Emergency,
-}
-
-/// Whether `url` is `base` or lies below it, as text.
-fn is_below(url: &str, base: &str) -> bool {
-    url.trim_end_matches('/')
-        .strip_prefix(base.trim_end_matches('/'))
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-pub fn is_same_provider(listed: &str, asked: &str) -> bool {
-    is_below(listed, asked) || is_below(asked, listed)
-}
-
-/// A URL parser would resolve dot segments, backslashes and tabs to somewhere else.
-fn is_on_provider(url: &str, provider: &Provider) -> bool {
-    let path = url.split(['?', '#']).next().unwrap_or("");
-    let climbs =
-        |segment: &str| matches!(segment.to_ascii_lowercase().as_str(), ".." | "%2e." | ".%2e" | "%2e%2e");
-    is_below(path, &provider.url)
-        && !path.split('/').any(climbs)
-        && !path.bytes().any(|byte| byte == b'\\' || byte <= b' ')
 }
 
 fn agent_facts(agent: &PaymentAgent) -> Json {

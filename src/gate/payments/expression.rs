@@ -7,6 +7,9 @@ use std::fmt::{self, Display};
 use crate::json::{Kind, Number, Value, parse_double, to_json};
 use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 
+/// The payee chooses the case of an address, so a rule must not tell two spellings apart.
+pub const RECIPIENT_ADDRESS: &str = "input.recipient.address";
+
 #[derive(Clone, Debug, PartialEq)]
 enum Scalar<'a> {
     Null,
@@ -83,9 +86,38 @@ impl Expression {
         Evaluation { context, short_circuit: true }.whole(&self.0)
     }
 
+    /// Each path that `==` or `!=` compares with a text, and that text.
+    pub fn compared_texts(&self) -> Vec<(&str, &str)> {
+        let (mut found, mut nodes) = (Vec::new(), vec![&self.0]);
+        while let Some(node) = nodes.pop() {
+            match node {
+                Node::Literal(_) | Node::Path(_) => {}
+                Node::Not(operand) => nodes.push(operand),
+                Node::Chain(operands, _) => nodes.extend(operands.iter().rev()),
+                Node::Compare(comparison, operands) => match path_and_text(*comparison, operands) {
+                    Some(compared) => found.push(compared),
+                    None => nodes.extend(operands.iter().rev()),
+                },
+            }
+        }
+        found
+    }
+
     /// Evaluates every part, to find a fault that a short circuit would hide.
     pub fn first_fault(&self, sample: Value) -> Option<String> {
         Evaluation { context: sample, short_circuit: false }.whole(&self.0).err()
+    }
+}
+
+fn path_and_text((spelling, ..): Comparison, operands: &[Node; 2]) -> Option<(&str, &str)> {
+    match operands {
+        [Node::Path(path), Node::Literal(Scalar::Text(text))]
+        | [Node::Literal(Scalar::Text(text)), Node::Path(path)]
+            if matches!(spelling, "==" | "!=") =>
+        {
+            Some((path, text))
+        }
+        _ => None,
     }
 }
 
@@ -240,6 +272,13 @@ impl<'a> Evaluation<'a> {
                 is_settled == *settling
             }
             Node::Compare(comparison, operands) => {
+                if let Some((RECIPIENT_ADDRESS, address)) = path_and_text(*comparison, operands)
+                    && let Scalar::Text(payee) = self.read(RECIPIENT_ADDRESS)?
+                {
+                    return Ok(Scalar::Boolean(
+                        payee.eq_ignore_ascii_case(address) == (comparison.0 == "=="),
+                    ));
+                }
                 let [left, right] = &**operands;
                 compare(*comparison, &self.value(left)?, &self.value(right)?)?
             }

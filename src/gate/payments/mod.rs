@@ -4,6 +4,8 @@ mod amounts;
 mod budgets;
 mod context;
 pub mod expression;
+mod mistakes;
+mod providers;
 mod rulebook;
 
 pub use budgets::{PolicyFault, usage};

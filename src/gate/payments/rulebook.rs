@@ -1,9 +1,11 @@
-//! A payment policy, ready to decide: the agent gate, the rules in order, the freeze, the budgets.
+//! A payment policy, ready to decide: the agent gate, the rules in order, denied payees, the freeze, the budgets.
 
 use super::amounts::Amount;
 use super::budgets::{Affordability, PolicyFault, affordability};
-use super::context::{Parties, context, is_same_provider, members_named_in, sample};
+use super::context::{Parties, context, members_named_in, sample};
 use super::expression::{Expression, ExpressionError};
+use super::mistakes::refuse_mistakes;
+use super::providers::Providers;
 use crate::crypto::sha256_hex;
 use crate::error::Result;
 use crate::gate::events::Charge;
@@ -12,8 +14,10 @@ use crate::host::Millis;
 use crate::json::{Invalid, Json, Path, Value};
 use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 use crate::sbo3l::aprp;
+use crate::sbo3l::client::Payer;
 use crate::sbo3l::policy::{
-    BudgetScope, PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule, Recipient,
+    PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule, Provider, ProviderStatus, Recipient,
+    RecipientStatus,
 };
 use crate::sbo3l::wire::Decision;
 use crate::table::Table;
@@ -54,6 +58,7 @@ pub struct Rulebook {
     /// Only these are worked out for a request.
     input_members: Vec<&'static str>,
     listings: Table<Listing>,
+    providers: Providers,
 }
 
 fn lacks_code(rule: &PaymentRule) -> Option<String> {
@@ -81,6 +86,7 @@ impl Rulebook {
                 }
             });
         }
+        refuse_mistakes(&policy, &conditions)?;
         let mut listings: Table<Listing> = Table::default();
         for (place, agent) in policy.agents.iter().enumerate() {
             listings.update(&agent.agent_id, |listing| listing.agent = Some(place));
@@ -90,10 +96,9 @@ impl Rulebook {
         }
         let normal_form = policy.normal_form();
         let hash = sha256_hex(normal_form.as_str());
-        let mut warnings = faults(&policy, &conditions);
-        note_idle_controls(&policy, &listings, &mut warnings);
+        let (warnings, providers) = (faults(&policy, &conditions), Providers::new(&policy.providers));
         let input_members = members_named_in(&policy.rules);
-        Ok(Self { input_members, policy, normal_form, hash, warnings, conditions, listings })
+        Ok(Self { input_members, policy, normal_form, hash, warnings, conditions, listings, providers })
     }
 
     /// The error is the deny code.
@@ -108,9 +113,44 @@ impl Rulebook {
         }
     }
 
-    /// Whether no money may move for this agent, whatever was decided before.
-    pub fn is_halted(&self, agent_id: &str) -> bool {
-        self.policy.emergency.freeze_all || self.admitted(agent_id).is_err()
+    /// Whether no money may move for this request, whatever was decided before.
+    pub fn is_halted(&self, request: Value, payer: Payer) -> bool {
+        self.policy.emergency.freeze_all
+            || self.admitted(&request.get("agent_id").text()).is_err()
+            || self.denied_payee(request, self.provider(request, payer)).is_some()
+    }
+
+    /// A caller that pays is an x402 client, whose URL is the one that it fetches and no mere claim.
+    fn provider(&self, request: Value, payer: Payer) -> Option<&Provider> {
+        match request.at("destination.url").as_str() {
+            Some(url) if payer == Payer::Caller => self.providers.longest_match(&url),
+            _ => self.providers.first_match(&request.get("provider_url").text()),
+        }
+    }
+
+    /// The deny code, if the request's provider is denied, or any URL or address that it would pay.
+    fn denied_payee(&self, request: Value, provider: Option<&Provider>) -> Option<&'static str> {
+        let payload = request.get("x402_payload");
+        // With no URL to pay, the agent's claim is all that there is.
+        let url = request.at("destination.url").as_str().or_else(|| request.get("provider_url").as_str());
+        let mut urls = url.into_iter().chain(payload.get("challenge_url").as_str());
+        if provider.is_some_and(|provider| provider.status == ProviderStatus::Denied)
+            || urls.any(|url| self.providers.is_denied(&url))
+        {
+            return Some("policy.deny_provider_denied");
+        }
+        let is_denied = self.is_denied_address(aprp::recipient(request), request.get("chain"))
+            || self.is_denied_address(payload.get("recipient"), payload.get("chain"));
+        is_denied.then_some("policy.deny_recipient_denied")
+    }
+
+    /// One key holds an address on every chain, so it is denied on all but those where it is listed as allowed.
+    fn is_denied_address(&self, address: Value, chain: Value) -> bool {
+        let address = address.text();
+        let entries =
+            || self.policy.recipients.iter().filter(|listed| listed.address.eq_ignore_ascii_case(&address));
+        entries().any(|listed| listed.status == RecipientStatus::Denied)
+            && !entries().any(|listed| listed.status == RecipientStatus::Allowed && chain.is(&listed.chain))
     }
 
     pub fn listed_recipient(&self, request: Value) -> Option<&Recipient> {
@@ -124,6 +164,7 @@ impl Rulebook {
     pub fn decide(
         &self,
         request: Value,
+        payer: Payer,
         is_approved: bool,
         state: &State,
         now: Millis,
@@ -137,7 +178,7 @@ impl Rulebook {
             Err(code) => return Ok(Ok(Ruling::of(Decision::Deny).denied(code))),
         };
         let (url, recipient) = (request.get("provider_url").text(), self.listed_recipient(request));
-        let provider = policy.providers.iter().find(|provider| is_same_provider(&provider.url, &url));
+        let provider = self.provider(request, payer);
         let parties = Parties { agent, provider, recipient, emergency: &policy.emergency };
         let context = context(request, &parties, &self.input_members);
         let mut ruling = match self.first_match(context.parse().unwrap_or_default().root()) {
@@ -145,6 +186,12 @@ impl Rulebook {
             Err(problem) => return Ok(Err(PolicyFault::BrokenRule(problem))),
         };
 
+        // A rule that denies keeps its own code. Nobody is asked about a payment that cannot be made.
+        if ruling.decision != Decision::Deny
+            && let Some(code) = self.denied_payee(request, provider)
+        {
+            return Ok(Ok(Ruling::of(Decision::Deny).denied(code)));
+        }
         if is_approved && ruling.decision == Decision::RequiresHuman {
             (ruling.decision, ruling.deny_code) = (Decision::Allow, None);
         }
@@ -201,31 +248,4 @@ fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> 
         note("budgets", index, "cap_usd", Amount::read(&budget.cap_usd).err());
     }
     faults
-}
-
-/// A misspelt name leaves the real agent or provider without its budget or its pause.
-fn note_idle_controls(policy: &PaymentPolicy, listings: &Table<Listing>, warnings: &mut Vec<Invalid>) {
-    let is_agent = |id: &str| listings.get(id).is_some_and(|listing| listing.agent.is_some());
-    // A provider that is not listed goes by its URL.
-    let is_provider =
-        |key: &str| key.contains("://") || policy.providers.iter().any(|provider| provider.id == key);
-    let mut note = |path: Path, name: &str, list: &str| {
-        warnings.push(Invalid::at(path, format!("\"{name}\" is not in {list}, so this has no effect")));
-    };
-    for (index, budget) in policy.budgets.iter().enumerate() {
-        let path = |field| Path::of(&["payments", "budgets"]).then(index).then(field);
-        if !is_agent(&budget.agent_id) {
-            note(path("agent_id"), &budget.agent_id, "agents");
-        }
-        if let Some(key) = budget
-            .scope_key
-            .as_deref()
-            .filter(|key| budget.scope == BudgetScope::PerProvider && !is_provider(key))
-        {
-            note(path("scope_key"), key, "providers");
-        }
-    }
-    for (index, paused) in policy.emergency.paused_agents.iter().enumerate().filter(|(_, id)| !is_agent(id)) {
-        note(Path::of(&["payments", "emergency", "paused_agents"]).then(index), paused, "agents");
-    }
 }

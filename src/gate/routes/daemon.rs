@@ -16,7 +16,7 @@ use crate::gate::payments::{FROZEN_CODE, PolicyFault};
 use crate::gate::users::Caller;
 use crate::http::Method::{Get, Head, Post};
 use crate::http::{Request, Response};
-use crate::json::{Document, Hazard, ObjectWriter, name_of, to_json};
+use crate::json::{Document, Hazard, ObjectWriter, Value, name_of, to_json};
 use crate::keeperhub::{HeldBy, PAYMENT_PENDING};
 use crate::limits::{PAYMENT_REQUEST_BYTES, REQUEST_DEPTH};
 use crate::makerchecker::wire::ApprovalStatus;
@@ -24,6 +24,7 @@ use crate::object;
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::jwt::{looks_like_jwt, verified_subject};
 use crate::sbo3l::wire::{PaymentRequestResponse, ProblemDetail};
+use crate::sbo3l::x402::Description;
 
 #[inline(never)]
 fn problem(status: u16, code: &str, title: &str, detail: &str) -> Error {
@@ -93,7 +94,8 @@ impl Gate {
         if payer == Payer::Caller && self.forgets_by_default() {
             return Err(problem(500, "policy.config_error", "The gate names no store", STORE_ADVICE));
         }
-        let Some(submission) = Submission::new(document, key, payer) else {
+        let purchase = purchase(request, document.root())?;
+        let Some(submission) = Submission::new(document, key, payer, purchase) else {
             return Ok(unreadable(&"it has no canonical form"));
         };
         let paid = self.pay(&caller, &submission, &|| connection.when_gone()).await?;
@@ -156,6 +158,16 @@ fn payer(request: &Request) -> Result<Payer> {
     }
 }
 
+/// An approver must not be shown another purchase than the one whose hash goes on the chain.
+fn purchase(request: &Request, payment: Value) -> Result<Option<Description>> {
+    let invalid = || {
+        let detail = "expected a JSON object in base64url, whose SHA-256 is x402_payload.resource_hash";
+        problem(400, "protocol.purchase_invalid", "X-Purchase is not valid", detail)
+    };
+    let header = request.headers.get(Request::PURCHASE_HEADER);
+    header.map(|header| Description::from_header(header, payment).ok_or_else(invalid)).transpose()
+}
+
 fn idempotency_key(request: &Request) -> Result<Option<&str>> {
     let Some(key) = request.headers.get("idempotency-key").filter(|key| !key.is_empty()) else {
         return Ok(None);
@@ -194,7 +206,7 @@ fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, k
             409,
             FROZEN_CODE,
             "Gate frozen",
-            "this request was allowed earlier, and that allow is held back while the gate is frozen or its policy halts this agent",
+            "this request was allowed earlier, and that allow is held back while the gate is frozen or its policy halts this agent or denies this payee",
         ),
         Malformed(mistake) => problem(400, mistake.code, mistake.title, &mistake.detail()),
         Expired { late_seconds, now } => {

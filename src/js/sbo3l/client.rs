@@ -17,7 +17,7 @@ use crate::js::json::{parse, stringify};
 use crate::js::options::Options;
 use crate::json::Json;
 use crate::limits::PAYMENT_REQUEST_BYTES;
-use crate::sbo3l::client::{Payer, PaymentClient, PaymentError, USER_AGENT};
+use crate::sbo3l::client::{PaymentClient, PaymentError, USER_AGENT};
 
 impl From<PaymentError> for JsValue {
     fn from(error: PaymentError) -> Self {
@@ -81,13 +81,7 @@ impl PaymentClientHandle {
             let body = body.map(Json::into_string).unwrap_or_default();
             let key = options.text("idempotencyKey")?;
             let decided = client
-                .submit(
-                    body,
-                    key.as_deref(),
-                    Payer::Workflow,
-                    Box::pin(auth.header()),
-                    options.call_options()?,
-                )
+                .submit(body, key.as_deref(), &[], Box::pin(auth.header()), options.call_options()?)
                 .await?;
             Ok(Array::of2(&parse(&decided.answer)?, &decided.approval_id.into()).into())
         })

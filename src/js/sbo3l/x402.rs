@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use js_sys::{Function, Promise};
+use js_sys::{Function, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
 
 use super::PaymentClientHandle;
@@ -14,9 +14,12 @@ use crate::host::LocalFuture;
 use crate::js::executor::{awaited, promise};
 use crate::js::host::abort_of;
 use crate::js::options::Options;
+use crate::js::text::text_or_empty;
 use crate::json::Json;
 use crate::object;
-use crate::sbo3l::x402::{Authorizer, Buyer};
+use crate::sbo3l::x402::{Allow, Authorizer, BodyReader, Buyer, DEFAULT_MAX_VALIDITY_SECONDS, Terms};
+
+const SLICE_BYTES: u32 = 64 << 10;
 
 struct JsBuyer<'a> {
     auth: &'a Auth,
@@ -36,6 +39,37 @@ impl Buyer for JsBuyer<'_> {
     }
 }
 
+/// A request's body, which is read a chunk at a time.
+#[wasm_bindgen]
+pub struct X402Body(BodyReader);
+
+#[wasm_bindgen]
+impl X402Body {
+    #[wasm_bindgen(constructor)]
+    pub fn new(content_type: &JsValue) -> Self {
+        Self(BodyReader::new(&text_or_empty(content_type)))
+    }
+
+    /// Copies a slice at a time, since the module's memory never shrinks.
+    pub fn read(&mut self, chunk: &Uint8Array) {
+        for start in (0..chunk.length()).step_by(SLICE_BYTES as usize) {
+            self.0.read(&chunk.subarray(start, start.saturating_add(SLICE_BYTES)).to_vec());
+        }
+    }
+}
+
+#[wasm_bindgen]
+pub struct X402Allow(Rc<Authorizer>, Allow);
+
+#[wasm_bindgen]
+impl X402Allow {
+    /// No signature was sent under it.
+    #[wasm_bindgen(js_name = keepUnused)]
+    pub fn keep_unused(self) {
+        self.0.keep_unused(self.1);
+    }
+}
+
 #[wasm_bindgen]
 pub struct X402Handle(Rc<Authorizer>);
 
@@ -47,30 +81,41 @@ impl X402Handle {
         if client.gate_forgets_by_default {
             return Err(options.refuse("client", &format!("its gate names no store, and {STORE_ADVICE}")));
         }
-        options.only(&["client", "agentId", "taskId", "approval"])?;
+        options.only(&["client", "agentId", "taskId", "approval", "maxValiditySeconds"])?;
         let approval = options.nested("approval")?;
         approval.only(&["waitMs", "onRequest"])?;
         approval.function("onRequest")?;
-        Ok(Self(Rc::new(Authorizer::new(
-            options.required_text("agentId")?,
-            options.text("taskId")?.unwrap_or_else(|| "x402".into()),
-            approval.count("waitMs")?.unwrap_or(0),
-        ))))
+        let max_validity_seconds = match options.count("maxValiditySeconds")? {
+            Some(0) => return Err(options.refuse("maxValiditySeconds", "must be 1 or more")),
+            seconds => seconds.unwrap_or(DEFAULT_MAX_VALIDITY_SECONDS),
+        };
+        Ok(Self(Rc::new(Authorizer::new(Terms {
+            agent_id: options.required_text("agentId")?,
+            task_id: options.text("taskId")?.unwrap_or_else(|| "x402".into()),
+            wait_ms: approval.count("waitMs")?.unwrap_or(0),
+            max_validity_seconds,
+        }))))
     }
 
-    /// Resolves if the offer may be signed once. `announce` is given a request for approval as JSON text.
+    pub fn governable(&self, demand: &JsValue) -> Result<Vec<u32>> {
+        self.0.governable(Argument::value(demand, "an x402 demand")?.root())
+    }
+
+    /// Resolves to an `X402Allow`. `announce` is given a request for approval as JSON text.
     pub fn authorize(
         &self,
         client: &PaymentClientHandle,
-        offer: JsValue,
+        chosen: JsValue,
+        body: &X402Body,
         announce: Function,
         signal: JsValue,
     ) -> Promise {
-        let (authorizer, shared) = (self.0.clone(), client.shared.clone());
+        let (authorizer, shared, body) = (self.0.clone(), client.shared.clone(), body.0.clone().finish());
         promise(async move {
-            let ((client, auth), offer) = (&*shared, Argument::value(&offer, "an x402 offer")?);
-            authorizer.authorize(client, &JsBuyer { auth, announce }, offer.root(), abort_of(signal)).await?;
-            Ok(JsValue::UNDEFINED)
+            let ((client, auth), chosen) = (&*shared, Argument::value(&chosen, "an x402 offer")?);
+            let buyer = JsBuyer { auth, announce };
+            let allow = authorizer.authorize(client, &buyer, chosen.root(), body, abort_of(signal)).await?;
+            Ok(X402Allow(authorizer, allow).into())
         })
     }
 }

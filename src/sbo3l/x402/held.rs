@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use super::answer::{Refusal, Setback, about_approval, refusal_for, refusal_in};
+use super::purchase::{Description, with_purchase};
 use crate::error::Result;
 use crate::host::{Broadcast, Host, LocalFuture, Millis};
 use crate::json::{Json, Value};
@@ -13,8 +14,9 @@ const MOST_HELD_REQUESTS: usize = 1_000;
 /// A request, and the key under which a repeat gets the same decision.
 pub struct Asking {
     /// The same for equal payments.
-    pub fields: Json,
+    pub identity: String,
     pub request: Json,
+    pub purchase: Option<Description>,
     /// An allow that is recovered after this is not signed, since the policy may have changed long ago.
     pub expiry: Millis,
     pub idempotency_key: String,
@@ -26,6 +28,11 @@ pub struct Asking {
 }
 
 impl Asking {
+    pub fn as_approvers_see_it(&self) -> Json {
+        let purchase = self.purchase.as_ref().map(|purchase| purchase.0.parse()).unwrap_or_default();
+        with_purchase(self.request.parse().unwrap_or_default().root(), purchase.root())
+    }
+
     /// Nothing for an allow that may be signed. `Spent` means that a new request should take its place.
     pub fn hear(&mut self, submitted: Result<Decided, PaymentError>, now: Millis) -> Result<Option<Refusal>> {
         let is_repeat = std::mem::replace(&mut self.was_sent, true);
@@ -54,10 +61,9 @@ impl Asking {
 #[derive(Default)]
 pub struct HeldRequests {
     /// Oldest first. A payment takes its request out of here, so two can never share one allow.
-    #[allow(clippy::vec_box, reason = "moving a whole request takes more code than the module has room for")]
-    requests: RefCell<Vec<Box<Asking>>>,
-    /// The `fields` of each `Turn`.
-    turns: RefCell<Vec<Json>>,
+    requests: RefCell<Vec<Asking>>,
+    /// The identity of each `Turn`.
+    turns: RefCell<Vec<String>>,
     turn_ended: Broadcast,
 }
 
@@ -65,30 +71,30 @@ pub struct HeldRequests {
 /// afresh, and so get past a rejection.
 pub struct Turn<'a> {
     held: &'a HeldRequests,
-    fields: &'a Json,
+    identity: &'a str,
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.held.turns.borrow_mut().retain(|fields| fields != self.fields);
+        self.held.turns.borrow_mut().retain(|identity| identity != self.identity);
         self.held.turn_ended.notify();
     }
 }
 
 impl HeldRequests {
     /// Nothing if no equal payment has a turn.
-    pub fn wait_for_turn(&self, host: &dyn Host, fields: &Json) -> Option<LocalFuture<'static, ()>> {
-        self.turns.borrow().contains(fields).then(|| self.turn_ended.next(host))
+    pub fn wait_for_turn(&self, host: &dyn Host, identity: &str) -> Option<LocalFuture<'static, ()>> {
+        self.turns.borrow().iter().any(|turn| turn == identity).then(|| self.turn_ended.next(host))
     }
 
-    pub fn take<'a>(&'a self, fields: &'a Json) -> Option<(Box<Asking>, Turn<'a>)> {
+    pub fn take<'a>(&'a self, identity: &'a str) -> Option<(Asking, Turn<'a>)> {
         let mut requests = self.requests.borrow_mut();
-        let place = requests.iter().position(|asking| asking.fields == *fields)?;
-        self.turns.borrow_mut().push(fields.clone());
-        Some((requests.remove(place), Turn { held: self, fields }))
+        let place = requests.iter().position(|asking| asking.identity == identity)?;
+        self.turns.borrow_mut().push(identity.into());
+        Some((requests.remove(place), Turn { held: self, identity }))
     }
 
-    pub fn hold(&self, asking: Box<Asking>) {
+    pub fn hold(&self, asking: Asking) {
         let mut requests = self.requests.borrow_mut();
         requests.push(asking);
         if requests.len() > MOST_HELD_REQUESTS {

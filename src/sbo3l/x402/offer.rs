@@ -1,8 +1,10 @@
 //! Stating what an x402 client is about to sign as a payment request.
 
+use super::purchase::{Purchase, bare_url};
 use crate::error::{Error, ErrorCode, Result, excerpt};
 use crate::json::{Json, Value};
 use crate::object;
+use crate::sbo3l::aprp::is_address;
 
 /// All of `STABLECOINS` count in millionths of a dollar.
 const DECIMALS: usize = 6;
@@ -22,10 +24,12 @@ eip155:1329 sei USDC 0xe15fc38f6d8c56af07bbcbe3baf5708a2bf42392
 eip155:42220 celo USDC 0xceba9300f2b948710d2653dd7b07f33a8b32118c
 eip155:42220 celo USDT 0x48065fbbe25f71c9282ddf5e1cd6d6a887483d5e";
 
-#[inline(never)]
+pub fn not_signed(cause: &str) -> Error {
+    Error::new(ErrorCode::InvalidPaymentRequest, format!("nothing was signed, because {cause}"))
+}
+
 fn refuse(value: Value, problem: &str) -> Error {
-    let message = ["nothing was signed, because ", excerpt(value.raw(), 300), " ", problem].concat();
-    Error::new(ErrorCode::InvalidPaymentRequest, message)
+    not_signed(&format!("{} {problem}", excerpt(value.raw(), 300)))
 }
 
 /// The chain's name and the token's.
@@ -50,35 +54,67 @@ fn dollars(units: &str) -> Option<String> {
     Some([whole, ".", cents, rest.trim_end_matches('0')].concat())
 }
 
-/// The request without its nonce and expiry. `offer` is an `X402Offer` of `lib/sbo3l/x402.ts`.
-pub fn request_fields(offer: Value, agent_id: &str, task_id: &str) -> Result<Json> {
-    let (requirement, redirected_to) = (offer.get("requirement"), offer.get("redirectedTo"));
-    // The policy would judge one host, and another would have named the price and the recipient.
-    if !redirected_to.is_missing() {
-        return Err(refuse(redirected_to, "asks for payment after a redirect; request that URL itself"));
+/// One of a seller's ways to be paid, which the policy can judge and the x402 client can sign.
+pub struct Offer {
+    dollars: String,
+    chain: &'static str,
+    token: &'static str,
+    recipient: String,
+}
+
+impl Offer {
+    /// `version` is the protocol's, and `requirement` one of the demand's `accepts`.
+    pub fn read(version: Value, requirement: Value, max_validity_seconds: u32) -> Result<Self> {
+        // Other schemes and methods also sign deposits or allowances, which can exceed the amount.
+        let (scheme, method) = (requirement.get("scheme"), requirement.at("extra.assetTransferMethod"));
+        if !scheme.is("exact") {
+            return Err(refuse(scheme, "is not the scheme \"exact\""));
+        } else if !method.is_nullish() && !method.is("eip3009") {
+            return Err(refuse(method, "is not the transfer method \"eip3009\""));
+        }
+        let (network, asset) = (requirement.get("network").text(), requirement.get("asset"));
+        let unknown =
+            || refuse(asset, &["is not a known dollar stablecoin on ", excerpt(&network, 100)].concat());
+        let known = stablecoin(&network, &asset.text()).filter(|_| is_address(&asset.text()));
+        let (chain, token) = known.ok_or_else(unknown)?;
+        let units = requirement.get(if version.raw() == "1" { "maxAmountRequired" } else { "amount" });
+        let dollars =
+            dollars(&units.text()).ok_or_else(|| refuse(units, "is not an amount in decimal digits"))?;
+        let recipient = requirement.get("payTo").text();
+        if !is_address(&recipient) {
+            return Err(not_signed("the seller's payTo, the payment's destination, is not an address"));
+        } else if ["extra.name", "extra.version"].iter().any(|path| requirement.at(path).text().is_empty()) {
+            return Err(not_signed(
+                "the seller gives no extra.name and extra.version, which a signature needs",
+            ));
+        }
+        check_validity(requirement.get("maxTimeoutSeconds"), max_validity_seconds)?;
+        Ok(Self { dollars, chain, token, recipient: recipient.into() })
     }
-    // Other schemes and methods also sign deposits or allowances, which can exceed the amount.
-    let (scheme, method) = (requirement.get("scheme"), requirement.at("extra.assetTransferMethod"));
-    if !scheme.is("exact") {
-        return Err(refuse(scheme, "is not the scheme \"exact\""));
-    } else if !method.is_nullish() && !method.is("eip3009") {
-        return Err(refuse(method, "is not the transfer method \"eip3009\""));
+
+    /// The request without its nonce and expiry.
+    pub fn request_fields(&self, purchase: &Purchase, agent_id: &str, task_id: &str) -> Json {
+        object! {
+            "agent_id": agent_id, "task_id": task_id, "intent": "purchase_api_call",
+            "amount": object! { "value": self.dollars, "currency": "USD" }, "token": self.token,
+            "destination": object! {
+                "type": "x402_endpoint", "url": bare_url(&purchase.url), "method": purchase.method,
+                "expected_recipient": self.recipient,
+            },
+            "payment_protocol": "x402", "chain": self.chain,
+            "provider_url": purchase.url.origin().ascii_serialization(), "risk_class": "medium",
+        }
     }
-    let (network, asset) = (requirement.get("network").text(), requirement.get("asset"));
-    let unknown =
-        || refuse(asset, &["is not a known dollar stablecoin on ", excerpt(&network, 100)].concat());
-    let (chain, token) = stablecoin(&network, &asset.text()).ok_or_else(unknown)?;
-    let units =
-        requirement.get(if offer.get("version").raw() == "1" { "maxAmountRequired" } else { "amount" });
-    let value = dollars(&units.text()).ok_or_else(|| refuse(units, "is not an amount in decimal digits"))?;
-    Ok(object! {
-        "agent_id": agent_id, "task_id": task_id, "intent": "purchase_api_call",
-        "amount": object! { "value": value, "currency": "USD" }, "token": token,
-        "destination": object! {
-            "type": "x402_endpoint", "url": offer.get("url"), "method": offer.get("method"),
-            // As text, a missing recipient fails validation. As null it would pass.
-            "expected_recipient": &*requirement.get("payTo").text(),
-        },
-        "payment_protocol": "x402", "chain": chain, "provider_url": offer.get("origin"), "risk_class": "medium",
-    })
+}
+
+/// The signer adds this to the time, so the text "60" would give a signature for thousands of years.
+fn check_validity(seconds: Value, most: u32) -> Result<()> {
+    match seconds.as_f64().filter(|seconds| *seconds >= 1.0 && seconds.fract() == 0.0) {
+        None => Err(not_signed("the seller's maxTimeoutSeconds is not a whole number of seconds above 0")),
+        Some(asked) if asked > f64::from(most) => Err(not_signed(&format!(
+            "the seller wants a signature that is good for {} seconds, and maxValiditySeconds is {most}",
+            excerpt(seconds.raw(), 30)
+        ))),
+        Some(_) => Ok(()),
+    }
 }

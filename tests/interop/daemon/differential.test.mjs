@@ -11,19 +11,22 @@ const SEED = Number(process.env.SEED ?? 3);
 const TASKS = ["t1", "t2", "t3", "t4", "t5"];
 const trustLists = recording("trust-lists").policy;
 
-const sharedBuckets = {
+const manyBudgets = {
   ...trustLists,
+  // The daemon would charge a payment to a denied payee, after which the two would have spent different sums.
+  providers: trustLists.providers.filter(({ status }) => status !== "denied"),
+  recipients: trustLists.recipients.filter(({ status }) => status !== "denied"),
   rules: cappedPolicy().rules,
   budgets: [
-    { agent_id: AGENT, scope: "per_provider", cap_usd: "2.00" },
+    { agent_id: AGENT, scope: "per_provider", scope_key: trustLists.providers[1].id, cap_usd: "2.00" },
     { agent_id: AGENT, scope: "per_provider", scope_key: trustLists.providers[0].id, cap_usd: "1.50" },
-    { agent_id: AGENT, scope: "daily", scope_key: "ignored", cap_usd: "15", soft_cap_usd: "0.01" },
+    { agent_id: AGENT, scope: "daily", cap_usd: "15", soft_cap_usd: "0.01" },
   ],
 };
 
 const FIXED_POLICIES = [
   defaultPolicy(),
-  sharedBuckets,
+  manyBudgets,
   ...["trust-lists", "budget-scopes", "deny-agent-status", "requires-human"].map(
     (name) => recording(name).policy,
   ),
@@ -37,11 +40,26 @@ async function outcome(answering) {
   return { http: response.status, ...answer, signed };
 }
 
-/** The one listed difference that these requests reach: the gate charges fractions of a cent. */
+/** A listed difference: the gate charges fractions of a cent. */
 const isSubCentAllow = (request, daemon, gate) =>
   daemon.code === "audit.write_failed" &&
   gate.decision === "allow" &&
   /\.\d\d0*[1-9]/.test(request.amount.value);
+
+/** Another: whatever the rules say, the gate neither pays a denied payee nor asks about one. */
+function isDeniedPayee(policy, request, daemon, gate) {
+  const denied = (list = []) => list.filter(({ status }) => status === "denied");
+  const { expected_recipient, address, recipient } = request.destination ?? {};
+  const isNamed = {
+    "policy.deny_provider_denied": () =>
+      denied(policy.providers).some(({ url }) => new URL(url).host === new URL(request.provider_url).host),
+    "policy.deny_recipient_denied": () =>
+      denied(policy.recipients).some(
+        (listed) => listed.address === (expected_recipient ?? address ?? recipient),
+      ),
+  }[gate.deny_code];
+  return daemon.decision !== "deny" && isNamed?.() === true;
+}
 
 async function compare(t, random, policy, count, tally) {
   const endpoint = await startDaemon(t, policy);
@@ -66,7 +84,8 @@ async function compare(t, random, policy, count, tally) {
     const fromGate = await outcome(
       gate.fetch(url, { ...init, headers: { ...headers, authorization: "Bearer test-token" } }),
     );
-    const isListed = isSubCentAllow(request, fromDaemon, fromGate);
+    const isListed =
+      isSubCentAllow(request, fromDaemon, fromGate) || isDeniedPayee(policy, request, fromDaemon, fromGate);
     if (!isListed && !isDeepStrictEqual(fromGate, fromDaemon))
       differences.push({ body: init.body, key, fromDaemon, fromGate });
     sent.push({ request, key: !isListed && key });

@@ -214,12 +214,21 @@ const FAULTS = [
 ];
 const OPERATORS = ["==", "!=", "==", "!=", "<", "<=", ">", ">="];
 
+/** The gate refuses a policy that compares a name with a text that it can never be, and ignores an address's case. */
+const comparesNameWithText = ([left, operator, right]) =>
+  ["==", "!="].includes(operator) &&
+  [left, right].some((side) => side.startsWith('"')) &&
+  [left, right].some((side) => /^input(?!.*(task_id|url)$)/.test(side));
+
 function randomExpression(random, depth) {
   const inner = () => randomExpression(random, depth - 1);
   const space = () => random.pick([" ", " ", "", "\n", "\u00A0"]);
   const atom = (kind) =>
     random.pick(random.chance(0.95) ? kind : random.pick([FLAGS, NUMBERS, TEXTS, FAULTS]));
-  const comparison = (kind) => [atom(kind), random.pick(OPERATORS), atom(kind)].join(space());
+  function comparison(kind) {
+    const parts = [atom(kind), random.pick(OPERATORS), atom(kind)];
+    return comparesNameWithText(parts) ? comparison(kind) : parts.join(space());
+  }
   const leaves = [
     () => atom(FLAGS),
     () => comparison(NUMBERS),

@@ -16,15 +16,20 @@ export const SELLER = `0x${"1".repeat(40)}`;
 /** An x402 client with a throwaway key and none of its own spending limits. `signed` has all that the key signed. */
 export function buyer() {
   const account = privateKeyToAccount(generatePrivateKey());
-  const signed = [];
+  const [signed, wallet] = [[], { isLocked: false }];
   const signer = {
     address: account.address,
     signTypedData(data) {
+      if (wallet.isLocked) throw new Error("the wallet is locked");
       signed.push(data);
       return account.signTypedData(data);
     },
   };
-  return { payer: registerExactEvmScheme(new x402Client(), { signer }).setSpendControls(false), signed };
+  return {
+    payer: registerExactEvmScheme(new x402Client(), { signer }).setSpendControls(false),
+    signed,
+    wallet,
+  };
 }
 
 async function startFacilitator(t, transfers) {

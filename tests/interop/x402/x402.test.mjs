@@ -6,7 +6,6 @@ import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { DEFAULT_ASSETS } from "@x402/evm";
 import { createGate, GovernanceDeniedError } from "governed-tools";
-import { SBO3LClient } from "governed-tools/sbo3l";
 import { governX402 } from "governed-tools/x402";
 import { startKeeperHubStandIn } from "../../../examples/keeperhub-stand-in.mjs";
 import { root } from "../../../scripts/paths.mjs";
@@ -14,63 +13,7 @@ import { scratchFolder } from "../../support/programs.mjs";
 import { rollOver } from "../../support/rollover.mjs";
 import { serveFetch } from "../../support/serve-fetch.mjs";
 import { buyer, demand, requirement, SELLER, startDemanding, startSeller, USDC } from "./market.mjs";
-
-const AGENT = "research-bot";
-const KEY = "mk_agent_test_key";
-const OTHER = `0x${"2".repeat(40)}`;
-
-/** On the provider and to its recipient: free to 1.00, and with a person to 10.00. */
-function shop(providerUrl, { cap = "100", gateOptions, approval, clientOf } = {}) {
-  const options = {
-    store: "memory",
-    users: [
-      { email: "agent@example.com", apiKey: KEY },
-      { email: "lead@example.com", approver: true },
-    ],
-    payments: {
-      version: 1,
-      policy_id: "research",
-      default_decision: "deny",
-      agents: [{ agent_id: AGENT, status: "active" }],
-      providers: [{ id: "seller", url: providerUrl, status: "trusted" }],
-      recipients: [{ address: SELLER, chain: "base", status: "allowed" }],
-      budgets: [{ agent_id: AGENT, scope: "daily", cap_usd: cap }],
-      rules: [
-        { id: "host", effect: "deny", deny_code: "policy.host", when: "not input.destination.on_provider" },
-        { id: "payee", effect: "deny", deny_code: "policy.payee", when: "not input.recipient.allowed" },
-        { id: "small", effect: "allow", when: "input.amount_usd <= 1" },
-        { id: "medium", effect: "requires_human", when: "input.amount_usd <= 5" },
-        { id: "large", effect: "requires_human", deny_code: "policy.review", when: "input.amount_usd <= 10" },
-      ],
-    },
-    ...gateOptions,
-  };
-  const gate = createGate(options);
-  const { payer, signed } = buyer();
-  const client = clientOf?.(gate) ?? gate.paymentClient();
-  const decisions = () =>
-    JSON.parse(gate.exportBundle())
-      .events.filter(({ payload }) => payload.receipt && payload.request)
-      .map(({ payload }) => ({ decision: payload.receipt.decision, ...payload.request }));
-  const paidFetch = governX402(fetch, payer, { client, agentId: AGENT, taskId: "report-7", approval });
-  const vote = (id, decision) => gate.client({ as: "lead@example.com" }).approvals.decide(id, decision);
-  const reload = (changes) => gate.reload({ ...options, ...changes });
-  return { gate, payer, signed, decisions, paidFetch, vote, reload };
-}
-
-const overHttp = (fetchOf) => (gate) =>
-  new SBO3LClient({
-    endpoint: "http://gate.invalid",
-    auth: { kind: "bearer", token: KEY },
-    publicKey: gate.receiptPublicKey,
-    fetch: fetchOf?.(gate) ?? gate.fetch,
-  });
-
-const refusalOf = (promise) =>
-  promise.then(
-    () => assert.fail("it was paid"),
-    (error) => error,
-  );
+import { AGENT, OTHER, overHttp, refusalOf, shop } from "./shop.mjs";
 
 test("an allowed payment is decided, signed, settled and answered, and a free page asks nobody", async (t) => {
   const { url, transfers } = await startSeller(t, { "/search": "$0.05" });
@@ -80,7 +23,7 @@ test("an allowed payment is decided, signed, settled and answered, and a free pa
   assert.deepEqual([response.status, await response.text()], [200, "POST /search cats"]);
   assert.deepEqual(transfers, [{ asset: USDC, to: SELLER, value: 50_000n }]);
   assert.deepEqual(
-    decisions().map(({ nonce, expiry, ...rest }) => rest),
+    decisions().map(({ nonce, expiry, x402_payload, ...rest }) => rest),
     [
       {
         decision: "allow",
@@ -92,7 +35,7 @@ test("an allowed payment is decided, signed, settled and answered, and a free pa
         chain: "base",
         destination: {
           type: "x402_endpoint",
-          url: `${url}/search?q=1`,
+          url: `${url}/search`,
           method: "POST",
           expected_recipient: SELLER,
         },
@@ -105,9 +48,9 @@ test("an allowed payment is decided, signed, settled and answered, and a free pa
 });
 
 test("parallel payments each have their own URL and decision, and stop at the budget", async (t) => {
-  const { url, transfers } = await startSeller(t, { "/a": "$0.10", "/b": "$0.10" });
+  const { url, transfers } = await startSeller(t, { "/a/*": "$0.10", "/b/*": "$0.10" });
   const { paidFetch, signed, decisions } = shop(url, { cap: "0.30" });
-  const urls = ["a?1", "b?2", "a?3", "b?4", "a?5"].map((path) => `${url}/${path}`);
+  const urls = ["a/1", "b/2", "a/3", "b/4", "a/5"].map((path) => `${url}/${path}`);
   const results = await Promise.allSettled(urls.map((each) => paidFetch(each)));
   const refusals = results.flatMap(({ reason }) => reason ?? []);
   assert.ok(refusals.every((error) => error instanceof GovernanceDeniedError));
@@ -163,8 +106,9 @@ test("the requirement that is decided is the one that is signed", async (t) => {
 });
 
 test("a governed client signs nothing by itself, and a hook's own payment is not sent", async (t) => {
-  const url = await startDemanding(t, () => demand([requirement({ extra: {} })]));
-  const { payer, paidFetch, signed } = shop(url);
+  const url = await startDemanding(t, () => demand([requirement()]));
+  const { payer, paidFetch, signed, wallet } = shop(url);
+  wallet.isLocked = true;
   const other = { x402Version: 2, accepts: [requirement({ payTo: OTHER })] };
   await assert.rejects(payer.createPaymentPayload(other), /is governed/);
   assert.deepEqual(signed, []);
@@ -521,6 +465,15 @@ test("a mistake in the arguments is refused at once", () => {
   assert.throws(() => governX402(fetch, {}, options), /must be an x402Client/);
   assert.throws(() => governX402(fetch, payer, { ...options, client: { submit() {} } }), /paymentClient/);
   assert.throws(() => governX402(fetch, payer, { ...options, agentId: undefined }), /agentId/);
+  assert.throws(() => governX402(fetch, payer, { ...options, client: createGate().paymentClient() }), {
+    code: "invalid_option",
+    message: /store: "memory"/,
+  });
+  for (const maxValiditySeconds of [0, -1, "60"])
+    assert.throws(
+      () => governX402(fetch, payer, { ...options, maxValiditySeconds }),
+      /maxValiditySeconds: must/,
+    );
   assert.throws(() => governX402(fetch, payer, { ...options, approval: { wait: 1 } }), /waitMs/);
 });
 
@@ -535,7 +488,7 @@ test("the entry can be required, and its types fit the real client", (t) => {
     import { governX402 } from "governed-tools/x402";
     const client = createGate().paymentClient();
     export const paid: typeof fetch = governX402(fetch, new x402Client(), {
-      client, agentId: "bot", approval: { onRequest: ({ input }) => input.amount.value.length },
+      client, agentId: "bot", approval: { onRequest: ({ input }) => input.purchase?.body ?? input.amount.value },
     });`;
   const cwd = scratchFolder(t, join(import.meta.dirname, ".work"), { "use.mts": program });
   const options = "--ignoreConfig --noEmit --strict --skipLibCheck --module nodenext use.mts".split(" ");

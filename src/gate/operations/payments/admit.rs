@@ -73,7 +73,7 @@ impl Gate {
         };
         if let Some(step) = self.answer_to_key(tx, submission, execution.as_deref(), approval.is_some())? {
             let is_held_back = is_licence_to_pay(&step)
-                && (tx.state.freeze()?.is_some() || self.config().payments.is_halted(&submission.agent));
+                && (tx.state.freeze()?.is_some() || submission.is_halted_by(&self.config().payments));
             return Ok(if is_held_back { refused(PaymentProblem::Frozen) } else { step });
         }
         if let Some((payment, execution)) = repeated.zip(execution) {

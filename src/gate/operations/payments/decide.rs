@@ -4,10 +4,10 @@ use super::execute::Sending;
 use super::{PaymentAnswer, PaymentProblem, Step, Submission};
 use crate::calendar::{Timestamp, iso};
 use crate::error::Result;
-use crate::gate::events::{DenialCode, Event, PaymentDecided, PaymentFailed, Quorum};
+use crate::gate::events::{ApprovalRequested, DenialCode, Event, PaymentDecided, PaymentFailed, Quorum};
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
-use crate::gate::operations::approvals::request_approval;
+use crate::gate::operations::approvals::approval_request;
 use crate::gate::payments::Ruling;
 use crate::gate::state::approvals::ApprovalRow;
 use crate::ids::ulid;
@@ -36,7 +36,13 @@ impl Gate {
         let (agent_id, nonce) = (submission.agent.clone(), submission.nonce.clone());
         let (request, request_hash) = (Some(submission.canonical.clone()), submission.hash.clone());
         let idempotency_key_sha256 = submission.key_sha256.clone();
-        let ruled = config.payments.decide(submission.request(), approval_id.is_some(), tx.state, tx.now)?;
+        let ruled = config.payments.decide(
+            submission.request(),
+            submission.payer,
+            approval_id.is_some(),
+            tx.state,
+            tx.now,
+        )?;
         let mut ruling = match ruled {
             Ok(ruling) => ruling,
             Err(fault) => {
@@ -108,10 +114,14 @@ impl Gate {
             return Ok(Err(DenialCode::InputInexact));
         }
         let (rule, expiry) = (&self.config().payment_approval, Some(submission.expiry()));
-        let id = submission.with_covered(|covered| {
-            request_approval(tx, covered, &[Quorum::own(rule)], Vec::new(), expiry)
+        let request = submission.with_covered(|covered| {
+            approval_request(tx, covered, &[Quorum::own(rule)], Vec::new(), expiry)
         })?;
-        Ok(id.ok_or(DenialCode::ApprovalBacklog))
+        let Some(request) = request else { return Ok(Err(DenialCode::ApprovalBacklog)) };
+        let (id, purchase) =
+            (request.approval_id.clone(), submission.purchase.as_ref().map(|it| it.0.clone()));
+        tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { purchase, ..request }))?;
+        Ok(Ok(id))
     }
 
     fn receipt(&self, tx: &Tx, submission: &Submission, ruling: &Ruling) -> Result<PolicyReceipt> {

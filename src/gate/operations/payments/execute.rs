@@ -54,7 +54,7 @@ impl Gate {
     /// Whether this gate may send the payment now.
     fn check_resend(
         &self,
-        agent: &str,
+        submission: &Submission,
         payment: &mut UnfinishedPayment,
         now: Millis,
     ) -> Result<Rc<Executor>, FailedAttempt> {
@@ -62,10 +62,10 @@ impl Gate {
         let no_webhook =
             || FailedAttempt::not_sent(KeeperHubReason::WebhookChanged, "this gate has no keeperhub option");
         let executor = self.executor().ok_or_else(no_webhook)?;
-        if self.config().payments.is_halted(agent) {
+        if submission.is_halted_by(&self.config().payments) {
             return Err(FailedAttempt::not_sent(
                 KeeperHubReason::Frozen,
-                "the policy halts this agent's payments",
+                "the policy halts this agent's payments, or denies this payee",
             ));
         }
         executor.check_send(payment, now).map(|()| executor)
@@ -86,7 +86,7 @@ impl Gate {
         if let Some(latest) = tx.state.latest_time_after(row.decided_seq)? {
             payment.note_time(latest);
         }
-        let mut sendable = self.check_resend(&row.agent, &mut payment, tx.now);
+        let mut sendable = self.check_resend(submission, &mut payment, tx.now);
         if tx.state.freeze()?.is_some() {
             sendable =
                 sendable.and(Err(FailedAttempt::not_sent(KeeperHubReason::Frozen, "the gate is frozen")));
@@ -201,8 +201,8 @@ struct Sender<'a> {
 impl PaymentOwner for Sender<'_> {
     fn check_send(&self) -> Result<(), FailedAttempt> {
         let no_clock = |_| FailedAttempt::not_sent(KeeperHubReason::NoAnswer, "the gate's now option failed");
-        let (agent, now) = (&self.submission.agent, self.gate.journal.now().map_err(no_clock)?);
-        self.gate.check_resend(agent, &mut self.payment.borrow_mut(), now).map(drop)
+        let now = self.gate.journal.now().map_err(no_clock)?;
+        self.gate.check_resend(self.submission, &mut self.payment.borrow_mut(), now).map(drop)
     }
 
     /// A freeze stops a resend, and so does the end of the caller's key or a store that cannot say.

@@ -19,7 +19,7 @@ use crate::crypto::sha256_hex;
 use crate::error::{ErrorCode, Result};
 use crate::gate::events::{Event, PaymentStep};
 use crate::gate::journal::StoredEvent;
-use crate::gate::payments::PolicyFault;
+use crate::gate::payments::{PolicyFault, Rulebook};
 use crate::gate::users::Caller;
 use crate::host::{Backoff, Deadline, LocalFuture, Millis, either};
 use crate::json::{CanonicalJson, Document, Hazard, Value};
@@ -28,6 +28,7 @@ use crate::makerchecker::wire::ApprovalStatus;
 use crate::sbo3l::aprp::Mistake;
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::wire::{Decision, PolicyReceipt};
+use crate::sbo3l::x402::Description;
 
 /// A decision. A denial is one too.
 #[derive(Clone)]
@@ -79,6 +80,8 @@ pub struct Submission {
     pub nonce: String,
     key_sha256: Option<String>,
     payer: Payer,
+    /// What an x402 payment buys, which only approvers are shown.
+    purchase: Option<Description>,
     /// Of the approval that an earlier submission of this request asked for.
     pub approval_status: Cell<Option<ApprovalStatus>>,
     /// Another call in this process was already working on the same request.
@@ -125,7 +128,12 @@ impl PaymentAnswer {
 
 impl Submission {
     /// Nothing if the request has no canonical form.
-    pub fn new(document: Document<'static>, idempotency_key: Option<&str>, payer: Payer) -> Option<Rc<Self>> {
+    pub fn new(
+        document: Document<'static>,
+        idempotency_key: Option<&str>,
+        payer: Payer,
+        purchase: Option<Description>,
+    ) -> Option<Rc<Self>> {
         let canonical = CanonicalJson::of(document.root()).ok()?;
         Some(Rc::new(Self {
             hash: sha256_hex(canonical.as_str()),
@@ -133,6 +141,7 @@ impl Submission {
             agent: document.root().get("agent_id").text().into(),
             nonce: document.root().get("nonce").text().into(),
             payer,
+            purchase,
             approval_status: None.into(),
             document,
             canonical,
@@ -148,6 +157,10 @@ impl Submission {
 
     pub fn field(&self, name: &str) -> String {
         self.request().get(name).text().into_owned()
+    }
+
+    fn is_halted_by(&self, rulebook: &Rulebook) -> bool {
+        rulebook.is_halted(self.request(), self.payer)
     }
 
     fn has_inexact_number(&self) -> bool {

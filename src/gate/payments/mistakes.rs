@@ -1,0 +1,149 @@
+//! What the daemon would load, and a gate refuses: a control that could never act. A misspelt name would
+//! leave the real agent or provider without its budget, its pause or its rule.
+
+use url::Url;
+
+use super::expression::{Expression, RECIPIENT_ADDRESS};
+use super::providers::is_same_provider;
+use crate::error::excerpt;
+use crate::json::{Invalid, Path, suggestion};
+use crate::sbo3l::aprp;
+use crate::sbo3l::policy::{Budget, BudgetScope, PaymentPolicy, Provider};
+use crate::sbo3l::wire::{AprpIntent, AprpPaymentProtocol, AprpRiskClass};
+
+/// The error says what is wrong, and how to mend it.
+type Checked = Result<(), String>;
+
+fn require(holds: bool, text: &str, problem: &str) -> Checked {
+    if holds { Ok(()) } else { Err(format!("\"{}\" {problem}", excerpt(text, 100))) }
+}
+
+fn require_one_of(name: &str, known: &[&str], list: &str) -> Checked {
+    if known.contains(&name) {
+        return Ok(());
+    }
+    require(false, name, &format!("is not {list}; {}", suggestion(name, known)))
+}
+
+fn require_address(text: &str) -> Checked {
+    require(aprp::is_address(text), text, "is not an address, which is 0x and 40 hex digits")
+}
+
+fn require_chain(text: &str) -> Checked {
+    require(aprp::is_chain(text), text, "is not a chain's name, which is in lower case, such as \"base\"")
+}
+
+/// It is not quoted, since it may hold a password.
+fn check_provider_url(provider: &Provider) -> Checked {
+    match Url::parse(&provider.url) {
+        Ok(url) if url.host_str().is_some_and(|host| host.contains('*')) || url.path().ends_with("/*") => {
+            Err("has a *, which matches nothing; list each host, and a URL covers the paths below it".into())
+        }
+        Ok(_) => Ok(()),
+        Err(_) => Err("must be a whole URL, such as \"https://api.example.com\"".into()),
+    }
+}
+
+struct Names<'a> {
+    policy: &'a PaymentPolicy,
+    agents: Vec<&'a str>,
+    roles: Vec<&'a str>,
+    providers: Vec<&'a str>,
+}
+
+impl<'a> Names<'a> {
+    fn of(policy: &'a PaymentPolicy) -> Self {
+        Self {
+            policy,
+            agents: policy.agents.iter().map(|agent| &*agent.agent_id).collect(),
+            roles: policy.agents.iter().filter_map(|agent| agent.policy_role.as_deref()).collect(),
+            providers: policy.providers.iter().map(|provider| &*provider.id).collect(),
+        }
+    }
+
+    fn require_agent(&self, id: &str) -> Checked {
+        require_one_of(id, &self.agents, "in agents")
+    }
+
+    fn require_provider(&self, id: &str) -> Checked {
+        require_one_of(id, &self.providers, "in providers")
+    }
+
+    fn check_scope_key(&self, budget: &Budget) -> Checked {
+        let Some(key) = budget.scope_key.as_deref() else { return Ok(()) };
+        if budget.scope != BudgetScope::PerProvider {
+            return Err(
+                "only a per_provider budget has one, and this budget is for all providers; remove it".into(),
+            );
+        } else if !key.contains("://") || self.providers.contains(&key) {
+            return self.require_provider(key);
+        }
+        // A provider goes by its URL only if it is not listed.
+        match self.policy.providers.iter().find(|provider| is_same_provider(&provider.url, key)) {
+            Some(Provider { id, .. }) => Err(format!("a listed provider goes by its id; write \"{id}\"")),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the value at `path` can ever be this text.
+    fn check_comparison(&self, path: &str, text: &str) -> Checked {
+        match path {
+            "input.agent_id" | "input.agent.agent_id" => self.require_agent(text),
+            // An agent without a role has the empty one.
+            "input.agent.policy_role" if !text.is_empty() => {
+                require_one_of(text, &self.roles, "an agent's policy_role")
+            }
+            "input.provider.id" => self.require_provider(text),
+            "input.intent" => require_one_of(text, AprpIntent::NAMES, "an intent"),
+            "input.payment_protocol" => {
+                require_one_of(text, AprpPaymentProtocol::NAMES, "a payment_protocol")
+            }
+            "input.risk_class" => require_one_of(text, AprpRiskClass::NAMES, "a risk_class"),
+            "input.token" => require(
+                aprp::is_token(text),
+                text,
+                "is not a token's name, which is in capitals, such as \"USDC\"",
+            ),
+            "input.chain" | "input.recipient.chain" => require_chain(text),
+            RECIPIENT_ADDRESS => require_address(text),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// `conditions` has one entry for each rule.
+pub fn refuse_mistakes(
+    policy: &PaymentPolicy,
+    conditions: &[Result<Expression, String>],
+) -> Result<(), Invalid> {
+    let names = Names::of(policy);
+    let at = |list: &str, index: usize, member: &str, checked: Checked| {
+        checked.map_err(|problem| Invalid::at(Path::of(&[list]).then(index).then(member), problem))
+    };
+    for (index, provider) in policy.providers.iter().enumerate() {
+        at("providers", index, "url", check_provider_url(provider))?;
+        if provider.cert_pin_sha256.is_some() {
+            let problem =
+                "a gate never connects to a provider, so it cannot check a pin; remove it or set it to null";
+            at("providers", index, "cert_pin_sha256", Err(problem.into()))?;
+        }
+    }
+    for (index, recipient) in policy.recipients.iter().enumerate() {
+        at("recipients", index, "address", require_address(&recipient.address))?;
+        at("recipients", index, "chain", require_chain(&recipient.chain))?;
+    }
+    for (index, budget) in policy.budgets.iter().enumerate() {
+        at("budgets", index, "agent_id", names.require_agent(&budget.agent_id))?;
+        at("budgets", index, "scope_key", names.check_scope_key(budget))?;
+    }
+    for (index, condition) in conditions.iter().enumerate() {
+        for (path, text) in condition.iter().flat_map(Expression::compared_texts) {
+            at("rules", index, "when", names.check_comparison(path, text))?;
+        }
+    }
+    for (index, paused) in policy.emergency.paused_agents.iter().enumerate() {
+        let path = || Path::of(&["emergency", "paused_agents"]).then(index);
+        names.require_agent(paused).map_err(|problem| Invalid::at(path(), problem))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Reads a request's body in flat memory, into what tells it from another.
+
+use sha2::{Digest, Sha256};
+
+use crate::crypto::hex;
+
+const START_BYTES: usize = 4_096;
+/// RFC 2046 allows no longer one.
+const BOUNDARY_BYTES: usize = 70;
+/// `fetch` gives a form a new random boundary each time, so an equal form would otherwise never be equal.
+const BOUNDARY_STAND_IN: &str = "BOUNDARY";
+
+/// In a multipart body and its type, the boundary is replaced by a fixed word.
+#[derive(Clone, Default)]
+pub struct Body {
+    pub content_type: String,
+    pub start: Vec<u8>,
+    pub bytes: u64,
+    pub sha256: String,
+    /// A hash of where the boundaries were, since the fixed word can also be in a field.
+    pub layout: String,
+}
+
+#[derive(Clone, Default)]
+pub struct BodyReader {
+    body: Body,
+    content: Sha256,
+    layout: Sha256,
+    boundary: Option<Vec<u8>>,
+    /// The end of what has come, which may be the start of a boundary.
+    unread: Vec<u8>,
+}
+
+impl BodyReader {
+    pub fn new(content_type: &str) -> Self {
+        let form = content_type.split_once("boundary=").filter(|(kind, boundary)| {
+            kind.starts_with("multipart/") && (1..=BOUNDARY_BYTES).contains(&boundary.len())
+        });
+        let content_type =
+            form.map_or(content_type.into(), |(kind, _)| format!("{kind}boundary={BOUNDARY_STAND_IN}"));
+        let boundary = form.map(|(_, boundary)| boundary.into());
+        Self { body: Body { content_type, ..Body::default() }, boundary, ..Self::default() }
+    }
+
+    pub fn read(&mut self, chunk: &[u8]) {
+        let Some(boundary) = self.boundary.clone() else { return self.take(chunk) };
+        let text = [&std::mem::take(&mut self.unread), chunk].concat();
+        let mut rest = text.as_slice();
+        while let Some(at) = rest.windows(boundary.len()).position(|window| window == boundary) {
+            self.take(rest.get(..at).unwrap_or_default());
+            self.layout.update(self.body.bytes.to_le_bytes());
+            self.take(BOUNDARY_STAND_IN.as_bytes());
+            rest = rest.get(at + boundary.len()..).unwrap_or_default();
+        }
+        let (plain, unread) = rest.split_at(rest.len().saturating_sub(boundary.len()));
+        self.take(plain);
+        self.unread = unread.into();
+    }
+
+    pub fn finish(mut self) -> Body {
+        let unread = std::mem::take(&mut self.unread);
+        self.take(&unread);
+        Body { sha256: hex(&self.content.finalize()), layout: hex(&self.layout.finalize()), ..self.body }
+    }
+
+    fn take(&mut self, bytes: &[u8]) {
+        self.content.update(bytes);
+        self.body.bytes += bytes.len() as u64;
+        self.body.start.extend(bytes.iter().take(START_BYTES - self.body.start.len()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn form(boundary: &str, text: &str, chunk_bytes: usize) -> (String, String) {
+        let mut reader = BodyReader::new(&format!("multipart/form-data; boundary={boundary}"));
+        text.replace('|', boundary).as_bytes().chunks(chunk_bytes).for_each(|chunk| reader.read(chunk));
+        let body = reader.finish();
+        (body.sha256, body.layout)
+    }
+
+    #[test]
+    fn a_form_is_the_same_whatever_its_boundary_and_chunks() {
+        let text = "--|\r\none\r\n--|\r\ntwo\r\n--|--";
+        for chunk_bytes in 1..60 {
+            assert_eq!(form("--x-123", text, chunk_bytes), form("other", text, 1_000));
+        }
+    }
+
+    #[test]
+    fn a_field_that_holds_the_fixed_word_is_no_boundary() {
+        assert_ne!(form("x1", "--|a--|b--BOUNDARY", 9), form("x1", "--|a--BOUNDARYb--|", 9));
+    }
+}
