@@ -31,7 +31,7 @@ impl Refusal {
             }
             Self::RepeatedKey => "the arguments have the same key twice in one object".into(),
             Self::UngovernedPayment => {
-                "the call carries an x402 payment, which no payment policy has decided".into()
+                "the call carries a payment in its _meta, which no payment policy has decided".into()
             }
         }
     }
