@@ -9,17 +9,30 @@ use crate::gate::operations::limits::Check;
 use crate::json::{CanonicalJson, ObjectWriter};
 use crate::policy::rules::{Finding, RuleOutcome};
 
+/// As the Agents SDK spells it, and as the model's own operation does.
+const DESTINATION_KEYS: [&str; 2] = ["moveTo", "move_to"];
+
 fn takes_effect(finding: &Finding) -> bool {
     !matches!(finding.outcome, RuleOutcome::NoMatch | RuleOutcome::WithinTotal)
 }
 
 impl Check<'_> {
-    /// The input with `moveTo` in the place of `path`. Nothing unless it is a move.
-    fn input_at_destination(&self) -> Option<CanonicalJson> {
-        // Canonical text has one spelling of each, so this spares other inputs the parsing.
+    /// Adds whatever denies or asks about where the file goes. The call is still one, so it is charged once.
+    pub(super) fn judge_destination(&self, input: &RuleInput, judgement: &mut Judgement) -> Outcome<()> {
+        for moved in DESTINATION_KEYS.into_iter().filter_map(|key| self.input_at_destination(key)) {
+            if judgement.objection.is_none() {
+                self.judge_moved(&moved, input, judgement)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The input with the destination in the place of `path`. Nothing unless it is a move.
+    fn input_at_destination(&self, destination_key: &str) -> Option<CanonicalJson> {
+        // Canonical text has one spelling of this, so the search spares other inputs the parsing.
         self.input_text.filter(|text| text.as_str().contains(r#""type":"update_file""#))?;
         let (input, mut moved) = (self.input(), ObjectWriter::default());
-        let destination = input.get("moveTo");
+        let destination = input.get(destination_key);
         if destination.is_nullish() || !input.get("type").is("update_file") {
             return None;
         }
@@ -29,11 +42,9 @@ impl Check<'_> {
         CanonicalJson::encode(&moved.finish())
     }
 
-    /// Adds whatever denies or asks about the destination. The call is still one, so it is charged once.
-    pub(super) fn judge_destination(&self, input: &RuleInput, judgement: &mut Judgement) -> Outcome<()> {
-        let Some(moved) = self.input_at_destination() else { return Ok(()) };
+    fn judge_moved(&self, moved: &CanonicalJson, input: &RuleInput, judgement: &mut Judgement) -> Outcome<()> {
         let Self { state, session, agent, skill_ref, links, now, .. } = *self;
-        let (input_text, parsed_input) = (Some(&moved), OnceCell::new());
+        let (input_text, parsed_input) = (Some(moved), OnceCell::new());
         let check = Check { state, session, agent, skill_ref, input_text, links, parsed_input, now };
         let there = check.judge_as_given(&RuleInput {
             args: &|| Some(check.input()),
