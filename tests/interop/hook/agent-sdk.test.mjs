@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { createGate } from "governed-tools";
@@ -128,4 +128,33 @@ test("governHooks fits the SDK's types", (t) => {
   const compiler = join(root, "node_modules/typescript/bin/tsc");
   const { status, stdout } = spawnSync(process.execPath, [compiler, ...options], { cwd, encoding: "utf8" });
   assert.equal(status, 0, stdout);
+});
+
+test("no tool of the host reads or writes through a link that leaves the project", async (t) => {
+  const site = starterSite(t);
+  const { file } = site;
+  writeFileSync(join(site.gate, "outside.md"), "hunter3");
+  symlinkSync("../gate", file("vendor"));
+  symlinkSync(".env", file("readme.md"));
+  const denied = {
+    secret: ["Read", { file_path: file("readme.md") }],
+    relative: ["Read", { file_path: "vendor/outside.md" }],
+    written: ["Write", { file_path: file("vendor/new.txt"), content: "new" }],
+    inLink: ["Grep", { pattern: "hunter", path: file("vendor"), output_mode: "content" }],
+  };
+  const searches = {
+    grep: ["Grep", { pattern: "hunter|note", glob: "*.md", output_mode: "content" }],
+    glob: ["Glob", { pattern: "vendor/*" }],
+    globAll: ["Glob", { pattern: "**/*" }],
+  };
+  const { told } = await runAgent(t, site, [denied, searches], {
+    ...WAYS.governHooks(site).options,
+    tools: ["Read", "Write", "Grep", "Glob"],
+    canUseTool: async () => ({ behavior: "allow" }),
+  });
+  for (const name of Object.keys(denied)) assert.match(told[name].text, /governance denied/, name);
+  assert.equal(existsSync(join(site.gate, "new.txt")), false);
+  assert.match(told.globAll.text, /notes\.txt/);
+  for (const name of Object.keys(searches))
+    assert.doesNotMatch(told[name].text, /hunter\d|outside\.md/, name);
 });
