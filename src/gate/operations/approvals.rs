@@ -288,26 +288,4 @@ impl Gate {
         });
         withdrawn.await.inspect(|()| self.approval_changes.notify())
     }
-
-    /// Puts the end of some overdue approvals on the chain.
-    #[allow(dead_code, reason = "`expiry` takes its place")]
-    pub(super) async fn expire_approvals(&self) -> Result<()> {
-        let fault = Rc::new(std::cell::Cell::new(None));
-        let slot = fault.clone();
-        let work: crate::gate::journal::Work = Rc::new(move |tx| {
-            let expired = (0..128).try_for_each(|_| match tx.state.overdue_approval(tx.now)? {
-                Some(approval) => tx.add(&approval.id, Event::ApprovalExpired(ended(&approval, None))),
-                None => Ok(()),
-            });
-            slot.set(expired.clone().err());
-            expired.is_ok()
-        });
-        let job = crate::gate::journal::Job {
-            caller: Caller::system(),
-            access: crate::gate::journal::Access::Write,
-            work,
-        };
-        self.journal.run(job, crate::gate::store::Pace::Yielding).await?;
-        fault.take().map_or(Ok(()), Err)
-    }
 }

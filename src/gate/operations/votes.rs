@@ -184,7 +184,7 @@ impl Gate {
             decision,
             key_id: tx.caller.key().map(|key| key.key_id.clone()),
             key_issued_by: tx.caller.key().map(|key| key.issued_by.clone()),
-            key_sha256: None,
+            key_sha256: tx.caller.key_sha256().map(String::from),
             reason,
         };
         tx.add(&approval.id, Event::ApprovalDecided(vote.clone()))?;
@@ -239,7 +239,7 @@ mod tests {
             seq: 10,
             email: "Lead@example.test".into(),
             decision: ApprovalDecision::Approved,
-            key_sha256: None,
+            key_sha256: tx.caller.key_sha256().map(String::from),
         };
         let with_lead = users(r#"[{"email":"lead@example.test","approver":true}]"#);
         let with_other = users(r#"[{"email":"other@example.test","approver":true}]"#);
