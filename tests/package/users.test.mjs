@@ -108,7 +108,11 @@ describe("users", () => {
       [() => admin.users.remove(NEW), refusedWith(404, /user not found/)],
       [() => admin.users.revokeKey(FIRST, "none"), refusedWith(404, /key not found/)],
       [() => admin.users.issueKey(FIRST, { expiresAt: "2020-01-01T00:00:00Z" }), refusedWith(400, /future/)],
-      [() => admin.users.issueKey(FIRST, { expiresAt: new Date(Number.NaN) }), refusedWith(400, /expiresAt/)],
+      [
+        () => admin.users.issueKey(FIRST, { expiresAt: new Date(Number.NaN) }),
+        { code: "invalid_argument", message: /expiresAt/ },
+      ],
+      [() => admin.users.issueKey(FIRST, { expiresAt: null }), refusedWith(400, /expiresAt/)],
       [() => admin.users.issueKey(FIRST, { expires: "2031-01-01T00:00:00Z" }), { code: "invalid_option" }],
       [() => admin.users.issueKey(FIRST, new Date("2031-01-01")), { code: "invalid_option" }],
       [() => admin.users.issueKey(FIRST, "2031-01-01T00:00:00Z"), { code: "invalid_option" }],

@@ -114,12 +114,6 @@ impl State {
         self.rows.require(Place::at(seq)).map(Some)
     }
 
-    #[allow(dead_code, reason = "`session_to_reuse` takes its place")]
-    pub fn open_session_with_ref(&self, owner_id: &str, external_ref: &str) -> Result<Option<Rc<Session>>> {
-        let newest = self.last_in(List::OpenSessionsWithRef(&ref_digest(owner_id, external_ref)))?;
-        newest.map(|seq| self.rows.require(Place::at(seq))).transpose()
-    }
-
     pub fn invocations(&self, session: &Session, skill_id: &str) -> Result<u64> {
         Ok(self.rows.copy_or_default::<Invocations>(session.invocations_place(skill_id))?.0)
     }
