@@ -21,6 +21,9 @@ pub struct ApprovalRequested {
     pub step_key: String,
     pub agent_name: String,
     pub input: CanonicalJson,
+    /// The symbolic links that paths in the input pass through. It covers the call only with these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub links: Option<CanonicalJson>,
     /// That of the first quorum.
     pub rule: ApprovalRule,
     /// Every set of votes that it needs. Left out unless a rule asks, since `rule` then says it all.

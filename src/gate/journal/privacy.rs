@@ -68,7 +68,8 @@ fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'st
     let beside_input = if is_redacted { input.max(KeptIn::Private) } else { input };
     let members = [
         ("links", beside_input),
-        ("meta", beside_input),
+        // Hosts put credentials in `_meta`, since the model cannot see it there.
+        ("meta", input.max(KeptIn::Private)),
         ("answers", beside_input.max(place_of_shared_answers(event, registry, began_at))),
         ("input", input),
         ("inputAsSent", input),
@@ -253,8 +254,8 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
         "output" | "error" | "reason" | "detail" | PRIVATE_HASH => false,
         "inputSha256" | "outputSha256" | "errorSha256" | "reasonSha256" => false,
         "inputAsSent" | "inputAsSentSha256" => false,
-        "links" | "linksSha256" | "meta" | "metaSha256" | "answers" | "answersSha256" => false,
-        "input" => matches!(event, Event::ApprovalRequested(_)),
+        "linksSha256" | "meta" | "metaSha256" | "answers" | "answersSha256" => false,
+        "input" | "links" => matches!(event, Event::ApprovalRequested(_)),
         "request" => payload.get("execute").as_bool() == Some(true),
         _ => true,
     };
@@ -285,10 +286,12 @@ fn parse(text: Json) -> Result<Document<'static>> {
 /// rebuilt. With `keeps_salt`, a hash on the chain can still be checked against a value that is known.
 pub(super) fn erased(private: Value, approval_digest: Option<&str>, keeps_salt: bool) -> String {
     let (mut payload, mut kept) = (ObjectWriter::default(), ObjectWriter::default());
-    let is_replaced = |name: &str| approval_digest.is_some() && matches!(name, "input" | "coveredDigest");
+    let is_replaced =
+        |name: &str| approval_digest.is_some() && matches!(name, "input" | "links" | "coveredDigest");
     payload.copy(private.get("payload"), &|name, _| !is_replaced(name));
     if let Some(digest) = approval_digest {
         payload.put("input", ERASED).put("coveredDigest", digest);
+        payload.put_some("links", (!private.at("payload.links").is_missing()).then_some(ERASED));
     }
     for (name, _) in private.get("kept").members() {
         kept.put(&name.text(), ERASED);

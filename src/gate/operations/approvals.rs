@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::judgement::Judgement;
 use super::limits::{Check, Objection};
+use super::reads::requested;
 use super::{Gate, OperationError, Outcome};
 use crate::calendar::{LATEST, Timestamp};
 use crate::error::{Result, excerpt};
@@ -25,23 +26,8 @@ pub enum ApprovalVerdict {
     Held(Objection),
 }
 
-/// Opens a request, and gives its id. Gives nothing if too many of the agent's are pending.
-pub fn request_approval(
-    tx: &mut Tx,
-    covered: &Covered,
-    quorums: &[Quorum],
-    rules: Vec<AskingRule>,
-    no_later_than: Option<Millis>,
-) -> Result<Option<String>> {
-    let Some(request) = approval_request(tx, covered, quorums, rules, no_later_than)? else {
-        return Ok(None);
-    };
-    let id = request.approval_id.clone();
-    tx.add_with_id(&id, &id, Event::ApprovalRequested(request))?;
-    Ok(Some(id))
-}
-
-/// The request that `request_approval` opens. It must be the next event, whose id it has.
+/// A request for approval, which must be the next event, since it has that event's id. Gives nothing if too
+/// many of the agent's are pending.
 pub fn approval_request(
     tx: &Tx,
     covered: &Covered,
@@ -68,6 +54,7 @@ pub fn approval_request(
         step_key: covered.step_key.into(),
         agent_name: covered.agent.into(),
         input: covered.input.clone(),
+        links: None,
         rule: approvals().next().cloned().unwrap_or_default(),
         quorums: if rules.is_empty() { Vec::new() } else { quorums.to_vec() },
         rules,
@@ -137,7 +124,12 @@ pub(super) fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -
     work(&Covered { subject, run_id, agent: check.agent, step_key: check.skill_ref, input })
 }
 
-/// The newest approval of this very call.
+fn links_of(check: &Check) -> Option<CanonicalJson> {
+    Some(check.links).filter(|links| !links.is_empty()).and_then(CanonicalJson::encode)
+}
+
+/// The newest approval of this very call. Links play no part in finding it, so that a rejection stands
+/// wherever they lead.
 fn approval_of(check: &Check) -> Result<Option<Rc<ApprovalRow>>> {
     // Most sessions have no approval, and their calls are spared the hash of the arguments.
     if !check.session.has_approval {
@@ -169,9 +161,13 @@ pub(super) fn spend_approval(tx: &mut Tx, approval: Option<Rc<ApprovalRow>>) -> 
 /// Opens one request for everything that the call needs from people.
 pub(super) fn ask_about_call(tx: &mut Tx, check: &Check, judgement: &Judgement) -> Result<ApprovalVerdict> {
     let ask =
-        |covered: &Covered| request_approval(tx, covered, &judgement.quorums, judgement.asking_rules(), None);
+        |covered: &Covered| approval_request(tx, covered, &judgement.quorums, judgement.asking_rules(), None);
     Ok(ApprovalVerdict::Held(match with_covered(check, ask)? {
-        Some(id) => with_reasons(held(check, DenialCode::ApprovalRequired, &id, None), judgement),
+        Some(request) => {
+            let (id, links) = (request.approval_id.clone(), links_of(check));
+            tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { links, ..request }))?;
+            with_reasons(held(check, DenialCode::ApprovalRequired, &id, None), judgement)
+        }
         None => check.deny(
             DenialCode::ApprovalBacklog,
             format_args!(
@@ -218,7 +214,9 @@ impl Gate {
             return Ok(Some(ApprovalVerdict::Held(check.deny(DenialCode::InputInexact, problem))));
         }
         let Some(approval) = approval_of(check)? else { return Ok(None) };
-        if self.is_usable(tx, &approval, &judgement.quorums)? {
+        if is_open(approval.status(tx.now)) && !self.has_same_links(&approval, check)? {
+            return Ok(None);
+        } else if self.is_usable(tx, &approval, &judgement.quorums)? {
             return Ok(Some(ApprovalVerdict::Cleared(Some(approval))));
         }
         let code = match approval.status(tx.now) {
@@ -236,6 +234,14 @@ impl Gate {
         } else {
             objection
         })))
+    }
+
+    /// Whether the call's paths still lead where the approvers are shown that they do.
+    fn has_same_links(&self, approval: &ApprovalRow, check: &Check) -> Outcome<bool> {
+        if !approval.has_links {
+            return Ok(check.links.is_empty());
+        }
+        Ok(requested(approval, &*self.cached_event(approval.seq)?)?.links == links_of(check))
     }
 
     /// For a call that needs no approval now, but may have asked for one before.

@@ -39,6 +39,9 @@ pub struct ApprovalRow {
     /// Of what it covers, until its session is closed. The latest approval is found by it.
     covered_digest: Option<String>,
     forgets_input: bool,
+    /// The links themselves stay in the event, with the arguments.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_links: bool,
     /// Whether a check has been told that it expired or was withdrawn. The next one asks afresh.
     pub is_end_reported: bool,
     /// The ids of the users whose refused vote is on the chain.
@@ -230,6 +233,7 @@ impl State {
             stored_status: ApprovalStatus::Pending,
             covered_digest: Some(digest.clone()),
             forgets_input: request.forgets_input,
+            has_links: request.links.is_some(),
             is_end_reported: false,
             refused_voters: Vec::new(),
             call_seq: None,
