@@ -8,12 +8,18 @@ const policy = {
     "lookup@1": {},
     "pay@1": {},
     "erase@1": {},
+    "edit@1": {},
     "wire@1": { riskTier: "high", approval: { minApprovals: 1 } },
   },
   roles: {
     clerk: {
-      grants: ["lookup@1", "pay@1", "wire@1"],
-      limits: { skills: { "pay@1": { maxAmountPerInvocation: 100 } } },
+      grants: ["lookup@1", "pay@1", "wire@1", "edit@1"],
+      limits: {
+        skills: {
+          "pay@1": { maxAmountPerInvocation: 100 },
+          "edit@1": { pathScope: { field: "path", prefix: "/app" } },
+        },
+      },
     },
   },
   agents: { bot: { role: "clerk" } },

@@ -411,6 +411,23 @@ test("each edit of a patch tool is governed, and a failed one is recorded as an 
   ]);
 });
 
+test("a patch cannot move its file out of a path scope", async (t) => {
+  const office = await openOffice(t);
+  const moved = [];
+  const editor = { updateFile: async ({ moveTo }) => void moved.push(moveTo) };
+  const context = { ...office.agent, skillRef: "edit@1" };
+  const calls = ["/etc/a", "/app/b"].map((moveTo) => ({
+    type: "apply_patch_call",
+    operation: { type: "update_file", path: "/app/a", diff: "", moveTo },
+  }));
+  const [outside] = await outputsOf(
+    [adapter.governTool(office.client, context, applyPatchTool({ editor }))],
+    calls,
+  );
+  assert.match(outside.output, /limit_path/);
+  assert.deepEqual(moved, ["/app/b"]);
+});
+
 test("one name in two namespaces is two tools, each with a skill of its own", async (t) => {
   const office = await openOffice(t);
   const inNamespace = (name) =>
