@@ -87,7 +87,7 @@ const { isRawJSON: isRawJson } = JSON as { isRawJSON?: (value: unknown) => boole
 
 /** What an object holds, in a form that JSON can see. */
 function contentsOf(value: object): unknown {
-  switch (tagOf(value)) {
+  switch (value instanceof Error ? "Error" : tagOf(value)) {
     case "Set":
       return [...(value as Set<unknown>)];
     case "Map": {

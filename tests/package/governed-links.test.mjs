@@ -92,6 +92,16 @@ for (const way of Object.keys(WAYS)) {
   });
 }
 
+test("an approved call on a path through a link runs, whether it waits or is resumed", async (t) => {
+  const { alias } = projectOf(t);
+  const { tool, approve } = await open(alias, "over HTTP");
+  const input = { path: `${alias}/lib/main.js` };
+  assert.equal(await tool("held", { approval: { waitMs: 600_000, onRequest: approve } })(input), "ran");
+  const denial = await tool("held")(input).catch((error) => error);
+  await approve(denial);
+  assert.equal(await tool("held").resume(denial.approvalId), "ran");
+});
+
 describe("a link that appears while a call waits for its approval", () => {
   function swap({ project, outside }) {
     renameSync(join(project, "src"), join(project, "old"));

@@ -70,6 +70,7 @@ for (const [way, send] of Object.entries(WAYS)) {
         byNumber: new Map([[1, "one"]]),
         foreign: runInNewContext("new Set([2])"),
         error,
+        aborted: new DOMException("stopped", "AbortError"),
       };
       assert.deepEqual(await recorded(value), {
         set: ["a", [1]],
@@ -77,6 +78,7 @@ for (const [way, send] of Object.entries(WAYS)) {
         byNumber: [[1, "one"]],
         foreign: [2],
         error: { name: "RangeError", message: "too far", status: 400 },
+        aborted: { name: "AbortError", message: "stopped" },
       });
     });
 

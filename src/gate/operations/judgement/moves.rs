@@ -42,7 +42,12 @@ impl Check<'_> {
         CanonicalJson::encode(&moved.finish())
     }
 
-    fn judge_moved(&self, moved: &CanonicalJson, input: &RuleInput, judgement: &mut Judgement) -> Outcome<()> {
+    fn judge_moved(
+        &self,
+        moved: &CanonicalJson,
+        input: &RuleInput,
+        judgement: &mut Judgement,
+    ) -> Outcome<()> {
         let Self { state, session, agent, skill_ref, links, now, .. } = *self;
         let (input_text, parsed_input) = (Some(moved), OnceCell::new());
         let check = Check { state, session, agent, skill_ref, input_text, links, parsed_input, now };
