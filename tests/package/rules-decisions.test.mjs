@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { applyPolicy, createClient, createGate, governedTool } from "governed-tools";
-import { assertVerifies, eventsOf, HOUR, refusedWith } from "../support/gate.mjs";
+import { assertVerifies, eventsOf, HOUR, officeUsers, refusedWith } from "../support/gate.mjs";
 import { policyWith, underRules } from "../support/rules.mjs";
 
 const large = { id: "large", skills: ["refund"], when: "args.refund.amount > 100", effect: "deny" };
@@ -131,7 +131,8 @@ describe("rules that ask", () => {
   });
 
   test("do not count the requester's vote where one of them forbids it", async () => {
-    const desk = await underRules([ask("self", { forbidRequester: false }), ask("peer")]);
+    const users = officeUsers().map((user) => ({ ...user, caller: true }));
+    const desk = await underRules([ask("self", { forbidRequester: false }), ask("peer")], { users });
     const { proxy } = desk.as("first");
     const { session } = await proxy.openSession({ label: "own" });
     const { approvalId } = await proxy.check(session.id, { agentName: "bot", skillRef: "read@1" });
