@@ -27,7 +27,7 @@ export function inProcess(newStore) {
       now = ms;
     },
     async open(options) {
-      only ??= newStore ? undefined : await openGate({ ...options, now: () => now });
+      only ??= newStore ? undefined : await openGate({ ...options, store: "memory", now: () => now });
       gates.push(only ?? (await openGate({ ...options, store: newStore(), now: () => now })));
       return gates.at(-1);
     },
