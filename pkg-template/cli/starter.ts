@@ -44,10 +44,10 @@ policy:
   rules:
     - id: mail-stays-with-us
       skills: [send-mail]
-      # A rule reads only the fields that it names, so this one also refuses others, such as bcc.
+      # A rule reads only the fields that it names, so any other, such as bcc, must be absent or empty.
       unless: >
         args.to.all(address, email(address).getDomain() == "example.com")
-        && args.all(field, field in ["to", "subject", "body"])
+        && args.all(field, field in ["to", "subject", "body"] || args[field] in [null, "", []])
       effect: deny
       reason: Mail has only to, subject and body, and goes only to example.com.
 `;
@@ -67,7 +67,7 @@ export function starterTests(folder: string): string {
 tests:
   - name: mail goes to a colleague
     steps:
-${step("to: [colleague@example.com], subject: Invoice 7", "allow")}
+${step("to: [colleague@example.com], cc: null, subject: Invoice 7", "allow")}
   - name: mail does not go to an outsider
     steps:
 ${step("to: [outsider@example.net]", denied)}${step("to: [colleague@example.com], bcc: [outsider@example.net]", denied)}`;

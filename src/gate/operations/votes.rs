@@ -239,7 +239,7 @@ mod tests {
             seq: 10,
             email: "Lead@example.test".into(),
             decision: ApprovalDecision::Approved,
-            key_sha256: tx.caller.key_sha256().map(String::from),
+            key_sha256: None,
         };
         let with_lead = users(r#"[{"email":"lead@example.test","approver":true}]"#);
         let with_other = users(r#"[{"email":"other@example.test","approver":true}]"#);
