@@ -18,7 +18,7 @@ use crate::gate::state::sessions::place_of;
 use crate::gate::state::totals::Account;
 use crate::gate::users::Caller;
 use crate::host::Millis;
-use crate::json::{Json, name_of, to_json};
+use crate::json::{CanonicalJson, Json, name_of, to_json};
 use crate::limits::{ANSWER_BYTES, INBOX_ENTRIES};
 use crate::makerchecker::wire::{
     Approval, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallOutcome, CallSummary, Page,
@@ -93,6 +93,7 @@ pub fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<R
             step_key: row.step_key.clone(),
             agent: row.agent.clone(),
             input: with_purchase(requested.input.parse().root(), request.visible("purchase")),
+            links: requested.links.filter(CanonicalJson::is_object).map(|links| links.to_json()),
             requested_by: row.requester.clone(),
             requested_at: iso(row.requested_at),
             expires_at: iso(row.expires_at),

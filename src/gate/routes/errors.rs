@@ -137,7 +137,7 @@ impl From<Box<OperationError>> for Error {
             }
             ApprovalOutdated => (
                 409,
-                "the rule or the approvers have changed since the approval; call the tool to ask again"
+                "the rule, a symbolic link or the approvers have changed since the approval; call the tool to ask again"
                     .into(),
             ),
             ApprovalEnded { id, status } => (409, format!("approval {id} already {}", name_of(&status))),

@@ -48,6 +48,10 @@ pub struct Approval {
     /// The tool's arguments, or the payment request.
     #[tsify(type = "Record<string, unknown>")]
     pub input: Json,
+    /// Each symbolic link that a path in `input` passes through, with its target, or null if it could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(optional, type = "Record<string, string | null>")]
+    pub links: Option<Json>,
     pub requested_by: String,
     pub requested_at: String,
     pub expires_at: String,
