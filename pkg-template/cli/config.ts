@@ -84,7 +84,7 @@ export function inPlaceOrFile(setting: Setting): Setting {
 function urlInConfig(setting: Setting): PostgresUrl | null {
   if (typeof setting.value !== "string" || !isUrl(setting.value)) return null;
   const url = readPostgresUrl(setting.value, (problem) => setting.mistake(problem));
-  if (url.parameters.password === undefined) return url;
+  if (!url.hasSecret) return url;
   const instead = `put the whole URL in ${Variable.DatabaseUrl}, or the password in PGPASSWORD`;
   throw setting.mistake(`a secret does not belong in this file; ${instead}`);
 }
