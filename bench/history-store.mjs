@@ -51,8 +51,8 @@ async function addRareEntries(gate) {
 }
 
 /** One session in 10 has a governed call, and one in 200 an approval and a payment. */
-async function addSession(gate, admin, number, label) {
-  const { session } = await admin.proxy.openSession({ label });
+async function addSession(gate, admin, number, opening) {
+  const { session } = await admin.proxy.openSession(opening);
   if (number % 10 === 0) await governedTool(admin, session.id, "common", "common@1", () => "done")(INPUT);
   if (number % 200 > 0) return;
   await admin.proxy.check(session.id, { agentName: "common", skillRef: "held@1", input: INPUT });
@@ -60,14 +60,18 @@ async function addSession(gate, admin, number, label) {
 }
 
 /** Leaves a store of each size in `folder`, named by its size. Gives this process's memory at each. */
-export async function fill(folder, sizes, labelBytes, together) {
+export async function fill(folder, sizes, contextBytes, together) {
   const path = join(folder, String(sizes.at(-1)));
   const { gate, db, close } = openStore(path, STARTED_AT);
-  const [admin, label, memory] = [gate.client(), "l".repeat(labelBytes), []];
+  const [admin, memory] = [gate.client(), []];
+  const opening = {
+    label: "l".repeat(20),
+    ...(contextBytes && { context: { text: "c".repeat(contextBytes) } }),
+  };
   await addRareEntries(gate);
   let sessions = 0;
   for (const size of sizes) {
-    while (sessions < size) await inParallel(together, () => addSession(gate, admin, sessions++, label));
+    while (sessions < size) await inParallel(together, () => addSession(gate, admin, sessions++, opening));
     globalThis.gc();
     memory.push(process.memoryUsage.rss());
     if (size === sizes.at(-1)) break;

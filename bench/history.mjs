@@ -16,13 +16,13 @@ const UNHURRIED = { timeoutMs: 3_600_000 };
 const counted = (count) => count.toLocaleString("en");
 
 /** Fills the stores in a process of their own, so that its memory is only that of the gate which wrote them. */
-function memoryToFill(folder, sizes, labelBytes, together) {
+function memoryToFill(folder, sizes, contextBytes, together) {
   const program = `import { fill } from ${JSON.stringify(import.meta.resolve("./history-store.mjs"))};
-    console.log(JSON.stringify(await fill(...${JSON.stringify([folder, sizes, labelBytes, together])})))`;
+    console.log(JSON.stringify(await fill(...${JSON.stringify([folder, sizes, contextBytes, together])})))`;
   const flags = ["--expose-gc", "--input-type=module", "-e", program];
   const [theirs, ours] = JSON.parse(execFileSync(process.execPath, flags, { encoding: "utf8" })).slice(-2);
   return {
-    work: `The process's memory after ${counted(sizes.at(-1))} sessions with labels of ${counted(labelBytes)} bytes`,
+    work: `The process's memory after ${counted(sizes.at(-1))} sessions ${contextBytes ? `with contexts of ${counted(contextBytes)} bytes` : "with no context"}`,
     beside: `after ${counted(sizes.at(-2))}`,
     ours: `${(ours / 1e6).toFixed(0)} MB`,
     theirs: `${(theirs / 1e6).toFixed(0)} MB`,
@@ -186,8 +186,8 @@ export async function run() {
   const folder = mkdtempSync(join(tmpdir(), "governed-tools-bench-"));
   try {
     const memory = [
-      memoryToFill(folder, [SMALL, MEDIUM, LARGE], 20, 1_000),
-      memoryToFill(folder, [100, 1_000], 1_000_000, 4),
+      memoryToFill(folder, [SMALL, MEDIUM, LARGE], 0, 1_000),
+      memoryToFill(folder, [400, 4_000], 250_000, 16),
     ];
     return [
       await opening(folder),

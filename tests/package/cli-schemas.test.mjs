@@ -26,6 +26,7 @@ const FULL = {
   $schema: "config.json",
   database: "gate.db",
   signingKeyFile: "key.pem",
+  rateLimit: { requestsPerSecond: 100, bytesPerMinute: 1_000_000 },
   serve: { host: "127.0.0.1", port: 1, allowedOrigins: ["https://app.example.com"] },
   users: [
     {

@@ -153,12 +153,11 @@ describe("requests", () => {
     assert.equal((await gate.fetch(`/api/proxy/sessions/${sessionId}/check`, init)).status, 413);
   });
 
-  test("of a repeated key, the value that is checked is the one on the chain", async () => {
+  test("of a repeated key, neither value is checked", async () => {
     const { gate, sessionId } = await office();
     const body = '{"agentName":"bot","skillRef":"spend@1","input":{"amount":999,"amount":5}}';
-    await post(gate, "runner", `/api/proxy/sessions/${sessionId}/check`, body);
-    assert.deepEqual(eventsOf(gate).at(-1).payload.input, { amount: 5 });
-    await assertVerifies(gate);
+    assert.equal((await post(gate, "runner", `/api/proxy/sessions/${sessionId}/check`, body)).status, 400);
+    assert.equal(eventsOf(gate).at(-1).event_type, "proxy.session.opened");
   });
 
   test("flows need a server", async () => {

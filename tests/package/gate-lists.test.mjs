@@ -255,12 +255,13 @@ test("large entries make pages short, and hide nothing behind them", async () =>
     await check("wire@1", { large });
     await check("wire@1", { place, large });
     await runner.proxy.record(sessionId, { checkId: (await check("read@1")).checkId, output: large });
-    await runner.proxy.openSession({ label: large });
+    for (const label of "abcd")
+      await runner.proxy.openSession({ label, context: { part: large.slice(-250_000) } });
   }
   for (const [list, filter, count] of [
     ["approvals", { status: "pending" }, 21],
     ["calls", { outcome: "succeeded" }, 20],
-    ["sessions", {}, 21],
+    ["sessions", {}, 81],
   ]) {
     const pages = await everyPage((cursor) => admin.gate[list]({ ...filter, cursor }));
     assert.equal(pages.flat().length, count, list);

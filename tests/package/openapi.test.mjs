@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { createGate } from "governed-tools";
 import { pkg, root } from "../../scripts/paths.mjs";
-import { gateWorkspace, KEYS } from "../support/command.mjs";
+import { gateWorkspace, KEYS, sha256 } from "../support/command.mjs";
 import { DOCUMENT, describedAnswer, documentedCalls, OPERATIONS } from "../support/openapi.mjs";
 import { cappedPolicy, keeperHubFor, payment } from "../support/payments.mjs";
 
@@ -142,7 +142,19 @@ async function toolCalls({ admin, agent, approver }) {
 async function payments({ admin, agent }, hub) {
   const unused = { x402_payload: null, expected_result: { kind: "json" } };
   await agent("submitPayment", { body: { ...payment("0.01"), ...unused }, "X-Payer": "caller" });
-  await agent("submitPayment", { body: payment("0.01"), "X-Purchase": "e30" }, 400);
+  const { destination, expiry } = payment("0.01");
+  const x402_payload = {
+    version: 1,
+    challenge_url: destination.url,
+    method: "POST",
+    amount: "0.01",
+    asset: "USDC",
+    chain: "base",
+    recipient: destination.expected_recipient,
+    expires_at: expiry,
+    resource_hash: sha256("{}"),
+  };
+  await agent("submitPayment", { body: { ...payment("0.01"), x402_payload }, "X-Purchase": "e30" });
   assert.equal((await agent("submitPayment", { body: payment("50") })).decision, "deny");
   const held = { body: payment("5"), ...KEY };
   await agent("submitPayment", held);
@@ -205,9 +217,9 @@ async function registry({ admin }) {
 
 async function users({ admin }, as) {
   const email = "new@example.com";
-  const rights = { admin: false, approver: false, auditor: false, caller: false, agents: ["bot"] };
+  const rights = { admin: false, approver: false, auditor: false, caller: true, agents: ["bot"] };
   const { keyId, apiKey } = await admin("createUser", { body: { email, ...rights } });
-  await admin("updateUser", { body: { email, changes: { auditor: true, agents: null } } });
+  await admin("updateUser", { body: { email, changes: { auditor: true, caller: false, agents: null } } });
   assert.equal((await as(apiKey)("getMe")).auditor, true);
   await admin("issueKey", { body: { email, expiresAt: "2999-01-01T00:00:00Z" } });
   filled(await admin("listUsers"));
