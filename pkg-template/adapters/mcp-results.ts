@@ -17,8 +17,13 @@ export function paymentResult(envelope: string): TextResult {
   return textResult(envelope, "error" in JSON.parse(envelope));
 }
 
+export interface InputRequired {
+  inputRequests?: unknown;
+  requestState?: unknown;
+}
+
 /** Whether the tool answered with a question, and so will be called again. */
-export function asksForInput(result: unknown): result is { requestState?: unknown } {
+export function asksForInput(result: unknown): result is InputRequired {
   return isRecord(result) && result.resultType === "input_required";
 }
 

@@ -3,19 +3,23 @@
 import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
 import { GovernedToolsError } from "../lib/index.js";
 import { govern, snapshot } from "../lib/internal.js";
-import { asksForInput, classifyResult } from "./mcp-results.js";
+import { McpExtras } from "./mcp-extras.js";
+import { noteResponses } from "./mcp-request.js";
+import { asksForInput, classifyResult, type InputRequired } from "./mcp-results.js";
 import { sortedJson } from "./shared.js";
 
 /** One `tools/call` request. */
 export interface Round {
   /** Runs the tool, with this request's answers, on the arguments that were checked. */
-  run(checked: unknown): unknown;
+  run(checked: unknown, extras: McpExtras): unknown;
+  /** The JSON text of the request's `_meta`. Only a call's first is checked, and each round gets that one. */
+  meta: string;
   signal?: AbortSignal;
   /** Only a request for the same tool, from the same caller, can continue a call. */
   tool: string;
   caller: string;
   /** Set if the request has `inputResponses` or `requestState`. `state` is the latter, or its verified payload. */
-  answer?: { state: unknown };
+  answer?: { state: unknown; responses: unknown };
 }
 
 /** An approval must not stay usable for long after its check. */
@@ -33,6 +37,9 @@ interface OpenCall {
   rounds: number;
   /** The `requestState` of its last question. */
   state?: unknown;
+  /** The `inputRequests` of that question. */
+  asked?: unknown;
+  extras: McpExtras;
   conversation: Conversation;
 }
 
@@ -68,13 +75,14 @@ function giveUp(call: OpenCall): void {
   call.conversation.return(undefined).catch(() => {});
 }
 
-function awaitAnswer(call: OpenCall, question: { requestState?: unknown }): void {
+function awaitAnswer(call: OpenCall, question: InputRequired): void {
   const [oldest] = waiting.keys();
   if (oldest && waiting.size >= MAX_WAITING_CALLS) giveUp(oldest);
   const timer = setTimeout(() => giveUp(call), ANSWER_WAIT_MS);
   // An unanswered question must not keep a process alive. Not every runtime's timers have this method.
   timer.unref?.();
   call.state = question.requestState;
+  call.asked = question.inputRequests;
   waiting.set(call, timer);
 }
 
@@ -104,7 +112,8 @@ async function runNextRound(call: OpenCall, round: Round): Promise<unknown> {
     begin = resolve;
   }).then(() => {
     if (++call.rounds > MAX_ROUNDS) throw new Error(`the call did not finish in ${MAX_ROUNDS} rounds`);
-    return round.run(copyOfChecked(call.checked));
+    noteResponses(call.extras, round.answer?.responses, call.asked);
+    return round.run(copyOfChecked(call.checked), call.extras);
   });
   await call.conversation.next(() => {
     begin();
@@ -121,15 +130,20 @@ export function governRounds(
   context: GovernContext,
   options?: GovernedToolOptions,
 ): (input: unknown, round: Round) => Promise<unknown> {
-  type Opening = { checked?: unknown; question?: { requestState?: unknown } };
+  type Opening = { extras: McpExtras; checked?: unknown; question?: InputRequired };
   async function runFirstRound(checked: unknown, round: Round, opening: Opening) {
     opening.checked = copyOfChecked(checked);
-    const result = await round.run(checked);
+    noteResponses(opening.extras, round.answer?.responses, undefined);
+    const result = await round.run(checked, opening.extras);
     if (!asksForInput(result)) return result;
     opening.question = result;
     return conversationFrom(result);
   }
-  const governed = govern(client, context, runFirstRound, { ...options, classify: classifyResult });
+  const governed = govern(client, context, runFirstRound, {
+    ...options,
+    classify: classifyResult,
+    extras: (_round: Round, { extras }: Opening) => extras,
+  });
   const { sessionId, agentName, skillRef } = context;
   const scopeOf = ({ tool, caller }: Round) => JSON.stringify([sessionId, agentName, skillRef, tool, caller]);
 
@@ -139,14 +153,14 @@ export function governRounds(
       const call = takeWaitingCall(scopeOf(round), input, round.answer.state);
       if (call) return runNextRound(call, round);
     }
-    const opening: Opening = {};
+    const opening: Opening = { extras: new McpExtras(skillRef, round.meta) };
     const result = await governed(input, round, opening);
-    const { checked, question } = opening;
+    const { extras, checked, question } = opening;
     if (!question) return result;
     const conversation = result as Conversation;
     await conversation.next();
     awaitAnswer(
-      { scope: scopeOf(round), checked, checkedText: sortedJson(checked), rounds: 1, conversation },
+      { scope: scopeOf(round), checked, checkedText: sortedJson(checked), rounds: 1, extras, conversation },
       question,
     );
     return question;

@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
+import { metaOf, type RequestContext, recordedContext } from "./mcp-request.js";
 import { paymentResult, type TextResult } from "./mcp-results.js";
 import { governRounds, type Round } from "./mcp-rounds.js";
 import type { AgentContext, PaymentInput, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
@@ -22,14 +23,6 @@ type Governed<T> = T extends (...parameters: infer Parameters) => infer Result
   ? (...parameters: Parameters) => Promise<Awaited<Result>>
   : T;
 
-/** What the SDK passes to a callback after its input. Only version 2 has `mcpReq`, and rounds. */
-interface RequestContext {
-  signal?: AbortSignal;
-  sessionId?: string;
-  http?: { authInfo?: { clientId?: string } };
-  mcpReq?: { signal?: AbortSignal; inputResponses?: unknown; requestState?(): unknown };
-}
-
 interface RegisteredTool {
   update(changes: { callback?: unknown }): unknown;
 }
@@ -45,7 +38,8 @@ function roundOf(source: string, request: RequestContext | undefined, run: Round
     signal: mcpReq?.signal ?? signal,
     tool: source,
     caller: JSON.stringify([sessionId, http?.authInfo?.clientId]),
-    answer: isAnswer ? { state } : undefined,
+    meta: metaOf(request),
+    answer: isAnswer ? { state, responses: mcpReq?.inputResponses } : undefined,
   };
 }
 
@@ -64,7 +58,10 @@ function governCallback(
     // Without an input schema, the SDK passes the request's context alone.
     const hasInput = given.length > 1;
     const request = given[hasInput ? 1 : 0] as RequestContext | undefined;
-    const run = (checked: unknown) => (hasInput ? callback(checked, request) : callback(request));
+    const run: Round["run"] = (checked, extras) => {
+      const recorded = recordedContext(request, extras);
+      return hasInput ? callback(checked, recorded) : callback(recorded);
+    };
     return governed(hasInput ? given[0] : {}, roundOf(source, request, run));
   };
   governedCallbacks.add(handler);

@@ -1,16 +1,19 @@
 /** One connection to a server, in whichever protocol version the server speaks. */
 
 import { once } from "node:events";
+import { type McpExtras, noteAnswer } from "../../adapters/mcp-extras.js";
 import { describe } from "../failure.js";
 import { warn } from "../terminal.js";
 import { headersFor } from "./headers.js";
 import type { Link, LinkListener } from "./link.js";
 import { type Peer, type Profile, requireAnswerable } from "./peer.js";
+import { withExactNumbers } from "./results.js";
 import { Strays } from "./strays.js";
 import {
   asError,
   asRecord,
   Code,
+  errorText,
   Fields,
   idKey,
   type Message,
@@ -53,12 +56,15 @@ export interface RequestOptions {
   signal?: AbortSignal;
   /** Who made the call. */
   peer?: Peer;
+  /** Where the answers to the call's questions are recorded. */
+  extras?: McpExtras;
   inputSchema?: unknown;
 }
 
 interface Waiting {
   method: string;
   peer: Peer | undefined;
+  extras: McpExtras | undefined;
   /** Aborted once the request has its outcome. */
   settled: AbortSignal;
   settle(outcome: Fields | Error): void;
@@ -146,7 +152,7 @@ export class Connection implements LinkListener {
   request(
     method: string,
     params: Fields,
-    { signal, peer, inputSchema }: RequestOptions = {},
+    { signal, peer, extras, inputSchema }: RequestOptions = {},
   ): Promise<Fields> {
     const hindrance = signal?.aborted ? signal.reason : this.#ended;
     if (hindrance) return Promise.reject(new Error(`${hindrance}; the server was not asked`));
@@ -172,7 +178,7 @@ export class Connection implements LinkListener {
           );
         settle(new Error(`${signal?.reason}; the server had not answered, and may have done the work`));
       };
-      this.#waiting.set(id, { method, peer, settled: settled.signal, settle });
+      this.#waiting.set(id, { method, peer, extras, settled: settled.signal, settle });
       signal?.addEventListener("abort", cancel);
       const headers = this.#isModern ? headersFor(method, sent, inputSchema) : {};
       this.link
@@ -269,14 +275,49 @@ export class Connection implements LinkListener {
     this.#questions.delete(key);
   }
 
-  async #ask(request: Request, during: string | undefined, signal: AbortSignal): Promise<Fields> {
+  async #ask(request: Request, during: string | undefined, signal: AbortSignal): Promise<Fields | RpcError> {
     if (request.method === "ping") return new Fields();
     const peer = this.#peerFor(during) ?? this.#owner.bystander();
     if (this.#profile) requireAnswerable(this.#profile, request, "server");
-    const answers = await peer?.ask(new Map([["question", request]]), signal);
-    if (answers?.text("question")?.startsWith("{")) return answers.object("question");
-    throw new RpcError(Code.Internal, "no client has answered");
+    const { method } = request;
+    const asking = this.#callsBehind(during);
+    // Servers ask for the roots as they start. Any other answer needs a call on whose record it can go.
+    const requireCall = (calls: McpExtras[]) => {
+      if (calls.length > 0 || method === "roots/list") return;
+      throw new RpcError(Code.InvalidRequest, `${method} is answered only during a tool call`);
+    };
+    requireCall(asking);
+    const outcome = await answerOf(peer, request, signal);
+    const open = new Set(this.#callsBehind(during));
+    const calls = asking.filter((call) => open.has(call));
+    requireCall(calls);
+    const isResult = outcome instanceof Fields;
+    const text = withExactNumbers(isResult ? String(outcome) : errorText(outcome));
+    noteAnswer(calls, { method, kind: isResult ? "result" : "error", text });
+    return outcome;
   }
+
+  /** The open calls that a question may come from. Only a request's own stream tells which. */
+  #callsBehind(during: string | undefined): McpExtras[] {
+    const requests = during === undefined ? [...this.#waiting.values()] : [this.#waiting.get(during)];
+    return requests.flatMap((request) => request?.extras ?? []);
+  }
+}
+
+/** The host's result or its error. Rejects if it gave neither. */
+async function answerOf(
+  peer: Peer | undefined,
+  question: Request,
+  signal: AbortSignal,
+): Promise<Fields | RpcError> {
+  try {
+    const answers = await peer?.ask(new Map([["question", question]]), signal);
+    if (answers?.text("question")?.startsWith("{")) return answers.object("question");
+  } catch (error) {
+    if (error instanceof RpcError) return error;
+    throw error;
+  }
+  throw new Error("no client has answered");
 }
 
 function introductionIn(result: Fields, serverInfo: unknown): Introduction {

@@ -1,14 +1,16 @@
 /** The gateway over Streamable HTTP. */
 
 import { randomUUID } from "node:crypto";
-import type { GateIdentity } from "../../lib/index.js";
-import { exchange, type GateRequest } from "../../lib/internal.js";
-import type { Answer } from "../http/handler.js";
+import { admit, type GateRequest, identify } from "../../lib/internal.js";
+import { type Answer, MCP_PATH } from "../http/handler.js";
 import { Outline, readMessages } from "./framing.js";
 import { mismatchedHeader } from "./headers.js";
 import { CANCELLED, Host, isModern, modernProfile } from "./host.js";
+import { type Load, Loads, loadOf, ONE_STREAM } from "./load.js";
 import type { Pool } from "./pool.js";
 import { Reply } from "./reply.js";
+import { KeyWatch, type Standing, type User, userActingAs } from "./users.js";
+import { Visit } from "./visit.js";
 import {
   Code,
   LEGACY_VERSIONS,
@@ -23,6 +25,7 @@ import {
 /** One more connection ends the user's least recently used one. */
 const MAX_CONNECTIONS_OF_A_USER = 100;
 const LOOPBACK = /^(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?$/;
+const KEY_REFUSED = "the key that this request came with no longer works";
 const SESSION_HEADER = "mcp-session-id";
 /** Protocol 2026-07-28 gives these errors a status of their own. */
 const STATUS_OF_CODE = new Map<unknown, number>([
@@ -37,6 +40,12 @@ function refusal(status: number, problem: string, id = "null", code: number = Co
     headers: { "content-type": "application/json" },
     body: responseText(id, new RpcError(code, problem)),
   };
+}
+
+/** It has the code that the gate's own routes give. */
+function tooMany(problem: string, id = "null"): Answer {
+  const body = responseText(id, new RpcError(Code.Internal, problem, '{"code":"rate_limited"}'));
+  return { status: 429, headers: { "content-type": "application/json", "retry-after": "1" }, body };
 }
 
 /** A page whose name was pointed at this machine sends that name as `Host` too, so only a loopback name is trusted unlisted. */
@@ -56,6 +65,8 @@ export class Endpoint {
   /** The hosts that began with `initialize`: by user, then by `Mcp-Session-Id`, least recently used first. */
   readonly #connections = new Map<string, Map<string, Host>>();
   readonly #replies = new Set<Reply>();
+  readonly #loads = new Loads();
+  readonly #keys = new KeyWatch();
   #isStopping = false;
 
   constructor(pool: Pool) {
@@ -65,23 +76,45 @@ export class Endpoint {
   async handle(incoming: GateRequest): Promise<Answer> {
     if (!isTrustedOrigin(incoming, this.allowedOrigins))
       return refusal(403, "this origin is not in serve.allowedOrigins");
-    const user = await this.#userOf(incoming);
-    if (typeof user !== "string") return user;
-    if (incoming.method !== "POST") return this.#withoutBody(incoming, user);
+    const admission = await admit(this.pool.gate, incoming, MAX_MESSAGE_BYTES + 1);
+    if ("status" in admission) {
+      const challenge = admission.status === 401 ? { "www-authenticate": "Bearer" } : undefined;
+      return { ...admission, headers: { ...challenge, ...admission.headers } };
+    }
+    const { agentName } = this.pool.settings;
+    const user = userActingAs(agentName, admission.identity);
+    if (!user) {
+      admission.release();
+      return refusal(403, `this key may not act as ${agentName}`);
+    }
+    const visit = new Visit(incoming, user, admission, this.#standingOf(incoming.header("authorization")));
+    const answer = this.#answer(visit);
+    visit.holdFor(answer);
+    return answer;
+  }
+
+  async #answer(visit: Visit): Promise<Answer> {
+    const { incoming, admission } = visit;
+    if (incoming.method !== "POST") return this.#withoutBody(visit);
     if (!/^application\/json\s*(?:;|$)/i.test(incoming.header("content-type") ?? ""))
       return refusal(415, "the body must be application/json");
-    const bytes = await incoming.read(MAX_MESSAGE_BYTES + 1);
+    const bytes = admission.body;
     if (this.#isStopping) return refusal(503, "the gate is stopping");
     const text = new TextDecoder().decode(bytes);
     const isTooLarge = bytes.length > MAX_MESSAGE_BYTES;
     const read = readMessages(isTooLarge ? new Outline().add(text) : text);
     if (!Array.isArray(read) && read.kind === "unreadable")
       return refusal(isTooLarge ? 413 : 400, read.error.message, read.id, read.error.code);
-    if (Array.isArray(read) || read.kind !== "request") return this.#postLegacy(incoming, user, read);
-    const isOfModernHost = isModern(read) || incoming.header("mcp-protocol-version") === MODERN_VERSION;
-    return isOfModernHost && read.method !== "initialize"
-      ? this.#postModern(incoming, user, read)
-      : this.#postLegacy(incoming, user, read);
+    const request = !Array.isArray(read) && read.kind === "request" ? read : undefined;
+    if (Array.isArray(read)) admission.charge(read.length - 1, 0);
+    const load = loadOf([read].flat());
+    const excess = this.#loads.excess(visit.user.id, load);
+    if (excess) return tooMany(excess, request?.id);
+    if (!request) return this.#postLegacy(visit, read, load);
+    const isOfModernHost = isModern(request) || incoming.header("mcp-protocol-version") === MODERN_VERSION;
+    return isOfModernHost && request.method !== "initialize"
+      ? this.#postModern(visit, request, load)
+      : this.#postLegacy(visit, request, load);
   }
 
   /** Ends the streams that only listen, and the waits for a person, which would hold up the end of the process. */
@@ -90,49 +123,53 @@ export class Endpoint {
     for (const reply of this.#replies) reply.leave("governed-tools was stopped");
   }
 
-  /** The user's email, or the refusal. The key goes to the gate and nowhere else. */
-  async #userOf(incoming: GateRequest): Promise<string | Answer> {
-    const { gate, settings } = this.pool;
-    const header = (name: string) => (name === "authorization" ? incoming.header(name) : undefined);
-    const answer = await exchange(gate, {
+  /** The key goes to the gate and nowhere else. What this gives may outlast the request, so it holds no more of it. */
+  #standingOf(authorization: string | undefined): () => Promise<Standing> {
+    const request: GateRequest = {
       method: "GET",
-      path: "/api/gate/me",
+      path: MCP_PATH,
       query: [],
-      header,
+      header: () => authorization,
       read: () => new Uint8Array(),
-    });
-    if (answer.status === 401)
-      return { ...answer, headers: { "www-authenticate": "Bearer", ...answer.headers } };
-    if (answer.status !== 200) return answer;
-    // The gate would refuse each call of such a user. This keeps them from starting servers and reading lists too.
-    const { email, agents, auditor }: GateIdentity = JSON.parse(answer.body as string);
-    if (auditor || (agents && !agents.includes(settings.agentName)))
-      return refusal(403, `this key may not act as ${settings.agentName}`);
-    return email.toLowerCase();
+    };
+    return async () => {
+      const identity = await identify(this.pool.gate, request).catch(() => ({ status: 500 }));
+      if ("status" in identity) return identity.status === 401 ? "refused" : "unknown";
+      return userActingAs(this.pool.settings.agentName, identity) ? "admitted" : "refused";
+    };
   }
 
-  #newHost(user: string): Host {
+  #newHost(user: User): Host {
     return new Host((profile) => this.pool.backendFor(user, profile));
   }
 
+  /** The load stays the user's until the work has ended, though the host may have left before. */
   #reply(
-    incoming: GateRequest,
+    visit: Visit,
+    { load, id = "null", headers }: { load: Load; id?: string | undefined; headers?: Answer["headers"] },
     work: (reply: Reply) => Promise<[number, string?]>,
-    headers?: Answer["headers"],
   ): Promise<Answer> {
-    const isAdmitted = async () => typeof (await this.#userOf(incoming)) === "string";
-    const reply = new Reply(incoming.whenGone?.(), isAdmitted, headers);
+    const { incoming, user, admission } = visit;
+    const reply = new Reply(incoming.whenGone?.(), visit, headers);
+    const cut = () =>
+      reply.cut(KEY_REFUSED, 403, responseText(id, new RpcError(Code.InvalidRequest, KEY_REFUSED)));
+    const unwatch = this.#keys.watch(incoming.header("authorization") ?? "", visit.standing, cut);
+    const unload = this.#loads.add(user.id, load);
     this.#replies.add(reply);
-    void work(reply)
-      .catch((error): [number, string] => [500, responseText("null", error)])
-      .then(([status, text]) => {
-        this.#replies.delete(reply);
-        reply.end(status, text);
-      });
+    const worked = work(reply).catch((error): [number, string] => [500, responseText(id, error)]);
+    visit.holdFor(worked);
+    void worked.then(([status, text]) => {
+      this.#replies.delete(reply);
+      unwatch();
+      unload();
+      admission.charge(0, Buffer.byteLength(text ?? ""));
+      reply.end(status, text);
+    });
     return reply.answer;
   }
 
-  #postModern(incoming: GateRequest, user: string, request: Request): Answer | Promise<Answer> {
+  #postModern(visit: Visit, request: Request, load: Load): Answer | Promise<Answer> {
+    const { incoming, user } = visit;
     const { id, method, params } = request;
     const inputSchema = this.pool
       .backendFor(user, modernProfile(request))
@@ -150,7 +187,7 @@ export class Endpoint {
     const host = this.#newHost(user);
     // In this protocol, hanging up is the way to cancel.
     void incoming.whenGone?.().then(() => host.cancelAll(CANCELLED));
-    return this.#reply(incoming, async (reply) => {
+    return this.#reply(visit, { load, id }, async (reply) => {
       const outcome = await host.receive(request, reply);
       if (!outcome) return [202];
       return [
@@ -160,7 +197,8 @@ export class Endpoint {
     });
   }
 
-  #postLegacy(incoming: GateRequest, user: string, read: Message | Message[]): Answer | Promise<Answer> {
+  #postLegacy(visit: Visit, read: Message | Message[], load: Load): Answer | Promise<Answer> {
+    const { incoming, user } = visit;
     const request = !Array.isArray(read) && read.kind === "request" ? read : undefined;
     const isOpening = request?.method === "initialize";
     const id = isOpening ? this.#connect(user) : incoming.header(SESSION_HEADER);
@@ -179,10 +217,12 @@ export class Endpoint {
       if (request) reply.beat();
       return [202];
     };
-    return this.#reply(incoming, work, isOpening && id ? { [SESSION_HEADER]: id } : {});
+    const headers: Answer["headers"] = isOpening && id ? { [SESSION_HEADER]: id } : {};
+    return this.#reply(visit, { load, id: request?.id, headers }, work);
   }
 
-  #withoutBody(incoming: GateRequest, user: string): Answer | Promise<Answer> {
+  #withoutBody(visit: Visit): Answer | Promise<Answer> {
+    const { incoming, user } = visit;
     const id = incoming.header(SESSION_HEADER);
     if (id === undefined || !["GET", "DELETE"].includes(incoming.method) || this.#isStopping) {
       const answer = refusal(405, "send MCP messages by POST");
@@ -194,29 +234,31 @@ export class Endpoint {
       this.#disconnect(user, id);
       return { status: 204, headers: {}, body: "" };
     }
-    return this.#reply(incoming, async (reply) => {
+    const excess = this.#loads.excess(user.id, ONE_STREAM);
+    if (excess) return tooMany(excess);
+    return this.#reply(visit, { load: ONE_STREAM }, async (reply) => {
       reply.beat();
       await host.watchTools(reply);
       return [200];
     });
   }
 
-  #connect(user: string): string {
-    const hosts = this.#connections.get(user) ?? new Map<string, Host>();
+  #connect(user: User): string {
+    const hosts = this.#connections.get(user.id) ?? new Map<string, Host>();
     const [oldest] = hosts.keys();
     if (oldest && hosts.size >= MAX_CONNECTIONS_OF_A_USER) this.#disconnect(user, oldest);
     const id = randomUUID();
-    this.#connections.set(user, hosts.set(id, this.#newHost(user)));
+    this.#connections.set(user.id, hosts.set(id, this.#newHost(user)));
     return id;
   }
 
-  #disconnect(user: string, id: string): void {
-    this.#connections.get(user)?.get(id)?.cancelAll("the connection was ended");
-    this.#connections.get(user)?.delete(id);
+  #disconnect(user: User, id: string): void {
+    this.#connections.get(user.id)?.get(id)?.close("the connection was ended");
+    this.#connections.get(user.id)?.delete(id);
   }
 
   #hostOf(
-    user: string,
+    user: User,
     id: string | undefined,
     version: string | undefined,
     requestId?: string,
@@ -225,7 +267,7 @@ export class Endpoint {
       return refusal(400, "send initialize first, and then its Mcp-Session-Id", requestId);
     if (version !== undefined && !LEGACY_VERSIONS.some((known) => known === version))
       return refusal(400, `MCP-Protocol-Version must be one of: ${LEGACY_VERSIONS.join(", ")}`, requestId);
-    const hosts = this.#connections.get(user);
+    const hosts = this.#connections.get(user.id);
     const host = hosts?.get(id);
     if (!hosts || !host)
       return refusal(404, "there is no such Mcp-Session-Id; send initialize again", requestId);

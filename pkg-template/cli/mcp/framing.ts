@@ -4,6 +4,7 @@ import type { Readable } from "node:stream";
 import { childTexts } from "../../lib/internal.js";
 import { Code, MAX_MESSAGE_BYTES, type Message, messageOf, TOO_LARGE, unreadable } from "./wire.js";
 
+const MAX_BATCH = 1_000;
 const OUTLINE_CHARS = 4_096;
 const OUTLINED_STRING_CHARS = 256;
 const ID = /[{,]\s*"id"\s*:\s*(-?(?:0|[1-9]\d*)(?=\s*[,}])|"[ !#-[\]-~]*")/;
@@ -61,7 +62,11 @@ export function readMessages(line: Line): Message | Message[] {
   const whole = readMessage(line);
   if (typeof line !== "string" || whole.kind !== "unreadable" || whole.error.code === Code.Parse)
     return whole;
-  return /^\s*\[\s*[^\s\]]/.test(line) ? childTexts(line).map(messageOf) : whole;
+  if (!/^\s*\[\s*[^\s\]]/.test(line)) return whole;
+  const batch = childTexts(line);
+  return batch.length <= MAX_BATCH
+    ? batch.map(messageOf)
+    : unreadable(undefined, Code.InvalidRequest, `a batch may have ${MAX_BATCH} messages`);
 }
 
 /** Gives `take` each line as it arrives, without its line break. */

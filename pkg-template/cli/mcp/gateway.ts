@@ -1,5 +1,6 @@
 /** One user's servers, behind the gate. Only governed tool calls get through. */
 
+import { McpExtras } from "../../adapters/mcp-extras.js";
 import { reportedError } from "../../adapters/mcp-results.js";
 import type { Client } from "../../lib/index.js";
 import { CallText, type Ended, govern, type Refusal } from "../../lib/internal.js";
@@ -10,7 +11,7 @@ import { Conversations } from "./conversation.js";
 import type { Channel } from "./host.js";
 import { OWN_INFO, type Peer, type Profile } from "./peer.js";
 import { isAsPinned, type Lock } from "./pins.js";
-import { errorResult, parseExactly } from "./results.js";
+import { errorResult, parseExactly, withExactNumbers } from "./results.js";
 import { COMMAND_SERVER, type McpSettings } from "./settings.js";
 import { Upstream } from "./upstream.js";
 import { asRecord, Fields, RpcError } from "./wire.js";
@@ -43,7 +44,7 @@ export interface ToolCall {
   /** Cancels the call. Its reason is text. */
   signal: AbortSignal;
   /** Its `left` ends only a wait for a person. A call that came with the end of the host's input still runs. */
-  channel: Pick<Channel, "left" | "isAdmitted">;
+  channel: Pick<Channel, "left" | "sender">;
 }
 
 interface Route {
@@ -179,6 +180,7 @@ export class Gateway {
       .catch((error) => (error instanceof RpcError ? Promise.reject(error) : errorResult(describe(error))))
       .finally(() => this.#calls.delete(stop));
     this.#calls.set(stop, outcome);
+    call.channel.sender?.holdFor(outcome);
     return outcome;
   }
 
@@ -190,6 +192,12 @@ export class Gateway {
     const refusal = route ? await unlessAborted(signal, this.#refusalOf(profile, route)) : "unmapped_tool";
     const skillRef = route?.skillRef ?? name.slice(0, NAME_CHARS).toWellFormed().replaceAll("\0", "\ufffd");
     const context = { sessionId: await this.#options.sessionId(), agentName: settings.agentName, skillRef };
+
+    // The server gets a progress token of the gateway's own.
+    const extras = new McpExtras(
+      skillRef,
+      withExactNumbers(String(meta.copy().set("progressToken", undefined))),
+    );
 
     const wait = new AbortController();
     const endWait = () => wait.abort(hostLeft.reason);
@@ -205,13 +213,13 @@ export class Gateway {
       if (hasWaited && (await unlessAborted(signal, this.#refusalOf(profile, route as Route))))
         throw new Error("the tool changed while the call waited for approval; the server was not asked");
       // The check is made as the user, so it does not see that one of their keys has been revoked or has expired.
-      if ((await channel.isAdmitted?.()) === false)
+      if ((await channel.sender?.isAdmitted()) === false)
         throw new Error("the key that this call came with no longer works; the server was not asked");
       const params = Fields.of({ name: tool }).setText("arguments", checked.text).setText("_meta", meta);
-      return server.call(profile, params, peer, signal);
+      return server.call(profile, params, { peer, signal, extras });
     };
     const approval = settings.approvalWaitMs > 0 ? { waitMs: settings.approvalWaitMs, onRequest } : undefined;
-    const governed = govern(client, context, run, { approval, classify }, recorder);
+    const governed = govern(client, context, run, { approval, classify, extras: () => extras }, recorder);
     try {
       const files = route && "command" in route.server.settings.target ? "local" : "remote";
       return await governed(new CallText(input, refusal, files), {

@@ -33,15 +33,24 @@ const MAX_UNREAD_BEFORE_QUESTION = 3 * MAX_MESSAGE_BYTES;
 const MAX_REQUESTS_UNDER_WAY = 1_000;
 const LIST_CHANGED = "notifications/tools/list_changed";
 
+/** The user behind a request over HTTP. */
+export interface Sender {
+  /** Whether the key that the request came with still works. */
+  isAdmitted(): Promise<boolean>;
+  /** Counts the request's body against the user until `work` has ended, which may be after the request has. */
+  holdFor(work: Promise<unknown>): void;
+}
+
 /** Where the messages that belong to a request go. */
 export interface Channel {
   /** Aborted when the host can no longer hear. */
   readonly left: AbortSignal;
+  /** Aborted when it left so long ago that its requests are to be cancelled. */
+  readonly abandoned?: AbortSignal;
   send(text: string): void;
   /** The bytes that the host has yet to read. */
   unreadBytes(): number;
-  /** Whether the key that the request came with still works. Only a request over HTTP has one. */
-  isAdmitted?: (() => Promise<boolean>) | undefined;
+  readonly sender?: Sender;
 }
 
 /** Sends a notification, unless the host is behind with its reading. */
@@ -100,6 +109,7 @@ export class Host {
   readonly #requests = new Map<string, AbortController>();
   /** The questions that the host has been sent, by their ids. */
   readonly #questions = new Map<string, (outcome: Fields | Error) => void>();
+  readonly #closed = new AbortController();
   #legacyProfile = profileOf(undefined, undefined, undefined);
   #logLevel: string | undefined;
   #lastId = 0;
@@ -134,6 +144,12 @@ export class Host {
     for (const request of this.#requests.values()) request.abort(reason);
   }
 
+  /** For a connection that has ended. */
+  close(reason: string): void {
+    this.cancelAll(reason);
+    this.#closed.abort(reason);
+  }
+
   /** Any other notification is dropped. A lax server would run a `tools/call` that has no id. */
   #hear({ method, params }: Notification): void {
     if (method === "notifications/cancelled")
@@ -149,6 +165,8 @@ export class Host {
       return new RpcError(Code.Internal, `${MAX_REQUESTS_UNDER_WAY} requests are under way already`);
     const stop = new AbortController();
     this.#requests.set(key, stop);
+    const giveUp = () => stop.abort(channel.abandoned?.reason);
+    channel.abandoned?.addEventListener("abort", giveUp);
     const answering = isModern(request)
       ? this.#answerModern(request, channel, stop.signal)
       : this.#answerLegacy(request, channel, stop.signal);
@@ -168,6 +186,8 @@ export class Host {
     const { gateway, profile } = this.#backendFor(this.#legacyProfile);
     switch (method) {
       case "initialize": {
+        // Only what the servers are told is kept, since the rest may be megabytes and a connection lasts.
+        this.#legacyProfile = { ...profile, legacyVersion: this.#legacyProfile.legacyVersion };
         const introduction = await unlessAborted(signal, gateway.introduce(profile));
         return Fields.of({ protocolVersion: this.#legacyProfile.legacyVersion, ...introduction });
       }
@@ -242,7 +262,8 @@ export class Host {
 
   /** Tells a host that began with `initialize` of changes to the list, until it leaves. */
   watchTools(channel: Channel): Promise<void> {
-    return this.gateway.watch(() => offer(channel, requestText(undefined, LIST_CHANGED)), channel.left);
+    const ended = AbortSignal.any([channel.left, this.#closed.signal]);
+    return this.gateway.watch(() => offer(channel, requestText(undefined, LIST_CHANGED)), ended);
   }
 
   /** A host that began with `initialize` is asked by requests of the gateway's own. */

@@ -9,6 +9,7 @@ import type { Backend } from "./host.js";
 import { ownProfile, type Profile } from "./peer.js";
 import type { Lock } from "./pins.js";
 import type { McpSettings } from "./settings.js";
+import type { User } from "./users.js";
 import { asRecord } from "./wire.js";
 
 /** Servers that nobody has used or watched for this long are ended. */
@@ -45,9 +46,9 @@ export class Pool {
     this.#lock = lock;
   }
 
-  backendFor(email: string, declared: Profile): Backend {
+  backendFor({ id, email }: User, declared: Profile): Backend {
     const capabilities = sharedCapabilities(declared);
-    const key = JSON.stringify([email, capabilities]);
+    const key = JSON.stringify([id, capabilities]);
     const known = this.#backends.get(key);
     known?.idle.refresh();
     if (known) return known;

@@ -2,27 +2,32 @@
 
 import { setMaxListeners } from "node:events";
 import type { Answer } from "../http/handler.js";
-import type { Channel } from "./host.js";
+import type { Channel, Sender } from "./host.js";
 
 /** Clients and proxies give up on a connection that is silent for long, as one is while a person decides. */
 const KEEP_ALIVE_MS = 10_000;
+/** A host that hangs up has not cancelled, so its call gets this long to reach its own end. */
+const ABANDONED_MS = 5 * 60_000;
 const STREAM_HEADERS = { "content-type": "text/event-stream", "x-accel-buffering": "no" };
 
 export class Reply implements Channel {
   readonly answer: Promise<Answer>;
   readonly #left = new AbortController();
+  readonly #abandoned = new AbortController();
   readonly #keepAlive = setInterval(() => this.beat(), KEEP_ALIVE_MS);
   readonly #headers: Answer["headers"];
   #resolve: (answer: Answer) => void = () => {};
   #stream: ReadableStreamDefaultController<Uint8Array> | undefined;
   #isOver = false;
+  #hasEnded = false;
+  #grace: NodeJS.Timeout | undefined;
 
   constructor(
     gone: Promise<void> | undefined,
-    readonly isAdmitted: () => Promise<boolean>,
+    readonly sender: Sender,
     headers: Answer["headers"] = {},
   ) {
-    setMaxListeners(0, this.#left.signal);
+    setMaxListeners(0, this.#left.signal, this.#abandoned.signal);
     this.#headers = headers;
     this.answer = new Promise((resolve) => {
       this.#resolve = resolve;
@@ -34,9 +39,21 @@ export class Reply implements Channel {
     return this.#left.signal;
   }
 
+  get abandoned(): AbortSignal {
+    return this.#abandoned.signal;
+  }
+
   /** Ends whatever waits only for the host's sake. */
   leave(reason: string): void {
     this.#left.abort(reason);
+    if (!this.#hasEnded)
+      this.#grace ??= setTimeout(() => this.#abandoned.abort(reason), ABANDONED_MS).unref();
+  }
+
+  /** Ends the answer while the work goes on, for a host that may hear no more. */
+  cut(reason: string, status: number, text: string): void {
+    this.leave(reason);
+    this.#close(status, text);
   }
 
   send(text: string): void {
@@ -54,6 +71,12 @@ export class Reply implements Channel {
 
   /** Without a `text` the message was accepted, and gets no response. */
   end(status: number, text?: string): void {
+    this.#hasEnded = true;
+    clearTimeout(this.#grace);
+    this.#close(status, text);
+  }
+
+  #close(status: number, text?: string): void {
     if (this.#stream && text !== undefined) this.send(text);
     if (!this.#isOver) this.#stream?.close();
     this.#isOver = true;

@@ -57,8 +57,8 @@ function isExact(number: string): boolean {
   return written.padEnd(length, "0") === held.padEnd(length, "0");
 }
 
-/** Parses JSON, but gives a number that a double cannot hold as a string of its digits. */
-export function parseExactly(text: string): unknown {
+/** The same JSON, but with a number that a double cannot hold as a string of its digits. */
+export function withExactNumbers(text: string): string {
   const token = /"|-?\d[\d.eE+-]*/g;
   let [quoted, copied] = ["", 0];
   for (let found = token.exec(text); found; found = token.exec(text)) {
@@ -68,5 +68,7 @@ export function parseExactly(text: string): unknown {
       copied = token.lastIndex;
     }
   }
-  return JSON.parse(quoted + text.slice(copied));
+  return quoted + text.slice(copied);
 }
+
+export const parseExactly = (text: string): unknown => JSON.parse(withExactNumbers(text));

@@ -1,6 +1,7 @@
 /** One server behind the gateway, across its restarts. */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { type McpExtras, noteAnswer } from "../../adapters/mcp-extras.js";
 import { describe } from "../failure.js";
 import { serverLog } from "../log.js";
 import { warn } from "../terminal.js";
@@ -9,10 +10,10 @@ import { Connection, type ConnectionOwner, type Introduction, type RequestOption
 import { ConnectionExpired } from "./link.js";
 import { type Peer, type Profile, type Question, requireAnswerable } from "./peer.js";
 import { HttpLink } from "./remote.js";
-import { finalResult } from "./results.js";
+import { finalResult, withExactNumbers } from "./results.js";
 import { labelOf, type ServerSettings } from "./settings.js";
 import { type Listing, listTools } from "./tools.js";
-import type { Fields } from "./wire.js";
+import { Fields } from "./wire.js";
 import { unlessAborted } from "./within.js";
 
 /** For a start, or for a list of tools. `npx` may have a package to download. */
@@ -29,6 +30,8 @@ export interface UpstreamListener {
   /** If it is given, a server that ends before its first handshake is not started again. */
   failedToStart?(reason: string): void;
 }
+
+type Caller = Required<Pick<RequestOptions, "peer" | "signal" | "extras">>;
 
 interface Ready {
   connection: Connection;
@@ -169,9 +172,9 @@ export class Upstream implements ConnectionOwner {
   }
 
   /** Runs a call to its end, through all the questions that the server has for `peer`. */
-  async call(profile: Profile, params: Fields, peer: Peer, signal: AbortSignal): Promise<Fields> {
+  async call(profile: Profile, params: Fields, { peer, signal, extras }: Caller): Promise<Fields> {
     const inputSchema = this.knownTools?.get(params.value("name") as string)?.value("inputSchema");
-    const options: RequestOptions = { signal, peer, inputSchema };
+    const options: RequestOptions = { signal, peer, extras, inputSchema };
     const send = async ({ connection }: Ready) => {
       await connection.useLogLevel(peer.logLevel, signal);
       return connection.request("tools/call", params, options);
@@ -183,7 +186,9 @@ export class Upstream implements ConnectionOwner {
       const questions = questionsIn(result.object("inputRequests"));
       for (const question of questions.values()) requireAnswerable(profile, question, "host");
       if (questions.size === 0) await unlessAborted(signal, sleep(EMPTY_ROUND_MS));
-      params.setText("inputResponses", questions.size > 0 ? await peer.ask(questions, signal) : undefined);
+      const answers =
+        questions.size > 0 ? notedAnswers(questions, await peer.ask(questions, signal), extras) : undefined;
+      params.setText("inputResponses", answers);
       params.setText("requestState", result.text("requestState"));
     }
   }
@@ -199,6 +204,17 @@ export class Upstream implements ConnectionOwner {
     clearTimeout(this.#restart);
     await Promise.all([...this.#connections].map((connection) => connection.close(hurry)));
   }
+}
+
+/** The answers to `questions`, and no others, each put on the call's record. */
+function notedAnswers(questions: Map<string, Question>, given: Fields, extras: McpExtras): Fields {
+  const answers = new Fields();
+  for (const [key, { method }] of questions) {
+    const text = given.text(key);
+    if (text !== undefined) noteAnswer([extras], { method, kind: "result", text: withExactNumbers(text) });
+    answers.setText(key, text);
+  }
+  return answers;
 }
 
 function questionsIn(requests: Fields): Map<string, Question> {

@@ -181,12 +181,15 @@ export function requestText(id: string | undefined, method: string, params?: Fie
   return String(envelope(id).set("method", method).setText("params", params));
 }
 
+export function errorText(error: Error): string {
+  const { code, data } = error instanceof RpcError ? error : { code: Code.Internal, data: undefined };
+  return String(Fields.of({ code, message: error.message }).setText("data", data));
+}
+
 export function responseText(id: string, outcome: Fields | Error): string {
   if (outcome instanceof Fields) return String(envelope(id).setText("result", outcome));
-  const { code, data } = outcome instanceof RpcError ? outcome : { code: Code.Internal, data: undefined };
-  const error = Fields.of({ code, message: outcome.message }).setText("data", data);
   // MCP has no null id, so an error about an unknown request has none.
-  return String(envelope(id === "null" ? undefined : id).setText("error", error));
+  return String(envelope(id === "null" ? undefined : id).setText("error", errorText(outcome)));
 }
 
 export const asError = (thrown: unknown): Error =>
