@@ -34,6 +34,7 @@ const FULL = {
       admin: false,
       approver: false,
       auditor: false,
+      caller: true,
       apiKeySha256: sha256("key"),
       agents: ["bot"],
     },
@@ -116,7 +117,12 @@ const FULL = {
     approvalWaitMs: 1,
     servers: {
       local: { command: ["server"], env: ["HOME"], prefix: "local_", tools: { pay: "pay@1" } },
-      remote: { url: "https://example.com/mcp", tokenEnv: "TOKEN", tools: { charge: "pay@1" } },
+      remote: {
+        url: "https://example.com/mcp",
+        tokenEnv: "TOKEN",
+        headersEnv: { "X-API-Key": "API_KEY" },
+        tools: { charge: "pay@1" },
+      },
     },
   },
 };
