@@ -39,8 +39,10 @@ fn has_case(letter: char) -> bool {
     letter.is_lowercase() || letter.is_uppercase()
 }
 
+/// A character that draws nothing has an empty skeleton, and looks like nothing.
 fn looks_like_ascii(letter: char) -> bool {
-    skeleton(letter.encode_utf8(&mut [0; 4])).all(|shape| shape.is_ascii_alphanumeric())
+    let shape: String = skeleton(letter.encode_utf8(&mut [0; 4])).collect();
+    letter.is_alphanumeric() && !shape.is_empty() && shape.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 /// The places of the letters in `word` that are not of its script. `is_beside_latin` says that its address has
@@ -48,7 +50,9 @@ fn looks_like_ascii(letter: char) -> bool {
 fn foreign_in(word: &str, is_beside_latin: bool) -> impl Iterator<Item = (usize, char)> {
     let passes_for_latin = || {
         is_beside_latin
-            && word.chars().all(|letter| looks_like_ascii(letter) && (letter.is_ascii() || has_case(letter)))
+            && word
+                .chars()
+                .all(|letter| script_of(letter).is_none() || (has_case(letter) && looks_like_ascii(letter)))
     };
     let is_read_as_latin = word.chars().any(is_latin) || passes_for_latin();
     let script = if is_read_as_latin { script_of('a') } else { word.chars().find_map(script_of) };
@@ -124,6 +128,8 @@ mod tests {
             ("\u{440}\u{430}\u{443}@example.com", &["\u{440}\u{430}\u{443}"]),
             ("https://\u{430}\u{440}\u{440}\u{4cf}\u{435}.com/", &["\u{430}\u{440}\u{440}\u{4cf}\u{435}"]),
             ("p\u{301}\u{200b}\u{434}y", &["\u{434}"]),
+            ("g\u{3bf}\u{200b}ogle", &["\u{3bf}"]),
+            ("\u{440}\u{200b}\u{430}1.com", &["\u{440}", "\u{430}"]),
             ("\u{578}ame", &["\u{578}"]),
             ("l\u{5e1}gin", &["\u{5e1}"]),
             ("p\u{1d5ba}y", &["\u{1d5ba}"]),
@@ -144,6 +150,7 @@ mod tests {
             "삼성Galaxy를 株式會社에서 샀다",
             "请把PDF文件发到QQ邮箱，注音ㄅㄆ",
             "Привет, а счёт у IT-отдела: «PDF»-файл, https://ru.wikipedia.org/wiki/Москва",
+            "pay\u{200c}pal, ok\u{2764}\u{fe0f}, 3m×4m",
             "Καλημέρα, ο Νίκος",
             "ซื้อiPhoneใหม่",
             "مرحبا API שלום ו-API नमस्ते",

@@ -1,9 +1,11 @@
+import { asEscapes } from "../../common/escapes.js";
 import { type Approval, type Client, GovernedToolsError, type PendingApproval } from "../../lib/index.js";
+import { spellOutForeignLetters } from "../../lib/internal.js";
 import { commandGroup, defineCommand } from "../command.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
 import { Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
-import { print, printJson } from "../terminal.js";
+import { print } from "../terminal.js";
 
 const HELP = `Usage: governed-tools approvals list [--json] [options]
        governed-tools approvals approve ID [--reason TEXT] [options]
@@ -19,12 +21,26 @@ ${TARGET_HELP}`;
 
 const PAGE_ROWS = 200;
 
+const linkInWords = ([path, target]: [string, string | null]): string =>
+  `${JSON.stringify(path)} ${target === null ? "could not be read, and may be a link" : `is a link to ${JSON.stringify(target)}`}`;
+
 /** A MakerChecker server sends only the fields of `PendingApproval`. */
 function entry(approval: PendingApproval | Approval): string[] {
-  const { agent, input, requested_by, expires_at, cannot_decide } = approval as Partial<Approval>;
+  const { agent, input, links, requested_by, expires_at, cannot_decide } = approval as Partial<Approval>;
+  const exact = [
+    JSON.stringify(input) ?? "",
+    Object.entries(links ?? {})
+      .map(linkInWords)
+      .join("; "),
+  ];
+  const marked = exact.map((text) => spellOutForeignLetters(text, asEscapes));
   const rows = {
     agent,
-    arguments: JSON.stringify(input),
+    arguments: marked[0],
+    links: marked[1],
+    careful:
+      marked.join() !== exact.join() &&
+      "a word mixes scripts, and may pass for another; its odd letters are spelled out",
     requested: requested_by ? `${approval.requested_at} by ${requested_by}` : approval.requested_at,
     expires: expires_at,
     approvals: `${approval.approved_count ?? 0} of ${approval.required_approvals ?? 1}`,
@@ -33,7 +49,10 @@ function entry(approval: PendingApproval | Approval): string[] {
   const details = Object.entries(rows).flatMap(([label, text]) =>
     text ? [`  ${label.padEnd(10)} ${text}`] : [],
   );
-  return [`${approval.id}  ${approval.flow} ${approval.step_key}`, ...details];
+  return [
+    `${approval.id}  ${approval.flow} ${spellOutForeignLetters(approval.step_key, asEscapes)}`,
+    ...details,
+  ];
 }
 
 /** Every pending approval, oldest first, a page at a time. */
@@ -63,7 +82,8 @@ async function printPending(client: Client): Promise<void> {
 async function printPendingAsJson(client: Client): Promise<void> {
   const approvals = [];
   for await (const page of pendingPages(client)) approvals.push(...page);
-  printJson({ approvals });
+  // The escapes leave the parsed value as it was.
+  print(spellOutForeignLetters(JSON.stringify({ approvals }, null, 2), asEscapes).split("\n"));
 }
 
 const list = defineCommand({

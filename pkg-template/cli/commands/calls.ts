@@ -1,6 +1,7 @@
 import { once } from "node:events";
+import { asEscapes } from "../../common/escapes.js";
 import type { CallOutcome, CallQuery, CallSummary, Client } from "../../lib/index.js";
-import { CALLS_CSV_HEADER, callCsvRow } from "../../lib/internal.js";
+import { CALLS_CSV_HEADER, callCsvRow, spellOutForeignLetters } from "../../lib/internal.js";
 import { defineCommand } from "../command.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
 import { Variable } from "../environment.js";
@@ -96,7 +97,8 @@ async function printTable(pages: AsyncIterable<CallSummary[]>, most: number): Pr
       // The hook's mark on a call that ran with other arguments than the table shows.
       const differs = Object(output).inputDiffers === true && "ran with other arguments";
       const why = [code, ruleId, differs].filter(Boolean).join(" ");
-      rows.push([at, sessionId, agent, skill, outcome, why, input ? JSON.stringify(input) : ""].map(brief));
+      const shownInput = input ? spellOutForeignLetters(JSON.stringify(input), asEscapes) : "";
+      rows.push([at, sessionId, agent, skill, outcome, why, shownInput].map(brief));
     }
   }
   if (rows.length === 0) return print("No call matches.");

@@ -12,13 +12,14 @@ import { readsAll, useAccount } from "../account.js";
 import { textAt } from "../format.js";
 import { Facts, Time } from "../parts/facts.js";
 import { Badge, Empty, Loaded, Notice, type Status } from "../parts/states.js";
-import { Code, hasMisleadingCharacters, Text } from "../parts/text.js";
+import { Code, hasMisleadingCharacters, hasMixedScripts, Text } from "../parts/text.js";
 import { Values } from "../parts/values.js";
 import { usePulse } from "../pulse.js";
 import { linkTo } from "../route.js";
 import { useLoad } from "../use-load.js";
 import { Ballot } from "./ballot.js";
 import { EarlierCalls, Reasons } from "./context.js";
+import { Links } from "./links.js";
 import { type Rejections, RejectionsNotice, recentRejections } from "./rejections.js";
 import { Ending, Votes, Withdrawal } from "./story.js";
 import { isId, linkToView, type View } from "./view.js";
@@ -197,15 +198,22 @@ function Payee({ of: { wallet, recipient }, url }: { of: InboxEntry; url: string
   );
 }
 
-function Input({ of: { input, flow } }: { of: Approval }) {
+function Input({ of: { input, links, flow } }: { of: Approval }) {
   if (typeof input === "string") return <Notice tone="plain">The gate no longer keeps the arguments.</Notice>;
   return (
     <>
-      {hasMisleadingCharacters(input) && (
+      {hasMisleadingCharacters([input, links]) && (
         <Notice tone="wait">
           This request holds invisible or direction-changing characters. They are spelled out below.
         </Notice>
       )}
+      {hasMixedScripts([input, links]) && (
+        <Notice tone="wait">
+          A word in this request mixes scripts, and may pass for another. Its odd letters are spelled out
+          below.
+        </Notice>
+      )}
+      {links && <Links of={links} />}
       <Values of={input} label={flow === "payment" ? "Payment request" : "Arguments"} />
     </>
   );

@@ -2,6 +2,7 @@
 
 import type { ComponentChildren } from "preact";
 import { asEscapes } from "../../common/escapes.js";
+import { foreignLetters } from "../../lib/internal.js";
 
 /** What draws nothing, passes for a space, or reorders its neighbours. */
 const HIDDEN = String.raw`(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}]`;
@@ -24,29 +25,54 @@ const ANY_HIDDEN = new RegExp(`((?:${HIDDEN})+)`, "gv");
 const MAX_HIGHLIGHTS = 200;
 
 /** Looks at every string and every member's name in a JSON value. */
-export function hasMisleadingCharacters(value: unknown): boolean {
+function someText(value: unknown, holds: (text: string) => boolean): boolean {
   if (typeof value === "object" && value !== null) {
-    return Object.entries(value).some((member) => member.some(hasMisleadingCharacters));
+    return Object.entries(value).some((member) => member.some((part) => someText(part, holds)));
   }
-  if (typeof value !== "string") return false;
-  for (const [, run] of value.matchAll(MISLEADING)) if (run) return true;
-  return false;
+  return typeof value === "string" && holds(value);
 }
 
-/** Hidden characters become JSON escapes, so JSON text still reads back as the same value. */
-function revealed(text: string, pattern: RegExp): ComponentChildren[] {
-  const parts: ComponentChildren[] = [];
-  let shown = 0;
+export function hasMisleadingCharacters(value: unknown): boolean {
+  return someText(value, (text) => !hiddenRuns(text, MISLEADING).next().done);
+}
+
+export function hasMixedScripts(value: unknown): boolean {
+  return someText(value, (text) => foreignLetters(text).length > 0);
+}
+
+interface Run {
+  start: number;
+  end: number;
+  title: string;
+}
+
+function* hiddenRuns(text: string, pattern: RegExp): Generator<Run> {
   for (const { 1: run, index } of text.matchAll(pattern)) {
-    if (parts.length === 2 * MAX_HIGHLIGHTS) break;
-    if (!run) continue;
-    parts.push(text.slice(shown, index), <mark title="An invisible character">{asEscapes(run)}</mark>);
-    shown = index + run.length;
+    if (run) yield { start: index, end: index + run.length, title: "An invisible character" };
   }
-  return [
-    ...parts,
-    text.slice(shown).replace(pattern, (whole, run?: string) => (run ? asEscapes(run) : whole)),
-  ];
+}
+
+function foreignRuns(text: string): Run[] {
+  return foreignLetters(text).map(([start, end]) => ({ start, end, title: "A letter of another script" }));
+}
+
+/** Hidden characters and foreign letters become JSON escapes, so JSON text still reads back as the same value. */
+function revealed(text: string, pattern: RegExp): ComponentChildren[] {
+  const runs = [...hiddenRuns(text, pattern), ...foreignRuns(text)].sort((a, b) => a.start - b.start);
+  const parts: ComponentChildren[] = [];
+  let [plain, shown] = ["", 0];
+  for (const { start, end, title } of runs) {
+    const escapes = asEscapes(text.slice(Math.max(start, shown), end));
+    plain += text.slice(shown, start);
+    if (parts.length < 2 * MAX_HIGHLIGHTS) {
+      parts.push(plain, <mark title={title}>{escapes}</mark>);
+      plain = "";
+    } else {
+      plain += escapes;
+    }
+    shown = Math.max(shown, end);
+  }
+  return [...parts, plain + text.slice(shown)];
 }
 
 export function Text({ of }: { of: string }) {

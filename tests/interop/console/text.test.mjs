@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { ADMIN } from "../../../examples/console-demo/office.mjs";
+import { ADMIN, AGENTS } from "../../../examples/console-demo/office.mjs";
 import {
   ask,
   INVOICE,
@@ -71,6 +71,37 @@ test("a mail's short fields come first and never scroll, and its body is lines",
   assert.deepEqual(await card.locator(".scrolls").allTextContents(), [body, body]);
   await shows(card, "Text, 181 lines");
   assert.deepEqual(await exactArguments(card), input);
+});
+
+test("a letter of another script is spelled out, in the list too, and ordinary text is not", async () => {
+  const input = { ...INVOICE, to: "p\u0430y@example.com", note: "😀 g\u03bf\u200bogle" };
+  const card = await cardFor(input);
+  await shows(card, "A word in this request mixes scripts");
+  assert.deepEqual(await shownArguments(card), input);
+  const marks = await card.locator("figure mark").allInnerTexts();
+  assert.deepEqual(marks, ["\\u03bf", "\\u200b", "\\u0430"]);
+  await shows(rowsOf(page), "p\\u0430y@example.com");
+  assert.deepEqual(await exactArguments(card), input);
+
+  const note = "新しいiPhoneのβ版, 삼성Galaxy를, 请把PDF文件发给我, счёт IT-отдела";
+  const ordinary = await cardFor({ ...INVOICE, note });
+  await shows(ordinary, note);
+  assert.equal(await ordinary.locator("mark").or(ordinary.getByText("mixes scripts")).count(), 0);
+});
+
+test("a path that passes through a link shows where it leads", async () => {
+  const { proxy } = gate.clientOf(AGENTS);
+  const { session } = await proxy.openSession({ label: "links" });
+  const body = JSON.stringify({
+    agentName: "invoice-bot",
+    skillRef: "pay-invoice@1",
+    input: { ...INVOICE, file: "/srv/app/notes.txt" },
+    links: { "/srv/app/notes.txt": `../${MARKUP}` },
+  });
+  const headers = { authorization: `Bearer ${gate.keys[AGENTS]}`, "content-type": "application/json" };
+  const url = `${gate.url}/api/proxy/sessions/${session.id}/check`;
+  const card = await openRequest(page, await (await fetch(url, { method: "POST", headers, body })).json());
+  await shows(card, `"/srv/app/notes.txt" is a link to ${JSON.stringify(`../${MARKUP}`)}`);
 });
 
 test("invisible and direction-changing characters are spelled out", async () => {
