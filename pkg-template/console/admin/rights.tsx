@@ -20,6 +20,13 @@ function toggled(rights: Rights, name: keyof typeof RIGHTS): Rights {
   return isPersonsRight && next[name] ? { ...next, caller: false } : next;
 }
 
+/** Naming the first agent ticks that box. */
+const withAgents = (rights: Rights, agents: string): Rights => ({
+  ...rights,
+  agents,
+  caller: rights.caller || rights.agents === "",
+});
+
 /** Only what differs from `before`, so that saving cannot undo what another administrator did meanwhile. */
 export function changesFrom(before: Rights, after: Rights): UserChanges {
   const changes: UserChanges = {};
@@ -64,7 +71,7 @@ export function RightsFields({ of, onChange }: { of: Rights; onChange(rights: Ri
         <textarea
           rows={2}
           value={of.agents}
-          onInput={(event) => onChange({ ...of, agents: event.currentTarget.value })}
+          onInput={(event) => onChange(withAgents(of, event.currentTarget.value))}
         />
       </label>
     </>

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { createClient } from "governed-tools";
-import { ADMIN, APPROVER, AUDITOR, dayOfWork } from "../../../examples/console-demo/office.mjs";
+import { ADMIN, AGENTS, APPROVER, AUDITOR, dayOfWork } from "../../../examples/console-demo/office.mjs";
 import { ask, inspect, openConsole, openRequest, press, shows, signIn, startGate } from "./harness.mjs";
 
 const NEW = "new@example.com";
@@ -30,9 +30,15 @@ test("an administrator adds a user, changes their rights and keys, and removes t
   await press(form, "Add user");
   await shows(form.getByRole("alert"), "an auditor only reads");
   await form.getByRole("checkbox", { name: "Auditor" }).uncheck();
+  await form.getByLabel("Limit to these agents").fill("invoice-bot");
+  await press(form, "Add user");
+  await shows(form.getByRole("alert"), "a key that an agent holds never votes");
+  await form.getByLabel("Limit to these agents").fill("");
+  await form.getByRole("checkbox", { name: "Caller" }).uncheck();
   await press(form, "Add user");
   const firstKey = await takeKey();
-  assert.deepEqual(await whoIs(firstKey), { email: NEW, admin: false, approver: true, agents: null });
+  const rights = { email: NEW, admin: false, approver: true, caller: false, agents: null };
+  assert.partialDeepStrictEqual(await whoIs(firstKey), rights);
   const theirs = await openConsole(t, gate);
   await signIn(theirs, firstKey);
   await shows(theirs, "Nothing is waiting");
@@ -57,6 +63,25 @@ test("an administrator adds a user, changes their rights and keys, and removes t
   await press(user, "Confirm");
   await user.waitFor({ state: "detached" });
   await assert.rejects(whoIs(secondKey), { status: 401 });
+});
+
+test("an approver acts as no agent until the box for that is ticked again", async () => {
+  const email = "both@example.com";
+  const form = page.getByRole("form", { name: "Add a user" });
+  await form.getByLabel("Email").fill(email);
+  await form.getByRole("checkbox", { name: "Approver" }).check();
+  assert.equal(await form.getByRole("checkbox", { name: "Caller" }).isChecked(), false);
+  await form.getByRole("checkbox", { name: "Caller" }).check();
+  await press(form, "Add user");
+  assert.partialDeepStrictEqual(await whoIs(await takeKey()), { approver: true, caller: true });
+  await shows(page.locator("summary", { hasText: APPROVER }), "as no agent");
+});
+
+test("an agent's key is offered no rules, and is told that there may be some", async (t) => {
+  const theirs = await openConsole(t, gate, { as: AGENTS, at: "#/policy?view=rules" });
+  await shows(theirs, "Rules, which your key cannot read, may allow less.");
+  const tabs = theirs.getByRole("navigation", { name: "Part of the policy" }).getByRole("link");
+  assert.deepEqual(await tabs.allInnerTexts(), ["Roles", "Skills"]);
 });
 
 test("the last administrator cannot be removed, and is told why", async () => {

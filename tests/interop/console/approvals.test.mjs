@@ -218,6 +218,7 @@ test("a withdrawn request stops the waiting tool, and its session says so", asyn
 
 test("whoever cannot decide is told why in plain words, and who can", async (t) => {
   const agentsPage = await openConsole(t, gate, { as: AGENTS });
+  await admin.users.update(APPROVER, { caller: true });
   const own = await ask(gate, { as: APPROVER });
   for (const [tab, request, why, who] of [
     [
@@ -299,17 +300,26 @@ test("an approved payment runs through KeeperHub once, and one over its budget s
   assert.equal(keeperHub.executions.length, 1);
 });
 
-test("an x402 payment shows its wallet, label and status beside the amount", async () => {
-  const unlisted = `0x${"3".repeat(40)}`;
-  for (const [wallet, ...texts] of [
-    [unlisted, "Not listed"],
-    [DENIED_ADDRESS, "Reported as fraud", "Listed as denied", "https://data.example.com/v1/company-report"],
-  ]) {
-    const card = await openRequest(page, await payer.submit(dataPurchase("20", { wallet })));
-    for (const text of [wallet, ...texts]) await shows(card.locator(".payee"), text);
-  }
-  await shows(rowsOf(page), "to a denied recipient: Reported as fraud");
+test("an x402 payment shows its wallet and that it is not listed, beside the amount", async () => {
+  const wallet = `0x${"3".repeat(40)}`;
+  const card = await openRequest(page, await payer.submit(dataPurchase("20", { wallet })));
+  for (const text of [wallet, "Not listed", "https://data.example.com/v1/company-report"])
+    await shows(card.locator(".payee"), text);
   await inspect(page, "payment-request");
+});
+
+test("a payment whose wallet has been denied while it waited says so", async (t) => {
+  let asked;
+  async function history(earlier, clock) {
+    clock.now = Date.now();
+    await earlier.reload({ ...office, payments: { ...office.payments, recipients: [] } });
+    asked = await earlier.paymentClient().submit(dataPurchase("20", { wallet: DENIED_ADDRESS }));
+  }
+  const tab = await openConsole(t, await startGate(t, { history }), { as: APPROVER });
+  const card = await openRequest(tab, asked);
+  for (const text of [DENIED_ADDRESS, "Reported as fraud", "Listed as denied"])
+    await shows(card.locator(".payee"), text);
+  await shows(rowsOf(tab), "to a denied recipient: Reported as fraud");
 });
 
 test("the keyboard alone opens and approves a request, and Enter in the reason decides nothing", async (t) => {

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { applyPolicy } from "governed-tools";
-import { ADMIN, AGENTS, AUDITOR, office } from "../../../examples/console-demo/office.mjs";
+import { ADMIN, APPROVER, AUDITOR, office } from "../../../examples/console-demo/office.mjs";
 import { inspect, openConsole, press, shows, signIn, startGate } from "./harness.mjs";
 
 const named = (length, name, value) =>
@@ -159,9 +159,9 @@ test("an open page follows a change of the policy", async () => {
   await shows(rowsOf("Roles"), "night-shift");
 });
 
-test("a user with no rights reads roles, skills and rules, without their counts", async () => {
+test("an approver reads roles, skills and rules, without their counts", async () => {
   await press(page, "Sign out");
-  await signIn(page, gate.keys[AGENTS]);
+  await signIn(page, gate.keys[APPROVER]);
   await follow("Policy");
   await follow("Rules");
   await shows(rowsOf("Rules").first(), "Under review.");
