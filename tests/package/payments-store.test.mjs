@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createGate, openGate } from "governed-tools";
+import { sbo3lKeeperHubTool } from "governed-tools/sbo3l";
 import { openDatabase, storedIn } from "../support/databases.mjs";
 import { cappedPolicy, keeperHubFor, payment } from "../support/payments.mjs";
 
@@ -16,6 +17,15 @@ test("keeperhub is refused on a gate that names no store, also by a reload", asy
   await assert.rejects(gate.reload({ payments, keeperhub }), needsStore);
   assert.equal((await gate.paymentClient().submit(payment())).decision, "allow");
   assert.equal(hub.executions.length, 0);
+});
+
+test("so is the payment tool's own keeperhub, in front of such a gate", async (t) => {
+  const { hub, keeperhub } = await keeperHubFor(t);
+  const toolOn = (gate) =>
+    sbo3lKeeperHubTool({ client: gate.paymentClient(), publicKey: gate.receiptPublicKey, keeperhub });
+  assert.throws(() => toolOn(createGate({ payments })), { ...needsStore, path: ["client"] });
+  await toolOn(createGate({ payments, store: "memory" })).func(JSON.stringify(payment()));
+  assert.equal(hub.executions.length, 1);
 });
 
 test('a gate with store: "memory" pays, and needs no signing key', async (t) => {

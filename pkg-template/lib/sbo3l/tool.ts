@@ -1,5 +1,6 @@
 import { GovernedToolsError } from "../errors.js";
 import { findSignal } from "../find-signal.js";
+import { HANDLE, type SBO3LClient } from "./client.js";
 import { core } from "../wasm.js";
 import type { KeeperHubWebhook } from "./keeperhub.js";
 import type { Decision } from "./types.js";
@@ -69,6 +70,7 @@ export function sbo3lKeeperHubTool(options: SBO3LKeeperHubToolOptions): SBO3LKee
   const handle = new (core().PaymentToolHandle)(
     options,
     workflowIdFromEnvironment() || DEFAULT_KH_WORKFLOW_ID,
+    (options?.client as SBO3LClient | undefined)?.[HANDLE]?.gateForgetsByDefault() ?? false,
   );
   const { client, idempotencyKey: keyFor } = options;
   const submitter = {

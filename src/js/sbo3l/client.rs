@@ -72,6 +72,11 @@ impl PaymentClientHandle {
         Self::with_auth(Rc::new(transport), Auth::read(options.get("auth")?.unwrap_or_default())?, &options)
     }
 
+    #[wasm_bindgen(js_name = gateForgetsByDefault)]
+    pub fn gate_forgets_by_default(&self) -> bool {
+        self.gate_forgets_by_default
+    }
+
     /// Resolves to the answer and a gate's approval id.
     pub fn submit(&self, request: JsValue, options: JsValue) -> Promise {
         let shared = self.shared.clone();

@@ -9,6 +9,7 @@ use super::documents::json_text;
 use super::keeperhub::{WebhookTransport, with_causes};
 use super::key_option;
 use crate::error::{Error, ErrorKind, Result};
+use crate::gate::STORE_ADVICE;
 use crate::host::LocalFuture;
 use crate::js::errors::property;
 use crate::js::executor::{awaited, promise};
@@ -91,7 +92,11 @@ pub struct PaymentToolHandle(Rc<PaymentTool>);
 #[wasm_bindgen]
 impl PaymentToolHandle {
     #[wasm_bindgen(constructor)]
-    pub fn new(options: &JsValue, default_workflow_id: String) -> Result<Self> {
+    pub fn new(
+        options: &JsValue,
+        default_workflow_id: String,
+        gate_forgets_by_default: bool,
+    ) -> Result<Self> {
         let options = Options::new(options)?;
         options.only(&[
             "client",
@@ -115,6 +120,9 @@ impl PaymentToolHandle {
             return Err(
                 options.refuse("publicKey", "is required with keeperhub, to verify a receipt before paying")
             );
+        }
+        if executor.is_some() && gate_forgets_by_default {
+            return Err(options.refuse("client", &format!("its gate names no store, and {STORE_ADVICE}")));
         }
         let workflow_id =
             options.text("workflowId")?.filter(|id| !id.is_empty()).unwrap_or(default_workflow_id);
