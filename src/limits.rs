@@ -58,7 +58,7 @@ pub const FREEZE_REASON_BYTES: usize = 4_096;
 pub const EXPRESSION_CHARS: usize = 4_096;
 pub const EXPRESSION_DEPTH: usize = 64;
 /// The work of all the rules on one call.
-pub const EXPRESSION_STEPS: usize = 1 << 24;
+pub const CHECK_STEPS: usize = 1 << 24;
 pub const POLICY_RULES: usize = 10_000;
 /// The fullest of a rule's totals that a read lists. All of its totals are enforced.
 pub const TOTALS_SHOWN_OF_A_RULE: usize = 100;

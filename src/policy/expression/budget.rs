@@ -6,7 +6,7 @@
 use std::cell::Cell;
 
 use super::fault::Problem;
-use crate::limits::EXPRESSION_STEPS as CHECK_STEPS;
+use crate::limits::CHECK_STEPS;
 
 /// The steps that a check has left. All of its expressions draw on them.
 pub struct Steps(Cell<usize>);
