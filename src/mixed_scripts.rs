@@ -117,7 +117,7 @@ mod tests {
     use super::*;
 
     fn marked(text: &str) -> Vec<&str> {
-        foreign_letters(text).into_iter().map(|span| &text[span]).collect()
+        foreign_letters(text).into_iter().map(|span| text.get(span).unwrap()).collect()
     }
 
     #[test]

@@ -10,7 +10,6 @@ use super::shares::RateLimit;
 use super::users::{GateUser, Users, shortfall};
 use crate::crypto::{PublicKey, SecretKey};
 use crate::error::{Error, ErrorCode, Result};
-use crate::host::Host;
 use crate::json::{CanonicalJson, Document, Hazard, Invalid, Json, Nulls, Path, Value};
 use crate::keeperhub::KeeperHubOptions;
 use crate::limits::{BUNDLE_DEPTH, MEMORY_CHAIN_BYTES};
@@ -109,12 +108,7 @@ pub fn signing_key(pem: &str) -> Result<SecretKey, Invalid> {
 }
 
 impl Config {
-    pub fn read(
-        host: &dyn Host,
-        value: Value,
-        is_durable: bool,
-        courier: Option<Courier>,
-    ) -> Result<(Self, Secrets)> {
+    pub fn read(value: Value, is_durable: bool, courier: Option<Courier>) -> Result<(Self, Secrets)> {
         if let Some((hazard, path)) = value.first_hazard(Hazard::UNHASHABLE) {
             return Err(invalid_option(Invalid::at(path, format!("holds {hazard}"))));
         }
@@ -135,7 +129,7 @@ impl Config {
             targets: std::mem::take(&mut options.notify),
             public_url: options.public_url.take(),
         };
-        let subscriptions = notify.subscriptions(host, courier).map_err(invalid_option)?;
+        let subscriptions = notify.subscriptions(courier).map_err(invalid_option)?;
         Self::assemble(options, policy, payments, subscriptions, is_durable).map_err(invalid_option)
     }
 

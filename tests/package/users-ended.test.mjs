@@ -169,6 +169,18 @@ describe("a vote", () => {
     });
   }
 
+  test("that is tied to no key falls with any key of its voter that is revoked later", async () => {
+    const { as, admin, check } = await office();
+    const revokeAKey = async () => admin.users.revokeKey(FIRST, (await admin.users.issueKey(FIRST)).keyId);
+    const approve = async () =>
+      as("first").approvals.decide((await check("pay@1", INPUT)).approvalId, "approved");
+    await approve();
+    await revokeAKey();
+    assert.equal((await check("pay@1", INPUT)).code, "approval_required");
+    await approve();
+    assert.equal((await check("pay@1", INPUT)).allowed, true);
+  });
+
   test("keeps its reason, and its session can be erased and replayed", async (t) => {
     const { db, open } = sharedStore(t);
     const gate = open();

@@ -91,11 +91,7 @@ impl NotifyTarget {
 }
 
 impl NotifyOptions {
-    pub fn subscriptions(
-        &self,
-        _: &dyn Host,
-        courier: Option<Courier>,
-    ) -> Result<Vec<Rc<Subscription>>, Invalid> {
+    pub fn subscriptions(&self, courier: Option<Courier>) -> Result<Vec<Rc<Subscription>>, Invalid> {
         if let Some(url) = &self.public_url {
             let is_public = Address::read("publicUrl", url)?.authorization.is_none();
             Invalid::unless(is_public, "publicUrl", "must have no user name or password")?;

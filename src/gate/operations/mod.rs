@@ -101,7 +101,7 @@ pub struct Gate {
 impl Gate {
     /// Checks the options and touches no store. `open` comes next.
     pub fn new(host: Rc<dyn Host>, options: Value, parts: GateParts) -> Result<Rc<Self>> {
-        let (config, secrets) = Config::read(&*host, options, parts.store.is_some(), parts.courier.clone())?;
+        let (config, secrets) = Config::read(options, parts.store.is_some(), parts.courier.clone())?;
         let executor = executor_for(&host, &secrets, parts.keeperhub)?;
         let GateParts { store, is_memory_named, clock, redact, .. } = parts;
         let privacy = Privacy { redact, denied_input: config.denied_input.into() };

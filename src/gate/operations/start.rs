@@ -68,7 +68,7 @@ impl Gate {
         courier: Option<Courier>,
     ) -> Result<LocalFuture<'static, Result<()>>> {
         self.require_open()?;
-        let (config, secrets) = Config::read(&*self.host, options, false, courier)?;
+        let (config, secrets) = Config::read(options, false, courier)?;
         let (config, executor) = (Rc::new(config), executor_for(&self.host, &secrets, dial)?);
         let key = secrets.signing_key.map(Rc::new);
         key.iter().for_each(|key| self.journal.keys.offer(key.clone()));

@@ -115,8 +115,11 @@ impl Gate {
         let directory = Directory { configured: &config.users, tx };
         for vote in approval.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved) {
             let changed = tx.state.user(&vote.email)?;
-            let has_lost_key =
-                vote.key_sha256.as_ref().map_or(Ok(false), |key| directory.has_lost_key(&vote.email, key))?;
+            let has_lost_key = match &vote.key_sha256 {
+                Some(key) => directory.has_lost_key(&vote.email, key)?,
+                // Some stored votes do not say which key cast them, so it may have been any of the voter's.
+                None => changed.as_ref().is_some_and(|user| user.last_revoked_seq > Some(vote.seq)),
+            };
             let counts = has_ended
                 || (!has_lost_key
                     && still_counts(vote, &config.users, roster.as_deref(), changed.as_deref()));

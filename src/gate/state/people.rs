@@ -32,6 +32,9 @@ pub struct UserRow {
     /// Of the event that last created or removed the user, or 0. The email may have been another person's
     /// before, so no earlier vote counts, and nor does a key from a config.
     pub since_seq: u64,
+    /// Of the event that last revoked one of the user's keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_revoked_seq: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -190,7 +193,8 @@ impl State {
     pub(super) fn revoke_key(&self, header: &Header, revoked: &KeyChanged) -> Result<()> {
         self.set_key_owner(&revoked.key_sha256, None);
         self.change_user(header, &revoked.email, &|user| {
-            user.keys.retain(|key| key.sha256 != revoked.key_sha256)
+            user.keys.retain(|key| key.sha256 != revoked.key_sha256);
+            user.last_revoked_seq = Some(header.seq);
         })
     }
 
