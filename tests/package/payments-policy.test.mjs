@@ -42,6 +42,7 @@ describe("a denied provider", () => {
       `${API}//casino;v=1`,
       `${API}/search/../casino`,
       `${API}/search/..%2Fcasino`,
+      `${API}/CASINO/..%2Fsearch`,
       "http://API.example.com.:80/casino",
       "https://me@api.example.com:443/casino",
     ]) {
@@ -148,6 +149,7 @@ describe("a control that could never act", () => {
       /set it to null/,
     ],
     [{ providers: [{ ...api, url: "casino.example" }] }, ["providers", 0, "url"], /whole URL/],
+    [{ providers: [{ ...api, url: "casino.example:8443" }] }, ["providers", 0, "url"], /whole URL/],
     [{ providers: [{ ...api, url: "https://*.example.com" }] }, ["providers", 0, "url"], /list each host/],
     [recipient({ address: WALLET.slice(0, -1) }), ["recipients", 0, "address"], /40 hex digits/],
     [recipient({ chain: "eip155:8453" }), ["recipients", 0, "chain"], /such as "base"/],

@@ -39,8 +39,9 @@ fn check_provider_url(provider: &Provider) -> Checked {
         Ok(url) if url.host_str().is_some_and(|host| host.contains('*')) || url.path().ends_with("/*") => {
             Err("has a *, which matches nothing; list each host, and a URL covers the paths below it".into())
         }
-        Ok(_) => Ok(()),
-        Err(_) => Err("must be a whole URL, such as \"https://api.example.com\"".into()),
+        // To a parser, "example.com:8443" is a scheme and a path.
+        Ok(url) if url.has_host() || !url.path().starts_with(|first: char| first.is_ascii_digit()) => Ok(()),
+        _ => Err("must be a whole URL, such as \"https://api.example.com\"".into()),
     }
 }
 

@@ -26,36 +26,43 @@ pub fn is_on_provider(url: &str, provider: &Provider) -> bool {
     let path = without_query(url);
     let climbs =
         |segment: &str| matches!(segment.to_ascii_lowercase().as_str(), ".." | "%2e." | ".%2e" | "%2e%2e");
-    is_below(path, &provider.url)
+    (is_below(path, &provider.url)
+        || Location::of(&provider.url).is_some_and(|base| is_below(path, &base.url)))
         && !path.split('/').any(climbs)
         && !path.bytes().any(|byte| byte == b'\\' || byte <= b' ')
 }
 
 /// Where a lenient server takes a URL to lead: whatever its scheme, case, escapes and path parameters.
 struct Location {
+    /// As `fetch` spells it.
+    url: String,
     host: String,
     /// Nothing for the scheme's default.
     port: Option<u16>,
     segments: Vec<String>,
+    /// The same, for a server to which an escaped `..` is a name like any other.
+    unresolved: Vec<String>,
 }
 
 impl Location {
     fn of(url: &str) -> Option<Self> {
         let url = Url::parse(url).ok()?;
         let path = percent_decode_str(url.path()).decode_utf8_lossy().to_lowercase();
+        let names = path.split(['/', '\\']).filter_map(|segment| segment.split(';').next());
+        let unresolved: Vec<String> =
+            names.filter(|name| !matches!(*name, "" | ".")).map(String::from).collect();
         let mut segments = Vec::new();
-        for segment in path.split(['/', '\\']) {
-            match segment.split(';').next().unwrap_or("") {
-                "" | "." => {}
-                ".." => _ = segments.pop(),
-                name => segments.push(name.into()),
-            }
+        for name in &unresolved {
+            if name == ".." { _ = segments.pop() } else { segments.push(name.clone()) }
         }
-        Some(Self { host: url.host_str()?.trim_end_matches('.').into(), port: url.port(), segments })
+        let (host, port) = (url.host_str()?.trim_end_matches('.').into(), url.port());
+        Some(Self { url: url.into(), host, port, segments, unresolved })
     }
 
-    fn contains(&self, other: &Self) -> bool {
-        self.host == other.host && self.port == other.port && other.segments.starts_with(&self.segments)
+    /// Whether `other` lies under this with its `..` resolved, and whether it does without.
+    fn contains(&self, other: &Self) -> [bool; 2] {
+        let is_same_server = self.host == other.host && self.port == other.port;
+        [&other.segments, &other.unresolved].map(|path| is_same_server && path.starts_with(&self.segments))
     }
 }
 
@@ -100,6 +107,12 @@ impl Providers {
         certain_nearest(&self.candidates(url)).map(|nearest| nearest.provider)
     }
 
+    /// Whether the URL may belong to a provider, but `longest_match` cannot say to which.
+    pub fn is_unclear(&self, url: &str) -> bool {
+        let candidates = self.candidates(url);
+        !candidates.is_empty() && certain_nearest(&candidates).is_none()
+    }
+
     /// Only a nearer provider that the URL certainly belongs to takes it out from under a denied one.
     pub fn is_denied(&self, url: &str) -> bool {
         if !self.has_denied {
@@ -111,12 +124,14 @@ impl Providers {
     }
 
     fn candidates(&self, url: &str) -> Vec<Candidate<'_>> {
-        let asked = Location::of(url);
+        let (asked, written) = (Location::of(url), without_query(url));
         let candidates = self.listed.iter().filter_map(|(provider, location)| {
-            let as_written = is_below(without_query(url), &provider.url);
-            let as_read = location.as_ref().zip(asked.as_ref()).is_some_and(|(base, url)| base.contains(url));
+            let as_written = is_below(written, &provider.url)
+                || location.as_ref().is_some_and(|base| is_below(written, &base.url));
+            let [as_read, as_unresolved] =
+                location.as_ref().zip(asked.as_ref()).map_or([false; 2], |(base, url)| base.contains(url));
             let depth = location.as_ref().map_or(0, |location| location.segments.len());
-            (as_written || as_read).then_some(Candidate {
+            (as_written || as_read || as_unresolved).then_some(Candidate {
                 provider,
                 depth,
                 is_certain: as_written && as_read,

@@ -1,5 +1,7 @@
 //! A payment policy, ready to decide: the agent gate, the rules in order, denied payees, the freeze, the budgets.
 
+use std::borrow::Cow;
+
 use super::amounts::Amount;
 use super::budgets::{Affordability, PolicyFault, affordability};
 use super::context::{Parties, context, members_named_in, sample};
@@ -70,6 +72,11 @@ fn broken(rule: &PaymentRule, problem: &str) -> String {
     format!("rule {} expression: {problem}", rule.id)
 }
 
+/// A caller that pays is an x402 client, whose URL is the one that it fetches and no mere claim.
+fn fetched_url(request: Value<'_>, payer: Payer) -> Option<Cow<'_, str>> {
+    request.at("destination.url").as_str().filter(|_| payer == Payer::Caller)
+}
+
 impl Rulebook {
     pub fn read(value: Value) -> Result<Self, Invalid> {
         let policy = PaymentPolicy::read(value)?;
@@ -117,19 +124,24 @@ impl Rulebook {
     pub fn is_halted(&self, request: Value, payer: Payer) -> bool {
         self.policy.emergency.freeze_all
             || self.admitted(&request.get("agent_id").text()).is_err()
-            || self.denied_payee(request, self.provider(request, payer)).is_some()
+            || self.denied_payee(request, payer, self.provider(request, payer)).is_some()
     }
 
-    /// A caller that pays is an x402 client, whose URL is the one that it fetches and no mere claim.
     fn provider(&self, request: Value, payer: Payer) -> Option<&Provider> {
-        match request.at("destination.url").as_str() {
-            Some(url) if payer == Payer::Caller => self.providers.longest_match(&url),
-            _ => self.providers.first_match(&request.get("provider_url").text()),
+        match fetched_url(request, payer) {
+            Some(url) => self.providers.longest_match(&url),
+            None => self.providers.first_match(&request.get("provider_url").text()),
         }
     }
 
-    /// The deny code, if the request's provider is denied, or any URL or address that it would pay.
-    fn denied_payee(&self, request: Value, provider: Option<&Provider>) -> Option<&'static str> {
+    /// The deny code, if the request's provider is denied or unclear, or any URL or address that it would
+    /// pay is denied.
+    fn denied_payee(
+        &self,
+        request: Value,
+        payer: Payer,
+        provider: Option<&Provider>,
+    ) -> Option<&'static str> {
         let payload = request.get("x402_payload");
         // With no URL to pay, the agent's claim is all that there is.
         let url = request.at("destination.url").as_str().or_else(|| request.get("provider_url").as_str());
@@ -138,6 +150,11 @@ impl Rulebook {
             || urls.any(|url| self.providers.is_denied(&url))
         {
             return Some("policy.deny_provider_denied");
+        } else if provider.is_none()
+            && fetched_url(request, payer).is_some_and(|url| self.providers.is_unclear(&url))
+        {
+            // Paid as nobody's, it would get round the rules and the budget of the provider that serves it.
+            return Some("policy.deny_provider_unclear");
         }
         let is_denied = self.is_denied_address(aprp::recipient(request), request.get("chain"))
             || self.is_denied_address(payload.get("recipient"), payload.get("chain"));
@@ -188,7 +205,7 @@ impl Rulebook {
 
         // A rule that denies keeps its own code. Nobody is asked about a payment that cannot be made.
         if ruling.decision != Decision::Deny
-            && let Some(code) = self.denied_payee(request, provider)
+            && let Some(code) = self.denied_payee(request, payer, provider)
         {
             return Ok(Ok(Ruling::of(Decision::Deny).denied(code)));
         }

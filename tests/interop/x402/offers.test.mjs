@@ -1,6 +1,7 @@
 // Which of a seller's offers is signed, and under which provider.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { governX402 } from "governed-tools/x402";
 import { demand, requirement, SELLER, startDemanding, USDC } from "./market.mjs";
 import { AGENT, OTHER, overHttp, shop } from "./shop.mjs";
 
@@ -32,6 +33,38 @@ for (const [way, clientOf] of [
     }
   });
 }
+
+test("another spelling of a provider's URL gets round neither its budget nor its rules", async () => {
+  const api = "https://api.example.com";
+  const seller = async ({ headers }) =>
+    headers.has("payment-signature") ? new Response("paid") : demand([requirement()]);
+  const site = { id: "site", url: api, status: "trusted" };
+  const search = { id: "search", url: `${api}/search`, status: "trusted" };
+  function buyerUnder(providers) {
+    const budgets = [{ agent_id: AGENT, scope: "per_provider", scope_key: "search", cap_usd: "0.05" }];
+    const rules = [{ id: "all", effect: "allow", when: "true" }];
+    const { gate, payer } = shop(api, { payments: { providers, budgets, rules } });
+    return governX402(seller, payer, { client: gate.paymentClient(), agentId: AGENT });
+  }
+  for (const providers of [[search], [site, search]]) {
+    const paidFetch = buyerUnder(providers);
+    const paths = ["Search", "%73earch", "/search", "search;a", "search/..%2Fx", "SEARCH/..%2Fx"];
+    const urls = [
+      "http://api.example.com/search",
+      `${api}./search`,
+      ...paths.map((path) => `${api}/${path}`),
+    ];
+    for (const url of urls)
+      await assert.rejects(paidFetch(url), { code: "policy.deny_provider_unclear" }, url);
+    for (const url of [`${api}/searching`, `${api}/search/A%2Fb`, "https://other.example/search"])
+      assert.equal(await (await paidFetch(url)).text(), "paid");
+  }
+  for (const url of ["https://API.example.com", `${api}:443`, `${api}/bücher`]) {
+    const paidFetch = buyerUnder([{ ...search, url }]);
+    await paidFetch(`${api}/bücher`);
+    await assert.rejects(paidFetch(`${api}/bücher`), { code: "policy.budget_exceeded" }, url);
+  }
+});
 
 test("a denied path or wallet is not paid under a rule that allows all", async (t) => {
   const url = await startDemanding(t, ({ url }) =>
