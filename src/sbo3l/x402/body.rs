@@ -26,7 +26,11 @@ pub struct BodyReader {
     body: Body,
     content: Sha256,
     layout: Sha256,
-    boundary: Option<Vec<u8>>,
+    /// Two hyphens and the boundary, which part a form's fields where they begin a line.
+    delimiter: Option<Vec<u8>>,
+    /// Replaces the body's type once a delimiter has been found.
+    form_type: Option<String>,
+    is_inside_line: bool,
     /// The end of what has come, which may be the start of a boundary.
     unread: Vec<u8>,
 }
@@ -34,25 +38,28 @@ pub struct BodyReader {
 impl BodyReader {
     pub fn new(content_type: &str) -> Self {
         let form = content_type.split_once("boundary=").filter(|(kind, boundary)| {
-            kind.starts_with("multipart/") && (1..=BOUNDARY_BYTES).contains(&boundary.len())
+            kind.starts_with("multipart/")
+                && (1..=BOUNDARY_BYTES).contains(&boundary.len())
+                && boundary.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         });
-        let content_type =
-            form.map_or(content_type.into(), |(kind, _)| format!("{kind}boundary={BOUNDARY_STAND_IN}"));
-        let boundary = form.map(|(_, boundary)| boundary.into());
-        Self { body: Body { content_type, ..Body::default() }, boundary, ..Self::default() }
+        Self {
+            body: Body { content_type: content_type.into(), ..Body::default() },
+            delimiter: form.map(|(_, boundary)| format!("--{boundary}").into()),
+            form_type: form.map(|(kind, _)| format!("{kind}boundary={BOUNDARY_STAND_IN}")),
+            ..Self::default()
+        }
     }
 
     pub fn read(&mut self, chunk: &[u8]) {
-        let Some(boundary) = self.boundary.clone() else { return self.take(chunk) };
+        let Some(delimiter) = self.delimiter.clone() else { return self.take(chunk) };
         let text = [&std::mem::take(&mut self.unread), chunk].concat();
         let mut rest = text.as_slice();
-        while let Some(at) = rest.windows(boundary.len()).position(|window| window == boundary) {
+        while let Some(at) = rest.windows(delimiter.len()).position(|window| window == delimiter) {
             self.take(rest.get(..at).unwrap_or_default());
-            self.layout.update(self.body.bytes.to_le_bytes());
-            self.take(BOUNDARY_STAND_IN.as_bytes());
-            rest = rest.get(at + boundary.len()..).unwrap_or_default();
+            self.take_delimiter(&delimiter);
+            rest = rest.get(at + delimiter.len()..).unwrap_or_default();
         }
-        let (plain, unread) = rest.split_at(rest.len().saturating_sub(boundary.len()));
+        let (plain, unread) = rest.split_at(rest.len().saturating_sub(delimiter.len()));
         self.take(plain);
         self.unread = unread.into();
     }
@@ -63,7 +70,20 @@ impl BodyReader {
         Body { sha256: hex(&self.content.finalize()), layout: hex(&self.layout.finalize()), ..self.body }
     }
 
+    /// Inside a line it is part of a field's value, which an approver must see and an approval must cover.
+    fn take_delimiter(&mut self, delimiter: &[u8]) {
+        if self.is_inside_line {
+            return self.take(delimiter);
+        } else if let Some(form_type) = self.form_type.take() {
+            self.body.content_type = form_type;
+        }
+        self.layout.update(self.body.bytes.to_le_bytes());
+        self.take(b"--");
+        self.take(BOUNDARY_STAND_IN.as_bytes());
+    }
+
     fn take(&mut self, bytes: &[u8]) {
+        self.is_inside_line = bytes.last().map_or(self.is_inside_line, |last| *last != b'\n');
         self.content.update(bytes);
         self.body.bytes += bytes.len() as u64;
         self.body.start.extend(bytes.iter().take(START_BYTES - self.body.start.len()));
@@ -91,6 +111,6 @@ mod tests {
 
     #[test]
     fn a_field_that_holds_the_fixed_word_is_no_boundary() {
-        assert_ne!(form("x1", "--|a--|b--BOUNDARY", 9), form("x1", "--|a--BOUNDARYb--|", 9));
+        assert_ne!(form("x1", "--|\n--|\n--BOUNDARY", 9), form("x1", "--|\n--BOUNDARY\n--|", 9));
     }
 }

@@ -55,6 +55,36 @@ test("an equal form finds its approval, although its boundary is new", async (t)
   assert.equal(signed.length, 1);
 });
 
+test("a boundary that the caller chooses hides no field, and picks no other", async (t) => {
+  const url = await costly(t);
+  const { gate, paidFetch, signed, vote } = shop(url);
+  const form = (boundary, to) =>
+    `--${boundary}\r\nContent-Disposition: form-data; name="to"\r\n\r\n${to}\r\n--${boundary}--\r\n`;
+  const send = (boundary, body) =>
+    paidFetch(url, post(body, { "content-type": `multipart/form-data; boundary=${boundary}` }));
+  const both = form("a", "our office") + form("b", "a stranger");
+  for (const [approved, other] of [
+    [
+      ["office", form("office", "our office")],
+      ["rival", form("rival", "our rival")],
+    ],
+    [
+      ["office", form("office", "our office--office")],
+      ["rival", form("rival", "our office--rival")],
+    ],
+    [
+      ['"a"', both],
+      ['"b"', both],
+    ],
+  ]) {
+    const { approvalId } = await refusalOf(send(...approved));
+    assert.match((await inputOf(gate, approvalId)).purchase.body, /our office/);
+    await vote(approvalId, "approved");
+    await assert.rejects(send(...other), { code: "approval_required" });
+  }
+  assert.deepEqual(signed, []);
+});
+
 test("a long body is cut for the approver, and covered to its end", async (t) => {
   const url = await costly(t);
   const { gate, paidFetch, vote } = shop(url);
