@@ -150,3 +150,15 @@ test("a commit is synced all the way to the disk, also on macOS and with better-
   createGate(storedIn(watched(db, (text, run) => (text.includes("compile_options") ? options : run()))));
   assert.deepEqual([setting(db, "fullfsync"), setting(db, "synchronous")], [1, 2]);
 });
+
+for (const mode of ["journal_mode = PERSIST", "journal_mode = DELETE; PRAGMA locking_mode = EXCLUSIVE"]) {
+  test(`an erase empties the journal that is kept under ${mode}`, async (t) => {
+    const path = scratchDatabasePath(t);
+    const db = openDatabase(path);
+    db.exec(`PRAGMA ${mode}`);
+    const desk = await office(storedIn(db));
+    await desk.admin.gate.erase(await closedSessionWithSecret(desk), "they asked");
+    for (const file of [path, `${path}-journal`]) assert.ok(!readFileSync(file).includes("Zelda"), file);
+    assert.equal(setting(db, "journal_size_limit"), -1);
+  });
+}

@@ -159,8 +159,14 @@ impl SqliteFile {
         if !self.checkpoint(sql, "TRUNCATE")? || !sql.begin(Pace::Yielding)? {
             return Ok(Scrub::Later);
         }
-        self.finish(sql, &mut || sql.run(DELETE_NOTE, &[&note]))?;
-        Ok(Scrub::Done)
+        // Without WAL, a journal that is kept between commits holds old rows too. This commit empties it.
+        let mut restore = None;
+        let finished = self.finish(sql, &mut || {
+            restore = Some(turn_off(sql, "journal_size_limit")?);
+            sql.run(DELETE_NOTE, &[&note])
+        });
+        restore.into_iter().for_each(|restore| restore());
+        finished.map(|()| Scrub::Done)
     }
 }
 
