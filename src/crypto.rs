@@ -87,6 +87,10 @@ impl PublicKey {
 
     /// For a key that a user gives, as SPKI PEM or 64 hex digits.
     pub fn parse(text: &str) -> Option<Self> {
+        // A bundle has a PEM inside it, and would vouch for itself.
+        if trimmed(text).starts_with('{') {
+            return None;
+        }
         Self::from_hex(trimmed(text)).or_else(|| Self::from_der(&pasted_pem_body(text, "PUBLIC KEY")?))
     }
 

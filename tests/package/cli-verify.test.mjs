@@ -77,7 +77,7 @@ test("a key that is missing, empty or no key never passes as unpinned", async (t
   for (const flags of [["--key"], ["--key", ""], ["--key="], ["--key", "--json"]]) {
     assert.match(exits(2, await run(["verify", "b.json", ...flags])).stderr, /--key/);
   }
-  for (const file of ["empty", "junk"]) {
+  for (const file of ["empty", "junk", "b.json"]) {
     assert.match(
       exits(1, await run(["verify", "b.json", "--key", file])).stdout,
       /the pinned key is empty, or/,
