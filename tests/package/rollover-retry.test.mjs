@@ -80,6 +80,21 @@ test("the command takes up the file that an interrupted run wrote, and no other"
   assert.equal((await whole()).at(-1).event_type, "audit.dropped");
 });
 
+test("a run that fails says to take up its new key only if the store has that key", async (t) => {
+  const { space, rollOverTo } = await interrupted(t, /^COMMIT/);
+  const withNewKey = (out) => space.run(["store", "rollover", "--out", out, "--new-key", "next.pem"]);
+  const { stderr } = exits(1, await withNewKey("b.json"));
+  assert.match(stderr, /did not change the signing key/);
+  assert.doesNotMatch(stderr, /as signingKeyFile/);
+  exits(0, await rollOverTo("a.json"));
+
+  const tooLongForItsPartialFile = "b".repeat(250);
+  assert.match(
+    exits(1, await withNewKey(tooLongForItsPartialFile)).stderr,
+    /Give next.pem as signingKeyFile/,
+  );
+});
+
 test("the command only finishes a rollover whose chain is archived, and says so", async (t) => {
   const { space, rollOverTo, whole } = await interrupted(t, /^DELETE FROM governed_events/);
   assert.match(exits(0, await rollOverTo("b.json")).stdout, /Nothing was written to b.json/);

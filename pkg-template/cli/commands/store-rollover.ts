@@ -52,6 +52,8 @@ async function archive(bundle: ReadableStream<Uint8Array>, file: string): Promis
 const hasUnfinishedRollover = ({ warningDetails }: Gate): boolean =>
   warningDetails.some(({ path, problem }) => path[0] === "store" && problem.includes("rollover"));
 
+const KEY_UNCHANGED = "This run did not change the signing key. First finish the rollover without --new-key.";
+
 const howToTakeUp = (keyFile: string): string =>
   `Give ${keyFile} as signingKeyFile or in ${Variable.SigningKey}, and reload each gate: until then it refuses calls.`;
 
@@ -65,6 +67,7 @@ export const command = defineCommand({
       throw new UsageError("--out and --new-key must be different files");
     }
     const { gate, close } = await visitGate(loadConfig(config), "roll the gate over in its own process");
+    const firstKey = gate.publicKeyPem;
     try {
       // An interrupted run may have written the file.
       if (!hasUnfinishedRollover(gate)) requireNewFile(out);
@@ -87,7 +90,9 @@ export const command = defineCommand({
       if (error instanceof Failure) throw error;
       if (codeOf(error) === "invalid_option") throw new Failure(Exit.Usage, `${keyFile}: ${describe(error)}`);
       const advice =
-        keyFile !== undefined && codeOf(error) === "rollover_unfinished" ? [howToTakeUp(keyFile)] : [];
+        keyFile !== undefined && codeOf(error) === "rollover_unfinished"
+          ? [gate.publicKeyPem === firstKey ? KEY_UNCHANGED : howToTakeUp(keyFile)]
+          : [];
       throw new Failure(Exit.Failed, describe(error), advice);
     } finally {
       await close();
