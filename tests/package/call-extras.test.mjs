@@ -24,7 +24,10 @@ for (const [way, clientOf] of Object.entries(CLIENTS)) {
     const run = mock.fn(answering([{ action: "accept" }], "done"));
     const tool = toolOf(clientOf(world), world.sessionId, run);
     await tool({}, { meta: '{"progressToken":1}' });
-    assert.deepEqual(eventsOf(world.gate, "proxy.check.allowed")[0].payload.meta, { progressToken: 1 });
+    const { auditEvents } = await world.runner.proxy.getSession(world.sessionId);
+    const allowed = auditEvents.find(({ event_type }) => event_type === "proxy.check.allowed");
+    assert.deepEqual(allowed.payload.meta, { progressToken: 1 });
+    assert.doesNotMatch(world.gate.exportBundle(), /progressToken/);
     assert.deepEqual(eventsOf(world.gate, "proxy.result.recorded")[0].payload.answers, [
       { action: "accept" },
     ]);

@@ -11,7 +11,7 @@ const payments = cappedPolicy("0.05");
 /** In the first, a gate without KeeperHub plays the stock daemon. */
 const PLACES = {
   "in the tool"(keeperhub, now) {
-    const gate = createGate({ payments, now });
+    const gate = createGate({ payments, now, store: "memory" });
     return {
       gate,
       tool: sbo3lKeeperHubTool({ client: gate.paymentClient(), keeperhub, publicKey: gate.receiptPublicKey }),
@@ -179,7 +179,7 @@ test("the tool does not post a receipt that a gate has executed, or one under an
   });
   assert.equal((await ask(executed, payment())).kh_execution_ref, `kh-${hub.executions[0].id}`);
   const stranger = sbo3lKeeperHubTool({
-    client: createGate({ payments }).paymentClient(),
+    client: createGate({ payments, store: "memory" }).paymentClient(),
     keeperhub,
     publicKey: gate.receiptPublicKey,
   });

@@ -22,7 +22,7 @@ const DIES = { drop: true, dies: true };
 
 const PLACES = {
   tool(keeperhub) {
-    const gate = createGate({ payments });
+    const gate = createGate({ payments, store: "memory" });
     const tool = sbo3lKeeperHubTool({
       client: gate.paymentClient(),
       keeperhub,
@@ -170,7 +170,7 @@ describe("the tool", () => {
   async function restartable(t) {
     const clock = movableClock(t);
     const { hub, keeperhub } = await keeperHubFor(t);
-    const gate = createGate({ payments });
+    const gate = createGate({ payments, store: "memory" });
     const restart = (changes) =>
       sbo3lKeeperHubTool({
         client: gate.paymentClient(),
@@ -208,7 +208,7 @@ describe("the tool", () => {
   test("pays a lost decision that it recovers late, since nothing was sent before", async (t) => {
     const clock = movableClock(t);
     const { hub, keeperhub } = await keeperHubFor(t);
-    const gate = createGate({ payments });
+    const gate = createGate({ payments, store: "memory" });
     const losses = [Object.assign(new Error("reset"), { code: "ECONNRESET" })];
     async function submit(request, options) {
       const answer = await gate.paymentClient().submit(request, options);

@@ -198,7 +198,7 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
   it("the payment tool learns that its caller has gone, and can be told to settle", async (t) => {
     const [held, stop] = [heldFetch({ isDelivered: true }), new AbortController()];
     const { hub, keeperhub } = await keeperHubFor(t);
-    const gate = createGate({ payments: cappedPolicy("5.00") });
+    const gate = createGate({ payments: cappedPolicy("5.00"), store: "memory" });
     t.after(() => gate.close());
     const tool = adapter.paymentTool({
       client: gate.paymentClient(),
