@@ -12,6 +12,12 @@ use crate::json::{CanonicalJson, Kind};
 const LINKS_IN_A_PATH: usize = 40;
 /// A gate gives up on a path once the places that it has looked up add up to this many bytes.
 const WALK_BYTES: usize = 256 << 10;
+/// The search for one call's links gives up once it has asked the disk about this many places.
+const SEARCH_PLACES: usize = 20_000;
+/// Or after this many steps. Each name is one, and so is each byte of a link's target, which may be all names.
+const SEARCH_STEPS: usize = 1 << 21;
+/// No walk looks the root up. It is listed as unreadable after a search that gave up, and no path can then be followed.
+const ROOT: &str = "/";
 
 /// What the disk has at a path whose folder holds no link.
 #[derive(Clone)]
@@ -74,12 +80,25 @@ impl Links {
         look_up: &mut dyn FnMut(&str) -> Entry,
     ) -> Self {
         let mut seen: BTreeMap<String, Entry> = BTreeMap::new();
-        for path in paths {
-            for reading in readings(path.as_ref()) {
-                walk(&reading, &mut |place| match seen.get(place) {
-                    Some(entry) => entry.clone(),
-                    None => seen.entry(place.into()).or_insert(look_up(place)).clone(),
-                });
+        let (mut steps, mut has_given_up) = (0, false);
+        for reading in paths.into_iter().flat_map(|path| readings(path.as_ref())) {
+            walk(&reading, &mut |place| {
+                let known = seen.get(place).cloned();
+                has_given_up = steps > SEARCH_STEPS || known.is_none() && seen.len() == SEARCH_PLACES;
+                if has_given_up {
+                    return Entry::Unreadable;
+                }
+                let entry =
+                    known.unwrap_or_else(|| seen.entry(place.into()).or_insert(look_up(place)).clone());
+                // A long place takes longer to find among the others.
+                steps += 1 + place.len() / 64;
+                if let Entry::Link(target) = &entry {
+                    steps += target.len();
+                }
+                entry
+            });
+            if has_given_up {
+                return Self([(ROOT.into(), None)].into());
             }
         }
         let links = seen.into_iter().filter_map(|(place, entry)| match entry {
@@ -93,6 +112,9 @@ impl Links {
     /// Follows an absolute path through these links, taking every other place for a plain one.
     pub fn follow(&self, path: &str) -> Followed {
         let mut work = path.len();
+        if self.0.get(ROOT) == Some(&None) {
+            return Followed { ends: Vec::new(), work };
+        }
         let mut look_up = |place: &str| {
             work += place.len();
             match self.0.get(place) {
