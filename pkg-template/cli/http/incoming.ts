@@ -3,6 +3,20 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { GateRequest } from "../../lib/internal.js";
 
+/** Resolves once the answer has left, or its connection has ended. */
+export function whenClosed({ socket }: IncomingMessage, response: ServerResponse): Promise<void> {
+  return new Promise((resolve) => {
+    const end = () => {
+      socket.off("close", end);
+      resolve();
+    };
+    if (socket.destroyed || response.closed) return resolve();
+    response.once("close", end);
+    // In older versions of Node, an answer that is queued behind another hears nothing of its connection's end.
+    if (!response.socket) socket.setMaxListeners(0).once("close", end);
+  });
+}
+
 export class NodeIncoming implements GateRequest {
   readonly method: string;
   readonly path: string;
@@ -45,25 +59,12 @@ export class NodeIncoming implements GateRequest {
   }
 
   whenGone(): Promise<void> {
-    const response = this.#response;
-    return new Promise((resolve) => {
-      const resolveIfUnanswered = () => void (response.writableEnded || resolve());
-      if (response.closed) resolveIfUnanswered();
-      else response.once("close", resolveIfUnanswered);
-    });
+    return new Promise(
+      (resolve) => void this.whenSent().then(() => this.#response.writableEnded || resolve()),
+    );
   }
 
   whenSent(): Promise<void> {
-    const [response, { socket }] = [this.#response, this.#request];
-    return new Promise((resolve) => {
-      const end = () => {
-        socket.off("close", end);
-        resolve();
-      };
-      if (socket.destroyed) return resolve();
-      response.once("close", end);
-      // An answer that is queued behind another on its connection hears nothing of that connection's end.
-      if (!response.socket) socket.setMaxListeners(0).once("close", end);
-    });
+    return whenClosed(this.#request, this.#response);
   }
 }

@@ -7,7 +7,7 @@ import { finished, pipeline } from "node:stream/promises";
 import { codeOf, describe } from "../failure.js";
 import { warn } from "../terminal.js";
 import { type Answer, type Handler, refusal } from "./handler.js";
-import { NodeIncoming } from "./incoming.js";
+import { NodeIncoming, whenClosed } from "./incoming.js";
 
 export interface Listener {
   address: AddressInfo;
@@ -89,9 +89,11 @@ export async function listen(handler: Handler, host: string, port: number): Prom
       const answer = url
         ? await handler(new NodeIncoming(request, response, url))
         : refusal(400, "malformed request");
-      await send(request, response, answer, closing);
+      const isQueued = !response.socket;
+      const sending = send(request, response, answer, closing);
+      await (isQueued ? Promise.race([sending, whenClosed(request, response)]) : sending);
       // The connections are cut once nothing is under way, so the answer must have left by then.
-      if (closing) await finished(response);
+      if (closing) await whenClosed(request, response);
     } catch (error) {
       reportFailure(request, response, error);
     } finally {
