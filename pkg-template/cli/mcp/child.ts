@@ -16,7 +16,11 @@ const IS_WINDOWS = process.platform === "win32";
 const INPUT_GRACE_MS = 2_000;
 /** From SIGTERM to SIGKILL. The official clients allow this process two seconds for the same step. */
 const SIGNAL_GRACE_MS = 1_000;
-const MAX_UNREAD_BYTES = 3 * MAX_MESSAGE_BYTES;
+/**
+ * Node counts a batch of writes as unread until the last of them has been read. So this holds a user's share of bodies
+ * at /mcp twice over.
+ */
+const MAX_UNREAD_BYTES = 8 * MAX_MESSAGE_BYTES;
 
 export interface Program {
   command: string[];

@@ -9,6 +9,7 @@ import { CANCELLED, Host, isModern, modernProfile } from "./host.js";
 import { type Load, Loads, loadOf, ONE_STREAM } from "./load.js";
 import type { Pool } from "./pool.js";
 import { Reply } from "./reply.js";
+import { type Delivery, TOO_MUCH_UNREAD, UnreadResults } from "./unread.js";
 import { KeyWatch, type Standing, type User, userActingAs } from "./users.js";
 import { Visit } from "./visit.js";
 import {
@@ -66,6 +67,7 @@ export class Endpoint {
   readonly #connections = new Map<string, Map<string, Host>>();
   readonly #replies = new Set<Reply>();
   readonly #loads = new Loads();
+  readonly #unread = new UnreadResults();
   readonly #keys = new KeyWatch();
   #isStopping = false;
 
@@ -110,6 +112,7 @@ export class Endpoint {
     const load = loadOf([read].flat());
     const excess = this.#loads.excess(visit.user.id, load);
     if (excess) return tooMany(excess, request?.id);
+    if (load.requests > 0 && this.#unread.isFull(visit.user.id)) return tooMany(TOO_MUCH_UNREAD, request?.id);
     if (!request) return this.#postLegacy(visit, read, load);
     const isOfModernHost = isModern(request) || incoming.header("mcp-protocol-version") === MODERN_VERSION;
     return isOfModernHost && request.method !== "initialize"
@@ -147,7 +150,7 @@ export class Endpoint {
   #reply(
     visit: Visit,
     { load, id = "null", headers }: { load: Load; id?: string | undefined; headers?: Answer["headers"] },
-    work: (reply: Reply) => Promise<[number, string?]>,
+    work: (reply: Reply, delivery: Delivery) => Promise<[number, string?]>,
   ): Promise<Answer> {
     const { incoming, user, admission } = visit;
     const reply = new Reply(incoming.whenGone?.(), visit, headers);
@@ -156,7 +159,9 @@ export class Endpoint {
     const unwatch = this.#keys.watch(incoming.header("authorization") ?? "", visit.standing, cut);
     const unload = this.#loads.add(user.id, load);
     this.#replies.add(reply);
-    const worked = work(reply).catch((error): [number, string] => [500, responseText(id, error)]);
+    const delivery = this.#unread.deliveryTo(user.id);
+    const worked = work(reply, delivery).catch((error): [number, string] => [500, responseText(id, error)]);
+    void Promise.all([worked, incoming.whenSent?.()]).then(delivery.end);
     visit.holdFor(worked);
     void worked.then(([status, text]) => {
       this.#replies.delete(reply);
@@ -187,12 +192,12 @@ export class Endpoint {
     const host = this.#newHost(user);
     // In this protocol, hanging up is the way to cancel.
     void incoming.whenGone?.().then(() => host.cancelAll(CANCELLED));
-    return this.#reply(visit, { load, id }, async (reply) => {
+    return this.#reply(visit, { load, id }, async (reply, delivery) => {
       const outcome = await host.receive(request, reply);
       if (!outcome) return [202];
       return [
         STATUS_OF_CODE.get(outcome instanceof RpcError && outcome.code) ?? 200,
-        responseText(id, outcome),
+        delivery.fit(id, responseText(id, outcome)),
       ];
     });
   }
@@ -209,8 +214,12 @@ export class Endpoint {
       request?.id,
     );
     if (!(host instanceof Host)) return host;
-    const work = async (reply: Reply): Promise<[number, string?]> => {
-      const all = await Promise.all([read].flat().map((message) => host.respond(message, reply)));
+    const work = async (reply: Reply, delivery: Delivery): Promise<[number, string?]> => {
+      const respond = async (message: Message) => {
+        const response = await host.respond(message, reply);
+        return response && message.kind === "request" ? delivery.fit(message.id, response) : response;
+      };
+      const all = await Promise.all([read].flat().map(respond));
       const answers = all.filter((answer) => answer !== undefined);
       if (answers.length > 0) return [200, Array.isArray(read) ? `[${answers.join(",")}]` : answers.join()];
       // A request that was cancelled gets no response, which only a stream can express.

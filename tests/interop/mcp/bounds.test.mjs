@@ -1,8 +1,11 @@
 // What one user may hold at /mcp, and what becomes of it when they leave or lose their key.
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { connect } from "node:net";
 import { test } from "node:test";
-import { KEYS } from "../../support/command.mjs";
-import { mapped, odd, responseIn, serveGateway } from "./gateway-harness.mjs";
+import { node } from "../../../scripts/tools.mjs";
+import { exits, gateWorkspace, KEYS } from "../../support/command.mjs";
+import { mapped, odd, POLICY, responseIn, serveGateway } from "./gateway-harness.mjs";
 import { noted, until } from "./harness.mjs";
 import { saying, serveScript, textOf } from "./scripted-server.mjs";
 
@@ -24,7 +27,19 @@ async function olderHost(gateway, key = KEYS.agent) {
     });
   const opened = await send({ jsonrpc: "2.0", id: 0, method: "initialize", params: {} });
   headers["mcp-session-id"] = opened.headers.get("mcp-session-id");
-  return send;
+  return Object.assign(send, { session: headers["mcp-session-id"] });
+}
+
+/** A POST as it goes over a socket. */
+function rawPost(message, session) {
+  const body = JSON.stringify(message);
+  const headers = [
+    `authorization: Bearer ${KEYS.agent}`,
+    `mcp-session-id: ${session}`,
+    "content-type: application/json",
+    `content-length: ${body.length}`,
+  ];
+  return `POST /mcp HTTP/1.1\r\nhost: gate\r\n${headers.join("\r\n")}\r\n\r\n${body}`;
 }
 
 function assertTooMany(answer) {
@@ -105,6 +120,55 @@ it("the bodies of a user's open calls count against their share, between rounds 
   const answer = { name: "work", requestState: waiting[0], inputResponses: { sure: { action: "accept" } } };
   assert.equal(await textOf(gateway.post("tools/call", answer)), "done");
   assert.equal((await large()).status, 200);
+});
+
+it("a user's unread results are bounded, and their room comes back when the host hangs up", async (t) => {
+  const rateLimit = { bytesPerMinute: 2 ** 40 };
+  const gateway = await serveGateway(t, { servers: { odd: odd() } }, { rateLimit });
+  const send = await olderHost(gateway);
+  const params = { name: "large", arguments: { bytes: 10_000_000 } };
+  const batch = Array.from({ length: 29 }, (_, id) => ({ ...hang(id), params }));
+  const socket = connect(new URL(gateway.url).port, "127.0.0.1").pause();
+  t.after(() => socket.destroy());
+  socket.write(rawPost(batch, send.session));
+  const succeeded = async () => (await gateway.calls()).filter(({ outcome }) => outcome === "succeeded");
+  await until(async () => (await succeeded()).length === batch.length);
+  assertTooMany(await send(ping));
+  const cancel = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: 0 } };
+  assert.equal((await send(cancel)).status, 202);
+  assert.equal((await textOf(gateway.post("tools/call", params, { key: KEYS.admin }))).length, 10_000_000);
+  await once(socket.destroy(), "close");
+  await until(async () => (await send(ping)).status === 200);
+
+  const responses = await responseIn(send(batch));
+  const dropped = responses.filter(({ error }) => error);
+  assert.equal(dropped.length, 2);
+  assert.match(dropped[0].error.message, /was carried out, but its result was dropped/);
+  await until(async () => (await send(ping)).status === 200);
+});
+
+// Node 24 tells an answer that waits behind another when their connection ends, and Node 20 does not.
+it("pipelined streams end with their connection, and hold up no shutdown", async (t) => {
+  const space = gateWorkspace(t, { policy: POLICY, mcp: { agent: "bot", servers: { odd: odd() } } });
+  const gateway = await space.serve(["--memory"], { node: node(20) });
+  const send = await olderHost(gateway);
+  const head = `GET /mcp HTTP/1.1\r\nhost: gate\r\nauthorization: Bearer ${KEYS.agent}`;
+  const socket = connect(new URL(gateway.url).port, "127.0.0.1");
+  socket.write(`${head}\r\nmcp-session-id: ${send.session}\r\n\r\n`.repeat(200));
+  await once(socket, "data");
+  assertTooMany(await send());
+  socket.destroy();
+  const streams = [await until(() => send().then((answer) => answer.ok && answer))];
+  while (streams.length < 200) streams.push(await send());
+  assert.ok(streams.every(({ ok }) => ok));
+  exits(0, await gateway.stop());
+});
+
+it("large calls that come at once all reach a server that is reading", async (t) => {
+  const gateway = await serveGateway(t, { servers: { odd: odd() } });
+  const call = { name: "large", arguments: { bytes: 7, padding: "x".repeat(900_000) } };
+  const texts = await Promise.all(Array.from({ length: 60 }, () => textOf(gateway.post("tools/call", call))));
+  assert.deepEqual(new Set(texts), new Set(['"id":0,']));
 });
 
 it("the rate limit covers /mcp, and an allowed call keeps its record", async (t) => {
