@@ -73,6 +73,13 @@ function poolsFor(parameters: Parameters, host: string): pg.Pool[] {
 const isBesideTls = (error: unknown): boolean =>
   error instanceof pg.DatabaseError || error instanceof AggregateError || "syscall" in Object(error);
 
+function adviceOn(error: unknown, parameters: Parameters, host: string): string[] {
+  // The driver has only these words for a missing password.
+  if (describe(error).includes("client password must be"))
+    return ["The server asks for a password. Put it in PGPASSWORD, or in GOVERNED_TOOLS_DATABASE_URL."];
+  return isVerifiedByDefault(parameters, host) && !isBesideTls(error) ? WAYS_PAST_THE_DEFAULT : [];
+}
+
 /** What the URL leaves out comes from libpq's variables, such as PGPASSWORD. */
 export async function openPostgres(url: PostgresUrl): Promise<Database<PostgresStore>> {
   const parameters = withVariables(url.parameters, (problem) => new Failure(Exit.Usage, problem));
@@ -92,7 +99,7 @@ export async function openPostgres(url: PostgresUrl): Promise<Database<PostgresS
     (await pool.connect()).release();
   } catch (error) {
     await close();
-    const advice = isVerifiedByDefault(parameters, host) && !isBesideTls(error) ? WAYS_PAST_THE_DEFAULT : [];
+    const advice = adviceOn(error, parameters, host);
     throw new Failure(Exit.Failed, `cannot connect to ${url.name}: ${describe(error)}`, advice);
   }
 

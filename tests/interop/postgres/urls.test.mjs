@@ -79,6 +79,13 @@ test("on another machine the server must prove its name, unless the URL says oth
   assert.doesNotMatch(await said(mistyped), /sslmode=disable/);
 });
 
+test("a missing password is named, and is no reason to weaken TLS", async () => {
+  const url = urlOf(secure.with({ password: "" }), `sslrootcert=${ours.file}`, { host: ELSEWHERE });
+  const problem = await said(url);
+  assert.match(problem, /PGPASSWORD/);
+  assert.doesNotMatch(problem, /sslmode=disable/);
+});
+
 function message(type, ...parts) {
   const whole = Buffer.concat([Buffer.from(`${type}\0\0\0\0`), ...parts.map((part) => Buffer.from(part))]);
   whole.writeUInt32BE(whole.length - 1, 1);
