@@ -17,8 +17,8 @@ const policy = {
   ],
 };
 
-async function open() {
-  const gate = createGate({ policy, users: [{ email: "lead", approver: true }] });
+async function open(changes) {
+  const gate = createGate({ policy: { ...policy, ...changes }, users: [{ email: "lead", approver: true }] });
   const { session } = await gate.client().proxy.openSession({ label: "work" });
   const patch = governedTool(gate.client(), session.id, "bot", "patch@1", () => "moved");
   return { gate, patch, move: (path, moveTo) => patch({ type: "update_file", path, diff: "", moveTo }) };
@@ -46,3 +46,18 @@ test("a rule that asks about either end needs one approval", async () => {
     assert.equal(await move(from, "/app/ci/deploy"), "moved");
   }
 });
+
+for (const [name, rule] of Object.entries({
+  "that only the destination matches": { when: 'path(args.path).within("/app/live")' },
+  "for each path": { per: "args.path" },
+  "that both ends match": {},
+})) {
+  test(`a move is charged once to a total ${name}`, async () => {
+    const { move } = await open({
+      roles: { coder: { grants: ["patch@1"] } },
+      rules: [{ id: "few", when: rule.when, over: { per: rule.per, max: 2, window: "day" }, effect: "deny" }],
+    });
+    for (const from of ["/app/a", "/app/b"]) assert.equal(await move(from, "/app/live/x"), "moved");
+    await assert.rejects(move("/app/c", "/app/live/x"), { code: "rule_denied", ruleId: "few" });
+  });
+}

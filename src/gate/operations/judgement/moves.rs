@@ -17,7 +17,7 @@ fn takes_effect(finding: &Finding) -> bool {
 }
 
 impl Check<'_> {
-    /// Adds whatever denies or asks about where the file goes. The call is still one, so it is charged once.
+    /// Adds whatever denies or asks about where the file goes. The call is still one, so no total is charged twice.
     pub(super) fn judge_destination(&self, input: &RuleInput, judgement: &mut Judgement) -> Outcome<()> {
         for moved in DESTINATION_KEYS.into_iter().filter_map(|key| self.input_at_destination(key)) {
             if judgement.objection.is_none() {
@@ -58,8 +58,20 @@ impl Check<'_> {
         })?;
         // The same rules cover both, in the same order.
         for (ours, theirs) in judgement.verdict.findings.iter_mut().zip(there.verdict.findings) {
-            if takes_effect(&theirs) && !takes_effect(ours) {
-                (ours.outcome, ours.fault) = (theirs.outcome, theirs.fault);
+            if ours.outcome == RuleOutcome::NoMatch || (takes_effect(&theirs) && !takes_effect(ours)) {
+                *ours = Finding {
+                    rule: ours.rule,
+                    outcome: theirs.outcome,
+                    fault: theirs.fault,
+                    is_by_link: theirs.is_by_link,
+                    charge: theirs.charge,
+                };
+            }
+        }
+        for (charge, label) in there.charges.into_iter().zip(there.per_labels) {
+            if judgement.charges.iter().all(|known| known.total != charge.total) {
+                judgement.charges.push(charge);
+                judgement.per_labels.push(label);
             }
         }
         for quorum in there.quorums {
