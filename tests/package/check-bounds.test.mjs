@@ -27,6 +27,21 @@ describe("the budget of steps", () => {
     assert.equal(await outcome("mail@1", { text }), "allowed");
   });
 
+  test("has room for 40 patterns that look for secrets in a file of 100 KB", async () => {
+    const rules = Array.from({ length: 40 }, (_, index) => ({
+      id: `secret-${index}`,
+      when: `args.text.matches(r"AKIA[0-9A-Z]{16}|token${index}_[A-Za-z0-9]{36}")`,
+      effect: "deny",
+    }));
+    const { outcome } = await underRules(rules);
+    const file = "const total = 1;\n".repeat(6_000);
+    assert.equal(await outcome("mail@1", { text: file }), "allowed");
+    assert.equal(
+      await outcome("mail@1", { text: `${file}token39_${"a".repeat(36)}` }),
+      "rule_denied secret-39",
+    );
+  });
+
   test("has room for 3,000 look-ups in a list of 10,000 values", async () => {
     for (const itemOf of [(index) => `user${index}@example.test`, (index) => index * 3]) {
       const known = Array.from({ length: 10_000 }, (_, index) => itemOf(index));

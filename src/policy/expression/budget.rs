@@ -53,8 +53,17 @@ impl Budget {
         self.spend(12)
     }
 
-    /// For a match, whose worst case grows with the size of the pattern as well.
-    pub fn search(&mut self, text: &str, pattern_size: usize) -> Result<(), Problem> {
-        self.spend((text.len() + 1).saturating_mul(2 + pattern_size / 8))
+    /// For trying this many parts of a pattern on one letter.
+    pub fn try_letter(&mut self, parts: usize) -> Result<(), Problem> {
+        self.spend(price_of_letter(parts))
     }
+
+    /// For a match at its worst, which tries the whole pattern on each letter.
+    pub fn search(&mut self, text: &str, pattern_size: usize) -> Result<(), Problem> {
+        self.spend((text.len() + 1).saturating_mul(price_of_letter(pattern_size)))
+    }
+}
+
+fn price_of_letter(parts: usize) -> usize {
+    2 + parts / 8
 }

@@ -225,7 +225,6 @@ fn long_lists_and_searches_are_paid_for() {
     let (name, commas) = (format!("\"/{}\"", "a".repeat(500_000)), format!("\"{}\"", ",".repeat(1_000_000)));
     for (args, source) in [
         (&commas, "size(args.split(',') + args.split(',')) > 0".into()),
-        (&name, "args.matches('b{1000}')".into()),
         (&name, format!("path(args).glob('/{}')", "b".repeat(1_000))),
     ] {
         assert_eq!(outcome_with(args, &source).unwrap_err().0, Problem::TooMuchWork, "{source}");

@@ -63,14 +63,15 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: &str, budget: &mut Budget) -> Result<bool, Problem> {
-        budget.search(text, self.steps.len())?;
+        budget.scan(text).and(budget.try_letter(self.steps.len()))?;
         if self.sets.iter().any(|set| set.ignores_case) && text.contains(FOLD_TO_ASCII) {
             return Err(Problem::AmbiguousCase);
         }
-        Ok(self.is_found_in(text))
+        self.is_found_in(text, budget)
     }
 
-    fn is_found_in(&self, text: &str) -> bool {
+    /// Pays as it goes, since on most letters only the first few steps of even a long pattern are reached.
+    fn is_found_in(&self, text: &str, budget: &mut Budget) -> Result<bool, Problem> {
         // For each step, the last place in the text at which it was reached, counted from 1.
         let mut reached_at = vec![0; self.steps.len()];
         let (mut here, mut next) = (Vec::new(), Vec::new());
@@ -79,13 +80,15 @@ impl Pattern {
             let letter = letters.next();
             place += 1;
             here.push(0_usize);
+            let mut tried = 0;
             while let Some(at) = here.pop() {
                 let Some((step, reached)) = self.steps.get(at).zip(reached_at.get_mut(at)) else {
-                    return true;
+                    return Ok(true);
                 };
                 if std::mem::replace(reached, place) == place {
                     continue;
                 }
+                tried += 1;
                 match *step {
                     Step::Take(set) if self.takes(set, letter) => next.push(at + 1),
                     Step::Require(edge) if edge.lies_between(before, letter) => here.push(at + 1),
@@ -97,9 +100,10 @@ impl Pattern {
                     }
                 }
             }
+            budget.try_letter(tried)?;
             let is_anchored = matches!(self.steps.first(), Some(Step::Require(Edge::TextStart)));
             if letter.is_none() || (is_anchored && next.is_empty()) {
-                return false;
+                return Ok(false);
             }
             std::mem::swap(&mut here, &mut next);
             before = letter;

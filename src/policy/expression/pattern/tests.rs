@@ -2,6 +2,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::Pattern;
+use crate::limits::CHECK_STEPS;
+use crate::policy::expression::{Problem, Steps};
 
 /// Those on which regex-lite agrees with RE2. `tests/interop/rules` compares the rest with RE2 itself.
 const PARTS: &[&str] = &[
@@ -54,7 +56,7 @@ proptest! {
     ) {
         let (source, text) = (parts.concat(), String::from_iter(text));
         if let Ok(ours) = Pattern::new(&source) {
-            prop_assert_eq!(ours.is_found_in(&text), regex_lite::Regex::new(&source).unwrap().is_match(&text));
+            prop_assert_eq!(is_found_in(&ours, &text), regex_lite::Regex::new(&source).unwrap().is_match(&text));
         }
     }
 }
@@ -75,6 +77,22 @@ fn classes_read_their_signs_as_re2_does() {
         (r"\x{1F980}", "🦀", true),
         ("^(a*)*$", &"a".repeat(10_000), true),
     ] {
-        assert_eq!(Pattern::new(source).unwrap().is_found_in(text), is_found, "{source}");
+        assert_eq!(is_found_in(&Pattern::new(source).unwrap(), text), is_found, "{source}");
     }
+}
+
+#[test]
+fn a_match_pays_for_the_steps_that_it_tries() {
+    let with_few_steps = |source: &str| {
+        Steps::default().spend_on(|budget| {
+            budget.spend(CHECK_STEPS - 100_000)?;
+            Pattern::new(source).unwrap().matches(&"a".repeat(10_000), budget)
+        })
+    };
+    assert_eq!(with_few_steps("b{1000}"), Ok(false));
+    assert_eq!(with_few_steps("a{1000}b"), Err(Problem::TooMuchWork));
+}
+
+fn is_found_in(pattern: &Pattern, text: &str) -> bool {
+    Steps::default().spend_on(|budget| pattern.is_found_in(text, budget)).unwrap()
 }
