@@ -11,9 +11,17 @@ const standIn = (found: string) => ({ unrecorded: true, reason: `it is ${found}`
 const isCode = (value: unknown) => typeof value === "function" || typeof value === "symbol";
 
 function bytesOf(value: object): Uint8Array | undefined {
-  if (ArrayBuffer.isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
-  return tagOf(value).endsWith("ArrayBuffer") ? new Uint8Array(value as ArrayBuffer) : undefined;
+  const isView = ArrayBuffer.isView(value);
+  if (!isView && !tagOf(value).endsWith("ArrayBuffer")) return undefined;
+  const buffer = isView ? value.buffer : (value as ArrayBuffer);
+  // A buffer that was transferred, as to a worker, has no bytes left and takes no new view.
+  if (buffer.byteLength === 0) return new Uint8Array();
+  return isView ? new Uint8Array(buffer, value.byteOffset, value.byteLength) : new Uint8Array(buffer);
 }
+
+/** JSON writes a Buffer and the numbers of a typed array, but nothing of an ArrayBuffer or a DataView. */
+const isWrittenInJson = (binary: object) =>
+  "toJSON" in binary || typeof (binary as Uint8Array)[0] === "number";
 
 class Walk {
   private readonly ancestors: object[] = [];
@@ -36,8 +44,7 @@ class Walk {
   private standInForBinary(value: object): object | undefined {
     const bytes = bytesOf(value);
     if (!bytes) return undefined;
-    // JSON writes the numbers of a typed array, but nothing of an ArrayBuffer or a DataView.
-    if (typeof (value as Uint8Array)[0] === "number" && bytes.length <= this.binaryRoom) {
+    if (isWrittenInJson(value) && bytes.length <= this.binaryRoom) {
       this.binaryRoom -= bytes.length;
       return undefined;
     }

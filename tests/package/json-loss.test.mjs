@@ -62,6 +62,22 @@ for (const [way, send] of Object.entries(WAYS)) {
       assert.deepEqual(await recorded([small, small.buffer]), [{ 0: 7, 1: 8 }, binary(small)]);
     });
 
+    test("binary data that is empty, or was transferred away, costs the record nothing else", async () => {
+      const gone = new Uint8Array(8);
+      const view = new DataView(gone.buffer);
+      structuredClone(gone, { transfer: [gone.buffer] });
+      const none = binary(Buffer.alloc(0));
+      assert.deepEqual(
+        await recorded({ status: 0, stderr: Buffer.alloc(0), gone, rest: [view, gone.buffer] }),
+        {
+          status: 0,
+          stderr: { type: "Buffer", data: [] },
+          gone: none,
+          rest: [none, none],
+        },
+      );
+    });
+
     test("a Set, a Map and an error are recorded with what they hold", async () => {
       const error = Object.assign(new RangeError("too far"), { status: 400 });
       const value = {
