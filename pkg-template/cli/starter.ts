@@ -46,7 +46,7 @@ policy:
       skills: [send-mail]
       # A rule reads only the fields that it names, so any other, such as bcc, must be absent or empty.
       unless: >
-        args.to.all(address, email(address).getDomain() == "example.com")
+        type(args.to) == list && args.to.all(address, email(address).getDomain() == "example.com")
         && args.all(field, field in ["to", "subject", "body"] || args[field] in [null, "", []])
       effect: deny
       reason: Mail has only to, subject and body, and goes only to example.com.

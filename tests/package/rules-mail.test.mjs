@@ -40,6 +40,8 @@ function assertRight(rules, count, mail) {
       [{ cc: null, bcc: [OUTSIDER] }, "deny"],
       [{ bcc: OUTSIDER }, "deny"],
       [{ bcc: [INSIDER, OUTSIDER] }, "deny"],
+      // A loop over an object sees only its keys.
+      ...("to" in mail ? [[{ to: { [INSIDER]: OUTSIDER } }, "deny"]] : []),
     ].map(([copies, expect]) => ({
       name: JSON.stringify(copies),
       context,
