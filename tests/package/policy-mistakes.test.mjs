@@ -88,6 +88,8 @@ describe("a name that nothing has", () => {
     for (const when of [
       'agent.startsWith("temp-") || skill.startsWith("delete-") || role.matches("^x")',
       'context.?agent.orValue("none") != agent',
+      'args.?owner.orValue(agent) == "shared"',
+      '(has(args.owner) ? args.owner : agent) in ["shared"]',
       'agent == "bot" && args.name == "nobody"',
       'session.ran.exists(it, it == "read@1") && args.list.exists(it, it == "nobody")',
       'skill.split("@")[1] == "2"',

@@ -190,6 +190,14 @@ fn put_in<'e>(mut sources: Sources<'e>, slot: Slot<'e>) -> Sources<'e> {
     sources
 }
 
+/// The sources of a result that is one of two. A side with no sources comes from the call and may be any
+/// text, so what the result is compared with need not be a name.
+fn either<'e>(one: Sources<'e>, other: Sources<'e>) -> Sources<'e> {
+    let may_be_any_text = one.is_empty() || other.is_empty();
+    let is_kept = |source: &Source| !may_be_any_text || matches!(source.origin, Origin::Constant(_));
+    one.into_iter().chain(other).filter(is_kept).collect()
+}
+
 /// Nothing if the expression is too intricate to follow.
 pub(super) fn comparisons(root: &Node) -> Option<Comparisons<'_>> {
     let mut tracer = Tracer { found: Comparisons::new(), items: Vec::new(), work_left: MOST_WORK };
@@ -253,16 +261,18 @@ impl<'e> Tracer<'e> {
             }
             Form::Field(name) => select(next(), Step::Field(name)),
             Form::OptionalFields(names) => {
-                let mut sources = names.iter().fold(next(), |map, name| select(map, Step::Field(name)));
+                let found = names.iter().fold(next(), |map, name| select(map, Step::Field(name)));
                 // A text such as "none" stands for no name at all.
-                sources.extend(next().into_iter().filter(|_| second_text.is_none()));
-                sources
+                if second_text.is_some() { found } else { either(found, next()) }
             }
             Form::Index => match second.map(|index| &index.form) {
                 Some(&Form::Int(index)) => select(next(), Step::At(index.try_into().unwrap_or(usize::MAX))),
                 _ => select(next(), Step::Any),
             },
-            Form::Choice => operands.skip(1).flatten().collect(),
+            Form::Choice => {
+                let (_condition, if_true, if_false) = (next(), next(), next());
+                either(if_true, if_false)
+            }
             Form::Loop(Loop::Filter) => put_in(next(), Slot::Item(None)),
             Form::Loop(Loop::Map) => put_in(operands.next_back().unwrap_or_default(), Slot::Item(None)),
             Form::Binary(Operator::Add) => match second_text {
