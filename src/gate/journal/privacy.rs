@@ -66,10 +66,15 @@ fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'st
     let reason = if quotes_input { input } else { KeptIn::Chain };
     // A `redact` that was written for the arguments would miss the copies and the secrets in these.
     let beside_input = if is_redacted { input.max(KeptIn::Private) } else { input };
+    // Hosts put credentials in `_meta`, since the model cannot see it there. An event that has none must not
+    // list it, or every call would be salted and split for nothing.
+    let has_meta = match event {
+        Event::CheckAllowed(check) => check.meta.is_some(),
+        _ => event.as_denial().is_some_and(|denial| denial.meta.is_some()),
+    };
     let members = [
         ("links", beside_input),
-        // Hosts put credentials in `_meta`, since the model cannot see it there.
-        ("meta", input.max(KeptIn::Private)),
+        ("meta", if has_meta { input.max(KeptIn::Private) } else { KeptIn::Chain }),
         ("answers", beside_input.max(place_of_shared_answers(event, registry, began_at))),
         ("input", input),
         ("inputAsSent", input),
