@@ -1,7 +1,7 @@
 import { GovernedToolsError } from "../errors.js";
 import { findSignal } from "../find-signal.js";
-import { HANDLE, type SBO3LClient } from "./client.js";
 import { core } from "../wasm.js";
+import { HANDLE, type SBO3LClient } from "./client.js";
 import type { KeeperHubWebhook } from "./keeperhub.js";
 import type { Decision } from "./types.js";
 
