@@ -30,7 +30,7 @@ pub struct Unstorable {
 impl Unstorable {
     pub const TOO_LARGE: &str = "it is over 1 MiB";
 
-    fn of(text: &str, reason: String) -> Self {
+    pub fn of(text: &str, reason: String) -> Self {
         Self { reason, size_and_hash: Some((text.len(), sha256_hex(text))) }
     }
 

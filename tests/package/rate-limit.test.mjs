@@ -141,6 +141,11 @@ describe("a record", () => {
       [true, sha256(JSON.stringify(text)), 2_002, "short"],
     );
     assert.equal((await runner.gate.calls({ outcome: "failed" })).items[0].id, failed.checkId);
+
+    const { checkId } = await allowed();
+    assert.equal((await record({ checkId, output: "done", answers: [text] })).status, 200);
+    const { output, privateSha256 } = records(gate).at(-1).payload;
+    assert.deepEqual([output, typeof privateSha256], ["done", "string"]);
   });
 });
 

@@ -5,18 +5,16 @@ use serde::Deserialize;
 use super::errors::{invalid_body, refusal_saying};
 use super::request::{ApiRequest, Reply, member, reply};
 use super::visit::Keep;
-use crate::crypto::sha256_hex;
 use crate::error::{Denial, Result};
 use crate::gate::operations::OperationError;
 use crate::gate::operations::checks::CheckRequest;
 use crate::gate::operations::explain::ExplainRequest;
 use crate::gate::operations::sessions::has_record;
-use crate::govern::Decision;
+use crate::govern::{Decision, Unstorable};
 use crate::http::Response;
 use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, to_json};
 use crate::limits::{ANSWER_BYTES, PAGE_BYTES};
 use crate::makerchecker::wire::{ProxyCheckResult, ProxySessionDetail};
-use crate::object;
 use crate::policy::paths::Links;
 
 pub fn open(request: &ApiRequest) -> Result<Reply> {
@@ -131,12 +129,14 @@ fn shortened(record: Value) -> Json {
         let (name, text) = (name.text(), value.raw());
         if text.len() <= LONGEST_KEPT {
             short.put(&name, &value);
+            continue;
+        }
+        let stand_in = Unstorable::of(text, REASON.into()).stand_in();
+        // A record whose `answers` are no list is refused.
+        if name == "answers" {
+            short.put(&name, &[stand_in].as_slice());
         } else {
-            let sha256 = sha256_hex(text);
-            short.put(
-                &name,
-                &object! { "unrecorded": true, "reason": REASON, "bytes": text.len(), "sha256": sha256 },
-            );
+            short.put(&name, &stand_in);
         }
     }
     short.finish()
