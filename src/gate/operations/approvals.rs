@@ -124,10 +124,6 @@ pub(super) fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -
     work(&Covered { subject, run_id, agent: check.agent, step_key: check.skill_ref, input })
 }
 
-fn links_of(check: &Check) -> Option<CanonicalJson> {
-    Some(check.links).filter(|links| !links.is_empty()).and_then(CanonicalJson::encode)
-}
-
 /// The newest approval of this very call. Links play no part in finding it, so that a rejection stands
 /// wherever they lead.
 fn approval_of(check: &Check) -> Result<Option<Rc<ApprovalRow>>> {
@@ -164,7 +160,7 @@ pub(super) fn ask_about_call(tx: &mut Tx, check: &Check, judgement: &Judgement) 
         |covered: &Covered| approval_request(tx, covered, &judgement.quorums, judgement.asking_rules(), None);
     Ok(ApprovalVerdict::Held(match with_covered(check, ask)? {
         Some(request) => {
-            let (id, links) = (request.approval_id.clone(), links_of(check));
+            let (id, links) = (request.approval_id.clone(), check.links.recorded());
             tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { links, ..request }))?;
             with_reasons(held(check, DenialCode::ApprovalRequired, &id, None), judgement)
         }
@@ -241,7 +237,7 @@ impl Gate {
         if !approval.has_links {
             return Ok(check.links.is_empty());
         }
-        Ok(requested(approval, &*self.cached_event(approval.seq)?)?.links == links_of(check))
+        Ok(requested(approval, &*self.cached_event(approval.seq)?)?.links == check.links.recorded())
     }
 
     /// For a call that needs no approval now, but may have asked for one before.

@@ -9,7 +9,7 @@ use crate::gate::journal::Tx;
 use crate::gate::state::sessions::Session;
 use crate::json::{CanonicalJson, name_of};
 use crate::makerchecker::wire::{ExplainedDecision, Explanation, RuleExplanation};
-use crate::policy::rules::{Finding, RuleOutcome};
+use crate::policy::rules::Finding;
 
 pub struct ExplainRequest {
     pub check: CheckRequest,
@@ -20,11 +20,10 @@ pub struct ExplainRequest {
 }
 
 fn explain_rule(finding: &Finding) -> RuleExplanation {
-    let takes_effect = !matches!(finding.outcome, RuleOutcome::NoMatch | RuleOutcome::WithinTotal);
     RuleExplanation {
         id: finding.rule.id.clone(),
         outcome: finding.outcome,
-        detail: takes_effect.then(|| finding.reason()),
+        detail: finding.takes_effect().then(|| finding.reason()),
     }
 }
 

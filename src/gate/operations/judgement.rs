@@ -132,8 +132,4 @@ impl Judgement<'_> {
     pub fn observed(&self) -> Vec<String> {
         self.verdict.with_outcome(RuleOutcome::Observed).map(|finding| finding.rule.id.clone()).collect()
     }
-
-    pub fn per_labels(&self) -> Vec<String> {
-        self.per_labels.clone()
-    }
 }

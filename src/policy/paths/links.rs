@@ -74,6 +74,11 @@ impl Links {
         self.0.is_empty()
     }
 
+    /// As an event keeps them. Gives `None` if there are no links.
+    pub fn recorded(&self) -> Option<CanonicalJson> {
+        Some(self).filter(|links| !links.is_empty()).and_then(CanonicalJson::encode)
+    }
+
     /// Finds the links that these paths pass through. `look_up` is asked about each place once.
     pub fn find<P: AsRef<str>>(
         paths: impl IntoIterator<Item = P>,

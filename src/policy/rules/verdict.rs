@@ -115,6 +115,11 @@ impl<'a> Finding<'a> {
         Ok(finding)
     }
 
+    /// Whether the rule denies or asks, or would if it did not only observe.
+    pub fn takes_effect(&self) -> bool {
+        !matches!(self.outcome, RuleOutcome::NoMatch | RuleOutcome::WithinTotal)
+    }
+
     pub fn has_ambiguous_key(&self) -> bool {
         self.fault.as_ref().is_some_and(|fault| fault.problem == Problem::AmbiguousKey)
     }

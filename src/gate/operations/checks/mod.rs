@@ -102,10 +102,6 @@ impl CheckRequest {
         Ok(())
     }
 
-    fn recorded_links(&self) -> Option<CanonicalJson> {
-        Some(&self.links).filter(|links| !links.is_empty()).and_then(CanonicalJson::encode)
-    }
-
     /// The key counts only for this caller and this very check.
     fn key_hash(&self, caller: &Caller, session_id: &str) -> Option<String> {
         let bound = object! {
@@ -115,7 +111,7 @@ impl CheckRequest {
             "approval": self.approval_id,
         };
         // A link that has changed since the allow makes it another check.
-        let links = self.recorded_links();
+        let links = self.links.recorded();
         Some(sha256_hex(&[bound.as_str(), links.as_ref().map_or("", CanonicalJson::as_str)].concat()))
     }
 }
@@ -171,10 +167,10 @@ impl Gate {
                     check_key_sha256,
                     input: request.input.clone(),
                     input_as_sent: request.inexact_input.clone().map(Json::into_string),
-                    links: request.recorded_links(),
+                    links: request.links.recorded(),
                     meta: request.meta.clone(),
                     observed: judgement.observed(),
-                    per_labels: judgement.per_labels(),
+                    per_labels: std::mem::take(&mut judgement.per_labels),
                     session_id: session_id.into(),
                     skill_ref,
                 };
@@ -188,7 +184,7 @@ impl Gate {
                     code,
                     input: request.input.clone(),
                     input_bytes: None,
-                    links: request.recorded_links(),
+                    links: request.links.recorded(),
                     meta: request.meta.clone(),
                     observed: judgement.observed(),
                     reason: Some(reason.clone()),

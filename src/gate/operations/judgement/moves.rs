@@ -12,10 +12,6 @@ use crate::policy::rules::{Finding, RuleOutcome};
 /// As the Agents SDK spells it, and as the model's own operation does.
 const DESTINATION_KEYS: [&str; 2] = ["moveTo", "move_to"];
 
-fn takes_effect(finding: &Finding) -> bool {
-    !matches!(finding.outcome, RuleOutcome::NoMatch | RuleOutcome::WithinTotal)
-}
-
 impl Check<'_> {
     /// Adds whatever denies or asks about where the file goes. The call is still one, so no total is charged twice.
     pub(super) fn judge_destination(&self, input: &RuleInput, judgement: &mut Judgement) -> Outcome<()> {
@@ -58,7 +54,7 @@ impl Check<'_> {
         })?;
         // The same rules cover both, in the same order.
         for (ours, theirs) in judgement.verdict.findings.iter_mut().zip(there.verdict.findings) {
-            if ours.outcome == RuleOutcome::NoMatch || (takes_effect(&theirs) && !takes_effect(ours)) {
+            if ours.outcome == RuleOutcome::NoMatch || (theirs.takes_effect() && !ours.takes_effect()) {
                 *ours = Finding {
                     rule: ours.rule,
                     outcome: theirs.outcome,
