@@ -67,7 +67,7 @@ pub struct Request {
 
 impl Request {
     /// The request headers that the gate reads.
-    pub const HEADERS: [&str; 7] = [
+    pub const HEADERS: [&str; 8] = [
         "authorization",
         "content-type",
         "content-length",
@@ -75,11 +75,14 @@ impl Request {
         "idempotency-key",
         Self::PAYER_HEADER,
         Self::PURCHASE_HEADER,
+        Self::PURCHASE_ID_HEADER,
     ];
     /// With the value `caller`, a gate only decides a payment, and starts no workflow for it.
     pub const PAYER_HEADER: &str = "x-payer";
     /// What an x402 payment buys, for approvers to read.
     pub const PURCHASE_HEADER: &str = "x-purchase";
+    /// A hash that is the same for equal x402 purchases, by which a gate finds their approval.
+    pub const PURCHASE_ID_HEADER: &str = "x-purchase-id";
 
     pub fn new(method: Method, path: String) -> Self {
         Self { method, path, query: Vec::new(), headers: Headers::default(), body: None }
@@ -103,14 +106,20 @@ impl Response {
     pub const APPROVAL_HEADER: &str = "x-approval-id";
     /// What has become of that approval by now, when a payment request is repeated.
     pub const APPROVAL_STATUS_HEADER: &str = "x-approval-status";
+    /// Why a person rejected that approval, as percent-encoded UTF-8.
+    pub const APPROVAL_REASON_HEADER: &str = "x-approval-reason";
+    /// Every answer of a gate has this header, with the value `1`.
+    pub const GATE_HEADER: &str = "governed-tools-gate";
     pub const POLL_HINT_HEADER: &str = "x-poll-interval-hint";
     /// With this header a gate says that it honours `Idempotency-Key` on a check.
     pub const CHECK_IDEMPOTENCY_HEADER: &str = "x-check-idempotency";
     /// The response headers that the clients read.
-    pub const HEADERS: [&str; 5] = [
+    pub const HEADERS: [&str; 7] = [
         "retry-after",
         Self::APPROVAL_HEADER,
         Self::APPROVAL_STATUS_HEADER,
+        Self::APPROVAL_REASON_HEADER,
+        Self::GATE_HEADER,
         Self::POLL_HINT_HEADER,
         Self::CHECK_IDEMPOTENCY_HEADER,
     ];
