@@ -38,8 +38,7 @@ function currentRoute(): Route {
   const params = new URLSearchParams(query.join("?"));
   const id = idInPath || params.get("id");
   if (id) params.set("id", UUID.exec(id)?.[0] ?? id);
-  // The first release linked to a request as `#/approval?id=ID`.
-  return { page: !page || page === "approval" ? "approvals" : page, params };
+  return { page: page || "approvals", params };
 }
 
 export function useRoute(): Route {

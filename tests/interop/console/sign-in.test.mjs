@@ -52,7 +52,7 @@ test("signing in keeps the link that one came by, even with a full stop at its e
 
   for (const [link, text] of [
     [`approvals/${approvalId.slice(0, 20)}`, "This link leads to no request"],
-    [`approval?id=${approvalId}).`, "Who can decide"],
+    [`approvals/${approvalId}).`, "Who can decide"],
     ["verify.", "Drop a file here"],
   ]) {
     await page.goto(`${gate.url}/#/${link}`);
