@@ -2,21 +2,16 @@
 
 import { existsSync, writeFileSync } from "node:fs";
 import type { DatabaseSync } from "node:sqlite";
-import { type GateStore, type PostgresStore, sqliteStore } from "../lib/index.js";
+import { type GateStore, sqliteStore } from "../lib/index.js";
 import { describe, Exit, Failure } from "./failure.js";
+import type { Database } from "./gate-database.js";
 import type { PostgresUrl } from "./postgres-url.js";
+
+export type { Database };
 
 /** How long to wait for another process's write. */
 const BUSY_TIMEOUT_MS = 5_000;
 const SQLITE_BUSY = 5;
-
-export interface Database<Store = GateStore | PostgresStore> {
-  store: Store;
-  hasChain(): Promise<boolean>;
-  /** Where `store copy` took the chain, if it did. */
-  movedTo(): string | undefined;
-  close(): Promise<void>;
-}
 
 /** SQLite does not wait for the lock that this takes, so processes that make one database together try again. */
 async function useWriteAheadLog(database: DatabaseSync): Promise<void> {

@@ -2,8 +2,8 @@
 
 import pg from "pg";
 import { type PostgresPool, type PostgresStore, postgresStore } from "../lib/index.js";
-import type { Database } from "./database.js";
 import { codeOf, describe, Exit, Failure } from "./failure.js";
+import type { Database } from "./gate-database.js";
 import { clientClass } from "./postgres-login.js";
 import { type Parameters, withVariables } from "./postgres-parameters.js";
 import { isVerifiedByDefault, tlsAttempts, WAYS_PAST_THE_DEFAULT } from "./postgres-tls.js";

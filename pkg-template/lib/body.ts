@@ -1,5 +1,5 @@
 // Reads a body, up to a limit.
-import type { Pending } from "./host.js";
+import type { Pending } from "./pending.js";
 
 /** A `Response` or a `Request`, or as much of one as a mock has. */
 interface Message {

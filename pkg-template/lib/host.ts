@@ -4,17 +4,12 @@ import { ApiError, GovernanceDeniedError, GovernedToolsError, messageOf } from "
 import { FileReader } from "./files.js";
 import { stringifyWhole } from "./json-loss.js";
 import { escapeLoneSurrogates } from "./json-text.js";
+import type { Pending } from "./pending.js";
 import { problemError, transportError } from "./sbo3l/errors.js";
 import { snapshot } from "./snapshot.js";
 
 /** The build writes the document's text here, and in the bundles that have no gate an empty one. */
 declare const OPENAPI_TEXT: string;
-
-/** `end` always settles the promise, which frees the callbacks that the core put on it. */
-export interface Pending<T = void> {
-  promise: Promise<T>;
-  end(): void;
-}
 
 /** `setTimeout` fires at once if its delay is longer than this, so a longer sleep takes several timers. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;

@@ -170,7 +170,8 @@ export {
   governedTool,
   type RecordedOutput,
 } from "./govern.js";
-export type { GateNotification, NotifyOptions } from "./notify.js";
+export type { GateNotification } from "./notification.js";
+export type { NotifyOptions } from "./notify.js";
 export {
   type PostgresPool,
   type PostgresStore,

@@ -1,6 +1,6 @@
 // A notification as the message of a Slack incoming webhook.
 import { spellOutForeignLetters } from "./mixed-scripts.js";
-import type { GateNotification } from "./notify.js";
+import type { GateNotification } from "./notification.js";
 
 /** Slack refuses a section of over 3,000 characters. */
 const SECTION_LENGTH = 2_900;

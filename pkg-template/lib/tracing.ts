@@ -2,7 +2,6 @@
 import type { Ended, Outcome } from "./ending.js";
 import { GovernanceDeniedError, GovernedToolsError } from "./errors.js";
 import { type AnyGenerator, METHODS } from "./generators.js";
-import type { GovernContext } from "./govern.js";
 
 type Attributes = Record<string, string | undefined>;
 
@@ -137,7 +136,7 @@ export class CallSpan {
 /** @internal Runs one governed call in a span, which is the parent of the spans that its tool starts. */
 export function inSpan(
   tracer: Tracer,
-  context: GovernContext,
+  context: { sessionId: string; agentName: string; skillRef: string },
   call: (span: CallSpan) => Promise<unknown>,
 ): unknown {
   const name = context.skillRef.replace(/@\d+$/, "");

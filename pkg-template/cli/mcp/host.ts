@@ -1,6 +1,7 @@
 /** Answers a host's messages, in whichever protocol version it speaks. It knows no transport. */
 
 import { isRecord } from "../../common/is-record.js";
+import type { Channel } from "./channel.js";
 import type { Round } from "./conversation.js";
 import { isDeclined, legacyParams, questionsForError } from "./elicitation.js";
 import type { Gateway } from "./gateway.js";
@@ -25,6 +26,8 @@ import {
 } from "./wire.js";
 import { unlessAborted } from "./within.js";
 
+export type { Sender } from "./channel.js";
+
 export const CANCELLED = "the client cancelled the call";
 /** While a host has this much left to read, notifications for it are dropped. */
 const MAX_UNREAD_BYTES = 2 ** 20;
@@ -32,26 +35,6 @@ const MAX_UNREAD_BYTES = 2 ** 20;
 const MAX_UNREAD_BEFORE_QUESTION = 3 * MAX_MESSAGE_BYTES;
 const MAX_REQUESTS_UNDER_WAY = 1_000;
 const LIST_CHANGED = "notifications/tools/list_changed";
-
-/** The user behind a request over HTTP. */
-export interface Sender {
-  /** Whether the key that the request came with still works. */
-  isAdmitted(): Promise<boolean>;
-  /** Counts the request's body against the user until `work` has ended, which may be after the request has. */
-  holdFor(work: Promise<unknown>): void;
-}
-
-/** Where the messages that belong to a request go. */
-export interface Channel {
-  /** Aborted when the host can no longer hear. */
-  readonly left: AbortSignal;
-  /** Aborted when it left so long ago that its requests are to be cancelled. */
-  readonly abandoned?: AbortSignal;
-  send(text: string): void;
-  /** The bytes that the host has yet to read. */
-  unreadBytes(): number;
-  readonly sender?: Sender;
-}
 
 /** Sends a notification, unless the host is behind with its reading. */
 function offer(channel: Channel, text: string): void {

@@ -2,7 +2,7 @@
 
 import { setMaxListeners } from "node:events";
 import type { Answer } from "../http/handler.js";
-import type { Channel, Sender } from "./host.js";
+import type { Channel, Sender } from "./channel.js";
 
 /** Clients and proxies give up on a connection that is silent for long, as one is while a person decides. */
 const KEEP_ALIVE_MS = 10_000;

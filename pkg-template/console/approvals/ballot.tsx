@@ -12,7 +12,7 @@ import { count } from "../format.js";
 import { Notice } from "../parts/states.js";
 import { Text } from "../parts/text.js";
 import { useAction } from "../use-action.js";
-import type { Request } from "./card.js";
+import type { Request } from "./request.js";
 import { listed, wasApproved } from "./words.js";
 
 function whyNot({ cannotDecide, approved, required }: ApprovalProgress, user: GateIdentity): string {

@@ -21,15 +21,10 @@ import { Ballot } from "./ballot.js";
 import { EarlierCalls, Reasons } from "./context.js";
 import { Links } from "./links.js";
 import { type Rejections, RejectionsNotice, recentRejections } from "./rejections.js";
+import type { Request } from "./request.js";
 import { Ending, Votes, Withdrawal } from "./story.js";
 import { isId, linkToView, type View } from "./view.js";
 import { standing, timeLeft, wanted } from "./words.js";
-
-/** A request as it was last read. */
-export interface Request {
-  approval: Approval;
-  review: ApprovalReview;
-}
 
 const RECIPIENT_STATUSES: Record<"allowed" | "denied" | "unlisted", Status> = {
   allowed: ["Listed as allowed", "good"],

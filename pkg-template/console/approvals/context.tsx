@@ -3,7 +3,7 @@
 import type { ApprovalReview, CallOutcome } from "../../lib/index.js";
 import { Badge, type Status } from "../parts/states.js";
 import { Code, Text } from "../parts/text.js";
-import type { Request } from "./card.js";
+import type { Request } from "./request.js";
 import { previewText } from "./words.js";
 
 const CALL_OUTCOMES: Record<CallOutcome, Status> = {

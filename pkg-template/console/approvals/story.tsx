@@ -8,7 +8,7 @@ import { Time } from "../parts/facts.js";
 import { ReasonForm } from "../parts/forms.js";
 import { ToneIcon } from "../parts/states.js";
 import { Text } from "../parts/text.js";
-import type { Request } from "./card.js";
+import type { Request } from "./request.js";
 import { OUTCOMES, wasApproved } from "./words.js";
 
 const EXPIRIES: Record<NonNullable<ApprovalReview["expiry"]>, string> = {

@@ -1,0 +1,31 @@
+// What a receiver of notifications is sent.
+import type { NotificationType } from "../generated/core.js";
+
+/** The body of a `standard` notification. docs/monitoring.md says which members each type has. */
+export interface GateNotification {
+  type: NotificationType;
+  /** When it happened, in RFC 3339. */
+  timestamp: string;
+  data: {
+    approvalId?: string;
+    sessionId?: string;
+    checkId?: string;
+    requestHash?: string;
+    agent?: string;
+    skill?: string;
+    taskId?: string;
+    reasons?: string[];
+    expiresAt?: string;
+    outcome?: "approved" | "rejected" | "withdrawn" | "expired";
+    /** How many denials this one stands for. The other members are of the latest. */
+    count?: number;
+    code?: string;
+    ruleId?: string;
+    reason?: string;
+    by?: string;
+    input?: Record<string, unknown>;
+    /** A word in `input` has letters of another script, and may pass for one that it is not. */
+    mixedScripts?: true;
+    link?: string;
+  };
+}
