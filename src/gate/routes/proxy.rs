@@ -14,7 +14,7 @@ use crate::govern::{Decision, Unstorable};
 use crate::http::Response;
 use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, to_json};
 use crate::limits::{ANSWER_BYTES, PAGE_BYTES};
-use crate::makerchecker::wire::{ProxyCheckResult, ProxySessionDetail};
+use crate::makerchecker::wire::{PauseInput, ProxyCheckResult, ProxySessionDetail, ReleaseInput};
 use crate::policy::paths::Links;
 
 pub fn open(request: &ApiRequest) -> Result<Reply> {
@@ -104,7 +104,7 @@ pub fn check(request: &ApiRequest) -> Result<Reply> {
     if key.is_some_and(|key| !key.is_ascii() || !(16..=64).contains(&key.len())) {
         return Err(refusal_saying(400, "Idempotency-Key must have 16 to 64 ASCII characters"));
     }
-    let check = CheckRequest { idempotency_key: key.map(String::from), ..request.decode(Nulls::Refused)? };
+    let check = CheckRequest { claim: key.map(String::from), ..request.decode(Nulls::Refused)? };
     let check = check.with_input_as_sent(request.body.get("input"));
     let decided = request.gate.check(request.caller, request.id.into(), check);
     Ok(Box::pin(async move {
@@ -154,4 +154,16 @@ pub fn record(request: &ApiRequest) -> Result<Reply> {
     };
     let recorded = request.gate.record(request.caller, request.id.into(), record);
     reply(200, async move { recorded.await.map(|()| member("ok", &true)) })
+}
+
+pub fn release(request: &ApiRequest) -> Result<Reply> {
+    let ReleaseInput { claim } = request.decode(Nulls::Refused)?;
+    let released = request.gate.release(request.caller, request.id.into(), claim);
+    reply(200, async move { released.await.map(|()| member("ok", &true)) })
+}
+
+pub fn pause(request: &ApiRequest) -> Result<Reply> {
+    let PauseInput { check_id } = request.decode(Nulls::Refused)?;
+    let paused = request.gate.pause(request.caller, request.id.into(), check_id);
+    reply(200, async move { paused.await.map(|()| member("ok", &true)) })
 }

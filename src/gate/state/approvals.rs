@@ -9,7 +9,7 @@ use super::rule_use::Effect;
 use super::sessions::place_of;
 use super::{Forget, State};
 use crate::error::Result;
-use crate::gate::events::{ApprovalDecided, ApprovalRequested, Header, Quorum};
+use crate::gate::events::{ApprovalDecided, ApprovalEnded, ApprovalRequested, Header, Quorum};
 use crate::gate::rows::{Direction, Place, row_kinds, unreadable_state};
 use crate::gate::users::Caller;
 use crate::host::Millis;
@@ -89,6 +89,11 @@ impl ApprovalRow {
     pub fn status(&self, now: Millis) -> ApprovalStatus {
         let has_lapsed = is_open(self.stored_status) && now >= self.expires_at;
         if has_lapsed { ApprovalStatus::Expired } else { self.stored_status }
+    }
+
+    /// Whether people have yet to settle it, as the events have it.
+    pub fn is_pending(&self) -> bool {
+        self.stored_status == ApprovalStatus::Pending
     }
 
     /// Whether it asked for each of these. Votes that were gathered under other rules do not count.
@@ -171,6 +176,14 @@ impl State {
     pub fn latest_approval(&self, covered: &Covered) -> Result<Option<Rc<ApprovalRow>>> {
         let latest = self.rows.get::<LatestApproval>(Place::named(&[&covered.digest()]))?;
         latest.map(|latest| self.rows.require(Place::at(latest.0))).transpose()
+    }
+
+    /// Whether a later decision on a call, or on a request to people, may read this event.
+    pub fn is_needed_by_action(&self, _seq: u64, entity_id: &str, now: Millis) -> Result<bool> {
+        let Some(approval) = self.approval(entity_id)? else { return Ok(false) };
+        let is_current = is_open(approval.stored_status) || now < approval.expires_at;
+        let Some(session) = self.session(&approval.run_id)? else { return Ok(is_current) };
+        Ok(session.closed_at.is_none() && (is_current || approval.stored_status == ApprovalStatus::Rejected))
     }
 
     pub fn count_approvals(&self, filter: ApprovalFilter) -> Result<u64> {
@@ -288,6 +301,10 @@ impl State {
                 row.refused_voters.push(header.actor_id.into());
             }
         })
+    }
+
+    pub(super) fn expire_approval(&self, header: &Header, _: &ApprovalEnded) -> Result<()> {
+        self.end_approval(header.entity_id, ApprovalStatus::Expired)
     }
 
     /// Moves an open approval on. One that has ended stays as it is.

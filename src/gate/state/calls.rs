@@ -10,7 +10,7 @@ use super::rule_use::Effect;
 use super::sessions::{Invocations, Session, insert_sorted, place_of};
 use super::totals::{Account, contribution};
 use crate::error::Result;
-use crate::gate::events::{CheckAllowed, CheckDenied, DenialCode, Header, ResultRecorded, RuleCharge};
+use crate::gate::events::{CheckAllowed, CheckDenied, CheckPaused, CheckReleased, CheckResumed, DenialCode, Header, ResultRecorded, RuleCharge};
 use crate::gate::rows::{Place, row_kinds, unreadable_state};
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Value};
@@ -189,6 +189,18 @@ impl State {
         self.rows.put(Place::at(header.seq), call);
         self.rows.put(Place::at(session.seq), session);
         self.note_time_of_call(header)
+    }
+
+    pub(super) fn release_call(&self, _: &Header, _: &CheckReleased) -> Result<()> {
+        Ok(())
+    }
+
+    pub(super) fn pause_call(&self, _: &CheckPaused) -> Result<()> {
+        Ok(())
+    }
+
+    pub(super) fn resume_call(&self, _: &CheckResumed) -> Result<()> {
+        Ok(())
     }
 
     pub(super) fn record_call(&self, header: &Header, record: &ResultRecorded) -> Result<()> {

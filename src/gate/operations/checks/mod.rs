@@ -2,6 +2,7 @@
 
 mod denied_call;
 mod record;
+mod release;
 
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -61,7 +62,7 @@ pub struct CheckRequest {
     pub inexact_input: Option<Json>,
     /// Lets a caller that did not hear an allow ask for the same one again.
     #[serde(skip)]
-    pub idempotency_key: Option<String>,
+    pub claim: Option<String>,
 }
 
 impl CheckRequest {
@@ -105,7 +106,7 @@ impl CheckRequest {
     /// The key counts only for this caller and this very check.
     fn key_hash(&self, caller: &Caller, session_id: &str) -> Option<String> {
         let bound = object! {
-            "key": self.idempotency_key.as_ref().filter(|_| self.refusal.is_none())?,
+            "key": self.claim.as_ref().filter(|_| self.refusal.is_none())?,
             "user": caller.id, "session": session_id, "agent": self.agent_name,
             "skill": self.skill_ref, "input": self.input, "isInexact": self.inexact_number.is_some(),
             "approval": self.approval_id,

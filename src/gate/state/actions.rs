@@ -1,0 +1,1 @@
+//! What all actions share in the state.
