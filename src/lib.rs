@@ -29,5 +29,4 @@ pub mod mixed_scripts;
 pub mod policy;
 pub mod recent;
 pub mod sbo3l;
-pub mod table;
 pub mod variables;

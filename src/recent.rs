@@ -1,14 +1,15 @@
 //! A set of keys that forgets the oldest, for what a client remembers of approvals.
 
+use std::collections::BTreeMap;
+
 use crate::limits::REMEMBERED_APPROVALS;
-use crate::table::Table;
 
 /// Holds at least the last `REMEMBERED_APPROVALS` keys, and at most twice as many.
 #[derive(Default)]
 pub struct RecentKeys {
     /// A key that was removed stays, as `false`.
-    newer: Table<bool>,
-    older: Table<bool>,
+    newer: BTreeMap<String, bool>,
+    older: BTreeMap<String, bool>,
 }
 
 impl RecentKeys {
@@ -18,8 +19,9 @@ impl RecentKeys {
 
     /// False means that no key starts with `prefix`. True may also be due to a key that was removed.
     pub fn may_have_prefix(&self, prefix: &str) -> bool {
-        let has =
-            |table: &Table<bool>| table.keys_from(prefix).next().is_some_and(|key| key.starts_with(prefix));
+        let has = |table: &BTreeMap<String, bool>| {
+            table.range(prefix.to_owned()..).next().is_some_and(|(key, _)| key.starts_with(prefix))
+        };
         has(&self.newer) || has(&self.older)
     }
 
@@ -37,10 +39,10 @@ impl RecentKeys {
     }
 
     fn set(&mut self, key: &str, is_present: bool) {
-        if self.newer.rows().len() >= REMEMBERED_APPROVALS {
+        if self.newer.len() >= REMEMBERED_APPROVALS {
             self.older = std::mem::take(&mut self.newer);
         }
-        self.newer.put(key, is_present);
+        self.newer.insert(key.to_owned(), is_present);
     }
 }
 

@@ -1,9 +1,10 @@
 //! Splits a bundle that arrives in chunks into its manifest and events, holding one at a time.
 
+use std::collections::BTreeSet;
+
 use super::verdict::{BundleFailureCode as Code, Failure, not_a_bundle};
 use crate::json::{Document, Kind, SyntaxError, SyntaxFault, Value};
 use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
-use crate::table::Table;
 
 /// Members other than `manifest` and `events` are skipped, but their names are kept to find a duplicate.
 const MAX_KEY_BYTES: usize = 1 << 16;
@@ -44,7 +45,7 @@ pub(super) struct Reader {
     /// An unfinished value is parsed again only once this much is pending, which keeps tiny chunks linear.
     retry_at: usize,
     expect: Expect,
-    keys: Table<()>,
+    keys: BTreeSet<String>,
     key_bytes: usize,
     has_events: bool,
 }
@@ -156,7 +157,7 @@ impl Reader {
         if self.key_bytes > MAX_KEY_BYTES {
             return Err(not_a_bundle());
         }
-        self.keys.put(name, ());
+        self.keys.insert(name.to_owned());
         Ok(match name {
             "manifest" => Member::Manifest,
             "events" => Member::Events,

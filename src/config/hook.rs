@@ -1,10 +1,12 @@
 //! The config's `hook` section, which says how a coding agent's own tools are governed.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
 use super::{McpSettings, at_most};
-use crate::json::{Entries, Invalid, Nulls, Path, Value};
+use crate::json::{Invalid, Nulls, Path, Value};
 use crate::object;
 
 /// A day. The host's timeout must be longer, and still fit a timer.
@@ -20,7 +22,7 @@ pub struct HookSection {
     /// Each tool's skill, by the host's name for the tool.
     #[tsify(type = "Record<string, string>")]
     #[cfg_attr(test, schemars(schema_with = "super::schemas::skill_of_each_tool"))]
-    pub tools: Entries<String>,
+    pub tools: BTreeMap<String, String>,
     /// What becomes of any other tool. With pass, it is neither checked nor recorded.
     #[serde(default)]
     pub unmapped: Unmapped,

@@ -3,15 +3,15 @@
 mod template;
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
 use self::template::{Template, TemplatePiece};
 use super::at_most;
-use crate::json::{Entries, Invalid, Nulls, Path, Value};
+use crate::json::{Invalid, Nulls, Path, Value};
 use crate::policy::limits::{SKILL_REF_FORM, filled, split_skill_ref};
-use crate::table::Table;
 use crate::variables::is_variable_name;
 
 /// The longest delay that a timer takes.
@@ -34,12 +34,12 @@ pub struct McpSettings {
     #[serde(default)]
     #[tsify(type = "Record<string, string>")]
     #[cfg_attr(test, schemars(schema_with = "super::schemas::skill_of_each_tool"))]
-    pub tools: Entries<String>,
+    pub tools: BTreeMap<String, String>,
     /// The servers behind governed-tools mcp, and behind /mcp of governed-tools serve.
     #[serde(default)]
     #[tsify(type = "Record<string, McpServerSettings>")]
     #[cfg_attr(test, schemars(schema_with = "super::schemas::mcp_servers"))]
-    pub servers: Entries<McpServerSettings>,
+    pub servers: BTreeMap<String, McpServerSettings>,
     /// How long a call waits for a person.
     #[serde(default, deserialize_with = "at_most::<_, MAX_WAIT_MS>")]
     #[cfg_attr(test, schemars(range(max = MAX_WAIT_MS)))]
@@ -72,14 +72,14 @@ pub struct McpServerSettings {
     #[serde(default)]
     #[tsify(type = "Record<string, string>")]
     #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
-    pub headers_env: Entries<String>,
+    pub headers_env: BTreeMap<String, String>,
     /// Put before the name of each of this server's tools.
     #[serde(default)]
     pub prefix: String,
     /// Each tool's skill, by the server's own name for the tool. Any other tool is hidden and denied.
     #[tsify(type = "Record<string, string>")]
     #[cfg_attr(test, schemars(schema_with = "super::schemas::skill_of_each_tool"))]
-    pub tools: Entries<String>,
+    pub tools: BTreeMap<String, String>,
 }
 
 fn is_own_variable(name: &str) -> bool {
@@ -94,7 +94,7 @@ fn template_of(text: &str, path: Path) -> Result<Template, Invalid> {
     }
 }
 
-fn require_skills(tools: &Entries<String>) -> Result<(), Invalid> {
+fn require_skills(tools: &BTreeMap<String, String>) -> Result<(), Invalid> {
     Invalid::unless(!tools.is_empty(), "tools", NEEDS_A_TOOL)?;
     match tools.iter().find(|(_, skill)| split_skill_ref(skill).is_none()) {
         Some((tool, _)) => Err(Invalid::at(Path::of(&["tools", tool]), SKILL_REF_FORM)),
@@ -104,7 +104,7 @@ fn require_skills(tools: &Entries<String>) -> Result<(), Invalid> {
 
 impl McpServerSettings {
     /// `offered` holds the names of the tools that the servers before this one offer.
-    fn validate(&self, offered: &mut Table<()>) -> Result<(), Invalid> {
+    fn validate(&self, offered: &mut BTreeSet<String>) -> Result<(), Invalid> {
         let Self { command, env, url, token_env, headers_env, prefix, tools, .. } = self;
         Invalid::unless(command.is_some() != url.is_some(), "command", "or url is required, and not both")?;
         let has_program =
@@ -120,12 +120,12 @@ impl McpServerSettings {
         self.validate_headers().map_err(|invalid| invalid.under("headersEnv"))?;
         require_skills(tools)?;
         for (tool, _) in tools.iter() {
-            let name = [prefix, tool].concat();
+            let name = format!("{prefix}{tool}");
             if offered.contains(&name) {
                 let problem = "is offered by another server too; give one of the two a prefix";
                 return Err(Invalid::at(Path::of(&["tools", tool]), problem));
             }
-            offered.put(&name, ());
+            offered.insert(name.clone());
         }
         Ok(())
     }
@@ -183,7 +183,7 @@ impl McpSettings {
         if !has_servers || !section.get("tools").is_missing() {
             require_skills(&settings.tools)?;
         }
-        let mut offered = Table::default();
+        let mut offered = BTreeSet::new();
         for (name, server) in settings.servers.iter() {
             let templates = server.validate(&mut offered).and_then(|()| server.read_templates());
             let templates = templates.map_err(|invalid| invalid.under(name).under("servers"))?;

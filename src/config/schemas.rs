@@ -3,9 +3,6 @@
 //! This is test code, so the module carries none of it. The test fails when `pkg-template/schemas/` is
 //! stale, and rewrites it when `UPDATE_SCHEMAS` is set.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -13,21 +10,11 @@ use serde_json::{Map, Value, json};
 
 use super::ConfigFile;
 use crate::gate::{GateUser, NotifyTarget};
-use crate::json::{Entries, Nulls};
+use crate::json::Nulls;
 use crate::keeperhub::KeeperHubOptions;
 use crate::policy::limits::SKILL_REF_PATTERN;
 use crate::policy::{ApprovalRule, Policy};
 use crate::sbo3l::policy::PaymentPolicy;
-
-impl<T: JsonSchema> JsonSchema for Entries<T> {
-    fn schema_name() -> Cow<'static, str> {
-        BTreeMap::<String, T>::schema_name()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        BTreeMap::<String, T>::json_schema(generator)
-    }
-}
 
 fn in_place_or_file(schema_file: &str) -> Schema {
     json_schema!({ "oneOf": [{ "type": "string", "minLength": 1 }, { "$ref": schema_file }] })

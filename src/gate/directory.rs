@@ -3,13 +3,14 @@
 //! A config's key works only on the gates that list it. A key that was issued at run time works on every
 //! gate of the store. For a user whom only another gate lists, the rights are those on the chain's last list.
 
+use std::collections::BTreeMap;
+
 use super::journal::Tx;
 use super::state::people::{Key, Standing, UserRow};
 use super::users::{Users, is_caller};
 use crate::error::Result;
 use crate::json::{Invalid, Path};
 use crate::makerchecker::wire::{GateIdentity, KeySummary, UserChanges, UserSource, UserSummary};
-use crate::table::Table;
 
 /// Stands where an administrator's email would, for a key that a config lists.
 pub const CONFIG_AS_ISSUER: &str = "config";
@@ -66,15 +67,16 @@ impl Directory<'_> {
 
     /// In the order of their emails.
     pub fn everyone(self) -> Result<Vec<GateIdentity>> {
-        let mut found = Table::<Option<GateIdentity>>::default();
+        let mut found = BTreeMap::<String, Option<GateIdentity>>::default();
         let last_list = self.tx.state.roster()?.map(|roster| roster.users.clone()).unwrap_or_default();
         for user in last_list.into_iter().chain(self.configured.roster()) {
-            found.put(&user.email.to_ascii_lowercase(), Some(user));
+            found.insert(user.email.to_ascii_lowercase(), Some(user));
         }
         for row in self.tx.state.users()? {
-            found.update(&row.email.to_ascii_lowercase(), |user| *user = overlaid(user.take(), &row));
+            let user = found.entry(row.email.to_ascii_lowercase()).or_default();
+            *user = overlaid(user.take(), &row);
         }
-        Ok(found.by_key().filter_map(|(_, user)| user.clone()).collect())
+        Ok(found.values().filter_map(|user| user.clone()).collect())
     }
 
     /// The user's keys that this gate knows and nobody has revoked.
@@ -134,7 +136,7 @@ impl Directory<'_> {
     /// The entries of the config that do not mean what they say, because of a change made at run time.
     pub fn overruled(self) -> Result<Vec<Invalid>> {
         let mut overruled = Vec::new();
-        for (index, user) in self.configured.in_order().iter().enumerate() {
+        for (index, user) in self.configured.in_order().enumerate() {
             let is_lost = match &user.key_sha256 {
                 Some(sha256) => self.holder(sha256)?.is_none(),
                 None => false,

@@ -2,13 +2,13 @@
 //! once it is committed, by the gate that decided, and never in a replay.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 
 use super::events::{DenialCode, Event, Header};
 use crate::error::excerpt;
 use crate::json::{Json, ObjectWriter, name_of};
 use crate::object;
 use crate::sbo3l::wire::Decision;
-use crate::table::Table;
 
 /// Codes are the gate's and rules are an administrator's, but a gate that runs for long can see many policies.
 const MOST_SERIES: usize = 1_000;
@@ -59,7 +59,7 @@ pub type Listener = Box<dyn Fn(Json)>;
 #[derive(Default)]
 pub struct Monitor {
     /// By their labels.
-    pub decisions: RefCell<Table<u64>>,
+    pub decisions: RefCell<BTreeMap<String, u64>>,
     pub decision_times: Histogram,
     pub commit_times: Histogram,
     pub listener: OnceCell<Listener>,
@@ -151,13 +151,13 @@ impl Monitor {
             let mut decisions = self.decisions.borrow_mut();
             let series_of = |rule_id| [&decided.labels, ",rule=\"", rule_id, "\""].concat();
             let mut series = series_of(&decided.rule_id);
-            if decisions.rows().len() >= MOST_SERIES
+            if decisions.len() >= MOST_SERIES
                 && !decided.rule_id.is_empty()
-                && !decisions.contains(&series)
+                && !decisions.contains_key(&series)
             {
                 series = series_of("(other)");
             }
-            decisions.update(&series, |count| *count += 1);
+            *decisions.entry(series).or_default() += 1;
         }
         if let Some((listener, mut line)) = self.listener.get().zip(decided.line) {
             listener(line.put("micros", &micros).finish());

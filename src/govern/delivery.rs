@@ -1,10 +1,11 @@
 //! Sending one record, and finding out whether an earlier attempt was stored.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Proxy, Record, Stored};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::json::{Document, SyntaxFault};
 use crate::limits::BUNDLE_DEPTH;
-use crate::table::Table;
 
 /// Whether the request was damaged on its way. A record is valid JSON when it leaves, so that is the
 /// cause when a server cannot parse it. A 400 whose own body is cut short is taken to mean the same.
@@ -46,17 +47,21 @@ pub async fn send(proxy: &dyn Proxy, record: &Record) -> Result<()> {
 
 /// `sessions` keeps the whole sessions that this round has been sent, so that each is read once. If the
 /// question can never be answered the answer is no, since a repeat is better than a gap.
-pub async fn was_stored(proxy: &dyn Proxy, record: &Record, sessions: &mut Table<Table<()>>) -> Result<bool> {
-    if !sessions.contains(&record.session_id) {
+pub async fn was_stored(
+    proxy: &dyn Proxy,
+    record: &Record,
+    sessions: &mut BTreeMap<String, BTreeSet<String>>,
+) -> Result<bool> {
+    if !sessions.contains_key(&record.session_id) {
         let recorded = match proxy.look_for(record).await {
             Ok(Stored::This(is_stored)) => return Ok(is_stored),
             Ok(Stored::InSession(recorded)) => recorded,
             Err(error) if is_transient(&error) && error.code() != Some(ErrorCode::AnswerTooLarge) => {
                 return Err(error);
             }
-            Err(_) => Table::default(),
+            Err(_) => BTreeSet::new(),
         };
-        sessions.put(&record.session_id, recorded);
+        sessions.insert(record.session_id.clone(), recorded);
     }
     Ok(sessions.get(&record.session_id).is_some_and(|recorded| recorded.contains(&record.check_id)))
 }

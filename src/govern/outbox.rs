@@ -4,6 +4,7 @@
 //! holds a lease rather than a lock, because a Worker can cancel a task without ever resuming it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -17,7 +18,6 @@ use crate::host::{Backoff, Broadcast, Host, LocalFuture, Millis, Timer, either};
 use crate::json::Json;
 use crate::limits::{OUTBOX_BYTES, OUTBOX_RECORDS};
 use crate::object;
-use crate::table::Table;
 
 /// Rounds that keep the process alive, about six seconds in all. Later ones are far apart and do not.
 const EAGER_ROUNDS: u32 = 6;
@@ -212,7 +212,7 @@ impl Outbox {
         let fewest = due.iter().map(|(_, failures)| *failures).min();
         let (fresh, tried): (Vec<_>, Vec<_>) =
             due.into_iter().partition(|(_, failures)| Some(*failures) == fewest);
-        let mut sessions = Table::default();
+        let mut sessions = BTreeMap::new();
         let mut failures_in_a_row = 0;
         for (id, failures) in fresh.into_iter().chain(tried) {
             let Some((proxy, record, maybe_stored)) = self.lease(id, failures) else { continue };

@@ -1,11 +1,12 @@
 //! What a governed call needs of whoever decides: a server, a gate in this process, or a user's own client.
 
+use std::collections::BTreeSet;
+
 use super::{Record, Refusal};
 use crate::error::{Denial, Result};
 use crate::host::LocalFuture;
 use crate::json::{Json, ObjectWriter, Value};
 use crate::policy::paths::Links;
-use crate::table::Table;
 
 /// A question to the policy. The input is missing, or an object within the limits that can be stored.
 #[derive(Clone, Copy)]
@@ -51,7 +52,7 @@ pub enum Stored {
     /// A gate tells of the one check.
     This(bool),
     /// A server sends the whole session. These are its checks that have a record.
-    InSession(Table<()>),
+    InSession(BTreeSet<String>),
 }
 
 /// An error from any method means that there is no answer, so a failed check runs nothing.

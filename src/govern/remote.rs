@@ -1,12 +1,13 @@
 //! `Proxy` over MakerChecker's routes: reading their answers, and our own client as a `Proxy`.
 
+use std::collections::BTreeSet;
+
 use super::{Check, Decision, Proxy, Record, Stored};
 use crate::error::{Denial, Result, strange_answer};
 use crate::host::LocalFuture;
 use crate::json::{Document, Value};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::{ApiCall, Client, Operation};
-use crate::table::Table;
 
 /// An answer that is not JSON, or in which `read` does not find what is `expected`, is an error.
 fn read_answer<T>(answer: &str, expected: &str, read: impl FnOnce(Value) -> Option<T>) -> Result<T> {
@@ -40,10 +41,10 @@ pub fn read_look_up(answer: &str) -> Result<Stored> {
         if let Some(is_recorded) = root.get("recorded").as_bool() {
             return Some(Stored::This(is_recorded));
         }
-        let mut recorded = Table::default();
+        let mut recorded = BTreeSet::new();
         for event in root.get("auditEvents").items() {
             if event.get("event_type").is("proxy.result.recorded") {
-                recorded.put(&event.at("payload.checkId").text(), ());
+                recorded.insert(event.at("payload.checkId").text().into_owned());
             }
         }
         Some(Stored::InSession(recorded))

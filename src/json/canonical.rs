@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::collections::BinaryHeap;
 
 use super::parse::{Node, Token};
 use super::value::Children;
@@ -154,33 +153,9 @@ pub(super) fn push_sorted<'d>(object: Value<'d>, members: &mut Vec<Member<'d>>) 
             members.push(Member { name: key.as_str().unwrap_or_default(), key: node, value });
         }
     }
-    let added = members.get(first..).unwrap_or_default();
-    if !added.is_sorted() {
-        // A heap sort takes a fifth of the code of the standard sort.
-        let heap = BinaryHeap::from(members.split_off(first));
-        members.append(&mut heap.into_sorted_vec());
-    }
+    let added = members.get_mut(first..).unwrap_or_default();
+    added.sort_by(|a, b| utf16_order(&a.name, &b.name));
 }
-
-impl Ord for Member<'_> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        utf16_order(&self.name, &other.name).then(self.key.start.cmp(&other.key.start))
-    }
-}
-
-impl PartialOrd for Member<'_> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Member<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Member<'_> {}
 
 /// UTF-8 and UTF-16 orders differ in one way: U+E000 to U+FFFF sort after the astral planes.
 #[inline]

@@ -22,5 +22,5 @@ pub use encode::{name_of, to_json};
 pub use hazard::{Hazard, significant_digits};
 pub use parse::{Document, SyntaxError, SyntaxFault};
 pub use path::{Path, Segment};
-pub use text::{Entries, Json, Number, ObjectWriter, push_string};
+pub use text::{Json, Number, ObjectWriter, push_string};
 pub use value::{Children, Kind, Value};

@@ -17,6 +17,12 @@ impl From<&str> for Segment {
     }
 }
 
+impl From<&String> for Segment {
+    fn from(key: &String) -> Self {
+        Self::Key(key.clone())
+    }
+}
+
 impl From<usize> for Segment {
     fn from(index: usize) -> Self {
         Self::Index(index)

@@ -1,9 +1,8 @@
 //! Building JSON text, and the small types that wire structs are made of.
 
 use std::fmt::{self, Display, Write};
-use std::marker::PhantomData;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::Visitor;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::encode::{Output, write_json};
@@ -183,59 +182,4 @@ macro_rules! object {
     ($($name:literal: $value:expr),* $(,)?) => {
         $crate::json::ObjectWriter::default()$(.put($name, &$value))*.finish()
     };
-}
-
-/// An object whose keys are data. Decoded entries are unique and in canonical order.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Entries<T>(Vec<(String, T)>);
-
-impl<T> Default for Entries<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T> Entries<T> {
-    pub fn get(&self, key: &str) -> Option<&T> {
-        let found = self.0.binary_search_by(|(name, _)| super::canonical::utf16_order(name, key)).ok()?;
-        self.0.get(found).map(|(_, value)| value)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &T)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value))
-    }
-
-    pub fn keys(&self) -> Vec<&str> {
-        self.iter().map(|(name, _)| name).collect()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-impl<T: Serialize> Serialize for Entries<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.iter())
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Entries<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Collect<T>(PhantomData<T>);
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Collect<T> {
-            type Value = Entries<T>;
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object")
-            }
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Entries<T>, A::Error> {
-                let mut entries = Vec::new();
-                while let Some(entry) = map.next_entry()? {
-                    entries.push(entry);
-                }
-                Ok(Entries(entries))
-            }
-        }
-        deserializer.deserialize_map(Collect(PhantomData))
-    }
 }

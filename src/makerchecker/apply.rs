@@ -1,5 +1,7 @@
 //! Applies a policy: to a gate in one request, or to a real server one registry route at a time.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use tsify::Tsify;
 
@@ -11,7 +13,6 @@ use crate::policy::Policy;
 use crate::policy::plan::{
     Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, Scope, Snapshot, Target, plan,
 };
-use crate::table::Table;
 
 #[derive(Clone, Copy, Default, Deserialize, Tsify)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -96,8 +97,8 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
             .get("risk_tier")
             .decode(Nulls::Refused)
             .map_err(|_| strange_answer("a skill", skill.raw()))?;
-        snapshot.skills.put(
-            &skill_ref(skill, "name"),
+        snapshot.skills.insert(
+            skill_ref(skill, "name"),
             KnownSkill { id: field(skill, "id"), risk_tier, approval: None, keep: Default::default() },
         );
     }
@@ -107,7 +108,7 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
             .decode(Nulls::Refused)
             .map_err(|_| strange_answer("an agent", agent.raw()))?;
         let known = KnownAgent { id: field(agent, "id"), role: field(agent, "role"), status, pruned: false };
-        snapshot.agents.put(&field(agent, "name"), known);
+        snapshot.agents.insert(field(agent, "name"), known);
     }
     for role in listed("roles") {
         let id = field(role, "id");
@@ -120,9 +121,9 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
 fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()> {
     let unrevoked = |list| detail.get(list).items().filter(|row| row.get("revoked_at").is_nullish());
     let name = field(role, "name");
-    let mut grants = Table::default();
+    let mut grants = BTreeMap::new();
     for grant in unrevoked("grants") {
-        grants.put(&skill_ref(grant, "skill"), field(grant, "id"));
+        grants.insert(skill_ref(grant, "skill"), field(grant, "id"));
     }
     // A constraint is listed under both of its roles, so each is met twice.
     for row in unrevoked("sodConstraints").filter(|row| row.get("role_a").is(&name)) {
@@ -134,7 +135,7 @@ fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()>
         });
     }
     let limits = role.get("limits").canonical().map_err(|_| strange_answer("a role", role.raw()))?;
-    snapshot.roles.put(&name, KnownRole { id: field(role, "id"), limits, grants });
+    snapshot.roles.insert(name.clone(), KnownRole { id: field(role, "id"), limits, grants });
     Ok(())
 }
 

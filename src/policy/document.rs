@@ -1,5 +1,6 @@
 //! A policy as one document: skills, roles, agents and conflicts.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use tsify::Tsify;
 use super::limits::{RoleLimits, SKILL_REF_FORM, filled, not_negative, parse_skill_ref};
 use super::rules::{self, Rule, Rulebook};
 use crate::calendar::DAY;
-use crate::json::{Entries, Invalid, Json, Nulls, Path, Value, suggestion};
+use crate::json::{Invalid, Json, Nulls, Path, Value, suggestion};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[serde(rename_all = "snake_case")]
@@ -39,13 +40,13 @@ pub struct Policy {
     /// name with nothing after it, is a skill with the defaults.
     #[tsify(type = "Record<string, SkillPolicy | null>")]
     #[cfg_attr(test, schemars(extend("propertyNames" = { "pattern": super::limits::SKILL_REF_PATTERN })))]
-    pub skills: Entries<Option<SkillPolicy>>,
+    pub skills: BTreeMap<String, Option<SkillPolicy>>,
     #[tsify(type = "Record<string, RolePolicy>")]
     #[cfg_attr(test, schemars(extend("propertyNames" = { "minLength": 1 })))]
-    pub roles: Entries<RolePolicy>,
+    pub roles: BTreeMap<String, RolePolicy>,
     #[tsify(type = "Record<string, AgentPolicy>")]
     #[cfg_attr(test, schemars(extend("propertyNames" = { "minLength": 1 })))]
-    pub agents: Entries<AgentPolicy>,
+    pub agents: BTreeMap<String, AgentPolicy>,
     /// Pairs of roles that may not both act in one session.
     pub conflicts: Vec<Conflict>,
     /// Which calls of a granted skill are denied or need a person, by their arguments and what came before.
@@ -185,8 +186,14 @@ impl ApprovalThreshold {
     }
 }
 
-pub(super) fn undeclared(path: Path, kind: &str, name: &str, declared: &[&str]) -> Invalid {
-    Invalid::at(path, format!("{kind} \"{name}\" is not declared; {}", suggestion(name, declared)))
+pub(super) fn undeclared<'a>(
+    path: Path,
+    kind: &str,
+    name: &str,
+    declared: impl Iterator<Item = &'a String>,
+) -> Invalid {
+    let declared: Vec<&str> = declared.map(String::as_str).collect();
+    Invalid::at(path, format!("{kind} \"{name}\" is not declared; {}", suggestion(name, &declared)))
 }
 
 impl Policy {
@@ -242,7 +249,7 @@ impl Policy {
     }
 
     fn require_role(&self, role: &str, path: &dyn Fn() -> Path) -> Result<(), Invalid> {
-        self.roles.get(role).map(drop).ok_or_else(|| undeclared(path(), "role", role, &self.roles.keys()))
+        self.roles.get(role).map(drop).ok_or_else(|| undeclared(path(), "role", role, self.roles.keys()))
     }
 
     fn validate_role(&self, name: &str, role: &RolePolicy) -> Result<(), Invalid> {
@@ -250,13 +257,13 @@ impl Policy {
             return Err(Invalid::at(Path::root(), "a role needs a name"));
         }
         if let Some((index, skill)) =
-            role.grants.iter().enumerate().find(|(_, skill)| self.skills.get(skill).is_none())
+            role.grants.iter().enumerate().find(|(_, skill)| !self.skills.contains_key(*skill))
         {
-            return Err(undeclared(Path::of(&["grants"]).then(index), "skill", skill, &self.skills.keys()));
+            return Err(undeclared(Path::of(&["grants"]).then(index), "skill", skill, self.skills.keys()));
         }
         let limits = role.read_limits().map_err(|invalid| invalid.under("limits"))?;
         let granted: Vec<&str> = role.grants.iter().map(String::as_str).collect();
-        match limits.skills.keys().into_iter().find(|skill| !granted.contains(skill)) {
+        match limits.skills.keys().find(|skill| !granted.contains(&skill.as_str())) {
             Some(skill) => Err(Invalid::at(
                 Path::of(&["limits", "skills", skill]),
                 format!("limits a skill that the role is not granted; {}", suggestion(skill, &granted)),

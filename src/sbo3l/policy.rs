@@ -1,11 +1,12 @@
 //! An SBO3L policy document. Serialising one gives the normal form that `policy_hash` covers.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
 use super::wire::Decision;
 use crate::json::{Invalid, Json, Nulls, Path, Value, name_of, to_json};
-use crate::table::Table;
 
 #[derive(Serialize, Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -185,7 +186,7 @@ impl PaymentPolicy {
 }
 
 fn unique(list: &str, keys: &mut dyn Iterator<Item = String>) -> Result<(), Invalid> {
-    let mut seen = Table::default();
+    let mut seen = BTreeMap::new();
     for (index, key) in keys.enumerate() {
         if let Some(earlier) = seen.get(&key) {
             return Err(Invalid::at(
@@ -193,7 +194,7 @@ fn unique(list: &str, keys: &mut dyn Iterator<Item = String>) -> Result<(), Inva
                 format!("repeats entry {earlier} of this list"),
             ));
         }
-        seen.put(&key, index);
+        seen.insert(key.clone(), index);
     }
     Ok(())
 }

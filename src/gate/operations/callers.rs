@@ -59,7 +59,7 @@ impl Gate {
             }
         });
         let caller = found.await?;
-        self.callers.borrow_mut().put(&sha256, caller.clone());
+        self.callers.borrow_mut().insert(sha256.clone(), caller.clone());
         Ok(caller)
     }
 
@@ -87,8 +87,7 @@ impl Gate {
             }
         };
         let unknown = || {
-            let known: Vec<&str> =
-                config.users.in_order().iter().map(|user| user.identity.email.as_str()).collect();
+            let known: Vec<&str> = config.users.in_order().map(|user| user.identity.email.as_str()).collect();
             Error::invalid_option("as", &format!("no user is \"{email}\"; {}", suggestion(email, &known)))
         };
         Ok(Rc::new(Caller::of_user(identity.ok_or_else(unknown)?, Credential::Email)))

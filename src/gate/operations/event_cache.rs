@@ -2,19 +2,19 @@
 //! so one that misses here fails with `NeedsEvent`, and is run again once the event is loaded.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::{Gate, OperationError, Outcome};
 use crate::error::Result;
 use crate::gate::journal::StoredEvent;
-use crate::table::Table;
 
 const CACHE_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct EventCache {
     /// By seq.
-    events: RefCell<Table<Rc<StoredEvent>>>,
+    events: RefCell<BTreeMap<String, Rc<StoredEvent>>>,
     bytes: Cell<usize>,
 }
 
@@ -22,8 +22,8 @@ impl EventCache {
     /// Keeps only the events that an operation under way is holding.
     pub fn clear(&self) {
         self.bytes.set(0);
-        for (seq, event) in self.events.take().by_key().filter(|(_, event)| Rc::strong_count(event) > 1) {
-            self.events.borrow_mut().put(seq, event.clone());
+        for (seq, event) in self.events.take().iter().filter(|(_, event)| Rc::strong_count(event) > 1) {
+            self.events.borrow_mut().insert(seq.to_owned(), event.clone());
         }
     }
 }
@@ -46,7 +46,7 @@ impl Gate {
             cache.clear();
         }
         cache.bytes.set(cache.bytes.get() + event.bytes());
-        cache.events.borrow_mut().put(&seq.to_string(), event.clone());
+        cache.events.borrow_mut().insert(seq.to_string(), event.clone());
         Ok(event)
     }
 }

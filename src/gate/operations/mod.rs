@@ -28,6 +28,7 @@ mod start;
 pub mod votes;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 pub use error::{Entity, OperationError, Outcome};
@@ -44,7 +45,6 @@ use crate::host::{Broadcast, Host, LocalFuture, Millis};
 use crate::http::Transport;
 use crate::json::Value;
 use crate::keeperhub::Executor;
-use crate::table::Table;
 
 /// Why a gate that [forgets by default](Gate::forgets_by_default) does not pay, and the ways on.
 pub const STORE_ADVICE: &str = "a gate in memory starts every budget afresh in each run; \
@@ -81,7 +81,7 @@ pub struct Gate {
     /// During one, the chain may name options that `config` is about to be given.
     reloads_under_way: Cell<u32>,
     /// By the hash of their key, for each key that has been accepted.
-    callers: RefCell<Table<Rc<Caller>>>,
+    callers: RefCell<BTreeMap<String, Rc<Caller>>>,
     pub(super) journal: Rc<Journal>,
     is_memory_named: bool,
     executor: RefCell<Option<Rc<Executor>>>,

@@ -24,7 +24,6 @@ use crate::policy::plan::{
     Target, plan, require_known_names, rules_change,
 };
 use crate::policy::{AgentStatus, Policy};
-use crate::table::Table;
 
 /// Roughly what one change takes in memory until it is committed: its event, its row and its registry entry.
 const BYTES_OF_A_CHANGE: usize = 2 << 10;
@@ -71,9 +70,9 @@ pub(super) fn refuse_unknown_names(
 
 /// What the policy declares and a person has stopped. No policy undoes that.
 pub(super) fn stopped_by_hand(registry: &Registry, policy: &Policy) -> Vec<String> {
-    let agents = policy.agents.iter().filter_map(|(name, _)| registry.agents.get(name));
+    let agents = policy.agents.keys().filter_map(|name| registry.agents.get(name));
     let stopped = agents.filter(|agent| agent.info.status != AgentStatus::Active && !agent.pruned);
-    let skills = policy.skills.iter().filter_map(|(reference, _)| registry.skills.get(reference));
+    let skills = policy.skills.keys().filter_map(|reference| registry.skills.get(reference));
     let deprecated = skills.filter(|skill| skill.info.status == SkillStatus::Deprecated);
     stopped
         .map(|agent| format!("activate the {} agent {}", name_of(&agent.info.status), agent.info.name))
@@ -83,31 +82,30 @@ pub(super) fn stopped_by_hand(registry: &Registry, policy: &Policy) -> Vec<Strin
 
 fn snapshot(registry: &Registry) -> Snapshot {
     let mut snapshot = Snapshot { rules: registry.rulebook.clone(), ..Snapshot::default() };
-    for skill in registry.skills.rows() {
+    for skill in registry.skills.values() {
         let known = KnownSkill {
             id: skill.info.id.clone(),
             risk_tier: skill.info.risk_tier,
             approval: skill.approval.clone(),
             keep: skill.keep,
         };
-        snapshot.skills.put(&skill.reference, known);
+        snapshot.skills.insert(skill.reference.clone(), known);
     }
-    for role in registry.roles.rows() {
-        let mut grants = Table::default();
-        role.active_grants().for_each(|(skill_ref, id)| grants.put(skill_ref, id.into()));
-        snapshot.roles.put(
-            &role.info.name,
+    for role in registry.roles.values() {
+        let grants = role.active_grants().map(|(skill_ref, id)| (skill_ref.into(), id.into())).collect();
+        snapshot.roles.insert(
+            role.info.name.clone(),
             KnownRole { id: role.info.id.clone(), limits: role.info.limits.clone(), grants },
         );
     }
-    for agent in registry.agents.rows() {
+    for agent in registry.agents.values() {
         let (id, role) = (agent.info.id.clone(), registry.role_name(&agent.info.role_id).into());
-        snapshot
-            .agents
-            .put(&agent.info.name, KnownAgent { id, role, status: agent.info.status, pruned: agent.pruned });
+        snapshot.agents.insert(
+            agent.info.name.clone(),
+            KnownAgent { id, role, status: agent.info.status, pruned: agent.pruned },
+        );
     }
-    for constraint in registry.constraints.rows().iter().filter(|constraint| constraint.revoked_at.is_none())
-    {
+    for constraint in registry.constraints.values().filter(|constraint| constraint.revoked_at.is_none()) {
         let roles = [&constraint.role_a_id, &constraint.role_b_id].map(|id| registry.role_name(id).into());
         snapshot.conflicts.push(KnownConflict {
             id: constraint.id.clone(),
@@ -126,8 +124,8 @@ pub(super) fn add_policy_changes(
 ) -> Outcome<()> {
     grow_heap(changes.len().min(1 << 17) * BYTES_OF_A_CHANGE);
     let (registry, mut ids) = (&tx.state.registry, Ids::default());
-    registry.role_ids.by_key().for_each(|(name, id)| ids.roles.put(name, id.clone()));
-    registry.skills.rows().iter().for_each(|skill| ids.skills.put(&skill.reference, skill.info.id.clone()));
+    ids.roles.clone_from(&registry.role_ids);
+    ids.skills.extend(registry.skills.values().map(|skill| (skill.reference.clone(), skill.info.id.clone())));
     for change in changes.iter().filter(|change| !change.action.is_about_rules()) {
         let unplanned =
             || OperationError::PolicyRefused(Invalid::field("policy", &format!("cannot {}", change.summary)));
@@ -215,7 +213,9 @@ fn event_for(change: &PolicyChange, policy: &Policy, ids: &Ids) -> Option<Event>
 pub fn policy_in_force(registry: &Registry) -> Json {
     let is_published = |skill_ref: &&str| registry.is_published(skill_ref);
     let [mut skills, mut roles, mut agents] = <[ObjectWriter; 3]>::default();
-    for (skill_ref, skill) in registry.skills.by_key().filter(|(skill_ref, _)| is_published(skill_ref)) {
+    for (skill_ref, skill) in
+        registry.skills.iter().filter(|(skill_ref, _)| is_published(&skill_ref.as_str()))
+    {
         let mut entry = ObjectWriter::default();
         entry.put("description", &skill.info.description).put("riskTier", &skill.info.risk_tier);
         entry.put_some("keep", Some(skill.keep).filter(|keep| !keep.is_default()));
@@ -229,14 +229,15 @@ pub fn policy_in_force(registry: &Registry) -> Json {
             &object! { "description": role.info.description, "grants": grants, "limits": role.info.limits },
         );
     }
-    for (name, agent) in
-        registry.agents.by_key().filter(|(_, agent)| agent.info.status == AgentStatus::Active)
+    for (name, agent) in registry
+        .agents_by_name()
+        .map(|agent| (&agent.info.name, agent))
+        .filter(|(_, agent)| agent.info.status == AgentStatus::Active)
     {
         agents.put(name, &object! { "role": registry.role_name(&agent.info.role_id), "description": agent.info.description });
     }
     let mut conflicts = Vec::new();
-    for constraint in registry.constraints.rows().iter().filter(|constraint| constraint.revoked_at.is_none())
-    {
+    for constraint in registry.constraints.values().filter(|constraint| constraint.revoked_at.is_none()) {
         let (a, b) = (registry.role_name(&constraint.role_a_id), registry.role_name(&constraint.role_b_id));
         conflicts.push(
             object! { "roles": [a.min(b), a.max(b)].as_slice(), "description": constraint.description },
@@ -246,7 +247,7 @@ pub fn policy_in_force(registry: &Registry) -> Json {
     policy.put("skills", &skills.finish()).put("roles", &roles.finish()).put("agents", &agents.finish());
     policy
         .put("conflicts", &conflicts)
-        .put_some("rules", Some(book.rules()).filter(|rules| !rules.is_empty()));
+        .put_some("rules", Some(Vec::from_iter(book.rules())).filter(|rules| !rules.is_empty()));
     policy
         .put_some("values", Some(book.values_object()).filter(|values| *values != Json::empty_object()))
         .finish()

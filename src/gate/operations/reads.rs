@@ -265,10 +265,13 @@ impl Gate {
 /// Those that can bound a call now: of active agents, on published skills that their roles are granted.
 pub fn quotas(tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
     require_reader(tx.caller)?;
-    let (state, agents) = (tx.state, tx.state.registry.agents.rows());
+    let state = tx.state;
+    let agents = &state.registry.agents;
     Ok(page_of_rows(paging, agents.len(), &|place, items| {
-        let agent =
-            agents.get(place).map(|agent| &agent.info).filter(|agent| agent.status == AgentStatus::Active);
+        let agent = agents
+            .get_index(place)
+            .map(|(_, agent)| &agent.info)
+            .filter(|agent| agent.status == AgentStatus::Active);
         let Some((agent, role)) =
             agent.and_then(|agent| Some((agent, state.registry.roles.get(&agent.role_id)?)))
         else {

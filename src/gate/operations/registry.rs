@@ -49,7 +49,7 @@ pub fn publish_skill(tx: &mut Tx, input: &PublishSkillInput) -> Outcome<String> 
     )?;
     require_admin(tx.caller)?;
     let reference = format!("{}@{}", input.name, input.version);
-    require_free(tx.state.registry.skills.contains(&reference), Entity::Skill, &reference)?;
+    require_free(tx.state.registry.skills.contains_key(&reference), Entity::Skill, &reference)?;
     Ok(tx.create(Event::SkillPublished(SkillPublished {
         name: input.name.clone(),
         version: input.version,
@@ -75,7 +75,7 @@ pub fn create_role(tx: &mut Tx, input: &CreateRoleInput) -> Outcome<String> {
     let limits = input.limits.clone().unwrap_or_else(Json::empty_object);
     let limits = Limits::read(limits).map_err(OperationError::InvalidLimits)?;
     require_filled("name", &input.name)?;
-    require_free(tx.state.registry.role_ids.contains(&input.name), Entity::Role, &input.name)?;
+    require_free(tx.state.registry.role_ids.contains_key(&input.name), Entity::Role, &input.name)?;
     let (name, description) = (input.name.clone(), input.description.clone().unwrap_or_default());
     Ok(tx.create(Event::RoleCreated(RoleCreated { name, description, limits }))?)
 }
@@ -86,12 +86,12 @@ pub fn create_agent(tx: &mut Tx, input: &CreateAgentInput) -> Outcome<String> {
     require_admin(tx.caller)?;
     let registry = &tx.state.registry;
     let role_id = match (&input.role_id, &input.role_name) {
-        (Some(id), _) => Some(id).filter(|id| registry.roles.contains(id)),
+        (Some(id), _) => Some(id).filter(|id| registry.roles.contains_key(*id)),
         (None, Some(name)) => registry.role_ids.get(name),
         (None, None) => return Err(OperationError::RoleRequired.into()),
     };
     let role_id = found(role_id, Entity::Role)?.clone();
-    require_free(registry.agents.contains(&input.name), Entity::Agent, &input.name)?;
+    require_free(registry.agents.contains_key(&input.name), Entity::Agent, &input.name)?;
     Ok(tx.create(Event::AgentCreated(AgentCreated {
         name: input.name.clone(),
         role_id,

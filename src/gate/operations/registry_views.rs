@@ -1,5 +1,7 @@
 //! The registry as its readers see it. Only these functions decide who is shown a credential.
 
+use std::collections::BTreeMap;
+
 use super::policy::policy_in_force;
 use super::{Entity, OperationError, Outcome, require_reader};
 use crate::calendar::iso;
@@ -11,7 +13,6 @@ use crate::makerchecker::wire::{
     RoleConstraint, RoleDetail, RoleGrant, Skill, SkillDetail, SkillGrant,
 };
 use crate::object;
-use crate::table::Table;
 
 /// What an agent's key is shown of the policy: that which a MakerChecker server shows every user.
 const OPEN_SECTIONS: [&str; 4] = ["skills", "roles", "agents", "conflicts"];
@@ -27,9 +28,9 @@ pub fn policy(tx: &Tx) -> Json {
 
 /// By name, then by version.
 pub fn skills(tx: &Tx) -> Vec<Skill> {
-    let mut by_name = Table::default();
-    for skill in tx.state.registry.skills.rows().iter().map(|skill| &skill.info) {
-        by_name.put(&format!("{} {:010}", skill.name, skill.version), skill);
+    let mut by_name = BTreeMap::new();
+    for skill in tx.state.registry.skills.values().map(|skill| &skill.info) {
+        by_name.insert(format!("{} {:010}", skill.name, skill.version), skill);
     }
     let summary = |skill: &Skill| Skill {
         input_schema: None,
@@ -37,7 +38,7 @@ pub fn skills(tx: &Tx) -> Vec<Skill> {
         implementation: None,
         ..skill.clone()
     };
-    by_name.by_key().map(|(_, skill)| summary(skill)).collect()
+    by_name.values().map(|skill| summary(skill)).collect()
 }
 
 /// An `implementation` goes whole to administrators, and to keys bound to an agent that is granted it.
@@ -61,7 +62,7 @@ pub fn skill(tx: &Tx, id: &str) -> Outcome<SkillDetail> {
         revoked_at: grant.info.revoked_at.clone(),
         revoked_by: grant.revoked_by.clone(),
     };
-    let grants = registry.grants.rows().iter().filter(|grant| grant.info.skill_id == id);
+    let grants = registry.grants.values().filter(|grant| grant.info.skill_id == id);
     Ok(SkillDetail { skill, grant_history: grants.map(history).collect() })
 }
 
@@ -109,7 +110,7 @@ fn shown_agent(tx: &Tx, agent: &AgentRow) -> Agent {
 }
 
 pub fn agents(tx: &Tx) -> Vec<Agent> {
-    tx.state.registry.agents.by_key().map(|(_, agent)| shown_agent(tx, agent)).collect()
+    tx.state.registry.agents_by_name().map(|agent| shown_agent(tx, agent)).collect()
 }
 
 pub fn agent(tx: &Tx, id: &str) -> Outcome<AgentDetail> {
@@ -132,11 +133,11 @@ pub fn agent(tx: &Tx, id: &str) -> Outcome<AgentDetail> {
 
 pub fn access_review(tx: &Tx) -> Outcome<AccessReview> {
     require_reader(tx.caller)?;
-    let (registry, mut agents) = (&tx.state.registry, Table::<Vec<Json>>::default());
-    for (name, agent) in registry.agents.by_key() {
-        agents.update(&agent.info.role_id, |listed| {
-            listed.push(object! { "name": name, "status": agent.info.status })
-        });
+    let (registry, mut agents) = (&tx.state.registry, BTreeMap::<String, Vec<Json>>::default());
+    for agent in registry.agents_by_name() {
+        let name = &agent.info.name;
+        let listed = agents.entry(agent.info.role_id.clone()).or_default();
+        listed.push(object! { "name": name, "status": agent.info.status });
     }
     let review =
         |role: &RoleRow| reviewed(registry, role, agents.get(&role.info.id).cloned().unwrap_or_default());

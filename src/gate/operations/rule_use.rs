@@ -70,7 +70,7 @@ impl Gate {
             require_reader(tx.caller)?;
             let (rules, mut drafts) = (tx.state.registry.rulebook.rules(), Vec::new());
             let mut rest =
-                rules.iter().skip(paging.cursor.map_or(0, |done| done.min(u32::MAX.into()) as usize));
+                rules.clone().skip(paging.cursor.map_or(0, |done| done.min(u32::MAX.into()) as usize));
             for rule in rest.by_ref() {
                 draft_totals(tx, rule, &mut drafts)?;
                 if drafts.len() >= paging.limit() {

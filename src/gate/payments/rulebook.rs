@@ -1,6 +1,7 @@
 //! A payment policy, ready to decide: the agent gate, the rules in order, denied payees, the freeze, the budgets.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::amounts::Amount;
 use super::budgets::{Affordability, PolicyFault, affordability};
@@ -22,7 +23,6 @@ use crate::sbo3l::policy::{
     RecipientStatus,
 };
 use crate::sbo3l::wire::Decision;
-use crate::table::Table;
 
 pub const FROZEN_CODE: &str = "policy.deny_emergency_frozen";
 
@@ -59,7 +59,7 @@ pub struct Rulebook {
     conditions: Vec<Result<Expression, String>>,
     /// Only these are worked out for a request.
     input_members: Vec<&'static str>,
-    listings: Table<Listing>,
+    listings: BTreeMap<String, Listing>,
     providers: Providers,
 }
 
@@ -94,12 +94,12 @@ impl Rulebook {
             });
         }
         refuse_mistakes(&policy, &conditions)?;
-        let mut listings: Table<Listing> = Table::default();
+        let mut listings: BTreeMap<String, Listing> = BTreeMap::new();
         for (place, agent) in policy.agents.iter().enumerate() {
-            listings.update(&agent.agent_id, |listing| listing.agent = Some(place));
+            listings.entry(agent.agent_id.clone()).or_default().agent = Some(place);
         }
         for (place, budget) in policy.budgets.iter().enumerate() {
-            listings.update(&budget.agent_id, |listing| listing.budgets.push(place));
+            listings.entry(budget.agent_id.clone()).or_default().budgets.push(place);
         }
         let normal_form = policy.normal_form();
         let hash = sha256_hex(normal_form.as_str());

@@ -1,5 +1,6 @@
 //! The tests of a policy: calls in one session, each with the decision that it should get.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,6 @@ use crate::makerchecker::wire::ExplainedDecision;
 use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref};
 use crate::policy::paths::Links;
 use crate::policy::rules::parse_length;
-use crate::table::Table;
 
 /// Monday 1 January 2024 at midnight UTC, when a day, a week and a month all begin.
 const START: Millis = 1_704_067_200_000;
@@ -164,7 +164,7 @@ impl PolicyTest {
     }
 
     /// Notes in `tested` each rule that takes effect.
-    fn run(&self, sandbox: &mut Sandbox, tested: &mut Table<()>) -> Result<Option<PolicyTestFailure>> {
+    fn run(&self, sandbox: &mut Sandbox, tested: &mut BTreeSet<String>) -> Result<Option<PolicyTestFailure>> {
         let context = self.context.clone().unwrap_or_else(CanonicalJson::empty_object);
         let session = sandbox.open_session(self.opened_by.as_deref().unwrap_or(BUILT_IN_NAME), Some(context));
         let (mut now, no_args) = (START, CanonicalJson::empty_object());
@@ -181,7 +181,7 @@ impl PolicyTest {
             };
             for attempt in 1..=step.times.unwrap_or(1) {
                 let ruling = sandbox.decide(&call)?;
-                ruling.decided.rules.iter().chain(&ruling.observed).for_each(|id| tested.put(id, ()));
+                tested.extend(ruling.decided.rules.iter().chain(&ruling.observed).cloned());
                 if !step.is_met_by(&ruling.decided) {
                     let (expected, got) = (step.expected(), ruling.decided);
                     return Ok(Some(PolicyTestFailure { step: index, attempt, expected, got }));
@@ -210,7 +210,7 @@ pub fn test_policy(host: &Rc<dyn Host>, document: Value) -> Result<PolicyTestRep
     let mut untested_rules = fresh_sandbox()?.rule_ids();
     let tests = read_tests(document)
         .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "tests", &invalid))?;
-    let (mut results, mut tested) = (Vec::new(), Table::default());
+    let (mut results, mut tested) = (Vec::new(), BTreeSet::new());
     for test in tests {
         let failure = test.run(&mut fresh_sandbox()?, &mut tested)?;
         results.push(PolicyTestResult { name: test.name, ok: failure.is_none(), failure });

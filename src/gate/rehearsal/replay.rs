@@ -1,5 +1,6 @@
 //! Decides recorded calls again under another policy, one event at a time.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::report::{RecordedCall, ReplayReport};
@@ -14,7 +15,6 @@ use crate::host::Host;
 use crate::json::{CanonicalJson, Value};
 use crate::makerchecker::wire::ExplainedDecision;
 use crate::policy::paths::Links;
-use crate::table::Table;
 
 /// Denials that come from something other than the policy. So do all that begin with `approval_`.
 const NOT_BY_POLICY: [&str; 8] = [
@@ -35,9 +35,9 @@ type Shown<'s, 'a> = &'s dyn Fn(&str) -> Value<'a>;
 pub struct Replay {
     sandbox: Sandbox,
     /// By their recorded ids. Closing a session lets go of its context.
-    sessions: Table<Option<Rc<SandboxSession>>>,
+    sessions: BTreeMap<String, Option<Rc<SandboxSession>>>,
     /// The approvals whose call this policy denies or allows outright, so that their use adds nothing.
-    needless_approvals: Table<()>,
+    needless_approvals: BTreeSet<String>,
     report: ReplayReport,
 }
 
@@ -87,9 +87,9 @@ impl Replay {
                 let context =
                     object_in(shown("context")).or((!has_context).then(CanonicalJson::empty_object));
                 let session = self.sandbox.open_session(&event.at("actor.name").text(), context);
-                self.sessions.put(&session_id, Some(Rc::new(session)));
+                self.sessions.insert(session_id.to_string(), Some(Rc::new(session)));
             }
-            "proxy.session.closed" => self.sessions.put(&session_id, None),
+            "proxy.session.closed" => _ = self.sessions.insert(session_id.to_string(), None),
             event_type => {
                 if let Some(recorded) = recorded_decision(event_type, shown) {
                     let session = self.session(&session_id);
@@ -106,7 +106,7 @@ impl Replay {
             return session.clone();
         }
         let session = Rc::new(self.sandbox.join_session());
-        self.sessions.put(id, Some(session.clone()));
+        self.sessions.insert(id.to_owned(), Some(session.clone()));
         session
     }
 
@@ -121,7 +121,7 @@ impl Replay {
             (was.decision == ExplainedDecision::Allow, was.decision == ExplainedDecision::Ask);
         let approval_id = shown("approvalId").text();
         let is_approved = did_run && !approval_id.is_empty();
-        if is_approved && self.needless_approvals.contains(&approval_id) {
+        if is_approved && self.needless_approvals.contains(&*approval_id) {
             return Ok(());
         }
         let (agent, skill) =
@@ -144,7 +144,7 @@ impl Replay {
             self.report.count(&recorded, &was, &ruling);
         }
         if is_request && decision.is_some_and(|decision| decision != ExplainedDecision::Ask) {
-            self.needless_approvals.put(&approval_id, ());
+            self.needless_approvals.insert(approval_id.to_string());
         }
         match decision {
             Some(ExplainedDecision::Allow) => self.sandbox.count_as_run(&call, ruling),

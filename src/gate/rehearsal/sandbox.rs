@@ -157,7 +157,7 @@ impl Sandbox {
     }
 
     pub fn rule_ids(&self) -> Vec<String> {
-        self.state.registry.rulebook.rules().iter().map(|rule| rule.id.clone()).collect()
+        self.state.registry.rulebook.rules().map(|rule| rule.id.clone()).collect()
     }
 
     pub fn open_session(&mut self, opened_by: &str, context: Option<CanonicalJson>) -> SandboxSession {

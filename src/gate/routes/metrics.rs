@@ -65,7 +65,7 @@ impl Gate {
     fn exposition(&self, tx: &Tx) -> Result<String> {
         let (mut out, monitor, state) = (Exposition::default(), &self.journal.monitor, tx.state);
         out.begin("decisions_total", "counter", "Checks and payments that this gate has decided.");
-        for (labels, count) in monitor.decisions.borrow().by_key() {
+        for (labels, count) in monitor.decisions.borrow().iter() {
             out.sample("", labels, &count.to_string());
         }
         let help = "Time from a decision's arrival to its commit.";

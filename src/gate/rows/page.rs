@@ -1,6 +1,7 @@
 //! One page of the state's tree, and the cache that pages are read through.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -11,7 +12,6 @@ use crate::crypto::sha256_hex;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::{Answer, StoredPage};
 use crate::host::poll_once;
-use crate::table::Table;
 
 /// The cache holds two generations of this size.
 const GENERATION_BYTES: usize = 2 << 20;
@@ -86,8 +86,8 @@ impl PageRequest {
 #[derive(Default)]
 pub struct Pages {
     fetch: Option<FetchPage>,
-    recent: RefCell<Table<Rc<Page>>>,
-    older: RefCell<Table<Rc<Page>>>,
+    recent: RefCell<BTreeMap<String, Rc<Page>>>,
+    older: RefCell<BTreeMap<String, Rc<Page>>>,
     recent_bytes: Cell<usize>,
     requests: RefCell<Vec<PageRequest>>,
     /// Set when the store lacked a page, as it does once another gate's checkpoint has replaced it.
@@ -147,7 +147,7 @@ impl Pages {
     fn keep(&self, hash: &str, page: Rc<Page>) -> Rc<Page> {
         let bytes = page.text.len() + page.entries.len() * size_of::<Entry>();
         self.recent_bytes.set(self.recent_bytes.get() + bytes);
-        self.recent.borrow_mut().put(hash, page.clone());
+        self.recent.borrow_mut().insert(hash.to_owned(), page.clone());
         page
     }
 

@@ -126,7 +126,7 @@ impl State {
         {
             self.count_effect(id, Effect::Denied)?;
         }
-        if self.registry.skills.contains(&check.skill_ref) {
+        if self.registry.skills.contains_key(&check.skill_ref) {
             self.add_to(List::SessionsWithSkill(&check.skill_ref), session.seq)?;
         }
         if let (DenialCode::ApprovalExpired | DenialCode::ApprovalWithdrawn, Some(id)) =
@@ -162,7 +162,7 @@ impl State {
         outcome: CallOutcome,
     ) -> Result<()> {
         // A name that the registry does not know is the caller's text, of any size.
-        if self.registry.agents.contains(agent) && insert_sorted(&mut session.agents, agent) {
+        if self.registry.agents.contains_key(agent) && insert_sorted(&mut session.agents, agent) {
             self.add_to(List::SessionsWithAgent(agent), session.seq)?;
         }
         let lists = [

@@ -1,13 +1,15 @@
 //! Skills, roles, agents, grants and constraints. Every check reads them, so they are held in memory.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
+
+use indexmap::IndexMap;
 
 use crate::host::Millis;
 use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SkillStatus, SodConstraint};
 use crate::policy::limits::{RoleLimits, SkillLimits};
 use crate::policy::rules::Rulebook;
 use crate::policy::{ApprovalRule, Keep};
-use crate::table::Table;
 
 pub struct SkillRow {
     pub info: Skill,
@@ -22,7 +24,7 @@ pub struct RoleRow {
     pub info: Role,
     pub limits: Rc<RoleLimits>,
     /// By skill reference: the id of the unrevoked grant, if there is one.
-    pub(super) held: Table<Option<String>>,
+    pub(super) held: BTreeMap<String, Option<String>>,
     pub grant_ids: Vec<String>,
     pub constraint_ids: Vec<String>,
 }
@@ -45,17 +47,17 @@ pub struct GrantRow {
 #[derive(Default)]
 pub struct Registry {
     /// By reference.
-    pub skills: Table<SkillRow>,
+    pub skills: BTreeMap<String, SkillRow>,
     /// By name.
-    pub agents: Table<AgentRow>,
+    pub agents: IndexMap<String, AgentRow>,
     /// These three by id.
-    pub roles: Table<RoleRow>,
-    pub grants: Table<GrantRow>,
-    pub constraints: Table<SodConstraint>,
+    pub roles: BTreeMap<String, RoleRow>,
+    pub grants: IndexMap<String, GrantRow>,
+    pub constraints: IndexMap<String, SodConstraint>,
     /// By name.
-    pub role_ids: Table<String>,
+    pub role_ids: BTreeMap<String, String>,
     /// A skill's reference or an agent's name, by id.
-    pub(super) names: Table<String>,
+    pub(super) names: BTreeMap<String, String>,
     pub rulebook: Rc<Rulebook>,
     /// The key under which the rules' totals are named. Empty until a rule has a total.
     pub totals_secret: String,
@@ -74,7 +76,7 @@ impl RoleRow {
 
     /// Each granted skill's reference, with the grant's id.
     pub fn active_grants(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.held.by_key().filter_map(|(skill_ref, id)| Some((skill_ref, id.as_deref()?)))
+        self.held.iter().filter_map(|(skill_ref, id)| Some((skill_ref.as_str(), id.as_deref()?)))
     }
 }
 
@@ -96,7 +98,11 @@ impl Registry {
     pub fn keep_of(&self, skill_ref: &str, since: u64) -> Keep {
         let Some(skill) = self.skills.get(skill_ref) else {
             let name = skill_ref.split_inclusive('@').next().unwrap_or("");
-            let versions = self.skills.keys_from(name).take_while(|reference| reference.starts_with(name));
+            let versions = self
+                .skills
+                .range(name.to_owned()..)
+                .map(|(reference, _)| reference)
+                .take_while(|reference| reference.starts_with(name));
             return versions
                 .fold(Keep::default(), |keep, reference| keep.stricter(self.keep_of(reference, since)));
         };
@@ -120,8 +126,12 @@ impl Registry {
         self.roles.get(id).map_or("", |role| &role.info.name)
     }
 
+    pub fn agents_by_name(&self) -> impl Iterator<Item = &AgentRow> {
+        BTreeMap::from_iter(&self.agents).into_values()
+    }
+
     pub fn roles_by_name(&self) -> impl Iterator<Item = &RoleRow> {
-        self.role_ids.by_key().filter_map(|(_, id)| self.roles.get(id))
+        self.role_ids.values().filter_map(|id| self.roles.get(id))
     }
 
     pub fn limits(&self, agent: &AgentRow, skill_ref: &str) -> Option<&SkillLimits> {

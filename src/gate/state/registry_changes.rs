@@ -84,7 +84,7 @@ impl Registry {
             Event::GrantRevoked(_) => {
                 let grant = self.grants.get_mut(id)?;
                 (grant.info.revoked_at, grant.revoked_by) = (Some(at), change.by.clone());
-                self.roles.get_mut(&grant.info.role_id)?.held.put(&grant.skill_ref, None);
+                self.roles.get_mut(&grant.info.role_id)?.held.insert(grant.skill_ref.clone(), None);
             }
             Event::ConstraintCreated(constraint) => self.create_constraint(id, constraint.clone(), at)?,
             Event::ConstraintRevoked(_) => self.constraints.get_mut(id)?.revoked_at = Some(at),
@@ -122,9 +122,9 @@ impl Registry {
             output_schema: Some(skill.output_schema.unwrap_or_else(Json::empty_object)),
             implementation: Some(skill.implementation.unwrap_or_else(|| object! { "type": "local" })),
         };
-        self.names.put(id, reference.clone());
-        self.skills.put(
-            &reference.clone(),
+        self.names.insert(id.to_owned(), reference.clone());
+        self.skills.insert(
+            reference.clone(),
             SkillRow {
                 info,
                 reference,
@@ -137,7 +137,7 @@ impl Registry {
 
     fn create_role(&mut self, id: &str, role: RoleCreated, created_at: String) {
         let RoleCreated { name, description, limits } = role;
-        self.role_ids.put(&name, id.into());
+        self.role_ids.insert(name.clone(), id.into());
         let info = Role {
             id: id.into(),
             name,
@@ -147,7 +147,10 @@ impl Registry {
             active_grant_count: None,
         };
         let (held, grant_ids, constraint_ids) = Default::default();
-        self.roles.put(id, RoleRow { info, limits: limits.enforced, held, grant_ids, constraint_ids });
+        self.roles.insert(
+            id.to_owned(),
+            RoleRow { info, limits: limits.enforced, held, grant_ids, constraint_ids },
+        );
     }
 
     fn create_grant(
@@ -158,11 +161,13 @@ impl Registry {
     ) -> Option<()> {
         let GrantCreated { role_id, skill_id, skill: skill_ref } = grant;
         let role = self.roles.get_mut(&role_id)?;
-        role.held.put(&skill_ref, Some(change.id.clone()));
+        role.held.insert(skill_ref.clone(), Some(change.id.clone()));
         role.grant_ids.push(change.id.clone());
         let info = Grant { id: change.id.clone(), role_id, skill_id, created_at, revoked_at: None };
-        self.grants
-            .put(&change.id, GrantRow { info, skill_ref, granted_by: change.by.clone(), revoked_by: None });
+        self.grants.insert(
+            change.id.clone(),
+            GrantRow { info, skill_ref, granted_by: change.by.clone(), revoked_by: None },
+        );
         Some(())
     }
 
@@ -186,7 +191,7 @@ impl Registry {
             created_at,
             revoked_at: None,
         };
-        self.constraints.put(id, row);
+        self.constraints.insert(id.to_owned(), row);
         Some(())
     }
 
@@ -202,9 +207,11 @@ impl Registry {
             created_at: at.clone(),
             updated_at: at,
         };
-        self.agents
-            .put(&agent.name, AgentRow { info, pruned: false, roles: vec![(change.seq, agent.role_id)] });
-        self.names.put(&change.id, agent.name);
+        self.agents.insert(
+            agent.name.clone(),
+            AgentRow { info, pruned: false, roles: vec![(change.seq, agent.role_id)] },
+        );
+        self.names.insert(change.id.clone(), agent.name);
     }
 }
 

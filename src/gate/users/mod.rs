@@ -7,6 +7,9 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 pub use rights::{is_approver, is_caller, require_coherent};
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 use tsify::Tsify;
@@ -18,7 +21,6 @@ use crate::json::{Invalid, Json};
 use crate::makerchecker::wire::{GateIdentity, KeySummary};
 use crate::object;
 use crate::policy::ApprovalRule;
-use crate::table::Table;
 
 /// Of the administrator that a client in process acts as, unless it names a user.
 pub const BUILT_IN_NAME: &str = "administrator";
@@ -251,11 +253,11 @@ pub struct ConfiguredUser {
 }
 
 /// The `users` option. `Directory` adds what has been changed at run time.
-pub struct Users(Table<ConfiguredUser>);
+pub struct Users(IndexMap<String, ConfiguredUser>);
 
 impl Users {
     pub fn read(listed: Vec<GateUser>) -> Result<Self, Invalid> {
-        let mut users = Self(Table::default());
+        let mut users = Self(IndexMap::new());
         for (index, user) in listed.into_iter().enumerate() {
             users.add(user).map_err(|invalid| invalid.under(index))?;
         }
@@ -265,7 +267,7 @@ impl Users {
     fn add(&mut self, user: GateUser) -> Result<(), Invalid> {
         let name = user.email.to_ascii_lowercase();
         Invalid::unless(!name.is_empty(), "email", "must not be empty")?;
-        Invalid::unless(!self.0.contains(&name), "email", "belongs to an earlier user")?;
+        Invalid::unless(!self.0.contains_key(&name), "email", "belongs to an earlier user")?;
         let (field, key_sha256) = match (&user.api_key, &user.api_key_sha256) {
             (Some(_), Some(_)) => {
                 return Err(Invalid::field("apiKey", "cannot be given together with apiKeySha256"));
@@ -287,12 +289,12 @@ impl Users {
             (None, None) => ("", None),
         };
         let is_shared =
-            key_sha256.is_some() && self.0.rows().iter().any(|earlier| earlier.key_sha256 == key_sha256);
+            key_sha256.is_some() && self.0.values().any(|earlier| earlier.key_sha256 == key_sha256);
         Invalid::unless(!is_shared, field, "is also an earlier user's key")?;
         let GateUser { email, admin, approver, auditor, caller, agents, .. } = user;
         let identity = GateIdentity { email, admin, approver, auditor, caller, agents, created_seq: None };
         require_coherent(&identity)?;
-        self.0.put(&name, ConfiguredUser { identity, key_sha256 });
+        self.0.insert(name.clone(), ConfiguredUser { identity, key_sha256 });
         Ok(())
     }
 
@@ -301,22 +303,22 @@ impl Users {
     }
 
     /// As the option lists them.
-    pub fn in_order(&self) -> &[ConfiguredUser] {
-        self.0.rows()
+    pub fn in_order(&self) -> impl Iterator<Item = &ConfiguredUser> {
+        self.0.values()
     }
 
     pub fn has_approver(&self) -> bool {
-        self.0.rows().iter().any(|user| is_approver(&user.identity))
+        self.0.values().any(|user| is_approver(&user.identity))
     }
 
     pub fn has_keys(&self) -> bool {
-        self.0.rows().iter().any(|user| user.key_sha256.is_some())
+        self.0.values().any(|user| user.key_sha256.is_some())
     }
 
     /// Compares with every user's hash, each in constant time.
     pub fn with_key(&self, key_sha256: &str) -> Option<&ConfiguredUser> {
         let mut found = None;
-        for user in self.0.rows() {
+        for user in self.0.values() {
             if user
                 .key_sha256
                 .as_ref()
@@ -330,6 +332,7 @@ impl Users {
 
     /// What the chain says of them, which includes no key.
     pub fn roster(&self) -> Vec<GateIdentity> {
-        self.0.by_key().map(|(_, user)| user.identity.clone()).collect()
+        let by_email: BTreeMap<_, _> = self.0.iter().collect();
+        by_email.values().map(|user| user.identity.clone()).collect()
     }
 }

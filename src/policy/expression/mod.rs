@@ -24,6 +24,8 @@ mod tree;
 mod types;
 mod values;
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::budget::Steps;
@@ -37,7 +39,6 @@ pub use self::types::Types;
 pub use self::values::Values;
 use crate::json::{Value, suggestion};
 use crate::policy::paths::Links;
-use crate::table::Table;
 
 /// What an expression can read of one call. Reading a fact that is not given is an error.
 #[derive(Clone, Copy, Default)]
@@ -87,11 +88,11 @@ impl Expression {
     }
 
     /// Fails if the result can be of none of these types, or if a name under `values` is not declared.
-    pub fn check(&self, wanted: Types, values: &Table<()>) -> Result<(), String> {
+    pub fn check(&self, wanted: Types, values: &BTreeSet<String>) -> Result<(), String> {
         let mut outcome = check::require(&self.root, wanted, "the result");
         self.root.walk(&mut |node| match &node.form {
             Form::Value(name) if outcome.is_ok() && !values.contains(name) => {
-                let hint = suggestion(name, &values.keys());
+                let hint = suggestion(name, &Vec::from_iter(values.iter().map(String::as_str)));
                 outcome = Err(Mistake::at(node.at, format!("value \"{name}\" is not declared; {hint}")));
             }
             _ => {}

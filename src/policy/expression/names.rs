@@ -90,7 +90,7 @@ impl Constant<'_> {
             }
             Written::InValues { name, steps } => (name, steps),
         };
-        let root = values.get(name).map(|value| (Path::of(&["values", name]), value.root()));
+        let root = values.get(*name).map(|value| (Path::of(&["values", name]), value.root()));
         let reached = steps.iter().fold(Vec::from_iter(root), |reached, step| {
             reached.iter().flat_map(|(path, value)| step.parts_of(path, *value)).collect()
         });

@@ -7,14 +7,13 @@ use std::rc::Rc;
 
 use super::datum::{Datum, exact_double, exact_number};
 use crate::json::{Document, Kind, Value};
-use crate::table::Table;
 
 /// A list with fewer bytes than this is searched as quickly from end to end.
 const SHORTEST_INDEXED: usize = 128;
 
 #[derive(Default)]
 pub struct Values {
-    by_name: Table<Rc<Document<'static>>>,
+    by_name: BTreeMap<String, Rc<Document<'static>>>,
     /// By the address of the list's text. They are built for the first call that needs one.
     lists: OnceCell<BTreeMap<usize, ListIndex>>,
 }
@@ -49,7 +48,7 @@ impl ListIndex {
 }
 
 impl Deref for Values {
-    type Target = Table<Rc<Document<'static>>>;
+    type Target = BTreeMap<String, Rc<Document<'static>>>;
 
     fn deref(&self) -> &Self::Target {
         &self.by_name
@@ -59,7 +58,7 @@ impl Deref for Values {
 impl Values {
     pub fn put(&mut self, name: &str, value: Rc<Document<'static>>) {
         self.lists.take();
-        self.by_name.put(name, value);
+        self.by_name.insert(name.to_owned(), value);
     }
 
     /// Whether `list` holds `wanted`. Gives `None` if no index answers that, so that the list must be searched.
@@ -79,7 +78,7 @@ impl Values {
 
     fn index_lists(&self) -> BTreeMap<usize, ListIndex> {
         let mut lists = BTreeMap::new();
-        let mut unvisited: Vec<Value> = self.by_name.rows().iter().map(|value| value.root()).collect();
+        let mut unvisited: Vec<Value> = self.by_name.values().map(|value| value.root()).collect();
         while let Some(value) = unvisited.pop() {
             if value.raw().len() < SHORTEST_INDEXED {
                 continue;

@@ -2,11 +2,13 @@
 
 pub mod key_case;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
 use super::paths;
-use crate::json::{Entries, Invalid, Nulls, Path, Value};
+use crate::json::{Invalid, Nulls, Path, Value};
 
 /// The server keeps versions in a 32-bit column.
 pub const MAX_SKILL_VERSION: u32 = i32::MAX as u32;
@@ -42,7 +44,7 @@ pub struct RoleLimits {
     #[serde(default)]
     #[tsify(type = "Record<string, SkillLimits>")]
     #[cfg_attr(test, schemars(extend("propertyNames" = { "pattern": SKILL_REF_PATTERN })))]
-    pub skills: Entries<SkillLimits>,
+    pub skills: BTreeMap<String, SkillLimits>,
     /// For a MakerChecker server's flows. Tool calls ignore it.
     #[tsify(optional)]
     pub run: Option<RunLimits>,

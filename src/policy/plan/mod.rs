@@ -9,6 +9,7 @@ mod server;
 #[cfg(test)]
 mod tests;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use serde::Serialize;
@@ -22,14 +23,13 @@ use super::rules::Rulebook;
 use super::{AgentStatus, ApprovalRule, Keep, KeptIn, Policy, RiskTier, SkillPolicy};
 use crate::json::{Invalid, Json, Path, name_of};
 use crate::object;
-use crate::table::Table;
 
 /// A registry, by name.
 #[derive(Default)]
 pub struct Snapshot {
-    pub skills: Table<KnownSkill>,
-    pub roles: Table<KnownRole>,
-    pub agents: Table<KnownAgent>,
+    pub skills: BTreeMap<String, KnownSkill>,
+    pub roles: BTreeMap<String, KnownRole>,
+    pub agents: BTreeMap<String, KnownAgent>,
     /// The unrevoked ones.
     pub conflicts: Vec<KnownConflict>,
     pub rules: Rc<Rulebook>,
@@ -46,7 +46,7 @@ pub struct KnownRole {
     pub id: String,
     pub limits: Json,
     /// The id of each unrevoked grant, by skill reference.
-    pub grants: Table<String>,
+    pub grants: BTreeMap<String, String>,
 }
 
 pub struct KnownAgent {
@@ -185,23 +185,23 @@ impl PolicyChange {
 /// The ids of roles and skills by name, including those that a plan has made so far.
 #[derive(Default)]
 pub struct Ids {
-    pub roles: Table<String>,
-    pub skills: Table<String>,
+    pub roles: BTreeMap<String, String>,
+    pub skills: BTreeMap<String, String>,
 }
 
 impl Ids {
     pub fn of(snapshot: &Snapshot) -> Self {
         let mut ids = Self::default();
-        snapshot.roles.by_key().for_each(|(name, role)| ids.roles.put(name, role.id.clone()));
-        snapshot.skills.by_key().for_each(|(name, skill)| ids.skills.put(name, skill.id.clone()));
+        ids.roles.extend(snapshot.roles.iter().map(|(name, role)| (name.clone(), role.id.clone())));
+        ids.skills.extend(snapshot.skills.iter().map(|(name, skill)| (name.clone(), skill.id.clone())));
         ids
     }
 
     pub fn learn(&mut self, change: &PolicyChange, id: &str) {
         let [_, role, skill, _] = change.names();
         match change.action {
-            PolicyAction::CreateRole => self.roles.put(role, id.into()),
-            PolicyAction::PublishSkill => self.skills.put(skill, id.into()),
+            PolicyAction::CreateRole => _ = self.roles.insert(role.to_owned(), id.into()),
+            PolicyAction::PublishSkill => _ = self.skills.insert(skill.to_owned(), id.into()),
             _ => {}
         }
     }
@@ -375,14 +375,14 @@ impl Planner<'_> {
 
     fn new_conflicts(&mut self) {
         let pair = |a: &str, b: &str| object! { "a": a.min(b), "b": a.max(b) }.into_string();
-        let mut held = Table::default();
+        let mut held = BTreeSet::new();
         for KnownConflict { roles: [a, b], .. } in &self.current.conflicts {
-            held.put(&pair(a, b), ());
+            held.insert(pair(a, b));
         }
         for conflict in &self.wanted.conflicts {
             let [a, b] = conflict.roles.as_slice() else { continue };
             if !held.contains(&pair(a, b)) && self.is_news(&|policy| policy.separates(a, b)) {
-                held.put(&pair(a, b), ());
+                held.insert(pair(a, b));
                 self.add(PolicyAction::AddConflict, "", ["", a, "", b]);
                 if let Some(change) = self.changes.last_mut() {
                     change.conflict_description.clone_from(&conflict.description);
@@ -400,8 +400,8 @@ impl Planner<'_> {
     }
 
     fn lost_grants(&mut self) {
-        for (role, known) in self.current.roles.by_key() {
-            for (skill, id) in known.grants.by_key() {
+        for (role, known) in self.current.roles.iter() {
+            for (skill, id) in known.grants.iter() {
                 if self.is_withdrawn(&|policy| policy.grants(role, skill)) {
                     self.add(PolicyAction::RevokeGrant, id, ["", role, skill, ""]);
                 }
@@ -411,11 +411,11 @@ impl Planner<'_> {
 
     fn new_grants(&mut self) {
         for (name, role) in self.wanted.roles.iter() {
-            let mut planned = Table::default();
+            let mut planned = BTreeSet::new();
             for skill in &role.grants {
-                let held = self.current.roles.get(name).is_some_and(|known| known.grants.contains(skill));
+                let held = self.current.roles.get(name).is_some_and(|known| known.grants.contains_key(skill));
                 if !held && !planned.contains(skill) && self.is_news(&|policy| policy.grants(name, skill)) {
-                    planned.put(skill, ());
+                    planned.insert(skill.to_owned());
                     self.add(PolicyAction::Grant, "", ["", name, skill, ""]);
                 }
             }
@@ -423,9 +423,9 @@ impl Planner<'_> {
     }
 
     fn agents(&mut self) {
-        for (name, known) in self.current.agents.by_key() {
+        for (name, known) in self.current.agents.iter() {
             if known.status == AgentStatus::Active
-                && self.is_withdrawn(&|policy| policy.agents.get(name).is_some())
+                && self.is_withdrawn(&|policy| policy.agents.contains_key(name))
             {
                 self.add(PolicyAction::RetireAgent, &known.id, [name, "", "", ""]);
             }
@@ -440,7 +440,7 @@ impl Planner<'_> {
             if known.role != agent.role && self.is_news(&says_so) {
                 self.add(PolicyAction::MoveAgent, &known.id, [name, &agent.role, "", ""]);
             }
-            if known.pruned && self.is_news(&|policy| policy.agents.get(name).is_some()) {
+            if known.pruned && self.is_news(&|policy| policy.agents.contains_key(name)) {
                 self.add(PolicyAction::RestoreAgent, &known.id, [name, "", "", ""]);
             }
         }

@@ -15,9 +15,9 @@ pub fn require_known_names(
     changes: &[PolicyChange],
 ) -> Result<(), Invalid> {
     let known = KnownNames::new(
-        current.agents.keys().into_iter().chain(wanted.agents.keys()).collect(),
-        current.roles.keys().into_iter().chain(wanted.roles.keys()).collect(),
-        current.skills.keys().into_iter().chain(wanted.skills.keys()).collect(),
+        current.agents.keys().chain(wanted.agents.keys()).map(String::as_str).collect(),
+        current.roles.keys().chain(wanted.roles.keys()).map(String::as_str).collect(),
+        current.skills.keys().chain(wanted.skills.keys()).map(String::as_str).collect(),
     );
     known.require_in(&wanted.rulebook(), &|_, _| true)?;
 

@@ -2,13 +2,13 @@
 //!
 //! Each difference is listed as a change of its own, but all are made at once, as one `RulesChange`.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{Planner, PolicyAction, PolicyChange, Scope};
 use crate::json::ObjectWriter;
 use crate::policy::Policy;
 use crate::policy::rules::{Rule, RuleTotal, Rulebook, RulesChange};
-use crate::table::Table;
 
 fn value_text<'b>(book: &'b Rulebook, name: &str) -> Option<&'b str> {
     book.values().get(name).map(|value| value.root().raw())
@@ -16,7 +16,7 @@ fn value_text<'b>(book: &'b Rulebook, name: &str) -> Option<&'b str> {
 
 /// The ids of the rules that both have, in the order of the first.
 fn shared_order<'b>(book: &'b Rulebook, other: &Rulebook) -> Vec<&'b str> {
-    book.rules().iter().map(|rule| rule.id.as_str()).filter(|id| other.rule(id).is_some()).collect()
+    book.rules().map(|rule| rule.id.as_str()).filter(|id| other.rule(id).is_some()).collect()
 }
 
 impl PolicyAction {
@@ -37,11 +37,11 @@ impl Planner<'_> {
             if let Scope::Since(earlier) = self.scope { earlier.rulebook() } else { Rulebook::default() };
         let prunes = matches!(self.scope, Scope::Prune);
 
-        let mut read_values = Table::default();
+        let mut read_values = BTreeSet::new();
         let mut keep = |rule: &Rule| {
             rule.expressions()
                 .flat_map(|expression| expression.value_names())
-                .for_each(|name| read_values.put(name, ()));
+                .for_each(|name| _ = read_values.insert(name.to_owned()));
         };
         let is_set =
             |rule: &Rc<Rule>| current.rule(&rule.id) != Some(rule) && earlier.rule(&rule.id) != Some(rule);
@@ -53,7 +53,7 @@ impl Planner<'_> {
                 keep(held);
             }
         }
-        for rule in current.rules().iter().filter(|rule| wanted.rule(&rule.id).is_none()) {
+        for rule in current.rules().filter(|rule| wanted.rule(&rule.id).is_none()) {
             if prunes || earlier.rule(&rule.id).is_some() {
                 self.add_named(PolicyAction::RemoveRule, &rule.id, format!("remove rule {}", rule.id));
             } else {
@@ -76,7 +76,8 @@ impl Planner<'_> {
             }
         }
         for name in current.values().keys() {
-            let is_withdrawn = !wanted.values().contains(name) && (prunes || earlier.values().contains(name));
+            let is_withdrawn =
+                !wanted.values().contains_key(name) && (prunes || earlier.values().contains_key(name));
             if is_withdrawn && !read_values.contains(name) {
                 self.add_named(PolicyAction::RemoveValue, name, format!("remove value {name}"));
             }
@@ -131,7 +132,7 @@ pub fn rules_change(changes: &[PolicyChange], policy: &Policy, current: &Ruleboo
         }
     }
     change.values = values.map(|mut values| values.finish());
-    if moves_rules && !current.rules().is_empty() {
+    if moves_rules && current.rules().next().is_some() {
         change.order = policy.rules.iter().map(|rule| rule.id.clone()).collect();
     }
     Some(change)

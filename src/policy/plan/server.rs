@@ -12,7 +12,7 @@ pub(super) fn refuse_gate_features(policy: &Policy) -> Result<(), Invalid> {
     if !policy.rules.is_empty() {
         return refuse(&["rules"], "cannot enforce rules; use a gate");
     }
-    if !policy.rulebook().values().rows().is_empty() {
+    if !policy.rulebook().values().is_empty() {
         return refuse(&["values"], "has no rules, so it has no values; use a gate");
     }
     for (name, skill) in policy.skills.iter() {

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use super::*;
 use crate::policy::testing::{policy, with_rules};
 
@@ -22,18 +24,21 @@ fn registry_of(policy: &Policy) -> Snapshot {
     let mut snapshot = Snapshot { rules: Rc::new(policy.rulebook()), ..Snapshot::default() };
     for name in policy.skills.keys() {
         let SkillPolicy { risk_tier, approval, .. } = policy.skill(name).unwrap();
-        snapshot
-            .skills
-            .put(name, KnownSkill { id: name.into(), risk_tier, approval, keep: Default::default() });
+        snapshot.skills.insert(
+            name.to_owned(),
+            KnownSkill { id: name.into(), risk_tier, approval, keep: Default::default() },
+        );
     }
     for (name, role) in policy.roles.iter() {
-        let mut grants = Table::default();
-        role.grants.iter().for_each(|skill| grants.put(skill, skill.clone()));
-        snapshot.roles.put(name, KnownRole { id: name.into(), limits: role.limits(), grants });
+        let mut grants = BTreeMap::new();
+        grants.extend(role.grants.iter().map(|skill| (skill.clone(), skill.clone())));
+        snapshot.roles.insert(name.to_owned(), KnownRole { id: name.into(), limits: role.limits(), grants });
     }
     for (name, agent) in policy.agents.iter() {
         let (id, role) = (name.into(), agent.role.clone());
-        snapshot.agents.put(name, KnownAgent { id, role, status: AgentStatus::Active, pruned: false });
+        snapshot
+            .agents
+            .insert(name.to_owned(), KnownAgent { id, role, status: AgentStatus::Active, pruned: false });
     }
     for conflict in &policy.conflicts {
         let roles = [conflict.roles[0].clone(), conflict.roles[1].clone()];
@@ -99,7 +104,7 @@ fn a_restart_leaves_changes_made_at_run_time() {
     assert_eq!(summaries(&registry_of(&office), SMALLER, Scope::Since(&smaller)), [""; 0]);
 
     let mut revoked = registry_of(&office);
-    revoked.roles.get_mut("clerk").unwrap().grants = Table::default();
+    revoked.roles.get_mut("clerk").unwrap().grants = BTreeMap::new();
     assert_eq!(summaries(&revoked, OFFICE, Scope::Since(&office)), [""; 0]);
     assert_eq!(summaries(&revoked, OFFICE, Scope::Add), ["grant pay@1 to clerk", "grant read@1 to clerk"]);
 }
@@ -146,7 +151,7 @@ fn rule_changes(current: &str, wanted: &str, scope: Scope) -> (Vec<String>, Vec<
     let (current, wanted) = (registry_of(&policy(current)), policy(wanted));
     let changes = plan(&current, &wanted, scope, Target::Gate).unwrap();
     let after = current.rules.changed(&rules_change(&changes, &wanted, &current.rules).unwrap_or_default());
-    let ids = after.rules().iter().map(|rule| rule.id.clone()).collect();
+    let ids = after.rules().map(|rule| rule.id.clone()).collect();
     let again = plan(&Snapshot { rules: Rc::new(after), ..current }, &wanted, scope, Target::Gate).unwrap();
     assert!(again.is_empty());
     (changes.into_iter().map(|change| change.summary).collect(), ids)

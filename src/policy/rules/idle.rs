@@ -1,6 +1,7 @@
 //! Rules that can never match. One that lets through what it was written to stop is refused, and the others
 //! get a warning.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 use super::Rule;
@@ -9,7 +10,6 @@ use crate::json::{Invalid, Path};
 use crate::policy::Policy;
 use crate::policy::expression::{Facts, Values};
 use crate::policy::limits::parse_skill_ref;
-use crate::table::Table;
 
 pub fn refuse_idle_rules(policy: &Policy) -> Result<(), Invalid> {
     let coverage = Coverage::of(policy);
@@ -65,17 +65,17 @@ fn contradiction_in(rule: &Rule) -> Option<&'static str> {
 
 struct Coverage<'a> {
     /// The roles that are granted each skill, by its reference and by its name.
-    holders: Table<Vec<&'a str>>,
+    holders: BTreeMap<String, Vec<&'a str>>,
     /// Each entry of any rule's `skills`.
     listed: BTreeSet<&'a str>,
 }
 
 impl<'a> Coverage<'a> {
     fn of(policy: &'a Policy) -> Self {
-        let mut holders: Table<Vec<&str>> = Table::default();
+        let mut holders: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for (name, role) in policy.roles.iter() {
             for key in role.grants.iter().flat_map(|skill| [skill, skill_name(skill)]) {
-                holders.update(key, |roles| roles.push(name));
+                holders.entry(key.to_owned()).or_default().push(name);
             }
         }
         let listed = policy.rules.iter().flat_map(|rule| rule.skills.iter().flatten()).map(String::as_str);
@@ -89,7 +89,7 @@ impl<'a> Coverage<'a> {
     fn meets_a_grant(&self, rule: &Rule) -> bool {
         match &rule.skills {
             Some(skills) => skills.iter().any(|skill| self.is_granted(rule, skill)),
-            None => self.holders.rows().iter().flatten().any(|role| rule.covers_role(role)),
+            None => self.holders.values().flatten().any(|role| rule.covers_role(role)),
         }
     }
 
@@ -97,7 +97,11 @@ impl<'a> Coverage<'a> {
     fn unruled_successor(&self, rule: &Rule, skill: &str) -> Option<&str> {
         let (name, version) = parse_skill_ref(skill).filter(|_| !self.is_granted(rule, skill))?;
         let start = [name, "@"].concat();
-        let mut versions = self.holders.keys_from(&start).take_while(|other| other.starts_with(&start));
+        let mut versions = self
+            .holders
+            .range(start.clone()..)
+            .map(|(skill, _)| skill.as_str())
+            .take_while(|other| other.starts_with(&start));
         versions.find(|other| {
             parse_skill_ref(other).is_some_and(|(_, later)| later > version)
                 && self.is_granted(rule, other)

@@ -28,7 +28,7 @@ impl<'a> KnownNames<'a> {
     ) -> Result<(), Invalid> {
         // Thousands of rules may read one long list.
         let mut checked = BTreeSet::new();
-        for (index, rule) in book.rules().iter().enumerate() {
+        for (index, rule) in book.rules().enumerate() {
             for (path, expression) in rule.placed_expressions() {
                 // Reading a policy refuses an expression that cannot be followed.
                 for (constant, kinds) in expression.name_comparisons().unwrap_or_default() {

@@ -1,7 +1,9 @@
 //! The rules and values in force, and the one kind of change that is made to them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Rule;
@@ -9,15 +11,14 @@ use super::rule::skill_name;
 use crate::json::{Document, Json, ObjectWriter};
 use crate::limits::BUNDLE_DEPTH;
 use crate::policy::expression::Values;
-use crate::table::Table;
 
 #[derive(Default)]
 pub struct Rulebook {
     /// By id, in the order of the policy.
-    rules: Table<Rc<Rule>>,
+    rules: IndexMap<String, Rc<Rule>>,
     values: Values,
     /// The positions of the rules that list each `name` or `name@version`, so a check sees no others.
-    by_skill: Table<Vec<usize>>,
+    by_skill: BTreeMap<String, Vec<usize>>,
     on_every_skill: Vec<usize>,
 }
 
@@ -40,12 +41,6 @@ pub struct RulesChange {
     pub values: Option<Json>,
 }
 
-fn set_of(names: &[String]) -> Table<()> {
-    let mut set = Table::default();
-    names.iter().for_each(|name| set.put(name, ()));
-    set
-}
-
 impl Rulebook {
     /// A rulebook that holds just these.
     pub fn of(rules: &[Rc<Rule>], values: Option<&Json>) -> Self {
@@ -58,8 +53,8 @@ impl Rulebook {
 
     pub fn changed(&self, change: &RulesChange) -> Self {
         let mut next = Self::default();
-        let removed = set_of(&change.removed_values);
-        for (name, value) in self.values.by_key().filter(|(name, _)| !removed.contains(name)) {
+        let removed: BTreeSet<_> = change.removed_values.iter().collect();
+        for (name, value) in self.values.iter().filter(|(name, _)| !removed.contains(name)) {
             next.values.put(name, value.clone());
         }
         for values in change.values.iter().flat_map(Json::parse) {
@@ -71,11 +66,12 @@ impl Rulebook {
             }
         }
 
-        let (removed, mut kept) = (set_of(&change.removed_rules), Table::default());
-        for rule in self.rules().iter().filter(|rule| !removed.contains(&rule.id)).chain(&change.rules) {
-            kept.put(&rule.id, rule.clone());
+        let removed: BTreeSet<_> = change.removed_rules.iter().collect();
+        let mut kept = IndexMap::new();
+        for rule in self.rules().filter(|rule| !removed.contains(&rule.id)).chain(&change.rules) {
+            kept.insert(rule.id.clone(), rule.clone());
         }
-        for rule in change.order.iter().filter_map(|id| kept.get(id)).chain(kept.rows()) {
+        for rule in change.order.iter().filter_map(|id| kept.get(id)).chain(kept.values()) {
             if next.rule(&rule.id).is_none() {
                 next.push(rule);
             }
@@ -85,18 +81,18 @@ impl Rulebook {
 
     fn push(&mut self, rule: &Rc<Rule>) {
         let position = self.rules().len();
-        self.rules.put(&rule.id, rule.clone());
+        self.rules.insert(rule.id.clone(), rule.clone());
         match &rule.skills {
             None => self.on_every_skill.push(position),
             Some(skills) => {
-                skills.iter().for_each(|skill| self.by_skill.update(skill, |listed| listed.push(position)))
+                skills.iter().for_each(|skill| self.by_skill.entry(skill.clone()).or_default().push(position))
             }
         }
     }
 
     /// In the order of the policy.
-    pub fn rules(&self) -> &[Rc<Rule>] {
-        self.rules.rows()
+    pub fn rules(&self) -> impl ExactSizeIterator<Item = &Rc<Rule>> + Clone {
+        self.rules.values()
     }
 
     pub fn rule(&self, id: &str) -> Option<&Rc<Rule>> {
@@ -110,7 +106,7 @@ impl Rulebook {
     /// The values as a policy writes them.
     pub fn values_object(&self) -> Json {
         let mut object = ObjectWriter::default();
-        self.values.by_key().for_each(|(name, value)| _ = object.put(name, &value.root()));
+        self.values.iter().for_each(|(name, value)| _ = object.put(name, &value.root()));
         object.finish()
     }
 
@@ -126,7 +122,9 @@ impl Rulebook {
                     list.split_off_first();
                 }
             }
-            covering.extend(self.rules().get(position).map(Rc::as_ref).filter(|rule| rule.covers_role(role)));
+            covering.extend(
+                self.rules.get_index(position).map(|(_, rule)| &**rule).filter(|rule| rule.covers_role(role)),
+            );
         }
         covering
     }

@@ -122,7 +122,7 @@ fn a_call_faces_the_rules_of_its_skill_and_role_once_each_in_the_order_of_the_po
 fn a_change_keeps_the_values_that_it_does_not_remove() {
     let book = policy(&with_rules("", r#"{"kept": 1, "gone": 2}"#)).rulebook();
     let book = book.changed(&RulesChange { removed_values: vec!["gone".into()], ..RulesChange::default() });
-    assert_eq!(book.values().by_key().map(|(name, _)| name.to_string()).collect::<Vec<_>>(), ["kept"]);
+    assert_eq!(book.values().iter().map(|(name, _)| name.to_string()).collect::<Vec<_>>(), ["kept"]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The mistakes in a policy's rules and values that only the whole policy shows.
 
+use std::collections::BTreeSet;
+
 use super::rule::skill_name;
 use super::{Rule, RuleEffect};
 use crate::json::{Invalid, Path, Value};
@@ -8,7 +10,6 @@ use crate::policy::Policy;
 use crate::policy::document::undeclared;
 use crate::policy::expression::{EXACT_INTEGERS_END, Types};
 use crate::policy::limits::{filled, is_skill_name, not_negative};
-use crate::table::Table;
 
 /// `values` is the policy's member of that name, as it was written.
 pub fn validate(policy: &Policy, values: Value) -> Result<(), Invalid> {
@@ -18,14 +19,14 @@ pub fn validate(policy: &Policy, values: Value) -> Result<(), Invalid> {
 
     let mut declared = Declared::default();
     for (reference, _) in policy.skills.iter() {
-        declared.skills.put(reference, ());
-        declared.skills.put(skill_name(reference), ());
+        declared.skills.insert(reference.to_owned());
+        declared.skills.insert(skill_name(reference).to_owned());
     }
-    policy.roles.iter().for_each(|(name, _)| declared.roles.put(name, ()));
-    values.members().for_each(|(name, _)| declared.values.put(&name.text(), ()));
+    declared.roles.extend(policy.roles.keys().cloned());
+    declared.values.extend(values.members().map(|(name, _)| name.text().into_owned()));
     for (index, rule) in policy.rules.iter().enumerate() {
         declared.validate(rule).map_err(|invalid| invalid.under(index).under("rules"))?;
-        declared.rules.put(&rule.id, ());
+        declared.rules.insert(rule.id.clone());
     }
     Ok(())
 }
@@ -66,11 +67,11 @@ fn validate_value(value: Value, depth: usize) -> Result<(), Invalid> {
 #[derive(Default)]
 struct Declared {
     /// Each reference, and each name alone.
-    skills: Table<()>,
-    roles: Table<()>,
-    values: Table<()>,
+    skills: BTreeSet<String>,
+    roles: BTreeSet<String>,
+    values: BTreeSet<String>,
     /// The ids of the rules so far.
-    rules: Table<()>,
+    rules: BTreeSet<String>,
 }
 
 impl Declared {
@@ -107,12 +108,12 @@ fn require_declared(
     key: &str,
     kind: &str,
     listed: Option<&[String]>,
-    declared: &Table<()>,
+    declared: &BTreeSet<String>,
 ) -> Result<(), Invalid> {
     let Some(listed) = listed else { return Ok(()) };
     Invalid::unless(!listed.is_empty(), key, "must list at least one; leave the key out to cover all")?;
-    match listed.iter().enumerate().find(|(_, name)| !declared.contains(name)) {
-        Some((index, name)) => Err(undeclared(Path::of(&[key]).then(index), kind, name, &declared.keys())),
+    match listed.iter().enumerate().find(|(_, name)| !declared.contains(*name)) {
+        Some((index, name)) => Err(undeclared(Path::of(&[key]).then(index), kind, name, declared.iter())),
         None => Ok(()),
     }
 }

@@ -50,10 +50,10 @@ pub fn bounded(mut denied: CheckDenied, registry: &Registry) -> CheckDenied {
     for object in [&mut denied.input, &mut denied.links, &mut denied.meta] {
         *object = object.take().map(shortened);
     }
-    if !registry.agents.contains(&denied.agent_name) {
+    if !registry.agents.contains_key(&denied.agent_name) {
         cut(&mut denied.agent_name, NAME_CHARS);
     }
-    if !registry.skills.contains(&denied.skill_ref) {
+    if !registry.skills.contains_key(&denied.skill_ref) {
         cut(&mut denied.skill_ref, NAME_CHARS);
     }
     denied.reason.iter_mut().for_each(|reason| cut(reason, REASON_CHARS));
