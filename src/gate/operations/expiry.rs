@@ -15,6 +15,10 @@ use crate::gate::users::{Caller, user_id};
 /// Bounds the work of one turn when much has lapsed, as after a long stop.
 const EXPIRIES_IN_A_TURN: usize = 128;
 
+/// How far this gate has got in looking for approvals that a change has outdated.
+#[derive(Default)]
+pub(super) struct Review;
+
 pub(super) fn has_overdue(tx: &Tx) -> Result<bool> {
     Ok(tx.state.overdue_approval(tx.now)?.is_some() || !tx.state.overdue_keys(tx.now)?.is_empty())
 }
@@ -31,6 +35,10 @@ fn add_expiries(tx: &mut Tx) -> Result<()> {
 }
 
 impl Gate {
+    pub(super) fn has_overdue(&self, tx: &Tx) -> Result<bool> {
+        has_overdue(tx)
+    }
+
     /// Puts the end of some of what is overdue on the chain.
     pub(super) async fn expire_overdue(&self) -> Result<()> {
         let fault = Rc::new(Cell::new(None));
