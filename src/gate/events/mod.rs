@@ -77,6 +77,9 @@ macro_rules! events {
 events! {
     CheckAllowed(CheckAllowed) "proxy.check.allowed" "proxy_session" in session_id;
     ResultRecorded(ResultRecorded) "proxy.result.recorded" "proxy_session" in session_id;
+    CheckReleased(CheckReleased) "proxy.check.released" "proxy_session" in session_id;
+    CheckPaused(CheckPaused) "proxy.check.paused" "proxy_session" in session_id;
+    CheckResumed(CheckResumed) "proxy.check.resumed" "proxy_session" in session_id;
     Blocked(CheckDenied) "enforcement.blocked" "proxy_session" in session_id;
     SodViolation(CheckDenied) "enforcement.sod_violation" "proxy_session" in session_id;
     LimitViolation(CheckDenied) "enforcement.limit_violation" "proxy_session" in session_id;

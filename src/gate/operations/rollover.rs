@@ -18,11 +18,10 @@ use crate::gate::events::{ClosedChainStep, Event, PaymentDecided, PaymentFailed}
 use crate::gate::journal::{Access, Export, StoredEvent, Tx};
 use crate::gate::notify::GIVE_UP_MS;
 use crate::gate::state::Forget;
-use crate::gate::state::approvals::{ApprovalRow, is_open};
+use crate::gate::state::sessions::place_of;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
-use crate::makerchecker::wire::ApprovalStatus;
 
 pub(super) const UNFINISHED: &str = "a rollover is unfinished; roll over again to finish it";
 const NOT_ARCHIVED: &str = "a rollover is unfinished: this call did not archive the closed chain, and dropped \
@@ -43,25 +42,12 @@ fn unfinished(message: &'static str) -> impl Fn(Error) -> Error {
 fn is_still_needed(tx: &Tx, event: &StoredEvent) -> Result<bool> {
     let is_session_open =
         |id: &str| Ok(tx.state.session(id)?.is_some_and(|session| session.closed_at.is_none()));
-    let is_current = |approval: &ApprovalRow| is_open(approval.stored_status) || tx.now < approval.expires_at;
     let (entity_id, typed) = (event.text("entity_id"), event.read()?);
     if tx.state.is_undelivered(event.seq, &typed)? && tx.now < event.occurred_at()? + GIVE_UP_MS {
         return Ok(true);
     }
     match &typed {
         Event::SessionOpened(_) => is_session_open(&entity_id),
-        Event::ApprovalRequested(_) | Event::ApprovalDecided(_) => {
-            let Some(approval) = tx.state.approval(&entity_id)? else { return Ok(false) };
-            let is_current = is_current(&approval);
-            match approval.session_id() {
-                // A rejection holds for the whole session.
-                Some(id) if is_current || approval.stored_status == ApprovalStatus::Rejected => {
-                    is_session_open(&id)
-                }
-                Some(_) => Ok(false),
-                None => Ok(is_current),
-            }
-        }
         _ if typed.entity_type() == "payment" => {
             let payment = match &typed {
                 Event::PaymentDecided(PaymentDecided { nonce, .. })
@@ -70,13 +56,13 @@ fn is_still_needed(tx: &Tx, event: &StoredEvent) -> Result<bool> {
             };
             // Each decision stays as long as the payment's latest approval, whose review shows them.
             let approval_id = payment.as_ref().and_then(|payment| payment.approval_id.as_ref());
-            let approval = approval_id.map_or(Ok(None), |id| tx.state.approval(id))?;
+            let is_needed = |id: &String| tx.state.is_needed_by_action(place_of(id).item, id, tx.now);
             // For a day, a repeat under its idempotency key still gets the receipt.
             Ok(tx.now < event.occurred_at()? + DAY
-                || approval.is_some_and(|approval| is_current(&approval))
+                || approval_id.map_or(Ok(false), is_needed)?
                 || tx.state.execution(&entity_id)?.is_some_and(|execution| execution.unfinished.is_some()))
         }
-        _ => Ok(false),
+        _ => tx.state.is_needed_by_action(event.seq, &entity_id, tx.now),
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the events so far add up to. Only `apply` changes it, and a replay calls that in the same way
 //! as a new event does.
 
+pub mod actions;
 pub mod activity;
 pub mod approvals;
 mod budgets;
@@ -27,7 +28,6 @@ use super::events::{Event, Genesis, Header};
 use super::rows::{Direction, Place, Rows, unreadable_state};
 use crate::error::Result;
 use crate::host::Millis;
-use crate::makerchecker::wire::ApprovalStatus;
 
 #[derive(Default)]
 pub struct State {
@@ -73,6 +73,9 @@ impl State {
                 self.deny_call(header, check)
             }
             Event::ResultRecorded(record) => self.record_call(header, &record),
+            Event::CheckReleased(released) => self.release_call(header, &released),
+            Event::CheckPaused(paused) => self.pause_call(&paused),
+            Event::CheckResumed(resumed) => self.resume_call(&resumed),
             Event::SessionOpened(opened) => self.open_session(header, &opened),
             Event::SessionErased(_) => self.erase_session(header),
             Event::SessionClosed(_) => self.close_session(header),
@@ -81,7 +84,7 @@ impl State {
             Event::ApprovalResolved(resolved) => self.resolve_approval(header, resolved.outcome),
             Event::VoteRefused(_) => self.note_refused_vote(header),
             Event::ApprovalWithdrawn(ended) => self.withdraw_approval(header, ended.needless),
-            Event::ApprovalExpired(_) => self.end_approval(header.entity_id, ApprovalStatus::Expired),
+            Event::ApprovalExpired(ended) => self.expire_approval(header, &ended),
             Event::PaymentDecided(decided) => self.decide_payment(header, decided),
             Event::PaymentFailed(failed) => self.fail_payment(header, &failed),
             Event::PaymentResumed(step) => self.resume_payment(header, &step),

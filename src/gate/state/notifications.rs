@@ -7,7 +7,6 @@ use crate::error::Result;
 use crate::gate::events::{DeliveryStep, DenialCode, Event, Header, NotificationType};
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::host::Millis;
-use crate::makerchecker::wire::ApprovalStatus;
 
 /// Item `n` of a queue is the seq of its `n`th event, and item 0 is its length. A type has a queue only
 /// from its first subscription on, so a gate that tells nobody keeps no such rows.
@@ -89,7 +88,7 @@ impl State {
     pub(super) fn queue_notification(&self, header: &Header, event: &Event) -> Result<()> {
         let Some(kind) = type_of(event) else { return Ok(()) };
         if kind == NotificationType::ApprovalResolved
-            && self.approval(header.entity_id)?.is_none_or(|row| row.stored_status != ApprovalStatus::Pending)
+            && self.approval(header.entity_id)?.is_none_or(|row| !row.is_pending())
         {
             return Ok(());
         }
