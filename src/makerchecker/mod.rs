@@ -4,7 +4,7 @@ mod apply;
 mod client;
 mod gate_members;
 mod held_checks;
-mod routes;
+pub mod routes;
 pub mod wire;
 
 pub use apply::{ApplyOptions, apply_policy};
