@@ -30,7 +30,8 @@ export function workspace(t, files = {}, cli = CLI) {
   for (const [name, content] of Object.entries(files)) write(name, content);
 
   function start(args, { env, node = process.execPath } = {}) {
-    const child = spawn(node, [cli, ...args], { cwd: folder, env: { PATH: process.env.PATH, ...env } });
+    const base = { PATH: process.env.PATH, XDG_STATE_HOME: path("state") };
+    const child = spawn(node, [cli, ...args], { cwd: folder, env: { ...base, ...env } });
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"]) {
       child[name].setEncoding("utf8").on("data", (chunk) => {
