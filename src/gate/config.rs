@@ -49,7 +49,7 @@ struct Options {
 pub struct Config {
     /// With its canonical text.
     pub policy: Option<(Policy, CanonicalJson)>,
-    pub payments: Rulebook,
+    pub payments: Rc<Rulebook>,
     pub has_payments: bool,
     pub payment_approval: ApprovalRule,
     pub users: Users,
@@ -168,7 +168,7 @@ impl Config {
 
         let config = Self {
             policy,
-            payments,
+            payments: Rc::new(payments),
             has_payments: options.payments.is_some(),
             users: Users::read(options.users).map_err(|invalid| invalid.under("users"))?,
             payment_approval: options.payment_approval,

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::journal::Tx;
 use super::state::people::{Key, Standing, UserRow};
-use super::users::{Users, is_caller};
+use super::users::{Users, is_approver, is_caller};
 use crate::error::Result;
 use crate::json::{Invalid, Path};
 use crate::makerchecker::wire::{GateIdentity, KeySummary, UserChanges, UserSource, UserSummary};
@@ -123,6 +123,18 @@ impl Directory<'_> {
             }
             (None, None) => false,
         })
+    }
+
+    /// Whether the vote of event `seq` still counts: the same person is an approver, and holds the key that
+    /// they voted with.
+    pub fn vote_stands(self, email: &str, seq: u64, key_sha256: Option<&str>) -> Result<bool> {
+        let has_lost_key = match key_sha256 {
+            Some(key) => self.has_lost_key(email, key)?,
+            // Some votes do not say which key cast them, so it may have been any of the voter's.
+            None => self.tx.state.user(email)?.is_some_and(|user| user.last_revoked_seq > Some(seq)),
+        };
+        let voter = self.identity(email)?.filter(|voter| voter.created_seq < Some(seq));
+        Ok(!has_lost_key && voter.is_some_and(|voter| is_approver(&voter)))
     }
 
     pub fn summary(self, identity: GateIdentity) -> Result<UserSummary> {

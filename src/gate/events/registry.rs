@@ -1,32 +1,19 @@
 //! Changes to the registry, and what a gate notes of its options as it starts. The event's entity is
 //! the skill, role, grant, constraint or agent that is made or changed.
 
+mod configured;
+mod policy;
+
 use std::rc::Rc;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::json::{CanonicalJson, Invalid, Json};
-use crate::makerchecker::wire::GateIdentity;
+pub use self::configured::*;
+pub use self::policy::*;
+use crate::json::{Invalid, Json};
 use crate::policy::limits::RoleLimits;
 use crate::policy::{AgentStatus, ApprovalRule, Keep, RiskTier};
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct UsersConfigured {
-    pub users: Vec<GateIdentity>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct PolicyApplied {
-    pub policy: CanonicalJson,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PaymentPolicyLoaded {
-    pub policy: Json,
-    pub policy_hash: String,
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

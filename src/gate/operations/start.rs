@@ -1,5 +1,7 @@
 //! Starting, reloading and closing. A start or a reload writes only what differs from the last one.
 
+mod in_force;
+
 use std::rc::Rc;
 
 use super::policy::{add_policy_changes, differences, refuse_unknown_names};
@@ -127,7 +129,7 @@ impl Gate {
         }
         let config = self.config();
         if config.has_payments
-            && tx.state.payment_policy_hash()?.is_some_and(|last| last.0 != config.payments.hash)
+            && tx.state.unconfirmed_payment_policy()?.is_some_and(|last| last.0 != config.payments.hash)
             && !self.warnings.borrow().iter().any(is_about_other_payment_policy)
         {
             let warning = Warning::advice(&Invalid::at(Path::of(&["payments"]), OTHER_PAYMENT_POLICY));
@@ -176,13 +178,13 @@ impl Gate {
         let users = config.users.roster();
         let binds_others = !users.is_empty() && !self.is_visitor.get();
         if is_new || (binds_others && tx.state.roster()?.is_none_or(|last| last.users != users)) {
-            tx.create(Event::UsersConfigured(UsersConfigured { users }))?;
+            tx.create(Event::UsersConfigured(UsersConfigured { keys: None, users }))?;
         }
         config.subscriptions.iter().try_for_each(|subscription| subscription.begin(tx))?;
         let payments = &config.payments;
-        if config.has_payments && tx.state.payment_policy_hash()?.is_none_or(|last| last.0 != payments.hash) {
+        if config.has_payments && tx.state.unconfirmed_payment_policy()?.is_none_or(|last| last.0 != payments.hash) {
             let (policy, policy_hash) = (payments.normal_form.clone(), payments.hash.clone());
-            tx.create(Event::PaymentPolicyLoaded(PaymentPolicyLoaded { policy, policy_hash }))?;
+            tx.create(Event::PaymentPolicyLoaded(PaymentPolicyLoaded { approval: None, policy, policy_hash }))?;
         }
         let Some((policy, text)) = &config.policy else { return Ok(()) };
         let last = tx.state.configured_policy()?;
@@ -218,7 +220,7 @@ impl Gate {
     fn has_superseded_policy(&self, config: &Config, tx: &Tx) -> Result<bool> {
         match config.policy.as_ref().zip(self.config().policy.as_ref()) {
             Some(((_, text), (_, own))) if text == own && self.has_remote_store() => {
-                tx.state.is_superseded(text)
+                Ok(tx.state.was_ever_applied(text)? && tx.state.configured_policy()?.as_ref() != Some(text))
             }
             _ => Ok(false),
         }

@@ -1,5 +1,5 @@
-//! What has been done at run time to users and their keys, and the freeze. Each gate lays these rows over
-//! the users of its own config: see `directory`.
+//! What has been done at run time to users and their keys, and the freeze. `directory` lays these rows
+//! over the users that the latest config lists.
 
 use std::rc::Rc;
 
@@ -66,7 +66,7 @@ pub struct UsersRevision(pub Rc<str>);
 
 row_kinds! { UserRow: User, UserSeq: UserSeq, KeyOwner: KeyOwner, UsersRevision: UsersRevision, Freeze: Freeze }
 
-fn place_of_email(email: &str) -> Place {
+pub(super) fn place_of_email(email: &str) -> Place {
     Place::named(&[&email.to_ascii_lowercase()])
 }
 
@@ -113,7 +113,11 @@ impl State {
 
     /// Whether the user with this email was created after the event `seq`, and so had no part in it.
     pub fn is_user_newer_than(&self, email: &str, seq: u64) -> Result<bool> {
-        Ok(self.user(email)?.is_some_and(|user| user.standing == Standing::Created && user.since_seq > seq))
+        let created_seq = match self.user(email)? {
+            Some(user) if user.standing == Standing::Created => Some(user.since_seq),
+            _ => self.listing(email)?.and_then(|listing| listing.identity.created_seq),
+        };
+        Ok(created_seq > Some(seq))
     }
 
     pub fn users_revision(&self) -> Result<Option<Rc<UsersRevision>>> {
@@ -146,6 +150,19 @@ impl State {
     fn end_user(&self, user: &mut UserRow, seq: u64) {
         user.keys.drain(..).for_each(|key| self.set_key_owner(&key.sha256, None));
         (user.standing, user.rights, user.since_seq) = (Standing::Removed, UserChanges::default(), seq);
+    }
+
+    /// Ends what was given at run time to an earlier user whom a config listed under this email. A user
+    /// who was created or removed at run time stays so, whatever a config lists.
+    pub(super) fn end_listed_user(&self, email: &str) -> Result<()> {
+        let Some(seq) = self.rows.get::<UserSeq>(place_of_email(email))? else { return Ok(()) };
+        let mut user: UserRow = self.rows.copy(Place::at(seq.0))?;
+        if user.standing == Standing::Configured {
+            user.keys.drain(..).for_each(|key| self.set_key_owner(&key.sha256, None));
+            user.rights = UserChanges::default();
+            self.rows.put(Place::at(seq.0), user);
+        }
+        Ok(())
     }
 
     pub(super) fn create_user(&self, header: &Header, created: &UserChanged) -> Result<()> {

@@ -1,0 +1,58 @@
+//! The payment policy and its approval rule, as the latest config gave them.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::gate::events::PaymentPolicyLoaded;
+use crate::gate::rows::{Place, row_kinds};
+use crate::gate::state::State;
+use crate::json::Json;
+use crate::policy::ApprovalRule;
+
+/// Every payment reads this, so the policy itself has a row of its own.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct PaymentTerms {
+    pub policy_hash: String,
+    pub approval: ApprovalRule,
+}
+
+/// The policy's normal form.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PaymentPolicyText(pub Json);
+
+/// The last policy that a gate of format 1 or 2 started with. It is not in force: such a gate recorded
+/// neither its approval rule, nor that a later config had no payments at all.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UnconfirmedPolicyHash(pub String);
+
+row_kinds! { PaymentTerms: PaymentTerms, PaymentPolicyText: PaymentPolicyText }
+row_kinds! { UnconfirmedPolicyHash: PaymentPolicyHash }
+
+impl State {
+    pub fn payment_terms(&self) -> Result<Option<Rc<PaymentTerms>>> {
+        self.rows.get(Place::ONLY)
+    }
+
+    /// The row exists whenever `payment_terms` does.
+    pub fn payment_policy_text(&self) -> Result<Rc<PaymentPolicyText>> {
+        self.rows.require(Place::ONLY)
+    }
+
+    pub fn unconfirmed_payment_policy(&self) -> Result<Option<Rc<UnconfirmedPolicyHash>>> {
+        self.rows.get(Place::ONLY)
+    }
+
+    pub(in crate::gate::state) fn note_payment_policy(&self, loaded: PaymentPolicyLoaded) -> Result<()> {
+        let PaymentPolicyLoaded { approval, policy, policy_hash } = loaded;
+        match approval {
+            Some(approval) => {
+                self.rows.put(Place::ONLY, PaymentTerms { policy_hash, approval });
+                self.rows.put(Place::ONLY, PaymentPolicyText(policy));
+            }
+            None => self.rows.put(Place::ONLY, UnconfirmedPolicyHash(policy_hash)),
+        }
+        Ok(())
+    }
+}

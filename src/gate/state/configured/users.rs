@@ -1,0 +1,106 @@
+//! The users that the latest config lists. `people` holds what has been changed at run time.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::gate::events::{Header, ListedKeys, UsersConfigured};
+use crate::gate::rows::{Place, row_kinds};
+use crate::gate::state::State;
+use crate::gate::state::people::place_of_email;
+use crate::makerchecker::wire::GateIdentity;
+
+/// The whole list, in the order of the emails.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Roster {
+    pub seq: u64,
+    pub users: Vec<GateIdentity>,
+}
+
+impl Roster {
+    pub fn find(&self, email: &str) -> Option<&GateIdentity> {
+        self.users.iter().find(|user| user.email.eq_ignore_ascii_case(email))
+    }
+}
+
+/// One user of the list, by email, so that a request need not read the whole list. A list of format 1 or 2
+/// has no such rows, since it says nothing about keys.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Listing {
+    pub identity: GateIdentity,
+    pub key_sha256: Option<String>,
+}
+
+/// Kept by the hash of a listed key.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ListedKey {
+    pub email: String,
+    /// The chain shows a hash of all rows. This private value keeps a reader who knows everything else
+    /// from testing a guess at the key against that hash.
+    salt: String,
+}
+
+row_kinds! { Roster: Roster, Listing: Listing, ListedKey: ListedKey }
+
+fn emails_of(users: &[GateIdentity]) -> BTreeSet<String> {
+    users.iter().map(|user| user.email.to_ascii_lowercase()).collect()
+}
+
+impl State {
+    pub fn roster(&self) -> Result<Option<Rc<Roster>>> {
+        self.rows.get(Place::ONLY)
+    }
+
+    pub fn listing(&self, email: &str) -> Result<Option<Rc<Listing>>> {
+        self.rows.get(place_of_email(email))
+    }
+
+    pub fn listed_key(&self, key_sha256: &str) -> Result<Option<Rc<ListedKey>>> {
+        self.rows.get(Place::named(&[key_sha256]))
+    }
+
+    pub(in crate::gate::state) fn configure_users(&self, header: &Header, event: UsersConfigured) -> Result<()> {
+        let UsersConfigured { users, keys } = event;
+        match &keys {
+            Some(keys) => self.replace_listings(header.seq, &users, keys)?,
+            // In formats 1 and 2, an empty list left the last one standing.
+            None if users.is_empty() => return Ok(()),
+            None => {}
+        }
+        self.rows.put(Place::ONLY, Roster { seq: header.seq, users });
+        self.revise_users(header);
+        Ok(())
+    }
+
+    fn replace_listings(&self, seq: u64, users: &[GateIdentity], keys: &ListedKeys) -> Result<()> {
+        let before = self.roster()?.map(|roster| emails_of(&roster.users));
+        let now = emails_of(users);
+        for email in before.iter().flatten() {
+            if let Some(sha256) = self.listing(email)?.and_then(|listing| listing.key_sha256.clone()) {
+                self.rows.remove::<ListedKey>(Place::named(&[&sha256]));
+            }
+            if !now.contains(email) {
+                self.rows.remove::<Listing>(place_of_email(email));
+            }
+        }
+        for user in users {
+            let email = user.email.to_ascii_lowercase();
+            // Whoever joins the list is a new user, though an earlier list may have had the same email.
+            let created_seq = if before.as_ref().is_some_and(|before| !before.contains(&email)) {
+                self.end_listed_user(&email)?;
+                Some(seq)
+            } else {
+                self.listing(&email)?.and_then(|listing| listing.identity.created_seq)
+            };
+            let key_sha256 = keys.sha256.get(&email).cloned();
+            if let Some(sha256) = &key_sha256 {
+                self.rows.put(Place::named(&[sha256]), ListedKey { email: email.clone(), salt: keys.salt.clone() });
+            }
+            let identity = GateIdentity { created_seq, ..user.clone() };
+            self.rows.put(place_of_email(&email), Listing { identity, key_sha256 });
+        }
+        Ok(())
+    }
+}
