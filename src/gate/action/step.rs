@@ -351,6 +351,7 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
 fn standing_of_payment(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing {
     use Standing::*;
     let is_holder = claimant == Claimant::Holder;
+    let is_waiter = claimant == Claimant::Waiter;
     match phase {
         Phase::New => standing_of_new(facts),
         Phase::Asked if facts.is_outdated => Final((&[Effect::Outdated], Reply::Pass)),
@@ -363,6 +364,9 @@ fn standing_of_payment(phase: Phase, claimant: Claimant, facts: &Facts) -> Stand
         Phase::Done if is_holder => Final((&[], Reply::Receipt)),
         Phase::Ended(End::Held | End::Outdated) => Final(PASS),
         Phase::Ended(End::Rejected) => Final((&[], Reply::Deny(Hold::Rejected))),
+        // A payment that takes up an equal one's approval hears of its end once.
+        Phase::Ended(End::Expired { is_told: false }) if is_waiter => Short(denied(Hold::Expired)),
+        Phase::Ended(End::Withdrawn { is_told: false }) if is_waiter => Short(denied(Hold::Withdrawn)),
         Phase::Granted
         | Phase::Paused
         | Phase::Resumed

@@ -15,6 +15,8 @@ const TABLE: &str = "
 # Past its deadline, an open request is as one that has expired and told nobody.
 *       | Asked Approved | Tick                   | overdue                | Expired       | Accepted
 *       | Asked Approved | Approve Complete Reject Withdraw | overdue      | -             | WrongPhase
+Payment | Asked Approved | Waiter                 | overdue stopped/deny   | -             | Policy
+Payment | Asked Approved | Waiter                 | overdue                | Denied        | Expired
 Payment | Asked Approved | any-claim              | overdue                | -             | Spent
 Tool    | Asked Approved | any-claim              | overdue stopped        | Denied        | Policy
 Tool    | Asked Approved | Resumer                | overdue                | Denied        | Expired
@@ -72,6 +74,9 @@ Payment | Approved       | any-claim              | stopped/deny           | Den
 Payment | Approved       | any-claim              | ask outdated           | Outdated      | Pass
 Payment | Approved       | any-claim              | *                      | Granted       | Run
 Payment | Rejected       | any-claim              | *                      | -             | Rejected
+Payment | Expired Withdrawn | Waiter              | stopped/deny           | -             | Policy
+Payment | Expired        | Waiter                 | *                      | Denied        | Expired
+Payment | Withdrawn      | Waiter                 | *                      | Denied        | Withdrawn
 Payment | Held Outdated  | any-claim              | *                      | -             | Pass
 Payment | Granted        | Holder                 | stopped/deny           | -             | Policy
 Payment | Granted        | Holder                 | *                      | -             | Run
