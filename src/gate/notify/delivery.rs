@@ -157,7 +157,7 @@ impl Gate {
         self.deliveries.closed.notify();
         self.deliveries.wake.notify();
         for claim in self.deliveries.claims.take() {
-            self.release(claim, pace).await;
+            self.release_delivery(claim, pace).await;
         }
     }
 
@@ -213,14 +213,14 @@ impl Gate {
             either(Some(pause), Some(self.deliveries.reloaded.next(&*self.host))).await;
         }
         if claim.done.get() > claim.from || !self.still_runs(reloads) {
-            self.release(claim.clone(), Pace::Yielding).await;
+            self.release_delivery(claim.clone(), Pace::Yielding).await;
             self.deliveries.look_soon();
         }
         self.deliveries.claims.borrow_mut().retain(|held| !Rc::ptr_eq(held, &claim));
     }
 
     /// If this fails the claim runs out, and its notifications are sent again.
-    async fn release(self: &Rc<Self>, claim: Rc<Claim>, pace: Pace) {
+    async fn release_delivery(self: &Rc<Self>, claim: Rc<Claim>, pace: Pace) {
         _ = self.operate(&Caller::system(), Access::Write, pace, move |_, tx| Ok(claim.release(tx)?)).await;
     }
 
