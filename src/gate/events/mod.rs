@@ -134,6 +134,8 @@ events! {
     ChainDropped(ClosedChainStep) "audit.dropped" "";
     UsersConfigured(UsersConfigured) "users.configured" "";
     PolicyApplied(PolicyApplied) "policy.applied" "";
+    PolicyChanged(PolicyChanged) "policy.changed" "";
+    OwnerChanged(Owner) "owner.changed" "";
     PaymentPolicyLoaded(PaymentPolicyLoaded) "payment_policy.loaded" "";
 }
 

@@ -51,6 +51,7 @@ fn credential_field(event: &Event) -> Option<&'static str> {
         Event::SkillPublished(skill) if skill.implementation.is_some() => Some("implementation"),
         Event::AgentCreated(agent) if agent.model_config.is_some() => Some("modelConfig"),
         Event::TotalsKeyed(_) => Some("secret"),
+        Event::UsersConfigured(configured) if configured.keys.is_some() => Some("keys"),
         Event::AgentUpdated(update) if update.model_config.is_some() => Some("modelConfig"),
         Event::KeyIssued(_) | Event::KeyRevoked(_) | Event::ApprovalDecided(_) => Some("keySha256"),
         _ => None,

@@ -85,6 +85,8 @@ pub struct Gate {
     pub(super) journal: Rc<Journal>,
     is_memory_named: bool,
     executor: RefCell<Option<Rc<Executor>>>,
+    /// The payment policy that was in force when a decision last asked.
+    payment_policy: RefCell<Option<Rc<super::payments::Rulebook>>>,
     payments: payments::LocalPayments,
     /// Wakes the calls in this process that wait for an approval.
     pub(super) approval_changes: Broadcast,
@@ -122,6 +124,7 @@ impl Gate {
             reloads_under_way: Cell::new(0),
             callers: Default::default(),
             executor: executor.into(),
+            payment_policy: None.into(),
             payments: Default::default(),
             approval_changes: Broadcast::default(),
             deliveries: Default::default(),

@@ -107,6 +107,7 @@ impl State {
             Event::Subscribed(step) => self.subscribe(header, &step),
             Event::DeliveryClaimed(step) => self.move_cursor(header, &step, true),
             Event::DeliveryReleased(step) => self.move_cursor(header, &step, false),
+            Event::OwnerChanged(owner) => self.note_owner(owner),
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),
             // These change no row, so the snapshot that a rollover names is also the state after it.
@@ -115,6 +116,7 @@ impl State {
             | Event::ChainArchived(_)
             | Event::ChainDropped(_) => Ok(()),
             Event::Genesis(_)
+            | Event::PolicyChanged(_)
             | Event::RulesChanged(_)
             | Event::TotalsKeyed(_)
             | Event::RoleCreated(_)
