@@ -3,11 +3,11 @@ import { z } from "zod";
 import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
+import { governRounds, type Round } from "./mcp-call.js";
 import { metaOf, type RequestContext, recordedContext } from "./mcp-request.js";
 import { paymentResult, type TextResult } from "./mcp-results.js";
-import { governRounds, type Round } from "./mcp-rounds.js";
 import type { AgentContext, PaymentInput, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
-import { copyWith, governEach, unsupportedTool, withSettlement } from "./shared.js";
+import { copyWith, governEach, sortedJson, unsupportedTool, withSettlement } from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -29,15 +29,21 @@ interface RegisteredTool {
 
 const governedCallbacks = new WeakSet<object>();
 
-function roundOf(source: string, request: RequestContext | undefined, run: Round["run"]): Round {
+function roundOf(
+  tool: string,
+  input: unknown,
+  request: RequestContext | undefined,
+  run: Round["run"],
+): Round {
   const { mcpReq, sessionId, http, signal } = request ?? {};
   const state = mcpReq?.requestState?.();
   const isAnswer = state !== undefined || mcpReq?.inputResponses !== undefined;
   return {
+    input,
+    argumentsText: () => sortedJson(input),
     run,
     signal: mcpReq?.signal ?? signal,
-    tool: source,
-    caller: JSON.stringify([sessionId, http?.authInfo?.clientId]),
+    scope: JSON.stringify([sessionId, http?.authInfo?.clientId]) + tool,
     meta: metaOf(request),
     answer: isAnswer ? { state, responses: mcpReq?.inputResponses } : undefined,
   };
@@ -53,7 +59,7 @@ function governCallback(
     throw unsupportedTool(context.skillRef, "its handler is not a function");
   const governed = governRounds(client, context, options);
   // An HTTP server registers its tools anew for each request, so a tool is known by its callback's text.
-  const source = String(callback);
+  const tool = JSON.stringify([context.sessionId, context.agentName, context.skillRef, String(callback)]);
   const handler = (...given: unknown[]) => {
     // Without an input schema, the SDK passes the request's context alone.
     const hasInput = given.length > 1;
@@ -62,7 +68,7 @@ function governCallback(
       const recorded = recordedContext(request, extras);
       return hasInput ? callback(checked, recorded) : callback(recorded);
     };
-    return governed(hasInput ? given[0] : {}, roundOf(source, request, run));
+    return governed(roundOf(tool, hasInput ? given[0] : {}, request, run));
   };
   governedCallbacks.add(handler);
   return handler;

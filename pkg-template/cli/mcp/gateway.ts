@@ -8,7 +8,7 @@ import { describe } from "../failure.js";
 import { warn } from "../terminal.js";
 import type { Channel } from "./channel.js";
 import type { Introduction } from "./connection.js";
-import { Conversations } from "./conversation.js";
+import { Rounds } from "./input-required.js";
 import { OWN_INFO, type Peer, type Profile } from "./peer.js";
 import { isAsPinned, type Lock } from "./pins.js";
 import { errorResult, parseExactly, withExactNumbers } from "./results.js";
@@ -65,7 +65,7 @@ export class Gateway {
   bystander: Peer | undefined;
   /** Who the host is told that it talks to. */
   serverInfo: unknown = OWN_INFO;
-  readonly conversations = new Conversations();
+  readonly conversations = new Rounds();
   /** Each function is told when the list of tools may have changed, and maps to what ends its watch. */
   readonly #watchers = new Map<() => void, () => void>();
   readonly #options: GatewayOptions;

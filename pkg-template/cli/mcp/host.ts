@@ -2,9 +2,9 @@
 
 import { isRecord } from "../../common/is-record.js";
 import type { Channel } from "./channel.js";
-import type { Round } from "./conversation.js";
 import { isDeclined, legacyParams, questionsForError } from "./elicitation.js";
 import type { Gateway } from "./gateway.js";
+import type { Round } from "./input-required.js";
 import { LOG_LEVELS, OWN_INFO, type Peer, type Profile, type Question, relayedCapabilities } from "./peer.js";
 import { errorResult, legacyResult, legacyTool } from "./results.js";
 import {
@@ -231,7 +231,7 @@ export class Host {
         };
         if (isDeclined(params)) return complete(errorResult("the user did not open the server's link"));
         const result = await gateway.conversations
-          .play({ ...call, signal, logLevel, notify }, params, (peer, stop) =>
+          .play({ ...call, signal, logLevel, notify, params }, (peer, stop) =>
             gateway.callTool(profile, { ...call, peer, signal: stop, channel }),
           )
           .catch((error) => questionsForError(error, profile));

@@ -5,7 +5,6 @@ import {
   ApiError,
   type Approval,
   type ApprovalProgress,
-  type ApprovalReview,
   type InboxEntry,
 } from "../../lib/index.js";
 import { readsAll, useAccount } from "../account.js";
