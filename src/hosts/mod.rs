@@ -1,0 +1,1 @@
+//! What the hook and the MCP gateway decide. Both serve a host, such as a coding agent, that starts and ends them.
