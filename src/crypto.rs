@@ -3,6 +3,7 @@
 use base64ct::{Base64, Encoding};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use hmac::{Hmac, KeyInit, Mac};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 // RFC 8410 leaves an Ed25519 key one DER encoding, so a prefix does the work of an ASN.1 parser.
@@ -68,8 +69,17 @@ fn trimmed(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim_ascii()
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
 pub struct PublicKey([u8; 32]);
+
+impl TryFrom<String> for PublicKey {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(&text).ok_or("must be an Ed25519 public key, as SPKI PEM or 64 hex digits")
+    }
+}
 
 impl PublicKey {
     pub fn from_hex(text: &str) -> Option<Self> {

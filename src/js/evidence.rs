@@ -1,11 +1,11 @@
 //! The verifier that `lib/verify.ts` feeds with chunks.
 
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 use super::host::host;
 use super::json::parse;
-use super::options::Options;
-use super::sbo3l::key_option;
+use super::options::{Callback, read_options};
 use crate::crypto::PublicKey;
 use crate::error::{Error, Result};
 use crate::evidence::EvidenceVerifier;
@@ -19,29 +19,38 @@ pub struct EvidenceHandle {
 }
 
 /// A misspelt key option would leave the evidence unpinned, so unknown options are refused.
-pub(super) fn read_options(value: &JsValue, known: &[&str]) -> Result<Options> {
-    let options = Options::new(value)?;
-    options.only(known)?;
-    options.function("onProgress")?;
-    Ok(options)
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct BundleOptions {
+    pub expected_public_key_pem: Option<String>,
+    #[expect(dead_code, reason = "TypeScript calls it, as it reads the chunks")]
+    on_progress: Option<Callback>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct EvidenceOptions {
+    public_key: Option<String>,
+    audit_public_key: Option<PublicKey>,
+    #[expect(dead_code, reason = "TypeScript calls it, as it reads the chunks")]
+    on_progress: Option<Callback>,
 }
 
 #[wasm_bindgen]
 impl EvidenceHandle {
     #[wasm_bindgen(js_name = forBundle)]
     pub fn for_bundle(options: &JsValue) -> Result<Self> {
-        let options = read_options(options, &["expectedPublicKeyPem", "onProgress"])?;
-        Ok(Self {
-            verifier: EvidenceVerifier::for_bundle(options.text("expectedPublicKeyPem")?),
-            audit_key: None,
-        })
+        let options: BundleOptions = read_options(options)?;
+        Ok(Self { verifier: EvidenceVerifier::for_bundle(options.expected_public_key_pem), audit_key: None })
     }
 
     #[wasm_bindgen(js_name = forAnyKind)]
     pub fn for_any_kind(options: &JsValue) -> Result<Self> {
-        let options = read_options(options, &["publicKey", "auditPublicKey", "onProgress"])?;
-        let audit_key = key_option(&options, "auditPublicKey")?;
-        Ok(Self { verifier: EvidenceVerifier::for_any_kind(options.text("publicKey")?), audit_key })
+        let options: EvidenceOptions = read_options(options)?;
+        Ok(Self {
+            verifier: EvidenceVerifier::for_any_kind(options.public_key),
+            audit_key: options.audit_public_key,
+        })
     }
 
     /// Gives false once no further byte can change the verdict.
@@ -59,10 +68,16 @@ impl EvidenceHandle {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct GapOptions {
+    public_key: Option<PublicKey>,
+}
+
 /// `verdicts` is a JSON list. Gives `{ place, reason }`, or `null` if the bundles follow each other.
 #[wasm_bindgen(js_name = firstGap)]
 pub fn first_gap(verdicts: &str, options: &JsValue) -> Result<JsValue> {
-    let pin = key_option(&Options::new(options)?, "publicKey")?;
+    let GapOptions { public_key: pin } = read_options(options)?;
     let verdicts =
         Document::parse(verdicts, 2).map_err(|_| Error::invalid_option("verdicts", "must be JSON"))?;
     let gap = audit::first_gap(verdicts.root(), pin);

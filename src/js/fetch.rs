@@ -10,7 +10,7 @@ use super::bridge::bridge;
 use super::errors::{property, thrown};
 use super::executor::awaited;
 use super::host::wait;
-use super::options::Options;
+use super::options::{Callback, Options};
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::{LocalFuture, Millis};
@@ -38,13 +38,17 @@ fn set(object: &Object, name: &str, value: &JsValue) {
 }
 
 impl FetchTransport {
+    pub fn new(base_url: &str, options: &Options) -> Result<Self> {
+        Self::to(base_url, options.function("fetch")?.map(Callback))
+    }
+
     /// Uses the option `fetch`, or else the global one as it is now. Paths are appended to
     /// `base_url` as it stands; `http::base_url` checks one.
-    pub fn new(base_url: &str, options: &Options) -> Result<Self> {
+    pub fn to(base_url: &str, fetch: Option<Callback>) -> Result<Self> {
         let global = || property(&js_sys::global(), "fetch").dyn_into().ok();
-        let fetch = options.function("fetch")?.or_else(global);
-        let fetch =
-            fetch.ok_or_else(|| options.refuse("fetch", "is required where there is no global fetch"))?;
+        let fetch = fetch.map(|fetch| fetch.0).or_else(global);
+        let fetch = fetch
+            .ok_or_else(|| Error::invalid_option("fetch", "is required where there is no global fetch"))?;
         Ok(Self { base_url: base_url.into(), fetch })
     }
 

@@ -1,14 +1,16 @@
 //! `testPolicy` and `replayPolicy`, for `lib/rehearsal.ts`.
 
 use js_sys::Promise;
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 use super::errors::thrown;
-use super::evidence::read_options;
+use super::evidence::BundleOptions;
 use super::executor::promise;
 use super::gate::GateHandle;
 use super::host::host;
 use super::json::{document, parse};
+use super::options::{Callback, read_options};
 use crate::error::{ErrorCode, Result};
 use crate::gate::rehearsal::{self, BundleReplay, Replay};
 use crate::json::to_json;
@@ -26,12 +28,18 @@ fn replay_under(parts: &JsValue) -> Result<Replay> {
     Replay::new(host(), document(parts, "policy", ErrorCode::InvalidPolicy)?.root().get("policy"))
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct ReplayOptions {
+    on_progress: Option<Callback>,
+}
+
 #[wasm_bindgen(js_name = replayGate)]
 pub fn replay_gate(parts: &JsValue, gate: &GateHandle, options: &JsValue) -> Result<Promise> {
-    let listener = read_options(options, &["onProgress"])?.function("onProgress")?;
+    let ReplayOptions { on_progress } = read_options(options)?;
     let (replay, gate) = (replay_under(parts)?, gate.0.clone());
-    let progress = move |bytes: u64, events: u64| match &listener {
-        Some(listener) => {
+    let progress = move |bytes: u64, events: u64| match &on_progress {
+        Some(Callback(listener)) => {
             let progress = parse(object! { "bytes": bytes, "events": events }.as_str())?;
             listener.call1(&JsValue::UNDEFINED, &progress).map(drop).map_err(thrown)
         }
@@ -47,8 +55,8 @@ pub struct BundleReplayHandle(BundleReplay);
 impl BundleReplayHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(parts: &JsValue, options: &JsValue) -> Result<Self> {
-        let options = read_options(options, &["expectedPublicKeyPem", "onProgress"])?;
-        Ok(Self(BundleReplay::new(replay_under(parts)?, options.text("expectedPublicKeyPem")?)))
+        let options: BundleOptions = read_options(options)?;
+        Ok(Self(BundleReplay::new(replay_under(parts)?, options.expected_public_key_pem)))
     }
 
     /// Gives false once no further byte can change the result.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
 use super::text::{CANONICAL, RAW};
 use super::value::Children;
-use super::{Kind, Path, Segment, Value};
+use super::{Invalid, Kind, Path, Value, suggestion};
 
 /// What a `null` in a struct's field means.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,58 +23,6 @@ pub enum Nulls {
     /// A mistake. A limit that became null must not read as no limit.
     Refused,
     Absent,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}: {}", .0.0, .0.1)]
-pub struct Invalid(Box<(Path, String)>);
-
-impl Invalid {
-    #[inline(never)]
-    pub fn at(path: Path, problem: impl Into<String>) -> Self {
-        Self(Box::new((path, problem.into())))
-    }
-
-    #[inline(never)]
-    pub fn field(name: &str, problem: &str) -> Self {
-        Self::at(Path::of(&[name]), problem)
-    }
-
-    #[inline(never)]
-    pub fn under(mut self, parent: impl Into<Segment>) -> Self {
-        self.0.0 = std::mem::take(&mut self.0.0).under(parent);
-        self
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.0.0
-    }
-
-    pub fn problem(&self) -> &str {
-        &self.0.1
-    }
-
-    /// Whether the mistake is a value of another type where a string belongs.
-    pub fn expects_string(&self) -> bool {
-        self.problem() == must_be(A_STRING).problem()
-    }
-
-    /// Refuses `field` with `problem` unless the condition holds.
-    pub fn unless(holds: bool, field: &str, problem: &str) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(Self::field(field, problem)) }
-    }
-}
-
-/// The end of a message about `wrong`: the nearest known name, or else the choices.
-pub fn suggestion(wrong: &str, known: &[&str]) -> String {
-    let typed: String = wrong.chars().take(100).map(|letter| letter.to_ascii_lowercase()).collect();
-    let distance = |name: &str| strsim::levenshtein(&typed, &name.to_ascii_lowercase());
-    let nearest = known.iter().map(|name| (distance(name), name)).min_by_key(|(distance, _)| *distance);
-    match nearest {
-        None => "none is declared".into(),
-        Some((distance, name)) if distance <= 1 + name.len() / 3 => format!("did you mean \"{name}\"?"),
-        Some(_) => format!("expected one of: {}", known.get(..20).unwrap_or(known).join(", ")),
-    }
 }
 
 impl de::Error for Invalid {

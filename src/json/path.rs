@@ -62,6 +62,18 @@ impl Path {
     }
 }
 
+impl From<&serde_path_to_error::Path> for Path {
+    fn from(path: &serde_path_to_error::Path) -> Self {
+        use serde_path_to_error::Segment::{Enum, Map, Seq, Unknown};
+        let segments = path.iter().filter_map(|segment| match segment {
+            Map { key } => Some(key.as_str().into()),
+            Seq { index } => Some((*index).into()),
+            Enum { .. } | Unknown => None,
+        });
+        Self(segments.collect())
+    }
+}
+
 impl Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_char('$')?;

@@ -1,16 +1,17 @@
 //! Making and verifying requests, receipts, capsules and challenges.
 
 use js_sys::{Function, Promise};
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
-use super::key_option;
+use crate::crypto::PublicKey;
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::LocalFuture;
 use crate::js::bridge::bridge;
 use crate::js::executor::{awaited, promise};
 use crate::js::host::host;
 use crate::js::json::{parse, stringify};
-use crate::js::options::Options;
+use crate::js::options::{Opaque, read_options};
 use crate::js::text::text_within;
 use crate::json::{Document, Json, Value, to_json};
 use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES};
@@ -49,10 +50,6 @@ impl Argument {
         Self::parse(json_text(value, what)?, what)
     }
 
-    fn option(options: &Options, name: &str) -> Result<Self> {
-        Self::value_or_text(&options.get(name)?.unwrap_or_default(), name)
-    }
-
     pub fn root(&self) -> Value<'_> {
         self.0.as_ref().map_or(Value::MISSING, Document::root)
     }
@@ -63,25 +60,40 @@ pub fn payment_request(fields: &JsValue) -> Result<JsValue> {
     parse(aprp::complete(Argument::value(fields, "a payment request")?.root(), &*host())?.as_str())
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct ReceiptOptions {
+    public_key: PublicKey,
+    #[serde(default)]
+    request: Opaque,
+}
+
 #[wasm_bindgen(js_name = verifyReceipt)]
 pub fn verify_receipt(receipt: &JsValue, options: &JsValue) -> Result<JsValue> {
-    let options = Options::new(options)?;
-    options.only(&["publicKey", "request"])?;
-    let key = key_option(&options, "publicKey")?.ok_or_else(|| options.refuse("publicKey", "is required"))?;
-    let request = Argument::option(&options, "request")?;
+    let options: ReceiptOptions = read_options(options)?;
+    let request = Argument::value_or_text(&options.request.0, "request")?;
     let receipt = Argument::value_or_text(receipt, "").unwrap_or_default();
-    let verdict = ReceiptVerdict::from(receipt::verify_receipt(receipt.root(), &key, request.root()));
+    let verdict =
+        ReceiptVerdict::from(receipt::verify_receipt(receipt.root(), &options.public_key, request.root()));
     parse(to_json(&verdict).as_str())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct CapsuleOptions {
+    public_key: Option<PublicKey>,
+    audit_public_key: Option<PublicKey>,
+    #[serde(default)]
+    policy: Opaque,
 }
 
 #[wasm_bindgen(js_name = verifyCapsule)]
 pub fn verify_capsule(capsule: &JsValue, options: &JsValue) -> Result<JsValue> {
-    let options = Options::new(options)?;
-    options.only(&["publicKey", "auditPublicKey", "policy"])?;
-    let policy = Argument::option(&options, "policy")?;
+    let options: CapsuleOptions = read_options(options)?;
+    let policy = Argument::value_or_text(&options.policy.0, "policy")?;
     let trust = CapsuleTrust {
-        receipt_key: key_option(&options, "publicKey")?,
-        audit_key: key_option(&options, "auditPublicKey")?,
+        receipt_key: options.public_key,
+        audit_key: options.audit_public_key,
         policy: policy.root(),
     };
     let capsule = Argument::value_or_text(capsule, "").unwrap_or_default();

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use js_sys::Promise;
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
@@ -13,7 +14,7 @@ use crate::js::executor::promise;
 use crate::js::fetch::FetchTransport;
 use crate::js::host::host;
 use crate::js::json::parse;
-use crate::js::options::Options;
+use crate::js::options::{Callback, Options, read_call_options, read_options};
 use crate::js::text::text_or_empty;
 use crate::keeperhub::{Executions, KEEPERHUB_URL};
 
@@ -45,6 +46,10 @@ impl WebhookTransport {
     pub fn new(url: &str, options: &Options) -> Result<Self> {
         FetchTransport::new(url, options).map(Self)
     }
+
+    pub fn to(url: &str, fetch: Option<Callback>) -> Result<Self> {
+        FetchTransport::to(url, fetch).map(Self)
+    }
 }
 
 impl Transport for WebhookTransport {
@@ -55,6 +60,14 @@ impl Transport for WebhookTransport {
 
 type Read = for<'a> fn(&'a Executions, &'a str, CallOptions) -> LocalFuture<'a, Result<String>>;
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct ExecutionsOptions {
+    api_key: String,
+    base_url: Option<String>,
+    fetch: Option<Callback>,
+}
+
 #[wasm_bindgen]
 pub struct ExecutionsHandle(Rc<Executions>);
 
@@ -62,12 +75,11 @@ pub struct ExecutionsHandle(Rc<Executions>);
 impl ExecutionsHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(options: &JsValue) -> Result<Self> {
-        let options = Options::new(options)?;
-        options.only(&["apiKey", "baseUrl", "fetch"])?;
-        let url = options.text("baseUrl")?.unwrap_or_else(|| KEEPERHUB_URL.into());
+        let options: ExecutionsOptions = read_options(options)?;
+        let url = options.base_url.unwrap_or_else(|| KEEPERHUB_URL.into());
         base_url(&*host(), "baseUrl", &url)?;
-        let transport = Rc::new(FetchTransport::new(url.trim_end_matches('/'), &options)?);
-        Ok(Self(Rc::new(Executions::new(host(), transport, &options.required_text("apiKey")?)?)))
+        let transport = Rc::new(FetchTransport::to(url.trim_end_matches('/'), options.fetch)?);
+        Ok(Self(Rc::new(Executions::new(host(), transport, &options.api_key)?)))
     }
 
     pub fn get(&self, reference: &JsValue, options: JsValue) -> Promise {
@@ -85,8 +97,8 @@ impl ExecutionsHandle {
     /// A reference that is no string becomes the empty one, which is refused.
     fn read(&self, reference: &JsValue, options: JsValue, read: Read) -> Promise {
         let (executions, reference) = (self.0.clone(), text_or_empty(reference));
-        promise(async move {
-            Ok(parse(&read(&executions, &reference, Options::new(&options)?.call_options()?).await?)?)
-        })
+        promise(
+            async move { Ok(parse(&read(&executions, &reference, read_call_options(&options)?).await?)?) },
+        )
     }
 }
