@@ -145,6 +145,7 @@ fn add_session(tx: &mut Tx, input: &OpenProxySessionInput) -> Outcome<ProxySessi
         label: input.label.clone(),
         session_id: id.clone(),
         shared_with: input.shared_with.clone(),
+        ..SessionOpened::default()
     };
     tx.add_with_id(&id, &id, Event::SessionOpened(opened.clone()))?;
     Ok(shown(&*visible_session(tx, &id)?, opened, iso(tx.now), input.context.clone()))
