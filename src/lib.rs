@@ -16,6 +16,8 @@ pub mod evidence;
 pub mod gate;
 pub mod govern;
 pub mod host;
+#[cfg(feature = "gate")]
+pub mod hosts;
 pub mod http;
 pub mod ids;
 #[cfg(target_arch = "wasm32")]
