@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use js_sys::{Function, Promise};
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 use super::bridge::bridge;
@@ -12,7 +13,9 @@ use super::fetch::FetchTransport;
 use super::govern::{GovernorHandle, input_text, why_stopped};
 use super::host::{abort_of, host};
 use super::json::{document, parse, stringify_whole};
-use super::options::{Options, variant};
+use super::options::{
+    AbortSignal, Callback, Count, read_call_options, read_options, refuse_unknown_keys, variant,
+};
 use super::text::text_or_empty;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::govern::{Governor, Outbox, OutboxHooks, Proxy, RecordMode};
@@ -45,19 +48,38 @@ impl OutboxHooks for Hooks {
     }
 }
 
-/// From the options `record`, `onRecordError`, `waitUntil`, `retries` and `timeoutMs`.
-pub fn outbox_from(options: &Options) -> Result<Rc<Outbox>> {
+/// Where a client's server is. As in the official SDK, unknown options are passed over.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ServerOptions {
+    base_url: String,
+    api_key: Option<String>,
+    fetch: Option<Callback>,
+}
+
+/// What every client takes, whether of a server or of a gate in this process.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClientOptions {
+    record: RecordMode,
+    on_record_error: Option<Callback>,
+    wait_until: Option<Callback>,
+    retries: Option<Count>,
+    timeout_ms: Option<Count>,
+}
+
+pub fn outbox_from(options: ClientOptions) -> Rc<Outbox> {
     let hooks = Hooks {
-        on_record_error: options.function("onRecordError")?,
-        wait_until: options.function("waitUntil")?,
+        on_record_error: options.on_record_error.map(|listener| listener.0),
+        wait_until: options.wait_until.map(|listener| listener.0),
     };
-    Ok(Outbox::new(
+    Outbox::new(
         host(),
         Box::new(hooks),
-        options.choice::<RecordMode>("record")?.unwrap_or_default(),
-        options.count("retries")?.unwrap_or(DEFAULT_RETRIES),
-        options.count("timeoutMs")?.unwrap_or(DEFAULT_TIMEOUT_MS),
-    ))
+        options.record,
+        options.retries.map_or(DEFAULT_RETRIES, u32::from),
+        options.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, u32::from),
+    )
 }
 
 #[wasm_bindgen]
@@ -69,20 +91,21 @@ pub struct ClientHandle {
 }
 
 impl ClientHandle {
-    /// `authorization` is the header's whole value. Reads the options that `outbox_from` lists.
+    /// `authorization` is the header's whole value. Reads `ClientOptions` from `options`.
     pub fn over(
         transport: Rc<dyn Transport>,
         authorization: Option<String>,
-        options: &Options,
+        options: &JsValue,
     ) -> Result<Self> {
+        let options: ClientOptions = read_options(options)?;
         let sender = Sender {
             host: host(),
             transport,
-            timeout_ms: options.count("timeoutMs")?,
-            retries: options.count("retries")?.unwrap_or(DEFAULT_RETRIES),
+            timeout_ms: options.timeout_ms.map(u32::from),
+            retries: options.retries.map_or(DEFAULT_RETRIES, u32::from),
         };
         let client = Rc::new(Client::new(sender, authorization));
-        Ok(Self { proxy: client.clone(), client, outbox: outbox_from(options)? })
+        Ok(Self { proxy: client.clone(), client, outbox: outbox_from(options) })
     }
 }
 
@@ -90,15 +113,10 @@ impl ClientHandle {
 impl ClientHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(options: &JsValue) -> Result<Self> {
-        let options = Options::new(options)?;
-        let url = options.required_text("baseUrl")?;
+        let ServerOptions { base_url: url, api_key, fetch } = read_options(options)?;
         base_url(&*host(), "baseUrl", &url)?;
-        let authorization = options.text("apiKey")?.map(|key| bearer("apiKey", &key)).transpose()?;
-        Self::over(
-            Rc::new(FetchTransport::new(url.trim_end_matches('/'), &options)?),
-            authorization,
-            &options,
-        )
+        let authorization = api_key.map(|key| bearer("apiKey", &key)).transpose()?;
+        Self::over(Rc::new(FetchTransport::to(url.trim_end_matches('/'), fetch)?), authorization, options)
     }
 
     pub fn governor(&self) -> GovernorHandle {
@@ -121,8 +139,8 @@ impl ClientHandle {
             let operation: Operation = variant(&operation)
                 .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "operation", &invalid))?;
             if let Some(fields) = operation.strict_fields() {
-                Options::new(&payload)?.only(fields)?;
-                Options::new(&options)?.only(&["signal", "timeoutMs"])?;
+                refuse_unknown_keys(&payload, fields)?;
+                refuse_unknown_keys(&options, &["signal", "timeoutMs"])?;
             }
             if matches!(operation, Operation::OpenSession | Operation::GateExplain) {
                 // As JSON a Set is empty, and a rule that denies what is in it would deny nothing.
@@ -200,7 +218,7 @@ fn require_plain(input: &JsValue) -> Result<()> {
 
 /// Only an object counts, so that `ids.map(client.runs.get)` works as with the official SDK.
 fn call_options(value: &JsValue) -> Result<CallOptions> {
-    if value.is_object() { Options::new(value)?.call_options() } else { Ok(CallOptions::default()) }
+    if value.is_object() { read_call_options(value) } else { Ok(CallOptions::default()) }
 }
 
 fn query_of(filter: &Json) -> Vec<(String, String)> {
@@ -229,8 +247,17 @@ struct RunWait {
 
 impl RunWait {
     fn read(options: &JsValue) -> Result<Self> {
-        let options = Options::new(options)?;
-        Ok(Self { options: options.call_options()?, on_update: options.function("onUpdate")? })
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Options {
+            timeout_ms: Option<Count>,
+            signal: Option<AbortSignal>,
+            on_update: Option<Callback>,
+        }
+        let Options { timeout_ms, signal, on_update } = read_options(options)?;
+        let options =
+            CallOptions { timeout_ms: timeout_ms.map(u32::from), abort: signal.map(|signal| signal.0) };
+        Ok(Self { options, on_update: on_update.map(|listener| listener.0) })
     }
 
     async fn follow(self, client: &Client, run_id: &str) -> Result<JsValue> {

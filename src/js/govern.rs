@@ -6,17 +6,18 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use js_sys::{JsString, Uint8Array};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use wasm_bindgen::prelude::*;
 
 use super::bridge::Snapshot;
-use super::client::outbox_from;
+use super::client::{ClientOptions, outbox_from};
 use super::custom_client::{CustomClient, CustomProxy};
 use super::errors::thrown;
 use super::executor::{awaited, now_or_promise};
 use super::host::abort_of;
 use super::json::stopped_at;
-use super::options::{Options, variant};
+use super::options::{Callback, Count, read_options, refuse_unknown_keys, variant};
 use super::text::{copy_in, text_within};
 use crate::crypto::hex;
 use crate::error::{Error, ErrorCode, Result};
@@ -167,8 +168,9 @@ impl GovernorHandle {
 impl GovernorHandle {
     /// For a client that is not ours at all. Its outbox has the default settings.
     #[wasm_bindgen(constructor)]
-    pub fn new() -> Result<Self> {
-        Ok(Self::of(Governor::new(outbox_from(&Options::new(&JsValue::UNDEFINED)?)?), None))
+    #[expect(clippy::new_without_default, reason = "it is JavaScript's constructor")]
+    pub fn new() -> Self {
+        Self::of(Governor::new(outbox_from(ClientOptions::default())), None)
     }
 
     /// Gives the number of the ticket that lets the tool run, or throws. `wait_ms` is absent without the
@@ -278,14 +280,24 @@ impl GovernorHandle {
     /// so unknown keys are refused too, except from adapters, which have options of their own.
     #[wasm_bindgen(js_name = checkToolOptions)]
     pub fn check_tool_options(&self, options: &JsValue, others_allowed: bool) -> Result<()> {
-        let options = Options::new(options)?;
         if !others_allowed {
-            options.only(&["approval", "recordOutput"])?;
+            refuse_unknown_keys(options, &["approval", "recordOutput"])?;
         }
-        options.function("recordOutput")?;
-        let approval = options.nested("approval")?;
-        approval.only(&["waitMs", "onRequest"])?;
-        approval.count("waitMs")?;
-        approval.function("onRequest").map(drop)
+        read_options::<ToolOptions>(options).map(drop)
     }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(dead_code, reason = "the core only checks these, and `lib/govern.ts` uses them")]
+struct ToolOptions {
+    approval: Option<ApprovalOptions>,
+    record_output: Option<Callback>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ApprovalOptions {
+    pub wait_ms: Option<Count>,
+    pub on_request: Option<Callback>,
 }

@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use js_sys::Promise;
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 use super::documents::json_text;
 use super::keeperhub::{WebhookTransport, with_causes};
-use super::key_option;
+use crate::crypto::PublicKey;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::STORE_ADVICE;
 use crate::host::LocalFuture;
@@ -15,7 +16,7 @@ use crate::js::errors::property;
 use crate::js::executor::{awaited, promise};
 use crate::js::host::{abort_of, host};
 use crate::js::json::{parse, stringify};
-use crate::js::options::Options;
+use crate::js::options::{Callback, Count, Opaque, read_options};
 use crate::js::text::{text_or_empty, text_within};
 use crate::json::Json;
 use crate::keeperhub::{Executor, KeeperHubOptions};
@@ -75,15 +76,39 @@ fn submit_failure(error: Error) -> SubmitFailure {
     SubmitFailure { error: with_causes(error), is_held_by_gate }
 }
 
-fn executor_of(options: &Options) -> Result<Executor> {
-    options.only(&["webhookUrl", "token", "fetch", "timeoutMs", "retries"])?;
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[expect(dead_code, reason = "`lib/sbo3l/tool.ts` uses the name, the description and the key function")]
+struct ToolOptions {
+    #[serde(default)]
+    client: Opaque,
+    workflow_id: Option<String>,
+    name: Option<String>,
+    description: Option<String>,
+    idempotency_key: Option<Callback>,
+    keeperhub: Option<WebhookOptions>,
+    public_key: Option<PublicKey>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct WebhookOptions {
+    webhook_url: String,
+    token: String,
+    fetch: Option<Callback>,
+    timeout_ms: Option<Count>,
+    retries: Option<Count>,
+}
+
+fn executor_of(options: WebhookOptions) -> Result<Executor> {
+    let transport = WebhookTransport::to(&options.webhook_url, options.fetch)?;
     let settings = KeeperHubOptions {
-        webhook_url: options.required_text("webhookUrl")?,
-        token: options.required_text("token")?,
-        timeout_ms: options.count("timeoutMs")?,
-        retries: options.count("retries")?,
+        webhook_url: options.webhook_url,
+        token: options.token,
+        timeout_ms: options.timeout_ms.map(u32::from),
+        retries: options.retries.map(u32::from),
     };
-    Executor::new(host(), Rc::new(WebhookTransport::new(&settings.webhook_url, options)?), &settings)
+    Executor::new(host(), Rc::new(transport), &settings)
 }
 
 #[wasm_bindgen]
@@ -97,35 +122,25 @@ impl PaymentToolHandle {
         default_workflow_id: String,
         gate_forgets_by_default: bool,
     ) -> Result<Self> {
-        let options = Options::new(options)?;
-        options.only(&[
-            "client",
-            "workflowId",
-            "name",
-            "description",
-            "idempotencyKey",
-            "keeperhub",
-            "publicKey",
-        ])?;
-        if !property(&options.get("client")?.unwrap_or_default(), "submit").is_function() {
-            return Err(options.refuse("client", "must be an object with a submit method"));
+        let options: ToolOptions = read_options(options)?;
+        if !property(&options.client.0, "submit").is_function() {
+            return Err(Error::invalid_option("client", "must be an object with a submit method"));
         }
-        options.function("idempotencyKey")?;
-        options.text("name")?;
-        options.text("description")?;
-        let keeperhub = options.nested("keeperhub")?;
-        let executor = keeperhub.is_given().then(|| executor_of(&keeperhub)).transpose()?;
-        let key = key_option(&options, "publicKey")?;
+        let executor = options.keeperhub.map(executor_of).transpose()?;
+        let key = options.public_key;
         if executor.is_some() && key.is_none() {
-            return Err(
-                options.refuse("publicKey", "is required with keeperhub, to verify a receipt before paying")
-            );
+            return Err(Error::invalid_option(
+                "publicKey",
+                "is required with keeperhub, to verify a receipt before paying",
+            ));
         }
         if executor.is_some() && gate_forgets_by_default {
-            return Err(options.refuse("client", &format!("its gate names no store, and {STORE_ADVICE}")));
+            return Err(Error::invalid_option(
+                "client",
+                &format!("its gate names no store, and {STORE_ADVICE}"),
+            ));
         }
-        let workflow_id =
-            options.text("workflowId")?.filter(|id| !id.is_empty()).unwrap_or(default_workflow_id);
+        let workflow_id = options.workflow_id.filter(|id| !id.is_empty()).unwrap_or(default_workflow_id);
         Ok(Self(Rc::new(PaymentTool::new(host(), workflow_id, key.map(|key| (key, executor))))))
     }
 

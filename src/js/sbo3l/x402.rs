@@ -3,17 +3,20 @@
 use std::rc::Rc;
 
 use js_sys::{Function, Promise, Uint8Array};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use wasm_bindgen::prelude::*;
 
 use super::PaymentClientHandle;
 use super::auth::Auth;
 use super::documents::Argument;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gate::STORE_ADVICE;
 use crate::host::LocalFuture;
 use crate::js::executor::{awaited, promise};
+use crate::js::govern::ApprovalOptions;
 use crate::js::host::abort_of;
-use crate::js::options::Options;
+use crate::js::options::{Count, read_options};
 use crate::js::text::text_or_empty;
 use crate::json::Json;
 use crate::object;
@@ -70,6 +73,18 @@ impl X402Allow {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct X402Options {
+    #[expect(dead_code, reason = "its handle is an argument of its own")]
+    client: IgnoredAny,
+    agent_id: String,
+    task_id: Option<String>,
+    #[serde(default)]
+    approval: ApprovalOptions,
+    max_validity_seconds: Option<Count>,
+}
+
 #[wasm_bindgen]
 pub struct X402Handle(Rc<Authorizer>);
 
@@ -77,22 +92,21 @@ pub struct X402Handle(Rc<Authorizer>);
 impl X402Handle {
     #[wasm_bindgen(constructor)]
     pub fn new(client: &PaymentClientHandle, options: &JsValue) -> Result<Self> {
-        let options = Options::new(options)?;
+        let options: X402Options = read_options(options)?;
         if client.gate_forgets_by_default {
-            return Err(options.refuse("client", &format!("its gate names no store, and {STORE_ADVICE}")));
+            return Err(Error::invalid_option(
+                "client",
+                &format!("its gate names no store, and {STORE_ADVICE}"),
+            ));
         }
-        options.only(&["client", "agentId", "taskId", "approval", "maxValiditySeconds"])?;
-        let approval = options.nested("approval")?;
-        approval.only(&["waitMs", "onRequest"])?;
-        approval.function("onRequest")?;
-        let max_validity_seconds = match options.count("maxValiditySeconds")? {
-            Some(0) => return Err(options.refuse("maxValiditySeconds", "must be 1 or more")),
+        let max_validity_seconds = match options.max_validity_seconds.map(u32::from) {
+            Some(0) => return Err(Error::invalid_option("maxValiditySeconds", "must be 1 or more")),
             seconds => seconds.unwrap_or(DEFAULT_MAX_VALIDITY_SECONDS),
         };
         Ok(Self(Rc::new(Authorizer::new(Terms {
-            agent_id: options.required_text("agentId")?,
-            task_id: options.text("taskId")?.unwrap_or_else(|| "x402".into()),
-            wait_ms: approval.count("waitMs")?.unwrap_or(0),
+            agent_id: options.agent_id,
+            task_id: options.task_id.unwrap_or_else(|| "x402".into()),
+            wait_ms: options.approval.wait_ms.map_or(0, u32::from),
             max_validity_seconds,
         }))))
     }
