@@ -12,6 +12,8 @@ pub struct Origin {
     pub key: String,
     /// The hash of the state's root page as of `after_seq`.
     pub snapshot: Option<String>,
+    /// The format of the snapshot's rows. Format 2 left this out.
+    pub snapshot_format: Option<u32>,
     /// The chain before, until its events are dropped.
     pub closed: Option<ClosedChain>,
 }

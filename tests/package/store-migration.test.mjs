@@ -19,24 +19,13 @@ import {
 } from "../support/format-1.mjs";
 import { assertVerifies, eventsOf, newSigningKey } from "../support/gate.mjs";
 import { everyPage, get } from "../support/gate-requests.mjs";
+import { inShapeOf } from "../support/shapes.mjs";
 
 const metaOf = (db, key) => db.prepare("SELECT value FROM governed_meta WHERE key = ?").get(key).value;
 const entityOf = (db, type) =>
   eventRows(db)
     .map((row) => JSON.parse(row.event))
     .find((event) => event.event_type === type).entity_id;
-
-/** What `actual` holds in the places that `expected` has, since an answer may gain fields. */
-function inShapeOf(expected, actual) {
-  if (typeof expected !== "object" || expected === null || typeof actual !== "object" || actual === null) {
-    return actual;
-  }
-  if (Array.isArray(actual)) return actual.map((item, index) => inShapeOf(expected[index], item));
-  const keys = Object.keys(expected);
-  return keys.length === 0
-    ? actual
-    : Object.fromEntries(keys.map((key) => [key, inShapeOf(expected[key], actual[key])]));
-}
 
 // One approval in each fixture has lapsed unnoticed. Its expiry is the only event that reading adds.
 const isExpiry = (event) => event.event_type === "approval.expired";
@@ -80,7 +69,7 @@ for (const name of Object.keys(redactors)) {
         await assertAnswersAsBefore(gate, name);
         await assertVerifies(gate);
         gate.close();
-        assert.equal(metaOf(db, "format_version"), "2");
+        assert.equal(metaOf(db, "format_version"), "3");
         assert.deepEqual(rowsBesideExpiry(db), rows, step);
       }
     });

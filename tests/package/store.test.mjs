@@ -261,7 +261,7 @@ describe("a store that was tampered with", () => {
       code: "store_key_mismatch",
       message: /key [0-9a-f]{64}/,
     });
-    db.exec("UPDATE governed_meta SET value = '3' WHERE key = 'format_version'");
+    db.exec("UPDATE governed_meta SET value = '4' WHERE key = 'format_version'");
     assert.throws(() => createGate(on(db)), { code: "store_version" });
   });
 

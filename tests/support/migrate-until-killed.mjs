@@ -1,12 +1,14 @@
-// `node migrate-until-killed.mjs PATH N` opens a database of format 1, and kills itself after its Nth write.
-import { createGate } from "governed-tools";
+// `node migrate-until-killed.mjs PATH N [FORMAT]` opens a copy of a fixture, and kills itself after its Nth write.
+import { createGate, sqliteStore } from "governed-tools";
 import { isWrite, openDatabase, watched } from "./databases.mjs";
 import { format1Options } from "./format-1.mjs";
+import { format2Options } from "./format-2.mjs";
 
-let writesLeft = Number(process.argv[3]);
-const db = watched(openDatabase(process.argv[2]), (text, run) => {
+const [path, writes, format] = process.argv.slice(2);
+let writesLeft = Number(writes);
+const db = watched(openDatabase(path), (text, run) => {
   const result = run();
   if (isWrite(text) && --writesLeft === 0) process.kill(process.pid, "SIGKILL");
   return result;
 });
-createGate(format1Options(db));
+createGate(format === "2" ? format2Options(sqliteStore(db)) : format1Options(db));

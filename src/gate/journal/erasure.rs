@@ -19,6 +19,7 @@ impl Journal {
         let (mut to_forget, mut seqs) = (Vec::new(), Vec::new());
         let asked = self.ledger()?.state.take_to_forget();
         for forget in asked {
+            self.event_cache.evict(forget.seq());
             if let Forget::WholeEvent(seq) = forget {
                 batch.dropped.push(seq);
             } else {
@@ -55,7 +56,7 @@ impl Journal {
             // neighbouring rows, and leave copies of their private data that no later erasure would find.
             private.extend(std::iter::repeat_n(' ', stored_bytes.saturating_sub(private.len())));
             let sealed = |key| seal(key, seq, &event.text("hash"), &session_id, Some(&private));
-            let [own_key, _] = self.seal_keys(seq)?;
+            let [own_key, _] = self.seal_keys(&*self.origin()?, seq)?;
             let seal = own_key.map(sealed).unwrap_or_default();
             match unwritten {
                 Some(row) => (row.private, row.seal) = (private, seal),

@@ -213,8 +213,8 @@ impl Journal {
         }
         for queued in group {
             outcomes
-                .push(self.with_pages(&mut |ledger| self.take_turn(ledger, &queued.job, &mut added)).await);
-            if let Err(error) = self.with_pages(&mut |ledger| ledger.state.update_registry()).await {
+                .push(self.when_loaded(|ledger| self.take_turn(ledger, queued.job.turn(), &mut added)).await);
+            if let Err(error) = self.when_loaded(|ledger| ledger.state.update_registry()).await {
                 durable.known.borrow_mut().distrust_ledger();
                 return durable.store.unlock().await.and(Err(error));
             }
@@ -236,7 +236,7 @@ impl Journal {
             }
             committed?;
         }
-        self.ledger()?.state.rows.pages.trim();
+        self.trim_caches()?;
         Ok(outcomes)
     }
 
@@ -257,10 +257,10 @@ impl Journal {
             }
             for queued in group.iter().filter(|_| followed.is_ok()) {
                 outcomes.push(
-                    self.with_pages(&mut |ledger| self.take_turn(ledger, &queued.job, &mut Vec::new())).await,
+                    self.when_loaded(|ledger| self.take_turn(ledger, queued.job.turn(), &mut Vec::new())).await,
                 );
             }
-            pages.trim();
+            self.trim_caches()?;
             attempts_left -= 1;
             if !pages.saw_missing.get() || attempts_left == 0 {
                 return followed.map(|_| outcomes);
@@ -312,6 +312,6 @@ impl Journal {
 
     /// Lets the queued jobs run, and signs the head.
     pub fn checkpoint(self: &Rc<Self>, pace: Pace) -> LocalFuture<'static, Result<()>> {
-        self.run(Job { caller: Caller::system(), access: Access::Checkpoint, work: Rc::new(|_| true) }, pace)
+        self.submit(&Caller::system(), Access::Checkpoint, pace, |_| Ok(()))
     }
 }

@@ -7,6 +7,8 @@ use super::Journal;
 use crate::audit::{Chain, SavedChain, Tip};
 use crate::crypto::{PublicKey, SecretKey, hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
+use crate::gate::state::migration::ConversionCursor;
+use crate::gate::store::{FORMAT, later_format};
 use crate::json::{CanonicalJson, Document, Nulls, to_json};
 
 pub(super) struct Head {
@@ -17,6 +19,10 @@ pub(super) struct Head {
     pub chain: Chain,
     /// The hash of the state's root page as of the checkpoint.
     pub root: Option<String>,
+    /// The format of that state. One of an earlier format is never read, but built again.
+    pub format: u32,
+    /// Set while the state is a snapshot whose rows are still being converted.
+    pub converting: Option<ConversionCursor>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,10 +35,15 @@ struct StoredHead {
     checkpoint: Option<CanonicalJson>,
 }
 
+/// A gate of format 2 refuses a checkpoint with a member that it does not know, and reads the head under
+/// the lock before each write. So `format` is also what stops one that is still running.
 #[derive(Serialize, Deserialize)]
 struct StoredCheckpoint {
     chain: SavedChain,
     root: Option<String>,
+    format: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    converting: Option<ConversionCursor>,
 }
 
 pub(super) fn broken_head(problem: &str) -> Error {
@@ -45,6 +56,10 @@ fn signed_text(tip: &Tip, checkpoint: Option<&CanonicalJson>) -> String {
 }
 
 impl Head {
+    pub fn new(tip: Tip, chain: Chain, root: Option<String>) -> Self {
+        Self { tip, chain, root, format: FORMAT, converting: None }
+    }
+
     /// If a key that was offered has signed it, that is the gate's key from here on.
     pub fn read(text: &str, journal: &Journal) -> Result<Self> {
         let unreadable = || broken_head("is unreadable");
@@ -63,16 +78,26 @@ impl Head {
         }
         offered.into_iter().for_each(|key| journal.keys.take_up(key));
         let Some(checkpoint) = stored.checkpoint else {
-            return Ok(Self { tip, chain: Chain::default(), root: None });
+            return Ok(Self { format: 1, ..Self::new(tip, Chain::default(), None) });
         };
-        let StoredCheckpoint { chain, root } =
-            checkpoint.parse().root().decode(Nulls::Absent).map_err(|_| unreadable())?;
-        Ok(Self { tip, chain: Chain::restore(chain).ok_or_else(unreadable)?, root })
+        let checkpoint = checkpoint.parse();
+        let format = checkpoint.root().get("format").raw();
+        if format.parse().is_ok_and(|format: u32| format > FORMAT) {
+            return Err(later_format(format));
+        }
+        let StoredCheckpoint { chain, root, format, converting } =
+            checkpoint.root().decode(Nulls::Absent).map_err(|_| unreadable())?;
+        let chain = Chain::restore(chain).ok_or_else(unreadable)?;
+        Ok(Self { tip, chain, root, format: format.unwrap_or(2), converting })
     }
 
     pub fn sign(self, key: &SecretKey) -> String {
-        let checkpoint =
-            CanonicalJson::encode(&StoredCheckpoint { chain: self.chain.save(), root: self.root });
+        let checkpoint = CanonicalJson::encode(&StoredCheckpoint {
+            chain: self.chain.save(),
+            root: self.root,
+            format: Some(self.format),
+            converting: self.converting,
+        });
         let signature = hex(&key.sign(&signed_text(&self.tip, checkpoint.as_ref())));
         let (seq, hash, public_key) = (self.tip.seq, self.tip.hash, key.public().to_hex());
         to_json(&StoredHead { seq, hash, public_key, signature, checkpoint }).into_string()

@@ -3,12 +3,14 @@
 //! With no store an operation runs at once. With one it joins a queue: see `group`.
 
 mod erasure;
+mod event_cache;
 mod export;
 mod group;
 mod head;
 mod keys;
 mod privacy;
 mod reader;
+mod restore;
 mod rollover;
 mod scrub;
 mod stored;
@@ -26,11 +28,12 @@ pub use stored::{StoredEvent, archived};
 pub use sync::Progress;
 pub use tx::Tx;
 
+use self::event_cache::EventCache;
 use self::group::Durable;
 use self::keys::Keys;
 use self::stored::corrupt;
 use super::monitor::Monitor;
-use super::rows::{Pages, Rows};
+use super::rows::{Loads, Pages, Rows};
 use super::state::State;
 use super::state::registry::Registry;
 use super::store::{EventRow, MemoryChain, Pace, Store};
@@ -71,6 +74,34 @@ pub struct Job {
     pub work: Work,
 }
 
+/// A job, for as long as it runs.
+#[derive(Clone, Copy)]
+struct Turn<'a> {
+    caller: &'a Caller,
+    access: Access,
+    work: &'a dyn Fn(&mut Tx) -> bool,
+}
+
+impl Job {
+    fn turn(&self) -> Turn<'_> {
+        Turn { caller: &self.caller, access: self.access, work: &*self.work }
+    }
+}
+
+/// Returns whether the operation's events are to be kept.
+fn keep_outcome<T, E>(slot: &Cell<Option<Result<T, E>>>, outcome: Result<T, E>) -> bool {
+    let is_kept = outcome.is_ok();
+    slot.set(Some(outcome));
+    is_kept
+}
+
+/// What an operation gave in its last run counts only if the commit went through.
+fn outcome_of<T, E: From<Error>>(committed: Result<()>, slot: &Cell<Option<Result<T, E>>>) -> Result<T, E> {
+    committed?;
+    let not_run = || Error::new(ErrorCode::StoreFailed, "the store did not run its transaction");
+    slot.take().ok_or_else(not_run)?
+}
+
 /// The chain and what it adds up to. Between an operation and its commit they are ahead of the store.
 #[derive(Default)]
 struct Ledger {
@@ -103,6 +134,8 @@ pub struct Journal {
     pub has_failed_rollover: Cell<bool>,
     clock: Option<Clock>,
     ledger: RefCell<Ledger>,
+    loads: Rc<Loads>,
+    event_cache: Rc<EventCache>,
 }
 
 fn busy() -> Error {
@@ -112,11 +145,12 @@ fn busy() -> Error {
 impl Journal {
     pub fn new(host: Rc<dyn Host>, parts: JournalParts) -> Rc<Self> {
         let mut ledger = Ledger::default();
+        let loads = Rc::<Loads>::default();
         let backing = match parts.store {
             None => Backing::Memory { events: RefCell::default(), limit: parts.memory_limit },
             Some(store) => {
                 let source = store.clone();
-                let pages = Pages::new(Box::new(move |hash| source.page(hash)));
+                let pages = Pages::new(loads.clone(), Box::new(move |hash| source.page(hash)));
                 ledger.state.rows = Rows::new(Rc::new(pages), None);
                 Backing::Store(Rc::new(Durable::new(store)))
             }
@@ -131,6 +165,8 @@ impl Journal {
             monitor: Monitor::default(),
             clock: parts.clock,
             ledger: ledger.into(),
+            loads,
+            event_cache: Rc::default(),
         })
     }
 
@@ -165,33 +201,69 @@ impl Journal {
         self.ledger.try_borrow_mut().map_err(|_| busy())
     }
 
+    /// It is called only between operations, so that one which runs again finds what it asked for.
+    fn trim_caches(&self) -> Result<()> {
+        self.ledger()?.state.rows.pages.trim();
+        self.event_cache.trim();
+        Ok(())
+    }
+
     fn is_full(&self, state: &State) -> bool {
         let Backing::Memory { events, limit } = &self.backing else { return false };
         events.borrow().bytes() >= *limit || state.rows.changed() >= MOST_ROWS_IN_MEMORY
     }
 
-    /// Ends once the job has run and what it read or added is committed. The job takes its turn even
-    /// if the future is dropped.
+    /// Runs an operation, whose events are kept unless it fails. The future ends once what it read or added is
+    /// committed. The operation takes its turn even if the future is dropped.
+    pub fn submit<T: 'static, E: From<Error> + 'static>(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        access: Access,
+        pace: Pace,
+        work: impl Fn(&mut Tx) -> Result<T, E> + 'static,
+    ) -> LocalFuture<'static, Result<T, E>> {
+        let outcome = Rc::new(Cell::new(None));
+        let slot = outcome.clone();
+        let work = Rc::new(move |tx: &mut Tx| keep_outcome(&slot, work(tx)));
+        let done = self.run(Job { caller: caller.clone(), access, work }, pace);
+        Box::pin(async move { outcome_of(done.await, &outcome) })
+    }
+
+    /// Runs an operation here and now. Returns `None` if the gate has a store, so that it must be submitted.
+    pub fn run_in_memory<T, E: From<Error>>(
+        &self,
+        caller: &Caller,
+        access: Access,
+        work: impl Fn(&mut Tx) -> Result<T, E>,
+    ) -> Option<Result<T, E>> {
+        let Backing::Memory { events, limit } = &self.backing else { return None };
+        let outcome = Cell::new(None);
+        let work = |tx: &mut Tx| keep_outcome(&outcome, work(tx));
+        let done = self.commit_in_memory(Turn { caller, access, work: &work }, events, *limit);
+        Some(outcome_of(done, &outcome))
+    }
+
     pub fn run(self: &Rc<Self>, job: Job, pace: Pace) -> LocalFuture<'static, Result<()>> {
         match &self.backing {
-            Backing::Memory { events, limit } => Box::pin(ready(self.run_in_memory(&job, events, *limit))),
+            Backing::Memory { events, limit } => Box::pin(ready(self.commit_in_memory(job.turn(), events, *limit))),
             Backing::Store(durable) => self.enqueue(durable, job, pace),
         }
     }
 
-    fn run_in_memory(&self, job: &Job, events: &RefCell<MemoryChain>, limit: usize) -> Result<()> {
+    fn commit_in_memory(&self, turn: Turn, events: &RefCell<MemoryChain>, limit: usize) -> Result<()> {
         let mut ledger = self.ledger()?;
-        if job.access == Access::Write && events.borrow().bytes() > limit + MEMORY_RESERVE {
+        if turn.access == Access::Write && events.borrow().bytes() > limit + MEMORY_RESERVE {
             return Err(Error::new(
                 ErrorCode::GateFull,
                 "the gate's memory is used up; export it, and use a store",
             ));
         }
         let mut added = Vec::new();
-        self.take_turn(&mut ledger, job, &mut added)?;
+        self.take_turn(&mut ledger, turn, &mut added)?;
+        self.event_cache.trim();
         added.iter().for_each(|row| events.borrow_mut().append(row));
         ledger.state.update_registry()?;
-        if job.access == Access::Rollover {
+        if turn.access == Access::Rollover {
             self.keys.take_up(self.key_of(&ledger.chain)?);
         }
         if ledger.state.count_to_forget() > 0 {
@@ -203,14 +275,14 @@ impl Journal {
         Ok(())
     }
 
-    /// Runs the job on the ledger. If it is to be kept, its events go into `added`; otherwise it leaves
+    /// Runs the operation on the ledger. If it is to be kept, its events go into `added`; otherwise it leaves
     /// no trace.
-    fn take_turn(&self, ledger: &mut Ledger, job: &Job, added: &mut Vec<EventRow>) -> Result<()> {
+    fn take_turn(&self, ledger: &mut Ledger, turn: Turn, added: &mut Vec<EventRow>) -> Result<()> {
         let (Ledger { chain, state }, before, now) = (ledger, added.len(), self.now()?);
         let to_forget = state.count_to_forget();
         let mut tx = Tx {
             state,
-            caller: &job.caller,
+            caller: turn.caller,
             now,
             journal: self,
             base: chain,
@@ -218,9 +290,9 @@ impl Journal {
             added,
             decided: None,
         };
-        let is_kept = (job.work)(&mut tx) && job.access != Access::Read;
+        let is_kept = (turn.work)(&mut tx) && turn.access != Access::Read;
         let extended = tx.extended;
-        if is_kept && !state.rows.pages.is_waiting() {
+        if is_kept && !self.loads.is_waiting() {
             extended.into_iter().for_each(|extended| *chain = extended);
             state.rows.keep_writes();
         } else {
@@ -251,7 +323,7 @@ impl Journal {
 
     fn verified(&self, seq: u64, row: Option<EventRow>) -> Result<StoredEvent> {
         match row.filter(|row| row.seq == seq) {
-            Some(row) => StoredEvent::verified(row, self.seal_keys(seq)?),
+            Some(row) => StoredEvent::verified(row, self.seal_keys(&*self.origin()?, seq)?),
             None if seq <= self.origin()?.archived_through() => Err(archived()),
             None => Err(corrupt(seq, "is missing")),
         }

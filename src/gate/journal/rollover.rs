@@ -8,7 +8,7 @@ use crate::calendar::iso;
 use crate::crypto::{SealKey, SecretKey};
 use crate::error::Result;
 use crate::gate::events::{ChainClosed, Event, Genesis};
-use crate::gate::store::EventRow;
+use crate::gate::store::{EventRow, FORMAT};
 use crate::ids::uuid;
 use crate::json::Json;
 use crate::object;
@@ -40,6 +40,7 @@ impl Tx<'_> {
             after_seq: old.tip.seq,
             key: next_key.public().to_hex(),
             snapshot,
+            snapshot_format: Some(FORMAT),
             closed: Some(closed),
         };
         self.journal.keys.offer(next_key.clone());
@@ -73,11 +74,11 @@ impl Journal {
 
     /// The keys that this event may be sealed with, the gate's own first. Only what others can write to
     /// needs seals, so in memory there are none.
-    pub(super) fn seal_keys(&self, seq: u64) -> Result<[Option<SealKey>; 2]> {
+    pub(super) fn seal_keys(&self, origin: &Origin, seq: u64) -> Result<[Option<SealKey>; 2]> {
         if !self.has_store() {
             return Ok([None, None]);
         }
-        let (own, origin) = (self.key()?.seal_key(), self.origin()?);
+        let own = self.key()?.seal_key();
         let closed = origin.closed.as_ref().filter(|_| seq <= origin.after_seq);
         Ok([Some(own), closed.and_then(|closed| own.unwrap(&closed.wrapped_seal_key, &closed.head_hash))])
     }

@@ -76,6 +76,12 @@ impl StoredEvent {
         Ok(Self { seq, private: Document::parse(row.private, BUNDLE_DEPTH).ok(), event })
     }
 
+    /// For a row that has never left this process, and so needs no check.
+    pub(super) fn of_own_row(row: EventRow) -> Result<Self> {
+        let event = Document::parse(row.event, BUNDLE_DEPTH).map_err(|_| corrupt(row.seq, "is not JSON"))?;
+        Ok(Self { seq: row.seq, private: Document::parse(row.private, BUNDLE_DEPTH).ok(), event })
+    }
+
     /// The chain's tip once this event follows `previous`.
     pub(super) fn tip_after(&self, previous: &Tip) -> Result<Tip> {
         let genesis = (self.seq == 1).then(|| genesis_hash(&self.shown().get("instanceId").text()));

@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use super::group::Durable;
 use super::head::{Head, broken_head};
+use super::restore::RestoreStep;
 use super::stored::corrupt;
 use super::{Backing, ChainReader, Journal, Ledger, StoredEvent};
 use crate::audit::{Chain, Tip};
 use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::rows::Rows;
-use crate::gate::store::{Batch, Checkpoint, EventRow, Pace, Position, SnapshotStep};
+use crate::gate::store::{Batch, Checkpoint, EventRow, FORMAT, Pace, Position, SnapshotStep};
 use crate::host::Millis;
 
 /// A checkpoint is made after this many events, or this long after the last one. Together they bound
@@ -33,8 +34,10 @@ pub(super) struct Known {
     position: Option<Position>,
     /// The head that the ledger has gone on from. Nothing while the ledger cannot be trusted.
     head: Option<String>,
-    /// A head whose pages are all gone, so that the state must be rebuilt from the first event.
+    /// A head whose pages are all gone, so that the state must be rebuilt.
     head_without_pages: Option<String>,
+    /// What must be committed next, before any event can be replayed on the state of `head`.
+    restoring: Option<RestoreStep>,
     /// The furthest event that was seen committed. A store that lacks it has lost events.
     furthest: Tip,
     checkpoint_seq: u64,
@@ -58,6 +61,10 @@ impl Known {
     pub fn time_to_checkpoint(&self, now: Millis) -> Option<u32> {
         let age = now - self.checkpoint_at;
         (0..CHECKPOINT_MS).contains(&age).then(|| (CHECKPOINT_MS - age) as u32)
+    }
+
+    pub fn furthest(&self) -> &Tip {
+        &self.furthest
     }
 
     pub fn checkpoint_seq(&self) -> u64 {
@@ -93,32 +100,10 @@ impl Journal {
                 reader.next_slice().await?.iter().try_for_each(|event| event.read().map(drop))?;
             }
         }
-        if !has_pages && after_seq > 0 {
-            self.restore_snapshot(durable, pace, &position.head).await?;
-        } else if !has_pages {
+        if !has_pages {
             durable.known.borrow_mut().head_without_pages = Some(position.head);
         }
         self.catch_up_in_steps(durable, pace, progress).await
-    }
-
-    /// After a rollover the state is rebuilt from the snapshot. This puts the checkpoint back to there.
-    async fn restore_snapshot(&self, durable: &Durable, pace: Pace, head_without_pages: &str) -> Result<()> {
-        let Head { tip, chain, .. } = Head::read(head_without_pages, self)?;
-        let (root, chain) = (chain.origin.snapshot.clone(), Chain::begin(chain.instance_id, chain.origin));
-        let head = Head { tip, chain, root }.sign(&*self.key()?);
-        let checkpoint =
-            Checkpoint { head, removed: None, added: Vec::new(), snapshot: Some(SnapshotStep::Restore) };
-        self.wait_for_lock(durable, pace).await?;
-        match durable.store.position().await {
-            Ok(Position { head, last_seq, .. }) if head == head_without_pages => {
-                durable
-                    .store
-                    .commit(Batch { last_seq, checkpoint: Some(checkpoint), ..Batch::default() })
-                    .await
-            }
-            // Another gate has got there first.
-            other => durable.store.unlock().await.and(other.map(drop)),
-        }
     }
 
     /// Replays under the lock, and commits a checkpoint after each step. A process that is killed
@@ -141,7 +126,11 @@ impl Journal {
             if !is_long {
                 return durable.store.unlock().await;
             }
-            self.commit(durable, Vec::new(), true).await?;
+            let restoring = durable.known.borrow().restoring;
+            match restoring {
+                Some(step) => self.restore(durable, step).await?,
+                None => self.commit(durable, Vec::new(), true).await?,
+            }
             progress(done, done + behind);
             if behind == 0 {
                 return Ok(());
@@ -171,19 +160,23 @@ impl Journal {
             // An erasure and a rollover each end in a new head, and the process that made it may be gone.
             durable.scrubbing.may_be_due.set(true);
         }
-        self.with_pages(&mut |ledger| ledger.state.update_registry()).await?;
-
         let tip = self.ledger()?.chain.tip.clone();
+        if durable.known.borrow().restoring.is_some() {
+            // At least the chain's genesis comes after the snapshot.
+            return Ok(position.last_seq - tip.seq);
+        }
+        self.when_loaded(|ledger| ledger.state.update_registry()).await?;
+
         let last_seq = position.last_seq.min(tip.seq + REPLAY_STEP);
         let mut reader = ChainReader::new(self, tip, last_seq);
         while !reader.is_done() {
             let events = reader.next_slice().await?;
             durable.known.borrow_mut().note_committed(&reader.tip);
             for event in events {
-                self.with_pages(&mut |ledger| ledger.replay(&event)).await?;
-                self.with_pages(&mut |ledger| ledger.state.update_registry()).await?;
+                self.when_loaded(|ledger| ledger.replay(&event)).await?;
+                self.when_loaded(|ledger| ledger.state.update_registry()).await?;
             }
-            self.ledger()?.state.rows.pages.trim();
+            self.trim_caches()?;
         }
         let (mut known, behind) = (durable.known.borrow_mut(), position.last_seq - last_seq);
         known.note_committed(&reader.tip);
@@ -209,16 +202,24 @@ impl Journal {
     ) -> Result<()> {
         let mut head = match (head, position.last_seq) {
             (Some(head), _) => head,
-            (None, 0) => Head { tip: Tip::default(), chain: Chain::default(), root: None },
+            (None, 0) => Head::new(Tip::default(), Chain::default(), None),
             (None, _) => return Err(broken_head("is missing")),
         };
         self.require_event(&head.tip, position, "is not the event that the signed head names").await?;
         let (mut known, mut ledger) = (durable.known.borrow_mut(), self.ledger()?);
-        if known.head_without_pages.as_ref() == Some(&position.head) {
-            (head.chain, head.root) = (Chain::default(), None);
+        let was_restoring = known.restoring.is_some();
+        known.restoring = head.converting.map(RestoreStep::ConvertRows);
+        if head.format < FORMAT || known.head_without_pages.as_ref() == Some(&position.head) {
+            // The state is built again: from the last rollover's snapshot, or else from the first event.
+            let origin = head.chain.origin.clone();
+            let has_snapshot = origin.after_seq > 0;
+            known.restoring = has_snapshot.then_some(RestoreStep::CopyPages);
+            head.root = origin.snapshot.clone();
+            head.chain = if has_snapshot { Chain::begin(head.chain.instance_id, origin) } else { Chain::default() };
         }
         // A registry that went past the last commit holds changes that the store may never have taken.
-        let registry_is_right_through = head.chain.tip.seq.min(known.furthest.seq);
+        let registry_is_right_through =
+            if was_restoring { 0 } else { head.chain.tip.seq.min(known.furthest.seq) };
         known.note_committed(&head.tip);
         if known.head.is_some() {
             // Another gate has just signed. If each kept its own time, they would do little else.
@@ -232,19 +233,14 @@ impl Journal {
         Ok(())
     }
 
-    /// Runs a step again until it has had every page that it reads. A synchronous store gives each page
-    /// at once, so there the step runs once.
-    pub(super) async fn with_pages(&self, step: &mut dyn FnMut(&mut Ledger) -> Result<()>) -> Result<()> {
+    /// Runs a step again until it has had every page and event that it reads. A synchronous store gives
+    /// each at once, so there the step runs once.
+    pub(super) async fn when_loaded<T>(&self, mut step: impl FnMut(&mut Ledger) -> Result<T>) -> Result<T> {
         loop {
-            let (result, pages) = {
-                let ledger = &mut *self.ledger()?;
-                (step(ledger), ledger.state.rows.pages.clone())
-            };
-            if !pages.is_waiting() {
-                return result;
-            }
-            for request in pages.take_requests() {
-                pages.receive(request.arrival().await?)?;
+            let result = step(&mut *self.ledger()?);
+            match self.loads.take_unfinished() {
+                Some(load) => load.await?,
+                None => return result,
             }
         }
     }
@@ -283,12 +279,9 @@ impl Journal {
         let mut checkpoint = None;
         if is_due {
             let furthest = durable.known.borrow().furthest.clone();
-            let mut make = |ledger: &mut Ledger| {
-                checkpoint = Some(self.make_checkpoint(ledger, &furthest, has_events)?);
-                Ok(())
-            };
-            if let Err(error) = self.with_pages(&mut make).await {
-                return durable.store.unlock().await.and(Err(error));
+            match self.when_loaded(|ledger| self.make_checkpoint(ledger, &furthest, has_events)).await {
+                Ok(made) => checkpoint = Some(made),
+                Err(error) => return durable.store.unlock().await.and(Err(error)),
             }
             head = checkpoint.as_ref().map(|checkpoint| checkpoint.head.clone());
         }
@@ -322,7 +315,7 @@ impl Journal {
         let (had_tree, tree) = (state.rows.has_tree(), state.rows.next_tree()?);
         state.rows.adopt(&tree)?;
         let tip = if furthest.seq > chain.tip.seq { furthest } else { &chain.tip }.clone();
-        let head = Head { tip, chain: chain.clone(), root: tree.root }.sign(&*self.key_of(chain)?);
+        let head = Head::new(tip, chain.clone(), tree.root).sign(&*self.key_of(chain)?);
         let is_rollover = has_events && chain.origin.closed.is_some() && chain.count() == 1;
         let snapshot = is_rollover.then_some(SnapshotStep::Take);
         Ok(Checkpoint { head, removed: had_tree.then_some(tree.removed), added: tree.added, snapshot })

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::Journal;
 use super::privacy::unstorable;
 use super::stored::seal;
+use super::{Journal, StoredEvent, archived};
 use crate::audit::{Chain, Draft};
 use crate::calendar::iso;
 use crate::crypto::SecretKey;
@@ -40,6 +40,19 @@ impl Tx<'_> {
 
     pub fn signing_key(&self) -> Result<Rc<SecretKey>> {
         self.journal.key()
+    }
+
+    /// An event that the state names. Like a row, it is loaded for the operation if it is not at hand.
+    pub fn event(&self, seq: u64) -> Result<Rc<StoredEvent>> {
+        self.event_if_kept(seq)?.ok_or_else(archived)
+    }
+
+    /// Returns `None` for an event that a rollover has dropped.
+    pub fn event_if_kept(&self, seq: u64) -> Result<Option<Rc<StoredEvent>>> {
+        match self.added.iter().find(|row| row.seq == seq) {
+            Some(uncommitted) => Ok(Some(Rc::new(StoredEvent::of_own_row(uncommitted.clone())?))),
+            None => self.journal.cached_event(&self.base.origin, seq),
+        }
     }
 
     /// For work that begins something new. Outcomes and revocations are taken even when full.

@@ -47,7 +47,7 @@ fn put_approval(data: &mut ObjectWriter, approval: &ApprovalRow, request: Value)
 }
 
 impl Subscription {
-    pub(super) fn message(&self, sources: &Sources) -> Result<Json> {
+    pub(in crate::gate) fn message(&self, sources: &Sources) -> Result<Json> {
         let (mut data, event) = (ObjectWriter::default(), sources.event);
         let (payload, request) = (event.shown(), sources.request.map_or(Value::MISSING, StoredEvent::shown));
         let (read, entity_id) = (event.read()?, event.text("entity_id"));

@@ -1,10 +1,11 @@
 //! Telling receivers what has happened. The chain is the queue, so a decision does no work for this
-//! beyond one row, and nothing is lost in a restart.
+//! beyond one row, and nothing is lost in a restart. `operations/deliveries.rs` does the sending.
 
 mod address;
-mod delivery;
+mod claim;
 mod message;
 mod targets;
 
-pub use delivery::{Deliveries, GIVE_UP_MS};
+pub use claim::{Claim, GIVE_UP_MS};
+pub use message::Sources;
 pub use targets::{Courier, NotifyOptions, NotifyTarget, Subscription};

@@ -70,7 +70,7 @@ pub struct Subscription {
     /// With no final slash.
     pub(super) public_url: Option<String>,
     /// The receiver has asked this gate to send nothing before then.
-    pub(super) not_before: Cell<Millis>,
+    pub(in crate::gate) not_before: Cell<Millis>,
     address: Address,
     key: Option<Vec<u8>>,
     courier: Courier,
@@ -130,7 +130,7 @@ impl NotifyOptions {
 
 impl Subscription {
     /// The timestamp is by the host's clock, since the receiver compares it with its own.
-    pub(super) fn post(
+    pub(in crate::gate) fn post(
         &self,
         host: &dyn Host,
         id: &str,

@@ -27,7 +27,6 @@ impl Gate {
             Ok(tx.add(&session_id, Event::SessionErased(erased))?)
         });
         erased.await?;
-        self.event_cache.clear();
         let message = "the data is erased, but the database's log may still hold a copy; erase it again";
         let scrubbed = self.journal.scrub().await;
         Ok(scrubbed.map_err(|cause| Error::new(ErrorCode::StoreFailed, message).caused_by(cause))?)

@@ -1,6 +1,5 @@
 //! Exporting and verifying the chain, and the store's health.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use super::listing::stored_bytes;
@@ -8,7 +7,7 @@ use super::{Gate, OperationError, Outcome};
 use crate::audit::Chain;
 use crate::crypto::PublicKey;
 use crate::error::{ErrorCode, Result};
-use crate::gate::journal::{Access, ChainReader, Export, Job, Work, archived};
+use crate::gate::journal::{Access, ChainReader, Export, archived};
 use crate::gate::state::lists::List;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
@@ -45,16 +44,7 @@ impl Gate {
     /// Unlike other reads it ends no overdue approval first, so it never writes.
     pub(in crate::gate) async fn chain_as_stored(self: &Rc<Self>) -> Result<Chain> {
         self.start_in_memory()?;
-        let chain = Rc::new(Cell::new(Chain::default()));
-        let slot = chain.clone();
-        let work: Work = Rc::new(move |tx| {
-            slot.set(tx.chain().clone());
-            true
-        });
-        self.journal
-            .run(Job { caller: Caller::system(), access: Access::Read, work }, Pace::Yielding)
-            .await?;
-        Ok(chain.take())
+        self.journal.submit(&Caller::system(), Access::Read, Pace::Yielding, |tx| Ok(tx.chain().clone())).await
     }
 
     pub(super) async fn chain(self: &Rc<Self>, pace: Pace) -> Result<Chain> {
@@ -101,7 +91,7 @@ impl Gate {
     /// Whether a check could be committed now. A store that can be read may still refuse writes, so
     /// this commits an empty batch.
     pub(in crate::gate) async fn is_ready(self: &Rc<Self>) -> bool {
-        let probe = Job { caller: Caller::system(), access: Access::Probe, work: Rc::new(|_| true) };
-        self.journal.run(probe, Pace::Yielding).await.is_ok() && !self.journal.is_failing()
+        let probe: Result<()> = self.journal.submit(&Caller::system(), Access::Probe, Pace::Yielding, |_| Ok(())).await;
+        probe.is_ok() && !self.journal.is_failing()
     }
 }

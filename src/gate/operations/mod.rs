@@ -4,6 +4,8 @@
 pub mod approvals;
 mod callers;
 pub mod checks;
+mod deliveries;
+mod driver;
 mod erase;
 mod error;
 mod event_cache;
@@ -34,14 +36,14 @@ use std::rc::Rc;
 pub use error::{Entity, OperationError, Outcome};
 
 use super::config::{Config, Secrets, Warning};
-use super::journal::{Access, Clock, Job, Journal, JournalParts, Privacy, Redact, Tx, Work};
+use super::journal::{Clock, Journal, JournalParts, Privacy, Redact};
 use super::monitor::Listener;
-use super::notify::{Courier, Deliveries};
+use super::notify::Courier;
 use super::shares::{RateLimit, Shares};
-use super::store::{Pace, Store};
+use super::store::Store;
 use super::users::Caller;
 use crate::error::{Error, ErrorCode, Result};
-use crate::host::{Broadcast, Host, LocalFuture, Millis};
+use crate::host::{Broadcast, Host, Millis};
 use crate::http::Transport;
 use crate::json::Value;
 use crate::keeperhub::Executor;
@@ -90,9 +92,10 @@ pub struct Gate {
     payments: payments::LocalPayments,
     /// Wakes the calls in this process that wait for an approval.
     pub(super) approval_changes: Broadcast,
-    pub(super) deliveries: Deliveries,
+    deliveries: deliveries::Deliveries,
     pub(super) shares: Shares,
     pub(super) started_at: Cell<Millis>,
+    approval_review: expiry::Review,
     event_cache: event_cache::EventCache,
     warnings: RefCell<Vec<Warning>>,
     /// A command that only uses the store for a moment. Its config may be an old one, so its users bind nobody else.
@@ -129,6 +132,7 @@ impl Gate {
             approval_changes: Broadcast::default(),
             deliveries: Default::default(),
             shares: Default::default(),
+            approval_review: Default::default(),
             event_cache: Default::default(),
             started_at: Cell::new(0),
             is_visitor: Cell::new(false),
@@ -175,104 +179,7 @@ impl Gate {
         }
         Ok(())
     }
-
-    /// Decides and commits in one step. If `work` fails, none of its events is kept. It may be run more
-    /// than once, so it must do nothing but read the state and add events.
-    pub(super) fn write<T: 'static>(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        work: impl Fn(&Self, &mut Tx) -> Outcome<T> + 'static,
-    ) -> LocalFuture<'static, Outcome<T>> {
-        self.operate(caller, Access::Write, Pace::Yielding, work)
-    }
-
-    /// Reads the state as of the last commit of any gate on the store.
-    pub(super) fn read<T: 'static>(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        work: impl Fn(&Self, &Tx) -> Outcome<T> + 'static,
-    ) -> LocalFuture<'static, Outcome<T>> {
-        self.operate(caller, Access::Read, Pace::Yielding, move |gate, tx| work(gate, tx))
-    }
-
-    pub(super) fn operate<T: 'static>(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        access: Access,
-        pace: Pace,
-        work: impl Fn(&Self, &mut Tx) -> Outcome<T> + 'static,
-    ) -> LocalFuture<'static, Outcome<T>> {
-        let value = Rc::new(Cell::new(None));
-        let slot = value.clone();
-        let erased = Rc::new(move |gate: &Self, tx: &mut Tx| work(gate, tx).map(|made| slot.set(Some(made))));
-        let done = self.run(caller.clone(), access, pace, erased);
-        Box::pin(async move { done.await.and_then(|()| value.take().ok_or_else(error::not_run)) })
-    }
-
-    fn begin_turn(&self, tx: &Tx, access: Access) -> Outcome<()> {
-        self.notice_other_payment_policy(tx)?;
-        self.admit(tx)?;
-        if access != Access::Read && tx.caller.is_auditor() {
-            Err(OperationError::AuditorOnlyReads.into())
-        } else {
-            Ok(())
-        }
-    }
-
-    /// What is overdue is ended first: see `expiry`.
-    fn run(
-        self: &Rc<Self>,
-        caller: Rc<Caller>,
-        access: Access,
-        pace: Pace,
-        work: Operation,
-    ) -> LocalFuture<'static, Outcome<()>> {
-        let (gate, turn, began) = (self.clone(), Rc::new(Cell::new(None)), self.host.steady_micros());
-        let job_work: Work = {
-            let (gate, turn) = (gate.clone(), turn.clone());
-            Rc::new(move |tx| {
-                // Starting, closing and exporting decide nothing, and must work on a closed gate too.
-                let decides = pace == Pace::Yielding && gate.phase.get() == Phase::Open;
-                let outcome = match if decides { expiry::has_overdue(tx) } else { Ok(false) } {
-                    Ok(true) => None,
-                    Ok(false) => Some(gate.begin_turn(tx, access).and_then(|()| work(&gate, tx))),
-                    Err(fault) => Some(Err(fault.into())),
-                };
-                let is_kept = matches!(outcome, Some(Ok(())));
-                turn.set(outcome.map(|outcome| outcome.map(|()| tx.decided.take())));
-                if tx.state.take_urgent_news() {
-                    gate.deliveries.look_soon();
-                }
-                is_kept
-            })
-        };
-        let submit = move |gate: &Self| {
-            gate.journal.run(Job { caller: caller.clone(), access, work: job_work.clone() }, pace)
-        };
-        let mut submitted = submit(&gate);
-        Box::pin(async move {
-            let mut loaded = Vec::new();
-            loop {
-                submitted.await?;
-                match turn.take() {
-                    Some(Ok(None)) => return Ok(()),
-                    Some(Ok(Some(decided))) => {
-                        gate.journal.monitor.count(decided, gate.host.steady_micros().saturating_sub(began));
-                        return Ok(());
-                    }
-                    Some(Err(error)) => match *error {
-                        OperationError::NeedsEvent(seq) => loaded.push(gate.load_event(seq).await?),
-                        _ => return Err(error),
-                    },
-                    None => gate.expire_overdue().await?,
-                }
-                submitted = submit(&gate);
-            }
-        })
-    }
 }
-
-type Operation = Rc<dyn Fn(&Gate, &mut Tx) -> Outcome<()>>;
 
 fn executor_for(
     host: &Rc<dyn Host>,

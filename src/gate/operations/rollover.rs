@@ -159,7 +159,6 @@ impl Gate {
             self.host.next_turn().await;
         }
         self.advance(&origin, None, Event::ChainDropped).await?;
-        self.event_cache.clear();
         // The rollover is complete. The store remembers that its files are yet to be cleared.
         _ = self.journal.scrub().await;
         Ok(())

@@ -1,5 +1,7 @@
 //! Where a row of state is kept. Keys have a fixed width, so a caller's text never makes one grow.
 
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 /// The numbers are part of the store's format.
@@ -88,6 +90,32 @@ impl Place {
     pub fn with_item(self, item: u64) -> Self {
         Self { item, ..self }
     }
+
+    /// The place that follows this one, in its group or in the next.
+    pub(super) fn next(self) -> Option<Self> {
+        match self.item.checked_add(1) {
+            Some(item) => Some(self.with_item(item)),
+            None => Some(Self { group: self.group.checked_add(1)?, item: 0 }),
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (group, item) = text.split_once('.')?;
+        Some(Self { group: u128::from_str_radix(group, 16).ok()?, item: u64::from_str_radix(item, 16).ok()? })
+    }
+}
+
+/// The group and the item in hex, joined by a dot.
+impl Serialize for Place {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&format!("{:x}.{:x}", self.group, self.item))
+    }
+}
+
+impl<'de> Deserialize<'de> for Place {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("is not a place"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,9 +131,8 @@ impl Key {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let mut parts = text.split('.').map(|digits| u128::from_str_radix(digits, 16).ok());
-        let (kind, group, item) = (parts.next()??, parts.next()??, parts.next()??);
-        Some(Self { kind: kind.try_into().ok()?, place: Place { group, item: item.try_into().ok()? } })
+        let (kind, place) = text.split_once('.')?;
+        Some(Self { kind: u8::from_str_radix(kind, 16).ok()?, place: Place::parse(place)? })
     }
 }
 

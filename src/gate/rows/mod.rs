@@ -4,6 +4,7 @@
 
 mod changes;
 mod key;
+mod loads;
 mod page;
 #[cfg(test)]
 #[cfg(not(target_arch = "wasm32"))]
@@ -15,6 +16,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use key::{Direction, Place, RowKind};
+pub use loads::Loads;
 pub use page::{Pages, unreadable_state};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -114,6 +116,25 @@ impl Rows {
     pub fn seek<T: Row>(&self, from: Place, direction: Direction) -> Result<Option<(u64, Rc<T>)>> {
         let found = self.seek_slot(key_of::<T>(from), direction, decoder::<T>())?;
         found.map(|(item, row)| Ok((item, typed(row)?))).transpose()
+    }
+
+    /// The text of a row in the tree, whatever its type and whatever has changed since.
+    pub fn stored_text(&self, kind: u8, place: Place) -> Result<Option<String>> {
+        let Some(root) = &self.root else { return Ok(None) };
+        Ok(tree::get(&self.pages, root, Key { kind, place })?.map(|found| found.text().into()))
+    }
+
+    /// The place of the tree's next row of this kind, in any group, or of its first.
+    pub fn stored_place_after(&self, kind: u8, after: Option<Place>) -> Result<Option<Place>> {
+        let from = after.map_or(Some(Place::default()), Place::next);
+        let Some((root, place)) = self.root.as_ref().zip(from) else { return Ok(None) };
+        let found = tree::seek(&self.pages, root, Key { kind, place }, Direction::Up)?;
+        Ok(found.filter(|found| found.key.kind == kind).map(|found| found.key.place))
+    }
+
+    /// For a kind that has no type any more.
+    pub fn remove_of_kind(&self, kind: u8, place: Place) {
+        self.set(Key { kind, place }, None);
     }
 
     fn slot(&self, key: Key, decode: Decode) -> Result<Slot> {

@@ -2,16 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-
 use std::ops::Range;
 use std::rc::Rc;
-use std::task::Poll;
 
+use super::Loads;
 use super::key::Key;
 use crate::crypto::sha256_hex;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::{Answer, StoredPage};
-use crate::host::poll_once;
 
 /// The cache holds two generations of this size.
 const GENERATION_BYTES: usize = 2 << 20;
@@ -70,18 +68,6 @@ pub fn unreadable_state(problem: &str) -> Error {
 
 pub type FetchPage = Box<dyn Fn(&str) -> Answer<Option<String>>>;
 
-/// A page that an asynchronous store has been asked for.
-pub struct PageRequest {
-    hash: String,
-    answer: Answer<Option<String>>,
-}
-
-impl PageRequest {
-    pub async fn arrival(self) -> Result<StoredPage> {
-        Ok(StoredPage { text: self.answer.await?.unwrap_or_default(), hash: self.hash })
-    }
-}
-
 /// Pages by their hash. A page never changes, so nothing in here can be stale.
 #[derive(Default)]
 pub struct Pages {
@@ -89,47 +75,34 @@ pub struct Pages {
     recent: RefCell<BTreeMap<String, Rc<Page>>>,
     older: RefCell<BTreeMap<String, Rc<Page>>>,
     recent_bytes: Cell<usize>,
-    requests: RefCell<Vec<PageRequest>>,
+    loads: Rc<Loads>,
     /// Set when the store lacked a page, as it does once another gate's checkpoint has replaced it.
     pub saw_missing: Cell<bool>,
 }
 
 impl Pages {
-    pub fn new(fetch: FetchPage) -> Self {
-        Self { fetch: Some(fetch), ..Self::default() }
+    pub fn new(loads: Rc<Loads>, fetch: FetchPage) -> Self {
+        Self { loads, fetch: Some(fetch), ..Self::default() }
     }
 
-    /// Fails, and leaves a request for `take_requests`, if the store cannot answer at once.
-    pub(super) fn get(&self, hash: &str) -> Result<Rc<Page>> {
+    /// Fails, and leaves an unfinished load, if the store cannot answer at once.
+    pub(super) fn get(self: &Rc<Self>, hash: &str) -> Result<Rc<Page>> {
         if let Some(page) = self.recent.borrow().get(hash) {
             return Ok(page.clone());
         }
         if let Some(page) = self.older.borrow().get(hash) {
             return Ok(self.keep(hash, page.clone()));
         }
-        let is_requested = self.requests.borrow().iter().any(|request| request.hash == hash);
-        if let Some(mut answer) = self.fetch.as_ref().filter(|_| !is_requested).map(|fetch| fetch(hash)) {
-            if let Poll::Ready(text) = poll_once(&mut answer) {
-                return self.admit(StoredPage { hash: hash.into(), text: text?.unwrap_or_default() });
-            }
-            self.requests.borrow_mut().push(PageRequest { hash: hash.into(), answer });
-        }
-        Err(Error::new(ErrorCode::StoreFailed, "a page of the state is not loaded yet"))
-    }
-
-    pub fn is_waiting(&self) -> bool {
-        !self.requests.borrow().is_empty()
-    }
-
-    pub fn take_requests(&self) -> Vec<PageRequest> {
-        self.requests.take()
+        let fetch = self.fetch.as_ref().ok_or_else(|| unreadable_state("has no pages"))?;
+        self.loads.attempt(|| {
+            let answer = fetch(hash);
+            let pages = self.clone();
+            let hash = hash.to_owned();
+            Box::pin(async move { pages.admit(StoredPage { hash, text: answer.await?.unwrap_or_default() }) })
+        })
     }
 
     /// Takes a page from the store, if it is the one that its hash names.
-    pub fn receive(&self, stored: StoredPage) -> Result<()> {
-        self.admit(stored).map(drop)
-    }
-
     fn admit(&self, stored: StoredPage) -> Result<Rc<Page>> {
         if sha256_hex(&stored.text) != stored.hash {
             self.saw_missing.set(true);

@@ -12,7 +12,7 @@ use crate::error::ErrorCode;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Note(String);
-row_kinds! { Note: Call }
+row_kinds! { Note: Session }
 
 #[derive(Clone, Default)]
 struct Disk(Rc<RefCell<BTreeMap<String, String>>>);
@@ -22,7 +22,7 @@ impl Disk {
     fn open(&self, root: Option<String>) -> Rows {
         let disk = self.clone();
         let fetch = move |hash: &str| Box::pin(ready(Ok(disk.0.borrow().get(hash).cloned()))) as _;
-        Rows::new(Rc::new(Pages::new(Box::new(fetch))), root)
+        Rows::new(Rc::new(Pages::new(Rc::default(), Box::new(fetch))), root)
     }
 
     fn checkpoint(&self, rows: &Rows) -> Rows {

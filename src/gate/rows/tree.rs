@@ -37,7 +37,7 @@ fn child_for(branch: &Page, key: Key) -> usize {
     branch.entries.partition_point(|entry| entry.key <= key).saturating_sub(1)
 }
 
-pub(super) fn get(pages: &Pages, root: &str, key: Key) -> Result<Option<Found>> {
+pub(super) fn get(pages: &Rc<Pages>, root: &str, key: Key) -> Result<Option<Found>> {
     let mut page = pages.get(root)?;
     loop {
         let index = child_for(&page, key);
@@ -50,7 +50,7 @@ pub(super) fn get(pages: &Pages, root: &str, key: Key) -> Result<Option<Found>> 
 }
 
 /// The row at `key`, or else the nearest one in that direction.
-pub(super) fn seek(pages: &Pages, hash: &str, key: Key, direction: Direction) -> Result<Option<Found>> {
+pub(super) fn seek(pages: &Rc<Pages>, hash: &str, key: Key, direction: Direction) -> Result<Option<Found>> {
     let page = pages.get(hash)?;
     let mut next = Some(child_for(&page, key) as u64);
     while let Some((index, entry)) = next.and_then(|at| Some((at as usize, page.entries.get(at as usize)?))) {
@@ -81,7 +81,7 @@ fn line(key: Key, value: &str) -> Line<'static> {
 
 impl NewTree {
     /// `changes` must be in the order of their keys.
-    pub(super) fn build(pages: &Pages, root: Option<&str>, changes: &[Change]) -> Result<Self> {
+    pub(super) fn build(pages: &Rc<Pages>, root: Option<&str>, changes: &[Change]) -> Result<Self> {
         let mut tree = Self::default();
         let mut level = match root {
             Some(root) => tree.rewrite(pages, root, changes)?,
@@ -96,7 +96,7 @@ impl NewTree {
     }
 
     /// Gives the first key and the hash of each page that takes this one's place.
-    fn rewrite(&mut self, pages: &Pages, hash: &str, mut changes: &[Change]) -> Result<Vec<(Key, String)>> {
+    fn rewrite(&mut self, pages: &Rc<Pages>, hash: &str, mut changes: &[Change]) -> Result<Vec<(Key, String)>> {
         let page = pages.get(hash)?;
         self.removed.push(hash.into());
         if page.is_leaf() {

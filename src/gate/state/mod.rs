@@ -9,6 +9,7 @@ pub mod calls;
 pub mod configured;
 pub mod executions;
 pub mod lists;
+pub mod migration;
 pub mod notifications;
 pub mod payments;
 pub mod people;

@@ -1,9 +1,7 @@
 //! Reading what a database answers: the columns of its rows, one after another, as text.
 
-use super::{EventRow, Position, StoredPage};
+use super::{EventRow, FORMAT, Position, StoredPage};
 use crate::error::{Error, ErrorCode, Result, excerpt};
-
-pub(super) const FORMAT_VERSION: &str = "2";
 
 pub(super) type Cells = std::vec::IntoIter<String>;
 
@@ -32,11 +30,14 @@ pub(super) fn pages(mut cells: Cells) -> Vec<StoredPage> {
     std::iter::from_fn(|| Some(StoredPage { hash: cells.next()?, text: cells.next()? })).collect()
 }
 
+pub fn later_format(found: &str) -> Error {
+    let found = excerpt(found, 20);
+    let message = format!("the store has format {found}, but this release reads {FORMAT}; upgrade it");
+    Error::new(ErrorCode::StoreVersion, message)
+}
+
 /// A new store has no format yet.
-pub(super) fn require_format(format: Option<&str>) -> Result<()> {
-    let Some(other) = format.filter(|format| *format != FORMAT_VERSION) else { return Ok(()) };
-    let found = excerpt(other, 20);
-    let message =
-        format!("the store has format {found}, but this release reads {FORMAT_VERSION}; upgrade it");
-    Err(Error::new(ErrorCode::StoreVersion, message))
+pub(super) fn require_known_format(format: Option<&str>) -> Result<()> {
+    let is_known = |format: &&str| format.parse().is_ok_and(|number| (1..=FORMAT).contains(&number));
+    format.filter(|format| !is_known(format)).map_or(Ok(()), |other| Err(later_format(other)))
 }

@@ -10,6 +10,7 @@ mod sql;
 mod sqlite_file;
 mod writes;
 
+pub use cells::later_format;
 pub use copy::move_chain;
 pub use memory::{MemoryChain, grow_heap};
 pub use postgres::{Pool, PostgresStore};
@@ -17,6 +18,9 @@ pub use sql::{Sql, SqlStore};
 
 use crate::error::Result;
 use crate::host::LocalFuture;
+
+/// The format that this release writes. It migrates every earlier one.
+pub const FORMAT: u32 = 3;
 
 /// A synchronous store gives futures that are ready at once.
 pub type Answer<T> = LocalFuture<'static, Result<T>>;
@@ -157,4 +161,5 @@ pub trait Store {
     /// The next `count` events that exist after this seq. A rollover leaves gaps between them.
     fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>>;
     fn page(&self, hash: &str) -> Answer<Option<String>>;
+    fn snapshot_page(&self, hash: &str) -> Answer<Option<String>>;
 }

@@ -10,10 +10,10 @@ use std::cell::{Cell, RefCell};
 use std::future::ready;
 use std::rc::Rc;
 
-use super::cells::{self, Cells, FORMAT_VERSION};
+use super::cells::{self, Cells};
 use super::postgres_rights::{UNASKED_GRANTS, revocations};
 use super::writes::SET_META;
-use super::{Answer, Batch, EventRow, Pace, Position, Store, StoredPage};
+use super::{Answer, Batch, EventRow, FORMAT, Pace, Position, Store, StoredPage};
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
 
@@ -74,6 +74,7 @@ const PAGES: &str = "SELECT wanted, (SELECT page FROM governed_pages WHERE tenan
     FROM unnest(coalesce((SELECT string_to_array(value, ' ') FROM governed_meta \
     WHERE tenant = TENANT AND key = 'recent_pages' AND starts_with(value, ($1::text[])[1])), $1::text[])) AS wanted";
 const RECENT_PAGES_BYTES: usize = 1 << 20;
+const SNAPSHOT_PAGE: &str = "SELECT page FROM governed_snapshot WHERE tenant = TENANT AND hash = ($1::text[])[1]";
 
 /// Connections, of which one at most is in a transaction. Every value crosses as text, with NULL as an
 /// empty string. A result is the columns of all rows of all statements, one after another.
@@ -245,8 +246,11 @@ impl Tenant {
         }
         let mut found = self.query(HAS_PAGES_AND_FORMAT, &[], 0).await?;
         let has_pages = found.next().is_some_and(|hash| !hash.is_empty());
-        cells::require_format(found.next().as_deref())?;
-        self.set_meta("format_version", FORMAT_VERSION).await?;
+        let format = found.next();
+        cells::require_known_format(format.as_deref())?;
+        if format.is_none() {
+            self.set_meta("format_version", &FORMAT.to_string()).await?;
+        }
         Ok(has_pages)
     }
 
@@ -344,5 +348,10 @@ impl Store for PostgresStore {
             tenant.pages.replace(pages);
             Ok(tenant.take_page(&hash))
         })
+    }
+
+    fn snapshot_page(&self, hash: &str) -> Answer<Option<String>> {
+        let answer = self.0.query(SNAPSHOT_PAGE, &[hash], 1);
+        Box::pin(async move { Ok(answer.await?.next()) })
     }
 }

@@ -2,10 +2,10 @@
 
 use std::future::ready;
 
-use super::cells::{self, FORMAT_VERSION};
+use super::cells;
 use super::sqlite_file::SqliteFile;
 use super::writes::SET_META;
-use super::{Answer, Batch, EventRow, Pace, Position, Scrub, Store, StoredPage, parts};
+use super::{Answer, Batch, EventRow, FORMAT, Pace, Position, Scrub, Store, StoredPage, parts};
 use crate::error::{Error, ErrorCode, Result};
 
 const META_TABLE: &str =
@@ -19,15 +19,14 @@ const TABLES: [&str; 3] = [
 
 /// A process of format 1 looks at the format only when it starts. It never moves `last_seq`, and its
 /// head has no checkpoint, so these triggers refuse whatever it would still write.
-const FROM_FORMAT_1: [&str; 4] = [
+const FROM_FORMAT_1: [&str; 3] = [
     "CREATE TRIGGER IF NOT EXISTS governed_refuse_format_1 BEFORE INSERT ON governed_events \
      WHEN NEW.seq > coalesce((SELECT CAST(value AS INTEGER) FROM governed_meta WHERE key = 'last_seq'), 0) \
-     BEGIN SELECT RAISE(ABORT, 'this database now has format 2; stop this process and upgrade it'); END",
+     BEGIN SELECT RAISE(ABORT, 'this database now has a later format; stop this process and upgrade it'); END",
     "CREATE TRIGGER IF NOT EXISTS governed_refuse_format_1_head BEFORE INSERT ON governed_meta \
      WHEN NEW.key = 'head' AND instr(NEW.value, 'checkpoint') = 0 \
-     BEGIN SELECT RAISE(ABORT, 'this database now has format 2; stop this process and upgrade it'); END",
+     BEGIN SELECT RAISE(ABORT, 'this database now has a later format; stop this process and upgrade it'); END",
     "DROP INDEX IF EXISTS governed_events_by_session",
-    "UPDATE governed_meta SET value = '2' WHERE key = 'format_version'",
 ];
 
 const POSITION: &str = "SELECT coalesce(max(seq), 0) AS last_seq, \
@@ -93,10 +92,9 @@ impl SqlStore {
     fn make_tables(&self) -> Result<()> {
         self.sql.run(META_TABLE, &[])?;
         let format = self.meta("format_version")?;
-        let is_format_1 = format.as_deref() == Some("1");
-        cells::require_format(format.as_deref().filter(|_| !is_format_1))?;
+        cells::require_known_format(format.as_deref())?;
         if format.is_none() {
-            self.sql.run(SET_META.sqlite, &["format_version", FORMAT_VERSION])?;
+            self.sql.run(SET_META.sqlite, &["format_version", &FORMAT.to_string()])?;
         }
         if let Medium::DurableObject = self.medium {
             self.sql.run(parts::TABLE, &[])?;
@@ -106,8 +104,6 @@ impl SqlStore {
 
     fn write(&self, batch: &Batch) -> Result<()> {
         self.sql.run(SET_META.sqlite, &["last_seq", &batch.last_seq.to_string()])?;
-        // The format changes only with the first checkpoint. A gate that is refused before then, as for
-        // the wrong key, leaves a database that the earlier release can go on using.
         let is_first_checkpoint = batch.checkpoint.as_ref().is_some_and(|it| it.removed.is_none());
         if is_first_checkpoint && self.meta("format_version")?.as_deref() == Some("1") {
             self.run_all(&FROM_FORMAT_1)?;
@@ -151,8 +147,8 @@ impl SqlStore {
         Ok(rows)
     }
 
-    fn read_page(&self, hash: &str) -> Result<Option<String>> {
-        let mut page = self.sql.query("SELECT page FROM governed_pages WHERE hash = ?", &[hash])?.pop();
+    fn read_page(&self, statement: &str, hash: &str) -> Result<Option<String>> {
+        let mut page = self.sql.query(statement, &[hash])?.pop();
         if let (Medium::DurableObject, Some(text)) = (&self.medium, &mut page) {
             parts::join_page(&*self.sql, hash, text)?;
         }
@@ -223,6 +219,10 @@ impl Store for SqlStore {
     }
 
     fn page(&self, hash: &str) -> Answer<Option<String>> {
-        at_once(self.read_page(hash))
+        at_once(self.read_page("SELECT page FROM governed_pages WHERE hash = ?", hash))
+    }
+
+    fn snapshot_page(&self, hash: &str) -> Answer<Option<String>> {
+        at_once(self.read_page("SELECT page FROM governed_snapshot WHERE hash = ?", hash))
     }
 }

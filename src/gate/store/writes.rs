@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Batch, SnapshotStep};
+use super::{Batch, FORMAT, SnapshotStep};
 
 /// One kind of write, for rows of `columns` values.
 pub(super) struct Statement {
@@ -107,7 +107,12 @@ impl Batch {
         self.dropped.iter().for_each(|seq| writes.add(&DROP_EVENTS, &[seq.to_string().into()]));
         if let Some(checkpoint) = &self.checkpoint {
             match &checkpoint.removed {
-                None => writes.add(&REMOVE_ALL_PAGES, &[]),
+                // The format changes only when the state is begun afresh. A gate that is refused before then,
+                // as for the wrong key, leaves a store that the earlier release can go on using.
+                None => {
+                    writes.add(&SET_META, &["format_version".into(), FORMAT.to_string().into()]);
+                    writes.add(&REMOVE_ALL_PAGES, &[]);
+                }
                 Some(hashes) => hashes.iter().for_each(|hash| writes.add(&REMOVE_PAGES, &[hash.into()])),
             }
             for page in &checkpoint.added {

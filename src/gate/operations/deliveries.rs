@@ -1,25 +1,16 @@
-//! Delivering each subscription's queue, in order and at least once.
-//!
-//! A gate claims what is waiting with an event, posts it, and releases the claim with another event that
-//! says how far it got. While a claim runs no other gate sends. Failed attempts are repeated under the same
-//! claim and write nothing, and each claim that runs out is followed by one twice as long. So a receiver that
-//! is down costs the chain little, and a gate that dies is replaced.
+//! Delivering each subscription's queue, in order and at least once, under a [`Claim`].
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::Subscription;
-use super::message::Sources;
-use crate::calendar::{DAY, HOUR, Timestamp};
-use crate::error::{Error, ErrorCode, Result};
-use crate::gate::events::{DeliveryStep, Event, NotificationType};
-use crate::gate::journal::{Access, Tx};
-use crate::gate::operations::{Gate, Outcome};
-use crate::gate::state::notifications::Cursor;
+use super::{Gate, Outcome};
+use crate::gate::events::NotificationType;
+use crate::gate::journal::Access;
+use crate::gate::notify::{Claim, GIVE_UP_MS, Sources};
+use crate::gate::notify::Subscription;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::{Backoff, Broadcast, Millis, Timer, either};
-use crate::http::Response;
 use crate::json::name_of;
 
 /// How often a gate looks for denials, for lapsed claims and for what other gates have added.
@@ -28,21 +19,6 @@ const LOOK_MS: u32 = 1_000;
 const ATTEMPT_MS: u32 = 15_000;
 const FIRST_PAUSE_MS: u32 = 1_000;
 const LONGEST_PAUSE_MS: u32 = 60_000;
-const FIRST_CLAIM_MS: Millis = 30_000;
-const LONGEST_CLAIM_MS: Millis = HOUR;
-/// After a message about denials, those of this long are summed up in the next.
-const QUIET_MS: Millis = 60_000;
-pub const GIVE_UP_MS: Millis = 3 * DAY;
-
-struct Claim {
-    subscription: Rc<Subscription>,
-    seq: u64,
-    /// The numbers in the queue are those after `from`, up to `through`.
-    from: u64,
-    through: u64,
-    done: Cell<u64>,
-    until: Millis,
-}
 
 #[derive(Default)]
 pub struct Deliveries {
@@ -60,75 +36,10 @@ impl Deliveries {
     }
 }
 
-impl Subscription {
-    fn step(&self, through: u64, until: Option<Millis>) -> DeliveryStep {
-        DeliveryStep { through, kind: self.kind, until: until.map(Timestamp) }
-    }
-
-    /// A receiver that is new to the chain hears only of what happens from now on.
-    pub(in crate::gate) fn begin(&self, tx: &mut Tx) -> Result<()> {
-        if tx.state.cursor(&self.id)?.is_some() {
-            return Ok(());
-        }
-        tx.add(&self.id, Event::Subscribed(self.step(tx.state.queue_length(self.kind)?, None)))
-    }
-
-    pub(in crate::gate) fn undelivered(&self, tx: &Tx) -> Result<u64> {
-        let length = tx.state.queue_length(self.kind)?;
-        Ok(tx.state.cursor(&self.id)?.map_or(0, |cursor| length.saturating_sub(cursor.done)))
-    }
-
-    /// A claim that ends further ahead than any can was made before the clock was set back.
-    fn cursor_if_due(&self, tx: &Tx) -> Result<Option<Cursor>> {
-        let (length, cursor) = (tx.state.queue_length(self.kind)?, tx.state.cursor(&self.id)?);
-        let is_free = |cursor: &Cursor| !(1..=2 * LONGEST_CLAIM_MS).contains(&(cursor.until - tx.now));
-        Ok(cursor.filter(|cursor| cursor.done < length && is_free(cursor) && tx.now >= self.not_before.get()))
-    }
-
-    /// Fails unless the receiver took the notification, and notes for how long it wants no other.
-    fn take_answer(&self, answer: &Response, now: Millis) -> Result<()> {
-        if answer.is_success() {
-            return Ok(());
-        }
-        let pause = Millis::from(answer.seconds_header("retry-after").unwrap_or(0)).min(LONGEST_CLAIM_MS);
-        let (not_before, advice) = match answer.status {
-            410 => (Millis::MAX, ", so this gate sends it nothing until it is reloaded or restarted"),
-            _ => (now + pause, ""),
-        };
-        self.not_before.set(not_before);
-        let problem = format!("the receiver answered {}{advice}", answer.status);
-        Err(Error::new(ErrorCode::CallbackFailed, problem))
-    }
-
-    fn claim(self: &Rc<Self>, tx: &mut Tx, cursor: &Cursor) -> Result<Claim> {
-        // An unfinished claim is made again as it was, so that a sum of denials keeps its id and its count.
-        let through =
-            if cursor.claimed > cursor.done { cursor.claimed } else { tx.state.queue_length(self.kind)? };
-        let lapses = cursor.lapses + u32::from(cursor.claim_seq > 0);
-        let until = tx.now + LONGEST_CLAIM_MS.min(FIRST_CLAIM_MS << lapses.min(16));
-        tx.add(&self.id, Event::DeliveryClaimed(self.step(through, Some(until))))?;
-        let (seq, from) = (tx.chain().tip.seq, cursor.done);
-        Ok(Claim { subscription: self.clone(), seq, from, through, done: from.into(), until })
-    }
-}
-
-impl Claim {
-    /// Does nothing once another claim has taken this one's place.
-    fn release(&self, tx: &mut Tx) -> Result<()> {
-        let (subscription, done) = (&self.subscription, self.done.get());
-        if tx.state.cursor(&subscription.id)?.is_none_or(|cursor| cursor.claim_seq != self.seq) {
-            return Ok(());
-        }
-        let is_quiet = subscription.kind == NotificationType::CallDenied && done > self.from;
-        let step = subscription.step(done, is_quiet.then_some(tx.now + QUIET_MS));
-        tx.add(&subscription.id, Event::DeliveryReleased(step))
-    }
-}
-
 impl Gate {
     /// Delivers for the options in force, until they are replaced or the gate is closed. Waiting keeps
     /// neither the process nor the gate alive.
-    pub(in crate::gate) fn start_deliveries(self: &Rc<Self>) {
+    pub(super) fn start_deliveries(self: &Rc<Self>) {
         self.deliveries.reloaded.notify();
         self.deliveries.look_soon();
         if self.config().subscriptions.is_empty() {
@@ -153,7 +64,7 @@ impl Gate {
     }
 
     /// Aborts the requests under way, and lets any other gate go on at once from where this one got to.
-    pub(in crate::gate) async fn stop_deliveries(self: &Rc<Self>, pace: Pace) {
+    pub(super) async fn stop_deliveries(self: &Rc<Self>, pace: Pace) {
         self.deliveries.closed.notify();
         self.deliveries.wake.notify();
         for claim in self.deliveries.claims.take() {

@@ -1,0 +1,99 @@
+//! Taking turns at a subscription's queue.
+//!
+//! A gate claims what is waiting with an event, posts it, and releases the claim with another event that
+//! says how far it got. While a claim runs no other gate sends. Failed attempts are repeated under the same
+//! claim and write nothing, and each claim that runs out is followed by one twice as long. So a receiver that
+//! is down costs the chain little, and a gate that dies is replaced.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::Subscription;
+use crate::calendar::{DAY, HOUR, Timestamp};
+use crate::error::{Error, ErrorCode, Result};
+use crate::gate::events::{DeliveryStep, Event, NotificationType};
+use crate::gate::journal::Tx;
+use crate::gate::state::notifications::Cursor;
+use crate::host::Millis;
+use crate::http::Response;
+
+const FIRST_CLAIM_MS: Millis = 30_000;
+const LONGEST_CLAIM_MS: Millis = HOUR;
+/// After a message about denials, those of this long are summed up in the next.
+const QUIET_MS: Millis = 60_000;
+pub const GIVE_UP_MS: Millis = 3 * DAY;
+
+pub struct Claim {
+    pub subscription: Rc<Subscription>,
+    seq: u64,
+    /// The numbers in the queue are those after `from`, up to `through`.
+    pub from: u64,
+    pub through: u64,
+    pub done: Cell<u64>,
+    pub until: Millis,
+}
+
+impl Subscription {
+    fn step(&self, through: u64, until: Option<Millis>) -> DeliveryStep {
+        DeliveryStep { through, kind: self.kind, until: until.map(Timestamp) }
+    }
+
+    /// A receiver that is new to the chain hears only of what happens from now on.
+    pub(in crate::gate) fn begin(&self, tx: &mut Tx) -> Result<()> {
+        if tx.state.cursor(&self.id)?.is_some() {
+            return Ok(());
+        }
+        tx.add(&self.id, Event::Subscribed(self.step(tx.state.queue_length(self.kind)?, None)))
+    }
+
+    pub(in crate::gate) fn undelivered(&self, tx: &Tx) -> Result<u64> {
+        let length = tx.state.queue_length(self.kind)?;
+        Ok(tx.state.cursor(&self.id)?.map_or(0, |cursor| length.saturating_sub(cursor.done)))
+    }
+
+    /// A claim that ends further ahead than any can was made before the clock was set back.
+    pub(in crate::gate) fn cursor_if_due(&self, tx: &Tx) -> Result<Option<Cursor>> {
+        let (length, cursor) = (tx.state.queue_length(self.kind)?, tx.state.cursor(&self.id)?);
+        let is_free = |cursor: &Cursor| !(1..=2 * LONGEST_CLAIM_MS).contains(&(cursor.until - tx.now));
+        Ok(cursor.filter(|cursor| cursor.done < length && is_free(cursor) && tx.now >= self.not_before.get()))
+    }
+
+    /// Fails unless the receiver took the notification, and notes for how long it wants no other.
+    pub(in crate::gate) fn take_answer(&self, answer: &Response, now: Millis) -> Result<()> {
+        if answer.is_success() {
+            return Ok(());
+        }
+        let pause = Millis::from(answer.seconds_header("retry-after").unwrap_or(0)).min(LONGEST_CLAIM_MS);
+        let (not_before, advice) = match answer.status {
+            410 => (Millis::MAX, ", so this gate sends it nothing until it is reloaded or restarted"),
+            _ => (now + pause, ""),
+        };
+        self.not_before.set(not_before);
+        let problem = format!("the receiver answered {}{advice}", answer.status);
+        Err(Error::new(ErrorCode::CallbackFailed, problem))
+    }
+
+    pub(in crate::gate) fn claim(self: &Rc<Self>, tx: &mut Tx, cursor: &Cursor) -> Result<Claim> {
+        // An unfinished claim is made again as it was, so that a sum of denials keeps its id and its count.
+        let through =
+            if cursor.claimed > cursor.done { cursor.claimed } else { tx.state.queue_length(self.kind)? };
+        let lapses = cursor.lapses + u32::from(cursor.claim_seq > 0);
+        let until = tx.now + LONGEST_CLAIM_MS.min(FIRST_CLAIM_MS << lapses.min(16));
+        tx.add(&self.id, Event::DeliveryClaimed(self.step(through, Some(until))))?;
+        let (seq, from) = (tx.chain().tip.seq, cursor.done);
+        Ok(Claim { subscription: self.clone(), seq, from, through, done: from.into(), until })
+    }
+}
+
+impl Claim {
+    /// Does nothing once another claim has taken this one's place.
+    pub(in crate::gate) fn release(&self, tx: &mut Tx) -> Result<()> {
+        let (subscription, done) = (&self.subscription, self.done.get());
+        if tx.state.cursor(&subscription.id)?.is_none_or(|cursor| cursor.claim_seq != self.seq) {
+            return Ok(());
+        }
+        let is_quiet = subscription.kind == NotificationType::CallDenied && done > self.from;
+        let step = subscription.step(done, is_quiet.then_some(tx.now + QUIET_MS));
+        tx.add(&subscription.id, Event::DeliveryReleased(step))
+    }
+}

@@ -1,0 +1,136 @@
+//! Runs operations. An operation is a function of the state: it never waits, and has no effect but the
+//! events that it adds. If it cannot answer yet, it is undone, and run again once it can.
+
+use std::future::ready;
+use std::rc::Rc;
+
+use super::{Gate, OperationError, Outcome, Phase};
+use crate::error::Error;
+use crate::gate::journal::{Access, Tx};
+use crate::gate::monitor::Decided;
+use crate::gate::store::Pace;
+use crate::gate::users::Caller;
+use crate::host::LocalFuture;
+
+/// Why an operation gave no value. The pages and events that it needs are the journal's care.
+enum Halt {
+    Failed(Box<OperationError>),
+    /// What is overdue must be ended on the chain first.
+    NeedsExpiries,
+    NeedsEvent(u64),
+}
+
+impl From<Box<OperationError>> for Halt {
+    fn from(error: Box<OperationError>) -> Self {
+        if let OperationError::NeedsEvent(seq) = *error { Self::NeedsEvent(seq) } else { Self::Failed(error) }
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(fault: Error) -> Self {
+        Self::Failed(fault.into())
+    }
+}
+
+/// An operation's value, with the check or payment that it has decided.
+type Turn<T> = Result<(T, Option<Decided>), Halt>;
+
+impl Gate {
+    /// Decides and commits in one step. If `work` fails, none of its events is kept. It may be run more
+    /// than once, so it must do nothing but read the state and add events.
+    pub(in crate::gate) fn write<T: 'static>(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        work: impl Fn(&Self, &mut Tx) -> Outcome<T> + 'static,
+    ) -> LocalFuture<'static, Outcome<T>> {
+        self.operate(caller, Access::Write, Pace::Yielding, work)
+    }
+
+    /// Reads the state as of the last commit of any gate on the store.
+    pub(in crate::gate) fn read<T: 'static>(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        work: impl Fn(&Self, &Tx) -> Outcome<T> + 'static,
+    ) -> LocalFuture<'static, Outcome<T>> {
+        self.operate(caller, Access::Read, Pace::Yielding, move |gate, tx| work(gate, tx))
+    }
+
+    /// In memory the operation runs before this returns. With a store it takes its place in the queue.
+    pub(in crate::gate) fn operate<T: 'static>(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        access: Access,
+        pace: Pace,
+        work: impl Fn(&Self, &mut Tx) -> Outcome<T> + 'static,
+    ) -> LocalFuture<'static, Outcome<T>> {
+        let began = self.host.steady_micros();
+        let turn = move |gate: &Self, tx: &mut Tx| -> Turn<T> {
+            gate.begin_turn(tx, access, pace)?;
+            let value = work(gate, tx);
+            gate.end_turn(tx);
+            Ok((value?, tx.decided.take()))
+        };
+        let halt = match self.journal.run_in_memory(caller, access, |tx| turn(self, tx)) {
+            Some(Ok((value, decided))) => {
+                self.count(decided, began);
+                return Box::pin(ready(Ok(value)));
+            }
+            Some(Err(Halt::Failed(error))) => return Box::pin(ready(Err(error))),
+            Some(Err(halt)) => Some(halt),
+            None => None,
+        };
+
+        let caller = caller.clone();
+        let turn = Rc::new(turn);
+        let submit = move |gate: &Rc<Self>| {
+            let own_gate = gate.clone();
+            let turn = turn.clone();
+            gate.journal.submit(&caller, access, pace, move |tx| turn(&own_gate, tx))
+        };
+        let gate = self.clone();
+        let mut submitted = match halt {
+            Some(halt) => Box::pin(ready(Err(halt))),
+            None => submit(&gate),
+        };
+        Box::pin(async move {
+            let mut loaded = Vec::new();
+            loop {
+                match submitted.await {
+                    Ok((value, decided)) => {
+                        gate.count(decided, began);
+                        return Ok(value);
+                    }
+                    Err(Halt::Failed(error)) => return Err(error),
+                    Err(Halt::NeedsEvent(seq)) => loaded.push(gate.load_event(seq).await?),
+                    Err(Halt::NeedsExpiries) => gate.expire_overdue().await?,
+                }
+                submitted = submit(&gate);
+            }
+        })
+    }
+
+    fn begin_turn(&self, tx: &Tx, access: Access, pace: Pace) -> Result<(), Halt> {
+        // Starting, closing and exporting decide nothing, and must work on a closed gate too.
+        let decides = pace == Pace::Yielding && self.phase.get() == Phase::Open;
+        if decides && self.has_overdue(tx)? {
+            return Err(Halt::NeedsExpiries);
+        }
+        self.admit(tx)?;
+        if access != Access::Read && tx.caller.is_auditor() {
+            return Err(Halt::Failed(OperationError::AuditorOnlyReads.into()));
+        }
+        Ok(())
+    }
+
+    fn end_turn(&self, tx: &Tx) {
+        if tx.state.take_urgent_news() {
+            self.deliveries.look_soon();
+        }
+    }
+
+    fn count(&self, decided: Option<Decided>, began_micros: u64) {
+        if let Some(decided) = decided {
+            self.journal.monitor.count(decided, self.host.steady_micros().saturating_sub(began_micros));
+        }
+    }
+}
