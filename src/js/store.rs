@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use js_sys::Promise;
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 use super::errors::{property, thrown};
 use super::executor::{awaited, promise};
-use super::options::Options;
+use super::options::{Opaque, read_options};
 use super::text::copy_in;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::{Answer, Pace, Pool, PostgresStore, Sql, SqlStore, Store, move_chain};
@@ -113,20 +114,31 @@ fn sql_store(store: &JsValue) -> Option<SqlStore> {
     })
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PostgresOptions {
+    tenant: Option<String>,
+    schema: Option<String>,
+}
+
 fn postgres_store(store: &JsValue) -> Result<PostgresStore> {
     let Ok(connect) = property(store, "connect").dyn_into::<js_sys::Function>() else {
         let problem = "must be \"memory\", or come from sqliteStore(db), durableObjectStore(storage) or postgresStore(pool)";
         return Err(Error::invalid_option("store", problem));
     };
-    let options = Options::new(&property(store, "options"))?;
-    options.only(&["tenant", "schema"])?;
+    let PostgresOptions { tenant, schema } = read_options(&property(store, "options"))?;
     let connections: Connections = connect.call0(store).map_err(failed)?.unchecked_into();
-    let (tenant, schema) = (options.text("tenant")?, options.text("schema")?);
     PostgresStore::new(Box::new(connections), tenant.as_deref().unwrap_or("default"), schema.as_deref())
 }
 
-pub fn store_from(options: &Options) -> Result<Option<Rc<dyn Store>>> {
-    let Some(store) = options.get("store")? else { return Ok(None) };
+#[derive(Deserialize)]
+struct StoreOption {
+    store: Option<Opaque>,
+}
+
+/// Reads the option `store` of a gate.
+pub fn store_from(options: &JsValue) -> Result<Option<Rc<dyn Store>>> {
+    let StoreOption { store: Some(Opaque(store)) } = read_options(options)? else { return Ok(None) };
     Ok(Some(match sql_store(&store) {
         Some(store) => Rc::new(store),
         None => Rc::new(postgres_store(&store)?),
