@@ -73,7 +73,7 @@ for (const name of names) {
       const { items } = await admin.payments({ outcome: "outcome_unknown" });
       assert.equal(items.length, 1);
       await admin.settlePayment(items[0].request_hash, { executed: false }, "KeeperHub has no such run");
-      assert.equal((await admin.budgets()).items.find(({ scope }) => scope === "daily").spent, "5.75");
+      assert.equal((await admin.budgets()).items.find(({ scope }) => scope === "daily").spent_usd, "5.75");
       assert.equal(fetch.mock.callCount(), 1);
     });
 
