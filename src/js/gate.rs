@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use js_sys::{Function, Promise};
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 use super::bridge::bridge;
@@ -13,7 +14,7 @@ use super::gate_http::{ExportHandle, Incoming, serve};
 use super::host::host;
 use super::json::{document, parse};
 use super::notify::courier;
-use super::options::Options;
+use super::options::{Callback, Opaque, read_options, refuse_unknown_keys};
 use super::sbo3l::PaymentClientHandle;
 use super::sbo3l::keeperhub::WebhookTransport;
 use super::store::store_from;
@@ -26,22 +27,64 @@ use crate::http::Transport;
 use crate::json::{Document, to_json};
 use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
 
-fn clock(now: Function) -> Clock {
+/// The gate's options that are not JSON. `Config::read` has the others, and refuses unknown ones.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct HostOptions {
+    store: Option<Opaque>,
+    now: Option<Callback>,
+    redact: Option<Callback>,
+    keeperhub: Option<WebhookOptions>,
+}
+
+#[derive(Deserialize)]
+struct WebhookOptions {
+    fetch: Option<Callback>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OpenOptions {
+    on_progress: Option<Callback>,
+    short_lived: bool,
+    visitor: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct ExportOptions {
+    session_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct RolloverOptions {
+    signing_key: Option<String>,
+    #[expect(dead_code, reason = "`lib/gate.ts` calls it with a stream")]
+    archive: Callback,
+}
+
+/// The user as whom a client in this process acts.
+#[derive(Deserialize)]
+struct UserOption {
+    r#as: Option<String>,
+}
+
+fn clock(Callback(now): Callback) -> Clock {
     Box::new(move || Ok(now.call0(&JsValue::UNDEFINED).map_err(thrown)?.as_f64().unwrap_or(f64::NAN)))
 }
 
 /// Only shows progress, so a failure of it stops nothing.
-fn progress(options: &Options) -> Result<impl Fn(u64, u64) + use<>> {
-    let listener = options.function("onProgress")?;
-    Ok(move |done: u64, total: u64| {
-        if let Some(listener) = &listener {
+fn progress(listener: Option<Callback>) -> impl Fn(u64, u64) {
+    move |done: u64, total: u64| {
+        if let Some(Callback(listener)) = &listener {
             _ = listener.call2(&JsValue::UNDEFINED, &(done as f64).into(), &(total as f64).into());
         }
-    })
+    }
 }
 
 /// What is not plain JSON, such as the promise of an async function, gives no text and is refused.
-fn redactor(redact: Function) -> Redact {
+fn redactor(Callback(redact): Callback) -> Redact {
     Box::new(move |payload, event_type| {
         let shown =
             redact.call2(&JsValue::UNDEFINED, &parse(payload)?, &event_type.into()).map_err(thrown)?;
@@ -54,22 +97,26 @@ fn plain_options(plain: &JsValue) -> Result<Document<'static>> {
     document(plain, "gate option", ErrorCode::InvalidOption)
 }
 
-fn dial_keeperhub(url: &str, options: &Options) -> Result<Rc<dyn Transport>> {
-    Ok(Rc::new(WebhookTransport::new(url, &options.nested("keeperhub")?)?))
+fn dial_keeperhub(url: &str, options: &HostOptions) -> Result<Rc<dyn Transport>> {
+    let fetch = options.keeperhub.as_ref().and_then(|keeperhub| keeperhub.fetch.clone());
+    Ok(Rc::new(WebhookTransport::to(url, fetch)?))
 }
 
-fn names_memory(options: &Options) -> Result<bool> {
-    match options.get("store")?.filter(JsValue::is_string) {
+fn names_memory(options: &HostOptions) -> Result<bool> {
+    match options.store.as_ref().and_then(|store| store.0.as_string()) {
         Some(name) if name != "memory" => {
-            Err(options.refuse("store", "must be \"memory\" or a store, such as sqliteStore(db)"))
+            Err(Error::invalid_option("store", "must be \"memory\" or a store, such as sqliteStore(db)"))
         }
         name => Ok(name.is_some()),
     }
 }
 
-fn require_store_for_keeperhub(gate: &Gate, options: &Options) -> Result<()> {
-    if gate.forgets_by_default() && options.get("keeperhub")?.is_some() {
-        return Err(options.refuse("store", &format!("is required with keeperhub, since {STORE_ADVICE}")));
+fn require_store_for_keeperhub(gate: &Gate, options: &HostOptions) -> Result<()> {
+    if gate.forgets_by_default() && options.keeperhub.is_some() {
+        return Err(Error::invalid_option(
+            "store",
+            &format!("is required with keeperhub, since {STORE_ADVICE}"),
+        ));
     }
     Ok(())
 }
@@ -83,34 +130,34 @@ impl GateHandle {
         options: &JsValue,
         pace: Pace,
     ) -> Result<LocalFuture<'static, Result<ExportHandle>>> {
-        let options = Options::new(options)?;
-        options.only(&["sessionId"])?;
-        let (gate, session_id) = (self.0.clone(), options.text("sessionId")?);
+        let ExportOptions { session_id } = read_options(options)?;
+        let gate = self.0.clone();
         Ok(Box::pin(
             async move { gate.export_bundle(session_id.as_deref(), pace).await.map(ExportHandle::of) },
         ))
     }
 
-    fn transport(&self, options: &Options) -> Result<Rc<InProcess>> {
-        Ok(Rc::new(InProcess::new(self.0.clone(), options.text("as")?.as_deref())?))
+    fn transport(&self, options: &JsValue) -> Result<Rc<InProcess>> {
+        let user: UserOption = read_options(options)?;
+        Ok(Rc::new(InProcess::new(self.0.clone(), user.r#as.as_deref())?))
     }
 }
 
 #[wasm_bindgen]
 impl GateHandle {
-    /// `plain` is `options` without its functions and its store, and `post` sends a notification.
+    /// `plain` is the options without its functions and its store, and `post` sends a notification.
     /// `open` or `openNow` comes next.
     #[wasm_bindgen(constructor)]
-    pub fn new(options: &JsValue, plain: &JsValue, post: Function) -> Result<Self> {
-        let options = Options::new(options)?;
+    pub fn new(given: &JsValue, plain: &JsValue, post: Function) -> Result<Self> {
+        let options: HostOptions = read_options(given)?;
         let plain = plain_options(plain)?;
         let dial = |url: &str| dial_keeperhub(url, &options);
         let is_memory_named = names_memory(&options)?;
         let parts = GateParts {
-            store: if is_memory_named { None } else { store_from(&options)? },
+            store: if is_memory_named { None } else { store_from(&super::options::Options::new(given)?)? },
             is_memory_named,
-            clock: options.function("now")?.map(clock),
-            redact: options.function("redact")?.map(redactor),
+            clock: options.now.clone().map(clock),
+            redact: options.redact.clone().map(redactor),
             keeperhub: Some(&dial),
             courier: Some(courier(post)),
         };
@@ -120,19 +167,20 @@ impl GateHandle {
     }
 
     pub fn client(&self, options: &JsValue) -> Result<ClientHandle> {
-        let options = Options::new(options)?;
-        options.only(&["as", "record", "onRecordError", "waitUntil", "retries", "timeoutMs", "tracer"])?;
-        let transport = self.transport(&options)?;
-        let mut handle = ClientHandle::over(transport.clone(), None, &options)?;
+        refuse_unknown_keys(
+            options,
+            &["as", "record", "onRecordError", "waitUntil", "retries", "timeoutMs", "tracer"],
+        )?;
+        let transport = self.transport(options)?;
+        let mut handle = ClientHandle::over(transport.clone(), None, &super::options::Options::new(options)?)?;
         handle.proxy = transport.direct(handle.client.clone());
         Ok(handle)
     }
 
     #[wasm_bindgen(js_name = paymentClient)]
     pub fn payment_client(&self, options: &JsValue) -> Result<PaymentClientHandle> {
-        let options = Options::new(options)?;
-        options.only(&["as", "timeoutMs", "publicKey"])?;
-        let mut handle = PaymentClientHandle::over(self.transport(&options)?, None, &options)?;
+        refuse_unknown_keys(options, &["as", "timeoutMs", "publicKey"])?;
+        let mut handle = PaymentClientHandle::over(self.transport(options)?, None, &super::options::Options::new(options)?)?;
         handle.gate_forgets_by_default = self.0.forgets_by_default();
         Ok(handle)
     }
@@ -146,15 +194,16 @@ impl GateHandle {
                 "answers asynchronously; use await openGate(options)",
             ));
         }
-        let progress = progress(&Options::new(options)?)?;
+        let progress = progress(read_options::<OpenOptions>(options)?.on_progress);
         at_once(Box::pin(self.0.open(Pace::Blocking, &progress)))
     }
 
     pub fn open(&self, options: &JsValue) -> Result<Promise> {
-        let options = Options::new(options)?;
-        let (gate, progress) = (self.0.clone(), progress(&options)?);
-        gate.set_short_lived(options.flag("shortLived")? == Some(true));
-        gate.is_visitor.set(options.flag("visitor")? == Some(true));
+        let options: OpenOptions = read_options(options)?;
+        let gate = self.0.clone();
+        let progress = progress(options.on_progress);
+        gate.set_short_lived(options.short_lived);
+        gate.is_visitor.set(options.visitor);
         Ok(promise(async move {
             gate.open(Pace::Yielding, &progress).await?;
             Ok(JsValue::UNDEFINED)
@@ -163,7 +212,7 @@ impl GateHandle {
 
     /// Takes the same arguments as the constructor.
     pub fn reload(&self, options: &JsValue, plain: &JsValue, post: Function) -> Result<Promise> {
-        let options = Options::new(options)?;
+        let options: HostOptions = read_options(options)?;
         require_store_for_keeperhub(&self.0, &options)?;
         let reloaded = self.0.reload(
             plain_options(plain)?.root(),
@@ -178,12 +227,10 @@ impl GateHandle {
 
     /// `archive` gets an `ExportHandle`, and passes it on to the option of that name as a stream.
     pub fn rollover(&self, options: &JsValue, archive: Function) -> Result<Promise> {
-        let options = Options::new(options)?;
-        options.only(&["signingKey", "archive"])?;
-        options.function("archive")?.ok_or_else(|| options.refuse("archive", "is required"))?;
-        let key = options.text("signingKey")?.map(|pem| signing_key(&pem)).transpose();
-        let (gate, key) =
-            (self.0.clone(), key.map_err(|invalid| options.refuse("signingKey", invalid.problem()))?);
+        let options: RolloverOptions = read_options(options)?;
+        let key = options.signing_key.as_deref().map(signing_key).transpose();
+        let key = key.map_err(|invalid| Error::invalid_option("signingKey", invalid.problem()))?;
+        let gate = self.0.clone();
         Ok(promise(async move {
             gate.rollover(key, &|export| ExportHandle::hand_to(&archive, export)).await?;
             Ok(JsValue::UNDEFINED)
