@@ -17,6 +17,9 @@ export function whenClosed({ socket }: IncomingMessage, response: ServerResponse
   });
 }
 
+/** A target of these characters has no query, and is a path that a URL parser would leave as it is. */
+const PLAIN_PATH = /^[\w/-]*$/;
+
 export class NodeIncoming implements GateRequest {
   readonly method: string;
   readonly path: string;
@@ -24,24 +27,30 @@ export class NodeIncoming implements GateRequest {
   readonly #request: IncomingMessage;
   readonly #response: ServerResponse;
 
-  constructor(request: IncomingMessage, response: ServerResponse, url: URL) {
+  /** The request's target must begin with a slash. */
+  constructor(request: IncomingMessage, response: ServerResponse, target: string) {
+    // Joined, not resolved, so that `//name/path` stays a path.
+    const url = PLAIN_PATH.test(target) ? undefined : new URL(`http://gate.invalid${target}`);
     this.method = request.method ?? "GET";
-    this.path = url.pathname;
-    this.query = url.search === "" ? [] : [...url.searchParams].flat();
+    this.path = url?.pathname ?? target;
+    this.query = url?.search ? [...url.searchParams].flat() : [];
     this.#request = request;
     this.#response = response;
   }
 
-  /** A repeated header is joined, so that two keys are no key. `request.headers` would pick the first. */
   header(name: string): string | undefined {
-    return this.#request.headersDistinct[name]?.join(", ");
+    return this.#request.headers[name]?.toString();
   }
 
   /** Stops at `maxBytes`, and leaves the connection open so that the refusal can be sent. */
-  read(maxBytes: number): Promise<Uint8Array> {
+  read(maxBytes: number): Promise<Uint8Array> | Uint8Array {
     const request = this.#request;
     // A caller that asks before it sends its body is told to go on only once its key has been accepted.
     if (request.headers.expect !== undefined) this.#response.writeContinue();
+    const { complete, destroyed, readableLength } = request;
+    if (complete && !destroyed && readableLength <= maxBytes) {
+      return request.read(readableLength) ?? new Uint8Array();
+    }
     return new Promise((resolve, reject) => {
       const chunks: Buffer[] = [];
       let size = 0;

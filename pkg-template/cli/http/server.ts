@@ -26,10 +26,21 @@ const UNREAD_ANSWER_MS = 60_000;
 /** How long a refused body is dropped before its connection is closed. */
 const LINGER_MS = 2_000;
 
-/** Nothing for a target that is not a path, such as `*` or the whole URL that is sent to a proxy. */
-function urlOf({ url = "" }: IncomingMessage): URL | undefined {
-  // Joined, not resolved, so that `//name/path` stays a path.
-  return url.startsWith("/") ? new URL(`http://gate.invalid${url}`) : undefined;
+let turnEnding: Promise<void> | undefined;
+
+/**
+ * Resolves once Node has read all that has arrived on any connection. By then a small body has followed its
+ * headers, so the gate need not wait for it. And reading, deciding and writing are each done for all requests in a
+ * row, which under load takes far less time than alternating between them.
+ */
+function endOfTurn(): Promise<void> {
+  turnEnding ??= new Promise((resolve) => {
+    setImmediate(() => {
+      turnEnding = undefined;
+      resolve();
+    });
+  });
+  return turnEnding;
 }
 
 function hasUnreadBody({ complete, headers }: IncomingMessage): boolean {
@@ -53,6 +64,8 @@ function send(request: IncomingMessage, response: ServerResponse, answer: Answer
   const headers: Answer["headers"] = {
     "cache-control": "no-store",
     "x-content-type-options": "nosniff",
+    // Also while the gate is starting or out of service, or a client would take it for another kind of server.
+    "governed-tools-gate": "1",
     ...answer.headers,
   };
   const isEarly = hasUnreadBody(request);
@@ -85,9 +98,10 @@ export async function listen(handler: Handler, host: string, port: number): Prom
   async function respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
     underWay++;
     try {
-      const url = urlOf(request);
-      const answer = url
-        ? await handler(new NodeIncoming(request, response, url))
+      await endOfTurn();
+      // Any other target is no path, such as `*` or the whole URL that is sent to a proxy.
+      const answer = request.url?.startsWith("/")
+        ? await handler(new NodeIncoming(request, response, request.url))
         : refusal(400, "malformed request");
       const isQueued = !response.socket;
       const sending = send(request, response, answer, closing);
@@ -105,6 +119,8 @@ export async function listen(handler: Handler, host: string, port: number): Prom
     requestTimeout: REQUEST_TIMEOUT_MS,
     connectionsCheckingInterval: 1_000,
     keepAliveTimeout: KEEP_ALIVE_MS,
+    // Two keys are then no key. By default Node picks the first.
+    joinDuplicateHeaders: true,
   };
   // Without a listener for `checkContinue`, Node would invite every body before the key is checked.
   const server = createServer(options, respond).on("checkContinue", respond);
