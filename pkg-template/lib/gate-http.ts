@@ -1,7 +1,6 @@
 // Carries a request to the gate's router, and its answer or its bundle back.
 import type { ExportHandle, GateHandle } from "../generated/core.js";
 import { readAtMost } from "./body.js";
-import type { Gate } from "./gate.js";
 
 /** @internal A request without a web `Request`, which costs more to build than a check does to decide. */
 export interface GateRequest {
@@ -21,21 +20,21 @@ export interface GateRequest {
 /** @internal */
 export interface GateResponse {
   status: number;
-  headers: Record<string, string>;
+  headers: Readonly<Record<string, string>>;
   body: string | ReadableStream<Uint8Array>;
 }
 
-const handles = new WeakMap<Gate, GateHandle>();
+const handles = new WeakMap<object, GateHandle>();
 
 /** @internal Lets `exchange` find the gate's core. */
-export function registerGate(handle: GateHandle, gate: Gate): Gate {
+export function registerGate<Gate extends object>(handle: GateHandle, gate: Gate): Gate {
   handles.set(gate, handle);
   return gate;
 }
 
 /** @internal Nothing for a value that is no gate. */
 export function handleOf(value: unknown): GateHandle | undefined {
-  return handles.get(value as Gate);
+  return handles.get(value as object);
 }
 
 /** @internal */
@@ -65,20 +64,25 @@ export function streamOf(opening: ExportHandle | Promise<ExportHandle>): Readabl
   });
 }
 
-/** @internal `moreHeaders` is a JSON object, if the answer has any but the usual two. */
+const USUAL_HEADERS = {
+  "content-type": "application/json",
+  "cache-control": "no-store",
+  "governed-tools-gate": "1",
+};
+
+/** @internal `moreHeaders` is a JSON object, if the answer has any but the usual ones. */
 export function respond(
   status: number,
   moreHeaders: string | undefined,
   body: string | ExportHandle,
 ): GateResponse {
-  const usual = { "content-type": "application/json", "cache-control": "no-store" };
-  const headers = moreHeaders ? { ...usual, ...JSON.parse(moreHeaders) } : usual;
+  const headers = moreHeaders ? { ...USUAL_HEADERS, ...JSON.parse(moreHeaders) } : USUAL_HEADERS;
   return { status, headers, body: typeof body === "string" ? body : streamOf(body) };
 }
 
-/** @internal `gate.fetch` for a server of our own. */
-export function exchange(gate: Gate, request: GateRequest): Promise<GateResponse> {
-  return (handles.get(gate) as GateHandle).serve(request, respond);
+/** @internal `gate.fetch` for a server of our own. It gives a promise only if the gate has to wait. */
+export function exchange(gate: object, request: GateRequest): GateResponse | Promise<GateResponse> {
+  return (handles.get(gate) as GateHandle).exchange(request, respond);
 }
 
 const whenAborted = (signal: AbortSignal): Promise<void> =>
@@ -116,7 +120,7 @@ export async function serve(
   const hasUnknownLength =
     !request.headers.has("content-length") &&
     (init?.body ? init.body instanceof ReadableStream : request.body != null);
-  const { status, headers, body }: GateResponse = await gate.serve(
+  const { status, headers, body }: GateResponse = await gate.exchange(
     {
       method: request.method,
       path: url.pathname,

@@ -1,12 +1,12 @@
-// Writes the OpenAPI document of the routes in pkg-template/openapi/routes.ts, whose types come from Rust.
+// Writes the OpenAPI document of the table in src/makerchecker/routes/table.rs, as the core declares it.
 import { readFileSync } from "node:fs";
 import { STATUS_CODES } from "node:http";
 import { join } from "node:path";
 import { API, TypeFlags } from "typescript/sync";
-import { root, template } from "../paths.mjs";
+import { generated, root } from "../paths.mjs";
 import { Schemas } from "./json-schema.mjs";
 
-const ROUTES = join(template, "openapi/routes.ts");
+const DECLARATIONS = join(generated, "core.d.ts");
 
 const byName = (members) => Object.fromEntries(members.map((member) => [member.name, member]));
 
@@ -41,41 +41,42 @@ function responses(schemas, parts, path) {
   return Object.fromEntries(answers);
 }
 
-function operation(schemas, tag, { name, type, description }) {
-  const parts = byName(schemas.members(type));
-  const [method, path] = parts.route.type.value.split(" ");
-  const inPath = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => ({
-    name,
-    required: true,
-    schema: { type: "string" },
-  }));
+function operation(schemas, tag, name, parts, summary) {
+  const method = parts.method.type.value.toLowerCase();
+  const pathId = parts.pathId?.type.value ?? "id";
+  const path = parts.path.type.value.replace(":", `{${pathId}}`);
+  const query = method === "get" ? parts.input : undefined;
+  const body = method === "get" ? undefined : parts.input;
   const places = {
-    path: inPath,
-    query: parameters(schemas, parts.query),
+    path: path.includes("{") ? [{ name: pathId, required: true, schema: { type: "string" } }] : [],
+    query: parameters(schemas, query),
     header: parameters(schemas, parts.headers),
   };
   const all = Object.entries(places).flatMap(([place, list]) => list.map((one) => ({ in: place, ...one })));
   return {
     path,
-    method: method.toLowerCase(),
-    operationId: name,
-    summary: description,
+    method,
+    operationId: parts.operationId?.type.value ?? name[0].toLowerCase() + name.slice(1),
+    summary,
     tags: [tag],
     security: parts.public && [],
     parameters: all.length > 0 ? all : undefined,
-    requestBody: parts.body && { required: true, content: content(schemas, parts.body.type) },
+    requestBody: body && { required: true, content: content(schemas, body.type) },
     responses: responses(schemas, parts, path),
   };
 }
 
 function document(checker) {
-  const module = checker.getSymbolOfSourceFile(ROUTES);
+  const module = checker.getSymbolOfSourceFile(DECLARATIONS);
   const exported = (name) => checker.getDeclaredTypeOfSymbol(checker.getMemberInModuleExports(module, name));
   const schemas = new Schemas(checker);
   const paths = {};
-  for (const tag of schemas.members(exported("Tags"))) {
-    for (const member of schemas.members(tag.type)) {
-      const { path, method, ...described } = operation(schemas, tag.name, member);
+  for (const tag of schemas.members(exported("RouteTable"))) {
+    for (const { name, type, description } of schemas.members(tag.type)) {
+      const parts = byName(schemas.members(type));
+      // A gate refuses the routes that have no answer.
+      if (!Object.keys(parts).some((part) => part in STATUS_CODES)) continue;
+      const { path, method, ...described } = operation(schemas, tag.name, name, parts, description);
       paths[path] = { ...paths[path], [method]: described };
     }
   }
@@ -104,7 +105,7 @@ export function describeRoutes() {
   const compiler = new API({ cwd: root });
   try {
     const { options } = compiler.parseConfigFile(join(root, "tsconfig.json"));
-    const program = compiler.createProgram([ROUTES], { ...options, types: [] });
+    const program = compiler.createProgram([DECLARATIONS], { ...options, types: [] });
     return document(program.getProject().checker);
   } finally {
     compiler.close();

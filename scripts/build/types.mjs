@@ -8,7 +8,8 @@ import { ADAPTERS, LIBRARY } from "./javascript.mjs";
 
 const DECLARATION_START = /(?<!\*\/\n)^(?=\/\*|export |declare |interface |type )/m;
 const TYPE_DECLARATION = /^(?:export )?(?:interface|type|declare namespace) (\w+)/m;
-const LOADER_TYPES = ["InitInput", "InitOutput", "SyncInitInput"];
+/** The loader's types, and the one that only the OpenAPI document is made from. */
+const UNPUBLISHED = ["InitInput", "InitOutput", "SyncInitInput", "RouteTable"];
 const RELATIVE_IMPORT = /(?:from |import\()"(\.[^"]*)\.js"/g;
 
 /** The types that tsify derived from Rust, without the classes and functions that surround them. */
@@ -18,7 +19,7 @@ function wireTypes() {
     .split(DECLARATION_START);
   const isWireType = (declaration) => {
     const name = TYPE_DECLARATION.exec(declaration)?.[1];
-    return name !== undefined && !LOADER_TYPES.includes(name);
+    return name !== undefined && !UNPUBLISHED.includes(name);
   };
   return `${declarations.filter(isWireType).join("")}export {};\n`;
 }

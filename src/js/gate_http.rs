@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
 
-use js_sys::{Function, Promise, Uint8Array};
+use js_sys::{Function, JsString, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
 
 use super::errors::thrown;
-use super::executor::{awaited, promise};
+use super::executor::{awaited, now_or_promise, promise};
 use super::gate::GateHandle;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::Pace;
@@ -29,7 +29,7 @@ extern "C" {
     #[wasm_bindgen(method, getter)]
     fn query(this: &Incoming) -> Vec<String>;
     #[wasm_bindgen(method, catch)]
-    fn header(this: &Incoming, name: &str) -> Result<Option<String>, JsValue>;
+    fn header(this: &Incoming, name: &JsString) -> Result<Option<String>, JsValue>;
     #[wasm_bindgen(method, catch)]
     fn read(this: &Incoming, max_bytes: usize) -> Result<JsValue, JsValue>;
     /// Throws where the request has no such method.
@@ -72,24 +72,36 @@ impl Connection for IncomingConnection {
     }
 }
 
+thread_local! {
+    /// Making these strings anew for each request took as long as reading the headers.
+    static HEADER_NAMES: Vec<(&'static str, JsString)> = Request::HEADERS.map(|name| (name, name.into())).into();
+}
+
 impl Incoming {
     fn request(&self) -> Result<Request, JsValue> {
         let mut request = Request::new(Method::parse(&self.method()), self.path());
         let mut query = self.query().into_iter();
         request.query = std::iter::from_fn(|| query.next().zip(query.next())).collect();
-        for name in Request::HEADERS {
-            request.headers.0.extend(self.header(name)?.map(|value| (name, value)));
-        }
+        HEADER_NAMES.with(|names| self.copy_headers(names, &mut request.headers))?;
         Ok(request)
+    }
+
+    fn copy_headers(&self, names: &[(&'static str, JsString)], headers: &mut Headers) -> Result<(), JsValue> {
+        for (name, js_name) in names {
+            headers.0.extend(self.header(js_name)?.map(|value| (*name, value)));
+        }
+        Ok(())
     }
 }
 
 fn call_respond(
     respond: &Function,
     status: u16,
-    headers: Headers,
+    mut headers: Headers,
     body: JsValue,
 ) -> Result<JsValue, JsValue> {
+    // `respond` gives every answer this header, so most answers need none to cross.
+    headers.0.retain(|(name, _)| *name != Response::GATE_HEADER);
     let headers = (!headers.0.is_empty()).then(|| {
         let mut all = ObjectWriter::default();
         headers.0.iter().for_each(|(name, value)| _ = all.put(name, value));
@@ -116,42 +128,66 @@ pub async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Res
     call_respond(&respond, status, headers, body)
 }
 
-/// A request that `lib/admission.ts` lets the host answer itself.
+/// A request to `/mcp` that the gate has let in, and that the host answers itself.
 #[wasm_bindgen]
-pub struct VisitHandle(Visit);
+pub struct VisitHandle {
+    gate: Rc<Gate>,
+    visit: Rc<Visit>,
+}
 
 #[wasm_bindgen]
 impl VisitHandle {
-    /// As JSON text.
-    pub fn identity(&self) -> String {
-        self.0.identity().into_string()
+    pub fn email(&self) -> String {
+        self.visit.email()
+    }
+
+    #[wasm_bindgen(js_name = userId)]
+    pub fn user_id(&self) -> String {
+        self.visit.user_id()
+    }
+
+    /// Resolves to a boolean, and rejects if the gate cannot tell.
+    #[wasm_bindgen(js_name = isStillAdmitted)]
+    pub fn is_still_admitted(&self, agent: String) -> Promise {
+        let gate = self.gate.clone();
+        let visit = self.visit.clone();
+        promise(async move { Ok(gate.is_still_admitted(&visit, &agent).await?.into()) })
     }
 
     pub fn release(&self) {
-        self.0.release_body();
+        self.visit.release_body();
     }
 
     pub fn charge(&self, requests: usize, bytes: usize) -> Result<()> {
-        self.0.charge(requests, bytes)
+        self.visit.charge(requests, bytes)
     }
 }
 
 #[wasm_bindgen]
 impl GateHandle {
+    /// Gives what `respond` makes of the answer, or the promise of that if the gate has to wait.
+    pub fn exchange(&self, incoming: Incoming, respond: Function) -> Result<JsValue, JsValue> {
+        now_or_promise(Box::pin(serve(self.0.clone(), incoming, respond)))
+    }
+
     /// Resolves to what `accept` makes of a `VisitHandle` and the body, or `respond` of a refusal. The body
     /// is never copied into the module.
     pub fn admit(
         &self,
         incoming: Incoming,
+        agent: String,
+        allowed_origins: Vec<String>,
         max_bytes: usize,
         accept: Function,
         respond: Function,
     ) -> Promise {
         let gate = self.0.clone();
         promise(async move {
-            let request = incoming.request()?;
+            let mut request = incoming.request()?;
+            incoming
+                .copy_headers(&["origin", "host"].map(|name| (name, name.into())), &mut request.headers)?;
             let refuse = |it: Response| call_respond(&respond, it.status, it.headers, it.body.into());
-            let visit = match gate.begin_upload(&request, max_bytes).await {
+            let visit = match gate.enter_gateway(&request, &agent, &allowed_origins, max_bytes).await {
                 Ok(visit) => visit,
                 Err(refusal) => return refuse(refusal),
             };
@@ -159,10 +195,10 @@ impl GateHandle {
                 Method::Post => Uint8Array::from(awaited(incoming.read(max_bytes)).await?),
                 _ => Uint8Array::new_with_length(0),
             };
-            match gate.finish_upload(&request, &visit, body.length() as usize) {
-                Ok(()) => accept.call2(&JsValue::UNDEFINED, &VisitHandle(visit).into(), &body),
-                Err(refusal) => refuse(refusal),
+            if let Err(refusal) = gate.finish_upload(&request, &visit, body.length() as usize) {
+                return refuse(refusal);
             }
+            accept.call2(&JsValue::UNDEFINED, &VisitHandle { gate, visit: Rc::new(visit) }.into(), &body)
         })
     }
 }

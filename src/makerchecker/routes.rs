@@ -1,13 +1,25 @@
-//! Every operation of the client: its route, and whether repeating it is safe.
+//! The routes of a MakerChecker server and of a gate, as a client needs them.
+
+pub mod bodies;
+#[cfg(all(feature = "gate", target_arch = "wasm32"))]
+pub mod declarations;
+mod field_names;
+pub mod queries;
+mod table;
 
 use serde::Deserialize;
 use tsify::Tsify;
 
-use crate::http::Method::{self, Get, Patch, Post};
+use self::bodies::*;
+pub use self::field_names::field_names;
+use self::queries::*;
+pub(crate) use self::table::route_table;
+use super::wire::{PauseInput, ReleaseInput};
+use crate::http::Method;
 
 /// What to do when a request may have taken effect but its answer was lost.
 #[derive(Clone, Copy)]
-pub(super) enum OnLoss {
+pub enum OnLoss {
     /// The loss is reported, because a repeat could act twice.
     GiveUp,
     Repeat,
@@ -20,144 +32,108 @@ pub(super) enum OnLoss {
     RepeatThenEcho(&'static str),
 }
 
-pub(super) struct Route {
+pub struct Route {
     pub method: Method,
     /// A `:` stands for the id.
     pub path: &'static str,
     pub on_loss: OnLoss,
 }
 
+impl Route {
+    /// Returns the id in `path` if that is this route's path. The id is empty where the route has none.
+    pub fn id_in<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let Some((before, after)) = self.path.split_once(':') else {
+            return (self.path == path).then_some("");
+        };
+        let id = path.strip_prefix(before)?.strip_suffix(after)?;
+        (!id.is_empty() && !id.contains('/')).then_some(id)
+    }
+}
+
+macro_rules! strict_fields {
+    (Loose($($input:ident)?)) => {
+        None
+    };
+    (Strict()) => {
+        Some(&[])
+    };
+    (Strict($input:ident)) => {
+        Some(field_names::<$input>())
+    };
+}
+
 macro_rules! operations {
-    ($($name:ident $method:ident $path:literal $on_loss:expr;)*) => {
+    ($($tag:ident { $(
+        #[doc = $summary:literal]
+        $name:ident = $method:ident $path:literal, $strictness:ident $input:tt, $on_loss:expr, $handler:expr, $rest:tt;
+    )* })*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Tsify)]
         pub enum Operation {
-            $($name,)*
+            $($($name,)*)*
         }
 
         impl Operation {
-            pub(super) fn route(self) -> &'static Route {
+            /// In the order of the table.
+            pub const ALL: &[Self] = &[$($(Self::$name,)*)*];
+
+            pub fn route(self) -> &'static Route {
                 use OnLoss::*;
                 match self {
-                    $(Self::$name => &Route { method: $method, path: $path, on_loss: $on_loss },)*
+                    $($(Self::$name => &Route { method: Method::$method, path: $path, on_loss: $on_loss },)*)*
+                }
+            }
+
+            /// Returns every name that the query or the body may have, if the operation refuses an unknown
+            /// one. Only a gate has such operations. The others pass on whatever they are given.
+            pub fn strict_fields(self) -> Option<&'static [&'static str]> {
+                match self {
+                    $($(Self::$name => strict_fields!($strictness $input),)*)*
                 }
             }
         }
     };
 }
 
+route_table!(operations);
+
 impl Operation {
     pub fn is_read(self) -> bool {
-        self.route().method == Get
-    }
-
-    /// Every name that the query or the body may have, for the operations that refuse an unknown one.
-    /// Only a gate has these operations. The others pass on whatever they are given.
-    pub fn strict_fields(self) -> Option<&'static [&'static str]> {
-        Some(match self {
-            Self::GateApprovals => &["status", "agent", "skill", "text", "cursor", "limit"],
-            Self::GateInbox => &["status", "agent", "skill", "text", "watch", "cursor", "limit"],
-            Self::GateReview => &[],
-            Self::GateCalls => &[
-                "agent",
-                "skill",
-                "outcome",
-                "ruleId",
-                "sessionId",
-                "callRef",
-                "from",
-                "to",
-                "cursor",
-                "limit",
-            ],
-            Self::GateWithdrawApproval => &["reason"],
-            Self::GateExplain => &["agentName", "skillRef", "input", "links", "sessionId", "context"],
-            Self::GateErase => &["sessionId", "reason"],
-            Self::GateSettlePayment => &["executionRef", "executed", "reason"],
-            Self::GateApproval | Self::GateUsers | Self::GateStatus => &[],
-            Self::GateRuleCounts | Self::GatePaymentPolicy => &[],
-            Self::GateRuleTotals | Self::GatePaymentEvents => &["cursor", "limit"],
-            Self::GateCreateUser => &["email", "admin", "approver", "auditor", "caller", "agents"],
-            Self::GateUpdateUser => &["email", "changes"],
-            Self::GateRemoveUser => &["email"],
-            Self::GateIssueKey => &["email", "expiresAt"],
-            Self::GateRevokeKey => &["email", "keyId"],
-            Self::GateFreeze | Self::GateUnfreeze => &["reason"],
-            _ => return None,
-        })
+        self.route().method == Method::Get
     }
 }
 
-operations! {
-    Health Get "/healthz" Repeat;
-    Ready Get "/readyz" Repeat;
-    Metrics Get "/metrics" Repeat;
-    OpenApi Get "/api/openapi.json" Repeat;
-    TriggerFlow Post "/api/flows/:/runs" GiveUp;
-    PublishFlow Post "/api/flows" GiveUp;
-    ListFlows Get "/api/flows" Repeat;
-    GetFlow Get "/api/flows/:" Repeat;
-    ListRuns Get "/api/runs" Repeat;
-    GetRun Get "/api/runs/:" Repeat;
-    ListApprovals Get "/api/approvals" Repeat;
-    GetApproval Get "/api/approvals/:" Repeat;
-    DecideApproval Post "/api/approvals/:/decision" RepeatUnlessConflict;
-    ListAgents Get "/api/agents" Repeat;
-    CreateAgent Post "/api/agents" RepeatUnlessConflict;
-    GetAgent Get "/api/agents/:" Repeat;
-    UpdateAgent Patch "/api/agents/:" GiveUp;
-    SetAgentStatus Post "/api/agents/:/status" Repeat;
-    ListRoles Get "/api/roles" Repeat;
-    CreateRole Post "/api/roles" RepeatUnlessConflict;
-    GetRole Get "/api/roles/:" Repeat;
-    ListSkills Get "/api/skills" Repeat;
-    PublishSkill Post "/api/skills" RepeatUnlessConflict;
-    GetSkill Get "/api/skills/:" Repeat;
-    DeprecateSkill Post "/api/skills/:/deprecate" RepeatThenRead(Operation::GetSkill, "skill");
-    CreateGrant Post "/api/grants" RepeatUnlessConflict;
-    RevokeGrant Post "/api/grants/:/revoke" RepeatThenEcho("grant");
-    CreateConstraint Post "/api/sod-constraints" GiveUp;
-    RevokeConstraint Post "/api/sod-constraints/:/revoke" RepeatThenEcho("sodConstraint");
-    VerifyAudit Get "/api/audit/verify" Repeat;
-    OpenSession Post "/api/proxy/sessions" GiveUp;
-    Check Post "/api/proxy/sessions/:/check" GiveUp;
-    Record Post "/api/proxy/sessions/:/record" GiveUp;
-    CloseSession Post "/api/proxy/sessions/:/close" RepeatThenRead(Operation::GetSession, "session");
-    GetSession Get "/api/proxy/sessions/:" Repeat;
-    CreateTrigger Post "/api/triggers" GiveUp;
-    UpdateTrigger Patch "/api/triggers/:" GiveUp;
-    ListTriggers Get "/api/triggers" Repeat;
-    CreateWebhookEndpoint Post "/api/webhook-endpoints" GiveUp;
-    ListWebhookEndpoints Get "/api/webhook-endpoints" Repeat;
-    AccessReview Get "/api/reports/access-review" Repeat;
-    GateMe Get "/api/gate/me" Repeat;
-    GateStatus Get "/api/gate/status" Repeat;
-    GateFreeze Post "/api/gate/freeze" Repeat;
-    GateUnfreeze Post "/api/gate/unfreeze" GiveUp;
-    GateUsers Get "/api/gate/users" Repeat;
-    GateCreateUser Post "/api/gate/users" RepeatUnlessConflict;
-    GateUpdateUser Post "/api/gate/users/update" GiveUp;
-    GateRemoveUser Post "/api/gate/users/remove" GiveUp;
-    GateIssueKey Post "/api/gate/users/issue-key" GiveUp;
-    GateRevokeKey Post "/api/gate/users/revoke-key" GiveUp;
-    GateSessions Get "/api/gate/sessions" Repeat;
-    GateSessionEvents Get "/api/gate/sessions/:/events" Repeat;
-    GatePayments Get "/api/gate/payments" Repeat;
-    GatePaymentEvents Get "/api/gate/payments/:/events" Repeat;
-    GatePaymentPolicy Get "/api/gate/payment-policy" Repeat;
-    GateSettlePayment Post "/api/gate/payments/:/settle" RepeatUnlessConflict;
-    GateApprovals Get "/api/gate/approvals" Repeat;
-    GateApproval Get "/api/gate/approvals/:" Repeat;
-    GateReview Get "/api/gate/approvals/:/review" Repeat;
-    GateInbox Get "/api/gate/inbox" Repeat;
-    GateWithdrawApproval Post "/api/gate/approvals/:/withdraw" RepeatUnlessConflict;
-    GateExplain Post "/api/gate/explain" Repeat;
-    GateErase Post "/api/gate/erase" Repeat;
-    GateCalls Get "/api/gate/calls" Repeat;
-    GateStats Get "/api/gate/stats" Repeat;
-    GateQuotas Get "/api/gate/quotas" Repeat;
-    GateRuleCounts Get "/api/gate/rule-counts" Repeat;
-    GateRuleTotals Get "/api/gate/rule-totals" Repeat;
-    GateBudgets Get "/api/gate/budgets" Repeat;
-    GatePolicy Get "/api/gate/policy" Repeat;
-    GateApplyPolicy Post "/api/gate/policy" GiveUp;
+#[cfg(test)]
+mod tests {
+    use super::Operation;
+
+    #[test]
+    fn no_request_fits_two_routes() {
+        for operation in Operation::ALL {
+            let route = operation.route();
+            let path = route.path.replace(':', "an-id");
+            let fitting: Vec<_> = Operation::ALL
+                .iter()
+                .filter(|other| other.route().method == route.method && other.route().id_in(&path).is_some())
+                .collect();
+            assert_eq!(fitting, [operation]);
+        }
+    }
+
+    #[test]
+    fn an_id_is_one_whole_segment() {
+        let route = Operation::Check.route();
+        assert_eq!(route.id_in("/api/proxy/sessions/a/check"), Some("a"));
+        for path in
+            ["/api/proxy/sessions//check", "/api/proxy/sessions/a/b/check", "/api/proxy/sessions/check"]
+        {
+            assert_eq!(route.id_in(path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_strict_route_takes_the_fields_of_its_type() {
+        assert_eq!(Operation::GateRevokeKey.strict_fields(), Some(["email", "keyId"].as_slice()));
+        assert_eq!(Operation::GateRuleTotals.strict_fields(), Some(["cursor", "limit"].as_slice()));
+        assert_eq!(Operation::Check.strict_fields(), None);
+    }
 }

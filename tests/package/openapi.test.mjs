@@ -13,22 +13,13 @@ import { cappedPolicy, keeperHubFor, payment } from "../support/payments.mjs";
 /** They exist only to refuse with the server's words. */
 const ALWAYS_405 = ["PATCH /api/skills/:", "DELETE /api/roles/:"];
 
-test("the document has the router's routes, and no other", () => {
-  const source = ["mod", "daemon"]
-    .map((file) => readFileSync(join(root, `src/gate/routes/${file}.rs`), "utf8"))
-    .join("");
-  const inTable = [...source.matchAll(/\(\s*(Get|Post|Patch|Put|Delete),\s*"([^"]+)",/g)].map(
-    ([, method, path]) => `${method.toUpperCase()} /api/${path}`,
-  );
-  // The routes outside the table are matched by their whole path.
-  const apart = [
-    ...[...source.matchAll(/"(\/[\w/.-]*\w)"/g)].map(([, path]) => path),
-    ...[...source.matchAll(/_PATH: &str = "([^/"][^"]*)"/g)].map(([, path]) => `/api/${path}`),
-  ];
-  const documented = OPERATIONS.map(({ method, path }) =>
-    apart.includes(path) ? path : `${method} ${path.replace(/\{\w+\}/, ":")}`,
-  );
-  assert.deepEqual([...documented, ...ALWAYS_405].sort(), [...new Set([...inTable, ...apart])].sort());
+test("the document has the routes that a gate serves, and no other", () => {
+  const table = readFileSync(join(root, "src/makerchecker/routes/table.rs"), "utf8");
+  const served = [...table.matchAll(/= (\w+) "(\/[^"]+)",([^;]+);/g)]
+    .filter(([, , , rest]) => !rest.includes("ServerOnly"))
+    .map(([, method, path]) => `${method.toUpperCase()} ${path}`);
+  const documented = OPERATIONS.map(({ method, path }) => `${method} ${path.replace(/\{\w+\}/, ":")}`);
+  assert.deepEqual([...documented, ...ALWAYS_405].sort(), served.sort());
 });
 
 test("each operation has a summary and an id of its own", () => {
@@ -90,6 +81,10 @@ async function toolCalls({ admin, agent, approver }) {
 
   const links = { "/srv/latest": "/srv/v2" };
   const { checkId } = await check("read@1", { file: "a" }, { callRef: "first", links, meta: { trace: 1 } });
+  const unused = { "Idempotency-Key": "a claim that is given back" };
+  await agent("check", { id, ...unused, body: call("read@1", { file: "b" }) });
+  await agent("release", { id, body: { claim: unused["Idempotency-Key"] } });
+  await agent("pause", { id, body: { checkId: (await check("read@1", { file: "c" })).checkId } });
   await agent("record", { id, body: { checkId, output: { total: 42 }, answers: [{ action: "accept" }] } });
   assert.equal((await check("read@1", { file: "payroll" })).ruleId, "no-secrets");
   assert.equal((await check("other", {}, { refusal: "unmapped_tool" })).allowed, false);

@@ -75,6 +75,7 @@ function requestFor(operation, key, { body, ...given }) {
 export async function describedAnswer(operationId, response) {
   const { responses } = OPERATIONS.find((operation) => operation.operationId === operationId);
   const { status } = response;
+  assert.equal(response.headers.get("governed-tools-gate"), "1", `${operationId}'s ${status}`);
   const described = responses[status] ?? (response.ok ? undefined : responses.default);
   assert.ok(described, `${operationId} has no answer ${status}`);
   const { content, headers = {} } = resolved(described);

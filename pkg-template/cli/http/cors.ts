@@ -7,13 +7,14 @@ const PREFLIGHT: Answer = {
   status: 204,
   headers: {
     "access-control-allow-methods": "GET, POST, PATCH, DELETE",
-    "access-control-allow-headers": "authorization, content-type, idempotency-key, x-payer, x-purchase",
+    "access-control-allow-headers":
+      "authorization, content-type, idempotency-key, x-payer, x-purchase, x-purchase-id",
     "access-control-max-age": "600",
   },
   body: "",
 };
 const EXPOSED_HEADERS =
-  "x-approval-id, x-approval-status, x-check-idempotency, retry-after, date, www-authenticate";
+  "governed-tools-gate, x-approval-id, x-approval-status, x-approval-reason, x-check-idempotency, retry-after, date, www-authenticate";
 
 /** MCP has headers that each tool names for itself, so no fixed list can hold them. */
 function preflight(incoming: GateRequest): Answer {

@@ -1,8 +1,8 @@
 /** The gateway over Streamable HTTP. */
 
 import { randomUUID } from "node:crypto";
-import { admit, type GateRequest, identify } from "../../lib/internal.js";
-import { type Answer, MCP_PATH } from "../http/handler.js";
+import { type Admission, admit, type GateRequest } from "../../lib/internal.js";
+import type { Answer } from "../http/handler.js";
 import { Outline, readMessages } from "./framing.js";
 import { mismatchedHeader } from "./headers.js";
 import { CANCELLED, Host, isModern, modernProfile } from "./host.js";
@@ -10,7 +10,7 @@ import { type Load, Loads, loadOf, ONE_STREAM } from "./load.js";
 import type { Pool } from "./pool.js";
 import { Reply } from "./reply.js";
 import { type Delivery, TOO_MUCH_UNREAD, UnreadResults } from "./unread.js";
-import { KeyWatch, type Standing, type User, userActingAs } from "./users.js";
+import { KeyWatch, type Standing, type User } from "./users.js";
 import { Visit } from "./visit.js";
 import {
   Code,
@@ -25,7 +25,6 @@ import {
 
 /** One more connection ends the user's least recently used one. */
 const MAX_CONNECTIONS_OF_A_USER = 100;
-const LOOPBACK = /^(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?$/;
 const KEY_REFUSED = "the key that this request came with no longer works";
 const SESSION_HEADER = "mcp-session-id";
 /** Protocol 2026-07-28 gives these errors a status of their own. */
@@ -49,16 +48,6 @@ function tooMany(problem: string, id = "null"): Answer {
   return { status: 429, headers: { "content-type": "application/json", "retry-after": "1" }, body };
 }
 
-/** A page whose name was pointed at this machine sends that name as `Host` too, so only a loopback name is trusted unlisted. */
-function isTrustedOrigin(incoming: GateRequest, allowedOrigins: string[]): boolean {
-  const [origin, host = ""] = [incoming.header("origin"), incoming.header("host")];
-  return (
-    origin === undefined ||
-    allowedOrigins.includes(origin) ||
-    (LOOPBACK.test(host) && origin === `http://${host}`)
-  );
-}
-
 export class Endpoint {
   /** Both change with a reload, which connections outlast. */
   pool: Pool;
@@ -76,20 +65,13 @@ export class Endpoint {
   }
 
   async handle(incoming: GateRequest): Promise<Answer> {
-    if (!isTrustedOrigin(incoming, this.allowedOrigins))
-      return refusal(403, "this origin is not in serve.allowedOrigins");
-    const admission = await admit(this.pool.gate, incoming, MAX_MESSAGE_BYTES + 1);
-    if ("status" in admission) {
-      const challenge = admission.status === 401 ? { "www-authenticate": "Bearer" } : undefined;
-      return { ...admission, headers: { ...challenge, ...admission.headers } };
-    }
-    const { agentName } = this.pool.settings;
-    const user = userActingAs(agentName, admission.identity);
-    if (!user) {
-      admission.release();
-      return refusal(403, `this key may not act as ${agentName}`);
-    }
-    const visit = new Visit(incoming, user, admission, this.#standingOf(incoming.header("authorization")));
+    const admission = await admit(this.pool.gate, incoming, {
+      agentName: this.pool.settings.agentName,
+      allowedOrigins: this.allowedOrigins,
+      maxBytes: MAX_MESSAGE_BYTES + 1,
+    });
+    if ("status" in admission) return admission;
+    const visit = new Visit(incoming, admission.user, admission, this.#standingOf(admission));
     const answer = this.#answer(visit);
     visit.holdFor(answer);
     return answer;
@@ -126,20 +108,13 @@ export class Endpoint {
     for (const reply of this.#replies) reply.leave("governed-tools was stopped");
   }
 
-  /** The key goes to the gate and nowhere else. What this gives may outlast the request, so it holds no more of it. */
-  #standingOf(authorization: string | undefined): () => Promise<Standing> {
-    const request: GateRequest = {
-      method: "GET",
-      path: MCP_PATH,
-      query: [],
-      header: () => authorization,
-      read: () => new Uint8Array(),
-    };
-    return async () => {
-      const identity = await identify(this.pool.gate, request).catch(() => ({ status: 500 }));
-      if ("status" in identity) return identity.status === 401 ? "refused" : "unknown";
-      return userActingAs(this.pool.settings.agentName, identity) ? "admitted" : "refused";
-    };
+  /** What this gives may outlast the request, so it holds nothing of the body. A reload may change the agent. */
+  #standingOf({ isStillAdmitted }: Admission): () => Promise<Standing> {
+    return () =>
+      isStillAdmitted(this.pool.settings.agentName).then(
+        (isAdmitted) => (isAdmitted ? "admitted" : "refused"),
+        () => "unknown",
+      );
   }
 
   #newHost(user: User): Host {

@@ -1,22 +1,11 @@
 /** Who is calling /mcp, and whether they still may. */
 
-import type { GateIdentity } from "../../lib/index.js";
+import type { Admission } from "../../lib/internal.js";
 
 /** How often the key of an open request is looked at again. */
 const RECHECK_MS = 2_000;
 
-export interface User {
-  email: string;
-  /** It differs for a user who is removed and made again, who must get nothing of the first. */
-  id: string;
-}
-
-/** The gate would refuse each call of anyone else. This keeps them from starting servers and reading lists too. */
-export function userActingAs(agentName: string, identity: GateIdentity): User | undefined {
-  const { email, agents, caller, createdSeq } = identity;
-  if (!caller || (agents && !agents.includes(agentName))) return undefined;
-  return { email: email.toLowerCase(), id: JSON.stringify([email.toLowerCase(), createdSeq]) };
-}
+export type User = Admission["user"];
 
 /** A key is `unknown` while the gate cannot answer. */
 export type Standing = "admitted" | "refused" | "unknown";

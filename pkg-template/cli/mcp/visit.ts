@@ -1,7 +1,7 @@
 /** One request at /mcp whose key was accepted, from its arrival until the last work that it started has ended. */
 
 import type { Admission, GateRequest } from "../../lib/internal.js";
-import type { Sender } from "./host.js";
+import type { Sender } from "./channel.js";
 import type { Standing, User } from "./users.js";
 
 export class Visit implements Sender {

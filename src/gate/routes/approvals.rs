@@ -1,27 +1,13 @@
 //! Reading an approval, voting on it, and withdrawing it.
 
-use serde::Deserialize;
-
 use super::errors::refusal_saying;
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::error::Result;
 use crate::gate::operations::inbox::draft_review;
 use crate::gate::operations::reads::draft_approval;
 use crate::json::{Nulls, to_json};
+use crate::makerchecker::routes::bodies::{DecideApprovalBody, WithdrawApprovalBody};
 use crate::makerchecker::wire::ApprovalDecision;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Ballot {
-    decision: ApprovalDecision,
-    reason: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Withdrawal {
-    reason: Option<String>,
-}
 
 pub fn inbox(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
@@ -45,14 +31,15 @@ pub fn decide(request: &ApiRequest) -> Result<Reply> {
     {
         return Err(refusal_saying(400, "decision must be \"approved\" or \"rejected\""));
     }
-    let ((gate, caller, id), Ballot { decision, reason }) = (request.parts(), request.decode(Nulls::Absent)?);
+    let (gate, caller, id) = request.parts();
+    let DecideApprovalBody { decision, reason } = request.decode(Nulls::Absent)?;
     request.require_short("reason")?;
     reply(200, async move { gate.vote(&caller, id, decision, reason).await.map(|()| member("ok", &true)) })
 }
 
 pub fn withdraw(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, id) = request.parts();
-    let reason = request.decode::<Option<Withdrawal>>(Nulls::Absent)?.and_then(|body| body.reason);
+    let reason = request.decode::<Option<WithdrawApprovalBody>>(Nulls::Absent)?.and_then(|body| body.reason);
     request.require_short("reason")?;
     reply(200, async move { gate.withdraw(&caller, id, reason).await.map(|()| member("ok", &true)) })
 }

@@ -3,12 +3,15 @@
 mod approvals;
 mod daemon;
 mod errors;
+mod gateway;
+mod handlers;
 mod metrics;
 mod payments;
 mod people;
 mod proxy;
 mod reads;
 mod registry;
+mod registry_reads;
 mod repeated_key;
 mod request;
 mod toll;
@@ -20,20 +23,25 @@ use std::rc::Rc;
 pub use self::visit::Visit;
 
 use self::errors::{malformed, refusal, refusal_saying};
-use self::request::{ApiRequest, Reply, bearer_token, member, parse_body, refuse_repeated_key};
+use self::handlers::{
+    ApiHandler, Handler, Target, handler_of, is_api_path, is_payment_path, is_server_only, method_at,
+    target_of,
+};
+use self::request::{ApiRequest, bearer_token, parse_body, refuse_repeated_key, refuse_unknown_filter};
 use self::toll::{Fare, Toll};
 use self::visit::{Dialect, Keep, Origin};
 use super::journal::Export;
-use super::operations::{Gate, registry_views as views, require_reader};
+use super::operations::{Gate, require_reader};
 use super::store::Pace;
 use super::users::Caller;
 use crate::error::{Error, ErrorCode, ErrorKind, ErrorResponse, Fault, Result};
 use crate::host::LocalFuture;
-use crate::http::Method::{self, Delete, Get, Head, Patch, Post};
+use crate::http::Method::{Get, Head, Post};
 use crate::http::{Request, Response};
 use crate::ids::is_uuid;
 use crate::json::{name_of, to_json};
 use crate::limits::REQUEST_BYTES;
+use crate::makerchecker::Operation;
 use crate::makerchecker::wire::Health;
 use crate::object;
 use crate::sbo3l::wire::ProblemDetail;
@@ -75,86 +83,6 @@ impl Connection for &[u8] {
     }
 }
 
-type Handler = fn(&ApiRequest) -> Result<Reply>;
-
-const CHECK_ROUTE: &str = "proxy/sessions/:/check";
-const EXPORT_PATH: &str = "gate/export";
-const SERVER_ONLY: [&str; 4] = ["flows", "runs", "triggers", "webhook-endpoints"];
-
-/// Under `/api/`; a `:` stands for an id. The busiest come first.
-const ROUTES: &[(Method, &str, Handler)] = &[
-    (Post, "proxy/sessions/:/check", proxy::check),
-    (Post, "proxy/sessions/:/record", proxy::record),
-    (Post, "proxy/sessions", proxy::open),
-    (Post, "proxy/sessions/:/close", proxy::close),
-    (Get, "proxy/sessions/:", proxy::detail),
-    (Get, "approvals", approvals::inbox),
-    (Get, "approvals/:", approvals::get),
-    (Post, "approvals/:/decision", approvals::decide),
-    (Get, "gate/approvals/:", approvals::get),
-    (Get, "gate/approvals/:/review", approvals::review),
-    (Get, "gate/inbox", reads::inbox),
-    (Post, "gate/approvals/:/withdraw", approvals::withdraw),
-    (Get, "skills", |request| request.show(|tx, _| Ok(member("skills", &views::skills(tx))))),
-    (Get, "skills/:", |request| request.show(|tx, id| Ok(to_json(&views::skill(tx, id)?)))),
-    (Post, "skills", registry::publish_skill),
-    (Post, "skills/:/deprecate", registry::deprecate_skill),
-    (Patch, "skills/:", registry::edit_skill),
-    (Get, "roles", |request| request.show(|tx, _| Ok(member("roles", &views::roles(tx))))),
-    (Get, "roles/:", |request| request.show(|tx, id| Ok(to_json(&views::role(tx, id)?)))),
-    (Post, "roles", registry::create_role),
-    (Delete, "roles/:", registry::delete_role),
-    (Get, "agents", |request| request.show(|tx, _| Ok(member("agents", &views::agents(tx))))),
-    (Get, "agents/:", |request| request.show(|tx, id| Ok(to_json(&views::agent(tx, id)?)))),
-    (Post, "agents", registry::create_agent),
-    (Patch, "agents/:", registry::update_agent),
-    (Post, "agents/:/status", registry::set_agent_status),
-    (Post, "grants", registry::create_grant),
-    (Post, "grants/:/revoke", registry::revoke_grant),
-    (Post, "sod-constraints", registry::create_constraint),
-    (Post, "sod-constraints/:/revoke", registry::revoke_constraint),
-    (Get, "reports/access-review", |request| request.show(|tx, _| Ok(to_json(&views::access_review(tx)?)))),
-    (Get, "audit/verify", reads::verify),
-    (Get, "gate/me", reads::me),
-    (Get, "gate/status", people::status),
-    (Post, "gate/freeze", |request| people::set_frozen(request, true)),
-    (Post, "gate/unfreeze", |request| people::set_frozen(request, false)),
-    (Get, "gate/users", people::list),
-    (Post, "gate/users", people::create),
-    (Post, "gate/users/update", people::update),
-    (Post, "gate/users/remove", people::remove),
-    (Post, "gate/users/issue-key", people::issue_key),
-    (Post, "gate/users/revoke-key", people::revoke_key),
-    (Get, "gate/sessions", reads::sessions),
-    (Get, "gate/sessions/:/events", reads::session_events),
-    (Post, "gate/explain", proxy::explain),
-    (Post, "gate/erase", proxy::erase),
-    (Get, "gate/approvals", reads::approvals),
-    (Get, "gate/calls", reads::calls),
-    (Get, "gate/payments", payments::list),
-    (Get, "gate/payments/:/events", payments::events),
-    (Get, "gate/payment-policy", payments::policy),
-    (Post, "gate/payments/:/settle", payments::settle),
-    (Get, "gate/budgets", payments::budgets),
-    (Get, "gate/stats", reads::stats),
-    (Get, "gate/quotas", reads::quotas),
-    (Get, "gate/rule-counts", reads::rule_counts),
-    (Get, "gate/rule-totals", reads::rule_totals),
-    (Get, "gate/policy", |request| request.show(|tx, _| Ok(member("policy", &views::policy(tx))))),
-    (Post, "gate/policy", registry::apply_policy),
-    (Get, "openapi.json", reads::openapi),
-];
-
-/// The id in `path`, or an empty one where `pattern` has none.
-fn fit<'p>(pattern: &str, path: &'p str) -> Option<&'p str> {
-    let Some((before, after)) = pattern.split_once(':') else { return (pattern == path).then_some("") };
-    path.strip_prefix(before)?.strip_suffix(after).filter(|id| !id.is_empty() && !id.contains('/'))
-}
-
-fn is_payment_path(path: &str) -> bool {
-    path.starts_with("/v1/")
-}
-
 impl Gate {
     /// Answers a request from outside, which must carry a key. A fault's cause goes to the log only.
     pub async fn serve(self: &Rc<Self>, request: &Request, connection: &dyn Connection) -> Served {
@@ -165,31 +93,9 @@ impl Gate {
         }
     }
 
-    /// For a request that the host reads and answers itself, as it does at `/mcp`. Once this has given a
-    /// visit, a body of at most `max_bytes` may be read, and `finish_upload` comes next.
-    pub async fn begin_upload(
-        self: &Rc<Self>,
-        request: &Request,
-        max_bytes: usize,
-    ) -> Result<Visit, Response> {
-        let visit = async {
-            self.require_open()?;
-            let visit =
-                Visit::new(self, &self.current_caller(None, request).await?, Origin::Http, Dialect::Api)?;
-            visit.expect_body(request, max_bytes, Fare::Counted).await.map(|()| visit)
-        };
-        visit.await.map_err(|error| self.answer_to_error(request, error))
-    }
-
-    pub fn finish_upload(&self, request: &Request, visit: &Visit, bytes: usize) -> Result<(), Response> {
-        visit.received_body(bytes, Fare::Counted).map_err(|error| self.answer_to_error(request, error))
-    }
-
     fn answer_to_error(&self, request: &Request, error: Error) -> Response {
-        for_outside(
-            request,
-            answer_to_refusal(error).unwrap_or_else(|fault| self.answer_to_fault(request, &fault)),
-        )
+        let response = answer_to_refusal(error).map(as_a_gate);
+        for_outside(request, response.unwrap_or_else(|fault| self.answer_to_fault(request, &fault)))
     }
 
     fn answer_to_fault(&self, request: &Request, fault: &Error) -> Response {
@@ -210,7 +116,7 @@ impl Gate {
             }
             false => object! { "error": message },
         };
-        Response::json(status, body)
+        as_a_gate(Response::json(status, body))
     }
 
     /// The whole chain, or one session of it.
@@ -229,44 +135,79 @@ impl Gate {
         connection: &dyn Connection,
     ) -> Result<Served> {
         self.require_open()?;
-        let served = match request.path.strip_prefix("/api/") {
-            Some(path) => self.route_api(known, request, path, connection).await,
-            None if is_payment_path(&request.path) => {
-                Box::pin(self.route_daemon(known, request, connection)).await.map(Served::Answer)
-            }
-            None if request.path == "/metrics" && matches!(request.method, Get | Head) => {
-                let metrics = async {
-                    let caller = self.authenticate(known, request).await?;
-                    Visit::new(self, &caller, Origin::of(known), Dialect::Api)?.count(0)?;
-                    self.metrics(&caller).await
-                };
-                Box::pin(metrics).await.map(Served::Answer)
-            }
-            None => self.health(request).await.map(Served::Answer),
+        let served = match target_of(request) {
+            Some(target) => self.handle(known, request, target, connection).await,
+            None => self.answer_to_stray(known, request).await.map(Served::Answer),
         };
-        served.or_else(|error| answer_to_refusal(error).map(Served::Answer))
+        Ok(match served.or_else(|error| answer_to_refusal(error).map(Served::Answer))? {
+            Served::Answer(response) => Served::Answer(as_a_gate(response)),
+            bundle => bundle,
+        })
+    }
+
+    /// The rarer routes are boxed, so that their state does not add to that of every check.
+    async fn handle(
+        self: &Rc<Self>,
+        known: Option<&Rc<Caller>>,
+        request: &Request,
+        target: Target<'_>,
+        connection: &dyn Connection,
+    ) -> Result<Served> {
+        let response = match handler_of(target.operation) {
+            Handler::Api(handler) => self.route_api(known, request, target, handler, connection).await?,
+            Handler::Export => {
+                return Box::pin(self.route_export(known, request, connection)).await.map(Served::Bundle);
+            }
+            Handler::Metrics => Box::pin(self.route_metrics(known, request)).await?,
+            Handler::Readiness if !self.is_ready().await => {
+                return Err(refusal(503, object! { "status": "db_unreachable" }));
+            }
+            Handler::Health | Handler::Readiness => {
+                Response::json(200, to_json(&Health { status: "ok".into(), schema_version: 1 }))
+            }
+            Handler::Payment | Handler::PaymentHealth | Handler::PaymentStatus => {
+                Box::pin(self.route_daemon(known, request, connection)).await?
+            }
+            Handler::ServerOnly => self.answer_to_stray(known, request).await?,
+        };
+        Ok(Served::Answer(response))
+    }
+
+    /// Answers a request that the gate has no route for, as the server that owns its path would.
+    async fn answer_to_stray(
+        self: &Rc<Self>,
+        known: Option<&Rc<Caller>>,
+        request: &Request,
+    ) -> Result<Response> {
+        if is_payment_path(&request.path) {
+            return Ok(match method_at(&request.path) {
+                Some(Get) => Response::text(405, "").with_header("allow", "GET,HEAD"),
+                Some(method) => Response::text(405, "").with_header("allow", method.name()),
+                None => Response::text(404, ""),
+            });
+        }
+        if is_api_path(&request.path) {
+            self.authenticate(known, request).await?;
+            if is_server_only(&request.path) {
+                return Err(refusal_saying(
+                    501,
+                    "flows, runs, triggers and webhooks need a MakerChecker server",
+                ));
+            }
+        }
+        Err(no_route(request))
     }
 
     async fn route_api(
         self: &Rc<Self>,
         known: Option<&Rc<Caller>>,
         request: &Request,
-        path: &str,
+        Target { operation, id }: Target<'_>,
+        handler: ApiHandler,
         connection: &dyn Connection,
-    ) -> Result<Served> {
-        if request.method == Get && path == EXPORT_PATH {
-            return Box::pin(self.route_export(known, request, connection)).await.map(Served::Bundle);
-        }
+    ) -> Result<Response> {
         let caller = self.authenticate(known, request).await?;
-        let mut candidates = ROUTES.iter().filter(|(method, ..)| *method == request.method);
-        let Some((id, pattern, handler)) =
-            candidates.find_map(|(_, pattern, handler)| Some((fit(pattern, path)?, *pattern, handler)))
-        else {
-            let is_server_only = SERVER_ONLY.contains(&path.split('/').next().unwrap_or(""));
-            let message = "flows, runs, triggers and webhooks need a MakerChecker server";
-            return Err(if is_server_only { refusal_saying(501, message) } else { no_route(request) });
-        };
-        let mut toll = Toll::of(request, pattern);
+        let mut toll = Toll::of(request, operation);
         if toll.fare == Fare::Stop {
             self.refresh(&caller).await?;
             toll.fare = if caller.is_admin() { Fare::Stop } else { Fare::Counted };
@@ -274,7 +215,7 @@ impl Gate {
         let visit = Rc::new(Visit::new(self, &caller, Origin::of(known), Dialect::Api)?);
         let body = visit.read_body(request, connection, REQUEST_BYTES, toll.fare).await?;
         // A session's busy routes leave the caller wholly to their operation, and so save a turn.
-        if !(request.method == Post && path.starts_with("proxy/")) {
+        if !(request.method == Post && request.path.starts_with("/api/proxy/")) {
             self.refresh(&caller).await?;
         }
         let reply = async {
@@ -288,14 +229,17 @@ impl Gate {
             let document = parse_body(request, &body)?;
             let root = document.root();
             // A payment goes by its request's hash.
-            if !id.is_empty() && !is_uuid(id) && !path.starts_with("gate/payments/") {
+            let names_payment =
+                matches!(operation, Operation::GatePaymentEvents | Operation::GateSettlePayment);
+            if !id.is_empty() && !is_uuid(id) && !names_payment {
                 return Err(malformed(400, "FST_ERR_VALIDATION", "params/id must be a UUID in lower case"));
             }
             // A call that ran must not lose its record, and one that its caller refuses runs nothing.
-            let is_refused_call = pattern == CHECK_ROUTE && root.get("refusal").as_str().is_some();
+            let is_refused_call = operation == Operation::Check && root.get("refusal").as_str().is_some();
             if toll.fare != Fare::Outcome && !is_refused_call {
                 refuse_repeated_key(root)?;
             }
+            refuse_unknown_filter(request, operation)?;
             handler(&ApiRequest {
                 gate: self,
                 caller: &caller,
@@ -314,7 +258,7 @@ impl Gate {
         drop(body);
         let response = reply.await?;
         visit.hold_answer(response.body.len(), connection);
-        Ok(Served::Answer(response))
+        Ok(response)
     }
 
     async fn route_export(
@@ -340,14 +284,14 @@ impl Gate {
         Ok(export)
     }
 
-    async fn health(self: &Rc<Self>, request: &Request) -> Result<Response> {
-        match (request.method, request.path.as_str()) {
-            (Get | Head, "/healthz") => {}
-            (Get | Head, "/readyz") if self.is_ready().await => {}
-            (Get | Head, "/readyz") => return Err(refusal(503, object! { "status": "db_unreachable" })),
-            _ => return Err(no_route(request)),
-        }
-        Ok(Response::json(200, to_json(&Health { status: "ok".into(), schema_version: 1 })))
+    async fn route_metrics(
+        self: &Rc<Self>,
+        known: Option<&Rc<Caller>>,
+        request: &Request,
+    ) -> Result<Response> {
+        let caller = self.authenticate(known, request).await?;
+        Visit::new(self, &caller, Origin::of(known), Dialect::Api)?.count(0)?;
+        self.metrics(&caller).await
     }
 
     /// For a route that has no body, and decides by the caller's rights itself.
@@ -391,6 +335,11 @@ fn answer_to_refusal(error: Error) -> Result<Response> {
         }
         _ => Err(error),
     }
+}
+
+/// A client learns from this header alone that it may repeat a check, release a grant and send what only a gate takes.
+fn as_a_gate(response: Response) -> Response {
+    response.with_header(Response::GATE_HEADER, "1")
 }
 
 /// Adds what HTTP's standards ask of an answer.

@@ -1,15 +1,22 @@
 //! Reading and settling payments, their policy, and the use of budgets.
 
+use serde::Deserialize;
+use serde::de::value::{Error, StringDeserializer};
+
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::error::Result;
 use crate::gate::operations::require_reader;
 use crate::json::{Json, Nulls, to_json};
-use crate::makerchecker::wire::Page;
+use crate::makerchecker::routes::queries::PaymentQuery;
+use crate::makerchecker::wire::{Page, PaymentOutcome};
 
 pub fn list(request: &ApiRequest) -> Result<Reply> {
-    let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
-    let (agent, outcome) = (request.query_text("agent"), request.query("outcome"));
-    let is_detailed = request.http.query("detailed") == Some("true");
+    let (gate, caller, _) = request.parts();
+    let paging = request.paging()?;
+    let PaymentQuery { agent, outcome, detailed, .. } = request.query()?;
+    let outcome =
+        outcome.map(|name| PaymentOutcome::deserialize(StringDeserializer::<Error>::new(name))).transpose();
+    let is_detailed = detailed.as_deref() == Some("true");
     reply(200, async move {
         Ok(to_json(&match outcome {
             Ok(outcome) => gate.payment_list(&caller, agent, outcome, is_detailed, paging).await?,
@@ -20,7 +27,8 @@ pub fn list(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn events(request: &ApiRequest) -> Result<Reply> {
-    let ((gate, caller, request_hash), paging) = (request.parts(), request.paging()?);
+    let (gate, caller, request_hash) = request.parts();
+    let paging = request.paging()?;
     reply(200, async move { Ok(to_json(&gate.payment_events(&caller, &request_hash, paging).await?)) })
 }
 
@@ -30,7 +38,8 @@ pub fn policy(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn settle(request: &ApiRequest) -> Result<Reply> {
-    let ((gate, caller, request_hash), settlement) = (request.parts(), request.decode(Nulls::Absent)?);
+    let (gate, caller, request_hash) = request.parts();
+    let settlement = request.decode(Nulls::Absent)?;
     request.require_short("reason")?;
     reply(200, async move {
         gate.settle_payment(&caller, request_hash, settlement).await.map(|()| member("ok", &true))
@@ -38,6 +47,7 @@ pub fn settle(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn budgets(request: &ApiRequest) -> Result<Reply> {
-    let (gate, paging) = (request.gate.clone(), request.paging()?);
+    let gate = request.gate.clone();
+    let paging = request.paging()?;
     request.show(move |tx, _| Ok(to_json(&gate.budgets(tx, paging)?)))
 }

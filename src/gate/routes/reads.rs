@@ -3,7 +3,6 @@
 use super::errors::refusal_saying;
 use super::no_route;
 use super::request::{ApiRequest, Reply, member, reply};
-use crate::calendar::Timestamp;
 use crate::error::Result;
 use crate::gate::operations::inbox::draft_entry;
 use crate::gate::operations::reads::{self, ApprovalQuery, CallQuery, draft_approval};
@@ -11,6 +10,7 @@ use crate::gate::operations::sessions::SessionFilter;
 use crate::gate::operations::{require_reader, rule_use};
 use crate::json::{Json, to_json};
 use crate::limits::PAGE_ENTRIES;
+use crate::makerchecker::routes::queries;
 
 pub fn me(request: &ApiRequest) -> Result<Reply> {
     reply(200, std::future::ready(Ok(to_json(&*request.caller.identity()))))
@@ -27,33 +27,34 @@ pub fn verify(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn sessions(request: &ApiRequest) -> Result<Reply> {
-    let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
-    let (agent, skill) = (request.query_text("agent"), request.query_text("skill"));
-    let filter = SessionFilter { agent, skill, outcome: request.query("outcome")? };
+    let (gate, caller, _) = request.parts();
+    let paging = request.paging()?;
+    let queries::SessionQuery { agent, skill, outcome, .. } = request.query()?;
+    let filter = SessionFilter { agent, skill, outcome };
     reply(200, async move { Ok(to_json(&gate.sessions(&caller, filter, paging).await?)) })
 }
 
 pub fn session_events(request: &ApiRequest) -> Result<Reply> {
-    let ((gate, caller, id), paging) = (request.parts(), request.paging()?);
-    let call_id = request.query_text("callId");
+    let (gate, caller, id) = request.parts();
+    let paging = request.paging()?;
+    let queries::SessionEventQuery { call_id, .. } = request.query()?;
     reply(200, async move { Ok(to_json(&gate.session_events(&caller, id, call_id, paging).await?)) })
 }
 
-fn approval_query(request: &ApiRequest) -> Result<ApprovalQuery> {
-    let [agent, skill, text] = ["agent", "skill", "text"].map(|name| request.query_text(name));
-    Ok(ApprovalQuery { status: request.query("status")?, agent, skill, text })
-}
-
 pub fn approvals(request: &ApiRequest) -> Result<Reply> {
-    request.require_filters_among(&["status", "agent", "skill", "text"])?;
-    let ((gate, caller, _), paging, query) = (request.parts(), request.paging()?, approval_query(request)?);
+    let (gate, caller, _) = request.parts();
+    let paging = request.paging()?;
+    let queries::ApprovalQuery { status, agent, skill, text, .. } = request.query()?;
+    let query = ApprovalQuery { status, agent, skill, text };
     reply(200, async move { Ok(to_json(&gate.approvals(&caller, query, paging, draft_approval).await?)) })
 }
 
 pub fn inbox(request: &ApiRequest) -> Result<Reply> {
-    request.require_filters_among(&["status", "agent", "skill", "text", "watch"])?;
-    let ((gate, caller, _), paging, query) = (request.parts(), request.paging()?, approval_query(request)?);
-    let watch = request.query_text("watch").unwrap_or_default();
+    let (gate, caller, _) = request.parts();
+    let paging = request.paging()?;
+    let queries::GetInboxQuery { status, agent, skill, text, watch, .. } = request.query()?;
+    let query = ApprovalQuery { status, agent, skill, text };
+    let watch = watch.unwrap_or_default();
     if watch.split(',').count() > PAGE_ENTRIES {
         return Err(refusal_saying(400, "watch takes at most 200 ids"));
     }
@@ -67,21 +68,12 @@ pub fn inbox(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn calls(request: &ApiRequest) -> Result<Reply> {
-    request.require_filters_among(&[
-        "agent",
-        "skill",
-        "outcome",
-        "ruleId",
-        "sessionId",
-        "callRef",
-        "from",
-        "to",
-    ])?;
-    let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
-    let [agent, skill, rule_id, session_id, call_ref] =
-        ["agent", "skill", "ruleId", "sessionId", "callRef"].map(|name| request.query_text(name));
-    let time = |name| request.query::<Timestamp>(name).map(|time| time.map(|time| time.0));
-    let (outcome, from, to) = (request.query("outcome")?, time("from")?, time("to")?);
+    let (gate, caller, _) = request.parts();
+    let paging = request.paging()?;
+    let queries::CallQuery { agent, skill, outcome, rule_id, session_id, call_ref, from, to, .. } =
+        request.query()?;
+    let from = from.map(|time| time.0);
+    let to = to.map(|time| time.0);
     let query = CallQuery { agent, skill, outcome, rule_id, session_id, call_ref, from, to };
     reply(200, async move { Ok(to_json(&gate.calls(&caller, query, paging).await?)) })
 }
@@ -101,6 +93,7 @@ pub fn rule_counts(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn rule_totals(request: &ApiRequest) -> Result<Reply> {
-    let ((gate, caller, _), paging) = (request.parts(), request.paging()?);
+    let (gate, caller, _) = request.parts();
+    let paging = request.paging()?;
     reply(200, async move { Ok(to_json(&gate.rule_totals(&caller, paging).await?)) })
 }

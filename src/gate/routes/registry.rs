@@ -1,7 +1,5 @@
 //! The routes that change the registry.
 
-use serde::Deserialize;
-
 use super::errors::refusal_saying;
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::error::Result;
@@ -10,8 +8,9 @@ use crate::gate::operations::{OperationError, Outcome, registry, require_admin};
 use crate::gate::state::registry::Registry;
 use crate::json::{CanonicalJson, Document, Json, Nulls, ObjectWriter, to_json};
 use crate::makerchecker::ApplyOptions;
+use crate::makerchecker::routes::bodies::{ApplyPolicyBody, SetAgentStatusBody};
+use crate::policy::Policy;
 use crate::policy::limits::RoleLimits;
-use crate::policy::{AgentStatus, Policy};
 
 type Change = Box<dyn Fn(&mut Tx, &str) -> Outcome<String>>;
 type Show = fn(&Registry, &str) -> Json;
@@ -82,12 +81,7 @@ pub fn update_agent(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn set_agent_status(request: &ApiRequest) -> Result<Reply> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        status: AgentStatus,
-    }
-    let Body { status } = request.decode(Nulls::Refused)?;
+    let SetAgentStatusBody { status } = request.decode(Nulls::Refused)?;
     change(request, 200, AGENT, Box::new(move |tx, id| registry::set_agent_status(tx, id, status)))
 }
 
@@ -113,16 +107,9 @@ pub fn revoke_constraint(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn apply_policy(request: &ApiRequest) -> Result<Reply> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase", deny_unknown_fields)]
-    struct Body {
-        policy: Option<CanonicalJson>,
-        dry_run: Option<bool>,
-        prune: Option<bool>,
-    }
     require_admin(request.caller)?;
-    let ((gate, caller, _), Body { policy, dry_run, prune }) =
-        (request.parts(), request.decode(Nulls::Absent)?);
+    let (gate, caller, _) = request.parts();
+    let ApplyPolicyBody { policy, dry_run, prune } = request.decode(Nulls::Absent)?;
     let policy = policy.as_ref().map(CanonicalJson::parse).unwrap_or_default();
     let policy = Policy::read(policy.root()).map_err(OperationError::PolicyRefused).map_err(Box::new)?;
     let options = ApplyOptions { dry_run: dry_run.unwrap_or(false), prune: prune.unwrap_or(false) };

@@ -16,8 +16,11 @@ use crate::gate::operations::{Gate, Outcome};
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
 use crate::http::{JSON_TYPE, Method, Request, Response};
-use crate::json::{Document, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, suggestion, to_json};
+use crate::json::{Document, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, suggestion};
 use crate::limits::{REQUEST_BYTES, REQUEST_DEPTH};
+use crate::makerchecker::Operation;
+use crate::makerchecker::routes::field_names;
+use crate::makerchecker::routes::queries::PageQuery;
 
 pub type Reply = LocalFuture<'static, Result<Response>>;
 
@@ -87,6 +90,18 @@ pub fn refuse_repeated_key(body: Value) -> Result<()> {
     Err(invalid_body(Invalid::at(path, "is given twice in one object")))
 }
 
+/// A misspelt filter would otherwise give a list that looks filtered and is not.
+pub fn refuse_unknown_filter(request: &Request, operation: Operation) -> Result<()> {
+    let filters = operation.is_read().then(|| operation.strict_fields()).flatten();
+    let Some(known) = filters.filter(|known| !known.is_empty()) else { return Ok(()) };
+    match request.query.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+        Some((name, _)) => {
+            Err(refusal_saying(400, &format!("unknown filter \"{name}\"; {}", suggestion(name, known))))
+        }
+        None => Ok(()),
+    }
+}
+
 pub struct ApiRequest<'a> {
     pub gate: &'a Rc<Gate>,
     pub caller: &'a Rc<Caller>,
@@ -128,30 +143,25 @@ impl ApiRequest<'_> {
         self.http.query(name).map(String::from)
     }
 
-    /// A value of the query that JSON would hold as a string, such as a status or a time.
-    pub fn query<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let quoted = to_json(&self.http.query(name));
-        let decoded = quoted.parse().unwrap_or_default().root().decode(Nulls::Absent);
-        decoded.map_err(|invalid| refusal_saying(400, &format!("{name} {}", invalid.problem())))
+    /// A parameter that is empty counts as left out.
+    pub fn query<T: DeserializeOwned>(&self) -> Result<T> {
+        let mut given = ObjectWriter::default();
+        for name in field_names::<T>() {
+            given.put_some(name, self.http.query(name));
+        }
+        let given = given.finish();
+        let decoded = given.parse().unwrap_or_default().root().decode(Nulls::Absent);
+        decoded.map_err(|invalid| {
+            let pointer = invalid.path().pointer();
+            refusal_saying(400, &format!("{} {}", pointer.trim_start_matches('/'), invalid.problem()))
+        })
     }
 
     pub fn paging(&self) -> Result<Paging> {
-        let number = |name: &str| {
-            let parsed = self.http.query(name).map(str::parse::<u64>).transpose();
-            parsed.map_err(|_| refusal_saying(400, &format!("{name} must be a whole number")))
-        };
-        let limit = number("limit")?.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX));
-        Ok(Paging { cursor: number("cursor")?, limit })
-    }
-
-    /// A misspelt filter would otherwise give a list that looks filtered and is not.
-    pub fn require_filters_among(&self, filters: &[&str]) -> Result<()> {
-        let known = [filters, &["cursor", "limit"]].concat();
-        match self.http.query.iter().find(|(name, _)| !known.contains(&name.as_str())) {
-            Some((name, _)) => {
-                Err(refusal_saying(400, &format!("unknown filter \"{name}\"; {}", suggestion(name, &known))))
-            }
-            None => Ok(()),
-        }
+        let PageQuery { cursor, limit } = self.query()?;
+        Ok(Paging {
+            cursor: cursor.map(|cursor| cursor.0),
+            limit: limit.map(|limit| usize::try_from(limit.0).unwrap_or(usize::MAX)),
+        })
     }
 }

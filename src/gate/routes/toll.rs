@@ -1,7 +1,8 @@
 //! What each route takes of its caller's share.
 
-use crate::http::{Method, Request};
+use crate::http::Request;
 use crate::limits::{CONTEXT_BYTES, PAGE_BYTES, REQUEST_BYTES};
+use crate::makerchecker::Operation;
 
 /// How a request stands to the rate limit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,29 +33,26 @@ impl Toll {
     /// A page ends with the entry that takes it past its size.
     pub const PAGE: Self = Self { answer_bytes: 2 * PAGE_BYTES, ..Self::PLAIN };
 
-    /// `pattern` is the route's in the table. A read is taken for a page unless it is named here.
-    pub fn of(request: &Request, pattern: &str) -> Self {
+    /// A read is taken for a page unless it is named here.
+    pub fn of(request: &Request, operation: Operation) -> Self {
+        use Operation::*;
         let has = |name| request.query(name).is_some();
-        if request.method != Method::Get {
-            return match pattern {
-                "proxy/sessions/:/record" => Self { fare: Fare::Outcome, ..Self::PLAIN },
-                "proxy/sessions" | "proxy/sessions/:/close" => Self::SESSION,
-                "gate/freeze" | "gate/users/revoke-key" | "gate/users/remove" | "gate/payments/:/settle" => {
-                    Self { fare: Fare::Stop, ..Self::PLAIN }
-                }
-                _ => Self::PLAIN,
-            };
-        }
-        match pattern {
+        match operation {
+            Record => Self { fare: Fare::Outcome, ..Self::PLAIN },
+            OpenSession | CloseSession => Self::SESSION,
+            GateFreeze | GateRevokeKey | GateRemoveUser | GateSettlePayment => {
+                Self { fare: Fare::Stop, ..Self::PLAIN }
+            }
             // These cost no more than refusing a wrong key does.
-            "gate/me" | "gate/status" => Self { fare: Fare::Free, ..Self::PLAIN },
+            GateMe | GateStatus => Self { fare: Fare::Free, ..Self::PLAIN },
             // A client asks these two on its way to a record. Each reads one call.
-            "proxy/sessions/:" if has("checkId") => Self { fare: Fare::Free, ..Self::PLAIN },
-            "gate/calls" if is_search_for_own_check(request) => Self { fare: Fare::Free, ..Self::ENTRY },
-            "approvals/:" | "gate/approvals/:" => Self::ENTRY,
-            "audit/verify" => Self { is_scan: true, ..Self::ENTRY },
-            "gate/approvals" | "gate/inbox" => Self { is_scan: has("text"), ..Self::PAGE },
-            _ => Self::PAGE,
+            GetSession if has("checkId") => Self { fare: Fare::Free, ..Self::PLAIN },
+            GateCalls if is_search_for_own_check(request) => Self { fare: Fare::Free, ..Self::ENTRY },
+            GetApproval | GateApproval => Self::ENTRY,
+            VerifyAudit => Self { is_scan: true, ..Self::ENTRY },
+            GateApprovals | GateInbox => Self { is_scan: has("text"), ..Self::PAGE },
+            _ if operation.is_read() => Self::PAGE,
+            _ => Self::PLAIN,
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::gate::operations::Gate;
 use crate::gate::shares::{Bound, Patience, Pool, Reservation, Share, Throttled, has_bounded_scans};
 use crate::gate::users::Caller;
 use crate::http::{Method, Request};
-use crate::json::{Json, Value, to_json};
+use crate::json::Value;
 use crate::makerchecker::wire::PaymentOutcome;
 
 /// A body or an answer this small costs no more than its connection does. It takes no room, so slow
@@ -52,7 +52,7 @@ struct Room {
 /// Dropping it gives back all that it holds.
 pub struct Visit {
     gate: Rc<Gate>,
-    caller: Rc<Caller>,
+    pub(super) caller: Rc<Caller>,
     share: Rc<Share>,
     origin: Origin,
     dialect: Dialect,
@@ -89,11 +89,6 @@ impl Visit {
             scan_turn: None.into(),
             recording: None.into(),
         })
-    }
-
-    /// The caller, as `GET /api/gate/me` shows them.
-    pub fn identity(&self) -> Json {
-        to_json(&*self.caller.identity())
     }
 
     fn refusal(&self, why: Throttled) -> Error {

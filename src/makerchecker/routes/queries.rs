@@ -1,0 +1,134 @@
+//! The queries of the gate's routes. Every value arrives as text, whatever type a client gives it in.
+
+use serde::Deserialize;
+use tsify::Tsify;
+
+use crate::calendar::Timestamp;
+use crate::makerchecker::wire::{ApprovalStatus, CallOutcome, CheckDecision};
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct WholeNumber(pub u64);
+
+impl TryFrom<String> for WholeNumber {
+    type Error = &'static str;
+
+    fn try_from(digits: String) -> Result<Self, Self::Error> {
+        digits.parse().map(Self).map_err(|_| "must be a whole number")
+    }
+}
+
+/// Adds `cursor` and `limit` to each struct. With `#[serde(flatten)]`, `field_names` would find no field.
+macro_rules! paged_queries {
+    ($(pub struct $name:ident { $($filters:tt)* })*) => {
+        $(
+            #[derive(Deserialize, Tsify)]
+            #[serde(rename_all = "camelCase")]
+            pub struct $name {
+                $($filters)*
+                /// The `next` of the page before.
+                #[tsify(optional, type = "string | null")]
+                pub cursor: Option<WholeNumber>,
+                /// Default: 50. At most 200.
+                #[tsify(optional, type = "number")]
+                pub limit: Option<WholeNumber>,
+            }
+        )*
+    };
+}
+
+paged_queries! {
+    pub struct PageQuery {}
+
+    pub struct SessionQuery {
+        #[tsify(optional)]
+        pub agent: Option<String>,
+        #[tsify(optional)]
+        pub skill: Option<String>,
+        #[tsify(optional)]
+        pub outcome: Option<CheckDecision>,
+    }
+
+    pub struct SessionEventQuery {
+        /// A call's `id`. With no `cursor`, the page is the one that holds this call.
+        #[tsify(optional)]
+        pub call_id: Option<String>,
+    }
+
+    pub struct PaymentQuery {
+        #[tsify(optional)]
+        pub agent: Option<String>,
+        #[tsify(optional, type = "PaymentOutcome")]
+        pub outcome: Option<String>,
+        /// Adds the rule that decided each payment, and its approval.
+        #[tsify(optional, type = "boolean")]
+        pub detailed: Option<String>,
+    }
+
+    pub struct ApprovalQuery {
+        /// Pending approvals come oldest first, and any other list newest first.
+        #[tsify(optional)]
+        pub status: Option<ApprovalStatus>,
+        #[tsify(optional)]
+        pub agent: Option<String>,
+        #[tsify(optional)]
+        pub skill: Option<String>,
+        /// Text to search for. A page may then be short while `next` is not null.
+        #[tsify(optional)]
+        pub text: Option<String>,
+    }
+
+    pub struct GetInboxQuery {
+        /// Pending approvals come oldest first, and any other list newest first.
+        #[tsify(optional)]
+        pub status: Option<ApprovalStatus>,
+        #[tsify(optional)]
+        pub agent: Option<String>,
+        #[tsify(optional)]
+        pub skill: Option<String>,
+        /// Text to search for. A page may then be short while `next` is not null.
+        #[tsify(optional)]
+        pub text: Option<String>,
+        /// The ids of at most 200 requests whose progress is wanted, with commas between them.
+        #[tsify(optional)]
+        pub watch: Option<String>,
+    }
+
+    pub struct CallQuery {
+        #[tsify(optional)]
+        pub agent: Option<String>,
+        #[tsify(optional)]
+        pub skill: Option<String>,
+        #[tsify(optional)]
+        pub outcome: Option<CallOutcome>,
+        #[tsify(optional)]
+        pub rule_id: Option<String>,
+        #[tsify(optional)]
+        pub session_id: Option<String>,
+        /// The allowed calls that were checked under this name. A hook's is `HOST_SESSION/TOOL_USE_ID`.
+        #[tsify(optional)]
+        pub call_ref: Option<String>,
+        /// RFC 3339. Calls at this time or later.
+        #[tsify(optional, type = "string")]
+        pub from: Option<Timestamp>,
+        /// RFC 3339. Calls before this time.
+        #[tsify(optional, type = "string")]
+        pub to: Option<Timestamp>,
+    }
+}
+
+#[derive(Deserialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionDetailQuery {
+    /// The answer is then only whether this check has a record.
+    #[tsify(optional)]
+    pub check_id: Option<String>,
+}
+
+#[derive(Deserialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct ExportQuery {
+    /// Gives a bundle of this session alone.
+    #[tsify(optional)]
+    pub session_id: Option<String>,
+}
