@@ -38,7 +38,7 @@ const PIECES: &[&str] = &[
     "\":1,\"",
 ];
 
-/// Validation only reads the clock, draws a nonce and parses URLs.
+/// Completing a request only reads the clock and draws a nonce.
 struct StillHost;
 
 impl Host for StillHost {
@@ -71,8 +71,8 @@ fn is_valid(text: &str) -> bool {
     let request = document.root();
     let (identity, hash) = (aprp::payment_identity(request), request.canonical_hash());
     let completed = aprp::complete(request, &StillHost);
-    match aprp::validate(request, &StillHost) {
-        Ok(()) => assert!(identity.is_some() && (completed.is_ok() || hash.is_err()), "{text}"),
+    match aprp::read(request) {
+        Ok(_) => assert!(identity.is_some() && (completed.is_ok() || hash.is_err()), "{text}"),
         Err(mistake) => {
             assert!(mistake.detail().starts_with(mistake.code), "{text}");
             return false;

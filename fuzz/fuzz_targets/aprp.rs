@@ -13,11 +13,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(document) = Document::parse(text, REQUEST_DEPTH) else { return };
     let (request, host) = (document.root(), world::World::new(0));
     let identity = aprp::payment_identity(request);
-    match aprp::validate(request, &*host) {
-        Ok(()) => assert!(identity.is_some() || request.canonical().is_err()),
+    match aprp::read(request) {
+        Ok(_) => assert!(identity.is_some() || request.canonical().is_err()),
         Err(mistake) => assert!(mistake.detail().starts_with(mistake.code)),
     }
     if let Ok(completed) = aprp::complete(request, &*host) {
-        assert!(aprp::validate(completed.parse().unwrap().root(), &*host).is_ok());
+        assert!(aprp::read(completed.parse().unwrap().root()).is_ok());
     }
 });

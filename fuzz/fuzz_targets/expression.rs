@@ -1,18 +1,26 @@
 //! No rule can panic the core, a rule without a fault evaluates, and `not` turns its result around.
 #![no_main]
 
-use governed_tools::gate::Expression;
-use governed_tools::json::Document;
+use governed_tools::gate::{Expression, Scalar, Unreadable};
 
-const CONTEXT: &str = r#"{"input":{"amount_usd":1.5,"intent":"tip","frozen":false,"none":null,"list":[1],
-    "provider":{"trusted":true,"id":"é"}}}"#;
+fn read(path: &str) -> Result<Scalar<'static>, Unreadable> {
+    match path {
+        "input.amount_usd" => Ok(Scalar::Number(1.5)),
+        "input.intent" => Ok(Scalar::Text("tip".into())),
+        "input.provider.id" => Ok(Scalar::Text("é".into())),
+        "input.provider.trusted" => Ok(Scalar::Boolean(true)),
+        "input.frozen" => Ok(Scalar::Boolean(false)),
+        "input.none" => Ok(Scalar::Null),
+        "input" | "input.provider" | "input.list" => Err(Unreadable::NotScalar),
+        _ => Err(Unreadable::Missing),
+    }
+}
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(expression) = Expression::parse(text) else { return };
-    let context = Document::parse(CONTEXT, 8).unwrap();
-    let result = expression.holds(context.root());
-    assert!(result.is_ok() || expression.first_fault(context.root()).is_some());
+    let result = expression.holds(&read);
+    assert!(result.is_ok() || expression.first_fault(&read).is_some());
     if let (Ok(holds), Ok(negated)) = (result, Expression::parse(&format!("not ({text})"))) {
-        assert_eq!(negated.holds(context.root()), Ok(!holds));
+        assert_eq!(negated.holds(&read), Ok(!holds));
     }
 });

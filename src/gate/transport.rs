@@ -12,8 +12,8 @@ use crate::http::{DEFAULT_TIMEOUT_MS, Method, Request, Response, Signal, Transpo
 use crate::makerchecker::Client;
 
 pub struct InProcess {
-    gate: Rc<Gate>,
-    caller: Rc<Caller>,
+    pub(super) gate: Rc<Gate>,
+    pub(super) caller: Rc<Caller>,
 }
 
 impl InProcess {

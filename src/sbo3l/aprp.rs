@@ -3,7 +3,7 @@
 pub use super::shape::Mistake;
 use super::shape::Shape::{self, Choice, Either, Null, Object, One, Text};
 use super::shape::{ANY, Form, WRONG_TYPE};
-use super::wire::{AprpIntent, AprpMethod, AprpPaymentProtocol, AprpResultKind, AprpRiskClass};
+use super::wire::{AprpIntent, AprpMethod, AprpPaymentProtocol, AprpResultKind, AprpRiskClass, PaymentRequest};
 use crate::calendar::iso;
 use crate::crypto::{is_lower_hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
@@ -111,15 +111,19 @@ const REQUEST: Shape = Object(12, &[
     ("expected_result", Either("anyOf", &[EXPECTED_RESULT, Null])),
 ]);
 
-pub fn validate(request: Value, host: &dyn Host) -> Result<(), Mistake> {
-    REQUEST.check(request, host)?;
+/// Reads a request, or finds the first mistake that the daemon would.
+pub fn read(request: Value) -> Result<PaymentRequest, Mistake> {
+    REQUEST.check(request)?;
+    let not_typed = |value, problem: &str| {
+        let mut mistake = Mistake::about(WRONG_TYPE, value, problem);
+        mistake.title = "APRP type round-trip failed";
+        mistake
+    };
     let expiry = request.get("expiry");
-    if matches!(expiry.text().as_bytes().get(10), Some(b'T' | b't' | b' ')) {
-        return Ok(());
+    if !matches!(expiry.text().as_bytes().get(10), Some(b'T' | b't' | b' ')) {
+        return Err(not_typed(expiry, "must have a T between the date and the time").under("expiry"));
     }
-    let mut mistake = Mistake::about(WRONG_TYPE, expiry, "must have a T between the date and the time");
-    mistake.title = "APRP type round-trip failed";
-    Err(mistake.under("expiry"))
+    serde_json::from_str(request.raw()).map_err(|error| not_typed(request, &format!("cannot be read: {error}")))
 }
 
 /// Adds a nonce and an expiry where `fields` has none, and validates the result.
@@ -140,9 +144,9 @@ pub fn complete(fields: Value, host: &dyn Host) -> Result<Json> {
     if let Some((hazard, path)) = fields.first_hazard(Hazard::UNHASHABLE) {
         return Err(invalid(&format!("it holds {hazard} at {path}")).at(path));
     }
-    let checked = validate(request.parse().map_err(|error| invalid(&error.to_string()))?.root(), host);
+    let checked = read(request.parse().map_err(|error| invalid(&error.to_string()))?.root());
     match checked {
-        Ok(()) => Ok(request),
+        Ok(_) => Ok(request),
         Err(mistake) => {
             Err(invalid(&mistake.detail()).with_details(object! { "reason": mistake.code }).at(mistake.path))
         }

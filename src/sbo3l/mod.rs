@@ -3,18 +3,25 @@
 /// An enum, with its wire names as a list to validate against.
 macro_rules! choices {
     ($name:ident { $($variant:ident $wire:literal),* }) => {
-        #[derive(tsify::Tsify)]
+        #[derive(Clone, Copy, serde::Deserialize, tsify::Tsify)]
         pub enum $name {
             $(#[serde(rename = $wire)] $variant),*
         }
 
         impl $name {
             pub const NAMES: &[&str] = &[$($wire),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $wire),*
+                }
+            }
         }
     };
 }
 
 pub mod aprp;
+pub mod attempt;
 pub mod capsule;
 pub mod client;
 pub mod cross_agent;

@@ -4,9 +4,10 @@
 //! Only the formats that SBO3L defines use this, because their errors must be the daemon's word for word.
 //! Any other input is a type that `Value::decode` reads.
 
+use url::Url;
+
 use crate::calendar::parse_rfc3339;
 use crate::error::excerpt;
-use crate::host::Host;
 use crate::json::{Kind, Path, Value, to_json};
 
 pub(super) const ANY: usize = usize::MAX;
@@ -73,18 +74,18 @@ impl Mistake {
 }
 
 impl Shape {
-    pub fn check(&self, value: Value, host: &dyn Host) -> Result<(), Mistake> {
+    pub fn check(&self, value: Value) -> Result<(), Mistake> {
         let problem = match self {
             Self::Null if value.kind() != Kind::Null => "is not null".into(),
             Self::One if value.as_f64() != Some(1.0) => "is not 1".into(),
             Self::Choice(names) if !names.iter().any(|name| value.is(name)) => {
                 format!("is not one of {}", to_json(names).as_str())
             }
-            Self::Either(keyword, shapes) if shapes.iter().all(|shape| shape.check(value, host).is_err()) => {
+            Self::Either(keyword, shapes) if shapes.iter().all(|shape| shape.check(value).is_err()) => {
                 format!("is not valid under any of the schemas listed in the '{keyword}' keyword")
             }
             Self::Test(expected, test) if !test(value) => format!("is not {expected}"),
-            Self::Object(required, fields) => return check_object(value, *required, fields, host),
+            Self::Object(required, fields) => return check_object(value, *required, fields),
             Self::Text(min, max, form) => {
                 let text = value
                     .as_str()
@@ -93,7 +94,7 @@ impl Shape {
                     (length, _) if length > *max => format!("is longer than {max} characters"),
                     (0, _) if *min == 1 => "is shorter than 1 character".into(),
                     (length, _) if length < *min => format!("is shorter than {min} characters"),
-                    (_, Form::Url) if host.parse_url(&text).is_none() => "is not a \"uri\"".into(),
+                    (_, Form::Url) if Url::parse(&text).is_err() => "is not a \"uri\"".into(),
                     (_, Form::DateTime) if parse_rfc3339(&text).is_none() => "is not a \"date-time\"".into(),
                     (_, Form::Pattern(pattern, test)) if !test(&text) => {
                         format!("does not match \"{pattern}\"")
@@ -111,7 +112,6 @@ fn check_object(
     value: Value,
     required: usize,
     fields: &[(&str, Shape)],
-    host: &dyn Host,
 ) -> Result<(), Mistake> {
     if !value.is_object() {
         return Err(Mistake::about(WRONG_TYPE, value, "is not of type \"object\""));
@@ -119,7 +119,7 @@ fn check_object(
     let mut unknown = None;
     for (key, member) in value.sorted_members() {
         match fields.iter().find(|(name, _)| *name == key) {
-            Some((name, shape)) => shape.check(member, host).map_err(|mistake| mistake.under(name))?,
+            Some((name, shape)) => shape.check(member).map_err(|mistake| mistake.under(name))?,
             None => unknown = unknown.or(Some(key)),
         }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
-use crate::json::{Json, Value};
+use crate::json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -43,7 +43,7 @@ choices!(AprpPaymentProtocol {
 choices!(AprpMethod { Get "GET", Post "POST", Put "PUT", Patch "PATCH", Delete "DELETE" });
 choices!(AprpResultKind { Json "json", File "file", Receipt "receipt", None "none" });
 
-#[derive(Tsify)]
+#[derive(Deserialize, Tsify)]
 pub struct AprpMoney {
     /// A decimal, such as "0.05".
     pub value: String,
@@ -51,7 +51,7 @@ pub struct AprpMoney {
     pub currency: String,
 }
 
-#[derive(Tsify)]
+#[derive(Deserialize, Tsify)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum AprpDestination {
     X402Endpoint {
@@ -72,7 +72,25 @@ pub enum AprpDestination {
     },
 }
 
-#[derive(Tsify)]
+impl AprpDestination {
+    pub fn url(&self) -> Option<&str> {
+        match self {
+            Self::X402Endpoint { url, .. } => Some(url),
+            Self::Eoa { .. } | Self::SmartAccount { .. } | Self::Erc20Transfer { .. } => None,
+        }
+    }
+
+    /// Returns the address that receives the money, where the destination names one.
+    pub fn recipient(&self) -> Option<&str> {
+        match self {
+            Self::X402Endpoint { expected_recipient, .. } => expected_recipient.as_deref(),
+            Self::Eoa { address } | Self::SmartAccount { address } => Some(address),
+            Self::Erc20Transfer { recipient, .. } => Some(recipient),
+        }
+    }
+}
+
+#[derive(Deserialize, Tsify)]
 pub struct AprpExpectedResult {
     pub kind: AprpResultKind,
     #[tsify(optional)]
@@ -81,7 +99,15 @@ pub struct AprpExpectedResult {
     pub content_type: Option<String>,
 }
 
-#[derive(Tsify)]
+/// As much of a request's `x402_payload` as a gate reads.
+#[derive(Deserialize)]
+pub struct X402Payload {
+    pub challenge_url: String,
+    pub chain: String,
+    pub recipient: String,
+}
+
+#[derive(Deserialize, Tsify)]
 pub struct PaymentRequest {
     pub agent_id: String,
     pub task_id: String,
@@ -96,7 +122,7 @@ pub struct PaymentRequest {
     pub nonce: String,
     pub risk_class: AprpRiskClass,
     #[tsify(optional, type = "Record<string, unknown> | null")]
-    pub x402_payload: Option<Json>,
+    pub x402_payload: Option<X402Payload>,
     #[tsify(optional, type = "AprpExpectedResult | null")]
     pub expected_result: Option<AprpExpectedResult>,
 }

@@ -1,7 +1,6 @@
 //! Amounts and caps as the daemon reads them, which is as decimals of 96 bits.
 
 use crate::decimal::Decimal;
-use crate::json::parse_double;
 
 /// 2 to the 96th, less one.
 const LARGEST_WHOLE_PART: &str = "79228162514264337593543950335";
@@ -41,7 +40,7 @@ pub fn amount_for_rules(text: &str) -> f64 {
         "" => whole.parse::<u128>().is_ok_and(|whole| whole >> 96 == 0 && *number as u128 == whole),
         _ => [whole, fraction].concat().parse::<u64>().is_ok_and(|digits| digits < FRACTION_DIGITS_LIMIT),
     };
-    parse_double(text).filter(is_stated_exactly).unwrap_or(UNREADABLE_AMOUNT)
+    text.parse().ok().filter(is_stated_exactly).unwrap_or(UNREADABLE_AMOUNT)
 }
 
 /// The daemon's own decimal library is the reference.

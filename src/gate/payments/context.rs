@@ -1,105 +1,118 @@
 //! What a rule can read about a request, under `input`.
 
 use super::amounts::amount_for_rules;
+use super::expression::{Scalar, Unreadable};
 use super::providers::is_on_provider;
-use crate::json::{Json, ObjectWriter, Value, to_json};
-use crate::object;
-use crate::sbo3l::aprp;
 use crate::sbo3l::policy::{
-    Emergency, PaymentAgent, PaymentAgentStatus, PaymentRule, Provider, ProviderStatus, Recipient,
-    RecipientStatus,
+    Emergency, PaymentAgent, PaymentAgentStatus, Provider, ProviderStatus, Recipient, RecipientStatus,
+};
+use crate::sbo3l::wire::{
+    AprpDestination, AprpIntent, AprpMethod, AprpMoney, AprpPaymentProtocol, AprpRiskClass, PaymentRequest,
 };
 
-#[rustfmt::skip]
-const MEMBERS: [&str; 14] = [
-    "agent_id", "task_id", "intent", "payment_protocol", "risk_class", "token", "chain", "provider_url",
-    "amount_usd", "agent", "provider", "recipient", "destination", "emergency",
-];
-
-pub struct Parties<'a> {
+/// A request, with the entries of the policy that it matches.
+pub struct RuleInput<'a> {
+    pub request: &'a PaymentRequest,
     pub agent: &'a PaymentAgent,
     pub provider: Option<&'a Provider>,
     pub recipient: Option<&'a Recipient>,
     pub emergency: &'a Emergency,
 }
 
-fn agent_facts(agent: &PaymentAgent) -> Json {
-    object! {
-        "agent_id": agent.agent_id, "known": true, "policy_role": agent.policy_role.as_deref().unwrap_or(""),
-        "active": agent.status == PaymentAgentStatus::Active, "paused": agent.status == PaymentAgentStatus::Paused,
-        "revoked": agent.status == PaymentAgentStatus::Revoked,
+impl<'a> RuleInput<'a> {
+    pub fn read(&self, path: &str) -> Result<Scalar<'a>, Unreadable> {
+        use Scalar::{Boolean, Null, Number};
+        let Self { request, agent, provider, recipient, emergency } = *self;
+        let text = |text: &'a str| Scalar::Text(text.into());
+        let provider_is = |status| provider.is_some_and(|provider| provider.status == status);
+        let recipient_is = |status| recipient.is_some_and(|recipient| recipient.status == status);
+        let url = request.destination.url();
+        Ok(match path {
+            "input.agent_id" => text(&request.agent_id),
+            "input.task_id" => text(&request.task_id),
+            "input.intent" => text(request.intent.name()),
+            "input.payment_protocol" => text(request.payment_protocol.name()),
+            "input.risk_class" => text(request.risk_class.name()),
+            "input.token" => text(&request.token),
+            "input.chain" | "input.recipient.chain" => text(&request.chain),
+            "input.provider_url" => text(&request.provider_url),
+            "input.amount_usd" => Number(amount_for_rules(&request.amount.value)),
+
+            "input.agent.agent_id" => text(&agent.agent_id),
+            "input.agent.policy_role" => text(agent.policy_role.as_deref().unwrap_or("")),
+            "input.agent.known" => Boolean(true),
+            "input.agent.active" => Boolean(agent.status == PaymentAgentStatus::Active),
+            "input.agent.paused" => Boolean(agent.status == PaymentAgentStatus::Paused),
+            "input.agent.revoked" => Boolean(agent.status == PaymentAgentStatus::Revoked),
+
+            "input.provider.id" => provider.map_or(Null, |provider| text(&provider.id)),
+            "input.provider.url" => text(provider.map_or(&request.provider_url, |provider| &provider.url)),
+            "input.provider.known" => Boolean(provider.is_some()),
+            "input.provider.trusted" => Boolean(provider_is(ProviderStatus::Trusted)),
+            "input.provider.allowed" => {
+                Boolean(provider_is(ProviderStatus::Trusted) || provider_is(ProviderStatus::Allowed))
+            }
+            "input.provider.denied" => Boolean(provider_is(ProviderStatus::Denied)),
+            "input.provider.observation" => Boolean(provider_is(ProviderStatus::Observation)),
+
+            "input.recipient.address" => {
+                let listed = recipient.map(|recipient| recipient.address.as_str());
+                listed.or(request.destination.recipient()).map_or(Null, text)
+            }
+            "input.recipient.known" => Boolean(recipient.is_some()),
+            "input.recipient.allowed" => Boolean(recipient_is(RecipientStatus::Allowed)),
+            "input.recipient.denied" => Boolean(recipient_is(RecipientStatus::Denied)),
+
+            "input.destination.url" => url.map_or(Null, text),
+            "input.destination.on_provider" => {
+                Boolean(url.zip(provider).is_some_and(|(url, provider)| is_on_provider(url, provider)))
+            }
+            "input.emergency.freeze_all" => Boolean(emergency.freeze_all),
+
+            "input"
+            | "input.agent"
+            | "input.provider"
+            | "input.recipient"
+            | "input.destination"
+            | "input.emergency"
+            | "input.emergency.paused_agents" => return Err(Unreadable::NotScalar),
+            _ => return Err(Unreadable::Missing),
+        })
     }
 }
 
-fn provider_facts(request: Value, provider: Option<&Provider>) -> Json {
-    let is =
-        |statuses: &[ProviderStatus]| provider.is_some_and(|provider| statuses.contains(&provider.status));
-    let asked_url = request.get("provider_url").text();
-    object! {
-        "id": provider.map(|provider| provider.id.as_str()), "url": provider.map_or(&*asked_url, |provider| &provider.url),
-        "known": provider.is_some(), "trusted": is(&[ProviderStatus::Trusted]),
-        "allowed": is(&[ProviderStatus::Trusted, ProviderStatus::Allowed]),
-        "denied": is(&[ProviderStatus::Denied]), "observation": is(&[ProviderStatus::Observation]),
-    }
-}
-
-fn recipient_facts(request: Value, recipient: Option<&Recipient>) -> Json {
-    let is = |status| recipient.is_some_and(|recipient| recipient.status == status);
-    let asked_address = aprp::recipient(request).as_str();
-    object! {
-        "address": recipient.map(|recipient| recipient.address.as_str()).or(asked_address.as_deref()),
-        "chain": &*request.get("chain").text(), "known": recipient.is_some(),
-        "allowed": is(RecipientStatus::Allowed), "denied": is(RecipientStatus::Denied),
-    }
-}
-
-fn destination_facts(request: Value, provider: Option<&Provider>) -> Json {
-    let url = request.at("destination.url").as_str();
-    let on_provider =
-        url.as_deref().zip(provider).is_some_and(|(url, provider)| is_on_provider(url, provider));
-    object! { "url": url.as_deref(), "on_provider": on_provider }
-}
-
-/// The members of `input` that these rules can read. A path cannot name one without spelling it out.
-pub fn members_named_in(rules: &[PaymentRule]) -> Vec<&'static str> {
-    MEMBERS.into_iter().filter(|name| rules.iter().any(|rule| rule.when.contains(name))).collect()
-}
-
-pub fn context(request: Value, parties: &Parties, members: &[&str]) -> Json {
-    let mut input = ObjectWriter::default();
-    for &name in members {
-        let value = match name {
-            "amount_usd" => to_json(&amount_for_rules(&request.at("amount.value").text())),
-            "agent" => agent_facts(parties.agent),
-            "provider" => provider_facts(request, parties.provider),
-            "recipient" => recipient_facts(request, parties.recipient),
-            "destination" => destination_facts(request, parties.provider),
-            "emergency" => to_json(parties.emergency),
-            _ => to_json(&*request.get(name).text()),
-        };
-        input.put(name, &value);
-    }
-    object! { "input": input.finish() }
-}
-
-/// A context in which every path has its type and none is null.
-pub fn sample() -> Json {
-    let agent =
-        PaymentAgent { agent_id: String::new(), status: PaymentAgentStatus::Active, policy_role: None };
-    let provider = Provider {
-        id: String::new(),
-        url: String::new(),
-        status: ProviderStatus::Trusted,
-        cert_pin_sha256: None,
+/// Reads an input in which every path has its type and none is null, to find a rule's faults at load.
+pub fn read_sample(path: &str) -> Result<Scalar<'static>, Unreadable> {
+    let request = PaymentRequest {
+        agent_id: String::new(),
+        task_id: String::new(),
+        intent: AprpIntent::Tip,
+        amount: AprpMoney { value: "0".into(), currency: String::new() },
+        token: String::new(),
+        destination: AprpDestination::X402Endpoint {
+            url: String::new(),
+            method: AprpMethod::Get,
+            expected_recipient: Some(String::new()),
+        },
+        payment_protocol: AprpPaymentProtocol::X402,
+        chain: String::new(),
+        provider_url: String::new(),
+        expiry: String::new(),
+        nonce: String::new(),
+        risk_class: AprpRiskClass::Low,
+        x402_payload: None,
+        expected_result: None,
     };
-    let parties = Parties {
-        agent: &agent,
-        provider: Some(&provider),
-        recipient: None,
-        emergency: &Emergency::default(),
-    };
-    let request = object! { "destination": object! { "url": "", "address": "" } };
-    request
-        .parse()
-        .map_or_else(|_| Json::empty_object(), |request| context(request.root(), &parties, &MEMBERS))
+    let agent = PaymentAgent { agent_id: String::new(), status: PaymentAgentStatus::Active, policy_role: None };
+    let provider =
+        Provider { id: String::new(), url: String::new(), status: ProviderStatus::Trusted, cert_pin_sha256: None };
+    let emergency = Emergency::default();
+    let input =
+        RuleInput { request: &request, agent: &agent, provider: Some(&provider), recipient: None, emergency: &emergency };
+    Ok(match input.read(path)? {
+        Scalar::Null => Scalar::Null,
+        Scalar::Boolean(truth) => Scalar::Boolean(truth),
+        Scalar::Number(number) => Scalar::Number(number),
+        Scalar::Text(_) => Scalar::Text("".into()),
+    })
 }

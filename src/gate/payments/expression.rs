@@ -4,19 +4,29 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt::{self, Display};
 
-use crate::json::{Kind, Number, Value, parse_double, to_json};
+use crate::json::{Number, to_json};
 use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 
 /// The payee chooses the case of an address, so a rule must not tell two spellings apart.
 pub const RECIPIENT_ADDRESS: &str = "input.recipient.address";
 
 #[derive(Clone, Debug, PartialEq)]
-enum Scalar<'a> {
+pub enum Scalar<'a> {
     Null,
     Boolean(bool),
     Number(f64),
     Text(Cow<'a, str>),
 }
+
+/// Why a path gives a rule no value.
+pub enum Unreadable {
+    Missing,
+    /// It leads to an object or a list.
+    NotScalar,
+}
+
+/// Gives the value at a dotted path.
+pub type Context<'c, 'a> = &'c dyn Fn(&str) -> Result<Scalar<'a>, Unreadable>;
 
 /// Its spelling, the daemon's name for it, and the orders that satisfy it.
 type Comparison = (&'static str, &'static str, &'static [Ordering]);
@@ -82,7 +92,7 @@ impl Expression {
         }
     }
 
-    pub fn holds(&self, context: Value) -> Result<bool, String> {
+    pub fn holds(&self, context: Context) -> Result<bool, String> {
         Evaluation { context, short_circuit: true }.whole(&self.0)
     }
 
@@ -104,7 +114,7 @@ impl Expression {
     }
 
     /// Evaluates every part, to find a fault that a short circuit would hide.
-    pub fn first_fault(&self, sample: Value) -> Option<String> {
+    pub fn first_fault(&self, sample: Context) -> Option<String> {
         Evaluation { context: sample, short_circuit: false }.whole(&self.0).err()
     }
 }
@@ -135,7 +145,7 @@ fn tokenize(text: &str) -> Result<Vec<Token>, String> {
             '"' => quoted(rest).ok_or_else(|| format!("unterminated string at offset {offset}"))?,
             _ if is_number => {
                 let length = run(|byte| byte.is_ascii_digit() || *byte == b'.');
-                let number = rest.get(..length).and_then(parse_double);
+                let number = rest.get(..length).and_then(|digits| digits.parse().ok());
                 (
                     Token::Literal(Scalar::Number(
                         number.ok_or_else(|| format!("invalid number at offset {offset}"))?,
@@ -241,21 +251,21 @@ fn atom(tokens: &mut Vec<Token>, depth: usize) -> Result<Node, ExpressionError> 
     }
 }
 
-struct Evaluation<'a> {
-    context: Value<'a>,
+struct Evaluation<'c, 'a> {
+    context: Context<'c, 'a>,
     short_circuit: bool,
 }
 
-impl<'a> Evaluation<'a> {
-    fn whole(&self, node: &'a Node) -> Result<bool, String> {
+impl<'c, 'a: 'c> Evaluation<'c, 'a> {
+    fn whole(&self, node: &'c Node) -> Result<bool, String> {
         self.truth(node, "expression must evaluate to bool").map_err(|problem| format!("eval: {problem}"))
     }
 
-    fn truth(&self, node: &'a Node, otherwise: &str) -> Result<bool, String> {
+    fn truth(&self, node: &'c Node, otherwise: &str) -> Result<bool, String> {
         if let Scalar::Boolean(truth) = self.value(node)? { Ok(truth) } else { Err(otherwise.into()) }
     }
 
-    fn value(&self, node: &'a Node) -> Result<Scalar<'a>, String> {
+    fn value(&self, node: &'c Node) -> Result<Scalar<'c>, String> {
         const NOT_BOOLEAN: &str = "type mismatch — expected bool";
         Ok(Scalar::Boolean(match node {
             Node::Literal(scalar) => return Ok(scalar.clone()),
@@ -285,17 +295,10 @@ impl<'a> Evaluation<'a> {
         }))
     }
 
-    fn read(&self, path: &str) -> Result<Scalar<'a>, String> {
-        let value = self.context.at(path);
-        Ok(match value.kind() {
-            Kind::Missing => return Err(format!("missing path {path}")),
-            Kind::Array | Kind::Object => {
-                return Err("type mismatch — expected scalar (bool/number/string/null)".into());
-            }
-            Kind::Null => Scalar::Null,
-            Kind::Boolean => Scalar::Boolean(value.as_bool() == Some(true)),
-            Kind::Number => Scalar::Number(value.as_f64().unwrap_or(f64::NAN)),
-            Kind::String => Scalar::Text(value.text()),
+    fn read(&self, path: &str) -> Result<Scalar<'c>, String> {
+        (self.context)(path).map_err(|unreadable| match unreadable {
+            Unreadable::Missing => format!("missing path {path}"),
+            Unreadable::NotScalar => "type mismatch — expected scalar (bool/number/string/null)".into(),
         })
     }
 }

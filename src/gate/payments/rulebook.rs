@@ -1,11 +1,10 @@
 //! A payment policy, ready to decide: the agent gate, the rules in order, denied payees, the freeze, the budgets.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::amounts::Amount;
 use super::budgets::{Affordability, PolicyFault, affordability};
-use super::context::{Parties, context, members_named_in, sample};
+use super::context::{RuleInput, read_sample};
 use super::expression::{Expression, ExpressionError};
 use super::mistakes::refuse_mistakes;
 use super::providers::Providers;
@@ -22,7 +21,7 @@ use crate::sbo3l::policy::{
     PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule, Provider, ProviderStatus, Recipient,
     RecipientStatus,
 };
-use crate::sbo3l::wire::Decision;
+use crate::sbo3l::wire::{Decision, PaymentRequest};
 
 pub const FROZEN_CODE: &str = "policy.deny_emergency_frozen";
 
@@ -57,8 +56,6 @@ pub struct Rulebook {
     pub warnings: Vec<Invalid>,
     /// One for each rule. A broken one fails only the requests that reach it, as on the daemon.
     conditions: Vec<Result<Expression, String>>,
-    /// Only these are worked out for a request.
-    input_members: Vec<&'static str>,
     listings: BTreeMap<String, Listing>,
     providers: Providers,
 }
@@ -73,8 +70,8 @@ fn broken(rule: &PaymentRule, problem: &str) -> String {
 }
 
 /// A caller that pays is an x402 client, whose URL is the one that it fetches and no mere claim.
-fn fetched_url(request: Value<'_>, payer: Payer) -> Option<Cow<'_, str>> {
-    request.at("destination.url").as_str().filter(|_| payer == Payer::Caller)
+fn fetched_url(request: &PaymentRequest, payer: Payer) -> Option<&str> {
+    request.destination.url().filter(|_| payer == Payer::Caller)
 }
 
 impl Rulebook {
@@ -104,8 +101,7 @@ impl Rulebook {
         let normal_form = policy.normal_form();
         let hash = sha256_hex(normal_form.as_str());
         let (warnings, providers) = (faults(&policy, &conditions), Providers::new(&policy.providers));
-        let input_members = members_named_in(&policy.rules);
-        Ok(Self { input_members, policy, normal_form, hash, warnings, conditions, listings, providers })
+        Ok(Self { policy, normal_form, hash, warnings, conditions, listings, providers })
     }
 
     /// The error is the deny code.
@@ -121,16 +117,16 @@ impl Rulebook {
     }
 
     /// Whether no money may move for this request, whatever was decided before.
-    pub fn is_halted(&self, request: Value, payer: Payer) -> bool {
+    pub fn is_halted(&self, request: &PaymentRequest, payer: Payer) -> bool {
         self.policy.emergency.freeze_all
-            || self.admitted(&request.get("agent_id").text()).is_err()
+            || self.admitted(&request.agent_id).is_err()
             || self.denied_payee(request, payer, self.provider(request, payer)).is_some()
     }
 
-    fn provider(&self, request: Value, payer: Payer) -> Option<&Provider> {
+    fn provider(&self, request: &PaymentRequest, payer: Payer) -> Option<&Provider> {
         match fetched_url(request, payer) {
-            Some(url) => self.providers.longest_match(&url),
-            None => self.providers.first_match(&request.get("provider_url").text()),
+            Some(url) => self.providers.longest_match(url),
+            None => self.providers.first_match(&request.provider_url),
         }
     }
 
@@ -138,49 +134,50 @@ impl Rulebook {
     /// pay is denied.
     fn denied_payee(
         &self,
-        request: Value,
+        request: &PaymentRequest,
         payer: Payer,
         provider: Option<&Provider>,
     ) -> Option<&'static str> {
-        let payload = request.get("x402_payload");
+        let payload = request.x402_payload.as_ref();
         // With no URL to pay, the agent's claim is all that there is.
-        let url = request.at("destination.url").as_str().or_else(|| request.get("provider_url").as_str());
-        let mut urls = url.into_iter().chain(payload.get("challenge_url").as_str());
+        let url = request.destination.url().unwrap_or(&request.provider_url);
         if provider.is_some_and(|provider| provider.status == ProviderStatus::Denied)
-            || urls.any(|url| self.providers.is_denied(&url))
+            || self.providers.is_denied(url)
+            || payload.is_some_and(|payload| self.providers.is_denied(&payload.challenge_url))
         {
             return Some("policy.deny_provider_denied");
         } else if provider.is_none()
-            && fetched_url(request, payer).is_some_and(|url| self.providers.is_unclear(&url))
+            && fetched_url(request, payer).is_some_and(|url| self.providers.is_unclear(url))
         {
             // Paid as nobody's, it would get round the rules and the budget of the provider that serves it.
             return Some("policy.deny_provider_unclear");
         }
-        let is_denied = self.is_denied_address(aprp::recipient(request), request.get("chain"))
-            || self.is_denied_address(payload.get("recipient"), payload.get("chain"));
+        let is_denied = request.destination.recipient().is_some_and(|address| self.is_denied_address(address, &request.chain))
+            || payload.is_some_and(|payload| self.is_denied_address(&payload.recipient, &payload.chain));
         is_denied.then_some("policy.deny_recipient_denied")
     }
 
     /// One key holds an address on every chain, so it is denied on all but those where it is listed as allowed.
-    fn is_denied_address(&self, address: Value, chain: Value) -> bool {
-        let address = address.text();
+    fn is_denied_address(&self, address: &str, chain: &str) -> bool {
         let entries =
-            || self.policy.recipients.iter().filter(|listed| listed.address.eq_ignore_ascii_case(&address));
+            || self.policy.recipients.iter().filter(|listed| listed.address.eq_ignore_ascii_case(address));
         entries().any(|listed| listed.status == RecipientStatus::Denied)
-            && !entries().any(|listed| listed.status == RecipientStatus::Allowed && chain.is(&listed.chain))
+            && !entries().any(|listed| listed.status == RecipientStatus::Allowed && listed.chain == chain)
     }
 
+    fn recipient(&self, address: &str, chain: &str) -> Option<&Recipient> {
+        self.policy.recipients.iter().find(|listed| listed.address.eq_ignore_ascii_case(address) && listed.chain == chain)
+    }
+
+    /// `request` is as an approval's event holds it.
     pub fn listed_recipient(&self, request: Value) -> Option<&Recipient> {
-        let address = aprp::recipient(request).as_str()?;
-        self.policy.recipients.iter().find(|listed| {
-            listed.address.eq_ignore_ascii_case(&address) && request.get("chain").is(&listed.chain)
-        })
+        self.recipient(&aprp::recipient(request).as_str()?, &request.get("chain").text())
     }
 
     /// `is_approved`: people have approved this very request. The outer error is the store's.
     pub fn decide(
         &self,
-        request: Value,
+        request: &PaymentRequest,
         payer: Payer,
         is_approved: bool,
         state: &State,
@@ -190,15 +187,14 @@ impl Rulebook {
             return Ok(Ok(Ruling::of(Decision::Deny).denied(FROZEN_CODE)));
         }
         let policy = &self.policy;
-        let agent = match self.admitted(&request.get("agent_id").text()) {
+        let agent = match self.admitted(&request.agent_id) {
             Ok(agent) => agent,
             Err(code) => return Ok(Ok(Ruling::of(Decision::Deny).denied(code))),
         };
-        let (url, recipient) = (request.get("provider_url").text(), self.listed_recipient(request));
+        let recipient = request.destination.recipient().and_then(|address| self.recipient(address, &request.chain));
         let provider = self.provider(request, payer);
-        let parties = Parties { agent, provider, recipient, emergency: &policy.emergency };
-        let context = context(request, &parties, &self.input_members);
-        let mut ruling = match self.first_match(context.parse().unwrap_or_default().root()) {
+        let input = RuleInput { request, agent, provider, recipient, emergency: &policy.emergency };
+        let mut ruling = match self.first_match(&input) {
             Ok(ruling) => ruling,
             Err(problem) => return Ok(Err(PolicyFault::BrokenRule(problem))),
         };
@@ -219,18 +215,18 @@ impl Rulebook {
         }
         let places = self.listings.get(&agent.agent_id).map_or(&[][..], |listing| &listing.budgets);
         let mut budgets = places.iter().filter_map(|&place| policy.budgets.get(place));
-        let payee = provider.map_or(&*url, |provider| &provider.id);
-        Ok(match affordability(&mut budgets, state, &request.at("amount.value").text(), payee, now)? {
+        let payee = provider.map_or(&request.provider_url, |provider| &provider.id);
+        Ok(match affordability(&mut budgets, state, &request.amount.value, payee, now)? {
             Affordability::Within(charges) => Ok(Ruling { charges, ..ruling }),
             Affordability::Exceeded => Ok(ruling.denied("policy.budget_exceeded")),
             Affordability::Fault(fault) => Err(fault),
         })
     }
 
-    fn first_match(&self, context: Value) -> Result<Ruling, String> {
+    fn first_match(&self, input: &RuleInput) -> Result<Ruling, String> {
         for (rule, condition) in self.policy.rules.iter().zip(&self.conditions) {
             let holds =
-                condition.as_ref().map_err(String::clone).and_then(|condition| condition.holds(context));
+                condition.as_ref().map_err(String::clone).and_then(|condition| condition.holds(&|path| input.read(path)));
             if holds.map_err(|problem| broken(rule, &problem))? {
                 let ruling = Ruling {
                     deny_code: rule.deny_code.clone(),
@@ -246,8 +242,6 @@ impl Rulebook {
 
 fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> Vec<Invalid> {
     let mut faults = Vec::new();
-    let sample = if conditions.is_empty() { Json::empty_object() } else { sample() };
-    let Ok(sample) = sample.parse() else { return faults };
     let mut note = |list, index: usize, field, fault: Option<String>| {
         let path = Path::of(&["payments", list]).then(index).then(field);
         faults.extend(
@@ -257,7 +251,7 @@ fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> 
     for (index, (rule, condition)) in policy.rules.iter().zip(conditions).enumerate() {
         let problem = condition
             .as_ref()
-            .map_or_else(|problem| Some(problem.clone()), |condition| condition.first_fault(sample.root()));
+            .map_or_else(|problem| Some(problem.clone()), |condition| condition.first_fault(&read_sample));
         note("rules", index, "when", problem.map(|problem| broken(rule, &problem)));
         note("rules", index, "effect", lacks_code(rule));
     }

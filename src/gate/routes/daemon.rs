@@ -1,46 +1,44 @@
 //! The SBO3L daemon's routes, under `/v1/`, with its statuses and its words.
 
+mod direct;
+mod problems;
+
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use self::problems::{Problem, describe, invalid_token};
 use super::Connection;
 use super::errors::refusal;
 use super::repeated_key::find_repeated_key;
 use super::request::{bearer_token, is_json_type};
 use super::toll::Fare;
 use super::visit::{Dialect, Origin, Visit};
-use crate::calendar::iso;
+use crate::crypto::is_lower_hex;
 use crate::error::{Error, Result};
-use crate::gate::operations::payments::{PaymentProblem, Submission};
+use crate::gate::operations::payments::{Arrival, Submission, WhenGone};
 use crate::gate::operations::{Gate, OperationError, STORE_ADVICE};
-use crate::gate::payments::{FROZEN_CODE, PolicyFault};
 use crate::gate::users::Caller;
 use crate::http::Method::{Get, Head, Post};
 use crate::http::{Request, Response};
-use crate::json::{Document, Hazard, ObjectWriter, Value, name_of, to_json};
-use crate::keeperhub::{HeldBy, PAYMENT_PENDING};
+use crate::json::{Document, Hazard, Json, Value, to_json};
 use crate::limits::{PAYMENT_REQUEST_BYTES, REQUEST_DEPTH};
-use crate::makerchecker::wire::ApprovalStatus;
 use crate::object;
+use crate::sbo3l::attempt::{ApprovalNews, PaymentAttempt};
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::jwt::{looks_like_jwt, verified_subject};
-use crate::sbo3l::wire::{PaymentRequestResponse, ProblemDetail};
+use crate::sbo3l::wire::PaymentRequestResponse;
 use crate::sbo3l::x402::Description;
 
-#[inline(never)]
+const KEY_LENGTHS: RangeInclusive<usize> = 16..=64;
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        refusal(problem.status, problem.document)
+    }
+}
+
 fn problem(status: u16, code: &str, title: &str, detail: &str) -> Error {
-    refusal(status, to_json(&ProblemDetail::new(status, code, title, detail)))
-}
-
-/// The members of a problem document, for one that has more.
-fn problem_members(status: u16, code: &str, title: &str, detail: &str) -> ObjectWriter {
-    let (standard, mut body) =
-        (to_json(&ProblemDetail::new(status, code, title, detail)), ObjectWriter::default());
-    body.copy(standard.parse().unwrap_or_default().root(), &|_, _| true);
-    body
-}
-
-fn invalid_token() -> Error {
-    problem(401, "auth.invalid_token", "Invalid authorization token", "bearer or JWT validation failed")
+    problems::problem(status, code, title, detail).into()
 }
 
 impl Gate {
@@ -61,7 +59,7 @@ impl Gate {
         }
     }
 
-    async fn daemon_status(self: &Rc<Self>) -> Response {
+    pub(super) async fn daemon_status(self: &Rc<Self>) -> Response {
         let Ok(status) = self.payment_status().await else {
             return Response::json(503, object! { "status": "unhealthy" });
         };
@@ -72,7 +70,7 @@ impl Gate {
         Response::json(200, body)
     }
 
-    async fn submit_payment(
+    pub(super) async fn submit_payment(
         self: &Rc<Self>,
         known: Option<&Rc<Caller>>,
         request: &Request,
@@ -95,19 +93,37 @@ impl Gate {
             return Err(problem(500, "policy.config_error", "The gate names no store", STORE_ADVICE));
         }
         let purchase = purchase(request, document.root())?;
-        let Some(submission) = Submission::new(document, key, payer, purchase) else {
+        let attempt = PaymentAttempt {
+            payer,
+            purchase: purchase.as_ref(),
+            purchase_id: purchase_id(request)?,
+            ..PaymentAttempt::new(document.root().raw(), key)
+        };
+        let Ok(arrival) = Submission::read(document.root(), attempt) else {
             return Ok(unreadable(&"it has no canonical form"));
         };
-        let paid = self.pay(&caller, &submission, &|| connection.when_gone()).await?;
-        let answer = paid.map_err(|refused| describe(refused, &caller, &submission, key.unwrap_or("")))?;
-        let response =
-            Response::json(200, to_json(&PaymentRequestResponse::new(answer.receipt, answer.rule_id)));
-        let Some(approval_id) = answer.approval_id else { return Ok(response) };
-        let response = response.with_header(Response::APPROVAL_HEADER, &approval_id);
-        Ok(match submission.approval_status.get() {
-            Some(status) => response.with_header(Response::APPROVAL_STATUS_HEADER, &name_of(&status)),
-            None => response,
-        })
+        let when_gone = || connection.when_gone();
+        let (answer, approval) = self.answer_payment(&caller, arrival, key.unwrap_or(""), &when_gone).await?;
+        Ok(approval.add_to(match answer {
+            Ok(answer) => Response::json(200, answer),
+            Err(problem) => Response::json(problem.status, problem.document),
+        }))
+    }
+
+    /// Puts what the operation replies into the released forms.
+    async fn answer_payment(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        arrival: Arrival,
+        key: &str,
+        when_gone: WhenGone<'_>,
+    ) -> Result<(Result<Json, Problem>, ApprovalNews)> {
+        let (paid, approval) = self.pay(caller, arrival, when_gone).await?;
+        let answer = match paid {
+            Ok(answer) => Ok(to_json(&PaymentRequestResponse::new(answer.receipt, answer.rule_id))),
+            Err(refused) => Err(describe(refused, &approval, caller, key)),
+        };
+        Ok((answer, approval))
     }
 
     async fn authenticate_payer(self: &Rc<Self>, request: &Request) -> Result<Rc<Caller>> {
@@ -119,7 +135,7 @@ impl Gate {
         let Some(key) = self.config().jwt_key.filter(|_| looks_like_jwt(token)) else {
             return self.caller_with_key(token).await.map_err(|refused| match *refused {
                 OperationError::Fault(fault) => fault,
-                _ => invalid_token(),
+                _ => invalid_token().into(),
             });
         };
         let agent = verified_subject(token, &key, self.journal.now()?).ok_or_else(invalid_token)?;
@@ -132,7 +148,7 @@ fn unreadable(why: &dyn std::fmt::Display) -> Response {
 }
 
 /// Like the daemon, ignores text after the value, and refuses in plain text.
-fn parse_payment(request: &Request, body: &[u8]) -> Result<Document<'static>, Response> {
+fn parse_payment<'b>(request: &Request, body: &'b [u8]) -> Result<Document<'b>, Response> {
     if !is_json_type(request) {
         return Err(Response::text(415, "Expected request with `Content-Type: application/json`"));
     } else if body.len() > PAYMENT_REQUEST_BYTES {
@@ -145,7 +161,7 @@ fn parse_payment(request: &Request, body: &[u8]) -> Result<Document<'static>, Re
     }
     match document.root().first_hazard(Hazard::UNHASHABLE) {
         Some((hazard, path)) => Err(unreadable(&format_args!("it holds {hazard} at {path}"))),
-        None => Ok(document.into_owned()),
+        None => Ok(document),
     }
 }
 
@@ -168,105 +184,24 @@ fn purchase(request: &Request, payment: Value) -> Result<Option<Description>> {
     header.map(|header| Description::from_header(header, payment).ok_or_else(invalid)).transpose()
 }
 
+fn purchase_id(request: &Request) -> Result<Option<&str>> {
+    match request.headers.get(Request::PURCHASE_ID_HEADER) {
+        Some(id) if !is_lower_hex(id, 64) => {
+            Err(problem(400, "protocol.purchase_invalid", "X-Purchase-Id is not valid", "expected 64 hex digits"))
+        }
+        id => Ok(id),
+    }
+}
+
 fn idempotency_key(request: &Request) -> Result<Option<&str>> {
     let Some(key) = request.headers.get("idempotency-key").filter(|key| !key.is_empty()) else {
         return Ok(None);
     };
     let (title, detail) = match key.len() {
         _ if !key.is_ascii() => ("Idempotency-Key is not ASCII", "expected ASCII characters".into()),
-        16..=64 => return Ok(Some(key)),
+        length if KEY_LENGTHS.contains(&length) => return Ok(Some(key)),
         length => ("Idempotency-Key length out of range", format!("expected 16..=64 chars, got {length}")),
     };
     Err(problem(400, "protocol.idempotency_key_invalid", title, &detail))
 }
 
-fn describe(refused: PaymentProblem, caller: &Caller, submission: &Submission, key: &str) -> Error {
-    use PaymentProblem::*;
-    let about_key = |code, title, detail: &str| problem(409, code, title, &format!("key={key} {detail}"));
-    let about_repeat = |status, code, title, detail: &str, approval: Option<ApprovalStatus>| {
-        let mut body = problem_members(status, code, title, detail);
-        refusal(status, body.put_some("approval_status", approval).finish())
-    };
-    match refused {
-        NotCallersAgent if caller.is_jwt => problem(
-            401,
-            "auth.agent_id_mismatch",
-            "JWT subject does not match APRP agent_id",
-            "the JWT `sub` claim must equal the APRP `agent_id`",
-        ),
-        NotCallersAgent => problem(
-            401,
-            "auth.agent_id_mismatch",
-            "Key does not match APRP agent_id",
-            "this key may not act as the APRP `agent_id`",
-        ),
-        KeyRefused => invalid_token(),
-        Auditor => problem(403, "auth.forbidden", "Forbidden", "an auditor only reads"),
-        Frozen => problem(
-            409,
-            FROZEN_CODE,
-            "Gate frozen",
-            "this request was allowed earlier, and that allow is held back while the gate is frozen or its policy halts this agent or denies this payee",
-        ),
-        Malformed(mistake) => problem(400, mistake.code, mistake.title, &mistake.detail()),
-        Expired { late_seconds, now } => {
-            let (expiry, now) = (submission.field("expiry"), iso(now));
-            let detail = format!(
-                "request.expiry {expiry} is {late_seconds}s in the past (now={now}, skew tolerance=60s)"
-            );
-            problem(400, "protocol.aprp_expired", "APRP expired", &detail)
-        }
-        NonceReplay => {
-            let (agent, nonce) = (&submission.agent, &submission.nonce);
-            let detail = format!("agent_id={agent}, nonce={nonce} — replay rejected");
-            // Otherwise the document is the daemon's, which knows no withdrawal.
-            let withdrawn = submission.approval_status.get().filter(|it| *it == ApprovalStatus::Withdrawn);
-            about_repeat(409, "protocol.nonce_replay", "Nonce has already been used", &detail, withdrawn)
-        }
-        KeyConflict => about_key(
-            "protocol.idempotency_conflict",
-            "Idempotency-Key conflict",
-            "was used previously with a different canonical request body",
-        ),
-        KeyInFlight => about_key(
-            "protocol.idempotency_in_flight",
-            "Idempotency-Key in flight",
-            "is still being processed",
-        ),
-        KeyRefusedRecently => about_key(
-            "protocol.idempotency_in_flight",
-            "Idempotency-Key in flight (failed within grace window)",
-            "failed in last 60s; retries are blocked during the grace window",
-        ),
-        Archived => {
-            let detail =
-                "the answer to this request is from before a rollover, and is in that chain's bundle";
-            about_repeat(410, "event_archived", "Answer archived", detail, submission.approval_status.get())
-        }
-        Pending(equal) => {
-            problem(409, PAYMENT_PENDING, "Payment pending", &equal.pending_advice(HeldBy::Gate))
-        }
-        Policy(fault) => {
-            let title = match fault {
-                PolicyFault::BrokenRule(_) => "policy engine error",
-                PolicyFault::NotADecimal(_) => "budget configuration error",
-                PolicyFault::AmountTooLarge(_) => "audit append failed",
-            };
-            problem(500, fault.code(), title, fault.detail())
-        }
-        Trigger { failure, holds_equal_payments } => {
-            let title = if failure.is_outcome_unknown {
-                "Payment outcome unknown"
-            } else {
-                "KeeperHub refused the payment"
-            };
-            let advice = failure.advice(HeldBy::Gate, &submission.hash);
-            let mut body = problem_members(failure.status(), failure.code(), title, &advice);
-            body.put("request_hash", &submission.hash).put("holds_equal_payments", &holds_equal_payments);
-            refusal(failure.status(), body.finish())
-        }
-        CallerGone => {
-            problem(408, "transport.caller_gone", "Caller gone", "the caller hung up before an answer")
-        }
-    }
-}

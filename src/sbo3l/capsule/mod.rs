@@ -11,7 +11,6 @@ use self::segment::Segment;
 use super::policy::PaymentPolicy;
 use super::receipt::verify_receipt;
 use crate::crypto::{PublicKey, is_lower_hex, sha256_hex};
-use crate::host::Host;
 use crate::json::Value;
 
 pub const SCHEMA_V1: &str = "sbo3l.passport_capsule.v1";
@@ -136,10 +135,10 @@ pub(super) fn is_mock_anchor_ref(text: &str) -> bool {
     text.strip_prefix("local-mock-anchor-").is_some_and(|digits| is_lower_hex(digits, 16))
 }
 
-pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust, host: &dyn Host) -> CapsuleReport {
+pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust, _host: &dyn crate::host::Host) -> CapsuleReport {
     let mut checks =
-        CapsuleChecks { structural: reported(check_structure(capsule, host)), ..CapsuleChecks::default() };
-    let segment = Segment::read(capsule.at("audit.audit_segment"), trust, host);
+        CapsuleChecks { structural: reported(check_structure(capsule)), ..CapsuleChecks::default() };
+    let segment = Segment::read(capsule.at("audit.audit_segment"), trust);
     let key = trust.receipt_key.or(segment.as_ref().ok().map(|segment| segment.receipt_key));
     if checks.structural.status == CapsuleCheckStatus::Passed {
         let with_segment = |check: &dyn Fn(&Segment) -> Checked| {
@@ -177,8 +176,8 @@ pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust, host: &dyn Host) -> 
     }
 }
 
-fn check_structure(capsule: Value, host: &dyn Host) -> Checked {
-    schema::check(capsule, host).map_err(|problem| failed("schema_invalid", &problem))?;
+fn check_structure(capsule: Value) -> Checked {
+    schema::check(capsule).map_err(|problem| failed("schema_invalid", &problem))?;
     let (execution, receipt) = (capsule.get("execution"), capsule.at("decision.receipt"));
     let executed = !execution.get("status").is("not_called") || !execution.get("execution_ref").is_nullish();
     require(

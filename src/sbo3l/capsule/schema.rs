@@ -5,7 +5,6 @@ use super::wire::{
 };
 use super::{SCHEMA_V1, SCHEMA_V2, is_mock_anchor_ref};
 use crate::crypto::is_lower_hex;
-use crate::host::Host;
 use crate::json::{Kind, Value};
 use crate::sbo3l::aprp::{HASH, TIME, is_agent_id};
 use crate::sbo3l::receipt::unambiguous;
@@ -98,8 +97,8 @@ pub(super) const SEGMENT: Shape = Object(8, &[
     ])),
 ]);
 
-pub(super) fn check(capsule: Value, host: &dyn Host) -> Result<(), String> {
-    CAPSULE.check(capsule, host).map_err(|mistake| mistake.detail())?;
+pub(super) fn check(capsule: Value) -> Result<(), String> {
+    CAPSULE.check(capsule).map_err(|mistake| mistake.detail())?;
     let is_v1 = capsule.get("schema").is(SCHEMA_V1);
     if let Some(path) = ["policy.policy_snapshot", "audit.audit_segment"]
         .iter()

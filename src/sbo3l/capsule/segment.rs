@@ -3,7 +3,6 @@
 use super::schema::SEGMENT;
 use super::{CapsuleTrust, Checked, Stopped, agrees, failed, require, skipped};
 use crate::crypto::{PublicKey, sha256_hex};
-use crate::host::Host;
 use crate::json::Value;
 use crate::sbo3l::receipt::verify_receipt;
 
@@ -18,14 +17,14 @@ pub(super) struct Segment<'d> {
 }
 
 impl<'d> Segment<'d> {
-    pub fn read(bundle: Value<'d>, trust: &CapsuleTrust, host: &dyn Host) -> Result<Self, Stopped> {
+    pub fn read(bundle: Value<'d>, trust: &CapsuleTrust) -> Result<Self, Stopped> {
         if bundle.is_nullish() {
             return Err(skipped("the capsule carries no audit segment"));
         }
         let fits = bundle.canonical().is_ok_and(|text| text.as_str().len() <= MAX_BYTES);
         require(fits, "audit_segment_too_large", "the audit segment is over 1 MiB")?;
         let malformed = |problem: &str| failed("audit_segment_malformed", problem);
-        SEGMENT.check(bundle, host).map_err(|mistake| malformed(&mistake.detail()))?;
+        SEGMENT.check(bundle).map_err(|mistake| malformed(&mistake.detail()))?;
         let key = |pinned: Option<PublicKey>, name| {
             let carried = PublicKey::from_hex(&bundle.get("verification_keys").get(name).text());
             pinned.or(carried).ok_or_else(|| malformed("a verification key is not 64 hex digits"))

@@ -1,7 +1,7 @@
 //! The policy's decision on an admitted request, with its signed receipt.
 
 use super::execute::Sending;
-use super::{PaymentAnswer, PaymentProblem, Step, Submission};
+use super::{PaymentAnswer, PaymentProblem, Turn, Submission};
 use crate::calendar::{Timestamp, iso};
 use crate::error::Result;
 use crate::gate::events::{ApprovalRequested, DenialCode, Event, PaymentDecided, PaymentFailed, Quorum};
@@ -23,21 +23,21 @@ impl Gate {
         tx: &mut Tx,
         submission: &Submission,
         approval: Option<&ApprovalRow>,
-    ) -> Result<Step> {
-        let config = self.config();
+    ) -> Result<Turn> {
+        let rule = self.payment_approval_in_force(tx)?.unwrap_or_default();
         // A frozen gate denies the payment, and leaves its approval for afterwards.
         let is_frozen = tx.state.freeze()?.is_some();
         let mut approval_id = match approval.filter(|_| !is_frozen) {
-            Some(approval) if self.is_usable(tx, approval, &[Quorum::own(&config.payment_approval)])? => {
+            Some(approval) if self.is_usable(tx, approval, &[Quorum::own(&rule)])? => {
                 Some(approval.id.clone())
             }
             _ => None,
         };
-        let (agent_id, nonce) = (submission.agent.clone(), submission.nonce.clone());
+        let (agent_id, nonce) = (submission.request.agent_id.clone(), submission.request.nonce.clone());
         let (request, request_hash) = (Some(submission.canonical.clone()), submission.hash.clone());
         let idempotency_key_sha256 = submission.key_sha256.clone();
-        let ruled = config.payments.decide(
-            submission.request(),
+        let ruled = self.payment_policy_in_force(tx)?.decide(
+            &submission.request,
             submission.payer,
             approval_id.is_some(),
             tx.state,
@@ -57,7 +57,7 @@ impl Gate {
                     request_hash,
                 };
                 tx.add(&submission.hash, Event::PaymentFailed(failed))?;
-                return Ok(Step::RefuseKey(PaymentProblem::Policy(fault)));
+                return Ok(Turn::RefuseKey(PaymentProblem::Policy(fault)));
             }
         };
         if ruling.decision == Decision::Allow {
@@ -67,15 +67,14 @@ impl Gate {
         } else if ruling.decision == Decision::RequiresHuman {
             match self.ask_about_payment(tx, submission)? {
                 Ok(id) => {
-                    // The status that was read on the way in is that of the approval which this one replaces.
-                    submission.approval_status.set(None);
+                    submission.approval.borrow_mut().id = Some(id.clone());
                     approval_id = Some(id);
                 }
                 Err(code) => ruling = ruling.denied(&name_of(&code)),
             }
         }
         let receipt = self.receipt(tx, submission, &ruling)?;
-        let answer = PaymentAnswer::new(receipt.clone(), ruling.rule_id.clone(), approval_id.clone());
+        let answer = PaymentAnswer { receipt: receipt.clone(), rule_id: ruling.rule_id.clone() };
         let executor = self
             .executor()
             .filter(|_| ruling.decision == Decision::Allow && submission.payer == Payer::Workflow);
@@ -102,32 +101,32 @@ impl Gate {
         };
         Ok(match unfinished.zip(executor) {
             Some((payment, executor)) => {
-                Step::Send(Box::new(Sending { allow: answer, payment, executor, is_resumed: false }))
+                Turn::Send(Box::new(Sending { allow: answer, payment, executor, is_resumed: false }))
             }
-            None => Step::Done(Ok(answer)),
+            None => Turn::Done(Ok(answer)),
         })
     }
 
     /// Gives the approval's id, or why nobody can be asked.
     fn ask_about_payment(&self, tx: &mut Tx, submission: &Submission) -> Result<Result<String, DenialCode>> {
-        if submission.has_inexact_number() {
+        if submission.has_inexact_number {
             return Ok(Err(DenialCode::InputInexact));
         }
-        let (rule, expiry) = (&self.config().payment_approval, Some(submission.expiry()));
+        let (rule, expiry) = (&self.payment_approval_in_force(tx)?.unwrap_or_default(), Some(submission.expiry));
         let request = submission.with_covered(|covered| {
             approval_request(tx, covered, &[Quorum::own(rule)], Vec::new(), expiry)
         })?;
         let Some(request) = request else { return Ok(Err(DenialCode::ApprovalBacklog)) };
         let (id, purchase) =
-            (request.approval_id.clone(), submission.purchase.as_ref().map(|it| it.0.clone()));
+            (request.approval_id.clone(), submission.purchase.clone());
         tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { purchase, ..request }))?;
         Ok(Ok(id))
     }
 
     fn receipt(&self, tx: &Tx, submission: &Submission, ruling: &Ruling) -> Result<PolicyReceipt> {
-        let rulebook = &self.config().payments;
+        let rulebook = self.payment_policy_in_force(tx)?;
         let receipt = PolicyReceipt {
-            agent_id: submission.agent.clone(),
+            agent_id: submission.request.agent_id.clone(),
             audit_event_id: ["evt-", &ulid(&*self.host, tx.now)?].concat(),
             decision: ruling.decision,
             deny_code: ruling.deny_code.clone(),

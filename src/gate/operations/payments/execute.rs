@@ -4,12 +4,12 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Paid, PaymentAnswer, PaymentProblem, Step, Submission};
+use super::{Paid, PaymentAnswer, PaymentProblem, Turn, Submission};
 use crate::calendar::Timestamp;
 use crate::error::Result;
 use crate::gate::events::{Event, PaymentExecuted, PaymentStep};
 use crate::gate::journal::Tx;
-use crate::gate::operations::{Gate, OperationError};
+use crate::gate::operations::{Gate, OperationError, Outcome};
 use crate::gate::rows::unreadable_state;
 use crate::gate::state::executions::{ExecutionRow, Recipient};
 use crate::gate::state::payments::PaymentRow;
@@ -31,9 +31,9 @@ pub struct Sending {
     pub is_resumed: bool,
 }
 
-fn outcome_unknown(last_attempt: FailedAttempt, holds_equal_payments: bool) -> Paid {
+fn outcome_unknown(submission: &Submission, last_attempt: FailedAttempt, holds_equal_payments: bool) -> Paid {
     let failure = TriggerFailure { is_outcome_unknown: true, last_attempt };
-    Err(PaymentProblem::Trigger { failure, holds_equal_payments })
+    Err(PaymentProblem::Trigger { request_hash: submission.hash.clone(), failure, holds_equal_payments })
 }
 
 fn step_after(submission: &Submission, failed: &FailedAttempt) -> PaymentStep {
@@ -54,7 +54,6 @@ impl Gate {
     /// Whether this gate may send the payment now.
     fn check_resend(
         &self,
-        submission: &Submission,
         payment: &mut UnfinishedPayment,
         now: Millis,
     ) -> Result<Rc<Executor>, FailedAttempt> {
@@ -62,12 +61,6 @@ impl Gate {
         let no_webhook =
             || FailedAttempt::not_sent(KeeperHubReason::WebhookChanged, "this gate has no keeperhub option");
         let executor = self.executor().ok_or_else(no_webhook)?;
-        if submission.is_halted_by(&self.config().payments) {
-            return Err(FailedAttempt::not_sent(
-                KeeperHubReason::Frozen,
-                "the policy halts this agent's payments, or denies this payee",
-            ));
-        }
         executor.check_send(payment, now).map(|()| executor)
     }
 
@@ -78,7 +71,7 @@ impl Gate {
         submission: &Submission,
         row: &PaymentRow,
         execution: &ExecutionRow,
-    ) -> Result<Step> {
+    ) -> Outcome<Turn> {
         let mut payment =
             execution.undecided().cloned().ok_or_else(|| unreadable_state("lacks a payment"))?;
         let was_closed = payment.is_window_closed();
@@ -86,10 +79,13 @@ impl Gate {
         if let Some(latest) = tx.state.latest_time_after(row.decided_seq)? {
             payment.note_time(latest);
         }
-        let mut sendable = self.check_resend(submission, &mut payment, tx.now);
-        if tx.state.freeze()?.is_some() {
-            sendable =
-                sendable.and(Err(FailedAttempt::not_sent(KeeperHubReason::Frozen, "the gate is frozen")));
+        let mut sendable = self.check_resend(&mut payment, tx.now);
+        if self.is_payment_stopped(tx, submission)? {
+            let detail = match tx.state.freeze()? {
+                Some(_) => "the gate is frozen",
+                None => "the policy halts this agent's payments, or denies this payment",
+            };
+            sendable = sendable.and(Err(FailedAttempt::not_sent(KeeperHubReason::Frozen, detail)));
         }
         let executor = match sendable {
             Ok(executor) => executor,
@@ -97,22 +93,20 @@ impl Gate {
                 if payment.is_window_closed() && !was_closed {
                     tx.add(&submission.hash, Event::PaymentResendExpired(submission.step()))?;
                 }
-                return Ok(Step::Done(outcome_unknown(
+                return Ok(Turn::Done(outcome_unknown(submission, 
                     held_back,
                     execution.in_flight_until(tx.now).is_none(),
                 )));
             }
         };
-        let Some(allow) = submission.answer_at(row.decided_seq) else {
-            return Ok(Step::LoadAnswer { seq: row.decided_seq });
-        };
+        let allow = self.stored_answer(submission, row.decided_seq)?;
         let resumed = PaymentStep {
             attempt_ends_at: Some(Timestamp(tx.now + executor.attempt_ms())),
             idempotency_key_sha256: submission.key_sha256.clone(),
             ..submission.step()
         };
         tx.add(&submission.hash, Event::PaymentResumed(resumed))?;
-        Ok(Step::Send(Box::new(Sending { allow, payment, executor, is_resumed: true })))
+        Ok(Turn::Send(Box::new(Sending { allow, payment, executor, is_resumed: true })))
     }
 
     /// Nothing if the payment was finished elsewhere and its receipt waits to be collected.
@@ -125,7 +119,7 @@ impl Gate {
         let sender = Sender { gate: self, caller, submission, payment: payment.into() };
         let receipt = to_json(&allow.receipt);
         let receipt = receipt.parse().unwrap_or_default();
-        let triggered = executor.trigger(submission.request(), receipt.root(), is_resumed, &sender).await;
+        let triggered = executor.trigger(submission.canonical.parse().root(), receipt.root(), is_resumed, &sender).await;
         let shared = submission.clone();
         // Money may have moved, so the outcome is recorded even if the key has been revoked meanwhile.
         let concluded = self
@@ -134,7 +128,7 @@ impl Gate {
         self.payments.attempt_ended.notify();
         concluded.map_err(OperationError::into_fault).unwrap_or_else(|fault| {
             self.host.warn(&format!("a payment's outcome was not recorded: {fault}"));
-            Some(outcome_unknown(
+            Some(outcome_unknown(submission, 
                 FailedAttempt::no_answer("the gate could not record KeeperHub's answer"),
                 false,
             ))
@@ -157,7 +151,7 @@ fn conclude(
         return Ok(match execution.recipient {
             Recipient::NextRepeat => None,
             _ if key.is_some_and(|key| key.answer_seq.is_some()) => Some(Err(PaymentProblem::KeyInFlight)),
-            _ => Some(Err(PaymentProblem::NonceReplay)),
+            _ => Some(Err(submission.nonce_replay())),
         });
     }
     let (event, paid) = match (triggered, execution.undecided().map(|payment| payment.stage)) {
@@ -176,14 +170,14 @@ fn conclude(
             };
             (Event::PaymentExecuted(executed), Ok(PaymentAnswer { receipt, ..allow.clone() }))
         }
-        (Err(failure), None) => return Ok(Some(outcome_unknown(failure.last_attempt.clone(), false))),
+        (Err(failure), None) => return Ok(Some(outcome_unknown(submission, failure.last_attempt.clone(), false))),
         (Err(failure), Some(Stage::FirstAttempt)) if !failure.is_outcome_unknown => (
             Event::PaymentRefused(step_after(submission, &failure.last_attempt)),
-            Err(PaymentProblem::Trigger { failure: failure.clone(), holds_equal_payments: false }),
+            Err(PaymentProblem::Trigger { request_hash: submission.hash.clone(), failure: failure.clone(), holds_equal_payments: false }),
         ),
         (Err(TriggerFailure { last_attempt, .. }), Some(_)) => (
             Event::PaymentOutcomeUnknown(step_after(submission, last_attempt)),
-            outcome_unknown(last_attempt.clone(), true),
+            outcome_unknown(submission, last_attempt.clone(), true),
         ),
     };
     tx.add(&submission.hash, event)?;
@@ -202,13 +196,14 @@ impl PaymentOwner for Sender<'_> {
     fn check_send(&self) -> Result<(), FailedAttempt> {
         let no_clock = |_| FailedAttempt::not_sent(KeeperHubReason::NoAnswer, "the gate's now option failed");
         let now = self.gate.journal.now().map_err(no_clock)?;
-        self.gate.check_resend(self.submission, &mut self.payment.borrow_mut(), now).map(drop)
+        self.gate.check_resend(&mut self.payment.borrow_mut(), now).map(drop)
     }
 
-    /// A freeze stops a resend, and so does the end of the caller's key or a store that cannot say.
+    /// Besides the stops, a resend is held back by the end of the caller's key or a store that cannot say.
     fn is_stopped(&self) -> LocalFuture<'_, bool> {
-        let is_frozen = self.gate.read(self.caller, |_, tx| Ok(tx.state.freeze()?.is_some()));
-        Box::pin(async { is_frozen.await.unwrap_or(true) })
+        let submission = self.submission.clone();
+        let is_stopped = self.gate.read(self.caller, move |gate, tx| Ok(gate.is_payment_stopped(tx, &submission)?));
+        Box::pin(async { is_stopped.await.unwrap_or(true) })
     }
 
     fn allow_retry<'a>(&'a self, failed: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool> {

@@ -98,7 +98,8 @@ impl Gate {
 
     pub(in crate::gate) fn budgets(&self, tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
         require_reader(tx.caller)?;
-        let budgets = &self.config().payments.policy.budgets;
+        let rulebook = self.payment_policy_in_force(tx)?;
+        let budgets = &rulebook.policy.budgets;
         Ok(page_of_rows(paging, budgets.len(), &|place, items| {
             let usage = budgets.get(place).map(|budget| usage(budget, tx.state, tx.now)).transpose()?;
             items.extend(usage.iter().flatten().map(to_json));

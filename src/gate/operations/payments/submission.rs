@@ -1,0 +1,84 @@
+//! A payment request as it reaches the gate. It is read, made canonical and hashed once.
+
+use std::cell::{Cell, RefCell};
+
+use super::PaymentProblem;
+use crate::calendar::parse_rfc3339;
+use crate::crypto::sha256_hex;
+use crate::gate::events::PaymentStep;
+use crate::host::Millis;
+use crate::json::{CanonicalJson, Hazard, NotCanonical, Value};
+use crate::sbo3l::aprp::{self, Mistake};
+use crate::sbo3l::attempt::{ApprovalNews, PaymentAttempt};
+use crate::sbo3l::client::Payer;
+use crate::sbo3l::wire::PaymentRequest;
+
+/// One valid payment request, from its arrival to its answer.
+pub struct Submission {
+    pub request: PaymentRequest,
+    pub hash: String,
+    pub(super) canonical: CanonicalJson,
+    pub(super) expiry: Millis,
+    /// An approver could not be shown such a number as it was sent.
+    pub(super) has_inexact_number: bool,
+    pub(super) key_sha256: Option<String>,
+    pub(super) payer: Payer,
+    /// What an x402 payment buys, which only approvers are shown.
+    pub(super) purchase: Option<CanonicalJson>,
+    pub(super) purchase_id: Option<String>,
+    /// It is noted as soon as it is read, since the turn may go on to find its answer archived.
+    pub(super) approval: RefCell<ApprovalNews>,
+    /// Another call in this process was already working on the same request.
+    pub(super) is_duplicate: Cell<bool>,
+    pub(super) is_caller_gone: Cell<bool>,
+}
+
+/// The daemon looks at a request's agent and idempotency key before its form, so a mistake is told later.
+pub struct Malformed {
+    pub(super) agent_id: Option<String>,
+    pub(super) key_sha256: Option<String>,
+    pub(super) mistake: Mistake,
+}
+
+pub type Arrival = Result<Submission, Malformed>;
+
+impl Submission {
+    /// `body` is the attempt's, parsed.
+    pub fn read(body: Value, attempt: PaymentAttempt) -> Result<Arrival, NotCanonical> {
+        let canonical = CanonicalJson::of(body)?;
+        let key_sha256 = attempt.idempotency_key.map(sha256_hex);
+        Ok(match aprp::read(body) {
+            Ok(request) => Ok(Self {
+                hash: sha256_hex(canonical.as_str()),
+                canonical,
+                expiry: parse_rfc3339(&request.expiry).unwrap_or(0),
+                has_inexact_number: body.get("x402_payload").first_hazard(&[Hazard::InexactNumber]).is_some(),
+                request,
+                key_sha256,
+                payer: attempt.payer,
+                purchase: attempt.purchase.map(|purchase| purchase.0.clone()),
+                purchase_id: attempt.purchase_id.map(String::from),
+                approval: RefCell::default(),
+                is_duplicate: false.into(),
+                is_caller_gone: false.into(),
+            }),
+            Err(mistake) => {
+                Err(Malformed { agent_id: body.get("agent_id").as_str().map(String::from), key_sha256, mistake })
+            }
+        })
+    }
+
+    pub(super) fn nonce_replay(&self) -> PaymentProblem {
+        PaymentProblem::NonceReplay { agent_id: self.request.agent_id.clone(), nonce: self.request.nonce.clone() }
+    }
+
+    /// Returns the fields that every later event of this payment has.
+    pub(super) fn step(&self) -> PaymentStep {
+        PaymentStep {
+            agent_id: self.request.agent_id.clone(),
+            nonce: self.request.nonce.clone(),
+            request_hash: self.hash.clone(),
+            ..Default::default()
+        }
+    }
+}
