@@ -13,6 +13,7 @@ use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use governed_tools::object;
 use serde_json::{Value, json};
 
+use crate::archive::start_rollovers;
 use crate::payers::{self, Purchase, Settled};
 use crate::site::Site;
 use crate::world::World;
@@ -170,6 +171,7 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
         is_on_duty.clone(),
     ));
     let restarts = restart_gates(&world, &site);
+    start_rollovers(&world, &site);
     let calls: Vec<_> = (0..TOOL_CALLS).map(|n| world.start(call_tool(runner.clone(), n))).collect();
     let purchases = payers::start(&world, &site);
     for call in calls {

@@ -1,21 +1,28 @@
 //! A store that answers late and that fails: when reading, when committing, and after it has committed.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use governed_tools::error::{Error, ErrorCode, Result};
-use governed_tools::gate::store::{Answer, Batch, EventRow, Pace, Position, Store};
+use governed_tools::gate::store::{Answer, Batch, EventRow, Pace, Position, SnapshotStep, Store};
 
 use crate::world::World;
 
 #[derive(Default)]
 struct Tables {
-    events: Vec<EventRow>,
+    events: BTreeMap<u64, EventRow>,
     head: String,
     pages: HashMap<String, String>,
+    snapshot: HashMap<String, String>,
     /// Whether the process that took the lock is alive. A dead one's lock is free.
     locked_by: Option<Rc<Cell<bool>>>,
+}
+
+impl Tables {
+    fn last_seq(&self) -> u64 {
+        self.events.keys().next_back().copied().unwrap_or(0)
+    }
 }
 
 pub struct Disk {
@@ -82,8 +89,17 @@ impl DiskConnection {
         let is_grouped = batch.events.iter().filter(is_decision).count() > 1;
         self.disk.grouped_commits.set(self.disk.grouped_commits.get() + usize::from(is_grouped));
         for row in batch.events {
-            assert_eq!(row.seq, tables.events.len() as u64 + 1, "the chain forks");
-            tables.events.push(row);
+            assert_eq!(row.seq, tables.last_seq() + 1, "the chain forks");
+            tables.events.insert(row.seq, row);
+        }
+        for overwrite in batch.overwrites {
+            if let Some(row) = tables.events.get_mut(&overwrite.seq) {
+                row.private = overwrite.private;
+                row.seal = overwrite.seal;
+            }
+        }
+        for seq in batch.dropped {
+            tables.events.remove(&seq);
         }
         let Some(checkpoint) = batch.checkpoint else { return };
         match checkpoint.removed {
@@ -91,6 +107,11 @@ impl DiskConnection {
             None => tables.pages.clear(),
         }
         tables.pages.extend(checkpoint.added.into_iter().map(|page| (page.hash, page.text)));
+        match checkpoint.snapshot {
+            Some(SnapshotStep::Take) => tables.snapshot = tables.pages.clone(),
+            Some(SnapshotStep::Restore) => tables.pages.extend(tables.snapshot.clone()),
+            None => {}
+        }
         tables.head = checkpoint.head;
     }
 }
@@ -132,9 +153,9 @@ impl Store for DiskConnection {
 
     fn position(&self) -> Answer<Position> {
         self.later(|connection, tables| {
-            let last_seal = tables.events.last().map(|row| row.seal.clone()).unwrap_or_default();
+            let last_seal = tables.events.values().next_back().map(|row| row.seal.clone()).unwrap_or_default();
             let position =
-                Position { last_seq: tables.events.len() as u64, last_seal, head: tables.head.clone() };
+                Position { last_seq: tables.last_seq(), last_seal, head: tables.head.clone() };
             connection.disk.luck().map(|()| position)
         })
     }
@@ -142,19 +163,29 @@ impl Store for DiskConnection {
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
         let seqs = seqs.to_vec();
         self.later(move |connection, tables| {
-            let rows = seqs.iter().filter_map(|seq| tables.events.get(seq.checked_sub(1)? as usize).cloned());
+            let rows = seqs.iter().filter_map(|seq| tables.events.get(seq).cloned());
             connection.disk.luck().map(|()| rows.collect())
         })
     }
 
     fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
-        self.events(&(seq + 1..).take(count).collect::<Vec<_>>())
+        self.later(move |connection, tables| {
+            let rows = tables.events.range(seq + 1..).take(count).map(|(_, row)| row.clone());
+            connection.disk.luck().map(|()| rows.collect())
+        })
     }
 
     fn page(&self, hash: &str) -> Answer<Option<String>> {
         let hash = hash.to_owned();
         self.later(move |connection, tables| {
             connection.disk.luck().map(|()| tables.pages.get(&hash).cloned())
+        })
+    }
+
+    fn snapshot_page(&self, hash: &str) -> Answer<Option<String>> {
+        let hash = hash.to_owned();
+        self.later(move |connection, tables| {
+            connection.disk.luck().map(|()| tables.snapshot.get(&hash).cloned())
         })
     }
 }

@@ -6,6 +6,7 @@
 #![cfg(not(target_arch = "wasm32"))]
 
 mod agents;
+mod archive;
 mod changes;
 mod disk;
 mod keeperhub;

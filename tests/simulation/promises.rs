@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use governed_tools::audit::{BundleVerdict, BundleVerifier};
 use governed_tools::calendar::parse_rfc3339;
 use governed_tools::gate::Served;
-use governed_tools::gate::store::Pace;
 use governed_tools::http::{Method, Request};
 use serde_json::Value;
 
 use crate::Tally;
 use crate::agents::{Log, outcome_of};
+use crate::archive::anyone_can_check;
 use crate::payers::Purchase;
 use crate::site::{BUDGET_CENTS, CALLS_IN_TEN_SECONDS, CUSTOMER_TOTAL, QUOTA, Site};
 
@@ -43,20 +42,6 @@ pub async fn spent_cents(seed: u64, site: &Site) -> u64 {
 
 fn cents(amount: &Value) -> u64 {
     (amount.as_str().unwrap().parse::<f64>().unwrap() * 100.0).round() as u64
-}
-
-pub async fn anyone_can_check(seed: u64, site: &Site) -> Vec<Value> {
-    let (mut export, mut bundle) = (site.gate().export(Pace::Yielding).await.unwrap(), String::new());
-    while let Some(chunk) = export.next_chunk(Pace::Yielding).await.unwrap() {
-        bundle.push_str(&chunk);
-    }
-    let mut verifier = BundleVerifier::new(Some(site.gate().public_key().unwrap().to_pem()));
-    verifier.push(bundle.as_bytes());
-    assert!(
-        !matches!(verifier.finish(), BundleVerdict::Failed(_)),
-        "seed {seed}: the bundle does not verify"
-    );
-    serde_json::from_value(serde_json::from_str::<Value>(&bundle).unwrap()["events"].take()).unwrap()
 }
 
 pub async fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
@@ -126,6 +111,7 @@ pub async fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
     }
     tally.add("approvals used", approvals_used.len());
     tally.add("grouped commits", site.disk.grouped_commits.get());
+    tally.add("rollovers", payloads("audit.closed").len());
     for kind in PAYMENT_EVENTS {
         tally.add(kind, payloads(kind).len());
     }

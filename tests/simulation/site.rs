@@ -12,6 +12,7 @@ use governed_tools::http::{Request, Response, Transport};
 use governed_tools::json::Document;
 use serde_json::{Value, json};
 
+use crate::archive::Archive;
 use crate::disk::Disk;
 use crate::keeperhub::{KeeperHub, WEBHOOKS};
 use crate::network::Network;
@@ -35,6 +36,7 @@ pub struct Site {
     world: Rc<World>,
     configure: Configure,
     pub disk: Rc<Disk>,
+    pub archive: Rc<Archive>,
     pub keeperhub: Rc<KeeperHub>,
     pub gates_execute: bool,
     running: RefCell<Vec<(Rc<Process>, Rc<Gate>)>>,
@@ -94,6 +96,7 @@ impl Site {
             world: world.clone(),
             configure,
             disk: Disk::new(world, world.pick(&[1, 4, 30])),
+            archive: Rc::default(),
             keeperhub: KeeperHub::new(world),
             gates_execute: world.below(4) > 0,
             running: RefCell::default(),
@@ -141,18 +144,21 @@ impl Site {
         self.running.borrow()[0].1.clone()
     }
 
+    /// Whichever gate a load balancer picks.
+    pub fn any_gate(&self) -> Option<(Rc<Process>, Rc<Gate>)> {
+        self.running.borrow().get(self.world.below(2) as usize).cloned()
+    }
+
     pub fn shut(&self) {
         self.running.take();
     }
 
-    /// Leads to whichever gate a load balancer picks.
     pub fn network(self: &Rc<Self>) -> Rc<dyn Transport> {
         let site = self.clone();
         let server = move |request: Request, when_gone| -> LocalFuture<'static, Response> {
             let site = site.clone();
             Box::pin(async move {
-                let place = site.world.below(2) as usize;
-                let Some((process, gate)) = site.running.borrow().get(place).cloned() else {
+                let Some((process, gate)) = site.any_gate() else {
                     return Response::text(503, "no upstream");
                 };
                 let body = request.body.clone().unwrap_or_default();

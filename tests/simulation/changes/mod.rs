@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use self::letters::Letter;
 use crate::Tally;
 use crate::agents::{Runner, approve, client, restart_gates};
+use crate::archive::start_rollovers;
 use crate::payers::Purchase;
 use crate::site::Site;
 use crate::world::World;
@@ -93,6 +94,7 @@ async fn work(world: Rc<World>, site: Rc<Site>) -> (Vec<Letter>, Vec<Purchase>) 
         world.start(administer(world.clone(), client(&world, &site, "admin"), is_on_duty.clone())),
     ];
     let restarts = restart_gates(&world, &site);
+    start_rollovers(&world, &site);
     let sending = Vec::from_iter((0..LETTERS).map(|n| world.start(letters::send(runner.clone(), n))));
     let paying = payments::start(&world, &site);
     let (mut letters, mut purchases) = (Vec::new(), Vec::new());

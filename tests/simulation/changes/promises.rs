@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::BUSY_MS;
 use super::letters::{Letter, Way};
 use crate::Tally;
+use crate::archive::anyone_can_check;
 use crate::payers::Purchase;
-use crate::promises::{anyone_can_check, paid_once, spent_cents};
+use crate::promises::{paid_once, spent_cents};
 use crate::site::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
