@@ -28,7 +28,8 @@ const SETTINGS = [
 const WASM_PACK = ["--quiet", "build", "wasm", "--mode", "no-install", "--target", "web", "--no-pack"];
 // A panic's location would otherwise name the folders of whoever built the module.
 const CRATES = join(process.env.CARGO_HOME || join(homedir(), ".cargo"), "registry", "src");
-const SMALL_MODULE = ["--no-default-features"];
+// The small module is for pages and workers, which wait for the network and count their bytes.
+const SMALL_MODULE = ["--no-default-features", "--config", 'profile.release.opt-level="z"'];
 // What rustc emits by default, and SIMD from .cargo/config.toml.
 const FEATURES = [
   "simd",
@@ -56,22 +57,21 @@ function wasmPack(profile, folder, cargoFlags, options) {
   );
 }
 
-function compileRelease(folder, options, { cargoFlags = [], optFlags = [] }) {
+function compileRelease(folder, options, { cargoFlags = [], optFlags }) {
   const rustFlags = readdirSync(CRATES).map((index) => `--remap-path-prefix=${join(CRATES, index)}=crates`);
   const config = ["--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(rustFlags)}`];
   wasmPack("--release", folder, [...config, ...cargoFlags], options);
   // wasm-pack would skip a missing wasm-opt and still succeed.
   const wasm = join(folder, "core_bg.wasm");
   const features = FEATURES.map((feature) => `--enable-${feature}`);
-  run("wasm-opt", ["-Oz", "--strip-producers", ...optFlags, ...features, wasm, "-o", wasm], options);
+  run("wasm-opt", [...optFlags, "--strip-producers", ...features, wasm, "-o", wasm], options);
 }
 
 function buildRelease(options) {
   // This fetches the crates too, so that their folders are known.
   collectCrateNotices(options.env);
-  compileRelease(generated, options, { optFlags: [`--symbolmap=${symbols}`] });
-  // Both use the same dependencies, so only this crate is compiled again.
-  compileRelease(generatedClient, options, { cargoFlags: SMALL_MODULE });
+  compileRelease(generated, options, { optFlags: ["-O3", `--symbolmap=${symbols}`] });
+  compileRelease(generatedClient, options, { cargoFlags: SMALL_MODULE, optFlags: ["-Oz"] });
 }
 
 /** The full module stands in for the small one, which saves a second compilation. */
