@@ -1,5 +1,5 @@
 // What only the adapters and the command use.
-export { type Admission, admit, identify } from "./admission.js";
+export { type Admission, admit } from "./admission.js";
 export { CallText, childTexts, endOfString, memberTexts, type Refusal } from "./call-text.js";
 export { CALLS_CSV_HEADER, callCsvRow } from "./calls-csv.js";
 export {
