@@ -36,6 +36,10 @@ pub struct PaymentDecided {
     pub idempotency_key_sha256: Option<String>,
     pub matched_rule_id: Option<String>,
     pub nonce: String,
+    /// By this, an equal x402 payment finds the approval that this decision asks for. A query or a body
+    /// could be guessed from it, so it never reaches the chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub purchase_fingerprint: Option<String>,
     pub receipt: PolicyReceipt,
     /// Unless `execute` is set, `redact` may have dropped it or left anything in its place.
     #[serde(skip_serializing_if = "Option::is_none")]

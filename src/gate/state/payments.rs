@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use super::lists::List;
+use super::sessions::place_of;
+use crate::calendar::DAY;
 use crate::error::Result;
-use crate::gate::events::{Header, PaymentDecided, PaymentFailed};
+use crate::gate::events::{Event, Header, PaymentDecided, PaymentFailed};
 use crate::gate::rows::{Place, row_kinds};
 use crate::host::Millis;
 use crate::makerchecker::wire::{CheckDecision, PaymentOutcome};
@@ -67,6 +69,10 @@ impl PaymentRow {
         }
     }
 
+    pub fn outcome(&self) -> PaymentOutcome {
+        self.outcome
+    }
+
     fn lists(&self) -> [List<'_>; 3] {
         [
             List::PaymentsOfUser(&self.owner_id),
@@ -87,6 +93,22 @@ impl State {
 
     pub fn payment_key(&self, key_sha256: &str) -> Result<Option<Rc<PaymentKey>>> {
         self.rows.get(Place::named(&[key_sha256]))
+    }
+
+    /// Whether a later decision may read this event of a payment.
+    pub fn is_needed_by_payment(&self, event: &Event, occurred_at: Millis, now: Millis) -> Result<bool> {
+        // For a day, a repeat under its idempotency key still gets the receipt.
+        if now < occurred_at + DAY {
+            return Ok(true);
+        }
+        if let Event::PaymentDecided(PaymentDecided { nonce, .. }) | Event::PaymentFailed(PaymentFailed { nonce, .. }) = event
+            && let Some(id) = self.payment_with_nonce(nonce)?.and_then(|payment| payment.approval_id.clone())
+            // The review of an approval shows each decision of its payment.
+            && self.is_needed_by_action(place_of(&id).item, &id, now)?
+        {
+            return Ok(true);
+        }
+        Ok(self.execution(event.request_hash().unwrap_or(""))?.is_some_and(|sent| sent.unfinished.is_some()))
     }
 
     pub fn payment_count(&self) -> Result<PaymentCount> {

@@ -87,6 +87,7 @@ impl Gate {
             idempotency_key_sha256,
             matched_rule_id: ruling.rule_id,
             nonce,
+            purchase_fingerprint: None,
             receipt,
             request,
             request_hash,

@@ -96,6 +96,11 @@ impl Gate {
         self.config().payments.normal_form.clone()
     }
 
+    pub(in crate::gate) fn payment_policy_shown(&self, tx: &Tx) -> Outcome<Json> {
+        require_reader(tx.caller)?;
+        Ok(self.payment_policy_in_force(tx)?.normal_form.clone())
+    }
+
     pub(in crate::gate) fn budgets(&self, tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
         require_reader(tx.caller)?;
         let rulebook = self.payment_policy_in_force(tx)?;

@@ -2,8 +2,6 @@
 
 use std::rc::Rc;
 
-use serde::Deserialize;
-
 use super::PaymentAnswer;
 use super::execute::executed_receipt;
 use crate::gate::events::{Event, PaymentSettled};
@@ -13,17 +11,10 @@ use crate::gate::state::payments::PaymentRow;
 use crate::gate::users::Caller;
 use crate::json::Invalid;
 use crate::keeperhub::{execution_id, execution_reference};
+use crate::makerchecker::routes::bodies::SettlePaymentBody;
 use crate::makerchecker::wire::PaymentOutcome;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Settlement {
-    execution_ref: Option<String>,
-    executed: Option<bool>,
-    reason: String,
-}
-
-impl Settlement {
+impl SettlePaymentBody {
     /// The reference as a receipt holds it. Nothing for a payment that was not executed.
     fn reference(&self) -> Result<Option<String>, Invalid> {
         Invalid::unless(!self.reason.trim_ascii().is_empty(), "reason", "must say how the outcome is known")?;
@@ -57,7 +48,7 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         request_hash: String,
-        settlement: Settlement,
+        settlement: SettlePaymentBody,
     ) -> Outcome<()> {
         require_admin(caller)?;
         let (reference, hash) = (settlement.reference()?, request_hash.clone());
