@@ -2,6 +2,17 @@ import type * as wire from "../generated/core.js";
 import type { GovernedToolsError } from "./errors.js";
 import type { Tracer } from "./tracing.js";
 
+export type {
+  ApprovalQuery,
+  CallQuery,
+  ExplainInput,
+  NewUser,
+  PageQuery,
+  PaymentQuery,
+  SessionEventQuery,
+  SessionQuery,
+} from "../generated/core.js";
+
 /** A pending approval. A real server sends only some of the fields that a gate does. */
 export type PendingApproval = wire.PendingApprovalFields &
   Partial<Omit<wire.Approval, keyof wire.PendingApprovalFields>>;
@@ -39,78 +50,13 @@ export interface RunWaitOptions extends CallOptions {
   onUpdate?: (run: wire.RunDetail) => unknown;
 }
 
-export interface PageQuery {
-  /** The `next` of the page before. */
-  cursor?: string | null;
-  /** Default: 50. At most 200. */
-  limit?: number;
-}
-
-export interface SessionQuery extends PageQuery {
-  agent?: string;
-  skill?: string;
-  outcome?: wire.CheckDecision;
-}
-
-export interface SessionEventQuery extends PageQuery {
-  /** A call's `id`. With no `cursor`, the page is the one that holds this call. */
-  callId?: string;
-}
-
-export interface PaymentQuery extends PageQuery {
-  agent?: string;
-  outcome?: wire.PaymentOutcome;
-  /** Adds the rule that decided each payment, and its approval. */
-  detailed?: boolean;
-}
-
-export interface ApprovalQuery extends PageQuery {
-  /** Pending approvals come oldest first, and any other list newest first. */
-  status?: wire.ApprovalStatus;
-  agent?: string;
-  skill?: string;
-  /** Text to search for. A page may then be short while `next` is not null. */
-  text?: string;
-}
-
-export interface InboxQuery extends ApprovalQuery {
+export interface InboxQuery extends wire.ApprovalQuery {
   /** The ids of at most 200 requests whose progress is wanted, whatever the filters. */
   watch?: string[];
 }
 
-export interface CallQuery extends PageQuery {
-  agent?: string;
-  skill?: string;
-  outcome?: wire.CallOutcome;
-  ruleId?: string;
-  sessionId?: string;
-  /** The allowed calls that were checked under this name. A hook's is `HOST_SESSION/TOOL_USE_ID`. */
-  callRef?: string;
-  /** RFC 3339. Calls at this time or later. */
-  from?: string;
-  /** RFC 3339. Calls before this time. */
-  to?: string;
-}
-
-/** A call that is explained and not made. */
-export interface ExplainInput {
-  agentName: string;
-  skillRef: string;
-  input?: Record<string, unknown>;
-  /** Each symbolic link that a path in the input passes through, with its target. */
-  links?: Record<string, string | null>;
-  /** Default: a new session of the caller's. */
-  sessionId?: string;
-  /** Takes the place of the session's own. */
-  context?: Record<string, unknown>;
-}
-
 /** What became of a payment whose outcome was unknown: the execution that paid it, or that none ran. */
 export type PaymentSettlement = { executionRef: string } | { executed: false };
-
-export interface NewUser extends wire.UserChanges {
-  email: string;
-}
 
 export interface KeyOptions {
   /** A `Date`, or RFC 3339 text. Default: the key never expires. */
@@ -206,7 +152,7 @@ export interface Client {
   users: {
     list: Read<{ users: wire.UserSummary[] }>;
     /** Gives the user's first key, which is never shown again. */
-    create: Send<NewUser, { user: wire.UserSummary } & wire.IssuedKey>;
+    create: Send<wire.NewUser, { user: wire.UserSummary } & wire.IssuedKey>;
     update: (
       email: string,
       changes: wire.UserChanges,
@@ -224,17 +170,17 @@ export interface Client {
     /** For an administrator: every gate on the store denies all calls and payments until `unfreeze`. */
     freeze: (reason: string, options?: CallOptions) => Promise<wire.GateStatus>;
     unfreeze: (reason: string, options?: CallOptions) => Promise<wire.GateStatus>;
-    sessions: Paged<SessionQuery, wire.SessionSummary>;
+    sessions: Paged<wire.SessionQuery, wire.SessionSummary>;
     sessionEvents: (
       id: string,
-      query?: SessionEventQuery,
+      query?: wire.SessionEventQuery,
       options?: CallOptions,
     ) => Promise<wire.SessionEvents>;
-    payments: Paged<PaymentQuery, wire.PaymentSummary>;
+    payments: Paged<wire.PaymentQuery, wire.PaymentSummary>;
     /** One payment, with its decisions, its approvals and its attempts, oldest first. */
     paymentEvents: (
       requestHash: string,
-      query?: PageQuery,
+      query?: wire.PageQuery,
       options?: CallOptions,
     ) => Promise<wire.PaymentEvents>;
     paymentPolicy: Read<{ policy: wire.PaymentPolicy }>;
@@ -245,24 +191,24 @@ export interface Client {
       reason: string,
       options?: CallOptions,
     ) => Promise<{ ok: boolean }>;
-    approvals: (query?: ApprovalQuery, options?: CallOptions) => Promise<wire.ApprovalPage>;
+    approvals: (query?: wire.ApprovalQuery, options?: CallOptions) => Promise<wire.ApprovalPage>;
     /** For a page that stays open: approvals without their long arguments, the count and the freeze. */
     inbox: (query?: InboxQuery, options?: CallOptions) => Promise<wire.Inbox>;
     /** What surrounds one approval: its session, who may vote, and how it ended. */
     review: ById<wire.ApprovalReview>;
     /** Newest first. */
-    calls: Paged<CallQuery, wire.CallSummary>;
+    calls: Paged<wire.CallQuery, wire.CallSummary>;
     /** What a check of this call would answer, and what each rule makes of it. It writes nothing. */
-    explain(call: ExplainInput, options?: CallOptions): Promise<wire.Explanation>;
+    explain(call: wire.ExplainInput, options?: CallOptions): Promise<wire.Explanation>;
     /** For an administrator: deletes a closed session's private data, and says so on the chain. */
     erase(target: { sessionId: string }, reason: string, options?: CallOptions): Promise<{ ok: true }>;
     stats: Read<{ hours: wire.HourlyCount[] }>;
-    quotas: Paged<PageQuery, wire.QuotaUsage>;
+    quotas: Paged<wire.PageQuery, wire.QuotaUsage>;
     /** How often each rule took effect, or would have. */
     ruleCounts: Read<{ rules: wire.RuleCount[] }>;
     /** The 100 fullest totals of each rule, in its current window. */
-    ruleTotals: Paged<PageQuery, wire.RuleTotalUsage>;
-    budgets: Paged<PageQuery, wire.BudgetUsage>;
+    ruleTotals: Paged<wire.PageQuery, wire.RuleTotalUsage>;
+    budgets: Paged<wire.PageQuery, wire.BudgetUsage>;
     policy: Read<{ policy: wire.Policy }>;
   };
   /** Delivers the waiting records. Rejects with `records_undelivered`, listing any that it could not. */

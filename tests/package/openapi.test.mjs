@@ -149,7 +149,8 @@ async function payments({ admin, agent }, hub) {
     expires_at: expiry,
     resource_hash: sha256("{}"),
   };
-  await agent("submitPayment", { body: { ...payment("0.01"), x402_payload }, "X-Purchase": "e30" });
+  const purchase = { "X-Purchase": "e30", "X-Purchase-Id": sha256("a purchase") };
+  await agent("submitPayment", { body: { ...payment("0.01"), x402_payload }, ...purchase });
   assert.equal((await agent("submitPayment", { body: payment("50") })).decision, "deny");
   const held = { body: payment("5"), ...KEY };
   await agent("submitPayment", held);

@@ -165,9 +165,9 @@ impl Gate {
             Handler::Health | Handler::Readiness => {
                 Response::json(200, to_json(&Health { status: "ok".into(), schema_version: 1 }))
             }
-            Handler::Payment | Handler::PaymentHealth | Handler::PaymentStatus => {
-                Box::pin(self.route_daemon(known, request, connection)).await?
-            }
+            Handler::Payment => Box::pin(self.submit_payment(known, request, connection)).await?,
+            Handler::PaymentHealth => Response::text(200, "ok"),
+            Handler::PaymentStatus => Box::pin(self.daemon_status()).await,
             Handler::ServerOnly => self.answer_to_stray(known, request).await?,
         };
         Ok(Served::Answer(response))

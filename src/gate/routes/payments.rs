@@ -5,7 +5,6 @@ use serde::de::value::{Error, StringDeserializer};
 
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::error::Result;
-use crate::gate::operations::require_reader;
 use crate::json::{Json, Nulls, to_json};
 use crate::makerchecker::routes::queries::PaymentQuery;
 use crate::makerchecker::wire::{Page, PaymentOutcome};
@@ -33,8 +32,8 @@ pub fn events(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn policy(request: &ApiRequest) -> Result<Reply> {
-    require_reader(request.caller)?;
-    reply(200, std::future::ready(Ok(member("policy", &request.gate.payment_policy()))))
+    let gate = request.gate.clone();
+    request.show(move |tx, _| Ok(member("policy", &gate.payment_policy_shown(tx)?)))
 }
 
 pub fn settle(request: &ApiRequest) -> Result<Reply> {

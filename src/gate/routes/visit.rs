@@ -232,7 +232,7 @@ impl Visit {
         let nonce = payment.get("nonce").text().into_owned();
         let earlier = self.gate.read(&self.caller, move |_, tx| Ok(tx.state.payment_with_nonce(&nonce)?));
         let is_repeat = earlier.await?.is_some_and(|earlier| {
-            matches!(earlier.outcome, Allowed | Executed | OutcomeUnknown)
+            matches!(earlier.outcome(), Allowed | Executed | OutcomeUnknown)
                 && payment.canonical_hash().is_ok_and(|hash| hash == earlier.request_hash)
         });
         if is_repeat { Ok(()) } else { Err(self.refusal(why)) }

@@ -82,6 +82,10 @@ pub struct PaymentHeaders {
     #[serde(rename = "X-Purchase")]
     #[tsify(optional)]
     pub purchase: Option<String>,
+    /// 64 hex digits that are the same for equal purchases, by which the gate finds their approval.
+    #[serde(rename = "X-Purchase-Id")]
+    #[tsify(optional)]
+    pub purchase_id: Option<String>,
 }
 
 #[derive(Tsify)]
