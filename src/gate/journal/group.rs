@@ -162,7 +162,7 @@ impl Journal {
         let is_write = |queued: &Queued| queued.job.access != Access::Read;
         let writes = group.iter().any(is_write);
         durable.is_in_group.set(true);
-        let lock = if writes { durable.store.lock(pace).await } else { Ok(false) };
+        let lock = if writes { self.follow_and_lock(durable, pace).await } else { Ok(false) };
         let is_blocked = writes && matches!(lock, Ok(false));
         let mut answers = Vec::new();
         if matches!(lock, Ok(true)) {
@@ -193,6 +193,18 @@ impl Journal {
         answers.into_iter().for_each(|(queued, outcome)| queued.answer(outcome));
         self.checkpoint_soon(durable);
         !is_blocked
+    }
+
+    /// What other gates have committed so far is followed first, so that only the tail is left for under the lock.
+    async fn follow_and_lock(self: &Rc<Self>, durable: &Durable, pace: Pace) -> Result<bool> {
+        if durable.store.has_peers() {
+            // With no lock the store can change under a read. Damage that is real is found again under the lock.
+            match self.follow(durable).await {
+                Err(error) if error.code() == Some(ErrorCode::StoreFailed) => return Err(error),
+                _ => self.trim_caches()?,
+            }
+        }
+        durable.store.lock(pace).await
     }
 
     async fn write_group(

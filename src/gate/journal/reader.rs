@@ -37,6 +37,12 @@ impl ChainReader {
         }
     }
 
+    /// Takes rows that are at hand already, if the next event is among them.
+    pub(super) fn beginning_with(self, mut rows: Vec<EventRow>) -> Self {
+        let next = rows.iter().position(|row| row.seq == self.tip.seq + 1);
+        Self { fetched: rows.split_off(next.unwrap_or(rows.len())).into_iter(), ..self }
+    }
+
     pub fn of(journal: &Rc<Journal>, chain: &Chain) -> Self {
         Self::new(journal, chain.start(), chain.tip.seq)
     }

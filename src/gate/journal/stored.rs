@@ -159,7 +159,7 @@ impl StoredEvent {
         corrupt(self.seq, "is not the event that the state names")
     }
 
-    pub(super) fn with_header(&self, visit: &mut dyn FnMut(&Header) -> Result<()>) -> Result<()> {
+    pub fn with_header<T>(&self, visit: impl FnOnce(&Header) -> Result<T>) -> Result<T> {
         let fields = EventFields::of(self.root());
         visit(&Header {
             seq: self.seq,

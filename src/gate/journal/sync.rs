@@ -12,7 +12,7 @@ use crate::audit::{Chain, Tip};
 use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::rows::Rows;
-use crate::gate::store::{Batch, Checkpoint, EventRow, FORMAT, Pace, Position, SnapshotStep};
+use crate::gate::store::{Batch, Checkpoint, EventRow, FORMAT, News, Pace, Position, SnapshotStep};
 use crate::host::Millis;
 
 /// A checkpoint is made after this many events, or this long after the last one. Together they bound
@@ -142,8 +142,9 @@ impl Journal {
 
     /// Brings the ledger one step nearer to the store, and gives how many events it is still behind.
     pub(super) async fn follow(self: &Rc<Self>, durable: &Durable) -> Result<u64> {
-        let position = durable.store.position().await?;
-        if durable.known.borrow().position.as_ref() == Some(&position) {
+        let news = durable.store.news().await?;
+        let position = &news.position;
+        if durable.known.borrow().position.as_ref() == Some(position) {
             return Ok(0);
         }
         // If a step below fails, the ledger no longer matches the position that it was at.
@@ -153,10 +154,10 @@ impl Journal {
         let (head, furthest) = (head.transpose()?, durable.known.borrow().furthest.clone());
         // An event of a chain that has since been closed may be dropped, or sealed with another key.
         if head.as_ref().is_none_or(|head| furthest.seq > head.chain.origin.after_seq) {
-            self.require_event(&furthest, &position, "is not the event that this gate knows").await?;
+            self.require_event(&furthest, &news, "is not the event that this gate knows").await?;
         }
         if is_new_head || position.head.is_empty() {
-            self.restart_from_head(durable, &position, head).await?;
+            self.restart_from_head(durable, &news, head).await?;
             // An erasure and a rollover each end in a new head, and the process that made it may be gone.
             durable.scrubbing.may_be_due.set(true);
         }
@@ -168,7 +169,7 @@ impl Journal {
         self.when_loaded(|ledger| ledger.state.update_registry()).await?;
 
         let last_seq = position.last_seq.min(tip.seq + REPLAY_STEP);
-        let mut reader = ChainReader::new(self, tip, last_seq);
+        let mut reader = ChainReader::new(self, tip, last_seq).beginning_with(news.events);
         while !reader.is_done() {
             let events = reader.next_slice().await?;
             durable.known.borrow_mut().note_committed(&reader.tip);
@@ -180,32 +181,37 @@ impl Journal {
         }
         let (mut known, behind) = (durable.known.borrow_mut(), position.last_seq - last_seq);
         known.note_committed(&reader.tip);
-        known.position = (behind == 0).then_some(position);
+        known.position = (behind == 0).then_some(news.position);
         Ok(behind)
     }
 
-    async fn require_event(&self, tip: &Tip, position: &Position, if_other: &str) -> Result<()> {
-        if position.last_seq < tip.seq {
-            return Err(corrupt(position.last_seq + 1, "is missing"));
-        } else if tip.seq > 0 && self.event(tip.seq).await?.text("hash") != tip.hash {
-            return Err(corrupt(tip.seq, if_other));
+    async fn require_event(&self, tip: &Tip, news: &News, if_other: &str) -> Result<()> {
+        if news.position.last_seq < tip.seq {
+            return Err(corrupt(news.position.last_seq + 1, "is missing"));
+        } else if tip.seq == 0 {
+            return Ok(());
         }
-        Ok(())
+        let event = match news.events.iter().find(|row| row.seq == tip.seq) {
+            Some(row) => self.verified(tip.seq, Some(row.clone()))?,
+            None => self.event(tip.seq).await?,
+        };
+        if event.text("hash") == tip.hash { Ok(()) } else { Err(corrupt(tip.seq, if_other)) }
     }
 
     /// Drops the changes in memory, and goes on from the store's checkpoint.
     async fn restart_from_head(
         &self,
         durable: &Durable,
-        position: &Position,
+        news: &News,
         head: Option<Head>,
     ) -> Result<()> {
+        let position = &news.position;
         let mut head = match (head, position.last_seq) {
             (Some(head), _) => head,
             (None, 0) => Head::new(Tip::default(), Chain::default(), None),
             (None, _) => return Err(broken_head("is missing")),
         };
-        self.require_event(&head.tip, position, "is not the event that the signed head names").await?;
+        self.require_event(&head.tip, news, "is not the event that the signed head names").await?;
         let (mut known, mut ledger) = (durable.known.borrow_mut(), self.ledger()?);
         let was_restoring = known.restoring.is_some();
         known.restoring = head.converting.map(RestoreStep::ConvertRows);
@@ -325,7 +331,7 @@ impl Journal {
 impl Ledger {
     fn replay(&mut self, stored: &StoredEvent) -> Result<()> {
         let mut instance_id = None;
-        let applied = stored.with_header(&mut |header| {
+        let applied = stored.with_header(|header| {
             let event = stored.read()?;
             if let Event::Genesis(genesis) = &event {
                 instance_id = Some(genesis.instance_id.clone());

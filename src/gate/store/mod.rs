@@ -54,6 +54,14 @@ pub struct Position {
     pub head: String,
 }
 
+/// Where the store stands, with such of its latest events as came in the same answer.
+#[derive(Default)]
+pub struct News {
+    pub position: Position,
+    /// In order and without gaps. Any others that are needed must be asked for.
+    pub events: Vec<EventRow>,
+}
+
 #[derive(Clone)]
 pub struct StoredPage {
     pub hash: String,
@@ -128,6 +136,10 @@ pub trait Store {
     fn is_remote(&self) -> bool {
         false
     }
+    /// Whether other gates have been writing lately, so that it pays to follow them before taking the lock.
+    fn has_peers(&self) -> bool {
+        false
+    }
     /// How long `lock` waits before it gives false.
     fn lock_attempt_ms(&self) -> u32 {
         0
@@ -151,6 +163,11 @@ pub trait Store {
     }
 
     fn position(&self) -> Answer<Position>;
+    /// Where asking costs a round trip, this also brings the events that the gate is likely to lack.
+    fn news(&self) -> Answer<News> {
+        let position = self.position();
+        Box::pin(async move { Ok(News { position: position.await?, events: Vec::new() }) })
+    }
     /// Those of these events that exist, in the order asked for.
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>>;
     /// The events from `first` on: usually those up to `wanted`. Where asking costs a round trip, it is

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use super::cells::{self, Cells};
 use super::postgres_rights::{UNASKED_GRANTS, revocations};
 use super::writes::SET_META;
-use super::{Answer, Batch, EventRow, FORMAT, Pace, Position, Store, StoredPage};
+use super::{Answer, Batch, EventRow, FORMAT, News, Pace, Position, Store, StoredPage};
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
 
@@ -68,6 +68,8 @@ const RUN_OF_EVENTS: &str = "SELECT seq, session_id, event, private, seal FROM (
 const EVENTS_AFTER: &str =
     "SELECT seq, session_id, event, private, seal FROM governed_events WHERE tenant = TENANT AND seq >";
 const MOST_EVENTS_IN_A_RUN: u64 = 512;
+/// A commit looks twice, before the lock and under it. A gate is taken to be alone once neither finds anything.
+const LOOKS_FOR_PEERS: u8 = 2;
 /// A gate that goes on from another's checkpoint needs many of its pages, and would ask for them one by
 /// one. So `recent_pages` lists them, the root first, and asking for that root brings the rest along.
 const PAGES: &str = "SELECT wanted, (SELECT page FROM governed_pages WHERE tenant = TENANT AND hash = wanted) \
@@ -89,12 +91,6 @@ pub trait Pool {
     fn finish(&self, statement: &str) -> Answer<()>;
 }
 
-/// What came with the lock. It is right only while the lock is held.
-struct Locked {
-    position: Position,
-    events: Vec<EventRow>,
-}
-
 pub(super) struct Tenant {
     pool: Box<dyn Pool>,
     /// The name as an SQL expression. A script of several statements takes no parameters, so it is in hex.
@@ -103,11 +99,12 @@ pub(super) struct Tenant {
     /// What each table's name begins with: the schema, if one was given, and `governed_`.
     table_prefix: String,
     has_tables: Cell<bool>,
-    locked: RefCell<Option<Locked>>,
-    /// The last event as of this gate's last transaction.
+    /// It is right only while the lock is held.
+    came_with_lock: RefCell<Option<News>>,
+    /// The last event that this gate has heard of.
     last_seq: Cell<u64>,
-    /// Whether others had written before that transaction. If so, the next lock brings their events along.
-    has_peers: Cell<bool>,
+    /// For how many more looks at the store it expects others' events, and so asks for them at once.
+    peer_credit: Cell<u8>,
     /// Came with a root, and have not been asked for yet.
     pages: RefCell<Vec<StoredPage>>,
 }
@@ -122,17 +119,16 @@ impl PostgresStore {
         let hash = sha256_hex(tenant);
         let half = |digits| hash.get(digits).and_then(|digits| u32::from_str_radix(digits, 16).ok());
         let [high, low] = [0..8, 8..16].map(|digits| half(digits).unwrap_or(0) >> 1);
-        let (has_tables, locked, last_seq, has_peers, pages) = Default::default();
         Ok(Self(Rc::new(Tenant {
             pool,
             name: format!("convert_from(decode('{}', 'hex'), 'UTF8')", hex(tenant.as_bytes())),
             lock_key: format!("{high}, {low}"),
             table_prefix: table_prefix(schema)?,
-            has_tables,
-            locked,
-            last_seq,
-            has_peers,
-            pages,
+            has_tables: Cell::new(false),
+            came_with_lock: RefCell::default(),
+            last_seq: Cell::new(0),
+            peer_credit: Cell::new(0),
+            pages: RefCell::default(),
         })))
     }
 }
@@ -190,22 +186,25 @@ impl Tenant {
         Box::pin(async move { answer.await.map(cells::event_rows) })
     }
 
-    /// The events from `first` on that came with the lock, if that one did.
-    fn events_at_hand(&self, first: u64, last: u64) -> Option<Answer<Vec<EventRow>>> {
-        let locked = self.locked.borrow();
-        let rows = locked.as_ref()?.events.iter().skip_while(|row| row.seq != first);
-        let rows: Vec<EventRow> = rows.take_while(|row| row.seq <= last).cloned().collect();
-        if rows.is_empty() { None } else { Some(Box::pin(ready(Ok(rows)))) }
+    /// The statements whose answer `read_news` takes.
+    fn news_script(&self) -> String {
+        match self.peer_credit.get() {
+            0 => POSITION.into(),
+            _ => [POSITION, &run_of_events(self.last_seq.get(), u64::MAX)].join("; "),
+        }
+    }
+
+    fn read_news(&self, mut answer: Cells) -> News {
+        let position = cells::position(&mut answer);
+        let has_moved = self.last_seq.replace(position.last_seq) != position.last_seq;
+        self.peer_credit.update(|left| if has_moved { LOOKS_FOR_PEERS } else { left.saturating_sub(1) });
+        News { position, events: cells::event_rows(answer) }
     }
 
     async fn lock(self: Rc<Self>) -> Result<bool> {
-        self.locked.take();
-        let (mut script, last_seq) = (String::from(BEGIN), self.last_seq.get());
-        if self.has_tables.get() {
-            let news = if self.has_peers.get() { run_of_events(last_seq, u64::MAX) } else { String::new() };
-            script = [BEGIN, POSITION, &news].join("; ");
-        }
-        let Some(answer) = self.pool.begin(&self.sql(&script)).await? else {
+        self.came_with_lock.take();
+        let news = if self.has_tables.get() { self.news_script() } else { String::new() };
+        let Some(answer) = self.pool.begin(&self.sql(&[BEGIN, &news].join("; "))).await? else {
             // Only a help: where the role may not do this, the holder's own timeout remains.
             _ = self.query(END_STALLED_HOLDER, &[], 0).await;
             return Ok(false);
@@ -213,16 +212,14 @@ impl Tenant {
         if self.has_tables.get() {
             let mut answer = answer.into_iter();
             answer.nth(CELLS_OF_BEGIN - 1);
-            let position = cells::position(&mut answer);
-            self.has_peers.set(self.last_seq.replace(position.last_seq) != position.last_seq);
-            self.locked.replace(Some(Locked { position, events: cells::event_rows(answer) }));
+            self.came_with_lock.replace(Some(self.read_news(answer)));
         }
         Ok(true)
     }
 
     /// Commits if the transaction's work succeeded, and otherwise rolls back.
     pub(super) fn finish(&self, work: Result<()>) -> Answer<()> {
-        self.locked.take();
+        self.came_with_lock.take();
         let finished = self.pool.finish(if work.is_ok() { "COMMIT" } else { "ROLLBACK" });
         Box::pin(async move { work.and(finished.await) })
     }
@@ -274,6 +271,10 @@ impl Store for PostgresStore {
         true
     }
 
+    fn has_peers(&self) -> bool {
+        self.0.peer_credit.get() > 0
+    }
+
     fn lock_attempt_ms(&self) -> u32 {
         LOCK_ATTEMPT_MS
     }
@@ -306,27 +307,29 @@ impl Store for PostgresStore {
     }
 
     fn position(&self) -> Answer<Position> {
-        if let Some(locked) = &*self.0.locked.borrow() {
-            return Box::pin(ready(Ok(locked.position.clone())));
-        }
         let answer = self.0.query(POSITION, &[], 0);
         Box::pin(async move { Ok(cells::position(&mut answer.await?)) })
     }
 
+    fn news(&self) -> Answer<News> {
+        if let Some(news) = self.0.came_with_lock.take() {
+            return Box::pin(ready(Ok(news)));
+        }
+        let answer = self.0.query(&self.0.news_script(), &[], 0);
+        let tenant = self.0.clone();
+        Box::pin(async move { Ok(tenant.read_news(answer.await?)) })
+    }
+
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
-        let at_hand = match *seqs {
-            [] => return Box::pin(ready(Ok(Vec::new()))),
-            [seq] => self.0.events_at_hand(seq, seq),
-            _ => None,
-        };
-        at_hand.unwrap_or_else(|| {
-            let seqs: Vec<String> = seqs.iter().map(u64::to_string).collect();
-            self.0.events(EVENTS, &seqs.iter().map(String::as_str).collect::<Vec<_>>())
-        })
+        if seqs.is_empty() {
+            return Box::pin(ready(Ok(Vec::new())));
+        }
+        let seqs: Vec<String> = seqs.iter().map(u64::to_string).collect();
+        self.0.events(EVENTS, &seqs.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     fn run_of_events(&self, first: u64, _: u64, last: u64) -> Answer<Vec<EventRow>> {
-        self.0.events_at_hand(first, last).unwrap_or_else(|| self.0.events(&run_of_events(first, last), &[]))
+        self.0.events(&run_of_events(first, last), &[])
     }
 
     fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
