@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::Subscription;
-use crate::calendar::{DAY, HOUR, Timestamp};
+use crate::calendar::{HOUR, Timestamp};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{DeliveryStep, Event, NotificationType};
 use crate::gate::journal::Tx;
@@ -21,7 +21,6 @@ const FIRST_CLAIM_MS: Millis = 30_000;
 const LONGEST_CLAIM_MS: Millis = HOUR;
 /// After a message about denials, those of this long are summed up in the next.
 const QUIET_MS: Millis = 60_000;
-pub const GIVE_UP_MS: Millis = 3 * DAY;
 
 pub struct Claim {
     pub subscription: Rc<Subscription>,

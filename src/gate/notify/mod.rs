@@ -6,6 +6,6 @@ mod claim;
 mod message;
 mod targets;
 
-pub use claim::{Claim, GIVE_UP_MS};
+pub use claim::Claim;
 pub use message::Sources;
 pub use targets::{Courier, NotifyOptions, NotifyTarget, Subscription};

@@ -11,14 +11,11 @@ use std::rc::Rc;
 
 use super::{Gate, OperationError};
 use crate::audit::{ClosedChain, Origin};
-use crate::calendar::DAY;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::events::{ClosedChainStep, Event, PaymentDecided, PaymentFailed};
-use crate::gate::journal::{Access, Export, StoredEvent, Tx};
-use crate::gate::notify::GIVE_UP_MS;
+use crate::gate::events::{ClosedChainStep, Event};
+use crate::gate::journal::{Access, Export, Tx};
 use crate::gate::state::Forget;
-use crate::gate::state::sessions::place_of;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
@@ -36,34 +33,6 @@ pub type Archive<'a> = &'a dyn Fn(Export) -> LocalFuture<'static, Result<bool>>;
 
 fn unfinished(message: &'static str) -> impl Fn(Error) -> Error {
     move |cause| Error::new(ErrorCode::RolloverUnfinished, message).caused_by(cause)
-}
-
-/// Whether a later decision or notification may read this event.
-fn is_still_needed(tx: &Tx, event: &StoredEvent) -> Result<bool> {
-    let is_session_open =
-        |id: &str| Ok(tx.state.session(id)?.is_some_and(|session| session.closed_at.is_none()));
-    let (entity_id, typed) = (event.text("entity_id"), event.read()?);
-    if tx.state.is_undelivered(event.seq, &typed)? && tx.now < event.occurred_at()? + GIVE_UP_MS {
-        return Ok(true);
-    }
-    match &typed {
-        Event::SessionOpened(_) => is_session_open(&entity_id),
-        _ if typed.entity_type() == "payment" => {
-            let payment = match &typed {
-                Event::PaymentDecided(PaymentDecided { nonce, .. })
-                | Event::PaymentFailed(PaymentFailed { nonce, .. }) => tx.state.payment_with_nonce(nonce)?,
-                _ => None,
-            };
-            // Each decision stays as long as the payment's latest approval, whose review shows them.
-            let approval_id = payment.as_ref().and_then(|payment| payment.approval_id.as_ref());
-            let is_needed = |id: &String| tx.state.is_needed_by_action(place_of(id).item, id, tx.now);
-            // For a day, a repeat under its idempotency key still gets the receipt.
-            Ok(tx.now < event.occurred_at()? + DAY
-                || approval_id.map_or(Ok(false), is_needed)?
-                || tx.state.execution(&entity_id)?.is_some_and(|execution| execution.unfinished.is_some()))
-        }
-        _ => tx.state.is_needed_by_action(event.seq, &entity_id, tx.now),
-    }
 }
 
 impl Gate {
@@ -148,8 +117,9 @@ impl Gate {
                 Access::Write,
                 Rc::new(move |tx| {
                     for event in &events {
-                        let forget =
-                            if is_still_needed(tx, event)? { Forget::OldSeal } else { Forget::WholeEvent };
+                        let is_needed =
+                            event.with_header(|header| tx.state.needs_event(header, &event.read()?, tx.now))?;
+                        let forget = if is_needed { Forget::OldSeal } else { Forget::WholeEvent };
                         tx.state.forget(forget(event.seq));
                     }
                     Ok(())

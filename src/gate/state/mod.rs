@@ -140,6 +140,20 @@ impl State {
         }
     }
 
+    /// Whether a later decision or notification may read this event. A rollover keeps those, and no other.
+    pub fn needs_event(&self, header: &Header, event: &Event, now: Millis) -> Result<bool> {
+        if self.is_still_to_deliver(header, event, now)? {
+            return Ok(true);
+        }
+        match event {
+            Event::SessionOpened(_) => {
+                Ok(self.session(header.entity_id)?.is_some_and(|session| session.closed_at.is_none()))
+            }
+            _ if event.entity_type() == "payment" => self.is_needed_by_payment(event, header.at, now),
+            _ => self.is_needed_by_action(header.seq, header.entity_id, now),
+        }
+    }
+
     pub fn forget(&self, forget: Forget) {
         self.to_forget.borrow_mut().push(forget);
     }

@@ -3,10 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::State;
+use crate::calendar::DAY;
 use crate::error::Result;
 use crate::gate::events::{DeliveryStep, DenialCode, Event, Header, NotificationType};
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::host::Millis;
+
+/// A notification that no receiver has taken for this long is not sent any more.
+pub const GIVE_UP_MS: Millis = 3 * DAY;
 
 /// Item `n` of a queue is the seq of its `n`th event, and item 0 is its length. A type has a queue only
 /// from its first subscription on, so a gate that tells nobody keeps no such rows.
@@ -53,11 +57,12 @@ fn type_of(event: &Event) -> Option<NotificationType> {
 
 impl State {
     /// Whether a receiver, of any gate on the store, has yet to hear of this event.
-    pub fn is_undelivered(&self, seq: u64, event: &Event) -> Result<bool> {
-        let (Some(kind), mut from) = (type_of(event), 0) else { return Ok(false) };
+    pub(super) fn is_still_to_deliver(&self, header: &Header, event: &Event, now: Millis) -> Result<bool> {
+        let Some(kind) = type_of(event).filter(|_| now < header.at + GIVE_UP_MS) else { return Ok(false) };
+        let mut from = 0;
         while let Some((item, cursor)) = self.rows.seek::<Cursor>(Place::at(from), Direction::Up)? {
             let next = self.rows.get::<Queued>(in_queue(kind, cursor.done + 1))?;
-            if cursor.kind == Some(kind) && next.is_some_and(|next| next.0 <= seq) {
+            if cursor.kind == Some(kind) && next.is_some_and(|next| next.0 <= header.seq) {
                 return Ok(true);
             }
             let Some(after) = item.checked_add(1) else { break };
