@@ -29,6 +29,5 @@ pub mod makerchecker;
 #[cfg(feature = "gate")]
 pub mod mixed_scripts;
 pub mod policy;
-pub mod recent;
 pub mod sbo3l;
 pub mod variables;

@@ -18,7 +18,7 @@ pub const BUNDLE_DEPTH: usize = 2_048;
 
 pub const OUTBOX_RECORDS: usize = 10_000;
 pub const OUTBOX_BYTES: usize = 64 * MIB;
-/// Requests for approval that a client remembers, to announce each once and to repeat its check safely.
+/// Requests for approval that a client remembers, to announce each once.
 pub const REMEMBERED_APPROVALS: usize = 10_000;
 
 /// Pending approvals in one answer, oldest first.

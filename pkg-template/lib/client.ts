@@ -103,7 +103,7 @@ export function clientFrom(
       openSession: send("OpenSession", fields("label", "externalRef", "context", "reuse", "sharedWith")),
       check: sendTo(
         "Check",
-        fields("agentName", "skillRef", "input", "approvalId", "waitedFor", "links", "meta"),
+        fields("agentName", "skillRef", "input", "approvalId", "waitedFor", "links", "meta", "callRef"),
       ),
       record: sendTo("Record", recordBody),
       closeSession: (id, options) =>

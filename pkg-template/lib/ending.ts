@@ -4,8 +4,8 @@ import { bulkThrown, recordable } from "./recordable.js";
 
 export type Ended = { ok: true; value: unknown } | { ok: false; error: unknown };
 
-/** Overrides what is recorded, never what the caller gets. */
-export type Classify = (ended: Ended) => { output: unknown } | { error: string } | undefined;
+/** Overrides what is reported, never what the caller gets. A call that has `paused` comes back under its `callRef`. */
+export type Classify = (ended: Ended) => { output: unknown } | { error: string } | { paused: true } | undefined;
 
 export interface Recording {
   classify?: Classify;
@@ -20,6 +20,8 @@ export interface Outcome {
   failure?: string;
   /** Why a success has no output on record. */
   unstorable?: string;
+  /** The tool has stopped to ask someone. */
+  paused?: true;
 }
 
 function stored(output: unknown, stoppedEarly: boolean): Outcome {
@@ -30,7 +32,7 @@ function stored(output: unknown, stoppedEarly: boolean): Outcome {
   }
 }
 
-const failed = (error: unknown): Outcome => ({ failure: messageOf(bulkThrown(error) ?? error) });
+export const failed = (error: unknown) => ({ failure: messageOf(bulkThrown(error) ?? error) });
 
 /** The message is left out, since it may quote what `recordOutput` was there to hide. */
 const HOOK_FAILED: Outcome = { unstorable: "the function that prepares it for the record threw" };
@@ -44,6 +46,7 @@ export function outcomeOf(
   const { classify, recordOutput } = recording;
   try {
     const kept = classify?.(ended) ?? (ended.ok ? { output: ended.value } : ended);
+    if ("paused" in kept) return kept;
     if ("error" in kept) return failed(kept.error);
     if (!recordOutput || (stoppedEarly && kept.output === undefined))
       return stored(kept.output, stoppedEarly);

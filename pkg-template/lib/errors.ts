@@ -36,10 +36,11 @@ export class GovernanceDeniedError extends Error {
   }
 }
 
-/** A record that the server does not have. */
+/** A record, a pause or a release that the server does not have. */
 export interface UndeliveredRecord {
   sessionId: string;
-  checkId: string;
+  /** Absent for a release, since its check was never answered. */
+  checkId?: string;
   reason: string;
 }
 

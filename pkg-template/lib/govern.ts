@@ -1,7 +1,7 @@
 // Runs a tool between the two halves of a governed call, which are in the core: `begin` and `finish`.
 import { CallText } from "./call-text.js";
 import { customClient, type GovernedClient } from "./custom-client.js";
-import { type Classify, type Ended, type Outcome, outcomeOf, type Recording } from "./ending.js";
+import { type Classify, type Ended, failed, type Outcome, outcomeOf, type Recording } from "./ending.js";
 import { GovernedToolsError, messageOf } from "./errors.js";
 import { findSignal } from "./find-signal.js";
 import { isGenerator, OpenStream, type Recorder, watch } from "./generators.js";
@@ -43,6 +43,8 @@ export interface GovernedToolOptions<TOutput = any> {
 export interface CallExtras {
   /** An object, such as MCP's `_meta`. It is read before the check. */
   readonly meta?: string | undefined;
+  /** The host's own name for the call, under which it gets its grant again after a pause. It is read before the check. */
+  readonly callRef?: string | undefined;
   /** A list of what the tool was told while it ran. It is read when the call is recorded. */
   readonly answers?: string | undefined;
 }
@@ -70,7 +72,7 @@ interface Tool extends Recording {
   recorder?: GovernedClient | undefined;
 }
 
-type Checked = Pick<Tool, "context" | "approval" | "approvalId"> & { callRef?: string | undefined };
+type Checked = Pick<Tool, "context" | "approval" | "approvalId">;
 
 /** One call, as src/js/govern.rs declares it. */
 class ToolCall {
@@ -80,7 +82,7 @@ class ToolCall {
   constructor(
     readonly tool: Checked,
     readonly input: unknown,
-    readonly meta?: string,
+    readonly extras?: CallExtras,
   ) {}
 
   copyInput(maxBytes: number, maxDepth: number): unknown {
@@ -137,7 +139,9 @@ function recorderOf(
     },
     record(outcome: Outcome) {
       const answers = extras?.answers && escapeLoneSurrogates(extras.answers);
-      const delivery = governor.finish(ticket, outcome.output, outcome.failure, outcome.unstorable, answers);
+      const delivery = outcome.paused
+        ? governor.pause(ticket, answers)
+        : governor.finish(ticket, outcome.output, outcome.failure, outcome.unstorable, answers);
       span?.recorded(outcome);
       return delivery;
     },
@@ -152,7 +156,8 @@ function handOver({ governor }: CallState, ticket: number, { context, recorder }
 
 /** Gives the number of the call's ticket, or throws. */
 function begin(client: GovernedClient, state: CallState, call: ToolCall, signal: AbortSignal | undefined) {
-  const { context, approval, approvalId, callRef } = call.tool;
+  const { context, approval, approvalId } = call.tool;
+  const meta = call.extras?.meta;
   const sent = call.input instanceof CallText ? call.input : undefined;
   const owner = ownerOf(client.proxy);
   return state.governor.begin(
@@ -167,8 +172,18 @@ function begin(client: GovernedClient, state: CallState, call: ToolCall, signal:
     sent !== undefined,
     sent?.files !== "remote",
     sent?.refusal,
-    callRef,
+    call.extras?.callRef,
+    meta && escapeLoneSurrogates(meta),
   );
+}
+
+/** For a call that was aborted while its check was on its way. Gives its grant back, and throws the signal's reason. */
+async function giveUp({ governor }: CallState, ticket: number, { reason }: AbortSignal, span?: CallSpan): Promise<never> {
+  const outcome = failed(reason);
+  span?.toolEnded({ ok: false, error: reason });
+  span?.recorded(outcome);
+  await governor.release(ticket, outcome.failure);
+  throw reason;
 }
 
 /** The first half of a governed call, for a tool that another program runs. Gives the check's id, or throws the denial. */
@@ -183,7 +198,8 @@ export async function checkCall(
   }: { approval?: ApprovalOptions; signal?: AbortSignal | undefined; callRef?: string } = {},
 ): Promise<string> {
   const state = ownerOf(client.proxy) ?? stateOfCustom(client);
-  const ticket = await begin(client, state, new ToolCall({ context, approval, callRef }, input), signal);
+  const ticket = await begin(client, state, new ToolCall({ context, approval }, input, { callRef }), signal);
+  if (signal?.aborted) return await giveUp(state, ticket, signal);
   return state.governor.handOver(ticket) as string;
 }
 
@@ -222,19 +238,14 @@ async function callTool(
     return inSpan(state.tracer, context, (span) => callTool(client, tool, input, rest, boxed, span));
   }
   const extras = tool.extras?.(...rest);
-  const call = new ToolCall(
-    tool,
-    boxed ? { input } : input,
-    extras?.meta && escapeLoneSurrogates(extras.meta),
-  );
+  const call = new ToolCall(tool, boxed ? { input } : input, extras);
   const signal = findSignal(rest);
   // Also when the ticket is ready at once, the `await` gives the tool and `finish` an empty stack.
   const ticket = await begin(client, state, call, signal);
   span?.allowed(state.governor.checkId(ticket), tool.approvalId);
+  if (signal?.aborted) return await giveUp(state, ticket, signal, span);
   let ended: Ended;
   try {
-    // An abort may have come while the check was on its way.
-    if (signal?.aborted) throw signal.reason;
     ended = {
       ok: true,
       value: await fn(boxed ? (call.copy as { input: unknown }).input : call.copy, ...rest),

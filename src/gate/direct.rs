@@ -8,11 +8,11 @@ use super::operations::checks::{CheckRequest, RecordRequest};
 use super::operations::{Gate, Outcome};
 use super::users::Caller;
 use crate::error::{Error, ErrorCode, Result};
-use crate::govern::{Check, Decision, Proxy, Record, Recorded, Stored};
+use crate::govern::{Check, Decision, News, Notice, Proxy, Record, Recorded, Stored};
 use crate::host::{Deadline, LocalFuture, poll_once};
 use crate::ids::is_uuid;
 use crate::json::{CanonicalJson, Json, Value};
-use crate::makerchecker::Client;
+use crate::makerchecker::{Client, ServerKind};
 
 pub struct Direct {
     pub(super) gate: Rc<Gate>,
@@ -63,7 +63,7 @@ impl Direct {
             waited_for: check.waited_for.map(String::from),
             refusal: check.refusal,
             call_ref: check.call_ref.map(String::from),
-            // No answer can be lost on its way back, so there is no idempotency key.
+            claim: Some(check.claim.id().into()),
             ..CheckRequest::default()
         };
         let request = if check.is_verbatim { request.with_input_as_sent(check.input) } else { request };
@@ -81,9 +81,22 @@ impl Direct {
         let request = RecordRequest { check_id: record.check_id.clone(), output, error, answers };
         Ok(self.gate.record(&self.caller, record.session_id.clone(), request))
     }
+
+    fn begin_notice(&self, notice: &Notice) -> Result<LocalFuture<'static, Outcome<()>>> {
+        self.gate.require_open()?;
+        let session_id = notice.session_id.clone();
+        Ok(match &notice.news {
+            News::Release { claim } => self.gate.release(&self.caller, session_id, claim.clone()),
+            News::Pause { check_id } => self.gate.pause(&self.caller, session_id, check_id.clone()),
+        })
+    }
 }
 
 impl Proxy for Direct {
+    fn server(&self) -> ServerKind {
+        ServerKind::Gate
+    }
+
     fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
         // What is wrong with a request as such is refused by the routes, in the server's words.
         let is_well_formed = is_uuid(check.session_id)
@@ -95,6 +108,10 @@ impl Proxy for Direct {
 
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
         self.answer(self.begin_record(record))
+    }
+
+    fn notify<'a>(&'a self, notice: &'a Notice) -> LocalFuture<'a, Result<()>> {
+        self.answer(self.begin_notice(notice))
     }
 
     fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>> {

@@ -1,17 +1,18 @@
-//! Everything before the tool runs: the input's limits, the check, and waiting for approval.
+//! Everything before the tool runs: the input's limits, and then the pursuit of a grant.
 
 use std::rc::Rc;
 
-use super::approval::{Announcements, ApprovalWait, until_decided};
-use super::input::{input_too_large, require_fit, require_storable};
-use super::links::links_in;
+use super::announcements::Announcements;
+use super::input::{input_too_large, require_storable};
 use super::meta::refusal_of_meta;
-use super::record::{Outcome, Record};
-use super::{Check, Decision, Outbox, Proxy, Refusal};
+use super::pursuit::pursue;
+use super::tool_claimant::ToolClaimant;
+use super::{Check, Decision, OnRequest, Outbox, Proxy, Refusal, Ticket};
 use crate::error::{Denial, Error, ErrorKind, Result};
 use crate::host::{Abort, Deadline};
-use crate::json::{Document, Json, Path, Value, name_of};
+use crate::json::{Document, Path, Value, name_of};
 use crate::limits::PAYLOAD_DEPTH;
+use crate::makerchecker::Claim;
 
 /// A call that asks to run.
 #[derive(Clone, Copy)]
@@ -33,35 +34,10 @@ pub struct Subject<'a> {
     pub call_ref: Option<&'a str>,
 }
 
-/// The right to run a tool once, and the duty to say how it went.
-pub struct Ticket {
-    proxy: Rc<dyn Proxy>,
-    outbox: Rc<Outbox>,
-    session_id: String,
-    pub check_id: String,
-}
-
-impl Ticket {
-    /// For a call whose check another process made.
-    pub fn taken_over(
-        proxy: Rc<dyn Proxy>,
-        governor: &Governor,
-        session_id: String,
-        check_id: String,
-    ) -> Self {
-        Self { proxy, outbox: governor.outbox.clone(), session_id, check_id }
-    }
-
-    /// For a caller that leaves the record to another process.
-    pub fn into_check_id(self) -> String {
-        self.check_id
-    }
-
-    /// Cannot fail: the tool has run, so a record that cannot be delivered yet waits in the outbox.
-    /// `answers` is a list of what the tool was told while it ran.
-    pub async fn settle(self, outcome: Outcome, answers: Option<Json>) {
-        self.outbox.submit(self.proxy, Record::new(self.session_id, self.check_id, outcome, answers)).await;
-    }
+#[derive(Default)]
+pub struct ApprovalWait<'a> {
+    pub wait_ms: u32,
+    pub on_request: Option<OnRequest<'a>>,
 }
 
 /// What all the governed calls of one client share.
@@ -94,7 +70,10 @@ impl Governor {
             .refusal
             .or_else(|| is_verbatim.then(|| Refusal::of_arguments(input))?)
             .or_else(|| subject.meta.and_then(|_| refusal_of_meta(meta)));
+        let host = &*self.outbox.host;
+        let claim = Claim::new(host)?;
         let mut check = Check {
+            claim: &claim,
             session_id,
             agent_name,
             skill_ref,
@@ -118,70 +97,51 @@ impl Governor {
             if storable.is_err() {
                 check.input = Value::MISSING;
             }
-            let (code, mut reason) = (name_of(&refusal), refusal.reason(skill_ref));
-            // A server or an older gate does not know refusals, so no answer can allow the call.
-            if !matches!(proxy.check(check).await, Ok(Decision::Denied(denial)) if denial.code == code) {
-                reason.push_str(" (this denial could not be put on the audit trail)");
-            }
-            return Err(ErrorKind::Denied(Denial { code, reason, approval_id: None, rule_id: None }).into());
+            return Err(refuse(&*proxy, check, refusal).await);
         }
         storable?;
 
-        let host = &*self.outbox.host;
-        // A call that does not wait has no deadline, so `on_request` runs to its end and its failure is seen.
-        let wait_ms = approval.as_ref().map(|wait| wait.wait_ms).filter(|&ms| ms > 0);
-        let deadline = Deadline::new(host, wait_ms, abort);
-        let mut waited_for = None::<String>;
-        loop {
-            self.outbox.require_room()?;
-            deadline.check_abort()?;
-            // A link may be made or changed during a wait, so each check looks anew.
-            let links = subject.is_local.then(|| links_in(input, host)).filter(|links| !links.is_empty());
-            let check = Check { links: links.as_ref(), ..check };
-            if links.is_some() {
-                require_fit(check)?;
+        let ApprovalWait { wait_ms, on_request } = approval.unwrap_or_default();
+        let mut claimant = ToolClaimant {
+            outbox: &self.outbox,
+            proxy: &proxy,
+            check,
+            is_local: subject.is_local,
+            until_aborted: Deadline { at: None, abort: abort.clone() },
+            announcements: &self.announcements,
+            on_request,
+            waited_for: None,
+        };
+        let granted = pursue(&mut claimant, host, wait_ms, abort).await;
+        let can_release = claimant.can_release();
+        let check_id = match granted {
+            Ok(check_id) => check_id,
+            Err(error) => {
+                self.outbox.abandon(&proxy, session_id, claim);
+                return Err(error);
             }
-            let decision = match proxy.check(Check { waited_for: waited_for.as_deref(), ..check }).await {
-                Err(error) if waited_for.is_some() && does_not_know_waited_for(&error) => {
-                    proxy.check(check).await
-                }
-                decision => decision,
-            };
-            let denial = match decision? {
-                Decision::Allowed { check_id } => {
-                    let outbox = self.outbox.clone();
-                    return Ok(Ticket { proxy, outbox, session_id: session_id.into(), check_id });
-                }
-                Decision::Denied(denial) => denial,
-            };
-            // Another call may use the approval first. This one is then given a new one to wait for.
-            let is_new = denial.code == "approval_required" && denial.approval_id != waited_for;
-            let (Some(wait), Some(id), true) = (&approval, &denial.approval_id, is_new) else {
-                return Err(ErrorKind::Denied(denial).into());
-            };
-            waited_for = Some(id.clone());
-            let decided = async {
-                if let Some(on_request) = wait.on_request {
-                    self.announcements.announce(host, id, &denial.reason, on_request).await?;
-                }
-                if deadline.remaining_ms(host) > Some(0) {
-                    until_decided(&*proxy, &self.outbox, id).await
-                } else {
-                    Ok(false)
-                }
-            };
-            match deadline.limit(host, Box::pin(decided)).await {
-                Ok(Ok(true)) => {}
-                Ok(Err(error)) => return Err(error),
-                Ok(Ok(false)) | Err(_) => {
-                    return deadline.check_abort().and(Err(ErrorKind::Denied(denial).into()));
-                }
-            }
+        };
+        self.outbox.sort_out_releases();
+        if call_ref.is_some() {
+            self.outbox.forget_pause(&check_id);
         }
+        Ok(Ticket {
+            proxy,
+            outbox: self.outbox.clone(),
+            session_id: session_id.into(),
+            check_id,
+            claim: can_release.then(|| claim.into_id()),
+            has_call_ref: call_ref.is_some(),
+        })
     }
 }
 
-/// A gate of the first release refuses that member by name. A user's own client may pass on only the status.
-fn does_not_know_waited_for(error: &Error) -> bool {
-    error.status() == Some(400) && !matches!(&*error.0, ErrorKind::Api(it) if !it.body.contains("waitedFor"))
+/// Has the denial put on the chain. A MakerChecker server does not know refusals, so no answer allows the call.
+async fn refuse(proxy: &dyn Proxy, check: Check<'_>, refusal: Refusal) -> Error {
+    let code = name_of(&refusal);
+    let mut reason = refusal.reason(check.skill_ref);
+    if !matches!(proxy.check(check).await, Ok(Decision::Denied(denial)) if denial.code == code) {
+        reason.push_str(" (this denial could not be put on the audit trail)");
+    }
+    ErrorKind::Denied(Denial { code, reason, approval_id: None, rule_id: None }).into()
 }

@@ -1,7 +1,8 @@
-//! Sending one record, and finding out whether an earlier attempt was stored.
+//! Sending one report, and finding out whether an earlier attempt was stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::report::Report;
 use super::{Proxy, Record, Stored};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::json::{Document, SyntaxFault};
@@ -42,6 +43,13 @@ pub async fn send(proxy: &dyn Proxy, record: &Record) -> Result<()> {
     match refusal.and_then(|status| record.reduced(status)) {
         Some(reduced) => proxy.record(&reduced).await,
         None => result,
+    }
+}
+
+pub(super) async fn send_report(proxy: &dyn Proxy, report: &Report) -> Result<()> {
+    match report {
+        Report::Record(record) => send(proxy, record).await,
+        Report::Notice(notice) => proxy.notify(notice).await,
     }
 }
 

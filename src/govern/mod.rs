@@ -1,22 +1,31 @@
-//! The governed call. `Governor::admit` checks it and gives a `Ticket`, the caller runs the tool, and
-//! `Ticket::settle` records how that went.
+//! The governed call. `Governor::admit` checks it and gives a `Ticket`, the caller runs the tool, and the
+//! ticket reports how that went. Payments come by their grants through the same loop, in `pursuit`.
 
 mod admit;
-mod approval;
+mod announcements;
+mod by_hand;
 mod delivery;
 mod input;
 mod links;
 mod meta;
 mod outbox;
 mod proxy;
+mod pursuit;
 mod record;
 mod refusal;
 pub mod remote;
+mod report;
+mod ticket;
+mod tool_claimant;
 
-pub use admit::{Governor, Subject, Ticket};
-pub use approval::{ApprovalWait, OnRequest};
+pub use admit::{ApprovalWait, Governor, Subject};
+pub use by_hand::check_by_hand;
+pub use delivery::{is_transient, send};
 pub use input::{input_too_large, refuse_input};
 pub use outbox::{Outbox, OutboxHooks, RecordMode};
 pub use proxy::{Check, Decision, Proxy, Stored};
 pub use record::{Outcome, Record, Recorded, Unstorable, why_unrecordable};
 pub use refusal::Refusal;
+pub use report::{News, Notice};
+pub use ticket::Ticket;
+pub use tool_claimant::OnRequest;

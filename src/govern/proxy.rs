@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::{Record, Refusal};
+use super::{Notice, Record, Refusal};
 use crate::error::{Denial, Result};
 use crate::host::LocalFuture;
 use crate::json::{Json, ObjectWriter, Value};
+use crate::makerchecker::{Claim, ServerKind};
 use crate::policy::paths::Links;
 
 /// A question to the policy. The input is missing, or an object within the limits that can be stored.
 #[derive(Clone, Copy)]
 pub struct Check<'a> {
+    pub claim: &'a Claim,
     pub session_id: &'a str,
     pub agent_name: &'a str,
     pub skill_ref: &'a str,
@@ -26,7 +28,7 @@ pub struct Check<'a> {
     /// Whether another program wrote the input, so that a number in it may have more digits than a double.
     pub is_verbatim: bool,
     pub refusal: Option<Refusal>,
-    /// The caller's own name for the call, by which another process can find the check.
+    /// The caller's own name for the call, by which another process can find the check or resume the call.
     pub call_ref: Option<&'a str>,
 }
 
@@ -57,9 +59,16 @@ pub enum Stored {
 
 /// An error from any method means that there is no answer, so a failed check runs nothing.
 pub trait Proxy {
+    fn server(&self) -> ServerKind;
+    /// False for a user's own client, whose `check` has no place for a claim.
+    fn carries_claims(&self) -> bool {
+        true
+    }
     fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>>;
     /// Makes one attempt, since the outbox does the retrying.
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>>;
+    /// Makes one attempt too. Only a gate is sent a notice.
+    fn notify<'a>(&'a self, notice: &'a Notice) -> LocalFuture<'a, Result<()>>;
     fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>>;
     /// An approval's status as its server spells it, or `None` where approvals cannot be read.
     fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>>;

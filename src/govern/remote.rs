@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Decision, Proxy, Record, Stored};
+use super::{Check, Decision, News, Notice, Proxy, Record, Stored};
 use crate::error::{Denial, Result, strange_answer};
 use crate::host::LocalFuture;
 use crate::json::{Document, Value};
 use crate::limits::BUNDLE_DEPTH;
-use crate::makerchecker::{ApiCall, Client, Operation};
+use crate::makerchecker::{ApiCall, Client, Operation, ServerKind};
 
 /// An answer that is not JSON, or in which `read` does not find what is `expected`, is an error.
 fn read_answer<T>(answer: &str, expected: &str, read: impl FnOnce(Value) -> Option<T>) -> Result<T> {
@@ -58,14 +58,28 @@ pub fn read_approval_status(answer: &str) -> Result<String> {
 }
 
 impl Proxy for Client {
+    fn server(&self) -> ServerKind {
+        Client::server(self)
+    }
+
     fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
         let call = ApiCall::new(Operation::Check, check.session_id).with_body(check.body());
-        let answer = self.call(ApiCall { uses_approval: check.approval_id.is_some(), ..call });
+        let answer = self.call(ApiCall { claim: Some(check.claim), ..call });
         Box::pin(async { read_decision(&answer.await?) })
     }
 
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
         let call = ApiCall::new(Operation::Record, &record.session_id).with_body(record.body());
+        let answer = self.call(ApiCall { single_attempt: true, ..call });
+        Box::pin(async { read_stored(&answer.await?) })
+    }
+
+    fn notify<'a>(&'a self, notice: &'a Notice) -> LocalFuture<'a, Result<()>> {
+        let operation = match notice.news {
+            News::Release { .. } => Operation::Release,
+            News::Pause { .. } => Operation::Pause,
+        };
+        let call = ApiCall::new(operation, &notice.session_id).with_body(notice.body());
         let answer = self.call(ApiCall { single_attempt: true, ..call });
         Box::pin(async { read_stored(&answer.await?) })
     }

@@ -111,17 +111,16 @@ impl Response {
     /// Every answer of a gate has this header, with the value `1`.
     pub const GATE_HEADER: &str = "governed-tools-gate";
     pub const POLL_HINT_HEADER: &str = "x-poll-interval-hint";
-    /// With this header a gate says that it honours `Idempotency-Key` on a check.
+    /// Released clients repeat an approved check only if its denial had this header.
     pub const CHECK_IDEMPOTENCY_HEADER: &str = "x-check-idempotency";
     /// The response headers that the clients read.
-    pub const HEADERS: [&str; 7] = [
+    pub const HEADERS: [&str; 6] = [
         "retry-after",
         Self::APPROVAL_HEADER,
         Self::APPROVAL_STATUS_HEADER,
         Self::APPROVAL_REASON_HEADER,
         Self::GATE_HEADER,
         Self::POLL_HINT_HEADER,
-        Self::CHECK_IDEMPOTENCY_HEADER,
     ];
 
     /// An answer without a content type is JSON.
@@ -137,6 +136,10 @@ impl Response {
     pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
         self.headers.add(name, value);
         self
+    }
+
+    pub fn is_from_gate(&self) -> bool {
+        self.headers.get(Self::GATE_HEADER).is_some()
     }
 
     pub fn is_success(&self) -> bool {

@@ -18,7 +18,7 @@ use super::options::{
 };
 use super::text::text_or_empty;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
-use crate::govern::{Governor, Outbox, OutboxHooks, Proxy, RecordMode};
+use crate::govern::{Governor, Outbox, OutboxHooks, Proxy, RecordMode, check_by_hand};
 use crate::host::{Deadline, LocalFuture};
 use crate::http::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Sender, Transport, base_url, bearer};
 use crate::json::{Json, ObjectWriter};
@@ -87,7 +87,7 @@ pub struct ClientHandle {
     pub(super) client: Rc<Client>,
     /// Where governed calls go. It is the client itself, unless a gate in this process takes them directly.
     pub(super) proxy: Rc<dyn Proxy>,
-    outbox: Rc<Outbox>,
+    pub(super) outbox: Rc<Outbox>,
 }
 
 impl ClientHandle {
@@ -134,7 +134,9 @@ impl ClientHandle {
         payload: JsValue,
         options: JsValue,
     ) -> Promise {
-        let (client, outbox) = (self.client.clone(), self.outbox.clone());
+        let client = self.client.clone();
+        let proxy = self.proxy.clone();
+        let outbox = self.outbox.clone();
         promise(async move {
             let operation: Operation = variant(&operation)
                 .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "operation", &invalid))?;
@@ -156,9 +158,13 @@ impl ClientHandle {
                 body => call.body = body.map(Json::into_string),
             }
             if operation == Operation::CloseSession && !outbox.is_empty() {
-                drain(outbox, call.options.clone()).await?;
+                drain(outbox.clone(), call.options.clone()).await?;
             }
-            let answer = client.call(call).await?;
+            let answer = match operation {
+                Operation::Check => check_by_hand(&client, &proxy, &outbox, call).await?,
+                _ => client.call(call).await?,
+            };
+            outbox.sort_out_releases();
             Ok(if operation == Operation::Metrics { answer.into() } else { parse(&answer)? })
         })
     }

@@ -9,11 +9,11 @@ use super::host::host;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::remote::{read_approval_status, read_decision, read_look_up, read_stored};
-use crate::govern::{Check, Decision, Proxy, Record, Stored};
+use crate::govern::{Check, Decision, Notice, Proxy, Record, Stored};
 use crate::host::{Deadline, LocalFuture};
 use crate::http::DEFAULT_TIMEOUT_MS;
 use crate::limits::ANSWER_BYTES;
-use crate::makerchecker::Client;
+use crate::makerchecker::{Client, ServerKind};
 
 #[wasm_bindgen]
 extern "C" {
@@ -58,6 +58,15 @@ fn has_no_such_method(returned: &Result<JsValue, JsValue>) -> bool {
 }
 
 impl Proxy for CustomProxy {
+    fn server(&self) -> ServerKind {
+        self.own.as_ref().map_or(ServerKind::Other, |own| own.server())
+    }
+
+    /// A wrapper that calls our `proxy.check` gets a claim there.
+    fn carries_claims(&self) -> bool {
+        false
+    }
+
     fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
         let answer = self.answer(self.custom.check(check.session_id, check.body().as_str()));
         Box::pin(async { read_decision(&answer.await?) })
@@ -66,6 +75,13 @@ impl Proxy for CustomProxy {
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
         let answer = self.answer(self.custom.record(&record.session_id, record.body().as_str()));
         Box::pin(async { read_stored(&answer.await?) })
+    }
+
+    fn notify<'a>(&'a self, notice: &'a Notice) -> LocalFuture<'a, Result<()>> {
+        Box::pin(async {
+            let unfit = || Error::new(ErrorCode::GateRequired, "this client cannot release or pause a call");
+            self.own.as_ref().ok_or_else(unfit)?.notify(notice).await
+        })
     }
 
     fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>> {

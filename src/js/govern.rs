@@ -38,8 +38,6 @@ extern "C" {
     /// Copies the input, and keeps the copy for the tool. Gives what `input_text` takes.
     #[wasm_bindgen(method, catch, js_name = copyInput)]
     fn copy_input(this: &ToolCall, max_bytes: usize, max_depth: usize) -> Result<JsValue, JsValue>;
-    #[wasm_bindgen(method, getter)]
-    fn meta(this: &ToolCall) -> JsValue;
     #[wasm_bindgen(method, getter, js_name = hasOnRequest)]
     fn has_on_request(this: &ToolCall) -> bool;
     #[wasm_bindgen(method, catch)]
@@ -63,9 +61,9 @@ pub fn why_stopped(snapshot: &Snapshot) -> Error {
     }
 }
 
-fn meta_text(meta: &JsValue) -> Result<Option<String>> {
+fn meta_text(meta: &JsString) -> Result<String> {
     let too_large = || Error::new(ErrorCode::InputTooLarge, "the call's _meta is over 1 MiB");
-    (!meta.is_undefined()).then(|| text_within(meta, REQUEST_BYTES).ok_or_else(too_large)).transpose()
+    text_within(meta, REQUEST_BYTES).ok_or_else(too_large)
 }
 
 /// Copies in no more than it takes to see that the text is too long.
@@ -112,7 +110,7 @@ fn size_and_hash(text: &JsString) -> (usize, String) {
     (bytes, hex(&hasher.finalize()))
 }
 
-fn outcome_of(output: Option<JsString>, failure: Option<String>, unstorable: Option<String>) -> Outcome {
+pub(super) fn outcome_of(output: Option<JsString>, failure: Option<String>, unstorable: Option<String>) -> Outcome {
     match (output, failure, unstorable) {
         (Some(text), ..) if text.length() as usize > REQUEST_BYTES => Outcome::Unstorable(Unstorable {
             reason: Unstorable::TOO_LARGE.into(),
@@ -162,6 +160,17 @@ impl GovernorHandle {
     pub fn of(governor: Governor, own: Option<(Rc<Client>, Rc<dyn Proxy>)>) -> Self {
         Self(Rc::new(Shared { governor, own, tickets: RefCell::default() }))
     }
+
+    /// Gives a promise only if the report cannot be delivered at once.
+    fn report<F: Future<Output = ()> + 'static>(&self, ticket: usize, how: impl FnOnce(Ticket) -> F) -> JsValue {
+        let Some(ticket) = self.0.tickets.borrow_mut().take(ticket) else { return JsValue::UNDEFINED };
+        let reporting = how(ticket);
+        let reported = now_or_promise(Box::pin(async {
+            reporting.await;
+            Ok(JsValue::UNDEFINED)
+        }));
+        reported.unwrap_or_default()
+    }
 }
 
 #[wasm_bindgen]
@@ -194,6 +203,7 @@ impl GovernorHandle {
         is_local: bool,
         refusal: Option<String>,
         call_ref: Option<String>,
+        meta: Option<JsString>,
     ) -> Result<JsValue, JsValue> {
         let refusal = refusal.as_deref().map(variant).transpose();
         let refusal =
@@ -207,7 +217,7 @@ impl GovernorHandle {
             }),
         };
         let input = input_text(call.copy_input(REQUEST_BYTES, PAYLOAD_DEPTH).map_err(thrown)?)?;
-        let meta = meta_text(&call.meta())?;
+        let meta = meta.as_ref().map(meta_text).transpose()?;
         now_or_promise(Box::pin(async move {
             let input = input.as_deref();
             let subject = Subject {
@@ -266,14 +276,22 @@ impl GovernorHandle {
         unstorable: Option<String>,
         answers: Option<JsString>,
     ) -> JsValue {
-        let Some(ticket) = self.0.tickets.borrow_mut().take(ticket) else { return JsValue::UNDEFINED };
         let outcome = outcome_of(output, failure, unstorable);
         let answers = answers.as_ref().map(answers_of);
-        let settled = now_or_promise(Box::pin(async {
-            ticket.settle(outcome, answers).await;
-            Ok(JsValue::UNDEFINED)
-        }));
-        settled.unwrap_or_default()
+        self.report(ticket, |ticket| ticket.settle(outcome, answers))
+    }
+
+    /// As `finish`, for a tool that has stopped to ask someone.
+    #[wasm_bindgen(unchecked_return_type = "undefined | Promise<void>")]
+    pub fn pause(&self, ticket: usize, answers: Option<JsString>) -> JsValue {
+        let answers = answers.as_ref().map(answers_of);
+        self.report(ticket, |ticket| ticket.pause(answers))
+    }
+
+    /// As `finish`, for a tool that was never started.
+    #[wasm_bindgen(unchecked_return_type = "undefined | Promise<void>")]
+    pub fn release(&self, ticket: usize, reason: String) -> JsValue {
+        self.report(ticket, |ticket| ticket.release(reason))
     }
 
     /// Refuses a mistake when the tool is made. A misspelt `recordOutput` would put secrets on record,

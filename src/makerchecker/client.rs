@@ -1,21 +1,21 @@
 //! The MakerChecker client, over any transport.
 
-use super::Operation;
+use std::cell::Cell;
+
 use super::gate_members::GateMembers;
-use super::held_checks::HeldChecks;
 use super::routes::OnLoss;
 use super::wire::RunStatus;
+use super::{Claim, Operation, ServerKind};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::host::{Backoff, Deadline, LocalFuture};
-use crate::http::{CallOptions, JSON_TYPE, Repeat, Request, Response, Sender, path_segment};
-use crate::ids::uuid;
+use crate::http::{CallOptions, Exchange, JSON_TYPE, Repeat, Request, Response, Sender, path_segment};
 use crate::json::{Document, Json, Nulls, ObjectWriter};
 use crate::{limits, object};
 
 pub struct Client {
     pub sender: Sender,
     authorization: Option<String>,
-    held_checks: HeldChecks,
+    server: Cell<ServerKind>,
     gate_members: GateMembers,
 }
 
@@ -27,8 +27,8 @@ pub struct ApiCall<'a> {
     pub options: CallOptions,
     /// For callers that retry by a schedule of their own.
     pub single_attempt: bool,
-    /// For a check that names its approval, which only a gate takes.
-    pub uses_approval: bool,
+    /// A check under a claim can be repeated at a gate.
+    pub claim: Option<&'a Claim>,
 }
 
 impl<'a> ApiCall<'a> {
@@ -40,7 +40,7 @@ impl<'a> ApiCall<'a> {
             query: Vec::new(),
             options: CallOptions::default(),
             single_attempt: false,
-            uses_approval: false,
+            claim: None,
         }
     }
 
@@ -55,9 +55,13 @@ impl Client {
         Self {
             sender,
             authorization,
-            held_checks: HeldChecks::default(),
+            server: Cell::default(),
             gate_members: GateMembers::default(),
         }
+    }
+
+    pub fn server(&self) -> ServerKind {
+        self.server.get()
     }
 
     /// Resolves to the text of a successful answer.
@@ -80,32 +84,31 @@ impl Client {
             request.headers.add("content-type", JSON_TYPE);
         }
         (request.body, request.query) = (call.body, call.query);
-        let is_check = call.operation == Operation::Check;
+        if let Some(claim) = call.claim {
+            request.headers.add("idempotency-key", claim.id());
+        }
         let repeat = match route.on_loss {
             _ if call.single_attempt => Repeat::Never,
-            _ if call.uses_approval || (is_check && self.held_checks.contains(&request)) => {
-                request.headers.add("idempotency-key", &uuid(&*self.sender.host)?);
-                Repeat::EvenAfterSilence
-            }
+            _ if call.claim.is_some() && self.server() == ServerKind::Gate => Repeat::EvenAfterSilence,
             OnLoss::GiveUp => Repeat::WhenRefused,
             _ => Repeat::Safe,
         };
 
-        let may_have_gate_members = is_check || call.operation == Operation::Record;
+        let may_have_gate_members = matches!(call.operation, Operation::Check | Operation::Record);
         if may_have_gate_members {
-            self.gate_members.drop_if_known_refused(&mut request);
+            self.gate_members.drop_if_known_refused(call.id, &mut request);
         }
-        let mut exchange = self.sender.send(&request, repeat, &call.options).await?;
-        if may_have_gate_members && self.gate_members.drop_if_refused(&mut request, &exchange.response) {
-            exchange = self.sender.send(&request, repeat, &call.options).await?;
-        }
-        if is_check {
-            self.held_checks.note_answer(&request, &exchange.response);
+        let mut exchange = self.send(&request, repeat, &call.options, call.claim).await?;
+        if may_have_gate_members
+            && self.server() != ServerKind::Gate
+            && self.gate_members.drop_if_refused(call.id, &mut request, &exchange.response)
+        {
+            exchange = self.send(&request, repeat, &call.options, call.claim).await?;
         }
         if call.operation == Operation::OpenSession {
             require_session_options(&request, &exchange.response)?;
         }
-        if call.operation.strict_fields().is_some() && is_unknown_route(&exchange.response) {
+        if call.operation.strict_fields().is_some() && exchange.response.status == 404 && !exchange.response.is_from_gate() {
             let message = format!(
                 "{} {} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server, an older gate or something else",
                 route.method.name(),
@@ -127,6 +130,15 @@ impl Client {
             _ => return Ok(exchange.response.success()?.body),
         };
         Ok(answer.into_string())
+    }
+
+    async fn send(&self, request: &Request, repeat: Repeat, options: &CallOptions, claim: Option<&Claim>) -> Result<Exchange> {
+        let exchange = self.sender.send(request, repeat, options).await?;
+        self.server.set(self.server().after(&exchange.response));
+        if let Some((claim, loss)) = claim.zip(exchange.lost_attempt.as_ref()) {
+            claim.note_failure(loss);
+        }
+        Ok(exchange)
     }
 
     /// Polls until the run has ended, in whatever way. `on_update` gets each answer that differs
@@ -169,30 +181,19 @@ impl Client {
     }
 }
 
-/// Tells a 404 for the route from a gate's 404 for the id, which has an `error` and no `statusCode`.
-fn is_unknown_route(response: &Response) -> bool {
-    let is_about_the_id =
-        |body: Document| !body.root().get("error").is_missing() && body.root().get("statusCode").is_missing();
-    response.status == 404
-        && !Document::parse(response.body.as_str(), limits::BUNDLE_DEPTH).is_ok_and(is_about_the_id)
-}
-
-/// A server or an older gate refuses these options, or ignores them. A session that silently lacked its
+/// A server that is no gate refuses these options, or ignores them. A session that silently lacked its
 /// context, or its earlier limits, would be governed less than its caller thinks.
 fn require_session_options(request: &Request, response: &Response) -> Result<()> {
     let read = |text| Document::parse(text, limits::BUNDLE_DEPTH).unwrap_or_default();
-    let (asked, answer) = (read(request.body.as_deref().unwrap_or("")), read(response.body.as_str()));
-    let complaint = answer.root().get("message").text();
+    let asked = read(request.body.as_deref().unwrap_or(""));
+    let answer = read(response.body.as_str());
     for (option, confirmation) in
         [("context", "session.context"), ("reuse", "reused"), ("sharedWith", "session.shared_with")]
     {
         let value = asked.root().get(option);
         let is_unknown = match response.is_success() {
             true => answer.root().at(confirmation).is_missing(),
-            false => {
-                complaint.contains("additional properties")
-                    || complaint.contains(&format!("{option} unknown key"))
-            }
+            false => response.status == 400 && !response.is_from_gate(),
         };
         if !value.is_missing() && value.as_bool() != Some(false) && is_unknown {
             let message = format!(

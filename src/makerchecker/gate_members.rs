@@ -1,68 +1,57 @@
 //! The members of a check or a record that only a gate takes.
 //!
-//! A MakerChecker server or an older gate refuses a body that has one, and does nothing. It could make no
-//! use of them, so the request is sent again without them.
+//! A MakerChecker server refuses a body that has one, and does nothing. It could make no use of them, so the
+//! request is sent again without them. A check without its links is judged more leniently, so the lack of a
+//! gate's header is not enough to leave them out: a proxy may have stripped it.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use crate::http::{Request, Response};
 use crate::json::{Document, ObjectWriter};
 use crate::limits::REQUEST_DEPTH;
-use crate::recent::RecentKeys;
 
-/// Each with its quotes, as a body has it.
-const QUOTED_NAMES: [&str; 3] = ["\"links\"", "\"meta\"", "\"answers\""];
+const NAMES: [&str; 4] = ["links", "meta", "answers", "callRef"];
+const SERVER_REFUSAL: &str = "body must NOT have additional properties";
+const MOST_SESSIONS: usize = 10_000;
 
-/// Nothing if the body has none of these members. The search spares most bodies the parsing.
-pub(super) fn without_gate_members(body: &str) -> Option<String> {
-    if !QUOTED_NAMES.iter().any(|name| body.contains(name)) {
-        return None;
-    }
-    let (document, mut rest) = (Document::parse(body, REQUEST_DEPTH).ok()?, ObjectWriter::default());
-    let mut has_any = false;
-    for (key, value) in document.root().members() {
-        if QUOTED_NAMES.contains(&key.raw()) {
-            has_any = true;
-        } else {
-            rest.put(&key.text(), &value);
-        }
-    }
-    has_any.then(|| rest.finish().into_string())
-}
-
-/// Remembers the routes of a server's sessions, since each refusal counts against its rate limit. A gate
-/// never has those sessions. An older gate is asked each time, because it may be upgraded during one.
+/// The sessions in which the server has refused such a member, since each refusal counts against its rate
+/// limit. No gate has those sessions, even if one takes the server's place.
 #[derive(Default)]
-pub(super) struct GateMembers {
-    server_paths: RefCell<RecentKeys>,
-}
+pub(super) struct GateMembers(RefCell<BTreeSet<String>>);
 
 impl GateMembers {
-    pub fn drop_if_known_refused(&self, request: &mut Request) {
-        if self.server_paths.borrow().contains(&request.path) {
+    pub fn drop_if_known_refused(&self, session_id: &str, request: &mut Request) {
+        if self.0.borrow().contains(session_id) {
             drop_from(request);
         }
     }
 
-    /// Gives whether the request has changed, and is to be sent again. The whole wording must match, so that
-    /// no complaint about the links themselves can lead to a check without them.
-    pub fn drop_if_refused(&self, request: &mut Request, answer: &Response) -> bool {
-        if answer.status != 400 {
+    /// Returns whether the request has changed, and is to be sent again.
+    pub fn drop_if_refused(&self, session_id: &str, request: &mut Request, answer: &Response) -> bool {
+        if answer.status != 400 || answer.is_from_gate() {
             return false;
         }
         let answer = Document::parse(answer.body.as_str(), REQUEST_DEPTH).unwrap_or_default();
-        let message = answer.root().get("message").text();
-        if message == "body must NOT have additional properties" {
-            self.server_paths.borrow_mut().insert(&request.path);
-            return drop_from(request);
+        if !answer.root().get("message").is(SERVER_REFUSAL) {
+            return false;
         }
-        let is_unknown =
-            |name: &&str| message.starts_with(&format!("body/{} unknown key;", name.trim_matches('"')));
-        QUOTED_NAMES.iter().any(is_unknown) && drop_from(request)
+        let mut sessions = self.0.borrow_mut();
+        if sessions.len() >= MOST_SESSIONS {
+            sessions.clear();
+        }
+        sessions.insert(session_id.into());
+        drop_from(request)
     }
 }
 
+/// Returns whether the body had any of the members.
 fn drop_from(request: &mut Request) -> bool {
-    let rest = request.body.as_deref().and_then(without_gate_members);
-    rest.map(|body| request.body = Some(body)).is_some()
+    let body = Document::parse(request.body.as_deref().unwrap_or(""), REQUEST_DEPTH).unwrap_or_default();
+    if NAMES.iter().all(|name| body.root().get(name).is_missing()) {
+        return false;
+    }
+    let rest = ObjectWriter::default().copy(body.root(), &|name, _| !NAMES.contains(&name)).finish();
+    request.body = Some(rest.into_string());
+    true
 }

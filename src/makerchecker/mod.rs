@@ -1,12 +1,15 @@
 //! MakerChecker's wire types and its client.
 
 mod apply;
+mod claim;
 mod client;
 mod gate_members;
-mod held_checks;
 pub mod routes;
+mod server_kind;
 pub mod wire;
 
 pub use apply::{ApplyOptions, apply_policy};
+pub use claim::Claim;
 pub use client::{ApiCall, Client};
 pub use routes::Operation;
+pub use server_kind::ServerKind;

@@ -181,10 +181,10 @@ test("a call given as text is read with its escapes, unless its tool is remote",
 
 describe("the check", () => {
   const refusing =
-    (message) =>
+    (message, headers) =>
     (serve, { init }) =>
       "links" in JSON.parse(init.body)
-        ? Response.json({ statusCode: 400, message }, { status: 400 })
+        ? Response.json({ statusCode: 400, message }, { status: 400, headers })
         : serve();
 
   test("carries only the links that its paths pass through", async (t) => {
@@ -203,25 +203,28 @@ describe("the check", () => {
     );
   });
 
-  const servers = {
-    "a MakerChecker server": ["body must NOT have additional properties", 3],
-    "an older gate": ["body/links unknown key; expected one of agentName, skillRef", 4],
+  const SERVER_REFUSAL = "body must NOT have additional properties";
+
+  test("goes without them to a MakerChecker server", async (t) => {
+    const input = { path: `${projectOf(t).alias}/src/main.js` };
+    const server = stubServer({ faults: { check: refusing(SERVER_REFUSAL) } });
+    const tool = server.tool(() => "ran");
+    assert.deepEqual([await tool(input), await tool(input)], ["ran", "ran"]);
+    assert.deepEqual(server.checks, Array(2).fill({ agentName: "bot", skillRef: "act@1", input }));
+    assert.equal(server.routesSeen().filter((route) => route === "check").length, 3);
+  });
+
+  const complaints = {
+    "any other complaint about them": refusing(`body/links/${SERVER_REFUSAL} must be a string`),
+    "an older gate's refusal": refusing("body/links unknown key; expected one of agentName, skillRef"),
+    "a gate's refusal, whatever its words": refusing(SERVER_REFUSAL, { "governed-tools-gate": "1" }),
   };
-  for (const [name, [message, requests]] of Object.entries(servers)) {
-    test(`goes without them to ${name}`, async (t) => {
-      const input = { path: `${projectOf(t).alias}/src/main.js` };
-      const server = stubServer({ faults: { check: refusing(message) } });
-      const tool = server.tool(() => "ran");
-      assert.deepEqual([await tool(input), await tool(input)], ["ran", "ran"]);
-      assert.deepEqual(server.checks, Array(2).fill({ agentName: "bot", skillRef: "act@1", input }));
-      assert.equal(server.routesSeen().filter((route) => route === "check").length, requests);
+  for (const [name, check] of Object.entries(complaints)) {
+    test(`is not sent again after ${name}`, async (t) => {
+      const server = stubServer({ faults: { check } });
+      const run = mock.fn();
+      await assert.rejects(server.tool(run)({ path: `${projectOf(t).project}/vendor` }), { status: 400 });
+      assert.deepEqual([server.routesSeen(), run.mock.callCount()], [["check"], 0]);
     });
   }
-
-  test("is not sent again after any other complaint about them", async (t) => {
-    const message = "body/links/body must NOT have additional properties must be a string";
-    const [server, run] = [stubServer({ faults: { check: refusing(message) } }), mock.fn()];
-    await assert.rejects(server.tool(run)({ path: `${projectOf(t).project}/vendor` }), { status: 400 });
-    assert.deepEqual([server.routesSeen(), run.mock.callCount()], [["check"], 0]);
-  });
 });

@@ -31,10 +31,10 @@ async function download(url: string, sessionId: string | undefined): Promise<Bun
     );
   }
   if (!response.ok || !response.body) throw new ApiError(response.status, await response.text());
-  // An older gate ignores the query, and would hand over every session.
-  if (sessionId !== undefined && response.headers.get("x-run-id") !== sessionId) {
+  // Any other server may have ignored the query, and be handing over every session.
+  if (sessionId !== undefined && !response.headers.has("governed-tools-gate")) {
     await response.body.cancel();
-    throw new Failure(Exit.Failed, `${url} is an older gate, which cannot export one session`);
+    throw new Failure(Exit.Failed, `${url} is not a gate of this version, so it cannot export one session`);
   }
   return response.body;
 }

@@ -1,20 +1,24 @@
-//! Records on their way to the server.
+//! Reports on their way to the server: records, releases and pauses.
 //!
-//! A record stays here from the moment its tool ends until the server has it. Whoever is sending it
+//! A report stays here from the moment it is made until the server has it. Whoever is sending it
 //! holds a lease rather than a lock, because a Worker can cancel a task without ever resuming it.
+
+mod notices;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::task::Poll;
 
 use serde::Deserialize;
 use tsify::Tsify;
 
-use super::delivery::{is_transient, may_be_stored, send, was_stored};
-use super::{Proxy, Record};
+use super::delivery::{is_transient, may_be_stored, send_report, was_stored};
+use super::report::Report;
+use super::{Notice, Proxy, Record};
 use crate::error::{Error, ErrorCode, Result};
-use crate::host::{Backoff, Broadcast, Host, LocalFuture, Millis, Timer, either};
+use crate::host::{Backoff, Broadcast, Host, LocalFuture, Millis, Timer, either, poll_once};
 use crate::json::Json;
 use crate::limits::{OUTBOX_BYTES, OUTBOX_RECORDS};
 use crate::object;
@@ -44,7 +48,7 @@ pub trait OutboxHooks {
 struct Entry {
     id: u64,
     proxy: Rc<dyn Proxy>,
-    record: Rc<Record>,
+    report: Report,
     leased_until: Millis,
     /// An attempt may have been stored, so the server is asked before the next one.
     maybe_stored: bool,
@@ -57,6 +61,8 @@ struct Queue {
     /// In order of `id`.
     entries: VecDeque<Entry>,
     bytes: usize,
+    /// How many of the entries are releases or pauses.
+    notices: usize,
     next_id: u64,
     /// Refused for good, and not yet told to a caller of `flush`.
     lost: Vec<Json>,
@@ -73,7 +79,8 @@ impl Queue {
     fn remove(&mut self, id: u64) {
         let place = self.entries.binary_search_by_key(&id, |entry| entry.id);
         if let Some(entry) = place.ok().and_then(|place| self.entries.remove(place)) {
-            self.bytes -= entry.record.bytes();
+            self.bytes -= entry.report.bytes();
+            self.notices -= usize::from(entry.report.is_notice());
         }
     }
 }
@@ -81,10 +88,13 @@ impl Queue {
 pub struct Outbox {
     pub host: Rc<dyn Host>,
     hooks: Box<dyn OutboxHooks>,
-    mode: RecordMode,
+    pub(super) mode: RecordMode,
     retries: u32,
+    timeout_ms: u32,
     lease_ms: Millis,
     queue: RefCell<Queue>,
+    /// These wait until an answer shows whether the server is a gate, since no other server is sent a release.
+    releases_for_unknown_server: RefCell<Vec<(Rc<dyn Proxy>, Notice)>>,
     progress: Broadcast,
     /// Which background task does the retrying, and until when it is believed alive.
     retrier: Cell<(u64, Millis)>,
@@ -92,9 +102,9 @@ pub struct Outbox {
     closed_at: Cell<Option<u64>>,
 }
 
-fn describe(record: &Record, error: Option<&Error>) -> Json {
+fn describe(report: &Report, error: Option<&Error>) -> Json {
     let reason = error.map_or_else(|| "no answer yet".into(), Error::to_string);
-    object! { "sessionId": record.session_id, "checkId": record.check_id, "reason": reason }
+    report.members().put("reason", &reason).finish()
 }
 
 impl Outbox {
@@ -107,8 +117,19 @@ impl Outbox {
     ) -> Rc<Self> {
         // Long enough to look for the record, send the record, and send a reduced one.
         let lease_ms = 3 * Millis::from(timeout_ms) + 1_000;
-        let (queue, progress, retrier, closed_at) = Default::default();
-        Rc::new(Self { host, hooks, mode, retries, lease_ms, queue, progress, retrier, closed_at })
+        Rc::new(Self {
+            host,
+            hooks,
+            mode,
+            retries,
+            timeout_ms,
+            lease_ms,
+            queue: RefCell::default(),
+            releases_for_unknown_server: RefCell::default(),
+            progress: Broadcast::default(),
+            retrier: Cell::default(),
+            closed_at: Cell::default(),
+        })
     }
 
     pub fn check_open(&self) -> Result<()> {
@@ -132,41 +153,53 @@ impl Outbox {
         Err(Error::new(ErrorCode::OutboxFull, message))
     }
 
-    pub(super) async fn submit(self: Rc<Self>, proxy: Rc<dyn Proxy>, record: Record) {
-        let record = Rc::new(record);
-        let leased_until = self.host.now() + self.lease_ms;
-        let id = {
-            let mut queue = self.queue.borrow_mut();
-            queue.next_id += 1;
-            queue.bytes += record.bytes();
-            let (id, record) = (queue.next_id, record.clone());
-            queue.entries.push_back(Entry {
-                id,
-                proxy: proxy.clone(),
-                record,
-                leased_until,
-                maybe_stored: true,
-                failures: 0,
-                last_error: None,
-            });
-            id
+    /// Makes the first attempt, which the caller waits for in the mode `Wait`.
+    pub(super) async fn submit(self: Rc<Self>, proxy: Rc<dyn Proxy>, report: Report, mode: RecordMode) {
+        let mut sending: LocalFuture<'static, Result<()>> = {
+            let proxy = proxy.clone();
+            let report = report.clone();
+            Box::pin(async move { send_report(&*proxy, &report).await })
         };
+        // A gate in memory has the report at once, and it is never queued.
+        let sent_at_once = poll_once(&mut sending);
+        if matches!(sent_at_once, Poll::Ready(Ok(()))) {
+            if self.oldest_is_idle() {
+                self.retry_later();
+            }
+            return;
+        }
+        let id = self.enqueue(proxy, report.clone());
         let outbox = self.clone();
         let first_attempt = Box::pin(async move {
-            let sent = send(&*proxy, &record).await;
-            // A success is also the moment to retry older records: the server is back.
-            if !outbox.conclude(id, &record, may_be_stored(&sent), sent) || outbox.oldest_is_idle() {
+            let sent = match sent_at_once {
+                Poll::Ready(sent) => sent,
+                Poll::Pending => sending.await,
+            };
+            // A success is also the moment to retry older reports: the server is back.
+            if !outbox.conclude(id, &report, may_be_stored(&sent), sent) || outbox.oldest_is_idle() {
                 outbox.retry_later();
             }
         });
-        match self.mode {
+        match mode {
             RecordMode::Wait => first_attempt.await,
             RecordMode::Background => self.hooks.deliver_later(first_attempt),
         }
     }
 
+    /// Adds a report whose first attempt is under way, and returns its id.
+    fn enqueue(&self, proxy: Rc<dyn Proxy>, report: Report) -> u64 {
+        let leased_until = self.host.now() + self.lease_ms;
+        let mut queue = self.queue.borrow_mut();
+        queue.next_id += 1;
+        queue.bytes += report.bytes();
+        queue.notices += usize::from(report.is_notice());
+        let id = queue.next_id;
+        queue.entries.push_back(Entry { id, proxy, report, leased_until, maybe_stored: true, failures: 0, last_error: None });
+        id
+    }
+
     /// Notes the result of an attempt, and gives false if the record has to be tried again.
-    fn conclude(&self, id: u64, record: &Record, maybe_stored: bool, result: Result<()>) -> bool {
+    fn conclude(&self, id: u64, report: &Report, maybe_stored: bool, result: Result<()>) -> bool {
         let now = if result.is_err() { self.host.now() } else { 0 };
         let mut queue = self.queue.borrow_mut();
         let (mut finished, mut failure) = (true, None);
@@ -181,7 +214,7 @@ impl Outbox {
             }
             (Err(error), Some(_)) => {
                 if queue.lost.len() < OUTBOX_RECORDS {
-                    queue.lost.push(describe(record, Some(&error)));
+                    queue.lost.push(describe(report, Some(&error)));
                 }
                 failure = Some(("was refused for good", error));
             }
@@ -193,20 +226,20 @@ impl Outbox {
         drop(queue);
         self.progress.notify();
         if let Some((what_next, cause)) = failure {
-            let message = format!("the record of check {} {what_next}", record.check_id);
-            let details = object! { "sessionId": record.session_id, "checkId": record.check_id, "willRetry": !finished };
+            let message = format!("{} {what_next}", report.name());
+            let details = report.members().put("willRetry", &!finished).finish();
             self.hooks
                 .report(Error::new(ErrorCode::RecordFailed, message).caused_by(cause).with_details(details));
         }
         finished
     }
 
-    /// Tries once each record up to `last_id` that nobody is sending, the least-tried first.
-    async fn round(&self, last_id: u64) {
+    /// Tries once each report that is due and that nobody is sending, the least-tried first.
+    async fn round(&self, is_due: &dyn Fn(&Entry) -> bool) {
         let now = self.host.now();
         let due: Vec<(u64, u32)> = {
             let queue = self.queue.borrow();
-            let free = queue.entries.iter().filter(|entry| entry.id <= last_id && entry.leased_until <= now);
+            let free = queue.entries.iter().filter(|entry| is_due(entry) && entry.leased_until <= now);
             free.map(|entry| (entry.id, entry.failures)).collect()
         };
         let fewest = due.iter().map(|(_, failures)| *failures).min();
@@ -215,20 +248,22 @@ impl Outbox {
         let mut sessions = BTreeMap::new();
         let mut failures_in_a_row = 0;
         for (id, failures) in fresh.into_iter().chain(tried) {
-            let Some((proxy, record, maybe_stored)) = self.lease(id, failures) else { continue };
-            let is_stored =
-                if maybe_stored { was_stored(&*proxy, &record, &mut sessions).await } else { Ok(false) };
+            let Some((proxy, report, maybe_stored)) = self.lease(id, failures) else { continue };
+            let is_stored = match &report {
+                Report::Record(record) if maybe_stored => was_stored(&*proxy, record, &mut sessions).await,
+                _ => Ok(false),
+            };
             let (maybe_stored, result) = match is_stored {
                 Ok(true) => (false, Ok(())),
                 Ok(false) => {
-                    let sent = send(&*proxy, &record).await;
+                    let sent = send_report(&*proxy, &report).await;
                     (may_be_stored(&sent), sent)
                 }
                 Err(error) => (true, Err(error)),
             };
             let limited = result.as_ref().is_err_and(|error| error.status() == Some(429));
             failures_in_a_row =
-                if self.conclude(id, &record, maybe_stored, result) { 0 } else { failures_in_a_row + 1 };
+                if self.conclude(id, &report, maybe_stored, result) { 0 } else { failures_in_a_row + 1 };
             if limited || failures_in_a_row == FAILURES_PER_ROUND {
                 return;
             }
@@ -237,13 +272,13 @@ impl Outbox {
 
     /// Takes the record unless another round has touched it since this one began, in which case
     /// what this round read of its session may be out of date.
-    fn lease(&self, id: u64, failures: u32) -> Option<(Rc<dyn Proxy>, Rc<Record>, bool)> {
+    fn lease(&self, id: u64, failures: u32) -> Option<(Rc<dyn Proxy>, Report, bool)> {
         let now = self.host.now();
         let mut queue = self.queue.borrow_mut();
         let entry =
             queue.entry(id).filter(|entry| entry.leased_until <= now && entry.failures == failures)?;
         entry.leased_until = now + self.lease_ms;
-        Some((entry.proxy.clone(), entry.record.clone(), std::mem::replace(&mut entry.maybe_stored, true)))
+        Some((entry.proxy.clone(), entry.report.clone(), std::mem::replace(&mut entry.maybe_stored, true)))
     }
 
     fn pause_ms(&self, backoff: &mut Backoff) -> u32 {
@@ -292,7 +327,7 @@ impl Outbox {
                 self.pause(pause_ms, timer, &is_wanted).await;
                 if is_wanted() {
                     let waiting = self.queue.borrow().entries.len();
-                    self.round(u64::MAX).await;
+                    self.round(&|_| true).await;
                     // A round that delivered something is not counted: under a rate limit, a backlog needs many.
                     rounds_left -= u32::from(self.queue.borrow().entries.len() >= waiting);
                 }
@@ -317,12 +352,12 @@ impl Outbox {
         }
     }
 
-    /// Waits until nobody else is sending a record up to `last_id`, and gives whether any is left.
-    async fn wait_for_senders(&self, last_id: u64) -> bool {
+    /// Waits until nobody else is sending a report that is due, and returns whether any is left.
+    async fn wait_for_senders(&self, is_due: &dyn Fn(&Entry) -> bool) -> bool {
         loop {
             let leased_until = {
                 let queue = self.queue.borrow();
-                let mut ours = queue.entries.iter().take_while(|entry| entry.id <= last_id).peekable();
+                let mut ours = queue.entries.iter().filter(|entry| is_due(entry)).peekable();
                 if ours.peek().is_none() {
                     return false;
                 }
@@ -339,7 +374,16 @@ impl Outbox {
         self.queue.borrow().entries.is_empty()
     }
 
-    /// The id of the newest record so far.
+    /// The records that the server may not have yet, oldest first.
+    pub fn waiting(&self) -> Vec<Rc<Record>> {
+        let record_of = |entry: &Entry| match &entry.report {
+            Report::Record(record) => Some(record.clone()),
+            Report::Notice(_) => None,
+        };
+        self.queue.borrow().entries.iter().filter_map(record_of).collect()
+    }
+
+    /// The id of the newest report so far.
     pub fn last_id(&self) -> u64 {
         self.queue.borrow().next_id
     }
@@ -347,15 +391,16 @@ impl Outbox {
     /// Tries to deliver what is here now.
     pub async fn drain(&self) {
         let last_id = self.last_id();
+        let is_due = |entry: &Entry| entry.id <= last_id;
         let mut backoff = Backoff::new(50, 5_000);
         for _ in 0..=self.retries {
-            if !self.wait_for_senders(last_id).await {
+            if !self.wait_for_senders(&is_due).await {
                 break;
             }
             self.host.sleep(self.pause_ms(&mut backoff), Timer::Needed).await;
-            self.round(last_id).await;
+            self.round(&is_due).await;
         }
-        self.wait_for_senders(last_id).await;
+        self.wait_for_senders(&is_due).await;
     }
 
     /// Fails, listing them, if any records up to `last_id` are still here or were refused for good.
@@ -363,7 +408,7 @@ impl Outbox {
         let mut queue = self.queue.borrow_mut();
         let mut records = std::mem::take(&mut queue.lost);
         let waiting = queue.entries.iter().take_while(|entry| entry.id <= last_id);
-        records.extend(waiting.map(|entry| describe(&entry.record, entry.last_error.as_ref())));
+        records.extend(waiting.map(|entry| describe(&entry.report, entry.last_error.as_ref())));
         drop(queue);
         if records.is_empty() {
             return Ok(());

@@ -1,0 +1,82 @@
+//! Releases and pauses in the outbox, which must reach the gate before the checks that depend on them.
+
+use std::rc::Rc;
+
+use super::{Entry, Outbox};
+use crate::error::Result;
+use crate::govern::report::{News, Notice, Report};
+use crate::govern::{Proxy, RecordMode};
+use crate::host::{Deadline, Millis};
+use crate::limits::OUTBOX_RECORDS;
+use crate::makerchecker::{Claim, ServerKind};
+
+impl Outbox {
+    /// The releases and pauses that the gate may not have yet, oldest first.
+    pub fn waiting_notices(&self) -> Vec<Rc<Notice>> {
+        let notice_of = |entry: &Entry| match &entry.report {
+            Report::Notice(notice) => Some(notice.clone()),
+            Report::Record(_) => None,
+        };
+        self.queue.borrow().entries.iter().filter_map(notice_of).collect()
+    }
+
+    /// For a call that ends without a grant. If it may have one all the same, that is released in the background.
+    pub fn abandon(self: &Rc<Self>, proxy: &Rc<dyn Proxy>, session_id: &str, claim: Claim) {
+        let has_room = self.releases_for_unknown_server.borrow().len() < OUTBOX_RECORDS;
+        if claim.is_in_doubt() && proxy.carries_claims() && has_room {
+            let notice = Notice { session_id: session_id.into(), news: News::Release { claim: claim.into_id() } };
+            self.releases_for_unknown_server.borrow_mut().push((proxy.clone(), notice));
+        }
+        self.sort_out_releases();
+    }
+
+    /// Sends the releases whose server has turned out to be a gate, and drops those whose server is not one.
+    pub fn sort_out_releases(self: &Rc<Self>) {
+        for (proxy, notice) in self.releases_for_unknown_server.take() {
+            match proxy.server() {
+                ServerKind::Unknown => self.releases_for_unknown_server.borrow_mut().push((proxy, notice)),
+                ServerKind::Gate => {
+                    let report = Report::Notice(Rc::new(notice));
+                    self.host.spawn(Box::pin(self.clone().submit(proxy, report, RecordMode::Background)));
+                }
+                ServerKind::Other => {}
+            }
+        }
+    }
+
+    /// Gives the session's notices one more try, so that the next check finds the budget, the approval or the
+    /// pause that they stand for. It fails only if the caller aborts.
+    pub async fn send_notices(self: &Rc<Self>, session_id: &str, caller: &Deadline) -> Result<()> {
+        self.sort_out_releases();
+        if self.queue.borrow().notices == 0 {
+            return Ok(());
+        }
+        let session_id = session_id.to_owned();
+        let is_due = move |entry: &Entry| entry.report.is_notice() && entry.report.session_id() == session_id;
+        if !self.queue.borrow().entries.iter().any(&is_due) {
+            return Ok(());
+        }
+        // In a task of its own, no attempt is cut short when the caller stops waiting.
+        let (notify, tried) = self.host.oneshot();
+        let outbox = self.clone();
+        self.host.spawn(Box::pin(async move {
+            outbox.wait_for_senders(&is_due).await;
+            if outbox.queue.borrow().quiet_until <= outbox.host.now() {
+                outbox.round(&is_due).await;
+            }
+            notify();
+        }));
+        let at = caller.at.or(Some(self.host.now() + Millis::from(self.timeout_ms)));
+        _ = Deadline { at, ..caller.clone() }.limit(&*self.host, tried).await;
+        caller.check_abort()
+    }
+
+    /// A call has its grant again, so the gate has had its pause. Sent once more, it would pause a running call.
+    pub(in crate::govern) fn forget_pause(&self, check_id: &str) {
+        let mut queue = self.queue.borrow_mut();
+        let is_its_pause = |entry: &&Entry| entry.report.is_notice() && entry.report.check_id() == Some(check_id);
+        if let Some(id) = queue.entries.iter().find(is_its_pause).map(|entry| entry.id) {
+            queue.remove(id);
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The one loop by which a client comes by a grant, for a tool call or a payment: ask, repeat what was lost,
+//! wait for a person, and ask again. Every attempt goes under the same random claim, so none is charged twice.
+
+use std::rc::Rc;
+
+use crate::error::{Error, Result};
+use crate::host::{Abort, Backoff, Deadline, Host};
+
+/// How often in a row an attempt is repeated when its answer is lost.
+const REPEATS: u32 = 2;
+
+/// What one attempt came to, unless it ended the call with an error.
+pub enum Answer<Grant, E> {
+    Granted(Grant),
+    /// A person has been asked. The caller gets `denial` if its wait ends first.
+    Asked { approval_id: String, reason: String, denial: E },
+    /// No answer came, and the server gives a repeat the answer that it gave first. A check never ends so,
+    /// because its client's `Sender` has repeated it, within the user's `retries` and `timeoutMs`.
+    Lost(E),
+}
+
+/// One call's side of the loop.
+pub(crate) trait Claimant {
+    type Grant;
+    type Error: From<Error>;
+
+    async fn attempt(&mut self) -> Result<Answer<Self::Grant, Self::Error>, Self::Error>;
+
+    /// Tells the user of a request for approval.
+    async fn announce(&self, _approval_id: &str, _reason: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns true when another attempt is worth making, and false if this caller cannot wait.
+    async fn wait(&mut self, _approval_id: &str) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// `wait_ms` is how long the caller waits for a person.
+pub(crate) async fn pursue<C: Claimant>(
+    claimant: &mut C,
+    host: &dyn Host,
+    wait_ms: u32,
+    abort: Option<Rc<dyn Abort>>,
+) -> Result<C::Grant, C::Error> {
+    // A call that does not wait has no deadline, so its announcement runs to the end and a failure is seen.
+    let deadline = Deadline::new(host, Some(wait_ms).filter(|&ms| ms > 0), abort);
+    let mut losses = 0;
+    let mut backoff = Backoff::new(100, 1_000);
+    loop {
+        deadline.check_abort()?;
+        match claimant.attempt().await? {
+            Answer::Granted(grant) => return Ok(grant),
+            Answer::Lost(error) if losses == REPEATS => {
+                deadline.check_abort()?;
+                return Err(error);
+            }
+            Answer::Lost(_) => {
+                losses += 1;
+                let until_aborted = Deadline { at: None, abort: deadline.abort.clone() };
+                until_aborted.sleep(host, backoff.pause_ms()).await?;
+            }
+            Answer::Asked { approval_id, reason, denial } => {
+                losses = 0;
+                let waiting = async {
+                    claimant.announce(&approval_id, &reason).await?;
+                    if deadline.remaining_ms(host) > Some(0) { claimant.wait(&approval_id).await } else { Ok(false) }
+                };
+                // The wait's end and an abort are not errors of the wait itself.
+                if !deadline.limit(host, Box::pin(waiting)).await.unwrap_or(Ok(false))? {
+                    deadline.check_abort()?;
+                    return Err(denial);
+                }
+            }
+        }
+    }
+}

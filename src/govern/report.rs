@@ -1,0 +1,88 @@
+//! What a client tells the server about a grant: how the call ended, that it paused, or that it never ran.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Record;
+use crate::json::{Json, ObjectWriter};
+use crate::object;
+
+/// A report that only a gate takes. Unlike a record, it is safe to send twice.
+#[derive(Serialize, Deserialize)]
+pub struct Notice {
+    pub session_id: String,
+    pub news: News,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum News {
+    /// Nothing ran under this claim, and nothing will. Its check may not have arrived yet.
+    Release { claim: String },
+    /// The tool stopped to ask someone, and will be checked again under its `callRef`.
+    Pause { check_id: String },
+}
+
+impl Notice {
+    /// The body of the HTTP request.
+    pub fn body(&self) -> Json {
+        match &self.news {
+            News::Release { claim } => object! { "claim": claim },
+            News::Pause { check_id } => object! { "checkId": check_id },
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Report {
+    Record(Rc<Record>),
+    Notice(Rc<Notice>),
+}
+
+impl Report {
+    pub fn session_id(&self) -> &str {
+        match self {
+            Self::Record(record) => &record.session_id,
+            Self::Notice(notice) => &notice.session_id,
+        }
+    }
+
+    /// A release has none, since its check was never answered.
+    pub fn check_id(&self) -> Option<&str> {
+        match self {
+            Self::Record(record) => Some(&record.check_id),
+            Self::Notice(notice) => match &notice.news {
+                News::Pause { check_id } => Some(check_id),
+                News::Release { .. } => None,
+            },
+        }
+    }
+
+    pub fn is_notice(&self) -> bool {
+        matches!(self, Self::Notice(_))
+    }
+
+    /// What the report counts against the outbox's limit on bytes.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Record(record) => record.bytes(),
+            Self::Notice(notice) => notice.session_id.len(),
+        }
+    }
+
+    /// Names the report in a message. A claim is a secret, so it is never shown.
+    pub fn name(&self) -> String {
+        match (self, self.check_id()) {
+            (Self::Record(_), Some(id)) => format!("the record of check {id}"),
+            (Self::Notice(_), Some(id)) => format!("the pause of check {id}"),
+            (_, None) => "the release of a call that did not run".into(),
+        }
+    }
+
+    /// The members by which an error says which report it is about.
+    pub fn members(&self) -> ObjectWriter {
+        let mut members = ObjectWriter::default();
+        members.put("sessionId", self.session_id()).put_some("checkId", self.check_id());
+        members
+    }
+}

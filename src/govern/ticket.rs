@@ -1,0 +1,68 @@
+//! A tool call between its grant and its report.
+
+use std::rc::Rc;
+
+use super::record::{Outcome, Record};
+use super::report::{News, Notice, Report};
+use super::{Governor, Outbox, Proxy, RecordMode};
+use crate::json::Json;
+use crate::makerchecker::ServerKind;
+
+/// The record of a call that paused where no gate can give it its grant again.
+const INTERRUPTED: &str = r#"{"interrupted":true}"#;
+
+/// The right to run a tool once, and the duty to say how it went. Saying so cannot fail, since a report that
+/// cannot be delivered yet waits in the outbox.
+pub struct Ticket {
+    pub(super) proxy: Rc<dyn Proxy>,
+    pub(super) outbox: Rc<Outbox>,
+    pub(super) session_id: String,
+    pub check_id: String,
+    /// Present if a gate has made the grant under this claim.
+    pub(super) claim: Option<String>,
+    pub(super) has_call_ref: bool,
+}
+
+impl Ticket {
+    /// For a call whose check another process made.
+    pub fn taken_over(proxy: Rc<dyn Proxy>, governor: &Governor, session_id: String, check_id: String) -> Self {
+        Self { proxy, outbox: governor.outbox.clone(), session_id, check_id, claim: None, has_call_ref: false }
+    }
+
+    /// For a caller that leaves the record to another process.
+    pub fn into_check_id(self) -> String {
+        self.check_id
+    }
+
+    /// Records how the tool ended. `answers` is a list of what it was told while it ran.
+    pub async fn settle(self, outcome: Outcome, answers: Option<Json>) {
+        let record = Record::new(self.session_id, self.check_id, outcome, answers);
+        let mode = self.outbox.mode;
+        self.outbox.submit(self.proxy, Report::Record(Rc::new(record)), mode).await;
+    }
+
+    /// Gives back a grant under which nothing ran. Where that cannot be done, `reason` is recorded as an error.
+    pub async fn release(mut self, reason: String) {
+        let mode = self.outbox.mode;
+        match self.claim.take() {
+            Some(claim) => self.notify(News::Release { claim }, mode).await,
+            None => self.settle(Outcome::Error(reason), None).await,
+        }
+    }
+
+    /// Reports that the tool stopped to ask someone. Another process may resume the call at once, so this waits
+    /// for the gate's answer in either record mode.
+    pub async fn pause(self, answers: Option<Json>) {
+        if self.has_call_ref && self.proxy.server() == ServerKind::Gate {
+            let check_id = self.check_id.clone();
+            self.notify(News::Pause { check_id }, RecordMode::Wait).await;
+        } else {
+            self.settle(Outcome::Output(Some(INTERRUPTED.into())), answers).await;
+        }
+    }
+
+    async fn notify(self, news: News, mode: RecordMode) {
+        let notice = Notice { session_id: self.session_id, news };
+        self.outbox.submit(self.proxy, Report::Notice(Rc::new(notice)), mode).await;
+    }
+}
