@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::attempt::{ApprovalNews, LocalAnswer, LocalGate, PaymentAttempt};
 use super::receipt::{decision_of, verify_answer};
 use super::wire::ProblemDetail;
 use crate::crypto::PublicKey;
@@ -17,7 +18,7 @@ pub const TIMEOUT_MESSAGE: &str = "sbo3l: timeout";
 /// The official SDK's two errors, and everything else.
 #[derive(Debug)]
 pub enum PaymentError {
-    Problem(Json),
+    Problem { document: Json, approval: ApprovalNews },
     Transport { message: String, cause: Option<Error> },
     Other(Error),
 }
@@ -53,15 +54,13 @@ pub enum Payer {
 
 pub struct Decided {
     pub answer: String,
-    /// From a gate, when the decision is `requires_human`.
-    pub approval_id: Option<String>,
-    /// From a gate, when the request is a repeat.
-    pub approval_status: Option<String>,
+    pub approval: ApprovalNews,
 }
 
 pub struct PaymentClient {
     pub host: Rc<dyn Host>,
     pub transport: Rc<dyn Transport>,
+    pub local: Option<Rc<dyn LocalGate>>,
     pub timeout_ms: Option<u32>,
     pub user_agent: String,
     pub public_key: Option<PublicKey>,
@@ -84,16 +83,38 @@ impl PaymentClient {
     /// `authorization` may ask the user's code for a token, so the deadline covers it too.
     pub async fn submit(
         &self,
-        body: String,
-        idempotency_key: Option<&str>,
-        headers: &[(&'static str, &str)],
+        attempt: PaymentAttempt<'_>,
         authorization: LocalFuture<'_, Result<Option<String>>>,
         options: CallOptions,
     ) -> Result<Decided, PaymentError> {
-        if body.len() > PAYMENT_REQUEST_BYTES {
+        if attempt.body.len() > PAYMENT_REQUEST_BYTES {
             return Err(Error::new(ErrorCode::InputTooLarge, "a payment request may be at most 2 MiB").into());
         }
         let deadline = self.deadline(options);
+        let decided = match self.local.as_ref().and_then(|gate| gate.submit(attempt)) {
+            Some(answer) => {
+                let answer = deadline.limit(&*self.host, answer).await.and_then(|answer| answer);
+                let LocalAnswer { body, approval } = answer.map_err(PaymentError::in_transit)?;
+                match body {
+                    Ok(answer) => Decided { answer: answer.into_string(), approval },
+                    Err(document) => return Err(PaymentError::Problem { document, approval }),
+                }
+            }
+            None => self.post(attempt, authorization, &deadline).await?,
+        };
+        if let Some(key) = &self.public_key {
+            verify_answer(parse_answer(&decided.answer)?.root(), key, parse_answer(attempt.body)?.root())
+                .map_err(Error::from)?;
+        }
+        Ok(decided)
+    }
+
+    async fn post(
+        &self,
+        attempt: PaymentAttempt<'_>,
+        authorization: LocalFuture<'_, Result<Option<String>>>,
+        deadline: &Deadline,
+    ) -> Result<Decided, PaymentError> {
         let mut request = Request::new(Method::Post, "/v1/payment-requests".into());
         request.headers.add("Content-Type", JSON_TYPE);
         request.headers.add("Accept", JSON_TYPE);
@@ -103,39 +124,31 @@ impl PaymentClient {
         {
             request.headers.add("Authorization", header_value("auth", &value)?);
         }
-        if let Some(key) = idempotency_key {
+        if let Some(key) = attempt.idempotency_key {
             request.headers.add("Idempotency-Key", header_value("idempotencyKey", key)?);
         }
-        for (name, value) in headers {
-            request.headers.add(name, value);
+        if attempt.payer == Payer::Caller {
+            request.headers.add(Request::PAYER_HEADER, "caller");
         }
-        request.body = Some(body);
+        if let Some(purchase) = attempt.purchase {
+            request.headers.add(Request::PURCHASE_HEADER, &purchase.to_header());
+        }
+        if let Some(id) = attempt.purchase_id {
+            request.headers.add(Request::PURCHASE_ID_HEADER, id);
+        }
+        request.body = Some(attempt.body.into());
 
-        let response = self.send(&request, &deadline).await?;
+        let response = self.send(&request, deadline).await?;
+        let approval = ApprovalNews::of(&response);
         if response.status != 200 {
-            return Err(PaymentError::Problem(problem_of(&response)));
+            return Err(PaymentError::Problem { document: problem_of(&response), approval });
         }
-        self.check_answer(&response.body, request.body.as_deref().unwrap_or(""))?;
-        Ok(Decided {
-            approval_id: response.headers.get(Response::APPROVAL_HEADER).map(Into::into),
-            approval_status: response.headers.get(Response::APPROVAL_STATUS_HEADER).map(Into::into),
-            answer: response.body,
-        })
-    }
-
-    fn check_answer(&self, answer: &str, sent: &str) -> Result<(), PaymentError> {
-        let answer = Document::parse(answer, BUNDLE_DEPTH).map_err(|error| {
-            PaymentError::unreadable(format!("daemon returned 200 but body is not JSON: {error}"))
-        })?;
-        if decision_of(answer.root()).is_none() {
+        if decision_of(parse_answer(&response.body)?.root()).is_none() {
             return Err(PaymentError::unreadable(
                 "daemon returned 200 but body is not a decision with a receipt".into(),
             ));
         }
-        let Some(key) = &self.public_key else { return Ok(()) };
-        let sent = Document::parse(sent, BUNDLE_DEPTH)
-            .map_err(|error| PaymentError::unreadable(error.to_string()))?;
-        Ok(verify_answer(answer.root(), key, sent.root()).map_err(Error::from)?)
+        Ok(Decided { answer: response.body, approval })
     }
 
     pub async fn health(&self, options: CallOptions) -> Result<bool, PaymentError> {
@@ -145,6 +158,11 @@ impl PaymentClient {
         let response = self.send(&request, &self.deadline(options)).await?;
         Ok(response.status == 200 && response.body.trim_ascii() == "ok")
     }
+}
+
+fn parse_answer(text: &str) -> Result<Document<'_>, PaymentError> {
+    Document::parse(text, BUNDLE_DEPTH)
+        .map_err(|error| PaymentError::unreadable(format!("daemon returned 200 but body is not JSON: {error}")))
 }
 
 fn problem_of(response: &Response) -> Json {

@@ -1,6 +1,7 @@
 import type { PaymentClientHandle } from "../../generated/core.js";
 import { core } from "../wasm.js";
 import type { AuthConfig } from "./auth.js";
+import type { ApprovalNews } from "./errors.js";
 import { verify, verifyOrThrow } from "./passport.js";
 import type { PaymentRequest, PaymentRequestResponse } from "./types.js";
 
@@ -35,10 +36,7 @@ export interface SubmitOptions extends WaitOptions {
   idempotencyKey?: string | undefined;
 }
 
-export interface SubmitResult extends PaymentRequestResponse {
-  /** From a gate, with `requires_human`. Not enumerable, so the answer keeps the daemon's shape. */
-  readonly approvalId?: string;
-}
+export interface SubmitResult extends PaymentRequestResponse, ApprovalNews {}
 
 /** @internal A private field would not be found through a Proxy, such as a tracing wrapper. */
 export const HANDLE = Symbol("handle");
@@ -58,8 +56,7 @@ export class SBO3LClient {
 
   /** Sends the request once. All three decisions resolve; a problem rejects with an `SBO3LError`. */
   async submit(request: PaymentRequest, options?: SubmitOptions): Promise<SubmitResult> {
-    const [answer, approvalId] = await this[HANDLE].submit(request, options);
-    return approvalId ? Object.defineProperty(answer, "approvalId", { value: approvalId }) : answer;
+    return this[HANDLE].submit(request, options);
   }
 
   health(options?: WaitOptions): Promise<boolean> {

@@ -1,11 +1,23 @@
-import type { ProblemDetail } from "../../generated/core.js";
+import type { ApprovalStatus, ProblemDetail } from "../../generated/core.js";
+
+/** What a gate says of a payment's approval. None of it is enumerable, so answers keep the daemon's shape. */
+export interface ApprovalNews {
+  readonly approvalId?: string;
+  /** The answer that opens the approval has none. */
+  readonly approvalStatus?: ApprovalStatus;
+  /** The words of the person who rejected the payment. */
+  readonly approvalReason?: string;
+}
 
 /** The daemon answered with a status other than 200. */
-export class SBO3LError extends Error {
+export class SBO3LError extends Error implements ApprovalNews {
   override name = "SBO3LError";
   readonly status: number;
   readonly code: string;
   readonly problem: ProblemDetail;
+  declare readonly approvalId?: string;
+  declare readonly approvalStatus?: ApprovalStatus;
+  declare readonly approvalReason?: string;
 
   constructor(problem: ProblemDetail) {
     super(`${problem.code}: ${problem.title} — ${problem.detail}`);

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use js_sys::{Array, Promise};
+use js_sys::{Object, Promise, Reflect};
 use wasm_bindgen::prelude::*;
 
 use super::auth::Auth;
 use super::key_option;
 use crate::error::Result;
+use crate::gate::InProcess;
 use crate::http::{Transport, base_url, header_value};
 use crate::js::bridge::bridge;
 use crate::js::executor::promise;
@@ -17,12 +18,26 @@ use crate::js::json::{parse, stringify};
 use crate::js::options::Options;
 use crate::json::Json;
 use crate::limits::PAYMENT_REQUEST_BYTES;
+use crate::sbo3l::attempt::{ApprovalNews, LocalGate, PaymentAttempt};
 use crate::sbo3l::client::{PaymentClient, PaymentError, USER_AGENT};
+
+/// The properties are not enumerable, so an answer keeps the daemon's shape.
+fn with_news(target: JsValue, news: ApprovalNews) -> JsValue {
+    for (name, text) in [("approvalId", news.id), ("approvalStatus", news.status), ("approvalReason", news.reason)] {
+        let Some(text) = text else { continue };
+        let descriptor = Object::new();
+        _ = Reflect::set(&descriptor, &"value".into(), &text.into());
+        Object::define_property(target.unchecked_ref::<Object>(), &name.into(), &descriptor);
+    }
+    target
+}
 
 impl From<PaymentError> for JsValue {
     fn from(error: PaymentError) -> Self {
         match error {
-            PaymentError::Problem(problem) => bridge().problem_error(problem.as_str()),
+            PaymentError::Problem { document, approval } => {
+                with_news(bridge().problem_error(document.as_str()), approval)
+            }
             PaymentError::Transport { message, cause } => {
                 bridge().transport_error(&message, cause.map(Self::from).unwrap_or_default())
             }
@@ -39,20 +54,23 @@ pub struct PaymentClientHandle {
 }
 
 impl PaymentClientHandle {
-    /// `authorization` is the header's whole value. Reads `timeoutMs`, `userAgent` and `publicKey`.
-    pub fn over(
-        transport: Rc<dyn Transport>,
-        authorization: Option<String>,
-        options: &Options,
-    ) -> Result<Self> {
-        Self::with_auth(transport, Auth::Fixed(authorization), options)
+    /// Makes a client of a gate in this process.
+    pub fn over(gate: Rc<InProcess>, authorization: Option<String>, options: &Options) -> Result<Self> {
+        Self::with(gate.clone(), Some(gate), Auth::Fixed(authorization), options)
     }
 
-    fn with_auth(transport: Rc<dyn Transport>, auth: Auth, options: &Options) -> Result<Self> {
+    /// Reads `timeoutMs`, `userAgent` and `publicKey`.
+    fn with(
+        transport: Rc<dyn Transport>,
+        local: Option<Rc<dyn LocalGate>>,
+        auth: Auth,
+        options: &Options,
+    ) -> Result<Self> {
         let suffix = options.text("userAgent")?.unwrap_or_default();
         let client = PaymentClient {
             host: host(),
             transport,
+            local,
             timeout_ms: options.count("timeoutMs")?,
             user_agent: [USER_AGENT, header_value("userAgent", &suffix)?].join(" ").trim_ascii_end().into(),
             public_key: key_option(options, "publicKey")?,
@@ -69,7 +87,7 @@ impl PaymentClientHandle {
         let endpoint = options.required_text("endpoint")?;
         base_url(&*host(), "endpoint", &endpoint)?;
         let transport = FetchTransport::new(endpoint.strip_suffix('/').unwrap_or(&endpoint), &options)?;
-        Self::with_auth(Rc::new(transport), Auth::read(options.get("auth")?.unwrap_or_default())?, &options)
+        Self::with(Rc::new(transport), None, Auth::read(options.get("auth")?.unwrap_or_default())?, &options)
     }
 
     #[wasm_bindgen(js_name = gateForgetsByDefault)]
@@ -77,7 +95,6 @@ impl PaymentClientHandle {
         self.gate_forgets_by_default
     }
 
-    /// Resolves to the answer and a gate's approval id.
     pub fn submit(&self, request: JsValue, options: JsValue) -> Promise {
         let shared = self.shared.clone();
         promise(async move {
@@ -85,10 +102,9 @@ impl PaymentClientHandle {
             let body = stringify(&request, "a payment request", PAYMENT_REQUEST_BYTES)?;
             let body = body.map(Json::into_string).unwrap_or_default();
             let key = options.text("idempotencyKey")?;
-            let decided = client
-                .submit(body, key.as_deref(), &[], Box::pin(auth.header()), options.call_options()?)
-                .await?;
-            Ok(Array::of2(&parse(&decided.answer)?, &decided.approval_id.into()).into())
+            let attempt = PaymentAttempt::new(&body, key.as_deref());
+            let decided = client.submit(attempt, Box::pin(auth.header()), options.call_options()?).await?;
+            Ok(with_news(parse(&decided.answer)?, decided.approval))
         })
     }
 

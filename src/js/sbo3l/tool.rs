@@ -21,6 +21,7 @@ use crate::js::text::{text_or_empty, text_within};
 use crate::json::Json;
 use crate::keeperhub::{Executor, KeeperHubOptions};
 use crate::limits::{ANSWER_BYTES, REQUEST_BYTES};
+use crate::sbo3l::attempt::ApprovalNews;
 use crate::sbo3l::client::Decided;
 use crate::sbo3l::tool::{PaymentTool, SubmitFailure, Submitter, parameters, unreadable_input};
 
@@ -48,8 +49,10 @@ impl Submitter for JsSubmitter {
             let text = stringify(&answer, "", ANSWER_BYTES).ok().flatten();
             Ok(Decided {
                 answer: text.map(Json::into_string).unwrap_or_default(),
-                approval_id: text_within(&property(&answer, "approvalId"), REQUEST_BYTES),
-                approval_status: None,
+                approval: ApprovalNews {
+                    id: text_within(&property(&answer, "approvalId"), REQUEST_BYTES),
+                    ..ApprovalNews::default()
+                },
             })
         })
     }

@@ -54,7 +54,7 @@ impl PaymentCall<'_> {
             policy_hash: text(answer.get("policy_hash")),
             matched_rule_id: text(answer.get("matched_rule_id")),
             deny_code: text(answer.get("deny_code")),
-            approval_id: decided.approval_id,
+            approval_id: decided.approval.id,
         })
     }
 

@@ -67,7 +67,7 @@ pub fn refusal_in(decided: &Decided, approval_id: Option<&str>) -> Result<Option
         }
         // A rule that asks a person may have a `deny_code` too, which must not hide that the payment waits.
         Some(Decision::RequiresHuman) => {
-            about_approval(decided.approval_status.as_deref().unwrap_or(""), approval_id, rule)
+            about_approval(decided.approval.status.as_deref().unwrap_or(""), approval_id, rule)
         }
         _ => {
             let code = answer.get("deny_code").as_str().unwrap_or("policy.denied".into());
@@ -81,7 +81,7 @@ pub fn refusal_for(error: PaymentError, approval_id: Option<&str>) -> Refusal {
     let setback = match &error {
         PaymentError::Transport { .. } => Setback::Outage,
         PaymentError::Other(_) => Setback::Failed,
-        PaymentError::Problem(problem) => {
+        PaymentError::Problem { document: problem, .. } => {
             let document = problem.parse().unwrap_or_default();
             let field = |name| document.root().get(name);
             if let status @ ("rejected" | "withdrawn") = &*field("approval_status").text() {

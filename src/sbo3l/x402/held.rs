@@ -38,7 +38,7 @@ impl Asking {
         let is_repeat = std::mem::replace(&mut self.was_sent, true);
         let refusal = match submitted {
             Ok(mut decided) => {
-                self.approval_id = decided.approval_id.take().or(self.approval_id.take());
+                self.approval_id = decided.approval.id.take().or(self.approval_id.take());
                 refusal_in(&decided, self.approval_id.as_deref())?
             }
             Err(error) => Some(refusal_for(error, self.approval_id.as_deref())),

@@ -18,11 +18,12 @@ use self::held::{Asking, HeldRequests};
 use self::offer::{Offer, not_signed};
 use self::purchase::bare_url;
 use super::aprp;
-use super::client::{PaymentClient, PaymentError};
+use super::attempt::PaymentAttempt;
+use super::client::{Payer, PaymentClient, PaymentError};
 use crate::calendar::{HOUR, iso};
 use crate::error::Result;
 use crate::host::{Abort, Backoff, Deadline, Host, LocalFuture, Millis, Timer, either};
-use crate::http::{CallOptions, Request};
+use crate::http::CallOptions;
 use crate::ids::uuid;
 use crate::json::{Json, ObjectWriter, Value};
 
@@ -118,12 +119,13 @@ impl Authorizer {
         // Leaving the loop holds the request for the next equal payment. Returning is the end of it.
         let error = loop {
             let changed = client.transport.approval_changed();
-            let (body, key) = (asking.request.as_str().into(), Some(asking.idempotency_key.as_str()));
+            let attempt = PaymentAttempt {
+                payer: Payer::Caller,
+                purchase: asking.purchase.as_ref(),
+                ..PaymentAttempt::new(asking.request.as_str(), Some(&asking.idempotency_key))
+            };
             let options = CallOptions { timeout_ms: None, abort: abort.clone() };
-            let description = asking.purchase.as_ref().map(Description::to_header);
-            let mut headers = vec![(Request::PAYER_HEADER, "caller")];
-            headers.extend(description.as_deref().map(|text| (Request::PURCHASE_HEADER, text)));
-            let submitted = client.submit(body, key, &headers, buyer.authorization(), options).await;
+            let submitted = client.submit(attempt, buyer.authorization(), options).await;
             let Some(Refusal { setback, error }) = asking.hear(submitted, host.now())? else {
                 return Ok(Allow(asking));
             };
