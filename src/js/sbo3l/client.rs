@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use js_sys::{Object, Promise, Reflect};
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 use super::auth::Auth;
-use super::key_option;
+use crate::crypto::PublicKey;
 use crate::error::Result;
 use crate::gate::InProcess;
 use crate::http::{Transport, base_url, header_value};
@@ -15,7 +16,7 @@ use crate::js::executor::promise;
 use crate::js::fetch::FetchTransport;
 use crate::js::host::host;
 use crate::js::json::{parse, stringify};
-use crate::js::options::Options;
+use crate::js::options::{Callback, Count, Opaque, read_call_options, read_options};
 use crate::json::Json;
 use crate::limits::PAYMENT_REQUEST_BYTES;
 use crate::sbo3l::attempt::{ApprovalNews, LocalGate, PaymentAttempt};
@@ -46,6 +47,30 @@ impl From<PaymentError> for JsValue {
     }
 }
 
+/// Where the daemon is. As in the official SDK, unknown options are passed over.
+#[derive(Deserialize)]
+struct DaemonOptions {
+    endpoint: String,
+    #[serde(default)]
+    auth: Opaque,
+    fetch: Option<Callback>,
+}
+
+/// What every payment client takes, whether of a daemon or of a gate in this process.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PaymentClientOptions {
+    timeout_ms: Option<Count>,
+    user_agent: Option<String>,
+    public_key: Option<PublicKey>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SubmitOptions {
+    idempotency_key: Option<String>,
+}
+
 #[wasm_bindgen]
 pub struct PaymentClientHandle {
     pub(super) shared: Rc<(PaymentClient, Auth)>,
@@ -55,25 +80,25 @@ pub struct PaymentClientHandle {
 
 impl PaymentClientHandle {
     /// Makes a client of a gate in this process.
-    pub fn over(gate: Rc<InProcess>, authorization: Option<String>, options: &Options) -> Result<Self> {
+    pub fn over(gate: Rc<InProcess>, authorization: Option<String>, options: &JsValue) -> Result<Self> {
         Self::with(gate.clone(), Some(gate), Auth::Fixed(authorization), options)
     }
 
-    /// Reads `timeoutMs`, `userAgent` and `publicKey`.
     fn with(
         transport: Rc<dyn Transport>,
         local: Option<Rc<dyn LocalGate>>,
         auth: Auth,
-        options: &Options,
+        options: &JsValue,
     ) -> Result<Self> {
-        let suffix = options.text("userAgent")?.unwrap_or_default();
+        let options: PaymentClientOptions = read_options(options)?;
+        let suffix = options.user_agent.unwrap_or_default();
         let client = PaymentClient {
             host: host(),
             transport,
             local,
-            timeout_ms: options.count("timeoutMs")?,
+            timeout_ms: options.timeout_ms.map(u32::from),
             user_agent: [USER_AGENT, header_value("userAgent", &suffix)?].join(" ").trim_ascii_end().into(),
-            public_key: key_option(options, "publicKey")?,
+            public_key: options.public_key,
         };
         Ok(Self { shared: Rc::new((client, auth)), gate_forgets_by_default: false })
     }
@@ -83,11 +108,10 @@ impl PaymentClientHandle {
 impl PaymentClientHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(options: &JsValue) -> Result<Self> {
-        let options = Options::new(options)?;
-        let endpoint = options.required_text("endpoint")?;
+        let DaemonOptions { endpoint, auth, fetch } = read_options(options)?;
         base_url(&*host(), "endpoint", &endpoint)?;
-        let transport = FetchTransport::new(endpoint.strip_suffix('/').unwrap_or(&endpoint), &options)?;
-        Self::with(Rc::new(transport), None, Auth::read(options.get("auth")?.unwrap_or_default())?, &options)
+        let transport = FetchTransport::to(endpoint.strip_suffix('/').unwrap_or(&endpoint), fetch)?;
+        Self::with(Rc::new(transport), None, Auth::read(auth.0)?, options)
     }
 
     #[wasm_bindgen(js_name = gateForgetsByDefault)]
@@ -98,18 +122,18 @@ impl PaymentClientHandle {
     pub fn submit(&self, request: JsValue, options: JsValue) -> Promise {
         let shared = self.shared.clone();
         promise(async move {
-            let ((client, auth), options) = (&*shared, Options::new(&options)?);
+            let (client, auth) = &*shared;
             let body = stringify(&request, "a payment request", PAYMENT_REQUEST_BYTES)?;
             let body = body.map(Json::into_string).unwrap_or_default();
-            let key = options.text("idempotencyKey")?;
+            let SubmitOptions { idempotency_key: key } = read_options(&options)?;
             let attempt = PaymentAttempt::new(&body, key.as_deref());
-            let decided = client.submit(attempt, Box::pin(auth.header()), options.call_options()?).await?;
+            let decided = client.submit(attempt, Box::pin(auth.header()), read_call_options(&options)?).await?;
             Ok(with_news(parse(&decided.answer)?, decided.approval))
         })
     }
 
     pub fn health(&self, options: JsValue) -> Promise {
         let shared = self.shared.clone();
-        promise(async move { Ok(shared.0.health(Options::new(&options)?.call_options()?).await?.into()) })
+        promise(async move { Ok(shared.0.health(read_call_options(&options)?).await?.into()) })
     }
 }
