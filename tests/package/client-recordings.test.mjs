@@ -94,6 +94,8 @@ async function replay(step) {
   const headers = {
     ...(apiKey && { authorization: `Bearer ${apiKey}` }),
     ...(body && { "content-type": "application/json" }),
+    // A check's random claim, which the server ignores.
+    ...(method === "proxy.check" && { "idempotency-key": sent[0][1].headers["idempotency-key"] }),
   };
   const init = { method: step.method, headers, ...(body && { body: JSON.stringify(body) }) };
   assert.deepEqual(sent, [[`http://server.test${step.path}`, init]]);

@@ -31,7 +31,9 @@ describe("like the official SDK", () => {
     const { calls, client } = listening({ baseUrl: "http://stub.test/base//", apiKey: "" });
     const { check } = client.proxy;
     await check("s1", { input: { a: 1 }, extra: true, skillRef: "act@1", agentName: "bot" });
-    const headers = { authorization: "Bearer ", "content-type": "application/json" };
+    const claim = calls[0].init.headers["idempotency-key"];
+    assert.match(claim, /^[0-9A-Z]{26}$/);
+    const headers = { authorization: "Bearer ", "content-type": "application/json", "idempotency-key": claim };
     const body = '{"agentName":"bot","skillRef":"act@1","input":{"a":1}}';
     const url = "http://stub.test/base/api/proxy/sessions/s1/check";
     assert.deepEqual(calls, [
@@ -287,13 +289,13 @@ describe("the methods that need a gate", () => {
     );
   });
 
-  test("say so where the route is unknown, and not where the id is", async () => {
+  test("say so after any 404 but a gate's", async () => {
     const noRoute = '{"message":"Route GET:/api/gate/calls not found","error":"Not Found","statusCode":404}';
-    const notFound = (body) => answering(() => new Response(body, { status: 404 }));
+    const notFound = (body, headers) => answering(() => new Response(body, { status: 404, headers }));
     for (const method of methods) {
-      for (const body of [noRoute, "<html>", null])
+      for (const body of [noRoute, '{"error":"not found"}', "<html>", null])
         await assert.rejects(method(notFound(body)), { code: "gate_required", message: /needs a gate/ });
-      await assert.rejects(method(notFound('{"error":"approval not found"}')), { status: 404 });
+      await assert.rejects(method(notFound('{"error":"approval not found"}', { "governed-tools-gate": "1" })), { status: 404 });
       await assert.rejects(method(answering(() => new Response(null))), { code: "protocol_error" });
     }
   });

@@ -160,7 +160,8 @@ describe("onRequest is told once of each request", () => {
 });
 
 describe("the check that uses an approval", () => {
-  const held = async () => new Response(await required().text(), { headers: { "x-check-idempotency": "1" } });
+  const fromGate = (answer) => async () => new Response(await answer().text(), { headers: { "governed-tools-gate": "1" } });
+  const held = fromGate(required);
   const keysOf = (server) =>
     server.requests
       .filter(({ route }) => route === "check")
@@ -169,38 +170,24 @@ describe("the check that uses an approval", () => {
   test("is repeated with one key after a loss, a 503 or silence", async (t) => {
     const advance = fakeTime(t);
     const server = stubServer({
-      faults: { check: inTurn(held, unreachable, status(503), never), approval: approved },
+      faults: { check: inTurn(held, unreachable, status(503), never), approval: fromGate(approved) },
     });
     const fn = mock.fn(() => "ran");
     const call = tracked(server.tool(fn, { approval: { waitMs: 1_000 } })({}));
     await advance(35_000, 500);
     assert.deepEqual([call.value, fn.mock.callCount()], ["ran", 1]);
-    const [first, key, ...repeats] = keysOf(server);
+    const [key, ...repeats] = keysOf(server);
     assert.match(key, /^[\w-]{16,64}$/);
-    assert.deepEqual([first, repeats], [undefined, [key, key, key]]);
+    assert.deepEqual(repeats, [key, key, key, key]);
   });
 
-  test("has a new key in each later call that is equal, and none in any other", async () => {
-    const server = stubServer({ faults: { check: inTurn(held) } });
-    const check = (input, sessionId = "s1") =>
-      server.client.proxy.check(sessionId, { agentName: "bot", skillRef: "act@1", input });
-    await check({ a: 1, b: 2 });
-    await server.tool(() => {})({ b: 2, a: 1 });
-    await check({ a: 1, b: 2 });
-    await check({ a: 1, b: 3 });
-    await check({ a: 1, b: 2 }, "s2");
-    const keys = keysOf(server);
-    assert.deepEqual(keys.map(Boolean), [false, true, true, false, false]);
-    assert.notEqual(keys[1], keys[2]);
-  });
-
-  test("is not repeated unless the gate's last denial said that it honours the key", async () => {
+  test("is not repeated unless the server's last answer was a gate's", async () => {
     for (const denials of [[required], [held, required]]) {
       const server = stubServer({ faults: { check: inTurn(...denials, unreachable) } });
       for (const _ of denials)
         await assert.rejects(server.tool(assert.fail)({}), { code: "approval_required" });
       await assert.rejects(server.tool(assert.fail)({}), { message: "fetch failed" });
-      assert.deepEqual(keysOf(server).slice(denials.length), [undefined]);
+      assert.equal(keysOf(server).length, denials.length + 1);
     }
   });
 });

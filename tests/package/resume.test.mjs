@@ -189,16 +189,16 @@ for (const [way, clientOf] of [
   });
 }
 
-test("a call still waits on a gate of the first release, which refuses `waitedFor`", async () => {
+test("a 400 after a wait is not answered by a check that forgets the wait", async () => {
   const { gate, as, sessionId } = await office();
   const refusal = { error: "Bad Request", message: "body/waitedFor is not a known field" };
-  const older = (url, init) =>
+  const refusing = (url, init) =>
     init.body?.includes("waitedFor") ? Response.json(refusal, { status: 400 }) : gate.fetch(url, init);
   const onRequest = ({ approvalId }) => as("first").approvals.decide(approvalId, "approved");
-  const pay = governedTool(overHttp(older), sessionId, "bot", "pay@1", () => "paid", {
+  const pay = governedTool(overHttp(refusing), sessionId, "bot", "pay@1", assert.fail, {
     approval: { waitMs: 60_000, onRequest },
   });
-  assert.equal(await pay(INPUT), "paid");
+  await assert.rejects(pay(INPUT), { status: 400 });
 });
 
 test("the limits still bind", async () => {
