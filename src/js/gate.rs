@@ -10,7 +10,7 @@ use super::bridge::bridge;
 use super::client::ClientHandle;
 use super::errors::thrown;
 use super::executor::promise;
-use super::gate_http::{ExportHandle, Incoming, serve};
+use super::gate_http::ExportHandle;
 use super::host::host;
 use super::json::{document, parse};
 use super::notify::courier;
@@ -154,7 +154,7 @@ impl GateHandle {
         let dial = |url: &str| dial_keeperhub(url, &options);
         let is_memory_named = names_memory(&options)?;
         let parts = GateParts {
-            store: if is_memory_named { None } else { store_from(&super::options::Options::new(given)?)? },
+            store: if is_memory_named { None } else { store_from(given)? },
             is_memory_named,
             clock: options.now.clone().map(clock),
             redact: options.redact.clone().map(redactor),
@@ -172,7 +172,7 @@ impl GateHandle {
             &["as", "record", "onRecordError", "waitUntil", "retries", "timeoutMs", "tracer"],
         )?;
         let transport = self.transport(options)?;
-        let mut handle = ClientHandle::over(transport.clone(), None, &super::options::Options::new(options)?)?;
+        let mut handle = ClientHandle::over(transport.clone(), None, options)?;
         handle.proxy = transport.direct(handle.client.clone());
         Ok(handle)
     }
@@ -180,7 +180,7 @@ impl GateHandle {
     #[wasm_bindgen(js_name = paymentClient)]
     pub fn payment_client(&self, options: &JsValue) -> Result<PaymentClientHandle> {
         refuse_unknown_keys(options, &["as", "timeoutMs", "publicKey"])?;
-        let mut handle = PaymentClientHandle::over(self.transport(options)?, None, &super::options::Options::new(options)?)?;
+        let mut handle = PaymentClientHandle::over(self.transport(options)?, None, options)?;
         handle.gate_forgets_by_default = self.0.forgets_by_default();
         Ok(handle)
     }
@@ -235,10 +235,6 @@ impl GateHandle {
             gate.rollover(key, &|export| ExportHandle::hand_to(&archive, export)).await?;
             Ok(JsValue::UNDEFINED)
         }))
-    }
-
-    pub fn serve(&self, incoming: Incoming, respond: Function) -> Promise {
-        promise(serve(self.0.clone(), incoming, respond))
     }
 
     /// Gives an `ExportHandle`, or on a remote store the promise of one.
