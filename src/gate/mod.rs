@@ -3,7 +3,7 @@
 //! From the top down: `routes` translates HTTP, `operations` decides, `journal` commits the `events`
 //! that an operation adds, `state` is what they add up to, kept as `rows` in a `store`.
 
-#[expect(dead_code, unused_imports, reason = "operations are moving onto it")]
+#[allow(dead_code, unused_imports, reason = "operations are moving onto it")]
 mod action;
 mod config;
 mod direct;

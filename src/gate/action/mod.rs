@@ -5,6 +5,7 @@
 //! events, so a replay needs no facts.
 
 mod step;
+mod stored;
 #[cfg(test)]
 mod table;
 
@@ -49,8 +50,7 @@ impl<T> DerefMut for Action<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// Nothing has been decided yet. No row has this phase.
     New,
@@ -78,8 +78,7 @@ pub enum Phase {
 }
 
 /// Why an action can lead to no grant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
     /// The policy or a stop denied it.
     Denied,

@@ -242,3 +242,10 @@ fn nothing_runs_past_a_stop_or_a_denial_and_nothing_is_spent_on_one() {
         }
     }
 }
+
+#[test]
+fn a_row_keeps_every_phase() {
+    for (_, phase) in PHASES {
+        assert_eq!(serde_json::from_value::<Phase>(serde_json::to_value(phase).unwrap()).unwrap(), phase);
+    }
+}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Quorum, text_if_shown};
 use crate::calendar::Timestamp;
 use crate::json::CanonicalJson;
-use crate::makerchecker::wire::{ApprovalDecision, AskingRule};
+use crate::makerchecker::wire::{ApprovalDecision, AskingRule, ExpiryCause};
 use crate::policy::ApprovalRule;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -111,7 +111,7 @@ pub struct VoteRefused {
     pub reason: Option<String>,
 }
 
-/// A request, or an approval that was not used, was withdrawn or has passed its deadline.
+/// A request, or an approval that was not used, was withdrawn or has expired.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApprovalEnded {
@@ -126,4 +126,7 @@ pub struct ApprovalEnded {
     /// The gate withdrew it, since its call was allowed without it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needless: bool,
+    /// Set if a change, and not its deadline, made it expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<ExpiryCause>,
 }

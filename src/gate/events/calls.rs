@@ -14,6 +14,9 @@ pub struct SessionOpened {
     #[serde(skip)]
     pub context: Option<CanonicalJson>,
     pub external_ref: Option<String>,
+    /// Whether the gate opened it for a user of `/mcp`. It is left out where `is_for_gateway` needs no telling.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub for_gateway: Option<bool>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_context: bool,
     pub label: String,
@@ -51,9 +54,12 @@ pub struct CheckAllowed {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub charges: Vec<RuleCharge>,
     pub check_id: String,
-    /// Of the caller's idempotency key, together with the caller and the check.
+    /// Stands for the caller's claim, which only the caller knows.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub check_key_sha256: Option<String>,
+    pub claim_tag: Option<String>,
+    /// What a repeat must equal. It is salted with a secret, so it tells nothing of the arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<CanonicalJson>,
     /// The input's own JSON text, if a number in it has digits that canonical JSON cannot hold.

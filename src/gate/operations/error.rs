@@ -71,8 +71,14 @@ pub enum OperationError {
     TooManyRecords {
         check_id: String,
     },
-    /// The allow that an idempotency key stands for is too old, or has been recorded.
-    CheckKeySpent,
+    /// The claim's call has been recorded or released, or has gone on under another claim.
+    ClaimEnded,
+    /// The claim was granted to a check with another agent, skill, input, links or `callRef`.
+    ClaimOfAnotherCall,
+    /// The call was denied or released, so there is nothing to pause.
+    CheckNotGranted {
+        check_id: String,
+    },
 
     ApprovalNotFound {
         id: String,
@@ -130,8 +136,4 @@ impl OperationError {
             _ => Error::new(ErrorCode::StoreFailed, "the gate refused its own operation"),
         }
     }
-}
-
-pub(super) fn not_run() -> Box<OperationError> {
-    Error::new(ErrorCode::StoreFailed, "the store did not run its transaction").into()
 }

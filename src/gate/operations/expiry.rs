@@ -1,55 +1,134 @@
-//! Time passes on the chain. Approvals and keys whose deadline has come are ended by events of their own
-//! before anything is decided, so a clock that is set back afterwards revives nothing.
+//! Time passes on the chain. Before anything is decided, events of their own end the keys and approvals whose
+//! deadline has come, and the approvals that a change has outdated. So every read agrees with what a check would
+//! find, and nothing is revived by setting the clock back or undoing the change.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::Gate;
-use super::approvals::ended;
+use super::approvals::{Ending, end_approval, facts_of_time};
+use super::judgement::quorum_of_rule;
 use crate::error::Result;
-use crate::gate::events::Event;
-use crate::gate::journal::{Access, Job, Tx, Work};
+use crate::gate::action::{Facts, Input, Subject, step};
+use crate::gate::events::{Event, Quorum};
+use crate::gate::journal::{Access, Tx};
+use crate::gate::rows::{Direction, Place};
+use crate::gate::state::approvals::ApprovalRow;
+use crate::gate::state::lists::{List, Match};
+use crate::gate::state::registry::Registry;
 use crate::gate::store::Pace;
 use crate::gate::users::{Caller, user_id};
+use crate::makerchecker::wire::{ApprovalStatus, ExpiryCause};
+use crate::policy::ApprovalRule;
+use crate::policy::rules::RuleEffect;
 
 /// Bounds the work of one turn when much has lapsed, as after a long stop.
 const EXPIRIES_IN_A_TURN: usize = 128;
 
-/// How far this gate has got in looking for approvals that a change has outdated.
-#[derive(Default)]
-pub(super) struct Review;
-
-pub(super) fn has_overdue(tx: &Tx) -> Result<bool> {
-    Ok(tx.state.overdue_approval(tx.now)?.is_some() || !tx.state.overdue_keys(tx.now)?.is_empty())
+/// Everything whose change can outdate an approval.
+#[derive(Default, PartialEq)]
+struct Authority {
+    registry_seq: u64,
+    users_revision: Option<Rc<str>>,
+    reloads: u32,
+    payment_approval: Option<ApprovalRule>,
 }
 
-fn add_expiries(tx: &mut Tx) -> Result<()> {
-    for key in tx.state.overdue_keys(tx.now)?.into_iter().take(EXPIRIES_IN_A_TURN) {
-        tx.add(&user_id(&key.email), Event::KeyExpired(key))?;
-    }
-    for _ in 0..EXPIRIES_IN_A_TURN {
-        let Some(approval) = tx.state.overdue_approval(tx.now)? else { break };
-        tx.add(&approval.id, Event::ApprovalExpired(ended(&approval, None)))?;
-    }
-    Ok(())
+/// How far this gate has got in looking through the open approvals since the last change. It only saves work,
+/// since a check judges its own approval.
+#[derive(Default)]
+pub(super) struct Review {
+    under: RefCell<Authority>,
+    /// Where to go on among the pending approvals and among the approved. Each is `None` once it is through.
+    next_seqs: [Cell<Option<u64>>; 2],
+}
+
+/// Returns the votes that the call would need now from those who were asked for it. A rule that is gone, or that
+/// has stopped asking, needs none. Whether a further rule asks depends on the arguments, which only a check has.
+fn quorums_now(registry: &Registry, approval: &ApprovalRow) -> Vec<Quorum> {
+    let asked_itself = approval.quorums.iter().any(|quorum| quorum.rule_id.is_none());
+    let own = registry.skills.get(&approval.step_key).and_then(|skill| skill.approval.as_ref());
+    let own = own.filter(|own| asked_itself || own.above.is_none()).map(Quorum::own);
+    let rules = approval.quorums.iter().filter_map(|quorum| registry.rulebook.rule(quorum.rule_id.as_ref()?));
+    let asking = rules.filter(|rule| rule.effect == RuleEffect::Ask && !rule.observe);
+    own.into_iter().chain(asking.map(|rule| quorum_of_rule(rule))).collect()
 }
 
 impl Gate {
     pub(super) fn has_overdue(&self, tx: &Tx) -> Result<bool> {
-        has_overdue(tx)
+        Ok(self.next_to_end(tx)?.is_some() || !tx.state.overdue_keys(tx.now)?.is_empty())
+    }
+
+    pub(super) fn add_expiries(&self, tx: &mut Tx) -> Result<()> {
+        for key in tx.state.overdue_keys(tx.now)?.into_iter().take(EXPIRIES_IN_A_TURN) {
+            tx.add(&user_id(&key.email), Event::KeyExpired(key))?;
+        }
+        for _ in 0..EXPIRIES_IN_A_TURN {
+            let Some(approval) = self.next_to_end(tx)? else { break };
+            self.tick(tx, &approval)?;
+        }
+        Ok(())
+    }
+
+    /// Ends the approval if it is overdue or outdated.
+    pub(super) fn tick(&self, tx: &mut Tx, approval: &ApprovalRow) -> Result<()> {
+        let cause = self.outdated_now(tx, approval)?;
+        let facts = Facts { is_outdated: cause.is_some(), ..facts_of_time(tx, approval) };
+        let (effects, _) = step(approval, Input::Tick, &facts);
+        end_approval(tx, approval, effects, &Ending { cause, reason: None })
+    }
+
+    fn outdated_now(&self, tx: &Tx, approval: &ApprovalRow) -> Result<Option<ExpiryCause>> {
+        let needed = match approval.subject {
+            Subject::Tool => quorums_now(&tx.state.registry, approval),
+            Subject::Payment => self.payment_approval_in_force(tx)?.iter().map(Quorum::own).collect(),
+        };
+        self.outdated_by(tx, approval, &needed)
+    }
+
+    fn next_to_end(&self, tx: &Tx) -> Result<Option<Rc<ApprovalRow>>> {
+        match tx.state.next_deadline()? {
+            None => Ok(None),
+            Some(due) if due <= tx.now => tx.state.approval_due_at(due),
+            Some(_) => self.next_outdated(tx),
+        }
+    }
+
+    fn next_outdated(&self, tx: &Tx) -> Result<Option<Rc<ApprovalRow>>> {
+        let Review { under, next_seqs } = &self.approval_review;
+        let authority = Authority {
+            registry_seq: tx.state.registry.last_seq,
+            users_revision: tx.state.users_revision()?.map(|revision| revision.0.clone()),
+            reloads: self.reloads.get(),
+            payment_approval: self.payment_approval_in_force(tx)?,
+        };
+        if *under.borrow() != authority {
+            under.replace(authority);
+            next_seqs.iter().for_each(|next| next.set(Some(0)));
+        }
+        for (status, next) in [ApprovalStatus::Pending, ApprovalStatus::Approved].into_iter().zip(next_seqs) {
+            while let Some(from) = next.get() {
+                next.set(match tx.state.find_in(&[List::ApprovalsWithStatus(status).id()], from, Direction::Up)? {
+                    Match::At(seq) => {
+                        let approval = tx.state.rows.require::<ApprovalRow>(Place::at(seq))?;
+                        if self.outdated_now(tx, &approval)?.is_some() {
+                            return Ok(Some(approval));
+                        }
+                        Some(seq + 1)
+                    }
+                    Match::NotBefore(seq) => Some(seq),
+                    Match::NoMore => None,
+                });
+            }
+        }
+        Ok(None)
     }
 
     /// Puts the end of some of what is overdue on the chain.
-    pub(super) async fn expire_overdue(&self) -> Result<()> {
-        let fault = Rc::new(Cell::new(None));
-        let slot = fault.clone();
-        let work: Work = Rc::new(move |tx| {
-            let added = add_expiries(tx);
-            slot.set(added.clone().err());
-            added.is_ok()
-        });
-        let job = Job { caller: Caller::system(), access: Access::Write, work };
-        self.journal.run(job, Pace::Yielding).await?;
-        fault.take().map_or(Ok(()), Err)
+    pub(super) async fn expire_overdue(self: &Rc<Self>) -> Result<()> {
+        let gate = self.clone();
+        self.journal.submit(&Caller::system(), Access::Write, Pace::Yielding, move |tx| gate.add_expiries(tx)).await?;
+        self.approval_changes.notify();
+        Ok(())
     }
 }

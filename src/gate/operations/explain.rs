@@ -1,6 +1,5 @@
 //! What a check of one call would answer, and what each rule makes of it. Nothing is written.
 
-use super::approvals::{ApprovalVerdict, with_reasons};
 use super::checks::CheckRequest;
 use super::sessions::visible_session;
 use super::{Gate, Outcome, require_reader};
@@ -35,23 +34,14 @@ impl Gate {
             Some(id) => visible_session(tx, id)?,
             None => Session::unopened(tx.caller.name()).into(),
         };
-        let check = request.check.in_session(tx, &session);
-        let judgement = self.judge(&check, &request.check, request.context.as_ref())?;
+        let check = request.check.in_session(tx, &session, false);
+        let mut judgement = self.judge(&check, &request.check, request.context.as_ref())?;
         let rules = judgement.verdict.findings.iter().map(explain_rule).collect();
-        let verdict =
-            match self.settled_verdict(tx, &check, &judgement, request.check.inexact_number.as_ref())? {
-                Some(verdict) => verdict,
-                None => ApprovalVerdict::Held(with_reasons(
-                    check.deny(DenialCode::ApprovalRequired, format_args!("needs approval")),
-                    &judgement,
-                )),
-            };
-        let (decision, objection) = match verdict {
-            ApprovalVerdict::Cleared(_) => (ExplainedDecision::Allow, None),
-            ApprovalVerdict::Held(it) if it.code == DenialCode::ApprovalRequired => {
-                (ExplainedDecision::Ask, Some(it))
-            }
-            ApprovalVerdict::Held(it) => (ExplainedDecision::Deny, Some(it)),
+        let objection = self.foresee(tx, &check, &request.check, &mut judgement)?;
+        let decision = match objection.as_ref().map(|objection| objection.code) {
+            None => ExplainedDecision::Allow,
+            Some(DenialCode::ApprovalRequired) => ExplainedDecision::Ask,
+            Some(_) => ExplainedDecision::Deny,
         };
         let (code, reason) = objection.map(|it| (name_of(&it.code), it.reason)).unzip();
         Ok(Explanation { decision, code, reason, rules })

@@ -10,6 +10,7 @@ use super::{Gate, OperationError, Outcome};
 use crate::calendar::iso;
 use crate::error::{Result, excerpt};
 use crate::gate::journal::{StoredEvent, Tx};
+use crate::gate::payments::Rulebook;
 use crate::gate::rows::{Direction, Place};
 use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow};
 use crate::gate::state::calls::Call;
@@ -43,16 +44,16 @@ fn preview(input: Value) -> Json {
 fn attempt(tx: &Tx, row: &ApprovalRow) -> Result<Option<(String, u64)>> {
     let Some(seq) = row.call_seq else { return Ok(None) };
     if row.subject == ApprovalSubject::Tool {
-        return Ok(Some((name_of(&tx.state.rows.require::<Call>(Place::at(seq))?.outcome), seq)));
+        return Ok(Some((name_of(&tx.state.rows.require::<Call>(Place::at(seq))?.outcome()), seq)));
     }
     let payment = tx.state.payment(seq)?;
     // A payment that asked afresh goes on under its newer approval.
-    let is_own = match payment.outcome {
+    let is_own = match payment.outcome() {
         PaymentOutcome::RequiresHuman => false,
         PaymentOutcome::Denied | PaymentOutcome::Failed => payment.decided_at < row.expires_at,
-        _ => row.stored_status == ApprovalStatus::Used,
+        _ => row.status(tx.now) == ApprovalStatus::Used,
     };
-    Ok(is_own.then(|| (name_of(&payment.outcome), payment.decided_seq)))
+    Ok(is_own.then(|| (name_of(&payment.outcome()), payment.decided_seq)))
 }
 
 /// It needs no event, so asking every two seconds is cheap however large the arguments are.
@@ -68,7 +69,7 @@ fn progress(gate: &Gate, tx: &Tx, row: &ApprovalRow) -> Result<ApprovalProgress>
     })
 }
 
-fn entry(gate: &Gate, row: &ApprovalRow, progress: ApprovalProgress, input: Value) -> InboxEntry {
+fn entry(payments: &Rulebook, row: &ApprovalRow, progress: ApprovalProgress, input: Value) -> InboxEntry {
     let payment = if row.subject == ApprovalSubject::Payment { input } else { Value::MISSING };
     InboxEntry {
         progress,
@@ -80,17 +81,18 @@ fn entry(gate: &Gate, row: &ApprovalRow, progress: ApprovalProgress, input: Valu
         expires_at: iso(row.expires_at),
         preview: preview(input),
         wallet: aprp::recipient(payment).as_str().map(String::from),
-        recipient: gate.config().payments.listed_recipient(payment).map(to_json),
+        recipient: payments.listed_recipient(payment).map(to_json),
     }
 }
 
 pub fn draft_entry(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
     let (events, progress) = (vec![row.seq], progress(gate, tx, &row)?);
-    let finish = move |gate: &Gate, events: &[StoredEvent]| {
+    let payments = gate.payment_policy_in_force(tx)?;
+    let finish = move |_: &Gate, events: &[StoredEvent]| {
         let Some(request) = events.first() else { return Ok(None) };
         let input = requested(&row, request)?.input;
         let is_wanted = text.is_none_or(|text| mentions(&row, input.as_str(), &text));
-        Ok(is_wanted.then(|| to_json(&entry(gate, &row, progress, input.parse().root()))))
+        Ok(is_wanted.then(|| to_json(&entry(&payments, &row, progress, input.parse().root()))))
     };
     Ok(Draft { events, finish: Box::new(finish) })
 }
@@ -114,6 +116,7 @@ fn calls_before(tx: &Tx, session_seq: u64, seq: u64) -> Result<Vec<(u64, Rc<Call
 
 pub fn draft_review(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, _: Option<Rc<str>>) -> Result<Draft> {
     let (progress, session) = (progress(gate, tx, &row)?, tx.state.session(&row.run_id)?);
+    let expiry = row.expiry_cause(tx.now);
     let may_read_session = session.as_ref().is_some_and(|session| session.is_open_to(tx.caller));
     let calls = session.as_ref().map_or(Ok(Vec::new()), |session| calls_before(tx, session.seq, row.seq))?;
     // The event that opened the session, or else the payment's first decision.
@@ -124,7 +127,8 @@ pub fn draft_review(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, _: Option<Rc<str
         [denial, row.withdrawal_seq].map(|seq| seq.filter(|seq| !tx.is_archived(*seq)));
     events.extend([Some(row.seq), origin, denial, withdrawal].into_iter().flatten());
 
-    let finish = move |gate: &Gate, events: &[StoredEvent]| {
+    let payments = gate.payment_policy_in_force(tx)?;
+    let finish = move |_: &Gate, events: &[StoredEvent]| {
         for event in events {
             event.require("entity_id", &row.id).or_else(|_| event.require("entity_id", &row.run_id))?;
         }
@@ -137,22 +141,16 @@ pub fn draft_review(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, _: Option<Rc<str
         let before = calls.iter().zip(events).map(|((_, call), check)| EarlierCall {
             id: call.id.as_ref().into(),
             skill: name(check, "skillRef").unwrap_or_default(),
-            outcome: call.outcome,
+            outcome: call.outcome(),
             preview: preview(if may_read_session { check.visible("input") } else { Value::MISSING }),
         });
-        // Only a closed session and a newer request bring the deadline forward.
-        let expiry = match session.and_then(|session| session.closed_at) {
-            _ if row.expires_at == request.expires_at.0 => "deadline",
-            Some(closed_at) if closed_at == row.expires_at => "session_closed",
-            _ => "replaced",
-        };
         Ok(Some(to_json(&ApprovalReview {
             quorums: row.quorums.iter().map(|quorum| quorum.approval.clone()).collect(),
             session_label: at(origin).and_then(|opening| name(opening, "label")),
             may_read_session,
             before: before.collect(),
             payment_rule_id: at(origin).and_then(|decision| name(decision, "matchedRuleId")),
-            expiry: (progress.status == ApprovalStatus::Expired).then_some(expiry),
+            expiry,
             withdrawal: at(row.withdrawal_seq).map(|event| {
                 let reason = event.visible("reason").as_str().map(String::from);
                 object! { "by": event.root().get("actor").get("name"), "reason": reason }
@@ -162,7 +160,7 @@ pub fn draft_review(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, _: Option<Rc<str
                 let code = code.unwrap_or_else(|| event.shown().get("receipt").get("deny_code").text());
                 object! { "code": &*code, "reason": event.visible("reason").as_str().map(String::from) }
             }),
-            entry: entry(gate, &row, progress, request.input.parse().root()),
+            entry: entry(&payments, &row, progress, request.input.parse().root()),
         })))
     };
     Ok(Draft { events, finish: Box::new(finish) })

@@ -4,9 +4,13 @@
 
 mod moves;
 
+use std::rc::Rc;
+
 use super::Outcome;
 use super::limits::{Check, Objection};
-use crate::error::excerpt;
+use crate::decimal::Decimal;
+use crate::error::{Result, excerpt};
+use crate::gate::action::Ruling;
 use crate::gate::events::{DenialCode, Quorum, RuleCharge};
 use crate::json::{CanonicalJson, Value};
 use crate::makerchecker::wire::AskingRule;
@@ -30,6 +34,8 @@ pub struct RuleInput<'a> {
 pub struct Judgement<'a> {
     /// Why the call is denied, whatever anyone approves.
     pub objection: Option<Objection>,
+    /// The objection is a freeze or the caller's own refusal, so the policy was not read.
+    pub is_stopped: bool,
     /// What it needs from people: the skill's own approval, then that of each rule that asks.
     pub quorums: Vec<Quorum>,
     /// Empty if the call was denied before its rules were reached.
@@ -38,6 +44,10 @@ pub struct Judgement<'a> {
     pub charges: Vec<RuleCharge>,
     /// The `per` value of each of `charges`, for people to read.
     pub per_labels: Vec<String>,
+}
+
+pub fn quorum_of_rule(rule: &Rule) -> Quorum {
+    Quorum { approval: rule.approval.clone().unwrap_or_default(), rule_id: Some(rule.id.clone()) }
 }
 
 pub fn denial_code(finding: &Finding) -> DenialCode {
@@ -80,13 +90,8 @@ impl<'a> Check<'a> {
         judgement
             .quorums
             .extend(skill.approval.as_ref().filter(|own| own.applies_to(self.input())).map(Quorum::own));
-        for Rule { id, approval, .. } in
-            judgement.verdict.with_outcome(RuleOutcome::Ask).map(|finding| finding.rule)
-        {
-            judgement
-                .quorums
-                .push(Quorum { approval: approval.clone().unwrap_or_default(), rule_id: Some(id.clone()) });
-        }
+        let asking = judgement.verdict.with_outcome(RuleOutcome::Ask);
+        judgement.quorums.extend(asking.map(|finding| quorum_of_rule(finding.rule)));
         Ok(judgement)
     }
 
@@ -101,13 +106,14 @@ impl<'a> Check<'a> {
         let context = if is_read(Variable::Context) { (input.context)()? } else { None };
         let context = context.as_ref().map(CanonicalJson::parse);
         let steps = Steps::default();
+        let ran = self.ran_before()?;
         let facts = Facts {
             args: (input.args)(),
             context: context.as_ref().map(|context| context.root()),
             agent: Some(self.agent),
             role: Some(role),
             skill: Some(self.skill_ref),
-            ran: input.is_session_known.then_some(&self.session.ran),
+            ran: input.is_session_known.then_some(&ran),
             opened_by: input.is_session_known.then_some(&self.session.opened_by),
             links: Some(self.links).filter(|links| !links.is_empty()),
             steps: Some(&steps),
@@ -117,12 +123,32 @@ impl<'a> Check<'a> {
             let (named, used) = self.state.weigh_charge(rule, over, charge, self.session.seq, self.now)?;
             judgement.charges.push(named);
             judgement.per_labels.push(excerpt(&charge.per, LABEL_CHARS).into());
-            Ok(used)
+            Ok(if self.is_repeat { Decimal::default() } else { used })
         })?)
+    }
+
+    /// The skills that have run in the session, leaving out this very call if it is a repeat.
+    fn ran_before(&self) -> Result<Rc<Vec<String>>> {
+        let mut ran = self.session.ran.clone();
+        if self.is_repeat
+            && let Some(skill) = self.state.registry.skills.get(self.skill_ref)
+            && self.state.invocations(self.session, &skill.info.id)? == 1
+        {
+            Rc::make_mut(&mut ran).retain(|skill_ref| skill_ref != self.skill_ref);
+        }
+        Ok(ran)
     }
 }
 
 impl Judgement<'_> {
+    pub fn ruling(&self) -> Ruling {
+        match &self.objection {
+            Some(_) => Ruling::Deny,
+            None if self.quorums.is_empty() => Ruling::Allow,
+            None => Ruling::Ask,
+        }
+    }
+
     pub fn asking_rules(&self) -> Vec<AskingRule> {
         let asking = self.verdict.with_outcome(RuleOutcome::Ask);
         asking.map(|finding| AskingRule { id: finding.rule.id.clone(), reason: finding.reason() }).collect()

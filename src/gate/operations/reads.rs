@@ -69,6 +69,7 @@ pub type Drafter = fn(&Gate, &Tx, Rc<ApprovalRow>, Option<Rc<str>>) -> Result<Dr
 
 pub fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
     let (status, age) = (row.status(tx.now), (tx.now - row.requested_at).max(0));
+    let expiry_cause = row.expiry_cause(tx.now);
     let tally = gate.tally(tx, &row, None)?;
     let cannot_decide = gate.vote_refusal(tx, &row)?.map(|refusal| refusal.reason);
     let events = [row.seq].into_iter().chain(row.votes.iter().map(|vote| vote.seq)).collect();
@@ -97,6 +98,7 @@ pub fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<R
             requested_by: row.requester.clone(),
             requested_at: iso(row.requested_at),
             expires_at: iso(row.expires_at),
+            expiry_cause,
             required_approvals: tally.required,
             approved_count: tally.approved,
             rules: requested.rules,
@@ -156,7 +158,7 @@ fn call_summary(call: &Call, check: &StoredEvent, record: Option<&StoredEvent>) 
         agent,
         skill,
         input: present(Some(check), "input"),
-        outcome: call.outcome,
+        outcome: call.outcome(),
         code,
         reason: check.visible("reason").as_str().map(String::from),
         rule_id,
@@ -252,13 +254,10 @@ impl Gate {
             };
             Ok(Some(Draft { events, finish: Box::new(finish) }))
         });
-        self.list(
-            caller,
-            Listing::new(List::ids(&lists), Direction::Down, paging, describe)
-                .within(&seqs)
-                .within(&caller.visible_seqs()),
-        )
-        .await
+        let listing = Listing::new(List::ids(&lists), Direction::Down, paging, describe);
+        // An unfinished call that has a `callRef` outlasts a rollover, so that its record can still find it.
+        let listing = if query.call_ref.is_some() { listing.with_carried_entries() } else { listing };
+        self.list(caller, listing.within(&seqs).within(&caller.visible_seqs())).await
     }
 }
 

@@ -2,18 +2,17 @@
 
 use std::rc::Rc;
 
+use super::approvals::facts_of_time;
 use super::{Gate, OperationError, Outcome};
 use crate::error::Result;
-use crate::gate::directory::{Directory, overlaid};
+use crate::gate::action::{Ballot, Effect, Input, Reply, step};
+use crate::gate::directory::Directory;
 use crate::gate::events::{ApprovalDecided, ApprovalResolved, Event, Quorum, VoteRefusalCode, VoteRefused};
 use crate::gate::journal::Tx;
-use crate::gate::state::approvals::{ApprovalRow, Vote, is_open};
-use crate::gate::state::configured::Roster;
-use crate::gate::state::people::UserRow;
-use crate::gate::users::{Caller, Users, is_approver, user_id};
-use crate::host::Millis;
+use crate::gate::state::approvals::{ApprovalRow, Request};
+use crate::gate::users::{Caller, user_id};
 use crate::json::name_of;
-use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, GateIdentity};
+use crate::makerchecker::wire::ApprovalDecision;
 
 /// The reason is part of the event, so it is worded here and not by the routes.
 #[derive(Clone)]
@@ -60,18 +59,19 @@ fn counts_towards(quorum: &Quorum, approval: &ApprovalRow, email: &str) -> bool 
     is_named(quorum, email) && !(quorum.approval.forbid_requester && approval.requester_id == user_id(email))
 }
 
-/// Why `caller` may not vote now, in the server's order and words. `standing` are those whose votes count.
-fn refusal(approval: &ApprovalRow, standing: &[&str], caller: &Caller, now: Millis) -> Option<VoteRefusal> {
+/// Why the caller may not vote now, in the server's order and words. `standing` are those whose votes count.
+fn refusal(approval: &ApprovalRow, standing: &[&str], tx: &Tx) -> Option<VoteRefusal> {
     use VoteRefusalCode::*;
-    let ApprovalRow { id, step_key: key, quorums, .. } = approval;
-    let (email, status) = (caller.name(), approval.status(now));
+    let Request { id, step_key: key, quorums, .. } = &approval.details;
+    let email = tx.caller.name();
+    let (_, reply) = step(approval, Input::Vote(Ballot::Approve), &facts_of_time(tx, approval));
     // A request can have all its votes and still be pending, if a voter has got the right back since the
     // last vote. Any voter may then settle it by voting again.
     let has_voted = has_voter(standing, email) && !Tally::of(approval, standing).is_complete();
-    let (code, reason) = if !caller.is_approver() {
+    let (code, reason) = if !tx.caller.is_approver() {
         (NotApprover, "you are not authorized to decide this approval".into())
-    } else if status != ApprovalStatus::Pending {
-        (AlreadySettled, format!("approval {id} already {}", name_of(&status)))
+    } else if reply != Reply::Accepted {
+        (AlreadySettled, format!("approval {id} already {}", name_of(&approval.status(tx.now))))
     } else if !quorums.iter().any(|quorum| is_named(quorum, email)) {
         (NotNamedApprover, format!("user \"{email}\" is not a named approver for gate \"{key}\""))
     } else if !quorums.iter().any(|quorum| counts_towards(quorum, approval, email)) {
@@ -87,42 +87,16 @@ fn refusal(approval: &ApprovalRow, standing: &[&str], caller: &Caller, now: Mill
     Some(VoteRefusal { code, reason })
 }
 
-/// A gate that lists no approver, as an `mcp` process may not, cannot judge by its own users. So a vote
-/// also falls when any gate on the store has since started with users that leave the voter out. What was
-/// `changed` at run time outranks both lists.
-fn still_counts(vote: &Vote, own: &Users, roster: Option<&Roster>, changed: Option<&UserRow>) -> bool {
-    let may_vote = |listed: Option<&GateIdentity>| match changed {
-        Some(row) => {
-            row.since_seq < vote.seq && overlaid(listed.cloned(), row).is_some_and(|user| is_approver(&user))
-        }
-        None => listed.is_some_and(is_approver),
-    };
-    let last_listed = roster.and_then(|roster| roster.find(&vote.email));
-    let is_approver_here = match own.find(&vote.email) {
-        Some(user) => may_vote(Some(&user.identity)),
-        None if changed.is_some() => may_vote(last_listed),
-        None => !own.has_approver(),
-    };
-    is_approver_here && (roster.is_none_or(|roster| roster.seq < vote.seq) || may_vote(last_listed))
-}
-
 impl Gate {
     /// Those who have approved, each once. While the approval is open, only people who are still approvers,
     /// and who still hold the key that they voted with.
     fn standing_voters<'a>(&self, tx: &Tx, approval: &'a ApprovalRow) -> Result<Vec<&'a str>> {
-        let (roster, has_ended) = (tx.state.roster()?, !is_open(approval.status(tx.now)));
-        let (config, mut standing) = (self.config(), Vec::new());
+        let config = self.config();
         let directory = Directory { configured: &config.users, tx };
+        let mut standing = Vec::new();
         for vote in approval.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved) {
-            let changed = tx.state.user(&vote.email)?;
-            let has_lost_key = match &vote.key_sha256 {
-                Some(key) => directory.has_lost_key(&vote.email, key)?,
-                // Some stored votes do not say which key cast them, so it may have been any of the voter's.
-                None => changed.as_ref().is_some_and(|user| user.last_revoked_seq > Some(vote.seq)),
-            };
-            let counts = has_ended
-                || (!has_lost_key
-                    && still_counts(vote, &config.users, roster.as_deref(), changed.as_deref()));
+            let counts = !approval.phase.is_open()
+                || directory.vote_stands(&vote.email, vote.seq, vote.key_sha256.as_deref())?;
             if counts && !has_voter(&standing, &vote.email) {
                 standing.push(vote.email.as_str());
             }
@@ -138,7 +112,7 @@ impl Gate {
     }
 
     pub(super) fn vote_refusal(&self, tx: &Tx, approval: &ApprovalRow) -> Result<Option<VoteRefusal>> {
-        Ok(refusal(approval, &self.standing_voters(tx, approval)?, tx.caller, tx.now))
+        Ok(refusal(approval, &self.standing_voters(tx, approval)?, tx))
     }
 
     pub(in crate::gate) async fn vote(
@@ -190,11 +164,12 @@ impl Gate {
             key_sha256: tx.caller.key_sha256().map(String::from),
             reason,
         };
-        tx.add(&approval.id, Event::ApprovalDecided(vote.clone()))?;
-        if rejected_count == 0 && !tally.is_complete() {
-            return Ok(());
-        }
-        let ApprovalDecided { approval_id, session_id, request_hash, step_key, .. } = vote;
+        let ballot = match decision {
+            ApprovalDecision::Rejected => Ballot::Reject,
+            ApprovalDecision::Approved if tally.is_complete() => Ballot::Complete,
+            ApprovalDecision::Approved => Ballot::Approve,
+        };
+        let ApprovalDecided { approval_id, session_id, request_hash, step_key, .. } = vote.clone();
         let resolved = ApprovalResolved {
             approval_id,
             session_id,
@@ -205,7 +180,10 @@ impl Gate {
             required_approvals,
             outcome: decision,
         };
-        tx.add(&approval.id, Event::ApprovalResolved(resolved))
+        let (effects, _) = step(approval, Input::Vote(ballot), &facts_of_time(tx, approval));
+        let events = [(Effect::Voted, Event::ApprovalDecided(vote)), (Effect::Resolved, Event::ApprovalResolved(resolved))];
+        let mut events = events.into_iter().filter(|(effect, _)| effects.contains(effect));
+        events.try_for_each(|(_, event)| tx.add(&approval.id, event))
     }
 }
 
@@ -225,41 +203,4 @@ fn add_refusal(
         reason: Some(refused.reason),
     };
     tx.add(&approval.id, Event::VoteRefused(refused))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::json::{Document, Nulls};
-
-    fn users(json: &str) -> Users {
-        Users::read(Document::parse(json, 9).unwrap().root().decode(Nulls::Refused).unwrap()).unwrap()
-    }
-
-    #[test]
-    fn a_vote_counts_while_its_voter_is_an_approver() {
-        let vote = Vote {
-            seq: 10,
-            email: "Lead@example.test".into(),
-            decision: ApprovalDecision::Approved,
-            key_sha256: None,
-        };
-        let with_lead = users(r#"[{"email":"lead@example.test","approver":true}]"#);
-        let with_other = users(r#"[{"email":"other@example.test","approver":true}]"#);
-        let demoted = users(r#"[{"email":"lead@example.test"}]"#);
-        let (nobody, roster) = (users("[]"), |seq, users: &Users| Roster { seq, users: users.roster() });
-
-        assert!(still_counts(&vote, &with_lead, None, None));
-        for own in [&with_other, &demoted] {
-            assert!(!still_counts(&vote, own, None, None));
-            assert!(!still_counts(&vote, &nobody, Some(&roster(11, own)), None));
-            assert!(!still_counts(&vote, &with_lead, Some(&roster(11, own)), None));
-            assert!(still_counts(&vote, &nobody, Some(&roster(9, own)), None));
-        }
-        assert!(still_counts(&vote, &nobody, Some(&roster(11, &with_lead)), None));
-
-        let mut bound_to_agent = roster(11, &with_lead);
-        bound_to_agent.users[0].agents = Some(vec!["bot".into()]);
-        assert!(!still_counts(&vote, &nobody, Some(&bound_to_agent), None));
-    }
 }

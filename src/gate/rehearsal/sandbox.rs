@@ -182,6 +182,7 @@ impl Sandbox {
             links: call.links,
             parsed_input: OnceCell::new(),
             now: call.now,
+            is_repeat: false,
         };
         let input = RuleInput {
             args: &|| call.input.map(|_| check.input()),

@@ -117,8 +117,12 @@ impl From<Box<OperationError>> for Error {
             TooManyRecords { check_id } => {
                 (409, format!("check {check_id} has {RECORDS_FOR_A_CHECK} records already"))
             }
-            CheckKeySpent => {
-                (409, "this Idempotency-Key's allow has been recorded, or is over five minutes old".into())
+            ClaimEnded => (409, "this Idempotency-Key's call has ended; a new call needs a new key".into()),
+            ClaimOfAnotherCall => {
+                (409, "this Idempotency-Key belongs to a check with another agent, skill, input, links or callRef".into())
+            }
+            CheckNotGranted { check_id } => {
+                (409, format!("check {check_id} was denied or released, so it cannot pause"))
             }
 
             ApprovalNotFound { id } => (404, format!("approval {id} not found")),

@@ -7,7 +7,7 @@ use super::request::{ApiRequest, Reply, member, reply};
 use super::visit::Keep;
 use crate::error::{Denial, Result};
 use crate::gate::operations::OperationError;
-use crate::gate::operations::checks::CheckRequest;
+use crate::gate::operations::checks::{CheckRequest, is_claim};
 use crate::gate::operations::explain::ExplainRequest;
 use crate::gate::operations::sessions::has_record;
 use crate::govern::{Decision, Unstorable};
@@ -101,7 +101,7 @@ pub fn explain(request: &ApiRequest) -> Result<Reply> {
 
 pub fn check(request: &ApiRequest) -> Result<Reply> {
     let key = request.http.headers.get("idempotency-key").filter(|key| !key.is_empty());
-    if key.is_some_and(|key| !key.is_ascii() || !(16..=64).contains(&key.len())) {
+    if key.is_some_and(|key| !is_claim(key)) {
         return Err(refusal_saying(400, "Idempotency-Key must have 16 to 64 ASCII characters"));
     }
     let check = CheckRequest { claim: key.map(String::from), ..request.decode(Nulls::Refused)? };

@@ -1,27 +1,38 @@
-//! Approvals and their votes. The arguments stay in the event that asked.
+//! Actions that people have been asked about, and their votes. The arguments stay in the event that asked.
+
+mod counts;
+mod deadlines;
 
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::lists::{List, Match};
+pub use self::counts::ApprovalFilter;
+use super::actions::Fingerprint;
+use super::lists::List;
 use super::rule_use::Effect;
 use super::sessions::place_of;
 use super::{Forget, State};
+use crate::calendar::DAY;
 use crate::error::Result;
+use crate::gate::action::{Action, End, Phase};
 use crate::gate::events::{ApprovalDecided, ApprovalEnded, ApprovalRequested, Header, Quorum};
-use crate::gate::rows::{Direction, Place, row_kinds, unreadable_state};
+use crate::gate::rows::{Place, row_kinds, unreadable_state};
 use crate::gate::users::Caller;
 use crate::host::Millis;
-use crate::json::{CanonicalJson, name_of};
-use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubject};
+use crate::json::CanonicalJson;
+use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubject, ExpiryCause};
 
+/// For how long after the vote a payment's rejection stands.
+pub const PAYMENT_REJECTION_MS: Millis = DAY;
+
+/// An action under its approval's id. Its seq is that of the event that holds the arguments.
+pub type ApprovalRow = Action<Request>;
+
+/// What people were asked, and how they voted.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct ApprovalRow {
-    /// Of the event that holds the arguments.
-    pub seq: u64,
+pub struct Request {
     pub id: String,
-    pub subject: ApprovalSubject,
     /// The session's id, or the payment request's hash.
     pub run_id: String,
     /// The skill, or the payment's task.
@@ -31,19 +42,17 @@ pub struct ApprovalRow {
     pub requester: String,
     pub requested_at: Millis,
     pub expires_at: Millis,
+    /// Set if something other than its deadline made it expire.
+    pub cut_short_by: Option<ExpiryCause>,
     /// It is approved once each of these has its votes.
     pub quorums: Vec<Quorum>,
     pub votes: Vec<Vote>,
-    /// As the events have it. `status` also looks at the deadline.
-    pub stored_status: ApprovalStatus,
-    /// Of what it covers, until its session is closed. The latest approval is found by it.
-    covered_digest: Option<String>,
+    /// Stands for what it covers, until its session is closed.
+    pub(super) fingerprint: Option<Fingerprint>,
     forgets_input: bool,
     /// The links themselves stay in the event, with the arguments.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_links: bool,
-    /// Whether a check has been told that it expired or was withdrawn. The next one asks afresh.
-    pub is_end_reported: bool,
     /// The ids of the users whose refused vote is on the chain.
     pub refused_voters: Vec<String>,
     /// The seq of its payment, or of the latest check that came to use it.
@@ -54,46 +63,60 @@ pub struct ApprovalRow {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Vote {
     pub seq: u64,
+    /// A row that was converted from format 2 has the time of the request here.
+    #[serde(default)]
+    pub at: Millis,
     pub email: String,
     pub decision: ApprovalDecision,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_sha256: Option<String>,
 }
 
-/// The seq of the newest approval for one call or payment.
-#[derive(Clone, Serialize, Deserialize)]
-struct LatestApproval(u64);
+row_kinds! { ApprovalRow: ApprovalAction }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Count(u64);
-
-/// The seqs of the open approvals that end at one instant, which is the row's item.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Deadline(Vec<u64>);
-
-/// The earliest of those instants. Every operation asks for it.
-#[derive(Clone, Serialize, Deserialize)]
-struct NextDeadline(Millis);
-
-row_kinds! {
-    ApprovalRow: Approval, LatestApproval: LatestApproval, Count: ApprovalCount,
-    Deadline: ApprovalDeadline, NextDeadline: NextDeadline,
-}
-
-/// Whether an approval with this status can still lead to a call.
-pub fn is_open(status: ApprovalStatus) -> bool {
-    matches!(status, ApprovalStatus::Pending | ApprovalStatus::Approved)
+fn status_in(phase: Phase) -> ApprovalStatus {
+    match phase {
+        Phase::Asked => ApprovalStatus::Pending,
+        Phase::Approved => ApprovalStatus::Approved,
+        Phase::Ended(End::Rejected) => ApprovalStatus::Rejected,
+        Phase::Ended(End::Expired { .. } | End::Outdated) => ApprovalStatus::Expired,
+        Phase::Ended(End::Withdrawn { .. }) => ApprovalStatus::Withdrawn,
+        // Every other phase comes after a grant.
+        _ => ApprovalStatus::Used,
+    }
 }
 
 impl ApprovalRow {
+    pub fn is_overdue(&self, now: Millis) -> bool {
+        self.phase.is_open() && now >= self.expires_at
+    }
+
     pub fn status(&self, now: Millis) -> ApprovalStatus {
-        let has_lapsed = is_open(self.stored_status) && now >= self.expires_at;
-        if has_lapsed { ApprovalStatus::Expired } else { self.stored_status }
+        if self.is_overdue(now) { ApprovalStatus::Expired } else { status_in(self.phase) }
+    }
+
+    /// Returns `None` unless it has expired.
+    pub fn expiry_cause(&self, now: Millis) -> Option<ExpiryCause> {
+        (self.status(now) == ApprovalStatus::Expired).then(|| self.cut_short_by.unwrap_or(ExpiryCause::Deadline))
     }
 
     /// Whether people have yet to settle it, as the events have it.
     pub fn is_pending(&self) -> bool {
-        self.stored_status == ApprovalStatus::Pending
+        self.phase == Phase::Asked
+    }
+
+    pub fn rejection(&self) -> Option<&Vote> {
+        self.votes.iter().find(|vote| vote.decision == ApprovalDecision::Rejected)
+    }
+
+    /// Returns the seqs of its request and its votes, for as long as a decision may read them.
+    pub(super) fn needed_events(&self, now: Millis) -> Vec<u64> {
+        let stands = |vote: &Vote| self.subject == ApprovalSubject::Tool || now < vote.at + PAYMENT_REJECTION_MS;
+        if self.phase.is_open() || now < self.expires_at || self.rejection().is_some_and(stands) {
+            self.votes.iter().map(|vote| vote.seq).chain([self.seq]).collect()
+        } else {
+            Vec::new()
+        }
     }
 
     /// Whether it asked for each of these. Votes that were gathered under other rules do not count.
@@ -125,9 +148,13 @@ pub struct Covered<'a> {
 }
 
 impl Covered<'_> {
+    fn hash(&self) -> Place {
+        Place::named(&[self.run_id, self.agent, self.step_key, self.input.as_str()])
+    }
+
+    /// The form in which a private row keeps it, once the arguments are gone.
     fn digest(&self) -> String {
-        let Place { group, item } =
-            Place::named(&[self.run_id, self.agent, self.step_key, self.input.as_str()]);
+        let Place { group, item } = self.hash();
         format!("{group:x}.{item:x}")
     }
 }
@@ -150,22 +177,10 @@ pub fn digest_of(request: &ApprovalRequested) -> Result<String> {
         .unwrap_or_else(|| Covered { subject, run_id, agent, step_key, input }.digest()))
 }
 
-/// A field that is `None` matches every approval.
-#[derive(Clone, Copy, Default)]
-pub struct ApprovalFilter<'a> {
-    pub status: Option<ApprovalStatus>,
-    pub agent: Option<&'a str>,
-    pub skill: Option<&'a str>,
-    pub requester_id: Option<&'a str>,
-}
-
-impl ApprovalFilter<'_> {
-    fn place(&self) -> Place {
-        let status = self.status.as_ref().map(name_of);
-        Place::named(
-            &[status.as_deref(), self.agent, self.skill, self.requester_id].map(Option::unwrap_or_default),
-        )
-    }
+pub(super) fn fingerprint_of_digest(digest: &str) -> Fingerprint {
+    // In an erased session the digest is the approval's id, which no call can equal.
+    let group = digest.split_once('.').and_then(|(group, _)| Fingerprint::from_hex(group));
+    group.unwrap_or_else(|| Fingerprint::of(&[digest]))
 }
 
 impl State {
@@ -173,90 +188,51 @@ impl State {
         Ok(self.rows.get::<ApprovalRow>(place_of(id))?.filter(|approval| approval.id == id))
     }
 
+    /// Returns the approval that a request for this call or payment must heed, if there is one.
     pub fn latest_approval(&self, covered: &Covered) -> Result<Option<Rc<ApprovalRow>>> {
-        let latest = self.rows.get::<LatestApproval>(Place::named(&[&covered.digest()]))?;
-        latest.map(|latest| self.rows.require(Place::at(latest.0))).transpose()
+        let seq = self.newest_equal_action(Fingerprint(covered.hash().group))?;
+        seq.map(|seq| self.rows.require(Place::at(seq))).transpose()
     }
 
-    /// Whether a later decision on a call, or on a request to people, may read this event.
-    pub fn is_needed_by_action(&self, _seq: u64, entity_id: &str, now: Millis) -> Result<bool> {
-        let Some(approval) = self.approval(entity_id)? else { return Ok(false) };
-        let is_current = is_open(approval.stored_status) || now < approval.expires_at;
-        let Some(session) = self.session(&approval.run_id)? else { return Ok(is_current) };
-        Ok(session.closed_at.is_none() && (is_current || approval.stored_status == ApprovalStatus::Rejected))
-    }
-
-    pub fn count_approvals(&self, filter: ApprovalFilter) -> Result<u64> {
-        Ok(self.rows.copy_or_default::<Count>(filter.place())?.0)
-    }
-
-    /// As `count_approvals`, but without the requests of an earlier user who had the requester's email.
-    pub fn count_approvals_for(&self, caller: &Caller, filter: ApprovalFilter) -> Result<u64> {
-        let mut count = self.count_approvals(filter)?;
-        let Some(requester_id) = filter.requester_id else { return Ok(count) };
-        let lists = List::ids(&[
-            Some(List::ApprovalsOfUser(requester_id)),
-            filter.status.map(List::ApprovalsWithStatus),
-            filter.agent.map(List::ApprovalsOfAgent),
-            filter.skill.map(List::ApprovalsOfSkill),
-        ]);
-        let (mut from, created_seq) = (0, *caller.own_seqs().start());
-        while from < created_seq {
-            from = match self.find_in(&lists, from, Direction::Up)? {
-                Match::At(seq) if seq < created_seq => {
-                    count = count.saturating_sub(1);
-                    seq + 1
-                }
-                Match::NotBefore(seq) => seq,
-                Match::At(_) | Match::NoMore => break,
-            };
-        }
-        Ok(count)
-    }
-
-    /// An open approval whose deadline has come.
-    pub fn overdue_approval(&self, now: Millis) -> Result<Option<Rc<ApprovalRow>>> {
-        let Some(next) = self.rows.get::<NextDeadline>(Place::ONLY)?.filter(|next| next.0 <= now) else {
-            return Ok(None);
-        };
-        let due = self.rows.require::<Deadline>(Place::at(next.0 as u64))?;
-        due.0.first().map(|seq| self.rows.require(Place::at(*seq))).transpose()
+    /// Whether an approval that was used can be open again. One that an equal call has asked for since, or that a
+    /// person has rejected since, stands in its way.
+    pub fn can_reopen(&self, approval: &ApprovalRow, now: Millis) -> Result<bool> {
+        let Some(fingerprint) = approval.fingerprint else { return Ok(false) };
+        Ok(now < approval.expires_at && self.newest_equal_action(fingerprint)?.is_none())
     }
 
     pub(super) fn request_approval(&self, header: &Header, request: ApprovalRequested) -> Result<()> {
-        let (digest, (subject, run_id)) = (digest_of(&request)?, subject_of(&request)?);
-        let run_id = run_id.to_owned();
-        let row = ApprovalRow {
-            seq: header.seq,
+        let fingerprint = fingerprint_of_digest(&digest_of(&request)?);
+        if let Some(replaced) = self.newest_equal_action(fingerprint)? {
+            self.cut_approval_short(replaced, header.at, ExpiryCause::Replaced)?;
+            self.change_approval(Place::at(replaced), &tell_of_end)?;
+        }
+        let (subject, run_id) = subject_of(&request)?;
+        let details = Request {
+            run_id: run_id.into(),
             id: request.approval_id,
-            subject,
-            run_id,
             step_key: request.step_key,
             agent: request.agent_name,
             requester_id: header.actor_id.into(),
             requester: header.actor_name.into(),
             requested_at: header.at,
             expires_at: request.expires_at.0,
+            cut_short_by: None,
             quorums: if request.quorums.is_empty() {
                 vec![Quorum::own(&request.rule)]
             } else {
                 request.quorums
             },
             votes: Vec::new(),
-            stored_status: ApprovalStatus::Pending,
-            covered_digest: Some(digest.clone()),
+            fingerprint: Some(fingerprint),
             forgets_input: request.forgets_input,
             has_links: request.links.is_some(),
-            is_end_reported: false,
             refused_voters: Vec::new(),
             call_seq: None,
             withdrawal_seq: None,
         };
-        let place = Place::named(&[&digest]);
-        if let Some(replaced) = self.rows.get::<LatestApproval>(place)? {
-            self.cut_approval_short(replaced.0, header.at)?;
-        }
-        self.rows.put(place, LatestApproval(row.seq));
+        let row = Action { seq: header.seq, subject, phase: Phase::Asked, details };
+        self.index_equal(fingerprint, row.seq);
 
         let lists = [
             List::Approvals,
@@ -280,6 +256,7 @@ impl State {
         self.change_approval(place_of(header.entity_id), &|row| {
             row.votes.push(Vote {
                 seq: header.seq,
+                at: header.at,
                 email: header.actor_name.into(),
                 decision: vote.decision,
                 key_sha256: vote.key_sha256.clone(),
@@ -288,11 +265,11 @@ impl State {
     }
 
     pub(super) fn resolve_approval(&self, header: &Header, outcome: ApprovalDecision) -> Result<()> {
-        let status = match outcome {
-            ApprovalDecision::Approved => ApprovalStatus::Approved,
-            ApprovalDecision::Rejected => ApprovalStatus::Rejected,
+        let phase = match outcome {
+            ApprovalDecision::Approved => Phase::Approved,
+            ApprovalDecision::Rejected => Phase::Ended(End::Rejected),
         };
-        self.end_approval(header.entity_id, status)
+        self.move_open_approval(header.entity_id, phase)
     }
 
     pub(super) fn note_refused_vote(&self, header: &Header) -> Result<()> {
@@ -303,25 +280,17 @@ impl State {
         })
     }
 
-    pub(super) fn expire_approval(&self, header: &Header, _: &ApprovalEnded) -> Result<()> {
-        self.end_approval(header.entity_id, ApprovalStatus::Expired)
-    }
-
-    /// Moves an open approval on. One that has ended stays as it is.
-    pub(super) fn end_approval(&self, id: &str, status: ApprovalStatus) -> Result<()> {
-        self.change_approval(place_of(id), &|row| {
-            if is_open(row.stored_status) {
-                row.stored_status = status;
-            }
-        })
+    pub(super) fn expire_approval(&self, header: &Header, ended: &ApprovalEnded) -> Result<()> {
+        match ended.cause {
+            Some(cause) => self.cut_approval_short(place_of(header.entity_id).item, header.at, cause),
+            None => self.move_open_approval(header.entity_id, Phase::Ended(End::Expired { is_told: false })),
+        }
     }
 
     /// No check is told of a needless request's end, since no person asked to stop the call.
     pub(super) fn withdraw_approval(&self, header: &Header, is_needless: bool) -> Result<()> {
-        self.end_approval(header.entity_id, ApprovalStatus::Withdrawn)?;
-        self.change_approval(place_of(header.entity_id), &|row| {
-            (row.withdrawal_seq, row.is_end_reported) = (Some(header.seq), is_needless);
-        })
+        self.move_open_approval(header.entity_id, Phase::Ended(End::Withdrawn { is_told: is_needless }))?;
+        self.change_approval(place_of(header.entity_id), &|row| row.withdrawal_seq = Some(header.seq))
     }
 
     pub(super) fn note_call_of_approval(&self, id: &str, seq: u64) -> Result<()> {
@@ -329,100 +298,91 @@ impl State {
     }
 
     pub(super) fn use_approval(&self, id: &str) -> Result<()> {
-        self.change_approval(place_of(id), &|row| row.stored_status = ApprovalStatus::Used)
+        self.change_approval(place_of(id), &|row| row.phase = Phase::Ended(End::Used))
     }
 
-    pub(super) fn note_end_reported(&self, id: &str) -> Result<()> {
-        // A chain of format 1 has no event for an expiry, other than the denial that reports it.
-        self.end_approval(id, ApprovalStatus::Expired)?;
-        self.change_approval(place_of(id), &|row| row.is_end_reported = true)
+    pub(super) fn reopen_approval(&self, id: &str) -> Result<()> {
+        self.change_approval(place_of(id), &|row| row.phase = Phase::Approved)
     }
 
-    /// For an approval that can never be used: its session is closed, or a new request replaces it.
-    fn cut_approval_short(&self, seq: u64, at: Millis) -> Result<()> {
-        self.change_approval(Place::at(seq), &|row| {
-            row.expires_at = row.expires_at.min(at);
-            if is_open(row.stored_status) {
-                row.stored_status = ApprovalStatus::Expired;
+    /// For a call that was released and has run after all. Its approval is used, unless it has ended since.
+    pub(super) fn use_approval_again(&self, approval_seq: u64, call_seq: u64) -> Result<()> {
+        self.change_approval(Place::at(approval_seq), &|row| {
+            if row.phase == Phase::Approved {
+                row.phase = Phase::Ended(End::Used);
+                row.call_seq = Some(call_seq);
             }
         })
     }
 
-    /// No call of a closed session is checked again, so nothing that stems from its arguments is kept.
-    pub(super) fn close_approval(&self, seq: u64, at: Millis) -> Result<()> {
-        self.cut_approval_short(seq, at)?;
-        let mut row: ApprovalRow = self.rows.copy(Place::at(seq))?;
-        if let Some(digest) = row.covered_digest.take() {
-            self.rows.remove::<LatestApproval>(Place::named(&[&digest]));
-        }
-        self.rows.put(Place::at(seq), row);
-        Ok(())
+    pub(super) fn note_end_reported(&self, id: &str) -> Result<()> {
+        // A chain of format 1 has no event for an expiry, other than the denial that reports it.
+        self.move_open_approval(id, Phase::Ended(End::Expired { is_told: true }))?;
+        self.change_approval(place_of(id), &tell_of_end)
     }
 
-    /// Keeps the lists, the counts and the deadlines in step with the row's status.
+    /// No call of a closed session is checked again, so nothing that stems from its arguments is kept.
+    pub(super) fn close_approval(&self, seq: u64, at: Millis) -> Result<()> {
+        self.cut_approval_short(seq, at, ExpiryCause::SessionClosed)?;
+        self.change_approval(Place::at(seq), &|row| row.fingerprint = None)
+    }
+
+    /// An approval that has ended stays as it is.
+    fn move_open_approval(&self, id: &str, phase: Phase) -> Result<()> {
+        self.change_approval(place_of(id), &|row| {
+            if row.phase.is_open() {
+                row.phase = phase;
+            }
+        })
+    }
+
+    fn cut_approval_short(&self, seq: u64, at: Millis, cause: ExpiryCause) -> Result<()> {
+        let end = match cause {
+            ExpiryCause::Deadline | ExpiryCause::SessionClosed => End::Expired { is_told: false },
+            _ => End::Outdated,
+        };
+        self.change_approval(Place::at(seq), &|row| {
+            if row.phase.is_open() {
+                row.phase = Phase::Ended(end);
+                row.cut_short_by = (at < row.expires_at).then_some(cause);
+            }
+            row.expires_at = row.expires_at.min(at);
+        })
+    }
+
+    /// Keeps the lists, the counts, the deadlines and the index of equal actions in step with the row.
     fn change_approval(&self, place: Place, change: &dyn Fn(&mut ApprovalRow)) -> Result<()> {
         let before = self.rows.require::<ApprovalRow>(place)?;
         let mut row = ApprovalRow::clone(&before);
         change(&mut row);
-        let (from, to) = (before.stored_status, row.stored_status);
+        let [from, to] = [before.phase, row.phase].map(status_in);
         if from != to {
             self.remove_from(List::ApprovalsWithStatus(from), row.seq)?;
             self.add_to(List::ApprovalsWithStatus(to), row.seq)?;
             self.add_to_counts(&row, Some(from), -1)?;
             self.add_to_counts(&row, Some(to), 1)?;
         }
-        if is_open(from) && !is_open(to) {
+        if before.phase.is_open() && !row.phase.is_open() {
             self.remove_deadline(&before)?;
             if row.forgets_input {
                 self.forget(Forget::ApprovalInput(row.seq));
             }
+        } else if row.phase.is_open() && !before.phase.is_open() {
+            self.add_deadline(&row)?;
+        }
+        let indexed_by = |row: &ApprovalRow| row.fingerprint.filter(|_| row.phase.binds_equal_calls());
+        match (indexed_by(&before), indexed_by(&row)) {
+            (Some(fingerprint), None) => self.unindex_equal(fingerprint, row.seq),
+            (None, Some(fingerprint)) => self.index_equal(fingerprint, row.seq),
+            _ => {}
         }
         self.rows.put(place, row);
         Ok(())
     }
+}
 
-    /// There is a count for every combination of filters, so that a list's total costs one read.
-    fn add_to_counts(&self, row: &ApprovalRow, status: Option<ApprovalStatus>, change: i64) -> Result<()> {
-        for agent in [None, Some(row.agent.as_str())] {
-            for skill in [None, Some(row.step_key.as_str())] {
-                for requester_id in [None, Some(row.requester_id.as_str())] {
-                    let filter = ApprovalFilter { status, agent, skill, requester_id };
-                    match self.count_approvals(filter)?.saturating_add_signed(change) {
-                        0 => self.rows.remove::<Count>(filter.place()),
-                        count => self.rows.put(filter.place(), Count(count)),
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn add_deadline(&self, row: &ApprovalRow) -> Result<()> {
-        let place = Place::at(row.expires_at as u64);
-        let mut deadline: Deadline = self.rows.copy_or_default(place)?;
-        deadline.0.push(row.seq);
-        self.rows.put(place, deadline);
-        if self.rows.get::<NextDeadline>(Place::ONLY)?.is_none_or(|next| row.expires_at < next.0) {
-            self.rows.put(Place::ONLY, NextDeadline(row.expires_at));
-        }
-        Ok(())
-    }
-
-    fn remove_deadline(&self, row: &ApprovalRow) -> Result<()> {
-        let place = Place::at(row.expires_at as u64);
-        let mut deadline: Deadline = self.rows.copy(place)?;
-        deadline.0.retain(|seq| *seq != row.seq);
-        if !deadline.0.is_empty() {
-            self.rows.put(place, deadline);
-            return Ok(());
-        }
-        self.rows.remove::<Deadline>(place);
-        if self.rows.require::<NextDeadline>(Place::ONLY)?.0 == row.expires_at {
-            match self.rows.seek::<Deadline>(place, Direction::Up)? {
-                Some((next, _)) => self.rows.put(Place::ONLY, NextDeadline(next as Millis)),
-                None => self.rows.remove::<NextDeadline>(Place::ONLY),
-            }
-        }
-        Ok(())
+fn tell_of_end(row: &mut ApprovalRow) {
+    if let Phase::Ended(End::Expired { is_told } | End::Withdrawn { is_told }) = &mut row.phase {
+        *is_told = true;
     }
 }

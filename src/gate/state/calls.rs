@@ -1,87 +1,127 @@
-//! Calls: each check, and what its records say became of it.
+//! Calls: each check, and what has become of it.
+
+mod charges;
+mod claims;
 
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use self::charges::Charged;
+use self::claims::ClaimRow;
+pub use self::claims::{ClaimTag, Claimed};
 use super::State;
+use super::actions::Fingerprint;
 use super::lists::List;
 use super::rule_use::Effect;
-use super::sessions::{Invocations, Session, insert_sorted, place_of};
-use super::totals::{Account, contribution};
+use super::sessions::{Session, insert_sorted, place_of};
 use crate::error::Result;
-use crate::gate::events::{CheckAllowed, CheckDenied, CheckPaused, CheckReleased, CheckResumed, DenialCode, Header, ResultRecorded, RuleCharge};
-use crate::gate::rows::{Place, row_kinds, unreadable_state};
+use crate::gate::action::{Action, End, Phase, Subject};
+use crate::gate::events::{
+    CheckAllowed, CheckDenied, CheckPaused, CheckReleased, CheckResumed, DenialCode, Header, ResultRecorded,
+};
+use crate::gate::rows::{Place, row_kinds};
 use crate::host::Millis;
-use crate::json::{CanonicalJson, Value};
 use crate::makerchecker::wire::{CallOutcome, CheckDecision};
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Call {
-    /// Of the check.
+/// An action under its check's id.
+pub type Call = Action<Checked>;
+
+/// Every call has this row, so it leaves out whatever it does not have.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checked {
+    /// The id of the check's event.
     pub id: Rc<str>,
     pub at: Millis,
     pub session_seq: u64,
-    /// Nothing for a denied call, which may name a skill of any length.
+    /// Is `None` for a denied call, which may name a skill of any length.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_skill: Option<Rc<str>>,
-    /// Of an allowed call in a shared session, where the keys of other agents must not record it.
+    /// Set for an allowed call in a shared session, where the keys of other agents must not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_to_record: Option<Rc<str>>,
-    pub outcome: CallOutcome,
+    /// The seq of the approval that its grant used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_seq: Option<u64>,
+    /// What a repeat must equal. A call that has neither a claim nor a `callRef` cannot be repeated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<Fingerprint>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_call_ref: bool,
+    /// Grows whenever the claim that held the grant stops holding it.
+    round: u32,
+    /// What a release gives back. It is emptied once the call has its outcome.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    charges: Vec<Charged>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub first_record_id: Option<Rc<str>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_failed: bool,
     pub records: u32,
 }
 
-/// The seq of the check that an idempotency key was allowed with.
-#[derive(Clone, Serialize, Deserialize)]
-struct CheckKey(u64);
+row_kinds! { Call: CallAction }
 
-row_kinds! { Call: Call, CheckKey: CheckKey }
+impl Checked {
+    fn of(header: &Header, session: &Session) -> Self {
+        Self {
+            id: header.id.into(),
+            at: header.at,
+            session_seq: session.seq,
+            allowed_skill: None,
+            agent_to_record: None,
+            approval_seq: None,
+            fingerprint: None,
+            has_call_ref: false,
+            round: 0,
+            charges: Vec::new(),
+            first_record_id: None,
+            has_failed: false,
+            records: 0,
+        }
+    }
+}
+
+impl Call {
+    pub fn outcome(&self) -> CallOutcome {
+        match self.phase {
+            Phase::Done if self.has_failed => CallOutcome::Failed,
+            Phase::Done => CallOutcome::Succeeded,
+            Phase::Paused => CallOutcome::Paused,
+            Phase::Released => CallOutcome::Released,
+            Phase::Ended(End::Held) => CallOutcome::Asked,
+            Phase::Ended(_) => CallOutcome::Denied,
+            _ => CallOutcome::Unrecorded,
+        }
+    }
+
+    /// A caller that knows only its own name for an unfinished call finds it by the check's event.
+    pub(super) fn needed_events(&self) -> Vec<u64> {
+        let is_unfinished = matches!(self.phase, Phase::Granted | Phase::Paused | Phase::Resumed);
+        if is_unfinished && self.has_call_ref { vec![self.seq] } else { Vec::new() }
+    }
+
+    /// The fingerprint by which a check with the same `callRef` finds it.
+    fn paused_as(&self) -> Option<Fingerprint> {
+        self.fingerprint.filter(|_| self.phase == Phase::Paused && self.has_call_ref)
+    }
+}
 
 impl State {
     pub fn call(&self, check_id: &str) -> Result<Option<Rc<Call>>> {
         Ok(self.rows.get::<Call>(place_of(check_id))?.filter(|call| &*call.id == check_id))
     }
 
-    pub fn call_with_key(&self, check_key_sha256: &str) -> Result<Option<Rc<Call>>> {
-        let used = self.rows.get::<CheckKey>(Place::named(&[check_key_sha256]))?;
-        used.map(|used| self.rows.require(Place::at(used.0))).transpose()
-    }
-
-    /// The part of an allow that later decisions depend on. The caller keeps the changed `session`.
-    pub fn count_allow(
-        &self,
-        session: &mut Session,
-        [agent_name, skill_ref]: [&str; 2],
-        input: Option<&CanonicalJson>,
-        charges: &[RuleCharge],
-        at: Millis,
-    ) -> Result<()> {
-        let known = self.registry.agents.get(agent_name).zip(self.registry.skills.get(skill_ref));
-        let (agent, skill) =
-            known.ok_or_else(|| unreadable_state("has an allow for an unknown agent or skill"))?;
-
-        insert_sorted(&mut session.acted_roles, &agent.info.role_id);
-        let invocations = self.invocations(session, &skill.info.id)?;
-        self.rows.put(session.invocations_place(&skill.info.id), Invocations(invocations + 1));
-        if invocations == 0 {
-            Rc::make_mut(&mut session.ran).push(skill_ref.into());
-        }
-
-        let limits = self.registry.limits(agent, skill_ref).filter(|limits| !limits.quotas.is_empty());
-        let input = limits.and(input).map(CanonicalJson::parse);
-        for quota in limits.iter().flat_map(|limits| limits.charged_quotas()) {
-            let amount = contribution(quota, input.as_ref().map_or(Value::MISSING, |input| input.root()))
-                .ok_or_else(|| unreadable_state("has an allow without the amount that its quota counts"))?;
-            self.charge_quota(Account::of_quota(agent_name, skill_ref, quota), session.seq, amount, at)?;
-        }
-        charges.iter().try_for_each(|charge| self.charge_rule(charge, session.seq, at))
+    pub fn paused_call(&self, fingerprint: Fingerprint) -> Result<Option<Rc<Call>>> {
+        self.newest_equal_action(fingerprint)?.map(|seq| self.rows.require(Place::at(seq))).transpose()
     }
 
     pub(super) fn allow_call(&self, header: &Header, check: CheckAllowed) -> Result<()> {
         let (agent_name, skill_ref) = (check.agent_name.as_str(), check.skill_ref.as_str());
         let mut session: Session = self.rows.copy(place_of(&check.session_id))?;
         let skills_before = session.ran.len();
-        self.count_allow(
+        let charges = self.count_allow(
             &mut session,
             [agent_name, skill_ref],
             check.input.as_ref(),
@@ -105,11 +145,20 @@ impl State {
         if let Some(call_ref) = &check.call_ref {
             self.add_to(List::CallsWithRef(call_ref), header.seq)?;
         }
-        if let Some(key) = &check.check_key_sha256 {
-            self.rows.put(Place::named(&[key]), CheckKey(header.seq));
+        if let Some(tag) = &check.claim_tag {
+            self.put_claim(tag, ClaimRow { call_seq: Some(header.seq), round: 0 })?;
         }
         self.count_decision(header.at, CheckDecision::Allowed)?;
-        self.add_call(header, session, [agent_name, skill_ref], CallOutcome::Unrecorded)
+        let granted = Checked {
+            allowed_skill: Some(skill_ref.into()),
+            agent_to_record: (!session.shared_with.is_empty()).then(|| agent_name.into()),
+            approval_seq: check.approval_id.as_deref().map(|id| place_of(id).item),
+            fingerprint: check.fingerprint.as_deref().and_then(Fingerprint::from_hex),
+            has_call_ref: check.call_ref.is_some(),
+            charges,
+            ..Checked::of(header, &session)
+        };
+        self.add_call(header, session, [agent_name, skill_ref], Phase::Granted, granted)
     }
 
     pub(super) fn deny_call(&self, header: &Header, check: CheckDenied) -> Result<()> {
@@ -140,8 +189,9 @@ impl State {
         let mut rule_ids = check.observed;
         rule_ids.extend(check.rule_id.filter(|_| check.approval_id.is_none()));
         self.list_under_rules(header.seq, &rule_ids, check.approval_id.as_deref())?;
-        let outcome = if is_waiting { CallOutcome::Asked } else { CallOutcome::Denied };
-        self.add_call(header, session, [&check.agent_name, &check.skill_ref], outcome)
+        let phase = Phase::Ended(if is_waiting { End::Held } else { End::Denied });
+        let denied = Checked::of(header, &session);
+        self.add_call(header, session, [&check.agent_name, &check.skill_ref], phase, denied)
     }
 
     /// Lists a call under each of these rules, and under each that asked for its approval.
@@ -159,8 +209,10 @@ impl State {
         header: &Header,
         mut session: Session,
         [agent, skill_ref]: [&str; 2],
-        outcome: CallOutcome,
+        phase: Phase,
+        details: Checked,
     ) -> Result<()> {
+        let call = Action { seq: header.seq, subject: Subject::Tool, phase, details };
         // A name that the registry does not know is the caller's text, of any size.
         if self.registry.agents.contains_key(agent) && insert_sorted(&mut session.agents, agent) {
             self.add_to(List::SessionsWithAgent(agent), session.seq)?;
@@ -169,51 +221,80 @@ impl State {
             List::Calls,
             List::CallsOfAgent(agent),
             List::CallsOfSkill(skill_ref),
-            List::CallsWithOutcome(outcome),
+            List::CallsWithOutcome(call.outcome()),
         ];
         lists
             .into_iter()
             .chain(session.members().map(List::CallsOfUser))
             .try_for_each(|list| self.add_to(list, header.seq))?;
-        let call = Call {
-            id: header.id.into(),
-            at: header.at,
-            session_seq: session.seq,
-            allowed_skill: (outcome == CallOutcome::Unrecorded).then(|| skill_ref.into()),
-            agent_to_record: (outcome == CallOutcome::Unrecorded && !session.shared_with.is_empty())
-                .then(|| agent.into()),
-            outcome,
-            first_record_id: None,
-            records: 0,
-        };
         self.rows.put(Place::at(header.seq), call);
         self.rows.put(Place::at(session.seq), session);
         self.note_time_of_call(header)
     }
 
-    pub(super) fn release_call(&self, _: &Header, _: &CheckReleased) -> Result<()> {
-        Ok(())
+    pub(super) fn release_call(&self, _: &Header, released: &CheckReleased) -> Result<()> {
+        let Some(check_id) = &released.check_id else {
+            return self.put_claim(&released.claim_tag, ClaimRow { call_seq: None, round: 0 });
+        };
+        released.approval_id.iter().try_for_each(|id| self.reopen_approval(id))?;
+        self.change_call(check_id, |call| {
+            call.phase = Phase::Released;
+            self.refund_call(call)
+        })
     }
 
-    pub(super) fn pause_call(&self, _: &CheckPaused) -> Result<()> {
-        Ok(())
+    pub(super) fn pause_call(&self, paused: &CheckPaused) -> Result<()> {
+        self.change_call(&paused.check_id, |call| {
+            call.phase = Phase::Paused;
+            call.round += u32::from(paused.released);
+            Ok(())
+        })
     }
 
-    pub(super) fn resume_call(&self, _: &CheckResumed) -> Result<()> {
-        Ok(())
+    pub(super) fn resume_call(&self, resumed: &CheckResumed) -> Result<()> {
+        self.change_call(&resumed.check_id, |call| {
+            call.phase = Phase::Resumed;
+            call.round += 1;
+            let claim = ClaimRow { call_seq: Some(call.seq), round: call.round };
+            resumed.claim_tag.as_ref().map_or(Ok(()), |tag| self.put_claim(tag, claim))
+        })
     }
 
     pub(super) fn record_call(&self, header: &Header, record: &ResultRecorded) -> Result<()> {
-        let place = place_of(&record.check_id);
-        let mut call: Call = self.rows.copy(place)?;
-        if call.records == 0 {
-            call.outcome = if record.is_failure() { CallOutcome::Failed } else { CallOutcome::Succeeded };
-            call.first_record_id = Some(header.id.into());
-            self.remove_from(List::CallsWithOutcome(CallOutcome::Unrecorded), place.item)?;
-            self.add_to(List::CallsWithOutcome(call.outcome), place.item)?;
+        self.change_call(&record.check_id, |call| {
+            // A record shows that the tool ran, whatever its caller said before.
+            if call.phase == Phase::Released {
+                self.charge_call_again(call, header.at)?;
+                call.approval_seq.map_or(Ok(()), |seq| self.use_approval_again(seq, call.seq))?;
+            }
+            if call.phase != Phase::Done {
+                call.phase = Phase::Done;
+                call.has_failed = record.is_failure();
+                call.first_record_id = Some(header.id.into());
+                call.fingerprint = None;
+                call.charges = Vec::new();
+            }
+            call.records += 1;
+            Ok(())
+        })
+    }
+
+    /// Keeps the lists and the index of equal actions in step with the row.
+    fn change_call(&self, check_id: &str, change: impl FnOnce(&mut Call) -> Result<()>) -> Result<()> {
+        let mut call: Call = self.rows.copy(place_of(check_id))?;
+        let outcome_before = call.outcome();
+        if let Some(fingerprint) = call.paused_as() {
+            self.unindex_equal(fingerprint, call.seq);
         }
-        call.records += 1;
-        self.rows.put(place, call);
+        change(&mut call)?;
+        if let Some(fingerprint) = call.paused_as() {
+            self.index_equal(fingerprint, call.seq);
+        }
+        if call.outcome() != outcome_before {
+            self.remove_from(List::CallsWithOutcome(outcome_before), call.seq)?;
+            self.add_to(List::CallsWithOutcome(call.outcome()), call.seq)?;
+        }
+        self.rows.put(Place::at(call.seq), call);
         Ok(())
     }
 }

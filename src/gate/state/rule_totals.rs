@@ -57,18 +57,52 @@ impl State {
         }
     }
 
-    pub(super) fn charge_rule(&self, charge: &RuleCharge, session_seq: u64, at: Millis) -> Result<()> {
+    pub(super) fn account_of_rule(&self, charge: &RuleCharge) -> Result<(Account, Window)> {
         let over = self.registry.rulebook.rule(&charge.rule_id).and_then(|rule| rule.over.as_ref());
-        let place = place_of_total(&charge.total)?;
-        match over.ok_or_else(|| unreadable_state("has a charge of a rule with no total"))?.window {
+        let over = over.ok_or_else(|| unreadable_state("has a charge of a rule with no total"))?;
+        Ok((Account(place_of_total(&charge.total)?), over.window))
+    }
+
+    pub(super) fn add_to_total(
+        &self,
+        account: Account,
+        window: Window,
+        session_seq: u64,
+        amount: &Decimal,
+        at: Millis,
+    ) -> Result<()> {
+        match window {
             Window::Fixed(window) => {
-                let total = self.total(Account(place), window, session_seq, at)?.plus(&charge.amount);
-                self.set_total(Account(place), window, session_seq, at, total);
+                let total = self.total(account, window, session_seq, at)?.plus(amount);
+                self.set_total(account, window, session_seq, at, total);
             }
             Window::Rolling(length) => {
-                let mut total: RollingTotal = self.rows.copy_or_default(place)?;
-                total.add(&charge.amount, at, length, &self.rolling_span(length, at));
-                self.rows.put(place, total);
+                let mut total: RollingTotal = self.rows.copy_or_default(account.0)?;
+                total.add(amount, at, length, &self.rolling_span(length, at));
+                self.rows.put(account.0, total);
+            }
+        }
+        Ok(())
+    }
+
+    /// `charged_at` decides which window gets the amount back.
+    pub(super) fn take_from_total(
+        &self,
+        account: Account,
+        window: Window,
+        session_seq: u64,
+        amount: &Decimal,
+        charged_at: Millis,
+    ) -> Result<()> {
+        match window {
+            Window::Fixed(window) => {
+                let total = self.total(account, window, session_seq, charged_at)?.minus(amount);
+                self.set_total(account, window, session_seq, charged_at, total);
+            }
+            Window::Rolling(length) => {
+                let mut total: RollingTotal = self.rows.copy_or_default(account.0)?;
+                total.refund(amount, charged_at, length);
+                self.rows.put(account.0, total);
             }
         }
         Ok(())

@@ -16,6 +16,10 @@ use crate::policy::limits::{Quota, QuotaWindow};
 /// from a total, it is rather the clock of that time that was wrong.
 const LONGEST_SETBACK: Millis = 62 * DAY;
 
+/// A quota is added up for every window, since its total follows the agent into a role whose window differs.
+pub(super) const QUOTA_WINDOWS: [QuotaWindow; 5] =
+    [QuotaWindow::Session, QuotaWindow::Day, QuotaWindow::Week, QuotaWindow::Month, QuotaWindow::Lifetime];
+
 #[derive(Clone, Serialize, Deserialize)]
 struct Total(Decimal);
 
@@ -103,19 +107,15 @@ impl State {
         Ok(self.rows.copy_or_default::<LatestSession>(account.0)?.0)
     }
 
-    /// A quota is added up for every window, since its total follows the agent into a role whose
-    /// window differs.
     pub(super) fn charge_quota(
         &self,
         account: Account,
         session_seq: u64,
-        amount: f64,
+        amount: &Decimal,
         at: Millis,
     ) -> Result<()> {
-        use QuotaWindow::*;
-        let amount = Decimal::of(amount);
-        for window in [Session, Day, Week, Month, Lifetime] {
-            let total = self.total(account, window, session_seq, at)?.plus(&amount);
+        for window in QUOTA_WINDOWS {
+            let total = self.total(account, window, session_seq, at)?.plus(amount);
             self.set_total(account, window, session_seq, at, total);
         }
         self.rows.put(account.0, LatestSession(session_seq));
@@ -138,7 +138,7 @@ mod tests {
         let mut state = State::default();
         state.registry.began_at = noon("2030-01-01");
         for (date, amount) in charges {
-            state.charge_quota(ACCOUNT, 7, *amount, noon(date)).unwrap();
+            state.charge_quota(ACCOUNT, 7, &Decimal::of(*amount), noon(date)).unwrap();
         }
         move |window, date| state.total(ACCOUNT, window, 7, noon(date)).unwrap().to_f64()
     }

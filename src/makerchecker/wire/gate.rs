@@ -55,6 +55,10 @@ pub struct Approval {
     pub requested_by: String,
     pub requested_at: String,
     pub expires_at: String,
+    /// Why it has expired. It is left out with any other status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(optional)]
+    pub expiry_cause: Option<super::ExpiryCause>,
     pub required_approvals: u32,
     pub approved_count: u32,
     /// The rules that asked for it, if any did.
@@ -82,7 +86,8 @@ pub struct GateIdentity {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller: Option<bool>,
     pub agents: Option<Vec<String>>,
-    /// For a user made at run time, the `seq` of that event. It tells them from an earlier user of the same email.
+    /// For a user who was made at run time or added to the config's list, the `seq` of that event. It tells them
+    /// from an earlier user of the same email.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created_seq: Option<u64>,
 }

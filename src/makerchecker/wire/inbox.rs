@@ -1,6 +1,6 @@
 //! What the console shows an approver. Unlike an `Approval`, none of it holds a call's whole arguments.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
 use super::{ApprovalStatus, ApprovalSubject, CallOutcome, Freeze};
@@ -23,6 +23,22 @@ pub struct Inbox {
     /// Null with a `limit` of 0.
     #[tsify(type = "(Page<InboxEntry> & { total: number }) | null")]
     pub page: Option<Json>,
+}
+
+/// Why an approval has expired.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum ExpiryCause {
+    Deadline,
+    SessionClosed,
+    /// The call needs other votes than those that were asked for.
+    RuleChanged,
+    /// Too few of its votes still count.
+    VoterLostRight,
+    /// A symbolic link in the call's paths leads elsewhere.
+    LinkChanged,
+    /// A new request took its place, and the chain does not say for which of these causes.
+    Replaced,
 }
 
 /// The part of a request that changes.
@@ -79,9 +95,8 @@ pub struct ApprovalReview {
     pub before: Vec<EarlierCall>,
     /// The payment rule that asked. Null for a tool call, and where the policy's default asked.
     pub payment_rule_id: Option<String>,
-    /// Why it expired. `replaced`: its rule or its approvers changed, and the agent asked afresh.
-    #[tsify(type = "\"deadline\" | \"session_closed\" | \"replaced\" | null")]
-    pub expiry: Option<&'static str>,
+    /// Why it expired, or null if it has not.
+    pub expiry: Option<ExpiryCause>,
     #[tsify(type = "{ by: string; reason: string | null } | null")]
     pub withdrawal: Option<Json>,
     /// Why the gate last denied the call or payment although it was approved.

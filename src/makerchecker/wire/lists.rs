@@ -22,6 +22,10 @@ pub enum CallOutcome {
     Failed,
     /// The call was allowed, and no record of it has arrived.
     Unrecorded,
+    /// The tool has stopped part of the way, and is to be called again.
+    Paused,
+    /// The call was allowed, and its caller gave the grant back unused.
+    Released,
     Denied,
     /// The call was held for a person's approval.
     Asked,

@@ -61,4 +61,15 @@ impl RollingTotal {
         };
         self.buckets.push(Rc::new(bucket));
     }
+
+    /// Takes back an `amount` that was charged at `at`. A charge that is no longer in the bucket of its own time
+    /// stays, which errs only towards refusing.
+    pub fn refund(&mut self, amount: &Decimal, at: Millis, length: Millis) {
+        let width = length / BUCKETS;
+        let holds_it = |bucket: &&mut Rc<Bucket>| bucket.last / width == at / width && !amount.exceeds(&bucket.sum);
+        if let Some(bucket) = self.buckets.iter_mut().rfind(holds_it) {
+            *bucket = Rc::new(Bucket { last: bucket.last, sum: bucket.sum.minus(amount) });
+            self.sum = self.sum.minus(amount);
+        }
+    }
 }

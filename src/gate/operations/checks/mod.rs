@@ -1,121 +1,35 @@
 //! Checking a call.
 
+mod course;
 mod denied_call;
+mod objections;
 mod record;
 mod release;
+mod request;
 
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use serde::Deserialize;
-
+use self::course::{Course, Repeat, Target, equal_approval, with_covered};
 pub use self::record::RecordRequest;
-use super::approvals::{ApprovalVerdict, ask_about_call, spend_approval, unused_approval};
+pub use self::request::{CheckRequest, is_claim};
+use super::approvals::{Ending, end_approval, new_request};
 use super::judgement::{Judgement, RuleInput};
-use super::limits::{Check, Objection, has_exact_version};
-use super::registry::require_filled;
-use super::resume::{objection_after_waiting, objection_to_resuming};
-use super::sessions::{open_session, require_short};
+use super::limits::{Check, Objection};
+use super::sessions::open_session;
 use super::{Gate, OperationError, Outcome};
-use crate::crypto::sha256_hex;
-use crate::error::Denial;
-use crate::gate::events::{CheckAllowed, CheckDenied, DenialCode, Event, Via};
+use crate::error::{Denial, Result};
+use crate::gate::action::{Effect, Phase, Reply, Ruling};
+use crate::gate::events::{ApprovalRequested, CheckAllowed, CheckDenied, CheckResumed, DenialCode, Event, Via};
 use crate::gate::journal::Tx;
-use crate::gate::state::sessions::Session;
+use crate::gate::state::calls::ClaimTag;
 use crate::gate::users::Caller;
-use crate::govern::{Decision, Refusal};
-use crate::host::{LocalFuture, Millis};
-use crate::json::{CanonicalJson, Document, Hazard, Invalid, Json, Path, Value, name_of, to_json};
+use crate::govern::Decision;
+use crate::host::LocalFuture;
+use crate::json::{CanonicalJson, Document, Json, name_of};
 use crate::limits::REQUEST_DEPTH;
-use crate::object;
-use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref, split_skill_ref};
-use crate::policy::paths::Links;
 
-/// For how long an idempotency key is answered with the same allow.
-const CHECK_KEY_MS: Millis = 5 * 60_000;
 const FROZEN: &str = "an administrator has frozen the gate; no call runs until it is unfrozen";
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct CheckRequest {
-    pub agent_name: String,
-    pub skill_ref: String,
-    pub input: Option<CanonicalJson>,
-    /// The symbolic links that paths in the input pass through, as whatever runs beside the tool found them.
-    #[serde(default)]
-    pub links: Links,
-    /// What reaches the tool beside its arguments. It is recorded, and nothing is decided by it.
-    pub meta: Option<CanonicalJson>,
-    /// The approval that the check must use: see `resume`.
-    pub approval_id: Option<String>,
-    /// The request that the call has waited for: see `resume`.
-    pub waited_for: Option<String>,
-    /// Set by a caller that will not run the call, and wants its denial on the chain.
-    pub refusal: Option<Refusal>,
-    /// The caller's own name for the call, by which an allow can be found again.
-    pub call_ref: Option<String>,
-    /// Where the input, as it was sent, had a number whose digits `input` has lost.
-    #[serde(skip)]
-    pub inexact_number: Option<Path>,
-    /// That input with all its digits, so that no rule reads a neighbouring number.
-    #[serde(skip)]
-    pub inexact_input: Option<Json>,
-    /// Lets a caller that did not hear an allow ask for the same one again.
-    #[serde(skip)]
-    pub claim: Option<String>,
-}
-
-impl CheckRequest {
-    /// `input` is canonical, which rounds a number that has more digits than a double.
-    pub fn with_input_as_sent(self, sent: Value) -> Self {
-        let inexact_number = sent.first_hazard(&[Hazard::InexactNumber]).map(|(_, path)| path);
-        Self { inexact_input: inexact_number.as_ref().map(|_| to_json(&sent)), inexact_number, ..self }
-    }
-
-    pub(super) fn in_session<'a>(&'a self, tx: &Tx<'a>, session: &'a Session) -> Check<'a> {
-        Check {
-            state: tx.state,
-            session,
-            agent: &self.agent_name,
-            skill_ref: &self.skill_ref,
-            input_text: self.input.as_ref(),
-            links: &self.links,
-            parsed_input: OnceCell::new(),
-            now: tx.now,
-        }
-    }
-
-    pub(super) fn validate(&self) -> Result<(), Invalid> {
-        require_filled("agentName", &self.agent_name)?;
-        self.call_ref.iter().try_for_each(|text| require_short("callRef", text))?;
-        if self.refusal != Some(Refusal::UnmappedTool) && parse_skill_ref(&self.skill_ref).is_none() {
-            Invalid::unless(split_skill_ref(&self.skill_ref).is_some(), "skillRef", SKILL_REF_FORM)?;
-            let problem = "must have a version of at most 2147483647";
-            Invalid::unless(!has_exact_version(&self.skill_ref), "skillRef", problem)?;
-        }
-        for (field, object) in [("input", &self.input), ("meta", &self.meta)] {
-            Invalid::unless(
-                object.as_ref().is_none_or(CanonicalJson::is_object),
-                field,
-                "must be an object",
-            )?;
-        }
-        Ok(())
-    }
-
-    /// The key counts only for this caller and this very check.
-    fn key_hash(&self, caller: &Caller, session_id: &str) -> Option<String> {
-        let bound = object! {
-            "key": self.claim.as_ref().filter(|_| self.refusal.is_none())?,
-            "user": caller.id, "session": session_id, "agent": self.agent_name,
-            "skill": self.skill_ref, "input": self.input, "isInexact": self.inexact_number.is_some(),
-            "approval": self.approval_id,
-        };
-        // A link that has changed since the allow makes it another check.
-        let links = self.links.recorded();
-        Some(sha256_hex(&[bound.as_str(), links.as_ref().map_or("", CanonicalJson::as_str)].concat()))
-    }
-}
 
 impl Gate {
     /// On a gate in memory the future is ready at once.
@@ -134,71 +48,54 @@ impl Gate {
             return Err(OperationError::NotCallersAgent { agent: request.agent_name.clone() }.into());
         }
         let session = open_session(tx, session_id)?;
-        let check_key_sha256 = request.key_hash(tx.caller, session_id);
-        // The repeat of an allow would start a call too, so a frozen gate denies it.
-        if let Some(call) = check_key_sha256.as_ref().map_or(Ok(None), |key| tx.state.call_with_key(key))?
-            && tx.state.freeze()?.is_none()
-        {
-            let is_live = call.records == 0 && (0..CHECK_KEY_MS).contains(&(tx.now - call.at));
-            let allowed = Decision::Allowed { check_id: call.id.as_ref().into() };
-            return if is_live { Ok(allowed) } else { Err(OperationError::CheckKeySpent.into()) };
-        }
-        tx.require_room()?;
-        let check = request.in_session(tx, &session);
+        let repeat = Repeat::of(tx, &session, request)?;
+        let check = request.in_session(tx, &session, repeat.call.is_some());
         let mut judgement = self.judge(&check, request, None)?;
-        if let (Some(id), None) = (&request.waited_for, &judgement.objection) {
-            judgement.objection = objection_after_waiting(&check, id, !judgement.quorums.is_empty())?;
+        let Course { passed, last } = self.course(tx, &check, request, &mut judgement, &repeat)?;
+        if !last.effects.is_empty() {
+            tx.require_room()?;
         }
-        let verdict = match self.settled_verdict(tx, &check, &judgement, request.inexact_number.as_ref())? {
-            Some(verdict) => verdict,
-            None if request.approval_id.is_some() => return Err(OperationError::ApprovalOutdated.into()),
-            None => ask_about_call(tx, &check, &judgement)?,
-        };
-        let (agent_name, skill_ref) = (request.agent_name.clone(), request.skill_ref.clone());
-        match verdict {
-            ApprovalVerdict::Cleared(approval) => {
-                let approval_id = spend_approval(tx, approval)?;
-                let check_id = tx.next_id()?;
-                let allowed = CheckAllowed {
-                    agent_name,
-                    approval_id,
-                    call_ref: request.call_ref.clone(),
-                    charges: std::mem::take(&mut judgement.charges),
-                    check_id: check_id.clone(),
-                    check_key_sha256,
-                    input: request.input.clone(),
-                    input_as_sent: request.inexact_input.clone().map(Json::into_string),
-                    links: request.links.recorded(),
-                    meta: request.meta.clone(),
-                    observed: judgement.observed(),
-                    per_labels: std::mem::take(&mut judgement.per_labels),
-                    session_id: session_id.into(),
-                    skill_ref,
-                };
-                tx.add_with_id(&check_id, session_id, Event::CheckAllowed(allowed))?;
+        if let Some((approval, effects, cause)) = passed {
+            end_approval(tx, &approval, effects, &Ending { cause, reason: None })?;
+        }
+        match (last.reply, &last.target) {
+            (Reply::Run, Target::Call(call)) => {
+                let check_id = String::from(&*call.id);
+                if last.effects.contains(&Effect::Resumed) {
+                    let claim_tag = repeat.claim_tag.map(ClaimTag::to_hex);
+                    let resumed = CheckResumed { check_id: check_id.clone(), claim_tag, session_id: session_id.into() };
+                    tx.add(session_id, Event::CheckResumed(resumed))?;
+                }
                 Ok(Decision::Allowed { check_id })
             }
-            ApprovalVerdict::Held(Objection { code, reason, approval_id, rule_id }) => {
-                let denied = CheckDenied {
-                    agent_name,
-                    approval_id: approval_id.clone(),
-                    code,
-                    input: request.input.clone(),
-                    input_bytes: None,
-                    links: request.links.recorded(),
-                    meta: request.meta.clone(),
-                    observed: judgement.observed(),
-                    reason: Some(reason.clone()),
-                    rule_id: rule_id.clone(),
-                    session_id: session_id.into(),
-                    skill_ref,
-                    unused_approval_id: unused_approval(&check)?,
-                    via: Via::Proxy,
-                };
-                tx.add(session_id, denied_call::bounded(denied, &tx.state.registry).into_event())?;
-                Ok(Decision::Denied(Denial { code: name_of(&code), reason, approval_id, rule_id }))
+            (Reply::Run, target) => {
+                let approval_id = target.approval().map(|approval| approval.id.clone());
+                Ok(add_allow(tx, session_id, request, judgement, &repeat, approval_id)?)
             }
+            (Reply::Deny(hold), target) => {
+                let objection = if last.effects.contains(&Effect::Asked) {
+                    objections::pending(&check, &ask(tx, &check, &judgement)?, &judgement)
+                } else {
+                    self.objection(tx, &check, request, &judgement, hold, target.approval())?
+                };
+                Ok(add_denial(tx, &check, request, &judgement, objection)?)
+            }
+            (_, Target::Request(_)) => Err(OperationError::ApprovalOutdated.into()),
+            (_, Target::New | Target::Call(_)) => Err(OperationError::ClaimEnded.into()),
         }
+    }
+
+    /// Returns what a check would be denied with, or `None` if it would be allowed. Nothing is written.
+    pub(super) fn foresee(
+        &self,
+        tx: &Tx,
+        check: &Check,
+        request: &CheckRequest,
+        judgement: &mut Judgement,
+    ) -> Outcome<Option<Objection>> {
+        let last = self.course(tx, check, request, judgement, &Repeat::default())?.last;
+        let Reply::Deny(hold) = last.reply else { return Ok(None) };
+        self.objection(tx, check, request, judgement, hold, last.target.approval()).map(Some)
     }
 
     /// With a `context`, the rules read that one and not the session's.
@@ -208,14 +105,12 @@ impl Gate {
         request: &CheckRequest,
         context: Option<&CanonicalJson>,
     ) -> Outcome<Judgement<'a>> {
-        let objection = match (request.refusal, &request.approval_id) {
-            (Some(refusal), _) => Some(DenialCode::from(refusal).because(refusal.reason(check.skill_ref))),
-            _ if check.state.freeze()?.is_some() => Some(DenialCode::GateFrozen.because(FROZEN.into())),
-            (_, Some(id)) => objection_to_resuming(check, id)?,
-            _ => None,
+        let stop = match request.refusal {
+            Some(refusal) => Some(DenialCode::from(refusal).because(refusal.reason(check.skill_ref))),
+            None => check.state.freeze()?.map(|_| DenialCode::GateFrozen.because(FROZEN.into())),
         };
-        if objection.is_some() {
-            return Ok(Judgement { objection, ..Judgement::default() });
+        if stop.is_some() {
+            return Ok(Judgement { objection: stop, is_stopped: true, ..Judgement::default() });
         }
         let as_sent = OnceCell::new();
         let args = || match (&request.inexact_input, &request.input) {
@@ -233,6 +128,81 @@ impl Gate {
                 Ok(Some(self.session_context(check.session)?.unwrap_or_else(CanonicalJson::empty_object)))
             }
         };
-        check.judge(&RuleInput { args: &args, context: &context, is_session_known: true })
+        let mut judgement = check.judge(&RuleInput { args: &args, context: &context, is_session_known: true })?;
+        if let Some(path) = &request.inexact_number
+            && judgement.ruling() == Ruling::Ask
+            && !check.is_repeat
+        {
+            judgement.objection = Some(objections::inexact(check, path));
+        }
+        Ok(judgement)
     }
+}
+
+/// Opens one request for everything that the call needs from people, and returns its id.
+fn ask(tx: &mut Tx, check: &Check, judgement: &Judgement) -> Result<String> {
+    let request =
+        with_covered(check, |covered| new_request(tx, covered, &judgement.quorums, judgement.asking_rules(), None))?;
+    let id = request.approval_id.clone();
+    let links = check.links.recorded();
+    tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { links, ..request }))?;
+    Ok(id)
+}
+
+fn add_allow(
+    tx: &mut Tx,
+    session_id: &str,
+    request: &CheckRequest,
+    judgement: Judgement,
+    repeat: &Repeat,
+    approval_id: Option<String>,
+) -> Result<Decision> {
+    let check_id = tx.next_id()?;
+    let allowed = CheckAllowed {
+        agent_name: request.agent_name.clone(),
+        approval_id,
+        call_ref: request.call_ref.clone(),
+        check_id: check_id.clone(),
+        claim_tag: repeat.claim_tag.map(ClaimTag::to_hex),
+        fingerprint: repeat.fingerprint.map(|fingerprint| fingerprint.to_hex()),
+        input: request.input.clone(),
+        input_as_sent: request.inexact_input.clone().map(Json::into_string),
+        links: request.links.recorded(),
+        meta: request.meta.clone(),
+        observed: judgement.observed(),
+        charges: judgement.charges,
+        per_labels: judgement.per_labels,
+        session_id: session_id.into(),
+        skill_ref: request.skill_ref.clone(),
+    };
+    tx.add_with_id(&check_id, session_id, Event::CheckAllowed(allowed))?;
+    Ok(Decision::Allowed { check_id })
+}
+
+fn add_denial(
+    tx: &mut Tx,
+    check: &Check,
+    request: &CheckRequest,
+    judgement: &Judgement,
+    Objection { code, reason, approval_id, rule_id }: Objection,
+) -> Result<Decision> {
+    let unused = equal_approval(check)?.filter(|approval| approval.phase == Phase::Approved);
+    let denied = CheckDenied {
+        agent_name: request.agent_name.clone(),
+        approval_id: approval_id.clone(),
+        code,
+        input: request.input.clone(),
+        input_bytes: None,
+        links: request.links.recorded(),
+        meta: request.meta.clone(),
+        observed: judgement.observed(),
+        reason: Some(reason.clone()),
+        rule_id: rule_id.clone(),
+        session_id: String::from(&*check.session.id),
+        skill_ref: request.skill_ref.clone(),
+        unused_approval_id: unused.map(|approval| approval.id.clone()),
+        via: Via::Proxy,
+    };
+    tx.add(&check.session.id, denied_call::bounded(denied, &tx.state.registry).into_event())?;
+    Ok(Decision::Denied(Denial { code: name_of(&code), reason, approval_id, rule_id }))
 }

@@ -4,10 +4,13 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
+use crate::gate::action::{Effect, Facts, Input, Reply, step};
 use crate::gate::events::{Event, ResultRecorded};
+use crate::gate::journal::Tx;
 use crate::gate::operations::registry::require_uuid;
 use crate::gate::operations::sessions::session_to_change;
 use crate::gate::operations::{Gate, OperationError, Outcome};
+use crate::gate::state::calls::Call;
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
 use crate::json::{CanonicalJson, Invalid};
@@ -25,6 +28,19 @@ pub struct RecordRequest {
     pub answers: Option<CanonicalJson>,
 }
 
+/// Returns the call, if the caller may say what has become of it. That may be long after its session has closed.
+pub(super) fn call_to_report(tx: &Tx, session_id: &str, check_id: &str) -> Outcome<Rc<Call>> {
+    require_uuid("checkId", check_id)?;
+    let session = session_to_change(tx, session_id)?;
+    let Some(call) = tx.state.call(check_id)?.filter(|call| call.session_seq == session.seq) else {
+        return Err(OperationError::CheckNotFound { check_id: check_id.into(), session_id: session_id.into() }.into());
+    };
+    match call.agent_to_record.as_deref().filter(|agent| !tx.caller.may_act_as(agent)) {
+        Some(agent) => Err(OperationError::NotCallersAgent { agent: agent.into() }.into()),
+        None => Ok(call),
+    }
+}
+
 impl Gate {
     /// The first record of a check is its outcome. Later ones are kept as repeats, as the server keeps them.
     pub(in crate::gate) fn record(
@@ -35,23 +51,15 @@ impl Gate {
     ) -> LocalFuture<'static, Outcome<()>> {
         self.write(caller, move |_, tx| {
             let check_id = request.check_id.clone();
-            require_uuid("checkId", &check_id)?;
             let is_list = request.answers.as_ref().is_none_or(|answers| answers.as_str().starts_with('['));
             Invalid::unless(is_list, "answers", "must be a list")?;
-            let session = session_to_change(tx, &session_id)?;
-            let Some(call) = tx.state.call(&check_id)?.filter(|call| call.session_seq == session.seq) else {
-                return Err(OperationError::CheckNotFound { check_id, session_id: session_id.clone() }.into());
-            };
-            let Some(skill_ref) = &call.allowed_skill else {
+            let call = call_to_report(tx, &session_id, &check_id)?;
+            let (effects, Reply::Accepted) = step(&call, Input::Record, &Facts::default()) else {
                 return Err(OperationError::CheckWasDenied { check_id }.into());
             };
-            if let Some(agent) = call.agent_to_record.as_deref().filter(|agent| !tx.caller.may_act_as(agent))
-            {
-                return Err(OperationError::NotCallersAgent { agent: agent.into() }.into());
-            }
             if call.records >= RECORDS_FOR_A_CHECK {
                 return Err(OperationError::TooManyRecords { check_id }.into());
-            } else if call.records > 0 {
+            } else if effects.contains(&Effect::Repeated) {
                 tx.require_room()?;
             }
             let recorded = ResultRecorded {
@@ -61,7 +69,7 @@ impl Gate {
                 output: request.output.clone(),
                 repeat_of: call.first_record_id.as_deref().map(String::from),
                 session_id: session_id.clone(),
-                skill_ref: skill_ref.as_ref().into(),
+                skill_ref: call.allowed_skill.as_deref().unwrap_or_default().into(),
             };
             Ok(tx.add(&session_id, Event::ResultRecorded(recorded))?)
         })

@@ -1,28 +1,95 @@
-//! Giving back a grant, and pausing a call.
+//! Giving back a grant that was never used, and pausing a call that is to go on later.
 
 use std::rc::Rc;
 
+use super::is_claim;
+use super::record::call_to_report;
+use crate::error::Result;
+use crate::gate::action::{Action, Effect, Facts, Input, Phase, Reply, Subject, step};
+use crate::gate::events::{CheckPaused, CheckReleased, Event};
+use crate::gate::journal::Tx;
 use crate::gate::operations::sessions::session_to_change;
-use crate::gate::operations::{Gate, Outcome};
+use crate::gate::operations::{Gate, OperationError, Outcome};
+use crate::gate::rows::Place;
+use crate::gate::state::approvals::ApprovalRow;
+use crate::gate::state::calls::{Call, ClaimTag, Claimed};
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
+use crate::json::Invalid;
+
+/// Returns the id of the approval that the call used, if it can be used again.
+fn approval_to_return(tx: &Tx, call: &Call) -> Result<Option<String>> {
+    let Some(seq) = call.approval_seq else { return Ok(None) };
+    let approval = tx.state.rows.require::<ApprovalRow>(Place::at(seq))?;
+    Ok(tx.state.can_reopen(&approval, tx.now)?.then(|| approval.id.clone()))
+}
+
+fn add_pause(tx: &mut Tx, session_id: &str, call: &Call, released: bool) -> Result<()> {
+    let paused = CheckPaused { check_id: String::from(&*call.id), released, session_id: session_id.into() };
+    tx.add(session_id, Event::CheckPaused(paused))
+}
+
+fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<()> {
+    Invalid::unless(is_claim(claim), "claim", "must have 16 to 64 ASCII characters")?;
+    let session = session_to_change(tx, session_id)?;
+    let tag = ClaimTag::of(&tx.caller.id, session_id, claim);
+    let facts = Facts::default();
+    let (call, (effects, _)) = match tx.state.claimed(tag)? {
+        Claimed::Call(call) => (Some(call.clone()), step(&call, Input::Release, &facts)),
+        // No check gets anything in a closed session, so there is nothing to forestall.
+        Claimed::Nothing if session.closed_at.is_none() => {
+            tx.require_room()?;
+            (None, step(&Action::bare(Subject::Tool, Phase::New), Input::Release, &facts))
+        }
+        Claimed::Nothing | Claimed::Ended => return Ok(()),
+    };
+    if effects.contains(&Effect::Released) {
+        let approval_id = call.as_ref().map_or(Ok(None), |call| approval_to_return(tx, call))?;
+        let released = CheckReleased {
+            approval_id: approval_id.clone(),
+            check_id: call.as_ref().map(|call| String::from(&*call.id)),
+            claim_tag: tag.to_hex(),
+            session_id: session_id.into(),
+        };
+        tx.add(session_id, Event::CheckReleased(released))?;
+        // Its rule or its voters may have changed while it was in use.
+        if let Some(approval) = approval_id.map_or(Ok(None), |id| tx.state.approval(&id))? {
+            gate.tick(tx, &approval)?;
+        }
+    } else if let Some(call) = call.filter(|_| effects.contains(&Effect::Paused)) {
+        add_pause(tx, session_id, &call, true)?;
+    }
+    Ok(())
+}
+
+fn pause(tx: &mut Tx, session_id: &str, check_id: &str) -> Outcome<()> {
+    let call = call_to_report(tx, session_id, check_id)?;
+    let (effects, Reply::Accepted) = step(&call, Input::Pause, &Facts::default()) else {
+        return Err(OperationError::CheckNotGranted { check_id: check_id.into() }.into());
+    };
+    if effects.contains(&Effect::Paused) {
+        add_pause(tx, session_id, &call, false)?;
+    }
+    Ok(())
+}
 
 impl Gate {
+    /// It succeeds whatever has become of the claim, so a caller that heard no answer need not know.
     pub(in crate::gate) fn release(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         session_id: String,
-        _claim: String,
+        claim: String,
     ) -> LocalFuture<'static, Outcome<()>> {
-        self.write(caller, move |_, tx| session_to_change(tx, &session_id).map(drop))
+        self.write(caller, move |gate, tx| release(gate, tx, &session_id, &claim))
     }
 
     pub(in crate::gate) fn pause(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         session_id: String,
-        _check_id: String,
+        check_id: String,
     ) -> LocalFuture<'static, Outcome<()>> {
-        self.write(caller, move |_, tx| session_to_change(tx, &session_id).map(drop))
+        self.write(caller, move |_, tx| pause(tx, &session_id, &check_id))
     }
 }

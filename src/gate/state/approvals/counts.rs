@@ -1,0 +1,80 @@
+//! How many approvals match each filter, so that a list's total costs one read.
+
+use serde::{Deserialize, Serialize};
+
+use super::ApprovalRow;
+use crate::error::Result;
+use crate::gate::rows::{Direction, Place, row_kinds};
+use crate::gate::state::State;
+use crate::gate::state::lists::{List, Match};
+use crate::gate::users::Caller;
+use crate::json::name_of;
+use crate::makerchecker::wire::ApprovalStatus;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Count(u64);
+
+row_kinds! { Count: ApprovalCount }
+
+/// A field that is `None` matches every approval.
+#[derive(Clone, Copy, Default)]
+pub struct ApprovalFilter<'a> {
+    pub status: Option<ApprovalStatus>,
+    pub agent: Option<&'a str>,
+    pub skill: Option<&'a str>,
+    pub requester_id: Option<&'a str>,
+}
+
+impl ApprovalFilter<'_> {
+    fn place(&self) -> Place {
+        let status = self.status.as_ref().map(name_of);
+        Place::named(
+            &[status.as_deref(), self.agent, self.skill, self.requester_id].map(Option::unwrap_or_default),
+        )
+    }
+}
+
+impl State {
+    pub fn count_approvals(&self, filter: ApprovalFilter) -> Result<u64> {
+        Ok(self.rows.copy_or_default::<Count>(filter.place())?.0)
+    }
+
+    /// As `count_approvals`, but without the requests of an earlier user who had the requester's email.
+    pub fn count_approvals_for(&self, caller: &Caller, filter: ApprovalFilter) -> Result<u64> {
+        let mut count = self.count_approvals(filter)?;
+        let Some(requester_id) = filter.requester_id else { return Ok(count) };
+        let lists = List::ids(&[
+            Some(List::ApprovalsOfUser(requester_id)),
+            filter.status.map(List::ApprovalsWithStatus),
+            filter.agent.map(List::ApprovalsOfAgent),
+            filter.skill.map(List::ApprovalsOfSkill),
+        ]);
+        let (mut from, created_seq) = (0, *caller.own_seqs().start());
+        while from < created_seq {
+            from = match self.find_in(&lists, from, Direction::Up)? {
+                Match::At(seq) if seq < created_seq => {
+                    count = count.saturating_sub(1);
+                    seq + 1
+                }
+                Match::NotBefore(seq) => seq,
+                Match::At(_) | Match::NoMore => break,
+            };
+        }
+        Ok(count)
+    }
+
+    pub(super) fn add_to_counts(&self, row: &ApprovalRow, status: Option<ApprovalStatus>, change: i64) -> Result<()> {
+        for agent in [None, Some(row.agent.as_str())] {
+            for skill in [None, Some(row.step_key.as_str())] {
+                for requester_id in [None, Some(row.requester_id.as_str())] {
+                    let filter = ApprovalFilter { status, agent, skill, requester_id };
+                    match self.count_approvals(filter)?.saturating_add_signed(change) {
+                        0 => self.rows.remove::<Count>(filter.place()),
+                        count => self.rows.put(filter.place(), Count(count)),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! What an allowed call uses up, and how a release gives it back.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Call;
+use crate::decimal::Decimal;
+use crate::error::Result;
+use crate::gate::events::RuleCharge;
+use crate::gate::rows::{Place, unreadable_state};
+use crate::gate::state::State;
+use crate::gate::state::actions::Fingerprint;
+use crate::gate::state::sessions::{Invocations, Session, insert_sorted};
+use crate::gate::state::totals::{Account, QUOTA_WINDOWS, contribution};
+use crate::host::Millis;
+use crate::json::{CanonicalJson, Value};
+use crate::policy::rules::Window;
+
+/// What a call added to one account. It names no quota or rule, since those may change before a release.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Charged {
+    account: Fingerprint,
+    /// Is `None` for a quota, which is added up for every window.
+    window: Option<Window>,
+    amount: Decimal,
+}
+
+impl Charged {
+    fn account(&self) -> Account {
+        Account(Place { group: self.account.0, item: 0 })
+    }
+
+    fn windows(&self) -> Vec<Window> {
+        self.window.map_or_else(|| QUOTA_WINDOWS.map(Window::Fixed).to_vec(), |window| vec![window])
+    }
+}
+
+impl State {
+    /// Applies the part of an allow that later decisions depend on. The caller keeps the changed `session`.
+    pub fn count_allow(
+        &self,
+        session: &mut Session,
+        [agent_name, skill_ref]: [&str; 2],
+        input: Option<&CanonicalJson>,
+        charges: &[RuleCharge],
+        at: Millis,
+    ) -> Result<Vec<Charged>> {
+        let agent = self.registry.agents.get(agent_name);
+        let agent = agent.ok_or_else(|| unreadable_state("has an allow for an unknown agent"))?;
+        insert_sorted(&mut session.acted_roles, &agent.info.role_id);
+        self.count_invocation(session, skill_ref, 1)?;
+
+        let mut charged = Vec::new();
+        let limits = self.registry.limits(agent, skill_ref).filter(|limits| !limits.quotas.is_empty());
+        let input = limits.and(input).map(CanonicalJson::parse);
+        for quota in limits.iter().flat_map(|limits| limits.charged_quotas()) {
+            let amount = contribution(quota, input.as_ref().map_or(Value::MISSING, |input| input.root()))
+                .map(Decimal::of)
+                .ok_or_else(|| unreadable_state("has an allow without the amount that its quota counts"))?;
+            let account = Account::of_quota(agent_name, skill_ref, quota);
+            self.charge_quota(account, session.seq, &amount, at)?;
+            charged.push(Charged { account: Fingerprint(account.0.group), window: None, amount });
+        }
+        for charge in charges {
+            let (account, window) = self.account_of_rule(charge)?;
+            self.add_to_total(account, window, session.seq, &charge.amount, at)?;
+            let amount = charge.amount.clone();
+            charged.push(Charged { account: Fingerprint(account.0.group), window: Some(window), amount });
+        }
+        Ok(charged)
+    }
+
+    /// The agent's role stays among those that have acted, so that no release can undo a separation of duties.
+    pub(super) fn refund_call(&self, call: &Call) -> Result<()> {
+        for charged in &call.charges {
+            for window in charged.windows() {
+                self.take_from_total(charged.account(), window, call.session_seq, &charged.amount, call.at)?;
+            }
+        }
+        self.recount_invocation(call, -1)
+    }
+
+    /// A rolling total can only be added to at its end, so it is charged `now`, which keeps the amount in it longer.
+    pub(super) fn charge_call_again(&self, call: &Call, now: Millis) -> Result<()> {
+        for charged in &call.charges {
+            for window in charged.windows() {
+                let at = if matches!(window, Window::Rolling(_)) { now } else { call.at };
+                self.add_to_total(charged.account(), window, call.session_seq, &charged.amount, at)?;
+            }
+        }
+        self.recount_invocation(call, 1)
+    }
+
+    fn recount_invocation(&self, call: &Call, change: i64) -> Result<()> {
+        let mut session: Session = self.rows.copy(Place::at(call.session_seq))?;
+        self.count_invocation(&mut session, call.allowed_skill.as_deref().unwrap_or_default(), change)?;
+        self.rows.put(Place::at(session.seq), session);
+        Ok(())
+    }
+
+    /// Keeps `session.ran` to the skills whose count is above zero.
+    fn count_invocation(&self, session: &mut Session, skill_ref: &str, change: i64) -> Result<()> {
+        let skill = self.registry.skills.get(skill_ref);
+        let skill = skill.ok_or_else(|| unreadable_state("has an allow for an unknown skill"))?;
+        let before = self.invocations(session, &skill.info.id)?;
+        let after = before.saturating_add_signed(change);
+        self.rows.put(session.invocations_place(&skill.info.id), Invocations(after));
+        if after == 0 {
+            Rc::make_mut(&mut session.ran).retain(|ran| ran != skill_ref);
+        } else if before == 0 {
+            Rc::make_mut(&mut session.ran).push(skill_ref.into());
+        }
+        Ok(())
+    }
+}
