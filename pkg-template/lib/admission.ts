@@ -5,8 +5,13 @@ import { type GateRequest, type GateResponse, handleOf, respond } from "./gate-h
 
 /** @internal */
 export interface Admission {
-  /** The `id` differs for a user who is removed and made again. */
-  user: { id: string; email: string };
+  user: {
+    /** It differs for a user who is removed and made again. */
+    id: string;
+    email: string;
+    /** The session in which the gateway makes this user's calls. It is opened if there is none. */
+    sessionId(agentName: string): Promise<string>;
+  };
   /** Empty unless the request is a POST. */
   body: Uint8Array;
   /** Whether the request's key would be let in now, to act as this agent. It rejects if the gate cannot tell. */
@@ -17,9 +22,15 @@ export interface Admission {
   charge(requests: number, bytes: number): void;
 }
 
+const userOf = (gate: GateHandle, id: string, email: string): Admission["user"] => ({
+  id,
+  email,
+  sessionId: (agentName) => gate.gatewaySession(agentName, email),
+});
+
 /** The handle is left to the garbage collector, since a charge may come at any time. */
-const accept = (visit: VisitHandle, body: Uint8Array): Admission => ({
-  user: { id: visit.userId(), email: visit.email() },
+const admissionOf = (gate: GateHandle, visit: VisitHandle, body: Uint8Array): Admission => ({
+  user: userOf(gate, visit.userId(), visit.email()),
   body,
   isStillAdmitted: visit.isStillAdmitted.bind(visit),
   release: () => visit.release(),
@@ -32,8 +43,7 @@ export function admit(
   request: GateRequest,
   { agentName, allowedOrigins, maxBytes }: { agentName: string; allowedOrigins: string[]; maxBytes: number },
 ): Promise<Admission | GateResponse> {
-  return (handleOf(gate) as GateHandle).admit(request, agentName, allowedOrigins, maxBytes, accept, respond);
+  const handle = handleOf(gate) as GateHandle;
+  const accept = (visit: VisitHandle, body: Uint8Array) => admissionOf(handle, visit, body);
+  return handle.admit(request, agentName, allowedOrigins, maxBytes, accept, respond);
 }
-
-/** @internal */
-export const identify = undefined;

@@ -116,11 +116,7 @@ pub async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Res
     let connection = IncomingConnection { incoming, read_failure: Cell::new(None) };
     let (status, headers, body) = match gate.serve(&request, &connection).await {
         Served::Answer(response) => (response.status, response.headers, response.body.into()),
-        Served::Bundle(export) => {
-            // The header tells the command that its `sessionId` was heeded.
-            let run_id = request.query("sessionId").map(|id| ("x-run-id", id.into()));
-            (200, Headers(Vec::from_iter(run_id)), ExportHandle::of(export).into())
-        }
+        Served::Bundle(export) => (200, Headers::default(), ExportHandle::of(export).into()),
     };
     if let Some(failure) = connection.read_failure.take() {
         return Err(failure.into());
@@ -168,6 +164,13 @@ impl GateHandle {
     /// Gives what `respond` makes of the answer, or the promise of that if the gate has to wait.
     pub fn exchange(&self, incoming: Incoming, respond: Function) -> Result<JsValue, JsValue> {
         now_or_promise(Box::pin(serve(self.0.clone(), incoming, respond)))
+    }
+
+    /// Resolves to the id of the session in which the gateway makes this user's calls.
+    #[wasm_bindgen(js_name = gatewaySession)]
+    pub fn gateway_session(&self, agent: String, email: String) -> Promise {
+        let gate = self.0.clone();
+        promise(async move { Ok(gate.gateway_session(&agent, &email).await?.into()) })
     }
 
     /// Resolves to what `accept` makes of a `VisitHandle` and the body, or `respond` of a refusal. The body

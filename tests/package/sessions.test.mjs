@@ -69,27 +69,6 @@ describe("reuse", () => {
   });
 });
 
-test("a user's key only reads the session that the MCP gateway keeps for it", async () => {
-  const desk = await office();
-  const sharedWith = ["runner@example.test"];
-  const { session } = await desk.admin.proxy.openSession({
-    label: "mcp",
-    externalRef: "mcp:bot",
-    sharedWith,
-  });
-  const { checkId } = await desk.check("read@1", {}, session.id);
-  const { proxy } = createClient({
-    baseUrl: "http://gate.invalid",
-    apiKey: "key-runner",
-    fetch: desk.gate.fetch,
-  });
-  const refused = refusedWith(403, /only the MCP gateway/);
-  await assert.rejects(proxy.record(session.id, { checkId, output: "made up" }), refused);
-  await assert.rejects(proxy.check(session.id, { agentName: "bot", skillRef: "read@1" }), refused);
-  assert.equal((await proxy.getSession(session.id)).actions.length, 1);
-  await desk.runner.proxy.record(session.id, { checkId, output: "true" });
-});
-
 test("a shared session lets a conflict of duties fire between two keys, and only its owner closes it", async () => {
   const { as, runner, check } = await office();
   const { session } = await runner.proxy.openSession({ label: "a", sharedWith: ["Plain@Example.test"] });

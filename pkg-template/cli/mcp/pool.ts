@@ -46,7 +46,7 @@ export class Pool {
     this.#lock = lock;
   }
 
-  backendFor({ id, email }: User, declared: Profile): Backend {
+  backendFor({ id, email, sessionId }: User, declared: Profile): Backend {
     const capabilities = sharedCapabilities(declared);
     const key = JSON.stringify([id, capabilities]);
     const known = this.#backends.get(key);
@@ -56,7 +56,7 @@ export class Pool {
       settings: this.settings,
       client: this.gate.client({ as: email }),
       recorder: this.#ownClient,
-      sessionId: () => this.#sessionOf(email),
+      sessionId: () => sessionId(this.settings.agentName),
       lock: this.#lock,
     });
     const idle = setTimeout(() => {
@@ -67,19 +67,6 @@ export class Pool {
     const backend = { gateway, profile: ownProfile(capabilities), idle };
     this.#backends.set(key, backend);
     return backend;
-  }
-
-  /** The gate opens the session and shares it, and the core lets no user's key change one whose ref begins so. */
-  async #sessionOf(email: string): Promise<string> {
-    const { agentName } = this.settings;
-    const { session } = await this.#ownClient.proxy.openSession({
-      label: `mcp: ${agentName} for ${email}`,
-      externalRef: `mcp:${agentName}:${email}`,
-      context: { user: email },
-      sharedWith: [email],
-      reuse: true,
-    });
-    return session.id;
   }
 
   /** Lets the calls under way finish until `deadline` resolves, and then ends the servers. */

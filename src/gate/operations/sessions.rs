@@ -1,5 +1,7 @@
 //! Opening, closing and reading sessions.
 
+mod gateway;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -13,7 +15,7 @@ use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::rows::{Direction, Place};
 use crate::gate::state::lists::List;
 use crate::gate::state::registry::Registry;
-use crate::gate::state::sessions::{Session, place_of};
+use crate::gate::state::sessions::{Opener, Session, place_of};
 use crate::gate::users::{Caller, user_id};
 use crate::json::{CanonicalJson, Invalid, Json, to_json};
 use crate::limits::{CONTEXT_BYTES, TEXT_BYTES, USER_EMAIL_BYTES, USERS_SHARING_A_SESSION};
@@ -132,21 +134,25 @@ pub(super) fn events_of(list: List, paging: Paging, visit: Visit) -> Listing {
     Listing::new(vec![list.id()], Direction::Up, paging, describe)
 }
 
-fn add_session(tx: &mut Tx, input: &OpenProxySessionInput) -> Outcome<ProxySession> {
+fn add_session(tx: &mut Tx, input: &OpenProxySessionInput, opener: Opener) -> Outcome<ProxySession> {
     // A session that was stored with a longer label or reference can still be reused.
     require_short("label", &input.label)?;
     input.external_ref.iter().try_for_each(|text| require_short("externalRef", text))?;
     tx.require_room()?;
     let id = tx.next_id()?;
-    let opened = SessionOpened {
+    let mut opened = SessionOpened {
         context: input.context.as_ref().and_then(CanonicalJson::encode),
         external_ref: input.external_ref.clone(),
         has_context: input.context.is_some(),
         label: input.label.clone(),
         session_id: id.clone(),
         shared_with: input.shared_with.clone(),
-        ..SessionOpened::default()
+        for_gateway: None,
     };
+    // A caller's session that looks like one of an earlier gateway has to say that it is none.
+    if opener == Opener::Gateway || opened.is_for_gateway(&tx.caller.id) {
+        opened.for_gateway = Some(opener == Opener::Gateway);
+    }
     tx.add_with_id(&id, &id, Event::SessionOpened(opened.clone()))?;
     Ok(shown(&*visible_session(tx, &id)?, opened, iso(tx.now), input.context.clone()))
 }
@@ -169,6 +175,38 @@ fn validate(input: &OpenProxySessionInput) -> Result<(), Invalid> {
     emails.iter().try_for_each(|email| require_filled("sharedWith", email))
 }
 
+/// What the session was opened with, for its rules.
+pub(super) fn session_context(tx: &Tx, session: &Session) -> Outcome<Option<CanonicalJson>> {
+    if !session.has_context {
+        return Ok(None);
+    }
+    let opening = tx.event(session.seq)?;
+    opening.require("id", &session.id)?;
+    let context = CanonicalJson::of(opening.visible("context")).ok().filter(CanonicalJson::is_object);
+    Ok(Some(context.ok_or_else(|| opening.unexpected())?))
+}
+
+/// What the caller leaves out may be anything. What it gives must be what the session has.
+fn reuse_session(tx: &Tx, session: &Session, input: &OpenProxySessionInput) -> Outcome<ProxySession> {
+    let differs =
+        |field| Err(OperationError::SessionDiffers { id: session.id.as_ref().into(), field }.into());
+    let mut found = with_label(session, &*tx.event(session.seq)?)?;
+    if let Some(wanted) = &input.context
+        && found.context.get_or_insert_with(Json::empty_object) != wanted
+    {
+        return differs("context");
+    }
+    if let Some(wanted) = &input.shared_with {
+        let (wanted, held): (Vec<_>, _) =
+            (wanted.iter().map(|email| user_id(email)).collect(), &session.shared_with);
+        if !wanted.iter().all(|id| held.contains(id)) || !held.iter().all(|id| wanted.contains(id)) {
+            return differs("sharedWith");
+        }
+        found.shared_with.get_or_insert_default();
+    }
+    Ok(found)
+}
+
 impl Gate {
     /// What the session was opened with, for its rules.
     pub(super) fn session_context(&self, session: &Session) -> Outcome<Option<CanonicalJson>> {
@@ -187,39 +225,19 @@ impl Gate {
         input: OpenProxySessionInput,
     ) -> Outcome<OpenedSession> {
         validate(&input)?;
-        let opened = self.write(caller, move |gate, tx| {
+        let opened = self.write(caller, move |_, tx| {
             let reused_ref = input.external_ref.as_ref().filter(|_| input.reuse == Some(true));
             let shared_with = input.shared_with.as_deref().unwrap_or_default();
-            let earlier = reused_ref
-                .map_or(Ok(None), |text| tx.state.session_to_reuse(tx.caller, text, shared_with))?;
+            let earlier = reused_ref.map_or(Ok(None), |text| {
+                tx.state.session_to_reuse(tx.caller, Opener::Caller, text, shared_with)
+            })?;
             let session = match &earlier {
-                Some(earlier) => gate.reuse_session(earlier, &input)?,
-                None => add_session(tx, &input)?,
+                Some(earlier) => reuse_session(tx, earlier, &input)?,
+                None => add_session(tx, &input, Opener::Caller)?,
             };
             Ok(OpenedSession { session, reused: reused_ref.map(|_| earlier.is_some()) })
         });
         opened.await
-    }
-
-    /// What the caller leaves out may be anything. What it gives must be what the session has.
-    fn reuse_session(&self, session: &Session, input: &OpenProxySessionInput) -> Outcome<ProxySession> {
-        let differs =
-            |field| Err(OperationError::SessionDiffers { id: session.id.as_ref().into(), field }.into());
-        let mut found = with_label(session, &*self.cached_event(session.seq)?)?;
-        if let Some(wanted) = &input.context
-            && found.context.get_or_insert_with(Json::empty_object) != wanted
-        {
-            return differs("context");
-        }
-        if let Some(wanted) = &input.shared_with {
-            let (wanted, held): (Vec<_>, _) =
-                (wanted.iter().map(|email| user_id(email)).collect(), &session.shared_with);
-            if !wanted.iter().all(|id| held.contains(id)) || !held.iter().all(|id| wanted.contains(id)) {
-                return differs("sharedWith");
-            }
-            found.shared_with.get_or_insert_default();
-        }
-        Ok(found)
     }
 
     pub(in crate::gate) async fn close_session(

@@ -1,22 +1,29 @@
 //! Sessions, with what their limits and conflicts of duty depend on. A session's label stays in the
 //! event that opened it.
 
+pub(super) mod gateway;
+
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::lists::List;
+use super::lists::{List, Match};
 use super::{Forget, State};
 use crate::crypto::sha256_hex;
 use crate::error::Result;
 use crate::gate::events::{Header, SessionOpened};
-use crate::gate::rows::{Place, row_kinds, unreadable_state};
+use crate::gate::rows::{Direction, Place, row_kinds, unreadable_state};
 use crate::gate::users::{Caller, user_id};
 use crate::host::Millis;
 use crate::ids::seq_of_event_id;
 
-/// How the `externalRef` begins of a session that the MCP gateway opens.
-const GATEWAY_REF: &str = "mcp:";
+/// Who asks for a session. Neither is ever given the other's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Opener {
+    Caller,
+    /// The gate itself, for a user of `/mcp`.
+    Gateway,
+}
 
 /// Every check copies this row, so what rarely changes is shared between the copies.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -101,17 +108,38 @@ impl State {
     pub fn session_to_reuse(
         &self,
         caller: &Caller,
+        opener: Opener,
         external_ref: &str,
         shared_with: &[String],
     ) -> Result<Option<Rc<Session>>> {
-        let newest = self.last_in(List::OpenSessionsWithRef(&ref_digest(&caller.id, external_ref)))?;
-        let Some(seq) = newest.filter(|seq| caller.own_seqs().contains(seq)) else { return Ok(None) };
+        let newest = self.newest_open_session(opener, &ref_digest(&caller.id, external_ref))?;
+        let Some(session) = newest.filter(|session| caller.own_seqs().contains(&session.seq)) else {
+            return Ok(None);
+        };
         for email in shared_with {
-            if self.is_user_newer_than(email, seq)? {
+            if self.is_user_newer_than(email, session.seq)? {
                 return Ok(None);
             }
         }
-        self.rows.require(Place::at(seq)).map(Some)
+        Ok(Some(session))
+    }
+
+    fn newest_open_session(&self, opener: Opener, ref_digest: &str) -> Result<Option<Rc<Session>>> {
+        let lists = [List::OpenSessionsWithRef(ref_digest).id()];
+        let mut from = u64::MAX;
+        loop {
+            from = match self.find_in(&lists, from, Direction::Down)? {
+                Match::At(seq) => {
+                    let session: Rc<Session> = self.rows.require(Place::at(seq))?;
+                    if session.is_gateways == (opener == Opener::Gateway) {
+                        return Ok(Some(session));
+                    }
+                    seq - 1
+                }
+                Match::NotBefore(seq) => seq,
+                Match::NoMore => return Ok(None),
+            };
+        }
     }
 
     pub fn invocations(&self, session: &Session, skill_id: &str) -> Result<u64> {
@@ -132,8 +160,7 @@ impl State {
             shared_with: Rc::new(opened.shared_with.iter().flatten().map(|email| user_id(email)).collect()),
             has_context: opened.has_context,
             is_erased: false,
-            is_gateways: opened.external_ref.as_ref().is_some_and(|text| text.starts_with(GATEWAY_REF))
-                && header.actor_id == Caller::built_in().id,
+            is_gateways: opened.is_for_gateway(header.actor_id),
             has_approval: false,
             ref_digest: opened.external_ref.as_ref().map(|text| ref_digest(header.actor_id, text).into()),
             closed_at: None,
