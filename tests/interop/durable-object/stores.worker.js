@@ -1,5 +1,6 @@
 // Lets the store suite open gates on an object's storage, and reach them: /OBJECT/open, /OBJECT/clock, /OBJECT/N/ROUTE.
 // /OBJECT/sql runs a statement, and /OBJECT/rollover gives the closed chain of the gate whose N it is sent.
+// /OBJECT/load fills its storage, and /OBJECT/open-until opens a gate whose storage fails from some transaction on.
 import { DurableObject } from "cloudflare:workers";
 import { createGate, durableObjectStore } from "governed-tools";
 
@@ -18,6 +19,8 @@ export class TenantGate extends DurableObject {
       const options = { ...(await request.json()), store: durableObjectStore(this.ctx.storage) };
       return Response.json(this.#gates.push(createGate({ ...options, now: () => this.#now })) - 1);
     }
+    if (target === "load") return Response.json(this.#load(await request.json()));
+    if (target === "open-until") return Response.json(this.#openUntil(await request.json()));
     if (target === "sql") return Response.json(this.ctx.storage.sql.exec(await request.json()).toArray());
     if (target === "rollover") {
       let closed;
@@ -29,6 +32,36 @@ export class TenantGate extends DurableObject {
     }
     url.pathname = `/${route.join("/")}`;
     return this.#gates[target].fetch(new Request(url, request));
+  }
+
+  #load({ schema, tables }) {
+    const { sql } = this.ctx.storage;
+    for (const statement of schema) sql.exec(statement);
+    for (const [table, rows] of Object.entries(tables)) {
+      for (const values of rows.map(Object.values)) {
+        sql.exec(`INSERT INTO ${table} VALUES (${values.map(() => "?")})`, ...values);
+      }
+    }
+    return null;
+  }
+
+  /** Gives whether the gate was cut off before it had opened. */
+  #openUntil({ options, transactions }) {
+    const { storage } = this.ctx;
+    let left = transactions;
+    const transactionSync = (work) =>
+      storage.transactionSync(() => {
+        work();
+        if (--left <= 0) throw new Error("cut off");
+      });
+    try {
+      const store = durableObjectStore({ sql: storage.sql, transactionSync });
+      createGate({ ...options, store, now: () => this.#now }).close();
+      return false;
+    } catch (error) {
+      if (left > 0) throw error;
+      return true;
+    }
   }
 }
 
