@@ -22,7 +22,6 @@ pub mod policy;
 pub mod reads;
 pub mod registry;
 pub mod registry_views;
-mod resume;
 mod rollover;
 pub mod rule_use;
 pub mod sessions;

@@ -7,6 +7,7 @@
 //! The new state begins as a copy of the snapshot. The rows of every kind that has a conversion are
 //! removed from it. Then each conversion, in the order of the list, is given each old row of its kind.
 
+mod actions;
 mod payments;
 
 use serde::de::DeserializeOwned;
@@ -20,7 +21,7 @@ use crate::json::{Document, Nulls};
 use crate::limits::BUNDLE_DEPTH;
 
 /// A store that was interrupted holds a position in this list, so a change to it needs a new format.
-const FROM_FORMAT_2: &[&[Conversion]] = &[payments::CONVERSIONS];
+const FROM_FORMAT_2: &[&[Conversion]] = &[super::sessions::gateway::CONVERSIONS, actions::CONVERSIONS, payments::CONVERSIONS];
 
 /// What becomes of the old rows of one kind. The rows of a kind with no conversion stay as they are.
 pub(super) struct Conversion {
