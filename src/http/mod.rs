@@ -10,7 +10,7 @@ pub use retry_after::retry_after_in_seconds;
 
 use crate::error::{ErrorKind, ErrorResponse, Result};
 use crate::host::LocalFuture;
-use crate::json::{Json, parse_double};
+use crate::json::Json;
 
 pub const JSON_TYPE: &str = "application/json";
 
@@ -148,7 +148,7 @@ impl Response {
 
     /// A header that counts seconds, in milliseconds.
     pub fn seconds_header(&self, name: &str) -> Option<u32> {
-        let seconds = parse_double(self.headers.get(name)?.trim_ascii())?;
+        let seconds = self.headers.get(name)?.trim_ascii().parse::<f64>().ok()?;
         (seconds >= 0.0).then_some((seconds * 1000.0) as u32)
     }
 
