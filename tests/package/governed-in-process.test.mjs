@@ -42,7 +42,7 @@ async function transcript(clientOf) {
     );
   }
   const events = eventsOf(gate).filter(({ payload }) => payload.sessionId === sessionId);
-  const withoutIds = ({ sessionId, checkId, checkKeySha256, privateSha256, ...payload }) => payload;
+  const withoutIds = ({ sessionId, checkId, claimTag, fingerprint, privateSha256, ...payload }) => payload;
   return { results, events: events.map(({ event_type, payload }) => [event_type, withoutIds(payload)]) };
 }
 
