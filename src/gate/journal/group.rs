@@ -8,7 +8,8 @@ use std::rc::Rc;
 
 use super::scrub::Scrubbing;
 use super::sync::{CHECKPOINT_MS, Known};
-use super::{Access, Backing, Job, Journal, busy};
+use super::turn::Turn;
+use super::{Access, Backing, Journal, Tx, busy};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::store::{Pace, Store};
 use crate::gate::users::Caller;
@@ -23,6 +24,19 @@ const FAILURE_MEMORY_MS: Millis = 5_000;
 const MOST_JOBS_IN_A_GROUP: usize = 512;
 /// Reads take no lock, so another gate's checkpoint can replace the pages under them.
 const READ_ATTEMPTS: usize = 8;
+
+/// An operation that waits for its turn.
+pub(super) struct Job {
+    pub caller: Rc<Caller>,
+    pub access: Access,
+    pub work: Box<dyn Fn(&mut Tx) -> bool>,
+}
+
+impl Job {
+    pub fn turn(&self) -> Turn<'_> {
+        Turn { caller: &self.caller, access: self.access, work: &*self.work }
+    }
+}
 
 struct Queued {
     job: Job,

@@ -7,6 +7,7 @@ mod event_cache;
 mod export;
 mod group;
 mod head;
+mod history;
 mod keys;
 mod privacy;
 mod reader;
@@ -15,6 +16,7 @@ mod rollover;
 mod scrub;
 mod stored;
 mod sync;
+mod turn;
 mod tx;
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
@@ -26,6 +28,7 @@ pub use privacy::{Privacy, Redact};
 pub use reader::ChainReader;
 pub use stored::{StoredEvent, archived};
 pub use sync::Progress;
+pub use turn::Access;
 pub use tx::Tx;
 
 use self::event_cache::EventCache;
@@ -35,72 +38,19 @@ use self::stored::corrupt;
 use super::monitor::Monitor;
 use super::rows::{Loads, Pages, Rows};
 use super::state::State;
+use super::state::history::History;
 use super::state::registry::Registry;
-use super::store::{EventRow, MemoryChain, Pace, Store};
-use super::users::Caller;
+use super::store::{EventRow, MemoryChain, Store};
 use crate::audit::Chain;
 use crate::calendar::LATEST;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
-use crate::host::{Host, LocalFuture, Millis, at_once};
+use crate::host::{Host, LocalFuture, Millis};
 
-/// How far records may go past `memoryLimit` before wasm memory itself would run out.
-const MEMORY_RESERVE: usize = 512 << 20;
 /// About a gigabyte. Only a `memoryLimit` near its ceiling lets the rows get there first.
 const MOST_ROWS_IN_MEMORY: usize = 8 << 20;
 
 pub type Clock = Box<dyn Fn() -> Result<f64>>;
-
-/// An operation. It gives whether to keep the events that it added. It is run again if a page of the
-/// state had to be waited for, so it must do nothing but read the state and add events.
-pub type Work = Rc<dyn Fn(&mut Tx) -> bool>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    /// Takes no lock, and must add no event.
-    Read,
-    Write,
-    /// A write after which the head is signed, whether or not that is due.
-    Checkpoint,
-    /// The same for a write that may begin a new chain. It is the last job of its commit.
-    Rollover,
-    /// A commit with no events, which waits only briefly for the lock.
-    Probe,
-}
-
-pub struct Job {
-    pub caller: Rc<Caller>,
-    pub access: Access,
-    pub work: Work,
-}
-
-/// A job, for as long as it runs.
-#[derive(Clone, Copy)]
-struct Turn<'a> {
-    caller: &'a Caller,
-    access: Access,
-    work: &'a dyn Fn(&mut Tx) -> bool,
-}
-
-impl Job {
-    fn turn(&self) -> Turn<'_> {
-        Turn { caller: &self.caller, access: self.access, work: &*self.work }
-    }
-}
-
-/// Returns whether the operation's events are to be kept.
-fn keep_outcome<T, E>(slot: &Cell<Option<Result<T, E>>>, outcome: Result<T, E>) -> bool {
-    let is_kept = outcome.is_ok();
-    slot.set(Some(outcome));
-    is_kept
-}
-
-/// What an operation gave in its last run counts only if the commit went through.
-fn outcome_of<T, E: From<Error>>(committed: Result<()>, slot: &Cell<Option<Result<T, E>>>) -> Result<T, E> {
-    committed?;
-    let not_run = || Error::new(ErrorCode::StoreFailed, "the store did not run its transaction");
-    slot.take().ok_or_else(not_run)?
-}
 
 /// The chain and what it adds up to. Between an operation and its commit they are ahead of the store.
 #[derive(Default)]
@@ -147,7 +97,10 @@ impl Journal {
         let mut ledger = Ledger::default();
         let loads = Rc::<Loads>::default();
         let backing = match parts.store {
-            None => Backing::Memory { events: RefCell::default(), limit: parts.memory_limit },
+            None => {
+                ledger.state.history = History::on_demand();
+                Backing::Memory { events: RefCell::default(), limit: parts.memory_limit }
+            }
             Some(store) => {
                 let source = store.clone();
                 let pages = Pages::new(loads.clone(), Box::new(move |hash| source.page(hash)));
@@ -211,96 +164,6 @@ impl Journal {
     fn is_full(&self, state: &State) -> bool {
         let Backing::Memory { events, limit } = &self.backing else { return false };
         events.borrow().bytes() >= *limit || state.rows.changed() >= MOST_ROWS_IN_MEMORY
-    }
-
-    /// Runs an operation, whose events are kept unless it fails. The future ends once what it read or added is
-    /// committed. The operation takes its turn even if the future is dropped.
-    pub fn submit<T: 'static, E: From<Error> + 'static>(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        access: Access,
-        pace: Pace,
-        work: impl Fn(&mut Tx) -> Result<T, E> + 'static,
-    ) -> LocalFuture<'static, Result<T, E>> {
-        let outcome = Rc::new(Cell::new(None));
-        let slot = outcome.clone();
-        let work = Rc::new(move |tx: &mut Tx| keep_outcome(&slot, work(tx)));
-        let done = self.run(Job { caller: caller.clone(), access, work }, pace);
-        Box::pin(async move { outcome_of(done.await, &outcome) })
-    }
-
-    /// Runs an operation here and now. Returns `None` if the gate has a store, so that it must be submitted.
-    pub fn run_in_memory<T, E: From<Error>>(
-        &self,
-        caller: &Caller,
-        access: Access,
-        work: impl Fn(&mut Tx) -> Result<T, E>,
-    ) -> Option<Result<T, E>> {
-        let Backing::Memory { events, limit } = &self.backing else { return None };
-        let outcome = Cell::new(None);
-        let work = |tx: &mut Tx| keep_outcome(&outcome, work(tx));
-        let done = self.commit_in_memory(Turn { caller, access, work: &work }, events, *limit);
-        Some(outcome_of(done, &outcome))
-    }
-
-    pub fn run(self: &Rc<Self>, job: Job, pace: Pace) -> LocalFuture<'static, Result<()>> {
-        match &self.backing {
-            Backing::Memory { events, limit } => Box::pin(ready(self.commit_in_memory(job.turn(), events, *limit))),
-            Backing::Store(durable) => self.enqueue(durable, job, pace),
-        }
-    }
-
-    fn commit_in_memory(&self, turn: Turn, events: &RefCell<MemoryChain>, limit: usize) -> Result<()> {
-        let mut ledger = self.ledger()?;
-        if turn.access == Access::Write && events.borrow().bytes() > limit + MEMORY_RESERVE {
-            return Err(Error::new(
-                ErrorCode::GateFull,
-                "the gate's memory is used up; export it, and use a store",
-            ));
-        }
-        let mut added = Vec::new();
-        self.take_turn(&mut ledger, turn, &mut added)?;
-        self.event_cache.trim();
-        added.iter().for_each(|row| events.borrow_mut().append(row));
-        ledger.state.update_registry()?;
-        if turn.access == Access::Rollover {
-            self.keys.take_up(self.key_of(&ledger.chain)?);
-        }
-        if ledger.state.count_to_forget() > 0 {
-            drop(ledger);
-            let batch = at_once(Box::pin(self.with_erasures(Vec::new())))?;
-            batch.overwrites.into_iter().for_each(|overwrite| events.borrow_mut().overwrite(overwrite));
-            batch.dropped.into_iter().for_each(|seq| events.borrow_mut().remove(seq));
-        }
-        Ok(())
-    }
-
-    /// Runs the operation on the ledger. If it is to be kept, its events go into `added`; otherwise it leaves
-    /// no trace.
-    fn take_turn(&self, ledger: &mut Ledger, turn: Turn, added: &mut Vec<EventRow>) -> Result<()> {
-        let (Ledger { chain, state }, before, now) = (ledger, added.len(), self.now()?);
-        let to_forget = state.count_to_forget();
-        let mut tx = Tx {
-            state,
-            caller: turn.caller,
-            now,
-            journal: self,
-            base: chain,
-            extended: None,
-            added,
-            decided: None,
-        };
-        let is_kept = (turn.work)(&mut tx) && turn.access != Access::Read;
-        let extended = tx.extended;
-        if is_kept && !self.loads.is_waiting() {
-            extended.into_iter().for_each(|extended| *chain = extended);
-            state.rows.keep_writes();
-        } else {
-            added.truncate(before);
-            state.keep_to_forget(to_forget);
-            state.rows.undo_writes();
-        }
-        Ok(())
     }
 
     /// These committed events, each checked against its hash and its seal.

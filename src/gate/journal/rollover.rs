@@ -21,6 +21,8 @@ impl Tx<'_> {
 
     /// For a job with `Access::Rollover`.
     pub fn roll_over(&mut self, next_key: &Rc<SecretKey>) -> Result<()> {
+        // It could not be built from the events once they are dropped.
+        self.state.history.require()?;
         let key = self.signing_key()?;
         let next_key_fingerprint = next_key.public().fingerprint();
         self.create(Event::ChainClosed(ChainClosed { next_key_fingerprint }))?;

@@ -17,6 +17,8 @@ enum Halt {
     Failed(Box<OperationError>),
     /// What is overdue must be ended on the chain first.
     NeedsExpiries,
+    /// A gate in memory must first build its history.
+    NeedsHistory,
     NeedsEvent(u64),
 }
 
@@ -67,7 +69,7 @@ impl Gate {
         let turn = move |gate: &Self, tx: &mut Tx| -> Turn<T> {
             gate.begin_turn(tx, access, pace)?;
             let value = work(gate, tx);
-            gate.end_turn(tx);
+            gate.end_turn(tx)?;
             Ok((value?, tx.decided.take()))
         };
         let halt = match self.journal.run_in_memory(caller, access, |tx| turn(self, tx)) {
@@ -102,6 +104,7 @@ impl Gate {
                     }
                     Err(Halt::Failed(error)) => return Err(error),
                     Err(Halt::NeedsEvent(seq)) => loaded.push(gate.load_event(seq).await?),
+                    Err(Halt::NeedsHistory) => gate.journal.build_history(pace).await?,
                     Err(Halt::NeedsExpiries) => gate.expire_overdue().await?,
                 }
                 submitted = submit(&gate);
@@ -122,10 +125,11 @@ impl Gate {
         Ok(())
     }
 
-    fn end_turn(&self, tx: &Tx) {
+    fn end_turn(&self, tx: &Tx) -> Result<(), Halt> {
         if tx.state.take_urgent_news() {
             self.deliveries.look_soon();
         }
+        if tx.state.history.take_miss() { Err(Halt::NeedsHistory) } else { Ok(()) }
     }
 
     fn count(&self, decided: Option<Decided>, began_micros: u64) {

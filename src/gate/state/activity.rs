@@ -53,6 +53,7 @@ impl State {
 
     /// Oldest first.
     pub fn last_day(&self, now: Millis) -> Result<Vec<HourlyCount>> {
+        self.history.require()?;
         let counts = |number: Millis| {
             let Hour { allowed, denied } = self.rows.copy_or_default(Place::at(number as u64))?;
             Ok(HourlyCount { start: iso(number * HOUR), allowed, denied })

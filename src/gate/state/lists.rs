@@ -47,9 +47,12 @@ pub enum List<'a> {
     EventsOfPayment(&'a str),
 }
 
-/// The group of rows that holds one list's blocks.
 #[derive(Clone, Copy)]
-pub struct ListId(u128);
+pub struct ListId {
+    /// The group of rows that holds the list's blocks.
+    group: u128,
+    is_history: bool,
+}
 
 impl List<'_> {
     /// The first byte tells the kinds of list apart. The numbers are part of the store's format.
@@ -84,7 +87,21 @@ impl List<'_> {
             Self::EventsOfPayment(hash) => (36, hashed(hash)),
             Self::OpenSessionsWithRef(digest) => (19, hashed(digest)),
         };
-        ListId(kind << 120 | subject)
+        ListId { group: kind << 120 | subject, is_history: self.is_history() }
+    }
+
+    /// Whether `history.rs` writes it, so that no decision may read it.
+    fn is_history(self) -> bool {
+        matches!(
+            self,
+            Self::EventsOfSession(_)
+                | Self::Calls
+                | Self::CallsOfUser(_)
+                | Self::CallsOfAgent(_)
+                | Self::CallsOfSkill(_)
+                | Self::CallsWithOutcome(_)
+                | Self::CallsWithRef(_)
+        )
     }
 
     /// The lists of those filters that are given.
@@ -122,22 +139,33 @@ pub enum Match {
 
 impl State {
     pub(super) fn add_to(&self, list: List, seq: u64) -> Result<()> {
-        self.set_listed(list.id(), seq, true)
+        self.set_listed(list, seq, true).map(drop)
     }
 
     pub(super) fn remove_from(&self, list: List, seq: u64) -> Result<()> {
-        self.set_listed(list.id(), seq, false)
+        self.set_listed(list, seq, false).map(drop)
     }
 
-    fn set_listed(&self, list: ListId, seq: u64, is_listed: bool) -> Result<()> {
-        let (place, bit) = (Place { group: list.0, item: seq / BLOCK }, 1 << (seq % BLOCK));
+    /// Returns whether the list has changed.
+    pub(super) fn set_listed(&self, list: List, seq: u64, is_listed: bool) -> Result<bool> {
+        let place = Place { group: list.id().group, item: seq / BLOCK };
+        let bit = 1 << (seq % BLOCK);
         let Block(before) = self.rows.copy_or_default(place)?;
         match if is_listed { before | bit } else { before & !bit } {
-            same if same == before => {}
+            same if same == before => return Ok(false),
             0 => self.rows.remove::<Block>(place),
             bits => self.rows.put(place, Block(bits)),
         }
-        Ok(())
+        Ok(true)
+    }
+
+    /// The block with this number, or else the list's nearest one in that direction, with its number.
+    fn seek_block(&self, list: ListId, block: u64, direction: Direction) -> Result<Option<(u64, Block)>> {
+        if list.is_history {
+            self.history.require()?;
+        }
+        let found = self.rows.seek::<Block>(Place { group: list.group, item: block }, direction)?;
+        Ok(found.map(|(number, bits)| (number, *bits)))
     }
 
     /// One bounded step of the search for the first seq, from `from` on, that is in all the lists.
@@ -146,7 +174,7 @@ impl State {
         let start_of = |block: u64| Match::NotBefore(block * BLOCK + if is_up { 0 } else { BLOCK - 1 });
         let mut bits = if is_up { u64::MAX << offset } else { u64::MAX >> (BLOCK - 1 - offset) };
         for list in lists {
-            match self.rows.seek::<Block>(Place { group: list.0, item: block }, direction)? {
+            match self.seek_block(*list, block, direction)? {
                 None => return Ok(Match::NoMore),
                 Some((further, _)) if further != block => return Ok(start_of(further)),
                 Some((_, listed)) => bits &= listed.0,
@@ -161,12 +189,12 @@ impl State {
     }
 
     pub fn first_in(&self, list: List) -> Result<Option<u64>> {
-        let first = self.rows.seek::<Block>(Place { group: list.id().0, item: 0 }, Direction::Up)?;
+        let first = self.seek_block(list.id(), 0, Direction::Up)?;
         Ok(first.map(|(block, bits)| block * BLOCK + u64::from(bits.0.trailing_zeros())))
     }
 
     pub fn last_in(&self, list: List) -> Result<Option<u64>> {
-        let last = self.rows.seek::<Block>(Place { group: list.id().0, item: u64::MAX }, Direction::Down)?;
+        let last = self.seek_block(list.id(), u64::MAX, Direction::Down)?;
         Ok(last.and_then(|(block, bits)| Some(block * BLOCK + u64::from(bits.0.checked_ilog2()?))))
     }
 

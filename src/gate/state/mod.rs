@@ -8,6 +8,7 @@ mod budgets;
 pub mod calls;
 pub mod configured;
 pub mod executions;
+pub mod history;
 pub mod lists;
 pub mod migration;
 pub mod notifications;
@@ -22,6 +23,7 @@ pub mod totals;
 
 use std::cell::{Cell, RefCell};
 
+use self::history::History;
 use self::lists::List;
 use self::registry::Registry;
 use self::registry_changes::RegistryChange;
@@ -35,6 +37,7 @@ pub struct State {
     pub rows: Rows,
     /// As of the last operation that ended. The one under way does not see its own changes here.
     pub registry: Registry,
+    pub history: History,
     is_registry_behind: Cell<bool>,
     has_urgent_news: Cell<bool>,
     /// It may be too early, as the default is, and is never too late.
@@ -62,9 +65,14 @@ impl Forget {
 
 impl State {
     pub fn apply(&self, header: &Header, event: Event) -> Result<()> {
-        if let Some(session_id) = event.session_id() {
-            self.list_in_session(header.seq, session_id)?;
-        } else if let Some(request_hash) = event.request_hash() {
+        let keeps_history = self.history.lacks_from.is_none();
+        let call_seq = if keeps_history { self.list_event(header, &event)? } else { None };
+        self.change_rows(header, event)?;
+        call_seq.map_or(Ok(()), |seq| self.list_outcome(header, seq))
+    }
+
+    fn change_rows(&self, header: &Header, event: Event) -> Result<()> {
+        if let Some(request_hash) = event.request_hash() {
             self.add_to(List::EventsOfPayment(request_hash), header.seq)?;
         }
         self.queue_notification(header, &event)?;
