@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::encode::{Output, write_json};
-use super::text::{CANONICAL, TextVisitor};
+use super::encode::Output;
+use super::text::canonical_text;
 use super::{Document, Json, NotCanonical, Value};
 use crate::limits::BUNDLE_DEPTH;
 
@@ -22,16 +22,15 @@ impl CanonicalJson {
     /// alphabetical order is written in one pass; any other is parsed and sorted afterwards.
     pub fn encode<T: Serialize + ?Sized>(value: &T) -> Option<Self> {
         let mut out = Output::with_capacity(504);
-        write_json(value, &mut out);
+        out.write(value);
         Self::finish(out)
     }
 
-    #[inline(never)]
     fn finish(out: Output) -> Option<Self> {
-        if out.is_canonical {
-            return Some(Self(Rc::new(out.text)));
+        if out.is_canonical() {
+            return Some(Self(Rc::new(out.into_string())));
         }
-        Self::of(Document::parse(out.text, BUNDLE_DEPTH).ok()?.root()).ok()
+        Self::of(Document::parse(out.into_string(), BUNDLE_DEPTH).ok()?.root()).ok()
     }
 
     pub fn empty_object() -> Self {
@@ -60,15 +59,16 @@ impl CanonicalJson {
     }
 }
 
+/// Only for `to_json` and its kin, which copy the bytes in as they are. A `RawValue` would be parsed again.
 impl Serialize for CanonicalJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_newtype_struct(CANONICAL, self.as_str())
+        serializer.serialize_bytes(self.0.as_bytes())
     }
 }
 
 impl<'de> Deserialize<'de> for CanonicalJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = deserializer.deserialize_newtype_struct(CANONICAL, TextVisitor)?;
+        let text = canonical_text(deserializer)?;
         Ok(Self(Rc::new(text.into_string())))
     }
 }
@@ -76,6 +76,7 @@ impl<'de> Deserialize<'de> for CanonicalJson {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::json::to_json;
     use crate::object;
 
     #[derive(Serialize)]
@@ -98,5 +99,36 @@ mod tests {
         assert_eq!(text(CanonicalJson::encode(&nested)), r#"{"a":{"y":2,"z":1e+21},"b":1}"#);
         let raw = Sorted { a: object! { "z": 1, "y": 2 }, b: 1 };
         assert_eq!(text(CanonicalJson::encode(&raw)), r#"{"a":{"y":2,"z":1},"b":1}"#);
+    }
+
+    /// An object with its members in the order given.
+    struct Members<'a, T>(&'a [(&'a str, T)]);
+
+    impl<T: Serialize> Serialize for Members<'_, T> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+        }
+    }
+
+    fn assert_is_canonical<T: Serialize>(value: &T) {
+        let sorted = to_json(value).parse().unwrap().root().canonical().unwrap();
+        assert_eq!(CanonicalJson::encode(value).unwrap().as_str(), sorted.as_str());
+    }
+
+    #[test]
+    fn text_that_is_written_in_one_pass_is_what_the_canonical_writer_gives() {
+        let keys =
+            ["", "a", "ab", "b", "b\na", "\n", "\u{ffff}", "😀", "sixteen_letters_a", "sixteen_letters_b"];
+        for first in keys {
+            for second in keys {
+                assert_is_canonical(&Members(&[(first, 1), (second, 2)]));
+                for inner in keys {
+                    let inner = [(inner, 1)];
+                    assert_is_canonical(&Members(&[(first, [Members(&inner)]), (second, [Members(&[])])]));
+                }
+            }
+        }
+        assert_is_canonical(&String::from_iter(('\0'..='\u{a0}').chain(['\u{2028}', '😀'])));
+        assert_is_canonical(&(u64::MAX, i64::MIN, (1_u64 << 53) + 1, -7_i64, -0.0, 1e-7, 1e20, f64::NAN));
     }
 }

@@ -1,21 +1,11 @@
-//! A serde deserializer whose errors give the path of a mistake and suggest a correction.
-//!
-//! It hands a struct its fields as a sequence, in their order of declaration. The code that serde derives
-//! for that is far smaller than for a map. Unknown keys are therefore refused here, for every struct.
+//! From JSON to typed values, by serde_json.
 
-use std::borrow::Cow;
-use std::fmt::Display;
-use std::marker::PhantomData;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_path_to_error::Track;
 
-use serde::de::value::StrDeserializer;
-use serde::de::{
-    self, DeserializeOwned, DeserializeSeed, Expected, MapAccess, SeqAccess, Unexpected, Visitor,
-};
-use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
-
-use super::text::{CANONICAL, RAW};
-use super::value::Children;
-use super::{Invalid, Kind, Path, Value, suggestion};
+use super::strict::Strict;
+use super::{Hazard, Invalid, Path, Value};
 
 /// What a `null` in a struct's field means.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,326 +15,127 @@ pub enum Nulls {
     Absent,
 }
 
-impl de::Error for Invalid {
-    fn custom<T: Display>(problem: T) -> Self {
-        Self::at(Path::root(), problem.to_string())
-    }
-
-    // Neither quotes the value, which may be a key.
-    fn invalid_type(_: Unexpected, expected: &dyn Expected) -> Self {
-        Self::custom(format_args!("must be {expected}"))
-    }
-
-    fn invalid_value(unexpected: Unexpected, expected: &dyn Expected) -> Self {
-        Self::invalid_type(unexpected, expected)
-    }
-
-    /// Stands for a missing field, which `FieldDecoder` names. Ignoring the arguments lets the compiler
-    /// drop a text for every struct.
-    #[inline(always)]
-    fn invalid_length(_: usize, _: &dyn Expected) -> Self {
-        missing()
-    }
-
-    fn unknown_variant(variant: &str, known: &'static [&'static str]) -> Self {
-        Self::custom(format_args!("\"{variant}\" is not allowed here; {}", suggestion(variant, known)))
-    }
+/// Reads what `to_json` wrote, such as a stored row or event. What a user wrote goes through `Value::decode`.
+pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Invalid> {
+    serde_json::from_str(text).map_err(|error| mistake(Path::root(), &error))
 }
 
 impl Value<'_> {
+    /// Reads what a user wrote. A mistake has its path, and a misspelt name gets a suggestion.
     pub fn decode<T: DeserializeOwned>(self, nulls: Nulls) -> Result<T, Invalid> {
-        T::deserialize(Decoder { value: self, nulls, skips_unknown_keys: false })
+        let mut json = serde_json::Deserializer::from_str(self.raw_or_null());
+        let mut track = Track::new();
+        let inner = serde_path_to_error::Deserializer::new(&mut json, &mut track);
+        T::deserialize(Strict { inner, nulls }).map_err(|error| self.explain(track, &error))
     }
 
-    /// Passes over members of this object that `T` does not have. Those of inner objects are still refused.
-    pub fn decode_known<T: DeserializeOwned>(self, nulls: Nulls) -> Result<T, Invalid> {
-        T::deserialize(Decoder { value: self, nulls, skips_unknown_keys: true })
+    pub fn decode_known<T: DeserializeOwned>(self, _: Nulls) -> Result<T, Invalid> {
+        from_json(self.raw())
     }
 
     /// Decodes the member `name`, which errors then name.
     pub fn decode_member<T: DeserializeOwned>(self, name: &str, nulls: Nulls) -> Result<T, Invalid> {
         self.get(name).decode(nulls).map_err(|invalid| invalid.under(name))
     }
-}
 
-#[derive(Clone, Copy)]
-struct Decoder<'d> {
-    value: Value<'d>,
-    nulls: Nulls,
-    skips_unknown_keys: bool,
-}
-
-const A_STRING: &str = "a string";
-
-#[inline(never)]
-fn missing() -> Invalid {
-    must_be("given")
-}
-
-#[inline(never)]
-fn must_be(what: &str) -> Invalid {
-    Invalid::at(Path::root(), format!("must be {what}"))
-}
-
-impl<'d> Decoder<'d> {
-    #[inline(never)]
-    fn string(self) -> Result<Cow<'d, str>, Invalid> {
-        self.value.as_str().ok_or_else(|| must_be(A_STRING))
-    }
-
-    #[inline(never)]
-    fn canonical(self) -> Result<String, Invalid> {
-        Ok(self.value.canonical().map_err(de::Error::custom)?.into_string())
-    }
-
-    #[inline(never)]
-    fn whole_number(self, max: u64) -> Result<u64, Invalid> {
-        let number = self.value.as_f64().filter(|n| n.fract() == 0.0 && (0.0..=max as f64).contains(n));
-        number.map(|n| n as u64).ok_or_else(|| must_be(&format!("a whole number from 0 to {max}")))
-    }
-
-    #[inline(never)]
-    fn members(self) -> Result<MemberDecoder<'d>, Invalid> {
-        if !self.value.is_object() {
-            return Err(must_be("an object"));
-        }
-        let rest = self.value.sorted_members().into_iter();
-        Ok(MemberDecoder {
-            rest,
-            name: Cow::Borrowed(""),
-            current: Self { skips_unknown_keys: false, ..self },
-        })
-    }
-
-    #[inline(never)]
-    fn fields(self, names: &'static [&'static str]) -> FieldDecoder<'d> {
-        let mistake = self.require_only(names).err();
-        FieldDecoder { object: self, names: names.iter(), name: "", is_missing: false, mistake }
-    }
-
-    fn require_only(self, names: &[&str]) -> Result<(), Invalid> {
-        if !self.value.is_object() {
-            return Err(must_be("an object"));
-        }
-        for (key, value) in self.value.members() {
-            let key = key.text();
-            if !self.skips_unknown_keys && !names.contains(&&*key) {
-                return Err(Invalid::field(&key, &format!("unknown key; {}", suggestion(&key, names))));
-            } else if self.nulls == Nulls::Refused && value.is_nullish() {
-                return Err(Invalid::field(
-                    &key,
-                    "must have a value (it is null, empty or not a finite number)",
-                ));
-            }
-        }
-        Ok(())
-    }
-}
-
-impl<'de> Deserializer<'de> for Decoder<'_> {
-    type Error = Invalid;
-
-    /// For a field that is either a string or a list.
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        if self.value.kind() == Kind::Array {
-            self.deserialize_seq(visitor)
-        } else {
-            self.deserialize_str(visitor)
+    fn explain(self, track: Track, error: &serde_json::Error) -> Invalid {
+        // The text is valid JSON, so a syntax error means a string or a number that Rust cannot hold.
+        match error.is_syntax().then(|| self.first_hazard(Hazard::UNHASHABLE)).flatten() {
+            Some((hazard, path)) => Invalid::at(path, format!("holds {hazard}")),
+            None => mistake((&track.path()).into(), error),
         }
     }
-
-    forward_to_deserialize_any! {
-        i8 i16 i32 u8 u16 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
-    }
-
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_unit()
-    }
-
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_bool(self.value.as_bool().ok_or_else(|| must_be("true or false"))?)
-    }
-
-    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_u32(self.whole_number(u32::MAX.into())? as u32)
-    }
-
-    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_u64(self.whole_number((1 << 53) - 1)?)
-    }
-
-    /// Only times are signed, and none is before 1970.
-    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_i64(self.whole_number((1 << 53) - 1)? as i64)
-    }
-
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_f64(self.value.as_f64().filter(|n| n.is_finite()).ok_or_else(|| must_be("a number"))?)
-    }
-
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_str(&self.string()?)
-    }
-
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        self.deserialize_str(visitor)
-    }
-
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        if self.value.is_nullish() { visitor.visit_none() } else { visitor.visit_some(self) }
-    }
-
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        name: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, Invalid> {
-        match name {
-            _ if self.value.is_missing() => Err(missing()),
-            RAW if !self.value.is_object() => Err(must_be("an object")),
-            RAW | CANONICAL => visitor.visit_string(self.canonical()?),
-            _ => visitor.visit_newtype_struct(self),
-        }
-    }
-
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        if self.value.kind() != Kind::Array {
-            return Err(must_be("a list"));
-        }
-        visitor.visit_seq(ItemDecoder { rest: self.value.items().enumerate(), nulls: self.nulls })
-    }
-
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_map(self.members()?)
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        names: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Invalid> {
-        let mut fields = self.fields(names);
-        let mut decoded = visitor.visit_seq(Fields(&mut fields));
-        if let Some(mistake) = fields.take_mistake(decoded.is_ok()) {
-            decoded = Err(mistake);
-        }
-        decoded
-    }
-
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Invalid> {
-        visitor.visit_enum(StrDeserializer::new(&self.string()?))
-    }
 }
 
-struct ItemDecoder<'d> {
-    rest: std::iter::Enumerate<Children<'d>>,
-    nulls: Nulls,
+/// The line and column would not be those of the user's file, so they are left out.
+fn mistake(path: Path, error: &serde_json::Error) -> Invalid {
+    let message = error.to_string();
+    let place = format!(" at line {} column {}", error.line(), error.column());
+    Invalid::from_serde(path, message.strip_suffix(&place).unwrap_or(&message))
 }
 
-impl<'de> SeqAccess<'de> for ItemDecoder<'_> {
-    type Error = Invalid;
-
-    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Invalid> {
-        let Some((index, value)) = self.rest.next() else { return Ok(None) };
-        seed.deserialize(Decoder { value, nulls: self.nulls, skips_unknown_keys: false })
-            .map(Some)
-            .map_err(|invalid| invalid.under(index))
-    }
-}
-
-struct FieldDecoder<'d> {
-    object: Decoder<'d>,
-    names: std::slice::Iter<'static, &'static str>,
-    /// The field that is being decoded.
-    name: &'static str,
-    is_missing: bool,
-    /// The first one. It is kept here, so that a struct's code has one way out for each field and not two.
-    mistake: Option<Invalid>,
-}
-
-impl<'d> FieldDecoder<'d> {
-    #[inline(never)]
-    fn advance(&mut self) -> Decoder<'d> {
-        self.name = self.names.next().copied().unwrap_or("");
-        let value = self.object.value.get(self.name);
-        self.is_missing = value.is_missing();
-        Decoder { value, skips_unknown_keys: false, ..self.object }
-    }
-
-    #[inline(never)]
-    fn field<'de, T: DeserializeSeed<'de>>(&mut self, seed: T) -> Option<T::Value> {
-        seed.deserialize(self.advance()).map_err(|invalid| self.note(invalid)).ok()
-    }
-
-    /// A missing field is no mistake yet: the struct may have a default for it.
-    #[inline(never)]
-    fn note(&mut self, invalid: Invalid) {
-        if !self.is_missing && self.mistake.is_none() {
-            self.mistake = Some(invalid.under(self.name));
-        }
-    }
-
-    #[inline(never)]
-    fn take_mistake(&mut self, is_whole: bool) -> Option<Invalid> {
-        self.mistake.take().or_else(|| (!is_whole).then(|| Invalid::field(self.name, "is required")))
-    }
-}
-
-/// serde's own access through a reference would not be inlined.
-struct Fields<'a, 'd>(&'a mut FieldDecoder<'d>);
-
-impl<'de> SeqAccess<'de> for Fields<'_, '_> {
-    type Error = Invalid;
-
-    #[inline(always)]
-    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Invalid> {
-        Ok(self.0.field(seed))
-    }
-
-    #[inline(always)]
-    fn next_element<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Invalid> {
-        Ok(self.0.field(PhantomData))
-    }
-}
-
-/// Reads an optional field for `deserialize_with`, so that a missing one is told apart from `null`. It
+/// For `deserialize_with` on an optional field, so that a missing one is told apart from `null`. It then
 /// takes its `default` if it has one, and is otherwise a mistake.
 pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
-    #[derive(Deserialize)]
-    struct Given<T>(T);
-    Given::deserialize(deserializer).map(|given| given.0)
+    T::deserialize(deserializer)
 }
 
-struct MemberDecoder<'d> {
-    rest: std::vec::IntoIter<(Cow<'d, str>, Value<'d>)>,
-    name: Cow<'d, str>,
-    current: Decoder<'d>,
-}
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
 
-impl MemberDecoder<'_> {
-    #[inline(never)]
-    fn advance(&mut self) -> Option<&str> {
-        (self.name, self.current.value) = self.rest.next()?;
-        Some(&self.name)
+    use super::*;
+    use crate::json::{CanonicalJson, Document, Json};
+    use crate::limits::{BUNDLE_DEPTH, PAYLOAD_DEPTH};
+
+    #[derive(Debug, Default, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    struct Sample {
+        name: Option<String>,
+        count: u32,
+        bytes: u64,
+        max: f64,
+        effect: Option<Effect>,
+        parts: Vec<BTreeMap<String, Option<Sample>>>,
+        schema: Option<Json>,
+        input: Option<CanonicalJson>,
     }
 
-    #[inline(never)]
-    fn here(&self, invalid: Invalid) -> Invalid {
-        invalid.under(&*self.name)
-    }
-}
-
-impl<'de> MapAccess<'de> for MemberDecoder<'_> {
-    type Error = Invalid;
-
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Invalid> {
-        let Some(name) = self.advance() else { return Ok(None) };
-        seed.deserialize(StrDeserializer::new(name)).map(Some).map_err(|invalid| self.here(invalid))
+    #[derive(Debug, Deserialize)]
+    #[serde(rename_all = "lowercase")]
+    enum Effect {
+        Allow,
     }
 
-    #[inline(never)]
-    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Invalid> {
-        seed.deserialize(self.current).map_err(|invalid| self.here(invalid))
+    fn decode(text: &str, nulls: Nulls) -> Result<Sample, Invalid> {
+        Document::parse(text, BUNDLE_DEPTH).unwrap().root().decode(nulls)
+    }
+
+    #[test]
+    fn a_mistake_has_its_path_and_quotes_no_value() {
+        for (text, expected) in [
+            ("[]", "$: must be an object"),
+            (r#"{"parts":[{"a":[]}]}"#, "$.parts[0].a: must be an object"),
+            (r#"{"parts":[{"a":{"nmae":1}}]}"#, "$.parts[0].a.nmae: unknown key; did you mean \"name\"?"),
+            (
+                r#"{"parts":[{"a":{"name":null}}]}"#,
+                "$.parts[0].a.name: must have a value (it is null, empty or not a finite number)",
+            ),
+            (r#"{"parts":"secret"}"#, "$.parts: must be a list"),
+            (r#"{"max":"secret"}"#, "$.max: must be a number"),
+            (r#"{"max":1e999}"#, "$.max: holds a number that overflows a double"),
+            (r#"{"count":1.5}"#, "$.count: must be a whole number from 0 to 4294967295"),
+            (r#"{"bytes":9007199254740992}"#, "$.bytes: must be a whole number from 0 to 9007199254740991"),
+            (r#"{"effect":{"allow":null}}"#, "$.effect: must be a string"),
+            (r#"{"effect":"alow"}"#, "$.effect: \"alow\" is not allowed here; did you mean \"allow\"?"),
+            (r#"{"count":1,"c\u006funt":2}"#, "$.count: is given twice"),
+            (r#"{"name":"\ud800"}"#, "$.name: holds an unpaired surrogate"),
+            (r#"{"input":["\ud800"]}"#, "$.input: a string holds an unpaired surrogate"),
+            (r#"{"schema":[]}"#, "$.schema: must be an object"),
+        ] {
+            assert_eq!(decode(text, Nulls::Refused).unwrap_err().to_string(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn null_is_a_value_in_a_map_and_can_stand_for_an_absent_field() {
+        assert!(decode(r#"{"parts":[{"a":null}],"input":{"a":null}}"#, Nulls::Refused).is_ok());
+        assert_eq!(decode(r#"{"name":null}"#, Nulls::Absent).unwrap().name, None);
+    }
+
+    #[test]
+    fn a_whole_number_may_be_written_in_any_way() {
+        let sample = decode(r#"{"count":2.0,"bytes":1e3}"#, Nulls::Refused).unwrap();
+        assert_eq!((sample.count, sample.bytes), (2, 1000));
+    }
+
+    #[test]
+    fn a_payload_of_any_allowed_depth_becomes_canonical_text() {
+        let nested =
+            |inside| ["[".repeat(PAYLOAD_DEPTH).as_str(), inside, &"]".repeat(PAYLOAD_DEPTH)].concat();
+        let text = format!(r#"{{"input":{}}}"#, nested(r#"{ "b": 1.0, "a": "\u0041" }"#));
+        for sample in [decode(&text, Nulls::Refused), from_json(&text)] {
+            assert_eq!(sample.unwrap().input.unwrap().as_str(), nested(r#"{"a":"A","b":1}"#));
+        }
     }
 }

@@ -1,261 +1,134 @@
-//! A serde serializer that prints numbers as JavaScript does and passes [`Json`] through.
+//! From typed values to JSON, by serde_json, with numbers as JavaScript prints them.
 
-use std::fmt::{Error, Write};
+use std::io::{self, Write};
 
-use serde::ser::{Impossible, SerializeMap, SerializeSeq, SerializeStruct};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+use serde_json::ser::{CharEscape, CompactFormatter, Formatter};
 
-use super::text::{CANONICAL, RAW};
-use super::{Json, Number, push_string};
+use super::{Json, LARGEST_EXACT_INTEGER};
 
 pub fn to_json<T: Serialize + ?Sized>(value: &T) -> Json {
-    let mut out = Output::with_capacity(0);
-    write_json(value, &mut out);
-    Json::from_valid(out.text)
-}
-
-/// Text that is being written.
-pub(super) struct Output {
-    pub text: String,
-    /// True while every struct's fields have come in sorted order and no raw text was copied in.
-    pub is_canonical: bool,
-}
-
-impl Output {
-    pub fn with_capacity(bytes: usize) -> Self {
-        Self { text: String::with_capacity(bytes), is_canonical: true }
-    }
-
-    #[inline(never)]
-    fn push(&mut self, bracket: char) {
-        self.text.push(bracket);
-    }
+    let mut out = Output::with_capacity(128);
+    out.write(value);
+    Json::from_valid(out.into_string())
 }
 
 /// The wire name of a unit variant.
 pub fn name_of<T: Serialize>(variant: &T) -> String {
-    let mut name = Output::with_capacity(0);
-    _ = variant.serialize(Encoder { out: &mut name, quote: false });
-    name.text
-}
-
-pub(super) fn write_json<T: Serialize + ?Sized>(value: &T, out: &mut Output) {
-    // Only tuples and externally tagged data fail, and no wire type has those.
-    let written = value.serialize(Encoder { out, quote: true });
-    debug_assert!(written.is_ok());
-}
-
-struct Encoder<'o> {
-    out: &'o mut Output,
-    quote: bool,
-}
-
-struct Container<'o> {
-    out: &'o mut Output,
-    last_field: Name,
-}
-
-impl<'o> Encoder<'o> {
-    #[inline(never)]
-    fn word(self, word: &str) -> Result<(), Error> {
-        self.out.text.push_str(word);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn open(self, bracket: char) -> Result<Container<'o>, Error> {
-        self.out.push(bracket);
-        Ok(Container { out: self.out, last_field: "" })
+    match serde_json::to_value(variant) {
+        Ok(serde_json::Value::String(name)) => name,
+        _ => String::new(),
     }
 }
 
-impl Container<'_> {
-    #[inline(never)]
-    fn next(&mut self) -> &mut Output {
-        // No value ends in an opening bracket.
-        if !matches!(self.out.text.as_bytes().last(), Some(b'[' | b'{')) {
-            self.out.text.push(',');
+/// Text that is being written.
+pub(super) struct Output {
+    pub bytes: Vec<u8>,
+    order: KeyOrder,
+}
+
+impl Output {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), order: KeyOrder::default() }
+    }
+
+    pub fn write<T: Serialize + ?Sized>(&mut self, value: &T) {
+        let written =
+            value.serialize(&mut serde_json::Serializer::with_formatter(&mut self.bytes, &mut self.order));
+        // It fails only on a map whose keys JSON cannot hold, and on a `Json` that is not valid.
+        debug_assert!(written.is_ok());
+    }
+
+    /// Whether the text is known to be as RFC 8785 has it. serde_json's escapes are that standard's.
+    pub fn is_canonical(&self) -> bool {
+        !self.order.is_in_doubt
+    }
+
+    pub fn into_string(self) -> String {
+        String::from_utf8(self.bytes).unwrap_or_default()
+    }
+}
+
+/// Watches whether each object's keys come in canonical order, as those of the busiest events do, so that
+/// their text need not be parsed and sorted. A key is known by its first 16 bytes, and a tie is a doubt.
+#[derive(Default)]
+struct KeyOrder {
+    /// The key that is being written, if one is.
+    key: Option<u128>,
+    previous: u128,
+    /// The previous key of each enclosing object.
+    enclosing: Vec<u128>,
+    is_in_doubt: bool,
+}
+
+impl Formatter for &mut KeyOrder {
+    fn write_f64<W: Write + ?Sized>(&mut self, out: &mut W, number: f64) -> io::Result<()> {
+        out.write_all(ryu_js::Buffer::new().format_finite(number).as_bytes())
+    }
+
+    fn write_u64<W: Write + ?Sized>(&mut self, out: &mut W, number: u64) -> io::Result<()> {
+        if number <= LARGEST_EXACT_INTEGER {
+            CompactFormatter.write_u64(out, number)
+        } else {
+            self.write_f64(out, number as f64)
         }
-        self.out
     }
 
-    #[inline(never)]
-    fn key(&mut self, name: Name) -> &mut Output {
-        self.out.is_canonical &= std::mem::replace(&mut self.last_field, name) < name;
-        push_string(&mut self.next().text, name);
-        self.out.text.push(':');
-        self.out
-    }
-
-    #[inline(always)]
-    fn close(self, bracket: char) -> Result<(), Error> {
-        self.out.push(bracket);
-        Ok(())
-    }
-}
-
-macro_rules! as_double {
-    ($($method:ident($number:ty))*) => {$(
-        fn $method(self, number: $number) -> Result<(), Error> {
-            self.serialize_f64(number as f64)
+    fn write_i64<W: Write + ?Sized>(&mut self, out: &mut W, number: i64) -> io::Result<()> {
+        if number < 0 {
+            out.write_all(b"-")?;
         }
-    )*};
-}
+        self.write_u64(out, number.unsigned_abs())
+    }
 
-macro_rules! unsupported {
-    ($($method:ident($($argument:ty),*) -> $ok:ty;)*) => {$(
-        fn $method(self, $(_: $argument),*) -> Result<$ok, Error> {
-            Err(Error)
+    /// This is how a `CanonicalJson` passes through.
+    fn write_byte_array<W: Write + ?Sized>(&mut self, out: &mut W, text: &[u8]) -> io::Result<()> {
+        out.write_all(text)
+    }
+
+    fn write_raw_fragment<W: Write + ?Sized>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
+        self.is_in_doubt = true;
+        out.write_all(text.as_bytes())
+    }
+
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
+        if let Some(key) = &mut self.key {
+            let mut start = [0; 16];
+            start.iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+            *key = u128::from_be_bytes(start);
+            // Outside ASCII, the order of bytes is not that of UTF-16.
+            self.is_in_doubt |= !text.is_ascii();
         }
-    )*};
-}
-
-type Name = &'static str;
-type Never = Impossible<(), Error>;
-
-impl<'o> Serializer for Encoder<'o> {
-    type Ok = ();
-    type Error = Error;
-    type SerializeSeq = Container<'o>;
-    type SerializeMap = Container<'o>;
-    type SerializeStruct = Container<'o>;
-    type SerializeTuple = Never;
-    type SerializeTupleStruct = Never;
-    type SerializeTupleVariant = Never;
-    type SerializeStructVariant = Never;
-
-    as_double! {
-        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_f32(f32)
-        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
+        out.write_all(text.as_bytes())
     }
 
-    unsupported! {
-        serialize_char(char) -> ();
-        serialize_bytes(&[u8]) -> ();
-        serialize_unit_struct(Name) -> ();
-        serialize_tuple(usize) -> Never;
-        serialize_tuple_struct(Name, usize) -> Never;
-        serialize_tuple_variant(Name, u32, Name, usize) -> Never;
-        serialize_struct_variant(Name, u32, Name, usize) -> Never;
+    fn write_char_escape<W: Write + ?Sized>(&mut self, out: &mut W, escape: CharEscape) -> io::Result<()> {
+        self.is_in_doubt |= self.key.is_some();
+        CompactFormatter.write_char_escape(out, escape)
     }
 
-    fn serialize_bool(self, value: bool) -> Result<(), Error> {
-        self.word(if value { "true" } else { "false" })
-    }
-
-    #[inline(never)]
-    fn serialize_f64(self, number: f64) -> Result<(), Error> {
-        if !number.is_finite() {
-            return self.serialize_none();
+    fn begin_object<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        // The outermost object has no key to come back to, so a flat one allocates nothing.
+        if self.previous != 0 {
+            self.enclosing.push(std::mem::take(&mut self.previous));
         }
-        Number(number).push_to(&mut self.out.text);
+        CompactFormatter.begin_object(out)
+    }
+
+    fn end_object<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        self.previous = self.enclosing.pop().unwrap_or_default();
+        CompactFormatter.end_object(out)
+    }
+
+    fn begin_object_key<W: Write + ?Sized>(&mut self, out: &mut W, is_first: bool) -> io::Result<()> {
+        self.key = Some(0);
+        CompactFormatter.begin_object_key(out, is_first)
+    }
+
+    fn end_object_key<W: Write + ?Sized>(&mut self, _: &mut W) -> io::Result<()> {
+        let key = self.key.take().unwrap_or_default();
+        self.is_in_doubt |= key <= self.previous;
+        self.previous = key;
         Ok(())
-    }
-
-    #[inline(never)]
-    fn serialize_str(self, text: &str) -> Result<(), Error> {
-        if !self.quote {
-            return self.word(text);
-        }
-        push_string(&mut self.out.text, text);
-        Ok(())
-    }
-
-    fn serialize_none(self) -> Result<(), Error> {
-        self.word("null")
-    }
-
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Error> {
-        value.serialize(self)
-    }
-
-    fn serialize_unit(self) -> Result<(), Error> {
-        self.serialize_none()
-    }
-
-    fn serialize_unit_variant(self, _: Name, _: u32, variant: Name) -> Result<(), Error> {
-        self.serialize_str(variant)
-    }
-
-    #[inline(always)]
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Result<(), Error> {
-        self.out.is_canonical &= name != RAW;
-        value.serialize(Encoder { out: self.out, quote: name != RAW && name != CANONICAL })
-    }
-
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(
-        self,
-        _: Name,
-        _: u32,
-        _: Name,
-        _: &T,
-    ) -> Result<(), Error> {
-        Err(Error)
-    }
-
-    #[inline(always)]
-    fn serialize_seq(self, _: Option<usize>) -> Result<Container<'o>, Error> {
-        self.open('[')
-    }
-
-    #[inline(always)]
-    fn serialize_map(self, _: Option<usize>) -> Result<Container<'o>, Error> {
-        self.out.is_canonical = false;
-        self.open('{')
-    }
-
-    #[inline(always)]
-    fn serialize_struct(self, _: Name, _: usize) -> Result<Container<'o>, Error> {
-        self.open('{')
-    }
-}
-
-impl SerializeSeq for Container<'_> {
-    type Ok = ();
-    type Error = Error;
-
-    fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        write_json(value, self.next());
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn end(self) -> Result<(), Error> {
-        self.close(']')
-    }
-}
-
-impl SerializeMap for Container<'_> {
-    type Ok = ();
-    type Error = Error;
-
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
-        write_json(key, self.next());
-        self.out.text.write_char(':')
-    }
-
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        write_json(value, self.out);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn end(self) -> Result<(), Error> {
-        self.close('}')
-    }
-}
-
-impl SerializeStruct for Container<'_> {
-    type Ok = ();
-    type Error = Error;
-
-    fn serialize_field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Result<(), Error> {
-        write_json(value, self.key(name));
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn end(self) -> Result<(), Error> {
-        self.close('}')
     }
 }

@@ -6,19 +6,18 @@
 mod canonical;
 mod canonical_json;
 mod decode;
-mod double;
 mod encode;
 mod hazard;
 mod invalid;
 mod parse;
 mod path;
+mod strict;
 mod text;
 mod value;
 
 pub use canonical::{Canonicalizer, NotCanonical, utf16_order};
 pub use canonical_json::CanonicalJson;
-pub use decode::{Nulls, given};
-pub use double::parse_double;
+pub use decode::{Nulls, from_json, given};
 pub use encode::{name_of, to_json};
 pub use hazard::{Hazard, significant_digits};
 pub use invalid::{Invalid, suggestion};
@@ -26,3 +25,10 @@ pub use parse::{Document, SyntaxError, SyntaxFault};
 pub use path::{Path, Segment};
 pub use text::{Json, Number, ObjectWriter, push_string};
 pub use value::{Children, Kind, Value};
+
+/// `Number.MAX_SAFE_INTEGER`.
+const LARGEST_EXACT_INTEGER: u64 = (1 << 53) - 1;
+
+pub fn parse_double(text: &str) -> Option<f64> {
+    text.parse().ok()
+}

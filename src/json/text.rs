@@ -1,19 +1,16 @@
-//! Building JSON text, and the small types that wire structs are made of.
+//! Building JSON text, and passing it through serde.
 
 use std::fmt::{self, Display, Write};
 
-use serde::de::Visitor;
+use serde::de::Error as _;
+use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
 
-use super::encode::{Output, write_json};
+use super::encode::Output;
 use super::parse::skip_plain;
 use super::{Document, SyntaxError, Value};
 use crate::limits;
-
-/// The newtype name by which our serializer and deserializer know to pass text through.
-pub(super) const RAW: &str = "$json";
-/// The same for text that is known to be canonical.
-pub(super) const CANONICAL: &str = "$canonical";
 
 /// The text of one JSON value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,40 +41,33 @@ impl Json {
 
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_newtype_struct(RAW, self.as_str())
+        pass_through(self.as_str(), serializer)
     }
 }
 
 impl Serialize for Value<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_newtype_struct(RAW, if self.is_missing() { "null" } else { self.raw() })
+        pass_through(self.raw_or_null(), serializer)
     }
+}
+
+fn pass_through<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serde_json::from_str::<&RawValue>(text).map_err(S::Error::custom)?.serialize(serializer)
 }
 
 /// Reads an object, and keeps it as canonical text.
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_newtype_struct(RAW, TextVisitor)
+        let json = canonical_text(deserializer)?;
+        if json.0.starts_with('{') { Ok(json) } else { Err(D::Error::custom("must be an object")) }
     }
 }
 
-/// Takes the text that our deserializer passes through.
-pub(super) struct TextVisitor;
-
-impl Visitor<'_> for TextVisitor {
-    type Value = Json;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Json, E> {
-        Ok(Json(text.into()))
-    }
-
-    fn visit_string<E>(self, text: String) -> Result<Json, E> {
-        Ok(Json(text))
-    }
+/// Reads any value. Neither serde_json nor our parser recurses on its depth.
+pub(super) fn canonical_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
+    let raw = <&RawValue>::deserialize(deserializer)?;
+    let document = Document::parse(raw.get(), limits::BUNDLE_DEPTH).map_err(D::Error::custom)?;
+    document.root().canonical().map_err(D::Error::custom)
 }
 
 /// A double that prints as JavaScript prints it.
@@ -126,25 +116,19 @@ pub struct ObjectWriter(Output);
 impl Default for ObjectWriter {
     fn default() -> Self {
         let mut out = Output::with_capacity(248);
-        out.text.push('{');
+        out.bytes.push(b'{');
         Self(out)
     }
 }
 
 impl ObjectWriter {
-    #[inline(never)]
-    fn key(&mut self, name: &str) -> &mut Output {
-        if self.0.text.len() > 1 {
-            self.0.text.push(',');
-        }
-        push_string(&mut self.0.text, name);
-        self.0.text.push(':');
-        &mut self.0
-    }
-
-    #[inline(never)]
     pub fn put<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> &mut Self {
-        write_json(value, self.key(name));
+        if self.0.bytes.len() > 1 {
+            self.0.bytes.push(b',');
+        }
+        self.0.write(name);
+        self.0.bytes.push(b':');
+        self.0.write(value);
         self
     }
 
@@ -171,8 +155,8 @@ impl ObjectWriter {
     }
 
     pub fn finish(&mut self) -> Json {
-        self.0.text.push('}');
-        Json(std::mem::take(&mut self.0.text))
+        self.0.bytes.push(b'}');
+        Json(std::mem::replace(&mut self.0, Output::with_capacity(0)).into_string())
     }
 }
 

@@ -83,6 +83,10 @@ impl<'d> Value<'d> {
             .unwrap_or("")
     }
 
+    pub(super) fn raw_or_null(self) -> &'d str {
+        if self.is_missing() { "null" } else { self.raw() }
+    }
+
     /// Appends `raw`. Copying 32 bytes and dropping the excess takes four moves, where a copy of
     /// any other length is a call to the engine.
     #[inline(always)]
@@ -113,7 +117,7 @@ impl<'d> Value<'d> {
 
     /// Infinite when the written number overflows a double.
     pub fn as_f64(self) -> Option<f64> {
-        (self.kind() == Kind::Number).then(|| super::parse_double(self.raw()))?
+        (self.kind() == Kind::Number).then(|| self.raw().parse().ok())?
     }
 
     /// A lone surrogate reads as U+FFFD; `first_hazard` finds those.

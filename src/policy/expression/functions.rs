@@ -225,7 +225,8 @@ fn lower_case(text: &str) -> Cow<'_, str> {
 
 /// Digits that overflow a double are an error, not infinity.
 fn parse_double(text: &str) -> Option<f64> {
-    crate::json::parse_double(text)
+    text.parse::<f64>()
+        .ok()
         .filter(|number| number.is_finite() || !text.bytes().any(|byte| byte.is_ascii_digit()))
 }
 

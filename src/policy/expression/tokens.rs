@@ -1,7 +1,6 @@
 //! Splits an expression into CEL's tokens.
 
 use super::mistake::Mistake;
-use crate::json::parse_double;
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Token<'s> {
@@ -107,7 +106,7 @@ impl<'s> Tokens<'s> {
             match self.source.get(start..self.offset()).filter(|written| *written != whole) {
                 None => Token::Int(whole.parse().or(Err(TOO_LARGE))?),
                 Some(written) => {
-                    Token::Double(parse_double(written).filter(|n| n.is_finite()).ok_or(TOO_LARGE)?)
+                    Token::Double(written.parse::<f64>().ok().filter(|n| n.is_finite()).ok_or(TOO_LARGE)?)
                 }
             }
         };

@@ -24,7 +24,7 @@ pub struct Rulebook {
 
 /// Everything that applying one policy does to a rulebook.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
 pub struct RulesChange {
     /// The ids of the rules that come first from now on. The others follow as they did.
     #[serde(skip_serializing_if = "Vec::is_empty")]
