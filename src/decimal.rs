@@ -1,28 +1,27 @@
 //! Sums of non-negative decimals with no rounding. A quota's terms can be any double, from 5e-324 to
 //! 1e308, which no fixed-width decimal holds.
 
-use std::cmp::Ordering;
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
 
+use bigdecimal::{BigDecimal, Zero};
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::json::{Number, parse_double};
+use crate::json::Number;
 
 #[derive(Clone, Default)]
-pub struct Decimal {
-    /// Least significant first.
-    digits: Vec<u8>,
-    /// The power of ten of the first digit.
-    exponent: i32,
-}
+pub struct Decimal(BigDecimal);
 
 impl Decimal {
-    /// Reads digits with an optional point and exponent, as JavaScript prints a number.
+    /// Reads digits with an optional point and exponent. The caller has checked their form and number.
     pub fn parse(text: &str) -> Self {
-        let (mantissa, power) = text.split_once('e').unwrap_or((text, "0"));
-        let places = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32);
-        let digits = mantissa.bytes().rev().filter(u8::is_ascii_digit).map(|digit| digit - b'0').collect();
-        Self { digits, exponent: power.parse::<i16>().map_or(0, i32::from) - places }
+        Self::read(text).unwrap_or_default()
+    }
+
+    fn read(text: &str) -> Option<Self> {
+        let number: BigDecimal = text.parse().ok()?;
+        // A sum has a digit for each power of ten between those of its terms.
+        i16::try_from(number.fractional_digit_count()).is_ok().then(|| Self(number.abs()))
     }
 
     /// Takes the number as its shortest printed form, as the server does.
@@ -30,64 +29,29 @@ impl Decimal {
         Self::parse(&Number(number).to_string())
     }
 
+    /// The nearest double. It goes through text, because `BigDecimal`'s own conversion drops digits first.
     pub fn to_f64(&self) -> f64 {
-        parse_double(&self.to_string()).unwrap_or(f64::INFINITY)
-    }
-
-    fn digit(&self, power: i32) -> u8 {
-        usize::try_from(power - self.exponent)
-            .ok()
-            .and_then(|place| self.digits.get(place))
-            .copied()
-            .unwrap_or(0)
-    }
-
-    fn powers_with(&self, other: &Self) -> std::ops::Range<i32> {
-        let end = |number: &Self| number.exponent + number.digits.len() as i32;
-        self.exponent.min(other.exponent)..end(self).max(end(other))
-    }
-
-    fn combine(&self, other: &Self, sign: i8) -> Self {
-        let powers = self.powers_with(other);
-        let (mut digits, mut carry) = (Vec::new(), 0);
-        for power in powers.start..=powers.end {
-            let sum = self.digit(power) as i8 + sign * other.digit(power) as i8 + carry;
-            digits.push(sum.rem_euclid(10) as u8);
-            carry = sum.div_euclid(10);
-        }
-        while digits.pop_if(|digit| *digit == 0).is_some() {}
-        if carry < 0 { Self::default() } else { Self { digits, exponent: powers.start } }
+        self.0.to_plain_string().parse().unwrap_or(f64::INFINITY)
     }
 
     pub fn plus(&self, other: &Self) -> Self {
-        self.combine(other, 1)
+        Self(&self.0 + &other.0)
     }
 
     /// Never less than zero.
     pub fn minus(&self, other: &Self) -> Self {
-        self.combine(other, -1)
+        Self((&self.0 - &other.0).max(BigDecimal::zero()))
     }
 
     pub fn exceeds(&self, other: &Self) -> bool {
-        let mut orders =
-            self.powers_with(other).rev().map(|power| self.digit(power).cmp(&other.digit(power)));
-        orders.find(|order| order.is_ne()) == Some(Ordering::Greater)
+        self.0 > other.0
     }
 }
 
+/// With no exponent, and no zeros at the end of a fraction.
 impl Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let powers = self.powers_with(&Self::default());
-        let used = |power: &i32| self.digit(*power) != 0;
-        let (highest, lowest) =
-            (powers.clone().rfind(used).unwrap_or(0), powers.clone().find(used).unwrap_or(0));
-        for power in (lowest.min(0)..=highest.max(0)).rev() {
-            if power == -1 {
-                f.write_char('.')?;
-            }
-            f.write_char(char::from(b'0' + self.digit(power)))?;
-        }
-        Ok(())
+        self.0.normalized().write_plain_string(f)
     }
 }
 
@@ -100,7 +64,7 @@ impl Serialize for Decimal {
 
 impl<'de> Deserialize<'de> for Decimal {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::parse(&String::deserialize(deserializer)?))
+        Self::read(&String::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("must be a decimal"))
     }
 }
 
@@ -110,6 +74,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::Decimal;
+    use crate::json::from_json;
 
     #[test]
     fn sums_without_rounding() {
@@ -122,8 +87,32 @@ mod tests {
         );
     }
 
+    #[test]
+    fn text_reads_back_in_its_plain_form() {
+        for (text, plain) in [
+            ("0.000", "0"),
+            ("1200", "1200"),
+            ("007.50", "7.5"),
+            (".5", "0.5"),
+            ("5.", "5"),
+            ("1e+3", "1000"),
+        ] {
+            assert_eq!(Decimal::parse(text).to_string(), plain);
+        }
+        assert!(from_json::<Decimal>(r#""1e999999999""#).is_err());
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_doubles_keep_their_order_and_survive_a_sum(a in 0..f64::MAX.to_bits(), b in 0..f64::MAX.to_bits()) {
+            let [a, b] = [a, b].map(f64::from_bits);
+            prop_assert_eq!(Decimal::of(a).exceeds(&Decimal::of(b)), a > b);
+            let sum = Decimal::parse(&Decimal::of(a).plus(&Decimal::of(b)).to_string());
+            prop_assert!(sum.exceeds(&Decimal::of(a)) || b == 0.0);
+            prop_assert_eq!(sum.minus(&Decimal::of(b)).to_f64(), a);
+        }
 
         #[test]
         fn agrees_with_integers(a in 0..1_000_000_000_u64, b in 0..1_000_000_000_u64) {
