@@ -1,16 +1,13 @@
 //! SHA-256, and Ed25519 keys in the forms that users hold them in.
 
 use base64ct::{Base64, Encoding};
+use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
+use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePublicKey, PublicKeyBytes};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-// RFC 8410 leaves an Ed25519 key one DER encoding, so a prefix does the work of an ASN.1 parser.
-const SPKI_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
-const PKCS8_ALGORITHM: &[u8] = b"\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
-
-#[inline(never)]
 pub fn sha256(bytes: &[u8]) -> [u8; 32] {
     Sha256::digest(bytes).into()
 }
@@ -39,7 +36,8 @@ pub fn is_lower_hex(text: &str, digits: usize) -> bool {
     text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-fn pem_body(text: &str, label: &str) -> Option<Vec<u8>> {
+/// The DER in a PEM that OpenSSL would read. It allows more white space than the PEM crates do.
+fn openssl_der(text: &str, label: &str) -> Option<Vec<u8>> {
     let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
     let mut lines = text.split('\n').map(str::trim_ascii_end).skip_while(|line| *line != begin).skip(1);
     let mut base64 = String::new();
@@ -52,16 +50,14 @@ fn pem_body(text: &str, label: &str) -> Option<Vec<u8>> {
     }
 }
 
-/// As `pem_body`, and also for a key whose line breaks a secret store has turned into `\n`, spaces or nothing.
-fn pasted_pem_body(text: &str, label: &str) -> Option<Vec<u8>> {
-    pem_body(trimmed(text), label).or_else(|| {
-        let (_, rest) = text.split_once(&format!("-----BEGIN {label}-----"))?;
-        let mut pieces = rest.split_once(&format!("-----END {label}-----"))?.0.split('\\');
-        let mut base64 = String::from(pieces.next()?);
-        base64.extend(pieces.map(|escaped| escaped.strip_prefix(['n', 'r']).unwrap_or(escaped)));
-        base64.retain(|letter| !letter.is_whitespace());
-        Base64::decode_vec(&base64).ok()
-    })
+/// The DER in a PEM as a user pastes it: a secret store may have turned its line breaks into `\n`, spaces or nothing.
+fn pasted_der(text: &str, label: &str) -> Option<Vec<u8>> {
+    let (_, rest) = text.split_once(&format!("-----BEGIN {label}-----"))?;
+    let mut pieces = rest.split_once(&format!("-----END {label}-----"))?.0.split('\\');
+    let mut base64 = String::from(pieces.next()?);
+    base64.extend(pieces.map(|escaped| escaped.strip_prefix(['n', 'r']).unwrap_or(escaped)));
+    base64.retain(|letter| !letter.is_whitespace());
+    Base64::decode_vec(&base64).ok()
 }
 
 /// Without the byte order mark and the white space that an editor or an environment variable may add.
@@ -87,12 +83,12 @@ impl PublicKey {
     }
 
     fn from_der(der: &[u8]) -> Option<Self> {
-        der.strip_prefix(SPKI_PREFIX)?.try_into().ok().map(Self)
+        PublicKeyBytes::from_public_key_der(der).ok().map(|key| Self(key.0))
     }
 
-    /// For a key inside evidence, which is read as strictly as the official verifier reads it.
+    /// For a key inside evidence, which is read just as strictly as the official verifier reads it.
     pub fn from_pem(text: &str) -> Option<Self> {
-        Self::from_der(&pem_body(text, "PUBLIC KEY")?)
+        Self::from_der(&openssl_der(text, "PUBLIC KEY")?)
     }
 
     /// For a key that a user gives, as SPKI PEM or 64 hex digits.
@@ -101,18 +97,11 @@ impl PublicKey {
         if trimmed(text).starts_with('{') {
             return None;
         }
-        Self::from_hex(trimmed(text)).or_else(|| Self::from_der(&pasted_pem_body(text, "PUBLIC KEY")?))
-    }
-
-    fn der(&self) -> Vec<u8> {
-        [SPKI_PREFIX, &self.0].concat()
+        Self::from_hex(trimmed(text)).or_else(|| Self::from_der(&pasted_der(text, "PUBLIC KEY")?))
     }
 
     pub fn to_pem(&self) -> String {
-        format!(
-            "-----BEGIN PUBLIC KEY-----\n{}\n-----END PUBLIC KEY-----\n",
-            Base64::encode_string(&self.der())
-        )
+        PublicKeyBytes(self.0).to_public_key_pem(LineEnding::LF).unwrap_or_default()
     }
 
     pub fn to_hex(&self) -> String {
@@ -121,7 +110,7 @@ impl PublicKey {
 
     /// The SHA-256 of the SPKI DER bytes, as the official verifier prints it.
     pub fn fingerprint(&self) -> String {
-        hex(&sha256(&self.der()))
+        PublicKeyBytes(self.0).to_public_key_der().map(|der| hex(&sha256(der.as_bytes()))).unwrap_or_default()
     }
 
     /// Strict, so a key of small order, under which anything verifies, is refused.
@@ -147,9 +136,8 @@ impl SecretKey {
     }
 
     pub fn from_pem(text: &str) -> Option<Self> {
-        let der = pasted_pem_body(text, "PRIVATE KEY")?;
-        let [0x30, _, 0x02, 0x01, 0 | 1, rest @ ..] = der.as_slice() else { return None };
-        Some(Self::from_seed(rest.strip_prefix(PKCS8_ALGORITHM)?.first_chunk()?))
+        let key = SigningKey::from_pkcs8_der(&pasted_der(text, "PRIVATE KEY")?).ok()?;
+        Some(Self(Box::new(key)))
     }
 
     pub fn public(&self) -> PublicKey {
