@@ -8,7 +8,7 @@ use std::task::{Poll, Waker};
 
 use governed_tools::error::ErrorCode;
 use governed_tools::js::executor::{awaited, promise, spawn};
-use governed_tools::js::options::Options;
+use governed_tools::js::options::read_call_options;
 use governed_tools::js::text::{copy_in, text_within};
 use js_sys::{JSON, Object, Promise};
 use wasm_bindgen::JsValue;
@@ -81,10 +81,13 @@ fn text_of_every_width_is_copied_whole() {
 
 #[wasm_bindgen_test]
 fn counts_round_up_and_saturate() -> Result<(), JsValue> {
-    let options = Options::new(&JSON::parse(r#"{"part": 0.2, "vast": 1e300, "unset": null, "minus": -1}"#)?)?;
-    assert_eq!(options.count("part")?, Some(1));
-    assert_eq!(options.count("vast")?, Some(u32::MAX));
-    assert_eq!(options.count("unset")?, None);
-    assert_eq!(options.count("minus").err().and_then(|error| error.code()), Some(ErrorCode::InvalidOption));
+    let timeout_ms = |number: &str| {
+        let options = JSON::parse(&format!(r#"{{"timeoutMs": {number}}}"#)).unwrap_or_default();
+        read_call_options(&options).map(|options| options.timeout_ms)
+    };
+    assert_eq!(timeout_ms("0.2")?, Some(1));
+    assert_eq!(timeout_ms("1e300")?, Some(u32::MAX));
+    assert_eq!(timeout_ms("null")?, None);
+    assert_eq!(timeout_ms("-1").err().and_then(|error| error.code()), Some(ErrorCode::InvalidOption));
     Ok(())
 }
