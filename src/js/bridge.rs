@@ -102,7 +102,6 @@ pub fn install_host(bridge: Bridge) {
 }
 
 /// `lib/wasm.ts` installs the helpers before it hands out any export.
-#[inline(never)]
 pub fn bridge() -> Bridge {
     BRIDGE.with(|cell| cell.get().cloned()).unwrap_throw()
 }

@@ -207,7 +207,7 @@ impl Policy {
             })?;
         }
         rules::refuse_idle_rules(&policy)?;
-        rules::require_traceable_names(&policy)?;
+        rules::refuse_intricate_expressions(&policy)?;
         Ok(policy)
     }
 

@@ -21,6 +21,8 @@ test("the same holds for every other way into the core", () => assertSurvives("o
 test("the deepest input needs no more stack than the core reserves", () =>
   assertSurvives("deepText", ["--no-liftoff", "--stack-size=220"]));
 
+test("so does the deepest pattern, in the deepest expression", () => assertSurvives("deepPattern"));
+
 test("an answer that throws when it is read fails only its own call", { timeout: 20_000 }, async () => {
   const failure = new Error("unreadable");
   const fail = () => assert.fail(failure);

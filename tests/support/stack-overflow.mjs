@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { createGate, governedTool, verifyBundle } from "governed-tools";
 import { sbo3lKeeperHubTool } from "governed-tools/sbo3l";
 import { assertVerifies, eventsOf, office, officePayments, paymentOf } from "./gate.mjs";
+import { underRules } from "./rules.mjs";
 import { stubServer } from "./stub-server.mjs";
 
 /** Node's own `Request` wraps an overflow in another error. */
@@ -94,7 +95,21 @@ async function deepText() {
   assert.equal((await verifyBundle(gate.exportBundle())).ok, true);
 }
 
+/** A pattern is compiled at its first use, which here is deep in an expression and with little stack left. */
+async function deepPattern() {
+  const pattern = `${"(a|b".repeat(32)}${"){1,}".repeat(32)}`;
+  const when = `${"!(".repeat(60)}args.text.matches("${pattern}")${")".repeat(60)}`;
+  const { outcome } = await underRules([{ id: "r", when, effect: "deny" }]);
+  await atEveryDepth(() => outcome("mail@1", { text: "ba" }));
+  assert.equal(await outcome("mail@1", { text: "ba" }), "rule_denied r");
+  assert.equal(await outcome("mail@1", { text: "c" }), "allowed");
+  await assert.rejects(underRules([{ id: "r", when: `args.text.matches("(${pattern})")`, effect: "deny" }]), {
+    code: "invalid_policy",
+    message: /more than 32 levels deep/,
+  });
+}
+
 // Node's own tracking of rejections overflows too, and may then miss that one was handled.
 process.on("unhandledRejection", (error) => assert.ok(isOverflow(error), error));
-await { governedCalls, otherWaysIn, deepText }[process.argv[2]]();
+await { governedCalls, otherWaysIn, deepText, deepPattern }[process.argv[2]]();
 console.log("sound");

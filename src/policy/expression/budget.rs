@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use super::fault::Problem;
+use super::pattern::Caches;
 use crate::limits::CHECK_STEPS;
 
 /// The steps that a check has left. All of its expressions draw on them.
@@ -19,7 +20,7 @@ impl Default for Steps {
 
 impl Steps {
     pub(super) fn spend_on<T>(&self, work: impl FnOnce(&mut Budget) -> T) -> T {
-        let mut budget = Budget { steps_left: self.0.get() };
+        let mut budget = Budget { steps_left: self.0.get(), patterns: Caches::default() };
         let result = work(&mut budget);
         self.0.set(budget.steps_left);
         result
@@ -28,6 +29,8 @@ impl Steps {
 
 pub(super) struct Budget {
     steps_left: usize,
+    /// What the matches so far have paid for.
+    pub patterns: Caches,
 }
 
 impl Budget {
@@ -53,17 +56,8 @@ impl Budget {
         self.spend(12)
     }
 
-    /// For trying this many parts of a pattern on one letter.
-    pub fn try_letter(&mut self, parts: usize) -> Result<(), Problem> {
-        self.spend(price_of_letter(parts))
-    }
-
-    /// For a match at its worst, which tries the whole pattern on each letter.
+    /// For a glob at its worst, which tries the whole pattern on each letter.
     pub fn search(&mut self, text: &str, pattern_size: usize) -> Result<(), Problem> {
-        self.spend((text.len() + 1).saturating_mul(price_of_letter(pattern_size)))
+        self.spend((text.len() + 1).saturating_mul(2 + pattern_size / 8))
     }
-}
-
-fn price_of_letter(parts: usize) -> usize {
-    2 + parts / 8
 }

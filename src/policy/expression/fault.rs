@@ -37,6 +37,8 @@ pub enum Problem {
     /// The caller did not give this fact, as when a session's context was erased.
     NotGiven,
     TooMuchWork,
+    /// A pattern is too deep to compile, or its classes would take too much memory.
+    PatternTooLarge,
 }
 
 impl Problem {
@@ -62,6 +64,7 @@ impl Display for Fault<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let predicate = match self.problem {
             Problem::TooMuchWork => return f.write_str("the input is too large for the rules' step budget"),
+            Problem::PatternTooLarge => return f.write_str("a pattern in the rule is too large to run"),
             Problem::Missing => "is missing",
             Problem::NoSuchItem => "lacks an item that the rule reads",
             Problem::WrongType | Problem::NotMap => "has the wrong type",

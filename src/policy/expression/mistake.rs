@@ -10,7 +10,6 @@ pub(super) struct Mistake {
 }
 
 impl Mistake {
-    #[inline(never)]
     pub fn at(at: usize, problem: impl Into<String>) -> Self {
         Self { at, problem: problem.into() }
     }

@@ -33,6 +33,7 @@ pub use self::datum::{Datum, EXACT_INTEGERS_END};
 pub use self::fault::{Fault, Problem};
 use self::mistake::Mistake;
 pub use self::names::{Comparisons, Constant, Mention, NameKind};
+pub use self::pattern::PATTERN_DEPTH;
 pub use self::tree::Variable;
 use self::tree::{Form, Node};
 pub use self::types::Types;
@@ -98,6 +99,14 @@ impl Expression {
             _ => {}
         });
         outcome.map_err(|mistake| mistake.shown_in(&self.source))
+    }
+
+    pub fn has_too_deep_a_pattern(&self) -> bool {
+        let mut is_found = false;
+        self.root.walk(&mut |node| {
+            is_found |= matches!(&node.form, Form::Matches(pattern) if pattern.is_too_deep())
+        });
+        is_found
     }
 
     /// The names under `values` that it reads.

@@ -253,7 +253,6 @@ impl Planner<'_> {
             }
     }
 
-    #[inline(never)]
     fn add(&mut self, action: PolicyAction, id: &str, names: [&str; 4]) {
         let [agent, role, skill, other] = names;
         let summary = match action {

@@ -97,7 +97,6 @@ impl Planner<'_> {
         self.add_named(PolicyAction::SetRule, id, summary);
     }
 
-    #[inline(never)]
     fn add_named(&mut self, action: PolicyAction, name: &str, summary: String) {
         self.add(action, name, [""; 4]);
         let Some(change) = self.changes.last_mut() else { return };

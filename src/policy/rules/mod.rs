@@ -23,6 +23,6 @@ pub use rolling::{RollingTotal, Span};
 pub use rule::{Rule, RuleEffect};
 pub use rulebook::{Rulebook, RulesChange};
 pub use total::{Charge, RuleTotal};
-pub(super) use validate::{require_traceable_names, validate};
+pub(super) use validate::{refuse_intricate_expressions, validate};
 pub use verdict::{Finding, RuleOutcome, Unreadable, Verdict};
 pub use window::{Window, parse_length};

@@ -1,116 +1,87 @@
 //! The regular expressions of `matches`, which in CEL are RE2's. What is not supported is refused, so a
 //! pattern never gives another answer than CEL would.
 //!
-//! A pattern is compiled to steps, and all the ways through them are followed at once (Thompson's method).
-//! A match therefore takes time in proportion to the text and the pattern, and never backtracks.
+//! `translate` respells a pattern for regex-syntax, which parses it, and `automata` runs it within the budget.
 
-mod compile;
-mod letters;
+mod automata;
 #[cfg(test)]
 #[cfg(not(target_arch = "wasm32"))]
 mod tests;
+mod translate;
 
-use self::letters::Letters;
+use std::cell::OnceCell;
+
+use regex_syntax::hir::{Hir, HirKind};
+
+use self::automata::Automata;
+pub(super) use self::automata::Caches;
+use self::translate::{Refusal, TOO_LARGE, translate};
 use super::budget::Budget;
 use super::fault::Problem;
+use crate::limits::EXPRESSION_DEPTH;
 
 /// The long s and the Kelvin sign, which RE2 takes for cases of `s` and `k`.
 const FOLD_TO_ASCII: &[char] = &['\u{17f}', '\u{212a}'];
-
-/// Distances count from the step itself, so that a run of steps can be copied. Passing the last is a match.
-#[derive(Clone, Copy)]
-enum Step {
-    /// One letter of the set with this index.
-    Take(usize),
-    Require(Edge),
-    Jump(isize),
-    /// Goes both to the next step and this far.
-    Fork(isize),
-}
-
-#[derive(Clone, Copy)]
-enum Edge {
-    TextStart,
-    TextEnd,
-    LineStart,
-    LineEnd,
-    Word,
-    NotWord,
-}
-
-impl Edge {
-    fn lies_between(self, before: Option<char>, after: Option<char>) -> bool {
-        let is_word = |letter| matches!(letter, Some('0'..='9' | 'A'..='Z' | '_' | 'a'..='z'));
-        match self {
-            Self::TextStart => before.is_none(),
-            Self::TextEnd => after.is_none(),
-            Self::LineStart => matches!(before, None | Some('\n')),
-            Self::LineEnd => matches!(after, None | Some('\n')),
-            Self::Word => is_word(before) != is_word(after),
-            Self::NotWord => is_word(before) == is_word(after),
-        }
-    }
-}
+/// RE2's own limit on a repetition, nested ones multiplied.
+const MAX_REPEAT: usize = 1_000;
+const MAX_PARTS: usize = 30_000;
+/// Compiling recurses on a pattern's groups, and must fit the stack that is reserved for the core.
+pub const PATTERN_DEPTH: usize = EXPRESSION_DEPTH / 2;
 
 pub(super) struct Pattern {
-    steps: Vec<Step>,
-    sets: Vec<Letters>,
+    /// `None` if it is too deep. A new policy cannot have such a pattern, but a stored one must still load.
+    tree: Option<Hir>,
+    parts: usize,
+    ignores_case: bool,
+    /// They are built for the first call that needs them, so that a large policy loads quickly.
+    automata: OnceCell<Option<Automata>>,
 }
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Self, String> {
-        compile::compile(source).map_err(|what| ["invalid pattern: a pattern cannot have ", what].concat())
+        Self::read(source).map_err(|what| format!("invalid pattern: a pattern cannot have {what}"))
+    }
+
+    fn read(source: &str) -> Result<Self, Refusal> {
+        let translation = translate(source)?;
+        let tree = (translation.depth <= PATTERN_DEPTH).then(|| translation.parse()).transpose()?;
+        let parts = tree.as_ref().map_or(Ok(0), |tree| parts_of(tree, 1))?;
+        if parts > MAX_PARTS {
+            return Err(TOO_LARGE);
+        }
+        Ok(Self { tree, parts, ignores_case: translation.ignores_case, automata: OnceCell::new() })
+    }
+
+    pub fn is_too_deep(&self) -> bool {
+        self.tree.is_none()
     }
 
     pub fn matches(&self, text: &str, budget: &mut Budget) -> Result<bool, Problem> {
-        budget.scan(text).and(budget.try_letter(self.steps.len()))?;
-        if self.sets.iter().any(|set| set.ignores_case) && text.contains(FOLD_TO_ASCII) {
+        budget.scan(text)?;
+        if self.ignores_case && text.contains(FOLD_TO_ASCII) {
             return Err(Problem::AmbiguousCase);
         }
-        self.is_found_in(text, budget)
+        let automata = self.automata.get_or_init(|| Automata::new(self.tree.as_ref()?, self.parts));
+        automata.as_ref().ok_or(Problem::PatternTooLarge)?.is_found_in(text, budget)
     }
+}
 
-    /// Pays as it goes, since on most letters only the first few steps of even a long pattern are reached.
-    fn is_found_in(&self, text: &str, budget: &mut Budget) -> Result<bool, Problem> {
-        // For each step, the last place in the text at which it was reached, counted from 1.
-        let mut reached_at = vec![0; self.steps.len()];
-        let (mut here, mut next) = (Vec::new(), Vec::new());
-        let (mut letters, mut before, mut place) = (text.chars(), None, 0_usize);
-        loop {
-            let letter = letters.next();
-            place += 1;
-            here.push(0_usize);
-            let mut tried = 0;
-            while let Some(at) = here.pop() {
-                let Some((step, reached)) = self.steps.get(at).zip(reached_at.get_mut(at)) else {
-                    return Ok(true);
-                };
-                if std::mem::replace(reached, place) == place {
-                    continue;
-                }
-                tried += 1;
-                match *step {
-                    Step::Take(set) if self.takes(set, letter) => next.push(at + 1),
-                    Step::Require(edge) if edge.lies_between(before, letter) => here.push(at + 1),
-                    Step::Take(_) | Step::Require(_) => {}
-                    Step::Jump(distance) => here.push(at.wrapping_add_signed(distance)),
-                    Step::Fork(distance) => {
-                        here.push(at.wrapping_add_signed(distance));
-                        here.push(at + 1);
-                    }
-                }
+/// Counts the letters, classes and choices, with the repetitions written out. Those around `tree` make
+/// `copies` of it.
+fn parts_of(tree: &Hir, copies: usize) -> Result<usize, Refusal> {
+    match tree.kind() {
+        HirKind::Literal(literal) => Ok(copies * String::from_utf8_lossy(&literal.0).chars().count()),
+        HirKind::Repetition(repetition) => {
+            let most = repetition.max.unwrap_or(repetition.min).max(1) as usize;
+            let inner_copies = copies.saturating_mul(most);
+            if inner_copies > MAX_REPEAT {
+                return Err(TOO_LARGE);
             }
-            budget.try_letter(tried)?;
-            let is_anchored = matches!(self.steps.first(), Some(Step::Require(Edge::TextStart)));
-            if letter.is_none() || (is_anchored && next.is_empty()) {
-                return Ok(false);
-            }
-            std::mem::swap(&mut here, &mut next);
-            before = letter;
+            Ok(copies * (most - repetition.min as usize) + parts_of(&repetition.sub, inner_copies)?)
         }
-    }
-
-    fn takes(&self, set: usize, letter: Option<char>) -> bool {
-        self.sets.get(set).zip(letter).is_some_and(|(set, letter)| set.has(letter))
+        HirKind::Concat(trees) | HirKind::Alternation(trees) => {
+            trees.iter().map(|tree| parts_of(tree, copies)).sum()
+        }
+        _ => Ok(copies),
     }
 }

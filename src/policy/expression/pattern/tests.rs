@@ -62,7 +62,7 @@ proptest! {
 }
 
 #[test]
-fn classes_read_their_signs_as_re2_does() {
+fn signs_are_read_as_re2_reads_them() {
     for (source, text, is_found) in [
         ("[]a]", "]", true),
         ("[^]a]", "]", false),
@@ -75,6 +75,20 @@ fn classes_read_their_signs_as_re2_does() {
         ("(?i)[X-c]", "z", true),
         ("(?i)[^k]", "K", false),
         (r"\x{1F980}", "🦀", true),
+        ("[a[b]]", "b]", true),
+        ("[a[b]]", "b", false),
+        ("[a&&b]", "&", true),
+        ("[+--]", ",", true),
+        ("[a~~b]", "~", true),
+        ("[]-a]", "_", true),
+        (r"\d|\w|\s", "٣é\u{a0}\u{b}", false),
+        (r"\B", "aéa", false),
+        (r"\bé", "é", false),
+        (r"\x{D800}", "\u{d7ff}\u{e000}", false),
+        (r"[^\x{D800}-\x{DFFF}]", "a", true),
+        (r"[a-\x{D800}]", "é", true),
+        ("(?ii)(?P<1st>a)(?i-i)a", "AA", false),
+        ("(?i:a)é", "Aé", true),
         ("^(a*)*$", &"a".repeat(10_000), true),
     ] {
         assert_eq!(is_found_in(&Pattern::new(source).unwrap(), text), is_found, "{source}");
@@ -93,6 +107,47 @@ fn a_match_pays_for_the_steps_that_it_tries() {
     assert_eq!(with_few_steps("a{1000}b"), Err(Problem::TooMuchWork));
 }
 
+/// Each window of this text is new, so a DFA for "the 21st letter before a `c` is an `a`" fills its cache.
+fn noise(length: usize) -> String {
+    let numbers = std::iter::successors(Some(1_u64), |n| {
+        Some(n.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1))
+    });
+    numbers.take(length).map(|number| if number >> 63 == 0 { 'a' } else { 'b' }).collect()
+}
+
+#[test]
+fn a_pattern_with_too_many_states_still_gives_its_answer_or_runs_out_of_steps() {
+    let pattern = Pattern::new("a.{20}c").unwrap();
+    assert!(!is_found_in(&pattern, &noise(100_000)));
+    assert!(is_found_in(&pattern, &format!("{}a{}c", noise(100_000), noise(20))));
+    let long = Pattern::new("a.{1000}c").unwrap();
+    assert_eq!(
+        Steps::default().spend_on(|budget| long.matches(&noise(100_000), budget)),
+        Err(Problem::TooMuchWork)
+    );
+}
+
+#[test]
+fn the_price_of_a_match_does_not_depend_on_earlier_calls() {
+    let pattern = Pattern::new("a.{5}c").unwrap();
+    let matches_that_fit = || {
+        Steps::default().spend_on(|budget| {
+            budget.spend(CHECK_STEPS - 10_000).unwrap();
+            (1..).take_while(|&length| pattern.matches(&noise(length), budget).is_ok()).count()
+        })
+    };
+    assert_eq!(matches_that_fit(), matches_that_fit());
+}
+
+#[test]
+fn a_pattern_that_is_too_deep_to_compile_loads_and_never_matches() {
+    let pattern = Pattern::new(&format!("{}a{}", "(".repeat(1_000), ")*".repeat(1_000))).unwrap();
+    assert_eq!(
+        Steps::default().spend_on(|budget| pattern.matches("a", budget)),
+        Err(Problem::PatternTooLarge)
+    );
+}
+
 fn is_found_in(pattern: &Pattern, text: &str) -> bool {
-    Steps::default().spend_on(|budget| pattern.is_found_in(text, budget)).unwrap()
+    Steps::default().spend_on(|budget| pattern.matches(text, budget)).unwrap()
 }
