@@ -89,7 +89,7 @@ pub struct ErrorResponse {
     pub retry_after_ms: Option<u32>,
 }
 
-/// One pointer wide, so that a `Result` of it fits in a register. A wider one makes every `?` longer.
+/// It is boxed, so that a `Result` is small on the paths that succeed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(pub Box<ErrorKind>);
@@ -107,14 +107,12 @@ pub enum ErrorKind {
 }
 
 impl From<ErrorKind> for Error {
-    #[inline(never)]
     fn from(kind: ErrorKind) -> Self {
         Self(Box::new(kind))
     }
 }
 
 impl Error {
-    #[inline(never)]
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         ErrorKind::Fault(Fault { code, message: message.into(), cause: None, path: None, details: None })
             .into()

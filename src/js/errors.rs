@@ -18,7 +18,6 @@ struct Fields<'a> {
 }
 
 /// A property of any value; `undefined` where reading it fails.
-#[inline(never)]
 pub fn property(value: &JsValue, name: &str) -> JsValue {
     if value.is_object() { Reflect::get(value, &name.into()).unwrap_or_default() } else { JsValue::UNDEFINED }
 }
@@ -35,7 +34,6 @@ pub fn thrown(value: JsValue) -> Error {
 }
 
 impl From<Error> for JsValue {
-    #[inline(never)]
     fn from(error: Error) -> Self {
         match *error.0 {
             ErrorKind::Api(refusal) => {

@@ -1,16 +1,16 @@
 //! The verifier that `lib/verify.ts` feeds with chunks.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
 use super::host::host;
-use super::json::parse;
+use super::json::to_js;
 use super::options::{Callback, read_options};
 use crate::crypto::PublicKey;
 use crate::error::{Error, Result};
 use crate::evidence::EvidenceVerifier;
-use crate::json::{Document, to_json};
-use crate::{audit, object};
+use crate::json::Document;
+use crate::audit;
 
 #[wasm_bindgen]
 pub struct EvidenceHandle {
@@ -64,7 +64,7 @@ impl EvidenceHandle {
 
     /// Frees the handle.
     pub fn finish(self) -> Result<JsValue> {
-        parse(to_json(&self.verifier.finish(self.audit_key, &*host())).as_str())
+        to_js(&self.verifier.finish(self.audit_key, &*host()))
     }
 }
 
@@ -74,12 +74,18 @@ struct GapOptions {
     public_key: Option<PublicKey>,
 }
 
-/// `verdicts` is a JSON list. Gives `{ place, reason }`, or `null` if the bundles follow each other.
+#[derive(Serialize)]
+struct Gap {
+    place: u32,
+    reason: &'static str,
+}
+
+/// `verdicts` is a JSON list. Gives a `Gap`, or `null` if the bundles follow each other.
 #[wasm_bindgen(js_name = firstGap)]
 pub fn first_gap(verdicts: &str, options: &JsValue) -> Result<JsValue> {
     let GapOptions { public_key: pin } = read_options(options)?;
     let verdicts =
         Document::parse(verdicts, 2).map_err(|_| Error::invalid_option("verdicts", "must be JSON"))?;
     let gap = audit::first_gap(verdicts.root(), pin);
-    parse(to_json(&gap.map(|(place, reason)| object! { "place": place, "reason": reason })).as_str())
+    to_js(&gap.map(|(place, reason)| Gap { place, reason }))
 }

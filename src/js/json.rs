@@ -1,6 +1,7 @@
 //! Payloads cross the boundary as JSON text, which is measured before it is copied in.
 
 use js_sys::{JSON, JsString, Reflect};
+use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use super::bridge::{Snapshot, bridge};
@@ -39,6 +40,11 @@ pub fn parse(text: &str) -> Result<JsValue> {
         _ = Reflect::set(&error, &"code".into(), &name_of(&ErrorCode::ProtocolError).into());
         thrown(error)
     })
+}
+
+/// For a small result of our own. One that holds a user's payload, as a `Json` or a `Value`, goes through `parse`.
+pub fn to_js<T: Serialize>(result: &T) -> Result<JsValue> {
+    result.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).map_err(|error| thrown(error.into()))
 }
 
 /// The path to the value that a snapshot could not copy.

@@ -1,7 +1,7 @@
 //! `testPolicy` and `replayPolicy`, for `lib/rehearsal.ts`.
 
 use js_sys::Promise;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
 use super::errors::thrown;
@@ -9,18 +9,17 @@ use super::evidence::BundleOptions;
 use super::executor::promise;
 use super::gate::GateHandle;
 use super::host::host;
-use super::json::{document, parse};
+use super::json::{document, parse, to_js};
 use super::options::{Callback, read_options};
 use crate::error::{ErrorCode, Result};
 use crate::gate::rehearsal::{self, BundleReplay, Replay};
 use crate::json::to_json;
-use crate::object;
 
 /// `parts` is `{ policy, tests }`, so that the path of a mistake says which of them holds it.
 #[wasm_bindgen(js_name = testPolicy)]
 pub fn test_policy(parts: &JsValue) -> Result<JsValue> {
     let parts = document(parts, "argument", ErrorCode::InvalidArgument)?;
-    parse(to_json(&rehearsal::test_policy(&host(), parts.root())?).as_str())
+    to_js(&rehearsal::test_policy(&host(), parts.root())?)
 }
 
 /// `parts` is `{ policy }`.
@@ -34,13 +33,19 @@ struct ReplayOptions {
     on_progress: Option<Callback>,
 }
 
+#[derive(Serialize)]
+struct Progress {
+    bytes: u64,
+    events: u64,
+}
+
 #[wasm_bindgen(js_name = replayGate)]
 pub fn replay_gate(parts: &JsValue, gate: &GateHandle, options: &JsValue) -> Result<Promise> {
     let ReplayOptions { on_progress } = read_options(options)?;
     let (replay, gate) = (replay_under(parts)?, gate.0.clone());
     let progress = move |bytes: u64, events: u64| match &on_progress {
         Some(Callback(listener)) => {
-            let progress = parse(object! { "bytes": bytes, "events": events }.as_str())?;
+            let progress = to_js(&Progress { bytes, events })?;
             listener.call1(&JsValue::UNDEFINED, &progress).map(drop).map_err(thrown)
         }
         None => Ok(()),

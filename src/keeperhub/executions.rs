@@ -6,7 +6,7 @@ use super::{FailedAttempt, execution_id};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::host::{Backoff, Deadline, Host};
 use crate::http::{CallOptions, Method, Repeat, Request, Response, Sender, Transport, bearer, path_segment};
-use crate::json::{Document, parse_double};
+use crate::json::Document;
 use crate::limits::BUNDLE_DEPTH;
 use crate::object;
 
@@ -77,7 +77,7 @@ impl Executions {
 
 /// The time to wait before asking again, from the header or else the body. Zero means never.
 fn poll_hint_ms(response: &Response) -> Option<u32> {
-    let in_header = || parse_double(response.headers.get(Response::POLL_HINT_HEADER)?.trim_ascii());
+    let in_header = || response.headers.get(Response::POLL_HINT_HEADER)?.trim_ascii().parse::<f64>().ok();
     let in_body =
         || Document::parse(&response.body, BUNDLE_DEPTH).ok()?.root().get("pollIntervalHint").as_f64();
     let seconds = in_header().or_else(in_body).filter(|seconds| *seconds >= 0.0)?;

@@ -10,7 +10,7 @@ use crate::host::LocalFuture;
 use crate::js::bridge::bridge;
 use crate::js::executor::{awaited, promise};
 use crate::js::host::host;
-use crate::js::json::{parse, stringify};
+use crate::js::json::{parse, stringify, to_js};
 use crate::js::options::{Opaque, read_options};
 use crate::js::text::text_within;
 use crate::json::{Document, Json, Value, to_json};
@@ -75,7 +75,7 @@ pub fn verify_receipt(receipt: &JsValue, options: &JsValue) -> Result<JsValue> {
     let receipt = Argument::value_or_text(receipt, "").unwrap_or_default();
     let verdict =
         ReceiptVerdict::from(receipt::verify_receipt(receipt.root(), &options.public_key, request.root()));
-    parse(to_json(&verdict).as_str())
+    to_js(&verdict)
 }
 
 #[derive(Deserialize)]
@@ -97,7 +97,7 @@ pub fn verify_capsule(capsule: &JsValue, options: &JsValue) -> Result<JsValue> {
         policy: policy.root(),
     };
     let capsule = Argument::value_or_text(capsule, "").unwrap_or_default();
-    parse(to_json(&capsule::verify_capsule(capsule.root(), &trust, &*host())).as_str())
+    to_js(&capsule::verify_capsule(capsule.root(), &trust, &*host()))
 }
 
 #[wasm_bindgen(js_name = verifyPassport)]
