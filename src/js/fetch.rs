@@ -10,7 +10,7 @@ use super::bridge::bridge;
 use super::errors::{property, thrown};
 use super::executor::awaited;
 use super::host::wait;
-use super::options::{Callback, Options};
+use super::options::Callback;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::{LocalFuture, Millis};
@@ -38,10 +38,6 @@ fn set(object: &Object, name: &str, value: &JsValue) {
 }
 
 impl FetchTransport {
-    pub fn new(base_url: &str, options: &Options) -> Result<Self> {
-        Self::to(base_url, options.function("fetch")?.map(Callback))
-    }
-
     /// Uses the option `fetch`, or else the global one as it is now. Paths are appended to
     /// `base_url` as it stands; `http::base_url` checks one.
     pub fn to(base_url: &str, fetch: Option<Callback>) -> Result<Self> {

@@ -14,7 +14,7 @@ use crate::js::executor::promise;
 use crate::js::fetch::FetchTransport;
 use crate::js::host::host;
 use crate::js::json::parse;
-use crate::js::options::{Callback, Options, read_call_options, read_options};
+use crate::js::options::{Callback, read_call_options, read_options};
 use crate::js::text::text_or_empty;
 use crate::keeperhub::{Executions, KEEPERHUB_URL};
 
@@ -43,10 +43,6 @@ pub fn with_causes(mut error: Error) -> Error {
 pub struct WebhookTransport(FetchTransport);
 
 impl WebhookTransport {
-    pub fn new(url: &str, options: &Options) -> Result<Self> {
-        FetchTransport::new(url, options).map(Self)
-    }
-
     pub fn to(url: &str, fetch: Option<Callback>) -> Result<Self> {
         FetchTransport::to(url, fetch).map(Self)
     }
