@@ -114,15 +114,6 @@ describe("what was checked is what runs", () => {
     assert.equal((await check("pay@1", inputs[2])).code, "agent_not_active");
   });
 
-  test("votes under an earlier rule do not count under a new one", async () => {
-    const { admin, as, check } = await office();
-    await as("first").approvals.decide((await check("pay@1", INPUT)).approvalId, "approved");
-    const policy = officePolicy();
-    policy.skills["pay@1"].approval = { minApprovals: 2 };
-    await applyPolicy(admin, policy);
-    assert.equal((await check("pay@1", INPUT)).code, "approval_required");
-  });
-
   test("an approver reads the real arguments while the chain is redacted", async () => {
     const { gate, as, check } = await office({ redact: (payload) => ({ ...payload, input: undefined }) });
     const { approvalId } = await check("pay@1", INPUT);

@@ -130,7 +130,7 @@ test("a review gives the true cause of a request's end", async () => {
   const reviews = await Promise.all([late, replaced, closed, withdrawn].map((id) => admin.gate.review(id)));
   assert.deepEqual(
     reviews.map(({ expiry }) => expiry),
-    ["deadline", "replaced", "session_closed", null],
+    ["deadline", "rule_changed", "session_closed", null],
   );
   assert.deepEqual(reviews[3].withdrawal, { by: "runner@example.test", reason: "a mistake" });
 });

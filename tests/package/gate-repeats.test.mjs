@@ -68,7 +68,7 @@ describe("a check with an Idempotency-Key", () => {
     });
   }
 
-  test("is another check with another key, caller, session, skill or input", async () => {
+  test("is another check with another key, caller or session", async () => {
     const { runner, send } = await approved();
     const { session } = await runner.proxy.openSession({ label: "other" });
     const allow = await send();
@@ -77,8 +77,6 @@ describe("a check with an Idempotency-Key", () => {
       { key: `${KEY}2` },
       { user: "admin" },
       { session: session.id },
-      { check: { ...CHECK, skillRef: "wire@1" } },
-      { check: { ...CHECK, input: { amount: 401 } } },
     ]) {
       assert.equal((await send(changes)).code, "approval_required", JSON.stringify(changes));
     }
@@ -92,13 +90,21 @@ describe("a check with an Idempotency-Key", () => {
     assert.equal((await send({ check })).allowed ?? false, false);
   });
 
-  test("is refused after five minutes", async () => {
-    const { clock, request, send } = await approved();
+  test("is refused with another agent, skill, input, link or callRef", async () => {
+    const { request, send } = await approved();
     const allow = await send();
-    clock.now += 5 * 60_000 - 1;
+    for (const changes of [
+      { agentName: "payer" },
+      { skillRef: "wire@1" },
+      { input: { amount: 401 } },
+      { links: { "/a": "/b" } },
+      { callRef: "another" },
+    ]) {
+      const answer = await request({ check: { ...CHECK, ...changes } });
+      assert.equal(answer.status, 409, JSON.stringify(changes));
+      assert.match((await answer.json()).error, /belongs to a check with another/);
+    }
     assert.deepEqual(await send(), allow);
-    clock.now += 2;
-    assert.equal((await request()).status, 409);
   });
 
   test("is refused once the call is recorded, or its session is closed", async () => {

@@ -1,4 +1,5 @@
 import { asEscapes } from "../../common/escapes.js";
+import { EXPIRIES } from "../../common/expiries.js";
 import { type Approval, type Client, GovernedToolsError, type PendingApproval } from "../../lib/index.js";
 import { spellOutForeignLetters } from "../../lib/internal.js";
 import { commandGroup, defineCommand } from "../command.js";
@@ -8,14 +9,16 @@ import { Exit, UsageError } from "../failure.js";
 import { print } from "../terminal.js";
 
 const HELP = `Usage: governed-tools approvals list [--json] [options]
+       governed-tools approvals show ID [--json] [options]
        governed-tools approvals approve ID [--reason TEXT] [options]
        governed-tools approvals reject ID [--reason TEXT] [options]
        governed-tools approvals withdraw ID [--reason TEXT] [options]
 
 Shows and decides what waits for a person, as the user whose key is in $${Variable.ApiKey}.
+"show" gives one request in any state, and says why it has expired if it has.
 "withdraw" ends a request that is waiting, or one that is approved and not yet used.
 
-  --json             print { approvals }
+  --json             print { approvals }, or with "show" { approval }
   --reason TEXT      kept in the audit chain
 ${TARGET_HELP}`;
 
@@ -27,6 +30,7 @@ const linkInWords = ([path, target]: [string, string | null]): string =>
 /** A MakerChecker server sends only the fields of `PendingApproval`. */
 function entry(approval: PendingApproval | Approval): string[] {
   const { agent, input, links, requested_by, expires_at, cannot_decide } = approval as Partial<Approval>;
+  const { status = "pending", expiry_cause } = approval as Partial<Approval>;
   const exact = [
     JSON.stringify(input) ?? "",
     Object.entries(links ?? {})
@@ -35,6 +39,7 @@ function entry(approval: PendingApproval | Approval): string[] {
   ];
   const marked = exact.map((text) => spellOutForeignLetters(text, asEscapes));
   const rows = {
+    status: status !== "pending" && (expiry_cause ? `${status}. ${EXPIRIES[expiry_cause]}.` : status),
     agent,
     arguments: marked[0],
     links: marked[1],
@@ -44,7 +49,7 @@ function entry(approval: PendingApproval | Approval): string[] {
     requested: requested_by ? `${approval.requested_at} by ${requested_by}` : approval.requested_at,
     expires: expires_at,
     approvals: `${approval.approved_count ?? 0} of ${approval.required_approvals ?? 1}`,
-    "not yours": cannot_decide,
+    "not yours": status === "pending" && cannot_decide,
   };
   const details = Object.entries(rows).flatMap(([label, text]) =>
     text ? [`  ${label.padEnd(10)} ${text}`] : [],
@@ -79,11 +84,15 @@ async function printPending(client: Client): Promise<void> {
   if (printed === 0) print("Nothing is waiting.");
 }
 
+/** The escapes leave the parsed value as it was. */
+function printAsJson(value: object): void {
+  print(spellOutForeignLetters(JSON.stringify(value, null, 2), asEscapes).split("\n"));
+}
+
 async function printPendingAsJson(client: Client): Promise<void> {
   const approvals = [];
   for await (const page of pendingPages(client)) approvals.push(...page);
-  // The escapes leave the parsed value as it was.
-  print(spellOutForeignLetters(JSON.stringify({ approvals }, null, 2), asEscapes).split("\n"));
+  printAsJson({ approvals });
 }
 
 const list = defineCommand({
@@ -95,6 +104,21 @@ const list = defineCommand({
   },
 });
 
+const NO_ID = 'give the approval\'s id, which "approvals list" shows';
+
+const show = defineCommand({
+  help: HELP,
+  options: { json: { type: "boolean" }, ...targetOptions },
+  operands: 1,
+  async run({ flags, operands: [id] }) {
+    if (id === undefined) throw new UsageError(NO_ID);
+    const { approval } = await withClient(flags, (client) => client.approvals.get(id));
+    if (flags.json) printAsJson({ approval });
+    else print(entry(approval));
+    return Exit.Ok;
+  },
+});
+
 /** A command that does one thing, called `noun`, to one approval. */
 function action(noun: string, act: (client: Client, id: string, reason?: string) => Promise<unknown>) {
   return defineCommand({
@@ -102,7 +126,7 @@ function action(noun: string, act: (client: Client, id: string, reason?: string)
     options: { reason: { type: "string" }, ...targetOptions },
     operands: 1,
     async run({ flags, operands: [id] }) {
-      if (id === undefined) throw new UsageError('give the approval\'s id, which "approvals list" shows');
+      if (id === undefined) throw new UsageError(NO_ID);
       await withClient(flags, (client) => act(client, id, flags.reason));
       print(`Recorded your ${noun} of ${id}.`);
       return Exit.Ok;
@@ -112,6 +136,7 @@ function action(noun: string, act: (client: Client, id: string, reason?: string)
 
 export const command = commandGroup(HELP, {
   list,
+  show,
   approve: action("approval", ({ approvals }, id, reason) => approvals.decide(id, "approved", reason)),
   reject: action("rejection", ({ approvals }, id, reason) => approvals.decide(id, "rejected", reason)),
   withdraw: action("withdrawal", ({ approvals }, id, reason) => approvals.withdraw(id, reason)),

@@ -18,6 +18,8 @@ const OUTCOMES: Record<CallOutcome, true> = {
   succeeded: true,
   failed: true,
   unrecorded: true,
+  paused: true,
+  released: true,
   denied: true,
   asked: true,
 };
@@ -29,7 +31,7 @@ An administrator or an auditor sees all of them, and any other user those of the
 
   --agent NAME
   --skill REF
-  --outcome WORD     succeeded, failed, unrecorded, denied or asked
+  --outcome WORD     succeeded, failed, unrecorded, paused, released, denied or asked
   --rule ID          those that this rule denied, held or observed
   --session ID
   --from TIME        at this time or later: 2030-01-16T12:00:00Z, or a date in UTC

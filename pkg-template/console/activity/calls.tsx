@@ -15,6 +15,8 @@ const OUTCOMES: Record<CallOutcome, Status> = {
   succeeded: ["Succeeded", "good"],
   failed: ["Failed", "bad"],
   unrecorded: ["Allowed, no record", "plain"],
+  paused: ["Paused", "wait"],
+  released: ["Released, not run", "plain"],
   denied: ["Denied", "bad"],
   asked: ["Held for approval", "wait"],
 };

@@ -1,6 +1,7 @@
 // The events of a session or a payment, in words.
 
 import { useEffect, useRef } from "preact/hooks";
+import { EXPIRIES } from "../../common/expiries.js";
 import type { AuditEvent } from "../../lib/index.js";
 import { textAt } from "../format.js";
 import { Time } from "../parts/facts.js";
@@ -27,8 +28,13 @@ const PAYMENT_DECISIONS = new Map<string, Status>([
   ["requires_human", ["Held for approval", "wait"]],
 ]);
 
+const CAUSES = new Map(Object.entries(EXPIRIES));
+
 /** The events whose type says all that happened. */
 const PLAIN_EVENTS = new Map<string, Status>([
+  ["proxy.check.released", ["Released: the agent did not run the call", "plain"]],
+  ["proxy.check.paused", ["Paused", "wait"]],
+  ["proxy.check.resumed", ["Resumed", "good"]],
   ["approval.expired", ["Approval expired", "plain"]],
   ["payment.failed", ["The policy could not be evaluated", "bad"]],
   ["payment.retried", ["Sent to KeeperHub again", "wait"]],
@@ -94,6 +100,7 @@ function why({ event_type, payload }: AuditEvent): [string, string] {
     };
     return [decision && rulingInWords(ruling), denyCode];
   }
+  if (event_type === "approval.expired") return [CAUSES.get(field("cause")) ?? "", ""];
   // An attempt to execute has its code in `reason`.
   if (field("detail")) return [field("detail"), field("code") || field("reason")];
   return [field("reason") || field("error", "message"), field("code")];

@@ -11,6 +11,8 @@ export const OUTCOMES: Record<Outcome, readonly [Status, string]> = {
   succeeded: [["Ran", "good"], "The call ran."],
   failed: [["Ran and failed", "bad"], "The call ran, and the tool reported an error."],
   unrecorded: [["Started", "wait"], "The gate allowed the call. The agent has not reported its result."],
+  paused: [["Paused", "wait"], "The tool stopped part of the way. It goes on when the agent calls it again."],
+  released: [["Allowed, not run", "plain"], "The gate allowed the call, but the agent gave that back unused."],
   denied: [
     ["Approved, then refused", "bad"],
     "It was approved, but the gate then refused it, so nothing ran.",
@@ -25,6 +27,7 @@ export const wasApproved = ({ approved, required }: ApprovalProgress): boolean =
 
 export function standing(progress: ApprovalProgress): Status {
   const { status, outcome, approved, required, cannotDecide } = progress;
+  const wasRefused = outcome !== null && outcome !== "released";
   switch (status) {
     case "pending":
       if (cannotDecide === "already_voted") return ["You approved", "wait"];
@@ -36,9 +39,9 @@ export function standing(progress: ApprovalProgress): Status {
     case "used":
       return OUTCOMES[outcome ?? "unrecorded"][0];
     case "approved":
-      return outcome ? OUTCOMES.denied[0] : ["Approved, not used yet", "wait"];
+      return wasRefused ? OUTCOMES.denied[0] : ["Approved, not used yet", "wait"];
     case "expired":
-      if (outcome) return OUTCOMES.denied[0];
+      if (wasRefused) return OUTCOMES.denied[0];
       return [wasApproved(progress) ? "Approved, never used" : "Ended undecided", "plain"];
   }
 }

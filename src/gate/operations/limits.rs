@@ -10,7 +10,7 @@ use crate::gate::state::registry::{RoleRow, SkillRow};
 use crate::gate::state::sessions::Session;
 use crate::gate::state::totals::{Account, contribution};
 use crate::host::Millis;
-use crate::json::{CanonicalJson, Document, Number, Value, name_of, parse_double};
+use crate::json::{CanonicalJson, Document, Number, Value, name_of};
 use crate::makerchecker::wire::SkillStatus;
 use crate::policy::limits::{Quota, SkillLimits, key_case, split_skill_ref};
 use crate::policy::paths::{Links, leads_within};
@@ -267,6 +267,6 @@ impl<'a> Check<'a> {
 /// Whether the version's digits survive being read as a double, as the server reads them.
 pub fn has_exact_version(skill_ref: &str) -> bool {
     split_skill_ref(skill_ref).is_some_and(|(_, digits)| {
-        parse_double(digits).is_some_and(|version| Number(version).to_string() == digits)
+        digits.parse().is_ok_and(|version| Number(version).to_string() == digits)
     })
 }
