@@ -111,7 +111,7 @@ fn call_respond(
 }
 
 /// Resolves to what `respond` makes of the status, any unusual headers, and text or an `ExportHandle`.
-pub async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Result<JsValue, JsValue> {
+async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Result<JsValue, JsValue> {
     let request = incoming.request()?;
     let connection = IncomingConnection { incoming, read_failure: Cell::new(None) };
     let (status, headers, body) = match gate.serve(&request, &connection).await {

@@ -12,7 +12,7 @@ use super::{Forget, State};
 use crate::crypto::sha256_hex;
 use crate::error::Result;
 use crate::gate::events::{Header, SessionOpened};
-use crate::gate::rows::{Direction, Place, row_kinds, unreadable_state};
+use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::gate::users::{Caller, user_id};
 use crate::host::Millis;
 use crate::ids::seq_of_event_id;
@@ -144,11 +144,6 @@ impl State {
 
     pub fn invocations(&self, session: &Session, skill_id: &str) -> Result<u64> {
         Ok(self.rows.copy_or_default::<Invocations>(session.invocations_place(skill_id))?.0)
-    }
-
-    pub(super) fn list_in_session(&self, seq: u64, session_id: &str) -> Result<()> {
-        let session = seq_of_event_id(session_id).ok_or_else(|| unreadable_state("has a bad session id"))?;
-        self.add_to(List::EventsOfSession(session), seq)
     }
 
     pub(super) fn open_session(&self, header: &Header, opened: &SessionOpened) -> Result<()> {
