@@ -11,7 +11,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   init        write a starter config, a signing key and the first users' keys
   serve       run the gate and its console over HTTP
   policy      check, test, replay or apply a policy
-  approvals   list, approve, reject or withdraw the calls that wait for a person
+  approvals   list, show, approve, reject or withdraw the calls that wait for a person
   payments    settle a payment whose outcome is unknown
   calls       list tool calls, as a table, JSON or CSV
   users       add, change or remove users and their keys

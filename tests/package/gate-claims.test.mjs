@@ -154,6 +154,8 @@ describe("a release", () => {
     await claim("today", "spend@1", AMOUNT);
     await release("yesterday");
     assert.equal(await used("spend@1"), 100);
+    clock.now -= DAY;
+    assert.equal(await used("spend@1"), 0);
   });
 
   test("does nothing to another user's grant, and undoes no separation of duties", async () => {
@@ -163,6 +165,7 @@ describe("a release", () => {
     assert.equal((await release("first", { user: "plain" })).status, 404);
     assert.equal(await used("spend@1"), 100);
     await release("first");
+    assert.equal(await used("spend@1"), 0);
     const audit = await admin.proxy.check(sessionId, { agentName: "checker", skillRef: "read@1" });
     assert.equal(audit.code, "sod_violation");
   });
