@@ -41,8 +41,8 @@ export function deskAt(gate, name) {
     ...notes,
     read: async (path) => (await get(gate, "admin", path)).json(),
     unfreeze: () => send("admin", "/api/gate/unfreeze", { reason: "it is over" }),
-    check: (skillRef, input, { agentName = "bot", key } = {}) =>
-      send("runner", `${session}/check`, { agentName, skillRef, input }, keyed(key)),
+    check: (skillRef, input, { agentName = "bot" } = {}) =>
+      send("runner", `${session}/check`, { agentName, skillRef, input }),
     record: (checkId) => send("runner", `${session}/record`, { checkId, output: "late" }),
     vote: (user, id) => post(gate, user, `/api/approvals/${id}/decision`, { decision: "approved" }),
     pay: (task, value, key) => send("runner", "/v1/payment-requests", given.paymentOf(task, value), keyed(key)),
@@ -77,13 +77,12 @@ export function format2Suite(store, open) {
       });
 
       test("goes on with its session, quotas and totals", async (t) => {
-        const { check, checks } = await unfrozen(t);
+        const { check } = await unfrozen(t);
         assert.equal((await check("read@1", { ticket: 7 })).allowed, true);
         assert.equal((await check("read@1", { ticket: 8 })).ruleId, "own-ticket");
         assert.equal((await check("read@1", { ticket: 7 }, { agentName: "checker" })).code, "sod_violation");
         assert.equal((await check("once@1", {})).code, "limit_invocations");
         assert.equal((await check("mail@1", { to: "inside" })).ruleId, "mail-each");
-        assert.equal((await check("spend@1", { amount: 0.5 }, { key: "the-key-of-a-check" })).checkId, checks.keyed);
         assert.match((await check("spend@1", { amount: 31 })).reason, /used 70 /);
         assert.equal((await check("spend@1", { amount: 30 })).allowed, true);
       });

@@ -23,7 +23,7 @@ pub use rules::*;
 use serde::{Deserialize, Deserializer};
 
 use crate::host::Millis;
-use crate::json::{CanonicalJson, Invalid, Nulls, Value};
+use crate::json::{CanonicalJson, Invalid, Value, from_json};
 use crate::policy::rules::RulesChange;
 
 /// Each line gives the variant, its payload, its `event_type` and its `entity_type`. After `in` comes
@@ -66,7 +66,7 @@ macro_rules! events {
             /// Nothing for a type that this release does not know.
             pub fn read(event_type: &str, payload: Value) -> Option<Result<Self, Invalid>> {
                 match event_type {
-                    $($name => Some(payload.decode_known(Nulls::Absent).map(Self::$variant)),)*
+                    $($name => Some(from_json(payload.raw()).map(Self::$variant)),)*
                     _ => None,
                 }
             }

@@ -9,7 +9,7 @@ use crate::crypto::{PublicKey, SecretKey, hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::state::migration::ConversionCursor;
 use crate::gate::store::{FORMAT, later_format};
-use crate::json::{CanonicalJson, Document, Nulls, to_json};
+use crate::json::{CanonicalJson, Document, Nulls, from_json, to_json};
 
 pub(super) struct Head {
     /// The furthest that the chain is known to have got. Only while the state is being rebuilt is it
@@ -86,7 +86,7 @@ impl Head {
             return Err(later_format(format));
         }
         let StoredCheckpoint { chain, root, format, converting } =
-            checkpoint.root().decode(Nulls::Absent).map_err(|_| unreadable())?;
+            from_json(checkpoint.root().raw()).map_err(|_| unreadable())?;
         let chain = Chain::restore(chain).ok_or_else(unreadable)?;
         Ok(Self { tip, chain, root, format: format.unwrap_or(2), converting })
     }

@@ -26,8 +26,7 @@ use self::changes::Changes;
 use self::key::Key;
 use self::tree::Change;
 use crate::error::Result;
-use crate::json::{Document, Invalid, Json, Nulls, Value, to_json};
-use crate::limits::BUNDLE_DEPTH;
+use crate::json::{Invalid, Json, from_json, to_json};
 
 /// A row must stay small whatever callers send. What can be large stays in its event, and the row
 /// holds that event's seq.
@@ -57,10 +56,10 @@ impl<T: Row> AnyRow for T {
 
 /// Nothing for a row that is deleted.
 type Slot = Option<Rc<dyn AnyRow>>;
-type Decode = fn(Value) -> Result<Rc<dyn AnyRow>, Invalid>;
+type Decode = fn(&str) -> Result<Rc<dyn AnyRow>, Invalid>;
 
 fn decoder<T: Row>() -> Decode {
-    |value| Ok(Rc::new(value.decode::<T>(Nulls::Absent)?))
+    |text| Ok(Rc::new(from_json::<T>(text)?))
 }
 
 fn typed<T: Row>(row: Rc<dyn AnyRow>) -> Result<Rc<T>> {
@@ -223,6 +222,5 @@ impl Rows {
 }
 
 fn read_row(text: &str, decode: Decode) -> Result<Rc<dyn AnyRow>> {
-    let row = Document::parse(text, BUNDLE_DEPTH).ok().and_then(|document| decode(document.root()).ok());
-    row.ok_or_else(|| unreadable_state("has an unreadable row"))
+    decode(text).map_err(|_| unreadable_state("has an unreadable row"))
 }

@@ -17,8 +17,7 @@ use super::State;
 use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::rows::{Place, Rows, unreadable_state};
-use crate::json::{Document, Nulls};
-use crate::limits::BUNDLE_DEPTH;
+use crate::json::from_json;
 
 /// A store that was interrupted holds a position in this list, so a change to it needs a new format.
 const FROM_FORMAT_2: &[&[Conversion]] = &[super::sessions::gateway::CONVERSIONS, actions::CONVERSIONS, payments::CONVERSIONS];
@@ -39,14 +38,11 @@ pub struct Snapshot<'a> {
     pub event: &'a dyn Fn(u64) -> Result<Option<Event>>,
 }
 
-#[allow(dead_code, reason = "not every format's conversions read in each of these ways")]
 impl Snapshot<'_> {
     /// `T` may leave out members of the row that it does not need.
     pub(super) fn get<T: DeserializeOwned>(&self, kind: u8, place: Place) -> Result<Option<T>> {
         let Some(text) = self.rows.stored_text(kind, place)? else { return Ok(None) };
-        let document = Document::parse(text, BUNDLE_DEPTH).ok();
-        let row = document.and_then(|document| document.root().decode_known(Nulls::Absent).ok());
-        row.map(Some).ok_or_else(|| unreadable_state("has an unreadable row in its snapshot"))
+        from_json(&text).map(Some).map_err(|_| unreadable_state("has an unreadable row in its snapshot"))
     }
 
     pub(super) fn require<T: DeserializeOwned>(&self, kind: u8, place: Place) -> Result<T> {
