@@ -160,18 +160,23 @@ pub fn recipient(request: Value) -> Value {
     named.into_iter().find(|address| !address.is_nullish()).unwrap_or(Value::MISSING)
 }
 
-/// The same for two requests that would pay the same thing, however each spells it: what a model
-/// sends when it retries with a fresh nonce.
+fn identity(agent: &str, task: &str, amount: &str, payee: &str) -> String {
+    let (whole, fraction) = amount.split_once('.').unwrap_or((amount, ""));
+    [agent, task, whole, fraction.trim_end_matches('0'), &payee.to_ascii_lowercase()].join(" ")
+}
+
+impl PaymentRequest {
+    /// This is the same for two requests that would pay the same thing, however each spells it: what a model
+    /// sends when it retries with a fresh nonce.
+    pub fn identity(&self) -> String {
+        let payee = self.destination.url().or(self.destination.recipient()).unwrap_or("");
+        identity(&self.agent_id, &self.task_id, &self.amount.value, payee)
+    }
+}
+
+/// Returns the hash of `PaymentRequest::identity`, for a request that nobody has validated.
 pub fn payment_identity(request: Value) -> Option<String> {
-    let amount = request.at("amount.value").as_str()?;
-    let (whole, fraction) = amount.split_once('.').unwrap_or((&amount, ""));
-    let url = request.at("destination.url").text();
-    let payee = if url.is_empty() { recipient(request).text() } else { url };
-    let identity = object! {
-        "agent": request.get("agent_id").as_str()?,
-        "task": request.get("task_id").as_str()?,
-        "amount": [whole, fraction.trim_end_matches('0')].as_slice(),
-        "payee": payee.to_ascii_lowercase(),
-    };
-    Some(sha256_hex(identity.as_str()))
+    let text = |path| request.at(path).as_str();
+    let payee = text("destination.url").unwrap_or_else(|| recipient(request).text());
+    Some(sha256_hex(&identity(&text("agent_id")?, &text("task_id")?, &text("amount.value")?, &payee)))
 }

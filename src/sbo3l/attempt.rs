@@ -9,6 +9,9 @@ use crate::host::LocalFuture;
 use crate::http::Response;
 use crate::json::Json;
 
+/// With its escapes, this leaves an answer's headers within the 4 KiB that common proxies allow.
+const REASON_BYTES: usize = 1_000;
+
 /// One sending of a payment request.
 #[derive(Clone, Copy)]
 pub struct PaymentAttempt<'a> {
@@ -52,7 +55,10 @@ impl ApprovalNews {
     }
 
     pub fn add_to(&self, mut response: Response) -> Response {
-        let reason = self.reason.as_ref().map(|reason| utf8_percent_encode(reason, NON_ALPHANUMERIC).to_string());
+        let reason = self.reason.as_ref().map(|reason| {
+            let start: String = reason.char_indices().take_while(|(at, _)| *at < REASON_BYTES).map(|(_, letter)| letter).collect();
+            utf8_percent_encode(&start, NON_ALPHANUMERIC).to_string()
+        });
         for (name, value) in [
             (Response::APPROVAL_HEADER, &self.id),
             (Response::APPROVAL_STATUS_HEADER, &self.status),

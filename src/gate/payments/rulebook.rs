@@ -1,4 +1,4 @@
-//! A payment policy, ready to decide: the agent gate, the rules in order, denied payees, the freeze, the budgets.
+//! A payment policy, ready to decide: the agent gate, the rules in order, denied payees, `freeze_all`, the budgets.
 
 use std::collections::BTreeMap;
 
@@ -25,16 +25,21 @@ use crate::sbo3l::wire::{Decision, PaymentRequest};
 
 pub const FROZEN_CODE: &str = "policy.deny_emergency_frozen";
 
-pub struct Ruling {
+/// A decision, with what the receipt and the chain say of it.
+pub struct Verdict {
     pub decision: Decision,
     pub deny_code: Option<String>,
     pub rule_id: Option<String>,
     pub charges: Vec<Charge>,
 }
 
-impl Ruling {
+impl Verdict {
     fn of(decision: Decision) -> Self {
         Self { decision, deny_code: None, rule_id: None, charges: Vec::new() }
+    }
+
+    pub fn denial(code: &str) -> Self {
+        Self::of(Decision::Deny).denied(code)
     }
 
     pub fn denied(self, code: &str) -> Self {
@@ -117,10 +122,9 @@ impl Rulebook {
     }
 
     /// Whether no money may move for this request, whatever was decided before.
-    pub fn is_halted(&self, request: &PaymentRequest, payer: Payer) -> bool {
-        self.policy.emergency.freeze_all
-            || self.admitted(&request.agent_id).is_err()
-            || self.denied_payee(request, payer, self.provider(request, payer)).is_some()
+    pub fn stops(&self, request: &PaymentRequest, payer: Payer) -> bool {
+        let verdict = self.rule_on(request, payer, self.provider(request, payer));
+        self.policy.emergency.freeze_all || !verdict.is_ok_and(|verdict| verdict.decision != Decision::Deny)
     }
 
     fn provider(&self, request: &PaymentRequest, payer: Payer) -> Option<&Provider> {
@@ -174,69 +178,66 @@ impl Rulebook {
         self.recipient(&aprp::recipient(request).as_str()?, &request.get("chain").text())
     }
 
-    /// `is_approved`: people have approved this very request. The outer error is the store's.
-    pub fn decide(
+    /// `is_approved` says that people have approved the request. The outer error is the store's.
+    pub fn judge(
         &self,
         request: &PaymentRequest,
         payer: Payer,
         is_approved: bool,
         state: &State,
         now: Millis,
-    ) -> Result<Result<Ruling, PolicyFault>> {
-        if state.freeze()?.is_some() {
-            return Ok(Ok(Ruling::of(Decision::Deny).denied(FROZEN_CODE)));
-        }
-        let policy = &self.policy;
-        let agent = match self.admitted(&request.agent_id) {
-            Ok(agent) => agent,
-            Err(code) => return Ok(Ok(Ruling::of(Decision::Deny).denied(code))),
-        };
-        let recipient = request.destination.recipient().and_then(|address| self.recipient(address, &request.chain));
+    ) -> Result<Result<Verdict, PolicyFault>> {
         let provider = self.provider(request, payer);
-        let input = RuleInput { request, agent, provider, recipient, emergency: &policy.emergency };
-        let mut ruling = match self.first_match(&input) {
-            Ok(ruling) => ruling,
-            Err(problem) => return Ok(Err(PolicyFault::BrokenRule(problem))),
+        let verdict = match self.rule_on(request, payer, provider) {
+            Ok(verdict) if verdict.decision == Decision::Allow => verdict,
+            Ok(verdict) if verdict.decision == Decision::RequiresHuman && is_approved => {
+                Verdict { decision: Decision::Allow, deny_code: None, ..verdict }
+            }
+            not_allowed => return Ok(not_allowed),
         };
-
-        // A rule that denies keeps its own code. Nobody is asked about a payment that cannot be made.
-        if ruling.decision != Decision::Deny
-            && let Some(code) = self.denied_payee(request, payer, provider)
-        {
-            return Ok(Ok(Ruling::of(Decision::Deny).denied(code)));
+        if self.policy.emergency.freeze_all {
+            return Ok(Ok(verdict.denied(FROZEN_CODE)));
         }
-        if is_approved && ruling.decision == Decision::RequiresHuman {
-            (ruling.decision, ruling.deny_code) = (Decision::Allow, None);
-        }
-        if ruling.decision != Decision::Allow {
-            return Ok(Ok(ruling));
-        } else if policy.emergency.freeze_all {
-            return Ok(Ok(ruling.denied(FROZEN_CODE)));
-        }
-        let places = self.listings.get(&agent.agent_id).map_or(&[][..], |listing| &listing.budgets);
-        let mut budgets = places.iter().filter_map(|&place| policy.budgets.get(place));
+        let places = self.listings.get(&request.agent_id).map_or(&[][..], |listing| &listing.budgets);
+        let mut budgets = places.iter().filter_map(|&place| self.policy.budgets.get(place));
         let payee = provider.map_or(&request.provider_url, |provider| &provider.id);
         Ok(match affordability(&mut budgets, state, &request.amount.value, payee, now)? {
-            Affordability::Within(charges) => Ok(Ruling { charges, ..ruling }),
-            Affordability::Exceeded => Ok(ruling.denied("policy.budget_exceeded")),
+            Affordability::Within(charges) => Ok(Verdict { charges, ..verdict }),
+            Affordability::Exceeded => Ok(verdict.denied("policy.budget_exceeded")),
             Affordability::Fault(fault) => Err(fault),
         })
     }
 
-    fn first_match(&self, input: &RuleInput) -> Result<Ruling, String> {
+    /// Judges by the agent, the rules and the payee, which take no state.
+    fn rule_on(&self, request: &PaymentRequest, payer: Payer, provider: Option<&Provider>) -> Result<Verdict, PolicyFault> {
+        let agent = match self.admitted(&request.agent_id) {
+            Ok(agent) => agent,
+            Err(code) => return Ok(Verdict::denial(code)),
+        };
+        let recipient = request.destination.recipient().and_then(|address| self.recipient(address, &request.chain));
+        let input = RuleInput { request, agent, provider, recipient, emergency: &self.policy.emergency };
+        let verdict = self.first_match(&input).map_err(PolicyFault::BrokenRule)?;
+        // A rule that denies keeps its own code. Nobody is asked about a payment that cannot be made.
+        if verdict.decision == Decision::Deny {
+            return Ok(verdict);
+        }
+        Ok(self.denied_payee(request, payer, provider).map_or(verdict, Verdict::denial))
+    }
+
+    fn first_match(&self, input: &RuleInput) -> Result<Verdict, String> {
         for (rule, condition) in self.policy.rules.iter().zip(&self.conditions) {
             let holds =
                 condition.as_ref().map_err(String::clone).and_then(|condition| condition.holds(&|path| input.read(path)));
             if holds.map_err(|problem| broken(rule, &problem))? {
-                let ruling = Ruling {
+                let verdict = Verdict {
                     deny_code: rule.deny_code.clone(),
                     rule_id: Some(rule.id.clone()),
-                    ..Ruling::of(rule.effect)
+                    ..Verdict::of(rule.effect)
                 };
-                return lacks_code(rule).map_or(Ok(ruling), Err);
+                return lacks_code(rule).map_or(Ok(verdict), Err);
             }
         }
-        Ok(Ruling::of(self.policy.default_decision))
+        Ok(Verdict::of(self.policy.default_decision))
     }
 }
 

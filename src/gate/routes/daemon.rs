@@ -18,7 +18,6 @@ use crate::error::{Error, Result};
 use crate::gate::operations::payments::{Arrival, Submission, WhenGone};
 use crate::gate::operations::{Gate, OperationError, STORE_ADVICE};
 use crate::gate::users::Caller;
-use crate::http::Method::{Get, Head, Post};
 use crate::http::{Request, Response};
 use crate::json::{Document, Hazard, Json, Value, to_json};
 use crate::limits::{PAYMENT_REQUEST_BYTES, REQUEST_DEPTH};
@@ -42,23 +41,6 @@ fn problem(status: u16, code: &str, title: &str, detail: &str) -> Error {
 }
 
 impl Gate {
-    pub(super) async fn route_daemon(
-        self: &Rc<Self>,
-        known: Option<&Rc<Caller>>,
-        request: &Request,
-        connection: &dyn Connection,
-    ) -> Result<Response> {
-        let wrong_method = |allowed| Ok(Response::text(405, "").with_header("allow", allowed));
-        match (request.path.as_str(), request.method) {
-            ("/v1/payment-requests", Post) => self.submit_payment(known, request, connection).await,
-            ("/v1/health", Get | Head) => Ok(Response::text(200, "ok")),
-            ("/v1/healthz", Get | Head) => Ok(self.daemon_status().await),
-            ("/v1/payment-requests", _) => wrong_method("POST"),
-            ("/v1/health" | "/v1/healthz", _) => wrong_method("GET,HEAD"),
-            _ => Ok(Response::text(404, "")),
-        }
-    }
-
     pub(super) async fn daemon_status(self: &Rc<Self>) -> Response {
         let Ok(status) = self.payment_status().await else {
             return Response::json(503, object! { "status": "unhealthy" });

@@ -1,36 +1,48 @@
-//! Payments by their nonce, and the idempotency keys that they were asked for under. Requests and
-//! receipts stay in their events.
+//! Payments by their nonce, by the idempotency keys that they were asked for under, and by what makes two of
+//! them equal. Requests and receipts stay in their events.
 
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
 use super::State;
+use super::actions::Fingerprint;
+use super::approvals::{ApprovalRow, PAYMENT_REJECTION_MS};
+use super::executions::Execution;
 use super::lists::List;
 use super::sessions::place_of;
 use crate::calendar::DAY;
 use crate::error::Result;
+use crate::gate::action::{Action, End, Phase, Subject};
 use crate::gate::events::{Event, Header, PaymentDecided, PaymentFailed};
 use crate::gate::rows::{Place, row_kinds};
 use crate::host::Millis;
 use crate::makerchecker::wire::{CheckDecision, PaymentOutcome};
-use crate::sbo3l::wire::Decision;
+use crate::sbo3l::wire::{Decision, PaymentRequest};
+
+/// Its seq is that of the first event with its nonce. A payment that needs approval is decided again later.
+pub type PaymentRow = Action<Payment>;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct PaymentRow {
-    /// Of the first event with this nonce. A payment that needs approval is decided twice.
-    pub seq: u64,
+pub struct Payment {
     pub request_hash: String,
     pub agent: String,
     pub owner_id: String,
-    /// `OutcomeUnknown` from the allow until KeeperHub's answer is committed.
-    pub outcome: PaymentOutcome,
+    /// This is `None` if the policy could not be evaluated.
+    pub decision: Option<Decision>,
     pub decided_at: Millis,
     pub decided_seq: u64,
-    /// Of the event that holds the latest receipt.
+    /// The seq of the event that holds the latest receipt.
     pub answer_seq: u64,
-    /// The latest approval that it asked for.
+    /// The latest approval that it asked for or took up.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    /// While this is set, an equal payment finds this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<Fingerprint>,
+    /// This is set if the gate itself sends the payment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub execution: Option<Execution>,
 }
 
 /// The seq of the payment that spent a nonce.
@@ -48,36 +60,66 @@ pub struct PaymentKey {
 pub struct PaymentCount {
     pub decisions: u64,
     pub last_decision_seq: u64,
-    /// While this is zero, no request can be equal to an unfinished payment.
-    pub unfinished: u64,
 }
 
 row_kinds! { PaymentRow: Payment, SpentNonce: SpentNonce, PaymentKey: PaymentKey, PaymentCount: PaymentCount }
 
+impl Fingerprint {
+    pub fn of_payment(request: &PaymentRequest) -> Self {
+        Self::of(&["payment", &request.identity()])
+    }
+
+    pub fn of_purchase(purchase_fingerprint: &str) -> Self {
+        Self::of(&["purchase", purchase_fingerprint])
+    }
+}
+
+impl PaymentDecided {
+    /// Returns `None` if it binds no equal payment, or if `redact` has taken its request from an old event.
+    pub(super) fn fingerprint(&self) -> Option<Fingerprint> {
+        if !self.execute && self.receipt.decision != Decision::RequiresHuman {
+            return None;
+        }
+        self.purchase_fingerprint.as_deref().map(Fingerprint::of_purchase).or_else(|| {
+            let request = serde_json::from_str(self.request.as_ref()?.as_str()).ok()?;
+            Some(Fingerprint::of_payment(&request))
+        })
+    }
+}
+
+impl ApprovalRow {
+    /// Whether a person has rejected this payment so lately that equal ones are refused.
+    pub fn bars_equal_payments(&self, now: Millis) -> bool {
+        self.rejection().is_some_and(|vote| now < vote.at + PAYMENT_REJECTION_MS)
+    }
+}
+
 impl PaymentRow {
-    fn new(header: &Header, request_hash: &str, agent: &str, outcome: PaymentOutcome) -> Self {
-        Self {
-            seq: header.seq,
-            request_hash: request_hash.into(),
-            agent: agent.into(),
-            owner_id: header.actor_id.into(),
-            outcome,
-            decided_at: header.at,
-            decided_seq: header.seq,
-            answer_seq: header.seq,
-            approval_id: None,
+    pub fn outcome(&self) -> PaymentOutcome {
+        match (self.phase, self.decision) {
+            (Phase::Sending | Phase::Unknown, _) => PaymentOutcome::OutcomeUnknown,
+            (Phase::Uncollected | Phase::Done, _) => PaymentOutcome::Executed,
+            (Phase::Ended(End::Refused), _) => PaymentOutcome::Refused,
+            (_, Some(Decision::Allow)) => PaymentOutcome::Allowed,
+            (_, Some(Decision::Deny)) => PaymentOutcome::Denied,
+            (_, Some(Decision::RequiresHuman)) => PaymentOutcome::RequiresHuman,
+            (_, None) => PaymentOutcome::Failed,
         }
     }
 
-    pub fn outcome(&self) -> PaymentOutcome {
-        self.outcome
+    /// Whether this key has been given the payment's latest receipt, and so may have it again.
+    pub fn is_held_by(&self, key: &PaymentKey) -> bool {
+        match key.answer_seq {
+            Some(seq) => seq == self.answer_seq,
+            None => self.execution.as_ref().is_some_and(|execution| execution.is_for_every_key),
+        }
     }
 
     fn lists(&self) -> [List<'_>; 3] {
         [
             List::PaymentsOfUser(&self.owner_id),
             List::PaymentsOfAgent(&self.agent),
-            List::PaymentsWithOutcome(self.outcome),
+            List::PaymentsWithOutcome(self.outcome()),
         ]
     }
 }
@@ -91,8 +133,20 @@ impl State {
         self.rows.get::<SpentNonce>(Place::named(&[nonce]))?.map(|spent| self.payment(spent.0)).transpose()
     }
 
+    /// Returns `None` for a key that is free. A payment that KeeperHub refused has freed its key.
     pub fn payment_key(&self, key_sha256: &str) -> Result<Option<Rc<PaymentKey>>> {
-        self.rows.get(Place::named(&[key_sha256]))
+        let Some(key) = self.rows.get::<PaymentKey>(Place::named(&[key_sha256]))? else { return Ok(None) };
+        let is_freed = key.answer_seq.is_none() && self.payment(key.payment_seq)?.phase == Phase::Ended(End::Refused);
+        Ok((!is_freed).then_some(key))
+    }
+
+    /// Returns those that are unfinished or that people were asked about, oldest first.
+    pub fn equal_payments(&self, fingerprint: Fingerprint) -> Result<Vec<Rc<PaymentRow>>> {
+        self.equal_actions(fingerprint)?.into_iter().map(|seq| self.payment(seq)).collect()
+    }
+
+    pub fn approval_of_payment(&self, payment: &PaymentRow) -> Result<Option<Rc<ApprovalRow>>> {
+        payment.approval_id.as_ref().map_or(Ok(None), |id| self.approval(id))
     }
 
     /// Whether a later decision may read this event of a payment.
@@ -108,7 +162,8 @@ impl State {
         {
             return Ok(true);
         }
-        Ok(self.execution(event.request_hash().unwrap_or(""))?.is_some_and(|sent| sent.unfinished.is_some()))
+        let sent = self.sent_payment(event.request_hash().unwrap_or(""))?;
+        Ok(sent.is_some_and(|payment| payment.unfinished().is_some()))
     }
 
     pub fn payment_count(&self) -> Result<PaymentCount> {
@@ -116,76 +171,105 @@ impl State {
     }
 
     pub(super) fn decide_payment(&self, header: &Header, decided: PaymentDecided) -> Result<()> {
-        let (outcome, counted_as) = match decided.receipt.decision {
-            Decision::Allow if decided.execute => {
-                (PaymentOutcome::OutcomeUnknown, Some(CheckDecision::Allowed))
-            }
-            Decision::Allow => (PaymentOutcome::Allowed, Some(CheckDecision::Allowed)),
-            Decision::Deny => (PaymentOutcome::Denied, Some(CheckDecision::Denied)),
-            Decision::RequiresHuman => (PaymentOutcome::RequiresHuman, None),
-        };
-        if let Some(decision) = counted_as {
-            self.count_decision(header.at, decision)?;
-        }
-        // An approved payment that a budget or a freeze denies can be sent again once that has passed.
-        if decided.receipt.decision == Decision::Allow {
-            decided.approval_id.iter().try_for_each(|id| self.use_approval(id))?;
+        let decision = decided.receipt.decision;
+        match decision {
+            Decision::Allow => self.count_decision(header.at, CheckDecision::Allowed)?,
+            Decision::Deny => self.count_decision(header.at, CheckDecision::Denied)?,
+            Decision::RequiresHuman => {}
         }
         self.note_time_of_call(header)?;
         self.charge_budgets(&decided.agent_id, &decided.charges, header.at)?;
-        let count = self.payment_count()?;
-        self.rows.put(
-            Place::ONLY,
-            PaymentCount { decisions: count.decisions + 1, last_decision_seq: header.seq, ..count },
-        );
+        let decisions = self.payment_count()?.decisions + 1;
+        self.rows.put(Place::ONLY, PaymentCount { decisions, last_decision_seq: header.seq });
 
-        let row = PaymentRow::new(header, &decided.request_hash, &decided.agent_id, outcome);
-        let seq =
-            self.spend_nonce(&decided.nonce, PaymentRow { approval_id: decided.approval_id.clone(), ..row })?;
-        decided.approval_id.iter().try_for_each(|id| self.note_call_of_approval(id, seq))?;
+        let mut payment = self.spend_nonce(header, &decided.nonce, &decided.request_hash, &decided.agent_id)?;
+        payment.decision = Some(decision);
+        if let Some(id) = &decided.approval_id {
+            payment.approval_id = Some(id.clone());
+            payment.phase = Phase::Ended(End::Held);
+            self.note_call_of_approval(id, payment.seq)?;
+            // An approval that is open outlasts a denial, as by a budget or a freeze.
+            if decision == Decision::Allow {
+                self.use_approval(id)?;
+            } else if self.approval(id)?.is_some_and(|approval| !approval.phase.is_open()) {
+                self.note_end_reported(id)?;
+            }
+        }
+        if decision == Decision::Allow {
+            payment.phase = Phase::Granted;
+            payment.fingerprint = None;
+        }
+        if let Some(fingerprint) = decided.fingerprint() {
+            self.drop_ended_payments(fingerprint, header.at)?;
+            payment.fingerprint = Some(fingerprint);
+        }
         let answer_seq = (!decided.execute).then_some(header.seq);
-        self.use_payment_key(decided.idempotency_key_sha256.as_deref(), seq, answer_seq);
-        if decided.execute { self.begin_execution(header, seq, decided) } else { Ok(()) }
+        self.use_payment_key(decided.idempotency_key_sha256.as_deref(), payment.seq, answer_seq);
+        if decided.execute {
+            self.begin_execution(header, &mut payment, decided);
+        }
+        self.put_payment(payment)
     }
 
     pub(super) fn fail_payment(&self, header: &Header, failed: &PaymentFailed) -> Result<()> {
-        let row = PaymentRow::new(header, &failed.request_hash, &failed.agent_id, PaymentOutcome::Failed);
-        self.spend_nonce(&failed.nonce, row).map(drop)
+        self.put_payment(self.spend_nonce(header, &failed.nonce, &failed.request_hash, &failed.agent_id)?)
     }
 
-    /// Gives the payment's seq, which is that of its earlier decision if it has one.
-    fn spend_nonce(&self, nonce: &str, mut row: PaymentRow) -> Result<u64> {
+    /// Returns the payment as it is if this event allows nothing. It keeps what an earlier decision gave it.
+    fn spend_nonce(&self, header: &Header, nonce: &str, request_hash: &str, agent: &str) -> Result<PaymentRow> {
         let place = Place::named(&[nonce]);
-        match self.rows.get::<SpentNonce>(place)? {
-            Some(spent) => {
-                row.seq = spent.0;
-                row.approval_id = row.approval_id.or(self.payment(spent.0)?.approval_id.clone());
-            }
-            None => {
-                self.rows.put(place, SpentNonce(row.seq));
-                self.add_to(List::Payments, row.seq)?;
-            }
+        let earlier = self.rows.get::<SpentNonce>(place)?.map(|spent| self.payment(spent.0)).transpose()?;
+        if earlier.is_none() {
+            self.rows.put(place, SpentNonce(header.seq));
+            self.add_to(List::Payments, header.seq)?;
         }
-        let seq = row.seq;
-        self.put_payment(row).map(|()| seq)
+        let earlier = earlier.as_deref();
+        Ok(Action {
+            seq: earlier.map_or(header.seq, |earlier| earlier.seq),
+            subject: Subject::Payment,
+            phase: earlier.map_or(Phase::Ended(End::Denied), |earlier| earlier.phase),
+            details: Payment {
+                request_hash: request_hash.into(),
+                agent: agent.into(),
+                owner_id: header.actor_id.into(),
+                decision: None,
+                decided_at: header.at,
+                decided_seq: header.seq,
+                answer_seq: header.seq,
+                approval_id: earlier.and_then(|earlier| earlier.approval_id.clone()),
+                fingerprint: earlier.and_then(|earlier| earlier.fingerprint),
+                execution: None,
+            },
+        })
     }
 
-    /// Keeps the lists in step with the row.
-    pub(super) fn put_payment(&self, row: PaymentRow) -> Result<()> {
-        if let Some(before) = self.rows.get::<PaymentRow>(Place::at(row.seq))? {
-            before.lists().into_iter().try_for_each(|list| self.remove_from(list, row.seq))?;
+    /// An approval ends without a word to its payment, which leaves the index when the next equal one joins it.
+    fn drop_ended_payments(&self, fingerprint: Fingerprint, now: Millis) -> Result<()> {
+        for equal in self.equal_payments(fingerprint)? {
+            let binds = |approval: Rc<ApprovalRow>| approval.phase.is_open() || approval.bars_equal_payments(now);
+            if equal.unfinished().is_none() && !self.approval_of_payment(&equal)?.is_some_and(binds) {
+                let mut ended = PaymentRow::clone(&equal);
+                ended.fingerprint = None;
+                self.put_payment(ended)?;
+            }
         }
-        row.lists().into_iter().try_for_each(|list| self.add_to(list, row.seq))?;
-        self.rows.put(Place::at(row.seq), row);
         Ok(())
     }
 
-    pub(super) fn use_payment_key(
-        &self,
-        key_sha256: Option<&str>,
-        payment_seq: u64,
-        answer_seq: Option<u64>,
-    ) {
+    /// Keeps the lists and the index of equal payments in step with the row.
+    pub(super) fn put_payment(&self, payment: PaymentRow) -> Result<()> {
+        let seq = payment.seq;
+        if let Some(before) = self.rows.get::<PaymentRow>(Place::at(seq))? {
+            before.lists().into_iter().try_for_each(|list| self.remove_from(list, seq))?;
+            before.fingerprint.into_iter().for_each(|fingerprint| self.unindex_equal(fingerprint, seq));
+        }
+        payment.lists().into_iter().try_for_each(|list| self.add_to(list, seq))?;
+        payment.fingerprint.into_iter().for_each(|fingerprint| self.index_equal(fingerprint, seq));
+        self.rows.put(Place::at(seq), payment);
+        Ok(())
+    }
+
+    pub(super) fn use_payment_key(&self, key_sha256: Option<&str>, payment_seq: u64, answer_seq: Option<u64>) {
         if let Some(key) = key_sha256 {
             self.rows.put(Place::named(&[key]), PaymentKey { payment_seq, answer_seq });
         }

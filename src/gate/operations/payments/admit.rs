@@ -1,155 +1,46 @@
-//! What comes before the policy, in the daemon's order: the idempotency key, the request's form, its
-//! nonce, and unfinished payments that it repeats or equals.
+//! Finding the action that a payment request is about, and asking `step`. A request meets its own payment,
+//! then that payment's approval, then the approvals of equal payments, and last of all is decided as new.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::rc::Rc;
 
-use super::{PaymentAnswer, PaymentProblem, Turn, Submission};
+use super::{PaymentAnswer, PaymentProblem, Submission, Turn};
+use crate::error::Result;
+use crate::gate::action::{Action, Claimant, Effect, Facts, Hold, Input, Misstep, Phase, Reply, Subject, step};
+use crate::gate::events::{Event, PaymentStep, Quorum};
+use crate::gate::journal::Tx;
+use crate::gate::operations::Gate;
+use crate::gate::state::actions::Fingerprint;
+use crate::gate::state::approvals::ApprovalRow;
+use crate::gate::state::payments::{PaymentKey, PaymentRow};
+use crate::host::Millis;
 use crate::json::name_of;
 use crate::sbo3l::attempt::ApprovalNews;
-use crate::error::Result;
-use crate::gate::events::{Event, PaymentStep};
-use crate::gate::events::Quorum;
-use crate::gate::journal::Tx;
-use crate::gate::operations::{Gate, Outcome};
-use crate::gate::state::approvals::{ApprovalRow, Covered};
-use crate::gate::state::executions::{ExecutionRow, Recipient};
-use crate::host::Millis;
-use crate::keeperhub::EqualPayment;
-use crate::makerchecker::wire::{ApprovalStatus, ApprovalSubject, PaymentOutcome};
-use crate::sbo3l::aprp::payment_identity;
-use crate::sbo3l::wire::Decision;
 
 /// For how long after its expiry a request is still taken, since its sender's clock may differ.
 const GRACE_SECONDS: Millis = 60;
 
-fn refused(problem: PaymentProblem) -> Turn {
-    Turn::Done(Err(problem))
-}
-
-/// Whoever holds an allow that the gate did not execute goes on to pay. One that it executed only reports.
-fn is_licence_to_pay(step: &Turn) -> bool {
-    matches!(step, Turn::Done(Ok(answer)) if answer.receipt.decision == Decision::Allow && answer.receipt.execution_ref.is_none())
-}
-
 impl Submission {
-    pub(super) fn with_covered<T>(&self, use_it: impl FnOnce(&Covered) -> T) -> T {
-        let (agent, task, input) = (&self.request.agent_id, &self.request.task_id, &self.canonical);
-        use_it(&Covered {
-            subject: ApprovalSubject::Payment,
-            run_id: &self.hash,
-            agent,
-            step_key: task,
-            input,
-        })
+    fn expired(&self, now: Millis) -> Option<PaymentProblem> {
+        let late_seconds = (now - self.expiry) / 1000;
+        (late_seconds > GRACE_SECONDS)
+            .then(|| PaymentProblem::Expired { expiry: self.request.expiry.clone(), late_seconds, now })
     }
 
-    /// Only this process knows that its own attempt is alive. Another gate's may have died with it, so
-    /// that one is resumed at once.
-    fn is_in_flight_here(&self, execution: &ExecutionRow, now: Millis) -> bool {
-        self.is_duplicate.get() && execution.in_flight_until(now).is_some()
+    /// Returns the answer to a request whose nonce has had its turn. A key gets what it was given before.
+    fn spent(&self, tx: &Tx, key: Option<&PaymentKey>) -> Result<Turn> {
+        match key.and_then(|key| key.answer_seq) {
+            Some(seq) => self.stored_answer(tx, seq),
+            None => Ok(Turn::RefuseKey(self.expired(tx.now).unwrap_or_else(|| self.nonce_replay()))),
+        }
+    }
+
+    fn stored_answer(&self, tx: &Tx, seq: u64) -> Result<Turn> {
+        Ok(Turn::Done(Ok(PaymentAnswer::at(tx, seq, &self.hash)?)))
     }
 }
 
 impl Gate {
-    pub(super) fn admit_payment(&self, tx: &mut Tx, submission: &Submission) -> Outcome<Turn> {
-        if !tx.caller.may_act_as(&submission.request.agent_id) {
-            return Ok(refused(PaymentProblem::NotCallersAgent));
-        } else if submission.is_caller_gone.get() {
-            return Ok(refused(PaymentProblem::CallerGone));
-        }
-        let earlier = tx.state.payment_with_nonce(&submission.request.nonce)?;
-        let repeated = earlier.as_ref().filter(|payment| payment.request_hash == submission.hash);
-        let (approval, execution) = match repeated {
-            Some(_) => (self.granted_approval(tx, submission)?, tx.state.execution(&submission.hash)?),
-            None => (None, None),
-        };
-        if let Some(step) = self.answer_to_key(tx, submission, execution.as_deref(), approval.is_some())? {
-            let is_held_back = is_licence_to_pay(&step)
-                && self.is_payment_stopped(tx, submission)?;
-            return Ok(if is_held_back { refused(PaymentProblem::Stopped) } else { step });
-        }
-        if let Some((payment, execution)) = repeated.zip(execution) {
-            if execution.undecided().is_some() {
-                // The key is not refused: its caller may need it to resume, should the other call fail.
-                return match submission.is_in_flight_here(&execution, tx.now) {
-                    true => Ok(refused(submission.nonce_replay())),
-                    false => self.resume_payment(tx, submission, payment, &execution),
-                };
-            } else if payment.outcome == PaymentOutcome::Executed
-                && execution.recipient == Recipient::NextRepeat
-            {
-                let step = self.repeat_answer(submission, payment.answer_seq)?;
-                if matches!(step, Turn::Done(_)) {
-                    let idempotency_key_sha256 = submission.key_sha256.clone();
-                    let collected = PaymentStep { idempotency_key_sha256, ..submission.step() };
-                    tx.add(&submission.hash, Event::PaymentCollected(collected))?;
-                }
-                return Ok(step);
-            }
-        }
-        let late_seconds = (tx.now - submission.expiry) / 1000;
-        if late_seconds > GRACE_SECONDS {
-            let expiry = submission.request.expiry.clone();
-            return Ok(Turn::RefuseKey(PaymentProblem::Expired { expiry, late_seconds, now: tx.now }));
-        } else if earlier.is_some() && approval.is_none() {
-            return Ok(Turn::RefuseKey(submission.nonce_replay()));
-        } else if let Some(step) = behind_equal_payment(tx, submission)? {
-            return Ok(step);
-        }
-        tx.require_room()?;
-        submission.approval.take();
-        Ok(self.decide_payment(tx, submission, approval.as_deref())?)
-    }
-
-    /// Votes that were gathered under another rule do not count under this one.
-    fn granted_approval(&self, tx: &Tx, submission: &Submission) -> Result<Option<Rc<ApprovalRow>>> {
-        let latest = submission.with_covered(|covered| tx.state.latest_approval(covered))?;
-        submission.approval.replace(ApprovalNews {
-            id: latest.as_ref().map(|approval| approval.id.clone()),
-            status: latest.as_ref().map(|approval| name_of(&approval.status(tx.now))),
-            reason: None,
-        });
-        let rule = self.payment_approval_in_force(tx)?.unwrap_or_default();
-        Ok(latest.filter(|approval| {
-            approval.status(tx.now) == ApprovalStatus::Approved
-                && approval.covers(&[Quorum::own(&rule)])
-        }))
-    }
-
-    /// Nothing if the key does not settle the matter. A request that has been approved since its key was
-    /// answered or refused is decided again.
-    fn answer_to_key(
-        &self,
-        tx: &Tx,
-        submission: &Submission,
-        execution: Option<&ExecutionRow>,
-        is_approved: bool,
-    ) -> Outcome<Option<Turn>> {
-        let Some(key) = &submission.key_sha256 else { return Ok(None) };
-        let used = tx.state.payment_key(key)?;
-        let payment = used.as_ref().map(|used| tx.state.payment(used.payment_seq)).transpose()?;
-        // A payment that KeeperHub refused frees its key.
-        let holder = used.zip(payment).filter(|(used, payment)| {
-            used.answer_seq.is_some() || payment.outcome != PaymentOutcome::Refused
-        });
-        let Some((used, payment)) = holder else {
-            let is_refused = !is_approved && self.payments.refused_keys.has(key, tx.now);
-            return Ok(is_refused.then(|| refused(PaymentProblem::KeyRefusedRecently)));
-        };
-        Ok(match (used.answer_seq, execution) {
-            _ if payment.request_hash != submission.hash => Some(refused(PaymentProblem::KeyConflict)),
-            _ if is_approved => None,
-            (Some(seq), _) => Some(self.repeat_answer(submission, seq)?),
-            (None, Some(execution)) if execution.recipient == Recipient::EveryKey => {
-                Some(self.repeat_answer(submission, payment.answer_seq)?)
-            }
-            (None, Some(execution)) if submission.is_in_flight_here(execution, tx.now) => {
-                Some(refused(PaymentProblem::KeyInFlight))
-            }
-            (None, _) => None,
-        })
-    }
-
     /// The daemon looks at a request's agent and its idempotency key before its form.
     pub(super) fn problem_before_form(
         &self,
@@ -157,49 +48,164 @@ impl Gate {
         agent_id: Option<&str>,
         key_sha256: Option<&str>,
     ) -> Result<Option<PaymentProblem>> {
-        if agent_id.is_some_and(|agent| !tx.caller.may_act_as(agent)) {
-            return Ok(Some(PaymentProblem::NotCallersAgent));
-        }
-        let Some(key) = key_sha256 else { return Ok(None) };
-        Ok(match tx.state.payment_key(key)? {
-            Some(used) if used.answer_seq.is_some() || tx.state.payment(used.payment_seq)?.outcome != PaymentOutcome::Refused => {
-                Some(PaymentProblem::KeyConflict)
-            }
-            _ => self.payments.refused_keys.has(key, tx.now).then_some(PaymentProblem::KeyRefusedRecently),
+        Ok(match key_sha256 {
+            _ if agent_id.is_some_and(|agent| !tx.caller.may_act_as(agent)) => Some(PaymentProblem::NotCallersAgent),
+            Some(key) if tx.state.payment_key(key)?.is_some() => Some(PaymentProblem::KeyConflict),
+            Some(key) if self.payments.refused_keys.has(key, tx.now) => Some(PaymentProblem::KeyRefusedRecently),
+            _ => None,
         })
+    }
+
+    pub(super) fn admit_payment(&self, tx: &mut Tx, submission: &Submission) -> Result<Turn> {
+        submission.approval.take();
+        if submission.is_caller_gone.get() {
+            return Ok(PaymentProblem::CallerGone.into());
+        }
+        let earlier = tx.state.payment_with_nonce(&submission.request.nonce)?;
+        let own = earlier.as_deref().filter(|payment| payment.request_hash == submission.hash);
+        let approval = own.map_or(Ok(None), |own| tx.state.approval_of_payment(own))?;
+        let key_sha256 = submission.key_sha256.as_deref();
+        let key = own.and(key_sha256).map_or(Ok(None), |key| tx.state.payment_key(key))?;
+        let key = key.as_deref().filter(|key| own.is_some_and(|own| own.seq == key.payment_seq));
+        match self.problem_before_form(tx, Some(&submission.request.agent_id), key_sha256)? {
+            Some(PaymentProblem::KeyConflict) if key.is_some() => {}
+            // The key may have been refused only because people had not answered yet.
+            Some(PaymentProblem::KeyRefusedRecently) if approval.as_ref().is_some_and(|it| it.phase == Phase::Approved) => {}
+            Some(problem) => return Ok(problem.into()),
+            None => {}
+        }
+
+        let Some(own) = own else {
+            return match earlier.is_some() || submission.expired(tx.now).is_some() {
+                true => submission.spent(tx, None),
+                false => self.claim_anew(tx, submission),
+            };
+        };
+        let mut reply = match self.claim_payment(tx, submission, own, key)? {
+            Break(turn) => return Ok(turn),
+            Continue(reply) => reply,
+        };
+        if let Some(approval) = approval {
+            if reply == Reply::Pass && submission.expired(tx.now).is_none() {
+                reply = match self.claim_approval(tx, submission, &approval)? {
+                    Break(turn) => return Ok(turn),
+                    Continue(reply) => reply,
+                };
+                if matches!(reply, Reply::Pass | Reply::Deny(Hold::Policy)) {
+                    return self.claim_anew(tx, submission);
+                }
+            }
+            self.tell_of_approval(tx, submission, &approval)?;
+        }
+        submission.spent(tx, key)
     }
 
     /// Whether no money may move for this request, whatever was decided before.
     pub(super) fn is_payment_stopped(&self, tx: &Tx, submission: &Submission) -> Result<bool> {
         Ok(tx.state.freeze()?.is_some()
-            || self.payment_policy_in_force(tx)?.is_halted(&submission.request, submission.payer))
+            || self.payment_policy_in_force(tx)?.stops(&submission.request, submission.payer))
     }
 
-    pub(super) fn stored_answer(&self, submission: &Submission, seq: u64) -> Outcome<PaymentAnswer> {
-        Ok(PaymentAnswer::of_event(&*self.cached_event(seq)?, &submission.hash)?)
+    /// Answers the repeat of a request that was allowed.
+    fn claim_payment(
+        &self,
+        tx: &mut Tx,
+        submission: &Submission,
+        payment: &PaymentRow,
+        key: Option<&PaymentKey>,
+    ) -> Result<ControlFlow<Turn, Reply>> {
+        let claimant = if key.is_some_and(|key| payment.is_held_by(key)) { Claimant::Holder } else { Claimant::Equal };
+        let facts = Facts {
+            is_stopped: self.is_payment_stopped(tx, submission)?,
+            // Another gate's attempt may have died with it, so only one of this process counts.
+            is_in_flight: submission.is_duplicate.get() && payment.in_flight_until(tx.now).is_some(),
+            ..Facts::default()
+        };
+        Ok(Break(match step(payment, Input::Claim(claimant), &facts) {
+            ([Effect::Resent], _) => self.resume_payment(tx, submission, payment, false)?,
+            (_, Reply::Deny(_)) if payment.execution.is_some() => self.resume_payment(tx, submission, payment, true)?,
+            (_, Reply::Deny(_)) => PaymentProblem::Stopped.into(),
+            (effects, Reply::Run | Reply::Receipt) => {
+                if effects.contains(&Effect::Collected) {
+                    let collected = PaymentStep { idempotency_key_sha256: submission.key_sha256.clone(), ..submission.step() };
+                    tx.add(&submission.hash, Event::PaymentCollected(collected))?;
+                }
+                submission.stored_answer(tx, payment.answer_seq)?
+            }
+            (_, Reply::Refuse(Misstep::InFlight)) => match key {
+                Some(key) if key.answer_seq.is_none() => PaymentProblem::KeyInFlight.into(),
+                Some(_) => submission.spent(tx, key)?,
+                // The key is not refused: its caller may need it to resume, should the other call fail.
+                None => submission.nonce_replay().into(),
+            },
+            (_, reply) => return Ok(Continue(reply)),
+        }))
     }
 
-    fn repeat_answer(&self, submission: &Submission, seq: u64) -> Outcome<Turn> {
-        let answer = self.stored_answer(submission, seq)?;
-        if answer.receipt.decision != Decision::RequiresHuman {
-            submission.approval.take();
+    /// Decides the request under this approval, if `step` says so.
+    fn claim_approval(
+        &self,
+        tx: &mut Tx,
+        submission: &Submission,
+        approval: &ApprovalRow,
+    ) -> Result<ControlFlow<Turn, Reply>> {
+        let needed = self.payment_approval_in_force(tx)?.map(|rule| Quorum::own(&rule));
+        let mut facts = self.approval_facts(tx, approval, needed.as_slice())?;
+        let is_approved = approval.phase == Phase::Approved && !facts.is_outdated;
+        let judged = self.judge_payment(tx, submission, is_approved)?;
+        facts.ruling = judged.ruling();
+        let claimant = if submission.shares_approvals { Claimant::Waiter } else { Claimant::Equal };
+        Ok(match step(approval, Input::Claim(claimant), &facts) {
+            ([], reply) => Continue(reply),
+            ([Effect::Outdated], reply) => {
+                self.outdate(tx, approval, needed.as_slice())?;
+                Continue(reply)
+            }
+            (effects, reply) => Break(self.decide_payment(tx, submission, judged, effects, reply, Some(approval))?),
+        })
+    }
+
+    fn claim_anew(&self, tx: &mut Tx, submission: &Submission) -> Result<Turn> {
+        for approval in approvals_of_equal_payments(tx, submission)? {
+            let problem = match self.claim_approval(tx, submission, &approval)? {
+                Break(turn) => return Ok(turn),
+                Continue(Reply::Deny(Hold::Rejected)) => PaymentProblem::EqualRejected,
+                Continue(Reply::Deny(Hold::Pending)) => PaymentProblem::EqualAsked,
+                Continue(_) => continue,
+            };
+            self.tell_of_approval(tx, submission, &approval)?;
+            return Ok(problem.into());
         }
-        Ok(Turn::Done(Ok(answer)))
+        let judged = self.judge_payment(tx, submission, false)?.unless_nobody_can_be_asked(tx, submission)?;
+        let facts = Facts { ruling: judged.ruling(), ..Facts::default() };
+        let new = Action::bare(Subject::Payment, Phase::New);
+        let (effects, reply) = step(&new, Input::Claim(Claimant::Equal), &facts);
+        self.decide_payment(tx, submission, judged, effects, reply, None)
+    }
+
+    pub(super) fn tell_of_approval(&self, tx: &Tx, submission: &Submission, approval: &ApprovalRow) -> Result<()> {
+        // A rollover drops the vote of an old rejection, and its reason with it.
+        let vote = approval.rejection().map_or(Ok(None), |vote| tx.event_if_kept(vote.seq))?;
+        submission.approval.replace(ApprovalNews {
+            id: Some(approval.id.clone()),
+            status: Some(name_of(&approval.status(tx.now))),
+            reason: vote.map_or(Ok(None), |_| self.rejection_reason(tx, approval))?.filter(|reason| !reason.is_empty()),
+        });
+        Ok(())
     }
 }
 
-/// A model that hears nothing, or "unknown", tends to ask again with a new nonce, and would pay twice.
-fn behind_equal_payment(tx: &Tx, submission: &Submission) -> Result<Option<Turn>> {
-    if tx.state.payment_count()?.unfinished == 0 {
-        return Ok(None);
+/// A rejection binds every equal payment, and comes first. Any other approval is shared only among one user's
+/// x402 payments, since who asked decides who may vote.
+fn approvals_of_equal_payments(tx: &Tx, submission: &Submission) -> Result<Vec<Rc<ApprovalRow>>> {
+    let of_purchase = submission.purchase_fingerprint.as_deref().map(Fingerprint::of_purchase);
+    let mut approvals = Vec::new();
+    for payment in tx.state.equal_payments(of_purchase.unwrap_or(submission.fingerprint))? {
+        approvals.extend(tx.state.approval_of_payment(&payment)?.filter(|approval| match approval.rejection() {
+            Some(_) => approval.bars_equal_payments(tx.now),
+            None => submission.shares_approvals && approval.requester_id == tx.caller.id,
+        }));
     }
-    let Some(identity) = payment_identity(submission.canonical.parse().root()) else { return Ok(None) };
-    let mut step = None;
-    for equal in tx.state.unfinished_payments(&identity)?.into_iter().map(Box::new) {
-        match equal.equal_payment(tx.now) {
-            EqualPayment::Refused => return Ok(Some(refused(PaymentProblem::EqualUnfinished(equal)))),
-            EqualPayment::Waits { until } => step = Some(Turn::Wait { equal, at_most_ms: until - tx.now }),
-        }
-    }
-    Ok(step)
+    approvals.sort_by_key(|approval| (approval.rejection().is_none(), approval.phase != Phase::Approved));
+    Ok(approvals)
 }

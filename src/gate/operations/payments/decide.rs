@@ -1,136 +1,137 @@
-//! The policy's decision on an admitted request, with its signed receipt.
+//! What the policy makes of a request, and the decision with its signed receipt.
 
 use super::execute::Sending;
-use super::{PaymentAnswer, PaymentProblem, Turn, Submission};
+use super::{PaymentAnswer, PaymentProblem, Submission, Turn};
 use crate::calendar::{Timestamp, iso};
 use crate::error::Result;
+use crate::gate::action::{Effect, Hold, Reply, Ruling, Subject};
 use crate::gate::events::{ApprovalRequested, DenialCode, Event, PaymentDecided, PaymentFailed, Quorum};
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
-use crate::gate::operations::approvals::approval_request;
-use crate::gate::payments::Ruling;
-use crate::gate::state::approvals::ApprovalRow;
+use crate::gate::operations::approvals::{has_backlog, new_request};
+use crate::gate::payments::{FROZEN_CODE, PolicyFault, Verdict};
+use crate::gate::state::approvals::{ApprovalRow, Covered};
 use crate::ids::ulid;
 use crate::json::name_of;
+use crate::keeperhub::EqualPayment;
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::receipt::RECEIPT_TYPE;
 use crate::sbo3l::wire::{Decision, PolicyReceipt};
 
+/// The policy's verdict on a request, or why it has none.
+pub(super) struct Judged(Result<Verdict, PolicyFault>);
+
+impl Judged {
+    pub fn ruling(&self) -> Ruling {
+        match self.0.as_ref().map(|verdict| verdict.decision) {
+            Ok(Decision::Allow) => Ruling::Allow,
+            Ok(Decision::RequiresHuman) => Ruling::Ask,
+            Ok(Decision::Deny) | Err(_) => Ruling::Deny,
+        }
+    }
+
+    pub fn unless_nobody_can_be_asked(self, tx: &Tx, submission: &Submission) -> Result<Self> {
+        Ok(match self.ruling() {
+            Ruling::Ask if submission.has_inexact_number => self.denied(DenialCode::InputInexact),
+            Ruling::Ask if has_backlog(tx, &submission.request.agent_id)? => self.denied(DenialCode::ApprovalBacklog),
+            _ => self,
+        })
+    }
+
+    fn denied(self, code: DenialCode) -> Self {
+        Self(self.0.map(|verdict| verdict.denied(&name_of(&code))))
+    }
+}
+
 impl Gate {
-    /// If too few of `approval`'s voters are still approvers, the payment asks afresh.
+    /// `is_approved` says that people have approved the request, so that only the budgets are left.
+    pub(super) fn judge_payment(&self, tx: &Tx, submission: &Submission, is_approved: bool) -> Result<Judged> {
+        if tx.state.freeze()?.is_some() {
+            return Ok(Judged(Ok(Verdict::denial(FROZEN_CODE))));
+        }
+        let rulebook = self.payment_policy_in_force(tx)?;
+        rulebook.judge(&submission.request, submission.payer, is_approved, tx.state, tx.now).map(Judged)
+    }
+
+    /// Writes a step that asks, denies or grants. `approval` is the action that took the step, unless that is new.
     pub(super) fn decide_payment(
         &self,
         tx: &mut Tx,
         submission: &Submission,
+        judged: Judged,
+        effects: &[Effect],
+        reply: Reply,
         approval: Option<&ApprovalRow>,
     ) -> Result<Turn> {
-        let rule = self.payment_approval_in_force(tx)?.unwrap_or_default();
-        // A frozen gate denies the payment, and leaves its approval for afterwards.
-        let is_frozen = tx.state.freeze()?.is_some();
-        let mut approval_id = match approval.filter(|_| !is_frozen) {
-            Some(approval) if self.is_usable(tx, approval, &[Quorum::own(&rule)])? => {
-                Some(approval.id.clone())
-            }
-            _ => None,
-        };
-        let (agent_id, nonce) = (submission.request.agent_id.clone(), submission.request.nonce.clone());
-        let (request, request_hash) = (Some(submission.canonical.clone()), submission.hash.clone());
-        let idempotency_key_sha256 = submission.key_sha256.clone();
-        let ruled = self.payment_policy_in_force(tx)?.decide(
-            &submission.request,
-            submission.payer,
-            approval_id.is_some(),
-            tx.state,
-            tx.now,
-        )?;
-        let mut ruling = match ruled {
-            Ok(ruling) => ruling,
-            Err(fault) => {
-                let (code, detail) = (fault.code().into(), Some(fault.detail().into()));
-                let failed = PaymentFailed {
-                    agent_id,
-                    code,
-                    detail,
-                    idempotency_key_sha256,
-                    nonce,
-                    request,
-                    request_hash,
-                };
-                tx.add(&submission.hash, Event::PaymentFailed(failed))?;
-                return Ok(Turn::RefuseKey(PaymentProblem::Policy(fault)));
-            }
-        };
-        if ruling.decision == Decision::Allow {
-            // Only an open approval gets a request past its spent nonce. So an allow uses it up even if
-            // the policy no longer needs it, or each repeat would be allowed again.
-            approval_id = approval.map(|approval| approval.id.clone());
-        } else if ruling.decision == Decision::RequiresHuman {
-            match self.ask_about_payment(tx, submission)? {
-                Ok(id) => {
-                    submission.approval.borrow_mut().id = Some(id.clone());
-                    approval_id = Some(id);
-                }
-                Err(code) => ruling = ruling.denied(&name_of(&code)),
-            }
+        if let Some(turn) = behind_unfinished_payment(tx, submission)? {
+            return Ok(turn);
         }
-        let receipt = self.receipt(tx, submission, &ruling)?;
-        let answer = PaymentAnswer { receipt: receipt.clone(), rule_id: ruling.rule_id.clone() };
-        let executor = self
-            .executor()
-            .filter(|_| ruling.decision == Decision::Allow && submission.payer == Payer::Workflow);
+        tx.require_room()?;
+        let judged = match (reply, approval) {
+            (Reply::Deny(hold @ (Hold::Expired | Hold::Withdrawn)), Some(approval)) => {
+                self.tell_of_approval(tx, submission, approval)?;
+                judged.denied(if hold == Hold::Expired { DenialCode::ApprovalExpired } else { DenialCode::ApprovalWithdrawn })
+            }
+            _ => judged,
+        };
+        let verdict = match judged.0 {
+            Ok(verdict) => verdict,
+            Err(fault) => return fail(tx, submission, fault),
+        };
+        let asks = effects.contains(&Effect::Asked);
+        let approval_id = match asks {
+            true => Some(self.ask_about_payment(tx, submission)?),
+            false => approval.map(|approval| approval.id.clone()),
+        };
+        let answer = PaymentAnswer { receipt: self.receipt(tx, submission, &verdict)?, rule_id: verdict.rule_id };
+        let executor = self.executor().filter(|_| reply == Reply::Run && submission.payer == Payer::Workflow);
         let decided = PaymentDecided {
-            agent_id,
+            agent_id: submission.request.agent_id.clone(),
             approval_id,
             attempt_ends_at: executor.as_ref().map(|executor| Timestamp(tx.now + executor.attempt_ms())),
-            charges: ruling.charges,
+            charges: verdict.charges,
             execute: executor.is_some(),
-            idempotency_key_sha256,
-            matched_rule_id: ruling.rule_id,
-            nonce,
-            purchase_fingerprint: None,
-            receipt,
-            request,
-            request_hash,
+            idempotency_key_sha256: submission.key_sha256.clone(),
+            matched_rule_id: answer.rule_id.clone(),
+            nonce: submission.request.nonce.clone(),
+            purchase_fingerprint: submission.purchase_fingerprint.clone().filter(|_| asks),
+            receipt: answer.receipt.clone(),
+            request: Some(submission.canonical.clone()),
+            request_hash: submission.hash.clone(),
             webhook_sha256: executor.as_ref().map(|executor| executor.webhook_sha256().into()),
         };
         tx.add(&submission.hash, Event::PaymentDecided(decided))?;
-        let unfinished = match &executor {
-            Some(_) => {
-                tx.state.execution(&submission.hash)?.and_then(|execution| execution.unfinished.clone())
-            }
-            None => None,
-        };
-        Ok(match unfinished.zip(executor) {
-            Some((payment, executor)) => {
-                Turn::Send(Box::new(Sending { allow: answer, payment, executor, is_resumed: false }))
-            }
-            None => Turn::Done(Ok(answer)),
-        })
-    }
-
-    /// Gives the approval's id, or why nobody can be asked.
-    fn ask_about_payment(&self, tx: &mut Tx, submission: &Submission) -> Result<Result<String, DenialCode>> {
-        if submission.has_inexact_number {
-            return Ok(Err(DenialCode::InputInexact));
+        match executor {
+            Some(executor) => Ok(Turn::Send(Box::new(Sending::first(tx, answer, executor)?))),
+            None => Ok(Turn::Done(Ok(answer))),
         }
-        let (rule, expiry) = (&self.payment_approval_in_force(tx)?.unwrap_or_default(), Some(submission.expiry));
-        let request = submission.with_covered(|covered| {
-            approval_request(tx, covered, &[Quorum::own(rule)], Vec::new(), expiry)
-        })?;
-        let Some(request) = request else { return Ok(Err(DenialCode::ApprovalBacklog)) };
-        let (id, purchase) =
-            (request.approval_id.clone(), submission.purchase.clone());
-        tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { purchase, ..request }))?;
-        Ok(Ok(id))
     }
 
-    fn receipt(&self, tx: &Tx, submission: &Submission, ruling: &Ruling) -> Result<PolicyReceipt> {
+    /// Returns the id of the approval.
+    fn ask_about_payment(&self, tx: &mut Tx, submission: &Submission) -> Result<String> {
+        let covered = Covered {
+            subject: Subject::Payment,
+            run_id: &submission.hash,
+            agent: &submission.request.agent_id,
+            step_key: &submission.request.task_id,
+            input: &submission.canonical,
+        };
+        let quorum = Quorum::own(&self.payment_approval_in_force(tx)?.unwrap_or_default());
+        let request = new_request(tx, &covered, &[quorum], Vec::new(), Some(submission.expiry))?;
+        let id = request.approval_id.clone();
+        let purchase = submission.purchase.clone();
+        tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { purchase, ..request }))?;
+        submission.approval.borrow_mut().id = Some(id.clone());
+        Ok(id)
+    }
+
+    fn receipt(&self, tx: &Tx, submission: &Submission, verdict: &Verdict) -> Result<PolicyReceipt> {
         let rulebook = self.payment_policy_in_force(tx)?;
         let receipt = PolicyReceipt {
             agent_id: submission.request.agent_id.clone(),
             audit_event_id: ["evt-", &ulid(&*self.host, tx.now)?].concat(),
-            decision: ruling.decision,
-            deny_code: ruling.deny_code.clone(),
+            decision: verdict.decision,
+            deny_code: verdict.deny_code.clone(),
             execution_ref: None,
             expires_at: None,
             // Upstream's verifier rewrites a time with the fewest digits before it checks a signature.
@@ -144,4 +145,32 @@ impl Gate {
         };
         Ok(receipt.sign(&*tx.signing_key()?))
     }
+}
+
+/// The nonce is spent all the same, as on the daemon.
+fn fail(tx: &mut Tx, submission: &Submission, fault: PolicyFault) -> Result<Turn> {
+    let failed = PaymentFailed {
+        agent_id: submission.request.agent_id.clone(),
+        code: fault.code().into(),
+        detail: Some(fault.detail().into()),
+        idempotency_key_sha256: submission.key_sha256.clone(),
+        nonce: submission.request.nonce.clone(),
+        request: Some(submission.canonical.clone()),
+        request_hash: submission.hash.clone(),
+    };
+    tx.add(&submission.hash, Event::PaymentFailed(failed))?;
+    Ok(Turn::RefuseKey(PaymentProblem::Policy(fault)))
+}
+
+/// A model that hears nothing, or "unknown", tends to ask again with a new nonce, and would pay twice.
+fn behind_unfinished_payment(tx: &Tx, submission: &Submission) -> Result<Option<Turn>> {
+    let mut turn = None;
+    for payment in tx.state.equal_payments(submission.fingerprint)? {
+        let Some(equal) = payment.unfinished().cloned().map(Box::new) else { continue };
+        match equal.equal_payment(tx.now) {
+            EqualPayment::Refused => return Ok(Some(PaymentProblem::EqualUnfinished(equal).into())),
+            EqualPayment::Waits { until } => turn = Some(Turn::Wait { equal, at_most_ms: until - tx.now }),
+        }
+    }
+    Ok(turn)
 }

@@ -6,20 +6,19 @@ use std::rc::Rc;
 
 use super::{Paid, PaymentAnswer, PaymentProblem, Turn, Submission};
 use crate::calendar::Timestamp;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::gate::action::{Claimant, Effect, Facts, Input, Phase, Reply, Sent, step};
 use crate::gate::events::{Event, PaymentExecuted, PaymentStep};
 use crate::gate::journal::Tx;
-use crate::gate::operations::{Gate, OperationError, Outcome};
+use crate::gate::operations::{Gate, OperationError};
 use crate::gate::rows::unreadable_state;
-use crate::gate::state::executions::{ExecutionRow, Recipient};
 use crate::gate::state::payments::PaymentRow;
 use crate::gate::users::Caller;
 use crate::host::{LocalFuture, Millis};
 use crate::json::{name_of, to_json};
 use crate::keeperhub::{
-    Executor, FailedAttempt, KeeperHubReason, PaymentOwner, Stage, TriggerFailure, UnfinishedPayment,
+    Executor, FailedAttempt, KeeperHubReason, PaymentOwner, TriggerFailure, UnfinishedPayment,
 };
-use crate::makerchecker::wire::PaymentOutcome;
 use crate::sbo3l::wire::PolicyReceipt;
 
 /// A payment whose next attempt is announced on the chain.
@@ -29,6 +28,22 @@ pub struct Sending {
     /// As it was when the attempt was announced, whatever is reloaded meanwhile.
     pub executor: Rc<Executor>,
     pub is_resumed: bool,
+}
+
+impl Sending {
+    /// Returns the first attempt of a payment whose allow has just been added.
+    pub(super) fn first(tx: &Tx, allow: PaymentAnswer, executor: Rc<Executor>) -> Result<Self> {
+        let payment = sent_payment(tx, &allow.receipt.request_hash)?.unfinished().cloned().ok_or_else(not_sent)?;
+        Ok(Self { allow, payment, executor, is_resumed: false })
+    }
+}
+
+fn not_sent() -> Error {
+    unreadable_state("lacks a payment that was sent")
+}
+
+fn sent_payment(tx: &Tx, request_hash: &str) -> Result<Rc<PaymentRow>> {
+    tx.state.sent_payment(request_hash)?.ok_or_else(not_sent)
 }
 
 fn outcome_unknown(submission: &Submission, last_attempt: FailedAttempt, holds_equal_payments: bool) -> Paid {
@@ -64,26 +79,25 @@ impl Gate {
         executor.check_send(payment, now).map(|()| executor)
     }
 
-    /// The same request again, for a payment whose outcome nobody knows.
+    /// Answers the same request again, for a payment whose outcome nobody knows.
     pub(super) fn resume_payment(
         &self,
         tx: &mut Tx,
         submission: &Submission,
         row: &PaymentRow,
-        execution: &ExecutionRow,
-    ) -> Outcome<Turn> {
-        let mut payment =
-            execution.undecided().cloned().ok_or_else(|| unreadable_state("lacks a payment"))?;
+        is_stopped: bool,
+    ) -> Result<Turn> {
+        let mut payment = row.unfinished().cloned().ok_or_else(not_sent)?;
         let was_closed = payment.is_window_closed();
         // Other events show how far the clock had got, should it have been set back since.
         if let Some(latest) = tx.state.latest_time_after(row.decided_seq)? {
             payment.note_time(latest);
         }
         let mut sendable = self.check_resend(&mut payment, tx.now);
-        if self.is_payment_stopped(tx, submission)? {
+        if is_stopped {
             let detail = match tx.state.freeze()? {
                 Some(_) => "the gate is frozen",
-                None => "the policy halts this agent's payments, or denies this payment",
+                None => "the policy halts this agent's payments, denies this payee, or has a rule against this payment",
             };
             sendable = sendable.and(Err(FailedAttempt::not_sent(KeeperHubReason::Frozen, detail)));
         }
@@ -93,13 +107,11 @@ impl Gate {
                 if payment.is_window_closed() && !was_closed {
                     tx.add(&submission.hash, Event::PaymentResendExpired(submission.step()))?;
                 }
-                return Ok(Turn::Done(outcome_unknown(submission, 
-                    held_back,
-                    execution.in_flight_until(tx.now).is_none(),
-                )));
+                let holds_equal_payments = row.in_flight_until(tx.now).is_none();
+                return Ok(Turn::Done(outcome_unknown(submission, held_back, holds_equal_payments)));
             }
         };
-        let allow = self.stored_answer(submission, row.decided_seq)?;
+        let allow = PaymentAnswer::at(tx, row.decided_seq, &submission.hash)?;
         let resumed = PaymentStep {
             attempt_ends_at: Some(Timestamp(tx.now + executor.attempt_ms())),
             idempotency_key_sha256: submission.key_sha256.clone(),
@@ -109,7 +121,14 @@ impl Gate {
         Ok(Turn::Send(Box::new(Sending { allow, payment, executor, is_resumed: true })))
     }
 
-    /// Nothing if the payment was finished elsewhere and its receipt waits to be collected.
+    /// A call's own further attempt is a repeat like any other, and passes the same stops.
+    fn may_retry(&self, tx: &Tx, submission: &Submission) -> Result<bool> {
+        let facts = Facts { is_stopped: self.is_payment_stopped(tx, submission)?, ..Facts::default() };
+        let (_, reply) = step(&*sent_payment(tx, &submission.hash)?, Input::Claim(Claimant::Holder), &facts);
+        Ok(reply == Reply::Run)
+    }
+
+    /// Returns `None` if the payment was finished elsewhere and its receipt waits to be collected.
     pub(super) async fn execute_payment(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -143,20 +162,15 @@ fn conclude(
     allow: &PaymentAnswer,
     triggered: &Result<String, TriggerFailure>,
 ) -> Result<Option<Paid>> {
-    let execution =
-        tx.state.execution(&submission.hash)?.ok_or_else(|| unreadable_state("lacks a payment"))?;
-    if tx.state.payment(execution.payment_seq)?.outcome == PaymentOutcome::Executed {
-        let key = submission.key_sha256.as_ref().map_or(Ok(None), |key| tx.state.payment_key(key))?;
-        // One execution is one allow. A caller who shares the answered key gets it by asking again.
-        return Ok(match execution.recipient {
-            Recipient::NextRepeat => None,
-            _ if key.is_some_and(|key| key.answer_seq.is_some()) => Some(Err(PaymentProblem::KeyInFlight)),
-            _ => Some(Err(submission.nonce_replay())),
-        });
-    }
-    let (event, paid) = match (triggered, execution.undecided().map(|payment| payment.stage)) {
-        // Even if it was settled as not executed: KeeperHub's own word outranks that.
-        (Ok(reference), _) => {
+    let payment = sent_payment(tx, &submission.hash)?;
+    let sent = match triggered {
+        Ok(_) => Sent::Executed,
+        Err(failure) if failure.is_outcome_unknown => Sent::Unknown,
+        Err(_) => Sent::Refused,
+    };
+    let (effects, _) = step(&payment, Input::Report(sent), &Facts::default());
+    let (event, paid) = match (effects, triggered) {
+        ([Effect::Executed], Ok(reference)) => {
             let receipt = executed_receipt(tx, allow, reference)?;
             let PaymentStep { agent_id, nonce, request_hash, .. } = submission.step();
             let executed = PaymentExecuted {
@@ -170,15 +184,28 @@ fn conclude(
             };
             (Event::PaymentExecuted(executed), Ok(PaymentAnswer { receipt, ..allow.clone() }))
         }
-        (Err(failure), None) => return Ok(Some(outcome_unknown(submission, failure.last_attempt.clone(), false))),
-        (Err(failure), Some(Stage::FirstAttempt)) if !failure.is_outcome_unknown => (
+        ([Effect::Refused], Err(failure)) => (
             Event::PaymentRefused(step_after(submission, &failure.last_attempt)),
-            Err(PaymentProblem::Trigger { request_hash: submission.hash.clone(), failure: failure.clone(), holds_equal_payments: false }),
+            Err(PaymentProblem::Trigger {
+                request_hash: submission.hash.clone(),
+                failure: failure.clone(),
+                holds_equal_payments: false,
+            }),
         ),
-        (Err(TriggerFailure { last_attempt, .. }), Some(_)) => (
+        ([Effect::LostTrack], Err(TriggerFailure { last_attempt, .. })) => (
             Event::PaymentOutcomeUnknown(step_after(submission, last_attempt)),
             outcome_unknown(submission, last_attempt.clone(), true),
         ),
+        _ if payment.phase == Phase::Uncollected => return Ok(None),
+        (_, Err(failure)) if payment.phase != Phase::Done => {
+            return Ok(Some(outcome_unknown(submission, failure.last_attempt.clone(), false)));
+        }
+        // One execution is one allow. A caller who shares the answered key gets it by asking again.
+        _ => {
+            let key = submission.key_sha256.as_ref().map_or(Ok(None), |key| tx.state.payment_key(key))?;
+            let is_answered = key.is_some_and(|key| key.answer_seq.is_some());
+            return Ok(Some(Err(if is_answered { PaymentProblem::KeyInFlight } else { submission.nonce_replay() })));
+        }
     };
     tx.add(&submission.hash, event)?;
     Ok(Some(paid))
@@ -202,20 +229,18 @@ impl PaymentOwner for Sender<'_> {
     /// Besides the stops, a resend is held back by the end of the caller's key or a store that cannot say.
     fn is_stopped(&self) -> LocalFuture<'_, bool> {
         let submission = self.submission.clone();
-        let is_stopped = self.gate.read(self.caller, move |gate, tx| Ok(gate.is_payment_stopped(tx, &submission)?));
+        let is_stopped = self.gate.read(self.caller, move |gate, tx| Ok(!gate.may_retry(tx, &submission)?));
         Box::pin(async { is_stopped.await.unwrap_or(true) })
     }
 
     fn allow_retry<'a>(&'a self, failed: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool> {
-        let step = step_after(self.submission, failed);
-        let announced = self.gate.write(self.caller, move |_, tx| {
-            let is_undecided =
-                tx.state.execution(&step.request_hash)?.is_some_and(|row| row.undecided().is_some());
-            let may_retry = is_undecided && tx.state.freeze()?.is_none();
+        let submission = self.submission.clone();
+        let after = step_after(&submission, failed);
+        let announced = self.gate.write(self.caller, move |gate, tx| {
+            let may_retry = gate.may_retry(tx, &submission)?;
             if may_retry {
-                let retried =
-                    PaymentStep { attempt_ends_at: Some(Timestamp(tx.now + within_ms)), ..step.clone() };
-                tx.add(&step.request_hash, Event::PaymentRetried(retried))?;
+                let retried = PaymentStep { attempt_ends_at: Some(Timestamp(tx.now + within_ms)), ..after.clone() };
+                tx.add(&submission.hash, Event::PaymentRetried(retried))?;
             }
             Ok(may_retry)
         });

@@ -20,7 +20,7 @@ use self::submission::Malformed;
 use super::{Gate, OperationError, Outcome};
 use crate::error::{ErrorCode, Result};
 use crate::gate::events::Event;
-use crate::gate::journal::StoredEvent;
+use crate::gate::journal::Tx;
 use crate::gate::payments::PolicyFault;
 use crate::gate::users::Caller;
 use crate::host::{Backoff, Broadcast, Deadline, LocalFuture, Millis, either};
@@ -108,7 +108,9 @@ pub struct LocalPayments {
 }
 
 impl PaymentAnswer {
-    fn of_event(event: &StoredEvent, request_hash: &str) -> Result<Self> {
+    /// Reads the receipt that the event with this seq holds.
+    fn at(tx: &Tx, seq: u64, request_hash: &str) -> Result<Self> {
+        let event = tx.event(seq)?;
         event.require("entity_id", request_hash)?;
         let (receipt, rule_id) = match event.read()? {
             Event::PaymentDecided(it) => (Some(it.receipt), it.matched_rule_id),
@@ -208,7 +210,7 @@ impl Gate {
         let mut wait_left_ms = 0;
         loop {
             let shared = submission.clone();
-            let turn = self.write(caller, move |gate, tx| gate.admit_payment(tx, &shared));
+            let turn = self.write(caller, move |gate, tx| Ok(gate.admit_payment(tx, &shared)?));
             match with_problems(turn.await)?.unwrap_or_else(Turn::from) {
                 Turn::Done(paid) => return Ok(paid),
                 Turn::RefuseKey(problem) => {

@@ -37,7 +37,7 @@ fn draft_payment(tx: &Tx, seq: u64, is_detailed: bool) -> Result<Draft> {
             to_json(&PaymentSummary {
                 request_hash: payment.request_hash.clone(),
                 decided_at: iso(payment.decided_at),
-                outcome: payment.outcome,
+                outcome: payment.outcome(),
                 request: if request.is_object() { to_json(&request) } else { Json::empty_object() },
                 deny_code: text_at("receipt.deny_code"),
                 execution_ref: text_at("receipt.execution_ref"),
@@ -90,10 +90,6 @@ impl Gate {
         let payment = found.items.pop().ok_or(OperationError::PaymentNotFound)?;
         let events = self.list(caller, events_of(events, paging, Rc::new(|_, _| Ok(())))).await?;
         Ok(PaymentEvents { payment, events })
-    }
-
-    pub(in crate::gate) fn payment_policy(&self) -> Json {
-        self.config().payments.normal_form.clone()
     }
 
     pub(in crate::gate) fn payment_policy_shown(&self, tx: &Tx) -> Outcome<Json> {

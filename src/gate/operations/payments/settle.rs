@@ -4,15 +4,13 @@ use std::rc::Rc;
 
 use super::PaymentAnswer;
 use super::execute::executed_receipt;
+use crate::gate::action::{Facts, Input, Misstep, Reply, step};
 use crate::gate::events::{Event, PaymentSettled};
-use crate::gate::journal::Tx;
 use crate::gate::operations::{Gate, OperationError, Outcome, require_admin};
-use crate::gate::state::payments::PaymentRow;
 use crate::gate::users::Caller;
 use crate::json::Invalid;
 use crate::keeperhub::{execution_id, execution_reference};
 use crate::makerchecker::routes::bodies::SettlePaymentBody;
-use crate::makerchecker::wire::PaymentOutcome;
 
 impl SettlePaymentBody {
     /// The reference as a receipt holds it. Nothing for a payment that was not executed.
@@ -32,17 +30,6 @@ impl SettlePaymentBody {
     }
 }
 
-/// The payment and its nonce, if it can be settled now.
-fn unfinished(tx: &Tx, request_hash: &str) -> Outcome<(Rc<PaymentRow>, String)> {
-    let execution = tx.state.execution(request_hash)?.ok_or(OperationError::PaymentNotSent)?;
-    let payment = tx.state.payment(execution.payment_seq)?;
-    match (&execution.unfinished, execution.in_flight_until(tx.now)) {
-        (None, _) => Err(OperationError::PaymentEnded(payment.outcome).into()),
-        (_, Some(until)) => Err(OperationError::PaymentInFlight { until }.into()),
-        (Some(unfinished), None) => Ok((payment, unfinished.nonce.clone())),
-    }
-}
-
 impl Gate {
     pub(in crate::gate) async fn settle_payment(
         self: &Rc<Self>,
@@ -51,23 +38,30 @@ impl Gate {
         settlement: SettlePaymentBody,
     ) -> Outcome<()> {
         require_admin(caller)?;
-        let (reference, hash) = (settlement.reference()?, request_hash.clone());
-        let answer_seq = self.read(caller, move |_, tx| Ok(unfinished(tx, &hash)?.0.answer_seq)).await?;
-        let latest = PaymentAnswer::of_event(&self.journal.event(answer_seq).await?, &request_hash)?;
+        let reference = settlement.reference()?;
         let settled = self.write(caller, move |_, tx| {
             require_admin(tx.caller)?;
-            let (payment, nonce) = unfinished(tx, &request_hash)?;
+            let payment = tx.state.sent_payment(&request_hash)?.ok_or(OperationError::PaymentNotSent)?;
+            let in_flight_until = payment.in_flight_until(tx.now);
+            let facts = Facts { is_in_flight: in_flight_until.is_some(), ..Facts::default() };
+            let ended = || OperationError::PaymentEnded(payment.outcome()).into();
+            let nonce = match (step(&payment, Input::Settle, &facts).1, in_flight_until, payment.unfinished()) {
+                (Reply::Accepted, _, Some(unfinished)) => unfinished.nonce.clone(),
+                (Reply::Refuse(Misstep::InFlight), Some(until), _) => {
+                    return Err(OperationError::PaymentInFlight { until }.into());
+                }
+                _ => return Err(ended()),
+            };
+            let latest = PaymentAnswer::at(tx, payment.answer_seq, &request_hash)?;
             // An execution whose answer nobody collected can be confirmed, but not contradicted.
-            let is_confirmed = reference.is_some() && reference == latest.receipt.execution_ref;
-            if payment.outcome == PaymentOutcome::Executed && !is_confirmed {
-                return Err(OperationError::PaymentEnded(payment.outcome).into());
+            if latest.receipt.execution_ref.is_some() && reference != latest.receipt.execution_ref {
+                return Err(ended());
             }
-            let receipt =
-                reference.as_ref().map(|reference| executed_receipt(tx, &latest, reference)).transpose()?;
+            let receipt = reference.as_ref().map(|reference| executed_receipt(tx, &latest, reference)).transpose()?;
             let settled = PaymentSettled {
                 agent_id: payment.agent.clone(),
                 executed: receipt.is_some(),
-                matched_rule_id: latest.rule_id.clone(),
+                matched_rule_id: latest.rule_id,
                 nonce,
                 reason: Some(settlement.reason.clone()),
                 receipt,

@@ -6,8 +6,10 @@ use super::PaymentProblem;
 use crate::calendar::parse_rfc3339;
 use crate::crypto::sha256_hex;
 use crate::gate::events::PaymentStep;
+use crate::gate::state::actions::Fingerprint;
 use crate::host::Millis;
-use crate::json::{CanonicalJson, Hazard, NotCanonical, Value};
+use crate::json::{CanonicalJson, Hazard, Json, NotCanonical, ObjectWriter, Value};
+use crate::object;
 use crate::sbo3l::aprp::{self, Mistake};
 use crate::sbo3l::attempt::{ApprovalNews, PaymentAttempt};
 use crate::sbo3l::client::Payer;
@@ -25,7 +27,11 @@ pub struct Submission {
     pub(super) payer: Payer,
     /// What an x402 payment buys, which only approvers are shown.
     pub(super) purchase: Option<CanonicalJson>,
-    pub(super) purchase_id: Option<String>,
+    pub(super) fingerprint: Fingerprint,
+    /// Two x402 payments are equal only if this is the same too.
+    pub(super) purchase_fingerprint: Option<String>,
+    /// It takes up the approval of an equal payment, as an x402 client that remembers none asks it to.
+    pub(super) shares_approvals: bool,
     /// It is noted as soon as it is read, since the turn may go on to find its answer archived.
     pub(super) approval: RefCell<ApprovalNews>,
     /// Another call in this process was already working on the same request.
@@ -53,11 +59,13 @@ impl Submission {
                 canonical,
                 expiry: parse_rfc3339(&request.expiry).unwrap_or(0),
                 has_inexact_number: body.get("x402_payload").first_hazard(&[Hazard::InexactNumber]).is_some(),
+                fingerprint: Fingerprint::of_payment(&request),
                 request,
                 key_sha256,
                 payer: attempt.payer,
                 purchase: attempt.purchase.map(|purchase| purchase.0.clone()),
-                purchase_id: attempt.purchase_id.map(String::from),
+                purchase_fingerprint: purchase_fingerprint(body, attempt)?,
+                shares_approvals: attempt.purchase_id.is_some(),
                 approval: RefCell::default(),
                 is_duplicate: false.into(),
                 is_caller_gone: false.into(),
@@ -81,4 +89,25 @@ impl Submission {
             ..Default::default()
         }
     }
+}
+
+/// Hashes all that an approver is shown of an x402 payment but for what each attempt makes afresh, so that an
+/// approval pays for nothing else. The client's own hash adds what is hidden from approvers.
+fn purchase_fingerprint(request: Value, attempt: PaymentAttempt) -> Result<Option<String>, NotCanonical> {
+    if attempt.purchase.is_none() && attempt.purchase_id.is_none() {
+        return Ok(None);
+    }
+    let without = |value: Value, names: &[&str]| -> Json {
+        ObjectWriter::default().copy(value, &|name, _| !names.contains(&name)).finish()
+    };
+    let purchase = attempt.purchase.map(|purchase| purchase.0.parse()).unwrap_or_default();
+    // The hash of a purchase that is given differs only by its salt.
+    let fresh: &[&str] = if attempt.purchase.is_some() { &["expires_at", "resource_hash"] } else { &["expires_at"] };
+    let terms = object! {
+        "request": without(request, &["nonce", "expiry", "x402_payload"]),
+        "payload": without(request.get("x402_payload"), fresh),
+        "purchase": without(purchase.root(), &["salt"]),
+        "purchaseId": attempt.purchase_id,
+    };
+    terms.parse().unwrap_or_default().root().canonical_hash().map(Some)
 }

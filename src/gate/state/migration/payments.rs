@@ -1,5 +1,91 @@
-//! Converts format 2's rows of payments.
+//! Format 2's payments and executions, as actions.
 
-use super::Conversion;
+use serde::Deserialize;
 
-pub(super) const CONVERSIONS: &[Conversion] = &[];
+use super::{Conversion, Snapshot};
+use crate::error::Result;
+use crate::gate::action::{Action, End, Phase, Subject};
+use crate::gate::events::Event;
+use crate::gate::rows::Place;
+use crate::gate::state::State;
+use crate::gate::state::executions::{Execution, SentPayment};
+use crate::gate::state::payments::{Payment, PaymentCount};
+use crate::keeperhub::Stage;
+use crate::makerchecker::wire::PaymentOutcome;
+use crate::sbo3l::wire::Decision;
+
+const PAYMENT: u8 = 32;
+const PAYMENT_COUNT: u8 = 35;
+const EXECUTION: u8 = 36;
+const EQUAL_PAYMENTS: u8 = 37;
+
+pub(super) const CONVERSIONS: &[Conversion] = &[
+    Conversion { kind: PAYMENT, convert: payment },
+    Conversion { kind: PAYMENT_COUNT, convert: count },
+    // `payment` takes in its execution, and enters the index of equal actions.
+    Conversion { kind: EXECUTION, convert: |_, _, _| Ok(()) },
+    Conversion { kind: EQUAL_PAYMENTS, convert: |_, _, _| Ok(()) },
+];
+
+/// Who was to be given the receipt of an executed payment.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Recipient {
+    NextRepeat,
+    AnsweredKey,
+    EveryKey,
+}
+
+fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
+    #[derive(Deserialize)]
+    struct OldPayment {
+        outcome: PaymentOutcome,
+    }
+    #[derive(Deserialize)]
+    struct OldExecution {
+        recipient: Recipient,
+    }
+    let OldPayment { outcome } = old.require(PAYMENT, place)?;
+    let mut details: Payment = old.require(PAYMENT, place)?;
+    let by_hash = Place::named(&[&details.request_hash]);
+    let recipient = old.get::<OldExecution>(EXECUTION, by_hash)?.map(|execution| execution.recipient);
+    if let Some(mut execution) = old.get::<Execution>(EXECUTION, by_hash)? {
+        execution.is_for_every_key = recipient == Some(Recipient::EveryKey);
+        details.execution = Some(execution);
+        state.rows.put(by_hash, SentPayment(place.item));
+    }
+
+    let is_first_attempt = details.unfinished().is_some_and(|payment| payment.stage == Stage::FirstAttempt);
+    let not_allowed = Phase::Ended(if details.approval_id.is_some() { End::Held } else { End::Denied });
+    let (phase, decision) = match outcome {
+        PaymentOutcome::Failed => (not_allowed, None),
+        PaymentOutcome::Denied => (not_allowed, Some(Decision::Deny)),
+        PaymentOutcome::RequiresHuman => (not_allowed, Some(Decision::RequiresHuman)),
+        PaymentOutcome::Allowed => (Phase::Granted, Some(Decision::Allow)),
+        PaymentOutcome::OutcomeUnknown if is_first_attempt => (Phase::Sending, Some(Decision::Allow)),
+        PaymentOutcome::OutcomeUnknown => (Phase::Unknown, Some(Decision::Allow)),
+        PaymentOutcome::Executed if recipient == Some(Recipient::NextRepeat) => {
+            (Phase::Uncollected, Some(Decision::Allow))
+        }
+        PaymentOutcome::Executed => (Phase::Done, Some(Decision::Allow)),
+        PaymentOutcome::Refused => (Phase::Ended(End::Refused), Some(Decision::Allow)),
+    };
+    details.decision = decision;
+
+    // A rollover keeps the decision of a payment that is unfinished, or whose approval still counts.
+    if (details.unfinished().is_some() || phase == Phase::Ended(End::Held))
+        && let Some(Event::PaymentDecided(decided)) = old.event(details.decided_seq)?
+        && let Some(fingerprint) = decided.fingerprint()
+    {
+        details.fingerprint = Some(fingerprint);
+        state.index_equal(fingerprint, place.item);
+    }
+    state.rows.put(place, Action { seq: place.item, subject: Subject::Payment, phase, details });
+    Ok(())
+}
+
+/// It also counted the payments that were unfinished.
+fn count(state: &State, old: &Snapshot, place: Place) -> Result<()> {
+    state.rows.put(place, old.require::<PaymentCount>(PAYMENT_COUNT, place)?);
+    Ok(())
+}
