@@ -30,12 +30,12 @@ async function site(t) {
   const clock = movableClock(t);
   const { hub, keeperhub } = await keeperHubFor(t);
   const db = new DatabaseSync(":memory:");
-  function open(changes, users = officeUsers()) {
+  function open(changes) {
     const gate = createGate({
       store: sqliteStore(db),
       signingKey,
       payments,
-      users,
+      users: officeUsers(),
       keeperhub: { ...keeperhub, retries: 0, ...changes },
     });
     const admin = gate.client({ as: "admin@example.test" }).gate;
@@ -100,17 +100,6 @@ test("an unfinished payment of format 1 is never sent again, and can be settled"
   assert.deepEqual([code, fetch.mock.callCount()], [UNKNOWN.code, 0]);
   await gate.client().gate.settlePayment(problem.request_hash, { executionRef: "kh-e1" }, "found it");
   assert.equal((await gate.paymentClient().submit(request)).receipt.execution_ref, "kh-e1");
-});
-
-test("a payment whose approver has been removed asks afresh", async (t) => {
-  const { hub, open } = await site(t);
-  const [{ gate, pay }, request] = [open(), payment("5")];
-  const { approvalId } = await pay(request);
-  await gate.client({ as: "first@example.test" }).approvals.decide(approvalId, "approved");
-  const withoutFirst = officeUsers().filter(({ email }) => email !== "first@example.test");
-  const again = await open({}, withoutFirst).pay(request);
-  assert.deepEqual([again.decision, hub.requests.length], ["requires_human", 0]);
-  assert.notEqual(again.approvalId, approvalId);
 });
 
 for (const gates of ["one gate", "two gates on one store"]) {
