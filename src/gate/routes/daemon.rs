@@ -176,7 +176,7 @@ fn purchase_id(request: &Request) -> Result<Option<&str>> {
 }
 
 fn idempotency_key(request: &Request) -> Result<Option<&str>> {
-    let Some(key) = request.headers.get("idempotency-key").filter(|key| !key.is_empty()) else {
+    let Some(key) = request.headers.get("idempotency-key").map(str::trim_ascii).filter(|key| !key.is_empty()) else {
         return Ok(None);
     };
     let (title, detail) = match key.len() {

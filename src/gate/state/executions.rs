@@ -169,7 +169,7 @@ impl State {
             }
             _ => {
                 execution.unfinished = None;
-                payment.fingerprint = None;
+                payment.fingerprint.into_iter().for_each(|fingerprint| self.unindex_equal(fingerprint, payment.seq));
             }
         }
         payment.execution = Some(execution);

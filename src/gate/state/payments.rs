@@ -37,7 +37,7 @@ pub struct Payment {
     /// The latest approval that it asked for or took up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
-    /// While this is set, an equal payment finds this one.
+    /// What equal payments share. It is set if the latest decision asked people, or sent the payment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Fingerprint>,
     /// This is set if the gate itself sends the payment.
@@ -140,7 +140,8 @@ impl State {
         Ok((!is_freed).then_some(key))
     }
 
-    /// Returns those that are unfinished or that people were asked about, oldest first.
+    /// Returns those that are unfinished, the one that was rejected last, and for a purchase the one that each
+    /// user last asked people about.
     pub fn equal_payments(&self, fingerprint: Fingerprint) -> Result<Vec<Rc<PaymentRow>>> {
         self.equal_actions(fingerprint)?.into_iter().map(|seq| self.payment(seq)).collect()
     }
@@ -197,11 +198,15 @@ impl State {
         }
         if decision == Decision::Allow {
             payment.phase = Phase::Granted;
-            payment.fingerprint = None;
         }
-        if let Some(fingerprint) = decided.fingerprint() {
-            self.drop_ended_payments(fingerprint, header.at)?;
-            payment.fingerprint = Some(fingerprint);
+        payment.fingerprint = decided.fingerprint();
+        match payment.fingerprint {
+            Some(fingerprint) if decided.execute => self.index_equal(fingerprint, payment.seq),
+            Some(fingerprint) if decided.purchase_fingerprint.is_some() => {
+                let is_own = |other: &ApprovalRow| other.requester_id == header.actor_id && other.rejection().is_none();
+                self.index_payment(fingerprint, payment.seq, is_own)?;
+            }
+            _ => {}
         }
         let answer_seq = (!decided.execute).then_some(header.seq);
         self.use_payment_key(decided.idempotency_key_sha256.as_deref(), payment.seq, answer_seq);
@@ -237,34 +242,36 @@ impl State {
                 decided_seq: header.seq,
                 answer_seq: header.seq,
                 approval_id: earlier.and_then(|earlier| earlier.approval_id.clone()),
-                fingerprint: earlier.and_then(|earlier| earlier.fingerprint),
+                fingerprint: None,
                 execution: None,
             },
         })
     }
 
-    /// An approval ends without a word to its payment, which leaves the index when the next equal one joins it.
-    fn drop_ended_payments(&self, fingerprint: Fingerprint, now: Millis) -> Result<()> {
+    /// Lets the rejection of the payment with this seq bind equal ones, in place of any earlier rejection.
+    pub(super) fn reject_payment(&self, seq: u64) -> Result<()> {
+        let Some(fingerprint) = self.payment(seq)?.fingerprint else { return Ok(()) };
+        self.index_payment(fingerprint, seq, |other| other.rejection().is_some())
+    }
+
+    /// The payment takes the place of those whose approval it `replaces`, so a fingerprint never has many.
+    fn index_payment(&self, fingerprint: Fingerprint, seq: u64, replaces: impl Fn(&ApprovalRow) -> bool) -> Result<()> {
         for equal in self.equal_payments(fingerprint)? {
-            let binds = |approval: Rc<ApprovalRow>| approval.phase.is_open() || approval.bars_equal_payments(now);
-            if equal.unfinished().is_none() && !self.approval_of_payment(&equal)?.is_some_and(binds) {
-                let mut ended = PaymentRow::clone(&equal);
-                ended.fingerprint = None;
-                self.put_payment(ended)?;
+            if self.approval_of_payment(&equal)?.is_some_and(|approval| replaces(&approval)) {
+                self.unindex_equal(fingerprint, equal.seq);
             }
         }
+        self.index_equal(fingerprint, seq);
         Ok(())
     }
 
-    /// Keeps the lists and the index of equal payments in step with the row.
+    /// Keeps the lists in step with the row.
     pub(super) fn put_payment(&self, payment: PaymentRow) -> Result<()> {
         let seq = payment.seq;
         if let Some(before) = self.rows.get::<PaymentRow>(Place::at(seq))? {
             before.lists().into_iter().try_for_each(|list| self.remove_from(list, seq))?;
-            before.fingerprint.into_iter().for_each(|fingerprint| self.unindex_equal(fingerprint, seq));
         }
         payment.lists().into_iter().try_for_each(|list| self.add_to(list, seq))?;
-        payment.fingerprint.into_iter().for_each(|fingerprint| self.index_equal(fingerprint, seq));
         self.rows.put(Place::at(seq), payment);
         Ok(())
     }

@@ -73,14 +73,17 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     details.decision = decision;
 
     // A rollover keeps the decision of a payment that is unfinished, or whose approval still counts.
-    if (details.unfinished().is_some() || phase == Phase::Ended(End::Held))
+    if (details.unfinished().is_some() || outcome == PaymentOutcome::RequiresHuman)
         && let Some(Event::PaymentDecided(decided)) = old.event(details.decided_seq)?
-        && let Some(fingerprint) = decided.fingerprint()
     {
-        details.fingerprint = Some(fingerprint);
-        state.index_equal(fingerprint, place.item);
+        details.fingerprint = decided.fingerprint();
     }
-    state.rows.put(place, Action { seq: place.item, subject: Subject::Payment, phase, details });
+    let payment = Action { seq: place.item, subject: Subject::Payment, phase, details };
+    let is_rejected = state.approval_of_payment(&payment)?.is_some_and(|approval| approval.rejection().is_some());
+    if let Some(fingerprint) = payment.fingerprint.filter(|_| is_rejected || payment.unfinished().is_some()) {
+        state.index_equal(fingerprint, payment.seq);
+    }
+    state.rows.put(place, payment);
     Ok(())
 }
 
