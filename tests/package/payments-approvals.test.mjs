@@ -242,7 +242,7 @@ for (const [cause, changes] of Object.entries({
     const { id } = await place.send(request);
     await place.vote(id, "approved");
     place.restart(changes);
-    const { status } = await place.gate.client().approvals.get(id);
+    const { status } = (await place.gate.client().approvals.get(id)).approval;
     assert.equal(status, "expired");
     const ended = eventsOf(place.gate).find(({ event_type }) => event_type === "approval.expired");
     assert.deepEqual([ended.entity_id, ended.payload.cause], [id, cause]);
