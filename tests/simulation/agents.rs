@@ -8,7 +8,7 @@ use governed_tools::govern::{
     ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, RecordMode, Subject, Ticket,
 };
 use governed_tools::host::{Host, LocalFuture, Timer};
-use governed_tools::http::Sender;
+use governed_tools::http::{CallOptions, Sender};
 use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use governed_tools::object;
 use serde_json::{Value, json};
@@ -22,9 +22,10 @@ const TOOL_CALLS: u64 = 16;
 
 pub struct ToolCall {
     pub input: Value,
-    pub runs: u32,
-    /// What the caller got: the tool's own result, or else an error from before it ran.
-    pub returned: Option<u64>,
+    /// The check under which the tool began, if it did.
+    pub check_id: Option<String>,
+    /// A tool that pauses may never get to its end.
+    pub has_ended: bool,
 }
 
 #[derive(Default)]
@@ -54,7 +55,9 @@ impl OutboxHooks for Hooks {
 }
 
 pub fn client(world: &Rc<World>, site: &Rc<Site>, user: &str) -> Rc<Client> {
-    let sender = Sender { host: world.clone(), transport: site.network(), timeout_ms: None, retries: 3 };
+    // With the short limit, checks time out and are committed afterwards.
+    let timeout_ms = world.pick(&[None, None, Some(1_000)]);
+    let sender = Sender { host: world.clone(), transport: site.network(), timeout_ms, retries: 3 };
     Rc::new(Client::new(sender, Some(format!("Bearer {user}"))))
 }
 
@@ -70,6 +73,7 @@ impl Runner {
     pub async fn open_session(world: &Rc<World>, site: &Rc<Site>) -> Rc<Self> {
         let client = client(world, site, "runner");
         let call = ApiCall::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" });
+        let call = ApiCall { options: CallOptions { timeout_ms: Some(30_000), abort: None }, ..call };
         let session_id = client.read(call).await.unwrap().root().at("session.id").text().into_owned();
         let mode = [RecordMode::Wait, RecordMode::Background][world.below(2) as usize];
         let outbox = Outbox::new(world.clone(), Box::new(Hooks(world.clone())), mode, 3, 30_000);
@@ -116,16 +120,30 @@ async fn call_tool(runner: Rc<Runner>, number: u64) -> ToolCall {
         json!({ "amount": 1 + world.below(12), "number": number })
     };
     let text = input.to_string();
-    let approval = ApprovalWait { wait_ms: 120_000, on_request: None };
-    let Ok(ticket) = runner.admit(runner.subject(skill_ref, &text), Some(approval)).await else {
-        return ToolCall { input, runs: 0, returned: None };
-    };
+    let call_ref = (world.below(4) == 0).then(|| format!("call-{number}"));
+    let subject = Subject { call_ref: call_ref.as_deref(), ..runner.subject(skill_ref, &text) };
+    let admit = || runner.admit(subject, Some(ApprovalWait { wait_ms: 120_000, on_request: None }));
+    let mut call = ToolCall { input, check_id: None, has_ended: false };
+    let Ok(mut ticket) = admit().await else { return call };
+    if world.below(8) == 0 {
+        ticket.release("the caller has gone".into()).await;
+        return call;
+    }
+    call.check_id = Some(ticket.check_id.clone());
+    // The tool stops to ask someone, and its framework then calls it again.
+    if call_ref.is_some() {
+        ticket.pause(None).await;
+        world.pause(30_000).await;
+        let Ok(resumed) = admit().await else { return call };
+        assert_eq!(call.check_id.as_ref(), Some(&resumed.check_id), "a paused call got a second grant");
+        ticket = resumed;
+    }
     let outcome = match outcome_of(number) {
         ("error", error) => Outcome::Error(error["message"].as_str().unwrap().into()),
         (_, output) => Outcome::Output(Some(output.to_string())),
     };
     ticket.settle(outcome, None).await;
-    ToolCall { input, runs: 1, returned: Some(number) }
+    ToolCall { has_ended: true, ..call }
 }
 
 pub async fn approve(world: Rc<World>, approver: Rc<Client>, is_needed: Rc<Cell<bool>>) {

@@ -153,9 +153,9 @@ impl Store for DiskConnection {
 
     fn position(&self) -> Answer<Position> {
         self.later(|connection, tables| {
-            let last_seal = tables.events.values().next_back().map(|row| row.seal.clone()).unwrap_or_default();
-            let position =
-                Position { last_seq: tables.last_seq(), last_seal, head: tables.head.clone() };
+            let last_seal =
+                tables.events.values().next_back().map(|row| row.seal.clone()).unwrap_or_default();
+            let position = Position { last_seq: tables.last_seq(), last_seal, head: tables.head.clone() };
             connection.disk.luck().map(|()| position)
         })
     }

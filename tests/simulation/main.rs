@@ -9,6 +9,7 @@ mod agents;
 mod archive;
 mod changes;
 mod disk;
+mod grants;
 mod keeperhub;
 mod network;
 mod payers;

@@ -11,6 +11,7 @@ use governed_tools::http::CallOptions;
 use governed_tools::keeperhub::{Executor, KeeperHubOptions};
 use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use governed_tools::object;
+use governed_tools::sbo3l::attempt::PaymentAttempt;
 use governed_tools::sbo3l::client::{Decided, PaymentClient, PaymentError};
 use governed_tools::sbo3l::tool::{PaymentTool, SubmitFailure, Submitter};
 use serde_json::{Value, json};
@@ -32,14 +33,21 @@ pub struct Purchase {
 /// The request hashes that an operator has looked up and then settled, or tried to.
 pub type Settled = Rc<RefCell<Vec<String>>>;
 
-pub struct Payer(Rc<PaymentClient>);
+pub struct Payer(pub Rc<PaymentClient>);
 
 impl Payer {
     pub fn new(world: &Rc<World>, site: &Rc<Site>) -> Rc<Self> {
         let (host, transport, user_agent) = (world.clone(), site.network(), String::new());
         // The short limit makes callers give up while their payment is on its way.
         let timeout_ms = world.pick(&[None, None, Some(5_000)]);
-        Rc::new(Self(Rc::new(PaymentClient { host, transport, timeout_ms, user_agent, public_key: None })))
+        Rc::new(Self(Rc::new(PaymentClient {
+            host,
+            transport,
+            local: None,
+            timeout_ms,
+            user_agent,
+            public_key: None,
+        })))
     }
 
     /// Gives the execution's reference, if the answer has one.
@@ -56,12 +64,12 @@ async fn submit(
     key: Option<String>,
 ) -> Result<Decided, PaymentError> {
     let authorization = Box::pin(async { Ok(Some("Bearer runner".into())) });
-    client.submit(request, key.as_deref(), &[], authorization, CallOptions::default()).await
+    client.submit(PaymentAttempt::new(&request, key.as_deref()), authorization, CallOptions::default()).await
 }
 
 fn submit_failure(error: PaymentError) -> SubmitFailure {
     let (error, is_held_by_gate) = match error {
-        PaymentError::Problem(problem) => {
+        PaymentError::Problem { document: problem, .. } => {
             let problem: Value = serde_json::from_str(problem.as_str()).unwrap();
             let status = problem["status"].as_u64().map(|status| status as u16);
             let error =

@@ -4,6 +4,7 @@
 mod letters;
 mod payments;
 mod promises;
+mod x402;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -12,6 +13,7 @@ use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use serde_json::{Value, json};
 
 use self::letters::Letter;
+use self::x402::Order;
 use crate::Tally;
 use crate::agents::{Runner, approve, client, restart_gates};
 use crate::archive::start_rollovers;
@@ -41,7 +43,7 @@ fn policy(rule_id: &str) -> Value {
     })
 }
 
-/// Each gate has its own payment policy, so one may allow what the other asks about.
+/// Each gate that starts puts its own payment policy in force, so one may allow what another asked about.
 fn configure(world: &World, options: &mut Value) {
     let effect = world.pick(&["requires_human", "requires_human", "allow"]);
     options["policy"] = policy("ask");
@@ -85,7 +87,7 @@ async fn administer(world: Rc<World>, admin: Rc<Client>, is_on_duty: Rc<Cell<boo
     }
 }
 
-async fn work(world: Rc<World>, site: Rc<Site>) -> (Vec<Letter>, Vec<Purchase>) {
+async fn work(world: Rc<World>, site: Rc<Site>) -> (Vec<Letter>, Vec<Purchase>, Order) {
     let runner = Runner::open_session(&world, &site).await;
     let is_on_duty = Rc::new(Cell::new(true));
     world.fault_rate.set(world.pick(&[0, 5, 15, 35]));
@@ -97,6 +99,7 @@ async fn work(world: Rc<World>, site: Rc<Site>) -> (Vec<Letter>, Vec<Purchase>) 
     start_rollovers(&world, &site);
     let sending = Vec::from_iter((0..LETTERS).map(|n| world.start(letters::send(runner.clone(), n))));
     let paying = payments::start(&world, &site);
+    let buying = x402::start(&world, &site);
     let (mut letters, mut purchases) = (Vec::new(), Vec::new());
     for letter in sending {
         letters.push(letter.await);
@@ -104,19 +107,20 @@ async fn work(world: Rc<World>, site: Rc<Site>) -> (Vec<Letter>, Vec<Purchase>) 
     for purchase in paying {
         purchases.push(purchase.await);
     }
+    let order = buying.await;
     is_on_duty.set(false);
     for task in staff.into_iter().chain(restarts) {
         task.await;
     }
     runner.deliver_records().await;
-    (letters, purchases)
+    (letters, purchases, order)
 }
 
 pub fn simulate(seed: u64, tally: &mut Tally) {
     let world = World::new(seed);
     let site = world.run(Site::open(&world, configure));
-    let (letters, purchases) = world.run(work(world.clone(), site.clone()));
-    world.run(promises::check(seed, &site, &letters, &purchases, tally));
+    let (letters, purchases, order) = world.run(work(world.clone(), site.clone()));
+    world.run(promises::check(seed, &site, &letters, &purchases, &order, tally));
     world.end();
     site.shut();
 }

@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::BUSY_MS;
 use super::letters::{Letter, Way};
+use super::x402::Order;
 use crate::Tally;
 use crate::archive::anyone_can_check;
 use crate::payers::Purchase;
-use crate::promises::{paid_once, spent_cents};
+use crate::promises::{paid_once, totals};
 use crate::site::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,7 +27,7 @@ enum Status {
 }
 
 struct Request {
-    /// A call's arguments, or a payment's hash.
+    /// A call's arguments, or a payment's task, which equal payments share.
     subject: Value,
     expires_at: Millis,
     status: Status,
@@ -39,8 +40,8 @@ struct Auditor {
     rules: BTreeSet<String>,
     is_frozen: bool,
     is_voter_dismissed: bool,
-    /// When `ask-when-busy` last counted a call.
-    last_counted_at: Option<Millis>,
+    /// When `ask-when-busy` counted each call, by the id of its check.
+    counted: BTreeMap<String, Millis>,
     requests: BTreeMap<String, Request>,
     allowed_payments: BTreeSet<String>,
 }
@@ -62,8 +63,14 @@ impl Auditor {
             "approval.resolved" => end(Status::Rejected),
             "approval.withdrawn" if payload["needless"] != true => end(Status::Withdrawn),
             "approval.withdrawn" | "approval.expired" => end(Status::Over),
+            "proxy.check.released" => {
+                if payload["approvalId"].is_string() {
+                    end(Status::Approved);
+                }
+                self.counted.retain(|check_id, _| payload["checkId"] != *check_id);
+            }
             "approval.requested" => {
-                let subject = payload.get("requestHash").unwrap_or(&payload["input"]).clone();
+                let subject = payload["input"].get("task_id").unwrap_or(&payload["input"]).clone();
                 self.requests_about(&subject).for_each(|replaced| replaced.is_end_known = true);
                 let expires_at = time(&payload["expiresAt"]);
                 let request = Request { subject, expires_at, status: Status::Pending, is_end_known: false };
@@ -79,14 +86,16 @@ impl Auditor {
                 let listed = |name| payload[name].as_array().into_iter().flatten();
                 self.rules.retain(|id| !listed("removedRules").any(|removed| removed == id));
                 self.rules.extend(listed("rules").map(|rule| text(&rule["id"])));
-                self.last_counted_at = self.last_counted_at.filter(|_| self.rules.contains("ask-when-busy"));
+                self.counted.retain(|_, _| self.rules.contains("ask-when-busy"));
             }
             "proxy.check.allowed" => {
                 assert!(!self.rules.contains("deny"), "{context}: allowed against a rule");
-                let is_busy = self.last_counted_at.is_some_and(|at| now - at < BUSY_MS);
+                let is_busy = self.counted.values().any(|at| now - at < BUSY_MS);
                 let must_ask = is_busy || self.rules.contains("ask") || self.rules.contains("ask-briefly");
                 self.allow(&payload["input"], &payload["approvalId"], must_ask, now, context);
-                self.last_counted_at = self.rules.contains("ask-when-busy").then_some(now);
+                if self.rules.contains("ask-when-busy") {
+                    self.counted.insert(text(&payload["checkId"]), now);
+                }
                 tally.add("calls that needed their approval", must_ask.into());
                 tally.add(
                     "calls that outlived the need",
@@ -95,7 +104,7 @@ impl Auditor {
             }
             "payment.decided" if payload["receipt"]["decision"] == "allow" => {
                 let must_ask = payload["matchedRuleId"] != "allow";
-                self.allow(&payload["requestHash"], &payload["approvalId"], must_ask, now, context);
+                self.allow(&payload["request"]["task_id"], &payload["approvalId"], must_ask, now, context);
                 assert!(
                     self.allowed_payments.insert(text(&payload["requestHash"])),
                     "{context}: allowed twice"
@@ -136,8 +145,15 @@ impl Auditor {
     }
 }
 
-pub async fn check(seed: u64, site: &Site, letters: &[Letter], purchases: &[Purchase], tally: &mut Tally) {
-    spent_cents(seed, site).await;
+pub async fn check(
+    seed: u64,
+    site: &Site,
+    letters: &[Letter],
+    purchases: &[Purchase],
+    order: &Order,
+    tally: &mut Tally,
+) {
+    totals(seed, site).await;
     let (events, mut auditor) = (anyone_can_check(seed, site).await, Auditor::default());
     for event in &events {
         auditor.read(event, &format!("seed {seed}, event {}", event["seq"]), tally);
@@ -181,5 +197,12 @@ pub async fn check(seed: u64, site: &Site, letters: &[Letter], purchases: &[Purc
         let hash = text(&run.body["sbo3l_request_hash"]);
         assert!(auditor.allowed_payments.contains(&hash), "seed {seed}: paid with no allow");
     }
+    let is_allow_of_order = |event: &&Value| {
+        event["payload"]["request"]["task_id"] == *order.task
+            && event["payload"]["receipt"]["decision"] == "allow"
+    };
+    let allows = events.iter().filter(is_allow_of_order).count();
+    assert!(order.signatures <= allows, "seed {seed}: an x402 payment was signed with no allow of its own");
+    tally.add("x402 signatures", order.signatures);
     paid_once(seed, site, purchases, &[], tally);
 }
