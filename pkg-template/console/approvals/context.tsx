@@ -10,6 +10,8 @@ const CALL_OUTCOMES: Record<CallOutcome, Status> = {
   succeeded: ["Ran", "good"],
   failed: ["Failed", "bad"],
   unrecorded: ["Allowed", "plain"],
+  paused: ["Paused", "wait"],
+  released: ["Released", "plain"],
   denied: ["Denied", "bad"],
   asked: ["Asked", "wait"],
 };

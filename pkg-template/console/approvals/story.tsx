@@ -1,5 +1,6 @@
 // What became of a request.
 
+import { EXPIRIES } from "../../common/expiries.js";
 import type { Approval, ApprovalReview } from "../../lib/index.js";
 import { useAccount } from "../account.js";
 import { GATE_DENIALS } from "../activity/payment-words.js";
@@ -10,12 +11,6 @@ import { ToneIcon } from "../parts/states.js";
 import { Text } from "../parts/text.js";
 import type { Request } from "./request.js";
 import { OUTCOMES, wasApproved } from "./words.js";
-
-const EXPIRIES: Record<NonNullable<ApprovalReview["expiry"]>, string> = {
-  deadline: "The deadline passed",
-  session_closed: "The agent’s session was closed",
-  replaced: "Its approval rule or its approvers changed, and the agent asked afresh",
-};
 
 function ending({ entry: { progress }, expiry, withdrawal }: ApprovalReview): string {
   switch (progress.status) {
