@@ -11,7 +11,15 @@ import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
 import { keepsRunningAfterAbort, untilAborted, withSignalForToolOnly } from "./langchain-abort.js";
 import { inputToCheck, isToolCall } from "./langchain-input.js";
 import type { AgentContext, Ended, Recorded, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
-import { copyWith, governEach, INTERRUPTED, unsupportedTool, withSettlement } from "./shared.js";
+import {
+  callNamed,
+  copyWith,
+  governEach,
+  INTERRUPTED,
+  PAUSED,
+  unsupportedTool,
+  withSettlement,
+} from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export type { SkillRefs } from "./shared.js";
@@ -45,14 +53,30 @@ interface Internals {
   _call(input: unknown, ...rest: unknown[]): unknown;
 }
 
-type Config = { signal?: AbortSignal } | undefined;
+type Config = { signal?: AbortSignal; configurable?: { checkpoint_ns?: unknown } } | undefined;
 
 /** The record of a call that LangChain stopped waiting for, and whose end nobody can learn. */
 const ABANDONED: Recorded = { output: { aborted: true, outcome: "unknown" } };
 
+/** On what `interrupt()` throws for an answer that fails its schema. The question is then asked again. */
+const INVALID_RESUME = Symbol.for("langgraph.invalid_resume");
+
+/** LangGraph steers a run by throwing, and marks what it throws. */
+function classifyThrown(error: unknown): Recorded | undefined {
+  if (!isRecord(error)) return undefined;
+  // A command for the parent graph ends the task for good.
+  if (error.is_bubble_up === true) return error.name === "ParentCommand" ? INTERRUPTED : PAUSED;
+  return INVALID_RESUME in error ? PAUSED : undefined;
+}
+
+/** A task's namespace ends in its id, which LangGraph derives from the checkpoint. So any process resumes under it. */
+function taskOf(config: Config) {
+  const namespace = config?.configurable?.checkpoint_ns;
+  return callNamed("langgraph", typeof namespace === "string" && namespace.split(":").at(-1));
+}
+
 function classify(ended: Ended): Recorded | undefined {
-  // LangGraph steers a run by throwing, and marks what it throws.
-  if (!ended.ok) return isRecord(ended.error) && ended.error.is_bubble_up === true ? INTERRUPTED : undefined;
+  if (!ended.ok) return classifyThrown(ended.error);
   // With `content_and_artifact`, as in every MCP tool, the message is the first of a pair.
   const isPair = Array.isArray(ended.value) && ended.value.length === 2;
   const message = isPair ? (ended.value as unknown[])[0] : ended.value;
@@ -91,7 +115,11 @@ function governInside(
   const outlivesAbort = keepsRunningAfterAbort(tool.func);
   const run = (input: unknown, runManager: unknown, config: Config) =>
     tool._call(input, runManager, outlivesAbort ? withSignalForToolOnly(config) : config);
-  const governed = govern(client, context, run, { ...options, classify });
+  const governed = govern(client, context, run, {
+    ...options,
+    classify,
+    extras: (_runManager: unknown, config: Config) => taskOf(config),
+  });
   const call = (input: unknown, runManager: unknown, config: Config) =>
     untilAborted(governed(input, runManager, config), outlivesAbort ? config?.signal : undefined);
   return copyWith(tool, "func" in tool ? { _call: call, func: call } : { _call: call });
@@ -116,6 +144,7 @@ function governOutside(
   const governed = govern(client, context, run, {
     ...options,
     classify: (ended) => (!ended.ok && abortErrors.has(ended.error as object) ? ABANDONED : classify(ended)),
+    extras: taskOf,
   });
   const call = async (input: unknown, config: Config) =>
     governed(await inputToCheck(tool, input, config), config);

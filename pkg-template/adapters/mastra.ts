@@ -20,7 +20,7 @@ import type {
   ToolOf,
   ToolSet,
 } from "./shared.js";
-import { copyWith, governEach, INTERRUPTED, unsupportedTool, withSettlement } from "./shared.js";
+import { callNamed, copyWith, governEach, PAUSED, unsupportedTool, withSettlement } from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -31,7 +31,9 @@ interface MastraTool {
 }
 
 type Suspender = { suspend?: (...given: unknown[]) => unknown };
-type CallContext = (Suspender & { agent?: Suspender; workflow?: Suspender }) | undefined;
+type CallContext =
+  | (Suspender & { agent?: Suspender & { toolCallId?: string }; workflow?: Suspender & { runId?: string } })
+  | undefined;
 type Executed = Ended & { suspended: boolean };
 
 /**
@@ -61,9 +63,9 @@ async function executeAndWatch(context: CallContext, execute: () => unknown): Pr
 function classify(ended: Ended): Recorded | undefined {
   if (!ended.ok) return undefined;
   const executed = ended.value as Executed;
-  if (!executed.ok) return INTERRUPTED;
+  if (!executed.ok) return PAUSED;
   if (isValidationError(executed.value)) return { error: executed.value.message };
-  return executed.suspended ? INTERRUPTED : (reportedError(executed.value) ?? { output: executed.value });
+  return executed.suspended ? PAUSED : (reportedError(executed.value) ?? { output: executed.value });
 }
 
 /** A copy of `tool` whose every call is checked first and recorded after. */
@@ -80,7 +82,8 @@ export function governTool<T extends MastraTool>(
   const parse = parserOf(tool);
   const run = (checked: unknown, call: CallContext, start: (checked: unknown) => unknown) =>
     executeAndWatch(call, () => start(checked));
-  const governed = govern(client, context, run, { ...options, classify });
+  const extras = (call: CallContext) => callNamed("mastra", call?.agent?.toolCallId ?? call?.workflow?.runId);
+  const governed = govern(client, context, run, { ...options, classify, extras });
 
   async function parseAndRun(input: unknown, call: CallContext) {
     if (!parse) return governed(input, call, (checked) => original(checked, call));

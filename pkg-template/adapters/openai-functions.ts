@@ -13,8 +13,9 @@ import { GovernanceDeniedError, GovernedToolsError } from "../lib/index.js";
 import { govern } from "../lib/internal.js";
 import { approvalOnParsedInput, type ParsedCall, parseCall } from "./openai-input.js";
 import { mcpErrorOf, watchMcpServers } from "./openai-mcp.js";
+import { isWaitingForApproval, watchNestedRuns } from "./openai-nested.js";
 import type { Ended, Recorded } from "./shared.js";
-import { copyWith } from "./shared.js";
+import { callNamed, copyWith, PAUSED } from "./shared.js";
 
 /** A built tool or its definition, as this file handles them. */
 interface Internals {
@@ -31,6 +32,7 @@ interface Internals {
 interface Invoked {
   result: unknown;
   failed: boolean;
+  paused: boolean;
   mcpError?: Recorded;
 }
 
@@ -46,7 +48,7 @@ function isRefusal(error: unknown): error is Error {
  * A built tool turns its failure into an ordinary result. The only sign is the error that it sets
  * on the current span, so the call gets a span that listens, whether tracing is on or off.
  */
-async function invokeAndWatch(name: string, invoke: () => Promise<unknown>): Promise<Invoked> {
+async function invokeAndWatch({ name, on }: Internals, invoke: () => Promise<unknown>): Promise<Invoked> {
   const current = getCurrentSpan();
   const span = current?.clone() ?? createCustomSpan({ data: { name } }, new NoopTrace());
   let failed = false;
@@ -55,13 +57,13 @@ async function invokeAndWatch(name: string, invoke: () => Promise<unknown>): Pro
     current?.setError(error);
   };
   const result = await withTraceContext({ trace: getCurrentTrace() ?? new NoopTrace(), span }, invoke);
-  return { result, failed };
+  return { result, failed, paused: on !== undefined && (await isWaitingForApproval(span)) };
 }
 
 function classify(ended: Ended): Recorded | undefined {
   if (!ended.ok) return undefined;
-  const { result, failed, mcpError } = ended.value as Invoked;
-  if (!failed) return mcpError ?? { output: result };
+  const { result, failed, paused, mcpError } = ended.value as Invoked;
+  if (!failed) return paused ? PAUSED : (mcpError ?? { output: result });
   return { error: typeof result === "string" ? result : JSON.stringify(result ?? "the tool failed") };
 }
 
@@ -73,6 +75,7 @@ export function governBuilt(
 ) {
   // Each tool that the SDK makes from an MCP server has an extractor.
   if (tool.customDataExtractor) watchMcpServers();
+  if (tool.on) watchNestedRuns();
   async function run(
     checked: unknown,
     details: unknown,
@@ -80,10 +83,12 @@ export function governBuilt(
     call: ParsedCall,
   ): Promise<Invoked> {
     const invoke = () => call.runOn(checked, details, (own) => tool.invoke(runContext, call.text, own));
-    const invoked = await invokeAndWatch(tool.name, invoke);
+    const invoked = await invokeAndWatch(tool, invoke);
     return { ...invoked, mcpError: mcpErrorOf(checked, invoked.result) };
   }
-  const governed = govern(client, context, run, { ...options, classify });
+  const extras = (details?: { toolCall?: { callId?: string } }) =>
+    callNamed("openai-agents", tool.on && details?.toolCall?.callId);
+  const governed = govern(client, context, run, { ...options, classify, extras });
   async function invoke(runContext: unknown, text: string, details: unknown) {
     try {
       const call = parseCall(tool, text);

@@ -61,6 +61,9 @@ declare module "@openai/agents" {
     setError(error: SpanError): void;
   }
   export class NoopTrace {}
+  export class Runner {
+    run(...given: unknown[]): Promise<{ interruptions?: unknown[] }>;
+  }
   export function tool<Context>(options: object): FunctionTool<Context>;
   export function createCustomSpan(options: { data: { name: string } }, parent: NoopTrace): Span;
   export function getCurrentSpan(): Span | null;

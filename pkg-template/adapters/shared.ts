@@ -1,7 +1,7 @@
 // What every adapter needs, whatever its framework.
 import { isRecord } from "../common/is-record.js";
 import { type GovernContext, GovernedToolsError } from "../lib/index.js";
-import type { Classify, Ended } from "../lib/internal.js";
+import type { CallExtras, Classify, Ended } from "../lib/internal.js";
 
 export type AgentContext = Omit<GovernContext, "skillRef">;
 
@@ -33,8 +33,17 @@ export function withSettlement<Tool extends object>(tool: Tool, { settlePayment 
 export type { Ended };
 export type Recorded = NonNullable<ReturnType<Classify>>;
 
-/** The record of a call that paused to ask someone. Resuming it is a new call. */
+/** The call has paused to ask someone. When it is run again under its `callRef`, it goes on under the same check. */
+export const PAUSED: Recorded = { paused: true };
+
+/** The record of a call that ended with no result of its own, and that no `callRef` can continue. */
 export const INTERRUPTED: Recorded = { output: { interrupted: true } };
+
+/** Names a call by an id of its framework. A model may have chosen that, so it is cut to what a gate accepts. */
+export function callNamed(framework: string, id: unknown): CallExtras {
+  if (typeof id !== "string" || id === "") return {};
+  return { callRef: `${framework}:${id.slice(-200).replace(/[^!-~]/g, "_")}` };
+}
 
 /** JSON text that is the same whatever the order of the keys. */
 export function sortedJson(value: unknown): string {

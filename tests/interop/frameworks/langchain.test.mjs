@@ -113,7 +113,7 @@ test("a generator's yields are tool events, and its result is recorded once", as
 });
 
 for (const streams of [false, true]) {
-  test(`interrupt() passes through ${streams ? "a generator" : "a tool"}, and resuming is a new check`, async (t) => {
+  test(`interrupt() passes through ${streams ? "a generator" : "a tool"}, and resuming is the same call`, async (t) => {
     const office = await openOffice(t);
     const seen = {};
     const confirm = () => {
@@ -150,8 +150,8 @@ for (const streams of [false, true]) {
     assert.equal(seen.passed, seen.thrown);
     await agent.invoke(new Command({ resume: "yes" }), thread);
     assert.deepEqual(read(), ["paid, yes"]);
-    assert.equal((await office.checked()).length, 2);
-    assert.deepEqual(await office.records(), [{ output: { interrupted: true } }, { output: "paid, yes" }]);
+    assert.equal((await office.checked()).length, 1);
+    assert.deepEqual(await office.records(), [{ output: "paid, yes" }]);
   });
 }
 

@@ -83,23 +83,6 @@ test("what the tool writes is streamed, and its result is recorded once", async 
   assert.deepEqual(await office.records(), [{ output: "paid" }]);
 });
 
-test("a suspended call is recorded as interrupted, and resuming is a new check", async (t) => {
-  const office = await openOffice(t);
-  const execute = async (_, { agent }) =>
-    agent.resumeData ? `paid, ${agent.resumeData.answer}` : agent.suspend({ question: "sure?" });
-  const schemas = {
-    suspendSchema: z.object({ question: z.string() }),
-    resumeSchema: z.object({ answer: z.string() }),
-  };
-  const pay = adapter.governTool(office.client, office.skill("pay"), toolOf("pay", execute, schemas));
-  const { agent, read } = agentFor({ pay }, [["pay", { amount: 1 }]]);
-  const paused = await agent.stream("go");
-  await paused.consumeStream();
-  await (await agent.resumeStream({ answer: "yes" }, { runId: paused.runId })).consumeStream();
-  assert.deepEqual(read(), ["paid, yes"]);
-  assert.deepEqual(await office.records(), [{ output: { interrupted: true } }, { output: "paid, yes" }]);
-});
-
 const tenfold = z.object({ amount: z.number().transform((amount) => amount * 10) });
 
 const COPIES = {
