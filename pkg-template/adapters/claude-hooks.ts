@@ -1,8 +1,15 @@
 // The hook protocol of Claude Code and the Claude Agent SDK, for both the command and `governHooks`.
 import { isRecord } from "../common/is-record.js";
 import { type ApprovalOptions, type CallSummary, type Client, GovernedToolsError } from "../lib/index.js";
-import { CallText, checkCall, type HookSettings, memberTexts, recordCall } from "../lib/internal.js";
-import { sortedJson } from "./shared.js";
+import {
+  CallText,
+  checkCall,
+  type Ending,
+  endingToRecord,
+  type HookSettings,
+  memberTexts,
+  recordCall,
+} from "../lib/internal.js";
 
 export const HOOK_EVENTS = ["PreToolUse", "PostToolUse", "PostToolUseFailure"] as const;
 export type HookEvent = (typeof HOOK_EVENTS)[number];
@@ -10,7 +17,7 @@ export type HookEvent = (typeof HOOK_EVENTS)[number];
 /** How much longer than a wait for approval the host is told to give a hook. */
 const SECONDS_BESIDE_THE_WAIT = 60;
 
-export interface HostCall {
+export interface HostCall extends Ending {
   event: HookEvent;
   hostSession: string;
   tool: string;
@@ -18,8 +25,6 @@ export interface HostCall {
   callRef: string;
   /** JSON text, as the host wrote it, but for the folder of a search. */
   input: string;
-  output: string | undefined;
-  error: string | undefined;
 }
 
 export interface CheckOptions {
@@ -28,8 +33,8 @@ export interface CheckOptions {
   signal?: AbortSignal | undefined;
 }
 
-/** An allowed check that waits for its record. */
-export type AllowedCheck = Pick<CallSummary, "id" | "sessionId"> & { input?: unknown };
+/** An allowed check that waits for its record. `input` is JSON text, where it is known. */
+export type AllowedCheck = Pick<CallSummary, "id" | "sessionId"> & { input: string | undefined };
 
 export const hostTimeoutSeconds = ({ approvalWaitMs }: HookSettings): number =>
   Math.ceil(approvalWaitMs / 1000) + SECONDS_BESIDE_THE_WAIT;
@@ -74,6 +79,7 @@ export function readHostCall(text: string): HostCall {
   const texts = memberTexts(text);
   const input = texts.get("tool_input");
   if (input === undefined) throw badInput("has no tool_input");
+  const hasFailed = event === "PostToolUseFailure";
   const error = typeof fields.error === "string" ? fields.error : "the tool failed";
   return {
     event,
@@ -81,12 +87,12 @@ export function readHostCall(text: string): HostCall {
     tool,
     callRef: `${hostSession}/${toolUseId}`,
     input: withSearchFolder(input.trim(), fields),
-    output: texts.get("tool_response"),
-    error: event === "PostToolUseFailure" ? error : undefined,
+    output: hasFailed ? undefined : texts.get("tool_response"),
+    failure: hasFailed ? error : undefined,
   };
 }
 
-const skillOf = ({ tools }: HookSettings, tool: string) =>
+export const skillOf = ({ tools }: HookSettings, tool: string) =>
   Object.hasOwn(tools, tool) ? tools[tool] : undefined;
 
 /** False for a tool that the settings leave to the host. */
@@ -107,7 +113,7 @@ export async function checkHostCall(
   const text = new CallText(input, skill === undefined ? "unmapped_tool" : undefined);
   const subject = { sessionId: session.id, agentName, skillRef: skill ?? tool };
   const id = await checkCall(client, subject, text, { approval, signal, callRef });
-  return { id, sessionId: session.id, input: JSON.parse(input) };
+  return { id, sessionId: session.id, input };
 }
 
 /** Asks the gate for a call's check, which another process may have made. It rejects if there is none. */
@@ -119,19 +125,12 @@ export async function findCheck(
   const { items } = await client.gate.calls({ agent, callRef, outcome: "unrecorded", limit: 1 });
   const [check] = items;
   if (!check) throw badInput(`is for a call of ${tool} that has no allowed check waiting for its record`);
-  return check;
+  const input = check.input instanceof Object ? JSON.stringify(check.input) : undefined;
+  return { id: check.id, sessionId: check.sessionId, input };
 }
 
 export async function recordHostCall(client: Client, check: AllowedCheck, call: HostCall): Promise<void> {
-  const { output, error } = call;
-  // Another hook, or a person at the host's prompt, can change the arguments after the check.
-  const differs =
-    check.input instanceof Object && sortedJson(check.input) !== sortedJson(JSON.parse(call.input));
-  const note = "the tool ran with other arguments than its check shows";
-  await recordCall(client, check.sessionId, check.id, {
-    output:
-      error !== undefined ? undefined : differs ? `{"inputDiffers":true,"output":${output ?? null}}` : output,
-    failure: error !== undefined && differs ? `${note}: ${error}` : error,
-  });
+  const ending = check.input === undefined ? call : endingToRecord(check.input, call.input, call);
+  await recordCall(client, check.sessionId, check.id, ending);
   await client.flush();
 }

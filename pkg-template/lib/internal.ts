@@ -22,6 +22,18 @@ export {
   recordCall,
   whyUnrecordable,
 } from "./govern.js";
+export {
+  type Ending,
+  endingToRecord,
+  type Folder,
+  type HeldRecord,
+  isAsPinned,
+  type KeptRecords,
+  keptFolderName,
+  keptRecords,
+  pinnedKeys,
+  pinOf,
+} from "./hosts.js";
 export { foreignLetters, spellOutForeignLetters } from "./mixed-scripts.js";
 export { moveChain } from "./postgres.js";
 export { type PaymentApprovalRequest, type X402Options, x402Authorizer } from "./sbo3l/x402.js";

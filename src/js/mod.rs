@@ -30,6 +30,8 @@ pub mod gate;
 #[cfg(feature = "gate")]
 mod gate_http;
 #[cfg(feature = "gate")]
+mod hosts;
+#[cfg(feature = "gate")]
 mod mixed_scripts;
 #[cfg(feature = "gate")]
 mod notify;

@@ -7,16 +7,19 @@ import {
   isGoverned,
   readHostCall,
   recordHostCall,
+  skillOf,
 } from "../../adapters/claude-hooks.js";
 import { GovernanceDeniedError } from "../../lib/index.js";
+import type { HeldRecord, HookSettings } from "../../lib/internal.js";
 import { defineCommand, type Flags } from "../command.js";
 import { CONFIG_HELP, findConfig } from "../config.js";
 import { remoteUrl, targetOptions } from "../connect.js";
 import { Variable } from "../environment.js";
 import { describe, Exit, UsageError } from "../failure.js";
+import { keepsOf } from "../kept/place.js";
 import { readSettings } from "../settings.js";
 import { printJson, warn } from "../terminal.js";
-import { withHookClient } from "./connect.js";
+import { type HookTarget, hookTarget } from "./connect.js";
 import { readWhole } from "./fetch.js";
 import { hostSettings } from "./host-settings.js";
 import { readHookSettings } from "./settings.js";
@@ -25,6 +28,9 @@ import { readHookSettings } from "./settings.js";
 const DEFAULT_TIMEOUT_SECONDS = 60;
 /** A timer cannot fire while SQLite waits for a lock, which takes up to half of this. */
 const MARGIN_MS = 10_000;
+/** How long the host may be held up by the records that earlier runs have left. */
+const DELIVERY_MS = 2_000;
+const TOO_LATE = "the host's timeout is near";
 const BLOCK = Exit.Usage;
 
 const HELP = `Usage: governed-tools hook [options]
@@ -38,7 +44,7 @@ section maps tools to skills.
   --url URL          a running gate, with $${Variable.ApiKey}; default: the config's database
 ${CONFIG_HELP}
 
-Exit codes: 0 allowed or recorded, 2 anything else, which blocks the call.`;
+Exit codes: 0 allowed, recorded or kept for later, 2 anything else, which blocks the call.`;
 
 const OPTIONS = {
   ...targetOptions,
@@ -69,19 +75,46 @@ function explain(error: unknown, call: HostCall | undefined): string {
   return `governed-tools ${what}: ${describe(error)}`;
 }
 
+function check(target: HookTarget, settings: HookSettings, call: HostCall, leftMs: () => number) {
+  const records = target.keeping?.records;
+  return target.withClient(async (client) => {
+    await records?.deliver(client, Math.min(DELIVERY_MS, leftMs() / 4));
+    // The wait ends first, so that the model is told which approval is pending.
+    const waitMs = Math.floor(Math.min(settings.approvalWaitMs, leftMs() * 0.9));
+    // So does the check, since only a check that has ended can give back a grant whose answer never came.
+    const late = new AbortController();
+    setTimeout(() => late.abort(new Error(TOO_LATE)), leftMs() * 0.95).unref();
+    const options = { approval: { waitMs }, signal: late.signal };
+    const allowed = await checkHostCall(client, settings, call, options).catch((error) => {
+      records?.mirror(client, []).leave(undefined);
+      throw error;
+    });
+    const keeps = keepsOf(target.config, [skillOf(settings, call.tool) as string]);
+    records?.noteAllowed(call.callRef, allowed, call.input, keeps);
+  });
+}
+
 async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
   const timeoutMs = (timeoutSeconds(flags.timeout) ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
   const lifeMs = Math.min(Math.max(timeoutMs - MARGIN_MS, timeoutMs / 2), 2 ** 31 - 1);
   // This counts from the start of the process, as the host's timeout does.
   const leftMs = () => Math.max(0, lifeMs - process.uptime() * 1000);
   let call: HostCall | undefined;
+  let held: HeldRecord | undefined;
+  let isRecorded = false;
   function fail(error: unknown): never {
+    if (isRecorded) process.exit(Exit.Ok);
+    held?.leave();
+    if (held?.isKept) {
+      warn(`governed-tools has kept this call's record, and will deliver it later: ${describe(error)}`);
+      process.exit(Exit.Ok);
+    }
     warn(explain(error, call));
     process.exit(BLOCK);
   }
   process.on("uncaughtException", fail);
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => fail(`it got ${signal}`));
-  const watchdog = setTimeout(fail, leftMs(), "the host's timeout is near");
+  const watchdog = setTimeout(fail, leftMs(), TOO_LATE);
   // The model would be shown a gate's warnings with each denial. `policy check` shows them to a person.
   console.warn = () => {};
   process.removeAllListeners("warning");
@@ -92,12 +125,19 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
     const config = readSettings(configFile(flags.config));
     const settings = readHookSettings(config);
     if (!isGoverned(settings, hostCall)) return Exit.Ok;
-    await withHookClient(config, remoteUrl(flags), hostCall, async (client) => {
-      if (hostCall.event !== "PreToolUse")
-        return recordHostCall(client, await findCheck(client, settings, hostCall), hostCall);
-      // The wait ends first, so that the model is told which approval is pending.
-      const waitMs = Math.floor(Math.min(settings.approvalWaitMs, leftMs() * 0.9));
-      await checkHostCall(client, settings, hostCall, { approval: { waitMs } });
+    const target = hookTarget(config, remoteUrl(flags), hostCall);
+    if (hostCall.event === "PreToolUse") {
+      await check(target, settings, hostCall, leftMs);
+      return Exit.Ok;
+    }
+    // The record is in its file before anything that can fail, hang or be killed.
+    const records = target.keeping?.records;
+    held = records?.keepOutcome(hostCall.callRef, hostCall.input, hostCall);
+    await target.withClient(async (client) => {
+      if (held) await held.send(client);
+      else await recordHostCall(client, await findCheck(client, settings, hostCall), hostCall);
+      isRecorded = true;
+      await records?.deliver(client, Math.min(DELIVERY_MS, leftMs() / 4));
     });
     return Exit.Ok;
   } catch (error) {

@@ -2,9 +2,10 @@
 
 import type { HostCall } from "../../adapters/claude-hooks.js";
 import { type Client, createClient } from "../../lib/index.js";
-import { readConfig } from "../config.js";
+import { type Config, readConfig } from "../config.js";
 import { apiKey, IN_PROCESS_URL } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
+import { type Keeping, keepingForDatabase, keepingForUrl } from "../kept/place.js";
 import { openConfiguredGate } from "../open-gate.js";
 import type { Setting } from "../settings.js";
 import { inProcess, overHttp } from "./fetch.js";
@@ -16,16 +17,30 @@ import { inProcess, overHttp } from "./fetch.js";
 const FOR_A_RECORD = ["users"] as const;
 const FOR_A_CHECK = ["users", "policy", "deniedInput"] as const;
 
-export async function withHookClient(
-  root: Setting,
-  url: string | undefined,
-  { event }: HostCall,
-  use: (client: Client) => Promise<void>,
-): Promise<void> {
-  if (url !== undefined) return use(createClient({ baseUrl: url, apiKey: apiKey(), fetch: overHttp }));
+type Use = (client: Client) => Promise<void>;
+
+/** A gate that has not been reached yet. */
+export interface HookTarget {
+  /** Nothing with `--url`, where the hook reads only its own section. */
+  config?: Config;
+  keeping: Keeping | undefined;
+  withClient(use: Use): Promise<void>;
+}
+
+export function hookTarget(root: Setting, url: string | undefined, { event }: HostCall): HookTarget {
+  if (url !== undefined) {
+    const client = createClient({ baseUrl: url, apiKey: apiKey(), fetch: overHttp });
+    return { keeping: keepingForUrl(root, url), withClient: (use) => use(client) };
+  }
   // A record applies nothing of the config, so it is never refused for the config's sake.
   const config =
-    event === "PreToolUse" ? readConfig(root, FOR_A_CHECK) : { ...readConfig(root, FOR_A_RECORD), visitor: true };
+    event === "PreToolUse"
+      ? readConfig(root, FOR_A_CHECK)
+      : { ...readConfig(root, FOR_A_RECORD), visitor: true };
+  return { config, keeping: keepingForDatabase(config), withClient: (use) => withDatabase(config, use) };
+}
+
+async function withDatabase(config: Config, use: Use): Promise<void> {
   const { gate, close } = await openConfiguredGate({ ...config, shortLived: true }, {});
   try {
     if (fromEnvironment(Variable.ApiKey) === undefined) return await use(gate.client());

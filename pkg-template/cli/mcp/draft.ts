@@ -1,7 +1,8 @@
 /** Drafts skills from an MCP server's list of tools, for `init`. */
 
+import { pinOf } from "../../lib/internal.js";
 import { Exit, Failure } from "../failure.js";
-import { lockText, pinOf } from "./pins.js";
+import { lockText } from "./pins.js";
 import { COMMAND_SERVER, commandServer } from "./settings.js";
 import { surveyTools } from "./survey.js";
 
@@ -49,6 +50,6 @@ export async function draftPolicy(program: string[]): Promise<Draft> {
   }
   if (tools.size === 0)
     throw new Failure(Exit.Failed, "the MCP server has no tools, so there is nothing to govern");
-  const pins = Object.fromEntries([...listed].map(([name, tool]) => [name, pinOf(tool)]));
+  const pins = Object.fromEntries([...listed].map(([name, tool]) => [name, pinOf(String(tool))]));
   return { skills, tools: Object.fromEntries(tools), lock: lockText({ [COMMAND_SERVER]: pins }) };
 }

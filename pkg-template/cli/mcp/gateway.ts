@@ -10,7 +10,7 @@ import type { Channel } from "./channel.js";
 import type { Introduction } from "./connection.js";
 import { Rounds } from "./input-required.js";
 import { OWN_INFO, type Peer, type Profile } from "./peer.js";
-import { isAsPinned, type Lock } from "./pins.js";
+import { type Lock, matchesLock } from "./pins.js";
 import { errorResult, parseExactly, withExactNumbers } from "./results.js";
 import { COMMAND_SERVER, type McpSettings } from "./settings.js";
 import { Upstream } from "./upstream.js";
@@ -134,7 +134,7 @@ export class Gateway {
       const { name: serverName, prefix, skillRefs } = server.settings;
       return [...(server.knownTools ?? [])].flatMap(([name, tool]) => {
         if (!Object.hasOwn(skillRefs, name)) return [];
-        if (!lock || isAsPinned(lock, serverName, name, tool))
+        if (!lock || matchesLock(lock, serverName, name, tool))
           return [tool.copy().set("name", prefix + name)];
         this.#warnOnce(
           `tool "${prefix + name}" is hidden, because it is not as it was pinned; run "governed-tools mcp pin"`,
@@ -237,7 +237,7 @@ export class Gateway {
     // Such a server is sent some arguments as headers too, and the tool's schema says which.
     const needsSchema = connection.isModern && connection.link.isHttp && !server.knownTools?.has(tool);
     if (lock || needsSchema) await server.list(profile);
-    return lock && !isAsPinned(lock, server.settings.name, tool, server.knownTools?.get(tool))
+    return lock && !matchesLock(lock, server.settings.name, tool, server.knownTools?.get(tool))
       ? "tool_changed"
       : undefined;
   }

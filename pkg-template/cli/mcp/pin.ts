@@ -1,12 +1,13 @@
 /** `governed-tools mcp pin`. */
 
 import { renameSync, writeFileSync } from "node:fs";
-import { sameJson, sortedJson } from "../../adapters/shared.js";
+import { sortedJson } from "../../adapters/shared.js";
+import { isAsPinned, pinnedKeys, pinOf } from "../../lib/internal.js";
 import { defineCommand } from "../command.js";
 import { CONFIG_HELP, configOption, loadConfig } from "../config.js";
 import { Exit } from "../failure.js";
 import { counted, print, warn } from "../terminal.js";
-import { type Lock, lockText, PINNED_KEYS, pinIn, pinOf, readLock } from "./pins.js";
+import { type Lock, lockText, pinIn, readLock } from "./pins.js";
 import { COMMAND_SERVER, labelOf, readMcpSettings } from "./settings.js";
 import { surveyTools } from "./survey.js";
 import { asRecord } from "./wire.js";
@@ -20,8 +21,8 @@ differs from the last time. A tool that then changes is hidden, and denied with 
 ${CONFIG_HELP}`;
 
 function differences(name: string, before: unknown, after: unknown): string[] {
-  if (sameJson(before, after)) return [];
-  const lines = PINNED_KEYS.flatMap((key) => {
+  if (before === after || isAsPinned(before, after)) return [];
+  const lines = pinnedKeys().flatMap((key) => {
     const [was, is] = [before, after].map((pin) => sortedJson(asRecord(pin)[key]));
     return was === is
       ? []
@@ -46,13 +47,10 @@ export const command = defineCommand({
       const pins: [string, unknown][] = [];
       for (const name of Object.keys(server.skillRefs)) {
         const tool = tools.get(name);
-        if (tool) pins.push([name, pinOf(tool)]);
+        const pin = tool && pinOf(String(tool));
+        if (pin) pins.push([name, pin]);
         else warn(`warning: ${labelOf(server)} has no tool "${name}"`);
-        const lines = differences(
-          server.prefix + name,
-          pinIn(before, server.name, name),
-          tool && pinOf(tool),
-        );
+        const lines = differences(server.prefix + name, pinIn(before, server.name, name), pin);
         print(lines);
         changed += Math.sign(lines.length);
       }

@@ -1,20 +1,13 @@
 /** The lock file, which holds what each mapped tool looked like when a person last reviewed it. */
 
 import { readFileSync } from "node:fs";
-import { sameJson } from "../../adapters/shared.js";
 import { isRecord } from "../../common/is-record.js";
+import { isAsPinned } from "../../lib/internal.js";
 import { codeOf, Exit, Failure, unreadable } from "../failure.js";
 import { asRecord, type Fields } from "./wire.js";
 
-/** All that a model reads of a tool, and the hints by which a host may skip its own prompt. */
-export const PINNED_KEYS = ["title", "description", "inputSchema", "outputSchema", "annotations"];
-
 /** By server, then by tool. */
 export type Lock = Record<string, unknown>;
-
-export function pinOf(tool: Fields): Record<string, unknown> {
-  return Object.fromEntries(PINNED_KEYS.map((key) => [key, tool.value(key)]));
-}
 
 export function pinIn(lock: Lock, server: string, tool: string): unknown {
   const own = (parent: unknown, key: string) =>
@@ -22,8 +15,8 @@ export function pinIn(lock: Lock, server: string, tool: string): unknown {
   return own(own(lock, server), tool);
 }
 
-export function isAsPinned(lock: Lock, server: string, name: string, tool: Fields | undefined): boolean {
-  return tool !== undefined && sameJson(pinIn(lock, server, name), pinOf(tool));
+export function matchesLock(lock: Lock, server: string, name: string, tool: Fields | undefined): boolean {
+  return isAsPinned(pinIn(lock, server, name), tool && JSON.parse(String(tool)));
 }
 
 /** Nothing if there is no such file. */

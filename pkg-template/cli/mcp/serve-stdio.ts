@@ -2,7 +2,10 @@
 
 import { setMaxListeners } from "node:events";
 import { ApiError, type Client } from "../../lib/index.js";
+import type { Config } from "../config.js";
 import { describe, Exit, Failure } from "../failure.js";
+import { keepRecords } from "../kept/mirror.js";
+import { keepingForDatabase, keepingForUrl, keepsOf } from "../kept/place.js";
 import { warn } from "../terminal.js";
 import type { Channel } from "./channel.js";
 import { readLines, readMessages } from "./framing.js";
@@ -17,6 +20,12 @@ export interface SessionChoice {
   /** A session to continue, which stays open. */
   session?: string | undefined;
   "keep-session"?: boolean | undefined;
+}
+
+/** Where the gateway's gate is: at `url`, or else in the config's database. */
+export interface GatePlace {
+  config: Config;
+  url?: string | undefined;
 }
 
 async function requireOpen(client: Client, id: string): Promise<string> {
@@ -76,10 +85,18 @@ function attend(gateway: Gateway, lifetime: Lifetime): Host {
   return host;
 }
 
+function keepRecordsFor(client: Client, { servers }: McpSettings, { config, url }: GatePlace) {
+  const keeping = url === undefined ? keepingForDatabase(config) : keepingForUrl(config.root, url);
+  const skillRefs = servers.flatMap((server) => Object.values(server.skillRefs));
+  return keeping && keepRecords(client, keeping, keepsOf(config, skillRefs));
+}
+
+/** A gate in memory has no `place`, since no later process could deliver a record to it. */
 export async function serveStdio(
   client: Client,
   settings: McpSettings,
   choice: SessionChoice,
+  place?: GatePlace,
 ): Promise<void> {
   const lifetime = new Lifetime();
   const lock = followLock(settings.lockFile);
@@ -89,6 +106,7 @@ export async function serveStdio(
       : await requireOpen(client, choice.session);
   const staysOpen = choice.session !== undefined || choice["keep-session"];
   warn(`Governing as ${settings.agentName} in session ${sessionId}`);
+  const stopKeeping = place && keepRecordsFor(client, settings, place);
 
   let failedToStart: ((reason: string) => void) | undefined;
   const startFailed = new Promise<string>((resolve) => {
@@ -108,6 +126,12 @@ export async function serveStdio(
   } finally {
     // The session does not wait for the servers, as hosts kill a process that is slow to leave.
     const closed = gateway.close(lifetime.signalled);
-    await (staysOpen ? client.flush() : client.proxy.closeSession(sessionId)).finally(() => closed);
+    let unclosed = staysOpen ? undefined : sessionId;
+    try {
+      await (unclosed === undefined ? client.flush() : client.proxy.closeSession(unclosed));
+      unclosed = undefined;
+    } finally {
+      await Promise.all([stopKeeping?.(unclosed), closed]);
+    }
   }
 }

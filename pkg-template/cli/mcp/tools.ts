@@ -1,8 +1,7 @@
 /** A server's list of tools. */
 
-import { childTexts } from "../../lib/internal.js";
+import { childTexts, pinnedKeys } from "../../lib/internal.js";
 import type { Connection } from "./connection.js";
-import { PINNED_KEYS } from "./pins.js";
 import { Fields, MAX_MESSAGE_BYTES, RpcError } from "./wire.js";
 
 const MAX_PAGES = 1_000;
@@ -26,10 +25,13 @@ const OPENINGS = {
   _meta: "{",
 };
 
+let knownKeys: string[] | undefined;
+
 /** A host that ignores case, as Go's JSON reader does, would take `Description` for the text that was pinned. */
 function isLookalike(key: string): boolean {
   const folded = (text: string) => text.toUpperCase().toLowerCase();
-  return ["name", ...PINNED_KEYS].some((known) => known !== key && folded(known) === folded(key));
+  knownKeys ??= ["name", ...pinnedKeys()];
+  return knownKeys.some((known) => known !== key && folded(known) === folded(key));
 }
 
 /**

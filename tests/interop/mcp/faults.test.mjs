@@ -290,7 +290,11 @@ it("a flood that the host does not read is dropped, on stdio and at /mcp", async
   await recorded(1);
   assertBounded(await unread.text());
 
-  const env = { PATH: process.env.PATH, ...withKey(KEYS.agent).env };
+  const env = {
+    PATH: process.env.PATH,
+    XDG_STATE_HOME: gateway.space.path("state"),
+    ...withKey(KEYS.agent).env,
+  };
   const child = spawn(process.execPath, [CLI, "mcp", "--url", gateway.url], {
     cwd: gateway.space.path("."),
     env,

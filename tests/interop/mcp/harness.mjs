@@ -25,7 +25,8 @@ export function configured(t, settings) {
 
 /** Runs the command to its end, with `input` on standard input. */
 export async function runCommand(cwd, args, { env, input = "" } = {}) {
-  const child = spawn(process.execPath, [CLI, ...args], { cwd, env: { PATH: process.env.PATH, ...env } });
+  const base = { PATH: process.env.PATH, XDG_STATE_HOME: join(cwd, "state") };
+  const child = spawn(process.execPath, [CLI, ...args], { cwd, env: { ...base, ...env } });
   // A command that refuses to start never reads it.
   child.stdin.on("error", () => {}).end(input);
   const [stdout, stderr, [status]] = await Promise.all([
@@ -55,7 +56,7 @@ export async function connect(
     command,
     args: [CLI, "mcp", ...args],
     cwd,
-    env,
+    env: { XDG_STATE_HOME: join(cwd, "state"), ...env },
     stderr: "pipe",
   });
   let stderr = "";

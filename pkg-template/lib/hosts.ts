@@ -1,0 +1,100 @@
+// What the core decides for the hook and the MCP gateway. src/js/hosts.rs is the other side.
+import type { Client } from "./client-types.js";
+import { messageOf } from "./errors.js";
+import { escapeLoneSurrogates } from "./json-text.js";
+import { type Owner, ownerOf } from "./owners.js";
+import { core } from "./wasm.js";
+
+export const pinnedKeys = (): string[] => core().pinnedKeys();
+
+/** What the lock file holds of a tool, given its JSON text. */
+export const pinOf = (tool: string): Record<string, unknown> =>
+  JSON.parse(core().pinOf(JSON.stringify(JSON.parse(tool))));
+
+export const isAsPinned = (pin: unknown, tool: unknown): boolean =>
+  core().isAsPinned(JSON.stringify(pin ?? null), JSON.stringify(tool ?? null));
+
+/** How a call of the host's ended. `output` is JSON text. */
+export interface Ending {
+  output: string | undefined;
+  failure: string | undefined;
+}
+
+const forCore = ({ output, failure }: Ending) =>
+  [output && escapeLoneSurrogates(output), failure && messageOf(failure)] as const;
+
+/** The ending as it is to be recorded, with a mark if the call ran with another input than was `checked`. */
+export function endingToRecord(checked: string, input: string, ending: Ending): Ending {
+  return core().endingIfInputDiffers(checked, escapeLoneSurrogates(input), ...forCore(ending)) ?? ending;
+}
+
+/** The name of the folder for one gate's and one key's records. */
+export const keptFolderName = (gate: string, key: string | undefined): string =>
+  core().keptFolderName(gate, key);
+
+/** As `Folder` in src/hosts/kept/folder.rs. */
+export interface Folder {
+  names(): string[];
+  size(name: string): number;
+  read(name: string): string;
+  write(name: string, text: string): void;
+  rename(from: string, to: string): void;
+  remove(name: string): void;
+}
+
+/** A record that this process is to send. */
+export interface HeldRecord {
+  /** Whether a file has it, from which a later process can deliver it. */
+  isKept: boolean;
+  send(client: Client): Promise<void>;
+  leave(): void;
+}
+
+export interface OutboxMirror {
+  follow(): void;
+  /** Gives how many files are left. It throws if anything that the gate is owed could not be kept. */
+  leave(unclosedSession: string | undefined): number;
+}
+
+const handleOf = (client: Client) => (ownerOf(client.proxy) as Owner).handle;
+
+/** The records that wait in a folder. Each `keeps` is a list of skills' `keep`, as a policy has them. */
+export interface KeptRecords {
+  noteAllowed(
+    callRef: string,
+    check: { sessionId: string; id: string },
+    input: string,
+    keeps: unknown[],
+  ): void;
+  /** Nothing if the call has no note. */
+  keepOutcome(callRef: string, input: string, ending: Ending): HeldRecord | undefined;
+  mirror(client: Client, keeps: unknown[]): OutboxMirror;
+  /** Delivers what other processes have left. It never rejects. */
+  deliver(client: Client, withinMs: number): Promise<void>;
+}
+
+export function keptRecords(folder: Folder): KeptRecords {
+  const shelf = new (core().ShelfHandle)(folder);
+  return {
+    noteAllowed: (callRef, { sessionId, id }, input, keeps) =>
+      shelf.noteAllowed(callRef, sessionId, id, input, JSON.stringify(keeps)),
+    keepOutcome(callRef, input, ending) {
+      const held = shelf.keepOutcome(callRef, escapeLoneSurrogates(input), ...forCore(ending));
+      return (
+        held && {
+          isKept: held.isKept,
+          send: (client) => held.send(handleOf(client)),
+          leave: () => held.leave(),
+        }
+      );
+    },
+    mirror(client, keeps) {
+      const mirror = shelf.mirror(JSON.stringify(keeps));
+      return {
+        follow: () => mirror.follow(handleOf(client)),
+        leave: (unclosedSession) => mirror.leave(handleOf(client), unclosedSession),
+      };
+    },
+    deliver: (client, withinMs) => shelf.deliver(handleOf(client), withinMs),
+  };
+}

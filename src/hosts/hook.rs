@@ -1,0 +1,64 @@
+//! The hook's two halves, which run in two processes: one before the host's tool, and one after it.
+//!
+//! The first leaves a note of the check that it was given. With that the second needs no gate to make the
+//! record, so it can keep the record before it tries to reach one.
+
+use serde::{Deserialize, Serialize};
+
+use super::kept::{Hashed, Held, Shelf};
+use crate::crypto::sha256_hex;
+use crate::govern::{Outcome, Record};
+use crate::json::{CanonicalJson, Document, Nulls, to_json};
+use crate::limits::PAYLOAD_DEPTH;
+
+/// The note of a call that was allowed, and has not ended.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AllowedCall {
+    pub session_id: String,
+    pub check_id: String,
+    /// From `hash_of_input`. The arguments themselves are not kept.
+    pub input_sha256: Option<String>,
+    pub hashed: Hashed,
+}
+
+/// Returns `None` for a text that no check would have accepted.
+pub fn hash_of_input(input: &str) -> Option<String> {
+    let document = Document::parse(input, PAYLOAD_DEPTH).ok()?;
+    Some(sha256_hex(CanonicalJson::of(document.root()).ok()?.as_str()))
+}
+
+/// Another hook, or a person at the host's prompt, can change the arguments after the check.
+pub fn input_differs(checked_sha256: Option<&str>, input: &str) -> bool {
+    checked_sha256.is_none() || checked_sha256 != hash_of_input(input).as_deref()
+}
+
+/// The outcome of a call that ran with other arguments than were checked.
+pub fn with_other_input(outcome: Outcome) -> Outcome {
+    let output = match outcome {
+        Outcome::Error(message) => {
+            return Outcome::Error(format!(
+                "the tool ran with other arguments than its check shows: {message}"
+            ));
+        }
+        Outcome::Output(output) => output.unwrap_or_else(|| "null".into()),
+        Outcome::Unstorable(unstorable) => unstorable.stand_in().into_string(),
+    };
+    Outcome::Output(Some(format!(r#"{{"inputDiffers":true,"output":{output}}}"#)))
+}
+
+/// The first half, after the allow. A note that cannot be written blocks nothing, since the gate knows the check too.
+pub fn note_allowed(shelf: &Shelf, call_ref: &str, call: &AllowedCall) {
+    shelf.put_note(call_ref, to_json(call).as_str());
+}
+
+/// The second half: keeps the call's record, for `Held::send`. Returns `None` if there is no note of the call,
+/// and the caller then asks the gate for its check.
+pub fn keep_outcome(shelf: &Shelf, call_ref: &str, input: &str, outcome: Outcome) -> Option<Held> {
+    let (note, file) = shelf.take_note(call_ref)?;
+    let call: AllowedCall = Document::parse(&note, PAYLOAD_DEPTH).ok()?.root().decode(Nulls::Absent).ok()?;
+    let outcome =
+        if input_differs(call.input_sha256.as_deref(), input) { with_other_input(outcome) } else { outcome };
+    let record = Record::new(call.session_id, call.check_id, outcome, None);
+    Some(shelf.hold(file, record, call.hashed))
+}

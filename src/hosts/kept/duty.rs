@@ -1,0 +1,138 @@
+//! What a process may still owe its gate when it ends, and how much of that goes into a file.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::govern::{News, Notice, Proxy, Record, Recorded, Stored, Unstorable, send};
+use crate::json::{Document, Json, Value, to_json};
+use crate::limits::BUNDLE_DEPTH;
+use crate::makerchecker::{ApiCall, Client, Operation};
+use crate::object;
+
+/// Which values of a call the policy stores nowhere, with `keep: hash`. Those go into no file either.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Hashed {
+    pub input: bool,
+    pub output: bool,
+}
+
+impl Hashed {
+    /// The strictest of a list of skills' `keep`.
+    pub fn in_any(keeps: Value) -> Self {
+        let is_hashed = |half| keeps.items().any(|keep| keep.get(half).is("hash"));
+        Self { input: is_hashed("input"), output: is_hashed("output") }
+    }
+}
+
+pub enum Duty {
+    Record(Rc<Record>),
+    Release { session_id: String, claim: String },
+    CloseSession(String),
+}
+
+/// The record with a stand-in for each value that is `left_out`. It still says whether the call succeeded.
+/// As at the gate, answers go with the input, and an error with either half.
+fn without(record: &Record, left_out: Hashed, why: &str) -> Record {
+    let reason = format!("the record had to wait in a file, and {why}");
+    let stand_in = Unstorable { reason: reason.clone(), size_and_hash: None }.stand_in();
+    let recorded = match &record.recorded {
+        Recorded::Nothing => Recorded::Nothing,
+        Recorded::Output(_) if left_out.output => Recorded::Output(stand_in.clone()),
+        Recorded::Output(output) => Recorded::Output(output.clone()),
+        Recorded::Error(_) if left_out.input || left_out.output => {
+            Recorded::Error(object! { "message": format!("the tool failed; {reason}") })
+        }
+        Recorded::Error(error) => Recorded::Error(error.clone()),
+    };
+    let answers = match &record.answers {
+        Some(_) if left_out.input => Some(to_json([stand_in].as_slice())),
+        answers => answers.clone(),
+    };
+    Record { session_id: record.session_id.clone(), check_id: record.check_id.clone(), recorded, answers }
+}
+
+fn read_record(session_id: String, body: Value) -> Option<Record> {
+    let text_of = |name| {
+        let value = body.get(name);
+        (!value.is_missing()).then(|| Json::from_valid(value.raw().into()))
+    };
+    let recorded = match (text_of("output"), text_of("error")) {
+        (_, Some(error)) => Recorded::Error(error),
+        (Some(output), None) => Recorded::Output(output),
+        (None, None) => Recorded::Nothing,
+    };
+    let check_id = body.get("checkId").as_str()?.into();
+    Some(Record { session_id, check_id, recorded, answers: text_of("answers") })
+}
+
+impl Duty {
+    /// Is the same for the same duty, and for no other.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Record(record) => record.check_id.clone(),
+            Self::Release { .. } | Self::CloseSession(_) => self.text(Hashed::default()),
+        }
+    }
+
+    pub fn text(&self, hashed: Hashed) -> String {
+        self.text_without(hashed, "the policy keeps only a hash of this")
+    }
+
+    /// Fits in one block of a disk.
+    pub fn shortest_text(&self) -> String {
+        self.text_without(Hashed { input: true, output: true }, "there was no room for this")
+    }
+
+    fn text_without(&self, left_out: Hashed, why: &str) -> String {
+        let text = match self {
+            Self::Record(record) => {
+                object! { "sessionId": record.session_id, "record": without(record, left_out, why).body() }
+            }
+            Self::Release { session_id, claim } => object! { "sessionId": session_id, "release": claim },
+            Self::CloseSession(session_id) => object! { "closeSession": session_id },
+        };
+        text.into_string()
+    }
+
+    /// Returns `None` for a text that was cut short.
+    pub fn read(text: &str) -> Option<Self> {
+        let document = Document::parse(text, BUNDLE_DEPTH).ok()?;
+        let root = document.root();
+        if let Some(session_id) = root.get("closeSession").as_str() {
+            return Some(Self::CloseSession(session_id.into()));
+        }
+        let session_id = root.get("sessionId").as_str()?.into();
+        Some(match root.get("release").as_str() {
+            Some(claim) => Self::Release { session_id, claim: claim.into() },
+            None => Self::Record(Rc::new(read_record(session_id, root.get("record"))?)),
+        })
+    }
+
+    /// Makes one attempt at a duty that an earlier process may have done already.
+    pub async fn perform(&self, client: &Client, proxy: &dyn Proxy) -> Result<()> {
+        match self {
+            Self::Record(record) => {
+                // This also fails where the session is unknown, so another gate at the address sees no result.
+                let is_stored = match proxy.look_for(record).await? {
+                    Stored::This(is_stored) => is_stored,
+                    Stored::InSession(checks) => checks.contains(&record.check_id),
+                };
+                if is_stored { Ok(()) } else { send(proxy, record).await }
+            }
+            Self::Release { session_id, claim } => {
+                let news = News::Release { claim: claim.clone() };
+                proxy.notify(&Notice { session_id: session_id.clone(), news }).await
+            }
+            Self::CloseSession(session_id) => {
+                let call = ApiCall::new(Operation::CloseSession, session_id);
+                match client.call(ApiCall { single_attempt: true, ..call }).await {
+                    // The session is closed already.
+                    Err(error) if error.status() == Some(409) => Ok(()),
+                    answer => answer.map(drop),
+                }
+            }
+        }
+    }
+}

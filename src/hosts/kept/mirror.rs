@@ -1,0 +1,74 @@
+//! Keeps a copy of a gateway's outbox in files. The outbox still does the sending for as long as the gateway runs.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::Shelf;
+use super::duty::{Duty, Hashed};
+use super::file::Lease;
+use crate::error::Result;
+use crate::govern::{News, Outbox};
+
+pub struct Mirror {
+    shelf: Rc<Shelf>,
+    hashed: Hashed,
+    /// What was waiting at the last look, by its subject. It gets a file at the second look, so a record that
+    /// is delivered promptly never touches the disk.
+    waiting: BTreeMap<String, Option<Lease>>,
+}
+
+/// A pause is left out. Delivered late, it could mark a call as paused that has gone on since.
+fn duties_in(outbox: &Outbox) -> Vec<Duty> {
+    let releases = outbox.waiting_notices().into_iter().filter_map(|notice| match &notice.news {
+        News::Release { claim } => {
+            Some(Duty::Release { session_id: notice.session_id.clone(), claim: claim.clone() })
+        }
+        News::Pause { .. } => None,
+    });
+    outbox.waiting().into_iter().map(Duty::Record).chain(releases).collect()
+}
+
+impl Mirror {
+    pub fn new(shelf: Rc<Shelf>, hashed: Hashed) -> Self {
+        Self { shelf, hashed, waiting: BTreeMap::new() }
+    }
+
+    /// Call this every second or so. A file that cannot be written is tried again the next time.
+    pub fn follow(&mut self, outbox: &Outbox) {
+        _ = self.update(&duties_in(outbox));
+    }
+
+    /// Leaves all that is still owed to a later process, and returns how much that is. It fails if any of it could not be kept.
+    pub fn leave(mut self, outbox: &Outbox, unclosed_session: Option<String>) -> Result<usize> {
+        let mut duties = duties_in(outbox);
+        duties.extend(unclosed_session.map(Duty::CloseSession));
+        for duty in &duties {
+            self.waiting.entry(duty.subject()).or_default();
+        }
+        self.update(&duties).map(|()| duties.len())
+    }
+
+    fn update(&mut self, duties: &[Duty]) -> Result<()> {
+        let now = self.shelf.host.now();
+        let mut before = std::mem::take(&mut self.waiting);
+        let mut room = None;
+        let mut result = Ok(());
+        for duty in duties {
+            let subject = duty.subject();
+            let file = match before.remove(&subject) {
+                None => None,
+                Some(Some(mut file)) => file.renew(now).then_some(file),
+                Some(None) => {
+                    // Files are delivered oldest first, and a session is closed after its records.
+                    let made_at = now + i64::from(matches!(duty, Duty::CloseSession(_)));
+                    let file = Lease::new(self.shelf.folder.clone(), &subject, made_at);
+                    let room = room.get_or_insert_with(|| self.shelf.room());
+                    room.write(file, duty, self.hashed).map_err(|error| result = Err(error)).ok()
+                }
+            };
+            self.waiting.insert(subject, file);
+        }
+        before.into_values().flatten().for_each(Lease::remove);
+        result
+    }
+}

@@ -1,0 +1,170 @@
+//! What goes into a folder, how long it stays, and its delivery.
+
+use std::rc::Rc;
+
+use super::Folder;
+use super::duty::{Duty, Hashed};
+use super::file::{Content, Lease, Name, REFUSED_MS, id_of};
+use crate::error::{Error, ErrorCode, Result};
+use crate::govern::{Proxy, Record, is_transient, send};
+use crate::host::{Deadline, Host, Millis};
+use crate::limits::{OUTBOX_BYTES, OUTBOX_RECORDS};
+use crate::makerchecker::Client;
+
+const KEEP_DAYS: Millis = 30;
+/// No hook follows a call that the host refuses, so the oldest notes make way.
+const MOST_NOTES: usize = 1_000;
+/// This many failures end a delivery, since they mean that the gate is away.
+const FAILURES_PER_DELIVERY: u32 = 3;
+
+pub struct Shelf {
+    pub(super) host: Rc<dyn Host>,
+    pub(super) folder: Rc<dyn Folder>,
+}
+
+/// What the folder may still take. It has the limits of an outbox.
+pub(super) struct Room {
+    files: usize,
+    bytes: usize,
+}
+
+impl Room {
+    /// Writes the duty whole if there is room, and otherwise its outcome alone. A failure leaves no file.
+    pub(super) fn write(&mut self, file: Lease, duty: &Duty, hashed: Hashed) -> Result<Lease> {
+        let text = duty.text(hashed);
+        let written = if self.files == 0 {
+            Err(Error::new(ErrorCode::OutboxFull, "too many records are waiting in files"))
+        } else if text.len() <= self.bytes && file.write(&text).is_ok() {
+            self.bytes -= text.len();
+            Ok(())
+        } else {
+            file.write(&duty.shortest_text())
+        };
+        if let Err(error) = written {
+            file.remove();
+            return Err(error);
+        }
+        self.files -= 1;
+        Ok(file)
+    }
+}
+
+/// A record that this process is about to send for the first time. Dropping it leaves it to a later process.
+pub struct Held {
+    host: Rc<dyn Host>,
+    record: Rc<Record>,
+    file: Option<Lease>,
+}
+
+impl Held {
+    /// Returns false if no file could be written, so that this process is the record's only chance.
+    pub fn is_kept(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// Makes one attempt, with the whole record even if its file has only the outcome.
+    pub async fn send(mut self, proxy: &dyn Proxy) -> Result<()> {
+        if self.file.as_mut().is_some_and(|file| !file.renew(self.host.now())) {
+            return Ok(());
+        }
+        send(proxy, &self.record).await?;
+        if let Some(file) = self.file {
+            file.remove();
+        }
+        Ok(())
+    }
+}
+
+impl Shelf {
+    pub fn new(host: Rc<dyn Host>, folder: Rc<dyn Folder>) -> Self {
+        Self { host, folder }
+    }
+
+    /// Oldest first. What has waited too long is dropped on the way.
+    fn list(&self, content: Content) -> Vec<Name> {
+        let too_old = self.host.now() - KEEP_DAYS * 86_400_000;
+        let texts = self.folder.names().unwrap_or_default();
+        let names = texts.iter().filter_map(|text| Name::parse(text)).filter(|name| name.content == content);
+        let (old, mut names): (Vec<_>, Vec<_>) = names.partition(|name| name.made_at < too_old);
+        let dropped = old.iter().filter(|name| self.folder.remove(&name.to_string()).is_ok()).count();
+        if dropped > 0 && content == Content::Duty {
+            self.host.warn(&format!(
+                "{dropped} kept record(s) could not be delivered in {KEEP_DAYS} days, and were dropped"
+            ));
+        }
+        names.sort();
+        names
+    }
+
+    pub(super) fn room(&self) -> Room {
+        let names = self.list(Content::Duty);
+        let sizes = names.iter().filter_map(|name| self.folder.size(&name.to_string()).ok());
+        Room {
+            files: OUTBOX_RECORDS.saturating_sub(names.len()),
+            bytes: sizes.fold(OUTBOX_BYTES, usize::saturating_sub),
+        }
+    }
+
+    /// Replaces any earlier note of the same call.
+    pub(in crate::hosts) fn put_note(&self, call_ref: &str, text: &str) {
+        let name =
+            Name { made_at: self.host.now(), id: id_of(call_ref), content: Content::Note, held_until: 0 };
+        for (newer, old) in self.list(Content::Note).iter().rev().enumerate() {
+            if old.id == name.id || newer + 1 >= MOST_NOTES {
+                _ = self.folder.remove(&old.to_string());
+            }
+        }
+        if self.folder.write(&name.to_string(), text).is_err() {
+            _ = self.folder.remove(&name.to_string());
+        }
+    }
+
+    /// Gives the note's text, and its file for the record: on a full disk no other file can be had.
+    pub(in crate::hosts) fn take_note(&self, call_ref: &str) -> Option<(String, Lease)> {
+        let id = id_of(call_ref);
+        let name = self.list(Content::Note).into_iter().find(|name| name.id == id)?;
+        let text = self.folder.read(&name.to_string()).ok()?;
+        Some((text, Lease::take(self.folder.clone(), &name, self.host.now())?))
+    }
+
+    pub(in crate::hosts) fn hold(&self, file: Lease, record: Record, hashed: Hashed) -> Held {
+        let record = Rc::new(record);
+        let file = self.room().write(file, &Duty::Record(record.clone()), hashed).ok();
+        Held { host: self.host.clone(), record, file }
+    }
+
+    /// Delivers what other processes have left, oldest first, for `within_ms` at most.
+    pub async fn deliver(&self, client: &Client, proxy: &dyn Proxy, within_ms: u32) {
+        let deadline = Deadline::new(&*self.host, Some(within_ms), None);
+        let mut failures = 0;
+        for name in self.list(Content::Duty) {
+            // A gate in this process answers at once, so the deadline's timer never gets a turn.
+            if failures == FAILURES_PER_DELIVERY || deadline.remaining_ms(&*self.host) == Some(0) {
+                return;
+            }
+            let now = self.host.now();
+            if !name.is_free(now) {
+                continue;
+            }
+            let Some(file) = Lease::take(self.folder.clone(), &name, now) else { continue };
+            let Ok(text) = file.read() else { continue };
+            let Some(duty) = Duty::read(&text) else {
+                self.host.warn("a kept record was cut short while it was written, and was dropped");
+                file.remove();
+                continue;
+            };
+            // A session stays open for a record that has just failed.
+            if failures > 0 && matches!(duty, Duty::CloseSession(_)) {
+                continue;
+            }
+            match deadline.limit(&*self.host, Box::pin(duty.perform(client, proxy))).await {
+                Ok(Ok(())) => file.remove(),
+                Ok(Err(error)) if error.status().is_some() && !is_transient(&error) => {
+                    self.host.warn(&format!("a kept record was refused, and will be tried again: {error}"));
+                    file.postpone(now + REFUSED_MS);
+                }
+                Ok(Err(_)) | Err(_) => failures += 1,
+            }
+        }
+    }
+}

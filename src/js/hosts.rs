@@ -1,0 +1,221 @@
+//! The decisions of the hook and the MCP gateway, for `lib/hosts.ts`.
+
+use std::rc::Rc;
+
+use js_sys::{JsString, Promise};
+use serde::Serialize;
+use wasm_bindgen::prelude::*;
+
+use super::client::ClientHandle;
+use super::errors::thrown;
+use super::executor::promise;
+use super::govern::outcome_of;
+use super::host::host;
+use super::text::{copy_in, text_or_empty};
+use crate::error::{Error, ErrorCode, Result};
+use crate::govern::Outcome;
+use crate::hosts::hook::{self, AllowedCall};
+use crate::hosts::kept::{self, Folder, Hashed, Held, Mirror, Shelf};
+use crate::hosts::pins;
+use crate::json::Document;
+use crate::limits::BUNDLE_DEPTH;
+
+fn parsed<'t>(text: &'t str, what: &str) -> Result<Document<'t>> {
+    Document::parse(text, BUNDLE_DEPTH)
+        .map_err(|problem| Error::new(ErrorCode::InvalidInput, format!("{what} cannot be read: {problem}")))
+}
+
+#[wasm_bindgen(js_name = pinnedKeys)]
+pub fn pinned_keys() -> Vec<String> {
+    pins::PINNED_KEYS.map(String::from).into()
+}
+
+#[wasm_bindgen(js_name = pinOf)]
+pub fn pin_of(tool: &JsString) -> Result<String> {
+    Ok(pins::pin_of(parsed(&copy_in(tool), "the tool")?.root()).into_string())
+}
+
+#[wasm_bindgen(js_name = isAsPinned)]
+pub fn is_as_pinned(pin: &JsString, tool: &JsString) -> bool {
+    match (parsed(&copy_in(pin), "the pin"), parsed(&copy_in(tool), "the tool")) {
+        (Ok(pin), Ok(tool)) => pins::is_as_pinned(pin.root(), tool.root()),
+        _ => false,
+    }
+}
+
+#[derive(Default, Serialize)]
+struct Ending {
+    output: Option<String>,
+    failure: Option<String>,
+}
+
+/// What to record in place of `output` or `failure`, or `undefined` if the call ran with the input that was checked.
+#[wasm_bindgen(
+    js_name = endingIfInputDiffers,
+    unchecked_return_type = "{ output: string | undefined; failure: string | undefined } | undefined"
+)]
+pub fn ending_if_input_differs(
+    checked: &JsValue,
+    input: &JsValue,
+    output: Option<JsString>,
+    failure: Option<String>,
+) -> Result<JsValue, JsValue> {
+    if !hook::input_differs(hook::hash_of_input(&text_or_empty(checked)).as_deref(), &text_or_empty(input)) {
+        return Ok(JsValue::UNDEFINED);
+    }
+    let mut ending = Ending::default();
+    match hook::with_other_input(outcome_of(output, failure, None)) {
+        Outcome::Output(output) => ending.output = output,
+        Outcome::Unstorable(unstorable) => ending.output = Some(unstorable.stand_in().into_string()),
+        Outcome::Error(message) => ending.failure = Some(message),
+    }
+    Ok(serde_wasm_bindgen::to_value(&ending)?)
+}
+
+#[wasm_bindgen(js_name = keptFolderName)]
+pub fn kept_folder_name(gate: &str, key: Option<String>) -> String {
+    kept::folder_name(gate, key.as_deref())
+}
+
+#[wasm_bindgen]
+extern "C" {
+    /// `PrivateFolder` in `cli/kept/private-folder.ts`.
+    pub type PrivateFolder;
+
+    #[wasm_bindgen(method, catch, js_name = names)]
+    fn list_files(this: &PrivateFolder) -> Result<Vec<String>, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = size)]
+    fn file_size(this: &PrivateFolder, name: &str) -> Result<usize, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = read)]
+    fn read_file(this: &PrivateFolder, name: &str) -> Result<JsString, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = write)]
+    fn write_file(this: &PrivateFolder, name: &str, text: &str) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch, js_name = rename)]
+    fn rename_file(this: &PrivateFolder, from: &str, to: &str) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch, js_name = remove)]
+    fn remove_file(this: &PrivateFolder, name: &str) -> Result<(), JsValue>;
+}
+
+impl Folder for PrivateFolder {
+    fn names(&self) -> Result<Vec<String>> {
+        self.list_files().map_err(thrown)
+    }
+
+    fn size(&self, name: &str) -> Result<usize> {
+        self.file_size(name).map_err(thrown)
+    }
+
+    fn read(&self, name: &str) -> Result<String> {
+        Ok(copy_in(&self.read_file(name).map_err(thrown)?))
+    }
+
+    fn write(&self, name: &str, text: &str) -> Result<()> {
+        self.write_file(name, text).map_err(thrown)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.rename_file(from, to).map_err(thrown)
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        self.remove_file(name).map_err(thrown)
+    }
+}
+
+/// `keeps` is the JSON text of a list of skills' `keep`.
+fn hashed_in(keeps: &str) -> Result<Hashed> {
+    Ok(Hashed::in_any(parsed(keeps, "keep")?.root()))
+}
+
+#[wasm_bindgen]
+pub struct ShelfHandle(Rc<Shelf>);
+
+#[wasm_bindgen]
+impl ShelfHandle {
+    #[wasm_bindgen(constructor)]
+    pub fn new(folder: PrivateFolder) -> Self {
+        Self(Rc::new(Shelf::new(host(), Rc::new(folder))))
+    }
+
+    #[wasm_bindgen(js_name = noteAllowed)]
+    pub fn note_allowed(
+        &self,
+        call_ref: &str,
+        session_id: String,
+        check_id: String,
+        input: &JsValue,
+        keeps: &str,
+    ) -> Result<()> {
+        let input_sha256 = hook::hash_of_input(&text_or_empty(input));
+        let call = AllowedCall { session_id, check_id, input_sha256, hashed: hashed_in(keeps)? };
+        hook::note_allowed(&self.0, call_ref, &call);
+        Ok(())
+    }
+
+    #[wasm_bindgen(js_name = keepOutcome)]
+    pub fn keep_outcome(
+        &self,
+        call_ref: &str,
+        input: &JsValue,
+        output: Option<JsString>,
+        failure: Option<String>,
+    ) -> Option<HeldHandle> {
+        let outcome = outcome_of(output, failure, None);
+        let held = hook::keep_outcome(&self.0, call_ref, &text_or_empty(input), outcome)?;
+        Some(HeldHandle { is_kept: held.is_kept(), held: Some(held) })
+    }
+
+    pub fn mirror(&self, keeps: &str) -> Result<MirrorHandle> {
+        Ok(MirrorHandle(Mirror::new(self.0.clone(), hashed_in(keeps)?)))
+    }
+
+    pub fn deliver(&self, client: &ClientHandle, within_ms: u32) -> Promise {
+        let shelf = self.0.clone();
+        let proxy = client.proxy.clone();
+        let client = client.client.clone();
+        promise(async move {
+            shelf.deliver(&client, &*proxy, within_ms).await;
+            Ok(JsValue::UNDEFINED)
+        })
+    }
+}
+
+#[wasm_bindgen]
+pub struct HeldHandle {
+    held: Option<Held>,
+    #[wasm_bindgen(readonly, js_name = isKept)]
+    pub is_kept: bool,
+}
+
+#[wasm_bindgen]
+impl HeldHandle {
+    pub fn send(&mut self, client: &ClientHandle) -> Promise {
+        let held = self.held.take();
+        let proxy = client.proxy.clone();
+        promise(async move {
+            if let Some(held) = held {
+                held.send(&*proxy).await?;
+            }
+            Ok(JsValue::UNDEFINED)
+        })
+    }
+
+    /// Frees the record for a later process. One that is being sent stays held, since the gate may yet store it.
+    pub fn leave(&mut self) {
+        self.held = None;
+    }
+}
+
+#[wasm_bindgen]
+pub struct MirrorHandle(Mirror);
+
+#[wasm_bindgen]
+impl MirrorHandle {
+    pub fn follow(&mut self, client: &ClientHandle) {
+        self.0.follow(&client.outbox);
+    }
+
+    pub fn leave(self, client: &ClientHandle, unclosed_session: Option<String>) -> Result<usize> {
+        self.0.leave(&client.outbox, unclosed_session)
+    }
+}
