@@ -1,9 +1,8 @@
 //! The embedded gate: both servers' decisions in process, on one signed chain.
 //!
-//! From the top down: `routes` translates HTTP, `operations` decides, `journal` commits the `events`
+//! From the top down: `routes` translates HTTP, `operations` moves each `action` on, `journal` commits the `events`
 //! that an operation adds, `state` is what they add up to, kept as `rows` in a `store`.
 
-#[allow(dead_code, unused_imports, reason = "operations are moving onto it")]
 mod action;
 mod config;
 mod direct;
@@ -27,7 +26,7 @@ pub use config::{Warning, signing_key};
 pub use journal::{Clock, Export, Progress, Redact};
 pub use notify::{Courier, NotifyTarget};
 pub use operations::{Dialer, Gate, GateParts, STORE_ADVICE};
-pub use payments::expression::Expression;
+pub use payments::expression::{Expression, Scalar, Unreadable};
 pub use routes::{Connection, Served, Visit};
 pub use shares::{RateLimit, Shares};
 pub use transport::InProcess;

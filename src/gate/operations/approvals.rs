@@ -25,17 +25,6 @@ pub fn has_backlog(tx: &Tx, agent: &str) -> Result<bool> {
     Ok(tx.state.count_approvals(pending)? >= PENDING_APPROVALS_OF_AN_AGENT)
 }
 
-/// As `new_request`, but returns `None` if the agent has a backlog.
-pub fn approval_request(
-    tx: &Tx,
-    covered: &Covered,
-    quorums: &[Quorum],
-    rules: Vec<AskingRule>,
-    no_later_than: Option<Millis>,
-) -> Result<Option<ApprovalRequested>> {
-    (!has_backlog(tx, covered.agent)?).then(|| new_request(tx, covered, quorums, rules, no_later_than)).transpose()
-}
-
 /// Returns a request for approval, which must be the next event, since it has that event's id.
 pub fn new_request(
     tx: &Tx,
@@ -139,10 +128,6 @@ impl Gate {
     pub(in crate::gate) fn outdate(&self, tx: &mut Tx, approval: &ApprovalRow, needed: &[Quorum]) -> Result<()> {
         let ending = Ending { cause: self.outdated_by(tx, approval, needed)?, reason: None };
         end_approval(tx, approval, &[Effect::Outdated], &ending)
-    }
-
-    pub(in crate::gate) fn is_usable(&self, tx: &Tx, approval: &ApprovalRow, needed: &[Quorum]) -> Result<bool> {
-        Ok(approval.status(tx.now) == ApprovalStatus::Approved && self.outdated_by(tx, approval, needed)?.is_none())
     }
 
     /// The reason may quote an argument, so it stays in the vote's event and out of the state.

@@ -35,7 +35,7 @@ impl Gate {
             None => Session::unopened(tx.caller.name()).into(),
         };
         let check = request.check.in_session(tx, &session, false);
-        let mut judgement = self.judge(&check, &request.check, request.context.as_ref())?;
+        let mut judgement = self.judge(tx, &check, &request.check, request.context.as_ref())?;
         let rules = judgement.verdict.findings.iter().map(explain_rule).collect();
         let objection = self.foresee(tx, &check, &request.check, &mut judgement)?;
         let decision = match objection.as_ref().map(|objection| objection.code) {

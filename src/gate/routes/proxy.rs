@@ -1,7 +1,5 @@
 //! Sessions, checks and records.
 
-use serde::Deserialize;
-
 use super::errors::{invalid_body, refusal_saying};
 use super::request::{ApiRequest, Reply, member, reply};
 use super::visit::Keep;
@@ -14,8 +12,8 @@ use crate::govern::{Decision, Unstorable};
 use crate::http::Response;
 use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, to_json};
 use crate::limits::{ANSWER_BYTES, PAGE_BYTES};
+use crate::makerchecker::routes::bodies::{EraseSessionBody, ExplainInput};
 use crate::makerchecker::wire::{PauseInput, ProxyCheckResult, ProxySessionDetail, ReleaseInput};
-use crate::policy::paths::Links;
 
 pub fn open(request: &ApiRequest) -> Result<Reply> {
     require_exact_context(request)?;
@@ -58,13 +56,8 @@ fn detail_text(ProxySessionDetail { session, actions, audit_events }: ProxySessi
 }
 
 pub fn erase(request: &ApiRequest) -> Result<Reply> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase", deny_unknown_fields)]
-    struct Body {
-        session_id: String,
-        reason: String,
-    }
-    let ((gate, caller, _), Body { session_id, reason }) = (request.parts(), request.decode(Nulls::Refused)?);
+    let (gate, caller, _) = request.parts();
+    let EraseSessionBody { session_id, reason } = request.decode(Nulls::Refused)?;
     request.require_short("reason")?;
     reply(200, async move { gate.erase(&caller, session_id, reason).await.map(|()| member("ok", &true)) })
 }
@@ -78,19 +71,8 @@ fn require_exact_context(request: &ApiRequest) -> Result<()> {
 }
 
 pub fn explain(request: &ApiRequest) -> Result<Reply> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase", deny_unknown_fields)]
-    struct Body {
-        agent_name: String,
-        skill_ref: String,
-        input: Option<CanonicalJson>,
-        #[serde(default)]
-        links: Links,
-        session_id: Option<String>,
-        context: Option<Json>,
-    }
     require_exact_context(request)?;
-    let Body { agent_name, skill_ref, input, links, session_id, context } = request.decode(Nulls::Refused)?;
+    let ExplainInput { agent_name, skill_ref, input, links, session_id, context } = request.decode(Nulls::Refused)?;
     let check = CheckRequest { agent_name, skill_ref, input, links, ..CheckRequest::default() }
         .with_input_as_sent(request.body.get("input"));
     let call =

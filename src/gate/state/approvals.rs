@@ -269,7 +269,12 @@ impl State {
             ApprovalDecision::Approved => Phase::Approved,
             ApprovalDecision::Rejected => Phase::Ended(End::Rejected),
         };
-        self.move_open_approval(header.entity_id, phase)
+        self.move_open_approval(header.entity_id, phase)?;
+        let approval = self.rows.require::<ApprovalRow>(place_of(header.entity_id))?;
+        match (approval.subject, outcome, approval.call_seq) {
+            (ApprovalSubject::Payment, ApprovalDecision::Rejected, Some(seq)) => self.reject_payment(seq),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn note_refused_vote(&self, header: &Header) -> Result<()> {

@@ -142,13 +142,9 @@ impl State {
             self.use_approval(approval_id)?;
             self.note_call_of_approval(approval_id, header.seq)?;
         }
-        if let Some(call_ref) = &check.call_ref {
-            self.add_to(List::CallsWithRef(call_ref), header.seq)?;
-        }
         if let Some(tag) = &check.claim_tag {
             self.put_claim(tag, ClaimRow { call_seq: Some(header.seq), round: 0 })?;
         }
-        self.count_decision(header.at, CheckDecision::Allowed)?;
         let granted = Checked {
             allowed_skill: Some(skill_ref.into()),
             agent_to_record: (!session.shared_with.is_empty()).then(|| agent_name.into()),
@@ -158,7 +154,7 @@ impl State {
             charges,
             ..Checked::of(header, &session)
         };
-        self.add_call(header, session, [agent_name, skill_ref], Phase::Granted, granted)
+        self.add_call(header, session, agent_name, Phase::Granted, granted)
     }
 
     pub(super) fn deny_call(&self, header: &Header, check: CheckDenied) -> Result<()> {
@@ -167,7 +163,6 @@ impl State {
         if !is_waiting {
             session.denied += 1;
             self.add_to(List::SessionsWithDecision(CheckDecision::Denied), session.seq)?;
-            self.count_decision(header.at, CheckDecision::Denied)?;
             check.observed.iter().try_for_each(|id| self.count_effect(id, Effect::Observed))?;
         }
         if let (DenialCode::RuleDenied | DenialCode::RuleUnreadable | DenialCode::AmbiguousKey, Some(id)) =
@@ -191,7 +186,7 @@ impl State {
         self.list_under_rules(header.seq, &rule_ids, check.approval_id.as_deref())?;
         let phase = Phase::Ended(if is_waiting { End::Held } else { End::Denied });
         let denied = Checked::of(header, &session);
-        self.add_call(header, session, [&check.agent_name, &check.skill_ref], phase, denied)
+        self.add_call(header, session, &check.agent_name, phase, denied)
     }
 
     /// Lists a call under each of these rules, and under each that asked for its approval.
@@ -208,7 +203,7 @@ impl State {
         &self,
         header: &Header,
         mut session: Session,
-        [agent, skill_ref]: [&str; 2],
+        agent: &str,
         phase: Phase,
         details: Checked,
     ) -> Result<()> {
@@ -217,16 +212,6 @@ impl State {
         if self.registry.agents.contains_key(agent) && insert_sorted(&mut session.agents, agent) {
             self.add_to(List::SessionsWithAgent(agent), session.seq)?;
         }
-        let lists = [
-            List::Calls,
-            List::CallsOfAgent(agent),
-            List::CallsOfSkill(skill_ref),
-            List::CallsWithOutcome(call.outcome()),
-        ];
-        lists
-            .into_iter()
-            .chain(session.members().map(List::CallsOfUser))
-            .try_for_each(|list| self.add_to(list, header.seq))?;
         self.rows.put(Place::at(header.seq), call);
         self.rows.put(Place::at(session.seq), session);
         self.note_time_of_call(header)
@@ -279,20 +264,15 @@ impl State {
         })
     }
 
-    /// Keeps the lists and the index of equal actions in step with the row.
+    /// Keeps the index of equal actions in step with the row.
     fn change_call(&self, check_id: &str, change: impl FnOnce(&mut Call) -> Result<()>) -> Result<()> {
         let mut call: Call = self.rows.copy(place_of(check_id))?;
-        let outcome_before = call.outcome();
         if let Some(fingerprint) = call.paused_as() {
             self.unindex_equal(fingerprint, call.seq);
         }
         change(&mut call)?;
         if let Some(fingerprint) = call.paused_as() {
             self.index_equal(fingerprint, call.seq);
-        }
-        if call.outcome() != outcome_before {
-            self.remove_from(List::CallsWithOutcome(outcome_before), call.seq)?;
-            self.add_to(List::CallsWithOutcome(call.outcome()), call.seq)?;
         }
         self.rows.put(Place::at(call.seq), call);
         Ok(())

@@ -16,7 +16,7 @@ pub use self::request::{CheckRequest, is_claim};
 use super::approvals::{Ending, end_approval, new_request};
 use super::judgement::{Judgement, RuleInput};
 use super::limits::{Check, Objection};
-use super::sessions::open_session;
+use super::sessions::{open_session, session_context};
 use super::{Gate, OperationError, Outcome};
 use crate::error::{Denial, Result};
 use crate::gate::action::{Effect, Phase, Reply, Ruling};
@@ -50,7 +50,7 @@ impl Gate {
         let session = open_session(tx, session_id)?;
         let repeat = Repeat::of(tx, &session, request)?;
         let check = request.in_session(tx, &session, repeat.call.is_some());
-        let mut judgement = self.judge(&check, request, None)?;
+        let mut judgement = self.judge(tx, &check, request, None)?;
         let Course { passed, last } = self.course(tx, &check, request, &mut judgement, &repeat)?;
         if !last.effects.is_empty() {
             tx.require_room()?;
@@ -101,6 +101,7 @@ impl Gate {
     /// With a `context`, the rules read that one and not the session's.
     pub(super) fn judge<'a>(
         &self,
+        tx: &Tx,
         check: &Check<'a>,
         request: &CheckRequest,
         context: Option<&CanonicalJson>,
@@ -125,7 +126,7 @@ impl Gate {
             // Only `explain` can come upon an erased session.
             None if check.session.is_erased && check.session.has_context => Ok(None),
             None => {
-                Ok(Some(self.session_context(check.session)?.unwrap_or_else(CanonicalJson::empty_object)))
+                Ok(Some(session_context(tx, check.session)?.unwrap_or_else(CanonicalJson::empty_object)))
             }
         };
         let mut judgement = check.judge(&RuleInput { args: &args, context: &context, is_session_known: true })?;
