@@ -83,5 +83,10 @@ pub async fn anyone_can_check(seed: u64, site: &Site) -> Vec<Value> {
         }
     }
     assert!(events.keys().copied().eq(1..=events.len() as u64), "seed {seed}: an event is in no bundle");
+    if std::env::var_os("SIMULATION_TRACE").is_some() {
+        for (seq, event) in &events {
+            println!("{seq} {} {} {}", event["occurred_at"], event["event_type"], event["payload"]);
+        }
+    }
     events.into_values().collect()
 }
