@@ -19,11 +19,13 @@ mod ticket;
 mod tool_claimant;
 
 pub use admit::{ApprovalWait, Governor, Subject};
+pub(crate) use announcements::Announcements;
 pub use by_hand::check_by_hand;
 pub use delivery::{is_transient, send};
 pub use input::{input_too_large, refuse_input};
 pub use outbox::{Outbox, OutboxHooks, RecordMode};
 pub use proxy::{Check, Decision, Proxy, Stored};
+pub(crate) use pursuit::{Answer, Claimant, pursue};
 pub use record::{Outcome, Record, Recorded, Unstorable, why_unrecordable};
 pub use refusal::Refusal;
 pub use report::{News, Notice};

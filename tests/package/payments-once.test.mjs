@@ -53,6 +53,10 @@ test("a request that never arrived is not repeated while an earlier, equal one m
   assert.equal((await ask(tool, first)).error, "keeperhub.outcome_unknown");
   losses.push(...times(3, "request"));
   await ask(tool, second);
+  // Each refusal names the request to repeat: the tool's the one with no answer, and then the gate's its own.
+  assert.ok((await ask(tool, first)).detail.includes(second.nonce));
+  assert.ok((await ask(tool, second)).detail.includes(first.nonce));
+  assert.equal(hub.executions.length, 0);
   losses.push(...times(3, "answer"));
   await ask(tool, first);
   assert.deepEqual([losses.length, hub.executions.length], [0, 1]);

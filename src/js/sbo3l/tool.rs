@@ -47,12 +47,10 @@ impl Submitter for JsSubmitter {
             let answer = answer.await.map_err(submit_failure)?;
             // An answer with no JSON form reads as no decision, which leaves the outcome unknown.
             let text = stringify(&answer, "", ANSWER_BYTES).ok().flatten();
+            let news = |name| text_within(&property(&answer, name), REQUEST_BYTES);
             Ok(Decided {
                 answer: text.map(Json::into_string).unwrap_or_default(),
-                approval: ApprovalNews {
-                    id: text_within(&property(&answer, "approvalId"), REQUEST_BYTES),
-                    ..ApprovalNews::default()
-                },
+                approval: ApprovalNews { id: news("approvalId"), status: news("approvalStatus"), reason: news("approvalReason") },
             })
         })
     }

@@ -1,35 +1,39 @@
 //! One call of the payment tool: submit the request, verify the answer, and trigger an allow.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
-use super::remembered::RememberedPayment;
+use super::open_payments::OpenPayment;
+use super::submission::Submission;
 use super::{Envelope, ErrorEnvelope, PaymentTool, Submitter};
 use crate::calendar::{HOUR, parse_rfc3339};
 use crate::crypto::sha256_hex;
 use crate::error::Error;
-use crate::host::{Backoff, LocalFuture, Millis, Timer};
+use crate::govern::pursue;
+use crate::host::{LocalFuture, Millis};
 use crate::ids::uuid;
 use crate::json::{Document, Value};
 use crate::keeperhub::{Executor, FailedAttempt, PaymentOwner, RESEND_WINDOW_MS, Stage};
 use crate::limits::BUNDLE_DEPTH;
-use crate::sbo3l::client::Decided;
 use crate::sbo3l::receipt::{compare_answer, decision_of, verify_answer};
 use crate::sbo3l::wire::Decision;
 
-const SUBMIT_RETRIES: u32 = 2;
 /// An allow that is recovered later than this is not acted on: the policy may have changed long since.
 const OLDEST_ALLOW_MS: Millis = 23 * HOUR;
 
 pub struct PaymentCall<'a> {
     pub tool: &'a PaymentTool,
     pub request: Value<'a>,
-    pub payment: RefCell<RememberedPayment>,
+    pub payment: RefCell<OpenPayment>,
+    /// Whether the last answer was a gate's, which said that it holds the payment as unfinished.
+    pub is_held_by_gate: Cell<bool>,
 }
 
 impl PaymentCall<'_> {
     pub async fn run(&self, submitter: &dyn Submitter) -> Result<Envelope, ErrorEnvelope> {
         let key = self.idempotency_key(submitter).await?;
-        let decided = self.submit(submitter, &key).await?;
+        let mut submission = Submission { call: self, submitter, key: &key, lost: None };
+        // A payment that has begun is never cut short, and the model does its own waiting for a person.
+        let decided = pursue(&mut submission, &*self.tool.host, 0, None).await?;
         let document =
             Document::parse(decided.answer, BUNDLE_DEPTH).map_err(|_| ErrorEnvelope::not_a_decision())?;
         let (answer, receipt) = (document.root(), document.root().get("receipt"));
@@ -55,11 +59,13 @@ impl PaymentCall<'_> {
             matched_rule_id: text(answer.get("matched_rule_id")),
             deny_code: text(answer.get("deny_code")),
             approval_id: decided.approval.id,
+            approval_status: decided.approval.status.filter(|status| decision != Decision::Allow && status != "pending"),
+            approval_reason: decided.approval.reason,
         })
     }
 
     /// Changes the payment, and lets the tool's other calls see the change.
-    fn publish(&self, change: &dyn Fn(&mut RememberedPayment)) {
+    pub fn publish(&self, change: &dyn Fn(&mut OpenPayment)) {
         change(&mut self.payment.borrow_mut());
         self.tool.payments.borrow_mut().keep(self.payment.borrow().clone());
     }
@@ -79,35 +85,6 @@ impl PaymentCall<'_> {
             });
         }
         Ok(self.payment.borrow().idempotency_key.clone())
-    }
-
-    async fn submit(&self, submitter: &dyn Submitter, key: &str) -> Result<Decided, ErrorEnvelope> {
-        // From here on the gate may finish the payment, and so stop holding equal ones back.
-        self.publish(&|payment| payment.is_held_by_gate = false);
-        let mut backoff = Backoff::new(100, 1_000);
-        let mut lost = None;
-        for retries_left in (0..=SUBMIT_RETRIES).rev() {
-            let failure = match submitter.submit(self.request.raw(), key).await {
-                Ok(decided) => return Ok(decided),
-                Err(failure) => failure,
-            };
-            let error = ErrorEnvelope::from(failure.error);
-            self.publish(&|payment| {
-                payment.has_lost_submission |= error.leaves_outcome_unknown() && !failure.is_held_by_gate;
-                payment.is_held_by_gate = failure.is_held_by_gate && !payment.has_lost_submission;
-            });
-            if !error.is_worth_retrying() {
-                // A 401 or a 429 now says nothing about the attempt that was lost.
-                return Err(lost
-                    .filter(|_| !error.is_verdict() && !error.leaves_outcome_unknown())
-                    .unwrap_or(error));
-            }
-            lost = Some(error);
-            if retries_left > 0 {
-                self.tool.host.sleep(backoff.pause_ms(), Timer::Needed).await;
-            }
-        }
-        Err(lost.unwrap_or_else(ErrorEnvelope::not_a_decision))
     }
 
     async fn execute(&self, executor: &Executor, receipt: Value<'_>) -> Result<String, ErrorEnvelope> {

@@ -8,7 +8,7 @@ const EXECUTES: &str = "If the policy allows it, the KeeperHub workflow that mak
 const MAY_EXECUTE: &str = "An allow with a kh_execution_ref means that the KeeperHub workflow which makes the payment \
     was started. An allow with a null kh_execution_ref is only an authorisation: no money has moved.";
 
-const HOW: &str = r#"A decision of "deny" pays nothing; see deny_code. "requires_human" pays nothing yet; if it has an approval_id, send the identical request again after a person has approved it. A result with "error" is never a payment. After transport.failed or keeperhub.outcome_unknown, send the identical request again, with the same nonce: a new nonce could pay twice.
+const HOW: &str = r#"A decision of "deny" pays nothing; see deny_code. "requires_human" pays nothing yet; if it has an approval_id, send the identical request again after a person has approved it. An approval_status of "rejected" means that a person said no, for the approval_reason: do not ask again. A result with "error" is never a payment. After transport.failed or keeperhub.outcome_unknown, send the identical request again, with the same nonce: a new nonce could pay twice.
 
 aprp_json is a JSON object, as text, with exactly these fields:
 - agent_id: your id (3-64 lower-case letters, digits, _ or -)

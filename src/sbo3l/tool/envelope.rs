@@ -5,7 +5,7 @@ use tsify::Tsify;
 
 use crate::error::{Error, ErrorKind};
 use crate::json::name_of;
-use crate::keeperhub::{HeldBy, KeeperHubReason, TriggerFailure};
+use crate::keeperhub::{HeldBy, KeeperHubReason, PAYMENT_PENDING, TriggerFailure};
 use crate::sbo3l::client::TIMEOUT_MESSAGE;
 use crate::sbo3l::wire::Decision;
 
@@ -29,9 +29,15 @@ pub struct Envelope {
     pub deny_code: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    /// What has become of that approval, once it is no longer pending.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_status: Option<String>,
+    /// The words of the person who rejected the payment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_reason: Option<String>,
 }
 
-#[derive(Serialize, Tsify)]
+#[derive(Clone, Serialize, Tsify)]
 #[tsify(rename = "SBO3LKeeperHubErrorEnvelope")]
 pub struct ErrorEnvelope {
     pub error: String,
@@ -75,7 +81,7 @@ impl ErrorEnvelope {
     /// `audit.write_failed` is not one: a store that fails may hold the payment all the same.
     /// Nor is a policy's 409, with which a frozen gate holds back an allow that it has given.
     pub fn is_verdict(&self) -> bool {
-        ["schema.", "protocol.", TriggerFailure::REFUSED].iter().any(|kind| self.error.starts_with(kind))
+        ["schema.", "protocol.", "approval_", TriggerFailure::REFUSED, PAYMENT_PENDING].iter().any(|kind| self.error.starts_with(kind))
             || (self.error.starts_with("policy.") && self.status != Some(409))
     }
 

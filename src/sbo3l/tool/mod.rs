@@ -4,7 +4,8 @@ mod call;
 mod description;
 mod envelope;
 mod input;
-mod remembered;
+mod open_payments;
+mod submission;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -15,7 +16,7 @@ pub use input::unreadable_input;
 
 use self::call::PaymentCall;
 use self::input::read_input;
-use self::remembered::{RememberedPayment, RememberedPayments, Turn};
+use self::open_payments::{OpenPayment, OpenPayments, Turn};
 use super::aprp::payment_identity;
 use super::client::Decided;
 use crate::crypto::PublicKey;
@@ -50,7 +51,7 @@ pub struct PaymentTool {
     workflow_id: String,
     public_key: Option<PublicKey>,
     executor: Option<Executor>,
-    payments: RefCell<RememberedPayments>,
+    payments: RefCell<OpenPayments>,
     /// Wakes the calls that wait for a first attempt.
     attempt_ended: Broadcast,
 }
@@ -100,7 +101,7 @@ impl PaymentTool {
         (payment.busy_until, payment.abort) = (Some(self.host.now() + BUSY_MS), caller.abort.clone());
         self.payments.borrow_mut().keep(payment.clone());
 
-        let call = PaymentCall { tool: self, request, payment: payment.into() };
+        let call = PaymentCall { tool: self, request, payment: payment.into(), is_held_by_gate: false.into() };
         let result = call.run(submitter).await;
         let mut payment = call.payment.into_inner();
         let unfinished_at = match &result {
@@ -108,6 +109,8 @@ impl PaymentTool {
                 let is_paid = envelope.kh_execution_ref.is_some();
                 (is_paid && caller.check_abort().is_err()).then_some(Stage::AnswerUncollected)
             }
+            // The gate holds equal payments back itself, resumes this one under any key, and learns of a settlement.
+            Err(_) if call.is_held_by_gate.get() && !payment.has_lost_submission && !payment.may_have_run => None,
             Err(error) => {
                 (error.leaves_outcome_unknown() || payment.may_have_run || (is_repeat && !error.is_verdict()))
                     .then_some(Stage::OutcomeUnknown)
@@ -129,7 +132,7 @@ impl PaymentTool {
         &self,
         request: Value<'_>,
         caller: &Deadline,
-    ) -> Result<RememberedPayment, ErrorEnvelope> {
+    ) -> Result<OpenPayment, ErrorEnvelope> {
         let (request_hash, identity) =
             (request.canonical_hash().unwrap_or_default(), payment_identity(request));
         loop {
@@ -149,7 +152,7 @@ impl PaymentTool {
                     let trigger_ms = self.executor.as_ref().map_or(0, Executor::attempt_ms);
                     let ends_at = now + Millis::from(DEFAULT_TIMEOUT_MS) + trigger_ms;
                     let nonce = request.get("nonce").text().into_owned();
-                    return Ok(RememberedPayment {
+                    return Ok(OpenPayment {
                         unfinished: UnfinishedPayment::new(request_hash, nonce, ends_at),
                         identity,
                         idempotency_key: String::new(),
@@ -160,7 +163,6 @@ impl PaymentTool {
                         may_have_run: false,
                         execution_ref: None,
                         has_lost_submission: false,
-                        is_held_by_gate: false,
                     });
                 }
                 Turn::Wait { until } => {

@@ -3,99 +3,112 @@
 use crate::error::{Denial, Error, ErrorCode, ErrorKind, Result};
 use crate::json::{Document, Value};
 use crate::limits::BUNDLE_DEPTH;
+use crate::sbo3l::attempt::ApprovalNews;
 use crate::sbo3l::client::{Decided, PaymentError};
 use crate::sbo3l::receipt::{compare_answer, decision_of};
 use crate::sbo3l::wire::Decision;
 
 pub const NEEDS_APPROVAL: &str = "this payment needs a person's approval";
 
-/// Why a submission gave no allow.
-#[derive(Clone, Copy)]
-pub enum Setback {
-    /// By the policy, a budget or a freeze.
-    Denied,
-    Pending,
-    Rejected,
-    /// It needs a person, and this request will never get one's approval.
-    Ended,
-    /// This request will never be decided, or not again.
-    Spent,
-    /// There is no answer, and the next try may well get one. The request may have been decided.
-    Outage,
-    /// The same, where waiting is unlikely to help.
-    Failed,
+/// Each answer but an allow has the error that the caller gets if the fetch ends on it.
+pub enum Heard {
+    /// It may be signed.
+    Allow,
+    Pending { approval_id: String, denial: PaymentError },
+    /// By the policy, a budget, a freeze or a person.
+    Denied(PaymentError),
+    /// This request will never be decided, or not again. A new one may be.
+    Spent(PaymentError),
+    /// No decision came, and the next try may well bring one. The request may have been decided.
+    Outage(PaymentError),
+    /// No decision came, and waiting is unlikely to help. An earlier sending may have been decided.
+    Failed(PaymentError),
 }
 
-pub struct Refusal {
-    pub setback: Setback,
-    pub error: PaymentError,
-}
+impl Heard {
+    /// Fails for a decision that must not be acted on.
+    pub fn of(submitted: Result<Decided, PaymentError>) -> Result<Self> {
+        submitted.map_or_else(|error| Ok(Self::of_error(error)), |decided| Self::of_decision(&decided))
+    }
 
-fn denial(code: &str, reason: &str, approval_id: Option<&str>, rule: Value) -> PaymentError {
-    let (approval_id, rule_id) = (approval_id.map(String::from), rule.as_str().map(String::from));
-    Error::from(ErrorKind::Denied(Denial { code: code.into(), reason: reason.into(), approval_id, rule_id }))
-        .into()
-}
-
-/// For a request that needs a person. `status` is that of its approval.
-pub fn about_approval(status: &str, approval_id: Option<&str>, rule: Value) -> Refusal {
-    let (setback, code, reason) = match status {
-        "rejected" => (Setback::Rejected, "approval_rejected", "a person rejected this payment"),
-        "withdrawn" => (Setback::Ended, "approval_withdrawn", "its approval was withdrawn"),
-        "expired" => (Setback::Ended, "approval_expired", "its approval expired unused"),
-        // The gate repeats its first answer although people have approved, so it cannot use their votes.
-        "approved" => {
-            (Setback::Ended, "approval_expired", "the approval rule has changed since it was approved")
-        }
-        _ if approval_id.is_some() => (Setback::Pending, "approval_required", NEEDS_APPROVAL),
-        _ => (Setback::Ended, "approval_required", NEEDS_APPROVAL),
-    };
-    Refusal { setback, error: denial(code, reason, approval_id, rule) }
-}
-
-/// Nothing for an allow that may be signed. Fails for a decision that must not be acted on.
-pub fn refusal_in(decided: &Decided, approval_id: Option<&str>) -> Result<Option<Refusal>> {
-    let document = Document::parse(decided.answer.as_str(), BUNDLE_DEPTH).unwrap_or_default();
-    let (answer, rule) = (document.root(), document.root().get("matched_rule_id"));
-    compare_answer(answer)?;
-    Ok(Some(match decision_of(answer) {
-        Some(Decision::Allow) if answer.at("receipt.execution_ref").is_nullish() => return Ok(None),
-        Some(Decision::Allow) => {
-            let message =
-                "nothing was signed, because the server's workflow has made this payment; upgrade the gate";
-            return Err(Error::new(ErrorCode::ProtocolError, message));
-        }
-        // A rule that asks a person may have a `deny_code` too, which must not hide that the payment waits.
-        Some(Decision::RequiresHuman) => {
-            about_approval(decided.approval.status.as_deref().unwrap_or(""), approval_id, rule)
-        }
-        _ => {
-            let code = answer.get("deny_code").as_str().unwrap_or("policy.denied".into());
-            let error = denial(&code, "the payment policy denies this payment", None, rule);
-            Refusal { setback: Setback::Denied, error }
-        }
-    }))
-}
-
-pub fn refusal_for(error: PaymentError, approval_id: Option<&str>) -> Refusal {
-    let setback = match &error {
-        PaymentError::Transport { .. } => Setback::Outage,
-        PaymentError::Other(_) => Setback::Failed,
-        PaymentError::Problem { document: problem, .. } => {
-            let document = problem.parse().unwrap_or_default();
-            let field = |name| document.root().get(name);
-            if let status @ ("rejected" | "withdrawn") = &*field("approval_status").text() {
-                return about_approval(status, approval_id, Value::MISSING);
+    fn of_decision(decided: &Decided) -> Result<Self> {
+        let document = Document::parse(decided.answer.as_str(), BUNDLE_DEPTH).unwrap_or_default();
+        let answer = document.root();
+        let rule = answer.get("matched_rule_id");
+        compare_answer(answer)?;
+        Ok(match decision_of(answer) {
+            Some(Decision::Allow) if answer.at("receipt.execution_ref").is_nullish() => Self::Allow,
+            Some(Decision::Allow) => {
+                let message = "nothing was signed, because the server's workflow has made this payment; upgrade the gate";
+                return Err(Error::new(ErrorCode::ProtocolError, message));
             }
-            // Only a code says that a request is spent, since a status may be a proxy's.
-            match (&*field("code").text(), field("status").raw()) {
-                ("protocol.aprp_expired" | "protocol.nonce_replay" | "event_archived", _) => Setback::Spent,
-                (code, "500") if code.starts_with("policy.") => Setback::Spent,
-                (code, _) if code.starts_with("schema.") => Setback::Spent,
-                (_, "429" | "502" | "503" | "504") => Setback::Outage,
-                _ => Setback::Failed,
+            // A rule that asks a person may have a `deny_code` too, which must not hide that the payment waits.
+            Some(Decision::RequiresHuman) => Self::of_approval(&decided.approval, rule),
+            _ => Self::Denied(match &*answer.get("deny_code").text() {
+                "approval_expired" => expired(&decided.approval, rule),
+                "approval_withdrawn" => withdrawn(&decided.approval, rule),
+                code => {
+                    let code = if code.is_empty() { "policy.denied" } else { code };
+                    denial(code, "the payment policy denies this payment", &ApprovalNews::default(), rule)
+                }
+            }),
+        })
+    }
+
+    /// For a request that needs a person.
+    fn of_approval(approval: &ApprovalNews, rule: Value) -> Self {
+        let required = || denial("approval_required", NEEDS_APPROVAL, approval, rule);
+        match (approval.status.as_deref(), &approval.id) {
+            (Some("rejected"), _) => {
+                let why = approval.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+                Self::Denied(denial("approval_rejected", &format!("a person rejected this payment{why}"), approval, rule))
             }
+            (Some("withdrawn"), _) => Self::Denied(withdrawn(approval, rule)),
+            // An equal payment got there first.
+            (Some("used"), _) => Self::Spent(required()),
+            (None | Some("pending"), Some(id)) => Self::Pending { approval_id: id.clone(), denial: required() },
+            (Some(_), _) => Self::Denied(expired(approval, rule)),
+            // A daemon asks nobody.
+            (None, None) => Self::Denied(required()),
         }
+    }
+
+    fn of_error(error: PaymentError) -> Self {
+        let (problem, approval) = match &error {
+            PaymentError::Transport { .. } => return Self::Outage(error),
+            PaymentError::Other(_) => return Self::Failed(error),
+            PaymentError::Problem { document, approval } => (document.parse().unwrap_or_default(), approval),
+        };
+        let has_ended = matches!(approval.status.as_deref(), Some("rejected" | "withdrawn" | "expired"));
+        // Only a code says that a request is spent, since a status may be a proxy's.
+        let heard = match (&*problem.root().get("code").text(), problem.root().get("status").raw()) {
+            ("approval_required", _) => return Self::of_approval(approval, Value::MISSING),
+            _ if has_ended => return Self::of_approval(approval, Value::MISSING),
+            ("protocol.aprp_expired" | "protocol.nonce_replay" | "event_archived", _) => Self::Spent,
+            (code, "500") if code.starts_with("policy.") => Self::Spent,
+            (code, _) if code.starts_with("schema.") => Self::Spent,
+            (_, "429" | "502" | "503" | "504") => Self::Outage,
+            _ => Self::Failed,
+        };
+        drop(problem);
+        heard(error)
+    }
+}
+
+fn denial(code: &str, reason: &str, approval: &ApprovalNews, rule: Value) -> PaymentError {
+    let denial = Denial {
+        code: code.into(),
+        reason: reason.into(),
+        approval_id: approval.id.clone(),
+        rule_id: rule.as_str().map(String::from),
     };
-    Refusal { setback, error }
+    Error::from(ErrorKind::Denied(denial)).into()
+}
+
+fn expired(approval: &ApprovalNews, rule: Value) -> PaymentError {
+    denial("approval_expired", "its approval ended unused", approval, rule)
+}
+
+fn withdrawn(approval: &ApprovalNews, rule: Value) -> PaymentError {
+    denial("approval_withdrawn", "its approval was withdrawn", approval, rule)
 }

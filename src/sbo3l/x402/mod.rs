@@ -2,10 +2,13 @@
 
 mod answer;
 mod body;
-mod held;
+mod claimant;
 mod offer;
+mod order;
 mod purchase;
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use url::Url;
@@ -13,22 +16,18 @@ use url::Url;
 pub use body::{Body, BodyReader};
 pub use purchase::{Description, Purchase, with_purchase};
 
-use self::answer::{NEEDS_APPROVAL, Refusal, Setback};
-use self::held::{Asking, HeldRequests};
+use self::claimant::X402Claimant;
 use self::offer::{Offer, not_signed};
+use self::order::Order;
 use self::purchase::bare_url;
-use super::aprp;
-use super::attempt::PaymentAttempt;
-use super::client::{Payer, PaymentClient, PaymentError};
-use crate::calendar::{HOUR, iso};
+use super::client::{PaymentClient, PaymentError};
 use crate::error::Result;
-use crate::host::{Abort, Backoff, Deadline, Host, LocalFuture, Millis, Timer, either};
-use crate::http::CallOptions;
-use crate::ids::uuid;
-use crate::json::{Json, ObjectWriter, Value};
+use crate::govern::{Announcements, pursue};
+use crate::host::{Abort, Backoff, Deadline, LocalFuture};
+use crate::json::Value;
 
-/// An approval ends with its request, so a request lives this long after the wait for it.
-const REQUEST_LIFE_MS: Millis = 24 * HOUR;
+/// Forgetting an unused order is safe: the next equal payment is decided and charged afresh.
+const MOST_UNUSED_ORDERS: usize = 1_000;
 
 pub const DEFAULT_MAX_VALIDITY_SECONDS: u32 = 3_600;
 
@@ -46,16 +45,26 @@ pub struct Terms {
 }
 
 /// The right to one signature.
-pub struct Allow(Asking);
+pub struct Allow(UnusedOrder);
+
+/// An order that may have an allow, under which nothing has been signed.
+struct UnusedOrder {
+    /// The same for equal payments.
+    identity: String,
+    order: Order,
+}
 
 pub struct Authorizer {
     terms: Terms,
-    held: HeldRequests,
+    announcements: Rc<Announcements>,
+    /// Oldest first. Only this process can know that an answer never came or that the wallet did not sign, and a
+    /// receipt cannot be released. A payment takes its order out of here, so two can never share one allow.
+    unused: RefCell<VecDeque<UnusedOrder>>,
 }
 
 impl Authorizer {
     pub fn new(terms: Terms) -> Self {
-        Self { terms, held: HeldRequests::default() }
+        Self { terms, announcements: Rc::default(), unused: RefCell::default() }
     }
 
     /// The places of the offers that the x402 client may choose from. If there is none, the error says what is
@@ -86,7 +95,21 @@ impl Authorizer {
 
     /// For an allow under which no signature was sent. The next equal payment recovers it, and is not charged.
     pub fn keep_unused(&self, allow: Allow) {
-        self.held.hold(allow.0);
+        self.keep(allow.0);
+    }
+
+    fn keep(&self, order: UnusedOrder) {
+        let mut unused = self.unused.borrow_mut();
+        if unused.len() == MOST_UNUSED_ORDERS {
+            unused.pop_front();
+        }
+        unused.push_back(order);
+    }
+
+    fn take_unused(&self, identity: &str) -> Option<Order> {
+        let mut unused = self.unused.borrow_mut();
+        let place = unused.iter().position(|kept| kept.identity == identity)?;
+        unused.remove(place).map(|kept| kept.order)
     }
 
     /// Succeeds only after an allow that nothing else has been given, and that no workflow has paid.
@@ -99,98 +122,37 @@ impl Authorizer {
         body: Body,
         abort: Option<Rc<dyn Abort>>,
     ) -> Result<Allow, PaymentError> {
-        let (host, terms) = (&*client.host, &self.terms);
+        let host = &*client.host;
+        let terms = &self.terms;
         let offer =
             Offer::read(chosen.get("version"), chosen.get("requirement"), terms.max_validity_seconds)?;
         let purchase = Purchase::new(chosen.get("method").text().into(), &chosen.get("url").text(), body)?;
         let fields = offer.request_fields(&purchase, &terms.agent_id, &terms.task_id);
-        let identity = [fields.as_str(), &purchase.identity()].concat();
-        let new_asking = || self.new_asking(host, &identity, &fields, &purchase);
-        let deadline = Deadline::new(host, Some(self.terms.wait_ms), abort.clone());
-        let until_aborted = Deadline { at: None, ..deadline.clone() };
-        while let Some(turn_ended) = self.held.wait_for_turn(host, &identity) {
-            until_aborted.limit(host, turn_ended).await?;
+        let purchase_id = purchase.identity();
+        let identity = [fields.as_str(), &purchase_id].concat();
+        let new_order = || Order::new(host, &fields, &purchase, terms.wait_ms);
+        let order = self.take_unused(&identity).map_or_else(new_order, Ok)?;
+        let mut claimant = X402Claimant {
+            authorizer: self,
+            client,
+            buyer,
+            abort: abort.clone(),
+            purchase_id: &purchase_id,
+            new_order: &new_order,
+            is_in_doubt: order.was_sent,
+            order,
+            waiting_for: None,
+            approval_changed: None,
+            backoff: Backoff::new(100, 2_000),
+        };
+        let granted = pursue(&mut claimant, host, terms.wait_ms, abort.clone()).await;
+        let unused = UnusedOrder { identity, order: claimant.order };
+        let Err(error) = granted else { return Ok(Allow(unused)) };
+        if claimant.is_in_doubt {
+            self.keep(unused);
         }
-        let (mut asking, mut turn) = match self.held.take(&identity) {
-            Some((asking, turn)) => (asking, Some(turn)),
-            None => (new_asking()?, None),
-        };
-        let mut backoff = Backoff::new(100, 2_000);
-        // Leaving the loop holds the request for the next equal payment. Returning is the end of it.
-        let error = loop {
-            let changed = client.transport.approval_changed();
-            let attempt = PaymentAttempt {
-                payer: Payer::Caller,
-                purchase: asking.purchase.as_ref(),
-                ..PaymentAttempt::new(asking.request.as_str(), Some(&asking.idempotency_key))
-            };
-            let options = CallOptions { timeout_ms: None, abort: abort.clone() };
-            let submitted = client.submit(attempt, buyer.authorization(), options).await;
-            let Some(Refusal { setback, error }) = asking.hear(submitted, host.now())? else {
-                return Ok(Allow(asking));
-            };
-            match (setback, &asking.approval_id) {
-                (Setback::Spent, _) => {
-                    asking = new_asking()?;
-                    continue;
-                }
-                (Setback::Ended, _) | (Setback::Denied, None) => return Err(error),
-                (Setback::Denied, Some(_)) => {
-                    // The approval is still unused. Under the old key this denial would be repeated for ever.
-                    asking.idempotency_key = uuid(host)?;
-                    break error;
-                }
-                (Setback::Pending, Some(id)) => {
-                    // An equal payment does not wait for this one's person. It asks for itself.
-                    drop(turn.take());
-                    if asking.announced.as_ref() != Some(id) {
-                        let told = buyer.announce(id, NEEDS_APPROVAL, asking.as_approvers_see_it().as_str());
-                        // A payment that does not wait lets the announcement end, so that its failure is seen.
-                        let limit = if self.terms.wait_ms > 0 { &deadline } else { &until_aborted };
-                        if let Ok(Err(error)) = limit.limit(host, told).await {
-                            break error.into();
-                        }
-                        asking.announced = Some(id.clone());
-                    }
-                }
-                // A wait of hours should outlast a restart of the gate.
-                (Setback::Outage, Some(_)) => {}
-                _ => break error,
-            }
-            let pause = || either(changed, Some(host.sleep(backoff.pause_ms(), Timer::Needed)));
-            if deadline.remaining_ms(host) == Some(0) || deadline.limit(host, pause()).await.is_err() {
-                break error;
-            }
-        };
-        self.held.hold(asking);
-        deadline.check_abort()?;
+        // The payment client wraps the reason of an abort in an error of its own.
+        Deadline { at: None, abort }.check_abort()?;
         Err(error)
-    }
-
-    fn new_asking(
-        &self,
-        host: &dyn Host,
-        identity: &str,
-        fields: &Json,
-        purchase: &Purchase,
-    ) -> Result<Asking> {
-        let expiry = host.now() + Millis::from(self.terms.wait_ms) + REQUEST_LIFE_MS;
-        let (fields, purchase) = (fields.parse().unwrap_or_default(), purchase.describe(host)?);
-        let payload = purchase.as_ref().map(|purchase| purchase.payload(fields.root(), &iso(expiry)));
-        let dated = ObjectWriter::default()
-            .copy(fields.root(), &|_, _| true)
-            .put("expiry", &iso(expiry))
-            .put_some("x402_payload", payload)
-            .finish();
-        Ok(Asking {
-            identity: identity.into(),
-            request: aprp::complete(dated.parse().unwrap_or_default().root(), host)?,
-            purchase,
-            expiry,
-            idempotency_key: uuid(host)?,
-            was_sent: false,
-            approval_id: None,
-            announced: None,
-        })
     }
 }

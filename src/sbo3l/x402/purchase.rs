@@ -62,7 +62,7 @@ impl Purchase {
         }
     }
 
-    /// The same for two requests that one approval covers. It has no salt, so it stays in this process.
+    /// The same for two requests that one approval covers. It has no salt, so it must stay off the chain.
     pub fn identity(&self) -> String {
         let (url, body) = (&self.url[..Position::AfterQuery], &self.body);
         sha256_hex(

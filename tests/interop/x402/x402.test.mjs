@@ -275,13 +275,15 @@ test("a rule that asks a person and has a deny_code pays once it is approved", a
   assert.equal(signed.length, 1);
 });
 
-test("an approval under a rule that has changed ends, and the next fetch asks afresh", async (t) => {
+test("an approval under a rule that has changed is not used, and the next fetch asks afresh", async (t) => {
   const url = await startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
   const { paidFetch, signed, vote, reload } = shop(url);
-  await vote((await refusalOf(paidFetch(url))).approvalId, "approved");
+  const outdated = await refusalOf(paidFetch(url));
+  await vote(outdated.approvalId, "approved");
   await reload({ paymentApproval: { expiresInMs: 3_600_000 } });
-  await assert.rejects(paidFetch(url), { code: "approval_expired" });
-  await vote((await refusalOf(paidFetch(url))).approvalId, "approved");
+  const { code, approvalId } = await refusalOf(paidFetch(url));
+  assert.deepEqual([code, approvalId === outdated.approvalId, signed], ["approval_required", false, []]);
+  await vote(approvalId, "approved");
   await paidFetch(url);
   assert.equal(signed.length, 1);
 });
@@ -381,15 +383,39 @@ test("an abort while the gate is asked rejects with the signal's reason", async 
   await assert.rejects(paidFetch(url, { signal: controller.signal }), reason);
 });
 
-/** A shop whose gate decides the first payment, and whose answer to it is lost. */
+const losingAnswers = (count) =>
+  overHttp((gate) => async (to, init) => {
+    const response = await gate.fetch(to, init);
+    return count-- > 0 ? Promise.reject(new TypeError("fetch failed")) : response;
+  });
+
+test("a lost answer is asked for again by the same fetch, which is charged once", async (t) => {
+  const url = await startDemanding(t, () => demand([requirement()]));
+  const { paidFetch, signed, decisions } = shop(url, { clientOf: losingAnswers(2) });
+  assert.equal((await paidFetch(url)).status, 200);
+  assert.deepEqual([signed.length, decisions().length], [1, 1]);
+});
+
+test("an approval and a rejection outlast a restart of the buyer", async (t) => {
+  const url = await startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
+  const { gate, signed, payer } = shop(url);
+  const lead = gate.client({ as: "lead@example.com" });
+  const buy = () => governX402(fetch, payer, { client: gate.paymentClient(), agentId: AGENT })(`${url}?q=rust`);
+  const first = await refusalOf(buy());
+  await assert.rejects(buy(), { code: "approval_required", approvalId: first.approvalId });
+  await lead.approvals.decide(first.approvalId, "approved");
+  assert.equal((await buy()).status, 200);
+
+  const { approvalId } = await refusalOf(buy());
+  await lead.approvals.decide(approvalId, "rejected", "zu teuer für uns");
+  await assert.rejects(buy(), { code: "approval_rejected", approvalId, message: /a person rejected.*zu teuer für uns/ });
+  assert.equal(signed.length, 1);
+});
+
+/** A shop whose gate decides the first payment, and whose answers to all three attempts are lost. */
 async function afterLostAnswer(t, amount) {
   const url = await startDemanding(t, () => demand([requirement({ amount })]));
-  let answers = 0;
-  const losing = (gate) => async (to, init) => {
-    const response = await gate.fetch(to, init);
-    return answers++ === 0 ? Promise.reject(new TypeError("fetch failed")) : response;
-  };
-  const place = shop(url, { clientOf: overHttp(losing), gateOptions: { now: () => Date.now() } });
+  const place = shop(url, { clientOf: losingAnswers(3), gateOptions: { now: () => Date.now() } });
   await assert.rejects(place.paidFetch(url), { name: "SBO3LTransportError" });
   return { ...place, buy: () => place.paidFetch(url) };
 }
@@ -412,13 +438,14 @@ test("a lost allow that is over a day old is decided afresh", async (t) => {
   assert.deepEqual([signed.length, decisions().length], [1, 2]);
 });
 
-test("a rejection binds a fetch that never heard of its request, also after a rollover", async (t) => {
+test("a rejection binds a fetch that never heard of its request, for a day and across a rollover", async (t) => {
   const { gate, buy, signed, vote } = await afterLostAnswer(t, "2000000");
   await vote((await gate.client().gate.approvals()).items[0].id, "rejected");
   await assert.rejects(buy(), { code: "approval_rejected" });
-  letADayPass(t);
   await rollOver(gate);
   for (const _ of [1, 2]) await assert.rejects(buy(), { code: "approval_rejected" });
+  letADayPass(t);
+  await assert.rejects(buy(), { code: "approval_required" });
   assert.deepEqual(signed, []);
 });
 

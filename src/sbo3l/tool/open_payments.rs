@@ -1,5 +1,9 @@
-//! The payments that one tool has begun and not seen to their end, so that a repeat recovers a payment
+//! The payments that one tool has begun and whose end only it can know, so that a repeat recovers a payment
 //! instead of making it again.
+//!
+//! A payment is here while a call works on it. It stays if the server's answer never came, if its caller left
+//! before the answer, or if the tool's own trigger may have started the workflow. No server can see any of that.
+//! Approvals, rejections and a gate's own unknown outcomes are the gate's to remember.
 
 use std::rc::Rc;
 
@@ -12,7 +16,7 @@ use crate::keeperhub::{EqualPayment, HeldBy, PAYMENT_PENDING, Stage, UnfinishedP
 const MOST_PAYMENTS: usize = 10_000;
 
 #[derive(Clone)]
-pub struct RememberedPayment {
+pub struct OpenPayment {
     pub unfinished: UnfinishedPayment,
     /// What equal payments share. Nothing for a request that lacks the fields.
     pub identity: Option<String>,
@@ -31,11 +35,9 @@ pub struct RememberedPayment {
     pub execution_ref: Option<String>,
     /// A submission went unanswered, so the server may still act on it at any time.
     pub has_lost_submission: bool,
-    /// A gate has said that it refuses equal payments itself. Only it learns of a settlement.
-    pub is_held_by_gate: bool,
 }
 
-impl RememberedPayment {
+impl OpenPayment {
     fn is_busy(&self, now: Millis) -> bool {
         self.busy_until.is_some_and(|until| now < until)
     }
@@ -45,14 +47,14 @@ impl RememberedPayment {
         let is_going_well = self.unfinished.stage == Stage::FirstAttempt
             && !self.has_lost_submission
             && self.abort.as_ref().is_none_or(|abort| abort.reason().is_none());
-        self.is_held_by_gate || (is_going_well && !tool_executes)
+        is_going_well && !tool_executes
     }
 }
 
 /// What a call may do about its request.
 pub enum Turn {
     Begin,
-    Repeat(Box<RememberedPayment>),
+    Repeat(Box<OpenPayment>),
     /// Until the first attempt of this request, or of an equal one, has ended.
     Wait {
         until: Millis,
@@ -61,10 +63,10 @@ pub enum Turn {
 
 /// In the order in which they began.
 #[derive(Default)]
-pub struct RememberedPayments(Vec<RememberedPayment>);
+pub struct OpenPayments(Vec<OpenPayment>);
 
-impl RememberedPayments {
-    fn get(&self, request_hash: &str) -> Option<&RememberedPayment> {
+impl OpenPayments {
+    fn get(&self, request_hash: &str) -> Option<&OpenPayment> {
         self.0.iter().find(|payment| payment.unfinished.request_hash == request_hash)
     }
 
@@ -100,7 +102,7 @@ impl RememberedPayments {
                     Err(ErrorEnvelope::new(PAYMENT_PENDING, Some(409), &equal.pending_advice(HeldBy::Tool)))
                 }
             },
-            None if self.0.iter().filter(|payment| !payment.is_held_by_gate).count() >= MOST_PAYMENTS => {
+            None if self.0.len() >= MOST_PAYMENTS => {
                 let detail = "this tool has 10,000 unfinished payments; repeat or settle some of them first";
                 Err(ErrorEnvelope::new("too_many_unfinished", None, detail))
             }
@@ -108,17 +110,11 @@ impl RememberedPayments {
         }
     }
 
-    pub fn keep(&mut self, payment: RememberedPayment) {
+    pub fn keep(&mut self, payment: OpenPayment) {
         let request_hash = &payment.unfinished.request_hash;
         if let Some(kept) = self.0.iter_mut().find(|kept| kept.unfinished.request_hash == *request_hash) {
             *kept = payment;
             return;
-        }
-        // One that a gate holds can go: the gate resumes it under any key.
-        if self.0.len() >= MOST_PAYMENTS
-            && let Some(oldest) = self.0.iter().position(|kept| kept.is_held_by_gate)
-        {
-            self.0.remove(oldest);
         }
         self.0.push(payment);
     }
