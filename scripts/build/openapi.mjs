@@ -36,7 +36,7 @@ function responses(schemas, parts, path) {
       { description: description ?? STATUS_CODES[name] ?? "Refused", content: content(schemas, type) },
     ]);
   const headers = parameters(schemas, parts.answerHeaders).map(({ name, ...header }) => [name, header]);
-  if (headers.length > 0) answers[0][1].headers = Object.fromEntries(headers);
+  if (headers.length > 0) for (const [, answer] of answers) answer.headers = Object.fromEntries(headers);
   if (path.startsWith("/api/")) answers.push(["default", { $ref: "#/components/responses/Refused" }]);
   return Object.fromEntries(answers);
 }

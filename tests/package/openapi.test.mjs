@@ -134,7 +134,7 @@ async function toolCalls({ admin, agent, approver }) {
   await admin("exportBundle", { sessionId: id });
 }
 
-async function payments({ admin, agent }, hub) {
+async function payments({ admin, agent, approver }, hub) {
   const unused = { x402_payload: null, expected_result: { kind: "json" } };
   await agent("submitPayment", { body: { ...payment("0.01"), ...unused }, "X-Payer": "caller" });
   const { destination, expiry } = payment("0.01");
@@ -174,6 +174,12 @@ async function payments({ admin, agent }, hub) {
   filled(await admin("listBudgets"));
   filled((await admin("getInbox")).page);
   await admin("getPaymentPolicy");
+
+  const [{ id }] = (await approver("listPendingApprovals")).approvals.filter(
+    ({ flow }) => flow === "payment",
+  );
+  await approver("decideApproval", { id, body: { decision: "rejected", reason: "not this month" } });
+  await agent("submitPayment", held);
 }
 
 async function registry({ admin }) {

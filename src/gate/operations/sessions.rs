@@ -208,17 +208,6 @@ fn reuse_session(tx: &Tx, session: &Session, input: &OpenProxySessionInput) -> O
 }
 
 impl Gate {
-    /// What the session was opened with, for its rules.
-    pub(super) fn session_context(&self, session: &Session) -> Outcome<Option<CanonicalJson>> {
-        if !session.has_context {
-            return Ok(None);
-        }
-        let opening = self.cached_event(session.seq)?;
-        opening.require("id", &session.id)?;
-        let context = CanonicalJson::of(opening.visible("context")).ok().filter(CanonicalJson::is_object);
-        Ok(Some(context.ok_or_else(|| opening.unexpected())?))
-    }
-
     pub(in crate::gate) async fn open_session(
         self: &Rc<Self>,
         caller: &Rc<Caller>,

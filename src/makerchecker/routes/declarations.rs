@@ -98,6 +98,10 @@ pub struct PaymentAnswerHeaders {
     #[serde(rename = "X-Approval-Status")]
     #[tsify(optional)]
     pub approval_status: Option<ApprovalStatus>,
+    /// Why a person rejected it, as percent-encoded UTF-8.
+    #[serde(rename = "X-Approval-Reason")]
+    #[tsify(optional)]
+    pub approval_reason: Option<String>,
 }
 
 /// Why a payment request was refused. A body that is too large, or is no JSON, is refused in plain text instead.
