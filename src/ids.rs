@@ -37,6 +37,11 @@ pub fn event_id(host: &dyn Host, seq: u64) -> Result<String> {
     Ok(uuid_of(random_bits(host)? & !LOW_48 | u128::from(seq)))
 }
 
+/// The id of one of many things that an event makes: the event's own, with `place` as its first group.
+pub fn part_id(event_id: &str, place: u32) -> Option<String> {
+    Some(format!("{place:08x}{}", event_id.get(8..)?))
+}
+
 pub fn seq_of_event_id(id: &str) -> Option<u64> {
     u64::from_str_radix(id.get(24..)?, 16).ok()
 }

@@ -1,6 +1,6 @@
 /** Finds the config file and the files that it names. The core checks what they say. */
 
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { type CommandSettings, readCommandSettings } from "../lib/internal.js";
 import { fromEnvironment, Variable } from "./environment.js";
 import { Exit, Failure, UsageError } from "./failure.js";
@@ -25,7 +25,7 @@ const GATE_KEYS = [
   "memoryLimit",
   "rateLimit",
 ] as const;
-export const CONFIG_KEYS = [...GATE_KEYS, "database", "signingKeyFile", "serve", "mcp", "hook"] as const;
+export const CONFIG_KEYS = [...GATE_KEYS, "name", "database", "signingKeyFile", "serve", "mcp", "hook"] as const;
 
 /** Where each option of a gate was written. */
 export type GateSettings = Partial<Record<(typeof GATE_KEYS)[number], Setting>>;
@@ -34,6 +34,8 @@ export type GateSettings = Partial<Record<(typeof GATE_KEYS)[number], Setting>>;
 export interface Config extends CommandSettings {
   /** The whole file. A command reads its own section from here. */
   root: Setting;
+  /** What a database knows this config by: its key `name`, or else its path. */
+  name: string;
   gate: GateSettings;
   /** The database in use: a file, or a URL's printable name. */
   database: string | null;
@@ -53,6 +55,10 @@ export const { host: DEFAULT_HOST, port: DEFAULT_PORT } = readCommandSettings({}
 
 export const configOption = { config: { type: "string", short: "c" } } as const;
 export const CONFIG_HELP = `  -c, --config FILE  default: $${Variable.Config}, or ${CONFIG_NAMES[0]} (.yml, .json) here`;
+
+export const takeOverOption = { "take-over": { type: "boolean" } } as const;
+export const TAKE_OVER_HELP =
+  "  --take-over        apply this config even if another has set up the database, or has replaced its policy";
 
 /** The file named by `--config` or the environment, else the one in this folder, if there is one. */
 export function findConfig(flag: string | undefined): string | undefined {
@@ -111,6 +117,7 @@ export function readConfig(root: Setting, gateKeys: readonly (keyof GateSettings
   return {
     ...settings,
     root,
+    name: settings.name ?? realpathSync(root.file),
     gate,
     database: postgres?.name ?? sqliteFile,
     postgres,

@@ -117,8 +117,13 @@ function keeperHubTokenFor({ keeperhub }: GateSettings): string | undefined {
 }
 
 /** A gate that is served has a rate limit even if its config names none. */
-function optionsToRun({ served }: Config, settings: GateSettings): GateOptions {
-  return { ...(served && { rateLimit: {} }), ...optionsFrom(settings, keeperHubTokenFor(settings)) };
+function optionsToRun(config: Config, takesOver = false): OpenGateOptions {
+  const { name, gate, served = false, visitor = false } = config;
+  return {
+    ...(served && { rateLimit: {} }),
+    ...optionsFrom(gate, keeperHubTokenFor(gate)),
+    command: { config: name, isServe: served, isVisitor: visitor, takesOver },
+  };
 }
 
 /** The config's workflow, checked as a gate checks it, for a command that starts it without a gate. */
@@ -136,9 +141,9 @@ function adviceOn({ code }: GovernedToolsError): string[] {
 
 async function openStored(
   config: Config,
-  settings: GateSettings,
   otherwise: string,
   requireFit: (database: Database) => Promise<void>,
+  takesOver = false,
 ): Promise<OpenGate> {
   if (config.database === null)
     throw config.root.at("database").mistake(`is required; set it, or ${otherwise}`);
@@ -148,14 +153,14 @@ async function openStored(
       .at("signingKeyFile")
       .mistake(`is required with a database, unless ${Variable.SigningKey} is set`);
   }
-  const options = { ...optionsToRun(config, settings), signingKey: key.pem };
+  const options = { ...optionsToRun(config, takesOver), signingKey: key.pem };
   const database = await openDatabase(config.postgres ?? config.database, otherwise);
   const progress = migrationProgress(config.database);
   try {
     await requireFit(database);
-    const { shortLived = false, visitor = false } = config;
-    const stored = { ...options, store: database.store, onProgress: progress.update, shortLived, visitor };
-    const gate = await build(settings, stored, key.source).finally(progress.clear);
+    const { shortLived = false } = config;
+    const stored = { ...options, store: database.store, onProgress: progress.update, shortLived };
+    const gate = await build(config.gate, stored, key.source).finally(progress.clear);
     const close = async () => {
       try {
         await gate.close();
@@ -173,9 +178,9 @@ async function openStored(
 }
 
 /** Every option but the store, and where the signing key came from. */
-function optionsOf(config: Config): [GateOptions, string | undefined] {
+function optionsOf(config: Config): [OpenGateOptions, string | undefined] {
   const key = signingKeyOf(config);
-  const options = optionsToRun(config, config.gate);
+  const options = optionsToRun(config);
   return [{ ...options, ...(key && { signingKey: key.pem }) }, key?.source];
 }
 
@@ -190,15 +195,22 @@ export async function reloadGate(gate: Gate, config: Config): Promise<void> {
   await traced(config.gate, gate.reload(options), keySource);
 }
 
-/** The gate that a config describes, with its policy applied. Warnings go to standard error. */
+interface StartFlags {
+  memory?: boolean | undefined;
+  "take-over"?: boolean | undefined;
+}
+
+/**
+ * The gate that a config describes, with its policy, payments and users applied. It rejects if the core
+ * finds that the database is another config's. Warnings go to standard error.
+ */
 export async function openConfiguredGate(
   config: Config,
-  { memory = false }: { memory?: boolean | undefined },
+  { memory = false, "take-over": takesOver = false }: StartFlags,
 ): Promise<OpenGate> {
   if (memory) return openInMemory(config);
   return openStored(
     config,
-    config.gate,
     "use --memory, which forgets everything on exit",
     async (database) => {
       const destination = database.movedTo();
@@ -208,6 +220,7 @@ export async function openConfiguredGate(
         `${config.database} was moved to ${destination}; use that as the database`,
       );
     },
+    takesOver,
   );
 }
 
@@ -222,7 +235,7 @@ export async function visitGate(
     throw missing(`file ${config.database}`);
   }
   const { users } = config.gate;
-  return openStored({ ...config, visitor: true }, users ? { users } : {}, otherwise, async (database) => {
+  return openStored({ ...config, visitor: true, gate: users ? { users } : {} }, otherwise, async (database) => {
     if (!(await database.hasChain())) throw missing(`chain in ${config.database}`);
   });
 }

@@ -62,7 +62,7 @@ const listsUsers = ({ gate }: Config) => Array.isArray(gate.users?.value) && gat
 
 /**
  * A gate keeps the policy and the users that its options leave out, so such a reload would take nothing away.
- * Without `payments` it denies every payment, as the file says.
+ * An empty list of users would lock every administrator out. Without `payments` the gate denies every payment, as the file says.
  */
 function refuseLostSections(last: Config, next: Config): void {
   if (last.gate.policy && !next.gate.policy) {
@@ -71,9 +71,7 @@ function refuseLostSections(last: Config, next: Config): void {
     throw next.root.at("policy").mistake(problem);
   }
   if (listsUsers(last) && !listsUsers(next)) {
-    throw next.root
-      .at("users")
-      .mistake("lists nobody, which would keep everyone's rights; list those who stay");
+    throw next.root.at("users").mistake("lists nobody; list those who stay");
   }
 }
 

@@ -22,12 +22,13 @@ import { core } from "./wasm.js";
 export interface GateOptions {
   /** Without one, every check is denied. With a store, only what changed since the last start is applied. */
   policy?: Policy;
-  /** Without one, every payment is denied. */
+  /** Without one, every payment is denied, unless the store already holds a payment policy. */
   payments?: PaymentPolicy;
   /** The workflow that an allowed payment triggers. It needs `store`. */
   keeperhub?: KeeperHubWebhook;
   /** Who decides a payment that `requires_human`. */
   paymentApproval?: Omit<ApprovalRule, "above">;
+  /** With a store, they replace the listed users of every gate on it. Left out, those stay as they are. */
   users?: GateUser[];
   /** Ed25519, as PKCS#8 PEM. Required with a store; otherwise a fresh key is made. */
   signingKey?: string;
@@ -58,8 +59,8 @@ export interface OpenGateOptions extends Omit<GateOptions, "store"> {
   store?: GateStore | PostgresStore | "memory";
   /** @internal A small store is then not verified whole as it opens. */
   shortLived?: boolean;
-  /** @internal The chain's list of users is then left as it is. */
-  visitor?: boolean;
+  /** @internal Says which command opens the store, and from which config. */
+  command?: { config: string; isServe: boolean; isVisitor: boolean; takesOver: boolean };
 }
 
 export interface GateClientOptions extends Omit<ClientOptions, "baseUrl" | "apiKey" | "fetch"> {
@@ -77,8 +78,6 @@ export interface GateWarning {
   problem: string;
   /** It may well be meant, so `policy check` does not fail on it. */
   isAdvice: boolean;
-  /** The option was not applied. */
-  isSkipped: boolean;
 }
 
 export interface ExportOptions {
@@ -141,7 +140,6 @@ function plain(options: OpenGateOptions): object {
     now: undefined,
     onProgress: undefined,
     shortLived: undefined,
-    visitor: undefined,
   };
 }
 

@@ -27,6 +27,10 @@ struct ConfigFile {
     #[serde(rename = "$schema")]
     #[cfg_attr(test, schemars(with = "String"))]
     schema: IgnoredAny,
+    /// What a database knows this config by. Default: its path. Configs with one name may change each
+    /// other's policy, payments and users.
+    #[cfg_attr(test, schemars(length(min = 1)))]
+    name: Option<String>,
     /// The tool policy, or the name of its file.
     #[cfg_attr(test, schemars(schema_with = "schemas::policy_or_file"))]
     policy: IgnoredAny,
@@ -112,6 +116,7 @@ fn at_most<'de, D: Deserializer<'de>, const MAX: u32>(deserializer: D) -> Result
 #[derive(Serialize, Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct CommandSettings {
+    pub name: Option<String>,
     pub database: Option<String>,
     pub signing_key_file: Option<String>,
     #[tsify(type = "Required<ServeSettings>")]
@@ -124,9 +129,10 @@ impl CommandSettings {
     pub fn read(config: Value, origin_of: OriginOf) -> Result<Self, Invalid> {
         refuse_secrets(config)?;
         refuse_empty_keys(config)?;
-        let ConfigFile { database, signing_key_file, serve, .. } = config.decode(Nulls::Absent)?;
+        let ConfigFile { name, database, signing_key_file, serve, .. } = config.decode(Nulls::Absent)?;
         for keys in [
-            &["database"][..],
+            &["name"][..],
+            &["database"],
             &["signingKeyFile"],
             &["policy"],
             &["payments"],
@@ -148,7 +154,7 @@ impl CommandSettings {
         }
         let has_callers = !config.get("jwtPublicKey").is_missing()
             || config.get("users").items().any(|user| !user.get("apiKeySha256").is_missing());
-        Ok(Self { database, signing_key_file, serve, has_callers })
+        Ok(Self { name, database, signing_key_file, serve, has_callers })
     }
 }
 

@@ -10,12 +10,11 @@ use super::shares::RateLimit;
 use super::users::{GateUser, Users, shortfall};
 use crate::crypto::{PublicKey, SecretKey};
 use crate::error::{Error, ErrorCode, Result};
-use crate::json::{CanonicalJson, Document, Hazard, Invalid, Json, Nulls, Path, Value};
+use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, Path, Value};
 use crate::keeperhub::KeeperHubOptions;
-use crate::limits::{BUNDLE_DEPTH, MEMORY_CHAIN_BYTES};
+use crate::limits::MEMORY_CHAIN_BYTES;
 use crate::makerchecker::wire::GateIdentity;
 use crate::policy::{ApprovalRule, DeniedInput, Policy};
-use crate::sbo3l::policy::PaymentPolicy;
 
 /// Half of what a wasm instance can address.
 const LARGEST_MEMORY_LIMIT: u64 = 2 << 30;
@@ -26,8 +25,8 @@ struct Options {
     policy: Option<CanonicalJson>,
     payments: Option<Json>,
     keeperhub: Option<KeeperHubOptions>,
-    payment_approval: ApprovalRule,
-    users: Vec<GateUser>,
+    payment_approval: Option<ApprovalRule>,
+    users: Option<Vec<GateUser>>,
     signing_key: Option<String>,
     memory_limit: Option<u64>,
     jwt_public_key: Option<String>,
@@ -35,6 +34,7 @@ struct Options {
     notify: Vec<NotifyTarget>,
     public_url: Option<String>,
     rate_limit: Option<RateLimit>,
+    command: Option<Command>,
     // These arrive as `GateParts`. They are named here so that a typo gets its suggestion.
     #[serde(rename = "store")]
     _store: bool,
@@ -46,13 +46,30 @@ struct Options {
     _on_progress: bool,
 }
 
+/// How the command opens a store. A gate that is opened in code has none.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Command {
+    /// The config's `name`, or else its path.
+    pub config: String,
+    pub is_serve: bool,
+    /// It only uses the store, as `calls` does, and applies nothing.
+    pub is_visitor: bool,
+    /// The flag `--take-over`.
+    pub takes_over: bool,
+}
+
+/// The policy, the payments and the users here are what this gate puts on the chain. Decisions read them
+/// from there, since another gate may have replaced them.
 pub struct Config {
+    pub command: Option<Command>,
     /// With its canonical text.
     pub policy: Option<(Policy, CanonicalJson)>,
-    pub payments: Rc<Rulebook>,
-    pub has_payments: bool,
-    pub payment_approval: ApprovalRule,
+    pub payments: Option<Rc<Rulebook>>,
+    pub payment_approval: Option<ApprovalRule>,
     pub users: Users,
+    /// Whether the option is given. An empty list is given, and takes every listed user away.
+    pub has_users: bool,
     pub jwt_key: Option<PublicKey>,
     pub memory_limit: usize,
     pub denied_input: Option<DeniedInput>,
@@ -69,8 +86,6 @@ pub struct Warning {
     pub problem: String,
     /// It may well be meant, so `policy check` does not fail on it.
     pub is_advice: bool,
-    /// The option was not applied.
-    pub is_skipped: bool,
 }
 
 impl Warning {
@@ -80,7 +95,6 @@ impl Warning {
             path: at.path().clone(),
             problem: at.problem().into(),
             is_advice: false,
-            is_skipped: false,
         }
     }
 
@@ -119,12 +133,8 @@ impl Config {
             }
             None => None,
         };
-        let none = Document::parse(PaymentPolicy::NONE, BUNDLE_DEPTH).ok();
-        let payments = match &none {
-            Some(none) if options.payments.is_none() => none.root(),
-            _ => value.get("payments"),
-        };
-        let payments = Rulebook::read(payments).map_err(|at| invalid_policy(at, "payments"))?;
+        let payments = options.payments.as_ref().map(|_| Rulebook::read(value.get("payments")));
+        let payments = payments.transpose().map_err(|at| invalid_policy(at, "payments"))?;
         let notify = NotifyOptions {
             targets: std::mem::take(&mut options.notify),
             public_url: options.public_url.take(),
@@ -136,17 +146,15 @@ impl Config {
     fn assemble(
         options: Options,
         policy: Option<(Policy, CanonicalJson)>,
-        payments: Rulebook,
+        payments: Option<Rulebook>,
         subscriptions: Vec<Rc<Subscription>>,
         is_durable: bool,
     ) -> Result<(Self, Secrets), Invalid> {
-        let rule = &options.payment_approval;
-        let no_threshold = Invalid::unless(
-            rule.above.is_none(),
-            "above",
-            "belongs in a payment rule that gives requires_human",
-        );
-        no_threshold.and(rule.validate()).map_err(|invalid| invalid.under("paymentApproval"))?;
+        if let Some(rule) = &options.payment_approval {
+            let problem = "belongs in a payment rule that gives requires_human";
+            let no_threshold = Invalid::unless(rule.above.is_none(), "above", problem);
+            no_threshold.and(rule.validate()).map_err(|invalid| invalid.under("paymentApproval"))?;
+        }
 
         let signing_key = options.signing_key.as_deref().map(signing_key).transpose()?;
         let problem = "is required with a store, since a fresh key could never reopen it";
@@ -168,9 +176,10 @@ impl Config {
 
         let config = Self {
             policy,
-            payments: Rc::new(payments),
-            has_payments: options.payments.is_some(),
-            users: Users::read(options.users).map_err(|invalid| invalid.under("users"))?,
+            command: options.command,
+            payments: payments.map(Rc::new),
+            has_users: options.users.is_some(),
+            users: Users::read(options.users.unwrap_or_default()).map_err(|invalid| invalid.under("users"))?,
             payment_approval: options.payment_approval,
             jwt_key: jwt_key.flatten(),
             memory_limit: memory_limit as usize,
@@ -183,12 +192,14 @@ impl Config {
 
     /// `users` are all who may vote, which may be more or fewer than the options list.
     pub fn warnings(&self, users: &[GateIdentity]) -> Vec<Warning> {
-        let mut warnings: Vec<Warning> = self.payments.warnings.iter().map(Warning::fault).collect();
+        let mut warnings: Vec<Warning> = self.payments.iter().flat_map(|payments| &payments.warnings).map(Warning::fault).collect();
         let mut note_if_unmet = |path: Path, rule: &ApprovalRule| {
             let unmet = shortfall(users, rule).map(|problem| Invalid::at(path, problem));
             warnings.extend(unmet.as_ref().map(Warning::fault));
         };
-        note_if_unmet(Path::of(&["paymentApproval"]), &self.payment_approval);
+        if let Some(rule) = &self.payment_approval {
+            note_if_unmet(Path::of(&["paymentApproval"]), rule);
+        }
         let Some((policy, _)) = &self.policy else { return warnings };
         for (name, skill) in policy.skills.iter() {
             if let Some(rule) = skill.as_ref().and_then(|skill| skill.approval.as_ref()) {

@@ -1,11 +1,11 @@
-//! Who the users are at this moment: those of a gate's config, under what has been changed at run time.
-//!
-//! A config's key works only on the gates that list it. A key that was issued at run time works on every
-//! gate of the store. For a user whom only another gate lists, the rights are those on the chain's last list.
+//! Who the users are at this moment: those that the chain lists, under what has been changed at run time.
+//! The answer is the same on every gate of a store.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::journal::Tx;
+use super::state::configured::Listing;
 use super::state::people::{Key, Standing, UserRow};
 use super::users::{Users, is_approver, is_caller};
 use crate::error::Result;
@@ -17,6 +17,7 @@ pub const CONFIG_AS_ISSUER: &str = "config";
 
 #[derive(Clone, Copy)]
 pub struct Directory<'a> {
+    /// The gate's own option. It counts only for a store that has yet to record any keys: see `listing`.
     pub configured: &'a Users,
     pub tx: &'a Tx<'a>,
 }
@@ -34,7 +35,7 @@ pub fn with_changes(identity: GateIdentity, changes: &UserChanges) -> GateIdenti
 }
 
 /// What the row makes of a user whom a config lists like this, or does not list.
-pub fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdentity> {
+fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdentity> {
     let base = match row.standing {
         Standing::Configured => listed?,
         Standing::Created => {
@@ -54,12 +55,24 @@ pub fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdent
 }
 
 impl Directory<'_> {
+    /// A store of format 1 or 2 lists users but not their keys. Until a start has added them, a command
+    /// such as `freeze` must still work, so it takes the keys of those users from its own config.
+    fn listing(self, email: &str) -> Result<Option<Listing>> {
+        if let Some(listing) = self.tx.state.listing(email)? {
+            return Ok(Some(Rc::unwrap_or_clone(listing)));
+        }
+        let identity = self.tx.state.roster()?.and_then(|roster| roster.find(email).cloned());
+        let key_sha256 = self.configured.find(email).and_then(|user| user.key_sha256.clone());
+        Ok(identity.map(|identity| Listing { identity, key_sha256 }))
+    }
+
     pub fn identity(self, email: &str) -> Result<Option<GateIdentity>> {
-        let listed = match self.configured.find(email) {
-            Some(user) => Some(user.identity.clone()),
-            None => self.tx.state.roster()?.and_then(|roster| roster.find(email).cloned()),
+        let row = self.tx.state.user(email)?;
+        let listed = match &row {
+            Some(row) if row.standing != Standing::Configured => None,
+            _ => self.listing(email)?.map(|listing| listing.identity),
         };
-        Ok(match self.tx.state.user(email)? {
+        Ok(match row {
             Some(row) => overlaid(listed, &row),
             None => listed,
         })
@@ -69,7 +82,7 @@ impl Directory<'_> {
     pub fn everyone(self) -> Result<Vec<GateIdentity>> {
         let mut found = BTreeMap::<String, Option<GateIdentity>>::default();
         let last_list = self.tx.state.roster()?.map(|roster| roster.users.clone()).unwrap_or_default();
-        for user in last_list.into_iter().chain(self.configured.roster()) {
+        for user in last_list {
             found.insert(user.email.to_ascii_lowercase(), Some(user));
         }
         for row in self.tx.state.users()? {
@@ -79,12 +92,12 @@ impl Directory<'_> {
         Ok(found.values().filter_map(|user| user.clone()).collect())
     }
 
-    /// The user's keys that this gate knows and nobody has revoked.
+    /// The user's keys that nobody has revoked.
     pub fn keys(self, email: &str) -> Result<Vec<Key>> {
         let row = self.tx.state.user(email)?;
         let mut keys = row.as_ref().map(|row| row.keys.clone()).unwrap_or_default();
-        let listed = self.configured.find(email).and_then(|user| user.key_sha256.as_ref());
-        if let Some(sha256) = listed.filter(|_| row.is_none_or(|row| row.since_seq == 0))
+        let listed = if row.is_none_or(|row| row.since_seq == 0) { self.listing(email)? } else { None };
+        if let Some(sha256) = listed.as_ref().and_then(|listing| listing.key_sha256.as_ref())
             && self.tx.state.key_owner(sha256)?.is_none()
         {
             // The id is made with the signing key, so that a weak key cannot be guessed from it.
@@ -106,23 +119,23 @@ impl Directory<'_> {
     pub fn holder(self, key_sha256: &str) -> Result<Option<(GateIdentity, KeySummary)>> {
         let email = match self.tx.state.key_owner(key_sha256)? {
             Some(owner) => owner.email.clone(),
-            None => self.configured.with_key(key_sha256).map(|user| user.identity.email.clone()),
+            None => match self.tx.state.listed_key(key_sha256)? {
+                Some(key) => Some(key.email.clone()),
+                None => self.configured.with_key(key_sha256).map(|user| user.identity.email.clone()),
+            },
         };
         let Some(email) = email else { return Ok(None) };
         let key = self.keys(&email)?.into_iter().find(|key| key.sha256 == key_sha256 && !key.summary.expired);
         Ok(self.identity(&email)?.zip(key.map(|key| key.summary)))
     }
 
-    /// Whether a key that was once this user's has been revoked since, or taken out of the config. A gate that
-    /// lists no keys, or not this user, cannot tell the latter.
-    pub fn has_lost_key(self, email: &str, key_sha256: &str) -> Result<bool> {
-        Ok(match (self.tx.state.key_owner(key_sha256)?, self.configured.find(email)) {
-            (Some(owner), _) => owner.email.is_none(),
-            (None, Some(user)) => {
-                self.configured.has_keys() && user.key_sha256.as_deref() != Some(key_sha256)
-            }
-            (None, None) => false,
-        })
+    /// Whether a key that was once this user's has been revoked since, or taken out of the list.
+    fn has_lost_key(self, email: &str, key_sha256: &str) -> Result<bool> {
+        if let Some(owner) = self.tx.state.key_owner(key_sha256)? {
+            return Ok(owner.email.is_none());
+        }
+        let listing = self.tx.state.listing(email)?;
+        Ok(listing.is_some_and(|listing| listing.key_sha256.as_deref() != Some(key_sha256)))
     }
 
     /// Whether the vote of event `seq` still counts: the same person is an approver, and holds the key that
@@ -139,8 +152,9 @@ impl Directory<'_> {
 
     pub fn summary(self, identity: GateIdentity) -> Result<UserSummary> {
         let caller = is_caller(&identity);
-        let GateIdentity { email, admin, approver, auditor, agents, created_seq, .. } = identity;
-        let source = if created_seq.is_some() { UserSource::RunTime } else { UserSource::Config };
+        let GateIdentity { email, admin, approver, auditor, agents, .. } = identity;
+        let is_created = self.tx.state.user(&email)?.is_some_and(|row| row.standing == Standing::Created);
+        let source = if is_created { UserSource::RunTime } else { UserSource::Config };
         let keys = self.keys(&email)?.into_iter().map(|key| key.summary).collect();
         Ok(UserSummary { email, admin, approver, auditor, caller, agents, source, keys })
     }
@@ -149,20 +163,18 @@ impl Directory<'_> {
     pub fn overruled(self) -> Result<Vec<Invalid>> {
         let mut overruled = Vec::new();
         for (index, user) in self.configured.in_order().enumerate() {
-            let is_lost = match &user.key_sha256 {
-                Some(sha256) => self.holder(sha256)?.is_none(),
+            let Some(row) = self.tx.state.user(&user.identity.email)? else { continue };
+            let is_revoked = match &user.key_sha256 {
+                Some(sha256) => self.tx.state.key_owner(sha256)?.is_some_and(|owner| owner.email.is_none()),
                 None => false,
             };
-            let problem = match self.identity(&user.identity.email)? {
-                None => "was removed at run time, and stays removed; delete this entry",
-                Some(_) if is_lost => "has a key that was revoked at run time, and stays revoked",
-                Some(identity) if identity.created_seq.is_some() => {
-                    "was created at run time, so this entry has no effect; delete it"
-                }
-                Some(identity) if identity != user.identity => {
-                    "was given other rights at run time, which stay in force"
-                }
-                Some(_) => continue,
+            let has_other_rights = overlaid(Some(user.identity.clone()), &row).as_ref() != Some(&user.identity);
+            let problem = match row.standing {
+                Standing::Removed => "was removed at run time, and stays removed; delete this entry",
+                _ if is_revoked => "has a key that was revoked at run time, and stays revoked",
+                Standing::Created => "was created at run time, so this entry has no effect; delete it",
+                Standing::Configured if has_other_rights => "was given other rights at run time, which stay in force",
+                Standing::Configured => continue,
             };
             let problem = [user.identity.email.as_str(), " ", problem].concat();
             overruled.push(Invalid::at(Path::of(&["users"]).then(index), &problem));

@@ -47,7 +47,6 @@ struct WebhookOptions {
 struct OpenOptions {
     on_progress: Option<Callback>,
     short_lived: bool,
-    visitor: bool,
 }
 
 #[derive(Deserialize)]
@@ -203,7 +202,6 @@ impl GateHandle {
         let gate = self.0.clone();
         let progress = progress(options.on_progress);
         gate.set_short_lived(options.short_lived);
-        gate.is_visitor.set(options.visitor);
         Ok(promise(async move {
             gate.open(Pace::Yielding, &progress).await?;
             Ok(JsValue::UNDEFINED)

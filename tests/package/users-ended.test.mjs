@@ -149,8 +149,8 @@ describe("a vote", () => {
       ({ gate }) => gate.reload({ users: withKey(undefined) }),
     ],
     [
-      "the gate lists no keys at all",
-      undefined,
+      "the config gives nobody a key",
+      "approval_required",
       ({ gate }) => gate.reload({ users: officeUsers().map(({ apiKey: _key, ...user }) => user) }),
     ],
     [

@@ -157,11 +157,11 @@ describe("users", () => {
     assert.deepEqual(both.map(({ status }) => status).sort(), ["fulfilled", "rejected"]);
   });
 
-  test("a change binds every gate on the store, and a config's key only its own", async (t) => {
+  test("a change binds every gate on the store, as a config's key does", async (t) => {
     const { open } = sharedStore(t);
     const [a, b] = [open(), open({ users: undefined })];
     const { users } = a.client();
-    await assert.rejects(me(b, "key-plain"), REVOKED);
+    assert.equal((await me(b, "key-plain")).email, PLAIN);
     const keys = [await users.create({ email: NEW }), await users.issueKey(PLAIN)];
     assert.equal((await b.client({ as: NEW }).gate.me()).email, NEW);
     const checks = await Promise.all(keys.map(({ apiKey }) => checksBy(clientWith(b, apiKey))));
@@ -416,15 +416,4 @@ describe("an auditor", () => {
     assert.equal(eventsOf(gate).length, before);
     assert.throws(() => createGate({ users: [{ email: NEW, auditor: true, approver: true }] }), /only reads/);
   });
-});
-
-test("gates with different payment policies on one store each warn once", async (t) => {
-  const { open, warnings } = sharedStore(t);
-  const about = (texts) => texts.filter((text) => /different payment policy/.test(text)).length;
-  const first = open({ payments: officePayments() });
-  for (const gate of [open(), open({ payments: officePayments() }), first]) await gate.client().gate.status();
-  assert.equal(about(warnings), 0);
-  const second = open({ payments: officePayments({ version: 2 }) });
-  for (const gate of [first, second, first, second]) await gate.paymentClient().submit(paymentOf("1.00"));
-  assert.deepEqual([about(first.warnings), about(second.warnings), about(warnings)], [1, 1, 2]);
 });

@@ -76,7 +76,7 @@ export function workspace(t, files = {}, cli = CLI) {
     };
   }
 
-  return { path, write, read: (name) => readFileSync(path(name), "utf8"), run, serve };
+  return { path, write, read: (name) => readFileSync(path(name), "utf8"), start, run, serve };
 }
 
 export const KEYS = {

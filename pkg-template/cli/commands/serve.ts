@@ -3,7 +3,7 @@ import type { AddressInfo } from "node:net";
 import { exchange } from "../../lib/internal.js";
 import { findBreak } from "../chain-check.js";
 import { defineCommand } from "../command.js";
-import { CONFIG_HELP, type Config, configOption, DEFAULT_HOST, DEFAULT_PORT, loadConfig } from "../config.js";
+import { CONFIG_HELP, type Config, configOption, DEFAULT_HOST, DEFAULT_PORT, loadConfig, TAKE_OVER_HELP, takeOverOption } from "../config.js";
 import { Variable } from "../environment.js";
 import { codeOf, describe, Exit, Failure, UsageError } from "../failure.js";
 import { withConsole } from "../http/console-files.js";
@@ -27,6 +27,7 @@ SIGHUP reloads the config. If it has a mistake, that is reported and the old con
   --port NUMBER      default: the config's serve.port, else ${DEFAULT_PORT}; 0 takes a free one
   --memory           use no database, and forget everything on exit
   --log FORMAT       text (default), or json: a line on standard error for each decision and fault
+${TAKE_OVER_HELP}
 ${CONFIG_HELP}
 
 Secrets: $${Variable.SigningKey} (in place of signingKeyFile), $${Variable.DatabaseUrl} (in place of database),
@@ -79,13 +80,14 @@ export const command = defineCommand({
     port: { type: "string" },
     memory: { type: "boolean" },
     log: { type: "string" },
+    ...takeOverOption,
     ...configOption,
   },
   async run({ flags }) {
     const reloads = new Reloads();
     const logDecisions = startLog(flags.log);
     const config = configToServe(flags.config);
-    const mcp = new McpMount(flags);
+    const mcp = new McpMount();
     const mountMcp = mcp.prepare(config);
     const host = flags.host ?? config.serve.host;
     const port = flags.port === undefined ? config.serve.port : readPort(flags.port);

@@ -2,14 +2,13 @@ import { createClient, type Gate } from "../../lib/index.js";
 import type { SBO3LKeeperHubToolOptions } from "../../lib/sbo3l/index.js";
 import { SBO3LClient } from "../../lib/sbo3l/index.js";
 import { type Command, defineCommand, type Flags } from "../command.js";
-import { CONFIG_HELP, type Config, findConfig, loadConfig } from "../config.js";
+import { CONFIG_HELP, type Config, findConfig, loadConfig, TAKE_OVER_HELP, takeOverOption } from "../config.js";
 import { apiKey, IN_PROCESS_URL, remoteClient, remoteUrl, targetOptions } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { keeperHubOf, openConfiguredGate } from "../open-gate.js";
 import { readSettings } from "../settings.js";
 import { readText } from "../text-file.js";
-import { claimPolicy } from "./claim.js";
 import { command as pin } from "./pin.js";
 import { serveStdio } from "./serve-stdio.js";
 import { hasServers, readMcpSettings } from "./settings.js";
@@ -25,6 +24,7 @@ With neither, it serves the payment tool. "pin" writes the tools' descriptions t
   --url URL          a running gate, MakerChecker server or SBO3L daemon;
                      default: $${Variable.Url}, else a gate on the config's database
   --memory           use no database: budgets, nonces and duties start afresh each time
+${TAKE_OVER_HELP}
 ${CONFIG_HELP}
 
 With a COMMAND or mcp.servers:
@@ -40,6 +40,7 @@ Secrets: $${Variable.ApiKey}, $${Variable.KeeperHubToken}. No server inherits a 
 
 const OPTIONS = {
   ...targetOptions,
+  ...takeOverOption,
   memory: { type: "boolean" },
   session: { type: "string" },
   "keep-session": { type: "boolean" },
@@ -59,14 +60,8 @@ function refuse(flags: McpFlags, names: (keyof McpFlags)[], why: string): void {
 }
 
 async function withGate(config: Config, flags: McpFlags, use: (gate: Gate) => Promise<void>): Promise<void> {
-  const claim = flags.memory ? undefined : claimPolicy(config);
-  try {
-    if (claim?.conflict) throw claim.conflict;
-    const { gate, close } = await openConfiguredGate(config, flags);
-    await use(gate).finally(close);
-  } finally {
-    claim?.withdraw();
-  }
+  const { gate, close } = await openConfiguredGate(config, flags);
+  await use(gate).finally(close);
 }
 
 function governServers(flags: McpFlags, url: string | undefined, program: string[]): Promise<void> {
@@ -77,13 +72,13 @@ function governServers(flags: McpFlags, url: string | undefined, program: string
   );
   const config = loadConfig(flags.config);
   const settings = readMcpSettings(config.root, program);
-  if (url !== undefined) return serveStdio(remoteClient(url), settings, flags);
+  if (url !== undefined) return serveStdio(remoteClient(url), settings, flags, { config, url });
   const key = optionalKey();
   return withGate(config, flags, (gate) => {
     const client = key
       ? createClient({ baseUrl: IN_PROCESS_URL, apiKey: key, fetch: gate.fetch })
       : gate.client();
-    return serveStdio(client, settings, flags);
+    return serveStdio(client, settings, flags, flags.memory ? undefined : { config });
   });
 }
 
@@ -139,6 +134,7 @@ const serve = defineCommand({
     if (program.length === 0 && process.argv.includes("--")) throw new UsageError("a COMMAND must follow --");
     if (flags.memory) refuse(flags, ["url", "session", "keep-session"], "cannot go with --memory");
     const url = flags.memory ? undefined : remoteUrl(flags);
+    if (url !== undefined) refuse(flags, ["take-over"], "is for a config's database, and cannot go with a URL");
     try {
       const hasTools = program.length > 0 || wantsConfiguredServers(flags);
       await (hasTools ? governServers(flags, url, program) : offerPayments(flags, url));

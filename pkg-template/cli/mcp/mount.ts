@@ -4,8 +4,6 @@ import { sameJson } from "../../adapters/shared.js";
 import type { Gate } from "../../lib/index.js";
 import type { Config } from "../config.js";
 import { type Handler, MCP_PATH } from "../http/handler.js";
-import { warn } from "../terminal.js";
-import { claimPolicy, type OwnClaim } from "./claim.js";
 import { Endpoint } from "./endpoint.js";
 import { followLock } from "./pins.js";
 import { Pool } from "./pool.js";
@@ -23,31 +21,13 @@ export class McpMount {
     this.#endGrace = resolve;
   });
 
-  /** Keeps an `mcp` command with another policy off the database. `serve` itself is never refused. */
-  #claim: OwnClaim | undefined;
-  readonly #isInMemory: boolean;
-
-  constructor({ memory = false }: { memory?: boolean | undefined }) {
-    this.#isInMemory = memory;
-  }
-
   before(next: Handler): Handler {
     return (incoming) =>
       incoming.path === MCP_PATH && this.#endpoint ? this.#endpoint.handle(incoming) : next(incoming);
   }
 
   /** Throws the config's mistakes, and changes nothing. Gives the step that takes it up, once the gate has. */
-  prepare(config: Config): (gate: Gate) => void {
-    const mount = this.#prepareEndpoint(config);
-    return (gate) => {
-      mount(gate);
-      this.#claim?.withdraw();
-      this.#claim = this.#isInMemory ? undefined : claimPolicy(config);
-      if (this.#claim?.conflict) warn(`warning: ${this.#claim.conflict.message}`);
-    };
-  }
-
-  #prepareEndpoint({ root, serve }: Config): (gate: Gate) => void {
+  prepare({ root, serve }: Config): (gate: Gate) => void {
     if (!hasServers(root)) return () => this.#unmount();
     const settings = readMcpSettings(root);
     const lock = followLock(settings.lockFile);
@@ -67,7 +47,6 @@ export class McpMount {
     this.#unmount();
     const grace = setTimeout(this.#endGrace, GRACE_MS);
     await Promise.all(this.#closing).finally(() => clearTimeout(grace));
-    this.#claim?.withdraw();
   }
 
   #unmount(): void {

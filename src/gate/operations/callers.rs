@@ -15,15 +15,15 @@ use crate::json::suggestion;
 use crate::makerchecker::wire::GateIdentity;
 
 impl Gate {
-    /// Brings the caller's rights up to date, or refuses one who is no longer a user. Unless a user, a key
-    /// or the config has changed since the last time, this reads one row.
+    /// Brings the caller's rights up to date, or refuses one who is no longer a user. Unless a user or a key
+    /// has changed since the last time, this reads one row.
     pub(super) fn admit(&self, tx: &Tx) -> Outcome<()> {
         let caller = tx.caller;
         if matches!(caller.credential, Credential::None) {
             return Ok(());
         }
         let revision = tx.state.users_revision()?.map(|revision| revision.0.clone());
-        let sighting = Sighting { revision, reloads: self.reloads.get() };
+        let sighting = Sighting { revision };
         if !caller.was_seen_at(&sighting) {
             caller.forget();
             let directory = Directory { configured: &self.config().users, tx };

@@ -1,32 +1,22 @@
 //! The registry as a policy: bringing it to one, and showing it as one.
 
+mod event;
+
 use std::rc::Rc;
 
+pub(super) use self::event::add_policy_changes;
 use super::{Gate, OperationError, Outcome, require_admin};
-use crate::crypto::hex;
-use crate::gate::events::{
-    AgentChanges, AgentCreated, AgentStatusChanged, AgentUpdated, ConstraintCreated, ConstraintRevoked,
-    Event, GrantCreated, GrantRevoked, Limits, RoleCreated, RoleLimitsChanged, SkillApprovalChanged,
-    SkillKeepChanged, SkillPublished, TotalsKeyed,
-};
-use crate::gate::journal::Tx;
 use crate::gate::state::registry::Registry;
-use crate::gate::store::grow_heap;
 use crate::gate::users::Caller;
-use crate::host::Host;
 use crate::json::{Invalid, Json, ObjectWriter, name_of};
 use crate::makerchecker::ApplyOptions;
 use crate::makerchecker::wire::SkillStatus;
 use crate::object;
-use crate::policy::limits::parse_skill_ref;
 use crate::policy::plan::{
-    Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, PolicyChange, Scope, Snapshot,
-    Target, plan, require_known_names, rules_change,
+    KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyChange, Scope, Snapshot, Target, plan,
+    require_known_names,
 };
 use crate::policy::{AgentStatus, Policy};
-
-/// Roughly what one change takes in memory until it is committed: its event, its row and its registry entry.
-const BYTES_OF_A_CHANGE: usize = 2 << 10;
 
 impl Gate {
     pub(in crate::gate) async fn apply_policy(
@@ -114,99 +104,6 @@ fn snapshot(registry: &Registry) -> Snapshot {
         });
     }
     snapshot
-}
-
-pub(super) fn add_policy_changes(
-    tx: &mut Tx,
-    host: &dyn Host,
-    policy: &Policy,
-    changes: &[PolicyChange],
-) -> Outcome<()> {
-    grow_heap(changes.len().min(1 << 17) * BYTES_OF_A_CHANGE);
-    let (registry, mut ids) = (&tx.state.registry, Ids::default());
-    ids.roles.clone_from(&registry.role_ids);
-    ids.skills.extend(registry.skills.values().map(|skill| (skill.reference.clone(), skill.info.id.clone())));
-    for change in changes.iter().filter(|change| !change.action.is_about_rules()) {
-        let unplanned =
-            || OperationError::PolicyRefused(Invalid::field("policy", &format!("cannot {}", change.summary)));
-        let event = event_for(change, policy, &ids).ok_or_else(unplanned)?;
-        match change.id.as_str() {
-            "" => ids.learn(change, &tx.create(event)?),
-            id => tx.add(id, event)?,
-        }
-    }
-    let Some(change) = rules_change(changes, policy, &registry.rulebook) else { return Ok(()) };
-    if registry.totals_secret.is_empty() && change.rules.iter().any(|rule| rule.over.is_some()) {
-        let mut secret = [0; 32];
-        host.fill_random(&mut secret)?;
-        tx.create(Event::TotalsKeyed(TotalsKeyed { secret: hex(&secret) }))?;
-    }
-    tx.create(Event::RulesChanged(change))?;
-    Ok(())
-}
-
-fn event_for(change: &PolicyChange, policy: &Policy, ids: &Ids) -> Option<Event> {
-    let [agent, role, skill, other_role] = change.names();
-    let (role_id, skill_id) = (ids.roles.get(role).cloned(), ids.skills.get(skill).cloned());
-    let status = |from, to| Event::AgentStatusChanged(AgentStatusChanged { by_policy: true, from, to });
-    Some(match change.action {
-        PolicyAction::PublishSkill => {
-            let ((name, version), wanted) = parse_skill_ref(skill).zip(policy.skill(skill))?;
-            Event::SkillPublished(SkillPublished {
-                name: name.into(),
-                version,
-                risk_tier: wanted.risk_tier,
-                description: wanted.description,
-                approval: wanted.approval,
-                keep: wanted.keep,
-                implementation: None,
-                input_schema: None,
-                output_schema: None,
-            })
-        }
-        PolicyAction::SetApproval => {
-            Event::SkillApprovalChanged(SkillApprovalChanged { approval: policy.skill(skill)?.approval })
-        }
-        PolicyAction::SetKeep => Event::SkillKeepChanged(SkillKeepChanged { keep: change.keep }),
-        PolicyAction::CreateRole => {
-            let wanted = policy.roles.get(role)?;
-            let limits = Limits::read(wanted.limits()).ok()?;
-            Event::RoleCreated(RoleCreated {
-                name: role.into(),
-                description: wanted.description.clone(),
-                limits,
-            })
-        }
-        PolicyAction::SetLimits => {
-            Event::RoleLimitsChanged(RoleLimitsChanged { limits: Limits::read(change.limits.clone()?).ok()? })
-        }
-        PolicyAction::AddConflict => Event::ConstraintCreated(ConstraintCreated::between(
-            &role_id?,
-            ids.roles.get(other_role)?,
-            &change.conflict_description,
-        )),
-        PolicyAction::RemoveConflict => Event::ConstraintRevoked(ConstraintRevoked {}),
-        PolicyAction::Grant => {
-            Event::GrantCreated(GrantCreated { role_id: role_id?, skill_id: skill_id?, skill: skill.into() })
-        }
-        PolicyAction::RevokeGrant => {
-            Event::GrantRevoked(GrantRevoked { role_id: role_id?, skill_id: skill_id? })
-        }
-        PolicyAction::CreateAgent => Event::AgentCreated(AgentCreated {
-            name: agent.into(),
-            role_id: role_id?,
-            description: Some(policy.agents.get(agent)?.description.clone()),
-            model_config: None,
-        }),
-        PolicyAction::MoveAgent => Event::AgentUpdated(AgentUpdated {
-            changes: AgentChanges { description: None, role_id: Some(role_id?) },
-            model_config: None,
-        }),
-        PolicyAction::RetireAgent => status(AgentStatus::Active, AgentStatus::Retired),
-        PolicyAction::RestoreAgent => status(AgentStatus::Retired, AgentStatus::Active),
-        // The changes to rules and values make one event together.
-        _ => return None,
-    })
 }
 
 /// What is in force: no deprecated skill, revoked grant or inactive agent.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::users::Roster;
+pub use self::users::Listing;
 use super::State;
 use crate::error::Result;
 use crate::gate::events::{Owner, PolicyApplied};

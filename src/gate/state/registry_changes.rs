@@ -1,20 +1,22 @@
 //! How events change the registry. Each such event is also kept as a row, and a gate that opens a
 //! checkpoint reads those rows to build its registry again.
 
+mod policy;
+
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::registry::{AgentRow, GrantRow, Registry, RoleRow, SkillRow};
 use crate::calendar::iso;
 use crate::gate::events::{
-    AgentCreated, AgentUpdated, ConstraintCreated, Event, GrantCreated, Header, RoleCreated, SkillPublished,
+    AgentCreated, AgentUpdated, ConstraintCreated, Event, GrantCreated, Header, Limits, RoleCreated, SkillPublished,
 };
 use crate::gate::rows::row_kinds;
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Json};
 use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SkillStatus, SodConstraint};
 use crate::object;
-use crate::policy::AgentStatus;
+use crate::policy::{AgentStatus, Keep};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RegistryChange {
@@ -53,48 +55,65 @@ impl<'de> Deserialize<'de> for TaggedEvent {
 impl RegistryChange {
     pub(super) fn new(header: &Header, event: Event) -> Self {
         let by = Some(header.actor_name).filter(|name| !name.is_empty()).map(String::from);
-        Self { seq: header.seq, at: header.at, id: header.entity_id.into(), by, event: TaggedEvent(event) }
+        // A policy's event is about no single entity, and its grants take their ids from its own.
+        let id = if matches!(event, Event::PolicyChanged(_)) { header.id } else { header.entity_id };
+        Self { seq: header.seq, at: header.at, id: id.into(), by, event: TaggedEvent(event) }
+    }
+}
+
+/// When a change was made, and by whom.
+struct Stamp<'a> {
+    seq: u64,
+    at: String,
+    by: &'a Option<String>,
+}
+
+impl SkillRow {
+    fn set_keep(&mut self, keep: Keep, stamp: &Stamp) {
+        self.earlier_keeps.push((stamp.seq, std::mem::replace(&mut self.keep, keep)));
+    }
+}
+
+impl RoleRow {
+    fn set_limits(&mut self, limits: &Limits) {
+        self.info.limits = limits.text.clone();
+        self.limits = limits.enforced.clone();
+    }
+}
+
+impl AgentRow {
+    fn set_status(&mut self, status: AgentStatus, by_policy: bool, stamp: &Stamp) {
+        self.info.status = status;
+        self.info.updated_at.clone_from(&stamp.at);
+        self.pruned = status == AgentStatus::Retired && by_policy;
     }
 }
 
 impl Registry {
-    /// Gives nothing if the event names something that does not exist.
+    /// Returns `None` if the event names something that does not exist.
     pub(super) fn apply(&mut self, change: &RegistryChange) -> Option<()> {
-        let (id, at) = (change.id.as_str(), iso(change.at));
+        let id = change.id.as_str();
+        let stamp = &Stamp { seq: change.seq, at: iso(change.at), by: &change.by };
         self.last_seq = change.seq;
         self.was_changed_at_run_time |= change.by.is_some();
         match &change.event.0 {
             Event::Genesis(_) => self.began_at = change.at,
+            Event::PolicyChanged(changed) => self.change_policy(id, changed, stamp)?,
             Event::RulesChanged(change) => self.rulebook = self.rulebook.changed(change).into(),
             Event::TotalsKeyed(keyed) => self.totals_secret.clone_from(&keyed.secret),
-            Event::SkillPublished(skill) => self.publish_skill(id, skill.clone(), at),
+            Event::SkillPublished(skill) => self.publish_skill(id, skill.clone(), stamp),
             Event::SkillApprovalChanged(rule) => self.skill_mut(id)?.approval = rule.approval.clone(),
-            Event::SkillKeepChanged(changed) => {
-                let skill = self.skill_mut(id)?;
-                skill.earlier_keeps.push((change.seq, std::mem::replace(&mut skill.keep, changed.keep)));
-            }
+            Event::SkillKeepChanged(changed) => self.skill_mut(id)?.set_keep(changed.keep, stamp),
             Event::SkillDeprecated(_) => self.skill_mut(id)?.info.status = SkillStatus::Deprecated,
-            Event::RoleCreated(role) => self.create_role(id, role.clone(), at),
-            Event::RoleLimitsChanged(changed) => {
-                let role = self.roles.get_mut(id)?;
-                (role.info.limits, role.limits) =
-                    (changed.limits.text.clone(), changed.limits.enforced.clone());
-            }
-            Event::GrantCreated(grant) => self.create_grant(change, grant.clone(), at)?,
-            Event::GrantRevoked(_) => {
-                let grant = self.grants.get_mut(id)?;
-                (grant.info.revoked_at, grant.revoked_by) = (Some(at), change.by.clone());
-                self.roles.get_mut(&grant.info.role_id)?.held.insert(grant.skill_ref.clone(), None);
-            }
-            Event::ConstraintCreated(constraint) => self.create_constraint(id, constraint.clone(), at)?,
-            Event::ConstraintRevoked(_) => self.constraints.get_mut(id)?.revoked_at = Some(at),
-            Event::AgentCreated(agent) => self.create_agent(change, agent.clone(), at),
-            Event::AgentStatusChanged(status) => {
-                let agent = self.agent_mut(id)?;
-                (agent.info.status, agent.info.updated_at) = (status.to, at);
-                agent.pruned = status.to == AgentStatus::Retired && status.by_policy;
-            }
-            Event::AgentUpdated(update) => update_agent(self.agent_mut(id)?, change.seq, update.clone(), at),
+            Event::RoleCreated(role) => self.create_role(id, role.clone(), stamp),
+            Event::RoleLimitsChanged(changed) => self.roles.get_mut(id)?.set_limits(&changed.limits),
+            Event::GrantCreated(grant) => self.create_grant(id, grant.clone(), stamp)?,
+            Event::GrantRevoked(_) => self.revoke_grant(id, stamp)?,
+            Event::ConstraintCreated(constraint) => self.create_constraint(id, constraint.clone(), stamp)?,
+            Event::ConstraintRevoked(_) => self.constraints.get_mut(id)?.revoked_at = Some(stamp.at.clone()),
+            Event::AgentCreated(agent) => self.create_agent(id, agent.clone(), stamp),
+            Event::AgentStatusChanged(status) => self.agent_mut(id)?.set_status(status.to, status.by_policy, stamp),
+            Event::AgentUpdated(update) => update_agent(self.agent_mut(id)?, update.clone(), stamp),
             _ => return None,
         }
         Some(())
@@ -108,7 +127,7 @@ impl Registry {
         self.agents.get_mut(self.names.get(id)?)
     }
 
-    fn publish_skill(&mut self, id: &str, skill: SkillPublished, created_at: String) {
+    fn publish_skill(&mut self, id: &str, skill: SkillPublished, stamp: &Stamp) {
         let reference = format!("{}@{}", skill.name, skill.version);
         let info = Skill {
             id: id.into(),
@@ -117,7 +136,7 @@ impl Registry {
             description: skill.description,
             risk_tier: skill.risk_tier,
             status: SkillStatus::Published,
-            created_at,
+            created_at: stamp.at.clone(),
             input_schema: Some(skill.input_schema.unwrap_or_else(Json::empty_object)),
             output_schema: Some(skill.output_schema.unwrap_or_else(Json::empty_object)),
             implementation: Some(skill.implementation.unwrap_or_else(|| object! { "type": "local" })),
@@ -135,7 +154,7 @@ impl Registry {
         );
     }
 
-    fn create_role(&mut self, id: &str, role: RoleCreated, created_at: String) {
+    fn create_role(&mut self, id: &str, role: RoleCreated, stamp: &Stamp) {
         let RoleCreated { name, description, limits } = role;
         self.role_ids.insert(name.clone(), id.into());
         let info = Role {
@@ -143,7 +162,7 @@ impl Registry {
             name,
             description,
             limits: limits.text,
-            created_at,
+            created_at: stamp.at.clone(),
             active_grant_count: None,
         };
         let (held, grant_ids, constraint_ids) = Default::default();
@@ -155,19 +174,27 @@ impl Registry {
 
     fn create_grant(
         &mut self,
-        change: &RegistryChange,
+        id: &str,
         grant: GrantCreated,
-        created_at: String,
+        stamp: &Stamp,
     ) -> Option<()> {
         let GrantCreated { role_id, skill_id, skill: skill_ref } = grant;
         let role = self.roles.get_mut(&role_id)?;
-        role.held.insert(skill_ref.clone(), Some(change.id.clone()));
-        role.grant_ids.push(change.id.clone());
-        let info = Grant { id: change.id.clone(), role_id, skill_id, created_at, revoked_at: None };
+        role.held.insert(skill_ref.clone(), Some(id.to_owned()));
+        role.grant_ids.push(id.to_owned());
+        let info = Grant { id: id.to_owned(), role_id, skill_id, created_at: stamp.at.clone(), revoked_at: None };
         self.grants.insert(
-            change.id.clone(),
-            GrantRow { info, skill_ref, granted_by: change.by.clone(), revoked_by: None },
+            id.to_owned(),
+            GrantRow { info, skill_ref, granted_by: stamp.by.clone(), revoked_by: None },
         );
+        Some(())
+    }
+
+    fn revoke_grant(&mut self, id: &str, stamp: &Stamp) -> Option<()> {
+        let grant = self.grants.get_mut(id)?;
+        grant.info.revoked_at = Some(stamp.at.clone());
+        grant.revoked_by.clone_from(stamp.by);
+        self.roles.get_mut(&grant.info.role_id)?.held.insert(grant.skill_ref.clone(), None);
         Some(())
     }
 
@@ -175,7 +202,7 @@ impl Registry {
         &mut self,
         id: &str,
         constraint: ConstraintCreated,
-        created_at: String,
+        stamp: &Stamp,
     ) -> Option<()> {
         let ConstraintCreated { role_a_id, role_b_id, description } = constraint;
         for role_id in [&role_a_id, &role_b_id] {
@@ -188,35 +215,35 @@ impl Registry {
             role_b_id,
             scope,
             description,
-            created_at,
+            created_at: stamp.at.clone(),
             revoked_at: None,
         };
         self.constraints.insert(id.to_owned(), row);
         Some(())
     }
 
-    fn create_agent(&mut self, change: &RegistryChange, agent: AgentCreated, at: String) {
+    fn create_agent(&mut self, id: &str, agent: AgentCreated, stamp: &Stamp) {
         let info = Agent {
-            id: change.id.clone(),
+            id: id.to_owned(),
             name: agent.name.clone(),
             description: agent.description.unwrap_or_default(),
             status: AgentStatus::Active,
             model_config: agent.model_config.unwrap_or_else(Json::empty_object),
             role_id: agent.role_id.clone(),
             role: None,
-            created_at: at.clone(),
-            updated_at: at,
+            created_at: stamp.at.clone(),
+            updated_at: stamp.at.clone(),
         };
         self.agents.insert(
             agent.name.clone(),
-            AgentRow { info, pruned: false, roles: vec![(change.seq, agent.role_id)] },
+            AgentRow { info, pruned: false, roles: vec![(stamp.seq, agent.role_id)] },
         );
-        self.names.insert(change.id.clone(), agent.name);
+        self.names.insert(id.to_owned(), agent.name);
     }
 }
 
-fn update_agent(agent: &mut AgentRow, seq: u64, update: AgentUpdated, at: String) {
-    agent.info.updated_at = at;
+fn update_agent(agent: &mut AgentRow, update: AgentUpdated, stamp: &Stamp) {
+    agent.info.updated_at.clone_from(&stamp.at);
     if let Some(description) = update.changes.description {
         agent.info.description = description;
     }
@@ -224,7 +251,7 @@ fn update_agent(agent: &mut AgentRow, seq: u64, update: AgentUpdated, at: String
         agent.info.model_config = model_config;
     }
     if let Some(role_id) = update.changes.role_id {
-        agent.roles.push((seq, role_id.clone()));
+        agent.roles.push((stamp.seq, role_id.clone()));
         agent.info.role_id = role_id;
     }
 }

@@ -95,7 +95,6 @@ pub enum Credential {
 #[derive(PartialEq, Eq)]
 pub struct Sighting {
     pub revision: Option<Rc<str>>,
-    pub reloads: u32,
 }
 
 /// With `caller` spelled out, so that no reader of a user's rights has to know its default.
@@ -307,12 +306,9 @@ impl Users {
         self.0.values()
     }
 
-    pub fn has_approver(&self) -> bool {
-        self.0.values().any(|user| is_approver(&user.identity))
-    }
-
-    pub fn has_keys(&self) -> bool {
-        self.0.values().any(|user| user.key_sha256.is_some())
+    /// By email, in lower case.
+    pub fn key_hashes(&self) -> BTreeMap<String, String> {
+        self.0.iter().filter_map(|(email, user)| Some((email.clone(), user.key_sha256.clone()?))).collect()
     }
 
     /// Compares with every user's hash, each in constant time.

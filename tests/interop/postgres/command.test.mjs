@@ -1,8 +1,7 @@
 // The command on PostgreSQL: its URL, passwords, TLS, and `store copy`.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { checksBy, exits, gateWorkspace, KEYS, POLICY } from "../../support/command.mjs";
-import { before } from "../../support/hook.mjs";
+import { checksBy, exits, gateWorkspace, KEYS } from "../../support/command.mjs";
 import { behindRelay, certificate, startPostgres } from "../../support/postgres.mjs";
 
 const [ours, misnamed] = ["IP:127.0.0.1", "IP:127.0.0.2"].map((names) => certificate({ after }, names));
@@ -121,20 +120,4 @@ test("store copy that is interrupted leaves the target empty, and can be repeate
   assert.match(exits(1, await copy(space, relay)).stderr, /run it again/);
   exits(0, await copy(space, relay));
   assert.deepEqual(eventsIn(await space.run(["export"], relay)), eventsIn(await space.run(["export"])));
-});
-
-test("the hook blocks while an undone edit of its policy is still in force", async (t) => {
-  const database = await server.newDatabase();
-  const policy = { ...POLICY, rules: [{ id: "none", skills: ["read"], effect: "deny" }] };
-  const hook = { agent: "bot", tools: { Read: "read@1" } };
-  const { run, write, config } = gateWorkspace(t, { database: database.url, policy, hook });
-  const read = () => run(["hook"], { input: JSON.stringify(before("Read", {})), ...withPassword(database) });
-  assert.match(exits(2, await read()).stderr, /rule_denied/);
-  write("governed-tools.json", { ...config, policy: POLICY });
-  exits(0, await read());
-  write("governed-tools.json", config);
-  assert.match(exits(2, await read()).stderr, /superseded.*policy apply --prune/);
-  const admin = withPassword(database, { GOVERNED_TOOLS_API_KEY: KEYS.admin });
-  exits(0, await run(["policy", "apply", "--prune"], admin));
-  assert.match(exits(2, await read()).stderr, /rule_denied/);
 });

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { after, test } from "node:test";
-import { applyPolicy, createGate, openGate, postgresStore } from "governed-tools";
+import { createGate, openGate, postgresStore } from "governed-tools";
 import pg from "pg";
 import { checksBy } from "../../support/command.mjs";
 import { newSigningKey, officePolicy } from "../../support/gate.mjs";
@@ -50,7 +50,7 @@ test("five gates each of two tenants, started at once on an empty database, make
   const database = await server.newDatabase();
   const tenants = ["a", "b"].flatMap((tenant) => Array(5).fill(tenant));
   await Promise.all(tenants.map((tenant) => open(database.pool(t), tenant)));
-  const alone = JSON.parse(createGate({ policy: officePolicy() }).exportBundle()).events.length;
+  const alone = (await eventsOf(await open((await server.newDatabase()).pool(t)))).length;
   assert.deepEqual(
     await database.query("SELECT tenant, count(*)::int FROM governed_events GROUP BY 1 ORDER BY 1"),
     [
@@ -104,26 +104,14 @@ test("a reload that undoes an edit of the policy is applied", async (t) => {
   assert.equal((await check("read@1")).allowed, true);
 });
 
-test("a superseded policy is skipped with a warning, until an administrator goes back to it", async (t) => {
-  t.mock.method(console, "warn", () => {});
+test("in code the last gate to open wins, even with a policy that had been replaced", async (t) => {
   const pool = (await server.newDatabase()).pool(t);
   const newer = officePolicy();
   newer.roles.clerk.grants = newer.roles.clerk.grants.filter((skill) => skill !== "read@1");
-  const isSkipped = (gate) =>
-    gate.warnings.some((warning) => /superseded.*policy apply --prune/.test(warning));
   await open(pool);
-  const upgraded = await open(pool, undefined, { policy: newer });
-  const check = await checksBy(upgraded.client());
-  const written = await eventsOf(upgraded);
-
-  const straggler = await open(pool);
-  assert.deepEqual([isSkipped(upgraded), isSkipped(straggler)], [false, true]);
-  assert.deepEqual(await eventsOf(straggler), written);
-  assert.equal((await check("read@1", {}, straggler.client())).code, "skill_not_granted");
-
-  await applyPolicy(straggler.client(), officePolicy(), { prune: true });
-  assert.equal(isSkipped(await open(pool)), false);
-  assert.equal(isSkipped(await open(pool, undefined, { policy: newer })), true);
+  const check = await checksBy((await open(pool, undefined, { policy: newer })).client());
+  assert.equal((await check("read@1")).code, "skill_not_granted");
+  await open(pool);
   assert.equal((await check("read@1")).allowed, true);
 });
 
@@ -141,7 +129,7 @@ test("a changed event or page is found, and emptied pages are rebuilt", async (t
   assert.match((await check("spend@1", { amount: 31 })).reason, /used 70 /);
   await database.query(`UPDATE governed_events SET event = replace(event, '"amount":70', '"amount":7')`);
   await assert.rejects(open(pool), { code: "store_corrupt", message: /does not match its hash/ });
-  await database.query("UPDATE governed_meta SET value = '3' WHERE key = 'format_version'");
+  await database.query("UPDATE governed_meta SET value = '4' WHERE key = 'format_version'");
   await assert.rejects(open(pool), { code: "store_version" });
 });
 

@@ -69,11 +69,13 @@ pub struct NewAgent {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct PolicyConflict {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
     pub id: String,
-    pub roles: [String; 2],
+    pub other_role: String,
+    pub role: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,0 +1,161 @@
+//! Whose store it is: whether a start may apply its options, and who owns the store afterwards.
+
+use crate::error::{Error, ErrorCode};
+use crate::gate::config::Command;
+use crate::gate::events::Owner;
+use crate::json::Invalid;
+
+/// What a start or a reload would do to one section of the store's setup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Same,
+    /// It agrees with a store of format 1 or 2, and adds what that format did not record.
+    Completes,
+    Changes,
+    /// It brings back a policy that a later one has replaced.
+    Reverts,
+}
+
+pub struct Start<'a> {
+    /// `None` for a gate that is opened in code.
+    pub command: Option<&'a Command>,
+    pub is_reload: bool,
+    /// Whether gates on other machines may share the store, as they do in a rolling deploy.
+    pub has_replicas: bool,
+    /// One for each section that the options have, with its key.
+    pub effects: &'a [(&'static str, Effect)],
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum StartRefusal {
+    OtherOwner { owner: Owner, section: &'static str },
+    ReplacedPolicy,
+}
+
+impl Start<'_> {
+    /// Gives the store's new owner, if this start makes one. A store has none until its first start in this format.
+    pub fn judge(&self, owner: Option<&Owner>) -> Result<Option<Owner>, StartRefusal> {
+        let first_with = |wanted: &[Effect]| {
+            self.effects.iter().find(|(_, effect)| wanted.contains(effect)).map(|(section, _)| *section)
+        };
+        let changed = first_with(&[Effect::Changes, Effect::Reverts]);
+        let writes = changed.or(first_with(&[Effect::Completes])).is_some();
+        let if_new = |claimant: Owner| Some(claimant).filter(|claimant| owner != Some(claimant));
+        let Some(command) = self.command else {
+            return Ok(if_new(Owner::default()).filter(|_| writes));
+        };
+
+        let own = owner.filter(|owner| owner.config.as_ref() == Some(&command.config));
+        let other = owner.filter(|owner| own.is_none() && !(owner.served && command.is_serve));
+        if !self.is_reload && !command.takes_over {
+            if let Some((owner, section)) = other.zip(changed) {
+                return Err(StartRefusal::OtherOwner { owner: owner.clone(), section });
+            }
+            if self.has_replicas && first_with(&[Effect::Reverts]).is_some() {
+                return Err(StartRefusal::ReplacedPolicy);
+            }
+        }
+
+        // A config that merely agrees with another's store is a guest there, or it could take the store
+        // in two steps: first by agreeing, and then by an edit.
+        let may_claim = other.is_none() || command.takes_over;
+        let claims = writes || (may_claim && !self.effects.is_empty());
+        let served = command.is_serve || own.is_some_and(|owner| owner.served);
+        Ok(if_new(Owner { config: Some(command.config.clone()), served }).filter(|_| claims))
+    }
+}
+
+impl From<StartRefusal> for Error {
+    fn from(refusal: StartRefusal) -> Self {
+        let invalid = match refusal {
+            StartRefusal::OtherOwner { owner, section } => {
+                let who = match owner.config {
+                    Some(config) => format!("the config \"{config}\""),
+                    None => "a gate that was opened in code".into(),
+                };
+                let problem = format!(
+                    "the database was set up by {who}, and this config would change its {section} for every \
+                     gate on it. Make the change there, or give this config its own database. To apply this \
+                     config all the same, run the command once with --take-over"
+                );
+                Invalid::field(section, &problem)
+            }
+            StartRefusal::ReplacedPolicy => Invalid::field(
+                "policy",
+                "a later policy has replaced this one in the database, so this may be an old replica in a \
+                 rolling deploy. Start with the later policy. To go back to this one, run the command once \
+                 with --take-over, or reload a running gate with it",
+            ),
+        };
+        Error::invalid(ErrorCode::InvalidOption, "config", &invalid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Effect::*;
+    use super::*;
+
+    /// Reads "serve a" or "mcp a". An owner may also be "code" or "nobody".
+    fn owner(text: &str) -> Option<Owner> {
+        let config = text.split_once(' ').map(|(_, config)| config.to_owned());
+        (text != "nobody").then(|| Owner { config, served: text.starts_with("serve") })
+    }
+
+    fn outcome(before: &str, starter: &str, effect: Effect, how: &str) -> Result<Option<Owner>, StartRefusal> {
+        let command = starter.split_once(' ').map(|(name, config)| Command {
+            config: config.into(),
+            is_serve: name == "serve",
+            is_visitor: false,
+            takes_over: how.contains("take over"),
+        });
+        let start = Start {
+            command: command.as_ref(),
+            is_reload: how.contains("reload"),
+            has_replicas: how.contains("replicas"),
+            effects: &[("policy", Same), ("users", effect)],
+        };
+        Ok(start.judge(owner(before).as_ref())?.or(owner(before)))
+    }
+
+    #[test]
+    fn a_start_that_is_let_in_leaves_the_right_owner() {
+        for (before, starter, effect, how, after) in [
+            ("nobody", "mcp a", Changes, "", "mcp a"),
+            ("nobody", "mcp a", Same, "", "mcp a"),
+            ("mcp a", "mcp a", Reverts, "", "mcp a"),
+            ("mcp a", "serve a", Same, "", "serve a"),
+            ("serve a", "mcp a", Changes, "replicas", "serve a"),
+            ("serve a", "serve b", Changes, "replicas", "serve b"),
+            ("serve a", "mcp b", Same, "", "serve a"),
+            ("mcp a", "serve b", Same, "", "mcp a"),
+            ("mcp a", "serve b", Same, "reload", "mcp a"),
+            ("mcp a", "serve b", Completes, "", "serve b"),
+            ("mcp a", "serve b", Reverts, "reload, replicas", "serve b"),
+            ("serve a", "mcp b", Reverts, "take over, replicas", "mcp b"),
+            ("serve a", "mcp b", Same, "take over", "mcp b"),
+            ("serve a", "code", Same, "", "serve a"),
+            ("serve a", "code", Reverts, "replicas", "code"),
+        ] {
+            let found = outcome(before, starter, effect, how);
+            assert_eq!(found, Ok(owner(after)), "{starter} after {before}: {effect:?} {how}");
+        }
+    }
+
+    #[test]
+    fn a_change_from_another_config_is_refused() {
+        for (before, starter) in [("mcp a", "mcp b"), ("mcp a", "serve b"), ("serve a", "mcp b"), ("code", "serve a")] {
+            for effect in [Changes, Reverts] {
+                let refusal = StartRefusal::OtherOwner { owner: owner(before).unwrap(), section: "users" };
+                assert_eq!(outcome(before, starter, effect, ""), Err(refusal));
+            }
+        }
+    }
+
+    #[test]
+    fn a_replaced_policy_is_refused_among_replicas() {
+        for before in ["nobody", "serve a", "serve b"] {
+            assert_eq!(outcome(before, "serve a", Reverts, "replicas"), Err(StartRefusal::ReplacedPolicy));
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The three sections of the options that go on the chain: the policy, the payments and the users.
+//! Each is first compared with the chain, so that a start can be refused before it writes anything.
+
+use std::rc::Rc;
+
+use super::in_force::no_payments;
+use super::ownership::Effect;
+use crate::crypto::hex;
+use crate::error::{Error, ErrorCode, Result};
+use crate::gate::config::Config;
+use crate::gate::events::{Event, ListedKeys, PaymentPolicyLoaded, PolicyApplied, UsersConfigured};
+use crate::gate::journal::Tx;
+use crate::gate::operations::{Gate, Outcome};
+use crate::gate::operations::policy::{add_policy_changes, differences, refuse_unknown_names};
+use crate::gate::payments::Rulebook;
+use crate::gate::state::State;
+use crate::gate::state::registry::Registry;
+use crate::gate::users::Users;
+use crate::host::Host;
+use crate::json::CanonicalJson;
+use crate::policy::plan::{PolicyChange, Scope};
+use crate::policy::{ApprovalRule, Policy};
+
+pub fn check_names(registry: &Registry, policy: &Policy, changes: &[PolicyChange]) -> Result<()> {
+    refuse_unknown_names(registry, policy, changes)
+        .map_err(|invalid| Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid.under("policy")))
+}
+
+pub struct PolicySection<'a> {
+    pub effect: Effect,
+    policy: &'a Policy,
+    text: &'a CanonicalJson,
+    /// The error is kept for later, since "this is another config's store" is the better answer.
+    changes: Result<Vec<PolicyChange>>,
+}
+
+impl<'a> PolicySection<'a> {
+    /// Only what differs from the last `policy` option is applied, so that changes made at run time stand.
+    pub fn compare(state: &State, config: &'a Config) -> Result<Option<Self>> {
+        let Some((policy, text)) = &config.policy else { return Ok(None) };
+        let last = state.configured_policy()?;
+        if last.as_ref() == Some(text) {
+            return Ok(Some(Self { effect: Effect::Same, policy, text, changes: Ok(Vec::new()) }));
+        }
+        let earlier = last.map(|last| Policy::read_stored(last.parse().root())).transpose().map_err(|invalid| {
+            Error::new(ErrorCode::StoreCorrupt, format!("the store's last policy cannot be read at {invalid}"))
+        })?;
+        let changes = differences(&state.registry, policy, Scope::Since(&earlier.unwrap_or_default()))
+            .map_err(|invalid| Error::not_enforceable(&invalid.under("policy")));
+        // An administrator may have gone back to this policy already, with `policy apply`.
+        let is_in_force = changes.as_ref().is_ok_and(Vec::is_empty);
+        let effect = if !is_in_force && state.was_ever_applied(text)? { Effect::Reverts } else { Effect::Changes };
+        Ok(Some(Self { effect, policy, text, changes }))
+    }
+
+    pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> Outcome<()> {
+        let changes = self.changes?;
+        check_names(&tx.state.registry, self.policy, &changes)?;
+        if self.effect != Effect::Same {
+            add_policy_changes(tx, host, self.policy, &changes)?;
+            tx.create(Event::PolicyApplied(PolicyApplied { policy: self.text.clone() }))?;
+        }
+        Ok(())
+    }
+}
+
+pub struct PaymentsSection {
+    pub effect: Effect,
+    /// `paymentApproval` if only that differs, and otherwise `payments`.
+    pub key: &'static str,
+    /// `None` keeps the policy that is in force.
+    policy: Option<Rc<Rulebook>>,
+    approval: ApprovalRule,
+}
+
+impl PaymentsSection {
+    /// `replaced` is the config that a reload replaces. What that had and this one lacks goes back to its
+    /// default, so that taking `payments` out of a running gate's config stops every payment.
+    pub fn compare(state: &State, config: &Config, replaced: Option<&Config>) -> Result<Option<Self>> {
+        let policy = match &config.payments {
+            None if replaced.is_some_and(|replaced| replaced.payments.is_some()) => Some(no_payments()?),
+            given => given.clone(),
+        };
+        let lost_approval = replaced.and_then(|replaced| replaced.payment_approval.as_ref());
+        let approval = config.payment_approval.clone().or(lost_approval.map(|_| ApprovalRule::default()));
+        if policy.is_none() && approval.is_none() {
+            return Ok(None);
+        }
+        let terms = state.payment_terms()?;
+        let approval = approval.or(terms.as_ref().map(|terms| terms.approval.clone())).unwrap_or_default();
+        let hash = policy.as_ref().map(|policy| &policy.hash);
+        let (effect, key) = match terms {
+            Some(terms) if hash.is_some_and(|hash| *hash != terms.policy_hash) => (Effect::Changes, "payments"),
+            Some(terms) if approval != terms.approval => (Effect::Changes, "paymentApproval"),
+            Some(_) => (Effect::Same, "payments"),
+            None if hash.is_none() => (Effect::Changes, "paymentApproval"),
+            None if state.unconfirmed_payment_policy()?.is_some_and(|last| Some(&last.0) == hash) => {
+                (Effect::Completes, "payments")
+            }
+            None => (Effect::Changes, "payments"),
+        };
+        Ok(Some(Self { effect, key, policy, approval }))
+    }
+
+    pub fn apply(self, tx: &mut Tx, gate: &Gate) -> Result<()> {
+        if self.effect != Effect::Same {
+            let policy = self.policy.map_or_else(|| gate.payment_policy_in_force(tx), Ok)?;
+            tx.create(Event::PaymentPolicyLoaded(PaymentPolicyLoaded {
+                approval: Some(self.approval),
+                policy: policy.normal_form.clone(),
+                policy_hash: policy.hash.clone(),
+            }))?;
+        }
+        Ok(())
+    }
+}
+
+pub struct UsersSection<'a> {
+    pub effect: Effect,
+    users: &'a Users,
+}
+
+impl<'a> UsersSection<'a> {
+    pub fn compare(state: &State, config: &'a Config) -> Result<Option<Self>> {
+        if !config.has_users {
+ return Ok(None);
+ }
+ let users = &config.users;
+        let effect = match state.roster()? {
+            None if users.in_order().next().is_none() => Effect::Same,
+            None => Effect::Changes,
+            Some(roster) if roster.users != users.roster() => Effect::Changes,
+            Some(_) => compare_keys(state, users)?,
+        };
+        Ok(Some(Self { effect, users }))
+    }
+
+    pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> Result<()> {
+        if self.effect != Effect::Same {
+            let mut salt = [0; 16];
+            host.fill_random(&mut salt)?;
+            let keys = ListedKeys { salt: hex(&salt), sha256: self.users.key_hashes() };
+            tx.create(Event::UsersConfigured(UsersConfigured { keys: Some(keys), users: self.users.roster() }))?;
+        }
+        Ok(())
+    }
+}
+
+/// For users whom the chain lists with the same rights.
+fn compare_keys(state: &State, users: &Users) -> Result<Effect> {
+    for user in users.in_order() {
+        match state.listing(&user.identity.email)? {
+            None => return Ok(Effect::Completes),
+            Some(listing) if listing.key_sha256 != user.key_sha256 => return Ok(Effect::Changes),
+            Some(_) => {}
+        }
+    }
+    Ok(Effect::Same)
+}
