@@ -96,7 +96,8 @@ impl PolicyReceipt {
     }
 
     pub fn sign(mut self, key: &SecretKey) -> Self {
-        let signature_hex = hex(&key.sign(self.signed_text().as_str()));
+        self.signature = None;
+        let signature_hex = hex(&key.sign(to_json(&self).as_str()));
         self.signature = Some(ReceiptSignature {
             algorithm: ALGORITHM.into(),
             key_id: "governed-tools-gate".into(),

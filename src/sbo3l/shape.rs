@@ -117,9 +117,13 @@ fn check_object(
         return Err(Mistake::about(WRONG_TYPE, value, "is not of type \"object\""));
     }
     let mut unknown = None;
+    let mut required_found = 0;
     for (key, member) in value.sorted_members() {
-        match fields.iter().find(|(name, _)| *name == key) {
-            Some((name, shape)) => shape.check(member).map_err(|mistake| mistake.under(name))?,
+        match fields.iter().enumerate().find(|(_, (name, _))| *name == key) {
+            Some((place, (name, shape))) => {
+                shape.check(member).map_err(|mistake| mistake.under(name))?;
+                required_found += usize::from(place < required);
+            }
             None => unknown = unknown.or(Some(key)),
         }
     }
@@ -130,6 +134,9 @@ fn check_object(
             path: Path::of(&[excerpt(&key, 4_096)]),
             problem: String::new(),
         });
+    }
+    if required_found == required {
+        return Ok(());
     }
     match fields.iter().take(required).find(|(name, _)| value.get(name).is_missing()) {
         Some((name, _)) => {

@@ -71,13 +71,13 @@ pub struct PaymentFailed {
 #[serde(rename_all = "camelCase")]
 pub struct PaymentStep {
     pub agent_id: String,
-    /// Of the attempt that this step announces.
+    /// When the attempt that this step announces will have ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt_ends_at: Option<Timestamp>,
     /// With `reason`: why the attempt before this step failed.
     #[serde(default, deserialize_with = "text_if_shown", skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
-    /// Of the request that resumes the payment or collects its answer.
+    /// The key of the request that resumes the payment or collects its answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key_sha256: Option<String>,
     pub nonce: String,

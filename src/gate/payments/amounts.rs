@@ -2,8 +2,7 @@
 
 use crate::decimal::Decimal;
 
-/// 2 to the 96th, less one.
-const LARGEST_WHOLE_PART: &str = "79228162514264337593543950335";
+const LARGEST_WHOLE_PART: u128 = (1 << 96) - 1;
 /// 2 to the 52nd. The daemon keeps a double's digits only while they spell a smaller number.
 const FRACTION_DIGITS_LIMIT: u64 = 1 << 52;
 /// What the daemon makes of an amount that a double would misstate, so that no rule's cap admits it.
@@ -23,7 +22,7 @@ impl Amount {
         let is_digit = |character: char| character.is_ascii_digit();
         let is_decimal = unsigned.trim_start_matches('.').starts_with(is_digit)
             && whole.chars().chain(fraction.chars()).all(is_digit)
-            && !Decimal::parse(whole).exceeds(&Decimal::parse(LARGEST_WHOLE_PART));
+            && (whole.is_empty() || whole.parse::<u128>().is_ok_and(|whole| whole <= LARGEST_WHOLE_PART));
         if !is_decimal {
             return Err(format!("budget value '{}' is not a decimal", crate::error::excerpt(text, 100)));
         }
@@ -37,7 +36,7 @@ pub fn amount_for_rules(text: &str) -> f64 {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let fraction = fraction.trim_end_matches('0');
     let is_stated_exactly = |number: &f64| match fraction {
-        "" => whole.parse::<u128>().is_ok_and(|whole| whole >> 96 == 0 && *number as u128 == whole),
+        "" => whole.parse::<u128>().is_ok_and(|whole| whole <= LARGEST_WHOLE_PART && *number as u128 == whole),
         _ => [whole, fraction].concat().parse::<u64>().is_ok_and(|digits| digits < FRACTION_DIGITS_LIMIT),
     };
     text.parse().ok().filter(is_stated_exactly).unwrap_or(UNREADABLE_AMOUNT)
@@ -66,8 +65,8 @@ mod tests {
 
     #[test]
     fn the_largest_decimal_is_the_daemons() {
-        assert_eq!(Theirs::MAX.to_string(), LARGEST_WHOLE_PART);
-        assert!(Amount::read(LARGEST_WHOLE_PART).is_ok());
+        assert_eq!(Theirs::MAX.to_string(), LARGEST_WHOLE_PART.to_string());
+        assert!(Amount::read(&LARGEST_WHOLE_PART.to_string()).is_ok());
         assert!(Amount::read("79228162514264337593543950336").is_err());
     }
 

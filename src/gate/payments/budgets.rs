@@ -1,5 +1,7 @@
 //! Budgets, in exact decimals.
 
+use std::sync::LazyLock;
+
 use super::amounts::Amount;
 use crate::calendar::iso;
 use crate::decimal::Decimal;
@@ -13,7 +15,7 @@ use crate::makerchecker::wire::BudgetUsage;
 use crate::sbo3l::policy::{Budget, BudgetScope};
 
 /// The daemon counts cents in 64 bits.
-const LARGEST_AMOUNT: &str = "92233720368547758.07";
+static LARGEST_AMOUNT: LazyLock<Decimal> = LazyLock::new(|| Decimal::parse("92233720368547758.07"));
 
 /// Why a request got no decision. Each holds the daemon's words for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +46,7 @@ pub enum Affordability {
     Fault(PolicyFault),
 }
 
-/// Nothing for a budget that does not add up, or that is for another provider.
+/// Returns `None` for a budget that does not add up, or that is for another provider.
 fn bucket(budget: &Budget, provider: &str, now: Millis) -> Option<String> {
     let date = |length| iso(now).get(..length).map(String::from);
     match budget.scope {
@@ -57,8 +59,9 @@ fn bucket(budget: &Budget, provider: &str, now: Millis) -> Option<String> {
     }
 }
 
-pub fn affordability(
-    budgets: &mut dyn Iterator<Item = &Budget>,
+/// Each budget comes with its cap, or with why that cannot be read.
+pub fn affordability<'b>(
+    budgets: impl Iterator<Item = (&'b Budget, &'b Result<Amount, String>)>,
     state: &State,
     amount_usd: &str,
     provider: &str,
@@ -70,12 +73,13 @@ pub fn affordability(
         Err(problem) => return unreadable(problem),
     };
     let mut charges: Vec<Charge> = Vec::new();
-    for budget in budgets {
-        let cap = match Amount::read(&budget.cap_usd) {
+    for (budget, cap) in budgets {
+        let cap = match cap {
             Ok(cap) => cap,
-            Err(problem) => return unreadable(problem),
+            Err(problem) => return unreadable(problem.clone()),
         };
-        let (scope, bucket) = (budget.scope, bucket(budget, provider, now));
+        let scope = budget.scope;
+        let bucket = bucket(budget, provider, now);
         let spent = match &bucket {
             Some(bucket) => state.spent(&budget.agent_id, scope, bucket, now)?,
             None if scope == BudgetScope::PerTx => Decimal::default(),
@@ -89,7 +93,7 @@ pub fn affordability(
             charges.extend(bucket.map(|bucket| Charge { amount_usd: amount_usd.into(), bucket, scope }));
         }
     }
-    if amount.exceeds(&Decimal::parse(LARGEST_AMOUNT)) {
+    if amount.exceeds(&LARGEST_AMOUNT) {
         let detail = format!("budget value '{amount_usd}' is not a decimal in whole cents");
         return Ok(Affordability::Fault(PolicyFault::AmountTooLarge(detail)));
     }

@@ -98,7 +98,8 @@ impl Expression {
 
     /// Each path that `==` or `!=` compares with a text, and that text.
     pub fn compared_texts(&self) -> Vec<(&str, &str)> {
-        let (mut found, mut nodes) = (Vec::new(), vec![&self.0]);
+        let mut found = Vec::new();
+        let mut nodes = vec![&self.0];
         while let Some(node) = nodes.pop() {
             match node {
                 Node::Literal(_) | Node::Path(_) => {}
@@ -132,7 +133,8 @@ fn path_and_text((spelling, ..): Comparison, operands: &[Node; 2]) -> Option<(&s
 }
 
 fn tokenize(text: &str) -> Result<Vec<Token>, String> {
-    let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
+    let mut tokens = Vec::new();
+    let mut rest = text.trim_start();
     while let Some(first) = rest.chars().next() {
         let offset = text.len() - rest.len();
         let run = |fits: fn(&u8) -> bool| 1 + rest.bytes().skip(1).take_while(fits).count();
@@ -180,7 +182,8 @@ fn word(name: &str) -> Token {
 }
 
 fn quoted(source: &str) -> Option<(Token, usize)> {
-    let (mut text, mut letters) = (String::new(), source.char_indices().skip(1));
+    let mut text = String::new();
+    let mut letters = source.char_indices().skip(1);
     loop {
         match letters.next()? {
             (at, '"') => return Some((Token::Literal(Scalar::Text(text.into())), at + 1)),

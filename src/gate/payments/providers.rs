@@ -37,7 +37,7 @@ struct Location {
     /// As `fetch` spells it.
     url: String,
     host: String,
-    /// Nothing for the scheme's default.
+    /// This is `None` for the scheme's default.
     port: Option<u16>,
     segments: Vec<String>,
     /// The same, for a server to which an escaped `..` is a name like any other.
@@ -55,7 +55,8 @@ impl Location {
         for name in &unresolved {
             if name == ".." { _ = segments.pop() } else { segments.push(name.clone()) }
         }
-        let (host, port) = (url.host_str()?.trim_end_matches('.').into(), url.port());
+        let host = url.host_str()?.trim_end_matches('.').into();
+        let port = url.port();
         Some(Self { url: url.into(), host, port, segments, unresolved })
     }
 
@@ -102,7 +103,7 @@ impl Providers {
         providers.find(|provider| is_same_provider(&provider.url, provider_url))
     }
 
-    /// The nearest one above the URL. Nothing if that depends on how the server reads the URL.
+    /// The nearest one above the URL. Returns `None` if that depends on how the server reads the URL.
     pub fn longest_match(&self, url: &str) -> Option<&Provider> {
         certain_nearest(&self.candidates(url)).map(|nearest| nearest.provider)
     }
@@ -124,7 +125,8 @@ impl Providers {
     }
 
     fn candidates(&self, url: &str) -> Vec<Candidate<'_>> {
-        let (asked, written) = (Location::of(url), without_query(url));
+        let asked = Location::of(url);
+        let written = without_query(url);
         let candidates = self.listed.iter().filter_map(|(provider, location)| {
             let as_written = is_below(written, &provider.url)
                 || location.as_ref().is_some_and(|base| is_below(written, &base.url));

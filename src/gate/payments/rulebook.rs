@@ -51,7 +51,8 @@ impl Verdict {
 #[derive(Default)]
 struct Listing {
     agent: Option<usize>,
-    budgets: Vec<usize>,
+    /// Each with its cap. One that cannot be read fails only the requests that reach it.
+    budgets: Vec<(usize, Result<Amount, String>)>,
 }
 
 pub struct Rulebook {
@@ -101,11 +102,12 @@ impl Rulebook {
             listings.entry(agent.agent_id.clone()).or_default().agent = Some(place);
         }
         for (place, budget) in policy.budgets.iter().enumerate() {
-            listings.entry(budget.agent_id.clone()).or_default().budgets.push(place);
+            listings.entry(budget.agent_id.clone()).or_default().budgets.push((place, Amount::read(&budget.cap_usd)));
         }
         let normal_form = policy.normal_form();
         let hash = sha256_hex(normal_form.as_str());
-        let (warnings, providers) = (faults(&policy, &conditions), Providers::new(&policy.providers));
+        let warnings = faults(&policy, &conditions);
+        let providers = Providers::new(&policy.providers);
         Ok(Self { policy, normal_form, hash, warnings, conditions, listings, providers })
     }
 
@@ -199,9 +201,9 @@ impl Rulebook {
             return Ok(Ok(verdict.denied(FROZEN_CODE)));
         }
         let places = self.listings.get(&request.agent_id).map_or(&[][..], |listing| &listing.budgets);
-        let mut budgets = places.iter().filter_map(|&place| self.policy.budgets.get(place));
+        let budgets = places.iter().filter_map(|(place, cap)| Some((self.policy.budgets.get(*place)?, cap)));
         let payee = provider.map_or(&request.provider_url, |provider| &provider.id);
-        Ok(match affordability(&mut budgets, state, &request.amount.value, payee, now)? {
+        Ok(match affordability(budgets, state, &request.amount.value, payee, now)? {
             Affordability::Within(charges) => Ok(Verdict { charges, ..verdict }),
             Affordability::Exceeded => Ok(verdict.denied("policy.budget_exceeded")),
             Affordability::Fault(fault) => Err(fault),

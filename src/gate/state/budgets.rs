@@ -37,7 +37,9 @@ impl State {
 
     /// At most `limit` of them, in alphabetical order.
     pub fn paid_providers(&self, agent: &str, limit: usize) -> Result<Vec<String>> {
-        let (group, mut providers, mut next) = (Place::named(&[agent]), Vec::<String>::new(), Some(0));
+        let group = Place::named(&[agent]);
+        let mut providers = Vec::<String>::new();
+        let mut next = Some(0);
         while let Some(from) = next.filter(|_| providers.len() < limit) {
             let Some((item, found)) = self.rows.seek::<PaidProvider>(group.with_item(from), Direction::Up)?
             else {

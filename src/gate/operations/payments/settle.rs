@@ -13,7 +13,7 @@ use crate::keeperhub::{execution_id, execution_reference};
 use crate::makerchecker::routes::bodies::SettlePaymentBody;
 
 impl SettlePaymentBody {
-    /// The reference as a receipt holds it. Nothing for a payment that was not executed.
+    /// Returns the reference as a receipt holds it, or `None` for a payment that was not executed.
     fn reference(&self) -> Result<Option<String>, Invalid> {
         Invalid::unless(!self.reason.trim_ascii().is_empty(), "reason", "must say how the outcome is known")?;
         match (&self.execution_ref, self.executed) {
