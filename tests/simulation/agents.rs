@@ -14,6 +14,7 @@ use governed_tools::object;
 use serde_json::{Value, json};
 
 use crate::archive::start_rollovers;
+use crate::hook::Hook;
 use crate::payers::{self, Purchase, Settled};
 use crate::site::Site;
 use crate::world::World;
@@ -108,7 +109,7 @@ impl Runner {
     }
 }
 
-async fn call_tool(runner: Rc<Runner>, number: u64) -> ToolCall {
+async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall {
     let world = &runner.world;
     // Some calls come in a burst, so that they share a commit.
     world.pause(world.pick(&[1, 30_000])).await;
@@ -142,7 +143,11 @@ async fn call_tool(runner: Rc<Runner>, number: u64) -> ToolCall {
         ("error", error) => Outcome::Error(error["message"].as_str().unwrap().into()),
         (_, output) => Outcome::Output(Some(output.to_string())),
     };
-    ticket.settle(outcome, None).await;
+    if world.below(4) == 0 {
+        hook.run(&runner.session_id, ticket, &text, outcome).await;
+    } else {
+        ticket.settle(outcome, None).await;
+    }
     ToolCall { has_ended: true, ..call }
 }
 
@@ -190,7 +195,8 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     ));
     let restarts = restart_gates(&world, &site);
     start_rollovers(&world, &site);
-    let calls: Vec<_> = (0..TOOL_CALLS).map(|n| world.start(call_tool(runner.clone(), n))).collect();
+    let hook = Hook::new(&world, &site);
+    let calls: Vec<_> = (0..TOOL_CALLS).map(|n| world.start(call_tool(runner.clone(), hook.clone(), n))).collect();
     let purchases = payers::start(&world, &site);
     for call in calls {
         log.calls.push(call.await);
@@ -204,6 +210,7 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     }
 
     runner.deliver_records().await;
+    hook.deliver_records().await;
     // A settlement during the checks would change the state between two reads of it.
     is_on_duty.set(false);
     operator.await;

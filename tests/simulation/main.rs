@@ -10,6 +10,7 @@ mod archive;
 mod changes;
 mod disk;
 mod grants;
+mod hook;
 mod keeperhub;
 mod network;
 mod payers;
