@@ -196,7 +196,8 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     let restarts = restart_gates(&world, &site);
     start_rollovers(&world, &site);
     let hook = Hook::new(&world, &site);
-    let calls: Vec<_> = (0..TOOL_CALLS).map(|n| world.start(call_tool(runner.clone(), hook.clone(), n))).collect();
+    let calls: Vec<_> =
+        (0..TOOL_CALLS).map(|n| world.start(call_tool(runner.clone(), hook.clone(), n))).collect();
     let purchases = payers::start(&world, &site);
     for call in calls {
         log.calls.push(call.await);

@@ -13,7 +13,6 @@ use governed_tools::makerchecker::{ApiCall, Client, Operation};
 use serde_json::{Value, json};
 
 use self::letters::Letter;
-use self::x402::Order;
 use crate::Tally;
 use crate::agents::{Runner, approve, client, restart_gates};
 use crate::archive::start_rollovers;
@@ -87,7 +86,7 @@ async fn administer(world: Rc<World>, admin: Rc<Client>, is_on_duty: Rc<Cell<boo
     }
 }
 
-async fn work(world: Rc<World>, site: Rc<Site>) -> (Vec<Letter>, Vec<Purchase>, Order) {
+async fn work(world: Rc<World>, site: Rc<Site>) -> (Vec<Letter>, Vec<Purchase>, usize) {
     let runner = Runner::open_session(&world, &site).await;
     let is_on_duty = Rc::new(Cell::new(true));
     world.fault_rate.set(world.pick(&[0, 5, 15, 35]));
@@ -107,20 +106,20 @@ async fn work(world: Rc<World>, site: Rc<Site>) -> (Vec<Letter>, Vec<Purchase>, 
     for purchase in paying {
         purchases.push(purchase.await);
     }
-    let order = buying.await;
+    let signatures = buying.await;
     is_on_duty.set(false);
     for task in staff.into_iter().chain(restarts) {
         task.await;
     }
     runner.deliver_records().await;
-    (letters, purchases, order)
+    (letters, purchases, signatures)
 }
 
 pub fn simulate(seed: u64, tally: &mut Tally) {
     let world = World::new(seed);
     let site = world.run(Site::open(&world, configure));
-    let (letters, purchases, order) = world.run(work(world.clone(), site.clone()));
-    world.run(promises::check(seed, &site, &letters, &purchases, &order, tally));
+    let (letters, purchases, signatures) = world.run(work(world.clone(), site.clone()));
+    world.run(promises::check(seed, &site, &letters, &purchases, signatures, tally));
     world.end();
     site.shut();
 }

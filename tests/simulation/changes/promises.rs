@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::BUSY_MS;
 use super::letters::{Letter, Way};
-use super::x402::Order;
+use super::x402;
 use crate::Tally;
 use crate::archive::anyone_can_check;
 use crate::payers::Purchase;
@@ -27,8 +27,10 @@ enum Status {
 }
 
 struct Request {
-    /// A call's arguments, or a payment's task, which equal payments share.
+    /// A call's arguments, or a payment's hash.
     subject: Value,
+    /// A payment's task, which equal payments share. It is null for a call.
+    task: Value,
     expires_at: Millis,
     status: Status,
     /// Whether a denial has told of its withdrawal, or a new request has replaced it.
@@ -70,10 +72,13 @@ impl Auditor {
                 self.counted.retain(|check_id, _| payload["checkId"] != *check_id);
             }
             "approval.requested" => {
-                let subject = payload["input"].get("task_id").unwrap_or(&payload["input"]).clone();
+                let subject = payload.get("requestHash").unwrap_or(&payload["input"]).clone();
+                let task = payload["input"]["task_id"].clone();
+                assert!(!self.was_rejected(&task), "{context}: a rejected payment was asked about again");
                 self.requests_about(&subject).for_each(|replaced| replaced.is_end_known = true);
                 let expires_at = time(&payload["expiresAt"]);
-                let request = Request { subject, expires_at, status: Status::Pending, is_end_known: false };
+                let request =
+                    Request { subject, task, expires_at, status: Status::Pending, is_end_known: false };
                 self.requests.insert(text(&payload["approvalId"]), request);
             }
             "enforcement.blocked" if payload["code"] == "approval_withdrawn" => {
@@ -92,7 +97,7 @@ impl Auditor {
                 assert!(!self.rules.contains("deny"), "{context}: allowed against a rule");
                 let is_busy = self.counted.values().any(|at| now - at < BUSY_MS);
                 let must_ask = is_busy || self.rules.contains("ask") || self.rules.contains("ask-briefly");
-                self.allow(&payload["input"], &payload["approvalId"], must_ask, now, context);
+                self.allow(&payload["input"], payload, must_ask, now, context);
                 if self.rules.contains("ask-when-busy") {
                     self.counted.insert(text(&payload["checkId"]), now);
                 }
@@ -104,7 +109,11 @@ impl Auditor {
             }
             "payment.decided" if payload["receipt"]["decision"] == "allow" => {
                 let must_ask = payload["matchedRuleId"] != "allow";
-                self.allow(&payload["request"]["task_id"], &payload["approvalId"], must_ask, now, context);
+                let task = &payload["request"]["task_id"];
+                // An equal payment that was waiting at the same time goes by its own vote.
+                let has_own_vote = payload["approvalId"].is_string();
+                assert!(has_own_vote || !self.was_rejected(task), "{context}: paid after a person's no");
+                self.allow(&payload["requestHash"], payload, must_ask, now, context);
                 assert!(
                     self.allowed_payments.insert(text(&payload["requestHash"])),
                     "{context}: allowed twice"
@@ -119,18 +128,32 @@ impl Auditor {
         }
     }
 
+    fn was_rejected(&self, task: &Value) -> bool {
+        task.is_string()
+            && self
+                .requests
+                .values()
+                .any(|request| request.task == *task && request.status == Status::Rejected)
+    }
+
     fn requests_about(&mut self, subject: &Value) -> impl Iterator<Item = &mut Request> {
         self.requests.values_mut().filter(move |request| request.subject == *subject)
     }
 
-    fn allow(&mut self, subject: &Value, approval_id: &Value, must_ask: bool, now: Millis, context: &str) {
+    fn allow(&mut self, subject: &Value, payload: &Value, must_ask: bool, now: Millis, context: &str) {
         assert!(!self.is_frozen, "{context}: allowed while frozen");
         assert!(!(must_ask && self.is_voter_dismissed), "{context}: allowed by a vote that no longer counts");
-        if let Some(id) = approval_id.as_str() {
-            let request = &self.requests[id];
+        if let Some(id) = payload["approvalId"].as_str() {
+            let request = self.requests.get_mut(id).unwrap();
             assert_eq!(request.status, Status::Approved, "{context}: its approval was not to be had");
-            assert_eq!(request.subject, *subject, "{context}: the approval is of something else");
+            // Only an x402 payment may take up the approval of an equal one.
+            let is_same_purchase = request.task == x402::TASK && payload["request"]["task_id"] == x402::TASK;
+            assert!(
+                request.subject == *subject || is_same_purchase,
+                "{context}: the approval is of something else"
+            );
             assert!(now <= request.expires_at, "{context}: the approval had expired");
+            request.status = Status::Over;
         } else {
             assert!(!must_ask, "{context}: allowed with no approval");
         }
@@ -150,7 +173,7 @@ pub async fn check(
     site: &Site,
     letters: &[Letter],
     purchases: &[Purchase],
-    order: &Order,
+    signatures: usize,
     tally: &mut Tally,
 ) {
     totals(seed, site).await;
@@ -198,11 +221,11 @@ pub async fn check(
         assert!(auditor.allowed_payments.contains(&hash), "seed {seed}: paid with no allow");
     }
     let is_allow_of_order = |event: &&Value| {
-        event["payload"]["request"]["task_id"] == *order.task
+        event["payload"]["request"]["task_id"] == x402::TASK
             && event["payload"]["receipt"]["decision"] == "allow"
     };
     let allows = events.iter().filter(is_allow_of_order).count();
-    assert!(order.signatures <= allows, "seed {seed}: an x402 payment was signed with no allow of its own");
-    tally.add("x402 signatures", order.signatures);
+    assert!(signatures <= allows, "seed {seed}: an x402 payment was signed with no allow of its own");
+    tally.add("x402 signatures", signatures);
     paid_once(seed, site, purchases, &[], tally);
 }

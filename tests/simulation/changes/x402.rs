@@ -13,12 +13,7 @@ use crate::site::Site;
 use crate::world::World;
 
 const TRIES: u64 = 5;
-
-/// One thing that a seller offers, and how often a payment for it was signed.
-pub struct Order {
-    pub task: String,
-    pub signatures: usize,
-}
+pub const TASK: &str = "report";
 
 struct Agent;
 
@@ -46,12 +41,12 @@ fn choice() -> Document<'static> {
     Document::parse(choice.to_string(), 8).unwrap()
 }
 
-/// Goes on after a signature, as a model may, so that an approval which gave two would show.
-async fn buy(world: Rc<World>, payer: Rc<Payer>, task: String) -> Order {
+/// Returns how many payments were signed. It goes on after a signature, as a model may, so that an approval which gave two would show.
+async fn buy(world: Rc<World>, payer: Rc<Payer>) -> usize {
     let start_process = || {
         Authorizer::new(Terms {
             agent_id: "bot".into(),
-            task_id: task.clone(),
+            task_id: TASK.into(),
             wait_ms: world.pick(&[0, 0, 8_000]),
             max_validity_seconds: DEFAULT_MAX_VALIDITY_SECONDS,
         })
@@ -66,9 +61,9 @@ async fn buy(world: Rc<World>, payer: Rc<Payer>, task: String) -> Order {
             authorizer = start_process();
         }
     }
-    Order { task, signatures }
+    signatures
 }
 
-pub fn start(world: &Rc<World>, site: &Rc<Site>) -> LocalFuture<'static, Order> {
-    world.start(buy(world.clone(), Payer::new(world, site), "report".into()))
+pub fn start(world: &Rc<World>, site: &Rc<Site>) -> LocalFuture<'static, usize> {
+    world.start(buy(world.clone(), Payer::new(world, site)))
 }
