@@ -15,7 +15,7 @@ use crate::gate::state::migration::{ConversionCursor, Snapshot};
 use crate::gate::store::{Batch, Checkpoint, FORMAT, SnapshotStep};
 
 /// Bounds the changes in memory, and for how long one step holds the lock.
-const ROWS_IN_A_STEP: usize = 8_192;
+const ROWS_IN_A_STEP: usize = 4_096;
 
 #[derive(Clone, Copy)]
 pub(super) enum RestoreStep {

@@ -3,6 +3,7 @@
 //! A check reads and writes a dozen rows. Each kind has a map of its own, so that finding one of the few
 //! rows of a small kind, such as the hour's count, does not search among those of every call.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::Slot;
@@ -31,7 +32,15 @@ impl Changes {
     }
 
     pub fn get(&self, key: &Key) -> Option<&Slot> {
-        self.by_kind.get(usize::from(key.kind))?.get(&pack(key.place))
+        let rows = self.by_kind.get(usize::from(key.kind))?;
+        let place = pack(key.place);
+        // Places mostly grow with time, so the row that is wanted is often the last, or lies past it.
+        let (last, slot) = rows.last_key_value()?;
+        match place.cmp(last) {
+            Ordering::Less => rows.get(&place),
+            Ordering::Equal => Some(slot),
+            Ordering::Greater => None,
+        }
     }
 
     /// Gives what the key held before.
@@ -40,7 +49,12 @@ impl Changes {
         if self.by_kind.len() <= kind {
             self.by_kind.resize_with(kind + 1, BTreeMap::new);
         }
-        let before = self.by_kind.get_mut(kind)?.insert(pack(key.place), slot);
+        let rows = self.by_kind.get_mut(kind)?;
+        let place = pack(key.place);
+        let before = match rows.last_entry().filter(|last| *last.key() == place) {
+            Some(mut last) => Some(last.insert(slot)),
+            None => rows.insert(place, slot),
+        };
         self.count += usize::from(before.is_none());
         before
     }

@@ -4,7 +4,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-/// The numbers are part of the store's format.
+/// The numbers are part of the store's format. One that is missing here may be an earlier format's, which
+/// `state/migration` converts.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum RowKind {
@@ -16,15 +17,11 @@ pub enum RowKind {
     ListBlock = 5,
     Session = 6,
     Invocations = 7,
-    Call = 8,
-    CheckKey = 9,
     Total = 10,
     LatestSession = 11,
     Hour = 12,
     Clock = 13,
     Second = 14,
-    Approval = 15,
-    LatestApproval = 16,
     ApprovalCount = 17,
     ApprovalDeadline = 18,
     NextDeadline = 19,
@@ -36,8 +33,6 @@ pub enum RowKind {
     SpentNonce = 33,
     PaymentKey = 34,
     PaymentCount = 35,
-    Execution = 36,
-    EqualPayments = 37,
     PaidProvider = 38,
     RollingTotal = 40,
     RuleEffects = 41,
