@@ -134,7 +134,7 @@ test("the hook does not replace the policy of a gateway on its database", async 
   await serve();
   write("other.json", { ...config, policy: { ...POLICY, agents: { coder: { role: "clerk" } } } });
   const send = (...flags) => run(["hook", ...flags], { input: asText(READ) });
-  assert.match(exits(2, await send("--config", "other.json")).stderr, /can hold only one policy/);
+  assert.match(exits(2, await send("--config", "other.json")).stderr, /set up by the config .*--take-over/);
   exits(0, await send());
 });
 

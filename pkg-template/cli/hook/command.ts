@@ -12,7 +12,7 @@ import {
 import { GovernanceDeniedError } from "../../lib/index.js";
 import type { HeldRecord, HookSettings } from "../../lib/internal.js";
 import { defineCommand, type Flags } from "../command.js";
-import { CONFIG_HELP, findConfig } from "../config.js";
+import { CONFIG_HELP, findConfig, TAKE_OVER_HELP, takeOverOption } from "../config.js";
 import { remoteUrl, targetOptions } from "../connect.js";
 import { Variable } from "../environment.js";
 import { describe, Exit, UsageError } from "../failure.js";
@@ -23,6 +23,7 @@ import { type HookTarget, hookTarget } from "./connect.js";
 import { readWhole } from "./fetch.js";
 import { hostSettings } from "./host-settings.js";
 import { readHookSettings } from "./settings.js";
+import { takeOver } from "./take-over.js";
 
 /** The shortest default that a version of the host has had. */
 const DEFAULT_TIMEOUT_SECONDS = 60;
@@ -42,12 +43,14 @@ section maps tools to skills.
   --print-settings   print the host's settings that run this hook, with these options
   --timeout SECONDS  the host's timeout, before which the hook blocks the call; default: ${DEFAULT_TIMEOUT_SECONDS}
   --url URL          a running gate, with $${Variable.ApiKey}; default: the config's database
+${TAKE_OVER_HELP}
 ${CONFIG_HELP}
 
 Exit codes: 0 allowed, recorded or kept for later, 2 anything else, which blocks the call.`;
 
 const OPTIONS = {
   ...targetOptions,
+  ...takeOverOption,
   "print-settings": { type: "boolean" },
   timeout: { type: "string" },
 } as const;
@@ -120,7 +123,14 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
   process.removeAllListeners("warning");
 
   try {
-    const hostCall = readHostCall(await readWhole(process.stdin, "the hook's input"));
+    const isByHand = flags["take-over"] && process.stdin.isTTY;
+    const input = isByHand ? "" : await readWhole(process.stdin, "the hook's input");
+    if (flags["take-over"]) {
+      await takeOver(readSettings(configFile(flags.config)), remoteUrl(flags));
+      // An event is still checked, so the flag in a host's settings lets nothing through.
+      if (input.length === 0) return Exit.Ok;
+    }
+    const hostCall = readHostCall(input);
     call = hostCall;
     const config = readSettings(configFile(flags.config));
     const settings = readHookSettings(config);

@@ -339,7 +339,7 @@ it("init drafts from odd schemas and a cursor that repeats, and warns", async (t
   assert.equal((await client.listTools()).tools.length, Object.keys(ODD_TOOLS).length + 4);
 });
 
-it("a second config with a policy of its own is refused the database while the first runs", async (t) => {
+it("a second config with a policy of its own is refused the database unless it takes over", async (t) => {
   const folder = oddFolder(t);
   const config = JSON.parse(readFileSync(join(folder, "governed-tools.json")));
   const policy = { ...POLICY, agents: { second: { role: "clerk" } } };
@@ -348,18 +348,21 @@ it("a second config with a policy of its own is refused the database while the f
     JSON.stringify({ ...config, policy, mcp: { ...config.mcp, agent: "second" } }),
   );
   writeFileSync(join(folder, "same.json"), JSON.stringify(config));
-  const run = (file) =>
-    runCommand(folder, ["mcp", "-c", file, "--", ...oddCommand()], { input: `${call(1, "echo", {})}\n` });
+  const run = (file, ...flags) =>
+    runCommand(folder, ["mcp", "-c", file, ...flags, "--", ...oddCommand()], {
+      input: `${call(1, "echo", {})}\n`,
+    });
 
   const first = await connect(t, folder, ["--", ...oddCommand()]);
   const refused = await run("own.json");
   assert.equal(refused.status, 2);
-  assert.match(refused.stderr, /in use with the policy of .*governed-tools.json.*mcp.servers/);
+  assert.match(refused.stderr, /set up by the config .*governed-tools.json.*--take-over/);
   assert.match((await run("same.json")).stdout, /structuredContent/);
   assert.match(await first.say("echo"), /tools\/call/);
   process.kill(first.pid, "SIGKILL");
   await first.exited;
-  assert.match((await run("own.json")).stdout, /structuredContent/);
+  assert.equal((await run("own.json")).status, 2);
+  assert.match((await run("own.json", "--take-over")).stdout, /structuredContent/);
 });
 
 it("mistakes under mcp.servers are named", async (t) => {
