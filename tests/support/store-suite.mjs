@@ -9,6 +9,7 @@ import { createClient, governedTool, openGate } from "governed-tools";
 import { SBO3LClient } from "governed-tools/sbo3l";
 import { officialVerdict } from "./bundles.mjs";
 import { DAY, HOUR, newSigningKey, officePayments, officePolicy, officeUsers, paymentOf } from "./gate.mjs";
+import { post } from "./gate-requests.mjs";
 import { receiver } from "./receiver.mjs";
 
 const signingKey = newSigningKey();
@@ -115,6 +116,25 @@ export function storeSuite(name, newPlace) {
       assert.equal((await two.admin.proxy.check(one.sessionId, audit)).code, "sod_violation");
       await one.moveClock(DAY);
       assert.equal((await one.check("spend@1", { amount: 100 })).allowed, true);
+    });
+
+    test("a claim that one gate granted is repeated, paused, resumed and released at another", async (t) => {
+      const one = await office(t);
+      const two = await one.another();
+      const send = async ({ gate }, route, body, headers) =>
+        (await post(gate, "runner", `${baseUrl}/api/proxy/sessions/${one.sessionId}/${route}`, body, headers)).json();
+      const check = (at, claim, callRef) => {
+        const body = { agentName: "bot", skillRef: "spend@1", input: { amount: 50 }, callRef };
+        return send(at, "check", body, { "idempotency-key": claim });
+      };
+      const unused = await check(one, "a-claim-never-used");
+      assert.deepEqual(await check(two, "a-claim-never-used"), unused);
+      const paused = await check(one, "the-first-round-claim", "step");
+      await send(two, "pause", { checkId: paused.checkId });
+      assert.deepEqual(await check(one, "the-second-round-claim", "step"), paused);
+      assert.match((await one.check("spend@1", { amount: 1 })).reason, /used 100 /);
+      await send(two, "release", { claim: "a-claim-never-used" });
+      assert.match((await (await one.another()).check("spend@1", { amount: 51 })).reason, /used 50 /);
     });
 
     test("allows exactly the cap to callers who arrive together", async (t) => {
