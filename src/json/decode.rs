@@ -21,16 +21,18 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Invalid> {
 }
 
 impl Value<'_> {
-    /// Reads what a user wrote. A mistake has its path, and a misspelt name gets a suggestion.
+    /// Reads what a user wrote. A mistake has its path, and a misspelt name gets a suggestion. Of two equal
+    /// keys the last counts, as in `get`; a caller for whom that is unsafe refuses them first.
     pub fn decode<T: DeserializeOwned>(self, nulls: Nulls) -> Result<T, Invalid> {
-        let mut json = serde_json::Deserializer::from_str(self.raw_or_null());
-        let mut track = Track::new();
-        let inner = serde_path_to_error::Deserializer::new(&mut json, &mut track);
-        T::deserialize(Strict { inner, nulls }).map_err(|error| self.explain(track, &error))
-    }
-
-    pub fn decode_known<T: DeserializeOwned>(self, _: Nulls) -> Result<T, Invalid> {
-        from_json(self.raw())
+        let decoded = match read(self.raw_or_null(), nulls) {
+            // serde refuses a field that is given twice, and the canonical text has only the last.
+            Err((_, error)) if error.to_string().starts_with("duplicate field") => {
+                let canonical = self.canonical().map_err(|fault| Invalid::at(Path::root(), fault.to_string()))?;
+                read(canonical.as_str(), nulls)
+            }
+            decoded => decoded,
+        };
+        decoded.map_err(|(path, error)| self.explain(path, &error))
     }
 
     /// Decodes the member `name`, which errors then name.
@@ -38,13 +40,20 @@ impl Value<'_> {
         self.get(name).decode(nulls).map_err(|invalid| invalid.under(name))
     }
 
-    fn explain(self, track: Track, error: &serde_json::Error) -> Invalid {
+    fn explain(self, path: Path, error: &serde_json::Error) -> Invalid {
         // The text is valid JSON, so a syntax error means a string or a number that Rust cannot hold.
         match error.is_syntax().then(|| self.first_hazard(Hazard::UNHASHABLE)).flatten() {
             Some((hazard, path)) => Invalid::at(path, format!("holds {hazard}")),
-            None => mistake((&track.path()).into(), error),
+            None => mistake(path, error),
         }
     }
+}
+
+fn read<T: DeserializeOwned>(text: &str, nulls: Nulls) -> Result<T, (Path, serde_json::Error)> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    let mut track = Track::new();
+    let inner = serde_path_to_error::Deserializer::new(&mut json, &mut track);
+    T::deserialize(Strict { inner, nulls }).map_err(|error| ((&track.path()).into(), error))
 }
 
 /// The line and column would not be those of the user's file, so they are left out.
@@ -108,7 +117,6 @@ mod tests {
             (r#"{"bytes":9007199254740992}"#, "$.bytes: must be a whole number from 0 to 9007199254740991"),
             (r#"{"effect":{"allow":null}}"#, "$.effect: must be a string"),
             (r#"{"effect":"alow"}"#, "$.effect: \"alow\" is not allowed here; did you mean \"allow\"?"),
-            (r#"{"count":1,"c\u006funt":2}"#, "$.count: is given twice"),
             (r#"{"name":"\ud800"}"#, "$.name: holds an unpaired surrogate"),
             (r#"{"input":["\ud800"]}"#, "$.input: a string holds an unpaired surrogate"),
             (r#"{"schema":[]}"#, "$.schema: must be an object"),
@@ -121,6 +129,11 @@ mod tests {
     fn null_is_a_value_in_a_map_and_can_stand_for_an_absent_field() {
         assert!(decode(r#"{"parts":[{"a":null}],"input":{"a":null}}"#, Nulls::Refused).is_ok());
         assert_eq!(decode(r#"{"name":null}"#, Nulls::Absent).unwrap().name, None);
+    }
+
+    #[test]
+    fn the_last_of_two_equal_keys_counts() {
+        assert_eq!(decode(r#"{"count":1,"c\u006funt":2}"#, Nulls::Refused).unwrap().count, 2);
     }
 
     #[test]

@@ -24,8 +24,6 @@ impl Invalid {
         let after = |start: &str| message.strip_prefix(start);
         if let Some(name) = after("missing field `") {
             Self::at(path.then(name.trim_end_matches('`')), "is required")
-        } else if after("duplicate field `").is_some() {
-            Self::at(path.then(message.split('`').nth(1).unwrap_or_default()), "is given twice")
         } else if let Some((name, known)) = after("unknown field `").and_then(name_and_choices) {
             Self::at(path, format!("unknown key; {}", suggestion(name, &known)))
         } else if let Some((name, known)) = after("unknown variant `").and_then(name_and_choices) {
@@ -107,7 +105,6 @@ mod tests {
         let secret = Unexpected::Str("secret, expected nothing");
         let cases = [
             (Error::missing_field("name"), "$.name: is required"),
-            (Error::duplicate_field("name"), "$.name: is given twice"),
             (Error::unknown_field("nmae", &["name"]), "$: unknown key; did you mean \"name\"?"),
             (Error::unknown_field("x`, expected `y", &["a", "b"]), "$: unknown key; expected one of: a, b"),
             (Error::unknown_field("x", &[]), "$: unknown key; none is declared"),

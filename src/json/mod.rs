@@ -28,7 +28,3 @@ pub use value::{Children, Kind, Value};
 
 /// `Number.MAX_SAFE_INTEGER`.
 const LARGEST_EXACT_INTEGER: u64 = (1 << 53) - 1;
-
-pub fn parse_double(text: &str) -> Option<f64> {
-    text.parse().ok()
-}

@@ -1,6 +1,6 @@
 use super::{RollingTotal, RuleOutcome, RulesChange, Verdict, Window};
 use crate::decimal::Decimal;
-use crate::json::{Json, to_json};
+use crate::json::to_json;
 use crate::policy::expression::Facts;
 use crate::policy::testing::{document, policy, read_policy, with_rules};
 
@@ -150,10 +150,7 @@ fn a_mistake_is_refused_by_its_path() {
             "over.per[1]: the result must be",
         ),
     ] {
-        // The canonical form keeps the last of two equal keys.
-        let rule = Json::from_valid(format!(r#"{{"id": "r", "effect": "ask", {keys}}}"#));
-        let rule = rule.parse().unwrap().root().canonical().unwrap();
-        let rules = format!(r#"{{"id": "first", "effect": "deny"}}, {}"#, rule.as_str());
+        let rules = format!(r#"{{"id": "first", "effect": "deny"}}, {{"id": "r", "effect": "ask", {keys}}}"#);
         let mistake = read_policy(&with_rules(&rules, r#"{"hosts": []}"#)).err().unwrap().to_string();
         assert!(mistake.starts_with(&format!("$.rules[1].{expected}")), "{mistake}");
     }
