@@ -86,7 +86,6 @@ pub enum BundleVerdict {
 pub(super) type Failure = Box<BundleFailure>;
 
 impl BundleFailureCode {
-    #[inline(never)]
     pub(super) fn because(self, reason: &str) -> Failure {
         let reason = reason.into();
         Box::new(BundleFailure {

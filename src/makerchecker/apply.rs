@@ -139,7 +139,6 @@ fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()>
     Ok(())
 }
 
-#[inline(never)]
 fn field(row: Value, name: &str) -> String {
     row.get(name).text().into_owned()
 }

@@ -59,7 +59,6 @@ pub fn verify(capsule: Value, type_name: &str) -> VerifyResult {
 }
 
 impl Checker<'_> {
-    #[inline(never)]
     fn check(&mut self, code: &str, description: &str, passed: bool, detail: &[&str]) {
         let detail = (!passed).then(|| detail.concat());
         let check =
