@@ -87,8 +87,8 @@ impl Auditor {
             "user.updated" => self.is_voter_dismissed = payload["rights"]["approver"] == false,
             "gate.frozen" => self.is_frozen = true,
             "gate.unfrozen" => self.is_frozen = false,
-            "rules.changed" => {
-                let listed = |name| payload[name].as_array().into_iter().flatten();
+            "policy.changed" => {
+                let listed = |name| payload["rules"][name].as_array().into_iter().flatten();
                 self.rules.retain(|id| !listed("removedRules").any(|removed| removed == id));
                 self.rules.extend(listed("rules").map(|rule| text(&rule["id"])));
                 self.counted.retain(|_, _| self.rules.contains("ask-when-busy"));
@@ -181,7 +181,7 @@ pub async fn check(
     for event in &events {
         auditor.read(event, &format!("seed {seed}, event {}", event["seq"]), tally);
     }
-    for kind in ["gate.unfrozen", "user.updated", "rules.changed", "approval.withdrawn", "approval.expired"] {
+    for kind in ["gate.unfrozen", "user.updated", "policy.changed", "approval.withdrawn", "approval.expired"] {
         tally.add(kind, events.iter().filter(|event| event["event_type"] == kind).count());
     }
     let mut checks_used = BTreeSet::new();
