@@ -197,8 +197,8 @@ fn reuse_session(tx: &Tx, session: &Session, input: &OpenProxySessionInput) -> O
         return differs("context");
     }
     if let Some(wanted) = &input.shared_with {
-        let (wanted, held): (Vec<_>, _) =
-            (wanted.iter().map(|email| user_id(email)).collect(), &session.shared_with);
+        let wanted: Vec<_> = wanted.iter().map(|email| user_id(email)).collect();
+        let held = &session.shared_with;
         if !wanted.iter().all(|id| held.contains(id)) || !held.iter().all(|id| wanted.contains(id)) {
             return differs("sharedWith");
         }
@@ -298,12 +298,15 @@ impl Gate {
         paging: Paging,
     ) -> Outcome<SessionEvents> {
         let (session, seq, _) = self.find_session(caller, id.clone()).await?;
-        let (list, limit) = (List::EventsOfSession(seq), paging.limit());
+        let list = List::EventsOfSession(seq);
+        let limit = paging.limit();
         let place = self.read(caller, move |_, tx| {
-            let (mut cursor, mut call_seq) = (paging.cursor, None);
+            let mut cursor = paging.cursor;
+            let mut call_seq = None;
             if let Some(check_id) = &call_id {
                 if tx.state.call(check_id)?.is_none_or(|call| call.session_seq != seq) {
-                    let (check_id, session_id) = (check_id.clone(), id.clone());
+                    let check_id = check_id.clone();
+                    let session_id = id.clone();
                     return Err(OperationError::CheckNotFound { check_id, session_id }.into());
                 }
                 let at = place_of(check_id).item;
@@ -334,7 +337,8 @@ impl Gate {
         let describe: Describe = Rc::new(|_, tx, seq| {
             let row = tx.state.rows.require::<Session>(Place::at(seq))?;
             Ok(Some(Draft::of_event(seq, move |_, opening| {
-                let (session, agents) = (with_label(&row, opening)?, row.agents.to_vec());
+                let session = with_label(&row, opening)?;
+                let agents = row.agents.to_vec();
                 Ok(to_json(&SessionSummary { session, agents, allowed: row.allowed, denied: row.denied }))
             })))
         });

@@ -41,7 +41,8 @@ impl Exposition {
 
     fn histogram(&mut self, name: &str, help: &str, times: &Histogram) {
         self.begin(name, "histogram", help);
-        let (mut total, sum) = (0, times.sum_micros.get());
+        let mut total = 0;
+        let sum = times.sum_micros.get();
         for (count, (_, bound)) in times.counts.iter().zip(BUCKETS) {
             total += count.get();
             self.sample("_bucket", &["le=\"", bound, "\""].concat(), &total.to_string());
@@ -63,7 +64,9 @@ impl Gate {
     }
 
     fn exposition(&self, tx: &Tx) -> Result<String> {
-        let (mut out, monitor, state) = (Exposition::default(), &self.journal.monitor, tx.state);
+        let mut out = Exposition::default();
+        let monitor = &self.journal.monitor;
+        let state = tx.state;
         out.begin("decisions_total", "counter", "Checks and payments that this gate has decided.");
         for (labels, count) in monitor.decisions.borrow().iter() {
             out.sample("", labels, &count.to_string());

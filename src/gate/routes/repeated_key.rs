@@ -7,7 +7,10 @@ use crate::json::{Kind, Path, Segment, Value};
 /// 2,000 levels deep.
 pub fn find_repeated_key(root: Value) -> Option<Path> {
     let is_container = |value: &Value| matches!(value.kind(), Kind::Object | Kind::Array);
-    let (mut value, mut steps, mut unvisited, mut names) = (root, Vec::new(), Vec::new(), Vec::new());
+    let mut value = root;
+    let mut steps = Vec::new();
+    let mut unvisited = Vec::new();
+    let mut names = Vec::new();
     loop {
         names.clear();
         names.extend(value.members().map(|(key, _)| key.text()));

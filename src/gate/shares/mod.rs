@@ -130,7 +130,8 @@ impl Gate {
             return Ok(share.clone());
         }
         if of_users.borrow().len() >= sweep_at.get() {
-            let (now, limit) = (self.journal.now()?, self.rate_limit().unwrap_or_default());
+            let now = self.journal.now()?;
+            let limit = self.rate_limit().unwrap_or_default();
             of_users
                 .borrow_mut()
                 .retain(|_, share| Rc::strong_count(share) > 1 || !share.is_idle(now, limit));
