@@ -62,7 +62,7 @@ test("the history that is built late, and kept up from then on, equals a store's
 
 test("calls go on while a long history is built, and each is listed once", async () => {
   const { admin, check } = await office();
-  for (let count = 0; count < 600; count++) await check("read@1");
+  for (let count = 0; count < 2000; count++) await check("read@1");
   let isBuilt = false;
   const asked = Promise.all([admin.gate.stats(), admin.gate.calls()]).then(() => (isBuilt = true));
   let meanwhile = 0;
@@ -74,8 +74,8 @@ test("calls go on while a long history is built, and each is listed once", async
   await asked;
   assert.ok(meanwhile > 300);
   const pages = await everyPage((cursor) => admin.gate.calls({ cursor, limit: 200 }));
-  assert.equal(pages.flat().length, 600 + meanwhile);
-  assert.equal((await admin.gate.stats()).hours.at(-1).allowed, 600 + meanwhile);
+  assert.equal(pages.flat().length, 2000 + meanwhile);
+  assert.equal((await admin.gate.stats()).hours.at(-1).allowed, 2000 + meanwhile);
 });
 
 test("an export of one session may be the first to ask", async () => {

@@ -47,7 +47,9 @@ describe("reopening", () => {
     await as("first").approvals.decide(id, "approved");
 
     const strict = await office(on(db, { paymentApproval: { minApprovals: 2 } }), clock);
-    await assert.rejects(strict.gate.paymentClient().submit(request), { code: "protocol.nonce_replay" });
+    const { decision, approvalId } = await strict.gate.paymentClient().submit(request);
+    assert.equal(decision, "requires_human");
+    assert.notEqual(approvalId, id);
   });
 
   test("with one skill's limits changed keeps those that another was given at run time", async () => {
@@ -289,11 +291,11 @@ describe("a store that was tampered with", () => {
 });
 
 describe("fail closed", () => {
-  for (const [failing, afterRunning, charged] of [
-    ["BEGIN", false, 0],
-    ["INSERT INTO", false, 0],
-    ["COMMIT", false, 0],
-    ["COMMIT", true, 60],
+  for (const [failing, afterRunning] of [
+    ["BEGIN", false],
+    ["INSERT INTO", false],
+    ["COMMIT", false],
+    ["COMMIT", true],
   ]) {
     test(`when ${failing} fails${afterRunning ? " after it took effect" : ""}, the call is refused and the state follows the store`, async () => {
       const db = new DatabaseSync(":memory:");
@@ -306,14 +308,19 @@ describe("fail closed", () => {
           if (fails) throw new Error("disk I/O error");
         },
       });
-      const { gate, check } = await office(on({ prepare }));
+      const { gate, runner, check } = await office(on({ prepare }));
       isBroken = true;
       await assert.rejects(check("spend@1", { amount: 60 }), {
         code: "store_failed",
         message: /disk I\/O error/,
       });
       isBroken = false;
-      assert.match((await check("spend@1", { amount: 101 })).reason, new RegExp(`used ${charged} `));
+      // The client releases its claim, which gives back what a commit that went through had charged.
+      await runner.flush();
+      const refunds = eventsOf(gate, "proxy.check.released").filter(({ payload }) => payload.checkId);
+      assert.equal(eventsOf(gate, "proxy.check.allowed").length, Number(afterRunning));
+      assert.equal(refunds.length, Number(afterRunning));
+      assert.match((await check("spend@1", { amount: 101 })).reason, /used 0 /);
       await assertVerifies(gate);
     });
   }

@@ -19,12 +19,11 @@ enum Halt {
     NeedsExpiries,
     /// A gate in memory must first build its history.
     NeedsHistory,
-    NeedsEvent(u64),
 }
 
 impl From<Box<OperationError>> for Halt {
     fn from(error: Box<OperationError>) -> Self {
-        if let OperationError::NeedsEvent(seq) = *error { Self::NeedsEvent(seq) } else { Self::Failed(error) }
+        Self::Failed(error)
     }
 }
 
@@ -95,7 +94,6 @@ impl Gate {
             None => submit(&gate),
         };
         Box::pin(async move {
-            let mut loaded = Vec::new();
             loop {
                 match submitted.await {
                     Ok((value, decided)) => {
@@ -103,7 +101,6 @@ impl Gate {
                         return Ok(value);
                     }
                     Err(Halt::Failed(error)) => return Err(error),
-                    Err(Halt::NeedsEvent(seq)) => loaded.push(gate.load_event(seq).await?),
                     Err(Halt::NeedsHistory) => gate.journal.build_history(pace).await?,
                     Err(Halt::NeedsExpiries) => gate.expire_overdue().await?,
                 }

@@ -8,7 +8,6 @@ mod deliveries;
 mod driver;
 mod erase;
 mod error;
-mod event_cache;
 mod evidence;
 mod expiry;
 pub mod explain;
@@ -79,8 +78,6 @@ pub struct Gate {
     config: RefCell<Rc<Config>>,
     /// How often `config` has been replaced.
     pub(super) reloads: Cell<u32>,
-    /// During one, the chain may name options that `config` is about to be given.
-    reloads_under_way: Cell<u32>,
     /// By the hash of their key, for each key that has been accepted.
     callers: RefCell<BTreeMap<String, Rc<Caller>>>,
     pub(super) journal: Rc<Journal>,
@@ -95,10 +92,7 @@ pub struct Gate {
     pub(super) shares: Shares,
     pub(super) started_at: Cell<Millis>,
     approval_review: expiry::Review,
-    event_cache: event_cache::EventCache,
     warnings: RefCell<Vec<Warning>>,
-    /// A command that only uses the store for a moment. Its config may be an old one, so its users bind nobody else.
-    pub is_visitor: Cell<bool>,
     phase: Cell<Phase>,
 }
 
@@ -123,7 +117,6 @@ impl Gate {
             host,
             config: Rc::new(config).into(),
             reloads: Cell::new(0),
-            reloads_under_way: Cell::new(0),
             callers: Default::default(),
             executor: executor.into(),
             payment_policy: None.into(),
@@ -132,9 +125,7 @@ impl Gate {
             deliveries: Default::default(),
             shares: Default::default(),
             approval_review: Default::default(),
-            event_cache: Default::default(),
             started_at: Cell::new(0),
-            is_visitor: Cell::new(false),
             phase: Cell::new(Phase::Unstarted),
         }))
     }
