@@ -87,7 +87,7 @@ impl Direct {
         let session_id = notice.session_id.clone();
         Ok(match &notice.news {
             News::Release { claim } => self.gate.release(&self.caller, session_id, claim.clone()),
-            News::Pause { check_id } => self.gate.pause(&self.caller, session_id, check_id.clone()),
+            News::Pause { check_id, .. } => self.gate.pause(&self.caller, session_id, check_id.clone()),
         })
     }
 }

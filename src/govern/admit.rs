@@ -122,16 +122,13 @@ impl Governor {
             }
         };
         self.outbox.sort_out_releases();
-        if call_ref.is_some() {
-            self.outbox.forget_pause(&check_id);
-        }
         Ok(Ticket {
             proxy,
             outbox: self.outbox.clone(),
             session_id: session_id.into(),
             check_id,
             claim: can_release.then(|| claim.into_id()),
-            has_call_ref: call_ref.is_some(),
+            call_ref: call_ref.map(String::from),
         })
     }
 }

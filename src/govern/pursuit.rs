@@ -14,8 +14,8 @@ pub enum Answer<Grant, E> {
     Granted(Grant),
     /// A person has been asked. The caller gets `denial` if its wait ends first.
     Asked { approval_id: String, reason: String, denial: E },
-    /// No answer came, and the server gives a repeat the answer that it gave first. A check never ends so,
-    /// because its client's `Sender` has repeated it, within the user's `retries` and `timeoutMs`.
+    /// No answer came, and it is safe to try again. A check that was sent never ends so, because its client's
+    /// `Sender` has repeated it already, within the user's `retries` and `timeoutMs`.
     Lost(E),
 }
 

@@ -20,7 +20,7 @@ pub enum News {
     /// Nothing ran under this claim, and nothing will. Its check may not have arrived yet.
     Release { claim: String },
     /// The tool stopped to ask someone, and will be checked again under its `callRef`.
-    Pause { check_id: String },
+    Pause { check_id: String, call_ref: String },
 }
 
 impl Notice {
@@ -28,7 +28,7 @@ impl Notice {
     pub fn body(&self) -> Json {
         match &self.news {
             News::Release { claim } => object! { "claim": claim },
-            News::Pause { check_id } => object! { "checkId": check_id },
+            News::Pause { check_id, .. } => object! { "checkId": check_id },
         }
     }
 }
@@ -52,7 +52,7 @@ impl Report {
         match self {
             Self::Record(record) => Some(&record.check_id),
             Self::Notice(notice) => match &notice.news {
-                News::Pause { check_id } => Some(check_id),
+                News::Pause { check_id, .. } => Some(check_id),
                 News::Release { .. } => None,
             },
         }

@@ -20,13 +20,13 @@ pub struct Ticket {
     pub check_id: String,
     /// Present if a gate has made the grant under this claim.
     pub(super) claim: Option<String>,
-    pub(super) has_call_ref: bool,
+    pub(super) call_ref: Option<String>,
 }
 
 impl Ticket {
     /// For a call whose check another process made.
     pub fn taken_over(proxy: Rc<dyn Proxy>, governor: &Governor, session_id: String, check_id: String) -> Self {
-        Self { proxy, outbox: governor.outbox.clone(), session_id, check_id, claim: None, has_call_ref: false }
+        Self { proxy, outbox: governor.outbox.clone(), session_id, check_id, claim: None, call_ref: None }
     }
 
     /// For a caller that leaves the record to another process.
@@ -52,10 +52,11 @@ impl Ticket {
 
     /// Reports that the tool stopped to ask someone. Another process may resume the call at once, so this waits
     /// for the gate's answer in either record mode.
-    pub async fn pause(self, answers: Option<Json>) {
-        if self.has_call_ref && self.proxy.server() == ServerKind::Gate {
+    pub async fn pause(mut self, answers: Option<Json>) {
+        if let Some(call_ref) = self.call_ref.take()
+            && self.proxy.server() == ServerKind::Gate {
             let check_id = self.check_id.clone();
-            self.notify(News::Pause { check_id }, RecordMode::Wait).await;
+            self.notify(News::Pause { check_id, call_ref }, RecordMode::Wait).await;
         } else {
             self.settle(Outcome::Output(Some(INTERRUPTED.into())), answers).await;
         }

@@ -52,6 +52,11 @@ impl Claimant for ToolClaimant<'_> {
     async fn attempt(&mut self) -> Result<Answer<String, Error>> {
         self.outbox.require_room()?;
         self.outbox.send_notices(self.check.session_id, &self.until_aborted).await?;
+        // Ahead of its pause, a resumed call would be a new one, and be charged and approved again.
+        let pause = self.check.call_ref.and_then(|call_ref| self.outbox.undelivered_pause(self.check.session_id, call_ref));
+        if let Some(error) = pause {
+            return Ok(Answer::Lost(error));
+        }
         // A link may be made or changed during a wait, so each check looks anew.
         let links = self.is_local.then(|| links_in(self.check.input, &*self.outbox.host));
         let links = links.as_ref().filter(|links| !links.is_empty());

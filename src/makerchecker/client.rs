@@ -74,7 +74,7 @@ impl Client {
         parse_answer(self.call(call).await?)
     }
 
-    async fn exchange(&self, call: ApiCall<'_>) -> Result<String> {
+    async fn exchange(&self, mut call: ApiCall<'_>) -> Result<String> {
         let route = call.operation.route();
         let mut request = Request::new(route.method, fill_path(route.path, call.id)?);
         if let Some(authorization) = &self.authorization {
@@ -83,7 +83,8 @@ impl Client {
         if call.body.is_some() {
             request.headers.add("content-type", JSON_TYPE);
         }
-        (request.body, request.query) = (call.body, call.query);
+        request.body = call.body.take();
+        request.query = std::mem::take(&mut call.query);
         if let Some(claim) = call.claim {
             request.headers.add("idempotency-key", claim.id());
         }
@@ -98,12 +99,12 @@ impl Client {
         if may_have_gate_members {
             self.gate_members.drop_if_known_refused(call.id, &mut request);
         }
-        let mut exchange = self.send(&request, repeat, &call.options, call.claim).await?;
+        let mut exchange = self.send(&request, repeat, &call).await?;
         if may_have_gate_members
             && self.server() != ServerKind::Gate
             && self.gate_members.drop_if_refused(call.id, &mut request, &exchange.response)
         {
-            exchange = self.send(&request, repeat, &call.options, call.claim).await?;
+            exchange = self.send(&request, repeat, &call).await?;
         }
         if call.operation == Operation::OpenSession {
             require_session_options(&request, &exchange.response)?;
@@ -132,10 +133,10 @@ impl Client {
         Ok(answer.into_string())
     }
 
-    async fn send(&self, request: &Request, repeat: Repeat, options: &CallOptions, claim: Option<&Claim>) -> Result<Exchange> {
-        let exchange = self.sender.send(request, repeat, options).await?;
-        self.server.set(self.server().after(&exchange.response));
-        if let Some((claim, loss)) = claim.zip(exchange.lost_attempt.as_ref()) {
+    async fn send(&self, request: &Request, repeat: Repeat, call: &ApiCall<'_>) -> Result<Exchange> {
+        let exchange = self.sender.send(request, repeat, &call.options).await?;
+        self.server.set(self.server().after(call.operation, &exchange.response));
+        if let Some((claim, loss)) = call.claim.zip(exchange.lost_attempt.as_ref()) {
             claim.note_failure(loss);
         }
         Ok(exchange)

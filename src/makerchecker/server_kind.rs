@@ -1,6 +1,9 @@
 //! Whether a client's server is a gate. The client learns it from the answers that it gets anyway.
 
+use super::Operation;
 use crate::http::Response;
+use crate::json::Document;
+use crate::limits::BUNDLE_DEPTH;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ServerKind {
@@ -14,11 +17,15 @@ pub enum ServerKind {
 }
 
 impl ServerKind {
-    /// An error without the header tells nothing, since a proxy in front of a gate may have made it.
-    pub(super) fn after(self, answer: &Response) -> Self {
+    /// Most answers without the header tell nothing, since a proxy or a sign-in page in front of a gate may have
+    /// made them. One that opens a session is the server's own.
+    pub(super) fn after(self, operation: Operation, answer: &Response) -> Self {
+        let has_session = || {
+            Document::parse(answer.body.as_str(), BUNDLE_DEPTH).is_ok_and(|body| body.root().get("session").is_object())
+        };
         if answer.is_from_gate() {
             Self::Gate
-        } else if answer.is_success() {
+        } else if operation == Operation::OpenSession && answer.is_success() && has_session() {
             Self::Other
         } else {
             self

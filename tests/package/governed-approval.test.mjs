@@ -181,13 +181,10 @@ describe("the check that uses an approval", () => {
     assert.deepEqual(repeats, [key, key, key, key]);
   });
 
-  test("is not repeated unless the server's last answer was a gate's", async () => {
-    for (const denials of [[required], [held, required]]) {
-      const server = stubServer({ faults: { check: inTurn(...denials, unreachable) } });
-      for (const _ of denials)
-        await assert.rejects(server.tool(assert.fail)({}), { code: "approval_required" });
-      await assert.rejects(server.tool(assert.fail)({}), { message: "fetch failed" });
-      assert.equal(keysOf(server).length, denials.length + 1);
-    }
+  test("is not repeated unless the server has shown itself a gate", async () => {
+    const server = stubServer({ faults: { check: inTurn(required, unreachable) } });
+    await assert.rejects(server.tool(assert.fail)({}), { code: "approval_required" });
+    await assert.rejects(server.tool(assert.fail)({}), { message: "fetch failed" });
+    assert.equal(keysOf(server).length, 2);
   });
 });

@@ -126,6 +126,14 @@ describe("at a gate", () => {
     assert.equal(await spentOn(admin, "spend@1"), 0);
   });
 
+  test("a page in place of the check's answer does not make the client forget its gate", async () => {
+    const { admin, client, faults, tool } = await remoteOffice();
+    faults.check = (serve) => serve().then(() => new Response("<html>Please sign in</html>"));
+    await assert.rejects(tool("spend@1")({ amount: 100 }), { code: "protocol_error" });
+    await client.flush();
+    assert.deepEqual(await outcomesIn(admin), ["released"]);
+  });
+
   test("a lost allow is released if its repeat is denied", async () => {
     const { admin, client, faults, run, tool } = await remoteOffice();
     faults.check = inTurn(async (serve) => {
@@ -199,6 +207,16 @@ describe("at a gate", () => {
     await client.flush();
     assert.deepEqual(await outcomesIn(admin), ["released"]);
   });
+});
+
+test("a server that takes a gate's place is known by the session that it opens", async () => {
+  const fromGate = () => Response.json({}, { headers: { "governed-tools-gate": "1" } });
+  const server = stubServer({ faults: { session: inTurn(fromGate), check: lostAnswer } });
+  await server.client.health();
+  await server.client.proxy.openSession({ label: "work" });
+  await assert.rejects(server.tool(assert.fail)({}), TypeError);
+  await server.client.close();
+  assert.deepEqual(server.routesSeen(), ["session", "session", "check"]);
 });
 
 test("a MakerChecker server gets a lost check once, and no release", async () => {

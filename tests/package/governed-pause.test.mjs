@@ -36,14 +36,18 @@ test("a pause that did not arrive goes ahead of the check that resumes the call"
   assert.deepEqual(await callsIn(admin), [["succeeded", "yes"]]);
 });
 
-test("a pause whose answer is lost is not sent again once the call has resumed", async () => {
-  const { gate, sessionId } = await office();
-  const fetch = (url, init) => gate.fetch(url, init).then((answer) => (url.endsWith("/pause") ? unreachable() : answer));
-  const client = clientOf(fetch);
-  const tool = toolOf(client, sessionId);
-  await tool({ amount: 100 }, { callRef: "call-1" });
-  await tool({ amount: 100 }, { callRef: "call-1", answer: "yes" });
-  await assert.doesNotReject(client.flush());
+test("a call is not resumed, nor charged again, while the gate has not taken its pause", async () => {
+  const { gate, admin, sessionId } = await office();
+  let isDown = true;
+  const fetch = (url, init) => (isDown && url.endsWith("/pause") ? unreachable() : gate.fetch(url, init));
+  const tool = toolOf(clientOf(fetch), sessionId);
+  await tool({ amount: 10 }, { callRef: "call-1" });
+  const resume = () => tool({ amount: 10 }, { callRef: "call-1", answer: "yes" });
+  await assert.rejects(resume(), { code: "records_undelivered", message: /pause.*fetch failed/ });
+  assert.equal(await tool({ amount: 10 }, { callRef: "call-2", answer: "other" }), "other");
+  isDown = false;
+  await resume();
+  assert.deepEqual(await callsIn(admin), [["succeeded", "other"], ["succeeded", "yes"]]);
 });
 
 test("with no callRef it cannot be resumed, and is recorded as interrupted", async () => {

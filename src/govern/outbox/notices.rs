@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use super::{Entry, Outbox};
-use crate::error::Result;
+use super::{Entry, Outbox, describe};
+use crate::error::{Error, ErrorCode, Result};
 use crate::govern::report::{News, Notice, Report};
 use crate::govern::{Proxy, RecordMode};
 use crate::host::{Deadline, Millis};
 use crate::limits::OUTBOX_RECORDS;
 use crate::makerchecker::{Claim, ServerKind};
+use crate::object;
 
 impl Outbox {
     /// The releases and pauses that the gate may not have yet, oldest first.
@@ -32,14 +33,16 @@ impl Outbox {
 
     /// Sends the releases whose server has turned out to be a gate, and drops those whose server is not one.
     pub fn sort_out_releases(self: &Rc<Self>) {
-        for (proxy, notice) in self.releases_for_unknown_server.take() {
-            match proxy.server() {
-                ServerKind::Unknown => self.releases_for_unknown_server.borrow_mut().push((proxy, notice)),
-                ServerKind::Gate => {
+        // An outbox has one server.
+        let server = self.releases_for_unknown_server.borrow().first().map(|(proxy, _)| proxy.server());
+        match server {
+            None | Some(ServerKind::Unknown) => {}
+            Some(ServerKind::Other) => self.releases_for_unknown_server.borrow_mut().clear(),
+            Some(ServerKind::Gate) => {
+                for (proxy, notice) in self.releases_for_unknown_server.take() {
                     let report = Report::Notice(Rc::new(notice));
                     self.host.spawn(Box::pin(self.clone().submit(proxy, report, RecordMode::Background)));
                 }
-                ServerKind::Other => {}
             }
         }
     }
@@ -71,12 +74,20 @@ impl Outbox {
         caller.check_abort()
     }
 
-    /// A call has its grant again, so the gate has had its pause. Sent once more, it would pause a running call.
-    pub(in crate::govern) fn forget_pause(&self, check_id: &str) {
-        let mut queue = self.queue.borrow_mut();
-        let is_its_pause = |entry: &&Entry| entry.report.is_notice() && entry.report.check_id() == Some(check_id);
-        if let Some(id) = queue.entries.iter().find(is_its_pause).map(|entry| entry.id) {
-            queue.remove(id);
-        }
+    /// Says why the gate may not have this call's pause yet. Returns `None` if no such pause is waiting.
+    pub(in crate::govern) fn undelivered_pause(&self, session_id: &str, call_ref: &str) -> Option<Error> {
+        let is_its_pause = |entry: &&Entry| match &entry.report {
+            Report::Notice(notice) => {
+                notice.session_id == session_id
+                    && matches!(&notice.news, News::Pause { call_ref: paused, .. } if paused == call_ref)
+            }
+            Report::Record(_) => false,
+        };
+        let queue = self.queue.borrow();
+        let entry = queue.entries.iter().find(is_its_pause)?;
+        let message = "the gate has not taken this call's pause yet, so it was not resumed; try again";
+        let error = Error::new(ErrorCode::RecordsUndelivered, message)
+            .with_details(object! { "records": [describe(&entry.report, entry.last_error.as_ref())].as_slice() });
+        Some(entry.last_error.iter().cloned().fold(error, Error::caused_by))
     }
 }
