@@ -29,15 +29,26 @@ const entityOf = (db, type) =>
 
 // One approval in each fixture has lapsed unnoticed. Its expiry is the only event that reading adds.
 const isExpiry = (event) => event.event_type === "approval.expired";
-const rowsBesideExpiry = (db) => eventRows(db).filter((row) => !isExpiry(JSON.parse(row.event)));
+const ADDED_AT_FIRST_START = ["owner.changed", "users.configured", "payment_policy.loaded"];
+
+/** The database begins with these rows. After them it has only what one first start adds, and that expiry. */
+function assertKeepsRows(db, rows) {
+  const now = eventRows(db);
+  assert.deepEqual(now.slice(0, rows.length), rows);
+  assert.deepEqual(
+    now.slice(rows.length).map((row) => JSON.parse(row.event).event_type),
+    [...ADDED_AT_FIRST_START, "approval.expired"],
+  );
+}
 
 async function assertAnswersAsBefore(gate, name) {
   for (const { user, path, body } of format1Answers(name)) {
     const answer = await (await get(gate, user, path)).json();
     if (path === "/api/audit/verify") {
-      const [before, expiry] = eventsOf(gate).slice(-2);
-      assert.deepEqual(answer, { ok: true, count: body.count + 1, headHash: expiry.hash });
-      assert.equal(before.hash, body.headHash);
+      const events = eventsOf(gate);
+      const count = body.count + ADDED_AT_FIRST_START.length + 1;
+      assert.deepEqual(answer, { ok: true, count, headHash: events.at(-1).hash });
+      assert.equal(events[body.count - 1].hash, body.headHash);
       continue;
     }
     answer.auditEvents &&= answer.auditEvents.filter((event) => !isExpiry(event));
@@ -70,7 +81,7 @@ for (const name of Object.keys(redactors)) {
         await assertVerifies(gate);
         gate.close();
         assert.equal(metaOf(db, "format_version"), "3");
-        assert.deepEqual(rowsBesideExpiry(db), rows, step);
+        assertKeepsRows(db, rows);
       }
     });
 
@@ -160,8 +171,8 @@ describe("a long database", () => {
   async function assertWhole(db, rows, added = ADDED) {
     const gate = createGate(format1Options(db));
     const { runner, check } = clientsOf(gate, "plain");
-    assert.deepEqual(rowsBesideExpiry(db), rows);
     const pages = await everyPage((cursor) => runner.gate.sessions({ cursor, limit: 200 }));
+    assertKeepsRows(db, rows);
     assert.equal(pages.flat().length, added + 2);
     assert.match((await check("spend@1", { amount: 31 })).reason, /used 70 /);
     gate.close();

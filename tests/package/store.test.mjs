@@ -97,7 +97,7 @@ describe("reopening", () => {
         (await gate.paymentClient().submit(paymentOf("0.001"))).deny_code,
         "policy.budget_exceeded",
       );
-      assert.equal(eventsOf(gate, "role.created").length, 2);
+      assert.equal(eventsOf(gate, "policy.changed").length, 1);
       await assertVerifies(gate);
       if (redact)
         assert.doesNotMatch(JSON.stringify(db.prepare("SELECT * FROM governed_events").all()), /not needed/);
@@ -150,7 +150,7 @@ describe("reopening", () => {
       eventsOf(reopened.gate)
         .slice(written, -1)
         .map((event) => event.event_type),
-      ["role.limits_changed", "grant.revoked", "policy.applied"],
+      ["policy.changed", "policy.applied"],
     );
     assert.equal((await reopened.check("read@1")).code, "skill_not_granted");
     assert.equal((await reopened.check("spend@1", { amount: 6 })).code, "limit_quota");
