@@ -135,7 +135,7 @@ for (const [what, spent, drop] of [
   ],
   ["and the line goes silent", 0, () => {}],
 ]) {
-  test(`when COMMIT is lost ${what}, the call is refused and the totals follow the database`, async (t) => {
+  test(`when COMMIT is lost ${what}, the call is refused and nothing stays charged`, async (t) => {
     const relay = await relayTo(t, await server.newDatabase());
     const { replicas, audit } = await cluster(t, [relay], 100);
     const [replica] = replicas;
@@ -144,8 +144,11 @@ for (const [what, spent, drop] of [
       ends.server.write(bytes);
     });
     await assertRefused(replica, "store_failed", replica.spend(60));
-    assert.match((await replica.spend(101)).reason, new RegExp(`used ${spent} `));
+    // The client releases its claim, which gives back what a commit that went through had charged.
+    await eventually(async () => /used 0 /.test((await replica.spend(101)).reason));
     assert.equal(await audit(replica), spent);
+    assert.equal((await replica.spend(100)).allowed, true);
+    assert.match((await replica.spend(1)).reason, /used 100 /);
   });
 }
 
