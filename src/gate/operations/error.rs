@@ -26,8 +26,6 @@ pub enum Entity {
 pub enum OperationError {
     /// The gate itself failed, as when its store does.
     Fault(Error),
-    /// Never reaches a caller: the event is loaded, and the operation is run again.
-    NeedsEvent(u64),
     Invalid(Invalid),
     /// The key is unknown, revoked or expired, or its user is gone.
     KeyRefused,

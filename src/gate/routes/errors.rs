@@ -76,7 +76,6 @@ impl From<Box<OperationError>> for Error {
         let (status, message): (u16, String) = match *error {
             Fault(fault) => return fault,
             Invalid(invalid) => return invalid_body(invalid),
-            NeedsEvent(_) => (500, "internal error".into()),
             AdminRequired => (403, "admin privileges required".into()),
             KeyRefused => (401, "invalid or revoked API key".into()),
             AuditorOnlyReads => (403, "an auditor only reads".into()),
