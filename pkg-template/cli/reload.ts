@@ -62,7 +62,8 @@ const listsUsers = ({ gate }: Config) => Array.isArray(gate.users?.value) && gat
 
 /**
  * A gate keeps the policy and the users that its options leave out, so such a reload would take nothing away.
- * An empty list of users would lock every administrator out. Without `payments` the gate denies every payment, as the file says.
+ * An empty list of users would lock every administrator out. Without `payments` the gate denies every
+ * payment, as the file says.
  */
 function refuseLostSections(last: Config, next: Config): void {
   if (last.gate.policy && !next.gate.policy) {

@@ -47,7 +47,8 @@ impl Gate {
         {
             return Ok(caller);
         }
-        let (hash, is_empty) = (sha256.clone(), key.is_empty());
+        let hash = sha256.clone();
+        let is_empty = key.is_empty();
         let found = self.read(&Caller::system(), move |gate, tx| {
             let holder = Directory { configured: &gate.config().users, tx }.holder(&hash)?;
             let (identity, summary) = holder.filter(|_| !is_empty).ok_or(OperationError::KeyRefused)?;
@@ -74,7 +75,8 @@ impl Gate {
 
     /// For a client in this process, which needs no key.
     pub(in crate::gate) fn caller_with_email(self: &Rc<Self>, email: &str) -> Result<Rc<Caller>> {
-        let (config, wanted) = (self.config(), email.to_owned());
+        let config = self.config();
+        let wanted = email.to_owned();
         let identity = match config.users.find(email) {
             Some(user) => Some(user.identity.clone()),
             // A remote store cannot be asked without waiting. If there is no such user, each call is refused.

@@ -61,13 +61,15 @@ fn without_side_effects(user: &GateIdentity, rights: &UserChanges) -> UserChange
 }
 
 fn revocation(email: &str, key: Key) -> Event {
-    let (key_id, key_sha256) = (key.summary.key_id, key.sha256);
+    let key_id = key.summary.key_id;
+    let key_sha256 = key.sha256;
     Event::KeyRevoked(KeyChanged { email: email.into(), expires_at: None, key_id, key_sha256 })
 }
 
 /// Whoever calls with a key must leave an administrator who has one, or nobody could undo the change.
 fn has_administrator(directory: Directory) -> Result<bool> {
-    let (now, needs_key) = (directory.tx.now, directory.tx.caller.key().is_some());
+    let now = directory.tx.now;
+    let needs_key = directory.tx.caller.key().is_some();
     let is_live = |key: &Key| key.deadline().map_or(!key.summary.expired, |end| now < end);
     for user in directory.everyone()? {
         if user.admin && (!needs_key || directory.keys(&user.email)?.iter().any(is_live)) {
@@ -86,7 +88,9 @@ fn add_change(
     api_key: &str,
 ) -> Outcome<Option<String>> {
     let directory = Directory { configured, tx };
-    let (found, keys, id) = (directory.identity(email)?, directory.keys(email)?, user_id(email));
+    let found = directory.identity(email)?;
+    let keys = directory.keys(email)?;
+    let id = user_id(email);
     let user = match (found, change) {
         (Some(user), UserChange::Create(_)) => {
             return Err(OperationError::NameTaken(Entity::User, user.email).into());
@@ -163,7 +167,8 @@ pub fn set_frozen(tx: &mut Tx, is_frozen: bool, reason: &str) -> Outcome<GateSta
 impl Gate {
     pub(in crate::gate) fn users(&self, tx: &Tx) -> Outcome<Vec<UserSummary>> {
         require_reader(tx.caller)?;
-        let (config, mut users) = (self.config(), Vec::new());
+        let config = self.config();
+        let mut users = Vec::new();
         let directory = Directory { configured: &config.users, tx };
         for user in directory.everyone()? {
             users.push(directory.summary(user)?);

@@ -89,7 +89,8 @@ fn snapshot(registry: &Registry) -> Snapshot {
         );
     }
     for agent in registry.agents.values() {
-        let (id, role) = (agent.info.id.clone(), registry.role_name(&agent.info.role_id).into());
+        let id = agent.info.id.clone();
+        let role = registry.role_name(&agent.info.role_id).into();
         snapshot.agents.insert(
             agent.info.name.clone(),
             KnownAgent { id, role, status: agent.info.status, pruned: agent.pruned },
@@ -135,12 +136,14 @@ pub fn policy_in_force(registry: &Registry) -> Json {
     }
     let mut conflicts = Vec::new();
     for constraint in registry.constraints.values().filter(|constraint| constraint.revoked_at.is_none()) {
-        let (a, b) = (registry.role_name(&constraint.role_a_id), registry.role_name(&constraint.role_b_id));
+        let a = registry.role_name(&constraint.role_a_id);
+        let b = registry.role_name(&constraint.role_b_id);
         conflicts.push(
             object! { "roles": [a.min(b), a.max(b)].as_slice(), "description": constraint.description },
         );
     }
-    let (mut policy, book) = (ObjectWriter::default(), &registry.rulebook);
+    let mut policy = ObjectWriter::default();
+    let book = &registry.rulebook;
     policy.put("skills", &skills.finish()).put("roles", &roles.finish()).put("agents", &agents.finish());
     policy
         .put("conflicts", &conflicts)

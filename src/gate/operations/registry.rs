@@ -76,7 +76,8 @@ pub fn create_role(tx: &mut Tx, input: &CreateRoleInput) -> Outcome<String> {
     let limits = Limits::read(limits).map_err(OperationError::InvalidLimits)?;
     require_filled("name", &input.name)?;
     require_free(tx.state.registry.role_ids.contains_key(&input.name), Entity::Role, &input.name)?;
-    let (name, description) = (input.name.clone(), input.description.clone().unwrap_or_default());
+    let name = input.name.clone();
+    let description = input.description.clone().unwrap_or_default();
     Ok(tx.create(Event::RoleCreated(RoleCreated { name, description, limits }))?)
 }
 
@@ -124,7 +125,8 @@ pub fn set_agent_status(tx: &mut Tx, id: &str, to: AgentStatus) -> Outcome<Strin
 }
 
 pub fn create_grant(tx: &mut Tx, input: &CreateGrantInput) -> Outcome<String> {
-    let (role_id, skill_id) = (input.role_id.clone(), input.skill_id.clone());
+    let role_id = input.role_id.clone();
+    let skill_id = input.skill_id.clone();
     require_uuid("roleId", &role_id).and(require_uuid("skillId", &skill_id))?;
     require_admin(tx.caller)?;
     let role = found(tx.state.registry.roles.get(&role_id), Entity::Role)?;

@@ -133,7 +133,8 @@ pub fn agent(tx: &Tx, id: &str) -> Outcome<AgentDetail> {
 
 pub fn access_review(tx: &Tx) -> Outcome<AccessReview> {
     require_reader(tx.caller)?;
-    let (registry, mut agents) = (&tx.state.registry, BTreeMap::<String, Vec<Json>>::default());
+    let registry = &tx.state.registry;
+    let mut agents = BTreeMap::<String, Vec<Json>>::default();
     for agent in registry.agents_by_name() {
         let name = &agent.info.name;
         let listed = agents.entry(agent.info.role_id.clone()).or_default();

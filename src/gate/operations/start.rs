@@ -57,10 +57,13 @@ impl Gate {
     ) -> Result<LocalFuture<'static, Result<()>>> {
         self.require_open()?;
         let (config, secrets) = Config::read(options, false, courier)?;
-        let (config, executor) = (Rc::new(config), executor_for(&self.host, &secrets, dial)?);
+        let config = Rc::new(config);
+        let executor = executor_for(&self.host, &secrets, dial)?;
         let key = secrets.signing_key.map(Rc::new);
         key.iter().for_each(|key| self.journal.keys.offer(key.clone()));
-        let (gate, new, wanted) = (self.clone(), config.clone(), key.as_ref().map(|key| key.public()));
+        let gate = self.clone();
+        let new = config.clone();
+        let wanted = key.as_ref().map(|key| key.public());
         let noted = self.write(&Caller::system(), move |gate, tx| {
             let own_key = gate.public_key()?;
             if wanted.is_some_and(|wanted| wanted != own_key) {

@@ -78,7 +78,8 @@ impl State {
 
     /// Oldest first, removed ones included.
     pub fn users(&self) -> Result<Vec<Rc<UserRow>>> {
-        let (mut users, mut from) = (Vec::new(), 0);
+        let mut users = Vec::new();
+        let mut from = 0;
         while let Some((seq, user)) = self.rows.seek(Place::at(from), Direction::Up)? {
             users.push(user);
             from = seq + 1;
@@ -149,7 +150,9 @@ impl State {
 
     fn end_user(&self, user: &mut UserRow, seq: u64) {
         user.keys.drain(..).for_each(|key| self.set_key_owner(&key.sha256, None));
-        (user.standing, user.rights, user.since_seq) = (Standing::Removed, UserChanges::default(), seq);
+        user.standing = Standing::Removed;
+        user.rights = UserChanges::default();
+        user.since_seq = seq;
     }
 
     /// Ends what was given at run time to an earlier user whom a config listed under this email. A user
@@ -169,13 +172,15 @@ impl State {
         self.change_user(header, &created.email, &|user| {
             // A config may have listed this email once. What that user had must not pass to this one.
             self.end_user(user, header.seq);
-            (user.standing, user.rights) = (Standing::Created, created.rights.clone());
+            user.standing = Standing::Created;
+            user.rights = created.rights.clone();
         })
     }
 
     pub(super) fn update_user(&self, header: &Header, updated: &UserChanged) -> Result<()> {
         self.change_user(header, &updated.email, &|user| {
-            let (new, old) = (updated.rights.clone(), std::mem::take(&mut user.rights));
+            let new = updated.rights.clone();
+            let old = std::mem::take(&mut user.rights);
             user.rights = UserChanges {
                 admin: new.admin.or(old.admin),
                 agents: new.agents.or(old.agents),
