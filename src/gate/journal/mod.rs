@@ -48,7 +48,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::host::{Host, LocalFuture, Millis};
 
 /// About a gigabyte. Only a `memoryLimit` near its ceiling lets the rows get there first.
-const MOST_ROWS_IN_MEMORY: usize = 8 << 20;
+const MOST_ROWS_IN_MEMORY: u64 = 8 << 20;
 
 pub type Clock = Box<dyn Fn() -> Result<f64>>;
 
@@ -161,9 +161,14 @@ impl Journal {
         Ok(())
     }
 
-    fn is_full(&self, state: &State) -> bool {
-        let Backing::Memory { events, limit } = &self.backing else { return false };
-        events.borrow().bytes() >= *limit || state.rows.changed() >= MOST_ROWS_IN_MEMORY
+    fn is_full(&self, state: &State, last_seq: u64) -> Result<bool> {
+        let Backing::Memory { events, limit } = &self.backing else { return Ok(false) };
+        let rows = state.rows.changed() as u64;
+        // The history must fit too, so it is built while there is still room for it.
+        if rows + state.history.rows_to_allow_for(last_seq) >= MOST_ROWS_IN_MEMORY {
+            state.history.require()?;
+        }
+        Ok(events.borrow().bytes() >= *limit || rows >= MOST_ROWS_IN_MEMORY)
     }
 
     /// These committed events, each checked against its hash and its seal.

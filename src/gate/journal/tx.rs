@@ -57,7 +57,7 @@ impl Tx<'_> {
 
     /// For work that begins something new. Outcomes and revocations are taken even when full.
     pub fn require_room(&self) -> Result<()> {
-        if self.journal.is_full(self.state) {
+        if self.journal.is_full(self.state, self.chain().tip.seq)? {
             let message = "the gate's chain has reached memoryLimit; export it, and give the gate a store";
             return Err(Error::new(ErrorCode::GateFull, message));
         }

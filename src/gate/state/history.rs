@@ -17,6 +17,9 @@ use crate::makerchecker::wire::{CallOutcome, CheckDecision};
 /// The outcomes that a call can move on from, the most common first.
 const PASSING_OUTCOMES: [CallOutcome; 3] = [CallOutcome::Unrecorded, CallOutcome::Paused, CallOutcome::Released];
 
+/// A call may begin a block in the lists of its session, its agent and its skill. Most calls share their blocks.
+const ROWS_FOR_AN_EVENT: u64 = 3;
+
 /// The default is a history that keeps up with the state.
 #[derive(Default)]
 pub struct History {
@@ -37,6 +40,11 @@ impl History {
         }
         self.was_missed.set(true);
         Err(Error::new(ErrorCode::GateBusy, "the gate's history is not built yet"))
+    }
+
+    /// A generous count of the rows that building it up to this event would add.
+    pub fn rows_to_allow_for(&self, last_seq: u64) -> u64 {
+        self.lacks_from.map_or(0, |first| (last_seq + 1).saturating_sub(first) * ROWS_FOR_AN_EVENT)
     }
 
     /// Whether `require` has failed since this was last asked.
