@@ -26,8 +26,6 @@ import {
 } from "./wire.js";
 import { unlessAborted } from "./within.js";
 
-export type { Sender } from "./channel.js";
-
 export const CANCELLED = "the client cancelled the call";
 /** While a host has this much left to read, notifications for it are dropped. */
 const MAX_UNREAD_BYTES = 2 ** 20;
