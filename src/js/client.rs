@@ -190,7 +190,8 @@ impl ClientHandle {
             };
             let input = input.map(Json::from_valid);
             let body = ObjectWriter::default().put_some("input", input).finish();
-            let (name, abort) = (text_or_empty(&name), wait.options.abort.clone());
+            let name = text_or_empty(&name);
+            let abort = wait.options.abort.clone();
             let options = CallOptions { timeout_ms: None, abort };
             let answer = client
                 .read(ApiCall { options, ..ApiCall::new(Operation::TriggerFlow, &name).with_body(body) })

@@ -88,7 +88,8 @@ fn answers_of(text: &JsString) -> Json {
 #[wasm_bindgen(js_name = sha256OfBytes)]
 pub fn sha256_of_bytes(bytes: &Uint8Array) -> String {
     const PIECE_BYTES: u32 = 1 << 16;
-    let (mut hasher, length) = (Sha256::new(), bytes.length());
+    let mut hasher = Sha256::new();
+    let length = bytes.length();
     for start in (0..length).step_by(PIECE_BYTES as usize) {
         hasher.update(bytes.subarray(start, start.saturating_add(PIECE_BYTES).min(length)).to_vec());
     }
@@ -98,7 +99,9 @@ pub fn sha256_of_bytes(bytes: &Uint8Array) -> String {
 /// Reads the text in pieces, since wasm memory never shrinks.
 fn size_and_hash(text: &JsString) -> (usize, String) {
     const PIECE_UNITS: u32 = 1 << 18;
-    let (mut hasher, mut bytes, mut start) = (Sha256::new(), 0, 0);
+    let mut hasher = Sha256::new();
+    let mut bytes = 0;
+    let mut start = 0;
     while start < text.length() {
         let mut end = start + PIECE_UNITS;
         let splits_a_pair = (0xd800..0xdc00).contains(&(text.char_code_at(end - 1) as u32));

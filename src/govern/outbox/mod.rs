@@ -202,7 +202,8 @@ impl Outbox {
     fn conclude(&self, id: u64, report: &Report, maybe_stored: bool, result: Result<()>) -> bool {
         let now = if result.is_err() { self.host.now() } else { 0 };
         let mut queue = self.queue.borrow_mut();
-        let (mut finished, mut failure) = (true, None);
+        let mut finished = true;
+        let mut failure = None;
         match (result, queue.entry(id)) {
             (Err(error), Some(entry)) if is_transient(&error) => {
                 finished = false;
@@ -288,7 +289,8 @@ impl Outbox {
 
     /// Whether any record has failed, or was left by a task that never came back.
     fn has_records_to_retry(&self) -> bool {
-        let (now, given_up) = (self.host.now(), self.closed_at.get().unwrap_or(0));
+        let now = self.host.now();
+        let given_up = self.closed_at.get().unwrap_or(0);
         self.queue
             .borrow()
             .entries
@@ -302,7 +304,8 @@ impl Outbox {
     }
 
     fn retry_later(self: &Rc<Self>) {
-        let ((generation, alive_until), now) = (self.retrier.get(), self.host.now());
+        let (generation, alive_until) = self.retrier.get();
+        let now = self.host.now();
         if alive_until <= now && self.closed_at.get() < Some(self.last_id()) {
             self.retrier.set((generation + 1, now + self.lease_ms));
             self.hooks.deliver_later(self.clone().retry(generation + 1, Timer::Needed));

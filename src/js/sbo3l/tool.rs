@@ -158,7 +158,8 @@ impl PaymentToolHandle {
     }
 
     pub fn call(&self, submitter: JsSubmitter, input: &JsValue, signal: JsValue) -> Promise {
-        let (tool, input) = (self.0.clone(), json_text(input, "the input"));
+        let tool = self.0.clone();
+        let input = json_text(input, "the input");
         promise(async move {
             let envelope = match input {
                 Ok(text) => tool.call(&submitter, &text.unwrap_or_default(), abort_of(signal)).await,

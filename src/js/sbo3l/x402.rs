@@ -124,9 +124,12 @@ impl X402Handle {
         announce: Function,
         signal: JsValue,
     ) -> Promise {
-        let (authorizer, shared, body) = (self.0.clone(), client.shared.clone(), body.0.clone().finish());
+        let authorizer = self.0.clone();
+        let shared = client.shared.clone();
+        let body = body.0.clone().finish();
         promise(async move {
-            let ((client, auth), chosen) = (&*shared, Argument::value(&chosen, "an x402 offer")?);
+            let (client, auth) = &*shared;
+            let chosen = Argument::value(&chosen, "an x402 offer")?;
             let buyer = JsBuyer { auth, announce };
             let allow = authorizer.authorize(client, &buyer, chosen.root(), body, abort_of(signal)).await?;
             Ok(X402Allow(authorizer, allow).into())

@@ -36,7 +36,8 @@ impl PaymentCall<'_> {
         let decided = pursue(&mut submission, &*self.tool.host, 0, None).await?;
         let document =
             Document::parse(decided.answer, BUNDLE_DEPTH).map_err(|_| ErrorEnvelope::not_a_decision())?;
-        let (answer, receipt) = (document.root(), document.root().get("receipt"));
+        let answer = document.root();
+        let receipt = document.root().get("receipt");
         let decision = decision_of(answer).ok_or_else(ErrorEnvelope::not_a_decision)?;
         match &self.tool.public_key {
             Some(key) => verify_answer(answer, key, self.request),
@@ -114,7 +115,8 @@ impl PaymentCall<'_> {
 
 impl PaymentOwner for PaymentCall<'_> {
     fn check_send(&self) -> Result<(), FailedAttempt> {
-        let (payment, now) = (&mut self.payment.borrow_mut().unfinished, self.tool.host.now());
+        let payment = &mut self.payment.borrow_mut().unfinished;
+        let now = self.tool.host.now();
         self.tool.executor.iter().try_for_each(|executor| executor.check_send(payment, now))
     }
 

@@ -133,8 +133,8 @@ impl PaymentTool {
         request: Value<'_>,
         caller: &Deadline,
     ) -> Result<OpenPayment, ErrorEnvelope> {
-        let (request_hash, identity) =
-            (request.canonical_hash().unwrap_or_default(), payment_identity(request));
+        let request_hash = request.canonical_hash().unwrap_or_default();
+        let identity = payment_identity(request);
         loop {
             caller.check_abort().map_err(|_| {
                 ErrorEnvelope::new("aborted", None, "the caller gave up before the request was sent")
