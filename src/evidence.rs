@@ -5,7 +5,6 @@ use tsify::Tsify;
 
 use crate::audit::{BundleFailureCode, BundleVerdict, BundleVerifier};
 use crate::crypto::PublicKey;
-use crate::host::Host;
 use crate::json::{Document, Value};
 use crate::limits::BUNDLE_DEPTH;
 use crate::sbo3l::capsule::{CapsuleReport, CapsuleTrust, verify_capsule};
@@ -64,7 +63,7 @@ impl EvidenceVerifier {
         self.bundle.events()
     }
 
-    pub fn finish(self, audit_key: Option<PublicKey>, host: &dyn Host) -> Evidence {
+    pub fn finish(self, audit_key: Option<PublicKey>) -> Evidence {
         let verdict = self.bundle.finish();
         let is_not_a_bundle = matches!(&verdict, BundleVerdict::Failed(failure) if failure.code == BundleFailureCode::NotABundle);
         let text = self
@@ -80,7 +79,7 @@ impl EvidenceVerifier {
             Evidence::Bundle { verdict: BundleVerdict::invalid_pin() }
         } else if root.get("schema").text().starts_with("sbo3l.passport_capsule") {
             let trust = CapsuleTrust { receipt_key: key.flatten(), audit_key, policy: Value::MISSING };
-            Evidence::Capsule { verdict: Box::new(verify_capsule(root, &trust, host)) }
+            Evidence::Capsule { verdict: Box::new(verify_capsule(root, &trust)) }
         } else if !root.get("receipt_type").is_missing() || !root.at("receipt.receipt_type").is_missing() {
             receipt_evidence(root, key.flatten())
         } else {

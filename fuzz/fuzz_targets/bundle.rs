@@ -1,10 +1,6 @@
 //! Any bytes get a verdict, and whether they pass does not depend on how they are cut into chunks.
 #![no_main]
 
-#[expect(dead_code, reason = "only its host is needed")]
-#[path = "../../tests/simulation/world.rs"]
-mod world;
-
 use governed_tools::audit::BundleVerdict;
 use governed_tools::evidence::{Evidence, EvidenceVerifier};
 use governed_tools::json::to_json;
@@ -13,7 +9,7 @@ use governed_tools::json::to_json;
 fn success(bytes: &[u8], chunk_length: usize) -> Option<String> {
     let mut verifier = EvidenceVerifier::for_any_kind(None);
     _ = bytes.chunks(chunk_length).all(|chunk| verifier.push(chunk));
-    match verifier.finish(None, &*world::World::new(0)) {
+    match verifier.finish(None) {
         Evidence::Bundle { verdict: BundleVerdict::Failed(_) } => None,
         Evidence::Bundle { verdict } => Some(to_json(&verdict).into_string()),
         _ => None,

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
-use super::host::host;
 use super::json::to_js;
 use super::options::{Callback, read_options};
 use crate::crypto::PublicKey;
@@ -64,7 +63,7 @@ impl EvidenceHandle {
 
     /// Frees the handle.
     pub fn finish(self) -> Result<JsValue> {
-        to_js(&self.verifier.finish(self.audit_key, &*host()))
+        to_js(&self.verifier.finish(self.audit_key))
     }
 }
 

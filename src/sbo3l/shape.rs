@@ -57,7 +57,6 @@ impl Mistake {
         }
     }
 
-    #[inline(never)]
     pub(super) fn about(code: &'static str, value: Value, problem: &str) -> Self {
         let shown = value.canonical().unwrap_or_else(|_| to_json(&value));
         Self {

@@ -204,7 +204,6 @@ pub struct ProblemDetail {
 }
 
 impl ProblemDetail {
-    #[inline(never)]
     pub fn new(status: u16, code: &str, title: &str, detail: &str) -> Self {
         let r#type = format!("https://schemas.sbo3l.dev/errors/{code}");
         Self { r#type, title: title.into(), status, detail: detail.into(), code: code.into() }

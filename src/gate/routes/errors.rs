@@ -11,18 +11,15 @@ use crate::limits::RECORDS_FOR_A_CHECK;
 use crate::object;
 use crate::sbo3l::wire::ProblemDetail;
 
-#[inline(never)]
 pub fn refusal(status: u16, body: Json) -> Error {
     ErrorKind::Api(ErrorResponse { status, body: body.into_string(), retry_after_ms: None }).into()
 }
 
-#[inline(never)]
 pub fn refusal_saying(status: u16, message: &str) -> Error {
     refusal(status, object! { "error": message })
 }
 
 /// In the shape that the server's framework gives, which callers read `code` and `message` from.
-#[inline(never)]
 pub fn malformed(status: u16, code: &str, message: &str) -> Error {
     let error = match status {
         413 => "Payload Too Large",
@@ -32,7 +29,6 @@ pub fn malformed(status: u16, code: &str, message: &str) -> Error {
     refusal(status, object! { "statusCode": status, "code": code, "error": error, "message": message })
 }
 
-#[inline(never)]
 pub fn invalid_body(invalid: Invalid) -> Error {
     malformed(400, "FST_ERR_VALIDATION", &format!("body{} {}", invalid.path().pointer(), invalid.problem()))
 }

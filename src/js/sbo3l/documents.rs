@@ -97,7 +97,7 @@ pub fn verify_capsule(capsule: &JsValue, options: &JsValue) -> Result<JsValue> {
         policy: policy.root(),
     };
     let capsule = Argument::value_or_text(capsule, "").unwrap_or_default();
-    to_js(&capsule::verify_capsule(capsule.root(), &trust, &*host()))
+    to_js(&capsule::verify_capsule(capsule.root(), &trust))
 }
 
 #[wasm_bindgen(js_name = verifyPassport)]

@@ -91,7 +91,6 @@ pub struct CapsuleTrust<'a> {
 type Stopped = Box<CapsuleCheck>;
 type Checked = Result<(), Stopped>;
 
-#[inline(never)]
 fn failed(code: &str, reason: &str) -> Stopped {
     let (code, reason) = (Some(format!("capsule.{code}")), Some(reason.into()));
     Box::new(CapsuleCheck { status: CapsuleCheckStatus::Failed, code, reason })
@@ -101,13 +100,11 @@ fn skipped(reason: &str) -> Stopped {
     Box::new(CapsuleCheck { reason: Some(reason.into()), ..CapsuleCheck::default() })
 }
 
-#[inline(never)]
 fn require(holds: bool, code: &str, reason: &str) -> Checked {
     if holds { Ok(()) } else { Err(failed(code, reason)) }
 }
 
 /// An outer field that is there must say what the signed data says.
-#[inline(never)]
 fn agrees(capsule: Value, path: &str, signed: Value, code: &str) -> Checked {
     let outer = capsule.at(path);
     require(
@@ -117,7 +114,6 @@ fn agrees(capsule: Value, path: &str, signed: Value, code: &str) -> Checked {
     )
 }
 
-#[inline(never)]
 fn reported(checked: Checked) -> CapsuleCheck {
     checked.map_or_else(
         |stopped| *stopped,
@@ -135,7 +131,7 @@ pub(super) fn is_mock_anchor_ref(text: &str) -> bool {
     text.strip_prefix("local-mock-anchor-").is_some_and(|digits| is_lower_hex(digits, 16))
 }
 
-pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust, _host: &dyn crate::host::Host) -> CapsuleReport {
+pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust) -> CapsuleReport {
     let mut checks =
         CapsuleChecks { structural: reported(check_structure(capsule)), ..CapsuleChecks::default() };
     let segment = Segment::read(capsule.at("audit.audit_segment"), trust);

@@ -50,7 +50,6 @@ pub struct ErrorEnvelope {
 }
 
 impl ErrorEnvelope {
-    #[inline(never)]
     pub fn new(code: &str, status: Option<u16>, detail: &str) -> Self {
         Self { error: code.into(), status, detail: detail.into(), reason: None }
     }
