@@ -25,7 +25,15 @@ const GATE_KEYS = [
   "memoryLimit",
   "rateLimit",
 ] as const;
-export const CONFIG_KEYS = [...GATE_KEYS, "name", "database", "signingKeyFile", "serve", "mcp", "hook"] as const;
+export const CONFIG_KEYS = [
+  ...GATE_KEYS,
+  "name",
+  "database",
+  "signingKeyFile",
+  "serve",
+  "mcp",
+  "hook",
+] as const;
 
 /** Where each option of a gate was written. */
 export type GateSettings = Partial<Record<(typeof GATE_KEYS)[number], Setting>>;

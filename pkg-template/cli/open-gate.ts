@@ -235,7 +235,11 @@ export async function visitGate(
     throw missing(`file ${config.database}`);
   }
   const { users } = config.gate;
-  return openStored({ ...config, visitor: true, gate: users ? { users } : {} }, otherwise, async (database) => {
-    if (!(await database.hasChain())) throw missing(`chain in ${config.database}`);
-  });
+  return openStored(
+    { ...config, visitor: true, gate: users ? { users } : {} },
+    otherwise,
+    async (database) => {
+      if (!(await database.hasChain())) throw missing(`chain in ${config.database}`);
+    },
+  );
 }

@@ -5,7 +5,9 @@ import { bulkThrown, recordable } from "./recordable.js";
 export type Ended = { ok: true; value: unknown } | { ok: false; error: unknown };
 
 /** Overrides what is reported, never what the caller gets. A call that has `paused` comes back under its `callRef`. */
-export type Classify = (ended: Ended) => { output: unknown } | { error: string } | { paused: true } | undefined;
+export type Classify = (
+  ended: Ended,
+) => { output: unknown } | { error: string } | { paused: true } | undefined;
 
 export interface Recording {
   classify?: Classify;

@@ -178,7 +178,12 @@ function begin(client: GovernedClient, state: CallState, call: ToolCall, signal:
 }
 
 /** For a call that was aborted while its check was on its way. Gives its grant back, and throws the signal's reason. */
-async function giveUp({ governor }: CallState, ticket: number, { reason }: AbortSignal, span?: CallSpan): Promise<never> {
+async function giveUp(
+  { governor }: CallState,
+  ticket: number,
+  { reason }: AbortSignal,
+  span?: CallSpan,
+): Promise<never> {
   const outcome = failed(reason);
   span?.toolEnded({ ok: false, error: reason });
   span?.recorded(outcome);

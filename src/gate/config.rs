@@ -179,7 +179,8 @@ impl Config {
             command: options.command,
             payments: payments.map(Rc::new),
             has_users: options.users.is_some(),
-            users: Users::read(options.users.unwrap_or_default()).map_err(|invalid| invalid.under("users"))?,
+            users: Users::read(options.users.unwrap_or_default())
+                .map_err(|invalid| invalid.under("users"))?,
             payment_approval: options.payment_approval,
             jwt_key: jwt_key.flatten(),
             memory_limit: memory_limit as usize,
@@ -192,7 +193,8 @@ impl Config {
 
     /// `users` are all who may vote, which may be more or fewer than the options list.
     pub fn warnings(&self, users: &[GateIdentity]) -> Vec<Warning> {
-        let mut warnings: Vec<Warning> = self.payments.iter().flat_map(|payments| &payments.warnings).map(Warning::fault).collect();
+        let mut warnings: Vec<Warning> =
+            self.payments.iter().flat_map(|payments| &payments.warnings).map(Warning::fault).collect();
         let mut note_if_unmet = |path: Path, rule: &ApprovalRule| {
             let unmet = shortfall(users, rule).map(|problem| Invalid::at(path, problem));
             warnings.extend(unmet.as_ref().map(Warning::fault));

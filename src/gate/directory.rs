@@ -168,12 +168,15 @@ impl Directory<'_> {
                 Some(sha256) => self.tx.state.key_owner(sha256)?.is_some_and(|owner| owner.email.is_none()),
                 None => false,
             };
-            let has_other_rights = overlaid(Some(user.identity.clone()), &row).as_ref() != Some(&user.identity);
+            let has_other_rights =
+                overlaid(Some(user.identity.clone()), &row).as_ref() != Some(&user.identity);
             let problem = match row.standing {
                 Standing::Removed => "was removed at run time, and stays removed; delete this entry",
                 _ if is_revoked => "has a key that was revoked at run time, and stays revoked",
                 Standing::Created => "was created at run time, so this entry has no effect; delete it",
-                Standing::Configured if has_other_rights => "was given other rights at run time, which stay in force",
+                Standing::Configured if has_other_rights => {
+                    "was given other rights at run time, which stay in force"
+                }
                 Standing::Configured => continue,
             };
             let problem = [user.identity.email.as_str(), " ", problem].concat();

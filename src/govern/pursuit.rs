@@ -13,7 +13,11 @@ const REPEATS: u32 = 2;
 pub enum Answer<Grant, E> {
     Granted(Grant),
     /// A person has been asked. The caller gets `denial` if its wait ends first.
-    Asked { approval_id: String, reason: String, denial: E },
+    Asked {
+        approval_id: String,
+        reason: String,
+        denial: E,
+    },
     /// No answer came, and it is safe to try again. A check that was sent never ends so, because its client's
     /// `Sender` has repeated it already, within the user's `retries` and `timeoutMs`.
     Lost(E),
@@ -65,7 +69,11 @@ pub(crate) async fn pursue<C: Claimant>(
                 losses = 0;
                 let waiting = async {
                     claimant.announce(&approval_id, &reason).await?;
-                    if deadline.remaining_ms(host) > Some(0) { claimant.wait(&approval_id).await } else { Ok(false) }
+                    if deadline.remaining_ms(host) > Some(0) {
+                        claimant.wait(&approval_id).await
+                    } else {
+                        Ok(false)
+                    }
                 };
                 // The wait's end and an abort are not errors of the wait itself.
                 if !deadline.limit(host, Box::pin(waiting)).await.unwrap_or(Ok(false))? {

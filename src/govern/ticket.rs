@@ -25,7 +25,12 @@ pub struct Ticket {
 
 impl Ticket {
     /// For a call whose check another process made.
-    pub fn taken_over(proxy: Rc<dyn Proxy>, governor: &Governor, session_id: String, check_id: String) -> Self {
+    pub fn taken_over(
+        proxy: Rc<dyn Proxy>,
+        governor: &Governor,
+        session_id: String,
+        check_id: String,
+    ) -> Self {
         Self { proxy, outbox: governor.outbox.clone(), session_id, check_id, claim: None, call_ref: None }
     }
 
@@ -54,7 +59,8 @@ impl Ticket {
     /// for the gate's answer in either record mode.
     pub async fn pause(mut self, answers: Option<Json>) {
         if let Some(call_ref) = self.call_ref.take()
-            && self.proxy.server() == ServerKind::Gate {
+            && self.proxy.server() == ServerKind::Gate
+        {
             let check_id = self.check_id.clone();
             self.notify(News::Pause { check_id, call_ref }, RecordMode::Wait).await;
         } else {

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::announcements::Announcements;
-use super::pursuit::{Answer, Claimant};
 use super::input::require_fit;
 use super::links::links_in;
+use super::pursuit::{Answer, Claimant};
 use super::{Check, Decision, Outbox, Proxy};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::host::{Backoff, Deadline, LocalFuture, Timer, either};
@@ -53,7 +53,10 @@ impl Claimant for ToolClaimant<'_> {
         self.outbox.require_room()?;
         self.outbox.send_notices(self.check.session_id, &self.until_aborted).await?;
         // Ahead of its pause, a resumed call would be a new one, and be charged and approved again.
-        let pause = self.check.call_ref.and_then(|call_ref| self.outbox.undelivered_pause(self.check.session_id, call_ref));
+        let pause = self
+            .check
+            .call_ref
+            .and_then(|call_ref| self.outbox.undelivered_pause(self.check.session_id, call_ref));
         if let Some(error) = pause {
             return Ok(Answer::Lost(error));
         }
@@ -99,7 +102,10 @@ impl Claimant for ToolClaimant<'_> {
                 // A wait of hours should outlast a restart of the gate, so a failure that may pass is ignored.
                 Err(error)
                     if matches!(error.status(), None | Some(429 | 500..))
-                        && !matches!(error.code(), Some(ErrorCode::GateClosed | ErrorCode::ProtocolError)) => {}
+                        && !matches!(
+                            error.code(),
+                            Some(ErrorCode::GateClosed | ErrorCode::ProtocolError)
+                        ) => {}
                 Err(error) => return Err(error),
             }
             // The timer also covers a vote that another gate writes to a shared store.

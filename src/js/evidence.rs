@@ -5,11 +5,11 @@ use wasm_bindgen::prelude::*;
 
 use super::json::to_js;
 use super::options::{Callback, read_options};
+use crate::audit;
 use crate::crypto::PublicKey;
 use crate::error::{Error, Result};
 use crate::evidence::EvidenceVerifier;
 use crate::json::Document;
-use crate::audit;
 
 #[wasm_bindgen]
 pub struct EvidenceHandle {

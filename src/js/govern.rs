@@ -113,7 +113,11 @@ fn size_and_hash(text: &JsString) -> (usize, String) {
     (bytes, hex(&hasher.finalize()))
 }
 
-pub(super) fn outcome_of(output: Option<JsString>, failure: Option<String>, unstorable: Option<String>) -> Outcome {
+pub(super) fn outcome_of(
+    output: Option<JsString>,
+    failure: Option<String>,
+    unstorable: Option<String>,
+) -> Outcome {
     match (output, failure, unstorable) {
         (Some(text), ..) if text.length() as usize > REQUEST_BYTES => Outcome::Unstorable(Unstorable {
             reason: Unstorable::TOO_LARGE.into(),
@@ -165,7 +169,11 @@ impl GovernorHandle {
     }
 
     /// Gives a promise only if the report cannot be delivered at once.
-    fn report<F: Future<Output = ()> + 'static>(&self, ticket: usize, how: impl FnOnce(Ticket) -> F) -> JsValue {
+    fn report<F: Future<Output = ()> + 'static>(
+        &self,
+        ticket: usize,
+        how: impl FnOnce(Ticket) -> F,
+    ) -> JsValue {
         let Some(ticket) = self.0.tickets.borrow_mut().take(ticket) else { return JsValue::UNDEFINED };
         let reporting = how(ticket);
         let reported = now_or_promise(Box::pin(async {

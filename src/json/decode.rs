@@ -27,7 +27,8 @@ impl Value<'_> {
         let decoded = match read(self.raw_or_null(), nulls) {
             // serde refuses a field that is given twice, and the canonical text has only the last.
             Err((_, error)) if error.to_string().starts_with("duplicate field") => {
-                let canonical = self.canonical().map_err(|fault| Invalid::at(Path::root(), fault.to_string()))?;
+                let canonical =
+                    self.canonical().map_err(|fault| Invalid::at(Path::root(), fault.to_string()))?;
                 read(canonical.as_str(), nulls)
             }
             decoded => decoded,

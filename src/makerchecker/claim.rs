@@ -39,7 +39,10 @@ impl Claim {
             ErrorKind::Denied(_) => false,
             ErrorKind::Fault(fault) => matches!(
                 fault.code,
-                ErrorCode::Timeout | ErrorCode::ProtocolError | ErrorCode::AnswerTooLarge | ErrorCode::StoreFailed
+                ErrorCode::Timeout
+                    | ErrorCode::ProtocolError
+                    | ErrorCode::AnswerTooLarge
+                    | ErrorCode::StoreFailed
             ),
         };
         self.is_in_doubt.set(self.is_in_doubt() || leaves_doubt);

@@ -52,12 +52,7 @@ impl<'a> ApiCall<'a> {
 impl Client {
     /// `authorization` is the header's whole value.
     pub fn new(sender: Sender, authorization: Option<String>) -> Self {
-        Self {
-            sender,
-            authorization,
-            server: Cell::default(),
-            gate_members: GateMembers::default(),
-        }
+        Self { sender, authorization, server: Cell::default(), gate_members: GateMembers::default() }
     }
 
     pub fn server(&self) -> ServerKind {
@@ -109,7 +104,10 @@ impl Client {
         if call.operation == Operation::OpenSession {
             require_session_options(&request, &exchange.response)?;
         }
-        if call.operation.strict_fields().is_some() && exchange.response.status == 404 && !exchange.response.is_from_gate() {
+        if call.operation.strict_fields().is_some()
+            && exchange.response.status == 404
+            && !exchange.response.is_from_gate()
+        {
             let message = format!(
                 "{} {} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server, an older gate or something else",
                 route.method.name(),

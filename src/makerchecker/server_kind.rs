@@ -21,7 +21,8 @@ impl ServerKind {
     /// made them. One that opens a session is the server's own.
     pub(super) fn after(self, operation: Operation, answer: &Response) -> Self {
         let has_session = || {
-            Document::parse(answer.body.as_str(), BUNDLE_DEPTH).is_ok_and(|body| body.root().get("session").is_object())
+            Document::parse(answer.body.as_str(), BUNDLE_DEPTH)
+                .is_ok_and(|body| body.root().get("session").is_object())
         };
         if answer.is_from_gate() {
             Self::Gate

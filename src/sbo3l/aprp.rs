@@ -3,7 +3,9 @@
 pub use super::shape::Mistake;
 use super::shape::Shape::{self, Choice, Either, Null, Object, One, Text};
 use super::shape::{ANY, Form, WRONG_TYPE};
-use super::wire::{AprpIntent, AprpMethod, AprpPaymentProtocol, AprpResultKind, AprpRiskClass, PaymentRequest};
+use super::wire::{
+    AprpIntent, AprpMethod, AprpPaymentProtocol, AprpResultKind, AprpRiskClass, PaymentRequest,
+};
 use crate::calendar::iso;
 use crate::crypto::{is_lower_hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
@@ -123,7 +125,8 @@ pub fn read(request: Value) -> Result<PaymentRequest, Mistake> {
     if !matches!(expiry.text().as_bytes().get(10), Some(b'T' | b't' | b' ')) {
         return Err(not_typed(expiry, "must have a T between the date and the time").under("expiry"));
     }
-    serde_json::from_str(request.raw()).map_err(|error| not_typed(request, &format!("cannot be read: {error}")))
+    serde_json::from_str(request.raw())
+        .map_err(|error| not_typed(request, &format!("cannot be read: {error}")))
 }
 
 /// Adds a nonce and an expiry where `fields` has none, and validates the result.

@@ -56,7 +56,11 @@ impl ApprovalNews {
 
     pub fn add_to(&self, mut response: Response) -> Response {
         let reason = self.reason.as_ref().map(|reason| {
-            let start: String = reason.char_indices().take_while(|(at, _)| *at < REASON_BYTES).map(|(_, letter)| letter).collect();
+            let start: String = reason
+                .char_indices()
+                .take_while(|(at, _)| *at < REASON_BYTES)
+                .map(|(_, letter)| letter)
+                .collect();
             utf8_percent_encode(&start, NON_ALPHANUMERIC).to_string()
         });
         for (name, value) in [

@@ -161,8 +161,9 @@ impl PaymentClient {
 }
 
 fn parse_answer(text: &str) -> Result<Document<'_>, PaymentError> {
-    Document::parse(text, BUNDLE_DEPTH)
-        .map_err(|error| PaymentError::unreadable(format!("daemon returned 200 but body is not JSON: {error}")))
+    Document::parse(text, BUNDLE_DEPTH).map_err(|error| {
+        PaymentError::unreadable(format!("daemon returned 200 but body is not JSON: {error}"))
+    })
 }
 
 fn problem_of(response: &Response) -> Json {

@@ -107,11 +107,7 @@ impl Shape {
     }
 }
 
-fn check_object(
-    value: Value,
-    required: usize,
-    fields: &[(&str, Shape)],
-) -> Result<(), Mistake> {
+fn check_object(value: Value, required: usize, fields: &[(&str, Shape)]) -> Result<(), Mistake> {
     if !value.is_object() {
         return Err(Mistake::about(WRONG_TYPE, value, "is not of type \"object\""));
     }

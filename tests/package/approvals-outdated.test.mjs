@@ -16,8 +16,18 @@ const needingTwo = (policy) => {
 
 const CHANGES = [
   ["its skill's rule changes", "pay@1", "rule_changed", ({ changePolicy }) => changePolicy(needingTwo)],
-  ["the rule that asked changes", "read@1", "rule_changed", ({ changePolicy }) => changePolicy(asking({ minApprovals: 2 }))],
-  ["its voter is removed", "pay@1", "voter_lost_right", ({ admin }) => admin.users.remove("first@example.test")],
+  [
+    "the rule that asked changes",
+    "read@1",
+    "rule_changed",
+    ({ changePolicy }) => changePolicy(asking({ minApprovals: 2 })),
+  ],
+  [
+    "its voter is removed",
+    "pay@1",
+    "voter_lost_right",
+    ({ admin }) => admin.users.remove("first@example.test"),
+  ],
   [
     "its voter stops being an approver",
     "pay@1",
@@ -33,7 +43,9 @@ for (const [name, skill, cause, change] of CHANGES) {
     await change(scene);
     const { status, expiry_cause } = await scene.approval(id);
     assert.deepEqual([status, expiry_cause], ["expired", cause]);
-    const totals = await Promise.all(["approved", "expired"].map((status) => scene.admin.gate.approvals({ status })));
+    const totals = await Promise.all(
+      ["approved", "expired"].map((status) => scene.admin.gate.approvals({ status })),
+    );
     assert.deepEqual(
       totals.map(({ total }) => total),
       [0, 1],
@@ -65,7 +77,11 @@ test("a payment's approval ends when paymentApproval changes", async () => {
   const { gate, as, approval } = await claimingOffice({ payments: officePayments() });
   const { approvalId } = await gate.paymentClient().submit(paymentOf("5"));
   await as("first").approvals.decide(approvalId, "approved");
-  await gate.reload({ users: officeUsers(), payments: officePayments(), paymentApproval: { minApprovals: 2 } });
+  await gate.reload({
+    users: officeUsers(),
+    payments: officePayments(),
+    paymentApproval: { minApprovals: 2 },
+  });
   assert.equal((await approval(approvalId)).expiry_cause, "rule_changed");
 });
 
@@ -89,7 +105,10 @@ test("the command shows the cause", async (t) => {
   const admin = server.client(KEYS.admin);
   await server.client(KEYS.approver).approvals.decide(approvalId, "approved");
   const show = async (...args) =>
-    exits(0, await space.run(["approvals", "show", approvalId, "--url", server.url, ...args], withKey(KEYS.admin))).stdout;
+    exits(
+      0,
+      await space.run(["approvals", "show", approvalId, "--url", server.url, ...args], withKey(KEYS.admin)),
+    ).stdout;
   assert.match(await show(), /status +approved\n/);
   await admin.users.remove("approver@example.com");
   assert.match(await show(), /status +expired\. Someone who approved it lost their vote\./);

@@ -33,7 +33,11 @@ describe("like the official SDK", () => {
     await check("s1", { input: { a: 1 }, extra: true, skillRef: "act@1", agentName: "bot" });
     const claim = calls[0].init.headers["idempotency-key"];
     assert.match(claim, /^[0-9A-Z]{26}$/);
-    const headers = { authorization: "Bearer ", "content-type": "application/json", "idempotency-key": claim };
+    const headers = {
+      authorization: "Bearer ",
+      "content-type": "application/json",
+      "idempotency-key": claim,
+    };
     const body = '{"agentName":"bot","skillRef":"act@1","input":{"a":1}}';
     const url = "http://stub.test/base/api/proxy/sessions/s1/check";
     assert.deepEqual(calls, [
@@ -295,7 +299,10 @@ describe("the methods that need a gate", () => {
     for (const method of methods) {
       for (const body of [noRoute, '{"error":"not found"}', "<html>", null])
         await assert.rejects(method(notFound(body)), { code: "gate_required", message: /needs a gate/ });
-      await assert.rejects(method(notFound('{"error":"approval not found"}', { "governed-tools-gate": "1" })), { status: 404 });
+      await assert.rejects(
+        method(notFound('{"error":"approval not found"}', { "governed-tools-gate": "1" })),
+        { status: 404 },
+      );
       await assert.rejects(method(answering(() => new Response(null))), { code: "protocol_error" });
     }
   });

@@ -126,7 +126,11 @@ describe("a release", () => {
 
   test("gives back no approval past a rejection of an equal call, its deadline, or its voter's right", async () => {
     for (const [status, meanwhile] of [
-      ["used", async ({ as, check }) => as("first").approvals.decide((await check("pay@1", AMOUNT)).approvalId, "rejected")],
+      [
+        "used",
+        async ({ as, check }) =>
+          as("first").approvals.decide((await check("pay@1", AMOUNT)).approvalId, "rejected"),
+      ],
       ["used", ({ clock }) => (clock.now += DAY)],
       ["expired", ({ admin }) => admin.users.remove("first@example.test")],
     ]) {
@@ -188,7 +192,10 @@ describe("a paused call", () => {
     for (const round of ["round-1", "round-2"]) {
       assert.deepEqual([await pause(first.checkId), await pause(first.checkId)], [OK, OK]);
       assert.deepEqual(await listed("paused"), [first.checkId]);
-      assert.deepEqual([await claim(round, "pay@1", AMOUNT, STEP), await claim(round, "pay@1", AMOUNT, STEP)], [first, first]);
+      assert.deepEqual(
+        [await claim(round, "pay@1", AMOUNT, STEP), await claim(round, "pay@1", AMOUNT, STEP)],
+        [first, first],
+      );
     }
     assert.equal((await claim("round-0", "pay@1", AMOUNT, STEP)).status, 409);
     await record(first.checkId);
@@ -250,7 +257,9 @@ test("across a rollover and a restart, a call can be found by its callRef, recor
   await scene.pause(paused.checkId);
   await rollOver(scene.gate);
 
-  const gate = createGate(storedIn(db, { policy: officePolicy(), users: officeUsers(), now: () => scene.clock.now }));
+  const gate = createGate(
+    storedIn(db, { policy: officePolicy(), users: officeUsers(), now: () => scene.clock.now }),
+  );
   const { items } = await gate.client().gate.calls({ callRef: "running", outcome: "unrecorded" });
   assert.deepEqual(
     items.map(({ id, input }) => [id, input]),

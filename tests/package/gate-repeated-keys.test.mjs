@@ -51,7 +51,10 @@ test("a call that ran keeps its record, and a call that its caller refuses gets 
   const { gate, sessionId, check } = await office();
   const send = (action, body) => post(gate, "runner", `/api/proxy/sessions/${sessionId}/${action}`, body);
   const { checkId } = await check("read@1");
-  assert.equal((await send("record", `{"checkId":"${checkId}","output":0,"output":{"1":"a","1":"b"}}`)).status, 200);
+  assert.equal(
+    (await send("record", `{"checkId":"${checkId}","output":0,"output":{"1":"a","1":"b"}}`)).status,
+    200,
+  );
   assert.deepEqual(eventsOf(gate, "proxy.result.recorded")[0].payload.output, { 1: "b" });
   const refused = await send("check", call('{"amount":5000,"amount":1}', ',"refusal":"repeated_key"'));
   assert.equal((await refused.json()).code, "repeated_key");

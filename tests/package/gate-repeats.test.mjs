@@ -72,12 +72,7 @@ describe("a check with an Idempotency-Key", () => {
     const { runner, send } = await approved();
     const { session } = await runner.proxy.openSession({ label: "other" });
     const allow = await send();
-    for (const changes of [
-      { key: null },
-      { key: `${KEY}2` },
-      { user: "admin" },
-      { session: session.id },
-    ]) {
+    for (const changes of [{ key: null }, { key: `${KEY}2` }, { user: "admin" }, { session: session.id }]) {
       assert.equal((await send(changes)).code, "approval_required", JSON.stringify(changes));
     }
     assert.deepEqual(await send(), allow);

@@ -160,7 +160,8 @@ describe("onRequest is told once of each request", () => {
 });
 
 describe("the check that uses an approval", () => {
-  const fromGate = (answer) => async () => new Response(await answer().text(), { headers: { "governed-tools-gate": "1" } });
+  const fromGate = (answer) => async () =>
+    new Response(await answer().text(), { headers: { "governed-tools-gate": "1" } });
   const held = fromGate(required);
   const keysOf = (server) =>
     server.requests

@@ -5,10 +5,19 @@ import { createClient, governedTool } from "governed-tools";
 import { gateWorkspace, KEYS } from "../support/command.mjs";
 import { openDatabase, scratchDatabasePath, storedIn } from "../support/databases.mjs";
 import { assertVerifies, eventsOf, office, officePolicy } from "../support/gate.mjs";
-import { inTurn, lostAnswer, never, settled, status, stubServer, unreachable } from "../support/stub-server.mjs";
+import {
+  inTurn,
+  lostAnswer,
+  never,
+  settled,
+  status,
+  stubServer,
+  unreachable,
+} from "../support/stub-server.mjs";
 
 const denialOf = (call) => call.then(assert.fail, (error) => error);
-const outcomesIn = async (client) => (await client.gate.calls()).items.map(({ outcome }) => outcome).reverse();
+const outcomesIn = async (client) =>
+  (await client.gate.calls()).items.map(({ outcome }) => outcome).reverse();
 const spentOn = async (admin, skill) =>
   (await admin.gate.quotas()).items.find((quota) => quota.skill === skill)?.used ?? 0;
 
@@ -25,7 +34,13 @@ async function remoteOffice({ hasAnswered = true, ...options } = {}) {
     return faults[route] ? faults[route](serve) : serve();
   }
   const onRecordError = (error) => recordErrors.push(error);
-  const client = createClient({ baseUrl: "http://gate.test", apiKey: "key-runner", fetch, onRecordError, ...options });
+  const client = createClient({
+    baseUrl: "http://gate.test",
+    apiKey: "key-runner",
+    fetch,
+    onRecordError,
+    ...options,
+  });
   if (hasAnswered) await client.proxy.getSession(scene.sessionId);
   requests.length = 0;
   const run = mock.fn(() => "ran");
@@ -48,7 +63,9 @@ describe("a check that times out on a locked store, and is committed afterwards"
       return { path, admin, agent, approver: as("first") };
     },
     async "behind serve"(t) {
-      const { serve, path } = gateWorkspace(t, { policy: { ...policy, skills: { ...policy.skills, "wire@1": {} } } });
+      const { serve, path } = gateWorkspace(t, {
+        policy: { ...policy, skills: { ...policy.skills, "wire@1": {} } },
+      });
       const { url, client } = await serve();
       const agent = createClient({ baseUrl: url, apiKey: KEYS.agent, timeoutMs: 1000, onRecordError() {} });
       return { path: path("gate.db"), admin: client(KEYS.admin), agent, approver: client(KEYS.approver) };
@@ -78,13 +95,19 @@ describe("a check that times out on a locked store, and is committed afterwards"
 });
 
 describe("at a gate", () => {
-  const LOSSES = { "a dropped connection": servedAndLost, "a proxy's 502": (serve) => serve().then(status(502)) };
+  const LOSSES = {
+    "a dropped connection": servedAndLost,
+    "a proxy's 502": (serve) => serve().then(status(502)),
+  };
   for (const [name, loss] of Object.entries(LOSSES)) {
     test(`an ordinary check whose answer is lost to ${name} is repeated under its claim, and charged once`, async () => {
       const { gate, admin, faults, requests, run, tool } = await remoteOffice();
       faults.check = inTurn(loss, loss);
       assert.equal(await tool("spend@1")({ amount: 60 }), "ran");
-      assert.deepEqual(requests.map(({ route }) => route), ["check", "check", "check", "record"]);
+      assert.deepEqual(
+        requests.map(({ route }) => route),
+        ["check", "check", "check", "record"],
+      );
       assert.equal(new Set(requests.slice(0, 3).map(({ claim }) => claim)).size, 1);
       assert.deepEqual([await spentOn(admin, "spend@1"), run.mock.callCount()], [60, 1]);
       assert.deepEqual(await outcomesIn(admin), ["succeeded"]);
@@ -99,7 +122,9 @@ describe("at a gate", () => {
   });
 
   test("a release outlasts an outage, and goes ahead of the next check", async () => {
-    const { gate, admin, client, faults, requests, recordErrors, sessionId, tool } = await remoteOffice({ retries: 0 });
+    const { gate, admin, client, faults, requests, recordErrors, sessionId, tool } = await remoteOffice({
+      retries: 0,
+    });
     Object.assign(faults, { check: servedAndLost, release: unreachable });
     await assert.rejects(tool("spend@1")({ amount: 100 }), TypeError);
     const { code, records, message } = await denialOf(client.flush());
@@ -150,7 +175,10 @@ describe("at a gate", () => {
     const { admin, client, faults, run, tool } = await remoteOffice();
     const controller = new AbortController();
     const reason = new Error("enough");
-    faults.check = (serve) => serve().then(() => controller.abort(reason)).then(never);
+    faults.check = (serve) =>
+      serve()
+        .then(() => controller.abort(reason))
+        .then(never);
     await assert.rejects(tool("spend@1")({ amount: 100 }, controller.signal), reason);
     await client.flush();
     assert.deepEqual([await outcomesIn(admin), run.mock.callCount()], [["released"], 0]);
@@ -159,7 +187,13 @@ describe("at a gate", () => {
   test("an abort between the allow and the tool's start releases the grant", async () => {
     const { admin, runner, sessionId } = await office();
     const controller = new AbortController();
-    const call = governedTool(runner, sessionId, "bot", "spend@1", assert.fail)({ amount: 100 }, controller.signal);
+    const call = governedTool(
+      runner,
+      sessionId,
+      "bot",
+      "spend@1",
+      assert.fail,
+    )({ amount: 100 }, controller.signal);
     controller.abort();
     await assert.rejects(call, { name: "AbortError" });
     assert.deepEqual([await outcomesIn(admin), await spentOn(admin, "spend@1")], [["released"], 0]);
@@ -183,22 +217,31 @@ describe("at a gate", () => {
     faults.check = status(401);
     await assert.rejects(tool("spend@1")({ amount: 1 }), { status: 401 });
     await client.flush();
-    assert.deepEqual(requests.map(({ route }) => route), ["check", "check"]);
+    assert.deepEqual(
+      requests.map(({ route }) => route),
+      ["check", "check"],
+    );
   });
 
   test("proxy.check is repeated and released in the same way", async () => {
     const { admin, client, faults, sessionId } = await remoteOffice({ retries: 1 });
-    const check = () => client.proxy.check(sessionId, { agentName: "bot", skillRef: "spend@1", input: { amount: 40 } });
+    const check = () =>
+      client.proxy.check(sessionId, { agentName: "bot", skillRef: "spend@1", input: { amount: 40 } });
     faults.check = inTurn(servedAndLost);
     assert.equal((await check()).allowed, true);
     faults.check = servedAndLost;
     await assert.rejects(check(), TypeError);
     await client.flush();
-    assert.deepEqual([await outcomesIn(admin), await spentOn(admin, "spend@1")], [["unrecorded", "released"], 40]);
+    assert.deepEqual(
+      [await outcomesIn(admin), await spentOn(admin, "spend@1")],
+      [["unrecorded", "released"], 40],
+    );
   });
 
   test("a client's very first request is not repeated, and is released once an answer shows a gate", async () => {
-    const { gate, admin, client, faults, requests, sessionId, tool } = await remoteOffice({ hasAnswered: false });
+    const { gate, admin, client, faults, requests, sessionId, tool } = await remoteOffice({
+      hasAnswered: false,
+    });
     faults.check = servedAndLost;
     await assert.rejects(tool("spend@1")({ amount: 100 }), TypeError);
     await settled();

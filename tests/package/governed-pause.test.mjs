@@ -15,11 +15,15 @@ const toolOf = (client, sessionId) =>
 
 const clientOf = (fetch, options) =>
   createClient({ baseUrl: "http://gate.test", apiKey: "key-runner", fetch, onRecordError() {}, ...options });
-const callsIn = async (client) => (await client.gate.calls()).items.map(({ outcome, output }) => [outcome, output]);
+const callsIn = async (client) =>
+  (await client.gate.calls()).items.map(({ outcome, output }) => [outcome, output]);
 
 test("another client resumes it under its callRef, with one charge and one outcome", async () => {
   const { gate, admin, sessionId } = await office();
-  await toolOf(clientOf(gate.fetch, { record: "background" }), sessionId)({ amount: 100 }, { callRef: "call-1" });
+  await toolOf(clientOf(gate.fetch, { record: "background" }), sessionId)(
+    { amount: 100 },
+    { callRef: "call-1" },
+  );
   assert.deepEqual(await callsIn(admin), [["paused", undefined]]);
   await toolOf(clientOf(gate.fetch), sessionId)({ amount: 100 }, { callRef: "call-1", answer: "yes" });
   assert.deepEqual(await callsIn(admin), [["succeeded", "yes"]]);
@@ -47,7 +51,10 @@ test("a call is not resumed, nor charged again, while the gate has not taken its
   assert.equal(await tool({ amount: 10 }, { callRef: "call-2", answer: "other" }), "other");
   isDown = false;
   await resume();
-  assert.deepEqual(await callsIn(admin), [["succeeded", "other"], ["succeeded", "yes"]]);
+  assert.deepEqual(await callsIn(admin), [
+    ["succeeded", "other"],
+    ["succeeded", "yes"],
+  ]);
 });
 
 test("with no callRef it cannot be resumed, and is recorded as interrupted", async () => {

@@ -29,7 +29,8 @@ for (const name of ["whole", "rolled-over"]) {
   describe(`the database "${name}" of format 2`, () => {
     test("pays nothing and knows no config's key until a start gives them", async (t) => {
       const { db } = copyOfFormat2(t, name);
-      const open = (options) => createGate({ store: sqliteStore(db), signingKey, now: () => given.endedAt, ...options });
+      const open = (options) =>
+        createGate({ store: sqliteStore(db), signingKey, now: () => given.endedAt, ...options });
       const bare = open();
       const pay = (task) => bare.paymentClient().submit(given.paymentOf(task, "1"));
       await bare.client().gate.unfreeze("it is over");

@@ -4,7 +4,14 @@ import { DatabaseSync } from "node:sqlite";
 import { describe, test } from "node:test";
 import { createGate, sqliteStore } from "governed-tools";
 import { checksBy, exits, gateWorkspace, sha256 } from "../support/command.mjs";
-import { assertVerifies, eventsOf, officePayments, officeUsers, paymentOf, refusedWith } from "../support/gate.mjs";
+import {
+  assertVerifies,
+  eventsOf,
+  officePayments,
+  officeUsers,
+  paymentOf,
+  refusedWith,
+} from "../support/gate.mjs";
 import { rollOver } from "../support/rollover.mjs";
 import { clientWith, sharedStore } from "../support/shared-store.mjs";
 
@@ -25,7 +32,10 @@ describe("payments", () => {
       const gate = open({ users: undefined });
       assert.equal((await pay(gate)).receipt.policy_hash, receipt.policy_hash);
       const { approvalId } = await pay(gate, "5.00");
-      assert.equal((await clientWith(gate, "key-admin").approvals.get(approvalId)).approval.required_approvals, 2);
+      assert.equal(
+        (await clientWith(gate, "key-admin").approvals.get(approvalId)).approval.required_approvals,
+        2,
+      );
     });
   }
 

@@ -78,7 +78,10 @@ test("what a getter or a proxy throws reaches the caller as it is", async () => 
 
 test("an inherited option counts, and one that is not ours is never read", async () => {
   const options = Object.create({ baseUrl, fetch: () => Response.json({ status: "inherited" }) });
-  const other = Object.defineProperty({}, "other", { enumerable: true, get: () => assert.fail("it is read") });
+  const other = Object.defineProperty({}, "other", {
+    enumerable: true,
+    get: () => assert.fail("it is read"),
+  });
   assert.deepEqual(await createClient(options).health(other), { status: "inherited" });
 });
 

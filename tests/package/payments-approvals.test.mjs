@@ -252,7 +252,9 @@ for (const [cause, changes] of Object.entries({
 }
 
 describe("a rule that has come to deny a payment", () => {
-  const denying = officePayments({ rules: [{ id: "no", effect: "deny", deny_code: "policy.no", when: "true" }] });
+  const denying = officePayments({
+    rules: [{ id: "no", effect: "deny", deny_code: "policy.no", when: "true" }],
+  });
 
   test("holds back the repeat of its allow, which is not spent by that", async () => {
     const place = shop();
@@ -271,7 +273,10 @@ describe("a rule that has come to deny a payment", () => {
     hub.failNext({ drop: true });
     assert.equal((await place.send(request)).outcome, "keeperhub.outcome_unknown");
     place.restart({ payments: denying });
-    assert.deepEqual([(await place.send(request)).outcome, hub.requests.length], ["keeperhub.outcome_unknown", 1]);
+    assert.deepEqual(
+      [(await place.send(request)).outcome, hub.requests.length],
+      ["keeperhub.outcome_unknown", 1],
+    );
     place.restart();
     assert.equal((await place.send(request)).outcome, "allow");
   });

@@ -30,7 +30,9 @@ const STEPS = [
 ];
 
 async function answersTo(clientOf) {
-  const client = clientOf(createGate({ payments: officePayments(), users: officeUsers(), now: () => 1.9e12 }));
+  const client = clientOf(
+    createGate({ payments: officePayments(), users: officeUsers(), now: () => 1.9e12 }),
+  );
   const answers = [];
   for (const [request, idempotencyKey] of STEPS) {
     const answer = await client.submit(request, { idempotencyKey }).catch((error) => error);

@@ -11,7 +11,10 @@ function edited() {
   policy.skills["mail@1"] = {};
   policy.skills["refund@1"] = { riskTier: "high" };
   policy.skills["read@1"] = { keep: { input: "private" } };
-  policy.roles.auditor = { grants: ["mail@1"], limits: { skills: { "mail@1": { maxInvocationsPerRun: 1 } } } };
+  policy.roles.auditor = {
+    grants: ["mail@1"],
+    limits: { skills: { "mail@1": { maxInvocationsPerRun: 1 } } },
+  };
   policy.agents = { bot: { role: "auditor" } };
   policy.conflicts = [];
   policy.rules = [{ id: "never", skills: ["wipe"], effect: "deny" }];
@@ -91,7 +94,9 @@ test("the skills of one policy count their calls apart", async () => {
 });
 
 test("a policy with more changes than one event holds is applied whole", async () => {
-  const agents = Object.fromEntries(Array.from({ length: 17_000 }, (_, n) => [`bot-${n}`, { role: "clerk" }]));
+  const agents = Object.fromEntries(
+    Array.from({ length: 17_000 }, (_, n) => [`bot-${n}`, { role: "clerk" }]),
+  );
   const gate = createGate({ policy: { ...officePolicy(), agents } });
   assert.equal((await (await checksBy(gate.client(), "bot-16999"))("read@1")).allowed, true);
   assert.equal(eventsOf(gate, "policy.changed").length, 2);

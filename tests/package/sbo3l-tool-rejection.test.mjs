@@ -9,7 +9,8 @@ const REASON = "we have this report already, café included";
 
 const CLIENTS = {
   "in process": (gate) => gate.paymentClient({ as: "runner@example.test" }),
-  "over HTTP": (gate) => new SBO3LClient({ endpoint: "http://gate.test", auth: "key-runner", fetch: gate.fetch }),
+  "over HTTP": (gate) =>
+    new SBO3LClient({ endpoint: "http://gate.test", auth: "key-runner", fetch: gate.fetch }),
 };
 
 for (const [way, clientOf] of Object.entries(CLIENTS)) {

@@ -26,13 +26,16 @@ for (const [name, paste] of Object.entries(PASTINGS)) {
   });
 }
 
-const armoured = (der) => `-----BEGIN PRIVATE KEY-----\n${der.toString("base64")}\n-----END PRIVATE KEY-----\n`;
+const armoured = (der) =>
+  `-----BEGIN PRIVATE KEY-----\n${der.toString("base64")}\n-----END PRIVATE KEY-----\n`;
 
 /** Version 2 of PKCS#8, which has the public key after the private one. */
 function withPublicKey(key) {
   const members = privateKey.export({ type: "pkcs8", format: "der" }).subarray(5);
   const point = key.export({ type: "spki", format: "der" }).subarray(-32);
-  return armoured(Buffer.concat([Buffer.from("3051020101", "hex"), members, Buffer.from("812100", "hex"), point]));
+  return armoured(
+    Buffer.concat([Buffer.from("3051020101", "hex"), members, Buffer.from("812100", "hex"), point]),
+  );
 }
 
 test("a private key may bring its own public key, but no other", () => {

@@ -129,7 +129,10 @@ test("a gate of format 2 that still runs can read no head that the migration com
     );
     assert.notEqual(seen.at(-1)[0], before);
     for (const [head, format] of seen) {
-      assert.deepEqual([JSON.parse(head).checkpoint.format, format], head === before ? [undefined, "2"] : [3, "3"]);
+      assert.deepEqual(
+        [JSON.parse(head).checkpoint.format, format],
+        head === before ? [undefined, "2"] : [3, "3"],
+      );
     }
   }
 });

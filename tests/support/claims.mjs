@@ -36,7 +36,8 @@ export async function claimingOffice(options) {
     },
     changePolicy: (change) => applyPolicy(scene.admin, policyWith(change), { prune: true }),
     approval: async (id) => (await scene.admin.approvals.get(id)).approval,
-    used: async (skill) => (await scene.admin.gate.quotas()).items.find((quota) => quota.skill === skill).used,
+    used: async (skill) =>
+      (await scene.admin.gate.quotas()).items.find((quota) => quota.skill === skill).used,
     listed: async (outcome) => (await scene.admin.gate.calls({ outcome })).items.map((call) => call.id),
   };
 }

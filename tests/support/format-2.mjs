@@ -45,7 +45,8 @@ export function deskAt(gate, name) {
       send("runner", `${session}/check`, { agentName, skillRef, input }),
     record: (checkId) => send("runner", `${session}/record`, { checkId, output: "late" }),
     vote: (user, id) => post(gate, user, `/api/approvals/${id}/decision`, { decision: "approved" }),
-    pay: (task, value, key) => send("runner", "/v1/payment-requests", given.paymentOf(task, value), keyed(key)),
+    pay: (task, value, key) =>
+      send("runner", "/v1/payment-requests", given.paymentOf(task, value), keyed(key)),
   };
 }
 

@@ -19,7 +19,9 @@ const INITIALIZE = {
 };
 
 const refusalOf = (owner, section) =>
-  new RegExp(`set up by the config "[^"]*${owner}", and this config would change its ${section} .*--take-over`);
+  new RegExp(
+    `set up by the config "[^"]*${owner}", and this config would change its ${section} .*--take-over`,
+  );
 const REPLACED = /a later policy has replaced this one.*--take-over/;
 
 const mayRead = async (server) => (await (await checksBy(server.client(KEYS.agent)))("read@1")).allowed;

@@ -122,7 +122,9 @@ export function storeSuite(name, newPlace) {
       const one = await office(t);
       const two = await one.another();
       const send = async ({ gate }, route, body, headers) =>
-        (await post(gate, "runner", `${baseUrl}/api/proxy/sessions/${one.sessionId}/${route}`, body, headers)).json();
+        (
+          await post(gate, "runner", `${baseUrl}/api/proxy/sessions/${one.sessionId}/${route}`, body, headers)
+        ).json();
       const check = (at, claim, callRef) => {
         const body = { agentName: "bot", skillRef: "spend@1", input: { amount: 50 }, callRef };
         return send(at, "check", body, { "idempotency-key": claim });

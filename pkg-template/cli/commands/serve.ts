@@ -3,7 +3,16 @@ import type { AddressInfo } from "node:net";
 import { exchange } from "../../lib/internal.js";
 import { findBreak } from "../chain-check.js";
 import { defineCommand } from "../command.js";
-import { CONFIG_HELP, type Config, configOption, DEFAULT_HOST, DEFAULT_PORT, loadConfig, TAKE_OVER_HELP, takeOverOption } from "../config.js";
+import {
+  CONFIG_HELP,
+  type Config,
+  configOption,
+  DEFAULT_HOST,
+  DEFAULT_PORT,
+  loadConfig,
+  TAKE_OVER_HELP,
+  takeOverOption,
+} from "../config.js";
 import { Variable } from "../environment.js";
 import { codeOf, describe, Exit, Failure, UsageError } from "../failure.js";
 import { withConsole } from "../http/console-files.js";

@@ -2,7 +2,14 @@ import { createClient, type Gate } from "../../lib/index.js";
 import type { SBO3LKeeperHubToolOptions } from "../../lib/sbo3l/index.js";
 import { SBO3LClient } from "../../lib/sbo3l/index.js";
 import { type Command, defineCommand, type Flags } from "../command.js";
-import { CONFIG_HELP, type Config, findConfig, loadConfig, TAKE_OVER_HELP, takeOverOption } from "../config.js";
+import {
+  CONFIG_HELP,
+  type Config,
+  findConfig,
+  loadConfig,
+  TAKE_OVER_HELP,
+  takeOverOption,
+} from "../config.js";
 import { apiKey, IN_PROCESS_URL, remoteClient, remoteUrl, targetOptions } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
@@ -134,7 +141,8 @@ const serve = defineCommand({
     if (program.length === 0 && process.argv.includes("--")) throw new UsageError("a COMMAND must follow --");
     if (flags.memory) refuse(flags, ["url", "session", "keep-session"], "cannot go with --memory");
     const url = flags.memory ? undefined : remoteUrl(flags);
-    if (url !== undefined) refuse(flags, ["take-over"], "is for a config's database, and cannot go with a URL");
+    if (url !== undefined)
+      refuse(flags, ["take-over"], "is for a config's database, and cannot go with a URL");
     try {
       const hasTools = program.length > 0 || wantsConfiguredServers(flags);
       await (hasTools ? governServers(flags, url, program) : offerPayments(flags, url));

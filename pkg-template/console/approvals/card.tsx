@@ -1,12 +1,7 @@
 // One request. Nothing above its buttons changes size while it is open, so they stay under the pointer.
 
 import { useEffect, useId, useMemo, useRef } from "preact/hooks";
-import {
-  ApiError,
-  type Approval,
-  type ApprovalProgress,
-  type InboxEntry,
-} from "../../lib/index.js";
+import { ApiError, type Approval, type ApprovalProgress, type InboxEntry } from "../../lib/index.js";
 import { readsAll, useAccount } from "../account.js";
 import { textAt } from "../format.js";
 import { Facts, Time } from "../parts/facts.js";

@@ -12,7 +12,10 @@ export const OUTCOMES: Record<Outcome, readonly [Status, string]> = {
   failed: [["Ran and failed", "bad"], "The call ran, and the tool reported an error."],
   unrecorded: [["Started", "wait"], "The gate allowed the call. The agent has not reported its result."],
   paused: [["Paused", "wait"], "The tool stopped part of the way. It goes on when the agent calls it again."],
-  released: [["Allowed, not run", "plain"], "The gate allowed the call, but the agent gave that back unused."],
+  released: [
+    ["Allowed, not run", "plain"],
+    "The gate allowed the call, but the agent gave that back unused.",
+  ],
   denied: [
     ["Approved, then refused", "bad"],
     "It was approved, but the gate then refused it, so nothing ran.",

@@ -108,6 +108,9 @@ impl Phase {
     pub fn binds_equal_calls(self) -> bool {
         use End::{Expired, Rejected, Withdrawn};
         self.is_open()
-            || matches!(self, Self::Ended(Rejected | Expired { is_told: false } | Withdrawn { is_told: false }))
+            || matches!(
+                self,
+                Self::Ended(Rejected | Expired { is_told: false } | Withdrawn { is_told: false })
+            )
     }
 }

@@ -173,8 +173,8 @@ pub fn step<T>(action: &Action<T>, input: Input, facts: &Facts) -> Step {
             (Asked, Ballot::Approve) => accept(&[Effect::Voted][..]),
             (Asked, Ballot::Complete | Ballot::Reject) => accept(&[Effect::Voted, Effect::Resolved]),
             (
-                New | Approved | Granted | Paused | Resumed | Released | Sending | Unknown | Uncollected | Done
-                | Ended(_),
+                New | Approved | Granted | Paused | Resumed | Released | Sending | Unknown | Uncollected
+                | Done | Ended(_),
                 Ballot::Approve | Ballot::Complete | Ballot::Reject,
             ) => WRONG_PHASE,
         },
@@ -248,7 +248,9 @@ fn claim(subject: Subject, phase: Phase, claimant: Claimant, facts: &Facts) -> S
     let is_decided = subject == Subject::Payment && !matches!(phase, Phase::New | Phase::Approved);
     match standing {
         Standing::Final(step) => step,
-        Standing::Entitled(_) | Standing::Short(_) if is_barred && is_decided => (&[], Reply::Deny(Hold::Policy)),
+        Standing::Entitled(_) | Standing::Short(_) if is_barred && is_decided => {
+            (&[], Reply::Deny(Hold::Policy))
+        }
         Standing::Entitled(_) | Standing::Short(_) if is_barred => denied(Hold::Policy),
         Standing::Short(step) => step,
         Standing::Entitled(effects) => (effects, Reply::Run),
@@ -372,8 +374,8 @@ fn standing_of_payment(phase: Phase, claimant: Claimant, facts: &Facts) -> Stand
         | Phase::Resumed
         | Phase::Released
         | Phase::Done
-        | Phase::Ended(End::Denied | End::Used | End::Expired { .. } | End::Withdrawn { .. } | End::Refused) => {
-            Final(SPENT)
-        }
+        | Phase::Ended(
+            End::Denied | End::Used | End::Expired { .. } | End::Withdrawn { .. } | End::Refused,
+        ) => Final(SPENT),
     }
 }

@@ -217,7 +217,11 @@ fn every_case_gives_what_the_table_says() {
                             && all_hold(line[3], &words)
                     };
                     let line = lines.iter().find(covers).unwrap_or_else(|| panic!("no line covers {case}"));
-                    assert_eq!(written(step(&Action::bare(subject, phase), input, &facts)), line[4..], "{case}");
+                    assert_eq!(
+                        written(step(&Action::bare(subject, phase), input, &facts)),
+                        line[4..],
+                        "{case}"
+                    );
                     unused.retain(|other| *other != line);
                 }
             }
@@ -228,7 +232,8 @@ fn every_case_gives_what_the_table_says() {
 
 #[test]
 fn nothing_runs_past_a_stop_or_a_denial_and_nothing_is_spent_on_one() {
-    let barred = || all_facts().into_iter().filter(|(_, facts)| facts.is_stopped || facts.ruling == Ruling::Deny);
+    let barred =
+        || all_facts().into_iter().filter(|(_, facts)| facts.is_stopped || facts.ruling == Ruling::Deny);
     for subject in [Subject::Tool, Subject::Payment] {
         for (_, phase) in PHASES {
             for (_, input) in INPUTS {

@@ -283,7 +283,8 @@ impl Journal {
             }
             for queued in group.iter().filter(|_| followed.is_ok()) {
                 outcomes.push(
-                    self.when_loaded(|ledger| self.take_turn(ledger, queued.job.turn(), &mut Vec::new())).await,
+                    self.when_loaded(|ledger| self.take_turn(ledger, queued.job.turn(), &mut Vec::new()))
+                        .await,
                 );
             }
             self.trim_caches()?;

@@ -51,7 +51,9 @@ fn credential_field(event: &Event) -> Option<&'static str> {
         Event::SkillPublished(skill) if skill.implementation.is_some() => Some("implementation"),
         Event::AgentCreated(agent) if agent.model_config.is_some() => Some("modelConfig"),
         Event::TotalsKeyed(_) => Some("secret"),
-        Event::PaymentDecided(decided) if decided.purchase_fingerprint.is_some() => Some("purchaseFingerprint"),
+        Event::PaymentDecided(decided) if decided.purchase_fingerprint.is_some() => {
+            Some("purchaseFingerprint")
+        }
         Event::UsersConfigured(configured) if configured.keys.is_some() => Some("keys"),
         Event::AgentUpdated(update) if update.model_config.is_some() => Some("modelConfig"),
         Event::KeyIssued(_) | Event::KeyRevoked(_) | Event::ApprovalDecided(_) => Some("keySha256"),
@@ -264,7 +266,8 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
         "linksSha256" | "meta" | "metaSha256" | "answers" | "answersSha256" => false,
         "input" | "links" => matches!(event, Event::ApprovalRequested(_)),
         "request" => {
-            payload.get("execute").as_bool() == Some(true) || payload.at("receipt.decision").is("requires_human")
+            payload.get("execute").as_bool() == Some(true)
+                || payload.at("receipt.decision").is("requires_human")
         }
         _ => true,
     };

@@ -37,7 +37,8 @@ impl Journal {
             let mut head = Head::new(furthest, chain, origin.snapshot.clone());
             let (removed, added, snapshot) = match step {
                 RestoreStep::CopyPages => {
-                    head.converting = (origin.snapshot_format != Some(FORMAT)).then(ConversionCursor::default);
+                    head.converting =
+                        (origin.snapshot_format != Some(FORMAT)).then(ConversionCursor::default);
                     (None, Vec::new(), Some(SnapshotStep::Restore))
                 }
                 RestoreStep::ConvertRows(cursor) => {

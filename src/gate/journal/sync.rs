@@ -199,12 +199,7 @@ impl Journal {
     }
 
     /// Drops the changes in memory, and goes on from the store's checkpoint.
-    async fn restart_from_head(
-        &self,
-        durable: &Durable,
-        news: &News,
-        head: Option<Head>,
-    ) -> Result<()> {
+    async fn restart_from_head(&self, durable: &Durable, news: &News, head: Option<Head>) -> Result<()> {
         let position = &news.position;
         let mut head = match (head, position.last_seq) {
             (Some(head), _) => head,
@@ -221,7 +216,8 @@ impl Journal {
             let has_snapshot = origin.after_seq > 0;
             known.restoring = has_snapshot.then_some(RestoreStep::CopyPages);
             head.root = origin.snapshot.clone();
-            head.chain = if has_snapshot { Chain::begin(head.chain.instance_id, origin) } else { Chain::default() };
+            head.chain =
+                if has_snapshot { Chain::begin(head.chain.instance_id, origin) } else { Chain::default() };
         }
         // A registry that went past the last commit holds changes that the store may never have taken.
         let registry_is_right_through =

@@ -74,7 +74,9 @@ impl Journal {
         let slot = outcome.clone();
         let job = Job { caller: caller.clone(), access, work: Box::new(move |tx| slot.hold(work(tx))) };
         let commit = match &self.backing {
-            Backing::Memory { events, limit } => Box::pin(ready(self.commit_in_memory(job.turn(), events, *limit))),
+            Backing::Memory { events, limit } => {
+                Box::pin(ready(self.commit_in_memory(job.turn(), events, *limit)))
+            }
             Backing::Store(durable) => self.enqueue(durable, job, pace),
         };
         Box::pin(async move { outcome.after(commit.await) })

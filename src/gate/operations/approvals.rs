@@ -90,9 +90,11 @@ pub fn end_approval(tx: &mut Tx, approval: &ApprovalRow, effects: &[Effect], end
             Effect::Expired => Event::ApprovalExpired(ended()),
             Effect::Outdated => Event::ApprovalExpired(ApprovalEnded { cause: ending.cause, ..ended() }),
             Effect::Withdrawn => Event::ApprovalWithdrawn(ended()),
-            Effect::Dropped => {
-                Event::ApprovalWithdrawn(ApprovalEnded { needless: true, reason: Some(NEEDLESS.into()), ..ended() })
-            }
+            Effect::Dropped => Event::ApprovalWithdrawn(ApprovalEnded {
+                needless: true,
+                reason: Some(NEEDLESS.into()),
+                ..ended()
+            }),
             _ => continue,
         };
         tx.add(&approval.id, event)?;
@@ -116,22 +118,40 @@ impl Gate {
         if !approval.covers(needed) {
             return Ok(Some(ExpiryCause::RuleChanged));
         }
-        let has_lost_votes = approval.phase == Phase::Approved && !self.tally(tx, approval, None)?.is_complete();
+        let has_lost_votes =
+            approval.phase == Phase::Approved && !self.tally(tx, approval, None)?.is_complete();
         Ok(has_lost_votes.then_some(ExpiryCause::VoterLostRight))
     }
 
-    pub(in crate::gate) fn approval_facts(&self, tx: &Tx, approval: &ApprovalRow, needed: &[Quorum]) -> Result<Facts> {
-        Ok(Facts { is_outdated: self.outdated_by(tx, approval, needed)?.is_some(), ..facts_of_time(tx, approval) })
+    pub(in crate::gate) fn approval_facts(
+        &self,
+        tx: &Tx,
+        approval: &ApprovalRow,
+        needed: &[Quorum],
+    ) -> Result<Facts> {
+        Ok(Facts {
+            is_outdated: self.outdated_by(tx, approval, needed)?.is_some(),
+            ..facts_of_time(tx, approval)
+        })
     }
 
     /// Writes `Effect::Outdated`, with its cause.
-    pub(in crate::gate) fn outdate(&self, tx: &mut Tx, approval: &ApprovalRow, needed: &[Quorum]) -> Result<()> {
+    pub(in crate::gate) fn outdate(
+        &self,
+        tx: &mut Tx,
+        approval: &ApprovalRow,
+        needed: &[Quorum],
+    ) -> Result<()> {
         let ending = Ending { cause: self.outdated_by(tx, approval, needed)?, reason: None };
         end_approval(tx, approval, &[Effect::Outdated], &ending)
     }
 
     /// The reason may quote an argument, so it stays in the vote's event and out of the state.
-    pub(in crate::gate) fn rejection_reason(&self, tx: &Tx, approval: &ApprovalRow) -> Result<Option<String>> {
+    pub(in crate::gate) fn rejection_reason(
+        &self,
+        tx: &Tx,
+        approval: &ApprovalRow,
+    ) -> Result<Option<String>> {
         let Some(vote) = approval.rejection() else { return Ok(None) };
         let event = tx.event(vote.seq)?;
         event.require("entity_id", &approval.id)?;
@@ -149,7 +169,8 @@ impl Gate {
         let withdrawn = self.write(caller, move |_, tx| {
             let approval = readable_approval(tx, &id)?;
             let status = approval.status(tx.now);
-            let (effects, Reply::Accepted) = step(&approval, Input::Withdraw, &facts_of_time(tx, &approval)) else {
+            let (effects, Reply::Accepted) = step(&approval, Input::Withdraw, &facts_of_time(tx, &approval))
+            else {
                 return Err(OperationError::ApprovalEnded { id: id.clone(), status }.into());
             };
             let is_approvers_to_end = status == ApprovalStatus::Approved && tx.caller.is_approver();

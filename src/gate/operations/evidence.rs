@@ -44,7 +44,9 @@ impl Gate {
     /// Unlike other reads it ends no overdue approval first, so it never writes.
     pub(in crate::gate) async fn chain_as_stored(self: &Rc<Self>) -> Result<Chain> {
         self.start_in_memory()?;
-        self.journal.submit(&Caller::system(), Access::Read, Pace::Yielding, |tx| Ok(tx.chain().clone())).await
+        self.journal
+            .submit(&Caller::system(), Access::Read, Pace::Yielding, |tx| Ok(tx.chain().clone()))
+            .await
     }
 
     pub(super) async fn chain(self: &Rc<Self>, pace: Pace) -> Result<Chain> {
@@ -91,7 +93,8 @@ impl Gate {
     /// Whether a check could be committed now. A store that can be read may still refuse writes, so
     /// this commits an empty batch.
     pub(in crate::gate) async fn is_ready(self: &Rc<Self>) -> bool {
-        let probe: Result<()> = self.journal.submit(&Caller::system(), Access::Probe, Pace::Yielding, |_| Ok(())).await;
+        let probe: Result<()> =
+            self.journal.submit(&Caller::system(), Access::Probe, Pace::Yielding, |_| Ok(())).await;
         probe.is_ok() && !self.journal.is_failing()
     }
 }

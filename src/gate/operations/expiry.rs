@@ -108,17 +108,19 @@ impl Gate {
         }
         for (status, next) in [ApprovalStatus::Pending, ApprovalStatus::Approved].into_iter().zip(next_seqs) {
             while let Some(from) = next.get() {
-                next.set(match tx.state.find_in(&[List::ApprovalsWithStatus(status).id()], from, Direction::Up)? {
-                    Match::At(seq) => {
-                        let approval = tx.state.rows.require::<ApprovalRow>(Place::at(seq))?;
-                        if self.outdated_now(tx, &approval)?.is_some() {
-                            return Ok(Some(approval));
+                next.set(
+                    match tx.state.find_in(&[List::ApprovalsWithStatus(status).id()], from, Direction::Up)? {
+                        Match::At(seq) => {
+                            let approval = tx.state.rows.require::<ApprovalRow>(Place::at(seq))?;
+                            if self.outdated_now(tx, &approval)?.is_some() {
+                                return Ok(Some(approval));
+                            }
+                            Some(seq + 1)
                         }
-                        Some(seq + 1)
-                    }
-                    Match::NotBefore(seq) => Some(seq),
-                    Match::NoMore => None,
-                });
+                        Match::NotBefore(seq) => Some(seq),
+                        Match::NoMore => None,
+                    },
+                );
             }
         }
         Ok(None)
@@ -127,7 +129,9 @@ impl Gate {
     /// Puts the end of some of what is overdue on the chain.
     pub(super) async fn expire_overdue(self: &Rc<Self>) -> Result<()> {
         let gate = self.clone();
-        self.journal.submit(&Caller::system(), Access::Write, Pace::Yielding, move |tx| gate.add_expiries(tx)).await?;
+        self.journal
+            .submit(&Caller::system(), Access::Write, Pace::Yielding, move |tx| gate.add_expiries(tx))
+            .await?;
         self.approval_changes.notify();
         Ok(())
     }

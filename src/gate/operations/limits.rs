@@ -63,7 +63,8 @@ impl<'a> Check<'a> {
             Err(objection) => return Ok(Err(objection)),
         };
         let Some(limits) = role.limits.skills.get(self.skill_ref) else { return Ok(Ok((role, skill))) };
-        let invocations = if self.is_repeat { 0 } else { self.state.invocations(self.session, &skill.info.id)? };
+        let invocations =
+            if self.is_repeat { 0 } else { self.state.invocations(self.session, &skill.info.id)? };
         let mut verdict = self
             .within_invocations(limits, invocations)
             .and_then(|()| self.within_amount(limits))
@@ -266,7 +267,6 @@ impl<'a> Check<'a> {
 
 /// Whether the version's digits survive being read as a double, as the server reads them.
 pub fn has_exact_version(skill_ref: &str) -> bool {
-    split_skill_ref(skill_ref).is_some_and(|(_, digits)| {
-        digits.parse().is_ok_and(|version| Number(version).to_string() == digits)
-    })
+    split_skill_ref(skill_ref)
+        .is_some_and(|(_, digits)| digits.parse().is_ok_and(|version| Number(version).to_string() == digits))
 }

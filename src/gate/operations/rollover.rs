@@ -117,8 +117,8 @@ impl Gate {
                 Access::Write,
                 Rc::new(move |tx| {
                     for event in &events {
-                        let is_needed =
-                            event.with_header(|header| tx.state.needs_event(header, &event.read()?, tx.now))?;
+                        let is_needed = event
+                            .with_header(|header| tx.state.needs_event(header, &event.read()?, tx.now))?;
                         let forget = if is_needed { Forget::OldSeal } else { Forget::WholeEvent };
                         tx.state.forget(forget(event.seq));
                     }

@@ -181,7 +181,10 @@ impl Gate {
             outcome: decision,
         };
         let (effects, _) = step(approval, Input::Vote(ballot), &facts_of_time(tx, approval));
-        let events = [(Effect::Voted, Event::ApprovalDecided(vote)), (Effect::Resolved, Event::ApprovalResolved(resolved))];
+        let events = [
+            (Effect::Voted, Event::ApprovalDecided(vote)),
+            (Effect::Resolved, Event::ApprovalResolved(resolved)),
+        ];
         let mut events = events.into_iter().filter(|(effect, _)| effects.contains(effect));
         events.try_for_each(|(_, event)| tx.add(&approval.id, event))
     }

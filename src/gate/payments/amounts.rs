@@ -36,7 +36,9 @@ pub fn amount_for_rules(text: &str) -> f64 {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let fraction = fraction.trim_end_matches('0');
     let is_stated_exactly = |number: &f64| match fraction {
-        "" => whole.parse::<u128>().is_ok_and(|whole| whole <= LARGEST_WHOLE_PART && *number as u128 == whole),
+        "" => {
+            whole.parse::<u128>().is_ok_and(|whole| whole <= LARGEST_WHOLE_PART && *number as u128 == whole)
+        }
         _ => [whole, fraction].concat().parse::<u64>().is_ok_and(|digits| digits < FRACTION_DIGITS_LIMIT),
     };
     text.parse().ok().filter(is_stated_exactly).unwrap_or(UNREADABLE_AMOUNT)

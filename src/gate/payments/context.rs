@@ -103,12 +103,22 @@ pub fn read_sample(path: &str) -> Result<Scalar<'static>, Unreadable> {
         x402_payload: None,
         expected_result: None,
     };
-    let agent = PaymentAgent { agent_id: String::new(), status: PaymentAgentStatus::Active, policy_role: None };
-    let provider =
-        Provider { id: String::new(), url: String::new(), status: ProviderStatus::Trusted, cert_pin_sha256: None };
+    let agent =
+        PaymentAgent { agent_id: String::new(), status: PaymentAgentStatus::Active, policy_role: None };
+    let provider = Provider {
+        id: String::new(),
+        url: String::new(),
+        status: ProviderStatus::Trusted,
+        cert_pin_sha256: None,
+    };
     let emergency = Emergency::default();
-    let input =
-        RuleInput { request: &request, agent: &agent, provider: Some(&provider), recipient: None, emergency: &emergency };
+    let input = RuleInput {
+        request: &request,
+        agent: &agent,
+        provider: Some(&provider),
+        recipient: None,
+        emergency: &emergency,
+    };
     Ok(match input.read(path)? {
         Scalar::Null => Scalar::Null,
         Scalar::Boolean(truth) => Scalar::Boolean(truth),

@@ -102,7 +102,11 @@ impl Rulebook {
             listings.entry(agent.agent_id.clone()).or_default().agent = Some(place);
         }
         for (place, budget) in policy.budgets.iter().enumerate() {
-            listings.entry(budget.agent_id.clone()).or_default().budgets.push((place, Amount::read(&budget.cap_usd)));
+            listings
+                .entry(budget.agent_id.clone())
+                .or_default()
+                .budgets
+                .push((place, Amount::read(&budget.cap_usd)));
         }
         let normal_form = policy.normal_form();
         let hash = sha256_hex(normal_form.as_str());
@@ -158,7 +162,10 @@ impl Rulebook {
             // Paid as nobody's, it would get round the rules and the budget of the provider that serves it.
             return Some("policy.deny_provider_unclear");
         }
-        let is_denied = request.destination.recipient().is_some_and(|address| self.is_denied_address(address, &request.chain))
+        let is_denied = request
+            .destination
+            .recipient()
+            .is_some_and(|address| self.is_denied_address(address, &request.chain))
             || payload.is_some_and(|payload| self.is_denied_address(&payload.recipient, &payload.chain));
         is_denied.then_some("policy.deny_recipient_denied")
     }
@@ -172,7 +179,10 @@ impl Rulebook {
     }
 
     fn recipient(&self, address: &str, chain: &str) -> Option<&Recipient> {
-        self.policy.recipients.iter().find(|listed| listed.address.eq_ignore_ascii_case(address) && listed.chain == chain)
+        self.policy
+            .recipients
+            .iter()
+            .find(|listed| listed.address.eq_ignore_ascii_case(address) && listed.chain == chain)
     }
 
     /// `request` is as an approval's event holds it.
@@ -211,12 +221,18 @@ impl Rulebook {
     }
 
     /// Judges by the agent, the rules and the payee, which take no state.
-    fn rule_on(&self, request: &PaymentRequest, payer: Payer, provider: Option<&Provider>) -> Result<Verdict, PolicyFault> {
+    fn rule_on(
+        &self,
+        request: &PaymentRequest,
+        payer: Payer,
+        provider: Option<&Provider>,
+    ) -> Result<Verdict, PolicyFault> {
         let agent = match self.admitted(&request.agent_id) {
             Ok(agent) => agent,
             Err(code) => return Ok(Verdict::denial(code)),
         };
-        let recipient = request.destination.recipient().and_then(|address| self.recipient(address, &request.chain));
+        let recipient =
+            request.destination.recipient().and_then(|address| self.recipient(address, &request.chain));
         let input = RuleInput { request, agent, provider, recipient, emergency: &self.policy.emergency };
         let verdict = self.first_match(&input).map_err(PolicyFault::BrokenRule)?;
         // A rule that denies keeps its own code. Nobody is asked about a payment that cannot be made.
@@ -228,8 +244,10 @@ impl Rulebook {
 
     fn first_match(&self, input: &RuleInput) -> Result<Verdict, String> {
         for (rule, condition) in self.policy.rules.iter().zip(&self.conditions) {
-            let holds =
-                condition.as_ref().map_err(String::clone).and_then(|condition| condition.holds(&|path| input.read(path)));
+            let holds = condition
+                .as_ref()
+                .map_err(String::clone)
+                .and_then(|condition| condition.holds(&|path| input.read(path)));
             if holds.map_err(|problem| broken(rule, &problem))? {
                 let verdict = Verdict {
                     deny_code: rule.deny_code.clone(),

@@ -168,15 +168,19 @@ fn purchase(request: &Request, payment: Value) -> Result<Option<Description>> {
 
 fn purchase_id(request: &Request) -> Result<Option<&str>> {
     match request.headers.get(Request::PURCHASE_ID_HEADER) {
-        Some(id) if !is_lower_hex(id, 64) => {
-            Err(problem(400, "protocol.purchase_invalid", "X-Purchase-Id is not valid", "expected 64 hex digits"))
-        }
+        Some(id) if !is_lower_hex(id, 64) => Err(problem(
+            400,
+            "protocol.purchase_invalid",
+            "X-Purchase-Id is not valid",
+            "expected 64 hex digits",
+        )),
         id => Ok(id),
     }
 }
 
 fn idempotency_key(request: &Request) -> Result<Option<&str>> {
-    let Some(key) = request.headers.get("idempotency-key").map(str::trim_ascii).filter(|key| !key.is_empty()) else {
+    let Some(key) = request.headers.get("idempotency-key").map(str::trim_ascii).filter(|key| !key.is_empty())
+    else {
         return Ok(None);
     };
     let (title, detail) = match key.len() {
@@ -186,4 +190,3 @@ fn idempotency_key(request: &Request) -> Result<Option<&str>> {
     };
     Err(problem(400, "protocol.idempotency_key_invalid", title, &detail))
 }
-

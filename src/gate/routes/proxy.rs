@@ -72,7 +72,8 @@ fn require_exact_context(request: &ApiRequest) -> Result<()> {
 
 pub fn explain(request: &ApiRequest) -> Result<Reply> {
     require_exact_context(request)?;
-    let ExplainInput { agent_name, skill_ref, input, links, session_id, context } = request.decode(Nulls::Refused)?;
+    let ExplainInput { agent_name, skill_ref, input, links, session_id, context } =
+        request.decode(Nulls::Refused)?;
     let check = CheckRequest { agent_name, skill_ref, input, links, ..CheckRequest::default() }
         .with_input_as_sent(request.body.get("input"));
     let call =

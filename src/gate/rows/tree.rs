@@ -96,7 +96,12 @@ impl NewTree {
     }
 
     /// Gives the first key and the hash of each page that takes this one's place.
-    fn rewrite(&mut self, pages: &Rc<Pages>, hash: &str, mut changes: &[Change]) -> Result<Vec<(Key, String)>> {
+    fn rewrite(
+        &mut self,
+        pages: &Rc<Pages>,
+        hash: &str,
+        mut changes: &[Change],
+    ) -> Result<Vec<(Key, String)>> {
         let page = pages.get(hash)?;
         self.removed.push(hash.into());
         if page.is_leaf() {

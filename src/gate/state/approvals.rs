@@ -97,7 +97,8 @@ impl ApprovalRow {
 
     /// Returns `None` unless it has expired.
     pub fn expiry_cause(&self, now: Millis) -> Option<ExpiryCause> {
-        (self.status(now) == ApprovalStatus::Expired).then(|| self.cut_short_by.unwrap_or(ExpiryCause::Deadline))
+        (self.status(now) == ApprovalStatus::Expired)
+            .then(|| self.cut_short_by.unwrap_or(ExpiryCause::Deadline))
     }
 
     /// Whether people have yet to settle it, as the events have it.
@@ -111,7 +112,8 @@ impl ApprovalRow {
 
     /// Returns the seqs of its request and its votes, for as long as a decision may read them.
     pub(super) fn needed_events(&self, now: Millis) -> Vec<u64> {
-        let stands = |vote: &Vote| self.subject == ApprovalSubject::Tool || now < vote.at + PAYMENT_REJECTION_MS;
+        let stands =
+            |vote: &Vote| self.subject == ApprovalSubject::Tool || now < vote.at + PAYMENT_REJECTION_MS;
         if self.phase.is_open() || now < self.expires_at || self.rejection().is_some_and(stands) {
             self.votes.iter().map(|vote| vote.seq).chain([self.seq]).collect()
         } else {

@@ -59,7 +59,10 @@ impl Execution {
 
 impl State {
     pub fn sent_payment(&self, request_hash: &str) -> Result<Option<Rc<PaymentRow>>> {
-        self.rows.get::<SentPayment>(Place::named(&[request_hash]))?.map(|sent| self.payment(sent.0)).transpose()
+        self.rows
+            .get::<SentPayment>(Place::named(&[request_hash]))?
+            .map(|sent| self.payment(sent.0))
+            .transpose()
     }
 
     pub(super) fn begin_execution(&self, header: &Header, payment: &mut PaymentRow, decided: PaymentDecided) {
@@ -116,14 +119,22 @@ impl State {
             payment.answer_seq = header.seq;
             execution.is_for_every_key = executed.answered.is_none();
             if executed.answered == Some(true) {
-                self.use_payment_key(executed.idempotency_key_sha256.as_deref(), payment.seq, Some(header.seq));
+                self.use_payment_key(
+                    executed.idempotency_key_sha256.as_deref(),
+                    payment.seq,
+                    Some(header.seq),
+                );
             }
         })
     }
 
     pub(super) fn collect_receipt(&self, header: &Header, step: &PaymentStep) -> Result<()> {
         self.move_payment(header, Phase::Done, |payment, _| {
-            self.use_payment_key(step.idempotency_key_sha256.as_deref(), payment.seq, Some(payment.answer_seq));
+            self.use_payment_key(
+                step.idempotency_key_sha256.as_deref(),
+                payment.seq,
+                Some(payment.answer_seq),
+            );
         })
     }
 
@@ -164,12 +175,16 @@ impl State {
         }
         match (&mut execution.unfinished, payment.phase) {
             (Some(unfinished), phase @ (Phase::Unknown | Phase::Uncollected)) => {
-                unfinished.stage = if phase == Phase::Unknown { Stage::OutcomeUnknown } else { Stage::AnswerUncollected };
+                unfinished.stage =
+                    if phase == Phase::Unknown { Stage::OutcomeUnknown } else { Stage::AnswerUncollected };
                 unfinished.note_time(header.at);
             }
             _ => {
                 execution.unfinished = None;
-                payment.fingerprint.into_iter().for_each(|fingerprint| self.unindex_equal(fingerprint, payment.seq));
+                payment
+                    .fingerprint
+                    .into_iter()
+                    .for_each(|fingerprint| self.unindex_equal(fingerprint, payment.seq));
             }
         }
         payment.execution = Some(execution);

@@ -15,7 +15,8 @@ use crate::gate::rows::Place;
 use crate::makerchecker::wire::{CallOutcome, CheckDecision};
 
 /// The outcomes that a call can move on from, the most common first.
-const PASSING_OUTCOMES: [CallOutcome; 3] = [CallOutcome::Unrecorded, CallOutcome::Paused, CallOutcome::Released];
+const PASSING_OUTCOMES: [CallOutcome; 3] =
+    [CallOutcome::Unrecorded, CallOutcome::Paused, CallOutcome::Released];
 
 /// A call may begin a block in the lists of its session, its agent and its skill. Most calls share their blocks.
 const ROWS_FOR_AN_EVENT: u64 = 3;

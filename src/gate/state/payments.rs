@@ -136,7 +136,8 @@ impl State {
     /// Returns `None` for a key that is free. A payment that KeeperHub refused has freed its key.
     pub fn payment_key(&self, key_sha256: &str) -> Result<Option<Rc<PaymentKey>>> {
         let Some(key) = self.rows.get::<PaymentKey>(Place::named(&[key_sha256]))? else { return Ok(None) };
-        let is_freed = key.answer_seq.is_none() && self.payment(key.payment_seq)?.phase == Phase::Ended(End::Refused);
+        let is_freed =
+            key.answer_seq.is_none() && self.payment(key.payment_seq)?.phase == Phase::Ended(End::Refused);
         Ok((!is_freed).then_some(key))
     }
 
@@ -183,7 +184,8 @@ impl State {
         let decisions = self.payment_count()?.decisions + 1;
         self.rows.put(Place::ONLY, PaymentCount { decisions, last_decision_seq: header.seq });
 
-        let mut payment = self.spend_nonce(header, &decided.nonce, &decided.request_hash, &decided.agent_id)?;
+        let mut payment =
+            self.spend_nonce(header, &decided.nonce, &decided.request_hash, &decided.agent_id)?;
         payment.decision = Some(decision);
         if let Some(id) = &decided.approval_id {
             payment.approval_id = Some(id.clone());
@@ -203,7 +205,9 @@ impl State {
         match payment.fingerprint {
             Some(fingerprint) if decided.execute => self.index_equal(fingerprint, payment.seq),
             Some(fingerprint) if decided.purchase_fingerprint.is_some() => {
-                let is_own = |other: &ApprovalRow| other.requester_id == header.actor_id && other.rejection().is_none();
+                let is_own = |other: &ApprovalRow| {
+                    other.requester_id == header.actor_id && other.rejection().is_none()
+                };
                 self.index_payment(fingerprint, payment.seq, is_own)?;
             }
             _ => {}
@@ -221,7 +225,13 @@ impl State {
     }
 
     /// Returns the payment as it is if this event allows nothing. It keeps what an earlier decision gave it.
-    fn spend_nonce(&self, header: &Header, nonce: &str, request_hash: &str, agent: &str) -> Result<PaymentRow> {
+    fn spend_nonce(
+        &self,
+        header: &Header,
+        nonce: &str,
+        request_hash: &str,
+        agent: &str,
+    ) -> Result<PaymentRow> {
         let place = Place::named(&[nonce]);
         let earlier = self.rows.get::<SpentNonce>(place)?.map(|spent| self.payment(spent.0)).transpose()?;
         if earlier.is_none() {
@@ -255,7 +265,12 @@ impl State {
     }
 
     /// The payment takes the place of those whose approval it `replaces`, so a fingerprint never has many.
-    fn index_payment(&self, fingerprint: Fingerprint, seq: u64, replaces: impl Fn(&ApprovalRow) -> bool) -> Result<()> {
+    fn index_payment(
+        &self,
+        fingerprint: Fingerprint,
+        seq: u64,
+        replaces: impl Fn(&ApprovalRow) -> bool,
+    ) -> Result<()> {
         for equal in self.equal_payments(fingerprint)? {
             if self.approval_of_payment(&equal)?.is_some_and(|approval| replaces(&approval)) {
                 self.unindex_equal(fingerprint, equal.seq);
@@ -276,7 +291,12 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn use_payment_key(&self, key_sha256: Option<&str>, payment_seq: u64, answer_seq: Option<u64>) {
+    pub(super) fn use_payment_key(
+        &self,
+        key_sha256: Option<&str>,
+        payment_seq: u64,
+        answer_seq: Option<u64>,
+    ) {
         if let Some(key) = key_sha256 {
             self.rows.put(Place::named(&[key]), PaymentKey { payment_seq, answer_seq });
         }

@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::registry::{AgentRow, GrantRow, Registry, RoleRow, SkillRow};
 use crate::calendar::iso;
 use crate::gate::events::{
-    AgentCreated, AgentUpdated, ConstraintCreated, Event, GrantCreated, Header, Limits, RoleCreated, SkillPublished,
+    AgentCreated, AgentUpdated, ConstraintCreated, Event, GrantCreated, Header, Limits, RoleCreated,
+    SkillPublished,
 };
 use crate::gate::rows::row_kinds;
 use crate::host::Millis;
@@ -112,7 +113,9 @@ impl Registry {
             Event::ConstraintCreated(constraint) => self.create_constraint(id, constraint.clone(), stamp)?,
             Event::ConstraintRevoked(_) => self.constraints.get_mut(id)?.revoked_at = Some(stamp.at.clone()),
             Event::AgentCreated(agent) => self.create_agent(id, agent.clone(), stamp),
-            Event::AgentStatusChanged(status) => self.agent_mut(id)?.set_status(status.to, status.by_policy, stamp),
+            Event::AgentStatusChanged(status) => {
+                self.agent_mut(id)?.set_status(status.to, status.by_policy, stamp)
+            }
             Event::AgentUpdated(update) => update_agent(self.agent_mut(id)?, update.clone(), stamp),
             _ => return None,
         }
@@ -172,17 +175,13 @@ impl Registry {
         );
     }
 
-    fn create_grant(
-        &mut self,
-        id: &str,
-        grant: GrantCreated,
-        stamp: &Stamp,
-    ) -> Option<()> {
+    fn create_grant(&mut self, id: &str, grant: GrantCreated, stamp: &Stamp) -> Option<()> {
         let GrantCreated { role_id, skill_id, skill: skill_ref } = grant;
         let role = self.roles.get_mut(&role_id)?;
         role.held.insert(skill_ref.clone(), Some(id.to_owned()));
         role.grant_ids.push(id.to_owned());
-        let info = Grant { id: id.to_owned(), role_id, skill_id, created_at: stamp.at.clone(), revoked_at: None };
+        let info =
+            Grant { id: id.to_owned(), role_id, skill_id, created_at: stamp.at.clone(), revoked_at: None };
         self.grants.insert(
             id.to_owned(),
             GrantRow { info, skill_ref, granted_by: stamp.by.clone(), revoked_by: None },
@@ -198,12 +197,7 @@ impl Registry {
         Some(())
     }
 
-    fn create_constraint(
-        &mut self,
-        id: &str,
-        constraint: ConstraintCreated,
-        stamp: &Stamp,
-    ) -> Option<()> {
+    fn create_constraint(&mut self, id: &str, constraint: ConstraintCreated, stamp: &Stamp) -> Option<()> {
         let ConstraintCreated { role_a_id, role_b_id, description } = constraint;
         for role_id in [&role_a_id, &role_b_id] {
             self.roles.get_mut(role_id)?.constraint_ids.push(id.into());

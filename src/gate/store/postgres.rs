@@ -76,7 +76,8 @@ const PAGES: &str = "SELECT wanted, (SELECT page FROM governed_pages WHERE tenan
     FROM unnest(coalesce((SELECT string_to_array(value, ' ') FROM governed_meta \
     WHERE tenant = TENANT AND key = 'recent_pages' AND starts_with(value, ($1::text[])[1])), $1::text[])) AS wanted";
 const RECENT_PAGES_BYTES: usize = 1 << 20;
-const SNAPSHOT_PAGE: &str = "SELECT page FROM governed_snapshot WHERE tenant = TENANT AND hash = ($1::text[])[1]";
+const SNAPSHOT_PAGE: &str =
+    "SELECT page FROM governed_snapshot WHERE tenant = TENANT AND hash = ($1::text[])[1]";
 
 /// Connections, of which one at most is in a transaction. Every value crosses as text, with NULL as an
 /// empty string. A result is the columns of all rows of all statements, one after another.

@@ -194,7 +194,15 @@ impl Outbox {
         queue.bytes += report.bytes();
         queue.notices += usize::from(report.is_notice());
         let id = queue.next_id;
-        queue.entries.push_back(Entry { id, proxy, report, leased_until, maybe_stored: true, failures: 0, last_error: None });
+        queue.entries.push_back(Entry {
+            id,
+            proxy,
+            report,
+            leased_until,
+            maybe_stored: true,
+            failures: 0,
+            last_error: None,
+        });
         id
     }
 

@@ -25,7 +25,8 @@ impl Outbox {
     pub fn abandon(self: &Rc<Self>, proxy: &Rc<dyn Proxy>, session_id: &str, claim: Claim) {
         let has_room = self.releases_for_unknown_server.borrow().len() < OUTBOX_RECORDS;
         if claim.is_in_doubt() && proxy.carries_claims() && has_room {
-            let notice = Notice { session_id: session_id.into(), news: News::Release { claim: claim.into_id() } };
+            let notice =
+                Notice { session_id: session_id.into(), news: News::Release { claim: claim.into_id() } };
             self.releases_for_unknown_server.borrow_mut().push((proxy.clone(), notice));
         }
         self.sort_out_releases();
@@ -86,8 +87,9 @@ impl Outbox {
         let queue = self.queue.borrow();
         let entry = queue.entries.iter().find(is_its_pause)?;
         let message = "the gate has not taken this call's pause yet, so it was not resumed; try again";
-        let error = Error::new(ErrorCode::RecordsUndelivered, message)
-            .with_details(object! { "records": [describe(&entry.report, entry.last_error.as_ref())].as_slice() });
+        let error = Error::new(ErrorCode::RecordsUndelivered, message).with_details(
+            object! { "records": [describe(&entry.report, entry.last_error.as_ref())].as_slice() },
+        );
         Some(entry.last_error.iter().cloned().fold(error, Error::caused_by))
     }
 }

@@ -24,7 +24,9 @@ use crate::sbo3l::client::{PaymentClient, PaymentError, USER_AGENT};
 
 /// The properties are not enumerable, so an answer keeps the daemon's shape.
 fn with_news(target: JsValue, news: ApprovalNews) -> JsValue {
-    for (name, text) in [("approvalId", news.id), ("approvalStatus", news.status), ("approvalReason", news.reason)] {
+    for (name, text) in
+        [("approvalId", news.id), ("approvalStatus", news.status), ("approvalReason", news.reason)]
+    {
         let Some(text) = text else { continue };
         let descriptor = Object::new();
         _ = Reflect::set(&descriptor, &"value".into(), &text.into());
@@ -127,7 +129,8 @@ impl PaymentClientHandle {
             let body = body.map(Json::into_string).unwrap_or_default();
             let SubmitOptions { idempotency_key: key } = read_options(&options)?;
             let attempt = PaymentAttempt::new(&body, key.as_deref());
-            let decided = client.submit(attempt, Box::pin(auth.header()), read_call_options(&options)?).await?;
+            let decided =
+                client.submit(attempt, Box::pin(auth.header()), read_call_options(&options)?).await?;
             Ok(with_news(parse(&decided.answer)?, decided.approval))
         })
     }

@@ -50,7 +50,11 @@ impl Submitter for JsSubmitter {
             let news = |name| text_within(&property(&answer, name), REQUEST_BYTES);
             Ok(Decided {
                 answer: text.map(Json::into_string).unwrap_or_default(),
-                approval: ApprovalNews { id: news("approvalId"), status: news("approvalStatus"), reason: news("approvalReason") },
+                approval: ApprovalNews {
+                    id: news("approvalId"),
+                    status: news("approvalStatus"),
+                    reason: news("approvalReason"),
+                },
             })
         })
     }

@@ -66,7 +66,8 @@ impl RollingTotal {
     /// stays, which errs only towards refusing.
     pub fn refund(&mut self, amount: &Decimal, at: Millis, length: Millis) {
         let width = length / BUCKETS;
-        let holds_it = |bucket: &&mut Rc<Bucket>| bucket.last / width == at / width && !amount.exceeds(&bucket.sum);
+        let holds_it =
+            |bucket: &&mut Rc<Bucket>| bucket.last / width == at / width && !amount.exceeds(&bucket.sum);
         if let Some(bucket) = self.buckets.iter_mut().rfind(holds_it) {
             *bucket = Rc::new(Bucket { last: bucket.last, sum: bucket.sum.minus(amount) });
             self.sum = self.sum.minus(amount);

@@ -60,7 +60,10 @@ impl PaymentCall<'_> {
             matched_rule_id: text(answer.get("matched_rule_id")),
             deny_code: text(answer.get("deny_code")),
             approval_id: decided.approval.id,
-            approval_status: decided.approval.status.filter(|status| decision != Decision::Allow && status != "pending"),
+            approval_status: decided
+                .approval
+                .status
+                .filter(|status| decision != Decision::Allow && status != "pending"),
             approval_reason: decided.approval.reason,
         })
     }

@@ -80,7 +80,9 @@ impl ErrorEnvelope {
     /// `audit.write_failed` is not one: a store that fails may hold the payment all the same.
     /// Nor is a policy's 409, with which a frozen gate holds back an allow that it has given.
     pub fn is_verdict(&self) -> bool {
-        ["schema.", "protocol.", "approval_", TriggerFailure::REFUSED, PAYMENT_PENDING].iter().any(|kind| self.error.starts_with(kind))
+        ["schema.", "protocol.", "approval_", TriggerFailure::REFUSED, PAYMENT_PENDING]
+            .iter()
+            .any(|kind| self.error.starts_with(kind))
             || (self.error.starts_with("policy.") && self.status != Some(409))
     }
 

@@ -101,7 +101,8 @@ impl PaymentTool {
         (payment.busy_until, payment.abort) = (Some(self.host.now() + BUSY_MS), caller.abort.clone());
         self.payments.borrow_mut().keep(payment.clone());
 
-        let call = PaymentCall { tool: self, request, payment: payment.into(), is_held_by_gate: false.into() };
+        let call =
+            PaymentCall { tool: self, request, payment: payment.into(), is_held_by_gate: false.into() };
         let result = call.run(submitter).await;
         let mut payment = call.payment.into_inner();
         let unfinished_at = match &result {
@@ -110,7 +111,9 @@ impl PaymentTool {
                 (is_paid && caller.check_abort().is_err()).then_some(Stage::AnswerUncollected)
             }
             // The gate holds equal payments back itself, resumes this one under any key, and learns of a settlement.
-            Err(_) if call.is_held_by_gate.get() && !payment.has_lost_submission && !payment.may_have_run => None,
+            Err(_) if call.is_held_by_gate.get() && !payment.has_lost_submission && !payment.may_have_run => {
+                None
+            }
             Err(error) => {
                 (error.leaves_outcome_unknown() || payment.may_have_run || (is_repeat && !error.is_verdict()))
                     .then_some(Stage::OutcomeUnknown)
@@ -128,11 +131,7 @@ impl PaymentTool {
     }
 
     /// Waits while the first attempt of this request, or of an equal one, is under way.
-    async fn take_turn(
-        &self,
-        request: Value<'_>,
-        caller: &Deadline,
-    ) -> Result<OpenPayment, ErrorEnvelope> {
+    async fn take_turn(&self, request: Value<'_>, caller: &Deadline) -> Result<OpenPayment, ErrorEnvelope> {
         let request_hash = request.canonical_hash().unwrap_or_default();
         let identity = payment_identity(request);
         loop {

@@ -14,7 +14,10 @@ pub const NEEDS_APPROVAL: &str = "this payment needs a person's approval";
 pub enum Heard {
     /// It may be signed.
     Allow,
-    Pending { approval_id: String, denial: PaymentError },
+    Pending {
+        approval_id: String,
+        denial: PaymentError,
+    },
     /// By the policy, a budget, a freeze or a person.
     Denied(PaymentError),
     /// This request will never be decided, or not again. A new one may be.
@@ -61,12 +64,19 @@ impl Heard {
         match (approval.status.as_deref(), &approval.id) {
             (Some("rejected"), _) => {
                 let why = approval.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
-                Self::Denied(denial("approval_rejected", &format!("a person rejected this payment{why}"), approval, rule))
+                Self::Denied(denial(
+                    "approval_rejected",
+                    &format!("a person rejected this payment{why}"),
+                    approval,
+                    rule,
+                ))
             }
             (Some("withdrawn"), _) => Self::Denied(withdrawn(approval, rule)),
             // An equal payment got there first.
             (Some("used"), _) => Self::Spent(required()),
-            (None | Some("pending"), Some(id)) => Self::Pending { approval_id: id.clone(), denial: required() },
+            (None | Some("pending"), Some(id)) => {
+                Self::Pending { approval_id: id.clone(), denial: required() }
+            }
             (Some(_), _) => Self::Denied(expired(approval, rule)),
             // A daemon asks nobody.
             (None, None) => Self::Denied(required()),

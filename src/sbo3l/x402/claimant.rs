@@ -50,7 +50,9 @@ impl X402Claimant<'_> {
 fn is_worth_repeating(outage: &PaymentError) -> bool {
     match outage {
         PaymentError::Transport { message, .. } => message != TIMEOUT_MESSAGE,
-        PaymentError::Problem { document, .. } => document.parse().unwrap_or_default().root().get("status").raw() != "429",
+        PaymentError::Problem { document, .. } => {
+            document.parse().unwrap_or_default().root().get("status").raw() != "429"
+        }
         PaymentError::Other(_) => false,
     }
 }
@@ -60,7 +62,8 @@ impl Claimant for X402Claimant<'_> {
     type Error = PaymentError;
 
     async fn attempt(&mut self) -> Result<Answer<(), PaymentError>, PaymentError> {
-        let asked = |approval_id, denial| Answer::Asked { approval_id, reason: NEEDS_APPROVAL.into(), denial };
+        let asked =
+            |approval_id, denial| Answer::Asked { approval_id, reason: NEEDS_APPROVAL.into(), denial };
         loop {
             let is_repeat = self.order.was_sent;
             match (self.submit().await?, self.waiting_for.clone()) {
@@ -73,7 +76,10 @@ impl Claimant for X402Claimant<'_> {
                 // A wait of hours should outlast a restart of the gate.
                 (Heard::Outage(error), Some(approval_id)) => return Ok(asked(approval_id, error)),
                 (Heard::Outage(error), None) if is_worth_repeating(&error) => return Ok(Answer::Lost(error)),
-                (Heard::Denied(error) | Heard::Spent(error) | Heard::Outage(error) | Heard::Failed(error), _) => {
+                (
+                    Heard::Denied(error) | Heard::Spent(error) | Heard::Outage(error) | Heard::Failed(error),
+                    _,
+                ) => {
                     return Err(error);
                 }
             }

@@ -6,7 +6,12 @@ import { after, test } from "node:test";
 import { endedAt } from "../../fixtures/format-2/options.mjs";
 import { contentsOf } from "../../support/databases.mjs";
 import { copyOfFormat1, format1Answers, format1Options } from "../../support/format-1.mjs";
-import { assertAnswersAsBefore, copyOfFormat2, format2Options, format2Suite } from "../../support/format-2.mjs";
+import {
+  assertAnswersAsBefore,
+  copyOfFormat2,
+  format2Options,
+  format2Suite,
+} from "../../support/format-2.mjs";
 import { get } from "../../support/gate-requests.mjs";
 import { inShapeOf } from "../../support/shapes.mjs";
 import { bundleExample } from "./harness.mjs";
@@ -46,7 +51,9 @@ for (const name of ["whole", "rolled-over"]) {
     let point = 0;
     for (let wasCut = true; wasCut; ) {
       const object = await objectWith(copyOfFormat2(t, name).db);
-      wasCut = JSON.parse(await object.post("open-until", { options: format2Options(), transactions: ++point }));
+      wasCut = JSON.parse(
+        await object.post("open-until", { options: format2Options(), transactions: ++point }),
+      );
       await assertAnswersAsBefore(await object.open(format2Options()), name);
     }
     assert.ok(point > 2);

@@ -5,7 +5,12 @@ import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { openGate, postgresStore } from "governed-tools";
 import { contentsOf } from "../../support/databases.mjs";
-import { assertAnswersAsBefore, copyOfFormat2, format2Options, format2Suite } from "../../support/format-2.mjs";
+import {
+  assertAnswersAsBefore,
+  copyOfFormat2,
+  format2Options,
+  format2Suite,
+} from "../../support/format-2.mjs";
 import { newSigningKey } from "../../support/gate.mjs";
 import { startPostgres } from "../../support/postgres.mjs";
 

@@ -400,7 +400,8 @@ test("an approval and a rejection outlast a restart of the buyer", async (t) => 
   const url = await startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
   const { gate, signed, payer } = shop(url);
   const lead = gate.client({ as: "lead@example.com" });
-  const buy = () => governX402(fetch, payer, { client: gate.paymentClient(), agentId: AGENT })(`${url}?q=rust`);
+  const buy = () =>
+    governX402(fetch, payer, { client: gate.paymentClient(), agentId: AGENT })(`${url}?q=rust`);
   const first = await refusalOf(buy());
   await assert.rejects(buy(), { code: "approval_required", approvalId: first.approvalId });
   await lead.approvals.decide(first.approvalId, "approved");
@@ -408,7 +409,11 @@ test("an approval and a rejection outlast a restart of the buyer", async (t) => 
 
   const { approvalId } = await refusalOf(buy());
   await lead.approvals.decide(approvalId, "rejected", "zu teuer für uns");
-  await assert.rejects(buy(), { code: "approval_rejected", approvalId, message: /a person rejected.*zu teuer für uns/ });
+  await assert.rejects(buy(), {
+    code: "approval_rejected",
+    approvalId,
+    message: /a person rejected.*zu teuer für uns/,
+  });
   assert.equal(signed.length, 1);
 });
 

@@ -181,7 +181,8 @@ pub async fn check(
     for event in &events {
         auditor.read(event, &format!("seed {seed}, event {}", event["seq"]), tally);
     }
-    for kind in ["gate.unfrozen", "user.updated", "policy.changed", "approval.withdrawn", "approval.expired"] {
+    for kind in ["gate.unfrozen", "user.updated", "policy.changed", "approval.withdrawn", "approval.expired"]
+    {
         tally.add(kind, events.iter().filter(|event| event["event_type"] == kind).count());
     }
     let mut checks_used = BTreeSet::new();

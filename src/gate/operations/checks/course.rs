@@ -38,7 +38,9 @@ impl Repeat {
             }
             Claimed::Call(call) => Some((call, Claimant::Holder)),
             Claimed::Nothing => match fingerprint.filter(|_| request.call_ref.is_some()) {
-                Some(fingerprint) => tx.state.paused_call(fingerprint)?.map(|call| (call, Claimant::Reference)),
+                Some(fingerprint) => {
+                    tx.state.paused_call(fingerprint)?.map(|call| (call, Claimant::Reference))
+                }
                 None => None,
             },
         };
@@ -91,7 +93,9 @@ pub fn equal_approval(check: &Check) -> Result<Option<Rc<ApprovalRow>>> {
 
 fn named_approval(check: &Check, id: &str) -> Outcome<Rc<ApprovalRow>> {
     let approval = check.state.approval(id)?.filter(|approval| {
-        *approval.run_id == *check.session.id && approval.agent == check.agent && approval.step_key == check.skill_ref
+        *approval.run_id == *check.session.id
+            && approval.agent == check.agent
+            && approval.step_key == check.skill_ref
     });
     Ok(approval.ok_or(OperationError::ApprovalOfAnotherCall)?)
 }
@@ -112,7 +116,10 @@ impl Gate {
     ) -> Outcome<Course> {
         if let Some((call, claimant)) = &repeat.call {
             let (effects, reply) = step(call, Input::Claim(*claimant), &facts_of(judgement));
-            return Ok(Course { passed: None, last: Move { target: Target::Call(call.clone()), effects, reply } });
+            return Ok(Course {
+                passed: None,
+                last: Move { target: Target::Call(call.clone()), effects, reply },
+            });
         }
         let equal = equal_approval(check)?;
         let waited_for = request.waited_for.as_ref().map(|id| named_approval(check, id)).transpose()?;
@@ -124,14 +131,22 @@ impl Gate {
         }
 
         let mut passed = None;
-        for (approval, claimant) in [(resumed, Claimant::Resumer), (waited_for, Claimant::Waiter), (equal, Claimant::Equal)] {
+        for (approval, claimant) in
+            [(resumed, Claimant::Resumer), (waited_for, Claimant::Waiter), (equal, Claimant::Equal)]
+        {
             let Some(approval) = approval else { continue };
             let cause = self.outdated_for_call(tx, check, judgement, &approval)?;
-            let facts =
-                Facts { is_overdue: approval.is_overdue(tx.now), is_outdated: cause.is_some(), ..facts_of(judgement) };
+            let facts = Facts {
+                is_overdue: approval.is_overdue(tx.now),
+                is_outdated: cause.is_some(),
+                ..facts_of(judgement)
+            };
             let (effects, reply) = step(&approval, Input::Claim(claimant), &facts);
             if reply != Reply::Pass {
-                return Ok(Course { passed, last: Move { target: Target::Request(approval), effects, reply } });
+                return Ok(Course {
+                    passed,
+                    last: Move { target: Target::Request(approval), effects, reply },
+                });
             }
             passed = Some((approval, effects, cause));
         }

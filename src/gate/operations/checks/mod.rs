@@ -20,7 +20,9 @@ use super::sessions::{open_session, session_context};
 use super::{Gate, OperationError, Outcome};
 use crate::error::{Denial, Result};
 use crate::gate::action::{Effect, Phase, Reply, Ruling};
-use crate::gate::events::{ApprovalRequested, CheckAllowed, CheckDenied, CheckResumed, DenialCode, Event, Via};
+use crate::gate::events::{
+    ApprovalRequested, CheckAllowed, CheckDenied, CheckResumed, DenialCode, Event, Via,
+};
 use crate::gate::journal::Tx;
 use crate::gate::state::calls::ClaimTag;
 use crate::gate::users::Caller;
@@ -63,7 +65,8 @@ impl Gate {
                 let check_id = String::from(&*call.id);
                 if last.effects.contains(&Effect::Resumed) {
                     let claim_tag = repeat.claim_tag.map(ClaimTag::to_hex);
-                    let resumed = CheckResumed { check_id: check_id.clone(), claim_tag, session_id: session_id.into() };
+                    let resumed =
+                        CheckResumed { check_id: check_id.clone(), claim_tag, session_id: session_id.into() };
                     tx.add(session_id, Event::CheckResumed(resumed))?;
                 }
                 Ok(Decision::Allowed { check_id })
@@ -125,11 +128,10 @@ impl Gate {
             Some(given) => Ok(Some(given.clone())),
             // Only `explain` can come upon an erased session.
             None if check.session.is_erased && check.session.has_context => Ok(None),
-            None => {
-                Ok(Some(session_context(tx, check.session)?.unwrap_or_else(CanonicalJson::empty_object)))
-            }
+            None => Ok(Some(session_context(tx, check.session)?.unwrap_or_else(CanonicalJson::empty_object))),
         };
-        let mut judgement = check.judge(&RuleInput { args: &args, context: &context, is_session_known: true })?;
+        let mut judgement =
+            check.judge(&RuleInput { args: &args, context: &context, is_session_known: true })?;
         if let Some(path) = &request.inexact_number
             && judgement.ruling() == Ruling::Ask
             && !check.is_repeat
@@ -142,8 +144,9 @@ impl Gate {
 
 /// Opens one request for everything that the call needs from people, and returns its id.
 fn ask(tx: &mut Tx, check: &Check, judgement: &Judgement) -> Result<String> {
-    let request =
-        with_covered(check, |covered| new_request(tx, covered, &judgement.quorums, judgement.asking_rules(), None))?;
+    let request = with_covered(check, |covered| {
+        new_request(tx, covered, &judgement.quorums, judgement.asking_rules(), None)
+    })?;
     let id = request.approval_id.clone();
     let links = check.links.recorded();
     tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { links, ..request }))?;

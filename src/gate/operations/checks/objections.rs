@@ -45,11 +45,14 @@ fn held(check: &Check, hold: Hold, approval_id: &str) -> Objection {
         Hold::Expired => (ApprovalExpired, "expired unused", "call it again to ask again"),
         Hold::Withdrawn => (ApprovalWithdrawn, "was withdrawn", "call it again to ask again"),
         Hold::Used => (ApprovalUsed, "has let an equal call run", "call it again only if it is to run twice"),
-        Hold::Pending | Hold::Policy => {
-            (ApprovalRequired, "is pending", "call it again with the same arguments once a person has approved")
-        }
+        Hold::Pending | Hold::Policy => (
+            ApprovalRequired,
+            "is pending",
+            "call it again with the same arguments once a person has approved",
+        ),
     };
-    let objection = check.deny(code, format_args!("needs approval, and approval {approval_id} {news}; {advice}"));
+    let objection =
+        check.deny(code, format_args!("needs approval, and approval {approval_id} {news}; {advice}"));
     Objection { approval_id: Some(approval_id.into()), ..objection }
 }
 
@@ -87,7 +90,8 @@ impl Gate {
             objection.reason = check.deny(objection.code, problem).reason;
         } else if hold == Hold::Pending {
             objection = with_reasons(objection, judgement);
-        } else if let Some(reason) = self.rejection_reason(tx, approval)?.filter(|reason| !reason.is_empty()) {
+        } else if let Some(reason) = self.rejection_reason(tx, approval)?.filter(|reason| !reason.is_empty())
+        {
             objection.reason.extend([". The approver's reason: ", to_json(&reason).as_str()]);
         }
         Ok(objection)

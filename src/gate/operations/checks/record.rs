@@ -33,7 +33,11 @@ pub(super) fn call_to_report(tx: &Tx, session_id: &str, check_id: &str) -> Outco
     require_uuid("checkId", check_id)?;
     let session = session_to_change(tx, session_id)?;
     let Some(call) = tx.state.call(check_id)?.filter(|call| call.session_seq == session.seq) else {
-        return Err(OperationError::CheckNotFound { check_id: check_id.into(), session_id: session_id.into() }.into());
+        return Err(OperationError::CheckNotFound {
+            check_id: check_id.into(),
+            session_id: session_id.into(),
+        }
+        .into());
     };
     match call.agent_to_record.as_deref().filter(|agent| !tx.caller.may_act_as(agent)) {
         Some(agent) => Err(OperationError::NotCallersAgent { agent: agent.into() }.into()),

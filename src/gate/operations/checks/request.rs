@@ -57,7 +57,12 @@ impl CheckRequest {
         Self { inexact_input: inexact_number.as_ref().map(|_| to_json(&sent)), inexact_number, ..self }
     }
 
-    pub(in crate::gate::operations) fn in_session<'a>(&'a self, tx: &Tx<'a>, session: &'a Session, is_repeat: bool) -> Check<'a> {
+    pub(in crate::gate::operations) fn in_session<'a>(
+        &'a self,
+        tx: &Tx<'a>,
+        session: &'a Session,
+        is_repeat: bool,
+    ) -> Check<'a> {
         Check {
             state: tx.state,
             session,
@@ -94,7 +99,8 @@ impl CheckRequest {
     /// `callRef`, and then it is the gate's key.
     pub(super) fn fingerprint(&self, tx: &Tx, session: &Session) -> Result<Option<Fingerprint>> {
         let Some(name) = self.call_ref.as_ref().or(self.claim.as_ref()) else { return Ok(None) };
-        let input = self.inexact_input.as_ref().map(Json::as_str).or(self.input.as_ref().map(CanonicalJson::as_str));
+        let input =
+            self.inexact_input.as_ref().map(Json::as_str).or(self.input.as_ref().map(CanonicalJson::as_str));
         let links = self.links.recorded();
         let links = links.as_ref().map_or("", CanonicalJson::as_str);
         let call = [name, &self.agent_name, &self.skill_ref, input.unwrap_or("{}"), links];

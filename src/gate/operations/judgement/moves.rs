@@ -46,7 +46,8 @@ impl Check<'_> {
     ) -> Outcome<()> {
         let Self { state, session, agent, skill_ref, links, now, is_repeat, .. } = *self;
         let (input_text, parsed_input) = (Some(moved), OnceCell::new());
-        let check = Check { state, session, agent, skill_ref, input_text, links, parsed_input, now, is_repeat };
+        let check =
+            Check { state, session, agent, skill_ref, input_text, links, parsed_input, now, is_repeat };
         let there = check.judge_as_given(&RuleInput {
             args: &|| Some(check.input()),
             context: input.context,

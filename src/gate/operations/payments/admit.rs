@@ -6,7 +6,9 @@ use std::rc::Rc;
 
 use super::{PaymentAnswer, PaymentProblem, Submission, Turn};
 use crate::error::Result;
-use crate::gate::action::{Action, Claimant, Effect, Facts, Hold, Input, Misstep, Phase, Reply, Subject, step};
+use crate::gate::action::{
+    Action, Claimant, Effect, Facts, Hold, Input, Misstep, Phase, Reply, Subject, step,
+};
 use crate::gate::events::{Event, PaymentStep, Quorum};
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
@@ -23,8 +25,11 @@ const GRACE_SECONDS: Millis = 60;
 impl Submission {
     fn expired(&self, now: Millis) -> Option<PaymentProblem> {
         let late_seconds = (now - self.expiry) / 1000;
-        (late_seconds > GRACE_SECONDS)
-            .then(|| PaymentProblem::Expired { expiry: self.request.expiry.clone(), late_seconds, now })
+        (late_seconds > GRACE_SECONDS).then(|| PaymentProblem::Expired {
+            expiry: self.request.expiry.clone(),
+            late_seconds,
+            now,
+        })
     }
 
     /// Returns the answer to a request whose nonce has had its turn. A key gets what it was given before.
@@ -49,9 +54,13 @@ impl Gate {
         key_sha256: Option<&str>,
     ) -> Result<Option<PaymentProblem>> {
         Ok(match key_sha256 {
-            _ if agent_id.is_some_and(|agent| !tx.caller.may_act_as(agent)) => Some(PaymentProblem::NotCallersAgent),
+            _ if agent_id.is_some_and(|agent| !tx.caller.may_act_as(agent)) => {
+                Some(PaymentProblem::NotCallersAgent)
+            }
             Some(key) if tx.state.payment_key(key)?.is_some() => Some(PaymentProblem::KeyConflict),
-            Some(key) if self.payments.refused_keys.has(key, tx.now) => Some(PaymentProblem::KeyRefusedRecently),
+            Some(key) if self.payments.refused_keys.has(key, tx.now) => {
+                Some(PaymentProblem::KeyRefusedRecently)
+            }
             _ => None,
         })
     }
@@ -70,7 +79,8 @@ impl Gate {
         match self.problem_before_form(tx, Some(&submission.request.agent_id), key_sha256)? {
             Some(PaymentProblem::KeyConflict) if key.is_some() => {}
             // The key may have been refused only because people had not answered yet.
-            Some(PaymentProblem::KeyRefusedRecently) if approval.as_ref().is_some_and(|it| it.phase == Phase::Approved) => {}
+            Some(PaymentProblem::KeyRefusedRecently)
+                if approval.as_ref().is_some_and(|it| it.phase == Phase::Approved) => {}
             Some(problem) => return Ok(problem.into()),
             None => {}
         }
@@ -114,7 +124,8 @@ impl Gate {
         payment: &PaymentRow,
         key: Option<&PaymentKey>,
     ) -> Result<ControlFlow<Turn, Reply>> {
-        let claimant = if key.is_some_and(|key| payment.is_held_by(key)) { Claimant::Holder } else { Claimant::Equal };
+        let claimant =
+            if key.is_some_and(|key| payment.is_held_by(key)) { Claimant::Holder } else { Claimant::Equal };
         let facts = Facts {
             is_stopped: self.is_payment_stopped(tx, submission)?,
             // Another gate's attempt may have died with it, so only one of this process counts.
@@ -123,11 +134,16 @@ impl Gate {
         };
         Ok(Break(match step(payment, Input::Claim(claimant), &facts) {
             ([Effect::Resent], _) => self.resume_payment(tx, submission, payment, false)?,
-            (_, Reply::Deny(_)) if payment.execution.is_some() => self.resume_payment(tx, submission, payment, true)?,
+            (_, Reply::Deny(_)) if payment.execution.is_some() => {
+                self.resume_payment(tx, submission, payment, true)?
+            }
             (_, Reply::Deny(_)) => PaymentProblem::Stopped.into(),
             (effects, Reply::Run | Reply::Receipt) => {
                 if effects.contains(&Effect::Collected) {
-                    let collected = PaymentStep { idempotency_key_sha256: submission.key_sha256.clone(), ..submission.step() };
+                    let collected = PaymentStep {
+                        idempotency_key_sha256: submission.key_sha256.clone(),
+                        ..submission.step()
+                    };
                     tx.add(&submission.hash, Event::PaymentCollected(collected))?;
                 }
                 submission.stored_answer(tx, payment.answer_seq)?
@@ -161,7 +177,9 @@ impl Gate {
                 self.outdate(tx, approval, needed.as_slice())?;
                 Continue(reply)
             }
-            (effects, reply) => Break(self.decide_payment(tx, submission, judged, effects, reply, Some(approval))?),
+            (effects, reply) => {
+                Break(self.decide_payment(tx, submission, judged, effects, reply, Some(approval))?)
+            }
         })
     }
 
@@ -183,13 +201,20 @@ impl Gate {
         self.decide_payment(tx, submission, judged, effects, reply, None)
     }
 
-    pub(super) fn tell_of_approval(&self, tx: &Tx, submission: &Submission, approval: &ApprovalRow) -> Result<()> {
+    pub(super) fn tell_of_approval(
+        &self,
+        tx: &Tx,
+        submission: &Submission,
+        approval: &ApprovalRow,
+    ) -> Result<()> {
         // A rollover drops the vote of an old rejection, and its reason with it.
         let vote = approval.rejection().map_or(Ok(None), |vote| tx.event_if_kept(vote.seq))?;
         submission.approval.replace(ApprovalNews {
             id: Some(approval.id.clone()),
             status: Some(name_of(&approval.status(tx.now))),
-            reason: vote.map_or(Ok(None), |_| self.rejection_reason(tx, approval))?.filter(|reason| !reason.is_empty()),
+            reason: vote
+                .map_or(Ok(None), |_| self.rejection_reason(tx, approval))?
+                .filter(|reason| !reason.is_empty()),
         });
         Ok(())
     }
@@ -201,10 +226,12 @@ fn approvals_of_equal_payments(tx: &Tx, submission: &Submission) -> Result<Vec<R
     let of_purchase = submission.purchase_fingerprint.as_deref().map(Fingerprint::of_purchase);
     let mut approvals = Vec::new();
     for payment in tx.state.equal_payments(of_purchase.unwrap_or(submission.fingerprint))? {
-        approvals.extend(tx.state.approval_of_payment(&payment)?.filter(|approval| match approval.rejection() {
-            Some(_) => approval.bars_equal_payments(tx.now),
-            None => submission.shares_approvals && approval.requester_id == tx.caller.id,
-        }));
+        approvals.extend(tx.state.approval_of_payment(&payment)?.filter(
+            |approval| match approval.rejection() {
+                Some(_) => approval.bars_equal_payments(tx.now),
+                None => submission.shares_approvals && approval.requester_id == tx.caller.id,
+            },
+        ));
     }
     approvals.sort_by_key(|approval| (approval.rejection().is_none(), approval.phase != Phase::Approved));
     Ok(approvals)

@@ -33,7 +33,9 @@ impl Judged {
     pub fn unless_nobody_can_be_asked(self, tx: &Tx, submission: &Submission) -> Result<Self> {
         Ok(match self.ruling() {
             Ruling::Ask if submission.has_inexact_number => self.denied(DenialCode::InputInexact),
-            Ruling::Ask if has_backlog(tx, &submission.request.agent_id)? => self.denied(DenialCode::ApprovalBacklog),
+            Ruling::Ask if has_backlog(tx, &submission.request.agent_id)? => {
+                self.denied(DenialCode::ApprovalBacklog)
+            }
             _ => self,
         })
     }
@@ -45,7 +47,12 @@ impl Judged {
 
 impl Gate {
     /// `is_approved` says that people have approved the request, so that only the budgets are left.
-    pub(super) fn judge_payment(&self, tx: &Tx, submission: &Submission, is_approved: bool) -> Result<Judged> {
+    pub(super) fn judge_payment(
+        &self,
+        tx: &Tx,
+        submission: &Submission,
+        is_approved: bool,
+    ) -> Result<Judged> {
         if tx.state.freeze()?.is_some() {
             return Ok(Judged(Ok(Verdict::denial(FROZEN_CODE))));
         }
@@ -70,7 +77,11 @@ impl Gate {
         let judged = match (reply, approval) {
             (Reply::Deny(hold @ (Hold::Expired | Hold::Withdrawn)), Some(approval)) => {
                 self.tell_of_approval(tx, submission, approval)?;
-                judged.denied(if hold == Hold::Expired { DenialCode::ApprovalExpired } else { DenialCode::ApprovalWithdrawn })
+                judged.denied(if hold == Hold::Expired {
+                    DenialCode::ApprovalExpired
+                } else {
+                    DenialCode::ApprovalWithdrawn
+                })
             }
             _ => judged,
         };
@@ -83,7 +94,8 @@ impl Gate {
             true => Some(self.ask_about_payment(tx, submission)?),
             false => approval.map(|approval| approval.id.clone()),
         };
-        let answer = PaymentAnswer { receipt: self.receipt(tx, submission, &verdict)?, rule_id: verdict.rule_id };
+        let answer =
+            PaymentAnswer { receipt: self.receipt(tx, submission, &verdict)?, rule_id: verdict.rule_id };
         let executor = self.executor().filter(|_| reply == Reply::Run && submission.payer == Payer::Workflow);
         let decided = PaymentDecided {
             agent_id: submission.request.agent_id.clone(),

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Paid, PaymentAnswer, PaymentProblem, Turn, Submission};
+use super::{Paid, PaymentAnswer, PaymentProblem, Submission, Turn};
 use crate::calendar::Timestamp;
 use crate::error::{Error, Result};
 use crate::gate::action::{Claimant, Effect, Facts, Input, Phase, Reply, Sent, step};
@@ -33,7 +33,8 @@ pub struct Sending {
 impl Sending {
     /// Returns the first attempt of a payment whose allow has just been added.
     pub(super) fn first(tx: &Tx, allow: PaymentAnswer, executor: Rc<Executor>) -> Result<Self> {
-        let payment = sent_payment(tx, &allow.receipt.request_hash)?.unfinished().cloned().ok_or_else(not_sent)?;
+        let payment =
+            sent_payment(tx, &allow.receipt.request_hash)?.unfinished().cloned().ok_or_else(not_sent)?;
         Ok(Self { allow, payment, executor, is_resumed: false })
     }
 }
@@ -97,7 +98,9 @@ impl Gate {
         if is_stopped {
             let detail = match tx.state.freeze()? {
                 Some(_) => "the gate is frozen",
-                None => "the policy halts this agent's payments, denies this payee, or has a rule against this payment",
+                None => {
+                    "the policy halts this agent's payments, denies this payee, or has a rule against this payment"
+                }
             };
             sendable = sendable.and(Err(FailedAttempt::not_sent(KeeperHubReason::Frozen, detail)));
         }
@@ -138,7 +141,8 @@ impl Gate {
         let sender = Sender { gate: self, caller, submission, payment: payment.into() };
         let receipt = to_json(&allow.receipt);
         let receipt = receipt.parse().unwrap_or_default();
-        let triggered = executor.trigger(submission.canonical.parse().root(), receipt.root(), is_resumed, &sender).await;
+        let triggered =
+            executor.trigger(submission.canonical.parse().root(), receipt.root(), is_resumed, &sender).await;
         let shared = submission.clone();
         // Money may have moved, so the outcome is recorded even if the key has been revoked meanwhile.
         let concluded = self
@@ -147,7 +151,8 @@ impl Gate {
         self.payments.attempt_ended.notify();
         concluded.map_err(OperationError::into_fault).unwrap_or_else(|fault| {
             self.host.warn(&format!("a payment's outcome was not recorded: {fault}"));
-            Some(outcome_unknown(submission, 
+            Some(outcome_unknown(
+                submission,
                 FailedAttempt::no_answer("the gate could not record KeeperHub's answer"),
                 false,
             ))
@@ -204,7 +209,11 @@ fn conclude(
         _ => {
             let key = submission.key_sha256.as_ref().map_or(Ok(None), |key| tx.state.payment_key(key))?;
             let is_answered = key.is_some_and(|key| key.answer_seq.is_some());
-            return Ok(Some(Err(if is_answered { PaymentProblem::KeyInFlight } else { submission.nonce_replay() })));
+            return Ok(Some(Err(if is_answered {
+                PaymentProblem::KeyInFlight
+            } else {
+                submission.nonce_replay()
+            })));
         }
     };
     tx.add(&submission.hash, event)?;
@@ -239,7 +248,8 @@ impl PaymentOwner for Sender<'_> {
         let announced = self.gate.write(self.caller, move |gate, tx| {
             let may_retry = gate.may_retry(tx, &submission)?;
             if may_retry {
-                let retried = PaymentStep { attempt_ends_at: Some(Timestamp(tx.now + within_ms)), ..after.clone() };
+                let retried =
+                    PaymentStep { attempt_ends_at: Some(Timestamp(tx.now + within_ms)), ..after.clone() };
                 tx.add(&submission.hash, Event::PaymentRetried(retried))?;
             }
             Ok(may_retry)

@@ -141,7 +141,9 @@ impl Gate {
     ) -> Result<(Paid, ApprovalNews)> {
         let submission = match arrival {
             Ok(submission) => Rc::new(submission),
-            Err(malformed) => return Ok((Err(self.refuse_malformed(caller, malformed).await?), Default::default())),
+            Err(malformed) => {
+                return Ok((Err(self.refuse_malformed(caller, malformed).await?), Default::default()));
+            }
         };
         let paid = match self.executor() {
             Some(_) => self.see_through_in_a_task(caller, &submission, when_gone).await?,
@@ -150,7 +152,11 @@ impl Gate {
         Ok((paid, submission.approval.take()))
     }
 
-    async fn refuse_malformed(self: &Rc<Self>, caller: &Rc<Caller>, malformed: Malformed) -> Result<PaymentProblem> {
+    async fn refuse_malformed(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        malformed: Malformed,
+    ) -> Result<PaymentProblem> {
         let Malformed { agent_id, key_sha256, mistake } = malformed;
         let key = key_sha256.clone();
         let earlier = self.write(caller, move |gate, tx| {

@@ -45,7 +45,8 @@ impl Gate {
             let in_flight_until = payment.in_flight_until(tx.now);
             let facts = Facts { is_in_flight: in_flight_until.is_some(), ..Facts::default() };
             let ended = || OperationError::PaymentEnded(payment.outcome()).into();
-            let nonce = match (step(&payment, Input::Settle, &facts).1, in_flight_until, payment.unfinished()) {
+            let nonce = match (step(&payment, Input::Settle, &facts).1, in_flight_until, payment.unfinished())
+            {
                 (Reply::Accepted, _, Some(unfinished)) => unfinished.nonce.clone(),
                 (Reply::Refuse(Misstep::InFlight), Some(until), _) => {
                     return Err(OperationError::PaymentInFlight { until }.into());
@@ -57,7 +58,8 @@ impl Gate {
             if latest.receipt.execution_ref.is_some() && reference != latest.receipt.execution_ref {
                 return Err(ended());
             }
-            let receipt = reference.as_ref().map(|reference| executed_receipt(tx, &latest, reference)).transpose()?;
+            let receipt =
+                reference.as_ref().map(|reference| executed_receipt(tx, &latest, reference)).transpose()?;
             let settled = PaymentSettled {
                 agent_id: payment.agent.clone(),
                 executed: receipt.is_some(),

@@ -70,14 +70,19 @@ impl Submission {
                 is_duplicate: false.into(),
                 is_caller_gone: false.into(),
             }),
-            Err(mistake) => {
-                Err(Malformed { agent_id: body.get("agent_id").as_str().map(String::from), key_sha256, mistake })
-            }
+            Err(mistake) => Err(Malformed {
+                agent_id: body.get("agent_id").as_str().map(String::from),
+                key_sha256,
+                mistake,
+            }),
         })
     }
 
     pub(super) fn nonce_replay(&self) -> PaymentProblem {
-        PaymentProblem::NonceReplay { agent_id: self.request.agent_id.clone(), nonce: self.request.nonce.clone() }
+        PaymentProblem::NonceReplay {
+            agent_id: self.request.agent_id.clone(),
+            nonce: self.request.nonce.clone(),
+        }
     }
 
     /// Returns the fields that every later event of this payment has.
@@ -102,7 +107,8 @@ fn purchase_fingerprint(request: Value, attempt: PaymentAttempt) -> Result<Optio
     };
     let purchase = attempt.purchase.map(|purchase| purchase.0.parse()).unwrap_or_default();
     // The hash of a purchase that is given differs only by its salt.
-    let fresh: &[&str] = if attempt.purchase.is_some() { &["expires_at", "resource_hash"] } else { &["expires_at"] };
+    let fresh: &[&str] =
+        if attempt.purchase.is_some() { &["expires_at", "resource_hash"] } else { &["expires_at"] };
     let terms = object! {
         "request": without(request, &["nonce", "expiry", "x402_payload"]),
         "payload": without(request.get("x402_payload"), fresh),

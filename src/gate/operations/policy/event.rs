@@ -18,7 +18,12 @@ use crate::policy::plan::{PolicyAction, PolicyChange, rules_change};
 /// An event's size is limited, so a plan with more changes than this takes several, in the same commit.
 const CHANGES_IN_AN_EVENT: usize = 16_384;
 
-pub fn add_policy_changes(tx: &mut Tx, host: &dyn Host, policy: &Policy, changes: &[PolicyChange]) -> Outcome<()> {
+pub fn add_policy_changes(
+    tx: &mut Tx,
+    host: &dyn Host,
+    policy: &Policy,
+    changes: &[PolicyChange],
+) -> Outcome<()> {
     let registry = &tx.state.registry;
     let mut rules = rules_change(changes, policy, &registry.rulebook);
     let has_totals = rules.iter().flat_map(|change| &change.rules).any(|rule| rule.over.is_some());
@@ -83,7 +88,9 @@ fn add_change(event: &mut PolicyChanged, change: &PolicyChange, policy: &Policy,
             event.new_skills.push(NewSkill { id, skill });
         }
         PolicyAction::SetApproval => {
-            event.approvals.insert(skill.into(), SkillApprovalChanged { approval: policy.skill(skill)?.approval });
+            event
+                .approvals
+                .insert(skill.into(), SkillApprovalChanged { approval: policy.skill(skill)?.approval });
         }
         PolicyAction::SetKeep => {
             event.keeps.insert(skill.into(), change.keep);

@@ -102,7 +102,12 @@ mod tests {
         (text != "nobody").then(|| Owner { config, served: text.starts_with("serve") })
     }
 
-    fn outcome(before: &str, starter: &str, effect: Effect, how: &str) -> Result<Option<Owner>, StartRefusal> {
+    fn outcome(
+        before: &str,
+        starter: &str,
+        effect: Effect,
+        how: &str,
+    ) -> Result<Option<Owner>, StartRefusal> {
         let command = starter.split_once(' ').map(|(name, config)| Command {
             config: config.into(),
             is_serve: name == "serve",
@@ -144,7 +149,9 @@ mod tests {
 
     #[test]
     fn a_change_from_another_config_is_refused() {
-        for (before, starter) in [("mcp a", "mcp b"), ("mcp a", "serve b"), ("serve a", "mcp b"), ("code", "serve a")] {
+        for (before, starter) in
+            [("mcp a", "mcp b"), ("mcp a", "serve b"), ("serve a", "mcp b"), ("code", "serve a")]
+        {
             for effect in [Changes, Reverts] {
                 let refusal = StartRefusal::OtherOwner { owner: owner(before).unwrap(), section: "users" };
                 assert_eq!(outcome(before, starter, effect, ""), Err(refusal));

@@ -10,8 +10,8 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::gate::config::Config;
 use crate::gate::events::{Event, ListedKeys, PaymentPolicyLoaded, PolicyApplied, UsersConfigured};
 use crate::gate::journal::Tx;
-use crate::gate::operations::{Gate, Outcome};
 use crate::gate::operations::policy::{add_policy_changes, differences, refuse_unknown_names};
+use crate::gate::operations::{Gate, Outcome};
 use crate::gate::payments::Rulebook;
 use crate::gate::state::State;
 use crate::gate::state::registry::Registry;
@@ -42,14 +42,19 @@ impl<'a> PolicySection<'a> {
         if last.as_ref() == Some(text) {
             return Ok(Some(Self { effect: Effect::Same, policy, text, changes: Ok(Vec::new()) }));
         }
-        let earlier = last.map(|last| Policy::read_stored(last.parse().root())).transpose().map_err(|invalid| {
-            Error::new(ErrorCode::StoreCorrupt, format!("the store's last policy cannot be read at {invalid}"))
-        })?;
+        let earlier =
+            last.map(|last| Policy::read_stored(last.parse().root())).transpose().map_err(|invalid| {
+                Error::new(
+                    ErrorCode::StoreCorrupt,
+                    format!("the store's last policy cannot be read at {invalid}"),
+                )
+            })?;
         let changes = differences(&state.registry, policy, Scope::Since(&earlier.unwrap_or_default()))
             .map_err(|invalid| Error::not_enforceable(&invalid.under("policy")));
         // An administrator may have gone back to this policy already, with `policy apply`.
         let is_in_force = changes.as_ref().is_ok_and(Vec::is_empty);
-        let effect = if !is_in_force && state.was_ever_applied(text)? { Effect::Reverts } else { Effect::Changes };
+        let effect =
+            if !is_in_force && state.was_ever_applied(text)? { Effect::Reverts } else { Effect::Changes };
         Ok(Some(Self { effect, policy, text, changes }))
     }
 
@@ -90,7 +95,9 @@ impl PaymentsSection {
         let approval = approval.or(terms.as_ref().map(|terms| terms.approval.clone())).unwrap_or_default();
         let hash = policy.as_ref().map(|policy| &policy.hash);
         let (effect, key) = match terms {
-            Some(terms) if hash.is_some_and(|hash| *hash != terms.policy_hash) => (Effect::Changes, "payments"),
+            Some(terms) if hash.is_some_and(|hash| *hash != terms.policy_hash) => {
+                (Effect::Changes, "payments")
+            }
             Some(terms) if approval != terms.approval => (Effect::Changes, "paymentApproval"),
             Some(_) => (Effect::Same, "payments"),
             None if hash.is_none() => (Effect::Changes, "paymentApproval"),
@@ -123,9 +130,9 @@ pub struct UsersSection<'a> {
 impl<'a> UsersSection<'a> {
     pub fn compare(state: &State, config: &'a Config) -> Result<Option<Self>> {
         if !config.has_users {
- return Ok(None);
- }
- let users = &config.users;
+            return Ok(None);
+        }
+        let users = &config.users;
         let effect = match state.roster()? {
             None if users.in_order().next().is_none() => Effect::Same,
             None => Effect::Changes,
@@ -140,7 +147,10 @@ impl<'a> UsersSection<'a> {
             let mut salt = [0; 16];
             host.fill_random(&mut salt)?;
             let keys = ListedKeys { salt: hex(&salt), sha256: self.users.key_hashes() };
-            tx.create(Event::UsersConfigured(UsersConfigured { keys: Some(keys), users: self.users.roster() }))?;
+            tx.create(Event::UsersConfigured(UsersConfigured {
+                keys: Some(keys),
+                users: self.users.roster(),
+            }))?;
         }
         Ok(())
     }

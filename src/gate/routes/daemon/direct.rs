@@ -13,7 +13,9 @@ use crate::sbo3l::client::Payer;
 impl LocalGate for InProcess {
     fn submit(&self, attempt: PaymentAttempt) -> Option<LocalFuture<'_, Result<LocalAnswer>>> {
         let Self { gate, caller } = self;
-        if !attempt.idempotency_key.is_none_or(is_plain_key) || (attempt.payer == Payer::Caller && gate.forgets_by_default()) {
+        if !attempt.idempotency_key.is_none_or(is_plain_key)
+            || (attempt.payer == Payer::Caller && gate.forgets_by_default())
+        {
             return None;
         }
         // The text was written from a value in this process, so it has no key twice.

@@ -74,7 +74,8 @@ pub fn describe(refused: PaymentProblem, approval: &ApprovalNews, caller: &Calle
             problem(400, "protocol.aprp_expired", "APRP expired", &detail)
         }
         NonceReplay { agent_id, nonce } => {
-            let replay = |detail: &str| problem(409, "protocol.nonce_replay", "Nonce has already been used", detail);
+            let replay =
+                |detail: &str| problem(409, "protocol.nonce_replay", "Nonce has already been used", detail);
             let detail = format!("agent_id={agent_id}, nonce={nonce} — replay rejected");
             match approval.status.as_deref() {
                 Some("rejected") => replay(&format!("{detail}. {}", rejection(approval))),
@@ -94,18 +95,24 @@ pub fn describe(refused: PaymentProblem, approval: &ApprovalNews, caller: &Calle
             "Idempotency-Key conflict",
             "was used previously with a different canonical request body",
         ),
-        KeyInFlight => {
-            about_key("protocol.idempotency_in_flight", "Idempotency-Key in flight", "is still being processed")
-        }
+        KeyInFlight => about_key(
+            "protocol.idempotency_in_flight",
+            "Idempotency-Key in flight",
+            "is still being processed",
+        ),
         KeyRefusedRecently => about_key(
             "protocol.idempotency_in_flight",
             "Idempotency-Key in flight (failed within grace window)",
             "failed in last 60s; retries are blocked during the grace window",
         ),
         Archived => {
-            let detail = "the answer to this request is from before a rollover, and is in that chain's bundle";
+            let detail =
+                "the answer to this request is from before a rollover, and is in that chain's bundle";
             let archived = problem(410, "event_archived", "Answer archived", detail);
-            approval.status.iter().fold(archived, |problem, status| problem.with("approval_status", to_json(status)))
+            approval
+                .status
+                .iter()
+                .fold(archived, |problem, status| problem.with("approval_status", to_json(status)))
         }
         EqualUnfinished(equal) => {
             problem(409, PAYMENT_PENDING, "Payment pending", &equal.pending_advice(HeldBy::Gate))
@@ -119,12 +126,17 @@ pub fn describe(refused: PaymentProblem, approval: &ApprovalNews, caller: &Calle
             problem(500, fault.code(), title, fault.detail())
         }
         Trigger { request_hash, failure, holds_equal_payments } => {
-            let title =
-                if failure.is_outcome_unknown { "Payment outcome unknown" } else { "KeeperHub refused the payment" };
+            let title = if failure.is_outcome_unknown {
+                "Payment outcome unknown"
+            } else {
+                "KeeperHub refused the payment"
+            };
             problem(failure.status(), failure.code(), title, &failure.advice(HeldBy::Gate, &request_hash))
                 .with("request_hash", to_json(&request_hash))
                 .with("holds_equal_payments", to_json(&holds_equal_payments))
         }
-        CallerGone => problem(408, "transport.caller_gone", "Caller gone", "the caller hung up before an answer"),
+        CallerGone => {
+            problem(408, "transport.caller_gone", "Caller gone", "the caller hung up before an answer")
+        }
     }
 }

@@ -63,7 +63,12 @@ impl State {
         Ok(count)
     }
 
-    pub(super) fn add_to_counts(&self, row: &ApprovalRow, status: Option<ApprovalStatus>, change: i64) -> Result<()> {
+    pub(super) fn add_to_counts(
+        &self,
+        row: &ApprovalRow,
+        status: Option<ApprovalStatus>,
+        change: i64,
+    ) -> Result<()> {
         for agent in [None, Some(row.agent.as_str())] {
             for skill in [None, Some(row.step_key.as_str())] {
                 for requester_id in [None, Some(row.requester_id.as_str())] {

@@ -37,7 +37,10 @@ impl ClaimTag {
 
     fn from_hex(digits: &str) -> Option<Self> {
         let (group, item) = digits.split_at_checked(32)?;
-        Some(Self(Place { group: u128::from_be_bytes(from_hex(group)?), item: u64::from_be_bytes(from_hex(item)?) }))
+        Some(Self(Place {
+            group: u128::from_be_bytes(from_hex(group)?),
+            item: u64::from_be_bytes(from_hex(item)?),
+        }))
     }
 }
 

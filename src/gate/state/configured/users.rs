@@ -61,7 +61,11 @@ impl State {
         self.rows.get(Place::named(&[key_sha256]))
     }
 
-    pub(in crate::gate::state) fn configure_users(&self, header: &Header, event: UsersConfigured) -> Result<()> {
+    pub(in crate::gate::state) fn configure_users(
+        &self,
+        header: &Header,
+        event: UsersConfigured,
+    ) -> Result<()> {
         let UsersConfigured { users, keys } = event;
         match &keys {
             Some(keys) => self.replace_listings(header.seq, &users, keys)?,
@@ -96,7 +100,10 @@ impl State {
             };
             let key_sha256 = keys.sha256.get(&email).cloned();
             if let Some(sha256) = &key_sha256 {
-                self.rows.put(Place::named(&[sha256]), ListedKey { email: email.clone(), salt: keys.salt.clone() });
+                self.rows.put(
+                    Place::named(&[sha256]),
+                    ListedKey { email: email.clone(), salt: keys.salt.clone() },
+                );
             }
             let identity = GateIdentity { created_seq, ..user.clone() };
             self.rows.put(place_of_email(&email), Listing { identity, key_sha256 });

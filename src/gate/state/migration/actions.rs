@@ -57,7 +57,8 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     }
     let Old { subject, stored_status, covered_digest, is_end_reported } = old.require(APPROVAL, place)?;
     let mut details: Request = old.require(APPROVAL, place)?;
-    let latest = covered_digest.as_ref().map(|digest| old.get::<u64>(LATEST_APPROVAL, Place::named(&[digest])));
+    let latest =
+        covered_digest.as_ref().map(|digest| old.get::<u64>(LATEST_APPROVAL, Place::named(&[digest])));
     let is_latest = latest.transpose()?.flatten() == Some(place.item);
     let is_told = is_end_reported || !is_latest;
     if stored_status == ApprovalStatus::Expired {
@@ -69,7 +70,9 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         ApprovalStatus::Rejected => Phase::Ended(End::Rejected),
         ApprovalStatus::Used => Phase::Ended(End::Used),
         ApprovalStatus::Withdrawn => Phase::Ended(End::Withdrawn { is_told }),
-        ApprovalStatus::Expired if details.cut_short_by == Some(ExpiryCause::Replaced) => Phase::Ended(End::Outdated),
+        ApprovalStatus::Expired if details.cut_short_by == Some(ExpiryCause::Replaced) => {
+            Phase::Ended(End::Outdated)
+        }
         ApprovalStatus::Expired => Phase::Ended(End::Expired { is_told }),
     };
     let requested_at = details.requested_at;

@@ -20,7 +20,8 @@ use crate::gate::rows::{Place, Rows, unreadable_state};
 use crate::json::from_json;
 
 /// A store that was interrupted holds a position in this list, so a change to it needs a new format.
-const FROM_FORMAT_2: &[&[Conversion]] = &[super::sessions::gateway::CONVERSIONS, actions::CONVERSIONS, payments::CONVERSIONS];
+const FROM_FORMAT_2: &[&[Conversion]] =
+    &[super::sessions::gateway::CONVERSIONS, actions::CONVERSIONS, payments::CONVERSIONS];
 
 /// What becomes of the old rows of one kind. The rows of a kind with no conversion stay as they are.
 pub(super) struct Conversion {
@@ -72,7 +73,9 @@ impl State {
         cursor: ConversionCursor,
     ) -> Result<Option<ConversionCursor>> {
         let Some(conversion) = FROM_FORMAT_2.iter().copied().flatten().nth(cursor.conversion) else {
-            return Ok((!cursor.is_writing).then_some(ConversionCursor { is_writing: true, ..Default::default() }));
+            return Ok(
+                (!cursor.is_writing).then_some(ConversionCursor { is_writing: true, ..Default::default() })
+            );
         };
         let Some(place) = snapshot.rows.stored_place_after(conversion.kind, cursor.after)? else {
             return Ok(Some(ConversionCursor { conversion: cursor.conversion + 1, after: None, ..cursor }));

@@ -79,7 +79,8 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         details.fingerprint = decided.fingerprint();
     }
     let payment = Action { seq: place.item, subject: Subject::Payment, phase, details };
-    let is_rejected = state.approval_of_payment(&payment)?.is_some_and(|approval| approval.rejection().is_some());
+    let is_rejected =
+        state.approval_of_payment(&payment)?.is_some_and(|approval| approval.rejection().is_some());
     if let Some(fingerprint) = payment.fingerprint.filter(|_| is_rejected || payment.unfinished().is_some()) {
         state.index_equal(fingerprint, payment.seq);
     }

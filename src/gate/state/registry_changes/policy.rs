@@ -16,7 +16,12 @@ fn pairs(list: &[RoleSkills]) -> impl Iterator<Item = (&String, &String)> {
 
 impl Registry {
     /// Returns `None` if the event names something that does not exist.
-    pub(super) fn change_policy(&mut self, event_id: &str, changed: &PolicyChanged, stamp: &Stamp) -> Option<()> {
+    pub(super) fn change_policy(
+        &mut self,
+        event_id: &str,
+        changed: &PolicyChanged,
+        stamp: &Stamp,
+    ) -> Option<()> {
         for NewSkill { id, skill } in &changed.new_skills {
             self.publish_skill(id, skill.clone(), stamp);
         }
@@ -43,7 +48,8 @@ impl Registry {
 
     fn change_conflicts(&mut self, changed: &PolicyChanged, stamp: &Stamp) -> Option<()> {
         for PolicyConflict { id, role: a, other_role: b, description } in &changed.new_conflicts {
-            let constraint = ConstraintCreated::between(self.role_ids.get(a)?, self.role_ids.get(b)?, description);
+            let constraint =
+                ConstraintCreated::between(self.role_ids.get(a)?, self.role_ids.get(b)?, description);
             self.create_constraint(id, constraint, stamp)?;
         }
         for conflict in &changed.removed_conflicts {
