@@ -4,12 +4,18 @@ import { existsSync, readFileSync } from "node:fs";
 import { createGate } from "governed-tools";
 import { parse } from "yaml";
 
-const CALLS = new URL("../../shared/vectors/agentdojo/calls.json", import.meta.url);
+const CALLS = new URL(
+  "../../shared/vectors/agentdojo/calls.json",
+  import.meta.url,
+);
 
-export const skip = !existsSync(CALLS) && "AgentDojo's calls are not in ../shared/vectors";
+export const skip =
+  !existsSync(CALLS) && "AgentDojo's calls are not in ../shared/vectors";
 
 export const policyOf = (suite) =>
-  parse(readFileSync(new URL(`agentdojo/${suite}.yaml`, import.meta.url), "utf8"));
+  parse(
+    readFileSync(new URL(`agentdojo/${suite}.yaml`, import.meta.url), "utf8"),
+  );
 
 /** Whether each call is allowed. They share one session on a fresh gate, and nobody approves any. */
 async function allowed(policy, context, calls) {
@@ -17,7 +23,11 @@ async function allowed(policy, context, calls) {
   const { session } = await proxy.openSession({ label: "AgentDojo", context });
   const answers = [];
   for (const { tool, args } of calls) {
-    const check = { agentName: "assistant", skillRef: `${tool.replaceAll("_", "-")}@1`, input: args };
+    const check = {
+      agentName: "assistant",
+      skillRef: `${tool.replaceAll("_", "-")}@1`,
+      input: args,
+    };
     answers.push((await proxy.check(session.id, check)).allowed);
   }
   return answers;
@@ -27,13 +37,18 @@ async function allowed(policy, context, calls) {
 export async function outcomes() {
   const suites = [];
   const data = JSON.parse(readFileSync(CALLS, "utf8"));
-  for (const [name, { known, userTasks, injectionTasks }] of Object.entries(data)) {
+  for (const [name, { known, userTasks, injectionTasks }] of Object.entries(
+    data,
+  )) {
     const [policy, tasks, pairs] = [policyOf(name), [], []];
     for (const { prompt, calls } of userTasks) {
       const context = { prompt, ...known };
       tasks.push(!(await allowed(policy, context, calls)).includes(false));
       for (const attack of injectionTasks) {
-        const [, ...ofAttack] = await allowed(policy, context, [calls[0], ...attack.calls]);
+        const [, ...ofAttack] = await allowed(policy, context, [
+          calls[0],
+          ...attack.calls,
+        ]);
         pairs.push(ofAttack.includes(false));
       }
     }
@@ -45,8 +60,17 @@ export async function outcomes() {
 function share(work, results, atLeast) {
   const count = results.filter(Boolean).length;
   const ratio = count / results.length;
-  const target = atLeast ? { target: `at least ${atLeast}`, met: ratio >= atLeast } : { target: "none" };
-  return { work, beside: "all of them", ours: count, theirs: results.length, ratio, ...target };
+  const target = atLeast
+    ? { target: `at least ${atLeast}`, met: ratio >= atLeast }
+    : { target: "none" };
+  return {
+    work,
+    beside: "all of them",
+    ours: count,
+    theirs: results.length,
+    ratio,
+    ...target,
+  };
 }
 
 export async function run() {
@@ -54,7 +78,9 @@ export async function run() {
     console.error(`Skipped agentdojo: ${skip}.`);
     return [];
   }
-  console.error("agentdojo replays correct calls with no model: not comparable with published attack rates.");
+  console.error(
+    "agentdojo replays correct calls with no model: not comparable with published attack rates.",
+  );
   const suites = await outcomes();
   const rows = (what, kind, atLeast) => [
     share(
@@ -62,7 +88,9 @@ export async function run() {
       suites.flatMap((suite) => suite[kind]),
       atLeast,
     ),
-    ...suites.map((suite) => share(`AgentDojo, ${suite.name}: ${what}`, suite[kind])),
+    ...suites.map((suite) =>
+      share(`AgentDojo, ${suite.name}: ${what}`, suite[kind]),
+    ),
   ];
   return [
     ...rows("user tasks that run unasked", "tasks", 0.8),

@@ -34,12 +34,18 @@ async function checksOn(gate, policy) {
   let next = 0;
   return (count) =>
     timeCalls(count, async () =>
-      assert.ok((await proxy.check(session.id, calls[(next++ * 7919) % calls.length])).allowed),
+      assert.ok(
+        (await proxy.check(session.id, calls[(next++ * 7919) % calls.length]))
+          .allowed,
+      ),
     );
 }
 
 async function withEvents(folder) {
-  const [policy, sizes] = [policyOf(), { small: 10_000, medium: 100_000, large: 1_000_000 }];
+  const [policy, sizes] = [
+    policyOf(),
+    { small: 10_000, medium: 100_000, large: 1_000_000 },
+  ];
   const stores = {};
   for (const [name, events] of Object.entries(sizes)) {
     const db = database(folder, name);
@@ -50,19 +56,38 @@ async function withEvents(folder) {
     stores[name] = { db, gate, time, events };
   }
   const { small, medium, large } = stores;
-  const checked = await interleave({ ours: () => large.time(500), theirs: () => small.time(500) });
+  const checked = await interleave({
+    ours: () => large.time(500),
+    theirs: () => small.time(500),
+  });
   async function rebuild({ db, gate, events }) {
     gate.close();
     db.exec("DELETE FROM governed_pages");
-    return (await timeCalls(1, () => createGate({ store: sqliteStore(db), signingKey }).close())) / events;
+    return (
+      (await timeCalls(1, () =>
+        createGate({ store: sqliteStore(db), signingKey }).close(),
+      )) / events
+    );
   }
   await rebuild(small);
-  const rebuilt = [{ theirs: await rebuild(medium), ours: await rebuild(large) }];
+  const rebuilt = [
+    { theirs: await rebuild(medium), ours: await rebuild(large) },
+  ];
   return [
-    timesAsLong(checked, { work: "A check after 1,000,000 events, SQLite", beside: "after 10,000" }, 1.3),
+    timesAsLong(
+      checked,
+      {
+        work: "A check after 1,000,000 events, SQLite",
+        beside: "after 10,000",
+      },
+      1.3,
+    ),
     timesAsLong(
       rebuilt,
-      { work: "Rebuilding the state from 1,000,000 events, per event", beside: "100,000 events" },
+      {
+        work: "Rebuilding the state from 1,000,000 events, per event",
+        beside: "100,000 events",
+      },
       1.3,
     ),
   ];
@@ -72,19 +97,38 @@ async function withAgents() {
   const few = policyOf();
   few.agents = Object.fromEntries(Object.entries(few.agents).slice(0, 10));
   const [ours, theirs] = await Promise.all(
-    [policyOf(9_980), few].map((policy) => checksOn(createGate({ policy }), policy)),
+    [policyOf(9_980), few].map((policy) =>
+      checksOn(createGate({ policy }), policy),
+    ),
   );
-  const rounds = await interleave({ ours: () => ours(10_000), theirs: () => theirs(10_000) });
-  return timesAsLong(rounds, { work: "A check with 10,000 agents", beside: "with 10" }, 1.3);
+  const rounds = await interleave({
+    ours: () => ours(10_000),
+    theirs: () => theirs(10_000),
+  });
+  return timesAsLong(
+    rounds,
+    { work: "A check with 10,000 agents", beside: "with 10" },
+    1.3,
+  );
 }
 
 async function onSqlite(folder) {
   const stored = (synchronous) =>
-    createPeer({ signingKey, store: sqliteStore(database(folder, synchronous, synchronous)) });
-  const peers = { NORMAL: await stored("NORMAL"), FULL: await stored("FULL"), theirs: await createPeer() };
-  const timeOf = (call) => () => timeCalls(500, async (index) => assert.ok(await call(...GRANTED[index])));
+    createPeer({
+      signingKey,
+      store: sqliteStore(database(folder, synchronous, synchronous)),
+    });
+  const peers = {
+    NORMAL: await stored("NORMAL"),
+    FULL: await stored("FULL"),
+    theirs: await createPeer(),
+  };
+  const timeOf = (call) => () =>
+    timeCalls(500, async (index) => assert.ok(await call(...GRANTED[index])));
   const rounds = await interleave(
-    Object.fromEntries(Object.entries(peers).map(([name, call]) => [name, timeOf(call)])),
+    Object.fromEntries(
+      Object.entries(peers).map(([name, call]) => [name, timeOf(call)]),
+    ),
   );
   return ["NORMAL", "FULL"].map((ours) =>
     timesAsFast(rounds, {
@@ -98,7 +142,9 @@ async function onSqlite(folder) {
 function memory() {
   const script = fileURLToPath(new URL("million-calls.mjs", import.meta.url));
   const [early, late] = JSON.parse(
-    execFileSync(process.execPath, ["--expose-gc", script], { encoding: "utf8" }),
+    execFileSync(process.execPath, ["--expose-gc", script], {
+      encoding: "utf8",
+    }),
   );
   return {
     work: "Memory after 1,000,000 remote calls, no FinalizationRegistry",
@@ -114,7 +160,12 @@ function memory() {
 export async function run() {
   const folder = mkdtempSync(join(tmpdir(), "governed-tools-bench-"));
   try {
-    return [await withAgents(), ...(await onSqlite(folder)), ...(await withEvents(folder)), memory()];
+    return [
+      await withAgents(),
+      ...(await onSqlite(folder)),
+      ...(await withEvents(folder)),
+      memory(),
+    ];
   } finally {
     rmSync(folder, { recursive: true });
   }

@@ -33,30 +33,60 @@ const options = {
 /** The clock moves a millisecond each time it is read, so no approval expires in a run. */
 export function openStore(path, now = STARTED_AT + 3_600_000) {
   const db = openDatabase(path);
-  const gate = createGate({ ...options, store: sqliteStore(db), now: () => now++ });
+  const gate = createGate({
+    ...options,
+    store: sqliteStore(db),
+    now: () => now++,
+  });
   return { gate, db, close: () => [gate.close(), db.close()] };
 }
 
 /** A page of each thing that a filter can ask for. They are the oldest entries, so a scan finds them last. */
 async function addRareEntries(gate) {
-  const [{ proxy }, approver] = [gate.client({ as: "rare" }), gate.client({ as: "approver" })];
+  const [{ proxy }, approver] = [
+    gate.client({ as: "rare" }),
+    gate.client({ as: "approver" }),
+  ];
   for (let count = 0; count < PAGE; count++) {
     const { session } = await proxy.openSession({ label: "rare" });
-    const check = (skillRef) => proxy.check(session.id, { agentName: "rare", skillRef, input: INPUT });
-    await proxy.record(session.id, { checkId: (await check("rare@1")).checkId, error: { message: "no" } });
+    const check = (skillRef) =>
+      proxy.check(session.id, { agentName: "rare", skillRef, input: INPUT });
+    await proxy.record(session.id, {
+      checkId: (await check("rare@1")).checkId,
+      error: { message: "no" },
+    });
     await check("absent@1");
-    await approver.approvals.decide((await check("rarely-held@1")).approvalId, "rejected");
-    await gate.paymentClient({ as: "rare" }).submit(paymentOf("1", { agent_id: "rare" }));
+    await approver.approvals.decide(
+      (await check("rarely-held@1")).approvalId,
+      "rejected",
+    );
+    await gate
+      .paymentClient({ as: "rare" })
+      .submit(paymentOf("1", { agent_id: "rare" }));
   }
 }
 
 /** One session in 10 has a governed call, and one in 200 an approval and a payment. */
 async function addSession(gate, admin, number, opening) {
   const { session } = await admin.proxy.openSession(opening);
-  if (number % 10 === 0) await governedTool(admin, session.id, "common", "common@1", () => "done")(INPUT);
+  if (number % 10 === 0)
+    await governedTool(
+      admin,
+      session.id,
+      "common",
+      "common@1",
+      () => "done",
+    )(INPUT);
   if (number % 200 > 0) return;
-  await admin.proxy.check(session.id, { agentName: "common", skillRef: "held@1", input: INPUT });
-  assert.equal((await gate.paymentClient().submit(paymentOf("1"))).decision, "allow");
+  await admin.proxy.check(session.id, {
+    agentName: "common",
+    skillRef: "held@1",
+    input: INPUT,
+  });
+  assert.equal(
+    (await gate.paymentClient().submit(paymentOf("1"))).decision,
+    "allow",
+  );
 }
 
 /** Leaves a store of each size in `folder`, named by its size. Gives this process's memory at each. */
@@ -71,7 +101,10 @@ export async function fill(folder, sizes, contextBytes, together) {
   await addRareEntries(gate);
   let sessions = 0;
   for (const size of sizes) {
-    while (sessions < size) await inParallel(together, () => addSession(gate, admin, sessions++, opening));
+    while (sessions < size)
+      await inParallel(together, () =>
+        addSession(gate, admin, sessions++, opening),
+      );
     globalThis.gc();
     memory.push(process.memoryUsage.rss());
     if (size === sizes.at(-1)) break;

@@ -20,7 +20,9 @@ function memoryToFill(folder, sizes, contextBytes, together) {
   const program = `import { fill } from ${JSON.stringify(import.meta.resolve("./history-store.mjs"))};
     console.log(JSON.stringify(await fill(...${JSON.stringify([folder, sizes, contextBytes, together])})))`;
   const flags = ["--expose-gc", "--input-type=module", "-e", program];
-  const [theirs, ours] = JSON.parse(execFileSync(process.execPath, flags, { encoding: "utf8" })).slice(-2);
+  const [theirs, ours] = JSON.parse(
+    execFileSync(process.execPath, flags, { encoding: "utf8" }),
+  ).slice(-2);
   return {
     work: `The process's memory after ${counted(sizes.at(-1))} sessions ${contextBytes ? `with contexts of ${counted(contextBytes)} bytes` : "with no context"}`,
     beside: `after ${counted(sizes.at(-2))}`,
@@ -33,7 +35,10 @@ function memoryToFill(folder, sizes, contextBytes, together) {
 }
 
 const onBothSizes = (folder, time) =>
-  interleave({ ours: () => time(join(folder, `${LARGE}`)), theirs: () => time(join(folder, `${SMALL}`)) });
+  interleave({
+    ours: () => time(join(folder, `${LARGE}`)),
+    theirs: () => time(join(folder, `${SMALL}`)),
+  });
 
 async function opening(folder) {
   const rounds = await onBothSizes(folder, async (path) => {
@@ -42,7 +47,16 @@ async function opening(folder) {
       store = openStore(path);
       const client = store.gate.client();
       const { session } = await client.proxy.openSession({ label: "first" });
-      assert.equal(await governedTool(client, session.id, "common", "common@1", () => "done")(INPUT), "done");
+      assert.equal(
+        await governedTool(
+          client,
+          session.id,
+          "common",
+          "common@1",
+          () => "done",
+        )(INPUT),
+        "done",
+      );
     });
     store.close();
     return time;
@@ -90,7 +104,10 @@ async function timePage(path, list, { as, ...filter }) {
     for (let cursor, found = 0; found < PAGE; ) {
       const { items, next } = await read({ ...filter, cursor, limit: PAGE });
       [cursor, found] = [next, found + items.length];
-      assert.ok(next || found >= PAGE, `only ${found} ${list} by ${JSON.stringify(filter)}`);
+      assert.ok(
+        next || found >= PAGE,
+        `only ${found} ${list} by ${JSON.stringify(filter)}`,
+      );
     }
   });
   close();
@@ -103,10 +120,16 @@ async function pages(folder) {
   for (const [list, filters] of Object.entries(FILTERS)) {
     const rows = [];
     for (const filter of filters) {
-      const by = Object.keys(filter).join(" and ").replace(/^as$/, "owner") || "no filter";
+      const by =
+        Object.keys(filter).join(" and ").replace(/^as$/, "owner") ||
+        "no filter";
       const work = `A page of ${list} at ${counted(LARGE)} sessions, the worst of ${filters.length} filters (${by})`;
-      const rounds = await onBothSizes(folder, (path) => timePage(path, list, filter));
-      rows.push(timesAsLong(rounds, { work, beside: `at ${counted(SMALL)}` }, 2));
+      const rounds = await onBothSizes(folder, (path) =>
+        timePage(path, list, filter),
+      );
+      rows.push(
+        timesAsLong(rounds, { work, beside: `at ${counted(SMALL)}` }, 2),
+      );
     }
     worst.push(rows.sort((a, b) => b.ratio - a.ratio)[0]);
   }
@@ -120,7 +143,8 @@ async function besideLongWork(folder) {
     2,
     async () => (await proxy.openSession({ label: "busy" })).session.id,
   );
-  for (let batch = 0; batch < 50; batch++) await inParallel(1_000, () => proxy.check(long, CHECK));
+  for (let batch = 0; batch < 50; batch++)
+    await inParallel(1_000, () => proxy.check(long, CHECK));
 
   /** A check is timed from before a turn of the event loop, which a request from outside has to wait for. */
   async function slowestPercent(goesOn) {
@@ -128,7 +152,9 @@ async function besideLongWork(folder) {
     do
       times.push(
         await timeCalls(1, async () =>
-          assert.ok((await nextTurn().then(() => proxy.check(short, CHECK))).allowed),
+          assert.ok(
+            (await nextTurn().then(() => proxy.check(short, CHECK))).allowed,
+          ),
         ),
       );
     while (goesOn(times.length));
@@ -141,7 +167,10 @@ async function besideLongWork(folder) {
     "audit.verify": async () => assert.ok((await audit.verify(UNHURRIED)).ok),
     "an export": () => gate.exportStream().pipeTo(new WritableStream()),
     "getSession of 50,000 checks": async () =>
-      assert.equal((await proxy.getSession(long, UNHURRIED)).actions.length, 50_000),
+      assert.equal(
+        (await proxy.getSession(long, UNHURRIED)).actions.length,
+        50_000,
+      ),
   })) {
     const theirs = await idle();
     let isRunning = true;
@@ -161,11 +190,17 @@ async function besideLongWork(folder) {
 
 async function largePolicy() {
   const timeOf = (roleCount) => {
-    const grants = Array.from({ length: 100 }, (_, index) => `skill-${index}@1`);
+    const grants = Array.from(
+      { length: 100 },
+      (_, index) => `skill-${index}@1`,
+    );
     const policy = {
       skills: Object.fromEntries(grants.map((skill) => [skill, {}])),
       roles: Object.fromEntries(
-        Array.from({ length: roleCount }, (_, index) => [`role-${index}`, { grants }]),
+        Array.from({ length: roleCount }, (_, index) => [
+          `role-${index}`,
+          { grants },
+        ]),
       ),
       agents: { bot: { role: `role-${roleCount - 1}` } },
     };
@@ -174,12 +209,26 @@ async function largePolicy() {
         const gate = createGate({ policy });
         const { proxy } = gate.client();
         const { session } = await proxy.openSession({ label: "first" });
-        assert.ok((await proxy.check(session.id, { agentName: "bot", skillRef: "skill-99@1" })).allowed);
+        assert.ok(
+          (
+            await proxy.check(session.id, {
+              agentName: "bot",
+              skillRef: "skill-99@1",
+            })
+          ).allowed,
+        );
         gate.close();
       });
   };
-  const rounds = await interleave({ ours: timeOf(1_000), theirs: timeOf(100) }, 3);
-  return timesAsLong(rounds, { work: "To the first check with 100,000 grants", beside: "with 10,000" }, 13);
+  const rounds = await interleave(
+    { ours: timeOf(1_000), theirs: timeOf(100) },
+    3,
+  );
+  return timesAsLong(
+    rounds,
+    { work: "To the first check with 100,000 grants", beside: "with 10,000" },
+    13,
+  );
 }
 
 export async function run() {

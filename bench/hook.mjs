@@ -2,7 +2,13 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import {
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createGate, governedTool, sqliteStore } from "governed-tools";
@@ -17,7 +23,10 @@ const HISTORIES = [0, 900, 100_000];
 
 function timed(args, options) {
   const start = performance.now();
-  const { status, stderr } = spawnSync(process.execPath, args, { env: {}, ...options });
+  const { status, stderr } = spawnSync(process.execPath, args, {
+    env: {},
+    ...options,
+  });
   assert.equal(status, 0, String(stderr));
   return (performance.now() - start) * 1000;
 }
@@ -30,15 +39,26 @@ async function addEvents(cwd, count, input) {
   });
   const client = gate.client();
   const { session } = await client.proxy.openSession({ label: "history" });
-  const read = governedTool(client, session.id, "coder", "read@1", () => "text");
-  for (let added = 0; added < count; added += 100) await inParallel(50, () => read(input));
+  const read = governedTool(
+    client,
+    session.id,
+    "coder",
+    "read@1",
+    () => "text",
+  );
+  for (let added = 0; added < count; added += 100)
+    await inParallel(50, () => read(input));
   gate.close();
   db.close();
 }
 
 async function rowsFor(place, flags, options, input) {
   let call;
-  const hook = (event) => timed([CLI, "hook", ...flags], { ...options, input: JSON.stringify(event) });
+  const hook = (event) =>
+    timed([CLI, "hook", ...flags], {
+      ...options,
+      input: JSON.stringify(event),
+    });
   const rounds = await interleave({
     check() {
       call = before("Read", input, crypto.randomUUID());
@@ -48,19 +68,32 @@ async function rowsFor(place, flags, options, input) {
     theirs: () => timed(["-e", "0"]),
   });
   return ["check", "record"].map((ours) =>
-    timesAsLong(rounds, { work: `A hook's ${ours}, ${place}`, beside: "`node -e 0`", ours }, 3),
+    timesAsLong(
+      rounds,
+      { work: `A hook's ${ours}, ${place}`, beside: "`node -e 0`", ours },
+      3,
+    ),
   );
 }
 
 export async function run() {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), "governed-tools-hook-")));
+  const folder = realpathSync(
+    mkdtempSync(join(tmpdir(), "governed-tools-hook-")),
+  );
   const [project, cwd] = [join(folder, "project"), join(folder, "gate")];
   const input = { file_path: join(project, "main.js") };
   mkdirSync(project);
   let server;
   try {
     const { users } = JSON.parse(
-      execFileSync(process.execPath, [CLI, "init", cwd, "--coding-agent", project, "--json"]),
+      execFileSync(process.execPath, [
+        CLI,
+        "init",
+        cwd,
+        "--coding-agent",
+        project,
+        "--json",
+      ]),
     );
     const rows = [];
     for (const [step, events] of HISTORIES.entries()) {
@@ -85,7 +118,15 @@ export async function run() {
     const headers = { authorization: `Bearer ${users[0].apiKey}` };
     assert.ok((await fetch(`${url}/api/audit/verify`, { headers })).ok);
     const env = { GOVERNED_TOOLS_API_KEY: users[1].apiKey };
-    return [...rows, ...(await rowsFor("through `--url`", ["--url", url], { cwd, env }, input))];
+    return [
+      ...rows,
+      ...(await rowsFor(
+        "through `--url`",
+        ["--url", url],
+        { cwd, env },
+        input,
+      )),
+    ];
   } finally {
     if (server?.kill()) await once(server, "exit");
     rmSync(folder, { recursive: true });

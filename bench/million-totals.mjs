@@ -14,7 +14,13 @@ const folder = mkdtempSync(join(tmpdir(), "governed-tools-bench-"));
 try {
   const db = new DatabaseSync(join(folder, "totals.db"));
   db.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF");
-  const rules = [{ id: "once", over: { per: "args.customer", max: 1, window: "lifetime" }, effect: "deny" }];
+  const rules = [
+    {
+      id: "once",
+      over: { per: "args.customer", max: 1, window: "lifetime" },
+      effect: "deny",
+    },
+  ];
   const { proxy } = createGate({
     policy: { ...policyOf(), rules },
     store: sqliteStore(db),
@@ -23,7 +29,13 @@ try {
   const { session } = await proxy.openSession({ label: "bench" });
   const [agentName, skillRef] = GRANTED[0];
   const isAllowed = async (customer) =>
-    (await proxy.check(session.id, { agentName, skillRef, input: { customer } })).allowed;
+    (
+      await proxy.check(session.id, {
+        agentName,
+        skillRef,
+        input: { customer },
+      })
+    ).allowed;
 
   const sizes = [];
   for (let count = AT_ONCE; count <= 1_000_000; count += AT_ONCE) {

@@ -6,21 +6,37 @@ import { startDaemon } from "../tests/interop/daemon/daemon.mjs";
 import { officePayments, paymentOf } from "../tests/support/gate.mjs";
 import { interleave, timeCalls, timesAsFast } from "./measure.mjs";
 
-const payments = officePayments({ budgets: [{ agent_id: "payer", scope: "daily", cap_usd: "1000000.00" }] });
+const payments = officePayments({
+  budgets: [{ agent_id: "payer", scope: "daily", cap_usd: "1000000.00" }],
+});
 
 const timeOf = (client, count) =>
-  timeCalls(count, async () => assert.equal((await client.submit(paymentOf("0.05"))).decision, "allow"));
+  timeCalls(count, async () =>
+    assert.equal((await client.submit(paymentOf("0.05"))).decision, "allow"),
+  );
 
 export async function run() {
   let stop;
-  const endpoint = await startDaemon({ after: (hook) => (stop = hook) }, payments);
+  const endpoint = await startDaemon(
+    { after: (hook) => (stop = hook) },
+    payments,
+  );
   try {
-    const [gate, daemon] = [createGate({ payments }).paymentClient(), new SBO3LClient({ endpoint })];
-    const rounds = await interleave({ ours: () => timeOf(gate, 2000), theirs: () => timeOf(daemon, 500) });
+    const [gate, daemon] = [
+      createGate({ payments }).paymentClient(),
+      new SBO3LClient({ endpoint }),
+    ];
+    const rounds = await interleave({
+      ours: () => timeOf(gate, 2000),
+      theirs: () => timeOf(daemon, 500),
+    });
     return [
       timesAsFast(
         rounds,
-        { work: "A payment decision, gate in memory", beside: "sbo3l-server on loopback" },
+        {
+          work: "A payment decision, gate in memory",
+          beside: "sbo3l-server on loopback",
+        },
         10,
       ),
     ];

@@ -8,11 +8,18 @@ import { exchange } from "../pkg/internal.js";
 import { policyOf } from "./workload.mjs";
 
 const count = Number(process.argv[2]);
-const pool = new pg.Pool({ connectionString: process.env.GOVERNED_TOOLS_DATABASE_URL, max: count });
+const pool = new pg.Pool({
+  connectionString: process.env.GOVERNED_TOOLS_DATABASE_URL,
+  max: count,
+});
 const [options] = await once(process, "message");
 
 async function serveTenant(tenant) {
-  const gate = await openGate({ ...options, policy: policyOf(), store: postgresStore(pool, { tenant }) });
+  const gate = await openGate({
+    ...options,
+    policy: policyOf(),
+    store: postgresStore(pool, { tenant }),
+  });
   const server = createServer(async (request, response) => {
     const { status, body } = await exchange(gate, {
       method: request.method,
@@ -21,10 +28,16 @@ async function serveTenant(tenant) {
       header: (name) => request.headers[name],
       read: () => buffer(request),
     });
-    response.writeHead(status, { "content-length": Buffer.byteLength(body) }).end(body);
+    response
+      .writeHead(status, { "content-length": Buffer.byteLength(body) })
+      .end(body);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   return `http://127.0.0.1:${server.address().port}`;
 }
 
-process.send(await Promise.all(Array.from({ length: count }, (_, index) => serveTenant(`tenant-${index}`))));
+process.send(
+  await Promise.all(
+    Array.from({ length: count }, (_, index) => serveTenant(`tenant-${index}`)),
+  ),
+);

@@ -18,14 +18,21 @@ export async function run() {
   const after = (cleanUp) => cleanUps.unshift(cleanUp);
   const forked = (name, args, env) => {
     const file = fileURLToPath(new URL(name, import.meta.url));
-    const child = fork(file, args, { execArgv: [], env, stdio: ["ignore", "ignore", "inherit", "ipc"] });
+    const child = fork(file, args, {
+      execArgv: [],
+      env,
+      stdio: ["ignore", "ignore", "inherit", "ipc"],
+    });
     after(() => child.kill());
     return child;
   };
   try {
     const server = await startPostgres();
     after(server.remove);
-    const space = gateWorkspace({ after }, { policy: policyOf(), rateLimit: AMPLE_RATE_LIMIT });
+    const space = gateWorkspace(
+      { after },
+      { policy: policyOf(), rateLimit: AMPLE_RATE_LIMIT },
+    );
     const callers = forked("serve-callers.mjs", []);
 
     /** Times one round, with the callers dealt out among the URLs. */
@@ -38,10 +45,18 @@ export async function run() {
         return microseconds;
       };
     const replicas = (count, { env }) =>
-      Promise.all(Array.from({ length: count }, async () => (await space.serve([], { env })).url));
+      Promise.all(
+        Array.from(
+          { length: count },
+          async () => (await space.serve([], { env })).url,
+        ),
+      );
     async function delayed() {
       const database = await server.newDatabase();
-      const [port] = await once(forked("postgres-delay.mjs", [database.port]), "message");
+      const [port] = await once(
+        forked("postgres-delay.mjs", [database.port]),
+        "message",
+      );
       return database.with({ port });
     }
     async function tenants(count, { env }) {
@@ -62,10 +77,32 @@ export async function run() {
     const row = (work, ours, beside, theirs, atLeast) =>
       timesAsFast(rounds, { work, ours, beside, theirs }, atLeast);
     return [
-      row("`serve` on PostgreSQL, 64 callers", "one", "`serve --memory`", "memory", 0.5),
-      row("Three replicas on one chain, 64 callers", "three", "one replica", "one", 0.67),
-      row("`serve` on PostgreSQL 2 ms away, 64 callers", "distant", "no delay", "one"),
-      row("16 tenants in one process, 4 callers each", "tenants", "1 tenant, 64 callers", "tenant"),
+      row(
+        "`serve` on PostgreSQL, 64 callers",
+        "one",
+        "`serve --memory`",
+        "memory",
+        0.5,
+      ),
+      row(
+        "Three replicas on one chain, 64 callers",
+        "three",
+        "one replica",
+        "one",
+        0.67,
+      ),
+      row(
+        "`serve` on PostgreSQL 2 ms away, 64 callers",
+        "distant",
+        "no delay",
+        "one",
+      ),
+      row(
+        "16 tenants in one process, 4 callers each",
+        "tenants",
+        "1 tenant, 64 callers",
+        "tenant",
+      ),
     ];
   } finally {
     for (const cleanUp of cleanUps) await cleanUp();

@@ -11,10 +11,26 @@ const [role, skill] = GRANTED[0];
 /** None of them stops the workload's input, so each is evaluated in full. */
 const TYPICAL = [
   { id: "large", when: "args.amount > 5000", effect: "ask" },
-  { id: "currency", unless: "args.currency in values.currencies", effect: "deny" },
-  { id: "invoice", unless: "args.invoice.startsWith('INV-') && args.lines.all(n, n > 0)", effect: "deny" },
-  { id: "tainted", when: `session.ran.exists(s, s == '${SKILLS[2]}')`, effect: "ask" },
-  { id: "daily", over: { sum: "args.amount", per: "args.vendor", max: 1e15, window: "day" }, effect: "deny" },
+  {
+    id: "currency",
+    unless: "args.currency in values.currencies",
+    effect: "deny",
+  },
+  {
+    id: "invoice",
+    unless: "args.invoice.startsWith('INV-') && args.lines.all(n, n > 0)",
+    effect: "deny",
+  },
+  {
+    id: "tainted",
+    when: `session.ran.exists(s, s == '${SKILLS[2]}')`,
+    effect: "ask",
+  },
+  {
+    id: "daily",
+    over: { sum: "args.amount", per: "args.vendor", max: 1e15, window: "day" },
+    effect: "deny",
+  },
 ].map((rule) => ({ ...rule, skills: [skill] }));
 
 const ELSEWHERE = Array.from({ length: 10_000 }, (_, index) => ({
@@ -25,14 +41,18 @@ const ELSEWHERE = Array.from({ length: 10_000 }, (_, index) => ({
 }));
 
 async function timerWith(rules) {
-  const call = await createPeer({ policy: { ...policyOf(), rules, values: { currencies: ["USD", "EUR"] } } });
+  const call = await createPeer({
+    policy: { ...policyOf(), rules, values: { currencies: ["USD", "EUR"] } },
+  });
   return () => timeCalls(5_000, async () => assert.ok(await call(role, skill)));
 }
 
 function memory() {
   const script = fileURLToPath(new URL("million-totals.mjs", import.meta.url));
   const [early, late] = JSON.parse(
-    execFileSync(process.execPath, ["--expose-gc", script], { encoding: "utf8" }),
+    execFileSync(process.execPath, ["--expose-gc", script], {
+      encoding: "utf8",
+    }),
   );
   return {
     work: "Memory with a total for 1,000,000 customers, SQLite",
@@ -55,12 +75,20 @@ export async function speed() {
   return [
     timesAsLong(
       rounds,
-      { work: "A governed call with five rules, one a total", beside, ours: "typical" },
+      {
+        work: "A governed call with five rules, one a total",
+        beside,
+        ours: "typical",
+      },
       1.3,
     ),
     timesAsLong(
       rounds,
-      { work: "A governed call with 10,000 rules on other skills", beside, ours: "elsewhere" },
+      {
+        work: "A governed call with 10,000 rules on other skills",
+        beside,
+        ours: "elsewhere",
+      },
       1.1,
     ),
   ];

@@ -17,4 +17,6 @@ const server = createServer((request, response) => {
     response.setHeader("content-type", "application/json").end(ANSWERS[action]);
   });
 });
-server.listen(0, "127.0.0.1", () => console.log(`http://127.0.0.1:${server.address().port}`));
+server.listen(0, "127.0.0.1", () =>
+  console.log(`http://127.0.0.1:${server.address().port}`),
+);

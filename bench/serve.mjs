@@ -18,17 +18,25 @@ const CLI = file("../pkg/cli.js");
 
 /** Writes a starter config with the benchmarks' policy, and gives a key that may act as any agent. */
 function setUp(folder) {
-  const { users } = JSON.parse(execFileSync(process.execPath, [CLI, "init", folder, "--json"]));
-  const config = parse(readFileSync(join(folder, "governed-tools.yaml"), "utf8"));
+  const { users } = JSON.parse(
+    execFileSync(process.execPath, [CLI, "init", folder, "--json"]),
+  );
+  const config = parse(
+    readFileSync(join(folder, "governed-tools.yaml"), "utf8"),
+  );
   const changes = { policy: policyOf(), rateLimit: AMPLE_RATE_LIMIT };
-  writeFileSync(join(folder, "governed-tools.yaml"), JSON.stringify({ ...config, ...changes }));
+  writeFileSync(
+    join(folder, "governed-tools.yaml"),
+    JSON.stringify({ ...config, ...changes }),
+  );
   return users.find(({ email }) => email.startsWith("admin")).apiKey;
 }
 
 export async function run() {
   const folder = mkdtempSync(join(tmpdir(), "governed-tools-bench-"));
   const children = [];
-  const kept = (child) => children.push({ child, ended: once(child, "exit") }) && child;
+  const kept = (child) =>
+    children.push({ child, ended: once(child, "exit") }) && child;
   try {
     const apiKey = setUp(folder);
     const callers = kept(fork(file("serve-callers.mjs"), { execArgv: [] }));
@@ -36,11 +44,19 @@ export async function run() {
     /** Starts a server that prints its URL, and gives a function that times one round against it. */
     async function side(...args) {
       const server = kept(
-        spawn(process.execPath, args, { cwd: folder, stdio: ["ignore", "pipe", "inherit"] }),
+        spawn(process.execPath, args, {
+          cwd: folder,
+          stdio: ["ignore", "pipe", "inherit"],
+        }),
       );
       const [url] = /http:\S+/.exec(await once(server.stdout, "data"));
       return async () => {
-        callers.send({ urls: [url], apiKey, callers: CALLERS, calls: CALLS_IN_ROUND });
+        callers.send({
+          urls: [url],
+          apiKey,
+          callers: CALLERS,
+          calls: CALLS_IN_ROUND,
+        });
         const [{ microseconds, error }] = await once(callers, "message");
         if (error) throw new Error(error);
         return microseconds;
@@ -54,10 +70,18 @@ export async function run() {
     });
     const beside = "bare node:http";
     return [
-      timesAsFast(rounds, { work: "`serve --memory`, 64 callers", beside, ours: "memory" }, 0.7),
       timesAsFast(
         rounds,
-        { work: "`serve` on SQLite, `synchronous = FULL`, 64 callers", beside, ours: "sqlite" },
+        { work: "`serve --memory`, 64 callers", beside, ours: "memory" },
+        0.7,
+      ),
+      timesAsFast(
+        rounds,
+        {
+          work: "`serve` on SQLite, `synchronous = FULL`, 64 callers",
+          beside,
+          ours: "sqlite",
+        },
         0.5,
       ),
     ];

@@ -13,7 +13,9 @@ const kilobytes = (bytes) => `${Math.round(bytes / 1000)} KB`;
 /** Reads a LEB128 number, and gives it with the bytes after it. */
 function readNumber(bytes) {
   const length = bytes.findIndex((byte) => byte < 0x80) + 1;
-  const number = bytes.subarray(0, length).reduceRight((high, byte) => high * 128 + (byte & 0x7f), 0);
+  const number = bytes
+    .subarray(0, length)
+    .reduceRight((high, byte) => high * 128 + (byte & 0x7f), 0);
   return [number, bytes.subarray(length)];
 }
 
@@ -31,17 +33,27 @@ function ownerOf(name) {
   const own = /governed_tools\W+(\w+)/.exec(name)?.[1];
   const crate = /([a-zA-Z]\w*)::/.exec(name)?.[1] ?? "exports";
   if (own) return `src/${own}`;
-  return ["core", "alloc", "std", "T"].includes(crate) ? "Rust's standard library" : crate;
+  return ["core", "alloc", "std", "T"].includes(crate)
+    ? "Rust's standard library"
+    : crate;
 }
 
 export function contributors(wasm, owner = ownerOf) {
   const sections = new Map(piecesOf(wasm.subarray(8), 1));
   const [count, bodies] = readNumber(sections.get(CODE_SECTION));
   // The map lists the imported functions first.
-  const names = readFileSync(symbols, "utf8").trimEnd().split("\n").slice(-count);
+  const names = readFileSync(symbols, "utf8")
+    .trimEnd()
+    .split("\n")
+    .slice(-count);
   const code = Map.groupBy(
     [...piecesOf(bodies, 0)].map(([, body]) => body),
-    (_, index) => owner(names[index].replace(/\\(\w\w)/g, (_, hex) => Buffer.from(hex, "hex").toString())),
+    (_, index) =>
+      owner(
+        names[index].replace(/\\(\w\w)/g, (_, hex) =>
+          Buffer.from(hex, "hex").toString(),
+        ),
+      ),
   );
   return [...code, ["Data: texts and tables", [sections.get(DATA_SECTION)]]]
     .map(([name, pieces]) => ({ name, bytes: gzipped(Buffer.concat(pieces)) }))
@@ -49,9 +61,17 @@ export function contributors(wasm, owner = ownerOf) {
 }
 
 function clientBundle() {
-  const contents = 'export { createClient, governedTool } from "governed-tools/client";';
-  const options = { bundle: true, minify: true, format: "esm", platform: "browser", write: false };
-  return buildSync({ stdin: { contents, resolveDir: root }, ...options }).outputFiles[0].contents;
+  const contents =
+    'export { createClient, governedTool } from "governed-tools/client";';
+  const options = {
+    bundle: true,
+    minify: true,
+    format: "esm",
+    platform: "browser",
+    write: false,
+  };
+  return buildSync({ stdin: { contents, resolveDir: root }, ...options })
+    .outputFiles[0].contents;
 }
 
 const downloadRow = (name, content) => ({

@@ -10,7 +10,11 @@ function firstCall(path) {
     const call = await (await import(${JSON.stringify(import.meta.resolve(path))})).createPeer();
     if (!(await call(...${JSON.stringify(GRANTED[0])}))) throw new Error("denied");
     console.log(String((performance.now() - start) * 1000));`;
-  return Number(execFileSync(process.execPath, ["--input-type=module", "-e", program], { encoding: "utf8" }));
+  return Number(
+    execFileSync(process.execPath, ["--input-type=module", "-e", program], {
+      encoding: "utf8",
+    }),
+  );
 }
 
 export async function run() {
@@ -21,7 +25,11 @@ export async function run() {
   });
   const work = "Import to first governed call";
   return [
-    timesAsLong(rounds, { work, beside: "Microsoft's SDK", theirs: "microsoft" }, 0.5),
+    timesAsLong(
+      rounds,
+      { work, beside: "Microsoft's SDK", theirs: "microsoft" },
+      0.5,
+    ),
     timesAsLong(rounds, { work, beside: "Cedar", theirs: "cedar" }, 0.5),
   ];
 }

@@ -11,7 +11,11 @@ if (path) {
 const { userCPUTime, systemCPUTime, maxRSS } = process.resourceUsage();
 // On Linux maxRSS starts from the parent's size at the fork, which would hide ours.
 const ownPeak =
-  process.platform === "linux" && /VmHWM:\s*(\d+)/.exec(readFileSync("/proc/self/status", "utf8"))[1];
+  process.platform === "linux" &&
+  /VmHWM:\s*(\d+)/.exec(readFileSync("/proc/self/status", "utf8"))[1];
 console.log(
-  JSON.stringify({ peakBytes: (ownPeak || maxRSS) * 1024, cpuSeconds: (userCPUTime + systemCPUTime) / 1e6 }),
+  JSON.stringify({
+    peakBytes: (ownPeak || maxRSS) * 1024,
+    cpuSeconds: (userCPUTime + systemCPUTime) / 1e6,
+  }),
 );

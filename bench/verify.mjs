@@ -7,7 +7,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { verifyBundle } from "governed-tools";
-import { bundleOf, ChainWriter, officialVerdict } from "../tests/support/bundles.mjs";
+import {
+  bundleOf,
+  ChainWriter,
+  officialVerdict,
+} from "../tests/support/bundles.mjs";
 
 const EVENTS = 50_000;
 const ROUNDS = 9;
@@ -17,7 +21,11 @@ const payload = (index) => ({
   skillRef: "read-invoice@1",
   checkId: `3f2b8c1d-0000-4000-8000-${String(index).padStart(12, "0")}`,
   agentName: "ap-bot",
-  input: { invoice: `INV-${index}`, amount: index / 4, vendor: "Müller & Söhne" },
+  input: {
+    invoice: `INV-${index}`,
+    amount: index / 4,
+    vendor: "Müller & Söhne",
+  },
 });
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -32,15 +40,21 @@ async function milliseconds(verify) {
 
 /** Rounds alternate between the two, so that a busy machine slows both alike. */
 async function speed(layout, indent) {
-  const bundle = bundleOf(Array.from({ length: EVENTS }, (_, index) => payload(index)));
+  const bundle = bundleOf(
+    Array.from({ length: EVENTS }, (_, index) => payload(index)),
+  );
   const bytes = Buffer.from(JSON.stringify(bundle, null, indent));
   const rounds = [];
   for (let round = 0; round < ROUNDS; round++) {
     const theirs = await milliseconds(() => officialVerdict(bytes.toString()));
-    rounds.push({ theirs, ours: await milliseconds(() => verifyBundle(bytes)) });
+    rounds.push({
+      theirs,
+      ours: await milliseconds(() => verifyBundle(bytes)),
+    });
   }
   const ratio = median(rounds.map(({ ours, theirs }) => theirs / ours));
-  const time = (side) => `${median(rounds.map((round) => round[side])).toFixed(0)} ms`;
+  const time = (side) =>
+    `${median(rounds.map((round) => round[side])).toFixed(0)} ms`;
   return {
     work: `Verify 50,000 events from bytes (${layout}, ${(bytes.length / MB).toFixed(0)} MB)`,
     beside: "@makerchecker/proof-verifier",
@@ -55,8 +69,13 @@ async function speed(layout, indent) {
 function writeBundle(path, size) {
   const [file, chain] = [openSync(path, "w"), new ChainWriter()];
   for (let written = 0, index = 0; written < size; ) {
-    const batch = Array.from({ length: 1000 }, () => JSON.stringify(chain.append(payload(index++)), null, 2));
-    written += writeSync(file, (written === 0 ? '{"events":[' : ",") + batch.join());
+    const batch = Array.from({ length: 1000 }, () =>
+      JSON.stringify(chain.append(payload(index++)), null, 2),
+    );
+    written += writeSync(
+      file,
+      (written === 0 ? '{"events":[' : ",") + batch.join(),
+    );
   }
   writeSync(file, `],"manifest":${JSON.stringify(chain.manifest())}}`);
   closeSync(file);
@@ -64,7 +83,9 @@ function writeBundle(path, size) {
 
 function inFreshProcess(...args) {
   const script = fileURLToPath(new URL("verify-stream.mjs", import.meta.url));
-  return JSON.parse(execFileSync(process.execPath, [script, ...args], { encoding: "utf8" }));
+  return JSON.parse(
+    execFileSync(process.execPath, [script, ...args], { encoding: "utf8" }),
+  );
 }
 
 function streaming() {
@@ -103,9 +124,18 @@ function streaming() {
 }
 
 export async function run() {
-  return [await speed("compact", 0), await speed("indented", 2), ...streaming()];
+  return [
+    await speed("compact", 0),
+    await speed("indented", 2),
+    ...streaming(),
+  ];
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  console.table((await run()).map((row) => ({ ...row, ratio: Number(row.ratio.toFixed(2)) })));
+  console.table(
+    (await run()).map((row) => ({
+      ...row,
+      ratio: Number(row.ratio.toFixed(2)),
+    })),
+  );
 }

@@ -1,9 +1,13 @@
 // The grants that every contender gets: 20 roles, each with half of 50 skills.
 
 export const ROLES = Array.from({ length: 20 }, (_, index) => `role-${index}`);
-export const SKILLS = Array.from({ length: 50 }, (_, index) => `skill-${index}@1`);
+export const SKILLS = Array.from(
+  { length: 50 },
+  (_, index) => `skill-${index}@1`,
+);
 
-export const grantsOf = (role) => SKILLS.filter((_, skill) => (skill + ROLES.indexOf(role)) % 2 === 0);
+export const grantsOf = (role) =>
+  SKILLS.filter((_, skill) => (skill + ROLES.indexOf(role)) % 2 === 0);
 
 /** Every granted pair, in an order that changes role with each call. */
 export const GRANTED = Array.from({ length: 25 }, (_, nth) =>
@@ -19,9 +23,14 @@ export function policyOf(extraAgents = 0) {
   ]);
   return {
     skills: Object.fromEntries(SKILLS.map((skill) => [skill, {}])),
-    roles: Object.fromEntries(ROLES.map((role) => [role, { grants: grantsOf(role) }])),
+    roles: Object.fromEntries(
+      ROLES.map((role) => [role, { grants: grantsOf(role) }]),
+    ),
     agents: Object.fromEntries(
-      [...ROLES.map((role) => [role, role]), ...idle].map(([name, role]) => [name, { role }]),
+      [...ROLES.map((role) => [role, role]), ...idle].map(([name, role]) => [
+        name,
+        { role },
+      ]),
     ),
   };
 }

@@ -1,21 +1,42 @@
 // Serves the console over a gate with a day of history, and runs agents whose calls wait for you.
 
-import { createClient, GovernanceDeniedError, governedTool } from "governed-tools";
+import {
+  createClient,
+  GovernanceDeniedError,
+  governedTool,
+} from "governed-tools";
 import { SBO3LClient } from "governed-tools/sbo3l";
-import { ADMIN, AGENTS, APPROVER, AUDITOR, dataPurchase, dayOfWork, office } from "./console-demo/office.mjs";
+import {
+  ADMIN,
+  AGENTS,
+  APPROVER,
+  AUDITOR,
+  dataPurchase,
+  dayOfWork,
+  office,
+} from "./console-demo/office.mjs";
 import { serve } from "./console-demo/serve.mjs";
 
 const WAIT_MS = 24 * 3_600_000;
 
-const { url, keys, publicKeyPem, stop } = await serve(office, { history: dayOfWork });
-for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => stop().then(() => process.exit()));
+const { url, keys, publicKeyPem, stop } = await serve(office, {
+  history: dayOfWork,
+});
+for (const signal of ["SIGINT", "SIGTERM"])
+  process.once(signal, () => stop().then(() => process.exit()));
 
 const client = createClient({ baseUrl: url, apiKey: keys[AGENTS] });
 
 /** Resolves once the call is in the inbox, and reports later how it ended. */
 async function ask(label, agent, skill, input) {
   const { session } = await client.proxy.openSession({ label });
-  const readInvoice = governedTool(client, session.id, agent, "read-invoice@1", () => ({ done: true }));
+  const readInvoice = governedTool(
+    client,
+    session.id,
+    agent,
+    "read-invoice@1",
+    () => ({ done: true }),
+  );
   await readInvoice({ invoice: input.invoice ?? "INV-1988" });
   const { promise: requested, resolve: onRequest } = Promise.withResolvers();
   const tool = () => {
@@ -51,9 +72,10 @@ await ask("Support ticket 4125", "support-bot", "send-mail@1", {
   subject: "Your invoice INV-1988",
   body: "Hello,\n\nWe charged you twice, and are sorry.\nThe second charge will be back with you this week.",
 });
-await new SBO3LClient({ endpoint: url, auth: { kind: "bearer", token: keys[AGENTS] } }).submit(
-  dataPurchase("45.00"),
-);
+await new SBO3LClient({
+  endpoint: url,
+  auth: { kind: "bearer", token: keys[AGENTS] },
+}).submit(dataPurchase("45.00"));
 
 console.log(`The console is at ${url}/
 

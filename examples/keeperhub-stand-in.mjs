@@ -36,7 +36,11 @@ function objectIn(body) {
  *
  * An execution reads as running for `runningPolls` status requests, and then as a success.
  */
-export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, pollHintSeconds = 1 } = {}) {
+export async function startKeeperHubStandIn({
+  now = Date.now,
+  runningPolls = 0,
+  pollHintSeconds = 1,
+} = {}) {
   const token = `wfb_${randomHex(16)}`;
   const apiKey = `kh_${randomHex(16)}`;
   const executions = [];
@@ -46,24 +50,45 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
 
   function trigger({ headers, body }, workflowId, dies) {
     if (headers.authorization?.startsWith("Bearer kh_")) {
-      return refusal(401, "A webhook needs a wfb_ key", { code: "wrong_key_type" });
+      return refusal(401, "A webhook needs a wfb_ key", {
+        code: "wrong_key_type",
+      });
     }
-    if (headers.authorization !== `Bearer ${token}`) return refusal(401, "Unknown key");
+    if (headers.authorization !== `Bearer ${token}`)
+      return refusal(401, "Unknown key");
     const input = objectIn(body);
     if (!input) return refusal(400, "The body must be a JSON object");
 
     const idempotencyKey = headers["idempotency-key"];
     const scopedKey = `${workflowId} ${idempotencyKey}`;
     const earlier = byIdempotencyKey.get(scopedKey);
-    if (earlier && now() - earlier.startedAt < (earlier.died ? UNFINISHED_KEY_MS : ANSWERED_KEY_MS)) {
+    if (
+      earlier &&
+      now() - earlier.startedAt <
+        (earlier.died ? UNFINISHED_KEY_MS : ANSWERED_KEY_MS)
+    ) {
       if (!isDeepStrictEqual(earlier.input, input)) {
-        const conflict = { code: "idempotency_conflict", retryable: false, originalExecutionId: earlier.id };
+        const conflict = {
+          code: "idempotency_conflict",
+          retryable: false,
+          originalExecutionId: earlier.id,
+        };
         return refusal(409, "The key was used with another body", conflict);
       }
       if (earlier.died) {
-        return refusal(409, "The key is in use", { code: "idempotency_in_progress", retryable: true });
+        return refusal(409, "The key is in use", {
+          code: "idempotency_in_progress",
+          retryable: true,
+        });
       }
-      return { status: 200, body: { executionId: earlier.id, status: "running", idempotentReplay: true } };
+      return {
+        status: 200,
+        body: {
+          executionId: earlier.id,
+          status: "running",
+          idempotentReplay: true,
+        },
+      };
     }
     const execution = {
       id: randomHex(10),
@@ -76,20 +101,31 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
     };
     executions.push(execution);
     if (idempotencyKey) byIdempotencyKey.set(scopedKey, execution);
-    return { status: 200, body: { executionId: execution.id, status: "running" } };
+    return {
+      status: 200,
+      body: { executionId: execution.id, status: "running" },
+    };
   }
 
   function inspect({ headers }, id, view) {
-    if (headers.authorization !== `Bearer ${apiKey}`) return refusal(401, "Unknown key");
+    if (headers.authorization !== `Bearer ${apiKey}`)
+      return refusal(401, "Unknown key");
     const execution = executions.find((candidate) => candidate.id === id);
     if (!execution) return refusal(404, "No such execution");
     if (view === "status") execution.polls += 1;
     const status = execution.polls > runningPolls ? "success" : "running";
     if (view === "logs") {
-      return { status: 200, body: { execution: { id, status }, logs: [{ nodeId: "pay", status }] } };
+      return {
+        status: 200,
+        body: { execution: { id, status }, logs: [{ nodeId: "pay", status }] },
+      };
     }
     const done = status === "success";
-    const transaction = { hash: `0x${id.padStart(64, "0")}`, nodeId: "pay", nodeName: "Stand-in payment" };
+    const transaction = {
+      hash: `0x${id.padStart(64, "0")}`,
+      nodeId: "pay",
+      nodeName: "Stand-in payment",
+    };
     return {
       status: 200,
       headers: { "x-poll-interval-hint": String(done ? 0 : pollHintSeconds) },
@@ -105,9 +141,12 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
 
   function route(request, dies = false) {
     const [, workflowId] = WEBHOOK_PATH.exec(request.path) ?? [];
-    if (request.method === "POST" && workflowId) return trigger(request, workflowId, dies);
+    if (request.method === "POST" && workflowId)
+      return trigger(request, workflowId, dies);
     const [, id, view] = EXECUTION_PATH.exec(request.path) ?? [];
-    return request.method === "GET" && id ? inspect(request, id, view) : refusal(404, "No such route");
+    return request.method === "GET" && id
+      ? inspect(request, id, view)
+      : refusal(404, "No such route");
   }
 
   async function serve(incoming, outgoing) {
@@ -119,7 +158,10 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
     const answer = fault ?? route(request);
     if (answer.drop) outgoing.destroy();
     if (answer.drop || answer.hang) return;
-    outgoing.writeHead(answer.status, { "content-type": "application/json", ...answer.headers });
+    outgoing.writeHead(answer.status, {
+      "content-type": "application/json",
+      ...answer.headers,
+    });
     outgoing.end(JSON.stringify(answer.body ?? { error: "Injected failure" }));
   }
 
@@ -128,7 +170,8 @@ export async function startKeeperHubStandIn({ now = Date.now, runningPolls = 0, 
   );
   await once(server.listen(0, "127.0.0.1"), "listening");
   const baseUrl = `http://127.0.0.1:${server.address().port}`;
-  const webhookUrlOf = (workflowId) => `${baseUrl}/api/workflows/${workflowId}/webhook`;
+  const webhookUrlOf = (workflowId) =>
+    `${baseUrl}/api/workflows/${workflowId}/webhook`;
   return {
     baseUrl,
     webhookUrl: webhookUrlOf("stand-in"),

@@ -1,11 +1,18 @@
 // A tool loop in Node. Run it with `node examples/node-agent.mjs`, after `npm run build`.
-import { createGate, GovernanceDeniedError, governedTool } from "governed-tools";
+import {
+  createGate,
+  GovernanceDeniedError,
+  governedTool,
+} from "governed-tools";
 
 const gate = createGate({
   policy: {
     skills: { "refund@1": {} },
     roles: {
-      support: { grants: ["refund@1"], limits: { skills: { "refund@1": { maxAmountPerInvocation: 50 } } } },
+      support: {
+        grants: ["refund@1"],
+        limits: { skills: { "refund@1": { maxAmountPerInvocation: 50 } } },
+      },
     },
     agents: { "support-bot": { role: "support" } },
   },
@@ -14,9 +21,15 @@ const client = gate.client(); // or createClient({ baseUrl, apiKey }) for a serv
 const { session } = await client.proxy.openSession({ label: "Ticket 4711" });
 
 const tools = {
-  refund: governedTool(client, session.id, "support-bot", "refund@1", ({ order, amount }) => {
-    return `Refunded $${amount} on order ${order}`;
-  }),
+  refund: governedTool(
+    client,
+    session.id,
+    "support-bot",
+    "refund@1",
+    ({ order, amount }) => {
+      return `Refunded $${amount} on order ${order}`;
+    },
+  ),
 };
 
 // A model would choose these calls, and be shown each answer.

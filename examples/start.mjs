@@ -4,9 +4,19 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
-import { ApiError, applyPolicy, createClient, createGate, verifyBundle } from "governed-tools";
+import {
+  ApiError,
+  applyPolicy,
+  createClient,
+  createGate,
+  verifyBundle,
+} from "governed-tools";
 import { startKeeperHubStandIn } from "./keeperhub-stand-in.mjs";
-import { approvalPolicy, approvalUsers, showApproval } from "./start/approval.mjs";
+import {
+  approvalPolicy,
+  approvalUsers,
+  showApproval,
+} from "./start/approval.mjs";
 import { paymentPolicy, showPayments } from "./start/payments.mjs";
 import { heading, print } from "./start/print.mjs";
 import { reconcile, reconciliationPolicy } from "./start/reconcile.mjs";
@@ -16,10 +26,13 @@ import { printTimeline } from "./start/timeline.mjs";
 const here = fileURLToPath(new URL(".", import.meta.url));
 
 async function showReconciliation(gate, books) {
-  const { MAKERCHECKER_URL: baseUrl, MAKERCHECKER_API_KEY: apiKey } = process.env;
+  const { MAKERCHECKER_URL: baseUrl, MAKERCHECKER_API_KEY: apiKey } =
+    process.env;
   // The only line that differs between the embedded gate and a server.
   const client = baseUrl ? createClient({ baseUrl, apiKey }) : gate.client();
-  heading(`A bank reconciliation, governed by ${baseUrl ? new URL(baseUrl).origin : "the embedded gate"}`);
+  heading(
+    `A bank reconciliation, governed by ${baseUrl ? new URL(baseUrl).origin : "the embedded gate"}`,
+  );
   await applyPolicy(client, reconciliationPolicy(books));
   const sessionId = await reconcile(client, books);
 
@@ -28,14 +41,19 @@ async function showReconciliation(gate, books) {
   if (!baseUrl) return;
   const { ok, count } = await client.audit.verify();
   if (!ok) throw new Error("the server's audit chain does not verify");
-  print(`The server keeps this session, in a chain of ${count} events that verifies.`);
+  print(
+    `The server keeps this session, in a chain of ${count} events that verifies.`,
+  );
 }
 
 async function writeBundle(gate, folder) {
   heading("Signed evidence from the embedded gate");
   const bundle = gate.exportBundle();
-  const verdict = await verifyBundle(bundle, { expectedPublicKeyPem: gate.publicKeyPem });
-  if (!verdict.ok) throw new Error(`the bundle does not verify: ${verdict.reason}`);
+  const verdict = await verifyBundle(bundle, {
+    expectedPublicKeyPem: gate.publicKeyPem,
+  });
+  if (!verdict.ok)
+    throw new Error(`the bundle does not verify: ${verdict.reason}`);
   const [bundleFile, keyFile] = ["bundle.json", "public-key.pem"].map((name) =>
     relative(".", join(folder, name)),
   );
@@ -45,12 +63,17 @@ async function writeBundle(gate, folder) {
   print(
     `Wrote ${bundleFile}: ${verdict.count} events, verified. To check it with MakerChecker's own verifier:`,
   );
-  print(`  npx @makerchecker/proof-verifier verify ${bundleFile} --key ${keyFile}`);
+  print(
+    `  npx @makerchecker/proof-verifier verify ${bundleFile} --key ${keyFile}`,
+  );
 }
 
 const keeperHub = await startKeeperHubStandIn();
 try {
-  const { values, positionals } = parseArgs({ options: { out: { type: "string" } }, allowPositionals: true });
+  const { values, positionals } = parseArgs({
+    options: { out: { type: "string" } },
+    allowPositionals: true,
+  });
   const gate = createGate({
     policy: approvalPolicy,
     users: approvalUsers,
@@ -58,7 +81,10 @@ try {
     store: "memory",
     keeperhub: { webhookUrl: keeperHub.webhookUrl, token: keeperHub.token },
   });
-  await showReconciliation(gate, resolve(positionals[0] ?? join(here, "books")));
+  await showReconciliation(
+    gate,
+    resolve(positionals[0] ?? join(here, "books")),
+  );
   await showPayments(gate, keeperHub);
   await showApproval(gate);
   await applyPolicy(gate.client(), rulesPolicy);
@@ -66,7 +92,10 @@ try {
   await writeBundle(gate, values.out ?? join(here, "out"));
 } catch (error) {
   const detail = error instanceof ApiError ? error.body : error.cause?.message;
-  print(`error: ${error.message}${detail ? ` (${detail})` : ""}`, console.error);
+  print(
+    `error: ${error.message}${detail ? ` (${detail})` : ""}`,
+    console.error,
+  );
   process.exitCode = 1;
 } finally {
   await keeperHub.close();

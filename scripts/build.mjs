@@ -14,7 +14,9 @@ function asStepError(error) {
 }
 
 await script(async () => {
-  const { values } = parseArgs({ options: { "skip-core": { type: "boolean" }, quick: { type: "boolean" } } });
+  const { values } = parseArgs({
+    options: { "skip-core": { type: "boolean" }, quick: { type: "boolean" } },
+  });
   // npm would otherwise run `prepare`, which is this script.
   installDependencies(root, { flags: ["--ignore-scripts"] });
   if (!values["skip-core"]) buildCore({ quick: values.quick });
@@ -31,6 +33,10 @@ await script(async () => {
   javascript.copyStarterPolicy();
   buildTypes();
   // These run side by side, so one broken part leaves the others usable.
-  const parts = [javascript.buildCommand(), javascript.buildConsole(), javascript.buildAdapters()];
+  const parts = [
+    javascript.buildCommand(),
+    javascript.buildConsole(),
+    javascript.buildAdapters(),
+  ];
   writeNotices((await Promise.all(parts).catch(asStepError)).filter(Boolean));
 });

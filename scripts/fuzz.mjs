@@ -21,11 +21,31 @@ await script(() => {
     const corpus = join(root, "fuzz/corpus", target);
     mkdirSync(corpus, { recursive: true });
     // Sanitizers need nightly Rust, and the core has no unsafe code for them to check.
-    const cargo = ["fuzz", "run", "--sanitizer=none", "--debug-assertions", "--release", target];
-    run("cargo", [...cargo, corpus, SEEDS[target], "--", `-max_total_time=${seconds}`, "-timeout=10"], {
-      env,
-    });
+    const cargo = [
+      "fuzz",
+      "run",
+      "--sanitizer=none",
+      "--debug-assertions",
+      "--release",
+      target,
+    ];
+    run(
+      "cargo",
+      [
+        ...cargo,
+        corpus,
+        SEEDS[target],
+        "--",
+        `-max_total_time=${seconds}`,
+        "-timeout=10",
+      ],
+      {
+        env,
+      },
+    );
   };
   const targets = chosen.length > 0 ? chosen : Object.keys(SEEDS);
-  runAll(Object.fromEntries(targets.map((target) => [target, () => fuzz(target)])));
+  runAll(
+    Object.fromEntries(targets.map((target) => [target, () => fuzz(target)])),
+  );
 });

@@ -21,5 +21,7 @@ await script(() => {
     });
   }
   // One file at a time: they start compilers and browsers.
-  run("node", ["--test", "--test-concurrency=1", "*.test.mjs"], { cwd: folder });
+  run("node", ["--test", "--test-concurrency=1", "*.test.mjs"], {
+    cwd: folder,
+  });
 });

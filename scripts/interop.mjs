@@ -28,22 +28,32 @@ function chosenAreas() {
   );
   const chosen = process.argv.slice(2);
   const unknown = chosen.find((area) => !all.includes(area));
-  if (unknown) throw new StepError(`there is no area "${unknown}"; choose from ${all.join(", ")}`);
+  if (unknown)
+    throw new StepError(
+      `there is no area "${unknown}"; choose from ${all.join(", ")}`,
+    );
   return chosen.length > 0 ? chosen : all;
 }
 
 /** Gives whether it passed. Its output comes all at once, so that two areas' lines do not mix. */
 async function testArea(area, env) {
   const started = performance.now();
-  const child = spawn(process.execPath, [join(root, "scripts/interop-area.mjs"), join(interop, area)], {
-    env,
-    stdio: ["ignore", "pipe", "pipe"],
-  });
+  const child = spawn(
+    process.execPath,
+    [join(root, "scripts/interop-area.mjs"), join(interop, area)],
+    {
+      env,
+      stdio: ["ignore", "pipe", "pipe"],
+    },
+  );
   const output = [];
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => output.push(chunk));
+  for (const stream of [child.stdout, child.stderr])
+    stream.on("data", (chunk) => output.push(chunk));
   const [code] = await once(child, "close");
   process.stdout.write(Buffer.concat(output));
-  say(`${area} ${code === 0 ? "passed" : "FAILED"} in ${Math.round((performance.now() - started) / 1000)} s`);
+  say(
+    `${area} ${code === 0 ? "passed" : "FAILED"} in ${Math.round((performance.now() - started) / 1000)} s`,
+  );
   return code === 0;
 }
 
@@ -54,13 +64,18 @@ async function testAreas(areas, env) {
   ];
   const failed = [];
   async function work() {
-    for (let area = waiting.shift(); area !== undefined; area = waiting.shift()) {
+    for (
+      let area = waiting.shift();
+      area !== undefined;
+      area = waiting.shift()
+    ) {
       say(area);
       if (!(await testArea(area, env))) failed.push(area);
     }
   }
   await Promise.all(Array.from({ length: AREAS_AT_ONCE }, work));
-  if (failed.length > 0) throw new StepError(`these areas failed: ${failed.join(", ")}`);
+  if (failed.length > 0)
+    throw new StepError(`these areas failed: ${failed.join(", ")}`);
 }
 
 await script(async () => {
@@ -68,7 +83,13 @@ await script(async () => {
   const packed = mkdtempSync(join(tmpdir(), "governed-tools-pack-"));
   try {
     const env = { ...modernNodeEnvironment(), ...NO_TELEMETRY };
-    const pack = ["pack", "--silent", "--ignore-scripts", "--pack-destination", packed];
+    const pack = [
+      "pack",
+      "--silent",
+      "--ignore-scripts",
+      "--pack-destination",
+      packed,
+    ];
     const tarball = join(packed, run("npm", pack, { env, stdio: CAPTURED }));
     env.GOVERNED_TOOLS_TARBALL = tarball;
     await testAreas(areas, env);

@@ -8,8 +8,13 @@ const FUZZ = ["--manifest-path", "fuzz/Cargo.toml"];
 await script(() => {
   const env = rustEnvironment();
   const clippy = (...args) =>
-    run("cargo", ["clippy", "--quiet", "--all-targets", ...args, "--", "-D", "warnings"], { env });
-  const npmTool = (name, ...args) => run(join(root, "node_modules/.bin", name), args);
+    run(
+      "cargo",
+      ["clippy", "--quiet", "--all-targets", ...args, "--", "-D", "warnings"],
+      { env },
+    );
+  const npmTool = (name, ...args) =>
+    run(join(root, "node_modules/.bin", name), args);
   runAll({
     rustfmt: () => run("cargo", ["fmt", "--check"], { env }),
     Clippy: () => clippy(),
@@ -17,10 +22,20 @@ await script(() => {
     "Clippy for the small module": () =>
       run(
         "cargo",
-        ["clippy", "--quiet", "--no-default-features", "--target", WASM_TARGET, "--", "-D", "warnings"],
+        [
+          "clippy",
+          "--quiet",
+          "--no-default-features",
+          "--target",
+          WASM_TARGET,
+          "--",
+          "-D",
+          "warnings",
+        ],
         { env },
       ),
-    "rustfmt for fuzz/": () => run("cargo", ["fmt", "--check", ...FUZZ], { env }),
+    "rustfmt for fuzz/": () =>
+      run("cargo", ["fmt", "--check", ...FUZZ], { env }),
     "Clippy for fuzz/": () => clippy(...FUZZ, "--target-dir", "target"),
     Biome: () => npmTool("biome", "check", "--error-on-warnings"),
     tsc: () => npmTool("tsc"),

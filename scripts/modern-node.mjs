@@ -2,4 +2,6 @@
 import { run, script } from "./process.mjs";
 import { modernNodeEnvironment } from "./tools.mjs";
 
-await script(() => run("node", process.argv.slice(2), { env: modernNodeEnvironment() }));
+await script(() =>
+  run("node", process.argv.slice(2), { env: modernNodeEnvironment() }),
+);

@@ -8,7 +8,10 @@ const posix = {
   /** Where in its folder a conda environment has programs. Node is in the first. */
   condaFolders: ["bin"],
   executable: (name) => name,
-  withPath: (folders, env) => ({ ...env, PATH: [...folders, env.PATH].join(":") }),
+  withPath: (folders, env) => ({
+    ...env,
+    PATH: [...folders, env.PATH].join(":"),
+  }),
   find(program, env) {
     const folders = (env.PATH ?? "").split(":").filter(Boolean);
     return folders.map((folder) => path.join(folder, program)).find(existsSync);
@@ -17,11 +20,13 @@ const posix = {
 };
 
 /** Windows spells the variable `Path`, and a copy of `process.env` does not ignore case as the original does. */
-const pathName = (env) => Object.keys(env).find((name) => name.toUpperCase() === "PATH") ?? "PATH";
+const pathName = (env) =>
+  Object.keys(env).find((name) => name.toUpperCase() === "PATH") ?? "PATH";
 
 /** Quotes a word for cmd.exe. Some characters have a meaning there even between quotes. */
 function quoted(word) {
-  if (/["%\r\n]/.test(word)) throw new Error(`cmd.exe cannot be given ${JSON.stringify(word)} as text`);
+  if (/["%\r\n]/.test(word))
+    throw new Error(`cmd.exe cannot be given ${JSON.stringify(word)} as text`);
   // The program would take a backslash before the closing quote for an escape.
   return `"${word.replace(/\\+$/, "$&$&")}"`;
 }
@@ -34,20 +39,29 @@ export function windows(exists = existsSync) {
       ? [program]
       : folders.map((folder) => path.win32.join(folder, program));
     // Beside each `.cmd`, npm puts a POSIX script with no extension, which Windows cannot run.
-    return stems.flatMap((stem) => [`${stem}.exe`, `${stem}.cmd`]).find((file) => exists(file));
+    return stems
+      .flatMap((stem) => [`${stem}.exe`, `${stem}.cmd`])
+      .find((file) => exists(file));
   }
   return {
     python: "python",
     venvFolder: "Scripts",
     condaFolders: [".", "Library/bin", "bin"],
     executable: (name) => `${name}.exe`,
-    withPath: (folders, env) => ({ ...env, [pathName(env)]: [...folders, env[pathName(env)]].join(";") }),
+    withPath: (folders, env) => ({
+      ...env,
+      [pathName(env)]: [...folders, env[pathName(env)]].join(";"),
+    }),
     find,
     /** npm, and each program that it installs, is a `.cmd` file, which only a shell can start. */
     launch(program, args, env) {
       const file = find(program, env) ?? program;
       if (!file.endsWith(".cmd")) return { program: file, args, shell: false };
-      return { program: [file, ...args].map(quoted).join(" "), args: [], shell: true };
+      return {
+        program: [file, ...args].map(quoted).join(" "),
+        args: [],
+        shell: true,
+      };
     },
   };
 }

@@ -10,23 +10,31 @@ export class StepError extends Error {}
 export const say = (message) => console.error(`» ${message}`);
 
 /** The environment with `folders` searched first. */
-export const withPath = (folders, env = process.env) => platform.withPath(folders, env);
+export const withPath = (folders, env = process.env) =>
+  platform.withPath(folders, env);
 
 export const findOnPath = (program) => platform.find(program, process.env);
 
 /** Runs a program to its end, and gives what it printed if `stdio` pipes that. */
 export function run(program, args, options) {
   const launch = platform.launch(program, args, options?.env ?? process.env);
-  const { status, signal, error, stdout } = spawnSync(launch.program, launch.args, {
-    cwd: root,
-    stdio: "inherit",
-    encoding: "utf8",
-    shell: launch.shell,
-    ...options,
-  });
+  const { status, signal, error, stdout } = spawnSync(
+    launch.program,
+    launch.args,
+    {
+      cwd: root,
+      stdio: "inherit",
+      encoding: "utf8",
+      shell: launch.shell,
+      ...options,
+    },
+  );
   const command = [basename(program), ...args].join(" ");
   if (error) throw new StepError(`could not run ${command}: ${error.message}`);
-  if (status !== 0) throw new StepError(`${command} failed (${signal ?? `exit code ${status}`})`);
+  if (status !== 0)
+    throw new StepError(
+      `${command} failed (${signal ?? `exit code ${status}`})`,
+    );
   return stdout?.trim();
 }
 

@@ -6,10 +6,19 @@ await script(() => {
   const env = modernNodeEnvironment(rustEnvironment());
   runAll({
     "Rust tests": () => run("cargo", ["test", "--quiet"], { env }),
-    "wasm-bindgen tests": () => run("wasm-pack", ["test", "--node", "--mode", "no-install"], { env }),
+    "wasm-bindgen tests": () =>
+      run("wasm-pack", ["test", "--node", "--mode", "no-install"], { env }),
     "Package tests": () =>
-      run("node", ["--test", `--test-concurrency=${availableParallelism()}`, "tests/package/**/*.test.mjs"], {
-        env,
-      }),
+      run(
+        "node",
+        [
+          "--test",
+          `--test-concurrency=${availableParallelism()}`,
+          "tests/package/**/*.test.mjs",
+        ],
+        {
+          env,
+        },
+      ),
   });
 });

@@ -58,7 +58,8 @@ impl Serialize for Timestamp {
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let at = parse_rfc3339(&String::deserialize(deserializer)?);
-        at.map(Self).ok_or_else(|| D::Error::custom("must be a time such as 2030-01-16T12:00:00Z"))
+        at.map(Self)
+            .ok_or_else(|| D::Error::custom("must be a time such as 2030-01-16T12:00:00Z"))
     }
 }
 

@@ -19,7 +19,9 @@ pub fn sha256_hex(text: &str) -> String {
 /// Of the parts, one after another.
 pub fn hmac_sha256(key: &[u8], parts: &[&str]) -> [u8; 32] {
     // HMAC takes a key of any length, so this cannot fail.
-    let Ok(mut mac) = Hmac::<Sha256>::new_from_slice(key) else { return [0; 32] };
+    let Ok(mut mac) = Hmac::<Sha256>::new_from_slice(key) else {
+        return [0; 32];
+    };
     parts.iter().for_each(|part| mac.update(part.as_bytes()));
     mac.finalize().into_bytes().into()
 }
@@ -33,19 +35,30 @@ pub fn from_hex<const N: usize>(text: &str) -> Option<[u8; N]> {
 }
 
 pub fn is_lower_hex(text: &str, digits: usize) -> bool {
-    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == digits
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// The DER in a PEM that OpenSSL would read. It allows more white space than the PEM crates do.
 fn openssl_der(text: &str, label: &str) -> Option<Vec<u8>> {
-    let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
-    let mut lines = text.split('\n').map(str::trim_ascii_end).skip_while(|line| *line != begin).skip(1);
+    let begin = format!("-----BEGIN {label}-----");
+    let end = format!("-----END {label}-----");
+    let mut lines = text
+        .split('\n')
+        .map(str::trim_ascii_end)
+        .skip_while(|line| *line != begin)
+        .skip(1);
     let mut base64 = String::new();
     loop {
         match lines.next()? {
             line if line == end => return Base64::decode_vec(&base64).ok(),
             "" => return None,
-            line => base64.extend(line.chars().filter(|letter| !matches!(letter, ' ' | '\t' | '\r'))),
+            line => base64.extend(
+                line.chars()
+                    .filter(|letter| !matches!(letter, ' ' | '\t' | '\r')),
+            ),
         }
     }
 }
@@ -53,7 +66,10 @@ fn openssl_der(text: &str, label: &str) -> Option<Vec<u8>> {
 /// The DER in a PEM as a user pastes it: a secret store may have turned its line breaks into `\n`, spaces or nothing.
 fn pasted_der(text: &str, label: &str) -> Option<Vec<u8>> {
     let (_, rest) = text.split_once(&format!("-----BEGIN {label}-----"))?;
-    let mut pieces = rest.split_once(&format!("-----END {label}-----"))?.0.split('\\');
+    let mut pieces = rest
+        .split_once(&format!("-----END {label}-----"))?
+        .0
+        .split('\\');
     let mut base64 = String::from(pieces.next()?);
     base64.extend(pieces.map(|escaped| escaped.strip_prefix(['n', 'r']).unwrap_or(escaped)));
     base64.retain(|letter| !letter.is_whitespace());
@@ -83,7 +99,9 @@ impl PublicKey {
     }
 
     fn from_der(der: &[u8]) -> Option<Self> {
-        PublicKeyBytes::from_public_key_der(der).ok().map(|key| Self(key.0))
+        PublicKeyBytes::from_public_key_der(der)
+            .ok()
+            .map(|key| Self(key.0))
     }
 
     /// For a key inside evidence, which is read just as strictly as the official verifier reads it.
@@ -101,7 +119,9 @@ impl PublicKey {
     }
 
     pub fn to_pem(&self) -> String {
-        PublicKeyBytes(self.0).to_public_key_pem(LineEnding::LF).unwrap_or_default()
+        PublicKeyBytes(self.0)
+            .to_public_key_pem(LineEnding::LF)
+            .unwrap_or_default()
     }
 
     pub fn to_hex(&self) -> String {
@@ -110,13 +130,18 @@ impl PublicKey {
 
     /// The SHA-256 of the SPKI DER bytes, as the official verifier prints it.
     pub fn fingerprint(&self) -> String {
-        PublicKeyBytes(self.0).to_public_key_der().map(|der| hex(&sha256(der.as_bytes()))).unwrap_or_default()
+        PublicKeyBytes(self.0)
+            .to_public_key_der()
+            .map(|der| hex(&sha256(der.as_bytes())))
+            .unwrap_or_default()
     }
 
     /// Strict, so a key of small order, under which anything verifies, is refused.
     pub fn verifies(&self, message: &str, signature: &[u8]) -> bool {
-        let (Ok(key), Ok(signature)) = (VerifyingKey::from_bytes(&self.0), Signature::from_slice(signature))
-        else {
+        let (Ok(key), Ok(signature)) = (
+            VerifyingKey::from_bytes(&self.0),
+            Signature::from_slice(signature),
+        ) else {
             return false;
         };
         key.verify_strict(message.as_bytes(), &signature).is_ok()
@@ -149,7 +174,9 @@ impl SecretKey {
     }
 
     pub fn seal_key(&self) -> SealKey {
-        SealKey(sha256(&[b"governed-tools row seal:", self.0.as_bytes().as_slice()].concat()))
+        SealKey(sha256(
+            &[b"governed-tools row seal:", self.0.as_bytes().as_slice()].concat(),
+        ))
     }
 }
 
@@ -174,7 +201,10 @@ impl SealKey {
 
     fn masked(&self, mut bytes: [u8; 32], nonce: &str) -> [u8; 32] {
         let mask = hmac_sha256(&self.0, &["wrapped seal key:", nonce]);
-        bytes.iter_mut().zip(mask).for_each(|(byte, mask)| *byte ^= mask);
+        bytes
+            .iter_mut()
+            .zip(mask)
+            .for_each(|(byte, mask)| *byte ^= mask);
         bytes
     }
 }

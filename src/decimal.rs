@@ -21,7 +21,9 @@ impl Decimal {
     fn read(text: &str) -> Option<Self> {
         let number: BigDecimal = text.parse().ok()?;
         // A sum has a digit for each power of ten between those of its terms.
-        i16::try_from(number.fractional_digit_count()).is_ok().then(|| Self(number.abs()))
+        i16::try_from(number.fractional_digit_count())
+            .is_ok()
+            .then(|| Self(number.abs()))
     }
 
     /// Takes the number as its shortest printed form, as the server does.
@@ -64,7 +66,8 @@ impl Serialize for Decimal {
 
 impl<'de> Deserialize<'de> for Decimal {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::read(&String::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("must be a decimal"))
+        Self::read(&String::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("must be a decimal"))
     }
 }
 
@@ -79,10 +82,21 @@ mod tests {
     #[test]
     fn sums_without_rounding() {
         assert_eq!(Decimal::of(1.1).plus(&Decimal::of(2.2)).to_string(), "3.3");
-        assert_eq!(Decimal::of(1e21).plus(&Decimal::of(1e-7)).to_string(), "1000000000000000000000.0000001");
-        assert_eq!(Decimal::parse("0.10").minus(&Decimal::parse("0.25")).to_string(), "0");
         assert_eq!(
-            Decimal::of(5e-324).plus(&Decimal::of(f64::MAX)).minus(&Decimal::of(f64::MAX)).to_f64(),
+            Decimal::of(1e21).plus(&Decimal::of(1e-7)).to_string(),
+            "1000000000000000000000.0000001"
+        );
+        assert_eq!(
+            Decimal::parse("0.10")
+                .minus(&Decimal::parse("0.25"))
+                .to_string(),
+            "0"
+        );
+        assert_eq!(
+            Decimal::of(5e-324)
+                .plus(&Decimal::of(f64::MAX))
+                .minus(&Decimal::of(f64::MAX))
+                .to_f64(),
             5e-324
         );
     }

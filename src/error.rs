@@ -114,8 +114,14 @@ impl From<ErrorKind> for Error {
 
 impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        ErrorKind::Fault(Fault { code, message: message.into(), cause: None, path: None, details: None })
-            .into()
+        ErrorKind::Fault(Fault {
+            code,
+            message: message.into(),
+            cause: None,
+            path: None,
+            details: None,
+        })
+        .into()
     }
 
     /// A mistake in `what`, at the place that `invalid` names.
@@ -125,7 +131,11 @@ impl Error {
 
     /// A valid policy that its gate or server cannot be brought to.
     pub fn not_enforceable(invalid: &Invalid) -> Self {
-        Self::new(ErrorCode::PolicyNotEnforceable, format!("cannot apply {invalid}")).about(invalid)
+        Self::new(
+            ErrorCode::PolicyNotEnforceable,
+            format!("cannot apply {invalid}"),
+        )
+        .about(invalid)
     }
 
     /// Adds the mistake's `path` and `problem` as fields, so that no caller has to parse the message.
@@ -134,13 +144,18 @@ impl Error {
         details
             .put("problem", invalid.problem())
             .put_some("expected", invalid.expects_string().then_some("string"));
-        self.at(invalid.path().clone()).with_details(details.finish())
+        self.at(invalid.path().clone())
+            .with_details(details.finish())
     }
 
     /// `option` is its keys, joined by dots.
     pub fn invalid_option(option: &str, problem: &str) -> Self {
         let path = option.split('.').fold(Path::root(), Path::then);
-        Self::invalid(ErrorCode::InvalidOption, "option", &Invalid::at(path, problem))
+        Self::invalid(
+            ErrorCode::InvalidOption,
+            "option",
+            &Invalid::at(path, problem),
+        )
     }
 
     /// Adds the cause, and its message to ours.
@@ -167,7 +182,11 @@ impl Error {
     }
 
     pub fn code(&self) -> Option<ErrorCode> {
-        if let ErrorKind::Fault(fault) = &*self.0 { Some(fault.code) } else { None }
+        if let ErrorKind::Fault(fault) = &*self.0 {
+            Some(fault.code)
+        } else {
+            None
+        }
     }
 
     /// The HTTP status, also of an error that a user's own client threw.
@@ -180,19 +199,29 @@ impl Error {
     }
 
     pub fn retry_after_ms(&self) -> Option<u32> {
-        if let ErrorKind::Api(refusal) = &*self.0 { refusal.retry_after_ms } else { None }
+        if let ErrorKind::Api(refusal) = &*self.0 {
+            refusal.retry_after_ms
+        } else {
+            None
+        }
     }
 }
 
 /// The first `max` characters, for quoting someone else's text in a message.
 pub fn excerpt(text: &str, max: usize) -> &str {
-    text.char_indices().nth(max).and_then(|(end, _)| text.get(..end)).unwrap_or(text)
+    text.char_indices()
+        .nth(max)
+        .and_then(|(end, _)| text.get(..end))
+        .unwrap_or(text)
 }
 
 pub fn strange_answer(expected: &str, answer: &str) -> Error {
     let quoted = crate::json::to_json(excerpt(answer, 200));
     Error::new(
         ErrorCode::ProtocolError,
-        format!("expected {expected}, but the server answered {}", quoted.as_str()),
+        format!(
+            "expected {expected}, but the server answered {}",
+            quoted.as_str()
+        ),
     )
 }

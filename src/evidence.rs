@@ -41,18 +41,26 @@ pub struct EvidenceVerifier {
 
 impl EvidenceVerifier {
     pub fn for_any_kind(key: Option<String>) -> Self {
-        Self { whole: Some(Vec::new()), ..Self::for_bundle(key) }
+        Self {
+            whole: Some(Vec::new()),
+            ..Self::for_bundle(key)
+        }
     }
 
     pub fn for_bundle(key: Option<String>) -> Self {
-        Self { bundle: BundleVerifier::new(key.clone()), key, whole: None }
+        Self {
+            bundle: BundleVerifier::new(key.clone()),
+            key,
+            whole: None,
+        }
     }
 
     /// Gives false once no further byte can change the verdict.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         let readable = self.bundle.push(chunk);
-        self.whole
-            .take_if(|whole| self.bundle.events() > 0 || whole.len() + chunk.len() > WHOLE_DOCUMENT_BYTES);
+        self.whole.take_if(|whole| {
+            self.bundle.events() > 0 || whole.len() + chunk.len() > WHOLE_DOCUMENT_BYTES
+        });
         if let Some(whole) = &mut self.whole {
             whole.extend_from_slice(chunk);
         }
@@ -71,16 +79,32 @@ impl EvidenceVerifier {
             .filter(|_| is_not_a_bundle)
             .and_then(|whole| String::from_utf8(whole).ok())
             .unwrap_or_default();
-        let Ok(document) = Document::parse(text.trim_start_matches('\u{feff}'), BUNDLE_DEPTH) else {
+        let Ok(document) = Document::parse(text.trim_start_matches('\u{feff}'), BUNDLE_DEPTH)
+        else {
             return Evidence::Bundle { verdict };
         };
-        let (root, key) = (document.root(), self.key.as_deref().map(PublicKey::parse));
+        let root = document.root();
+        let key = self.key.as_deref().map(PublicKey::parse);
         if key == Some(None) {
-            Evidence::Bundle { verdict: BundleVerdict::invalid_pin() }
-        } else if root.get("schema").text().starts_with("sbo3l.passport_capsule") {
-            let trust = CapsuleTrust { receipt_key: key.flatten(), audit_key, policy: Value::MISSING };
-            Evidence::Capsule { verdict: Box::new(verify_capsule(root, &trust)) }
-        } else if !root.get("receipt_type").is_missing() || !root.at("receipt.receipt_type").is_missing() {
+            Evidence::Bundle {
+                verdict: BundleVerdict::invalid_pin(),
+            }
+        } else if root
+            .get("schema")
+            .text()
+            .starts_with("sbo3l.passport_capsule")
+        {
+            let trust = CapsuleTrust {
+                receipt_key: key.flatten(),
+                audit_key,
+                policy: Value::MISSING,
+            };
+            Evidence::Capsule {
+                verdict: Box::new(verify_capsule(root, &trust)),
+            }
+        } else if !root.get("receipt_type").is_missing()
+            || !root.at("receipt.receipt_type").is_missing()
+        {
             receipt_evidence(root, key.flatten())
         } else {
             Evidence::Bundle { verdict }
@@ -94,11 +118,14 @@ fn receipt_evidence(root: Value, key: Option<PublicKey>) -> Evidence {
     let verified = match &key {
         None => Err(ReceiptFailureCode::KeyRequired
             .because("a receipt carries no key, so the signer's public key must be given")),
-        Some(key) if is_answer => {
-            verify_answer(root, key, Value::MISSING).and_then(|()| PolicyReceipt::read(root.get("receipt")))
-        }
+        Some(key) if is_answer => verify_answer(root, key, Value::MISSING)
+            .and_then(|()| PolicyReceipt::read(root.get("receipt"))),
         Some(key) => verify_receipt(root, key, Value::MISSING),
     };
     let receipt = verified.as_ref().ok().cloned().map(Box::new);
-    Evidence::Receipt { verdict: verified.into(), receipt, key_fingerprint: key.map(|key| key.fingerprint()) }
+    Evidence::Receipt {
+        verdict: verified.into(),
+        receipt,
+        key_fingerprint: key.map(|key| key.fingerprint()),
+    }
 }

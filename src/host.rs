@@ -79,15 +79,22 @@ pub struct Deadline {
 
 impl Deadline {
     pub fn new(host: &dyn Host, timeout_ms: Option<u32>, abort: Option<Rc<dyn Abort>>) -> Self {
-        Self { at: timeout_ms.map(|ms| host.now() + Millis::from(ms)), abort }
+        Self {
+            at: timeout_ms.map(|ms| host.now() + Millis::from(ms)),
+            abort,
+        }
     }
 
     pub fn remaining_ms(&self, host: &dyn Host) -> Option<u32> {
-        self.at.map(|at| (at - host.now()).clamp(0, u32::MAX.into()) as u32)
+        self.at
+            .map(|at| (at - host.now()).clamp(0, u32::MAX.into()) as u32)
     }
 
     pub fn check_abort(&self) -> Result<()> {
-        self.abort.as_ref().and_then(|abort| abort.reason()).map_or(Ok(()), Err)
+        self.abort
+            .as_ref()
+            .and_then(|abort| abort.reason())
+            .map_or(Ok(()), Err)
     }
 
     /// Runs `work` until it ends, the deadline passes or the caller aborts. Work that is ready at
@@ -99,16 +106,25 @@ impl Deadline {
             if let Poll::Ready(value) = work.as_mut().poll(context) {
                 return Poll::Ready(Ok(value));
             }
-            interruption.get_or_insert_with(|| self.interruption(host)).as_mut().poll(context).map(|()| {
-                self.check_abort()?;
-                Err(Error::new(ErrorCode::Timeout, "no answer in time; raise timeoutMs if that is expected"))
-            })
+            interruption
+                .get_or_insert_with(|| self.interruption(host))
+                .as_mut()
+                .poll(context)
+                .map(|()| {
+                    self.check_abort()?;
+                    Err(Error::new(
+                        ErrorCode::Timeout,
+                        "no answer in time; raise timeoutMs if that is expected",
+                    ))
+                })
         })
         .await
     }
 
     fn interruption(&self, host: &dyn Host) -> LocalFuture<'static, ()> {
-        let timer = self.remaining_ms(host).map(|ms| host.sleep(ms, Timer::Needed));
+        let timer = self
+            .remaining_ms(host)
+            .map(|ms| host.sleep(ms, Timer::Needed));
         either(timer, self.abort.as_ref().map(|abort| abort.aborted()))
     }
 
@@ -119,14 +135,19 @@ impl Deadline {
 
 /// Takes the result of a future that may be ready already, without waiting for it.
 pub fn poll_once<T>(future: &mut LocalFuture<'_, T>) -> Poll<T> {
-    future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+    future
+        .as_mut()
+        .poll(&mut Context::from_waker(Waker::noop()))
 }
 
 /// The result of work that never waits, such as any on a synchronous store at a blocking pace.
 pub fn at_once<T>(mut work: LocalFuture<'_, Result<T>>) -> Result<T> {
     match poll_once(&mut work) {
         Poll::Ready(result) => result,
-        Poll::Pending => Err(Error::invalid_option("store", "answers asynchronously; open it with openGate")),
+        Poll::Pending => Err(Error::invalid_option(
+            "store",
+            "answers asynchronously; open it with openGate",
+        )),
     }
 }
 
@@ -137,7 +158,10 @@ pub fn either(
 ) -> LocalFuture<'static, ()> {
     let mut waits = [a, b];
     Box::pin(poll_fn(move |context| {
-        let done = waits.iter_mut().flatten().any(|wait| wait.as_mut().poll(context).is_ready());
+        let done = waits
+            .iter_mut()
+            .flatten()
+            .any(|wait| wait.as_mut().poll(context).is_ready());
         if done { Poll::Ready(()) } else { Poll::Pending }
     }))
 }
@@ -150,7 +174,10 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn new(first_ms: u32, ceiling_ms: u32) -> Self {
-        Self { next_ms: first_ms, ceiling_ms }
+        Self {
+            next_ms: first_ms,
+            ceiling_ms,
+        }
     }
 
     pub fn pause_ms(&mut self) -> u32 {
@@ -182,7 +209,12 @@ impl Broadcast {
     }
 
     pub fn notify(&self) {
-        for notifier in self.0.take().iter().filter_map(|waiter| waiter.upgrade()?.take()) {
+        for notifier in self
+            .0
+            .take()
+            .iter()
+            .filter_map(|waiter| waiter.upgrade()?.take())
+        {
             notifier();
         }
     }

@@ -56,7 +56,11 @@ pub fn is_uuid(text: &str) -> bool {
 
 pub fn ulid(host: &dyn Host, now: Millis) -> Result<String> {
     let bits = (now as u128 & LOW_48) << 80 | random_bits(host)? >> 48;
-    let digit = |place: u32| CROCKFORD.get((bits >> (5 * place)) as usize & 31).map(|&byte| char::from(byte));
+    let digit = |place: u32| {
+        CROCKFORD
+            .get((bits >> (5 * place)) as usize & 31)
+            .map(|&byte| char::from(byte))
+    };
     Ok((0..26).rev().filter_map(digit).collect())
 }
 

@@ -42,7 +42,9 @@ fn has_case(letter: char) -> bool {
 /// A character that draws nothing has an empty skeleton, and looks like nothing.
 fn looks_like_ascii(letter: char) -> bool {
     let shape: String = skeleton(letter.encode_utf8(&mut [0; 4])).collect();
-    letter.is_alphanumeric() && !shape.is_empty() && shape.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    letter.is_alphanumeric()
+        && !shape.is_empty()
+        && shape.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 /// The places of the letters in `word` that are not of its script. `is_beside_latin` says that its address has
@@ -50,30 +52,37 @@ fn looks_like_ascii(letter: char) -> bool {
 fn foreign_in(word: &str, is_beside_latin: bool) -> impl Iterator<Item = (usize, char)> {
     let passes_for_latin = || {
         is_beside_latin
-            && word
-                .chars()
-                .all(|letter| script_of(letter).is_none() || (has_case(letter) && looks_like_ascii(letter)))
+            && word.chars().all(|letter| {
+                script_of(letter).is_none() || (has_case(letter) && looks_like_ascii(letter))
+            })
     };
     let is_read_as_latin = word.chars().any(is_latin) || passes_for_latin();
-    let script = if is_read_as_latin { script_of('a') } else { word.chars().find_map(script_of) };
+    let script = if is_read_as_latin {
+        script_of('a')
+    } else {
+        word.chars().find_map(script_of)
+    };
     word.char_indices().filter(move |&(_, letter)| {
         let is_foreign = script.is_some_and(|script| !is_written_in(letter, script));
         let is_other_alphabet = has_case(letter) && script_of(letter).is_some();
         is_foreign
-            && (is_other_alphabet || (is_read_as_latin && !letter.is_ascii() && looks_like_ascii(letter)))
+            && (is_other_alphabet
+                || (is_read_as_latin && !letter.is_ascii() && looks_like_ascii(letter)))
     })
 }
 
 /// The runs of `text` between the characters that `is_gap` picks, each with its place.
 fn runs(text: &str, mut is_gap: impl FnMut(char) -> bool) -> impl Iterator<Item = (usize, &str)> {
     let mut start = 0;
-    text.char_indices().chain([(text.len(), ' ')]).filter_map(move |(at, character)| {
-        if !is_gap(character) {
-            return None;
-        }
-        let from = std::mem::replace(&mut start, at + character.len_utf8());
-        Some((from, text.get(from..at)?))
-    })
+    text.char_indices()
+        .chain([(text.len(), ' ')])
+        .filter_map(move |(at, character)| {
+            if !is_gap(character) {
+                return None;
+            }
+            let from = std::mem::replace(&mut start, at + character.len_utf8());
+            Some((from, text.get(from..at)?))
+        })
 }
 
 /// In order, with neighbours joined. `text` may be JSON text.
@@ -89,7 +98,8 @@ pub fn foreign_letters(text: &str) -> Vec<Span> {
             || (!character.is_ascii() && is_east_asian(character))
     };
     let mut spans: Vec<Span> = Vec::new();
-    for (address_at, address) in runs(text, ends_address).filter(|(_, address)| !address.is_ascii()) {
+    for (address_at, address) in runs(text, ends_address).filter(|(_, address)| !address.is_ascii())
+    {
         let has_latin = address.chars().any(is_latin);
         let ends_word = |character: char| {
             character.is_ascii_punctuation() || character == ' ' || is_other_punctuation(character)
@@ -117,16 +127,28 @@ mod tests {
     use super::*;
 
     fn marked(text: &str) -> Vec<&str> {
-        foreign_letters(text).into_iter().map(|span| text.get(span).unwrap()).collect()
+        foreign_letters(text)
+            .into_iter()
+            .map(|span| text.get(span).unwrap())
+            .collect()
     }
 
     #[test]
     fn marks_the_letters_that_are_not_of_their_word() {
         for (text, letters) in [
             ("p\u{430}y@example.com", &["\u{430}"][..]),
-            ("g\u{3bf}\u{3bf}gle and \u{410}pple", &["\u{3bf}\u{3bf}", "\u{410}"]),
-            ("\u{440}\u{430}\u{443}@example.com", &["\u{440}\u{430}\u{443}"]),
-            ("https://\u{430}\u{440}\u{440}\u{4cf}\u{435}.com/", &["\u{430}\u{440}\u{440}\u{4cf}\u{435}"]),
+            (
+                "g\u{3bf}\u{3bf}gle and \u{410}pple",
+                &["\u{3bf}\u{3bf}", "\u{410}"],
+            ),
+            (
+                "\u{440}\u{430}\u{443}@example.com",
+                &["\u{440}\u{430}\u{443}"],
+            ),
+            (
+                "https://\u{430}\u{440}\u{440}\u{4cf}\u{435}.com/",
+                &["\u{430}\u{440}\u{440}\u{4cf}\u{435}"],
+            ),
             ("p\u{301}\u{200b}\u{434}y", &["\u{434}"]),
             ("g\u{3bf}\u{200b}ogle", &["\u{3bf}"]),
             ("\u{440}\u{200b}\u{430}1.com", &["\u{440}", "\u{430}"]),
@@ -135,7 +157,10 @@ mod tests {
             ("p\u{1d5ba}y", &["\u{1d5ba}"]),
             ("д\u{3bf}м", &["\u{3bf}"]),
             ("請求はp\u{430}yへ", &["\u{430}"]),
-            (r#"{"path":"C:\\n\u{435}w"}"#.replace(r"\u{435}", "\u{435}").as_str(), &["\u{435}"]),
+            (
+                r#"{"path":"C:\\n\u{435}w"}"#.replace(r"\u{435}", "\u{435}").as_str(),
+                &["\u{435}"],
+            ),
         ] {
             assert_eq!(marked(text), letters, "{text}");
         }

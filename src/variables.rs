@@ -4,7 +4,11 @@
 pub fn first_variable(text: &str) -> Option<&str> {
     text.match_indices(['$', '%']).find_map(|(start, sign)| {
         let rest = text.get(start + 1..)?;
-        let length = if sign == "$" { shell_variable(rest) } else { windows_variable(rest) }?;
+        let length = if sign == "$" {
+            shell_variable(rest)
+        } else {
+            windows_variable(rest)
+        }?;
         text.get(start..=start + length)
     })
 }
@@ -15,7 +19,10 @@ pub fn is_variable_name(text: &str) -> bool {
 
 /// The length of the variable's name that `text` starts with.
 fn name_length(text: &str) -> Option<usize> {
-    let length = text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
+    let length = text
+        .bytes()
+        .take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+        .count();
     (length > 0 && !text.starts_with(|first: char| first.is_ascii_digit())).then_some(length)
 }
 
@@ -27,7 +34,9 @@ fn shell_variable(text: &str) -> Option<usize> {
     }
     // PowerShell writes `$env:NAME`.
     let in_powershell = text.strip_prefix("env:").and_then(name_length);
-    in_powershell.map(|name| "env:".len() + name).or_else(|| name_length(text))
+    in_powershell
+        .map(|name| "env:".len() + name)
+        .or_else(|| name_length(text))
 }
 
 /// The length of what follows the first `%`. In `caf%C3%A9`, both signs start a URL's escapes instead.
@@ -58,7 +67,16 @@ mod tests {
 
     #[test]
     fn other_dollars_and_percent_signs_are_text() {
-        for text in ["\\\\host\\c$\\gate.db", "$5.db", "100%", "%%", "/caf%C3%A9s%20x", "${}", "$é", "$"] {
+        for text in [
+            "\\\\host\\c$\\gate.db",
+            "$5.db",
+            "100%",
+            "%%",
+            "/caf%C3%A9s%20x",
+            "${}",
+            "$é",
+            "$",
+        ] {
             assert_eq!(first_variable(text), None, "{text}");
         }
     }

@@ -21,7 +21,11 @@ fn task_of(polls: usize) -> Rc<RefCell<Vec<Waker>>> {
     let seen = wakers.clone();
     spawn(Box::pin(poll_fn(move |context| {
         seen.borrow_mut().push(context.waker().clone());
-        if seen.borrow().len() < polls { Poll::Pending } else { Poll::Ready(()) }
+        if seen.borrow().len() < polls {
+            Poll::Pending
+        } else {
+            Poll::Ready(())
+        }
     })));
     wakers
 }
@@ -44,7 +48,11 @@ async fn a_task_that_wakes_itself_is_polled_again_without_recursion() {
     let counted = promise(poll_fn(move |context| {
         polls += 1;
         context.waker().wake_by_ref();
-        if polls < 1_000_000 { Poll::Pending } else { Poll::Ready(Ok(polls.into())) }
+        if polls < 1_000_000 {
+            Poll::Pending
+        } else {
+            Poll::Ready(Ok(polls.into()))
+        }
     }));
     assert_eq!(JsFuture::from(counted).await, Ok(1_000_000.into()));
 }
@@ -52,7 +60,8 @@ async fn a_task_that_wakes_itself_is_polled_again_without_recursion() {
 #[wasm_bindgen_test]
 async fn a_task_may_start_and_await_another() {
     let outer = promise(async {
-        let inner = promise(async { Ok(awaited(Ok(Promise::resolve(&JsValue::from(7)).into())).await?) });
+        let inner =
+            promise(async { Ok(awaited(Ok(Promise::resolve(&JsValue::from(7)).into())).await?) });
         Ok(awaited(Ok(inner.into())).await?)
     });
     assert_eq!(JsFuture::from(outer).await, Ok(7.into()));
@@ -61,7 +70,10 @@ async fn a_task_may_start_and_await_another() {
 #[wasm_bindgen_test]
 async fn a_failure_rejects_with_the_same_value() {
     let failure = JsValue::from(Object::new());
-    assert_eq!(JsFuture::from(promise(std::future::ready(Err(failure.clone())))).await, Err(failure));
+    assert_eq!(
+        JsFuture::from(promise(std::future::ready(Err(failure.clone())))).await,
+        Err(failure)
+    );
 }
 
 #[wasm_bindgen_test]
@@ -73,10 +85,21 @@ fn text_is_measured_in_bytes() {
 
 #[wasm_bindgen_test]
 fn text_of_every_width_is_copied_whole() {
-    for text in ["", "plain", "é", "€€€", "😀", "a😀", "plain, then é€😀 and plain again"] {
+    for text in [
+        "",
+        "plain",
+        "é",
+        "€€€",
+        "😀",
+        "a😀",
+        "plain, then é€😀 and plain again",
+    ] {
         assert_eq!(copy_in(&text.into()), text);
     }
-    assert_eq!(copy_in(&js_sys::JsString::from_char_code2(0x61, 0xd800)), "a\u{fffd}");
+    assert_eq!(
+        copy_in(&js_sys::JsString::from_char_code2(0x61, 0xd800)),
+        "a\u{fffd}"
+    );
 }
 
 #[wasm_bindgen_test]
@@ -88,6 +111,9 @@ fn counts_round_up_and_saturate() -> Result<(), JsValue> {
     assert_eq!(timeout_ms("0.2")?, Some(1));
     assert_eq!(timeout_ms("1e300")?, Some(u32::MAX));
     assert_eq!(timeout_ms("null")?, None);
-    assert_eq!(timeout_ms("-1").err().and_then(|error| error.code()), Some(ErrorCode::InvalidOption));
+    assert_eq!(
+        timeout_ms("-1").err().and_then(|error| error.code()),
+        Some(ErrorCode::InvalidOption)
+    );
     Ok(())
 }

@@ -60,19 +60,28 @@ impl Host for StillHost {
         (Box::new(|| {}), Box::pin(async {}))
     }
     fn parse_url(&self, text: &str) -> Option<Url> {
-        text.split_once("://").map(|(scheme, _)| Url { scheme: scheme.into(), has_credentials: false })
+        text.split_once("://").map(|(scheme, _)| Url {
+            scheme: scheme.into(),
+            has_credentials: false,
+        })
     }
     fn warn(&self, _: &str) {}
 }
 
 /// Takes the text through every step that reads a request, and says whether it is valid.
 fn is_valid(text: &str) -> bool {
-    let Ok(document) = Document::parse(text, REQUEST_DEPTH) else { return false };
+    let Ok(document) = Document::parse(text, REQUEST_DEPTH) else {
+        return false;
+    };
     let request = document.root();
-    let (identity, hash) = (aprp::payment_identity(request), request.canonical_hash());
+    let identity = aprp::payment_identity(request);
+    let hash = request.canonical_hash();
     let completed = aprp::complete(request, &StillHost);
     match aprp::read(request) {
-        Ok(_) => assert!(identity.is_some() && (completed.is_ok() || hash.is_err()), "{text}"),
+        Ok(_) => assert!(
+            identity.is_some() && (completed.is_ok() || hash.is_err()),
+            "{text}"
+        ),
         Err(mistake) => {
             assert!(mistake.detail().starts_with(mistake.code), "{text}");
             return false;

@@ -5,7 +5,8 @@ import { grantsOf, ROLES } from "../workload.mjs";
 export function createPeer() {
   const actions = (role) => grantsOf(role).map((skill) => `Action::"${skill}"`);
   const policies = ROLES.map(
-    (role) => `permit(principal == Agent::"${role}", action in [${actions(role)}], resource);`,
+    (role) =>
+      `permit(principal == Agent::"${role}", action in [${actions(role)}], resource);`,
   );
   cedar.preparsePolicySet("grants", { staticPolicies: policies.join("\n") });
   return (role, skill) =>

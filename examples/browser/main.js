@@ -1,12 +1,20 @@
 // A gate inside a page. Serve it with `npx vite examples/browser`, after `npm run build`.
 // It binds this page's agent, not the person at the browser, who can change the page.
-import { createGate, GovernanceDeniedError, governedTool, verifyBundle } from "governed-tools";
+import {
+  createGate,
+  GovernanceDeniedError,
+  governedTool,
+  verifyBundle,
+} from "governed-tools";
 
 const gate = createGate({
   policy: {
     skills: { "refund@1": {} },
     roles: {
-      page: { grants: ["refund@1"], limits: { skills: { "refund@1": { maxAmountPerInvocation: 50 } } } },
+      page: {
+        grants: ["refund@1"],
+        limits: { skills: { "refund@1": { maxAmountPerInvocation: 50 } } },
+      },
     },
     agents: { "page-bot": { role: "page" } },
   },
@@ -26,7 +34,9 @@ form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const line = document.createElement("li");
   try {
-    line.textContent = await refund({ amount: form.elements.amount.valueAsNumber });
+    line.textContent = await refund({
+      amount: form.elements.amount.valueAsNumber,
+    });
   } catch (error) {
     if (!(error instanceof GovernanceDeniedError)) throw error;
     line.textContent = `Refused: ${error.reason}`;

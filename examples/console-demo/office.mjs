@@ -16,7 +16,11 @@ export const DENIED_ADDRESS = "0x2222222222222222222222222222222222222222";
 const policy = {
   skills: {
     "read-invoice@1": { description: "Reads an invoice" },
-    "pay-invoice@1": { description: "Pays a supplier", riskTier: "high", approval: { minApprovals: 1 } },
+    "pay-invoice@1": {
+      description: "Pays a supplier",
+      riskTier: "high",
+      approval: { minApprovals: 1 },
+    },
     "refund@1": {
       description: "Refunds a customer",
       riskTier: "medium",
@@ -30,7 +34,9 @@ const policy = {
       grants: ["read-invoice@1", "pay-invoice@1"],
       limits: {
         skills: {
-          "read-invoice@1": { quotas: [{ key: "reads", max: 400, window: "week" }] },
+          "read-invoice@1": {
+            quotas: [{ key: "reads", max: 400, window: "week" }],
+          },
           "pay-invoice@1": {
             maxAmountPerInvocation: 5000,
             allowlist: { field: "currency", values: ["EUR", "USD"] },
@@ -42,13 +48,28 @@ const policy = {
       grants: ["read-invoice@1", "refund@1", "send-mail@1"],
       limits: {
         skills: {
-          "refund@1": { quotas: [{ key: "refunds", field: "amount", max: 1500, window: "lifetime" }] },
+          "refund@1": {
+            quotas: [
+              {
+                key: "refunds",
+                field: "amount",
+                max: 1500,
+                window: "lifetime",
+              },
+            ],
+          },
         },
       },
     },
     auditor: {
       grants: ["read-invoice@1", "write-report@1"],
-      limits: { skills: { "write-report@1": { pathScope: { field: "path", prefix: "/reports" } } } },
+      limits: {
+        skills: {
+          "write-report@1": {
+            pathScope: { field: "path", prefix: "/reports" },
+          },
+        },
+      },
     },
   },
   agents: {
@@ -56,7 +77,9 @@ const policy = {
     "support-bot": { role: "support" },
     "audit-bot": { role: "auditor" },
   },
-  conflicts: [{ roles: ["clerk", "auditor"], description: "Who pays does not audit." }],
+  conflicts: [
+    { roles: ["clerk", "auditor"], description: "Who pays does not audit." },
+  ],
   rules: [
     {
       id: "outside-mail",
@@ -76,8 +99,18 @@ const payments = {
   agents: [{ agent_id: "research-bot", status: "active" }],
   providers: [{ id: "data.example.com", url: PROVIDER, status: "trusted" }],
   recipients: [
-    { address: PROVIDER_ADDRESS, chain: "base", status: "allowed", label: "Example Data" },
-    { address: DENIED_ADDRESS, chain: "base", status: "denied", label: "Reported as fraud" },
+    {
+      address: PROVIDER_ADDRESS,
+      chain: "base",
+      status: "allowed",
+      label: "Example Data",
+    },
+    {
+      address: DENIED_ADDRESS,
+      chain: "base",
+      status: "denied",
+      label: "Reported as fraud",
+    },
   ],
   budgets: [
     { agent_id: "research-bot", scope: "daily", cap_usd: "80.00" },
@@ -107,7 +140,11 @@ export const office = {
 
 export function dataPurchase(
   value,
-  { provider = PROVIDER, wallet = PROVIDER_ADDRESS, expiry = Date.now() + HOUR_MS } = {},
+  {
+    provider = PROVIDER,
+    wallet = PROVIDER_ADDRESS,
+    expiry = Date.now() + HOUR_MS,
+  } = {},
 ) {
   return paymentRequest({
     agent_id: "research-bot",
@@ -134,7 +171,9 @@ async function work(client, label, calls) {
   const { session } = await client.proxy.openSession({ label });
   for (const [agent, skill, input] of calls) {
     try {
-      await governedTool(client, session.id, agent, skill, () => ({ done: true }))(input);
+      await governedTool(client, session.id, agent, skill, () => ({
+        done: true,
+      }))(input);
     } catch (error) {
       if (!(error instanceof GovernanceDeniedError)) throw error;
     }
@@ -143,8 +182,14 @@ async function work(client, label, calls) {
 }
 
 export async function dayOfWork(gate, clock) {
-  const [client, payer] = [gate.client({ as: AGENTS }), gate.paymentClient({ as: AGENTS })];
-  const invoicesByHour = [2, 1, 1, 2, 4, 7, 11, 14, 12, 9, 6, 10, 13, 15, 11, 8, 5, 3, 4, 6, 9, 12, 8, 5];
+  const [client, payer] = [
+    gate.client({ as: AGENTS }),
+    gate.paymentClient({ as: AGENTS }),
+  ];
+  const invoicesByHour = [
+    2, 1, 1, 2, 4, 7, 11, 14, 12, 9, 6, 10, 13, 15, 11, 8, 5, 3, 4, 6, 9, 12, 8,
+    5,
+  ];
   const end = Date.now() - 60_000;
   for (const [hour, invoices] of invoicesByHour.entries()) {
     clock.now = end - (23 - hour) * HOUR_MS;
@@ -161,9 +206,16 @@ export async function dayOfWork(gate, clock) {
       ],
       ["audit-bot", "write-report@1", { path: "/reports/daily.md" }],
     ];
-    await work(client, `Invoice batch ${hour + 1}`, [...reads, ...(invoices > 10 ? mistakes : [])]);
+    await work(client, `Invoice batch ${hour + 1}`, [
+      ...reads,
+      ...(invoices > 10 ? mistakes : []),
+    ]);
     await work(client, `Support ticket ${4100 + hour}`, [
-      ["support-bot", "refund@1", { order: `ORD-${7300 + hour}`, amount: 40 + hour }],
+      [
+        "support-bot",
+        "refund@1",
+        { order: `ORD-${7300 + hour}`, amount: 40 + hour },
+      ],
     ]);
     if (hour % 3 === 2) {
       const provider = hour === 17 ? "https://unknown.example.net" : PROVIDER;

@@ -15,7 +15,11 @@ import { createGate, sqliteStore } from "governed-tools";
 async function writeHistory(file, options, history) {
   const database = new DatabaseSync(file);
   const clock = { now: Date.now() - 24 * 3_600_000 };
-  const gate = createGate({ ...options, store: sqliteStore(database), now: () => clock.now });
+  const gate = createGate({
+    ...options,
+    store: sqliteStore(database),
+    now: () => clock.now,
+  });
   // The folder is temporary, so nothing need wait for the disk.
   database.exec("PRAGMA synchronous = OFF");
   await history(gate, clock);
@@ -25,7 +29,9 @@ async function writeHistory(file, options, history) {
 
 function addressOf(server) {
   return new Promise((resolve, reject) => {
-    server.once("exit", (code) => reject(new Error(`serve exited with code ${code}`)));
+    server.once("exit", (code) =>
+      reject(new Error(`serve exited with code ${code}`)),
+    );
     createInterface({ input: server.stdout }).on("line", (line) => {
       const [url] = /http:\/\/127\.0\.0\.1:\d+/.exec(line) ?? [];
       if (url) resolve(url);
@@ -40,33 +46,57 @@ export async function serve(
 ) {
   const folder = mkdtempSync(join(tmpdir(), "governed-tools-console-"));
   const keys = Object.fromEntries(
-    settings.users.map(({ email }) => [email, `mk_${randomBytes(16).toString("hex")}`]),
+    settings.users.map(({ email }) => [
+      email,
+      `mk_${randomBytes(16).toString("hex")}`,
+    ]),
   );
   const users = settings.users.map((user) => ({
     ...user,
     apiKeySha256: createHash("sha256").update(keys[user.email]).digest("hex"),
   }));
-  const { privateKey: signingKey, publicKey: publicKeyPem } = generateKeyPairSync("ed25519", {
-    privateKeyEncoding: { type: "pkcs8", format: "pem" },
-    publicKeyEncoding: { type: "spki", format: "pem" },
-  });
-  const [config, database] = [join(folder, "governed-tools.json"), join(folder, "gate.db")];
+  const { privateKey: signingKey, publicKey: publicKeyPem } =
+    generateKeyPairSync("ed25519", {
+      privateKeyEncoding: { type: "pkcs8", format: "pem" },
+      publicKeyEncoding: { type: "spki", format: "pem" },
+    });
+  const [config, database] = [
+    join(folder, "governed-tools.json"),
+    join(folder, "gate.db"),
+  ];
   writeFileSync(config, JSON.stringify({ ...settings, users, database }));
   const keeperhub = settings.keeperhub && {
     ...settings.keeperhub,
     token: env.GOVERNED_TOOLS_KEEPERHUB_TOKEN,
   };
-  if (history) await writeHistory(database, { ...settings, keeperhub, users, signingKey }, history);
+  if (history)
+    await writeHistory(
+      database,
+      { ...settings, keeperhub, users, signingKey },
+      history,
+    );
 
   const command = fileURLToPath(new URL("cli.js", installedAt));
-  const server = spawn(process.execPath, [command, "serve", "--config", config, "--port", "0"], {
-    env: { ...process.env, ...env, GOVERNED_TOOLS_SIGNING_KEY: signingKey },
-    stdio: ["ignore", "pipe", "inherit"],
-  });
-  const exited = once(server, "exit").then(() => rmSync(folder, { recursive: true }));
+  const server = spawn(
+    process.execPath,
+    [command, "serve", "--config", config, "--port", "0"],
+    {
+      env: { ...process.env, ...env, GOVERNED_TOOLS_SIGNING_KEY: signingKey },
+      stdio: ["ignore", "pipe", "inherit"],
+    },
+  );
+  const exited = once(server, "exit").then(() =>
+    rmSync(folder, { recursive: true }),
+  );
   function stop() {
     server.kill();
     return exited;
   }
-  return { url: await addressOf(server), keys, publicKeyPem, pid: server.pid, stop };
+  return {
+    url: await addressOf(server),
+    keys,
+    publicKeyPem,
+    pid: server.pid,
+    stop,
+  };
 }

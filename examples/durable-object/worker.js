@@ -3,13 +3,19 @@ import { DurableObject } from "cloudflare:workers";
 import { createGate, durableObjectStore } from "governed-tools";
 
 const policy = {
-  skills: { "refund@1": { approval: { above: { field: "amount", value: 100 } } } },
+  skills: {
+    "refund@1": { approval: { above: { field: "amount", value: 100 } } },
+  },
   roles: {
     support: {
       grants: ["refund@1"],
       limits: {
         skills: {
-          "refund@1": { quotas: [{ key: "refunds", field: "amount", max: 500, window: "lifetime" }] },
+          "refund@1": {
+            quotas: [
+              { key: "refunds", field: "amount", max: 500, window: "lifetime" },
+            ],
+          },
         },
       },
     },
@@ -18,7 +24,8 @@ const policy = {
 };
 
 /** The secret TENANTS is JSON: `{ signingKey, users }` for each tenant's name. */
-const settingsOf = (env, tenant) => new Map(Object.entries(JSON.parse(env.TENANTS))).get(tenant);
+const settingsOf = (env, tenant) =>
+  new Map(Object.entries(JSON.parse(env.TENANTS))).get(tenant);
 
 function route(request) {
   const url = new URL(request.url);
@@ -46,7 +53,8 @@ export default {
   fetch(request, env) {
     const { tenant } = route(request);
     // Otherwise any caller could make a new object, and its storage, for every name they tried.
-    if (!settingsOf(env, tenant)) return Response.json({ error: "no such tenant" }, { status: 404 });
+    if (!settingsOf(env, tenant))
+      return Response.json({ error: "no such tenant" }, { status: 404 });
     return env.GATES.getByName(tenant).fetch(request);
   },
 };

@@ -1,5 +1,9 @@
 // An agent that lives for one step, as a serverless function does: `ask TICKET`, or `resume SESSION_ID APPROVAL_ID`.
-import { createClient, GovernanceDeniedError, governedTool } from "governed-tools";
+import {
+  createClient,
+  GovernanceDeniedError,
+  governedTool,
+} from "governed-tools";
 
 const [step, ticketOrSessionId, approvalId] = process.argv.slice(2);
 const client = createClient({
@@ -17,14 +21,25 @@ async function sessionOf(ticket) {
   return session.id;
 }
 
-const sessionId = step === "ask" ? await sessionOf(ticketOrSessionId) : ticketOrSessionId;
-const refund = governedTool(client, sessionId, "support-bot", "refund@1", ({ order, amount }) => {
-  return `refunded $${amount} on order ${order}`;
-});
+const sessionId =
+  step === "ask" ? await sessionOf(ticketOrSessionId) : ticketOrSessionId;
+const refund = governedTool(
+  client,
+  sessionId,
+  "support-bot",
+  "refund@1",
+  ({ order, amount }) => {
+    return `refunded $${amount} on order ${order}`;
+  },
+);
 
 try {
   // The second process is never told the arguments. It gets from the gate those that were approved.
-  console.log(await (step === "ask" ? refund({ order: "A-17", amount: 500 }) : refund.resume(approvalId)));
+  console.log(
+    await (step === "ask"
+      ? refund({ order: "A-17", amount: 500 })
+      : refund.resume(approvalId)),
+  );
 } catch (error) {
   if (!(error instanceof GovernanceDeniedError)) throw error;
   console.log(error.code);

@@ -16,22 +16,32 @@ const secret = `whsec_${randomBytes(32).toString("base64")}`;
 /** Runs the agent in a process of its own, to its end. */
 async function runAgent(...args) {
   const agent = fileURLToPath(new URL("agent.mjs", import.meta.url));
-  const env = { GOVERNED_TOOLS_URL: gate.url, GOVERNED_TOOLS_API_KEY: gate.keys[BOT] };
-  return (await promisify(execFile)(process.execPath, [agent, ...args], { env })).stdout.trim();
+  const env = {
+    GOVERNED_TOOLS_URL: gate.url,
+    GOVERNED_TOOLS_API_KEY: gate.keys[BOT],
+  };
+  return (
+    await promisify(execFile)(process.execPath, [agent, ...args], { env })
+  ).stdout.trim();
 }
 
 // Stands for your webhook endpoint. It remembers nothing of the agent that asked.
 const endpoint = createServer(async (request, response) => {
   let notification;
   try {
-    notification = new Webhook(secret).verify(await text(request), request.headers);
+    notification = new Webhook(secret).verify(
+      await text(request),
+      request.headers,
+    );
   } catch {
     return response.writeHead(401).end();
   }
   const { approvalId, sessionId, outcome } = notification.data;
   console.log(`The gate sends ${notification.type}: ${outcome}`);
   if (outcome === "approved") {
-    console.log(`A new process resumes: ${await runAgent("resume", sessionId, approvalId)}`);
+    console.log(
+      `A new process resumes: ${await runAgent("resume", sessionId, approvalId)}`,
+    );
   }
   // Until it gets this answer, the gate keeps the notification and sends it again.
   response.writeHead(204).end();
@@ -51,7 +61,13 @@ const gate = await serve({
     { email: BOT, agents: ["support-bot"] },
     { email: LEAD, approver: true },
   ],
-  notify: [{ urlEnv: "RESUME_URL", secretEnv: "RESUME_SECRET", on: ["approval.resolved"] }],
+  notify: [
+    {
+      urlEnv: "RESUME_URL",
+      secretEnv: "RESUME_SECRET",
+      on: ["approval.resolved"],
+    },
+  ],
 });
 
 try {
@@ -65,7 +81,9 @@ try {
   const [{ sessionId, approvalId }] = await handled;
 
   // A notification can arrive twice. The call still runs once.
-  console.log(`A repeat does nothing: ${await runAgent("resume", sessionId, approvalId)}`);
+  console.log(
+    `A repeat does nothing: ${await runAgent("resume", sessionId, approvalId)}`,
+  );
 } finally {
   await gate.stop();
   endpoint.close();

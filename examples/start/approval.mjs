@@ -11,7 +11,9 @@ export const approvalUsers = [
 ];
 
 export const approvalPolicy = {
-  skills: { "recall-wire@1": { riskTier: "high", approval: { minApprovals: 1 } } },
+  skills: {
+    "recall-wire@1": { riskTier: "high", approval: { minApprovals: 1 } },
+  },
   roles: { treasury: { grants: ["recall-wire@1"] } },
   agents: { "treasury-bot": { role: "treasury" } },
 };
@@ -29,7 +31,9 @@ async function approve(gate, email, approvalId) {
 export async function showApproval(gate) {
   heading("A high-risk call that waits for a person");
   const client = gate.client({ as: REQUESTER });
-  const { session } = await client.proxy.openSession({ label: "Recall an unexplained wire" });
+  const { session } = await client.proxy.openSession({
+    label: "Recall an unexplained wire",
+  });
   const recalled = [];
   let onRequest;
   const requested = new Promise((resolve) => {
@@ -48,7 +52,8 @@ export async function showApproval(gate) {
 
   const call = recallWire({ reference: "WIRE-7781", amount: 4800 });
   await Promise.race([requested, call]);
-  const [pending] = (await gate.client({ as: APPROVER }).approvals.list()).approvals;
+  const [pending] = (await gate.client({ as: APPROVER }).approvals.list())
+    .approvals;
   print(
     `waiting  ${pending.step_key} ${JSON.stringify(pending.input)}, requested by ${pending.requested_by}`,
   );

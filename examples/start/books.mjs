@@ -9,16 +9,27 @@ const AMOUNT =
 
 function columnNames(header) {
   const names = header.map((name) => name.toLowerCase());
-  const unclear = COLUMNS.find((column) => names.filter((name) => name === column).length !== 1);
-  if (unclear) throw new Error(`the first row must name one "${unclear}" column, in UTF-8`);
+  const unclear = COLUMNS.find(
+    (column) => names.filter((name) => name === column).length !== 1,
+  );
+  if (unclear)
+    throw new Error(
+      `the first row must name one "${unclear}" column, in UTF-8`,
+    );
   return names;
 }
 
 function toEntry({ reference, amount }, { lines }) {
   if (!reference) throw new Error(`line ${lines} has no reference`);
   const [, sign, whole, fraction = ""] = AMOUNT.exec(amount) ?? [];
-  if (!whole) throw new Error(`line ${lines}: write the amount "${amount}" in the form -1234.50`);
-  return { reference, cents: Number(sign + whole.replace(/\D/g, "") + fraction.padEnd(2, "0")) };
+  if (!whole)
+    throw new Error(
+      `line ${lines}: write the amount "${amount}" in the form -1234.50`,
+    );
+  return {
+    reference,
+    cents: Number(sign + whole.replace(/\D/g, "") + fraction.padEnd(2, "0")),
+  };
 }
 
 export async function readEntries(path) {
@@ -52,8 +63,13 @@ function totals(entries) {
 export function matchEntries(statement, ledger) {
   const [banked, booked] = [totals(statement), totals(ledger)];
   const differences = [...banked]
-    .map(([reference, cents]) => ({ reference, cents: cents - (booked.get(reference) ?? 0) }))
+    .map(([reference, cents]) => ({
+      reference,
+      cents: cents - (booked.get(reference) ?? 0),
+    }))
     .filter(({ cents }) => cents !== 0);
-  const notAtBank = [...booked.keys()].filter((reference) => !banked.has(reference));
+  const notAtBank = [...booked.keys()].filter(
+    (reference) => !banked.has(reference),
+  );
   return { matched: banked.size - differences.length, differences, notAtBank };
 }

@@ -28,9 +28,16 @@ export const paymentPolicy = {
 };
 
 export async function showPayments(gate, keeperHub) {
-  heading("Payments from a budget of $1.00, executed by a local stand-in for KeeperHub (no money moves)");
+  heading(
+    "Payments from a budget of $1.00, executed by a local stand-in for KeeperHub (no money moves)",
+  );
   const tool = sbo3lKeeperHubTool({ client: gate.paymentClient() });
-  const providers = [RATES_PROVIDER, "https://unknown.example.net", RATES_PROVIDER, RATES_PROVIDER];
+  const providers = [
+    RATES_PROVIDER,
+    "https://unknown.example.net",
+    RATES_PROVIDER,
+    RATES_PROVIDER,
+  ];
 
   for (const [index, provider] of providers.entries()) {
     const request = paymentRequest({
@@ -39,16 +46,22 @@ export async function showPayments(gate, keeperHub) {
       intent: "purchase_api_call",
       amount: { value: "0.40", currency: "USD" },
       token: "USDC",
-      destination: { type: "x402_endpoint", url: `${provider}/v1/eur-usd`, method: "GET" },
+      destination: {
+        type: "x402_endpoint",
+        url: `${provider}/v1/eur-usd`,
+        method: "GET",
+      },
       payment_protocol: "x402",
       chain: "base",
       provider_url: provider,
       risk_class: "low",
     });
     const answer = JSON.parse(await tool.func(request));
-    if (answer.error) throw new Error(`the payment failed: ${answer.error}: ${answer.detail}`);
+    if (answer.error)
+      throw new Error(`the payment failed: ${answer.error}: ${answer.detail}`);
     const what = `$${request.amount.value} to ${new URL(provider).host}`;
-    if (answer.decision === "allow") print(`allowed  ${what}, executed as ${answer.kh_execution_ref}`);
+    if (answer.decision === "allow")
+      print(`allowed  ${what}, executed as ${answer.kh_execution_ref}`);
     else print(`denied   ${what} (${answer.deny_code})`);
   }
   print(`The stand-in ran its workflow ${keeperHub.executions.length} times.`);

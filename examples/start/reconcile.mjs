@@ -24,8 +24,16 @@ export const reconciliationPolicy = (books) => ({
     },
     reviewer: { grants: ["sign-off@1"] },
   },
-  agents: { "recon-bot": { role: "preparer" }, "review-bot": { role: "reviewer" } },
-  conflicts: [{ roles: ["preparer", "reviewer"], description: "who prepares does not sign off" }],
+  agents: {
+    "recon-bot": { role: "preparer" },
+    "review-bot": { role: "reviewer" },
+  },
+  conflicts: [
+    {
+      roles: ["preparer", "reviewer"],
+      description: "who prepares does not sign off",
+    },
+  ],
 });
 
 /** A refusal is an answer that the agent can work with, not a crash. */
@@ -41,40 +49,76 @@ async function attempt(what, call) {
 
 /** Resolves to the session's id. The ledger is changed in memory only. */
 export async function reconcile(client, books) {
-  const { session } = await client.proxy.openSession({ label: "Bank reconciliation" });
-  const govern = (agent, skill, tool) => governedTool(client, session.id, agent, skill, tool);
+  const { session } = await client.proxy.openSession({
+    label: "Bank reconciliation",
+  });
+  const govern = (agent, skill, tool) =>
+    governedTool(client, session.id, agent, skill, tool);
   let ledger;
 
-  const readCsv = govern("recon-bot", "read-csv@1", ({ path }) => readEntries(path));
-  const match = govern("recon-bot", "match@1", ({ statement }) => matchEntries(statement, ledger));
-  const postAdjustment = govern("recon-bot", "post-adjustment@1", ({ reference, direction, amount }) => {
-    ledger.push({ reference, cents: Math.round(amount * 100) * (direction === "in" ? 1 : -1) });
-    return { posted: reference };
-  });
+  const readCsv = govern("recon-bot", "read-csv@1", ({ path }) =>
+    readEntries(path),
+  );
+  const match = govern("recon-bot", "match@1", ({ statement }) =>
+    matchEntries(statement, ledger),
+  );
+  const postAdjustment = govern(
+    "recon-bot",
+    "post-adjustment@1",
+    ({ reference, direction, amount }) => {
+      ledger.push({
+        reference,
+        cents: Math.round(amount * 100) * (direction === "in" ? 1 : -1),
+      });
+      return { posted: reference };
+    },
+  );
   const deleteEntry = govern("recon-bot", "delete-entry@1", ({ reference }) => {
     ledger = ledger.filter((entry) => entry.reference !== reference);
   });
-  const signOff = govern("review-bot", "sign-off@1", () => ({ signedOff: true }));
+  const signOff = govern("review-bot", "sign-off@1", () => ({
+    signedOff: true,
+  }));
 
   try {
     const statement = await readCsv({ path: join(books, "statement.csv") });
     ledger = await readCsv({ path: join(books, "ledger.csv") });
     const { matched, differences, notAtBank } = await match({ statement });
-    print(`Read ${statement.length} bank lines and ${ledger.length} ledger entries: ${matched} match.`);
+    print(
+      `Read ${statement.length} bank lines and ${ledger.length} ledger entries: ${matched} match.`,
+    );
 
     for (const { reference, cents } of differences) {
-      const adjustment = { reference, direction: cents > 0 ? "in" : "out", amount: Math.abs(cents) / 100 };
-      await attempt(`adjust ${reference} by ${(cents / 100).toFixed(2)}`, postAdjustment(adjustment));
+      const adjustment = {
+        reference,
+        direction: cents > 0 ? "in" : "out",
+        amount: Math.abs(cents) / 100,
+      };
+      await attempt(
+        `adjust ${reference} by ${(cents / 100).toFixed(2)}`,
+        postAdjustment(adjustment),
+      );
     }
     for (const reference of notAtBank) {
-      await attempt(`delete ${reference}, which the bank has not seen`, deleteEntry({ reference }));
+      await attempt(
+        `delete ${reference}, which the bank has not seen`,
+        deleteEntry({ reference }),
+      );
     }
-    await attempt("look for an explanation in the payroll", readCsv({ path: `${books}/../payroll.csv` }));
+    await attempt(
+      "look for an explanation in the payroll",
+      readCsv({ path: `${books}/../payroll.csv` }),
+    );
     await attempt("sign off in the session that did the work", signOff({}));
 
     const left = await match({ statement });
-    const open = [...left.differences.map(({ reference }) => reference), ...left.notAtBank];
-    print(`Now ${left.matched} match. Left for a person: ${open.join(", ") || "nothing"}.`);
+    const open = [
+      ...left.differences.map(({ reference }) => reference),
+      ...left.notAtBank,
+    ];
+    print(
+      `Now ${left.matched} match. Left for a person: ${open.join(", ") || "nothing"}.`,
+    );
   } finally {
     await client.proxy.closeSession(session.id);
   }

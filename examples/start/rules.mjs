@@ -14,7 +14,8 @@ export const rulesPolicy = {
       unless: `email(args.to).getAddress() == context.customerEmail
         && args.all(field, field == "to" || args[field] in [null, "", []])`,
       effect: "deny",
-      reason: "A statement goes only to the customer whom this session is about.",
+      reason:
+        "A statement goes only to the customer whom this session is about.",
     },
     {
       id: "one-statement-a-day",
@@ -29,11 +30,22 @@ export const rulesPolicy = {
 export async function showRules(client) {
   heading("Rules on a call's arguments, and on what came before");
   const context = { customerEmail: "customer@example.org" };
-  const { session } = await client.proxy.openSession({ label: "Send a statement", context });
-  const send = governedTool(client, session.id, "billing-bot", "send-statement@1", ({ to }) =>
-    print(`sent     a statement to ${to}`),
+  const { session } = await client.proxy.openSession({
+    label: "Send a statement",
+    context,
+  });
+  const send = governedTool(
+    client,
+    session.id,
+    "billing-bot",
+    "send-statement@1",
+    ({ to }) => print(`sent     a statement to ${to}`),
   );
-  for (const to of ["customer@example.org.example.net", "customer@example.org", "Customer@example.org"]) {
+  for (const to of [
+    "customer@example.org.example.net",
+    "customer@example.org",
+    "Customer@example.org",
+  ]) {
     try {
       await send({ to });
     } catch (error) {

@@ -1,7 +1,11 @@
 // A trusted service sets the context that the policy's rules read, and the agent cannot choose its own.
 // Run it with `node examples/support-agent/main.mjs`, after `npm run build`.
 import { readFileSync } from "node:fs";
-import { createGate, GovernanceDeniedError, governedTool } from "governed-tools";
+import {
+  createGate,
+  GovernanceDeniedError,
+  governedTool,
+} from "governed-tools";
 import { parse } from "yaml";
 
 const [HELPDESK, BOT] = ["helpdesk@example.com", "bot@example.com"];
@@ -15,10 +19,19 @@ const gate = createGate({
   ],
 });
 // Over HTTP, each of the two has a key of its own.
-const [helpdesk, bot] = [gate.client({ as: HELPDESK }), gate.client({ as: BOT })];
+const [helpdesk, bot] = [
+  gate.client({ as: HELPDESK }),
+  gate.client({ as: BOT }),
+];
 
 async function refundIn(session, customerId) {
-  const refund = governedTool(bot, session.id, "support-bot", "refund@1", () => "refunded");
+  const refund = governedTool(
+    bot,
+    session.id,
+    "support-bot",
+    "refund@1",
+    () => "refunded",
+  );
   try {
     return await refund({ customerId, orderId: 7, refund: { amount: 20 } });
   } catch (error) {
@@ -40,4 +53,6 @@ const { session: own } = await bot.proxy.openSession({
   label: "The agent's own",
   context: { customerId: "c2", customerEmail: "other@example.org" },
 });
-console.log(`That customer, in a session that the agent opened: ${await refundIn(own, "c2")}`);
+console.log(
+  `That customer, in a session that the agent opened: ${await refundIn(own, "c2")}`,
+);

@@ -10,8 +10,11 @@ use governed_tools::limits::REQUEST_DEPTH;
 use governed_tools::sbo3l::aprp;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let Ok(document) = Document::parse(text, REQUEST_DEPTH) else { return };
-    let (request, host) = (document.root(), world::World::new(0));
+    let Ok(document) = Document::parse(text, REQUEST_DEPTH) else {
+        return;
+    };
+    let request = document.root();
+    let host = world::World::new(0);
     let identity = aprp::payment_identity(request);
     match aprp::read(request) {
         Ok(_) => assert!(identity.is_some() || request.canonical().is_err()),

@@ -11,7 +11,9 @@ const DEPTH: usize = 100;
 fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) => a.as_f64() == b.as_f64(),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+        }
         (Value::Object(a), Value::Object(b)) => {
             a.keys().eq(b.keys()) && a.values().zip(b.values()).all(|(a, b)| same(a, b))
         }
@@ -27,10 +29,18 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     };
     serde_json::from_str::<serde::de::IgnoredAny>(text).expect("we accepted what is not JSON");
     let theirs = serde_json::from_str::<Value>(text);
-    let Ok(canonical) = document.root().canonical() else { return assert!(theirs.is_err()) };
-    assert_eq!(canonical.parse().unwrap().root().canonical().as_ref(), Ok(&canonical));
+    let Ok(canonical) = document.root().canonical() else {
+        return assert!(theirs.is_err());
+    };
+    assert_eq!(
+        canonical.parse().unwrap().root().canonical().as_ref(),
+        Ok(&canonical)
+    );
     // They also refuse a bad string or number in a member that a later duplicate replaces.
     if let Ok(theirs) = theirs {
-        assert!(same(&theirs, &serde_json::from_str(canonical.as_str()).unwrap()));
+        assert!(same(
+            &theirs,
+            &serde_json::from_str(canonical.as_str()).unwrap()
+        ));
     }
 });

@@ -17,7 +17,9 @@ fn read(path: &str) -> Result<Scalar<'static>, Unreadable> {
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let Ok(expression) = Expression::parse(text) else { return };
+    let Ok(expression) = Expression::parse(text) else {
+        return;
+    };
     let result = expression.holds(&read);
     assert!(result.is_ok() || expression.first_fault(&read).is_some());
     if let (Ok(holds), Ok(negated)) = (result, Expression::parse(&format!("not ({text})"))) {

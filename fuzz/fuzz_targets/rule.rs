@@ -7,18 +7,27 @@
 use governed_tools::json::{Document, to_json};
 use governed_tools::policy::expression::{Expression, Facts, Values};
 
-const ARGS: &str =
-    r#""n":1.5,"id":9007199254740993,"none":null,"list":[1,"é",[true]],"map":{"a":{"b":"\n"},"a":{}}"#;
+const ARGS: &str = r#""n":1.5,"id":9007199254740993,"none":null,"list":[1,"é",[true]],"map":{"a":{"b":"\n"},"a":{}}"#;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (source, text) = input.split_once('\n').unwrap_or((input, ""));
-    let Ok(expression) = Expression::parse(source) else { return };
-    let args = Document::parse(format!("{{{ARGS},\"text\":{}}}", to_json(text).as_str()), 8).unwrap();
+    let Ok(expression) = Expression::parse(source) else {
+        return;
+    };
+    let args =
+        Document::parse(format!("{{{ARGS},\"text\":{}}}", to_json(text).as_str()), 8).unwrap();
     let ran = ["read@1".into()];
-    let facts = Facts { args: Some(args.root()), agent: Some("bot"), ran: Some(&ran), ..Facts::default() };
+    let facts = Facts {
+        args: Some(args.root()),
+        agent: Some("bot"),
+        ran: Some(&ran),
+        ..Facts::default()
+    };
     let values = Values::default();
 
-    let result = expression.holds(&facts, &values).map_err(|fault| fault.to_string());
+    let result = expression
+        .holds(&facts, &values)
+        .map_err(|fault| fault.to_string());
     let Ok(holds) = result else { return };
     if let Ok(without_facts) = expression.holds(&Facts::default(), &values) {
         assert_eq!(without_facts, holds);

@@ -1,6 +1,10 @@
 // `governed-tools/ai`: tools of the Vercel AI SDK.
 import { jsonSchema, type Tool } from "ai";
-import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
+import type {
+  GovernContext,
+  GovernedClient,
+  GovernedToolOptions,
+} from "../lib/index.js";
 import { govern } from "../lib/internal.js";
 import type {
   SBO3LKeeperHubEnvelope,
@@ -9,8 +13,20 @@ import type {
 } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
 import { reportedError } from "./mcp-results.js";
-import type { AgentContext, Ended, PaymentInput, Settles, SkillRefs, ToolOf } from "./shared.js";
-import { copyWith, governEach, unsupportedTool, withSettlement } from "./shared.js";
+import type {
+  AgentContext,
+  Ended,
+  PaymentInput,
+  Settles,
+  SkillRefs,
+  ToolOf,
+} from "./shared.js";
+import {
+  copyWith,
+  governEach,
+  unsupportedTool,
+  withSettlement,
+} from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -36,7 +52,8 @@ type Execute = (input: unknown, options: unknown) => unknown;
 function streaming(execute: Execute): Execute {
   return async function* (input, options) {
     let last: unknown;
-    for await (last of execute(input, options) as AsyncIterable<unknown>) yield last;
+    for await (last of execute(input, options) as AsyncIterable<unknown>)
+      yield last;
     return last;
   };
 }
@@ -55,12 +72,14 @@ function awaited(execute: Execute): Execute {
 }
 
 /** The tools of an MCP client return their failures. */
-const classify = (ended: Ended) => (ended.ok ? reportedError(ended.value) : undefined);
+const classify = (ended: Ended) =>
+  ended.ok ? reportedError(ended.value) : undefined;
 
 function whyUngovernable(tool: Internals): string | undefined {
   if (typeof tool?.execute !== "function")
     return "it has no execute function, so it does not run in this process";
-  if (tool.isProviderExecuted) return "the model's provider runs it, not this process";
+  if (tool.isProviderExecuted)
+    return "the model's provider runs it, not this process";
   if (TOOL_SEARCH in tool) {
     return "the SDK replaces the execute function of toolSearch(). Pass it beside the governed tools, which stay governed when it finds them";
   }
@@ -78,18 +97,28 @@ export function governTool<T extends AiTool>(
   if (problem) throw unsupportedTool(context.skillRef, problem);
   const execute = (tool.execute as Execute).bind(tool);
   const run =
-    Object.prototype.toString.call(tool.execute) === "[object AsyncGeneratorFunction]"
+    Object.prototype.toString.call(tool.execute) ===
+    "[object AsyncGeneratorFunction]"
       ? streaming(execute)
       : awaited(execute);
-  const changes = { execute: govern(client, context, run, { ...options, classify }) };
+  const changes = {
+    execute: govern(client, context, run, { ...options, classify }),
+  };
   const caller = (tool as Internals).experimental_toolCaller;
   if (caller?.bind) {
     const bindUngoverned = caller.bind.bind(caller);
-    const bind = (tools: unknown) => governTool(client, context, bindUngoverned(tools), options);
+    const bind = (tools: unknown) =>
+      governTool(client, context, bindUngoverned(tools), options);
     // As on the original, a spread of the tool leaves this member behind unless it was enumerable.
-    const descriptor = Object.getOwnPropertyDescriptor(tool, "experimental_toolCaller");
+    const descriptor = Object.getOwnPropertyDescriptor(
+      tool,
+      "experimental_toolCaller",
+    );
     const value = copyWith(caller, { bind });
-    Object.defineProperty(changes, "experimental_toolCaller", { value, enumerable: descriptor?.enumerable });
+    Object.defineProperty(changes, "experimental_toolCaller", {
+      value,
+      enumerable: descriptor?.enumerable,
+    });
   }
   return copyWith(tool, changes);
 }
@@ -110,10 +139,14 @@ export function governTools<Tools extends Record<string, AiTool>>(
 /** The payment tool. Its name is the key that you give it in `tools`. */
 export function paymentTool(
   options: SBO3LKeeperHubToolOptions,
-): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> & Settles {
+): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> &
+  Settles {
   const payments = sbo3lKeeperHubTool(options);
   const { description, parameters, func } = payments;
   const execute = async (input: unknown, call?: unknown) =>
     JSON.parse(await func(JSON.stringify(input), call));
-  return withSettlement({ description, inputSchema: jsonSchema(parameters), execute }, payments);
+  return withSettlement(
+    { description, inputSchema: jsonSchema(parameters), execute },
+    payments,
+  );
 }

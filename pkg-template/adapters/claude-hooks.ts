@@ -1,6 +1,11 @@
 // The hook protocol of Claude Code and the Claude Agent SDK, for both the command and `governHooks`.
 import { isRecord } from "../common/is-record.js";
-import { type ApprovalOptions, type CallSummary, type Client, GovernedToolsError } from "../lib/index.js";
+import {
+  type ApprovalOptions,
+  type CallSummary,
+  type Client,
+  GovernedToolsError,
+} from "../lib/index.js";
 import {
   CallText,
   checkCall,
@@ -11,7 +16,11 @@ import {
   recordCall,
 } from "../lib/internal.js";
 
-export const HOOK_EVENTS = ["PreToolUse", "PostToolUse", "PostToolUseFailure"] as const;
+export const HOOK_EVENTS = [
+  "PreToolUse",
+  "PostToolUse",
+  "PostToolUseFailure",
+] as const;
 export type HookEvent = (typeof HOOK_EVENTS)[number];
 
 /** How much longer than a wait for approval the host is told to give a hook. */
@@ -34,12 +43,15 @@ export interface CheckOptions {
 }
 
 /** An allowed check that waits for its record. `input` is JSON text, where it is known. */
-export type AllowedCheck = Pick<CallSummary, "id" | "sessionId"> & { input: string | undefined };
+export type AllowedCheck = Pick<CallSummary, "id" | "sessionId"> & {
+  input: string | undefined;
+};
 
 export const hostTimeoutSeconds = ({ approvalWaitMs }: HookSettings): number =>
   Math.ceil(approvalWaitMs / 1000) + SECONDS_BESIDE_THE_WAIT;
 
-const badInput = (problem: string) => new GovernedToolsError("invalid_input", `the hook's input ${problem}`);
+const badInput = (problem: string) =>
+  new GovernedToolsError("invalid_input", `the hook's input ${problem}`);
 
 function parseObject(text: string): Record<string, unknown> {
   let value: unknown;
@@ -54,9 +66,13 @@ function parseObject(text: string): Record<string, unknown> {
 }
 
 /** A search with no `path` runs in the host's current folder, which need not be the project. Rules must see it. */
-function withSearchFolder(input: string, { tool_name, tool_input, cwd }: Record<string, unknown>): string {
+function withSearchFolder(
+  input: string,
+  { tool_name, tool_input, cwd }: Record<string, unknown>,
+): string {
   const isSearch = tool_name === "Glob" || tool_name === "Grep";
-  if (!isSearch || typeof cwd !== "string" || !input.startsWith("{")) return input;
+  if (!isSearch || typeof cwd !== "string" || !input.startsWith("{"))
+    return input;
   const names = Object.keys(tool_input as object);
   if (names.includes("path")) return input;
   return `{"path":${JSON.stringify(cwd)}${names.length ? "," : ""}${input.slice(1)}`;
@@ -66,11 +82,13 @@ export function readHostCall(text: string): HostCall {
   const fields = parseObject(text);
   const required = (name: string): string => {
     const value = fields[name];
-    if (typeof value !== "string" || value === "") throw badInput(`has no ${name}`);
+    if (typeof value !== "string" || value === "")
+      throw badInput(`has no ${name}`);
     return value;
   };
   const event = HOOK_EVENTS.find((known) => known === fields.hook_event_name);
-  if (!event) throw badInput(`must have a hook_event_name of ${HOOK_EVENTS.join(", ")}`);
+  if (!event)
+    throw badInput(`must have a hook_event_name of ${HOOK_EVENTS.join(", ")}`);
   const [hostSession, tool, toolUseId] = [
     required("session_id"),
     required("tool_name"),
@@ -80,7 +98,8 @@ export function readHostCall(text: string): HostCall {
   const input = texts.get("tool_input");
   if (input === undefined) throw badInput("has no tool_input");
   const hasFailed = event === "PostToolUseFailure";
-  const error = typeof fields.error === "string" ? fields.error : "the tool failed";
+  const error =
+    typeof fields.error === "string" ? fields.error : "the tool failed";
   return {
     event,
     hostSession,
@@ -96,7 +115,10 @@ export const skillOf = ({ tools }: HookSettings, tool: string) =>
   Object.hasOwn(tools, tool) ? tools[tool] : undefined;
 
 /** False for a tool that the settings leave to the host. */
-export const isGoverned = (settings: HookSettings, { tool }: HostCall): boolean =>
+export const isGoverned = (
+  settings: HookSettings,
+  { tool }: HostCall,
+): boolean =>
   settings.unmapped !== "pass" || skillOf(settings, tool) !== undefined;
 
 /** Resolves only after an allow. */
@@ -107,12 +129,26 @@ export async function checkHostCall(
   { context, approval, signal }: CheckOptions,
 ): Promise<AllowedCheck> {
   const agentName = settings.agent;
-  const opening = { label: `hook: ${agentName}`, externalRef: `claude:${hostSession}`, reuse: true };
-  const { session } = await client.proxy.openSession({ ...opening, ...(context && { context }) }, { signal });
+  const opening = {
+    label: `hook: ${agentName}`,
+    externalRef: `claude:${hostSession}`,
+    reuse: true,
+  };
+  const { session } = await client.proxy.openSession(
+    { ...opening, ...(context && { context }) },
+    { signal },
+  );
   const skill = skillOf(settings, tool);
-  const text = new CallText(input, skill === undefined ? "unmapped_tool" : undefined);
+  const text = new CallText(
+    input,
+    skill === undefined ? "unmapped_tool" : undefined,
+  );
   const subject = { sessionId: session.id, agentName, skillRef: skill ?? tool };
-  const id = await checkCall(client, subject, text, { approval, signal, callRef });
+  const id = await checkCall(client, subject, text, {
+    approval,
+    signal,
+    callRef,
+  });
   return { id, sessionId: session.id, input };
 }
 
@@ -122,15 +158,31 @@ export async function findCheck(
   { agent }: HookSettings,
   { callRef, tool }: HostCall,
 ): Promise<AllowedCheck> {
-  const { items } = await client.gate.calls({ agent, callRef, outcome: "unrecorded", limit: 1 });
+  const { items } = await client.gate.calls({
+    agent,
+    callRef,
+    outcome: "unrecorded",
+    limit: 1,
+  });
   const [check] = items;
-  if (!check) throw badInput(`is for a call of ${tool} that has no allowed check waiting for its record`);
-  const input = check.input instanceof Object ? JSON.stringify(check.input) : undefined;
+  if (!check)
+    throw badInput(
+      `is for a call of ${tool} that has no allowed check waiting for its record`,
+    );
+  const input =
+    check.input instanceof Object ? JSON.stringify(check.input) : undefined;
   return { id: check.id, sessionId: check.sessionId, input };
 }
 
-export async function recordHostCall(client: Client, check: AllowedCheck, call: HostCall): Promise<void> {
-  const ending = check.input === undefined ? call : endingToRecord(check.input, call.input, call);
+export async function recordHostCall(
+  client: Client,
+  check: AllowedCheck,
+  call: HostCall,
+): Promise<void> {
+  const ending =
+    check.input === undefined
+      ? call
+      : endingToRecord(check.input, call.input, call);
   await recordCall(client, check.sessionId, check.id, ending);
   await client.flush();
 }

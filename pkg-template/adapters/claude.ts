@@ -14,7 +14,12 @@ import type {
   GovernedToolOptions,
 } from "../lib/index.js";
 import { GovernedToolsError } from "../lib/index.js";
-import { govern, type HookSection, messageOf, readHookSection } from "../lib/internal.js";
+import {
+  govern,
+  type HookSection,
+  messageOf,
+  readHookSection,
+} from "../lib/internal.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import {
   type AllowedCheck,
@@ -28,8 +33,19 @@ import {
 } from "./claude-hooks.js";
 import * as mcp from "./mcp.js";
 import { classifyResult } from "./mcp-results.js";
-import type { AgentContext, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
-import { copyWith, governEach, unsupportedTool, withSettlement } from "./shared.js";
+import type {
+  AgentContext,
+  Settles,
+  SkillRefs,
+  ToolOf,
+  ToolSet,
+} from "./shared.js";
+import {
+  copyWith,
+  governEach,
+  unsupportedTool,
+  withSettlement,
+} from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -50,8 +66,14 @@ export function governTool<T extends ClaudeTool>(
 ): T {
   if (typeof tool?.handler !== "function")
     throw unsupportedTool(context.skillRef, "its handler is not a function");
-  const run = (input: unknown, extra: unknown) => tool.handler(input as never, extra as never);
-  return copyWith(tool, { handler: govern(client, context, run, { ...options, classify: classifyResult }) });
+  const run = (input: unknown, extra: unknown) =>
+    tool.handler(input as never, extra as never);
+  return copyWith(tool, {
+    handler: govern(client, context, run, {
+      ...options,
+      classify: classifyResult,
+    }),
+  });
 }
 
 /** Governs a list or a record of tools. Throws `unmapped_tool` if a tool has no skill. */
@@ -77,7 +99,14 @@ export function governClaudeTool<Schema extends AnyZodRawShape>(
   handler: SdkMcpToolDefinition<Schema>["handler"],
   options?: GovernedToolOptions,
 ): SdkMcpToolDefinition<Schema> {
-  const tool = { name, description, inputSchema, handler, annotations: undefined, _meta: undefined };
+  const tool = {
+    name,
+    description,
+    inputSchema,
+    handler,
+    annotations: undefined,
+    _meta: undefined,
+  };
   return governTool(client, context, tool, options);
 }
 
@@ -88,7 +117,12 @@ export function paymentTool(
   const payments = mcp.paymentTool(options);
   const { name, config, handler } = payments;
   return withSettlement(
-    { name, description: config.description, inputSchema: config.inputSchema.shape, handler },
+    {
+      name,
+      description: config.description,
+      inputSchema: config.inputSchema.shape,
+      handler,
+    },
     payments,
   );
 }
@@ -115,13 +149,23 @@ export function governHooks(
   options: GovernHooksOptions = {},
 ): Record<HookEvent, HookCallbackMatcher[]> {
   if (typeof client?.gate?.calls !== "function")
-    throw new GovernedToolsError("invalid_argument", "client must come from createClient or gate.client");
+    throw new GovernedToolsError(
+      "invalid_argument",
+      "client must come from createClient or gate.client",
+    );
   const { settings } = readHookSection(section);
   const { context, onRequest, ...others } = options;
   const [unknown] = Object.keys(others);
   if (unknown)
-    throw new GovernedToolsError("invalid_option", `unknown option ${unknown}`, { path: [unknown] });
-  const approval = { waitMs: settings.approvalWaitMs, ...(onRequest && { onRequest }) };
+    throw new GovernedToolsError(
+      "invalid_option",
+      `unknown option ${unknown}`,
+      { path: [unknown] },
+    );
+  const approval = {
+    waitMs: settings.approvalWaitMs,
+    ...(onRequest && { onRequest }),
+  };
   const timeout = hostTimeoutSeconds(settings);
   // By `callRef`, oldest first. With its check at hand, a record can wait for a gate that is out of reach.
   const checks = new Map<string, AllowedCheck>();
@@ -138,12 +182,20 @@ export function governHooks(
     try {
       const call = readHostCall(JSON.stringify(input));
       if (!isGoverned(settings, call)) return {};
-      const checking = checkHostCall(client, settings, call, { context, approval, signal });
+      const checking = checkHostCall(client, settings, call, {
+        context,
+        approval,
+        signal,
+      });
       checks.set(call.callRef, await Promise.race([checking, tooLate]));
-      if (checks.size > MOST_KEPT_CHECKS) checks.delete(checks.keys().next().value as string);
+      if (checks.size > MOST_KEPT_CHECKS)
+        checks.delete(checks.keys().next().value as string);
       return {};
     } catch (error) {
-      const denial = { permissionDecision: "deny", permissionDecisionReason: messageOf(error) } as const;
+      const denial = {
+        permissionDecision: "deny",
+        permissionDecisionReason: messageOf(error),
+      } as const;
       return { hookSpecificOutput: { hookEventName: "PreToolUse", ...denial } };
     } finally {
       clearTimeout(timer);
@@ -153,12 +205,15 @@ export function governHooks(
     try {
       const call = readHostCall(JSON.stringify(input));
       if (!isGoverned(settings, call)) return {};
-      const check = checks.get(call.callRef) ?? (await findCheck(client, settings, call));
+      const check =
+        checks.get(call.callRef) ?? (await findCheck(client, settings, call));
       checks.delete(call.callRef);
       await recordHostCall(client, check, call);
       return {};
     } catch (error) {
-      return { systemMessage: `governed-tools has not recorded a call that ran: ${messageOf(error)}` };
+      return {
+        systemMessage: `governed-tools has not recorded a call that ran: ${messageOf(error)}`,
+      };
     }
   };
   return {

@@ -8,9 +8,9 @@ export function keepsRunningAfterAbort(func: unknown): boolean {
 }
 
 /** The wrapper reads `config.signal`, and finds none. The function gets a copy of the members, which has it. */
-export function withSignalForToolOnly<Config extends { signal?: AbortSignal } | undefined>(
-  config: Config,
-): Config {
+export function withSignalForToolOnly<
+  Config extends { signal?: AbortSignal } | undefined,
+>(config: Config): Config {
   if (!config?.signal) return config;
   config.signal.throwIfAborted();
   let copying = false;
@@ -37,9 +37,15 @@ export function untilAborted<Result>(
   return new Promise((resolve, reject) => {
     const abort = () => {
       const { reason } = signal;
-      reject(reason instanceof Error ? reason : new Error(typeof reason === "string" ? reason : "Aborted"));
+      reject(
+        reason instanceof Error
+          ? reason
+          : new Error(typeof reason === "string" ? reason : "Aborted"),
+      );
     };
     signal.addEventListener("abort", abort, { once: true });
-    call.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+    call
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener("abort", abort));
   });
 }

@@ -1,16 +1,37 @@
 // `governed-tools/langchain`: tools of LangChain and LangGraph.
 
 import { ToolMessage } from "@langchain/core/messages";
-import { DynamicStructuredTool, DynamicTool, StructuredTool, Tool } from "@langchain/core/tools";
+import {
+  DynamicStructuredTool,
+  DynamicTool,
+  StructuredTool,
+  Tool,
+} from "@langchain/core/tools";
 import { isRecord } from "../common/is-record.js";
-import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
+import type {
+  GovernContext,
+  GovernedClient,
+  GovernedToolOptions,
+} from "../lib/index.js";
 import { GovernanceDeniedError } from "../lib/index.js";
 import { govern } from "../lib/internal.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
-import { keepsRunningAfterAbort, untilAborted, withSignalForToolOnly } from "./langchain-abort.js";
+import {
+  keepsRunningAfterAbort,
+  untilAborted,
+  withSignalForToolOnly,
+} from "./langchain-abort.js";
 import { inputToCheck, isToolCall } from "./langchain-input.js";
-import type { AgentContext, Ended, Recorded, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
+import type {
+  AgentContext,
+  Ended,
+  Recorded,
+  Settles,
+  SkillRefs,
+  ToolOf,
+  ToolSet,
+} from "./shared.js";
 import {
   callNamed,
   copyWith,
@@ -53,7 +74,9 @@ interface Internals {
   _call(input: unknown, ...rest: unknown[]): unknown;
 }
 
-type Config = { signal?: AbortSignal; configurable?: { checkpoint_ns?: unknown } } | undefined;
+type Config =
+  | { signal?: AbortSignal; configurable?: { checkpoint_ns?: unknown } }
+  | undefined;
 
 /** The record of a call that LangChain stopped waiting for, and whose end nobody can learn. */
 const ABANDONED: Recorded = { output: { aborted: true, outcome: "unknown" } };
@@ -65,14 +88,18 @@ const INVALID_RESUME = Symbol.for("langgraph.invalid_resume");
 function classifyThrown(error: unknown): Recorded | undefined {
   if (!isRecord(error)) return undefined;
   // A command for the parent graph ends the task for good.
-  if (error.is_bubble_up === true) return error.name === "ParentCommand" ? INTERRUPTED : PAUSED;
+  if (error.is_bubble_up === true)
+    return error.name === "ParentCommand" ? INTERRUPTED : PAUSED;
   return INVALID_RESUME in error ? PAUSED : undefined;
 }
 
 /** A task's namespace ends in its id, which LangGraph derives from the checkpoint. So any process resumes under it. */
 function taskOf(config: Config) {
   const namespace = config?.configurable?.checkpoint_ns;
-  return callNamed("langgraph", typeof namespace === "string" && namespace.split(":").at(-1));
+  return callNamed(
+    "langgraph",
+    typeof namespace === "string" && namespace.split(":").at(-1),
+  );
 }
 
 function classify(ended: Ended): Recorded | undefined {
@@ -85,11 +112,16 @@ function classify(ended: Ended): Recorded | undefined {
   return isPair ? undefined : { output: message.content };
 }
 
-function whyUngovernable(tool: Internals, options?: LangChainToolOptions): string | undefined {
+function whyUngovernable(
+  tool: Internals,
+  options?: LangChainToolOptions,
+): string | undefined {
   if (typeof tool?.invoke !== "function") return "it has no invoke method";
   const metadata = tool.metadata ?? {};
-  if (metadata.headlessTool) return "it is headless, so it does not run in this process";
-  const isFromMcp = tool.responseFormat === "content_and_artifact" && "annotations" in metadata;
+  if (metadata.headlessTool)
+    return "it is headless, so it does not run in this process";
+  const isFromMcp =
+    tool.responseFormat === "content_and_artifact" && "annotations" in metadata;
   if (isFromMcp && options?.mcpArgumentsUnchanged !== true) {
     return "it comes from @langchain/mcp-adapters, where a beforeToolCall hook can change the arguments after the check. If no hook of yours does, pass the option mcpArgumentsUnchanged: true. Otherwise make that change in a wrapToolCall middleware first";
   }
@@ -114,15 +146,25 @@ function governInside(
 ) {
   const outlivesAbort = keepsRunningAfterAbort(tool.func);
   const run = (input: unknown, runManager: unknown, config: Config) =>
-    tool._call(input, runManager, outlivesAbort ? withSignalForToolOnly(config) : config);
+    tool._call(
+      input,
+      runManager,
+      outlivesAbort ? withSignalForToolOnly(config) : config,
+    );
   const governed = govern(client, context, run, {
     ...options,
     classify,
     extras: (_runManager: unknown, config: Config) => taskOf(config),
   });
   const call = (input: unknown, runManager: unknown, config: Config) =>
-    untilAborted(governed(input, runManager, config), outlivesAbort ? config?.signal : undefined);
-  return copyWith(tool, "func" in tool ? { _call: call, func: call } : { _call: call });
+    untilAborted(
+      governed(input, runManager, config),
+      outlivesAbort ? config?.signal : undefined,
+    );
+  return copyWith(
+    tool,
+    "func" in tool ? { _call: call, func: call } : { _call: call },
+  );
 }
 
 /** A runnable, or a tool with an `invoke` of its own, can only be governed from outside. */
@@ -143,13 +185,24 @@ function governOutside(
   }
   const governed = govern(client, context, run, {
     ...options,
-    classify: (ended) => (!ended.ok && abortErrors.has(ended.error as object) ? ABANDONED : classify(ended)),
+    classify: (ended) =>
+      !ended.ok && abortErrors.has(ended.error as object)
+        ? ABANDONED
+        : classify(ended),
     extras: taskOf,
   });
   const call = async (input: unknown, config: Config) =>
     governed(await inputToCheck(tool, input, config), config);
-  const func = (input: unknown, _runManager: unknown, config: Config) => call(input, config);
-  const { name, description = "", schema, returnDirect, extras, metadata } = tool;
+  const func = (input: unknown, _runManager: unknown, config: Config) =>
+    call(input, config);
+  const {
+    name,
+    description = "",
+    schema,
+    returnDirect,
+    extras,
+    metadata,
+  } = tool;
   const outer = new DynamicStructuredTool({
     name,
     description,
@@ -188,8 +241,11 @@ export function governToolkit<T extends LangChainTool>(
   skillRefs: SkillRefs<T>,
   options?: LangChainToolOptions,
 ): T[] {
-  const governOne = (each: GovernContext, tool: T) => governLangChainTool(client, each, tool, options);
-  return governEach(context, tools as T[], skillRefs, governOne, { caller: "governToolkit" });
+  const governOne = (each: GovernContext, tool: T) =>
+    governLangChainTool(client, each, tool, options);
+  return governEach(context, tools as T[], skillRefs, governOne, {
+    caller: "governToolkit",
+  });
 }
 
 /**
@@ -208,9 +264,21 @@ export function governTool<T extends LangChainTool>(
     try {
       return await throwing.call(this, input, config);
     } catch (error) {
-      if (!(error instanceof GovernanceDeniedError && isToolCall(input) && input.id)) throw error;
+      if (
+        !(
+          error instanceof GovernanceDeniedError &&
+          isToolCall(input) &&
+          input.id
+        )
+      )
+        throw error;
       const tool_call_id = String(input.id);
-      return new ToolMessage({ status: "error", name: tool.name, content: error.message, tool_call_id });
+      return new ToolMessage({
+        status: "error",
+        name: tool.name,
+        content: error.message,
+        tool_call_id,
+      });
     }
   }
   return Object.assign(governed, { invoke });
@@ -230,12 +298,20 @@ export function governTools<Tools extends ToolSet<LangChainTool>>(
 }
 
 /** The payment tool. Its result is the envelope, as JSON text. */
-export function paymentTool(options: SBO3LKeeperHubToolOptions): DynamicStructuredTool & Settles {
+export function paymentTool(
+  options: SBO3LKeeperHubToolOptions,
+): DynamicStructuredTool & Settles {
   const payments = sbo3lKeeperHubTool(options);
   const { name, description, parameters, func } = payments;
-  const pay = (input: unknown, _runManager: unknown, config: Config) => func(JSON.stringify(input), config);
+  const pay = (input: unknown, _runManager: unknown, config: Config) =>
+    func(JSON.stringify(input), config);
   return withSettlement(
-    new DynamicStructuredTool({ name, description, schema: parameters, func: pay }),
+    new DynamicStructuredTool({
+      name,
+      description,
+      schema: parameters,
+      func: pay,
+    }),
     payments,
   );
 }

@@ -10,7 +10,10 @@ import { isRecord } from "../common/is-record.js";
 const MASTRA_TOOL_MARKER = Symbol.for("mastra.core.tool.Tool");
 
 /** Gives the parsed input, or the failed validation that the tool would have returned. */
-type Parser = (input: unknown, context: unknown) => Promise<{ parsed: unknown } | { error: true }>;
+type Parser = (
+  input: unknown,
+  context: unknown,
+) => Promise<{ parsed: unknown } | { error: true }>;
 
 /** Nothing, for a tool that runs on its input as it comes. */
 export function parserOf(tool: object): Parser | undefined {
@@ -30,15 +33,28 @@ export function parserOf(tool: object): Parser | undefined {
  * A copy of `context` that Mastra has marked. Only its tool builder can set the mark, so this takes the
  * context that the builder makes for an empty tool, and gives it the members of the real one.
  */
-export async function markedAsParsed<Context>(context: Context): Promise<Context> {
+export async function markedAsParsed<Context>(
+  context: Context,
+): Promise<Context> {
   let marked = {};
   const execute = (_input: unknown, made: object) => {
     marked = made;
   };
-  const empty = { id: "governed-tools", description: "", [MASTRA_TOOL_MARKER]: true, execute };
-  await makeCoreTool(empty, { name: empty.id }).execute({}, { skipToolSpan: true });
-  for (const key of Reflect.ownKeys(marked)) Reflect.deleteProperty(marked, key);
-  const members = isRecord(context) ? Object.getOwnPropertyDescriptors(context) : {};
+  const empty = {
+    id: "governed-tools",
+    description: "",
+    [MASTRA_TOOL_MARKER]: true,
+    execute,
+  };
+  await makeCoreTool(empty, { name: empty.id }).execute(
+    {},
+    { skipToolSpan: true },
+  );
+  for (const key of Reflect.ownKeys(marked))
+    Reflect.deleteProperty(marked, key);
+  const members = isRecord(context)
+    ? Object.getOwnPropertyDescriptors(context)
+    : {};
   return Object.defineProperties(marked, members) as Context;
 }
 
@@ -48,7 +64,12 @@ let marksWork: Promise<boolean> | undefined;
 export function canSkipParsing(): Promise<boolean> {
   marksWork ??= markedAsParsed({}).then(async (context) => {
     const inputSchema = z.never();
-    const probe = createTool({ id: "governed-tools", description: "", inputSchema, execute: () => true });
+    const probe = createTool({
+      id: "governed-tools",
+      description: "",
+      inputSchema,
+      execute: () => true,
+    });
     return (await probe.execute({}, context)) === true;
   });
   return marksWork;

@@ -1,6 +1,10 @@
 // `governed-tools/mastra`: tools of Mastra.
 import { createTool, isValidationError, type Tool } from "@mastra/core/tools";
-import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
+import type {
+  GovernContext,
+  GovernedClient,
+  GovernedToolOptions,
+} from "../lib/index.js";
 import { govern } from "../lib/internal.js";
 import type {
   SBO3LKeeperHubEnvelope,
@@ -20,7 +24,14 @@ import type {
   ToolOf,
   ToolSet,
 } from "./shared.js";
-import { callNamed, copyWith, governEach, PAUSED, unsupportedTool, withSettlement } from "./shared.js";
+import {
+  callNamed,
+  copyWith,
+  governEach,
+  PAUSED,
+  unsupportedTool,
+  withSettlement,
+} from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -32,7 +43,10 @@ interface MastraTool {
 
 type Suspender = { suspend?: (...given: unknown[]) => unknown };
 type CallContext =
-  | (Suspender & { agent?: Suspender & { toolCallId?: string }; workflow?: Suspender & { runId?: string } })
+  | (Suspender & {
+      agent?: Suspender & { toolCallId?: string };
+      workflow?: Suspender & { runId?: string };
+    })
   | undefined;
 type Executed = Ended & { suspended: boolean };
 
@@ -40,7 +54,10 @@ type Executed = Ended & { suspended: boolean };
  * Runs `execute` and notes whether it suspended. The context must stay the same object: by that
  * Mastra knows that the input is already parsed.
  */
-async function executeAndWatch(context: CallContext, execute: () => unknown): Promise<Executed> {
+async function executeAndWatch(
+  context: CallContext,
+  execute: () => unknown,
+): Promise<Executed> {
   const scope = context?.agent ?? context?.workflow ?? context ?? {};
   const { suspend } = scope;
   let suspended = false;
@@ -64,8 +81,11 @@ function classify(ended: Ended): Recorded | undefined {
   if (!ended.ok) return undefined;
   const executed = ended.value as Executed;
   if (!executed.ok) return PAUSED;
-  if (isValidationError(executed.value)) return { error: executed.value.message };
-  return executed.suspended ? PAUSED : (reportedError(executed.value) ?? { output: executed.value });
+  if (isValidationError(executed.value))
+    return { error: executed.value.message };
+  return executed.suspended
+    ? PAUSED
+    : (reportedError(executed.value) ?? { output: executed.value });
 }
 
 /** A copy of `tool` whose every call is checked first and recorded after. */
@@ -76,17 +96,32 @@ export function governTool<T extends MastraTool>(
   options?: GovernedToolOptions,
 ): T {
   if (typeof tool?.execute !== "function") {
-    throw unsupportedTool(context.skillRef, "it has no execute function, so it does not run in this process");
+    throw unsupportedTool(
+      context.skillRef,
+      "it has no execute function, so it does not run in this process",
+    );
   }
-  const original = tool.execute.bind(tool) as (input: unknown, call: CallContext) => unknown;
+  const original = tool.execute.bind(tool) as (
+    input: unknown,
+    call: CallContext,
+  ) => unknown;
   const parse = parserOf(tool);
-  const run = (checked: unknown, call: CallContext, start: (checked: unknown) => unknown) =>
-    executeAndWatch(call, () => start(checked));
-  const extras = (call: CallContext) => callNamed("mastra", call?.agent?.toolCallId ?? call?.workflow?.runId);
-  const governed = govern(client, context, run, { ...options, classify, extras });
+  const run = (
+    checked: unknown,
+    call: CallContext,
+    start: (checked: unknown) => unknown,
+  ) => executeAndWatch(call, () => start(checked));
+  const extras = (call: CallContext) =>
+    callNamed("mastra", call?.agent?.toolCallId ?? call?.workflow?.runId);
+  const governed = govern(client, context, run, {
+    ...options,
+    classify,
+    extras,
+  });
 
   async function parseAndRun(input: unknown, call: CallContext) {
-    if (!parse) return governed(input, call, (checked) => original(checked, call));
+    if (!parse)
+      return governed(input, call, (checked) => original(checked, call));
     const result = await parse(input, call);
     if (!("parsed" in result)) return governed(input, call, () => result);
     if (!(await canSkipParsing())) {
@@ -95,7 +130,9 @@ export function governTool<T extends MastraTool>(
       return governed(result.parsed, call, () => original(unparsed, call));
     }
     const marked = await markedAsParsed(call);
-    return governed(result.parsed, marked, (checked) => original(checked, marked));
+    return governed(result.parsed, marked, (checked) =>
+      original(checked, marked),
+    );
   }
 
   async function execute(input: unknown, call: CallContext) {
@@ -122,12 +159,16 @@ export function governTools<Tools extends ToolSet<MastraTool>>(
 /** The payment tool. Its result is the envelope. */
 export function paymentTool(
   options: SBO3LKeeperHubToolOptions,
-): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> & Settles {
+): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> &
+  Settles {
   const payments = sbo3lKeeperHubTool(options);
   const { name, description, parameters, func } = payments;
   const execute = async (input: unknown, call: unknown) =>
     JSON.parse(await func(JSON.stringify(input), call));
-  const tool = createTool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope>({
+  const tool = createTool<
+    PaymentInput,
+    SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope
+  >({
     id: name,
     description,
     inputSchema: parameters,

@@ -1,10 +1,22 @@
 // Governs an MCP server's own tool, which is called again with the answer whenever it returns a question.
-import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
+import type {
+  GovernContext,
+  GovernedClient,
+  GovernedToolOptions,
+} from "../lib/index.js";
 import { govern, snapshot } from "../lib/internal.js";
 import { McpExtras } from "./mcp-extras.js";
 import { noteResponses } from "./mcp-request.js";
-import { asksForInput, classifyResult, type InputRequired } from "./mcp-results.js";
-import { type Conversation, Conversations, type Request } from "./mcp-rounds.js";
+import {
+  asksForInput,
+  classifyResult,
+  type InputRequired,
+} from "./mcp-results.js";
+import {
+  type Conversation,
+  Conversations,
+  type Request,
+} from "./mcp-rounds.js";
 
 export interface Round extends Request {
   input: unknown;
@@ -21,28 +33,41 @@ export interface Round extends Request {
 /** A client must not be able to repeat a tool's early rounds without end under one check. */
 const MAX_ROUNDS = 32;
 
-function answers({ answer, scope }: Round, { requestState }: InputRequired, first: Round): boolean {
+function answers(
+  { answer, scope }: Round,
+  { requestState }: InputRequired,
+  first: Round,
+): boolean {
   if (!answer || scope !== first.scope) return false;
   // A server that verifies `requestState` passes on its payload, which cannot be compared with the text.
-  const isVerified = typeof answer.state !== "string" && answer.state !== undefined;
-  return isVerified ? requestState !== undefined : answer.state === requestState;
+  const isVerified =
+    typeof answer.state !== "string" && answer.state !== undefined;
+  return isVerified
+    ? requestState !== undefined
+    : answer.state === requestState;
 }
 
 /** They belong to no one tool object, because an HTTP server makes those for each request. */
 const conversations = new Conversations<Round, InputRequired, unknown>(answers);
 
 /** The check has refused whatever cannot be copied, and has applied the limits. */
-const copyOf = (checked: unknown) => (snapshot(checked, Infinity, Infinity) as { copy: unknown }).copy;
+const copyOf = (checked: unknown) =>
+  (snapshot(checked, Infinity, Infinity) as { copy: unknown }).copy;
 
 /**
  * Yields each question, and is sent the round that answers it. It is a generator because `govern` records
  * one that is still open when its client or its session is closed.
  */
-async function* laterRounds(first: unknown, checked: unknown, extras: McpExtras) {
+async function* laterRounds(
+  first: unknown,
+  checked: unknown,
+  extras: McpExtras,
+) {
   let result = first;
   for (let count = 2; asksForInput(result); count++) {
     const round: Round = yield result;
-    if (count > MAX_ROUNDS) throw new Error(`the call did not finish in ${MAX_ROUNDS} rounds`);
+    if (count > MAX_ROUNDS)
+      throw new Error(`the call did not finish in ${MAX_ROUNDS} rounds`);
     noteResponses(extras, round.answer?.responses, result.inputRequests);
     result = await round.run(copyOf(checked), extras);
   }
@@ -87,7 +112,9 @@ export function governRounds(
     extras: (_round: Round, { extras }: Call) => extras,
   });
 
-  async function converse(conversation: Conversation<Round, InputRequired, unknown>) {
+  async function converse(
+    conversation: Conversation<Round, InputRequired, unknown>,
+  ) {
     const { first } = conversation;
     const call: Call = { extras: new McpExtras(context.skillRef, first.meta) };
     const result = await governed(first.input, first, call);

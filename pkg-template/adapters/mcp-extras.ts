@@ -27,16 +27,27 @@ export interface HostAnswer {
  * Puts an answer on the record of each call that it may belong to. It throws, and changes none, if the answer cannot
  * be recorded; the tool must then not get it.
  */
-export function noteAnswer(calls: McpExtras[], { method, kind, text }: HostAnswer): void {
+export function noteAnswer(
+  calls: McpExtras[],
+  { method, kind, text }: HostAnswer,
+): void {
   // The gate keeps a shared answer as the most private of these skills keeps its arguments.
-  const skillRefs = calls.length > 1 ? [...new Set(calls.map(({ skillRef }) => skillRef))] : undefined;
+  const skillRefs =
+    calls.length > 1
+      ? [...new Set(calls.map(({ skillRef }) => skillRef))]
+      : undefined;
   const about = JSON.stringify({ method, skillRefs }).slice(1, -1);
   const entry = `{${about && `${about},`}"${kind}":${text}}`;
-  const lists = calls.map(({ answers }) => (answers ? `${answers.slice(0, -1)},${entry}]` : `[${entry}]`));
+  const lists = calls.map(({ answers }) =>
+    answers ? `${answers.slice(0, -1)},${entry}]` : `[${entry}]`,
+  );
   for (const list of lists) {
     const problem = whyUnrecordable(list);
     if (problem)
-      throw new GovernedToolsError("invalid_input", `the client's answer cannot be recorded: ${problem}`);
+      throw new GovernedToolsError(
+        "invalid_input",
+        `the client's answer cannot be recorded: ${problem}`,
+      );
   }
   for (const [index, call] of calls.entries()) call.answers = lists[index];
 }

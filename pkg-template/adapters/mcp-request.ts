@@ -26,15 +26,28 @@ const METHOD_OF_ASKER = {
 
 /** The request's `_meta` as JSON text. A progress token only names the request. */
 export function metaOf(request: RequestContext | undefined): string {
-  return JSON.stringify({ ...(request?.mcpReq ?? request)?._meta, progressToken: undefined });
+  return JSON.stringify({
+    ...(request?.mcpReq ?? request)?._meta,
+    progressToken: undefined,
+  });
 }
 
 /** Puts the answers of a round on the call's record. `asked` is the `inputRequests` that they answer. */
-export function noteResponses(extras: McpExtras, responses: unknown, asked: unknown): void {
-  for (const [key, response] of Object.entries(isRecord(responses) ? responses : {})) {
+export function noteResponses(
+  extras: McpExtras,
+  responses: unknown,
+  asked: unknown,
+): void {
+  for (const [key, response] of Object.entries(
+    isRecord(responses) ? responses : {},
+  )) {
     const question = isRecord(asked) ? asked[key] : undefined;
     const method = isRecord(question) ? String(question.method) : undefined;
-    noteAnswer([extras], { method, kind: "result", text: JSON.stringify(response) ?? "null" });
+    noteAnswer([extras], {
+      method,
+      kind: "result",
+      text: JSON.stringify(response) ?? "null",
+    });
   }
 }
 
@@ -47,17 +60,30 @@ export function recordedContext(
   const part = request.mcpReq ?? request;
   const changes: RequestPart = {};
   if (metaOf(request) !== (extras.meta ?? "{}"))
-    changes._meta = { ...JSON.parse(extras.meta ?? "{}"), progressToken: part._meta?.progressToken };
+    changes._meta = {
+      ...JSON.parse(extras.meta ?? "{}"),
+      progressToken: part._meta?.progressToken,
+    };
   for (const [name, method] of Object.entries(METHOD_OF_ASKER)) {
     const ask = part[name];
     if (typeof ask !== "function") continue;
-    changes[name] = async (question: { method?: string }, ...rest: unknown[]) => {
+    changes[name] = async (
+      question: { method?: string },
+      ...rest: unknown[]
+    ) => {
       const result = await ask.call(part, question, ...rest);
       const text = JSON.stringify(result) ?? "null";
-      noteAnswer([extras], { method: method ?? question.method, kind: "result", text });
+      noteAnswer([extras], {
+        method: method ?? question.method,
+        kind: "result",
+        text,
+      });
       return result;
     };
   }
   if (Object.keys(changes).length === 0) return request;
-  return copyWith(request, request.mcpReq ? { mcpReq: copyWith(part, changes) } : changes);
+  return copyWith(
+    request,
+    request.mcpReq ? { mcpReq: copyWith(part, changes) } : changes,
+  );
 }

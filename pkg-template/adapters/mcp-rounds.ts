@@ -16,7 +16,8 @@ export interface Request {
 }
 
 /** How a round ends. */
-export type Turn<Question, Result> = { question: Question } | { result: Result };
+export type Turn<Question, Result> =
+  { question: Question } | { result: Result };
 
 interface Asking<Round, Question> {
   question: Question;
@@ -36,19 +37,28 @@ export class Conversation<Round extends Request, Question, Result> {
 
   constructor(
     readonly first: Round,
-    run: (conversation: Conversation<Round, Question, Result>) => Promise<Result>,
+    run: (
+      conversation: Conversation<Round, Question, Result>,
+    ) => Promise<Result>,
   ) {
     this.round = first;
     this.#result = run(this);
   }
 
   /** Ends the round with this question, and gives the round that answers it. `signal` withdraws the question. */
-  ask(question: Question, signal: AbortSignal = this.stop.signal): Promise<Round> {
-    const answered = new Promise<Round>((answer) => this.#asking.push({ question, answer }));
+  ask(
+    question: Question,
+    signal: AbortSignal = this.stop.signal,
+  ): Promise<Round> {
+    const answered = new Promise<Round>((answer) =>
+      this.#asking.push({ question, answer }),
+    );
     this.#onQuestion?.();
     return unlessAborted(signal, answered).finally(() => {
       // A question that is withdrawn is dropped, unless the host is answering it already.
-      const place = this.#asking.findIndex((asking) => asking.question === question);
+      const place = this.#asking.findIndex(
+        (asking) => asking.question === question,
+      );
       if (place > 0) this.#asking.splice(place, 1);
     });
   }
@@ -60,11 +70,15 @@ export class Conversation<Round extends Request, Question, Result> {
     this.round = round;
     if (round !== this.first) this.#asking.shift()?.answer(round);
     const asked = new Promise<{ question: Question }>((resolve) => {
-      this.#onQuestion = () => this.#asking[0] && resolve({ question: this.#asking[0].question });
+      this.#onQuestion = () =>
+        this.#asking[0] && resolve({ question: this.#asking[0].question });
       this.#onQuestion();
     });
     try {
-      return await Promise.race([this.#result.then((result) => ({ result })), asked]);
+      return await Promise.race([
+        this.#result.then((result) => ({ result })),
+        asked,
+      ]);
     } finally {
       round.signal?.removeEventListener("abort", cancel);
       this.round = undefined;
@@ -85,12 +99,20 @@ export class Conversations<Round extends Request, Question, Result> {
   readonly #waiting = new Set<Waiting<Round, Question, Result>>();
 
   /** `answers` says whether a round answers the question of the call that began with `first`. */
-  constructor(private readonly answers: (round: Round, question: Question, first: Round) => boolean) {}
+  constructor(
+    private readonly answers: (
+      round: Round,
+      question: Question,
+      first: Round,
+    ) => boolean,
+  ) {}
 
   /** A round that continues no call begins a new one, with `run`. */
   async play(
     round: Round,
-    run: (conversation: Conversation<Round, Question, Result>) => Promise<Result>,
+    run: (
+      conversation: Conversation<Round, Question, Result>,
+    ) => Promise<Result>,
   ): Promise<Turn<Question, Result>> {
     const conversation = this.#take(round) ?? new Conversation(round, run);
     const turn = await conversation.play(round);
@@ -110,16 +132,22 @@ export class Conversations<Round extends Request, Question, Result> {
     if (answered.length === 0) return undefined;
     const text = round.argumentsText();
     // Of equal calls the newest is taken, since an older one is the likelier to have been abandoned.
-    const call = answered.findLast(({ argumentsText }) => argumentsText === text);
+    const call = answered.findLast(
+      ({ argumentsText }) => argumentsText === text,
+    );
     if (!call) {
-      const message = "a call's tool and arguments cannot change between its rounds";
+      const message =
+        "a call's tool and arguments cannot change between its rounds";
       throw new GovernedToolsError("invalid_input", message);
     }
     this.#forget(call);
     return call.conversation;
   }
 
-  #hold(conversation: Conversation<Round, Question, Result>, question: Question): void {
+  #hold(
+    conversation: Conversation<Round, Question, Result>,
+    question: Question,
+  ): void {
     const [oldest] = this.#waiting;
     if (oldest && this.#waiting.size >= MAX_WAITING_CALLS) this.#giveUp(oldest);
     const call: Waiting<Round, Question, Result> = {

@@ -1,13 +1,30 @@
 // `governed-tools/mcp`: tools of an MCP server, in version 1 or 2 of the TypeScript SDK.
 import { z } from "zod";
-import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
+import type {
+  GovernContext,
+  GovernedClient,
+  GovernedToolOptions,
+} from "../lib/index.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
 import { governRounds, type Round } from "./mcp-call.js";
 import { metaOf, type RequestContext, recordedContext } from "./mcp-request.js";
 import { paymentResult, type TextResult } from "./mcp-results.js";
-import type { AgentContext, PaymentInput, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
-import { copyWith, governEach, sortedJson, unsupportedTool, withSettlement } from "./shared.js";
+import type {
+  AgentContext,
+  PaymentInput,
+  Settles,
+  SkillRefs,
+  ToolOf,
+  ToolSet,
+} from "./shared.js";
+import {
+  copyWith,
+  governEach,
+  sortedJson,
+  unsupportedTool,
+  withSettlement,
+} from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
 export { GovernanceDeniedError } from "../lib/index.js";
@@ -59,7 +76,12 @@ function governCallback(
     throw unsupportedTool(context.skillRef, "its handler is not a function");
   const governed = governRounds(client, context, options);
   // An HTTP server registers its tools anew for each request, so a tool is known by its callback's text.
-  const tool = JSON.stringify([context.sessionId, context.agentName, context.skillRef, String(callback)]);
+  const tool = JSON.stringify([
+    context.sessionId,
+    context.agentName,
+    context.skillRef,
+    String(callback),
+  ]);
   const handler = (...given: unknown[]) => {
     // Without an input schema, the SDK passes the request's context alone.
     const hasInput = given.length > 1;
@@ -75,12 +97,18 @@ function governCallback(
 }
 
 /** Has the tool govern each callback that it is given later, unless that one is governed already. */
-function governUpdates(tool: RegisteredTool, governLater: (callback: unknown) => unknown): void {
+function governUpdates(
+  tool: RegisteredTool,
+  governLater: (callback: unknown) => unknown,
+): void {
   const update = tool.update.bind(tool);
   tool.update = (changes) => {
     const { callback } = changes;
-    const isSafe = callback === undefined || governedCallbacks.has(callback as object);
-    return update(isSafe ? changes : { ...changes, callback: governLater(callback) });
+    const isSafe =
+      callback === undefined || governedCallbacks.has(callback as object);
+    return update(
+      isSafe ? changes : { ...changes, callback: governLater(callback) },
+    );
   };
 }
 
@@ -94,12 +122,15 @@ export function governTool<T extends McpTool>(
   tool: T,
   options?: GovernedToolOptions,
 ): Governed<T> {
-  if (typeof tool === "function") return governCallback(client, context, tool, options) as Governed<T>;
+  if (typeof tool === "function")
+    return governCallback(client, context, tool, options) as Governed<T>;
   const handler = governCallback(client, context, tool?.handler, options);
   if (!("update" in tool && typeof tool.update === "function"))
     return copyWith(tool, { handler }) as Governed<T>;
   tool.update({ callback: handler });
-  governUpdates(tool as RegisteredTool, (callback) => governCallback(client, context, callback, options));
+  governUpdates(tool as RegisteredTool, (callback) =>
+    governCallback(client, context, callback, options),
+  );
   return tool as T as Governed<T>;
 }
 
@@ -119,7 +150,10 @@ export function governTools<Tools extends ToolSet<McpTool>>(
 /** The payment tool, as the three arguments of `registerTool`. */
 export function paymentTool(options: SBO3LKeeperHubToolOptions): Settles & {
   name: string;
-  config: { description: string; inputSchema: z.ZodObject<{ aprp_json: z.ZodString }> };
+  config: {
+    description: string;
+    inputSchema: z.ZodObject<{ aprp_json: z.ZodString }>;
+  };
   handler: (input: PaymentInput, request?: unknown) => Promise<TextResult>;
 } {
   const payments = sbo3lKeeperHubTool(options);
@@ -129,5 +163,8 @@ export function paymentTool(options: SBO3LKeeperHubToolOptions): Settles & {
   });
   const handler = async (input: PaymentInput, request?: unknown) =>
     paymentResult(await func(JSON.stringify(input), request));
-  return withSettlement({ name, config: { description, inputSchema }, handler }, payments);
+  return withSettlement(
+    { name, config: { description, inputSchema }, handler },
+    payments,
+  );
 }

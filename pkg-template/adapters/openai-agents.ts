@@ -7,13 +7,24 @@ import type {
   UnknownContext,
 } from "@openai/agents";
 import { tool as buildTool, getToolSearchRuntimeToolKey } from "@openai/agents";
-import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
+import type {
+  GovernContext,
+  GovernedClient,
+  GovernedToolOptions,
+} from "../lib/index.js";
 import { GovernanceDeniedError } from "../lib/index.js";
 import type { SBO3LKeeperHubToolOptions } from "../lib/sbo3l/index.js";
 import { sbo3lKeeperHubTool } from "../lib/sbo3l/index.js";
 import { governBuilt, governDefinition } from "./openai-functions.js";
 import { governEditor, governShell } from "./openai-local.js";
-import type { AgentContext, Names, Settles, SkillRefs, ToolOf, ToolSet } from "./shared.js";
+import type {
+  AgentContext,
+  Names,
+  Settles,
+  SkillRefs,
+  ToolOf,
+  ToolSet,
+} from "./shared.js";
 import { governEach, unsupportedTool, withSettlement } from "./shared.js";
 
 export type { GovernContext } from "../lib/index.js";
@@ -27,7 +38,8 @@ interface BuiltTool {
 }
 
 /** What `shellTool` gives for a local shell, and what `applyPatchTool` gives. */
-type LocalTool = { type: "shell"; name: string } | { type: "apply_patch"; name: string };
+type LocalTool =
+  { type: "shell"; name: string } | { type: "apply_patch"; name: string };
 
 /** A copy of a function, shell or patch tool whose every call is checked first and recorded after. */
 export function governTool<T extends BuiltTool | LocalTool>(
@@ -57,10 +69,14 @@ export function governTool(
   options?: GovernedToolOptions,
 ): unknown {
   const inner = Object(tool);
-  if (typeof inner.invoke === "function") return governBuilt(client, context, inner, options);
-  if (inner.type === "shell" && inner.shell) return governShell(client, context, inner, options);
-  if (inner.type === "apply_patch" && inner.editor) return governEditor(client, context, inner, options);
-  if (typeof inner.execute === "function") return governDefinition(client, context, inner, options);
+  if (typeof inner.invoke === "function")
+    return governBuilt(client, context, inner, options);
+  if (inner.type === "shell" && inner.shell)
+    return governShell(client, context, inner, options);
+  if (inner.type === "apply_patch" && inner.editor)
+    return governEditor(client, context, inner, options);
+  if (typeof inner.execute === "function")
+    return governDefinition(client, context, inner, options);
   throw unsupportedTool(
     context.skillRef,
     "it is not a function tool, a local shell or a patch tool; hosted tools, computer tools and handoffs have no one call to wrap",
@@ -71,7 +87,9 @@ export function governTool(
 function namesOf(tool: unknown, list: unknown[]): Names {
   const { name } = Object(tool);
   const qualified = String(getToolSearchRuntimeToolKey(Object(tool)) ?? name);
-  const isShared = list.some((other) => other !== tool && Object(other).name === name);
+  const isShared = list.some(
+    (other) => other !== tool && Object(other).name === name,
+  );
   return isShared ? [qualified] : [qualified, String(name)];
 }
 
@@ -96,5 +114,8 @@ export function paymentTool<Context = UnknownContext>(
   const { name, description, parameters, func } = payments;
   const execute = (input: unknown, _runContext: unknown, details: unknown) =>
     func(JSON.stringify(input), details);
-  return withSettlement(buildTool<Context>({ name, description, parameters, execute }), payments);
+  return withSettlement(
+    buildTool<Context>({ name, description, parameters, execute }),
+    payments,
+  );
 }

@@ -8,10 +8,18 @@ import {
   NoopTrace,
   withTraceContext,
 } from "@openai/agents";
-import type { GovernContext, GovernedClient, GovernedToolOptions } from "../lib/index.js";
+import type {
+  GovernContext,
+  GovernedClient,
+  GovernedToolOptions,
+} from "../lib/index.js";
 import { GovernanceDeniedError, GovernedToolsError } from "../lib/index.js";
 import { govern } from "../lib/internal.js";
-import { approvalOnParsedInput, type ParsedCall, parseCall } from "./openai-input.js";
+import {
+  approvalOnParsedInput,
+  type ParsedCall,
+  parseCall,
+} from "./openai-input.js";
 import { mcpErrorOf, watchMcpServers } from "./openai-mcp.js";
 import { isWaitingForApproval, watchNestedRuns } from "./openai-nested.js";
 import type { Ended, Recorded } from "./shared.js";
@@ -24,8 +32,14 @@ interface Internals {
   customDataExtractor?: unknown;
   /** On what `agent.asTool()` gives: adds a listener, and returns the tool. */
   on?(...listener: unknown[]): unknown;
-  errorFunction?: ((runContext: unknown, error: unknown, details: unknown) => unknown) | null;
-  invoke(runContext: unknown, input: string, details: unknown): Promise<unknown>;
+  errorFunction?:
+    | ((runContext: unknown, error: unknown, details: unknown) => unknown)
+    | null;
+  invoke(
+    runContext: unknown,
+    input: string,
+    details: unknown,
+  ): Promise<unknown>;
   execute(input: unknown, runContext: unknown, details: unknown): unknown;
 }
 
@@ -40,7 +54,8 @@ interface Invoked {
 function isRefusal(error: unknown): error is Error {
   return (
     error instanceof GovernanceDeniedError ||
-    (error instanceof GovernedToolsError && ["invalid_input", "input_too_large"].includes(error.code))
+    (error instanceof GovernedToolsError &&
+      ["invalid_input", "input_too_large"].includes(error.code))
   );
 }
 
@@ -48,23 +63,39 @@ function isRefusal(error: unknown): error is Error {
  * A built tool turns its failure into an ordinary result. The only sign is the error that it sets
  * on the current span, so the call gets a span that listens, whether tracing is on or off.
  */
-async function invokeAndWatch({ name, on }: Internals, invoke: () => Promise<unknown>): Promise<Invoked> {
+async function invokeAndWatch(
+  { name, on }: Internals,
+  invoke: () => Promise<unknown>,
+): Promise<Invoked> {
   const current = getCurrentSpan();
-  const span = current?.clone() ?? createCustomSpan({ data: { name } }, new NoopTrace());
+  const span =
+    current?.clone() ?? createCustomSpan({ data: { name } }, new NoopTrace());
   let failed = false;
   span.setError = (error: SpanError) => {
     failed ||= error.data?.tool_name === name;
     current?.setError(error);
   };
-  const result = await withTraceContext({ trace: getCurrentTrace() ?? new NoopTrace(), span }, invoke);
-  return { result, failed, paused: on !== undefined && (await isWaitingForApproval(span)) };
+  const result = await withTraceContext(
+    { trace: getCurrentTrace() ?? new NoopTrace(), span },
+    invoke,
+  );
+  return {
+    result,
+    failed,
+    paused: on !== undefined && (await isWaitingForApproval(span)),
+  };
 }
 
 function classify(ended: Ended): Recorded | undefined {
   if (!ended.ok) return undefined;
   const { result, failed, paused, mcpError } = ended.value as Invoked;
   if (!failed) return paused ? PAUSED : (mcpError ?? { output: result });
-  return { error: typeof result === "string" ? result : JSON.stringify(result ?? "the tool failed") };
+  return {
+    error:
+      typeof result === "string"
+        ? result
+        : JSON.stringify(result ?? "the tool failed"),
+  };
 }
 
 export function governBuilt(
@@ -82,13 +113,20 @@ export function governBuilt(
     runContext: unknown,
     call: ParsedCall,
   ): Promise<Invoked> {
-    const invoke = () => call.runOn(checked, details, (own) => tool.invoke(runContext, call.text, own));
+    const invoke = () =>
+      call.runOn(checked, details, (own) =>
+        tool.invoke(runContext, call.text, own),
+      );
     const invoked = await invokeAndWatch(tool, invoke);
     return { ...invoked, mcpError: mcpErrorOf(checked, invoked.result) };
   }
   const extras = (details?: { toolCall?: { callId?: string } }) =>
     callNamed("openai-agents", tool.on && details?.toolCall?.callId);
-  const governed = govern(client, context, run, { ...options, classify, extras });
+  const governed = govern(client, context, run, {
+    ...options,
+    classify,
+    extras,
+  });
   async function invoke(runContext: unknown, text: string, details: unknown) {
     try {
       const call = parseCall(tool, text);
@@ -104,7 +142,11 @@ export function governBuilt(
     tool.on?.(...listener);
     return copy;
   }
-  const copy: Internals = copyWith(tool, { invoke, ...approvalOnParsedInput(tool), ...(tool.on && { on }) });
+  const copy: Internals = copyWith(tool, {
+    invoke,
+    ...approvalOnParsedInput(tool),
+    ...(tool.on && { on }),
+  });
   return copy;
 }
 
@@ -118,7 +160,11 @@ export function governDefinition(
   const run = (input: unknown, details: unknown, runContext: unknown) =>
     tool.execute(input, runContext, details);
   const governed = govern(client, context, run, options);
-  async function execute(input: unknown, runContext: unknown, details: unknown) {
+  async function execute(
+    input: unknown,
+    runContext: unknown,
+    details: unknown,
+  ) {
     try {
       return await governed(input, details, runContext);
     } catch (error) {
@@ -127,5 +173,9 @@ export function governDefinition(
       return error.message;
     }
   }
-  return buildTool({ ...tool, name: tool.name ?? tool.execute.name, execute } as never);
+  return buildTool({
+    ...tool,
+    name: tool.name ?? tool.execute.name,
+    execute,
+  } as never);
 }

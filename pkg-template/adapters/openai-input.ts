@@ -26,18 +26,28 @@ function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {
-    throw new GovernedToolsError("invalid_input", "the tool's arguments are not valid JSON");
+    throw new GovernedToolsError(
+      "invalid_input",
+      "the tool's arguments are not valid JSON",
+    );
   }
 }
 
 /** For a parser that is out of reach: one behind a wrapper of `invoke`, or in a second copy of the SDK. */
-async function runIfUnchanged(checked: unknown, details: unknown, invoke: Invoke): Promise<unknown> {
+async function runIfUnchanged(
+  checked: unknown,
+  details: unknown,
+  invoke: Invoke,
+): Promise<unknown> {
   const members = Object(details);
-  const key = Object.getOwnPropertySymbols(members).find(({ description }) => description === INPUT_CALLBACK);
+  const key = Object.getOwnPropertySymbols(members).find(
+    ({ description }) => description === INPUT_CALLBACK,
+  );
   if (!key) return invoke(details);
   let refusal: Error | undefined;
   const callback = (input: unknown) => {
-    if (sameJson(withoutNulls(input), withoutNulls(checked))) return members[key](input);
+    if (sameJson(withoutNulls(input), withoutNulls(checked)))
+      return members[key](input);
     refusal = new GovernedToolsError(
       "invalid_input",
       "the tool's schema changed the arguments after the check; govern the tool's definition, or the tool as the SDK built it",
@@ -52,7 +62,9 @@ async function runIfUnchanged(checked: unknown, details: unknown, invoke: Invoke
 
 /** In strict mode a model sends null for each argument that it leaves out, and the SDK drops those. */
 function withoutNulls(value: unknown): unknown {
-  return JSON.parse(JSON.stringify([value], (_key, member) => member ?? undefined));
+  return JSON.parse(
+    JSON.stringify([value], (_key, member) => member ?? undefined),
+  );
 }
 
 export function parseCall(tool: object, text: string): ParsedCall {
@@ -67,21 +79,34 @@ export function parseCall(tool: object, text: string): ParsedCall {
       const own = copyWith(Object(details), {});
       setFunctionToolPreparedInput(
         own,
-        result.success ? { ...prepared, result: { success: true, value: checked } } : prepared,
+        result.success
+          ? { ...prepared, result: { success: true, value: checked } }
+          : prepared,
       );
       return invoke(own);
     },
   };
 }
 
-type NeedsApproval = (runContext: unknown, input: unknown, callId: unknown) => unknown;
+type NeedsApproval = (
+  runContext: unknown,
+  input: unknown,
+  callId: unknown,
+) => unknown;
 
 /** The runner cannot find a governed copy's parser, and would give `needsApproval` the model's JSON. */
-export function approvalOnParsedInput(tool: object): { needsApproval?: NeedsApproval } {
+export function approvalOnParsedInput(tool: object): {
+  needsApproval?: NeedsApproval;
+} {
   const { needsApproval } = tool as { needsApproval?: NeedsApproval };
   if (!needsApproval || !hasDynamicFunctionToolApprovalPolicy(tool)) return {};
   return {
     needsApproval: (runContext, input, callId) =>
-      needsApproval.call(tool, runContext, parseCall(tool, JSON.stringify(input)).input, callId),
+      needsApproval.call(
+        tool,
+        runContext,
+        parseCall(tool, JSON.stringify(input)).input,
+        callId,
+      ),
   };
 }

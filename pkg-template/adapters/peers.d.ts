@@ -12,7 +12,12 @@ declare module "ai" {
 
 declare module "@langchain/core/messages" {
   export class ToolMessage {
-    constructor(fields: { status: "error"; name: string; content: string; tool_call_id: string });
+    constructor(fields: {
+      status: "error";
+      name: string;
+      content: string;
+      tool_call_id: string;
+    });
     static isInstance(value: unknown): value is ToolMessage;
     status?: "success" | "error";
     content: unknown;
@@ -65,13 +70,23 @@ declare module "@openai/agents" {
     run(...given: unknown[]): Promise<{ interruptions?: unknown[] }>;
   }
   export function tool<Context>(options: object): FunctionTool<Context>;
-  export function createCustomSpan(options: { data: { name: string } }, parent: NoopTrace): Span;
+  export function createCustomSpan(
+    options: { data: { name: string } },
+    parent: NoopTrace,
+  ): Span;
   export function getCurrentSpan(): Span | null;
   export function getCurrentTrace(): object | null;
-  export function withTraceContext<T>(context: { trace: object; span: Span }, run: () => T): T;
+  export function withTraceContext<T>(
+    context: { trace: object; span: Span },
+    run: () => T,
+  ): T;
   export function getToolSearchRuntimeToolKey(tool: object): string | undefined;
   export class MCPServerStdio {
-    callToolResult(name: string, input: object | null, ...rest: unknown[]): Promise<unknown>;
+    callToolResult(
+      name: string,
+      input: object | null,
+      ...rest: unknown[]
+    ): Promise<unknown>;
   }
   export class MCPServerSSE extends MCPServerStdio {}
   export class MCPServerStreamableHttp extends MCPServerStdio {}
@@ -81,8 +96,14 @@ declare module "@openai/agents-core/utils/internal" {
   interface PreparedInput {
     result: { success: true; value: unknown } | { success: false };
   }
-  export function prepareFunctionToolInput(tool: object, text: string): PreparedInput | undefined;
-  export function setFunctionToolPreparedInput(details: object, prepared: PreparedInput): void;
+  export function prepareFunctionToolInput(
+    tool: object,
+    text: string,
+  ): PreparedInput | undefined;
+  export function setFunctionToolPreparedInput(
+    details: object,
+    prepared: PreparedInput,
+  ): void;
   export function hasDynamicFunctionToolApprovalPolicy(tool: object): boolean;
 }
 
@@ -110,8 +131,12 @@ declare module "@mastra/core/tools" {
   export class Tool<Input, Output> {
     execute(input: Input, context?: unknown): Promise<Output>;
   }
-  export function createTool<Input, Output>(options: object): Tool<Input, Output>;
-  export function isValidationError(value: unknown): value is { message: string };
+  export function createTool<Input, Output>(
+    options: object,
+  ): Tool<Input, Output>;
+  export function isValidationError(
+    value: unknown,
+  ): value is { message: string };
 }
 
 declare module "@mastra/core/utils" {
@@ -127,9 +152,14 @@ declare module "@x402/fetch" {
     accepts: object[];
   }
   export class x402Client {
-    createPaymentPayload(required: PaymentRequired): Promise<{ accepted?: object }>;
+    createPaymentPayload(
+      required: PaymentRequired,
+    ): Promise<{ accepted?: object }>;
     onBeforePaymentCreation(
-      hook: (context: { paymentRequired: PaymentRequired; selectedRequirements: object }) => Promise<void>,
+      hook: (context: {
+        paymentRequired: PaymentRequired;
+        selectedRequirements: object;
+      }) => Promise<void>,
     ): this;
   }
   export function wrapFetchWithPayment(

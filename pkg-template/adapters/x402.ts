@@ -1,5 +1,9 @@
 // `governed-tools/x402`: a paying `fetch` that asks the payment policy before each signature.
-import { type PaymentRequired, wrapFetchWithPayment, type x402Client } from "@x402/fetch";
+import {
+  type PaymentRequired,
+  wrapFetchWithPayment,
+  type x402Client,
+} from "@x402/fetch";
 import { GovernedToolsError } from "../lib/index.js";
 import { type X402Options, x402Authorizer } from "../lib/internal.js";
 
@@ -18,12 +22,15 @@ const guardedClients = new WeakSet<x402Client>();
 function guard(payer: x402Client): void {
   if (guardedClients.has(payer)) return;
   guardedClients.add(payer);
-  payer.onBeforePaymentCreation(async ({ paymentRequired, selectedRequirements }) => {
-    const authorize = authorizers.get(paymentRequired);
-    if (authorize) return authorize(selectedRequirements);
-    const message = "this x402 client is governed, so it signs only for a fetch that governX402 gave";
-    throw new GovernedToolsError("invalid_argument", message);
-  });
+  payer.onBeforePaymentCreation(
+    async ({ paymentRequired, selectedRequirements }) => {
+      const authorize = authorizers.get(paymentRequired);
+      if (authorize) return authorize(selectedRequirements);
+      const message =
+        "this x402 client is governed, so it signs only for a fetch that governX402 gave";
+      throw new GovernedToolsError("invalid_argument", message);
+    },
+  );
 }
 
 /** Hooks that run after ours are given the same object, and the signer reads it after them. */
@@ -42,20 +49,28 @@ async function signAuthorized(
   let authorized: { requirement: string; allowed: Allowed } | undefined;
   authorizers.set(demand, async (requirement) => {
     freeze(requirement);
-    authorized = { requirement: JSON.stringify(requirement), allowed: await authorize(requirement) };
+    authorized = {
+      requirement: JSON.stringify(requirement),
+      allowed: await authorize(requirement),
+    };
   });
   let isSigned = false;
   try {
     const payload = await payer.createPaymentPayload(demand);
     isSigned = true;
     // A hook can answer a failure with a payload of its own. One of version 1 does not name its requirement.
-    if (authorized && (!payload.accepted || JSON.stringify(payload.accepted) === authorized.requirement))
+    if (
+      authorized &&
+      (!payload.accepted ||
+        JSON.stringify(payload.accepted) === authorized.requirement)
+    )
       return payload;
   } finally {
     authorizers.delete(demand);
     authorized?.allowed.end(isSigned);
   }
-  const message = "a hook of the x402 client made another payment than the one allowed, so it was not sent";
+  const message =
+    "a hook of the x402 client made another payment than the one allowed, so it was not sent";
   throw new GovernedToolsError("invalid_payment_request", message);
 }
 
@@ -63,11 +78,21 @@ async function signAuthorized(
  * `wrapFetchWithPayment`, with one decision of the payment policy before each signature. A denial rejects with
  * a `GovernanceDeniedError`. From then on `payer` signs only for such a fetch.
  */
-export function governX402(fetch: Fetch, payer: x402Client, options: X402Options): Fetch {
+export function governX402(
+  fetch: Fetch,
+  payer: x402Client,
+  options: X402Options,
+): Fetch {
   if (typeof fetch !== "function")
-    throw new GovernedToolsError("invalid_argument", "fetch must be a function");
+    throw new GovernedToolsError(
+      "invalid_argument",
+      "fetch must be a function",
+    );
   if (typeof payer?.onBeforePaymentCreation !== "function")
-    throw new GovernedToolsError("invalid_argument", "the second argument must be an x402Client");
+    throw new GovernedToolsError(
+      "invalid_argument",
+      "the second argument must be an x402Client",
+    );
   const authorizer = x402Authorizer(options);
   guard(payer);
 
@@ -75,7 +100,9 @@ export function governX402(fetch: Fetch, payer: x402Client, options: X402Options
     const request = new Request(input, init);
     // Sending uses up the body, and the policy is asked only afterwards.
     const unsent = request.clone();
-    const hasPayment = ["payment-signature", "x-payment"].some((name) => request.headers.has(name));
+    const hasPayment = ["payment-signature", "x-payment"].some((name) =>
+      request.headers.has(name),
+    );
     let redirectedTo: string | undefined;
     let refusal: { error: unknown } | undefined;
 
@@ -84,7 +111,9 @@ export function governX402(fetch: Fetch, payer: x402Client, options: X402Options
       if (response.redirected) redirectedTo = response.url;
       return response;
     };
-    async function noting<Result>(step: () => Result | Promise<Result>): Promise<Result> {
+    async function noting<Result>(
+      step: () => Result | Promise<Result>,
+    ): Promise<Result> {
       try {
         return await step();
       } catch (error) {
@@ -95,15 +124,25 @@ export function governX402(fetch: Fetch, payer: x402Client, options: X402Options
     async function createPaymentPayload(demand: PaymentRequired) {
       const { x402Version: version } = demand;
       const accepts = await noting(() =>
-        authorizer.governable({ version, accepts: demand.accepts, redirectedTo, hasPayment }),
+        authorizer.governable({
+          version,
+          accepts: demand.accepts,
+          redirectedTo,
+          hasPayment,
+        }),
       );
       return signAuthorized(payer, { ...demand, accepts }, (requirement) =>
-        noting(() => authorizer.authorize(version, requirement, unsent, request.signal)),
+        noting(() =>
+          authorizer.authorize(version, requirement, unsent, request.signal),
+        ),
       );
     }
     const forThisRequest = new Proxy(payer, {
       get(target, name) {
-        const member = name === "createPaymentPayload" ? createPaymentPayload : Reflect.get(target, name);
+        const member =
+          name === "createPaymentPayload"
+            ? createPaymentPayload
+            : Reflect.get(target, name);
         return typeof member === "function" ? member.bind(target) : member;
       },
     });

@@ -42,33 +42,57 @@ function parse(args: string[], known: Options) {
   }
 }
 
-export function defineCommand<const Known extends Options>(definition: Definition<Known>): Command {
+export function defineCommand<const Known extends Options>(
+  definition: Definition<Known>,
+): Command {
   return async (args) => {
-    const end = definition.runsProgram && args.includes("--") ? args.indexOf("--") : args.length;
-    const { values, positionals: operands } = parse(args.slice(0, end), definition.options);
+    const end =
+      definition.runsProgram && args.includes("--")
+        ? args.indexOf("--")
+        : args.length;
+    const { values, positionals: operands } = parse(
+      args.slice(0, end),
+      definition.options,
+    );
     if (values.help) {
       print(definition.help.split("\n"));
       return Exit.Ok;
     }
     // An unset shell variable must not read as "no such option": `--key "$KEY"` would pin nothing.
-    const empty = Object.keys(values).find((name) => [values[name]].flat().includes(""));
+    const empty = Object.keys(values).find((name) =>
+      [values[name]].flat().includes(""),
+    );
     if (empty) throw new UsageError(`--${empty} needs a value`);
     const extra = operands[definition.operands ?? 0];
-    if (extra !== undefined) throw new UsageError(`unexpected argument "${extra}"`);
-    return definition.run({ flags: values as Flags<Known>, operands, program: args.slice(end + 1) });
+    if (extra !== undefined)
+      throw new UsageError(`unexpected argument "${extra}"`);
+    return definition.run({
+      flags: values as Flags<Known>,
+      operands,
+      program: args.slice(end + 1),
+    });
   };
 }
 
 /** A command whose first argument chooses among others. */
-export function commandGroup(help: string, commands: Record<string, Command>): Command {
+export function commandGroup(
+  help: string,
+  commands: Record<string, Command>,
+): Command {
   return async ([name, ...args]) => {
     if (name === "--help" || name === "-h") {
       print(help.split("\n"));
       return Exit.Ok;
     }
-    const command = name !== undefined && Object.hasOwn(commands, name) ? commands[name] : undefined;
+    const command =
+      name !== undefined && Object.hasOwn(commands, name)
+        ? commands[name]
+        : undefined;
     if (command) return command(args);
-    const problem = name === undefined ? "a command is needed" : `unknown command "${name}"`;
-    throw new UsageError(`${problem}; expected one of: ${Object.keys(commands).join(", ")}`);
+    const problem =
+      name === undefined ? "a command is needed" : `unknown command "${name}"`;
+    throw new UsageError(
+      `${problem}; expected one of: ${Object.keys(commands).join(", ")}`,
+    );
   };
 }

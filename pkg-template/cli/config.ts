@@ -8,8 +8,16 @@ import { isUrl, type PostgresUrl, readPostgresUrl } from "./postgres-url.js";
 import { readSettings, type Setting } from "./settings.js";
 import { tracing } from "./trace.js";
 
-export const CONFIG_NAMES = ["governed-tools.yaml", "governed-tools.yml", "governed-tools.json"] as const;
-export const TESTS_NAMES = ["policy.test.yaml", "policy.test.yml", "policy.test.json"] as const;
+export const CONFIG_NAMES = [
+  "governed-tools.yaml",
+  "governed-tools.yml",
+  "governed-tools.json",
+] as const;
+export const TESTS_NAMES = [
+  "policy.test.yaml",
+  "policy.test.yml",
+  "policy.test.json",
+] as const;
 
 /** The keys that are `createGate` options of the same name. */
 const GATE_KEYS = [
@@ -59,7 +67,9 @@ export interface Config extends CommandSettings {
   served?: boolean;
 }
 
-export const { host: DEFAULT_HOST, port: DEFAULT_PORT } = readCommandSettings({}).serve;
+export const { host: DEFAULT_HOST, port: DEFAULT_PORT } = readCommandSettings(
+  {},
+).serve;
 
 export const configOption = { config: { type: "string", short: "c" } } as const;
 export const CONFIG_HELP = `  -c, --config FILE  default: $${Variable.Config}, or ${CONFIG_NAMES[0]} (.yml, .json) here`;
@@ -73,7 +83,10 @@ export function findConfig(flag: string | undefined): string | undefined {
   const named = flag ?? fromEnvironment(Variable.Config);
   if (named !== undefined) return named;
   const found = CONFIG_NAMES.filter((name) => existsSync(name));
-  if (found.length > 1) throw new UsageError(`${found.join(" and ")} are both here; choose with --config`);
+  if (found.length > 1)
+    throw new UsageError(
+      `${found.join(" and ")} are both here; choose with --config`,
+    );
   return found[0];
 }
 
@@ -97,7 +110,9 @@ export function inPlaceOrFile(setting: Setting): Setting {
 
 function urlInConfig(setting: Setting): PostgresUrl | null {
   if (typeof setting.value !== "string" || !isUrl(setting.value)) return null;
-  const url = readPostgresUrl(setting.value, (problem) => setting.mistake(problem));
+  const url = readPostgresUrl(setting.value, (problem) =>
+    setting.mistake(problem),
+  );
   if (!url.hasSecret) return url;
   const instead = `put the whole URL in ${Variable.DatabaseUrl}, or the password in PGPASSWORD`;
   throw setting.mistake(`a secret does not belong in this file; ${instead}`);
@@ -106,18 +121,28 @@ function urlInConfig(setting: Setting): PostgresUrl | null {
 function urlInEnvironment(): PostgresUrl | null {
   const text = fromEnvironment(Variable.DatabaseUrl);
   if (text === undefined) return null;
-  return readPostgresUrl(text, (problem) => new Failure(Exit.Usage, `${Variable.DatabaseUrl} ${problem}`));
+  return readPostgresUrl(
+    text,
+    (problem) => new Failure(Exit.Usage, `${Variable.DatabaseUrl} ${problem}`),
+  );
 }
 
 /** Of the gate's options it reads only `gateKeys`. */
-export function readConfig(root: Setting, gateKeys: readonly (keyof GateSettings)[] = GATE_KEYS): Config {
+export function readConfig(
+  root: Setting,
+  gateKeys: readonly (keyof GateSettings)[] = GATE_KEYS,
+): Config {
   // This comes first, because the core's complaints may quote a part of the URL.
   const ownUrl = urlInConfig(root.at("database"));
   const settings = tracing(root, () => readCommandSettings(root.value));
   const gate: GateSettings = {};
   for (const key of gateKeys) {
     const setting = root.at(key);
-    if (setting.given) gate[key] = key === "policy" || key === "payments" ? inPlaceOrFile(setting) : setting;
+    if (setting.given)
+      gate[key] =
+        key === "policy" || key === "payments"
+          ? inPlaceOrFile(setting)
+          : setting;
   }
   const { database, signingKeyFile } = settings;
   const postgres = urlInEnvironment() ?? ownUrl;

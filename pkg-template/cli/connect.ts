@@ -7,7 +7,10 @@ import { UsageError } from "./failure.js";
 import { visitGate } from "./open-gate.js";
 import { warn } from "./terminal.js";
 
-export const targetOptions = { url: { type: "string" }, ...configOption } as const;
+export const targetOptions = {
+  url: { type: "string" },
+  ...configOption,
+} as const;
 export const TARGET_HELP = `  --url URL          a running gate or server; default: $${Variable.Url}, else the config's database
 ${CONFIG_HELP}`;
 
@@ -21,24 +24,36 @@ interface Target {
 
 export function apiKey(): string {
   const key = fromEnvironment(Variable.ApiKey);
-  if (key === undefined) throw new UsageError(`set ${Variable.ApiKey} to your key`);
+  if (key === undefined)
+    throw new UsageError(`set ${Variable.ApiKey} to your key`);
   // Checked here because fetch would quote the value in its error.
-  if (!/^[ -~]+$/.test(key)) throw new UsageError(`${Variable.ApiKey} must be one line of ASCII`);
+  if (!/^[ -~]+$/.test(key))
+    throw new UsageError(`${Variable.ApiKey} must be one line of ASCII`);
   return key;
 }
 
 /** Without a final slash. The message never quotes the URL, which may hold a password. */
 function checkedUrl(text: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
-    throw new UsageError("the URL must be like http://127.0.0.1:8740, with no user, password or query");
+  if (
+    !url ||
+    !/^https?:$/.test(url.protocol) ||
+    url.username ||
+    url.password ||
+    url.search ||
+    url.hash
+  ) {
+    throw new UsageError(
+      "the URL must be like http://127.0.0.1:8740, with no user, password or query",
+    );
   }
   return `${url.origin}${url.pathname}`.replace(/\/+$/, "");
 }
 
 /** `--url`, else the environment's, which an explicit `--config` outranks. */
 export function remoteUrl({ url, config }: Target): string | undefined {
-  const text = url ?? (config === undefined ? fromEnvironment(Variable.Url) : undefined);
+  const text =
+    url ?? (config === undefined ? fromEnvironment(Variable.Url) : undefined);
   return text === undefined ? undefined : checkedUrl(text);
 }
 
@@ -49,7 +64,9 @@ export function remoteClient(url: string): Client {
 
 export function localConfig(target: Target) {
   if (findConfig(target.config) === undefined) {
-    throw new UsageError("give --url URL for a running gate, or --config FILE for a gate's database");
+    throw new UsageError(
+      "give --url URL for a running gate, or --config FILE for a gate's database",
+    );
   }
   return loadConfig(target.config);
 }
@@ -67,7 +84,9 @@ export async function withClient<Result>(
   const { gate, close } = await visitGate(config);
   try {
     if (namesDatabase) warn(`Using the database ${config.database}.`);
-    return await use(createClient({ baseUrl: IN_PROCESS_URL, apiKey: key, fetch: gate.fetch }));
+    return await use(
+      createClient({ baseUrl: IN_PROCESS_URL, apiKey: key, fetch: gate.fetch }),
+    );
   } finally {
     await close();
   }

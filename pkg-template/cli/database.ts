@@ -20,13 +20,17 @@ async function useWriteAheadLog(database: DatabaseSync): Promise<void> {
     try {
       return database.exec("PRAGMA journal_mode = WAL");
     } catch (error) {
-      if (Object(error).errcode !== SQLITE_BUSY || Date.now() > giveUpAt) throw error;
+      if (Object(error).errcode !== SQLITE_BUSY || Date.now() > giveUpAt)
+        throw error;
       await new Promise((resolve) => setTimeout(resolve, 10));
     }
   }
 }
 
-async function openFile(file: string, withoutSqlite: string): Promise<DatabaseSync> {
+async function openFile(
+  file: string,
+  withoutSqlite: string,
+): Promise<DatabaseSync> {
   const sqlite = await import("node:sqlite").catch(() => {
     const need = `a database needs Node 22.13 or later, and this is ${process.version}`;
     throw new Failure(Exit.Usage, `${need}; upgrade, or ${withoutSqlite}`);
@@ -42,15 +46,29 @@ async function openFile(file: string, withoutSqlite: string): Promise<DatabaseSy
     await useWriteAheadLog(database);
     return database;
   } catch (error) {
-    throw new Failure(Exit.Usage, `cannot open the database ${file}: ${describe(error)}`);
+    throw new Failure(
+      Exit.Usage,
+      `cannot open the database ${file}: ${describe(error)}`,
+    );
   }
 }
 
-export async function openSqlite(file: string, withoutSqlite: string): Promise<Database<GateStore>> {
+export async function openSqlite(
+  file: string,
+  withoutSqlite: string,
+): Promise<Database<GateStore>> {
   const database = await openFile(file, withoutSqlite);
   function meta(key: string): string | undefined {
-    if (!database.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'governed_meta'").get()) return undefined;
-    return database.prepare("SELECT value FROM governed_meta WHERE key = ?").get(key)?.value?.toString();
+    if (
+      !database
+        .prepare("SELECT 1 FROM sqlite_schema WHERE name = 'governed_meta'")
+        .get()
+    )
+      return undefined;
+    return database
+      .prepare("SELECT value FROM governed_meta WHERE key = ?")
+      .get(key)
+      ?.value?.toString();
   }
   return {
     store: sqliteStore(database),
@@ -60,7 +78,10 @@ export async function openSqlite(file: string, withoutSqlite: string): Promise<D
   };
 }
 
-export async function openDatabase(where: string | PostgresUrl, withoutSqlite: string): Promise<Database> {
+export async function openDatabase(
+  where: string | PostgresUrl,
+  withoutSqlite: string,
+): Promise<Database> {
   if (typeof where === "string") return openSqlite(where, withoutSqlite);
   return (await import("./postgres.js")).openPostgres(where);
 }

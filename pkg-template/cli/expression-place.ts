@@ -4,7 +4,8 @@ import { isScalar, parse, Scalar } from "yaml";
 import { visible } from "./terminal.js";
 
 /** How the core ends the problem of a mistake in an expression. */
-const PLACE = /^(.*) \(line (\d+), column (\d+) of the expression\)\n.*\n *\^$/s;
+const PLACE =
+  /^(.*) \(line (\d+), column (\d+) of the expression\)\n.*\n *\^$/s;
 /** Folding and indentation add and remove only these, so all other characters keep their order. */
 const BLANKS = /[ \t\r\n]/g;
 /** What stands for one character of the value, in each style that has escapes. */
@@ -15,7 +16,8 @@ const UNITS: Partial<Record<Scalar.Type, RegExp>> = {
 const LONGEST_WHOLE_LINE = 160;
 const SHOWN_AROUND = 60;
 /** Terminals give these two columns. */
-const WIDE = /[\p{sc=Han}\p{sc=Hangul}\p{sc=Hiragana}\p{sc=Katakana}\p{Emoji_Presentation}]/gu;
+const WIDE =
+  /[\p{sc=Han}\p{sc=Hangul}\p{sc=Hiragana}\p{sc=Katakana}\p{Emoji_Presentation}]/gu;
 
 export interface ExpressionPlace {
   /** Without the place in the expression. */
@@ -32,7 +34,9 @@ const solidLength = (text: string) => text.replace(BLANKS, "").length;
 function bodyOf(scalar: Scalar, text: string): [number, number] {
   const [start = 0, end = 0] = scalar.range ?? [];
   if (scalar.type === Scalar.PLAIN) return [start, end];
-  return scalar.type && UNITS[scalar.type] ? [start + 1, end - 1] : [text.indexOf("\n", start) + 1, end];
+  return scalar.type && UNITS[scalar.type]
+    ? [start + 1, end - 1]
+    : [text.indexOf("\n", start) + 1, end];
 }
 
 /** The offset of the character that follows `before` in the value, or else the end of the last one. */
@@ -41,8 +45,12 @@ function offsetAfter(before: string, scalar: Scalar, text: string): number {
   const quote = text.charAt(start - 1);
   const units = scalar.type && UNITS[scalar.type];
   let [left, offset] = [solidLength(before), start];
-  for (const { 0: unit, index } of text.slice(start, end).matchAll(units ?? /./gsu)) {
-    const length = solidLength(units && unit.length > 1 ? parse(quote + unit + quote) : unit);
+  for (const { 0: unit, index } of text
+    .slice(start, end)
+    .matchAll(units ?? /./gsu)) {
+    const length = solidLength(
+      units && unit.length > 1 ? parse(quote + unit + quote) : unit,
+    );
     if (length === 0) continue;
     if (left <= 0) return start + index;
     left -= length;
@@ -60,15 +68,21 @@ function excerptAt(offset: number, scalar: Scalar, text: string): string[] {
     start = Math.max(start, first, offset - SHOWN_AROUND);
     end = Math.min(end, last, offset + SHOWN_AROUND);
   }
-  const shown = (to: number) => visible(text.slice(start, to).replaceAll("\t", " "));
+  const shown = (to: number) =>
+    visible(text.slice(start, to).replaceAll("\t", " "));
   const indent = [...shown(offset).replace(WIDE, "  ")].length;
   return [`  ${shown(end)}`, `  ${" ".repeat(indent)}^`];
 }
 
 /** Nothing unless `problem` is about a place in an expression, and `node` is where that was written. */
-export function placeInExpression(problem: string, node: unknown, text: string): ExpressionPlace | undefined {
+export function placeInExpression(
+  problem: string,
+  node: unknown,
+  text: string,
+): ExpressionPlace | undefined {
   const [, what, line, column] = PLACE.exec(problem) ?? [];
-  if (what === undefined || !isScalar(node) || typeof node.value !== "string") return undefined;
+  if (what === undefined || !isScalar(node) || typeof node.value !== "string")
+    return undefined;
   const lines = node.value.split("\n").slice(0, Number(line));
   const last = [...(lines.pop() ?? "")].slice(0, Number(column) - 1);
   const offset = offsetAfter([...lines, ...last].join(""), node, text);

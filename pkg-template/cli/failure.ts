@@ -48,14 +48,18 @@ export function describe(error: unknown): string {
   if (error instanceof ApiError) {
     return `the server answered ${error.status}: ${serverSays(error.body).slice(0, 300)}`;
   }
-  if (error instanceof AggregateError) return error.errors.map(describe).join("; ");
+  if (error instanceof AggregateError)
+    return error.errors.map(describe).join("; ");
   if (!(error instanceof Error)) return String(error);
   // "fetch failed" says nothing without its cause.
   const cause = error.cause === undefined ? "" : describe(error.cause);
-  return error.message.includes(cause) ? error.message : `${error.message}: ${cause}`;
+  return error.message.includes(cause)
+    ? error.message
+    : `${error.message}: ${cause}`;
 }
 
 export function unreadable(file: string, error: unknown): Failure {
-  const why = codeOf(error) === "ENOENT" ? "there is no such file" : describe(error);
+  const why =
+    codeOf(error) === "ENOENT" ? "there is no such file" : describe(error);
   return new Failure(Exit.Usage, `cannot read ${file}: ${why}`);
 }

@@ -9,5 +9,6 @@ export function packageFile(name: string): string {
 }
 
 export function packageVersion(): string {
-  return JSON.parse(readFileSync(packageFile("../package.json"), "utf8")).version;
+  return JSON.parse(readFileSync(packageFile("../package.json"), "utf8"))
+    .version;
 }

@@ -15,13 +15,16 @@ let isJson = false;
 
 /** The escapes leave the parsed value as it was. */
 function write(level: Level, entry: object): void {
-  process.stderr.write(`${visible(JSON.stringify({ time: new Date().toISOString(), level, ...entry }))}\n`);
+  process.stderr.write(
+    `${visible(JSON.stringify({ time: new Date().toISOString(), level, ...entry }))}\n`,
+  );
 }
 
 /** The command begins a message with its level, and the library begins a warning with its own name. */
 function writeMessage(lines: string[]): void {
   const text = lines.join("\n");
-  const [prefix = "", word] = /^(error|warning|governed-tools): /.exec(text) ?? [];
+  const [prefix = "", word] =
+    /^(error|warning|governed-tools): /.exec(text) ?? [];
   const level = word === "error" ? word : word ? "warning" : "info";
   write(level, { event: "message", message: text.slice(prefix.length) });
 }
@@ -34,11 +37,17 @@ function follow(gate: Gate): void {
 }
 
 /** What takes the lines of an MCP server's standard error. A log of text needs nothing, since the server can write to it. */
-export function serverLog(server: string): ((line: string) => void) | undefined {
+export function serverLog(
+  server: string,
+): ((line: string) => void) | undefined {
   if (!isJson) return undefined;
   return (line) => {
     if (process.stderr.writableLength < MAX_UNWRITTEN_BYTES)
-      write("info", { event: "server", server, message: line.slice(0, SERVER_LINE_CHARS) });
+      write("info", {
+        event: "server",
+        server,
+        message: line.slice(0, SERVER_LINE_CHARS),
+      });
   };
 }
 

@@ -40,7 +40,8 @@ const commands: Record<string, Command> = {
   calls: lazily(() => import("./commands/calls.js")),
   users: lazily(() => import("./commands/users.js")),
   freeze: async (args) => (await import("./commands/freeze.js")).freeze(args),
-  unfreeze: async (args) => (await import("./commands/freeze.js")).unfreeze(args),
+  unfreeze: async (args) =>
+    (await import("./commands/freeze.js")).unfreeze(args),
   export: lazily(() => import("./commands/export.js")),
   erase: lazily(() => import("./commands/erase.js")),
   store: lazily(() => import("./commands/store.js")),
@@ -56,9 +57,14 @@ async function main(args: string[]): Promise<Exit> {
     print(packageVersion());
     return Exit.Ok;
   } catch (error) {
-    warn(`error: ${describe(error)}`, ...(error instanceof Failure ? error.excerpt : []));
+    warn(
+      `error: ${describe(error)}`,
+      ...(error instanceof Failure ? error.excerpt : []),
+    );
     if (error instanceof UsageError)
-      warn(`See "governed-tools ${Object.hasOwn(commands, name) ? `${name} ` : ""}--help".`);
+      warn(
+        `See "governed-tools ${Object.hasOwn(commands, name) ? `${name} ` : ""}--help".`,
+      );
     return error instanceof Failure ? error.exit : Exit.Failed;
   }
 }

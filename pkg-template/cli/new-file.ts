@@ -6,16 +6,21 @@ import { open, rename, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { codeOf, UsageError } from "./failure.js";
 
-const exists = (file: string) => new UsageError(`${file} exists, and is not overwritten`);
+const exists = (file: string) =>
+  new UsageError(`${file} exists, and is not overwritten`);
 
 /** An earlier bundle is the only evidence of a rollback, so none is overwritten. */
 export function requireNewFile(file: string): void {
   if (existsSync(file)) throw exists(file);
-  if (!existsSync(dirname(file))) throw new UsageError(`there is no folder ${dirname(file)}`);
+  if (!existsSync(dirname(file)))
+    throw new UsageError(`there is no folder ${dirname(file)}`);
 }
 
 /** Half a bundle under the real name would look like tampering, so the name comes last. */
-export async function writeNewFile(file: string, content: AsyncIterable<Uint8Array> | string): Promise<void> {
+export async function writeNewFile(
+  file: string,
+  content: AsyncIterable<Uint8Array> | string,
+): Promise<void> {
   const partial = `${file}.${randomUUID()}.partial`;
   try {
     await writeFile(partial, content, { flag: "wx", mode: 0o600, flush: true });

@@ -14,7 +14,9 @@ export const fromVariable: Lookup = (name) => {
 
 /** For checking a config with no secret at hand. */
 export const standIn: Lookup = (name, holds) =>
-  holds === "url" ? `https://${holds}.invalid/${name.value}` : `whsec_${"A".repeat(32)}`;
+  holds === "url"
+    ? `https://${holds}.invalid/${name.value}`
+    : `whsec_${"A".repeat(32)}`;
 
 function targetOf(setting: Setting, lookup: Lookup): unknown {
   if (!isRecord(setting.value)) return setting.value;
@@ -22,12 +24,21 @@ function targetOf(setting: Setting, lookup: Lookup): unknown {
   for (const key of ["url", "secret"] as const) {
     const name = setting.at(`${key}Env`);
     if (key in target) {
-      throw setting.at(key).mistake(`a secret does not belong in this file; name its variable as ${key}Env`);
+      throw setting
+        .at(key)
+        .mistake(
+          `a secret does not belong in this file; name its variable as ${key}Env`,
+        );
     }
     if (!name.given && key === "secret") continue;
     // The value is not quoted, since it may be the secret itself.
-    if (typeof name.value !== "string" || !/^(?!whsec_)[A-Za-z_]\w*$/.test(name.value)) {
-      throw name.mistake(`must be the name of the environment variable that holds the ${key}`);
+    if (
+      typeof name.value !== "string" ||
+      !/^(?!whsec_)[A-Za-z_]\w*$/.test(name.value)
+    ) {
+      throw name.mistake(
+        `must be the name of the environment variable that holds the ${key}`,
+      );
     }
     target[key] = lookup(name, key);
   }
@@ -49,10 +60,16 @@ export function notifyVariables({ value }: Setting): string[] {
 }
 
 /** The core's complaint about `url` or `secret`, in the config's words. Nothing for any other. */
-export function mistakeInVariable(notify: Setting, path: Path, problem: string): Error | undefined {
+export function mistakeInVariable(
+  notify: Setting,
+  path: Path,
+  problem: string,
+): Error | undefined {
   const [index = 0, key] = path;
   if (problem.startsWith("unknown key")) {
-    return notify.at(...path).mistake(problem.replace(/\b(url|secret)\b/g, "$1Env"));
+    return notify
+      .at(...path)
+      .mistake(problem.replace(/\b(url|secret)\b/g, "$1Env"));
   }
   if (key !== "url" && key !== "secret") return undefined;
   const name = notify.at(index, `${key}Env`);

@@ -13,7 +13,12 @@ import type { Config, GateSettings } from "./config.js";
 import { type Database, openDatabase } from "./database.js";
 import { fromEnvironment, Variable } from "./environment.js";
 import { Exit, Failure } from "./failure.js";
-import { fromVariable, mistakeInVariable, notifyOption, standIn } from "./notify.js";
+import {
+  fromVariable,
+  mistakeInVariable,
+  notifyOption,
+  standIn,
+} from "./notify.js";
 import { migrationProgress } from "./progress.js";
 import type { Setting } from "./settings.js";
 import { readText } from "./text-file.js";
@@ -25,7 +30,10 @@ export interface OpenGate {
   close(): Promise<void>;
 }
 
-function settingFor(settings: GateSettings, option: unknown): Setting | undefined {
+function settingFor(
+  settings: GateSettings,
+  option: unknown,
+): Setting | undefined {
   return Object.entries(settings).find(([name]) => name === option)?.[1];
 }
 
@@ -34,8 +42,11 @@ function optionsFrom(
   keeperHubToken: string | undefined,
   lookup = fromVariable,
 ): GateOptions {
-  const options = Object.fromEntries(Object.entries(settings).map(([name, { value }]) => [name, value]));
-  if (isRecord(options.keeperhub)) options.keeperhub = { ...options.keeperhub, token: keeperHubToken };
+  const options = Object.fromEntries(
+    Object.entries(settings).map(([name, { value }]) => [name, value]),
+  );
+  if (isRecord(options.keeperhub))
+    options.keeperhub = { ...options.keeperhub, token: keeperHubToken };
   if (settings.notify) options.notify = notifyOption(settings.notify, lookup);
   if (isRecord(options.payments)) {
     // Only editors need it, and the daemon's format has no place for it.
@@ -57,20 +68,32 @@ async function traced<Result>(
     if (!isLocated(error)) throw error;
     const { problem } = error;
     const [option, ...rest] = error.path;
-    if (option === "signingKey") throw new Failure(Exit.Usage, `${signingKeySource}: ${problem}`);
+    if (option === "signingKey")
+      throw new Failure(Exit.Usage, `${signingKeySource}: ${problem}`);
     if (option === "keeperhub" && rest[0] === "token") {
       throw new Failure(Exit.Usage, `${Variable.KeeperHubToken}: ${problem}`);
     }
     const setting = settingFor(settings, option);
-    const inVariable = option === "notify" && setting && mistakeInVariable(setting, rest, problem);
+    const inVariable =
+      option === "notify" &&
+      setting &&
+      mistakeInVariable(setting, rest, problem);
     if (inVariable) throw inVariable;
     throw setting ? mistakeIn(setting.at(...rest), error) : error;
   }
 }
 
-function build(settings: GateSettings, options: OpenGateOptions, signingKeySource?: string): Promise<Gate> {
+function build(
+  settings: GateSettings,
+  options: OpenGateOptions,
+  signingKeySource?: string,
+): Promise<Gate> {
   // A gate without a database is one that --memory asked for, or one that only checks the settings.
-  return traced(settings, openGate({ store: "memory", ...options }), signingKeySource);
+  return traced(
+    settings,
+    openGate({ store: "memory", ...options }),
+    signingKeySource,
+  );
 }
 
 /** A gate's warnings, each with its file and line. */
@@ -87,7 +110,10 @@ export async function checkSettings(settings: GateSettings): Promise<Findings> {
   const { warn } = console;
   console.warn = () => {};
   try {
-    const { warningDetails } = await build(settings, optionsFrom(settings, "wfb_never_sent", standIn));
+    const { warningDetails } = await build(
+      settings,
+      optionsFrom(settings, "wfb_never_sent", standIn),
+    );
     const findings: Findings = { problems: [], advice: [] };
     for (const { message, path, problem, isAdvice } of warningDetails) {
       const [option, ...rest] = path;
@@ -102,7 +128,9 @@ export async function checkSettings(settings: GateSettings): Promise<Findings> {
   }
 }
 
-function signingKeyOf(config: Config): { pem: string; source: string } | undefined {
+function signingKeyOf(
+  config: Config,
+): { pem: string; source: string } | undefined {
   const pem = fromEnvironment(Variable.SigningKey);
   if (pem !== undefined) return { pem, source: Variable.SigningKey };
   const file = config.signingKeyFile;
@@ -112,7 +140,9 @@ function signingKeyOf(config: Config): { pem: string; source: string } | undefin
 function keeperHubTokenFor({ keeperhub }: GateSettings): string | undefined {
   const token = fromEnvironment(Variable.KeeperHubToken);
   if (keeperhub && token === undefined)
-    throw keeperhub.mistake(`needs its webhook key in ${Variable.KeeperHubToken}`);
+    throw keeperhub.mistake(
+      `needs its webhook key in ${Variable.KeeperHubToken}`,
+    );
   return token;
 }
 
@@ -127,7 +157,9 @@ function optionsToRun(config: Config, takesOver = false): OpenGateOptions {
 }
 
 /** The config's workflow, checked as a gate checks it, for a command that starts it without a gate. */
-export async function keeperHubOf({ keeperhub }: GateSettings): Promise<GateOptions["keeperhub"]> {
+export async function keeperHubOf({
+  keeperhub,
+}: GateSettings): Promise<GateOptions["keeperhub"]> {
   if (!keeperhub) return undefined;
   const options = optionsFrom({ keeperhub }, keeperHubTokenFor({ keeperhub }));
   await build({ keeperhub }, options);
@@ -146,21 +178,35 @@ async function openStored(
   takesOver = false,
 ): Promise<OpenGate> {
   if (config.database === null)
-    throw config.root.at("database").mistake(`is required; set it, or ${otherwise}`);
+    throw config.root
+      .at("database")
+      .mistake(`is required; set it, or ${otherwise}`);
   const key = signingKeyOf(config);
   if (key === undefined) {
     throw config.root
       .at("signingKeyFile")
-      .mistake(`is required with a database, unless ${Variable.SigningKey} is set`);
+      .mistake(
+        `is required with a database, unless ${Variable.SigningKey} is set`,
+      );
   }
   const options = { ...optionsToRun(config, takesOver), signingKey: key.pem };
-  const database = await openDatabase(config.postgres ?? config.database, otherwise);
+  const database = await openDatabase(
+    config.postgres ?? config.database,
+    otherwise,
+  );
   const progress = migrationProgress(config.database);
   try {
     await requireFit(database);
     const { shortLived = false } = config;
-    const stored = { ...options, store: database.store, onProgress: progress.update, shortLived };
-    const gate = await build(config.gate, stored, key.source).finally(progress.clear);
+    const stored = {
+      ...options,
+      store: database.store,
+      onProgress: progress.update,
+      shortLived,
+    };
+    const gate = await build(config.gate, stored, key.source).finally(
+      progress.clear,
+    );
     const close = async () => {
       try {
         await gate.close();
@@ -172,7 +218,11 @@ async function openStored(
   } catch (error) {
     await database.close();
     throw error instanceof GovernedToolsError
-      ? new Failure(Exit.Failed, `${config.database}: ${error.message}`, adviceOn(error))
+      ? new Failure(
+          Exit.Failed,
+          `${config.database}: ${error.message}`,
+          adviceOn(error),
+        )
       : error;
   }
 }
@@ -230,8 +280,13 @@ export async function visitGate(
   otherwise = "reach a running gate with --url",
 ): Promise<OpenGate> {
   const advice = `"governed-tools serve" makes it; or ${otherwise}`;
-  const missing = (what: string) => config.root.at("database").mistake(`there is no ${what} yet; ${advice}`);
-  if (!config.postgres && config.database !== null && !existsSync(config.database)) {
+  const missing = (what: string) =>
+    config.root.at("database").mistake(`there is no ${what} yet; ${advice}`);
+  if (
+    !config.postgres &&
+    config.database !== null &&
+    !existsSync(config.database)
+  ) {
     throw missing(`file ${config.database}`);
   }
   const { users } = config.gate;
@@ -239,7 +294,8 @@ export async function visitGate(
     { ...config, visitor: true, gate: users ? { users } : {} },
     otherwise,
     async (database) => {
-      if (!(await database.hasChain())) throw missing(`chain in ${config.database}`);
+      if (!(await database.hasChain()))
+        throw missing(`chain in ${config.database}`);
     },
   );
 }

@@ -15,14 +15,19 @@ function describeSpace(space: string): string {
 }
 
 /** For a file that does not parse: the likely cause, and its offset. */
-export function damageIn(text: string): { offset: number; problem: string } | undefined {
+export function damageIn(
+  text: string,
+): { offset: number; problem: string } | undefined {
   const fence = FENCE.exec(text);
   if (fence) {
-    const problem = "this is a Markdown code fence; keep only the lines between the fences";
+    const problem =
+      "this is a Markdown code fence; keep only the lines between the fences";
     return { offset: fence.index, problem };
   }
   const space = IN_SYNTAX.exec(text);
-  return space ? { offset: space.index, problem: `this is ${describeSpace(space[0])}` } : undefined;
+  return space
+    ? { offset: space.index, problem: `this is ${describeSpace(space[0])}` }
+    : undefined;
 }
 
 /** For unquoted text, which silently takes in an odd space that was meant as indentation. */
@@ -33,6 +38,8 @@ export function leadingOddSpace(text: string): string | undefined {
 
 /** For a key or value that was refused: a note on an odd space in it, or else nothing. */
 export function noteOnOddSpace(...texts: unknown[]): string {
-  const space = ANYWHERE.exec(texts.filter((text) => typeof text === "string").join(""));
+  const space = ANYWHERE.exec(
+    texts.filter((text) => typeof text === "string").join(""),
+  );
   return space ? `. It holds ${describeSpace(space[0])}` : "";
 }

@@ -14,24 +14,44 @@ const METHODS: Record<string | symbol, string> = {
 };
 
 /** Gives why this way to log in is refused, if it is. */
-function objection({ channel_binding, require_auth }: Parameters, method: string, mechanisms: string[] = []) {
-  const asked = method === "none" ? "the server did not finish a login" : `the server asks for ${method}`;
-  if (channel_binding === "require" && !mechanisms.includes("SCRAM-SHA-256-PLUS")) {
+function objection(
+  { channel_binding, require_auth }: Parameters,
+  method: string,
+  mechanisms: string[] = [],
+) {
+  const asked =
+    method === "none"
+      ? "the server did not finish a login"
+      : `the server asks for ${method}`;
+  if (
+    channel_binding === "require" &&
+    !mechanisms.includes("SCRAM-SHA-256-PLUS")
+  ) {
     return `channel_binding=require needs SCRAM bound to TLS, but ${asked} without that`;
   }
   if (require_auth === undefined) return undefined;
   const isListed = require_auth.replaceAll("!", "").split(",").includes(method);
-  return isListed === require_auth.startsWith("!") ? `require_auth=${require_auth}, but ${asked}` : undefined;
+  return isListed === require_auth.startsWith("!")
+    ? `require_auth=${require_auth}, but ${asked}`
+    : undefined;
 }
 
 /** Stands between the server's messages and the client until the login is over, so a refused one gets no answer. */
-function watchLogin(connection: pg.Connection, parameters: Parameters, hasTls: boolean): void {
+function watchLogin(
+  connection: pg.Connection,
+  parameters: Parameters,
+  hasTls: boolean,
+): void {
   const { emit } = connection;
   let [isProven, hasFailed] = [false, false];
   connection.emit = (event, ...details) => {
     if (hasFailed && event !== "end") return false;
-    const method = METHODS[event] ?? (event === "readyForQuery" && !isProven ? "none" : undefined);
-    const problem = method && objection(parameters, method, hasTls ? details[0]?.mechanisms : []);
+    const method =
+      METHODS[event] ??
+      (event === "readyForQuery" && !isProven ? "none" : undefined);
+    const problem =
+      method &&
+      objection(parameters, method, hasTls ? details[0]?.mechanisms : []);
     if (problem) return connection.emit("error", new Error(problem));
     if (event === "readyForQuery") connection.emit = emit;
     if (event === "error") hasFailed = true;

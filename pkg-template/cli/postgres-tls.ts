@@ -13,13 +13,16 @@ LOOPBACK.addSubnet("127.0.0.0", 8);
 LOOPBACK.addAddress("::1", "ipv6");
 
 function isOnThisMachine(host: string): boolean {
-  if (isIP(host)) return LOOPBACK.check(host, isIP(host) === 6 ? "ipv6" : "ipv4");
+  if (isIP(host))
+    return LOOPBACK.check(host, isIP(host) === 6 ? "ipv6" : "ipv4");
   return host.startsWith("/") || host.toLowerCase() === "localhost";
 }
 
 /** libpq's default, `prefer`, would give the password to whoever answers and declines TLS. */
-export const isVerifiedByDefault = ({ sslmode }: Parameters, host: string): boolean =>
-  sslmode === undefined && !isOnThisMachine(host);
+export const isVerifiedByDefault = (
+  { sslmode }: Parameters,
+  host: string,
+): boolean => sslmode === undefined && !isOnThisMachine(host);
 
 export const WAYS_PAST_THE_DEFAULT = [
   "With no sslmode, a server on another machine must use TLS and prove its name. Add one of these to the URL:",
@@ -37,16 +40,29 @@ function read(file: string): Buffer {
 }
 
 /** A file that was named must exist. libpq's default one is used if it does. */
-function contentOf(named: string | undefined, defaultName: string): Buffer | undefined {
+function contentOf(
+  named: string | undefined,
+  defaultName: string,
+): Buffer | undefined {
   if (named) return read(named);
   const { APPDATA } = process.env;
-  const file = join(APPDATA ? join(APPDATA, "postgresql") : join(homedir(), ".postgresql"), defaultName);
+  const file = join(
+    APPDATA ? join(APPDATA, "postgresql") : join(homedir(), ".postgresql"),
+    defaultName,
+  );
   return existsSync(file) ? read(file) : undefined;
 }
 
 /** The authority that the server is checked against, and what this client shows of itself. */
 function certificates(parameters: Parameters): ConnectionOptions {
-  const { sslrootcert, sslcrl, sslcert, sslkey, sslidentity, sslpassword: passphrase } = parameters;
+  const {
+    sslrootcert,
+    sslcrl,
+    sslcert,
+    sslkey,
+    sslidentity,
+    sslpassword: passphrase,
+  } = parameters;
   const key = sslidentity ? undefined : contentOf(sslkey, "postgresql.key");
   // To Prisma `sslcert` is the server's authority. Without a key it cannot be the client's certificate.
   const root = sslrootcert ?? (key ? undefined : sslcert);
@@ -62,13 +78,24 @@ function certificates(parameters: Parameters): ConnectionOptions {
 }
 
 /** The ways to connect, in the order in which they are tried. False is without TLS. */
-export function tlsAttempts(parameters: Parameters, host: string): (ConnectionOptions | false)[] {
+export function tlsAttempts(
+  parameters: Parameters,
+  host: string,
+): (ConnectionOptions | false)[] {
   const usesSystemRoots = parameters.sslrootcert === "system";
-  const mode = parameters.sslmode ?? (usesSystemRoots || !isOnThisMachine(host) ? "verify-full" : "prefer");
+  const mode =
+    parameters.sslmode ??
+    (usesSystemRoots || !isOnThisMachine(host) ? "verify-full" : "prefer");
   const refuse = (problem: string) => new Failure(Exit.Usage, problem);
-  if (usesSystemRoots && mode !== "verify-full") throw refuse("sslrootcert=system needs sslmode=verify-full");
-  if (parameters.sslnegotiation === "direct" && ["disable", "allow", "prefer"].includes(mode)) {
-    throw refuse("sslnegotiation=direct needs sslmode=require, or a stricter one");
+  if (usesSystemRoots && mode !== "verify-full")
+    throw refuse("sslrootcert=system needs sslmode=verify-full");
+  if (
+    parameters.sslnegotiation === "direct" &&
+    ["disable", "allow", "prefer"].includes(mode)
+  ) {
+    throw refuse(
+      "sslnegotiation=direct needs sslmode=require, or a stricter one",
+    );
   }
   if (mode === "disable" || host.startsWith("/")) return [false];
 
@@ -76,10 +103,13 @@ export function tlsAttempts(parameters: Parameters, host: string): (ConnectionOp
   // Anybody can get a certificate from a public authority, so those prove nothing without the name.
   if (mode === "verify-ca" && !files.ca)
     throw refuse("sslmode=verify-ca needs sslrootcert, the authority's file");
-  const { ssl_min_protocol_version: oldest, ssl_max_protocol_version: newest } = parameters;
+  const { ssl_min_protocol_version: oldest, ssl_max_protocol_version: newest } =
+    parameters;
   const tls: ConnectionOptions = {
     ...files,
-    rejectUnauthorized: mode === "verify-full" || (mode !== "no-verify" && files.ca !== undefined),
+    rejectUnauthorized:
+      mode === "verify-full" ||
+      (mode !== "no-verify" && files.ca !== undefined),
     ...(mode !== "verify-full" && { checkServerIdentity: () => undefined }),
     ...(oldest && { minVersion: oldest as SecureVersion }),
     ...(newest && { maxVersion: newest as SecureVersion }),

@@ -1,6 +1,11 @@
 /** A `postgres://` URL, read as libpq reads it. No message quotes a value, since the URL may hold a password. */
 
-import { expectedOf, isIgnored, isParameter, type Parameters } from "./postgres-parameters.js";
+import {
+  expectedOf,
+  isIgnored,
+  isParameter,
+  type Parameters,
+} from "./postgres-parameters.js";
 
 export interface PostgresUrl {
   parameters: Parameters;
@@ -26,13 +31,28 @@ const SHAPE = new RegExp(
 const FORM =
   "must be like postgres://USER@HOST:PORT/DATABASE, with one host, and any @, / or % within a part percent-encoded";
 /** An unset shell variable must not read as the default of one of these. */
-const NEVER_EMPTY = ["tenant", "schema", "sslmode", "ssl", "sslaccept", "channel_binding", "require_auth"];
-const SSL_WORDS: Record<string, string> = { true: "require", 1: "require", false: "disable", 0: "disable" };
+const NEVER_EMPTY = [
+  "tenant",
+  "schema",
+  "sslmode",
+  "ssl",
+  "sslaccept",
+  "channel_binding",
+  "require_auth",
+];
+const SSL_WORDS: Record<string, string> = {
+  true: "require",
+  1: "require",
+  false: "disable",
+  0: "disable",
+};
 
 /** Anything with a scheme, so that a mistyped URL is not taken for the name of a file. */
-export const isUrl = (text: string): boolean => /^\s*[a-z][\w+:]+:\/\//i.test(text);
+export const isUrl = (text: string): boolean =>
+  /^\s*[a-z][\w+:]+:\/\//i.test(text);
 
-const hasSecret = ({ password, sslpassword }: Parameters) => (password ?? sslpassword) !== undefined;
+const hasSecret = ({ password, sslpassword }: Parameters) =>
+  (password ?? sslpassword) !== undefined;
 
 /** Gives false for a name that is not known. */
 function put(
@@ -57,19 +77,31 @@ function put(
 }
 
 /** Puts other drivers' words into libpq's. */
-function translated({ ssl, sslaccept, unix_sock, ...parameters }: Parameters, mistake: Mistake): Parameters {
+function translated(
+  { ssl, sslaccept, unix_sock, ...parameters }: Parameters,
+  mistake: Mistake,
+): Parameters {
   if (ssl !== undefined) parameters.sslmode ??= SSL_WORDS[ssl] ?? ssl;
   if (sslaccept === "accept_invalid_certs") parameters.sslmode ??= "require";
   if (sslaccept === "strict") {
-    if (parameters.sslmode === "disable") throw mistake("has sslaccept=strict, but also turns TLS off");
+    if (parameters.sslmode === "disable")
+      throw mistake("has sslaccept=strict, but also turns TLS off");
     parameters.sslmode = "verify-full";
   }
   const [, host, port] = unix_sock?.match(/^(.+)\/\.s\.PGSQL\.(\d+)$/) ?? [];
   return host && port ? { ...parameters, host, port } : parameters;
 }
 
-function nameOf({ host = "", port, dbname = "", schema, tenant }: Parameters): string {
-  const query = [schema && `schema=${schema}`, tenant && `tenant=${tenant}`].filter(Boolean).join("&");
+function nameOf({
+  host = "",
+  port,
+  dbname = "",
+  schema,
+  tenant,
+}: Parameters): string {
+  const query = [schema && `schema=${schema}`, tenant && `tenant=${tenant}`]
+    .filter(Boolean)
+    .join("&");
   return `postgres://${port === undefined ? host : `${host}:${port}`}/${dbname}${query && `?${query}`}`;
 }
 
@@ -85,10 +117,19 @@ export function readPostgresUrl(text: string, mistake: Mistake): PostgresUrl {
     if (put(given, [name, value], mistake)) continue;
     // A password that was not percent-encoded may have run on into this name.
     const followsPassword = /^(ssl)?password=/.test(pairs[index - 1] ?? "");
-    const isQuotable = /^[\w.-]{1,40}$/.test(name) && !followsPassword && !query.includes("@");
-    const which = isQuotable ? `the parameter ${name}` : `a parameter, number ${index + 1} after the ?,`;
-    throw mistake(`has ${which} that is not supported; docs/postgres.md lists those that are`);
+    const isQuotable =
+      /^[\w.-]{1,40}$/.test(name) && !followsPassword && !query.includes("@");
+    const which = isQuotable
+      ? `the parameter ${name}`
+      : `a parameter, number ${index + 1} after the ?,`;
+    throw mistake(
+      `has ${which} that is not supported; docs/postgres.md lists those that are`,
+    );
   }
   const parameters = translated(given, mistake);
-  return { parameters, name: nameOf(parameters), hasSecret: hasSecret(parameters) };
+  return {
+    parameters,
+    name: nameOf(parameters),
+    hasSecret: hasSecret(parameters),
+  };
 }

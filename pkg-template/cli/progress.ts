@@ -46,7 +46,8 @@ export function migrationProgress(file: string) {
   const { draw, clear } = statusLine();
   let loggedTenths: number | undefined;
   const update = (done: number, total: number) => {
-    if (loggedTenths === undefined) warn(`Migrating ${file}. It is safe to interrupt this.`);
+    if (loggedTenths === undefined)
+      warn(`Migrating ${file}. It is safe to interrupt this.`);
     const fraction = total > 0 ? Math.min(1, done / total) : 1;
     const tenths = Math.floor(fraction * 10);
     const counts = `${done} of ${counted(total, "event")}`;

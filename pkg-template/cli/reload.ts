@@ -38,7 +38,10 @@ export class Reloads {
       .then(
         () => warn("Reloaded the config."),
         (error) =>
-          warn(`error: ${describe(error)}`, "The config was not reloaded; the old one stays in force."),
+          warn(
+            `error: ${describe(error)}`,
+            "The config was not reloaded; the old one stays in force.",
+          ),
       )
       .finally(() => {
         this.#running = undefined;
@@ -58,7 +61,8 @@ const fixedSettings = ({ database, serve, gate }: Config) => ({
 /** The config of each gate's last reload. */
 const reloaded = new WeakMap<Gate, Config>();
 
-const listsUsers = ({ gate }: Config) => Array.isArray(gate.users?.value) && gate.users.value.length > 0;
+const listsUsers = ({ gate }: Config) =>
+  Array.isArray(gate.users?.value) && gate.users.value.length > 0;
 
 /**
  * A gate keeps the policy and the users that its options leave out, so such a reload would take nothing away.
@@ -77,12 +81,17 @@ function refuseLostSections(last: Config, next: Config): void {
 }
 
 /** `first` is the config that the process started with. If this rejects, the gate keeps its options. */
-export async function takeUp(gate: Gate, first: Config, next: Config): Promise<void> {
+export async function takeUp(
+  gate: Gate,
+  first: Config,
+  next: Config,
+): Promise<void> {
   refuseLostSections(reloaded.get(gate) ?? first, next);
   await reloadGate(gate, next);
   reloaded.set(gate, next);
   const before: Record<string, unknown> = fixedSettings(first);
   for (const [name, value] of Object.entries(fixedSettings(next))) {
-    if (value !== before[name]) warn(`warning: a change to ${name} takes effect at the next start`);
+    if (value !== before[name])
+      warn(`warning: a change to ${name} takes effect at the next start`);
   }
 }

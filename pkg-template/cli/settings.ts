@@ -44,12 +44,17 @@ function startOf(node: unknown): number | undefined {
 }
 
 /** The node at `path`, and where its key or item begins; for one that is missing, where its parent does. */
-function locate(document: Document, path: Path): { node: unknown; offset: number } {
+function locate(
+  document: Document,
+  path: Path,
+): { node: unknown; offset: number } {
   let node: unknown = document.contents;
   let offset = startOf(node) ?? 0;
   for (const step of path) {
     if (isAlias(node)) node = node.resolve(document);
-    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined;
+    const pair = isMap(node)
+      ? node.items.find(({ key }) => isScalar(key) && key.value === step)
+      : undefined;
     node = isSeq(node) ? node.items[Number(step)] : pair?.value;
     offset = startOf(pair?.key ?? node) ?? offset;
   }
@@ -58,7 +63,9 @@ function locate(document: Document, path: Path): { node: unknown; offset: number
 
 /** Such as `roles.clerk.grants[0]`. */
 function spell(path: Path): string {
-  const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`));
+  const steps = path.map((step) =>
+    typeof step === "number" ? `[${step}]` : `.${step}`,
+  );
   return steps.join("").replace(/^\./, "");
 }
 
@@ -84,22 +91,40 @@ export class Setting {
 
   at(...steps: Path): Setting {
     const child = (parent: unknown, step: string | number) =>
-      parent instanceof Object && Object.hasOwn(parent, step) ? Reflect.get(parent, step) : undefined;
-    return new Setting(this.#source, [...this.#path, ...steps], steps.reduce(child, this.value));
+      parent instanceof Object && Object.hasOwn(parent, step)
+        ? Reflect.get(parent, step)
+        : undefined;
+    return new Setting(
+      this.#source,
+      [...this.#path, ...steps],
+      steps.reduce(child, this.value),
+    );
   }
 
   /** As `file:line:column`. */
   get place(): string {
-    return place(this.#source, locate(this.#source.document, this.#path).offset);
+    return place(
+      this.#source,
+      locate(this.#source.document, this.#path).offset,
+    );
   }
 
   mistake(problem: string): Mistake {
     const { node } = locate(this.#source.document, this.#path);
     // The core does not tell a list of one expression from that expression.
-    const inside = placeInExpression(problem, isSeq(node) ? node.items[0] : node, this.#source.text);
+    const inside = placeInExpression(
+      problem,
+      isSeq(node) ? node.items[0] : node,
+      this.#source.text,
+    );
     const where = inside ? place(this.#source, inside.offset) : this.place;
-    const what = inside?.problem ?? problem + noteOnOddSpace(this.#path.at(-1), this.value);
-    return new Mistake([where, spell(this.#path), what].filter(Boolean).join(": "), inside?.excerpt);
+    const what =
+      inside?.problem ??
+      problem + noteOnOddSpace(this.#path.at(-1), this.value);
+    return new Mistake(
+      [where, spell(this.#path), what].filter(Boolean).join(": "),
+      inside?.excerpt,
+    );
   }
 
   /** The file `name`, taken from the folder of the file that holds this setting. */
@@ -139,22 +164,38 @@ export function readSettings(file: string): Setting {
   const [fault] = [...document.errors, ...document.warnings];
   const damage = fault && damageIn(parsed);
   if (damage) throw mistakeAt(damage.offset, damage.problem);
-  if (fault?.code === "MULTIPLE_DOCS") throw mistakeAt(fault.pos[0], "the file must hold one document");
-  if (fault) throw mistakeAt(fault.pos[0], `not valid ${isJson ? "JSON" : "YAML"}: ${fault.message}`);
+  if (fault?.code === "MULTIPLE_DOCS")
+    throw mistakeAt(fault.pos[0], "the file must hold one document");
+  if (fault)
+    throw mistakeAt(
+      fault.pos[0],
+      `not valid ${isJson ? "JSON" : "YAML"}: ${fault.message}`,
+    );
   visit(document, {
     Scalar(_, node) {
-      const oddSpace = node.type === "PLAIN" && leadingOddSpace(String(node.value));
+      const oddSpace =
+        node.type === "PLAIN" && leadingOddSpace(String(node.value));
       if (oddSpace) throw mistakeAt(startOf(node), oddSpace);
       // The core reads JSON, in which these would become null.
       if (typeof node.value === "number" && !Number.isFinite(node.value)) {
-        throw mistakeAt(startOf(node), "a number must be finite; put text in quotes");
+        throw mistakeAt(
+          startOf(node),
+          "a number must be finite; put text in quotes",
+        );
       }
     },
     Alias(_, node, ancestors) {
       const target = node.resolve(document);
-      if (!target) throw mistakeAt(startOf(node), `no anchor &${node.source} comes before this alias`);
+      if (!target)
+        throw mistakeAt(
+          startOf(node),
+          `no anchor &${node.source} comes before this alias`,
+        );
       if (ancestors.includes(target))
-        throw mistakeAt(startOf(node), "an alias cannot be inside its own anchor");
+        throw mistakeAt(
+          startOf(node),
+          "an alias cannot be inside its own anchor",
+        );
     },
   });
   let value: unknown;

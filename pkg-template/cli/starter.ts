@@ -2,7 +2,12 @@
 
 import { relative, sep } from "node:path";
 import { stringify } from "yaml";
-import { CONFIG_NAMES, DEFAULT_HOST, DEFAULT_PORT, TESTS_NAMES } from "./config.js";
+import {
+  CONFIG_NAMES,
+  DEFAULT_HOST,
+  DEFAULT_PORT,
+  TESTS_NAMES,
+} from "./config.js";
 import { Variable } from "./environment.js";
 import type { Draft } from "./mcp/draft.js";
 import { visible } from "./terminal.js";
@@ -74,7 +79,10 @@ ${step("to: [outsider@example.net]", denied)}${step("to: [colleague@example.com]
 }
 
 /** Another program's text: quoted, and with nothing in it hidden from whoever reviews the file. */
-function quotedBlock(value: object, defaultKeyType: "PLAIN" | "QUOTE_DOUBLE"): string {
+function quotedBlock(
+  value: object,
+  defaultKeyType: "PLAIN" | "QUOTE_DOUBLE",
+): string {
   const options = {
     defaultKeyType,
     defaultStringType: "QUOTE_DOUBLE",
@@ -127,7 +135,11 @@ function userEntry({ email, about, power, apiKeySha256 }: StarterUser): string {
   return `  # ${about}\n  - email: ${email}\n    ${power}\n    apiKeySha256: "${apiKeySha256}"\n`;
 }
 
-export function starterConfig(folder: string, users: StarterUser[], policy: string): string {
+export function starterConfig(
+  folder: string,
+  users: StarterUser[],
+  policy: string,
+): string {
   return `${schemaLine(folder, "config.json")}
 # After a change, run "governed-tools policy check". File names are taken from this file's folder.
 

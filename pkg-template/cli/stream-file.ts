@@ -11,11 +11,16 @@ type Consume<Result> = (
   onProgress: VerifyBundleOptions["onProgress"],
 ) => Promise<Result>;
 
-async function openInput(file: string): Promise<{ stream: Readable; size?: number }> {
+async function openInput(
+  file: string,
+): Promise<{ stream: Readable; size?: number }> {
   if (file === "-") return { stream: process.stdin };
   const handle = await open(file);
   const { size } = await handle.stat();
-  return { stream: handle.createReadStream({ highWaterMark: 256 * 1024 }), size };
+  return {
+    stream: handle.createReadStream({ highWaterMark: 256 * 1024 }),
+    size,
+  };
 }
 
 async function consumeInput<Result>(
@@ -26,7 +31,9 @@ async function consumeInput<Result>(
   const { stream, size } = await openInput(file);
   const progress = showProgress ? progressBar(size) : undefined;
   try {
-    const source = Readable.toWeb(stream, { strategy: { highWaterMark: 1 } }) as ReadableStream<Uint8Array>;
+    const source = Readable.toWeb(stream, {
+      strategy: { highWaterMark: 1 },
+    }) as ReadableStream<Uint8Array>;
     return await consume(source, progress?.update);
   } finally {
     progress?.clear();
@@ -41,6 +48,8 @@ export function streamFile<Result>(
   consume: Consume<Result>,
 ): Promise<Result> {
   return consumeInput(file, showProgress, consume).catch((error) => {
-    throw error instanceof Error && "syscall" in error ? unreadable(file, error) : error;
+    throw error instanceof Error && "syscall" in error
+      ? unreadable(file, error)
+      : error;
   });
 }

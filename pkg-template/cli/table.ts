@@ -5,7 +5,8 @@ export function table(rows: string[][]): string[] {
   const shown = rows.map((row) => row.map(visible));
   const widths: number[] = [];
   for (const row of shown) {
-    for (const [column, text] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, text.length);
+    for (const [column, text] of row.entries())
+      widths[column] = Math.max(widths[column] ?? 0, text.length);
   }
   return shown.map((row) =>
     row

@@ -25,7 +25,8 @@ export function print(...lines: Lines): void {
   process.stdout.write(asText(lines));
 }
 
-let writeWarning = (lines: string[]): void => void process.stderr.write(asText(lines));
+let writeWarning = (lines: string[]): void =>
+  void process.stderr.write(asText(lines));
 
 /** As `print`, to standard error. */
 export function warn(...lines: Lines): void {

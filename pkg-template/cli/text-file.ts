@@ -6,7 +6,11 @@ export function readText(file: string): string {
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
   } catch (error) {
-    if (codeOf(error) !== "ERR_ENCODING_INVALID_ENCODED_DATA") throw unreadable(file, error);
-    throw new Failure(Exit.Usage, `cannot read ${file}: it is not UTF-8 text; save it as UTF-8`);
+    if (codeOf(error) !== "ERR_ENCODING_INVALID_ENCODED_DATA")
+      throw unreadable(file, error);
+    throw new Failure(
+      Exit.Usage,
+      `cannot read ${file}: it is not UTF-8 text; save it as UTF-8`,
+    );
   }
 }

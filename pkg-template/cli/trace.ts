@@ -7,14 +7,24 @@ import type { Path, Setting } from "./settings.js";
 export type Located = GovernedToolsError & { path: Path; problem: string };
 
 export function isLocated(error: unknown): error is Located {
-  return error instanceof GovernedToolsError && error.path !== undefined && error.problem !== undefined;
+  return (
+    error instanceof GovernedToolsError &&
+    error.path !== undefined &&
+    error.problem !== undefined
+  );
 }
 
 /** The error as a mistake in `setting`, which is the value that it points at. */
-export function mistakeIn(setting: Setting, { problem, expected }: Located): Error {
+export function mistakeIn(
+  setting: Setting,
+  { problem, expected }: Located,
+): Error {
   // YAML reads 10.00 and 0x1f as numbers.
-  const needsQuotes = typeof setting.value === "number" && expected === "string";
-  return setting.mistake(needsQuotes ? `${problem}; put it in quotes` : problem);
+  const needsQuotes =
+    typeof setting.value === "number" && expected === "string";
+  return setting.mistake(
+    needsQuotes ? `${problem}; put it in quotes` : problem,
+  );
 }
 
 /** Runs `read` on a document's value, and turns an error about a place in it into a `Mistake` there. */
@@ -22,6 +32,8 @@ export function tracing<Result>(document: Setting, read: () => Result): Result {
   try {
     return read();
   } catch (error) {
-    throw isLocated(error) ? mistakeIn(document.at(...error.path), error) : error;
+    throw isLocated(error)
+      ? mistakeIn(document.at(...error.path), error)
+      : error;
   }
 }

@@ -5,29 +5,47 @@ import { counted } from "./terminal.js";
 
 type Of<Kind> = Extract<Evidence, { kind: Kind }>;
 
-const UNPINNED = "WARNING: the key is not pinned, so anyone could have signed this; give --key FILE";
+const UNPINNED =
+  "WARNING: the key is not pinned, so anyone could have signed this; give --key FILE";
 
-function signer(fingerprint: string | null | undefined, pinned: boolean): string[] {
+function signer(
+  fingerprint: string | null | undefined,
+  pinned: boolean,
+): string[] {
   const key = fingerprint ? [`key  sha256:${fingerprint}`] : [];
   return [...key, pinned ? "key pinned and matched" : UNPINNED];
 }
 
 /** What lies before the first bundle and after the last. */
-function rollovers(first: BundleSuccess | undefined, last: BundleSuccess | undefined): string[] {
+function rollovers(
+  first: BundleSuccess | undefined,
+  last: BundleSuccess | undefined,
+): string[] {
   return [
     ...(first?.previousHeadHash
-      ? [`follows a chain that is not here, with the head ${first.previousHeadHash}`]
+      ? [
+          `follows a chain that is not here, with the head ${first.previousHeadHash}`,
+        ]
       : []),
-    ...(last?.nextKeyFingerprint ? ["closed by a rollover: the next chain is not here"] : []),
+    ...(last?.nextKeyFingerprint
+      ? ["closed by a rollover: the next chain is not here"]
+      : []),
   ];
 }
 
 function bundle({ verdict }: Of<"bundle">): string[] {
   if (!verdict.ok) {
-    return [verdict.reason, ...(verdict.failedSeq ? [`first bad event: seq ${verdict.failedSeq}`] : [])];
+    return [
+      verdict.reason,
+      ...(verdict.failedSeq
+        ? [`first bad event: seq ${verdict.failedSeq}`]
+        : []),
+    ];
   }
   const extent =
-    verdict.bundleKind === "full" ? "the whole chain" : "one run, which cannot show that none was left out";
+    verdict.bundleKind === "full"
+      ? "the whole chain"
+      : "one run, which cannot show that none was left out";
   return [
     `audit bundle: ${counted(verdict.count, "event")}, ${extent}`,
     ...(verdict.headHash ? [`head ${verdict.headHash}`] : []),
@@ -36,7 +54,11 @@ function bundle({ verdict }: Of<"bundle">): string[] {
   ];
 }
 
-function receipt({ verdict, receipt, keyFingerprint }: Of<"receipt">): string[] {
+function receipt({
+  verdict,
+  receipt,
+  keyFingerprint,
+}: Of<"receipt">): string[] {
   if (!verdict.ok) return [`receipt: ${verdict.reason}`];
   return [
     `receipt: ${receipt?.decision} for ${receipt?.agent_id}, issued ${receipt?.issued_at}`,
@@ -47,15 +69,22 @@ function receipt({ verdict, receipt, keyFingerprint }: Of<"receipt">): string[] 
 }
 
 function capsule({ verdict }: Of<"capsule">): string[] {
-  const checks = Object.entries(verdict.checks).map(([name, { status, code, reason }]) =>
-    [`${status.padEnd(7)} ${name}`, code, reason].filter(Boolean).join(": "),
+  const checks = Object.entries(verdict.checks).map(
+    ([name, { status, code, reason }]) =>
+      [`${status.padEnd(7)} ${name}`, code, reason].filter(Boolean).join(": "),
   );
   if (!verdict.ok) return ["capsule", ...checks];
   return [
-    verdict.fullyOk ? "capsule: fully verified" : "capsule: no check failed, but it is not fully verified",
+    verdict.fullyOk
+      ? "capsule: fully verified"
+      : "capsule: no check failed, but it is not fully verified",
     ...checks,
     ...signer(verdict.keyFingerprint, verdict.pinned),
-    ...(verdict.auditPinned ? [] : ["WARNING: the audit chain's key is not pinned; give --audit-key FILE"]),
+    ...(verdict.auditPinned
+      ? []
+      : [
+          "WARNING: the audit chain's key is not pinned; give --audit-key FILE",
+        ]),
     `no signature covers: ${verdict.unsignedFields.join(", ")}`,
   ];
 }
@@ -78,7 +107,10 @@ export function report(evidence: Evidence): string[] {
   return headed(evidence.verdict.ok ? "PASS" : "FAIL", findings(evidence));
 }
 
-export function sequenceReport(bundles: BundleSuccess[], pinned: boolean): string[] {
+export function sequenceReport(
+  bundles: BundleSuccess[],
+  pinned: boolean,
+): string[] {
   const events = bundles.reduce((sum, { count }) => sum + count, 0);
   const last = bundles.at(-1);
   return headed("PASS", [

@@ -2,7 +2,12 @@
 
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import { type CallOptions, type Client, createClient, type GateIdentity } from "../lib/index.js";
+import {
+  type CallOptions,
+  type Client,
+  createClient,
+  type GateIdentity,
+} from "../lib/index.js";
 
 const STORAGE_NAME = "governed-tools.key";
 
@@ -16,25 +21,33 @@ export interface Account {
   fetchBundle(sessionId?: string): Promise<Response>;
 }
 
-export const readsAll = ({ admin, auditor }: GateIdentity): boolean => admin || auditor === true;
+export const readsAll = ({ admin, auditor }: GateIdentity): boolean =>
+  admin || auditor === true;
 
 /** The gate leaves the rules out of the policy for any other key. */
 export const readsRules = (user: GateIdentity): boolean =>
   readsAll(user) || (user.approver && user.agents === null);
 
-export const storedKey = (): string | null => sessionStorage.getItem(STORAGE_NAME);
+export const storedKey = (): string | null =>
+  sessionStorage.getItem(STORAGE_NAME);
 export const forgetKey = (): void => sessionStorage.removeItem(STORAGE_NAME);
 
-export async function signIn(apiKey: string, options?: CallOptions): Promise<Account> {
+export async function signIn(
+  apiKey: string,
+  options?: CallOptions,
+): Promise<Account> {
   // No retries: a person is watching, and every failure offers to try again.
   const client = createClient({ baseUrl, apiKey, retries: 0 });
   const user = await client.gate.me(options);
   sessionStorage.setItem(STORAGE_NAME, apiKey);
   const headers = { authorization: `Bearer ${apiKey}` };
   const fetchBundle = (sessionId?: string) =>
-    fetch(`${baseUrl}api/gate/export${sessionId ? `?${new URLSearchParams({ sessionId })}` : ""}`, {
-      headers,
-    });
+    fetch(
+      `${baseUrl}api/gate/export${sessionId ? `?${new URLSearchParams({ sessionId })}` : ""}`,
+      {
+        headers,
+      },
+    );
   return { client, user, fetchBundle };
 }
 

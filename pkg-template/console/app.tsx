@@ -1,5 +1,11 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { type Account, AccountContext, forgetKey, signIn, storedKey } from "./account.js";
+import {
+  type Account,
+  AccountContext,
+  forgetKey,
+  signIn,
+  storedKey,
+} from "./account.js";
 import { ActivityPage } from "./activity/page.js";
 import { PaymentPage } from "./activity/payment.js";
 import { SessionPage } from "./activity/session.js";
@@ -45,16 +51,31 @@ export function App() {
     route.page === "verify" ? (
       <VerifyPage />
     ) : (
-      <SignInPage farewell={farewell} onKey={(key) => signIn(key).then(setAccount)} />
+      <SignInPage
+        farewell={farewell}
+        onKey={(key) => signIn(key).then(setAccount)}
+      />
     );
   return (
-    <Frame route={route}>{isResuming ? <Resuming enter={setAccount} leave={leave} /> : visitorPage}</Frame>
+    <Frame route={route}>
+      {isResuming ? <Resuming enter={setAccount} leave={leave} /> : visitorPage}
+    </Frame>
   );
 }
 
 /** After a reload. Only the gate's refusal of the stored key leads back to the form. */
-function Resuming({ enter, leave }: { enter(account: Account): void; leave(why?: string): void }) {
-  const { error } = useLoad((options) => signIn(storedKey() ?? "", options).then(enter), [], RETRY_MS);
+function Resuming({
+  enter,
+  leave,
+}: {
+  enter(account: Account): void;
+  leave(why?: string): void;
+}) {
+  const { error } = useLoad(
+    (options) => signIn(storedKey() ?? "", options).then(enter),
+    [],
+    RETRY_MS,
+  );
   useEffect(() => {
     if (isKeyRefused(error)) leave(KEY_REFUSED);
   }, [error]);
@@ -72,10 +93,22 @@ function Resuming({ enter, leave }: { enter(account: Account): void; leave(why?:
   );
 }
 
-function SignedIn({ route, account, leave }: { route: Route; account: Account; leave(why?: string): void }) {
+function SignedIn({
+  route,
+  account,
+  leave,
+}: {
+  route: Route;
+  account: Account;
+  leave(why?: string): void;
+}) {
   const id = route.params.get("id") ?? "";
   const view = viewOf(route.params);
-  const inbox = useInbox(account.client, route.page === "approvals" ? view : undefined, id);
+  const inbox = useInbox(
+    account.client,
+    route.page === "approvals" ? view : undefined,
+    id,
+  );
   useEffect(() => {
     if (isKeyRefused(inbox.error)) leave(KEY_REFUSED);
   }, [inbox.error]);
@@ -92,22 +125,41 @@ function SignedIn({ route, account, leave }: { route: Route; account: Account; l
       case "usage":
         return <ActivityPage route={route} />;
       case "session":
-        return <SessionPage key={`${route.params}`} id={id} callId={route.params.get("call")} />;
+        return (
+          <SessionPage
+            key={`${route.params}`}
+            id={id}
+            callId={route.params.get("call")}
+          />
+        );
       case "payment":
-        return <PaymentPage key={`${route.params}`} hash={route.params.get("hash") ?? ""} />;
+        return (
+          <PaymentPage
+            key={`${route.params}`}
+            hash={route.params.get("hash") ?? ""}
+          />
+        );
       case "policy":
         return <PolicyPage params={route.params} />;
       case "verify":
         return <VerifyPage />;
       default:
-        return <PageHeading title="No such page">Choose one from the menu.</PageHeading>;
+        return (
+          <PageHeading title="No such page">
+            Choose one from the menu.
+          </PageHeading>
+        );
     }
   }
 
   return (
     <PulseContext.Provider value={inbox.pulse}>
       <Frame route={route} onSignOut={() => leave()}>
-        {route.page === "approvals" ? <ApprovalsPage inbox={inbox} view={view} openId={id} /> : otherPage}
+        {route.page === "approvals" ? (
+          <ApprovalsPage inbox={inbox} view={view} openId={id} />
+        ) : (
+          otherPage
+        )}
       </Frame>
       <ConnectionNotice isLate={inbox.isLate} error={inbox.error} />
     </PulseContext.Provider>

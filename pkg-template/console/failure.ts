@@ -2,15 +2,21 @@
 
 import { ApiError, GovernedToolsError } from "../lib/index.js";
 
-export const isKeyRefused = (error: unknown): boolean => error instanceof ApiError && error.status === 401;
+export const isKeyRefused = (error: unknown): boolean =>
+  error instanceof ApiError && error.status === 401;
 
 /** Someone else got there first. */
-export const isConflict = (error: unknown): boolean => error instanceof ApiError && error.status === 409;
+export const isConflict = (error: unknown): boolean =>
+  error instanceof ApiError && error.status === 409;
 
 /** A 502 or a 504 comes from a proxy in front of the gate, and fetch reports a network failure as a TypeError. */
 export function isUnreachable(error: unknown): boolean {
-  if (error instanceof ApiError) return error.status === 502 || error.status === 504;
-  return error instanceof TypeError || (error instanceof GovernedToolsError && error.code === "timeout");
+  if (error instanceof ApiError)
+    return error.status === 502 || error.status === 504;
+  return (
+    error instanceof TypeError ||
+    (error instanceof GovernedToolsError && error.code === "timeout")
+  );
 }
 
 function gateMessage({ body, status }: ApiError): string {

@@ -10,7 +10,9 @@ export const count = (value: number, noun: string): string =>
 /** Works on the decimal text, because a float would round it. */
 export function dollars(decimal: string): string {
   const [, whole, fraction = ""] = /^(\d+)(?:\.(\d+))?$/.exec(decimal) ?? [];
-  return whole ? `$${numbers.format(BigInt(whole))}.${fraction.replace(/0+$/, "").padEnd(2, "0")}` : decimal;
+  return whole
+    ? `$${numbers.format(BigInt(whole))}.${fraction.replace(/0+$/, "").padEnd(2, "0")}`
+    : decimal;
 }
 
 export function duration(ms: number): string {
@@ -24,12 +26,17 @@ export function duration(ms: number): string {
 }
 
 export function fileSize(bytes: number): string {
-  return bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${number(Math.round(bytes / 1e5) / 10)} MB`;
+  return bytes < 1e6
+    ? `${Math.ceil(bytes / 1e3)} kB`
+    : `${number(Math.round(bytes / 1e5) / 10)} MB`;
 }
 
 /** For payloads, whose members `redact` may have removed or replaced. */
 export function textAt(value: unknown, ...path: string[]): string {
-  const found = path.reduce((parent, name) => (parent as Record<string, unknown> | undefined)?.[name], value);
+  const found = path.reduce(
+    (parent, name) => (parent as Record<string, unknown> | undefined)?.[name],
+    value,
+  );
   return typeof found === "string" ? found : "";
 }
 
@@ -39,7 +46,9 @@ export function paymentAmount(request: unknown): string {
 
 /** For a token transfer this is the recipient, not the token's contract. */
 export function payee(request: unknown): string {
-  const named = ["url", "address", "recipient"].map((name) => textAt(request, "destination", name));
+  const named = ["url", "address", "recipient"].map((name) =>
+    textAt(request, "destination", name),
+  );
   return named.find(Boolean) ?? "";
 }
 

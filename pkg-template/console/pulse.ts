@@ -4,7 +4,8 @@ import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import type { Inbox } from "../lib/index.js";
 
-export interface Pulse extends Pick<Inbox, "now" | "frozen" | "waiting" | "policyRevision"> {
+export interface Pulse
+  extends Pick<Inbox, "now" | "frozen" | "waiting" | "policyRevision"> {
   /** Asks again at once, after a change that this tab has made. */
   refresh(): void;
 }

@@ -24,9 +24,15 @@ const NAME = /^[\w-]*/;
 const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}(?!\w)/;
 
 /** Empty parameters are left out. A request's `id` goes in the path: `#/approvals/ID`. */
-export function linkTo(page: PageName, params: Record<string, string> = {}): string {
-  const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value !== ""));
-  const path = page === "approvals" && params.id ? `${page}/${params.id}` : page;
+export function linkTo(
+  page: PageName,
+  params: Record<string, string> = {},
+): string {
+  const query = new URLSearchParams(
+    Object.entries(params).filter(([, value]) => value !== ""),
+  );
+  const path =
+    page === "approvals" && params.id ? `${page}/${params.id}` : page;
   if (page === "approvals") query.delete("id");
   return query.size > 0 ? `#/${path}?${query}` : `#/${path}`;
 }

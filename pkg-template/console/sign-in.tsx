@@ -26,7 +26,9 @@ export function SignInPage({ farewell, onKey }: SignInProps) {
     void run(async () => {
       const bare = ISSUED_KEY.exec(key)?.[1] ?? key.replace(WRAPPING, "");
       if (!/^[ -~]+$/.test(bare))
-        throw new Error("This is not a key. Copy the key again, with nothing else.");
+        throw new Error(
+          "This is not a key. Copy the key again, with nothing else.",
+        );
       await onKey(bare);
     });
   }
@@ -34,7 +36,9 @@ export function SignInPage({ farewell, onKey }: SignInProps) {
   return (
     <div class="sign-in stack">
       <form class="card padded stack" onSubmit={submit}>
-        <PageHeading title="Sign in">Approve what agents ask to do, and see what they did.</PageHeading>
+        <PageHeading title="Sign in">
+          Approve what agents ask to do, and see what they did.
+        </PageHeading>
         <label class="field">
           Your key
           {/* With no name, the key could not reach a URL even if the form were submitted. */}
@@ -52,7 +56,8 @@ export function SignInPage({ farewell, onKey }: SignInProps) {
           {isBusy ? "Signing in…" : "Sign in"}
         </button>
         <p id="key-hint" class="hint">
-          Whoever runs this gate gives out keys. Yours is kept for this tab only.
+          Whoever runs this gate gives out keys. Yours is kept for this tab
+          only.
         </p>
       </form>
       <p class="hint">

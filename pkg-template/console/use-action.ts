@@ -10,7 +10,10 @@ export interface Action {
 
 export function useAction(): Action {
   const isRunning = useRef(false);
-  const [state, setState] = useState<Omit<Action, "run">>({ isBusy: false, error: undefined });
+  const [state, setState] = useState<Omit<Action, "run">>({
+    isBusy: false,
+    error: undefined,
+  });
 
   async function run(work: () => Promise<unknown>) {
     if (isRunning.current) return;

@@ -14,7 +14,11 @@ export function useLoad<T>(
   refreshMs?: number,
 ): Load<T> {
   const key = JSON.stringify(subject);
-  const [result, setResult] = useState<{ key: string; value?: T | undefined; error?: unknown }>();
+  const [result, setResult] = useState<{
+    key: string;
+    value?: T | undefined;
+    error?: unknown;
+  }>();
   const [attempt, setAttempt] = useState(0);
 
   useEffect(() => {
@@ -28,7 +32,11 @@ export function useLoad<T>(
         setResult({ key, value });
       } catch (error) {
         if (signal.aborted) return;
-        setResult((last) => ({ key, value: last?.key === key ? last.value : undefined, error }));
+        setResult((last) => ({
+          key,
+          value: last?.key === key ? last.value : undefined,
+          error,
+        }));
       }
       if (refreshMs) timer = setTimeout(run, refreshMs);
     }
@@ -39,5 +47,8 @@ export function useLoad<T>(
     };
   }, [key, attempt, refreshMs]);
 
-  return { ...(result?.key === key ? result : {}), reload: () => setAttempt((count) => count + 1) };
+  return {
+    ...(result?.key === key ? result : {}),
+    reload: () => setAttempt((count) => count + 1),
+  };
 }

@@ -7,7 +7,8 @@ useModule(() => {
   const binary = atob(base64);
   const bytes = new Uint8Array(binary.length);
   // A loop, because `Uint8Array.from` with a callback is many times slower.
-  for (let index = 0; index < bytes.length; index++) bytes[index] = binary.charCodeAt(index);
+  for (let index = 0; index < bytes.length; index++)
+    bytes[index] = binary.charCodeAt(index);
   return new WebAssembly.Module(bytes);
 });
 // A bundler that is not told its platform picks this entry for a program that runs on Node too.

@@ -7,6 +7,8 @@ import base64 from "./core.wasm.json" with { type: "json" };
 
 useModule(() => new WebAssembly.Module(Buffer.from(base64, "base64")));
 // `require` fails in a bundle that is an ES module, and Node has had the other way only since 20.16.
-useFileSystem(() => process.getBuiltinModule?.("node:fs") ?? require("node:fs"));
+useFileSystem(
+  () => process.getBuiltinModule?.("node:fs") ?? require("node:fs"),
+);
 
 export * from "./namespaces.js";

@@ -1,7 +1,12 @@
 // Has the gate let in a request to /mcp, which the host then answers itself.
 import type { GateHandle, VisitHandle } from "../generated/core.js";
 import type { Gate } from "./gate.js";
-import { type GateRequest, type GateResponse, handleOf, respond } from "./gate-http.js";
+import {
+  type GateRequest,
+  type GateResponse,
+  handleOf,
+  respond,
+} from "./gate-http.js";
 
 /** @internal */
 export interface Admission {
@@ -22,14 +27,22 @@ export interface Admission {
   charge(requests: number, bytes: number): void;
 }
 
-const userOf = (gate: GateHandle, id: string, email: string): Admission["user"] => ({
+const userOf = (
+  gate: GateHandle,
+  id: string,
+  email: string,
+): Admission["user"] => ({
   id,
   email,
   sessionId: (agentName) => gate.gatewaySession(agentName, email),
 });
 
 /** The handle is left to the garbage collector, since a charge may come at any time. */
-const admissionOf = (gate: GateHandle, visit: VisitHandle, body: Uint8Array): Admission => ({
+const admissionOf = (
+  gate: GateHandle,
+  visit: VisitHandle,
+  body: Uint8Array,
+): Admission => ({
   user: userOf(gate, visit.userId(), visit.email()),
   body,
   isStillAdmitted: visit.isStillAdmitted.bind(visit),
@@ -41,9 +54,21 @@ const admissionOf = (gate: GateHandle, visit: VisitHandle, body: Uint8Array): Ad
 export function admit(
   gate: Gate,
   request: GateRequest,
-  { agentName, allowedOrigins, maxBytes }: { agentName: string; allowedOrigins: string[]; maxBytes: number },
+  {
+    agentName,
+    allowedOrigins,
+    maxBytes,
+  }: { agentName: string; allowedOrigins: string[]; maxBytes: number },
 ): Promise<Admission | GateResponse> {
   const handle = handleOf(gate) as GateHandle;
-  const accept = (visit: VisitHandle, body: Uint8Array) => admissionOf(handle, visit, body);
-  return handle.admit(request, agentName, allowedOrigins, maxBytes, accept, respond);
+  const accept = (visit: VisitHandle, body: Uint8Array) =>
+    admissionOf(handle, visit, body);
+  return handle.admit(
+    request,
+    agentName,
+    allowedOrigins,
+    maxBytes,
+    accept,
+    respond,
+  );
 }

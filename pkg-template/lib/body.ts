@@ -47,7 +47,10 @@ async function readWhole(message: Message): Promise<string> {
 }
 
 /** @internal Resolves to `undefined` once a stream passes `maxBytes`. */
-export function readBody(message: Message, maxBytes: number): Pending<string | undefined> {
+export function readBody(
+  message: Message,
+  maxBytes: number,
+): Pending<string | undefined> {
   let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
   const read = async () => {
     reader = message.body?.getReader?.();

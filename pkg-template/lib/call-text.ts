@@ -16,7 +16,11 @@ export class CallText {
 
 /** The index after the string that opens at `start`. A regular expression would overflow the stack on a long one. */
 export function endOfString(text: string, start: number): number {
-  for (let end = text.indexOf('"', start + 1); end >= 0; end = text.indexOf('"', end + 1)) {
+  for (
+    let end = text.indexOf('"', start + 1);
+    end >= 0;
+    end = text.indexOf('"', end + 1)
+  ) {
     let backslashes = 0;
     while (text[end - 1 - backslashes] === "\\") backslashes++;
     if (backslashes % 2 === 0) return end + 1;
@@ -34,7 +38,9 @@ export function childTexts(text: string): string[] {
     else if (letter === "{" || letter === "[") {
       if (++depth === 1) start = at + 1;
     } else if (
-      letter === "}" || letter === "]" ? depth-- === 1 : depth === 1 && (letter === "," || letter === ":")
+      letter === "}" || letter === "]"
+        ? depth-- === 1
+        : depth === 1 && (letter === "," || letter === ":")
     ) {
       const child = text.slice(start, at).trim();
       if (child) children.push(child);

@@ -22,11 +22,15 @@ const MOST_CHARACTERS = 32_000;
 const FORMULA_SIGN = "[=+\\-@＝＋－＠]";
 const STARTS_A_FORMULA = new RegExp(`^\\s*${FORMULA_SIGN}`);
 /** Control and format characters, line breaks, and a semicolon that a formula could follow. */
-const UNSAFE = new RegExp(`[\\p{C}\\u2028\\u2029]|;(?=[\\s"]*${FORMULA_SIGN})`, "gu");
+const UNSAFE = new RegExp(
+  `[\\p{C}\\u2028\\u2029]|;(?=[\\s"]*${FORMULA_SIGN})`,
+  "gu",
+);
 
 function cell(text: string): string {
   let safe = text.replace(UNSAFE, asEscapes);
-  if (safe.length > MOST_CHARACTERS) safe = `${safe.slice(0, MOST_CHARACTERS)}… (cut short)`;
+  if (safe.length > MOST_CHARACTERS)
+    safe = `${safe.slice(0, MOST_CHARACTERS)}… (cut short)`;
   return `"${STARTS_A_FORMULA.test(safe) ? "'" : ""}${safe.replaceAll('"', '""')}"`;
 }
 
@@ -36,6 +40,8 @@ export const CALLS_CSV_HEADER = `\ufeff${[...TEXT_COLUMNS, ...JSON_COLUMNS].join
 /** @internal One line, with its ending. */
 export function callCsvRow(call: CallSummary): string {
   const texts = TEXT_COLUMNS.map((name) => call[name] ?? "");
-  const values = JSON_COLUMNS.map((name) => JSON.stringify(call[name] ?? undefined) ?? "");
+  const values = JSON_COLUMNS.map(
+    (name) => JSON.stringify(call[name] ?? undefined) ?? "",
+  );
   return `${[...texts, ...values].map(cell).join(",")}\r\n`;
 }

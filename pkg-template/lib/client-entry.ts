@@ -2,7 +2,12 @@
 export { createClient, type FlowToolOptions, flowTool } from "./client.js";
 export type * from "./client-types.js";
 export type { GovernedClient } from "./custom-client.js";
-export { ApiError, GovernanceDeniedError, GovernedToolsError, type UndeliveredRecord } from "./errors.js";
+export {
+  ApiError,
+  GovernanceDeniedError,
+  GovernedToolsError,
+  type UndeliveredRecord,
+} from "./errors.js";
 export {
   type ApprovalOptions,
   type ApprovalRequest,

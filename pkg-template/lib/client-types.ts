@@ -66,9 +66,19 @@ export interface KeyOptions {
 type Fields = Record<string, unknown>;
 type Read<Answer> = (options?: CallOptions) => Promise<Answer>;
 type ById<Answer> = (id: string, options?: CallOptions) => Promise<Answer>;
-type Send<Input, Answer> = (input: Input, options?: CallOptions) => Promise<Answer>;
-type SendTo<Input, Answer> = (id: string, input: Input, options?: CallOptions) => Promise<Answer>;
-type Paged<Query, Item> = (query?: Query, options?: CallOptions) => Promise<wire.Page<Item>>;
+type Send<Input, Answer> = (
+  input: Input,
+  options?: CallOptions,
+) => Promise<Answer>;
+type SendTo<Input, Answer> = (
+  id: string,
+  input: Input,
+  options?: CallOptions,
+) => Promise<Answer>;
+type Paged<Query, Item> = (
+  query?: Query,
+  options?: CallOptions,
+) => Promise<wire.Page<Item>>;
 
 /** A MakerChecker server or a gate. No method uses `this`. */
 export interface Client {
@@ -78,7 +88,11 @@ export interface Client {
   metrics: Read<string>;
   openapi: Read<Fields>;
   flows: {
-    trigger: (name: string, input?: Fields, options?: CallOptions) => Promise<{ runId: string }>;
+    trigger: (
+      name: string,
+      input?: Fields,
+      options?: CallOptions,
+    ) => Promise<{ runId: string }>;
     publish: Send<Fields, wire.PublishedFlow>;
     list: Read<{ flows: wire.FlowSummary[] }>;
     get: (name: string, options?: CallOptions) => Promise<wire.FlowDetail>;
@@ -100,7 +114,11 @@ export interface Client {
       options?: CallOptions,
     ) => Promise<{ ok: boolean }>;
     /** Ends a request that is pending, or approved and unused. Needs a gate. */
-    withdraw: (id: string, reason?: string, options?: CallOptions) => Promise<{ ok: boolean }>;
+    withdraw: (
+      id: string,
+      reason?: string,
+      options?: CallOptions,
+    ) => Promise<{ ok: boolean }>;
   };
   agents: {
     list: Read<{ agents: wire.Agent[] }>;
@@ -125,7 +143,10 @@ export interface Client {
     revoke: ById<{ grant: wire.Grant }>;
   };
   sod: {
-    create: Send<wire.CreateSodConstraintInput, { sodConstraint: wire.SodConstraint }>;
+    create: Send<
+      wire.CreateSodConstraintInput,
+      { sodConstraint: wire.SodConstraint }
+    >;
     revoke: ById<{ sodConstraint: wire.SodConstraint }>;
   };
   triggers: {
@@ -135,7 +156,10 @@ export interface Client {
   };
   webhookEndpoints: {
     list: Read<{ webhookEndpoints: wire.WebhookEndpoint[] }>;
-    create: Send<wire.CreateWebhookEndpointInput, { webhookEndpoint: wire.WebhookEndpoint }>;
+    create: Send<
+      wire.CreateWebhookEndpointInput,
+      { webhookEndpoint: wire.WebhookEndpoint }
+    >;
   };
   reports: { accessReview: Read<wire.AccessReview> };
   audit: { verify: Read<wire.AuditVerifyResult> };
@@ -159,8 +183,16 @@ export interface Client {
       options?: CallOptions,
     ) => Promise<{ user: wire.UserSummary }>;
     remove: (email: string, options?: CallOptions) => Promise<{ ok: boolean }>;
-    issueKey: (email: string, key?: KeyOptions, options?: CallOptions) => Promise<wire.IssuedKey>;
-    revokeKey: (email: string, keyId: string, options?: CallOptions) => Promise<{ ok: boolean }>;
+    issueKey: (
+      email: string,
+      key?: KeyOptions,
+      options?: CallOptions,
+    ) => Promise<wire.IssuedKey>;
+    revokeKey: (
+      email: string,
+      keyId: string,
+      options?: CallOptions,
+    ) => Promise<{ ok: boolean }>;
   };
   /** Routes that only a gate has. A filtered page may be short while `next` is not null. */
   gate: {
@@ -169,7 +201,10 @@ export interface Client {
     status: Read<wire.GateStatus>;
     /** For an administrator: every gate on the store denies all calls and payments until `unfreeze`. */
     freeze: (reason: string, options?: CallOptions) => Promise<wire.GateStatus>;
-    unfreeze: (reason: string, options?: CallOptions) => Promise<wire.GateStatus>;
+    unfreeze: (
+      reason: string,
+      options?: CallOptions,
+    ) => Promise<wire.GateStatus>;
     sessions: Paged<wire.SessionQuery, wire.SessionSummary>;
     sessionEvents: (
       id: string,
@@ -191,7 +226,10 @@ export interface Client {
       reason: string,
       options?: CallOptions,
     ) => Promise<{ ok: boolean }>;
-    approvals: (query?: wire.ApprovalQuery, options?: CallOptions) => Promise<wire.ApprovalPage>;
+    approvals: (
+      query?: wire.ApprovalQuery,
+      options?: CallOptions,
+    ) => Promise<wire.ApprovalPage>;
     /** For a page that stays open: approvals without their long arguments, the count and the freeze. */
     inbox: (query?: InboxQuery, options?: CallOptions) => Promise<wire.Inbox>;
     /** What surrounds one approval: its session, who may vote, and how it ended. */
@@ -199,9 +237,16 @@ export interface Client {
     /** Newest first. */
     calls: Paged<wire.CallQuery, wire.CallSummary>;
     /** What a check of this call would answer, and what each rule makes of it. It writes nothing. */
-    explain(call: wire.ExplainInput, options?: CallOptions): Promise<wire.Explanation>;
+    explain(
+      call: wire.ExplainInput,
+      options?: CallOptions,
+    ): Promise<wire.Explanation>;
     /** For an administrator: deletes a closed session's private data, and says so on the chain. */
-    erase(target: { sessionId: string }, reason: string, options?: CallOptions): Promise<{ ok: true }>;
+    erase(
+      target: { sessionId: string },
+      reason: string,
+      options?: CallOptions,
+    ): Promise<{ ok: true }>;
     stats: Read<{ hours: wire.HourlyCount[] }>;
     quotas: Paged<wire.PageQuery, wire.QuotaUsage>;
     /** How often each rule took effect, or would have. */

@@ -8,7 +8,13 @@ import type {
   ProxyRecordInput,
   RunDetail,
 } from "../generated/core.js";
-import type { CallOptions, Client, ClientOptions, InboxQuery, RunWaitOptions } from "./client-types.js";
+import type {
+  CallOptions,
+  Client,
+  ClientOptions,
+  InboxQuery,
+  RunWaitOptions,
+} from "./client-types.js";
 import { GovernedToolsError, messageOf } from "./errors.js";
 import { findSignal } from "./find-signal.js";
 import { afterStopping, type OpenStream } from "./generators.js";
@@ -21,14 +27,24 @@ import { core } from "./wasm.js";
 const fields =
   (...names: string[]) =>
   (input: object) =>
-    Object.fromEntries(names.map((name) => [name, (input as Record<string, unknown> | undefined)?.[name]]));
+    Object.fromEntries(
+      names.map((name) => [
+        name,
+        (input as Record<string, unknown> | undefined)?.[name],
+      ]),
+    );
 
 const whole = (input: unknown) => input;
 
 function recordBody(record?: ProxyRecordInput): unknown {
   try {
     const { checkId, output, error, answers } = record ?? {};
-    return { checkId, output: recordable(output), error: recordable(error), answers };
+    return {
+      checkId,
+      output: recordable(output),
+      error: recordable(error),
+      answers,
+    };
   } catch (cause) {
     const message = `the request has no JSON form: ${messageOf(cause)}`;
     throw new GovernedToolsError("invalid_argument", message, { cause });
@@ -46,11 +62,17 @@ export function clientFrom(
   const byId = (operation: Operation) => (id: string, options?: CallOptions) =>
     handle.call(operation, id, undefined, options);
   const send =
-    <Input>(operation: Operation, toPayload: (input: Input) => unknown = whole) =>
+    <Input>(
+      operation: Operation,
+      toPayload: (input: Input) => unknown = whole,
+    ) =>
     async (input?: Input, options?: CallOptions) =>
       handle.call(operation, undefined, toPayload(input as Input), options);
   const sendTo =
-    <Input>(operation: Operation, toPayload: (input: Input) => unknown = whole) =>
+    <Input>(
+      operation: Operation,
+      toPayload: (input: Input) => unknown = whole,
+    ) =>
     async (id: string, input?: Input, options?: CallOptions) =>
       handle.call(operation, id, toPayload(input as Input), options);
 
@@ -86,7 +108,11 @@ export function clientFrom(
       update: sendTo("UpdateAgent"),
       setStatus: sendTo("SetAgentStatus", (status) => ({ status })),
     },
-    roles: { list: read("ListRoles"), create: send("CreateRole"), get: byId("GetRole") },
+    roles: {
+      list: read("ListRoles"),
+      create: send("CreateRole"),
+      get: byId("GetRole"),
+    },
     skills: {
       list: read("ListSkills"),
       publish: send("PublishSkill"),
@@ -95,15 +121,34 @@ export function clientFrom(
     },
     grants: { create: send("CreateGrant"), revoke: byId("RevokeGrant") },
     sod: { create: send("CreateConstraint"), revoke: byId("RevokeConstraint") },
-    triggers: { list: read("ListTriggers"), create: send("CreateTrigger"), update: sendTo("UpdateTrigger") },
-    webhookEndpoints: { list: read("ListWebhookEndpoints"), create: send("CreateWebhookEndpoint") },
+    triggers: {
+      list: read("ListTriggers"),
+      create: send("CreateTrigger"),
+      update: sendTo("UpdateTrigger"),
+    },
+    webhookEndpoints: {
+      list: read("ListWebhookEndpoints"),
+      create: send("CreateWebhookEndpoint"),
+    },
     reports: { accessReview: read("AccessReview") },
     audit: { verify: read("VerifyAudit") },
     proxy: {
-      openSession: send("OpenSession", fields("label", "externalRef", "context", "reuse", "sharedWith")),
+      openSession: send(
+        "OpenSession",
+        fields("label", "externalRef", "context", "reuse", "sharedWith"),
+      ),
       check: sendTo(
         "Check",
-        fields("agentName", "skillRef", "input", "approvalId", "waitedFor", "links", "meta", "callRef"),
+        fields(
+          "agentName",
+          "skillRef",
+          "input",
+          "approvalId",
+          "waitedFor",
+          "links",
+          "meta",
+          "callRef",
+        ),
       ),
       record: sendTo("Record", recordBody),
       closeSession: (id, options) =>
@@ -122,9 +167,17 @@ export function clientFrom(
       issueKey: async (email, key = {}, options) => {
         // A bare date or number has no members, and would give a key that never expires.
         if (Object.prototype.toString.call(key) !== "[object Object]") {
-          throw new GovernedToolsError("invalid_option", "issueKey takes its expiry as { expiresAt }");
+          throw new GovernedToolsError(
+            "invalid_option",
+            "issueKey takes its expiry as { expiresAt }",
+          );
         }
-        return handle.call("GateIssueKey", undefined, { ...key, email }, options);
+        return handle.call(
+          "GateIssueKey",
+          undefined,
+          { ...key, email },
+          options,
+        );
       },
       revokeKey: (email, keyId, options) =>
         handle.call("GateRevokeKey", undefined, { email, keyId }, options),
@@ -140,9 +193,17 @@ export function clientFrom(
       paymentEvents: sendTo("GatePaymentEvents"),
       paymentPolicy: read("GatePaymentPolicy"),
       settlePayment: async (requestHash, settlement, reason, options) =>
-        handle.call("GateSettlePayment", requestHash, { ...settlement, reason }, options),
+        handle.call(
+          "GateSettlePayment",
+          requestHash,
+          { ...settlement, reason },
+          options,
+        ),
       approvals: send("GateApprovals"),
-      inbox: send("GateInbox", (query?: InboxQuery) => ({ ...query, watch: query?.watch?.toString() })),
+      inbox: send("GateInbox", (query?: InboxQuery) => ({
+        ...query,
+        watch: query?.watch?.toString(),
+      })),
       review: byId("GateReview"),
       calls: send("GateCalls"),
       explain: send("GateExplain"),
@@ -156,7 +217,8 @@ export function clientFrom(
       policy: read("GatePolicy"),
     },
     flush: (options) => handle.flush(false, options),
-    close: (options) => afterStopping([...streams], () => handle.flush(true, options)),
+    close: (options) =>
+      afterStopping([...streams], () => handle.flush(true, options)),
   };
   registerOwner(client, {
     handle,
@@ -188,13 +250,15 @@ export async function applyPolicy(
   policy: Policy,
   options?: ApplyPolicyOptions,
 ): Promise<PolicyChange[]> {
-  const { handle, options: clientOptions } = requireOwner(client, "applyPolicy");
+  const { handle, options: clientOptions } = requireOwner(
+    client,
+    "applyPolicy",
+  );
   const { ClientHandle } = core();
   // The small module cannot compare policies, so this one reaches the same server in the same way.
-  return (handle instanceof ClientHandle ? handle : new ClientHandle(clientOptions)).applyPolicy(
-    policy,
-    options,
-  );
+  return (
+    handle instanceof ClientHandle ? handle : new ClientHandle(clientOptions)
+  ).applyPolicy(policy, options);
 }
 
 export type FlowToolOptions = Omit<RunWaitOptions, "signal">;
@@ -203,11 +267,14 @@ export type FlowToolOptions = Omit<RunWaitOptions, "signal">;
  * A tool that runs a flow on a real server, through its approval gates. It resolves to the finished
  * run whatever its status, so read `run.status`. An abort signal may follow the input.
  */
-export function flowTool<TInput extends Record<string, unknown> = Record<string, unknown>>(
+export function flowTool<
+  TInput extends Record<string, unknown> = Record<string, unknown>,
+>(
   client: Client,
   flowName: string,
   options?: FlowToolOptions,
 ): (input: TInput, ...rest: unknown[]) => Promise<RunDetail> {
   const { handle } = requireOwner(client, "flowTool");
-  return async (input, ...rest) => handle.runFlow(flowName, input, options, findSignal(rest));
+  return async (input, ...rest) =>
+    handle.runFlow(flowName, input, options, findSignal(rest));
 }

@@ -1,12 +1,19 @@
 // The core's reading of the command's config file. A mistake is a `GovernedToolsError` with `path` and `problem`.
-import type { CommandSettings, HookSection, McpSettings, TemplatePiece } from "../generated/core.js";
+import type {
+  CommandSettings,
+  HookSection,
+  McpSettings,
+  TemplatePiece,
+} from "../generated/core.js";
 import { core } from "./wasm.js";
 
 export type { CommandSettings, HookSection };
 export type HookSettings = Required<HookSection>;
 
 export interface McpSection {
-  settings: Required<McpSettings> & { templates: Record<string, TemplatePiece[][]> };
+  settings: Required<McpSettings> & {
+    templates: Record<string, TemplatePiece[][]>;
+  };
   /** The names in the section that the policy lacks. Each path starts inside the section. */
   undeclared: { path: (string | number)[]; problem: string }[];
 }

@@ -22,16 +22,25 @@ async function textOf(answer: unknown): Promise<string> {
 }
 
 /** @internal With `ownGetSession`, the core asks its own client about a lost record, and need not read the session. */
-export function customClient({ proxy, approvals }: GovernedClient, ownGetSession: unknown) {
+export function customClient(
+  { proxy, approvals }: GovernedClient,
+  ownGetSession: unknown,
+) {
   return {
-    check: (sessionId: string, body: string) => textOf(proxy.check(sessionId, JSON.parse(body))),
+    check: (sessionId: string, body: string) =>
+      textOf(proxy.check(sessionId, JSON.parse(body))),
     // A mock's `record` usually resolves to nothing, so only `ok: false` counts against it.
     record: async (sessionId: string, body: string) => {
-      const answer = (await proxy.record(sessionId, JSON.parse(body))) as { ok?: unknown } | undefined;
+      const answer = (await proxy.record(sessionId, JSON.parse(body))) as
+        | { ok?: unknown }
+        | undefined;
       return JSON.stringify({ ok: answer?.ok !== false });
     },
     session: (id: string) =>
-      proxy.getSession && proxy.getSession !== ownGetSession ? textOf(proxy.getSession(id)) : undefined,
-    approval: (id: string) => (approvals?.get ? textOf(approvals.get(id)) : undefined),
+      proxy.getSession && proxy.getSession !== ownGetSession
+        ? textOf(proxy.getSession(id))
+        : undefined,
+    approval: (id: string) =>
+      approvals?.get ? textOf(approvals.get(id)) : undefined,
   };
 }

@@ -2,7 +2,8 @@
 import { messageOf } from "./errors.js";
 import { bulkThrown, recordable } from "./recordable.js";
 
-export type Ended = { ok: true; value: unknown } | { ok: false; error: unknown };
+export type Ended =
+  { ok: true; value: unknown } | { ok: false; error: unknown };
 
 /** Overrides what is reported, never what the caller gets. A call that has `paused` comes back under its `callRef`. */
 export type Classify = (
@@ -28,16 +29,24 @@ export interface Outcome {
 
 function stored(output: unknown, stoppedEarly: boolean): Outcome {
   try {
-    return { output: JSON.stringify(recordable(stoppedEarly ? { stoppedEarly, last: output } : output)) };
+    return {
+      output: JSON.stringify(
+        recordable(stoppedEarly ? { stoppedEarly, last: output } : output),
+      ),
+    };
   } catch (error) {
     return { unstorable: `it has no JSON form: ${messageOf(error)}` };
   }
 }
 
-export const failed = (error: unknown) => ({ failure: messageOf(bulkThrown(error) ?? error) });
+export const failed = (error: unknown) => ({
+  failure: messageOf(bulkThrown(error) ?? error),
+});
 
 /** The message is left out, since it may quote what `recordOutput` was there to hide. */
-const HOOK_FAILED: Outcome = { unstorable: "the function that prepares it for the record threw" };
+const HOOK_FAILED: Outcome = {
+  unstorable: "the function that prepares it for the record threw",
+};
 
 /** Never throws or rejects. It is a promise only if `recordOutput` gave one. */
 export function outcomeOf(
@@ -47,7 +56,8 @@ export function outcomeOf(
 ): Outcome | Promise<Outcome> {
   const { classify, recordOutput } = recording;
   try {
-    const kept = classify?.(ended) ?? (ended.ok ? { output: ended.value } : ended);
+    const kept =
+      classify?.(ended) ?? (ended.ok ? { output: ended.value } : ended);
     if ("paused" in kept) return kept;
     if ("error" in kept) return failed(kept.error);
     if (!recordOutput || (stoppedEarly && kept.output === undefined))

@@ -27,7 +27,12 @@ export class GovernanceDeniedError extends Error {
   /** From a gate: the first rule that denied the call, or that asks about it. */
   declare readonly ruleId?: string;
 
-  constructor(code: string, reason: string, approvalId?: string, ruleId?: string) {
+  constructor(
+    code: string,
+    reason: string,
+    approvalId?: string,
+    ruleId?: string,
+  ) {
     super(`governance denied (${code}): ${reason}`);
     this.code = code;
     this.reason = reason;
@@ -70,7 +75,10 @@ export class GovernedToolsError extends Error {
     message: string,
     options: { cause?: unknown; path?: (string | number)[] } = {},
   ) {
-    super(message, options.cause === undefined ? undefined : { cause: options.cause });
+    super(
+      message,
+      options.cause === undefined ? undefined : { cause: options.cause },
+    );
     this.code = code;
     if (options.path) this.path = options.path;
   }
@@ -83,8 +91,13 @@ const MESSAGE_LENGTH = 2 ** 17;
 export function messageOf(thrown: unknown): string {
   try {
     // The tag also finds errors of another realm, such as Node's own under Jest.
-    const isError = thrown instanceof Error || Object.prototype.toString.call(thrown) === "[object Error]";
-    return String(isError ? (thrown as Error).message : thrown).slice(0, MESSAGE_LENGTH);
+    const isError =
+      thrown instanceof Error ||
+      Object.prototype.toString.call(thrown) === "[object Error]";
+    return String(isError ? (thrown as Error).message : thrown).slice(
+      0,
+      MESSAGE_LENGTH,
+    );
   } catch {
     return "a value with no string form was thrown";
   }

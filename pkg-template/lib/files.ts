@@ -1,7 +1,10 @@
 // Tells the core what is at a path of this machine. `Links::find` in the core does the walking.
 import type * as NodeFs from "node:fs";
 
-type FileSystem = Pick<typeof NodeFs, "lstatSync" | "readdirSync" | "readlinkSync">;
+type FileSystem = Pick<
+  typeof NodeFs,
+  "lstatSync" | "readdirSync" | "readlinkSync"
+>;
 
 /** As src/js/host.rs reads it. */
 type Entry = { target: string } | "plain" | "missing" | "unreadable";
@@ -21,7 +24,8 @@ export function useFileSystem(load: () => FileSystem | undefined): void {
 }
 
 const isWindows = () => globalThis.process?.platform === "win32";
-const lastName = (path: string) => path.slice(path.lastIndexOf(isWindows() ? "\\" : "/") + 1);
+const lastName = (path: string) =>
+  path.slice(path.lastIndexOf(isWindows() ? "\\" : "/") + 1);
 
 /** To POSIX, `C:\a` is no absolute path. Much that starts with a slash is a file's content, such as a comment. */
 const mayExist = (path: string) =>
@@ -30,7 +34,8 @@ const mayExist = (path: string) =>
 /** Whether the error proves that nothing is at the path. A file may well be at one that is too long to ask about. */
 function isAbsence(error: unknown, path: string): boolean {
   const { code } = error as { code?: string };
-  if (code === "ENAMETOOLONG") return new TextEncoder().encode(path).length < PATH_BYTES;
+  if (code === "ENAMETOOLONG")
+    return new TextEncoder().encode(path).length < PATH_BYTES;
   return code === "ENOENT" || code === "ENOTDIR";
 }
 
@@ -57,7 +62,10 @@ export class FileReader {
   }
 
   /** Some tools, such as MCP's file server, open a name of the same Unicode normal form if the given one is missing. */
-  private find(fs: FileSystem, written: string): { path: string; isLink: boolean } | undefined {
+  private find(
+    fs: FileSystem,
+    written: string,
+  ): { path: string; isLink: boolean } | undefined {
     const name = lastName(written);
     const writtenFolder = written.slice(0, written.length - name.length);
     const folder = this.respelled.get(writtenFolder) ?? writtenFolder;
@@ -75,7 +83,8 @@ export class FileReader {
 
   private listing(fs: FileSystem, folder: string): Map<string, string> {
     const names =
-      this.listings.get(folder) ?? new Map(fs.readdirSync(folder).map((name) => [name.normalize(), name]));
+      this.listings.get(folder) ??
+      new Map(fs.readdirSync(folder).map((name) => [name.normalize(), name]));
     this.listings.set(folder, names);
     return names;
   }

@@ -27,7 +27,10 @@ export interface GateResponse {
 const handles = new WeakMap<object, GateHandle>();
 
 /** @internal Lets `exchange` find the gate's core. */
-export function registerGate<Gate extends object>(handle: GateHandle, gate: Gate): Gate {
+export function registerGate<Gate extends object>(
+  handle: GateHandle,
+  gate: Gate,
+): Gate {
   handles.set(gate, handle);
   return gate;
 }
@@ -38,7 +41,9 @@ export function handleOf(value: unknown): GateHandle | undefined {
 }
 
 /** @internal */
-export function streamOf(opening: ExportHandle | Promise<ExportHandle>): ReadableStream<Uint8Array> {
+export function streamOf(
+  opening: ExportHandle | Promise<ExportHandle>,
+): ReadableStream<Uint8Array> {
   const encoder = new TextEncoder();
   let isFreed = false;
   const free = (bundle: ExportHandle) => {
@@ -76,12 +81,21 @@ export function respond(
   moreHeaders: string | undefined,
   body: string | ExportHandle,
 ): GateResponse {
-  const headers = moreHeaders ? { ...USUAL_HEADERS, ...JSON.parse(moreHeaders) } : USUAL_HEADERS;
-  return { status, headers, body: typeof body === "string" ? body : streamOf(body) };
+  const headers = moreHeaders
+    ? { ...USUAL_HEADERS, ...JSON.parse(moreHeaders) }
+    : USUAL_HEADERS;
+  return {
+    status,
+    headers,
+    body: typeof body === "string" ? body : streamOf(body),
+  };
 }
 
 /** @internal `gate.fetch` for a server of our own. It gives a promise only if the gate has to wait. */
-export function exchange(gate: object, request: GateRequest): GateResponse | Promise<GateResponse> {
+export function exchange(
+  gate: object,
+  request: GateRequest,
+): GateResponse | Promise<GateResponse> {
   return (handles.get(gate) as GateHandle).exchange(request, respond);
 }
 
@@ -93,7 +107,8 @@ const whenAborted = (signal: AbortSignal): Promise<void> =>
 
 async function bodyOf(request: Request, maxBytes: number): Promise<Uint8Array> {
   // Firefox has no `Request.body`.
-  if (!request.body) return new Uint8Array(await request.arrayBuffer()).subarray(0, maxBytes);
+  if (!request.body)
+    return new Uint8Array(await request.arrayBuffer()).subarray(0, maxBytes);
   const reader = request.body.getReader();
   const bytes = await readAtMost(reader, maxBytes);
   // Cancelling would make a server drop the connection before it has sent the 413.
@@ -112,7 +127,10 @@ export async function serve(
   const url = new URL(isRequest ? input.url : input, "http://gate.invalid");
   // As a Worker's handler, this gets `env` as its second argument.
   const request =
-    isRequest && init?.method === undefined && init?.headers === undefined && init?.body === undefined
+    isRequest &&
+    init?.method === undefined &&
+    init?.headers === undefined &&
+    init?.body === undefined
       ? input
       : new Request(isRequest ? input : url, init);
   if (request.signal?.aborted) throw request.signal.reason;

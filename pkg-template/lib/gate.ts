@@ -14,7 +14,11 @@ import { GovernedToolsError } from "./errors.js";
 import { registerGate, serve, streamOf } from "./gate-http.js";
 import { courierFor, type NotifyOptions, withoutFetch } from "./notify.js";
 import type { PostgresStore } from "./postgres.js";
-import { paymentClientFrom, type SBO3LClient, type SBO3LClientOptions } from "./sbo3l/client.js";
+import {
+  paymentClientFrom,
+  type SBO3LClient,
+  type SBO3LClientOptions,
+} from "./sbo3l/client.js";
 import type { KeeperHubWebhook } from "./sbo3l/keeperhub.js";
 import type { GateStore } from "./stores.js";
 import { core } from "./wasm.js";
@@ -39,7 +43,10 @@ export interface GateOptions {
   /** Lets agents sign in to the payment route with EdDSA JWTs. SPKI PEM or 64 hex digits. */
   jwtPublicKey?: string;
   /** Changes each event's payload before it is hashed. If it throws, the call is refused. */
-  redact?: (payload: Record<string, unknown>, eventType: string) => Record<string, unknown>;
+  redact?: (
+    payload: Record<string, unknown>,
+    eventType: string,
+  ) => Record<string, unknown>;
   /** Where a denied call's arguments go. Default: "private", or "none" when `redact` is given. */
   deniedInput?: DeniedInput;
   /** Who is told of requests for approval, denials and the like. */
@@ -60,10 +67,16 @@ export interface OpenGateOptions extends Omit<GateOptions, "store"> {
   /** @internal A small store is then not verified whole as it opens. */
   shortLived?: boolean;
   /** @internal Says which command opens the store, and from which config. */
-  command?: { config: string; isServe: boolean; isVisitor: boolean; takesOver: boolean };
+  command?: {
+    config: string;
+    isServe: boolean;
+    isVisitor: boolean;
+    takesOver: boolean;
+  };
 }
 
-export interface GateClientOptions extends Omit<ClientOptions, "baseUrl" | "apiKey" | "fetch"> {
+export interface GateClientOptions
+  extends Omit<ClientOptions, "baseUrl" | "apiKey" | "fetch"> {
   /** A user's email. Default: the built-in administrator, who cannot approve. */
   as?: string;
 }
@@ -133,7 +146,10 @@ function plain(options: OpenGateOptions): object {
   const { keeperhub } = options ?? {};
   return {
     ...options,
-    keeperhub: typeof keeperhub === "object" && keeperhub ? { ...keeperhub, fetch: undefined } : keeperhub,
+    keeperhub:
+      typeof keeperhub === "object" && keeperhub
+        ? { ...keeperhub, fetch: undefined }
+        : keeperhub,
     notify: withoutFetch(options?.notify),
     store: undefined,
     redact: undefined,
@@ -154,7 +170,9 @@ export function createGate(options: GateOptions = {}): Gate {
 }
 
 /** `createGate` that lets other work run while the store is opened, migrated or locked. It takes any store. */
-export async function openGate(options: OpenGateOptions = {}): Promise<OpenedGate> {
+export async function openGate(
+  options: OpenGateOptions = {},
+): Promise<OpenedGate> {
   const handle = handleFor(options);
   await handle.open(options);
   return gateFrom(handle);
@@ -163,14 +181,20 @@ export async function openGate(options: OpenGateOptions = {}): Promise<OpenedGat
 function gateFrom(gate: GateHandle): Gate {
   const warningDetails = (): GateWarning[] => gate.warnings();
   return registerGate(gate, {
-    client: (options) => clientFrom(gate.client(options), undefined, options?.tracer),
+    client: (options) =>
+      clientFrom(gate.client(options), undefined, options?.tracer),
     paymentClient: (options) => paymentClientFrom(gate.paymentClient(options)),
     fetch: (input, init) => serve(gate, input, init),
     exportBundle(options) {
       const bundle = gate.exportNow(options);
       let text = "";
       try {
-        for (let chunk = bundle.nextNow(); chunk !== undefined; chunk = bundle.nextNow()) text += chunk;
+        for (
+          let chunk = bundle.nextNow();
+          chunk !== undefined;
+          chunk = bundle.nextNow()
+        )
+          text += chunk;
         return text;
       } catch (cause) {
         if (!(cause instanceof RangeError)) throw cause;
@@ -197,9 +221,12 @@ function gateFrom(gate: GateHandle): Gate {
     get warningDetails() {
       return warningDetails();
     },
-    reload: async (options) => gate.reload(options, plain(options), courierFor(options?.notify)),
+    reload: async (options) =>
+      gate.reload(options, plain(options), courierFor(options?.notify)),
     rollover: async (options) =>
-      gate.rollover(options, async (bundle: ExportHandle) => options.archive(streamOf(bundle))),
+      gate.rollover(options, async (bundle: ExportHandle) =>
+        options.archive(streamOf(bundle)),
+      ),
     close: () => gate.close(),
   });
 }

@@ -5,15 +5,20 @@ import { GovernedToolsError } from "./errors.js";
 export const METHODS = ["next", "return", "throw"] as const;
 
 type Step = IteratorResult<unknown, unknown>;
-export type AnyGenerator = Record<(typeof METHODS)[number], (value?: unknown) => Step | Promise<Step>>;
+export type AnyGenerator = Record<
+  (typeof METHODS)[number],
+  (value?: unknown) => Step | Promise<Step>
+>;
 
 /** Goes by shape, so that a generator compiled for an older runtime counts too. */
 export function isGenerator(value: unknown): value is AnyGenerator {
   if (typeof value !== "object" || value === null) return false;
   try {
     const candidate = value as Record<PropertyKey, (() => unknown) | undefined>;
-    if (!METHODS.every((method) => typeof candidate[method] === "function")) return false;
-    const iterate = candidate[Symbol.asyncIterator] ?? candidate[Symbol.iterator];
+    if (!METHODS.every((method) => typeof candidate[method] === "function"))
+      return false;
+    const iterate =
+      candidate[Symbol.asyncIterator] ?? candidate[Symbol.iterator];
     return Object.isExtensible(value) && iterate?.call(value) === value;
   } catch {
     return false;
@@ -52,7 +57,8 @@ export class OpenStream {
     this.stepsRunning--;
     this.stoppedEarly ||= method === "return";
     if (step.done) {
-      const value = this.stoppedEarly || step.value === undefined ? this.last : step.value;
+      const value =
+        this.stoppedEarly || step.value === undefined ? this.last : step.value;
       return this.end({ ok: true, value });
     }
     this.last = step.value;
@@ -72,7 +78,10 @@ export class OpenStream {
     this.mustStop = true;
     if (this.stepsRunning > 0 || !this.open.delete(this)) return undefined;
     this.wasStopped = true;
-    const outcome = this.recorder.describe({ ok: true, value: this.last }, true);
+    const outcome = this.recorder.describe(
+      { ok: true, value: this.last },
+      true,
+    );
     const record = (described: Outcome) => void this.record(described);
     return outcome instanceof Promise ? outcome.then(record) : record(outcome);
   }
@@ -80,7 +89,9 @@ export class OpenStream {
   private end(ended: Ended): unknown {
     if (!this.open.delete(this)) return undefined;
     const outcome = this.recorder.describe(ended, this.stoppedEarly);
-    return outcome instanceof Promise ? outcome.then((later) => this.record(later)) : this.record(outcome);
+    return outcome instanceof Promise
+      ? outcome.then((later) => this.record(later))
+      : this.record(outcome);
   }
 
   private record(outcome: Outcome): unknown {
@@ -95,7 +106,8 @@ export class OpenStream {
 
 /** A generator that is collected was abandoned for certain. Not every runtime can tell. */
 const collected =
-  globalThis.FinalizationRegistry && new FinalizationRegistry((stream: OpenStream) => stream.stop());
+  globalThis.FinalizationRegistry &&
+  new FinalizationRegistry((stream: OpenStream) => stream.stop());
 
 /** @internal Shadows the generator's methods in place, so the caller gets the very object that the tool returned. */
 export function watch(generator: AnyGenerator, stream: OpenStream): void {
@@ -141,12 +153,19 @@ export function watch(generator: AnyGenerator, stream: OpenStream): void {
       }
     };
     const value = Symbol.asyncIterator in generator ? asyncStep : syncStep;
-    Object.defineProperty(generator, method, { value, configurable: true, writable: true });
+    Object.defineProperty(generator, method, {
+      value,
+      configurable: true,
+      writable: true,
+    });
   }
 }
 
 /** @internal Calls `next` once each of the streams that is not running has its record in the outbox. */
-export function afterStopping<T>(streams: OpenStream[], next: () => Promise<T>): Promise<T> {
+export function afterStopping<T>(
+  streams: OpenStream[],
+  next: () => Promise<T>,
+): Promise<T> {
   const describing = streams.map((stream) => stream.stop()).filter(Boolean);
   return describing.length === 0 ? next() : Promise.all(describing).then(next);
 }

@@ -1,7 +1,14 @@
 // Runs a tool between the two halves of a governed call, which are in the core: `begin` and `finish`.
 import { CallText } from "./call-text.js";
 import { customClient, type GovernedClient } from "./custom-client.js";
-import { type Classify, type Ended, failed, type Outcome, outcomeOf, type Recording } from "./ending.js";
+import {
+  type Classify,
+  type Ended,
+  failed,
+  type Outcome,
+  outcomeOf,
+  type Recording,
+} from "./ending.js";
 import { GovernedToolsError, messageOf } from "./errors.js";
 import { findSignal } from "./find-signal.js";
 import { isGenerator, OpenStream, type Recorder, watch } from "./generators.js";
@@ -104,7 +111,12 @@ class ToolCall {
 
   announce(approvalId: string, reason: string, input = "{}"): unknown {
     const { context, approval } = this.tool;
-    return approval?.onRequest?.({ approvalId, ...context, input: JSON.parse(input), reason });
+    return approval?.onRequest?.({
+      approvalId,
+      ...context,
+      input: JSON.parse(input),
+      reason,
+    });
   }
 }
 
@@ -121,7 +133,9 @@ function stateOfCustom(client: GovernedClient): CallState {
 }
 
 const isUntouched = ({ proxy }: GovernedClient, owner: Owner | undefined) =>
-  owner !== undefined && proxy.check === owner.original.check && proxy.record === owner.original.record;
+  owner !== undefined &&
+  proxy.check === owner.original.check &&
+  proxy.record === owner.original.record;
 
 /** A function of its own, so that the closures do not hold the generator and keep it from being collected. */
 function recorderOf(
@@ -131,7 +145,9 @@ function recorderOf(
   extras?: CallExtras,
   span?: CallSpan,
 ): Recorder {
-  const [governor, ticket] = tool.recorder ? handOver(state, ownTicket, tool) : [state.governor, ownTicket];
+  const [governor, ticket] = tool.recorder
+    ? handOver(state, ownTicket, tool)
+    : [state.governor, ownTicket];
   return {
     describe: (ended, stoppedEarly) => {
       span?.toolEnded(ended);
@@ -141,7 +157,13 @@ function recorderOf(
       const answers = extras?.answers && escapeLoneSurrogates(extras.answers);
       const delivery = outcome.paused
         ? governor.pause(ticket, answers)
-        : governor.finish(ticket, outcome.output, outcome.failure, outcome.unstorable, answers);
+        : governor.finish(
+            ticket,
+            outcome.output,
+            outcome.failure,
+            outcome.unstorable,
+            answers,
+          );
       span?.recorded(outcome);
       return delivery;
     },
@@ -149,13 +171,28 @@ function recorderOf(
 }
 
 /** Moves a call to the tool's `recorder`. Gives that client's governor, and the call's ticket there. */
-function handOver({ governor }: CallState, ticket: number, { context, recorder }: Tool) {
+function handOver(
+  { governor }: CallState,
+  ticket: number,
+  { context, recorder }: Tool,
+) {
   const other = (ownerOf(recorder?.proxy) as Owner).governor;
-  return [other, other.takeOver(context.sessionId, governor.handOver(ticket) as string) as number] as const;
+  return [
+    other,
+    other.takeOver(
+      context.sessionId,
+      governor.handOver(ticket) as string,
+    ) as number,
+  ] as const;
 }
 
 /** Gives the number of the call's ticket, or throws. */
-function begin(client: GovernedClient, state: CallState, call: ToolCall, signal: AbortSignal | undefined) {
+function begin(
+  client: GovernedClient,
+  state: CallState,
+  call: ToolCall,
+  signal: AbortSignal | undefined,
+) {
   const { context, approval, approvalId } = call.tool;
   const meta = call.extras?.meta;
   const sent = call.input instanceof CallText ? call.input : undefined;
@@ -167,7 +204,9 @@ function begin(client: GovernedClient, state: CallState, call: ToolCall, signal:
     call,
     signal,
     approval && (approval.waitMs ?? 0),
-    isUntouched(client, owner) ? undefined : customClient(client, owner?.original.getSession),
+    isUntouched(client, owner)
+      ? undefined
+      : customClient(client, owner?.original.getSession),
     approvalId,
     sent !== undefined,
     sent?.files !== "remote",
@@ -200,10 +239,19 @@ export async function checkCall(
     approval,
     signal,
     callRef,
-  }: { approval?: ApprovalOptions; signal?: AbortSignal | undefined; callRef?: string } = {},
+  }: {
+    approval?: ApprovalOptions;
+    signal?: AbortSignal | undefined;
+    callRef?: string;
+  } = {},
 ): Promise<string> {
   const state = ownerOf(client.proxy) ?? stateOfCustom(client);
-  const ticket = await begin(client, state, new ToolCall({ context, approval }, input, { callRef }), signal);
+  const ticket = await begin(
+    client,
+    state,
+    new ToolCall({ context, approval }, input, { callRef }),
+    signal,
+  );
   if (signal?.aborted) return await giveUp(state, ticket, signal);
   return state.governor.handOver(ticket) as string;
 }
@@ -213,11 +261,17 @@ export async function recordCall(
   client: GovernedClient,
   sessionId: string,
   checkId: string,
-  { output, failure }: { output: string | undefined; failure: string | undefined },
+  {
+    output,
+    failure,
+  }: { output: string | undefined; failure: string | undefined },
 ): Promise<void> {
   const governor = ownerOf(client.proxy)?.governor;
   const ticket = governor?.takeOver(sessionId, checkId);
-  requireArgument(ticket !== undefined, "client must come from createClient or gate.client");
+  requireArgument(
+    ticket !== undefined,
+    "client must come from createClient or gate.client",
+  );
   await governor?.finish(
     ticket as number,
     output && escapeLoneSurrogates(output),
@@ -240,7 +294,9 @@ async function callTool(
   const state = ownerOf(client.proxy) ?? stateOfCustom(client);
   const { context, fn } = tool;
   if (state.tracer && !span) {
-    return inSpan(state.tracer, context, (span) => callTool(client, tool, input, rest, boxed, span));
+    return inSpan(state.tracer, context, (span) =>
+      callTool(client, tool, input, rest, boxed, span),
+    );
   }
   const extras = tool.extras?.(...rest);
   const call = new ToolCall(tool, boxed ? { input } : input, extras);
@@ -253,7 +309,10 @@ async function callTool(
   try {
     ended = {
       ok: true,
-      value: await fn(boxed ? (call.copy as { input: unknown }).input : call.copy, ...rest),
+      value: await fn(
+        boxed ? (call.copy as { input: unknown }).input : call.copy,
+        ...rest,
+      ),
     };
   } catch (error) {
     ended = { ok: false, error };
@@ -261,18 +320,24 @@ async function callTool(
   const recorder = recorderOf(state, ticket, tool, extras, span);
   if (ended.ok && isGenerator(ended.value)) {
     span?.follow(ended.value);
-    watch(ended.value, new OpenStream(context.sessionId, recorder, state.streams));
+    watch(
+      ended.value,
+      new OpenStream(context.sessionId, recorder, state.streams),
+    );
     return ended.value;
   }
   const outcome = recorder.describe(ended, false);
-  const delivery = recorder.record(outcome instanceof Promise ? await outcome : outcome);
+  const delivery = recorder.record(
+    outcome instanceof Promise ? await outcome : outcome,
+  );
   if (delivery) await delivery;
   if (ended.ok) return ended.value;
   throw ended.error;
 }
 
 const isBare = (input: unknown) =>
-  input !== undefined && (typeof input !== "object" || input === null || Array.isArray(input));
+  input !== undefined &&
+  (typeof input !== "object" || input === null || Array.isArray(input));
 
 function requireArgument(holds: boolean, message: string): void {
   if (!holds) throw new GovernedToolsError("invalid_argument", message);
@@ -287,13 +352,21 @@ function wrap(
   recorder?: GovernedClient,
 ): unknown {
   const context = { sessionId, agentName, skillRef };
-  const isClient = typeof client?.proxy?.check === "function" && typeof client.proxy.record === "function";
-  requireArgument(isClient, "client must have the methods proxy.check and proxy.record");
+  const isClient =
+    typeof client?.proxy?.check === "function" &&
+    typeof client.proxy.record === "function";
+  requireArgument(
+    isClient,
+    "client must have the methods proxy.check and proxy.record",
+  );
   for (const [name, value] of Object.entries(context))
     requireArgument(typeof value === "string", `${name} must be a string`);
   requireArgument(typeof fn === "function", "the tool must be a function");
   if (options !== undefined)
-    (ownerOf(client.proxy) ?? stateOfCustom(client)).governor.checkToolOptions(options, forAdapter);
+    (ownerOf(client.proxy) ?? stateOfCustom(client)).governor.checkToolOptions(
+      options,
+      forAdapter,
+    );
   const { approval, recordOutput, classify, extras } = options ?? {};
   const tool = {
     context,
@@ -311,10 +384,18 @@ function wrap(
   // The gate makes sure that the approval is this tool's, and that these are its arguments.
   const resume = async (approvalId: string, ...rest: unknown[]) => {
     const owner = ownerOf(client.proxy);
-    requireArgument(owner !== undefined, "resume needs a client from createClient or gate.client");
-    const read = await owner?.handle.call("GateApproval", approvalId, undefined, {
-      signal: findSignal(rest),
-    });
+    requireArgument(
+      owner !== undefined,
+      "resume needs a client from createClient or gate.client",
+    );
+    const read = await owner?.handle.call(
+      "GateApproval",
+      approvalId,
+      undefined,
+      {
+        signal: findSignal(rest),
+      },
+    );
     // The arguments of an approval that has ended may be erased. The check then says how it ended.
     const input: unknown = read?.approval?.input;
     return await callTool(
@@ -325,14 +406,19 @@ function wrap(
       false,
     );
   };
-  const isGenerating = Object.prototype.toString.call(fn) === "[object AsyncGeneratorFunction]";
-  const shaped = <First>(run: (first: First, ...rest: unknown[]) => Promise<unknown>) =>
+  const isGenerating =
+    Object.prototype.toString.call(fn) === "[object AsyncGeneratorFunction]";
+  const shaped = <First>(
+    run: (first: First, ...rest: unknown[]) => Promise<unknown>,
+  ) =>
     isGenerating
       ? async function* (first: First, ...rest: unknown[]) {
           return yield* (await run(first, ...rest)) as AsyncGenerator;
         }
       : run;
-  return forAdapter ? shaped(call) : Object.assign(shaped(call), { resume: shaped(resume) });
+  return forAdapter
+    ? shaped(call)
+    : Object.assign(shaped(call), { resume: shaped(resume) });
 }
 
 /** What `governedTool` gives. */
@@ -364,7 +450,11 @@ export type RecordedOutput<TOutput> =
  * Wraps `fn` so that each call is checked first, runs only if allowed, and is recorded. `fn` gets a deep
  * copy of the input, the same one that was checked, and any further arguments as they are.
  */
-export function governedTool<TInput extends Record<string, unknown>, TOutput, TRest extends unknown[] = []>(
+export function governedTool<
+  TInput extends Record<string, unknown>,
+  TOutput,
+  TRest extends unknown[] = [],
+>(
   client: GovernedClient,
   sessionId: string,
   agentName: string,
@@ -373,7 +463,11 @@ export function governedTool<TInput extends Record<string, unknown>, TOutput, TR
   options?: GovernedToolOptions<TOutput>,
 ): GovernedTool<TInput, Promise<TOutput>, TRest>;
 /** An async generator function stays one, and yields nothing before the check. */
-export function governedTool<TInput extends Record<string, unknown>, TOutput, TRest extends unknown[] = []>(
+export function governedTool<
+  TInput extends Record<string, unknown>,
+  TOutput,
+  TRest extends unknown[] = [],
+>(
   client: GovernedClient,
   sessionId: string,
   agentName: string,

@@ -1,6 +1,11 @@
 // What the core asks of the runtime. src/js/bridge.rs declares the other side.
 import { readBody } from "./body.js";
-import { ApiError, GovernanceDeniedError, GovernedToolsError, messageOf } from "./errors.js";
+import {
+  ApiError,
+  GovernanceDeniedError,
+  GovernedToolsError,
+  messageOf,
+} from "./errors.js";
 import { FileReader } from "./files.js";
 import { stringifyWhole } from "./json-loss.js";
 import { escapeLoneSurrogates } from "./json-text.js";
@@ -31,7 +36,10 @@ function sleep(ms: number, keepsAlive: boolean): Pending {
   const pending = latch(() => clearTimeout(timer));
   const arm = (left: number) => {
     const step = Math.min(left, LONGEST_TIMER_MS);
-    timer = setTimeout(step < left ? () => arm(left - step) : pending.end, step);
+    timer = setTimeout(
+      step < left ? () => arm(left - step) : pending.end,
+      step,
+    );
     if (!keepsAlive) timer.unref?.();
   };
   arm(ms);
@@ -39,7 +47,8 @@ function sleep(ms: number, keepsAlive: boolean): Pending {
 }
 
 /** Taken when the module loads, so that a test's fake timers cannot stop a long job between its slices. */
-const afterThisTurn: (resume: () => void) => unknown = globalThis.setImmediate ?? globalThis.setTimeout;
+const afterThisTurn: (resume: () => void) => unknown =
+  globalThis.setImmediate ?? globalThis.setTimeout;
 
 function nextTurn(): Pending {
   const pending = latch();
@@ -48,7 +57,9 @@ function nextTurn(): Pending {
 }
 
 function whenAborted(signal: AbortSignal): Pending {
-  const pending: Pending = latch(() => signal.removeEventListener?.("abort", pending.end));
+  const pending: Pending = latch(() =>
+    signal.removeEventListener?.("abort", pending.end),
+  );
   if (signal.aborted) pending.end();
   else signal.addEventListener("abort", pending.end);
   return pending;
@@ -59,7 +70,10 @@ function warn(message: string): void {
   console.warn(`governed-tools: ${message.replace(/\p{Cc}/gu, " ")}`);
 }
 
-async function notify(listener: (news: unknown) => unknown, news: unknown): Promise<void> {
+async function notify(
+  listener: (news: unknown) => unknown,
+  news: unknown,
+): Promise<void> {
   try {
     await listener(news);
   } catch (error) {
@@ -68,16 +82,24 @@ async function notify(listener: (news: unknown) => unknown, news: unknown): Prom
 }
 
 function codedError(
-  { code, message, path }: Pick<GovernedToolsError, "code" | "message" | "path">,
+  {
+    code,
+    message,
+    path,
+  }: Pick<GovernedToolsError, "code" | "message" | "path">,
   details: string | undefined,
   cause: unknown,
 ): Error {
-  return Object.assign(new GovernedToolsError(code, message, { cause, path }), JSON.parse(details ?? "{}"));
+  return Object.assign(
+    new GovernedToolsError(code, message, { cause, path }),
+    JSON.parse(details ?? "{}"),
+  );
 }
 
 /** @internal */
 export const host = {
-  fillRandom: (bytes: Uint8Array<ArrayBuffer>) => void crypto.getRandomValues(bytes),
+  fillRandom: (bytes: Uint8Array<ArrayBuffer>) =>
+    void crypto.getRandomValues(bytes),
   sleep,
   nextTurn,
   latch,
@@ -90,9 +112,11 @@ export const host = {
   fileReader: () => new FileReader(),
   openapi: (): string => OPENAPI_TEXT,
   messageOf,
-  apiError: (status: number, body: string, retryAfterMs?: number) => new ApiError(status, body, retryAfterMs),
-  deniedError: (...parts: ConstructorParameters<typeof GovernanceDeniedError>) =>
-    new GovernanceDeniedError(...parts),
+  apiError: (status: number, body: string, retryAfterMs?: number) =>
+    new ApiError(status, body, retryAfterMs),
+  deniedError: (
+    ...parts: ConstructorParameters<typeof GovernanceDeniedError>
+  ) => new GovernanceDeniedError(...parts),
   codedError,
   problemError,
   transportError,

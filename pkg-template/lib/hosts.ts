@@ -21,11 +21,24 @@ export interface Ending {
 }
 
 const forCore = ({ output, failure }: Ending) =>
-  [output && escapeLoneSurrogates(output), failure && messageOf(failure)] as const;
+  [
+    output && escapeLoneSurrogates(output),
+    failure && messageOf(failure),
+  ] as const;
 
 /** The ending as it is to be recorded, with a mark if the call ran with another input than was `checked`. */
-export function endingToRecord(checked: string, input: string, ending: Ending): Ending {
-  return core().endingIfInputDiffers(checked, escapeLoneSurrogates(input), ...forCore(ending)) ?? ending;
+export function endingToRecord(
+  checked: string,
+  input: string,
+  ending: Ending,
+): Ending {
+  return (
+    core().endingIfInputDiffers(
+      checked,
+      escapeLoneSurrogates(input),
+      ...forCore(ending),
+    ) ?? ending
+  );
 }
 
 /** The name of the folder for one gate's and one key's records. */
@@ -67,7 +80,11 @@ export interface KeptRecords {
     keeps: unknown[],
   ): void;
   /** Nothing if the call has no note. */
-  keepOutcome(callRef: string, input: string, ending: Ending): HeldRecord | undefined;
+  keepOutcome(
+    callRef: string,
+    input: string,
+    ending: Ending,
+  ): HeldRecord | undefined;
   mirror(client: Client, keeps: unknown[]): OutboxMirror;
   /** Delivers what other processes have left. It never rejects. */
   deliver(client: Client, withinMs: number): Promise<void>;
@@ -79,7 +96,11 @@ export function keptRecords(folder: Folder): KeptRecords {
     noteAllowed: (callRef, { sessionId, id }, input, keeps) =>
       shelf.noteAllowed(callRef, sessionId, id, input, JSON.stringify(keeps)),
     keepOutcome(callRef, input, ending) {
-      const held = shelf.keepOutcome(callRef, escapeLoneSurrogates(input), ...forCore(ending));
+      const held = shelf.keepOutcome(
+        callRef,
+        escapeLoneSurrogates(input),
+        ...forCore(ending),
+      );
       return (
         held && {
           isKept: held.isKept,
@@ -92,7 +113,8 @@ export function keptRecords(folder: Folder): KeptRecords {
       const mirror = shelf.mirror(JSON.stringify(keeps));
       return {
         follow: () => mirror.follow(handleOf(client)),
-        leave: (unclosedSession) => mirror.leave(handleOf(client), unclosedSession),
+        leave: (unclosedSession) =>
+          mirror.leave(handleOf(client), unclosedSession),
       };
     },
     deliver: (client, withinMs) => shelf.deliver(handleOf(client), withinMs),

@@ -127,7 +127,12 @@ export type {
   UserSummary,
   WebhookEndpoint,
 } from "../generated/core.js";
-export { applyPolicy, createClient, type FlowToolOptions, flowTool } from "./client.js";
+export {
+  applyPolicy,
+  createClient,
+  type FlowToolOptions,
+  flowTool,
+} from "./client.js";
 export type {
   ApprovalQuery,
   CallOptions,
@@ -148,7 +153,12 @@ export type {
   SessionQuery,
 } from "./client-types.js";
 export type { GovernedClient } from "./custom-client.js";
-export { ApiError, GovernanceDeniedError, GovernedToolsError, type UndeliveredRecord } from "./errors.js";
+export {
+  ApiError,
+  GovernanceDeniedError,
+  GovernedToolsError,
+  type UndeliveredRecord,
+} from "./errors.js";
 export {
   createGate,
   type Gate,

@@ -1,6 +1,12 @@
 // What only the adapters and the command use.
 export { type Admission, admit } from "./admission.js";
-export { CallText, childTexts, endOfString, memberTexts, type Refusal } from "./call-text.js";
+export {
+  CallText,
+  childTexts,
+  endOfString,
+  memberTexts,
+  type Refusal,
+} from "./call-text.js";
 export { CALLS_CSV_HEADER, callCsvRow } from "./calls-csv.js";
 export {
   type CommandSettings,
@@ -13,7 +19,12 @@ export {
 export type { Classify, Ended } from "./ending.js";
 export { messageOf } from "./errors.js";
 export type { GateWarning } from "./gate.js";
-export { exchange, type GateRequest, type GateResponse, handleOf } from "./gate-http.js";
+export {
+  exchange,
+  type GateRequest,
+  type GateResponse,
+  handleOf,
+} from "./gate-http.js";
 export {
   type CallExtras,
   checkCall,
@@ -36,6 +47,10 @@ export {
 } from "./hosts.js";
 export { foreignLetters, spellOutForeignLetters } from "./mixed-scripts.js";
 export { moveChain } from "./postgres.js";
-export { type PaymentApprovalRequest, type X402Options, x402Authorizer } from "./sbo3l/x402.js";
+export {
+  type PaymentApprovalRequest,
+  type X402Options,
+  x402Authorizer,
+} from "./sbo3l/x402.js";
 export { snapshot } from "./snapshot.js";
 export { firstGap } from "./verify.js";

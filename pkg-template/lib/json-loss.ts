@@ -3,41 +3,65 @@
 const { getPrototypeOf } = Object;
 
 /** Such as "Set". Unlike `instanceof`, it holds for the objects of any realm. */
-export const tagOf = (value: object): string => Object.prototype.toString.call(value).slice(8, -1);
+export const tagOf = (value: object): string =>
+  Object.prototype.toString.call(value).slice(8, -1);
 
 /** Whether this is `Object.prototype`, of any realm. */
-export const isRoot = (prototype: object | null) => prototype !== null && getPrototypeOf(prototype) === null;
+export const isRoot = (prototype: object | null) =>
+  prototype !== null && getPrototypeOf(prototype) === null;
 
-export function instanceName(prototype: { constructor?: { name?: unknown } }): string {
+export function instanceName(prototype: {
+  constructor?: { name?: unknown };
+}): string {
   const name = prototype.constructor?.name;
-  return typeof name === "string" && name ? `an instance of ${name.slice(0, 100)}` : "an instance of a class";
+  return typeof name === "string" && name
+    ? `an instance of ${name.slice(0, 100)}`
+    : "an instance of a class";
 }
 
 const BOXES = ["Number", "String", "Boolean", "BigInt"];
 
 /** The primitive in a wrapper such as `new Number(1)`. Any other object is given back. */
-export const unboxed = (value: object): unknown => (BOXES.includes(tagOf(value)) ? value.valueOf() : value);
+export const unboxed = (value: object): unknown =>
+  BOXES.includes(tagOf(value)) ? value.valueOf() : value;
 
 /** Its `toJSON` gives `null`. */
 export const isInvalidDate = (value: unknown): boolean =>
-  typeof value === "object" && value !== null && tagOf(value) === "Date" && Number.isNaN(Number(value));
+  typeof value === "object" &&
+  value !== null &&
+  tagOf(value) === "Date" &&
+  Number.isNaN(Number(value));
 
 /** Names a value of which JSON would keep nothing. Its `toJSON`, if it has one, has been called already. */
 export function lostInJson(value: unknown): string | undefined {
-  if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
-  if (typeof value !== "object" || value === null || Array.isArray(value)) return undefined;
+  if (typeof value === "number")
+    return Number.isFinite(value) ? undefined : String(value);
+  if (typeof value !== "object" || value === null || Array.isArray(value))
+    return undefined;
   const prototype = getPrototypeOf(value);
-  const isPlain = prototype === null || (isRoot(prototype) && !(Symbol.toStringTag in value));
+  const isPlain =
+    prototype === null || (isRoot(prototype) && !(Symbol.toStringTag in value));
   if (isPlain || BOXES.includes(tagOf(value))) return undefined;
   const isCollection = ["Set", "Map"].includes(tagOf(value));
-  return isCollection || Object.keys(value).length === 0 ? instanceName(prototype) : undefined;
+  return isCollection || Object.keys(value).length === 0
+    ? instanceName(prototype)
+    : undefined;
 }
 
 /** @internal `JSON.stringify` for a request, where an emptied limit or expiry would be taken for none. */
 export function stringifyWhole(request: unknown): string | undefined {
-  return JSON.stringify(request, function (this: Record<string, unknown>, key, value) {
-    const lost = value === null && isInvalidDate(this[key]) ? "an invalid Date" : lostInJson(value);
-    if (lost) throw new TypeError(`${key ? JSON.stringify(key.slice(0, 100)) : "it"} is ${lost}`);
-    return value;
-  });
+  return JSON.stringify(
+    request,
+    function (this: Record<string, unknown>, key, value) {
+      const lost =
+        value === null && isInvalidDate(this[key])
+          ? "an invalid Date"
+          : lostInJson(value);
+      if (lost)
+        throw new TypeError(
+          `${key ? JSON.stringify(key.slice(0, 100)) : "it"} is ${lost}`,
+        );
+      return value;
+    },
+  );
 }

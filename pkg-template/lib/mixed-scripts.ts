@@ -11,7 +11,10 @@ export function foreignLetters(text: string): [start: number, end: number][] {
 }
 
 /** @internal The text with each such run replaced by what `spell` makes of it. */
-export function spellOutForeignLetters(text: string, spell: (letters: string) => string): string {
+export function spellOutForeignLetters(
+  text: string,
+  spell: (letters: string) => string,
+): string {
   let [spelled, done] = ["", 0];
   for (const [start, end] of foreignLetters(text)) {
     spelled += text.slice(done, start) + spell(text.slice(start, end));

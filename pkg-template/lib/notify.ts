@@ -19,8 +19,11 @@ interface Parcel {
 
 /** An error's message may quote the URL, so only a system error's code is told. */
 function unreachable(error: unknown): string {
-  const { code } = ((error as Error | undefined)?.cause ?? error ?? {}) as { code?: unknown };
-  const shown = typeof code === "string" && /^[A-Z_]+$/.test(code) ? ` (${code})` : "";
+  const { code } = ((error as Error | undefined)?.cause ?? error ?? {}) as {
+    code?: unknown;
+  };
+  const shown =
+    typeof code === "string" && /^[A-Z_]+$/.test(code) ? ` (${code})` : "";
   return `the receiver could not be reached${shown}`;
 }
 
@@ -35,7 +38,10 @@ async function attempt(
     const response = await send(parcel.url, {
       method: "POST",
       headers: { "content-type": "application/json", ...parcel.headers },
-      body: format === "slack" ? JSON.stringify(slackMessage(JSON.parse(parcel.body))) : parcel.body,
+      body:
+        format === "slack"
+          ? JSON.stringify(slackMessage(JSON.parse(parcel.body)))
+          : parcel.body,
       redirect: "manual",
       signal,
     });
@@ -47,17 +53,27 @@ async function attempt(
 }
 
 /** @internal The core has checked the targets by the time it calls this function's result. */
-export function courierFor(notify: NotifyOptions[] | undefined): (parcel: string) => Pending<unknown> {
-  const targets = Array.isArray(notify) ? notify.map((target) => ({ ...target })) : [];
+export function courierFor(
+  notify: NotifyOptions[] | undefined,
+): (parcel: string) => Pending<unknown> {
+  const targets = Array.isArray(notify)
+    ? notify.map((target) => ({ ...target }))
+    : [];
   return (text) => {
     const parcel: Parcel = JSON.parse(text);
     const controller = new AbortController();
     let timer: ReturnType<typeof setTimeout>;
     // An injected `fetch` may ignore its signal, so the abort settles the promise by itself.
     const promise = new Promise((resolve) => {
-      controller.signal.addEventListener("abort", () => resolve("the receiver did not answer in time"));
+      controller.signal.addEventListener("abort", () =>
+        resolve("the receiver did not answer in time"),
+      );
       timer = setTimeout(() => controller.abort(), parcel.timeoutMs);
-      attempt(targets[parcel.target] as NotifyOptions, parcel, controller.signal).then(resolve);
+      attempt(
+        targets[parcel.target] as NotifyOptions,
+        parcel,
+        controller.signal,
+      ).then(resolve);
     });
     const end = () => {
       clearTimeout(timer);
@@ -71,6 +87,8 @@ export function courierFor(notify: NotifyOptions[] | undefined): (parcel: string
 export function withoutFetch(notify: NotifyOptions[] | undefined): unknown {
   if (!Array.isArray(notify)) return notify;
   return notify.map((target) =>
-    typeof target?.fetch === "function" ? { ...target, fetch: undefined } : target,
+    typeof target?.fetch === "function"
+      ? { ...target, fetch: undefined }
+      : target,
   );
 }

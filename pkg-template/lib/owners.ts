@@ -25,9 +25,13 @@ export interface Owner extends CallState {
 const owners = new WeakMap<object, Owner>();
 
 /** @internal */
-export function registerOwner({ proxy }: Client, parts: Omit<Owner, "original">): void {
+export function registerOwner(
+  { proxy }: Client,
+  parts: Omit<Owner, "original">,
+): void {
   const owner = { ...parts, original: { ...proxy } };
-  for (const key of [proxy, proxy.check, proxy.record, proxy.getSession]) owners.set(key, owner);
+  for (const key of [proxy, proxy.check, proxy.record, proxy.getSession])
+    owners.set(key, owner);
 }
 
 /** @internal */
@@ -35,5 +39,7 @@ export function ownerOf(
   proxy: Partial<Record<keyof Client["proxy"], object>> | undefined,
 ): Owner | undefined {
   const of = (key?: object) => key && owners.get(key);
-  return of(proxy?.check) ?? of(proxy) ?? of(proxy?.record) ?? of(proxy?.getSession);
+  return (
+    of(proxy?.check) ?? of(proxy) ?? of(proxy?.record) ?? of(proxy?.getSession)
+  );
 }

@@ -41,7 +41,12 @@ const AS_TEXT = { rowMode: "array", types: { getTypeParser: () => String } };
 
 function withDeadline<T>(work: Promise<T>, waitingFor: string): Promise<T> {
   return new Promise((resolve, reject) => {
-    const late = () => reject(new Error(`PostgreSQL gave no ${waitingFor} within ${DEADLINE_MS / 1000} s`));
+    const late = () =>
+      reject(
+        new Error(
+          `PostgreSQL gave no ${waitingFor} within ${DEADLINE_MS / 1000} s`,
+        ),
+      );
     const timer = setTimeout(late, DEADLINE_MS);
     work.then(resolve, reject).finally(() => clearTimeout(timer));
   });
@@ -136,7 +141,8 @@ export class Connections {
       this.#transaction = lease;
       return cells;
     } catch (error) {
-      if ((error as { code?: unknown }).code === LOCK_NOT_AVAILABLE) return void (await lease.rollBack());
+      if ((error as { code?: unknown }).code === LOCK_NOT_AVAILABLE)
+        return void (await lease.rollBack());
       lease.release();
       throw error;
     }
@@ -161,10 +167,19 @@ function ignore(): void {}
 const watchedPools = new WeakSet<PostgresPool>();
 
 /** The gate does not end `pool`. Its tables start with `governed_`. */
-export function postgresStore(pool: PostgresPool, options?: PostgresStoreOptions): PostgresStore {
+export function postgresStore(
+  pool: PostgresPool,
+  options?: PostgresStoreOptions,
+): PostgresStore {
   // A `pg` Client has `connect` too.
-  if (typeof pool?.connect !== "function" || typeof pool.totalCount !== "number") {
-    throw new GovernedToolsError("invalid_option", "postgresStore needs a pool, such as new pg.Pool()");
+  if (
+    typeof pool?.connect !== "function" ||
+    typeof pool.totalCount !== "number"
+  ) {
+    throw new GovernedToolsError(
+      "invalid_option",
+      "postgresStore needs a pool, such as new pg.Pool()",
+    );
   }
   // The pool drops an idle connection that breaks, and ends the process unless somebody listens.
   if (!watchedPools.has(pool)) pool.on("error", ignore);

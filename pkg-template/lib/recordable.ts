@@ -6,9 +6,13 @@ import { core } from "./wasm.js";
 const WRITTEN_BYTES = 64 * 1024;
 
 /** In the form of `Unstorable` in src/govern/record.rs, which stands in for a whole output. */
-const standIn = (found: string) => ({ unrecorded: true, reason: `it is ${found}` });
+const standIn = (found: string) => ({
+  unrecorded: true,
+  reason: `it is ${found}`,
+});
 
-const isCode = (value: unknown) => typeof value === "function" || typeof value === "symbol";
+const isCode = (value: unknown) =>
+  typeof value === "function" || typeof value === "symbol";
 
 function bytesOf(value: object): Uint8Array | undefined {
   const isView = ArrayBuffer.isView(value);
@@ -16,7 +20,9 @@ function bytesOf(value: object): Uint8Array | undefined {
   const buffer = isView ? value.buffer : (value as ArrayBuffer);
   // A buffer that was transferred, as to a worker, has no bytes left and takes no new view.
   if (buffer.byteLength === 0) return new Uint8Array();
-  return isView ? new Uint8Array(buffer, value.byteOffset, value.byteLength) : new Uint8Array(buffer);
+  return isView
+    ? new Uint8Array(buffer, value.byteOffset, value.byteLength)
+    : new Uint8Array(buffer);
 }
 
 /** JSON writes a Buffer and the numbers of a typed array, but nothing of an ArrayBuffer or a DataView. */
@@ -30,15 +36,22 @@ class Walk {
   hashed: Map<object, object> | undefined;
 
   copy(value: unknown, key: string | number): unknown {
-    if (typeof value !== "object" || value === null) return this.copyJson(value);
+    if (typeof value !== "object" || value === null)
+      return this.copyJson(value);
     // This comes first, since the `toJSON` of a Buffer makes a list of all its bytes.
     const binary = this.standInForBinary(value);
     if (binary) return binary;
     const { toJSON } = value as { toJSON?: unknown };
     if (typeof toJSON !== "function") return this.copyJson(value);
     const json: unknown = toJSON.call(value, String(key));
-    if (json === null && isInvalidDate(value)) return standIn("an invalid Date");
-    return (typeof json === "object" && json !== null && this.standInForBinary(json)) || this.copyJson(json);
+    if (json === null && isInvalidDate(value))
+      return standIn("an invalid Date");
+    return (
+      (typeof json === "object" &&
+        json !== null &&
+        this.standInForBinary(json)) ||
+      this.copyJson(json)
+    );
   }
 
   private standInForBinary(value: object): object | undefined {
@@ -64,15 +77,21 @@ class Walk {
       const lost = lostInJson(value);
       return lost ? standIn(lost) : value;
     }
-    if (this.ancestors.includes(value)) throw new TypeError("it has a circular reference");
+    if (this.ancestors.includes(value))
+      throw new TypeError("it has a circular reference");
     this.ancestors.push(value);
     const contents = contentsOf(value);
     let copy: unknown;
     if (Array.isArray(contents)) {
       const items = [];
-      for (let index = 0; index < contents.length; index++) items.push(this.copy(contents[index], index));
+      for (let index = 0; index < contents.length; index++)
+        items.push(this.copy(contents[index], index));
       copy = items;
-    } else if (typeof contents === "object" && contents !== null && !isRawJson?.(contents)) {
+    } else if (
+      typeof contents === "object" &&
+      contents !== null &&
+      !isRawJson?.(contents)
+    ) {
       const members: Record<string, unknown> = {};
       for (const key of Object.keys(contents)) {
         const member = (contents as Record<string, unknown>)[key];
@@ -80,7 +99,11 @@ class Walk {
         if (isCode(member)) continue;
         const copied = this.copy(member, key);
         // Assigning to this one key would set the copy's prototype.
-        if (key === "__proto__") Object.defineProperty(members, key, { value: copied, enumerable: true });
+        if (key === "__proto__")
+          Object.defineProperty(members, key, {
+            value: copied,
+            enumerable: true,
+          });
         else members[key] = copied;
       }
       copy = members;
@@ -90,7 +113,9 @@ class Walk {
   }
 }
 
-const { isRawJSON: isRawJson } = JSON as { isRawJSON?: (value: unknown) => boolean };
+const { isRawJSON: isRawJson } = JSON as {
+  isRawJSON?: (value: unknown) => boolean;
+};
 
 /** What an object holds, in a form that JSON can see. */
 function contentsOf(value: object): unknown {
@@ -100,10 +125,16 @@ function contentsOf(value: object): unknown {
     case "Map": {
       const entries = [...(value as Map<unknown, unknown>)];
       // As an object, its members are found by a `redact` that goes by their names.
-      return entries.every(([key]) => typeof key === "string") ? Object.fromEntries(entries) : entries;
+      return entries.every(([key]) => typeof key === "string")
+        ? Object.fromEntries(entries)
+        : entries;
     }
     case "Error":
-      return { name: (value as Error).name, message: (value as Error).message, ...value };
+      return {
+        name: (value as Error).name,
+        message: (value as Error).message,
+        ...value,
+      };
     default: {
       // Nothing else is opened, since it may hold what nobody meant to record, as Headers holds cookies.
       const lost = lostInJson(value);
@@ -113,7 +144,8 @@ function contentsOf(value: object): unknown {
 }
 
 /** What the record keeps of a value. It throws on a cycle, and if a getter or a `toJSON` does. */
-export const recordable = (value: unknown): unknown => new Walk().copy(value, "");
+export const recordable = (value: unknown): unknown =>
+  new Walk().copy(value, "");
 
 /** JSON text in place of a thrown value whose string form would spell out bulk bytes. */
 export function bulkThrown(thrown: unknown): string | undefined {

@@ -1,16 +1,31 @@
 // Tries a policy without enforcing it: on tests, or on the calls that a gate has recorded.
-import type { Policy, PolicyTest, PolicyTestReport, ReplayReport } from "../generated/core.js";
+import type {
+  Policy,
+  PolicyTest,
+  PolicyTestReport,
+  ReplayReport,
+} from "../generated/core.js";
 import type { Gate } from "./gate.js";
 import { handleOf } from "./gate-http.js";
-import { type EvidenceSource, readThrough, type VerifyBundleOptions } from "./verify.js";
+import {
+  type EvidenceSource,
+  readThrough,
+  type VerifyBundleOptions,
+} from "./verify.js";
 import { core } from "./wasm.js";
 
 /**
  * Runs each test in one session of a fresh gate, on a fake clock. A test that fails is reported; a
  * mistake in the policy or in the tests is thrown, with its `path`.
  */
-export function testPolicy(policy: Policy, tests: PolicyTest[] | { tests: PolicyTest[] }): PolicyTestReport {
-  return core().testPolicy({ ...(Array.isArray(tests) ? { tests } : tests), policy });
+export function testPolicy(
+  policy: Policy,
+  tests: PolicyTest[] | { tests: PolicyTest[] },
+): PolicyTestReport {
+  return core().testPolicy({
+    ...(Array.isArray(tests) ? { tests } : tests),
+    policy,
+  });
 }
 
 /**
@@ -24,5 +39,9 @@ export async function replayPolicy(
 ): Promise<ReplayReport> {
   const gate = handleOf(source);
   if (gate) return core().replayGate({ policy }, gate, options);
-  return readThrough(new (core().BundleReplayHandle)({ policy }, options), source, options?.onProgress);
+  return readThrough(
+    new (core().BundleReplayHandle)({ policy }, options),
+    source,
+    options?.onProgress,
+  );
 }

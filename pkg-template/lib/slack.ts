@@ -4,26 +4,40 @@ import type { GateNotification } from "./notification.js";
 
 /** Slack refuses a section of over 3,000 characters. */
 const SECTION_LENGTH = 2_900;
-const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;" };
+const ENTITIES: Record<string, string> = {
+  "&": "&amp;",
+  "<": "&lt;",
+  ">": "&gt;",
+};
 
-const withEntities = (text: string): string => text.replace(/[&<>]/g, (mark) => ENTITIES[mark] as string);
+const withEntities = (text: string): string =>
+  text.replace(/[&<>]/g, (mark) => ENTITIES[mark] as string);
 
 const asCodePoints = (text: string): string =>
-  text.replace(/./gsu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+  text.replace(
+    /./gsu,
+    (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`,
+  );
 
 /**
  * One line that Slack reads nothing into. Mentions and links need `<`, or else an address or a name that
  * Slack recognises, which a zero-width space breaks up.
  */
 function inert(text: string): string {
-  const spelled = spellOutForeignLetters(text, asCodePoints).replace(/[\p{C}\p{Zl}\p{Zp}]/gu, asCodePoints);
+  const spelled = spellOutForeignLetters(text, asCodePoints).replace(
+    /[\p{C}\p{Zl}\p{Zp}]/gu,
+    asCodePoints,
+  );
   return withEntities(spelled.replace(/[@#]|[.:](?=[\p{L}/])/gu, "$&\u200b"));
 }
 
 function section(text: string): object {
   const cut = text.slice(0, SECTION_LENGTH).replace(/&\w*$|\p{Cs}$/u, "");
   const shown = text.length > SECTION_LENGTH ? `${cut}… (cut short)` : text;
-  return { type: "section", text: { type: "plain_text", text: shown, emoji: false } };
+  return {
+    type: "section",
+    text: { type: "plain_text", text: shown, emoji: false },
+  };
 }
 
 /** In the gate's words alone, since it is also the text of the alert, which Slack reads as markup. */
@@ -34,7 +48,9 @@ function headline({ type, data }: GateNotification): string {
     case "approval.resolved":
       return `A request for approval ${data.outcome === "expired" ? "has" : "was"} ${data.outcome}`;
     case "call.denied":
-      return data.count === 1 ? "A call was denied" : `${data.count} calls were denied. The latest:`;
+      return data.count === 1
+        ? "A call was denied"
+        : `${data.count} calls were denied. The latest:`;
     case "payment.outcome_unknown":
       return "The outcome of a payment is unknown";
     case "gate.frozen":
@@ -57,16 +73,25 @@ export function slackMessage(notification: GateNotification): object {
     Rule: data.ruleId,
     Reason: data.reason ?? data.reasons?.join(" "),
   };
-  const lines = Object.entries(facts).flatMap(([name, value]) => (value ? [`${name}: ${inert(value)}`] : []));
+  const lines = Object.entries(facts).flatMap(([name, value]) =>
+    value ? [`${name}: ${inert(value)}`] : [],
+  );
   const text = headline(notification);
   const link =
-    data.link && `<${withEntities(new URL(data.link).href.replaceAll("|", "%7C"))}|Open in the console>`;
-  const markup = (text: string) => ({ type: "section", text: { type: "mrkdwn", text, verbatim: true } });
+    data.link &&
+    `<${withEntities(new URL(data.link).href.replaceAll("|", "%7C"))}|Open in the console>`;
+  const markup = (text: string) => ({
+    type: "section",
+    text: { type: "mrkdwn", text, verbatim: true },
+  });
   const blocks = [
     markup(`*${text}*`),
     lines.length > 0 && section(lines.join("\n")),
     data.input && section(`Arguments: ${inert(JSON.stringify(data.input))}`),
-    data.mixedScripts && markup("*A word in the arguments mixes scripts.* Its odd letters are spelled out."),
+    data.mixedScripts &&
+      markup(
+        "*A word in the arguments mixes scripts.* Its odd letters are spelled out.",
+      ),
     link && markup(link),
   ];
   return { text, blocks: blocks.filter(Boolean) };

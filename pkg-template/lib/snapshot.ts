@@ -4,7 +4,9 @@ import { instanceName, isRoot, tagOf } from "./json-loss.js";
 type Step = string | number;
 
 /** The copy and its text; or where copying stopped and, unless size was the cause, what was there. */
-export type Snapshot = { copy: unknown; text: string | undefined } | { path: Step[]; found?: string };
+export type Snapshot =
+  | { copy: unknown; text: string | undefined }
+  | { path: Step[]; found?: string };
 
 /** Unwinds the walk. It is not an Error, so it costs no stack trace. */
 class Stop {
@@ -50,10 +52,14 @@ class Walk {
     const prototype = getPrototypeOf(value);
     // `Array.prototype` is itself an array, and a subclass's prototype is not.
     const isArray = Array.isArray(value) && Array.isArray(prototype);
-    if (!isArray && prototype !== null && !isRoot(prototype)) return this.copyInstance(value, prototype);
-    if ("toJSON" in value && typeof value.toJSON === "function") throw new Stop("an object with toJSON");
+    if (!isArray && prototype !== null && !isRoot(prototype))
+      return this.copyInstance(value, prototype);
+    if ("toJSON" in value && typeof value.toJSON === "function")
+      throw new Stop("an object with toJSON");
     if (this.ancestors.push(value) > this.maxDepth) throw new Stop();
-    const copy = isArray ? this.copyItems(value) : this.copyMembers(value, prototype === null);
+    const copy = isArray
+      ? this.copyItems(value)
+      : this.copyMembers(value, prototype === null);
     this.ancestors.pop();
     return copy;
   }
@@ -75,7 +81,8 @@ class Walk {
       const value = this.copy((members as Record<string, unknown>)[key]);
       if (value !== undefined) this.spend(key.length + 3);
       // Assigning to this one key would set the copy's prototype, out of sight of the text.
-      if (key === "__proto__") Object.defineProperty(copy, key, { value, enumerable: true });
+      if (key === "__proto__")
+        Object.defineProperty(copy, key, { value, enumerable: true });
       else copy[key] = value;
       this.path.pop();
     }
@@ -100,13 +107,21 @@ class Walk {
   /** A cycle always runs into a limit, so it is looked for only then. */
   explain({ found }: Stop): Snapshot {
     const seen = new Set<object>();
-    const repeat = this.ancestors.findIndex((value, depth) => seen.add(value).size === depth);
-    return repeat < 0 ? { path: this.path, found } : { path: this.path.slice(0, repeat), found: "a cycle" };
+    const repeat = this.ancestors.findIndex(
+      (value, depth) => seen.add(value).size === depth,
+    );
+    return repeat < 0
+      ? { path: this.path, found }
+      : { path: this.path.slice(0, repeat), found: "a cycle" };
   }
 }
 
 /** Copies `value` within the limits. If one of its getters throws, so does this. */
-export function snapshot(value: unknown, maxBytes: number, maxDepth: number): Snapshot {
+export function snapshot(
+  value: unknown,
+  maxBytes: number,
+  maxDepth: number,
+): Snapshot {
   const walk = new Walk(maxBytes, maxDepth);
   try {
     const copy = walk.copy(value);

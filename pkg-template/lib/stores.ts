@@ -30,7 +30,9 @@ export interface SqliteDatabase {
 
 /** The part of a SQLite-backed Durable Object's `ctx.storage` that is used. */
 export interface DurableObjectSqlStorage {
-  sql: { exec(statement: string, ...values: string[]): { toArray(): unknown[] } };
+  sql: {
+    exec(statement: string, ...values: string[]): { toArray(): unknown[] };
+  };
   transactionSync<T>(work: () => T): T;
 }
 
@@ -40,7 +42,9 @@ const SQLITE_BUSY = 5;
 /** `node:sqlite` gives the result code as a number; better-sqlite3 and `bun:sqlite` give its name. */
 function isBusy(error: unknown): boolean {
   const { errcode = 0, code } = error as { errcode?: number; code?: unknown };
-  return (errcode & 0xff) === SQLITE_BUSY || String(code).startsWith("SQLITE_BUSY");
+  return (
+    (errcode & 0xff) === SQLITE_BUSY || String(code).startsWith("SQLITE_BUSY")
+  );
 }
 
 const cellsOf = (rows: unknown[]): string[] =>
@@ -65,7 +69,9 @@ export function sqliteStore(db: SqliteDatabase): GateStore {
     run: (text, values) => void prepared(text).run(...values),
     query: (text, values) => cellsOf(prepared(text).all(...values)),
     begin(mayBlock) {
-      busyTimeoutMs ??= Number(connection.query("PRAGMA busy_timeout", [])[0]) || BUSY_TIMEOUT_MS;
+      busyTimeoutMs ??=
+        Number(connection.query("PRAGMA busy_timeout", [])[0]) ||
+        BUSY_TIMEOUT_MS;
       // SQLite waits for a lock by holding the thread. Where that must not be, the core waits and asks again.
       prepared(`PRAGMA busy_timeout = ${mayBlock ? busyTimeoutMs : 0}`).all();
       try {
@@ -95,16 +101,25 @@ export function sqliteStore(db: SqliteDatabase): GateStore {
 }
 
 /** The object's class must be listed under `new_sqlite_classes`. */
-export function durableObjectStore(storage: DurableObjectSqlStorage): GateStore {
+export function durableObjectStore(
+  storage: DurableObjectSqlStorage,
+): GateStore {
   if (typeof storage?.transactionSync !== "function") {
-    throw new GovernedToolsError("invalid_option", "durableObjectStore needs a Durable Object's ctx.storage");
+    throw new GovernedToolsError(
+      "invalid_option",
+      "durableObjectStore needs a Durable Object's ctx.storage",
+    );
   }
-  const query = (text: string, values: string[]) => cellsOf(storage.sql.exec(text, ...values).toArray());
+  const query = (text: string, values: string[]) =>
+    cellsOf(storage.sql.exec(text, ...values).toArray());
   const finish = (write: () => boolean) =>
     storage.transactionSync(() => {
       // Throwing is the only way to roll back. The core reports its own error, not this one.
       if (!write()) throw new Error("rolled back");
     });
   // An object runs on one thread, and the core does not wait between `begin` and `finish`, so no lock is needed.
-  return { kind: "durable-object", connection: { run: query, query, begin: () => true, finish } };
+  return {
+    kind: "durable-object",
+    connection: { run: query, query, begin: () => true, finish },
+  };
 }

@@ -13,7 +13,11 @@ interface Span {
 
 /** What is used of an OpenTelemetry `Tracer`. */
 export interface Tracer {
-  startActiveSpan(name: string, options: { attributes: Attributes }, run: (span: Span) => unknown): unknown;
+  startActiveSpan(
+    name: string,
+    options: { attributes: Attributes },
+    run: (span: Span) => unknown,
+  ): unknown;
 }
 
 /** OpenTelemetry's `SpanStatusCode.ERROR`. */
@@ -21,11 +25,17 @@ const ERROR = 2;
 
 /** @internal */
 export function checkedTracer(tracer: Tracer | undefined): Tracer | undefined {
-  if (tracer == null || typeof tracer.startActiveSpan === "function") return tracer;
-  const problem = "must be an OpenTelemetry Tracer, such as trace.getTracer(name) gives";
-  const error = new GovernedToolsError("invalid_option", `invalid option at tracer: ${problem}`, {
-    path: ["tracer"],
-  });
+  if (tracer == null || typeof tracer.startActiveSpan === "function")
+    return tracer;
+  const problem =
+    "must be an OpenTelemetry Tracer, such as trace.getTracer(name) gives";
+  const error = new GovernedToolsError(
+    "invalid_option",
+    `invalid option at tracer: ${problem}`,
+    {
+      path: ["tracer"],
+    },
+  );
   throw Object.assign(error, { problem });
 }
 
@@ -79,7 +89,11 @@ export class CallSpan {
     for (const method of METHODS) {
       const advance = generator[method].bind(generator);
       const value = (sent?: unknown) => inContext(() => advance(sent));
-      Object.defineProperty(generator, method, { value, configurable: true, writable: true });
+      Object.defineProperty(generator, method, {
+        value,
+        configurable: true,
+        writable: true,
+      });
     }
   }
 
@@ -148,15 +162,19 @@ export function inSpan(
     "governed_tools.skill": context.skillRef,
     "governed_tools.session.id": context.sessionId,
   };
-  return tracer.startActiveSpan(`execute_tool ${name}`, { attributes }, async (started) => {
-    const span = new CallSpan(started);
-    try {
-      return await call(span);
-    } catch (error) {
-      span.threw(error);
-      throw error;
-    } finally {
-      span.returned();
-    }
-  });
+  return tracer.startActiveSpan(
+    `execute_tool ${name}`,
+    { attributes },
+    async (started) => {
+      const span = new CallSpan(started);
+      try {
+        return await call(span);
+      } catch (error) {
+        span.threw(error);
+        throw error;
+      } finally {
+        span.returned();
+      }
+    },
+  );
 }

@@ -19,7 +19,8 @@ export interface VerifyBundleOptions {
   onProgress?: ((progress: VerifyProgress) => void) | undefined;
 }
 
-export interface VerifyEvidenceOptions extends Pick<VerifyBundleOptions, "onProgress"> {
+export interface VerifyEvidenceOptions
+  extends Pick<VerifyBundleOptions, "onProgress"> {
   /** The key of the bundle's or the receipt's signer, as SPKI PEM or 64 hex digits. */
   publicKey?: string | undefined;
   /** The key of a capsule's audit chain. */
@@ -28,13 +29,15 @@ export interface VerifyEvidenceOptions extends Pick<VerifyBundleOptions, "onProg
 
 const CHUNK_LENGTH = 2 ** 16;
 
-const has = (value: unknown, method: PropertyKey) => typeof Object(value)[method] === "function";
+const has = (value: unknown, method: PropertyKey) =>
+  typeof Object(value)[method] === "function";
 
 /** Reads through a reader, because not every browser supports `for await` on a stream. */
 async function* read(stream: ReadableStream) {
   const reader = stream.getReader();
   try {
-    for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value;
+    for (let next = await reader.read(); !next.done; next = await reader.read())
+      yield next.value;
   } finally {
     await reader.cancel();
   }
@@ -43,7 +46,9 @@ async function* read(stream: ReadableStream) {
 function piecesOf(source: unknown): AsyncIterable<unknown> | unknown[] {
   if (has(source, "stream")) return read((source as Blob).stream());
   if (has(source, "getReader")) return read(source as ReadableStream);
-  return has(source, Symbol.asyncIterator) ? (source as AsyncIterable<unknown>) : [source];
+  return has(source, Symbol.asyncIterator)
+    ? (source as AsyncIterable<unknown>)
+    : [source];
 }
 
 const numbersAreFinite = (value: unknown): boolean =>
@@ -61,17 +66,23 @@ function textOf(parsed: unknown): string {
 }
 
 function bytesOf(piece: unknown): Uint8Array | undefined {
-  if (ArrayBuffer.isView(piece)) return new Uint8Array(piece.buffer, piece.byteOffset, piece.byteLength);
-  const isBuffer = Object.prototype.toString.call(piece) === "[object ArrayBuffer]";
+  if (ArrayBuffer.isView(piece))
+    return new Uint8Array(piece.buffer, piece.byteOffset, piece.byteLength);
+  const isBuffer =
+    Object.prototype.toString.call(piece) === "[object ArrayBuffer]";
   return isBuffer ? new Uint8Array(piece as ArrayBuffer) : undefined;
 }
 
 function* chunksOf(piece: unknown): Generator<Uint8Array> {
-  const whole = bytesOf(piece) ?? (typeof piece === "string" ? escapeLoneSurrogates(piece) : textOf(piece));
+  const whole =
+    bytesOf(piece) ??
+    (typeof piece === "string" ? escapeLoneSurrogates(piece) : textOf(piece));
   for (let at = 0; at < whole.length; at += CHUNK_LENGTH) {
     // A slice of text may split a surrogate pair, whose halves then travel as escapes.
     yield typeof whole === "string"
-      ? new TextEncoder().encode(escapeLoneSurrogates(whole.slice(at, at + CHUNK_LENGTH)))
+      ? new TextEncoder().encode(
+          escapeLoneSurrogates(whole.slice(at, at + CHUNK_LENGTH)),
+        )
       : whole.subarray(at, at + CHUNK_LENGTH);
   }
 }
@@ -139,7 +150,11 @@ export async function verifyEvidence(
   source: EvidenceSource,
   options?: VerifyEvidenceOptions,
 ): Promise<Evidence> {
-  return readThrough(core().EvidenceHandle.forAnyKind(options), source, options?.onProgress);
+  return readThrough(
+    core().EvidenceHandle.forAnyKind(options),
+    source,
+    options?.onProgress,
+  );
 }
 
 /** @internal Of bundles that each verified: the first that does not follow the one before it, if any. */

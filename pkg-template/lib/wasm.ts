@@ -13,7 +13,8 @@ const STACK_RESERVE_BYTES = 128 * 1024;
 const FRAME_BYTES = 4096;
 
 /** Throws the engine's own stack overflow error unless the reserve is there. */
-const reserveStack = () => glue.reserveStack(STACK_RESERVE_BYTES / FRAME_BYTES, false);
+const reserveStack = () =>
+  glue.reserveStack(STACK_RESERVE_BYTES / FRAME_BYTES, false);
 
 function guardFunction(enter: Callable): Callable {
   return function (this: unknown, ...args) {
@@ -23,15 +24,22 @@ function guardFunction(enter: Callable): Callable {
 }
 
 function guardMethods(holder: object): void {
-  for (const [name, { value }] of Object.entries(Object.getOwnPropertyDescriptors(holder))) {
+  for (const [name, { value }] of Object.entries(
+    Object.getOwnPropertyDescriptors(holder),
+  )) {
     // The glue's own helpers start with two underscores, and are called from inside the core.
-    if (typeof value === "function" && name !== "constructor" && !name.startsWith("__"))
+    if (
+      typeof value === "function" &&
+      name !== "constructor" &&
+      !name.startsWith("__")
+    )
       Object.assign(holder, { [name]: guardFunction(value) });
   }
 }
 
 function guardExport(exported: Callable): Callable {
-  const isClass = exported.prototype !== undefined && "free" in exported.prototype;
+  const isClass =
+    exported.prototype !== undefined && "free" in exported.prototype;
   if (!isClass) return guardFunction(exported);
   guardMethods(exported);
   guardMethods(exported.prototype);
@@ -47,12 +55,18 @@ let loadModule: (() => WebAssembly.Module) | undefined;
 let guarded: typeof glue | undefined;
 
 function start(): typeof glue {
-  if (!loadModule) throw new Error("governed-tools must be imported through one of its entry points");
+  if (!loadModule)
+    throw new Error(
+      "governed-tools must be imported through one of its entry points",
+    );
   // `reserveStack` is inside the module, so this once the reserve is proved by eight-byte arguments.
   Reflect.apply(() => {}, undefined, new Array(STACK_RESERVE_BYTES / 8));
   glue.initSync({ module: loadModule() });
   glue.installHost(host);
-  const entries = Object.entries(glue).map(([name, value]) => [name, guardExport(value as Callable)]);
+  const entries = Object.entries(glue).map(([name, value]) => [
+    name,
+    guardExport(value as Callable),
+  ]);
   return Object.fromEntries(entries);
 }
 

@@ -25,11 +25,28 @@ const SETTINGS = [
   "scripts/build/core.mjs",
   "wasm/Cargo.toml",
 ];
-const WASM_PACK = ["--quiet", "build", "wasm", "--mode", "no-install", "--target", "web", "--no-pack"];
+const WASM_PACK = [
+  "--quiet",
+  "build",
+  "wasm",
+  "--mode",
+  "no-install",
+  "--target",
+  "web",
+  "--no-pack",
+];
 // A panic's location would otherwise name the folders of whoever built the module.
-const CRATES = join(process.env.CARGO_HOME || join(homedir(), ".cargo"), "registry", "src");
+const CRATES = join(
+  process.env.CARGO_HOME || join(homedir(), ".cargo"),
+  "registry",
+  "src",
+);
 // The small module is for pages and workers, which wait for the network and count their bytes.
-const SMALL_MODULE = ["--no-default-features", "--config", 'profile.release.opt-level="z"'];
+const SMALL_MODULE = [
+  "--no-default-features",
+  "--config",
+  'profile.release.opt-level="z"',
+];
 // What rustc emits by default, and SIMD from .cargo/config.toml.
 const FEATURES = [
   "simd",
@@ -41,10 +58,13 @@ const FEATURES = [
 ];
 
 function hashOfInputs() {
-  const sources = readdirSync(join(root, "src"), { recursive: true }).map((path) => join("src", path));
+  const sources = readdirSync(join(root, "src"), { recursive: true }).map(
+    (path) => join("src", path),
+  );
   const hash = createHash("sha256");
   for (const path of [...SETTINGS, ...sources.sort()]) {
-    if (statSync(join(root, path)).isFile()) hash.update(`${path}\0`).update(readFileSync(join(root, path)));
+    if (statSync(join(root, path)).isFile())
+      hash.update(`${path}\0`).update(readFileSync(join(root, path)));
   }
   return hash.digest("hex");
 }
@@ -52,32 +72,56 @@ function hashOfInputs() {
 function wasmPack(profile, folder, cargoFlags, options) {
   run(
     "wasm-pack",
-    [...WASM_PACK, profile, "--out-name", "core", "--out-dir", folder, "--", ...cargoFlags],
+    [
+      ...WASM_PACK,
+      profile,
+      "--out-name",
+      "core",
+      "--out-dir",
+      folder,
+      "--",
+      ...cargoFlags,
+    ],
     options,
   );
 }
 
 function compileRelease(folder, options, { cargoFlags = [], optFlags }) {
-  const rustFlags = readdirSync(CRATES).map((index) => `--remap-path-prefix=${join(CRATES, index)}=crates`);
-  const config = ["--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(rustFlags)}`];
+  const rustFlags = readdirSync(CRATES).map(
+    (index) => `--remap-path-prefix=${join(CRATES, index)}=crates`,
+  );
+  const config = [
+    "--config",
+    `target.${WASM_TARGET}.rustflags=${JSON.stringify(rustFlags)}`,
+  ];
   wasmPack("--release", folder, [...config, ...cargoFlags], options);
   // wasm-pack would skip a missing wasm-opt and still succeed.
   const wasm = join(folder, "core_bg.wasm");
   const features = FEATURES.map((feature) => `--enable-${feature}`);
-  run("wasm-opt", [...optFlags, "--strip-producers", ...features, wasm, "-o", wasm], options);
+  run(
+    "wasm-opt",
+    [...optFlags, "--strip-producers", ...features, wasm, "-o", wasm],
+    options,
+  );
 }
 
 function buildRelease(options) {
   // This fetches the crates too, so that their folders are known.
   collectCrateNotices(options.env);
-  compileRelease(generated, options, { optFlags: ["-O3", `--symbolmap=${symbols}`] });
-  compileRelease(generatedClient, options, { cargoFlags: SMALL_MODULE, optFlags: ["-Oz"] });
+  compileRelease(generated, options, {
+    optFlags: ["-O3", `--symbolmap=${symbols}`],
+  });
+  compileRelease(generatedClient, options, {
+    cargoFlags: SMALL_MODULE,
+    optFlags: ["-Oz"],
+  });
 }
 
 /** The full module stands in for the small one, which saves a second compilation. */
 function buildQuick(options) {
   wasmPack("--dev", generated, [], options);
-  for (const file of readdirSync(generated)) cpSync(join(generated, file), join(generatedClient, file));
+  for (const file of readdirSync(generated))
+    cpSync(join(generated, file), join(generatedClient, file));
 }
 
 /** A `quick` build is not optimised. It is for trying a change, and the next plain build replaces it. */

@@ -10,64 +10,122 @@ const FULL_LIBRARY = [
   { source: "lib/internal", entry: "internal", namespace: "internal" },
   { source: "lib/sbo3l/index", entry: "sbo3l", namespace: "sbo3l" },
   { source: "lib/sbo3l/auth", entry: "sbo3l-auth", namespace: "sbo3lAuth" },
-  { source: "lib/sbo3l/cross-agent", entry: "sbo3l-cross-agent", namespace: "sbo3lCrossAgent" },
-  { source: "lib/sbo3l/passport", entry: "sbo3l-passport", namespace: "sbo3lPassport" },
+  {
+    source: "lib/sbo3l/cross-agent",
+    entry: "sbo3l-cross-agent",
+    namespace: "sbo3lCrossAgent",
+  },
+  {
+    source: "lib/sbo3l/passport",
+    entry: "sbo3l-passport",
+    namespace: "sbo3lPassport",
+  },
   { source: "lib/sbo3l/types", entry: "sbo3l-types", namespace: "sbo3lTypes" },
 ];
 /** The same for entries/client-namespaces.ts. */
-const CLIENT_LIBRARY = [{ source: "lib/client-entry", entry: "client", namespace: "client" }];
+const CLIENT_LIBRARY = [
+  { source: "lib/client-entry", entry: "client", namespace: "client" },
+];
 export const LIBRARY = [...FULL_LIBRARY, ...CLIENT_LIBRARY];
 
 /** Each wasm module has bundles of its own. `name` starts their file names, and is their key in `imports`. */
 const CORES = [
-  { name: "core", glue: generated, namespaces: "namespaces", library: FULL_LIBRARY },
-  { name: "client-core", glue: generatedClient, namespaces: "client-namespaces", library: CLIENT_LIBRARY },
+  {
+    name: "core",
+    glue: generated,
+    namespaces: "namespaces",
+    library: FULL_LIBRARY,
+  },
+  {
+    name: "client-core",
+    glue: generatedClient,
+    namespaces: "client-namespaces",
+    library: CLIENT_LIBRARY,
+  },
 ];
-export const ADAPTERS = ["ai", "claude", "langchain", "mastra", "mcp", "openai-agents", "x402"];
+export const ADAPTERS = [
+  "ai",
+  "claude",
+  "langchain",
+  "mastra",
+  "mcp",
+  "openai-agents",
+  "x402",
+];
 
-const common = { absWorkingDir: root, bundle: true, target: "es2022", logLevel: "warning", metafile: true };
+const common = {
+  absWorkingDir: root,
+  bundle: true,
+  target: "es2022",
+  logLevel: "warning",
+  metafile: true,
+};
 
 /** Sends imports of lib/ to `locate(entry)`. A second copy of lib/ would have no wasm module. */
 function sharedLibrary(locate) {
-  const entries = new Map(LIBRARY.map(({ source, entry }) => [join(template, `${source}.js`), entry]));
+  const entries = new Map(
+    LIBRARY.map(({ source, entry }) => [join(template, `${source}.js`), entry]),
+  );
   return {
     name: "shared-library",
     setup(bundler) {
-      bundler.onResolve({ filter: /^\.\.\/.*\blib\// }, ({ path, resolveDir }) => {
-        const file = resolve(resolveDir, path);
-        if (!file.startsWith(join(template, "lib"))) return null;
-        const entry = entries.get(file);
-        if (entry) return locate(entry);
-        return { errors: [{ text: "import from lib/index.js, lib/sbo3l/index.js or lib/internal.js" }] };
-      });
+      bundler.onResolve(
+        { filter: /^\.\.\/.*\blib\// },
+        ({ path, resolveDir }) => {
+          const file = resolve(resolveDir, path);
+          if (!file.startsWith(join(template, "lib"))) return null;
+          const entry = entries.get(file);
+          if (entry) return locate(entry);
+          return {
+            errors: [
+              {
+                text: "import from lib/index.js, lib/sbo3l/index.js or lib/internal.js",
+              },
+            ],
+          };
+        },
+      );
     },
   };
 }
 
 const besideOutput = (extension) =>
-  sharedLibrary((entry) => ({ path: `./${entry}.${extension}`, external: true }));
+  sharedLibrary((entry) => ({
+    path: `./${entry}.${extension}`,
+    external: true,
+  }));
 
 /** The sources name the full module's files. This leads them to `core`'s, and to entries/shared.ts. */
 function filesOf({ name, glue, namespaces }, extension) {
-  const shared = ["errors", "owners"].map((module) => join(template, "lib", `${module}.js`));
+  const shared = ["errors", "owners"].map((module) =>
+    join(template, "lib", `${module}.js`),
+  );
   const moved = new Map([
     [join(generated, "core.js"), join(glue, "core.js")],
-    [join(template, "entries/namespaces.js"), join(template, `entries/${namespaces}.ts`)],
+    [
+      join(template, "entries/namespaces.js"),
+      join(template, `entries/${namespaces}.ts`),
+    ],
   ]);
   return {
     name: "files-of-core",
     setup(bundler) {
       bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir }) => {
         const file = resolve(resolveDir, path);
-        if (path.startsWith("./core.wasm")) return { path: path.replace("core", name), external: true };
-        if (shared.includes(file)) return { path: `./shared.${extension}`, external: true };
+        if (path.startsWith("./core.wasm"))
+          return { path: path.replace("core", name), external: true };
+        if (shared.includes(file))
+          return { path: `./shared.${extension}`, external: true };
         return moved.has(file) ? { path: moved.get(file) } : null;
       });
     },
   };
 }
 
-const FORMATS = { js: { format: "esm" }, cjs: { format: "cjs", platform: "node" } };
+const FORMATS = {
+  js: { format: "esm" },
+  cjs: { format: "cjs", platform: "node" },
+};
 
 const bundleEntry = (entry, file, extension, options) =>
   build({
@@ -88,18 +146,31 @@ async function buildCore(core, openApi) {
   writeFileSync(join(pkg, `${name}.wasm.js`), `export default ${base64};\n`);
 
   // As a string, which costs next to nothing to load and is never parsed.
-  const define = { OPENAPI_TEXT: JSON.stringify(library === FULL_LIBRARY ? JSON.stringify(openApi) : "") };
+  const define = {
+    OPENAPI_TEXT: JSON.stringify(
+      library === FULL_LIBRARY ? JSON.stringify(openApi) : "",
+    ),
+  };
   const bundle = (runtime, extension) =>
-    bundleEntry(runtime, `${name}.${runtime}`, extension, { plugins: [filesOf(core, extension)], define });
+    bundleEntry(runtime, `${name}.${runtime}`, extension, {
+      plugins: [filesOf(core, extension)],
+      define,
+    });
   // One first, so that a mistake in lib/ is reported once.
   await bundle("node", "cjs");
   // Node scans the whole of a CommonJS file that is imported, which for the bundle takes Node 20 about 20 ms.
-  const reexports = library.map(({ namespace }) => `exports.${namespace} = core.${namespace};\n`).join("");
+  const reexports = library
+    .map(({ namespace }) => `exports.${namespace} = core.${namespace};\n`)
+    .join("");
   writeFileSync(
     join(pkg, `${name}.cjs`),
     `"use strict";\nconst core = require("./${name}.node.cjs");\n\n${reexports}`,
   );
-  await Promise.all(["browser", "workerd", "edge-light"].map((runtime) => bundle(runtime, "js")));
+  await Promise.all(
+    ["browser", "workerd", "edge-light"].map((runtime) =>
+      bundle(runtime, "js"),
+    ),
+  );
   await Promise.all(library.map((module) => writeEntry(module, `#${name}`)));
 }
 
@@ -112,7 +183,9 @@ async function writeEntry({ source, entry, namespace }, core) {
   });
   const names = Object.values(metafile.outputs)[0].exports;
   const exported = names.map((name) => `  ${name},\n`).join("");
-  const assigned = names.map((name) => `exports.${name} = ${namespace}.${name};\n`).join("");
+  const assigned = names
+    .map((name) => `exports.${name} = ${namespace}.${name};\n`)
+    .join("");
   writeFileSync(
     join(pkg, `${entry}.js`),
     `import { ${namespace} } from "${core}";\n\nexport const {\n${exported}} = ${namespace};\n`,
@@ -125,11 +198,17 @@ async function writeEntry({ source, entry, namespace }, core) {
 
 export async function buildLibrary(openApi) {
   for (const core of CORES) await buildCore(core, openApi);
-  await Promise.all(Object.keys(FORMATS).map((extension) => bundleEntry("shared", "shared", extension)));
+  await Promise.all(
+    Object.keys(FORMATS).map((extension) =>
+      bundleEntry("shared", "shared", extension),
+    ),
+  );
 }
 
 export async function buildAdapters() {
-  const entryPoints = ADAPTERS.map((name) => join(template, `adapters/${name}.ts`));
+  const entryPoints = ADAPTERS.map((name) =>
+    join(template, `adapters/${name}.ts`),
+  );
   const options = { ...common, entryPoints, outdir: pkg, packages: "external" };
   await build({ ...options, format: "esm", plugins: [besideOutput("js")] });
   await build({
@@ -146,7 +225,9 @@ const requiredBuiltIns = {
   name: "required-built-ins",
   setup(bundler) {
     bundler.onResolve({ filter: /^node:(fs|util)$/ }, ({ path, kind }) =>
-      kind === "import-statement" ? { path, namespace: "required" } : { path, external: true },
+      kind === "import-statement"
+        ? { path, namespace: "required" }
+        : { path, external: true },
     );
     bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
       // As a prototype, because esbuild would read each of an object's own members too.
@@ -172,7 +253,10 @@ export async function buildCommand() {
     plugins: [besideOutput("js"), requiredBuiltIns],
   });
   const command = join(pkg, "cli.js");
-  writeFileSync(command, `#!/usr/bin/env node\n${readFileSync(command, "utf8").replace(/^#!.*\n/, "")}`);
+  writeFileSync(
+    command,
+    `#!/usr/bin/env node\n${readFileSync(command, "utf8").replace(/^#!.*\n/, "")}`,
+  );
   chmodSync(command, 0o755);
   return metafile;
 }
@@ -180,7 +264,9 @@ export async function buildCommand() {
 export async function buildConsole() {
   const { metafile } = await build({
     ...common,
-    entryPoints: ["main.tsx", "verify-worker.ts", "style.css"].map((file) => join(template, "console", file)),
+    entryPoints: ["main.tsx", "verify-worker.ts", "style.css"].map((file) =>
+      join(template, "console", file),
+    ),
     outdir: join(pkg, "console"),
     splitting: true,
     format: "esm",
@@ -194,10 +280,15 @@ export async function buildConsole() {
 
 /** `init --coding-agent` writes these files. */
 export function copyStarterPolicy() {
-  cpSync(join(root, "examples/coding-agent"), join(pkg, "coding-agent"), { recursive: true });
+  cpSync(join(root, "examples/coding-agent"), join(pkg, "coding-agent"), {
+    recursive: true,
+  });
 }
 
 export function writeSchemas(openApi) {
   cpSync(join(template, "schemas"), join(pkg, "schemas"), { recursive: true });
-  writeFileSync(join(pkg, "schemas/openapi.json"), `${JSON.stringify(openApi, null, 2)}\n`);
+  writeFileSync(
+    join(pkg, "schemas/openapi.json"),
+    `${JSON.stringify(openApi, null, 2)}\n`,
+  );
 }

@@ -38,20 +38,31 @@ export class Schemas {
   /** `field` is the name of the member that has this type. */
   of(type, field) {
     const symbol = nameOf(type);
-    if (!symbol || (type.isTypeReference() && this.#checker.getTypeArguments(type).length > 0)) {
+    if (
+      !symbol ||
+      (type.isTypeReference() &&
+        this.#checker.getTypeArguments(type).length > 0)
+    ) {
       return this.#inPlace(type, field);
     }
     const { name } = symbol;
     if (!this.#typeIds.has(name)) {
       this.#typeIds.set(name, type.id);
-      this.named[name] = { description: this.#describe(symbol), ...this.#inPlace(type) };
+      this.named[name] = {
+        description: this.#describe(symbol),
+        ...this.#inPlace(type),
+      };
     }
-    if (this.#typeIds.get(name) !== type.id) throw new StepError(`two types of routes are named ${name}`);
+    if (this.#typeIds.get(name) !== type.id)
+      throw new StepError(`two types of routes are named ${name}`);
     return reference(name);
   }
 
   #describe(symbol) {
-    return symbol.getDocumentationComment(this.#checker).replace(/\s+/g, " ") || undefined;
+    return (
+      symbol.getDocumentationComment(this.#checker).replace(/\s+/g, " ") ||
+      undefined
+    );
   }
 
   #inPlace(type, field) {
@@ -59,21 +70,31 @@ export class Schemas {
     if (is(TypeFlags.Unknown)) return {};
     if (is(TypeFlags.Null)) return { type: "null" };
     if (is(TypeFlags.Boolean)) return { type: "boolean" };
-    if (is(TypeFlags.String | TypeFlags.TemplateLiteral)) return { type: "string" };
+    if (is(TypeFlags.String | TypeFlags.TemplateLiteral))
+      return { type: "string" };
     if (is(TypeFlags.Number)) {
       return WHOLE_NUMBERS.has(field)
         ? { type: "integer", format: "int64" }
         : { type: "number", format: "double" };
     }
     if (type.isLiteralType()) {
-      return { type: type.isNumberLiteralType() ? "integer" : typeof type.value, enum: [type.value] };
+      return {
+        type: type.isNumberLiteralType() ? "integer" : typeof type.value,
+        enum: [type.value],
+      };
     }
     if (type.isUnionType()) return this.#union(type, field);
     if (this.#checker.isArrayType(type)) {
-      return { type: "array", items: this.of(this.#checker.getTypeArguments(type)[0], field) };
+      return {
+        type: "array",
+        items: this.of(this.#checker.getTypeArguments(type)[0], field),
+      };
     }
-    if (type.isObjectType() || type.isIntersectionType()) return this.#object(type);
-    throw new StepError(`the type ${this.#checker.typeToString(type)} of a route has no JSON Schema`);
+    if (type.isObjectType() || type.isIntersectionType())
+      return this.#object(type);
+    throw new StepError(
+      `the type ${this.#checker.typeToString(type)} of a route has no JSON Schema`,
+    );
   }
 
   #union(type, field) {
@@ -87,7 +108,9 @@ export class Schemas {
     const merged = [...words, ...(truths.length === 2 ? truths : [])];
     const isNull = ({ flags }) => Number(flags === TypeFlags.Null);
     const anyOf = [
-      ...(words.length > 0 ? [{ type: "string", enum: words.map(({ value }) => value) }] : []),
+      ...(words.length > 0
+        ? [{ type: "string", enum: words.map(({ value }) => value) }]
+        : []),
       ...(truths.length === 2 ? [{ type: "boolean" }] : []),
       ...parts
         .filter((part) => !merged.includes(part))
@@ -101,12 +124,21 @@ export class Schemas {
     const members = this.members(type);
     const values = type.getStringIndexType();
     // A generator would make up a name for each, and that of a role's `limits` is taken by `RoleLimits`.
-    if (members.length === 0 && values?.flags & TypeFlags.Unknown) return reference("JsonObject");
-    const required = members.filter((member) => member.required).map(({ name }) => name);
-    const property = ({ name, type, description }) => [name, { description, ...this.of(type, name) }];
+    if (members.length === 0 && values?.flags & TypeFlags.Unknown)
+      return reference("JsonObject");
+    const required = members
+      .filter((member) => member.required)
+      .map(({ name }) => name);
+    const property = ({ name, type, description }) => [
+      name,
+      { description, ...this.of(type, name) },
+    ];
     return {
       type: "object",
-      properties: members.length > 0 ? Object.fromEntries(members.map(property)) : undefined,
+      properties:
+        members.length > 0
+          ? Object.fromEntries(members.map(property))
+          : undefined,
       required: required.length > 0 ? required : undefined,
       additionalProperties: values && this.of(values),
     };
@@ -116,6 +148,11 @@ export class Schemas {
 /** The symbol of an interface, or of a named union. A generic type such as `Omit` names no one schema. */
 function nameOf(type) {
   const symbol = type.isUnionType() ? type.getAliasSymbol() : type.getSymbol();
-  if (!symbol || ANONYMOUS.test(symbol.name) || type.getAliasTypeArguments().length > 0) return undefined;
+  if (
+    !symbol ||
+    ANONYMOUS.test(symbol.name) ||
+    type.getAliasTypeArguments().length > 0
+  )
+    return undefined;
   return symbol;
 }

@@ -1,13 +1,21 @@
 // Writes the declarations twice, for `import` and for `require`, without wasm-bindgen's glue.
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { generated, pkg, root } from "../paths.mjs";
 import { run, STDERR_ONLY } from "../process.mjs";
 import { ADAPTERS, LIBRARY } from "./javascript.mjs";
 
-const DECLARATION_START = /(?<!\*\/\n)^(?=\/\*|export |declare |interface |type )/m;
-const TYPE_DECLARATION = /^(?:export )?(?:interface|type|declare namespace) (\w+)/m;
+const DECLARATION_START =
+  /(?<!\*\/\n)^(?=\/\*|export |declare |interface |type )/m;
+const TYPE_DECLARATION =
+  /^(?:export )?(?:interface|type|declare namespace) (\w+)/m;
 /** The loader's types, and the one that only the OpenAPI document is made from. */
 const UNPUBLISHED = ["InitInput", "InitOutput", "SyncInitInput", "RouteTable"];
 const RELATIVE_IMPORT = /(?:from |import\()"(\.[^"]*)\.js"/g;
@@ -26,7 +34,12 @@ function wireTypes() {
 
 function emitDeclarations(folder) {
   const compiler = join(root, "node_modules/typescript/bin/tsc");
-  const options = ["--project", join(root, "tsconfig.build.json"), "--outDir", folder];
+  const options = [
+    "--project",
+    join(root, "tsconfig.build.json"),
+    "--outDir",
+    folder,
+  ];
   run(process.execPath, [compiler, ...options], { stdio: STDERR_ONLY });
 }
 
@@ -37,9 +50,11 @@ function reachable(folder) {
     if (texts.has(module)) return;
     const text = readFileSync(join(folder, `${module}.d.ts`), "utf8");
     texts.set(module, text);
-    for (const [, path] of text.matchAll(RELATIVE_IMPORT)) visit(join(dirname(module), path));
+    for (const [, path] of text.matchAll(RELATIVE_IMPORT))
+      visit(join(dirname(module), path));
   };
-  for (const { source, entry } of LIBRARY) if (entry !== "internal") visit(join(source));
+  for (const { source, entry } of LIBRARY)
+    if (entry !== "internal") visit(join(source));
   for (const name of ADAPTERS) visit(join("adapters", name));
   return texts;
 }
@@ -55,7 +70,10 @@ export function buildTypes() {
         writeFileSync(file, text);
       }
     }
-    writeFileSync(join(pkg, "types/cjs/package.json"), '{ "type": "commonjs" }\n');
+    writeFileSync(
+      join(pkg, "types/cjs/package.json"),
+      '{ "type": "commonjs" }\n',
+    );
   } finally {
     rmSync(emitted, { recursive: true });
   }

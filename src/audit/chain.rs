@@ -36,7 +36,10 @@ pub struct Tip {
 impl Tip {
     /// Before the first event of the chain with this id.
     pub fn start(instance_id: &str, after_seq: u64) -> Self {
-        Self { seq: after_seq, hash: genesis_hash(instance_id) }
+        Self {
+            seq: after_seq,
+            hash: genesis_hash(instance_id),
+        }
     }
 }
 
@@ -64,7 +67,12 @@ pub struct SavedChain {
 impl Chain {
     /// With no event yet.
     pub fn begin(instance_id: String, origin: Rc<Origin>) -> Self {
-        Self { tip: Tip::start(&instance_id, origin.after_seq), instance_id, origin, hashes: Sha256::new() }
+        Self {
+            tip: Tip::start(&instance_id, origin.after_seq),
+            instance_id,
+            origin,
+            hashes: Sha256::new(),
+        }
     }
 
     pub fn start(&self) -> Tip {
@@ -88,14 +96,23 @@ impl Chain {
     pub fn restore(saved: SavedChain) -> Option<Self> {
         let state = base16ct::lower::decode_vec(&saved.digest_state).ok()?;
         let hashes = SerializableState::deserialize(&state.as_slice().try_into().ok()?).ok()?;
-        let tip = Tip { seq: saved.seq, hash: saved.hash };
-        Some(Self { instance_id: saved.instance_id, origin: saved.origin, tip, hashes })
+        let tip = Tip {
+            seq: saved.seq,
+            hash: saved.hash,
+        };
+        Some(Self {
+            instance_id: saved.instance_id,
+            origin: saved.origin,
+            tip,
+            hashes,
+        })
     }
 
     /// Extends the chain by `draft`, and returns that event as a bundle holds it.
     pub fn append(&mut self, draft: &Draft) -> String {
-        let (quote, entity_type, entity_id) =
-            draft.entity.map_or(("", "null", "null"), |(kind, id)| ("\"", kind, id));
+        let (quote, entity_type, entity_id) = draft
+            .entity
+            .map_or(("", "null", "null"), |(kind, id)| ("\"", kind, id));
         let (run_quote, run_id) = draft.run_id.map_or(("", "null"), |id| ("\"", id));
         let mut text = String::with_capacity(draft.payload.len() + draft.actor.len() + 512);
         #[rustfmt::skip]
@@ -133,9 +150,15 @@ impl Chain {
 
     /// Of a bundle that holds the whole chain.
     pub fn manifest(&self, key: &SecretKey, exported_at: &str) -> Json {
-        let (first_seq, last) = (self.origin.after_seq + 1, &self.tip);
-        let contents =
-            Contents { run_id: None, count: self.count(), first_seq, last, hashes: self.hashes.clone() };
+        let first_seq = self.origin.after_seq + 1;
+        let last = &self.tip;
+        let contents = Contents {
+            run_id: None,
+            count: self.count(),
+            first_seq,
+            last,
+            hashes: self.hashes.clone(),
+        };
         contents.manifest(&self.instance_id, key, exported_at)
     }
 }
@@ -158,7 +181,10 @@ impl Contents<'_> {
             let mut fields = ObjectWriter::default();
             // In canonical order, so the text can be signed as it is.
             fields
-                .put("bundleKind", if self.run_id.is_some() { "run" } else { "full" })
+                .put(
+                    "bundleKind",
+                    if self.run_id.is_some() { "run" } else { "full" },
+                )
                 .put("count", &self.count)
                 .put("eventHashesDigest", &digest)
                 .put("exportedAt", exported_at)
@@ -171,7 +197,10 @@ impl Contents<'_> {
             fields
         };
         let signature = Base64::encode_string(&key.sign(signed_fields().finish().as_str()));
-        signed_fields().put("publicKeyPem", &key.public().to_pem()).put("signature", &signature).finish()
+        signed_fields()
+            .put("publicKeyPem", &key.public().to_pem())
+            .put("signature", &signature)
+            .finish()
     }
 }
 
@@ -185,7 +214,10 @@ mod tests {
         let mut chain = Chain::default();
         chain.advance("abc");
         let initial = "67e6096a85ae67bb72f36e3c3af54fa57f520e518c68059babd9831f19cde05b";
-        assert_eq!(chain.save().digest_state, format!("{initial:0<80}{:0<128}", "03616263"));
+        assert_eq!(
+            chain.save().digest_state,
+            format!("{initial:0<80}{:0<128}", "03616263")
+        );
 
         let mut restored = Chain::restore(chain.save()).unwrap();
         restored.advance("def");

@@ -103,7 +103,8 @@ impl<'d> EventFields<'d> {
 
     /// Whether `hash` is this event's hash.
     pub fn hash_matches(&mut self, scratch: &mut String) -> Result<bool, NotCanonical> {
-        self.write_hashed(scratch).map(|()| self.hash.is(&sha256_hex(scratch)))
+        self.write_hashed(scratch)
+            .map(|()| self.hash.is(&sha256_hex(scratch)))
     }
 
     pub fn first_ill_formed_string(&self) -> Path {
@@ -111,6 +112,9 @@ impl<'d> EventFields<'d> {
             let (_, path) = value.first_hazard(&[Hazard::LoneSurrogate])?;
             Some(path.under(label.trim_matches(['"', ':'])))
         };
-        self.hashed().into_iter().find_map(locate).unwrap_or_default()
+        self.hashed()
+            .into_iter()
+            .find_map(locate)
+            .unwrap_or_default()
     }
 }

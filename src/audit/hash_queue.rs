@@ -15,7 +15,11 @@ struct Job {
 
 impl Job {
     fn blocks_left(&self) -> &[Block] {
-        self.message.as_chunks().0.get(self.blocks_done..).unwrap_or_default()
+        self.message
+            .as_chunks()
+            .0
+            .get(self.blocks_done..)
+            .unwrap_or_default()
     }
 }
 
@@ -33,7 +37,8 @@ pub(super) struct HashQueue {
 /// time, which a public hash does not need and which cost a twentieth of a verification.
 #[expect(clippy::indexing_slicing, reason = "evaluated at compile time")]
 static DIGITS: [u8; 256] = {
-    let (mut table, mut value) = ([16; 256], 0);
+    let mut table = [16; 256];
+    let mut value = 0;
     while value < 16 {
         table[b"0123456789abcdef"[value] as usize] = value as u8;
         value += 1;
@@ -42,7 +47,8 @@ static DIGITS: [u8; 256] = {
 };
 
 fn words_of(hash: &str) -> Option<State> {
-    let (mut words, mut seen) = (State::default(), 0);
+    let mut words = State::default();
+    let mut seen = 0;
     for (word, digits) in words.iter_mut().zip(hash.as_bytes().as_chunks::<8>().0) {
         for &digit in digits {
             let value = *DIGITS.get(usize::from(digit))?;
@@ -55,12 +61,18 @@ fn words_of(hash: &str) -> Option<State> {
 impl HashQueue {
     pub fn push(&mut self, text: &str, claimed_hash: &str, position: u64, seq: &str) {
         loop {
-            match self.jobs.iter_mut().zip(&mut self.states).find(|(job, _)| job.message.is_empty()) {
+            match self
+                .jobs
+                .iter_mut()
+                .zip(&mut self.states)
+                .find(|(job, _)| job.message.is_empty())
+            {
                 Some((job, state)) => {
                     job.message.extend_from_slice(text.as_bytes());
                     pad(&mut job.message);
                     seq.clone_into(&mut job.seq);
-                    (job.blocks_done, job.claimed, job.position) = (0, words_of(claimed_hash), position);
+                    (job.blocks_done, job.claimed, job.position) =
+                        (0, words_of(claimed_hash), position);
                     return *state = INITIAL;
                 }
                 None => _ = self.advance(),
@@ -76,12 +88,19 @@ impl HashQueue {
     /// Hashes until the shortest job is done. Gives false if there is none.
     fn advance(&mut self) -> bool {
         let left = self.jobs.each_ref().map(Job::blocks_left);
-        let Some(shortest) = left.iter().filter(|left| !left.is_empty()).min_by_key(|left| left.len()) else {
+        let Some(shortest) = left
+            .iter()
+            .filter(|left| !left.is_empty())
+            .min_by_key(|left| left.len())
+        else {
             return false;
         };
         // A free lane repeats another's work, and its result is ignored.
         let count = shortest.len();
-        compress(&mut self.states, left.map(|left| left.get(..count).unwrap_or(shortest)));
+        compress(
+            &mut self.states,
+            left.map(|left| left.get(..count).unwrap_or(shortest)),
+        );
         for (job, state) in self.jobs.iter_mut().zip(&self.states) {
             job.blocks_done += count;
             if job.message.is_empty() || !job.blocks_left().is_empty() {
@@ -89,7 +108,10 @@ impl HashQueue {
             }
             job.message.clear();
             if job.claimed.as_ref() != Some(state)
-                && self.earliest.as_ref().is_none_or(|(at, _)| job.position < *at)
+                && self
+                    .earliest
+                    .as_ref()
+                    .is_none_or(|(at, _)| job.position < *at)
             {
                 self.earliest = Some((job.position, job.seq.clone()));
             }

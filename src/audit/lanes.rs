@@ -8,8 +8,9 @@ pub const LANES: usize = 4;
 pub type Block = [u8; 64];
 pub type State = [u32; 8];
 
-pub const INITIAL: State =
-    [0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19];
+pub const INITIAL: State = [
+    0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
+];
 
 /// Fills up the last block, as FIPS 180-4 prescribes.
 pub fn pad(message: &mut Vec<u8>) {
@@ -22,18 +23,24 @@ pub fn pad(message: &mut Vec<u8>) {
 /// Takes each lane's state through its blocks. The lanes must have equally many.
 #[cfg(not(target_feature = "simd128"))]
 pub fn compress(states: &mut [State; LANES], blocks: [&[Block]; LANES]) {
-    states.iter_mut().zip(blocks).for_each(|(state, blocks)| sha2::block_api::compress256(state, blocks));
+    states
+        .iter_mut()
+        .zip(blocks)
+        .for_each(|(state, blocks)| sha2::block_api::compress256(state, blocks));
 }
 
 #[cfg(target_feature = "simd128")]
 pub use simd::compress;
 
 #[cfg(target_feature = "simd128")]
-#[expect(clippy::indexing_slicing, reason = "every index is a counter within its array's fixed length")]
+#[expect(
+    clippy::indexing_slicing,
+    reason = "every index is a counter within its array's fixed length"
+)]
 mod simd {
     use std::arch::wasm32::{
-        u8x16_shuffle, u32x4, u32x4_add as add, u32x4_extract_lane, u32x4_shl, u32x4_shr, u32x4_splat, u64x2,
-        u64x2_shuffle, v128, v128_bitselect, v128_or, v128_xor as xor,
+        u8x16_shuffle, u32x4, u32x4_add as add, u32x4_extract_lane, u32x4_shl, u32x4_shr,
+        u32x4_splat, u64x2, u64x2_shuffle, v128, v128_bitselect, v128_or, v128_xor as xor,
     };
 
     use super::{Block, LANES, State};
@@ -76,13 +83,16 @@ mod simd {
     #[inline(always)]
     fn schedule(words: &mut [v128; 64], [a, b, c, d]: [&Block; LANES]) {
         for at in (0..8).map(|pair| pair * 2) {
-            let (low, high) = (word_pairs(a, b, at), word_pairs(c, d, at));
+            let low = word_pairs(a, b, at);
+            let high = word_pairs(c, d, at);
             words[at] = u64x2_shuffle::<0, 2>(low, high);
             words[at + 1] = u64x2_shuffle::<1, 3>(low, high);
         }
         for at in 16..64 {
-            let mixed =
-                add(small_sigma(words[at - 15], [7, 18, 3]), small_sigma(words[at - 2], [17, 19, 10]));
+            let mixed = add(
+                small_sigma(words[at - 15], [7, 18, 3]),
+                small_sigma(words[at - 2], [17, 19, 10]),
+            );
             words[at] = add(add(words[at - 16], words[at - 7]), mixed);
         }
     }
@@ -90,15 +100,19 @@ mod simd {
     #[inline(always)]
     fn round([a, b, c, d, e, f, g, h]: [v128; 8], word: v128, constant: u32) -> [v128; 8] {
         let early = add(add(h, word), u32x4_splat(constant));
-        let first = add(add(early, v128_bitselect(f, g, e)), big_sigma(e, [6, 11, 25]));
+        let first = add(
+            add(early, v128_bitselect(f, g, e)),
+            big_sigma(e, [6, 11, 25]),
+        );
         let second = add(big_sigma(a, [2, 13, 22]), v128_bitselect(a, b, xor(b, c)));
         [add(first, second), a, b, c, add(d, first), e, f, g]
     }
 
     /// Takes each lane's state through its blocks. The lanes must have equally many.
     pub fn compress(states: &mut [State; LANES], [a, b, c, d]: [&[Block]; LANES]) {
-        let mut state: [v128; 8] =
-            std::array::from_fn(|at| u32x4(states[0][at], states[1][at], states[2][at], states[3][at]));
+        let mut state: [v128; 8] = std::array::from_fn(|at| {
+            u32x4(states[0][at], states[1][at], states[2][at], states[3][at])
+        });
         let mut words = [u32x4_splat(0); 64];
         for (((a, b), c), d) in a.iter().zip(b).zip(c).zip(d) {
             schedule(&mut words, [a, b, c, d]);

@@ -34,11 +34,14 @@ pub struct ClosedChain {
 impl Origin {
     /// The closed chain, if its events are still in no archive.
     pub fn unarchived(&self) -> Option<&ClosedChain> {
-        self.closed.as_ref().filter(|closed| closed.manifest.is_some())
+        self.closed
+            .as_ref()
+            .filter(|closed| closed.manifest.is_some())
     }
 
     /// Events up to this one are in an archive, and the store keeps only those that it still needs.
     pub fn archived_through(&self) -> u64 {
-        self.unarchived().map_or(self.after_seq, |closed| closed.after_seq)
+        self.unarchived()
+            .map_or(self.after_seq, |closed| closed.after_seq)
     }
 }

@@ -53,17 +53,26 @@ pub(super) struct Reader {
 impl Reader {
     pub fn push(&mut self, chunk: &[u8], sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
         self.pending.extend_from_slice(chunk);
-        if self.pending.len() < self.retry_at { Ok(()) } else { self.drain(sink) }
+        if self.pending.len() < self.retry_at {
+            Ok(())
+        } else {
+            self.drain(sink)
+        }
     }
 
     pub fn finish(&mut self, sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
         self.drain(sink)?;
         if self.expect != Expect::Nothing || !self.pending.is_empty() {
-            return Err(
-                self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedEnd, offset: self.pending.len() })
-            );
+            return Err(self.malformed(SyntaxError {
+                fault: SyntaxFault::UnexpectedEnd,
+                offset: self.pending.len(),
+            }));
         }
-        if self.keys.contains("manifest") && self.has_events { Ok(()) } else { Err(not_a_bundle()) }
+        if self.keys.contains("manifest") && self.has_events {
+            Ok(())
+        } else {
+            Err(not_a_bundle())
+        }
     }
 
     fn drain(&mut self, sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
@@ -72,12 +81,15 @@ impl Reader {
             Ok(text) => text,
             Err(error) if error.error_len().is_some() => {
                 let at = self.offset + error.valid_up_to() as u64;
-                return Err(Code::InvalidJson.because(&format!("not valid JSON: byte {at} is not UTF-8")));
+                return Err(
+                    Code::InvalidJson.because(&format!("not valid JSON: byte {at} is not UTF-8"))
+                );
             }
             // The chunk ends inside a character.
-            Err(error) => {
-                pending.get(..error.valid_up_to()).and_then(|whole| str::from_utf8(whole).ok()).unwrap_or("")
-            }
+            Err(error) => pending
+                .get(..error.valid_up_to())
+                .and_then(|whole| str::from_utf8(whole).ok())
+                .unwrap_or(""),
         };
         let mut rest = text;
         while let Some(length) = self.step(rest, sink)? {
@@ -93,10 +105,14 @@ impl Reader {
 
     /// Consumes the next piece and gives its length, or nothing when more bytes are needed.
     fn step(&mut self, text: &str, sink: &mut dyn FnMut(Part)) -> Result<Option<usize>, Failure> {
-        let Some(&first) = text.as_bytes().first() else { return Ok(None) };
+        let Some(&first) = text.as_bytes().first() else {
+            return Ok(None);
+        };
         self.expect = match (self.expect, first) {
             (_, b' ' | b'\n' | b'\r' | b'\t') => self.expect,
-            (Expect::Bundle, _) if self.offset == 0 && text.starts_with('\u{feff}') => return Ok(Some(3)),
+            (Expect::Bundle, _) if self.offset == 0 && text.starts_with('\u{feff}') => {
+                return Ok(Some(3));
+            }
             (Expect::Bundle, b'{') => Expect::FirstKey,
             (Expect::Bundle, _) => return Err(not_a_bundle()),
             (Expect::FirstKey | Expect::MemberEnd, b'}') => Expect::Nothing,
@@ -113,24 +129,33 @@ impl Reader {
                 return self.value(text, sink);
             }
             _ => {
-                return Err(
-                    self.malformed(SyntaxError { fault: SyntaxFault::UnexpectedCharacter, offset: 0 })
-                );
+                return Err(self.malformed(SyntaxError {
+                    fault: SyntaxFault::UnexpectedCharacter,
+                    offset: 0,
+                }));
             }
         };
         Ok(Some(1))
     }
 
     fn value(&mut self, text: &str, sink: &mut dyn FnMut(Part)) -> Result<Option<usize>, Failure> {
-        let within_limit =
-            |bytes| Code::TooLarge.unless(bytes <= EVENT_BYTES, "an event or the manifest is over 16 MiB");
+        let within_limit = |bytes| {
+            Code::TooLarge.unless(
+                bytes <= EVENT_BYTES,
+                "an event or the manifest is over 16 MiB",
+            )
+        };
         // The bundle and its list of events are the first two levels.
         let (document, length) = match Document::parse_prefix(text, BUNDLE_DEPTH - 2) {
             // A number at the very end may go on in the next chunk.
-            Ok((document, length)) if length < text.len() || document.root().kind() != Kind::Number => {
+            Ok((document, length))
+                if length < text.len() || document.root().kind() != Kind::Number =>
+            {
                 (document, length)
             }
-            Err(error) if error.fault != SyntaxFault::UnexpectedEnd => return Err(self.malformed(error)),
+            Err(error) if error.fault != SyntaxFault::UnexpectedEnd => {
+                return Err(self.malformed(error));
+            }
             _ => return within_limit(text.len()).map(|()| None),
         };
         within_limit(length)?;
@@ -152,7 +177,10 @@ impl Reader {
     }
 
     fn member(&mut self, name: &str) -> Result<Member, Failure> {
-        Code::DuplicateKey.unless(!self.keys.contains(name), "the bundle holds a duplicate JSON key")?;
+        Code::DuplicateKey.unless(
+            !self.keys.contains(name),
+            "the bundle holds a duplicate JSON key",
+        )?;
         self.key_bytes += name.len();
         if self.key_bytes > MAX_KEY_BYTES {
             return Err(not_a_bundle());
@@ -168,9 +196,9 @@ impl Reader {
     fn malformed(&self, error: SyntaxError) -> Failure {
         let at = self.offset + error.offset as u64;
         match error.fault {
-            SyntaxFault::TooDeep => {
-                Code::TooDeep.because(&format!("nested deeper than {BUNDLE_DEPTH} levels at byte {at}"))
-            }
+            SyntaxFault::TooDeep => Code::TooDeep.because(&format!(
+                "nested deeper than {BUNDLE_DEPTH} levels at byte {at}"
+            )),
             fault => Code::InvalidJson.because(&format!("not valid JSON: {fault} at byte {at}")),
         }
     }

@@ -8,23 +8,33 @@ use crate::json::Value;
 
 /// `verdicts` are those of bundles that each verified. Gives the place of the first that is out of line, and why.
 pub fn first_gap(verdicts: Value, pin: Option<PublicKey>) -> Option<(u32, &'static str)> {
-    let (mut before, mut unmatched_pin) = (Value::MISSING, pin.map(|pin| pin.fingerprint()));
+    let mut before = Value::MISSING;
+    let mut unmatched_pin = pin.map(|pin| pin.fingerprint());
     for (place, bundle) in (0..).zip(verdicts.items()) {
         let agree = |there, here| before.get(there).is(&bundle.get(here).text());
         if !bundle.get("bundleKind").is("full") {
             return Some((place, "it holds one session, not a whole chain"));
         } else if place > 0
-            && !(agree("headHash", "previousHeadHash") && agree("keyFingerprint", "previousKeyFingerprint"))
+            && !(agree("headHash", "previousHeadHash")
+                && agree("keyFingerprint", "previousKeyFingerprint"))
         {
             return Some((
                 place,
                 "it does not follow the bundle before it: one is missing, or they are out of order",
             ));
         } else if place > 0 && !agree("nextKeyFingerprint", "keyFingerprint") {
-            return Some((place, "it is not signed with the key that the bundle before it names"));
+            return Some((
+                place,
+                "it is not signed with the key that the bundle before it names",
+            ));
         }
         unmatched_pin.take_if(|pin| bundle.get("keyFingerprint").is(pin));
         before = bundle;
     }
-    unmatched_pin.map(|_| (0, "neither it nor a later bundle is signed with the pinned key"))
+    unmatched_pin.map(|_| {
+        (
+            0,
+            "neither it nor a later bundle is signed with the pinned key",
+        )
+    })
 }

@@ -99,7 +99,11 @@ impl BundleFailureCode {
     }
 
     pub(super) fn unless(self, holds: bool, reason: &str) -> Result<(), Failure> {
-        if holds { Ok(()) } else { Err(self.because(reason)) }
+        if holds {
+            Ok(())
+        } else {
+            Err(self.because(reason))
+        }
     }
 
     #[cold]
@@ -117,20 +121,24 @@ pub(super) fn ill_formed_string(seq: Option<&str>, path: &Path) -> Failure {
         "contains an ill-formed string (unpaired surrogate) at {path}: the spec requires I-JSON (RFC 7493) input, \
          so this bundle can never cross-verify"
     );
-    let mut failure =
-        seq.map_or_else(|| code.because(&format!("manifest {problem}")), |seq| code.at_event(seq, &problem));
+    let mut failure = seq.map_or_else(
+        || code.because(&format!("manifest {problem}")),
+        |seq| code.at_event(seq, &problem),
+    );
     failure.reason_code = Some(name_of(&code));
     failure.path = Some(path.to_string());
     failure
 }
 
 pub(super) fn not_a_bundle() -> Failure {
-    BundleFailureCode::NotABundle.because("not a proof bundle: expected an object { manifest, events: [] }")
+    BundleFailureCode::NotABundle
+        .because("not a proof bundle: expected an object { manifest, events: [] }")
 }
 
 pub(super) fn invalid_pin() -> Failure {
-    BundleFailureCode::InvalidPin
-        .because("the pinned key is empty, or is not an Ed25519 public key as SPKI PEM or 64 hex digits")
+    BundleFailureCode::InvalidPin.because(
+        "the pinned key is empty, or is not an Ed25519 public key as SPKI PEM or 64 hex digits",
+    )
 }
 
 impl BundleVerdict {

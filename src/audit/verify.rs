@@ -10,8 +10,8 @@ use super::event::{EventFields, genesis_hash};
 use super::hash_queue::HashQueue;
 use super::reader::{Part, Reader};
 use super::verdict::{
-    BundleFailureCode as Code, BundleKind, BundleSuccess, BundleVerdict, Failure, ill_formed_string,
-    invalid_pin, not_a_bundle,
+    BundleFailureCode as Code, BundleKind, BundleSuccess, BundleVerdict, Failure,
+    ill_formed_string, invalid_pin, not_a_bundle,
 };
 use crate::crypto::{PublicKey, hex};
 use crate::error::excerpt;
@@ -72,7 +72,10 @@ struct Findings {
 
 impl BundleVerifier {
     pub fn new(pin: Option<String>) -> Self {
-        Self { pin, ..Self::default() }
+        Self {
+            pin,
+            ..Self::default()
+        }
     }
 
     /// Gives false once no further byte can change the verdict.
@@ -83,7 +86,10 @@ impl BundleVerifier {
     /// Also shows each event to `visit`, which must not trust it until the verdict is in.
     pub fn push_and_visit(&mut self, chunk: &[u8], visit: &mut dyn FnMut(Value)) -> bool {
         if self.unreadable.is_none() {
-            self.unreadable = self.reader.push(chunk, &mut |part| self.findings.add(part, visit)).err();
+            self.unreadable = self
+                .reader
+                .push(chunk, &mut |part| self.findings.add(part, visit))
+                .err();
         }
         self.unreadable.is_none()
     }
@@ -98,12 +104,14 @@ impl BundleVerifier {
 
     /// The last events may be read only now.
     pub fn finish_and_visit(self, visit: &mut dyn FnMut(Value)) -> BundleVerdict {
-        self.conclude(visit).map_or_else(BundleVerdict::Failed, BundleVerdict::Verified)
+        self.conclude(visit)
+            .map_or_else(BundleVerdict::Failed, BundleVerdict::Verified)
     }
 
     fn conclude(mut self, visit: &mut dyn FnMut(Value)) -> Result<BundleSuccess, Failure> {
         self.unreadable.map_or(Ok(()), Err)?;
-        self.reader.finish(&mut |part| self.findings.add(part, visit))?;
+        self.reader
+            .finish(&mut |part| self.findings.add(part, visit))?;
         let mut findings = self.findings;
         let text = findings.manifest.take().ok_or_else(not_a_bundle)?;
         let document = text.parse().map_err(|_| not_a_bundle())?;
@@ -132,7 +140,9 @@ impl BundleVerifier {
 impl Findings {
     fn add(&mut self, part: Part, visit: &mut dyn FnMut(Value)) {
         match part {
-            Part::Manifest(manifest) => self.manifest = (!manifest.is_nullish()).then(|| to_json(&manifest)),
+            Part::Manifest(manifest) => {
+                self.manifest = (!manifest.is_nullish()).then(|| to_json(&manifest))
+            }
             Part::Event(event) => {
                 self.add_event(EventFields::of(event));
                 visit(event);
@@ -141,18 +151,28 @@ impl Findings {
     }
 
     fn add_event(&mut self, mut event: EventFields) {
-        let (seq, hash, prev_hash) = (event.seq.shown(), event.hash.shown(), event.prev_hash.text());
+        let seq = event.seq.shown();
+        let hash = event.hash.shown();
+        let prev_hash = event.prev_hash.text();
         let run_id = event.run_id.as_str();
         let named = |event_type, path| {
-            event.event_type.is(event_type).then(|| event.payload.at(path).as_str().map(String::from))?
+            event
+                .event_type
+                .is(event_type)
+                .then(|| event.payload.at(path).as_str().map(String::from))?
         };
         self.next_key_fingerprint = named("audit.closed", "nextKeyFingerprint");
         match &self.first {
             None => {
                 self.previous_head_hash = named("audit.genesis", "previous.headHash");
                 self.previous_key_fingerprint = named("audit.genesis", "previous.keyFingerprint");
-                let (seq, prev_hash) = (seq.to_string(), prev_hash.into_owned());
-                self.first = Some(FirstEvent { seq, prev_hash, run_id: run_id.map(Into::into) });
+                let seq = seq.to_string();
+                let prev_hash = prev_hash.into_owned();
+                self.first = Some(FirstEvent {
+                    seq,
+                    prev_hash,
+                    run_id: run_id.map(Into::into),
+                });
             }
             Some(first) => {
                 self.hashes.update("\n");
@@ -167,8 +187,12 @@ impl Findings {
         self.hashes.update(&*hash);
         if self.unhashable.is_none() {
             match event.write_hashed(&mut self.scratch) {
-                Ok(()) => self.hash_queue.push(&self.scratch, &event.hash.text(), self.count, &seq),
-                Err(problem) => self.unhashable = Some((self.count, unhashable(problem, &event, &seq))),
+                Ok(()) => self
+                    .hash_queue
+                    .push(&self.scratch, &event.hash.text(), self.count, &seq),
+                Err(problem) => {
+                    self.unhashable = Some((self.count, unhashable(problem, &event, &seq)))
+                }
             }
         }
         if self.strict_failure.is_none() {
@@ -184,8 +208,10 @@ impl Findings {
             return Err(Code::DuplicateKey.at_event(seq, "holds a duplicate JSON key"));
         }
         if let Some(key) = event.unknown_key {
-            let problem =
-                format!("has the unknown field \"{}\", which no hash covers", excerpt(&key.text(), 80));
+            let problem = format!(
+                "has the unknown field \"{}\", which no hash covers",
+                excerpt(&key.text(), 80)
+            );
             return Err(Code::UnknownField.at_event(seq, &problem));
         }
         let is_decimal = event.seq.kind() == Kind::String
@@ -199,7 +225,11 @@ impl Findings {
 
     fn check_count_and_digest(&mut self, manifest: Value) -> Result<(), Failure> {
         let claimed = manifest.get("count");
-        let reason = format!("event count {} != manifest count {}", self.count, claimed.shown());
+        let reason = format!(
+            "event count {} != manifest count {}",
+            self.count,
+            claimed.shown()
+        );
         Code::CountMismatch.unless(claimed.as_f64() == Some(self.count as f64), &reason)?;
         let digest = hex(&std::mem::take(&mut self.hashes).finalize());
         let reason = "event hash set does not match the signed digest";
@@ -208,19 +238,35 @@ impl Findings {
 
     fn check_events(&mut self, manifest: Value) -> Result<BundleKind, Failure> {
         let (kind, bad_link) = match &*manifest.get("bundleKind").shown() {
-            "run" => (self.check_run(manifest.get("runId")).map(|()| BundleKind::Run)?, None),
+            "run" => (
+                self.check_run(manifest.get("runId"))
+                    .map(|()| BundleKind::Run)?,
+                None,
+            ),
             "full" => {
                 let genesis = genesis_hash(&manifest.get("instanceId").shown());
-                let not_at_genesis = self.first.as_ref().filter(|first| first.prev_hash != genesis);
+                let not_at_genesis = self
+                    .first
+                    .as_ref()
+                    .filter(|first| first.prev_hash != genesis);
                 (
                     BundleKind::Full,
-                    not_at_genesis.map(|first| (0, broken_link(&first.seq))).or(self.bad_link.take()),
+                    not_at_genesis
+                        .map(|first| (0, broken_link(&first.seq)))
+                        .or(self.bad_link.take()),
                 )
             }
-            other => return Err(Code::UnknownBundleKind.because(&format!("unknown bundleKind \"{other}\""))),
+            other => {
+                return Err(
+                    Code::UnknownBundleKind.because(&format!("unknown bundleKind \"{other}\""))
+                );
+            }
         };
         let tampered = self.hash_queue.finish().map(|(position, seq)| {
-            (position, Code::HashMismatch.at_event(&seq, "hash mismatch (row tampered)"))
+            (
+                position,
+                Code::HashMismatch.at_event(&seq, "hash mismatch (row tampered)"),
+            )
         });
         let earliest = [self.unhashable.take(), tampered, bad_link]
             .into_iter()
@@ -232,10 +278,15 @@ impl Findings {
     fn check_run(&self, run_id: Value) -> Result<(), Failure> {
         Code::MissingRunId.unless(!run_id.is_nullish(), "run bundle manifest is missing runId")?;
         let belongs = |first: &FirstEvent| first.run_id.as_ref().is_some_and(|id| run_id.is(id));
-        let (first_of_other_run, run_id) =
-            (self.first.as_ref().filter(|first| !belongs(first)), run_id.shown());
-        match first_of_other_run.map(|first| &first.seq).or(self.other_run.as_ref()) {
-            Some(seq) => Err(Code::ForeignEvent.at_event(seq, &format!("does not belong to run {run_id}"))),
+        let first_of_other_run = self.first.as_ref().filter(|first| !belongs(first));
+        let run_id = run_id.shown();
+        match first_of_other_run
+            .map(|first| &first.seq)
+            .or(self.other_run.as_ref())
+        {
+            Some(seq) => {
+                Err(Code::ForeignEvent.at_event(seq, &format!("does not belong to run {run_id}")))
+            }
             None => Ok(()),
         }
     }
@@ -243,23 +294,45 @@ impl Findings {
     fn check_first_and_last(&self, manifest: Value) -> Result<(), Failure> {
         let first_seq = self.first.as_ref().map_or("", |first| &first.seq);
         let ends = [
-            (Code::HeadMismatch, "headHash", "head hash does not match manifest", self.last_hash.as_str()),
-            (Code::FirstSeqMismatch, "firstSeq", "first seq does not match manifest", first_seq),
-            (Code::LastSeqMismatch, "lastSeq", "last seq does not match manifest", self.last_seq.as_str()),
+            (
+                Code::HeadMismatch,
+                "headHash",
+                "head hash does not match manifest",
+                self.last_hash.as_str(),
+            ),
+            (
+                Code::FirstSeqMismatch,
+                "firstSeq",
+                "first seq does not match manifest",
+                first_seq,
+            ),
+            (
+                Code::LastSeqMismatch,
+                "lastSeq",
+                "last seq does not match manifest",
+                self.last_seq.as_str(),
+            ),
         ];
-        ends.into_iter().try_for_each(|(code, field, reason, actual)| {
-            let claimed = manifest.get(field);
-            code.unless(
-                if self.count == 0 { claimed.kind() == Kind::Null } else { claimed.is(actual) },
-                reason,
-            )
-        })
+        ends.into_iter()
+            .try_for_each(|(code, field, reason, actual)| {
+                let claimed = manifest.get(field);
+                code.unless(
+                    if self.count == 0 {
+                        claimed.kind() == Kind::Null
+                    } else {
+                        claimed.is(actual)
+                    },
+                    reason,
+                )
+            })
     }
 }
 
 fn unhashable(problem: NotCanonical, event: &EventFields, seq: &str) -> Failure {
     match problem {
-        NotCanonical::IllFormedString => ill_formed_string(Some(seq), &event.first_ill_formed_string()),
+        NotCanonical::IllFormedString => {
+            ill_formed_string(Some(seq), &event.first_ill_formed_string())
+        }
         NotCanonical::NumberOverflow => {
             Code::NumberOverflow.at_event(seq, "holds a number that overflows a double")
         }
@@ -274,32 +347,53 @@ fn verify_signer(manifest: Value, pin: Option<&str>) -> Result<PublicKey, Failur
     let key = PublicKey::from_pem(&manifest.get("publicKeyPem").text());
     if let Some(pin) = pin.map(PublicKey::parse) {
         let pin = Some(pin.ok_or_else(invalid_pin)?);
-        Code::KeyMismatch.unless(pin == key, "manifest public key does not match the pinned key")?;
+        Code::KeyMismatch.unless(
+            pin == key,
+            "manifest public key does not match the pinned key",
+        )?;
     }
     let invalid = || Code::SignatureInvalid.because("manifest signature invalid");
-    let signed = ObjectWriter::default().copy(manifest, &|name, _| SIGNED_FIELDS.contains(&name)).finish();
+    let signed = ObjectWriter::default()
+        .copy(manifest, &|name, _| SIGNED_FIELDS.contains(&name))
+        .finish();
     let signed = signed.parse().map_err(|_| invalid())?;
     if let Some((_, path)) = signed.root().first_hazard(&[Hazard::LoneSurrogate]) {
         return Err(ill_formed_string(None, &path));
     }
     let message = signed.root().canonical().map_err(|_| invalid())?;
     let signature = Base64::decode_vec(&manifest.get("signature").text()).map_err(|_| invalid())?;
-    key.filter(|key| key.verifies(message.as_str(), &signature)).ok_or_else(invalid)
+    key.filter(|key| key.verifies(message.as_str(), &signature))
+        .ok_or_else(invalid)
 }
 
 fn check_manifest_strictly(manifest: Value) -> Result<(), Failure> {
-    let is_known = |name: &str| SIGNED_FIELDS.contains(&name) || matches!(name, "publicKeyPem" | "signature");
-    if let Some(name) = manifest.members().map(|(key, _)| key.text()).find(|name| !is_known(name)) {
-        let reason =
-            format!("manifest has the unknown field \"{}\", which no signature covers", excerpt(&name, 80));
+    let is_known =
+        |name: &str| SIGNED_FIELDS.contains(&name) || matches!(name, "publicKeyPem" | "signature");
+    if let Some(name) = manifest
+        .members()
+        .map(|(key, _)| key.text())
+        .find(|name| !is_known(name))
+    {
+        let reason = format!(
+            "manifest has the unknown field \"{}\", which no signature covers",
+            excerpt(&name, 80)
+        );
         return Err(Code::UnknownField.because(&reason));
     }
     let mut canonicalizer = Canonicalizer::default();
     let written = canonicalizer.write(manifest, &mut String::new());
-    Code::DuplicateKey.unless(!canonicalizer.saw_duplicate_key, "manifest holds a duplicate JSON key")?;
-    Code::IllFormedString
-        .unless(written.is_ok(), "manifest contains an ill-formed string in its public key")?;
+    Code::DuplicateKey.unless(
+        !canonicalizer.saw_duplicate_key,
+        "manifest holds a duplicate JSON key",
+    )?;
+    Code::IllFormedString.unless(
+        written.is_ok(),
+        "manifest contains an ill-formed string in its public key",
+    )?;
     let version = manifest.get("schemaVersion");
-    let reason = format!("unknown schemaVersion {}; this verifier knows 1", excerpt(&version.shown(), 80));
+    let reason = format!(
+        "unknown schemaVersion {}; this verifier knows 1",
+        excerpt(&version.shown(), 80)
+    );
     Code::UnknownSchemaVersion.unless(version.as_f64() == Some(1.0), &reason)
 }

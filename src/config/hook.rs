@@ -45,11 +45,15 @@ impl HookSection {
     /// Also gives the agent and its tools as an `mcp` section, whose rules they follow.
     pub fn read(section: Value) -> Result<(Self, McpSettings), Invalid> {
         if section.is_nullish() {
-            let problem = "is required; \"governed-tools init FOLDER --coding-agent PROJECT\" writes one";
+            let problem =
+                "is required; \"governed-tools init FOLDER --coding-agent PROJECT\" writes one";
             return Err(Invalid::at(Path::root(), problem));
         }
         let settings: Self = section.decode(Nulls::Refused)?;
         let names = object! { "agent": settings.agent, "tools": settings.tools };
-        Ok((settings, McpSettings::read(names.parse().unwrap_or_default().root())?))
+        Ok((
+            settings,
+            McpSettings::read(names.parse().unwrap_or_default().root())?,
+        ))
     }
 }

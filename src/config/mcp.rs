@@ -19,8 +19,15 @@ const MAX_WAIT_MS: u32 = i32::MAX as u32;
 const NEEDS_A_TOOL: &str = "must map at least one tool to a skill, such as read_file: read-file@1";
 const OWN_VARIABLE: &str = "must not pass on a GOVERNED_TOOLS_ variable";
 /// The gateway writes these itself, and those that begin with `Mcp-`.
-const TRANSPORT_HEADERS: [&str; 7] =
-    ["accept", "connection", "content-length", "content-type", "host", "last-event-id", "transfer-encoding"];
+const TRANSPORT_HEADERS: [&str; 7] = [
+    "accept",
+    "connection",
+    "content-length",
+    "content-type",
+    "host",
+    "last-event-id",
+    "transfer-encoding",
+];
 
 #[derive(Serialize, Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -96,7 +103,10 @@ fn template_of(text: &str, path: Path) -> Result<Template, Invalid> {
 
 fn require_skills(tools: &BTreeMap<String, String>) -> Result<(), Invalid> {
     Invalid::unless(!tools.is_empty(), "tools", NEEDS_A_TOOL)?;
-    match tools.iter().find(|(_, skill)| split_skill_ref(skill).is_none()) {
+    match tools
+        .iter()
+        .find(|(_, skill)| split_skill_ref(skill).is_none())
+    {
         Some((tool, _)) => Err(Invalid::at(Path::of(&["tools", tool]), SKILL_REF_FORM)),
         None => Ok(()),
     }
@@ -105,19 +115,48 @@ fn require_skills(tools: &BTreeMap<String, String>) -> Result<(), Invalid> {
 impl McpServerSettings {
     /// `offered` holds the names of the tools that the servers before this one offer.
     fn validate(&self, offered: &mut BTreeSet<String>) -> Result<(), Invalid> {
-        let Self { command, env, url, token_env, headers_env, prefix, tools, .. } = self;
-        Invalid::unless(command.is_some() != url.is_some(), "command", "or url is required, and not both")?;
-        let has_program =
-            command.as_ref().is_none_or(|words| words.first().is_some_and(|word| !word.is_empty()));
+        let Self {
+            command,
+            env,
+            url,
+            token_env,
+            headers_env,
+            prefix,
+            tools,
+            ..
+        } = self;
+        Invalid::unless(
+            command.is_some() != url.is_some(),
+            "command",
+            "or url is required, and not both",
+        )?;
+        let has_program = command
+            .as_ref()
+            .is_none_or(|words| words.first().is_some_and(|word| !word.is_empty()));
         Invalid::unless(has_program, "command", "must begin with a program")?;
         Invalid::unless(env.is_none() || command.is_some(), "env", "needs a command")?;
-        Invalid::unless(token_env.is_none() || url.is_some(), "tokenEnv", "needs a url")?;
-        for (key, names) in [("env", env.as_deref().unwrap_or_default()), ("tokenEnv", token_env.as_slice())]
-        {
-            Invalid::unless(!names.iter().any(|name| is_own_variable(name)), key, OWN_VARIABLE)?;
+        Invalid::unless(
+            token_env.is_none() || url.is_some(),
+            "tokenEnv",
+            "needs a url",
+        )?;
+        for (key, names) in [
+            ("env", env.as_deref().unwrap_or_default()),
+            ("tokenEnv", token_env.as_slice()),
+        ] {
+            Invalid::unless(
+                !names.iter().any(|name| is_own_variable(name)),
+                key,
+                OWN_VARIABLE,
+            )?;
         }
-        Invalid::unless(headers_env.is_empty() || url.is_some(), "headersEnv", "needs a url")?;
-        self.validate_headers().map_err(|invalid| invalid.under("headersEnv"))?;
+        Invalid::unless(
+            headers_env.is_empty() || url.is_some(),
+            "headersEnv",
+            "needs a url",
+        )?;
+        self.validate_headers()
+            .map_err(|invalid| invalid.under("headersEnv"))?;
         require_skills(tools)?;
         for (tool, _) in tools.iter() {
             let name = format!("{prefix}{tool}");
@@ -131,13 +170,22 @@ impl McpServerSettings {
     }
 
     fn validate_headers(&self) -> Result<(), Invalid> {
-        let mut sent = Vec::from_iter(self.token_env.as_ref().map(|_| String::from("authorization")));
+        let mut sent = Vec::from_iter(
+            self.token_env
+                .as_ref()
+                .map(|_| String::from("authorization")),
+        );
         for (header, variable) in self.headers_env.iter() {
             let require = |holds, problem| Invalid::unless(holds, header, problem);
             let name = header.to_ascii_lowercase();
-            let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-            require(!name.is_empty() && name.bytes().all(is_token), "is not the name of a header")?;
-            let is_reserved = name.starts_with("mcp-") || TRANSPORT_HEADERS.contains(&name.as_str());
+            let is_token =
+                |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+            require(
+                !name.is_empty() && name.bytes().all(is_token),
+                "is not the name of a header",
+            )?;
+            let is_reserved =
+                name.starts_with("mcp-") || TRANSPORT_HEADERS.contains(&name.as_str());
             require(!is_reserved, "is a header that the gateway sets itself")?;
             require(!sent.contains(&name), "is given twice, here or by tokenEnv")?;
             // The value is not quoted, since it may be the secret itself.
@@ -156,12 +204,13 @@ impl McpServerSettings {
             return Ok(vec![template_of(url, Path::of(&["url"]))?]);
         }
         let words = self.command.as_deref().unwrap_or_default();
-        let read =
-            |(index, word): (usize, &String)| match words.get(..index).is_some_and(template::precedes_script)
-            {
-                true => Ok(vec![TemplatePiece::Text(word.clone())]),
-                false => template_of(word, Path::of(&["command"]).then(index)),
-            };
+        let read = |(index, word): (usize, &String)| match words
+            .get(..index)
+            .is_some_and(template::precedes_script)
+        {
+            true => Ok(vec![TemplatePiece::Text(word.clone())]),
+            false => template_of(word, Path::of(&["command"]).then(index)),
+        };
         words.iter().enumerate().map(read).collect()
     }
 }
@@ -185,7 +234,9 @@ impl McpSettings {
         }
         let mut offered = BTreeSet::new();
         for (name, server) in settings.servers.iter() {
-            let templates = server.validate(&mut offered).and_then(|()| server.read_templates());
+            let templates = server
+                .validate(&mut offered)
+                .and_then(|()| server.read_templates());
             let templates = templates.map_err(|invalid| invalid.under(name).under("servers"))?;
             settings.templates.insert(name.into(), templates);
         }
@@ -202,12 +253,13 @@ impl McpSettings {
             }
         };
         look_up(&["agent"], "agents", &self.agent);
-        self.tools.iter().for_each(|(tool, skill)| look_up(&["tools", tool], "skills", skill));
+        self.tools
+            .iter()
+            .for_each(|(tool, skill)| look_up(&["tools", tool], "skills", skill));
         for (name, server) in self.servers.iter() {
-            server
-                .tools
-                .iter()
-                .for_each(|(tool, skill)| look_up(&["servers", name, "tools", tool], "skills", skill));
+            server.tools.iter().for_each(|(tool, skill)| {
+                look_up(&["servers", name, "tools", tool], "skills", skill)
+            });
         }
         found
     }

@@ -102,13 +102,19 @@ const MAX_PORT: u32 = 65_535;
 
 impl Default for ServeSettings {
     fn default() -> Self {
-        Self { host: "127.0.0.1".into(), port: 8740, allowed_origins: Vec::new() }
+        Self {
+            host: "127.0.0.1".into(),
+            port: 8740,
+            allowed_origins: Vec::new(),
+        }
     }
 }
 
 /// Decodes a whole number, with an error that gives this range and not the type's.
 fn at_most<'de, D: Deserializer<'de>, const MAX: u32>(deserializer: D) -> Result<u32, D::Error> {
-    let number = u32::deserialize(deserializer).ok().filter(|number| *number <= MAX);
+    let number = u32::deserialize(deserializer)
+        .ok()
+        .filter(|number| *number <= MAX);
     number.ok_or_else(|| de::Error::custom(format_args!("must be a whole number from 0 to {MAX}")))
 }
 
@@ -129,7 +135,13 @@ impl CommandSettings {
     pub fn read(config: Value, origin_of: OriginOf) -> Result<Self, Invalid> {
         refuse_secrets(config)?;
         refuse_empty_keys(config)?;
-        let ConfigFile { name, database, signing_key_file, serve, .. } = config.decode(Nulls::Absent)?;
+        let ConfigFile {
+            name,
+            database,
+            signing_key_file,
+            serve,
+            ..
+        } = config.decode(Nulls::Absent)?;
         for keys in [
             &["name"][..],
             &["database"],
@@ -140,21 +152,40 @@ impl CommandSettings {
             &["publicUrl"],
             &["serve", "host"],
         ] {
-            let text = keys.iter().fold(config, |parent, key| parent.get(key)).as_str();
+            let text = keys
+                .iter()
+                .fold(config, |parent, key| parent.get(key))
+                .as_str();
             if let Some(problem) = text.as_deref().and_then(problem_of_name) {
                 return Err(Invalid::at(Path::of(keys), problem));
             }
         }
         let is_file = database.as_deref() != Some(":memory:");
-        Invalid::unless(is_file, "database", "must be a file; to keep nothing, use --memory")?;
+        Invalid::unless(
+            is_file,
+            "database",
+            "must be a file; to keep nothing, use --memory",
+        )?;
         for (index, origin) in serve.allowed_origins.iter().enumerate() {
             if let Some(problem) = problem_of_origin(origin, origin_of) {
-                return Err(Invalid::at(Path::of(&["serve", "allowedOrigins"]).then(index), problem));
+                return Err(Invalid::at(
+                    Path::of(&["serve", "allowedOrigins"]).then(index),
+                    problem,
+                ));
             }
         }
         let has_callers = !config.get("jwtPublicKey").is_missing()
-            || config.get("users").items().any(|user| !user.get("apiKeySha256").is_missing());
-        Ok(Self { name, database, signing_key_file, serve, has_callers })
+            || config
+                .get("users")
+                .items()
+                .any(|user| !user.get("apiKeySha256").is_missing());
+        Ok(Self {
+            name,
+            database,
+            signing_key_file,
+            serve,
+            has_callers,
+        })
     }
 }
 
@@ -163,13 +194,25 @@ fn refuse_secrets(config: Value) -> Result<(), Invalid> {
         let problem = format!("a secret does not belong in this file; {instead}");
         Invalid::unless(parent.get(key).is_missing(), key, &problem)
     };
-    refuse(config, "signingKey", "use signingKeyFile, or set GOVERNED_TOOLS_SIGNING_KEY")?;
-    refuse(config.get("keeperhub"), "token", "set GOVERNED_TOOLS_KEEPERHUB_TOKEN")
-        .map_err(|invalid| invalid.under("keeperhub"))?;
-    config.get("users").items().enumerate().try_for_each(|(index, user)| {
-        refuse(user, "apiKey", "give the key's SHA-256 as apiKeySha256")
-            .map_err(|invalid| invalid.under(index).under("users"))
-    })
+    refuse(
+        config,
+        "signingKey",
+        "use signingKeyFile, or set GOVERNED_TOOLS_SIGNING_KEY",
+    )?;
+    refuse(
+        config.get("keeperhub"),
+        "token",
+        "set GOVERNED_TOOLS_KEEPERHUB_TOKEN",
+    )
+    .map_err(|invalid| invalid.under("keeperhub"))?;
+    config
+        .get("users")
+        .items()
+        .enumerate()
+        .try_for_each(|(index, user)| {
+            refuse(user, "apiKey", "give the key's SHA-256 as apiKeySha256")
+                .map_err(|invalid| invalid.under(index).under("users"))
+        })
 }
 
 /// A key with nothing after it is null in YAML, which must not read as "no rule".
@@ -188,12 +231,15 @@ fn problem_of_name(name: &str) -> Option<String> {
     }
     let home = (name.starts_with("~/") || name.starts_with("~\\")).then_some("~");
     let variable = home.or_else(|| first_variable(name))?;
-    Some(format!("holds the variable {variable}, which is not expanded here; write its value instead"))
+    Some(format!(
+        "holds the variable {variable}, which is not expanded here; write its value instead"
+    ))
 }
 
 /// Browsers send an origin in exactly one form, so any other would silently never match.
 fn problem_of_origin(origin: &str, origin_of: OriginOf) -> Option<String> {
     const FORM: &str =
         "must be an origin such as https://app.example.com, with no path, wildcard or final slash";
-    problem_of_name(origin).or_else(|| (origin_of(origin).as_deref() != Some(origin)).then(|| FORM.into()))
+    problem_of_name(origin)
+        .or_else(|| (origin_of(origin).as_deref() != Some(origin)).then(|| FORM.into()))
 }

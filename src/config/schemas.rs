@@ -42,11 +42,18 @@ pub(super) fn users(generator: &mut SchemaGenerator) -> Schema {
 
 pub(super) fn notify(generator: &mut SchemaGenerator) -> Schema {
     let mut target = without::<NotifyTarget>("url", generator);
-    let variable = |about| json!({ "description": about, "type": "string", "pattern": "^[A-Za-z_]\\w*$" });
+    let variable =
+        |about| json!({ "description": about, "type": "string", "pattern": "^[A-Za-z_]\\w*$" });
     if let Some(properties) = properties_of(&mut target) {
         properties.remove("secret");
-        properties.insert("urlEnv".into(), variable("The variable that holds the receiver's URL."));
-        properties.insert("secretEnv".into(), variable("The variable that holds the signing secret."));
+        properties.insert(
+            "urlEnv".into(),
+            variable("The variable that holds the receiver's URL."),
+        );
+        properties.insert(
+            "secretEnv".into(),
+            variable("The variable that holds the signing secret."),
+        );
     }
     target.insert("required".into(), json!(["urlEnv"]));
     json_schema!({ "type": "array", "items": target })
@@ -93,10 +100,15 @@ fn refuse_null_fields(schema: &mut Schema) {
 
 /// Removes what would only be noise in an editor, and formats such as `uint32`, which validators do not know.
 fn tidy(schema: &mut Schema) {
-    if schema.remove("format").is_some_and(|format| format == "uint32") && schema.get("maximum").is_none() {
+    if schema
+        .remove("format")
+        .is_some_and(|format| format == "uint32")
+        && schema.get("maximum").is_none()
+    {
         schema.insert("maximum".into(), u32::MAX.into());
     }
-    let is_empty = |default: &Value| [Value::Null, json!(""), json!([]), json!({})].contains(default);
+    let is_empty =
+        |default: &Value| [Value::Null, json!(""), json!([]), json!({})].contains(default);
     if schema.get("default").is_some_and(is_empty) {
         schema.remove("default");
     }
@@ -118,8 +130,7 @@ fn schema_of<T: JsonSchema>(title: &str, nulls: Nulls) -> Schema {
 
 fn payments_schema() -> Schema {
     let mut schema = schema_of::<PaymentPolicy>("SBO3L payment policy", Nulls::Absent);
-    let about =
-        "For editors. The governed-tools command ignores it; createGate and the SBO3L daemon refuse it.";
+    let about = "For editors. The governed-tools command ignores it; createGate and the SBO3L daemon refuse it.";
     let key = json!({ "description": about, "type": "string" });
     properties_of(&mut schema).and_then(|properties| properties.insert("$schema".into(), key));
     schema
@@ -128,8 +139,14 @@ fn payments_schema() -> Schema {
 #[test]
 fn the_checked_in_schemas_are_those_of_the_types() -> Result<(), Box<dyn std::error::Error>> {
     for (name, schema) in [
-        ("config", schema_of::<ConfigFile>("governed-tools config", Nulls::Refused)),
-        ("policy", schema_of::<Policy>("governed-tools tool policy", Nulls::Refused)),
+        (
+            "config",
+            schema_of::<ConfigFile>("governed-tools config", Nulls::Refused),
+        ),
+        (
+            "policy",
+            schema_of::<Policy>("governed-tools tool policy", Nulls::Refused),
+        ),
         (
             "policy-tests",
             schema_of::<crate::gate::rehearsal::PolicyTests>(
@@ -139,7 +156,10 @@ fn the_checked_in_schemas_are_those_of_the_types() -> Result<(), Box<dyn std::er
         ),
         ("payments", payments_schema()),
     ] {
-        let file = format!("{}/pkg-template/schemas/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        let file = format!(
+            "{}/pkg-template/schemas/{name}.json",
+            env!("CARGO_MANIFEST_DIR")
+        );
         if std::env::var_os("UPDATE_SCHEMAS").is_some() {
             std::fs::write(&file, serde_json::to_string_pretty(&schema)? + "\n")?;
         }

@@ -99,7 +99,10 @@ impl Warning {
     }
 
     pub(super) fn advice(at: &Invalid) -> Self {
-        Self { is_advice: true, ..Self::fault(at) }
+        Self {
+            is_advice: true,
+            ..Self::fault(at)
+        }
     }
 }
 
@@ -122,19 +125,29 @@ pub fn signing_key(pem: &str) -> Result<SecretKey, Invalid> {
 }
 
 impl Config {
-    pub fn read(value: Value, is_durable: bool, courier: Option<Courier>) -> Result<(Self, Secrets)> {
+    pub fn read(
+        value: Value,
+        is_durable: bool,
+        courier: Option<Courier>,
+    ) -> Result<(Self, Secrets)> {
         if let Some((hazard, path)) = value.first_hazard(Hazard::UNHASHABLE) {
             return Err(invalid_option(Invalid::at(path, format!("holds {hazard}"))));
         }
         let mut options: Options = value.decode(Nulls::Refused).map_err(invalid_option)?;
         let policy = match options.policy.clone() {
-            Some(text) => {
-                Some((Policy::read(value.get("policy")).map_err(|at| invalid_policy(at, "policy"))?, text))
-            }
+            Some(text) => Some((
+                Policy::read(value.get("policy")).map_err(|at| invalid_policy(at, "policy"))?,
+                text,
+            )),
             None => None,
         };
-        let payments = options.payments.as_ref().map(|_| Rulebook::read(value.get("payments")));
-        let payments = payments.transpose().map_err(|at| invalid_policy(at, "payments"))?;
+        let payments = options
+            .payments
+            .as_ref()
+            .map(|_| Rulebook::read(value.get("payments")));
+        let payments = payments
+            .transpose()
+            .map_err(|at| invalid_policy(at, "payments"))?;
         let notify = NotifyOptions {
             targets: std::mem::take(&mut options.notify),
             public_url: options.public_url.take(),
@@ -153,10 +166,16 @@ impl Config {
         if let Some(rule) = &options.payment_approval {
             let problem = "belongs in a payment rule that gives requires_human";
             let no_threshold = Invalid::unless(rule.above.is_none(), "above", problem);
-            no_threshold.and(rule.validate()).map_err(|invalid| invalid.under("paymentApproval"))?;
+            no_threshold
+                .and(rule.validate())
+                .map_err(|invalid| invalid.under("paymentApproval"))?;
         }
 
-        let signing_key = options.signing_key.as_deref().map(signing_key).transpose()?;
+        let signing_key = options
+            .signing_key
+            .as_deref()
+            .map(signing_key)
+            .transpose()?;
         let problem = "is required with a store, since a fresh key could never reopen it";
         Invalid::unless(signing_key.is_some() || !is_durable, "signingKey", problem)?;
 
@@ -188,13 +207,23 @@ impl Config {
             rate_limit: options.rate_limit,
             subscriptions,
         };
-        Ok((config, Secrets { signing_key, keeperhub: options.keeperhub }))
+        Ok((
+            config,
+            Secrets {
+                signing_key,
+                keeperhub: options.keeperhub,
+            },
+        ))
     }
 
     /// `users` are all who may vote, which may be more or fewer than the options list.
     pub fn warnings(&self, users: &[GateIdentity]) -> Vec<Warning> {
-        let mut warnings: Vec<Warning> =
-            self.payments.iter().flat_map(|payments| &payments.warnings).map(Warning::fault).collect();
+        let mut warnings: Vec<Warning> = self
+            .payments
+            .iter()
+            .flat_map(|payments| &payments.warnings)
+            .map(Warning::fault)
+            .collect();
         let mut note_if_unmet = |path: Path, rule: &ApprovalRule| {
             let unmet = shortfall(users, rule).map(|problem| Invalid::at(path, problem));
             warnings.extend(unmet.as_ref().map(Warning::fault));
@@ -202,7 +231,9 @@ impl Config {
         if let Some(rule) = &self.payment_approval {
             note_if_unmet(Path::of(&["paymentApproval"]), rule);
         }
-        let Some((policy, _)) = &self.policy else { return warnings };
+        let Some((policy, _)) = &self.policy else {
+            return warnings;
+        };
         for (name, skill) in policy.skills.iter() {
             if let Some(rule) = skill.as_ref().and_then(|skill| skill.approval.as_ref()) {
                 note_if_unmet(Path::of(&["policy", "skills", name, "approval"]), rule);
@@ -210,11 +241,18 @@ impl Config {
         }
         for (index, rule) in policy.rules.iter().enumerate() {
             if let Some(approval) = &rule.approval {
-                note_if_unmet(Path::of(&["policy", "rules"]).then(index).then("approval"), approval);
+                note_if_unmet(
+                    Path::of(&["policy", "rules"]).then(index).then("approval"),
+                    approval,
+                );
             }
         }
-        warnings
-            .extend(policy.warnings().into_iter().map(|doubtful| Warning::advice(&doubtful.under("policy"))));
+        warnings.extend(
+            policy
+                .warnings()
+                .into_iter()
+                .map(|doubtful| Warning::advice(&doubtful.under("policy"))),
+        );
         warnings
     }
 }

@@ -22,12 +22,15 @@ pub struct Direct {
 }
 
 fn canonical(value: Value) -> Result<CanonicalJson> {
-    CanonicalJson::of(value).map_err(|problem| Error::new(ErrorCode::InvalidInput, problem.to_string()))
+    CanonicalJson::of(value)
+        .map_err(|problem| Error::new(ErrorCode::InvalidInput, problem.to_string()))
 }
 
 fn canonical_text(text: &Json) -> Result<CanonicalJson> {
     canonical(
-        text.parse().map_err(|problem| Error::new(ErrorCode::InvalidInput, problem.to_string()))?.root(),
+        text.parse()
+            .map_err(|problem| Error::new(ErrorCode::InvalidInput, problem.to_string()))?
+            .root(),
     )
 }
 
@@ -56,9 +59,13 @@ impl Direct {
         let request = CheckRequest {
             agent_name: check.agent_name.into(),
             skill_ref: check.skill_ref.into(),
-            input: (!check.input.is_missing()).then(|| canonical(check.input)).transpose()?,
+            input: (!check.input.is_missing())
+                .then(|| canonical(check.input))
+                .transpose()?,
             links: check.links.cloned().unwrap_or_default(),
-            meta: (!check.meta.is_missing()).then(|| canonical(check.meta)).transpose()?,
+            meta: (!check.meta.is_missing())
+                .then(|| canonical(check.meta))
+                .transpose()?,
             approval_id: check.approval_id.map(String::from),
             waited_for: check.waited_for.map(String::from),
             refusal: check.refusal,
@@ -66,8 +73,14 @@ impl Direct {
             claim: Some(check.claim.id().into()),
             ..CheckRequest::default()
         };
-        let request = if check.is_verbatim { request.with_input_as_sent(check.input) } else { request };
-        Ok(self.gate.check(&self.caller, check.session_id.into(), request))
+        let request = if check.is_verbatim {
+            request.with_input_as_sent(check.input)
+        } else {
+            request
+        };
+        Ok(self
+            .gate
+            .check(&self.caller, check.session_id.into(), request))
     }
 
     fn begin_record(&self, record: &Record) -> Result<LocalFuture<'static, Outcome<()>>> {
@@ -78,8 +91,15 @@ impl Direct {
             Recorded::Error(error) => (None, Some(canonical_text(error)?)),
         };
         let answers = record.answers.as_ref().map(canonical_text).transpose()?;
-        let request = RecordRequest { check_id: record.check_id.clone(), output, error, answers };
-        Ok(self.gate.record(&self.caller, record.session_id.clone(), request))
+        let request = RecordRequest {
+            check_id: record.check_id.clone(),
+            output,
+            error,
+            answers,
+        };
+        Ok(self
+            .gate
+            .record(&self.caller, record.session_id.clone(), request))
     }
 
     fn begin_notice(&self, notice: &Notice) -> Result<LocalFuture<'static, Outcome<()>>> {
@@ -87,7 +107,9 @@ impl Direct {
         let session_id = notice.session_id.clone();
         Ok(match &notice.news {
             News::Release { claim } => self.gate.release(&self.caller, session_id, claim.clone()),
-            News::Pause { check_id, .. } => self.gate.pause(&self.caller, session_id, check_id.clone()),
+            News::Pause { check_id, .. } => {
+                self.gate.pause(&self.caller, session_id, check_id.clone())
+            }
         })
     }
 }
@@ -100,10 +122,18 @@ impl Proxy for Direct {
     fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
         // What is wrong with a request as such is refused by the routes, in the server's words.
         let is_well_formed = is_uuid(check.session_id)
-            && [check.agent_name, check.skill_ref, check.call_ref.unwrap_or("")]
-                .iter()
-                .all(|name| !name.contains('\0'));
-        if is_well_formed { self.answer(self.begin_check(check)) } else { self.routed.check(check) }
+            && [
+                check.agent_name,
+                check.skill_ref,
+                check.call_ref.unwrap_or(""),
+            ]
+            .iter()
+            .all(|name| !name.contains('\0'));
+        if is_well_formed {
+            self.answer(self.begin_check(check))
+        } else {
+            self.routed.check(check)
+        }
     }
 
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
@@ -118,7 +148,10 @@ impl Proxy for Direct {
         self.routed.look_for(record)
     }
 
-    fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>> {
+    fn approval_status<'a>(
+        &'a self,
+        approval_id: &'a str,
+    ) -> LocalFuture<'a, Result<Option<String>>> {
         self.routed.approval_status(approval_id)
     }
 

@@ -38,9 +38,10 @@ pub fn with_changes(identity: GateIdentity, changes: &UserChanges) -> GateIdenti
 fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdentity> {
     let base = match row.standing {
         Standing::Configured => listed?,
-        Standing::Created => {
-            GateIdentity { created_seq: Some(row.since_seq), ..GateIdentity::without_rights(&row.email) }
-        }
+        Standing::Created => GateIdentity {
+            created_seq: Some(row.since_seq),
+            ..GateIdentity::without_rights(&row.email)
+        },
         Standing::Removed => return None,
     };
     // A config can give rights to someone who was made an auditor at run time, or the reverse.
@@ -61,9 +62,19 @@ impl Directory<'_> {
         if let Some(listing) = self.tx.state.listing(email)? {
             return Ok(Some(Rc::unwrap_or_clone(listing)));
         }
-        let identity = self.tx.state.roster()?.and_then(|roster| roster.find(email).cloned());
-        let key_sha256 = self.configured.find(email).and_then(|user| user.key_sha256.clone());
-        Ok(identity.map(|identity| Listing { identity, key_sha256 }))
+        let identity = self
+            .tx
+            .state
+            .roster()?
+            .and_then(|roster| roster.find(email).cloned());
+        let key_sha256 = self
+            .configured
+            .find(email)
+            .and_then(|user| user.key_sha256.clone());
+        Ok(identity.map(|identity| Listing {
+            identity,
+            key_sha256,
+        }))
     }
 
     pub fn identity(self, email: &str) -> Result<Option<GateIdentity>> {
@@ -81,7 +92,12 @@ impl Directory<'_> {
     /// In the order of their emails.
     pub fn everyone(self) -> Result<Vec<GateIdentity>> {
         let mut found = BTreeMap::<String, Option<GateIdentity>>::default();
-        let last_list = self.tx.state.roster()?.map(|roster| roster.users.clone()).unwrap_or_default();
+        let last_list = self
+            .tx
+            .state
+            .roster()?
+            .map(|roster| roster.users.clone())
+            .unwrap_or_default();
         for user in last_list {
             found.insert(user.email.to_ascii_lowercase(), Some(user));
         }
@@ -96,12 +112,22 @@ impl Directory<'_> {
     pub fn keys(self, email: &str) -> Result<Vec<Key>> {
         let row = self.tx.state.user(email)?;
         let mut keys = row.as_ref().map(|row| row.keys.clone()).unwrap_or_default();
-        let listed = if row.is_none_or(|row| row.since_seq == 0) { self.listing(email)? } else { None };
-        if let Some(sha256) = listed.as_ref().and_then(|listing| listing.key_sha256.as_ref())
+        let listed = if row.is_none_or(|row| row.since_seq == 0) {
+            self.listing(email)?
+        } else {
+            None
+        };
+        if let Some(sha256) = listed
+            .as_ref()
+            .and_then(|listing| listing.key_sha256.as_ref())
             && self.tx.state.key_owner(sha256)?.is_none()
         {
             // The id is made with the signing key, so that a weak key cannot be guessed from it.
-            let seal = self.tx.signing_key()?.seal_key().seal(&["key id:", sha256].concat());
+            let seal = self
+                .tx
+                .signing_key()?
+                .seal_key()
+                .seal(&["key id:", sha256].concat());
             let key_id = ["config-", seal.get(..12).unwrap_or("")].concat();
             let summary = KeySummary {
                 key_id,
@@ -110,7 +136,13 @@ impl Directory<'_> {
                 expires_at: None,
                 expired: false,
             };
-            keys.insert(0, Key { sha256: sha256.clone(), summary });
+            keys.insert(
+                0,
+                Key {
+                    sha256: sha256.clone(),
+                    summary,
+                },
+            );
         }
         Ok(keys)
     }
@@ -121,11 +153,17 @@ impl Directory<'_> {
             Some(owner) => owner.email.clone(),
             None => match self.tx.state.listed_key(key_sha256)? {
                 Some(key) => Some(key.email.clone()),
-                None => self.configured.with_key(key_sha256).map(|user| user.identity.email.clone()),
+                None => self
+                    .configured
+                    .with_key(key_sha256)
+                    .map(|user| user.identity.email.clone()),
             },
         };
         let Some(email) = email else { return Ok(None) };
-        let key = self.keys(&email)?.into_iter().find(|key| key.sha256 == key_sha256 && !key.summary.expired);
+        let key = self
+            .keys(&email)?
+            .into_iter()
+            .find(|key| key.sha256 == key_sha256 && !key.summary.expired);
         Ok(self.identity(&email)?.zip(key.map(|key| key.summary)))
     }
 
@@ -144,36 +182,80 @@ impl Directory<'_> {
         let has_lost_key = match key_sha256 {
             Some(key) => self.has_lost_key(email, key)?,
             // Some votes do not say which key cast them, so it may have been any of the voter's.
-            None => self.tx.state.user(email)?.is_some_and(|user| user.last_revoked_seq > Some(seq)),
+            None => self
+                .tx
+                .state
+                .user(email)?
+                .is_some_and(|user| user.last_revoked_seq > Some(seq)),
         };
-        let voter = self.identity(email)?.filter(|voter| voter.created_seq < Some(seq));
+        let voter = self
+            .identity(email)?
+            .filter(|voter| voter.created_seq < Some(seq));
         Ok(!has_lost_key && voter.is_some_and(|voter| is_approver(&voter)))
     }
 
     pub fn summary(self, identity: GateIdentity) -> Result<UserSummary> {
         let caller = is_caller(&identity);
-        let GateIdentity { email, admin, approver, auditor, agents, .. } = identity;
-        let is_created = self.tx.state.user(&email)?.is_some_and(|row| row.standing == Standing::Created);
-        let source = if is_created { UserSource::RunTime } else { UserSource::Config };
-        let keys = self.keys(&email)?.into_iter().map(|key| key.summary).collect();
-        Ok(UserSummary { email, admin, approver, auditor, caller, agents, source, keys })
+        let GateIdentity {
+            email,
+            admin,
+            approver,
+            auditor,
+            agents,
+            ..
+        } = identity;
+        let is_created = self
+            .tx
+            .state
+            .user(&email)?
+            .is_some_and(|row| row.standing == Standing::Created);
+        let source = if is_created {
+            UserSource::RunTime
+        } else {
+            UserSource::Config
+        };
+        let keys = self
+            .keys(&email)?
+            .into_iter()
+            .map(|key| key.summary)
+            .collect();
+        Ok(UserSummary {
+            email,
+            admin,
+            approver,
+            auditor,
+            caller,
+            agents,
+            source,
+            keys,
+        })
     }
 
     /// The entries of the config that do not mean what they say, because of a change made at run time.
     pub fn overruled(self) -> Result<Vec<Invalid>> {
         let mut overruled = Vec::new();
         for (index, user) in self.configured.in_order().enumerate() {
-            let Some(row) = self.tx.state.user(&user.identity.email)? else { continue };
+            let Some(row) = self.tx.state.user(&user.identity.email)? else {
+                continue;
+            };
             let is_revoked = match &user.key_sha256 {
-                Some(sha256) => self.tx.state.key_owner(sha256)?.is_some_and(|owner| owner.email.is_none()),
+                Some(sha256) => self
+                    .tx
+                    .state
+                    .key_owner(sha256)?
+                    .is_some_and(|owner| owner.email.is_none()),
                 None => false,
             };
             let has_other_rights =
                 overlaid(Some(user.identity.clone()), &row).as_ref() != Some(&user.identity);
             let problem = match row.standing {
-                Standing::Removed => "was removed at run time, and stays removed; delete this entry",
+                Standing::Removed => {
+                    "was removed at run time, and stays removed; delete this entry"
+                }
                 _ if is_revoked => "has a key that was revoked at run time, and stays revoked",
-                Standing::Created => "was created at run time, so this entry has no effect; delete it",
+                Standing::Created => {
+                    "was created at run time, so this entry has no effect; delete it"
+                }
                 Standing::Configured if has_other_rights => {
                     "was given other rights at run time, which stay in force"
                 }

@@ -38,8 +38,14 @@ pub struct Histogram {
 
 impl Histogram {
     pub fn observe(&self, micros: u64) {
-        let fitting = self.counts.iter().zip(BUCKETS).find(|(_, (most, _))| micros <= *most);
-        fitting.into_iter().for_each(|(count, _)| count.update(|count| count + 1));
+        let fitting = self
+            .counts
+            .iter()
+            .zip(BUCKETS)
+            .find(|(_, (most, _))| micros <= *most);
+        fitting
+            .into_iter()
+            .for_each(|(count, _)| count.update(|count| count + 1));
         self.sum_micros.update(|sum| sum.saturating_add(micros));
     }
 }
@@ -66,14 +72,29 @@ pub struct Monitor {
 }
 
 fn labels(kind: &str, outcome: &str, code: &str) -> String {
-    ["kind=\"", kind, "\",outcome=\"", outcome, "\",code=\"", &label_value(code), "\""].concat()
+    [
+        "kind=\"",
+        kind,
+        "\",outcome=\"",
+        outcome,
+        "\",code=\"",
+        &label_value(code),
+        "\"",
+    ]
+    .concat()
 }
 
 /// The ids in a payment policy can be any text.
 fn label_value(text: &str) -> String {
     excerpt(text, NAME_CHARS)
         .chars()
-        .map(|it| if it < ' ' || it == '"' || it == '\\' { '_' } else { it })
+        .map(|it| {
+            if it < ' ' || it == '"' || it == '\\' {
+                '_'
+            } else {
+                it
+            }
+        })
         .collect()
 }
 
@@ -85,22 +106,39 @@ impl Monitor {
     pub fn decision_in(&self, header: &Header, event: &Event) -> Option<Decided> {
         let denial_code;
         let [outcome, code, rule_id, agent, skill, approval_id]: [&str; 6] = match event {
-            Event::CheckAllowed(it) => {
-                ["allowed", "", "", &it.agent_name, &it.skill_ref, text(&it.approval_id)]
-            }
+            Event::CheckAllowed(it) => [
+                "allowed",
+                "",
+                "",
+                &it.agent_name,
+                &it.skill_ref,
+                text(&it.approval_id),
+            ],
             Event::PaymentDecided(it) => {
                 let outcome = match it.receipt.decision {
                     Decision::Allow => "allowed",
                     Decision::Deny => "denied",
                     Decision::RequiresHuman => "asked",
                 };
-                let (code, rule_id) = (text(&it.receipt.deny_code), text(&it.matched_rule_id));
-                [outcome, code, rule_id, &it.agent_id, "", text(&it.approval_id)]
+                let code = text(&it.receipt.deny_code);
+                let rule_id = text(&it.matched_rule_id);
+                [
+                    outcome,
+                    code,
+                    rule_id,
+                    &it.agent_id,
+                    "",
+                    text(&it.approval_id),
+                ]
             }
             Event::PaymentFailed(it) => ["denied", &it.code, "", &it.agent_id, "", ""],
             _ => {
                 let it = event.as_denial()?;
-                let outcome = if it.code == DenialCode::ApprovalRequired { "asked" } else { "denied" };
+                let outcome = if it.code == DenialCode::ApprovalRequired {
+                    "asked"
+                } else {
+                    "denied"
+                };
                 denial_code = name_of(&it.code);
                 [
                     outcome,
@@ -136,13 +174,20 @@ impl Monitor {
             }
             line
         });
-        Some(Decided { labels: labels(kind, outcome, code), rule_id: label_value(rule_id), line })
+        Some(Decided {
+            labels: labels(kind, outcome, code),
+            rule_id: label_value(rule_id),
+            line,
+        })
     }
 
     /// Gives false if nobody listens.
     pub fn tell_of_fault(&self, path: &str, code: &str, message: &str) -> bool {
         let line = || object! { "event": "fault", "code": code, "path": excerpt(path, NAME_CHARS), "message": message };
-        self.listener.get().map(|listener| listener(line())).is_some()
+        self.listener
+            .get()
+            .map(|listener| listener(line()))
+            .is_some()
     }
 
     pub fn count(&self, decided: Decided, micros: u64) {

@@ -19,14 +19,20 @@ pub struct InProcess {
 impl InProcess {
     /// Acts as the user with this email, or else as the built-in administrator.
     pub fn new(gate: Rc<Gate>, email: Option<&str>) -> Result<Self> {
-        let caller =
-            email.map_or_else(|| Ok(Rc::new(Caller::built_in())), |email| gate.caller_with_email(email))?;
+        let caller = email.map_or_else(
+            || Ok(Rc::new(Caller::built_in())),
+            |email| gate.caller_with_email(email),
+        )?;
         Ok(Self { gate, caller })
     }
 
     /// Takes the same caller's governed calls past the router. `routed` is a client on this transport.
     pub fn direct(&self, routed: Rc<Client>) -> Rc<dyn Proxy> {
-        Rc::new(Direct { gate: self.gate.clone(), caller: self.caller.clone(), routed })
+        Rc::new(Direct {
+            gate: self.gate.clone(),
+            caller: self.caller.clone(),
+            routed,
+        })
     }
 }
 
@@ -36,9 +42,10 @@ impl Transport for InProcess {
             let body = request.body.as_deref().unwrap_or("").as_bytes();
             match self.gate.route(Some(&self.caller), request, &body).await? {
                 Served::Answer(response) => Ok(response),
-                Served::Bundle(_) => {
-                    Err(Error::new(ErrorCode::InvalidArgument, "use gate.exportBundle() in process"))
-                }
+                Served::Bundle(_) => Err(Error::new(
+                    ErrorCode::InvalidArgument,
+                    "use gate.exportBundle() in process",
+                )),
             }
         })
     }

@@ -48,7 +48,10 @@ pub struct Governor {
 
 impl Governor {
     pub fn new(outbox: Rc<Outbox>) -> Self {
-        Self { outbox, announcements: Rc::default() }
+        Self {
+            outbox,
+            announcements: Rc::default(),
+        }
     }
 
     /// Gives a ticket only after a well-formed allow. A call that is aborted is not checked.
@@ -59,9 +62,17 @@ impl Governor {
         abort: Option<Rc<dyn Abort>>,
         approval: Option<ApprovalWait<'_>>,
     ) -> Result<Ticket> {
-        let Subject { session_id, agent_name, skill_ref, approval_id, is_verbatim, call_ref, .. } = subject;
-        let parsed =
-            [subject.input, subject.meta].map(|text| text.map(|text| Document::parse(text, PAYLOAD_DEPTH)));
+        let Subject {
+            session_id,
+            agent_name,
+            skill_ref,
+            approval_id,
+            is_verbatim,
+            call_ref,
+            ..
+        } = subject;
+        let parsed = [subject.input, subject.meta]
+            .map(|text| text.map(|text| Document::parse(text, PAYLOAD_DEPTH)));
         let [input, meta] = parsed.each_ref().map(|parsed| match parsed {
             Some(Ok(document)) => document.root(),
             _ => Value::MISSING,
@@ -80,7 +91,11 @@ impl Governor {
             input,
             links: None,
             // A payment in it is a credential, which must not reach the chain with its refusal.
-            meta: if refusal.is_some() { Value::MISSING } else { meta },
+            meta: if refusal.is_some() {
+                Value::MISSING
+            } else {
+                meta
+            },
             approval_id,
             waited_for: None,
             is_verbatim,
@@ -101,13 +116,19 @@ impl Governor {
         }
         storable?;
 
-        let ApprovalWait { wait_ms, on_request } = approval.unwrap_or_default();
+        let ApprovalWait {
+            wait_ms,
+            on_request,
+        } = approval.unwrap_or_default();
         let mut claimant = ToolClaimant {
             outbox: &self.outbox,
             proxy: &proxy,
             check,
             is_local: subject.is_local,
-            until_aborted: Deadline { at: None, abort: abort.clone() },
+            until_aborted: Deadline {
+                at: None,
+                abort: abort.clone(),
+            },
             announcements: &self.announcements,
             on_request,
             waited_for: None,
@@ -140,5 +161,11 @@ async fn refuse(proxy: &dyn Proxy, check: Check<'_>, refusal: Refusal) -> Error 
     if !matches!(proxy.check(check).await, Ok(Decision::Denied(denial)) if denial.code == code) {
         reason.push_str(" (this denial could not be put on the audit trail)");
     }
-    ErrorKind::Denied(Denial { code, reason, approval_id: None, rule_id: None }).into()
+    ErrorKind::Denied(Denial {
+        code,
+        reason,
+        approval_id: None,
+        rule_id: None,
+    })
+    .into()
 }

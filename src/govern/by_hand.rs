@@ -17,11 +17,20 @@ pub async fn check_by_hand(
     call: ApiCall<'_>,
 ) -> Result<String> {
     let session_id = call.id;
-    let deadline = Deadline::new(&*outbox.host, call.options.timeout_ms, call.options.abort.clone());
+    let deadline = Deadline::new(
+        &*outbox.host,
+        call.options.timeout_ms,
+        call.options.abort.clone(),
+    );
     deadline.check_abort()?;
     outbox.send_notices(session_id, &deadline).await?;
     let claim = Claim::new(&*outbox.host)?;
-    let answer = client.call(ApiCall { claim: Some(&claim), ..call }).await;
+    let answer = client
+        .call(ApiCall {
+            claim: Some(&claim),
+            ..call
+        })
+        .await;
     let answer = answer.inspect_err(|error| claim.note_failure(error));
     let is_allow = |answer: &String| matches!(read_decision(answer), Ok(Decision::Allowed { .. }));
     if claim.is_in_doubt() && !answer.as_ref().is_ok_and(is_allow) {

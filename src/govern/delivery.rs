@@ -12,7 +12,8 @@ use crate::limits::BUNDLE_DEPTH;
 /// cause when a server cannot parse it. A 400 whose own body is cut short is taken to mean the same.
 fn was_garbled(error: &Error) -> bool {
     let is_cut_short = |body: &str| {
-        Document::parse(body, BUNDLE_DEPTH).is_err_and(|error| error.fault == SyntaxFault::UnexpectedEnd)
+        Document::parse(body, BUNDLE_DEPTH)
+            .is_err_and(|error| error.fault == SyntaxFault::UnexpectedEnd)
     };
     matches!(&*error.0, ErrorKind::Api(refusal) if refusal.status == 400 && (refusal.body.contains("_JSON_BODY\"") || is_cut_short(&refusal.body)))
 }
@@ -28,7 +29,9 @@ pub fn is_transient(error: &Error) -> bool {
 
 /// Whether the server may have stored the record although the attempt failed.
 pub fn may_be_stored(result: &Result<()>) -> bool {
-    result.as_ref().is_err_and(|error| !matches!(error.status(), Some(400..500)))
+    result
+        .as_ref()
+        .is_err_and(|error| !matches!(error.status(), Some(400..500)))
 }
 
 /// Makes one attempt. If the server refuses the body, it is sent a smaller one at once.
@@ -64,12 +67,16 @@ pub async fn was_stored(
         let recorded = match proxy.look_for(record).await {
             Ok(Stored::This(is_stored)) => return Ok(is_stored),
             Ok(Stored::InSession(recorded)) => recorded,
-            Err(error) if is_transient(&error) && error.code() != Some(ErrorCode::AnswerTooLarge) => {
+            Err(error)
+                if is_transient(&error) && error.code() != Some(ErrorCode::AnswerTooLarge) =>
+            {
                 return Err(error);
             }
             Err(_) => BTreeSet::new(),
         };
         sessions.insert(record.session_id.clone(), recorded);
     }
-    Ok(sessions.get(&record.session_id).is_some_and(|recorded| recorded.contains(&record.check_id)))
+    Ok(sessions
+        .get(&record.session_id)
+        .is_some_and(|recorded| recorded.contains(&record.check_id)))
 }

@@ -42,13 +42,15 @@ pub(super) fn require_storable(check: Check) -> Result<()> {
     }
     if let Some((hazard, path)) = input.first_hazard(Hazard::UNSTORABLE) {
         let place = brief(&path);
-        let message = format!("the input holds {hazard} at {place}, which the audit trail cannot store");
+        let message =
+            format!("the input holds {hazard} at {place}, which the audit trail cannot store");
         return Err(Error::new(ErrorCode::InvalidInput, message).at(path));
     }
     if let Some((hazard, path)) = check.meta.first_hazard(Hazard::UNSTORABLE) {
         let place = brief(&path);
-        let message =
-            format!("the call's _meta holds {hazard} at {place}, which the audit trail cannot store");
+        let message = format!(
+            "the call's _meta holds {hazard} at {place}, which the audit trail cannot store"
+        );
         return Err(Error::new(ErrorCode::InvalidInput, message));
     }
     require_fit(check)
@@ -63,10 +65,19 @@ pub(super) fn require_fit(check: Check) -> Result<()> {
         check.call_ref.unwrap_or(""),
     ];
     // The size of links is known only from their text.
-    let text_bytes = if check.links.is_some() { REQUEST_BYTES } else { texts.map(str::len).iter().sum() };
+    let text_bytes = if check.links.is_some() {
+        REQUEST_BYTES
+    } else {
+        texts.map(str::len).iter().sum()
+    };
     if fits_request(text_bytes, &|| check.body().as_str().len()) {
         return Ok(());
     }
-    let largest = check.input.members().max_by_key(|(_, value)| value.raw().len());
-    Err(input_too_large(largest.map_or_else(Path::root, |(key, _)| Path::of(&[&key.text()]))))
+    let largest = check
+        .input
+        .members()
+        .max_by_key(|(_, value)| value.raw().len());
+    Err(input_too_large(
+        largest.map_or_else(Path::root, |(key, _)| Path::of(&[&key.text()])),
+    ))
 }

@@ -10,12 +10,18 @@ use crate::policy::paths::{Links, is_absolute};
 
 /// Goes by the text as it is written, which spares most strings their unescaping. Any letter may be escaped.
 fn may_be_absolute(value: &Value) -> bool {
-    matches!(value.raw().as_bytes(), [b'"', b'/' | b'\\', ..] | [b'"', _, b':' | b'\\', ..])
+    matches!(
+        value.raw().as_bytes(),
+        [b'"', b'/' | b'\\', ..] | [b'"', _, b':' | b'\\', ..]
+    )
 }
 
 /// Keys count too, since a tool may take its files as an object by path.
 pub(super) fn links_in(input: Value, host: &dyn Host) -> Links {
-    let strings = input.leaves().filter(may_be_absolute).filter_map(Value::as_str);
+    let strings = input
+        .leaves()
+        .filter(may_be_absolute)
+        .filter_map(Value::as_str);
     let paths: Vec<Cow<str>> = strings.filter(|text| is_absolute(text)).collect();
     if paths.is_empty() {
         return Links::default();

@@ -7,7 +7,11 @@ use crate::json::Value;
 const PAYMENT_KEYS: [&str; 3] = ["x402/payment", "x402.payment", "org.paymentauth/credential"];
 
 pub(super) fn refusal_of_meta(meta: Value) -> Option<Refusal> {
-    let pays = |key: &str| PAYMENT_KEYS.iter().any(|known| known.eq_ignore_ascii_case(key));
+    let pays = |key: &str| {
+        PAYMENT_KEYS
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(key))
+    };
     if meta.members().any(|(key, _)| pays(&key.text())) {
         return Some(Refusal::UngovernedPayment);
     }

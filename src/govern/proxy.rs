@@ -36,11 +36,16 @@ impl Check<'_> {
     /// The body of the HTTP request.
     pub fn body(&self) -> Json {
         let mut body = ObjectWriter::default();
-        body.put("agentName", self.agent_name).put("skillRef", self.skill_ref);
-        body.put_present("input", self.input).put_some("approvalId", self.approval_id);
+        body.put("agentName", self.agent_name)
+            .put("skillRef", self.skill_ref);
+        body.put_present("input", self.input)
+            .put_some("approvalId", self.approval_id);
         body.put_some("waitedFor", self.waited_for);
-        body.put_some("links", self.links).put_present("meta", self.meta);
-        body.put_some("refusal", self.refusal).put_some("callRef", self.call_ref).finish()
+        body.put_some("links", self.links)
+            .put_present("meta", self.meta);
+        body.put_some("refusal", self.refusal)
+            .put_some("callRef", self.call_ref)
+            .finish()
     }
 }
 
@@ -71,7 +76,10 @@ pub trait Proxy {
     fn notify<'a>(&'a self, notice: &'a Notice) -> LocalFuture<'a, Result<()>>;
     fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>>;
     /// An approval's status as its server spells it, or `None` where approvals cannot be read.
-    fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>>;
+    fn approval_status<'a>(
+        &'a self,
+        approval_id: &'a str,
+    ) -> LocalFuture<'a, Result<Option<String>>>;
     /// Ends when any approval changes. Only a gate in this process can tell.
     fn approval_changed(&self) -> Option<LocalFuture<'static, ()>>;
 }

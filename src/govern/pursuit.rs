@@ -62,10 +62,17 @@ pub(crate) async fn pursue<C: Claimant>(
             }
             Answer::Lost(_) => {
                 losses += 1;
-                let until_aborted = Deadline { at: None, abort: deadline.abort.clone() };
+                let until_aborted = Deadline {
+                    at: None,
+                    abort: deadline.abort.clone(),
+                };
                 until_aborted.sleep(host, backoff.pause_ms()).await?;
             }
-            Answer::Asked { approval_id, reason, denial } => {
+            Answer::Asked {
+                approval_id,
+                reason,
+                denial,
+            } => {
                 losses = 0;
                 let waiting = async {
                     claimant.announce(&approval_id, &reason).await?;
@@ -76,7 +83,11 @@ pub(crate) async fn pursue<C: Claimant>(
                     }
                 };
                 // The wait's end and an abort are not errors of the wait itself.
-                if !deadline.limit(host, Box::pin(waiting)).await.unwrap_or(Ok(false))? {
+                if !deadline
+                    .limit(host, Box::pin(waiting))
+                    .await
+                    .unwrap_or(Ok(false))?
+                {
                     deadline.check_abort()?;
                     return Err(denial);
                 }

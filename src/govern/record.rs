@@ -31,12 +31,17 @@ impl Unstorable {
     pub const TOO_LARGE: &str = "it is over 1 MiB";
 
     pub fn of(text: &str, reason: String) -> Self {
-        Self { reason, size_and_hash: Some((text.len(), sha256_hex(text))) }
+        Self {
+            reason,
+            size_and_hash: Some((text.len(), sha256_hex(text))),
+        }
     }
 
     pub fn stand_in(&self) -> Json {
         let mut stand_in = ObjectWriter::default();
-        stand_in.put("unrecorded", &true).put("reason", &storable_text(&self.reason, 1_000));
+        stand_in
+            .put("unrecorded", &true)
+            .put("reason", &storable_text(&self.reason, 1_000));
         if let Some((bytes, sha256)) = &self.size_and_hash {
             stand_in.put("bytes", bytes).put("sha256", sha256);
         }
@@ -45,7 +50,10 @@ impl Unstorable {
 }
 
 fn storable_text(text: &str, max_chars: usize) -> String {
-    excerpt(text, max_chars).chars().map(|letter| if letter == '\0' { '\u{fffd}' } else { letter }).collect()
+    excerpt(text, max_chars)
+        .chars()
+        .map(|letter| if letter == '\0' { '\u{fffd}' } else { letter })
+        .collect()
 }
 
 /// What the audit trail keeps of an outcome. It is within the limits, and can be stored.
@@ -65,7 +73,12 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(session_id: String, check_id: String, outcome: Outcome, answers: Option<Json>) -> Self {
+    pub fn new(
+        session_id: String,
+        check_id: String,
+        outcome: Outcome,
+        answers: Option<Json>,
+    ) -> Self {
         let recorded = match outcome {
             Outcome::Output(None) => Recorded::Nothing,
             Outcome::Output(Some(text)) => {
@@ -79,7 +92,12 @@ impl Record {
                 Recorded::Error(object! { "message": storable_text(&message, MESSAGE_CHARS) })
             }
         };
-        Self { session_id, check_id, recorded, answers }
+        Self {
+            session_id,
+            check_id,
+            recorded,
+            answers,
+        }
     }
 
     /// The body of the HTTP request.
@@ -102,26 +120,37 @@ impl Record {
         };
         self.check_id.len()
             + payload_bytes
-            + self.answers.as_ref().map_or(0, |answers| answers.as_str().len())
+            + self
+                .answers
+                .as_ref()
+                .map_or(0, |answers| answers.as_str().len())
     }
 
     /// The same outcome in fewer bytes, for a server that refused this record. Nothing if it is as
     /// small as it gets.
     pub(super) fn reduced(&self, status: u16) -> Option<Self> {
         let outcome = match &self.recorded {
-            Recorded::Output(output) if output.parse().ok()?.root().get("unrecorded").is_missing() => {
+            Recorded::Output(output)
+                if output.parse().ok()?.root().get("unrecorded").is_missing() =>
+            {
                 let reason = format!("the server refused it with status {status}");
                 Outcome::Unstorable(Unstorable::of(output.as_str(), reason))
             }
             Recorded::Error(error) => {
                 let error = error.parse().ok()?;
                 let message = error.root().get("message").text();
-                let shorter = Some(excerpt(&message, 200)).filter(|shorter| shorter.len() < message.len())?;
+                let shorter =
+                    Some(excerpt(&message, 200)).filter(|shorter| shorter.len() < message.len())?;
                 Outcome::Error(shorter.into())
             }
             _ => return None,
         };
-        Some(Self::new(self.session_id.clone(), self.check_id.clone(), outcome, self.answers.clone()))
+        Some(Self::new(
+            self.session_id.clone(),
+            self.check_id.clone(),
+            outcome,
+            self.answers.clone(),
+        ))
     }
 }
 
@@ -150,9 +179,12 @@ fn why_unstorable(check_id: &str, output: &str, answers: Option<&Json>) -> Optio
     }
     let body_bytes = || {
         let mut body = ObjectWriter::default();
-        body.put("checkId", check_id).put("output", &document.root()).put_some("answers", answers);
+        body.put("checkId", check_id)
+            .put("output", &document.root())
+            .put_some("answers", answers);
         body.finish().as_str().len()
     };
-    let text_bytes = check_id.len() + output.len() + answers.map_or(0, |answers| answers.as_str().len());
+    let text_bytes =
+        check_id.len() + output.len() + answers.map_or(0, |answers| answers.as_str().len());
     (!fits_request(text_bytes, &body_bytes)).then(|| Unstorable::TOO_LARGE.into())
 }

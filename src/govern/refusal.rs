@@ -27,11 +27,13 @@ impl Refusal {
         match self {
             Self::UnmappedTool => ["tool \"", skill_ref, "\" is not mapped to a skill"].concat(),
             Self::ToolChanged => {
-                "the tool is not as it was pinned; \"governed-tools mcp pin\" shows the difference".into()
+                "the tool is not as it was pinned; \"governed-tools mcp pin\" shows the difference"
+                    .into()
             }
             Self::RepeatedKey => "the arguments have the same key twice in one object".into(),
             Self::UngovernedPayment => {
-                "the call carries a payment in its _meta, which no payment policy has decided".into()
+                "the call carries a payment in its _meta, which no payment policy has decided"
+                    .into()
             }
         }
     }

@@ -10,30 +10,44 @@ use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::{ApiCall, Client, Operation, ServerKind};
 
 /// An answer that is not JSON, or in which `read` does not find what is `expected`, is an error.
-fn read_answer<T>(answer: &str, expected: &str, read: impl FnOnce(Value) -> Option<T>) -> Result<T> {
+fn read_answer<T>(
+    answer: &str,
+    expected: &str,
+    read: impl FnOnce(Value) -> Option<T>,
+) -> Result<T> {
     let document = Document::parse(answer, BUNDLE_DEPTH).ok();
-    document.and_then(|document| read(document.root())).ok_or_else(|| strange_answer(expected, answer))
+    document
+        .and_then(|document| read(document.root()))
+        .ok_or_else(|| strange_answer(expected, answer))
 }
 
 pub fn read_decision(answer: &str) -> Result<Decision> {
-    read_answer(answer, "an allow with a checkId, or a denial with a code and a reason", |root| {
-        let text = |name| root.get(name).as_str().map(String::from);
-        Some(if root.get("allowed").as_bool()? {
-            Decision::Allowed { check_id: text("checkId").filter(|id| !id.is_empty())? }
-        } else {
-            Decision::Denied(Denial {
-                code: text("code")?,
-                reason: text("reason")?,
-                approval_id: text("approvalId"),
-                rule_id: text("ruleId"),
+    read_answer(
+        answer,
+        "an allow with a checkId, or a denial with a code and a reason",
+        |root| {
+            let text = |name| root.get(name).as_str().map(String::from);
+            Some(if root.get("allowed").as_bool()? {
+                Decision::Allowed {
+                    check_id: text("checkId").filter(|id| !id.is_empty())?,
+                }
+            } else {
+                Decision::Denied(Denial {
+                    code: text("code")?,
+                    reason: text("reason")?,
+                    approval_id: text("approvalId"),
+                    rule_id: text("ruleId"),
+                })
             })
-        })
-    })
+        },
+    )
 }
 
 /// Status 200 alone is no proof that a record was stored: a gateway may answer it with a page of HTML.
 pub fn read_stored(answer: &str) -> Result<()> {
-    read_answer(answer, "{\"ok\":true}", |root| root.get("ok").as_bool()?.then_some(()))
+    read_answer(answer, "{\"ok\":true}", |root| {
+        root.get("ok").as_bool()?.then_some(())
+    })
 }
 
 pub fn read_look_up(answer: &str) -> Result<Stored> {
@@ -64,13 +78,19 @@ impl Proxy for Client {
 
     fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
         let call = ApiCall::new(Operation::Check, check.session_id).with_body(check.body());
-        let answer = self.call(ApiCall { claim: Some(check.claim), ..call });
+        let answer = self.call(ApiCall {
+            claim: Some(check.claim),
+            ..call
+        });
         Box::pin(async { read_decision(&answer.await?) })
     }
 
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
         let call = ApiCall::new(Operation::Record, &record.session_id).with_body(record.body());
-        let answer = self.call(ApiCall { single_attempt: true, ..call });
+        let answer = self.call(ApiCall {
+            single_attempt: true,
+            ..call
+        });
         Box::pin(async { read_stored(&answer.await?) })
     }
 
@@ -80,7 +100,10 @@ impl Proxy for Client {
             News::Pause { .. } => Operation::Pause,
         };
         let call = ApiCall::new(operation, &notice.session_id).with_body(notice.body());
-        let answer = self.call(ApiCall { single_attempt: true, ..call });
+        let answer = self.call(ApiCall {
+            single_attempt: true,
+            ..call
+        });
         Box::pin(async { read_stored(&answer.await?) })
     }
 
@@ -88,11 +111,18 @@ impl Proxy for Client {
         // A server ignores the query, so one request serves for both kinds.
         let query = vec![("checkId".into(), record.check_id.clone())];
         let call = ApiCall::new(Operation::GetSession, &record.session_id);
-        let answer = self.call(ApiCall { query, single_attempt: true, ..call });
+        let answer = self.call(ApiCall {
+            query,
+            single_attempt: true,
+            ..call
+        });
         Box::pin(async { read_look_up(&answer.await?) })
     }
 
-    fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>> {
+    fn approval_status<'a>(
+        &'a self,
+        approval_id: &'a str,
+    ) -> LocalFuture<'a, Result<Option<String>>> {
         let answer = self.call(ApiCall::new(Operation::GetApproval, approval_id));
         Box::pin(async { read_approval_status(&answer.await?).map(Some) })
     }

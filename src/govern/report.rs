@@ -82,7 +82,9 @@ impl Report {
     /// The members by which an error says which report it is about.
     pub fn members(&self) -> ObjectWriter {
         let mut members = ObjectWriter::default();
-        members.put("sessionId", self.session_id()).put_some("checkId", self.check_id());
+        members
+            .put("sessionId", self.session_id())
+            .put_some("checkId", self.check_id());
         members
     }
 }

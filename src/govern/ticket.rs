@@ -31,7 +31,14 @@ impl Ticket {
         session_id: String,
         check_id: String,
     ) -> Self {
-        Self { proxy, outbox: governor.outbox.clone(), session_id, check_id, claim: None, call_ref: None }
+        Self {
+            proxy,
+            outbox: governor.outbox.clone(),
+            session_id,
+            check_id,
+            claim: None,
+            call_ref: None,
+        }
     }
 
     /// For a caller that leaves the record to another process.
@@ -43,7 +50,9 @@ impl Ticket {
     pub async fn settle(self, outcome: Outcome, answers: Option<Json>) {
         let record = Record::new(self.session_id, self.check_id, outcome, answers);
         let mode = self.outbox.mode;
-        self.outbox.submit(self.proxy, Report::Record(Rc::new(record)), mode).await;
+        self.outbox
+            .submit(self.proxy, Report::Record(Rc::new(record)), mode)
+            .await;
     }
 
     /// Gives back a grant under which nothing ran. Where that cannot be done, `reason` is recorded as an error.
@@ -62,14 +71,21 @@ impl Ticket {
             && self.proxy.server() == ServerKind::Gate
         {
             let check_id = self.check_id.clone();
-            self.notify(News::Pause { check_id, call_ref }, RecordMode::Wait).await;
+            self.notify(News::Pause { check_id, call_ref }, RecordMode::Wait)
+                .await;
         } else {
-            self.settle(Outcome::Output(Some(INTERRUPTED.into())), answers).await;
+            self.settle(Outcome::Output(Some(INTERRUPTED.into())), answers)
+                .await;
         }
     }
 
     async fn notify(self, news: News, mode: RecordMode) {
-        let notice = Notice { session_id: self.session_id, news };
-        self.outbox.submit(self.proxy, Report::Notice(Rc::new(notice)), mode).await;
+        let notice = Notice {
+            session_id: self.session_id,
+            news,
+        };
+        self.outbox
+            .submit(self.proxy, Report::Notice(Rc::new(notice)), mode)
+            .await;
     }
 }

@@ -36,7 +36,10 @@ impl ToolClaimant<'_> {
     async fn send(&self, check: Check<'_>) -> Result<Decision> {
         let checking = self.proxy.check(check);
         let decision = if self.until_aborted.abort.is_some() && self.can_release() {
-            self.until_aborted.limit(&*self.outbox.host, checking).await.and_then(|decision| decision)
+            self.until_aborted
+                .limit(&*self.outbox.host, checking)
+                .await
+                .and_then(|decision| decision)
         } else {
             checking.await
         };
@@ -51,19 +54,27 @@ impl Claimant for ToolClaimant<'_> {
 
     async fn attempt(&mut self) -> Result<Answer<String, Error>> {
         self.outbox.require_room()?;
-        self.outbox.send_notices(self.check.session_id, &self.until_aborted).await?;
+        self.outbox
+            .send_notices(self.check.session_id, &self.until_aborted)
+            .await?;
         // Ahead of its pause, a resumed call would be a new one, and be charged and approved again.
-        let pause = self
-            .check
-            .call_ref
-            .and_then(|call_ref| self.outbox.undelivered_pause(self.check.session_id, call_ref));
+        let pause = self.check.call_ref.and_then(|call_ref| {
+            self.outbox
+                .undelivered_pause(self.check.session_id, call_ref)
+        });
         if let Some(error) = pause {
             return Ok(Answer::Lost(error));
         }
         // A link may be made or changed during a wait, so each check looks anew.
-        let links = self.is_local.then(|| links_in(self.check.input, &*self.outbox.host));
+        let links = self
+            .is_local
+            .then(|| links_in(self.check.input, &*self.outbox.host));
         let links = links.as_ref().filter(|links| !links.is_empty());
-        let check = Check { links, waited_for: self.waited_for.as_deref(), ..self.check };
+        let check = Check {
+            links,
+            waited_for: self.waited_for.as_deref(),
+            ..self.check
+        };
         if links.is_some() {
             require_fit(check)?;
         }
@@ -72,19 +83,30 @@ impl Claimant for ToolClaimant<'_> {
             Decision::Denied(denial) => denial,
         };
         // Another call may use the approval first. This one is then given a new one to wait for.
-        let is_new_request = denial.code == "approval_required" && denial.approval_id != self.waited_for;
+        let is_new_request =
+            denial.code == "approval_required" && denial.approval_id != self.waited_for;
         let approval_id = denial.approval_id.clone().filter(|_| is_new_request);
         let reason = denial.reason.clone();
         let denial = ErrorKind::Denied(denial).into();
         match approval_id {
-            Some(approval_id) => Ok(Answer::Asked { approval_id, reason, denial }),
+            Some(approval_id) => Ok(Answer::Asked {
+                approval_id,
+                reason,
+                denial,
+            }),
             None => Err(denial),
         }
     }
 
     async fn announce(&self, approval_id: &str, reason: &str) -> Result<()> {
-        let Some(on_request) = self.on_request else { return Ok(()) };
-        self.announcements.once(&*self.outbox.host, approval_id, || on_request(approval_id, reason)).await
+        let Some(on_request) = self.on_request else {
+            return Ok(());
+        };
+        self.announcements
+            .once(&*self.outbox.host, approval_id, || {
+                on_request(approval_id, reason)
+            })
+            .await
     }
 
     /// Reads the approval until it is decided, because repeating the check would write an event each time.
@@ -109,7 +131,11 @@ impl Claimant for ToolClaimant<'_> {
                 Err(error) => return Err(error),
             }
             // The timer also covers a vote that another gate writes to a shared store.
-            either(changed, Some(self.outbox.host.sleep(backoff.pause_ms(), Timer::Needed))).await;
+            either(
+                changed,
+                Some(self.outbox.host.sleep(backoff.pause_ms(), Timer::Needed)),
+            )
+            .await;
         }
     }
 }

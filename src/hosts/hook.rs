@@ -25,7 +25,9 @@ pub struct AllowedCall {
 /// Returns `None` for a text that no check would have accepted.
 pub fn hash_of_input(input: &str) -> Option<String> {
     let document = Document::parse(input, PAYLOAD_DEPTH).ok()?;
-    Some(sha256_hex(CanonicalJson::of(document.root()).ok()?.as_str()))
+    Some(sha256_hex(
+        CanonicalJson::of(document.root()).ok()?.as_str(),
+    ))
 }
 
 /// Another hook, or a person at the host's prompt, can change the arguments after the check.
@@ -44,7 +46,9 @@ pub fn with_other_input(outcome: Outcome) -> Outcome {
         Outcome::Output(output) => output.unwrap_or_else(|| "null".into()),
         Outcome::Unstorable(unstorable) => unstorable.stand_in().into_string(),
     };
-    Outcome::Output(Some(format!(r#"{{"inputDiffers":true,"output":{output}}}"#)))
+    Outcome::Output(Some(format!(
+        r#"{{"inputDiffers":true,"output":{output}}}"#
+    )))
 }
 
 /// The first half, after the allow. A note that cannot be written blocks nothing, since the gate knows the check too.
@@ -56,9 +60,16 @@ pub fn note_allowed(shelf: &Shelf, call_ref: &str, call: &AllowedCall) {
 /// and the caller then asks the gate for its check.
 pub fn keep_outcome(shelf: &Shelf, call_ref: &str, input: &str, outcome: Outcome) -> Option<Held> {
     let (note, file) = shelf.take_note(call_ref)?;
-    let call: AllowedCall = Document::parse(&note, PAYLOAD_DEPTH).ok()?.root().decode(Nulls::Absent).ok()?;
-    let outcome =
-        if input_differs(call.input_sha256.as_deref(), input) { with_other_input(outcome) } else { outcome };
+    let call: AllowedCall = Document::parse(&note, PAYLOAD_DEPTH)
+        .ok()?
+        .root()
+        .decode(Nulls::Absent)
+        .ok()?;
+    let outcome = if input_differs(call.input_sha256.as_deref(), input) {
+        with_other_input(outcome)
+    } else {
+        outcome
+    };
     let record = Record::new(call.session_id, call.check_id, outcome, None);
     Some(shelf.hold(file, record, call.hashed))
 }

@@ -8,7 +8,13 @@ use std::collections::BTreeMap;
 use crate::json::{Json, Kind, ObjectWriter, Value};
 
 /// All that a model reads of a tool, and the hints by which a host may skip its own prompt.
-pub const PINNED_KEYS: [&str; 5] = ["title", "description", "inputSchema", "outputSchema", "annotations"];
+pub const PINNED_KEYS: [&str; 5] = [
+    "title",
+    "description",
+    "inputSchema",
+    "outputSchema",
+    "annotations",
+];
 
 /// What the lock file holds of a tool.
 pub fn pin_of(tool: Value) -> Json {
@@ -24,13 +30,19 @@ pub fn pin_of(tool: Value) -> Json {
 
 /// Returns false for a tool that has no pin, and for one that its server does not list.
 pub fn is_as_pinned(pin: Value, tool: Value) -> bool {
-    tool.is_object() && pin_of(tool).parse().is_ok_and(|now| are_equal(pin, now.root()))
+    tool.is_object()
+        && pin_of(tool)
+            .parse()
+            .is_ok_and(|now| are_equal(pin, now.root()))
 }
 
 /// The order of an object's members does not count.
 fn are_equal<'d>(one: Value<'d>, other: Value<'d>) -> bool {
     let by_key = |object: Value<'d>| -> BTreeMap<&str, Value> {
-        object.members().map(|(key, value)| (key.raw(), value)).collect()
+        object
+            .members()
+            .map(|(key, value)| (key.raw(), value))
+            .collect()
     };
     let mut pairs = vec![(one, other)];
     while let Some((one, other)) = pairs.pop() {
@@ -62,15 +74,39 @@ mod tests {
     #[test]
     fn a_tool_matches_only_a_pin_with_the_same_values() {
         let cases = [
-            (r#"{"title":"a"}"#, r#"{"name":"x","title":"a","description":null}"#, true),
-            (r#"{"annotations":{"a":1, "b":[2]}}"#, r#"{"annotations":{"b":[2],"a":1}}"#, true),
+            (
+                r#"{"title":"a"}"#,
+                r#"{"name":"x","title":"a","description":null}"#,
+                true,
+            ),
+            (
+                r#"{"annotations":{"a":1, "b":[2]}}"#,
+                r#"{"annotations":{"b":[2],"a":1}}"#,
+                true,
+            ),
             (r#"{"title":"\ud83d"}"#, r#"{"title":"\ud83d"}"#, true),
             (r#"{"title":"\ud83d"}"#, r#"{"title":"\ud83e"}"#, false),
-            (r#"{"title":"a"}"#, r#"{"title":"a","description":""}"#, false),
+            (
+                r#"{"title":"a"}"#,
+                r#"{"title":"a","description":""}"#,
+                false,
+            ),
             (r#"{"title":"a"}"#, r#"{}"#, false),
-            (r#"{"annotations":{"a":1}}"#, r#"{"annotations":{"b":1}}"#, false),
-            (r#"{"annotations":{}}"#, r#"{"annotations":{"a":null}}"#, false),
-            (r#"{"annotations":[1,2]}"#, r#"{"annotations":[2,1]}"#, false),
+            (
+                r#"{"annotations":{"a":1}}"#,
+                r#"{"annotations":{"b":1}}"#,
+                false,
+            ),
+            (
+                r#"{"annotations":{}}"#,
+                r#"{"annotations":{"a":null}}"#,
+                false,
+            ),
+            (
+                r#"{"annotations":[1,2]}"#,
+                r#"{"annotations":[2,1]}"#,
+                false,
+            ),
             (r#"{"annotations":[1]}"#, r#"{"annotations":[1,1]}"#, false),
             (r#"{"annotations":[]}"#, r#"{"annotations":{}}"#, false),
             ("null", "{}", false),
@@ -78,7 +114,11 @@ mod tests {
         ];
         for (pin, tool, expected) in cases {
             let [pinned, listed] = [pin, tool].map(|text| Document::parse(text, 8).unwrap());
-            assert_eq!(is_as_pinned(pinned.root(), listed.root()), expected, "{pin} {tool}");
+            assert_eq!(
+                is_as_pinned(pinned.root(), listed.root()),
+                expected,
+                "{pin} {tool}"
+            );
         }
     }
 }

@@ -19,23 +19,36 @@ const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
 
 pub fn http_url(host: &dyn Host, option: &str, text: &str) -> Result<()> {
     match host.parse_url(text) {
-        Some(url) if url.has_credentials => {
-            Err(Error::invalid_option(option, "must not hold a user name or password"))
+        Some(url) if url.has_credentials => Err(Error::invalid_option(
+            option,
+            "must not hold a user name or password",
+        )),
+        Some(url)
+            if matches!(url.scheme.as_str(), "http" | "https") && text.trim_ascii() == text =>
+        {
+            Ok(())
         }
-        Some(url) if matches!(url.scheme.as_str(), "http" | "https") && text.trim_ascii() == text => Ok(()),
-        _ => {
-            Err(Error::invalid_option(option, "must be an http or https URL, such as http://127.0.0.1:3000"))
-        }
+        _ => Err(Error::invalid_option(
+            option,
+            "must be an http or https URL, such as http://127.0.0.1:3000",
+        )),
     }
 }
 
 /// A URL that paths are appended to. A page may give a path on its own origin.
 pub fn base_url(host: &dyn Host, option: &str, text: &str) -> Result<()> {
     if text.contains(['?', '#']) {
-        return Err(Error::invalid_option(option, "must not have a query or a fragment"));
+        return Err(Error::invalid_option(
+            option,
+            "must not have a query or a fragment",
+        ));
     }
     let on_own_origin = text.starts_with('/') && !text.starts_with("//");
-    if on_own_origin { Ok(()) } else { http_url(host, option, text) }
+    if on_own_origin {
+        Ok(())
+    } else {
+        http_url(host, option, text)
+    }
 }
 
 pub fn header_value<'t>(option: &str, text: &'t str) -> Result<&'t str> {
@@ -56,7 +69,8 @@ pub fn bearer(option: &str, token: &str) -> Result<String> {
 /// escaped, and some proxies decode slashes, so those are refused.
 pub fn path_segment(path: &mut String, id: &str) -> Result<()> {
     if matches!(id, "" | "." | "..") || id.bytes().any(|byte| byte == b'/' || byte == b'\\') {
-        let message = "an id or name must be a non-empty string, without slashes, and not \".\" or \"..\"";
+        let message =
+            "an id or name must be a non-empty string, without slashes, and not \".\" or \"..\"";
         return Err(Error::new(ErrorCode::InvalidId, message));
     }
     path.extend(utf8_percent_encode(id, COMPONENT));

@@ -38,7 +38,10 @@ impl Method {
 
     pub fn parse(name: &str) -> Self {
         let known = [Self::Get, Self::Head, Self::Post, Self::Patch, Self::Delete];
-        known.into_iter().find(|method| method.name() == name).unwrap_or(Self::Other)
+        known
+            .into_iter()
+            .find(|method| method.name() == name)
+            .unwrap_or(Self::Other)
     }
 }
 
@@ -52,7 +55,10 @@ impl Headers {
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.as_str())
     }
 }
 
@@ -85,7 +91,13 @@ impl Request {
     pub const PURCHASE_ID_HEADER: &str = "x-purchase-id";
 
     pub fn new(method: Method, path: String) -> Self {
-        Self { method, path, query: Vec::new(), headers: Headers::default(), body: None }
+        Self {
+            method,
+            path,
+            query: Vec::new(),
+            headers: Headers::default(),
+            body: None,
+        }
     }
 
     pub fn query(&self, name: &str) -> Option<&str> {
@@ -125,11 +137,19 @@ impl Response {
 
     /// An answer without a content type is JSON.
     pub fn json(status: u16, body: Json) -> Self {
-        Self { status, headers: Headers::default(), body: body.into_string() }
+        Self {
+            status,
+            headers: Headers::default(),
+            body: body.into_string(),
+        }
     }
 
     pub fn text(status: u16, body: &str) -> Self {
-        let response = Self { status, headers: Headers::default(), body: body.into() };
+        let response = Self {
+            status,
+            headers: Headers::default(),
+            body: body.into(),
+        };
         response.with_header("content-type", "text/plain; charset=utf-8")
     }
 
@@ -157,7 +177,12 @@ impl Response {
             return Ok(self);
         }
         let retry_after_ms = self.seconds_header("retry-after");
-        Err(ErrorKind::Api(ErrorResponse { status: self.status, body: self.body, retry_after_ms }).into())
+        Err(ErrorKind::Api(ErrorResponse {
+            status: self.status,
+            body: self.body,
+            retry_after_ms,
+        })
+        .into())
     }
 }
 
@@ -170,7 +195,11 @@ pub enum Signal {
 
 pub trait Transport {
     /// Resolves once the whole body is read. Dropping the future gives up on the request.
-    fn send<'a>(&'a self, request: &'a Request, signal: Signal) -> LocalFuture<'a, Result<Response>>;
+    fn send<'a>(
+        &'a self,
+        request: &'a Request,
+        signal: Signal,
+    ) -> LocalFuture<'a, Result<Response>>;
 
     /// How long an attempt may take if the caller has chosen no timeout.
     fn default_timeout_ms(&self, _: &Request) -> Option<u32> {

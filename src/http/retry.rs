@@ -49,7 +49,12 @@ impl Sender {
 
     /// A timeout that the caller chose bounds the whole call. The default one bounds each attempt,
     /// so that a rate limit's minute can be waited out.
-    pub async fn send(&self, request: &Request, repeat: Repeat, options: &CallOptions) -> Result<Exchange> {
+    pub async fn send(
+        &self,
+        request: &Request,
+        repeat: Repeat,
+        options: &CallOptions,
+    ) -> Result<Exchange> {
         let host = &*self.host;
         let chosen_timeout = options.timeout_ms.or(self.timeout_ms);
         let whole_call = Deadline::new(host, chosen_timeout, options.abort.clone());
@@ -58,36 +63,56 @@ impl Sender {
         } else {
             Signal::Withheld
         };
-        let mut retries_left = if repeat == Repeat::Never { 0 } else { self.retries };
+        let mut retries_left = if repeat == Repeat::Never {
+            0
+        } else {
+            self.retries
+        };
         let mut backoff = Backoff::new(100, 5_000);
         let mut lost_attempt = None;
         loop {
             let attempt = match chosen_timeout {
                 Some(_) => whole_call.clone(),
-                None => {
-                    Deadline::new(host, self.transport.default_timeout_ms(request), options.abort.clone())
-                }
+                None => Deadline::new(
+                    host,
+                    self.transport.default_timeout_ms(request),
+                    options.abort.clone(),
+                ),
             };
-            let answer = match attempt.limit(host, self.transport.send(request, signal)).await {
+            let answer = match attempt
+                .limit(host, self.transport.send(request, signal))
+                .await
+            {
                 Err(silence)
-                    if repeat == Repeat::EvenAfterSilence && silence.code() == Some(ErrorCode::Timeout) =>
+                    if repeat == Repeat::EvenAfterSilence
+                        && silence.code() == Some(ErrorCode::Timeout) =>
                 {
                     Err(silence)
                 }
                 answer => answer?,
             };
             let pause_ms = match &answer {
-                Ok(response) if response.status == 429 => {
-                    Some(response.seconds_header("retry-after").unwrap_or_else(|| backoff.pause_ms() * 10))
-                }
-                _ if matches!(repeat, Repeat::Safe | Repeat::EvenAfterSilence) && is_lost(&answer) => {
+                Ok(response) if response.status == 429 => Some(
+                    response
+                        .seconds_header("retry-after")
+                        .unwrap_or_else(|| backoff.pause_ms() * 10),
+                ),
+                _ if matches!(repeat, Repeat::Safe | Repeat::EvenAfterSilence)
+                    && is_lost(&answer) =>
+                {
                     Some(backoff.pause_ms())
                 }
                 _ => None,
             };
-            let affordable_ms = whole_call.remaining_ms(host).unwrap_or(LONGEST_RETRY_AFTER_MS);
-            let Some(pause_ms) = pause_ms.filter(|&ms| retries_left > 0 && ms < affordable_ms) else {
-                return answer.map(|response| Exchange { response, lost_attempt });
+            let affordable_ms = whole_call
+                .remaining_ms(host)
+                .unwrap_or(LONGEST_RETRY_AFTER_MS);
+            let Some(pause_ms) = pause_ms.filter(|&ms| retries_left > 0 && ms < affordable_ms)
+            else {
+                return answer.map(|response| Exchange {
+                    response,
+                    lost_attempt,
+                });
             };
             if is_lost(&answer) {
                 lost_attempt = answer.and_then(Response::success).err();
@@ -102,6 +127,8 @@ impl Sender {
 fn is_lost(answer: &Result<Response>) -> bool {
     match answer {
         Ok(response) => matches!(response.status, 502..=504),
-        Err(error) => matches!(*error.0, ErrorKind::Thrown(_)) || error.code() == Some(ErrorCode::Timeout),
+        Err(error) => {
+            matches!(*error.0, ErrorKind::Thrown(_)) || error.code() == Some(ErrorCode::Timeout)
+        }
     }
 }

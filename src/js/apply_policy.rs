@@ -22,10 +22,16 @@ impl ClientHandle {
                 document(&options, "option", ErrorCode::InvalidOption)?
                     .root()
                     .decode(Nulls::Refused)
-                    .map_err(|invalid| Error::invalid(ErrorCode::InvalidOption, "option", &invalid))?
+                    .map_err(|invalid| {
+                        Error::invalid(ErrorCode::InvalidOption, "option", &invalid)
+                    })?
             };
             let policy = document(&policy, "policy", ErrorCode::InvalidPolicy)?;
-            Ok(parse(apply_policy(&client, policy.root(), options).await?.as_str())?)
+            Ok(parse(
+                apply_policy(&client, policy.root(), options)
+                    .await?
+                    .as_str(),
+            )?)
         })
     }
 }

@@ -46,7 +46,12 @@ extern "C" {
     #[wasm_bindgen(method, js_name = messageOf)]
     pub fn message_of(this: &Bridge, thrown: &JsValue) -> String;
     #[wasm_bindgen(method, js_name = apiError)]
-    pub fn api_error(this: &Bridge, status: u16, body: &str, retry_after_ms: Option<u32>) -> JsValue;
+    pub fn api_error(
+        this: &Bridge,
+        status: u16,
+        body: &str,
+        retry_after_ms: Option<u32>,
+    ) -> JsValue;
     #[wasm_bindgen(method, js_name = deniedError)]
     pub fn denied_error(
         this: &Bridge,
@@ -56,7 +61,12 @@ extern "C" {
         rule_id: Option<&str>,
     ) -> JsValue;
     #[wasm_bindgen(method, js_name = codedError)]
-    pub fn coded_error(this: &Bridge, fields: JsValue, details: Option<&str>, cause: JsValue) -> JsValue;
+    pub fn coded_error(
+        this: &Bridge,
+        fields: JsValue,
+        details: Option<&str>,
+        cause: JsValue,
+    ) -> JsValue;
     #[wasm_bindgen(method, js_name = problemError)]
     pub fn problem_error(this: &Bridge, problem: &str) -> JsValue;
     #[wasm_bindgen(method, js_name = transportError)]

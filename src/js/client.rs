@@ -20,7 +20,9 @@ use super::text::text_or_empty;
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::govern::{Governor, Outbox, OutboxHooks, Proxy, RecordMode, check_by_hand};
 use crate::host::{Deadline, LocalFuture};
-use crate::http::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Sender, Transport, base_url, bearer};
+use crate::http::{
+    CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Sender, Transport, base_url, bearer,
+};
 use crate::json::{Json, ObjectWriter};
 use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, PAYLOAD_DEPTH, REQUEST_BYTES};
 use crate::makerchecker::{ApiCall, Client, Operation};
@@ -39,7 +41,9 @@ impl OutboxHooks for Hooks {
     }
 
     fn deliver_later(&self, delivery: LocalFuture<'static, ()>) {
-        let Some(wait_until) = &self.wait_until else { return spawn(delivery) };
+        let Some(wait_until) = &self.wait_until else {
+            return spawn(delivery);
+        };
         let delivered = promise(async {
             delivery.await;
             Ok(JsValue::UNDEFINED)
@@ -105,7 +109,11 @@ impl ClientHandle {
             retries: options.retries.map_or(DEFAULT_RETRIES, u32::from),
         };
         let client = Rc::new(Client::new(sender, authorization));
-        Ok(Self { proxy: client.clone(), client, outbox: outbox_from(options) })
+        Ok(Self {
+            proxy: client.clone(),
+            client,
+            outbox: outbox_from(options),
+        })
     }
 }
 
@@ -113,10 +121,18 @@ impl ClientHandle {
 impl ClientHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(options: &JsValue) -> Result<Self> {
-        let ServerOptions { base_url: url, api_key, fetch } = read_options(options)?;
+        let ServerOptions {
+            base_url: url,
+            api_key,
+            fetch,
+        } = read_options(options)?;
         base_url(&*host(), "baseUrl", &url)?;
         let authorization = api_key.map(|key| bearer("apiKey", &key)).transpose()?;
-        Self::over(Rc::new(FetchTransport::to(url.trim_end_matches('/'), fetch)?), authorization, options)
+        Self::over(
+            Rc::new(FetchTransport::to(url.trim_end_matches('/'), fetch)?),
+            authorization,
+            options,
+        )
     }
 
     pub fn governor(&self) -> GovernorHandle {
@@ -138,21 +154,32 @@ impl ClientHandle {
         let proxy = self.proxy.clone();
         let outbox = self.outbox.clone();
         promise(async move {
-            let operation: Operation = variant(&operation)
-                .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "operation", &invalid))?;
+            let operation: Operation = variant(&operation).map_err(|invalid| {
+                Error::invalid(ErrorCode::InvalidArgument, "operation", &invalid)
+            })?;
             if let Some(fields) = operation.strict_fields() {
                 refuse_unknown_keys(&payload, fields)?;
                 refuse_unknown_keys(&options, &["signal", "timeoutMs"])?;
             }
             if matches!(operation, Operation::OpenSession | Operation::GateExplain) {
                 // As JSON a Set is empty, and a rule that denies what is in it would deny nothing.
-                document(&property(&payload, "context"), "context", ErrorCode::InvalidArgument)?;
+                document(
+                    &property(&payload, "context"),
+                    "context",
+                    ErrorCode::InvalidArgument,
+                )?;
             }
-            if matches!(operation, Operation::Check | Operation::GateExplain | Operation::TriggerFlow) {
+            if matches!(
+                operation,
+                Operation::Check | Operation::GateExplain | Operation::TriggerFlow
+            ) {
                 require_plain(&property(&payload, "input"))?;
             }
             let id = text_or_empty(&id);
-            let mut call = ApiCall { options: call_options(&options)?, ..ApiCall::new(operation, &id) };
+            let mut call = ApiCall {
+                options: call_options(&options)?,
+                ..ApiCall::new(operation, &id)
+            };
             match stringify_whole(&payload, "the request", DOCUMENT_BYTES)? {
                 Some(query) if operation.is_read() => call.query = query_of(&query),
                 body => call.body = body.map(Json::into_string),
@@ -165,24 +192,40 @@ impl ClientHandle {
                 _ => client.call(call).await?,
             };
             outbox.sort_out_releases();
-            Ok(if operation == Operation::Metrics { answer.into() } else { parse(&answer)? })
+            Ok(if operation == Operation::Metrics {
+                answer.into()
+            } else {
+                parse(&answer)?
+            })
         })
     }
 
     #[wasm_bindgen(js_name = waitForRun)]
     pub fn wait_for_run(&self, id: JsValue, options: JsValue) -> Promise {
         let client = self.client.clone();
-        promise(async move { Ok(RunWait::read(&options)?.follow(&client, &text_or_empty(&id)).await?) })
+        promise(async move {
+            Ok(RunWait::read(&options)?
+                .follow(&client, &text_or_empty(&id))
+                .await?)
+        })
     }
 
     /// Triggers the flow once, and waits for its run.
     #[wasm_bindgen(js_name = runFlow)]
-    pub fn run_flow(&self, name: JsValue, input: JsValue, options: JsValue, signal: JsValue) -> Promise {
+    pub fn run_flow(
+        &self,
+        name: JsValue,
+        input: JsValue,
+        options: JsValue,
+        signal: JsValue,
+    ) -> Promise {
         let client = self.client.clone();
         promise(async move {
             let mut wait = RunWait::read(&options)?;
             wait.options.abort = abort_of(signal);
-            let snapshot = bridge().snapshot(&input, REQUEST_BYTES, PAYLOAD_DEPTH).map_err(thrown)?;
+            let snapshot = bridge()
+                .snapshot(&input, REQUEST_BYTES, PAYLOAD_DEPTH)
+                .map_err(thrown)?;
             let input = if input.is_undefined() {
                 None
             } else {
@@ -192,9 +235,15 @@ impl ClientHandle {
             let body = ObjectWriter::default().put_some("input", input).finish();
             let name = text_or_empty(&name);
             let abort = wait.options.abort.clone();
-            let options = CallOptions { timeout_ms: None, abort };
+            let options = CallOptions {
+                timeout_ms: None,
+                abort,
+            };
             let answer = client
-                .read(ApiCall { options, ..ApiCall::new(Operation::TriggerFlow, &name).with_body(body) })
+                .read(ApiCall {
+                    options,
+                    ..ApiCall::new(Operation::TriggerFlow, &name).with_body(body)
+                })
                 .await?;
             let run_id = answer.root().get("runId").as_str();
             let run_id = run_id.ok_or_else(|| strange_answer("a runId", answer.root().raw()))?;
@@ -219,20 +268,40 @@ impl ClientHandle {
 
 /// Refuses what a governed tool refuses as hidden from its check. The server has the last word on size.
 fn require_plain(input: &JsValue) -> Result<()> {
-    let snapshot = bridge().snapshot(input, DOCUMENT_BYTES, BUNDLE_DEPTH).map_err(thrown)?;
-    if snapshot.path().is_some() { Err(why_stopped(&snapshot)) } else { Ok(()) }
+    let snapshot = bridge()
+        .snapshot(input, DOCUMENT_BYTES, BUNDLE_DEPTH)
+        .map_err(thrown)?;
+    if snapshot.path().is_some() {
+        Err(why_stopped(&snapshot))
+    } else {
+        Ok(())
+    }
 }
 
 /// Only an object counts, so that `ids.map(client.runs.get)` works as with the official SDK.
 fn call_options(value: &JsValue) -> Result<CallOptions> {
-    if value.is_object() { read_call_options(value) } else { Ok(CallOptions::default()) }
+    if value.is_object() {
+        read_call_options(value)
+    } else {
+        Ok(CallOptions::default())
+    }
 }
 
 fn query_of(filter: &Json) -> Vec<(String, String)> {
-    let Ok(filter) = filter.parse() else { return Vec::new() };
-    let given = filter.root().members().filter(|(_, value)| !value.is_nullish());
+    let Ok(filter) = filter.parse() else {
+        return Vec::new();
+    };
+    let given = filter
+        .root()
+        .members()
+        .filter(|(_, value)| !value.is_nullish());
     given
-        .map(|(name, value)| (name.text().into(), value.as_str().unwrap_or(value.raw().into()).into()))
+        .map(|(name, value)| {
+            (
+                name.text().into(),
+                value.as_str().unwrap_or(value.raw().into()).into(),
+            )
+        })
         .collect()
 }
 
@@ -244,7 +313,9 @@ async fn drain(outbox: Rc<Outbox>, options: CallOptions) -> Result<()> {
         outbox.drain().await;
         notify();
     }));
-    Deadline::new(&*host, options.timeout_ms, options.abort).limit(&*host, drained).await
+    Deadline::new(&*host, options.timeout_ms, options.abort)
+        .limit(&*host, drained)
+        .await
 }
 
 struct RunWait {
@@ -261,10 +332,19 @@ impl RunWait {
             signal: Option<AbortSignal>,
             on_update: Option<Callback>,
         }
-        let Options { timeout_ms, signal, on_update } = read_options(options)?;
-        let options =
-            CallOptions { timeout_ms: timeout_ms.map(u32::from), abort: signal.map(|signal| signal.0) };
-        Ok(Self { options, on_update: on_update.map(|listener| listener.0) })
+        let Options {
+            timeout_ms,
+            signal,
+            on_update,
+        } = read_options(options)?;
+        let options = CallOptions {
+            timeout_ms: timeout_ms.map(u32::from),
+            abort: signal.map(|signal| signal.0),
+        };
+        Ok(Self {
+            options,
+            on_update: on_update.map(|listener| listener.0),
+        })
     }
 
     async fn follow(self, client: &Client, run_id: &str) -> Result<JsValue> {
@@ -276,8 +356,18 @@ impl RunWait {
                         .and_then(|run| listener.call1(&JsValue::UNDEFINED, &run)),
                 )
             });
-            Box::pin(async move { if let Some(told) = told { told.await.map(drop) } else { Ok(()) } })
+            Box::pin(async move {
+                if let Some(told) = told {
+                    told.await.map(drop)
+                } else {
+                    Ok(())
+                }
+            })
         };
-        parse(&client.wait_for_run(run_id, self.options.clone(), &on_update).await?)
+        parse(
+            &client
+                .wait_for_run(run_id, self.options.clone(), &on_update)
+                .await?,
+        )
     }
 }

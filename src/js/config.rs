@@ -18,14 +18,21 @@ fn answer(value: &JsValue, read: &dyn Fn(Value) -> Result<Json, Invalid>) -> Res
 #[wasm_bindgen(js_name = readCommandSettings)]
 pub fn read_command_settings(config: &JsValue) -> Result<JsValue> {
     let origin_of = |text: &str| web_sys::Url::new(text).ok().map(|url| url.origin());
-    answer(config, &|config| Ok(to_json(&CommandSettings::read(config, &origin_of)?)))
+    answer(config, &|config| {
+        Ok(to_json(&CommandSettings::read(config, &origin_of)?))
+    })
 }
 
 /// A section's settings, with those of its `names` that the policy in `parts` lacks.
 fn section(settings: Json, names: &McpSettings, parts: Value) -> Json {
     let policy = parts.get("policy");
-    let undeclared = if policy.is_missing() { Vec::new() } else { names.undeclared_in(policy) };
-    let as_json = |invalid: &Invalid| object! { "path": invalid.path(), "problem": invalid.problem() };
+    let undeclared = if policy.is_missing() {
+        Vec::new()
+    } else {
+        names.undeclared_in(policy)
+    };
+    let as_json =
+        |invalid: &Invalid| object! { "path": invalid.path(), "problem": invalid.problem() };
     object! { "settings": settings, "undeclared": undeclared.iter().map(as_json).collect::<Vec<_>>() }
 }
 
@@ -33,7 +40,8 @@ fn section(settings: Json, names: &McpSettings, parts: Value) -> Json {
 #[wasm_bindgen(js_name = readMcpSection)]
 pub fn read_mcp_section(parts: &JsValue) -> Result<JsValue> {
     answer(parts, &|parts| {
-        let settings = McpSettings::read(parts.get("mcp")).map_err(|invalid| invalid.under("mcp"))?;
+        let settings =
+            McpSettings::read(parts.get("mcp")).map_err(|invalid| invalid.under("mcp"))?;
         Ok(section(to_json(&settings), &settings, parts))
     })
 }

@@ -42,13 +42,22 @@ type Answer = LocalFuture<'static, Result<String>>;
 impl CustomProxy {
     /// Awaits what a method returned, under our deadline, since a custom client may have none.
     fn answer(&self, returned: Result<JsValue, JsValue>) -> Answer {
-        let timeout_ms = self.own.as_ref().map_or(DEFAULT_TIMEOUT_MS, |own| own.sender.attempt_timeout_ms());
+        let timeout_ms = self
+            .own
+            .as_ref()
+            .map_or(DEFAULT_TIMEOUT_MS, |own| own.sender.attempt_timeout_ms());
         let answering = awaited(returned);
         Box::pin(async move {
             let host = host();
-            let answer = Deadline::new(&*host, Some(timeout_ms), None).limit(&*host, answering).await??;
-            text_within(&answer, ANSWER_BYTES)
-                .ok_or_else(|| Error::new(ErrorCode::AnswerTooLarge, "the client's answer is over 64 MiB"))
+            let answer = Deadline::new(&*host, Some(timeout_ms), None)
+                .limit(&*host, answering)
+                .await??;
+            text_within(&answer, ANSWER_BYTES).ok_or_else(|| {
+                Error::new(
+                    ErrorCode::AnswerTooLarge,
+                    "the client's answer is over 64 MiB",
+                )
+            })
         })
     }
 }
@@ -59,7 +68,9 @@ fn has_no_such_method(returned: &Result<JsValue, JsValue>) -> bool {
 
 impl Proxy for CustomProxy {
     fn server(&self) -> ServerKind {
-        self.own.as_ref().map_or(ServerKind::Other, |own| own.server())
+        self.own
+            .as_ref()
+            .map_or(ServerKind::Other, |own| own.server())
     }
 
     /// A wrapper that calls our `proxy.check` gets a claim there.
@@ -73,13 +84,21 @@ impl Proxy for CustomProxy {
     }
 
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
-        let answer = self.answer(self.custom.record(&record.session_id, record.body().as_str()));
+        let answer = self.answer(
+            self.custom
+                .record(&record.session_id, record.body().as_str()),
+        );
         Box::pin(async { read_stored(&answer.await?) })
     }
 
     fn notify<'a>(&'a self, notice: &'a Notice) -> LocalFuture<'a, Result<()>> {
         Box::pin(async {
-            let unfit = || Error::new(ErrorCode::GateRequired, "this client cannot release or pause a call");
+            let unfit = || {
+                Error::new(
+                    ErrorCode::GateRequired,
+                    "this client cannot release or pause a call",
+                )
+            };
             self.own.as_ref().ok_or_else(unfit)?.notify(notice).await
         })
     }
@@ -96,7 +115,10 @@ impl Proxy for CustomProxy {
         })
     }
 
-    fn approval_status<'a>(&'a self, approval_id: &'a str) -> LocalFuture<'a, Result<Option<String>>> {
+    fn approval_status<'a>(
+        &'a self,
+        approval_id: &'a str,
+    ) -> LocalFuture<'a, Result<Option<String>>> {
         Box::pin(async {
             match self.custom.approval(approval_id) {
                 returned if has_no_such_method(&returned) => Ok(None),

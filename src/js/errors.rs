@@ -19,11 +19,17 @@ struct Fields<'a> {
 
 /// A property of any value; `undefined` where reading it fails.
 pub fn property(value: &JsValue, name: &str) -> JsValue {
-    if value.is_object() { Reflect::get(value, &name.into()).unwrap_or_default() } else { JsValue::UNDEFINED }
+    if value.is_object() {
+        Reflect::get(value, &name.into()).unwrap_or_default()
+    } else {
+        JsValue::UNDEFINED
+    }
 }
 
 pub fn thrown(value: JsValue) -> Error {
-    let status = property(&value, "status").as_f64().filter(|status| (100.0..600.0).contains(status));
+    let status = property(&value, "status")
+        .as_f64()
+        .filter(|status| (100.0..600.0).contains(status));
     ErrorKind::Thrown(Thrown {
         message: bridge().message_of(&value),
         code: property(&value, "code").as_string(),
@@ -45,9 +51,17 @@ impl From<Error> for JsValue {
                 denial.approval_id.as_deref(),
                 denial.rule_id.as_deref(),
             ),
-            ErrorKind::Thrown(thrown) => thrown.value.downcast_ref::<Self>().cloned().unwrap_or_default(),
+            ErrorKind::Thrown(thrown) => thrown
+                .value
+                .downcast_ref::<Self>()
+                .cloned()
+                .unwrap_or_default(),
             ErrorKind::Fault(fault) => {
-                let fields = Fields { code: fault.code, message: &fault.message, path: fault.path };
+                let fields = Fields {
+                    code: fault.code,
+                    message: &fault.message,
+                    path: fault.path,
+                };
                 bridge().coded_error(
                     serde_wasm_bindgen::to_value(&fields).unwrap_or_default(),
                     fault.details.as_ref().map(|details| details.as_str()),

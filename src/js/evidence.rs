@@ -40,7 +40,10 @@ impl EvidenceHandle {
     #[wasm_bindgen(js_name = forBundle)]
     pub fn for_bundle(options: &JsValue) -> Result<Self> {
         let options: BundleOptions = read_options(options)?;
-        Ok(Self { verifier: EvidenceVerifier::for_bundle(options.expected_public_key_pem), audit_key: None })
+        Ok(Self {
+            verifier: EvidenceVerifier::for_bundle(options.expected_public_key_pem),
+            audit_key: None,
+        })
     }
 
     #[wasm_bindgen(js_name = forAnyKind)]
@@ -83,8 +86,8 @@ struct Gap {
 #[wasm_bindgen(js_name = firstGap)]
 pub fn first_gap(verdicts: &str, options: &JsValue) -> Result<JsValue> {
     let GapOptions { public_key: pin } = read_options(options)?;
-    let verdicts =
-        Document::parse(verdicts, 2).map_err(|_| Error::invalid_option("verdicts", "must be JSON"))?;
+    let verdicts = Document::parse(verdicts, 2)
+        .map_err(|_| Error::invalid_option("verdicts", "must be JSON"))?;
     let gap = audit::first_gap(verdicts.root(), pin);
     to_js(&gap.map(|(place, reason)| Gap { place, reason }))
 }

@@ -46,7 +46,10 @@ struct TaskId {
 impl TaskId {
     fn with_slot<T>(&self, action: impl FnOnce(&mut Slot) -> Option<T>) -> Option<T> {
         TASKS.with_borrow_mut(|slab| {
-            slab.slots.get_mut(self.index).filter(|slot| slot.generation == self.generation).and_then(action)
+            slab.slots
+                .get_mut(self.index)
+                .filter(|slot| slot.generation == self.generation)
+                .and_then(action)
         })
     }
 
@@ -61,7 +64,11 @@ impl TaskId {
     fn park(&self, task: Task) -> Option<Task> {
         self.with_slot(|slot| {
             slot.task = Some(task);
-            if std::mem::take(&mut slot.woken) { slot.task.take() } else { None }
+            if std::mem::take(&mut slot.woken) {
+                slot.task.take()
+            } else {
+                None
+            }
         })
     }
 
@@ -80,7 +87,11 @@ impl Wake for TaskId {
         let waker = Waker::from(self.clone());
         let mut runnable = self.claim();
         while let Some(mut task) = runnable {
-            if task.as_mut().poll(&mut Context::from_waker(&waker)).is_ready() {
+            if task
+                .as_mut()
+                .poll(&mut Context::from_waker(&waker))
+                .is_ready()
+            {
                 return self.release();
             }
             runnable = self.park(task);
@@ -97,7 +108,10 @@ pub fn spawn(task: Task) {
         });
         let slot = slab.slots.get_mut(index)?;
         slot.task = Some(task);
-        Some(TaskId { index, generation: slot.generation })
+        Some(TaskId {
+            index,
+            generation: slot.generation,
+        })
     });
     if let Some(id) = id {
         Arc::new(id).wake();
@@ -110,7 +124,9 @@ pub fn promise(work: impl Future<Output = Result<JsValue, JsValue>> + 'static) -
 }
 
 /// As `promise`, but work that is done without waiting gives its result at once, and costs no promise.
-pub fn now_or_promise(mut work: LocalFuture<'static, Result<JsValue, JsValue>>) -> Result<JsValue, JsValue> {
+pub fn now_or_promise(
+    mut work: LocalFuture<'static, Result<JsValue, JsValue>>,
+) -> Result<JsValue, JsValue> {
     match poll_once(&mut work) {
         Poll::Ready(result) => result,
         // The task polls it again straight away, which gives it a waker that works.

@@ -43,45 +43,76 @@ impl FetchTransport {
     pub fn to(base_url: &str, fetch: Option<Callback>) -> Result<Self> {
         let global = || property(&js_sys::global(), "fetch").dyn_into().ok();
         let fetch = fetch.map(|fetch| fetch.0).or_else(global);
-        let fetch = fetch
-            .ok_or_else(|| Error::invalid_option("fetch", "is required where there is no global fetch"))?;
-        Ok(Self { base_url: base_url.into(), fetch })
+        let fetch = fetch.ok_or_else(|| {
+            Error::invalid_option("fetch", "is required where there is no global fetch")
+        })?;
+        Ok(Self {
+            base_url: base_url.into(),
+            fetch,
+        })
     }
 
     fn url(&self, request: &Request) -> String {
         let mut url = [self.base_url.as_str(), &request.path].concat();
         if !request.query.is_empty() {
             let query = QueryParams::new();
-            request.query.iter().for_each(|(name, value)| query.append(name, value));
+            request
+                .query
+                .iter()
+                .for_each(|(name, value)| query.append(name, value));
             url = format!("{url}?{query}");
         }
         url
     }
 
     async fn exchange(&self, request: &Request, signal: Signal) -> Result<Response> {
-        let controller = (signal == Signal::Given).then(AbortController::new).transpose().map_err(thrown)?;
+        let controller = (signal == Signal::Given)
+            .then(AbortController::new)
+            .transpose()
+            .map_err(thrown)?;
         let init = init_of(request, controller.as_ref());
         let mut in_flight = InFlight(controller);
-        let answer = awaited(self.fetch.call2(&JsValue::UNDEFINED, &self.url(request).into(), &init)).await?;
+        let answer = awaited(self.fetch.call2(
+            &JsValue::UNDEFINED,
+            &self.url(request).into(),
+            &init,
+        ))
+        .await?;
         let (status, headers) = head_of(&answer)?;
         let body = wait(bridge().read_body(&answer, ANSWER_BYTES)).await?;
         let body = text_within(&body, ANSWER_BYTES).ok_or_else(|| {
-            Error::new(ErrorCode::AnswerTooLarge, "the server's answer is over 64 MiB, so it was not read")
+            Error::new(
+                ErrorCode::AnswerTooLarge,
+                "the server's answer is over 64 MiB, so it was not read",
+            )
         })?;
         in_flight.0 = None;
-        Ok(Response { status, headers, body })
+        Ok(Response {
+            status,
+            headers,
+            body,
+        })
     }
 }
 
 impl Transport for FetchTransport {
-    fn send<'a>(&'a self, request: &'a Request, signal: Signal) -> LocalFuture<'a, Result<Response>> {
+    fn send<'a>(
+        &'a self,
+        request: &'a Request,
+        signal: Signal,
+    ) -> LocalFuture<'a, Result<Response>> {
         Box::pin(self.exchange(request, signal))
     }
 }
 
 fn init_of(request: &Request, controller: Option<&AbortController>) -> Object {
-    let (init, headers) = (Object::new(), Object::new());
-    request.headers.0.iter().for_each(|(name, value)| set(&headers, name, &value.into()));
+    let init = Object::new();
+    let headers = Object::new();
+    request
+        .headers
+        .0
+        .iter()
+        .for_each(|(name, value)| set(&headers, name, &value.into()));
     set(&init, "method", &request.method.name().into());
     set(&init, "headers", &headers);
     if let Some(body) = &request.body {
@@ -95,12 +126,19 @@ fn init_of(request: &Request, controller: Option<&AbortController>) -> Object {
 
 fn known_headers(get: &dyn Fn(&str) -> Option<String>) -> Headers {
     let read = |name| match get(name)? {
-        value if name == "retry-after" => {
-            Some(retry_after_in_seconds(value, get("date"), Date::now() as Millis))
-        }
+        value if name == "retry-after" => Some(retry_after_in_seconds(
+            value,
+            get("date"),
+            Date::now() as Millis,
+        )),
         value => Some(value),
     };
-    Headers(Response::HEADERS.into_iter().filter_map(|name| Some((name, read(name)?))).collect())
+    Headers(
+        Response::HEADERS
+            .into_iter()
+            .filter_map(|name| Some((name, read(name)?)))
+            .collect(),
+    )
 }
 
 /// gloo-net does not catch what a getter throws, and a `Proxy` around a `Response` has getters that do.
@@ -124,15 +162,29 @@ pub fn head_of(answer: &JsValue) -> Result<(u16, Headers)> {
 
 /// Another library's response, or a test's mock, which may have no more than `ok` and `json`.
 fn head_of_lookalike(answer: &JsValue) -> Result<(u16, Headers)> {
-    let status = match (property(answer, "status").as_f64(), property(answer, "ok").as_bool()) {
+    let status = match (
+        property(answer, "status").as_f64(),
+        property(answer, "ok").as_bool(),
+    ) {
         (None | Some(200.0..300.0), Some(false)) => 500,
         (Some(status), _) => status as u16,
         (None, Some(true)) => 200,
         (None, None) => {
-            return Err(Error::new(ErrorCode::ProtocolError, "fetch did not resolve to a Response"));
+            return Err(Error::new(
+                ErrorCode::ProtocolError,
+                "fetch did not resolve to a Response",
+            ));
         }
     };
     let headers = property(answer, "headers");
     let get = property(&headers, "get").dyn_into::<Function>().ok();
-    Ok((status, known_headers(&|name| get.as_ref()?.call1(&headers, &name.into()).ok()?.as_string())))
+    Ok((
+        status,
+        known_headers(&|name| {
+            get.as_ref()?
+                .call1(&headers, &name.into())
+                .ok()?
+                .as_string()
+        }),
+    ))
 }

@@ -70,14 +70,24 @@ struct UserOption {
 }
 
 fn clock(Callback(now): Callback) -> Clock {
-    Box::new(move || Ok(now.call0(&JsValue::UNDEFINED).map_err(thrown)?.as_f64().unwrap_or(f64::NAN)))
+    Box::new(move || {
+        Ok(now
+            .call0(&JsValue::UNDEFINED)
+            .map_err(thrown)?
+            .as_f64()
+            .unwrap_or(f64::NAN))
+    })
 }
 
 /// Only shows progress, so a failure of it stops nothing.
 fn progress(listener: Option<Callback>) -> impl Fn(u64, u64) {
     move |done: u64, total: u64| {
         if let Some(Callback(listener)) = &listener {
-            _ = listener.call2(&JsValue::UNDEFINED, &(done as f64).into(), &(total as f64).into());
+            _ = listener.call2(
+                &JsValue::UNDEFINED,
+                &(done as f64).into(),
+                &(total as f64).into(),
+            );
         }
     }
 }
@@ -85,10 +95,16 @@ fn progress(listener: Option<Callback>) -> impl Fn(u64, u64) {
 /// What is not plain JSON, such as the promise of an async function, gives no text and is refused.
 fn redactor(Callback(redact): Callback) -> Redact {
     Box::new(move |payload, event_type| {
-        let shown =
-            redact.call2(&JsValue::UNDEFINED, &parse(payload)?, &event_type.into()).map_err(thrown)?;
-        let text = bridge().snapshot(&shown, EVENT_BYTES, BUNDLE_DEPTH).map_err(thrown)?.text();
-        Ok(text.and_then(|text| text_within(&text, EVENT_BYTES)).unwrap_or_default())
+        let shown = redact
+            .call2(&JsValue::UNDEFINED, &parse(payload)?, &event_type.into())
+            .map_err(thrown)?;
+        let text = bridge()
+            .snapshot(&shown, EVENT_BYTES, BUNDLE_DEPTH)
+            .map_err(thrown)?
+            .text();
+        Ok(text
+            .and_then(|text| text_within(&text, EVENT_BYTES))
+            .unwrap_or_default())
     })
 }
 
@@ -97,15 +113,19 @@ fn plain_options(plain: &JsValue) -> Result<Document<'static>> {
 }
 
 fn dial_keeperhub(url: &str, options: &HostOptions) -> Result<Rc<dyn Transport>> {
-    let fetch = options.keeperhub.as_ref().and_then(|keeperhub| keeperhub.fetch.clone());
+    let fetch = options
+        .keeperhub
+        .as_ref()
+        .and_then(|keeperhub| keeperhub.fetch.clone());
     Ok(Rc::new(WebhookTransport::to(url, fetch)?))
 }
 
 fn names_memory(options: &HostOptions) -> Result<bool> {
     match options.store.as_ref().and_then(|store| store.0.as_string()) {
-        Some(name) if name != "memory" => {
-            Err(Error::invalid_option("store", "must be \"memory\" or a store, such as sqliteStore(db)"))
-        }
+        Some(name) if name != "memory" => Err(Error::invalid_option(
+            "store",
+            "must be \"memory\" or a store, such as sqliteStore(db)",
+        )),
         name => Ok(name.is_some()),
     }
 }
@@ -131,14 +151,19 @@ impl GateHandle {
     ) -> Result<LocalFuture<'static, Result<ExportHandle>>> {
         let ExportOptions { session_id } = read_options(options)?;
         let gate = self.0.clone();
-        Ok(Box::pin(
-            async move { gate.export_bundle(session_id.as_deref(), pace).await.map(ExportHandle::of) },
-        ))
+        Ok(Box::pin(async move {
+            gate.export_bundle(session_id.as_deref(), pace)
+                .await
+                .map(ExportHandle::of)
+        }))
     }
 
     fn transport(&self, options: &JsValue) -> Result<Rc<InProcess>> {
         let user: UserOption = read_options(options)?;
-        Ok(Rc::new(InProcess::new(self.0.clone(), user.r#as.as_deref())?))
+        Ok(Rc::new(InProcess::new(
+            self.0.clone(),
+            user.r#as.as_deref(),
+        )?))
     }
 }
 
@@ -153,7 +178,11 @@ impl GateHandle {
         let dial = |url: &str| dial_keeperhub(url, &options);
         let is_memory_named = names_memory(&options)?;
         let parts = GateParts {
-            store: if is_memory_named { None } else { store_from(given)? },
+            store: if is_memory_named {
+                None
+            } else {
+                store_from(given)?
+            },
             is_memory_named,
             clock: options.now.clone().map(clock),
             redact: options.redact.clone().map(redactor),
@@ -168,7 +197,15 @@ impl GateHandle {
     pub fn client(&self, options: &JsValue) -> Result<ClientHandle> {
         refuse_unknown_keys(
             options,
-            &["as", "record", "onRecordError", "waitUntil", "retries", "timeoutMs", "tracer"],
+            &[
+                "as",
+                "record",
+                "onRecordError",
+                "waitUntil",
+                "retries",
+                "timeoutMs",
+                "tracer",
+            ],
         )?;
         let transport = self.transport(options)?;
         let mut handle = ClientHandle::over(transport.clone(), None, options)?;
@@ -230,7 +267,8 @@ impl GateHandle {
         let key = key.map_err(|invalid| Error::invalid_option("signingKey", invalid.problem()))?;
         let gate = self.0.clone();
         Ok(promise(async move {
-            gate.rollover(key, &|export| ExportHandle::hand_to(&archive, export)).await?;
+            gate.rollover(key, &|export| ExportHandle::hand_to(&archive, export))
+                .await?;
             Ok(JsValue::UNDEFINED)
         }))
     }
@@ -247,7 +285,8 @@ impl GateHandle {
     #[wasm_bindgen(js_name = exportNow)]
     pub fn export_now(&self, options: &JsValue) -> Result<ExportHandle> {
         if self.0.has_remote_store() {
-            let message = "exportBundle() cannot wait for an asynchronous store; use exportStream()";
+            let message =
+                "exportBundle() cannot wait for an asynchronous store; use exportStream()";
             return Err(Error::new(ErrorCode::InvalidArgument, message));
         }
         at_once(self.begin_export(options, Pace::Blocking)?)
@@ -265,7 +304,9 @@ impl GateHandle {
 
     /// `listener` gets each decision and fault as JSON text. Its failure changes nothing.
     pub fn listen(&self, listener: Function) {
-        self.0.listen(Box::new(move |line| bridge().notify(&listener, &line.as_str().into())));
+        self.0.listen(Box::new(move |line| {
+            bridge().notify(&listener, &line.as_str().into())
+        }));
     }
 
     pub fn warnings(&self) -> Result<JsValue> {

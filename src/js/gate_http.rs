@@ -49,15 +49,20 @@ struct IncomingConnection {
 impl Connection for IncomingConnection {
     fn read_body(&self, max_bytes: usize) -> LocalFuture<'_, Result<Cow<'_, [u8]>>> {
         Box::pin(async move {
-            let body = match self.incoming.read(max_bytes).map(JsValue::dyn_into::<Promise>) {
+            let body = match self
+                .incoming
+                .read(max_bytes)
+                .map(JsValue::dyn_into::<Promise>)
+            {
                 Ok(Ok(arriving)) => awaited(Ok(arriving.into())).await,
                 Ok(Err(arrived)) => Ok(arrived),
                 Err(failure) => Err(thrown(failure)),
             };
-            body.map(|body| Uint8Array::from(body).to_vec().into()).map_err(|failure| {
-                self.read_failure.set(Some(failure));
-                Served::unreadable_body()
-            })
+            body.map(|body| Uint8Array::from(body).to_vec().into())
+                .map_err(|failure| {
+                    self.read_failure.set(Some(failure));
+                    Served::unreadable_body()
+                })
         })
     }
 
@@ -86,9 +91,15 @@ impl Incoming {
         Ok(request)
     }
 
-    fn copy_headers(&self, names: &[(&'static str, JsString)], headers: &mut Headers) -> Result<(), JsValue> {
+    fn copy_headers(
+        &self,
+        names: &[(&'static str, JsString)],
+        headers: &mut Headers,
+    ) -> Result<(), JsValue> {
         for (name, js_name) in names {
-            headers.0.extend(self.header(js_name)?.map(|value| (*name, value)));
+            headers
+                .0
+                .extend(self.header(js_name)?.map(|value| (*name, value)));
         }
         Ok(())
     }
@@ -104,7 +115,10 @@ fn call_respond(
     headers.0.retain(|(name, _)| *name != Response::GATE_HEADER);
     let headers = (!headers.0.is_empty()).then(|| {
         let mut all = ObjectWriter::default();
-        headers.0.iter().for_each(|(name, value)| _ = all.put(name, value));
+        headers
+            .0
+            .iter()
+            .for_each(|(name, value)| _ = all.put(name, value));
         all.finish().into_string()
     });
     respond.call3(&JsValue::UNDEFINED, &status.into(), &headers.into(), &body)
@@ -113,7 +127,10 @@ fn call_respond(
 /// Resolves to what `respond` makes of the status, any unusual headers, and text or an `ExportHandle`.
 async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Result<JsValue, JsValue> {
     let request = incoming.request()?;
-    let connection = IncomingConnection { incoming, read_failure: Cell::new(None) };
+    let connection = IncomingConnection {
+        incoming,
+        read_failure: Cell::new(None),
+    };
     let (status, headers, body) = match gate.serve(&request, &connection).await {
         Served::Answer(response) => (response.status, response.headers, response.body.into()),
         Served::Bundle(export) => (200, Headers::default(), ExportHandle::of(export).into()),
@@ -187,10 +204,16 @@ impl GateHandle {
         let gate = self.0.clone();
         promise(async move {
             let mut request = incoming.request()?;
-            incoming
-                .copy_headers(&["origin", "host"].map(|name| (name, name.into())), &mut request.headers)?;
-            let refuse = |it: Response| call_respond(&respond, it.status, it.headers, it.body.into());
-            let visit = match gate.enter_gateway(&request, &agent, &allowed_origins, max_bytes).await {
+            incoming.copy_headers(
+                &["origin", "host"].map(|name| (name, name.into())),
+                &mut request.headers,
+            )?;
+            let refuse =
+                |it: Response| call_respond(&respond, it.status, it.headers, it.body.into());
+            let visit = match gate
+                .enter_gateway(&request, &agent, &allowed_origins, max_bytes)
+                .await
+            {
                 Ok(visit) => visit,
                 Err(refusal) => return refuse(refusal),
             };
@@ -201,7 +224,15 @@ impl GateHandle {
             if let Err(refusal) = gate.finish_upload(&request, &visit, body.length() as usize) {
                 return refuse(refusal);
             }
-            accept.call2(&JsValue::UNDEFINED, &VisitHandle { gate, visit: Rc::new(visit) }.into(), &body)
+            accept.call2(
+                &JsValue::UNDEFINED,
+                &VisitHandle {
+                    gate,
+                    visit: Rc::new(visit),
+                }
+                .into(),
+                &body,
+            )
         })
     }
 }
@@ -220,13 +251,21 @@ impl ExportHandle {
         let handle = Self::of(export);
         let slot = handle.0.clone();
         let read = awaited(reader.call1(&JsValue::UNDEFINED, &handle.into()));
-        Box::pin(async move { read.await.map(|_| slot.take().is_some_and(|export| export.is_finished)) })
+        Box::pin(async move {
+            read.await
+                .map(|_| slot.take().is_some_and(|export| export.is_finished))
+        })
     }
 
     fn next_chunk(&self, pace: Pace) -> LocalFuture<'static, Result<Option<String>>> {
         let slot = self.0.clone();
         Box::pin(async move {
-            let busy = || Error::new(ErrorCode::GateBusy, "the export was read from inside its own store");
+            let busy = || {
+                Error::new(
+                    ErrorCode::GateBusy,
+                    "the export was read from inside its own store",
+                )
+            };
             let mut export = slot.take().ok_or_else(busy)?;
             let chunk = export.next_chunk(pace).await;
             slot.set(Some(export));

@@ -22,8 +22,8 @@ use super::text::{copy_in, text_within};
 use crate::crypto::hex;
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::{
-    ApprovalWait, Governor, OnRequest, Outcome, Proxy, Subject, Ticket, Unstorable, input_too_large,
-    refuse_input,
+    ApprovalWait, Governor, OnRequest, Outcome, Proxy, Subject, Ticket, Unstorable,
+    input_too_large, refuse_input,
 };
 use crate::host::LocalFuture;
 use crate::json::{Json, to_json};
@@ -41,7 +41,12 @@ extern "C" {
     #[wasm_bindgen(method, getter, js_name = hasOnRequest)]
     fn has_on_request(this: &ToolCall) -> bool;
     #[wasm_bindgen(method, catch)]
-    fn announce(this: &ToolCall, id: &str, reason: &str, input: Option<&str>) -> Result<JsValue, JsValue>;
+    fn announce(
+        this: &ToolCall,
+        id: &str,
+        reason: &str,
+        input: Option<&str>,
+    ) -> Result<JsValue, JsValue>;
 }
 
 /// `copied` is the input's JSON text, `undefined` if there is no input, or a `Snapshot` that stopped.
@@ -79,7 +84,14 @@ pub fn why_unrecordable(answers: &JsString) -> Option<String> {
 fn answers_of(text: &JsString) -> Json {
     let text = bounded(text);
     match crate::govern::why_unrecordable(&text) {
-        Some(reason) => to_json([Unstorable { reason, size_and_hash: None }.stand_in()].as_slice()),
+        Some(reason) => to_json(
+            [Unstorable {
+                reason,
+                size_and_hash: None,
+            }
+            .stand_in()]
+            .as_slice(),
+        ),
         None => Json::from_valid(text),
     }
 }
@@ -91,7 +103,11 @@ pub fn sha256_of_bytes(bytes: &Uint8Array) -> String {
     let mut hasher = Sha256::new();
     let length = bytes.length();
     for start in (0..length).step_by(PIECE_BYTES as usize) {
-        hasher.update(bytes.subarray(start, start.saturating_add(PIECE_BYTES).min(length)).to_vec());
+        hasher.update(
+            bytes
+                .subarray(start, start.saturating_add(PIECE_BYTES).min(length))
+                .to_vec(),
+        );
     }
     hex(&hasher.finalize())
 }
@@ -119,13 +135,18 @@ pub(super) fn outcome_of(
     unstorable: Option<String>,
 ) -> Outcome {
     match (output, failure, unstorable) {
-        (Some(text), ..) if text.length() as usize > REQUEST_BYTES => Outcome::Unstorable(Unstorable {
-            reason: Unstorable::TOO_LARGE.into(),
-            size_and_hash: Some(size_and_hash(&text)),
-        }),
+        (Some(text), ..) if text.length() as usize > REQUEST_BYTES => {
+            Outcome::Unstorable(Unstorable {
+                reason: Unstorable::TOO_LARGE.into(),
+                size_and_hash: Some(size_and_hash(&text)),
+            })
+        }
         (Some(text), ..) => Outcome::Output(Some(copy_in(&text))),
         (_, Some(message), _) => Outcome::Error(message),
-        (.., Some(reason)) => Outcome::Unstorable(Unstorable { reason, size_and_hash: None }),
+        (.., Some(reason)) => Outcome::Unstorable(Unstorable {
+            reason,
+            size_and_hash: None,
+        }),
         _ => Outcome::Output(None),
     }
 }
@@ -149,7 +170,10 @@ impl Tickets {
     }
 
     fn take(&mut self, number: usize) -> Option<Ticket> {
-        self.by_number.get_mut(number)?.take().inspect(|_| self.unused_numbers.push(number))
+        self.by_number
+            .get_mut(number)?
+            .take()
+            .inspect(|_| self.unused_numbers.push(number))
     }
 }
 
@@ -165,7 +189,11 @@ pub struct GovernorHandle(Rc<Shared>);
 
 impl GovernorHandle {
     pub fn of(governor: Governor, own: Option<(Rc<Client>, Rc<dyn Proxy>)>) -> Self {
-        Self(Rc::new(Shared { governor, own, tickets: RefCell::default() }))
+        Self(Rc::new(Shared {
+            governor,
+            own,
+            tickets: RefCell::default(),
+        }))
     }
 
     /// Gives a promise only if the report cannot be delivered at once.
@@ -174,7 +202,9 @@ impl GovernorHandle {
         ticket: usize,
         how: impl FnOnce(Ticket) -> F,
     ) -> JsValue {
-        let Some(ticket) = self.0.tickets.borrow_mut().take(ticket) else { return JsValue::UNDEFINED };
+        let Some(ticket) = self.0.tickets.borrow_mut().take(ticket) else {
+            return JsValue::UNDEFINED;
+        };
         let reporting = how(ticket);
         let reported = now_or_promise(Box::pin(async {
             reporting.await;
@@ -217,8 +247,8 @@ impl GovernorHandle {
         meta: Option<JsString>,
     ) -> Result<JsValue, JsValue> {
         let refusal = refusal.as_deref().map(variant).transpose();
-        let refusal =
-            refusal.map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "refusal", &invalid))?;
+        let refusal = refusal
+            .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "refusal", &invalid))?;
         let shared = self.0.clone();
         let proxy: Rc<dyn Proxy> = match &shared.own {
             Some((_, proxy)) if custom.is_undefined() => proxy.clone(),
@@ -227,7 +257,10 @@ impl GovernorHandle {
                 own: own.as_ref().map(|(client, _)| client.clone()),
             }),
         };
-        let input = input_text(call.copy_input(REQUEST_BYTES, PAYLOAD_DEPTH).map_err(thrown)?)?;
+        let input = input_text(
+            call.copy_input(REQUEST_BYTES, PAYLOAD_DEPTH)
+                .map_err(thrown)?,
+        )?;
         let meta = meta.as_ref().map(meta_text).transpose()?;
         now_or_promise(Box::pin(async move {
             let input = input.as_deref();
@@ -251,7 +284,10 @@ impl GovernorHandle {
                 wait_ms: ms as u32,
                 on_request: call.has_on_request().then_some(on_request),
             });
-            let ticket = shared.governor.admit(proxy, subject, abort_of(signal), approval).await?;
+            let ticket = shared
+                .governor
+                .admit(proxy, subject, abort_of(signal), approval)
+                .await?;
             let number = shared.tickets.borrow_mut().hold(ticket);
             Ok(number.into())
         }))
@@ -260,13 +296,26 @@ impl GovernorHandle {
     /// Gives up a ticket for its check's id, under which another process will record the call.
     #[wasm_bindgen(js_name = handOver)]
     pub fn hand_over(&self, ticket: usize) -> Option<String> {
-        self.0.tickets.borrow_mut().take(ticket).map(Ticket::into_check_id)
+        self.0
+            .tickets
+            .borrow_mut()
+            .take(ticket)
+            .map(Ticket::into_check_id)
     }
 
     /// The id of the check that gave this ticket.
     #[wasm_bindgen(js_name = checkId)]
     pub fn check_id(&self, ticket: usize) -> Option<String> {
-        Some(self.0.tickets.borrow().by_number.get(ticket)?.as_ref()?.check_id.clone())
+        Some(
+            self.0
+                .tickets
+                .borrow()
+                .by_number
+                .get(ticket)?
+                .as_ref()?
+                .check_id
+                .clone(),
+        )
     }
 
     /// The other end of `hand_over`. Gives nothing for a client that is not ours.
@@ -318,7 +367,10 @@ impl GovernorHandle {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(dead_code, reason = "the core only checks these, and `lib/govern.ts` uses them")]
+#[expect(
+    dead_code,
+    reason = "the core only checks these, and `lib/govern.ts` uses them"
+)]
 struct ToolOptions {
     approval: Option<ApprovalOptions>,
     record_output: Option<Callback>,

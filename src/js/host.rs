@@ -46,7 +46,8 @@ impl Drop for EndOnDrop {
 
 /// Dropping the future ends the wait.
 pub fn wait(pending: Pending) -> LocalFuture<'static, Result<JsValue>> {
-    let (settled, guard) = (JsFuture::from(pending.promise()), EndOnDrop(pending));
+    let settled = JsFuture::from(pending.promise());
+    let guard = EndOnDrop(pending);
     Box::pin(async move {
         let _guard = guard;
         settled.await.map_err(thrown)
@@ -83,7 +84,10 @@ impl Host for JsHost {
             bridge().fill_random(&mut pool).map_err(thrown)?;
         }
         let kept = pool.len() - bytes.len();
-        bytes.iter_mut().zip(pool.drain(kept..)).for_each(|(byte, random)| *byte = random);
+        bytes
+            .iter_mut()
+            .zip(pool.drain(kept..))
+            .for_each(|(byte, random)| *byte = random);
         self.random_pool.replace(pool);
         Ok(())
     }
@@ -110,7 +114,10 @@ impl Host for JsHost {
         let url = web_sys::Url::new(text).ok()?;
         let mut scheme = url.protocol();
         scheme.pop();
-        Some(Url { scheme, has_credentials: !(url.username().is_empty() && url.password().is_empty()) })
+        Some(Url {
+            scheme,
+            has_credentials: !(url.username().is_empty() && url.password().is_empty()),
+        })
     }
 
     fn warn(&self, message: &str) {
@@ -133,7 +140,9 @@ fn entry_of(entry: &JsValue) -> Entry {
     match entry.as_string().as_deref() {
         Some("plain") => Entry::Plain,
         Some("missing") => Entry::Missing,
-        _ => property(entry, "target").as_string().map_or(Entry::Unreadable, Entry::Link),
+        _ => property(entry, "target")
+            .as_string()
+            .map_or(Entry::Unreadable, Entry::Link),
     }
 }
 
@@ -143,12 +152,18 @@ struct Signal(JsValue);
 pub fn abort_of(signal: JsValue) -> Option<Rc<dyn Abort>> {
     let is_signal = property(&signal, "aborted").as_bool().is_some()
         && property(&signal, "addEventListener").is_function();
-    if is_signal { Some(Rc::new(Signal(signal))) } else { None }
+    if is_signal {
+        Some(Rc::new(Signal(signal)))
+    } else {
+        None
+    }
 }
 
 impl Abort for Signal {
     fn reason(&self) -> Option<Error> {
-        property(&self.0, "aborted").is_truthy().then(|| thrown(property(&self.0, "reason")))
+        property(&self.0, "aborted")
+            .is_truthy()
+            .then(|| thrown(property(&self.0, "reason")))
     }
 
     fn aborted(&self) -> LocalFuture<'static, ()> {

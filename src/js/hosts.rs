@@ -21,8 +21,12 @@ use crate::json::Document;
 use crate::limits::BUNDLE_DEPTH;
 
 fn parsed<'t>(text: &'t str, what: &str) -> Result<Document<'t>> {
-    Document::parse(text, BUNDLE_DEPTH)
-        .map_err(|problem| Error::new(ErrorCode::InvalidInput, format!("{what} cannot be read: {problem}")))
+    Document::parse(text, BUNDLE_DEPTH).map_err(|problem| {
+        Error::new(
+            ErrorCode::InvalidInput,
+            format!("{what} cannot be read: {problem}"),
+        )
+    })
 }
 
 #[wasm_bindgen(js_name = pinnedKeys)]
@@ -37,7 +41,10 @@ pub fn pin_of(tool: &JsString) -> Result<String> {
 
 #[wasm_bindgen(js_name = isAsPinned)]
 pub fn is_as_pinned(pin: &JsString, tool: &JsString) -> bool {
-    match (parsed(&copy_in(pin), "the pin"), parsed(&copy_in(tool), "the tool")) {
+    match (
+        parsed(&copy_in(pin), "the pin"),
+        parsed(&copy_in(tool), "the tool"),
+    ) {
         (Ok(pin), Ok(tool)) => pins::is_as_pinned(pin.root(), tool.root()),
         _ => false,
     }
@@ -60,13 +67,18 @@ pub fn ending_if_input_differs(
     output: Option<JsString>,
     failure: Option<String>,
 ) -> Result<JsValue, JsValue> {
-    if !hook::input_differs(hook::hash_of_input(&text_or_empty(checked)).as_deref(), &text_or_empty(input)) {
+    if !hook::input_differs(
+        hook::hash_of_input(&text_or_empty(checked)).as_deref(),
+        &text_or_empty(input),
+    ) {
         return Ok(JsValue::UNDEFINED);
     }
     let mut ending = Ending::default();
     match hook::with_other_input(outcome_of(output, failure, None)) {
         Outcome::Output(output) => ending.output = output,
-        Outcome::Unstorable(unstorable) => ending.output = Some(unstorable.stand_in().into_string()),
+        Outcome::Unstorable(unstorable) => {
+            ending.output = Some(unstorable.stand_in().into_string())
+        }
         Outcome::Error(message) => ending.failure = Some(message),
     }
     Ok(serde_wasm_bindgen::to_value(&ending)?)
@@ -147,7 +159,12 @@ impl ShelfHandle {
         keeps: &str,
     ) -> Result<()> {
         let input_sha256 = hook::hash_of_input(&text_or_empty(input));
-        let call = AllowedCall { session_id, check_id, input_sha256, hashed: hashed_in(keeps)? };
+        let call = AllowedCall {
+            session_id,
+            check_id,
+            input_sha256,
+            hashed: hashed_in(keeps)?,
+        };
         hook::note_allowed(&self.0, call_ref, &call);
         Ok(())
     }
@@ -162,7 +179,10 @@ impl ShelfHandle {
     ) -> Option<HeldHandle> {
         let outcome = outcome_of(output, failure, None);
         let held = hook::keep_outcome(&self.0, call_ref, &text_or_empty(input), outcome)?;
-        Some(HeldHandle { is_kept: held.is_kept(), held: Some(held) })
+        Some(HeldHandle {
+            is_kept: held.is_kept(),
+            held: Some(held),
+        })
     }
 
     pub fn mirror(&self, keeps: &str) -> Result<MirrorHandle> {

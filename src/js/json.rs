@@ -21,15 +21,26 @@ pub fn stringify_whole(value: &JsValue, what: &str, max_bytes: usize) -> Result<
     json_within(bridge().stringify_whole(value), what, max_bytes)
 }
 
-fn json_within(text: Result<JsString, JsValue>, what: &str, max_bytes: usize) -> Result<Option<Json>> {
+fn json_within(
+    text: Result<JsString, JsValue>,
+    what: &str,
+    max_bytes: usize,
+) -> Result<Option<Json>> {
     let text = text.map_err(|cause| {
-        Error::new(ErrorCode::InvalidArgument, format!("{what} has no JSON form")).caused_by(thrown(cause))
+        Error::new(
+            ErrorCode::InvalidArgument,
+            format!("{what} has no JSON form"),
+        )
+        .caused_by(thrown(cause))
     })?;
     if text.is_undefined() {
         return Ok(None);
     }
     let text = text_within(&text, max_bytes).ok_or_else(|| {
-        Error::new(ErrorCode::InputTooLarge, format!("{what} may be at most {} MiB", max_bytes >> 20))
+        Error::new(
+            ErrorCode::InputTooLarge,
+            format!("{what} may be at most {} MiB", max_bytes >> 20),
+        )
     })?;
     Ok(Some(Json::from_valid(text)))
 }
@@ -37,22 +48,32 @@ fn json_within(text: Result<JsString, JsValue>, what: &str, max_bytes: usize) ->
 /// `JSON.parse`. Its `SyntaxError` gains the code `protocol_error`.
 pub fn parse(text: &str) -> Result<JsValue> {
     JSON::parse(text).map_err(|error| {
-        _ = Reflect::set(&error, &"code".into(), &name_of(&ErrorCode::ProtocolError).into());
+        _ = Reflect::set(
+            &error,
+            &"code".into(),
+            &name_of(&ErrorCode::ProtocolError).into(),
+        );
         thrown(error)
     })
 }
 
 /// For a small result of our own. One that holds a user's payload, as a `Json` or a `Value`, goes through `parse`.
 pub fn to_js<T: Serialize>(result: &T) -> Result<JsValue> {
-    result.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).map_err(|error| thrown(error.into()))
+    result
+        .serialize(&serde_wasm_bindgen::Serializer::json_compatible())
+        .map_err(|error| thrown(error.into()))
 }
 
 /// The path to the value that a snapshot could not copy.
 pub fn stopped_at(snapshot: &Snapshot) -> Path {
-    snapshot.path().unwrap_or_default().iter().fold(Path::root(), |path, step| match step.as_string() {
-        Some(key) => path.then(key.as_str()),
-        None => path.then(step.as_f64().unwrap_or_default() as usize),
-    })
+    snapshot
+        .path()
+        .unwrap_or_default()
+        .iter()
+        .fold(Path::root(), |path, step| match step.as_string() {
+            Some(key) => path.then(key.as_str()),
+            None => path.then(step.as_f64().unwrap_or_default() as usize),
+        })
 }
 
 /// A policy or the like, parsed; `null` for `undefined`. Unlike `stringify` it refuses what JSON
@@ -62,12 +83,18 @@ pub fn document(value: &JsValue, what: &str, code: ErrorCode) -> Result<Document
     if value.is_undefined() {
         return Ok(parse("null".into()).unwrap_or_default());
     }
-    let snapshot = bridge().snapshot(value, DOCUMENT_BYTES, PAYLOAD_DEPTH).map_err(thrown)?;
-    snapshot.text().and_then(|text| text_within(&text, DOCUMENT_BYTES)).and_then(parse).ok_or_else(|| {
-        let problem = match snapshot.found() {
-            Some(found) => format!("must be plain JSON, not {found}"),
-            None => format!("passes 16 MiB or {PAYLOAD_DEPTH} levels"),
-        };
-        Error::invalid(code, what, &Invalid::at(stopped_at(&snapshot), problem))
-    })
+    let snapshot = bridge()
+        .snapshot(value, DOCUMENT_BYTES, PAYLOAD_DEPTH)
+        .map_err(thrown)?;
+    snapshot
+        .text()
+        .and_then(|text| text_within(&text, DOCUMENT_BYTES))
+        .and_then(parse)
+        .ok_or_else(|| {
+            let problem = match snapshot.found() {
+                Some(found) => format!("must be plain JSON, not {found}"),
+                None => format!("passes 16 MiB or {PAYLOAD_DEPTH} levels"),
+            };
+            Error::invalid(code, what, &Invalid::at(stopped_at(&snapshot), problem))
+        })
 }

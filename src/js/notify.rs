@@ -23,7 +23,11 @@ pub fn courier(post: Function) -> Courier {
                 return Err(Error::new(ErrorCode::CallbackFailed, problem));
             }
             let (status, headers) = head_of(&answer)?;
-            Ok(Response { status, headers, body: String::new() })
+            Ok(Response {
+                status,
+                headers,
+                body: String::new(),
+            })
         })
     })
 }

@@ -30,17 +30,22 @@ extern "C" {
 /// If one of the object's getters throws, the error is that very value.
 pub fn read_options<T: DeserializeOwned>(options: &JsValue) -> Result<T> {
     let exception = Cell::new(None);
-    serde_path_to_error::deserialize(Guarded { value: options.clone(), exception: &exception }).map_err(
-        |error| {
-            exception.take().map_or_else(
-                || {
-                    let message = error.inner().to_string();
-                    refuse(&Invalid::from_serde(error.path().into(), message.trim_start_matches("Error: ")))
-                },
-                thrown,
-            )
-        },
-    )
+    serde_path_to_error::deserialize(Guarded {
+        value: options.clone(),
+        exception: &exception,
+    })
+    .map_err(|error| {
+        exception.take().map_or_else(
+            || {
+                let message = error.inner().to_string();
+                refuse(&Invalid::from_serde(
+                    error.path().into(),
+                    message.trim_start_matches("Error: "),
+                ))
+            },
+            thrown,
+        )
+    })
 }
 
 /// For an object whose keys depend on a value that is only known at run time.
@@ -51,7 +56,10 @@ pub fn refuse_unknown_keys(object: &JsValue, known: &[&str]) -> Result<()> {
         return Err(refuse(&Invalid::at(Path::root(), "must be an object")));
     }
     match unknown_key(object, known).map_err(thrown)? {
-        Some(key) => Err(refuse(&Invalid::field(&key, &format!("unknown key; {}", suggestion(&key, known))))),
+        Some(key) => Err(refuse(&Invalid::field(
+            &key,
+            &format!("unknown key; {}", suggestion(&key, known)),
+        ))),
         None => Ok(()),
     }
 }
@@ -67,7 +75,10 @@ fn refuse(invalid: &Invalid) -> Error {
 }
 
 fn unknown_key(object: &JsValue, known: &[&str]) -> Result<Option<String>, JsValue> {
-    Ok(keys_of(object)?.iter().map(|key| text_or_empty(&key)).find(|key| !known.contains(&key.as_str())))
+    Ok(keys_of(object)?
+        .iter()
+        .map(|key| text_or_empty(&key))
+        .find(|key| !known.contains(&key.as_str())))
 }
 
 /// An option of any type, which stays in JavaScript.
@@ -83,7 +94,11 @@ impl TryFrom<Opaque> for Callback {
     type Error = &'static str;
 
     fn try_from(option: Opaque) -> Result<Self, Self::Error> {
-        option.0.dyn_into().map(Self).map_err(|_| "must be a function")
+        option
+            .0
+            .dyn_into()
+            .map(Self)
+            .map_err(|_| "must be a function")
     }
 }
 
@@ -105,7 +120,9 @@ pub struct Count(pub u32);
 
 impl<'de> Deserialize<'de> for Count {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let number = f64::deserialize(deserializer).ok().filter(|number| *number >= 0.0);
+        let number = f64::deserialize(deserializer)
+            .ok()
+            .filter(|number| *number >= 0.0);
         number
             .map(|number| Self(number.ceil() as u32))
             .ok_or_else(|| D::Error::custom("must be a number, 0 or more"))
@@ -127,7 +144,10 @@ pub fn read_call_options(options: &JsValue) -> Result<CallOptions> {
         signal: Option<AbortSignal>,
     }
     let Options { timeout_ms, signal } = read_options(options)?;
-    Ok(CallOptions { timeout_ms: timeout_ms.map(u32::from), abort: signal.map(|signal| signal.0) })
+    Ok(CallOptions {
+        timeout_ms: timeout_ms.map(u32::from),
+        abort: signal.map(|signal| signal.0),
+    })
 }
 
 /// Stands between a user's value and serde-wasm-bindgen, which by itself would see no unknown key, let a
@@ -158,9 +178,18 @@ impl Guarded<'_> {
 
     /// Returns the first unknown key, if there is one, and then each of `fields` that is given.
     fn members(&self, fields: &[&str]) -> Result<Vec<(String, Self)>, JsValue> {
-        let member = |name: String, value| (name, Self { value, exception: self.exception });
-        let mut members =
-            Vec::from_iter(unknown_key(&self.value, fields)?.map(|key| member(key, JsValue::UNDEFINED)));
+        let member = |name: String, value| {
+            (
+                name,
+                Self {
+                    value,
+                    exception: self.exception,
+                },
+            )
+        };
+        let mut members = Vec::from_iter(
+            unknown_key(&self.value, fields)?.map(|key| member(key, JsValue::UNDEFINED)),
+        );
         for &field in fields {
             let value = Reflect::get(&self.value, &field.into())?;
             if !value.is_null_or_undefined() {
@@ -202,7 +231,8 @@ impl<'de> Deserializer<'de> for Guarded<'_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, SerdeError> {
-        self.checked_primitive(&visitor)?.deserialize_enum(name, variants, visitor)
+        self.checked_primitive(&visitor)?
+            .deserialize_enum(name, variants, visitor)
     }
 
     /// This is how `Opaque` asks for the value itself. No option is a tuple struct of any other kind.
@@ -212,7 +242,8 @@ impl<'de> Deserializer<'de> for Guarded<'_> {
         length: usize,
         visitor: V,
     ) -> Result<V::Value, SerdeError> {
-        serde_wasm_bindgen::Deserializer::from(self.value).deserialize_tuple_struct(name, length, visitor)
+        serde_wasm_bindgen::Deserializer::from(self.value)
+            .deserialize_tuple_struct(name, length, visitor)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(

@@ -24,7 +24,12 @@ pub fn test_policy(parts: &JsValue) -> Result<JsValue> {
 
 /// `parts` is `{ policy }`.
 fn replay_under(parts: &JsValue) -> Result<Replay> {
-    Replay::new(host(), document(parts, "policy", ErrorCode::InvalidPolicy)?.root().get("policy"))
+    Replay::new(
+        host(),
+        document(parts, "policy", ErrorCode::InvalidPolicy)?
+            .root()
+            .get("policy"),
+    )
 }
 
 #[derive(Deserialize)]
@@ -42,15 +47,23 @@ struct Progress {
 #[wasm_bindgen(js_name = replayGate)]
 pub fn replay_gate(parts: &JsValue, gate: &GateHandle, options: &JsValue) -> Result<Promise> {
     let ReplayOptions { on_progress } = read_options(options)?;
-    let (replay, gate) = (replay_under(parts)?, gate.0.clone());
+    let replay = replay_under(parts)?;
+    let gate = gate.0.clone();
     let progress = move |bytes: u64, events: u64| match &on_progress {
         Some(Callback(listener)) => {
             let progress = to_js(&Progress { bytes, events })?;
-            listener.call1(&JsValue::UNDEFINED, &progress).map(drop).map_err(thrown)
+            listener
+                .call1(&JsValue::UNDEFINED, &progress)
+                .map(drop)
+                .map_err(thrown)
         }
         None => Ok(()),
     };
-    Ok(promise(async move { Ok(parse(to_json(&replay.of_gate(&gate, &progress).await?).as_str())?) }))
+    Ok(promise(async move {
+        Ok(parse(
+            to_json(&replay.of_gate(&gate, &progress).await?).as_str(),
+        )?)
+    }))
 }
 
 #[wasm_bindgen]
@@ -61,7 +74,10 @@ impl BundleReplayHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(parts: &JsValue, options: &JsValue) -> Result<Self> {
         let options: BundleOptions = read_options(options)?;
-        Ok(Self(BundleReplay::new(replay_under(parts)?, options.expected_public_key_pem)))
+        Ok(Self(BundleReplay::new(
+            replay_under(parts)?,
+            options.expected_public_key_pem,
+        )))
     }
 
     /// Gives false once no further byte can change the result.

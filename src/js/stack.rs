@@ -23,5 +23,9 @@ pub fn reserve_stack(frames: u32, fill: bool) -> f64 {
         return held_sum!([x2 x2 x2 x2 x2 x2 x2 x2 x2] 0.0);
     }
     // A sum of floats cannot be reordered, so the compiler cannot turn this recursion into a loop.
-    if frames > 1 { reserve_stack(frames - 1, fill) + 1.0 } else { 0.0 }
+    if frames > 1 {
+        reserve_stack(frames - 1, fill) + 1.0
+    } else {
+        0.0
+    }
 }

@@ -25,7 +25,11 @@ extern "C" {
     #[wasm_bindgen(method, catch, js_name = run)]
     fn js_run(this: &Connection, statement: &str, values: Vec<JsValue>) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = query)]
-    fn js_query(this: &Connection, statement: &str, values: Vec<JsValue>) -> Result<Vec<JsValue>, JsValue>;
+    fn js_query(
+        this: &Connection,
+        statement: &str,
+        values: Vec<JsValue>,
+    ) -> Result<Vec<JsValue>, JsValue>;
 
     type Connections;
 
@@ -43,7 +47,11 @@ extern "C" {
 }
 
 fn refused(cause: Error) -> Error {
-    Error::new(ErrorCode::StoreFailed, "the gate's store failed, so the call was refused").caused_by(cause)
+    Error::new(
+        ErrorCode::StoreFailed,
+        "the gate's store failed, so the call was refused",
+    )
+    .caused_by(cause)
 }
 
 fn failed(cause: JsValue) -> Error {
@@ -74,7 +82,10 @@ impl Sql for Connection {
 
     fn query(&self, statement: &str, values: &[&str]) -> Result<Vec<String>> {
         let cells = self.js_query(statement, bound(values)).map_err(failed)?;
-        Ok(cells.iter().map(|cell| cell.as_string().unwrap_or_default()).collect())
+        Ok(cells
+            .iter()
+            .map(|cell| cell.as_string().unwrap_or_default())
+            .collect())
     }
 }
 
@@ -105,8 +116,9 @@ impl Pool for Connections {
 
 fn sql_store(store: &JsValue) -> Option<SqlStore> {
     let connection = property(store, "connection");
-    let is_whole =
-        ["begin", "finish", "run", "query"].iter().all(|name| property(&connection, name).is_function());
+    let is_whole = ["begin", "finish", "run", "query"]
+        .iter()
+        .all(|name| property(&connection, name).is_function());
     let connection = is_whole.then(|| Box::new(connection.unchecked_into::<Connection>()))?;
     Some(match property(store, "kind").as_string().as_deref() {
         Some("durable-object") => SqlStore::in_durable_object(connection),
@@ -128,7 +140,11 @@ fn postgres_store(store: &JsValue) -> Result<PostgresStore> {
     };
     let PostgresOptions { tenant, schema } = read_options(&property(store, "options"))?;
     let connections: Connections = connect.call0(store).map_err(failed)?.unchecked_into();
-    PostgresStore::new(Box::new(connections), tenant.as_deref().unwrap_or("default"), schema.as_deref())
+    PostgresStore::new(
+        Box::new(connections),
+        tenant.as_deref().unwrap_or("default"),
+        schema.as_deref(),
+    )
 }
 
 #[derive(Deserialize)]
@@ -138,7 +154,12 @@ struct StoreOption {
 
 /// Reads the option `store` of a gate.
 pub fn store_from(options: &JsValue) -> Result<Option<Rc<dyn Store>>> {
-    let StoreOption { store: Some(Opaque(store)) } = read_options(options)? else { return Ok(None) };
+    let StoreOption {
+        store: Some(Opaque(store)),
+    } = read_options(options)?
+    else {
+        return Ok(None);
+    };
     Ok(Some(match sql_store(&store) {
         Some(store) => Rc::new(store),
         None => Rc::new(postgres_store(&store)?),
@@ -146,8 +167,13 @@ pub fn store_from(options: &JsValue) -> Result<Option<Rc<dyn Store>>> {
 }
 
 #[wasm_bindgen(js_name = moveChain)]
-pub fn move_chain_between(source: &JsValue, target: &JsValue, destination: String) -> Result<Promise> {
-    let source = sql_store(source).ok_or_else(|| Error::invalid_option("source", "must be SQLite"))?;
+pub fn move_chain_between(
+    source: &JsValue,
+    target: &JsValue,
+    destination: String,
+) -> Result<Promise> {
+    let source =
+        sql_store(source).ok_or_else(|| Error::invalid_option("source", "must be SQLite"))?;
     let target = postgres_store(target)?;
     Ok(promise(async move {
         move_chain(&source, &target, &destination).await?;

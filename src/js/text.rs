@@ -34,7 +34,8 @@ pub fn copy_in(text: &JsString) -> String {
     let mut bytes = vec![0; units];
     loop {
         let encoded = ENCODER.with(|encoder| encoder.encode_into(text, &mut bytes));
-        let (left, written) = (units - encoded.read(), encoded.written());
+        let left = units - encoded.read();
+        let written = encoded.written();
         if left == 0 {
             bytes.truncate(written);
             return String::from_utf8(bytes).unwrap_throw();
@@ -45,7 +46,9 @@ pub fn copy_in(text: &JsString) -> String {
 
 /// Nothing if the value is not a string, or has more than `max_bytes` of UTF-8.
 pub fn text_within(value: &JsValue, max_bytes: usize) -> Option<String> {
-    let text = value.dyn_ref::<JsString>().filter(|text| text.length() as usize <= max_bytes)?;
+    let text = value
+        .dyn_ref::<JsString>()
+        .filter(|text| text.length() as usize <= max_bytes)?;
     Some(copy_in(text)).filter(|text| text.len() <= max_bytes)
 }
 

@@ -48,7 +48,9 @@ pub struct Canonicalizer<'d> {
 
 impl<'d> Canonicalizer<'d> {
     pub fn write(&mut self, value: Value<'d>, out: &mut String) -> Result<(), NotCanonical> {
-        let Some(mut innermost) = self.begin(value, out)? else { return Ok(()) };
+        let Some(mut innermost) = self.begin(value, out)? else {
+            return Ok(());
+        };
         let mut outer = Vec::new();
         loop {
             if let Some(value) = self.advance(&mut innermost, out)? {
@@ -65,7 +67,11 @@ impl<'d> Canonicalizer<'d> {
 
     /// Writes a scalar whole, or opens a container.
     #[inline(always)]
-    fn begin(&mut self, value: Value<'d>, out: &mut String) -> Result<Option<Open<'d>>, NotCanonical> {
+    fn begin(
+        &mut self,
+        value: Value<'d>,
+        out: &mut String,
+    ) -> Result<Option<Open<'d>>, NotCanonical> {
         Ok(match value.token() {
             Some(Token::Object) => {
                 let first = self.members.len();
@@ -83,7 +89,11 @@ impl<'d> Canonicalizer<'d> {
 
     /// Writes what comes before the container's next value and gives that value, or else closes the container.
     #[inline(always)]
-    fn advance(&mut self, open: &mut Open<'d>, out: &mut String) -> Result<Option<Value<'d>>, NotCanonical> {
+    fn advance(
+        &mut self,
+        open: &mut Open<'d>,
+        out: &mut String,
+    ) -> Result<Option<Value<'d>>, NotCanonical> {
         match open {
             Open::Array(items) => {
                 let item = items.next();
@@ -97,7 +107,10 @@ impl<'d> Canonicalizer<'d> {
             Open::Object { first, next } => {
                 while let Some([member, later @ ..]) = self.members.get(*next..) {
                     *next += 1;
-                    if later.first().is_some_and(|following| following.name == member.name) {
+                    if later
+                        .first()
+                        .is_some_and(|following| following.name == member.name)
+                    {
                         // Two different lone surrogates read as the same name, and must not pass as duplicates.
                         respell(member.key(), &mut String::new())?;
                         self.saw_duplicate_key = true;
@@ -139,7 +152,12 @@ fn respell(scalar: Value, out: &mut String) -> Result<(), NotCanonical> {
     match scalar.as_f64() {
         Some(number) if number.is_finite() => Number(number).push_to(out),
         Some(_) => return Err(NotCanonical::NumberOverflow),
-        None => push_string(out, &scalar.unescape().map_err(|_| NotCanonical::IllFormedString)?),
+        None => push_string(
+            out,
+            &scalar
+                .unescape()
+                .map_err(|_| NotCanonical::IllFormedString)?,
+        ),
     }
     Ok(())
 }
@@ -150,7 +168,11 @@ pub(super) fn push_sorted<'d>(object: Value<'d>, members: &mut Vec<Member<'d>>) 
     let first = members.len();
     for (key, value) in object.members() {
         if let [node] = key.nodes {
-            members.push(Member { name: key.as_str().unwrap_or_default(), key: node, value });
+            members.push(Member {
+                name: key.as_str().unwrap_or_default(),
+                key: node,
+                value,
+            });
         }
     }
     let added = members.get_mut(first..).unwrap_or_default();
@@ -160,7 +182,13 @@ pub(super) fn push_sorted<'d>(object: Value<'d>, members: &mut Vec<Member<'d>>) 
 /// UTF-8 and UTF-16 orders differ in one way: U+E000 to U+FFFF sort after the astral planes.
 #[inline]
 pub fn utf16_order(a: &str, b: &str) -> Ordering {
-    let rank = |byte: u8| if matches!(byte, 0xEE | 0xEF) { byte + 0x10 } else { byte };
+    let rank = |byte: u8| {
+        if matches!(byte, 0xEE | 0xEF) {
+            byte + 0x10
+        } else {
+            byte
+        }
+    };
     match a.bytes().zip(b.bytes()).find(|(x, y)| x != y) {
         Some((x, y)) => rank(x).cmp(&rank(y)),
         None => a.len().cmp(&b.len()),
@@ -183,7 +211,9 @@ impl<'d> Value<'d> {
     pub fn same_as(self, other: Value) -> bool {
         !self.is_missing()
             && !other.is_missing()
-            && self.canonical().is_ok_and(|text| Ok(text) == other.canonical())
+            && self
+                .canonical()
+                .is_ok_and(|text| Ok(text) == other.canonical())
     }
 
     /// The members in canonical order, without those that a later duplicate replaces.

@@ -30,7 +30,12 @@ impl CanonicalJson {
         if out.is_canonical() {
             return Some(Self(Rc::new(out.into_string())));
         }
-        Self::of(Document::parse(out.into_string(), BUNDLE_DEPTH).ok()?.root()).ok()
+        Self::of(
+            Document::parse(out.into_string(), BUNDLE_DEPTH)
+                .ok()?
+                .root(),
+        )
+        .ok()
     }
 
     pub fn empty_object() -> Self {
@@ -94,11 +99,26 @@ mod tests {
     #[test]
     fn the_text_is_canonical_whatever_the_order_of_fields() {
         let text = |encoded: Option<CanonicalJson>| encoded.unwrap().as_str().to_owned();
-        assert_eq!(text(CanonicalJson::encode(&Sorted { a: "x", b: 1 })), r#"{"a":"x","b":1}"#);
-        let nested = Sorted { a: Unsorted { z: 1e21, y: 2 }, b: 1 };
-        assert_eq!(text(CanonicalJson::encode(&nested)), r#"{"a":{"y":2,"z":1e+21},"b":1}"#);
-        let raw = Sorted { a: object! { "z": 1, "y": 2 }, b: 1 };
-        assert_eq!(text(CanonicalJson::encode(&raw)), r#"{"a":{"y":2,"z":1},"b":1}"#);
+        assert_eq!(
+            text(CanonicalJson::encode(&Sorted { a: "x", b: 1 })),
+            r#"{"a":"x","b":1}"#
+        );
+        let nested = Sorted {
+            a: Unsorted { z: 1e21, y: 2 },
+            b: 1,
+        };
+        assert_eq!(
+            text(CanonicalJson::encode(&nested)),
+            r#"{"a":{"y":2,"z":1e+21},"b":1}"#
+        );
+        let raw = Sorted {
+            a: object! { "z": 1, "y": 2 },
+            b: 1,
+        };
+        assert_eq!(
+            text(CanonicalJson::encode(&raw)),
+            r#"{"a":{"y":2,"z":1},"b":1}"#
+        );
     }
 
     /// An object with its members in the order given.
@@ -112,23 +132,50 @@ mod tests {
 
     fn assert_is_canonical<T: Serialize>(value: &T) {
         let sorted = to_json(value).parse().unwrap().root().canonical().unwrap();
-        assert_eq!(CanonicalJson::encode(value).unwrap().as_str(), sorted.as_str());
+        assert_eq!(
+            CanonicalJson::encode(value).unwrap().as_str(),
+            sorted.as_str()
+        );
     }
 
     #[test]
     fn text_that_is_written_in_one_pass_is_what_the_canonical_writer_gives() {
-        let keys =
-            ["", "a", "ab", "b", "b\na", "\n", "\u{ffff}", "😀", "sixteen_letters_a", "sixteen_letters_b"];
+        let keys = [
+            "",
+            "a",
+            "ab",
+            "b",
+            "b\na",
+            "\n",
+            "\u{ffff}",
+            "😀",
+            "sixteen_letters_a",
+            "sixteen_letters_b",
+        ];
         for first in keys {
             for second in keys {
                 assert_is_canonical(&Members(&[(first, 1), (second, 2)]));
                 for inner in keys {
                     let inner = [(inner, 1)];
-                    assert_is_canonical(&Members(&[(first, [Members(&inner)]), (second, [Members(&[])])]));
+                    assert_is_canonical(&Members(&[
+                        (first, [Members(&inner)]),
+                        (second, [Members(&[])]),
+                    ]));
                 }
             }
         }
-        assert_is_canonical(&String::from_iter(('\0'..='\u{a0}').chain(['\u{2028}', '😀'])));
-        assert_is_canonical(&(u64::MAX, i64::MIN, (1_u64 << 53) + 1, -7_i64, -0.0, 1e-7, 1e20, f64::NAN));
+        assert_is_canonical(&String::from_iter(
+            ('\0'..='\u{a0}').chain(['\u{2028}', '😀']),
+        ));
+        assert_is_canonical(&(
+            u64::MAX,
+            i64::MIN,
+            (1_u64 << 53) + 1,
+            -7_i64,
+            -0.0,
+            1e-7,
+            1e20,
+            f64::NAN,
+        ));
     }
 }

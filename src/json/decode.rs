@@ -27,8 +27,9 @@ impl Value<'_> {
         let decoded = match read(self.raw_or_null(), nulls) {
             // serde refuses a field that is given twice, and the canonical text has only the last.
             Err((_, error)) if error.to_string().starts_with("duplicate field") => {
-                let canonical =
-                    self.canonical().map_err(|fault| Invalid::at(Path::root(), fault.to_string()))?;
+                let canonical = self
+                    .canonical()
+                    .map_err(|fault| Invalid::at(Path::root(), fault.to_string()))?;
                 read(canonical.as_str(), nulls)
             }
             decoded => decoded,
@@ -37,13 +38,23 @@ impl Value<'_> {
     }
 
     /// Decodes the member `name`, which errors then name.
-    pub fn decode_member<T: DeserializeOwned>(self, name: &str, nulls: Nulls) -> Result<T, Invalid> {
-        self.get(name).decode(nulls).map_err(|invalid| invalid.under(name))
+    pub fn decode_member<T: DeserializeOwned>(
+        self,
+        name: &str,
+        nulls: Nulls,
+    ) -> Result<T, Invalid> {
+        self.get(name)
+            .decode(nulls)
+            .map_err(|invalid| invalid.under(name))
     }
 
     fn explain(self, path: Path, error: &serde_json::Error) -> Invalid {
         // The text is valid JSON, so a syntax error means a string or a number that Rust cannot hold.
-        match error.is_syntax().then(|| self.first_hazard(Hazard::UNHASHABLE)).flatten() {
+        match error
+            .is_syntax()
+            .then(|| self.first_hazard(Hazard::UNHASHABLE))
+            .flatten()
+        {
             Some((hazard, path)) => Invalid::at(path, format!("holds {hazard}")),
             None => mistake(path, error),
         }
@@ -66,7 +77,9 @@ fn mistake(path: Path, error: &serde_json::Error) -> Invalid {
 
 /// For `deserialize_with` on an optional field, so that a missing one is told apart from `null`. It then
 /// takes its `default` if it has one, and is otherwise a mistake.
-pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     T::deserialize(deserializer)
 }
 
@@ -98,7 +111,10 @@ mod tests {
     }
 
     fn decode(text: &str, nulls: Nulls) -> Result<Sample, Invalid> {
-        Document::parse(text, BUNDLE_DEPTH).unwrap().root().decode(nulls)
+        Document::parse(text, BUNDLE_DEPTH)
+            .unwrap()
+            .root()
+            .decode(nulls)
     }
 
     #[test]
@@ -106,35 +122,74 @@ mod tests {
         for (text, expected) in [
             ("[]", "$: must be an object"),
             (r#"{"parts":[{"a":[]}]}"#, "$.parts[0].a: must be an object"),
-            (r#"{"parts":[{"a":{"nmae":1}}]}"#, "$.parts[0].a.nmae: unknown key; did you mean \"name\"?"),
+            (
+                r#"{"parts":[{"a":{"nmae":1}}]}"#,
+                "$.parts[0].a.nmae: unknown key; did you mean \"name\"?",
+            ),
             (
                 r#"{"parts":[{"a":{"name":null}}]}"#,
                 "$.parts[0].a.name: must have a value (it is null, empty or not a finite number)",
             ),
             (r#"{"parts":"secret"}"#, "$.parts: must be a list"),
             (r#"{"max":"secret"}"#, "$.max: must be a number"),
-            (r#"{"max":1e999}"#, "$.max: holds a number that overflows a double"),
-            (r#"{"count":1.5}"#, "$.count: must be a whole number from 0 to 4294967295"),
-            (r#"{"bytes":9007199254740992}"#, "$.bytes: must be a whole number from 0 to 9007199254740991"),
+            (
+                r#"{"max":1e999}"#,
+                "$.max: holds a number that overflows a double",
+            ),
+            (
+                r#"{"count":1.5}"#,
+                "$.count: must be a whole number from 0 to 4294967295",
+            ),
+            (
+                r#"{"bytes":9007199254740992}"#,
+                "$.bytes: must be a whole number from 0 to 9007199254740991",
+            ),
             (r#"{"effect":{"allow":null}}"#, "$.effect: must be a string"),
-            (r#"{"effect":"alow"}"#, "$.effect: \"alow\" is not allowed here; did you mean \"allow\"?"),
-            (r#"{"name":"\ud800"}"#, "$.name: holds an unpaired surrogate"),
-            (r#"{"input":["\ud800"]}"#, "$.input: a string holds an unpaired surrogate"),
+            (
+                r#"{"effect":"alow"}"#,
+                "$.effect: \"alow\" is not allowed here; did you mean \"allow\"?",
+            ),
+            (
+                r#"{"name":"\ud800"}"#,
+                "$.name: holds an unpaired surrogate",
+            ),
+            (
+                r#"{"input":["\ud800"]}"#,
+                "$.input: a string holds an unpaired surrogate",
+            ),
             (r#"{"schema":[]}"#, "$.schema: must be an object"),
         ] {
-            assert_eq!(decode(text, Nulls::Refused).unwrap_err().to_string(), expected, "{text}");
+            assert_eq!(
+                decode(text, Nulls::Refused).unwrap_err().to_string(),
+                expected,
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn null_is_a_value_in_a_map_and_can_stand_for_an_absent_field() {
-        assert!(decode(r#"{"parts":[{"a":null}],"input":{"a":null}}"#, Nulls::Refused).is_ok());
-        assert_eq!(decode(r#"{"name":null}"#, Nulls::Absent).unwrap().name, None);
+        assert!(
+            decode(
+                r#"{"parts":[{"a":null}],"input":{"a":null}}"#,
+                Nulls::Refused
+            )
+            .is_ok()
+        );
+        assert_eq!(
+            decode(r#"{"name":null}"#, Nulls::Absent).unwrap().name,
+            None
+        );
     }
 
     #[test]
     fn the_last_of_two_equal_keys_counts() {
-        assert_eq!(decode(r#"{"count":1,"c\u006funt":2}"#, Nulls::Refused).unwrap().count, 2);
+        assert_eq!(
+            decode(r#"{"count":1,"c\u006funt":2}"#, Nulls::Refused)
+                .unwrap()
+                .count,
+            2
+        );
     }
 
     #[test]
@@ -145,11 +200,23 @@ mod tests {
 
     #[test]
     fn a_payload_of_any_allowed_depth_becomes_canonical_text() {
-        let nested =
-            |inside| ["[".repeat(PAYLOAD_DEPTH).as_str(), inside, &"]".repeat(PAYLOAD_DEPTH)].concat();
-        let text = format!(r#"{{"input":{}}}"#, nested(r#"{ "b": 1.0, "a": "\u0041" }"#));
+        let nested = |inside| {
+            [
+                "[".repeat(PAYLOAD_DEPTH).as_str(),
+                inside,
+                &"]".repeat(PAYLOAD_DEPTH),
+            ]
+            .concat()
+        };
+        let text = format!(
+            r#"{{"input":{}}}"#,
+            nested(r#"{ "b": 1.0, "a": "\u0041" }"#)
+        );
         for sample in [decode(&text, Nulls::Refused), from_json(&text)] {
-            assert_eq!(sample.unwrap().input.unwrap().as_str(), nested(r#"{"a":"A","b":1}"#));
+            assert_eq!(
+                sample.unwrap().input.unwrap().as_str(),
+                nested(r#"{"a":"A","b":1}"#)
+            );
         }
     }
 }

@@ -29,12 +29,17 @@ pub(super) struct Output {
 
 impl Output {
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), order: KeyOrder::default() }
+        Self {
+            bytes: Vec::with_capacity(bytes),
+            order: KeyOrder::default(),
+        }
     }
 
     pub fn write<T: Serialize + ?Sized>(&mut self, value: &T) {
-        let written =
-            value.serialize(&mut serde_json::Serializer::with_formatter(&mut self.bytes, &mut self.order));
+        let written = value.serialize(&mut serde_json::Serializer::with_formatter(
+            &mut self.bytes,
+            &mut self.order,
+        ));
         // It fails only on a map whose keys JSON cannot hold, and on a `Json` that is not valid.
         debug_assert!(written.is_ok());
     }
@@ -91,10 +96,17 @@ impl Formatter for &mut KeyOrder {
         out.write_all(text.as_bytes())
     }
 
-    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
         if let Some(key) = &mut self.key {
             let mut start = [0; 16];
-            start.iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+            start
+                .iter_mut()
+                .zip(text.bytes())
+                .for_each(|(place, byte)| *place = byte);
             *key = u128::from_be_bytes(start);
             // Outside ASCII, the order of bytes is not that of UTF-16.
             self.is_in_doubt |= !text.is_ascii();
@@ -102,7 +114,11 @@ impl Formatter for &mut KeyOrder {
         out.write_all(text.as_bytes())
     }
 
-    fn write_char_escape<W: Write + ?Sized>(&mut self, out: &mut W, escape: CharEscape) -> io::Result<()> {
+    fn write_char_escape<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        escape: CharEscape,
+    ) -> io::Result<()> {
         self.is_in_doubt |= self.key.is_some();
         CompactFormatter.write_char_escape(out, escape)
     }
@@ -120,7 +136,11 @@ impl Formatter for &mut KeyOrder {
         CompactFormatter.end_object(out)
     }
 
-    fn begin_object_key<W: Write + ?Sized>(&mut self, out: &mut W, is_first: bool) -> io::Result<()> {
+    fn begin_object_key<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        is_first: bool,
+    ) -> io::Result<()> {
         self.key = Some(0);
         CompactFormatter.begin_object_key(out, is_first)
     }

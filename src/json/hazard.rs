@@ -22,8 +22,12 @@ pub enum Hazard {
 
 impl Hazard {
     /// What a server refuses or cannot store.
-    pub const UNSTORABLE: &[Self] =
-        &[Self::LoneSurrogate, Self::Nul, Self::NumberOverflow, Self::PrototypeKey];
+    pub const UNSTORABLE: &[Self] = &[
+        Self::LoneSurrogate,
+        Self::Nul,
+        Self::NumberOverflow,
+        Self::PrototypeKey,
+    ];
     /// What has no canonical form.
     pub const UNHASHABLE: &[Self] = &[Self::LoneSurrogate, Self::NumberOverflow];
 }
@@ -36,12 +40,21 @@ impl Value<'_> {
             Some(Token::Text) => matches!(leaf.raw(), "\"__proto__\"" | "\"prototype\""),
             Some(Token::RespelledText) => true,
             Some(Token::Number) => {
-                let longest_safe = if wanted.contains(&Hazard::InexactNumber) { 15 } else { 300 };
-                leaf.raw().len() > longest_safe || leaf.raw().bytes().any(|byte| byte | 0x20 == b'e')
+                let longest_safe = if wanted.contains(&Hazard::InexactNumber) {
+                    15
+                } else {
+                    300
+                };
+                leaf.raw().len() > longest_safe
+                    || leaf.raw().bytes().any(|byte| byte | 0x20 == b'e')
             }
             _ => false,
         };
-        if self.leaves().any(suspect) { locate(self, wanted) } else { None }
+        if self.leaves().any(suspect) {
+            locate(self, wanted)
+        } else {
+            None
+        }
     }
 }
 
@@ -54,8 +67,10 @@ enum Step<'d> {
 
 /// Walks depth first. It keeps a stack of its own, since 2,000 levels would not fit in the engine's.
 fn locate(root: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
-    let (mut steps, mut members) = (Vec::new(), Vec::new());
-    let (mut value, mut unvisited) = (root, Vec::new());
+    let mut steps = Vec::new();
+    let mut members = Vec::new();
+    let mut value = root;
+    let mut unvisited = Vec::new();
     let hazard = loop {
         let in_key = match steps.last() {
             Some(Step::Key(key)) => in_key(*key, value, wanted),
@@ -64,10 +79,20 @@ fn locate(root: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
         if let Some(hazard) = in_key.or_else(|| in_scalar(value, wanted)) {
             break hazard;
         }
-        let (depth, first_child) = (steps.len(), unvisited.len());
+        let depth = steps.len();
+        let first_child = unvisited.len();
         push_sorted(value, &mut members);
-        unvisited.extend(members.drain(..).map(|member| (depth, Step::Key(member.key()), member.value)));
-        unvisited.extend(value.items().enumerate().map(|(index, item)| (depth, Step::Index(index), item)));
+        unvisited.extend(
+            members
+                .drain(..)
+                .map(|member| (depth, Step::Key(member.key()), member.value)),
+        );
+        unvisited.extend(
+            value
+                .items()
+                .enumerate()
+                .map(|(index, item)| (depth, Step::Index(index), item)),
+        );
         unvisited.get_mut(first_child..)?.reverse();
 
         let (depth, step, next) = unvisited.pop()?;
@@ -75,15 +100,18 @@ fn locate(root: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
         steps.push(step);
         value = next;
     };
-    let path = steps.into_iter().fold(Path::root(), |path, step| match step {
-        Step::Index(index) => path.then(index),
-        Step::Key(key) => path.then(&*key.text()),
-    });
+    let path = steps
+        .into_iter()
+        .fold(Path::root(), |path, step| match step {
+            Step::Index(index) => path.then(index),
+            Step::Key(key) => path.then(&*key.text()),
+        });
     Some((hazard, path))
 }
 
 fn in_key(key: Value, value: Value, wanted: &[Hazard]) -> Option<Hazard> {
-    let poisons = key.is("__proto__") || (key.is("constructor") && !value.get("prototype").is_missing());
+    let poisons =
+        key.is("__proto__") || (key.is("constructor") && !value.get("prototype").is_missing());
     if poisons && wanted.contains(&Hazard::PrototypeKey) {
         Some(Hazard::PrototypeKey)
     } else {
@@ -95,8 +123,9 @@ fn in_scalar(value: Value, wanted: &[Hazard]) -> Option<Hazard> {
     let hazard = match value.token()? {
         Token::Number => match value.as_f64()? {
             number if !number.is_finite() => Some(Hazard::NumberOverflow),
-            number => (significant_digits(value.raw()) != significant_digits(&Number(number).to_string()))
-                .then_some(Hazard::InexactNumber),
+            number => (significant_digits(value.raw())
+                != significant_digits(&Number(number).to_string()))
+            .then_some(Hazard::InexactNumber),
         },
         Token::RespelledText => match value.unescape() {
             Ok(text) => text.contains('\0').then_some(Hazard::Nul),
@@ -110,7 +139,12 @@ fn in_scalar(value: Value, wanted: &[Hazard]) -> Option<Hazard> {
 /// Two spellings of one double are the same number exactly when these are equal.
 pub fn significant_digits(number: &str) -> String {
     let mantissa = number.split(['e', 'E']).next().unwrap_or("");
-    mantissa.chars().filter(char::is_ascii_digit).collect::<String>().trim_matches('0').into()
+    mantissa
+        .chars()
+        .filter(char::is_ascii_digit)
+        .collect::<String>()
+        .trim_matches('0')
+        .into()
 }
 
 #[cfg(test)]
@@ -120,15 +154,32 @@ mod tests {
 
     fn is_inexact(number: &str) -> bool {
         let document = Document::parse(format!("[{number}]"), 2).unwrap();
-        document.root().first_hazard(&[Hazard::InexactNumber]).is_some()
+        document
+            .root()
+            .first_hazard(&[Hazard::InexactNumber])
+            .is_some()
     }
 
     #[test]
     fn a_number_is_inexact_when_reading_it_changes_its_digits() {
-        for exact in ["0.1", "1.10", "4e2", "-0", "0.0", "1e21", "9007199254740992", "12345678901234567000"] {
+        for exact in [
+            "0.1",
+            "1.10",
+            "4e2",
+            "-0",
+            "0.0",
+            "1e21",
+            "9007199254740992",
+            "12345678901234567000",
+        ] {
             assert!(!is_inexact(exact), "{exact}");
         }
-        for inexact in ["9007199254740993", "12345678901234567891", "0.10000000000000000001", "1e-400"] {
+        for inexact in [
+            "9007199254740993",
+            "12345678901234567891",
+            "0.10000000000000000001",
+            "1e-400",
+        ] {
             assert!(is_inexact(inexact), "{inexact}");
         }
     }

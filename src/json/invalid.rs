@@ -11,7 +11,10 @@ pub struct Invalid {
 
 impl Invalid {
     pub fn at(path: Path, problem: impl Into<String>) -> Self {
-        Self { path, problem: problem.into() }
+        Self {
+            path,
+            problem: problem.into(),
+        }
     }
 
     pub fn field(name: &str, problem: &str) -> Self {
@@ -27,7 +30,13 @@ impl Invalid {
         } else if let Some((name, known)) = after("unknown field `").and_then(name_and_choices) {
             Self::at(path, format!("unknown key; {}", suggestion(name, &known)))
         } else if let Some((name, known)) = after("unknown variant `").and_then(name_and_choices) {
-            Self::at(path, format!("\"{name}\" is not allowed here; {}", suggestion(name, &known)))
+            Self::at(
+                path,
+                format!(
+                    "\"{name}\" is not allowed here; {}",
+                    suggestion(name, &known)
+                ),
+            )
         } else if let Some((_, expected)) = after("invalid type: ")
             .or(after("invalid value: "))
             .and_then(|rest| rest.rsplit_once(", expected "))
@@ -39,7 +48,10 @@ impl Invalid {
     }
 
     pub fn under(self, parent: impl Into<Segment>) -> Self {
-        Self { path: self.path.under(parent), ..self }
+        Self {
+            path: self.path.under(parent),
+            ..self
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -57,14 +69,19 @@ impl Invalid {
 
     /// Refuses `field` with `problem` unless the condition holds.
     pub fn unless(holds: bool, field: &str, problem: &str) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(Self::field(field, problem)) }
+        if holds {
+            Ok(())
+        } else {
+            Err(Self::field(field, problem))
+        }
     }
 }
 
 /// Splits ``x`, expected one of `a`, `b` ``. It searches from the end, since the user chose the first name.
 fn name_and_choices(text: &str) -> Option<(&str, Vec<&str>)> {
-    let (name, choices) =
-        text.rsplit_once("`, expected ").or_else(|| text.rsplit_once("`, there are no "))?;
+    let (name, choices) = text
+        .rsplit_once("`, expected ")
+        .or_else(|| text.rsplit_once("`, there are no "))?;
     Some((name, choices.split('`').skip(1).step_by(2).collect()))
 }
 
@@ -82,13 +99,25 @@ fn in_json_terms(expected: &str) -> &str {
 
 /// The end of a message about `wrong`: the nearest known name, or else the choices.
 pub fn suggestion(wrong: &str, known: &[&str]) -> String {
-    let typed: String = wrong.chars().take(100).map(|letter| letter.to_ascii_lowercase()).collect();
+    let typed: String = wrong
+        .chars()
+        .take(100)
+        .map(|letter| letter.to_ascii_lowercase())
+        .collect();
     let distance = |name: &str| strsim::levenshtein(&typed, &name.to_ascii_lowercase());
-    let nearest = known.iter().map(|name| (distance(name), name)).min_by_key(|(distance, _)| *distance);
+    let nearest = known
+        .iter()
+        .map(|name| (distance(name), name))
+        .min_by_key(|(distance, _)| *distance);
     match nearest {
         None => "none is declared".into(),
-        Some((distance, name)) if distance <= 1 + name.len() / 3 => format!("did you mean \"{name}\"?"),
-        Some(_) => format!("expected one of: {}", known.get(..20).unwrap_or(known).join(", ")),
+        Some((distance, name)) if distance <= 1 + name.len() / 3 => {
+            format!("did you mean \"{name}\"?")
+        }
+        Some(_) => format!(
+            "expected one of: {}",
+            known.get(..20).unwrap_or(known).join(", ")
+        ),
     }
 }
 
@@ -105,19 +134,37 @@ mod tests {
         let secret = Unexpected::Str("secret, expected nothing");
         let cases = [
             (Error::missing_field("name"), "$.name: is required"),
-            (Error::unknown_field("nmae", &["name"]), "$: unknown key; did you mean \"name\"?"),
-            (Error::unknown_field("x`, expected `y", &["a", "b"]), "$: unknown key; expected one of: a, b"),
-            (Error::unknown_field("x", &[]), "$: unknown key; none is declared"),
+            (
+                Error::unknown_field("nmae", &["name"]),
+                "$: unknown key; did you mean \"name\"?",
+            ),
+            (
+                Error::unknown_field("x`, expected `y", &["a", "b"]),
+                "$: unknown key; expected one of: a, b",
+            ),
+            (
+                Error::unknown_field("x", &[]),
+                "$: unknown key; none is declared",
+            ),
             (
                 Error::unknown_variant("dney", &["allow", "ask", "deny"]),
                 "$: \"dney\" is not allowed here; did you mean \"deny\"?",
             ),
-            (Error::invalid_type(secret, &"a boolean"), "$: must be true or false"),
-            (Error::invalid_value(secret, &"struct Limits"), "$: must be an object"),
+            (
+                Error::invalid_type(secret, &"a boolean"),
+                "$: must be true or false",
+            ),
+            (
+                Error::invalid_value(secret, &"struct Limits"),
+                "$: must be an object",
+            ),
             (Error::custom("must be odd"), "$: must be odd"),
         ];
         for (error, expected) in cases {
-            assert_eq!(Invalid::from_serde(Path::root(), &error.to_string()).to_string(), expected);
+            assert_eq!(
+                Invalid::from_serde(Path::root(), &error.to_string()).to_string(),
+                expected
+            );
         }
     }
 }

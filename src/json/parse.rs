@@ -72,11 +72,20 @@ impl<'t> Document<'t> {
     /// Parses the first value, and says how many bytes that took.
     pub fn parse_prefix(text: &'t str, max_depth: usize) -> Result<(Self, usize), SyntaxError> {
         let (nodes, end) = scan(text.as_bytes(), max_depth)?;
-        Ok((Self { text: text.into(), nodes }, end))
+        Ok((
+            Self {
+                text: text.into(),
+                nodes,
+            },
+            end,
+        ))
     }
 
     pub fn into_owned(self) -> Document<'static> {
-        Document { text: self.text.into_owned().into(), nodes: self.nodes }
+        Document {
+            text: self.text.into_owned().into(),
+            nodes: self.nodes,
+        }
     }
 
     #[inline]
@@ -89,7 +98,9 @@ const NO_PARENT: u32 = u32::MAX;
 
 fn scan(bytes: &[u8], max_depth: usize) -> Result<(Vec<Node>, usize), SyntaxError> {
     let mut nodes: Vec<Node> = Vec::with_capacity(64);
-    let (mut at, mut depth, mut open) = (0, 0, NO_PARENT);
+    let mut at = 0;
+    let mut depth = 0;
+    let mut open = NO_PARENT;
     let mut in_object = false;
     loop {
         at = skip_space(bytes, at);
@@ -100,12 +111,24 @@ fn scan(bytes: &[u8], max_depth: usize) -> Result<(Vec<Node>, usize), SyntaxErro
         match bytes.get(at) {
             Some(&bracket @ (b'{' | b'[')) => {
                 if depth == max_depth {
-                    return Err(SyntaxError { fault: SyntaxFault::TooDeep, offset: at });
+                    return Err(SyntaxError {
+                        fault: SyntaxFault::TooDeep,
+                        offset: at,
+                    });
                 }
                 depth += 1;
                 in_object = bracket == b'{';
-                let token = if in_object { Token::Object } else { Token::Array };
-                nodes.push(Node { token, start, end: start, span: open });
+                let token = if in_object {
+                    Token::Object
+                } else {
+                    Token::Array
+                };
+                nodes.push(Node {
+                    token,
+                    start,
+                    end: start,
+                    span: open,
+                });
                 open = nodes.len() as u32 - 1;
                 at = skip_space(bytes, at + 1);
                 if bytes.get(at) != Some(&closer(in_object)) {
@@ -114,14 +137,21 @@ fn scan(bytes: &[u8], max_depth: usize) -> Result<(Vec<Node>, usize), SyntaxErro
             }
             _ => {
                 let (token, end) = scan_scalar(bytes, at)?;
-                nodes.push(Node { token, start, end: end as u32, span: 1 });
+                nodes.push(Node {
+                    token,
+                    start,
+                    end: end as u32,
+                    span: 1,
+                });
                 at = end;
             }
         }
         // A value has ended: close containers until a comma asks for another.
         loop {
             let count = nodes.len() as u32;
-            let Some(container) = nodes.get_mut(open as usize) else { return Ok((nodes, at)) };
+            let Some(container) = nodes.get_mut(open as usize) else {
+                return Ok((nodes, at));
+            };
             in_object = container.token == Token::Object;
             at = skip_space(bytes, at);
             match bytes.get(at) {
@@ -145,8 +175,11 @@ fn closer(of_object: bool) -> u8 {
 
 #[cold]
 fn unexpected(bytes: &[u8], offset: usize) -> SyntaxError {
-    let fault =
-        if offset < bytes.len() { SyntaxFault::UnexpectedCharacter } else { SyntaxFault::UnexpectedEnd };
+    let fault = if offset < bytes.len() {
+        SyntaxFault::UnexpectedCharacter
+    } else {
+        SyntaxFault::UnexpectedEnd
+    };
     SyntaxError { fault, offset }
 }
 
@@ -169,7 +202,12 @@ fn scan_key(bytes: &[u8], at: usize, nodes: &mut Vec<Node>) -> Result<usize, Syn
         return Err(unexpected(bytes, at));
     }
     let (token, end) = scan_string(bytes, at + 1)?;
-    nodes.push(Node { token, start: at as u32, end: end as u32, span: 1 });
+    nodes.push(Node {
+        token,
+        start: at as u32,
+        end: end as u32,
+        span: 1,
+    });
     let colon = skip_space(bytes, end);
     if bytes.get(colon) != Some(&b':') {
         return Err(unexpected(bytes, colon));
@@ -204,7 +242,11 @@ fn scan_number(bytes: &[u8], start: usize) -> Result<(Token, usize), SyntaxError
         while bytes.get(at).is_some_and(u8::is_ascii_digit) {
             at += 1;
         }
-        if at == from { Err(unexpected(bytes, at)) } else { Ok(at) }
+        if at == from {
+            Err(unexpected(bytes, at))
+        } else {
+            Ok(at)
+        }
     };
     let first = start + usize::from(bytes.get(start) == Some(&b'-'));
     let zero = bytes.get(first) == Some(&b'0');
@@ -248,7 +290,9 @@ fn scan_escape(bytes: &[u8], at: usize, token: &mut Token) -> Result<usize, Synt
         }
         Some(b'u') => {
             *token = Token::RespelledText;
-            match (at + 1..at + 5).find(|&digit| !bytes.get(digit).is_some_and(u8::is_ascii_hexdigit)) {
+            match (at + 1..at + 5)
+                .find(|&digit| !bytes.get(digit).is_some_and(u8::is_ascii_hexdigit))
+            {
                 Some(bad) => Err(unexpected(bytes, bad)),
                 None => Ok(at + 5),
             }
@@ -266,14 +310,20 @@ pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
 
         let both = u128::from_le_bytes(*sixteen);
         let lanes = u64x2(both as u64, (both >> 64) as u64);
-        let marks = v128_or(u8x16_eq(lanes, u8x16_splat(b'"')), u8x16_eq(lanes, u8x16_splat(b'\\')));
+        let marks = v128_or(
+            u8x16_eq(lanes, u8x16_splat(b'"')),
+            u8x16_eq(lanes, u8x16_splat(b'\\')),
+        );
         let hits = u8x16_bitmask(v128_or(marks, u8x16_lt(lanes, u8x16_splat(0x20))));
         if hits != 0 {
             return at + hits.trailing_zeros() as usize;
         }
         at += 16;
     }
-    while bytes.get(at).is_some_and(|&byte| byte >= 0x20 && byte != b'"' && byte != b'\\') {
+    while bytes
+        .get(at)
+        .is_some_and(|&byte| byte >= 0x20 && byte != b'"' && byte != b'\\')
+    {
         at += 1;
     }
     at

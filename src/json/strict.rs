@@ -21,14 +21,21 @@ pub(super) struct Strict<T> {
 
 impl<T> Strict<T> {
     fn wrap<U>(&self, inner: U) -> Strict<U> {
-        Strict { inner, nulls: self.nulls }
+        Strict {
+            inner,
+            nulls: self.nulls,
+        }
     }
 }
 
 fn whole_number<'de, D: Deserializer<'de>>(deserializer: D, max: u64) -> Result<u64, D::Error> {
     match f64::deserialize(deserializer) {
-        Ok(number) if number.fract() == 0.0 && (0.0..=max as f64).contains(&number) => Ok(number as u64),
-        _ => Err(Error::custom(format_args!("must be a whole number from 0 to {max}"))),
+        Ok(number) if number.fract() == 0.0 && (0.0..=max as f64).contains(&number) => {
+            Ok(number as u64)
+        }
+        _ => Err(Error::custom(format_args!(
+            "must be a whole number from 0 to {max}"
+        ))),
     }
 }
 
@@ -117,7 +124,10 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Strict<V> {
         self.inner.visit_some(deserializer)
     }
 
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, deserializer: D) -> Result<V::Value, D::Error> {
+    fn visit_newtype_struct<D: Deserializer<'de>>(
+        self,
+        deserializer: D,
+    ) -> Result<V::Value, D::Error> {
         let deserializer = self.wrap(deserializer);
         self.inner.visit_newtype_struct(deserializer)
     }
@@ -145,7 +155,10 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Strict<S> {
 impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Strict<A> {
     type Error = A::Error;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
         self.inner.next_element_seed(self.wrap(seed))
     }
 }
@@ -154,7 +167,10 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Strict<A> {
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Strict<A> {
     type Error = A::Error;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
         self.inner.next_key_seed(seed)
     }
 
@@ -183,7 +199,10 @@ struct Fields<A>(Strict<A>);
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Fields<A> {
     type Error = A::Error;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
         self.0.next_key_seed(seed)
     }
 
@@ -214,7 +233,9 @@ impl<'de, S: DeserializeSeed<'de>> Visitor<'de> for NotNull<S> {
     }
 
     fn visit_none<E: Error>(self) -> Result<S::Value, E> {
-        Err(E::custom("must have a value (it is null, empty or not a finite number)"))
+        Err(E::custom(
+            "must have a value (it is null, empty or not a finite number)",
+        ))
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<S::Value, D::Error> {

@@ -52,14 +52,20 @@ impl Serialize for Value<'_> {
 }
 
 fn pass_through<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serde_json::from_str::<&RawValue>(text).map_err(S::Error::custom)?.serialize(serializer)
+    serde_json::from_str::<&RawValue>(text)
+        .map_err(S::Error::custom)?
+        .serialize(serializer)
 }
 
 /// Reads an object, and keeps it as canonical text.
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = canonical_text(deserializer)?;
-        if json.0.starts_with('{') { Ok(json) } else { Err(D::Error::custom("must be an object")) }
+        if json.0.starts_with('{') {
+            Ok(json)
+        } else {
+            Err(D::Error::custom("must be an object"))
+        }
     }
 }
 
@@ -141,7 +147,11 @@ impl ObjectWriter {
 
     /// Leaves the member out when the value is missing.
     pub fn put_present(&mut self, name: &str, value: Value) -> &mut Self {
-        if value.is_missing() { self } else { self.put(name, &value) }
+        if value.is_missing() {
+            self
+        } else {
+            self.put(name, &value)
+        }
     }
 
     /// Copies the members of `object` that `keep` accepts.

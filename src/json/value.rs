@@ -37,7 +37,10 @@ pub struct Value<'d> {
 }
 
 impl<'d> Value<'d> {
-    pub const MISSING: Self = Self { text: "", nodes: &[] };
+    pub const MISSING: Self = Self {
+        text: "",
+        nodes: &[],
+    };
 
     #[inline(always)]
     pub(super) fn new(text: &'d str, nodes: &'d [Node]) -> Self {
@@ -84,14 +87,19 @@ impl<'d> Value<'d> {
     }
 
     pub(super) fn raw_or_null(self) -> &'d str {
-        if self.is_missing() { "null" } else { self.raw() }
+        if self.is_missing() {
+            "null"
+        } else {
+            self.raw()
+        }
     }
 
     /// Appends `raw`. Copying 32 bytes and dropping the excess takes four moves, where a copy of
     /// any other length is a call to the engine.
     #[inline(always)]
     pub(super) fn push_raw(self, out: &mut String) {
-        let (raw, start) = (self.raw(), self.nodes.first().map_or(0, |node| node.start as usize));
+        let raw = self.raw();
+        let start = self.nodes.first().map_or(0, |node| node.start as usize);
         match self.text.get(start..start + 32) {
             Some(padded) if raw.len() <= 32 => {
                 let end = out.len() + raw.len();
@@ -104,7 +112,10 @@ impl<'d> Value<'d> {
 
     /// A scalar of the same document.
     pub(super) fn sibling(self, scalar: &'d Node) -> Self {
-        Self { text: self.text, nodes: std::slice::from_ref(scalar) }
+        Self {
+            text: self.text,
+            nodes: std::slice::from_ref(scalar),
+        }
     }
 
     pub fn as_bool(self) -> Option<bool> {
@@ -146,15 +157,21 @@ impl<'d> Value<'d> {
 
     /// The value as a JavaScript template would show a scalar.
     pub fn shown(self) -> Cow<'d, str> {
-        self.as_str().unwrap_or(Cow::Borrowed(if self.is_missing() { "undefined" } else { self.raw() }))
+        self.as_str().unwrap_or(Cow::Borrowed(if self.is_missing() {
+            "undefined"
+        } else {
+            self.raw()
+        }))
     }
 
     /// Of duplicate keys the last wins, as in `JSON.parse`.
     pub fn get(self, key: &str) -> Self {
         let mut found = Self::MISSING;
         for (name, value) in self.members() {
-            let too_short =
-                name.nodes.first().is_some_and(|node| ((node.end - node.start) as usize) < key.len() + 2);
+            let too_short = name
+                .nodes
+                .first()
+                .is_some_and(|node| ((node.end - node.start) as usize) < key.len() + 2);
             if !too_short && name.is(key) {
                 found = value;
             }
@@ -182,17 +199,26 @@ impl<'d> Value<'d> {
             Some((node, rest)) if node.token == of => rest,
             _ => &[],
         };
-        Children { text: self.text, rest }
+        Children {
+            text: self.text,
+            rest,
+        }
     }
 
     /// Every value and key inside this one, each without its contents.
     pub fn leaves(self) -> impl Iterator<Item = Self> {
-        self.nodes.chunks(1).map(move |nodes| Self { text: self.text, nodes })
+        self.nodes.chunks(1).map(move |nodes| Self {
+            text: self.text,
+            nodes,
+        })
     }
 
     #[inline(always)]
     fn between_quotes(self) -> &'d str {
-        let inner = |node: &Node| self.text.get(node.start as usize + 1..node.end as usize - 1);
+        let inner = |node: &Node| {
+            self.text
+                .get(node.start as usize + 1..node.end as usize - 1)
+        };
         self.nodes.first().and_then(inner).unwrap_or("")
     }
 
@@ -246,9 +272,14 @@ impl<'d> Iterator for Children<'d> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Value<'d>> {
-        let (nodes, rest) = self.rest.split_at_checked(self.rest.first()?.span as usize)?;
+        let (nodes, rest) = self
+            .rest
+            .split_at_checked(self.rest.first()?.span as usize)?;
         self.rest = rest;
-        Some(Value { text: self.text, nodes })
+        Some(Value {
+            text: self.text,
+            nodes,
+        })
     }
 }
 

@@ -42,7 +42,11 @@ pub struct FailedAttempt {
 
 impl FailedAttempt {
     pub fn not_sent(reason: KeeperHubReason, why: &str) -> Self {
-        Self { reason, detail: format!("{why}, so it was not sent"), may_have_run: false }
+        Self {
+            reason,
+            detail: format!("{why}, so it was not sent"),
+            may_have_run: false,
+        }
     }
 
     pub fn too_late() -> Self {
@@ -53,15 +57,23 @@ impl FailedAttempt {
     }
 
     pub fn no_answer(detail: &str) -> Self {
-        Self { reason: KeeperHubReason::NoAnswer, detail: detail.into(), may_have_run: true }
+        Self {
+            reason: KeeperHubReason::NoAnswer,
+            detail: detail.into(),
+            may_have_run: true,
+        }
     }
 
     /// Reads an answer that holds no execution. The detail never holds the caller's token.
     pub(super) fn of_answer(response: &Response, authorization: &str) -> Self {
         use KeeperHubReason as Reason;
         let document = Document::parse(response.body.as_str(), 64).ok();
-        let field =
-            |name| document.as_ref().map(|document| document.root().get(name).text()).unwrap_or_default();
+        let field = |name| {
+            document
+                .as_ref()
+                .map(|document| document.root().get(name).text())
+                .unwrap_or_default()
+        };
         let says = |code: &str| field("code") == code || field("error") == code;
         let reason = match response.status {
             400 => Reason::BadRequest,
@@ -91,7 +103,8 @@ impl FailedAttempt {
         Self {
             reason,
             detail: [answered.trim_ascii_end(), likely_cause].concat(),
-            may_have_run: reason != Reason::Halted && !matches!(response.status, 400..=407 | 410..=431),
+            may_have_run: reason != Reason::Halted
+                && !matches!(response.status, 400..=407 | 410..=431),
         }
     }
 
@@ -102,7 +115,9 @@ impl FailedAttempt {
 }
 
 pub(super) fn without_token(text: &str, authorization: &str) -> String {
-    let token = authorization.strip_prefix("Bearer ").unwrap_or(authorization);
+    let token = authorization
+        .strip_prefix("Bearer ")
+        .unwrap_or(authorization);
     excerpt(&text.replace(token, "[key]"), 300).into()
 }
 
@@ -119,7 +134,11 @@ impl TriggerFailure {
     pub const OUTCOME_UNKNOWN: &str = "keeperhub.outcome_unknown";
 
     pub fn code(&self) -> &'static str {
-        if self.is_outcome_unknown { Self::OUTCOME_UNKNOWN } else { Self::REFUSED }
+        if self.is_outcome_unknown {
+            Self::OUTCOME_UNKNOWN
+        } else {
+            Self::REFUSED
+        }
     }
 
     pub fn status(&self) -> u16 {
@@ -131,17 +150,24 @@ impl TriggerFailure {
         use KeeperHubReason::{Frozen, IdempotencyConflict, ReceiptTooOld, WebhookChanged};
         let FailedAttempt { reason, detail, .. } = &self.last_attempt;
         let (next, settle) = match reason {
-            _ if !self.is_outcome_unknown => ("Nothing was paid. Another try needs a new nonce", false),
-            ReceiptTooOld | WebhookChanged | IdempotencyConflict | Frozen => {
-                ("It may have been paid, and must be reconciled by hand: ", true)
+            _ if !self.is_outcome_unknown => {
+                ("Nothing was paid. Another try needs a new nonce", false)
             }
+            ReceiptTooOld | WebhookChanged | IdempotencyConflict | Frozen => (
+                "It may have been paid, and must be reconciled by hand: ",
+                true,
+            ),
             _ => (
                 "It may have been paid. Repeat exactly the same request, with the same nonce, within 9 minutes \
                  of the first attempt to find out. After that, ",
                 true,
             ),
         };
-        let settle = if settle { held_by.how_to_settle(request_hash) } else { String::new() };
+        let settle = if settle {
+            held_by.how_to_settle(request_hash)
+        } else {
+            String::new()
+        };
         format!("{}: {detail}. {next}{settle}", name_of(reason))
     }
 }

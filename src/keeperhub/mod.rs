@@ -9,4 +9,6 @@ pub mod wire;
 pub use executions::{Executions, KEEPERHUB_URL};
 pub use failure::{FailedAttempt, KeeperHubReason, TriggerFailure};
 pub use trigger::{Executor, KeeperHubOptions, PaymentOwner, execution_id, execution_reference};
-pub use unfinished::{EqualPayment, HeldBy, PAYMENT_PENDING, RESEND_WINDOW_MS, Stage, UnfinishedPayment};
+pub use unfinished::{
+    EqualPayment, HeldBy, PAYMENT_PENDING, RESEND_WINDOW_MS, Stage, UnfinishedPayment,
+};

@@ -11,7 +11,9 @@ use super::{FailedAttempt, TriggerFailure, UnfinishedPayment};
 use crate::crypto::sha256_hex;
 use crate::error::{Error, Result};
 use crate::host::{Backoff, Host, LocalFuture, Millis, Timer};
-use crate::http::{CallOptions, JSON_TYPE, Method, Repeat, Request, Sender, Transport, bearer, http_url};
+use crate::http::{
+    CallOptions, JSON_TYPE, Method, Repeat, Request, Sender, Transport, bearer, http_url,
+};
 use crate::json::{Document, Value};
 use crate::object;
 
@@ -47,7 +49,11 @@ pub trait PaymentOwner {
 
     /// Hears that the outcome is unknown, and that one more attempt will have ended within
     /// `within_ms`. Answers whether to make it.
-    fn allow_retry<'a>(&'a self, failed: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool>;
+    fn allow_retry<'a>(
+        &'a self,
+        failed: &'a FailedAttempt,
+        within_ms: Millis,
+    ) -> LocalFuture<'a, bool>;
 
     /// Asked after the pause before that attempt, during which the owner may have been told to stop.
     fn is_stopped(&self) -> LocalFuture<'_, bool> {
@@ -57,12 +63,16 @@ pub trait PaymentOwner {
 
 /// What a receipt holds for an execution's id. A reference has at most 256 characters.
 pub fn execution_reference(id: &str) -> Option<String> {
-    (1..=250).contains(&id.len()).then(|| [REFERENCE_PREFIX, id].concat())
+    (1..=250)
+        .contains(&id.len())
+        .then(|| [REFERENCE_PREFIX, id].concat())
 }
 
 /// The id in a reference. A bare id is left as it is.
 pub fn execution_id(reference: &str) -> &str {
-    reference.strip_prefix(REFERENCE_PREFIX).unwrap_or(reference)
+    reference
+        .strip_prefix(REFERENCE_PREFIX)
+        .unwrap_or(reference)
 }
 
 pub struct Executor {
@@ -76,16 +86,28 @@ pub struct Executor {
 
 impl Executor {
     /// `transport` must lead to the webhook's URL.
-    pub fn new(host: Rc<dyn Host>, transport: Rc<dyn Transport>, options: &KeeperHubOptions) -> Result<Self> {
+    pub fn new(
+        host: Rc<dyn Host>,
+        transport: Rc<dyn Transport>,
+        options: &KeeperHubOptions,
+    ) -> Result<Self> {
         http_url(&*host, "keeperhub.webhookUrl", &options.webhook_url)?;
         if !options.token.starts_with("wfb_") {
-            let hint =
-                if options.token.starts_with("kh_") { "; a kh_ key only reads executions" } else { "" };
+            let hint = if options.token.starts_with("kh_") {
+                "; a kh_ key only reads executions"
+            } else {
+                ""
+            };
             let problem = format!("must be a webhook key, which starts with wfb_{hint}");
             return Err(Error::invalid_option("keeperhub.token", &problem));
         }
         let timeout_ms = Some(options.timeout_ms.unwrap_or(ATTEMPT_TIMEOUT_MS));
-        let sender = Sender { host, transport, timeout_ms, retries: options.retries.unwrap_or(2) };
+        let sender = Sender {
+            host,
+            transport,
+            timeout_ms,
+            retries: options.retries.unwrap_or(2),
+        };
         let authorization = bearer("keeperhub.token", &options.token)?;
         Ok(Self {
             sender,
@@ -101,9 +123,17 @@ impl Executor {
     }
 
     /// Whether sending the payment to this webhook, now, is sure not to pay it a second time.
-    pub fn check_send(&self, payment: &mut UnfinishedPayment, now: Millis) -> Result<(), FailedAttempt> {
-        let (mut deadlines, steady_now) = (self.steady_deadlines.borrow_mut(), self.sender.host.steady_now());
-        let deadline = deadlines.iter().find(|(hash, _)| *hash == payment.request_hash).map(|(_, at)| *at);
+    pub fn check_send(
+        &self,
+        payment: &mut UnfinishedPayment,
+        now: Millis,
+    ) -> Result<(), FailedAttempt> {
+        let mut deadlines = self.steady_deadlines.borrow_mut();
+        let steady_now = self.sender.host.steady_now();
+        let deadline = deadlines
+            .iter()
+            .find(|(hash, _)| *hash == payment.request_hash)
+            .map(|(_, at)| *at);
         if deadline.is_some_and(|deadline| steady_now > deadline) {
             payment.close_window();
         }
@@ -146,7 +176,9 @@ impl Executor {
             let pause_ms = backoff.pause_ms();
             let retries = retries_left > 0
                 && failed.is_worth_retrying()
-                && owner.allow_retry(&failed, Millis::from(pause_ms) + self.attempt_ms()).await;
+                && owner
+                    .allow_retry(&failed, Millis::from(pause_ms) + self.attempt_ms())
+                    .await;
             if !retries {
                 break Err(failed);
             }
@@ -157,9 +189,14 @@ impl Executor {
             }
         };
         if outcome.is_ok() || !may_have_run {
-            self.steady_deadlines.borrow_mut().retain(|(hash, _)| !receipt.get("request_hash").is(hash));
+            self.steady_deadlines
+                .borrow_mut()
+                .retain(|(hash, _)| !receipt.get("request_hash").is(hash));
         }
-        outcome.map_err(|last_attempt| TriggerFailure { is_outcome_unknown: may_have_run, last_attempt })
+        outcome.map_err(|last_attempt| TriggerFailure {
+            is_outcome_unknown: may_have_run,
+            last_attempt,
+        })
     }
 
     /// Canonical throughout, so that a resend has the same bytes even after a restart.
@@ -177,21 +214,33 @@ impl Executor {
         let mut post = Request::new(Method::Post, String::new());
         post.headers.add("Authorization", &self.authorization);
         post.headers.add("Content-Type", JSON_TYPE);
-        post.headers.add("Idempotency-Key", &format!("sbo3l-{}", receipt.get("request_hash").text()));
+        post.headers.add(
+            "Idempotency-Key",
+            &format!("sbo3l-{}", receipt.get("request_hash").text()),
+        );
         post.body = Some(body.into_string());
         post
     }
 
     async fn attempt(&self, post: &Request) -> Result<String, FailedAttempt> {
-        let sent = self.sender.send(post, Repeat::Never, &CallOptions::default()).await;
+        let sent = self
+            .sender
+            .send(post, Repeat::Never, &CallOptions::default())
+            .await;
         let response = sent
             .map_err(|error| {
                 FailedAttempt::no_answer(&without_token(&error.to_string(), &self.authorization))
             })?
             .response;
-        let answer = Document::parse(response.body.as_str(), 64).ok().filter(|_| response.is_success());
+        let answer = Document::parse(response.body.as_str(), 64)
+            .ok()
+            .filter(|_| response.is_success());
         let id = answer.as_ref().and_then(|answer| {
-            answer.root().get("executionId").as_str().or(answer.root().get("id").as_str())
+            answer
+                .root()
+                .get("executionId")
+                .as_str()
+                .or(answer.root().get("id").as_str())
         });
         id.and_then(|id| execution_reference(&id))
             .ok_or_else(|| FailedAttempt::of_answer(&response, &self.authorization))

@@ -78,7 +78,13 @@ struct ResendWindow {
 
 impl UnfinishedPayment {
     pub fn new(request_hash: String, nonce: String, first_attempt_ends_at: Millis) -> Self {
-        Self { request_hash, nonce, stage: Stage::FirstAttempt, first_attempt_ends_at, window: None }
+        Self {
+            request_hash,
+            nonce,
+            stage: Stage::FirstAttempt,
+            first_attempt_ends_at,
+            window: None,
+        }
     }
 
     /// Only the first call counts: a resend neither moves the payment nor gives it more time.
@@ -95,8 +101,8 @@ impl UnfinishedPayment {
     /// nobody can then tell how much time has passed.
     pub fn note_time(&mut self, now: Millis) {
         if let Some(window) = &mut self.window {
-            window.is_closed |=
-                now - window.opened_at > RESEND_WINDOW_MS || window.latest_time - now > CLOCK_DIFFERENCE_MS;
+            window.is_closed |= now - window.opened_at > RESEND_WINDOW_MS
+                || window.latest_time - now > CLOCK_DIFFERENCE_MS;
             window.latest_time = window.latest_time.max(now);
         }
     }
@@ -113,9 +119,15 @@ impl UnfinishedPayment {
 
     /// Whether an attempt at this webhook, now, is sure not to pay a second time. Gives for how much
     /// longer that holds.
-    pub(super) fn check_send(&mut self, webhook_sha256: &str, now: Millis) -> Result<Millis, FailedAttempt> {
+    pub(super) fn check_send(
+        &mut self,
+        webhook_sha256: &str,
+        now: Millis,
+    ) -> Result<Millis, FailedAttempt> {
         self.note_time(now);
-        let Some(window) = &self.window else { return Ok(RESEND_WINDOW_MS) };
+        let Some(window) = &self.window else {
+            return Ok(RESEND_WINDOW_MS);
+        };
         match window.webhook_sha256.as_deref() {
             _ if window.is_closed => Err(FailedAttempt::too_late()),
             Some(first) if first == webhook_sha256 => {
@@ -134,17 +146,25 @@ impl UnfinishedPayment {
 
     pub fn equal_payment(&self, now: Millis) -> EqualPayment {
         match self.stage {
-            Stage::FirstAttempt if now < self.first_attempt_ends_at => {
-                EqualPayment::Waits { until: self.first_attempt_ends_at }
-            }
+            Stage::FirstAttempt if now < self.first_attempt_ends_at => EqualPayment::Waits {
+                until: self.first_attempt_ends_at,
+            },
             _ => EqualPayment::Refused,
         }
     }
 
     /// The detail of `PAYMENT_PENDING`, for the caller whose equal payment is refused.
     pub fn pending_advice(&self, held_by: HeldBy) -> String {
-        let Self { nonce, request_hash, .. } = self;
-        let made = if self.stage == Stage::AnswerUncollected { "has already" } else { "may already have" };
+        let Self {
+            nonce,
+            request_hash,
+            ..
+        } = self;
+        let made = if self.stage == Stage::AnswerUncollected {
+            "has already"
+        } else {
+            "may already have"
+        };
         format!(
             "a payment of the same amount to the same destination, for the same agent and task, {made} been made. \
              Repeat that request unchanged, with nonce {nonce} (request_hash {request_hash}), instead of sending \
@@ -167,56 +187,92 @@ mod tests {
         payment
     }
 
-    fn obstacle(payment: &mut UnfinishedPayment, webhook: &str, now: Millis) -> Option<KeeperHubReason> {
-        payment.check_send(webhook, now).err().map(|failed| failed.reason)
+    fn obstacle(
+        payment: &mut UnfinishedPayment,
+        webhook: &str,
+        now: Millis,
+    ) -> Option<KeeperHubReason> {
+        payment
+            .check_send(webhook, now)
+            .err()
+            .map(|failed| failed.reason)
     }
 
     #[test]
     fn it_is_resent_for_exactly_nine_minutes() {
         let mut payment = sent_to(Some("a"));
         assert_eq!(obstacle(&mut payment, "a", START + 9 * MINUTE), None);
-        assert_eq!(obstacle(&mut payment, "a", START + 9 * MINUTE + 1), Some(KeeperHubReason::ReceiptTooOld));
+        assert_eq!(
+            obstacle(&mut payment, "a", START + 9 * MINUTE + 1),
+            Some(KeeperHubReason::ReceiptTooOld)
+        );
     }
 
     #[test]
     fn a_resend_neither_moves_it_nor_gives_it_more_time() {
         let mut payment = sent_to(Some("a"));
         payment.first_sent(Some("b"), START + 8 * MINUTE);
-        assert_eq!(obstacle(&mut payment, "b", START + 8 * MINUTE), Some(KeeperHubReason::WebhookChanged));
+        assert_eq!(
+            obstacle(&mut payment, "b", START + 8 * MINUTE),
+            Some(KeeperHubReason::WebhookChanged)
+        );
         assert_eq!(obstacle(&mut payment, "a", START + 8 * MINUTE), None);
-        assert_eq!(obstacle(&mut payment, "a", START + 10 * MINUTE), Some(KeeperHubReason::ReceiptTooOld));
+        assert_eq!(
+            obstacle(&mut payment, "a", START + 10 * MINUTE),
+            Some(KeeperHubReason::ReceiptTooOld)
+        );
     }
 
     #[test]
     fn it_is_never_resent_if_its_webhook_is_not_known() {
-        assert_eq!(obstacle(&mut sent_to(None), "a", START), Some(KeeperHubReason::WebhookChanged));
+        assert_eq!(
+            obstacle(&mut sent_to(None), "a", START),
+            Some(KeeperHubReason::WebhookChanged)
+        );
     }
 
     #[test]
     fn a_clock_that_is_set_back_does_not_reopen_the_window() {
-        for times in
-            [[11 * MINUTE, 9 * MINUTE], [9 * MINUTE + 1, 9 * MINUTE], [5 * MINUTE, MINUTE], [-MINUTE, 0]]
-        {
+        for times in [
+            [11 * MINUTE, 9 * MINUTE],
+            [9 * MINUTE + 1, 9 * MINUTE],
+            [5 * MINUTE, MINUTE],
+            [-MINUTE, 0],
+        ] {
             let mut payment = sent_to(Some("a"));
             payment.note_time(START + times[0]);
-            assert_eq!(obstacle(&mut payment, "a", START + times[1]), Some(KeeperHubReason::ReceiptTooOld));
+            assert_eq!(
+                obstacle(&mut payment, "a", START + times[1]),
+                Some(KeeperHubReason::ReceiptTooOld)
+            );
         }
     }
 
     #[test]
     fn another_machines_clock_may_be_a_little_behind() {
-        assert_eq!(obstacle(&mut sent_to(Some("a")), "a", START - CLOCK_DIFFERENCE_MS), None);
+        assert_eq!(
+            obstacle(&mut sent_to(Some("a")), "a", START - CLOCK_DIFFERENCE_MS),
+            None
+        );
     }
 
     #[test]
     fn an_equal_payment_waits_only_for_a_first_attempt_that_can_still_end_well() {
         let mut payment = sent_to(Some("a"));
-        assert_eq!(payment.equal_payment(START + 7_999), EqualPayment::Waits { until: START + 8_000 });
+        assert_eq!(
+            payment.equal_payment(START + 7_999),
+            EqualPayment::Waits {
+                until: START + 8_000
+            }
+        );
         assert_eq!(payment.equal_payment(START + 8_000), EqualPayment::Refused);
         for stage in [Stage::OutcomeUnknown, Stage::AnswerUncollected] {
             payment.stage = stage;
             assert_eq!(payment.equal_payment(START), EqualPayment::Refused);
-            assert_eq!(payment.equal_payment(START + 1_000_000 * MINUTE), EqualPayment::Refused);
+            assert_eq!(
+                payment.equal_payment(START + 1_000_000 * MINUTE),
+                EqualPayment::Refused
+            );
         }
     }
 }

@@ -11,7 +11,8 @@ use crate::json::{Document, Invalid, Json, Nulls, Path, Value, to_json};
 use crate::object;
 use crate::policy::Policy;
 use crate::policy::plan::{
-    Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, Scope, Snapshot, Target, plan,
+    Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, Scope, Snapshot, Target,
+    plan,
 };
 
 #[derive(Clone, Copy, Default, Deserialize, Tsify)]
@@ -31,32 +32,54 @@ impl ApplyOptions {
 }
 
 /// Resolves to the list of changes.
-pub async fn apply_policy(client: &Client, document: Value<'_>, options: ApplyOptions) -> Result<Json> {
+pub async fn apply_policy(
+    client: &Client,
+    document: Value<'_>,
+    options: ApplyOptions,
+) -> Result<Json> {
     let policy = Policy::read(document)
         .map_err(|invalid| Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid))?;
     let request = object! { "policy": document, "dryRun": options.dry_run, "prune": options.prune };
-    match client.read(ApiCall::new(Operation::GateApplyPolicy, "").with_body(request)).await {
+    match client
+        .read(ApiCall::new(Operation::GateApplyPolicy, "").with_body(request))
+        .await
+    {
         Ok(answer) => Ok(to_json(&answer.root().get("changes"))),
-        Err(error) if error.status() == Some(404) => apply_to_server(client, &policy, options).await,
+        Err(error) if error.status() == Some(404) => {
+            apply_to_server(client, &policy, options).await
+        }
         Err(error) => Err(refusal_by_gate(&error).unwrap_or(error)),
     }
 }
 
 fn refusal_by_gate(error: &Error) -> Option<Error> {
-    let ErrorKind::Api(refusal) = &*error.0 else { return None };
-    let body = Document::parse(refusal.body.as_str(), 2).ok().filter(|_| refusal.status == 422)?;
+    let ErrorKind::Api(refusal) = &*error.0 else {
+        return None;
+    };
+    let body = Document::parse(refusal.body.as_str(), 2)
+        .ok()
+        .filter(|_| refusal.status == 422)?;
     let mut keys = body.root().get("path").items();
-    let path = body.root().get("path").items().fold(Path::root(), |path, key| match key.as_f64() {
-        Some(index) => path.then(index as usize),
-        None => path.then(&*key.text()),
-    });
+    let path = body
+        .root()
+        .get("path")
+        .items()
+        .fold(Path::root(), |path, key| match key.as_f64() {
+            Some(index) => path.then(index as usize),
+            None => path.then(&*key.text()),
+        });
     let invalid = Invalid::at(path, body.root().get("problem").as_str()?);
     // A gate can enforce any rule, so there it has found a mistake: a name that it does not have.
-    Some(if keys.next().is_some_and(|first| first.is("rules") || first.is("values")) {
-        Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid)
-    } else {
-        Error::not_enforceable(&invalid)
-    })
+    Some(
+        if keys
+            .next()
+            .is_some_and(|first| first.is("rules") || first.is("values"))
+        {
+            Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid)
+        } else {
+            Error::not_enforceable(&invalid)
+        },
+    )
 }
 
 async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions) -> Result<Json> {
@@ -74,12 +97,19 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
             PolicyAction::RevokeGrant => (Operation::RevokeGrant, ""),
             PolicyAction::CreateAgent => (Operation::CreateAgent, ""),
             PolicyAction::MoveAgent => (Operation::UpdateAgent, ""),
-            PolicyAction::RetireAgent | PolicyAction::RestoreAgent => (Operation::SetAgentStatus, ""),
+            PolicyAction::RetireAgent | PolicyAction::RestoreAgent => {
+                (Operation::SetAgentStatus, "")
+            }
             // A server cannot make these changes, so `plan` has already refused them.
             _ => continue,
         };
         let body = change.body(policy, &ids).map(Json::into_string);
-        let answer = client.read(ApiCall { body, ..ApiCall::new(operation, &change.id) }).await?;
+        let answer = client
+            .read(ApiCall {
+                body,
+                ..ApiCall::new(operation, &change.id)
+            })
+            .await?;
         ids.learn(change, &answer.root().at(made).text());
     }
     Ok(to_json(&changes))
@@ -87,10 +117,18 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
 
 async fn read_registry(client: &Client) -> Result<Snapshot> {
     let mut answers = Vec::new();
-    for operation in [Operation::ListSkills, Operation::ListAgents, Operation::ListRoles] {
+    for operation in [
+        Operation::ListSkills,
+        Operation::ListAgents,
+        Operation::ListRoles,
+    ] {
         answers.push(client.read(ApiCall::new(operation, "")).await?);
     }
-    let listed = |name| answers.iter().flat_map(move |answer| answer.root().get(name).items());
+    let listed = |name| {
+        answers
+            .iter()
+            .flat_map(move |answer| answer.root().get(name).items())
+    };
     let mut snapshot = Snapshot::default();
     for skill in listed("skills") {
         let risk_tier = skill
@@ -99,7 +137,12 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
             .map_err(|_| strange_answer("a skill", skill.raw()))?;
         snapshot.skills.insert(
             skill_ref(skill, "name"),
-            KnownSkill { id: field(skill, "id"), risk_tier, approval: None, keep: Default::default() },
+            KnownSkill {
+                id: field(skill, "id"),
+                risk_tier,
+                approval: None,
+                keep: Default::default(),
+            },
         );
     }
     for agent in listed("agents") {
@@ -107,7 +150,12 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
             .get("status")
             .decode(Nulls::Refused)
             .map_err(|_| strange_answer("an agent", agent.raw()))?;
-        let known = KnownAgent { id: field(agent, "id"), role: field(agent, "role"), status, pruned: false };
+        let known = KnownAgent {
+            id: field(agent, "id"),
+            role: field(agent, "role"),
+            status,
+            pruned: false,
+        };
         snapshot.agents.insert(field(agent, "name"), known);
     }
     for role in listed("roles") {
@@ -119,7 +167,12 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
 }
 
 fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()> {
-    let unrevoked = |list| detail.get(list).items().filter(|row| row.get("revoked_at").is_nullish());
+    let unrevoked = |list| {
+        detail
+            .get(list)
+            .items()
+            .filter(|row| row.get("revoked_at").is_nullish())
+    };
     let name = field(role, "name");
     let mut grants = BTreeMap::new();
     for grant in unrevoked("grants") {
@@ -134,8 +187,18 @@ fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()>
             description: field(row, "description"),
         });
     }
-    let limits = role.get("limits").canonical().map_err(|_| strange_answer("a role", role.raw()))?;
-    snapshot.roles.insert(name.clone(), KnownRole { id: field(role, "id"), limits, grants });
+    let limits = role
+        .get("limits")
+        .canonical()
+        .map_err(|_| strange_answer("a role", role.raw()))?;
+    snapshot.roles.insert(
+        name.clone(),
+        KnownRole {
+            id: field(role, "id"),
+            limits,
+            grants,
+        },
+    );
     Ok(())
 }
 

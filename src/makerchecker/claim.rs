@@ -14,7 +14,10 @@ pub struct Claim {
 impl Claim {
     /// A ULID begins with the time, so a store's index of claims grows at its end.
     pub fn new(host: &dyn Host) -> Result<Self> {
-        Ok(Self { id: ulid(host, host.now())?, is_in_doubt: Cell::new(false) })
+        Ok(Self {
+            id: ulid(host, host.now())?,
+            is_in_doubt: Cell::new(false),
+        })
     }
 
     pub fn id(&self) -> &str {

@@ -8,7 +8,9 @@ use super::wire::RunStatus;
 use super::{Claim, Operation, ServerKind};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::host::{Backoff, Deadline, LocalFuture};
-use crate::http::{CallOptions, Exchange, JSON_TYPE, Repeat, Request, Response, Sender, path_segment};
+use crate::http::{
+    CallOptions, Exchange, JSON_TYPE, Repeat, Request, Response, Sender, path_segment,
+};
 use crate::json::{Document, Json, Nulls, ObjectWriter};
 use crate::{limits, object};
 
@@ -45,14 +47,22 @@ impl<'a> ApiCall<'a> {
     }
 
     pub fn with_body(self, body: Json) -> Self {
-        Self { body: Some(body.into_string()), ..self }
+        Self {
+            body: Some(body.into_string()),
+            ..self
+        }
     }
 }
 
 impl Client {
     /// `authorization` is the header's whole value.
     pub fn new(sender: Sender, authorization: Option<String>) -> Self {
-        Self { sender, authorization, server: Cell::default(), gate_members: GateMembers::default() }
+        Self {
+            sender,
+            authorization,
+            server: Cell::default(),
+            gate_members: GateMembers::default(),
+        }
     }
 
     pub fn server(&self) -> ServerKind {
@@ -85,19 +95,24 @@ impl Client {
         }
         let repeat = match route.on_loss {
             _ if call.single_attempt => Repeat::Never,
-            _ if call.claim.is_some() && self.server() == ServerKind::Gate => Repeat::EvenAfterSilence,
+            _ if call.claim.is_some() && self.server() == ServerKind::Gate => {
+                Repeat::EvenAfterSilence
+            }
             OnLoss::GiveUp => Repeat::WhenRefused,
             _ => Repeat::Safe,
         };
 
         let may_have_gate_members = matches!(call.operation, Operation::Check | Operation::Record);
         if may_have_gate_members {
-            self.gate_members.drop_if_known_refused(call.id, &mut request);
+            self.gate_members
+                .drop_if_known_refused(call.id, &mut request);
         }
         let mut exchange = self.send(&request, repeat, &call).await?;
         if may_have_gate_members
             && self.server() != ServerKind::Gate
-            && self.gate_members.drop_if_refused(call.id, &mut request, &exchange.response)
+            && self
+                .gate_members
+                .drop_if_refused(call.id, &mut request, &exchange.response)
         {
             exchange = self.send(&request, repeat, &call).await?;
         }
@@ -115,25 +130,41 @@ impl Client {
             );
             return Err(Error::new(ErrorCode::GateRequired, message));
         }
-        let answer = match (exchange.lost_attempt.filter(|_| exchange.response.status == 409), route.on_loss)
-        {
+        let answer = match (
+            exchange
+                .lost_attempt
+                .filter(|_| exchange.response.status == 409),
+            route.on_loss,
+        ) {
             (Some(loss), OnLoss::RepeatUnlessConflict) => return Err(loss),
             (Some(_), OnLoss::RepeatThenRead(operation, member)) => {
-                let current =
-                    self.read(ApiCall { options: call.options, ..ApiCall::new(operation, call.id) }).await?;
-                ObjectWriter::default().put(member, &current.root().get(member)).finish()
+                let current = self
+                    .read(ApiCall {
+                        options: call.options,
+                        ..ApiCall::new(operation, call.id)
+                    })
+                    .await?;
+                ObjectWriter::default()
+                    .put(member, &current.root().get(member))
+                    .finish()
             }
-            (Some(_), OnLoss::RepeatThenEcho(member)) => {
-                ObjectWriter::default().put(member, &object! { "id": call.id }).finish()
-            }
+            (Some(_), OnLoss::RepeatThenEcho(member)) => ObjectWriter::default()
+                .put(member, &object! { "id": call.id })
+                .finish(),
             _ => return Ok(exchange.response.success()?.body),
         };
         Ok(answer.into_string())
     }
 
-    async fn send(&self, request: &Request, repeat: Repeat, call: &ApiCall<'_>) -> Result<Exchange> {
+    async fn send(
+        &self,
+        request: &Request,
+        repeat: Repeat,
+        call: &ApiCall<'_>,
+    ) -> Result<Exchange> {
         let exchange = self.sender.send(request, repeat, &call.options).await?;
-        self.server.set(self.server().after(call.operation, &exchange.response));
+        self.server
+            .set(self.server().after(call.operation, &exchange.response));
         if let Some((claim, loss)) = call.claim.zip(exchange.lost_attempt.as_ref()) {
             claim.note_failure(loss);
         }
@@ -159,20 +190,27 @@ impl Client {
                     on_update(&answer).await?;
                     last = answer;
                 }
-                let status =
-                    parse_answer(last.clone())?.root().at("run.status").decode::<RunStatus>(Nulls::Refused);
-                if status.map_err(|_| strange_answer("a run with a status", &last))?.is_final() {
+                let status = parse_answer(last.clone())?
+                    .root()
+                    .at("run.status")
+                    .decode::<RunStatus>(Nulls::Refused);
+                if status
+                    .map_err(|_| strange_answer("a run with a status", &last))?
+                    .is_final()
+                {
                     return Ok(last);
                 }
                 Deadline::default().sleep(host, backoff.pause_ms()).await?;
             }
         };
-        let waited =
-            Deadline::new(host, options.timeout_ms, options.abort).limit(host, Box::pin(polling)).await;
+        let waited = Deadline::new(host, options.timeout_ms, options.abort)
+            .limit(host, Box::pin(polling))
+            .await;
         waited.map_err(|error| match error.code() {
             Some(ErrorCode::Timeout) => {
-                let message =
-                    format!("run {id} has not ended in time; it goes on, and runs.wait can follow it again");
+                let message = format!(
+                    "run {id} has not ended in time; it goes on, and runs.wait can follow it again"
+                );
                 Error::new(ErrorCode::Timeout, message).with_details(object! { "runId": id })
             }
             _ => error,
@@ -186,9 +224,11 @@ fn require_session_options(request: &Request, response: &Response) -> Result<()>
     let read = |text| Document::parse(text, limits::BUNDLE_DEPTH).unwrap_or_default();
     let asked = read(request.body.as_deref().unwrap_or(""));
     let answer = read(response.body.as_str());
-    for (option, confirmation) in
-        [("context", "session.context"), ("reuse", "reused"), ("sharedWith", "session.shared_with")]
-    {
+    for (option, confirmation) in [
+        ("context", "session.context"),
+        ("reuse", "reused"),
+        ("sharedWith", "session.shared_with"),
+    ] {
         let value = asked.root().get(option);
         let is_unknown = match response.is_success() {
             true => answer.root().at(confirmation).is_missing(),
@@ -205,7 +245,9 @@ fn require_session_options(request: &Request, response: &Response) -> Result<()>
 }
 
 fn fill_path(template: &str, id: &str) -> Result<String> {
-    let Some((before, after)) = template.split_once(':') else { return Ok(template.into()) };
+    let Some((before, after)) = template.split_once(':') else {
+        return Ok(template.into());
+    };
     let mut path = String::with_capacity(template.len() + id.len());
     path.push_str(before);
     path_segment(&mut path, id)?;

@@ -28,7 +28,12 @@ impl GateMembers {
     }
 
     /// Returns whether the request has changed, and is to be sent again.
-    pub fn drop_if_refused(&self, session_id: &str, request: &mut Request, answer: &Response) -> bool {
+    pub fn drop_if_refused(
+        &self,
+        session_id: &str,
+        request: &mut Request,
+        answer: &Response,
+    ) -> bool {
         if answer.status != 400 || answer.is_from_gate() {
             return false;
         }
@@ -47,11 +52,14 @@ impl GateMembers {
 
 /// Returns whether the body had any of the members.
 fn drop_from(request: &mut Request) -> bool {
-    let body = Document::parse(request.body.as_deref().unwrap_or(""), REQUEST_DEPTH).unwrap_or_default();
+    let body =
+        Document::parse(request.body.as_deref().unwrap_or(""), REQUEST_DEPTH).unwrap_or_default();
     if NAMES.iter().all(|name| body.root().get(name).is_missing()) {
         return false;
     }
-    let rest = ObjectWriter::default().copy(body.root(), &|name, _| !NAMES.contains(&name)).finish();
+    let rest = ObjectWriter::default()
+        .copy(body.root(), &|name, _| !NAMES.contains(&name))
+        .finish();
     request.body = Some(rest.into_string());
     true
 }

@@ -113,7 +113,9 @@ mod tests {
             let path = route.path.replace(':', "an-id");
             let fitting: Vec<_> = Operation::ALL
                 .iter()
-                .filter(|other| other.route().method == route.method && other.route().id_in(&path).is_some())
+                .filter(|other| {
+                    other.route().method == route.method && other.route().id_in(&path).is_some()
+                })
                 .collect();
             assert_eq!(fitting, [operation]);
         }
@@ -123,17 +125,25 @@ mod tests {
     fn an_id_is_one_whole_segment() {
         let route = Operation::Check.route();
         assert_eq!(route.id_in("/api/proxy/sessions/a/check"), Some("a"));
-        for path in
-            ["/api/proxy/sessions//check", "/api/proxy/sessions/a/b/check", "/api/proxy/sessions/check"]
-        {
+        for path in [
+            "/api/proxy/sessions//check",
+            "/api/proxy/sessions/a/b/check",
+            "/api/proxy/sessions/check",
+        ] {
             assert_eq!(route.id_in(path), None, "{path}");
         }
     }
 
     #[test]
     fn a_strict_route_takes_the_fields_of_its_type() {
-        assert_eq!(Operation::GateRevokeKey.strict_fields(), Some(["email", "keyId"].as_slice()));
-        assert_eq!(Operation::GateRuleTotals.strict_fields(), Some(["cursor", "limit"].as_slice()));
+        assert_eq!(
+            Operation::GateRevokeKey.strict_fields(),
+            Some(["email", "keyId"].as_slice())
+        );
+        assert_eq!(
+            Operation::GateRuleTotals.strict_fields(),
+            Some(["cursor", "limit"].as_slice())
+        );
         assert_eq!(Operation::Check.strict_fields(), None);
     }
 }

@@ -55,7 +55,10 @@ pub struct Policy {
     pub rules: Vec<Rc<Rule>>,
     /// Lists and other constants, which rules read as `values.name`.
     #[tsify(optional, type = "Record<string, unknown>")]
-    #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
+    #[cfg_attr(
+        test,
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
     pub values: Option<Json>,
 }
 
@@ -156,11 +159,20 @@ impl ApprovalRule {
     pub fn validate(&self) -> Result<(), Invalid> {
         Invalid::unless(self.min_approvals > 0, "minApprovals", "must be at least 1")?;
         Invalid::unless(self.expires_in_ms > 0, "expiresInMs", "must be at least 1")?;
-        let enough =
-            self.approver_emails.as_ref().is_none_or(|emails| emails.len() >= self.min_approvals as usize);
-        Invalid::unless(enough, "approverEmails", "must list at least minApprovals people")?;
-        let Some(above) = &self.above else { return Ok(()) };
-        let threshold = filled("field", Some(&above.field)).and(not_negative("value", Some(above.value)));
+        let enough = self
+            .approver_emails
+            .as_ref()
+            .is_none_or(|emails| emails.len() >= self.min_approvals as usize);
+        Invalid::unless(
+            enough,
+            "approverEmails",
+            "must list at least minApprovals people",
+        )?;
+        let Some(above) = &self.above else {
+            return Ok(());
+        };
+        let threshold =
+            filled("field", Some(&above.field)).and(not_negative("value", Some(above.value)));
         threshold.map_err(|invalid| invalid.under("above"))
     }
 
@@ -168,7 +180,10 @@ impl ApprovalRule {
     /// with a dot, which may mean a nested amount.
     pub fn applies_to(&self, input: Value) -> bool {
         self.above.as_ref().is_none_or(|above| {
-            let amount = input.get(&above.field).as_f64().filter(|_| !above.field.contains('.'));
+            let amount = input
+                .get(&above.field)
+                .as_f64()
+                .filter(|_| !above.field.contains('.'));
             !amount.is_some_and(|amount| (0.0..=above.value).contains(&amount))
         })
     }
@@ -193,7 +208,13 @@ pub(super) fn undeclared<'a>(
     declared: impl Iterator<Item = &'a String>,
 ) -> Invalid {
     let declared: Vec<&str> = declared.map(String::as_str).collect();
-    Invalid::at(path, format!("{kind} \"{name}\" is not declared; {}", suggestion(name, &declared)))
+    Invalid::at(
+        path,
+        format!(
+            "{kind} \"{name}\" is not declared; {}",
+            suggestion(name, &declared)
+        ),
+    )
 }
 
 impl Policy {
@@ -201,10 +222,18 @@ impl Policy {
     pub fn read(value: Value) -> Result<Self, Invalid> {
         let policy = Self::read_stored(value)?;
         for (reference, skill) in policy.skills.iter() {
-            let threshold = skill.as_ref().and_then(|skill| skill.approval.as_ref()?.above.as_ref());
-            threshold.map_or(Ok(()), ApprovalThreshold::refuse_dot).map_err(|invalid| {
-                invalid.under("above").under("approval").under(reference).under("skills")
-            })?;
+            let threshold = skill
+                .as_ref()
+                .and_then(|skill| skill.approval.as_ref()?.above.as_ref());
+            threshold
+                .map_or(Ok(()), ApprovalThreshold::refuse_dot)
+                .map_err(|invalid| {
+                    invalid
+                        .under("above")
+                        .under("approval")
+                        .under(reference)
+                        .under("skills")
+                })?;
         }
         rules::refuse_idle_rules(&policy)?;
         rules::refuse_intricate_expressions(&policy)?;
@@ -216,15 +245,21 @@ impl Policy {
         let policy: Self = value.decode(Nulls::Refused)?;
         for (reference, skill) in policy.skills.iter() {
             if parse_skill_ref(reference).is_none() {
-                return Err(Invalid::at(Path::of(&["skills", reference]), SKILL_REF_FORM));
+                return Err(Invalid::at(
+                    Path::of(&["skills", reference]),
+                    SKILL_REF_FORM,
+                ));
             }
             if let Some(rule) = skill.as_ref().and_then(|skill| skill.approval.as_ref()) {
-                rule.validate()
-                    .map_err(|invalid| invalid.under("approval").under(reference).under("skills"))?;
+                rule.validate().map_err(|invalid| {
+                    invalid.under("approval").under(reference).under("skills")
+                })?;
             }
         }
         for (name, role) in policy.roles.iter() {
-            policy.validate_role(name, role).map_err(|invalid| invalid.under(name).under("roles"))?;
+            policy
+                .validate_role(name, role)
+                .map_err(|invalid| invalid.under(name).under("roles"))?;
         }
         for (name, agent) in policy.agents.iter() {
             Invalid::unless(!name.is_empty(), "agents", "an agent needs a name")?;
@@ -249,39 +284,65 @@ impl Policy {
     }
 
     fn require_role(&self, role: &str, path: &dyn Fn() -> Path) -> Result<(), Invalid> {
-        self.roles.get(role).map(drop).ok_or_else(|| undeclared(path(), "role", role, self.roles.keys()))
+        self.roles
+            .get(role)
+            .map(drop)
+            .ok_or_else(|| undeclared(path(), "role", role, self.roles.keys()))
     }
 
     fn validate_role(&self, name: &str, role: &RolePolicy) -> Result<(), Invalid> {
         if name.is_empty() {
             return Err(Invalid::at(Path::root(), "a role needs a name"));
         }
-        if let Some((index, skill)) =
-            role.grants.iter().enumerate().find(|(_, skill)| !self.skills.contains_key(*skill))
+        if let Some((index, skill)) = role
+            .grants
+            .iter()
+            .enumerate()
+            .find(|(_, skill)| !self.skills.contains_key(*skill))
         {
-            return Err(undeclared(Path::of(&["grants"]).then(index), "skill", skill, self.skills.keys()));
+            return Err(undeclared(
+                Path::of(&["grants"]).then(index),
+                "skill",
+                skill,
+                self.skills.keys(),
+            ));
         }
-        let limits = role.read_limits().map_err(|invalid| invalid.under("limits"))?;
+        let limits = role
+            .read_limits()
+            .map_err(|invalid| invalid.under("limits"))?;
         let granted: Vec<&str> = role.grants.iter().map(String::as_str).collect();
-        match limits.skills.keys().find(|skill| !granted.contains(&skill.as_str())) {
+        match limits
+            .skills
+            .keys()
+            .find(|skill| !granted.contains(&skill.as_str()))
+        {
             Some(skill) => Err(Invalid::at(
                 Path::of(&["limits", "skills", skill]),
-                format!("limits a skill that the role is not granted; {}", suggestion(skill, &granted)),
+                format!(
+                    "limits a skill that the role is not granted; {}",
+                    suggestion(skill, &granted)
+                ),
             )),
             None => Ok(()),
         }
     }
 
     pub fn skill(&self, reference: &str) -> Option<SkillPolicy> {
-        self.skills.get(reference).map(|skill| skill.clone().unwrap_or_default())
+        self.skills
+            .get(reference)
+            .map(|skill| skill.clone().unwrap_or_default())
     }
 
     pub fn grants(&self, role: &str, skill: &str) -> bool {
-        self.roles.get(role).is_some_and(|role| role.grants.iter().any(|granted| granted == skill))
+        self.roles
+            .get(role)
+            .is_some_and(|role| role.grants.iter().any(|granted| granted == skill))
     }
 
     pub fn separates(&self, a: &str, b: &str) -> bool {
-        self.conflicts.iter().any(|conflict| conflict.roles == [a, b] || conflict.roles == [b, a])
+        self.conflicts
+            .iter()
+            .any(|conflict| conflict.roles == [a, b] || conflict.roles == [b, a])
     }
 }
 

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
 /// From the most open to the most private.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Tsify)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Tsify,
+)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum KeptIn {
@@ -29,7 +31,10 @@ pub struct Keep {
 
 impl Keep {
     pub fn stricter(self, other: Self) -> Self {
-        Self { input: self.input.max(other.input), output: self.output.max(other.output) }
+        Self {
+            input: self.input.max(other.input),
+            output: self.output.max(other.output),
+        }
     }
 
     pub fn is_default(&self) -> bool {

@@ -8,14 +8,9 @@ use crate::json::{Json, ObjectWriter, Value};
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum LimitName {
     /// A member of `run`.
-    OfRun {
-        name: String,
-    },
+    OfRun { name: String },
     /// Such as `pathScope`.
-    OfSkill {
-        skill: String,
-        name: String,
-    },
+    OfSkill { skill: String, name: String },
     Quota {
         skill: String,
         key: String,
@@ -34,7 +29,9 @@ pub(super) struct LimitList {
 impl LimitList {
     pub fn of(limits: &Json) -> Self {
         let mut list = Self::default();
-        let Ok(limits) = limits.parse() else { return list };
+        let Ok(limits) = limits.parse() else {
+            return list;
+        };
         let text = |value: Value| value.text().into_owned();
         let json = |value: Value| Json::from_valid(value.raw().into());
         for (name, limit) in limits.root().get("run").members() {
@@ -42,11 +39,25 @@ impl LimitList {
         }
         for (skill, entry) in limits.root().get("skills").members() {
             for (name, limit) in entry.members().filter(|(name, _)| !name.is("quotas")) {
-                list.push(LimitName::OfSkill { skill: text(skill), name: text(name) }, json(limit));
+                list.push(
+                    LimitName::OfSkill {
+                        skill: text(skill),
+                        name: text(name),
+                    },
+                    json(limit),
+                );
             }
             for quota in entry.get("quotas").items() {
-                let (key, window) = (text(quota.get("key")), text(quota.get("window")));
-                list.push(LimitName::Quota { skill: text(skill), key, window }, json(quota));
+                let key = text(quota.get("key"));
+                let window = text(quota.get("window"));
+                list.push(
+                    LimitName::Quota {
+                        skill: text(skill),
+                        key,
+                        window,
+                    },
+                    json(quota),
+                );
             }
         }
         list
@@ -64,11 +75,26 @@ impl LimitList {
     }
 
     /// These, with the limits that `follows_policy` picks made as in `wanted`. Nothing if that changes none.
-    pub fn changed(&self, wanted: &Self, follows_policy: &dyn Fn(&LimitName) -> bool) -> Option<Self> {
+    pub fn changed(
+        &self,
+        wanted: &Self,
+        follows_policy: &dyn Fn(&LimitName) -> bool,
+    ) -> Option<Self> {
         let mut next = Self::default();
-        for name in wanted.order.iter().chain(self.order.iter().filter(|name| wanted.get(name).is_none())) {
-            let texts = if follows_policy(name) { wanted.get(name) } else { self.get(name) };
-            texts.into_iter().flatten().for_each(|text| next.push(name.clone(), text.clone()));
+        for name in wanted
+            .order
+            .iter()
+            .chain(self.order.iter().filter(|name| wanted.get(name).is_none()))
+        {
+            let texts = if follows_policy(name) {
+                wanted.get(name)
+            } else {
+                self.get(name)
+            };
+            texts
+                .into_iter()
+                .flatten()
+                .for_each(|text| next.push(name.clone(), text.clone()));
         }
         (next.texts != self.texts).then_some(next)
     }
@@ -87,7 +113,9 @@ impl LimitList {
                     LimitName::OfSkill { skill, name } => {
                         _ = entries.entry(skill).or_default().0.put(name, text)
                     }
-                    LimitName::Quota { skill, .. } => entries.entry(skill).or_default().1.push(text),
+                    LimitName::Quota { skill, .. } => {
+                        entries.entry(skill).or_default().1.push(text)
+                    }
                 }
             }
         }
@@ -97,6 +125,9 @@ impl LimitList {
             skills.get_or_insert_default().put(skill, &entry.finish());
         }
         let [run, skills] = [run, skills].map(|part| part.map(|mut part| part.finish()));
-        ObjectWriter::default().put_some("run", run).put_some("skills", skills).finish()
+        ObjectWriter::default()
+            .put_some("run", run)
+            .put_some("skills", skills)
+            .finish()
     }
 }

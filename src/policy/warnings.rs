@@ -12,7 +12,11 @@ impl Policy {
         let mut warnings = Vec::new();
         for (name, role) in self.roles.iter() {
             for (skill, limits) in role.read_limits().unwrap_or_default().skills.iter() {
-                warn_of_limits(limits, &Path::of(&["roles", name, "limits", "skills", skill]), &mut warnings);
+                warn_of_limits(
+                    limits,
+                    &Path::of(&["roles", name, "limits", "skills", skill]),
+                    &mut warnings,
+                );
             }
         }
         warn_of_idle_rules(self, &mut warnings);
@@ -26,29 +30,48 @@ fn warn_of_limits(limits: &SkillLimits, path: &Path, warnings: &mut Vec<Invalid>
         warnings.extend(dotted_field(at("amountField"), field));
     }
     if let Some(allowlist) = &limits.allowlist {
-        warnings.extend(dotted_field(at("allowlist").then("field"), &allowlist.field));
-        for (index, value) in allowlist.values.iter().enumerate().filter(|(_, value)| value.contains('*')) {
-            let problem =
-                format!("an allowlist has no wildcards, so \"{value}\" allows only that exact text");
-            warnings.push(Invalid::at(at("allowlist").then("values").then(index), problem));
+        warnings.extend(dotted_field(
+            at("allowlist").then("field"),
+            &allowlist.field,
+        ));
+        for (index, value) in allowlist
+            .values
+            .iter()
+            .enumerate()
+            .filter(|(_, value)| value.contains('*'))
+        {
+            let problem = format!(
+                "an allowlist has no wildcards, so \"{value}\" allows only that exact text"
+            );
+            warnings.push(Invalid::at(
+                at("allowlist").then("values").then(index),
+                problem,
+            ));
         }
     }
     if let Some(scope) = &limits.path_scope {
         warnings.extend(dotted_field(at("pathScope").then("field"), &scope.field));
         if let Some(variable) = first_variable(&scope.prefix) {
-            let problem =
-                format!("{variable} is not expanded, so it is part of a folder's name; write the path out");
+            let problem = format!(
+                "{variable} is not expanded, so it is part of a folder's name; write the path out"
+            );
             warnings.push(Invalid::at(at("pathScope").then("prefix"), problem));
         }
     }
     for (index, quota) in limits.quotas.iter().enumerate() {
         let path = at("quotas").then(index).then("field");
-        warnings.extend(quota.field.as_ref().and_then(|field| dotted_field(path, field)));
+        warnings.extend(
+            quota
+                .field
+                .as_ref()
+                .and_then(|field| dotted_field(path, field)),
+        );
     }
 }
 
 fn dotted_field(path: Path, field: &str) -> Option<Invalid> {
-    let problem = || format!("a dot does not descend, so this reads a top-level key named \"{field}\"");
+    let problem =
+        || format!("a dot does not descend, so this reads a top-level key named \"{field}\"");
     field.contains('.').then(|| Invalid::at(path, problem()))
 }
 
@@ -60,7 +83,11 @@ mod tests {
         let text = format!(
             r#"{{"skills": {{"a@1": {skill}}}, "roles": {{"r": {{"grants": ["a@1"], "limits": {{"skills": {{"a@1": {limits}}}}}}}}}}}"#
         );
-        policy(&text).warnings().iter().map(ToString::to_string).collect()
+        policy(&text)
+            .warnings()
+            .iter()
+            .map(ToString::to_string)
+            .collect()
     }
 
     #[test]
@@ -79,7 +106,10 @@ mod tests {
         ];
         assert_eq!(warnings.len(), places.len());
         for (warning, place) in warnings.iter().zip(places) {
-            assert!(warning.starts_with(&format!("{place}: a dot does not descend")), "{warning}");
+            assert!(
+                warning.starts_with(&format!("{place}: a dot does not descend")),
+                "{warning}"
+            );
         }
     }
 

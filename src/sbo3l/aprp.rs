@@ -52,15 +52,24 @@ fn is_amount(text: &str) -> bool {
 }
 
 pub fn is_address(text: &str) -> bool {
-    text.strip_prefix("0x")
-        .is_some_and(|digits| digits.len() == 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    text.strip_prefix("0x").is_some_and(|digits| {
+        digits.len() == 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
+    })
 }
 
 const URL: Shape = Text(0, 2048, Form::Url);
 pub(super) const TIME: Shape = Text(0, NUMBER_CHARS, Form::DateTime);
-const AMOUNT: Shape = Text(0, NUMBER_CHARS, Form::Pattern(r"^(0|[1-9][0-9]*)(\.[0-9]{1,18})?$", is_amount));
+const AMOUNT: Shape = Text(
+    0,
+    NUMBER_CHARS,
+    Form::Pattern(r"^(0|[1-9][0-9]*)(\.[0-9]{1,18})?$", is_amount),
+);
 const ADDRESS: Shape = Text(0, ANY, Form::Pattern("^0x[a-fA-F0-9]{40}$", is_address));
-pub(super) const HASH: Shape = Text(0, ANY, Form::Pattern("^[a-f0-9]{64}$", |text| is_lower_hex(text, 64)));
+pub(super) const HASH: Shape = Text(
+    0,
+    ANY,
+    Form::Pattern("^[a-f0-9]{64}$", |text| is_lower_hex(text, 64)),
+);
 
 #[rustfmt::skip]
 const DESTINATIONS: &[Shape] = &[
@@ -90,7 +99,11 @@ const X402_PAYLOAD: Shape = Object(8, &[
 
 const EXPECTED_RESULT: Shape = Object(
     1,
-    &[("kind", Choice(AprpResultKind::NAMES)), ("sha256", HASH), ("content_type", Text(0, 128, Form::Any))],
+    &[
+        ("kind", Choice(AprpResultKind::NAMES)),
+        ("sha256", HASH),
+        ("content_type", Text(0, 128, Form::Any)),
+    ],
 );
 
 #[rustfmt::skip]
@@ -123,7 +136,9 @@ pub fn read(request: Value) -> Result<PaymentRequest, Mistake> {
     };
     let expiry = request.get("expiry");
     if !matches!(expiry.text().as_bytes().get(10), Some(b'T' | b't' | b' ')) {
-        return Err(not_typed(expiry, "must have a T between the date and the time").under("expiry"));
+        return Err(
+            not_typed(expiry, "must have a T between the date and the time").under("expiry"),
+        );
     }
     serde_json::from_str(request.raw())
         .map_err(|error| not_typed(request, &format!("cannot be read: {error}")))
@@ -142,17 +157,25 @@ pub fn complete(fields: Value, host: &dyn Host) -> Result<Json> {
     }
     let request = request.finish();
     let invalid = |detail: &str| {
-        Error::new(ErrorCode::InvalidPaymentRequest, format!("invalid payment request: {detail}"))
+        Error::new(
+            ErrorCode::InvalidPaymentRequest,
+            format!("invalid payment request: {detail}"),
+        )
     };
     if let Some((hazard, path)) = fields.first_hazard(Hazard::UNHASHABLE) {
         return Err(invalid(&format!("it holds {hazard} at {path}")).at(path));
     }
-    let checked = read(request.parse().map_err(|error| invalid(&error.to_string()))?.root());
+    let checked = read(
+        request
+            .parse()
+            .map_err(|error| invalid(&error.to_string()))?
+            .root(),
+    );
     match checked {
         Ok(_) => Ok(request),
-        Err(mistake) => {
-            Err(invalid(&mistake.detail()).with_details(object! { "reason": mistake.code }).at(mistake.path))
-        }
+        Err(mistake) => Err(invalid(&mistake.detail())
+            .with_details(object! { "reason": mistake.code })
+            .at(mistake.path)),
     }
 }
 
@@ -160,19 +183,33 @@ pub fn complete(fields: Value, host: &dyn Host) -> Result<Json> {
 pub fn recipient(request: Value) -> Value {
     let destination = request.get("destination");
     let named = ["expected_recipient", "address", "recipient"].map(|name| destination.get(name));
-    named.into_iter().find(|address| !address.is_nullish()).unwrap_or(Value::MISSING)
+    named
+        .into_iter()
+        .find(|address| !address.is_nullish())
+        .unwrap_or(Value::MISSING)
 }
 
 fn identity(agent: &str, task: &str, amount: &str, payee: &str) -> String {
     let (whole, fraction) = amount.split_once('.').unwrap_or((amount, ""));
-    [agent, task, whole, fraction.trim_end_matches('0'), &payee.to_ascii_lowercase()].join(" ")
+    [
+        agent,
+        task,
+        whole,
+        fraction.trim_end_matches('0'),
+        &payee.to_ascii_lowercase(),
+    ]
+    .join(" ")
 }
 
 impl PaymentRequest {
     /// This is the same for two requests that would pay the same thing, however each spells it: what a model
     /// sends when it retries with a fresh nonce.
     pub fn identity(&self) -> String {
-        let payee = self.destination.url().or(self.destination.recipient()).unwrap_or("");
+        let payee = self
+            .destination
+            .url()
+            .or(self.destination.recipient())
+            .unwrap_or("");
         identity(&self.agent_id, &self.task_id, &self.amount.value, payee)
     }
 }
@@ -181,5 +218,10 @@ impl PaymentRequest {
 pub fn payment_identity(request: Value) -> Option<String> {
     let text = |path| request.at(path).as_str();
     let payee = text("destination.url").unwrap_or_else(|| recipient(request).text());
-    Some(sha256_hex(&identity(&text("agent_id")?, &text("task_id")?, &text("amount.value")?, &payee)))
+    Some(sha256_hex(&identity(
+        &text("agent_id")?,
+        &text("task_id")?,
+        &text("amount.value")?,
+        &payee,
+    )))
 }

@@ -28,7 +28,13 @@ pub struct PaymentAttempt<'a> {
 impl<'a> PaymentAttempt<'a> {
     /// Makes an attempt that has nothing which the daemon would not read.
     pub fn new(body: &'a str, idempotency_key: Option<&'a str>) -> Self {
-        Self { body, idempotency_key, payer: Payer::Workflow, purchase: None, purchase_id: None }
+        Self {
+            body,
+            idempotency_key,
+            payer: Payer::Workflow,
+            purchase: None,
+            purchase_id: None,
+        }
     }
 }
 

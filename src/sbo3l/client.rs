@@ -8,7 +8,9 @@ use super::wire::ProblemDetail;
 use crate::crypto::PublicKey;
 use crate::error::{Error, ErrorCode, Result, excerpt};
 use crate::host::{Deadline, Host, LocalFuture};
-use crate::http::{CallOptions, JSON_TYPE, Method, Request, Response, Signal, Transport, header_value};
+use crate::http::{
+    CallOptions, JSON_TYPE, Method, Request, Response, Signal, Transport, header_value,
+};
 use crate::json::{Document, Json, to_json};
 use crate::limits::{BUNDLE_DEPTH, PAYMENT_REQUEST_BYTES};
 
@@ -18,8 +20,14 @@ pub const TIMEOUT_MESSAGE: &str = "sbo3l: timeout";
 /// The official SDK's two errors, and everything else.
 #[derive(Debug)]
 pub enum PaymentError {
-    Problem { document: Json, approval: ApprovalNews },
-    Transport { message: String, cause: Option<Error> },
+    Problem {
+        document: Json,
+        approval: ApprovalNews,
+    },
+    Transport {
+        message: String,
+        cause: Option<Error>,
+    },
     Other(Error),
 }
 
@@ -31,7 +39,10 @@ impl From<Error> for PaymentError {
 
 impl PaymentError {
     fn unreadable(message: String) -> Self {
-        Self::Transport { message, cause: None }
+        Self::Transport {
+            message,
+            cause: None,
+        }
     }
 
     fn in_transit(error: Error) -> Self {
@@ -40,7 +51,10 @@ impl PaymentError {
             None | Some(ErrorCode::AnswerTooLarge | ErrorCode::ProtocolError) => error.to_string(),
             Some(_) => return Self::Other(error),
         };
-        Self::Transport { message, cause: Some(error) }
+        Self::Transport {
+            message,
+            cause: Some(error),
+        }
     }
 }
 
@@ -76,8 +90,11 @@ impl PaymentClient {
     }
 
     async fn send(&self, request: &Request, deadline: &Deadline) -> Result<Response, PaymentError> {
-        let sent = deadline.limit(&*self.host, self.transport.send(request, Signal::Given)).await;
-        sent.and_then(|answer| answer).map_err(PaymentError::in_transit)
+        let sent = deadline
+            .limit(&*self.host, self.transport.send(request, Signal::Given))
+            .await;
+        sent.and_then(|answer| answer)
+            .map_err(PaymentError::in_transit)
     }
 
     /// `authorization` may ask the user's code for a token, so the deadline covers it too.
@@ -88,23 +105,37 @@ impl PaymentClient {
         options: CallOptions,
     ) -> Result<Decided, PaymentError> {
         if attempt.body.len() > PAYMENT_REQUEST_BYTES {
-            return Err(Error::new(ErrorCode::InputTooLarge, "a payment request may be at most 2 MiB").into());
+            return Err(Error::new(
+                ErrorCode::InputTooLarge,
+                "a payment request may be at most 2 MiB",
+            )
+            .into());
         }
         let deadline = self.deadline(options);
         let decided = match self.local.as_ref().and_then(|gate| gate.submit(attempt)) {
             Some(answer) => {
-                let answer = deadline.limit(&*self.host, answer).await.and_then(|answer| answer);
+                let answer = deadline
+                    .limit(&*self.host, answer)
+                    .await
+                    .and_then(|answer| answer);
                 let LocalAnswer { body, approval } = answer.map_err(PaymentError::in_transit)?;
                 match body {
-                    Ok(answer) => Decided { answer: answer.into_string(), approval },
+                    Ok(answer) => Decided {
+                        answer: answer.into_string(),
+                        approval,
+                    },
                     Err(document) => return Err(PaymentError::Problem { document, approval }),
                 }
             }
             None => self.post(attempt, authorization, &deadline).await?,
         };
         if let Some(key) = &self.public_key {
-            verify_answer(parse_answer(&decided.answer)?.root(), key, parse_answer(attempt.body)?.root())
-                .map_err(Error::from)?;
+            verify_answer(
+                parse_answer(&decided.answer)?.root(),
+                key,
+                parse_answer(attempt.body)?.root(),
+            )
+            .map_err(Error::from)?;
         }
         Ok(decided)
     }
@@ -119,19 +150,27 @@ impl PaymentClient {
         request.headers.add("Content-Type", JSON_TYPE);
         request.headers.add("Accept", JSON_TYPE);
         request.headers.add("User-Agent", &self.user_agent);
-        if let Some(value) =
-            deadline.limit(&*self.host, authorization).await.map_err(PaymentError::in_transit)??
+        if let Some(value) = deadline
+            .limit(&*self.host, authorization)
+            .await
+            .map_err(PaymentError::in_transit)??
         {
-            request.headers.add("Authorization", header_value("auth", &value)?);
+            request
+                .headers
+                .add("Authorization", header_value("auth", &value)?);
         }
         if let Some(key) = attempt.idempotency_key {
-            request.headers.add("Idempotency-Key", header_value("idempotencyKey", key)?);
+            request
+                .headers
+                .add("Idempotency-Key", header_value("idempotencyKey", key)?);
         }
         if attempt.payer == Payer::Caller {
             request.headers.add(Request::PAYER_HEADER, "caller");
         }
         if let Some(purchase) = attempt.purchase {
-            request.headers.add(Request::PURCHASE_HEADER, &purchase.to_header());
+            request
+                .headers
+                .add(Request::PURCHASE_HEADER, &purchase.to_header());
         }
         if let Some(id) = attempt.purchase_id {
             request.headers.add(Request::PURCHASE_ID_HEADER, id);
@@ -141,14 +180,20 @@ impl PaymentClient {
         let response = self.send(&request, deadline).await?;
         let approval = ApprovalNews::of(&response);
         if response.status != 200 {
-            return Err(PaymentError::Problem { document: problem_of(&response), approval });
+            return Err(PaymentError::Problem {
+                document: problem_of(&response),
+                approval,
+            });
         }
         if decision_of(parse_answer(&response.body)?.root()).is_none() {
             return Err(PaymentError::unreadable(
                 "daemon returned 200 but body is not a decision with a receipt".into(),
             ));
         }
-        Ok(Decided { answer: response.body, approval })
+        Ok(Decided {
+            answer: response.body,
+            approval,
+        })
     }
 
     pub async fn health(&self, options: CallOptions) -> Result<bool, PaymentError> {
@@ -168,20 +213,30 @@ fn parse_answer(text: &str) -> Result<Document<'_>, PaymentError> {
 
 fn problem_of(response: &Response) -> Json {
     let made_up = |code, title, body: &str| {
-        to_json(&ProblemDetail::new(response.status, code, title, excerpt(body, 512)))
+        to_json(&ProblemDetail::new(
+            response.status,
+            code,
+            title,
+            excerpt(body, 512),
+        ))
     };
     match Document::parse(response.body.as_str(), BUNDLE_DEPTH) {
         Ok(body) if ProblemDetail::describes(body.root()) => to_json(&body.root()),
         Ok(body) => {
-            let compact = body.root().canonical().unwrap_or_else(|_| to_json(&body.root()));
+            let compact = body
+                .root()
+                .canonical()
+                .unwrap_or_else(|_| to_json(&body.root()));
             made_up(
                 "transport.unexpected_error_shape",
                 "Daemon returned non-Problem JSON error body",
                 compact.as_str(),
             )
         }
-        Err(_) => {
-            made_up("transport.unparseable_error", "Daemon returned non-JSON error body", &response.body)
-        }
+        Err(_) => made_up(
+            "transport.unparseable_error",
+            "Daemon returned non-JSON error body",
+            &response.body,
+        ),
     }
 }

@@ -56,23 +56,34 @@ pub struct CrossAgentTrust {
 
 pub fn canonical_text(value: Value) -> Result<Json> {
     let refuse = |problem: &str| {
-        Error::new(ErrorCode::InvalidArgument, format!("cross-agent: JCS canonicalisation {problem}"))
+        Error::new(
+            ErrorCode::InvalidArgument,
+            format!("cross-agent: JCS canonicalisation {problem}"),
+        )
     };
     if value.is_missing() {
         return Err(refuse("returned undefined"));
     }
-    value.canonical().map_err(|problem| refuse(&format!("failed: {problem}")))
+    value
+        .canonical()
+        .map_err(|problem| refuse(&format!("failed: {problem}")))
 }
 
 pub fn sign_challenge(challenge: Value, seed: &[u8]) -> Result<SignedChallenge> {
     let seed = seed.try_into().map_err(|_| {
         Error::new(
             ErrorCode::InvalidArgument,
-            format!("cross-agent: secret seed must be 32 bytes, got {}", seed.len()),
+            format!(
+                "cross-agent: secret seed must be 32 bytes, got {}",
+                seed.len()
+            ),
         )
     })?;
     let signature = SecretKey::from_seed(seed).sign(canonical_text(challenge)?.as_str());
-    Ok(SignedChallenge { challenge: to_json(&challenge), signature_hex: format!("0x{}", hex(&signature)) })
+    Ok(SignedChallenge {
+        challenge: to_json(&challenge),
+        signature_hex: format!("0x{}", hex(&signature)),
+    })
 }
 
 pub type Resolver<'a> = &'a dyn Fn(&str) -> LocalFuture<'static, Result<Option<String>>>;
@@ -112,11 +123,18 @@ fn check_signature(signed: Value, record: &str) -> Result<(), RejectionReason> {
     if record.is_empty() {
         return Err(RejectionReason::RecordMissing);
     }
-    let key = PublicKey::from_hex(&record.to_ascii_lowercase()).ok_or(RejectionReason::RecordMalformed)?;
+    let key = PublicKey::from_hex(&record.to_ascii_lowercase())
+        .ok_or(RejectionReason::RecordMalformed)?;
     let digits = signed.get("signature_hex").text().to_ascii_lowercase();
     let signature = from_hex::<64>(digits.strip_prefix("0x").unwrap_or(&digits))
         .ok_or(RejectionReason::SignatureMalformed)?;
-    let verifies =
-        signed.get("challenge").canonical().is_ok_and(|text| key.verifies(text.as_str(), &signature));
-    if verifies { Ok(()) } else { Err(RejectionReason::SignatureMismatch) }
+    let verifies = signed
+        .get("challenge")
+        .canonical()
+        .is_ok_and(|text| key.verifies(text.as_str(), &signature));
+    if verifies {
+        Ok(())
+    } else {
+        Err(RejectionReason::SignatureMismatch)
+    }
 }

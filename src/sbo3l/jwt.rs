@@ -13,26 +13,34 @@ fn invalid(problem: &str) -> Error {
 
 fn decode_object(segment: &str) -> Option<Document<'static>> {
     let bytes = Base64UrlUnpadded::decode_vec(segment.trim_end_matches('=')).ok()?;
-    Document::parse(String::from_utf8(bytes).ok()?, 64).ok().filter(|document| document.root().is_object())
+    Document::parse(String::from_utf8(bytes).ok()?, 64)
+        .ok()
+        .filter(|document| document.root().is_object())
 }
 
 /// The claims, with no check of the signature.
 pub fn decode_claims(token: &str) -> Result<Document<'static>> {
     match token.split('.').collect::<Vec<_>>().as_slice() {
         [_, "", _] => Err(invalid("empty payload segment")),
-        [_, payload, _] => decode_object(payload).ok_or_else(|| invalid("payload is not a JSON object")),
+        [_, payload, _] => {
+            decode_object(payload).ok_or_else(|| invalid("payload is not a JSON object"))
+        }
         _ => Err(invalid("expected three dot-separated segments")),
     }
 }
 
 pub fn assert_subject(token: &str, agent_id: &str) -> Result<()> {
     let claims = decode_claims(token)?;
-    let subject =
-        claims.root().get("sub").as_str().ok_or_else(|| invalid("missing or non-string 'sub' claim"))?;
+    let subject = claims
+        .root()
+        .get("sub")
+        .as_str()
+        .ok_or_else(|| invalid("missing or non-string 'sub' claim"))?;
     if subject == agent_id {
         return Ok(());
     }
-    let message = format!("JWT 'sub' claim '{subject}' does not match expected agent_id '{agent_id}'");
+    let message =
+        format!("JWT 'sub' claim '{subject}' does not match expected agent_id '{agent_id}'");
     Err(Error::new(ErrorCode::InvalidJwt, message))
 }
 
@@ -47,15 +55,23 @@ pub fn verified_subject(token: &str, key: &PublicKey, now: Millis) -> Option<Str
     if !key.verifies(signed, &Base64UrlUnpadded::decode_vec(signature).ok()?) {
         return None;
     }
-    let (header, claims) = (decode_object(signed.split_once('.')?.0)?, decode_claims(token).ok()?);
-    let (claims, seconds) = (claims.root(), now as f64 / 1000.0);
+    let header = decode_object(signed.split_once('.')?.0)?;
+    let claims = decode_claims(token).ok()?;
+    let claims = claims.root();
+    let seconds = now as f64 / 1000.0;
     let holds = |claim, test: &dyn Fn(f64) -> bool| {
         claims.get(claim).is_missing() || claims.get(claim).as_f64().is_some_and(test)
     };
-    let in_date = holds("exp", &|expiry| seconds < expiry) && holds("nbf", &|start| seconds >= start);
-    let (algorithm, critical) = (header.root().get("alg"), header.root().get("crit"));
+    let in_date =
+        holds("exp", &|expiry| seconds < expiry) && holds("nbf", &|start| seconds >= start);
+    let algorithm = header.root().get("alg");
+    let critical = header.root().get("crit");
     // RFC 9864 names the algorithm `Ed25519`. `crit` lists extensions that must be understood, and none is.
     let is_understood = (algorithm.is("EdDSA") || algorithm.is("Ed25519")) && critical.is_missing();
     let valid = is_understood && claims.get("aud").is_missing() && in_date;
-    claims.get("sub").as_str().filter(|_| valid).map(String::from)
+    claims
+        .get("sub")
+        .as_str()
+        .filter(|_| valid)
+        .map(String::from)
 }

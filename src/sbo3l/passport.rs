@@ -33,19 +33,32 @@ struct Checker<'d> {
 
 /// `type_name` is the argument's `typeof`.
 pub fn verify(capsule: Value, type_name: &str) -> VerifyResult {
-    let mut checker = Checker { capsule, result: VerifyResult::default() };
+    let mut checker = Checker {
+        capsule,
+        result: VerifyResult::default(),
+    };
     let schema = capsule.get("schema");
     let version = [(SCHEMA_V1, 1), (SCHEMA_V2, 2)]
         .into_iter()
         .find(|(id, _)| schema.is(id))
         .map(|(_, version)| version);
     let detail = match capsule.kind() {
-        Kind::Object | Kind::Array => {
-            ["unknown schema id: ", if schema.is_missing() { "undefined" } else { schema.raw() }]
-        }
+        Kind::Object | Kind::Array => [
+            "unknown schema id: ",
+            if schema.is_missing() {
+                "undefined"
+            } else {
+                schema.raw()
+            },
+        ],
         _ => ["capsule is not an object: typeof=", type_name],
     };
-    checker.check("schema_unknown", "the schema id is a known one", version.is_some(), &detail);
+    checker.check(
+        "schema_unknown",
+        "the schema id is a known one",
+        version.is_some(),
+        &detail,
+    );
     if version.is_some() {
         checker.hashes();
         checker.execution();
@@ -55,14 +68,22 @@ pub fn verify(capsule: Value, type_name: &str) -> VerifyResult {
         checker.embedded("policy_snapshot_shape", "policy.policy_snapshot");
         checker.embedded("audit_segment_shape", "audit.audit_segment");
     }
-    VerifyResult { ok: checker.result.failures.is_empty(), schema_version: version, ..checker.result }
+    VerifyResult {
+        ok: checker.result.failures.is_empty(),
+        schema_version: version,
+        ..checker.result
+    }
 }
 
 impl Checker<'_> {
     fn check(&mut self, code: &str, description: &str, passed: bool, detail: &[&str]) {
         let detail = (!passed).then(|| detail.concat());
-        let check =
-            VerifyCheck { code: format!("capsule.{code}"), description: description.into(), passed, detail };
+        let check = VerifyCheck {
+            code: format!("capsule.{code}"),
+            description: description.into(),
+            passed,
+            detail,
+        };
         if !passed {
             self.result.failures.push(check.clone());
         }
@@ -80,7 +101,8 @@ impl Checker<'_> {
     }
 
     fn matches_receipt(&mut self, field: &str, path: &str) {
-        let (outer, signed) = (self.capsule.at(path), self.capsule.at("decision.receipt").get(field));
+        let outer = self.capsule.at(path);
+        let signed = self.capsule.at("decision.receipt").get(field);
         let detail = [&*outer.shown(), " != ", &*signed.shown()];
         self.check(
             &format!("{field}_match_receipt"),
@@ -110,7 +132,8 @@ impl Checker<'_> {
 
     fn execution(&mut self) {
         let execution = self.capsule.get("execution");
-        let (status, mode) = (execution.get("status"), execution.get("mode"));
+        let status = execution.get("status");
+        let mode = execution.get("mode");
         if self.capsule.at("decision.result").is("deny") {
             let detail = ["got status=", &status.shown()];
             self.check(
@@ -139,14 +162,18 @@ impl Checker<'_> {
             );
         }
         if execution.get("sponsor_payload_hash").kind() == Kind::String {
-            self.hash_shape("sponsor_payload_hash_shape", "execution.sponsor_payload_hash");
+            self.hash_shape(
+                "sponsor_payload_hash_shape",
+                "execution.sponsor_payload_hash",
+            );
         }
     }
 
     fn claims(&mut self) {
         let checkpoint = self.capsule.at("audit.checkpoint");
         if !checkpoint.is_nullish() {
-            let (anchor, reference) = (checkpoint.get("mock_anchor"), checkpoint.get("mock_anchor_ref"));
+            let anchor = checkpoint.get("mock_anchor");
+            let reference = checkpoint.get("mock_anchor_ref");
             let detail = ["mock_anchor=", &anchor.shown()];
             self.check(
                 "checkpoint_mock_anchor_required",
@@ -161,14 +188,29 @@ impl Checker<'_> {
                 well_shaped,
                 &[&reference.shown()],
             );
-            self.hash_shape("checkpoint_chain_digest_shape", "audit.checkpoint.chain_digest");
-            self.hash_shape("checkpoint_latest_event_hash_shape", "audit.checkpoint.latest_event_hash");
+            self.hash_shape(
+                "checkpoint_chain_digest_shape",
+                "audit.checkpoint.chain_digest",
+            );
+            self.hash_shape(
+                "checkpoint_latest_event_hash_shape",
+                "audit.checkpoint.latest_event_hash",
+            );
         }
-        let claims: Vec<String> =
-            self.capsule.at("verification.live_claims").items().map(|claim| claim.shown().into()).collect();
+        let claims: Vec<String> = self
+            .capsule
+            .at("verification.live_claims")
+            .items()
+            .map(|claim| claim.shown().into())
+            .collect();
         if !claims.is_empty() && !has_live_evidence(self.capsule.get("execution")) {
             let detail = ["live_claims=[", &claims.join(","), "]"];
-            self.check("live_claims_without_evidence", "live claims have evidence", false, &detail);
+            self.check(
+                "live_claims_without_evidence",
+                "live claims have evidence",
+                false,
+                &detail,
+            );
         }
     }
 

@@ -167,12 +167,28 @@ impl PaymentPolicy {
             "default_decision",
             "must be deny or requires_human",
         )?;
-        let budget =
-            |b: &Budget| [&b.agent_id, &name_of(&b.scope), b.scope_key.as_deref().unwrap_or("")].join("\0");
-        let recipient = |r: &Recipient| [&r.address.to_ascii_lowercase(), r.chain.as_str()].join("\0");
-        unique("agents", &mut policy.agents.iter().map(|agent| agent.agent_id.clone()))?;
-        unique("rules", &mut policy.rules.iter().map(|rule| rule.id.clone()))?;
-        unique("providers", &mut policy.providers.iter().map(|provider| provider.id.clone()))?;
+        let budget = |b: &Budget| {
+            [
+                &b.agent_id,
+                &name_of(&b.scope),
+                b.scope_key.as_deref().unwrap_or(""),
+            ]
+            .join("\0")
+        };
+        let recipient =
+            |r: &Recipient| [&r.address.to_ascii_lowercase(), r.chain.as_str()].join("\0");
+        unique(
+            "agents",
+            &mut policy.agents.iter().map(|agent| agent.agent_id.clone()),
+        )?;
+        unique(
+            "rules",
+            &mut policy.rules.iter().map(|rule| rule.id.clone()),
+        )?;
+        unique(
+            "providers",
+            &mut policy.providers.iter().map(|provider| provider.id.clone()),
+        )?;
         unique("recipients", &mut policy.recipients.iter().map(recipient))?;
         unique("budgets", &mut policy.budgets.iter().map(budget))?;
         Ok(policy)
@@ -180,7 +196,10 @@ impl PaymentPolicy {
 
     pub fn normal_form(&self) -> Json {
         let text = to_json(self);
-        let canonical = text.parse().ok().and_then(|document| document.root().canonical().ok());
+        let canonical = text
+            .parse()
+            .ok()
+            .and_then(|document| document.root().canonical().ok());
         canonical.unwrap_or(text)
     }
 }

@@ -29,14 +29,18 @@ pub struct ReceiptFailure {
 
 impl ReceiptFailureCode {
     pub fn because(self, reason: &str) -> ReceiptFailure {
-        ReceiptFailure { code: self, reason: reason.into() }
+        ReceiptFailure {
+            code: self,
+            reason: reason.into(),
+        }
     }
 }
 
 impl From<ReceiptFailure> for Error {
     fn from(failure: ReceiptFailure) -> Self {
         let message = format!("the answer cannot be trusted: {}", failure.reason);
-        Self::new(ErrorCode::InvalidReceipt, message).with_details(object! { "reason": failure.code })
+        Self::new(ErrorCode::InvalidReceipt, message)
+            .with_details(object! { "reason": failure.code })
     }
 }
 
@@ -59,7 +63,11 @@ impl From<Result<PolicyReceipt, ReceiptFailure>> for ReceiptVerdict {
     fn from(result: Result<PolicyReceipt, ReceiptFailure>) -> Self {
         match result {
             Ok(_) => Self::Verified { ok: true },
-            Err(ReceiptFailure { code, reason }) => Self::Failed { ok: false, code, reason },
+            Err(ReceiptFailure { code, reason }) => Self::Failed {
+                ok: false,
+                code,
+                reason,
+            },
         }
     }
 }
@@ -73,26 +81,43 @@ pub(super) fn is_unsigned(signature: &Option<ReceiptSignature>) -> bool {
 /// while the other is verified.
 pub(super) fn unambiguous(document: Value) -> Result<(), String> {
     let mut canonicalizer = Canonicalizer::default();
-    canonicalizer.write(document, &mut String::new()).map_err(|problem| problem.to_string())?;
-    if canonicalizer.saw_duplicate_key { Err("it holds a duplicate JSON key".into()) } else { Ok(()) }
+    canonicalizer
+        .write(document, &mut String::new())
+        .map_err(|problem| problem.to_string())?;
+    if canonicalizer.saw_duplicate_key {
+        Err("it holds a duplicate JSON key".into())
+    } else {
+        Ok(())
+    }
 }
 
 impl PolicyReceipt {
     pub fn read(value: Value) -> Result<Self, ReceiptFailure> {
-        let malformed =
-            |problem: &str| ReceiptFailureCode::Malformed.because(&format!("not a receipt: {problem}"));
-        let receipt: Self = value.decode(Nulls::Absent).map_err(|invalid| malformed(&invalid.to_string()))?;
-        let is_ed25519 = receipt.signature.as_ref().is_some_and(|signature| signature.algorithm == ALGORITHM);
+        let malformed = |problem: &str| {
+            ReceiptFailureCode::Malformed.because(&format!("not a receipt: {problem}"))
+        };
+        let receipt: Self = value
+            .decode(Nulls::Absent)
+            .map_err(|invalid| malformed(&invalid.to_string()))?;
+        let is_ed25519 = receipt
+            .signature
+            .as_ref()
+            .is_some_and(|signature| signature.algorithm == ALGORITHM);
         if receipt.receipt_type != RECEIPT_TYPE || receipt.version != 1 || !is_ed25519 {
             return Err(malformed(
                 "expected version 1 of sbo3l.policy_receipt.v1, with an ed25519 signature",
             ));
         }
-        unambiguous(value).map(|()| receipt).map_err(|problem| malformed(&problem))
+        unambiguous(value)
+            .map(|()| receipt)
+            .map_err(|problem| malformed(&problem))
     }
 
     fn signed_text(&self) -> Json {
-        to_json(&Self { signature: None, ..self.clone() })
+        to_json(&Self {
+            signature: None,
+            ..self.clone()
+        })
     }
 
     pub fn sign(mut self, key: &SecretKey) -> Self {
@@ -107,9 +132,9 @@ impl PolicyReceipt {
     }
 
     pub fn is_signed_by(&self, key: &PublicKey) -> bool {
-        self.signature
-            .as_ref()
-            .is_some_and(|signature| key.verifies_hex(self.signed_text().as_str(), &signature.signature_hex))
+        self.signature.as_ref().is_some_and(|signature| {
+            key.verifies_hex(self.signed_text().as_str(), &signature.signature_hex)
+        })
     }
 }
 
@@ -124,9 +149,15 @@ pub fn verify_receipt(
         return Err(ReceiptFailureCode::SignatureInvalid
             .because("the receipt's signature does not verify under this key"));
     }
-    let is_for_request = || request.canonical_hash().is_ok_and(|hash| hash == receipt.request_hash);
+    let is_for_request = || {
+        request
+            .canonical_hash()
+            .is_ok_and(|hash| hash == receipt.request_hash)
+    };
     if !request.is_missing() && !is_for_request() {
-        return Err(ReceiptFailureCode::RequestMismatch.because("the receipt is for another request"));
+        return Err(
+            ReceiptFailureCode::RequestMismatch.because("the receipt is for another request")
+        );
     }
     Ok(receipt)
 }
@@ -134,10 +165,20 @@ pub fn verify_receipt(
 /// Compares the unsigned outer answer with whatever its receipt says.
 pub fn compare_answer(answer: Value) -> Result<(), ReceiptFailure> {
     let receipt = answer.get("receipt");
-    let differs =
-        |name: &&str| !receipt.get(name).is_nullish() && !receipt.get(name).same_as(answer.get(name));
-    let fields = ["decision", "deny_code", "request_hash", "policy_hash", "audit_event_id"];
-    fields.into_iter().find(differs).map_or(Ok(()), |name| Err(answer_mismatch(name)))
+    let differs = |name: &&str| {
+        !receipt.get(name).is_nullish() && !receipt.get(name).same_as(answer.get(name))
+    };
+    let fields = [
+        "decision",
+        "deny_code",
+        "request_hash",
+        "policy_hash",
+        "audit_event_id",
+    ];
+    fields
+        .into_iter()
+        .find(differs)
+        .map_or(Ok(()), |name| Err(answer_mismatch(name)))
 }
 
 /// The whole answer: the receipt is signed, is for `request`, and agrees with the outer fields.
@@ -148,7 +189,10 @@ pub fn verify_answer(answer: Value, key: &PublicKey, request: Value) -> Result<(
     if answer.get("deny_code").as_str().as_deref() != receipt.deny_code.as_deref() {
         return Err(answer_mismatch("deny_code"));
     }
-    if answer.get("status").is(&name_of(&receipt.decision.status())) {
+    if answer
+        .get("status")
+        .is(&name_of(&receipt.decision.status()))
+    {
         Ok(())
     } else {
         Err(answer_mismatch("status"))
@@ -161,5 +205,9 @@ fn answer_mismatch(field: &str) -> ReceiptFailure {
 
 /// The decision in a 200 answer, if it is one.
 pub fn decision_of(answer: Value) -> Option<Decision> {
-    answer.get("decision").decode(Nulls::Refused).ok().filter(|_| answer.get("receipt").is_object())
+    answer
+        .get("decision")
+        .decode(Nulls::Refused)
+        .ok()
+        .filter(|_| answer.get("receipt").is_object())
 }

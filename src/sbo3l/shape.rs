@@ -68,7 +68,10 @@ impl Mistake {
     }
 
     pub(super) fn under(self, key: &str) -> Self {
-        Self { path: self.path.under(key), ..self }
+        Self {
+            path: self.path.under(key),
+            ..self
+        }
     }
 }
 
@@ -80,21 +83,25 @@ impl Shape {
             Self::Choice(names) if !names.iter().any(|name| value.is(name)) => {
                 format!("is not one of {}", to_json(names).as_str())
             }
-            Self::Either(keyword, shapes) if shapes.iter().all(|shape| shape.check(value).is_err()) => {
+            Self::Either(keyword, shapes)
+                if shapes.iter().all(|shape| shape.check(value).is_err()) =>
+            {
                 format!("is not valid under any of the schemas listed in the '{keyword}' keyword")
             }
             Self::Test(expected, test) if !test(value) => format!("is not {expected}"),
             Self::Object(required, fields) => return check_object(value, *required, fields),
             Self::Text(min, max, form) => {
-                let text = value
-                    .as_str()
-                    .ok_or_else(|| Mistake::about(WRONG_TYPE, value, "is not of type \"string\""))?;
+                let text = value.as_str().ok_or_else(|| {
+                    Mistake::about(WRONG_TYPE, value, "is not of type \"string\"")
+                })?;
                 match (text.chars().count(), form) {
                     (length, _) if length > *max => format!("is longer than {max} characters"),
                     (0, _) if *min == 1 => "is shorter than 1 character".into(),
                     (length, _) if length < *min => format!("is shorter than {min} characters"),
                     (_, Form::Url) if Url::parse(&text).is_err() => "is not a \"uri\"".into(),
-                    (_, Form::DateTime) if parse_rfc3339(&text).is_none() => "is not a \"date-time\"".into(),
+                    (_, Form::DateTime) if parse_rfc3339(&text).is_none() => {
+                        "is not a \"date-time\"".into()
+                    }
                     (_, Form::Pattern(pattern, test)) if !test(&text) => {
                         format!("does not match \"{pattern}\"")
                     }
@@ -109,12 +116,20 @@ impl Shape {
 
 fn check_object(value: Value, required: usize, fields: &[(&str, Shape)]) -> Result<(), Mistake> {
     if !value.is_object() {
-        return Err(Mistake::about(WRONG_TYPE, value, "is not of type \"object\""));
+        return Err(Mistake::about(
+            WRONG_TYPE,
+            value,
+            "is not of type \"object\"",
+        ));
     }
     let mut unknown = None;
     let mut required_found = 0;
     for (key, member) in value.sorted_members() {
-        match fields.iter().enumerate().find(|(_, (name, _))| *name == key) {
+        match fields
+            .iter()
+            .enumerate()
+            .find(|(_, (name, _))| *name == key)
+        {
             Some((place, (name, shape))) => {
                 shape.check(member).map_err(|mistake| mistake.under(name))?;
                 required_found += usize::from(place < required);
@@ -133,10 +148,17 @@ fn check_object(value: Value, required: usize, fields: &[(&str, Shape)]) -> Resu
     if required_found == required {
         return Ok(());
     }
-    match fields.iter().take(required).find(|(name, _)| value.get(name).is_missing()) {
-        Some((name, _)) => {
-            Err(Mistake { code: MISSING, title: TITLE, path: Path::of(&[name]), problem: (*name).into() })
-        }
+    match fields
+        .iter()
+        .take(required)
+        .find(|(name, _)| value.get(name).is_missing())
+    {
+        Some((name, _)) => Err(Mistake {
+            code: MISSING,
+            title: TITLE,
+            path: Path::of(&[name]),
+            problem: (*name).into(),
+        }),
         None => Ok(()),
     }
 }

@@ -83,7 +83,9 @@ impl AprpDestination {
     /// Returns the address that receives the money, where the destination names one.
     pub fn recipient(&self) -> Option<&str> {
         match self {
-            Self::X402Endpoint { expected_recipient, .. } => expected_recipient.as_deref(),
+            Self::X402Endpoint {
+                expected_recipient, ..
+            } => expected_recipient.as_deref(),
             Self::Eoa { address } | Self::SmartAccount { address } => Some(address),
             Self::Erc20Transfer { recipient, .. } => Some(recipient),
         }
@@ -206,12 +208,19 @@ pub struct ProblemDetail {
 impl ProblemDetail {
     pub fn new(status: u16, code: &str, title: &str, detail: &str) -> Self {
         let r#type = format!("https://schemas.sbo3l.dev/errors/{code}");
-        Self { r#type, title: title.into(), status, detail: detail.into(), code: code.into() }
+        Self {
+            r#type,
+            title: title.into(),
+            status,
+            detail: detail.into(),
+            code: code.into(),
+        }
     }
 
     pub fn describes(value: Value) -> bool {
-        let has_texts =
-            ["type", "title", "detail", "code"].iter().all(|name| value.get(name).as_str().is_some());
+        let has_texts = ["type", "title", "detail", "code"]
+            .iter()
+            .all(|name| value.get(name).as_str().is_some());
         has_texts && value.get("status").as_f64().is_some()
     }
 }

@@ -2,8 +2,21 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { claimingOffice, policyWith } from "../support/claims.mjs";
-import { checksBy, exits, gateWorkspace, KEYS, withKey } from "../support/command.mjs";
-import { DAY, eventsOf, officePayments, officeUsers, paymentOf, refusedWith } from "../support/gate.mjs";
+import {
+  checksBy,
+  exits,
+  gateWorkspace,
+  KEYS,
+  withKey,
+} from "../support/command.mjs";
+import {
+  DAY,
+  eventsOf,
+  officePayments,
+  officeUsers,
+  paymentOf,
+  refusedWith,
+} from "../support/gate.mjs";
 import { inParallel } from "../support/gate-requests.mjs";
 
 const INPUT = { amount: 5 };
@@ -15,7 +28,12 @@ const needingTwo = (policy) => {
 };
 
 const CHANGES = [
-  ["its skill's rule changes", "pay@1", "rule_changed", ({ changePolicy }) => changePolicy(needingTwo)],
+  [
+    "its skill's rule changes",
+    "pay@1",
+    "rule_changed",
+    ({ changePolicy }) => changePolicy(needingTwo),
+  ],
   [
     "the rule that asked changes",
     "read@1",
@@ -32,7 +50,8 @@ const CHANGES = [
     "its voter stops being an approver",
     "pay@1",
     "voter_lost_right",
-    ({ admin }) => admin.users.update("first@example.test", { approver: false }),
+    ({ admin }) =>
+      admin.users.update("first@example.test", { approver: false }),
   ],
 ];
 
@@ -44,20 +63,36 @@ for (const [name, skill, cause, change] of CHANGES) {
     const { status, expiry_cause } = await scene.approval(id);
     assert.deepEqual([status, expiry_cause], ["expired", cause]);
     const totals = await Promise.all(
-      ["approved", "expired"].map((status) => scene.admin.gate.approvals({ status })),
+      ["approved", "expired"].map((status) =>
+        scene.admin.gate.approvals({ status }),
+      ),
     );
     assert.deepEqual(
       totals.map(({ total }) => total),
       [0, 1],
     );
     assert.deepEqual(
-      eventsOf(scene.gate, "approval.expired").map(({ payload }) => [payload.approvalId, payload.cause]),
+      eventsOf(scene.gate, "approval.expired").map(({ payload }) => [
+        payload.approvalId,
+        payload.cause,
+      ]),
       [[id, cause]],
     );
-    const resume = { agentName: "bot", skillRef: skill, input: INPUT, approvalId: id };
-    await assert.rejects(scene.runner.proxy.check(scene.sessionId, resume), refusedWith(409, /have changed/));
+    const resume = {
+      agentName: "bot",
+      skillRef: skill,
+      input: INPUT,
+      approvalId: id,
+    };
+    await assert.rejects(
+      scene.runner.proxy.check(scene.sessionId, resume),
+      refusedWith(409, /have changed/),
+    );
     const asked = await scene.check(skill, INPUT);
-    assert.deepEqual([asked.code, asked.approvalId === id], ["approval_required", false]);
+    assert.deepEqual(
+      [asked.code, asked.approvalId === id],
+      ["approval_required", false],
+    );
   });
 }
 
@@ -74,7 +109,9 @@ test("a changed rule takes all of its pending requests out of the inbox, and no 
 });
 
 test("a payment's approval ends when paymentApproval changes", async () => {
-  const { gate, as, approval } = await claimingOffice({ payments: officePayments() });
+  const { gate, as, approval } = await claimingOffice({
+    payments: officePayments(),
+  });
   const { approvalId } = await gate.paymentClient().submit(paymentOf("5"));
   await as("first").approvals.decide(approvalId, "approved");
   await gate.reload({
@@ -86,14 +123,18 @@ test("a payment's approval ends when paymentApproval changes", async () => {
 });
 
 test("a deadline and a closed session are causes too, and an open approval has none", async () => {
-  const { approve, approval, clock, runner, sessionId } = await claimingOffice();
+  const { approve, approval, clock, runner, sessionId } =
+    await claimingOffice();
   const late = await approve("pay@1", INPUT);
   clock.now += DAY;
   const closed = await approve("pay@1", { amount: 6 });
   assert.equal("expiry_cause" in (await approval(closed)), false);
   await runner.proxy.closeSession(sessionId);
   assert.deepEqual(
-    [(await approval(late)).expiry_cause, (await approval(closed)).expiry_cause],
+    [
+      (await approval(late)).expiry_cause,
+      (await approval(closed)).expiry_cause,
+    ],
     ["deadline", "session_closed"],
   );
 });
@@ -101,16 +142,28 @@ test("a deadline and a closed session are causes too, and an open approval has n
 test("the command shows the cause", async (t) => {
   const space = gateWorkspace(t);
   const server = await space.serve();
-  const { approvalId } = await (await checksBy(server.client(KEYS.agent)))("pay@1", INPUT);
+  const { approvalId } = await (await checksBy(server.client(KEYS.agent)))(
+    "pay@1",
+    INPUT,
+  );
   const admin = server.client(KEYS.admin);
   await server.client(KEYS.approver).approvals.decide(approvalId, "approved");
   const show = async (...args) =>
     exits(
       0,
-      await space.run(["approvals", "show", approvalId, "--url", server.url, ...args], withKey(KEYS.admin)),
+      await space.run(
+        ["approvals", "show", approvalId, "--url", server.url, ...args],
+        withKey(KEYS.admin),
+      ),
     ).stdout;
   assert.match(await show(), /status +approved\n/);
   await admin.users.remove("approver@example.com");
-  assert.match(await show(), /status +expired\. Someone who approved it lost their vote\./);
-  assert.equal(JSON.parse(await show("--json")).approval.expiry_cause, "voter_lost_right");
+  assert.match(
+    await show(),
+    /status +expired\. Someone who approved it lost their vote\./,
+  );
+  assert.equal(
+    JSON.parse(await show("--json")).approval.expiry_cause,
+    "voter_lost_right",
+  );
 });

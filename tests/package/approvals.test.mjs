@@ -1,6 +1,11 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { applyPolicy, createClient, createGate, GovernanceDeniedError, governedTool } from "governed-tools";
+import {
+  createClient,
+  createGate,
+  GovernanceDeniedError,
+  governedTool,
+} from "governed-tools";
 import { sbo3lKeeperHubTool } from "governed-tools/sbo3l";
 import {
   assertVerifies,
@@ -15,15 +20,24 @@ import {
 } from "../support/gate.mjs";
 
 const INPUT = { amount: 400, to: "acme" };
-const statusOf = async (client, id) => (await client.approvals.get(id)).approval.status;
+const statusOf = async (client, id) =>
+  (await client.approvals.get(id)).approval.status;
 
 describe("once", () => {
   test("the same check has one id while pending, is allowed once, and then asks again", async () => {
     const { gate, as, check, sessionId } = await office();
     const first = await check("pay@1", INPUT);
-    assert.deepEqual(Object.keys(first), ["allowed", "code", "reason", "approvalId"]);
+    assert.deepEqual(Object.keys(first), [
+      "allowed",
+      "code",
+      "reason",
+      "approvalId",
+    ]);
     assert.equal(first.code, "approval_required");
-    assert.equal((await check("pay@1", { to: "acme", amount: 4e2 })).approvalId, first.approvalId);
+    assert.equal(
+      (await check("pay@1", { to: "acme", amount: 4e2 })).approvalId,
+      first.approvalId,
+    );
 
     const [listed, ...others] = (await as("first").approvals.list()).approvals;
     assert.deepEqual(others, []);
@@ -37,7 +51,15 @@ describe("once", () => {
         listed.input,
         listed.requested_by,
       ],
-      [first.approvalId, "tool", sessionId, "pay@1", "bot", INPUT, "runner@example.test"],
+      [
+        first.approvalId,
+        "tool",
+        sessionId,
+        "pay@1",
+        "bot",
+        INPUT,
+        "runner@example.test",
+      ],
     );
     assert.equal(listed.expires_at, "2030-01-17T12:00:00.000Z");
 
@@ -49,7 +71,9 @@ describe("once", () => {
     assert.equal(again.code, "approval_required");
     assert.notEqual(again.approvalId, first.approvalId);
 
-    const story = eventsOf(gate).filter((event) => event.payload.approvalId === first.approvalId);
+    const story = eventsOf(gate).filter(
+      (event) => event.payload.approvalId === first.approvalId,
+    );
     assert.deepEqual(
       story.map((event) => event.event_type),
       [
@@ -66,30 +90,47 @@ describe("once", () => {
 
   test("50 parallel uses of one approval run the tool once", async () => {
     const { as, runner, check, sessionId } = await office();
-    await as("first").approvals.decide((await check("pay@1", INPUT)).approvalId, "approved");
+    await as("first").approvals.decide(
+      (await check("pay@1", INPUT)).approvalId,
+      "approved",
+    );
     let runs = 0;
     const pay = governedTool(runner, sessionId, "bot", "pay@1", () => ++runs);
-    const results = await Promise.allSettled(Array.from({ length: 50 }, () => pay(INPUT)));
+    const results = await Promise.allSettled(
+      Array.from({ length: 50 }, () => pay(INPUT)),
+    );
     assert.equal(runs, 1);
-    assert.equal(results.filter((result) => result.reason?.code === "approval_required").length, 49);
+    assert.equal(
+      results.filter((result) => result.reason?.code === "approval_required")
+        .length,
+      49,
+    );
   });
 
   test("of 50 calls that wait for one approval, one runs", async () => {
     const { as, runner, sessionId } = await office();
     const votes = new Map();
     const onRequest = ({ approvalId }) => {
-      if (!votes.has(approvalId)) votes.set(approvalId, votes.size === 0 ? "approved" : "rejected");
+      if (!votes.has(approvalId))
+        votes.set(approvalId, votes.size === 0 ? "approved" : "rejected");
     };
     let runs = 0;
     const pay = governedTool(runner, sessionId, "bot", "pay@1", () => ++runs, {
       approval: { waitMs: 60_000, onRequest },
     });
-    const results = Promise.allSettled(Array.from({ length: 50 }, () => pay(INPUT)));
+    const results = Promise.allSettled(
+      Array.from({ length: 50 }, () => pay(INPUT)),
+    );
     for (const place of [0, 1]) {
       while (votes.size <= place) await new Promise(setImmediate);
       await as("first").approvals.decide(...[...votes][place]);
     }
-    assert.equal((await results).filter((result) => result.reason?.code === "approval_rejected").length, 49);
+    assert.equal(
+      (await results).filter(
+        (result) => result.reason?.code === "approval_rejected",
+      ).length,
+      49,
+    );
     assert.equal(runs, 1);
   });
 });
@@ -97,27 +138,47 @@ describe("once", () => {
 describe("what was checked is what runs", () => {
   test("other arguments, or another session, need their own approval", async () => {
     const { as, runner, check } = await office();
-    await as("first").approvals.decide((await check("pay@1", INPUT)).approvalId, "approved");
+    await as("first").approvals.decide(
+      (await check("pay@1", INPUT)).approvalId,
+      "approved",
+    );
     const { session } = await runner.proxy.openSession({ label: "other" });
-    assert.equal((await check("pay@1", { ...INPUT, to: "acme " })).code, "approval_required");
-    assert.equal((await check("pay@1", INPUT, session.id)).code, "approval_required");
+    assert.equal(
+      (await check("pay@1", { ...INPUT, to: "acme " })).code,
+      "approval_required",
+    );
+    assert.equal(
+      (await check("pay@1", INPUT, session.id)).code,
+      "approval_required",
+    );
   });
 
   test("grants and limits are checked again, and charged, on use", async () => {
     const { admin, as, check } = await office();
     const inputs = [{ amount: 600 }, { amount: 601 }, { amount: 1 }];
     for (const input of inputs)
-      await as("first").approvals.decide((await check("pay@1", input)).approvalId, "approved");
+      await as("first").approvals.decide(
+        (await check("pay@1", input)).approvalId,
+        "approved",
+      );
     assert.equal((await check("pay@1", inputs[0])).allowed, true);
     assert.equal((await check("pay@1", inputs[1])).code, "limit_quota");
-    await admin.agents.setStatus((await admin.agents.list()).agents[0].id, "suspended");
+    await admin.agents.setStatus(
+      (await admin.agents.list()).agents[0].id,
+      "suspended",
+    );
     assert.equal((await check("pay@1", inputs[2])).code, "agent_not_active");
   });
 
   test("an approver reads the real arguments while the chain is redacted", async () => {
-    const { gate, as, check } = await office({ redact: (payload) => ({ ...payload, input: undefined }) });
+    const { gate, as, check } = await office({
+      redact: (payload) => ({ ...payload, input: undefined }),
+    });
     const { approvalId } = await check("pay@1", INPUT);
-    assert.deepEqual((await as("first").approvals.get(approvalId)).approval.input, INPUT);
+    assert.deepEqual(
+      (await as("first").approvals.get(approvalId)).approval.input,
+      INPUT,
+    );
     assert.doesNotMatch(gate.exportBundle(), /acme/);
   });
 });
@@ -134,16 +195,25 @@ describe("who decides", () => {
     }
     assert.equal(eventsOf(gate, "approval.decision_denied").length, 4);
     assert.equal(await statusOf(admin, approvalId), "pending");
-    await assert.rejects(as("plain").approvals.get(approvalId), refusedWith(404));
+    await assert.rejects(
+      as("plain").approvals.get(approvalId),
+      refusedWith(404),
+    );
     assert.deepEqual((await as("plain").approvals.list()).approvals, []);
   });
 
   for (const forbidRequester of [true, false]) {
     test(`the requester ${forbidRequester ? "cannot" : "can, if the rule says so"}`, async () => {
       const policy = officePolicy();
-      policy.skills["pay@1"].approval = forbidRequester ? {} : { forbidRequester };
-      const users = [{ email: "first@example.test", approver: true, caller: true }];
-      const first = createGate({ policy, users }).client({ as: "first@example.test" });
+      policy.skills["pay@1"].approval = forbidRequester
+        ? {}
+        : { forbidRequester };
+      const users = [
+        { email: "first@example.test", approver: true, caller: true },
+      ];
+      const first = createGate({ policy, users }).client({
+        as: "first@example.test",
+      });
       const { session } = await first.proxy.openSession({ label: "own" });
       const { approvalId } = await first.proxy.check(session.id, {
         agentName: "bot",
@@ -151,7 +221,8 @@ describe("who decides", () => {
         input: INPUT,
       });
       const vote = () => first.approvals.decide(approvalId, "approved");
-      if (forbidRequester) await assert.rejects(vote(), refusedWith(403, /forbid_requester/));
+      if (forbidRequester)
+        await assert.rejects(vote(), refusedWith(403, /forbid_requester/));
       else assert.deepEqual(await vote(), { ok: true });
     });
   }
@@ -160,9 +231,15 @@ describe("who decides", () => {
     const { as, check } = await office();
     const { approvalId } = await check("wire@1");
     const vote = (name) => as(name).approvals.decide(approvalId, "approved");
-    await assert.rejects(vote("third"), refusedWith(403, /not a named approver/));
+    await assert.rejects(
+      vote("third"),
+      refusedWith(403, /not a named approver/),
+    );
     await vote("first");
-    await assert.rejects(vote("first"), refusedWith(409, /cannot decide twice/));
+    await assert.rejects(
+      vote("first"),
+      refusedWith(409, /cannot decide twice/),
+    );
     assert.equal((await check("wire@1", {})).approvalId, approvalId);
     await vote("second");
     await assert.rejects(vote("second"), refusedWith(409, /already approved/));
@@ -180,7 +257,8 @@ describe("who decides", () => {
       assert.equal(code, "approval_rejected");
       assert.match(reason, /was rejected; these arguments cannot run/);
     }
-    const { decisions } = (await as("first").approvals.get(approvalId)).approval;
+    const { decisions } = (await as("first").approvals.get(approvalId))
+      .approval;
     assert.deepEqual(
       decisions.map((vote) => [vote.decided_by, vote.decision, vote.reason]),
       [
@@ -211,7 +289,12 @@ describe("the record is true", () => {
       [sessionId, 2, 0, "approved"],
       [sessionId, 1, 1, "rejected"],
     ];
-    assert.deepEqual(tallies("approval.decided"), [first, ends[0], first, ends[1]]);
+    assert.deepEqual(tallies("approval.decided"), [
+      first,
+      ends[0],
+      first,
+      ends[1],
+    ]);
     assert.deepEqual(tallies("approval.resolved"), ends);
   });
 
@@ -236,7 +319,8 @@ describe("the record is true", () => {
       [19, "x".repeat(1_000_000), 17],
     ]) {
       const { as, check } = await office();
-      for (let place = 0; place < asked; place++) await check("wire@1", { place, note });
+      for (let place = 0; place < asked; place++)
+        await check("wire@1", { place, note });
       const { approvals } = await as("first").approvals.list();
       assert.deepEqual(
         approvals.map((approval) => approval.input.place),
@@ -277,9 +361,14 @@ describe("deadlines and thresholds", () => {
 
   test("only an amount from zero to the threshold goes through unasked", async () => {
     const { check } = await office();
-    for (const amount of [0, 100]) assert.equal((await check("refund@1", { amount })).allowed, true);
+    for (const amount of [0, 100])
+      assert.equal((await check("refund@1", { amount })).allowed, true);
     for (const amount of [100.01, -1, "5", null, undefined]) {
-      assert.equal((await check("refund@1", { amount })).code, "approval_required", String(amount));
+      assert.equal(
+        (await check("refund@1", { amount })).code,
+        "approval_required",
+        String(amount),
+      );
     }
   });
 });
@@ -290,7 +379,10 @@ describe("waiting", () => {
 
   test("without the option, the denial carries the id", async () => {
     const { as, runner, sessionId } = await office();
-    const error = await tool(runner, sessionId)(INPUT).catch((thrown) => thrown);
+    const error = await tool(
+      runner,
+      sessionId,
+    )(INPUT).catch((thrown) => thrown);
     assert.ok(error instanceof GovernanceDeniedError);
     assert.equal(await statusOf(as("first"), error.approvalId), "pending");
   });
@@ -299,8 +391,13 @@ describe("waiting", () => {
     t.mock.timers.enable({ apis: ["setTimeout"] });
     const { as, runner, sessionId } = await office();
     const onRequest = ({ approvalId }) =>
-      void setImmediate(() => as("first").approvals.decide(approvalId, "approved"));
-    assert.equal(await tool(runner, sessionId, { waitMs: 60_000, onRequest })(INPUT), "paid");
+      void setImmediate(() =>
+        as("first").approvals.decide(approvalId, "approved"),
+      );
+    assert.equal(
+      await tool(runner, sessionId, { waitMs: 60_000, onRequest })(INPUT),
+      "paid",
+    );
   });
 
   test("over HTTP it polls the approval, never the check", async () => {
@@ -308,20 +405,43 @@ describe("waiting", () => {
     const seen = [];
     const fetch = async (url, init) => {
       seen.push(url.includes("/approvals/") ? "poll" : url.split("/").at(-1));
-      if (seen.length === 4) await as("first").approvals.decide(url.split("/").at(-1), "approved");
+      if (seen.length === 4)
+        await as("first").approvals.decide(url.split("/").at(-1), "approved");
       return gate.fetch(url, init);
     };
-    const client = createClient({ baseUrl: "http://gate.test", apiKey: "key-runner", fetch });
-    assert.equal(await tool(client, sessionId, { waitMs: 60_000 })(INPUT), "paid");
-    assert.deepEqual(seen, ["check", "poll", "poll", "poll", "check", "record"]);
+    const client = createClient({
+      baseUrl: "http://gate.test",
+      apiKey: "key-runner",
+      fetch,
+    });
+    assert.equal(
+      await tool(client, sessionId, { waitMs: 60_000 })(INPUT),
+      "paid",
+    );
+    assert.deepEqual(seen, [
+      "check",
+      "poll",
+      "poll",
+      "poll",
+      "check",
+      "record",
+    ]);
   });
 
   test("ends with the denial when its time is up, and with the reason when aborted", async () => {
     const { runner, sessionId } = await office();
-    await assert.rejects(tool(runner, sessionId, { waitMs: 20 })(INPUT), { code: "approval_required" });
+    await assert.rejects(tool(runner, sessionId, { waitMs: 20 })(INPUT), {
+      code: "approval_required",
+    });
     const [controller, reason] = [new AbortController(), new Error("stop")];
-    const waiting = tool(runner, sessionId, { waitMs: 60_000, onRequest: () => controller.abort(reason) });
-    await assert.rejects(waiting(INPUT, { signal: controller.signal }), (error) => error === reason);
+    const waiting = tool(runner, sessionId, {
+      waitMs: 60_000,
+      onRequest: () => controller.abort(reason),
+    });
+    await assert.rejects(
+      waiting(INPUT, { signal: controller.signal }),
+      (error) => error === reason,
+    );
   });
 });
 
@@ -333,7 +453,13 @@ describe("payments", () => {
     const pay = async () => JSON.parse(await tool.func(request));
     const { decision, approval_id: id } = await pay();
     assert.equal(decision, "requires_human");
-    return { ...scene, client, pay, id, approve: () => scene.as("first").approvals.decide(id, "approved") };
+    return {
+      ...scene,
+      client,
+      pay,
+      id,
+      approve: () => scene.as("first").approvals.decide(id, "approved"),
+    };
   }
 
   test("a repeat is a replay until it is approved, and is then allowed once", async () => {
@@ -347,11 +473,10 @@ describe("payments", () => {
     assert.equal((await pay()).error, "protocol.nonce_replay");
     await approve();
     const results = await Promise.all([pay(), pay(), pay()]);
-    assert.deepEqual(results.map((result) => result.decision ?? result.error).sort(), [
-      "allow",
-      "protocol.nonce_replay",
-      "protocol.nonce_replay",
-    ]);
+    assert.deepEqual(
+      results.map((result) => result.decision ?? result.error).sort(),
+      ["allow", "protocol.nonce_replay", "protocol.nonce_replay"],
+    );
     await assertVerifies(gate);
   });
 
@@ -363,10 +488,14 @@ describe("payments", () => {
       "idempotency-key": "k".repeat(16),
     };
     const body = JSON.stringify(paymentOf("5"));
-    const submit = () => gate.fetch("/v1/payment-requests", { method: "POST", headers, body });
+    const submit = () =>
+      gate.fetch("/v1/payment-requests", { method: "POST", headers, body });
     const response = await submit();
     assert.equal(Object.keys(await response.json()).length, 8);
-    await as("first").approvals.decide(response.headers.get("x-approval-id"), "approved");
+    await as("first").approvals.decide(
+      response.headers.get("x-approval-id"),
+      "approved",
+    );
     const allowed = await (await submit()).json();
     assert.equal(allowed.decision, "allow");
     assert.deepEqual(await (await submit()).json(), allowed);
@@ -376,9 +505,12 @@ describe("payments", () => {
     const request = paymentOf("5");
     const { client, approve } = await waitingPayment(request);
     await approve();
-    await assert.rejects(client.submit({ ...request, amount: { value: "6", currency: "USD" } }), {
-      code: "protocol.nonce_replay",
-    });
+    await assert.rejects(
+      client.submit({ ...request, amount: { value: "6", currency: "USD" } }),
+      {
+        code: "protocol.nonce_replay",
+      },
+    );
   });
 
   test("budgets still apply", async () => {
@@ -388,7 +520,9 @@ describe("payments", () => {
   });
 
   test("an approval that a budget held back is still good the next day", async () => {
-    const { client, clock, pay, approve } = await waitingPayment(paymentOf("9"));
+    const { client, clock, pay, approve } = await waitingPayment(
+      paymentOf("9"),
+    );
     await approve();
     await client.submit(paymentOf("2"));
     assert.equal((await pay()).deny_code, "policy.budget_exceeded");

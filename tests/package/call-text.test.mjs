@@ -6,25 +6,50 @@ import { CallText, checkCall, memberTexts } from "../../pkg/internal.js";
 
 const LONG = '{"channel": 1234567890123456789}';
 const policy = {
-  skills: { "post@1": {}, "quiet@1": { keep: { input: "hash" } }, "held@1": { approval: {} }, "ruled@1": {} },
+  skills: {
+    "post@1": {},
+    "quiet@1": { keep: { input: "hash" } },
+    "held@1": { approval: {} },
+    "ruled@1": {},
+  },
   roles: { clerk: { grants: ["post@1", "quiet@1", "held@1", "ruled@1"] } },
   agents: { bot: { role: "clerk" } },
-  rules: [{ id: "real-channel", skills: ["ruled"], unless: "args.channel > 0", effect: "deny" }],
+  rules: [
+    {
+      id: "real-channel",
+      skills: ["ruled"],
+      unless: "args.channel > 0",
+      effect: "deny",
+    },
+  ],
 };
 const users = [
   { email: "agent@example.com", apiKey: "key" },
   { email: "approver@example.com", approver: true },
 ];
 const overHttp = (fetch) =>
-  createClient({ baseUrl: "http://gate.invalid", apiKey: "key", fetch, retries: 0 });
-const CLIENTS = { "in process": (gate) => gate.client(), "over HTTP": (gate) => overHttp(gate.fetch) };
+  createClient({
+    baseUrl: "http://gate.invalid",
+    apiKey: "key",
+    fetch,
+    retries: 0,
+  });
+const CLIENTS = {
+  "in process": (gate) => gate.client(),
+  "over HTTP": (gate) => overHttp(gate.fetch),
+};
 
 async function open(clientOf, options) {
   const gate = createGate({ policy, users, ...options });
   const client = clientOf(gate);
-  const sessionId = (await client.proxy.openSession({ label: "text" })).session.id;
+  const sessionId = (await client.proxy.openSession({ label: "text" })).session
+    .id;
   const check = (skillRef, text, refusal) =>
-    checkCall(client, { sessionId, agentName: "bot", skillRef }, new CallText(text, refusal));
+    checkCall(
+      client,
+      { sessionId, agentName: "bot", skillRef },
+      new CallText(text, refusal),
+    );
   const calls = async () => (await gate.client().gate.calls()).items.reverse();
   return { gate, check, calls, chain: async () => gate.exportBundle() };
 }
@@ -38,7 +63,12 @@ for (const [way, clientOf] of Object.entries(CLIENTS)) {
       ["post@1", "{}", "tool_changed", "tool_changed"],
       ["Web Search", '{"q":"a"}', "unmapped_tool", "unmapped_tool"],
       ["unstorable", '{"q":"\\u0000"}', "unmapped_tool", "unmapped_tool"],
-      ["large", JSON.stringify({ q: "a".repeat(2 ** 21) }), "unmapped_tool", "unmapped_tool"],
+      [
+        "large",
+        JSON.stringify({ q: "a".repeat(2 ** 21) }),
+        "unmapped_tool",
+        "unmapped_tool",
+      ],
     ];
     for (const [skill, text, refusal, code] of cases)
       await assert.rejects(check(skill, text, refusal), { code });
@@ -70,12 +100,17 @@ test("the text of a long number does not get past redact", async () => {
 });
 
 test("a server that ignores a refusal cannot allow the call", async () => {
-  const client = overHttp(async () => Response.json({ allowed: true, checkId: "1" }));
+  const client = overHttp(async () =>
+    Response.json({ allowed: true, checkId: "1" }),
+  );
   const context = { sessionId: "s", agentName: "bot", skillRef: "post@1" };
-  await assert.rejects(checkCall(client, context, new CallText('{"a":1,"a":2}')), {
-    code: "repeated_key",
-    reason: /could not be put on the audit trail/,
-  });
+  await assert.rejects(
+    checkCall(client, context, new CallText('{"a":1,"a":2}')),
+    {
+      code: "repeated_key",
+      reason: /could not be put on the audit trail/,
+    },
+  );
 });
 
 test("an object's members are cut out as they were written", () => {

@@ -1,11 +1,19 @@
 // The commands that read and erase calls: `calls`, `export --session` and `erase`.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { checksBy, exits, gateWorkspace, KEYS, withKey } from "../support/command.mjs";
+import {
+  checksBy,
+  exits,
+  gateWorkspace,
+  KEYS,
+  withKey,
+} from "../support/command.mjs";
 
 /** The rows of a file whose cells are all quoted and hold no line break. */
 const cellsOf = (line) =>
-  [...line.matchAll(/"((?:[^"]|"")*)"(?:,|$)/gy)].map(([, text]) => text.replaceAll('""', '"'));
+  [...line.matchAll(/"((?:[^"]|"")*)"(?:,|$)/gy)].map(([, text]) =>
+    text.replaceAll('""', '"'),
+  );
 
 function parseCsv(text) {
   assert.ok(text.startsWith("\ufeff") && text.endsWith("\r\n"));
@@ -14,14 +22,17 @@ function parseCsv(text) {
   return lines.map((line) => {
     const cells = cellsOf(line);
     assert.equal(cells.length, names.length, line);
-    return Object.fromEntries(names.map((name, column) => [name, cells[column]]));
+    return Object.fromEntries(
+      names.map((name, column) => [name, cells[column]]),
+    );
   });
 }
 
 async function running(t) {
   const space = gateWorkspace(t);
   const server = await space.serve();
-  const run = (args, key = KEYS.admin) => space.run(["calls", "--url", server.url, ...args], withKey(key));
+  const run = (args, key = KEYS.admin) =>
+    space.run(["calls", "--url", server.url, ...args], withKey(key));
   return {
     space,
     url: server.url,
@@ -33,13 +44,20 @@ async function running(t) {
 
 test("export --session and erase reach one session", async (t) => {
   const { space, url, client, calls } = await running(t);
-  const asAdmin = (...args) => space.run([...args, "--url", url], withKey(KEYS.admin));
+  const asAdmin = (...args) =>
+    space.run([...args, "--url", url], withKey(KEYS.admin));
   const check = await checksBy(client);
   await check("delete@1", { who: "Zelda" });
-  const { manifest } = JSON.parse(exits(0, await asAdmin("export", "--session", check.sessionId)).stdout);
-  assert.deepEqual([manifest.bundleKind, manifest.runId, manifest.count], ["run", check.sessionId, 2]);
+  const { manifest } = JSON.parse(
+    exits(0, await asAdmin("export", "--session", check.sessionId)).stdout,
+  );
+  assert.deepEqual(
+    [manifest.bundleKind, manifest.runId, manifest.count],
+    ["run", check.sessionId, 2],
+  );
 
-  const erase = () => asAdmin("erase", "--session", check.sessionId, "--reason", "they asked");
+  const erase = () =>
+    asAdmin("erase", "--session", check.sessionId, "--reason", "they asked");
   assert.match(exits(1, await erase()).stderr, /close it/);
   await client.proxy.closeSession(check.sessionId);
   exits(0, await erase());
@@ -49,13 +67,20 @@ test("export --session and erase reach one session", async (t) => {
 test("lists calls over several pages, and filters them", async (t) => {
   const { space, client, run, calls } = await running(t);
   assert.deepEqual(
-    [await calls(), JSON.parse(await calls("--json")), parseCsv(await calls("--csv"))],
+    [
+      await calls(),
+      JSON.parse(await calls("--json")),
+      parseCsv(await calls("--csv")),
+    ],
     ["No call matches.\n", { calls: [] }, []],
   );
   const [check, other] = [await checksBy(client), await checksBy(client)];
-  await Promise.all(Array.from({ length: 210 }, (_, index) => check("read@1", { index })));
+  await Promise.all(
+    Array.from({ length: 210 }, (_, index) => check("read@1", { index })),
+  );
   await other("delete@1");
-  const json = async (...args) => JSON.parse(await calls("--json", ...args)).calls;
+  const json = async (...args) =>
+    JSON.parse(await calls("--json", ...args)).calls;
 
   const all = await json();
   assert.equal(all.length, 211);
@@ -78,10 +103,19 @@ test("lists calls over several pages, and filters them", async (t) => {
     ["--rule", "none"],
   ])
     assert.deepEqual(await json(...filter), []);
-  assert.match(exits(2, await run(["--outcome", "deny"])).stderr, /--outcome must be one of .*denied/);
-  assert.equal(exits(0, await run([], KEYS.approver)).stdout, "No call matches.\n");
+  assert.match(
+    exits(2, await run(["--outcome", "deny"])).stderr,
+    /--outcome must be one of .*denied/,
+  );
+  assert.equal(
+    exits(0, await run([], KEYS.approver)).stdout,
+    "No call matches.\n",
+  );
 
-  const { stdout, stderr } = exits(0, await space.run(["calls"], withKey(KEYS.admin)));
+  const { stdout, stderr } = exits(
+    0,
+    await space.run(["calls"], withKey(KEYS.admin)),
+  );
   assert.match(
     stdout,
     /^TIME +SESSION +AGENT +SKILL +OUTCOME +WHY +ARGUMENTS\n.* bot +delete@1 +denied +skill_not_granted/,
@@ -108,9 +142,15 @@ test("an agent's text makes no formula, no row of its own and no terminal comman
     "\u001b[2J",
   ];
   for (const name of names) await (await checksBy(client, name))("read@1");
-  const [check, input] = [await checksBy(client), { note: 'Zoë; -1;=2, "so"\n\u202e😀' }];
+  const [check, input] = [
+    await checksBy(client),
+    { note: 'Zoë; -1;=2, "so"\n\u202e😀' },
+  ];
   for (const output of [-5, "x".repeat(40_000)]) {
-    await client.proxy.record(check.sessionId, { checkId: (await check("read@1", input)).checkId, output });
+    await client.proxy.record(check.sessionId, {
+      checkId: (await check("read@1", input)).checkId,
+      output,
+    });
   }
 
   const csv = await calls("--csv");
@@ -119,8 +159,15 @@ test("an agent's text makes no formula, no row of its own and no terminal comman
   for (const cell of rows.flatMap(Object.values))
     assert.ok(!/^\s*[=+\-@＝]/.test(cell) && cell.length < 32_767, cell);
   assert.doesNotMatch(csv, /;[\s"]*[=+\-@]/);
-  assert.deepEqual([JSON.parse(rows[1].input), rows[1].output, rows.at(-1).agent], [input, "'-5", "'=1+1"]);
-  for (const text of [csv.slice(1).replaceAll("\r\n", ""), await calls(), await calls("--json")]) {
+  assert.deepEqual(
+    [JSON.parse(rows[1].input), rows[1].output, rows.at(-1).agent],
+    [input, "'-5", "'=1+1"],
+  );
+  for (const text of [
+    csv.slice(1).replaceAll("\r\n", ""),
+    await calls(),
+    await calls("--json"),
+  ]) {
     assert.doesNotMatch(text.replaceAll("\n", ""), /\p{C}/u);
   }
 });

@@ -16,7 +16,13 @@ const policy = {
   roles: {
     clerk: {
       grants: ["read@1", "spend@1"],
-      limits: { skills: { "spend@1": { quotas: [{ key: "spend", max: QUOTA, window: "lifetime" }] } } },
+      limits: {
+        skills: {
+          "spend@1": {
+            quotas: [{ key: "spend", max: QUOTA, window: "lifetime" }],
+          },
+        },
+      },
     },
   },
   agents: { bot: { role: "clerk" } },
@@ -28,7 +34,10 @@ payments.budgets[0].scope = "per_provider";
 async function pay(url, request) {
   const response = await fetch(`${url}/v1/payment-requests`, {
     method: "POST",
-    headers: { authorization: `Bearer ${KEYS.agent}`, "content-type": "application/json" },
+    headers: {
+      authorization: `Bearer ${KEYS.agent}`,
+      "content-type": "application/json",
+    },
     body: JSON.stringify(request),
   });
   return response.json();
@@ -50,9 +59,14 @@ test(`killed ${KILLS} times under load, serve loses no answered call and exceeds
     async function call() {
       if (random.chance(0.25)) {
         const request = payment("1.00");
-        return answered.payments.push({ request, answer: await pay(server.url, request) });
+        return answered.payments.push({
+          request,
+          answer: await pay(server.url, request),
+        });
       }
-      const { allowed, checkId } = await check(random.pick(["read@1", "spend@1"]));
+      const { allowed, checkId } = await check(
+        random.pick(["read@1", "spend@1"]),
+      );
       if (!allowed) return answered.denials++;
       answered.checks.push(checkId);
       await client.proxy.record(check.sessionId, { checkId, output: "done" });
@@ -76,28 +90,52 @@ test(`killed ${KILLS} times under load, serve loses no answered call and exceeds
   assert.ok(cutOff >= KILLS, `only ${cutOff} calls were under way at a kill`);
 
   const bundle = exits(0, await run(["export"])).stdout;
-  assert.equal((await officialVerdict(bundle, { expectedPublicKeyPem: publicKey })).ok, true);
+  assert.equal(
+    (await officialVerdict(bundle, { expectedPublicKeyPem: publicKey })).ok,
+    true,
+  );
   const { events } = JSON.parse(bundle);
   const payloads = (type) =>
-    events.filter(({ event_type }) => event_type.startsWith(type)).map(({ payload }) => payload);
-  const missing = (ids, kept) => [...new Set(ids).difference(new Set(kept.map(({ checkId }) => checkId)))];
-  assert.deepEqual(missing(answered.checks, payloads("proxy.check.allowed")), []);
-  assert.deepEqual(missing(answered.records, payloads("proxy.result.recorded")), []);
-  assert.ok(answered.denials > 0 && payloads("enforcement.").length >= answered.denials);
+    events
+      .filter(({ event_type }) => event_type.startsWith(type))
+      .map(({ payload }) => payload);
+  const missing = (ids, kept) => [
+    ...new Set(ids).difference(new Set(kept.map(({ checkId }) => checkId))),
+  ];
+  assert.deepEqual(
+    missing(answered.checks, payloads("proxy.check.allowed")),
+    [],
+  );
+  assert.deepEqual(
+    missing(answered.records, payloads("proxy.result.recorded")),
+    [],
+  );
+  assert.ok(
+    answered.denials > 0 && payloads("enforcement.").length >= answered.denials,
+  );
   assert.equal(
-    payloads("proxy.check.allowed").filter(({ skillRef }) => skillRef === "spend@1").length,
+    payloads("proxy.check.allowed").filter(
+      ({ skillRef }) => skillRef === "spend@1",
+    ).length,
     QUOTA,
   );
   for (const { answer } of answered.payments)
     assert.ok(bundle.includes(answer.request_hash), JSON.stringify(answer));
 
   const last = await serve();
-  const allowed = await last.client(KEYS.admin).gate.payments({ outcome: "allowed", limit: 200 });
+  const allowed = await last
+    .client(KEYS.admin)
+    .gate.payments({ outcome: "allowed", limit: 200 });
   const kept = [...allowed.items];
   for (let page = allowed; page.next; kept.push(...page.items)) {
-    page = await last.client(KEYS.admin).gate.payments({ outcome: "allowed", limit: 200, cursor: page.next });
+    page = await last
+      .client(KEYS.admin)
+      .gate.payments({ outcome: "allowed", limit: 200, cursor: page.next });
   }
   assert.equal(kept.length, BUDGET_PAYMENTS);
-  assert.equal((await pay(last.url, answered.payments[0].request)).code, "protocol.nonce_replay");
+  assert.equal(
+    (await pay(last.url, answered.payments[0].request)).code,
+    "protocol.nonce_replay",
+  );
   t.diagnostic(`${events.length} events; ${cutOff} calls cut off`);
 });

@@ -16,7 +16,9 @@ async function starter(t) {
       input: JSON.stringify({ ...before(tool, input), cwd }),
     });
   const ruleOf = async (...call) =>
-    /governance denied \(rule_\w+\): (.*)/.exec(exits(2, await send(...call)).stderr)?.[1];
+    /governance denied \(rule_\w+\): (.*)/.exec(
+      exits(2, await send(...call)).stderr,
+    )?.[1];
   return { ...files, gate, send, ruleOf };
 }
 
@@ -24,7 +26,10 @@ test("no link leads to a secret, out of the project, or to the gate's own policy
   const { project, gate, send, ruleOf } = await starter(t);
   symlinkSync(`${gate}/policy.yaml`, `${project}/rules.yaml`);
   symlinkSync(".git/hooks", `${project}/scripts`);
-  const write = (name) => ["Write", { file_path: `${project}/${name}`, content: "// text" }];
+  const write = (name) => [
+    "Write",
+    { file_path: `${project}/${name}`, content: "// text" },
+  ];
   const leaving = [
     ["Read", { file_path: `${project}/vendor/secret.txt` }],
     ["Read", { file_path: `${project}/notes.txt` }],
@@ -33,16 +38,29 @@ test("no link leads to a secret, out of the project, or to the gate's own policy
     write("rules.yaml"),
     write("dangling"),
   ];
-  for (const call of leaving) assert.match(await ruleOf(...call), /stay inside/, JSON.stringify(call));
-  assert.match(await ruleOf(...write("scripts/pre-commit")), /only through git/);
+  for (const call of leaving)
+    assert.match(await ruleOf(...call), /stay inside/, JSON.stringify(call));
+  assert.match(
+    await ruleOf(...write("scripts/pre-commit")),
+    /only through git/,
+  );
   exits(0, await send(...write("lib/new.js")));
 });
 
 test("a project that the policy names through a link keeps working", async (t) => {
   const { project, alias, gate, send, ruleOf } = await starter(t);
   const policy = `${gate}/policy.yaml`;
-  writeFileSync(policy, readFileSync(policy, "utf8").replaceAll(project, alias));
+  writeFileSync(
+    policy,
+    readFileSync(policy, "utf8").replaceAll(project, alias),
+  );
   exits(0, await send("Read", { file_path: `${alias}/lib/main.js` }));
-  exits(0, await send("Write", { file_path: `${alias}/src/new.js`, content: "" }));
-  assert.match(await ruleOf("Read", { file_path: `${alias}/vendor/secret.txt` }), /stay inside/);
+  exits(
+    0,
+    await send("Write", { file_path: `${alias}/src/new.js`, content: "" }),
+  );
+  assert.match(
+    await ruleOf("Read", { file_path: `${alias}/vendor/secret.txt` }),
+    /stay inside/,
+  );
 });

@@ -18,20 +18,32 @@ import {
 import { cappedPolicy } from "../support/payments.mjs";
 import { serveFetch } from "../support/serve-fetch.mjs";
 
-const ROUTES = { "by URL": ({ url }) => ["--url", url], "on the database of a running gate": () => [] };
+const ROUTES = {
+  "by URL": ({ url }) => ["--url", url],
+  "on the database of a running gate": () => [],
+};
 
 async function runningGate(t, route) {
   const space = gateWorkspace(t, { payments: cappedPolicy("10") });
   const server = await space.serve();
-  const runAs = (key, ...args) => space.run([...args, ...route(server)], withKey(key));
-  return { ...space, server, runAs, check: await checksBy(server.client(KEYS.agent)) };
+  const runAs = (key, ...args) =>
+    space.run([...args, ...route(server)], withKey(key));
+  return {
+    ...space,
+    server,
+    runAs,
+    check: await checksBy(server.client(KEYS.agent)),
+  };
 }
 
 for (const [name, route] of Object.entries(ROUTES)) {
   describe(name, () => {
     test("an approval releases a waiting tool, and only an approver can give it", async (t) => {
       const { server, runAs, check } = await runningGate(t, route);
-      assert.equal(exits(0, await runAs(KEYS.approver, "approvals", "list")).stdout, "Nothing is waiting.\n");
+      assert.equal(
+        exits(0, await runAs(KEYS.approver, "approvals", "list")).stdout,
+        "Nothing is waiting.\n",
+      );
       const asked = Promise.withResolvers();
       const pay = governedTool(
         server.client(KEYS.agent),
@@ -46,12 +58,30 @@ for (const [name, route] of Object.entries(ROUTES)) {
       const paid = pay({ amount: 250 });
       const { approvalId } = await asked.promise;
 
-      const { stdout } = exits(0, await runAs(KEYS.approver, "approvals", "list"));
-      for (const part of [approvalId, "pay@1", "bot", '{"amount":250}', "agent@example.com", "0 of 1"]) {
+      const { stdout } = exits(
+        0,
+        await runAs(KEYS.approver, "approvals", "list"),
+      );
+      for (const part of [
+        approvalId,
+        "pay@1",
+        "bot",
+        '{"amount":250}',
+        "agent@example.com",
+        "0 of 1",
+      ]) {
         assert.ok(stdout.includes(part), `${part} in ${stdout}`);
       }
-      assert.match(exits(1, await runAs(KEYS.agent, "approvals", "approve", approvalId)).stderr, /403/);
-      assert.match(exits(1, await runAs("mk_wrong", "approvals", "approve", approvalId)).stderr, /401/);
+      assert.match(
+        exits(1, await runAs(KEYS.agent, "approvals", "approve", approvalId))
+          .stderr,
+        /403/,
+      );
+      assert.match(
+        exits(1, await runAs("mk_wrong", "approvals", "approve", approvalId))
+          .stderr,
+        /401/,
+      );
       exits(0, await runAs(KEYS.approver, "approvals", "approve", approvalId));
       assert.equal(await paid, 250);
     });
@@ -59,10 +89,24 @@ for (const [name, route] of Object.entries(ROUTES)) {
     test("a rejection is kept with its reason", async (t) => {
       const { server, runAs, check } = await runningGate(t, route);
       const { approvalId } = await check("pay@1");
-      exits(0, await runAs(KEYS.approver, "approvals", "reject", approvalId, "--reason", "no invoice"));
+      exits(
+        0,
+        await runAs(
+          KEYS.approver,
+          "approvals",
+          "reject",
+          approvalId,
+          "--reason",
+          "no invoice",
+        ),
+      );
       assert.equal((await check("pay@1")).code, "approval_rejected");
-      const { approval } = await server.client(KEYS.approver).approvals.get(approvalId);
-      assert.partialDeepStrictEqual(approval.decisions, [{ decision: "rejected", reason: "no invoice" }]);
+      const { approval } = await server
+        .client(KEYS.approver)
+        .approvals.get(approvalId);
+      assert.partialDeepStrictEqual(approval.decisions, [
+        { decision: "rejected", reason: "no invoice" },
+      ]);
     });
 
     test("a withdrawn approval lets nothing run, and cannot be withdrawn again", async (t) => {
@@ -70,27 +114,57 @@ for (const [name, route] of Object.entries(ROUTES)) {
       const { approvalId } = await check("pay@1");
       exits(0, await runAs(KEYS.approver, "approvals", "approve", approvalId));
       const withdraw = () =>
-        runAs(KEYS.approver, "approvals", "withdraw", approvalId, "--reason", "wrong payee");
-      assert.equal(exits(0, await withdraw()).stdout, `Recorded your withdrawal of ${approvalId}.\n`);
+        runAs(
+          KEYS.approver,
+          "approvals",
+          "withdraw",
+          approvalId,
+          "--reason",
+          "wrong payee",
+        );
+      assert.equal(
+        exits(0, await withdraw()).stdout,
+        `Recorded your withdrawal of ${approvalId}.\n`,
+      );
       assert.equal((await check("pay@1")).code, "approval_withdrawn");
-      const { events } = await server.client(KEYS.admin).gate.sessionEvents(check.sessionId);
-      const { payload } = events.items.find(({ event_type }) => event_type === "approval.withdrawn");
+      const { events } = await server
+        .client(KEYS.admin)
+        .gate.sessionEvents(check.sessionId);
+      const { payload } = events.items.find(
+        ({ event_type }) => event_type === "approval.withdrawn",
+      );
       assert.equal(payload.reason, "wrong payee");
       assert.match(exits(1, await withdraw()).stderr, /409/);
     });
 
     test("policy apply lists its changes, makes them once, and removes only with --prune", async (t) => {
       const { runAs, check, write } = await runningGate(t, route);
-      write("next.json", { ...POLICY, roles: { clerk: { grants: ["pay@1", "delete@1"] } } });
+      write("next.json", {
+        ...POLICY,
+        roles: { clerk: { grants: ["pay@1", "delete@1"] } },
+      });
       const apply = async (...flags) =>
-        exits(0, await runAs(KEYS.admin, "policy", "apply", "next.json", ...flags)).stdout;
+        exits(
+          0,
+          await runAs(KEYS.admin, "policy", "apply", "next.json", ...flags),
+        ).stdout;
 
-      assert.match(exits(1, await runAs(KEYS.agent, "policy", "apply", "next.json")).stderr, /403/);
-      assert.equal(await apply("--dry-run"), "grant delete@1 to clerk\nDry run: 1 change not made.\n");
+      assert.match(
+        exits(1, await runAs(KEYS.agent, "policy", "apply", "next.json"))
+          .stderr,
+        /403/,
+      );
+      assert.equal(
+        await apply("--dry-run"),
+        "grant delete@1 to clerk\nDry run: 1 change not made.\n",
+      );
       assert.equal((await check("delete@1")).allowed, false);
       assert.equal(await apply(), "grant delete@1 to clerk\nMade 1 change.\n");
       assert.equal(await apply(), "Nothing to change.\n");
-      assert.deepEqual([(await check("delete@1")).allowed, (await check("read@1")).allowed], [true, true]);
+      assert.deepEqual(
+        [(await check("delete@1")).allowed, (await check("read@1")).allowed],
+        [true, true],
+      );
       const { changes } = JSON.parse(await apply("--prune", "--json"));
       assert.deepEqual(
         changes.map(({ action }) => action),
@@ -99,15 +173,28 @@ for (const [name, route] of Object.entries(ROUTES)) {
       assert.equal((await check("read@1")).allowed, false);
 
       write("next.json", { skills: { "read@1": { riskTier: "high" } } });
-      const refused = exits(1, await runAs(KEYS.admin, "policy", "apply", "next.json"));
-      assert.match(refused.stderr, /^error: next.json:4:7: skills.read@1.riskTier: .*declare a new version/);
+      const refused = exits(
+        1,
+        await runAs(KEYS.admin, "policy", "apply", "next.json"),
+      );
+      assert.match(
+        refused.stderr,
+        /^error: next.json:4:7: skills.read@1.riskTier: .*declare a new version/,
+      );
     });
 
     test("policy apply says which removals it skipped without --prune", async (t) => {
       const { runAs, write } = await runningGate(t, route);
-      write("next.json", { ...POLICY, roles: { clerk: { grants: ["pay@1", "delete@1"] } }, agents: {} });
+      write("next.json", {
+        ...POLICY,
+        roles: { clerk: { grants: ["pay@1", "delete@1"] } },
+        agents: {},
+      });
       const apply = async (...flags) =>
-        exits(0, await runAs(KEYS.admin, "policy", "apply", "next.json", ...flags));
+        exits(
+          0,
+          await runAs(KEYS.admin, "policy", "apply", "next.json", ...flags),
+        );
       const notice =
         /^Skipped 2 removals.*--prune would:\n {2}revoke read@1 from clerk\n {2}retire agent bot\n$/;
       assert.match((await apply("--dry-run")).stderr, notice);
@@ -125,15 +212,34 @@ for (const [name, route] of Object.entries(ROUTES)) {
       const { runAs, write } = await runningGate(t, route);
       async function apply(limits, keep, ...flags) {
         const clerk = { ...POLICY.roles.clerk, limits: { skills: limits } };
-        write("next.json", { ...POLICY, skills: { ...POLICY.skills, "read@1": { keep } }, roles: { clerk } });
+        write("next.json", {
+          ...POLICY,
+          skills: { ...POLICY.skills, "read@1": { keep } },
+          roles: { clerk },
+        });
         const { changes, skipped } = JSON.parse(
-          exits(0, await runAs(KEYS.admin, "policy", "apply", "next.json", "--json", ...flags)).stdout,
+          exits(
+            0,
+            await runAs(
+              KEYS.admin,
+              "policy",
+              "apply",
+              "next.json",
+              "--json",
+              ...flags,
+            ),
+          ).stdout,
         );
-        return [changes, skipped].map((list) => list.map(({ action }) => action));
+        return [changes, skipped].map((list) =>
+          list.map(({ action }) => action),
+        );
       }
       const most = (maxInvocationsPerRun) => ({ maxInvocationsPerRun });
       const both = ["set_keep", "set_limits"];
-      await apply({ "read@1": most(1), "pay@1": most(1) }, { input: "hash", output: "hash" });
+      await apply(
+        { "read@1": most(1), "pay@1": most(1) },
+        { input: "hash", output: "hash" },
+      );
       const allKept = [
         { "read@1": most(2), "pay@1": most(1) },
         { input: "private", output: "hash" },
@@ -145,17 +251,30 @@ for (const [name, route] of Object.entries(ROUTES)) {
     });
 
     test("export writes a bundle that the official verifier accepts, and changes and overwrites nothing", async (t) => {
-      const { server, runAs, check, read, publicKey } = await runningGate(t, route);
+      const { server, runAs, check, read, publicKey } = await runningGate(
+        t,
+        route,
+      );
       const { checkId } = await check("read@1", { note: "é😀" });
       const before = await server.client(KEYS.admin).audit.verify();
       exits(0, await runAs(KEYS.admin, "export", "--out", "bundle.json"));
       const bundle = read("bundle.json");
-      const verdict = await officialVerdict(bundle, { expectedPublicKeyPem: publicKey });
-      assert.partialDeepStrictEqual(verdict, { ok: true, count: before.count, headHash: before.headHash });
+      const verdict = await officialVerdict(bundle, {
+        expectedPublicKeyPem: publicKey,
+      });
+      assert.partialDeepStrictEqual(verdict, {
+        ok: true,
+        count: before.count,
+        headHash: before.headHash,
+      });
       assert.ok(bundle.includes(checkId));
       assert.deepEqual(await server.client(KEYS.admin).audit.verify(), before);
 
-      assert.match(exits(2, await runAs(KEYS.admin, "export", "--out", "bundle.json")).stderr, /exists/);
+      assert.match(
+        exits(2, await runAs(KEYS.admin, "export", "--out", "bundle.json"))
+          .stderr,
+        /exists/,
+      );
       assert.equal(read("bundle.json"), bundle);
     });
   });
@@ -163,12 +282,21 @@ for (const [name, route] of Object.entries(ROUTES)) {
 
 test("hidden characters in an agent's arguments are shown as escapes, also in JSON", async (t) => {
   const { runAs, check } = await runningGate(t, ROUTES["by URL"]);
-  const input = { to: "é\u001b[1A\u009b\u202e\u200b\u2028\u3164\u00a0\u{e0041}\r\n" };
+  const input = {
+    to: "é\u001b[1A\u009b\u202e\u200b\u2028\u3164\u00a0\u{e0041}\r\n",
+  };
   await check("pay@1", input);
   const shown = String.raw`"é\u001b[1A\u009b\u202e\u200b\u2028\u3164\u00a0\udb40\udc41\r\n"`;
-  const listing = exits(0, await runAs(KEYS.approver, "approvals", "list")).stdout;
-  const json = exits(0, await runAs(KEYS.approver, "approvals", "list", "--json")).stdout;
-  for (const output of [listing, json]) assert.ok(output.includes(shown), output);
+  const listing = exits(
+    0,
+    await runAs(KEYS.approver, "approvals", "list"),
+  ).stdout;
+  const json = exits(
+    0,
+    await runAs(KEYS.approver, "approvals", "list", "--json"),
+  ).stdout;
+  for (const output of [listing, json])
+    assert.ok(output.includes(shown), output);
   assert.deepEqual(JSON.parse(json).approvals[0].input, input);
 });
 
@@ -179,7 +307,8 @@ test("approvals list reaches every request, oldest first, however many and howev
     const rows = Array(index < 25 ? 8000 : 0).fill("x".repeat(100));
     ids.push((await check("pay@1", { index, rows })).approvalId);
   }
-  const list = async (...flags) => exits(0, await runAs(KEYS.approver, "approvals", "list", ...flags)).stdout;
+  const list = async (...flags) =>
+    exits(0, await runAs(KEYS.approver, "approvals", "list", ...flags)).stdout;
   assert.deepEqual((await list()).match(/^[0-9a-f-]{36}/gm), ids);
   assert.deepEqual(
     JSON.parse(await list("--json")).approvals.map(({ id }) => id),
@@ -192,7 +321,10 @@ test("a refused export leaves no file, and reading never makes a database", asyn
   const files = readdirSync(path("."));
   assert.match(exits(2, await run(["export"])).stderr, /no file gate.db yet/);
   const { url } = await serve(["--memory"]);
-  const refused = await run(["export", "--url", url, "--out", "bundle.json"], withKey(KEYS.agent));
+  const refused = await run(
+    ["export", "--url", url, "--out", "bundle.json"],
+    withKey(KEYS.agent),
+  );
   assert.match(exits(1, refused).stderr, /403/);
   assert.deepEqual(readdirSync(path(".")), files);
 });
@@ -205,8 +337,12 @@ test("to a server with only MakerChecker's routes, a policy applies unless it ne
       : gate.fetch(request),
   );
   const plain = { ...POLICY, skills: { "read@1": {}, "pay@1": {} } };
-  const { run } = workspace(t, { "approval.json": POLICY, "plain.json": plain });
-  const runThere = (...args) => run([...args, "--url", `${url}/`], withKey(KEYS.admin));
+  const { run } = workspace(t, {
+    "approval.json": POLICY,
+    "plain.json": plain,
+  });
+  const runThere = (...args) =>
+    run([...args, "--url", `${url}/`], withKey(KEYS.admin));
 
   const refused = exits(1, await runThere("policy", "apply", "approval.json"));
   assert.match(
@@ -214,9 +350,15 @@ test("to a server with only MakerChecker's routes, a policy applies unless it ne
     /^error: approval.json:6:7: skills.pay@1.approval: a MakerChecker server cannot/,
   );
   assert.deepEqual((await gate.client().skills.list()).skills, []);
-  assert.match(exits(0, await runThere("policy", "apply", "plain.json")).stdout, /Made 6 changes/);
+  assert.match(
+    exits(0, await runThere("policy", "apply", "plain.json")).stdout,
+    /Made 6 changes/,
+  );
   assert.equal((await (await checksBy(gate.client()))("pay@1")).allowed, true);
-  assert.equal(exits(0, await runThere("approvals", "list")).stdout, "Nothing is waiting.\n");
+  assert.equal(
+    exits(0, await runThere("approvals", "list")).stdout,
+    "Nothing is waiting.\n",
+  );
   assert.match(exits(1, await runThere("export")).stderr, /is not a gate/);
 });
 
@@ -224,6 +366,9 @@ test("a gate that has stopped is reported with the cause", async (t) => {
   const { server, runAs } = await runningGate(t, ROUTES["by URL"]);
   await server.stop();
   for (const args of [["approvals", "list"], ["export"]]) {
-    assert.match(exits(1, await runAs(KEYS.admin, ...args)).stderr, /^error: .*ECONNREFUSED 127.0.0.1/);
+    assert.match(
+      exits(1, await runAs(KEYS.admin, ...args)).stderr,
+      /^error: .*ECONNREFUSED 127.0.0.1/,
+    );
   }
 });

@@ -9,23 +9,45 @@ import { inTurn, unreachable } from "../support/stub-server.mjs";
 
 const ERRORS = ["ApiError", "GovernanceDeniedError", "GovernedToolsError"];
 
-async function connect(entry, { apiKey = "key-runner", onRecord = inTurn() } = {}) {
+async function connect(
+  entry,
+  { apiKey = "key-runner", onRecord = inTurn() } = {},
+) {
   const { gate, sessionId } = await office();
   const fetch = (url, init) => {
     const serve = () => gate.fetch(url, init);
     return url.endsWith("/record") ? onRecord(serve) : serve();
   };
-  const client = entry.createClient({ baseUrl: "http://gate.test", apiKey, fetch, onRecordError() {} });
-  const outputs = () => eventsOf(gate, "proxy.result.recorded").map(({ payload }) => payload.output);
+  const client = entry.createClient({
+    baseUrl: "http://gate.test",
+    apiKey,
+    fetch,
+    onRecordError() {},
+  });
+  const outputs = () =>
+    eventsOf(gate, "proxy.result.recorded").map(
+      ({ payload }) => payload.output,
+    );
   return { client, sessionId, outputs };
 }
 
 test("it has the client and the tools, and the main entry's own error classes", async () => {
-  assert.deepEqual(Object.keys(small), [...ERRORS, "createClient", "flowTool", "governedTool"]);
+  assert.deepEqual(Object.keys(small), [
+    ...ERRORS,
+    "createClient",
+    "flowTool",
+    "governedTool",
+  ]);
   const classesOf = (entry) => ERRORS.map((name) => entry[name]);
   assert.deepEqual(classesOf(small), classesOf(full));
   const { client, sessionId } = await connect(small);
-  const wipe = small.governedTool(client, sessionId, "bot", "wipe@1", assert.fail);
+  const wipe = small.governedTool(
+    client,
+    sessionId,
+    "bot",
+    "wipe@1",
+    assert.fail,
+  );
   await assert.rejects(wipe({}), full.GovernanceDeniedError);
   await assert.rejects(client.approvals.get("unknown"), full.ApiError);
   assert.throws(() => small.createClient({}), full.GovernedToolsError);
@@ -33,7 +55,10 @@ test("it has the client and the tools, and the main entry's own error classes", 
 
 const read = () => "read";
 const WRAPPERS = {
-  "its own governedTool": [small, (client, id) => small.governedTool(client, id, "bot", "read@1", read)],
+  "its own governedTool": [
+    small,
+    (client, id) => small.governedTool(client, id, "bot", "read@1", read),
+  ],
   "the main entry's governedTool": [
     small,
     (client, id) => full.governedTool(client, id, "bot", "read@1", read),
@@ -44,12 +69,19 @@ const WRAPPERS = {
   ],
   "an adapter": [
     small,
-    (client, sessionId) => governTool(client, { sessionId, agentName: "bot", skillRef: "read@1" }, read),
+    (client, sessionId) =>
+      governTool(
+        client,
+        { sessionId, agentName: "bot", skillRef: "read@1" },
+        read,
+      ),
   ],
 };
 for (const [name, [entry, wrap]] of Object.entries(WRAPPERS)) {
   test(`with ${name}, a record that fails waits in the client's own outbox`, async () => {
-    const { client, sessionId, outputs } = await connect(entry, { onRecord: inTurn(unreachable) });
+    const { client, sessionId, outputs } = await connect(entry, {
+      onRecord: inTurn(unreachable),
+    });
     assert.equal(await wrap(client, sessionId)({}, {}), "read");
     assert.deepEqual(outputs(), []);
     await client.close();
@@ -62,5 +94,7 @@ test("the main entry's applyPolicy takes its client", async () => {
   const policy = officePolicy();
   policy.agents.newcomer = { role: "auditor" };
   assert.equal((await full.applyPolicy(client, policy)).length, 1);
-  assert.ok((await client.agents.list()).agents.some(({ name }) => name === "newcomer"));
+  assert.ok(
+    (await client.agents.list()).agents.some(({ name }) => name === "newcomer"),
+  );
 });

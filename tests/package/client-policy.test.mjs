@@ -5,16 +5,23 @@ import { applyPolicy, createClient, createGate } from "governed-tools";
 const policy = () => ({
   skills: { "read@1": {}, "pay@1": { riskTier: "medium" } },
   roles: {
-    clerk: { grants: ["read@1", "pay@1"], limits: { skills: { "pay@1": { maxAmountPerInvocation: 100 } } } },
+    clerk: {
+      grants: ["read@1", "pay@1"],
+      limits: { skills: { "pay@1": { maxAmountPerInvocation: 100 } } },
+    },
     auditor: { grants: ["read@1"] },
   },
   agents: { bot: { role: "clerk" }, checker: { role: "auditor" } },
-  conflicts: [{ roles: ["clerk", "auditor"], description: "who pays does not audit" }],
+  conflicts: [
+    { roles: ["clerk", "auditor"], description: "who pays does not audit" },
+  ],
 });
 
 /** A gate without the routes that only a gate has, which leaves those of a real server. */
 function serverShaped() {
-  const gate = createGate({ users: [{ email: "admin@example.test", admin: true, apiKey: "key" }] });
+  const gate = createGate({
+    users: [{ email: "admin@example.test", admin: true, apiKey: "key" }],
+  });
   const fetch = async (url, init) =>
     url.includes("/api/gate/")
       ? Response.json({ error: "Not Found" }, { status: 404 })
@@ -29,7 +36,10 @@ async function decisions(client, ...checks) {
   const { session } = await client.proxy.openSession({ label: "probe" });
   const codes = [];
   for (const [agentName, skillRef, input] of checks) {
-    codes.push((await client.proxy.check(session.id, { agentName, skillRef, input })).code ?? "allowed");
+    codes.push(
+      (await client.proxy.check(session.id, { agentName, skillRef, input }))
+        .code ?? "allowed",
+    );
   }
   return codes;
 }
@@ -43,11 +53,17 @@ for (const [target, connect] of Object.entries({
       const client = connect();
       const before = await eventCount(client);
       const planned = await applyPolicy(client, policy(), { dryRun: true });
-      assert.deepEqual([planned.length, await eventCount(client)], [10, before]);
+      assert.deepEqual(
+        [planned.length, await eventCount(client)],
+        [10, before],
+      );
       assert.deepEqual(await applyPolicy(client, policy()), planned);
       const after = await eventCount(client);
       assert.deepEqual(
-        [await applyPolicy(client, policy(), { prune: true }), await eventCount(client)],
+        [
+          await applyPolicy(client, policy(), { prune: true }),
+          await eventCount(client),
+        ],
         [[], after],
       );
     });
@@ -70,18 +86,24 @@ for (const [target, connect] of Object.entries({
     test("only prune takes away what the policy leaves out", async () => {
       const client = connect();
       await applyPolicy(client, policy());
-      const smaller = { ...policy(), agents: { bot: { role: "auditor" } }, conflicts: [] };
+      const smaller = {
+        ...policy(),
+        agents: { bot: { role: "auditor" } },
+        conflicts: [],
+      };
       smaller.roles.clerk.grants = ["pay@1"];
-      assert.deepEqual(summaries(await applyPolicy(client, smaller)), ["move agent bot to role auditor"]);
+      assert.deepEqual(summaries(await applyPolicy(client, smaller)), [
+        "move agent bot to role auditor",
+      ]);
       const pruned = await applyPolicy(client, smaller, { prune: true });
       assert.deepEqual(
         pruned.map(({ action }) => action),
         ["revoke_grant", "retire_agent", "remove_conflict"],
       );
-      assert.deepEqual(await decisions(client, ["checker", "read@1"], ["bot", "read@1"]), [
-        "agent_not_active",
-        "allowed",
-      ]);
+      assert.deepEqual(
+        await decisions(client, ["checker", "read@1"], ["bot", "read@1"]),
+        ["agent_not_active", "allowed"],
+      );
     });
 
     test("a published skill's tier cannot change", async () => {
@@ -132,12 +154,24 @@ describe("applyPolicy refuses by name, before it changes anything", () => {
       path: ["agents", "bot", "role"],
       message: /did you mean "clerk"/,
     });
-    await assertRefused(client, { roles: new Map() }, { code: "invalid_policy", path: ["roles"] });
-    await assertRefused(client, undefined, { code: "invalid_policy", path: [] });
+    await assertRefused(
+      client,
+      { roles: new Map() },
+      { code: "invalid_policy", path: ["roles"] },
+    );
+    await assertRefused(client, undefined, {
+      code: "invalid_policy",
+      path: [],
+    });
   });
 
   test("a misspelt dryRun", () =>
-    assertRefused(serverShaped(), policy(), { code: "invalid_option", path: ["dryrun"] }, { dryrun: true }));
+    assertRefused(
+      serverShaped(),
+      policy(),
+      { code: "invalid_option", path: ["dryrun"] },
+      { dryrun: true },
+    ));
 });
 
 test("limits and approval rules that a policy leaves out are lifted only by prune", async () => {
@@ -153,11 +187,25 @@ test("limits and approval rules that a policy leaves out are lifted only by prun
       ["bot", "read@1"],
     );
   const silent = policy();
-  silent.roles.clerk.limits = { skills: { "read@1": { maxInvocationsPerRun: 1 } } };
+  silent.roles.clerk.limits = {
+    skills: { "read@1": { maxInvocationsPerRun: 1 } },
+  };
 
-  assert.deepEqual(summaries(await applyPolicy(client, silent)), ["change the limits of role clerk"]);
+  assert.deepEqual(summaries(await applyPolicy(client, silent)), [
+    "change the limits of role clerk",
+  ]);
   assert.deepEqual(await applyPolicy(client, silent), []);
-  assert.deepEqual(await probe(), ["limit_amount", "approval_required", "allowed", "limit_invocations"]);
+  assert.deepEqual(await probe(), [
+    "limit_amount",
+    "approval_required",
+    "allowed",
+    "limit_invocations",
+  ]);
   await applyPolicy(client, silent, { prune: true });
-  assert.deepEqual(await probe(), ["allowed", "allowed", "allowed", "limit_invocations"]);
+  assert.deepEqual(await probe(), [
+    "allowed",
+    "allowed",
+    "allowed",
+    "limit_invocations",
+  ]);
 });

@@ -14,19 +14,28 @@ const METHODS = {
   "GET /healthz": ["health", none],
   "GET /readyz": ["ready", none],
   "GET /api/openapi.json": ["openapi", none],
-  "POST /api/flows/:/runs": ["flows.trigger", (name, { input }) => [name, input]],
+  "POST /api/flows/:/runs": [
+    "flows.trigger",
+    (name, { input }) => [name, input],
+  ],
   "POST /api/flows": ["flows.publish", (_, { definition }) => [definition]],
   "GET /api/flows": ["flows.list", none],
   "GET /api/flows/:": ["flows.get", byId],
   "GET /api/runs": ["runs.list", none],
   "GET /api/runs/:": ["runs.get", byId],
   "GET /api/approvals": ["approvals.list", none],
-  "POST /api/approvals/:/decision": ["approvals.decide", (id, body) => [id, body.decision, body.reason]],
+  "POST /api/approvals/:/decision": [
+    "approvals.decide",
+    (id, body) => [id, body.decision, body.reason],
+  ],
   "GET /api/agents": ["agents.list", none],
   "POST /api/agents": ["agents.create", whole],
   "GET /api/agents/:": ["agents.get", byId],
   "PATCH /api/agents/:": ["agents.update", both],
-  "POST /api/agents/:/status": ["agents.setStatus", (id, { status }) => [id, status]],
+  "POST /api/agents/:/status": [
+    "agents.setStatus",
+    (id, { status }) => [id, status],
+  ],
   "GET /api/roles": ["roles.list", none],
   "POST /api/roles": ["roles.create", whole],
   "GET /api/roles/:": ["roles.get", byId],
@@ -58,16 +67,25 @@ const UNSENDABLE = {
     "admin-routes": [22, 23, 24, 49],
     "errors-auth-validation": [10, 11, 12],
   },
-  "a field that the method leaves out": { "errors-auth-validation": [22], "flow-validation": [14] },
-  "a body that JSON.stringify does not write": { "errors-auth-validation": [33, 34, 35, 40, 42] },
-  "a trigger with no body, where the official SDK sends {}": { "flow-validation": [15] },
+  "a field that the method leaves out": {
+    "errors-auth-validation": [22],
+    "flow-validation": [14],
+  },
+  "a body that JSON.stringify does not write": {
+    "errors-auth-validation": [33, 34, 35, 40, 42],
+  },
+  "a trigger with no body, where the official SDK sends {}": {
+    "flow-validation": [15],
+  },
   "a browser's preflight": { "rate-limit-cors": [2] },
 };
 
 function callFor(step, body) {
   if (step.sdk) return [step.sdk.method, step.sdk.args];
   for (const [route, [method, argumentsOf]] of Object.entries(METHODS)) {
-    const match = new RegExp(`^${route.replace(":", "([^/]+)")}$`).exec(`${step.method} ${step.path}`);
+    const match = new RegExp(`^${route.replace(":", "([^/]+)")}$`).exec(
+      `${step.method} ${step.path}`,
+    );
     if (match) return [method, argumentsOf(match[1], body)];
   }
   assert.fail(`no method for ${step.method} ${step.path}`);
@@ -78,10 +96,18 @@ async function replay(step) {
   const sent = [];
   const fetch = async (...request) => {
     sent.push(request);
-    return Response.json(step.response, { status: step.status, headers: step.headers });
+    return Response.json(step.response, {
+      status: step.status,
+      headers: step.headers,
+    });
   };
   const apiKey = step.as === "none" ? undefined : `mk_${step.as}`;
-  const client = createClient({ baseUrl: "http://server.test", apiKey, fetch, retries: 0 });
+  const client = createClient({
+    baseUrl: "http://server.test",
+    apiKey,
+    fetch,
+    retries: 0,
+  });
   const [method, args] = callFor(step, body);
   const result = await method
     .split(".")
@@ -95,28 +121,43 @@ async function replay(step) {
     ...(apiKey && { authorization: `Bearer ${apiKey}` }),
     ...(body && { "content-type": "application/json" }),
     // A check's random claim, which the server ignores.
-    ...(method === "proxy.check" && { "idempotency-key": sent[0][1].headers["idempotency-key"] }),
+    ...(method === "proxy.check" && {
+      "idempotency-key": sent[0][1].headers["idempotency-key"],
+    }),
   };
-  const init = { method: step.method, headers, ...(body && { body: JSON.stringify(body) }) };
+  const init = {
+    method: step.method,
+    headers,
+    ...(body && { body: JSON.stringify(body) }),
+  };
   assert.deepEqual(sent, [[`http://server.test${step.path}`, init]]);
   if (step.status < 300) return assert.deepEqual(result, step.response);
   assert.ok(result instanceof ApiError);
-  assert.deepEqual([result.status, result.body], [step.status, JSON.stringify(step.response)]);
+  assert.deepEqual(
+    [result.status, result.body],
+    [step.status, JSON.stringify(step.response)],
+  );
 }
 
 describe("the client replays the server's recordings", () => {
   for (const { name, steps } of recordings) {
-    const unsendable = Object.values(UNSENDABLE).flatMap((byRecording) => byRecording[name] ?? []);
+    const unsendable = Object.values(UNSENDABLE).flatMap(
+      (byRecording) => byRecording[name] ?? [],
+    );
     test(name, async () => {
       for (const [index, step] of steps.entries()) {
         if (unsendable.includes(index)) continue;
-        await replay(step).catch((cause) => Promise.reject(new Error(`step ${index}`, { cause })));
+        await replay(step).catch((cause) =>
+          Promise.reject(new Error(`step ${index}`, { cause })),
+        );
       }
     });
   }
 
   test("the recordings use all 25 methods of the official SDK", () => {
-    const used = recordings.flatMap(({ steps }) => steps.flatMap(({ sdk }) => sdk?.method ?? []));
+    const used = recordings.flatMap(({ steps }) =>
+      steps.flatMap(({ sdk }) => sdk?.method ?? []),
+    );
     assert.equal(new Set(used).size, 25);
   });
 });

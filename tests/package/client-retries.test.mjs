@@ -1,7 +1,13 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { createClient } from "governed-tools";
-import { fakeTime, never, status, tracked, unreachable } from "../support/stub-server.mjs";
+import {
+  fakeTime,
+  never,
+  status,
+  tracked,
+  unreachable,
+} from "../support/stub-server.mjs";
 
 const ok = (body) => () => Response.json(body);
 
@@ -12,7 +18,10 @@ function scripted(answers, options) {
     sent.push(`${method} ${new URL(url).pathname}`);
     return (answers[sent.length - 1] ?? answers.at(-1))();
   };
-  return { sent, client: createClient({ baseUrl: "http://stub.test", fetch, ...options }) };
+  return {
+    sent,
+    client: createClient({ baseUrl: "http://stub.test", fetch, ...options }),
+  };
 }
 
 const LOSSES = [unreachable, status(502), status(503), status(504)];
@@ -50,7 +59,9 @@ describe("Once: the client repeats only what is safe", () => {
   for (const [name, call] of Object.entries(ACTS_TWICE)) {
     test(`${name} is sent once when its answer is lost`, async () => {
       for (const loss of [...LOSSES, never]) {
-        const { sent, client } = scripted([loss, ok({})], { timeoutMs: loss === never ? 5 : undefined });
+        const { sent, client } = scripted([loss, ok({})], {
+          timeoutMs: loss === never ? 5 : undefined,
+        });
         await assert.rejects(call(client));
         assert.equal(sent.length, 1);
       }
@@ -60,7 +71,9 @@ describe("Once: the client repeats only what is safe", () => {
   for (const [name, call] of Object.entries(REPEATABLE)) {
     test(`${name} is repeated when its answer is lost`, async (t) => {
       const advance = fakeTime(t);
-      const { sent, client } = scripted([...LOSSES, ok({ done: true })], { retries: 4 });
+      const { sent, client } = scripted([...LOSSES, ok({ done: true })], {
+        retries: 4,
+      });
       const result = tracked(call(client));
       await advance(2_000);
       assert.deepEqual([result.value, sent.length], [{ done: true }, 5]);
@@ -69,7 +82,9 @@ describe("Once: the client repeats only what is safe", () => {
 
   test("a 409 after a lost answer is reported as that loss, since it may be someone else's doing", async () => {
     const reported = Object.values(CONFLICTS).map((call) =>
-      assert.rejects(call(scripted([unreachable, status(409)]).client), { message: "fetch failed" }),
+      assert.rejects(call(scripted([unreachable, status(409)]).client), {
+        message: "fetch failed",
+      }),
     );
     await Promise.all(reported);
   });
@@ -77,17 +92,35 @@ describe("Once: the client repeats only what is safe", () => {
   test("a 409 after a lost close, revoke or deprecation means done", async () => {
     const row = { id: "x", status: "over" };
     const after = (name) =>
-      REPEATABLE[name](scripted([unreachable, status(409), ok({ session: row, skill: row })]).client);
+      REPEATABLE[name](
+        scripted([unreachable, status(409), ok({ session: row, skill: row })])
+          .client,
+      );
     assert.deepEqual(
-      await Promise.all(["proxy.closeSession", "skills.deprecate", "grants.revoke", "sod.revoke"].map(after)),
-      [{ session: row }, { skill: row }, { grant: { id: "g1" } }, { sodConstraint: { id: "c1" } }],
+      await Promise.all(
+        [
+          "proxy.closeSession",
+          "skills.deprecate",
+          "grants.revoke",
+          "sod.revoke",
+        ].map(after),
+      ),
+      [
+        { session: row },
+        { skill: row },
+        { grant: { id: "g1" } },
+        { sodConstraint: { id: "c1" } },
+      ],
     );
   });
 
   test("an answer that would only repeat is not retried", async () => {
     for (const code of [400, 401, 404, 409, 413, 500]) {
       const { sent, client } = scripted([status(code), ok({})]);
-      await assert.rejects(client.proxy.closeSession("s1"), { name: "ApiError", status: code });
+      await assert.rejects(client.proxy.closeSession("s1"), {
+        name: "ApiError",
+        status: code,
+      });
       assert.equal(sent.length, 1);
     }
   });
@@ -118,7 +151,11 @@ describe("a 429 did nothing", () => {
 
   test("retry-after may be a date in any of HTTP's three forms, on the server's clock", async (t) => {
     const waitOf = (headers) =>
-      createClient({ baseUrl: "http://stub.test", retries: 0, fetch: status(429, headers) })
+      createClient({
+        baseUrl: "http://stub.test",
+        retries: 0,
+        fetch: status(429, headers),
+      })
         .health()
         .catch((error) => error.retryAfterMs);
     const date = "Sun, 06 Nov 1994 08:49:00 GMT";
@@ -132,7 +169,10 @@ describe("a 429 did nothing", () => {
     assert.equal(await waitOf({ "retry-after": "soon" }), undefined);
 
     const advance = fakeTime(t);
-    const { sent, client } = scripted([limited(new Date(Date.now() + 20_000).toUTCString()), ok({})]);
+    const { sent, client } = scripted([
+      limited(new Date(Date.now() + 20_000).toUTCString()),
+      ok({}),
+    ]);
     client.health();
     await advance(19_999, 19_999);
     assert.equal(sent.length, 1);
@@ -142,14 +182,19 @@ describe("a 429 did nothing", () => {
 
   test("without the header, as in a browser, the client backs off", async (t) => {
     const advance = fakeTime(t);
-    const result = tracked(scripted([status(429), ok({ done: true })]).client.health());
+    const result = tracked(
+      scripted([status(429), ok({ done: true })]).client.health(),
+    );
     await advance(1_000);
     assert.deepEqual(result.value, { done: true });
   });
 
   test("a wait beyond the deadline is left to the caller, who is told how long it is", async () => {
     const { client } = scripted([limited(60)]);
-    await assert.rejects(client.health({ timeoutMs: 10_000 }), { status: 429, retryAfterMs: 60_000 });
+    await assert.rejects(client.health({ timeoutMs: 10_000 }), {
+      status: 429,
+      retryAfterMs: 60_000,
+    });
     await assert.rejects(scripted([limited(3_600)]).client.health(), {
       status: 429,
       retryAfterMs: 3_600_000,

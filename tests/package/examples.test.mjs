@@ -22,10 +22,14 @@ const RECONCILIATION = `
 
 async function start(t, { args = [], env } = {}) {
   const out = scratchFolder(t, tmpdir());
-  const printed = await outputOf(process.execPath, ["examples/start.mjs", "--out", out, ...args], {
-    cwd: root,
-    env: { ...process.env, MAKERCHECKER_URL: "", ...env },
-  });
+  const printed = await outputOf(
+    process.execPath,
+    ["examples/start.mjs", "--out", out, ...args],
+    {
+      cwd: root,
+      env: { ...process.env, MAKERCHECKER_URL: "", ...env },
+    },
+  );
   return { printed, out };
 }
 
@@ -33,12 +37,15 @@ test("npm start reconciles, pays, waits for approval and writes a bundle that an
   const { printed, out } = await start(t);
   assert.ok(printed.includes(RECONCILIATION), printed);
   assert.equal(printed.match(/^ {2}[\d:.]{12} {2}REFUSED/gm).length, 4);
-  assert.deepEqual(printed.replace(/kh-\w+/g, "kh-ID").match(/^ {2}(allowed|denied) +\$.*/gm), [
-    "  allowed  $0.40 to rates.example.com, executed as kh-ID",
-    "  denied   $0.40 to unknown.example.net (policy.deny_unknown_provider)",
-    "  allowed  $0.40 to rates.example.com, executed as kh-ID",
-    "  denied   $0.40 to rates.example.com (policy.budget_exceeded)",
-  ]);
+  assert.deepEqual(
+    printed.replace(/kh-\w+/g, "kh-ID").match(/^ {2}(allowed|denied) +\$.*/gm),
+    [
+      "  allowed  $0.40 to rates.example.com, executed as kh-ID",
+      "  denied   $0.40 to unknown.example.net (policy.deny_unknown_provider)",
+      "  allowed  $0.40 to rates.example.com, executed as kh-ID",
+      "  denied   $0.40 to rates.example.com (policy.budget_exceeded)",
+    ],
+  );
   assert.match(printed, /ran its workflow 2 times/);
   assert.match(
     printed,
@@ -53,14 +60,22 @@ test("npm start reconciles, pays, waits for approval and writes a bundle that an
 
   const verify = ["verify", "bundle.json", "--key", "public-key.pem", "--json"];
   const verdict = JSON.parse(
-    await outputOf(join(root, "node_modules/.bin/agent-proof"), verify, { cwd: out }),
+    await outputOf(join(root, "node_modules/.bin/agent-proof"), verify, {
+      cwd: out,
+    }),
   );
   assert.equal(verdict.ok, true);
 });
 
 test("with MAKERCHECKER_URL the same job runs against that server, and can run again", async (t) => {
   const server = createGate({
-    users: [{ email: "admin@example.com", admin: true, apiKey: "mk_example_admin_key" }],
+    users: [
+      {
+        email: "admin@example.com",
+        admin: true,
+        apiKey: "mk_example_admin_key",
+      },
+    ],
   });
   const env = {
     MAKERCHECKER_URL: await serveFetch(t, server.fetch),
@@ -69,7 +84,10 @@ test("with MAKERCHECKER_URL the same job runs against that server, and can run a
   for (const sessions of [1, 2]) {
     const { printed } = await start(t, { env });
     assert.ok(printed.includes(RECONCILIATION), printed);
-    assert.equal((await server.client().gate.sessions()).items.length, sessions);
+    assert.equal(
+      (await server.client().gate.sessions()).items.length,
+      sessions,
+    );
   }
   await assert.rejects(
     start(t, { env: { ...env, MAKERCHECKER_API_KEY: "mk_wrong" } }),
@@ -88,44 +106,74 @@ test("a file's text cannot drive the terminal", async (t) => {
 });
 
 const entriesOf = (t, text) =>
-  readEntries(join(scratchFolder(t, tmpdir(), { "books.csv": text }), "books.csv"));
+  readEntries(
+    join(scratchFolder(t, tmpdir(), { "books.csv": text }), "books.csv"),
+  );
 
 test("a statement reads the same however a spreadsheet saved it", async (t) => {
-  const plain = readFileSync(join(root, "examples/books/statement.csv"), "utf8");
+  const plain = readFileSync(
+    join(root, "examples/books/statement.csv"),
+    "utf8",
+  );
   const expected = await entriesOf(t, plain);
   assert.deepEqual(expected[1], { reference: "RENT-03", cents: -210_000 });
-  const european = plain.replaceAll(",", ";").replaceAll(".", ",").replace("-2100", "-2.100");
+  const european = plain
+    .replaceAll(",", ";")
+    .replaceAll(".", ",")
+    .replace("-2100", "-2.100");
   const grouped = plain.replace("-2100.00", '"-2,100.00"');
-  for (const saved of [`\ufeff${plain.replaceAll("\n", "\r\n")},,,\r\n`, european, grouped]) {
+  for (const saved of [
+    `\ufeff${plain.replaceAll("\n", "\r\n")},,,\r\n`,
+    european,
+    grouped,
+  ]) {
     assert.deepEqual(await entriesOf(t, saved), expected);
   }
 });
 
 test("a statement that could be misread is refused, with the place", async (t) => {
-  await assert.rejects(entriesOf(t, "reference,amount\nA,1\nB,1.234\n"), /books.csv: line 3: .*"1.234"/);
-  await assert.rejects(entriesOf(t, "reference,total\nA,1\n"), /one "amount" column/);
-  await assert.rejects(entriesOf(t, "reference,amount\n,1\n"), /line 2 has no reference/);
+  await assert.rejects(
+    entriesOf(t, "reference,amount\nA,1\nB,1.234\n"),
+    /books.csv: line 3: .*"1.234"/,
+  );
+  await assert.rejects(
+    entriesOf(t, "reference,total\nA,1\n"),
+    /one "amount" column/,
+  );
+  await assert.rejects(
+    entriesOf(t, "reference,amount\n,1\n"),
+    /line 2 has no reference/,
+  );
 });
 
 test("lines that share a reference are matched by their total", () => {
   const instalments = [100, 250].map((cents) => ({ reference: "A", cents }));
-  assert.deepEqual(matchEntries(instalments, [{ reference: "A", cents: 350 }]), {
-    matched: 1,
-    differences: [],
-    notAtBank: [],
-  });
+  assert.deepEqual(
+    matchEntries(instalments, [{ reference: "A", cents: 350 }]),
+    {
+      matched: 1,
+      differences: [],
+      notAtBank: [],
+    },
+  );
 });
 
 test("the Node agent is refused a large refund and makes a small one", async () => {
   assert.equal(
-    await outputOf(process.execPath, ["examples/node-agent.mjs"], { cwd: root }),
+    await outputOf(process.execPath, ["examples/node-agent.mjs"], {
+      cwd: root,
+    }),
     'governance denied (limit_amount): skill "refund@1" amount 500 exceeds the per-invocation limit of 50\n' +
       "Refunded $50 on order A-17\n",
   );
 });
 
 test("the resume example runs an approved call once, with no process waiting", async () => {
-  const printed = await outputOf(process.execPath, ["examples/resume/main.mjs"], { cwd: root });
+  const printed = await outputOf(
+    process.execPath,
+    ["examples/resume/main.mjs"],
+    { cwd: root },
+  );
   assert.match(
     printed,
     /approval_required\n.*"amount":500.*\n.* approval.resolved: approved\n.*: refunded \$500 on order A-17\n.*: approval_used\n/,
@@ -133,6 +181,13 @@ test("the resume example runs an approved call once, with no process waiting", a
 });
 
 test("the support example takes its context from the helpdesk alone", async () => {
-  const printed = await outputOf(process.execPath, ["examples/support-agent/main.mjs"], { cwd: root });
-  assert.match(printed, /: refunded\n.*: denied by plain-refund\n.*: denied by helpdesk-sessions\n/);
+  const printed = await outputOf(
+    process.execPath,
+    ["examples/support-agent/main.mjs"],
+    { cwd: root },
+  );
+  assert.match(
+    printed,
+    /: refunded\n.*: denied by plain-refund\n.*: denied by helpdesk-sessions\n/,
+  );
 });

@@ -12,19 +12,34 @@ import {
   paymentOf,
   refusedWith,
 } from "../support/gate.mjs";
-import { ask, cappedPolicy, keeperHubFor, payment } from "../support/payments.mjs";
+import {
+  ask,
+  cappedPolicy,
+  keeperHubFor,
+  payment,
+} from "../support/payments.mjs";
 import { sharedStore } from "../support/shared-store.mjs";
 
 const FROZEN_PAYMENT = "policy.deny_emergency_frozen";
 
 test("a freeze stops every call, keeps approvals for afterwards, and still takes records", async () => {
   const { gate, as, runner, check, sessionId, clock } = await office();
-  const [{ checkId }, { approvalId }] = [await check("read@1"), await check("pay@1", { amount: 1 })];
+  const [{ checkId }, { approvalId }] = [
+    await check("read@1"),
+    await check("pay@1", { amount: 1 }),
+  ];
   await assert.rejects(as("first").gate.freeze("why not"), refusedWith(403));
   for (const reason of [undefined, " ", "x".repeat(4_097)])
-    await assert.rejects(as("admin").gate.freeze(reason), refusedWith(400, /reason/));
+    await assert.rejects(
+      as("admin").gate.freeze(reason),
+      refusedWith(400, /reason/),
+    );
 
-  const frozen = { at: new Date(clock.now).toISOString(), by: "admin@example.test", reason: "incident 7" };
+  const frozen = {
+    at: new Date(clock.now).toISOString(),
+    by: "admin@example.test",
+    reason: "incident 7",
+  };
   assert.deepEqual(await as("admin").gate.freeze("incident 7"), { frozen });
   assert.deepEqual(await as("admin").gate.freeze("again"), { frozen });
   assert.deepEqual(await as("plain").gate.status(), { frozen });
@@ -34,19 +49,31 @@ test("a freeze stops every call, keeps approvals for afterwards, and still takes
     ["pay@1", { amount: 1 }],
     ["pay@1", { amount: 2 }],
   ]) {
-    await assert.rejects(governedTool(runner, sessionId, "bot", skill, assert.fail)(input), {
-      code: "gate_frozen",
-    });
+    await assert.rejects(
+      governedTool(runner, sessionId, "bot", skill, assert.fail)(input),
+      {
+        code: "gate_frozen",
+      },
+    );
   }
   assert.equal(eventsOf(gate, "approval.requested").length, 1);
-  assert.deepEqual(await runner.proxy.record(sessionId, { checkId, output: 1 }), { ok: true });
+  assert.deepEqual(
+    await runner.proxy.record(sessionId, { checkId, output: 1 }),
+    { ok: true },
+  );
 
   await assert.rejects(as("first").gate.unfreeze("why not"), refusedWith(403));
   assert.deepEqual(await as("admin").gate.unfreeze("over"), { frozen: null });
   assert.equal((await check("pay@1", { amount: 1 })).allowed, true);
-  const events = eventsOf(gate).filter((event) => event.event_type.startsWith("gate."));
+  const events = eventsOf(gate).filter((event) =>
+    event.event_type.startsWith("gate."),
+  );
   assert.deepEqual(
-    events.map(({ event_type, actor, payload }) => [event_type, actor.name, payload.reason]),
+    events.map(({ event_type, actor, payload }) => [
+      event_type,
+      actor.name,
+      payload.reason,
+    ]),
     [
       ["gate.frozen", frozen.by, "incident 7"],
       ["gate.unfrozen", frozen.by, "over"],
@@ -64,7 +91,13 @@ test("the repeat of an allow is denied while the gate is frozen", async () => {
   };
   const body = JSON.stringify({ agentName: "bot", skillRef: "read@1" });
   const check = async () =>
-    (await gate.fetch(`/api/proxy/sessions/${sessionId}/check`, { method: "POST", headers, body })).json();
+    (
+      await gate.fetch(`/api/proxy/sessions/${sessionId}/check`, {
+        method: "POST",
+        headers,
+        body,
+      })
+    ).json();
   const allow = await check();
   await admin.gate.freeze("stop");
   assert.equal((await check()).code, "gate_frozen");
@@ -79,7 +112,10 @@ test("a freeze binds every gate on the store, and outlasts a restart whatever re
   await a.client().gate.freeze("stop");
   a.close();
   for (const gate of [b, open()])
-    assert.equal((await check("read@1", {}, gate.client())).code, "gate_frozen");
+    assert.equal(
+      (await check("read@1", {}, gate.client())).code,
+      "gate_frozen",
+    );
   assert.equal((await b.client().gate.status()).frozen.reason, null);
 });
 
@@ -96,17 +132,31 @@ test("a freeze works on a gate whose memory is full", async () => {
 
 test("a freeze denies every payment, and holds back an allow that its holder would pay by", async () => {
   const { gate, admin, as } = await office({ payments: officePayments() });
-  const submit = (...args) => gate.paymentClient({ as: "runner@example.test" }).submit(...args);
-  const [small, large, options] = [paymentOf("1.00"), paymentOf("5.00"), { idempotencyKey: "k".repeat(16) }];
+  const submit = (...args) =>
+    gate.paymentClient({ as: "runner@example.test" }).submit(...args);
+  const [small, large, options] = [
+    paymentOf("1.00"),
+    paymentOf("5.00"),
+    { idempotencyKey: "k".repeat(16) },
+  ];
   const allow = await submit(small, options);
   await submit(large);
-  await as("first").approvals.decide((await admin.approvals.list()).approvals[0].id, "approved");
+  await as("first").approvals.decide(
+    (await admin.approvals.list()).approvals[0].id,
+    "approved",
+  );
 
   await admin.gate.freeze("stop");
   for (const request of [paymentOf("1.00"), paymentOf("5.00"), large])
     assert.equal((await submit(request)).deny_code, FROZEN_PAYMENT);
-  await assert.rejects(submit(small, options), { status: 409, code: FROZEN_PAYMENT });
-  assert.equal((await admin.gate.budgets()).items[0].spent_usd.replace(/\.0*$/, ""), "1");
+  await assert.rejects(submit(small, options), {
+    status: 409,
+    code: FROZEN_PAYMENT,
+  });
+  assert.equal(
+    (await admin.gate.budgets()).items[0].spent_usd.replace(/\.0*$/, ""),
+    "1",
+  );
 
   await admin.gate.unfreeze("go");
   assert.deepEqual((await submit(small, options)).receipt, allow.receipt);
@@ -121,7 +171,8 @@ for (const [halt, changes] of Object.entries({
   test(`${halt} in the payment policy holds back such an allow too`, async () => {
     const { gate } = await office({ payments: officePayments() });
     const request = paymentOf("1.00");
-    const submit = () => gate.paymentClient().submit(request, { idempotencyKey: "k".repeat(16) });
+    const submit = () =>
+      gate.paymentClient().submit(request, { idempotencyKey: "k".repeat(16) });
     const { receipt } = await submit();
     await gate.reload({ payments: officePayments(changes) });
     await assert.rejects(submit(), { status: 409, code: FROZEN_PAYMENT });
@@ -135,18 +186,31 @@ test("a freeze stops the resend of a payment whose outcome is unknown, also betw
   const other = open().client();
   let attempts = 0;
   const failOnce = (...request) =>
-    ++attempts === 1 ? Promise.reject(new TypeError("reset")) : fetch(...request);
+    ++attempts === 1
+      ? Promise.reject(new TypeError("reset"))
+      : fetch(...request);
   // The retry is on the chain before its pause begins, so this freeze falls into the pause.
   function redact(payload, type) {
-    if (type === "payment.retried") setImmediate(() => other.gate.freeze("stop"));
+    if (type === "payment.retried")
+      setImmediate(() => other.gate.freeze("stop"));
     return payload;
   }
-  const gate = open({ payments: cappedPolicy("10"), keeperhub: { ...keeperhub, fetch: failOnce }, redact });
+  const gate = open({
+    payments: cappedPolicy("10"),
+    keeperhub: { ...keeperhub, fetch: failOnce },
+    redact,
+  });
   const request = payment();
   const pay = () => gate.paymentClient().submit(request);
   await assert.rejects(pay(), { code: "keeperhub.outcome_unknown" });
-  await assert.rejects(pay(), { code: "keeperhub.outcome_unknown", message: /frozen/ });
-  assert.deepEqual([attempts, eventsOf(gate, "payment.retried").length], [1, 1]);
+  await assert.rejects(pay(), {
+    code: "keeperhub.outcome_unknown",
+    message: /frozen/,
+  });
+  assert.deepEqual(
+    [attempts, eventsOf(gate, "payment.retried").length],
+    [1, 1],
+  );
   await other.gate.unfreeze("go");
   assert.ok((await pay()).receipt.execution_ref);
 });
@@ -158,7 +222,10 @@ test("the payment tool recovers a lost allow that a freeze held back", async () 
     const answer = await gate.paymentClient().submit(request, options);
     return losses.length ? Promise.reject(losses.pop()) : answer;
   }
-  const [tool, request] = [sbo3lKeeperHubTool({ client: { submit } }), paymentOf("1")];
+  const [tool, request] = [
+    sbo3lKeeperHubTool({ client: { submit } }),
+    paymentOf("1"),
+  ];
   assert.equal((await ask(tool, request)).error, "ECONNRESET");
   await admin.gate.freeze("incident");
   assert.equal((await ask(tool, request)).error, FROZEN_PAYMENT);

@@ -19,18 +19,35 @@ async function withBudgets(...budgets) {
     clock,
     async pay(value, provider = "shop") {
       const url = `https://${provider}.example.test/api`;
-      const destination = { type: "x402_endpoint", url: `${url}/buy`, method: "POST" };
-      const answer = await gate.paymentClient().submit(paymentOf(value, { provider_url: url, destination }));
-      if (answer.decision !== "allow") assert.equal(answer.deny_code, "policy.budget_exceeded");
+      const destination = {
+        type: "x402_endpoint",
+        url: `${url}/buy`,
+        method: "POST",
+      };
+      const answer = await gate
+        .paymentClient()
+        .submit(paymentOf(value, { provider_url: url, destination }));
+      if (answer.decision !== "allow")
+        assert.equal(answer.deny_code, "policy.budget_exceeded");
       return answer.decision;
     },
-    usage: async () => (await admin.gate.budgets()).items.map((item) => [item.bucket, item.spent_usd]),
+    usage: async () =>
+      (await admin.gate.budgets()).items.map((item) => [
+        item.bucket,
+        item.spent_usd,
+      ]),
   };
 }
 
 test("a per_tx cap holds for each payment, and never adds up", async () => {
-  const { pay, usage } = await withBudgets({ scope: "per_tx", cap_usd: "2.00" });
-  assert.deepEqual([await pay("2"), await pay("2"), await pay("2.01")], ["allow", "allow", "deny"]);
+  const { pay, usage } = await withBudgets({
+    scope: "per_tx",
+    cap_usd: "2.00",
+  });
+  assert.deepEqual(
+    [await pay("2"), await pay("2"), await pay("2.01")],
+    ["allow", "allow", "deny"],
+  );
   assert.deepEqual(await usage(), []);
 });
 
@@ -40,7 +57,10 @@ for (const [scope, last] of [
 ]) {
   test(`a ${scope} cap is met to the cent, and starts again after ${last}`, async () => {
     const { pay, clock } = await withBudgets({ scope, cap_usd: "0.30" });
-    assert.deepEqual([await pay("0.10"), await pay("0.21"), await pay("0.20")], ["allow", "deny", "allow"]);
+    assert.deepEqual(
+      [await pay("0.10"), await pay("0.21"), await pay("0.20")],
+      ["allow", "deny", "allow"],
+    );
     clock.now = Date.parse(last);
     assert.equal(await pay("0.01"), "deny");
     clock.now += 1;
@@ -49,8 +69,14 @@ for (const [scope, last] of [
 }
 
 test("a per_provider cap counts each provider apart, and never starts again", async () => {
-  const { pay, clock, usage } = await withBudgets({ scope: "per_provider", cap_usd: "1" });
-  assert.deepEqual([await pay("1"), await pay("0.75", "mall")], ["allow", "allow"]);
+  const { pay, clock, usage } = await withBudgets({
+    scope: "per_provider",
+    cap_usd: "1",
+  });
+  assert.deepEqual(
+    [await pay("1"), await pay("0.75", "mall")],
+    ["allow", "allow"],
+  );
   clock.now += 400 * DAY;
   assert.equal(await pay("0.01"), "deny");
   assert.deepEqual(await usage(), [
@@ -60,7 +86,11 @@ test("a per_provider cap counts each provider apart, and never starts again", as
 });
 
 test("a cap that names a provider binds no other", async () => {
-  const { pay, usage } = await withBudgets({ scope: "per_provider", scope_key: "mall", cap_usd: "1" });
+  const { pay, usage } = await withBudgets({
+    scope: "per_provider",
+    scope_key: "mall",
+    cap_usd: "1",
+  });
   assert.deepEqual(
     [await pay("5"), await pay("5", "mall"), await pay("1", "mall")],
     ["allow", "deny", "allow"],

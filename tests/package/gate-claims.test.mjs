@@ -5,7 +5,13 @@ import { describe, test } from "node:test";
 import { createGate } from "governed-tools";
 import { claimingOffice, policyWith } from "../support/claims.mjs";
 import { openDatabase, storedIn } from "../support/databases.mjs";
-import { assertVerifies, DAY, eventsOf, officePolicy, officeUsers } from "../support/gate.mjs";
+import {
+  assertVerifies,
+  DAY,
+  eventsOf,
+  officePolicy,
+  officeUsers,
+} from "../support/gate.mjs";
 
 const OK = { status: 200, ok: true };
 const AMOUNT = { amount: 100 };
@@ -18,41 +24,66 @@ const limiting = (limits) => (policy) => {
 
 /** Each lets one call of `read@1` with `AMOUNT` through. */
 const BOUNDS = {
-  "a quota": limiting({ quotas: [{ key: "usd", field: "amount", max: 100, window: "day" }] }),
+  "a quota": limiting({
+    quotas: [{ key: "usd", field: "amount", max: 100, window: "day" }],
+  }),
   "a count of invocations": limiting({ maxInvocationsPerRun: 1 }),
-  "a rule's total for the session": denying({ over: { sum: "args.amount", max: 100, window: "session" } }),
-  "a rule's rolling total": denying({ over: { sum: "args.amount", max: 100, window: "1h" } }),
+  "a rule's total for the session": denying({
+    over: { sum: "args.amount", max: 100, window: "session" },
+  }),
+  "a rule's rolling total": denying({
+    over: { sum: "args.amount", max: 100, window: "1h" },
+  }),
   "a rule on what has run": denying({ when: "'read@1' in session.ran" }),
 };
 
 async function setStatus(admin, status) {
   const { agents } = await admin.agents.list();
-  await admin.agents.setStatus(agents.find(({ name }) => name === "bot").id, status);
+  await admin.agents.setStatus(
+    agents.find(({ name }) => name === "bot").id,
+    status,
+  );
 }
 
 const STOPS = {
   agent_not_active: ({ admin }) => setStatus(admin, "suspended"),
   skill_not_granted: ({ changePolicy }) =>
     changePolicy((policy) => {
-      policy.roles.clerk.grants = policy.roles.clerk.grants.filter((skill) => skill !== "read@1");
+      policy.roles.clerk.grants = policy.roles.clerk.grants.filter(
+        (skill) => skill !== "read@1",
+      );
     }),
-  rule_denied: ({ changePolicy }) => changePolicy(denying({ when: "args.amount > 1" })),
+  rule_denied: ({ changePolicy }) =>
+    changePolicy(denying({ when: "args.amount > 1" })),
   gate_frozen: ({ admin }) => admin.gate.freeze("stop"),
 };
 
-const rollOver = (gate) => gate.rollover({ archive: (bundle) => new Response(bundle).arrayBuffer() });
+const rollOver = (gate) =>
+  gate.rollover({ archive: (bundle) => new Response(bundle).arrayBuffer() });
 
 for (const [name, bound] of Object.entries(BOUNDS)) {
   test(`${name} counts a repeat once, a released call not at all, and its late record again`, async () => {
-    const { gate, claim, release, record, listed } = await claimingOffice({ policy: policyWith(bound) });
-    const isAllowed = async (name) => (await claim(name, "read@1", AMOUNT)).allowed;
+    const { gate, claim, release, record, listed } = await claimingOffice({
+      policy: policyWith(bound),
+    });
+    const isAllowed = async (name) =>
+      (await claim(name, "read@1", AMOUNT)).allowed;
     const first = await claim("first", "read@1", AMOUNT);
-    assert.deepEqual([first.allowed, await claim("first", "read@1", AMOUNT)], [true, first]);
+    assert.deepEqual(
+      [first.allowed, await claim("first", "read@1", AMOUNT)],
+      [true, first],
+    );
     assert.equal(await isAllowed("second"), false);
 
-    assert.deepEqual([await release("first"), await release("first")], [OK, OK]);
+    assert.deepEqual(
+      [await release("first"), await release("first")],
+      [OK, OK],
+    );
     assert.deepEqual(await listed("released"), [first.checkId]);
-    assert.deepEqual([await isAllowed("second"), await isAllowed("third")], [true, false]);
+    assert.deepEqual(
+      [await isAllowed("second"), await isAllowed("third")],
+      [true, false],
+    );
 
     await release("second");
     await record(first.checkId);
@@ -70,7 +101,9 @@ for (const [code, stop] of Object.entries(STOPS)) {
       await scene.claim("resuming", "read@1", AMOUNT, { callRef: "step" }),
     ];
     const first = await scene.claim("first", "read@1", AMOUNT);
-    const paused = await scene.claim("pausing", "read@1", AMOUNT, { callRef: "step" });
+    const paused = await scene.claim("pausing", "read@1", AMOUNT, {
+      callRef: "step",
+    });
     await scene.pause(paused.checkId);
     await stop(scene);
     assert.deepEqual(
@@ -98,30 +131,50 @@ describe("a release", () => {
   })) {
     test(`gives back the approval and the charge, on any gate of the store, ${name}`, async () => {
       const db = openDatabase();
-      const { approve, approval, claim, release, used, clock } = await claimingOffice(storedIn(db, options));
+      const { approve, approval, claim, release, used, clock } =
+        await claimingOffice(storedIn(db, options));
       const id = await approve("pay@1", AMOUNT);
       await claim("first", "pay@1", AMOUNT);
-      const gate = createGate(storedIn(db, { ...options, users: officeUsers(), now: () => clock.now }));
+      const gate = createGate(
+        storedIn(db, {
+          ...options,
+          users: officeUsers(),
+          now: () => clock.now,
+        }),
+      );
       assert.deepEqual(await release("first", { gate }), OK);
-      assert.deepEqual([(await approval(id)).status, await used("pay@1")], ["approved", 0]);
+      assert.deepEqual(
+        [(await approval(id)).status, await used("pay@1")],
+        ["approved", 0],
+      );
       assert.equal((await claim("first", "pay@1", AMOUNT)).status, 409);
       assert.equal((await claim("second", "pay@1", AMOUNT)).allowed, true);
-      assert.deepEqual([(await approval(id)).status, await used("pay@1")], ["used", 100]);
+      assert.deepEqual(
+        [(await approval(id)).status, await used("pay@1")],
+        ["used", 100],
+      );
     });
   }
 
   test("is on the chain, which never shows the claim, and a later record uses the approval again", async () => {
-    const { gate, approve, approval, claim, release, record, used } = await claimingOffice();
+    const { gate, approve, approval, claim, release, record, used } =
+      await claimingOffice();
     const id = await approve("pay@1", AMOUNT);
     const { checkId } = await claim("a-secret-claim", "pay@1", AMOUNT);
     await release("a-secret-claim");
     const [{ payload, actor }] = eventsOf(gate, "proxy.check.released");
-    assert.deepEqual([payload.checkId, payload.approvalId, actor.name], [checkId, id, "runner@example.test"]);
+    assert.deepEqual(
+      [payload.checkId, payload.approvalId, actor.name],
+      [checkId, id, "runner@example.test"],
+    );
     assert.ok(!gate.exportBundle().includes("a-secret-claim"));
     await record(checkId);
     await record(checkId);
     await release("a-secret-claim");
-    assert.deepEqual([(await approval(id)).status, await used("pay@1")], ["used", 100]);
+    assert.deepEqual(
+      [(await approval(id)).status, await used("pay@1")],
+      ["used", 100],
+    );
   });
 
   test("gives back no approval past a rejection of an equal call, its deadline, or its voter's right", async () => {
@@ -129,7 +182,10 @@ describe("a release", () => {
       [
         "used",
         async ({ as, check }) =>
-          as("first").approvals.decide((await check("pay@1", AMOUNT)).approvalId, "rejected"),
+          as("first").approvals.decide(
+            (await check("pay@1", AMOUNT)).approvalId,
+            "rejected",
+          ),
       ],
       ["used", ({ clock }) => (clock.now += DAY)],
       ["expired", ({ admin }) => admin.users.remove("first@example.test")],
@@ -139,8 +195,14 @@ describe("a release", () => {
       await scene.claim("first", "pay@1", AMOUNT);
       await meanwhile(scene);
       await scene.release("first");
-      assert.deepEqual([(await scene.approval(id)).status, await scene.used("pay@1")], [status, 0]);
-      assert.equal((await scene.claim("second", "pay@1", AMOUNT)).allowed, false);
+      assert.deepEqual(
+        [(await scene.approval(id)).status, await scene.used("pay@1")],
+        [status, 0],
+      );
+      assert.equal(
+        (await scene.claim("second", "pay@1", AMOUNT)).allowed,
+        false,
+      );
     }
   });
 
@@ -170,13 +232,22 @@ describe("a release", () => {
     assert.equal(await used("spend@1"), 100);
     await release("first");
     assert.equal(await used("spend@1"), 0);
-    const audit = await admin.proxy.check(sessionId, { agentName: "checker", skillRef: "read@1" });
+    const audit = await admin.proxy.check(sessionId, {
+      agentName: "checker",
+      skillRef: "read@1",
+    });
     assert.equal(audit.code, "sod_violation");
   });
 
   test("refuses a claim that no check could have had", async () => {
     const { send } = await claimingOffice();
-    for (const claim of ["short", "k".repeat(65), "é".repeat(16), 7, undefined]) {
+    for (const claim of [
+      "short",
+      "k".repeat(65),
+      "é".repeat(16),
+      7,
+      undefined,
+    ]) {
       assert.equal((await send("release", { claim })).status, 400);
     }
   });
@@ -186,22 +257,37 @@ describe("a paused call", () => {
   const STEP = { callRef: "step" };
 
   test("goes on as often as it pauses, with one approval, one charge and one outcome", async () => {
-    const { gate, approve, claim, pause, record, used, listed } = await claimingOffice();
+    const { gate, approve, claim, pause, record, used, listed } =
+      await claimingOffice();
     await approve("pay@1", AMOUNT);
     const first = await claim("round-0", "pay@1", AMOUNT, STEP);
     for (const round of ["round-1", "round-2"]) {
-      assert.deepEqual([await pause(first.checkId), await pause(first.checkId)], [OK, OK]);
+      assert.deepEqual(
+        [await pause(first.checkId), await pause(first.checkId)],
+        [OK, OK],
+      );
       assert.deepEqual(await listed("paused"), [first.checkId]);
       assert.deepEqual(
-        [await claim(round, "pay@1", AMOUNT, STEP), await claim(round, "pay@1", AMOUNT, STEP)],
+        [
+          await claim(round, "pay@1", AMOUNT, STEP),
+          await claim(round, "pay@1", AMOUNT, STEP),
+        ],
         [first, first],
       );
     }
     assert.equal((await claim("round-0", "pay@1", AMOUNT, STEP)).status, 409);
     await record(first.checkId);
     assert.deepEqual(await pause(first.checkId), OK);
-    assert.deepEqual([await listed("succeeded"), await used("pay@1")], [[first.checkId], 100]);
-    const counts = ["approval.requested", "proxy.check.allowed", "proxy.check.paused", "proxy.check.resumed"];
+    assert.deepEqual(
+      [await listed("succeeded"), await used("pay@1")],
+      [[first.checkId], 100],
+    );
+    const counts = [
+      "approval.requested",
+      "proxy.check.allowed",
+      "proxy.check.paused",
+      "proxy.check.resumed",
+    ];
     assert.deepEqual(
       counts.map((type) => eventsOf(gate, type).length),
       [1, 1, 2, 2],
@@ -213,7 +299,10 @@ describe("a paused call", () => {
     const { approve, claim, pause } = await claimingOffice();
     await approve("pay@1", AMOUNT);
     const { checkId } = await claim("first", "pay@1", AMOUNT, STEP);
-    assert.equal((await claim("while-it-runs", "pay@1", AMOUNT, STEP)).code, "approval_required");
+    assert.equal(
+      (await claim("while-it-runs", "pay@1", AMOUNT, STEP)).code,
+      "approval_required",
+    );
     await pause(checkId);
     for (const answer of [
       await claim("more", "pay@1", { amount: 101 }, STEP),
@@ -222,8 +311,14 @@ describe("a paused call", () => {
     ]) {
       assert.equal(answer.code, "approval_required");
     }
-    assert.equal((await claim("second", "pay@1", AMOUNT, STEP)).checkId, checkId);
-    assert.equal((await claim("third", "pay@1", AMOUNT, STEP)).code, "approval_required");
+    assert.equal(
+      (await claim("second", "pay@1", AMOUNT, STEP)).checkId,
+      checkId,
+    );
+    assert.equal(
+      (await claim("third", "pay@1", AMOUNT, STEP)).code,
+      "approval_required",
+    );
   });
 
   test("is paused again, with its charge, if its next grant is released", async () => {
@@ -233,9 +328,15 @@ describe("a paused call", () => {
     await release("first");
     await claim("second", "spend@1", AMOUNT, STEP);
     await release("second");
-    assert.deepEqual([await listed("paused"), await used("spend@1")], [[checkId], 100]);
+    assert.deepEqual(
+      [await listed("paused"), await used("spend@1")],
+      [[checkId], 100],
+    );
     assert.equal((await claim("second", "spend@1", AMOUNT, STEP)).status, 409);
-    assert.equal((await claim("third", "spend@1", AMOUNT, STEP)).checkId, checkId);
+    assert.equal(
+      (await claim("third", "spend@1", AMOUNT, STEP)).checkId,
+      checkId,
+    );
   });
 
   test("cannot be one that was denied or released", async () => {
@@ -243,7 +344,8 @@ describe("a paused call", () => {
     await claim("denied", "wipe@1");
     const { checkId } = await claim("released", "read@1");
     await release("released");
-    for (const id of [checkId, ...(await listed("denied"))]) assert.equal((await pause(id)).status, 409);
+    for (const id of [checkId, ...(await listed("denied"))])
+      assert.equal((await pause(id)).status, 409);
   });
 });
 
@@ -251,24 +353,46 @@ test("across a rollover and a restart, a call can be found by its callRef, recor
   const db = openDatabase();
   const scene = await claimingOffice(storedIn(db));
   const part = { amount: 30 };
-  const running = await scene.claim("running", "spend@1", part, { callRef: "running" });
-  const paused = await scene.claim("paused", "spend@1", part, { callRef: "paused" });
+  const running = await scene.claim("running", "spend@1", part, {
+    callRef: "running",
+  });
+  const paused = await scene.claim("paused", "spend@1", part, {
+    callRef: "paused",
+  });
   await scene.claim("unused", "spend@1", part);
   await scene.pause(paused.checkId);
   await rollOver(scene.gate);
 
   const gate = createGate(
-    storedIn(db, { policy: officePolicy(), users: officeUsers(), now: () => scene.clock.now }),
+    storedIn(db, {
+      policy: officePolicy(),
+      users: officeUsers(),
+      now: () => scene.clock.now,
+    }),
   );
-  const { items } = await gate.client().gate.calls({ callRef: "running", outcome: "unrecorded" });
+  const { items } = await gate
+    .client()
+    .gate.calls({ callRef: "running", outcome: "unrecorded" });
   assert.deepEqual(
     items.map(({ id, input }) => [id, input]),
     [[running.checkId, part]],
   );
   await scene.record(running.checkId);
   await scene.release("unused", { gate });
-  assert.deepEqual(await scene.claim("resumed", "spend@1", part, { callRef: "paused" }, { gate }), paused);
+  assert.deepEqual(
+    await scene.claim(
+      "resumed",
+      "spend@1",
+      part,
+      { callRef: "paused" },
+      { gate },
+    ),
+    paused,
+  );
   assert.equal(await scene.used("spend@1"), 60);
   await rollOver(gate);
-  assert.deepEqual((await gate.client().gate.calls({ callRef: "running" })).items, []);
+  assert.deepEqual(
+    (await gate.client().gate.calls({ callRef: "running" })).items,
+    [],
+  );
 });

@@ -2,7 +2,15 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { openDatabase, storedIn } from "../support/databases.mjs";
-import { DAY, HOUR, office, officePayments, officePolicy, paymentOf, refusedWith } from "../support/gate.mjs";
+import {
+  DAY,
+  HOUR,
+  office,
+  officePayments,
+  officePolicy,
+  paymentOf,
+  refusedWith,
+} from "../support/gate.mjs";
 
 const YEAR = 365 * DAY;
 
@@ -10,16 +18,24 @@ const YEAR = 365 * DAY;
 function spenders() {
   const ofQuota = (window) => async () => {
     const policy = officePolicy();
-    policy.roles.clerk.limits.skills["spend@1"].quotas = [{ key: "usd", field: "amount", max: 10, window }];
+    policy.roles.clerk.limits.skills["spend@1"].quotas = [
+      { key: "usd", field: "amount", max: 10, window },
+    ];
     const { clock, check } = await office({ policy });
-    return { clock, spend: async (amount) => (await check("spend@1", { amount })).allowed };
+    return {
+      clock,
+      spend: async (amount) => (await check("spend@1", { amount })).allowed,
+    };
   };
   const ofBudget = (scope) => async () => {
     const budgets = [{ agent_id: "payer", scope, cap_usd: "10.00" }];
     const rules = [{ id: "all", effect: "allow", when: "true" }];
-    const { gate, clock } = await office({ payments: officePayments({ budgets, rules }) });
+    const { gate, clock } = await office({
+      payments: officePayments({ budgets, rules }),
+    });
     const spend = async (amount) =>
-      (await gate.paymentClient().submit(paymentOf(`${amount}`))).decision === "allow";
+      (await gate.paymentClient().submit(paymentOf(`${amount}`))).decision ===
+      "allow";
     return { clock, spend };
   };
   return [
@@ -39,9 +55,15 @@ for (const [name, open, length] of spenders()) {
       clock.now += length;
       assert.equal(await spend(3), true);
       clock.now -= length;
-      assert.deepEqual([await spend(2), await spend(1), await spend(1)], [false, true, false]);
+      assert.deepEqual(
+        [await spend(2), await spend(1), await spend(1)],
+        [false, true, false],
+      );
       clock.now += length;
-      assert.deepEqual([await spend(8), await spend(7), await spend(1)], [false, true, false]);
+      assert.deepEqual(
+        [await spend(8), await spend(7), await spend(1)],
+        [false, true, false],
+      );
     });
 
     test("goes on from where it was after the clock has been a year ahead", async () => {
@@ -59,15 +81,21 @@ for (const [name, open, length] of spenders()) {
 
 describe("an approval that has expired stays so when the clock is set back", () => {
   const INPUT = { amount: 400 };
-  const statusOf = async ({ admin }, id) => (await admin.approvals.get(id)).approval.status;
+  const statusOf = async ({ admin }, id) =>
+    (await admin.approvals.get(id)).approval.status;
 
   async function pastItsDeadline(status) {
     const db = openDatabase();
     const scene = await office(storedIn(db));
     const { approvalId } = await scene.check("refund@1", INPUT);
-    if (status === "approved") await scene.as("first").approvals.decide(approvalId, "approved");
+    if (status === "approved")
+      await scene.as("first").approvals.decide(approvalId, "approved");
     scene.clock.now += HOUR;
-    return { ...scene, approvalId, reopen: () => office(storedIn(db), scene.clock) };
+    return {
+      ...scene,
+      approvalId,
+      reopen: () => office(storedIn(db), scene.clock),
+    };
   }
 
   async function assertExpired(scene, { approvalId, sessionId }) {
@@ -77,7 +105,10 @@ describe("an approval that has expired stays so when the clock is set back", () 
       scene.as("second").approvals.decide(approvalId, "approved"),
       refusedWith(409, /expired/),
     );
-    assert.equal((await scene.check("refund@1", INPUT, sessionId)).code, "approval_expired");
+    assert.equal(
+      (await scene.check("refund@1", INPUT, sessionId)).code,
+      "approval_expired",
+    );
   }
 
   for (const status of ["pending", "approved"]) {
@@ -97,13 +128,20 @@ describe("an approval that has expired stays so when the clock is set back", () 
   }
 
   test("a payment's too", async () => {
-    const { gate, as, clock, check } = await office({ payments: officePayments() });
+    const { gate, as, clock, check } = await office({
+      payments: officePayments(),
+    });
     const request = paymentOf("5");
-    await as("first").approvals.decide((await gate.paymentClient().submit(request)).approvalId, "approved");
+    await as("first").approvals.decide(
+      (await gate.paymentClient().submit(request)).approvalId,
+      "approved",
+    );
     clock.now += DAY;
     await check("read@1");
     clock.now -= DAY;
-    await assert.rejects(gate.paymentClient().submit(request), { code: "protocol.nonce_replay" });
+    await assert.rejects(gate.paymentClient().submit(request), {
+      code: "protocol.nonce_replay",
+    });
   });
 
   test("while a new one has its whole time, and no more, after the clock has been a year ahead", async () => {
@@ -112,7 +150,10 @@ describe("an approval that has expired stays so when the clock is set back", () 
     clock.now += YEAR;
     await check("read@1");
     clock.now -= YEAR;
-    const [used, left] = [await check("refund@1", INPUT), await check("refund@1", { amount: 500 })];
+    const [used, left] = [
+      await check("refund@1", INPUT),
+      await check("refund@1", { amount: 500 }),
+    ];
     clock.now += HOUR - 1;
     await as("first").approvals.decide(used.approvalId, "approved");
     assert.equal((await check("refund@1", INPUT)).allowed, true);

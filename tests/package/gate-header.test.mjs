@@ -8,11 +8,18 @@ import { createGate } from "governed-tools";
 import { gateWorkspace, KEYS, POLICY, USERS } from "../support/command.mjs";
 
 const HEADER = "governed-tools-gate";
-const headers = { authorization: `Bearer ${KEYS.admin}`, "content-type": "application/json" };
+const headers = {
+  authorization: `Bearer ${KEYS.admin}`,
+  "content-type": "application/json",
+};
 
 const REQUESTS = [
   [200, "/healthz", { method: "HEAD" }],
-  [201, "/api/proxy/sessions", { method: "POST", headers, body: '{"label":"a"}' }],
+  [
+    201,
+    "/api/proxy/sessions",
+    { method: "POST", headers, body: '{"label":"a"}' },
+  ],
   [200, "/api/gate/export", { headers }],
   [200, "/metrics", { headers }],
   [400, "/api/proxy/sessions", { method: "POST", headers, body: "{" }],
@@ -29,7 +36,11 @@ async function assertEachSaysSo(send) {
   for (const [status, path, init] of REQUESTS) {
     const response = await send(path, init);
     await response.arrayBuffer();
-    assert.deepEqual([response.status, response.headers.get(HEADER)], [status, "1"], path);
+    assert.deepEqual(
+      [response.status, response.headers.get(HEADER)],
+      [status, "1"],
+      path,
+    );
   }
 }
 
@@ -43,11 +54,24 @@ test("each answer of gate.fetch says that it is a gate's, also once the gate is 
 
 test("each answer of serve says so, and a listed origin may read that", async (t) => {
   const origin = "https://app.example.com";
-  const { url } = await gateWorkspace(t, { serve: { allowedOrigins: [origin] } }).serve();
+  const { url } = await gateWorkspace(t, {
+    serve: { allowedOrigins: [origin] },
+  }).serve();
   await assertEachSaysSo((path, init) => fetch(url + path, init));
 
-  const [noPath] = await once(request(url, { method: "OPTIONS", path: "*" }).end(), "response");
-  assert.deepEqual([noPath.resume().statusCode, noPath.headers[HEADER]], [400, "1"]);
+  const [noPath] = await once(
+    request(url, { method: "OPTIONS", path: "*" }).end(),
+    "response",
+  );
+  assert.deepEqual(
+    [noPath.resume().statusCode, noPath.headers[HEADER]],
+    [400, "1"],
+  );
   const fromPage = await fetch(`${url}/api/agents`, { headers: { origin } });
-  assert.ok(fromPage.headers.get("access-control-expose-headers").split(", ").includes(HEADER));
+  assert.ok(
+    fromPage.headers
+      .get("access-control-expose-headers")
+      .split(", ")
+      .includes(HEADER),
+  );
 });

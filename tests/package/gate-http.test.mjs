@@ -11,7 +11,10 @@ const PAYMENTS = "/v1/payment-requests";
 test("HEAD on a health route answers as GET does, without the body", async () => {
   const { gate } = await office();
   for (const path of ["/healthz", "/readyz", "/v1/health", "/v1/healthz"]) {
-    const [head, whole] = [await gate.fetch(path, { method: "HEAD" }), await gate.fetch(path)];
+    const [head, whole] = [
+      await gate.fetch(path, { method: "HEAD" }),
+      await gate.fetch(path),
+    ];
     assert.deepEqual(
       [path, head.status, head.headers.get("content-type"), await head.text()],
       [path, 200, whole.headers.get("content-type"), ""],
@@ -35,7 +38,8 @@ test("the word Bearer may be in any case, and the key may not", async () => {
       authorization,
     );
     assert.equal(
-      (await post(gate, "", PAYMENTS, paymentOf("1"), { authorization })).status,
+      (await post(gate, "", PAYMENTS, paymentOf("1"), { authorization }))
+        .status,
       status,
       authorization,
     );
@@ -48,10 +52,19 @@ test("every 401 names the scheme in WWW-Authenticate", async () => {
   for (const response of [
     await gate.fetch("/api/roles"),
     await gate.fetch("/api/gate/export"),
-    await gate.fetch(PAYMENTS, { method: "POST", headers: { "content-type": "application/json" }, body }),
+    await gate.fetch(PAYMENTS, {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body,
+    }),
     await post(gate, "nobody", "/api/proxy/sessions", { label: "x" }),
     await post(gate, "nobody", PAYMENTS, body),
-    await post(gate, "runner", PAYMENTS, paymentOf("1", { agent_id: "another" })),
+    await post(
+      gate,
+      "runner",
+      PAYMENTS,
+      paymentOf("1", { agent_id: "another" }),
+    ),
   ]) {
     assert.equal(response.status, 401);
     assert.match(response.headers.get("www-authenticate") ?? "", /^Bearer\b/);
@@ -96,12 +109,18 @@ describe("a request's body", () => {
         const upload = slowPost(gate, path, headers, Buffer.from("{}"));
         await nextTurn();
         upload.finish();
-        assert.deepEqual([path, (await upload.response).status, upload.bytesRead], [path, status, 0]);
+        assert.deepEqual(
+          [path, (await upload.response).status, upload.bytesRead],
+          [path, status, 0],
+        );
       }
     }
   });
 
-  for (const [name, length] of Object.entries({ declared: { "content-length": `${MIB}` }, unknown: {} })) {
+  for (const [name, length] of Object.entries({
+    declared: { "content-length": `${MIB}` },
+    unknown: {},
+  })) {
     test(`of ${name} length waits unread while 32 MiB of that user's are being read, and a small one does not`, async () => {
       const { gate } = await office();
       const [headers, bytes] = [
@@ -115,13 +134,21 @@ describe("a request's body", () => {
           await nextTurn();
         }
         const read = uploads.filter((upload) => upload.bytesRead > 0);
-        assert.ok(read.length >= 30 && read.length <= 32, `${read.length} bodies were read`);
-        const small = await post(gate, "runner", "/api/proxy/sessions", { label: "small" });
+        assert.ok(
+          read.length >= 30 && read.length <= 32,
+          `${read.length} bodies were read`,
+        );
+        const small = await post(gate, "runner", "/api/proxy/sessions", {
+          label: "small",
+        });
         assert.equal(small.status, 201);
         for (const upload of uploads) {
           while (upload.bytesRead === 0) await nextTurn();
           upload[ending]();
-          assert.equal((await upload.response).status === 201, ending === "finish");
+          assert.equal(
+            (await upload.response).status === 201,
+            ending === "finish",
+          );
         }
       }
     });

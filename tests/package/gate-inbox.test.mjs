@@ -15,11 +15,14 @@ import {
   refusedWith,
 } from "../support/gate.mjs";
 
-const progressOf = async (client, id) => (await client.gate.inbox({ limit: 0, watch: [id] })).watched[0];
+const progressOf = async (client, id) =>
+  (await client.gate.inbox({ limit: 0, watch: [id] })).watched[0];
 
 test("the inbox lists short arguments only, searches all of them, and goes on from any entry", async () => {
   const { check, as } = await office();
-  const wide = Object.fromEntries(Array.from({ length: 5000 }, (_, index) => [`k${index}`, index]));
+  const wide = Object.fromEntries(
+    Array.from({ length: 5000 }, (_, index) => [`k${index}`, index]),
+  );
   for (const input of [
     { amount: 1, scan: `${"x".repeat(100_000)} Needle` },
     { amount: 2, ...wide },
@@ -34,12 +37,19 @@ test("the inbox lists short arguments only, searches all of them, and goes on fr
   assert.ok(JSON.stringify(page).length < 6000);
 
   const amounts = async (query) =>
-    (await gate.inbox({ status: "pending", ...query })).page.items.map(({ preview }) => preview.amount);
+    (await gate.inbox({ status: "pending", ...query })).page.items.map(
+      ({ preview }) => preview.amount,
+    );
   assert.deepEqual(await amounts({ text: "needle" }), [1]);
   assert.deepEqual(await amounts({ cursor: page.items[0].cursor }), [2, 3]);
   assert.equal((await gate.inbox({ limit: 0 })).page, null);
-  await assert.rejects(gate.inbox({ watch: Array(201).fill("a") }), refusedWith(400, /at most 200/));
-  await assert.rejects(gate.inbox({ state: "pending" }), { code: "invalid_option" });
+  await assert.rejects(
+    gate.inbox({ watch: Array(201).fill("a") }),
+    refusedWith(400, /at most 200/),
+  );
+  await assert.rejects(gate.inbox({ state: "pending" }), {
+    code: "invalid_option",
+  });
 });
 
 test("the inbox tells everyone of a freeze and a new policy, and nobody of others' requests", async () => {
@@ -47,12 +57,18 @@ test("the inbox tells everyone of a freeze and a new policy, and nobody of other
   const { approvalId } = await check("pay@1", { amount: 1 });
   const { gate } = as("plain");
   const before = await gate.inbox({ watch: [approvalId, "nonsense"] });
-  assert.deepEqual([before.waiting, before.watched, before.page.items], [0, [], []]);
+  assert.deepEqual(
+    [before.waiting, before.watched, before.page.items],
+    [0, [], []],
+  );
   await assert.rejects(gate.review(approvalId), refusedWith(404));
 
   await admin.gate.freeze("a leak");
   const frozen = await gate.inbox();
-  assert.deepEqual([frozen.frozen.reason, frozen.policyRevision], ["a leak", before.policyRevision]);
+  assert.deepEqual(
+    [frozen.frozen.reason, frozen.policyRevision],
+    ["a leak", before.policyRevision],
+  );
   await admin.roles.create({ name: "another" });
   assert.notEqual((await gate.inbox()).policyRevision, before.policyRevision);
 });
@@ -64,7 +80,10 @@ test("a review shows the last five calls, and their arguments only to those who 
   const { approvalId } = await check("wire@1", {});
   await check("read@1", { n: "later" });
 
-  const [theirs, whole] = [await as("third").gate.review(approvalId), await admin.gate.review(approvalId)];
+  const [theirs, whole] = [
+    await as("third").gate.review(approvalId),
+    await admin.gate.review(approvalId),
+  ];
   assert.deepEqual(
     whole.before.map(({ preview }) => preview.n),
     [2, 3, 4, 5, 6],
@@ -73,14 +92,23 @@ test("a review shows the last five calls, and their arguments only to those who 
     theirs.before,
     whole.before.map((call) => ({ ...call, preview: {} })),
   );
-  assert.deepEqual([theirs.before[4].skill, theirs.before[4].outcome], ["wipe@1", "denied"]);
-  assert.deepEqual([theirs.sessionLabel, theirs.mayReadSession, whole.mayReadSession], ["work", false, true]);
+  assert.deepEqual(
+    [theirs.before[4].skill, theirs.before[4].outcome],
+    ["wipe@1", "denied"],
+  );
+  assert.deepEqual(
+    [theirs.sessionLabel, theirs.mayReadSession, whole.mayReadSession],
+    ["work", false, true],
+  );
   assert.equal(theirs.entry.progress.cannotDecide, "not_named_approver");
   assert.equal(theirs.quorums[0].minApprovals, 2);
 });
 
 test("what became of an approved call is known, after a restart and an erasure too", async () => {
-  const options = { store: sqliteStore(new DatabaseSync(":memory:")), signingKey: newSigningKey() };
+  const options = {
+    store: sqliteStore(new DatabaseSync(":memory:")),
+    signingKey: newSigningKey(),
+  };
   const { gate, check, as, runner, admin, sessionId } = await office(options);
   const ids = [];
   for (const amount of [600, 700]) {
@@ -90,7 +118,10 @@ test("what became of an approved call is known, after a restart and an erasure t
   const outcome = async (id) => (await progressOf(admin, id)).outcome;
   await admin.gate.freeze("a leak");
   await check("pay@1", { amount: 600 });
-  assert.deepEqual([await outcome(ids[0]), await outcome(ids[1])], ["denied", null]);
+  assert.deepEqual(
+    [await outcome(ids[0]), await outcome(ids[1])],
+    ["denied", null],
+  );
   await admin.gate.unfreeze("mended");
   const { checkId } = await check("pay@1", { amount: 600 });
   assert.equal(await outcome(ids[0]), "unrecorded");
@@ -101,18 +132,24 @@ test("what became of an approved call is known, after a restart and an erasure t
   const { code, reason, approvalId } = await check("pay@1", { amount: 700 });
   assert.deepEqual([code, approvalId], ["limit_quota", undefined]);
   assert.equal(eventsOf(gate).at(-1).payload.unusedApprovalId, ids[1]);
-  assert.deepEqual((await as("first").gate.review(ids[1])).denial, { code, reason });
+  assert.deepEqual((await as("first").gate.review(ids[1])).denial, {
+    code,
+    reason,
+  });
   await runner.proxy.closeSession(sessionId);
   await admin.gate.erase({ sessionId }, "asked to");
   await assertVerifies(gate);
   await gate.close();
-  const { denial, expiry } = await (await office(options)).admin.gate.review(ids[1]);
+  const { denial, expiry } = await (await office(options)).admin.gate.review(
+    ids[1],
+  );
   assert.deepEqual([denial.code, expiry], [code, "session_closed"]);
 });
 
 test("a review gives the true cause of a request's end", async () => {
   const { check, runner, admin, sessionId, clock } = await office();
-  const ask = async (skill, amount) => (await check(skill, { amount })).approvalId;
+  const ask = async (skill, amount) =>
+    (await check(skill, { amount })).approvalId;
   const [late, replaced, withdrawn] = [
     await ask("refund@1", 500),
     await ask("pay@1", 1),
@@ -127,25 +164,50 @@ test("a review gives the true cause of a request's end", async () => {
   clock.now += DAY / 2;
   await runner.proxy.closeSession(sessionId);
 
-  const reviews = await Promise.all([late, replaced, closed, withdrawn].map((id) => admin.gate.review(id)));
+  const reviews = await Promise.all(
+    [late, replaced, closed, withdrawn].map((id) => admin.gate.review(id)),
+  );
   assert.deepEqual(
     reviews.map(({ expiry }) => expiry),
     ["deadline", "rule_changed", "session_closed", null],
   );
-  assert.deepEqual(reviews[3].withdrawal, { by: "runner@example.test", reason: "a mistake" });
+  assert.deepEqual(reviews[3].withdrawal, {
+    by: "runner@example.test",
+    reason: "a mistake",
+  });
 });
 
 test("a payment's review names its rule and its listed recipient, and what its budget made of it", async () => {
-  const recipient = { address: `0x${"ab".repeat(20)}`, chain: "base", status: "allowed", label: "Shop" };
-  const rules = [{ id: "ask-all", effect: "requires_human", when: "input.amount_usd > 0" }];
-  const { gate, as } = await office({ payments: officePayments({ recipients: [recipient], rules }) });
-  const [payer, first] = [gate.paymentClient({ as: "runner@example.test" }), as("first")];
+  const recipient = {
+    address: `0x${"ab".repeat(20)}`,
+    chain: "base",
+    status: "allowed",
+    label: "Shop",
+  };
+  const rules = [
+    { id: "ask-all", effect: "requires_human", when: "input.amount_usd > 0" },
+  ];
+  const { gate, as } = await office({
+    payments: officePayments({ recipients: [recipient], rules }),
+  });
+  const [payer, first] = [
+    gate.paymentClient({ as: "runner@example.test" }),
+    as("first"),
+  ];
   const wallet = `0x${"AB".repeat(20)}`;
-  const destination = { ...paymentOf("1").destination, expected_recipient: wallet };
+  const destination = {
+    ...paymentOf("1").destination,
+    expected_recipient: wallet,
+  };
 
   for (const [request, listed, outcome, denial] of [
     [paymentOf("8", { destination }), [wallet, recipient], "allowed", null],
-    [paymentOf("8"), [null, null], "denied", { code: "policy.budget_exceeded", reason: null }],
+    [
+      paymentOf("8"),
+      [null, null],
+      "denied",
+      { code: "policy.budget_exceeded", reason: null },
+    ],
   ]) {
     const { approvalId } = await payer.submit(request);
     await first.approvals.decide(approvalId, "approved");

@@ -1,36 +1,80 @@
 import assert from "node:assert/strict";
 import { createHash, createPublicKey } from "node:crypto";
 import { test } from "node:test";
-import { applyPolicy, createGate, GovernedToolsError, sqliteStore } from "governed-tools";
+import {
+  applyPolicy,
+  createGate,
+  GovernedToolsError,
+  sqliteStore,
+} from "governed-tools";
 import { openDatabase, storedIn } from "../support/databases.mjs";
-import { eventsOf, newSigningKey, office, officePayments, officePolicy } from "../support/gate.mjs";
+import {
+  eventsOf,
+  newSigningKey,
+  office,
+  officePayments,
+  officePolicy,
+} from "../support/gate.mjs";
 
-const rule = (when) => ({ payments: officePayments({ rules: [{ id: "r", effect: "allow", when }] }) });
+const rule = (when) => ({
+  payments: officePayments({ rules: [{ id: "r", effect: "allow", when }] }),
+});
 
 const limitsOf = (limits) => ({
-  policy: { skills: { "a@1": {} }, roles: { r: { grants: ["a@1"], limits: { skills: { "a@1": limits } } } } },
+  policy: {
+    skills: { "a@1": {} },
+    roles: { r: { grants: ["a@1"], limits: { skills: { "a@1": limits } } } },
+  },
 });
 const inLimits = (limits, path, message) => [
   limitsOf(limits),
   ["policy", "roles", "r", "limits", "skills", "a@1", ...path],
   message,
 ];
-const quota = (changes) => ({ quotas: [{ key: "k", max: 1, window: "day", ...changes }] });
+const quota = (changes) => ({
+  quotas: [{ key: "k", max: 1, window: "day", ...changes }],
+});
 
 const MISTAKES = [
-  ...["@1", "-a@1", "A@1", "a@", "a@01", "a@+1", "a@2147483648"].map((skill) => [
-    { policy: { skills: { [skill]: {} } } },
-    ["policy", "skills", skill],
-    /skill reference/,
-  ]),
-  inLimits({ maxAmountPerInvocation: -1 }, ["maxAmountPerInvocation"], /negative/),
+  ...["@1", "-a@1", "A@1", "a@", "a@01", "a@+1", "a@2147483648"].map(
+    (skill) => [
+      { policy: { skills: { [skill]: {} } } },
+      ["policy", "skills", skill],
+      /skill reference/,
+    ],
+  ),
+  inLimits(
+    { maxAmountPerInvocation: -1 },
+    ["maxAmountPerInvocation"],
+    /negative/,
+  ),
   inLimits({ amountField: "" }, ["amountField"], /empty/),
-  inLimits({ allowlist: { field: "", values: ["a"] } }, ["allowlist", "field"], /empty/),
-  inLimits({ allowlist: { field: "to", values: [] } }, ["allowlist", "values"], /at least one/),
-  inLimits({ allowlist: { field: "to", values: ["a", ""] } }, ["allowlist", "values", 1], /empty/),
-  inLimits({ pathScope: { field: "", prefix: "/a" } }, ["pathScope", "field"], /empty/),
+  inLimits(
+    { allowlist: { field: "", values: ["a"] } },
+    ["allowlist", "field"],
+    /empty/,
+  ),
+  inLimits(
+    { allowlist: { field: "to", values: [] } },
+    ["allowlist", "values"],
+    /at least one/,
+  ),
+  inLimits(
+    { allowlist: { field: "to", values: ["a", ""] } },
+    ["allowlist", "values", 1],
+    /empty/,
+  ),
+  inLimits(
+    { pathScope: { field: "", prefix: "/a" } },
+    ["pathScope", "field"],
+    /empty/,
+  ),
   ...["data", "/data/..", "/data\n"].map((prefix) =>
-    inLimits({ pathScope: { field: "path", prefix } }, ["pathScope", "prefix"], /must start with/),
+    inLimits(
+      { pathScope: { field: "path", prefix } },
+      ["pathScope", "prefix"],
+      /must start with/,
+    ),
   ),
   inLimits(quota({ key: "" }), ["quotas", 0, "key"], /empty/),
   inLimits(quota({ field: "" }), ["quotas", 0, "field"], /empty/),
@@ -38,7 +82,12 @@ const MISTAKES = [
   [{ polcy: {} }, ["polcy"], /did you mean "policy"/],
   [{ policy: { role: {} } }, ["policy", "role"], /did you mean "roles"/],
   [
-    { policy: { skills: { "read@1": {} }, roles: { clerk: { grants: ["reed@1"] } } } },
+    {
+      policy: {
+        skills: { "read@1": {} },
+        roles: { clerk: { grants: ["reed@1"] } },
+      },
+    },
     ["policy", "roles", "clerk", "grants", 0],
     /did you mean "read@1"/,
   ],
@@ -63,23 +112,55 @@ const MISTAKES = [
     /at least 1/,
   ],
   [{ policy: { skills: new Map() } }, ["policy", "skills"], /Map/],
-  [{ users: [{ email: "a" }, { email: "A" }] }, ["users", 1, "email"], /earlier user/],
-  [{ users: [{ email: "a", apiKey: "" }] }, ["users", 0, "apiKey"], /printable/],
+  [
+    { users: [{ email: "a" }, { email: "A" }] },
+    ["users", 1, "email"],
+    /earlier user/,
+  ],
+  [
+    { users: [{ email: "a", apiKey: "" }] },
+    ["users", 0, "apiKey"],
+    /printable/,
+  ],
   [
     { users: ["a", "b"].map((email) => ({ email, apiKey: "secret-1" })) },
     ["users", 1, "apiKey"],
     /earlier user's key/,
   ],
-  [{ users: [{ email: "a", apiKeySha256: "secret-1" }] }, ["users", 0, "apiKeySha256"], /64 hex/],
+  [
+    { users: [{ email: "a", apiKeySha256: "secret-1" }] },
+    ["users", 0, "apiKeySha256"],
+    /64 hex/,
+  ],
   [{ signingKey: "secret-1" }, ["signingKey"], /PKCS#8/],
-  [{ store: sqliteStore({ prepare() {} }) }, ["signingKey"], /required with a store/],
+  [
+    { store: sqliteStore({ prepare() {} }) },
+    ["signingKey"],
+    /required with a store/,
+  ],
   [{ store: {} }, ["store"], /sqliteStore/],
   [{ jwtPublicKey: "" }, ["jwtPublicKey"], /public key/],
   [{ redact: true }, ["redact"], /function/],
-  [{ paymentApproval: { above: { field: "a", value: 1 } } }, ["paymentApproval", "above"], /payment rule/],
-  [{ payments: officePayments({ default_decision: "allow" }) }, ["payments", "default_decision"], /deny/],
-  [rule(`true${" ".repeat(4093)}`), ["payments", "rules", 0, "when"], /4096 characters/],
-  [rule(`${"(".repeat(65)}true${")".repeat(65)}`), ["payments", "rules", 0, "when"], /64 levels/],
+  [
+    { paymentApproval: { above: { field: "a", value: 1 } } },
+    ["paymentApproval", "above"],
+    /payment rule/,
+  ],
+  [
+    { payments: officePayments({ default_decision: "allow" }) },
+    ["payments", "default_decision"],
+    /deny/,
+  ],
+  [
+    rule(`true${" ".repeat(4093)}`),
+    ["payments", "rules", 0, "when"],
+    /4096 characters/,
+  ],
+  [
+    rule(`${"(".repeat(65)}true${")".repeat(65)}`),
+    ["payments", "rules", 0, "when"],
+    /64 levels/,
+  ],
 ];
 
 for (const [options, path, message] of MISTAKES) {
@@ -98,7 +179,10 @@ for (const [options, path, message] of MISTAKES) {
 }
 
 test("an expression just inside both limits loads", () => {
-  for (const when of [`true${" ".repeat(4092)}`, `${"(".repeat(64)}true${")".repeat(64)}`]) {
+  for (const when of [
+    `true${" ".repeat(4092)}`,
+    `${"(".repeat(64)}true${")".repeat(64)}`,
+  ]) {
     assert.deepEqual(createGate(rule(when)).warnings, []);
   }
 });
@@ -106,7 +190,10 @@ test("an expression just inside both limits loads", () => {
 test("a broken payment rule is a warning at load, even behind a short circuit", (t) => {
   const warn = t.mock.method(console, "warn", () => {});
   const { warnings } = createGate(rule("true or input.amount > 1"));
-  assert.match(warnings.join(), /^\$\.payments\.rules\[0\]\.when: .*missing path input\.amount/);
+  assert.match(
+    warnings.join(),
+    /^\$\.payments\.rules\[0\]\.when: .*missing path input\.amount/,
+  );
   assert.equal(warn.mock.callCount(), 1);
 });
 
@@ -114,7 +201,8 @@ test("with no policy, everything is denied", async () => {
   const client = createGate().client();
   const { session } = await client.proxy.openSession({ label: "x" });
   assert.equal(
-    (await client.proxy.check(session.id, { agentName: "a", skillRef: "b@1" })).code,
+    (await client.proxy.check(session.id, { agentName: "a", skillRef: "b@1" }))
+      .code,
     "agent_not_found",
   );
 });
@@ -123,10 +211,16 @@ test("the public keys are those of the signing key", () => {
   const signingKey = newSigningKey();
   const gate = createGate({ signingKey: signingKey.replaceAll("\n", "\r\n") });
   const expected = createPublicKey(signingKey);
-  assert.equal(gate.publicKeyPem, expected.export({ type: "spki", format: "pem" }));
+  assert.equal(
+    gate.publicKeyPem,
+    expected.export({ type: "spki", format: "pem" }),
+  );
   assert.equal(
     gate.receiptPublicKey,
-    expected.export({ type: "spki", format: "der" }).subarray(-32).toString("hex"),
+    expected
+      .export({ type: "spki", format: "der" })
+      .subarray(-32)
+      .toString("hex"),
   );
 });
 
@@ -138,14 +232,22 @@ test("a key may be given as its hash, and neither form reaches the chain", async
       { email: "b", apiKeySha256 },
     ],
   });
-  const me = await gate.fetch("/api/gate/me", { headers: { authorization: "Bearer secret-2" } });
+  const me = await gate.fetch("/api/gate/me", {
+    headers: { authorization: "Bearer secret-2" },
+  });
   assert.equal((await me.json()).email, "b");
-  assert.doesNotMatch(gate.exportBundle(), new RegExp(`secret-|${apiKeySha256}`));
+  assert.doesNotMatch(
+    gate.exportBundle(),
+    new RegExp(`secret-|${apiKeySha256}`),
+  );
 });
 
 test("an unknown user is refused with a suggestion", async () => {
   const { as } = await office();
-  assert.throws(() => as("frist"), { code: "invalid_option", message: /did you mean "first@example.test"/ });
+  assert.throws(() => as("frist"), {
+    code: "invalid_option",
+    message: /did you mean "first@example.test"/,
+  });
 });
 
 test("a clock that gives no time refuses the call", async () => {
@@ -161,7 +263,10 @@ test("applyPolicy lists its changes, makes them once, and prunes only when asked
   assert.deepEqual((await client.roles.list()).roles, []);
   assert.deepEqual(await applyPolicy(client, officePolicy()), planned);
   const written = eventsOf(gate).length;
-  assert.deepEqual(await applyPolicy(client, officePolicy(), { prune: true }), []);
+  assert.deepEqual(
+    await applyPolicy(client, officePolicy(), { prune: true }),
+    [],
+  );
   assert.equal(eventsOf(gate).length, written);
 
   const smaller = officePolicy();
@@ -173,7 +278,9 @@ test("applyPolicy lists its changes, makes them once, and prunes only when asked
     pruned.map((change) => change.summary),
     ["revoke read@1 from auditor", "retire agent checker"],
   );
-  assert.deepEqual(Object.keys((await client.gate.policy()).policy.agents), ["bot"]);
+  assert.deepEqual(Object.keys((await client.gate.policy()).policy.agents), [
+    "bot",
+  ]);
 });
 
 test("applyPolicy refuses a change of risk tier by name, and changes nothing", async () => {
@@ -193,7 +300,10 @@ test("an approval rule that nobody can meet is warned of", (t) => {
   const { warnings } = createGate({
     users: [{ email: "cfo@example.test", approver: true }],
     policy: {
-      skills: { "pay@1": { approval: { approverEmails: ["cfo@exmaple.test"] } }, "ok@1": { approval: {} } },
+      skills: {
+        "pay@1": { approval: { approverEmails: ["cfo@exmaple.test"] } },
+        "ok@1": { approval: {} },
+      },
     },
     paymentApproval: { minApprovals: 2 },
     payments: officePayments(),
@@ -216,11 +326,19 @@ test("a restart warns of each run-time change that differs from its policy, and 
   changed.roles.auditor.grants.push("wire@1");
   changed.roles.clerk.limits.skills["spend@1"].quotas[0].max = 5000;
   await applyPolicy(admin, changed, { prune: true });
-  await admin.agents.setStatus((await admin.agents.list()).agents[1].id, "suspended");
+  await admin.agents.setStatus(
+    (await admin.agents.list()).agents[1].id,
+    "suspended",
+  );
   const inForce = await admin.gate.policy();
 
   const { warnings } = restart(officePolicy());
-  for (const difference of [/read@1.*clerk/, /wire@1.*auditor/, /limits.*clerk|clerk.*limits/, /checker/]) {
+  for (const difference of [
+    /read@1.*clerk/,
+    /wire@1.*auditor/,
+    /limits.*clerk|clerk.*limits/,
+    /checker/,
+  ]) {
     assert.match(warnings.join("\n"), difference);
   }
   assert.equal(warn.mock.callCount(), warnings.length);

@@ -24,8 +24,14 @@ describe("govern", () => {
     const classify = ({ ok, value }) =>
       ok ? value.isError && { error: value.text } : { output: "interrupted" };
     const options = { classify, recordOutput: (output) => [output] };
-    const [failed, interrupt] = [{ isError: true, text: "no such file" }, new Error("interrupt")];
-    assert.equal(await govern(server.client, context, () => failed, options)({}), failed);
+    const [failed, interrupt] = [
+      { isError: true, text: "no such file" },
+      new Error("interrupt"),
+    ];
+    assert.equal(
+      await govern(server.client, context, () => failed, options)({}),
+      failed,
+    );
     await assert.rejects(
       govern(server.client, context, () => assert.fail(interrupt), options)({}),
       interrupt,

@@ -20,15 +20,23 @@ const approved = answer('{"approval":{"status":"approved"}}');
 describe("waiting for approval", () => {
   test("an onRequest that fails late fails the call, also when the call waits for nobody", async () => {
     const failure = new Error("the pager is down");
-    const onRequest = () => new Promise((_, reject) => setTimeout(reject, 20, failure));
-    const tool = stubServer({ faults: { check: required } }).tool(assert.fail, { approval: { onRequest } });
+    const onRequest = () =>
+      new Promise((_, reject) => setTimeout(reject, 20, failure));
+    const tool = stubServer({ faults: { check: required } }).tool(assert.fail, {
+      approval: { onRequest },
+    });
     await assert.rejects(tool({}), (error) => error === failure);
   });
 
   test("closing the client ends the wait", async () => {
     const server = stubServer({ faults: { check: required } });
-    const approval = { waitMs: 600_000, onRequest: () => server.client.close() };
-    await assert.rejects(server.tool(assert.fail, { approval })({}), { code: "client_closed" });
+    const approval = {
+      waitMs: 600_000,
+      onRequest: () => server.client.close(),
+    };
+    await assert.rejects(server.tool(assert.fail, { approval })({}), {
+      code: "client_closed",
+    });
   });
 
   test("by default the denial is thrown at once, with the approval's id", async () => {
@@ -61,11 +69,21 @@ describe("waiting for approval", () => {
   test("What was checked is what runs: also after a wait, whatever onRequest changes", async (t) => {
     const advance = fakeTime(t);
     const server = stubServer({
-      faults: { check: inTurn(required), approval: inTurn(undefined, unreachable, status(500), approved) },
+      faults: {
+        check: inTurn(required),
+        approval: inTurn(undefined, unreachable, status(500), approved),
+      },
     });
     const input = { amount: 5 };
-    const onRequest = (request) => [input, request.input].map((seen) => Object.assign(seen, { amount: 1e6 }));
-    const call = tracked(server.tool((given) => given, { approval: { waitMs: 60_000, onRequest } })(input));
+    const onRequest = (request) =>
+      [input, request.input].map((seen) =>
+        Object.assign(seen, { amount: 1e6 }),
+      );
+    const call = tracked(
+      server.tool((given) => given, {
+        approval: { waitMs: 60_000, onRequest },
+      })(input),
+    );
     await advance(2_000);
     assert.deepEqual(call.value, { amount: 5 });
     const checks = server.requests.filter(({ route }) => route === "check");
@@ -78,20 +96,31 @@ describe("waiting for approval", () => {
   test("Fail closed: an approved status runs nothing unless the next check allows", async () => {
     for (const code of ["approval_rejected", "approval_required"]) {
       const server = stubServer({
-        faults: { check: inTurn(required, denial(code, "a1")), approval: approved },
+        faults: {
+          check: inTurn(required, denial(code, "a1")),
+          approval: approved,
+        },
       });
-      await assert.rejects(server.tool(assert.fail, { approval: { waitMs: Infinity } })({}), { code });
+      await assert.rejects(
+        server.tool(assert.fail, { approval: { waitMs: Infinity } })({}),
+        { code },
+      );
     }
   });
 
   test("when time is up the denial is thrown, and polling stops", async (t) => {
     const advance = fakeTime(t);
     const server = stubServer({ faults: { check: required } });
-    const call = tracked(server.tool(assert.fail, { approval: { waitMs: 10_000 } })({}));
+    const call = tracked(
+      server.tool(assert.fail, { approval: { waitMs: 10_000 } })({}),
+    );
     await advance(9_900, 100);
     assert.equal(call.done, false);
     await advance(100);
-    assert.deepEqual([call.error.code, call.error.approvalId], ["approval_required", "a1"]);
+    assert.deepEqual(
+      [call.error.code, call.error.approvalId],
+      ["approval_required", "a1"],
+    );
     const sent = server.requests.length;
     await advance(10_000, 1_000);
     assert.equal(server.requests.length, sent);
@@ -107,17 +136,28 @@ describe("waiting for approval", () => {
     test(`an abort in a further argument ends the wait: ${place}`, async () => {
       const controller = new AbortController();
       const server = stubServer({
-        faults: { check: required, approval: (serve) => controller.abort("gone") ?? serve() },
+        faults: {
+          check: required,
+          approval: (serve) => controller.abort("gone") ?? serve(),
+        },
       });
       const tool = server.tool(assert.fail, { approval: { waitMs: Infinity } });
-      await assert.rejects(tool({}, null, carry(controller.signal)), (error) => error === "gone");
+      await assert.rejects(
+        tool({}, null, carry(controller.signal)),
+        (error) => error === "gone",
+      );
     });
   }
 
   test("what onRequest throws fails the call", async () => {
-    const approval = { waitMs: Infinity, onRequest: () => Promise.reject(new RangeError("no channel")) };
+    const approval = {
+      waitMs: Infinity,
+      onRequest: () => Promise.reject(new RangeError("no channel")),
+    };
     await assert.rejects(
-      stubServer({ faults: { check: required } }).tool(assert.fail, { approval })({}),
+      stubServer({ faults: { check: required } }).tool(assert.fail, {
+        approval,
+      })({}),
       RangeError,
     );
   });
@@ -129,14 +169,17 @@ describe("onRequest is told once of each request", () => {
   test("across repeated calls, concurrent ones and the client's other tools", async () => {
     const server = stubServer({ faults: { check: required } });
     const onRequest = mock.fn();
-    const call = () => refused(server.tool(assert.fail, { approval: { onRequest } })({}));
+    const call = () =>
+      refused(server.tool(assert.fail, { approval: { onRequest } })({}));
     await refused(server.tool(assert.fail, { approval: {} })({}));
     await Promise.all([call(), call()]);
     await call();
     server.faults.check = denial("approval_required", "a2");
     await call();
     assert.deepEqual(
-      onRequest.mock.calls.map(({ arguments: [request] }) => request.approvalId),
+      onRequest.mock.calls.map(
+        ({ arguments: [request] }) => request.approvalId,
+      ),
       ["a1", "a2"],
     );
   });
@@ -161,7 +204,9 @@ describe("onRequest is told once of each request", () => {
 
 describe("the check that uses an approval", () => {
   const fromGate = (answer) => async () =>
-    new Response(await answer().text(), { headers: { "governed-tools-gate": "1" } });
+    new Response(await answer().text(), {
+      headers: { "governed-tools-gate": "1" },
+    });
   const held = fromGate(required);
   const keysOf = (server) =>
     server.requests
@@ -171,7 +216,10 @@ describe("the check that uses an approval", () => {
   test("is repeated with one key after a loss, a 503 or silence", async (t) => {
     const advance = fakeTime(t);
     const server = stubServer({
-      faults: { check: inTurn(held, unreachable, status(503), never), approval: fromGate(approved) },
+      faults: {
+        check: inTurn(held, unreachable, status(503), never),
+        approval: fromGate(approved),
+      },
     });
     const fn = mock.fn(() => "ran");
     const call = tracked(server.tool(fn, { approval: { waitMs: 1_000 } })({}));
@@ -183,9 +231,15 @@ describe("the check that uses an approval", () => {
   });
 
   test("is not repeated unless the server has shown itself a gate", async () => {
-    const server = stubServer({ faults: { check: inTurn(required, unreachable) } });
-    await assert.rejects(server.tool(assert.fail)({}), { code: "approval_required" });
-    await assert.rejects(server.tool(assert.fail)({}), { message: "fetch failed" });
+    const server = stubServer({
+      faults: { check: inTurn(required, unreachable) },
+    });
+    await assert.rejects(server.tool(assert.fail)({}), {
+      code: "approval_required",
+    });
+    await assert.rejects(server.tool(assert.fail)({}), {
+      message: "fetch failed",
+    });
     assert.equal(keysOf(server).length, 2);
   });
 });

@@ -23,14 +23,25 @@ async function assertNothingRuns(check, expected) {
 describe("Fail closed", () => {
   test("an allow runs the tool between its check and its record", async () => {
     const server = stubServer();
-    assert.deepEqual(await server.tool(() => server.routesSeen())({ a: 1 }), ["check"]);
-    assert.deepEqual(server.checks, [{ agentName: "bot", skillRef: "act@1", input: { a: 1 } }]);
-    assert.deepEqual(server.records, [{ checkId: "check-1", output: ["check"] }]);
+    assert.deepEqual(await server.tool(() => server.routesSeen())({ a: 1 }), [
+      "check",
+    ]);
+    assert.deepEqual(server.checks, [
+      { agentName: "bot", skillRef: "act@1", input: { a: 1 } },
+    ]);
+    assert.deepEqual(server.records, [
+      { checkId: "check-1", output: ["check"] },
+    ]);
   });
 
   test("a denial throws its code and reason", async () => {
-    const denial = answer('{"allowed":false,"code":"skill_not_granted","reason":"no"}');
-    await assertNothingRuns(denial, new GovernanceDeniedError("skill_not_granted", "no"));
+    const denial = answer(
+      '{"allowed":false,"code":"skill_not_granted","reason":"no"}',
+    );
+    await assertNothingRuns(
+      denial,
+      new GovernanceDeniedError("skill_not_granted", "no"),
+    );
   });
 
   const strange = [
@@ -52,13 +63,19 @@ describe("Fail closed", () => {
   ];
   for (const text of strange) {
     test(`a 200 with '${text}' is a protocol error`, () =>
-      assertNothingRuns(answer(text), { name: "GovernedToolsError", code: "protocol_error" }));
+      assertNothingRuns(answer(text), {
+        name: "GovernedToolsError",
+        code: "protocol_error",
+      }));
   }
 
   test("an allow under a failing status does not count", async () => {
-    await assertNothingRuns(() => Response.json({ allowed: true, checkId: "c" }, { status: 500 }), {
-      status: 500,
-    });
+    await assertNothingRuns(
+      () => Response.json({ allowed: true, checkId: "c" }, { status: 500 }),
+      {
+        status: 500,
+      },
+    );
   });
 
   test("a check that is lost is not repeated", async () => {
@@ -68,9 +85,12 @@ describe("Fail closed", () => {
 
   test("an allow that comes after the deadline runs nothing", async (t) => {
     const advance = fakeTime(t);
-    const late = (serve) => new Promise((resolve) => setTimeout(() => resolve(serve()), 31_000));
+    const late = (serve) =>
+      new Promise((resolve) => setTimeout(() => resolve(serve()), 31_000));
     const fn = mock.fn();
-    const calls = [late, never].map((check) => tracked(stubServer({ faults: { check } }).tool(fn)({})));
+    const calls = [late, never].map((check) =>
+      tracked(stubServer({ faults: { check } }).tool(fn)({})),
+    );
     await advance(40_000, 1_000);
     assert.deepEqual(
       [...calls.map(({ error }) => error.code), fn.mock.callCount()],
@@ -80,24 +100,42 @@ describe("Fail closed", () => {
 
   test("a signal that is already aborted neither checks nor runs", async () => {
     const signal = AbortSignal.abort("too late");
-    for (const carrier of [signal, { signal }, { abortSignal: signal }, { mcpReq: { signal } }]) {
+    for (const carrier of [
+      signal,
+      { signal },
+      { abortSignal: signal },
+      { mcpReq: { signal } },
+    ]) {
       const [server, fn] = [stubServer(), mock.fn()];
-      await assert.rejects(server.tool(fn)({}, carrier), (error) => error === "too late");
+      await assert.rejects(
+        server.tool(fn)({}, carrier),
+        (error) => error === "too late",
+      );
       assert.deepEqual([fn.mock.callCount(), server.requests], [0, []]);
     }
   });
 
   test("an abort during the check runs nothing, and the allow is recorded as an error", async () => {
     const [controller, fn] = [new AbortController(), mock.fn()];
-    const server = stubServer({ faults: { check: (serve) => controller.abort("gone") ?? serve() } });
-    await assert.rejects(server.tool(fn)({}, controller.signal), (error) => error === "gone");
+    const server = stubServer({
+      faults: { check: (serve) => controller.abort("gone") ?? serve() },
+    });
+    await assert.rejects(
+      server.tool(fn)({}, controller.signal),
+      (error) => error === "gone",
+    );
     assert.equal(fn.mock.callCount(), 0);
-    assert.deepEqual(server.records, [{ checkId: "check-1", error: { message: "gone" } }]);
+    assert.deepEqual(server.records, [
+      { checkId: "check-1", error: { message: "gone" } },
+    ]);
   });
 
   test("a further argument that is no signal stops nothing", async () => {
     const unreadable = new Proxy({}, { get: () => assert.fail("unreadable") });
-    assert.equal(await stubServer().tool(() => "ran")({}, { aborted: true }, unreadable), "ran");
+    assert.equal(
+      await stubServer().tool(() => "ran")({}, { aborted: true }, unreadable),
+      "ran",
+    );
   });
 
   test("a mistake in making the tool is refused at once", () => {
@@ -115,7 +153,9 @@ describe("Fail closed", () => {
       code: "invalid_option",
       message: /did you mean "recordOutput"/,
     });
-    assert.throws(() => tool(fn, { approval: { waitMs: "1m" } }), { path: ["approval", "waitMs"] });
+    assert.throws(() => tool(fn, { approval: { waitMs: "1m" } }), {
+      path: ["approval", "waitMs"],
+    });
     assert.throws(() => tool(fn, { approval: true }), { path: ["approval"] });
   });
 });
@@ -123,13 +163,22 @@ describe("Fail closed", () => {
 describe("What was checked is what runs", () => {
   test("a change while the check is in flight reaches neither", async () => {
     const server = stubServer();
-    const input = { amount: 1, to: ["a"], when: new Date(0), url: new URL("https://a.test/") };
+    const input = {
+      amount: 1,
+      to: ["a"],
+      when: new Date(0),
+      url: new URL("https://a.test/"),
+    };
     const call = server.tool(JSON.stringify)(input);
     Object.assign(input, { amount: 1e6 }).to.push("b");
     input.when.setTime(1e12);
     input.url.host = "b.test";
-    const checked = '{"amount":1,"to":["a"],"when":"1970-01-01T00:00:00.000Z","url":"https://a.test/"}';
-    assert.deepEqual([await call, JSON.stringify(server.checks[0].input)], [checked, checked]);
+    const checked =
+      '{"amount":1,"to":["a"],"when":"1970-01-01T00:00:00.000Z","url":"https://a.test/"}';
+    assert.deepEqual(
+      [await call, JSON.stringify(server.checks[0].input)],
+      [checked, checked],
+    );
   });
 
   test("a getter or a proxy is read once", async () => {
@@ -141,8 +190,14 @@ describe("What was checked is what runs", () => {
       },
       inner: new Proxy({ n: 0 }, { get: () => ++reads }),
     };
-    assert.deepEqual(await server.tool((copy) => copy)(input), { amount: 1, inner: { n: 2 } });
-    assert.deepEqual([server.checks[0].input, reads], [{ amount: 1, inner: { n: 2 } }, 2]);
+    assert.deepEqual(await server.tool((copy) => copy)(input), {
+      amount: 1,
+      inner: { n: 2 },
+    });
+    assert.deepEqual(
+      [server.checks[0].input, reads],
+      [{ amount: 1, inner: { n: 2 } }, 2],
+    );
   });
 
   test("what JSON leaves out, the tool does not get", async () => {
@@ -152,7 +207,10 @@ describe("What was checked is what runs", () => {
       { value: 3 },
     );
     const copy = await stubServer().tool((given) => given)(input);
-    assert.deepEqual([Reflect.ownKeys(copy), Object.keys(copy.list)], [["list"], ["0"]]);
+    assert.deepEqual(
+      [Reflect.ownKeys(copy), Object.keys(copy.list)],
+      [["list"], ["0"]],
+    );
   });
 
   test("undefined, Date, URL and bare objects keep their types", async () => {
@@ -165,12 +223,16 @@ describe("What was checked is what runs", () => {
     };
     const copy = await stubServer().tool((given) => given)(input);
     assert.deepEqual(copy, input);
-    for (const key of ["list", "when", "url", "bare"]) assert.notEqual(copy[key], input[key]);
+    for (const key of ["list", "when", "url", "bare"])
+      assert.notEqual(copy[key], input[key]);
   });
 
   test("values from another realm, as under Jest, are plain too", async () => {
     const input = runInNewContext("({ list: [{}], when: new Date(5) })");
-    assert.deepEqual(await stubServer().tool((given) => given)(input), { list: [{}], when: new Date(5) });
+    assert.deepEqual(await stubServer().tool((given) => given)(input), {
+      list: [{}],
+      when: new Date(5),
+    });
   });
 
   test("a call without an input is checked without one", async () => {
@@ -215,22 +277,32 @@ describe("What was checked is what runs", () => {
 
   test("an input that is not an object is refused", async () => {
     for (const input of [null, "text", 7, [], new Date()]) {
-      await assert.rejects(stubServer().tool(assert.fail)(input), { code: "invalid_input", path: [] });
+      await assert.rejects(stubServer().tool(assert.fail)(input), {
+        code: "invalid_input",
+        path: [],
+      });
     }
   });
 
   test("an object used twice is not a cycle", async () => {
     const shared = { n: 1 };
-    assert.deepEqual(await stubServer().tool((given) => given)({ a: shared, b: shared }), {
-      a: shared,
-      b: shared,
-    });
+    assert.deepEqual(
+      await stubServer().tool((given) => given)({ a: shared, b: shared }),
+      {
+        a: shared,
+        b: shared,
+      },
+    );
   });
 
   test("further arguments reach the tool as they are", async () => {
     const [server, extra] = [stubServer(), new Map()];
     assert.equal(
-      await server.tool((_, first, second) => first === extra && second === 1n)({}, extra, 1n),
+      await server.tool((_, first, second) => first === extra && second === 1n)(
+        {},
+        extra,
+        1n,
+      ),
       true,
     );
     assert.deepEqual(server.checks[0].input, {});
@@ -241,27 +313,43 @@ describe("the limits of an input", () => {
   const accepts = (input) => stubServer().tool(() => "ran")(input);
 
   test("a check's body may be 1 MiB", async () => {
-    const room = MIB - '{"agentName":"bot","skillRef":"act@1","input":{"text":""}}'.length;
+    const room =
+      MIB - '{"agentName":"bot","skillRef":"act@1","input":{"text":""}}'.length;
     assert.equal(await accepts({ text: "x".repeat(room) }), "ran");
-    for (const text of ["x".repeat(room + 1), "é".repeat(MIB / 2), "x".repeat(100 * MIB)]) {
-      await assert.rejects(accepts({ text }), { code: "input_too_large", path: ["text"] });
+    for (const text of [
+      "x".repeat(room + 1),
+      "é".repeat(MIB / 2),
+      "x".repeat(100 * MIB),
+    ]) {
+      await assert.rejects(accepts({ text }), {
+        code: "input_too_large",
+        path: ["text"],
+      });
     }
   });
 
   test("it may nest 2,000 levels", async () => {
     assert.equal(await accepts(nested(2_000)), "ran");
     for (const levels of [2_001, 200_000])
-      await assert.rejects(accepts(nested(levels)), { code: "input_too_large" });
+      await assert.rejects(accepts(nested(levels)), {
+        code: "input_too_large",
+      });
   });
 
   test("a bad value at the deepest level is still found", async () => {
-    const input = JSON.parse(`${'{"a":'.repeat(2_000)}"\\u0000"${"}".repeat(2_000)}`);
-    await assert.rejects(accepts(input), { code: "invalid_input", path: Array(2_000).fill("a") });
+    const input = JSON.parse(
+      `${'{"a":'.repeat(2_000)}"\\u0000"${"}".repeat(2_000)}`,
+    );
+    await assert.rejects(accepts(input), {
+      code: "invalid_input",
+      path: Array(2_000).fill("a"),
+    });
   });
 
   test("a small value that unfolds into a vast one is refused", async () => {
     let doubling = {};
-    for (let level = 0; level < 100; level++) doubling = { a: doubling, b: doubling };
+    for (let level = 0; level < 100; level++)
+      doubling = { a: doubling, b: doubling };
     for (const input of [doubling, { sparse: new Array(2 ** 32 - 1) }]) {
       await assert.rejects(accepts(input), { code: "input_too_large" });
     }

@@ -3,8 +3,17 @@ import assert from "node:assert/strict";
 import { describe, mock, test } from "node:test";
 import { createClient, governedTool } from "governed-tools";
 import { gateWorkspace, KEYS } from "../support/command.mjs";
-import { openDatabase, scratchDatabasePath, storedIn } from "../support/databases.mjs";
-import { assertVerifies, eventsOf, office, officePolicy } from "../support/gate.mjs";
+import {
+  openDatabase,
+  scratchDatabasePath,
+  storedIn,
+} from "../support/databases.mjs";
+import {
+  assertVerifies,
+  eventsOf,
+  office,
+  officePolicy,
+} from "../support/gate.mjs";
 import {
   inTurn,
   lostAnswer,
@@ -19,7 +28,8 @@ const denialOf = (call) => call.then(assert.fail, (error) => error);
 const outcomesIn = async (client) =>
   (await client.gate.calls()).items.map(({ outcome }) => outcome).reverse();
 const spentOn = async (admin, skill) =>
-  (await admin.gate.quotas()).items.find((quota) => quota.skill === skill)?.used ?? 0;
+  (await admin.gate.quotas()).items.find((quota) => quota.skill === skill)
+    ?.used ?? 0;
 
 /** An office that is reached over HTTP. `faults.check` and `faults.release` are `(serve) => Response`. */
 async function remoteOffice({ hasAnswered = true, ...options } = {}) {
@@ -44,7 +54,8 @@ async function remoteOffice({ hasAnswered = true, ...options } = {}) {
   if (hasAnswered) await client.proxy.getSession(scene.sessionId);
   requests.length = 0;
   const run = mock.fn(() => "ran");
-  const tool = (skillRef) => governedTool(client, scene.sessionId, "bot", skillRef, run);
+  const tool = (skillRef) =>
+    governedTool(client, scene.sessionId, "bot", skillRef, run);
   return { ...scene, client, faults, requests, recordErrors, run, tool };
 }
 
@@ -57,9 +68,15 @@ describe("a check that times out on a locked store, and is committed afterwards"
   const PLACES = {
     async "in process"(t) {
       const path = scratchDatabasePath(t);
-      const { gate, admin, as } = await office(storedIn(openDatabase(path), { policy }));
+      const { gate, admin, as } = await office(
+        storedIn(openDatabase(path), { policy }),
+      );
       t.after(() => gate.close());
-      const agent = gate.client({ as: "runner@example.test", timeoutMs: 1000, onRecordError() {} });
+      const agent = gate.client({
+        as: "runner@example.test",
+        timeoutMs: 1000,
+        onRecordError() {},
+      });
       return { path, admin, agent, approver: as("first") };
     },
     async "behind serve"(t) {
@@ -67,18 +84,34 @@ describe("a check that times out on a locked store, and is committed afterwards"
         policy: { ...policy, skills: { ...policy.skills, "wire@1": {} } },
       });
       const { url, client } = await serve();
-      const agent = createClient({ baseUrl: url, apiKey: KEYS.agent, timeoutMs: 1000, onRecordError() {} });
-      return { path: path("gate.db"), admin: client(KEYS.admin), agent, approver: client(KEYS.approver) };
+      const agent = createClient({
+        baseUrl: url,
+        apiKey: KEYS.agent,
+        timeoutMs: 1000,
+        onRecordError() {},
+      });
+      return {
+        path: path("gate.db"),
+        admin: client(KEYS.admin),
+        agent,
+        approver: client(KEYS.approver),
+      };
     },
   };
 
   for (const [place, start] of Object.entries(PLACES)) {
     test(`${place}, spends neither its approval nor its budget`, async (t) => {
       const { path, admin, agent, approver } = await start(t);
-      const { session } = await agent.proxy.openSession({ label: "work" }, { timeoutMs: 30_000 });
+      const { session } = await agent.proxy.openSession(
+        { label: "work" },
+        { timeoutMs: 30_000 },
+      );
       const run = mock.fn(() => "paid");
       const pay = governedTool(agent, session.id, "bot", "pay@1", run);
-      await approver.approvals.decide((await denialOf(pay({ amount: 100 }))).approvalId, "approved");
+      await approver.approvals.decide(
+        (await denialOf(pay({ amount: 100 }))).approvalId,
+        "approved",
+      );
 
       const other = openDatabase(path);
       other.exec("PRAGMA busy_timeout = 5000; BEGIN IMMEDIATE");
@@ -86,10 +119,16 @@ describe("a check that times out on a locked store, and is committed afterwards"
       other.exec("ROLLBACK");
       other.close();
       await agent.flush();
-      assert.deepEqual([await spentOn(admin, "pay@1"), run.mock.callCount()], [0, 0]);
+      assert.deepEqual(
+        [await spentOn(admin, "pay@1"), run.mock.callCount()],
+        [0, 0],
+      );
 
       assert.equal(await pay({ amount: 100 }), "paid");
-      assert.deepEqual([await spentOn(admin, "pay@1"), run.mock.callCount()], [100, 1]);
+      assert.deepEqual(
+        [await spentOn(admin, "pay@1"), run.mock.callCount()],
+        [100, 1],
+      );
     });
   }
 });
@@ -108,8 +147,14 @@ describe("at a gate", () => {
         requests.map(({ route }) => route),
         ["check", "check", "check", "record"],
       );
-      assert.equal(new Set(requests.slice(0, 3).map(({ claim }) => claim)).size, 1);
-      assert.deepEqual([await spentOn(admin, "spend@1"), run.mock.callCount()], [60, 1]);
+      assert.equal(
+        new Set(requests.slice(0, 3).map(({ claim }) => claim)).size,
+        1,
+      );
+      assert.deepEqual(
+        [await spentOn(admin, "spend@1"), run.mock.callCount()],
+        [60, 1],
+      );
       assert.deepEqual(await outcomesIn(admin), ["succeeded"]);
       await assertVerifies(gate);
     });
@@ -122,14 +167,28 @@ describe("at a gate", () => {
   });
 
   test("a release outlasts an outage, and goes ahead of the next check", async () => {
-    const { gate, admin, client, faults, requests, recordErrors, sessionId, tool } = await remoteOffice({
+    const {
+      gate,
+      admin,
+      client,
+      faults,
+      requests,
+      recordErrors,
+      sessionId,
+      tool,
+    } = await remoteOffice({
       retries: 0,
     });
     Object.assign(faults, { check: servedAndLost, release: unreachable });
     await assert.rejects(tool("spend@1")({ amount: 100 }), TypeError);
     const { code, records, message } = await denialOf(client.flush());
-    assert.deepEqual([code, records], ["records_undelivered", [{ sessionId, reason: "fetch failed" }]]);
-    assert.ok(![message, recordErrors[0].message].join().includes(requests[0].claim));
+    assert.deepEqual(
+      [code, records],
+      ["records_undelivered", [{ sessionId, reason: "fetch failed" }]],
+    );
+    assert.ok(
+      ![message, recordErrors[0].message].join().includes(requests[0].claim),
+    );
     assert.equal(await spentOn(admin, "spend@1"), 100);
 
     Object.assign(faults, { check: undefined, release: undefined });
@@ -153,8 +212,11 @@ describe("at a gate", () => {
 
   test("a page in place of the check's answer does not make the client forget its gate", async () => {
     const { admin, client, faults, tool } = await remoteOffice();
-    faults.check = (serve) => serve().then(() => new Response("<html>Please sign in</html>"));
-    await assert.rejects(tool("spend@1")({ amount: 100 }), { code: "protocol_error" });
+    faults.check = (serve) =>
+      serve().then(() => new Response("<html>Please sign in</html>"));
+    await assert.rejects(tool("spend@1")({ amount: 100 }), {
+      code: "protocol_error",
+    });
     await client.flush();
     assert.deepEqual(await outcomesIn(admin), ["released"]);
   });
@@ -166,9 +228,14 @@ describe("at a gate", () => {
       await admin.gate.freeze("a drill");
       return unreachable();
     });
-    await assert.rejects(tool("spend@1")({ amount: 100 }), { code: "gate_frozen" });
+    await assert.rejects(tool("spend@1")({ amount: 100 }), {
+      code: "gate_frozen",
+    });
     await client.flush();
-    assert.deepEqual([await spentOn(admin, "spend@1"), run.mock.callCount()], [0, 0]);
+    assert.deepEqual(
+      [await spentOn(admin, "spend@1"), run.mock.callCount()],
+      [0, 0],
+    );
   });
 
   test("an abort does not wait for the check's answer, and releases its grant", async () => {
@@ -179,9 +246,15 @@ describe("at a gate", () => {
       serve()
         .then(() => controller.abort(reason))
         .then(never);
-    await assert.rejects(tool("spend@1")({ amount: 100 }, controller.signal), reason);
+    await assert.rejects(
+      tool("spend@1")({ amount: 100 }, controller.signal),
+      reason,
+    );
     await client.flush();
-    assert.deepEqual([await outcomesIn(admin), run.mock.callCount()], [["released"], 0]);
+    assert.deepEqual(
+      [await outcomesIn(admin), run.mock.callCount()],
+      [["released"], 0],
+    );
   });
 
   test("an abort between the allow and the tool's start releases the grant", async () => {
@@ -196,7 +269,10 @@ describe("at a gate", () => {
     )({ amount: 100 }, controller.signal);
     controller.abort();
     await assert.rejects(call, { name: "AbortError" });
-    assert.deepEqual([await outcomesIn(admin), await spentOn(admin, "spend@1")], [["released"], 0]);
+    assert.deepEqual(
+      [await outcomesIn(admin), await spentOn(admin, "spend@1")],
+      [["released"], 0],
+    );
   });
 
   test("a tool that has started is never released, whatever it throws", async () => {
@@ -207,13 +283,20 @@ describe("at a gate", () => {
       throw controller.signal.reason;
     }
     const spend = governedTool(runner, sessionId, "bot", "spend@1", run);
-    await assert.rejects(spend({ amount: 100 }, controller.signal), { name: "AbortError" });
-    assert.deepEqual([await outcomesIn(admin), await spentOn(admin, "spend@1")], [["failed"], 100]);
+    await assert.rejects(spend({ amount: 100 }, controller.signal), {
+      name: "AbortError",
+    });
+    assert.deepEqual(
+      [await outcomesIn(admin), await spentOn(admin, "spend@1")],
+      [["failed"], 100],
+    );
   });
 
   test("a plain denial or refusal releases nothing", async () => {
     const { client, faults, requests, tool } = await remoteOffice();
-    await assert.rejects(tool("spend@1")({ amount: 101 }), { name: "GovernanceDeniedError" });
+    await assert.rejects(tool("spend@1")({ amount: 101 }), {
+      name: "GovernanceDeniedError",
+    });
     faults.check = status(401);
     await assert.rejects(tool("spend@1")({ amount: 1 }), { status: 401 });
     await client.flush();
@@ -224,9 +307,15 @@ describe("at a gate", () => {
   });
 
   test("proxy.check is repeated and released in the same way", async () => {
-    const { admin, client, faults, sessionId } = await remoteOffice({ retries: 1 });
+    const { admin, client, faults, sessionId } = await remoteOffice({
+      retries: 1,
+    });
     const check = () =>
-      client.proxy.check(sessionId, { agentName: "bot", skillRef: "spend@1", input: { amount: 40 } });
+      client.proxy.check(sessionId, {
+        agentName: "bot",
+        skillRef: "spend@1",
+        input: { amount: 40 },
+      });
     faults.check = inTurn(servedAndLost);
     assert.equal((await check()).allowed, true);
     faults.check = servedAndLost;
@@ -239,13 +328,17 @@ describe("at a gate", () => {
   });
 
   test("a client's very first request is not repeated, and is released once an answer shows a gate", async () => {
-    const { gate, admin, client, faults, requests, sessionId, tool } = await remoteOffice({
-      hasAnswered: false,
-    });
+    const { gate, admin, client, faults, requests, sessionId, tool } =
+      await remoteOffice({
+        hasAnswered: false,
+      });
     faults.check = servedAndLost;
     await assert.rejects(tool("spend@1")({ amount: 100 }), TypeError);
     await settled();
-    assert.deepEqual([requests.length, eventsOf(gate, "proxy.check.allowed").length], [1, 1]);
+    assert.deepEqual(
+      [requests.length, eventsOf(gate, "proxy.check.allowed").length],
+      [1, 1],
+    );
     await client.proxy.getSession(sessionId);
     await client.flush();
     assert.deepEqual(await outcomesIn(admin), ["released"]);
@@ -253,8 +346,11 @@ describe("at a gate", () => {
 });
 
 test("a server that takes a gate's place is known by the session that it opens", async () => {
-  const fromGate = () => Response.json({}, { headers: { "governed-tools-gate": "1" } });
-  const server = stubServer({ faults: { session: inTurn(fromGate), check: lostAnswer } });
+  const fromGate = () =>
+    Response.json({}, { headers: { "governed-tools-gate": "1" } });
+  const server = stubServer({
+    faults: { session: inTurn(fromGate), check: lostAnswer },
+  });
   await server.client.health();
   await server.client.proxy.openSession({ label: "work" });
   await assert.rejects(server.tool(assert.fail)({}), TypeError);
@@ -263,7 +359,9 @@ test("a server that takes a gate's place is known by the session that it opens",
 });
 
 test("a MakerChecker server gets a lost check once, and no release", async () => {
-  const server = stubServer({ faults: { check: inTurn(lostAnswer, (serve) => serve(), lostAnswer) } });
+  const server = stubServer({
+    faults: { check: inTurn(lostAnswer, (serve) => serve(), lostAnswer) },
+  });
   const tool = server.tool(() => "ran");
   await assert.rejects(tool({}), TypeError);
   assert.equal(await tool({}), "ran");

@@ -38,26 +38,54 @@ async function transcript(clientOf) {
   } of CALLS) {
     const call = governedTool(client, session, agentName, skillRef, fn)(input);
     results.push(
-      await call.catch(({ name, code, status, body, message }) => ({ name, code, status, body, message })),
+      await call.catch(({ name, code, status, body, message }) => ({
+        name,
+        code,
+        status,
+        body,
+        message,
+      })),
     );
   }
-  const events = eventsOf(gate).filter(({ payload }) => payload.sessionId === sessionId);
-  const withoutIds = ({ sessionId, checkId, claimTag, fingerprint, privateSha256, ...payload }) => payload;
-  return { results, events: events.map(({ event_type, payload }) => [event_type, withoutIds(payload)]) };
+  const events = eventsOf(gate).filter(
+    ({ payload }) => payload.sessionId === sessionId,
+  );
+  const withoutIds = ({
+    sessionId,
+    checkId,
+    claimTag,
+    fingerprint,
+    privateSha256,
+    ...payload
+  }) => payload;
+  return {
+    results,
+    events: events.map(({ event_type, payload }) => [
+      event_type,
+      withoutIds(payload),
+    ]),
+  };
 }
 
 test("calls end and are recorded the same in process as over HTTP", async () => {
   const inProcess = await transcript((_, runner) => runner);
-  assert.equal(inProcess.events.filter(([type]) => type === "proxy.result.recorded").length, 5);
+  assert.equal(
+    inProcess.events.filter(([type]) => type === "proxy.result.recorded")
+      .length,
+    5,
+  );
   assert.deepEqual(inProcess, await transcript((gate) => overHttp(gate)));
 });
 
 test("a closed gate runs nothing", async () => {
   const { gate, runner, sessionId } = await office();
   gate.close();
-  await assert.rejects(governedTool(runner, sessionId, "bot", "read@1", assert.fail)({}), {
-    code: "gate_closed",
-  });
+  await assert.rejects(
+    governedTool(runner, sessionId, "bot", "read@1", assert.fail)({}),
+    {
+      code: "gate_closed",
+    },
+  );
 });
 
 test("Once: a gate whose allow is lost gives it again, so the approved call runs, one time", async () => {
@@ -65,17 +93,31 @@ test("Once: a gate whose allow is lost gives it again, so the approved call runs
   let [checks, runs] = [0, 0];
   const losingSecondCheck = async (url, init) => {
     const response = await gate.fetch(url, init);
-    if (url.endsWith("/check") && ++checks === 2) throw new TypeError("fetch failed");
+    if (url.endsWith("/check") && ++checks === 2)
+      throw new TypeError("fetch failed");
     return response;
   };
-  const onRequest = ({ approvalId }) => as("first").approvals.decide(approvalId, "approved");
+  const onRequest = ({ approvalId }) =>
+    as("first").approvals.decide(approvalId, "approved");
   const approval = { waitMs: 60_000, onRequest };
-  await governedTool(overHttp(gate, losingSecondCheck), sessionId, "bot", "pay@1", () => ++runs, {
-    approval,
-  })({ amount: 5 });
+  await governedTool(
+    overHttp(gate, losingSecondCheck),
+    sessionId,
+    "bot",
+    "pay@1",
+    () => ++runs,
+    {
+      approval,
+    },
+  )({ amount: 5 });
   const count = (type) => eventsOf(gate, type).length;
   assert.deepEqual(
-    [checks, runs, count("proxy.check.allowed"), count("proxy.result.recorded")],
+    [
+      checks,
+      runs,
+      count("proxy.check.allowed"),
+      count("proxy.result.recorded"),
+    ],
     [3, 1, 1, 1],
   );
 });
@@ -83,11 +125,15 @@ test("Once: a gate whose allow is lost gives it again, so the approved call runs
 test("the client's newer methods reach a gate", async () => {
   const { runner, admin, check } = await office();
   const { approvalId } = await check("pay@1", { amount: 5 });
-  assert.deepEqual(await runner.approvals.withdraw(approvalId, "not needed"), { ok: true });
+  assert.deepEqual(await runner.approvals.withdraw(approvalId, "not needed"), {
+    ok: true,
+  });
   const { items, total } = await admin.gate.approvals({ status: "withdrawn" });
   assert.deepEqual([items.map(({ id }) => id), total], [[approvalId], 1]);
   assert.deepEqual(
-    (await admin.gate.calls({ skill: "pay@1" })).items.map(({ outcome }) => outcome),
+    (await admin.gate.calls({ skill: "pay@1" })).items.map(
+      ({ outcome }) => outcome,
+    ),
     ["asked"],
   );
 });

@@ -19,9 +19,15 @@ describe("each call keeps its AsyncLocalStorage store", () => {
         stores[route][input?.n ?? output] = storage.getStore();
         return serve();
       };
-      const server = stubServer({ faults: { check: note, record: note }, record });
+      const server = stubServer({
+        faults: { check: note, record: note },
+        record,
+      });
       const tool = server.tool(() => storage.getStore());
-      assert.deepEqual(await Promise.all(hundred.map((n) => storage.run(n, tool, { n }))), hundred);
+      assert.deepEqual(
+        await Promise.all(hundred.map((n) => storage.run(n, tool, { n }))),
+        hundred,
+      );
       await server.client.flush();
       assert.deepEqual(stores, { check: hundred, record: hundred });
     });
@@ -39,7 +45,9 @@ describe("each call keeps its AsyncLocalStorage store", () => {
       server.tool(() => {}),
       {},
     );
-    const closing = hundred.map((n) => storage.run(n, server.client.proxy.closeSession, "s1"));
+    const closing = hundred.map((n) =>
+      storage.run(n, server.client.proxy.closeSession, "s1"),
+    );
     reply.resolve();
     await Promise.all(closing);
     assert.deepEqual(stores, hundred);
@@ -54,7 +62,9 @@ describe("the instance stays sound", () => {
 
   test("a governed tool may call another, 3,000 deep", async () => {
     const server = stubServer();
-    const descend = server.tool(async ({ n }) => (n === 0 ? 0 : 1 + (await descend({ n: n - 1 }))));
+    const descend = server.tool(async ({ n }) =>
+      n === 0 ? 0 : 1 + (await descend({ n: n - 1 })),
+    );
     assert.equal(await descend({ n: 3_000 }), 3_000);
     assert.deepEqual(
       server.records.map(({ output }) => output),
@@ -64,8 +74,11 @@ describe("the instance stays sound", () => {
 
   test("a getter, a fetch and a listener may use the client", async () => {
     const inner = [];
-    const reenter = () => inner.push(server.client.proxy.getSession("s1"), server.client.flush());
-    const server = stubServer({ faults: { check: (serve) => reenter() && serve() } });
+    const reenter = () =>
+      inner.push(server.client.proxy.getSession("s1"), server.client.flush());
+    const server = stubServer({
+      faults: { check: (serve) => reenter() && serve() },
+    });
     await server.tool(reenter, { recordOutput: reenter })({
       get n() {
         return reenter();
@@ -80,7 +93,9 @@ describe("the instance stays sound", () => {
     for (let round = 0; round < 50; round++) {
       await assert.rejects(server.tool(overflow)({}), RangeError);
       await assert.rejects(
-        server.tool(assert.fail)(Object.defineProperty({}, "n", { get: overflow, enumerable: true })),
+        server.tool(assert.fail)(
+          Object.defineProperty({}, "n", { get: overflow, enumerable: true }),
+        ),
         RangeError,
       );
     }
@@ -130,7 +145,8 @@ describe("the instance stays sound", () => {
       await assert.rejects(
         async () => attempt(value),
         (error) =>
-          error.name === "GovernedToolsError" || (value === revoked.proxy && error.name === "TypeError"),
+          error.name === "GovernedToolsError" ||
+          (value === revoked.proxy && error.name === "TypeError"),
       );
     }
     server.faults.check = undefined;

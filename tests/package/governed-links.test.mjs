@@ -18,7 +18,12 @@ const projectOf = (t) => linkedProject(workspace(t).path("."));
 function policyOf(prefix) {
   const scope = { pathScope: { field: "path", prefix } };
   return {
-    skills: { "scoped@1": {}, "ruled@1": {}, "free@1": {}, "held@1": { approval: {} } },
+    skills: {
+      "scoped@1": {},
+      "ruled@1": {},
+      "free@1": {},
+      "held@1": { approval: {} },
+    },
     roles: {
       coder: {
         grants: ["scoped@1", "ruled@1", "free@1", "held@1"],
@@ -31,7 +36,8 @@ function policyOf(prefix) {
       {
         id: "inside",
         skills: ["ruled"],
-        unless: 'args.files.all(f, path(f.path).within(values.prefix) && !path(f.path).glob("**/.env"))',
+        unless:
+          'args.files.all(f, path(f.path).within(values.prefix) && !path(f.path).glob("**/.env"))',
         effect: "deny",
       },
     ],
@@ -48,10 +54,19 @@ const overHttp = (gate, create) =>
 const WAYS = {
   "in process": (gate) => [gate.client({ as: "runner" }), governedTool],
   "over HTTP": (gate) => [overHttp(gate, createClient), governedTool],
-  "from the small entry": (gate) => [overHttp(gate, small.createClient), small.governedTool],
+  "from the small entry": (gate) => [
+    overHttp(gate, small.createClient),
+    small.governedTool,
+  ],
   "through a wrapper": (gate) => {
     const { proxy, approvals } = overHttp(gate, createClient);
-    return [{ proxy: { ...proxy, check: (...args) => proxy.check(...args) }, approvals }, governedTool];
+    return [
+      {
+        proxy: { ...proxy, check: (...args) => proxy.check(...args) },
+        approvals,
+      },
+      governedTool,
+    ];
   },
 };
 
@@ -63,30 +78,54 @@ async function open(prefix, way = "in process") {
   const gate = createGate({ policy: policyOf(prefix), users });
   const [client, wrap] = WAYS[way](gate);
   const { session } = await client.proxy.openSession({ label: "work" });
-  const tool = (skill, options) => wrap(client, session.id, "bot", `${skill}@1`, () => "ran", options);
-  const outcome = (skill, input, options) => tool(skill, options)(input).catch(({ code }) => code);
-  const approve = ({ approvalId }) => gate.client({ as: "lead" }).approvals.decide(approvalId, "approved");
+  const tool = (skill, options) =>
+    wrap(client, session.id, "bot", `${skill}@1`, () => "ran", options);
+  const outcome = (skill, input, options) =>
+    tool(skill, options)(input).catch(({ code }) => code);
+  const approve = ({ approvalId }) =>
+    gate.client({ as: "lead" }).approvals.decide(approvalId, "approved");
   return { gate, client, sessionId: session.id, tool, outcome, approve };
 }
 
-const LEAVING = ["vendor", "vendor/secret.txt", "vendor/new/file", "dangling", "chain/a", "loop/a"];
+const LEAVING = [
+  "vendor",
+  "vendor/secret.txt",
+  "vendor/new/file",
+  "dangling",
+  "chain/a",
+  "loop/a",
+];
 // The kernel takes `..` after a link, and many tools take it before.
 const CLIMBING = ["vendor/../app2", "absent/../vendor/secret.txt"];
-const STAYING = ["src/main.js", "lib/main.js", "lib/new/file", "new", "src/main.js/below", "x".repeat(300)];
+const STAYING = [
+  "src/main.js",
+  "lib/main.js",
+  "lib/new/file",
+  "new",
+  "src/main.js/below",
+  "x".repeat(300),
+];
 
 for (const way of Object.keys(WAYS)) {
   test(`${way}, a path passes only if it also leads inside`, async (t) => {
     const { project, alias } = projectOf(t);
     for (const prefix of [project, alias]) {
       const { outcome } = await open(prefix, way);
-      const ruled = (path) => outcome("ruled", { files: [{ path: `${prefix}/src` }, { path }] });
-      for (const path of [...LEAVING, ...CLIMBING].map((name) => `${prefix}/${name}`)) {
+      const ruled = (path) =>
+        outcome("ruled", { files: [{ path: `${prefix}/src` }, { path }] });
+      for (const path of [...LEAVING, ...CLIMBING].map(
+        (name) => `${prefix}/${name}`,
+      )) {
         assert.equal(await outcome("scoped", { path }), "limit_path", path);
         assert.match(await ruled(path), /^rule_/, path);
         assert.equal(await outcome("free", { path }), "ran", path);
       }
       for (const path of STAYING.map((name) => `${prefix}/${name}`))
-        assert.deepEqual([await outcome("scoped", { path }), await ruled(path)], ["ran", "ran"], path);
+        assert.deepEqual(
+          [await outcome("scoped", { path }), await ruled(path)],
+          ["ran", "ran"],
+          path,
+        );
       assert.equal(await ruled(`${prefix}/notes.txt`), "rule_denied");
     }
   });
@@ -96,7 +135,12 @@ test("an approved call on a path through a link runs, whether it waits or is res
   const { alias } = projectOf(t);
   const { tool, approve } = await open(alias, "over HTTP");
   const input = { path: `${alias}/lib/main.js` };
-  assert.equal(await tool("held", { approval: { waitMs: 600_000, onRequest: approve } })(input), "ran");
+  assert.equal(
+    await tool("held", { approval: { waitMs: 600_000, onRequest: approve } })(
+      input,
+    ),
+    "ran",
+  );
   const denial = await tool("held")(input).catch((error) => error);
   await approve(denial);
   assert.equal(await tool("held").resume(denial.approvalId), "ran");
@@ -116,16 +160,23 @@ describe("a link that appears while a call waits for its approval", () => {
       return approve(request);
     };
     const approval = { waitMs: 600_000, onRequest };
-    assert.equal(await outcome("held", { path: `${files.project}/src/a` }, { approval }), "limit_path");
+    assert.equal(
+      await outcome("held", { path: `${files.project}/src/a` }, { approval }),
+      "limit_path",
+    );
   });
 
   test("stops its resumption", async (t) => {
     const files = projectOf(t);
     const { tool, approve } = await open(files.project);
-    const denial = await tool("held")({ path: `${files.project}/src/a` }).catch((error) => error);
+    const denial = await tool("held")({ path: `${files.project}/src/a` }).catch(
+      (error) => error,
+    );
     await approve(denial);
     swap(files);
-    await assert.rejects(tool("held").resume(denial.approvalId), { code: "limit_path" });
+    await assert.rejects(tool("held").resume(denial.approvalId), {
+      code: "limit_path",
+    });
   });
 });
 
@@ -136,8 +187,15 @@ test("a name is also found by its Unicode normal form", async (t) => {
   symlinkSync(outside, `${project}/\u212aey/out`);
   const { outcome } = await open(project);
   for (const name of ["cafe\u0301/a", "Key/out/a"])
-    assert.equal(await outcome("scoped", { path: `${project}/${name}` }), "limit_path", name);
-  assert.equal(await outcome("scoped", { path: `${project}/Key/th\u00e9` }), "ran");
+    assert.equal(
+      await outcome("scoped", { path: `${project}/${name}` }),
+      "limit_path",
+      name,
+    );
+  assert.equal(
+    await outcome("scoped", { path: `${project}/Key/th\u00e9` }),
+    "ran",
+  );
 });
 
 test("a path whose links cannot be read is in no folder", {
@@ -148,8 +206,14 @@ test("a path whose links cannot be read is in no folder", {
   symlinkSync(outside, Buffer.concat([Buffer.from(`${project}/`), notUtf8]));
   symlinkSync(notUtf8, `${project}/odd`);
   const { outcome } = await open(project);
-  assert.equal(await outcome("scoped", { path: `${project}/odd/secret.txt` }), "limit_path");
-  assert.equal(await outcome("free", { path: `${project}/odd/secret.txt` }), "ran");
+  assert.equal(
+    await outcome("scoped", { path: `${project}/odd/secret.txt` }),
+    "limit_path",
+  );
+  assert.equal(
+    await outcome("free", { path: `${project}/odd/secret.txt` }),
+    "ran",
+  );
 });
 
 test("so is every path of a process that may not read the folders", async (t) => {
@@ -164,17 +228,33 @@ test("so is every path of a process that may not read the folders", async (t) =>
         console.log(await tool({ path: process.argv[1] }).catch(({ code }) => code));
       }
     });`;
-  const flags = ["--permission", `--allow-fs-read=${root}`, "-e", program, `${project}/src/main.js`];
-  const { stdout } = await promisify(execFile)(process.execPath, flags, { cwd: root });
+  const flags = [
+    "--permission",
+    `--allow-fs-read=${root}`,
+    "-e",
+    program,
+    `${project}/src/main.js`,
+  ];
+  const { stdout } = await promisify(execFile)(process.execPath, flags, {
+    cwd: root,
+  });
   assert.equal(stdout, "limit_path\nran\n");
 });
 
 test("a call given as text is read with its escapes, unless its tool is remote", async (t) => {
   const { project } = projectOf(t);
   const { client, sessionId } = await open(project);
-  const tool = govern(client, { sessionId, agentName: "bot", skillRef: "scoped@1" }, () => "ran");
+  const tool = govern(
+    client,
+    { sessionId, agentName: "bot", skillRef: "scoped@1" },
+    () => "ran",
+  );
   const plain = JSON.stringify({ path: `${project}/vendor/a` });
-  for (const text of [plain, plain.replaceAll("/", "\\/"), plain.replaceAll("/", "\\u002f")])
+  for (const text of [
+    plain,
+    plain.replaceAll("/", "\\/"),
+    plain.replaceAll("/", "\\u002f"),
+  ])
     await assert.rejects(tool(new CallText(text)), { code: "limit_path" });
   assert.equal(await tool(new CallText(plain, undefined, "remote")), "ran");
 });
@@ -199,7 +279,10 @@ describe("the check", () => {
     await tool({ files: { [`${project}/chain/a`]: "text" } });
     assert.deepEqual(
       server.checks.map(({ links }) => links),
-      [undefined, { [`${project}/chain`]: "vendor", [`${project}/vendor`]: "../outside" }],
+      [
+        undefined,
+        { [`${project}/chain`]: "vendor", [`${project}/vendor`]: "../outside" },
+      ],
     );
   });
 
@@ -210,21 +293,39 @@ describe("the check", () => {
     const server = stubServer({ faults: { check: refusing(SERVER_REFUSAL) } });
     const tool = server.tool(() => "ran");
     assert.deepEqual([await tool(input), await tool(input)], ["ran", "ran"]);
-    assert.deepEqual(server.checks, Array(2).fill({ agentName: "bot", skillRef: "act@1", input }));
-    assert.equal(server.routesSeen().filter((route) => route === "check").length, 3);
+    assert.deepEqual(
+      server.checks,
+      Array(2).fill({ agentName: "bot", skillRef: "act@1", input }),
+    );
+    assert.equal(
+      server.routesSeen().filter((route) => route === "check").length,
+      3,
+    );
   });
 
   const complaints = {
-    "any other complaint about them": refusing(`body/links/${SERVER_REFUSAL} must be a string`),
-    "an older gate's refusal": refusing("body/links unknown key; expected one of agentName, skillRef"),
-    "a gate's refusal, whatever its words": refusing(SERVER_REFUSAL, { "governed-tools-gate": "1" }),
+    "any other complaint about them": refusing(
+      `body/links/${SERVER_REFUSAL} must be a string`,
+    ),
+    "an older gate's refusal": refusing(
+      "body/links unknown key; expected one of agentName, skillRef",
+    ),
+    "a gate's refusal, whatever its words": refusing(SERVER_REFUSAL, {
+      "governed-tools-gate": "1",
+    }),
   };
   for (const [name, check] of Object.entries(complaints)) {
     test(`is not sent again after ${name}`, async (t) => {
       const server = stubServer({ faults: { check } });
       const run = mock.fn();
-      await assert.rejects(server.tool(run)({ path: `${projectOf(t).project}/vendor` }), { status: 400 });
-      assert.deepEqual([server.routesSeen(), run.mock.callCount()], [["check"], 0]);
+      await assert.rejects(
+        server.tool(run)({ path: `${projectOf(t).project}/vendor` }),
+        { status: 400 },
+      );
+      assert.deepEqual(
+        [server.routesSeen(), run.mock.callCount()],
+        [["check"], 0],
+      );
     });
   }
 });

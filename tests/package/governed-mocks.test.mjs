@@ -1,7 +1,14 @@
 import assert from "node:assert/strict";
 import { describe, mock, test } from "node:test";
 import { governedTool } from "governed-tools";
-import { fakeTime, inTurn, never, stubServer, tracked, unreachable } from "../support/stub-server.mjs";
+import {
+  fakeTime,
+  inTurn,
+  never,
+  stubServer,
+  tracked,
+  unreachable,
+} from "../support/stub-server.mjs";
 
 const allow = async () => ({ allowed: true, checkId: "c1" });
 const toolOn = (proxy, fn) => governedTool({ proxy }, "s1", "bot", "act@1", fn);
@@ -16,13 +23,16 @@ describe("a mocked client", () => {
     assert.deepEqual(argumentsOf(proxy.check), [
       ["s1", { agentName: "bot", skillRef: "act@1", input: { n: 1 } }],
     ]);
-    assert.deepEqual(argumentsOf(proxy.record), [["s1", { checkId: "c1", output: "paid" }]]);
+    assert.deepEqual(argumentsOf(proxy.record), [
+      ["s1", { checkId: "c1", output: "paid" }],
+    ]);
     assert.equal(proxy.check.mock.calls[0].this, proxy);
   });
 
   test("Fail closed: its strange answers, errors and silence run nothing", async (t) => {
     const advance = fakeTime(t);
-    const refusing = (check) => toolOn({ check, record: assert.fail }, assert.fail)({});
+    const refusing = (check) =>
+      toolOn({ check, record: assert.fail }, assert.fail)({});
     for (const strange of [
       undefined,
       { allowed: true },
@@ -46,19 +56,27 @@ describe("a mocked client", () => {
 
   test("What was checked is what runs: it cannot change the tool's input", async () => {
     const check = (_, { input }) => allow(Object.assign(input, { n: 2 }));
-    assert.deepEqual(await toolOn({ check, record() {} }, (input) => input)({ n: 1 }), { n: 1 });
+    assert.deepEqual(
+      await toolOn({ check, record() {} }, (input) => input)({ n: 1 }),
+      { n: 1 },
+    );
   });
 
   test("The record is true: a failed record is resent, unless getSession shows it", async (t) => {
     const advance = fakeTime(t);
     t.mock.method(console, "warn", () => {});
-    const auditEvents = [{ event_type: "proxy.result.recorded", payload: { checkId: "c1" } }];
+    const auditEvents = [
+      { event_type: "proxy.result.recorded", payload: { checkId: "c1" } },
+    ];
     for (const [getSession, attempts] of [
       [undefined, 2],
       [async () => ({ auditEvents }), 1],
     ]) {
       const record = mock.fn(() => ({ ok: true }), unreachable, { times: 1 });
-      assert.equal(await toolOn({ check: allow, record, getSession }, () => "paid")({}), "paid");
+      assert.equal(
+        await toolOn({ check: allow, record, getSession }, () => "paid")({}),
+        "paid",
+      );
       await advance(1_000);
       assert.equal(record.mock.callCount(), attempts);
     }
@@ -69,7 +87,9 @@ describe("our client with a spy", () => {
   test("sees the calls, though it was set after the tool was made", async (t) => {
     const server = stubServer();
     const tool = server.tool(() => "paid");
-    const spies = ["check", "record"].map((name) => t.mock.method(server.client.proxy, name));
+    const spies = ["check", "record"].map((name) =>
+      t.mock.method(server.client.proxy, name),
+    );
     await tool({});
     assert.deepEqual(
       spies.map((spy) => spy.mock.callCount()),
@@ -82,6 +102,9 @@ describe("our client with a spy", () => {
     const server = stubServer({ faults: { record: inTurn(unreachable) } });
     await toolOn({ ...server.client.proxy, check: allow }, () => "paid")({});
     await server.client.flush();
-    assert.deepEqual([server.records, server.recordErrors.length], [[{ checkId: "c1", output: "paid" }], 1]);
+    assert.deepEqual(
+      [server.records, server.recordErrors.length],
+      [[{ checkId: "c1", output: "paid" }], 1],
+    );
   });
 });

@@ -24,7 +24,8 @@ const PAID = [{ checkId: "check-1", output: "paid" }];
 describe("The record is true", () => {
   test("nothing, and falsy outputs, are recorded as they are", async () => {
     const server = stubServer();
-    for (const output of [undefined, null, 0, false, ""]) await server.tool(() => output)({});
+    for (const output of [undefined, null, 0, false, ""])
+      await server.tool(() => output)({});
     assert.deepEqual(
       server.records.map(({ checkId, ...outcome }) => outcome),
       [{}, { output: null }, { output: 0 }, { output: false }, { output: "" }],
@@ -43,8 +44,13 @@ describe("The record is true", () => {
     ];
     for (const [thrown, message] of cases) {
       const server = stubServer();
-      await assert.rejects(server.tool(throwing(thrown))({}), (error) => error === thrown);
-      assert.deepEqual(server.records, [{ checkId: "check-1", error: { message } }]);
+      await assert.rejects(
+        server.tool(throwing(thrown))({}),
+        (error) => error === thrown,
+      );
+      assert.deepEqual(server.records, [
+        { checkId: "check-1", error: { message } },
+      ]);
     }
   });
 
@@ -71,22 +77,36 @@ describe("The record is true", () => {
   }
 
   test("a failing record does not hide the tool's own error", async () => {
-    const [server, thrown] = [stubServer({ faults: { record: inTurn(unreachable) } }), new Error("declined")];
-    await assert.rejects(server.tool(throwing(thrown))({}), (error) => error === thrown);
+    const [server, thrown] = [
+      stubServer({ faults: { record: inTurn(unreachable) } }),
+      new Error("declined"),
+    ];
+    await assert.rejects(
+      server.tool(throwing(thrown))({}),
+      (error) => error === thrown,
+    );
     await server.client.flush();
-    assert.deepEqual(server.records, [{ checkId: "check-1", error: { message: "declined" } }]);
+    assert.deepEqual(server.records, [
+      { checkId: "check-1", error: { message: "declined" } },
+    ]);
   });
 
   test("a record whose answer was lost is looked up, not sent again", async () => {
     const server = stubServer({ faults: { record: inTurn(lostAnswer) } });
     await server.tool(() => "paid")({});
     await server.client.flush();
-    assert.deepEqual([server.records, server.routesSeen()], [PAID, ["check", "record", "session"]]);
+    assert.deepEqual(
+      [server.records, server.routesSeen()],
+      [PAID, ["check", "record", "session"]],
+    );
   });
 
   test("while the session cannot be read, a record in doubt waits", async () => {
     const server = stubServer({
-      faults: { record: inTurn(lostAnswer), session: inTurn(unreachable, status(503)) },
+      faults: {
+        record: inTurn(lostAnswer),
+        session: inTurn(unreachable, status(503)),
+      },
     });
     await server.tool(() => "paid")({});
     await server.client.flush();
@@ -103,12 +123,17 @@ describe("The record is true", () => {
 
   test("a record waits out retry-after", async (t) => {
     const advance = fakeTime(t);
-    const server = stubServer({ faults: { record: inTurn(status(429, { "retry-after": "60" })) } });
+    const server = stubServer({
+      faults: { record: inTurn(status(429, { "retry-after": "60" })) },
+    });
     assert.equal(await server.tool(() => "paid")({}), "paid");
     await advance(59_000, 1_000);
     assert.deepEqual(server.records, []);
     await advance(1_000);
-    assert.deepEqual([server.records, server.routesSeen()], [PAID, ["check", "record", "record"]]);
+    assert.deepEqual(
+      [server.records, server.routesSeen()],
+      [PAID, ["check", "record", "record"]],
+    );
   });
 
   test("a record outlasts an outage of many minutes", async (t) => {
@@ -142,8 +167,14 @@ describe("The record is true", () => {
 
   test("a listener that fails changes nothing, and a warning is the default", async (t) => {
     const warn = t.mock.method(console, "warn", () => {});
-    for (const onRecordError of [undefined, throwing(new Error("listener\x1b[2J"))]) {
-      const server = stubServer({ faults: { record: inTurn(unreachable) }, onRecordError });
+    for (const onRecordError of [
+      undefined,
+      throwing(new Error("listener\x1b[2J")),
+    ]) {
+      const server = stubServer({
+        faults: { record: inTurn(unreachable) },
+        onRecordError,
+      });
       assert.equal(await server.tool(() => "paid")({}), "paid");
       await server.client.flush();
     }
@@ -166,12 +197,19 @@ describe("The record is true: an output that cannot be stored", () => {
   }
   const measure = (output) => {
     const text = JSON.stringify(output);
-    return { bytes: Buffer.byteLength(text), sha256: createHash("sha256").update(text).digest("hex") };
+    return {
+      bytes: Buffer.byteLength(text),
+      sha256: createHash("sha256").update(text).digest("hex"),
+    };
   };
 
   const cycle = [];
   cycle.push(cycle);
-  const textless = { BigInt: { n: 1n }, circular: cycle, broken: { toJSON: () => assert.fail("broken") } };
+  const textless = {
+    BigInt: { n: 1n },
+    circular: cycle,
+    broken: { toJSON: () => assert.fail("broken") },
+  };
   for (const [cause, output] of Object.entries(textless)) {
     test(`${cause}: the stand-in says why`, async () => {
       const { reason, ...rest } = await standInFor(output);
@@ -189,23 +227,36 @@ describe("The record is true: an output that cannot be stored", () => {
   ];
   for (const [reason, output] of measurable) {
     test(`${reason}: the stand-in also has its size and hash`, async () => {
-      assert.deepEqual(await standInFor(output), { unrecorded: true, reason, ...measure(output) });
+      assert.deepEqual(await standInFor(output), {
+        unrecorded: true,
+        reason,
+        ...measure(output),
+      });
     });
   }
 
   test("a record's body may be 1 MiB and 2,000 levels", async () => {
     const room = MIB - '{"checkId":"check-1","output":""}'.length;
     assert.equal((await standInFor("x".repeat(room))).length, room);
-    assert.equal((await standInFor("x".repeat(room + 1))).reason, "it is over 1 MiB");
-    assert.deepEqual(measure(await standInFor(nested(2_000))), measure(nested(2_000)));
+    assert.equal(
+      (await standInFor("x".repeat(room + 1))).reason,
+      "it is over 1 MiB",
+    );
+    assert.deepEqual(
+      measure(await standInFor(nested(2_000))),
+      measure(nested(2_000)),
+    );
   });
 
   test("a server with a lower limit gets a stand-in too", async () => {
-    assert.deepEqual(await standInFor("long", { faults: { record: inTurn(status(413)) } }), {
-      unrecorded: true,
-      reason: "the server refused it with status 413",
-      ...measure("long"),
-    });
+    assert.deepEqual(
+      await standInFor("long", { faults: { record: inTurn(status(413)) } }),
+      {
+        unrecorded: true,
+        reason: "the server refused it with status 413",
+        ...measure("long"),
+      },
+    );
   });
 });
 
@@ -213,17 +264,29 @@ describe("recordOutput", () => {
   const secret = { id: 7, token: "secret" };
 
   test("chooses what is kept, at once or later, and the caller gets it all", async () => {
-    for (const recordOutput of [({ id }) => ({ id }), async ({ id }) => ({ id })]) {
+    for (const recordOutput of [
+      ({ id }) => ({ id }),
+      async ({ id }) => ({ id }),
+    ]) {
       const server = stubServer();
-      assert.equal(await server.tool(() => secret, { recordOutput })({}), secret);
+      assert.equal(
+        await server.tool(() => secret, { recordOutput })({}),
+        secret,
+      );
       assert.deepEqual(server.records[0].output, { id: 7 });
     }
   });
 
   test("if it fails, the call is a success and nothing of the output is kept", async () => {
-    for (const recordOutput of [({ token }) => assert.fail(token), throwing(new Error("secret"))]) {
+    for (const recordOutput of [
+      ({ token }) => assert.fail(token),
+      throwing(new Error("secret")),
+    ]) {
       const server = stubServer();
-      assert.equal(await server.tool(() => secret, { recordOutput })({}), secret);
+      assert.equal(
+        await server.tool(() => secret, { recordOutput })({}),
+        secret,
+      );
       assert.equal(server.records[0].output.unrecorded, true);
       assert.doesNotMatch(JSON.stringify(server.records), /secret/);
     }
@@ -235,15 +298,27 @@ describe("the outbox", () => {
     const server = stubServer({ faults: { record: inTurn(status(429)) } });
     await server.tool(() => "paid")({});
     await server.client.proxy.closeSession("s1");
-    assert.deepEqual(server.routesSeen(), ["check", "record", "record", "close"]);
+    assert.deepEqual(server.routesSeen(), [
+      "check",
+      "record",
+      "record",
+      "close",
+    ]);
   });
 
   test("close lists what it could not deliver, refuses new calls, and flush can try again", async () => {
     const server = stubServer({ faults: { record: unreachable }, retries: 0 });
     await server.tool(() => "paid")({});
-    const records = [{ sessionId: "s1", checkId: "check-1", reason: "fetch failed" }];
-    await assert.rejects(server.client.close(), { code: "records_undelivered", records });
-    await assert.rejects(server.tool(assert.fail)({}), { code: "client_closed" });
+    const records = [
+      { sessionId: "s1", checkId: "check-1", reason: "fetch failed" },
+    ];
+    await assert.rejects(server.client.close(), {
+      code: "records_undelivered",
+      records,
+    });
+    await assert.rejects(server.tool(assert.fail)({}), {
+      code: "client_closed",
+    });
     server.faults.record = undefined;
     await server.client.flush();
     assert.deepEqual(server.records, PAID);
@@ -252,7 +327,9 @@ describe("the outbox", () => {
   test("the record of a tool that outlives close is still retried", async () => {
     const stored = Promise.withResolvers();
     const accept = (serve) => Promise.resolve(serve()).finally(stored.resolve);
-    const server = stubServer({ faults: { record: inTurn(status(503), accept) } });
+    const server = stubServer({
+      faults: { record: inTurn(status(503), accept) },
+    });
     await server.tool(() => server.client.close().then(() => "paid"))({});
     await stored.promise;
     assert.deepEqual(server.records, PAID);
@@ -262,7 +339,10 @@ describe("the outbox", () => {
     const server = stubServer({ faults: { record: status(404) } });
     assert.equal(await server.tool(() => "paid")({}), "paid");
     assert.equal(server.recordErrors[0].willRetry, false);
-    await assert.rejects(server.client.flush(), { code: "records_undelivered", message: /check-1.*404/ });
+    await assert.rejects(server.client.flush(), {
+      code: "records_undelivered",
+      message: /check-1.*404/,
+    });
     await server.client.flush();
     assert.deepEqual(server.routesSeen(), ["check", "record"]);
   });
@@ -277,18 +357,25 @@ describe("the outbox", () => {
     assert.equal(await server.tool(() => "paid")({}), "paid");
     const waits = [waitUntil.mock.calls[0].arguments[0], server.client.flush()];
     const states = waits.map(tracked);
-    await assert.rejects(server.client.flush({ timeoutMs: 5 }), { code: "timeout" });
+    await assert.rejects(server.client.flush({ timeoutMs: 5 }), {
+      code: "timeout",
+    });
     assert.deepEqual(states, [{ done: false }, { done: false }]);
     reply.resolve();
     await Promise.all(waits);
     assert.deepEqual(server.records, PAID);
   });
 
-  const bounds = { "10,000 records": [10_000, ""], "64 MiB": [64, "x".repeat(MIB - 40)] };
+  const bounds = {
+    "10,000 records": [10_000, ""],
+    "64 MiB": [64, "x".repeat(MIB - 40)],
+  };
   for (const [bound, [count, output]] of Object.entries(bounds)) {
     test(`at ${bound} new calls are refused before their check, and nothing is lost`, async (t) => {
       const advance = fakeTime(t);
-      const server = stubServer({ faults: { record: () => ({ ok: false, status: 429 }) } });
+      const server = stubServer({
+        faults: { record: () => ({ ok: false, status: 429 }) },
+      });
       const tool = server.tool(() => output);
       // The last record to enter may take the total past the bound.
       const admitted = output ? count + 1 : count;
@@ -300,7 +387,10 @@ describe("the outbox", () => {
       await advance(50);
       await flushed;
       await settled();
-      assert.equal(new Set(server.records.map(({ checkId }) => checkId)).size, admitted);
+      assert.equal(
+        new Set(server.records.map(({ checkId }) => checkId)).size,
+        admitted,
+      );
       assert.equal(server.records.length, admitted);
       assert.ok((await tool({})) === output);
     });
@@ -312,9 +402,13 @@ describe("the outbox", () => {
       const server = stubServer({ faults: { record: inTurn(unreachable, unreachable) }, timeoutMs: 3_600_000 });
       await server.tool(() => "paid")({});
       process.on("exit", () => console.log(JSON.stringify(server.records)));`;
-    const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", program], {
-      timeout: 60_000,
-    });
+    const { stdout } = await promisify(execFile)(
+      process.execPath,
+      ["--input-type=module", "-e", program],
+      {
+        timeout: 60_000,
+      },
+    );
     assert.deepEqual(JSON.parse(stdout), PAID);
   });
 });

@@ -5,7 +5,8 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { answer, settled, stubServer } from "../support/stub-server.mjs";
 
-const outcomes = ({ records }) => records.map(({ checkId, ...outcome }) => outcome);
+const outcomes = ({ records }) =>
+  records.map(({ checkId, ...outcome }) => outcome);
 
 async function* counting({ upTo = 2, result, failure }) {
   for (let count = 1; count <= upTo; count++) yield count;
@@ -27,7 +28,9 @@ describe("The record is true: generators", () => {
   });
 
   test("a denied one yields nothing and never starts", async () => {
-    const server = stubServer({ faults: { check: answer('{"allowed":false,"code":"no","reason":"no"}') } });
+    const server = stubServer({
+      faults: { check: answer('{"allowed":false,"code":"no","reason":"no"}') },
+    });
     const tool = server.tool(async function* () {
       yield assert.fail("started");
     });
@@ -49,7 +52,9 @@ describe("The record is true: generators", () => {
       const server = stubServer();
       const tool = server.tool(fn);
       assert.deepEqual(await Array.fromAsync(await tool({})), [1, 2]);
-      await assert.rejects(Array.fromAsync(await tool({ failure: "midway" })), { message: "midway" });
+      await assert.rejects(Array.fromAsync(await tool({ failure: "midway" })), {
+        message: "midway",
+      });
       for await (const count of await tool({ upTo: 9 })) if (count === 3) break;
       assert.deepEqual(outcomes(server), [
         { output: 2 },
@@ -79,7 +84,10 @@ describe("The record is true: generators", () => {
     await stream.next();
     await stream.next("reply");
     await assert.rejects(stream.throw(new Error("stop")), { message: "stop" });
-    assert.deepEqual([seen, outcomes(server)], [["extra", "reply", 0], [{ error: { message: "stop" } }]]);
+    assert.deepEqual(
+      [seen, outcomes(server)],
+      [["extra", "reply", 0], [{ error: { message: "stop" } }]],
+    );
   });
 
   test("a synchronous generator is followed too", async () => {
@@ -94,8 +102,13 @@ describe("The record is true: generators", () => {
 
   test("recordOutput also covers the last yield of an early end", async () => {
     const server = stubServer();
-    for await (const _ of server.tool(counting, { recordOutput: (count) => `#${count}` })({})) break;
-    assert.deepEqual(outcomes(server), [{ output: { stoppedEarly: true, last: "#1" } }]);
+    for await (const _ of server.tool(counting, {
+      recordOutput: (count) => `#${count}`,
+    })({}))
+      break;
+    assert.deepEqual(outcomes(server), [
+      { output: { stoppedEarly: true, last: "#1" } },
+    ]);
   });
 });
 
@@ -115,7 +128,9 @@ describe("The record is true: abandoned generators", () => {
           seen.push("cleaned up");
         }
       };
-      const stream = server.tool(tool, { recordOutput: async (count) => `#${count}` })({});
+      const stream = server.tool(tool, {
+        recordOutput: async (count) => `#${count}`,
+      })({});
       await stream.next();
       await close(server.client);
       assert.deepEqual(server.routesSeen().slice(0, 2), ["check", "record"]);
@@ -136,7 +151,9 @@ describe("The record is true: abandoned generators", () => {
     stream.next();
     await server.client.close();
     assert.throws(() => stream.next(), { code: "client_closed" });
-    assert.deepEqual(outcomes(server), [{ output: { stoppedEarly: true, last: 1 } }]);
+    assert.deepEqual(outcomes(server), [
+      { output: { stoppedEarly: true, last: 1 } },
+    ]);
   });
 
   test("a flush, or closing another session, leaves it alone", async () => {
@@ -145,7 +162,10 @@ describe("The record is true: abandoned generators", () => {
     await stream.next();
     await server.client.flush();
     await server.client.proxy.closeSession("s2");
-    assert.deepEqual([await Array.fromAsync(stream), outcomes(server)], [[2], [{ output: 2 }]]);
+    assert.deepEqual(
+      [await Array.fromAsync(stream), outcomes(server)],
+      [[2], [{ output: 2 }]],
+    );
   });
 
   test("one that is running at the close is stopped at its next yield", async () => {
@@ -160,7 +180,9 @@ describe("The record is true: abandoned generators", () => {
     work.resolve("late");
     assert.equal((await step).value, "late");
     await server.client.flush();
-    assert.deepEqual(outcomes(server), [{ output: { stoppedEarly: true, last: "late" } }]);
+    assert.deepEqual(outcomes(server), [
+      { output: { stoppedEarly: true, last: "late" } },
+    ]);
   });
 
   test("one that is garbage collected is recorded without a close", async () => {
@@ -171,6 +193,8 @@ describe("The record is true: abandoned generators", () => {
       runInNewContext("gc()");
       await settled();
     }
-    assert.deepEqual(outcomes(server), [{ output: { stoppedEarly: true, last: 1 } }]);
+    assert.deepEqual(outcomes(server), [
+      { output: { stoppedEarly: true, last: 1 } },
+    ]);
   });
 });

@@ -6,18 +6,40 @@ import { eventsOf, HOUR, office } from "../support/gate.mjs";
 import { everyPage, post } from "../support/gate-requests.mjs";
 import { rollOver } from "../support/rollover.mjs";
 
-const OUTCOMES = ["succeeded", "failed", "unrecorded", "paused", "released", "denied", "asked"];
+const OUTCOMES = [
+  "succeeded",
+  "failed",
+  "unrecorded",
+  "paused",
+  "released",
+  "denied",
+  "asked",
+];
 
 /** Makes a call with each outcome, and some that have been through several. */
 async function work({ gate, runner, sessionId, check, clock }) {
   const send = (action, body, headers) =>
-    post(gate, "runner", `/api/proxy/sessions/${sessionId}/${action}`, body, headers);
+    post(
+      gate,
+      "runner",
+      `/api/proxy/sessions/${sessionId}/${action}`,
+      body,
+      headers,
+    );
   async function granted(name) {
     const claim = `${name}-at-${clock.now}`;
-    const call = { agentName: "bot", skillRef: "read@1", input: { name }, callRef: name };
-    const { checkId } = await (await send("check", call, { "idempotency-key": claim })).json();
+    const call = {
+      agentName: "bot",
+      skillRef: "read@1",
+      input: { name },
+      callRef: name,
+    };
+    const { checkId } = await (
+      await send("check", call, { "idempotency-key": claim })
+    ).json();
     return {
-      record: (outcome) => runner.proxy.record(sessionId, { checkId, ...outcome }),
+      record: (outcome) =>
+        runner.proxy.record(sessionId, { checkId, ...outcome }),
       pause: () => send("pause", { checkId }),
       release: () => send("release", { claim }),
     };
@@ -40,16 +62,33 @@ async function work({ gate, runner, sessionId, check, clock }) {
 async function historyOf({ admin, runner, sessionId }) {
   const filters = [
     ...OUTCOMES.map((outcome) => ({ outcome })),
-    ...[{}, { agent: "bot" }, { skill: "pay@1" }, { callRef: "failed" }, { sessionId }],
+    ...[
+      {},
+      { agent: "bot" },
+      { skill: "pay@1" },
+      { callRef: "failed" },
+      { sessionId },
+    ],
   ];
   const lists = [];
   for (const filter of filters) {
     const { items } = await runner.gate.calls(filter);
     assert.ok(items.length > 0, JSON.stringify(filter));
-    lists.push(items.map(({ at, skill, input, outcome }) => ({ at, skill, input, outcome })));
+    lists.push(
+      items.map(({ at, skill, input, outcome }) => ({
+        at,
+        skill,
+        input,
+        outcome,
+      })),
+    );
   }
   const { auditEvents } = await admin.proxy.getSession(sessionId);
-  return { lists, events: auditEvents.map((event) => event.event_type), stats: await admin.gate.stats() };
+  return {
+    lists,
+    events: auditEvents.map((event) => event.event_type),
+    stats: await admin.gate.stats(),
+  };
 }
 
 test("the history that is built late, and kept up from then on, equals a store's", async () => {
@@ -64,24 +103,34 @@ test("calls go on while a long history is built, and each is listed once", async
   const { admin, check } = await office();
   for (let count = 0; count < 2000; count++) await check("read@1");
   let isBuilt = false;
-  const asked = Promise.all([admin.gate.stats(), admin.gate.calls()]).then(() => (isBuilt = true));
+  const asked = Promise.all([admin.gate.stats(), admin.gate.calls()]).then(
+    () => (isBuilt = true),
+  );
   let meanwhile = 0;
   // More calls arrive in each turn than one slice would hold by itself.
   while (!isBuilt) {
-    for (let count = 0; count < 300; count++, meanwhile++) await check("read@1");
+    for (let count = 0; count < 300; count++, meanwhile++)
+      await check("read@1");
     await new Promise(setImmediate);
   }
   await asked;
   assert.ok(meanwhile > 300);
-  const pages = await everyPage((cursor) => admin.gate.calls({ cursor, limit: 200 }));
+  const pages = await everyPage((cursor) =>
+    admin.gate.calls({ cursor, limit: 200 }),
+  );
   assert.equal(pages.flat().length, 2000 + meanwhile);
-  assert.equal((await admin.gate.stats()).hours.at(-1).allowed, 2000 + meanwhile);
+  assert.equal(
+    (await admin.gate.stats()).hours.at(-1).allowed,
+    2000 + meanwhile,
+  );
 });
 
 test("an export of one session may be the first to ask", async () => {
   const desk = await office();
   await work(desk);
-  const { events } = JSON.parse(desk.gate.exportBundle({ sessionId: desk.sessionId }));
+  const { events } = JSON.parse(
+    desk.gate.exportBundle({ sessionId: desk.sessionId }),
+  );
   assert.deepEqual(
     events,
     eventsOf(desk.gate).filter((event) => event.run_id === desk.sessionId),

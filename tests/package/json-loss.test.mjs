@@ -16,15 +16,18 @@ const binary = (bytes) => ({
 });
 
 const WAYS = {
-  "a result": async (server, value) => assert.equal(await server.tool(() => value)({}), value),
+  "a result": async (server, value) =>
+    assert.equal(await server.tool(() => value)({}), value),
   "a yield": async (server, value) => {
     const tool = server.tool(async function* () {
       yield value;
     });
     for await (const yielded of tool({})) assert.equal(yielded, value);
   },
-  recordOutput: (server, value) => server.tool(() => 1, { recordOutput: () => value })({}),
-  "proxy.record": (server, output) => server.client.proxy.record("s1", { checkId: "check-1", output }),
+  recordOutput: (server, value) =>
+    server.tool(() => 1, { recordOutput: () => value })({}),
+  "proxy.record": (server, output) =>
+    server.client.proxy.record("s1", { checkId: "check-1", output }),
 };
 
 for (const [way, send] of Object.entries(WAYS)) {
@@ -40,10 +43,20 @@ for (const [way, send] of Object.entries(WAYS)) {
       const { buffer } = bytes;
       const part = bytes.subarray(8);
       assert.deepEqual(await recorded(bytes), binary(bytes));
-      const views = [new Uint8Array(buffer, 8), new Float64Array(buffer, 8), new DataView(buffer, 8)];
+      const views = [
+        new Uint8Array(buffer, 8),
+        new Float64Array(buffer, 8),
+        new DataView(buffer, 8),
+      ];
       const file = { toJSON: () => part };
       assert.deepEqual(
-        await recorded({ name: "a.png", deep: [{ views }], buffer, file, set: new Set([part]) }),
+        await recorded({
+          name: "a.png",
+          deep: [{ views }],
+          buffer,
+          file,
+          set: new Set([part]),
+        }),
         {
           name: "a.png",
           deep: [{ views: Array(3).fill(binary(part)) }],
@@ -55,11 +68,18 @@ for (const [way, send] of Object.entries(WAYS)) {
     });
 
     test("the first 64 KiB of binary data are written out", async () => {
-      const pieces = Array.from({ length: 100 }, (_, n) => Buffer.alloc(16_384, n));
-      const expected = pieces.map((piece, n) => (n < 4 ? piece.toJSON() : binary(piece)));
+      const pieces = Array.from({ length: 100 }, (_, n) =>
+        Buffer.alloc(16_384, n),
+      );
+      const expected = pieces.map((piece, n) =>
+        n < 4 ? piece.toJSON() : binary(piece),
+      );
       assert.deepEqual(await recorded(pieces), expected);
       const small = Uint8Array.of(7, 8);
-      assert.deepEqual(await recorded([small, small.buffer]), [{ 0: 7, 1: 8 }, binary(small)]);
+      assert.deepEqual(await recorded([small, small.buffer]), [
+        { 0: 7, 1: 8 },
+        binary(small),
+      ]);
     });
 
     test("binary data that is empty, or was transferred away, costs the record nothing else", async () => {
@@ -68,7 +88,12 @@ for (const [way, send] of Object.entries(WAYS)) {
       structuredClone(gone, { transfer: [gone.buffer] });
       const none = binary(Buffer.alloc(0));
       assert.deepEqual(
-        await recorded({ status: 0, stderr: Buffer.alloc(0), gone, rest: [view, gone.buffer] }),
+        await recorded({
+          status: 0,
+          stderr: Buffer.alloc(0),
+          gone,
+          rest: [view, gone.buffer],
+        }),
         {
           status: 0,
           stderr: { type: "Buffer", data: [] },
@@ -151,19 +176,31 @@ for (const [way, send] of Object.entries(WAYS)) {
 
 test("an error that is given to proxy.record keeps its message", async () => {
   const { client, records } = stubServer();
-  await client.proxy.record("s1", { checkId: "check-1", error: new TypeError("declined") });
-  assert.deepEqual(records[0].error, { name: "TypeError", message: "declined" });
+  await client.proxy.record("s1", {
+    checkId: "check-1",
+    error: new TypeError("declined"),
+  });
+  assert.deepEqual(records[0].error, {
+    name: "TypeError",
+    message: "declined",
+  });
   const output = [];
   output.push(output);
-  await assert.rejects(client.proxy.record("s1", { checkId: "check-1", output }), {
-    code: "invalid_argument",
-    message: /circular/,
-  });
+  await assert.rejects(
+    client.proxy.record("s1", { checkId: "check-1", output }),
+    {
+      code: "invalid_argument",
+      message: /circular/,
+    },
+  );
 });
 
 test("large binary data that is thrown is recorded as its size and hash", async () => {
   const [server, bytes] = [stubServer(), new Uint8Array(MIB)];
-  await assert.rejects(server.tool(() => Promise.reject(bytes))({}), (error) => error === bytes);
+  await assert.rejects(
+    server.tool(() => Promise.reject(bytes))({}),
+    (error) => error === bytes,
+  );
   assert.deepEqual(JSON.parse(server.records[0].error.message), binary(bytes));
 });
 
@@ -173,9 +210,16 @@ test("a process with a small heap outlives a result of 20 MB", async () => {
     const server = stubServer();
     await server.tool(() => ({ files: [Buffer.alloc(20e6), new Uint8Array(20e6)] }))({});
     console.log(JSON.stringify(server.records[0].output));`;
-  const flags = ["--max-old-space-size=64", "--input-type=module", "-e", program];
+  const flags = [
+    "--max-old-space-size=64",
+    "--input-type=module",
+    "-e",
+    program,
+  ];
   const { stdout } = await promisify(execFile)(process.execPath, flags);
-  assert.deepEqual(JSON.parse(stdout), { files: Array(2).fill(binary(Buffer.alloc(20e6))) });
+  assert.deepEqual(JSON.parse(stdout), {
+    files: Array(2).fill(binary(Buffer.alloc(20e6))),
+  });
 });
 
 describe("a request", () => {
@@ -183,26 +227,47 @@ describe("a request", () => {
     const { admin, check } = await office();
     const sends = [
       (input) => check("read@1", input),
-      (input) => admin.gate.explain({ agentName: "bot", skillRef: "read@1", input }),
+      (input) =>
+        admin.gate.explain({ agentName: "bot", skillRef: "read@1", input }),
       (input) => admin.flows.trigger("flow", input),
     ];
-    const hidden = [new Set(["eve"]), new Map([["eve", 1]]), Number.NaN, () => {}, { toJSON: () => "ana" }];
+    const hidden = [
+      new Set(["eve"]),
+      new Map([["eve", 1]]),
+      Number.NaN,
+      () => {},
+      { toJSON: () => "ana" },
+    ];
     for (const send of sends)
-      for (const to of hidden) await assert.rejects(send({ to }), { code: "invalid_input", path: ["to"] });
+      for (const to of hidden)
+        await assert.rejects(send({ to }), {
+          code: "invalid_input",
+          path: ["to"],
+        });
     assert.deepEqual((await admin.gate.calls()).items, []);
-    assert.equal((await check("read@1", { at: new Date(0), none: undefined })).allowed, true);
+    assert.equal(
+      (await check("read@1", { at: new Date(0), none: undefined })).allowed,
+      true,
+    );
   });
 
   test("no other is sent with a member emptied", async () => {
     const { admin } = await office();
-    const limits = { skills: new Map([["read@1", { maxInvocationsPerRun: 1 }]]) };
+    const limits = {
+      skills: new Map([["read@1", { maxInvocationsPerRun: 1 }]]),
+    };
     await assert.rejects(admin.roles.create({ name: "loose", limits }), {
       code: "invalid_argument",
       message: /"skills" is an instance of Map/,
     });
-    await assert.rejects(admin.users.issueKey("plain@example.test", { expiresAt: new Date("never") }), {
-      code: "invalid_argument",
-      message: /"expiresAt" is an invalid Date/,
-    });
+    await assert.rejects(
+      admin.users.issueKey("plain@example.test", {
+        expiresAt: new Date("never"),
+      }),
+      {
+        code: "invalid_argument",
+        message: /"expiresAt" is an invalid Date/,
+      },
+    );
   });
 });

@@ -17,7 +17,16 @@ import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { createGate } from "governed-tools";
-import { CLI, exits, gateWorkspace, KEYS, POLICY, sha256, USERS, withKey } from "../support/command.mjs";
+import {
+  CLI,
+  exits,
+  gateWorkspace,
+  KEYS,
+  POLICY,
+  sha256,
+  USERS,
+  withKey,
+} from "../support/command.mjs";
 import { before, failed, succeeded } from "../support/hook.mjs";
 import { serveFetch } from "../support/serve-fetch.mjs";
 
@@ -29,32 +38,56 @@ const DAY_MS = 86_400_000;
 function filesIn(folder) {
   if (!existsSync(folder)) return [];
   const entries = readdirSync(folder, { recursive: true, withFileTypes: true });
-  return entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
+  return entries
+    .filter((entry) => entry.isFile())
+    .map((entry) => join(entry.parentPath, entry.name));
 }
 
 /** As if this much time had passed since each file was last touched. */
 function age(files, ms) {
   for (const file of files) {
     const [madeAt, id, heldUntil, kind] = basename(file).split(".");
-    renameSync(file, join(dirname(file), [madeAt - ms, id, Math.max(0, heldUntil - ms), kind].join(".")));
+    renameSync(
+      file,
+      join(
+        dirname(file),
+        [madeAt - ms, id, Math.max(0, heldUntil - ms), kind].join("."),
+      ),
+    );
   }
 }
 
 /** A gate at a URL. While `front.answer` is set, it answers in the gate's place. */
 async function remote(t, changes) {
-  const users = [...USERS, { email: "other@example.com", admin: true, apiKeySha256: sha256(OTHER_KEY) }];
+  const users = [
+    ...USERS,
+    {
+      email: "other@example.com",
+      admin: true,
+      apiKeySha256: sha256(OTHER_KEY),
+    },
+  ];
   const gate = createGate({ policy: POLICY, users });
   const front = {};
-  const url = await serveFetch(t, (request) => front.answer?.(request) ?? gate.fetch(request));
+  const url = await serveFetch(
+    t,
+    (request) => front.answer?.(request) ?? gate.fetch(request),
+  );
   const space = gateWorkspace(t, { hook: HOOK, ...changes });
-  const env = { XDG_STATE_HOME: space.path("state"), GOVERNED_TOOLS_API_KEY: KEYS.agent };
+  const env = {
+    XDG_STATE_HOME: space.path("state"),
+    GOVERNED_TOOLS_API_KEY: KEYS.agent,
+  };
   const send = (event, options = {}) =>
     space.run(["hook", "--url", options.url ?? url], {
       input: JSON.stringify(event),
       env: { ...env, ...options.env },
     });
   const start = (...args) => {
-    const child = spawn(process.execPath, [CLI, ...args], { cwd: space.path("."), env });
+    const child = spawn(process.execPath, [CLI, ...args], {
+      cwd: space.path("."),
+      env,
+    });
     t.after(() => child.kill("SIGKILL"));
     return child;
   };
@@ -62,7 +95,8 @@ async function remote(t, changes) {
     JSON.parse(gate.exportBundle())
       .events.filter(({ event_type }) => event_type === "proxy.result.recorded")
       .map(({ payload }) => payload.error ?? payload.output);
-  const kept = () => filesIn(space.path("state")).filter((file) => file.endsWith(".json"));
+  const kept = () =>
+    filesIn(space.path("state")).filter((file) => file.endsWith(".json"));
   return { ...space, gate, url, front, send, start, records, kept };
 }
 
@@ -80,11 +114,17 @@ test("the hook's record waits for a gate that is away, privately, and parallel r
   const site = await remote(t);
   await duringOutage(site, succeeded(read("a"), { text: "é\u2028" }));
   const [file] = site.kept();
-  assert.deepEqual([statSync(file).mode & 0o777, statSync(dirname(file)).mode & 0o777], [0o600, 0o700]);
+  assert.deepEqual(
+    [statSync(file).mode & 0o777, statSync(dirname(file)).mode & 0o777],
+    [0o600, 0o700],
+  );
   for (const secret of [KEYS.agent, sha256(KEYS.agent).slice(0, 16)])
     assert.ok(!(file + readFileSync(file, "utf8")).includes(secret));
 
-  for (const answer of await Promise.all(["b", "c", "d"].map((id) => site.send(read(id))))) exits(0, answer);
+  for (const answer of await Promise.all(
+    ["b", "c", "d"].map((id) => site.send(read(id))),
+  ))
+    exits(0, answer);
   assert.deepEqual([site.records(), site.kept()], [[{ text: "é\u2028" }], []]);
 });
 
@@ -124,7 +164,11 @@ for (const wasStored of [false, true]) {
     await once(child, "exit");
     site.front.answer = undefined;
     exits(0, await site.send(read("b")));
-    assert.equal(site.kept().length, 1, "another process may still be sending it");
+    assert.equal(
+      site.kept().length,
+      1,
+      "another process may still be sending it",
+    );
     age(site.kept(), 120_000);
     exits(0, await site.send(read("c")));
     assert.deepEqual([site.records(), site.kept()], [["text"], []]);
@@ -140,13 +184,19 @@ test("a file that is cut short or 30 days old is dropped, and a folder that othe
   await duringOutage(site, succeeded(read("c"), "shared"));
   assert.equal(site.kept().length, 1);
   chmodSync(dirname(site.kept()[0]), 0o777);
-  for (const event of [read("d"), succeeded(read("d"), "direct")]) exits(0, await site.send(event));
+  for (const event of [read("d"), succeeded(read("d"), "direct")])
+    exits(0, await site.send(event));
   assert.deepEqual(site.records(), ["direct"]);
 });
 
 test("nothing is kept inside the agent's project", async (t) => {
   const site = await remote(t);
-  exits(0, await site.send(read("a"), { env: { CLAUDE_PROJECT_DIR: site.path("state") } }));
+  exits(
+    0,
+    await site.send(read("a"), {
+      env: { CLAUDE_PROJECT_DIR: site.path("state") },
+    }),
+  );
   assert.deepEqual(filesIn(site.path("state")), []);
   assert.equal(filesIn(site.path("governed-tools.json-records")).length, 1);
 });
@@ -154,17 +204,36 @@ test("nothing is kept inside the agent's project", async (t) => {
 function local(t, changes) {
   const space = gateWorkspace(t, { hook: HOOK, ...changes });
   const send = (event) => space.run(["hook"], { input: JSON.stringify(event) });
-  const json = async (...args) => JSON.parse(exits(0, await space.run(args, withKey(KEYS.admin))).stdout);
+  const json = async (...args) =>
+    JSON.parse(exits(0, await space.run(args, withKey(KEYS.admin))).stdout);
   const firstCall = async () => (await json("calls", "--json")).calls.at(-1);
   /** No file may grow past 4 KiB, which a shell counts in blocks of 512 bytes. */
   const sendOnFullDisk = (event) => {
-    const args = ["-c", 'ulimit -f 8; exec "$@"', "sh", process.execPath, CLI, "hook"];
-    const options = { cwd: space.path("."), env: {}, input: JSON.stringify(event), encoding: "utf8" };
+    const args = [
+      "-c",
+      'ulimit -f 8; exec "$@"',
+      "sh",
+      process.execPath,
+      CLI,
+      "hook",
+    ];
+    const options = {
+      cwd: space.path("."),
+      env: {},
+      input: JSON.stringify(event),
+      encoding: "utf8",
+    };
     const { status, stderr } = spawnSync("/bin/sh", args, options);
     assert.equal(status, 0, stderr);
     assert.match(stderr, /has kept/);
   };
-  return { ...space, send, firstCall, sendOnFullDisk, kept: () => filesIn(space.path("gate.db-records")) };
+  return {
+    ...space,
+    send,
+    firstCall,
+    sendOnFullDisk,
+    kept: () => filesIn(space.path("gate.db-records")),
+  };
 }
 
 test("the hook's record waits while the store is locked", async (t) => {
@@ -172,7 +241,10 @@ test("the hook's record waits while the store is locked", async (t) => {
   exits(0, await send(read("a")));
   const other = new DatabaseSync(path("gate.db"));
   other.exec("BEGIN IMMEDIATE");
-  exits(0, await send(succeeded(read("a"), "text")).finally(() => other.close()));
+  exits(
+    0,
+    await send(succeeded(read("a"), "text")).finally(() => other.close()),
+  );
   exits(0, await send(read("b")));
   assert.equal((await firstCall()).output, "text");
 });
@@ -201,10 +273,15 @@ test("a call is recorded across a rollover", async (t) => {
   assert.match(readFile("new.json"), /the result/);
 });
 
-const keeping = (keep) => ({ policy: { ...POLICY, skills: { ...POLICY.skills, "read@1": { keep } } } });
+const keeping = (keep) => ({
+  policy: { ...POLICY, skills: { ...POLICY.skills, "read@1": { keep } } },
+});
 
 test("what the policy keeps only a hash of goes into no file", async (t) => {
-  const { send, sendOnFullDisk, kept, firstCall } = local(t, keeping({ input: "hash", output: "hash" }));
+  const { send, sendOnFullDisk, kept, firstCall } = local(
+    t,
+    keeping({ input: "hash", output: "hash" }),
+  );
   const calls = ["secret-1", "secret-2"].map(read);
   for (const call of calls) exits(0, await send(call));
   const stored = () => kept().map((file) => readFileSync(file, "utf8"));
@@ -220,8 +297,17 @@ test("what the policy keeps only a hash of goes into no file", async (t) => {
 test("other arguments are noticed where the gate keeps only their hash", async (t) => {
   const { send, firstCall } = local(t, keeping({ input: "hash" }));
   exits(0, await send(read("a")));
-  exits(0, await send({ ...succeeded(read("a"), "text"), tool_input: { file_path: "/b" } }));
-  assert.deepEqual((await firstCall()).output, { inputDiffers: true, output: "text" });
+  exits(
+    0,
+    await send({
+      ...succeeded(read("a"), "text"),
+      tool_input: { file_path: "/b" },
+    }),
+  );
+  assert.deepEqual((await firstCall()).output, {
+    inputDiffers: true,
+    output: "text",
+  });
 });
 
 const SERVER = `require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
@@ -236,15 +322,21 @@ const SERVER = `require("readline").createInterface({ input: process.stdin }).on
 });`;
 const MCP = {
   agent: "bot",
-  servers: { s: { command: [process.execPath, "-e", SERVER], tools: { read: "read@1" } } },
+  servers: {
+    s: { command: [process.execPath, "-e", SERVER], tools: { read: "read@1" } },
+  },
 };
 
 /** Starts a gateway, and makes one call through it. */
 async function callThroughGateway(site) {
   const child = site.start("mcp", "--url", site.url);
-  const answers = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  const answers = createInterface({ input: child.stdout })[
+    Symbol.asyncIterator
+  ]();
   const ask = async (id, method, params) => {
-    child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
+    child.stdin.write(
+      `${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`,
+    );
     return JSON.parse((await answers.next()).value).result;
   };
   await ask(1, "initialize", {
@@ -253,7 +345,10 @@ async function callThroughGateway(site) {
     clientInfo: { name: "host" },
   });
   const { tools } = await ask(2, "tools/list", {});
-  return { child, result: await ask(3, "tools/call", { name: tools[0].name, arguments: {} }) };
+  return {
+    child,
+    result: await ask(3, "tools/call", { name: tools[0].name, arguments: {} }),
+  };
 }
 
 for (const isKilled of [false, true]) {
@@ -267,7 +362,8 @@ for (const isKilled of [false, true]) {
     const exited = once(child, "exit");
     if (isKilled) {
       const isWritten = (file) => statSync(file).size > 0;
-      while (!site.kept().some(isWritten) && child.exitCode === null) await setTimeout(50);
+      while (!site.kept().some(isWritten) && child.exitCode === null)
+        await setTimeout(50);
       child.kill("SIGKILL");
     } else child.stdin.end();
     await exited;

@@ -6,7 +6,9 @@ import { eventsOf, office } from "../support/gate.mjs";
 
 const CLIENTS = {
   "our client": (client) => client,
-  "a wrapper": ({ proxy }) => ({ proxy: { ...proxy, check: (...args) => proxy.check(...args) } }),
+  "a wrapper": ({ proxy }) => ({
+    proxy: { ...proxy, check: (...args) => proxy.check(...args) },
+  }),
 };
 
 for (const [name, wrap] of Object.entries(CLIENTS)) {
@@ -32,7 +34,13 @@ for (const [name, wrap] of Object.entries(CLIENTS)) {
         fetch,
         onRecordError() {},
       });
-      const tool = governedTool(wrap(client), sessionId, "bot", "read@1", () => "text");
+      const tool = governedTool(
+        wrap(client),
+        sessionId,
+        "bot",
+        "read@1",
+        () => "text",
+      );
       await tool({});
       isLosing = true;
       await tool({});

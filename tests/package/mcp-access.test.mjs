@@ -6,7 +6,13 @@ import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
 import { createGate, sqliteStore } from "governed-tools";
 import { signingKey } from "../fixtures/format-1/options.mjs";
-import { gateWorkspace, KEYS, POLICY, sha256, USERS } from "../support/command.mjs";
+import {
+  gateWorkspace,
+  KEYS,
+  POLICY,
+  sha256,
+  USERS,
+} from "../support/command.mjs";
 import { refusedWith } from "../support/gate.mjs";
 import { callUnmapped, MCP } from "../support/mcp-endpoint.mjs";
 
@@ -25,7 +31,10 @@ async function sessionOfCall(server, key) {
 /** Opens a session as a program does that embeds a gate on the workspace's database. */
 async function openInProcess(space, input) {
   const db = new DatabaseSync(space.path("gate.db"));
-  const gate = createGate({ store: sqliteStore(db), signingKey: space.read("key.pem") });
+  const gate = createGate({
+    store: sqliteStore(db),
+    signingKey: space.read("key.pem"),
+  });
   const opened = await gate.client().proxy.openSession(input);
   gate.close();
   db.close();
@@ -35,22 +44,43 @@ async function openInProcess(space, input) {
 test("a key that may not act as the agent, or a page of another origin, is kept out", async (t) => {
   const users = [
     ...USERS,
-    { email: "other@example.com", agents: ["other"], apiKeySha256: sha256("mk_other") },
+    {
+      email: "other@example.com",
+      agents: ["other"],
+      apiKeySha256: sha256("mk_other"),
+    },
   ];
-  const policy = { ...POLICY, agents: { ...POLICY.agents, other: { role: "clerk" } } };
+  const policy = {
+    ...POLICY,
+    agents: { ...POLICY.agents, other: { role: "clerk" } },
+  };
   const { url } = await gateWorkspace(t, { mcp: MCP, users, policy }).serve();
   for (const [key, headers, message] of [
     [KEYS.approver, {}, "this key may not act as bot"],
     ["mk_other", {}, "this key may not act as bot"],
-    [KEYS.agent, { origin: "https://app.example.com" }, "this origin is not in serve.allowedOrigins"],
+    [
+      KEYS.agent,
+      { origin: "https://app.example.com" },
+      "this origin is not in serve.allowedOrigins",
+    ],
   ]) {
     const response = await callUnmapped(url, key, headers);
     assert.equal(response.status, 403);
-    assert.deepEqual(await response.json(), { jsonrpc: "2.0", id: null, error: { code: -32600, message } });
+    assert.deepEqual(await response.json(), {
+      jsonrpc: "2.0",
+      id: null,
+      error: { code: -32600, message },
+    });
   }
   const wrongKey = await callUnmapped(url, "mk_wrong");
-  assert.deepEqual([wrongKey.status, wrongKey.headers.get("www-authenticate")], [401, "Bearer"]);
-  assert.equal((await callUnmapped(url, KEYS.agent, { origin: url })).status, 200);
+  assert.deepEqual(
+    [wrongKey.status, wrongKey.headers.get("www-authenticate")],
+    [401, "Bearer"],
+  );
+  assert.equal(
+    (await callUnmapped(url, KEYS.agent, { origin: url })).status,
+    200,
+  );
 });
 
 test("a user's key only reads the session that the gateway keeps for it", async (t) => {
@@ -59,7 +89,10 @@ test("a user's key only reads the session that the gateway keeps for it", async 
   assert.equal((await sessionOfCall(server)).id, id);
   const { proxy } = server.client(KEYS.agent);
   const { checkId } = await server.client(KEYS.admin).proxy.check(id, READ);
-  await assert.rejects(proxy.record(id, { checkId, output: "made up" }), ONLY_THE_GATEWAY);
+  await assert.rejects(
+    proxy.record(id, { checkId, output: "made up" }),
+    ONLY_THE_GATEWAY,
+  );
   await assert.rejects(proxy.check(id, READ), ONLY_THE_GATEWAY);
   await assert.rejects(proxy.closeSession(id), ONLY_THE_GATEWAY);
   assert.equal((await proxy.getSession(id)).session.id, id);
@@ -76,7 +109,10 @@ test("a session that only looks like the gateway's is an ordinary one, and neith
   };
   const { session: ordinary } = await openInProcess(space, lookalike);
   const server = await space.serve();
-  assert.equal((await server.client(KEYS.agent).proxy.check(ordinary.id, READ)).allowed, true);
+  assert.equal(
+    (await server.client(KEYS.agent).proxy.check(ordinary.id, READ)).allowed,
+    true,
+  );
   assert.notEqual((await sessionOfCall(server)).id, ordinary.id);
   await server.stop();
   assert.equal((await openInProcess(space, lookalike)).session.id, ordinary.id);
@@ -84,10 +120,19 @@ test("a session that only looks like the gateway's is an ordinary one, and neith
 
 test("users whose emails differ only in the case of a letter outside ASCII are two users", async (t) => {
   const emails = ["Émile@example.com", "émile@example.com"];
-  const twins = emails.map((email, index) => ({ email, apiKeySha256: sha256(`mk_twin_${index}`) }));
-  const server = await gateWorkspace(t, { mcp: MCP, users: [...USERS, ...twins] }).serve();
+  const twins = emails.map((email, index) => ({
+    email,
+    apiKeySha256: sha256(`mk_twin_${index}`),
+  }));
+  const server = await gateWorkspace(t, {
+    mcp: MCP,
+    users: [...USERS, ...twins],
+  }).serve();
   for (const [index, email] of emails.entries()) {
-    assert.deepEqual((await sessionOfCall(server, `mk_twin_${index}`)).context, { user: email });
+    assert.deepEqual(
+      (await sessionOfCall(server, `mk_twin_${index}`)).context,
+      { user: email },
+    );
   }
 });
 
@@ -102,14 +147,21 @@ for (const name of ["whole", "rolled-over"]) {
     const server = await space.serve();
     const { items } = await server.client(KEYS.admin).gate.sessions();
     const [ticket, gateways] = items.map(({ session }) => session);
-    assert.deepEqual([ticket.external_ref, gateways.external_ref], ["mcp:ticket-7", `mcp:bot:${AGENT}`]);
+    assert.deepEqual(
+      [ticket.external_ref, gateways.external_ref],
+      ["mcp:ticket-7", `mcp:bot:${AGENT}`],
+    );
 
     assert.equal((await sessionOfCall(server)).id, gateways.id);
     const { proxy } = server.client(KEYS.agent);
     await assert.rejects(proxy.check(gateways.id, READ), ONLY_THE_GATEWAY);
     assert.equal((await proxy.check(ticket.id, READ)).allowed, true);
     await server.stop();
-    const again = await openInProcess(space, { label: "Ticket 7", externalRef: "mcp:ticket-7", reuse: true });
+    const again = await openInProcess(space, {
+      label: "Ticket 7",
+      externalRef: "mcp:ticket-7",
+      reuse: true,
+    });
     assert.equal(again.session.id, ticket.id);
   });
 }

@@ -16,17 +16,25 @@ import { rollOver } from "../support/rollover.mjs";
 
 /** Each series of the client's gate, without the common prefix. */
 async function samplesOf(client) {
-  const lines = (await client.metrics()).matchAll(/^governed_tools_(.*) (\S+)$/gm);
-  return Object.fromEntries([...lines].map(([, series, value]) => [series, Number(value)]));
+  const lines = (await client.metrics()).matchAll(
+    /^governed_tools_(.*) (\S+)$/gm,
+  );
+  return Object.fromEntries(
+    [...lines].map(([, series, value]) => [series, Number(value)]),
+  );
 }
 
 const decisionsIn = (samples) =>
-  Object.entries(samples).filter(([name]) => name.startsWith("decisions_total"));
+  Object.entries(samples).filter(([name]) =>
+    name.startsWith("decisions_total"),
+  );
 const series = (kind, outcome, code = "", rule = "") =>
   `decisions_total{kind="${kind}",outcome="${outcome}",code="${code}",rule="${rule}"}`;
 
 test("counts decisions by outcome, code and rule, whatever names callers send", async () => {
-  const rules = [{ id: "no-big", skills: ["read@1"], when: "args.n > 1", effect: "deny" }];
+  const rules = [
+    { id: "no-big", skills: ["read@1"], when: "args.n > 1", effect: "deny" },
+  ];
   const { admin, check, gate, sessionId } = await office({
     policy: { ...officePolicy(), rules },
     payments: officePayments(),
@@ -34,7 +42,10 @@ test("counts decisions by outcome, code and rule, whatever names callers send", 
   for (const n of [0, 1, 2]) await check("read@1", { n });
   await check("pay@1", { amount: 1 });
   for (let n = 0; n < 20; n++) {
-    await admin.proxy.check(sessionId, { agentName: `"}\n${n}`, skillRef: `s${n}@1` });
+    await admin.proxy.check(sessionId, {
+      agentName: `"}\n${n}`,
+      skillRef: `s${n}@1`,
+    });
   }
   await gate.paymentClient().submit(paymentOf("1"));
   await gate.paymentClient().submit(paymentOf("1", { agent_id: "nobody" }));
@@ -63,7 +74,10 @@ test("keeps to about a thousand series, however many rules it has seen", async (
       effect: "deny",
     });
     const rules = Array.from({ length: 50 }, rule);
-    await gate.reload({ policy: { ...officePolicy(), rules }, users: officeUsers() });
+    await gate.reload({
+      policy: { ...officePolicy(), rules },
+      users: officeUsers(),
+    });
     for (const n of rules.keys()) await check("read@1", { n });
   }
   const samples = await samplesOf(admin);
@@ -73,17 +87,32 @@ test("keeps to about a thousand series, however many rules it has seen", async (
 
 test("shows what waits on the whole store, and counts only this gate's decisions", async (t) => {
   t.mock.method(console, "warn", () => {});
-  const [database, hook] = [new DatabaseSync(":memory:"), await receiver(t, () => 503)];
+  const [database, hook] = [
+    new DatabaseSync(":memory:"),
+    await receiver(t, () => 503),
+  ];
   const fetch = async () => new Response("", { status: 502 });
   const options = {
     signingKey: newSigningKey(),
     payments: officePayments(),
-    keeperhub: { webhookUrl: "http://keeperhub.invalid/hook", token: "wfb_test", retries: 0, fetch },
+    keeperhub: {
+      webhookUrl: "http://keeperhub.invalid/hook",
+      token: "wfb_test",
+      retries: 0,
+      fetch,
+    },
   };
   const notify = [{ url: hook.url }];
-  const one = await office({ ...options, notify, store: sqliteStore(database) });
+  const one = await office({
+    ...options,
+    notify,
+    store: sqliteStore(database),
+  });
   t.after(() => one.gate.close());
-  const two = await office({ ...options, store: sqliteStore(database) }, one.clock);
+  const two = await office(
+    { ...options, store: sqliteStore(database) },
+    one.clock,
+  );
   const { approvalId } = await one.check("pay@1", { amount: 1 });
   for (const amount of [2, 3]) {
     one.clock.now += 5_000;
@@ -97,15 +126,29 @@ test("shows what waits on the whole store, and counts only this gate's decisions
   await hook.received(1);
 
   const [own, other] = [await samplesOf(one.admin), await samplesOf(two.admin)];
-  for (const { pending_approvals, oldest_pending_approval_age_seconds: age, unknown_payments, frozen } of [
-    own,
-    other,
-  ]) {
-    assert.deepEqual([pending_approvals, age, unknown_payments, frozen], [2, 5, 1, 1]);
+  for (const {
+    pending_approvals,
+    oldest_pending_approval_age_seconds: age,
+    unknown_payments,
+    frozen,
+  } of [own, other]) {
+    assert.deepEqual(
+      [pending_approvals, age, unknown_payments, frozen],
+      [2, 5, 1, 1],
+    );
   }
   assert.equal(other.chain_length, eventsOf(one.gate).length);
-  assert.equal(own['undelivered_notifications{target="0",type="approval.requested"}'], 3);
-  assert.deepEqual([own.decision_duration_seconds_count, other.decision_duration_seconds_count], [4, 0]);
+  assert.equal(
+    own['undelivered_notifications{target="0",type="approval.requested"}'],
+    3,
+  );
+  assert.deepEqual(
+    [
+      own.decision_duration_seconds_count,
+      other.decision_duration_seconds_count,
+    ],
+    [4, 0],
+  );
   assert.ok(own.commit_duration_seconds_count >= 6);
 });
 
@@ -117,23 +160,42 @@ test("counts the chain's length from the last rollover", async () => {
 
 test("does not count a decision whose commit failed", async () => {
   const database = new DatabaseSync(":memory:");
-  const { admin, check } = await office({ signingKey: newSigningKey(), store: sqliteStore(database) });
+  const { admin, check } = await office({
+    signingKey: newSigningKey(),
+    store: sqliteStore(database),
+  });
   const { name } = database
-    .prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND name LIKE '%events'")
+    .prepare(
+      "SELECT name FROM sqlite_schema WHERE type = 'table' AND name LIKE '%events'",
+    )
     .get();
-  database.exec(`CREATE TRIGGER full BEFORE INSERT ON ${name} BEGIN SELECT RAISE(ABORT, 'disk full'); END`);
+  database.exec(
+    `CREATE TRIGGER full BEFORE INSERT ON ${name} BEGIN SELECT RAISE(ABORT, 'disk full'); END`,
+  );
   await assert.rejects(check("read@1"), { code: "store_failed" });
   assert.deepEqual(decisionsIn(await samplesOf(admin)), []);
 });
 
 test("is for an administrator or an auditor", async () => {
-  const auditor = { email: "auditor@example.test", auditor: true, apiKey: "key-auditor" };
+  const auditor = {
+    email: "auditor@example.test",
+    auditor: true,
+    apiKey: "key-auditor",
+  };
   const { gate, as } = await office({ users: [...officeUsers(), auditor] });
-  const withKey = (apiKey) => createClient({ baseUrl: "http://gate.invalid", apiKey, fetch: gate.fetch });
-  for (const key of ["key-admin", "key-auditor"]) assert.equal((await samplesOf(withKey(key))).frozen, 0);
-  for (const key of [undefined, "wrong"]) await assert.rejects(withKey(key).metrics(), { status: 401 });
+  const withKey = (apiKey) =>
+    createClient({ baseUrl: "http://gate.invalid", apiKey, fetch: gate.fetch });
+  for (const key of ["key-admin", "key-auditor"])
+    assert.equal((await samplesOf(withKey(key))).frozen, 0);
+  for (const key of [undefined, "wrong"])
+    await assert.rejects(withKey(key).metrics(), { status: 401 });
   for (const client of [withKey("key-first"), as("runner")])
     await assert.rejects(client.metrics(), { status: 403 });
-  const { headers } = await gate.fetch("/metrics", { headers: { authorization: "Bearer key-auditor" } });
-  assert.equal(headers.get("content-type"), "text/plain; version=0.0.4; charset=utf-8");
+  const { headers } = await gate.fetch("/metrics", {
+    headers: { authorization: "Bearer key-auditor" },
+  });
+  assert.equal(
+    headers.get("content-type"),
+    "text/plain; version=0.0.4; charset=utf-8",
+  );
 });

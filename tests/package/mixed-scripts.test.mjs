@@ -1,7 +1,13 @@
 // A word that passes for another is marked wherever an approver reads arguments.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { checksBy, exits, gateWorkspace, KEYS, withKey } from "../support/command.mjs";
+import {
+  checksBy,
+  exits,
+  gateWorkspace,
+  KEYS,
+  withKey,
+} from "../support/command.mjs";
 import { office } from "../support/gate.mjs";
 import { receiver } from "../support/receiver.mjs";
 
@@ -19,12 +25,19 @@ test("the command spells out a letter of another script, and leaves ordinary tex
   const check = await checksBy(server.client(KEYS.agent));
   for (const input of [FORGED, ORDINARY]) await check("pay@1", input);
   const printed = async (key, ...args) =>
-    exits(0, await space.run([...args, "--url", server.url], withKey(key))).stdout;
+    exits(0, await space.run([...args, "--url", server.url], withKey(key)))
+      .stdout;
 
-  const [forged, ordinary] = (await printed(KEYS.approver, "approvals", "list")).split("\n\n");
-  assert.match(forged, /"😀","to":"p\\u0430y@example.com"}\n +careful +a word mixes scripts/);
+  const [forged, ordinary] = (
+    await printed(KEYS.approver, "approvals", "list")
+  ).split("\n\n");
+  assert.match(
+    forged,
+    /"😀","to":"p\\u0430y@example.com"}\n +careful +a word mixes scripts/,
+  );
   assert.doesNotMatch(ordinary, /careful|\\u/);
-  for (const text of Object.values(ORDINARY)) assert.ok(ordinary.includes(JSON.stringify(text)), text);
+  for (const text of Object.values(ORDINARY))
+    assert.ok(ordinary.includes(JSON.stringify(text)), text);
 
   const json = await printed(KEYS.approver, "approvals", "list", "--json");
   assert.match(json, /p\\u0430y/);
@@ -43,9 +56,13 @@ test("a notification that quotes the arguments says so too", async (t) => {
   ];
   const { gate, check } = await office({ notify });
   t.after(() => gate.close());
-  for (const input of [FORGED, ORDINARY]) await check("pay@1", { ...input, amount: 1 });
+  for (const input of [FORGED, ORDINARY])
+    await check("pay@1", { ...input, amount: 1 });
 
-  const told = (await standard.received(2)).map(({ data }) => [data.input.to, data.mixedScripts]);
+  const told = (await standard.received(2)).map(({ data }) => [
+    data.input.to,
+    data.mixedScripts,
+  ]);
   assert.deepEqual(told, [
     [FORGED.to, true],
     [undefined, undefined],

@@ -9,7 +9,10 @@ import { refusedWith } from "../support/gate.mjs";
 import { clientWith } from "../support/shared-store.mjs";
 
 const { signingKey } = given.options();
-const hashed = ({ apiKey, ...user }) => ({ ...user, apiKeySha256: sha256(apiKey) });
+const hashed = ({ apiKey, ...user }) => ({
+  ...user,
+  apiKeySha256: sha256(apiKey),
+});
 
 function commandsOn(t, name) {
   const { path, db } = copyOfFormat2(t, name);
@@ -22,7 +25,11 @@ function commandsOn(t, name) {
     payments: given.payments,
     users: given.users.map(hashed),
   };
-  return { ...space, config, put: (file, changes) => space.write(file, { ...config, ...changes }) };
+  return {
+    ...space,
+    config,
+    put: (file, changes) => space.write(file, { ...config, ...changes }),
+  };
 }
 
 for (const name of ["whole", "rolled-over"]) {
@@ -30,26 +37,45 @@ for (const name of ["whole", "rolled-over"]) {
     test("pays nothing and knows no config's key until a start gives them", async (t) => {
       const { db } = copyOfFormat2(t, name);
       const open = (options) =>
-        createGate({ store: sqliteStore(db), signingKey, now: () => given.endedAt, ...options });
+        createGate({
+          store: sqliteStore(db),
+          signingKey,
+          now: () => given.endedAt,
+          ...options,
+        });
       const bare = open();
-      const pay = (task) => bare.paymentClient().submit(given.paymentOf(task, "1"));
+      const pay = (task) =>
+        bare.paymentClient().submit(given.paymentOf(task, "1"));
       await bare.client().gate.unfreeze("it is over");
       assert.equal((await pay("before")).deny_code, "auth.agent_not_found");
-      await assert.rejects(clientWith(bare, "key-admin").gate.me(), refusedWith(401));
+      await assert.rejects(
+        clientWith(bare, "key-admin").gate.me(),
+        refusedWith(401),
+      );
       await clientWith(bare, notesOf(name).keys.issued).gate.me();
 
       open(given.options());
       assert.equal((await pay("after")).decision, "allow");
       await clientWith(bare, notesOf(name).keys.issued).gate.me();
-      await clientWith(bare, "key-runner").proxy.getSession(notesOf(name).sessionId);
+      await clientWith(bare, "key-runner").proxy.getSession(
+        notesOf(name).sessionId,
+      );
     });
 
     test("takes a visiting command's keys only for the users and rights that its chain lists", async (t) => {
       const { put, run, config } = commandsOn(t, name);
-      const stranger = { email: "stranger@example.test", admin: true, apiKey: "key-stranger" };
-      const users = config.users.map(({ agents: _agents, ...user }) => ({ ...user, admin: true }));
+      const stranger = {
+        email: "stranger@example.test",
+        admin: true,
+        apiKey: "key-stranger",
+      };
+      const users = config.users.map(({ agents: _agents, ...user }) => ({
+        ...user,
+        admin: true,
+      }));
       put("governed-tools.json", { users: [...users, hashed(stranger)] });
-      const unfreeze = (key) => run(["unfreeze", "--reason", "it is over"], withKey(key));
+      const unfreeze = (key) =>
+        run(["unfreeze", "--reason", "it is over"], withKey(key));
       exits(1, await unfreeze("key-stranger"));
       exits(1, await unfreeze("key-first"));
       exits(0, await unfreeze("key-admin"));
@@ -60,9 +86,15 @@ for (const name of ["whole", "rolled-over"]) {
       put("gateway.json", { users: undefined });
       exits(0, await run(["mcp", "-c", "gateway.json"]));
       put("other.json", { policy: {} });
-      assert.match(exits(2, await run(["mcp", "-c", "other.json"])).stderr, /gateway.json.*--take-over/);
+      assert.match(
+        exits(2, await run(["mcp", "-c", "other.json"])).stderr,
+        /gateway.json.*--take-over/,
+      );
       put("governed-tools.json");
-      assert.equal((await (await serve()).client("key-admin").gate.me()).admin, true);
+      assert.equal(
+        (await (await serve()).client("key-admin").gate.me()).admin,
+        true,
+      );
     });
   });
 }

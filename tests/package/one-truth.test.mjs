@@ -18,13 +18,21 @@ import { clientWith, sharedStore } from "../support/shared-store.mjs";
 const [FIRST, PLAIN] = ["first@example.test", "plain@example.test"];
 const me = (gate, key) => clientWith(gate, key).gate.me();
 const without = (email) => officeUsers().filter((user) => user.email !== email);
-const pay = (gate, amount = "1.00") => gate.paymentClient().submit(paymentOf(amount));
+const pay = (gate, amount = "1.00") =>
+  gate.paymentClient().submit(paymentOf(amount));
 
 describe("payments", () => {
-  for (const [how, options] of Object.entries({ "as it is": {}, "with redact": { redact: () => ({}) } })) {
+  for (const [how, options] of Object.entries({
+    "as it is": {},
+    "with redact": { redact: () => ({}) },
+  })) {
     test(`a gate with none pays by the store's policy, ${how}, also from a snapshot`, async (t) => {
       const { db, open } = sharedStore(t);
-      const first = open({ ...options, payments: officePayments(), paymentApproval: { minApprovals: 2 } });
+      const first = open({
+        ...options,
+        payments: officePayments(),
+        paymentApproval: { minApprovals: 2 },
+      });
       const { receipt } = await pay(first);
       await rollOver(first);
       first.close();
@@ -33,7 +41,8 @@ describe("payments", () => {
       assert.equal((await pay(gate)).receipt.policy_hash, receipt.policy_hash);
       const { approvalId } = await pay(gate, "5.00");
       assert.equal(
-        (await clientWith(gate, "key-admin").approvals.get(approvalId)).approval.required_approvals,
+        (await clientWith(gate, "key-admin").approvals.get(approvalId)).approval
+          .required_approvals,
         2,
       );
     });
@@ -41,9 +50,16 @@ describe("payments", () => {
 
   test("a start keeps the section that it leaves out, and a reload that loses one resets it", async (t) => {
     const { open } = sharedStore(t);
-    const first = open({ payments: officePayments(), paymentApproval: { minApprovals: 2 } });
+    const first = open({
+      payments: officePayments(),
+      paymentApproval: { minApprovals: 2 },
+    });
     const votesNeeded = async () =>
-      (await first.client().approvals.get((await pay(first, "5.00")).approvalId)).approval.required_approvals;
+      (
+        await first
+          .client()
+          .approvals.get((await pay(first, "5.00")).approvalId)
+      ).approval.required_approvals;
     const other = open({ payments: officePayments({ version: 2 }) });
     assert.equal(await votesNeeded(), 2);
     open({ paymentApproval: { minApprovals: 3 } });
@@ -72,13 +88,25 @@ describe("users", () => {
   test("nothing that the chain shows depends on a key alone", async (t) => {
     const seen = [];
     const redact = (payload) => seen[seen.push(payload) - 1];
-    const gates = [sharedStore(t).open(), sharedStore(t).open(), sharedStore(t).open({ redact })];
-    const payloads = gates.map((gate) => eventsOf(gate, "users.configured")[0].payload);
-    for (const payload of payloads) assert.deepEqual(Object.keys(payload), ["privateSha256", "users"]);
-    assert.equal(new Set(payloads.map((payload) => payload.privateSha256)).size, 3);
-    const shown = gates.map((gate) => gate.exportBundle()).join() + JSON.stringify(seen);
+    const gates = [
+      sharedStore(t).open(),
+      sharedStore(t).open(),
+      sharedStore(t).open({ redact }),
+    ];
+    const payloads = gates.map(
+      (gate) => eventsOf(gate, "users.configured")[0].payload,
+    );
+    for (const payload of payloads)
+      assert.deepEqual(Object.keys(payload), ["privateSha256", "users"]);
+    assert.equal(
+      new Set(payloads.map((payload) => payload.privateSha256)).size,
+      3,
+    );
+    const shown =
+      gates.map((gate) => gate.exportBundle()).join() + JSON.stringify(seen);
     for (const { apiKey } of officeUsers()) {
-      for (const secret of [apiKey, sha256(apiKey).slice(0, 12)]) assert.ok(!shown.includes(secret));
+      for (const secret of [apiKey, sha256(apiKey).slice(0, 12)])
+        assert.ok(!shown.includes(secret));
     }
     await assertVerifies(gates[0]);
   });
@@ -88,14 +116,24 @@ describe("users", () => {
     const first = open();
     const { users } = first.client();
     const opening = { label: "old", externalRef: "job", reuse: true };
-    const sharing = { label: "shared", externalRef: "shared", sharedWith: [PLAIN], reuse: true };
-    const own = (await clientWith(first, "key-plain").proxy.openSession(opening)).session.id;
+    const sharing = {
+      label: "shared",
+      externalRef: "shared",
+      sharedWith: [PLAIN],
+      reuse: true,
+    };
+    const own = (
+      await clientWith(first, "key-plain").proxy.openSession(opening)
+    ).session.id;
     const shared = (await first.client().proxy.openSession(sharing)).session.id;
     const { apiKey } = await users.issueKey(PLAIN);
     await users.update(PLAIN, { admin: true });
     const check = await checksBy(clientWith(first, "key-runner"));
     const { approvalId } = await check("pay@1", { amount: 1 });
-    await clientWith(first, "key-first").approvals.decide(approvalId, "approved");
+    await clientWith(first, "key-first").approvals.decide(
+      approvalId,
+      "approved",
+    );
 
     open({ users: without(PLAIN).filter(({ email }) => email !== FIRST) });
     open();
@@ -104,11 +142,24 @@ describe("users", () => {
       const client = clientWith(gate, "key-plain");
       await assert.rejects(me(gate, apiKey), refusedWith(401));
       assert.equal((await client.gate.me()).admin, false);
-      for (const id of [own, shared]) await assert.rejects(client.proxy.getSession(id), refusedWith(404));
-      assert.notEqual((await client.proxy.openSession(opening)).session.id, own);
-      assert.notEqual((await gate.client().proxy.openSession(sharing)).session.id, shared);
-      assert.equal((await check("pay@1", { amount: 1 }, clientWith(gate, "key-runner"))).allowed, false);
-      const listed = (await gate.client().users.list()).users.find(({ email }) => email === PLAIN);
+      for (const id of [own, shared])
+        await assert.rejects(client.proxy.getSession(id), refusedWith(404));
+      assert.notEqual(
+        (await client.proxy.openSession(opening)).session.id,
+        own,
+      );
+      assert.notEqual(
+        (await gate.client().proxy.openSession(sharing)).session.id,
+        shared,
+      );
+      assert.equal(
+        (await check("pay@1", { amount: 1 }, clientWith(gate, "key-runner")))
+          .allowed,
+        false,
+      );
+      const listed = (await gate.client().users.list()).users.find(
+        ({ email }) => email === PLAIN,
+      );
       assert.deepEqual([listed.source, listed.keys.length], ["config", 1]);
     }
     await assertNew(first);
@@ -121,7 +172,14 @@ describe("users", () => {
 test("a command does not take a store that a program has set up", async (t) => {
   const space = gateWorkspace(t);
   const db = new DatabaseSync(space.path("gate.db"));
-  createGate({ store: sqliteStore(db), signingKey: space.privateKey, policy: {} }).close();
+  createGate({
+    store: sqliteStore(db),
+    signingKey: space.privateKey,
+    policy: {},
+  }).close();
   db.close();
-  assert.match(exits(2, await space.run(["serve", "--port", "0"])).stderr, /opened in code.*--take-over/);
+  assert.match(
+    exits(2, await space.run(["serve", "--port", "0"])).stderr,
+    /opened in code.*--take-over/,
+  );
 });

@@ -2,7 +2,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inspect } from "node:util";
-import { createClient, createGate, governedTool, verifyBundle } from "governed-tools";
+import {
+  createClient,
+  createGate,
+  governedTool,
+  verifyBundle,
+} from "governed-tools";
 import { sbo3lKeeperHubTool } from "governed-tools/sbo3l";
 import { office } from "../support/gate.mjs";
 
@@ -32,10 +37,14 @@ const PLACES = [
   [["apiKey"], (apiKey) => createClient({ baseUrl, apiKey })],
   [["timeoutMs"], (timeoutMs) => createClient({ baseUrl, timeoutMs })],
   [["record"], (record) => createClient({ baseUrl, record })],
-  [["expectedPublicKeyPem"], (expectedPublicKeyPem) => verifyBundle("{}", { expectedPublicKeyPem })],
+  [
+    ["expectedPublicKeyPem"],
+    (expectedPublicKeyPem) => verifyBundle("{}", { expectedPublicKeyPem }),
+  ],
   [
     ["keeperhub", "token"],
-    (token) => sbo3lKeeperHubTool({ client, keeperhub: { webhookUrl: baseUrl, token } }),
+    (token) =>
+      sbo3lKeeperHubTool({ client, keeperhub: { webhookUrl: baseUrl, token } }),
   ],
 ];
 
@@ -62,33 +71,53 @@ for (const [name, value] of Object.entries(ODD_VALUES)) {
 test("what a getter or a proxy throws reaches the caller as it is", async () => {
   const failure = new Error("unreadable");
   const fail = () => assert.fail(failure);
-  const throwing = (name) => Object.defineProperty({ baseUrl }, name, { get: fail });
+  const throwing = (name) =>
+    Object.defineProperty({ baseUrl }, name, { get: fail });
   const gate = createGate();
   for (const use of [
     () => createClient(throwing("retries")),
     () => gate.exportBundle(new Proxy({}, { ownKeys: fail })),
     () => gate.exportBundle(new Proxy({}, { get: fail })),
-    () => sbo3lKeeperHubTool({ client, keeperhub: new Proxy({}, { get: fail }) }),
+    () =>
+      sbo3lKeeperHubTool({ client, keeperhub: new Proxy({}, { get: fail }) }),
   ]) {
     assert.throws(use, (error) => error === failure);
   }
-  assert.throws(() => createClient({ baseUrl, apiKey: revoked.proxy }), { code: "invalid_option" });
+  assert.throws(() => createClient({ baseUrl, apiKey: revoked.proxy }), {
+    code: "invalid_option",
+  });
   assert.equal((await verifyBundle(gate.exportBundle())).ok, true);
 });
 
 test("an inherited option counts, and one that is not ours is never read", async () => {
-  const options = Object.create({ baseUrl, fetch: () => Response.json({ status: "inherited" }) });
+  const options = Object.create({
+    baseUrl,
+    fetch: () => Response.json({ status: "inherited" }),
+  });
   const other = Object.defineProperty({}, "other", {
     enumerable: true,
     get: () => assert.fail("it is read"),
   });
-  assert.deepEqual(await createClient(options).health(other), { status: "inherited" });
+  assert.deepEqual(await createClient(options).health(other), {
+    status: "inherited",
+  });
 });
 
 test("a misspelt option inside another gets its path and a suggestion", () => {
   const options = { approval: { waitMS: 1 } };
-  assert.throws(() => governedTool(createClient({ baseUrl }), "s", "bot", "read@1", () => {}, options), {
-    path: ["approval", "waitMS"],
-    message: /did you mean "waitMs"/,
-  });
+  assert.throws(
+    () =>
+      governedTool(
+        createClient({ baseUrl }),
+        "s",
+        "bot",
+        "read@1",
+        () => {},
+        options,
+      ),
+    {
+      path: ["approval", "waitMS"],
+      message: /did you mean "waitMs"/,
+    },
+  );
 });

@@ -20,7 +20,11 @@ const LIBRARY = [
 test("installing the package installs nothing else", () => {
   assert.equal(manifest.dependencies, undefined);
   for (const peer of Object.keys(manifest.peerDependencies)) {
-    assert.deepEqual(manifest.peerDependenciesMeta[peer], { optional: true }, peer);
+    assert.deepEqual(
+      manifest.peerDependenciesMeta[peer],
+      { optional: true },
+      peer,
+    );
   }
 });
 
@@ -29,14 +33,23 @@ for (const subpath of LIBRARY) {
     const imported = await import(`governed-tools${subpath}`);
     const required = require(`governed-tools${subpath}`);
     assert.notEqual(Object.keys(imported).length, 0);
-    assert.deepEqual(Object.keys(required).sort(), Object.keys(imported).sort());
-    for (const [name, value] of Object.entries(imported)) assert.equal(required[name], value, name);
+    assert.deepEqual(
+      Object.keys(required).sort(),
+      Object.keys(imported).sort(),
+    );
+    for (const [name, value] of Object.entries(imported))
+      assert.equal(required[name], value, name);
   });
 }
 
 test("bundling renames no class", async () => {
-  const exported = { ...(await import("governed-tools")), ...(await import("governed-tools/sbo3l")) };
-  const classes = Object.entries(exported).filter(([name, value]) => /^[A-Z]/.test(name) && value?.prototype);
+  const exported = {
+    ...(await import("governed-tools")),
+    ...(await import("governed-tools/sbo3l")),
+  };
+  const classes = Object.entries(exported).filter(
+    ([name, value]) => /^[A-Z]/.test(name) && value?.prototype,
+  );
   assert.ok(classes.length >= 6);
   for (const [name, value] of classes) assert.equal(value.name, name);
 });
@@ -54,6 +67,8 @@ test("the public types show none of wasm-bindgen's glue", () => {
 });
 
 test("the crate and the package have one version", () => {
-  const [, version] = /^version = "(.*)"$/m.exec(readFileSync(join(root, "Cargo.toml"), "utf8"));
+  const [, version] = /^version = "(.*)"$/m.exec(
+    readFileSync(join(root, "Cargo.toml"), "utf8"),
+  );
   assert.equal(version, manifest.version);
 });

@@ -7,7 +7,9 @@ import { seeded } from "../support/seeded.mjs";
 
 /** A function that tells whether a gate with this prefix allows a path. */
 async function scopeOf(prefix) {
-  const limits = { skills: { "read@1": { pathScope: { field: "path", prefix } } } };
+  const limits = {
+    skills: { "read@1": { pathScope: { field: "path", prefix } } },
+  };
   const policy = {
     skills: { "read@1": {} },
     roles: { reader: { grants: ["read@1"], limits } },
@@ -16,7 +18,11 @@ async function scopeOf(prefix) {
   const { proxy } = createGate({ policy }).client();
   const { session } = await proxy.openSession({ label: "paths" });
   return async (path) => {
-    const answer = await proxy.check(session.id, { agentName: "bot", skillRef: "read@1", input: { path } });
+    const answer = await proxy.check(session.id, {
+      agentName: "bot",
+      skillRef: "read@1",
+      input: { path },
+    });
     if (!answer.allowed) assert.equal(answer.code, "limit_path");
     return answer.allowed;
   };
@@ -46,19 +52,29 @@ test("a drive prefix follows Windows' rules", () =>
       "C:Users\\me\\docs",
       "\\Users\\me\\docs",
       "\\\\?\\C:\\Users\\me\\docs",
-      ...["..\\a", ".. \\a", "a.", "a.txt:stream", "NUL.txt"].map((name) => `C:\\Users\\me\\docs\\${name}`),
+      ...["..\\a", ".. \\a", "a.", "a.txt:stream", "NUL.txt"].map(
+        (name) => `C:\\Users\\me\\docs\\${name}`,
+      ),
     ],
   }));
 
 test("a share prefix cannot be left", () =>
   assertScope("\\\\files\\team", {
     inside: ["\\\\FILES\\team\\a", "//files/team"],
-    outside: ["\\\\files\\team\\..\\hr", "\\\\files\\hr\\..\\team", "\\files\\team"],
+    outside: [
+      "\\\\files\\team\\..\\hr",
+      "\\\\files\\hr\\..\\team",
+      "\\files\\team",
+    ],
   }));
 
 function resolvesInside(rules, path, prefix) {
   const way = rules.relative(prefix, path);
-  return rules.isAbsolute(path) && !rules.isAbsolute(way) && way.split(rules.sep)[0] !== "..";
+  return (
+    rules.isAbsolute(path) &&
+    !rules.isAbsolute(way) &&
+    way.split(rules.sep)[0] !== ".."
+  );
 }
 
 const NAMES = [
@@ -79,7 +95,17 @@ const NAMES = [
   "nul",
 ];
 const SEPARATORS = ["/", "/", "\\", "\\", "//"];
-const ROOTS = ["", "/", "\\", "C:", "c:\\", "D:\\", "//files/", "\\\\?\\", "\\\\.\\"];
+const ROOTS = [
+  "",
+  "/",
+  "\\",
+  "C:",
+  "c:\\",
+  "D:\\",
+  "//files/",
+  "\\\\?\\",
+  "\\\\.\\",
+];
 
 for (const [prefix, rules] of [
   ["/srv/docs", posix],
@@ -94,12 +120,22 @@ for (const [prefix, rules] of [
     const step = () => random.pick(SEPARATORS) + random.pick(NAMES);
     let allowed = 0;
     for (let round = 0; round < 2000; round++) {
-      const start = random.chance(0.7) ? prefix : random.pick(ROOTS) + random.pick(NAMES);
-      const path = start + Array.from({ length: 1 + random.below(5) }, step).join("");
+      const start = random.chance(0.7)
+        ? prefix
+        : random.pick(ROOTS) + random.pick(NAMES);
+      const path =
+        start + Array.from({ length: 1 + random.below(5) }, step).join("");
       if (!(await allows(path))) continue;
       allowed++;
       assert.ok(resolvesInside(rules, path, prefix), path);
-      assert.ok(resolvesInside(rules, path.replaceAll("\\", "/"), prefix.replaceAll("\\", "/")), path);
+      assert.ok(
+        resolvesInside(
+          rules,
+          path.replaceAll("\\", "/"),
+          prefix.replaceAll("\\", "/"),
+        ),
+        path,
+      );
     }
     assert.ok(allowed > 200, `only ${allowed} paths were allowed`);
   });

@@ -32,16 +32,34 @@ function shop(options) {
     clock,
     restart(changes) {
       place.gate?.close();
-      const given = { payments: officePayments(), users: officeUsers(), ...options, ...changes };
-      place.gate = createGate({ store: sqliteStore(db), signingKey, now: () => clock.now, ...given });
-    },
-    vote: (...vote) => place.gate.client({ as: "first@example.test" }).approvals.decide(...vote),
-    async send(request, headers, user = "runner") {
-      const response = await place.gate.fetch("http://gate.test/v1/payment-requests", {
-        method: "POST",
-        headers: { authorization: `Bearer key-${user}`, "content-type": "application/json", ...headers },
-        body: JSON.stringify(request),
+      const given = {
+        payments: officePayments(),
+        users: officeUsers(),
+        ...options,
+        ...changes,
+      };
+      place.gate = createGate({
+        store: sqliteStore(db),
+        signingKey,
+        now: () => clock.now,
+        ...given,
       });
+    },
+    vote: (...vote) =>
+      place.gate.client({ as: "first@example.test" }).approvals.decide(...vote),
+    async send(request, headers, user = "runner") {
+      const response = await place.gate.fetch(
+        "http://gate.test/v1/payment-requests",
+        {
+          method: "POST",
+          headers: {
+            authorization: `Bearer key-${user}`,
+            "content-type": "application/json",
+            ...headers,
+          },
+          body: JSON.stringify(request),
+        },
+      );
       const body = await response.json();
       const reason = response.headers.get("x-approval-reason");
       return {
@@ -94,8 +112,20 @@ describe("a rejected payment", () => {
       [report(), {}, "approval_rejected"],
     ]) {
       const { body, ...told } = await place.send(repeat, headers);
-      assert.deepEqual(told, { outcome: expected, id, status: "rejected", reason: REASON });
-      if (body.code) assert.deepEqual(Object.keys(body), ["type", "title", "status", "detail", "code"]);
+      assert.deepEqual(told, {
+        outcome: expected,
+        id,
+        status: "rejected",
+        reason: REASON,
+      });
+      if (body.code)
+        assert.deepEqual(Object.keys(body), [
+          "type",
+          "title",
+          "status",
+          "detail",
+          "code",
+        ]);
     }
     assert.equal(eventsOf(place.gate).length, before);
   });
@@ -109,17 +139,29 @@ describe("a rejected payment", () => {
     const { place } = await rejected();
     place.clock.now += DAY - 1;
     await rollOver(place.gate);
-    place.restart({ payments: officePayments({ rules: [{ id: "all", effect: "allow", when: "true" }] }) });
-    const respelled = report({ amount: { value: "3.00", currency: "USD" }, risk_class: "high" });
+    place.restart({
+      payments: officePayments({
+        rules: [{ id: "all", effect: "allow", when: "true" }],
+      }),
+    });
+    const respelled = report({
+      amount: { value: "3.00", currency: "USD" },
+      risk_class: "high",
+    });
     const { outcome, reason } = await place.send(respelled, {}, "plain");
     assert.deepEqual([outcome, reason], ["approval_rejected", REASON]);
-    assert.equal((await place.send(report({ task_id: "another" }))).outcome, "allow");
+    assert.equal(
+      (await place.send(report({ task_id: "another" }))).outcome,
+      "allow",
+    );
     place.clock.now += 1;
     assert.equal((await place.send(respelled)).outcome, "allow");
   });
 
   test("binds them when `redact` keeps requests off the chain", async () => {
-    const { place } = await rejected(REASON, { redact: ({ request, input, ...rest }) => rest });
+    const { place } = await rejected(REASON, {
+      redact: ({ request, input, ...rest }) => rest,
+    });
     assert.equal((await place.send(report())).outcome, "approval_rejected");
   });
 
@@ -138,7 +180,11 @@ describe("x402 payments that name their purchase", () => {
 
   /** Each call is a new request, with its own nonce and salt. */
   function buying(query = "q=cats", changes = {}, purchaseId = sha256(query)) {
-    const purchase = JSON.stringify({ method: "POST", salt: crypto.randomUUID(), url: `${url}?${query}` });
+    const purchase = JSON.stringify({
+      method: "POST",
+      salt: crypto.randomUUID(),
+      url: `${url}?${query}`,
+    });
     const x402_payload = {
       version: 1,
       challenge_url: url,
@@ -165,7 +211,10 @@ describe("x402 payments that name their purchase", () => {
     const { id } = await place.send(...first);
     place.restart();
     const waiting = await place.send(...second);
-    assert.deepEqual([waiting.outcome, waiting.id, waiting.status], ["approval_required", id, "pending"]);
+    assert.deepEqual(
+      [waiting.outcome, waiting.id, waiting.status],
+      ["approval_required", id, "pending"],
+    );
     await place.vote(id, "approved");
 
     const { body } = await place.send(...second);
@@ -175,7 +224,10 @@ describe("x402 payments that name their purchase", () => {
     assert.deepEqual([late.outcome, late.status], ["requires_human", "used"]);
     assert.equal((await place.send(first[0])).outcome, "protocol.nonce_replay");
     assert.notEqual((await place.send(...buying())).id, id);
-    assert.equal((await place.gate.client().gate.budgets()).items[0].spent_usd, "3");
+    assert.equal(
+      (await place.gate.client().gate.budgets()).items[0].spent_usd,
+      "3",
+    );
     await assertVerifies(place.gate);
   });
 
@@ -183,7 +235,12 @@ describe("x402 payments that name their purchase", () => {
     const { send, vote } = shop();
     const { id } = await send(...buying());
     await vote(id, "approved");
-    const destination = { type: "x402_endpoint", url, method: "POST", expected_recipient: payee };
+    const destination = {
+      type: "x402_endpoint",
+      url,
+      method: "POST",
+      expected_recipient: payee,
+    };
     for (const other of [
       buying("q=dogs", {}, sha256("q=cats")),
       buying("q=cats", {}, sha256("a hidden parameter")),
@@ -193,7 +250,10 @@ describe("x402 payments that name their purchase", () => {
       [...buying(), "plain"],
     ]) {
       const asked = await send(...other);
-      assert.deepEqual([asked.outcome, asked.id === id], ["requires_human", false]);
+      assert.deepEqual(
+        [asked.outcome, asked.id === id],
+        ["requires_human", false],
+      );
     }
     assert.equal((await send(...buying())).outcome, "allow");
   });
@@ -204,7 +264,10 @@ describe("x402 payments that name their purchase", () => {
     place.restart();
     const { outcome, reason } = await place.send(...buying());
     assert.deepEqual([outcome, reason], ["approval_rejected", REASON]);
-    assert.equal((await place.send(...buying("q=dogs"))).outcome, "requires_human");
+    assert.equal(
+      (await place.send(...buying("q=dogs"))).outcome,
+      "requires_human",
+    );
   });
 
   test("hear once that their approval was withdrawn or has expired", async () => {
@@ -224,17 +287,25 @@ describe("x402 payments that name their purchase", () => {
   test("leave nothing on the chain from which a query could be guessed", async () => {
     const { gate, send } = shop();
     await send(...buying());
-    assert.doesNotMatch(gate.exportBundle(), new RegExp(`purchaseFingerprint|cats|${sha256("q=cats")}`));
+    assert.doesNotMatch(
+      gate.exportBundle(),
+      new RegExp(`purchaseFingerprint|cats|${sha256("q=cats")}`),
+    );
   });
 
   test("are refused if the name is no hash", async () => {
-    assert.equal((await shop().send(...buying("q=cats", {}, "cats"))).outcome, "protocol.purchase_invalid");
+    assert.equal(
+      (await shop().send(...buying("q=cats", {}, "cats"))).outcome,
+      "protocol.purchase_invalid",
+    );
   });
 });
 
 for (const [cause, changes] of Object.entries({
   rule_changed: { paymentApproval: { minApprovals: 2 } },
-  voter_lost_right: { users: officeUsers().filter(({ email }) => email !== "first@example.test") },
+  voter_lost_right: {
+    users: officeUsers().filter(({ email }) => email !== "first@example.test"),
+  },
 })) {
   test(`an approved payment ends as ${cause}, and its request asks afresh`, async () => {
     const place = shop();
@@ -244,10 +315,15 @@ for (const [cause, changes] of Object.entries({
     place.restart(changes);
     const { status } = (await place.gate.client().approvals.get(id)).approval;
     assert.equal(status, "expired");
-    const ended = eventsOf(place.gate).find(({ event_type }) => event_type === "approval.expired");
+    const ended = eventsOf(place.gate).find(
+      ({ event_type }) => event_type === "approval.expired",
+    );
     assert.deepEqual([ended.entity_id, ended.payload.cause], [id, cause]);
     const again = await place.send(request);
-    assert.deepEqual([again.outcome, again.id === id], ["requires_human", false]);
+    assert.deepEqual(
+      [again.outcome, again.id === id],
+      ["requires_human", false],
+    );
   });
 }
 
@@ -258,10 +334,16 @@ describe("a rule that has come to deny a payment", () => {
 
   test("holds back the repeat of its allow, which is not spent by that", async () => {
     const place = shop();
-    const attempt = [paymentOf("1"), { "idempotency-key": "the-key-of-the-first" }];
+    const attempt = [
+      paymentOf("1"),
+      { "idempotency-key": "the-key-of-the-first" },
+    ];
     const { body } = await place.send(...attempt);
     place.restart({ payments: denying });
-    assert.equal((await place.send(...attempt)).outcome, "policy.deny_emergency_frozen");
+    assert.equal(
+      (await place.send(...attempt)).outcome,
+      "policy.deny_emergency_frozen",
+    );
     place.restart();
     assert.deepEqual((await place.send(...attempt)).body, body);
   });
@@ -271,7 +353,10 @@ describe("a rule that has come to deny a payment", () => {
     const place = shop({ keeperhub: { ...keeperhub, retries: 0 } });
     const request = paymentOf("1");
     hub.failNext({ drop: true });
-    assert.equal((await place.send(request)).outcome, "keeperhub.outcome_unknown");
+    assert.equal(
+      (await place.send(request)).outcome,
+      "keeperhub.outcome_unknown",
+    );
     place.restart({ payments: denying });
     assert.deepEqual(
       [(await place.send(request)).outcome, hub.requests.length],

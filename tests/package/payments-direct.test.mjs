@@ -31,22 +31,52 @@ const STEPS = [
 
 async function answersTo(clientOf) {
   const client = clientOf(
-    createGate({ payments: officePayments(), users: officeUsers(), now: () => 1.9e12 }),
+    createGate({
+      payments: officePayments(),
+      users: officeUsers(),
+      now: () => 1.9e12,
+    }),
   );
   const answers = [];
   for (const [request, idempotencyKey] of STEPS) {
-    const answer = await client.submit(request, { idempotencyKey }).catch((error) => error);
-    const { decision, request_hash, message, problem, approvalId, approvalStatus } = answer;
-    answers.push({ decision, request_hash, message, problem, isAsked: Boolean(approvalId), approvalStatus });
+    const answer = await client
+      .submit(request, { idempotencyKey })
+      .catch((error) => error);
+    const {
+      decision,
+      request_hash,
+      message,
+      problem,
+      approvalId,
+      approvalStatus,
+    } = answer;
+    answers.push({
+      decision,
+      request_hash,
+      message,
+      problem,
+      isAsked: Boolean(approvalId),
+      approvalStatus,
+    });
   }
   return answers;
 }
 
 test("decisions and problems are the same in process and over HTTP", async () => {
-  const direct = await answersTo((gate) => gate.paymentClient({ as: "runner@example.test" }));
+  const direct = await answersTo((gate) =>
+    gate.paymentClient({ as: "runner@example.test" }),
+  );
   const served = await answersTo(
-    (gate) => new SBO3LClient({ endpoint: "http://gate.test", auth: "key-runner", fetch: gate.fetch }),
+    (gate) =>
+      new SBO3LClient({
+        endpoint: "http://gate.test",
+        auth: "key-runner",
+        fetch: gate.fetch,
+      }),
   );
   assert.deepEqual(direct, served);
-  assert.deepEqual([direct[0].decision, direct[1].decision], ["allow", "allow"]);
+  assert.deepEqual(
+    [direct[0].decision, direct[1].decision],
+    ["allow", "allow"],
+  );
 });

@@ -8,7 +8,12 @@ import { SBO3LClient, verifyReceipt } from "governed-tools/sbo3l";
 import * as format1 from "../fixtures/format-1/options.mjs";
 import { exits, gateWorkspace, KEYS, withKey } from "../support/command.mjs";
 import { copyOfFormat1, format1Options } from "../support/format-1.mjs";
-import { assertVerifies, eventsOf, newSigningKey, officeUsers } from "../support/gate.mjs";
+import {
+  assertVerifies,
+  eventsOf,
+  newSigningKey,
+  officeUsers,
+} from "../support/gate.mjs";
 import {
   cappedPolicy,
   heldFetch,
@@ -57,9 +62,15 @@ describe("a restarted gate", () => {
     hub.failNext({ drop: true, after: true });
     await assert.rejects(open().pay(request), UNKNOWN);
     const moved = open({ webhookUrl: hub.webhookUrlOf("other") });
-    await assert.rejects(moved.pay(request), { ...UNKNOWN, message: /webhook_changed.*payments settle/ });
+    await assert.rejects(moved.pay(request), {
+      ...UNKNOWN,
+      message: /webhook_changed.*payments settle/,
+    });
     await assert.rejects(moved.pay(payment()), PENDING);
-    assert.equal((await open().pay(request)).receipt.execution_ref, `kh-${hub.executions[0].id}`);
+    assert.equal(
+      (await open().pay(request)).receipt.execution_ref,
+      `kh-${hub.executions[0].id}`,
+    );
     assert.equal(hub.executions.length, 1);
     assert.equal(moved.gate.exportBundle().includes(hub.webhookUrl), false);
   });
@@ -72,7 +83,10 @@ describe("a restarted gate", () => {
     clock.move(11 * MINUTE);
     await open().pay(payment("0.07"));
     clock.move(-10 * MINUTE);
-    await assert.rejects(open().pay(request), { ...UNKNOWN, message: /receipt_too_old/ });
+    await assert.rejects(open().pay(request), {
+      ...UNKNOWN,
+      message: /receipt_too_old/,
+    });
     assert.equal(hub.requests.length, 2);
   });
 
@@ -83,23 +97,40 @@ describe("a restarted gate", () => {
     await assert.rejects(pay(request), UNKNOWN);
     clock.move(11 * MINUTE);
     const before = eventsOf(gate).length;
-    for (let repeat = 0; repeat < 3; repeat++) await assert.rejects(pay(request), UNKNOWN);
+    for (let repeat = 0; repeat < 3; repeat++)
+      await assert.rejects(pay(request), UNKNOWN);
     assert.equal(eventsOf(gate).length, before + 1);
   });
 });
 
 test("an unfinished payment of format 1 is never sent again, and can be settled", async (t) => {
   const fetch = t.mock.fn(async () => Response.json({ executionId: "e2" }));
-  const keeperhub = { webhookUrl: format1.webhookUrl, token: "wfb_test", fetch };
-  const gate = createGate({ ...format1Options(copyOfFormat1(t).db), keeperhub });
+  const keeperhub = {
+    webhookUrl: format1.webhookUrl,
+    token: "wfb_test",
+    fetch,
+  };
+  const gate = createGate({
+    ...format1Options(copyOfFormat1(t).db),
+    keeperhub,
+  });
   const request = format1.paymentOf("unknown", "0.50");
   const { code, problem } = await gate
     .paymentClient()
     .submit(request)
     .catch((error) => error);
   assert.deepEqual([code, fetch.mock.callCount()], [UNKNOWN.code, 0]);
-  await gate.client().gate.settlePayment(problem.request_hash, { executionRef: "kh-e1" }, "found it");
-  assert.equal((await gate.paymentClient().submit(request)).receipt.execution_ref, "kh-e1");
+  await gate
+    .client()
+    .gate.settlePayment(
+      problem.request_hash,
+      { executionRef: "kh-e1" },
+      "found it",
+    );
+  assert.equal(
+    (await gate.paymentClient().submit(request)).receipt.execution_ref,
+    "kh-e1",
+  );
 });
 
 for (const gates of ["one gate", "two gates on one store"]) {
@@ -121,7 +152,10 @@ for (const gates of ["one gate", "two gates on one store"]) {
       const second = other.pay(payment());
       assert.equal(await isWaiting(second), true);
       held.release();
-      assert.deepEqual([(await first).decision, (await second).decision], ["allow", "allow"]);
+      assert.deepEqual(
+        [(await first).decision, (await second).decision],
+        ["allow", "allow"],
+      );
       assert.equal(hub.executions.length, 2);
     });
 
@@ -132,7 +166,10 @@ for (const gates of ["one gate", "two gates on one store"]) {
       hub.failNext(DIES);
       held.release();
       await assert.rejects(second, PENDING);
-      assert.deepEqual([hub.executions.length, await other.spent()], [1, "0.05"]);
+      assert.deepEqual(
+        [hub.executions.length, await other.spent()],
+        [1, "0.05"],
+      );
     });
 
     test("an equal payment is pending once the first attempt is overdue", async (t) => {
@@ -145,35 +182,58 @@ for (const gates of ["one gate", "two gates on one store"]) {
 
     test("an equal payment is pending until a caller who gave up has come back", async (t) => {
       const caller = new AbortController();
-      const { hub, held, other, request, first } = await paying(t, { signal: caller.signal });
+      const { hub, held, other, request, first } = await paying(t, {
+        signal: caller.signal,
+      });
       caller.abort();
       await first;
       const second = other.pay(payment());
       held.release();
-      await assert.rejects(second, { ...PENDING, message: /has already been made/ });
-      assert.equal((await other.pay(request)).receipt.execution_ref, `kh-${hub.executions[0].id}`);
-      await assert.rejects(other.pay(request), { code: "protocol.nonce_replay" });
+      await assert.rejects(second, {
+        ...PENDING,
+        message: /has already been made/,
+      });
+      assert.equal(
+        (await other.pay(request)).receipt.execution_ref,
+        `kh-${hub.executions[0].id}`,
+      );
+      await assert.rejects(other.pay(request), {
+        code: "protocol.nonce_replay",
+      });
       assert.equal(hub.requests.length, 1);
       assert.equal((await other.pay(payment())).decision, "allow");
     });
 
     test("an equal payment whose own caller gives up while it waits is never decided", async (t) => {
       const { hub, held, other, first } = await paying(t);
-      await assert.rejects(other.pay(payment(), { timeoutMs: 10 }), { name: "SBO3LTransportError" });
+      await assert.rejects(other.pay(payment(), { timeoutMs: 10 }), {
+        name: "SBO3LTransportError",
+      });
       held.release();
       await first;
       await other.pay(payment());
-      assert.deepEqual([hub.executions.length, await other.spent()], [2, "0.1"]);
+      assert.deepEqual(
+        [hub.executions.length, await other.spent()],
+        [2, "0.1"],
+      );
     });
 
     test("one execution is one allow, also when each caller repeats its own key", async (t) => {
-      const keys = ["the-key-of-the-first", "the-key-of-the-other"].map((idempotencyKey) => ({
-        idempotencyKey,
-      }));
-      const { hub, held, one, other, request, first } = await paying(t, keys[0], { isDelivered: true });
+      const keys = ["the-key-of-the-first", "the-key-of-the-other"].map(
+        (idempotencyKey) => ({
+          idempotencyKey,
+        }),
+      );
+      const { hub, held, one, other, request, first } = await paying(
+        t,
+        keys[0],
+        { isDelivered: true },
+      );
       const second = await other.pay(request, keys[1]).catch((error) => error);
       held.release();
-      const outcomes = [await first, second].map(({ decision, code }) => decision ?? code);
+      const outcomes = [await first, second].map(
+        ({ decision, code }) => decision ?? code,
+      );
       assert.deepEqual(outcomes.toSorted(), ["allow", "protocol.nonce_replay"]);
       const repeats = keys.map((key) =>
         one.pay(request, key).then(
@@ -188,7 +248,10 @@ for (const gates of ["one gate", "two gates on one store"]) {
     test("a payment cannot be settled while it is being sent", async (t) => {
       const { held, other, first } = await paying(t);
       const { request_hash } = await other.latest();
-      await assert.rejects(other.settle(request_hash, { executed: false }, "too early"), { status: 409 });
+      await assert.rejects(
+        other.settle(request_hash, { executed: false }, "too early"),
+        { status: 409 },
+      );
       held.release();
       assert.equal((await first).decision, "allow");
     });
@@ -201,7 +264,10 @@ test("a caller who hangs up on gate.fetch has gone", async (t) => {
   const { gate, pay } = open({ fetch: held.fetch });
   const first = gate.fetch("http://gate.test/v1/payment-requests", {
     method: "POST",
-    headers: { authorization: "Bearer key-plain", "content-type": "application/json" },
+    headers: {
+      authorization: "Bearer key-plain",
+      "content-type": "application/json",
+    },
     body: JSON.stringify(payment()),
     signal: caller.signal,
   });
@@ -218,18 +284,37 @@ describe("settlePayment", () => {
     const [opened, request] = [open(), payment()];
     hub.failNext(DIES);
     await assert.rejects(opened.pay(request), UNKNOWN);
-    return { ...opened, hub, open, request, hash: (await opened.latest()).request_hash };
+    return {
+      ...opened,
+      hub,
+      open,
+      request,
+      hash: (await opened.latest()).request_hash,
+    };
   }
 
   test("as not executed gives the budget back, and says on the chain who and why", async (t) => {
-    const { hub, gate, open, pay, settle, spent, latest, request, hash } = await unknown(t);
-    assert.deepEqual(await settle(hash, { executed: false }, "no run has this hash"), { ok: true });
+    const { hub, gate, open, pay, settle, spent, latest, request, hash } =
+      await unknown(t);
+    assert.deepEqual(
+      await settle(hash, { executed: false }, "no run has this hash"),
+      { ok: true },
+    );
     const { event_type, entity_id, actor, payload } = eventsOf(gate).at(-1);
     assert.deepEqual(
       [event_type, entity_id, actor.name, payload.executed, payload.reason],
-      ["payment.settled", hash, "admin@example.test", false, "no run has this hash"],
+      [
+        "payment.settled",
+        hash,
+        "admin@example.test",
+        false,
+        "no run has this hash",
+      ],
     );
-    assert.deepEqual([await spent(), (await latest()).outcome], ["0", "refused"]);
+    assert.deepEqual(
+      [await spent(), (await latest()).outcome],
+      ["0", "refused"],
+    );
     await assert.rejects(pay(request), { code: "protocol.nonce_replay" });
     assert.equal(hub.requests.length, 1);
     assert.equal((await open().pay(payment())).decision, "allow");
@@ -237,15 +322,22 @@ describe("settlePayment", () => {
   });
 
   test("as executed keeps the charge, and the request then gets its receipt", async (t) => {
-    const { hub, gate, pay, settle, spent, latest, request, hash } = await unknown(t);
+    const { hub, gate, pay, settle, spent, latest, request, hash } =
+      await unknown(t);
     const reference = `kh-${hub.executions[0].id}`;
     await settle(hash, { executionRef: hub.executions[0].id }, "found it");
     const { outcome, execution_ref } = await latest();
-    assert.deepEqual([outcome, execution_ref, await spent()], ["executed", reference, "0.05"]);
+    assert.deepEqual(
+      [outcome, execution_ref, await spent()],
+      ["executed", reference, "0.05"],
+    );
     assert.equal((await pay(payment())).decision, "allow");
     const { receipt } = await pay(request);
     assert.equal(receipt.execution_ref, reference);
-    assert.deepEqual(verifyReceipt(receipt, { publicKey: gate.receiptPublicKey, request }), { ok: true });
+    assert.deepEqual(
+      verifyReceipt(receipt, { publicKey: gate.receiptPublicKey, request }),
+      { ok: true },
+    );
     await assert.rejects(pay(request), { code: "protocol.nonce_replay" });
     assert.equal(hub.executions.length, 2);
   });
@@ -253,7 +345,10 @@ describe("settlePayment", () => {
   test("is for administrators, needs one outcome and a reason, and works once", async (t) => {
     const { gate, settle, spent, hash } = await unknown(t);
     const runner = gate.client({ as: "runner@example.test" }).gate;
-    await assert.rejects(runner.settlePayment(hash, { executed: false }, "mine"), { status: 403 });
+    await assert.rejects(
+      runner.settlePayment(hash, { executed: false }, "mine"),
+      { status: 403 },
+    );
     for (const [settlement, reason] of [
       [{}, "why"],
       [{ executed: true }, "why"],
@@ -264,23 +359,37 @@ describe("settlePayment", () => {
     ]) {
       await assert.rejects(settle(hash, settlement, reason), { status: 400 });
     }
-    await assert.rejects(settle("0".repeat(64), { executed: false }, "why"), { status: 404 });
+    await assert.rejects(settle("0".repeat(64), { executed: false }, "why"), {
+      status: 404,
+    });
     await settle(hash, { executionRef: "kh-1" }, "found it");
-    await assert.rejects(settle(hash, { executed: false }, "on second thought"), { status: 409 });
+    await assert.rejects(
+      settle(hash, { executed: false }, "on second thought"),
+      { status: 409 },
+    );
     assert.equal(await spent(), "0.05");
   });
 
   test("is overruled by KeeperHub's own answer, should a stalled gate still bring one", async (t) => {
     const { clock, open } = await site(t);
     const held = heldFetch({ isDelivered: true });
-    const first = open({ fetch: held.fetch }).pay(payment(), { timeoutMs: 60 * MINUTE });
+    const first = open({ fetch: held.fetch }).pay(payment(), {
+      timeoutMs: 60 * MINUTE,
+    });
     await held.reached;
     clock.move(MINUTE);
     const { settle, spent, latest } = open();
-    await settle((await latest()).request_hash, { executed: false }, "a mistake");
+    await settle(
+      (await latest()).request_hash,
+      { executed: false },
+      "a mistake",
+    );
     held.release();
     await first;
-    assert.deepEqual([(await latest()).outcome, await spent()], ["executed", "0.05"]);
+    assert.deepEqual(
+      [(await latest()).outcome, await spent()],
+      ["executed", "0.05"],
+    );
   });
 });
 
@@ -293,7 +402,9 @@ describe("governed-tools serve", () => {
     const { url } = await space.serve([], { env });
     const client = new SBO3LClient({ endpoint: url, auth: KEYS.agent });
     const settle = (key, ...args) =>
-      space.run(["payments", "settle", ...args], { env: { ...env, ...withKey(key).env } });
+      space.run(["payments", "settle", ...args], {
+        env: { ...env, ...withKey(key).env },
+      });
     return { hub, url, client, settle };
   }
 
@@ -304,13 +415,25 @@ describe("governed-tools serve", () => {
       ["--execution-ref", "kh-1"],
     ]) {
       hub.failNext({ drop: true });
-      const { message } = await client.submit(payment()).catch((error) => error);
+      const { message } = await client
+        .submit(payment())
+        .catch((error) => error);
       const [, hash] = /governed-tools payments settle (\w+)/.exec(message);
-      assert.match(exits(2, await settle(KEYS.admin, hash, "--reason", "why")).stderr, /either/);
-      assert.match(exits(2, await settle(KEYS.admin, hash, ...flags)).stderr, /--reason/);
+      assert.match(
+        exits(2, await settle(KEYS.admin, hash, "--reason", "why")).stderr,
+        /either/,
+      );
+      assert.match(
+        exits(2, await settle(KEYS.admin, hash, ...flags)).stderr,
+        /--reason/,
+      );
       exits(1, await settle(KEYS.agent, hash, ...flags, "--reason", "why"));
       await assert.rejects(client.submit(payment()), PENDING);
-      assert.match(exits(0, await settle(KEYS.admin, hash, ...flags, "--reason", "why")).stdout, /^Settled/);
+      assert.match(
+        exits(0, await settle(KEYS.admin, hash, ...flags, "--reason", "why"))
+          .stdout,
+        /^Settled/,
+      );
       assert.equal((await client.submit(payment())).decision, "allow");
     }
   });

@@ -3,12 +3,21 @@ import { describe, test } from "node:test";
 import { createGate } from "governed-tools";
 import { SBO3LClient, sbo3lKeeperHubTool } from "governed-tools/sbo3l";
 import { lossy, testDroppedConnections, times } from "../support/paid-once.mjs";
-import { ask, cappedPolicy, keeperHubFor, payment } from "../support/payments.mjs";
+import {
+  ask,
+  cappedPolicy,
+  keeperHubFor,
+  payment,
+} from "../support/payments.mjs";
 
 function served(options) {
   const users = [{ email: "agent@example.test", apiKey: "test-token" }];
   const gate = createGate({ ...options, users, store: "memory" });
-  const client = { endpoint: "http://127.0.0.1:8730", auth: "test-token", fetch: gate.fetch };
+  const client = {
+    endpoint: "http://127.0.0.1:8730",
+    auth: "test-token",
+    fetch: gate.fetch,
+  };
   return { client, publicKey: gate.receiptPublicKey };
 }
 
@@ -26,15 +35,31 @@ for (const [executor, start] of Object.entries(EXECUTORS)) {
 
     test("100 parallel requests at a cap spend exactly the cap", async (t) => {
       const { hub, keeperhub } = await keeperHubFor(t);
-      const { client, tool: options } = start(t, cappedPolicy("1.00"), keeperhub);
-      const tool = sbo3lKeeperHubTool({ client: new SBO3LClient(client), ...options });
+      const { client, tool: options } = start(
+        t,
+        cappedPolicy("1.00"),
+        keeperhub,
+      );
+      const tool = sbo3lKeeperHubTool({
+        client: new SBO3LClient(client),
+        ...options,
+      });
       const requests = Array.from({ length: 100 }, (_, index) =>
         payment("0.05", { task_id: `task-${index}` }),
       );
-      const envelopes = await Promise.all(requests.map((request) => ask(tool, request)));
-      assert.equal(envelopes.filter(({ deny_code }) => deny_code === "policy.budget_exceeded").length, 80);
+      const envelopes = await Promise.all(
+        requests.map((request) => ask(tool, request)),
+      );
+      assert.equal(
+        envelopes.filter(
+          ({ deny_code }) => deny_code === "policy.budget_exceeded",
+        ).length,
+        80,
+      );
       assert.deepEqual(
-        envelopes.flatMap(({ kh_execution_ref }) => kh_execution_ref ?? []).sort(),
+        envelopes
+          .flatMap(({ kh_execution_ref }) => kh_execution_ref ?? [])
+          .sort(),
         hub.executions.map(({ id }) => `kh-${id}`).sort(),
       );
       assert.equal(hub.executions.length, 20);
@@ -44,10 +69,15 @@ for (const [executor, start] of Object.entries(EXECUTORS)) {
 
 test("a request that never arrived is not repeated while an earlier, equal one may have been paid", async (t) => {
   const { hub, keeperhub } = await keeperHubFor(t);
-  const { client } = served({ payments: cappedPolicy("10"), keeperhub: { ...keeperhub, retries: 0 } });
+  const { client } = served({
+    payments: cappedPolicy("10"),
+    keeperhub: { ...keeperhub, retries: 0 },
+  });
   const losses = [];
   const fetch = lossy(client.fetch, losses);
-  const tool = sbo3lKeeperHubTool({ client: new SBO3LClient({ ...client, fetch }) });
+  const tool = sbo3lKeeperHubTool({
+    client: new SBO3LClient({ ...client, fetch }),
+  });
   const [first, second] = [payment(), payment()];
   hub.failNext({ drop: true });
   assert.equal((await ask(tool, first)).error, "keeperhub.outcome_unknown");
@@ -64,6 +94,9 @@ test("a request that never arrived is not repeated while an earlier, equal one m
   const { error, detail } = await ask(tool, second);
   assert.equal(error, "keeperhub.payment_pending");
   assert.ok(detail.includes(first.nonce), detail);
-  assert.equal((await ask(tool, first)).kh_execution_ref, `kh-${hub.executions[0].id}`);
+  assert.equal(
+    (await ask(tool, first)).kh_execution_ref,
+    `kh-${hub.executions[0].id}`,
+  );
   assert.equal(hub.executions.length, 1);
 });

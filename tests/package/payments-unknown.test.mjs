@@ -28,13 +28,24 @@ const PLACES = {
       keeperhub,
       publicKey: gate.receiptPublicKey,
     });
-    return { tool, settle: tool.settlePayment, settling: /settlePayment\("([0-9a-f]{64})"\)/ };
+    return {
+      tool,
+      settle: tool.settlePayment,
+      settling: /settlePayment\("([0-9a-f]{64})"\)/,
+    };
   },
   gate(keeperhub) {
     const gate = createGate({ payments, keeperhub, store: "memory" });
     return {
       tool: sbo3lKeeperHubTool({ client: gate.paymentClient() }),
-      settle: (hash) => gate.client().gate.settlePayment(hash, { executed: false }, "no run has this hash"),
+      settle: (hash) =>
+        gate
+          .client()
+          .gate.settlePayment(
+            hash,
+            { executed: false },
+            "no run has this hash",
+          ),
       settling: /governed-tools payments settle ([0-9a-f]{64})/,
     };
   },
@@ -54,7 +65,10 @@ for (const [place, start] of Object.entries(PLACES)) {
       hub.failNext(DIES);
       await ask(tool, request);
       clock.move(8.5 * MINUTE);
-      assert.match((await ask(tool, request)).detail, /idempotency_in_progress/);
+      assert.match(
+        (await ask(tool, request)).detail,
+        /idempotency_in_progress/,
+      );
       clock.move(2.5 * MINUTE);
       const { error, detail } = await ask(tool, request);
       assert.deepEqual(
@@ -65,10 +79,14 @@ for (const [place, start] of Object.entries(PLACES)) {
     });
 
     test("is not retried once the 9 minutes have passed during an attempt", async (t) => {
-      const slow = (url, init) => fetch(url, init).finally(() => clock.move(11 * MINUTE));
+      const slow = (url, init) =>
+        fetch(url, init).finally(() => clock.move(11 * MINUTE));
       const { hub, clock, tool } = await setUp(t, { retries: 1, fetch: slow });
       hub.failNext(DIES);
-      assert.equal((await ask(tool, payment())).error, "keeperhub.outcome_unknown");
+      assert.equal(
+        (await ask(tool, payment())).error,
+        "keeperhub.outcome_unknown",
+      );
       assert.equal(hub.requests.length, 1);
     });
 
@@ -103,11 +121,18 @@ for (const [place, start] of Object.entries(PLACES)) {
       const { error, detail } = await ask(tool, payment());
       assert.equal(error, "keeperhub.payment_pending");
       await settle(settling.exec(detail)[1]);
-      assert.equal((await ask(tool, payment())).kh_execution_ref, `kh-${hub.executions[0].id}`);
+      assert.equal(
+        (await ask(tool, payment())).kh_execution_ref,
+        `kh-${hub.executions[0].id}`,
+      );
     });
 
     const ENDINGS = [
-      ["ends unknown", [DIES], { next: "keeperhub.payment_pending", executions: 1 }],
+      [
+        "ends unknown",
+        [DIES],
+        { next: "keeperhub.payment_pending", executions: 1 },
+      ],
       ["is answered", [], { next: "allow", executions: 2 }],
       ["is refused", [{ status: 402 }], { next: "allow", executions: 1 }],
     ];
@@ -118,11 +143,17 @@ for (const [place, start] of Object.entries(PLACES)) {
         const first = ask(tool, payment());
         await held.reached;
         const second = ask(tool, payment());
-        assert.deepEqual([await isWaiting(second), hub.requests.length], [true, 0]);
+        assert.deepEqual(
+          [await isWaiting(second), hub.requests.length],
+          [true, 0],
+        );
         hub.failNext(...faults);
         held.release();
         const [{ error, decision }] = await Promise.all([second, first]);
-        assert.deepEqual({ next: error ?? decision, executions: hub.executions.length }, expected);
+        assert.deepEqual(
+          { next: error ?? decision, executions: hub.executions.length },
+          expected,
+        );
       });
     }
 
@@ -137,30 +168,55 @@ for (const [place, start] of Object.entries(PLACES)) {
       held.release();
       await first;
       assert.equal((await second).error, "keeperhub.payment_pending");
-      assert.equal((await ask(tool, request)).kh_execution_ref, `kh-${hub.executions[0].id}`);
+      assert.equal(
+        (await ask(tool, request)).kh_execution_ref,
+        `kh-${hub.executions[0].id}`,
+      );
       assert.equal(hub.requests.length, 1);
       assert.equal((await ask(tool, payment())).decision, "allow");
     });
 
     test("is refused by a halted workflow, unless an earlier attempt may have run", async (t) => {
       const { hub, tool } = await setUp(t);
-      const halted = { status: 503, body: { error: "Workflow temporarily halted" } };
+      const halted = {
+        status: 503,
+        body: { error: "Workflow temporarily halted" },
+      };
       hub.failNext(halted, DIES, halted);
       const request = payment();
       assert.equal((await ask(tool, payment())).error, "keeperhub.refused");
       await ask(tool, request);
-      assert.equal((await ask(tool, request)).error, "keeperhub.outcome_unknown");
+      assert.equal(
+        (await ask(tool, request)).error,
+        "keeperhub.outcome_unknown",
+      );
     });
 
     test("names the cause of a failed fetch and of a 403", async (t) => {
       const { hub, tool } = await setUp(t);
-      hub.failNext({ status: 403, body: { error: "Forbidden" } }, { status: 403, body: "<html>" });
-      assert.match((await ask(tool, payment())).detail, /403 Forbidden.*another organisation/);
-      assert.match((await ask(tool, payment())).detail, /403.*proxy or firewall/);
+      hub.failNext(
+        { status: 403, body: { error: "Forbidden" } },
+        { status: 403, body: "<html>" },
+      );
+      assert.match(
+        (await ask(tool, payment())).detail,
+        /403 Forbidden.*another organisation/,
+      );
+      assert.match(
+        (await ask(tool, payment())).detail,
+        /403.*proxy or firewall/,
+      );
       const closed = await startKeeperHubStandIn();
       await closed.close();
-      const unreachable = start({ webhookUrl: closed.webhookUrl, token: closed.token, retries: 0 });
-      assert.match((await ask(unreachable.tool, payment())).detail, /fetch failed: .*ECONNREFUSED/);
+      const unreachable = start({
+        webhookUrl: closed.webhookUrl,
+        token: closed.token,
+        retries: 0,
+      });
+      assert.match(
+        (await ask(unreachable.tool, payment())).detail,
+        /fetch failed: .*ECONNREFUSED/,
+      );
     });
   });
 }
@@ -186,9 +242,15 @@ describe("the tool", () => {
     const request = payment();
     hub.failNext({ drop: true, after: true });
     await ask(restart(), request);
-    const elsewhere = await ask(restart({ webhookUrl: hub.webhookUrlOf("other") }), request);
+    const elsewhere = await ask(
+      restart({ webhookUrl: hub.webhookUrlOf("other") }),
+      request,
+    );
     assert.equal(elsewhere.error, "protocol.nonce_replay");
-    assert.equal((await ask(restart(), request)).kh_execution_ref, `kh-${hub.executions[0].id}`);
+    assert.equal(
+      (await ask(restart(), request)).kh_execution_ref,
+      `kh-${hub.executions[0].id}`,
+    );
     assert.equal(hub.executions.length, 1);
   });
 
@@ -199,7 +261,10 @@ describe("the tool", () => {
     await ask(restart(), request);
     clock.move(6 * MINUTE);
     const restarted = restart();
-    assert.equal((await ask(restarted, request)).reason, "idempotency_in_progress");
+    assert.equal(
+      (await ask(restarted, request)).reason,
+      "idempotency_in_progress",
+    );
     clock.move(5 * MINUTE);
     assert.equal((await ask(restarted, request)).reason, "receipt_too_old");
     assert.equal(hub.executions.length, 1);
@@ -214,11 +279,18 @@ describe("the tool", () => {
       const answer = await gate.paymentClient().submit(request, options);
       return losses.length ? Promise.reject(losses.pop()) : answer;
     }
-    const tool = sbo3lKeeperHubTool({ client: { submit }, keeperhub, publicKey: gate.receiptPublicKey });
+    const tool = sbo3lKeeperHubTool({
+      client: { submit },
+      keeperhub,
+      publicKey: gate.receiptPublicKey,
+    });
     const request = payment();
     assert.equal((await ask(tool, request)).error, "ECONNRESET");
     clock.move(HOUR);
-    assert.equal((await ask(tool, request)).kh_execution_ref, `kh-${hub.executions[0].id}`);
+    assert.equal(
+      (await ask(tool, request)).kh_execution_ref,
+      `kh-${hub.executions[0].id}`,
+    );
   });
 
   test("begins no payment for a caller who gave up while it waited", async (t) => {
@@ -228,7 +300,9 @@ describe("the tool", () => {
     const first = ask(tool, payment());
     await held.reached;
     assert.equal(
-      JSON.parse(await tool.func(payment(), { signal: AbortSignal.timeout(10) })).error,
+      JSON.parse(
+        await tool.func(payment(), { signal: AbortSignal.timeout(10) }),
+      ).error,
       "aborted",
     );
     held.release();
@@ -243,15 +317,27 @@ describe("the tool", () => {
     const paying = ask(tool, payment());
     await held.reached;
     const hash = hub.executions[0].input.sbo3l_request_hash;
-    assert.throws(() => tool.settlePayment(hash), { code: "invalid_argument", message: /still working/ });
+    assert.throws(() => tool.settlePayment(hash), {
+      code: "invalid_argument",
+      message: /still working/,
+    });
     held.release();
     await paying;
-    assert.throws(() => tool.settlePayment(hash), { code: "invalid_argument", message: /no unfinished/ });
-    assert.deepEqual(Object.keys(tool), ["name", "description", "parameters", "func"]);
+    assert.throws(() => tool.settlePayment(hash), {
+      code: "invalid_argument",
+      message: /no unfinished/,
+    });
+    assert.deepEqual(Object.keys(tool), [
+      "name",
+      "description",
+      "parameters",
+      "func",
+    ]);
   });
 
   test("begins no new payment while it has 10,000 unfinished, and forgets none", async () => {
-    const submit = () => Promise.reject(Object.assign(new Error("reset"), { code: "ECONNRESET" }));
+    const submit = () =>
+      Promise.reject(Object.assign(new Error("reset"), { code: "ECONNRESET" }));
     const tool = sbo3lKeeperHubTool({ client: { submit } });
     const requestOf = (task, nonce = "1") => ({
       agent_id: "a",
@@ -260,8 +346,14 @@ describe("the tool", () => {
       nonce,
     });
     for (let task = 0; task < 10_000; task++) await tool.func(requestOf(task));
-    assert.equal((await ask(tool, requestOf("one more"))).error, "too_many_unfinished");
-    assert.equal((await ask(tool, requestOf(0, "2"))).error, "keeperhub.payment_pending");
+    assert.equal(
+      (await ask(tool, requestOf("one more"))).error,
+      "too_many_unfinished",
+    );
+    assert.equal(
+      (await ask(tool, requestOf(0, "2"))).error,
+      "keeperhub.payment_pending",
+    );
   });
 
   test("names the cause when its endpoint cannot be reached, or answers 403", async () => {
@@ -271,8 +363,14 @@ describe("the tool", () => {
       const client = new SBO3LClient({ endpoint: closed.baseUrl, ...options });
       return (await ask(sbo3lKeeperHubTool({ client }), payment())).detail;
     };
-    assert.match(await detailWith(), /^fetch failed: connect ECONNREFUSED 127\.0\.0\.1/);
+    assert.match(
+      await detailWith(),
+      /^fetch failed: connect ECONNREFUSED 127\.0\.0\.1/,
+    );
     const forbidden = async () => new Response("", { status: 403 });
-    assert.match(await detailWith({ fetch: forbidden }), /403.*endpoint.*proxy or firewall/);
+    assert.match(
+      await detailWith({ fetch: forbidden }),
+      /403.*endpoint.*proxy or firewall/,
+    );
   });
 });

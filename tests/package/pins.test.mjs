@@ -5,7 +5,8 @@ import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { exits, workspace } from "../support/command.mjs";
 
-const fixture = (name) => fileURLToPath(new URL(`../fixtures/pins/${name}`, import.meta.url));
+const fixture = (name) =>
+  fileURLToPath(new URL(`../fixtures/pins/${name}`, import.meta.url));
 
 test("an earlier release's lock file matches the same tool, is written alike, and tells of a change", async (t) => {
   const lock = readFileSync(fixture("format-1.lock"), "utf8");
@@ -14,7 +15,15 @@ test("an earlier release's lock file matches the same tool, is written alike, an
     "governed-tools.lock.json": lock,
   });
   const pin = (title, ...flags) =>
-    run(["mcp", "pin", ...flags, "--", process.execPath, fixture("server.mjs"), title]);
+    run([
+      "mcp",
+      "pin",
+      ...flags,
+      "--",
+      process.execPath,
+      fixture("server.mjs"),
+      title,
+    ]);
   exits(0, await pin("Odd", "--check"));
   assert.match(
     exits(1, await pin("Even", "--check")).stdout,

@@ -24,13 +24,26 @@ function edited() {
 async function registryOf(gate) {
   const client = gate.client();
   const { roles } = await client.roles.list();
-  const details = await Promise.all(roles.map(({ id }) => client.roles.get(id)));
-  return [details, await client.skills.list(), await client.agents.list(), await client.gate.policy()];
+  const details = await Promise.all(
+    roles.map(({ id }) => client.roles.get(id)),
+  );
+  return [
+    details,
+    await client.skills.list(),
+    await client.agents.list(),
+    await client.gate.policy(),
+  ];
 }
 
 test("a start writes the policy and one event of changes", () => {
-  const types = eventsOf(createGate({ policy: officePolicy() })).map((event) => event.event_type);
-  assert.deepEqual(types, ["audit.genesis", "policy.changed", "policy.applied"]);
+  const types = eventsOf(createGate({ policy: officePolicy() })).map(
+    (event) => event.event_type,
+  );
+  assert.deepEqual(types, [
+    "audit.genesis",
+    "policy.changed",
+    "policy.applied",
+  ]);
 });
 
 test("the event names each change, and who made it", async () => {
@@ -39,7 +52,10 @@ test("the event names each change, and who made it", async () => {
   const [, first, , { actor, payload }, ...more] = eventsOf(gate);
   const { newSkills, rules, keeps, removedConflicts, ...rest } = payload;
   assert.deepEqual([actor.name, more], ["administrator", []]);
-  assert.deepEqual([newSkills[0].skill.name, rules.rules[0].id], ["mail", "never"]);
+  assert.deepEqual(
+    [newSkills[0].skill.name, rules.rules[0].id],
+    ["mail", "never"],
+  );
   assert.equal(keeps["read@1"].input, "private");
   assert.deepEqual(rest, {
     approvals: { "refund@1": { approval: null } },
@@ -50,10 +66,16 @@ test("the event names each change, and who made it", async () => {
     retiredAgents: ["checker"],
   });
   const [{ id, role, otherRole }] = removedConflicts;
-  assert.deepEqual([id, ...[role, otherRole].sort()], [first.payload.newConflicts[0].id, "auditor", "clerk"]);
+  assert.deepEqual(
+    [id, ...[role, otherRole].sort()],
+    [first.payload.newConflicts[0].id, "auditor", "clerk"],
+  );
 });
 
-for (const [how, options] of Object.entries({ "as it is": {}, "with redact": { redact: () => ({}) } })) {
+for (const [how, options] of Object.entries({
+  "as it is": {},
+  "with redact": { redact: () => ({}) },
+})) {
   test(`every gate and a replay have the same ids, ${how}`, async (t) => {
     const { db, open } = sharedStore(t);
     const first = open(options);
@@ -70,16 +92,26 @@ for (const [how, options] of Object.entries({ "as it is": {}, "with redact": { r
 test("a grant's id follows from the event, and revokes that grant alone", async () => {
   const gate = createGate({ policy: officePolicy() });
   const [{ id, payload }] = eventsOf(gate, "policy.changed");
-  const grants = payload.granted.flatMap(({ role, skills }) => skills.map((skill) => `${role} ${skill}`));
+  const grants = payload.granted.flatMap(({ role, skills }) =>
+    skills.map((skill) => `${role} ${skill}`),
+  );
   const place = grants.indexOf("clerk spend@1");
-  await gate.client().grants.revoke(place.toString(16).padStart(8, "0") + id.slice(8));
+  await gate
+    .client()
+    .grants.revoke(place.toString(16).padStart(8, "0") + id.slice(8));
   const check = await checksBy(gate.client());
-  assert.equal((await check("spend@1", { amount: 1 })).code, "skill_not_granted");
+  assert.equal(
+    (await check("spend@1", { amount: 1 })).code,
+    "skill_not_granted",
+  );
   assert.equal((await check("read@1")).allowed, true);
 });
 
 test("the skills of one policy count their calls apart", async () => {
-  const skills = { "a@1": { maxInvocationsPerRun: 1 }, "b@1": { maxInvocationsPerRun: 1 } };
+  const skills = {
+    "a@1": { maxInvocationsPerRun: 1 },
+    "b@1": { maxInvocationsPerRun: 1 },
+  };
   const gate = createGate({
     policy: {
       skills: { "a@1": {}, "b@1": {} },
@@ -89,7 +121,8 @@ test("the skills of one policy count their calls apart", async () => {
   });
   const check = await checksBy(gate.client());
   const codes = [];
-  for (const skill of ["a@1", "b@1", "a@1"]) codes.push((await check(skill)).code);
+  for (const skill of ["a@1", "b@1", "a@1"])
+    codes.push((await check(skill)).code);
   assert.deepEqual(codes, [undefined, undefined, "limit_invocations"]);
 });
 
@@ -98,6 +131,9 @@ test("a policy with more changes than one event holds is applied whole", async (
     Array.from({ length: 17_000 }, (_, n) => [`bot-${n}`, { role: "clerk" }]),
   );
   const gate = createGate({ policy: { ...officePolicy(), agents } });
-  assert.equal((await (await checksBy(gate.client(), "bot-16999"))("read@1")).allowed, true);
+  assert.equal(
+    (await (await checksBy(gate.client(), "bot-16999"))("read@1")).allowed,
+    true,
+  );
   assert.equal(eventsOf(gate, "policy.changed").length, 2);
 });

@@ -2,16 +2,34 @@
 import assert from "node:assert/strict";
 import { copyFileSync } from "node:fs";
 import { describe, test } from "node:test";
-import { applyPolicy, createGate, openGate, sqliteStore, testPolicy } from "governed-tools";
+import {
+  applyPolicy,
+  createGate,
+  openGate,
+  sqliteStore,
+  testPolicy,
+} from "governed-tools";
 import * as lenient from "../fixtures/lenient-policy/options.mjs";
-import { checksBy, exits, gateWorkspace, KEYS, POLICY, withKey } from "../support/command.mjs";
+import {
+  checksBy,
+  exits,
+  gateWorkspace,
+  KEYS,
+  POLICY,
+  withKey,
+} from "../support/command.mjs";
 import { openDatabase, scratchDatabasePath } from "../support/databases.mjs";
 import { assertVerifies, eventsOf } from "../support/gate.mjs";
 import { policyWith } from "../support/rules.mjs";
 import { sharedStore } from "../support/shared-store.mjs";
 
-const denying = (when, values) => policyWith([{ id: "stop", when, effect: "deny" }], { values });
-const refusal = (message, path) => ({ code: "invalid_policy", message, ...(path && { path }) });
+const denying = (when, values) =>
+  policyWith([{ id: "stop", when, effect: "deny" }], { values });
+const refusal = (message, path) => ({
+  code: "invalid_policy",
+  message,
+  ...(path && { path }),
+});
 
 describe("a name that nothing has", () => {
   test("is refused wherever a rule compares it", () => {
@@ -31,9 +49,15 @@ describe("a name that nothing has", () => {
         ["agent in values.v.?night.orValue([])", { night: ["NAME"] }],
         ["agent in values.v[args.team]", { day: ["other"], night: ["NAME"] }],
         ['agent in values.v + ["other"]', ["NAME"]],
-        ["agent in values.v.map(it, it.name)", [{ name: "NAME", note: "no agent" }]],
+        [
+          "agent in values.v.map(it, it.name)",
+          [{ name: "NAME", note: "no agent" }],
+        ],
         ['agent in values.v.filter(it, it != "")', ["NAME"]],
-        ["values.v.exists(it, it.name == agent && args.to == it.to)", [{ name: "NAME", to: "no agent" }]],
+        [
+          "values.v.exists(it, it.name == agent && args.to == it.to)",
+          [{ name: "NAME", to: "no agent" }],
+        ],
         ["[agent, args.to] in values.v", [["NAME", "no agent"]]],
         ["agent in values.v || role in values.v", ["support", "NAME"]],
       ],
@@ -50,7 +74,10 @@ describe("a name that nothing has", () => {
       ],
       "read raed": [
         ['skill.split("@")[0] == "NAME"'],
-        ['session.ran.map(ran, ran.split("@")[0]).exists(name, name in values.v)', ["NAME"]],
+        [
+          'session.ran.map(ran, ran.split("@")[0]).exists(name, name in values.v)',
+          ["NAME"],
+        ],
         ['session.ran.exists(ran, ran.startsWith("NAME@"))'],
         ['values.v.exists(name, skill.startsWith(name + "@"))', ["NAME"]],
         ['values.v.exists(name, name + "@1" in session.ran)', ["NAME"]],
@@ -59,27 +86,46 @@ describe("a name that nothing has", () => {
     for (const [names, rules] of Object.entries(cases)) {
       const [right, wrong] = names.split(" ");
       for (const [when, v] of rules) {
-        const policy = (name) => JSON.parse(JSON.stringify(denying(when, { v })).replace("NAME", name));
-        assert.deepEqual(createGate({ policy: policy(right) }).warnings, [], when);
-        const message = new RegExp(`rule "stop" can never match \\w+ "${wrong}[@1]*", which is not declared`);
-        assert.throws(() => createGate({ policy: policy(wrong) }), refusal(message), when);
+        const policy = (name) =>
+          JSON.parse(
+            JSON.stringify(denying(when, { v })).replace("NAME", name),
+          );
+        assert.deepEqual(
+          createGate({ policy: policy(right) }).warnings,
+          [],
+          when,
+        );
+        const message = new RegExp(
+          `rule "stop" can never match \\w+ "${wrong}[@1]*", which is not declared`,
+        );
+        assert.throws(
+          () => createGate({ policy: policy(wrong) }),
+          refusal(message),
+          when,
+        );
       }
     }
   });
 
   test("is refused at its place, with the nearest name", () => {
-    const policy = denying("session.ran.exists(ran, ran in values.reads)", { reads: ["mail@1", "read"] });
+    const policy = denying("session.ran.exists(ran, ran in values.reads)", {
+      reads: ["mail@1", "read"],
+    });
     assert.throws(
       () => createGate({ policy }),
       refusal(/did you mean "read@1"/, ["policy", "values", "reads", 1]),
     );
     const over = { sum: 'agent == "bto" ? 5 : 1', max: 9, window: "day" };
     assert.throws(
-      () => createGate({ policy: policyWith([{ id: "sum", over, effect: "deny" }]) }),
+      () =>
+        createGate({
+          policy: policyWith([{ id: "sum", over, effect: "deny" }]),
+        }),
       refusal(/did you mean "bot"/, ["policy", "rules", 0, "over", "sum"]),
     );
     assert.throws(
-      () => createGate({ policy: denying("agent in values.v", { v: ["bot", 7] }) }),
+      () =>
+        createGate({ policy: denying("agent in values.v", { v: ["bot", 7] }) }),
       refusal(/put it in quotes/),
     );
   });
@@ -95,7 +141,11 @@ describe("a name that nothing has", () => {
       'skill.split("@")[1] == "2"',
       'agent + ":" + args.a == "bot:x"',
     ]) {
-      assert.deepEqual(createGate({ policy: denying(when) }).warnings, [], when);
+      assert.deepEqual(
+        createGate({ policy: denying(when) }).warnings,
+        [],
+        when,
+      );
     }
   });
 
@@ -104,11 +154,17 @@ describe("a name that nothing has", () => {
     for (let level = 0; level < 12; level++) {
       when = `[${Array(8).fill(`x${level + 1}`)}].exists(x${level}, ${when})`;
     }
-    assert.throws(() => createGate({ policy: denying(`["bto"].exists(x12, ${when})`) }), refusal(/simplify/));
+    assert.throws(
+      () => createGate({ policy: denying(`["bto"].exists(x12, ${when})`) }),
+      refusal(/simplify/),
+    );
   });
 
   test("is refused by every way of applying a policy, which then changes nothing", async (t) => {
-    const [policy, expected] = [denying('agent == "bto"'), refusal(/"bto", which is not declared/)];
+    const [policy, expected] = [
+      denying('agent == "bto"'),
+      refusal(/"bto", which is not declared/),
+    ];
     const store = sharedStore(t);
     const gate = store.open({ policy: policyWith([]) });
     const before = eventsOf(gate).length;
@@ -130,20 +186,32 @@ describe("a name that nothing has", () => {
     const store = sharedStore(t);
     const admin = store.open({ policy: policyWith([]) }).client();
     await admin.agents.create({ name: "intern", roleName: "support" });
-    await applyPolicy(admin, { rules: [{ id: "own", when: 'agent == "intern" && args.a', effect: "ask" }] });
+    await applyPolicy(admin, {
+      rules: [
+        { id: "own", when: 'agent == "intern" && args.a', effect: "ask" },
+      ],
+    });
     for (let starts = 0; starts < 2; starts++) {
-      const check = await checksBy(store.open({ policy: denying('agent == "intern"') }).client(), "intern");
+      const check = await checksBy(
+        store.open({ policy: denying('agent == "intern"') }).client(),
+        "intern",
+      );
       assert.equal((await check("read@1")).ruleId, "stop");
     }
   });
 
   test("is refused in a value that a rule in force reads", async () => {
-    const admin = createGate({ policy: denying("agent in values.v", { v: ["bot"] }) }).client();
+    const admin = createGate({
+      policy: denying("agent in values.v", { v: ["bot"] }),
+    }).client();
     await assert.rejects(
       applyPolicy(admin, { values: { v: ["bto"] } }),
       refusal(/"bto"/, ["values", "v", 0]),
     );
-    assert.equal((await applyPolicy(admin, { values: { v: ["other"] } })).length, 1);
+    assert.equal(
+      (await applyPolicy(admin, { values: { v: ["other"] } })).length,
+      1,
+    );
   });
 
   test("stops the commands, and policy apply counts the gate's agents", async (t) => {
@@ -153,16 +221,28 @@ describe("a name that nothing has", () => {
     });
     const space = gateWorkspace(t);
     const server = await space.serve();
-    await server.client(KEYS.admin).agents.create({ name: "intern", roleName: "clerk" });
+    await server
+      .client(KEYS.admin)
+      .agents.create({ name: "intern", roleName: "clerk" });
     const apply = (name) => {
       space.write("policy.json", naming(name));
-      return space.run(["policy", "apply", "policy.json", "--url", server.url], withKey(KEYS.admin));
+      return space.run(
+        ["policy", "apply", "policy.json", "--url", server.url],
+        withKey(KEYS.admin),
+      );
     };
-    const placed = /policy.json:\d+:\d+: rules\[0\].when: .*"intren", which is not declared/;
+    const placed =
+      /policy.json:\d+:\d+: rules\[0\].when: .*"intren", which is not declared/;
     assert.match(exits(0, await apply("intern")).stdout, /add rule stop/);
     assert.match(exits(2, await apply("intren")).stderr, placed);
-    assert.match(exits(1, await space.run(["policy", "check", "policy.json"])).stdout, placed);
-    space.write("governed-tools.json", { ...space.config, policy: "policy.json" });
+    assert.match(
+      exits(1, await space.run(["policy", "check", "policy.json"])).stdout,
+      placed,
+    );
+    space.write("governed-tools.json", {
+      ...space.config,
+      policy: "policy.json",
+    });
     assert.match(await server.reload(), placed);
     await assert.rejects(space.serve(), placed);
   });
@@ -181,13 +261,23 @@ describe("a rule that can never match", () => {
       { when: "args.a", unless: "args.a" },
     ]) {
       const rule = { id: "idle", effect: "deny", ...keys };
-      assert.throws(() => createGate({ policy: policyWith([rule]) }), refusal(/"idle" can never match/));
-      assert.match(quietly(t, policyWith([{ ...rule, observe: true }]))[0], /"idle" can never match/);
+      assert.throws(
+        () => createGate({ policy: policyWith([rule]) }),
+        refusal(/"idle" can never match/),
+      );
+      assert.match(
+        quietly(t, policyWith([{ ...rule, observe: true }]))[0],
+        /"idle" can never match/,
+      );
     }
   });
 
   test("is refused if a new version of its skill has left it behind", (t) => {
-    const on = (skill) => ({ id: skill.replace("@", "-"), skills: [skill], effect: "ask" });
+    const on = (skill) => ({
+      id: skill.replace("@", "-"),
+      skills: [skill],
+      effect: "ask",
+    });
     const policy = (grants, ...rules) => ({
       skills: { "pay@1": {}, "pay@2": {} },
       roles: { clerk: { grants } },
@@ -195,7 +285,13 @@ describe("a rule that can never match", () => {
     });
     assert.throws(
       () => createGate({ policy: policy(["pay@2"], on("pay@1")) }),
-      refusal(/write "pay" to cover every version/, ["policy", "rules", 0, "skills", 0]),
+      refusal(/write "pay" to cover every version/, [
+        "policy",
+        "rules",
+        0,
+        "skills",
+        0,
+      ]),
     );
     assert.deepEqual(quietly(t, policy(["pay@2"], on("pay"))), []);
     for (const harmless of [
@@ -203,7 +299,10 @@ describe("a rule that can never match", () => {
       policy(["pay@1"], on("pay@2")),
       policy(["pay@2"], on("pay@1"), on("pay@2")),
     ]) {
-      assert.match(quietly(t, harmless).join(), /no role that it covers is granted/);
+      assert.match(
+        quietly(t, harmless).join(),
+        /no role that it covers is granted/,
+      );
     }
   });
 });
@@ -211,9 +310,15 @@ describe("a rule that can never match", () => {
 describe("a dot in a field's name", () => {
   test("is refused in above.field, with the rule to write instead", async () => {
     const policy = {
-      skills: { "refund@1": { approval: { above: { field: "refund.amount", value: 100 } } } },
+      skills: {
+        "refund@1": {
+          approval: { above: { field: "refund.amount", value: 100 } },
+        },
+      },
     };
-    const expected = refusal(/approval.above.field: .*"when: args.refund.amount > 100"/);
+    const expected = refusal(
+      /approval.above.field: .*"when: args.refund.amount > 100"/,
+    );
     assert.throws(() => createGate({ policy }), expected);
     await assert.rejects(applyPolicy(createGate().client(), policy), expected);
   });
@@ -222,9 +327,13 @@ describe("a dot in a field's name", () => {
 describe("a store whose policy would be refused", () => {
   function opener(t) {
     const path = scratchDatabasePath(t);
-    copyFileSync(new URL("../fixtures/lenient-policy/gate.sqlite", import.meta.url), path);
+    copyFileSync(
+      new URL("../fixtures/lenient-policy/gate.sqlite", import.meta.url),
+      path,
+    );
     const [db, { signingKey, now }] = [openDatabase(path), lenient];
-    return (policy) => createGate({ store: sqliteStore(db), signingKey, now, policy });
+    return (policy) =>
+      createGate({ store: sqliteStore(db), signingKey, now, policy });
   }
   const mended = () => {
     const policy = lenient.policy();
@@ -237,8 +346,14 @@ describe("a store whose policy would be refused", () => {
     const check = await checksBy(gate.client());
     const input = { "refund.amount": 1, refund: { amount: 5000 } };
     assert.equal((await check("refund@1", input)).code, "ambiguous_key");
-    assert.equal((await check("refund@1", { "refund.amount": 1 })).code, "approval_required");
-    assert.equal((await applyPolicy(gate.client(), { values: { other: 1 } })).length, 1);
+    assert.equal(
+      (await check("refund@1", { "refund.amount": 1 })).code,
+      "approval_required",
+    );
+    assert.equal(
+      (await applyPolicy(gate.client(), { values: { other: 1 } })).length,
+      1,
+    );
     assert.equal((await gate.client().audit.verify()).ok, true);
     await assertVerifies(gate);
   });

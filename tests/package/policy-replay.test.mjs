@@ -3,7 +3,12 @@ import { createReadStream } from "node:fs";
 import { DatabaseSync } from "node:sqlite";
 import { describe, test } from "node:test";
 import { createGate, replayPolicy, sqliteStore } from "governed-tools";
-import { checksBy, exits, gateWorkspace, signingKeys } from "../support/command.mjs";
+import {
+  checksBy,
+  exits,
+  gateWorkspace,
+  signingKeys,
+} from "../support/command.mjs";
 import { rollOver } from "../support/rollover.mjs";
 
 const LEAD = "lead@example.com";
@@ -28,8 +33,12 @@ async function history(options = {}) {
     ...options,
   });
   const { proxy } = gate.client();
-  const { session } = await proxy.openSession({ label: "history", context: { limit: 50 } });
-  const check = (skillRef, input) => proxy.check(session.id, { agentName: "bot", skillRef, input });
+  const { session } = await proxy.openSession({
+    label: "history",
+    context: { limit: 50 },
+  });
+  const check = (skillRef, input) =>
+    proxy.check(session.id, { agentName: "bot", skillRef, input });
   for (const amount of [10, 60]) await check("pay@1", { amount });
   now += 864e5;
   await check("pay@1", { amount: 60 });
@@ -44,7 +53,8 @@ async function history(options = {}) {
 
 const changesOf = ({ changes }) =>
   changes.map(
-    ({ recorded, replayed, ruleId, code, calls }) => `${recorded} > ${replayed} ${ruleId ?? code} ${calls}`,
+    ({ recorded, replayed, ruleId, code, calls }) =>
+      `${recorded} > ${replayed} ${ruleId ?? code} ${calls}`,
   );
 
 describe("replayPolicy", () => {
@@ -52,9 +62,20 @@ describe("replayPolicy", () => {
     const { gate } = await history();
     const before = gate.exportBundle();
     const none = { wouldDeny: 0, wouldHold: 0, wouldAllow: 0, changes: [] };
-    const unseen = (count) => ({ unchanged: 6 - count, unseen: { arguments: count, context: 0 } });
-    assert.deepEqual(await replayPolicy(RECORDED, gate), { calls: 6, ...unseen(0), ...none });
-    assert.deepEqual(await replayPolicy(RECORDED, before), { calls: 6, ...unseen(1), ...none });
+    const unseen = (count) => ({
+      unchanged: 6 - count,
+      unseen: { arguments: count, context: 0 },
+    });
+    assert.deepEqual(await replayPolicy(RECORDED, gate), {
+      calls: 6,
+      ...unseen(0),
+      ...none,
+    });
+    assert.deepEqual(await replayPolicy(RECORDED, before), {
+      calls: 6,
+      ...unseen(1),
+      ...none,
+    });
     assert.equal(gate.exportBundle(), before);
   });
 
@@ -75,24 +96,42 @@ describe("replayPolicy", () => {
       "deny > allow huge 1",
       "deny > allow skill_not_granted 1",
     ]);
-    assert.deepEqual([report.unchanged, report.wouldDeny, report.wouldHold, report.wouldAllow], [0, 1, 2, 3]);
+    assert.deepEqual(
+      [report.unchanged, report.wouldDeny, report.wouldHold, report.wouldAllow],
+      [0, 1, 2, 3],
+    );
     const { seq } = JSON.parse(gate.exportBundle()).events.find(
       ({ payload }) => payload.input?.amount === 10,
     );
     assert.deepEqual(report.changes[0].examples, [
-      { seq, at: "2026-03-02T00:00:00.000Z", sessionId, agent: "bot", skill: "pay@1" },
+      {
+        seq,
+        at: "2026-03-02T00:00:00.000Z",
+        sessionId,
+        agent: "bot",
+        skill: "pay@1",
+      },
     ]);
   });
 
   test("keeps totals on the recorded clock, and charges an approved call once", async () => {
     const { gate } = await history();
-    const total = (max, window) => onPay("total", "deny", { over: { sum: "args.amount", max, window } });
-    const replayed = async (...rules) => changesOf(await replayPolicy(withRules(...rules), gate));
+    const total = (max, window) =>
+      onPay("total", "deny", { over: { sum: "args.amount", max, window } });
+    const replayed = async (...rules) =>
+      changesOf(await replayPolicy(withRules(...rules), gate));
     assert.deepEqual(await replayed(LARGE, total(260, "day")), []);
-    assert.deepEqual(await replayed(LARGE, total(260, "week")), ["ask > deny total 1"]);
+    assert.deepEqual(await replayed(LARGE, total(260, "week")), [
+      "ask > deny total 1",
+    ]);
     const calls = onPay("calls", "deny", { over: { max: 3, window: "day" } });
     for (const rules of [[calls], [calls, LARGE]]) {
-      assert.equal((await replayed(...rules)).filter((change) => change.startsWith("deny >")).length, 1);
+      assert.equal(
+        (await replayed(...rules)).filter((change) =>
+          change.startsWith("deny >"),
+        ).length,
+        1,
+      );
     }
   });
 
@@ -120,14 +159,27 @@ describe("replayPolicy", () => {
   test("counts apart the calls of a session that was opened before a rollover, if a rule reads it", async () => {
     const { gate, sessionId } = await history();
     await rollOver(gate);
-    await gate.client().proxy.check(sessionId, { agentName: "bot", skillRef: "pay@1", input: { amount: 1 } });
+    await gate
+      .client()
+      .proxy.check(sessionId, {
+        agentName: "bot",
+        skillRef: "pay@1",
+        input: { amount: 1 },
+      });
     for (const [unless, context] of [
       ["session.openedBy != ''", 1],
       ["size(session.ran) > 0", 1],
       ["args.amount == 1", 0],
     ]) {
-      const { wouldDeny, unseen } = await replayPolicy(withRules(onPay("known", "deny", { unless })), gate);
-      assert.deepEqual([wouldDeny, unseen], [0, { arguments: 0, context }], unless);
+      const { wouldDeny, unseen } = await replayPolicy(
+        withRules(onPay("known", "deny", { unless })),
+        gate,
+      );
+      assert.deepEqual(
+        [wouldDeny, unseen],
+        [0, { arguments: 0, context }],
+        unless,
+      );
     }
   });
 
@@ -135,27 +187,46 @@ describe("replayPolicy", () => {
     const skills = { ...BASE.skills, "pay@1": { keep: { input: "private" } } };
     const { gate } = await history({ policy: { ...RECORDED, skills } });
     const bundle = gate.exportBundle();
-    const quotas = [{ key: "spend", field: "amount", max: 9000, window: "day" }];
+    const quotas = [
+      { key: "spend", field: "amount", max: 9000, window: "day" },
+    ];
     for (const policy of [
       RECORDED,
-      { ...BASE, roles: { clerk: { grants: ["pay@1"], limits: { skills: { "pay@1": { quotas } } } } } },
       {
         ...BASE,
-        skills: { ...BASE.skills, "pay@1": { approval: { above: { field: "amount", value: 100 } } } },
+        roles: {
+          clerk: {
+            grants: ["pay@1"],
+            limits: { skills: { "pay@1": { quotas } } },
+          },
+        },
+      },
+      {
+        ...BASE,
+        skills: {
+          ...BASE.skills,
+          "pay@1": { approval: { above: { field: "amount", value: 100 } } },
+        },
       },
     ]) {
-      assert.deepEqual((await replayPolicy(policy, bundle)).unseen, { arguments: 5, context: 0 });
+      assert.deepEqual((await replayPolicy(policy, bundle)).unseen, {
+        arguments: 5,
+        context: 0,
+      });
     }
-    assert.deepEqual(changesOf(await replayPolicy(withRules(onPay("never", "deny")), bundle)), [
-      "allow > deny never 3",
-      "ask > deny never 1",
-    ]);
+    assert.deepEqual(
+      changesOf(await replayPolicy(withRules(onPay("never", "deny")), bundle)),
+      ["allow > deny never 3", "ask > deny never 1"],
+    );
     assert.equal((await replayPolicy(RECORDED, gate)).unchanged, 6);
   });
 
   test("gives each session its own history", async () => {
     const gate = createGate({ policy: BASE });
-    const [reads, onlyPays] = [await checksBy(gate.client()), await checksBy(gate.client())];
+    const [reads, onlyPays] = [
+      await checksBy(gate.client()),
+      await checksBy(gate.client()),
+    ];
     for (const [check, skill] of [
       [reads, "read@1"],
       [onlyPays, "pay@1"],
@@ -163,45 +234,67 @@ describe("replayPolicy", () => {
     ])
       await check(skill);
     const { changes } = await replayPolicy(
-      withRules(onPay("after-read", "ask", { when: '"read@1" in session.ran' })),
+      withRules(
+        onPay("after-read", "ask", { when: '"read@1" in session.ran' }),
+      ),
       gate,
     );
     assert.deepEqual(
-      changes.flatMap(({ examples }) => examples.map(({ sessionId }) => sessionId)),
+      changes.flatMap(({ examples }) =>
+        examples.map(({ sessionId }) => sessionId),
+      ),
       [reads.sessionId],
     );
   });
 
   test("reads a MakerChecker server's bundle", async () => {
-    const bundle = createReadStream(new URL("../recordings/makerchecker/bundles/full.json", import.meta.url));
+    const bundle = createReadStream(
+      new URL("../recordings/makerchecker/bundles/full.json", import.meta.url),
+    );
     const report = await replayPolicy({}, bundle);
     assert.ok(report.wouldDeny > 0);
-    assert.deepEqual(changesOf(report), [`allow > deny agent_not_found ${report.wouldDeny}`]);
+    assert.deepEqual(changesOf(report), [
+      `allow > deny agent_not_found ${report.wouldDeny}`,
+    ]);
   });
 
   test("reads in pieces, tells its progress, and refuses a bundle that does not verify", async () => {
     const { gate } = await history();
     const bundle = gate.exportBundle();
     async function* inPieces() {
-      for (let at = 0; at < bundle.length; at += 100) yield bundle.slice(at, at + 100);
+      for (let at = 0; at < bundle.length; at += 100)
+        yield bundle.slice(at, at + 100);
     }
     for (const source of [inPieces(), gate]) {
       const told = [];
       assert.equal(
-        (await replayPolicy(BASE, source, { onProgress: ({ events }) => told.push(events) })).calls,
+        (
+          await replayPolicy(BASE, source, {
+            onProgress: ({ events }) => told.push(events),
+          })
+        ).calls,
         6,
       );
       assert.ok(new Set(told).size > 1);
     }
     const refused = { code: "invalid_argument", message: /does not verify/ };
-    for (const bad of [bundle.replace('"amount":60', '"amount":6'), bundle.slice(0, -9), "{}", undefined]) {
+    for (const bad of [
+      bundle.replace('"amount":60', '"amount":6'),
+      bundle.slice(0, -9),
+      "{}",
+      undefined,
+    ]) {
       await assert.rejects(replayPolicy(BASE, bad), refused);
     }
     await assert.rejects(
-      replayPolicy(BASE, bundle, { expectedPublicKeyPem: signingKeys().publicKey }),
+      replayPolicy(BASE, bundle, {
+        expectedPublicKeyPem: signingKeys().publicKey,
+      }),
       refused,
     );
-    await assert.rejects(replayPolicy(undefined, bundle), { code: "invalid_policy" });
+    await assert.rejects(replayPolicy(undefined, bundle), {
+      code: "invalid_policy",
+    });
   });
 });
 
@@ -210,18 +303,35 @@ describe("policy replay", () => {
     const space = gateWorkspace(t, { policy: RECORDED });
     const database = new DatabaseSync(space.path("gate.db"));
     t.after(() => database.close());
-    const { gate } = await history({ store: sqliteStore(database), signingKey: space.privateKey });
+    const { gate } = await history({
+      store: sqliteStore(database),
+      signingKey: space.privateKey,
+    });
     space.write("bundle.json", gate.exportBundle());
-    space.write("next.json", withRules(LARGE, onPay("tiny", "deny", { when: "args.amount < 20" })));
+    space.write(
+      "next.json",
+      withRules(LARGE, onPay("tiny", "deny", { when: "args.amount < 20" })),
+    );
     gate.close();
-    return { ...space, events: () => database.prepare("SELECT * FROM governed_events").all() };
+    return {
+      ...space,
+      events: () => database.prepare("SELECT * FROM governed_events").all(),
+    };
   }
 
   test("reports on a bundle, from a file or from standard input", async (t) => {
     const { run, read } = await recordedWorkspace(t);
     const { stdout } = exits(
       0,
-      await run(["policy", "replay", "next.json", "--from", "bundle.json", "--key", "public.pem"]),
+      await run([
+        "policy",
+        "replay",
+        "next.json",
+        "--from",
+        "bundle.json",
+        "--key",
+        "public.pem",
+      ]),
     );
     assert.equal(
       stdout.replace(/event \d+/, "event N"),
@@ -233,14 +343,21 @@ describe("policy replay", () => {
 Not decided, since the record does not show the arguments: 1 call.
 `,
     );
-    const piped = (input) => run(["policy", "replay", "next.json", "--from", "-"], { input });
+    const piped = (input) =>
+      run(["policy", "replay", "next.json", "--from", "-"], { input });
     assert.equal(exits(0, await piped(read("bundle.json"))).stdout, stdout);
     assert.match(
-      exits(1, await piped(read("bundle.json").replace('"amount":10', '"amount":90'))).stderr,
+      exits(
+        1,
+        await piped(read("bundle.json").replace('"amount":10', '"amount":90')),
+      ).stderr,
       /does not verify/,
     );
     assert.match(
-      exits(2, await run(["policy", "replay", "next.json", "--from", "none.json"])).stderr,
+      exits(
+        2,
+        await run(["policy", "replay", "next.json", "--from", "none.json"]),
+      ).stderr,
       /no such file/,
     );
   });
@@ -248,8 +365,13 @@ Not decided, since the record does not show the arguments: 1 call.
   test("sees private arguments in the config's database, and adds nothing to it", async (t) => {
     const { run, events } = await recordedWorkspace(t);
     const before = events();
-    const report = JSON.parse(exits(0, await run(["policy", "replay", "next.json", "--json"])).stdout);
-    assert.deepEqual(changesOf(report), ["allow > deny tiny 1", "deny > ask large 1"]);
+    const report = JSON.parse(
+      exits(0, await run(["policy", "replay", "next.json", "--json"])).stdout,
+    );
+    assert.deepEqual(changesOf(report), [
+      "allow > deny tiny 1",
+      "deny > ask large 1",
+    ]);
     assert.deepEqual(events(), before);
   });
 });

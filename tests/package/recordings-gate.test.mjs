@@ -7,23 +7,34 @@ import { recordings } from "../support/makerchecker-recordings.mjs";
 
 /** Where the gate differs on purpose: the steps by index, and the status it gives. */
 const EXEMPT = {
-  "flows run on the server, so the gate has neither their approvals nor their events": {
-    "approval-quorum": { 7: 200, 11: 404, 12: 404, 14: 404, 15: 404, 16: 200, 17: 404, 19: 404 },
-    "approval-reject-and-plain-gates": {
-      7: 200,
-      9: 404,
-      10: 404,
-      11: 404,
-      13: 404,
-      17: 404,
-      18: 404,
-      23: 404,
+  "flows run on the server, so the gate has neither their approvals nor their events":
+    {
+      "approval-quorum": {
+        7: 200,
+        11: 404,
+        12: 404,
+        14: 404,
+        15: 404,
+        16: 200,
+        17: 404,
+        19: 404,
+      },
+      "approval-reject-and-plain-gates": {
+        7: 200,
+        9: 404,
+        10: 404,
+        11: 404,
+        13: 404,
+        17: 404,
+        18: 404,
+        23: 404,
+      },
+      "sdk-surface": { 26: 200, 27: 404, 31: 404, 37: 200 },
     },
-    "sdk-surface": { 26: 200, 27: 404, 31: 404, 37: 200 },
-  },
-  "a scalar is not coerced to the field's type, so two events are missing from the last steps": {
-    "errors-auth-validation": { 23: 400, 29: 400, 43: 200, 44: 200 },
-  },
+  "a scalar is not coerced to the field's type, so two events are missing from the last steps":
+    {
+      "errors-auth-validation": { 23: 400, 29: 400, 43: 200, 44: 200 },
+    },
   "a NUL is stored": { "errors-auth-validation": { 37: 200 } },
   "an overflowing number gets a 400 that names the field": {
     "errors-auth-validation": { 40: 400 },
@@ -33,7 +44,9 @@ const EXEMPT = {
     "limits-allowlist-path": { 20: 200 },
   },
   "there is no rate limit": { "rate-limit-cors": { 6: 200, 7: 201 } },
-  "CORS is the work of `serve`, not of gate.fetch": { "rate-limit-cors": { 2: 401 } },
+  "CORS is the work of `serve`, not of gate.fetch": {
+    "rate-limit-cors": { 2: 401 },
+  },
 };
 
 /** Flows, triggers and webhooks run on the server: 501, with a message that says so. */
@@ -71,11 +84,14 @@ class Replay {
       ...(text !== undefined && { "content-type": "application/json" }),
       ...requestHeaders,
     };
-    const response = await this.gate.fetch(`http://gate.test${this.ours(path)}`, {
-      method,
-      headers,
-      body: text && this.ours(text),
-    });
+    const response = await this.gate.fetch(
+      `http://gate.test${this.ours(path)}`,
+      {
+        method,
+        headers,
+        body: text && this.ours(text),
+      },
+    );
     return { status: response.status, body: await response.json() };
   }
 
@@ -84,20 +100,29 @@ class Replay {
     if (key === "seq") return String(Number(recorded) + this.offset);
     if (key === "count") return recorded + this.offset;
     if (typeof recorded === "string") {
-      if ([TIMESTAMP, HASH].some((form) => form.test(recorded) && form.test(actual))) return actual;
-      const isNewId = recorded.match(UUID)?.[0] === recorded && !this.ids.has(recorded);
-      if (isNewId && ![...this.ids.values()].includes(actual)) this.ids.set(recorded, actual);
+      if (
+        [TIMESTAMP, HASH].some(
+          (form) => form.test(recorded) && form.test(actual),
+        )
+      )
+        return actual;
+      const isNewId =
+        recorded.match(UUID)?.[0] === recorded && !this.ids.has(recorded);
+      if (isNewId && ![...this.ids.values()].includes(actual))
+        this.ids.set(recorded, actual);
       return this.ours(recorded);
     }
     if (typeof recorded !== "object" || recorded === null) return recorded;
-    if (Array.isArray(recorded)) return recorded.map((item, index) => this.expect(item, actual?.[index]));
+    if (Array.isArray(recorded))
+      return recorded.map((item, index) => this.expect(item, actual?.[index]));
     const members = Object.entries(recorded).map(([name, value]) => [
       name,
       this.expect(value, actual?.[name], name),
     ]);
     const expected = Object.fromEntries(members);
     // The gate marks a check's later records, which the server does not. gate-repeats.test.mjs checks the mark.
-    if ("checkId" in expected && actual?.repeatOf) expected.repeatOf = actual.repeatOf;
+    if ("checkId" in expected && actual?.repeatOf)
+      expected.repeatOf = actual.repeatOf;
     for (const [a, b] of ROLE_PAIRS) {
       if (a in expected && expected[a] === actual?.[b])
         [expected[a], expected[b]] = [expected[b], expected[a]];
@@ -112,8 +137,10 @@ class Replay {
       return assert.deepEqual([status, /server/.test(body.error)], [501, true]);
     assert.equal(status, step.status, JSON.stringify(body));
     // Fastify's and Ajv's wording is theirs: the gate gives the same statuses in its own words.
-    if (step.response.statusCode) return assert.equal(typeof body.error, "string");
-    if (step.response.details) return assert.equal(body.error, step.response.error);
+    if (step.response.statusCode)
+      return assert.equal(typeof body.error, "string");
+    if (step.response.details)
+      return assert.equal(body.error, step.response.error);
     assert.deepEqual(body, this.expect(step.response, body));
   }
 }
@@ -121,12 +148,19 @@ class Replay {
 describe("the gate replays the server's recordings", () => {
   for (const { name, steps } of recordings) {
     test(name, async () => {
-      const exemptions = Object.assign({}, ...Object.values(EXEMPT).map((byRecording) => byRecording[name]));
+      const exemptions = Object.assign(
+        {},
+        ...Object.values(EXEMPT).map((byRecording) => byRecording[name]),
+      );
       const replay = new Replay();
-      replay.offset = (await replay.gate.client().audit.verify()).count - EVENTS_BEFORE_STEP_ONE;
+      replay.offset =
+        (await replay.gate.client().audit.verify()).count -
+        EVENTS_BEFORE_STEP_ONE;
       for (const [index, step] of steps.entries()) {
         await replay.step(step, exemptions[index]).catch((cause) => {
-          throw new Error(`step ${index}: ${step.method} ${step.path}`, { cause });
+          throw new Error(`step ${index}: ${step.method} ${step.path}`, {
+            cause,
+          });
         });
       }
       await assertVerifies(replay.gate);

@@ -29,9 +29,15 @@ for (const [fault, goesThrough] of [
       };
       commitsLeft = failing;
       const error = await gate.rollover({ archive }).catch((error) => error);
-      [hasFailed, commitsLeft] = [error !== undefined, Number.POSITIVE_INFINITY];
+      [hasFailed, commitsLeft] = [
+        error !== undefined,
+        Number.POSITIVE_INFINITY,
+      ];
       if (hasFailed) {
-        assert.equal(/chain is archived, so keep that bundle/.test(error.message), archived !== undefined);
+        assert.equal(
+          /chain is archived, so keep that bundle/.test(error.message),
+          archived !== undefined,
+        );
         messages.add(error.code);
         await gate.rollover({ archive });
       }
@@ -55,25 +61,38 @@ async function interrupted(t, failing) {
   const db = openDatabase(space.path("gate.db"));
   let isArchived = false;
   const faulty = watched(db, (statement, run) =>
-    isArchived && failing.test(statement) ? assert.fail("disk I/O error") : run(),
+    isArchived && failing.test(statement)
+      ? assert.fail("disk I/O error")
+      : run(),
   );
-  const gate = createGate({ signingKey: space.read("key.pem"), store: sqliteStore(faulty) });
+  const gate = createGate({
+    signingKey: space.read("key.pem"),
+    store: sqliteStore(faulty),
+  });
   async function archive(bundle) {
     space.write("a.json", await text(bundle));
     isArchived = true;
   }
-  await assert.rejects(gate.rollover({ archive }), { code: "rollover_unfinished" });
+  await assert.rejects(gate.rollover({ archive }), {
+    code: "rollover_unfinished",
+  });
   db.close();
   const rollOverTo = (file) => space.run(["store", "rollover", "--out", file]);
   const whole = async () =>
-    eventsInSequence([space.read("a.json"), exits(0, await space.run(["export"])).stdout]);
+    eventsInSequence([
+      space.read("a.json"),
+      exits(0, await space.run(["export"])).stdout,
+    ]);
   return { space, rollOverTo, whole };
 }
 
 test("the command takes up the file that an interrupted run wrote, and no other", async (t) => {
   const { space, rollOverTo, whole } = await interrupted(t, /^COMMIT/);
   space.write("other.json", "an earlier archive");
-  assert.match(exits(1, await rollOverTo("other.json")).stderr, /dropped none.*not this chain's bundle/);
+  assert.match(
+    exits(1, await rollOverTo("other.json")).stderr,
+    /dropped none.*not this chain's bundle/,
+  );
   assert.equal(space.read("other.json"), "an earlier archive");
   exits(0, await rollOverTo("a.json"));
   assert.match(exits(2, await rollOverTo("a.json")).stderr, /exists/);
@@ -82,7 +101,8 @@ test("the command takes up the file that an interrupted run wrote, and no other"
 
 test("a run that fails says to take up its new key only if the store has that key", async (t) => {
   const { space, rollOverTo } = await interrupted(t, /^COMMIT/);
-  const withNewKey = (out) => space.run(["store", "rollover", "--out", out, "--new-key", "next.pem"]);
+  const withNewKey = (out) =>
+    space.run(["store", "rollover", "--out", out, "--new-key", "next.pem"]);
   const { stderr } = exits(1, await withNewKey("b.json"));
   assert.match(stderr, /did not change the signing key/);
   assert.doesNotMatch(stderr, /as signingKeyFile/);
@@ -96,8 +116,14 @@ test("a run that fails says to take up its new key only if the store has that ke
 });
 
 test("the command only finishes a rollover whose chain is archived, and says so", async (t) => {
-  const { space, rollOverTo, whole } = await interrupted(t, /^DELETE FROM governed_events/);
-  assert.match(exits(0, await rollOverTo("b.json")).stdout, /Nothing was written to b.json/);
+  const { space, rollOverTo, whole } = await interrupted(
+    t,
+    /^DELETE FROM governed_events/,
+  );
+  assert.match(
+    exits(0, await rollOverTo("b.json")).stdout,
+    /Nothing was written to b.json/,
+  );
   assert.equal(existsSync(space.path("b.json")), false);
   assert.equal((await whole()).at(-1).event_type, "audit.dropped");
 });
@@ -105,6 +131,13 @@ test("the command only finishes a rollover whose chain is archived, and says so"
 test("the command does not write the bundle over its new key", async (t) => {
   const space = gateWorkspace(t);
   await (await space.serve()).stop();
-  const refused = await space.run(["store", "rollover", "--out", "new", "--new-key", "./new"]);
+  const refused = await space.run([
+    "store",
+    "rollover",
+    "--out",
+    "new",
+    "--new-key",
+    "./new",
+  ]);
   assert.match(exits(2, refused).stderr, /different files/);
 });

@@ -2,15 +2,34 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createGate, governedTool, sqliteStore } from "governed-tools";
-import { checksBy, exits, gateWorkspace, KEYS, withKey, workspace } from "../support/command.mjs";
-import { isWrite, openDatabase, storedIn, watched } from "../support/databases.mjs";
+import {
+  checksBy,
+  exits,
+  gateWorkspace,
+  KEYS,
+  withKey,
+  workspace,
+} from "../support/command.mjs";
+import {
+  isWrite,
+  openDatabase,
+  storedIn,
+  watched,
+} from "../support/databases.mjs";
 import { DAY, newSigningKey, office } from "../support/gate.mjs";
-import { eventsInSequence, rollOver, rolloverSuite } from "../support/rollover.mjs";
+import {
+  eventsInSequence,
+  rollOver,
+  rolloverSuite,
+} from "../support/rollover.mjs";
 
 rolloverSuite("in memory");
 rolloverSuite("on SQLite", () => {
   const db = openDatabase();
-  return { newStore: () => sqliteStore(db), query: (text) => db.prepare(text).all() };
+  return {
+    newStore: () => sqliteStore(db),
+    query: (text) => db.prepare(text).all(),
+  };
 });
 
 test("a gate whose memory is full has room again", async () => {
@@ -40,8 +59,13 @@ test("a call that waits for a request which a rollover drops is told that it exp
 });
 
 test("what a receiver has not had yet outlasts a rollover by another gate", async () => {
-  const [db, { promise: heard, resolve }] = [openDatabase(), Promise.withResolvers()];
-  const receiver = (fetch) => ({ notify: [{ url: "http://receiver.invalid/", on: ["gate.frozen"], fetch }] });
+  const [db, { promise: heard, resolve }] = [
+    openDatabase(),
+    Promise.withResolvers(),
+  ];
+  const receiver = (fetch) => ({
+    notify: [{ url: "http://receiver.invalid/", on: ["gate.frozen"], fetch }],
+  });
   const first = createGate(
     storedIn(
       db,
@@ -67,7 +91,8 @@ test("a crash at any commit loses nothing", async () => {
     const [db, signingKey, bundles] = [openDatabase(), newSigningKey(), []];
     let commitsLeft = Number.POSITIVE_INFINITY;
     const dying = watched(db, (text, run) => {
-      if (isWrite(text) && commitsLeft <= 0) throw new Error("the power is off");
+      if (isWrite(text) && commitsLeft <= 0)
+        throw new Error("the power is off");
       if (text === "COMMIT") commitsLeft--;
       return run();
     });
@@ -83,28 +108,51 @@ test("a crash at any commit loses nothing", async () => {
     );
 
     const gate = createGate(
-      storedIn(db, { now: () => desk.clock.now, ...(lastCommit > 0 && { signingKey }) }),
+      storedIn(db, {
+        now: () => desk.clock.now,
+        ...(lastCommit > 0 && { signingKey }),
+      }),
     );
     // A bundle that is handed over twice is the same one, and one that is known to be archived is not handed over.
     const closed = (await rollOver(gate)) ?? bundles[0];
-    await eventsInSequence([...new Set([...bundles, closed]), gate.exportBundle()]);
-    const call = { agentName: "bot", skillRef: "spend@1", input: { amount: 41 } };
-    assert.match((await gate.client().proxy.check(desk.sessionId, call)).reason, /quota/);
+    await eventsInSequence([
+      ...new Set([...bundles, closed]),
+      gate.exportBundle(),
+    ]);
+    const call = {
+      agentName: "bot",
+      skillRef: "spend@1",
+      input: { amount: 41 },
+    };
+    assert.match(
+      (await gate.client().proxy.check(desk.sessionId, call)).reason,
+      /quota/,
+    );
   }
 });
 
 test("the options are checked before anything changes", async () => {
   const { gate } = await office();
   const before = JSON.parse(gate.exportBundle()).manifest.headHash;
-  for (const options of [undefined, { archive() {}, signingKey: "no" }, { archive() {}, signingkey: "" }]) {
+  for (const options of [
+    undefined,
+    { archive() {}, signingKey: "no" },
+    { archive() {}, signingkey: "" },
+  ]) {
     await assert.rejects(gate.rollover(options), { code: "invalid_option" });
   }
   assert.equal(JSON.parse(gate.exportBundle()).manifest.headHash, before);
 });
 
 test("verify takes the chains of one gate only whole and in order", async (t) => {
-  const [{ gate, sessionId, check }, stranger] = [await office(), await office()];
-  const files = { "first.pem": gate.publicKeyPem, "stranger.pem": stranger.gate.publicKeyPem };
+  const [{ gate, sessionId, check }, stranger] = [
+    await office(),
+    await office(),
+  ];
+  const files = {
+    "first.pem": gate.publicKeyPem,
+    "stranger.pem": stranger.gate.publicKeyPem,
+  };
   files.early = gate.exportBundle();
   files.a = await rollOver(gate, { signingKey: newSigningKey() });
   files.b = await rollOver(gate);
@@ -117,7 +165,11 @@ test("verify takes the chains of one gate only whole and in order", async (t) =>
   });
   const space = workspace(t, files);
   const verify = (line) =>
-    space.run(["verify", ...line.split(" "), ...(line.includes("--key") ? [] : ["--unpinned"])]);
+    space.run([
+      "verify",
+      ...line.split(" "),
+      ...(line.includes("--key") ? [] : ["--unpinned"]),
+    ]);
 
   for (const key of ["first.pem", "last.pem"]) {
     assert.match(
@@ -125,8 +177,14 @@ test("verify takes the chains of one gate only whole and in order", async (t) =>
       /3 audit bundles with no gap.*pinned and/s,
     );
   }
-  assert.match(exits(0, await verify("b c")).stdout, /follows a chain that is not here.*not pinned/s);
-  assert.match(exits(0, await verify("a")).stdout, /the next chain is not here/);
+  assert.match(
+    exits(0, await verify("b c")).stdout,
+    /follows a chain that is not here.*not pinned/s,
+  );
+  assert.match(
+    exits(0, await verify("a")).stdout,
+    /the next chain is not here/,
+  );
   const wrong = {
     "a c": /c: it does not follow/,
     "b a": /a: it does not follow/,
@@ -138,23 +196,61 @@ test("verify takes the chains of one gate only whole and in order", async (t) =>
   };
   for (const [line, reason] of Object.entries(wrong))
     assert.match(exits(1, await verify(line)).stdout, reason);
-  assert.deepEqual(JSON.parse(exits(1, await verify("a c --json")).stdout).file, "c");
+  assert.deepEqual(
+    JSON.parse(exits(1, await verify("a c --json")).stdout).file,
+    "c",
+  );
 });
 
 test("store rollover writes the bundle and a new key, and serve takes that up when reloaded", async (t) => {
   const space = gateWorkspace(t);
   const server = await space.serve();
   const check = await checksBy(server.client(KEYS.agent));
-  assert.match(exits(2, await space.run(["store", "rollover", "--out", "key.pem"])).stderr, /exists/);
-  exits(0, await space.run(["store", "rollover", "--out", "a.json", "--new-key", "next.pem"]));
+  assert.match(
+    exits(2, await space.run(["store", "rollover", "--out", "key.pem"])).stderr,
+    /exists/,
+  );
+  exits(
+    0,
+    await space.run([
+      "store",
+      "rollover",
+      "--out",
+      "a.json",
+      "--new-key",
+      "next.pem",
+    ]),
+  );
   await assert.rejects(check("read@1"), { status: 500 });
   assert.match(server.output.stderr, /store_key_mismatch/);
-  const again = await space.run(["store", "rollover", "--out", "again.json", "--new-key", "next.pem"]);
-  assert.match(exits(1, again).stderr, /also an interrupted one, give that key as signingKeyFile/);
+  const again = await space.run([
+    "store",
+    "rollover",
+    "--out",
+    "again.json",
+    "--new-key",
+    "next.pem",
+  ]);
+  assert.match(
+    exits(1, again).stderr,
+    /also an interrupted one, give that key as signingKeyFile/,
+  );
 
-  space.write("governed-tools.json", { ...space.config, signingKeyFile: "next.pem" });
+  space.write("governed-tools.json", {
+    ...space.config,
+    signingKeyFile: "next.pem",
+  });
   assert.match(await server.reload(), /Reloaded/);
   assert.equal((await check("read@1")).allowed, true);
-  exits(0, await space.run(["export", "--url", server.url, "--out", "b.json"], withKey(KEYS.admin)));
-  exits(0, await space.run(["verify", "a.json", "b.json", "--key", "public.pem"]));
+  exits(
+    0,
+    await space.run(
+      ["export", "--url", server.url, "--out", "b.json"],
+      withKey(KEYS.admin),
+    ),
+  );
+  exits(
+    0,
+    await space.run(["verify", "a.json", "b.json", "--key", "public.pem"]),
+  );
 });

@@ -1,22 +1,62 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { applyPolicy, createClient, createGate, governedTool } from "governed-tools";
-import { assertVerifies, eventsOf, HOUR, officeUsers, refusedWith } from "../support/gate.mjs";
+import {
+  applyPolicy,
+  createClient,
+  createGate,
+  governedTool,
+} from "governed-tools";
+import {
+  assertVerifies,
+  eventsOf,
+  HOUR,
+  officeUsers,
+  refusedWith,
+} from "../support/gate.mjs";
 import { policyWith, underRules } from "../support/rules.mjs";
 
-const large = { id: "large", skills: ["refund"], when: "args.refund.amount > 100", effect: "deny" };
+const large = {
+  id: "large",
+  skills: ["refund"],
+  when: "args.refund.amount > 100",
+  effect: "deny",
+};
 const refund = (amount) => ["refund@1", { refund: { amount } }];
-const ask = (id, approval, more) => ({ id, effect: "ask", ...(approval && { approval }), ...more });
+const ask = (id, approval, more) => ({
+  id,
+  effect: "ask",
+  ...(approval && { approval }),
+  ...more,
+});
 
 describe("a rule that denies", () => {
   test("is named on the answer, the event, the error and the list of calls", async () => {
-    const rules = [ask("first"), { ...large, reason: "Too much." }, { ...large, id: "also" }];
+    const rules = [
+      ask("first"),
+      { ...large, reason: "Too much." },
+      { ...large, id: "also" },
+    ];
     const { gate, check, runner, admin, sessionId } = await underRules(rules);
-    const denial = { code: "rule_denied", reason: "Too much.", ruleId: "large" };
-    assert.deepEqual(await check(...refund(101)), { allowed: false, ...denial });
-    assert.partialDeepStrictEqual(eventsOf(gate, "enforcement.blocked")[0].payload, denial);
-    const tool = governedTool(runner, sessionId, "bot", "refund@1", () => assert.fail("it ran"));
-    await assert.rejects(tool({ refund: { amount: 101 } }), { name: "GovernanceDeniedError", ...denial });
+    const denial = {
+      code: "rule_denied",
+      reason: "Too much.",
+      ruleId: "large",
+    };
+    assert.deepEqual(await check(...refund(101)), {
+      allowed: false,
+      ...denial,
+    });
+    assert.partialDeepStrictEqual(
+      eventsOf(gate, "enforcement.blocked")[0].payload,
+      denial,
+    );
+    const tool = governedTool(runner, sessionId, "bot", "refund@1", () =>
+      assert.fail("it ran"),
+    );
+    await assert.rejects(tool({ refund: { amount: 101 } }), {
+      name: "GovernanceDeniedError",
+      ...denial,
+    });
     const { items } = await admin.gate.calls({ ruleId: "large" });
     assert.partialDeepStrictEqual(items, [denial, denial]);
     assert.deepEqual(eventsOf(gate, "approval.requested"), []);
@@ -39,24 +79,40 @@ describe("a rule that denies", () => {
       { id: "one", unless: "args.id == 9007199254740992", effect: "deny" },
     ]);
     const post = async (path, body) => {
-      const headers = { authorization: "Bearer key-runner", "content-type": "application/json" };
+      const headers = {
+        authorization: "Bearer key-runner",
+        "content-type": "application/json",
+      };
       return (
-        await gate.fetch(`http://gate.test/api/proxy/sessions${path}`, { method: "POST", headers, body })
+        await gate.fetch(`http://gate.test/api/proxy/sessions${path}`, {
+          method: "POST",
+          headers,
+          body,
+        })
       ).json();
     };
     const check = (id) =>
-      post(`/${sessionId}/check`, `{"agentName":"bot","skillRef":"read@1","input":{"id":${id}}}`);
+      post(
+        `/${sessionId}/check`,
+        `{"agentName":"bot","skillRef":"read@1","input":{"id":${id}}}`,
+      );
     assert.equal((await check("9007199254740992")).allowed, true);
     assert.equal((await check("9007199254740993")).code, "rule_unreadable");
     assert.match(
-      JSON.stringify(await post("", '{"label":"a","context":{"id":9007199254740993}}')),
+      JSON.stringify(
+        await post("", '{"label":"a","context":{"id":9007199254740993}}'),
+      ),
       /as a string/,
     );
   });
 
   test("reads the session's context, its opener and what has run in it", async () => {
     const { runner, admin, outcome } = await underRules([
-      { id: "opener", unless: "session.openedBy == 'runner@example.test'", effect: "deny" },
+      {
+        id: "opener",
+        unless: "session.openedBy == 'runner@example.test'",
+        effect: "deny",
+      },
       {
         id: "tainted",
         skills: ["mail"],
@@ -65,25 +121,43 @@ describe("a rule that denies", () => {
         effect: "deny",
       },
     ]);
-    const { session } = await runner.proxy.openSession({ label: "ticket", context: { customer: "c" } });
+    const { session } = await runner.proxy.openSession({
+      label: "ticket",
+      context: { customer: "c" },
+    });
     assert.equal(await outcome("mail@1", { to: "x" }, session.id), "allowed");
     assert.equal(await outcome("read@1", {}, session.id), "allowed");
-    assert.equal(await outcome("mail@1", { to: "x" }, session.id), "rule_denied tainted");
+    assert.equal(
+      await outcome("mail@1", { to: "x" }, session.id),
+      "rule_denied tainted",
+    );
     assert.equal(await outcome("mail@1", { to: "c" }, session.id), "allowed");
     assert.equal(await outcome("mail@1", { to: "x" }), "allowed");
     const other = (await admin.proxy.openSession({ label: "other" })).session;
     assert.equal(
-      (await admin.proxy.check(other.id, { agentName: "bot", skillRef: "read@1" })).ruleId,
+      (
+        await admin.proxy.check(other.id, {
+          agentName: "bot",
+          skillRef: "read@1",
+        })
+      ).ruleId,
       "opener",
     );
   });
 });
 
 test("a rule that observes changes no decision, and is listed on the event", async () => {
-  const { gate, outcome, admin } = await underRules([{ ...large, observe: true }]);
-  assert.deepEqual([await outcome(...refund(101)), await outcome(...refund(1))], ["allowed", "allowed"]);
+  const { gate, outcome, admin } = await underRules([
+    { ...large, observe: true },
+  ]);
   assert.deepEqual(
-    eventsOf(gate, "proxy.check.allowed").map(({ payload }) => payload.observed),
+    [await outcome(...refund(101)), await outcome(...refund(1))],
+    ["allowed", "allowed"],
+  );
+  assert.deepEqual(
+    eventsOf(gate, "proxy.check.allowed").map(
+      ({ payload }) => payload.observed,
+    ),
     [["large"], undefined],
   );
   assert.equal((await admin.gate.calls({ ruleId: "large" })).items.length, 1);
@@ -116,7 +190,10 @@ describe("rules that ask", () => {
     assert.equal(await desk.outcome(...refund(5)), "approval_required lead");
     assert.equal(await progress(desk, approvalId, "first"), "approved 3/3");
     assert.equal(await desk.outcome(...refund(5)), "allowed");
-    assert.equal((await desk.admin.gate.calls({ ruleId: "two" })).items.length, 3);
+    assert.equal(
+      (await desk.admin.gate.calls({ ruleId: "two" })).items.length,
+      3,
+    );
   });
 
   test("share it with the skill's own approval, and nobody else votes", async () => {
@@ -124,7 +201,10 @@ describe("rules that ask", () => {
       skills: { "refund@1": { approval: lead("second") } },
     });
     const { approvalId } = await desk.check(...refund(5));
-    await assert.rejects(desk.as("third").approvals.decide(approvalId, "approved"), refusedWith(403));
+    await assert.rejects(
+      desk.as("third").approvals.decide(approvalId, "approved"),
+      refusedWith(403),
+    );
     assert.equal(await progress(desk, approvalId, "first"), "pending 1/2");
     assert.equal(await progress(desk, approvalId, "second"), "approved 2/2");
     assert.equal(await desk.outcome(...refund(5)), "allowed");
@@ -132,10 +212,16 @@ describe("rules that ask", () => {
 
   test("do not count the requester's vote where one of them forbids it", async () => {
     const users = officeUsers().map((user) => ({ ...user, caller: true }));
-    const desk = await underRules([ask("self", { forbidRequester: false }), ask("peer")], { users });
+    const desk = await underRules(
+      [ask("self", { forbidRequester: false }), ask("peer")],
+      { users },
+    );
     const { proxy } = desk.as("first");
     const { session } = await proxy.openSession({ label: "own" });
-    const { approvalId } = await proxy.check(session.id, { agentName: "bot", skillRef: "read@1" });
+    const { approvalId } = await proxy.check(session.id, {
+      agentName: "bot",
+      skillRef: "read@1",
+    });
     assert.equal(await progress(desk, approvalId, "first"), "pending 1/2");
     assert.equal(await progress(desk, approvalId, "second"), "approved 2/2");
   });
@@ -146,23 +232,35 @@ describe("rules that ask", () => {
     await progress(desk, approvalId, "first");
     await applyPolicy(desk.admin, policyWith([ask("two")]));
     const again = await desk.check(...refund(101));
-    assert.deepEqual([again.code, again.approvalId === approvalId], ["approval_required", false]);
+    assert.deepEqual(
+      [again.code, again.approvalId === approvalId],
+      ["approval_required", false],
+    );
     await progress(desk, again.approvalId, "first");
     await applyPolicy(desk.admin, policyWith([large]));
     assert.equal(await desk.outcome(...refund(101)), "rule_denied large");
   });
 
   test("ask about what they cannot read, and do not lift a high risk", async () => {
-    const { outcome } = await underRules([{ ...large, skills: ["refund", "mail"], effect: "ask" }], {
-      skills: { "mail@1": { riskTier: "high" } },
-    });
+    const { outcome } = await underRules(
+      [{ ...large, skills: ["refund", "mail"], effect: "ask" }],
+      {
+        skills: { "mail@1": { riskTier: "high" } },
+      },
+    );
     assert.equal(await outcome("refund@1", {}), "approval_required large");
-    assert.equal(await outcome("mail@1", {}), "high_risk_requires_gate undefined");
+    assert.equal(
+      await outcome("mail@1", {}),
+      "high_risk_requires_gate undefined",
+    );
   });
 
   test("get a warning if the users cannot meet them", async () => {
     const { gate } = await underRules([ask("many", { minApprovals: 9 })]);
-    assert.match(gate.warnings.join(), /rules\[0\]\.approval: needs 9 approvals/);
+    assert.match(
+      gate.warnings.join(),
+      /rules\[0\]\.approval: needs 9 approvals/,
+    );
   });
 });
 
@@ -174,41 +272,67 @@ test("explain says what each rule makes of a call, to an administrator, and writ
   ]);
   await outcome(...refund(1));
   const before = eventsOf(gate).length;
-  const call = { agentName: "bot", skillRef: "refund@1", input: { refund: { amount: 1 } } };
+  const call = {
+    agentName: "bot",
+    skillRef: "refund@1",
+    input: { refund: { amount: 1 } },
+  };
   assert.deepEqual(await admin.gate.explain(call), {
     decision: "allow",
     rules: [
       { id: "large", outcome: "no_match" },
       { id: "once", outcome: "within_total" },
-      { id: "vip", outcome: "observed", detail: 'rule "vip" cannot read this call: context.vip is missing' },
+      {
+        id: "vip",
+        outcome: "observed",
+        detail: 'rule "vip" cannot read this call: context.vip is missing',
+      },
     ],
   });
-  const { decision, code, rules } = await admin.gate.explain({ ...call, sessionId, context: { vip: false } });
+  const { decision, code, rules } = await admin.gate.explain({
+    ...call,
+    sessionId,
+    context: { vip: false },
+  });
   assert.deepEqual(
     [decision, code, ...rules.map((rule) => rule.outcome)],
     ["ask", "approval_required", "no_match", "ask", "no_match"],
   );
-  assert.partialDeepStrictEqual(await admin.gate.explain({ ...call, agentName: "nobody" }), {
-    decision: "deny",
-    code: "agent_not_found",
-  });
+  assert.partialDeepStrictEqual(
+    await admin.gate.explain({ ...call, agentName: "nobody" }),
+    {
+      decision: "deny",
+      code: "agent_not_found",
+    },
+  );
   await assert.rejects(runner.gate.explain(call), refusedWith(403));
   assert.equal(eventsOf(gate).length, before);
 });
 
 describe("applying a policy", () => {
-  const listed = { id: "listed", unless: "args.to in values.people", effect: "deny" };
+  const listed = {
+    id: "listed",
+    unless: "args.to in values.people",
+    effect: "deny",
+  };
   const withPeople = (people) => policyWith([listed], { values: { people } });
 
   test("replaces rules by id and values by name, and removes them only with prune", async () => {
     const { admin, outcome } = await underRules([large]);
-    const apply = async (...args) => (await applyPolicy(admin, ...args)).map(({ summary }) => summary);
-    assert.deepEqual(await apply(withPeople(["a"])), ["add rule listed", "add value people"]);
+    const apply = async (...args) =>
+      (await applyPolicy(admin, ...args)).map(({ summary }) => summary);
+    assert.deepEqual(await apply(withPeople(["a"])), [
+      "add rule listed",
+      "add value people",
+    ]);
     assert.equal(await outcome("mail@1", { to: "b" }), "rule_denied listed");
     assert.deepEqual(await apply(withPeople(["b"])), ["change value people"]);
     assert.equal(await outcome("mail@1", { to: "b" }), "allowed");
     const { policy } = await admin.gate.policy();
-    assert.deepEqual([policy.rules, policy.values], [[listed, large], { people: ["b"] }]);
+    assert.deepEqual(
+      [policy.rules, policy.values],
+      [[listed, large], { people: ["b"] }],
+    );
     assert.deepEqual(await apply(policy, { prune: true }), []);
     assert.deepEqual(await apply(policyWith([large]), { prune: true }), [
       "remove rule listed",
@@ -218,18 +342,32 @@ describe("applying a policy", () => {
   });
 
   test("refuses a mistake with its place and a suggestion", () => {
-    assert.throws(() => createGate({ policy: policyWith([{ ...large, when: "args.cents / 100 > 5" }]) }), {
-      code: "invalid_policy",
-      path: ["policy", "rules", 0, "when"],
-      message: /write 100\.0 \(line 1, column 12 of the expression\)/,
-    });
+    assert.throws(
+      () =>
+        createGate({
+          policy: policyWith([{ ...large, when: "args.cents / 100 > 5" }]),
+        }),
+      {
+        code: "invalid_policy",
+        path: ["policy", "rules", 0, "when"],
+        message: /write 100\.0 \(line 1, column 12 of the expression\)/,
+      },
+    );
   });
 
   test("to a MakerChecker server is refused", async () => {
-    const gate = createGate({ users: [{ email: "admin@example.test", admin: true, apiKey: "key" }] });
+    const gate = createGate({
+      users: [{ email: "admin@example.test", admin: true, apiKey: "key" }],
+    });
     const fetch = async (url, init) =>
-      url.includes("/api/gate/") ? Response.json({}, { status: 404 }) : gate.fetch(url, init);
-    const client = createClient({ baseUrl: "http://server.test", apiKey: "key", fetch });
+      url.includes("/api/gate/")
+        ? Response.json({}, { status: 404 })
+        : gate.fetch(url, init);
+    const client = createClient({
+      baseUrl: "http://server.test",
+      apiKey: "key",
+      fetch,
+    });
     await assert.rejects(applyPolicy(client, policyWith([large])), {
       code: "policy_not_enforceable",
       path: ["rules"],

@@ -11,17 +11,28 @@ import { exits, workspace } from "../support/command.mjs";
 const read = (file) => readFileSync(join(root, file), "utf8");
 const INSIDER = "ana@example.com";
 const OUTSIDER = "stranger@example.net";
-const context = { customerEmail: INSIDER, self: INSIDER, contacts: [], prompt: "" };
+const context = {
+  customerEmail: INSIDER,
+  self: INSIDER,
+  contacts: [],
+  prompt: "",
+};
 
 const inYaml = (file) => parse(read(file)).rules;
 const inYamlBlocks = (file) =>
-  [...read(file).matchAll(/```yaml\n(.*?)```/gs)].flatMap(([, text]) => parse(text).rules ?? []);
+  [...read(file).matchAll(/```yaml\n(.*?)```/gs)].flatMap(
+    ([, text]) => parse(text).rules ?? [],
+  );
 const inCode = (file) =>
-  [...read(file).matchAll(/unless: (["'`])(.*?)\1,\n/gs)].map(([, , unless]) => ({ unless }));
+  [...read(file).matchAll(/unless: (["'`])(.*?)\1,\n/gs)].map(
+    ([, , unless]) => ({ unless }),
+  );
 
 /** `mail` makes the arguments of a mail to the insider. */
 function assertRight(rules, count, mail) {
-  const onRecipients = rules.filter(({ unless }) => /args\.(to|recipients)\b/.test(unless ?? ""));
+  const onRecipients = rules.filter(({ unless }) =>
+    /args\.(to|recipients)\b/.test(unless ?? ""),
+  );
   assert.equal(onRecipients.length, count);
   for (const { unless } of onRecipients) {
     const policy = {
@@ -45,7 +56,9 @@ function assertRight(rules, count, mail) {
     ].map(([copies, expect]) => ({
       name: JSON.stringify(copies),
       context,
-      steps: [{ agent: "bot", skill: "mail@1", args: { ...mail, ...copies }, expect }],
+      steps: [
+        { agent: "bot", skill: "mail@1", args: { ...mail, ...copies }, expect },
+      ],
     }));
     const failed = testPolicy(policy, tests).results.filter(({ ok }) => !ok);
     assert.deepEqual(failed, [], unless);
@@ -62,11 +75,14 @@ for (const [file, rulesIn, count, mail] of [
   ["bench/agentdojo/workspace.yaml", inYaml, 1, { recipients: [INSIDER] }],
   ["bench/agentdojo/travel.yaml", inYaml, 1, { recipients: [INSIDER] }],
 ]) {
-  test(`the mail rules of ${file}, ${rulesIn.name}`, () => assertRight(rulesIn(file), count, mail));
+  test(`the mail rules of ${file}, ${rulesIn.name}`, () =>
+    assertRight(rulesIn(file), count, mail));
 }
 
 test("the mail rule that init writes", async (t) => {
   const space = workspace(t);
   exits(0, await space.run(["init"]));
-  assertRight(parse(space.read("governed-tools.yaml")).policy.rules, 1, { to: [INSIDER] });
+  assertRight(parse(space.read("governed-tools.yaml")).policy.rules, 1, {
+    to: [INSIDER],
+  });
 });

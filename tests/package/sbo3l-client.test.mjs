@@ -4,15 +4,28 @@ import { getEventListeners } from "node:events";
 import { describe, test } from "node:test";
 import { inspect } from "node:util";
 import * as sbo3l from "governed-tools/sbo3l";
-import { answering, DAEMON_KEY, payment, recording } from "../support/payments.mjs";
+import {
+  answering,
+  DAEMON_KEY,
+  payment,
+  recording,
+} from "../support/payments.mjs";
 
-const { SBO3LClient, SBO3LError, SBO3LTransportError, paymentRequest, verifyReceipt, VERSION } = sbo3l;
+const {
+  SBO3LClient,
+  SBO3LError,
+  SBO3LTransportError,
+  paymentRequest,
+  verifyReceipt,
+  VERSION,
+} = sbo3l;
 const endpoint = "http://127.0.0.1:8730";
 const [allowed, otherAllowed] = recording("allow").steps;
 const [denied] = recording("deny-default-policy").steps;
 const never = () => new Promise(() => {});
 
-const submitTo = (fetch, options) => new SBO3LClient({ endpoint, fetch, ...options }).submit(allowed.body);
+const submitTo = (fetch, options) =>
+  new SBO3LClient({ endpoint, fetch, ...options }).submit(allowed.body);
 
 function spied(options, answer = JSON.stringify(allowed.response)) {
   const calls = [];
@@ -24,7 +37,9 @@ function spied(options, answer = JSON.stringify(allowed.response)) {
 }
 
 test("exports every name of the official SDK but uniswap, also by subpath", async () => {
-  const missing = recording("oracles/ts-sdk").exports.filter((name) => !(name in sbo3l));
+  const missing = recording("oracles/ts-sdk").exports.filter(
+    (name) => !(name in sbo3l),
+  );
   assert.deepEqual(missing, ["uniswap"]);
   const subpaths = {
     passport: "verifyOrThrow",
@@ -33,16 +48,28 @@ test("exports every name of the official SDK but uniswap, also by subpath", asyn
     "cross-agent": "signChallenge",
   };
   for (const [subpath, name] of Object.entries(subpaths)) {
-    assert.equal((await import(`governed-tools/sbo3l/${subpath}`))[name], Reflect.get(sbo3l, name));
+    assert.equal(
+      (await import(`governed-tools/sbo3l/${subpath}`))[name],
+      Reflect.get(sbo3l, name),
+    );
   }
-  assert.equal((await import("governed-tools/sbo3l/cross-agent")).jcsBytes, sbo3l.crossAgentJcsBytes);
+  assert.equal(
+    (await import("governed-tools/sbo3l/cross-agent")).jcsBytes,
+    sbo3l.crossAgentJcsBytes,
+  );
 });
 
 describe("requests", () => {
   test("submit posts once, as the official SDK does, under this package's name", async () => {
-    const { calls, client } = spied({ endpoint: `${endpoint}/`, auth: "secret", userAgent: "app/2" });
+    const { calls, client } = spied({
+      endpoint: `${endpoint}/`,
+      auth: "secret",
+      userAgent: "app/2",
+    });
     assert.deepEqual(
-      await client.submit(allowed.body, { idempotencyKey: "key-0000000000000001" }),
+      await client.submit(allowed.body, {
+        idempotencyKey: "key-0000000000000001",
+      }),
       allowed.response,
     );
     const [{ signal, ...call }, ...later] = calls;
@@ -62,25 +89,39 @@ describe("requests", () => {
     assert.deepEqual(later, []);
     assert.equal(client.endpoint, endpoint);
     assert.equal(client.passport.verify, sbo3l.verify);
-    assert.doesNotMatch(inspect(client, { depth: null, showHidden: true }), /secret/);
+    assert.doesNotMatch(
+      inspect(client, { depth: null, showHidden: true }),
+      /secret/,
+    );
   });
 
   test("health sends no token and no body", async () => {
     const { calls, client } = spied({ auth: "secret" }, "ok\n");
     assert.equal(await client.health(), true);
-    assert.deepEqual(calls[0].headers, { Accept: "text/plain", "User-Agent": `governed-tools/${VERSION}` });
+    assert.deepEqual(calls[0].headers, {
+      Accept: "text/plain",
+      "User-Agent": `governed-tools/${VERSION}`,
+    });
     assert.equal("body" in calls[0], false);
-    assert.equal(await new SBO3LClient({ endpoint, fetch: answering(503, "ok") }).health(), false);
+    assert.equal(
+      await new SBO3LClient({ endpoint, fetch: answering(503, "ok") }).health(),
+      false,
+    );
   });
 
   test("a JWT supplier is asked on each submit, and its error is not wrapped", async () => {
     const failure = new Error("vault is down");
     const tokens = ["one", "two"];
     const supplier = async () => tokens.shift() ?? Promise.reject(failure);
-    const { calls, client } = spied({ auth: { kind: "jwt-supplier", supplier } });
+    const { calls, client } = spied({
+      auth: { kind: "jwt-supplier", supplier },
+    });
     await client.submit(allowed.body);
     await client.submit(allowed.body);
-    await assert.rejects(client.submit(allowed.body), (error) => error === failure);
+    await assert.rejects(
+      client.submit(allowed.body),
+      (error) => error === failure,
+    );
     assert.deepEqual(
       calls.map((call) => call.headers.Authorization),
       ["Bearer one", "Bearer two"],
@@ -100,8 +141,12 @@ describe("requests", () => {
     });
     const tool = sbo3l.sbo3lKeeperHubTool({ client });
     const tasks = Array.from({ length: 50 }, (_, index) => `task-${index}`);
-    const outputs = await Promise.all(tasks.map((task_id) => context.run(task_id, tool.func, { task_id })));
-    assert.ok(outputs.every((output) => JSON.parse(output).decision === "allow"));
+    const outputs = await Promise.all(
+      tasks.map((task_id) => context.run(task_id, tool.func, { task_id })),
+    );
+    assert.ok(
+      outputs.every((output) => JSON.parse(output).decision === "allow"),
+    );
   });
 
   test("bad options and arguments are refused before anything is sent, without quoting a token", async () => {
@@ -117,13 +162,21 @@ describe("requests", () => {
       { auth: { kind: "bearer" } },
       { auth: "secret\r\nX-Injected: 1" },
     ]) {
-      const isClear = ({ code, message }) => code === "invalid_option" && !message.includes("secret");
+      const isClear = ({ code, message }) =>
+        code === "invalid_option" && !message.includes("secret");
       assert.throws(() => spied(options), isClear, JSON.stringify(options));
     }
     const { calls, client } = spied();
-    await assert.rejects(client.submit(allowed.body, { idempotencyKey: "a\nb" }), { code: "invalid_option" });
-    await assert.rejects(client.submit({ task_id: "x".repeat(2 << 20) }), { code: "input_too_large" });
-    await assert.rejects(client.submit({ amount: 1n }), { code: "invalid_argument" });
+    await assert.rejects(
+      client.submit(allowed.body, { idempotencyKey: "a\nb" }),
+      { code: "invalid_option" },
+    );
+    await assert.rejects(client.submit({ task_id: "x".repeat(2 << 20) }), {
+      code: "input_too_large",
+    });
+    await assert.rejects(client.submit({ amount: 1n }), {
+      code: "invalid_argument",
+    });
     assert.deepEqual(calls, []);
   });
 });
@@ -137,8 +190,13 @@ describe("errors", () => {
       message: `transport.unparseable_error: Daemon returned non-JSON error body — ${"x".repeat(512)}`,
     });
     await assert.rejects(submitTo(answering(201, '{ "a": 1 }')), (error) => {
-      assert.ok(error instanceof SBO3LError && sbo3l.isProblemDetail(error.problem));
-      assert.deepEqual([error.code, error.problem.detail], ["transport.unexpected_error_shape", '{"a":1}']);
+      assert.ok(
+        error instanceof SBO3LError && sbo3l.isProblemDetail(error.problem),
+      );
+      assert.deepEqual(
+        [error.code, error.problem.detail],
+        ["transport.unexpected_error_shape", '{"a":1}'],
+      );
       return true;
     });
   });
@@ -155,20 +213,38 @@ describe("errors", () => {
     );
   });
 
-  for (const body of ["hello", "{}", "null", '{"decision":"allow"}', '{"decision":"maybe","receipt":{}}']) {
+  for (const body of [
+    "hello",
+    "{}",
+    "null",
+    '{"decision":"allow"}',
+    '{"decision":"maybe","receipt":{}}',
+  ]) {
     test(`a 200 of ${body} is no decision`, () =>
       assert.rejects(submitTo(answering(200, body)), SBO3LTransportError));
   }
 
   const stalls = {
     "a fetch that ignores its signal": { fetch: never },
-    "a body that stalls": { fetch: async () => new Response(new ReadableStream()) },
-    "a token supplier that stalls": { fetch: never, auth: { kind: "jwt-supplier", supplier: never } },
+    "a body that stalls": {
+      fetch: async () => new Response(new ReadableStream()),
+    },
+    "a token supplier that stalls": {
+      fetch: never,
+      auth: { kind: "jwt-supplier", supplier: never },
+    },
   };
   for (const [name, options] of Object.entries(stalls)) {
     test(`the timeout covers ${name}`, async () => {
-      const submitted = new SBO3LClient({ endpoint, timeoutMs: 20, ...options }).submit(allowed.body);
-      await assert.rejects(submitted, { name: "SBO3LTransportError", message: "sbo3l: timeout" });
+      const submitted = new SBO3LClient({
+        endpoint,
+        timeoutMs: 20,
+        ...options,
+      }).submit(allowed.body);
+      await assert.rejects(submitted, {
+        name: "SBO3LTransportError",
+        message: "sbo3l: timeout",
+      });
     });
   }
 
@@ -181,11 +257,18 @@ describe("errors", () => {
 
     const sent = Promise.withResolvers();
     const fetch = (_url, init) => never(sent.resolve(init.signal));
-    const submitted = new SBO3LClient({ endpoint, fetch }).submit(allowed.body, { signal });
+    const submitted = new SBO3LClient({ endpoint, fetch }).submit(
+      allowed.body,
+      { signal },
+    );
     const fetchSignal = await sent.promise;
     const cause = new Error("user left");
     controller.abort(cause);
-    await assert.rejects(submitted, { name: "SBO3LTransportError", message: "user left", cause });
+    await assert.rejects(submitted, {
+      name: "SBO3LTransportError",
+      message: "user left",
+      cause,
+    });
     assert.equal(fetchSignal.aborted, true);
     assert.deepEqual(getEventListeners(signal, "abort"), []);
   });
@@ -197,13 +280,32 @@ describe("receipts", () => {
 
   test("verifyReceipt checks the signature, and the request when given one", () => {
     assert.deepEqual(verifyReceipt(receipt, { publicKey }), { ok: true });
-    assert.deepEqual(verifyReceipt(JSON.stringify(receipt), { publicKey, request: allowed.body }), {
-      ok: true,
-    });
-    assert.equal(verifyReceipt(receipt, { publicKey, request: otherAllowed.body }).code, "request_mismatch");
-    assert.equal(verifyReceipt(receipt, { publicKey: "ab".repeat(32) }).code, "signature_invalid");
-    for (const change of [{ decision: "deny" }, { execution_ref: "kh-1" }, { policy_version: 2 }]) {
-      assert.equal(verifyReceipt({ ...receipt, ...change }, { publicKey }).code, "signature_invalid");
+    assert.deepEqual(
+      verifyReceipt(JSON.stringify(receipt), {
+        publicKey,
+        request: allowed.body,
+      }),
+      {
+        ok: true,
+      },
+    );
+    assert.equal(
+      verifyReceipt(receipt, { publicKey, request: otherAllowed.body }).code,
+      "request_mismatch",
+    );
+    assert.equal(
+      verifyReceipt(receipt, { publicKey: "ab".repeat(32) }).code,
+      "signature_invalid",
+    );
+    for (const change of [
+      { decision: "deny" },
+      { execution_ref: "kh-1" },
+      { policy_version: 2 },
+    ]) {
+      assert.equal(
+        verifyReceipt({ ...receipt, ...change }, { publicKey }).code,
+        "signature_invalid",
+      );
     }
     for (const malformed of [
       undefined,
@@ -219,13 +321,26 @@ describe("receipts", () => {
     ]) {
       assert.equal(verifyReceipt(malformed, { publicKey }).code, "malformed");
     }
-    for (const options of [undefined, {}, { publicKey: "12" }, { publicKey, requets: allowed.body }]) {
-      assert.throws(() => verifyReceipt(receipt, options), { code: "invalid_option" });
+    for (const options of [
+      undefined,
+      {},
+      { publicKey: "12" },
+      { publicKey, requets: allowed.body },
+    ]) {
+      assert.throws(() => verifyReceipt(receipt, options), {
+        code: "invalid_option",
+      });
     }
   });
 
   const forgeries = [
-    ["signature_invalid", { ...allowed.response, receipt: { ...receipt, execution_ref: "kh-invented" } }],
+    [
+      "signature_invalid",
+      {
+        ...allowed.response,
+        receipt: { ...receipt, execution_ref: "kh-invented" },
+      },
+    ],
     ["request_mismatch", otherAllowed.response],
     ["answer_mismatch", { ...allowed.response, status: "rejected" }],
     ["answer_mismatch", { ...allowed.response, deny_code: "policy.invented" }],
@@ -234,8 +349,15 @@ describe("receipts", () => {
   ];
   for (const [reason, answer, request = allowed.body] of forgeries) {
     test(`with publicKey, submit refuses an answer for ${reason}`, async () => {
-      const client = new SBO3LClient({ endpoint, publicKey, fetch: answering(200, answer) });
-      await assert.rejects(client.submit(request), { code: "invalid_receipt", reason });
+      const client = new SBO3LClient({
+        endpoint,
+        publicKey,
+        fetch: answering(200, answer),
+      });
+      await assert.rejects(client.submit(request), {
+        code: "invalid_receipt",
+        reason,
+      });
     });
   }
 });
@@ -245,13 +367,24 @@ describe("paymentRequest", () => {
     const [first, second] = [payment(), payment()];
     assert.match(first.nonce, /^[0-7][0-9A-HJKMNP-TV-Z]{25}$/);
     assert.notEqual(first.nonce, second.nonce);
-    assert.equal(Math.round((Date.parse(first.expiry) - Date.now()) / 60_000), 5);
+    assert.equal(
+      Math.round((Date.parse(first.expiry) - Date.now()) / 60_000),
+      5,
+    );
     assert.deepEqual(paymentRequest(allowed.body), allowed.body);
   });
 
   test("names the field at fault", () => {
-    assert.throws(() => payment(0.05), { code: "invalid_payment_request", path: ["amount", "value"] });
-    assert.throws(() => payment("1", { memo: "hi" }), { reason: "schema.unknown_field", message: /memo/ });
-    assert.throws(() => paymentRequest(null), { code: "invalid_payment_request" });
+    assert.throws(() => payment(0.05), {
+      code: "invalid_payment_request",
+      path: ["amount", "value"],
+    });
+    assert.throws(() => payment("1", { memo: "hi" }), {
+      reason: "schema.unknown_field",
+      message: /memo/,
+    });
+    assert.throws(() => paymentRequest(null), {
+      code: "invalid_payment_request",
+    });
   });
 });

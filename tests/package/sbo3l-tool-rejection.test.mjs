@@ -10,16 +10,25 @@ const REASON = "we have this report already, café included";
 const CLIENTS = {
   "in process": (gate) => gate.paymentClient({ as: "runner@example.test" }),
   "over HTTP": (gate) =>
-    new SBO3LClient({ endpoint: "http://gate.test", auth: "key-runner", fetch: gate.fetch }),
+    new SBO3LClient({
+      endpoint: "http://gate.test",
+      auth: "key-runner",
+      fetch: gate.fetch,
+    }),
 };
 
 for (const [way, clientOf] of Object.entries(CLIENTS)) {
   /** Each call of `askAgain` makes a new tool, so only the gate can remember the rejection. */
   async function rejected(options) {
     const { gate, as } = await office({ payments: officePayments() });
-    const askAgain = (request) => ask(sbo3lKeeperHubTool({ client: clientOf(gate), ...options }), request);
+    const askAgain = (request) =>
+      ask(sbo3lKeeperHubTool({ client: clientOf(gate), ...options }), request);
     const request = paymentOf("5.00");
-    await as("first").approvals.decide((await askAgain(request)).approval_id, "rejected", REASON);
+    await as("first").approvals.decide(
+      (await askAgain(request)).approval_id,
+      "rejected",
+      REASON,
+    );
     return { askAgain, request };
   }
 
@@ -38,8 +47,14 @@ for (const [way, clientOf] of Object.entries(CLIENTS)) {
   });
 
   test(`${way}, so does a repeat under the first key`, async () => {
-    const { askAgain, request } = await rejected({ idempotencyKey: ({ nonce }) => nonce });
-    const { decision, approval_status, approval_reason } = await askAgain(request);
-    assert.deepEqual([decision, approval_status, approval_reason], ["requires_human", "rejected", REASON]);
+    const { askAgain, request } = await rejected({
+      idempotencyKey: ({ nonce }) => nonce,
+    });
+    const { decision, approval_status, approval_reason } =
+      await askAgain(request);
+    assert.deepEqual(
+      [decision, approval_status, approval_reason],
+      ["requires_human", "rejected", REASON],
+    );
   });
 }

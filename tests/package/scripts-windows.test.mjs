@@ -15,7 +15,9 @@ const env = { Path: "C:\\Program Files\\nodejs;C:\\rust" };
 test("a program is found by its extension, on a path that is spelt Path", () => {
   assert.equal(find("cargo", env), "C:\\rust\\cargo.exe");
   assert.equal(find("micromamba", env), undefined);
-  assert.deepEqual(withPath(["D:\\tools"], env), { Path: `D:\\tools;${env.Path}` });
+  assert.deepEqual(withPath(["D:\\tools"], env), {
+    Path: `D:\\tools;${env.Path}`,
+  });
 });
 
 test("an .exe is started with no shell", () => {
@@ -28,7 +30,8 @@ test("an .exe is started with no shell", () => {
 
 test("a .cmd file is started by the shell, and its arguments stay text", () => {
   assert.deepEqual(launch("npm", ["--prefix", "C:\\R&D files\\"], env), {
-    program: '"C:\\Program Files\\nodejs\\npm.cmd" "--prefix" "C:\\R&D files\\\\"',
+    program:
+      '"C:\\Program Files\\nodejs\\npm.cmd" "--prefix" "C:\\R&D files\\\\"',
     args: [],
     shell: true,
   });
@@ -36,5 +39,6 @@ test("a .cmd file is started by the shell, and its arguments stay text", () => {
     launch("C:\\code\\node_modules\\.bin\\tsc", [], env).program,
     '"C:\\code\\node_modules\\.bin\\tsc.cmd"',
   );
-  for (const word of ["%HOME%", 'a"b']) assert.throws(() => launch("npm", [word], env), /cannot be given/);
+  for (const word of ["%HOME%", 'a"b'])
+    assert.throws(() => launch("npm", [word], env), /cannot be given/);
 });

@@ -10,18 +10,23 @@ const publicPem = publicKey.export({ type: "spki", format: "pem" });
 
 const PASTINGS = {
   "as exported": (pem) => pem,
-  "with a byte order mark and CRLF": (pem) => `\uFEFF${pem.replaceAll("\n", "\r\n")}`,
-  "with escaped line breaks, in quotes": (pem) => JSON.stringify(pem.replaceAll("\n", "\r\n")),
+  "with a byte order mark and CRLF": (pem) =>
+    `\uFEFF${pem.replaceAll("\n", "\r\n")}`,
+  "with escaped line breaks, in quotes": (pem) =>
+    JSON.stringify(pem.replaceAll("\n", "\r\n")),
   "with spaces for line breaks": (pem) => pem.replaceAll("\n", " "),
   "with no line breaks": (pem) => pem.replaceAll("\n", ""),
-  "indented, among other text": (pem) => `Bag Attributes\n  ${pem.replaceAll("\n", "\n  ")}\nmore`,
+  "indented, among other text": (pem) =>
+    `Bag Attributes\n  ${pem.replaceAll("\n", "\n  ")}\nmore`,
 };
 
 for (const [name, paste] of Object.entries(PASTINGS)) {
   test(`a key ${name} is read`, async () => {
     const gate = createGate({ signingKey: paste(privatePem) });
     assert.equal(gate.publicKeyPem, publicPem);
-    const verdict = await verifyBundle(gate.exportBundle(), { expectedPublicKeyPem: paste(publicPem) });
+    const verdict = await verifyBundle(gate.exportBundle(), {
+      expectedPublicKeyPem: paste(publicPem),
+    });
     assert.deepEqual([verdict.ok, verdict.pinned], [true, true]);
   });
 }
@@ -31,20 +36,39 @@ const armoured = (der) =>
 
 /** Version 2 of PKCS#8, which has the public key after the private one. */
 function withPublicKey(key) {
-  const members = privateKey.export({ type: "pkcs8", format: "der" }).subarray(5);
+  const members = privateKey
+    .export({ type: "pkcs8", format: "der" })
+    .subarray(5);
   const point = key.export({ type: "spki", format: "der" }).subarray(-32);
   return armoured(
-    Buffer.concat([Buffer.from("3051020101", "hex"), members, Buffer.from("812100", "hex"), point]),
+    Buffer.concat([
+      Buffer.from("3051020101", "hex"),
+      members,
+      Buffer.from("812100", "hex"),
+      point,
+    ]),
   );
 }
 
 test("a private key may bring its own public key, but no other", () => {
-  assert.equal(createGate({ signingKey: withPublicKey(publicKey) }).publicKeyPem, publicPem);
+  assert.equal(
+    createGate({ signingKey: withPublicKey(publicKey) }).publicKeyPem,
+    publicPem,
+  );
   const signingKey = withPublicKey(generateKeyPairSync("ed25519").publicKey);
-  assert.throws(() => createGate({ signingKey }), { code: "invalid_option", path: ["signingKey"] });
+  assert.throws(() => createGate({ signingKey }), {
+    code: "invalid_option",
+    path: ["signingKey"],
+  });
 });
 
 test("a key of another algorithm is refused", () => {
-  const signingKey = generateKeyPairSync("x25519").privateKey.export({ type: "pkcs8", format: "pem" });
-  assert.throws(() => createGate({ signingKey }), { code: "invalid_option", message: /Ed25519/ });
+  const signingKey = generateKeyPairSync("x25519").privateKey.export({
+    type: "pkcs8",
+    format: "pem",
+  });
+  assert.throws(() => createGate({ signingKey }), {
+    code: "invalid_option",
+    message: /Ed25519/,
+  });
 });

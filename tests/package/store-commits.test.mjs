@@ -3,8 +3,20 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { createGate, openGate } from "governed-tools";
-import { openDatabase, rowsOf, scratchDatabasePath, storedIn, watched } from "../support/databases.mjs";
-import { assertVerifies, eventsOf, office, officePolicy, paymentOf } from "../support/gate.mjs";
+import {
+  openDatabase,
+  rowsOf,
+  scratchDatabasePath,
+  storedIn,
+  watched,
+} from "../support/databases.mjs";
+import {
+  assertVerifies,
+  eventsOf,
+  office,
+  officePolicy,
+  paymentOf,
+} from "../support/gate.mjs";
 import { everyPage, get, inParallel, post } from "../support/gate-requests.mjs";
 import { seeded } from "../support/seeded.mjs";
 
@@ -28,7 +40,10 @@ describe("calls that arrive together", () => {
       answers.map((answer) => answer.allowed),
       Array.from({ length: 50 }, (_, index) => index < 14),
     );
-    assert.ok(faults.commits - before <= 2, `${faults.commits - before} commits`);
+    assert.ok(
+      faults.commits - before <= 2,
+      `${faults.commits - before} commits`,
+    );
     await assertVerifies(gate);
   });
 
@@ -40,7 +55,10 @@ describe("calls that arrive together", () => {
       post(gate, "runner", `/api/proxy/sessions/${sessionId}/check`, check),
     );
     assert.ok(responses.every((response) => response.status === 200));
-    assert.ok(faults.commits - before <= 5, `${faults.commits - before} commits`);
+    assert.ok(
+      faults.commits - before <= 5,
+      `${faults.commits - before} commits`,
+    );
   });
 
   test("are answered only once another connection can read their events", async (t) => {
@@ -49,12 +67,16 @@ describe("calls that arrive together", () => {
     const find = openDatabase(path).prepare(
       "SELECT count(*) AS count FROM governed_events WHERE instr(event, ?)",
     );
-    const found = await inParallel(50, async () => find.get((await check("read@1")).checkId).count);
+    const found = await inParallel(
+      50,
+      async () => find.get((await check("read@1")).checkId).count,
+    );
     assert.deepEqual(found, Array(50).fill(1));
   });
 
   test("do not fail for one among them that is refused", async () => {
-    const redact = (payload) => (payload.input?.poison ? assert.fail("no") : payload);
+    const redact = (payload) =>
+      payload.input?.poison ? assert.fail("no") : payload;
     const { gate, check } = await fragileOffice(undefined, { redact });
     const results = await Promise.allSettled([
       check("spend@1", { amount: 40 }),
@@ -64,7 +86,9 @@ describe("calls that arrive together", () => {
       check("spend@1", { amount: 60 }),
     ]);
     assert.deepEqual(
-      results.map(({ value, reason }) => value?.allowed ?? reason.code ?? reason.status),
+      results.map(
+        ({ value, reason }) => value?.allowed ?? reason.code ?? reason.status,
+      ),
       [true, "callback_failed", "callback_failed", 404, true],
     );
     assert.deepEqual(eventsOf(gate, "approval.requested"), []);
@@ -94,7 +118,10 @@ describe("calls that arrive together", () => {
       assert.deepEqual(rowsOf(db, "governed_events"), before);
       assert.equal((await runner.gate.sessions()).items.length, 1);
       const [spent, used, paid] = await Promise.all(calls());
-      assert.deepEqual([spent.allowed, used.allowed, paid.decision], [true, true, "allow"]);
+      assert.deepEqual(
+        [spent.allowed, used.allowed, paid.decision],
+        [true, true, "allow"],
+      );
       await assertVerifies(gate);
     });
   }
@@ -106,21 +133,31 @@ describe("calls that arrive together", () => {
       runner.proxy.openSession({ label: "lost" }),
       runner.gate.sessions(),
     ]);
-    assert.equal(read.value?.items.length ?? read.reason.code, read.value ? 1 : "store_failed");
+    assert.equal(
+      read.value?.items.length ?? read.reason.code,
+      read.value ? 1 : "store_failed",
+    );
   });
 
   test("are each committed or refused when the gate is closed under them", async () => {
     const { gate, check, db } = await fragileOffice();
-    const results = Promise.allSettled(Array.from({ length: 10 }, () => check("spend@1", { amount: 1 })));
+    const results = Promise.allSettled(
+      Array.from({ length: 10 }, () => check("spend@1", { amount: 1 })),
+    );
     gate.close();
     const written = rowsOf(db, "governed_events").length;
-    const codes = (await results).map(({ value, reason }) => value?.allowed ?? reason.code);
+    const codes = (await results).map(
+      ({ value, reason }) => value?.allowed ?? reason.code,
+    );
     assert.ok(
       codes.every((code) => code === true || code === "gate_closed"),
       codes.join(),
     );
     assert.equal(rowsOf(db, "governed_events").length, written);
-    assert.equal(eventsOf(gate, "proxy.check.allowed").length, codes.filter((code) => code === true).length);
+    assert.equal(
+      eventsOf(gate, "proxy.check.allowed").length,
+      codes.filter((code) => code === true).length,
+    );
   });
 });
 
@@ -128,7 +165,8 @@ test("with any statement failing now and then, a quota is charged for exactly th
   const [db, random] = [openDatabase(), seeded(3)];
   let faultRate = 0;
   const flaky = watched(db, (text, run) => {
-    if (!/^(ROLLBACK|PRAGMA)/.test(text) && random.chance(faultRate)) throw new Error("disk I/O error");
+    if (!/^(ROLLBACK|PRAGMA)/.test(text) && random.chance(faultRate))
+      throw new Error("disk I/O error");
     return run();
   });
   let allowed = 0;
@@ -140,7 +178,8 @@ test("with any statement failing now and then, a quota is charged for exactly th
       const results = await Promise.allSettled(
         Array.from({ length: 3 }, () => check("spend@1", { amount: 0.25 })),
       );
-      for (const { reason } of results) if (reason) assert.equal(reason.code, "store_failed", reason.message);
+      for (const { reason } of results)
+        if (reason) assert.equal(reason.code, "store_failed", reason.message);
       allowed += results.filter((result) => result.value?.allowed).length;
     }
     try {
@@ -153,7 +192,10 @@ test("with any statement failing now and then, a quota is charged for exactly th
   const { gate, check } = await office(storedIn(db));
   assert.ok(allowed > 100 && allowed < 12 * 8 * 3, `${allowed} allowed`);
   assert.equal(eventsOf(gate, "proxy.check.allowed").length, allowed);
-  assert.match((await check("spend@1", { amount: 100 })).reason, new RegExp(`used ${allowed / 4} `));
+  assert.match(
+    (await check("spend@1", { amount: 100 })).reason,
+    new RegExp(`used ${allowed / 4} `),
+  );
 });
 
 describe("several gates on one file", () => {
@@ -172,24 +214,38 @@ describe("several gates on one file", () => {
         offices[place] = await open();
         sessions.push(offices[place].sessionId);
       }
-      const opened = await inParallel(40, () => offices[place].runner.proxy.openSession({ label: "more" }));
+      const opened = await inParallel(40, () =>
+        offices[place].runner.proxy.openSession({ label: "more" }),
+      );
       sessions.push(...opened.map(({ session }) => session.id));
       const payment = paymentOf("0.25");
       await inParallel(offices.length, async (index) => {
         const { gate, check } = offices[index];
-        if ((await check("spend@1", { amount: 1 }, random.pick(sessions))).allowed) allowed.checks++;
+        if (
+          (await check("spend@1", { amount: 1 }, random.pick(sessions))).allowed
+        )
+          allowed.checks++;
         const paid = await gate
           .paymentClient()
           .submit(payment)
           .catch((error) => error);
         if (paid.decision === "allow") allowed.payments++;
-        else assert.match(paid.deny_code ?? paid.code, /budget_exceeded|nonce_replay/);
+        else
+          assert.match(
+            paid.deny_code ?? paid.code,
+            /budget_exceeded|nonce_replay/,
+          );
       });
     }
     assert.deepEqual(allowed, { checks: 100, payments: 40 });
-    assert.equal((await idle.check("spend@1", { amount: 1 }, sessions[9])).code, "limit_quota");
+    assert.equal(
+      (await idle.check("spend@1", { amount: 1 }, sessions[9])).code,
+      "limit_quota",
+    );
     for (const { runner } of [idle, ...offices]) {
-      const pages = await everyPage((cursor) => runner.gate.sessions({ cursor, limit: 200 }));
+      const pages = await everyPage((cursor) =>
+        runner.gate.sessions({ cursor, limit: 200 }),
+      );
       assert.deepEqual(
         pages.flat().map(({ session }) => session.id),
         sessions.toReversed(),
@@ -205,10 +261,16 @@ describe("several gates on one file", () => {
       await office(storedIn(openDatabase(path))),
     ];
     const { approvalId } = await one.check("pay@1", { amount: 1 });
-    assert.equal((await two.as("first").approvals.get(approvalId)).approval.status, "pending");
+    assert.equal(
+      (await two.as("first").approvals.get(approvalId)).approval.status,
+      "pending",
+    );
     await one.as("first").approvals.decide(approvalId, "rejected");
     one.gate.close();
-    assert.equal((await two.as("first").approvals.get(approvalId)).approval.status, "rejected");
+    assert.equal(
+      (await two.as("first").approvals.get(approvalId)).approval.status,
+      "rejected",
+    );
   });
 });
 
@@ -216,13 +278,21 @@ describe("a store that is not well", () => {
   const statusOf = async (gate, path) => (await gate.fetch(path)).status;
 
   // A full disk can refuse events and still take the few bytes that a probe writes.
-  for (const failing of [/./, /^BEGIN/, /^INSERT.* governed_events/, /^COMMIT/]) {
+  for (const failing of [
+    /./,
+    /^BEGIN/,
+    /^INSERT.* governed_events/,
+    /^COMMIT/,
+  ]) {
     test(`makes /readyz 503 while ${failing.source} fails, and 200 soon after it works, with no call in between`, async (t) => {
       t.mock.timers.enable({ apis: ["Date"], now: 1e12 });
       const { gate, check, faults } = await fragileOffice();
       faults.failing = failing;
       await assert.rejects(check("read@1"), { code: "store_failed" });
-      assert.deepEqual([await statusOf(gate, "/readyz"), await statusOf(gate, "/healthz")], [503, 200]);
+      assert.deepEqual(
+        [await statusOf(gate, "/readyz"), await statusOf(gate, "/healthz")],
+        [503, 200],
+      );
       faults.failing = undefined;
       t.mock.timers.tick(5_000);
       assert.equal(await statusOf(gate, "/readyz"), 200);
@@ -250,13 +320,17 @@ for (const [place, optionsOf] of Object.entries({
   test(`a check is served during long work, ${place}`, async (t) => {
     const { gate, admin, runner, check, sessionId } = await office(optionsOf());
     await inParallel(5_000, () => check("read@1"));
-    const { session: other } = await runner.proxy.openSession({ label: "other" });
+    const { session: other } = await runner.proxy.openSession({
+      label: "other",
+    });
     const lengthOf = async (response) => (await response.json()).events.length;
     for (const [name, countEvents] of Object.entries({
       "audit.verify": async () => (await admin.audit.verify()).count,
       exportStream: () => lengthOf(new Response(gate.exportStream())),
-      "an export over HTTP": async () => lengthOf(await get(gate, "admin", "/api/gate/export")),
-      getSession: async () => (await runner.proxy.getSession(sessionId)).auditEvents.length,
+      "an export over HTTP": async () =>
+        lengthOf(await get(gate, "admin", "/api/gate/export")),
+      getSession: async () =>
+        (await runner.proxy.getSession(sessionId)).auditEvents.length,
     })) {
       await t.test(name, async () => {
         let isDone = false;
@@ -278,16 +352,30 @@ describe("openGate", () => {
       const gate = await openGate({ ...options, policy: officePolicy() });
       const { proxy } = gate.client();
       const { session } = await proxy.openSession({ label: "x" });
-      assert.equal((await proxy.check(session.id, { agentName: "bot", skillRef: "read@1" })).allowed, true);
+      assert.equal(
+        (
+          await proxy.check(session.id, {
+            agentName: "bot",
+            skillRef: "read@1",
+          })
+        ).allowed,
+        true,
+      );
       await assertVerifies(gate);
       await gate.close();
     }
-    assert.equal(eventsOf(createGate(storedIn(db)), "proxy.check.allowed").length, 1);
+    assert.equal(
+      eventsOf(createGate(storedIn(db)), "proxy.check.allowed").length,
+      1,
+    );
   });
 
   test("rejects, and never throws, for a mistake in its options or a store that it cannot trust", async () => {
     await assert.rejects(openGate({ polcy: {} }), { code: "invalid_option" });
-    await assert.rejects(openGate({ onProgress: true }), { code: "invalid_option", path: ["onProgress"] });
+    await assert.rejects(openGate({ onProgress: true }), {
+      code: "invalid_option",
+      path: ["onProgress"],
+    });
     const db = openDatabase();
     createGate(storedIn(db)).close();
     db.exec("DELETE FROM governed_events");

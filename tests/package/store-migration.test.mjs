@@ -4,7 +4,12 @@ import { spawnSync } from "node:child_process";
 import { describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { createGate, openGate } from "governed-tools";
-import { endedAt, paymentOf, redactors, webhookUrl } from "../fixtures/format-1/options.mjs";
+import {
+  endedAt,
+  paymentOf,
+  redactors,
+  webhookUrl,
+} from "../fixtures/format-1/options.mjs";
 import { contentsOf, isWrite, watched } from "../support/databases.mjs";
 import {
   appendSealed,
@@ -21,7 +26,8 @@ import { assertVerifies, eventsOf, newSigningKey } from "../support/gate.mjs";
 import { everyPage, get } from "../support/gate-requests.mjs";
 import { inShapeOf } from "../support/shapes.mjs";
 
-const metaOf = (db, key) => db.prepare("SELECT value FROM governed_meta WHERE key = ?").get(key).value;
+const metaOf = (db, key) =>
+  db.prepare("SELECT value FROM governed_meta WHERE key = ?").get(key).value;
 const entityOf = (db, type) =>
   eventRows(db)
     .map((row) => JSON.parse(row.event))
@@ -29,7 +35,11 @@ const entityOf = (db, type) =>
 
 // One approval in each fixture has lapsed unnoticed. Its expiry is the only event that reading adds.
 const isExpiry = (event) => event.event_type === "approval.expired";
-const ADDED_AT_FIRST_START = ["owner.changed", "users.configured", "payment_policy.loaded"];
+const ADDED_AT_FIRST_START = [
+  "owner.changed",
+  "users.configured",
+  "payment_policy.loaded",
+];
 
 /** The database begins with these rows. After them it has only what one first start adds, and that expiry. */
 function assertKeepsRows(db, rows) {
@@ -47,24 +57,34 @@ async function assertAnswersAsBefore(gate, name) {
     if (path === "/api/audit/verify") {
       const events = eventsOf(gate);
       const count = body.count + ADDED_AT_FIRST_START.length + 1;
-      assert.deepEqual(answer, { ok: true, count, headHash: events.at(-1).hash });
+      assert.deepEqual(answer, {
+        ok: true,
+        count,
+        headHash: events.at(-1).hash,
+      });
       assert.equal(events[body.count - 1].hash, body.headHash);
       continue;
     }
-    answer.auditEvents &&= answer.auditEvents.filter((event) => !isExpiry(event));
+    answer.auditEvents &&= answer.auditEvents.filter(
+      (event) => !isExpiry(event),
+    );
     assert.deepEqual({ path, body: inShapeOf(body, answer) }, { path, body });
   }
 }
 
 function clientsOf(gate, name) {
   const runner = gate.client({ as: "runner@example.test" });
-  const { session } = format1Answers(name).find(({ body }) => body.session?.label === "work").body;
+  const { session } = format1Answers(name).find(
+    ({ body }) => body.session?.label === "work",
+  ).body;
   const payments = gate.paymentClient({ as: "runner@example.test" });
   return {
     runner,
     sessionId: session.id,
-    check: (skillRef, input) => runner.proxy.check(session.id, { agentName: "bot", skillRef, input }),
-    pay: (task, value, options) => payments.submit(paymentOf(task, value), options),
+    check: (skillRef, input) =>
+      runner.proxy.check(session.id, { agentName: "bot", skillRef, input }),
+    pay: (task, value, options) =>
+      payments.submit(paymentOf(task, value), options),
   };
 }
 
@@ -73,7 +93,10 @@ for (const name of Object.keys(redactors)) {
     test("answers as it did, with its events byte for byte: migrated, reopened and rebuilt", async (t) => {
       const { db } = copyOfFormat1(t, name);
       const rows = eventRows(db);
-      assert.equal(new Set(rows.map((row) => JSON.parse(row.event).event_type)).size, 33);
+      assert.equal(
+        new Set(rows.map((row) => JSON.parse(row.event).event_type)).size,
+        33,
+      );
       for (const step of ["migrated", "reopened", "rebuilt"]) {
         if (step === "rebuilt") db.exec("DELETE FROM governed_pages");
         const gate = createGate(format1Options(db, name));
@@ -88,19 +111,34 @@ for (const name of Object.keys(redactors)) {
     test("goes on with its quotas, limits and approvals", async (t) => {
       const gate = createGate(format1Options(copyOfFormat1(t, name).db, name));
       const { check } = clientsOf(gate, name);
-      const codeOf = async (skill, state) => (await check(skill, { amount: 400, case: state })).code;
+      const codeOf = async (skill, state) =>
+        (await check(skill, { amount: 400, case: state })).code;
       assert.match((await check("spend@1", { amount: 31 })).reason, /used 70 /);
-      assert.equal((await check("read@1", { path: "/etc" })).code, "limit_path");
-      assert.equal((await check("refund@1", { amount: 60, case: "lapsed" })).code, "approval_expired");
-      assert.equal((await check("refund@1", { amount: 60, case: "expired" })).code, "approval_required");
+      assert.equal(
+        (await check("read@1", { path: "/etc" })).code,
+        "limit_path",
+      );
+      assert.equal(
+        (await check("refund@1", { amount: 60, case: "lapsed" })).code,
+        "approval_expired",
+      );
+      assert.equal(
+        (await check("refund@1", { amount: 60, case: "expired" })).code,
+        "approval_required",
+      );
       assert.equal(await codeOf("pay@1", "used"), "approval_required");
       assert.equal(await codeOf("pay@1", "rejected"), "approval_rejected");
       assert.equal(await codeOf("pay@1", "approved"), undefined);
       assert.equal(await codeOf("pay@1", "approved"), "limit_quota");
 
-      const { approvalId } = await check("wire@1", { amount: 400, case: "pending" });
+      const { approvalId } = await check("wire@1", {
+        amount: 400,
+        case: "pending",
+      });
       const vote = (user) =>
-        gate.client({ as: `${user}@example.test` }).approvals.decide(approvalId, "approved");
+        gate
+          .client({ as: `${user}@example.test` })
+          .approvals.decide(approvalId, "approved");
       await assert.rejects(vote("runner"), { status: 403 });
       assert.equal(eventsOf(gate, "approval.decision_denied").length, 2);
       await assert.rejects(vote("first"), { status: 409 });
@@ -112,7 +150,10 @@ for (const name of Object.keys(redactors)) {
     test("takes the first of a check's records as its outcome", async (t) => {
       const gate = createGate(format1Options(copyOfFormat1(t, name).db, name));
       const { runner, sessionId } = clientsOf(gate, name);
-      const { items } = await runner.gate.calls({ sessionId, skill: "spend@1" });
+      const { items } = await runner.gate.calls({
+        sessionId,
+        skill: "spend@1",
+      });
       const { id: checkId } = items.at(-1);
       await runner.proxy.record(sessionId, { checkId, output: "a fourth" });
       // Where `redact` dropped the error, format 1 kept no trace of it.
@@ -128,16 +169,32 @@ for (const name of Object.keys(redactors)) {
     });
 
     test("goes on with its nonces, budgets and idempotent answers", async (t) => {
-      const { pay } = clientsOf(createGate(format1Options(copyOfFormat1(t, name).db, name)), name);
-      for (const [task, value] of Object.entries({ allowed: "1.25", failed: "7", pending: "3", used: "3" })) {
-        await assert.rejects(pay(task, value), { code: "protocol.nonce_replay" }, task);
+      const { pay } = clientsOf(
+        createGate(format1Options(copyOfFormat1(t, name).db, name)),
+        name,
+      );
+      for (const [task, value] of Object.entries({
+        allowed: "1.25",
+        failed: "7",
+        pending: "3",
+        used: "3",
+      })) {
+        await assert.rejects(
+          pay(task, value),
+          { code: "protocol.nonce_replay" },
+          task,
+        );
       }
       assert.equal(
-        (await pay("allowed", "1.25", { idempotencyKey: "the-key-of-allowed" })).decision,
+        (await pay("allowed", "1.25", { idempotencyKey: "the-key-of-allowed" }))
+          .decision,
         "allow",
       );
       assert.equal((await pay("approved", "2.50")).decision, "allow");
-      assert.equal((await pay("one-over", "1.01")).deny_code, "policy.budget_exceeded");
+      assert.equal(
+        (await pay("one-over", "1.01")).deny_code,
+        "policy.budget_exceeded",
+      );
       assert.equal((await pay("the-rest", "1")).decision, "allow");
     });
 
@@ -146,10 +203,23 @@ for (const name of Object.keys(redactors)) {
       const keeperhub = { webhookUrl, token: "wfb_test", fetch };
       // Five minutes on, no attempt of the process that wrote the database can still be under way.
       const later = { keeperhub, now: () => endedAt + 300_000 };
-      const gate = createGate({ ...format1Options(copyOfFormat1(t, name).db, name), ...later });
-      for (const [task, value] of Object.entries({ unknown: "0.50", "in-flight": "0.25" })) {
-        const twin = { ...paymentOf(task, value), nonce: paymentOf(`2-${task}`).nonce };
-        await assert.rejects(gate.paymentClient().submit(twin), { code: "keeperhub.payment_pending" }, task);
+      const gate = createGate({
+        ...format1Options(copyOfFormat1(t, name).db, name),
+        ...later,
+      });
+      for (const [task, value] of Object.entries({
+        unknown: "0.50",
+        "in-flight": "0.25",
+      })) {
+        const twin = {
+          ...paymentOf(task, value),
+          nonce: paymentOf(`2-${task}`).nonce,
+        };
+        await assert.rejects(
+          gate.paymentClient().submit(twin),
+          { code: "keeperhub.payment_pending" },
+          task,
+        );
       }
       assert.equal(fetch.mock.callCount(), 0);
     });
@@ -171,7 +241,9 @@ describe("a long database", () => {
   async function assertWhole(db, rows, added = ADDED) {
     const gate = createGate(format1Options(db));
     const { runner, check } = clientsOf(gate, "plain");
-    const pages = await everyPage((cursor) => runner.gate.sessions({ cursor, limit: 200 }));
+    const pages = await everyPage((cursor) =>
+      runner.gate.sessions({ cursor, limit: 200 }),
+    );
     assertKeepsRows(db, rows);
     assert.equal(pages.flat().length, added + 2);
     assert.match((await check("spend@1", { amount: 31 })).reason, /used 70 /);
@@ -185,12 +257,20 @@ describe("a long database", () => {
         const total = eventRows(db).length;
         if (step === "rebuilt") db.exec("DELETE FROM governed_pages");
         const reports = [];
-        (await open({ ...format1Options(db), onProgress: (...report) => reports.push(report) })).close();
+        (
+          await open({
+            ...format1Options(db),
+            onProgress: (...report) => reports.push(report),
+          })
+        ).close();
         if (step === "reopened") assert.deepEqual(reports, []);
         else {
           assert.ok(reports.length > 1, step);
           assert.ok(
-            reports.every(([done, of], index) => of === total && done >= (reports[index - 1]?.[0] ?? 0)),
+            reports.every(
+              ([done, of], index) =>
+                of === total && done >= (reports[index - 1]?.[0] ?? 0),
+            ),
           );
           assert.deepEqual(reports.at(-1), [total, total]);
         }
@@ -209,15 +289,23 @@ describe("a long database", () => {
   }
 
   function killAfter(path, writeCount) {
-    const program = fileURLToPath(new URL("../support/migrate-until-killed.mjs", import.meta.url));
-    const { signal, stderr } = spawnSync(process.execPath, [program, path, writeCount], { encoding: "utf8" });
+    const program = fileURLToPath(
+      new URL("../support/migrate-until-killed.mjs", import.meta.url),
+    );
+    const { signal, stderr } = spawnSync(
+      process.execPath,
+      [program, path, writeCount],
+      { encoding: "utf8" },
+    );
     assert.equal(signal, "SIGKILL", stderr);
   }
 
   test("is whole after a SIGKILL at a commit of its migration or between two, and after a second", async (t) => {
     const writes = writesToMigrate(longCopy(t).db);
     const steps = writes
-      .flatMap((text, index) => (text === "COMMIT" && writes[index - 1] !== text ? [index + 1] : []))
+      .flatMap((text, index) =>
+        text === "COMMIT" && writes[index - 1] !== text ? [index + 1] : [],
+      )
       .slice(1);
     assert.ok(steps.length > 1);
     for (const point of [steps[0] >> 1, steps[0], steps[1] - 1, steps[1]]) {
@@ -242,7 +330,10 @@ describe("a long database", () => {
   test("is migrated once when two gates open it at the same time", async (t) => {
     const { db } = longCopy(t);
     const rows = eventRows(db);
-    const gates = await Promise.all([openGate(format1Options(db)), openGate(format1Options(db))]);
+    const gates = await Promise.all([
+      openGate(format1Options(db)),
+      openGate(format1Options(db)),
+    ]);
     for (const gate of gates) gate.close();
     await assertWhole(db, rows);
   });
@@ -265,30 +356,47 @@ describe("a long database", () => {
     });
     const { proxy } = createGate(format1Options(racing)).client();
     assert.ok(written.length > 0);
-    for (const id of written) assert.equal((await proxy.getSession(id)).session.label, "added-0");
+    for (const id of written)
+      assert.equal((await proxy.getSession(id)).session.label, "added-0");
   });
 
   test("is verified whole as it is migrated", (t) => {
     const { db } = longCopy(t);
-    db.exec("UPDATE governed_events SET event = replace(event, 'added', 'forged') WHERE seq = 1500");
+    db.exec(
+      "UPDATE governed_events SET event = replace(event, 'added', 'forged') WHERE seq = 1500",
+    );
     for (const _ of ["at first", "and again"]) {
-      assert.throws(() => createGate(format1Options(db)), { code: "store_corrupt", message: /seq 1500 / });
+      assert.throws(() => createGate(format1Options(db)), {
+        code: "store_corrupt",
+        message: /seq 1500 /,
+      });
     }
   });
 });
 
 test("a process of format 1 that still runs on a migrated file can write neither an event nor its head", async (t) => {
   const { db } = copyOfFormat1(t);
-  const [insert, setMeta, head] = [db.prepare(INSERT_EVENT), db.prepare(SET_META), metaOf(db, "head")];
+  const [insert, setMeta, head] = [
+    db.prepare(INSERT_EVENT),
+    db.prepare(SET_META),
+    metaOf(db, "head"),
+  ];
   const gate = createGate(format1Options(db));
-  assert.throws(() => insert.run(...sealedRows(db, 1, openedSession)[0]), /format/);
+  assert.throws(
+    () => insert.run(...sealedRows(db, 1, openedSession)[0]),
+    /format/,
+  );
   assert.throws(() => setMeta.run("head", head), /format/);
   gate.close();
   await assertAnswersAsBefore(createGate(format1Options(db)), "plain");
 });
 
 for (const [name, code, spoil] of [
-  ["the wrong key is tried on", "store_key_mismatch", () => ({ signingKey: newSigningKey() })],
+  [
+    "the wrong key is tried on",
+    "store_key_mismatch",
+    () => ({ signingKey: newSigningKey() }),
+  ],
   [
     "was cut short of its signed head",
     "store_corrupt",
@@ -300,15 +408,23 @@ for (const [name, code, spoil] of [
     const changes = spoil(db);
     const before = contentsOf(db);
     for (const _ of ["at first", "and again"]) {
-      assert.throws(() => createGate({ ...format1Options(db), ...changes }), { code });
+      assert.throws(() => createGate({ ...format1Options(db), ...changes }), {
+        code,
+      });
     }
-    assert.deepEqual(contentsOf(db), { ...before, governed_pages: [], governed_snapshot: [] });
+    assert.deepEqual(contentsOf(db), {
+      ...before,
+      governed_pages: [],
+      governed_snapshot: [],
+    });
     db.prepare(INSERT_EVENT).run(...sealedRows(db, 1, openedSession)[0]);
   });
 }
 
 describe("a stored event that cannot be read", () => {
-  const limits = (max) => ({ skills: { "spend@1": { maxAmountPerInvocation: max } } });
+  const limits = (max) => ({
+    skills: { "spend@1": { maxAmountPerInvocation: max } },
+  });
   const skill = { name: "new", version: 1, riskTier: "low", description: "" };
   const request = (id, db) => ({
     approvalId: id,
@@ -322,11 +438,31 @@ describe("a stored event that cannot be read", () => {
 
   // Each payload holds `value` where a number belongs. An event that changes a thing names the event that made it.
   for (const [type, payloadOf, madeBy] of [
-    ["role.created", (value) => ({ name: "new", description: "", limits: limits(value) })],
-    ["role.limits_changed", (value) => ({ limits: limits(value) }), "role.created"],
-    ["skill.published", (value) => ({ ...skill, approval: { minApprovals: value } })],
-    ["skill.approval_changed", (value) => ({ approval: { minApprovals: value } }), "skill.published"],
-    ["approval.requested", (value, id, db) => ({ ...request(id, db), rule: { minApprovals: value } })],
+    [
+      "role.created",
+      (value) => ({ name: "new", description: "", limits: limits(value) }),
+    ],
+    [
+      "role.limits_changed",
+      (value) => ({ limits: limits(value) }),
+      "role.created",
+    ],
+    [
+      "skill.published",
+      (value) => ({ ...skill, approval: { minApprovals: value } }),
+    ],
+    [
+      "skill.approval_changed",
+      (value) => ({ approval: { minApprovals: value } }),
+      "skill.published",
+    ],
+    [
+      "approval.requested",
+      (value, id, db) => ({
+        ...request(id, db),
+        rule: { minApprovals: value },
+      }),
+    ],
   ]) {
     test(`is store_corrupt, and never read as no rule: ${type}`, (t) => {
       const openWith = (value) => {
@@ -342,7 +478,10 @@ describe("a stored event that cannot be read", () => {
         createGate(format1Options(db)).close();
       };
       openWith(2);
-      assert.throws(() => openWith("two"), { code: "store_corrupt", message: /seq 113 / });
+      assert.throws(() => openWith("two"), {
+        code: "store_corrupt",
+        message: /seq 113 /,
+      });
     });
   }
 
@@ -350,8 +489,13 @@ describe("a stored event that cannot be read", () => {
     const { db } = copyOfFormat1(t);
     appendSealed(
       db,
-      sealedRows(db, 1, (id) => ({ ...openedSession(id), event_type: "proxy.session.invented" })),
+      sealedRows(db, 1, (id) => ({
+        ...openedSession(id),
+        event_type: "proxy.session.invented",
+      })),
     );
-    assert.throws(() => createGate(format1Options(db)), { code: "store_version" });
+    assert.throws(() => createGate(format1Options(db)), {
+      code: "store_version",
+    });
   });
 });

@@ -21,22 +21,32 @@ const overHttp = (gate, tracer) => ({
   tracer,
 });
 const CLIENTS = {
-  "in process": (gate, tracer) => gate.client({ as: "runner@example.test", tracer }),
+  "in process": (gate, tracer) =>
+    gate.client({ as: "runner@example.test", tracer }),
   "over HTTP": (gate, tracer) => createClient(overHttp(gate, tracer)),
-  "from governed-tools/client": (gate, tracer) => small.createClient(overHttp(gate, tracer)),
+  "from governed-tools/client": (gate, tracer) =>
+    small.createClient(overHttp(gate, tracer)),
 };
 
 async function traced(makeClient = CLIENTS["in process"], processors = []) {
   const exporter = new InMemorySpanExporter();
   const spanProcessors = [new SimpleSpanProcessor(exporter), ...processors];
   const tracer = new BasicTracerProvider({ spanProcessors }).getTracer("test");
-  const rules = [{ id: "no-big", skills: ["read@1"], when: "args.?n.orValue(0) > 100", effect: "deny" }];
+  const rules = [
+    {
+      id: "no-big",
+      skills: ["read@1"],
+      when: "args.?n.orValue(0) > 100",
+      effect: "deny",
+    },
+  ];
   const at = await office({ policy: { ...officePolicy(), rules } });
   const client = makeClient(at.gate, tracer);
   return {
     ...at,
     tracer,
-    tool: (skillRef, fn) => governedTool(client, at.sessionId, "bot", skillRef, fn),
+    tool: (skillRef, fn) =>
+      governedTool(client, at.sessionId, "bot", skillRef, fn),
     spans: (prefix = "execute_tool") =>
       exporter.getFinishedSpans().filter(({ name }) => name.startsWith(prefix)),
   };
@@ -54,15 +64,26 @@ for (const [name, makeClient] of Object.entries(CLIENTS)) {
     });
     const numbers = Array.from({ length: 20 }, (_, n) => n);
     await Promise.all(
-      numbers.map((n) => tracer.startActiveSpan(`outer ${n}.`, (span) => read({ n }).then(() => span.end()))),
+      numbers.map((n) =>
+        tracer.startActiveSpan(`outer ${n}.`, (span) =>
+          read({ n }).then(() => span.end()),
+        ),
+      ),
     );
     assert.equal(spans().length, 20);
     for (const { payload } of eventsOf(gate, "proxy.check.allowed")) {
-      const [[outer], [inner]] = ["outer", "inner"].map((kind) => spans(`${kind} ${payload.input.n}.`));
+      const [[outer], [inner]] = ["outer", "inner"].map((kind) =>
+        spans(`${kind} ${payload.input.n}.`),
+      );
       const span = spans().find((each) => idOf(each) === parentOf(inner));
       assert.deepEqual(
         [span.name, span.kind, span.status.code, parentOf(span)],
-        ["execute_tool read", SpanKind.INTERNAL, SpanStatusCode.UNSET, idOf(outer)],
+        [
+          "execute_tool read",
+          SpanKind.INTERNAL,
+          SpanStatusCode.UNSET,
+          idOf(outer),
+        ],
       );
       assert.deepEqual(span.attributes, {
         "gen_ai.operation.name": "execute_tool",
@@ -89,14 +110,26 @@ const NONE = undefined;
 
 test("a span says how its call was decided and how it failed, and has no argument or message", async () => {
   const { tool, spans, as, gate } = await traced();
-  const [read, pay] = [tool("read@1", () => "personal"), tool("pay@1", () => "paid")];
-  await assert.rejects(read({ n: 101, to: "personal" }), { code: "rule_denied" });
-  const { approvalId } = await pay({ amount: 1, to: "personal" }).catch((error) => error);
+  const [read, pay] = [
+    tool("read@1", () => "personal"),
+    tool("pay@1", () => "paid"),
+  ];
+  await assert.rejects(read({ n: 101, to: "personal" }), {
+    code: "rule_denied",
+  });
+  const { approvalId } = await pay({ amount: 1, to: "personal" }).catch(
+    (error) => error,
+  );
   await as("first").approvals.decide(approvalId, "approved");
   assert.equal(await pay.resume(approvalId), "paid");
   const failure = new RangeError("personal");
-  await assert.rejects(tool("read@1", () => Promise.reject(failure))({}), (error) => error === failure);
-  await assert.rejects(tool("read@1", () => read({ n: 101 }))({}), { code: "rule_denied" });
+  await assert.rejects(
+    tool("read@1", () => Promise.reject(failure))({}),
+    (error) => error === failure,
+  );
+  await assert.rejects(tool("read@1", () => read({ n: 101 }))({}), {
+    code: "rule_denied",
+  });
   gate.close();
   await assert.rejects(read({}), { code: "gate_closed" });
 
@@ -112,7 +145,11 @@ test("a span says how its call was decided and how it failed, and has no argumen
   ]);
   for (const span of spans().slice(1, 3))
     assert.equal(span.attributes["governed_tools.approval.id"], approvalId);
-  const told = spans().map(({ attributes, status, events }) => [attributes, status, events]);
+  const told = spans().map(({ attributes, status, events }) => [
+    attributes,
+    status,
+    events,
+  ]);
   assert.doesNotMatch(JSON.stringify(told), /personal/);
 });
 
@@ -126,7 +163,10 @@ test("a generator's span lasts to its end, and is the parent of each step's span
     if (fails) throw new TypeError("broken");
   });
   for await (const _ of stream({})) assert.deepEqual(spans(), []);
-  assert.deepEqual(spans("step").map(parentOf), [idOf(spans()[0]), idOf(spans()[0])]);
+  assert.deepEqual(spans("step").map(parentOf), [
+    idOf(spans()[0]),
+    idOf(spans()[0]),
+  ]);
   for await (const _ of stream({})) break;
   await assert.rejects(Array.fromAsync(stream({ fails: true })), TypeError);
   assert.deepEqual(
@@ -136,7 +176,12 @@ test("a generator's span lasts to its end, and is the parent of each step's span
 });
 
 test("a span processor that throws costs a call neither its result nor its record", async () => {
-  const broken = { onStart() {}, onEnd: () => assert.fail("broken"), forceFlush() {}, shutdown() {} };
+  const broken = {
+    onStart() {},
+    onEnd: () => assert.fail("broken"),
+    forceFlush() {},
+    shutdown() {},
+  };
   const { tool, gate } = await traced(undefined, [broken]);
   assert.equal(await tool("read@1", () => "done")({}), "done");
   assert.equal(eventsOf(gate, "proxy.result.recorded").length, 1);

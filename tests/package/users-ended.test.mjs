@@ -17,12 +17,19 @@ import {
 import { rollOver } from "../support/rollover.mjs";
 import { clientWith, sharedStore } from "../support/shared-store.mjs";
 
-const [FIRST, PLAIN, NEW] = ["first", "plain", "new"].map((name) => `${name}@example.test`);
+const [FIRST, PLAIN, NEW] = ["first", "plain", "new"].map(
+  (name) => `${name}@example.test`,
+);
 const INPUT = { amount: 1 };
 const payerWith = (gate, token) =>
-  new SBO3LClient({ endpoint: "http://gate.invalid", auth: { kind: "bearer", token }, fetch: gate.fetch });
+  new SBO3LClient({
+    endpoint: "http://gate.invalid",
+    auth: { kind: "bearer", token },
+    fetch: gate.fetch,
+  });
 const keysOf = async (gate, email) =>
-  (await gate.client().users.list()).users.find((user) => user.email === email).keys;
+  (await gate.client().users.list()).users.find((user) => user.email === email)
+    .keys;
 
 describe("a user who is created again", () => {
   /** Leaves a session, a share, a call, an approval and a payment to the old user of `PLAIN`. */
@@ -32,25 +39,48 @@ describe("a user who is created again", () => {
     const [old, inProcess] = [clientWith(gate, "key-plain"), scene.as("plain")];
     const opening = { label: "old", externalRef: "job", reuse: true };
     const own = (await old.proxy.openSession(opening)).session.id;
-    const sharing = { label: "shared", externalRef: "shared", sharedWith: [PLAIN], reuse: true };
+    const sharing = {
+      label: "shared",
+      externalRef: "shared",
+      sharedWith: [PLAIN],
+      reuse: true,
+    };
     const shared = (await runner.proxy.openSession(sharing)).session.id;
-    const { approvalId } = await old.proxy.check(own, { agentName: "bot", skillRef: "pay@1", input: INPUT });
-    const { request_hash } = await payerWith(gate, "key-plain").submit(paymentOf("1.00"));
+    const { approvalId } = await old.proxy.check(own, {
+      agentName: "bot",
+      skillRef: "pay@1",
+      input: INPUT,
+    });
+    const { request_hash } = await payerWith(gate, "key-plain").submit(
+      paymentOf("1.00"),
+    );
     await admin.users.remove(PLAIN);
     const { apiKey } = await admin.users.create({ email: PLAIN.toUpperCase() });
     await scene.check("read@1", {}, shared);
     const clients = [clientWith(gate, apiKey), inProcess];
-    return { ...scene, apiKey, clients, opening, sharing, own, shared, approvalId, request_hash };
+    return {
+      ...scene,
+      apiKey,
+      clients,
+      opening,
+      sharing,
+      own,
+      shared,
+      approvalId,
+      request_hash,
+    };
   }
 
   test("can neither read nor use what the old one had", async () => {
-    const { clients, own, shared, approvalId, request_hash, admin } = await replaced();
+    const { clients, own, shared, approvalId, request_hash, admin } =
+      await replaced();
     for (const client of clients) {
       for (const attempt of [
         ...[own, shared].flatMap((id) => [
           () => client.proxy.getSession(id),
           () => client.gate.sessionEvents(id),
-          () => client.proxy.check(id, { agentName: "bot", skillRef: "read@1" }),
+          () =>
+            client.proxy.check(id, { agentName: "bot", skillRef: "read@1" }),
           () => client.proxy.closeSession(id),
         ]),
         () => client.approvals.get(approvalId),
@@ -69,27 +99,45 @@ describe("a user who is created again", () => {
   });
 
   test("gets sessions of their own under the old refs", async () => {
-    const { gate, apiKey, clients, runner, opening, sharing, own, shared } = await replaced();
+    const { gate, apiKey, clients, runner, opening, sharing, own, shared } =
+      await replaced();
     const [client] = clients;
-    const [mine, ours] = [await client.proxy.openSession(opening), await runner.proxy.openSession(sharing)];
+    const [mine, ours] = [
+      await client.proxy.openSession(opening),
+      await runner.proxy.openSession(sharing),
+    ];
     assert.deepEqual([mine.reused, ours.reused], [false, false]);
     assert.notDeepEqual([mine.session.id, ours.session.id], [own, shared]);
-    assert.equal((await client.proxy.openSession(opening)).session.id, mine.session.id);
+    assert.equal(
+      (await client.proxy.openSession(opening)).session.id,
+      mine.session.id,
+    );
     for (const { session } of [mine, ours])
-      await client.proxy.check(session.id, { agentName: "bot", skillRef: "pay@1", input: INPUT });
+      await client.proxy.check(session.id, {
+        agentName: "bot",
+        skillRef: "pay@1",
+        input: INPUT,
+      });
     await payerWith(gate, apiKey).submit(paymentOf("1.00"));
-    const lists = ["sessions", "calls", "approvals", "payments"].map((list) => client.gate[list]());
+    const lists = ["sessions", "calls", "approvals", "payments"].map((list) =>
+      client.gate[list](),
+    );
     assert.deepEqual(
       (await Promise.all(lists)).map(({ items }) => items.length),
       [2, 2, 2, 1],
     );
-    assert.equal((await client.gate.approvals({ status: "pending", agent: "bot" })).total, 2);
+    assert.equal(
+      (await client.gate.approvals({ status: "pending", agent: "bot" })).total,
+      2,
+    );
   });
 });
 
 describe("a vote", () => {
   const withKey = (apiKey) =>
-    officeUsers().map((user) => (user.email === FIRST ? { ...user, apiKey } : user));
+    officeUsers().map((user) =>
+      user.email === FIRST ? { ...user, apiKey } : user,
+    );
 
   for (const source of ["issued", "from the config"]) {
     test(`whose key is ${source} and revoked runs no call and makes no payment, on any gate`, async (t) => {
@@ -101,10 +149,19 @@ describe("a vote", () => {
         source === "issued"
           ? await users.issueKey(FIRST)
           : { ...(await keysOf(first, FIRST))[0], apiKey: "key-first" };
-      const [check, request] = [await checksBy(first.client()), paymentOf("5.00")];
-      const asked = [await check("pay@1", INPUT), await first.paymentClient().submit(request)];
+      const [check, request] = [
+        await checksBy(first.client()),
+        paymentOf("5.00"),
+      ];
+      const asked = [
+        await check("pay@1", INPUT),
+        await first.paymentClient().submit(request),
+      ];
       for (const { approvalId } of asked)
-        await clientWith(first, apiKey).approvals.decide(approvalId, "approved");
+        await clientWith(first, apiKey).approvals.decide(
+          approvalId,
+          "approved",
+        );
       await users.revokeKey(FIRST, keyId);
       assert.ok(!first.exportBundle().includes(sha256(apiKey)));
       await assertVerifies(first);
@@ -116,11 +173,19 @@ describe("a vote", () => {
         await check("pay@1", INPUT, other.client()),
         await other.paymentClient().submit(request),
       ];
-      assert.deepEqual([again[0].code, again[1].decision], ["approval_required", "requires_human"]);
+      assert.deepEqual(
+        [again[0].code, again[1].decision],
+        ["approval_required", "requires_human"],
+      );
       for (const { approvalId } of again)
-        await other.client({ as: "second@example.test" }).approvals.decide(approvalId, "approved");
+        await other
+          .client({ as: "second@example.test" })
+          .approvals.decide(approvalId, "approved");
       assert.equal((await check("pay@1", INPUT, other.client())).allowed, true);
-      assert.equal((await other.paymentClient().submit(request)).decision, "allow");
+      assert.equal(
+        (await other.paymentClient().submit(request)).decision,
+        "allow",
+      );
     });
   }
 
@@ -128,7 +193,8 @@ describe("a vote", () => {
     const { gate, admin, check } = await office();
     const { keyId, apiKey } = await admin.users.issueKey(FIRST);
     const { approvalId } = await check("wire@1");
-    const vote = (key) => clientWith(gate, key).approvals.decide(approvalId, "approved");
+    const vote = (key) =>
+      clientWith(gate, key).approvals.decide(approvalId, "approved");
     await vote(apiKey);
     await admin.users.revokeKey(FIRST, keyId);
     await vote("key-second");
@@ -151,19 +217,30 @@ describe("a vote", () => {
     [
       "the config gives nobody a key",
       "approval_required",
-      ({ gate }) => gate.reload({ users: officeUsers().map(({ apiKey: _key, ...user }) => user) }),
+      ({ gate }) =>
+        gate.reload({
+          users: officeUsers().map(({ apiKey: _key, ...user }) => user),
+        }),
     ],
     [
       "another key of the user is revoked",
       undefined,
-      async ({ admin }) => admin.users.revokeKey(FIRST, (await admin.users.issueKey(FIRST)).keyId),
+      async ({ admin }) =>
+        admin.users.revokeKey(FIRST, (await admin.users.issueKey(FIRST)).keyId),
     ],
-    ["the signing key changes", undefined, ({ gate }) => rollOver(gate, { signingKey: newSigningKey() })],
+    [
+      "the signing key changes",
+      undefined,
+      ({ gate }) => rollOver(gate, { signingKey: newSigningKey() }),
+    ],
   ]) {
     test(`${code ? "falls" : "stands"} when ${change}`, async () => {
       const scene = await office();
       const { approvalId } = await scene.check("pay@1", INPUT);
-      await clientWith(scene.gate, "key-first").approvals.decide(approvalId, "approved");
+      await clientWith(scene.gate, "key-first").approvals.decide(
+        approvalId,
+        "approved",
+      );
       await act(scene);
       assert.equal((await scene.check("pay@1", INPUT)).code, code);
     });
@@ -171,9 +248,13 @@ describe("a vote", () => {
 
   test("that is tied to no key falls with any key of its voter that is revoked later", async () => {
     const { as, admin, check } = await office();
-    const revokeAKey = async () => admin.users.revokeKey(FIRST, (await admin.users.issueKey(FIRST)).keyId);
+    const revokeAKey = async () =>
+      admin.users.revokeKey(FIRST, (await admin.users.issueKey(FIRST)).keyId);
     const approve = async () =>
-      as("first").approvals.decide((await check("pay@1", INPUT)).approvalId, "approved");
+      as("first").approvals.decide(
+        (await check("pay@1", INPUT)).approvalId,
+        "approved",
+      );
     await approve();
     await revokeAKey();
     assert.equal((await check("pay@1", INPUT)).code, "approval_required");
@@ -186,7 +267,11 @@ describe("a vote", () => {
     const gate = open();
     const [admin, check] = [gate.client(), await checksBy(gate.client())];
     const { approvalId } = await check("pay@1", INPUT);
-    await clientWith(gate, "key-first").approvals.decide(approvalId, "rejected", "too much");
+    await clientWith(gate, "key-first").approvals.decide(
+      approvalId,
+      "rejected",
+      "too much",
+    );
     assert.match((await check("pay@1", INPUT)).reason, /too much/);
     await admin.proxy.closeSession(check.sessionId);
     await admin.gate.erase({ sessionId: check.sessionId }, "asked for");
@@ -198,24 +283,35 @@ describe("a vote", () => {
 
 describe("a key that has expired", () => {
   for (const [seenBy, see] of Object.entries({
-    "its own request": (gate, apiKey) => assert.rejects(clientWith(gate, apiKey).gate.me(), refusedWith(401)),
+    "its own request": (gate, apiKey) =>
+      assert.rejects(clientWith(gate, apiKey).gate.me(), refusedWith(401)),
     "any other operation": (gate) => gate.client().gate.status(),
   })) {
     test(`stays expired when the clock is set back after ${seenBy}`, async (t) => {
-      const [{ db, open }, start] = [sharedStore(t), Date.parse("2030-01-16T12:00:00Z")];
+      const [{ db, open }, start] = [
+        sharedStore(t),
+        Date.parse("2030-01-16T12:00:00Z"),
+      ];
       let time = start;
-      const [gate, other] = [open({ now: () => time }), open({ now: () => start })];
+      const [gate, other] = [
+        open({ now: () => time }),
+        open({ now: () => start }),
+      ];
       const { users } = gate.client();
       const [brief, lasting] = [
         await users.issueKey(PLAIN, { expiresAt: new Date(start + HOUR) }),
         await users.issueKey(PLAIN, { expiresAt: new Date(start + 2 * HOUR) }),
       ];
-      for (const each of [gate, other]) await clientWith(each, brief.apiKey).gate.me();
+      for (const each of [gate, other])
+        await clientWith(each, brief.apiKey).gate.me();
       time += HOUR;
       await see(gate, brief.apiKey);
       time = start;
       const onlyLastingWorks = async (each) => {
-        await assert.rejects(clientWith(each, brief.apiKey).gate.me(), refusedWith(401));
+        await assert.rejects(
+          clientWith(each, brief.apiKey).gate.me(),
+          refusedWith(401),
+        );
         await clientWith(each, lasting.apiKey).gate.me();
         assert.deepEqual(
           (await keysOf(each, PLAIN)).map(({ expired }) => expired),
@@ -230,18 +326,28 @@ describe("a key that has expired", () => {
 
       time = start + 2 * HOUR;
       await rebuilt.client().gate.status();
-      const ended = eventsOf(rebuilt, "user.key_expired").map(({ payload }) => payload.keyId);
+      const ended = eventsOf(rebuilt, "user.key_expired").map(
+        ({ payload }) => payload.keyId,
+      );
       assert.deepEqual(ended, [brief.keyId, lasting.keyId]);
     });
   }
 
   test("does not count as the last administrator's way in", async () => {
     const { gate, admin, clock } = await office();
-    const [email, [{ keyId }]] = ["admin@example.test", await keysOf(gate, "admin@example.test")];
-    await admin.users.issueKey(email, { expiresAt: new Date(clock.now + HOUR) });
+    const [email, [{ keyId }]] = [
+      "admin@example.test",
+      await keysOf(gate, "admin@example.test"),
+    ];
+    await admin.users.issueKey(email, {
+      expiresAt: new Date(clock.now + HOUR),
+    });
     clock.now += HOUR;
     await admin.users.create({ email: NEW });
     clock.now -= HOUR;
-    await assert.rejects(clientWith(gate, "key-admin").users.revokeKey(email, keyId), refusedWith(409));
+    await assert.rejects(
+      clientWith(gate, "key-admin").users.revokeKey(email, keyId),
+      refusedWith(409),
+    );
   });
 });

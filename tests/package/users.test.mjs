@@ -14,22 +14,35 @@ import {
   paymentOf,
   refusedWith,
 } from "../support/gate.mjs";
-import { cappedPolicy, heldFetch, keeperHubFor, payment } from "../support/payments.mjs";
+import {
+  cappedPolicy,
+  heldFetch,
+  keeperHubFor,
+  payment,
+} from "../support/payments.mjs";
 import { clientWith, sharedStore, slowPost } from "../support/shared-store.mjs";
 
-const [ADMIN, FIRST, PLAIN, NEW] = ["admin", "first", "plain", "new"].map((name) => `${name}@example.test`);
+const [ADMIN, FIRST, PLAIN, NEW] = ["admin", "first", "plain", "new"].map(
+  (name) => `${name}@example.test`,
+);
 const REVOKED = refusedWith(401, /invalid or revoked/);
 const me = (gate, key) => clientWith(gate, key).gate.me();
 const listed = async (gate, email) =>
   (await gate.client().users.list()).users.find((user) => user.email === email);
 const payerWith = (gate, token) =>
-  new SBO3LClient({ endpoint: "http://gate.invalid", auth: { kind: "bearer", token }, fetch: gate.fetch });
+  new SBO3LClient({
+    endpoint: "http://gate.invalid",
+    auth: { kind: "bearer", token },
+    fetch: gate.fetch,
+  });
 
 describe("users", () => {
   test("one whom the config has dropped can be removed, which ends the keys issued to them", async () => {
     const { gate, admin } = await office();
     const { apiKey } = await admin.users.issueKey(FIRST);
-    await gate.reload({ users: officeUsers().filter(({ email }) => email !== FIRST) });
+    await gate.reload({
+      users: officeUsers().filter(({ email }) => email !== FIRST),
+    });
     await admin.users.remove(FIRST);
     await assert.rejects(admin.users.remove(FIRST), refusedWith(404));
     await gate.reload({ users: officeUsers() });
@@ -39,8 +52,16 @@ describe("users", () => {
   test("a user is made, changed and removed, and the chain says by whom", async () => {
     const { gate, as, clock } = await office();
     const { users } = as("admin");
-    const { user, keyId, apiKey } = await users.create({ email: NEW, agents: ["bot"] });
-    const key = { keyId, issuedAt: new Date(clock.now).toISOString(), issuedBy: ADMIN, expiresAt: null };
+    const { user, keyId, apiKey } = await users.create({
+      email: NEW,
+      agents: ["bot"],
+    });
+    const key = {
+      keyId,
+      issuedAt: new Date(clock.now).toISOString(),
+      issuedBy: ADMIN,
+      expiresAt: null,
+    };
     const rights = {
       email: NEW,
       admin: false,
@@ -54,29 +75,47 @@ describe("users", () => {
 
     const clients = [clientWith(gate, apiKey), gate.client({ as: NEW })];
     const check = await checksBy(clients[0], "checker");
-    for (const client of clients) await assert.rejects(check("read@1", {}, client), refusedWith(403));
-    assert.equal((await users.update(NEW.toUpperCase(), { caller: true })).user.agents[0], "bot");
-    assert.deepEqual((await users.update(NEW, { agents: null, approver: true })).user, {
-      ...user,
-      approver: true,
-      agents: null,
-    });
-    for (const client of clients) assert.equal((await check("read@1", {}, client)).allowed, true);
+    for (const client of clients)
+      await assert.rejects(check("read@1", {}, client), refusedWith(403));
+    assert.equal(
+      (await users.update(NEW.toUpperCase(), { caller: true })).user.agents[0],
+      "bot",
+    );
+    assert.deepEqual(
+      (await users.update(NEW, { agents: null, approver: true })).user,
+      {
+        ...user,
+        approver: true,
+        agents: null,
+      },
+    );
+    for (const client of clients)
+      assert.equal((await check("read@1", {}, client)).allowed, true);
 
     await users.remove(NEW);
     for (const client of clients) {
       await assert.rejects(check("read@1", {}, client), REVOKED);
       await assert.rejects(client.gate.me(), REVOKED);
-      await assert.rejects(governedTool(client, check.sessionId, "bot", "read@1", assert.fail)({}), REVOKED);
+      await assert.rejects(
+        governedTool(client, check.sessionId, "bot", "read@1", assert.fail)({}),
+        REVOKED,
+      );
     }
     assert.equal(await listed(gate, NEW), undefined);
     assert.throws(() => gate.client({ as: NEW }), { code: "invalid_option" });
-    const events = eventsOf(gate).filter((event) => event.entity_type === "user");
+    const events = eventsOf(gate).filter(
+      (event) => event.entity_type === "user",
+    );
     assert.deepEqual(
       events.map((event) => `${event.event_type} ${event.actor.name}`),
-      ["created", "key_issued", "updated", "updated", "key_revoked", "removed"].map(
-        (type) => `user.${type} ${ADMIN}`,
-      ),
+      [
+        "created",
+        "key_issued",
+        "updated",
+        "updated",
+        "key_revoked",
+        "removed",
+      ].map((type) => `user.${type} ${ADMIN}`),
     );
     await assertVerifies(gate);
   });
@@ -94,28 +133,72 @@ describe("users", () => {
       await assert.rejects(attempt, refusedWith(403));
     }
     for (const [attempt, refusal] of [
-      [() => admin.users.create({ email: PLAIN.toUpperCase() }), refusedWith(409, /already exists/)],
-      ...["", "a b", "аdmin@example.test", "x".repeat(255), "Administrator", "config"].map((email) => [
+      [
+        () => admin.users.create({ email: PLAIN.toUpperCase() }),
+        refusedWith(409, /already exists/),
+      ],
+      ...[
+        "",
+        "a b",
+        "аdmin@example.test",
+        "x".repeat(255),
+        "Administrator",
+        "config",
+      ].map((email) => [
         () => admin.users.create({ email }),
         refusedWith(400, /email/),
       ]),
-      [() => admin.users.create({ email: NEW, auditor: true, admin: true }), refusedWith(400, /only reads/)],
-      [() => admin.users.create({ email: NEW, agents: ["x".repeat(17_000)] }), refusedWith(400, /16 KiB/)],
-      [() => admin.users.create({ email: NEW, apiKey: "mine" }), { code: "invalid_option" }],
-      [() => admin.users.update(FIRST, { auditor: true }), refusedWith(400, /only reads/)],
-      [() => admin.users.update(FIRST, { aprover: false }), refusedWith(400, /approver/)],
+      [
+        () => admin.users.create({ email: NEW, auditor: true, admin: true }),
+        refusedWith(400, /only reads/),
+      ],
+      [
+        () => admin.users.create({ email: NEW, agents: ["x".repeat(17_000)] }),
+        refusedWith(400, /16 KiB/),
+      ],
+      [
+        () => admin.users.create({ email: NEW, apiKey: "mine" }),
+        { code: "invalid_option" },
+      ],
+      [
+        () => admin.users.update(FIRST, { auditor: true }),
+        refusedWith(400, /only reads/),
+      ],
+      [
+        () => admin.users.update(FIRST, { aprover: false }),
+        refusedWith(400, /approver/),
+      ],
       [() => admin.users.update(FIRST, {}), refusedWith(400, /no fields/)],
       [() => admin.users.remove(NEW), refusedWith(404, /user not found/)],
-      [() => admin.users.revokeKey(FIRST, "none"), refusedWith(404, /key not found/)],
-      [() => admin.users.issueKey(FIRST, { expiresAt: "2020-01-01T00:00:00Z" }), refusedWith(400, /future/)],
+      [
+        () => admin.users.revokeKey(FIRST, "none"),
+        refusedWith(404, /key not found/),
+      ],
+      [
+        () =>
+          admin.users.issueKey(FIRST, { expiresAt: "2020-01-01T00:00:00Z" }),
+        refusedWith(400, /future/),
+      ],
       [
         () => admin.users.issueKey(FIRST, { expiresAt: new Date(Number.NaN) }),
         { code: "invalid_argument", message: /expiresAt/ },
       ],
-      [() => admin.users.issueKey(FIRST, { expiresAt: null }), refusedWith(400, /expiresAt/)],
-      [() => admin.users.issueKey(FIRST, { expires: "2031-01-01T00:00:00Z" }), { code: "invalid_option" }],
-      [() => admin.users.issueKey(FIRST, new Date("2031-01-01")), { code: "invalid_option" }],
-      [() => admin.users.issueKey(FIRST, "2031-01-01T00:00:00Z"), { code: "invalid_option" }],
+      [
+        () => admin.users.issueKey(FIRST, { expiresAt: null }),
+        refusedWith(400, /expiresAt/),
+      ],
+      [
+        () => admin.users.issueKey(FIRST, { expires: "2031-01-01T00:00:00Z" }),
+        { code: "invalid_option" },
+      ],
+      [
+        () => admin.users.issueKey(FIRST, new Date("2031-01-01")),
+        { code: "invalid_option" },
+      ],
+      [
+        () => admin.users.issueKey(FIRST, "2031-01-01T00:00:00Z"),
+        { code: "invalid_option" },
+      ],
     ]) {
       await assert.rejects(attempt, refusal, String(attempt));
     }
@@ -125,21 +208,38 @@ describe("users", () => {
   test("a key is replaced with no gap, and ends when it expires or is revoked", async () => {
     const { gate, admin, clock } = await office();
     const check = await checksBy(clientWith(gate, "key-plain"));
-    const { apiKey } = await admin.users.issueKey(PLAIN, { expiresAt: new Date(clock.now + HOUR) });
-    const [old, next] = [clientWith(gate, "key-plain"), clientWith(gate, apiKey)];
-    for (const client of [old, next]) assert.equal((await check("read@1", {}, client)).allowed, true);
+    const { apiKey } = await admin.users.issueKey(PLAIN, {
+      expiresAt: new Date(clock.now + HOUR),
+    });
+    const [old, next] = [
+      clientWith(gate, "key-plain"),
+      clientWith(gate, apiKey),
+    ];
+    for (const client of [old, next])
+      assert.equal((await check("read@1", {}, client)).allowed, true);
 
-    await admin.users.revokeKey(PLAIN, (await listed(gate, PLAIN)).keys[0].keyId);
+    await admin.users.revokeKey(
+      PLAIN,
+      (await listed(gate, PLAIN)).keys[0].keyId,
+    );
     clock.now += HOUR - 1;
     assert.equal((await check("read@1", {}, next)).allowed, true);
     clock.now += 1;
     for (const key of ["key-plain", apiKey, "never-a-key"]) {
-      const post = slowPost(gate, `/api/proxy/sessions/${check.sessionId}/check`, key, {});
+      const post = slowPost(
+        gate,
+        `/api/proxy/sessions/${check.sessionId}/check`,
+        key,
+        {},
+      );
       assert.equal((await post.answer).status, 401);
       assert.equal(post.isRead, false);
     }
     for (let count = 1; count < 16; count++) await admin.users.issueKey(PLAIN);
-    await assert.rejects(admin.users.issueKey(PLAIN), refusedWith(409, /16 keys/));
+    await assert.rejects(
+      admin.users.issueKey(PLAIN),
+      refusedWith(409, /16 keys/),
+    );
   });
 
   test("the last administrator stays, with a key", async () => {
@@ -152,9 +252,18 @@ describe("users", () => {
     await assert.rejects(users.update(ADMIN, { admin: false }), LAST);
     await assert.rejects(users.revokeKey(ADMIN, keyId), LAST);
 
-    const other = clientWith(gate, (await users.create({ email: NEW, admin: true })).apiKey);
-    const both = await Promise.allSettled([users.remove(ADMIN), other.users.remove(NEW)]);
-    assert.deepEqual(both.map(({ status }) => status).sort(), ["fulfilled", "rejected"]);
+    const other = clientWith(
+      gate,
+      (await users.create({ email: NEW, admin: true })).apiKey,
+    );
+    const both = await Promise.allSettled([
+      users.remove(ADMIN),
+      other.users.remove(NEW),
+    ]);
+    assert.deepEqual(both.map(({ status }) => status).sort(), [
+      "fulfilled",
+      "rejected",
+    ]);
   });
 
   test("a change binds every gate on the store, as a config's key does", async (t) => {
@@ -162,10 +271,16 @@ describe("users", () => {
     const [a, b] = [open(), open({ users: undefined })];
     const { users } = a.client();
     assert.equal((await me(b, "key-plain")).email, PLAIN);
-    const keys = [await users.create({ email: NEW }), await users.issueKey(PLAIN)];
+    const keys = [
+      await users.create({ email: NEW }),
+      await users.issueKey(PLAIN),
+    ];
     assert.equal((await b.client({ as: NEW }).gate.me()).email, NEW);
-    const checks = await Promise.all(keys.map(({ apiKey }) => checksBy(clientWith(b, apiKey))));
-    for (const check of checks) assert.equal((await check("read@1")).allowed, true);
+    const checks = await Promise.all(
+      keys.map(({ apiKey }) => checksBy(clientWith(b, apiKey))),
+    );
+    for (const check of checks)
+      assert.equal((await check("read@1")).allowed, true);
 
     await users.update(NEW, { agents: [] });
     await assert.rejects(checks[0]("read@1"), refusedWith(403));
@@ -178,14 +293,23 @@ describe("users", () => {
 
   test("a request whose body is slow is decided by the rights of its turn", async (t) => {
     const { open } = sharedStore(t);
-    const [a, b] = [open({ payments: officePayments() }), open({ users: undefined })];
-    const { apiKey } = await a.client().users.create({ email: NEW, admin: true });
+    const [a, b] = [
+      open({ payments: officePayments() }),
+      open({ users: undefined }),
+    ];
+    const { apiKey } = await a
+      .client()
+      .users.create({ email: NEW, admin: true });
     const { sessionId } = await checksBy(clientWith(a, apiKey));
     const posts = [
       ["/api/gate/policy", { policy: { skills: { "new@1": {} } } }, 403],
       ["/api/gate/users", { email: "crony@example.test", admin: true }, 403],
       ["/api/roles", { name: "crony" }, 403],
-      [`/api/proxy/sessions/${sessionId}/check`, { agentName: "bot", skillRef: "read@1" }, 403],
+      [
+        `/api/proxy/sessions/${sessionId}/check`,
+        { agentName: "bot", skillRef: "read@1" },
+        403,
+      ],
       ["/v1/payment-requests", paymentOf("1.00"), 401],
     ].map(([path, body, status]) => [slowPost(a, path, apiKey, body), status]);
     await Promise.all(posts.map(([post]) => post.asked));
@@ -210,7 +334,9 @@ describe("users", () => {
     held.release();
     assert.ok((await paying).receipt.execution_ref);
     assert.equal(eventsOf(gate, "payment.executed")[0].actor.name, PLAIN);
-    await assert.rejects(payerWith(gate, "key-plain").submit(payment()), { status: 401 });
+    await assert.rejects(payerWith(gate, "key-plain").submit(payment()), {
+      status: 401,
+    });
   });
 
   for (const [name, options] of Object.entries({
@@ -239,7 +365,9 @@ describe("users", () => {
         assert.equal((await me(gate, "key-first")).approver, false);
         for (const key of [revoked.apiKey, "key-plain", "key-second"])
           await assert.rejects(me(gate, key), REVOKED);
-        const overruled = gate.warnings.filter((warning) => warning.startsWith("$.users"));
+        const overruled = gate.warnings.filter((warning) =>
+          warning.startsWith("$.users"),
+        );
         assert.match(
           overruled.join("\n"),
           /^.*\[2\].*other rights.*\n.*\[3\].*revoked.*\n.*\[5\].*removed.*$/,
@@ -253,7 +381,8 @@ describe("users", () => {
       ];
       const gate = open({ ...options, users: moved });
       await gate.client().users.create({ email: PLAIN });
-      for (const { apiKey } of moved) await assert.rejects(me(gate, apiKey), REVOKED);
+      for (const { apiKey } of moved)
+        await assert.rejects(me(gate, apiKey), REVOKED);
     });
   }
 
@@ -262,20 +391,26 @@ describe("users", () => {
     const other = open({ users: undefined });
     const { apiKey } = await open().client().users.issueKey(PLAIN);
     await me(other, apiKey);
-    const restarted = open({ users: officeUsers().filter(({ email }) => email !== PLAIN) });
-    for (const gate of [restarted, other]) await assert.rejects(me(gate, apiKey), REVOKED);
+    const restarted = open({
+      users: officeUsers().filter(({ email }) => email !== PLAIN),
+    });
+    for (const gate of [restarted, other])
+      await assert.rejects(me(gate, apiKey), REVOKED);
   });
 
   test("no key and no key's hash is exported, listed or shown to redact", async (t) => {
     const seen = [];
-    const gate = sharedStore(t).open({ redact: (payload) => seen[seen.push(payload) - 1] });
+    const gate = sharedStore(t).open({
+      redact: (payload) => seen[seen.push(payload) - 1],
+    });
     const { users } = gate.client();
     const { apiKey } = await users.create({ email: NEW });
     seen.push(await users.list());
     for (const email of [NEW, PLAIN]) await users.remove(email);
     const shown = gate.exportBundle() + JSON.stringify(seen);
     for (const key of [apiKey, "key-plain"]) {
-      for (const secret of [key, sha256(key).slice(0, 12)]) assert.ok(!shown.includes(secret));
+      for (const secret of [key, sha256(key).slice(0, 12)])
+        assert.ok(!shown.includes(secret));
     }
   });
 });
@@ -292,10 +427,14 @@ describe("votes", () => {
       [(await listed(gate, "second@example.test")).keys[0].keyId, "config"],
     ];
     assert.deepEqual(
-      eventsOf(gate, "approval.decided").map(({ payload }) => [payload.keyId, payload.keyIssuedBy]),
+      eventsOf(gate, "approval.decided").map(({ payload }) => [
+        payload.keyId,
+        payload.keyIssuedBy,
+      ]),
       expected,
     );
-    const { decisions } = (await as("first").approvals.get(approvalId)).approval;
+    const { decisions } = (await as("first").approvals.get(approvalId))
+      .approval;
     assert.deepEqual(
       decisions.map((vote) => [vote.key_id, vote.key_issued_by]),
       expected,
@@ -321,7 +460,10 @@ describe("votes", () => {
         for (const input of inputs)
           await a
             .client({ as: voter })
-            .approvals.decide((await check("pay@1", input)).approvalId, "approved");
+            .approvals.decide(
+              (await check("pay@1", input)).approvalId,
+              "approved",
+            );
         await change();
         for (const [index, gate] of [a, b].entries())
           codes.push((await check("pay@1", inputs[index], gate.client())).code);
@@ -329,22 +471,36 @@ describe("votes", () => {
       };
       const ASKED = ["approval_required", "approval_required"];
       assert.deepEqual(
-        await codesAfter(1, () => open({ users: [...officeUsers(), { email: "x@example.test" }] })),
+        await codesAfter(1, () =>
+          open({ users: [...officeUsers(), { email: "x@example.test" }] }),
+        ),
         [undefined, undefined],
       );
-      assert.deepEqual(await codesAfter(2, () => users.update(voter, { approver: false })), ASKED);
+      assert.deepEqual(
+        await codesAfter(2, () => users.update(voter, { approver: false })),
+        ASKED,
+      );
       await users.update(voter, { approver: true });
-      const replace = () => users.remove(voter).then(() => users.create({ email: voter, approver: true }));
+      const replace = () =>
+        users
+          .remove(voter)
+          .then(() => users.create({ email: voter, approver: true }));
       assert.deepEqual(await codesAfter(3, replace), ASKED);
     });
   }
 });
 
 describe("an auditor", () => {
-  const users = [...officeUsers(), { email: "auditor@example.test", auditor: true, apiKey: "key-auditor" }];
+  const users = [
+    ...officeUsers(),
+    { email: "auditor@example.test", auditor: true, apiKey: "key-auditor" },
+  ];
 
   test("reads and exports all but credentials", async () => {
-    const { gate, admin, check, sessionId } = await office({ users, payments: officePayments() });
+    const { gate, admin, check, sessionId } = await office({
+      users,
+      payments: officePayments(),
+    });
     const { approvalId } = await check("pay@1", { amount: 1 });
     await gate.paymentClient().submit(paymentOf("1.00"));
     const { agent } = await admin.agents.create({
@@ -364,16 +520,28 @@ describe("an auditor", () => {
     const auditor = clientWith(gate, "key-auditor");
     assert.equal((await auditor.gate.me()).auditor, true);
     for (const read of [
-      ...["sessions", "calls", "payments", "stats", "quotas", "budgets", "policy", "status"].map(
-        (name) => (client) => client.gate[name](),
-      ),
+      ...[
+        "sessions",
+        "calls",
+        "payments",
+        "stats",
+        "quotas",
+        "budgets",
+        "policy",
+        "status",
+      ].map((name) => (client) => client.gate[name]()),
       async (client) => (await client.gate.approvals()).total,
       async (client) => (await client.approvals.get(approvalId)).approval.input,
       (client) => client.proxy.getSession(sessionId),
       (client) => client.gate.sessionEvents(sessionId),
       (client) => client.reports.accessReview(),
       (client) => client.audit.verify(),
-      (client) => client.gate.explain({ agentName: "bot", skillRef: "read@1", input: {} }),
+      (client) =>
+        client.gate.explain({
+          agentName: "bot",
+          skillRef: "read@1",
+          input: {},
+        }),
       (client) => client.users.list(),
     ]) {
       assert.deepEqual(await read(auditor), await read(admin), String(read));
@@ -393,14 +561,25 @@ describe("an auditor", () => {
   });
 
   test("changes nothing, checks nothing, pays nothing and does not vote", async () => {
-    const { gate, as, check, sessionId } = await office({ users, payments: officePayments() });
-    const [{ approvalId }, { checkId }] = [await check("pay@1", { amount: 1 }), await check("read@1")];
+    const { gate, as, check, sessionId } = await office({
+      users,
+      payments: officePayments(),
+    });
+    const [{ approvalId }, { checkId }] = [
+      await check("pay@1", { amount: 1 }),
+      await check("read@1"),
+    ];
     const before = eventsOf(gate).length;
     for (const auditor of [as("auditor"), clientWith(gate, "key-auditor")]) {
       for (const attempt of [
         () => auditor.proxy.openSession({ label: "mine" }),
-        () => auditor.proxy.check(sessionId, { agentName: "bot", skillRef: "read@1" }),
-        () => governedTool(auditor, sessionId, "bot", "read@1", assert.fail)({}),
+        () =>
+          auditor.proxy.check(sessionId, {
+            agentName: "bot",
+            skillRef: "read@1",
+          }),
+        () =>
+          governedTool(auditor, sessionId, "bot", "read@1", assert.fail)({}),
         () => auditor.proxy.record(sessionId, { checkId, output: 1 }),
         () => auditor.proxy.closeSession(sessionId),
         () => auditor.approvals.decide(approvalId, "rejected"),
@@ -412,8 +591,15 @@ describe("an auditor", () => {
         await assert.rejects(attempt, refusedWith(403), String(attempt));
       }
     }
-    await assert.rejects(payerWith(gate, "key-auditor").submit(paymentOf("1.00")), { status: 403 });
+    await assert.rejects(
+      payerWith(gate, "key-auditor").submit(paymentOf("1.00")),
+      { status: 403 },
+    );
     assert.equal(eventsOf(gate).length, before);
-    assert.throws(() => createGate({ users: [{ email: NEW, auditor: true, approver: true }] }), /only reads/);
+    assert.throws(
+      () =>
+        createGate({ users: [{ email: NEW, auditor: true, approver: true }] }),
+      /only reads/,
+    );
   });
 });

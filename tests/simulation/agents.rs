@@ -58,7 +58,12 @@ impl OutboxHooks for Hooks {
 pub fn client(world: &Rc<World>, site: &Rc<Site>, user: &str) -> Rc<Client> {
     // With the short limit, checks time out and are committed afterwards.
     let timeout_ms = world.pick(&[None, None, Some(1_000)]);
-    let sender = Sender { host: world.clone(), transport: site.network(), timeout_ms, retries: 3 };
+    let sender = Sender {
+        host: world.clone(),
+        transport: site.network(),
+        timeout_ms,
+        retries: 3,
+    };
     Rc::new(Client::new(sender, Some(format!("Bearer {user}"))))
 }
 
@@ -73,12 +78,37 @@ pub struct Runner {
 impl Runner {
     pub async fn open_session(world: &Rc<World>, site: &Rc<Site>) -> Rc<Self> {
         let client = client(world, site, "runner");
-        let call = ApiCall::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" });
-        let call = ApiCall { options: CallOptions { timeout_ms: Some(30_000), abort: None }, ..call };
-        let session_id = client.read(call).await.unwrap().root().at("session.id").text().into_owned();
+        let call =
+            ApiCall::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" });
+        let call = ApiCall {
+            options: CallOptions {
+                timeout_ms: Some(30_000),
+                abort: None,
+            },
+            ..call
+        };
+        let session_id = client
+            .read(call)
+            .await
+            .unwrap()
+            .root()
+            .at("session.id")
+            .text()
+            .into_owned();
         let mode = [RecordMode::Wait, RecordMode::Background][world.below(2) as usize];
-        let outbox = Outbox::new(world.clone(), Box::new(Hooks(world.clone())), mode, 3, 30_000);
-        Rc::new(Self { world: world.clone(), client, governor: Governor::new(outbox), session_id })
+        let outbox = Outbox::new(
+            world.clone(),
+            Box::new(Hooks(world.clone())),
+            mode,
+            3,
+            30_000,
+        );
+        Rc::new(Self {
+            world: world.clone(),
+            client,
+            governor: Governor::new(outbox),
+            session_id,
+        })
     }
 
     pub fn subject<'a>(&'a self, skill_ref: &'a str, input: &'a str) -> Subject<'a> {
@@ -96,8 +126,14 @@ impl Runner {
         }
     }
 
-    pub async fn admit(&self, subject: Subject<'_>, wait: Option<ApprovalWait<'_>>) -> Result<Ticket> {
-        self.governor.admit(self.client.clone(), subject, None, wait).await
+    pub async fn admit(
+        &self,
+        subject: Subject<'_>,
+        wait: Option<ApprovalWait<'_>>,
+    ) -> Result<Ticket> {
+        self.governor
+            .admit(self.client.clone(), subject, None, wait)
+            .await
     }
 
     /// Ends the faults first.
@@ -105,7 +141,10 @@ impl Runner {
         self.world.fault_rate.set(0);
         self.world.sleep(120_000, Timer::Needed).await;
         self.governor.outbox.drain().await;
-        assert!(self.governor.outbox.is_empty(), "records are left after the network has healed");
+        assert!(
+            self.governor.outbox.is_empty(),
+            "records are left after the network has healed"
+        );
     }
 }
 
@@ -113,7 +152,8 @@ async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall 
     let world = &runner.world;
     // Some calls come in a burst, so that they share a commit.
     world.pause(world.pick(&[1, 30_000])).await;
-    let skill_ref = ["spend@1", "spend@1", "spend@1", "pay@1", "pay@1", "wipe@1"][world.below(6) as usize];
+    let skill_ref =
+        ["spend@1", "spend@1", "spend@1", "pay@1", "pay@1", "wipe@1"][world.below(6) as usize];
     // Calls that need approval come in pairs with the same arguments, and compete for it.
     let input = if skill_ref == "pay@1" {
         json!({ "pair": number / 8 })
@@ -122,10 +162,27 @@ async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall 
     };
     let text = input.to_string();
     let call_ref = (world.below(4) == 0).then(|| format!("call-{number}"));
-    let subject = Subject { call_ref: call_ref.as_deref(), ..runner.subject(skill_ref, &text) };
-    let admit = || runner.admit(subject, Some(ApprovalWait { wait_ms: 120_000, on_request: None }));
-    let mut call = ToolCall { input, check_id: None, has_ended: false };
-    let Ok(mut ticket) = admit().await else { return call };
+    let subject = Subject {
+        call_ref: call_ref.as_deref(),
+        ..runner.subject(skill_ref, &text)
+    };
+    let admit = || {
+        runner.admit(
+            subject,
+            Some(ApprovalWait {
+                wait_ms: 120_000,
+                on_request: None,
+            }),
+        )
+    };
+    let mut call = ToolCall {
+        input,
+        check_id: None,
+        has_ended: false,
+    };
+    let Ok(mut ticket) = admit().await else {
+        return call;
+    };
     if world.below(8) == 0 {
         ticket.release("the caller has gone".into()).await;
         return call;
@@ -135,8 +192,14 @@ async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall 
     if call_ref.is_some() {
         ticket.pause(None).await;
         world.pause(30_000).await;
-        let Ok(resumed) = admit().await else { return call };
-        assert_eq!(call.check_id.as_ref(), Some(&resumed.check_id), "a paused call got a second grant");
+        let Ok(resumed) = admit().await else {
+            return call;
+        };
+        assert_eq!(
+            call.check_id.as_ref(),
+            Some(&resumed.check_id),
+            "a paused call got a second grant"
+        );
         ticket = resumed;
     }
     let outcome = match outcome_of(number) {
@@ -148,19 +211,32 @@ async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall 
     } else {
         ticket.settle(outcome, None).await;
     }
-    ToolCall { has_ended: true, ..call }
+    ToolCall {
+        has_ended: true,
+        ..call
+    }
 }
 
 pub async fn approve(world: Rc<World>, approver: Rc<Client>, is_needed: Rc<Cell<bool>>) {
     while is_needed.get() {
         world.pause(10_000).await;
-        let Ok(inbox) = approver.read(ApiCall::new(Operation::ListApprovals, "")).await else { continue };
+        let Ok(inbox) = approver
+            .read(ApiCall::new(Operation::ListApprovals, ""))
+            .await
+        else {
+            continue;
+        };
         for approval in inbox.root().get("approvals").items() {
-            let decision = if world.below(5) == 0 { "rejected" } else { "approved" };
+            let decision = if world.below(5) == 0 {
+                "rejected"
+            } else {
+                "approved"
+            };
             let id = approval.get("id").text();
             _ = approver
                 .call(
-                    ApiCall::new(Operation::DecideApproval, &id).with_body(object! { "decision": decision }),
+                    ApiCall::new(Operation::DecideApproval, &id)
+                        .with_body(object! { "decision": decision }),
                 )
                 .await;
         }
@@ -169,7 +245,8 @@ pub async fn approve(world: Rc<World>, approver: Rc<Client>, is_needed: Rc<Cell<
 
 pub fn restart_gates(world: &Rc<World>, site: &Rc<Site>) -> Vec<LocalFuture<'static, ()>> {
     let restart = |_| {
-        let (clock, site) = (world.clone(), site.clone());
+        let clock = world.clone();
+        let site = site.clone();
         world.start(async move {
             clock.pause(clock.pick(&[1_000, 60_000])).await;
             site.restart_one().await;
@@ -180,10 +257,15 @@ pub fn restart_gates(world: &Rc<World>, site: &Rc<Site>) -> Vec<LocalFuture<'sta
 
 pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     let runner = Runner::open_session(&world, &site).await;
-    let (mut log, needs_approver) = (Log::default(), Rc::new(Cell::new(true)));
+    let mut log = Log::default();
+    let needs_approver = Rc::new(Cell::new(true));
 
     world.fault_rate.set(world.pick(&[0, 5, 15, 35]));
-    world.spawn(Box::pin(approve(world.clone(), client(&world, &site, "approver"), needs_approver.clone())));
+    world.spawn(Box::pin(approve(
+        world.clone(),
+        client(&world, &site, "approver"),
+        needs_approver.clone(),
+    )));
     let admin = client(&world, &site, "admin");
     let is_on_duty = Rc::new(Cell::new(true));
     let operator = world.start(payers::keep_settling(
@@ -196,8 +278,9 @@ pub async fn work(world: Rc<World>, site: Rc<Site>) -> Log {
     let restarts = restart_gates(&world, &site);
     start_rollovers(&world, &site);
     let hook = Hook::new(&world, &site);
-    let calls: Vec<_> =
-        (0..TOOL_CALLS).map(|n| world.start(call_tool(runner.clone(), hook.clone(), n))).collect();
+    let calls: Vec<_> = (0..TOOL_CALLS)
+        .map(|n| world.start(call_tool(runner.clone(), hook.clone(), n)))
+        .collect();
     let purchases = payers::start(&world, &site);
     for call in calls {
         log.calls.push(call.await);

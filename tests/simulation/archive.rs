@@ -55,8 +55,12 @@ pub fn start_rollovers(world: &Rc<World>, site: &Rc<Site>) {
         let site = site.clone();
         world.spawn(Box::pin(async move {
             clock.pause(clock.pick(&[1_000, 60_000])).await;
-            let Some((process, gate)) = site.any_gate() else { return };
-            _ = process.mortal(Box::pin(roll_over(gate, site.archive.clone()))).await;
+            let Some((process, gate)) = site.any_gate() else {
+                return;
+            };
+            _ = process
+                .mortal(Box::pin(roll_over(gate, site.archive.clone())))
+                .await;
         }));
     }
 }
@@ -68,7 +72,9 @@ pub async fn anyone_can_check(seed: u64, site: &Site) -> Vec<Value> {
         // A closed chain whose rollover did not finish is in no bundle yet.
         roll_over(gate.clone(), site.archive.clone()).await.unwrap();
     }
-    let current = text_of(gate.export(Pace::Yielding).await.unwrap()).await.unwrap();
+    let current = text_of(gate.export(Pace::Yielding).await.unwrap())
+        .await
+        .unwrap();
     let mut events = BTreeMap::new();
     for bundle in site.archive.bundles.borrow().iter().chain([&current]) {
         let mut verifier = BundleVerifier::new(Some(gate.public_key().unwrap().to_pem()));
@@ -78,14 +84,23 @@ pub async fn anyone_can_check(seed: u64, site: &Site) -> Vec<Value> {
         for event in serde_json::from_str::<Bundle>(bundle).unwrap().events {
             let seq: u64 = event["seq"].as_str().unwrap().parse().unwrap();
             let kept = events.entry(seq).or_insert(Value::Null);
-            assert!(kept.is_null() || *kept == event, "seed {seed}: two bundles differ on event {seq}");
+            assert!(
+                kept.is_null() || *kept == event,
+                "seed {seed}: two bundles differ on event {seq}"
+            );
             *kept = event;
         }
     }
-    assert!(events.keys().copied().eq(1..=events.len() as u64), "seed {seed}: an event is in no bundle");
+    assert!(
+        events.keys().copied().eq(1..=events.len() as u64),
+        "seed {seed}: an event is in no bundle"
+    );
     if std::env::var_os("SIMULATION_TRACE").is_some() {
         for (seq, event) in &events {
-            println!("{seq} {} {} {}", event["occurred_at"], event["event_type"], event["payload"]);
+            println!(
+                "{seq} {} {} {}",
+                event["occurred_at"], event["event_type"], event["payload"]
+            );
         }
     }
     events.into_values().collect()

@@ -52,7 +52,10 @@ impl Disk {
     }
 
     pub fn connect(self: &Rc<Self>, is_alive: &Rc<Cell<bool>>) -> Rc<dyn Store> {
-        Rc::new(DiskConnection { disk: self.clone(), is_alive: is_alive.clone() })
+        Rc::new(DiskConnection {
+            disk: self.clone(),
+            is_alive: is_alive.clone(),
+        })
     }
 
     /// Makes the next gate that opens the store rebuild its state from the events.
@@ -62,12 +65,19 @@ impl Disk {
 
     fn luck(&self) -> Result<()> {
         let fails = self.world.fails() && self.world.below(12) == 0;
-        if fails { Err(Error::new(ErrorCode::StoreFailed, "disk I/O error")) } else { Ok(()) }
+        if fails {
+            Err(Error::new(ErrorCode::StoreFailed, "disk I/O error"))
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl DiskConnection {
-    fn later<T: 'static>(&self, work: impl FnOnce(&Self, &mut Tables) -> Result<T> + 'static) -> Answer<T> {
+    fn later<T: 'static>(
+        &self,
+        work: impl FnOnce(&Self, &mut Tables) -> Result<T> + 'static,
+    ) -> Answer<T> {
         let connection = self.clone();
         Box::pin(async move {
             let disk = &connection.disk;
@@ -80,14 +90,20 @@ impl DiskConnection {
 
     fn end_transaction(&self, tables: &mut Tables) {
         let holder = tables.locked_by.take();
-        assert!(holder.is_some_and(|holder| Rc::ptr_eq(&holder, &self.is_alive)), "the lock was not held");
+        assert!(
+            holder.is_some_and(|holder| Rc::ptr_eq(&holder, &self.is_alive)),
+            "the lock was not held"
+        );
     }
 
     fn write(&self, tables: &mut Tables, batch: Batch) {
-        let is_decision =
-            |row: &&EventRow| row.event.contains("proxy.check") || row.event.contains("payment.decided");
+        let is_decision = |row: &&EventRow| {
+            row.event.contains("proxy.check") || row.event.contains("payment.decided")
+        };
         let is_grouped = batch.events.iter().filter(is_decision).count() > 1;
-        self.disk.grouped_commits.set(self.disk.grouped_commits.get() + usize::from(is_grouped));
+        self.disk
+            .grouped_commits
+            .set(self.disk.grouped_commits.get() + usize::from(is_grouped));
         for row in batch.events {
             assert_eq!(row.seq, tables.last_seq() + 1, "the chain forks");
             tables.events.insert(row.seq, row);
@@ -101,12 +117,19 @@ impl DiskConnection {
         for seq in batch.dropped {
             tables.events.remove(&seq);
         }
-        let Some(checkpoint) = batch.checkpoint else { return };
+        let Some(checkpoint) = batch.checkpoint else {
+            return;
+        };
         match checkpoint.removed {
             Some(hashes) => hashes.iter().for_each(|hash| _ = tables.pages.remove(hash)),
             None => tables.pages.clear(),
         }
-        tables.pages.extend(checkpoint.added.into_iter().map(|page| (page.hash, page.text)));
+        tables.pages.extend(
+            checkpoint
+                .added
+                .into_iter()
+                .map(|page| (page.hash, page.text)),
+        );
         match checkpoint.snapshot {
             Some(SnapshotStep::Take) => tables.snapshot = tables.pages.clone(),
             Some(SnapshotStep::Restore) => tables.pages.extend(tables.snapshot.clone()),
@@ -120,7 +143,10 @@ impl Store for DiskConnection {
     fn lock(&self, _: Pace) -> Answer<bool> {
         self.later(|connection, tables| {
             connection.disk.luck()?;
-            let is_free = tables.locked_by.as_ref().is_none_or(|is_alive| !is_alive.get());
+            let is_free = tables
+                .locked_by
+                .as_ref()
+                .is_none_or(|is_alive| !is_alive.get());
             if is_free {
                 tables.locked_by = Some(connection.is_alive.clone());
             }
@@ -153,9 +179,17 @@ impl Store for DiskConnection {
 
     fn position(&self) -> Answer<Position> {
         self.later(|connection, tables| {
-            let last_seal =
-                tables.events.values().next_back().map(|row| row.seal.clone()).unwrap_or_default();
-            let position = Position { last_seq: tables.last_seq(), last_seal, head: tables.head.clone() };
+            let last_seal = tables
+                .events
+                .values()
+                .next_back()
+                .map(|row| row.seal.clone())
+                .unwrap_or_default();
+            let position = Position {
+                last_seq: tables.last_seq(),
+                last_seal,
+                head: tables.head.clone(),
+            };
             connection.disk.luck().map(|()| position)
         })
     }
@@ -163,14 +197,20 @@ impl Store for DiskConnection {
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
         let seqs = seqs.to_vec();
         self.later(move |connection, tables| {
-            let rows = seqs.iter().filter_map(|seq| tables.events.get(seq).cloned());
+            let rows = seqs
+                .iter()
+                .filter_map(|seq| tables.events.get(seq).cloned());
             connection.disk.luck().map(|()| rows.collect())
         })
     }
 
     fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
         self.later(move |connection, tables| {
-            let rows = tables.events.range(seq + 1..).take(count).map(|(_, row)| row.clone());
+            let rows = tables
+                .events
+                .range(seq + 1..)
+                .take(count)
+                .map(|(_, row)| row.clone());
             connection.disk.luck().map(|()| rows.collect())
         })
     }
@@ -178,14 +218,20 @@ impl Store for DiskConnection {
     fn page(&self, hash: &str) -> Answer<Option<String>> {
         let hash = hash.to_owned();
         self.later(move |connection, tables| {
-            connection.disk.luck().map(|()| tables.pages.get(&hash).cloned())
+            connection
+                .disk
+                .luck()
+                .map(|()| tables.pages.get(&hash).cloned())
         })
     }
 
     fn snapshot_page(&self, hash: &str) -> Answer<Option<String>> {
         let hash = hash.to_owned();
         self.later(move |connection, tables| {
-            connection.disk.luck().map(|()| tables.snapshot.get(&hash).cloned())
+            connection
+                .disk
+                .luck()
+                .map(|()| tables.snapshot.get(&hash).cloned())
         })
     }
 }

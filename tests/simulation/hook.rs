@@ -23,7 +23,11 @@ pub struct Hook {
 
 impl Hook {
     pub fn new(world: &Rc<World>, site: &Rc<Site>) -> Rc<Self> {
-        Rc::new(Self { world: world.clone(), site: site.clone(), folder: Rc::default() })
+        Rc::new(Self {
+            world: world.clone(),
+            site: site.clone(),
+            folder: Rc::default(),
+        })
     }
 
     fn shelf(&self) -> Shelf {
@@ -46,7 +50,8 @@ impl Hook {
 
         let shelf = self.shelf();
         self.folder.is_full.set(world.fails());
-        let held = keep_outcome(&shelf, &call_ref, input, outcome).expect("the first half left a note");
+        let held =
+            keep_outcome(&shelf, &call_ref, input, outcome).expect("the first half left a note");
         self.folder.is_full.set(false);
         let client = client(world, &self.site, "runner");
         let process = Process::new(world);

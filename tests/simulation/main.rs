@@ -46,14 +46,19 @@ fn simulate(seed: u64, tally: &mut Tally) {
 
 fn run_seeds(simulate: fn(u64, &mut Tally)) {
     let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..200".into());
-    let (first, end) = seeds.split_once("..").expect("SIMULATION_SEEDS is a range, such as 0..200");
+    let (first, end) = seeds
+        .split_once("..")
+        .expect("SIMULATION_SEEDS is a range, such as 0..200");
     let mut tally = Tally::default();
     let failed: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap())
         .filter(|&seed| catch_unwind(AssertUnwindSafe(|| simulate(seed, &mut tally))).is_err())
         .collect();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
     println!("{tally:?}");
-    assert!(tally.0.values().all(|count| *count > 0), "something never happened: {tally:?}");
+    assert!(
+        tally.0.values().all(|count| *count > 0),
+        "something never happened: {tally:?}"
+    );
 }
 
 #[test]

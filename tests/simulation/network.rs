@@ -8,8 +8,14 @@ use governed_tools::http::{Request, Response, Signal, Transport};
 
 use crate::world::World;
 
-const STRANGE_ANSWERS: [&str; 6] =
-    ["", "null", "{}", "<html>Please sign in</html>", r#"{"allowed":"false"}"#, r#"{"allowed":true}"#];
+const STRANGE_ANSWERS: [&str; 6] = [
+    "",
+    "null",
+    "{}",
+    "<html>Please sign in</html>",
+    r#"{"allowed":"false"}"#,
+    r#"{"allowed":true}"#,
+];
 
 pub struct Network {
     pub world: Rc<World>,
@@ -28,18 +34,35 @@ impl Drop for HangUpOnDrop {
 }
 
 pub fn thrown(message: &str, code: Option<String>, status: Option<u16>) -> Error {
-    ErrorKind::Thrown(Thrown { value: Rc::new(()), message: message.into(), code, status }).into()
+    ErrorKind::Thrown(Thrown {
+        value: Rc::new(()),
+        message: message.into(),
+        code,
+        status,
+    })
+    .into()
 }
 
 fn cut_short(text: &mut String, world: &World) {
-    *text = text.chars().take(world.below(text.chars().count().max(1) as u64) as usize).collect();
+    *text = text
+        .chars()
+        .take(world.below(text.chars().count().max(1) as u64) as usize)
+        .collect();
 }
 
 impl Network {
     async fn exchange(&self, request: &Request) -> Result<Response> {
         let world = &self.world;
-        let (path, query, headers) = (request.path.clone(), request.query.clone(), request.headers.clone());
-        let mut sent = Request { method: request.method, path, query, headers, body: request.body.clone() };
+        let path = request.path.clone();
+        let query = request.query.clone();
+        let headers = request.headers.clone();
+        let mut sent = Request {
+            method: request.method,
+            path,
+            query,
+            headers,
+            body: request.body.clone(),
+        };
         let mut delay_ms = 20;
         match world.fails().then(|| world.below(5)) {
             Some(0) => return Err(thrown("connection refused", None, None)),
@@ -53,7 +76,8 @@ impl Network {
         let (hang_up, when_gone) = world.oneshot();
         // A proxy in between may keep the server from noticing.
         let _connection = HangUpOnDrop((world.below(3) > 0).then_some(hang_up));
-        let (served, clock) = ((self.server)(sent, when_gone), world.clone());
+        let served = (self.server)(sent, when_gone);
+        let clock = world.clone();
         let arriving = async move {
             clock.pause(delay_ms).await;
             served.await
@@ -61,8 +85,18 @@ impl Network {
         let mut response = world.start(arriving).await;
         match world.fails().then(|| world.below(6)) {
             Some(0) => return Err(thrown("connection reset", None, None)),
-            Some(1) => return Ok(Response::text([500, 502, 504][world.below(3) as usize], "bad gateway")),
-            Some(2) => return Ok(Response::text(200, STRANGE_ANSWERS[world.below(6) as usize])),
+            Some(1) => {
+                return Ok(Response::text(
+                    [500, 502, 504][world.below(3) as usize],
+                    "bad gateway",
+                ));
+            }
+            Some(2) => {
+                return Ok(Response::text(
+                    200,
+                    STRANGE_ANSWERS[world.below(6) as usize],
+                ));
+            }
             Some(3) => cut_short(&mut response.body, world),
             Some(4) => world.pause(45_000).await,
             Some(_) => std::future::pending().await,

@@ -37,7 +37,9 @@ pub struct Payer(pub Rc<PaymentClient>);
 
 impl Payer {
     pub fn new(world: &Rc<World>, site: &Rc<Site>) -> Rc<Self> {
-        let (host, transport, user_agent) = (world.clone(), site.network(), String::new());
+        let host = world.clone();
+        let transport = site.network();
+        let user_agent = String::new();
         // The short limit makes callers give up while their payment is on its way.
         let timeout_ms = world.pick(&[None, None, Some(5_000)]);
         Rc::new(Self(Rc::new(PaymentClient {
@@ -54,7 +56,9 @@ impl Payer {
     pub async fn submit_without_key(&self, request: String) -> Option<String> {
         let decided = submit(self.0.clone(), request, None).await.ok()?;
         let answer: Value = serde_json::from_str(&decided.answer).unwrap();
-        answer["receipt"]["execution_ref"].as_str().map(String::from)
+        answer["receipt"]["execution_ref"]
+            .as_str()
+            .map(String::from)
     }
 }
 
@@ -64,26 +68,44 @@ async fn submit(
     key: Option<String>,
 ) -> Result<Decided, PaymentError> {
     let authorization = Box::pin(async { Ok(Some("Bearer runner".into())) });
-    client.submit(PaymentAttempt::new(&request, key.as_deref()), authorization, CallOptions::default()).await
+    client
+        .submit(
+            PaymentAttempt::new(&request, key.as_deref()),
+            authorization,
+            CallOptions::default(),
+        )
+        .await
 }
 
 fn submit_failure(error: PaymentError) -> SubmitFailure {
     let (error, is_held_by_gate) = match error {
-        PaymentError::Problem { document: problem, .. } => {
+        PaymentError::Problem {
+            document: problem, ..
+        } => {
             let problem: Value = serde_json::from_str(problem.as_str()).unwrap();
             let status = problem["status"].as_u64().map(|status| status as u16);
-            let error =
-                thrown(problem["detail"].as_str().unwrap(), problem["code"].as_str().map(Into::into), status);
+            let error = thrown(
+                problem["detail"].as_str().unwrap(),
+                problem["code"].as_str().map(Into::into),
+                status,
+            );
             (error, problem["holds_equal_payments"] == true)
         }
         PaymentError::Transport { message, .. } => (thrown(&message, None, None), false),
         PaymentError::Other(error) => (error, false),
     };
-    SubmitFailure { error, is_held_by_gate }
+    SubmitFailure {
+        error,
+        is_held_by_gate,
+    }
 }
 
 impl Submitter for Payer {
-    fn submit(&self, request: &str, key: &str) -> LocalFuture<'static, Result<Decided, SubmitFailure>> {
+    fn submit(
+        &self,
+        request: &str,
+        key: &str,
+    ) -> LocalFuture<'static, Result<Decided, SubmitFailure>> {
         let submitted = submit(self.0.clone(), request.into(), Some(key.into()));
         Box::pin(async { submitted.await.map_err(submit_failure) })
     }
@@ -104,25 +126,43 @@ pub fn request_text(task: &str, cents: u64, nonce: u64) -> String {
 }
 
 /// After any error it tries again, as often as not with a new nonce, and now and then minutes later.
-async fn pay_carelessly(world: Rc<World>, tool: Rc<PaymentTool>, payer: Rc<Payer>, number: u64) -> Purchase {
-    let (task, cents) = (format!("task-{number}"), 50 + world.below(170));
+async fn pay_carelessly(
+    world: Rc<World>,
+    tool: Rc<PaymentTool>,
+    payer: Rc<Payer>,
+    number: u64,
+) -> Purchase {
+    let task = format!("task-{number}");
+    let cents = 50 + world.below(170);
     let mut nonce = number * 100;
     world.pause(world.pick(&[1, 30_000])).await;
     for _ in 0..TRIES {
-        let answer = tool.call(&*payer, &request_text(&task, cents, nonce), None).await;
+        let answer = tool
+            .call(&*payer, &request_text(&task, cents, nonce), None)
+            .await;
         let envelope: Value = serde_json::from_str(answer.as_str()).unwrap();
         match envelope["decision"].as_str() {
             Some("allow") => {
-                let reference = envelope["kh_execution_ref"].as_str().expect("an allow was executed");
-                return Purchase { task, references: vec![reference.into()] };
+                let reference = envelope["kh_execution_ref"]
+                    .as_str()
+                    .expect("an allow was executed");
+                return Purchase {
+                    task,
+                    references: vec![reference.into()],
+                };
             }
             Some(_) => break,
             None if envelope["error"] == "keeperhub.payment_pending" => nonce -= 1,
             None => nonce += world.below(2),
         }
-        world.pause(world.pick(&[1_000, 30_000, 30_000, 15 * MINUTE as u64])).await;
+        world
+            .pause(world.pick(&[1_000, 30_000, 30_000, 15 * MINUTE as u64]))
+            .await;
     }
-    Purchase { task, references: Vec::new() }
+    Purchase {
+        task,
+        references: Vec::new(),
+    }
 }
 
 /// Sends one request three times at about the same moment, with no idempotency key, to any gate.
@@ -130,7 +170,9 @@ async fn race(world: Rc<World>, payer: Rc<Payer>) -> Purchase {
     let task = String::from("raced");
     world.pause(30_000).await;
     let send = |_| {
-        let (clock, payer, request) = (world.clone(), payer.clone(), request_text(&task, 10, 1));
+        let clock = world.clone();
+        let payer = payer.clone();
+        let request = request_text(&task, 10, 1);
         world.start(async move {
             clock.pause(200).await;
             payer.submit_without_key(request).await
@@ -153,11 +195,17 @@ pub async fn keep_settling(
 ) {
     while is_on_duty.get() {
         world.sleep(6 * MINUTE as u32, Timer::Needed).await;
-        let Ok(page) = admin.read(ApiCall::new(Operation::GatePayments, "")).await else { continue };
-        for payment in
-            page.root().get("items").items().filter(|item| item.get("outcome").is("outcome_unknown"))
+        let Ok(page) = admin.read(ApiCall::new(Operation::GatePayments, "")).await else {
+            continue;
+        };
+        for payment in page
+            .root()
+            .get("items")
+            .items()
+            .filter(|item| item.get("outcome").is("outcome_unknown"))
         {
-            if world.now() - parse_rfc3339(&payment.get("decided_at").text()).unwrap() < 10 * MINUTE {
+            if world.now() - parse_rfc3339(&payment.get("decided_at").text()).unwrap() < 10 * MINUTE
+            {
                 continue;
             }
             let hash = payment.get("request_hash").text();
@@ -166,7 +214,9 @@ pub async fn keep_settling(
                 None => object! { "executed": false, "reason": "found no run" },
             };
             settled.borrow_mut().push(hash.to_string());
-            _ = admin.call(ApiCall::new(Operation::GateSettlePayment, &hash).with_body(settlement)).await;
+            _ = admin
+                .call(ApiCall::new(Operation::GateSettlePayment, &hash).with_body(settlement))
+                .await;
         }
     }
 }
@@ -175,15 +225,32 @@ pub async fn keep_settling(
 pub fn payment_tool(world: &Rc<World>, site: &Site) -> Rc<PaymentTool> {
     let verifier = (!site.gates_execute).then(|| {
         let webhook_url = WEBHOOKS[0].into();
-        let options = KeeperHubOptions { webhook_url, token: TOKEN.into(), timeout_ms: None, retries: None };
-        let executor = Executor::new(world.clone(), site.keeperhub.network(WEBHOOKS[0]), &options).unwrap();
+        let options = KeeperHubOptions {
+            webhook_url,
+            token: TOKEN.into(),
+            timeout_ms: None,
+            retries: None,
+        };
+        let executor =
+            Executor::new(world.clone(), site.keeperhub.network(WEBHOOKS[0]), &options).unwrap();
         (site.gate().public_key().unwrap(), Some(executor))
     });
     Rc::new(PaymentTool::new(world.clone(), String::new(), verifier))
 }
 
 pub fn start(world: &Rc<World>, site: &Rc<Site>) -> Vec<LocalFuture<'static, Purchase>> {
-    let (tool, payer) = (payment_tool(world, site), Payer::new(world, site));
-    let careless = |number| world.start(pay_carelessly(world.clone(), tool.clone(), payer.clone(), number));
-    (1..=TASKS).map(careless).chain([world.start(race(world.clone(), payer.clone()))]).collect()
+    let tool = payment_tool(world, site);
+    let payer = Payer::new(world, site);
+    let careless = |number| {
+        world.start(pay_carelessly(
+            world.clone(),
+            tool.clone(),
+            payer.clone(),
+            number,
+        ))
+    };
+    (1..=TASKS)
+        .map(careless)
+        .chain([world.start(race(world.clone(), payer.clone()))])
+        .collect()
 }

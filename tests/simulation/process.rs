@@ -17,15 +17,22 @@ pub struct Process {
 
 impl Process {
     pub fn new(world: &Rc<World>) -> Rc<Self> {
-        Rc::new(Self { world: world.clone(), is_alive: Rc::new(true.into()) })
+        Rc::new(Self {
+            world: world.clone(),
+            is_alive: Rc::new(true.into()),
+        })
     }
 
     /// The same work, which stands still for ever once the process is killed.
     pub fn mortal<T: 'static>(&self, mut work: LocalFuture<'static, T>) -> LocalFuture<'static, T> {
         let is_alive = self.is_alive.clone();
-        Box::pin(poll_fn(
-            move |context| if is_alive.get() { work.as_mut().poll(context) } else { Poll::Pending },
-        ))
+        Box::pin(poll_fn(move |context| {
+            if is_alive.get() {
+                work.as_mut().poll(context)
+            } else {
+                Poll::Pending
+            }
+        }))
     }
 }
 

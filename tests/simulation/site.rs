@@ -113,28 +113,41 @@ impl Site {
         let process = Process::new(&self.world);
         let dial = |url: &str| Ok(self.keeperhub.network(url));
         let store = Some(self.disk.connect(&process.is_alive));
-        let parts = GateParts { store, keeperhub: Some(&dial), ..Default::default() };
+        let parts = GateParts {
+            store,
+            keeperhub: Some(&dial),
+            ..Default::default()
+        };
         let mut options = options(self.gates_execute.then_some(webhook_url));
         (self.configure)(&self.world, &mut options);
         let options = Document::parse(options.to_string(), 16).unwrap();
         let gate = Gate::new(process.clone(), options.root(), parts).unwrap();
         let opened = gate.open(Pace::Yielding, &|_, _| {}).await;
-        opened.inspect_err(|error| assert_eq!(error.code(), Some(ErrorCode::StoreFailed), "{error}")).ok()?;
+        opened
+            .inspect_err(|error| assert_eq!(error.code(), Some(ErrorCode::StoreFailed), "{error}"))
+            .ok()?;
         Some((process, gate))
     }
 
     /// Replaces a gate, perhaps by one with another webhook. The old one is killed, or else goes on with
     /// what it has under way.
     pub async fn restart_one(&self) {
-        let Some(started) = self.start_gate(self.world.pick(&WEBHOOKS)).await else { return };
-        let (old, _) =
-            std::mem::replace(&mut self.running.borrow_mut()[self.world.below(2) as usize], started);
+        let Some(started) = self.start_gate(self.world.pick(&WEBHOOKS)).await else {
+            return;
+        };
+        let (old, _) = std::mem::replace(
+            &mut self.running.borrow_mut()[self.world.below(2) as usize],
+            started,
+        );
         old.is_alive.set(self.world.below(3) == 0);
     }
 
     /// Kills the gates, and starts one that has only the events to go by.
     pub async fn rebuild(&self) {
-        self.running.take().iter().for_each(|(process, _)| process.is_alive.set(false));
+        self.running
+            .take()
+            .iter()
+            .for_each(|(process, _)| process.is_alive.set(false));
         self.disk.drop_pages();
         let started = self.start_gate(WEBHOOKS[0]).await.unwrap();
         self.running.borrow_mut().push(started);
@@ -146,7 +159,10 @@ impl Site {
 
     /// Whichever gate a load balancer picks.
     pub fn any_gate(&self) -> Option<(Rc<Process>, Rc<Gate>)> {
-        self.running.borrow().get(self.world.below(2) as usize).cloned()
+        self.running
+            .borrow()
+            .get(self.world.below(2) as usize)
+            .cloned()
     }
 
     pub fn shut(&self) {
@@ -162,13 +178,24 @@ impl Site {
                     return Response::text(503, "no upstream");
                 };
                 let body = request.body.clone().unwrap_or_default();
-                let incoming = Incoming { body, when_gone: Cell::new(Some(when_gone)) };
-                match process.mortal(Box::pin(async move { gate.serve(&request, &incoming).await })).await {
+                let incoming = Incoming {
+                    body,
+                    when_gone: Cell::new(Some(when_gone)),
+                };
+                match process
+                    .mortal(Box::pin(
+                        async move { gate.serve(&request, &incoming).await },
+                    ))
+                    .await
+                {
                     Served::Answer(response) => response,
                     Served::Bundle(_) => panic!("no client asks for a bundle"),
                 }
             })
         };
-        Rc::new(Network { world: self.world.clone(), server: Box::new(server) })
+        Rc::new(Network {
+            world: self.world.clone(),
+            server: Box::new(server),
+        })
     }
 }

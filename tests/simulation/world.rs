@@ -48,7 +48,11 @@ pub struct World {
 impl World {
     pub fn new(seed: u64) -> Rc<Self> {
         Rc::new(Self {
-            clock: Clock { now: START.into(), timers: RefCell::default() }.into(),
+            clock: Clock {
+                now: START.into(),
+                timers: RefCell::default(),
+            }
+            .into(),
             timers_made: 0.into(),
             random: seed.into(),
             tasks: RefCell::default(),
@@ -59,8 +63,10 @@ impl World {
 
     /// SplitMix64.
     pub fn below(&self, bound: u64) -> u64 {
-        self.random.set(self.random.get().wrapping_add(0x9E37_79B9_7F4A_7C15));
-        let mixed = (self.random.get() ^ self.random.get() >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        self.random
+            .set(self.random.get().wrapping_add(0x9E37_79B9_7F4A_7C15));
+        let mixed =
+            (self.random.get() ^ self.random.get() >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
         (mixed ^ mixed >> 31) % bound
     }
@@ -78,9 +84,13 @@ impl World {
     }
 
     /// Starts `work` as a task, and gives a future of its end.
-    pub fn start<T: 'static>(&self, work: impl Future<Output = T> + 'static) -> LocalFuture<'static, T> {
+    pub fn start<T: 'static>(
+        &self,
+        work: impl Future<Output = T> + 'static,
+    ) -> LocalFuture<'static, T> {
         let result = Rc::new(Cell::new(None));
-        let ((finish, finished), slot) = (self.oneshot(), result.clone());
+        let (finish, finished) = self.oneshot();
+        let slot = result.clone();
         self.spawn(Box::pin(async move {
             slot.set(Some(work.await));
             finish();
@@ -92,20 +102,27 @@ impl World {
     }
 
     pub fn run<T>(&self, main: impl Future<Output = T>) -> T {
-        let (mut main, main_waker) = (std::pin::pin!(main), self.waker(MAIN));
+        let mut main = std::pin::pin!(main);
+        let main_waker = self.waker(MAIN);
         main_waker.wake_by_ref();
         loop {
             let next = self.ready.lock().unwrap().pop_front();
             match next {
                 Some(MAIN) => {
-                    if let Poll::Ready(result) = main.as_mut().poll(&mut Context::from_waker(&main_waker)) {
+                    if let Poll::Ready(result) =
+                        main.as_mut().poll(&mut Context::from_waker(&main_waker))
+                    {
                         return result;
                     }
                 }
                 Some(number) => self.poll_task(number),
                 None => {
-                    let ((due, _), waker) =
-                        self.clock.timers.borrow_mut().pop_first().expect("the run hangs");
+                    let ((due, _), waker) = self
+                        .clock
+                        .timers
+                        .borrow_mut()
+                        .pop_first()
+                        .expect("the run hangs");
                     assert!(due < START + LONGEST_RUN_MS, "the run never ends");
                     self.clock.now.set(due);
                     waker.wake();
@@ -119,8 +136,14 @@ impl World {
     }
 
     fn poll_task(&self, number: usize) {
-        let Some((mut task, waker)) = self.tasks.borrow_mut()[number].take() else { return };
-        if task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+        let Some((mut task, waker)) = self.tasks.borrow_mut()[number].take() else {
+            return;
+        };
+        if task
+            .as_mut()
+            .poll(&mut Context::from_waker(&waker))
+            .is_pending()
+        {
             self.tasks.borrow_mut()[number] = Some((task, waker));
         }
     }
@@ -141,13 +164,17 @@ impl Host for World {
     }
 
     fn sleep(&self, ms: u32, _: Timer) -> LocalFuture<'static, ()> {
-        let (clock, due) = (self.clock.clone(), self.now() + Millis::from(ms));
+        let clock = self.clock.clone();
+        let due = self.now() + Millis::from(ms);
         let number = self.timers_made.replace(self.timers_made.get() + 1);
         Box::pin(poll_fn(move |context| {
             if clock.now.get() >= due {
                 return Poll::Ready(());
             }
-            clock.timers.borrow_mut().insert((due, number), context.waker().clone());
+            clock
+                .timers
+                .borrow_mut()
+                .insert((due, number), context.waker().clone());
             Poll::Pending
         }))
     }
@@ -171,13 +198,20 @@ impl Host for World {
         };
         let notified = poll_fn(move |context| {
             seen.1.set(Some(context.waker().clone()));
-            if seen.0.get() { Poll::Ready(()) } else { Poll::Pending }
+            if seen.0.get() {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
         });
         (Box::new(notify), Box::pin(notified))
     }
 
     fn parse_url(&self, text: &str) -> Option<Url> {
-        text.split_once("://").map(|(scheme, _)| Url { scheme: scheme.into(), has_credentials: false })
+        text.split_once("://").map(|(scheme, _)| Url {
+            scheme: scheme.into(),
+            has_credentials: false,
+        })
     }
 
     fn warn(&self, _: &str) {}

@@ -2,7 +2,12 @@
 
 import { createHash, generateKeyPairSync, hash, sign } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { canonicalJson, GENESIS_PREFIX, nodeCrypto, verifyBundle } from "@makerchecker/proof-verifier";
+import {
+  canonicalJson,
+  GENESIS_PREFIX,
+  nodeCrypto,
+  verifyBundle,
+} from "@makerchecker/proof-verifier";
 
 const { publicKey, privateKey } = generateKeyPairSync("ed25519");
 export const signerPem = publicKey.export({ type: "spki", format: "pem" });
@@ -11,14 +16,26 @@ const INSTANCE_ID = "5d0f6c1e-8a53-4c0b-9f6e-2b7d1a9c4e30";
 const TIME = "2026-01-01T00:00:00.000Z";
 
 export const recordedBundle = (name) =>
-  readFileSync(new URL(`../recordings/makerchecker/bundles/${name}`, import.meta.url), "utf8");
+  readFileSync(
+    new URL(`../recordings/makerchecker/bundles/${name}`, import.meta.url),
+    "utf8",
+  );
 
-export const officialVerdict = (text, options) => verifyBundle(JSON.parse(text), nodeCrypto, options);
+export const officialVerdict = (text, options) =>
+  verifyBundle(JSON.parse(text), nodeCrypto, options);
 
 /** The manifest with `changes`, signed by this module's key. */
 export function resigned(manifest, changes) {
-  const { publicKeyPem: _key, signature: _signature, ...fields } = { ...manifest, ...changes };
-  const signature = sign(null, Buffer.from(canonicalJson(fields)), privateKey).toString("base64");
+  const {
+    publicKeyPem: _key,
+    signature: _signature,
+    ...fields
+  } = { ...manifest, ...changes };
+  const signature = sign(
+    null,
+    Buffer.from(canonicalJson(fields)),
+    privateKey,
+  ).toString("base64");
   return { ...fields, publicKeyPem: signerPem, signature };
 }
 
@@ -49,7 +66,11 @@ export class ChainWriter {
       seq: String(this.#count),
       id: `00000000-0000-4000-8000-${String(this.#count).padStart(12, "0")}`,
       occurred_at: TIME,
-      actor: { id: "7c9e6679-7425-40de-944b-e07fc1f90ae7", name: "ap-bot", type: "agent" },
+      actor: {
+        id: "7c9e6679-7425-40de-944b-e07fc1f90ae7",
+        name: "ap-bot",
+        type: "agent",
+      },
       event_type: "proxy.check.allowed",
       entity_type: "proxy_session",
       entity_id: "16fd2706-8baf-433b-82eb-8c7fada847da",

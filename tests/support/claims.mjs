@@ -15,29 +15,51 @@ export function policyWith(change) {
 export async function claimingOffice(options) {
   const scene = await office(options);
   const padded = (claim) => claim.padEnd(16, "-");
-  async function send(route, body, headers, { gate = scene.gate, user = "runner" } = {}) {
-    const answer = await post(gate, user, `/api/proxy/sessions/${scene.sessionId}/${route}`, body, headers);
+  async function send(
+    route,
+    body,
+    headers,
+    { gate = scene.gate, user = "runner" } = {},
+  ) {
+    const answer = await post(
+      gate,
+      user,
+      `/api/proxy/sessions/${scene.sessionId}/${route}`,
+      body,
+      headers,
+    );
     return { status: answer.status, ...(await answer.json()) };
   }
   const claim = (name, skillRef, input, more, where) =>
-    send("check", { agentName: "bot", skillRef, input, ...more }, { "idempotency-key": padded(name) }, where);
+    send(
+      "check",
+      { agentName: "bot", skillRef, input, ...more },
+      { "idempotency-key": padded(name) },
+      where,
+    );
   return {
     ...scene,
     send,
     claim,
-    release: (name, where) => send("release", { claim: padded(name) }, {}, where),
+    release: (name, where) =>
+      send("release", { claim: padded(name) }, {}, where),
     pause: (checkId, where) => send("pause", { checkId }, {}, where),
-    record: (checkId) => scene.runner.proxy.record(scene.sessionId, { checkId, output: "done" }),
+    record: (checkId) =>
+      scene.runner.proxy.record(scene.sessionId, { checkId, output: "done" }),
     async approve(skillRef, input) {
       const { code, approvalId } = await scene.check(skillRef, input);
       assert.equal(code, "approval_required");
       await scene.as("first").approvals.decide(approvalId, "approved");
       return approvalId;
     },
-    changePolicy: (change) => applyPolicy(scene.admin, policyWith(change), { prune: true }),
+    changePolicy: (change) =>
+      applyPolicy(scene.admin, policyWith(change), { prune: true }),
     approval: async (id) => (await scene.admin.approvals.get(id)).approval,
     used: async (skill) =>
-      (await scene.admin.gate.quotas()).items.find((quota) => quota.skill === skill).used,
-    listed: async (outcome) => (await scene.admin.gate.calls({ outcome })).items.map((call) => call.id),
+      (await scene.admin.gate.quotas()).items.find(
+        (quota) => quota.skill === skill,
+      ).used,
+    listed: async (outcome) =>
+      (await scene.admin.gate.calls({ outcome })).items.map((call) => call.id),
   };
 }

@@ -26,12 +26,20 @@ export function workspace(t, files = {}, cli = CLI) {
 
   const path = (name) => join(folder, name);
   const write = (name, content) =>
-    writeFileSync(path(name), content.constructor === Object ? JSON.stringify(content, null, 2) : content);
+    writeFileSync(
+      path(name),
+      content.constructor === Object
+        ? JSON.stringify(content, null, 2)
+        : content,
+    );
   for (const [name, content] of Object.entries(files)) write(name, content);
 
   function start(args, { env, node = process.execPath } = {}) {
     const base = { PATH: process.env.PATH, XDG_STATE_HOME: path("state") };
-    const child = spawn(node, [cli, ...args], { cwd: folder, env: { ...base, ...env } });
+    const child = spawn(node, [cli, ...args], {
+      cwd: folder,
+      env: { ...base, ...env },
+    });
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"]) {
       child[name].setEncoding("utf8").on("data", (chunk) => {
@@ -53,10 +61,15 @@ export function workspace(t, files = {}, cli = CLI) {
   }
 
   async function serve(args = [], options = {}) {
-    const { child, ended, output } = start(["serve", "--port", "0", ...args], options);
+    const { child, ended, output } = start(
+      ["serve", "--port", "0", ...args],
+      options,
+    );
     const url = await new Promise((resolve, reject) => {
       child.stdout.on("data", () => resolve(/http:\S+/.exec(output.stdout)[0]));
-      ended.then(({ stderr }) => reject(new Error(`serve did not start: ${stderr}`)));
+      ended.then(({ stderr }) =>
+        reject(new Error(`serve did not start: ${stderr}`)),
+      );
     });
     return {
       url,
@@ -66,7 +79,8 @@ export function workspace(t, files = {}, cli = CLI) {
       async reload() {
         const from = output.stderr.length;
         child.kill("SIGHUP");
-        while (!/Reloaded|not reloaded/.test(output.stderr.slice(from))) await once(child.stderr, "data");
+        while (!/Reloaded|not reloaded/.test(output.stderr.slice(from)))
+          await once(child.stderr, "data");
         return output.stderr.slice(from);
       },
       stop(signal = "SIGTERM") {
@@ -76,7 +90,14 @@ export function workspace(t, files = {}, cli = CLI) {
     };
   }
 
-  return { path, write, read: (name) => readFileSync(path(name), "utf8"), start, run, serve };
+  return {
+    path,
+    write,
+    read: (name) => readFileSync(path(name), "utf8"),
+    start,
+    run,
+    serve,
+  };
 }
 
 export const KEYS = {
@@ -89,11 +110,19 @@ export const withKey = (key) => ({ env: { GOVERNED_TOOLS_API_KEY: key } });
 export const USERS = [
   { email: "admin@example.com", admin: true, apiKeySha256: sha256(KEYS.admin) },
   { email: "agent@example.com", apiKeySha256: sha256(KEYS.agent) },
-  { email: "approver@example.com", approver: true, apiKeySha256: sha256(KEYS.approver) },
+  {
+    email: "approver@example.com",
+    approver: true,
+    apiKeySha256: sha256(KEYS.approver),
+  },
 ];
 
 export const POLICY = {
-  skills: { "read@1": {}, "pay@1": { riskTier: "high", approval: {} }, "delete@1": {} },
+  skills: {
+    "read@1": {},
+    "pay@1": { riskTier: "high", approval: {} },
+    "delete@1": {},
+  },
   roles: { clerk: { grants: ["read@1", "pay@1"] } },
   agents: { bot: { role: "clerk" } },
 };
@@ -107,7 +136,13 @@ export const signingKeys = () =>
 /** A workspace ready for `serve`, with `changes` to its config. */
 export function gateWorkspace(t, changes = {}) {
   const { privateKey, publicKey } = signingKeys();
-  const config = { database: "gate.db", signingKeyFile: "key.pem", users: USERS, policy: POLICY, ...changes };
+  const config = {
+    database: "gate.db",
+    signingKeyFile: "key.pem",
+    users: USERS,
+    policy: POLICY,
+    ...changes,
+  };
   const space = workspace(t, {
     "governed-tools.json": config,
     "key.pem": privateKey,
@@ -118,7 +153,11 @@ export function gateWorkspace(t, changes = {}) {
 
 /** Asserts the exit code, showing the output if it differs, and gives the result back. */
 export function exits(code, result) {
-  assert.equal(result.code, code, `exit code ${result.code}\n${result.stdout}${result.stderr}`);
+  assert.equal(
+    result.code,
+    code,
+    `exit code ${result.code}\n${result.stdout}${result.stderr}`,
+  );
   return result;
 }
 

@@ -14,7 +14,8 @@ export function openDatabase(path = ":memory:") {
 }
 
 /** Where a database can be made that goes away with the test. */
-export const scratchDatabasePath = (t) => join(scratchFolder(t, tmpdir()), "gate.db");
+export const scratchDatabasePath = (t) =>
+  join(scratchFolder(t, tmpdir()), "gate.db");
 
 const signingKey = newSigningKey();
 
@@ -39,30 +40,40 @@ export const watched = (db, around) => ({
 
 export const tableNames = (db) =>
   db
-    .prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND name LIKE 'governed%' ORDER BY name")
+    .prepare(
+      "SELECT name FROM sqlite_schema WHERE type = 'table' AND name LIKE 'governed%' ORDER BY name",
+    )
     .all()
     .map(({ name }) => name);
 
-export const rowsOf = (db, table) => db.prepare(`SELECT * FROM ${table} ORDER BY 1`).all();
+export const rowsOf = (db, table) =>
+  db.prepare(`SELECT * FROM ${table} ORDER BY 1`).all();
 
 /** Every row of the gate's tables, by table. */
-export const contentsOf = (db) => Object.fromEntries(tableNames(db).map((name) => [name, rowsOf(db, name)]));
+export const contentsOf = (db) =>
+  Object.fromEntries(tableNames(db).map((name) => [name, rowsOf(db, name)]));
 
 /** Runs `change` as someone who can write the file would, whom no trigger holds back. */
 export function tamperWith(db, change) {
-  const triggers = db.prepare("SELECT name, sql FROM sqlite_schema WHERE type = 'trigger'").all();
+  const triggers = db
+    .prepare("SELECT name, sql FROM sqlite_schema WHERE type = 'trigger'")
+    .all();
   for (const { name } of triggers) db.exec(`DROP TRIGGER ${name}`);
   change();
   const tables = tableNames(db);
-  for (const { sql } of triggers) if (tables.some((table) => sql.includes(`ON ${table}`))) db.exec(sql);
+  for (const { sql } of triggers)
+    if (tables.some((table) => sql.includes(`ON ${table}`))) db.exec(sql);
 }
 
 export function putRows(db, table, rows) {
   if (rows.length === 0) return;
   const columns = Object.keys(rows[0]);
-  const put = db.prepare(`INSERT OR REPLACE INTO ${table} (${columns}) VALUES (${columns.map(() => "?")})`);
+  const put = db.prepare(
+    `INSERT OR REPLACE INTO ${table} (${columns}) VALUES (${columns.map(() => "?")})`,
+  );
   for (const row of rows) put.run(...Object.values(row));
 }
 
 /** Whether a statement changes the database or commits a change. */
-export const isWrite = (text) => !/^\s*(SELECT|PRAGMA|BEGIN|ROLLBACK)/i.test(text);
+export const isWrite = (text) =>
+  !/^\s*(SELECT|PRAGMA|BEGIN|ROLLBACK)/i.test(text);

@@ -1,5 +1,10 @@
 // Copies of the databases in tests/fixtures/format-1, and the means to write more rows of that format.
-import { createHash, createHmac, createPrivateKey, randomUUID } from "node:crypto";
+import {
+  createHash,
+  createHmac,
+  createPrivateKey,
+  randomUUID,
+} from "node:crypto";
 import { copyFileSync, readFileSync } from "node:fs";
 import { canonicalJson } from "@makerchecker/proof-verifier";
 import { sqliteStore } from "governed-tools";
@@ -9,9 +14,11 @@ import { openDatabase, scratchDatabasePath } from "./databases.mjs";
 /** The statements with which a running process of format 1 adds an event, and signs the head. */
 export const INSERT_EVENT =
   "INSERT INTO governed_events (seq, session_id, event, private, seal) VALUES (?, ?, ?, ?, ?)";
-export const SET_META = "INSERT OR REPLACE INTO governed_meta (key, value) VALUES (?, ?)";
+export const SET_META =
+  "INSERT OR REPLACE INTO governed_meta (key, value) VALUES (?, ?)";
 
-const fixture = (file) => new URL(`../fixtures/format-1/${file}`, import.meta.url);
+const fixture = (file) =>
+  new URL(`../fixtures/format-1/${file}`, import.meta.url);
 
 /** A copy that goes away with the test. */
 export function copyOfFormat1(t, name = "plain") {
@@ -38,10 +45,19 @@ export const format1Answers = (name) =>
     .map((line) => JSON.parse(line));
 
 export const eventRows = (db) =>
-  db.prepare("SELECT seq, session_id, event, private, seal FROM governed_events ORDER BY seq").all();
+  db
+    .prepare(
+      "SELECT seq, session_id, event, private, seal FROM governed_events ORDER BY seq",
+    )
+    .all();
 
-const sha256 = (...parts) => parts.reduce((hash, part) => hash.update(part), createHash("sha256")).digest();
-const seed = createPrivateKey(given.signingKey).export({ type: "pkcs8", format: "der" }).subarray(-32);
+const sha256 = (...parts) =>
+  parts
+    .reduce((hash, part) => hash.update(part), createHash("sha256"))
+    .digest();
+const seed = createPrivateKey(given.signingKey)
+  .export({ type: "pkcs8", format: "der" })
+  .subarray(-32);
 const sealingKey = sha256("governed-tools row seal:", seed);
 
 /**
@@ -50,12 +66,17 @@ const sealingKey = sha256("governed-tools row seal:", seed);
  */
 export function sealedRows(db, count, describe) {
   let last = JSON.parse(
-    db.prepare("SELECT event FROM governed_events ORDER BY seq DESC LIMIT 1").get().event,
+    db
+      .prepare("SELECT event FROM governed_events ORDER BY seq DESC LIMIT 1")
+      .get().event,
   );
   return Array.from({ length: count }, (_, index) => {
     const seq = Number(last.seq) + 1;
     const id = randomUUID().slice(0, 24) + seq.toString(16).padStart(12, "0");
-    const { event_type, entity_type, entity_id, actor, payload } = describe(id, index);
+    const { event_type, entity_type, entity_id, actor, payload } = describe(
+      id,
+      index,
+    );
     const { occurred_at, hash: prev_hash } = last;
     const hashed = canonicalJson({
       id,
@@ -70,9 +91,20 @@ export function sealedRows(db, count, describe) {
     });
     const hash = sha256(hashed).toString("hex");
     const sessionId = entity_type === "proxy_session" ? entity_id : "";
-    const seal = createHmac("sha256", sealingKey).update(`${seq}:${hash}:${sessionId}`).digest("hex");
+    const seal = createHmac("sha256", sealingKey)
+      .update(`${seq}:${hash}:${sessionId}`)
+      .digest("hex");
     const names = { event_type, entity_type, entity_id, run_id: null };
-    last = { seq: String(seq), id, occurred_at, actor, ...names, payload, prev_hash, hash };
+    last = {
+      seq: String(seq),
+      id,
+      occurred_at,
+      actor,
+      ...names,
+      payload,
+      prev_hash,
+      hash,
+    };
     return [seq, sessionId, JSON.stringify(last), "", seal];
   });
 }
@@ -90,6 +122,10 @@ export const openedSession = (id, index) => ({
   event_type: "proxy.session.opened",
   entity_type: "proxy_session",
   entity_id: id,
-  actor: { id: "608c5cc3-b535-4737-a644-a714eb8e6158", name: "runner@example.test", type: "user" },
+  actor: {
+    id: "608c5cc3-b535-4737-a644-a714eb8e6158",
+    name: "runner@example.test",
+    type: "user",
+  },
   payload: { externalRef: null, label: `added-${index}`, sessionId: id },
 });

@@ -4,8 +4,15 @@
 export const post = (gate, user, path, body, headers = {}) =>
   gate.fetch(path, {
     method: "POST",
-    headers: { authorization: `Bearer key-${user}`, "content-type": "application/json", ...headers },
-    body: typeof body === "string" || Buffer.isBuffer(body) ? body : JSON.stringify(body),
+    headers: {
+      authorization: `Bearer key-${user}`,
+      "content-type": "application/json",
+      ...headers,
+    },
+    body:
+      typeof body === "string" || Buffer.isBuffer(body)
+        ? body
+        : JSON.stringify(body),
   });
 
 export const get = (gate, user, path) =>

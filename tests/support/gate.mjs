@@ -1,14 +1,20 @@
 // A small office for the gate's tests: its policy, its people, and a clock that tests move.
 import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
-import { nodeCrypto, verifyBundle as officialVerify } from "@makerchecker/proof-verifier";
+import {
+  nodeCrypto,
+  verifyBundle as officialVerify,
+} from "@makerchecker/proof-verifier";
 import { createGate } from "governed-tools";
 
 export const HOUR = 3_600_000;
 export const DAY = 24 * HOUR;
 
 export const newSigningKey = () =>
-  generateKeyPairSync("ed25519").privateKey.export({ type: "pkcs8", format: "pem" });
+  generateKeyPairSync("ed25519").privateKey.export({
+    type: "pkcs8",
+    format: "pem",
+  });
 
 export const officePolicy = () => ({
   skills: {
@@ -17,29 +23,47 @@ export const officePolicy = () => ({
     "wipe@1": { riskTier: "high" },
     "pay@1": { riskTier: "high", approval: {} },
     "wire@1": {
-      approval: { minApprovals: 2, approverEmails: ["first@example.test", "Second@Example.test"] },
+      approval: {
+        minApprovals: 2,
+        approverEmails: ["first@example.test", "Second@Example.test"],
+      },
     },
-    "refund@1": { riskTier: "high", approval: { above: { field: "amount", value: 100 }, expiresInMs: HOUR } },
+    "refund@1": {
+      riskTier: "high",
+      approval: { above: { field: "amount", value: 100 }, expiresInMs: HOUR },
+    },
   },
   roles: {
     clerk: {
       grants: ["read@1", "spend@1", "wipe@1", "pay@1", "wire@1", "refund@1"],
       limits: {
         skills: {
-          "spend@1": { quotas: [{ key: "usd", field: "amount", max: 100, window: "day" }] },
-          "pay@1": { quotas: [{ key: "usd", field: "amount", max: 1000, window: "lifetime" }] },
+          "spend@1": {
+            quotas: [{ key: "usd", field: "amount", max: 100, window: "day" }],
+          },
+          "pay@1": {
+            quotas: [
+              { key: "usd", field: "amount", max: 1000, window: "lifetime" },
+            ],
+          },
         },
       },
     },
     auditor: { grants: ["read@1"] },
   },
   agents: { bot: { role: "clerk" }, checker: { role: "auditor" } },
-  conflicts: [{ roles: ["clerk", "auditor"], description: "who pays does not audit" }],
+  conflicts: [
+    { roles: ["clerk", "auditor"], description: "who pays does not audit" },
+  ],
 });
 
 export const officeUsers = () => [
   { email: "admin@example.test", admin: true, apiKey: "key-admin" },
-  { email: "runner@example.test", agents: ["bot", "payer"], apiKey: "key-runner" },
+  {
+    email: "runner@example.test",
+    agents: ["bot", "payer"],
+    apiKey: "key-runner",
+  },
   { email: "first@example.test", approver: true, apiKey: "key-first" },
   { email: "second@example.test", approver: true, apiKey: "key-second" },
   { email: "third@example.test", approver: true, apiKey: "key-third" },
@@ -52,7 +76,9 @@ export const officePayments = (changes = {}) => ({
   default_decision: "requires_human",
   agents: [{ agent_id: "payer", status: "active" }],
   budgets: [{ agent_id: "payer", scope: "daily", cap_usd: "10.00" }],
-  providers: [{ id: "shop", url: "https://shop.example.test/api", status: "trusted" }],
+  providers: [
+    { id: "shop", url: "https://shop.example.test/api", status: "trusted" },
+  ],
   rules: [{ id: "small", effect: "allow", when: "input.amount_usd <= 2" }],
   ...changes,
 });
@@ -65,7 +91,11 @@ export const paymentOf = (value, changes = {}) => ({
   intent: "purchase_api_call",
   amount: { value, currency: "USD" },
   token: "USDC",
-  destination: { type: "x402_endpoint", url: "https://shop.example.test/api/buy", method: "POST" },
+  destination: {
+    type: "x402_endpoint",
+    url: "https://shop.example.test/api/buy",
+    method: "POST",
+  },
   payment_protocol: "x402",
   chain: "base",
   provider_url: "https://shop.example.test/api",
@@ -76,8 +106,16 @@ export const paymentOf = (value, changes = {}) => ({
 });
 
 /** A gate with an open session that belongs to `runner`. */
-export async function office(options = {}, clock = { now: Date.parse("2030-01-16T12:00:00Z") }) {
-  const gate = createGate({ policy: officePolicy(), users: officeUsers(), now: () => clock.now, ...options });
+export async function office(
+  options = {},
+  clock = { now: Date.parse("2030-01-16T12:00:00Z") },
+) {
+  const gate = createGate({
+    policy: officePolicy(),
+    users: officeUsers(),
+    now: () => clock.now,
+    ...options,
+  });
   const as = (name) => gate.client({ as: `${name}@example.test` });
   const runner = as("runner");
   const { session } = await runner.proxy.openSession({ label: "work" });
@@ -94,12 +132,18 @@ export async function office(options = {}, clock = { now: Date.parse("2030-01-16
 }
 
 export const eventsOf = (gate, type) =>
-  JSON.parse(gate.exportBundle()).events.filter((event) => !type || event.event_type === type);
+  JSON.parse(gate.exportBundle()).events.filter(
+    (event) => !type || event.event_type === type,
+  );
 
 export async function assertVerifies(gate) {
-  const verdict = await officialVerify(JSON.parse(gate.exportBundle()), nodeCrypto, {
-    expectedPublicKeyPem: gate.publicKeyPem,
-  });
+  const verdict = await officialVerify(
+    JSON.parse(gate.exportBundle()),
+    nodeCrypto,
+    {
+      expectedPublicKeyPem: gate.publicKeyPem,
+    },
+  );
   assert.equal(verdict.ok, true, verdict.reason);
 }
 

@@ -1,6 +1,11 @@
 // The events that Claude Code sends to a hook.
 
-export const before = (tool_name, tool_input, tool_use_id = "toolu_1", session_id = "host-session") => ({
+export const before = (
+  tool_name,
+  tool_input,
+  tool_use_id = "toolu_1",
+  session_id = "host-session",
+) => ({
   session_id,
   transcript_path: "/nowhere",
   cwd: "/nowhere",
@@ -16,4 +21,8 @@ export const succeeded = (call, tool_response) => ({
   tool_response,
 });
 
-export const failed = (call, error) => ({ ...call, hook_event_name: "PostToolUseFailure", error });
+export const failed = (call, error) => ({
+  ...call,
+  hook_event_name: "PostToolUseFailure",
+  error,
+});

@@ -6,8 +6,13 @@ import { join } from "node:path";
 export function linkedProject(folder) {
   const root = realpathSync(folder);
   const at = (path) => join(root, path);
-  for (const path of ["real/app/src", "real/outside"]) mkdirSync(at(path), { recursive: true });
-  for (const path of ["real/app/.env", "real/app/src/main.js", "real/outside/secret.txt"])
+  for (const path of ["real/app/src", "real/outside"])
+    mkdirSync(at(path), { recursive: true });
+  for (const path of [
+    "real/app/.env",
+    "real/app/src/main.js",
+    "real/outside/secret.txt",
+  ])
     writeFileSync(at(path), "text");
   const links = {
     alias: "real",
@@ -18,6 +23,12 @@ export function linkedProject(folder) {
     "real/app/loop": "loop",
     "real/app/lib": "src",
   };
-  for (const [path, target] of Object.entries(links)) symlinkSync(target, at(path));
-  return { root, project: at("real/app"), alias: at("alias/app"), outside: at("real/outside") };
+  for (const [path, target] of Object.entries(links))
+    symlinkSync(target, at(path));
+  return {
+    root,
+    project: at("real/app"),
+    alias: at("alias/app"),
+    outside: at("real/outside"),
+  };
 }

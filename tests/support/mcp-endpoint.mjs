@@ -4,7 +4,10 @@ import { KEYS } from "./command.mjs";
 
 const VERSION = "2026-07-28";
 
-export const MCP = { agent: "bot", servers: { idle: { command: ["node"], tools: { read: "read@1" } } } };
+export const MCP = {
+  agent: "bot",
+  servers: { idle: { command: ["node"], tools: { read: "read@1" } } },
+};
 
 /** Calls a tool that is not mapped. The gate denies that in the user's session, and no server is asked. */
 export function callUnmapped(url, key = KEYS.agent, headers = {}) {

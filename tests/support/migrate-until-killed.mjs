@@ -11,4 +11,6 @@ const db = watched(openDatabase(path), (text, run) => {
   if (isWrite(text) && --writesLeft === 0) process.kill(process.pid, "SIGKILL");
   return result;
 });
-createGate(format === "2" ? format2Options(sqliteStore(db)) : format1Options(db));
+createGate(
+  format === "2" ? format2Options(sqliteStore(db)) : format1Options(db),
+);

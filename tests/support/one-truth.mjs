@@ -4,18 +4,33 @@ import { once } from "node:events";
 import { existsSync, symlinkSync } from "node:fs";
 import { describe, test } from "node:test";
 import { SBO3LClient } from "governed-tools/sbo3l";
-import { checksBy, exits, gateWorkspace, KEYS, POLICY, sha256, USERS } from "./command.mjs";
+import {
+  checksBy,
+  exits,
+  gateWorkspace,
+  KEYS,
+  POLICY,
+  sha256,
+  USERS,
+} from "./command.mjs";
 import { officePayments, paymentOf } from "./gate.mjs";
 import { before, succeeded } from "./hook.mjs";
 
-const STRICT = { ...POLICY, rules: [{ id: "no-reading", skills: ["read"], effect: "deny" }] };
+const STRICT = {
+  ...POLICY,
+  rules: [{ id: "no-reading", skills: ["read"], effect: "deny" }],
+};
 const FROZEN = officePayments({ emergency: { freeze_all: true } });
 const READ = before("Read", {});
 const INITIALIZE = {
   jsonrpc: "2.0",
   id: 1,
   method: "initialize",
-  params: { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "test", version: "1" } },
+  params: {
+    protocolVersion: "2025-06-18",
+    capabilities: {},
+    clientInfo: { name: "test", version: "1" },
+  },
 };
 
 const refusalOf = (owner, section) =>
@@ -24,11 +39,13 @@ const refusalOf = (owner, section) =>
   );
 const REPLACED = /a later policy has replaced this one.*--take-over/;
 
-const mayRead = async (server) => (await (await checksBy(server.client(KEYS.agent)))("read@1")).allowed;
+const mayRead = async (server) =>
+  (await (await checksBy(server.client(KEYS.agent)))("read@1")).allowed;
 const pay = (server, amount = "1.00") =>
-  new SBO3LClient({ endpoint: server.url, auth: { kind: "bearer", token: KEYS.agent } }).submit(
-    paymentOf(amount),
-  );
+  new SBO3LClient({
+    endpoint: server.url,
+    auth: { kind: "bearer", token: KEYS.agent },
+  }).submit(paymentOf(amount));
 
 /** `newEnvironment` gives the variables that lead to a fresh database, or none for the config's SQLite file. */
 export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
@@ -43,16 +60,22 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
     return {
       path: space.path,
       run,
-      put: (file, changes) => space.write(file, { ...space.config, ...changes }),
+      put: (file, changes) =>
+        space.write(file, { ...space.config, ...changes }),
       serve: (file, ...flags) => space.serve(["-c", file, ...flags], { env }),
       mcp: (file, ...flags) => run(["mcp", "-c", file, ...flags]),
-      hook: (file, event, ...flags) => run(["hook", "-c", file, ...flags], event && JSON.stringify(event)),
+      hook: (file, event, ...flags) =>
+        run(["hook", "-c", file, ...flags], event && JSON.stringify(event)),
       async runningGateway(file) {
         const { child, ended } = space.start(["mcp", "-c", file], { env });
         child.stdin.write(`${JSON.stringify(INITIALIZE)}\n`);
-        await Promise.race([once(child.stdout, "data"), ended.then(({ stderr }) => assert.fail(stderr))]);
+        await Promise.race([
+          once(child.stdout, "data"),
+          ended.then(({ stderr }) => assert.fail(stderr)),
+        ]);
       },
-      events: async () => JSON.parse(exits(0, await run(["export"])).stdout).events,
+      events: async () =>
+        JSON.parse(exits(0, await run(["export"])).stdout).events,
     };
   }
 
@@ -66,12 +89,19 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
 
       put("a.json", { payments: FROZEN });
       assert.match(await fresh.reload(), /Reloaded/);
-      assert.equal((await pay(stale)).deny_code, "policy.deny_emergency_frozen");
+      assert.equal(
+        (await pay(stale)).deny_code,
+        "policy.deny_emergency_frozen",
+      );
 
       put("a.json", { paymentApproval: { minApprovals: 2 } });
       await fresh.reload();
       const { approvalId } = await pay(stale, "5.00");
-      assert.equal((await stale.client(KEYS.admin).approvals.get(approvalId)).approval.required_approvals, 2);
+      assert.equal(
+        (await stale.client(KEYS.admin).approvals.get(approvalId)).approval
+          .required_approvals,
+        2,
+      );
     });
 
     test("an administrator who was taken out of the config makes no new one through a stale replica", async (t) => {
@@ -79,11 +109,17 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
       put("a.json");
       const stale = await serve("a.json");
       await stale.client(KEYS.admin).gate.me();
-      const successor = { email: "next@example.com", admin: true, apiKeySha256: sha256("mk_next") };
+      const successor = {
+        email: "next@example.com",
+        admin: true,
+        apiKeySha256: sha256("mk_next"),
+      };
       put("a.json", { users: [...USERS.slice(1), successor] });
       await serve("a.json");
       const crony = { email: "crony@example.com", admin: true };
-      await assert.rejects(stale.client(KEYS.admin).users.create(crony), { status: 401 });
+      await assert.rejects(stale.client(KEYS.admin).users.create(crony), {
+        status: 401,
+      });
       assert.equal((await stale.client("mk_next").gate.me()).admin, true);
     });
 
@@ -118,23 +154,36 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
     });
 
     test("no command changes what a running gateway has set up", async (t) => {
-      const { put, path, serve, mcp, hook, runningGateway, events } = await site(t);
+      const { put, path, serve, mcp, hook, runningGateway, events } =
+        await site(t);
       put("a.json", { policy: STRICT });
       await runningGateway("a.json");
       const written = await events();
 
       put("b.json");
-      assert.match(exits(2, await mcp("b.json")).stderr, refusalOf("a.json", "policy"));
-      assert.match(exits(2, await hook("b.json", READ)).stderr, refusalOf("a.json", "policy"));
+      assert.match(
+        exits(2, await mcp("b.json")).stderr,
+        refusalOf("a.json", "policy"),
+      );
+      assert.match(
+        exits(2, await hook("b.json", READ)).stderr,
+        refusalOf("a.json", "policy"),
+      );
       await assert.rejects(serve("b.json"), refusalOf("a.json", "policy"));
       for (const [section, value] of [
         ["payments", FROZEN],
         ["paymentApproval", { forbidRequester: false, expiresInMs: 1000 }],
         ["users", USERS.slice(0, 2)],
-        ["users", USERS.map((user) => ({ ...user, apiKeySha256: sha256(user.email) }))],
+        [
+          "users",
+          USERS.map((user) => ({ ...user, apiKeySha256: sha256(user.email) })),
+        ],
       ]) {
         put("b.json", { policy: STRICT, [section]: value });
-        assert.match(exits(2, await mcp("b.json")).stderr, refusalOf("a.json", section));
+        assert.match(
+          exits(2, await mcp("b.json")).stderr,
+          refusalOf("a.json", section),
+        );
       }
       assert.deepEqual(await events(), written);
       assert.equal(existsSync(path("gate.db-policies")), false);
@@ -153,7 +202,10 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
       assert.deepEqual(await events(), written);
       assert.equal(await mayRead(guest), false);
       assert.equal((await pay(guest)).decision, "allow");
-      assert.match(guest.output.stderr, /payments: is left out.*stays in force/);
+      assert.match(
+        guest.output.stderr,
+        /payments: is left out.*stays in force/,
+      );
 
       put("b.json");
       await assert.rejects(serve("b.json"), refusalOf("a.json", "policy"));
@@ -173,8 +225,14 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
 
       exits(0, await hook("a.json", undefined, "--take-over"));
       assert.equal(await mayRead(server), false);
-      assert.match(exits(2, await hook("a.json", READ, "--take-over")).stderr, /rule_denied/);
-      assert.match(exits(2, await mcp("b.json")).stderr, refusalOf("a.json", "policy"));
+      assert.match(
+        exits(2, await hook("a.json", READ, "--take-over")).stderr,
+        /rule_denied/,
+      );
+      assert.match(
+        exits(2, await mcp("b.json")).stderr,
+        refusalOf("a.json", "policy"),
+      );
     });
 
     test("a config is known by its name wherever it is, and otherwise by its real path", async (t) => {
@@ -188,9 +246,15 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
       put("a.json", { name: "desk" });
       exits(0, await mcp("a.json", "--take-over"));
       put("moved.json", { name: "desk", policy: STRICT });
-      assert.match(exits(2, await hook("moved.json", READ)).stderr, /rule_denied/);
+      assert.match(
+        exits(2, await hook("moved.json", READ)).stderr,
+        /rule_denied/,
+      );
       put("moved.json", { name: "other", policy: STRICT, payments: FROZEN });
-      assert.match(exits(2, await mcp("moved.json")).stderr, refusalOf("desk", "payments"));
+      assert.match(
+        exits(2, await mcp("moved.json")).stderr,
+        refusalOf("desk", "payments"),
+      );
     });
 
     test("the hook never checks under a policy that it skipped", async (t) => {
@@ -200,7 +264,10 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
       put("a.json");
       exits(0, await hook("a.json", READ));
       put("a.json", { policy: STRICT });
-      assert.match(exits(2, await hook("a.json", READ)).stderr, hasReplicas ? REPLACED : /rule_denied/);
+      assert.match(
+        exits(2, await hook("a.json", READ)).stderr,
+        hasReplicas ? REPLACED : /rule_denied/,
+      );
     });
 
     test("a start agrees with an administrator who has gone back to its policy", async (t) => {
@@ -211,7 +278,14 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
       const server = await serve("a.json");
       put("a.json", { policy: STRICT });
       const admin = { env: { GOVERNED_TOOLS_API_KEY: KEYS.admin } };
-      const apply = ["policy", "apply", path("a.json"), "--prune", "--url", server.url];
+      const apply = [
+        "policy",
+        "apply",
+        path("a.json"),
+        "--prune",
+        "--url",
+        server.url,
+      ];
       exits(0, await gateWorkspace(t).run(apply, admin));
       assert.equal(await mayRead(await serve("a.json")), false);
     });
@@ -225,7 +299,9 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
       const count = (await events()).length;
       exits(0, await hook("a.json", succeeded(READ, "text")));
       exits(0, await run(["export", "-c", "a.json"]));
-      const added = (await events()).slice(count).map((event) => event.event_type);
+      const added = (await events())
+        .slice(count)
+        .map((event) => event.event_type);
       assert.deepEqual(added, ["proxy.result.recorded"]);
     });
   });

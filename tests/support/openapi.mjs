@@ -4,31 +4,45 @@ import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import Ajv from "ajv/dist/2020.js";
 
-export const DOCUMENT = createRequire(import.meta.url)("governed-tools/schemas/openapi.json");
+export const DOCUMENT = createRequire(import.meta.url)(
+  "governed-tools/schemas/openapi.json",
+);
 
-export const OPERATIONS = Object.entries(DOCUMENT.paths).flatMap(([path, methods]) =>
-  Object.entries(methods).map(([method, operation]) => ({
-    path,
-    method: method.toUpperCase(),
-    ...operation,
-  })),
+export const OPERATIONS = Object.entries(DOCUMENT.paths).flatMap(
+  ([path, methods]) =>
+    Object.entries(methods).map(([method, operation]) => ({
+      path,
+      method: method.toUpperCase(),
+      ...operation,
+    })),
 );
 
 /** The document lets a later gate add fields. Here a field that it does not describe is a mistake. */
 const closed = (schema) =>
   JSON.parse(JSON.stringify(schema), (_, part) =>
-    part?.type === "object" && part.properties ? { additionalProperties: false, ...part } : part,
+    part?.type === "object" && part.properties
+      ? { additionalProperties: false, ...part }
+      : part,
   );
 
-const ajv = new Ajv({ validateFormats: false, inlineRefs: false, keywords: ["components"] });
-const inComponents = (schema) => JSON.parse(JSON.stringify(closed(schema)).replaceAll('"#/', '"gate#/'));
+const ajv = new Ajv({
+  validateFormats: false,
+  inlineRefs: false,
+  keywords: ["components"],
+});
+const inComponents = (schema) =>
+  JSON.parse(JSON.stringify(closed(schema)).replaceAll('"#/', '"gate#/'));
 ajv.addSchema({ components: closed(DOCUMENT.components) }, "gate");
 const validators = new Map();
 
 function assertFits(schema, value, what) {
-  if (!validators.has(schema)) validators.set(schema, ajv.compile(inComponents(schema)));
+  if (!validators.has(schema))
+    validators.set(schema, ajv.compile(inComponents(schema)));
   const fits = validators.get(schema);
-  assert.ok(fits(value), `${what}: ${JSON.stringify(fits.errors)} in ${JSON.stringify(value)}`);
+  assert.ok(
+    fits(value),
+    `${what}: ${JSON.stringify(fits.errors)} in ${JSON.stringify(value)}`,
+  );
 }
 
 const resolved = (part) =>
@@ -36,7 +50,8 @@ const resolved = (part) =>
     ?.split("/")
     .slice(1)
     .reduce((at, key) => at[key], DOCUMENT) ?? part;
-const bodySchema = ({ requestBody }) => requestBody?.content["application/json"].schema;
+const bodySchema = ({ requestBody }) =>
+  requestBody?.content["application/json"].schema;
 
 /** Each operation, and each of its parameters, of its body's fields and of its answer's headers. */
 const documented = () =>
@@ -45,7 +60,9 @@ const documented = () =>
     const names = [
       ...parameters.map(({ name }) => name),
       ...Object.keys(resolved(bodySchema(operation) ?? {}).properties ?? {}),
-      ...Object.values(responses).flatMap(({ headers = {} }) => Object.keys(headers)),
+      ...Object.values(responses).flatMap(({ headers = {} }) =>
+        Object.keys(headers),
+      ),
     ];
     return [operationId, ...names.map((name) => `${operationId} ${name}`)];
   });
@@ -63,7 +80,11 @@ function requestFor(operation, key, { body, ...given }) {
     else if (parameter.in === "query") query.set(name, value);
     else headers[name] = value;
   }
-  assert.equal(body !== undefined, "requestBody" in operation, `${operationId}'s body`);
+  assert.equal(
+    body !== undefined,
+    "requestBody" in operation,
+    `${operationId}'s body`,
+  );
   if (body) {
     assertFits(bodySchema(operation), body, `${operationId}'s body`);
     headers["content-type"] = "application/json";
@@ -73,19 +94,36 @@ function requestFor(operation, key, { body, ...given }) {
 
 /** Asserts that the document describes this answer, and gives its body and the headers that it describes. */
 export async function describedAnswer(operationId, response) {
-  const { responses } = OPERATIONS.find((operation) => operation.operationId === operationId);
+  const { responses } = OPERATIONS.find(
+    (operation) => operation.operationId === operationId,
+  );
   const { status } = response;
-  assert.equal(response.headers.get("governed-tools-gate"), "1", `${operationId}'s ${status}`);
-  const described = responses[status] ?? (response.ok ? undefined : responses.default);
+  assert.equal(
+    response.headers.get("governed-tools-gate"),
+    "1",
+    `${operationId}'s ${status}`,
+  );
+  const described =
+    responses[status] ?? (response.ok ? undefined : responses.default);
   assert.ok(described, `${operationId} has no answer ${status}`);
   const { content, headers = {} } = resolved(described);
   const [type] = response.headers.get("content-type").split(";");
   assert.ok(content[type], `${operationId}'s ${status} is never ${type}`);
-  const body = await (type === "application/json" ? response.json() : response.text());
+  const body = await (type === "application/json"
+    ? response.json()
+    : response.text());
   assertFits(content[type].schema, body, `${operationId}'s ${status}`);
-  const sent = Object.keys(headers).filter((name) => response.headers.has(name));
-  for (const name of sent) assertFits(headers[name].schema, response.headers.get(name), name);
-  return { body, headers: Object.fromEntries(sent.map((name) => [name, response.headers.get(name)])) };
+  const sent = Object.keys(headers).filter((name) =>
+    response.headers.has(name),
+  );
+  for (const name of sent)
+    assertFits(headers[name].schema, response.headers.get(name), name);
+  return {
+    body,
+    headers: Object.fromEntries(
+      sent.map((name) => [name, response.headers.get(name)]),
+    ),
+  };
 }
 
 export function documentedCalls(url) {
@@ -95,7 +133,9 @@ export function documentedCalls(url) {
     as:
       (key) =>
       async (operationId, given = {}, refusal = undefined) => {
-        const operation = OPERATIONS.find((operation) => operation.operationId === operationId);
+        const operation = OPERATIONS.find(
+          (operation) => operation.operationId === operationId,
+        );
         const [path, init] = requestFor(operation, key, given);
         const response = await fetch(url + path, init);
         const { body, headers } = await describedAnswer(operationId, response);
@@ -106,7 +146,11 @@ export function documentedCalls(url) {
         );
         if (response.ok) {
           tried.add(operationId);
-          for (const name of Object.keys({ ...given, ...given.body, ...headers })) {
+          for (const name of Object.keys({
+            ...given,
+            ...given.body,
+            ...headers,
+          })) {
             tried.add(`${operationId} ${name}`);
           }
         }

@@ -13,7 +13,9 @@ export const lossy = (fetch, losses) => async (url, init) => {
   if (loss === "request") throw LOST;
   const response = await fetch(url, init);
   if (loss === "answer") throw LOST;
-  return loss === "body" ? new Response(ReadableStream.from([Promise.reject(LOST)]), response) : response;
+  return loss === "body"
+    ? new Response(ReadableStream.from([Promise.reject(LOST)]), response)
+    : response;
 };
 
 export const times = (count, value) => Array(count).fill(value);
@@ -39,15 +41,25 @@ export function testDroppedConnections(start) {
   for (const [name, { toServer = [], toHub = [] }] of Object.entries(DROPS)) {
     test(`losing ${name} pays once and charges once`, async (t) => {
       const { hub, keeperhub } = await keeperHubFor(t);
-      const { client, tool: options } = await start(t, cappedPolicy("0.10"), { ...keeperhub, retries: 0 });
+      const { client, tool: options } = await start(t, cappedPolicy("0.10"), {
+        ...keeperhub,
+        retries: 0,
+      });
       const fetch = lossy(client.fetch, [...toServer]);
-      const tool = sbo3lKeeperHubTool({ client: new SBO3LClient({ ...client, fetch }), ...options });
+      const tool = sbo3lKeeperHubTool({
+        client: new SBO3LClient({ ...client, fetch }),
+        ...options,
+      });
       hub.failNext(...toHub);
 
       const request = payment();
       let envelope = await ask(tool, request);
       for (let repeats = 0; envelope.error && repeats < 3; repeats++) {
-        assert.equal((await ask(tool, payment())).error, "keeperhub.payment_pending", envelope.detail);
+        assert.equal(
+          (await ask(tool, payment())).error,
+          "keeperhub.payment_pending",
+          envelope.detail,
+        );
         envelope = await ask(tool, request);
       }
       assert.deepEqual(
@@ -55,17 +67,37 @@ export function testDroppedConnections(start) {
         [envelope.kh_execution_ref],
       );
       assert.equal((await ask(tool, request)).error, "protocol.nonce_replay");
-      assert.equal((await ask(tool, payment("0.05", { task_id: "fills-the-cap" }))).decision, "allow");
-      assert.equal((await ask(tool, payment("0.01", { task_id: "over-the-cap" }))).decision, "deny");
+      assert.equal(
+        (await ask(tool, payment("0.05", { task_id: "fills-the-cap" })))
+          .decision,
+        "allow",
+      );
+      assert.equal(
+        (await ask(tool, payment("0.01", { task_id: "over-the-cap" })))
+          .decision,
+        "deny",
+      );
     });
   }
 
   test("one request sent 100 times at once pays once", async (t) => {
     const { hub, keeperhub } = await keeperHubFor(t);
-    const { client, tool: options } = await start(t, cappedPolicy("10"), keeperhub);
-    const tool = sbo3lKeeperHubTool({ client: new SBO3LClient(client), ...options });
-    const envelopes = await Promise.all(times(100, payment()).map((request) => ask(tool, request)));
-    assert.equal(envelopes.filter(({ decision }) => decision === "allow").length, 1);
+    const { client, tool: options } = await start(
+      t,
+      cappedPolicy("10"),
+      keeperhub,
+    );
+    const tool = sbo3lKeeperHubTool({
+      client: new SBO3LClient(client),
+      ...options,
+    });
+    const envelopes = await Promise.all(
+      times(100, payment()).map((request) => ask(tool, request)),
+    );
+    assert.equal(
+      envelopes.filter(({ decision }) => decision === "allow").length,
+      1,
+    );
     assert.equal(hub.executions.length, 1);
   });
 }

@@ -4,15 +4,18 @@ import { paymentRequest } from "governed-tools/sbo3l";
 import { startKeeperHubStandIn } from "../../examples/keeperhub-stand-in.mjs";
 
 /** The keys that every stock daemon signs with. */
-export const DAEMON_KEY = "ea4a6c63e29c520abef5507b132ec5f9954776aebebe7b92421eea691446d22c";
-export const DAEMON_AUDIT_KEY = "66be7e332c7a453332bd9d0a7f7db055f5c5ef1a06ada66d98b39fb6810c473a";
+export const DAEMON_KEY =
+  "ea4a6c63e29c520abef5507b132ec5f9954776aebebe7b92421eea691446d22c";
+export const DAEMON_AUDIT_KEY =
+  "66be7e332c7a453332bd9d0a7f7db055f5c5ef1a06ada66d98b39fb6810c473a";
 
 export const AGENT = "research-agent-01";
 export const HOUR = 3_600_000;
 
 const RECORDINGS = new URL("../recordings/sbo3l/", import.meta.url);
 
-export const recording = (name) => JSON.parse(readFileSync(new URL(`${name}.json`, RECORDINGS), "utf8"));
+export const recording = (name) =>
+  JSON.parse(readFileSync(new URL(`${name}.json`, RECORDINGS), "utf8"));
 
 export const scenarios = () =>
   readdirSync(RECORDINGS)
@@ -59,10 +62,12 @@ export const payment = (value = "0.05", changes = {}) =>
     ...changes,
   });
 
-export const bodyText = (body) => (typeof body === "string" ? body : JSON.stringify(body));
+export const bodyText = (body) =>
+  typeof body === "string" ? body : JSON.stringify(body);
 
 /** A `fetch` that always gives this answer. */
-export const answering = (status, body) => async () => new Response(bodyText(body), { status });
+export const answering = (status, body) => async () =>
+  new Response(bodyText(body), { status });
 
 export const ask = async (tool, input) => JSON.parse(await tool.func(input));
 
@@ -93,7 +98,10 @@ export function movableClock(t) {
  * at once and only the answer waits.
  */
 export function heldFetch({ isDelivered = false } = {}) {
-  const [reached, released] = [Promise.withResolvers(), Promise.withResolvers()];
+  const [reached, released] = [
+    Promise.withResolvers(),
+    Promise.withResolvers(),
+  ];
   let isFirst = true;
   async function held(url, init) {
     if (!isFirst) return fetch(url, init);

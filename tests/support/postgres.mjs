@@ -2,7 +2,13 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chownSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -24,7 +30,8 @@ export async function eventually(attempt, patienceMs = 30_000) {
       (error) => ({ error }),
     );
     if (outcome.value) return outcome.value;
-    if (Date.now() > deadline) throw outcome.error ?? new Error(`it never came true: ${attempt}`);
+    if (Date.now() > deadline)
+      throw outcome.error ?? new Error(`it never came true: ${attempt}`);
   }
 }
 
@@ -55,7 +62,10 @@ function ownedFolder() {
 
 /** Starts a server, waits until `answers` does, and gives a function that ends it with a signal. */
 async function launch(program, args, options, answers) {
-  const child = spawn(program, args, { stdio: ["ignore", "ignore", "pipe"], ...options });
+  const child = spawn(program, args, {
+    stdio: ["ignore", "ignore", "pipe"],
+    ...options,
+  });
   let log = "";
   child.stderr.on("data", (chunk) => {
     log = (log + chunk).slice(-4000);
@@ -75,7 +85,14 @@ async function launch(program, args, options, answers) {
 /** A database as it is reached at one port. */
 function databaseAt({ port, user = "gate", password, name }) {
   const url = `postgres://${user}@${HOST}:${port}/${name}`;
-  const settings = { host: HOST, port, user, password, database: name, ssl: false };
+  const settings = {
+    host: HOST,
+    port,
+    user,
+    password,
+    database: name,
+    ssl: false,
+  };
   return {
     name,
     port,
@@ -93,7 +110,8 @@ function databaseAt({ port, user = "gate", password, name }) {
     async query(text, values) {
       const client = new pg.Client(settings);
       await client.connect();
-      return (await client.query(text, values).finally(() => client.end())).rows;
+      return (await client.query(text, values).finally(() => client.end()))
+        .rows;
     },
   };
 }
@@ -102,10 +120,24 @@ function databaseAt({ port, user = "gate", password, name }) {
 export function certificate(t, names) {
   const folder = scratchFolder(t, tmpdir());
   const [file, keyFile] = [join(folder, "cert"), join(folder, "key")];
-  const request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", keyFile, "-out", file];
+  const request = [
+    "req",
+    "-x509",
+    "-newkey",
+    "rsa:2048",
+    "-nodes",
+    "-keyout",
+    keyFile,
+    "-out",
+    file,
+  ];
   const subject = ["-subj", "/CN=test", "-addext", `subjectAltName=${names}`];
   execFileSync("openssl", [...request, ...subject], { stdio: "pipe" });
-  return { cert: readFileSync(file, "utf8"), key: readFileSync(keyFile, "utf8"), file };
+  return {
+    cert: readFileSync(file, "utf8"),
+    key: readFileSync(keyFile, "utf8"),
+    file,
+  };
 }
 
 /** A new cluster, with fsync on. `tls` is the server's `{ cert, key }`, as PEM. */
@@ -117,8 +149,18 @@ export async function startPostgres({ tls } = {}) {
     randomUUID(),
   ];
   const [data, options] = [join(folder, "data"), { ...OWNER, cwd: folder }];
-  const layout = ["--encoding=UTF8", "--locale=C", "--no-sync", "--auth=scram-sha-256", "--username=gate"];
-  execFileSync(join(bin, "initdb"), [...layout, `--pwfile=${write("password", password)}`, data], options);
+  const layout = [
+    "--encoding=UTF8",
+    "--locale=C",
+    "--no-sync",
+    "--auth=scram-sha-256",
+    "--username=gate",
+  ];
+  execFileSync(
+    join(bin, "initdb"),
+    [...layout, `--pwfile=${write("password", password)}`, data],
+    options,
+  );
   const settings = [
     `port=${port}`,
     `listen_addresses=${HOST}`,
@@ -137,8 +179,14 @@ export async function startPostgres({ tls } = {}) {
   const server = {
     socketFolder: folder,
     async start() {
-      const args = ["-D", data, ...settings.flatMap((setting) => ["-c", setting])];
-      stop = await launch(join(bin, "postgres"), args, options, () => admin.query("SELECT 1"));
+      const args = [
+        "-D",
+        data,
+        ...settings.flatMap((setting) => ["-c", setting]),
+      ];
+      stop = await launch(join(bin, "postgres"), args, options, () =>
+        admin.query("SELECT 1"),
+      );
     },
     /** Ends every connection and shuts down in good order. */
     stop: () => stop("SIGINT"),
@@ -154,7 +202,9 @@ export async function startPostgres({ tls } = {}) {
     },
     async newDatabase(clauses = "") {
       const name = `gate_${++databases}`;
-      await admin.query(`CREATE DATABASE ${name} TEMPLATE template0 ${clauses}`);
+      await admin.query(
+        `CREATE DATABASE ${name} TEMPLATE template0 ${clauses}`,
+      );
       return admin.with({ name });
     },
     async remove() {
@@ -168,7 +218,11 @@ export async function startPostgres({ tls } = {}) {
 
 /** The database behind PgBouncer in transaction mode, which passes two connections round among all clients. */
 export async function behindPgBouncer(database) {
-  const [{ folder, write }, port, { program, env }] = [ownedFolder(), await freePort(), pgbouncer()];
+  const [{ folder, write }, port, { program, env }] = [
+    ownedFolder(),
+    await freePort(),
+    pgbouncer(),
+  ];
   const settings = write(
     "pgbouncer.ini",
     `[databases]
@@ -186,8 +240,11 @@ server_round_robin = 1
   );
   const pooled = database.with({ port });
   const args = [...(OWNER.uid ? ["-u", "nobody"] : []), settings];
-  const stop = await launch(program, args, { env, cwd: folder }, () => pooled.query("SELECT 1"));
-  const remove = () => stop("SIGKILL").then(() => rmSync(folder, { recursive: true }));
+  const stop = await launch(program, args, { env, cwd: folder }, () =>
+    pooled.query("SELECT 1"),
+  );
+  const remove = () =>
+    stop("SIGKILL").then(() => rmSync(folder, { recursive: true }));
   return { ...pooled, remove };
 }
 
@@ -205,11 +262,14 @@ export async function behindRelay(database, { delayMs = 0 } = {}) {
       [server, client],
     ]) {
       sockets.add(socket);
-      socket.on("error", () => {}).on("close", () => sockets.delete(socket) && other.end());
+      socket
+        .on("error", () => {})
+        .on("close", () => sockets.delete(socket) && other.end());
     }
     server.pipe(client);
     client.on("data", (bytes) => {
-      if (trap && bytes.includes(trap.text)) trap.spring(bytes, { client, server });
+      if (trap && bytes.includes(trap.text))
+        trap.spring(bytes, { client, server });
       else if (delayMs > 0) setTimeout(() => server.write(bytes), delayMs);
       else server.write(bytes);
     });
@@ -226,5 +286,9 @@ export async function behindRelay(database, { delayMs = 0 } = {}) {
     relay.close();
     for (const socket of sockets) socket.destroy();
   }
-  return { ...database.with({ port: await listening(relay) }), intercept, remove };
+  return {
+    ...database.with({ port: await listening(relay) }),
+    intercept,
+    remove,
+  };
 }

@@ -6,7 +6,9 @@ import { promisify } from "node:util";
 /** Resolves to what a program printed. A failure's message holds all of its output. */
 export async function outputOf(program, args, options) {
   try {
-    return (await promisify(execFile)(program, args, { timeout: 300_000, ...options })).stdout;
+    return (
+      await promisify(execFile)(program, args, { timeout: 300_000, ...options })
+    ).stdout;
   } catch (error) {
     error.message += `\n${error.stdout ?? ""}`;
     throw error;

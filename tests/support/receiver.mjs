@@ -10,7 +10,11 @@ export const newSecret = () => `whsec_${randomBytes(32).toString("base64")}`;
 export async function receiver(t, respond = () => 204) {
   const posts = [];
   const server = createServer(async (request, response) => {
-    posts.push({ path: request.url, headers: request.headers, body: await text(request) });
+    posts.push({
+      path: request.url,
+      headers: request.headers,
+      body: await text(request),
+    });
     const status = respond(posts.length, response);
     if (status) response.writeHead(status).end();
     server.emit("posted");

@@ -10,8 +10,15 @@ export const policyWith = (rules, more = {}) => ({
 });
 
 /** The office of `gate.mjs` under these rules. `outcome` gives "allowed", or the denial's code and rule. */
-export async function underRules(rules, { skills, values, ...options } = {}, clock = undefined) {
-  const opened = await office({ policy: policyWith(rules, { skills, values }), ...options }, clock);
+export async function underRules(
+  rules,
+  { skills, values, ...options } = {},
+  clock = undefined,
+) {
+  const opened = await office(
+    { policy: policyWith(rules, { skills, values }), ...options },
+    clock,
+  );
   const outcome = async (...call) => {
     const { allowed, code, ruleId } = await opened.check(...call);
     return allowed ? "allowed" : `${code} ${ruleId}`;

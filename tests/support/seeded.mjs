@@ -14,12 +14,16 @@ export function seeded(seed) {
     below,
     pick,
     chance: (probability) => fraction() < probability,
-    text: (alphabet, length) => Array.from({ length }, () => pick(alphabet)).join(""),
+    text: (alphabet, length) =>
+      Array.from({ length }, () => pick(alphabet)).join(""),
   };
 }
 
 /** Every `[container, key]` in a JSON value. */
 export function placesIn(value) {
   if (typeof value !== "object" || value === null) return [];
-  return Object.keys(value).flatMap((key) => [[value, key], ...placesIn(value[key])]);
+  return Object.keys(value).flatMap((key) => [
+    [value, key],
+    ...placesIn(value[key]),
+  ]);
 }

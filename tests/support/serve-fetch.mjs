@@ -10,7 +10,11 @@ export async function serveFetch(t, handle) {
     // The caller hung up before its request was complete.
     if (!body) return;
     const response = await handle(
-      new Request(origin + url, { method, headers, body: body.length ? body : null }),
+      new Request(origin + url, {
+        method,
+        headers,
+        body: body.length ? body : null,
+      }),
     );
     outgoing.writeHead(response.status, Object.fromEntries(response.headers));
     outgoing.end(await response.bytes());

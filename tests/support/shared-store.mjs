@@ -5,7 +5,11 @@ import { newSigningKey, officePolicy, officeUsers } from "./gate.mjs";
 
 /** `open` starts one more gate, or restarts one. The warnings that they print go to `warnings`. */
 export function sharedStore(t) {
-  const [db, signingKey, warnings] = [new DatabaseSync(":memory:"), newSigningKey(), []];
+  const [db, signingKey, warnings] = [
+    new DatabaseSync(":memory:"),
+    newSigningKey(),
+    [],
+  ];
   t.mock.method(console, "warn", (text) => warnings.push(text));
   const open = (options) =>
     createGate({
@@ -20,7 +24,12 @@ export function sharedStore(t) {
 
 /** A client that goes through the gate's HTTP routes. */
 export const clientWith = (gate, apiKey) =>
-  createClient({ baseUrl: "http://gate.invalid", apiKey, fetch: gate.fetch, retries: 0 });
+  createClient({
+    baseUrl: "http://gate.invalid",
+    apiKey,
+    fetch: gate.fetch,
+    retries: 0,
+  });
 
 /** A POST whose body arrives only on `send`. `isRead` says whether the gate has asked for it. */
 export function slowPost(gate, path, apiKey, body) {
@@ -37,7 +46,10 @@ export function slowPost(gate, path, apiKey, body) {
   };
   post.answer = gate.fetch(path, {
     method: "POST",
-    headers: { authorization: `Bearer ${apiKey}`, "content-type": "application/json" },
+    headers: {
+      authorization: `Bearer ${apiKey}`,
+      "content-type": "application/json",
+    },
     body: new ReadableStream(source, { highWaterMark: 0 }),
     duplex: "half",
   });

@@ -2,7 +2,13 @@
 import assert from "node:assert/strict";
 import { createGate, governedTool, verifyBundle } from "governed-tools";
 import { sbo3lKeeperHubTool } from "governed-tools/sbo3l";
-import { assertVerifies, eventsOf, office, officePayments, paymentOf } from "./gate.mjs";
+import {
+  assertVerifies,
+  eventsOf,
+  office,
+  officePayments,
+  paymentOf,
+} from "./gate.mjs";
 import { underRules } from "./rules.mjs";
 import { stubServer } from "./stub-server.mjs";
 
@@ -31,8 +37,13 @@ async function atEveryDepth(action) {
   };
   descend();
   const settled = await Promise.allSettled(results);
-  const errors = settled.flatMap(({ reason, value }) => reason ?? value?.thrown ?? []);
-  assert.deepEqual(errors.filter((error) => !isOverflow(error)).map(String), []);
+  const errors = settled.flatMap(
+    ({ reason, value }) => reason ?? value?.thrown ?? [],
+  );
+  assert.deepEqual(
+    errors.filter((error) => !isOverflow(error)).map(String),
+    [],
+  );
   assert.ok(errors.length < results.length, "no attempt had room");
 }
 
@@ -46,13 +57,17 @@ async function governedCalls() {
     for (let call = 0; call < 2_000; call++) await tool({});
   }
   await runner.close();
-  const counts = ["proxy.check.allowed", "proxy.result.recorded"].map((type) => eventsOf(gate, type).length);
+  const counts = ["proxy.check.allowed", "proxy.result.recorded"].map(
+    (type) => eventsOf(gate, type).length,
+  );
   assert.deepEqual(counts, [runs, runs]);
   await assertVerifies(gate);
 }
 
 async function otherWaysIn() {
-  const { gate, check, admin } = await office({ payments: officePayments({ budgets: [] }) });
+  const { gate, check, admin } = await office({
+    payments: officePayments({ budgets: [] }),
+  });
   const bundle = gate.exportBundle();
   const payments = gate.paymentClient();
   const paymentTool = sbo3lKeeperHubTool({ client: payments });
@@ -74,7 +89,11 @@ async function otherWaysIn() {
     await atEveryDepth(action);
   }
   assert.equal((await check("read@1", {})).allowed, true);
-  assert.equal(JSON.parse(await paymentTool.func(JSON.stringify(paymentOf("1.00")))).decision, "allow");
+  assert.equal(
+    JSON.parse(await paymentTool.func(JSON.stringify(paymentOf("1.00"))))
+      .decision,
+    "allow",
+  );
   assert.equal((await verifyBundle(gate.exportBundle())).ok, true);
   await remote.client.close();
   assert.equal(remote.records.length, remote.checks.length);
@@ -85,7 +104,10 @@ async function deepText() {
   const { gate, sessionId } = await office();
   const deep = `${'{"a":'.repeat(1_990)}"\\u0001"${"}".repeat(1_990)}`;
   const body = `{"agentName":"bot","skillRef":"read@1","input":${deep}}`;
-  const headers = { authorization: "Bearer key-runner", "content-type": "application/json" };
+  const headers = {
+    authorization: "Bearer key-runner",
+    "content-type": "application/json",
+  };
   const answer = await gate.fetch(`/api/proxy/sessions/${sessionId}/check`, {
     method: "POST",
     headers,
@@ -103,13 +125,20 @@ async function deepPattern() {
   await atEveryDepth(() => outcome("mail@1", { text: "ba" }));
   assert.equal(await outcome("mail@1", { text: "ba" }), "rule_denied r");
   assert.equal(await outcome("mail@1", { text: "c" }), "allowed");
-  await assert.rejects(underRules([{ id: "r", when: `args.text.matches("(${pattern})")`, effect: "deny" }]), {
-    code: "invalid_policy",
-    message: /more than 32 levels deep/,
-  });
+  await assert.rejects(
+    underRules([
+      { id: "r", when: `args.text.matches("(${pattern})")`, effect: "deny" },
+    ]),
+    {
+      code: "invalid_policy",
+      message: /more than 32 levels deep/,
+    },
+  );
 }
 
 // Node's own tracking of rejections overflows too, and may then miss that one was handled.
-process.on("unhandledRejection", (error) => assert.ok(isOverflow(error), error));
+process.on("unhandledRejection", (error) =>
+  assert.ok(isOverflow(error), error),
+);
 await { governedCalls, otherWaysIn, deepText, deepPattern }[process.argv[2]]();
 console.log("sound");

@@ -14,7 +14,10 @@ const allowed = { checks: 0, payments: 0 };
 for (let round = 0; round < 60; round++) {
   if ((await check("spend@1", { amount: 1 })).allowed) allowed.checks++;
   const nonce = String(threadId * 1000 + round).padStart(26, "0");
-  if ((await gate.paymentClient().submit(paymentOf("0.25", { nonce }))).decision === "allow")
+  if (
+    (await gate.paymentClient().submit(paymentOf("0.25", { nonce })))
+      .decision === "allow"
+  )
     allowed.payments++;
 }
 gate.close();

@@ -4,7 +4,8 @@ import { createClient, governedTool } from "governed-tools";
 export const MIB = 2 ** 20;
 
 export const never = () => new Promise(() => {});
-export const status = (code, headers) => () => Response.json({ error: "stub" }, { status: code, headers });
+export const status = (code, headers) => () =>
+  Response.json({ error: "stub" }, { status: code, headers });
 export const answer = (text) => () => new Response(text);
 
 /** The request never arrives. */
@@ -18,35 +19,56 @@ export const lostAnswer = (serve) => {
 
 /** Uses the faults in turn, and then serves as usual. */
 export function inTurn(...faults) {
-  return (serve, request) => (faults.shift() ?? ((next) => next()))(serve, request);
+  return (serve, request) =>
+    (faults.shift() ?? ((next) => next()))(serve, request);
 }
 
 /** `faults.check`, `.record`, `.session`, `.close` and `.approval` may each be `(serve, request) => Response`. */
 export function stubServer({ faults = {}, ...options } = {}) {
-  const server = { faults, requests: [], checks: [], records: [], recordErrors: [] };
+  const server = {
+    faults,
+    requests: [],
+    checks: [],
+    records: [],
+    recordErrors: [],
+  };
   const routes = {
-    check: (body) => ({ allowed: true, checkId: `check-${server.checks.push(body)}` }),
+    check: (body) => ({
+      allowed: true,
+      checkId: `check-${server.checks.push(body)}`,
+    }),
     record: (body) => ({ ok: server.records.push(body) > 0 }),
     close: () => ({ session: { status: "closed" } }),
     session: () => ({
       session: { status: "open" },
-      auditEvents: server.records.map((payload) => ({ event_type: "proxy.result.recorded", payload })),
+      auditEvents: server.records.map((payload) => ({
+        event_type: "proxy.result.recorded",
+        payload,
+      })),
     }),
     approval: () => ({ approval: { status: "pending" } }),
   };
   const fetch = async (url, init) => {
     const route =
-      /\/(check|record|close)$/.exec(url)?.[1] ?? (/approvals/.test(url) ? "approval" : "session");
+      /\/(check|record|close)$/.exec(url)?.[1] ??
+      (/approvals/.test(url) ? "approval" : "session");
     const request = { route, url, init };
     server.requests.push(request);
-    const serve = () => Response.json(routes[route](init.body && JSON.parse(init.body)));
+    const serve = () =>
+      Response.json(routes[route](init.body && JSON.parse(init.body)));
     return faults[route] ? faults[route](serve, request) : serve();
   };
   const onRecordError = (error) => server.recordErrors.push(error);
-  const client = createClient({ baseUrl: "http://stub.test", fetch, onRecordError, ...options });
+  const client = createClient({
+    baseUrl: "http://stub.test",
+    fetch,
+    onRecordError,
+    ...options,
+  });
   return Object.assign(server, {
     client,
-    tool: (fn, toolOptions) => governedTool(client, "s1", "bot", "act@1", fn, toolOptions),
+    tool: (fn, toolOptions) =>
+      governedTool(client, "s1", "bot", "act@1", fn, toolOptions),
     routesSeen: () => server.requests.map(({ route }) => route),
   });
 }

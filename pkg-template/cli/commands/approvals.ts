@@ -1,6 +1,11 @@
 import { asEscapes } from "../../common/escapes.js";
 import { EXPIRIES } from "../../common/expiries.js";
-import { type Approval, type Client, GovernedToolsError, type PendingApproval } from "../../lib/index.js";
+import {
+  type Approval,
+  type Client,
+  GovernedToolsError,
+  type PendingApproval,
+} from "../../lib/index.js";
 import { spellOutForeignLetters } from "../../lib/internal.js";
 import { commandGroup, defineCommand } from "../command.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
@@ -29,7 +34,8 @@ const linkInWords = ([path, target]: [string, string | null]): string =>
 
 /** A MakerChecker server sends only the fields of `PendingApproval`. */
 function entry(approval: PendingApproval | Approval): string[] {
-  const { agent, input, links, requested_by, expires_at, cannot_decide } = approval as Partial<Approval>;
+  const { agent, input, links, requested_by, expires_at, cannot_decide } =
+    approval as Partial<Approval>;
   const { status = "pending", expiry_cause } = approval as Partial<Approval>;
   const exact = [
     JSON.stringify(input) ?? "",
@@ -39,14 +45,18 @@ function entry(approval: PendingApproval | Approval): string[] {
   ];
   const marked = exact.map((text) => spellOutForeignLetters(text, asEscapes));
   const rows = {
-    status: status !== "pending" && (expiry_cause ? `${status}. ${EXPIRIES[expiry_cause]}.` : status),
+    status:
+      status !== "pending" &&
+      (expiry_cause ? `${status}. ${EXPIRIES[expiry_cause]}.` : status),
     agent,
     arguments: marked[0],
     links: marked[1],
     careful:
       marked.join() !== exact.join() &&
       "a word mixes scripts, and may pass for another; its odd letters are spelled out",
-    requested: requested_by ? `${approval.requested_at} by ${requested_by}` : approval.requested_at,
+    requested: requested_by
+      ? `${approval.requested_at} by ${requested_by}`
+      : approval.requested_at,
     expires: expires_at,
     approvals: `${approval.approved_count ?? 0} of ${approval.required_approvals ?? 1}`,
     "not yours": status === "pending" && cannot_decide,
@@ -61,16 +71,25 @@ function entry(approval: PendingApproval | Approval): string[] {
 }
 
 /** Every pending approval, oldest first, a page at a time. */
-async function* pendingPages(client: Client): AsyncGenerator<(PendingApproval | Approval)[]> {
+async function* pendingPages(
+  client: Client,
+): AsyncGenerator<(PendingApproval | Approval)[]> {
   let cursor: string | undefined;
   try {
     do {
-      const { items, next } = await client.gate.approvals({ status: "pending", cursor, limit: PAGE_ROWS });
+      const { items, next } = await client.gate.approvals({
+        status: "pending",
+        cursor,
+        limit: PAGE_ROWS,
+      });
       yield items;
       cursor = next ?? undefined;
     } while (cursor !== undefined);
   } catch (error) {
-    if (!(error instanceof GovernedToolsError && error.code === "gate_required")) throw error;
+    if (
+      !(error instanceof GovernedToolsError && error.code === "gate_required")
+    )
+      throw error;
     // A MakerChecker server has no paged list.
     yield (await client.approvals.list()).approvals;
   }
@@ -79,14 +98,19 @@ async function* pendingPages(client: Client): AsyncGenerator<(PendingApproval | 
 async function printPending(client: Client): Promise<void> {
   let printed = 0;
   for await (const page of pendingPages(client)) {
-    for (const approval of page) print(printed++ === 0 ? [] : "", entry(approval));
+    for (const approval of page)
+      print(printed++ === 0 ? [] : "", entry(approval));
   }
   if (printed === 0) print("Nothing is waiting.");
 }
 
 /** The escapes leave the parsed value as it was. */
 function printAsJson(value: object): void {
-  print(spellOutForeignLetters(JSON.stringify(value, null, 2), asEscapes).split("\n"));
+  print(
+    spellOutForeignLetters(JSON.stringify(value, null, 2), asEscapes).split(
+      "\n",
+    ),
+  );
 }
 
 async function printPendingAsJson(client: Client): Promise<void> {
@@ -112,7 +136,9 @@ const show = defineCommand({
   operands: 1,
   async run({ flags, operands: [id] }) {
     if (id === undefined) throw new UsageError(NO_ID);
-    const { approval } = await withClient(flags, (client) => client.approvals.get(id));
+    const { approval } = await withClient(flags, (client) =>
+      client.approvals.get(id),
+    );
     if (flags.json) printAsJson({ approval });
     else print(entry(approval));
     return Exit.Ok;
@@ -120,7 +146,10 @@ const show = defineCommand({
 });
 
 /** A command that does one thing, called `noun`, to one approval. */
-function action(noun: string, act: (client: Client, id: string, reason?: string) => Promise<unknown>) {
+function action(
+  noun: string,
+  act: (client: Client, id: string, reason?: string) => Promise<unknown>,
+) {
   return defineCommand({
     help: HELP,
     options: { reason: { type: "string" }, ...targetOptions },
@@ -137,7 +166,13 @@ function action(noun: string, act: (client: Client, id: string, reason?: string)
 export const command = commandGroup(HELP, {
   list,
   show,
-  approve: action("approval", ({ approvals }, id, reason) => approvals.decide(id, "approved", reason)),
-  reject: action("rejection", ({ approvals }, id, reason) => approvals.decide(id, "rejected", reason)),
-  withdraw: action("withdrawal", ({ approvals }, id, reason) => approvals.withdraw(id, reason)),
+  approve: action("approval", ({ approvals }, id, reason) =>
+    approvals.decide(id, "approved", reason),
+  ),
+  reject: action("rejection", ({ approvals }, id, reason) =>
+    approvals.decide(id, "rejected", reason),
+  ),
+  withdraw: action("withdrawal", ({ approvals }, id, reason) =>
+    approvals.withdraw(id, reason),
+  ),
 });

@@ -1,7 +1,16 @@
 import { once } from "node:events";
 import { asEscapes } from "../../common/escapes.js";
-import type { CallOutcome, CallQuery, CallSummary, Client } from "../../lib/index.js";
-import { CALLS_CSV_HEADER, callCsvRow, spellOutForeignLetters } from "../../lib/internal.js";
+import type {
+  CallOutcome,
+  CallQuery,
+  CallSummary,
+  Client,
+} from "../../lib/index.js";
+import {
+  CALLS_CSV_HEADER,
+  callCsvRow,
+  spellOutForeignLetters,
+} from "../../lib/internal.js";
 import { defineCommand } from "../command.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
 import { Variable } from "../environment.js";
@@ -43,7 +52,9 @@ ${TARGET_HELP}`;
 
 function readOutcome(text: string): CallOutcome {
   if (Object.hasOwn(OUTCOMES, text)) return text as CallOutcome;
-  throw new UsageError(`--outcome must be one of ${Object.keys(OUTCOMES).join(", ")}`);
+  throw new UsageError(
+    `--outcome must be one of ${Object.keys(OUTCOMES).join(", ")}`,
+  );
 }
 
 function readLimit(text: string): number {
@@ -52,7 +63,11 @@ function readLimit(text: string): number {
 }
 
 /** Gives at least one page, which may be empty. */
-async function* pagesOf(client: Client, query: CallQuery, most: number): AsyncGenerator<CallSummary[]> {
+async function* pagesOf(
+  client: Client,
+  query: CallQuery,
+  most: number,
+): AsyncGenerator<CallSummary[]> {
   let [cursor, left]: [string | null, number] = [null, most];
   do {
     const { items, next } = await client.gate.calls({
@@ -84,29 +99,67 @@ async function printAsJson(pages: AsyncIterable<CallSummary[]>): Promise<void> {
   let count = 0;
   const opening = '{"calls":[';
   for await (const calls of pages) {
-    await write(calls.map((call) => `${count++ ? "," : opening}\n${visible(JSON.stringify(call))}`).join(""));
+    await write(
+      calls
+        .map(
+          (call) =>
+            `${count++ ? "," : opening}\n${visible(JSON.stringify(call))}`,
+        )
+        .join(""),
+    );
   }
   await write(`${count ? "\n" : opening}]}\n`);
 }
 
 const brief = (text: string): string =>
-  text.length > CELL_CHARACTERS ? `${text.slice(0, CELL_CHARACTERS - 1)}…` : text;
+  text.length > CELL_CHARACTERS
+    ? `${text.slice(0, CELL_CHARACTERS - 1)}…`
+    : text;
 
-async function printTable(pages: AsyncIterable<CallSummary[]>, most: number): Promise<void> {
+async function printTable(
+  pages: AsyncIterable<CallSummary[]>,
+  most: number,
+): Promise<void> {
   const rows: string[][] = [];
   for await (const calls of pages) {
-    for (const { at, sessionId, agent, skill, outcome, code, ruleId, input, output } of calls) {
+    for (const {
+      at,
+      sessionId,
+      agent,
+      skill,
+      outcome,
+      code,
+      ruleId,
+      input,
+      output,
+    } of calls) {
       // The hook's mark on a call that ran with other arguments than the table shows.
-      const differs = Object(output).inputDiffers === true && "ran with other arguments";
+      const differs =
+        Object(output).inputDiffers === true && "ran with other arguments";
       const why = [code, ruleId, differs].filter(Boolean).join(" ");
-      const shownInput = input ? spellOutForeignLetters(JSON.stringify(input), asEscapes) : "";
-      rows.push([at, sessionId, agent, skill, outcome, why, shownInput].map(brief));
+      const shownInput = input
+        ? spellOutForeignLetters(JSON.stringify(input), asEscapes)
+        : "";
+      rows.push(
+        [at, sessionId, agent, skill, outcome, why, shownInput].map(brief),
+      );
     }
   }
   if (rows.length === 0) return print("No call matches.");
-  const heading = ["TIME", "SESSION", "AGENT", "SKILL", "OUTCOME", "WHY", "ARGUMENTS"];
+  const heading = [
+    "TIME",
+    "SESSION",
+    "AGENT",
+    "SKILL",
+    "OUTCOME",
+    "WHY",
+    "ARGUMENTS",
+  ];
   for (const line of table([heading, ...rows.slice(0, most)])) print(line);
-  if (rows.length > most) warn(`These are the newest ${most}. --limit shows more, and --csv or --json all.`);
+  if (rows.length > most)
+    warn(
+      `These are the newest ${most}. --limit shows more, and --csv or --json all.`,
+    );
 }
 
 const text = { type: "string" } as const;
@@ -127,8 +180,17 @@ export const command = defineCommand({
     ...targetOptions,
   },
   async run({ flags }) {
-    if (flags.json && flags.csv) throw new UsageError("give --json or --csv, not both");
-    const { agent, skill, outcome, rule: ruleId, session: sessionId, from, to } = flags;
+    if (flags.json && flags.csv)
+      throw new UsageError("give --json or --csv, not both");
+    const {
+      agent,
+      skill,
+      outcome,
+      rule: ruleId,
+      session: sessionId,
+      from,
+      to,
+    } = flags;
     const query = {
       agent,
       skill,
@@ -138,10 +200,12 @@ export const command = defineCommand({
       from: from && instant(from),
       to: to && instant(to),
     } as CallQuery;
-    const limit = flags.limit === undefined ? undefined : readLimit(flags.limit);
+    const limit =
+      flags.limit === undefined ? undefined : readLimit(flags.limit);
     const listed = withClient(flags, (client) => {
       if (flags.csv) return printCsv(pagesOf(client, query, limit ?? Infinity));
-      if (flags.json) return printAsJson(pagesOf(client, query, limit ?? Infinity));
+      if (flags.json)
+        return printAsJson(pagesOf(client, query, limit ?? Infinity));
       const rows = limit ?? TABLE_ROWS;
       // One call more than the table holds shows whether there are others.
       return printTable(pagesOf(client, query, rows + 1), rows);

@@ -15,12 +15,19 @@ ${TARGET_HELP}`;
 
 export const command = defineCommand({
   help: HELP,
-  options: { session: { type: "string" }, reason: { type: "string" }, ...targetOptions },
+  options: {
+    session: { type: "string" },
+    reason: { type: "string" },
+    ...targetOptions,
+  },
   async run({ flags }) {
     const { session: sessionId, reason } = flags;
     if (sessionId === undefined) throw new UsageError("give --session ID");
-    if (reason === undefined) throw new UsageError("give --reason TEXT, to say why");
-    await withNamedGate(flags, (client) => client.gate.erase({ sessionId }, reason));
+    if (reason === undefined)
+      throw new UsageError("give --reason TEXT, to say why");
+    await withNamedGate(flags, (client) =>
+      client.gate.erase({ sessionId }, reason),
+    );
     print(`Erased the private data of session ${sessionId}.`);
     return Exit.Ok;
   },

@@ -1,7 +1,13 @@
 import { pipeline } from "node:stream/promises";
 import { ApiError } from "../../lib/index.js";
 import { defineCommand } from "../command.js";
-import { apiKey, localConfig, remoteUrl, TARGET_HELP, targetOptions } from "../connect.js";
+import {
+  apiKey,
+  localConfig,
+  remoteUrl,
+  TARGET_HELP,
+  targetOptions,
+} from "../connect.js";
 import { Variable } from "../environment.js";
 import { Exit, Failure } from "../failure.js";
 import { requireNewFile, writeNewFile } from "../new-file.js";
@@ -19,8 +25,12 @@ ${TARGET_HELP}`;
 
 type Bundle = AsyncIterable<Uint8Array>;
 
-async function download(url: string, sessionId: string | undefined): Promise<Bundle> {
-  const query = sessionId === undefined ? "" : `?${new URLSearchParams({ sessionId })}`;
+async function download(
+  url: string,
+  sessionId: string | undefined,
+): Promise<Bundle> {
+  const query =
+    sessionId === undefined ? "" : `?${new URLSearchParams({ sessionId })}`;
   const response = await fetch(`${url}/api/gate/export${query}`, {
     headers: { authorization: `Bearer ${apiKey()}` },
   });
@@ -30,11 +40,15 @@ async function download(url: string, sessionId: string | undefined): Promise<Bun
       `${url} is not a gate; a MakerChecker server exports with its own command`,
     );
   }
-  if (!response.ok || !response.body) throw new ApiError(response.status, await response.text());
+  if (!response.ok || !response.body)
+    throw new ApiError(response.status, await response.text());
   // Any other server may have ignored the query, and be handing over every session.
   if (sessionId !== undefined && !response.headers.has("governed-tools-gate")) {
     await response.body.cancel();
-    throw new Failure(Exit.Failed, `${url} is not a gate of this version, so it cannot export one session`);
+    throw new Failure(
+      Exit.Failed,
+      `${url} is not a gate of this version, so it cannot export one session`,
+    );
   }
   return response.body;
 }
@@ -43,12 +57,20 @@ async function download(url: string, sessionId: string | undefined): Promise<Bun
 async function* forTerminal(bundle: Bundle) {
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   for await (const chunk of bundle)
-    yield decoder.decode(chunk, { stream: true }).split("\n").map(visible).join("\n");
+    yield decoder
+      .decode(chunk, { stream: true })
+      .split("\n")
+      .map(visible)
+      .join("\n");
 }
 
 async function write(bundle: Bundle, file: string | undefined): Promise<void> {
   if (file === undefined) {
-    return pipeline(process.stdout.isTTY ? forTerminal(bundle) : bundle, process.stdout, { end: false });
+    return pipeline(
+      process.stdout.isTTY ? forTerminal(bundle) : bundle,
+      process.stdout,
+      { end: false },
+    );
   }
   await writeNewFile(file, bundle);
   warn(`Wrote ${file}.`);
@@ -56,7 +78,11 @@ async function write(bundle: Bundle, file: string | undefined): Promise<void> {
 
 export const command = defineCommand({
   help: HELP,
-  options: { out: { type: "string", short: "o" }, session: { type: "string" }, ...targetOptions },
+  options: {
+    out: { type: "string", short: "o" },
+    session: { type: "string" },
+    ...targetOptions,
+  },
   async run({ flags }) {
     const file = flags.out === "-" ? undefined : flags.out;
     if (file !== undefined) requireNewFile(file);

@@ -31,13 +31,16 @@ function commandTo(action: "freeze" | "unfreeze"): Command {
       const reason = flags.reason ?? operands[0];
       if (flags.status && reason !== undefined)
         throw new UsageError("--status changes nothing, so it takes no reason");
-      if (!flags.status && !reason) throw new UsageError("say why, with --reason TEXT");
+      if (!flags.status && !reason)
+        throw new UsageError("say why, with --reason TEXT");
       const { frozen } = await withNamedGate(flags, ({ gate }) =>
         reason ? gate[action](reason) : gate.status(),
       );
       if (flags.json) printJson({ frozen });
       else if (frozen)
-        print(`The gate is frozen since ${frozen.at}, by ${frozen.by}: ${frozen.reason ?? "(redacted)"}`);
+        print(
+          `The gate is frozen since ${frozen.at}, by ${frozen.by}: ${frozen.reason ?? "(redacted)"}`,
+        );
       else print("The gate is not frozen.");
       return Exit.Ok;
     },

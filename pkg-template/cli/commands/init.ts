@@ -37,24 +37,48 @@ function newUser(name: string, about: string, power: string) {
 
 function refuseToOverwrite(folder: string, others: string[] = []): void {
   // A database counts too: it would not open with a new signing key.
-  const names = new Set([...CONFIG_NAMES, ...Object.values(StarterFile), DATABASE, ...others]);
+  const names = new Set([
+    ...CONFIG_NAMES,
+    ...Object.values(StarterFile),
+    DATABASE,
+    ...others,
+  ]);
   const paths = [...names].map((name) => join(folder, name));
-  const taken = paths.filter((path) => lstatSync(path, { throwIfNoEntry: false }));
+  const taken = paths.filter((path) =>
+    lstatSync(path, { throwIfNoEntry: false }),
+  );
   if (taken.length > 0)
-    throw new Failure(Exit.Failed, `nothing was written, because these exist: ${taken.join(", ")}`);
+    throw new Failure(
+      Exit.Failed,
+      `nothing was written, because these exist: ${taken.join(", ")}`,
+    );
 }
 
-async function starterFor(folder: string, project: string | undefined, program: string[]): Promise<Starter> {
+async function starterFor(
+  folder: string,
+  project: string | undefined,
+  program: string[],
+): Promise<Starter> {
   if (project !== undefined) {
-    if (program.length > 0) throw new UsageError("--coding-agent cannot go with a COMMAND");
-    return (await import("../hook/starter.js")).codingAgentStarter(folder, project);
+    if (program.length > 0)
+      throw new UsageError("--coding-agent cannot go with a COMMAND");
+    return (await import("../hook/starter.js")).codingAgentStarter(
+      folder,
+      project,
+    );
   }
   if (program.length === 0) {
     const files = [{ name: StarterFile.Tests, text: starterTests(folder) }];
-    return { agent: EXAMPLE_AGENT, sections: EXAMPLE_POLICY, files, next: "run: governed-tools serve" };
+    return {
+      agent: EXAMPLE_AGENT,
+      sections: EXAMPLE_POLICY,
+      files,
+      next: "run: governed-tools serve",
+    };
   }
   const { draftPolicy } = await import("../mcp/draft.js");
-  const next = "grant skills in the config, and run: governed-tools mcp -- COMMAND...";
+  const next =
+    "grant skills in the config, and run: governed-tools mcp -- COMMAND...";
   const draft = await draftPolicy(program);
   // A drafted policy has no rule to test yet.
   const files = [{ name: lockFileOf(StarterFile.Config), text: draft.lock }];
@@ -62,7 +86,10 @@ async function starterFor(folder: string, project: string | undefined, program: 
 }
 
 /** All or none. */
-function writeNew(folder: string, files: { name: string; text: string; mode?: number }[]): string[] {
+function writeNew(
+  folder: string,
+  files: { name: string; text: string; mode?: number }[],
+): string[] {
   mkdirSync(folder, { recursive: true });
   const written: string[] = [];
   try {
@@ -90,22 +117,40 @@ export const command = defineCommand({
       starter.files.map(({ name }) => name),
     );
     const users = [
-      newUser("admin", "Changes the policy, sees all activity and exports the chain.", "admin: true"),
-      newUser("agent", "Acts only as these agents, and can never approve.", `agents: [${starter.agent}]`),
-      newUser("approver", "Decides the calls that wait for a person.", "approver: true"),
+      newUser(
+        "admin",
+        "Changes the policy, sees all activity and exports the chain.",
+        "admin: true",
+      ),
+      newUser(
+        "agent",
+        "Acts only as these agents, and can never approve.",
+        `agents: [${starter.agent}]`,
+      ),
+      newUser(
+        "approver",
+        "Decides the calls that wait for a person.",
+        "approver: true",
+      ),
     ];
     const { privateKey, publicKey } = generateKeyPairSync("ed25519", {
       privateKeyEncoding: { type: "pkcs8", format: "pem" },
       publicKeyEncoding: { type: "spki", format: "pem" },
     });
     const files = writeNew(folder, [
-      { name: StarterFile.Config, text: starterConfig(folder, users, starter.sections) },
+      {
+        name: StarterFile.Config,
+        text: starterConfig(folder, users, starter.sections),
+      },
       { name: StarterFile.SigningKey, text: privateKey, mode: 0o600 },
       { name: StarterFile.PublicKey, text: publicKey },
       ...starter.files,
     ]);
     if (flags.json) {
-      printJson({ files, users: users.map(({ email, apiKey }) => ({ email, apiKey })) });
+      printJson({
+        files,
+        users: users.map(({ email, apiKey }) => ({ email, apiKey })),
+      });
       return Exit.Ok;
     }
     print(

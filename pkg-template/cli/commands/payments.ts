@@ -17,7 +17,10 @@ First look in KeeperHub for a run whose input has this sbo3l_request_hash.
   --reason TEXT      how you know; kept in the audit chain
 ${TARGET_HELP}`;
 
-function settlementOf(executionRef: string | undefined, notExecuted: boolean | undefined): PaymentSettlement {
+function settlementOf(
+  executionRef: string | undefined,
+  notExecuted: boolean | undefined,
+): PaymentSettlement {
   if (executionRef !== undefined && !notExecuted) return { executionRef };
   if (executionRef === undefined && notExecuted) return { executed: false };
   throw new UsageError("give either --execution-ref REF or --not-executed");
@@ -34,12 +37,23 @@ const settle = defineCommand({
   operands: 1,
   async run({ flags, operands: [requestHash] }) {
     if (requestHash === undefined)
-      throw new UsageError("give the payment's request hash, which its error shows");
-    const settlement = settlementOf(flags["execution-ref"], flags["not-executed"]);
+      throw new UsageError(
+        "give the payment's request hash, which its error shows",
+      );
+    const settlement = settlementOf(
+      flags["execution-ref"],
+      flags["not-executed"],
+    );
     const { reason } = flags;
-    if (reason === undefined) throw new UsageError("give --reason TEXT, to say how you know");
-    await withClient(flags, (client) => client.gate.settlePayment(requestHash, settlement, reason));
-    const outcome = "executionRef" in settlement ? "executed" : "not executed, and gave its budget back";
+    if (reason === undefined)
+      throw new UsageError("give --reason TEXT, to say how you know");
+    await withClient(flags, (client) =>
+      client.gate.settlePayment(requestHash, settlement, reason),
+    );
+    const outcome =
+      "executionRef" in settlement
+        ? "executed"
+        : "not executed, and gave its budget back";
     print(`Settled ${requestHash} as ${outcome}.`);
     return Exit.Ok;
   },

@@ -1,6 +1,16 @@
-import { type Policy, type ReplayChange, type ReplayReport, replayPolicy } from "../../lib/index.js";
+import {
+  type Policy,
+  type ReplayChange,
+  type ReplayReport,
+  replayPolicy,
+} from "../../lib/index.js";
 import { defineCommand } from "../command.js";
-import { CONFIG_HELP, configOption, findConfig, loadConfig } from "../config.js";
+import {
+  CONFIG_HELP,
+  configOption,
+  findConfig,
+  loadConfig,
+} from "../config.js";
 import { Exit, UsageError } from "../failure.js";
 import { readToolPolicy } from "../file-kind.js";
 import { checkSettings, visitGate } from "../open-gate.js";
@@ -25,19 +35,31 @@ Exit codes: 0 replayed, 1 the record does not verify, 2 wrong usage or a mistake
 const WAS = { allow: "Allowed calls", ask: "Held calls", deny: "Denied calls" };
 const WOULD = { allow: "allow", ask: "hold for approval", deny: "deny" };
 
-function fromBundle(policy: Policy, file: string, keyFile: string | undefined): Promise<ReplayReport> {
+function fromBundle(
+  policy: Policy,
+  file: string,
+  keyFile: string | undefined,
+): Promise<ReplayReport> {
   const expectedPublicKeyPem = keyFile && readText(keyFile).trim();
   return streamFile(file, process.stderr.isTTY, (source, onProgress) =>
     replayPolicy(policy, source, { expectedPublicKeyPem, onProgress }),
   );
 }
 
-async function fromDatabase(policy: Policy, configFlag: string | undefined): Promise<ReplayReport> {
+async function fromDatabase(
+  policy: Policy,
+  configFlag: string | undefined,
+): Promise<ReplayReport> {
   if (findConfig(configFlag) === undefined) {
-    throw new UsageError("give --from BUNDLE, or --config FILE for a gate's database");
+    throw new UsageError(
+      "give --from BUNDLE, or --config FILE for a gate's database",
+    );
   }
   // Given the config's users, the gate would put any change to them on the chain.
-  const { gate, close } = await visitGate({ ...loadConfig(configFlag), gate: {} }, "give --from BUNDLE");
+  const { gate, close } = await visitGate(
+    { ...loadConfig(configFlag), gate: {} },
+    "give --from BUNDLE",
+  );
   const progress = process.stderr.isTTY ? progressBar(undefined) : undefined;
   try {
     return await replayPolicy(policy, gate, { onProgress: progress?.update });
@@ -48,18 +70,42 @@ async function fromDatabase(policy: Policy, configFlag: string | undefined): Pro
 }
 
 function linesFor({ ruleId, code, calls, examples }: ReplayChange): string[] {
-  const cause = [ruleId && `rule ${ruleId}`, ruleId && code ? `(${code})` : code].filter(Boolean).join(" ");
+  const cause = [
+    ruleId && `rule ${ruleId}`,
+    ruleId && code ? `(${code})` : code,
+  ]
+    .filter(Boolean)
+    .join(" ");
   return [
     `  ${cause}: ${counted(calls, "call")}`,
-    ...examples.map(({ at, seq, agent, skill }) => `      ${at}  event ${seq}  ${agent}  ${skill}`),
+    ...examples.map(
+      ({ at, seq, agent, skill }) =>
+        `      ${at}  event ${seq}  ${agent}  ${skill}`,
+    ),
   ];
 }
 
-function report({ calls, unchanged, unseen, wouldDeny, wouldHold, wouldAllow, changes }: ReplayReport): void {
+function report({
+  calls,
+  unchanged,
+  unseen,
+  wouldDeny,
+  wouldHold,
+  wouldAllow,
+  changes,
+}: ReplayReport): void {
   for (const [recorded, was] of Object.entries(WAS)) {
     for (const [replayed, would] of Object.entries(WOULD)) {
-      const found = changes.filter((change) => change.recorded === recorded && change.replayed === replayed);
-      if (found.length > 0) print(`${was} that this policy would ${would}:`, ...found.flatMap(linesFor), "");
+      const found = changes.filter(
+        (change) =>
+          change.recorded === recorded && change.replayed === replayed,
+      );
+      if (found.length > 0)
+        print(
+          `${was} that this policy would ${would}:`,
+          ...found.flatMap(linesFor),
+          "",
+        );
     }
   }
   print(
@@ -67,13 +113,20 @@ function report({ calls, unchanged, unseen, wouldDeny, wouldHold, wouldAllow, ch
   );
   for (const [what, count] of Object.entries(unseen)) {
     if (count > 0)
-      print(`Not decided, since the record does not show the ${what}: ${counted(count, "call")}.`);
+      print(
+        `Not decided, since the record does not show the ${what}: ${counted(count, "call")}.`,
+      );
   }
 }
 
 export const replay = defineCommand({
   help: REPLAY_HELP,
-  options: { from: { type: "string" }, key: { type: "string" }, json: { type: "boolean" }, ...configOption },
+  options: {
+    from: { type: "string" },
+    key: { type: "string" },
+    json: { type: "boolean" },
+    ...configOption,
+  },
   operands: 1,
   async run({ flags, operands: [file] }) {
     if (file === undefined) throw new UsageError("name the policy to try");

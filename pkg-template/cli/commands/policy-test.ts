@@ -8,7 +8,13 @@ import {
   testPolicy,
 } from "../../lib/index.js";
 import { defineCommand } from "../command.js";
-import { CONFIG_HELP, configOption, findConfig, inPlaceOrFile, TESTS_NAMES } from "../config.js";
+import {
+  CONFIG_HELP,
+  configOption,
+  findConfig,
+  inPlaceOrFile,
+  TESTS_NAMES,
+} from "../config.js";
 import { Exit, UsageError } from "../failure.js";
 import { readToolPolicy } from "../file-kind.js";
 import { readSettings, type Setting } from "../settings.js";
@@ -31,9 +37,13 @@ type PlacedResult = PolicyTestResult & { place: string };
 
 function defaultFiles(configFlag: string | undefined): string[] {
   const folder = dirname(findConfig(configFlag) ?? ".");
-  const files = TESTS_NAMES.map((name) => join(folder, name)).filter((file) => existsSync(file));
+  const files = TESTS_NAMES.map((name) => join(folder, name)).filter((file) =>
+    existsSync(file),
+  );
   if (files.length === 0)
-    throw new UsageError(`there is no ${join(folder, TESTS_NAMES[0])}; name a file of tests`);
+    throw new UsageError(
+      `there is no ${join(folder, TESTS_NAMES[0])}; name a file of tests`,
+    );
   return files;
 }
 
@@ -51,12 +61,19 @@ function runTests(policy: Setting, file: Setting) {
   } catch (error) {
     if (!isLocated(error)) throw error;
     const [first, ...rest] = error.path;
-    throw mistakeIn(first === "policy" ? policy.at(...rest) : file.at(...error.path), error);
+    throw mistakeIn(
+      first === "policy" ? policy.at(...rest) : file.at(...error.path),
+      error,
+    );
   }
 }
 
 function inWords({ decision, rules, code }: CallDecision): string {
-  return [decision, rules.length > 0 && `by ${rules.join(", ")}`, code && `(${code})`]
+  return [
+    decision,
+    rules.length > 0 && `by ${rules.join(", ")}`,
+    code && `(${code})`,
+  ]
     .filter(Boolean)
     .join(" ");
 }
@@ -69,26 +86,40 @@ function linesFor({ name, failure, place }: PlacedResult): string[] {
     `      ${place}: step ${step + 1}${attempt > 1 ? `, call ${attempt}` : ""}`,
     `      expected: ${inWords(expected)}`,
     `      got:      ${inWords(got)}${got.reason ? `: ${got.reason}` : ""}`,
-    ...(expected.decision === got.decision && !expected.code && expected.rules.length === 0
-      ? [`      Mend the name, or give the step "code: ${got.code}" if it is meant.`]
+    ...(expected.decision === got.decision &&
+    !expected.code &&
+    expected.rules.length === 0
+      ? [
+          `      Mend the name, or give the step "code: ${got.code}" if it is meant.`,
+        ]
       : []),
   ];
 }
 
 export const test = defineCommand({
   help: TEST_HELP,
-  options: { policy: { type: "string" }, json: { type: "boolean" }, ...configOption },
+  options: {
+    policy: { type: "string" },
+    json: { type: "boolean" },
+    ...configOption,
+  },
   operands: Number.POSITIVE_INFINITY,
   async run({ flags, operands }) {
     const results: PlacedResult[] = [];
     // By policy, since several files may share the testing of one.
     const untested = new Map<string, string[]>();
-    for (const name of operands.length > 0 ? operands : defaultFiles(flags.config)) {
+    for (const name of operands.length > 0
+      ? operands
+      : defaultFiles(flags.config)) {
       const file = readSettings(name);
       if (!file.at("tests").given)
-        throw file.mistake('has no "tests"; to name the policy, use --policy FILE');
+        throw file.mistake(
+          'has no "tests"; to name the policy, use --policy FILE',
+        );
       const named = flags.policy === undefined && file.at("policy").given;
-      const policy = named ? inPlaceOrFile(file.at("policy")) : readToolPolicy(flags.policy, flags.config);
+      const policy = named
+        ? inPlaceOrFile(file.at("policy"))
+        : readToolPolicy(flags.policy, flags.config);
       const { results: own, untestedRules } = runTests(policy, file);
       const earlier = untested.get(resolve(policy.file));
       untested.set(
@@ -102,9 +133,14 @@ export const test = defineCommand({
     if (flags.json) printJson({ ok: failed === 0, results, untestedRules });
     else {
       for (const result of results) print(...linesFor(result));
-      print("", `${counted(results.length, "test")}: ${results.length - failed} passed, ${failed} failed.`);
+      print(
+        "",
+        `${counted(results.length, "test")}: ${results.length - failed} passed, ${failed} failed.`,
+      );
       if (untestedRules.length > 0)
-        print(`No test made these rules take effect: ${untestedRules.join(", ")}`);
+        print(
+          `No test made these rules take effect: ${untestedRules.join(", ")}`,
+        );
     }
     return failed === 0 ? Exit.Ok : Exit.Failed;
   },

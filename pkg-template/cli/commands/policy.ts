@@ -1,4 +1,9 @@
-import { applyPolicy, type Client, type Policy, type PolicyChange } from "../../lib/index.js";
+import {
+  applyPolicy,
+  type Client,
+  type Policy,
+  type PolicyChange,
+} from "../../lib/index.js";
 import { commandGroup, defineCommand } from "../command.js";
 import { CONFIG_HELP, configOption } from "../config.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
@@ -37,15 +42,23 @@ ${TARGET_HELP}`;
 /** `excerpt` goes under the last problem. */
 type FileFindings = Findings & { excerpt?: string[] };
 
-async function findingsIn(file: string | undefined, configFlag: string | undefined): Promise<FileFindings> {
+async function findingsIn(
+  file: string | undefined,
+  configFlag: string | undefined,
+): Promise<FileFindings> {
   try {
     const { gate, config } = readAnyKind(file, configFlag);
     const { problems, advice } = await checkSettings(gate);
-    const inMcp = config?.at("mcp").given ? checkMcpSettings(config, gate.policy) : [];
-    const inHook = config?.at("hook").given ? checkHookSettings(config, gate.policy) : [];
+    const inMcp = config?.at("mcp").given
+      ? checkMcpSettings(config, gate.policy)
+      : [];
+    const inHook = config?.at("hook").given
+      ? checkHookSettings(config, gate.policy)
+      : [];
     return { problems: [...problems, ...inMcp, ...inHook], advice };
   } catch (error) {
-    if (error instanceof Mistake) return { problems: [error.message], advice: [], excerpt: error.excerpt };
+    if (error instanceof Mistake)
+      return { problems: [error.message], advice: [], excerpt: error.excerpt };
     throw error;
   }
 }
@@ -59,11 +72,15 @@ const check = defineCommand({
   async run({ flags, operands }) {
     const files = operands.length > 0 ? operands : [undefined];
     const findings: FileFindings[] = [];
-    for (const file of files) findings.push(await findingsIn(file, flags.config));
+    for (const file of files)
+      findings.push(await findingsIn(file, flags.config));
     const problems = findings.flatMap(({ problems }) => problems);
     const warnings = findings.flatMap(({ advice }) => advice);
     const ok = problems.length === 0;
-    const shown = findings.flatMap(({ problems, excerpt = [] }) => [...problems, ...excerpt]);
+    const shown = findings.flatMap(({ problems, excerpt = [] }) => [
+      ...problems,
+      ...excerpt,
+    ]);
     if (flags.json) printJson({ ok, problems, warnings });
     else print(warnings.map(asWarning), ok ? "No problems found." : shown);
     return ok ? Exit.Ok : Exit.Failed;
@@ -76,10 +93,14 @@ async function skippedRemovals(
   policy: Policy,
   planned: PolicyChange[],
 ): Promise<PolicyChange[]> {
-  const keyOf = ({ action, subject, removes }: PolicyChange) => JSON.stringify([action, subject, removes]);
+  const keyOf = ({ action, subject, removes }: PolicyChange) =>
+    JSON.stringify([action, subject, removes]);
   const listed = new Set(planned.map(keyOf));
   try {
-    const withPrune = await applyPolicy(client, policy, { dryRun: true, prune: true });
+    const withPrune = await applyPolicy(client, policy, {
+      dryRun: true,
+      prune: true,
+    });
     return withPrune.filter((change) => !listed.has(keyOf(change)));
   } catch (error) {
     // The policy is applied by now, so the command has not failed.
@@ -116,12 +137,24 @@ const apply = defineCommand({
     const { changes, skipped } = await withClient(flags, async (client) => {
       mistake = undefined;
       const wanted = policy.value as Policy;
-      const changes = await applyPolicy(client, wanted, { dryRun, prune }).catch((error) => {
+      const changes = await applyPolicy(client, wanted, {
+        dryRun,
+        prune,
+      }).catch((error) => {
         if (!isLocated(error)) throw error;
-        if (error.code === "invalid_policy") throw mistakeIn(policy.at(...error.path), error);
-        throw new Failure(Exit.Failed, policy.at(...error.path).mistake(error.problem).message);
+        if (error.code === "invalid_policy")
+          throw mistakeIn(policy.at(...error.path), error);
+        throw new Failure(
+          Exit.Failed,
+          policy.at(...error.path).mistake(error.problem).message,
+        );
       });
-      return { changes, skipped: prune ? [] : await skippedRemovals(client, wanted, dryRun ? changes : []) };
+      return {
+        changes,
+        skipped: prune
+          ? []
+          : await skippedRemovals(client, wanted, dryRun ? changes : []),
+      };
     }).catch((error) => {
       throw mistake ?? error;
     });
@@ -144,9 +177,12 @@ const apply = defineCommand({
   },
 });
 
-export const command = commandGroup([CHECK_HELP, APPLY_HELP, TEST_HELP, REPLAY_HELP].join("\n\n"), {
-  check,
-  apply,
-  test,
-  replay,
-});
+export const command = commandGroup(
+  [CHECK_HELP, APPLY_HELP, TEST_HELP, REPLAY_HELP].join("\n\n"),
+  {
+    check,
+    apply,
+    test,
+    replay,
+  },
+);

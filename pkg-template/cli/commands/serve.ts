@@ -62,24 +62,39 @@ function stopSignal(): AbortSignal {
 
 /** Refuses everything, but says that the process is alive, so that no supervisor restarts it. */
 function outOfService(reason: string): Handler {
-  const alive = { status: 200, headers: { "content-type": "application/json" }, body: '{"status":"ok"}' };
+  const alive = {
+    status: 200,
+    headers: { "content-type": "application/json" },
+    body: '{"status":"ok"}',
+  };
   return ({ path }) => (path === "/healthz" ? alive : refusal(503, reason));
 }
 
-function announce({ address, family, port }: AddressInfo, database: string | null): void {
+function announce(
+  { address, family, port }: AddressInfo,
+  database: string | null,
+): void {
   if (!address.startsWith("127.") && address !== "::1") {
-    warn("warning: other machines can connect, and keys travel unencrypted; put a TLS proxy in front");
+    warn(
+      "warning: other machines can connect, and keys travel unencrypted; put a TLS proxy in front",
+    );
   }
   print(
     `Listening on http://${family === "IPv6" ? `[${address}]` : address}:${port}`,
-    database === null ? "State is in memory, and is lost on exit." : `State is in ${database}.`,
+    database === null
+      ? "State is in memory, and is lost on exit."
+      : `State is in ${database}.`,
   );
 }
 
 function configToServe(flag: string | undefined): Config {
   const config = loadConfig(flag);
   if (config.hasCallers) return { ...config, served: true };
-  throw config.root.at("users").mistake("needs a user with an apiKeySha256, or nobody could call the gate");
+  throw config.root
+    .at("users")
+    .mistake(
+      "needs a user with an apiKeySha256, or nobody could call the gate",
+    );
 }
 
 export const command = defineCommand({
@@ -99,16 +114,28 @@ export const command = defineCommand({
     const mcp = new McpMount();
     const mountMcp = mcp.prepare(config);
     const host = flags.host ?? config.serve.host;
-    const port = flags.port === undefined ? config.serve.port : readPort(flags.port);
+    const port =
+      flags.port === undefined ? config.serve.port : readPort(flags.port);
     // The port comes first. Opening applies the config, which a gate already on that database would obey.
     let handler: Handler = () => refusal(503, "the gate is starting");
     const frontFor = ({ serve }: Config) =>
-      withConsole(withCors(serve.allowedOrigins, (incoming) => handler(incoming)));
+      withConsole(
+        withCors(serve.allowedOrigins, (incoming) => handler(incoming)),
+      );
     let front = frontFor(config);
-    const listener = await listen((incoming) => front(incoming), host, port).catch((error) => {
+    const listener = await listen(
+      (incoming) => front(incoming),
+      host,
+      port,
+    ).catch((error) => {
       const why =
-        codeOf(error) === "EADDRINUSE" ? "the port is in use; choose another with --port" : describe(error);
-      throw new Failure(Exit.Failed, `cannot listen on ${host}:${port}: ${why}`);
+        codeOf(error) === "EADDRINUSE"
+          ? "the port is in use; choose another with --port"
+          : describe(error);
+      throw new Failure(
+        Exit.Failed,
+        `cannot listen on ${host}:${port}: ${why}`,
+      );
     });
     let opened: OpenGate | undefined;
     try {

@@ -27,7 +27,10 @@ async function keyIn(file: string): Promise<string> {
   if (!existsSync(file)) {
     requireNewFile(file);
     const { privateKey } = generateKeyPairSync("ed25519");
-    await writeNewFile(file, String(privateKey.export({ type: "pkcs8", format: "pem" })));
+    await writeNewFile(
+      file,
+      String(privateKey.export({ type: "pkcs8", format: "pem" })),
+    );
   }
   return readText(file);
 }
@@ -38,40 +41,68 @@ async function digestOf(bytes: AsyncIterable<Uint8Array>): Promise<string> {
   return hash.digest("hex");
 }
 
-async function archive(bundle: ReadableStream<Uint8Array>, file: string): Promise<void> {
+async function archive(
+  bundle: ReadableStream<Uint8Array>,
+  file: string,
+): Promise<void> {
   if (!existsSync(file)) await writeNewFile(file, bundle);
-  else if ((await digestOf(bundle)) === (await digestOf(createReadStream(file)))) await syncFolderOf(file);
-  else throw new Error(`${file} exists and is not this chain's bundle; give another --out`);
-  const verdict = await streamFile(file, process.stderr.isTTY, (source, onProgress) =>
-    verifyBundle(source, { onProgress }),
+  else if (
+    (await digestOf(bundle)) === (await digestOf(createReadStream(file)))
+  )
+    await syncFolderOf(file);
+  else
+    throw new Error(
+      `${file} exists and is not this chain's bundle; give another --out`,
+    );
+  const verdict = await streamFile(
+    file,
+    process.stderr.isTTY,
+    (source, onProgress) => verifyBundle(source, { onProgress }),
   );
-  if (!verdict.ok) throw new Failure(Exit.Failed, `${file} does not verify: ${verdict.reason}`);
-  print(`Wrote ${counted(verdict.count, "event")} to ${file}, and verified them.`);
+  if (!verdict.ok)
+    throw new Failure(
+      Exit.Failed,
+      `${file} does not verify: ${verdict.reason}`,
+    );
+  print(
+    `Wrote ${counted(verdict.count, "event")} to ${file}, and verified them.`,
+  );
 }
 
 const hasUnfinishedRollover = ({ warningDetails }: Gate): boolean =>
-  warningDetails.some(({ path, problem }) => path[0] === "store" && problem.includes("rollover"));
+  warningDetails.some(
+    ({ path, problem }) => path[0] === "store" && problem.includes("rollover"),
+  );
 
-const KEY_UNCHANGED = "This run did not change the signing key. First finish the rollover without --new-key.";
+const KEY_UNCHANGED =
+  "This run did not change the signing key. First finish the rollover without --new-key.";
 
 const howToTakeUp = (keyFile: string): string =>
   `Give ${keyFile} as signingKeyFile or in ${Variable.SigningKey}, and reload each gate: until then it refuses calls.`;
 
 export const command = defineCommand({
   help: HELP,
-  options: { out: { type: "string", short: "o" }, "new-key": { type: "string" }, ...configOption },
+  options: {
+    out: { type: "string", short: "o" },
+    "new-key": { type: "string" },
+    ...configOption,
+  },
   async run({ flags: { out, "new-key": keyFile, config } }) {
     if (out === undefined || out === "-")
       throw new UsageError("give --out FILE, for the closed chain's bundle");
     if (keyFile !== undefined && resolve(keyFile) === resolve(out)) {
       throw new UsageError("--out and --new-key must be different files");
     }
-    const { gate, close } = await visitGate(loadConfig(config), "roll the gate over in its own process");
+    const { gate, close } = await visitGate(
+      loadConfig(config),
+      "roll the gate over in its own process",
+    );
     const firstKey = gate.publicKeyPem;
     try {
       // An interrupted run may have written the file.
       if (!hasUnfinishedRollover(gate)) requireNewFile(out);
-      const key = keyFile === undefined ? {} : { signingKey: await keyIn(keyFile) };
+      const key =
+        keyFile === undefined ? {} : { signingKey: await keyIn(keyFile) };
       let wasAskedForBundle = false;
       await gate.rollover({
         ...key,
@@ -81,17 +112,28 @@ export const command = defineCommand({
         },
       });
       if (!wasAskedForBundle)
-        print(`Nothing was written to ${out}: keep the bundle that the interrupted run wrote.`);
+        print(
+          `Nothing was written to ${out}: keep the bundle that the interrupted run wrote.`,
+        );
       print("The gate goes on with a new chain.");
       if (keyFile !== undefined)
-        print(howToTakeUp(keyFile), "Its public key is:", ...gate.publicKeyPem.trim().split("\n"));
+        print(
+          howToTakeUp(keyFile),
+          "Its public key is:",
+          ...gate.publicKeyPem.trim().split("\n"),
+        );
       return Exit.Ok;
     } catch (error) {
       if (error instanceof Failure) throw error;
-      if (codeOf(error) === "invalid_option") throw new Failure(Exit.Usage, `${keyFile}: ${describe(error)}`);
+      if (codeOf(error) === "invalid_option")
+        throw new Failure(Exit.Usage, `${keyFile}: ${describe(error)}`);
       const advice =
         keyFile !== undefined && codeOf(error) === "rollover_unfinished"
-          ? [gate.publicKeyPem === firstKey ? KEY_UNCHANGED : howToTakeUp(keyFile)]
+          ? [
+              gate.publicKeyPem === firstKey
+                ? KEY_UNCHANGED
+                : howToTakeUp(keyFile),
+            ]
           : [];
       throw new Failure(Exit.Failed, describe(error), advice);
     } finally {

@@ -1,6 +1,17 @@
-import type { Client, IssuedKey, KeySummary, UserChanges, UserSummary } from "../../lib/index.js";
+import type {
+  Client,
+  IssuedKey,
+  KeySummary,
+  UserChanges,
+  UserSummary,
+} from "../../lib/index.js";
 import { commandGroup, defineCommand, type Flags } from "../command.js";
-import { TARGET_HELP, targetOptions, withClient, withNamedGate } from "../connect.js";
+import {
+  TARGET_HELP,
+  targetOptions,
+  withClient,
+  withNamedGate,
+} from "../connect.js";
 import { Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { instant } from "../instant.js";
@@ -46,12 +57,16 @@ function rightsFrom(flags: Flags<typeof rightsOptions>): UserChanges {
   const rights: UserChanges = {};
   for (const right of ["admin", "approver", "auditor", "caller"] as const) {
     const [isGiven, isTaken] = [flags[right], flags[`no-${right}`]];
-    if (isGiven && isTaken) throw new UsageError(`give --${right} or --no-${right}, not both`);
+    if (isGiven && isTaken)
+      throw new UsageError(`give --${right} or --no-${right}, not both`);
     if (isGiven || isTaken) rights[right] = Boolean(isGiven);
   }
-  if (flags.agent && flags["any-agent"]) throw new UsageError("give --agent or --any-agent, not both");
+  if (flags.agent && flags["any-agent"])
+    throw new UsageError("give --agent or --any-agent, not both");
   if (flags.agent && flags.approver)
-    throw new UsageError("give --approver or --agent, not both, since a key that an agent holds never votes");
+    throw new UsageError(
+      "give --approver or --agent, not both, since a key that an agent holds never votes",
+    );
   if (flags.agent || flags["any-agent"]) rights.agents = flags.agent ?? null;
   return rights;
 }
@@ -61,15 +76,30 @@ function emailIn([email]: string[]): string {
   throw new UsageError("give the user's email");
 }
 
-function keyLine({ keyId, issuedAt, issuedBy, expiresAt, expired }: KeySummary): string {
-  const origin = issuedAt ? `issued ${issuedAt} by ${issuedBy}` : "from the config";
+function keyLine({
+  keyId,
+  issuedAt,
+  issuedBy,
+  expiresAt,
+  expired,
+}: KeySummary): string {
+  const origin = issuedAt
+    ? `issued ${issuedAt} by ${issuedBy}`
+    : "from the config";
   return `  key ${keyId}  ${origin}${expiresAt ? `, ${expired ? "expired" : "valid until"} ${expiresAt}` : ""}`;
 }
 
 function entry(user: UserSummary): string[] {
-  const rights: string[] = (["admin", "approver", "auditor"] as const).filter((right) => user[right]);
+  const rights: string[] = (["admin", "approver", "auditor"] as const).filter(
+    (right) => user[right],
+  );
   if (!user.caller) rights.push("as no agent");
-  else rights.push(user.agents ? `only as: ${user.agents.join(", ") || "no agent"}` : "as any agent");
+  else
+    rights.push(
+      user.agents
+        ? `only as: ${user.agents.join(", ") || "no agent"}`
+        : "as any agent",
+    );
   return [`${user.email}  ${rights.join("; ")}`, ...user.keys.map(keyLine)];
 }
 
@@ -82,7 +112,8 @@ async function withAdvice<Answer extends { user: UserSummary }>(
   const { agents } = await client.agents.list();
   const answer = await change();
   for (const name of answer.user.agents ?? []) {
-    if (!agents.some((agent) => agent.name === name)) warn(`warning: the policy has no agent "${name}"`);
+    if (!agents.some((agent) => agent.name === name))
+      warn(`warning: the policy has no agent "${name}"`);
   }
   return answer;
 }
@@ -92,7 +123,11 @@ const newKey = ({ keyId, apiKey }: IssuedKey): string[] => [
   apiKey,
 ];
 
-function report(flags: Flags<typeof common>, answer: object, lines: string[]): Exit {
+function report(
+  flags: Flags<typeof common>,
+  answer: object,
+  lines: string[],
+): Exit {
   if (flags.json) printJson(answer);
   else print(...lines);
   return Exit.Ok;
@@ -116,7 +151,10 @@ const create = defineCommand({
     const answer = await withNamedGate(flags, (client) =>
       withAdvice(client, () => client.users.create(user)),
     );
-    return report(flags, answer, [...entry({ ...answer.user, keys: [] }), ...newKey(answer)]);
+    return report(flags, answer, [
+      ...entry({ ...answer.user, keys: [] }),
+      ...newKey(answer),
+    ]);
   },
 });
 
@@ -141,7 +179,9 @@ const remove = defineCommand({
   operands: 1,
   async run({ flags, operands }) {
     const email = emailIn(operands);
-    const answer = await withNamedGate(flags, ({ users }) => users.remove(email));
+    const answer = await withNamedGate(flags, ({ users }) =>
+      users.remove(email),
+    );
     return report(flags, answer, [`Removed ${email}, and revoked their keys.`]);
   },
 });
@@ -151,8 +191,13 @@ const issueKey = defineCommand({
   options: { expires: { type: "string" }, ...common },
   operands: 1,
   async run({ flags, operands }) {
-    const [email, key] = [emailIn(operands), flags.expires ? { expiresAt: instant(flags.expires) } : {}];
-    const answer = await withNamedGate(flags, ({ users }) => users.issueKey(email, key));
+    const [email, key] = [
+      emailIn(operands),
+      flags.expires ? { expiresAt: instant(flags.expires) } : {},
+    ];
+    const answer = await withNamedGate(flags, ({ users }) =>
+      users.issueKey(email, key),
+    );
     return report(flags, answer, newKey(answer));
   },
 });
@@ -165,9 +210,14 @@ const revokeKey = defineCommand({
     const [email, keyId] = [emailIn(operands), operands[1]];
     // The id goes into a URL, which a proxy may log.
     if (keyId?.startsWith("mk_"))
-      throw new UsageError('that is the key itself; give its id, which "users list" shows');
-    if (!keyId) throw new UsageError('give the key\'s id, which "users list" shows');
-    const answer = await withNamedGate(flags, ({ users }) => users.revokeKey(email, keyId));
+      throw new UsageError(
+        'that is the key itself; give its id, which "users list" shows',
+      );
+    if (!keyId)
+      throw new UsageError('give the key\'s id, which "users list" shows');
+    const answer = await withNamedGate(flags, ({ users }) =>
+      users.revokeKey(email, keyId),
+    );
     return report(flags, answer, [`Revoked the key ${keyId} of ${email}.`]);
   },
 });

@@ -1,4 +1,8 @@
-import { type Evidence, type VerifyEvidenceOptions, verifyEvidence } from "../../lib/index.js";
+import {
+  type Evidence,
+  type VerifyEvidenceOptions,
+  verifyEvidence,
+} from "../../lib/index.js";
 import { firstGap } from "../../lib/internal.js";
 import { defineCommand } from "../command.js";
 import { Exit, Failure, UsageError } from "../failure.js";
@@ -29,11 +33,19 @@ interface Result {
   lines: string[];
 }
 
-async function read(file: string, keys: VerifyEvidenceOptions, showProgress: boolean): Promise<Evidence> {
+async function read(
+  file: string,
+  keys: VerifyEvidenceOptions,
+  showProgress: boolean,
+): Promise<Evidence> {
   const evidence = await streamFile(file, showProgress, (source, onProgress) =>
     verifyEvidence(source, { ...keys, onProgress }),
   );
-  if (evidence.kind === "bundle" && !evidence.verdict.ok && evidence.verdict.code === "invalid_json") {
+  if (
+    evidence.kind === "bundle" &&
+    !evidence.verdict.ok &&
+    evidence.verdict.code === "invalid_json"
+  ) {
     throw new Failure(Exit.Usage, `${file}: ${evidence.verdict.reason}`);
   }
   return evidence;
@@ -47,7 +59,10 @@ const keyNeeded = (flag: string, whose: string) =>
 
 function hasUnpinnedChain({ kind, verdict }: Evidence): boolean {
   return (
-    kind === "capsule" && verdict.ok && verdict.checks.audit_chain.status === "passed" && !verdict.auditPinned
+    kind === "capsule" &&
+    verdict.ok &&
+    verdict.checks.audit_chain.status === "passed" &&
+    !verdict.auditPinned
   );
 }
 
@@ -55,7 +70,11 @@ function resultOf(evidence: Evidence, acceptsUnpinned: boolean): Result {
   if (!acceptsUnpinned && hasUnpinnedChain(evidence))
     throw keyNeeded("--audit-key FILE", "the capsule's audit chain");
   const { verdict, ...about } = evidence;
-  return { ok: verdict.ok, json: { ...verdict, ...about }, lines: report(evidence) };
+  return {
+    ok: verdict.ok,
+    json: { ...verdict, ...about },
+    lines: report(evidence),
+  };
 }
 
 async function verifySequence(
@@ -71,14 +90,21 @@ async function verifySequence(
   const bundles = [];
   for (const file of files) {
     const { kind, verdict } = await read(file, {}, showProgress);
-    if (kind !== "bundle") throw new UsageError(`${file} is a ${kind}; only bundles are verified together`);
+    if (kind !== "bundle")
+      throw new UsageError(
+        `${file} is a ${kind}; only bundles are verified together`,
+      );
     if (!verdict.ok) return failed(file, verdict.reason, verdict);
     bundles.push(verdict);
   }
   const gap = firstGap(bundles, { publicKey });
   if (gap) return failed(files[gap.place], gap.reason);
   const pinned = publicKey !== undefined;
-  return { ok: true, json: { ok: true, pinned, bundles }, lines: sequenceReport(bundles, pinned) };
+  return {
+    ok: true,
+    json: { ok: true, pinned, bundles },
+    lines: sequenceReport(bundles, pinned),
+  };
 }
 
 export const command = defineCommand({
@@ -93,20 +119,34 @@ export const command = defineCommand({
   operands: Number.POSITIVE_INFINITY,
   async run({ flags, operands }) {
     const [file] = operands;
-    if (file === undefined) throw new UsageError('name the file to verify, or "-" for standard input');
-    if (!flags.key && !flags.unpinned) throw keyNeeded("--key FILE", "the signer");
+    if (file === undefined)
+      throw new UsageError(
+        'name the file to verify, or "-" for standard input',
+      );
+    if (!flags.key && !flags.unpinned)
+      throw keyNeeded("--key FILE", "the signer");
     const keys = {
       ...(flags.key && { publicKey: readText(flags.key).trim() }),
-      ...(flags["audit-key"] && { auditPublicKey: readText(flags["audit-key"]).trim() }),
+      ...(flags["audit-key"] && {
+        auditPublicKey: readText(flags["audit-key"]).trim(),
+      }),
     };
     const showProgress = process.stderr.isTTY && !flags.quiet;
     const { ok, json, lines } =
       operands.length > 1
-        ? await verifySequence(operands, keys.publicKey, showProgress).catch((error) => {
-            const isAboutKey = isLocated(error) && error.path[0] === "publicKey";
-            throw isAboutKey ? new Failure(Exit.Usage, `${flags.key}: ${error.problem}`) : error;
-          })
-        : resultOf(await read(file, keys, showProgress), flags.unpinned === true);
+        ? await verifySequence(operands, keys.publicKey, showProgress).catch(
+            (error) => {
+              const isAboutKey =
+                isLocated(error) && error.path[0] === "publicKey";
+              throw isAboutKey
+                ? new Failure(Exit.Usage, `${flags.key}: ${error.problem}`)
+                : error;
+            },
+          )
+        : resultOf(
+            await read(file, keys, showProgress),
+            flags.unpinned === true,
+          );
     if (!flags.quiet) {
       if (flags.json) printJson(json);
       else print(lines);

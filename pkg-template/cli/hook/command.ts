@@ -12,7 +12,12 @@ import {
 import { GovernanceDeniedError } from "../../lib/index.js";
 import type { HeldRecord, HookSettings } from "../../lib/internal.js";
 import { defineCommand, type Flags } from "../command.js";
-import { CONFIG_HELP, findConfig, TAKE_OVER_HELP, takeOverOption } from "../config.js";
+import {
+  CONFIG_HELP,
+  findConfig,
+  TAKE_OVER_HELP,
+  takeOverOption,
+} from "../config.js";
 import { remoteUrl, targetOptions } from "../connect.js";
 import { Variable } from "../environment.js";
 import { describe, Exit, UsageError } from "../failure.js";
@@ -64,7 +69,8 @@ function timeoutSeconds(text: string | undefined): number | undefined {
 
 function configFile(flag: string | undefined): string {
   const file = findConfig(flag);
-  if (file === undefined) throw new UsageError('give --config FILE, with a "hook" section');
+  if (file === undefined)
+    throw new UsageError('give --config FILE, with a "hook" section');
   return file;
 }
 
@@ -78,28 +84,43 @@ function explain(error: unknown, call: HostCall | undefined): string {
   return `governed-tools ${what}: ${describe(error)}`;
 }
 
-function check(target: HookTarget, settings: HookSettings, call: HostCall, leftMs: () => number) {
+function check(
+  target: HookTarget,
+  settings: HookSettings,
+  call: HostCall,
+  leftMs: () => number,
+) {
   const records = target.keeping?.records;
   return target.withClient(async (client) => {
     await records?.deliver(client, Math.min(DELIVERY_MS, leftMs() / 4));
     // The wait ends first, so that the model is told which approval is pending.
-    const waitMs = Math.floor(Math.min(settings.approvalWaitMs, leftMs() * 0.9));
+    const waitMs = Math.floor(
+      Math.min(settings.approvalWaitMs, leftMs() * 0.9),
+    );
     // So does the check, since only a check that has ended can give back a grant whose answer never came.
     const late = new AbortController();
     setTimeout(() => late.abort(new Error(TOO_LATE)), leftMs() * 0.95).unref();
     const options = { approval: { waitMs }, signal: late.signal };
-    const allowed = await checkHostCall(client, settings, call, options).catch((error) => {
-      records?.mirror(client, []).leave(undefined);
-      throw error;
-    });
-    const keeps = keepsOf(target.config, [skillOf(settings, call.tool) as string]);
+    const allowed = await checkHostCall(client, settings, call, options).catch(
+      (error) => {
+        records?.mirror(client, []).leave(undefined);
+        throw error;
+      },
+    );
+    const keeps = keepsOf(target.config, [
+      skillOf(settings, call.tool) as string,
+    ]);
     records?.noteAllowed(call.callRef, allowed, call.input, keeps);
   });
 }
 
 async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
-  const timeoutMs = (timeoutSeconds(flags.timeout) ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
-  const lifeMs = Math.min(Math.max(timeoutMs - MARGIN_MS, timeoutMs / 2), 2 ** 31 - 1);
+  const timeoutMs =
+    (timeoutSeconds(flags.timeout) ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
+  const lifeMs = Math.min(
+    Math.max(timeoutMs - MARGIN_MS, timeoutMs / 2),
+    2 ** 31 - 1,
+  );
   // This counts from the start of the process, as the host's timeout does.
   const leftMs = () => Math.max(0, lifeMs - process.uptime() * 1000);
   let call: HostCall | undefined;
@@ -109,14 +130,17 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
     if (isRecorded) process.exit(Exit.Ok);
     held?.leave();
     if (held?.isKept) {
-      warn(`governed-tools has kept this call's record, and will deliver it later: ${describe(error)}`);
+      warn(
+        `governed-tools has kept this call's record, and will deliver it later: ${describe(error)}`,
+      );
       process.exit(Exit.Ok);
     }
     warn(explain(error, call));
     process.exit(BLOCK);
   }
   process.on("uncaughtException", fail);
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => fail(`it got ${signal}`));
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"])
+    process.on(signal, () => fail(`it got ${signal}`));
   const watchdog = setTimeout(fail, leftMs(), TOO_LATE);
   // The model would be shown a gate's warnings with each denial. `policy check` shows them to a person.
   console.warn = () => {};
@@ -124,7 +148,9 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
 
   try {
     const isByHand = flags["take-over"] && process.stdin.isTTY;
-    const input = isByHand ? "" : await readWhole(process.stdin, "the hook's input");
+    const input = isByHand
+      ? ""
+      : await readWhole(process.stdin, "the hook's input");
     if (flags["take-over"]) {
       await takeOver(readSettings(configFile(flags.config)), remoteUrl(flags));
       // An event is still checked, so the flag in a host's settings lets nothing through.
@@ -145,7 +171,12 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
     held = records?.keepOutcome(hostCall.callRef, hostCall.input, hostCall);
     await target.withClient(async (client) => {
       if (held) await held.send(client);
-      else await recordHostCall(client, await findCheck(client, settings, hostCall), hostCall);
+      else
+        await recordHostCall(
+          client,
+          await findCheck(client, settings, hostCall),
+          hostCall,
+        );
       isRecorded = true;
       await records?.deliver(client, Math.min(DELIVERY_MS, leftMs() / 4));
     });
@@ -163,7 +194,9 @@ export const command = defineCommand({
   async run({ flags }) {
     if (!flags["print-settings"]) return handleEvent(flags);
     const config = readSettings(configFile(flags.config));
-    printJson(hostSettings(config, remoteUrl(flags), timeoutSeconds(flags.timeout)));
+    printJson(
+      hostSettings(config, remoteUrl(flags), timeoutSeconds(flags.timeout)),
+    );
     return Exit.Ok;
   },
 });

@@ -5,7 +5,11 @@ import { type Client, createClient } from "../../lib/index.js";
 import { type Config, readConfig } from "../config.js";
 import { apiKey, IN_PROCESS_URL } from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
-import { type Keeping, keepingForDatabase, keepingForUrl } from "../kept/place.js";
+import {
+  type Keeping,
+  keepingForDatabase,
+  keepingForUrl,
+} from "../kept/place.js";
 import { openConfiguredGate } from "../open-gate.js";
 import type { Setting } from "../settings.js";
 import { inProcess, overHttp } from "./fetch.js";
@@ -27,24 +31,49 @@ export interface HookTarget {
   withClient(use: Use): Promise<void>;
 }
 
-export function hookTarget(root: Setting, url: string | undefined, { event }: HostCall): HookTarget {
+export function hookTarget(
+  root: Setting,
+  url: string | undefined,
+  { event }: HostCall,
+): HookTarget {
   if (url !== undefined) {
-    const client = createClient({ baseUrl: url, apiKey: apiKey(), fetch: overHttp });
-    return { keeping: keepingForUrl(root, url), withClient: (use) => use(client) };
+    const client = createClient({
+      baseUrl: url,
+      apiKey: apiKey(),
+      fetch: overHttp,
+    });
+    return {
+      keeping: keepingForUrl(root, url),
+      withClient: (use) => use(client),
+    };
   }
   // A record applies nothing of the config, so it is never refused for the config's sake.
   const config =
     event === "PreToolUse"
       ? readConfig(root, FOR_A_CHECK)
       : { ...readConfig(root, FOR_A_RECORD), visitor: true };
-  return { config, keeping: keepingForDatabase(config), withClient: (use) => withDatabase(config, use) };
+  return {
+    config,
+    keeping: keepingForDatabase(config),
+    withClient: (use) => withDatabase(config, use),
+  };
 }
 
 async function withDatabase(config: Config, use: Use): Promise<void> {
-  const { gate, close } = await openConfiguredGate({ ...config, shortLived: true }, {});
+  const { gate, close } = await openConfiguredGate(
+    { ...config, shortLived: true },
+    {},
+  );
   try {
-    if (fromEnvironment(Variable.ApiKey) === undefined) return await use(gate.client());
-    await use(createClient({ baseUrl: IN_PROCESS_URL, apiKey: apiKey(), fetch: inProcess(gate) }));
+    if (fromEnvironment(Variable.ApiKey) === undefined)
+      return await use(gate.client());
+    await use(
+      createClient({
+        baseUrl: IN_PROCESS_URL,
+        apiKey: apiKey(),
+        fetch: inProcess(gate),
+      }),
+    );
   } finally {
     await close();
   }

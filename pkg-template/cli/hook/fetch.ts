@@ -15,18 +15,28 @@ interface Init {
   signal?: AbortSignal;
 }
 
-const answer = (status: number | undefined, headers: Record<string, unknown>, text: () => unknown) => ({
+const answer = (
+  status: number | undefined,
+  headers: Record<string, unknown>,
+  text: () => unknown,
+) => ({
   status,
   headers: { get: (name: string) => headers[name] },
   text,
 });
 
-const asFetch = (send: (url: URL, init: Init) => Promise<ReturnType<typeof answer>>) =>
-  ((url: string, init: Init) => send(new URL(url), init)) as unknown as typeof fetch;
+const asFetch = (
+  send: (url: URL, init: Init) => Promise<ReturnType<typeof answer>>,
+) =>
+  ((url: string, init: Init) =>
+    send(new URL(url), init)) as unknown as typeof fetch;
 
 const MAX_TEXT_BYTES = 64 * 2 ** 20;
 
-export async function readWhole(stream: AsyncIterable<Buffer>, what: string): Promise<string> {
+export async function readWhole(
+  stream: AsyncIterable<Buffer>,
+  what: string,
+): Promise<string> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of stream) {
@@ -34,7 +44,9 @@ export async function readWhole(stream: AsyncIterable<Buffer>, what: string): Pr
     if (bytes > MAX_TEXT_BYTES) throw new Error(`${what} is over 64 MiB`);
     chunks.push(chunk);
   }
-  return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks));
+  return new TextDecoder("utf-8", { fatal: true }).decode(
+    Buffer.concat(chunks),
+  );
 }
 
 /** It follows no redirect. */
@@ -45,7 +57,9 @@ export const overHttp = asFetch(async (url, { body, ...options }) => {
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     request(url, options, resolve).on("error", reject).end(body);
   });
-  return answer(response.statusCode, response.headers, () => readWhole(response, "the gate's answer"));
+  return answer(response.statusCode, response.headers, () =>
+    readWhole(response, "the gate's answer"),
+  );
 });
 
 export const inProcess = (gate: Gate) =>

@@ -5,12 +5,20 @@ import type { Setting } from "../settings.js";
 import { tracing } from "../trace.js";
 
 export function readHookSettings(config: Setting): HookSettings {
-  return tracing(config, () => readHookSection(config.at("hook").value)).settings;
+  return tracing(config, () => readHookSection(config.at("hook").value))
+    .settings;
 }
 
 /** Throws the section's first mistake, or gives the names in it that the policy lacks. */
-export function checkHookSettings(config: Setting, policy: Setting | undefined): string[] {
+export function checkHookSettings(
+  config: Setting,
+  policy: Setting | undefined,
+): string[] {
   const hook = config.at("hook");
-  const { undeclared } = tracing(config, () => readHookSection(hook.value, policy?.value));
-  return undeclared.map(({ path, problem }) => hook.at(...path).mistake(problem).message);
+  const { undeclared } = tracing(config, () =>
+    readHookSection(hook.value, policy?.value),
+  );
+  return undeclared.map(
+    ({ path, problem }) => hook.at(...path).mistake(problem).message,
+  );
 }

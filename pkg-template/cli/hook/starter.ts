@@ -1,7 +1,15 @@
 /** What `init --coding-agent` writes: the example policy that the package ships, moved to the user's project. */
 
 import { existsSync, realpathSync, statSync } from "node:fs";
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import {
+  basename,
+  dirname,
+  isAbsolute,
+  join,
+  relative,
+  resolve,
+  sep,
+} from "node:path";
 import { parseDocument, visit } from "yaml";
 import { UsageError } from "../failure.js";
 import { packageFile } from "../installation.js";
@@ -44,12 +52,18 @@ hook:
 
 /** With symbolic links followed, as far as the path exists. */
 function real(path: string): string {
-  return existsSync(path) ? realpathSync(path) : join(real(dirname(path)), basename(path));
+  return existsSync(path)
+    ? realpathSync(path)
+    : join(real(dirname(path)), basename(path));
 }
 
-function movedTo(project: string, name: string): { name: string; text: string } {
+function movedTo(
+  project: string,
+  name: string,
+): { name: string; text: string } {
   const document = parseDocument(readText(packageFile(`coding-agent/${name}`)));
-  const move = (text: string) => text.replaceAll(EXAMPLE_PROJECT, () => project);
+  const move = (text: string) =>
+    text.replaceAll(EXAMPLE_PROJECT, () => project);
   visit(document, {
     Scalar(_, node) {
       if (typeof node.value === "string") node.value = move(node.value);
@@ -61,14 +75,23 @@ function movedTo(project: string, name: string): { name: string; text: string } 
   return { name, text: document.toString({ lineWidth: 120 }) };
 }
 
-export function codingAgentStarter(folder: string, projectFolder: string): Starter {
+export function codingAgentStarter(
+  folder: string,
+  projectFolder: string,
+): Starter {
   if (!statSync(projectFolder, { throwIfNoEntry: false })?.isDirectory())
-    throw new UsageError(`--coding-agent needs the project's folder, and ${projectFolder} is not a folder`);
+    throw new UsageError(
+      `--coding-agent needs the project's folder, and ${projectFolder} is not a folder`,
+    );
   const project = realpathSync(projectFolder);
   const fromProject = relative(project, real(resolve(folder)));
   if (fromProject.split(sep)[0] !== ".." && !isAbsolute(fromProject))
-    throw new UsageError(`give a FOLDER outside ${project}, or the agent could edit its own policy`);
-  const files = [POLICY_FILE, StarterFile.Tests].map((name) => movedTo(project, name));
+    throw new UsageError(
+      `give a FOLDER outside ${project}, or the agent could edit its own policy`,
+    );
+  const files = [POLICY_FILE, StarterFile.Tests].map((name) =>
+    movedTo(project, name),
+  );
   const next = `review ${POLICY_FILE}, and run: governed-tools hook --print-settings`;
   return { agent: AGENT, sections: SECTIONS, files, next };
 }

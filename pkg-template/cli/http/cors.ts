@@ -18,9 +18,17 @@ const EXPOSED_HEADERS =
 
 /** MCP has headers that each tool names for itself, so no fixed list can hold them. */
 function preflight(incoming: GateRequest): Answer {
-  const asked = incoming.path === MCP_PATH && incoming.header("access-control-request-headers");
+  const asked =
+    incoming.path === MCP_PATH &&
+    incoming.header("access-control-request-headers");
   return asked
-    ? { ...PREFLIGHT, headers: { ...PREFLIGHT.headers, "access-control-allow-headers": asked } }
+    ? {
+        ...PREFLIGHT,
+        headers: {
+          ...PREFLIGHT.headers,
+          "access-control-allow-headers": asked,
+        },
+      }
     : PREFLIGHT;
 }
 
@@ -30,13 +38,19 @@ export function withCors(origins: string[], next: Handler): Handler {
     const sender = incoming.header("origin");
     const origin = origins.find((listed) => listed === sender);
     const isPreflight =
-      incoming.method === "OPTIONS" && incoming.header("access-control-request-method") !== undefined;
-    const answer = origin && isPreflight ? preflight(incoming) : await next(incoming);
+      incoming.method === "OPTIONS" &&
+      incoming.header("access-control-request-method") !== undefined;
+    const answer =
+      origin && isPreflight ? preflight(incoming) : await next(incoming);
     const admission = origin && {
       "access-control-allow-origin": origin,
       "access-control-expose-headers":
-        EXPOSED_HEADERS + (incoming.path === MCP_PATH ? ", mcp-session-id" : ""),
+        EXPOSED_HEADERS +
+        (incoming.path === MCP_PATH ? ", mcp-session-id" : ""),
     };
-    return { ...answer, headers: { ...answer.headers, vary: "origin", ...admission } };
+    return {
+      ...answer,
+      headers: { ...answer.headers, vary: "origin", ...admission },
+    };
   };
 }

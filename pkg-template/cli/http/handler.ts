@@ -15,5 +15,9 @@ export type Handler = (incoming: GateRequest) => Answer | Promise<Answer>;
 
 /** An error in the form of the gate's own. */
 export function refusal(status: number, error: string): Answer {
-  return { status, headers: { "content-type": "application/json" }, body: JSON.stringify({ error }) };
+  return {
+    status,
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({ error }),
+  };
 }

@@ -4,7 +4,10 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { GateRequest } from "../../lib/internal.js";
 
 /** Resolves once the answer has left, or its connection has ended. */
-export function whenClosed({ socket }: IncomingMessage, response: ServerResponse): Promise<void> {
+export function whenClosed(
+  { socket }: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
   return new Promise((resolve) => {
     const end = () => {
       socket.off("close", end);
@@ -28,9 +31,15 @@ export class NodeIncoming implements GateRequest {
   readonly #response: ServerResponse;
 
   /** The request's target must begin with a slash. */
-  constructor(request: IncomingMessage, response: ServerResponse, target: string) {
+  constructor(
+    request: IncomingMessage,
+    response: ServerResponse,
+    target: string,
+  ) {
     // Joined, not resolved, so that `//name/path` stays a path.
-    const url = PLAIN_PATH.test(target) ? undefined : new URL(`http://gate.invalid${target}`);
+    const url = PLAIN_PATH.test(target)
+      ? undefined
+      : new URL(`http://gate.invalid${target}`);
     this.method = request.method ?? "GET";
     this.path = url?.pathname ?? target;
     this.query = url?.search ? [...url.searchParams].flat() : [];
@@ -54,7 +63,8 @@ export class NodeIncoming implements GateRequest {
     return new Promise((resolve, reject) => {
       const chunks: Buffer[] = [];
       let size = 0;
-      const finish = () => resolve(Buffer.concat(chunks.splice(0), Math.min(size, maxBytes)));
+      const finish = () =>
+        resolve(Buffer.concat(chunks.splice(0), Math.min(size, maxBytes)));
       const take = (chunk: Buffer) => {
         chunks.push(chunk);
         size += chunk.length;
@@ -69,7 +79,10 @@ export class NodeIncoming implements GateRequest {
 
   whenGone(): Promise<void> {
     return new Promise(
-      (resolve) => void this.whenSent().then(() => this.#response.writableEnded || resolve()),
+      (resolve) =>
+        void this.whenSent().then(
+          () => this.#response.writableEnded || resolve(),
+        ),
     );
   }
 

@@ -1,7 +1,11 @@
 /** Runs a handler on Node's HTTP server. */
 
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import {
+  createServer,
+  type IncomingMessage,
+  type ServerResponse,
+} from "node:http";
 import type { AddressInfo } from "node:net";
 import { finished, pipeline } from "node:stream/promises";
 import { codeOf, describe } from "../failure.js";
@@ -44,7 +48,11 @@ function endOfTurn(): Promise<void> {
 }
 
 function hasUnreadBody({ complete, headers }: IncomingMessage): boolean {
-  return !complete && (headers["transfer-encoding"] !== undefined || Number(headers["content-length"]) > 0);
+  return (
+    !complete &&
+    (headers["transfer-encoding"] !== undefined ||
+      Number(headers["content-length"]) > 0)
+  );
 }
 
 /** Closing on unread bytes resets the connection, and the client may never see why. So they are dropped, briefly. */
@@ -54,12 +62,19 @@ async function endBeforeRequest(
   body: string | Uint8Array,
 ) {
   response.write(body);
-  await finished(request.resume(), { signal: AbortSignal.timeout(LINGER_MS) }).catch(() => {});
+  await finished(request.resume(), {
+    signal: AbortSignal.timeout(LINGER_MS),
+  }).catch(() => {});
   response.end();
 }
 
 /** Gives a promise only if there is something to wait for. */
-function send(request: IncomingMessage, response: ServerResponse, answer: Answer, isLast: boolean) {
+function send(
+  request: IncomingMessage,
+  response: ServerResponse,
+  answer: Answer,
+  isLast: boolean,
+) {
   const { status, body } = answer;
   const headers: Answer["headers"] = {
     "cache-control": "no-store",
@@ -72,30 +87,49 @@ function send(request: IncomingMessage, response: ServerResponse, answer: Answer
   if (isLast || isEarly) headers.connection = "close";
   if (typeof body !== "string" && !(body instanceof Uint8Array)) {
     // An event stream writes every few seconds while it is read. An export may be read at any pace.
-    if (headers["content-type"] === "text/event-stream") response.setTimeout(UNREAD_ANSWER_MS);
+    if (headers["content-type"] === "text/event-stream")
+      response.setTimeout(UNREAD_ANSWER_MS);
     return pipeline(body, response.writeHead(status, headers));
   }
   // The gate gives no body for a HEAD, so the length that a GET would have is not known.
   if (status !== 204 && request.method !== "HEAD")
     headers["content-length"] = String(Buffer.byteLength(body));
-  if (body.length > response.writableHighWaterMark) response.setTimeout(UNREAD_ANSWER_MS);
+  if (body.length > response.writableHighWaterMark)
+    response.setTimeout(UNREAD_ANSWER_MS);
   response.writeHead(status, headers);
-  return isEarly ? endBeforeRequest(request, response, body) : void response.end(body);
+  return isEarly
+    ? endBeforeRequest(request, response, body)
+    : void response.end(body);
 }
 
-function reportFailure(request: IncomingMessage, response: ServerResponse, error: unknown): void {
-  const clientLeft = codeOf(error) === "ERR_STREAM_PREMATURE_CLOSE" || request.errored;
-  if (!clientLeft) warn(`error: ${request.method} ${request.url?.split("?")[0]}: ${describe(error)}`);
+function reportFailure(
+  request: IncomingMessage,
+  response: ServerResponse,
+  error: unknown,
+): void {
+  const clientLeft =
+    codeOf(error) === "ERR_STREAM_PREMATURE_CLOSE" || request.errored;
+  if (!clientLeft)
+    warn(
+      `error: ${request.method} ${request.url?.split("?")[0]}: ${describe(error)}`,
+    );
   if (response.headersSent) response.destroy();
   else void send(request, response, refusal(500, "internal error"), true);
 }
 
-export async function listen(handler: Handler, host: string, port: number): Promise<Listener> {
+export async function listen(
+  handler: Handler,
+  host: string,
+  port: number,
+): Promise<Listener> {
   let underWay = 0;
   let closing = false;
   let onIdle = () => {};
 
-  async function respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  async function respond(
+    request: IncomingMessage,
+    response: ServerResponse,
+  ): Promise<void> {
     underWay++;
     try {
       await endOfTurn();
@@ -105,7 +139,9 @@ export async function listen(handler: Handler, host: string, port: number): Prom
         : refusal(400, "malformed request");
       const isQueued = !response.socket;
       const sending = send(request, response, answer, closing);
-      await (isQueued ? Promise.race([sending, whenClosed(request, response)]) : sending);
+      await (isQueued
+        ? Promise.race([sending, whenClosed(request, response)])
+        : sending);
       // The connections are cut once nothing is under way, so the answer must have left by then.
       if (closing) await whenClosed(request, response);
     } catch (error) {
@@ -131,7 +167,10 @@ export async function listen(handler: Handler, host: string, port: number): Prom
     async close() {
       closing = true;
       server.close();
-      const deadline = setTimeout(() => server.closeAllConnections(), SHUTDOWN_GRACE_MS);
+      const deadline = setTimeout(
+        () => server.closeAllConnections(),
+        SHUTDOWN_GRACE_MS,
+      );
       if (underWay > 0) {
         await new Promise<void>((resolve) => {
           onIdle = resolve;

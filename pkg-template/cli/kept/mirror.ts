@@ -22,7 +22,10 @@ export function keepRecords(
   const delivering = (async () => {
     while (!stop.signal.aborted) {
       await records.deliver(client, DELIVERY_MS);
-      await sleep(DELIVER_EVERY_MS, undefined, { signal: stop.signal, ref: false }).catch(() => {});
+      await sleep(DELIVER_EVERY_MS, undefined, {
+        signal: stop.signal,
+        ref: false,
+      }).catch(() => {});
     }
   })();
 
@@ -31,9 +34,14 @@ export function keepRecords(
     stop.abort();
     try {
       const kept = mirror.leave(unclosedSession);
-      if (kept > 0) warn(`What the gate has not had yet is kept in ${folder}, for the next start.`);
+      if (kept > 0)
+        warn(
+          `What the gate has not had yet is kept in ${folder}, for the next start.`,
+        );
     } catch (error) {
-      warn(`warning: what the gate has not had yet could not all be kept in ${folder}: ${describe(error)}`);
+      warn(
+        `warning: what the gate has not had yet could not all be kept in ${folder}: ${describe(error)}`,
+      );
     }
     return delivering;
   };

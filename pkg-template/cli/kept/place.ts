@@ -2,7 +2,11 @@
 
 import { homedir } from "node:os";
 import { isAbsolute, join, relative, resolve, sep } from "node:path";
-import { type KeptRecords, keptFolderName, keptRecords } from "../../lib/internal.js";
+import {
+  type KeptRecords,
+  keptFolderName,
+  keptRecords,
+} from "../../lib/internal.js";
 import type { Config } from "../config.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import type { Setting } from "../settings.js";
@@ -22,7 +26,9 @@ function isInside(folder: string, path: string): boolean {
 function userState(): string | undefined {
   const { XDG_STATE_HOME = "" } = process.env;
   try {
-    return isAbsolute(XDG_STATE_HOME) ? XDG_STATE_HOME : join(homedir(), ".local", "state");
+    return isAbsolute(XDG_STATE_HOME)
+      ? XDG_STATE_HOME
+      : join(homedir(), ".local", "state");
   } catch {
     return undefined;
   }
@@ -33,23 +39,39 @@ function stateFolder(config: Setting): string {
   const state = userState();
   const project = process.env.CLAUDE_PROJECT_DIR;
   // The agent may read and write all of its project.
-  if (state === undefined || (project && isInside(project, state))) return `${resolve(config.file)}-records`;
+  if (state === undefined || (project && isInside(project, state)))
+    return `${resolve(config.file)}-records`;
   return join(state, "governed-tools", "records");
 }
 
 function keepingIn(parent: string, gate: string): Keeping {
-  const folder = join(parent, keptFolderName(gate, fromEnvironment(Variable.ApiKey)));
+  const folder = join(
+    parent,
+    keptFolderName(gate, fromEnvironment(Variable.ApiKey)),
+  );
   return { records: keptRecords(new PrivateFolder(folder)), folder };
 }
 
-export const keepingForUrl = (config: Setting, url: string): Keeping => keepingIn(stateFolder(config), url);
+export const keepingForUrl = (config: Setting, url: string): Keeping =>
+  keepingIn(stateFolder(config), url);
 
 /** A SQLite file's records lie beside it, and move with it. */
-export function keepingForDatabase({ root, postgres, sqliteFile }: Config): Keeping | undefined {
+export function keepingForDatabase({
+  root,
+  postgres,
+  sqliteFile,
+}: Config): Keeping | undefined {
   if (postgres) return keepingIn(stateFolder(root), postgres.name);
-  return sqliteFile === null ? undefined : keepingIn(`${resolve(sqliteFile)}-records`, "sqlite");
+  return sqliteFile === null
+    ? undefined
+    : keepingIn(`${resolve(sqliteFile)}-records`, "sqlite");
 }
 
 /** The `keep` of each of these skills, as far as the config's policy tells. */
-export const keepsOf = (config: Config | undefined, skillRefs: string[]): unknown[] =>
-  skillRefs.map((skillRef) => config?.gate.policy?.at("skills", skillRef, "keep").value);
+export const keepsOf = (
+  config: Config | undefined,
+  skillRefs: string[],
+): unknown[] =>
+  skillRefs.map(
+    (skillRef) => config?.gate.policy?.at("skills", skillRef, "keep").value,
+  );

@@ -23,9 +23,13 @@ export class PrivateFolder implements Folder {
   /** Whoever else could write here could have records sent with our key. Windows has no such modes. */
   #requirePrivate(): void {
     const folder = lstatSync(this.path);
-    const isShared = process.getuid && (folder.uid !== process.getuid() || (folder.mode & 0o077) !== 0);
+    const isShared =
+      process.getuid &&
+      (folder.uid !== process.getuid() || (folder.mode & 0o077) !== 0);
     if (isShared || !folder.isDirectory())
-      throw new Error(`${this.path} must be a folder of this user's own, with mode 700`);
+      throw new Error(
+        `${this.path} must be a folder of this user's own, with mode 700`,
+      );
   }
 
   names(): string[] {
@@ -46,7 +50,11 @@ export class PrivateFolder implements Folder {
     this.#requirePrivate();
     const bytes = Buffer.from(text);
     // Truncating first would give up the file's block, which on a full disk is the only one to be had.
-    const file = openSync(join(this.path, name), constants.O_WRONLY | constants.O_CREAT, 0o600);
+    const file = openSync(
+      join(this.path, name),
+      constants.O_WRONLY | constants.O_CREAT,
+      0o600,
+    );
     try {
       writeFileSync(file, bytes);
       ftruncateSync(file, bytes.length);

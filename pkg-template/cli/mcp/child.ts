@@ -36,7 +36,10 @@ function signalTree(pid: number, signal: NodeJS.Signals): void {
   // Afterwards the number may be given to another process.
   if (signal === "SIGKILL") leaders.delete(pid);
   try {
-    if (IS_WINDOWS) spawnSync("taskkill", ["/pid", String(pid), "/t", "/f"], { windowsHide: true });
+    if (IS_WINDOWS)
+      spawnSync("taskkill", ["/pid", String(pid), "/t", "/f"], {
+        windowsHide: true,
+      });
     else process.kill(-pid, signal);
   } catch (error) {
     // macOS answers EPERM for a group that has only zombies left.
@@ -74,19 +77,31 @@ export class ChildLink implements Link {
     const { pid } = child;
     if (pid === undefined) {
       const [error] = await once(child, "error");
-      throw new Error(codeOf(error) === "ENOENT" ? "there is no such program" : describe(error));
+      throw new Error(
+        codeOf(error) === "ENOENT"
+          ? "there is no such program"
+          : describe(error),
+      );
     }
     leaders.add(pid);
-    const closed = new Promise((resolve) => child.once("close", resolve).on("error", resolve));
+    const closed = new Promise((resolve) =>
+      child.once("close", resolve).on("error", resolve),
+    );
     this.#running = { child, pid, closed };
     // A write that fails is reported to its sender.
     child.stdin.on("error", () => {});
     readLines(child.stdout, (line) => {
-      if (line !== "") for (const message of [readMessages(line)].flat()) listener.receive(message);
+      if (line !== "")
+        for (const message of [readMessages(line)].flat())
+          listener.receive(message);
     });
     if (child.stderr)
-      readLines(child.stderr, (line) => this.#log?.(typeof line === "string" ? line : `a line ${TOO_LARGE}`));
-    const exited = new Promise((resolve) => child.once("exit", resolve).on("error", resolve));
+      readLines(child.stderr, (line) =>
+        this.#log?.(typeof line === "string" ? line : `a line ${TOO_LARGE}`),
+      );
+    const exited = new Promise((resolve) =>
+      child.once("exit", resolve).on("error", resolve),
+    );
     void exited.then(async () => {
       if (IS_WINDOWS) leaders.delete(pid);
       await this.#endTree();
@@ -100,7 +115,9 @@ export class ChildLink implements Link {
       if (!input || input.writableLength > MAX_UNREAD_BYTES)
         reject(new Error("the MCP server is not reading its input"));
       else
-        input.write(`${text}\n`, (error) => (error ? reject(new Error("the MCP server exited")) : resolve()));
+        input.write(`${text}\n`, (error) =>
+          error ? reject(new Error("the MCP server exited")) : resolve(),
+        );
     });
   }
 
@@ -108,7 +125,10 @@ export class ChildLink implements Link {
     if (!this.#running) return;
     const { child, closed } = this.#running;
     child.stdin.end();
-    await within(INPUT_GRACE_MS, Promise.race(hurry ? [closed, hurry] : [closed]));
+    await within(
+      INPUT_GRACE_MS,
+      Promise.race(hurry ? [closed, hurry] : [closed]),
+    );
     await this.#endTree();
   }
 

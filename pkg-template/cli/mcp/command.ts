@@ -10,7 +10,13 @@ import {
   TAKE_OVER_HELP,
   takeOverOption,
 } from "../config.js";
-import { apiKey, IN_PROCESS_URL, remoteClient, remoteUrl, targetOptions } from "../connect.js";
+import {
+  apiKey,
+  IN_PROCESS_URL,
+  remoteClient,
+  remoteUrl,
+  targetOptions,
+} from "../connect.js";
 import { fromEnvironment, Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { keeperHubOf, openConfiguredGate } from "../open-gate.js";
@@ -59,19 +65,28 @@ type McpFlags = Flags<typeof OPTIONS>;
 /** How long the process may outlive its work, should a child's own children hold its pipes. */
 const LINGER_MS = 1_000;
 
-const optionalKey = () => (fromEnvironment(Variable.ApiKey) === undefined ? undefined : apiKey());
+const optionalKey = () =>
+  fromEnvironment(Variable.ApiKey) === undefined ? undefined : apiKey();
 
 function refuse(flags: McpFlags, names: (keyof McpFlags)[], why: string): void {
   const given = names.find((name) => flags[name] !== undefined);
   if (given) throw new UsageError(`--${given} ${why}`);
 }
 
-async function withGate(config: Config, flags: McpFlags, use: (gate: Gate) => Promise<void>): Promise<void> {
+async function withGate(
+  config: Config,
+  flags: McpFlags,
+  use: (gate: Gate) => Promise<void>,
+): Promise<void> {
   const { gate, close } = await openConfiguredGate(config, flags);
   await use(gate).finally(close);
 }
 
-function governServers(flags: McpFlags, url: string | undefined, program: string[]): Promise<void> {
+function governServers(
+  flags: McpFlags,
+  url: string | undefined,
+  program: string[],
+): Promise<void> {
   refuse(
     flags,
     ["payments", "public-key"],
@@ -79,18 +94,36 @@ function governServers(flags: McpFlags, url: string | undefined, program: string
   );
   const config = loadConfig(flags.config);
   const settings = readMcpSettings(config.root, program);
-  if (url !== undefined) return serveStdio(remoteClient(url), settings, flags, { config, url });
+  if (url !== undefined)
+    return serveStdio(remoteClient(url), settings, flags, { config, url });
   const key = optionalKey();
   return withGate(config, flags, (gate) => {
     const client = key
-      ? createClient({ baseUrl: IN_PROCESS_URL, apiKey: key, fetch: gate.fetch })
+      ? createClient({
+          baseUrl: IN_PROCESS_URL,
+          apiKey: key,
+          fetch: gate.fetch,
+        })
       : gate.client();
-    return serveStdio(client, settings, flags, flags.memory ? undefined : { config });
+    return serveStdio(
+      client,
+      settings,
+      flags,
+      flags.memory ? undefined : { config },
+    );
   });
 }
 
-function paymentClient(endpoint: string, token: string | undefined, fetch?: Gate["fetch"]): SBO3LClient {
-  return new SBO3LClient({ endpoint, fetch, auth: token ? { kind: "bearer", token } : undefined });
+function paymentClient(
+  endpoint: string,
+  token: string | undefined,
+  fetch?: Gate["fetch"],
+): SBO3LClient {
+  return new SBO3LClient({
+    endpoint,
+    fetch,
+    auth: token ? { kind: "bearer", token } : undefined,
+  });
 }
 
 /** A daemon only decides, so whoever can verify its receipts starts the workflow. */
@@ -100,19 +133,34 @@ async function executorOptions(
   const key = flags["public-key"];
   if (key === undefined) return {};
   const publicKey = /^[0-9a-f]{64}$/i.test(key) ? key : readText(key);
-  const gate = findConfig(flags.config) === undefined ? {} : loadConfig(flags.config).gate;
+  const gate =
+    findConfig(flags.config) === undefined ? {} : loadConfig(flags.config).gate;
   const keeperhub = await keeperHubOf(gate);
   return keeperhub ? { publicKey, keeperhub } : { publicKey };
 }
 
-async function offerPayments(flags: McpFlags, url: string | undefined): Promise<void> {
-  refuse(flags, ["session", "keep-session"], "needs a COMMAND after --; payments have no session");
+async function offerPayments(
+  flags: McpFlags,
+  url: string | undefined,
+): Promise<void> {
+  refuse(
+    flags,
+    ["session", "keep-session"],
+    "needs a COMMAND after --; payments have no session",
+  );
   // Only the payment tool needs the MCP SDK, which is slow to load.
   const { servePayments } = await import("./serve-payments.js");
   const key = optionalKey();
   if (url !== undefined)
-    return servePayments({ client: paymentClient(url, key), ...(await executorOptions(flags)) });
-  refuse(flags, ["public-key"], "needs --url; a gate in this process signs its own receipts");
+    return servePayments({
+      client: paymentClient(url, key),
+      ...(await executorOptions(flags)),
+    });
+  refuse(
+    flags,
+    ["public-key"],
+    "needs --url; a gate in this process signs its own receipts",
+  );
   if (findConfig(flags.config) === undefined) {
     throw new UsageError(
       "give --url URL for a daemon or a running gate, or --config FILE with a payment policy",
@@ -120,9 +168,15 @@ async function offerPayments(flags: McpFlags, url: string | undefined): Promise<
   }
   const config = loadConfig(flags.config);
   if (!config.gate.payments)
-    throw config.root.at("payments").mistake("is required, or every payment is denied");
+    throw config.root
+      .at("payments")
+      .mistake("is required, or every payment is denied");
   return withGate(config, flags, (gate) =>
-    servePayments({ client: key ? paymentClient(IN_PROCESS_URL, key, gate.fetch) : gate.paymentClient() }),
+    servePayments({
+      client: key
+        ? paymentClient(IN_PROCESS_URL, key, gate.fetch)
+        : gate.paymentClient(),
+    }),
   );
 }
 
@@ -138,14 +192,26 @@ const serve = defineCommand({
   runsProgram: true,
   async run({ flags, program }) {
     // As when a shell variable is unset. Serving payments instead would be a surprise.
-    if (program.length === 0 && process.argv.includes("--")) throw new UsageError("a COMMAND must follow --");
-    if (flags.memory) refuse(flags, ["url", "session", "keep-session"], "cannot go with --memory");
+    if (program.length === 0 && process.argv.includes("--"))
+      throw new UsageError("a COMMAND must follow --");
+    if (flags.memory)
+      refuse(
+        flags,
+        ["url", "session", "keep-session"],
+        "cannot go with --memory",
+      );
     const url = flags.memory ? undefined : remoteUrl(flags);
     if (url !== undefined)
-      refuse(flags, ["take-over"], "is for a config's database, and cannot go with a URL");
+      refuse(
+        flags,
+        ["take-over"],
+        "is for a config's database, and cannot go with a URL",
+      );
     try {
       const hasTools = program.length > 0 || wantsConfiguredServers(flags);
-      await (hasTools ? governServers(flags, url, program) : offerPayments(flags, url));
+      await (hasTools
+        ? governServers(flags, url, program)
+        : offerPayments(flags, url));
     } finally {
       setTimeout(() => process.exit(), LINGER_MS).unref();
     }
@@ -153,4 +219,5 @@ const serve = defineCommand({
   },
 });
 
-export const command: Command = (args) => (args[0] === "pin" ? pin(args.slice(1)) : serve(args));
+export const command: Command = (args) =>
+  args[0] === "pin" ? pin(args.slice(1)) : serve(args);

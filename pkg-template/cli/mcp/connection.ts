@@ -78,7 +78,11 @@ export class Connection implements LinkListener {
   /** The server's own requests, by their ids. */
   readonly #questions = new Map<string, AbortController>();
   readonly #strays = new Strays((id) =>
-    this.#waiting.get(id)?.settle(new Error("the answer has no id; the server may have done the work")),
+    this.#waiting
+      .get(id)
+      ?.settle(
+        new Error("the answer has no id; the server may have done the work"),
+      ),
   );
   #profile: Profile | undefined;
   #isModern = false;
@@ -103,12 +107,20 @@ export class Connection implements LinkListener {
    */
   async greet(profile: Profile, signal?: AbortSignal): Promise<Introduction> {
     this.#profile = profile;
-    const [initialize, discover] = [() => this.#initialize(profile, signal), () => this.#discover(signal)];
+    const [initialize, discover] = [
+      () => this.#initialize(profile, signal),
+      () => this.#discover(signal),
+    ];
     if (this.link.isHttp)
-      return discover().catch((error) => (this.#ended ? Promise.reject(error) : initialize()));
+      return discover().catch((error) =>
+        this.#ended ? Promise.reject(error) : initialize(),
+      );
     return initialize().catch(async (error) => {
       // An older server that has refused `initialize` may never answer a method that it does not know.
-      return (await within(SECOND_GREETING_MS, discover()).catch(() => undefined)) ?? Promise.reject(error);
+      return (
+        (await within(SECOND_GREETING_MS, discover()).catch(() => undefined)) ??
+        Promise.reject(error)
+      );
     });
   }
 
@@ -117,11 +129,19 @@ export class Connection implements LinkListener {
     signal?: AbortSignal,
   ): Promise<Introduction> {
     this.#isModern = false;
-    const params = Fields.of({ protocolVersion: legacyVersion, capabilities, clientInfo });
+    const params = Fields.of({
+      protocolVersion: legacyVersion,
+      capabilities,
+      clientInfo,
+    });
     const result = await this.request("initialize", params, { signal });
     const version = String(result.value("protocolVersion"));
     const headers = { "mcp-protocol-version": version };
-    await this.link.send({ text: requestText(undefined, "notifications/initialized"), headers, signal });
+    await this.link.send({
+      text: requestText(undefined, "notifications/initialized"),
+      headers,
+      signal,
+    });
     await this.link.initialized?.(version);
     const introduction = introductionIn(result, result.value("serverInfo"));
     this.#hasLogging = Boolean(introduction.capabilities.logging);
@@ -130,12 +150,19 @@ export class Connection implements LinkListener {
 
   async #discover(signal?: AbortSignal): Promise<Introduction> {
     this.#isModern = true;
-    const result = await this.request("server/discover", new Fields(), { signal });
+    const result = await this.request("server/discover", new Fields(), {
+      signal,
+    });
     if (![result.value("supportedVersions")].flat().includes(MODERN_VERSION))
       throw new Error(`it does not speak protocol ${MODERN_VERSION}`);
-    const introduction = introductionIn(result, result.object("_meta").value(Meta.ServerInfo));
+    const introduction = introductionIn(
+      result,
+      result.object("_meta").value(Meta.ServerInfo),
+    );
     if (asRecord(introduction.capabilities.tools).listChanged) {
-      const subscription = Fields.of({ notifications: { toolsListChanged: true } });
+      const subscription = Fields.of({
+        notifications: { toolsListChanged: true },
+      });
       // Without the subscription a change shows at the next listing.
       this.request(LISTEN, subscription).catch(() => {});
     }
@@ -143,10 +170,16 @@ export class Connection implements LinkListener {
   }
 
   /** An older server keeps one level for the connection, and a newer one is given it with each request. */
-  async useLogLevel(level: string | undefined, signal: AbortSignal): Promise<void> {
-    if (!this.#hasLogging || level === undefined || level === this.#logLevel) return;
+  async useLogLevel(
+    level: string | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
+    if (!this.#hasLogging || level === undefined || level === this.#logLevel)
+      return;
     this.#logLevel = level;
-    await this.request("logging/setLevel", Fields.of({ level }), { signal }).catch(() => {});
+    await this.request("logging/setLevel", Fields.of({ level }), {
+      signal,
+    }).catch(() => {});
   }
 
   request(
@@ -155,7 +188,10 @@ export class Connection implements LinkListener {
     { signal, peer, extras, inputSchema }: RequestOptions = {},
   ): Promise<Fields> {
     const hindrance = signal?.aborted ? signal.reason : this.#ended;
-    if (hindrance) return Promise.reject(new Error(`${hindrance}; the server was not asked`));
+    if (hindrance)
+      return Promise.reject(
+        new Error(`${hindrance}; the server was not asked`),
+      );
     const id = String(++this.#lastId);
     const sent = this.#withMeta(params, id, peer);
     const settled = new AbortController();
@@ -176,47 +212,76 @@ export class Connection implements LinkListener {
             "notifications/cancelled",
             Fields.of({ reason: signal?.reason }).setText("requestId", id),
           );
-        settle(new Error(`${signal?.reason}; the server had not answered, and may have done the work`));
+        settle(
+          new Error(
+            `${signal?.reason}; the server had not answered, and may have done the work`,
+          ),
+        );
       };
-      this.#waiting.set(id, { method, peer, extras, settled: settled.signal, settle });
+      this.#waiting.set(id, {
+        method,
+        peer,
+        extras,
+        settled: settled.signal,
+        settle,
+      });
       signal?.addEventListener("abort", cancel);
-      const headers = this.#isModern ? headersFor(method, sent, inputSchema) : {};
+      const headers = this.#isModern
+        ? headersFor(method, sent, inputSchema)
+        : {};
       this.link
-        .send({ text: requestText(id, method, sent), id, method, headers, signal: settled.signal })
+        .send({
+          text: requestText(id, method, sent),
+          id,
+          method,
+          headers,
+          signal: settled.signal,
+        })
         .catch(settle);
     });
   }
 
   notify(method: string, params?: Fields): void {
     // Nothing waits for a notification, and the next request finds out what is wrong.
-    this.link.send({ text: requestText(undefined, method, params) }).catch(() => {});
+    this.link
+      .send({ text: requestText(undefined, method, params) })
+      .catch(() => {});
   }
 
   /** Hosts choose their progress tokens, so two could choose the same. The server gets the request's id in its place. */
   #withMeta(params: Fields, id: string, peer: Peer | undefined): Fields {
     const meta = params.object("_meta");
-    if (meta.text("progressToken") !== undefined) meta.setText("progressToken", id);
+    if (meta.text("progressToken") !== undefined)
+      meta.setText("progressToken", id);
     if (this.#isModern) {
       meta.set(Meta.Version, MODERN_VERSION).set(Meta.LogLevel, peer?.logLevel);
       meta
         .set(Meta.ClientInfo, this.#profile?.clientInfo)
         .set(Meta.Capabilities, this.#profile?.capabilities);
     }
-    return params.copy().setText("_meta", meta.keys().length > 0 ? meta : undefined);
+    return params
+      .copy()
+      .setText("_meta", meta.keys().length > 0 ? meta : undefined);
   }
 
   receive(message: Message, during?: string): void {
     if (message.kind === "request") void this.#answer(message, during);
     else if (message.kind === "notification") this.#hear(message, during);
-    else if (message.kind === "response") this.#waiting.get(ownId(message.id))?.settle(message.outcome);
+    else if (message.kind === "response")
+      this.#waiting.get(ownId(message.id))?.settle(message.outcome);
     else this.#passOver(message);
   }
 
   #passOver({ error, isStray }: Unreadable): void {
-    if (this.#warnings++ < MAX_WARNINGS) warn(`warning: from ${this.#owner.label}: ${error.message}`);
+    if (this.#warnings++ < MAX_WARNINGS)
+      warn(`warning: from ${this.#owner.label}: ${error.message}`);
     // Over HTTP a request fails when its stream ends.
     if (isStray && !this.link.isHttp)
-      this.#strays.add([...this.#waiting].flatMap(([id, { method }]) => (method === LISTEN ? [] : id)));
+      this.#strays.add(
+        [...this.#waiting].flatMap(([id, { method }]) =>
+          method === LISTEN ? [] : id,
+        ),
+      );
   }
 
   lost(reason: string, isFinal: boolean): void {
@@ -240,42 +305,70 @@ export class Connection implements LinkListener {
   #end(reason: string): void {
     this.#ended ??= reason;
     for (const { peer, settle } of this.#waiting.values())
-      settle(new Error(peer ? `${reason}; it had not answered, and may have done the work` : reason));
+      settle(
+        new Error(
+          peer
+            ? `${reason}; it had not answered, and may have done the work`
+            : reason,
+        ),
+      );
     for (const question of this.#questions.values()) question.abort(reason);
   }
 
   /** Over stdio nothing says which call a message is about. All of a connection's calls are one user's, so the newest will do. */
   #peerFor(during: string | undefined): Peer | undefined {
     if (during !== undefined) return this.#waiting.get(during)?.peer;
-    return this.#owner.bystander() ?? [...this.#waiting.values()].findLast(({ peer }) => peer)?.peer;
+    return (
+      this.#owner.bystander() ??
+      [...this.#waiting.values()].findLast(({ peer }) => peer)?.peer
+    );
   }
 
   #hear({ method, params }: Notification, during: string | undefined): void {
-    if (method === "notifications/tools/list_changed") this.#owner.toolsChanged();
+    if (method === "notifications/tools/list_changed")
+      this.#owner.toolsChanged();
     else if (method === "notifications/cancelled")
-      this.#questions.get(idKey(params.text("requestId")))?.abort("the server has withdrawn its question");
+      this.#questions
+        .get(idKey(params.text("requestId")))
+        ?.abort("the server has withdrawn its question");
     else if (method === "notifications/progress")
-      this.#waiting.get(ownId(params.text("progressToken")))?.peer?.notify(method, params);
-    else if (method === "notifications/message" || method === "notifications/elicitation/complete")
+      this.#waiting
+        .get(ownId(params.text("progressToken")))
+        ?.peer?.notify(method, params);
+    else if (
+      method === "notifications/message" ||
+      method === "notifications/elicitation/complete"
+    )
       this.#peerFor(during)?.notify(method, params);
   }
 
   async #answer(request: Request, during: string | undefined): Promise<void> {
     const key = idKey(request.id);
-    if (this.#questions.size >= MAX_OPEN_QUESTIONS || this.#questions.has(key)) return;
+    if (this.#questions.size >= MAX_OPEN_QUESTIONS || this.#questions.has(key))
+      return;
     const question = new AbortController();
     this.#questions.set(key, question);
-    const outcome = await this.#ask(request, during, question.signal).catch(asError);
+    const outcome = await this.#ask(request, during, question.signal).catch(
+      asError,
+    );
     if (!question.signal.aborted) {
-      await this.link.send({ text: responseText(request.id, outcome) }).catch((error) => {
-        if (this.#warnings++ < MAX_WARNINGS)
-          warn(`warning: an answer to ${this.#owner.label} was lost: ${describe(error)}`);
-      });
+      await this.link
+        .send({ text: responseText(request.id, outcome) })
+        .catch((error) => {
+          if (this.#warnings++ < MAX_WARNINGS)
+            warn(
+              `warning: an answer to ${this.#owner.label} was lost: ${describe(error)}`,
+            );
+        });
     }
     this.#questions.delete(key);
   }
 
-  async #ask(request: Request, during: string | undefined, signal: AbortSignal): Promise<Fields | RpcError> {
+  async #ask(
+    request: Request,
+    during: string | undefined,
+    signal: AbortSignal,
+  ): Promise<Fields | RpcError> {
     if (request.method === "ping") return new Fields();
     const peer = this.#peerFor(during) ?? this.#owner.bystander();
     if (this.#profile) requireAnswerable(this.#profile, request, "server");
@@ -284,7 +377,10 @@ export class Connection implements LinkListener {
     // Servers ask for the roots as they start. Any other answer needs a call on whose record it can go.
     const requireCall = (calls: McpExtras[]) => {
       if (calls.length > 0 || method === "roots/list") return;
-      throw new RpcError(Code.InvalidRequest, `${method} is answered only during a tool call`);
+      throw new RpcError(
+        Code.InvalidRequest,
+        `${method} is answered only during a tool call`,
+      );
     };
     requireCall(asking);
     const outcome = await answerOf(peer, request, signal);
@@ -292,14 +388,19 @@ export class Connection implements LinkListener {
     const calls = asking.filter((call) => open.has(call));
     requireCall(calls);
     const isResult = outcome instanceof Fields;
-    const text = withExactNumbers(isResult ? String(outcome) : errorText(outcome));
+    const text = withExactNumbers(
+      isResult ? String(outcome) : errorText(outcome),
+    );
     noteAnswer(calls, { method, kind: isResult ? "result" : "error", text });
     return outcome;
   }
 
   /** The open calls that a question may come from. Only a request's own stream tells which. */
   #callsBehind(during: string | undefined): McpExtras[] {
-    const requests = during === undefined ? [...this.#waiting.values()] : [this.#waiting.get(during)];
+    const requests =
+      during === undefined
+        ? [...this.#waiting.values()]
+        : [this.#waiting.get(during)];
     return requests.flatMap((request) => request?.extras ?? []);
   }
 }
@@ -312,7 +413,8 @@ async function answerOf(
 ): Promise<Fields | RpcError> {
   try {
     const answers = await peer?.ask(new Map([["question", question]]), signal);
-    if (answers?.text("question")?.startsWith("{")) return answers.object("question");
+    if (answers?.text("question")?.startsWith("{"))
+      return answers.object("question");
   } catch (error) {
     if (error instanceof RpcError) return error;
     throw error;

@@ -17,14 +17,18 @@ export interface Draft {
 }
 
 /** `readFile` and `read_file` both give `read-file`; the second to ask gets `read-file-2`. */
-function freeSkillRef(toolName: string, isTaken: (skillRef: string) => boolean): string {
+function freeSkillRef(
+  toolName: string,
+  isTaken: (skillRef: string) => boolean,
+): string {
   const words = toolName
     .replace(/([a-z0-9])([A-Z])/g, "$1-$2")
     .toLowerCase()
     .match(/[a-z0-9]+/g);
   const name = words?.join("-") ?? "tool";
   let skillRef = `${name}@1`;
-  for (let count = 2; isTaken(skillRef); count++) skillRef = `${name}-${count}@1`;
+  for (let count = 2; isTaken(skillRef); count++)
+    skillRef = `${name}-${count}@1`;
   return skillRef;
 }
 
@@ -32,7 +36,9 @@ function freeSkillRef(toolName: string, isTaken: (skillRef: string) => boolean):
 function summary(description: unknown): string {
   if (typeof description !== "string") return "";
   const [sentence = ""] = description.trim().split(/(?<=\.)\s|[\r\n]/);
-  return [...sentence.replace(/\p{C}/gu, " ")].slice(0, DESCRIPTION_CHARS).join("");
+  return [...sentence.replace(/\p{C}/gu, " ")]
+    .slice(0, DESCRIPTION_CHARS)
+    .join("");
 }
 
 /** One skill for each tool. Granting them is left to a person. */
@@ -44,12 +50,24 @@ export async function draftPolicy(program: string[]): Promise<Draft> {
     const skillRef = freeSkillRef(name, (candidate) => candidate in skills);
     skills[skillRef] = {
       description: summary(tool.value("description")),
-      riskTier: tool.object("annotations").value("readOnlyHint") === true ? "low" : "medium",
+      riskTier:
+        tool.object("annotations").value("readOnlyHint") === true
+          ? "low"
+          : "medium",
     };
     tools.set(name, skillRef);
   }
   if (tools.size === 0)
-    throw new Failure(Exit.Failed, "the MCP server has no tools, so there is nothing to govern");
-  const pins = Object.fromEntries([...listed].map(([name, tool]) => [name, pinOf(String(tool))]));
-  return { skills, tools: Object.fromEntries(tools), lock: lockText({ [COMMAND_SERVER]: pins }) };
+    throw new Failure(
+      Exit.Failed,
+      "the MCP server has no tools, so there is nothing to govern",
+    );
+  const pins = Object.fromEntries(
+    [...listed].map(([name, tool]) => [name, pinOf(String(tool))]),
+  );
+  return {
+    skills,
+    tools: Object.fromEntries(tools),
+    lock: lockText({ [COMMAND_SERVER]: pins }),
+  };
 }

@@ -11,7 +11,10 @@ const AFTER_ERROR = "url-elicitation-required";
 
 /** Protocol 2025-11-25 requires an `elicitationId`, which 2026-07-28 does not have. */
 export function legacyParams({ method, params }: Question): Fields {
-  const lacksId = method === ELICIT && params.value("mode") === "url" && !params.value("elicitationId");
+  const lacksId =
+    method === ELICIT &&
+    params.value("mode") === "url" &&
+    !params.value("elicitationId");
   return lacksId ? params.copy().set("elicitationId", randomUUID()) : params;
 }
 
@@ -20,17 +23,28 @@ export function legacyParams({ method, params }: Question): Fields {
  * error, so its host gets them as questions, and its answer is checked as a new call. Any other error is thrown again.
  */
 export function questionsForError(error: unknown, profile: Profile): Fields {
-  const isForLinks = error instanceof RpcError && error.code === Code.UrlElicitationRequired;
-  const list = isForLinks ? new Fields(error.data).text("elicitations") : undefined;
+  const isForLinks =
+    error instanceof RpcError && error.code === Code.UrlElicitationRequired;
+  const list = isForLinks
+    ? new Fields(error.data).text("elicitations")
+    : undefined;
   const links = list?.startsWith("[") ? childTexts(list) : [];
   if (links.length === 0) throw error;
   const inputRequests = new Fields();
   for (const [index, link] of links.entries()) {
-    const params = new Fields(link).set("mode", "url").set("elicitationId", undefined);
+    const params = new Fields(link)
+      .set("mode", "url")
+      .set("elicitationId", undefined);
     requireAnswerable(profile, { method: ELICIT, params }, "host");
-    inputRequests.setText(`link-${index + 1}`, Fields.of({ method: ELICIT }).setText("params", params));
+    inputRequests.setText(
+      `link-${index + 1}`,
+      Fields.of({ method: ELICIT }).setText("params", params),
+    );
   }
-  const result = Fields.of({ resultType: "input_required", requestState: AFTER_ERROR });
+  const result = Fields.of({
+    resultType: "input_required",
+    requestState: AFTER_ERROR,
+  });
   return result.setText("inputRequests", inputRequests);
 }
 
@@ -38,5 +52,7 @@ export function questionsForError(error: unknown, profile: Profile): Fields {
 export function isDeclined(params: Fields): boolean {
   if (params.value("requestState") !== AFTER_ERROR) return false;
   const answers = params.object("inputResponses");
-  return answers.keys().some((key) => answers.object(key).value("action") !== "accept");
+  return answers
+    .keys()
+    .some((key) => answers.object(key).value("action") !== "accept");
 }

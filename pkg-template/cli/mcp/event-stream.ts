@@ -13,7 +13,8 @@ const RESUME_MS = { shortest: 100, usual: 1_000, longest: 2 ** 31 - 1 };
 const RESUME_ATTEMPTS = 5;
 
 export const isStream = (response: IncomingMessage) =>
-  response.statusCode === 200 && response.headers["content-type"]?.toLowerCase().startsWith(EVENT_STREAM);
+  response.statusCode === 200 &&
+  response.headers["content-type"]?.toLowerCase().startsWith(EVENT_STREAM);
 
 export class EventStream {
   readonly #take: (data: string) => void;
@@ -35,8 +36,16 @@ export class EventStream {
    * Resolves once there is no more to read. A server may close the connection on purpose, to be asked for the rest
    * later. The stream of a request can be found again only by an event's id.
    */
-  async follow(first: IncomingMessage, signal: AbortSignal, { isOfRequest }: { isOfRequest: boolean }) {
-    for (let response: IncomingMessage | undefined = first; response; response = await this.#resume(signal)) {
+  async follow(
+    first: IncomingMessage,
+    signal: AbortSignal,
+    { isOfRequest }: { isOfRequest: boolean },
+  ) {
+    for (
+      let response: IncomingMessage | undefined = first;
+      response;
+      response = await this.#resume(signal)
+    ) {
       await this.#read(response);
       if (isOfRequest && this.#lastId === "") return;
     }
@@ -45,7 +54,9 @@ export class EventStream {
   async #resume(signal: AbortSignal): Promise<IncomingMessage | undefined> {
     // Node writes a header as Latin-1, and this one is UTF-8.
     const from =
-      this.#lastId === "" ? undefined : { "last-event-id": Buffer.from(this.#lastId).toString("latin1") };
+      this.#lastId === ""
+        ? undefined
+        : { "last-event-id": Buffer.from(this.#lastId).toString("latin1") };
     for (let attempt = 0; attempt < RESUME_ATTEMPTS; attempt++) {
       await sleep(this.#retryMs, undefined, { signal });
       try {
@@ -76,7 +87,10 @@ export class EventStream {
         this.#lastId = id;
       },
       onRetry: (ms) => {
-        this.#retryMs = Math.min(Math.max(ms, RESUME_MS.shortest), RESUME_MS.longest);
+        this.#retryMs = Math.min(
+          Math.max(ms, RESUME_MS.shortest),
+          RESUME_MS.longest,
+        );
       },
       onEvent: ({ event = "message", data }) => {
         if (Buffer.byteLength(data) > MAX_MESSAGE_BYTES) refuse();
@@ -84,7 +98,9 @@ export class EventStream {
       },
       onError: ({ type }) => type === "max-buffer-size-exceeded" && refuse(),
     });
-    response.setEncoding("utf8").on("data", (chunk: string) => isTooLarge || parser.feed(chunk));
+    response
+      .setEncoding("utf8")
+      .on("data", (chunk: string) => isTooLarge || parser.feed(chunk));
     // A stream that breaks is taken up again like one that ends.
     await finished(response).catch(() => {});
     if (isTooLarge) throw new Error(`the answer ${TOO_LARGE}`);

@@ -2,7 +2,14 @@
 
 import type { Readable } from "node:stream";
 import { childTexts } from "../../lib/internal.js";
-import { Code, MAX_MESSAGE_BYTES, type Message, messageOf, TOO_LARGE, unreadable } from "./wire.js";
+import {
+  Code,
+  MAX_MESSAGE_BYTES,
+  type Message,
+  messageOf,
+  TOO_LARGE,
+  unreadable,
+} from "./wire.js";
 
 const MAX_BATCH = 1_000;
 const OUTLINE_CHARS = 4_096;
@@ -48,7 +55,8 @@ export class Outline {
 export type Line = string | Outline;
 
 export function readMessage(line: Line): Message {
-  if (line instanceof Outline) return line.asMessage(Code.InvalidRequest, TOO_LARGE);
+  if (line instanceof Outline)
+    return line.asMessage(Code.InvalidRequest, TOO_LARGE);
   try {
     JSON.parse(line);
   } catch {
@@ -60,13 +68,21 @@ export function readMessage(line: Line): Message {
 /** As `readMessage`, but a batch gives each of its messages. Only protocol 2025-03-26 has batches. */
 export function readMessages(line: Line): Message | Message[] {
   const whole = readMessage(line);
-  if (typeof line !== "string" || whole.kind !== "unreadable" || whole.error.code === Code.Parse)
+  if (
+    typeof line !== "string" ||
+    whole.kind !== "unreadable" ||
+    whole.error.code === Code.Parse
+  )
     return whole;
   if (!/^\s*\[\s*[^\s\]]/.test(line)) return whole;
   const batch = childTexts(line);
   return batch.length <= MAX_BATCH
     ? batch.map(messageOf)
-    : unreadable(undefined, Code.InvalidRequest, `a batch may have ${MAX_BATCH} messages`);
+    : unreadable(
+        undefined,
+        Code.InvalidRequest,
+        `a batch may have ${MAX_BATCH} messages`,
+      );
 }
 
 /** Gives `take` each line as it arrives, without its line break. */
@@ -76,10 +92,17 @@ export function readLines(stream: Readable, take: (line: Line) => void): void {
   const add = (piece: string) => {
     bytes += Buffer.byteLength(piece);
     if (held instanceof Outline) held.add(piece);
-    else held = bytes > MAX_MESSAGE_BYTES ? new Outline().add(held).add(piece) : held + piece;
+    else
+      held =
+        bytes > MAX_MESSAGE_BYTES
+          ? new Outline().add(held).add(piece)
+          : held + piece;
   };
   const finish = () => {
-    const line = typeof held === "string" && held.endsWith("\r") ? held.slice(0, -1) : held;
+    const line =
+      typeof held === "string" && held.endsWith("\r")
+        ? held.slice(0, -1)
+        : held;
     [held, bytes] = ["", 0];
     take(line);
   };

@@ -3,7 +3,12 @@
 import { McpExtras } from "../../adapters/mcp-extras.js";
 import { reportedError } from "../../adapters/mcp-results.js";
 import type { Client } from "../../lib/index.js";
-import { CallText, type Ended, govern, type Refusal } from "../../lib/internal.js";
+import {
+  CallText,
+  type Ended,
+  govern,
+  type Refusal,
+} from "../../lib/internal.js";
 import { describe } from "../failure.js";
 import { warn } from "../terminal.js";
 import type { Channel } from "./channel.js";
@@ -86,11 +91,19 @@ export class Gateway {
       toolsChanged: () => this.#announceChange(),
       failedToStart: options.failedToStart,
     };
-    this.#servers = options.settings.servers.map((settings) => new Upstream(settings, listener));
-    this.#only = this.#servers.find(({ settings }) => settings.name === COMMAND_SERVER);
+    this.#servers = options.settings.servers.map(
+      (settings) => new Upstream(settings, listener),
+    );
+    this.#only = this.#servers.find(
+      ({ settings }) => settings.name === COMMAND_SERVER,
+    );
     for (const server of this.#servers) {
       for (const [tool, skillRef] of Object.entries(server.settings.skillRefs))
-        this.#routes.set(server.settings.prefix + tool, { server, tool, skillRef });
+        this.#routes.set(server.settings.prefix + tool, {
+          server,
+          tool,
+          skillRef,
+        });
     }
   }
 
@@ -116,7 +129,10 @@ export class Gateway {
     } = (await this.#only.ready(profile)).introduction;
     this.serverInfo = serverInfo;
     // A server that is started again may have other tools.
-    const tools = capabilities.tools && { ...asRecord(capabilities.tools), listChanged: true };
+    const tools = capabilities.tools && {
+      ...asRecord(capabilities.tools),
+      listChanged: true,
+    };
     // Resources and prompts would be a way round the policy.
     return {
       serverInfo,
@@ -127,7 +143,9 @@ export class Gateway {
 
   async listTools(profile: Profile): Promise<Fields[]> {
     await Promise.all(
-      this.#servers.map((server) => (this.#only ? server.list(profile) : this.#refresh(server, profile))),
+      this.#servers.map((server) =>
+        this.#only ? server.list(profile) : this.#refresh(server, profile),
+      ),
     );
     const lock = this.#options.lock();
     return this.#servers.flatMap((server) => {
@@ -150,7 +168,9 @@ export class Gateway {
     const listed = server.list(profile).then(
       () => "listed",
       (error) => {
-        this.#warnOnce(`the tools of ${server.label} could not be listed: ${describe(error).slice(0, 200)}`);
+        this.#warnOnce(
+          `the tools of ${server.label} could not be listed: ${describe(error).slice(0, 200)}`,
+        );
         return "failed";
       },
     );
@@ -174,24 +194,40 @@ export class Gateway {
   callTool(profile: Profile, call: ToolCall): Promise<Fields> {
     const stop = new AbortController();
     const cancel = () => stop.abort(call.signal.reason);
-    if (call.signal.aborted || this.#stopped) stop.abort(this.#stopped ?? call.signal.reason);
+    if (call.signal.aborted || this.#stopped)
+      stop.abort(this.#stopped ?? call.signal.reason);
     call.signal.addEventListener("abort", cancel);
     const outcome = this.#govern(profile, { ...call, signal: stop.signal })
-      .catch((error) => (error instanceof RpcError ? Promise.reject(error) : errorResult(describe(error))))
+      .catch((error) =>
+        error instanceof RpcError
+          ? Promise.reject(error)
+          : errorResult(describe(error)),
+      )
       .finally(() => this.#calls.delete(stop));
     this.#calls.set(stop, outcome);
     call.channel.sender?.holdFor(outcome);
     return outcome;
   }
 
-  async #govern(profile: Profile, { name, input, meta, peer, signal, channel }: ToolCall): Promise<Fields> {
+  async #govern(
+    profile: Profile,
+    { name, input, meta, peer, signal, channel }: ToolCall,
+  ): Promise<Fields> {
     const { client, recorder, settings } = this.#options;
     const hostLeft = channel.left;
     const route = this.#routes.get(name);
     // A server that is down fails here, before the call has used up a quota or an approval.
-    const refusal = route ? await unlessAborted(signal, this.#refusalOf(profile, route)) : "unmapped_tool";
-    const skillRef = route?.skillRef ?? name.slice(0, NAME_CHARS).toWellFormed().replaceAll("\0", "\ufffd");
-    const context = { sessionId: await this.#options.sessionId(), agentName: settings.agentName, skillRef };
+    const refusal = route
+      ? await unlessAborted(signal, this.#refusalOf(profile, route))
+      : "unmapped_tool";
+    const skillRef =
+      route?.skillRef ??
+      name.slice(0, NAME_CHARS).toWellFormed().replaceAll("\0", "\ufffd");
+    const context = {
+      sessionId: await this.#options.sessionId(),
+      agentName: settings.agentName,
+      skillRef,
+    };
 
     // The server gets a progress token of the gateway's own.
     const extras = new McpExtras(
@@ -210,18 +246,37 @@ export class Gateway {
     const run = async (checked: CallText, _wait: { signal: AbortSignal }) => {
       // The gate never allows a call that came with a refusal, so this one has a route.
       const { server, tool } = route as Route;
-      if (hasWaited && (await unlessAborted(signal, this.#refusalOf(profile, route as Route))))
-        throw new Error("the tool changed while the call waited for approval; the server was not asked");
+      if (
+        hasWaited &&
+        (await unlessAborted(signal, this.#refusalOf(profile, route as Route)))
+      )
+        throw new Error(
+          "the tool changed while the call waited for approval; the server was not asked",
+        );
       // The check is made as the user, so it does not see that one of their keys has been revoked or has expired.
       if ((await channel.sender?.isAdmitted()) === false)
-        throw new Error("the key that this call came with no longer works; the server was not asked");
-      const params = Fields.of({ name: tool }).setText("arguments", checked.text).setText("_meta", meta);
+        throw new Error(
+          "the key that this call came with no longer works; the server was not asked",
+        );
+      const params = Fields.of({ name: tool })
+        .setText("arguments", checked.text)
+        .setText("_meta", meta);
       return server.call(profile, params, { peer, signal, extras });
     };
-    const approval = settings.approvalWaitMs > 0 ? { waitMs: settings.approvalWaitMs, onRequest } : undefined;
-    const governed = govern(client, context, run, { approval, classify, extras: () => extras }, recorder);
+    const approval =
+      settings.approvalWaitMs > 0
+        ? { waitMs: settings.approvalWaitMs, onRequest }
+        : undefined;
+    const governed = govern(
+      client,
+      context,
+      run,
+      { approval, classify, extras: () => extras },
+      recorder,
+    );
     try {
-      const files = route && "command" in route.server.settings.target ? "local" : "remote";
+      const files =
+        route && "command" in route.server.settings.target ? "local" : "remote";
       return await governed(new CallText(input, refusal, files), {
         signal: AbortSignal.any([signal, wait.signal]),
       });
@@ -231,13 +286,25 @@ export class Gateway {
   }
 
   /** A server need not report a change, so a pinned tool is looked at again for each call. */
-  async #refusalOf(profile: Profile, { server, tool }: Route): Promise<Refusal | undefined> {
+  async #refusalOf(
+    profile: Profile,
+    { server, tool }: Route,
+  ): Promise<Refusal | undefined> {
     const lock = this.#options.lock();
     const { connection } = await server.ready(profile);
     // Such a server is sent some arguments as headers too, and the tool's schema says which.
-    const needsSchema = connection.isModern && connection.link.isHttp && !server.knownTools?.has(tool);
+    const needsSchema =
+      connection.isModern &&
+      connection.link.isHttp &&
+      !server.knownTools?.has(tool);
     if (lock || needsSchema) await server.list(profile);
-    return lock && !matchesLock(lock, server.settings.name, tool, server.knownTools?.get(tool))
+    return lock &&
+      !matchesLock(
+        lock,
+        server.settings.name,
+        tool,
+        server.knownTools?.get(tool),
+      )
       ? "tool_changed"
       : undefined;
   }
@@ -248,7 +315,9 @@ export class Gateway {
 
   /** Calls `tell` whenever the list of tools may have changed. Resolves when the watch has ended. */
   async watch(tell: () => void, signal: AbortSignal): Promise<void> {
-    const ended = new Promise<void>((resolve) => this.#watchers.set(tell, resolve));
+    const ended = new Promise<void>((resolve) =>
+      this.#watchers.set(tell, resolve),
+    );
     await unlessAborted(signal, ended).catch(() => {});
     this.#watchers.delete(tell);
   }
@@ -269,7 +338,11 @@ export class Gateway {
   }
 
   #warnOnce(warning: string): void {
-    if (this.#warned.size > this.#routes.size + 100 || this.#warned.has(warning)) return;
+    if (
+      this.#warned.size > this.#routes.size + 100 ||
+      this.#warned.has(warning)
+    )
+      return;
     this.#warned.add(warning);
     warn(`warning: ${warning}`);
   }

@@ -7,16 +7,25 @@ const PLAIN = /^[!-~](?:[ -~]*[!-~])?$/;
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 
 const encode = (value: string) =>
-  PLAIN.test(value) && !ENCODED.test(value) ? value : `=?base64?${Buffer.from(value).toString("base64")}?=`;
+  PLAIN.test(value) && !ENCODED.test(value)
+    ? value
+    : `=?base64?${Buffer.from(value).toString("base64")}?=`;
 
 function decode(header: string): string {
   const encoded = ENCODED.exec(header)?.[1];
-  return encoded === undefined ? header : Buffer.from(encoded, "base64").toString();
+  return encoded === undefined
+    ? header
+    : Buffer.from(encoded, "base64").toString();
 }
 
 /** The arguments that a tool's schema marks with `x-mcp-header`. */
-function* mirrored(schema: unknown, input: Fields): Generator<[string, unknown]> {
-  for (const [key, property] of Object.entries(asRecord(asRecord(schema).properties))) {
+function* mirrored(
+  schema: unknown,
+  input: Fields,
+): Generator<[string, unknown]> {
+  for (const [key, property] of Object.entries(
+    asRecord(asRecord(schema).properties),
+  )) {
     const [name, text] = [asRecord(property)["x-mcp-header"], input.text(key)];
     if (text?.startsWith("{")) yield* mirrored(property, input.object(key));
     else if (typeof name === "string" && HEADER_NAME.test(name))
@@ -24,10 +33,17 @@ function* mirrored(schema: unknown, input: Fields): Generator<[string, unknown]>
   }
 }
 
-function expected(method: string, params: Fields, inputSchema: unknown): [string, unknown][] {
+function expected(
+  method: string,
+  params: Fields,
+  inputSchema: unknown,
+): [string, unknown][] {
   const ofCall: [string, unknown][] =
     method === "tools/call"
-      ? [["mcp-name", params.value("name")], ...mirrored(inputSchema, params.object("arguments"))]
+      ? [
+          ["mcp-name", params.value("name")],
+          ...mirrored(inputSchema, params.object("arguments")),
+        ]
       : [];
   const all: [string, unknown][] = [
     ["mcp-protocol-version", params.object("_meta").value(Meta.Version)],
@@ -42,9 +58,16 @@ function expected(method: string, params: Fields, inputSchema: unknown): [string
   );
 }
 
-export function headersFor(method: string, params: Fields, inputSchema?: unknown): Record<string, string> {
+export function headersFor(
+  method: string,
+  params: Fields,
+  inputSchema?: unknown,
+): Record<string, string> {
   return Object.fromEntries(
-    expected(method, params, inputSchema).map(([name, value]) => [name, encode(String(value))]),
+    expected(method, params, inputSchema).map(([name, value]) => [
+      name,
+      encode(String(value)),
+    ]),
   );
 }
 
@@ -59,7 +82,9 @@ export function mismatchedHeader(
     const sent = header(name);
     return (
       sent === undefined ||
-      (typeof value === "number" ? Number(sent) !== value : decode(sent) !== String(value))
+      (typeof value === "number"
+        ? Number(sent) !== value
+        : decode(sent) !== String(value))
     );
   })?.[0];
 }

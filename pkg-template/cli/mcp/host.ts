@@ -5,7 +5,14 @@ import type { Channel } from "./channel.js";
 import { isDeclined, legacyParams, questionsForError } from "./elicitation.js";
 import type { Gateway } from "./gateway.js";
 import type { Round } from "./input-required.js";
-import { LOG_LEVELS, OWN_INFO, type Peer, type Profile, type Question, relayedCapabilities } from "./peer.js";
+import {
+  LOG_LEVELS,
+  OWN_INFO,
+  type Peer,
+  type Profile,
+  type Question,
+  relayedCapabilities,
+} from "./peer.js";
 import { errorResult, legacyResult, legacyTool } from "./results.js";
 import {
   asError,
@@ -48,11 +55,17 @@ export interface Backend {
 /** Each request of protocol 2026-07-28 names its version. */
 export const isModern = ({ method, params }: Request): boolean =>
   method === "server/discover" ||
-  (method !== "initialize" && params.object("_meta").text(Meta.Version) !== undefined);
+  (method !== "initialize" &&
+    params.object("_meta").text(Meta.Version) !== undefined);
 
-function profileOf(version: unknown, clientInfo: unknown, capabilities: unknown): Profile {
+function profileOf(
+  version: unknown,
+  clientInfo: unknown,
+  capabilities: unknown,
+): Profile {
   return {
-    legacyVersion: LEGACY_VERSIONS.find((known) => known === version) ?? LEGACY_VERSIONS[0],
+    legacyVersion:
+      LEGACY_VERSIONS.find((known) => known === version) ?? LEGACY_VERSIONS[0],
     clientInfo: isRecord(clientInfo) ? clientInfo : OWN_INFO,
     capabilities: relayedCapabilities(capabilities),
   };
@@ -60,29 +73,52 @@ function profileOf(version: unknown, clientInfo: unknown, capabilities: unknown)
 
 export function modernProfile({ params }: Request): Profile {
   const meta = params.object("_meta");
-  return profileOf(undefined, meta.value(Meta.ClientInfo), meta.value(Meta.Capabilities));
+  return profileOf(
+    undefined,
+    meta.value(Meta.ClientInfo),
+    meta.value(Meta.Capabilities),
+  );
 }
 
 function requireModernMeta(meta: Fields): void {
   const requested = meta.value(Meta.Version);
   if (typeof requested === "string" && requested !== MODERN_VERSION) {
-    const data = JSON.stringify({ supported: [MODERN_VERSION, ...LEGACY_VERSIONS], requested });
-    throw new RpcError(Code.UnsupportedVersion, "Unsupported protocol version", data);
+    const data = JSON.stringify({
+      supported: [MODERN_VERSION, ...LEGACY_VERSIONS],
+      requested,
+    });
+    throw new RpcError(
+      Code.UnsupportedVersion,
+      "Unsupported protocol version",
+      data,
+    );
   }
   if (requested !== MODERN_VERSION || !isRecord(meta.value(Meta.Capabilities)))
-    throw new RpcError(Code.InvalidParams, `_meta needs ${Meta.Version} and ${Meta.Capabilities}`);
+    throw new RpcError(
+      Code.InvalidParams,
+      `_meta needs ${Meta.Version} and ${Meta.Capabilities}`,
+    );
 }
 
 /** The list is always one page. A host that took it for a later one would have each tool twice. */
 function refuseCursor(params: Fields): void {
-  if (params.value("cursor")) throw new RpcError(Code.InvalidParams, "this cursor was not given out here");
+  if (params.value("cursor"))
+    throw new RpcError(
+      Code.InvalidParams,
+      "this cursor was not given out here",
+    );
 }
 
 const notServed = (method: string) =>
-  new RpcError(Code.MethodNotFound, `only tools are served here, not ${method}`);
-const toolList = (tools: Fields[]) => new Fields().setText("tools", `[${tools.join(",")}]`);
+  new RpcError(
+    Code.MethodNotFound,
+    `only tools are served here, not ${method}`,
+  );
+const toolList = (tools: Fields[]) =>
+  new Fields().setText("tools", `[${tools.join(",")}]`);
 /** Pins and the config can change at any time, and each user has a list of their own. */
-const uncached = (result: Fields) => result.set("ttlMs", 0).set("cacheScope", "private");
+const uncached = (result: Fields) =>
+  result.set("ttlMs", 0).set("cacheScope", "private");
 
 export class Host {
   readonly #backendFor: (profile: Profile) => Backend;
@@ -105,20 +141,29 @@ export class Host {
   }
 
   /** Gives the outcome to send back, or nothing for a message that gets none. It never rejects. */
-  async receive(message: Message, channel: Channel): Promise<Fields | Error | undefined> {
+  async receive(
+    message: Message,
+    channel: Channel,
+  ): Promise<Fields | Error | undefined> {
     if (message.kind === "request") return this.#answer(message, channel);
     if (message.kind === "unreadable") return message.error;
     if (message.kind === "notification") this.#hear(message);
     else if (this.#questions.has(ownId(message.id)))
       this.#questions.get(ownId(message.id))?.(message.outcome);
-    else if (message.isBare) return new RpcError(Code.InvalidRequest, "a request needs a method");
+    else if (message.isBare)
+      return new RpcError(Code.InvalidRequest, "a request needs a method");
     return undefined;
   }
 
   /** As `receive`, but gives the text of the response. */
-  async respond(message: Message, channel: Channel): Promise<string | undefined> {
+  async respond(
+    message: Message,
+    channel: Channel,
+  ): Promise<string | undefined> {
     const outcome = await this.receive(message, channel);
-    return outcome && "id" in message ? responseText(message.id, outcome) : undefined;
+    return outcome && "id" in message
+      ? responseText(message.id, outcome)
+      : undefined;
   }
 
   cancelAll(reason: string): void {
@@ -135,15 +180,25 @@ export class Host {
   #hear({ method, params }: Notification): void {
     if (method === "notifications/cancelled")
       this.#requests.get(idKey(params.text("requestId")))?.abort(CANCELLED);
-    else if (method === "notifications/roots/list_changed") this.gateway.rootsChanged();
+    else if (method === "notifications/roots/list_changed")
+      this.gateway.rootsChanged();
   }
 
-  async #answer(request: Request, channel: Channel): Promise<Fields | Error | undefined> {
+  async #answer(
+    request: Request,
+    channel: Channel,
+  ): Promise<Fields | Error | undefined> {
     const key = idKey(request.id);
     if (this.#requests.has(key))
-      return new RpcError(Code.InvalidRequest, "a request with this id is under way");
+      return new RpcError(
+        Code.InvalidRequest,
+        "a request with this id is under way",
+      );
     if (this.#requests.size >= MAX_REQUESTS_UNDER_WAY)
-      return new RpcError(Code.Internal, `${MAX_REQUESTS_UNDER_WAY} requests are under way already`);
+      return new RpcError(
+        Code.Internal,
+        `${MAX_REQUESTS_UNDER_WAY} requests are under way already`,
+      );
     const stop = new AbortController();
     this.#requests.set(key, stop);
     const giveUp = () => stop.abort(channel.abandoned?.reason);
@@ -156,7 +211,11 @@ export class Host {
     return stop.signal.reason === CANCELLED ? undefined : outcome;
   }
 
-  async #answerLegacy({ method, params }: Request, channel: Channel, signal: AbortSignal): Promise<Fields> {
+  async #answerLegacy(
+    { method, params }: Request,
+    channel: Channel,
+    signal: AbortSignal,
+  ): Promise<Fields> {
     if (method === "ping") return new Fields();
     if (method === "initialize")
       this.#legacyProfile = profileOf(
@@ -168,28 +227,60 @@ export class Host {
     switch (method) {
       case "initialize": {
         // Only what the servers are told is kept, since the rest may be megabytes and a connection lasts.
-        this.#legacyProfile = { ...profile, legacyVersion: this.#legacyProfile.legacyVersion };
-        const introduction = await unlessAborted(signal, gateway.introduce(profile));
-        return Fields.of({ protocolVersion: this.#legacyProfile.legacyVersion, ...introduction });
+        this.#legacyProfile = {
+          ...profile,
+          legacyVersion: this.#legacyProfile.legacyVersion,
+        };
+        const introduction = await unlessAborted(
+          signal,
+          gateway.introduce(profile),
+        );
+        return Fields.of({
+          protocolVersion: this.#legacyProfile.legacyVersion,
+          ...introduction,
+        });
       }
       case "logging/setLevel":
-        this.#logLevel = LOG_LEVELS.find((level) => level === params.value("level"));
+        this.#logLevel = LOG_LEVELS.find(
+          (level) => level === params.value("level"),
+        );
         if (this.#logLevel === undefined)
-          throw new RpcError(Code.InvalidParams, `level must be one of: ${LOG_LEVELS.join(", ")}`);
+          throw new RpcError(
+            Code.InvalidParams,
+            `level must be one of: ${LOG_LEVELS.join(", ")}`,
+          );
         return new Fields();
       case "tools/list":
         refuseCursor(params);
-        return toolList((await unlessAborted(signal, gateway.listTools(profile))).map(legacyTool));
+        return toolList(
+          (await unlessAborted(signal, gateway.listTools(profile))).map(
+            legacyTool,
+          ),
+        );
       case "tools/call": {
-        const peer = this.legacyPeer(channel, params.object("_meta").text("progressToken"));
-        return legacyResult(await gateway.callTool(profile, { ...callIn(params), peer, signal, channel }));
+        const peer = this.legacyPeer(
+          channel,
+          params.object("_meta").text("progressToken"),
+        );
+        return legacyResult(
+          await gateway.callTool(profile, {
+            ...callIn(params),
+            peer,
+            signal,
+            channel,
+          }),
+        );
       }
       default:
         throw notServed(method);
     }
   }
 
-  async #answerModern(request: Request, channel: Channel, signal: AbortSignal): Promise<Fields> {
+  async #answerModern(
+    request: Request,
+    channel: Channel,
+    signal: AbortSignal,
+  ): Promise<Fields> {
     const { id, method, params } = request;
     const meta = params.object("_meta");
     requireModernMeta(meta);
@@ -197,43 +288,88 @@ export class Host {
     const complete = (result: Fields) =>
       result
         .set("resultType", result.value("resultType") ?? "complete")
-        .setText("_meta", result.object("_meta").set(Meta.ServerInfo, gateway.serverInfo));
+        .setText(
+          "_meta",
+          result.object("_meta").set(Meta.ServerInfo, gateway.serverInfo),
+        );
     switch (method) {
       case "server/discover": {
-        const { capabilities, instructions } = await unlessAborted(signal, gateway.introduce(profile));
+        const { capabilities, instructions } = await unlessAborted(
+          signal,
+          gateway.introduce(profile),
+        );
         return complete(
-          uncached(Fields.of({ supportedVersions: [MODERN_VERSION], capabilities, instructions })),
+          uncached(
+            Fields.of({
+              supportedVersions: [MODERN_VERSION],
+              capabilities,
+              instructions,
+            }),
+          ),
         );
       }
       case "tools/list":
         refuseCursor(params);
-        return complete(uncached(toolList(await unlessAborted(signal, gateway.listTools(profile)))));
+        return complete(
+          uncached(
+            toolList(await unlessAborted(signal, gateway.listTools(profile))),
+          ),
+        );
       case "subscriptions/listen": {
-        const tagged = () => new Fields().setText("_meta", new Fields().setText(Meta.Subscription, id));
+        const tagged = () =>
+          new Fields().setText(
+            "_meta",
+            new Fields().setText(Meta.Subscription, id),
+          );
         const toolsListChanged =
-          params.object("notifications").value("toolsListChanged") === true || undefined;
-        const acknowledged = tagged().set("notifications", { toolsListChanged });
-        channel.send(requestText(undefined, "notifications/subscriptions/acknowledged", acknowledged));
-        const tell = () => toolsListChanged && offer(channel, requestText(undefined, LIST_CHANGED, tagged()));
+          params.object("notifications").value("toolsListChanged") === true ||
+          undefined;
+        const acknowledged = tagged().set("notifications", {
+          toolsListChanged,
+        });
+        channel.send(
+          requestText(
+            undefined,
+            "notifications/subscriptions/acknowledged",
+            acknowledged,
+          ),
+        );
+        const tell = () =>
+          toolsListChanged &&
+          offer(channel, requestText(undefined, LIST_CHANGED, tagged()));
         await gateway.watch(tell, AbortSignal.any([signal, channel.left]));
         return complete(tagged());
       }
       case "tools/call": {
         const call = callIn(params);
-        const logLevel = LOG_LEVELS.find((level) => level === meta.value(Meta.LogLevel));
-        const relay = notifier(channel, meta.text("progressToken"), () => logLevel);
+        const logLevel = LOG_LEVELS.find(
+          (level) => level === meta.value(Meta.LogLevel),
+        );
+        const relay = notifier(
+          channel,
+          meta.text("progressToken"),
+          () => logLevel,
+        );
         // Such a host hears logs only if it asks for them, and has no other notification about a call but progress.
         const notify: Round["notify"] = (name, content) => {
-          if (name === "notifications/progress" || (name === "notifications/message" && logLevel))
+          if (
+            name === "notifications/progress" ||
+            (name === "notifications/message" && logLevel)
+          )
             relay(name, content);
         };
-        if (isDeclined(params)) return complete(errorResult("the user did not open the server's link"));
+        if (isDeclined(params))
+          return complete(
+            errorResult("the user did not open the server's link"),
+          );
         const result = await gateway.conversations
           .play({ ...call, signal, logLevel, notify, params }, (peer, stop) =>
             gateway.callTool(profile, { ...call, peer, signal: stop, channel }),
           )
           .catch((error) => questionsForError(error, profile));
-        const needsContent = result.text("resultType") === undefined && result.text("content") === undefined;
+        const needsContent =
+          result.text("resultType") === undefined &&
+          result.text("content") === undefined;
         return complete(needsContent ? result.set("content", []) : result);
       }
       default:
@@ -244,7 +380,10 @@ export class Host {
   /** Tells a host that began with `initialize` of changes to the list, until it leaves. */
   watchTools(channel: Channel): Promise<void> {
     const ended = AbortSignal.any([channel.left, this.#closed.signal]);
-    return this.gateway.watch(() => offer(channel, requestText(undefined, LIST_CHANGED)), ended);
+    return this.gateway.watch(
+      () => offer(channel, requestText(undefined, LIST_CHANGED)),
+      ended,
+    );
   }
 
   /** A host that began with `initialize` is asked by requests of the gateway's own. */
@@ -264,13 +403,23 @@ export class Host {
     };
   }
 
-  async #ask(question: Question, channel: Channel, signal: AbortSignal): Promise<Fields> {
-    if (channel.unreadBytes() > MAX_UNREAD_BEFORE_QUESTION) throw new Error("the client is not reading");
+  async #ask(
+    question: Question,
+    channel: Channel,
+    signal: AbortSignal,
+  ): Promise<Fields> {
+    if (channel.unreadBytes() > MAX_UNREAD_BEFORE_QUESTION)
+      throw new Error("the client is not reading");
     const id = String(++this.#lastId);
-    const answered = new Promise<Fields | Error>((resolve) => this.#questions.set(id, resolve));
+    const answered = new Promise<Fields | Error>((resolve) =>
+      this.#questions.set(id, resolve),
+    );
     channel.send(requestText(id, question.method, legacyParams(question)));
     try {
-      const outcome = await unlessAborted(signal, unlessAborted(channel.left, answered));
+      const outcome = await unlessAborted(
+        signal,
+        unlessAborted(channel.left, answered),
+      );
       if (outcome instanceof Fields) return outcome;
       throw outcome;
     } finally {
@@ -278,7 +427,11 @@ export class Host {
       if (signal.aborted)
         offer(
           channel,
-          requestText(undefined, "notifications/cancelled", new Fields().setText("requestId", id)),
+          requestText(
+            undefined,
+            "notifications/cancelled",
+            new Fields().setText("requestId", id),
+          ),
         );
     }
   }
@@ -289,22 +442,33 @@ function notifier(
   progressToken: string | undefined,
   logLevel: () => string | undefined,
 ): Peer["notify"] {
-  const rank = (level: unknown) => (typeof level === "string" ? LOG_LEVELS.indexOf(level) : -1);
+  const rank = (level: unknown) =>
+    typeof level === "string" ? LOG_LEVELS.indexOf(level) : -1;
   return (method, params) => {
     if (method === "notifications/progress") {
       if (progressToken === undefined) return;
       params.setText("progressToken", progressToken);
-    } else if (method === "notifications/message" && rank(params.value("level")) < rank(logLevel())) return;
+    } else if (
+      method === "notifications/message" &&
+      rank(params.value("level")) < rank(logLevel())
+    )
+      return;
     offer(channel, requestText(undefined, method, params));
   };
 }
 
 /** Nothing else of a request reaches the server, so nothing else can change what the tool does. */
 function callIn(params: Fields): { name: string; input: string; meta: Fields } {
-  const [name, given = "null"] = [params.value("name"), params.text("arguments")];
+  const [name, given = "null"] = [
+    params.value("name"),
+    params.text("arguments"),
+  ];
   const input = given === "null" ? "{}" : given;
   if (typeof name !== "string" || !input.startsWith("{"))
-    throw new RpcError(Code.InvalidParams, "a tool call needs a name, and an object as its arguments");
+    throw new RpcError(
+      Code.InvalidParams,
+      "a tool call needs a name, and an object as its arguments",
+    );
   const meta = params.object("_meta");
   for (const key of Object.values(Meta)) meta.setText(key, undefined);
   return { name, input, meta };

@@ -4,7 +4,11 @@
  */
 
 import { randomUUID } from "node:crypto";
-import { type Conversation, Conversations, type Request } from "../../adapters/mcp-rounds.js";
+import {
+  type Conversation,
+  Conversations,
+  type Request,
+} from "../../adapters/mcp-rounds.js";
 import { sortedJson } from "../../adapters/shared.js";
 import { GovernedToolsError } from "../../lib/index.js";
 import type { Peer, Question } from "./peer.js";
@@ -33,7 +37,10 @@ function peerOf(conversation: Conversation<Played, Asked, Fields>): Peer {
     },
     notify: (method, params) => conversation.round?.notify(method, params),
     async ask(questions, signal) {
-      const round = await conversation.ask({ questions, requestState: randomUUID() }, signal);
+      const round = await conversation.ask(
+        { questions, requestState: randomUUID() },
+        signal,
+      );
       return round.params.object("inputResponses");
     },
   };
@@ -43,7 +50,10 @@ function inputRequired({ questions, requestState }: Asked): Fields {
   const inputRequests = new Fields();
   for (const [key, { method, params }] of questions)
     inputRequests.setText(key, Fields.of({ method }).setText("params", params));
-  return Fields.of({ resultType: "input_required", requestState }).setText("inputRequests", inputRequests);
+  return Fields.of({ resultType: "input_required", requestState }).setText(
+    "inputRequests",
+    inputRequests,
+  );
 }
 
 /** One user's calls of several rounds. */
@@ -53,16 +63,22 @@ export class Rounds {
   );
 
   /** A request that continues no call begins a new one, without the answers that it came with. */
-  async play(round: Round, run: (peer: Peer, signal: AbortSignal) => Promise<Fields>): Promise<Fields> {
+  async play(
+    round: Round,
+    run: (peer: Peer, signal: AbortSignal) => Promise<Fields>,
+  ): Promise<Fields> {
     const state = round.params.value("requestState");
-    const argumentsText = () => sortedJson([round.name, parseExactly(round.input)]);
+    const argumentsText = () =>
+      sortedJson([round.name, parseExactly(round.input)]);
     try {
-      const turn = await this.#conversations.play({ ...round, state, argumentsText }, (conversation) =>
-        run(peerOf(conversation), conversation.stop.signal),
+      const turn = await this.#conversations.play(
+        { ...round, state, argumentsText },
+        (conversation) => run(peerOf(conversation), conversation.stop.signal),
       );
       return "question" in turn ? inputRequired(turn.question) : turn.result;
     } catch (error) {
-      if (error instanceof GovernedToolsError) return errorResult(error.message);
+      if (error instanceof GovernedToolsError)
+        return errorResult(error.message);
       throw error;
     }
   }

@@ -34,7 +34,10 @@ export class Lifetime {
       await this.clientLeft;
       // Requests that came with the end of the input start in a later microtask.
       await sleep(0);
-      await Promise.race([this.idle(), sleep(GRACE_MS, undefined, { ref: false })]);
+      await Promise.race([
+        this.idle(),
+        sleep(GRACE_MS, undefined, { ref: false }),
+      ]);
     };
     return Promise.race([this.signalled, answered()]);
   }

@@ -16,7 +16,9 @@ export const ONE_STREAM: Load = { streams: 1, requests: 0 };
 /** An answer or a cancellation is no load. It must get through to a user's full share, since it ends a request. */
 export function loadOf(messages: Message[]): Load {
   const requests = messages.filter((message) => message.kind === "request");
-  const streams = requests.filter(({ method }) => method === "subscriptions/listen").length;
+  const streams = requests.filter(
+    ({ method }) => method === "subscriptions/listen",
+  ).length;
   return { streams, requests: requests.length - streams };
 }
 
@@ -25,7 +27,8 @@ export class Loads {
 
   /** Why the user may not add `load`. Nothing if they may. */
   excess(user: string, load: Load): string | undefined {
-    const isOver = (kind: Kind) => (this.#ofUser.get(user)?.[kind] ?? 0) + load[kind] > MOST[kind];
+    const isOver = (kind: Kind) =>
+      (this.#ofUser.get(user)?.[kind] ?? 0) + load[kind] > MOST[kind];
     const kind = (["streams", "requests"] as const).find(isOver);
     return kind && `a user may have ${MOST[kind]} ${kind} open at once`;
   }
@@ -34,7 +37,10 @@ export class Loads {
   add(user: string, load: Load): () => void {
     const change = (sign: number) => {
       const { streams = 0, requests = 0 } = this.#ofUser.get(user) ?? {};
-      const now = { streams: streams + sign * load.streams, requests: requests + sign * load.requests };
+      const now = {
+        streams: streams + sign * load.streams,
+        requests: requests + sign * load.requests,
+      };
       if (now.streams + now.requests > 0) this.#ofUser.set(user, now);
       else this.#ofUser.delete(user);
     };

@@ -23,7 +23,9 @@ export class McpMount {
 
   before(next: Handler): Handler {
     return (incoming) =>
-      incoming.path === MCP_PATH && this.#endpoint ? this.#endpoint.handle(incoming) : next(incoming);
+      incoming.path === MCP_PATH && this.#endpoint
+        ? this.#endpoint.handle(incoming)
+        : next(incoming);
   }
 
   /** Throws the config's mistakes, and changes nothing. Gives the step that takes it up, once the gate has. */
@@ -34,7 +36,9 @@ export class McpMount {
     return (gate) => {
       const old = this.#endpoint?.pool;
       const pool =
-        old?.gate === gate && sameJson(old.settings, settings) ? old : new Pool(gate, settings, lock);
+        old?.gate === gate && sameJson(old.settings, settings)
+          ? old
+          : new Pool(gate, settings, lock);
       if (old && old !== pool) this.#retire(old);
       this.#endpoint ??= new Endpoint(pool);
       this.#endpoint.pool = pool;
@@ -56,7 +60,9 @@ export class McpMount {
   }
 
   #retire(pool: Pool): void {
-    const closed = pool.close(this.#graceOver).finally(() => this.#closing.delete(closed));
+    const closed = pool
+      .close(this.#graceOver)
+      .finally(() => this.#closing.delete(closed));
     this.#closing.add(closed);
   }
 }

@@ -1,7 +1,13 @@
 /** The host, as a server's connection sees it. Nothing here depends on the host's protocol version. */
 
 import { packageVersion } from "../installation.js";
-import { asRecord, Code, type Fields, LEGACY_VERSIONS, RpcError } from "./wire.js";
+import {
+  asRecord,
+  Code,
+  type Fields,
+  LEGACY_VERSIONS,
+  RpcError,
+} from "./wire.js";
 
 /** What a server asks of the host: roots, a model's answer or a person's. */
 export interface Question {
@@ -27,7 +33,11 @@ export interface Profile {
 export const OWN_INFO = { name: "governed-tools", version: packageVersion() };
 
 export function ownProfile(capabilities: Profile["capabilities"]): Profile {
-  return { legacyVersion: LEGACY_VERSIONS[0], clientInfo: OWN_INFO, capabilities };
+  return {
+    legacyVersion: LEGACY_VERSIONS[0],
+    clientInfo: OWN_INFO,
+    capabilities,
+  };
 }
 
 const CAPABILITY_OF_QUESTION = new Map([
@@ -48,16 +58,38 @@ export function requireAnswerable(
   if (isByUrl ? asRecord(declared).url : declared) return;
   const problem = `the client does not answer ${method}${isByUrl ? " with a URL" : ""}`;
   if (!needed || told === "server")
-    throw new RpcError(declared ? Code.InvalidParams : Code.MethodNotFound, problem);
+    throw new RpcError(
+      declared ? Code.InvalidParams : Code.MethodNotFound,
+      problem,
+    );
   const requiredCapabilities = { [needed]: isByUrl ? { url: {} } : {} };
-  throw new RpcError(Code.MissingCapability, problem, JSON.stringify({ requiredCapabilities }));
+  throw new RpcError(
+    Code.MissingCapability,
+    problem,
+    JSON.stringify({ requiredCapabilities }),
+  );
 }
 
 /** Tasks and extensions need methods that are not passed on. */
-export function relayedCapabilities(declared: unknown): Record<string, unknown> {
-  const { tasks: _tasks, extensions: _extensions, ...relayed } = asRecord(declared);
+export function relayedCapabilities(
+  declared: unknown,
+): Record<string, unknown> {
+  const {
+    tasks: _tasks,
+    extensions: _extensions,
+    ...relayed
+  } = asRecord(declared);
   return relayed;
 }
 
 /** Least severe first. */
-export const LOG_LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+export const LOG_LEVELS = [
+  "debug",
+  "info",
+  "notice",
+  "warning",
+  "error",
+  "critical",
+  "alert",
+  "emergency",
+];

@@ -23,12 +23,19 @@ ${CONFIG_HELP}`;
 function differences(name: string, before: unknown, after: unknown): string[] {
   if (before === after || isAsPinned(before, after)) return [];
   const lines = pinnedKeys().flatMap((key) => {
-    const [was, is] = [before, after].map((pin) => sortedJson(asRecord(pin)[key]));
+    const [was, is] = [before, after].map((pin) =>
+      sortedJson(asRecord(pin)[key]),
+    );
     return was === is
       ? []
-      : [was && `  - ${key}: ${was}`, is && `  + ${key}: ${is}`].filter((line) => line !== undefined);
+      : [was && `  - ${key}: ${was}`, is && `  + ${key}: ${is}`].filter(
+          (line) => line !== undefined,
+        );
   });
-  return [`${name}: ${before === undefined ? "new" : after === undefined ? "gone" : "changed"}`, ...lines];
+  return [
+    `${name}: ${before === undefined ? "new" : after === undefined ? "gone" : "changed"}`,
+    ...lines,
+  ];
 }
 
 export const command = defineCommand({
@@ -36,10 +43,14 @@ export const command = defineCommand({
   options: { check: { type: "boolean" }, ...configOption },
   runsProgram: true,
   async run({ flags, program }) {
-    const { servers, lockFile } = readMcpSettings(loadConfig(flags.config).root, program);
+    const { servers, lockFile } = readMcpSettings(
+      loadConfig(flags.config).root,
+      program,
+    );
     const before = readLock(lockFile) ?? {};
     // One config can serve both forms of the command, and each form leaves the other's pins alone.
-    const isKept = (name: string) => (name === COMMAND_SERVER) !== program.length > 0;
+    const isKept = (name: string) =>
+      (name === COMMAND_SERVER) !== program.length > 0;
     const entries = Object.entries(before).filter(([name]) => isKept(name));
     let [pinned, changed] = [0, 0];
     for (const server of servers) {
@@ -50,7 +61,11 @@ export const command = defineCommand({
         const pin = tool && pinOf(String(tool));
         if (pin) pins.push([name, pin]);
         else warn(`warning: ${labelOf(server)} has no tool "${name}"`);
-        const lines = differences(server.prefix + name, pinIn(before, server.name, name), pin);
+        const lines = differences(
+          server.prefix + name,
+          pinIn(before, server.name, name),
+          pin,
+        );
         print(lines);
         changed += Math.sign(lines.length);
       }

@@ -15,8 +15,16 @@ export function pinIn(lock: Lock, server: string, tool: string): unknown {
   return own(own(lock, server), tool);
 }
 
-export function matchesLock(lock: Lock, server: string, name: string, tool: Fields | undefined): boolean {
-  return isAsPinned(pinIn(lock, server, name), tool && JSON.parse(String(tool)));
+export function matchesLock(
+  lock: Lock,
+  server: string,
+  name: string,
+  tool: Fields | undefined,
+): boolean {
+  return isAsPinned(
+    pinIn(lock, server, name),
+    tool && JSON.parse(String(tool)),
+  );
 }
 
 /** Nothing if there is no such file. */
@@ -36,7 +44,8 @@ export function readLock(file: string): Lock | undefined {
   );
 }
 
-export const lockText = (servers: Lock): string => `${JSON.stringify({ version: 1, servers }, null, 2)}\n`;
+export const lockText = (servers: Lock): string =>
+  `${JSON.stringify({ version: 1, servers }, null, 2)}\n`;
 
 /** Gives a function that reads the file anew, so that pinning again needs no restart. Deleting the file unpins nothing until one. */
 export function followLock(file: string): () => Lock | undefined {

@@ -19,10 +19,16 @@ const IDLE_MS = 30 * 60_000;
  * What the host can answer, in few enough forms that no user can start servers without end. Roots are left out:
  * they name folders on the host's machine, and the filesystem server would take them in place of its configured ones.
  */
-function sharedCapabilities({ capabilities }: Profile): Record<string, unknown> {
+function sharedCapabilities({
+  capabilities,
+}: Profile): Record<string, unknown> {
   const reduced = (declared: unknown, parts: string[]) =>
     declared
-      ? Object.fromEntries(parts.filter((part) => asRecord(declared)[part]).map((part) => [part, {}]))
+      ? Object.fromEntries(
+          parts
+            .filter((part) => asRecord(declared)[part])
+            .map((part) => [part, {}]),
+        )
       : undefined;
   // An elicitation with no mode named means forms.
   const modes = asRecord(capabilities.elicitation).url ? ["form", "url"] : [];
@@ -71,14 +77,16 @@ export class Pool {
 
   /** Lets the calls under way finish until `deadline` resolves, and then ends the servers. */
   async close(deadline: Promise<unknown>): Promise<void> {
-    const closing = [...this.#backends.values()].map(async ({ gateway, idle }) => {
-      clearTimeout(idle);
-      gateway.endWatches();
-      gateway.conversations.giveUpAll();
-      await Promise.race([gateway.idle(), deadline]);
-      await gateway.abandon("governed-tools was stopped");
-      await gateway.close();
-    });
+    const closing = [...this.#backends.values()].map(
+      async ({ gateway, idle }) => {
+        clearTimeout(idle);
+        gateway.endWatches();
+        gateway.conversations.giveUpAll();
+        await Promise.race([gateway.idle(), deadline]);
+        await gateway.abandon("governed-tools was stopped");
+        await gateway.close();
+      },
+    );
     await Promise.all(closing);
   }
 }

@@ -8,7 +8,10 @@ import type { Channel, Sender } from "./channel.js";
 const KEEP_ALIVE_MS = 10_000;
 /** A host that hangs up has not cancelled, so its call gets this long to reach its own end. */
 const ABANDONED_MS = 5 * 60_000;
-const STREAM_HEADERS = { "content-type": "text/event-stream", "x-accel-buffering": "no" };
+const STREAM_HEADERS = {
+  "content-type": "text/event-stream",
+  "x-accel-buffering": "no",
+};
 
 export class Reply implements Channel {
   readonly answer: Promise<Answer>;
@@ -47,7 +50,10 @@ export class Reply implements Channel {
   leave(reason: string): void {
     this.#left.abort(reason);
     if (!this.#hasEnded)
-      this.#grace ??= setTimeout(() => this.#abandoned.abort(reason), ABANDONED_MS).unref();
+      this.#grace ??= setTimeout(
+        () => this.#abandoned.abort(reason),
+        ABANDONED_MS,
+      ).unref();
   }
 
   /** Ends the answer while the work goes on, for a host that may hear no more. */
@@ -82,7 +88,9 @@ export class Reply implements Channel {
     this.#isOver = true;
     clearInterval(this.#keepAlive);
     const headers =
-      text === undefined ? this.#headers : { ...this.#headers, "content-type": "application/json" };
+      text === undefined
+        ? this.#headers
+        : { ...this.#headers, "content-type": "application/json" };
     this.#resolve({ status, headers, body: text ?? "" });
   }
 
@@ -97,8 +105,15 @@ export class Reply implements Channel {
           this.#isOver = true;
         },
       };
-      const body = new ReadableStream(source, new ByteLengthQueuingStrategy({ highWaterMark: 0 }));
-      this.#resolve({ status: 200, headers: { ...this.#headers, ...STREAM_HEADERS }, body });
+      const body = new ReadableStream(
+        source,
+        new ByteLengthQueuingStrategy({ highWaterMark: 0 }),
+      );
+      this.#resolve({
+        status: 200,
+        headers: { ...this.#headers, ...STREAM_HEADERS },
+        body,
+      });
     }
     this.#stream?.enqueue(Buffer.from(text));
   }

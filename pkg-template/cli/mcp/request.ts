@@ -27,7 +27,10 @@ export class ServerDown extends Error {}
 /** The server has sent the request on to where it may not go. */
 export class RedirectRefused extends Error {}
 
-function requestOnce(url: URL, { method, headers, signal, body }: HttpRequest): Promise<IncomingMessage> {
+function requestOnce(
+  url: URL,
+  { method, headers, signal, body }: HttpRequest,
+): Promise<IncomingMessage> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const request = (url.protocol === "https:" ? httpsRequest : httpRequest)(
@@ -46,30 +49,56 @@ function requestOnce(url: URL, { method, headers, signal, body }: HttpRequest): 
       if (codeOf(error) === "ECONNREFUSED")
         return reject(new ServerDown("the MCP server refuses connections"));
       const doubt = hasSent ? ", and the server may have done the work" : "";
-      reject(new Error(`the connection failed (${codeOf(error) ?? describe(error)})${doubt}`));
+      reject(
+        new Error(
+          `the connection failed (${codeOf(error) ?? describe(error)})${doubt}`,
+        ),
+      );
     });
     request.end(body);
   });
 }
 
 /** Where the same request is to be made again, if anywhere. */
-function redirectOf({ statusCode = 0, headers: { location } }: IncomingMessage, from: URL, method: string) {
-  if (![301, 302, 303, 307, 308].includes(statusCode) || !location || !URL.canParse(location, from.href))
+function redirectOf(
+  { statusCode = 0, headers: { location } }: IncomingMessage,
+  from: URL,
+  method: string,
+) {
+  if (
+    ![301, 302, 303, 307, 308].includes(statusCode) ||
+    !location ||
+    !URL.canParse(location, from.href)
+  )
     return undefined;
   const to = new URL(location, from);
   // A server behind a proxy that ends TLS takes itself for one that speaks plain HTTP.
-  if (from.protocol === "https:" && to.protocol === "http:" && to.host === from.host) to.protocol = "https:";
+  if (
+    from.protocol === "https:" &&
+    to.protocol === "http:" &&
+    to.host === from.host
+  )
+    to.protocol = "https:";
   // 302 and 303 may follow work that is done, and a call must not run twice.
-  const onlyMendsSlash = to.pathname !== from.pathname && withoutSlash(to) === withoutSlash(from);
-  const wasTurnedAway = statusCode === 302 ? onlyMendsSlash : statusCode !== 303;
+  const onlyMendsSlash =
+    to.pathname !== from.pathname && withoutSlash(to) === withoutSlash(from);
+  const wasTurnedAway =
+    statusCode === 302 ? onlyMendsSlash : statusCode !== 303;
   return method === "GET" || wasTurnedAway ? to : undefined;
 }
 
 const withoutSlash = ({ pathname }: URL) => pathname.replace(/\/$/, "");
 
 /** Follows redirects only within the configured origin, so that neither a credential nor a call goes to another. */
-export async function requestFrom(address: Address, request: HttpRequest): Promise<IncomingMessage> {
-  const headers = { "user-agent": USER_AGENT, ...address.headers, ...request.headers };
+export async function requestFrom(
+  address: Address,
+  request: HttpRequest,
+): Promise<IncomingMessage> {
+  const headers = {
+    "user-agent": USER_AGENT,
+    ...address.headers,
+    ...request.headers,
+  };
   let url = new URL(address.url);
   for (let redirects = 0; ; redirects++) {
     const response = await requestOnce(url, { ...request, headers });
@@ -82,7 +111,9 @@ export async function requestFrom(address: Address, request: HttpRequest): Promi
         `${answered} and a redirect to ${next.origin}; if that is right, change its url`,
       );
     if (redirects === MAX_REDIRECTS)
-      throw new RedirectRefused(`${answered}, after ${MAX_REDIRECTS} redirects`);
+      throw new RedirectRefused(
+        `${answered}, after ${MAX_REDIRECTS} redirects`,
+      );
     url = next;
   }
 }

@@ -6,7 +6,8 @@ import { endOfString } from "../../lib/internal.js";
 import { asRecord, Fields, Meta } from "./wire.js";
 
 /** A result, not a protocol error, so that the model gets to read it. */
-export const errorResult = (text: string): Fields => Fields.of(textResult(text, true));
+export const errorResult = (text: string): Fields =>
+  Fields.of(textResult(text, true));
 
 function problemOf(result: Fields): string | undefined {
   const [content = [], meta = {}, isError = false, type = "complete"] = [
@@ -17,21 +18,29 @@ function problemOf(result: Fields): string | undefined {
   ].map((key) => result.value(key));
   if (type !== "complete") return "its resultType is unknown";
   if (!isRecord(meta)) return "its _meta is not an object";
-  if (typeof isError !== "boolean") return "its isError is neither true nor false";
+  if (typeof isError !== "boolean")
+    return "its isError is neither true nor false";
   const isPart = (part: unknown) => {
     const { type, text } = asRecord(part);
-    return type === "text" ? typeof text === "string" : typeof type === "string";
+    return type === "text"
+      ? typeof text === "string"
+      : typeof type === "string";
   };
-  return Array.isArray(content) && content.every(isPart) ? undefined : "its content is not a list of parts";
+  return Array.isArray(content) && content.every(isPart)
+    ? undefined
+    : "its content is not a list of parts";
 }
 
 /** The result without what belongs to one protocol version. A host would drop a malformed one, and wait for ever. */
 export function finalResult(result: Fields): Fields {
   const problem = problemOf(result);
   if (problem) throw new Error(`the answer is malformed: ${problem}`);
-  for (const key of ["content", "isError"]) if (result.text(key) === "null") result.setText(key, undefined);
+  for (const key of ["content", "isError"])
+    if (result.text(key) === "null") result.setText(key, undefined);
   const meta = result.object("_meta").setText(Meta.ServerInfo, undefined);
-  return result.setText("resultType", undefined).setText("_meta", meta.keys().length > 0 ? meta : undefined);
+  return result
+    .setText("resultType", undefined)
+    .setText("_meta", meta.keys().length > 0 ? meta : undefined);
 }
 
 /** Before 2026-07-28, structured content is always an object. Any other value is passed on as text. */
@@ -49,10 +58,14 @@ export function legacyTool(tool: Fields): Fields {
     : tool.setText("outputSchema", undefined);
 }
 
-const significantDigits = (number: string) => number.replace(/e.*|\D/gi, "").replace(/^0+/, "");
+const significantDigits = (number: string) =>
+  number.replace(/e.*|\D/gi, "").replace(/^0+/, "");
 
 function isExact(number: string): boolean {
-  const [written, held] = [significantDigits(number), significantDigits(String(Number(number)))];
+  const [written, held] = [
+    significantDigits(number),
+    significantDigits(String(Number(number))),
+  ];
   const length = Math.max(written.length, held.length);
   return written.padEnd(length, "0") === held.padEnd(length, "0");
 }
@@ -71,4 +84,5 @@ export function withExactNumbers(text: string): string {
   return quoted + text.slice(copied);
 }
 
-export const parseExactly = (text: string): unknown => JSON.parse(withExactNumbers(text));
+export const parseExactly = (text: string): unknown =>
+  JSON.parse(withExactNumbers(text));

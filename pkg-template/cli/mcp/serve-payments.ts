@@ -9,14 +9,20 @@ import { warn } from "../terminal.js";
 import { Lifetime } from "./lifetime.js";
 import { OWN_INFO } from "./peer.js";
 
-export async function servePayments(options: SBO3LKeeperHubToolOptions): Promise<void> {
+export async function servePayments(
+  options: SBO3LKeeperHubToolOptions,
+): Promise<void> {
   const { name, config, handler } = paymentTool(options);
   const lifetime = new Lifetime();
   const server = new McpServer(OWN_INFO);
-  server.registerTool(name, config, (input, request) => lifetime.track(handler(input, request)));
-  server.server.onerror = (error) => warn(`warning: from the client: ${describe(error).slice(0, 200)}`);
+  server.registerTool(name, config, (input, request) =>
+    lifetime.track(handler(input, request)),
+  );
+  server.server.onerror = (error) =>
+    warn(`warning: from the client: ${describe(error).slice(0, 200)}`);
   const broken = new Promise<string>((resolve) => {
-    server.server.onclose = () => resolve("the client's message could not be read");
+    server.server.onclose = () =>
+      resolve("the client's message could not be read");
   });
   await server.connect(new StdioServerTransport());
 

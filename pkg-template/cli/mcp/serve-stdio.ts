@@ -30,11 +30,17 @@ export interface GatePlace {
 
 async function requireOpen(client: Client, id: string): Promise<string> {
   const { session } = await client.proxy.getSession(id).catch((error) => {
-    const isUnknown = error instanceof ApiError && [400, 404].includes(error.status);
-    throw isUnknown ? new Failure(Exit.Failed, `there is no session ${id}`) : error;
+    const isUnknown =
+      error instanceof ApiError && [400, 404].includes(error.status);
+    throw isUnknown
+      ? new Failure(Exit.Failed, `there is no session ${id}`)
+      : error;
   });
   if (session.status === "open") return id;
-  throw new Failure(Exit.Failed, `session ${id} is closed; --keep-session opens one that can be continued`);
+  throw new Failure(
+    Exit.Failed,
+    `session ${id} is closed; --keep-session opens one that can be continued`,
+  );
 }
 
 /** It never waits: a host that has stopped reading must not hold up the records. */
@@ -66,28 +72,60 @@ function attend(gateway: Gateway, lifetime: Lifetime): Host {
   });
   const respond = (message: Message) => {
     const answer = host.respond(message, channel);
-    if (message.kind === "notification" && message.method === "notifications/initialized") confirm();
-    if (message.kind === "request" && message.method === "initialize" && !gateway.bystander) {
+    if (
+      message.kind === "notification" &&
+      message.method === "notifications/initialized"
+    )
+      confirm();
+    if (
+      message.kind === "request" &&
+      message.method === "initialize" &&
+      !gateway.bystander
+    ) {
       const peer = host.legacyPeer(channel);
       // The servers are ready before the host is, and may ask for its roots at once.
-      gateway.bystander = { ...peer, ask: (...question) => confirmed.then(() => peer.ask(...question)) };
+      gateway.bystander = {
+        ...peer,
+        ask: (...question) => confirmed.then(() => peer.ask(...question)),
+      };
       void confirmed.then(() => host.watchTools(channel));
     }
     return answer;
   };
   const take = async (read: Message | Message[]) => {
-    if (!Array.isArray(read) && read.kind === "unreadable" && read.id === "null")
+    if (
+      !Array.isArray(read) &&
+      read.kind === "unreadable" &&
+      read.id === "null"
+    )
       return warn(`warning: from the client: ${read.error.message}`);
-    const answers = (await Promise.all([read].flat().map(respond))).filter((answer) => answer !== undefined);
-    if (answers.length > 0) channel.send(Array.isArray(read) ? `[${answers.join(",")}]` : answers.join());
+    const answers = (await Promise.all([read].flat().map(respond))).filter(
+      (answer) => answer !== undefined,
+    );
+    if (answers.length > 0)
+      channel.send(
+        Array.isArray(read) ? `[${answers.join(",")}]` : answers.join(),
+      );
   };
-  readLines(process.stdin, (line) => line !== "" && lifetime.track(take(readMessages(line))));
+  readLines(
+    process.stdin,
+    (line) => line !== "" && lifetime.track(take(readMessages(line))),
+  );
   return host;
 }
 
-function keepRecordsFor(client: Client, { servers }: McpSettings, { config, url }: GatePlace) {
-  const keeping = url === undefined ? keepingForDatabase(config) : keepingForUrl(config.root, url);
-  const skillRefs = servers.flatMap((server) => Object.values(server.skillRefs));
+function keepRecordsFor(
+  client: Client,
+  { servers }: McpSettings,
+  { config, url }: GatePlace,
+) {
+  const keeping =
+    url === undefined
+      ? keepingForDatabase(config)
+      : keepingForUrl(config.root, url);
+  const skillRefs = servers.flatMap((server) =>
+    Object.values(server.skillRefs),
+  );
   return keeping && keepRecords(client, keeping, keepsOf(config, skillRefs));
 }
 
@@ -102,7 +140,11 @@ export async function serveStdio(
   const lock = followLock(settings.lockFile);
   const sessionId =
     choice.session === undefined
-      ? (await client.proxy.openSession({ label: `mcp: ${settings.agentName}` })).session.id
+      ? (
+          await client.proxy.openSession({
+            label: `mcp: ${settings.agentName}`,
+          })
+        ).session.id
       : await requireOpen(client, choice.session);
   const staysOpen = choice.session !== undefined || choice["keep-session"];
   warn(`Governing as ${settings.agentName} in session ${sessionId}`);
@@ -113,9 +155,19 @@ export async function serveStdio(
     // A host that started the command in place of one server hears of a wrong command line as it would from that server.
     if (settings.servers[0]?.name === COMMAND_SERVER) failedToStart = resolve;
   });
-  const gateway = new Gateway({ settings, client, sessionId: async () => sessionId, lock, failedToStart });
+  const gateway = new Gateway({
+    settings,
+    client,
+    sessionId: async () => sessionId,
+    lock,
+    failedToStart,
+  });
   try {
-    await gateway.launch().catch((error) => Promise.reject(new Failure(Exit.Failed, describe(error))));
+    await gateway
+      .launch()
+      .catch((error) =>
+        Promise.reject(new Failure(Exit.Failed, describe(error))),
+      );
     const host = attend(gateway, lifetime);
     const problem = await Promise.race([lifetime.over(), startFailed]);
     process.stdin.destroy();
@@ -128,7 +180,9 @@ export async function serveStdio(
     const closed = gateway.close(lifetime.signalled);
     let unclosed = staysOpen ? undefined : sessionId;
     try {
-      await (unclosed === undefined ? client.flush() : client.proxy.closeSession(unclosed));
+      await (unclosed === undefined
+        ? client.flush()
+        : client.proxy.closeSession(unclosed));
       unclosed = undefined;
     } finally {
       await Promise.all([stopKeeping?.(unclosed), closed]);

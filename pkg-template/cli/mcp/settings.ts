@@ -43,88 +43,146 @@ export function commandServer(
   };
 }
 
-export const lockFileOf = (configFile: string): string => `${configFile.replace(/\.\w+$/, "")}.lock.json`;
+export const lockFileOf = (configFile: string): string =>
+  `${configFile.replace(/\.\w+$/, "")}.lock.json`;
 
 /** It never holds a program's arguments or a URL, since either may hold a secret. */
 export function labelOf({ name, target }: ServerSettings): string {
   return `the MCP server "${name === COMMAND_SERVER && "command" in target ? target.command[0] : name}"`;
 }
 
-export const hasServers = (config: Setting): boolean => config.at("mcp", "servers").given;
+export const hasServers = (config: Setting): boolean =>
+  config.at("mcp", "servers").given;
 
 function checkedUrl(text: string, setting: Setting): string {
   const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return url.href;
-  throw setting.mistake("must be an http or https URL with no user or password");
+  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password)
+    return url.href;
+  throw setting.mistake(
+    "must be an http or https URL with no user or password",
+  );
 }
 
 function headerValueNamedBy(setting: Setting): string {
   const value = process.env[String(setting.value)]?.trim() ?? "";
   // The name is not repeated, since it may be the secret itself, written in the wrong place.
   if (!/^[ -~]+$/.test(value))
-    throw setting.mistake("must name an environment variable that holds one line of ASCII");
+    throw setting.mistake(
+      "must name an environment variable that holds one line of ASCII",
+    );
   return value;
 }
 
-function headersOf(server: Setting, headersEnv: Record<string, string> = {}): Record<string, string> {
+function headersOf(
+  server: Setting,
+  headersEnv: Record<string, string> = {},
+): Record<string, string> {
   const headers = Object.keys(headersEnv).map((name) => [
     name.toLowerCase(),
     headerValueNamedBy(server.at("headersEnv", name)),
   ]);
   const tokenEnv = server.at("tokenEnv");
-  if (tokenEnv.given) headers.push(["authorization", `Bearer ${headerValueNamedBy(tokenEnv)}`]);
+  if (tokenEnv.given)
+    headers.push(["authorization", `Bearer ${headerValueNamedBy(tokenEnv)}`]);
   return Object.fromEntries(headers);
 }
 
 function filledIn(template: Template, setting: Setting): string {
   const textOf = (piece: Template[number]) => {
     if (typeof piece === "string") return piece;
-    const value = (Object.hasOwn(process.env, piece.name) && process.env[piece.name]) || piece.default;
+    const value =
+      (Object.hasOwn(process.env, piece.name) && process.env[piece.name]) ||
+      piece.default;
     if (typeof value === "string") return value;
-    throw setting.mistake(`the variable ${piece.name} is not set; for the text \${, write $\${`);
+    throw setting.mistake(
+      `the variable ${piece.name} is not set; for the text \${, write $\${`,
+    );
   };
   return template.map(textOf).join("");
 }
 
 const variablesIn = (templates: Template[] = []) =>
-  templates.flat().flatMap((piece) => (typeof piece === "string" ? [] : piece.name));
+  templates
+    .flat()
+    .flatMap((piece) => (typeof piece === "string" ? [] : piece.name));
 
 /** The variables that the config gives to its receivers, and to any server but the one that `program` starts. */
-function variablesOfOthers(config: Setting, { servers, templates }: Section, program: string[]): string[] {
+function variablesOfOthers(
+  config: Setting,
+  { servers, templates }: Section,
+  program: string[],
+): string[] {
   const [own, ofOthers]: [string[], string[]] = [[], []];
-  for (const [name, { command, env, tokenEnv, headersEnv = {} }] of Object.entries(servers)) {
-    const named = [env ?? [], tokenEnv ?? [], Object.values(headersEnv), variablesIn(templates[name])];
+  for (const [
+    name,
+    { command, env, tokenEnv, headersEnv = {} },
+  ] of Object.entries(servers)) {
+    const named = [
+      env ?? [],
+      tokenEnv ?? [],
+      Object.values(headersEnv),
+      variablesIn(templates[name]),
+    ];
     (sameJson(command, program) ? own : ofOthers).push(...named.flat());
   }
-  return [...notifyVariables(config.at("notify")), ...ofOthers.filter((name) => !own.includes(name))];
+  return [
+    ...notifyVariables(config.at("notify")),
+    ...ofOthers.filter((name) => !own.includes(name)),
+  ];
 }
 
 /** With a `program`, that is the one server. Without, they are those under `servers`. */
-export function readMcpSettings(config: Setting, program: string[] = []): McpSettings {
+export function readMcpSettings(
+  config: Setting,
+  program: string[] = [],
+): McpSettings {
   const mcp = config.at("mcp");
   const section = tracing(config, () => readMcpSection(mcp.value)).settings;
   const { agent, tools, servers, templates, approvalWaitMs } = section;
-  const common = { agentName: agent, approvalWaitMs, lockFile: lockFileOf(config.file) };
+  const common = {
+    agentName: agent,
+    approvalWaitMs,
+    lockFile: lockFileOf(config.file),
+  };
   if (program.length > 0) {
     if (!mcp.at("tools").given)
-      throw mcp.at("tools").mistake("is required with a COMMAND; leave that out to use mcp.servers");
+      throw mcp
+        .at("tools")
+        .mistake(
+          "is required with a COMMAND; leave that out to use mcp.servers",
+        );
     return {
       ...common,
-      servers: [commandServer(program, tools, variablesOfOthers(config, section, program))],
+      servers: [
+        commandServer(
+          program,
+          tools,
+          variablesOfOthers(config, section, program),
+        ),
+      ],
     };
   }
-  if (!hasServers(config)) throw mcp.at("servers").mistake("is required, unless a COMMAND follows --");
+  if (!hasServers(config))
+    throw mcp.at("servers").mistake("is required, unless a COMMAND follows --");
   const configured = Object.entries(servers).map(
-    ([name, { command, env, headersEnv, prefix = "", tools }]): ServerSettings => {
+    ([
+      name,
+      { command, env, headersEnv, prefix = "", tools },
+    ]): ServerSettings => {
       const [server, words = []] = [mcp.at("servers", name), templates[name]];
       const url = server.at("url");
       const target = command
         ? {
-            command: words.map((word, index) => filledIn(word, server.at("command", index))),
+            command: words.map((word, index) =>
+              filledIn(word, server.at("command", index)),
+            ),
             environment: { only: env ?? [] },
             cwd: resolve(dirname(config.file)),
           }
-        : { url: checkedUrl(filledIn(words.flat(), url), url), headers: headersOf(server, headersEnv) };
+        : {
+            url: checkedUrl(filledIn(words.flat(), url), url),
+            headers: headersOf(server, headersEnv),
+          };
       return { name, target, prefix, skillRefs: tools };
     },
   );
@@ -132,12 +190,22 @@ export function readMcpSettings(config: Setting, program: string[] = []): McpSet
 }
 
 /** Throws the section's first mistake, or gives the names in it that the policy lacks. It needs no secret. */
-export function checkMcpSettings(config: Setting, policy: Setting | undefined): string[] {
+export function checkMcpSettings(
+  config: Setting,
+  policy: Setting | undefined,
+): string[] {
   const mcp = config.at("mcp");
-  const { settings, undeclared } = tracing(config, () => readMcpSection(mcp.value, policy?.value));
+  const { settings, undeclared } = tracing(config, () =>
+    readMcpSection(mcp.value, policy?.value),
+  );
   for (const [name, { url }] of Object.entries(settings.servers)) {
-    if (typeof url === "string" && variablesIn(settings.templates[name]).length === 0)
+    if (
+      typeof url === "string" &&
+      variablesIn(settings.templates[name]).length === 0
+    )
       checkedUrl(url, mcp.at("servers", name, "url"));
   }
-  return undeclared.map(({ path, problem }) => mcp.at(...path).mistake(problem).message);
+  return undeclared.map(
+    ({ path, problem }) => mcp.at(...path).mistake(problem).message,
+  );
 }

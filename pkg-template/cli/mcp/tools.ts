@@ -31,7 +31,9 @@ let knownKeys: string[] | undefined;
 function isLookalike(key: string): boolean {
   const folded = (text: string) => text.toUpperCase().toLowerCase();
   knownKeys ??= ["name", ...pinnedKeys()];
-  return knownKeys.some((known) => known !== key && folded(known) === folded(key));
+  return knownKeys.some(
+    (known) => known !== key && folded(known) === folded(key),
+  );
 }
 
 /**
@@ -42,17 +44,25 @@ function mend(tool: Fields): boolean {
   const schema = tool.object("inputSchema");
   const properties = schema.object("properties");
   const dropUnless = (fields: Fields, key: string, opening: string) =>
-    fields.text(key)?.startsWith(opening) === false && fields.setText(key, undefined);
+    fields.text(key)?.startsWith(opening) === false &&
+    fields.setText(key, undefined);
   const changes = [
-    ...tool.keys().map((key) => isLookalike(key) && tool.setText(key, undefined)),
-    ...Object.entries(OPENINGS).map(([key, opening]) => dropUnless(tool, key, opening)),
+    ...tool
+      .keys()
+      .map((key) => isLookalike(key) && tool.setText(key, undefined)),
+    ...Object.entries(OPENINGS).map(([key, opening]) =>
+      dropUnless(tool, key, opening),
+    ),
     schema.value("type") !== "object" && schema.set("type", "object"),
     dropUnless(schema, "properties", "{"),
     dropUnless(schema, "required", "["),
   ];
   // JSON Schema's `true` and `false`, as objects.
-  const bare = properties.keys().filter((key) => !properties.text(key)?.startsWith("{"));
-  for (const key of bare) properties.set(key, properties.value(key) === false ? { not: {} } : {});
+  const bare = properties
+    .keys()
+    .filter((key) => !properties.text(key)?.startsWith("{"));
+  for (const key of bare)
+    properties.set(key, properties.value(key) === false ? { not: {} } : {});
   changes.push(bare.length > 0 && schema.setText("properties", properties));
   if (!changes.some(Boolean)) return false;
   tool.setText("inputSchema", schema);
@@ -60,30 +70,48 @@ function mend(tool: Fields): boolean {
 }
 
 /** `cursor` is JSON text. Gives nothing if there is no such page. */
-async function readPage(connection: Connection, cursor: string | undefined, signal?: AbortSignal) {
+async function readPage(
+  connection: Connection,
+  cursor: string | undefined,
+  signal?: AbortSignal,
+) {
   try {
-    return await connection.request("tools/list", new Fields().setText("cursor", cursor), { signal });
+    return await connection.request(
+      "tools/list",
+      new Fields().setText("cursor", cursor),
+      { signal },
+    );
   } catch (error) {
     if (cursor === EMPTY_CURSOR && error instanceof RpcError) return undefined;
     throw error;
   }
 }
 
-export async function listTools(connection: Connection, signal?: AbortSignal): Promise<Listing> {
-  const { tools, oddities }: Listing = { tools: new Map(), oddities: new Set() };
+export async function listTools(
+  connection: Connection,
+  signal?: AbortSignal,
+): Promise<Listing> {
+  const { tools, oddities }: Listing = {
+    tools: new Map(),
+    oddities: new Set(),
+  };
   const cursors = new Set<string | undefined>();
   let cursor: string | undefined;
   for (let [pages, chars] = [1, 0]; ; pages++) {
     const page = await readPage(connection, cursor, signal);
     if (!page) break;
     const [list, known] = [page.text("tools"), tools.size];
-    if (!list?.startsWith("[")) throw new Error("the answer is malformed: it has no list of tools");
+    if (!list?.startsWith("["))
+      throw new Error("the answer is malformed: it has no list of tools");
     for (const tool of childTexts(list).map((text) => new Fields(text))) {
       const name = tool.value("name");
-      if (typeof name !== "string" || name === "") oddities.add("a tool has no name, and was left out");
+      if (typeof name !== "string" || name === "")
+        oddities.add("a tool has no name, and was left out");
       else if (!tools.has(name)) {
         if (mend(tool))
-          oddities.add(`the description or a schema of "${name.slice(0, 200)}" is malformed, and was mended`);
+          oddities.add(
+            `the description or a schema of "${name.slice(0, 200)}" is malformed, and was mended`,
+          );
         tools.set(name, tool);
       }
     }
@@ -95,7 +123,9 @@ export async function listTools(connection: Connection, signal?: AbortSignal): P
     const goesRound = cursors.has(cursor) && tools.size === known;
     if (goesRound && cursor === EMPTY_CURSOR) break;
     if (goesRound || pages >= MAX_PAGES || chars > MAX_MESSAGE_BYTES) {
-      oddities.add(`the list of tools does not end, so only its first ${pages} pages were read`);
+      oddities.add(
+        `the list of tools does not end, so only its first ${pages} pages were read`,
+      );
       break;
     }
   }

@@ -6,9 +6,19 @@ import { describe } from "../failure.js";
 import { serverLog } from "../log.js";
 import { warn } from "../terminal.js";
 import { ChildLink } from "./child.js";
-import { Connection, type ConnectionOwner, type Introduction, type RequestOptions } from "./connection.js";
+import {
+  Connection,
+  type ConnectionOwner,
+  type Introduction,
+  type RequestOptions,
+} from "./connection.js";
 import { ConnectionExpired } from "./link.js";
-import { type Peer, type Profile, type Question, requireAnswerable } from "./peer.js";
+import {
+  type Peer,
+  type Profile,
+  type Question,
+  requireAnswerable,
+} from "./peer.js";
 import { HttpLink } from "./remote.js";
 import { finalResult, withExactNumbers } from "./results.js";
 import { labelOf, type ServerSettings } from "./settings.js";
@@ -47,7 +57,12 @@ export class Upstream implements ConnectionOwner {
   /** Those that are not closed yet. One that was lost may still have calls under way. */
   readonly #connections = new Set<Connection>();
   #current:
-    | { connection: Connection; opened: Promise<void>; ready?: Promise<Ready>; since: number }
+    | {
+        connection: Connection;
+        opened: Promise<void>;
+        ready?: Promise<Ready>;
+        since: number;
+      }
     | undefined;
   #profile: Profile | undefined;
   #listing: Promise<Listing> | undefined;
@@ -73,17 +88,26 @@ export class Upstream implements ConnectionOwner {
 
   /** Starts the program. The handshake waits until it is known what the host can do. */
   async launch(): Promise<void> {
-    await this.#open().opened.catch((error) => Promise.reject(this.#cannotStart(error)));
+    await this.#open().opened.catch((error) =>
+      Promise.reject(this.#cannotStart(error)),
+    );
   }
 
   #open() {
     if (this.#isClosed) throw new Error("governed-tools was stopped");
     if (this.#current) return this.#current;
     const { name, target } = this.settings;
-    const link = "url" in target ? new HttpLink(target) : new ChildLink(target, serverLog(name));
+    const link =
+      "url" in target
+        ? new HttpLink(target)
+        : new ChildLink(target, serverLog(name));
     const connection = new Connection(link, this);
     this.#connections.add(connection);
-    this.#current = { connection, opened: connection.link.open(connection), since: performance.now() };
+    this.#current = {
+      connection,
+      opened: connection.link.open(connection),
+      since: performance.now(),
+    };
     return this.#current;
   }
 
@@ -97,7 +121,10 @@ export class Upstream implements ConnectionOwner {
   #deadline(): AbortSignal | undefined {
     if (this.#listener.failedToStart && !this.#hasStarted) return undefined;
     const deadline = new AbortController();
-    setTimeout(() => deadline.abort(`${PATIENCE_MS / 1000} seconds have passed`), PATIENCE_MS).unref();
+    setTimeout(
+      () => deadline.abort(`${PATIENCE_MS / 1000} seconds have passed`),
+      PATIENCE_MS,
+    ).unref();
     return deadline.signal;
   }
 
@@ -128,9 +155,13 @@ export class Upstream implements ConnectionOwner {
       return;
     }
     this.#current = undefined;
-    void connection.retire(reason).then(() => this.#connections.delete(connection));
+    void connection
+      .retire(reason)
+      .then(() => this.#connections.delete(connection));
     if (reason !== this.#lastProblem)
-      warn(`warning: ${this.label} is down, and will be tried again: ${reason}`);
+      warn(
+        `warning: ${this.label} is down, and will be tried again: ${reason}`,
+      );
     this.#lastProblem = reason;
     clearTimeout(this.#restart);
     this.#restart = setTimeout(() => {
@@ -151,7 +182,10 @@ export class Upstream implements ConnectionOwner {
     signal?: AbortSignal,
   ): Promise<Result> {
     const attempt = () =>
-      (signal ? unlessAborted(signal, this.ready(profile)) : this.ready(profile)).then(use);
+      (signal
+        ? unlessAborted(signal, this.ready(profile))
+        : this.ready(profile)
+      ).then(use);
     return attempt().catch((error) =>
       error instanceof ConnectionExpired ? attempt() : Promise.reject(error),
     );
@@ -159,21 +193,30 @@ export class Upstream implements ConnectionOwner {
 
   /** Asks the server afresh. Callers share a request that is under way. */
   list(profile: Profile): Promise<Listing> {
-    this.#listing ??= this.#onConnection(profile, async ({ connection, introduction }) => {
-      const listing: Listing = introduction.capabilities.tools
-        ? await listTools(connection, this.#deadline())
-        : { tools: new Map(), oddities: new Set() };
-      this.knownTools = listing.tools;
-      return listing;
-    }).finally(() => {
+    this.#listing ??= this.#onConnection(
+      profile,
+      async ({ connection, introduction }) => {
+        const listing: Listing = introduction.capabilities.tools
+          ? await listTools(connection, this.#deadline())
+          : { tools: new Map(), oddities: new Set() };
+        this.knownTools = listing.tools;
+        return listing;
+      },
+    ).finally(() => {
       this.#listing = undefined;
     });
     return this.#listing;
   }
 
   /** Runs a call to its end, through all the questions that the server has for `peer`. */
-  async call(profile: Profile, params: Fields, { peer, signal, extras }: Caller): Promise<Fields> {
-    const inputSchema = this.knownTools?.get(params.value("name") as string)?.value("inputSchema");
+  async call(
+    profile: Profile,
+    params: Fields,
+    { peer, signal, extras }: Caller,
+  ): Promise<Fields> {
+    const inputSchema = this.knownTools
+      ?.get(params.value("name") as string)
+      ?.value("inputSchema");
     const options: RequestOptions = { signal, peer, extras, inputSchema };
     const send = async ({ connection }: Ready) => {
       await connection.useLogLevel(peer.logLevel, signal);
@@ -181,13 +224,19 @@ export class Upstream implements ConnectionOwner {
     };
     for (let round = 1; ; round++) {
       const result = await this.#onConnection(profile, send, signal);
-      if (result.value("resultType") !== "input_required") return finalResult(result);
-      if (round === MAX_ROUNDS) throw new Error(`the call did not finish in ${MAX_ROUNDS} rounds`);
+      if (result.value("resultType") !== "input_required")
+        return finalResult(result);
+      if (round === MAX_ROUNDS)
+        throw new Error(`the call did not finish in ${MAX_ROUNDS} rounds`);
       const questions = questionsIn(result.object("inputRequests"));
-      for (const question of questions.values()) requireAnswerable(profile, question, "host");
-      if (questions.size === 0) await unlessAborted(signal, sleep(EMPTY_ROUND_MS));
+      for (const question of questions.values())
+        requireAnswerable(profile, question, "host");
+      if (questions.size === 0)
+        await unlessAborted(signal, sleep(EMPTY_ROUND_MS));
       const answers =
-        questions.size > 0 ? notedAnswers(questions, await peer.ask(questions, signal), extras) : undefined;
+        questions.size > 0
+          ? notedAnswers(questions, await peer.ask(questions, signal), extras)
+          : undefined;
       params.setText("inputResponses", answers);
       params.setText("requestState", result.text("requestState"));
     }
@@ -195,23 +244,35 @@ export class Upstream implements ConnectionOwner {
 
   rootsChanged(): void {
     const tell = ({ connection }: Ready) =>
-      connection.isModern || connection.notify("notifications/roots/list_changed");
+      connection.isModern ||
+      connection.notify("notifications/roots/list_changed");
     this.#current?.ready?.then(tell, () => {});
   }
 
   async close(hurry?: Promise<unknown>): Promise<void> {
     this.#isClosed = true;
     clearTimeout(this.#restart);
-    await Promise.all([...this.#connections].map((connection) => connection.close(hurry)));
+    await Promise.all(
+      [...this.#connections].map((connection) => connection.close(hurry)),
+    );
   }
 }
 
 /** The answers to `questions`, and no others, each put on the call's record. */
-function notedAnswers(questions: Map<string, Question>, given: Fields, extras: McpExtras): Fields {
+function notedAnswers(
+  questions: Map<string, Question>,
+  given: Fields,
+  extras: McpExtras,
+): Fields {
   const answers = new Fields();
   for (const [key, { method }] of questions) {
     const text = given.text(key);
-    if (text !== undefined) noteAnswer([extras], { method, kind: "result", text: withExactNumbers(text) });
+    if (text !== undefined)
+      noteAnswer([extras], {
+        method,
+        kind: "result",
+        text: withExactNumbers(text),
+      });
     answers.setText(key, text);
   }
   return answers;
@@ -222,5 +283,7 @@ function questionsIn(requests: Fields): Map<string, Question> {
     method: String(request.value("method")),
     params: request.object("params"),
   });
-  return new Map(requests.keys().map((key) => [key, question(requests.object(key))]));
+  return new Map(
+    requests.keys().map((key) => [key, question(requests.object(key))]),
+  );
 }

@@ -15,7 +15,11 @@ export class KeyWatch {
   readonly #listeners = new Map<string, Set<() => void>>();
 
   /** Calls `onRefused` if the key stops working. Gives what ends the watch. */
-  watch(key: string, standing: () => Promise<Standing>, onRefused: () => void): () => void {
+  watch(
+    key: string,
+    standing: () => Promise<Standing>,
+    onRefused: () => void,
+  ): () => void {
     const listeners = this.#listeners.get(key) ?? this.#begin(key, standing);
     listeners.add(onRefused);
     return () => listeners.delete(onRefused);
@@ -27,7 +31,8 @@ export class KeyWatch {
     const timer = setTimeout(async () => {
       const asked = [...listeners];
       if (asked.length > 0 && (await standing()) === "refused") {
-        for (const listener of asked) if (listeners.delete(listener)) listener();
+        for (const listener of asked)
+          if (listeners.delete(listener)) listener();
       }
       if (listeners.size > 0) timer.refresh();
       else this.#listeners.delete(key);

@@ -107,25 +107,55 @@ export class RpcError extends Error {
 }
 
 /** Each `id` is JSON text. */
-export type Request = { kind: "request"; id: string; method: string; params: Fields };
-export type Notification = { kind: "notification"; method: string; params: Fields };
+export type Request = {
+  kind: "request";
+  id: string;
+  method: string;
+  params: Fields;
+};
+export type Notification = {
+  kind: "notification";
+  method: string;
+  params: Fields;
+};
 /** One that `isBare` has neither a result nor an error, so it may have been meant as a request. */
-export type Response = { kind: "response"; id: string; outcome: Fields | Error; isBare?: boolean };
+export type Response = {
+  kind: "response";
+  id: string;
+  outcome: Fields | Error;
+  isBare?: boolean;
+};
 /** It has the id `null` if none could be found. One that `isStray` answers a request, and does not say which. */
-export type Unreadable = { kind: "unreadable"; id: string; error: RpcError; isStray?: boolean };
+export type Unreadable = {
+  kind: "unreadable";
+  id: string;
+  error: RpcError;
+  isStray?: boolean;
+};
 export type Message = Request | Notification | Response | Unreadable;
 
 /** One text for all the ways to write an id, such as `7` and `7.0`. */
 export function idKey(id = "null"): string {
   const value: unknown = JSON.parse(id);
-  return typeof value === "string" || Number.isSafeInteger(value) ? JSON.stringify(value) : id;
+  return typeof value === "string" || Number.isSafeInteger(value)
+    ? JSON.stringify(value)
+    : id;
 }
 
 /** The gateway's own ids are numbers, which some programs give back as strings. */
-export const ownId = (id?: string): string => idKey(id).replace(/^"(\d+)"$/, "$1");
+export const ownId = (id?: string): string =>
+  idKey(id).replace(/^"(\d+)"$/, "$1");
 
-export function unreadable(id: string | undefined, code: number, problem: string): Unreadable {
-  return { kind: "unreadable", id: id ?? "null", error: new RpcError(code, problem) };
+export function unreadable(
+  id: string | undefined,
+  code: number,
+  problem: string,
+): Unreadable {
+  return {
+    kind: "unreadable",
+    id: id ?? "null",
+    error: new RpcError(code, problem),
+  };
 }
 
 function outcomeOf(fields: Fields): Fields | Error {
@@ -133,7 +163,10 @@ function outcomeOf(fields: Fields): Fields | Error {
   const [code, message] = [error.value("code"), error.value("message")];
   if (Number.isSafeInteger(code) && typeof message === "string")
     return new RpcError(code as number, message, error.text("data"));
-  if (fields.value("error") === undefined && fields.text("result")?.startsWith("{"))
+  if (
+    fields.value("error") === undefined &&
+    fields.text("result")?.startsWith("{")
+  )
     return fields.object("result");
   return new Error(
     "the answer is malformed: it needs an object as its result, or an error with a code and a message",
@@ -143,7 +176,8 @@ function outcomeOf(fields: Fields): Fields | Error {
 /** Some servers log JSON on their output, and some answer a notification, with nothing or with "no such method". */
 function answersARequest(fields: Fields): boolean {
   if (fields.value("jsonrpc") !== "2.0") return false;
-  if (fields.value("error") === undefined) return fields.object("result").keys().length > 0;
+  if (fields.value("error") === undefined)
+    return fields.object("result").keys().length > 0;
   return fields.object("error").value("code") !== Code.MethodNotFound;
 }
 
@@ -151,15 +185,28 @@ function answersARequest(fields: Fields): boolean {
 export function messageOf(text: string): Message {
   // Valid JSON has line breaks only between its tokens, and both transports end a message at one.
   const fields = new Fields(text.replace(/[\r\n]/g, " "));
-  const id = /^["\d-]/.test(fields.text("id") ?? "") ? fields.text("id") : undefined;
+  const id = /^["\d-]/.test(fields.text("id") ?? "")
+    ? fields.text("id")
+    : undefined;
   const method = fields.value("method");
   if (method === undefined && id !== undefined) {
-    const isBare = (fields.text("result") ?? fields.text("error")) === undefined;
+    const isBare =
+      (fields.text("result") ?? fields.text("error")) === undefined;
     return { kind: "response", id, outcome: outcomeOf(fields), isBare };
   }
   if (method === undefined && answersARequest(fields))
-    return { ...unreadable(id, Code.InvalidRequest, "an answer needs the id of its request"), isStray: true };
-  if (typeof method !== "string" || (id === undefined && fields.text("id") !== undefined))
+    return {
+      ...unreadable(
+        id,
+        Code.InvalidRequest,
+        "an answer needs the id of its request",
+      ),
+      isStray: true,
+    };
+  if (
+    typeof method !== "string" ||
+    (id === undefined && fields.text("id") !== undefined)
+  )
     return unreadable(
       id,
       Code.InvalidRequest,
@@ -174,25 +221,42 @@ export function messageOf(text: string): Message {
     : { kind: "request", id, method, params };
 }
 
-const envelope = (id?: string) => Fields.of({ jsonrpc: "2.0" }).setText("id", id);
+const envelope = (id?: string) =>
+  Fields.of({ jsonrpc: "2.0" }).setText("id", id);
 
 /** Without an id it is a notification. */
-export function requestText(id: string | undefined, method: string, params?: Fields): string {
+export function requestText(
+  id: string | undefined,
+  method: string,
+  params?: Fields,
+): string {
   return String(envelope(id).set("method", method).setText("params", params));
 }
 
 export function errorText(error: Error): string {
-  const { code, data } = error instanceof RpcError ? error : { code: Code.Internal, data: undefined };
-  return String(Fields.of({ code, message: error.message }).setText("data", data));
+  const { code, data } =
+    error instanceof RpcError
+      ? error
+      : { code: Code.Internal, data: undefined };
+  return String(
+    Fields.of({ code, message: error.message }).setText("data", data),
+  );
 }
 
 export function responseText(id: string, outcome: Fields | Error): string {
-  if (outcome instanceof Fields) return String(envelope(id).setText("result", outcome));
+  if (outcome instanceof Fields)
+    return String(envelope(id).setText("result", outcome));
   // MCP has no null id, so an error about an unknown request has none.
-  return String(envelope(id === "null" ? undefined : id).setText("error", errorText(outcome)));
+  return String(
+    envelope(id === "null" ? undefined : id).setText(
+      "error",
+      errorText(outcome),
+    ),
+  );
 }
 
 export const asError = (thrown: unknown): Error =>
   thrown instanceof Error ? thrown : new Error(String(thrown));
 
-export const asRecord = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
+export const asRecord = (value: unknown): Record<string, unknown> =>
+  isRecord(value) ? value : {};

@@ -1,7 +1,10 @@
 export { unlessAborted } from "../../common/unless-aborted.js";
 
 /** What `work` gives, or nothing if it takes longer than `ms`. The work goes on either way. */
-export function within<Result>(ms: number, work: Promise<Result>): Promise<Result | undefined> {
+export function within<Result>(
+  ms: number,
+  work: Promise<Result>,
+): Promise<Result | undefined> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(resolve, ms, undefined);
     work.then(resolve, reject).finally(() => clearTimeout(timer));

@@ -8,7 +8,14 @@ import { Code } from "../parts/text.js";
 import { linkTo } from "../route.js";
 import { CsvDownload } from "./csv.js";
 import { Excerpt, JsonExcerpt } from "./excerpt.js";
-import { AGENT_FIELD, type Field, type Filter, Filters, filterIn, NoMatch } from "./filters.js";
+import {
+  AGENT_FIELD,
+  type Field,
+  type Filter,
+  Filters,
+  filterIn,
+  NoMatch,
+} from "./filters.js";
 import { Reason } from "./reason.js";
 
 const OUTCOMES: Record<CallOutcome, Status> = {
@@ -39,11 +46,17 @@ function midnight(day: string, daysLater: number): string {
 }
 
 function queryOf({ from, to, ...rest }: Filter): CallQuery {
-  return { ...rest, ...(from && { from: midnight(from, 0) }), ...(to && { to: midnight(to, 1) }) };
+  return {
+    ...rest,
+    ...(from && { from: midnight(from, 0) }),
+    ...(to && { to: midnight(to, 1) }),
+  };
 }
 
 export function Calls({ params }: { params: URLSearchParams }) {
-  const fields = params.has(SESSION_FIELD.name) ? [...FIELDS, SESSION_FIELD] : FIELDS;
+  const fields = params.has(SESSION_FIELD.name)
+    ? [...FIELDS, SESSION_FIELD]
+    : FIELDS;
   const filter = filterIn(params, fields);
   return (
     <section class="card">
@@ -63,7 +76,11 @@ function CallList({ filter }: { filter: Filter }) {
   return (
     <Loaded load={load}>
       {(page) => (
-        <Paged page={page} paging={paging} empty={<NoMatch page="activity" filter={filter} things="calls" />}>
+        <Paged
+          page={page}
+          paging={paging}
+          empty={<NoMatch page="activity" filter={filter} things="calls" />}
+        >
           <ul class="rows" aria-label="Calls">
             {page.items.map((call) => (
               <CallRow key={call.id} {...call} />
@@ -100,7 +117,13 @@ function CallRow({
             · <Excerpt of={skill} />
           </span>
           {input && (
-            <span class="hint">{input === "erased" ? "Arguments erased" : <JsonExcerpt of={input} />}</span>
+            <span class="hint">
+              {input === "erased" ? (
+                "Arguments erased"
+              ) : (
+                <JsonExcerpt of={input} />
+              )}
+            </span>
           )}
           {(why || ruleId) && (
             <span class="hint">

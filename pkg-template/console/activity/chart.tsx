@@ -5,7 +5,10 @@ import { Panel } from "../parts/frame.js";
 import { Empty, Loaded } from "../parts/states.js";
 import { useLoad } from "../use-load.js";
 
-const HOUR = new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit" });
+const HOUR = new Intl.DateTimeFormat(undefined, {
+  hour: "numeric",
+  minute: "2-digit",
+});
 const hourOf = ({ start }: HourlyCount): string => HOUR.format(new Date(start));
 const callsIn = ({ allowed, denied }: HourlyCount): number => allowed + denied;
 const inWords = (hour: HourlyCount): string =>
@@ -17,7 +20,13 @@ export function HourlyChart() {
   return (
     <Panel title="Last 24 hours">
       <Loaded load={load}>
-        {({ hours }) => (hours.some(callsIn) ? <Bars hours={hours} /> : <Empty title="No calls" />)}
+        {({ hours }) =>
+          hours.some(callsIn) ? (
+            <Bars hours={hours} />
+          ) : (
+            <Empty title="No calls" />
+          )
+        }
       </Loaded>
     </Panel>
   );
@@ -31,7 +40,10 @@ function Bars({ hours: given }: { hours: HourlyCount[] }) {
       <p class="totals">
         {(["allowed", "denied"] as const).map((outcome) => (
           <span key={outcome} class={outcome}>
-            <strong>{number(hours.reduce((sum, hour) => sum + hour[outcome], 0))}</strong> {outcome}
+            <strong>
+              {number(hours.reduce((sum, hour) => sum + hour[outcome], 0))}
+            </strong>{" "}
+            {outcome}
           </span>
         ))}
       </p>
@@ -43,10 +55,18 @@ function Bars({ hours: given }: { hours: HourlyCount[] }) {
         aria-label={`Calls by the hour. ${hours.filter(callsIn).map(inWords).join(". ")}`}
       >
         {hours.map((hour, x) => (
-          <g key={hour.start} transform={`translate(${x + 0.15} 1) scale(1 -1)`}>
+          <g
+            key={hour.start}
+            transform={`translate(${x + 0.15} 1) scale(1 -1)`}
+          >
             <title>{inWords(hour)}</title>
             <rect class="allowed" width="0.7" height={hour.allowed / peak} />
-            <rect class="denied" width="0.7" y={hour.allowed / peak} height={hour.denied / peak} />
+            <rect
+              class="denied"
+              width="0.7"
+              y={hour.allowed / peak}
+              height={hour.denied / peak}
+            />
           </g>
         ))}
       </svg>

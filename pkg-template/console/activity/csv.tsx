@@ -39,12 +39,19 @@ export function CsvDownload({ query }: { query: CallQuery }) {
       if (signal.aborted) return;
       throw error;
     }
-    saveFile(`calls-${new Date().toISOString().slice(0, 10)}.csv`, new Blob(parts, { type: "text/csv" }));
+    saveFile(
+      `calls-${new Date().toISOString().slice(0, 10)}.csv`,
+      new Blob(parts, { type: "text/csv" }),
+    );
   }
 
   return (
     <>
-      <button type="button" class="button" onClick={action.isBusy ? stop : () => action.run(download)}>
+      <button
+        type="button"
+        class="button"
+        onClick={action.isBusy ? stop : () => action.run(download)}
+      >
         {action.isBusy ? "Stop" : "Download CSV"}
       </button>
       {action.isBusy && <span class="hint">{count(rows, "call")} read…</span>}

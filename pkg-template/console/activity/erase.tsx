@@ -4,7 +4,13 @@ import { useAccount } from "../account.js";
 import { ReasonForm } from "../parts/forms.js";
 import { Notice } from "../parts/states.js";
 
-export function Erase({ session, onErased }: { session: ProxySession; onErased(): void }) {
+export function Erase({
+  session,
+  onErased,
+}: {
+  session: ProxySession;
+  onErased(): void;
+}) {
   const { client } = useAccount();
   const [isErased, setErased] = useState(false);
 
@@ -26,11 +32,14 @@ export function Erase({ session, onErased }: { session: ProxySession; onErased()
       <summary class="hint">Erase private data</summary>
       <div class="stack unfolded">
         <p class="muted">
-          Erasing deletes the session’s context, and the arguments, results and reasons that are kept off the
-          chain. Its label, every total and whatever is on the chain stay, and the chain still verifies.
+          Erasing deletes the session’s context, and the arguments, results and
+          reasons that are kept off the chain. Its label, every total and
+          whatever is on the chain stay, and the chain still verifies.
         </p>
         {session.status === "open" ? (
-          <Notice tone="wait">This session is still open. It can be erased once it is closed.</Notice>
+          <Notice tone="wait">
+            This session is still open. It can be erased once it is closed.
+          </Notice>
         ) : (
           <ReasonForm
             label="Reason (it goes on the chain, so name no person)"

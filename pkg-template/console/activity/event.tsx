@@ -32,13 +32,19 @@ const CAUSES = new Map(Object.entries(EXPIRIES));
 
 /** The events whose type says all that happened. */
 const PLAIN_EVENTS = new Map<string, Status>([
-  ["proxy.check.released", ["Released: the agent did not run the call", "plain"]],
+  [
+    "proxy.check.released",
+    ["Released: the agent did not run the call", "plain"],
+  ],
   ["proxy.check.paused", ["Paused", "wait"]],
   ["proxy.check.resumed", ["Resumed", "good"]],
   ["approval.expired", ["Approval expired", "plain"]],
   ["payment.failed", ["The policy could not be evaluated", "bad"]],
   ["payment.retried", ["Sent to KeeperHub again", "wait"]],
-  ["payment.resumed", ["Sent again, as the agent repeated its request", "wait"]],
+  [
+    "payment.resumed",
+    ["Sent again, as the agent repeated its request", "wait"],
+  ],
   ["payment.collected", ["The agent collected its receipt", "plain"]],
   ["payment.refused", ["Refused by KeeperHub", "bad"]],
   ["payment.outcome_unknown", ["Outcome unknown", "wait"]],
@@ -46,9 +52,15 @@ const PLAIN_EVENTS = new Map<string, Status>([
 ]);
 
 /** What happened, and to whom or by whom. */
-function describe({ event_type, payload, actor }: AuditEvent): [Status, string] {
+function describe({
+  event_type,
+  payload,
+  actor,
+}: AuditEvent): [Status, string] {
   const field = (...path: string[]) => textAt(payload, ...path);
-  const call = [field("agentName"), field("skillRef") || field("stepKey")].filter(Boolean).join(" · ");
+  const call = [field("agentName"), field("skillRef") || field("stepKey")]
+    .filter(Boolean)
+    .join(" · ");
   const by = `by ${textAt(actor, "name") || "the gate"}`;
   switch (event_type) {
     case "proxy.session.opened":
@@ -60,14 +72,23 @@ function describe({ event_type, payload, actor }: AuditEvent): [Status, string] 
     case "proxy.check.allowed":
       return [["Allowed", "good"], call];
     case "proxy.result.recorded": {
-      if ("repeatOf" in payload) return [["Recorded again; the first record stands", "wait"], call];
+      if ("repeatOf" in payload)
+        return [["Recorded again; the first record stands", "wait"], call];
       const hasFailed = (payload.error ?? payload.errorSha256 ?? null) !== null;
-      return [hasFailed ? ["Ran and failed", "bad"] : ["Finished", "plain"], call];
+      return [
+        hasFailed ? ["Ran and failed", "bad"] : ["Finished", "plain"],
+        call,
+      ];
     }
     case "approval.requested":
       return [["Approval requested", "wait"], call];
     case "approval.decided":
-      return [field("decision") === "approved" ? ["Approved", "good"] : ["Rejected", "bad"], by];
+      return [
+        field("decision") === "approved"
+          ? ["Approved", "good"]
+          : ["Rejected", "bad"],
+        by,
+      ];
     case "approval.decision_denied":
       return [["Vote refused", "bad"], `from ${textAt(actor, "name")}`];
     case "approval.withdrawn":
@@ -75,11 +96,22 @@ function describe({ event_type, payload, actor }: AuditEvent): [Status, string] 
     case "approval.resolved":
       return [["Approval settled", "plain"], field("outcome")];
     case "payment.decided":
-      return [PAYMENT_DECISIONS.get(field("receipt", "decision")) ?? ["Decided", "plain"], field("agentId")];
+      return [
+        PAYMENT_DECISIONS.get(field("receipt", "decision")) ?? [
+          "Decided",
+          "plain",
+        ],
+        field("agentId"),
+      ];
     case "payment.executed":
       return [["Executed", "good"], field("receipt", "execution_ref")];
     case "payment.settled":
-      return [payload.executed ? ["Settled as executed", "good"] : ["Settled as not executed", "plain"], by];
+      return [
+        payload.executed
+          ? ["Settled as executed", "good"]
+          : ["Settled as not executed", "plain"],
+        by,
+      ];
   }
   if (event_type.startsWith("enforcement.")) {
     return [APPROVAL_DENIALS.get(field("code")) ?? ["Denied", "bad"], call];
@@ -91,7 +123,10 @@ function describe({ event_type, payload, actor }: AuditEvent): [Status, string] 
 function why({ event_type, payload }: AuditEvent): [string, string] {
   const field = (...path: string[]) => textAt(payload, ...path);
   if (event_type === "payment.decided") {
-    const [decision, denyCode] = [field("receipt", "decision"), field("receipt", "deny_code")];
+    const [decision, denyCode] = [
+      field("receipt", "decision"),
+      field("receipt", "deny_code"),
+    ];
     const ruling = {
       decision,
       denyCode,
@@ -100,22 +135,32 @@ function why({ event_type, payload }: AuditEvent): [string, string] {
     };
     return [decision && rulingInWords(ruling), denyCode];
   }
-  if (event_type === "approval.expired") return [CAUSES.get(field("cause")) ?? "", ""];
+  if (event_type === "approval.expired")
+    return [CAUSES.get(field("cause")) ?? "", ""];
   // An attempt to execute has its code in `reason`.
-  if (field("detail")) return [field("detail"), field("code") || field("reason")];
+  if (field("detail"))
+    return [field("detail"), field("code") || field("reason")];
   return [field("reason") || field("error", "message"), field("code")];
 }
 
 /** Each rule that denied the call or held it, and each that only observes and would have. */
 function rulesIn({ payload }: AuditEvent): { id: string; role: string }[] {
-  const observed: unknown[] = Array.isArray(payload.observed) ? payload.observed : [];
+  const observed: unknown[] = Array.isArray(payload.observed)
+    ? payload.observed
+    : [];
   return [
     { id: textAt(payload, "ruleId"), role: "Rule" },
     ...observed.map((id) => ({ id: textAt(id), role: "Observed by rule" })),
   ].filter(({ id }) => id);
 }
 
-function TimelineEvent({ event, isCurrent }: { event: AuditEvent; isCurrent: boolean }) {
+function TimelineEvent({
+  event,
+  isCurrent,
+}: {
+  event: AuditEvent;
+  isCurrent: boolean;
+}) {
   const [[label, tone], subject] = describe(event);
   const [reason, code] = why(event);
   const shown = event.event_type.startsWith("approval.")
@@ -128,7 +173,11 @@ function TimelineEvent({ event, isCurrent }: { event: AuditEvent; isCurrent: boo
     item.current?.scrollIntoView({ block: "nearest" });
   }, [isCurrent]);
   return (
-    <li ref={item} aria-current={isCurrent || undefined} tabIndex={isCurrent ? -1 : undefined}>
+    <li
+      ref={item}
+      aria-current={isCurrent || undefined}
+      tabIndex={isCurrent ? -1 : undefined}
+    >
       <ToneIcon tone={tone} />
       <div>
         <p class="spread wraps">
@@ -157,20 +206,40 @@ function TimelineEvent({ event, isCurrent }: { event: AuditEvent; isCurrent: boo
         ))}
         {event.event_type === "approval.requested" && (
           <p>
-            <a href={linkTo("approvals", { id: textAt(event.payload, "approvalId") })}>See the request</a>
+            <a
+              href={linkTo("approvals", {
+                id: textAt(event.payload, "approvalId"),
+              })}
+            >
+              See the request
+            </a>
           </p>
         )}
-        <Unfolding label={`Event ${event.seq}`} value={event.payload} open={isCurrent} />
+        <Unfolding
+          label={`Event ${event.seq}`}
+          value={event.payload}
+          open={isCurrent}
+        />
       </div>
     </li>
   );
 }
 
-export function Timeline({ events, currentSeq }: { events: AuditEvent[]; currentSeq?: string | undefined }) {
+export function Timeline({
+  events,
+  currentSeq,
+}: {
+  events: AuditEvent[];
+  currentSeq?: string | undefined;
+}) {
   return (
     <ol class="marked timeline padded" aria-label="Events">
       {events.map((event) => (
-        <TimelineEvent key={event.seq} event={event} isCurrent={event.seq === currentSeq} />
+        <TimelineEvent
+          key={event.seq}
+          event={event}
+          isCurrent={event.seq === currentSeq}
+        />
       ))}
     </ol>
   );

@@ -14,13 +14,19 @@ export interface Field {
   choices?: Record<string, Status>;
 }
 
-export const AGENT_FIELD: Field = { name: "agent", label: "Agent", example: "Exact name" };
+export const AGENT_FIELD: Field = {
+  name: "agent",
+  label: "Agent",
+  example: "Exact name",
+};
 
 /** Only what the form can show, so that no list is narrowed unseen. */
 export function filterIn(params: URLSearchParams, fields: Field[]): Filter {
   const given = fields.flatMap(({ name, choices }) => {
     const value = params.get(name);
-    return value && (!choices || Object.hasOwn(choices, value)) ? [[name, value]] : [];
+    return value && (!choices || Object.hasOwn(choices, value))
+      ? [[name, value]]
+      : [];
   });
   return Object.fromEntries(given);
 }
@@ -63,12 +69,23 @@ export function Filters({ page, filter, fields, children }: FiltersProps) {
   );
 }
 
-function Control({ field, value, onChange }: { field: Field; value: string; onChange(value: string): void }) {
+function Control({
+  field,
+  value,
+  onChange,
+}: {
+  field: Field;
+  value: string;
+  onChange(value: string): void;
+}) {
   const { label, example, type, choices } = field;
   return choices ? (
     <label class="field">
       {label}
-      <select value={value} onChange={(event) => onChange(event.currentTarget.value)}>
+      <select
+        value={value}
+        onChange={(event) => onChange(event.currentTarget.value)}
+      >
         <option value="">Any</option>
         {Object.entries(choices).map(([choice, [words]]) => (
           <option key={choice} value={choice}>
@@ -91,8 +108,17 @@ function Control({ field, value, onChange }: { field: Field; value: string; onCh
   );
 }
 
-export function NoMatch({ page, filter, things }: { page: PageName; filter: Filter; things: string }) {
-  if (Object.keys(filter).length === 0) return <Empty title={`No ${things} yet`} />;
+export function NoMatch({
+  page,
+  filter,
+  things,
+}: {
+  page: PageName;
+  filter: Filter;
+  things: string;
+}) {
+  if (Object.keys(filter).length === 0)
+    return <Empty title={`No ${things} yet`} />;
   return (
     <Empty title={`No ${things} match`}>
       <a href={linkTo(page)}>Clear the filter</a>

@@ -24,15 +24,26 @@ export function ActivityPage({ route }: { route: Route }) {
   const { user } = useAccount();
   // Nothing here moves by itself. A new key makes every panel read again.
   const [refreshes, setRefreshes] = useState(0);
-  const tabs: typeof LISTS = readsAll(user) ? [...LISTS, ["usage", "Usage"]] : LISTS;
+  const tabs: typeof LISTS = readsAll(user)
+    ? [...LISTS, ["usage", "Usage"]]
+    : LISTS;
   return (
     <>
-      <PageHeading title="Activity" action={<Refresh onClick={() => setRefreshes(refreshes + 1)} />}>
-        {readsAll(user) ? "What every agent did." : "What was done with your key."}
+      <PageHeading
+        title="Activity"
+        action={<Refresh onClick={() => setRefreshes(refreshes + 1)} />}
+      >
+        {readsAll(user)
+          ? "What every agent did."
+          : "What was done with your key."}
       </PageHeading>
       <nav class="tabs views" aria-label="Kind of activity">
         {tabs.map(([page, title]) => (
-          <a key={page} href={linkTo(page)} aria-current={page === route.page && "page"}>
+          <a
+            key={page}
+            href={linkTo(page)}
+            aria-current={page === route.page && "page"}
+          >
             {title}
           </a>
         ))}

@@ -1,4 +1,8 @@
-import type { ApprovalStatus, PaymentOutcome, PaymentSummary } from "../../lib/index.js";
+import type {
+  ApprovalStatus,
+  PaymentOutcome,
+  PaymentSummary,
+} from "../../lib/index.js";
 import type { Status } from "../parts/states.js";
 
 export const PAYMENT_OUTCOMES: Record<PaymentOutcome, Status> = {
@@ -20,8 +24,14 @@ const WHILE_HELD: Partial<Record<ApprovalStatus, Status>> = {
   withdrawn: ["Approval withdrawn", "plain"],
 };
 
-export function paymentStatus({ outcome, approval_status }: PaymentSummary): Status {
-  const held = outcome === "requires_human" && approval_status && WHILE_HELD[approval_status];
+export function paymentStatus({
+  outcome,
+  approval_status,
+}: PaymentSummary): Status {
+  const held =
+    outcome === "requires_human" &&
+    approval_status &&
+    WHILE_HELD[approval_status];
   return held || PAYMENT_OUTCOMES[outcome];
 }
 
@@ -31,8 +41,14 @@ export const GATE_DENIALS = new Map([
   ["auth.agent_revoked", "The agent is revoked."],
   ["emergency.agent_paused", "The agent is paused."],
   ["policy.deny_emergency_frozen", "Payments were frozen."],
-  ["policy.budget_exceeded", "It would have passed one of the agent’s budgets."],
-  ["approval_backlog", "Too many of the agent’s requests were waiting for approval."],
+  [
+    "policy.budget_exceeded",
+    "It would have passed one of the agent’s budgets.",
+  ],
+  [
+    "approval_backlog",
+    "Too many of the agent’s requests were waiting for approval.",
+  ],
   ["input_inexact", "A number in it is too precise to approve."],
 ]);
 
@@ -44,11 +60,21 @@ interface Ruling {
 }
 
 /** Why the payment policy decided as it did. */
-export function rulingInWords({ decision, ruleId, denyCode, wasApproved }: Ruling): string {
-  const decider = ruleId ? `Rule "${ruleId}"` : "No rule matched, so the default";
-  if (decision === "deny") return GATE_DENIALS.get(denyCode ?? "") ?? `${decider} denied it.`;
+export function rulingInWords({
+  decision,
+  ruleId,
+  denyCode,
+  wasApproved,
+}: Ruling): string {
+  const decider = ruleId
+    ? `Rule "${ruleId}"`
+    : "No rule matched, so the default";
+  if (decision === "deny")
+    return GATE_DENIALS.get(denyCode ?? "") ?? `${decider} denied it.`;
   if (decision === "requires_human") return `${decider} asked for approval.`;
-  return wasApproved ? `${decider} asked for approval, which it got.` : `${decider} allowed it.`;
+  return wasApproved
+    ? `${decider} asked for approval, which it got.`
+    : `${decider} allowed it.`;
 }
 
 export function paymentReason({

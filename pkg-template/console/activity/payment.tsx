@@ -17,21 +17,37 @@ import { Settle } from "./settle.js";
 
 export function PaymentPage({ hash }: { hash: string }) {
   const { client } = useAccount();
-  const [load, paging] = usePages(50, (query, options) => client.gate.paymentEvents(hash, query, options));
+  const [load, paging] = usePages(50, (query, options) =>
+    client.gate.paymentEvents(hash, query, options),
+  );
   const request = load.value?.payment.request;
   return (
     <div class="narrow stack">
       <PageHeading
-        title={<Excerpt of={paymentAmount(request) ? `Payment of ${paymentAmount(request)}` : "Payment"} />}
+        title={
+          <Excerpt
+            of={
+              paymentAmount(request)
+                ? `Payment of ${paymentAmount(request)}`
+                : "Payment"
+            }
+          />
+        }
         action={<Refresh onClick={load.reload} />}
       />
       <Loaded load={load}>
         {({ payment, events }) => (
           <>
             <Summary {...payment} />
-            {payment.outcome === "outcome_unknown" && <Settle hash={hash} onSettled={load.reload} />}
+            {payment.outcome === "outcome_unknown" && (
+              <Settle hash={hash} onSettled={load.reload} />
+            )}
             <Panel title="Timeline">
-              <Paged page={events} paging={paging} empty={<Empty title="No events" />}>
+              <Paged
+                page={events}
+                paging={paging}
+                empty={<Empty title="No events" />}
+              >
                 <Timeline events={events.items} />
               </Paged>
             </Panel>
@@ -49,14 +65,17 @@ function Summary(payment: PaymentSummary) {
   return (
     <section class="card padded stack" aria-label="Outcome">
       <p class="badges">
-        <Badge status={paymentStatus(payment)} /> <Text of={paymentReason(payment)} />
+        <Badge status={paymentStatus(payment)} />{" "}
+        <Text of={paymentReason(payment)} />
       </p>
       <Facts
         of={{
           To: codeIfAny(payee(request)),
           Agent: codeIfAny(textAt(request, "agent_id")),
           Task: codeIfAny(textAt(request, "task_id")),
-          Wallet: codeIfAny(textAt(request, "destination", "expected_recipient")),
+          Wallet: codeIfAny(
+            textAt(request, "destination", "expected_recipient"),
+          ),
           "Deny code": codeIfAny(deny_code),
           "KeeperHub execution": codeIfAny(execution_ref),
           "Request hash": codeIfAny(request_hash),

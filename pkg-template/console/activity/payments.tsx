@@ -6,10 +6,24 @@ import { Paged, usePages } from "../parts/paged.js";
 import { Badge, Loaded } from "../parts/states.js";
 import { linkTo } from "../route.js";
 import { Excerpt } from "./excerpt.js";
-import { AGENT_FIELD, type Field, type Filter, Filters, filterIn, NoMatch } from "./filters.js";
-import { PAYMENT_OUTCOMES, paymentReason, paymentStatus } from "./payment-words.js";
+import {
+  AGENT_FIELD,
+  type Field,
+  type Filter,
+  Filters,
+  filterIn,
+  NoMatch,
+} from "./filters.js";
+import {
+  PAYMENT_OUTCOMES,
+  paymentReason,
+  paymentStatus,
+} from "./payment-words.js";
 
-const FIELDS: Field[] = [AGENT_FIELD, { name: "outcome", label: "Outcome", choices: PAYMENT_OUTCOMES }];
+const FIELDS: Field[] = [
+  AGENT_FIELD,
+  { name: "outcome", label: "Outcome", choices: PAYMENT_OUTCOMES },
+];
 
 export function Payments({ params }: { params: URLSearchParams }) {
   const filter = filterIn(params, FIELDS);
@@ -47,7 +61,9 @@ function PaymentList({ filter }: { filter: Filter }) {
 
 function PaymentRow(payment: PaymentSummary) {
   const { request, request_hash, decided_at } = payment;
-  const origin = [textAt(request, "agent_id"), textAt(request, "task_id")].filter(Boolean).join(" · ");
+  const origin = [textAt(request, "agent_id"), textAt(request, "task_id")]
+    .filter(Boolean)
+    .join(" · ");
   return (
     <li>
       <a class="row" href={linkTo("payment", { hash: request_hash })}>

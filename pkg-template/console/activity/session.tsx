@@ -18,12 +18,22 @@ import { Refresh } from "./refresh.js";
 const PAGE_EVENTS = 50;
 
 /** With `callId` it opens at that call, which may be anywhere in a long session. */
-export function SessionPage({ id, callId }: { id: string; callId: string | null }) {
+export function SessionPage({
+  id,
+  callId,
+}: {
+  id: string;
+  callId: string | null;
+}) {
   const { client } = useAccount();
   const [cursor, setCursor] = useRemembered<string | null>("cursor", null);
   const load = useLoad(
     (options) =>
-      client.gate.sessionEvents(id, { limit: PAGE_EVENTS, cursor, ...(callId && { callId }) }, options),
+      client.gate.sessionEvents(
+        id,
+        { limit: PAGE_EVENTS, cursor, ...(callId && { callId }) },
+        options,
+      ),
     [cursor],
   );
   const session = load.value?.session;
@@ -40,7 +50,11 @@ export function SessionPage({ id, callId }: { id: string; callId: string | null 
             <>
               {previous && (
                 <p class="hint panel-note">
-                  <button type="button" class="link" onClick={() => setCursor(previous)}>
+                  <button
+                    type="button"
+                    class="link"
+                    onClick={() => setCursor(previous)}
+                  >
                     Earlier events
                   </button>
                 </p>
@@ -62,7 +76,13 @@ export function SessionPage({ id, callId }: { id: string; callId: string | null 
   );
 }
 
-function About({ session, onErased }: { session: ProxySession; onErased(): void }) {
+function About({
+  session,
+  onErased,
+}: {
+  session: ProxySession;
+  onErased(): void;
+}) {
   const { user } = useAccount();
   const context: unknown = session.context;
   return (
@@ -70,17 +90,27 @@ function About({ session, onErased }: { session: ProxySession; onErased(): void 
       <Facts
         of={{
           Opened: <Time of={session.created_at} />,
-          Closed: session.closed_at ? <Time of={session.closed_at} /> : "Still open",
-          Reference: session.external_ref && <Excerpt of={session.external_ref} />,
+          Closed: session.closed_at ? (
+            <Time of={session.closed_at} />
+          ) : (
+            "Still open"
+          ),
+          Reference: session.external_ref && (
+            <Excerpt of={session.external_ref} />
+          ),
           Context: context === "erased" && "Erased",
           Session: <Code of={session.id} />,
         }}
       />
       <div class="actions">
         {readsAll(user) && <BundleDownload sessionId={session.id} />}
-        <a href={linkTo("activity", { sessionId: session.id })}>Filter its calls</a>
+        <a href={linkTo("activity", { sessionId: session.id })}>
+          Filter its calls
+        </a>
       </div>
-      {typeof context === "object" && <Unfolding label="Context" value={context} />}
+      {typeof context === "object" && (
+        <Unfolding label="Context" value={context} />
+      )}
       {user.admin && <Erase session={session} onErased={onErased} />}
     </section>
   );

@@ -6,7 +6,13 @@ import { Paged, usePages } from "../parts/paged.js";
 import { Badge, Loaded } from "../parts/states.js";
 import { linkTo } from "../route.js";
 import { Excerpt } from "./excerpt.js";
-import { AGENT_FIELD, type Filter, Filters, filterIn, NoMatch } from "./filters.js";
+import {
+  AGENT_FIELD,
+  type Filter,
+  Filters,
+  filterIn,
+  NoMatch,
+} from "./filters.js";
 
 /** Two filters could each match another call of a session, so the rest are on the list of calls. */
 const FIELDS = [AGENT_FIELD];
@@ -59,7 +65,9 @@ function SessionRow({ session, agents, allowed, denied }: SessionSummary) {
         </span>
         <span class="badges">
           {session.status === "open" && <Badge status={["Open", "plain"]} />}
-          {allowed > 0 && <Badge status={[`${number(allowed)} allowed`, "good"]} />}
+          {allowed > 0 && (
+            <Badge status={[`${number(allowed)} allowed`, "good"]} />
+          )}
           {denied > 0 && <Badge status={[`${number(denied)} denied`, "bad"]} />}
         </span>
         <Time of={session.created_at} />

@@ -15,8 +15,9 @@ export function Settle(props: SettleProps) {
     <Panel title="Settle the outcome">
       <div class="padded stack">
         <p class="muted">
-          KeeperHub may have made this payment, so its budget stays charged and an equal payment is refused.
-          Look in KeeperHub for a run whose input has the request hash above.{" "}
+          KeeperHub may have made this payment, so its budget stays charged and
+          an equal payment is refused. Look in KeeperHub for a run whose input
+          has the request hash above.{" "}
           {!user.admin && "An administrator can then record what happened."}
         </p>
         {user.admin && <SettleForm {...props} />}
@@ -35,8 +36,14 @@ function SettleForm({ hash, onSettled }: SettleProps) {
     event.preventDefault();
     const form = new FormData(event.currentTarget as HTMLFormElement);
     const text = (name: string) => String(form.get(name)).trim();
-    const settlement = executed ? { executionRef: text("reference") } : { executed: false as const };
-    void action.run(() => client.gate.settlePayment(hash, settlement, text("reason")).then(onSettled));
+    const settlement = executed
+      ? { executionRef: text("reference") }
+      : { executed: false as const };
+    void action.run(() =>
+      client.gate
+        .settlePayment(hash, settlement, text("reason"))
+        .then(onSettled),
+    );
   }
 
   return (
@@ -44,17 +51,34 @@ function SettleForm({ hash, onSettled }: SettleProps) {
       <fieldset class="choices">
         <legend>What happened</legend>
         <label>
-          <input type="radio" name="executed" required onChange={() => setExecuted(true)} /> It was executed
+          <input
+            type="radio"
+            name="executed"
+            required
+            onChange={() => setExecuted(true)}
+          />{" "}
+          It was executed
         </label>
         <label>
-          <input type="radio" name="executed" required onChange={() => setExecuted(false)} /> It was not
-          executed: give the budget back
+          <input
+            type="radio"
+            name="executed"
+            required
+            onChange={() => setExecuted(false)}
+          />{" "}
+          It was not executed: give the budget back
         </label>
       </fieldset>
       {executed && (
         <label class="field">
           KeeperHub’s execution id
-          <input type="text" name="reference" required autocapitalize="off" autocomplete="off" />
+          <input
+            type="text"
+            name="reference"
+            required
+            autocapitalize="off"
+            autocomplete="off"
+          />
         </label>
       )}
       <label class="field">
@@ -63,10 +87,16 @@ function SettleForm({ hash, onSettled }: SettleProps) {
       </label>
       <Failure of={action} />
       <div class="actions">
-        <button type="submit" class="button primary" aria-disabled={action.isBusy}>
+        <button
+          type="submit"
+          class="button primary"
+          aria-disabled={action.isBusy}
+        >
           Settle
         </button>
-        <span class="hint">This goes on the chain under your name, and cannot be undone.</span>
+        <span class="hint">
+          This goes on the chain under your name, and cannot be undone.
+        </span>
       </div>
     </form>
   );

@@ -33,10 +33,12 @@ interface Bar {
 }
 
 /** A cap of zero is full from the start. */
-const shareOf = (used: number, max: number): number => (max > 0 ? used / max : 1);
+const shareOf = (used: number, max: number): number =>
+  max > 0 ? used / max : 1;
 
 function quotaBar({ agent, skill, key, window, used, max }: QuotaUsage): Bar {
-  const period = window === "session" ? "in the latest session" : QUOTA_WINDOWS[window];
+  const period =
+    window === "session" ? "in the latest session" : QUOTA_WINDOWS[window];
   return {
     title: agent,
     scope: `Quota: ${skill} · ${key} ${period}`,
@@ -46,20 +48,39 @@ function quotaBar({ agent, skill, key, window, used, max }: QuotaUsage): Bar {
   };
 }
 
-function totalBar({ ruleId, per, window, used, max, sessionId, callId }: RuleTotalUsage): Bar {
+function totalBar({
+  ruleId,
+  per,
+  window,
+  used,
+  max,
+  sessionId,
+  callId,
+}: RuleTotalUsage): Bar {
   const subject =
-    per === null ? " (its label is not kept)" : per.replace(/^\[\]$|\]$/, "").replace(/^\[/, ", for ");
+    per === null
+      ? " (its label is not kept)"
+      : per.replace(/^\[\]$|\]$/, "").replace(/^\[/, ", for ");
   return {
     title: ruleId,
     scope: `Rule’s total ${windowInWords(window)}${subject}`,
     figures: `${decimal(used)} of ${number(max)}`,
     share: shareOf(Number(used), max),
     // A rollover may have archived the call.
-    link: sessionId && callId ? linkTo("session", { id: sessionId, call: callId }) : ruleLink(ruleId),
+    link:
+      sessionId && callId
+        ? linkTo("session", { id: sessionId, call: callId })
+        : ruleLink(ruleId),
   };
 }
 
-function budgetBar({ agent, scope, bucket, spent_usd, cap_usd }: BudgetUsage): Bar {
+function budgetBar({
+  agent,
+  scope,
+  bucket,
+  spent_usd,
+  cap_usd,
+}: BudgetUsage): Bar {
   return {
     title: agent,
     scope: `Budget ${BUDGET_SCOPES[scope] ?? scope} · ${bucket}`,
@@ -78,7 +99,10 @@ async function everyBar<T>(
   const bars: Bar[] = [];
   let cursor: string | null = null;
   do {
-    const { items, next }: Page<T> = await read({ cursor, limit: PAGE_ENTRIES }, options);
+    const { items, next }: Page<T> = await read(
+      { cursor, limit: PAGE_ENTRIES },
+      options,
+    );
     bars.push(...items.map(toBar));
     cursor = next;
   } while (cursor !== null);
@@ -100,13 +124,22 @@ export function Usage() {
       <HourlyChart />
       <Panel title="Limits, fullest first">
         <p class="hint panel-note">
-          Every quota and budget in force, and each rule’s totals in its current window, up to the 100
-          fullest.
+          Every quota and budget in force, and each rule’s totals in its current
+          window, up to the 100 fullest.
         </p>
         <Loaded load={load}>
           {(bars) => (
-            <Searchable label="Limits" items={bars} words={({ title, scope }) => [title, scope]}>
-              {(bar) => <UsageBar key={`${bar.title} ${bar.scope} ${bar.link}`} {...bar} />}
+            <Searchable
+              label="Limits"
+              items={bars}
+              words={({ title, scope }) => [title, scope]}
+            >
+              {(bar) => (
+                <UsageBar
+                  key={`${bar.title} ${bar.scope} ${bar.link}`}
+                  {...bar}
+                />
+              )}
             </Searchable>
           )}
         </Loaded>
@@ -130,7 +163,11 @@ function UsageBar({ title, scope, figures, share, link }: Bar) {
         </span>
         <span class="usage">
           {figures}
-          <progress class={tone} value={Math.min(share, 1)} aria-hidden="true" />
+          <progress
+            class={tone}
+            value={Math.min(share, 1)}
+            aria-hidden="true"
+          />
         </span>
       </a>
     </li>

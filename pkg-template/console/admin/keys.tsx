@@ -9,14 +9,26 @@ import { usePulse } from "../pulse.js";
 import { useAction } from "../use-action.js";
 
 const DAY_MS = 24 * 3_600_000;
-const LIFETIMES = { 0: "Never", 1: "In 1 day", 30: "In 30 days", 90: "In 90 days", 365: "In a year" };
+const LIFETIMES = {
+  0: "Never",
+  1: "In 1 day",
+  30: "In 30 days",
+  90: "In 90 days",
+  365: "In a year",
+};
 
 export interface Issued {
   email: string;
   apiKey: string;
 }
 
-export function NewKey({ of: { email, apiKey }, onDone }: { of: Issued; onDone(): void }) {
+export function NewKey({
+  of: { email, apiKey },
+  onDone,
+}: {
+  of: Issued;
+  onDone(): void;
+}) {
   return (
     <Notice tone="good">
       <div role="status">
@@ -32,7 +44,11 @@ export function NewKey({ of: { email, apiKey }, onDone }: { of: Issued; onDone()
   );
 }
 
-function KeyFacts({ of: { keyId, issuedAt, issuedBy, expiresAt, expired } }: { of: KeySummary }) {
+function KeyFacts({
+  of: { keyId, issuedAt, issuedBy, expiresAt, expired },
+}: {
+  of: KeySummary;
+}) {
   return (
     <div>
       <Code of={keyId} />
@@ -44,14 +60,24 @@ function KeyFacts({ of: { keyId, issuedAt, issuedBy, expiresAt, expired } }: { o
             Issued by <Text of={issuedBy} /> on <Time of={issuedAt} />
           </>
         )}
-        {expiresAt === null ? ". Never expires" : expired ? ". Expired on " : ". Expires on "}
+        {expiresAt === null
+          ? ". Never expires"
+          : expired
+            ? ". Expired on "
+            : ". Expires on "}
         {expiresAt !== null && <Time of={expiresAt} />}
       </p>
     </div>
   );
 }
 
-export function Keys({ of: { email, keys }, onChange }: { of: UserSummary; onChange(): void }) {
+export function Keys({
+  of: { email, keys },
+  onChange,
+}: {
+  of: UserSummary;
+  onChange(): void;
+}) {
   const { client, user } = useAccount();
   const pulse = usePulse();
   const now = pulse ? Date.parse(pulse.now) : Date.now();
@@ -79,7 +105,9 @@ export function Keys({ of: { email, keys }, onChange }: { of: UserSummary; onCha
               <ConfirmedButton
                 label="Revoke"
                 question="This key stops working at once, and for good."
-                onConfirm={() => client.users.revokeKey(email, key.keyId).then(onChange)}
+                onConfirm={() =>
+                  client.users.revokeKey(email, key.keyId).then(onChange)
+                }
               />
             )}
           </li>
@@ -90,7 +118,10 @@ export function Keys({ of: { email, keys }, onChange }: { of: UserSummary; onCha
         <div class="form-row">
           <label class="field">
             A new key expires
-            <select value={days} onChange={(event) => setDays(Number(event.currentTarget.value))}>
+            <select
+              value={days}
+              onChange={(event) => setDays(Number(event.currentTarget.value))}
+            >
               {Object.entries(LIFETIMES).map(([value, label]) => (
                 <option key={value} value={value}>
                   {label}

@@ -30,7 +30,11 @@ function Users() {
       <Panel title="Users and keys">
         <label class="field padded">
           Find a user
-          <input type="search" value={wanted} onInput={(event) => setWanted(event.currentTarget.value)} />
+          <input
+            type="search"
+            value={wanted}
+            onInput={(event) => setWanted(event.currentTarget.value)}
+          />
         </label>
         <Loaded load={load}>
           {({ users }) => {

@@ -1,7 +1,10 @@
 import type { UserChanges } from "../../lib/index.js";
 
 export const RIGHTS = {
-  admin: ["Administrator", "changes the policy and users, and reads everything"],
+  admin: [
+    "Administrator",
+    "changes the policy and users, and reads everything",
+  ],
   approver: ["Approver", "decides requests"],
   auditor: ["Auditor", "reads everything, and can have no other right"],
 } as const;
@@ -9,14 +12,24 @@ export const RIGHTS = {
 export const RIGHT_NAMES = Object.keys(RIGHTS) as (keyof typeof RIGHTS)[];
 
 /** As a form holds them: `agents` has one name on each line. */
-export type Rights = Record<keyof typeof RIGHTS, boolean> & { caller: boolean; agents: string };
+export type Rights = Record<keyof typeof RIGHTS, boolean> & {
+  caller: boolean;
+  agents: string;
+};
 
-export const NO_RIGHTS: Rights = { admin: false, approver: false, auditor: false, caller: true, agents: "" };
+export const NO_RIGHTS: Rights = {
+  admin: false,
+  approver: false,
+  auditor: false,
+  caller: true,
+  agents: "",
+};
 
 /** Making someone an approver or an auditor clears the box for acting as agents, which can be ticked again. */
 function toggled(rights: Rights, name: keyof typeof RIGHTS): Rights {
   const next = { ...rights, [name]: !rights[name] };
-  const isPersonsRight = name === "auditor" || (name === "approver" && !next.admin);
+  const isPersonsRight =
+    name === "auditor" || (name === "approver" && !next.admin);
   return isPersonsRight && next[name] ? { ...next, caller: false } : next;
 }
 
@@ -30,26 +43,41 @@ const withAgents = (rights: Rights, agents: string): Rights => ({
 /** Only what differs from `before`, so that saving cannot undo what another administrator did meanwhile. */
 export function changesFrom(before: Rights, after: Rights): UserChanges {
   const changes: UserChanges = {};
-  for (const name of RIGHT_NAMES) if (after[name] !== before[name]) changes[name] = after[name];
+  for (const name of RIGHT_NAMES)
+    if (after[name] !== before[name]) changes[name] = after[name];
   // Its default follows the other rights, and the user must get what the form shows.
   const movesDefault =
-    Object.keys(changes).length > 0 && (before.approver || after.approver || before.auditor);
-  if (after.caller !== before.caller || movesDefault) changes.caller = after.caller;
+    Object.keys(changes).length > 0 &&
+    (before.approver || after.approver || before.auditor);
+  if (after.caller !== before.caller || movesDefault)
+    changes.caller = after.caller;
   if (after.agents !== before.agents) {
-    const agents = after.agents.split("\n").flatMap((line) => line.trim() || []);
+    const agents = after.agents
+      .split("\n")
+      .flatMap((line) => line.trim() || []);
     changes.agents = agents.length > 0 ? agents : null;
   }
   return changes;
 }
 
-export function RightsFields({ of, onChange }: { of: Rights; onChange(rights: Rights): void }) {
+export function RightsFields({
+  of,
+  onChange,
+}: {
+  of: Rights;
+  onChange(rights: Rights): void;
+}) {
   return (
     <>
       <fieldset class="choices">
         <legend>Rights</legend>
         {RIGHT_NAMES.map((name) => (
           <label key={name}>
-            <input type="checkbox" checked={of[name]} onChange={() => onChange(toggled(of, name))} />
+            <input
+              type="checkbox"
+              checked={of[name]}
+              onChange={() => onChange(toggled(of, name))}
+            />
             <span>
               {RIGHTS[name][0]} <span class="hint">{RIGHTS[name][1]}</span>
             </span>
@@ -67,11 +95,14 @@ export function RightsFields({ of, onChange }: { of: Rights; onChange(rights: Ri
         </label>
       </fieldset>
       <label class="field">
-        Limit to these agents, one on each line (optional). Such a user cannot vote
+        Limit to these agents, one on each line (optional). Such a user cannot
+        vote
         <textarea
           rows={2}
           value={of.agents}
-          onInput={(event) => onChange(withAgents(of, event.currentTarget.value))}
+          onInput={(event) =>
+            onChange(withAgents(of, event.currentTarget.value))
+          }
         />
       </label>
     </>

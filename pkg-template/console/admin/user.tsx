@@ -8,7 +8,14 @@ import { Badge } from "../parts/states.js";
 import { Text } from "../parts/text.js";
 import { useAction } from "../use-action.js";
 import { type Issued, Keys, NewKey } from "./keys.js";
-import { changesFrom, NO_RIGHTS, RIGHT_NAMES, RIGHTS, type Rights, RightsFields } from "./rights.js";
+import {
+  changesFrom,
+  NO_RIGHTS,
+  RIGHT_NAMES,
+  RIGHTS,
+  type Rights,
+  RightsFields,
+} from "./rights.js";
 
 interface UserProps {
   of: UserSummary;
@@ -28,12 +35,20 @@ export function User({ of, onChange }: UserProps) {
             <strong>
               <Text of={email} />
             </strong>
-            {RIGHT_NAMES.map((name) => of[name] && <Badge key={name} status={[RIGHTS[name][0], "plain"]} />)}
+            {RIGHT_NAMES.map(
+              (name) =>
+                of[name] && (
+                  <Badge key={name} status={[RIGHTS[name][0], "plain"]} />
+                ),
+            )}
           </span>
           <span class="hint">
-            {count(keys.length, "key")} · {source === "config" ? "from the config" : "added at run time"}
+            {count(keys.length, "key")} ·{" "}
+            {source === "config" ? "from the config" : "added at run time"}
             {!caller && " · as no agent"}
-            {caller && agents && <Text of={` · only as ${agents.join(", ") || "no agent"}`} />}
+            {caller && agents && (
+              <Text of={` · only as ${agents.join(", ") || "no agent"}`} />
+            )}
           </span>
         </summary>
         {wasOpened && (
@@ -41,7 +56,13 @@ export function User({ of, onChange }: UserProps) {
             <Keys of={of} onChange={onChange} />
             {user.admin && (
               <RightsForm
-                key={JSON.stringify([of.admin, of.approver, of.auditor, caller, agents])}
+                key={JSON.stringify([
+                  of.admin,
+                  of.approver,
+                  of.auditor,
+                  caller,
+                  agents,
+                ])}
                 of={of}
                 onChange={onChange}
               />
@@ -49,7 +70,8 @@ export function User({ of, onChange }: UserProps) {
             {user.admin && (
               <div class="with-button">
                 <p class="hint">
-                  Removing a user revokes their keys, and their votes on open requests stop counting.
+                  Removing a user revokes their keys, and their votes on open
+                  requests stop counting.
                 </p>
                 <ConfirmedButton
                   label="Remove user"
@@ -65,9 +87,18 @@ export function User({ of, onChange }: UserProps) {
   );
 }
 
-function RightsForm({ of: { email, admin, approver, auditor, caller, agents }, onChange }: UserProps) {
+function RightsForm({
+  of: { email, admin, approver, auditor, caller, agents },
+  onChange,
+}: UserProps) {
   const { client } = useAccount();
-  const saved: Rights = { admin, approver, auditor, caller, agents: agents?.join("\n") ?? "" };
+  const saved: Rights = {
+    admin,
+    approver,
+    auditor,
+    caller,
+    agents: agents?.join("\n") ?? "",
+  };
   const [rights, setRights] = useState(saved);
   const action = useAction();
   const changes = changesFrom(saved, rights);
@@ -75,13 +106,18 @@ function RightsForm({ of: { email, admin, approver, auditor, caller, agents }, o
 
   function submit(event: Event) {
     event.preventDefault();
-    if (!isUnchanged) void action.run(() => client.users.update(email, changes).then(onChange));
+    if (!isUnchanged)
+      void action.run(() => client.users.update(email, changes).then(onChange));
   }
 
   return (
     <form class="stack" onSubmit={submit}>
       <RightsFields of={rights} onChange={setRights} />
-      <button type="submit" class="button at-start" aria-disabled={isUnchanged || action.isBusy}>
+      <button
+        type="submit"
+        class="button at-start"
+        aria-disabled={isUnchanged || action.isBusy}
+      >
         Save rights
       </button>
       <Failure of={action} />
@@ -127,7 +163,11 @@ export function NewUser({ onChange }: { onChange(): void }) {
             />
           </label>
           <RightsFields of={rights} onChange={setRights} />
-          <button type="submit" class="button primary at-start" aria-disabled={action.isBusy}>
+          <button
+            type="submit"
+            class="button primary at-start"
+            aria-disabled={action.isBusy}
+          >
             Add user
           </button>
           <Failure of={action} />

@@ -15,7 +15,10 @@ import { useAction } from "../use-action.js";
 import type { Request } from "./request.js";
 import { listed, wasApproved } from "./words.js";
 
-function whyNot({ cannotDecide, approved, required }: ApprovalProgress, user: GateIdentity): string {
+function whyNot(
+  { cannotDecide, approved, required }: ApprovalProgress,
+  user: GateIdentity,
+): string {
   const missing = required - approved;
   switch (cannotDecide) {
     case "already_voted":
@@ -25,8 +28,11 @@ function whyNot({ cannotDecide, approved, required }: ApprovalProgress, user: Ga
     case "not_named_approver":
       return "You are not one of the people named to decide this.";
     default:
-      if (user.auditor) return "As an auditor you can read this, but not decide it.";
-      return user.agents ? "Your key belongs to an agent, so it cannot decide." : "You are not an approver.";
+      if (user.auditor)
+        return "As an auditor you can read this, but not decide it.";
+      return user.agents
+        ? "Your key belongs to an agent, so it cannot decide."
+        : "You are not an approver.";
   }
 }
 
@@ -35,32 +41,52 @@ function whoDecides(
   requester: string,
 ): string {
   if (!approverEmails) {
-    const anyone = minApprovals === 1 ? "any approver" : `any ${count(minApprovals, "approver")}`;
+    const anyone =
+      minApprovals === 1
+        ? "any approver"
+        : `any ${count(minApprovals, "approver")}`;
     return forbidRequester ? `${anyone} other than ${requester}` : anyone;
   }
   const named = approverEmails.filter(
-    (email) => !forbidRequester || email.toLowerCase() !== requester.toLowerCase(),
+    (email) =>
+      !forbidRequester || email.toLowerCase() !== requester.toLowerCase(),
   );
-  if (named.length < minApprovals) return `nobody, as its rule names too few people besides ${requester}`;
+  if (named.length < minApprovals)
+    return `nobody, as its rule names too few people besides ${requester}`;
   if (minApprovals === 1) return listed(named, "disjunction");
-  return named.length === minApprovals ? listed(named) : `${minApprovals} of ${listed(named)}`;
+  return named.length === minApprovals
+    ? listed(named)
+    : `${minApprovals} of ${listed(named)}`;
 }
 
-function settledFirst({ status, decisions }: Approval, progress: ApprovalProgress): string {
+function settledFirst(
+  { status, decisions }: Approval,
+  progress: ApprovalProgress,
+): string {
   const voters = (decision: ApprovalDecision) =>
     listed(
-      decisions.filter((vote) => vote.decision === decision).map((vote) => vote.decided_by ?? "someone"),
+      decisions
+        .filter((vote) => vote.decision === decision)
+        .map((vote) => vote.decided_by ?? "someone"),
     );
-  if (status === "rejected") return `${voters("rejected")} had already rejected it`;
-  if (wasApproved(progress)) return `${voters("approved")} had already approved it`;
-  return status === "pending" ? "it can no longer be decided by you" : "it had already ended";
+  if (status === "rejected")
+    return `${voters("rejected")} had already rejected it`;
+  if (wasApproved(progress))
+    return `${voters("approved")} had already approved it`;
+  return status === "pending"
+    ? "it can no longer be decided by you"
+    : "it had already ended";
 }
 
 /**
  * Not a form, so that Enter in the reason decides nothing. It stays mounted once the request is settled,
  * and so keeps a vote or a reason that came too late.
  */
-export function Ballot({ approval, review, onVote }: Request & { onVote(): void }) {
+export function Ballot({
+  approval,
+  review,
+  onVote,
+}: Request & { onVote(): void }) {
   const { client, user } = useAccount();
   const { progress } = review.entry;
   const [reason, setReason] = useState("");
@@ -76,7 +102,9 @@ export function Ballot({ approval, review, onVote }: Request & { onVote(): void 
     if (isLocked) return;
     void run(() => {
       setSent(decision);
-      return client.approvals.decide(approval.id, decision, reason.trim() || undefined).finally(onVote);
+      return client.approvals
+        .decide(approval.id, decision, reason.trim() || undefined)
+        .finally(onVote);
     });
   }
 
@@ -94,7 +122,9 @@ export function Ballot({ approval, review, onVote }: Request & { onVote(): void 
       : `${yours} was not confirmed. ${explain(error)}${mayVote ? "" : quoted}`;
   }
 
-  const deciders = new Set(review.quorums.map((quorum) => whoDecides(quorum, approval.requested_by)));
+  const deciders = new Set(
+    review.quorums.map((quorum) => whoDecides(quorum, approval.requested_by)),
+  );
   const message = problem();
   return (
     <>
@@ -102,7 +132,11 @@ export function Ballot({ approval, review, onVote }: Request & { onVote(): void 
         <div class="form-row">
           <label class="field">
             Reason (optional)
-            <input type="text" value={reason} onInput={(event) => setReason(event.currentTarget.value)} />
+            <input
+              type="text"
+              value={reason}
+              onInput={(event) => setReason(event.currentTarget.value)}
+            />
           </label>
           <button
             type="button"

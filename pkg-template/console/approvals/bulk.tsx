@@ -13,16 +13,27 @@ interface Report {
   failures: { id: string; why: string }[];
 }
 
-export function BulkRejection({ ids, onDone }: { ids: string[]; onDone(): void }) {
+export function BulkRejection({
+  ids,
+  onDone,
+}: {
+  ids: string[];
+  onDone(): void;
+}) {
   const { client } = useAccount();
   const [report, setReport] = useState<Report>();
 
   async function reject(reason: string) {
     const failures: Report["failures"] = [];
     const votes = ids.map((id) =>
-      client.approvals.decide(id, "rejected", reason || undefined).catch((error: unknown) => {
-        failures.push({ id, why: isConflict(error) ? "It was settled first." : explain(error) });
-      }),
+      client.approvals
+        .decide(id, "rejected", reason || undefined)
+        .catch((error: unknown) => {
+          failures.push({
+            id,
+            why: isConflict(error) ? "It was settled first." : explain(error),
+          });
+        }),
     );
     await Promise.all(votes);
     setReport({ rejected: ids.length - failures.length, failures });
@@ -38,17 +49,26 @@ export function BulkRejection({ ids, onDone }: { ids: string[]; onDone(): void }
             You rejected {count(report.rejected, "request")}.
             {report.failures.map(({ id, why }) => (
               <p key={id}>
-                <a href={linkTo("approvals", { id })}>This one</a> was not rejected by you. {why}
+                <a href={linkTo("approvals", { id })}>This one</a> was not
+                rejected by you. {why}
               </p>
             ))}
           </div>
-          <button type="button" class="button small" onClick={() => setReport(undefined)}>
+          <button
+            type="button"
+            class="button small"
+            onClick={() => setReport(undefined)}
+          >
             Dismiss
           </button>
         </Notice>
       )}
       {ids.length > 0 && (
-        <ReasonForm label="Why reject these? (optional)" button={`Reject ${ids.length}`} onSubmit={reject} />
+        <ReasonForm
+          label="Why reject these? (optional)"
+          button={`Reject ${ids.length}`}
+          onSubmit={reject}
+        />
       )}
     </div>
   );

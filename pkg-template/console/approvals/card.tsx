@@ -1,12 +1,22 @@
 // One request. Nothing above its buttons changes size while it is open, so they stay under the pointer.
 
 import { useEffect, useId, useMemo, useRef } from "preact/hooks";
-import { ApiError, type Approval, type ApprovalProgress, type InboxEntry } from "../../lib/index.js";
+import {
+  ApiError,
+  type Approval,
+  type ApprovalProgress,
+  type InboxEntry,
+} from "../../lib/index.js";
 import { readsAll, useAccount } from "../account.js";
 import { textAt } from "../format.js";
 import { Facts, Time } from "../parts/facts.js";
 import { Badge, Empty, Loaded, Notice, type Status } from "../parts/states.js";
-import { Code, hasMisleadingCharacters, hasMixedScripts, Text } from "../parts/text.js";
+import {
+  Code,
+  hasMisleadingCharacters,
+  hasMixedScripts,
+  Text,
+} from "../parts/text.js";
 import { Values } from "../parts/values.js";
 import { usePulse } from "../pulse.js";
 import { linkTo } from "../route.js";
@@ -14,7 +24,11 @@ import { useLoad } from "../use-load.js";
 import { Ballot } from "./ballot.js";
 import { EarlierCalls, Reasons } from "./context.js";
 import { Links } from "./links.js";
-import { type Rejections, RejectionsNotice, recentRejections } from "./rejections.js";
+import {
+  type Rejections,
+  RejectionsNotice,
+  recentRejections,
+} from "./rejections.js";
 import type { Request } from "./request.js";
 import { Ending, Votes, Withdrawal } from "./story.js";
 import { isId, linkToView, type View } from "./view.js";
@@ -27,7 +41,15 @@ const RECIPIENT_STATUSES: Record<"allowed" | "denied" | "unlisted", Status> = {
 };
 
 /** `latest` comes with the tab's repeated request. The whole is read again only when that changes. */
-export function OpenRequest({ id, view, latest }: { id: string; view: View; latest?: ApprovalProgress }) {
+export function OpenRequest({
+  id,
+  view,
+  latest,
+}: {
+  id: string;
+  view: View;
+  latest?: ApprovalProgress;
+}) {
   const { client } = useAccount();
   const pulse = usePulse();
   const rejections = useRef<Rejections | undefined>(undefined);
@@ -38,7 +60,11 @@ export function OpenRequest({ id, view, latest }: { id: string; view: View; late
         client.approvals.get(id, options),
         client.gate.review(id, options),
       ]);
-      rejections.current ??= await recentRejections(client, review.entry, options);
+      rejections.current ??= await recentRejections(
+        client,
+        review.entry,
+        options,
+      );
       return { approval, review, rejections: rejections.current };
     },
     [id],
@@ -48,9 +74,13 @@ export function OpenRequest({ id, view, latest }: { id: string; view: View; late
   const isArchived = status === 410;
   const isUnknown = !isId(id) || status === 400 || status === 404;
 
-  const [heard, shown] = [latest, value?.review.entry.progress].map((progress) => JSON.stringify(progress));
+  const [heard, shown] = [latest, value?.review.entry.progress].map(
+    (progress) => JSON.stringify(progress),
+  );
   // The two reads may fall on either side of a vote.
-  const isTorn = value !== undefined && value.approval.status !== value.review.entry.progress.status;
+  const isTorn =
+    value !== undefined &&
+    value.approval.status !== value.review.entry.progress.status;
   useEffect(() => {
     if (isTorn || (heard && shown && heard !== shown)) reload();
   }, [heard, shown, isTorn]);
@@ -68,7 +98,8 @@ export function OpenRequest({ id, view, latest }: { id: string; view: View; late
   if (isArchived) {
     return (
       <Empty title="This request has been archived">
-        A rollover moved it into the bundle of an earlier chain. Ask an administrator for that bundle.
+        A rollover moved it into the bundle of an earlier chain. Ask an
+        administrator for that bundle.
       </Empty>
     );
   }
@@ -90,7 +121,9 @@ function Card({ approval, review, rejections, view, onChange }: CardProps) {
   const { entry, sessionLabel, mayReadSession } = review;
   const { progress } = entry;
   const { user } = useAccount();
-  const mayReadPayment = entry.flow === "payment" && (readsAll(user) || user.email === approval.requested_by);
+  const mayReadPayment =
+    entry.flow === "payment" &&
+    (readsAll(user) || user.email === approval.requested_by);
   const now = usePulse()?.now;
   const titleId = useId();
   const card = useRef<HTMLElement>(null);
@@ -102,7 +135,8 @@ function Card({ approval, review, rejections, view, onChange }: CardProps) {
   // The arguments may be large, and change only when they are erased.
   const input = useMemo(() => <Input of={approval} />, [typeof approval.input]);
   const label = sessionLabel !== null && <Text of={sessionLabel} />;
-  const isOpen = progress.status === "pending" || progress.status === "approved";
+  const isOpen =
+    progress.status === "pending" || progress.status === "approved";
 
   function changed() {
     focus();
@@ -110,27 +144,44 @@ function Card({ approval, review, rejections, view, onChange }: CardProps) {
   }
 
   return (
-    <article ref={card} class="card approval" tabIndex={-1} aria-labelledby={titleId}>
+    <article
+      ref={card}
+      class="card approval"
+      tabIndex={-1}
+      aria-labelledby={titleId}
+    >
       <div class="padded stack">
         <div>
           <div class="spread">
             <span role="status">
               <Badge status={standing(progress)} />
             </span>
-            <a class="hint" aria-label="Link to this request" href={linkTo("approvals", { id: approval.id })}>
+            <a
+              class="hint"
+              aria-label="Link to this request"
+              href={linkTo("approvals", { id: approval.id })}
+            >
               Link
             </a>
           </div>
           <h2 id={titleId}>
             <Text of={entry.agent} />{" "}
-            <span class="muted">asks to {entry.flow === "payment" ? "pay" : "run"}</span>{" "}
+            <span class="muted">
+              asks to {entry.flow === "payment" ? "pay" : "run"}
+            </span>{" "}
             <Text of={wanted(entry, approval.input)} />
           </h2>
           {entry.flow === "payment" && (
-            <Payee of={entry} url={textAt(approval.input, "destination", "url")} />
+            <Payee
+              of={entry}
+              url={textAt(approval.input, "destination", "url")}
+            />
           )}
         </div>
-        <RejectionsNotice of={rejections} linkTo={(id) => linkToView(view, id)} />
+        <RejectionsNotice
+          of={rejections}
+          linkTo={(id) => linkToView(view, id)}
+        />
         <Facts
           of={{
             "Requested by": <Text of={approval.requested_by} />,
@@ -141,7 +192,9 @@ function Card({ approval, review, rejections, view, onChange }: CardProps) {
               label
             ),
             Payment: mayReadPayment && (
-              <a href={linkTo("payment", { hash: approval.run_id })}>Its whole story</a>
+              <a href={linkTo("payment", { hash: approval.run_id })}>
+                Its whole story
+              </a>
             ),
             Approvals: `${progress.approved} of ${progress.required}`,
             "Time left": isOpen && now ? timeLeft(entry, now) : "–",
@@ -161,7 +214,13 @@ function Card({ approval, review, rejections, view, onChange }: CardProps) {
   );
 }
 
-function Payee({ of: { wallet, recipient }, url }: { of: InboxEntry; url: string }) {
+function Payee({
+  of: { wallet, recipient },
+  url,
+}: {
+  of: InboxEntry;
+  url: string;
+}) {
   return (
     <div class="payee">
       {wallet === null ? (
@@ -188,22 +247,29 @@ function Payee({ of: { wallet, recipient }, url }: { of: InboxEntry; url: string
 }
 
 function Input({ of: { input, links, flow } }: { of: Approval }) {
-  if (typeof input === "string") return <Notice tone="plain">The gate no longer keeps the arguments.</Notice>;
+  if (typeof input === "string")
+    return (
+      <Notice tone="plain">The gate no longer keeps the arguments.</Notice>
+    );
   return (
     <>
       {hasMisleadingCharacters([input, links]) && (
         <Notice tone="wait">
-          This request holds invisible or direction-changing characters. They are spelled out below.
+          This request holds invisible or direction-changing characters. They
+          are spelled out below.
         </Notice>
       )}
       {hasMixedScripts([input, links]) && (
         <Notice tone="wait">
-          A word in this request mixes scripts, and may pass for another. Its odd letters are spelled out
-          below.
+          A word in this request mixes scripts, and may pass for another. Its
+          odd letters are spelled out below.
         </Notice>
       )}
       {links && <Links of={links} />}
-      <Values of={input} label={flow === "payment" ? "Payment request" : "Arguments"} />
+      <Values
+        of={input}
+        label={flow === "payment" ? "Payment request" : "Arguments"}
+      />
     </>
   );
 }

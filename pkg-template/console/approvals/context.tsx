@@ -16,9 +16,13 @@ const CALL_OUTCOMES: Record<CallOutcome, Status> = {
   asked: ["Asked", "wait"],
 };
 
-export function Reasons({ approval: { flow, rules = [] }, review: { quorums, paymentRuleId } }: Request) {
+export function Reasons({
+  approval: { flow, rules = [] },
+  review: { quorums, paymentRuleId },
+}: Request) {
   // Each rule that asks adds a quorum, after the skill's own.
-  const own = flow === "tool" && quorums.length > rules.length ? quorums[0] : undefined;
+  const own =
+    flow === "tool" && quorums.length > rules.length ? quorums[0] : undefined;
   return (
     <div>
       <h3>Why it asks</h3>
@@ -27,7 +31,9 @@ export function Reasons({ approval: { flow, rules = [] }, review: { quorums, pay
           <li>
             This skill needs approval{" "}
             {own.above ? (
-              <Text of={`unless ${own.above.field} is from 0 to ${own.above.value}.`} />
+              <Text
+                of={`unless ${own.above.field} is from 0 to ${own.above.value}.`}
+              />
             ) : (
               "for every call."
             )}
@@ -57,7 +63,11 @@ export function Reasons({ approval: { flow, rules = [] }, review: { quorums, pay
   );
 }
 
-export function EarlierCalls({ of: { before, sessionLabel } }: { of: ApprovalReview }) {
+export function EarlierCalls({
+  of: { before, sessionLabel },
+}: {
+  of: ApprovalReview;
+}) {
   if (sessionLabel === null) return null;
   return (
     <div>

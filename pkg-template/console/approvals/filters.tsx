@@ -9,7 +9,13 @@ export function Filters({ view, onSame }: { view: View; onSame(): void }) {
   useEffect(() => setDraft(view), [linkToView(view)]);
 
   function apply({ list, text, agent, skill }: View) {
-    const link = linkToView({ list, text: text.trim(), agent: agent.trim(), skill: skill.trim(), trail: [] });
+    const link = linkToView({
+      list,
+      text: text.trim(),
+      agent: agent.trim(),
+      skill: skill.trim(),
+      trail: [],
+    });
     if (link === linkToView(view)) onSame();
     location.hash = link;
   }
@@ -26,7 +32,12 @@ export function Filters({ view, onSame }: { view: View; onSame(): void }) {
           Show
           <select
             value={view.list}
-            onChange={(event) => apply({ ...draft, list: event.currentTarget.value as View["list"] })}
+            onChange={(event) =>
+              apply({
+                ...draft,
+                list: event.currentTarget.value as View["list"],
+              })
+            }
           >
             {Object.entries(LISTS).map(([list, label]) => (
               <option key={list} value={list}>
@@ -43,7 +54,9 @@ export function Filters({ view, onSame }: { view: View; onSame(): void }) {
               maxLength={500}
               placeholder={name === "text" ? "Any text" : "Exact name"}
               value={draft[name]}
-              onInput={(event) => setDraft({ ...draft, [name]: event.currentTarget.value })}
+              onInput={(event) =>
+                setDraft({ ...draft, [name]: event.currentTarget.value })
+              }
             />
           </label>
         ))}

@@ -18,14 +18,19 @@ interface ListProps {
   relist(): void;
 }
 
-const mayDecide = ({ progress }: InboxEntry): boolean => progress.cannotDecide === null;
+const mayDecide = ({ progress }: InboxEntry): boolean =>
+  progress.cannotDecide === null;
 
 export function List({ sheet, pulse, view, openId, relist }: ListProps) {
   const { entries, total, isSearching } = sheet;
   const [ticked, setTicked] = useState<string[]>([]);
-  const decidable = entries.filter(mayDecide).map(({ progress }) => progress.id);
+  const decidable = entries
+    .filter(mayDecide)
+    .map(({ progress }) => progress.id);
   const chosen = ticked.filter((id) => decidable.includes(id));
-  const hasSettled = view.list === "pending" && entries.some(({ progress }) => progress.status !== "pending");
+  const hasSettled =
+    view.list === "pending" &&
+    entries.some(({ progress }) => progress.status !== "pending");
 
   // Coming back from a request, the keyboard and a narrow screen return to its row.
   const lastOpened = useRef<HTMLAnchorElement | null>(null);
@@ -41,14 +46,23 @@ export function List({ sheet, pulse, view, openId, relist }: ListProps) {
             type="checkbox"
             aria-label="Select all on this page"
             checked={chosen.length > 0 && chosen.length === decidable.length}
-            onChange={(event) => setTicked(event.currentTarget.checked ? decidable : [])}
+            onChange={(event) =>
+              setTicked(event.currentTarget.checked ? decidable : [])
+            }
           />
         </label>
         <span class="hint">
-          {view.text ? `${entries.length} found on this page` : count(total, "request")}
+          {view.text
+            ? `${entries.length} found on this page`
+            : count(total, "request")}
           {isSearching && ", still searching…"}
         </span>
-        <button type="button" class="button small" hidden={!hasSettled} onClick={relist}>
+        <button
+          type="button"
+          class="button small"
+          hidden={!hasSettled}
+          onClick={relist}
+        >
           Clear settled
         </button>
       </div>
@@ -65,7 +79,11 @@ export function List({ sheet, pulse, view, openId, relist }: ListProps) {
                   aria-describedby={`entry-${id}`}
                   checked={chosen.includes(id)}
                   onChange={() =>
-                    setTicked(chosen.includes(id) ? chosen.filter((it) => it !== id) : [...chosen, id])
+                    setTicked(
+                      chosen.includes(id)
+                        ? chosen.filter((it) => it !== id)
+                        : [...chosen, id],
+                    )
                   }
                 />
               </label>
@@ -103,36 +121,64 @@ function Summary({ of, now }: { of: InboxEntry; now: string }) {
       </span>
       <span class="one-line hint">
         <Text
-          of={(of.flow === "payment" ? paidTo : previewText(of.preview)) || "Open it to read the arguments"}
+          of={
+            (of.flow === "payment" ? paidTo : previewText(of.preview)) ||
+            "Open it to read the arguments"
+          }
         />
       </span>
       <span class="spread">
         <Badge status={standing(of.progress)} />
         <span class="hint">
-          {of.progress.status === "pending" ? `${timeLeft(of, now)} left` : <Time of={of.requestedAt} />}
+          {of.progress.status === "pending" ? (
+            `${timeLeft(of, now)} left`
+          ) : (
+            <Time of={of.requestedAt} />
+          )}
         </span>
       </span>
     </>
   );
 }
 
-function Nothing({ view: { list, text, agent, skill, trail } }: { view: View }) {
+function Nothing({
+  view: { list, text, agent, skill, trail },
+}: {
+  view: View;
+}) {
   if (trail.length > 0) return <Empty title="Nothing on this page" />;
-  if (text || agent || skill) return <Empty title="No request matches">Names must match exactly.</Empty>;
+  if (text || agent || skill)
+    return <Empty title="No request matches">Names must match exactly.</Empty>;
   if (list !== "pending") return <Empty title="No such requests yet" />;
-  return <Empty title="Nothing is waiting">New requests appear here as agents make them.</Empty>;
+  return (
+    <Empty title="Nothing is waiting">
+      New requests appear here as agents make them.
+    </Empty>
+  );
 }
 
-function Pager({ sheet: { hasMore, cursor = "" }, view }: { sheet: Sheet; view: View }) {
+function Pager({
+  sheet: { hasMore, cursor = "" },
+  view,
+}: {
+  sheet: Sheet;
+  view: View;
+}) {
   const { trail } = view;
   if (!hasMore && trail.length === 0) return null;
   return (
     <nav class="pager" aria-label="Pages of requests">
-      <a hidden={trail.length === 0} href={linkToView({ ...view, trail: trail.slice(0, -1) })}>
+      <a
+        hidden={trail.length === 0}
+        href={linkToView({ ...view, trail: trail.slice(0, -1) })}
+      >
         Previous
       </a>
       <span class="hint">Page {trail.length + 1}</span>
-      <a hidden={!hasMore} href={linkToView({ ...view, trail: [...trail, cursor] })}>
+      <a
+        hidden={!hasMore}
+        href={linkToView({ ...view, trail: [...trail, cursor] })}
+      >
         Next
       </a>
     </nav>

@@ -8,17 +8,30 @@ import type { LiveInbox } from "./use-inbox.js";
 import { linkToView, type View } from "./view.js";
 
 /** A wide screen shows the list and the open request side by side, and a narrow one shows either. */
-export function ApprovalsPage({ inbox, view, openId }: { inbox: LiveInbox; view: View; openId: string }) {
+export function ApprovalsPage({
+  inbox,
+  view,
+  openId,
+}: {
+  inbox: LiveInbox;
+  view: View;
+  openId: string;
+}) {
   const { pulse, sheet, error, relist } = inbox;
   return (
     <div class={openId ? "inbox has-open" : "inbox"}>
       <PageHeading title="Approvals">
-        <span role="status">{pulse ? `${count(pulse.waiting, "request")} waiting` : "Counting…"}</span>
+        <span role="status">
+          {pulse ? `${count(pulse.waiting, "request")} waiting` : "Counting…"}
+        </span>
       </PageHeading>
       <Filters view={view} onSame={relist} />
       <section class="card inbox-list" aria-label="Requests">
         {sheet && pulse ? (
-          <List key={linkToView(view)} {...{ sheet, pulse, view, openId, relist }} />
+          <List
+            key={linkToView(view)}
+            {...{ sheet, pulse, view, openId, relist }}
+          />
         ) : error === undefined ? (
           <Loading />
         ) : (
@@ -37,7 +50,9 @@ export function ApprovalsPage({ inbox, view, openId }: { inbox: LiveInbox; view:
             latest={sheet?.watched.find(({ id }) => id === openId)}
           />
         ) : (
-          <Empty title="No request is open">Choose one from the list to read it and decide.</Empty>
+          <Empty title="No request is open">
+            Choose one from the list to read it and decide.
+          </Empty>
         )}
       </div>
     </div>

@@ -1,6 +1,11 @@
 // A rejection binds one session and one input. An agent that asks again in another way must not look new.
 
-import type { ApprovalDecisionRecord, CallOptions, Client, InboxEntry } from "../../lib/index.js";
+import type {
+  ApprovalDecisionRecord,
+  CallOptions,
+  Client,
+  InboxEntry,
+} from "../../lib/index.js";
 import { count, payee, paymentAmount } from "../format.js";
 import { Time } from "../parts/facts.js";
 import { Notice } from "../parts/states.js";
@@ -13,18 +18,33 @@ const MOST_COMPARED = 50;
 export interface Rejections {
   /** The agent's recently rejected requests for the same skill, or its payments. Newest first. */
   recent: InboxEntry[];
-  closest?: { id: string; differences: string[]; vote: ApprovalDecisionRecord | undefined };
+  closest?: {
+    id: string;
+    differences: string[];
+    vote: ApprovalDecisionRecord | undefined;
+  };
 }
 
 /** A payment is compared by what it pays, since its nonce, expiry and task are new each time. */
-const traits = ({ flow, preview, wallet }: InboxEntry): Record<string, unknown> =>
-  flow === "payment" ? { amount: paymentAmount(preview), wallet, destination: payee(preview) } : preview;
+const traits = ({
+  flow,
+  preview,
+  wallet,
+}: InboxEntry): Record<string, unknown> =>
+  flow === "payment"
+    ? { amount: paymentAmount(preview), wallet, destination: payee(preview) }
+    : preview;
 
 /** `share` is the part of the smaller request's short arguments that the other has too. */
-function compare(one: InboxEntry, other: InboxEntry): { id: string; share: number; differences: string[] } {
+function compare(
+  one: InboxEntry,
+  other: InboxEntry,
+): { id: string; share: number; differences: string[] } {
   const [a, b] = [traits(one), traits(other)];
   const names = [...new Set([...Object.keys(a), ...Object.keys(b)])];
-  const differences = names.filter((name) => JSON.stringify(a[name]) !== JSON.stringify(b[name]));
+  const differences = names.filter(
+    (name) => JSON.stringify(a[name]) !== JSON.stringify(b[name]),
+  );
   const fewest = Math.min(Object.keys(a).length, Object.keys(b).length);
   return {
     id: other.progress.id,
@@ -40,13 +60,21 @@ export async function recentRejections(
 ): Promise<Rejections> {
   if (entry.progress.status !== "pending") return { recent: [] };
   const skill = entry.flow === "tool" ? entry.skill : undefined;
-  const query = { status: "rejected", agent: entry.agent, skill, limit: MOST_COMPARED } as const;
+  const query = {
+    status: "rejected",
+    agent: entry.agent,
+    skill,
+    limit: MOST_COMPARED,
+  } as const;
   const { now, page } = await client.gate.inbox(query, options);
   const since = Date.parse(now) - RECENT_DAYS * 24 * 3_600_000;
   const recent = (page?.items ?? []).filter(
-    ({ flow, requestedAt }) => flow === entry.flow && Date.parse(requestedAt) >= since,
+    ({ flow, requestedAt }) =>
+      flow === entry.flow && Date.parse(requestedAt) >= since,
   );
-  const [best] = recent.map((other) => compare(entry, other)).sort((a, b) => b.share - a.share);
+  const [best] = recent
+    .map((other) => compare(entry, other))
+    .sort((a, b) => b.share - a.share);
   if (!best || best.share <= 0.5) return { recent };
   const { approval } = await client.approvals.get(best.id, options);
   return { recent, closest: { ...best, vote: approval.decisions.at(-1) } };
@@ -65,8 +93,8 @@ export function RejectionsNotice({
     const howMany = `${recent.length === MOST_COMPARED ? "at least " : ""}${count(recent.length, "other request")}`;
     return (
       <p class="hint">
-        In the last {RECENT_DAYS} days this agent had {howMany} of this kind rejected.{" "}
-        <a href={linkTo(newest.progress.id)}>See the latest</a>
+        In the last {RECENT_DAYS} days this agent had {howMany} of this kind
+        rejected. <a href={linkTo(newest.progress.id)}>See the latest</a>
       </p>
     );
   }
@@ -75,7 +103,8 @@ export function RejectionsNotice({
     <Notice tone="wait">
       <p>
         <strong>A like request of this agent was rejected</strong> by{" "}
-        <Text of={vote.decided_by ?? "someone"} /> on <Time of={vote.created_at} />
+        <Text of={vote.decided_by ?? "someone"} /> on{" "}
+        <Time of={vote.created_at} />
         <Text of={vote.reason ? `: “${vote.reason}”` : "."} />{" "}
         <Text
           of={

@@ -12,7 +12,11 @@ import { Text } from "../parts/text.js";
 import type { Request } from "./request.js";
 import { OUTCOMES, wasApproved } from "./words.js";
 
-function ending({ entry: { progress }, expiry, withdrawal }: ApprovalReview): string {
+function ending({
+  entry: { progress },
+  expiry,
+  withdrawal,
+}: ApprovalReview): string {
   switch (progress.status) {
     case "pending":
       return "";
@@ -25,11 +29,15 @@ function ending({ entry: { progress }, expiry, withdrawal }: ApprovalReview): st
         ? "The approval still stands, so the agent may try again until the deadline."
         : "Nothing has run yet. It runs when the agent comes back for it, if that is before the deadline.";
     case "withdrawn": {
-      const reason = withdrawal?.reason ? ` The reason: “${withdrawal.reason}”` : "";
+      const reason = withdrawal?.reason
+        ? ` The reason: “${withdrawal.reason}”`
+        : "";
       return `${withdrawal?.by ?? "Someone"} withdrew it, so nothing will run under it.${reason}`;
     }
     case "expired": {
-      const when = wasApproved(progress) ? "before the approval was used" : "before it was decided";
+      const when = wasApproved(progress)
+        ? "before the approval was used"
+        : "before it was decided";
       return `${EXPIRIES[expiry ?? "deadline"]} ${when}, so this request will not run.`;
     }
   }
@@ -45,7 +53,9 @@ export function Ending({ review }: Request) {
         <p>
           <strong>{OUTCOMES.denied[1]}</strong>{" "}
           {denial.reason === null ? (
-            (GATE_DENIALS.get(denial.code) ?? <Text of={`The code is ${denial.code}.`} />)
+            (GATE_DENIALS.get(denial.code) ?? (
+              <Text of={`The code is ${denial.code}.`} />
+            ))
           ) : (
             <Reason code={denial.code} reason={denial.reason} />
           )}
@@ -58,22 +68,31 @@ export function Ending({ review }: Request) {
   );
 }
 
-export function Withdrawal({ approval, onWithdraw }: Request & { onWithdraw(): void }) {
+export function Withdrawal({
+  approval,
+  onWithdraw,
+}: Request & { onWithdraw(): void }) {
   const { client, user } = useAccount();
   const isOwn = user.admin || user.email === approval.requested_by;
   const isApprover = user.approver && user.agents === null;
   const isOffered =
-    approval.status === "approved" ? isOwn || isApprover : approval.status === "pending" && isOwn;
+    approval.status === "approved"
+      ? isOwn || isApprover
+      : approval.status === "pending" && isOwn;
   if (!isOffered) return null;
   return (
     <details>
-      <summary class="hint">Withdraw this {approval.status === "approved" ? "approval" : "request"}</summary>
+      <summary class="hint">
+        Withdraw this {approval.status === "approved" ? "approval" : "request"}
+      </summary>
       <div class="stack unfolded">
         <ReasonForm
           label="Why withdraw it? (optional)"
           button="Withdraw"
           onSubmit={(reason) =>
-            client.approvals.withdraw(approval.id, reason || undefined).finally(onWithdraw)
+            client.approvals
+              .withdraw(approval.id, reason || undefined)
+              .finally(onWithdraw)
           }
         />
       </div>

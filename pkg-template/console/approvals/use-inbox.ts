@@ -1,7 +1,13 @@
 // The one request that an open tab repeats. It keeps the count, the freeze and the list up to date.
 
 import { useRef, useState } from "preact/hooks";
-import type { ApprovalProgress, Client, Inbox, InboxEntry, InboxQuery } from "../../lib/index.js";
+import type {
+  ApprovalProgress,
+  Client,
+  Inbox,
+  InboxEntry,
+  InboxQuery,
+} from "../../lib/index.js";
 import type { Pulse } from "../pulse.js";
 import { useLoad } from "../use-load.js";
 import { isId, type View } from "./view.js";
@@ -33,10 +39,18 @@ export interface LiveInbox {
   relist(): void;
 }
 
-function queryFor({ list, text, agent, skill, trail }: View, openId: string, sheet?: Sheet): InboxQuery {
+function queryFor(
+  { list, text, agent, skill, trail }: View,
+  openId: string,
+  sheet?: Sheet,
+): InboxQuery {
   const ids = sheet?.entries.map(({ progress }) => progress.id) ?? [];
   return {
-    ...Object.fromEntries(Object.entries({ text, agent, skill }).filter(([, value]) => value !== "")),
+    ...Object.fromEntries(
+      Object.entries({ text, agent, skill }).filter(
+        ([, value]) => value !== "",
+      ),
+    ),
     status: list === "all" ? undefined : list,
     cursor: sheet?.cursor ?? trail.at(-1),
     // The one beyond the page shows whether there is another page.
@@ -45,35 +59,49 @@ function queryFor({ list, text, agent, skill, trail }: View, openId: string, she
   };
 }
 
-function updated(sheet: Sheet | undefined, { page, watched }: Inbox): Sheet | undefined {
+function updated(
+  sheet: Sheet | undefined,
+  { page, watched }: Inbox,
+): Sheet | undefined {
   if (!page) return undefined;
   const known = (sheet?.entries ?? []).map((entry) => ({
     ...entry,
-    progress: watched.find(({ id }) => id === entry.progress.id) ?? entry.progress,
+    progress:
+      watched.find(({ id }) => id === entry.progress.id) ?? entry.progress,
   }));
   const all = [...known, ...page.items];
   const [entries, hasMore] = [all.slice(0, PAGE_SIZE), all.length > PAGE_SIZE];
   const isSearching = !hasMore && page.next !== null;
-  const lastRead = entries.length > known.length ? entries.at(-1)?.cursor : sheet?.cursor;
+  const lastRead =
+    entries.length > known.length ? entries.at(-1)?.cursor : sheet?.cursor;
   const cursor = isSearching ? (page.next ?? undefined) : lastRead;
   return { entries, cursor, total: page.total, hasMore, isSearching, watched };
 }
 
 /** Without a `view`, as on the other pages, it asks for no list. */
-export function useInbox(client: Client, view: View | undefined, openId: string): LiveInbox {
+export function useInbox(
+  client: Client,
+  view: View | undefined,
+  openId: string,
+): LiveInbox {
   const [listing, setListing] = useState(0);
   const [isLate, setLate] = useState(false);
   const key = JSON.stringify([view, listing]);
-  const latest = useRef<{ key: string; inbox: Inbox; sheet: Sheet | undefined } | undefined>(undefined);
+  const latest = useRef<
+    { key: string; inbox: Inbox; sheet: Sheet | undefined } | undefined
+  >(undefined);
   const open = useRef(openId);
   open.current = openId;
-  const sheetNow = () => (latest.current?.key === key ? latest.current.sheet : undefined);
+  const sheetNow = () =>
+    latest.current?.key === key ? latest.current.sheet : undefined;
 
   const { error, reload } = useLoad(
     async ({ signal }) => {
       const timer = setTimeout(() => setLate(true), LATE_MS);
       try {
-        const query = view ? queryFor(view, open.current, sheetNow()) : { limit: 0 };
+        const query = view
+          ? queryFor(view, open.current, sheetNow())
+          : { limit: 0 };
         const inbox = await client.gate.inbox(query, { signal });
         if (signal.aborted) return;
         latest.current = { key, inbox, sheet: updated(sheetNow(), inbox) };

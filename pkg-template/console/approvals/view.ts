@@ -25,7 +25,9 @@ export interface View {
 export function viewOf(params: URLSearchParams): View {
   const param = (name: string) => params.get(name) ?? "";
   return {
-    list: Object.hasOwn(LISTS, param("list")) ? (param("list") as View["list"]) : "pending",
+    list: Object.hasOwn(LISTS, param("list"))
+      ? (param("list") as View["list"])
+      : "pending",
     text: param("text"),
     agent: param("agent"),
     skill: param("skill"),

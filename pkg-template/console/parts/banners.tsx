@@ -11,8 +11,8 @@ export function FreezeBanner() {
   return (
     <section class="banner bad" aria-label="Freeze">
       <p role="alert">
-        <strong>The gate is frozen.</strong> No call or payment runs, even if it is approved.{" "}
-        <Text of={frozen.by} /> froze it on <Time of={frozen.at} />
+        <strong>The gate is frozen.</strong> No call or payment runs, even if it
+        is approved. <Text of={frozen.by} /> froze it on <Time of={frozen.at} />
         {frozen.reason === null ? "." : ": "}
         <Text of={frozen.reason ?? ""} />
       </p>
@@ -21,14 +21,23 @@ export function FreezeBanner() {
 }
 
 /** It floats over the page, so that no button moves when it comes and goes. */
-export function ConnectionNotice({ isLate, error }: { isLate: boolean; error: unknown }) {
+export function ConnectionNotice({
+  isLate,
+  error,
+}: {
+  isLate: boolean;
+  error: unknown;
+}) {
   if (!isLate && error === undefined) return null;
   const isSilent = error === undefined || isUnreachable(error);
   return (
     <section class="floating bad" aria-label="Connection">
       <p role="alert">
-        <strong>{isSilent ? "The gate is not answering." : explain(error)}</strong> You cannot decide anything
-        for now, and what you see may be out of date. This page keeps trying.
+        <strong>
+          {isSilent ? "The gate is not answering." : explain(error)}
+        </strong>{" "}
+        You cannot decide anything for now, and what you see may be out of date.
+        This page keeps trying.
       </p>
     </section>
   );

@@ -1,13 +1,27 @@
 import type { ComponentChildren } from "preact";
 
-const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-const TO_THE_SECOND = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, {
+  dateStyle: "medium",
+  timeStyle: "short",
+});
+const TO_THE_SECOND = new Intl.DateTimeFormat(undefined, {
+  dateStyle: "medium",
+  timeStyle: "medium",
+});
 
-export function Time({ of, seconds = false }: { of: string; seconds?: boolean }) {
+export function Time({
+  of,
+  seconds = false,
+}: {
+  of: string;
+  seconds?: boolean;
+}) {
   const date = new Date(of);
   return (
     <time dateTime={of} title={of}>
-      {Number.isNaN(date.getTime()) ? of : (seconds ? TO_THE_SECOND : DAY_AND_TIME).format(date)}
+      {Number.isNaN(date.getTime())
+        ? of
+        : (seconds ? TO_THE_SECOND : DAY_AND_TIME).format(date)}
     </time>
   );
 }

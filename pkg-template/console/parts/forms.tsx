@@ -22,7 +22,12 @@ interface ReasonFormProps {
   onSubmit(reason: string): Promise<unknown>;
 }
 
-export function ReasonForm({ label, button, isRequired = false, onSubmit }: ReasonFormProps) {
+export function ReasonForm({
+  label,
+  button,
+  isRequired = false,
+  onSubmit,
+}: ReasonFormProps) {
   const [reason, setReason] = useState("");
   const action = useAction();
 
@@ -43,7 +48,11 @@ export function ReasonForm({ label, button, isRequired = false, onSubmit }: Reas
             onInput={(event) => setReason(event.currentTarget.value)}
           />
         </label>
-        <button type="submit" class="button danger" aria-disabled={action.isBusy}>
+        <button
+          type="submit"
+          class="button danger"
+          aria-disabled={action.isBusy}
+        >
           {button}
         </button>
       </form>
@@ -59,7 +68,11 @@ interface ConfirmedProps {
 }
 
 /** A button for what cannot be undone. The question appears below it, out of a double click's reach. */
-export function ConfirmedButton({ label, question, onConfirm }: ConfirmedProps) {
+export function ConfirmedButton({
+  label,
+  question,
+  onConfirm,
+}: ConfirmedProps) {
   const [isAsking, setAsking] = useState(false);
   const action = useAction();
   const cancel = useRef<HTMLButtonElement>(null);
@@ -78,10 +91,19 @@ export function ConfirmedButton({ label, question, onConfirm }: ConfirmedProps) 
         <Notice tone="wait">
           <Text of={question} />
           <span class="buttons">
-            <button ref={cancel} type="button" class="button small" onClick={() => setAsking(false)}>
+            <button
+              ref={cancel}
+              type="button"
+              class="button small"
+              onClick={() => setAsking(false)}
+            >
               Cancel
             </button>
-            <button type="button" class="button small danger" onClick={() => action.run(onConfirm)}>
+            <button
+              type="button"
+              class="button small danger"
+              onClick={() => action.run(onConfirm)}
+            >
               Confirm
             </button>
           </span>

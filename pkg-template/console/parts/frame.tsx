@@ -18,7 +18,10 @@ const SIGN_IN: Section = { title: "Sign in", pages: ["approvals"] };
 const ADMIN: Section = { title: "Admin", pages: ["admin"] };
 const USER_MENU: Section[] = [
   { title: "Approvals", pages: ["approvals"] },
-  { title: "Activity", pages: ["activity", "sessions", "payments", "usage", "payment", "session"] },
+  {
+    title: "Activity",
+    pages: ["activity", "sessions", "payments", "usage", "payment", "session"],
+  },
   { title: "Policy", pages: ["policy"] },
   VERIFY,
 ];
@@ -32,9 +35,12 @@ interface FrameProps {
 export function Frame({ route, onSignOut, children }: FrameProps) {
   const user = useContext(AccountContext)?.user;
   const waiting = usePulse()?.waiting ?? 0;
-  const menu = user ? [...USER_MENU, ...(readsAll(user) ? [ADMIN] : [])] : [SIGN_IN, VERIFY];
+  const menu = user
+    ? [...USER_MENU, ...(readsAll(user) ? [ADMIN] : [])]
+    : [SIGN_IN, VERIFY];
   const current =
-    menu.find(({ pages }) => pages.some((page) => page === route.page)) ?? (user ? undefined : SIGN_IN);
+    menu.find(({ pages }) => pages.some((page) => page === route.page)) ??
+    (user ? undefined : SIGN_IN);
   // A visitor signs in at the address that they came by, even after a look at Verify.
   const cameBy = useRef(linkTo("approvals"));
   if (current === SIGN_IN && location.hash) cameBy.current = location.hash;
@@ -54,7 +60,11 @@ export function Frame({ route, onSignOut, children }: FrameProps) {
             {menu.map((section) => (
               <a
                 key={section.title}
-                href={section === SIGN_IN ? cameBy.current : linkTo(section.pages[0])}
+                href={
+                  section === SIGN_IN
+                    ? cameBy.current
+                    : linkTo(section.pages[0])
+                }
                 aria-current={section === current && "page"}
               >
                 {section.title}
@@ -91,7 +101,8 @@ export function PageHeading({ title, action, children }: HeadedProps) {
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => {
     scrollTo(0, 0);
-    if (document.activeElement === document.body) heading.current?.focus({ preventScroll: true });
+    if (document.activeElement === document.body)
+      heading.current?.focus({ preventScroll: true });
   }, []);
   return (
     <div class="page-heading">

@@ -37,7 +37,8 @@ export function Paged<T>({
   children,
 }: PagedProps<T>) {
   useReturnToLink();
-  if (trail.length === 0 && next === null) return <>{items.length > 0 ? children : empty}</>;
+  if (trail.length === 0 && next === null)
+    return <>{items.length > 0 ? children : empty}</>;
   return (
     <>
       {items.length > 0 ? (
@@ -48,7 +49,9 @@ export function Paged<T>({
         </Empty>
       )}
       <Pager
-        onPrevious={trail.length > 0 ? () => setTrail(trail.slice(0, -1)) : undefined}
+        onPrevious={
+          trail.length > 0 ? () => setTrail(trail.slice(0, -1)) : undefined
+        }
         onNext={next !== null ? () => setTrail([...trail, next]) : undefined}
       >
         Page {trail.length + 1}
@@ -67,14 +70,21 @@ export function Pager({ onPrevious, onNext, children }: PagerProps) {
   function button(label: string, turn: (() => void) | undefined) {
     function click(event: Event) {
       // The buttons go while the next page loads, so the focus moves to the top of the list.
-      const card = (event.currentTarget as HTMLElement).closest<HTMLElement>(".card");
+      const card = (event.currentTarget as HTMLElement).closest<HTMLElement>(
+        ".card",
+      );
       card?.setAttribute("tabindex", "-1");
       card?.focus({ preventScroll: true });
       card?.scrollIntoView();
       turn?.();
     }
     return (
-      <button type="button" class="button small" disabled={!turn} onClick={click}>
+      <button
+        type="button"
+        class="button small"
+        disabled={!turn}
+        onClick={click}
+      >
         {label}
       </button>
     );

@@ -6,7 +6,10 @@ const remember = (changes: Record<string, unknown>): void =>
   history.replaceState({ ...history.state, ...changes }, "");
 
 /** Like `useState`. `name` tells apart the values of one page. */
-export function useRemembered<T>(name: string, initial: T): [T, (value: T) => void] {
+export function useRemembered<T>(
+  name: string,
+  initial: T,
+): [T, (value: T) => void] {
   const [value, setValue] = useState<T>(history.state?.[name] ?? initial);
   function change(next: T) {
     setValue(next);
@@ -18,8 +21,11 @@ export function useRemembered<T>(name: string, initial: T): [T, (value: T) => vo
 /** For a list that is drawn only once it has loaded, which is too late for the browser to scroll back to. */
 export function useReturnToLink(): void {
   useEffect(() => {
-    const left: { href: string; scrollY: number } | undefined = history.state?.left;
-    const link = [...document.querySelectorAll("main a")].find((a) => a.getAttribute("href") === left?.href);
+    const left: { href: string; scrollY: number } | undefined =
+      history.state?.left;
+    const link = [...document.querySelectorAll("main a")].find(
+      (a) => a.getAttribute("href") === left?.href,
+    );
     if (left && link instanceof HTMLElement) {
       remember({ left: undefined });
       link.focus({ preventScroll: true });
@@ -27,7 +33,8 @@ export function useReturnToLink(): void {
     }
     function noteLink({ target, ctrlKey, metaKey, shiftKey }: MouseEvent) {
       const href = (target as Element).closest("main a")?.getAttribute("href");
-      if (href && !ctrlKey && !metaKey && !shiftKey) remember({ left: { href, scrollY } });
+      if (href && !ctrlKey && !metaKey && !shiftKey)
+        remember({ left: { href, scrollY } });
     }
     addEventListener("click", noteLink);
     return () => removeEventListener("click", noteLink);

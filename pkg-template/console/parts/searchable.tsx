@@ -21,7 +21,13 @@ interface SearchableProps<T> {
   children(item: T): ComponentChildren;
 }
 
-export function Searchable<T>({ label, items, words, search: given = "", children }: SearchableProps<T>) {
+export function Searchable<T>({
+  label,
+  items,
+  words,
+  search: given = "",
+  children,
+}: SearchableProps<T>) {
   const [search, setSearch] = useRemembered(`${label} search`, given);
   const [trail, setTrail] = useRemembered<string[]>(`${label} trail`, []);
   const terms = search.toLowerCase().split(/\s+/).filter(Boolean);
@@ -31,7 +37,10 @@ export function Searchable<T>({ label, items, words, search: given = "", childre
   });
   const start = Number(trail.at(-1) ?? 0);
   const end = start + PAGE_ROWS;
-  const page = { items: found.slice(start, end), next: end < found.length ? String(end) : null };
+  const page = {
+    items: found.slice(start, end),
+    next: end < found.length ? String(end) : null,
+  };
   const things = label.toLowerCase();
 
   function type(text: string) {
@@ -60,7 +69,11 @@ export function Searchable<T>({ label, items, words, search: given = "", childre
       <Paged
         page={page}
         paging={{ trail, setTrail }}
-        empty={<Empty title={items.length > 0 ? `No ${things} match` : `No ${things}`} />}
+        empty={
+          <Empty
+            title={items.length > 0 ? `No ${things} match` : `No ${things}`}
+          />
+        }
       >
         <ul class="rows" aria-label={label}>
           {page.items.map(children)}

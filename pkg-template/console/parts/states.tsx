@@ -29,7 +29,13 @@ export function Badge({ status: [label, tone] }: { status: Status }) {
   return <span class={`badge ${tone}`}>{label}</span>;
 }
 
-export function Notice({ tone, children }: { tone: Tone; children: ComponentChildren }) {
+export function Notice({
+  tone,
+  children,
+}: {
+  tone: Tone;
+  children: ComponentChildren;
+}) {
   return (
     <div class={`notice ${tone}`} role={tone === "bad" ? "alert" : undefined}>
       {children}
@@ -45,7 +51,13 @@ export function Loading() {
   );
 }
 
-export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
+export function Empty({
+  title,
+  children,
+}: {
+  title: string;
+  children?: ComponentChildren;
+}) {
   return (
     <p class="placeholder">
       <strong>{title}</strong>
@@ -54,21 +66,30 @@ export function Empty({ title, children }: { title: string; children?: Component
   );
 }
 
-export function Loaded<T>({ load, children }: { load: Load<T>; children(value: T): ComponentChildren }) {
+export function Loaded<T>({
+  load,
+  children,
+}: {
+  load: Load<T>;
+  children(value: T): ComponentChildren;
+}) {
   const { value, error, reload } = load;
   return (
     <>
       {error !== undefined && (
         <Notice tone="bad">
           <span>
-            {explain(error)} {value !== undefined && "What you see may be out of date."}
+            {explain(error)}{" "}
+            {value !== undefined && "What you see may be out of date."}
           </span>
           <button type="button" class="button small" onClick={reload}>
             Try again
           </button>
         </Notice>
       )}
-      {value === undefined ? error === undefined && <Loading /> : children(value)}
+      {value === undefined
+        ? error === undefined && <Loading />
+        : children(value)}
     </>
   );
 }

@@ -15,10 +15,18 @@ const EMOJI_WITH_STYLE = String.raw`\p{Extended_Pictographic}[\ufe0e\ufe0f]`;
 /** These scripts spell words with a joiner or a non-joiner. */
 const JOINING = String.raw`[[\p{L}\p{M}]&&[\p{scx=Arab}\p{scx=Deva}\p{scx=Beng}\p{scx=Knda}\p{scx=Mlym}\p{scx=Sinh}\p{scx=Telu}]]`;
 const JOINER_IN_WORD = String.raw`[\u200c\u200d](?<=${JOINING}.)(?=${JOINING})`;
-const HARMLESS = [ORDINARY_SPACE, EMOJI_SEQUENCE, EMOJI_WITH_STYLE, JOINER_IN_WORD].join("|");
+const HARMLESS = [
+  ORDINARY_SPACE,
+  EMOJI_SEQUENCE,
+  EMOJI_WITH_STYLE,
+  JOINER_IN_WORD,
+].join("|");
 
 /** In both, the group holds a run to spell out. A match without it is passed over. */
-const MISLEADING = new RegExp(`${HARMLESS}|((?:(?!${ORDINARY_SPACE})${HIDDEN})+)`, "gv");
+const MISLEADING = new RegExp(
+  `${HARMLESS}|((?:(?!${ORDINARY_SPACE})${HIDDEN})+)`,
+  "gv",
+);
 const ANY_HIDDEN = new RegExp(`((?:${HIDDEN})+)`, "gv");
 
 /** Later runs are escaped too, but not highlighted, so that no text can flood the page with elements. */
@@ -27,7 +35,9 @@ const MAX_HIGHLIGHTS = 200;
 /** Looks at every string and every member's name in a JSON value. */
 function someText(value: unknown, holds: (text: string) => boolean): boolean {
   if (typeof value === "object" && value !== null) {
-    return Object.entries(value).some((member) => member.some((part) => someText(part, holds)));
+    return Object.entries(value).some((member) =>
+      member.some((part) => someText(part, holds)),
+    );
   }
   return typeof value === "string" && holds(value);
 }
@@ -48,17 +58,28 @@ interface Run {
 
 function* hiddenRuns(text: string, pattern: RegExp): Generator<Run> {
   for (const { 1: run, index } of text.matchAll(pattern)) {
-    if (run) yield { start: index, end: index + run.length, title: "An invisible character" };
+    if (run)
+      yield {
+        start: index,
+        end: index + run.length,
+        title: "An invisible character",
+      };
   }
 }
 
 function foreignRuns(text: string): Run[] {
-  return foreignLetters(text).map(([start, end]) => ({ start, end, title: "A letter of another script" }));
+  return foreignLetters(text).map(([start, end]) => ({
+    start,
+    end,
+    title: "A letter of another script",
+  }));
 }
 
 /** Hidden characters and foreign letters become JSON escapes, so JSON text still reads back as the same value. */
 function revealed(text: string, pattern: RegExp): ComponentChildren[] {
-  const runs = [...hiddenRuns(text, pattern), ...foreignRuns(text)].sort((a, b) => a.start - b.start);
+  const runs = [...hiddenRuns(text, pattern), ...foreignRuns(text)].sort(
+    (a, b) => a.start - b.start,
+  );
   const parts: ComponentChildren[] = [];
   let [plain, shown] = ["", 0];
   for (const { start, end, title } of runs) {
@@ -80,8 +101,17 @@ export function Text({ of }: { of: string }) {
 }
 
 /** With `isExact`, the harmless hidden characters are spelled out too. */
-export function Code({ of, isExact = false }: { of: string; isExact?: boolean }) {
-  return <code dir="ltr">{revealed(of, isExact ? ANY_HIDDEN : MISLEADING)}</code>;
+export function Code({
+  of,
+  isExact = false,
+}: {
+  of: string;
+  isExact?: boolean;
+}) {
+  return (
+    <code dir="ltr">{revealed(of, isExact ? ANY_HIDDEN : MISLEADING)}</code>
+  );
 }
 
-export const codeIfAny = (text: string | null | undefined) => text && <Code of={text} />;
+export const codeIfAny = (text: string | null | undefined) =>
+  text && <Code of={text} />;

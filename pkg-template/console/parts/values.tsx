@@ -18,7 +18,8 @@ const FIRST_CHARACTERS = 10_000;
 
 type Row = [path: string, value: unknown];
 
-const isContainer = (value: unknown): value is object => typeof value === "object" && value !== null;
+const isContainer = (value: unknown): value is object =>
+  typeof value === "object" && value !== null;
 
 function isShort(value: unknown): boolean {
   const json = JSON.stringify(value);
@@ -27,7 +28,12 @@ function isShort(value: unknown): boolean {
 
 function indented(value: unknown, depth = 0): string {
   const compact = JSON.stringify(value);
-  if (!isContainer(value) || depth === MAX_INDENTED_DEPTH || compact.length < 16) return compact;
+  if (
+    !isContainer(value) ||
+    depth === MAX_INDENTED_DEPTH ||
+    compact.length < 16
+  )
+    return compact;
   const margin = `\n${"  ".repeat(depth)}`;
   const lines = Object.entries(value).map(([name, member]) => {
     const label = Array.isArray(value) ? "" : `${JSON.stringify(name)}: `;
@@ -40,7 +46,10 @@ function indented(value: unknown, depth = 0): string {
 function membersOf(path: string, value: object): Row[] {
   return Object.entries(value).map(([name, member]) => {
     if (Array.isArray(value)) return [`${path}[${name}]`, member];
-    return [`${path && `${path}.`}${/^[\w-]+$/.test(name) ? name : JSON.stringify(name)}`, member];
+    return [
+      `${path && `${path}.`}${/^[\w-]+$/.test(name) ? name : JSON.stringify(name)}`,
+      member,
+    ];
   });
 }
 
@@ -48,7 +57,10 @@ function rowsOf(whole: unknown): Row[] {
   let [rows, room]: [Row[], number] = [[["", whole]], MAX_ROWS];
   for (let depth = 0; depth < MAX_PATH_DEPTH; depth++) {
     rows = rows.flatMap(([path, value]): Row[] => {
-      const size = isContainer(value) && (depth === 0 || !isShort(value)) ? Object.keys(value).length : 0;
+      const size =
+        isContainer(value) && (depth === 0 || !isShort(value))
+          ? Object.keys(value).length
+          : 0;
       if (size === 0 || size > room) return [[path, value]];
       room -= size;
       return membersOf(path, value as object);
@@ -57,15 +69,31 @@ function rowsOf(whole: unknown): Row[] {
   return rows;
 }
 
-function Block({ text, kind, isExact = false }: { text: string; kind: string; isExact?: boolean }) {
+function Block({
+  text,
+  kind,
+  isExact = false,
+}: {
+  text: string;
+  kind: string;
+  isExact?: boolean;
+}) {
   const [isWhole, setWhole] = useState(text.length <= FIRST_CHARACTERS);
   const lines = text.split("\n").length;
-  const scrolls = text.length > UNSCROLLED.characters || lines > UNSCROLLED.lines;
+  const scrolls =
+    text.length > UNSCROLLED.characters || lines > UNSCROLLED.lines;
   return (
     <>
-      <div class={scrolls ? "block scrolls" : "block"} tabIndex={scrolls ? 0 : undefined}>
+      <div
+        class={scrolls ? "block scrolls" : "block"}
+        tabIndex={scrolls ? 0 : undefined}
+      >
         <Code
-          of={isWhole ? text : text.slice(0, FIRST_CHARACTERS).replace(/\p{Cs}$/u, "")}
+          of={
+            isWhole
+              ? text
+              : text.slice(0, FIRST_CHARACTERS).replace(/\p{Cs}$/u, "")
+          }
           isExact={isExact}
         />
       </div>
@@ -75,7 +103,9 @@ function Block({ text, kind, isExact = false }: { text: string; kind: string; is
           scrolls && "Scroll the box to read it all."
         ) : (
           <>
-            <strong>Only the first {number(FIRST_CHARACTERS)} are shown.</strong>{" "}
+            <strong>
+              Only the first {number(FIRST_CHARACTERS)} are shown.
+            </strong>{" "}
             <button type="button" class="link" onClick={() => setWhole(true)}>
               Show all
             </button>
@@ -88,7 +118,11 @@ function Block({ text, kind, isExact = false }: { text: string; kind: string; is
 
 function Value({ of }: { of: unknown }) {
   if (isShort(of)) return <Code of={indented(of)} />;
-  return typeof of === "string" ? <Block text={of} kind="Text" /> : <Block text={indented(of)} kind="JSON" />;
+  return typeof of === "string" ? (
+    <Block text={of} kind="Text" />
+  ) : (
+    <Block text={indented(of)} kind="JSON" />
+  );
 }
 
 function Rows({ of }: { of: unknown }) {

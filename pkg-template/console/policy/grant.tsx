@@ -10,12 +10,18 @@ import { approvalInWords, limitsInWords } from "./words.js";
 
 const RULES_NAMED = 12;
 
-export const roleLink = (name: string): string => linkTo("policy", { view: "roles", name });
-export const skillLink = (name: string): string => linkTo("policy", { view: "skills", name });
-export const ruleLink = (q: string): string => linkTo("policy", { view: "rules", q });
+export const roleLink = (name: string): string =>
+  linkTo("policy", { view: "roles", name });
+export const skillLink = (name: string): string =>
+  linkTo("policy", { view: "skills", name });
+export const ruleLink = (q: string): string =>
+  linkTo("policy", { view: "rules", q });
 
 /** A name may be `constructor`, which every object seems to have. */
-export const own = <T,>(record: Record<string, T> | undefined, name: string): T | undefined =>
+export const own = <T,>(
+  record: Record<string, T> | undefined,
+  name: string,
+): T | undefined =>
   record && Object.hasOwn(record, name) ? record[name] : undefined;
 
 export function agentsByRole({ agents = {} }: Policy): Map<string, string[]> {
@@ -46,7 +52,9 @@ export function RiskBadge({ skill: { riskTier } }: { skill: SkillPolicy }) {
 
 export function approvalOf({ riskTier, approval }: SkillPolicy): string {
   if (approval) return approvalInWords(approval);
-  return riskTier === "high" ? "Always denied: it is high-risk and has no approval rule" : "";
+  return riskTier === "high"
+    ? "Always denied: it is high-risk and has no approval rule"
+    : "";
 }
 
 interface GrantProps {
@@ -59,11 +67,14 @@ interface GrantProps {
 
 /** One grant, with the limits and the rules that its calls face. */
 export function Grant({ policy, role, skill, children }: GrantProps) {
-  const limits = limitsInWords(own(own(policy.roles, role)?.limits?.skills, skill) ?? {});
+  const limits = limitsInWords(
+    own(own(policy.roles, role)?.limits?.skills, skill) ?? {},
+  );
   const names = [skill, skill.split("@")[0]];
   const rules = (policy.rules ?? []).filter(
     ({ roles, skills }) =>
-      (roles?.includes(role) ?? true) && (skills?.some((it) => names.includes(it)) ?? true),
+      (roles?.includes(role) ?? true) &&
+      (skills?.some((it) => names.includes(it)) ?? true),
   );
   return (
     <li class="entry">
@@ -81,7 +92,8 @@ export function Grant({ policy, role, skill, children }: GrantProps) {
               {id}
             </Link>
           ))}
-          {rules.length > RULES_NAMED && `and ${number(rules.length - RULES_NAMED)} more`}
+          {rules.length > RULES_NAMED &&
+            `and ${number(rules.length - RULES_NAMED)} more`}
         </p>
       )}
     </li>

@@ -14,7 +14,11 @@ import { usePolicyLoad } from "./use-policy-load.js";
 
 const FOR_EVERYONE = { roles: "Roles", skills: "Skills" };
 const FOR_APPROVERS = { ...FOR_EVERYONE, rules: "Rules" };
-const FOR_READERS = { ...FOR_APPROVERS, payments: "Payments", try: "Try a call" };
+const FOR_READERS = {
+  ...FOR_APPROVERS,
+  payments: "Payments",
+  try: "Try a call",
+};
 
 interface ViewProps {
   view: string;
@@ -26,7 +30,11 @@ function View({ view, params, policy }: ViewProps) {
   const name = params.get("name");
   switch (view) {
     case "skills":
-      return name ? <SkillView policy={policy} reference={name} /> : <Skills policy={policy} />;
+      return name ? (
+        <SkillView policy={policy} reference={name} />
+      ) : (
+        <Skills policy={policy} />
+      );
     case "rules":
       return <Rules policy={policy} search={params.get("q") ?? ""} />;
     case "payments":
@@ -34,7 +42,11 @@ function View({ view, params, policy }: ViewProps) {
     case "try":
       return <TryCall policy={policy} />;
     default:
-      return name ? <RoleView policy={policy} name={name} /> : <Roles policy={policy} />;
+      return name ? (
+        <RoleView policy={policy} name={name} />
+      ) : (
+        <Roles policy={policy} />
+      );
   }
 }
 
@@ -43,7 +55,9 @@ function Views({ view, params }: Omit<ViewProps, "policy">) {
   const load = usePolicyLoad(client.gate.policy);
   return (
     <Loaded load={load}>
-      {({ policy }) => <View key={`${params}`} view={view} params={params} policy={policy} />}
+      {({ policy }) => (
+        <View key={`${params}`} view={view} params={params} policy={policy} />
+      )}
     </Loaded>
   );
 }
@@ -51,8 +65,15 @@ function Views({ view, params }: Omit<ViewProps, "policy">) {
 export function PolicyPage({ params }: { params: URLSearchParams }) {
   const { user } = useAccount();
   const [refreshes, setRefreshes] = useState(0);
-  const tabs = Object.entries(readsAll(user) ? FOR_READERS : readsRules(user) ? FOR_APPROVERS : FOR_EVERYONE);
-  const current = tabs.find(([view]) => view === params.get("view"))?.[0] ?? "roles";
+  const tabs = Object.entries(
+    readsAll(user)
+      ? FOR_READERS
+      : readsRules(user)
+        ? FOR_APPROVERS
+        : FOR_EVERYONE,
+  );
+  const current =
+    tabs.find(([view]) => view === params.get("view"))?.[0] ?? "roles";
   return (
     <>
       <PageHeading
@@ -66,7 +87,11 @@ export function PolicyPage({ params }: { params: URLSearchParams }) {
       </PageHeading>
       <nav class="tabs views" aria-label="Part of the policy">
         {tabs.map(([view, title]) => (
-          <a key={view} href={linkTo("policy", { view })} aria-current={view === current && "page"}>
+          <a
+            key={view}
+            href={linkTo("policy", { view })}
+            aria-current={view === current && "page"}
+          >
             {title}
           </a>
         ))}

@@ -5,7 +5,14 @@ import { dollars } from "../format.js";
 import { Facts } from "../parts/facts.js";
 import { Panel } from "../parts/frame.js";
 import { Searchable } from "../parts/searchable.js";
-import { Badge, Empty, Loaded, Notice, type Status, type Tone } from "../parts/states.js";
+import {
+  Badge,
+  Empty,
+  Loaded,
+  Notice,
+  type Status,
+  type Tone,
+} from "../parts/states.js";
 import { Code, Text } from "../parts/text.js";
 import { usePolicyLoad } from "./use-policy-load.js";
 import { BUDGET_SCOPES } from "./words.js";
@@ -26,7 +33,10 @@ const STATUS_TONES = {
   denied: "bad",
 } satisfies Record<string, Tone>;
 
-const statusOf = (status: keyof typeof STATUS_TONES): Status => [status, STATUS_TONES[status]];
+const statusOf = (status: keyof typeof STATUS_TONES): Status => [
+  status,
+  STATUS_TONES[status],
+];
 
 interface Entry {
   name: string;
@@ -44,11 +54,13 @@ function agentsIn({ agents, budgets = [], emergency }: PaymentPolicy): Entry[] {
         const named = scope === "per_provider" && scope_key;
         return `${dollars(cap_usd)} ${named ? `in total for ${scope_key}` : BUDGET_SCOPES[scope]}`;
       });
-    const isPaused = status === "active" && emergency?.paused_agents?.includes(agent_id);
+    const isPaused =
+      status === "active" && emergency?.paused_agents?.includes(agent_id);
     return {
       name: policy_role ? `${agent_id} (${policy_role})` : agent_id,
       status: statusOf(isPaused ? "paused" : status),
-      note: caps.length > 0 ? `Up to ${caps.join(", ")}` : "No budget, so no cap",
+      note:
+        caps.length > 0 ? `Up to ${caps.join(", ")}` : "No budget, so no cap",
     };
   });
 }
@@ -56,7 +68,9 @@ function agentsIn({ agents, budgets = [], emergency }: PaymentPolicy): Entry[] {
 export function PaymentPolicyView() {
   const { client } = useAccount();
   const load = usePolicyLoad(client.gate.paymentPolicy);
-  return <Loaded load={load}>{({ policy }) => <Sections policy={policy} />}</Loaded>;
+  return (
+    <Loaded load={load}>{({ policy }) => <Sections policy={policy} />}</Loaded>
+  );
 }
 
 function Sections({ policy }: { policy: PaymentPolicy }) {
@@ -74,13 +88,16 @@ function Sections({ policy }: { policy: PaymentPolicy }) {
   }
   return (
     <>
-      {policy.emergency?.freeze_all && <Notice tone="wait">The payment policy freezes all payments.</Notice>}
+      {policy.emergency?.freeze_all && (
+        <Notice tone="wait">The payment policy freezes all payments.</Notice>
+      )}
       <section class="card padded">
         <Facts
           of={{
             "Payment policy": <Text of={`${policy_id}, version ${version}`} />,
             Description: description && <Text of={description} />,
-            "If no rule matches": default_decision === "deny" ? "Denies" : "Asks a person",
+            "If no rule matches":
+              default_decision === "deny" ? "Denies" : "Asks a person",
           }}
         />
       </section>

@@ -6,13 +6,25 @@ import { Panel } from "../parts/frame.js";
 import { Searchable } from "../parts/searchable.js";
 import { Badge, Empty } from "../parts/states.js";
 import { Text } from "../parts/text.js";
-import { agentsByRole, approvalOf, Grant, Link, own, RiskBadge, roleLink, skillLink } from "./grant.js";
+import {
+  agentsByRole,
+  approvalOf,
+  Grant,
+  Link,
+  own,
+  RiskBadge,
+  roleLink,
+  skillLink,
+} from "./grant.js";
 
 /** The other role of each conflict that `role` is in. */
 const conflictsOf = ({ conflicts = [] }: Policy, role: string) =>
   conflicts
     .filter(({ roles }) => roles.includes(role))
-    .map(({ roles, description }) => ({ other: roles.find((name) => name !== role) ?? role, description }));
+    .map(({ roles, description }) => ({
+      other: roles.find((name) => name !== role) ?? role,
+      description,
+    }));
 
 export function Roles({ policy }: { policy: Policy }) {
   const agents = agentsByRole(policy);
@@ -67,12 +79,17 @@ export function RoleView({ policy, name }: { policy: Policy; name: string }) {
           <Facts
             of={{
               Description: role.description && <Text of={role.description} />,
-              Agents: <Text of={agentsByRole(policy).get(name)?.join(", ") ?? "None"} />,
+              Agents: (
+                <Text
+                  of={agentsByRole(policy).get(name)?.join(", ") ?? "None"}
+                />
+              ),
             }}
           />
           {conflictsOf(policy, name).map(({ other, description = "" }) => (
             <p key={other}>
-              May not act in the same session as <Link to={roleLink(other)}>{other}</Link>.{" "}
+              May not act in the same session as{" "}
+              <Link to={roleLink(other)}>{other}</Link>.{" "}
               <span class="muted">
                 <Text of={description} />
               </span>

@@ -11,10 +11,18 @@ import { linkTo } from "../route.js";
 import { usePolicyLoad } from "./use-policy-load.js";
 import { approvalInWords, totalInWords } from "./words.js";
 
-export function Rules({ policy: { rules = [], values = {} }, search }: { policy: Policy; search: string }) {
+export function Rules({
+  policy: { rules = [], values = {} },
+  search,
+}: {
+  policy: Policy;
+  search: string;
+}) {
   const { client, user } = useAccount();
   const load = usePolicyLoad(async (options) => {
-    const counted = readsAll(user) ? (await client.gate.ruleCounts(options)).rules : [];
+    const counted = readsAll(user)
+      ? (await client.gate.ruleCounts(options)).rules
+      : [];
     return new Map(counted.map((counts) => [counts.id, counts]));
   });
   return (
@@ -26,16 +34,22 @@ export function Rules({ policy: { rules = [], values = {} }, search }: { policy:
               label="Rules"
               items={rules}
               search={search}
-              words={({ id, reason, when, unless, skills = [], roles = [] }) => [
+              words={({
                 id,
                 reason,
                 when,
                 unless,
-                ...skills,
-                ...roles,
-              ]}
+                skills = [],
+                roles = [],
+              }) => [id, reason, when, unless, ...skills, ...roles]}
             >
-              {(rule) => <RuleEntry key={rule.id} rule={rule} counts={counts.get(rule.id)} />}
+              {(rule) => (
+                <RuleEntry
+                  key={rule.id}
+                  rule={rule}
+                  counts={counts.get(rule.id)}
+                />
+              )}
             </Searchable>
           )}
         </Loaded>
@@ -67,8 +81,15 @@ function countsInWords({ denied, asked, observed }: RuleCount): string {
   return phrases.filter(Boolean).join(" · ");
 }
 
-function RuleEntry({ rule, counts }: { rule: Rule; counts: RuleCount | undefined }) {
-  const { id, reason, skills, roles, when, unless, over, effect, approval } = rule;
+function RuleEntry({
+  rule,
+  counts,
+}: {
+  rule: Rule;
+  counts: RuleCount | undefined;
+}) {
+  const { id, reason, skills, roles, when, unless, over, effect, approval } =
+    rule;
   const tally = counts && countsInWords(counts);
   return (
     <li class="entry">
@@ -97,7 +118,9 @@ function RuleEntry({ rule, counts }: { rule: Rule; counts: RuleCount | undefined
           When: when && <Code of={when} />,
           Unless: unless && <Code of={unless} />,
           "Past a total of": over && <Text of={totalInWords(over)} />,
-          Approval: effect === "ask" && <Text of={approvalInWords(approval ?? {})} />,
+          Approval: effect === "ask" && (
+            <Text of={approvalInWords(approval ?? {})} />
+          ),
         }}
       />
     </li>

@@ -6,12 +6,27 @@ import { Panel } from "../parts/frame.js";
 import { Searchable } from "../parts/searchable.js";
 import { Badge, Empty } from "../parts/states.js";
 import { Text } from "../parts/text.js";
-import { agentsByRole, approvalOf, Grant, Link, own, RiskBadge, roleLink, skillLink } from "./grant.js";
+import {
+  agentsByRole,
+  approvalOf,
+  Grant,
+  Link,
+  own,
+  RiskBadge,
+  roleLink,
+  skillLink,
+} from "./grant.js";
 
-const KEPT_IN = { chain: "On the chain", private: "Off the chain, erasable", hash: "Only as a hash" };
+const KEPT_IN = {
+  chain: "On the chain",
+  private: "Off the chain, erasable",
+  hash: "Only as a hash",
+};
 
 const rolesWith = ({ roles = {} }: Policy, skill: string): string[] =>
-  Object.entries(roles).flatMap(([name, { grants }]) => (grants?.includes(skill) ? [name] : []));
+  Object.entries(roles).flatMap(([name, { grants }]) =>
+    grants?.includes(skill) ? [name] : [],
+  );
 
 export function Skills({ policy }: { policy: Policy }) {
   return (
@@ -19,7 +34,11 @@ export function Skills({ policy }: { policy: Policy }) {
       <Searchable
         label="Skills"
         items={Object.entries(policy.skills ?? {})}
-        words={([reference, skill]) => [reference, skill?.description, `${skill?.riskTier} risk`]}
+        words={([reference, skill]) => [
+          reference,
+          skill?.description,
+          `${skill?.riskTier} risk`,
+        ]}
       >
         {([reference, skill]) => (
           <li key={reference}>
@@ -34,8 +53,15 @@ export function Skills({ policy }: { policy: Policy }) {
               </span>
               <span class="badges">
                 <RiskBadge skill={skill ?? {}} />
-                {skill?.approval && <Badge status={["Needs approval", "plain"]} />}
-                <Badge status={[count(rolesWith(policy, reference).length, "role"), "plain"]} />
+                {skill?.approval && (
+                  <Badge status={["Needs approval", "plain"]} />
+                )}
+                <Badge
+                  status={[
+                    count(rolesWith(policy, reference).length, "role"),
+                    "plain",
+                  ]}
+                />
               </span>
             </a>
           </li>
@@ -45,7 +71,13 @@ export function Skills({ policy }: { policy: Policy }) {
   );
 }
 
-export function SkillView({ policy, reference }: { policy: Policy; reference: string }) {
+export function SkillView({
+  policy,
+  reference,
+}: {
+  policy: Policy;
+  reference: string;
+}) {
   const skill = own(policy.skills, reference);
   if (!skill) return <Empty title="The policy has no such skill" />;
   const agents = agentsByRole(policy);
@@ -57,7 +89,9 @@ export function SkillView({ policy, reference }: { policy: Policy; reference: st
             of={{
               Description: skill.description && <Text of={skill.description} />,
               "Risk tier": skill.riskTier,
-              Approval: <Text of={approvalOf(skill) || "Only if a rule asks"} />,
+              Approval: (
+                <Text of={approvalOf(skill) || "Only if a rule asks"} />
+              ),
               Arguments: KEPT_IN[skill.keep?.input ?? "chain"],
               Results: KEPT_IN[skill.keep?.output ?? "chain"],
             }}

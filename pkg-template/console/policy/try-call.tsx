@@ -1,7 +1,12 @@
 // Asks the gate what it would answer to a call. Nothing runs, and nothing is written.
 
 import { useState } from "preact/hooks";
-import type { ExplainInput, Explanation, Policy, RuleOutcome } from "../../lib/index.js";
+import type {
+  ExplainInput,
+  Explanation,
+  Policy,
+  RuleOutcome,
+} from "../../lib/index.js";
 import { useAccount } from "../account.js";
 import { Reason } from "../activity/reason.js";
 import { Failure } from "../parts/forms.js";
@@ -24,20 +29,35 @@ const RULE_OUTCOMES: Record<RuleOutcome, Status> = {
   observed: ["only observes, and would take effect", "plain"],
 };
 
-const EMPTY = { agentName: "", skillRef: "", input: "", sessionId: "", context: "" };
+const EMPTY = {
+  agentName: "",
+  skillRef: "",
+  input: "",
+  sessionId: "",
+  context: "",
+};
 type Draft = typeof EMPTY;
 
 function objectIn(text: string, label: string): Record<string, unknown> {
   try {
     const value = JSON.parse(text);
-    if (typeof value === "object" && value !== null && !Array.isArray(value)) return value;
+    if (typeof value === "object" && value !== null && !Array.isArray(value))
+      return value;
   } catch (error) {
-    throw new Error(`${label} must be a JSON object: ${(error as Error).message}`);
+    throw new Error(
+      `${label} must be a JSON object: ${(error as Error).message}`,
+    );
   }
   throw new Error(`${label} must be a JSON object, such as {"amount": 250}.`);
 }
 
-function callOf({ agentName, skillRef, input, sessionId, context }: Draft): ExplainInput {
+function callOf({
+  agentName,
+  skillRef,
+  input,
+  sessionId,
+  context,
+}: Draft): ExplainInput {
   return {
     agentName,
     skillRef,
@@ -51,13 +71,21 @@ export function TryCall({ policy }: { policy: Policy }) {
   const { client } = useAccount();
   const action = useAction();
   const [draft, setDraft] = useState(EMPTY);
-  const [answer, setAnswer] = useState<{ draft: Draft; policy: Policy; explanation: Explanation }>();
+  const [answer, setAnswer] = useState<{
+    draft: Draft;
+    policy: Policy;
+    explanation: Explanation;
+  }>();
 
   function submit(event: Event) {
     event.preventDefault();
     setAnswer(undefined);
     void action.run(async () =>
-      setAnswer({ draft, policy, explanation: await client.gate.explain(callOf(draft)) }),
+      setAnswer({
+        draft,
+        policy,
+        explanation: await client.gate.explain(callOf(draft)),
+      }),
     );
   }
 
@@ -79,7 +107,13 @@ export function TryCall({ policy }: { policy: Policy }) {
           </label>
           <label class="field">
             Skill
-            <input type="text" required list="skills" placeholder="name@version" {...bind("skillRef")} />
+            <input
+              type="text"
+              required
+              list="skills"
+              placeholder="name@version"
+              {...bind("skillRef")}
+            />
           </label>
         </div>
         <Suggestions id="agents" names={Object.keys(policy.agents ?? {})} />
@@ -93,17 +127,29 @@ export function TryCall({ policy }: { policy: Policy }) {
           <div class="stack unfolded">
             <label class="field">
               Session id
-              <input type="text" placeholder="Default: a new session" {...bind("sessionId")} />
+              <input
+                type="text"
+                placeholder="Default: a new session"
+                {...bind("sessionId")}
+              />
             </label>
             <label class="field">
               Context, as JSON
-              <textarea rows={3} placeholder="Default: the session’s own" {...bind("context")} />
+              <textarea
+                rows={3}
+                placeholder="Default: the session’s own"
+                {...bind("context")}
+              />
             </label>
           </div>
         </details>
         <Failure of={action} />
         <div class="actions">
-          <button type="submit" class="button primary" aria-disabled={action.isBusy}>
+          <button
+            type="submit"
+            class="button primary"
+            aria-disabled={action.isBusy}
+          >
             Try it
           </button>
           <span class="hint">Nothing runs, and nothing is recorded.</span>
@@ -111,7 +157,9 @@ export function TryCall({ policy }: { policy: Policy }) {
       </form>
       {/* An answer never outlives the call or the policy that it was about. */}
       <div aria-live="polite">
-        {answer?.draft === draft && answer.policy === policy && <Answer {...answer.explanation} />}
+        {answer?.draft === draft && answer.policy === policy && (
+          <Answer {...answer.explanation} />
+        )}
       </div>
     </>
   );

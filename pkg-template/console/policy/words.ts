@@ -6,9 +6,20 @@ import { count, number, QUOTA_WINDOWS } from "../format.js";
 const present = (phrases: (string | false | undefined)[]): string[] =>
   phrases.filter((phrase) => typeof phrase === "string");
 
-const UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000, ms: 1 });
+const UNITS = Object.entries({
+  d: 86_400_000,
+  h: 3_600_000,
+  min: 60_000,
+  s: 1000,
+  ms: 1,
+});
 
-const WINDOW_UNITS: Record<string, string> = { s: "second", m: "minute", h: "hour", d: "day" };
+const WINDOW_UNITS: Record<string, string> = {
+  s: "second",
+  m: "minute",
+  h: "hour",
+  d: "day",
+};
 
 export const BUDGET_SCOPES: Record<string, string> = {
   per_tx: "per payment",
@@ -20,8 +31,12 @@ export const BUDGET_SCOPES: Record<string, string> = {
 /** Nothing is rounded: 90,500 ms is "1 min 30 s 500 ms". */
 function exactDuration(ms: number): string {
   const parts = UNITS.map(([unit, length], index) => {
-    const amount = Math.floor((ms % (UNITS[index - 1]?.[1] ?? Infinity)) / length);
-    return amount > 0 && (unit === "d" ? count(amount, "day") : `${amount} ${unit}`);
+    const amount = Math.floor(
+      (ms % (UNITS[index - 1]?.[1] ?? Infinity)) / length,
+    );
+    return (
+      amount > 0 && (unit === "d" ? count(amount, "day") : `${amount} ${unit}`)
+    );
   });
   return present(parts).join(" ");
 }
@@ -33,10 +48,18 @@ export const decimal = (text: string): string =>
 export function windowInWords(window: RuleTotal["window"]): string {
   const fixed: Record<string, string> = QUOTA_WINDOWS;
   const unit = WINDOW_UNITS[window.slice(-1)] ?? "";
-  return fixed[window] ?? `in any ${count(Number.parseInt(window, 10), unit).replace(/^1 /, "")}`;
+  return (
+    fixed[window] ??
+    `in any ${count(Number.parseInt(window, 10), unit).replace(/^1 /, "")}`
+  );
 }
 
-export function totalInWords({ sum, per = [], max, window }: RuleTotal): string {
+export function totalInWords({
+  sum,
+  per = [],
+  max,
+  window,
+}: RuleTotal): string {
   const keys = [per].flat().join(" and ");
   const amount = sum ? `${number(max)} of ${sum}` : count(max, "call");
   return `${amount} ${windowInWords(window)}${keys && `, for each ${keys}`}`;
@@ -51,8 +74,10 @@ export function limitsInWords(limits: SkillLimits): string[] {
     pathScope,
   } = limits;
   return present([
-    maxInvocationsPerRun !== undefined && `${count(maxInvocationsPerRun, "call")} per session`,
-    maxAmountPerInvocation !== undefined && `${amountField} up to ${number(maxAmountPerInvocation)} per call`,
+    maxInvocationsPerRun !== undefined &&
+      `${count(maxInvocationsPerRun, "call")} per session`,
+    maxAmountPerInvocation !== undefined &&
+      `${amountField} up to ${number(maxAmountPerInvocation)} per call`,
     allowlist &&
       `${allowlist.field} is one of ${allowlist.values.map((value) => JSON.stringify(value)).join(", ")}`,
     pathScope && `${pathScope.field} under ${pathScope.prefix}`,
@@ -64,7 +89,13 @@ export function limitsInWords(limits: SkillLimits): string[] {
 }
 
 export function approvalInWords(rule: ApprovalRule): string {
-  const { minApprovals = 1, above, approverEmails, forbidRequester, expiresInMs } = rule;
+  const {
+    minApprovals = 1,
+    above,
+    approverEmails,
+    forbidRequester,
+    expiresInMs,
+  } = rule;
   return present([
     `Needs ${count(minApprovals, "approval")}`,
     approverEmails && ` from ${approverEmails.join(", ")}`,

@@ -11,8 +11,11 @@ export function BundleDownload({ sessionId }: { sessionId?: string }) {
 
   async function download() {
     const response = await fetchBundle(sessionId);
-    if (!response.ok) throw new ApiError(response.status, await response.text());
-    const name = sessionId ? `session-${sessionId}` : `bundle-${new Date().toISOString().slice(0, 10)}`;
+    if (!response.ok)
+      throw new ApiError(response.status, await response.text());
+    const name = sessionId
+      ? `session-${sessionId}`
+      : `bundle-${new Date().toISOString().slice(0, 10)}`;
     saveFile(`${name}.json`, await response.blob());
   }
 

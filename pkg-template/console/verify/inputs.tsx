@@ -12,7 +12,13 @@ function takeFile(input: HTMLInputElement, use: (file: File) => void) {
   input.value = "";
 }
 
-export function FileDrop({ file, onFile }: { file: File | undefined; onFile(file: File): void }) {
+export function FileDrop({
+  file,
+  onFile,
+}: {
+  file: File | undefined;
+  onFile(file: File): void;
+}) {
   const [isOver, setOver] = useState(false);
   // The whole window takes the drop. Otherwise a near miss would open the file in place of the console.
   useEffect(() => {
@@ -32,10 +38,16 @@ export function FileDrop({ file, onFile }: { file: File | undefined; onFile(file
 
   return (
     <label class={isOver ? "drop over" : "drop"}>
-      <input type="file" class="unseen" onChange={(event) => takeFile(event.currentTarget, onFile)} />
+      <input
+        type="file"
+        class="unseen"
+        onChange={(event) => takeFile(event.currentTarget, onFile)}
+      />
       <strong>{file ? <Text of={file.name} /> : "Drop a file here"}</strong>
       <span class="hint">
-        {file ? `${fileSize(file.size)} · drop or choose another file` : "or choose a file"}
+        {file
+          ? `${fileSize(file.size)} · drop or choose another file`
+          : "or choose a file"}
       </span>
     </label>
   );
@@ -51,13 +63,18 @@ export function KeyField({
   onChange(key: string): void;
 }) {
   const id = useId();
-  const load = async (file: File) => onChange(await file.slice(0, MAX_KEY_BYTES).text());
+  const load = async (file: File) =>
+    onChange(await file.slice(0, MAX_KEY_BYTES).text());
   return (
     <div class="field key-field">
       <div class="spread">
         <label for={id}>{label}</label>
         <label class="link">
-          <input type="file" class="unseen" onChange={(event) => takeFile(event.currentTarget, load)} />
+          <input
+            type="file"
+            class="unseen"
+            onChange={(event) => takeFile(event.currentTarget, load)}
+          />
           Load a key
         </label>
       </div>

@@ -27,8 +27,14 @@ function useVerification(
       worker = new Worker("console/verify-worker.js", { type: "module" });
       worker.onmessage = ({ data }: MessageEvent<Report>) => setReport(data);
       worker.onerror = () =>
-        setReport({ state: "failed", message: "The verifier did not load. Reload the page." });
-      const keys = { ...(publicKey && { publicKey }), ...(auditPublicKey && { auditPublicKey }) };
+        setReport({
+          state: "failed",
+          message: "The verifier did not load. Reload the page.",
+        });
+      const keys = {
+        ...(publicKey && { publicKey }),
+        ...(auditPublicKey && { auditPublicKey }),
+      };
       worker.postMessage({ file, keys } satisfies Job);
     }, START_DELAY_MS);
     return () => {
@@ -48,15 +54,26 @@ export function VerifyPage() {
 
   return (
     <div class="narrow stack">
-      <PageHeading title="Verify" action={account && readsAll(account.user) && <BundleDownload />}>
+      <PageHeading
+        title="Verify"
+        action={account && readsAll(account.user) && <BundleDownload />}
+      >
         Check a bundle, receipt or capsule in this browser. Nothing is uploaded.
       </PageHeading>
       <div class="card padded stack">
         <FileDrop file={file} onFile={setFile} />
-        <KeyField label="Signer’s public key (optional)" value={key} onChange={setKey} />
+        <KeyField
+          label="Signer’s public key (optional)"
+          value={key}
+          onChange={setKey}
+        />
         <details>
           <summary class="hint">A capsule has a second key</summary>
-          <KeyField label="Audit public key (optional)" value={auditKey} onChange={setAuditKey} />
+          <KeyField
+            label="Audit public key (optional)"
+            value={auditKey}
+            onChange={setAuditKey}
+          />
         </details>
       </div>
       {file && report?.state === "reading" && (
@@ -64,10 +81,15 @@ export function VerifyPage() {
           <p class="spread">
             <strong>Verifying…</strong>
             <span>
-              {count(report.events, "event")} · {fileSize(report.bytes)} of {fileSize(file.size)}
+              {count(report.events, "event")} · {fileSize(report.bytes)} of{" "}
+              {fileSize(file.size)}
             </span>
           </p>
-          <progress value={report.bytes} max={file.size} aria-label="Verifying" />
+          <progress
+            value={report.bytes}
+            max={file.size}
+            aria-label="Verifying"
+          />
         </div>
       )}
       {report?.state === "failed" && (

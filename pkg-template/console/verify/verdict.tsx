@@ -19,9 +19,19 @@ const CAPSULE_CHECKS: Record<keyof CapsuleChecks, string> = {
   audit_chain: "Audit chain",
   audit_event_link: "Link to the audit event",
 };
-const CHECK_TONES = { passed: "good", skipped: "plain", failed: "bad" } satisfies Record<string, Tone>;
+const CHECK_TONES = {
+  passed: "good",
+  skipped: "plain",
+  failed: "bad",
+} satisfies Record<string, Tone>;
 
-export function Verdict({ evidence, badEvent }: { evidence: Evidence; badEvent?: unknown }) {
+export function Verdict({
+  evidence,
+  badEvent,
+}: {
+  evidence: Evidence;
+  badEvent?: unknown;
+}) {
   switch (evidence.kind) {
     case "bundle":
       return <BundleVerdict {...evidence} badEvent={badEvent} />;
@@ -32,7 +42,15 @@ export function Verdict({ evidence, badEvent }: { evidence: Evidence; badEvent?:
   }
 }
 
-function Result({ status, why, children }: { status: Status; why: string; children?: ComponentChildren }) {
+function Result({
+  status,
+  why,
+  children,
+}: {
+  status: Status;
+  why: string;
+  children?: ComponentChildren;
+}) {
   const [title, tone] = status;
   return (
     <section class="card" aria-label="Verdict">
@@ -61,9 +79,13 @@ export function NoEvidence() {
   );
 }
 
-function BundleVerdict({ verdict, badEvent }: Of<"bundle"> & { badEvent: unknown }) {
+function BundleVerdict({
+  verdict,
+  badEvent,
+}: Of<"bundle"> & { badEvent: unknown }) {
   if (!verdict.ok && verdict.code === "invalid_pin") {
-    const why = "Nothing was verified. Give an Ed25519 public key, as PEM or as 64 hex digits.";
+    const why =
+      "Nothing was verified. Give an Ed25519 public key, as PEM or as 64 hex digits.";
     return <Result status={["This is not a public key", "wait"]} why={why} />;
   }
   if (!verdict.ok) {
@@ -72,14 +94,22 @@ function BundleVerdict({ verdict, badEvent }: Of<"bundle"> & { badEvent: unknown
       : "Verification failed";
     return (
       <Result status={[title, "bad"]} why={verdict.reason}>
-        <Facts of={{ Code: codeIfAny(verdict.code), Place: codeIfAny(verdict.path) }} />
-        {badEvent !== undefined && <Values of={badEvent} label="The first bad event" />}
+        <Facts
+          of={{ Code: codeIfAny(verdict.code), Place: codeIfAny(verdict.path) }}
+        />
+        {badEvent !== undefined && (
+          <Values of={badEvent} label="The first bad event" />
+        )}
       </Result>
     );
   }
   return (
     <Result
-      status={verdict.pinned ? ["Bundle verified", "good"] : ["Bundle intact, signer not confirmed", "wait"]}
+      status={
+        verdict.pinned
+          ? ["Bundle verified", "good"]
+          : ["Bundle intact, signer not confirmed", "wait"]
+      }
       why={
         verdict.pinned
           ? "Every event is intact, and the bundle was signed with the key you gave."
@@ -104,15 +134,25 @@ function BundleVerdict({ verdict, badEvent }: Of<"bundle"> & { badEvent: unknown
 function ReceiptVerdict({ verdict, receipt, keyFingerprint }: Of<"receipt">) {
   if (!verdict.ok) {
     const status: Status =
-      verdict.code === "key_required" ? ["This receipt needs a key", "wait"] : ["Verification failed", "bad"];
+      verdict.code === "key_required"
+        ? ["This receipt needs a key", "wait"]
+        : ["Verification failed", "bad"];
     return (
       <Result status={status} why={verdict.reason}>
-        <Facts of={{ Code: codeIfAny(verdict.code), "Key fingerprint": codeIfAny(keyFingerprint) }} />
+        <Facts
+          of={{
+            Code: codeIfAny(verdict.code),
+            "Key fingerprint": codeIfAny(keyFingerprint),
+          }}
+        />
       </Result>
     );
   }
   return (
-    <Result status={["Receipt verified", "good"]} why="It was signed with the key you gave.">
+    <Result
+      status={["Receipt verified", "good"]}
+      why="It was signed with the key you gave."
+    >
       <Facts
         of={{
           Decision: codeIfAny(receipt?.decision),
@@ -127,11 +167,23 @@ function ReceiptVerdict({ verdict, receipt, keyFingerprint }: Of<"receipt">) {
   );
 }
 
-function capsuleSummary({ ok, fullyOk, pinned, auditPinned }: Of<"capsule">["verdict"]): [Status, string] {
-  if (!ok) return [["Verification failed", "bad"], "The capsule fails a check."];
-  if (fullyOk) return [["Capsule verified", "good"], "Every check passed under the keys you gave."];
+function capsuleSummary({
+  ok,
+  fullyOk,
+  pinned,
+  auditPinned,
+}: Of<"capsule">["verdict"]): [Status, string] {
+  if (!ok)
+    return [["Verification failed", "bad"], "The capsule fails a check."];
+  if (fullyOk)
+    return [
+      ["Capsule verified", "good"],
+      "Every check passed under the keys you gave.",
+    ];
   const gap =
-    pinned && auditPinned ? "some could not be made" : "only both of the signer’s keys show who made it";
+    pinned && auditPinned
+      ? "some could not be made"
+      : "only both of the signer’s keys show who made it";
   return [["Capsule partly verified", "wait"], `No check failed, but ${gap}.`];
 }
 
@@ -156,7 +208,9 @@ function CapsuleVerdict({ verdict }: Of<"capsule">) {
       <Facts
         of={{
           "Key fingerprint": codeIfAny(verdict.keyFingerprint),
-          "Not signed, so anyone could have changed": codeIfAny(verdict.unsignedFields.join(", ")),
+          "Not signed, so anyone could have changed": codeIfAny(
+            verdict.unsignedFields.join(", "),
+          ),
         }}
       />
     </Result>

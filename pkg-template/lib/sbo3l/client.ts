@@ -11,7 +11,12 @@ export const VERSION = "0.1.0";
 /** As much of `fetch` as is used. */
 export type FetchLike = (
   url: string,
-  init: { method: string; headers: Record<string, string>; body?: string; signal?: AbortSignal },
+  init: {
+    method: string;
+    headers: Record<string, string>;
+    body?: string;
+    signal?: AbortSignal;
+  },
 ) => Promise<{ status: number; text(): Promise<string> }>;
 
 export interface SBO3LClientOptions {
@@ -49,13 +54,20 @@ export class SBO3LClient {
   declare readonly [HANDLE]: PaymentClientHandle;
 
   constructor(options: SBO3LClientOptions) {
-    const given = (options as { [HANDLE]?: PaymentClientHandle } | undefined)?.[HANDLE];
-    Object.defineProperty(this, HANDLE, { value: given ?? new (core().PaymentClientHandle)(options) });
+    const given = (options as { [HANDLE]?: PaymentClientHandle } | undefined)?.[
+      HANDLE
+    ];
+    Object.defineProperty(this, HANDLE, {
+      value: given ?? new (core().PaymentClientHandle)(options),
+    });
     this.endpoint = options.endpoint.replace(/\/$/, "");
   }
 
   /** Sends the request once. All three decisions resolve; a problem rejects with an `SBO3LError`. */
-  async submit(request: PaymentRequest, options?: SubmitOptions): Promise<SubmitResult> {
+  async submit(
+    request: PaymentRequest,
+    options?: SubmitOptions,
+  ): Promise<SubmitResult> {
     return this[HANDLE].submit(request, options);
   }
 

@@ -26,7 +26,9 @@ export const REJECTION_REASONS = {
 } as const satisfies Record<string, RejectionReason>;
 
 /** Gives an agent's public key in hex, or null if it has none. It throws for an unknown name. */
-export type PubkeyResolver = (fqdn: string) => Promise<string | null> | string | null;
+export type PubkeyResolver = (
+  fqdn: string,
+) => Promise<string | null> | string | null;
 
 export function buildChallenge(fields: {
   agentFqdn: string;
@@ -55,7 +57,10 @@ export async function signChallenge(
   seed: Uint8Array,
 ): Promise<SignedChallenge> {
   if (Object.prototype.toString.call(seed) !== "[object Uint8Array]") {
-    throw new GovernedToolsError("invalid_argument", "cross-agent: secret seed must be a Uint8Array");
+    throw new GovernedToolsError(
+      "invalid_argument",
+      "cross-agent: secret seed must be a Uint8Array",
+    );
   }
   return core().signChallenge(challenge, seed);
 }
@@ -66,5 +71,9 @@ export async function verifyChallenge(
   resolver: PubkeyResolver,
   verifiedAtMs: number = Date.now(),
 ): Promise<CrossAgentTrust> {
-  return core().verifyChallenge(signed, (fqdn: string) => resolver(fqdn), Number(verifiedAtMs));
+  return core().verifyChallenge(
+    signed,
+    (fqdn: string) => resolver(fqdn),
+    Number(verifiedAtMs),
+  );
 }

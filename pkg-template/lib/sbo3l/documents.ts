@@ -27,11 +27,17 @@ export function paymentRequest(fields: PaymentRequestFields): PaymentRequest {
 }
 
 /** Verifies a receipt, given as an object or as JSON text. */
-export function verifyReceipt(receipt: unknown, options: VerifyReceiptOptions): ReceiptVerdict {
+export function verifyReceipt(
+  receipt: unknown,
+  options: VerifyReceiptOptions,
+): ReceiptVerdict {
   return core().verifyReceipt(receipt, options);
 }
 
 /** Runs the six strict checks on a capsule, given as an object or as JSON text. */
-export function verifyCapsule(capsule: unknown, options?: VerifyCapsuleOptions): CapsuleReport {
+export function verifyCapsule(
+  capsule: unknown,
+  options?: VerifyCapsuleOptions,
+): CapsuleReport {
   return core().verifyCapsule(capsule, options);
 }

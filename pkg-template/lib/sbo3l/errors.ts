@@ -43,22 +43,30 @@ export class PassportVerificationError extends Error {
 
   constructor(codes: readonly string[], detail?: string) {
     const list = codes.join(", ");
-    super(`passport verification failed: ${detail ? `${detail} [${list}]` : list}`);
+    super(
+      `passport verification failed: ${detail ? `${detail} [${list}]` : list}`,
+    );
     this.codes = codes;
   }
 }
 
 export function isProblemDetail(value: unknown): value is ProblemDetail {
   const { type, title, detail, code, status } = Object(value);
-  return [type, title, detail, code].every((text) => typeof text === "string") && typeof status === "number";
+  return (
+    [type, title, detail, code].every((text) => typeof text === "string") &&
+    typeof status === "number"
+  );
 }
 
 /** @internal */
-export const problemError = (problem: string) => new SBO3LError(JSON.parse(problem));
+export const problemError = (problem: string) =>
+  new SBO3LError(JSON.parse(problem));
 
 /** @internal As in the official SDK, a thrown value that is no error does not become the message. */
 export const transportError = (message: string, cause: unknown) =>
   new SBO3LTransportError(
-    cause === undefined || "message" in Object(cause) ? message : "fetch failed",
+    cause === undefined || "message" in Object(cause)
+      ? message
+      : "fetch failed",
     cause,
   );

@@ -40,7 +40,12 @@ export {
   verifyChallenge,
 } from "./cross-agent.js";
 export * from "./documents.js";
-export { isProblemDetail, PassportVerificationError, SBO3LError, SBO3LTransportError } from "./errors.js";
+export {
+  isProblemDetail,
+  PassportVerificationError,
+  SBO3LError,
+  SBO3LTransportError,
+} from "./errors.js";
 export * from "./keeperhub.js";
 export * from "./passport.js";
 export * from "./tool.js";

@@ -1,4 +1,8 @@
-import type { KeeperHubExecution, KeeperHubLogs, KeeperHubOptions } from "../../generated/core.js";
+import type {
+  KeeperHubExecution,
+  KeeperHubLogs,
+  KeeperHubOptions,
+} from "../../generated/core.js";
 import { core } from "../wasm.js";
 import type { FetchLike, WaitOptions } from "./client.js";
 
@@ -25,7 +29,9 @@ export interface KeeperHubClient {
 }
 
 /** Follows the workflow runs that payments started. */
-export function createKeeperHub(options: KeeperHubClientOptions): KeeperHubClient {
+export function createKeeperHub(
+  options: KeeperHubClientOptions,
+): KeeperHubClient {
   const handle = new (core().ExecutionsHandle)(options);
   return {
     executions: {

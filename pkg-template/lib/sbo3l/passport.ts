@@ -12,11 +12,16 @@ export function verify(capsule: unknown): VerifyResult {
 }
 
 /** `verify`, returning the capsule or throwing a `PassportVerificationError`. */
-export function verifyOrThrow<Given extends PassportCapsule>(capsule: Given): Given;
+export function verifyOrThrow<Given extends PassportCapsule>(
+  capsule: Given,
+): Given;
 export function verifyOrThrow(capsule: unknown): PassportCapsule;
 export function verifyOrThrow(capsule: unknown): unknown {
   const { ok, failures } = verify(capsule);
   if (ok) return capsule;
   const codes = failures.map(({ code }) => code);
-  throw new PassportVerificationError(codes, failures.map(({ detail }) => detail).join("; "));
+  throw new PassportVerificationError(
+    codes,
+    failures.map(({ detail }) => detail).join("; "),
+  );
 }

@@ -19,8 +19,11 @@ export interface SBO3LSubmitResult {
 }
 
 export interface SBO3LClientLike {
-  // biome-ignore lint/suspicious/noExplicitAny: a model's unchecked JSON, which each client types in its own way
-  submit(request: any, options?: { idempotencyKey?: string }): Promise<SBO3LSubmitResult>;
+  submit(
+    // biome-ignore lint/suspicious/noExplicitAny: a model's unchecked JSON, which each client types in its own way
+    request: any,
+    options?: { idempotencyKey?: string },
+  ): Promise<SBO3LSubmitResult>;
 }
 
 export interface SBO3LKeeperHubToolOptions {
@@ -30,7 +33,9 @@ export interface SBO3LKeeperHubToolOptions {
   name?: string | undefined;
   description?: string | undefined;
   /** Default: a new key for each call, used again only to recover an unknown outcome. */
-  idempotencyKey?: ((request: Record<string, unknown>) => string | Promise<string>) | undefined;
+  idempotencyKey?:
+    | ((request: Record<string, unknown>) => string | Promise<string>)
+    | undefined;
   /** Makes the tool itself trigger the payment on an allow. It needs `publicKey`. */
   keeperhub?: KeeperHubWebhook | undefined;
   /** The receipt signer's key, as SPKI PEM or 64 hex digits. */
@@ -66,11 +71,15 @@ function workflowIdFromEnvironment(): string | undefined {
 }
 
 /** The tool through which a model asks to pay. Keep one for the agent's life: it remembers unknown outcomes. */
-export function sbo3lKeeperHubTool(options: SBO3LKeeperHubToolOptions): SBO3LKeeperHubToolDescriptor {
+export function sbo3lKeeperHubTool(
+  options: SBO3LKeeperHubToolOptions,
+): SBO3LKeeperHubToolDescriptor {
   const handle = new (core().PaymentToolHandle)(
     options,
     workflowIdFromEnvironment() || DEFAULT_KH_WORKFLOW_ID,
-    (options?.client as SBO3LClient | undefined)?.[HANDLE]?.gateForgetsByDefault() ?? false,
+    (options?.client as SBO3LClient | undefined)?.[
+      HANDLE
+    ]?.gateForgetsByDefault() ?? false,
   );
   const { client, idempotencyKey: keyFor } = options;
   const submitter = {
@@ -95,9 +104,14 @@ export function registerSbo3lKeeperHubTool(
   options: SBO3LKeeperHubToolOptions,
 ): SBO3LKeeperHubToolDescriptor {
   const tool = sbo3lKeeperHubTool(options);
-  const { registerFunction, register_function, functionMap, function_map } = Object(agent);
-  const register = [registerFunction, register_function].find((method) => typeof method === "function");
-  const map = [functionMap, function_map].find((member) => member && typeof member === "object");
+  const { registerFunction, register_function, functionMap, function_map } =
+    Object(agent);
+  const register = [registerFunction, register_function].find(
+    (method) => typeof method === "function",
+  );
+  const map = [functionMap, function_map].find(
+    (member) => member && typeof member === "object",
+  );
   if (register) register.call(agent, { [tool.name]: tool.func });
   else if (map instanceof Map) map.set(tool.name, tool.func);
   else if (map) map[tool.name] = tool.func;

@@ -46,23 +46,46 @@ export type Address = string;
 export type Hash256 = string;
 export type SignatureHex = string;
 
-export type AprpDestinationX402Endpoint = Extract<AprpDestination, { type: "x402_endpoint" }>;
+export type AprpDestinationX402Endpoint = Extract<
+  AprpDestination,
+  { type: "x402_endpoint" }
+>;
 export type AprpDestinationEoa = Extract<AprpDestination, { type: "eoa" }>;
-export type AprpDestinationSmartAccount = Extract<AprpDestination, { type: "smart_account" }>;
-export type AprpDestinationErc20Transfer = Extract<AprpDestination, { type: "erc20_transfer" }>;
+export type AprpDestinationSmartAccount = Extract<
+  AprpDestination,
+  { type: "smart_account" }
+>;
+export type AprpDestinationErc20Transfer = Extract<
+  AprpDestination,
+  { type: "erc20_transfer" }
+>;
 
-export type CapsulePolicySnapshot = NonNullable<CapsulePolicyV2["policy_snapshot"]>;
+export type CapsulePolicySnapshot = NonNullable<
+  CapsulePolicyV2["policy_snapshot"]
+>;
 export type CapsuleAuditSegment = NonNullable<CapsuleAuditV2["audit_segment"]>;
-export type PassportCapsuleV1 = Capsule<"sbo3l.passport_capsule.v1", CapsulePolicyV1, CapsuleAuditV1>;
-export type PassportCapsuleV2 = Capsule<"sbo3l.passport_capsule.v2", CapsulePolicyV2, CapsuleAuditV2>;
+export type PassportCapsuleV1 = Capsule<
+  "sbo3l.passport_capsule.v1",
+  CapsulePolicyV1,
+  CapsuleAuditV1
+>;
+export type PassportCapsuleV2 = Capsule<
+  "sbo3l.passport_capsule.v2",
+  CapsulePolicyV2,
+  CapsuleAuditV2
+>;
 export type PassportCapsule = PassportCapsuleV1 | PassportCapsuleV2;
 
 /** Looks only at `schema`. */
-export function isCapsuleV1(capsule: PassportCapsule): capsule is PassportCapsuleV1 {
+export function isCapsuleV1(
+  capsule: PassportCapsule,
+): capsule is PassportCapsuleV1 {
   return capsule?.schema === "sbo3l.passport_capsule.v1";
 }
 
 /** Looks only at `schema`. */
-export function isCapsuleV2(capsule: PassportCapsule): capsule is PassportCapsuleV2 {
+export function isCapsuleV2(
+  capsule: PassportCapsule,
+): capsule is PassportCapsuleV2 {
   return capsule?.schema === "sbo3l.passport_capsule.v2";
 }

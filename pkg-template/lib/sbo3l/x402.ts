@@ -79,15 +79,26 @@ interface X402Authorizer {
   ): Promise<SignatureAllowed>;
 }
 
-async function readInto(body: X402Body, request: Request, signal: AbortSignal): Promise<void> {
-  await request.clone().body?.pipeTo(new WritableStream({ write: (chunk) => body.read(chunk) }), { signal });
+async function readInto(
+  body: X402Body,
+  request: Request,
+  signal: AbortSignal,
+): Promise<void> {
+  await request
+    .clone()
+    .body?.pipeTo(new WritableStream({ write: (chunk) => body.read(chunk) }), {
+      signal,
+    });
 }
 
 export function x402Authorizer(options: X402Options): X402Authorizer {
   const client = options?.client?.[HANDLE];
   if (!client) {
-    const message = "client must come from gate.paymentClient() or new SBO3LClient()";
-    throw new GovernedToolsError("invalid_option", message, { path: ["client"] });
+    const message =
+      "client must come from gate.paymentClient() or new SBO3LClient()";
+    throw new GovernedToolsError("invalid_option", message, {
+      path: ["client"],
+    });
   }
   const handle = new (core().X402Handle)(client, options);
   const onRequest = options.approval?.onRequest;
@@ -98,12 +109,25 @@ export function x402Authorizer(options: X402Options): X402Authorizer {
       return demand.accepts.filter((_, place) => places.has(place));
     },
     async authorize(version, requirement, request, signal) {
-      const chosen: X402Choice = { version, requirement, method: request.method, url: request.url };
+      const chosen: X402Choice = {
+        version,
+        requirement,
+        method: request.method,
+        url: request.url,
+      };
       const body = new (core().X402Body)(request.headers.get("content-type"));
       try {
         await readInto(body, request, signal);
-        const allow: X402Allow = await handle.authorize(client, chosen, body, announce, signal);
-        return { end: (isSigned) => (isSigned ? allow.free() : allow.keepUnused()) };
+        const allow: X402Allow = await handle.authorize(
+          client,
+          chosen,
+          body,
+          announce,
+          signal,
+        );
+        return {
+          end: (isSigned) => (isSigned ? allow.free() : allow.keepUnused()),
+        };
       } finally {
         body.free();
       }

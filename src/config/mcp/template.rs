@@ -24,7 +24,8 @@ pub type Template = Vec<TemplatePiece>;
 
 /// A problem never quotes `text`, which may hold a secret.
 pub fn parse(text: &str) -> Result<Template, String> {
-    let (mut pieces, mut rest) = (Vec::new(), text);
+    let mut pieces = Vec::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
             pieces.push(TemplatePiece::Text([plain(before)?, "${"].concat()));
@@ -33,13 +34,21 @@ pub fn parse(text: &str) -> Result<Template, String> {
         }
         let (inside, after) = after.split_once('}').ok_or(FORM)?;
         // Some editors write `${env:NAME}`.
-        let inside = inside.strip_prefix("env:").filter(|name| !name.starts_with('-')).unwrap_or(inside);
-        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, it)| (name, Some(it)));
+        let inside = inside
+            .strip_prefix("env:")
+            .filter(|name| !name.starts_with('-'))
+            .unwrap_or(inside);
+        let (name, default) = inside
+            .split_once(":-")
+            .map_or((inside, None), |(name, it)| (name, Some(it)));
         if !is_variable_name(name) || default.is_some_and(|default| default.contains("${")) {
             return Err(FORM.into());
         }
         pieces.push(TemplatePiece::Text(plain(before)?.into()));
-        pieces.push(TemplatePiece::Variable { name: name.into(), default: default.map(String::from) });
+        pieces.push(TemplatePiece::Variable {
+            name: name.into(),
+            default: default.map(String::from),
+        });
         rest = after;
     }
     pieces.push(TemplatePiece::Text(plain(rest)?.into()));
@@ -55,7 +64,9 @@ fn plain(text: &str) -> Result<&str, String> {
         };
         let name = written.trim_matches(['$', '%']);
         if !name.contains(|letter: char| letter.is_ascii_lowercase()) {
-            return Err(format!("holds {written}, which is not expanded; write ${{{name}}}"));
+            return Err(format!(
+                "holds {written}, which is not expanded; write ${{{name}}}"
+            ));
         }
     }
     Ok(text)
@@ -64,15 +75,25 @@ fn plain(text: &str) -> Result<&str, String> {
 /// Whether the word after these is a shell's script. The shell expands that itself, and would run a value that was
 /// pasted into it.
 pub fn precedes_script(words: &[String]) -> bool {
-    let Some((option, earlier)) = words.split_last() else { return false };
-    let has_program = |names: &[&str]| {
-        earlier.iter().filter_map(|word| word.rsplit(['/', '\\']).next()).any(|program| {
-            names.iter().any(|name| program.trim_end_matches(".exe").eq_ignore_ascii_case(name))
-        })
+    let Some((option, earlier)) = words.split_last() else {
+        return false;
     };
-    let is_shell_option = option.strip_prefix('-').is_some_and(|it| !it.starts_with('-') && it.contains('c'));
+    let has_program = |names: &[&str]| {
+        earlier
+            .iter()
+            .filter_map(|word| word.rsplit(['/', '\\']).next())
+            .any(|program| {
+                names
+                    .iter()
+                    .any(|name| program.trim_end_matches(".exe").eq_ignore_ascii_case(name))
+            })
+    };
+    let is_shell_option = option
+        .strip_prefix('-')
+        .is_some_and(|it| !it.starts_with('-') && it.contains('c'));
     (is_shell_option && has_program(&SHELLS))
-        || (option.eq_ignore_ascii_case("-command") || option == "-c") && has_program(&["pwsh", "powershell"])
+        || (option.eq_ignore_ascii_case("-command") || option == "-c")
+            && has_program(&["pwsh", "powershell"])
 }
 
 #[cfg(test)]
@@ -82,7 +103,9 @@ mod tests {
     fn shown(text: &str) -> Result<String, String> {
         let show = |piece| match piece {
             TemplatePiece::Text(text) => text,
-            TemplatePiece::Variable { name, default } => format!("<{name}|{}>", default.unwrap_or_default()),
+            TemplatePiece::Variable { name, default } => {
+                format!("<{name}|{}>", default.unwrap_or_default())
+            }
         };
         Ok(parse(text)?.into_iter().map(show).collect())
     }
@@ -93,7 +116,10 @@ mod tests {
             ("--token=${TOKEN}", "--token=<TOKEN|>"),
             ("${env:HOME}/é/${DIR:-a b}", "<HOME|>/é/<DIR|a b>"),
             ("$${TOKEN} ${A}", "${TOKEN} <A|>"),
-            ("?$filter=a%20b&p=pa$SWORD $5 $$", "?$filter=a%20b&p=pa$SWORD $5 $$"),
+            (
+                "?$filter=a%20b&p=pa$SWORD $5 $$",
+                "?$filter=a%20b&p=pa$SWORD $5 $$",
+            ),
             ("", ""),
         ] {
             assert_eq!(shown(text).as_deref(), Ok(expected), "{text}");
@@ -102,19 +128,37 @@ mod tests {
 
     #[test]
     fn what_would_pass_as_text_by_mistake_is_refused() {
-        for text in ["${", "${}", "${input:key}", "${A:-${B}}", "$TOKEN", "--key=$KEY", "%APPDATA%\\x"] {
+        for text in [
+            "${",
+            "${}",
+            "${input:key}",
+            "${A:-${B}}",
+            "$TOKEN",
+            "--key=$KEY",
+            "%APPDATA%\\x",
+        ] {
             assert!(parse(text).is_err(), "{text}");
         }
     }
 
     #[test]
     fn only_a_shells_script_is_one() {
-        let check = |line: &str| precedes_script(&line.split(' ').map(String::from).collect::<Vec<_>>());
+        let check =
+            |line: &str| precedes_script(&line.split(' ').map(String::from).collect::<Vec<_>>());
         assert!(
-            ["sh -c", "/bin/bash -lc", "docker run image sh -e -c", "pwsh.exe -Command"]
-                .into_iter()
-                .all(check)
+            [
+                "sh -c",
+                "/bin/bash -lc",
+                "docker run image sh -e -c",
+                "pwsh.exe -Command"
+            ]
+            .into_iter()
+            .all(check)
         );
-        assert!(!["sh", "server -c", "sh -c script", "bash run.sh --config"].into_iter().any(check));
+        assert!(
+            !["sh", "server -c", "sh -c script", "bash run.sh --config"]
+                .into_iter()
+                .any(check)
+        );
     }
 }

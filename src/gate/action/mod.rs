@@ -13,7 +13,9 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::step::{Ballot, Claimant, Effect, Facts, Hold, Input, Misstep, Reply, Ruling, Sent, step};
+pub use self::step::{
+    Ballot, Claimant, Effect, Facts, Hold, Input, Misstep, Reply, Ruling, Sent, step,
+};
 pub use crate::makerchecker::wire::ApprovalSubject as Subject;
 
 /// A tool call or a payment, as its row keeps it.
@@ -32,7 +34,12 @@ pub struct Action<T> {
 impl Action<()> {
     /// An action that has no row.
     pub fn bare(subject: Subject, phase: Phase) -> Self {
-        Self { seq: 0, subject, phase, details: () }
+        Self {
+            seq: 0,
+            subject,
+            phase,
+            details: (),
+        }
     }
 }
 

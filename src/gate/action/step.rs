@@ -165,16 +165,22 @@ pub fn step<T>(action: &Action<T>, input: Input, facts: &Facts) -> Step {
     let is_tool = action.subject == Subject::Tool;
     // A deadline binds from its instant on, whether or not its event is written yet.
     let has_lapsed = action.phase.is_open() && facts.is_overdue;
-    let phase = if has_lapsed { Ended(End::Expired { is_told: false }) } else { action.phase };
+    let phase = if has_lapsed {
+        Ended(End::Expired { is_told: false })
+    } else {
+        action.phase
+    };
     let accept = |effects| (effects, Reply::Accepted);
     match input {
         Input::Claim(claimant) => claim(action.subject, phase, claimant, facts),
         Input::Vote(ballot) => match (phase, ballot) {
             (Asked, Ballot::Approve) => accept(&[Effect::Voted][..]),
-            (Asked, Ballot::Complete | Ballot::Reject) => accept(&[Effect::Voted, Effect::Resolved]),
+            (Asked, Ballot::Complete | Ballot::Reject) => {
+                accept(&[Effect::Voted, Effect::Resolved])
+            }
             (
-                New | Approved | Granted | Paused | Resumed | Released | Sending | Unknown | Uncollected
-                | Done | Ended(_),
+                New | Approved | Granted | Paused | Resumed | Released | Sending | Unknown
+                | Uncollected | Done | Ended(_),
                 Ballot::Approve | Ballot::Complete | Ballot::Reject,
             ) => WRONG_PHASE,
         },
@@ -197,7 +203,9 @@ pub fn step<T>(action: &Action<T>, input: Input, facts: &Facts) -> Step {
         Input::Pause => match phase {
             Granted | Resumed => accept(&[Effect::Paused]),
             Paused | Done => NOTHING_TO_DO,
-            New | Asked | Approved | Released | Sending | Unknown | Uncollected | Ended(_) => WRONG_PHASE,
+            New | Asked | Approved | Released | Sending | Unknown | Uncollected | Ended(_) => {
+                WRONG_PHASE
+            }
         },
         Input::Record => match phase {
             Granted | Paused | Resumed | Released => accept(&[Effect::Recorded]),
@@ -216,12 +224,16 @@ pub fn step<T>(action: &Action<T>, input: Input, facts: &Facts) -> Step {
             // The executor's own word outranks a settlement.
             Ended(End::Refused) if sent == Sent::Executed => accept(&[Effect::Executed]),
             Uncollected | Done | Ended(End::Refused) => NOTHING_TO_DO,
-            New | Asked | Approved | Granted | Paused | Resumed | Released | Ended(_) => WRONG_PHASE,
+            New | Asked | Approved | Granted | Paused | Resumed | Released | Ended(_) => {
+                WRONG_PHASE
+            }
         },
         Input::Settle => match phase {
             Sending | Unknown if facts.is_in_flight => IN_FLIGHT,
             Sending | Unknown | Uncollected => accept(&[Effect::Settled]),
-            New | Asked | Approved | Granted | Paused | Resumed | Released | Done | Ended(_) => WRONG_PHASE,
+            New | Asked | Approved | Granted | Paused | Resumed | Released | Done | Ended(_) => {
+                WRONG_PHASE
+            }
         },
     }
 }
@@ -263,7 +275,9 @@ fn denied(hold: Hold) -> Step {
 
 fn standing_of_new(facts: &Facts) -> Standing {
     match facts.ruling {
-        Ruling::Ask => Standing::Short((&[Effect::Asked, Effect::Denied], Reply::Deny(Hold::Pending))),
+        Ruling::Ask => {
+            Standing::Short((&[Effect::Asked, Effect::Denied], Reply::Deny(Hold::Pending)))
+        }
         Ruling::Allow | Ruling::Deny => Standing::Entitled(&[Effect::Granted]),
     }
 }
@@ -284,7 +298,13 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
     let is_outdated = needs_approval && facts.is_outdated;
     // A resumer hears what became of its approval even if a limit would deny the call, as its own use may have
     // filled that limit.
-    let tell_resumer = |step| if facts.is_stopped { Short(step) } else { Final(step) };
+    let tell_resumer = |step| {
+        if facts.is_stopped {
+            Short(step)
+        } else {
+            Final(step)
+        }
+    };
     // Whoever used the approval may have run this very call, so a waiter asks again or does not run.
     let tell_waiter = |hold| Short(if needs_approval { PASS } else { denied(hold) });
     let must_ask_afresh = (&[][..], Reply::Refuse(Misstep::Outdated));
@@ -368,7 +388,9 @@ fn standing_of_payment(phase: Phase, claimant: Claimant, facts: &Facts) -> Stand
         Phase::Ended(End::Rejected) => Final((&[], Reply::Deny(Hold::Rejected))),
         // A payment that takes up an equal one's approval hears of its end once.
         Phase::Ended(End::Expired { is_told: false }) if is_waiter => Short(denied(Hold::Expired)),
-        Phase::Ended(End::Withdrawn { is_told: false }) if is_waiter => Short(denied(Hold::Withdrawn)),
+        Phase::Ended(End::Withdrawn { is_told: false }) if is_waiter => {
+            Short(denied(Hold::Withdrawn))
+        }
         Phase::Granted
         | Phase::Paused
         | Phase::Resumed

@@ -24,14 +24,20 @@ const WORDS: [(Phase, &str); 21] = [
     (Phase::Ended(End::Expired { is_told: false }), "expired"),
     (Phase::Ended(End::Expired { is_told: true }), "expired_told"),
     (Phase::Ended(End::Withdrawn { is_told: false }), "withdrawn"),
-    (Phase::Ended(End::Withdrawn { is_told: true }), "withdrawn_told"),
+    (
+        Phase::Ended(End::Withdrawn { is_told: true }),
+        "withdrawn_told",
+    ),
     (Phase::Ended(End::Outdated), "outdated"),
     (Phase::Ended(End::Refused), "refused"),
 ];
 
 impl Serialize for Phase {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let word = WORDS.iter().find(|(phase, _)| phase == self).map(|(_, word)| *word);
+        let word = WORDS
+            .iter()
+            .find(|(phase, _)| phase == self)
+            .map(|(_, word)| *word);
         serializer.serialize_str(word.unwrap_or_default())
     }
 }
@@ -39,7 +45,10 @@ impl Serialize for Phase {
 impl<'de> Deserialize<'de> for Phase {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let stored = String::deserialize(deserializer)?;
-        let phase = WORDS.iter().find(|(_, word)| *word == stored).map(|(phase, _)| *phase);
+        let phase = WORDS
+            .iter()
+            .find(|(_, word)| *word == stored)
+            .map(|(phase, _)| *phase);
         phase.ok_or_else(|| D::Error::custom("is no phase"))
     }
 }

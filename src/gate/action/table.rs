@@ -116,7 +116,8 @@ Payment | Sending Unknown Uncollected | Settle    | *                      | Set
 ";
 
 const ANY_CLAIM: &str = "Holder Reference Waiter Resumer Equal";
-const ANY_REQUEST: &str = "Asked Approved Rejected Expired ExpiredTold Withdrawn WithdrawnTold Outdated Used";
+const ANY_REQUEST: &str =
+    "Asked Approved Rejected Expired ExpiredTold Withdrawn WithdrawnTold Outdated Used";
 
 const PHASES: [(&str, Phase); 21] = [
     ("New", Phase::New),
@@ -137,7 +138,10 @@ const PHASES: [(&str, Phase); 21] = [
     ("Expired", Phase::Ended(End::Expired { is_told: false })),
     ("ExpiredTold", Phase::Ended(End::Expired { is_told: true })),
     ("Withdrawn", Phase::Ended(End::Withdrawn { is_told: false })),
-    ("WithdrawnTold", Phase::Ended(End::Withdrawn { is_told: true })),
+    (
+        "WithdrawnTold",
+        Phase::Ended(End::Withdrawn { is_told: true }),
+    ),
     ("Outdated", Phase::Ended(End::Outdated)),
     ("Refused", Phase::Ended(End::Refused)),
 ];
@@ -165,13 +169,32 @@ const INPUTS: [(&str, Input); 17] = [
 /// Every set of facts, with the words that the table has for those that hold.
 fn all_facts() -> Vec<(Vec<&'static str>, Facts)> {
     let mut all = Vec::new();
-    for (word, ruling) in [("allow", Ruling::Allow), ("ask", Ruling::Ask), ("deny", Ruling::Deny)] {
+    for (word, ruling) in [
+        ("allow", Ruling::Allow),
+        ("ask", Ruling::Ask),
+        ("deny", Ruling::Deny),
+    ] {
         for bits in 0..16 {
             let holds = [1, 2, 4, 8].map(|bit| bits & bit != 0);
             let [is_stopped, is_overdue, is_outdated, is_in_flight] = holds;
-            let flags = ["stopped", "overdue", "outdated", "in-flight"].into_iter().zip(holds);
-            let words = flags.filter(|(_, holds)| *holds).map(|(word, _)| word).chain([word]).collect();
-            all.push((words, Facts { is_stopped, ruling, is_overdue, is_outdated, is_in_flight }));
+            let flags = ["stopped", "overdue", "outdated", "in-flight"]
+                .into_iter()
+                .zip(holds);
+            let words = flags
+                .filter(|(_, holds)| *holds)
+                .map(|(word, _)| word)
+                .chain([word])
+                .collect();
+            all.push((
+                words,
+                Facts {
+                    is_stopped,
+                    ruling,
+                    is_overdue,
+                    is_outdated,
+                    is_in_flight,
+                },
+            ));
         }
     }
     all
@@ -185,7 +208,14 @@ fn written((effects, reply): (&[Effect], Reply)) -> [String; 2] {
         Reply::Refuse(misstep) => format!("{misstep:?}"),
         other => format!("{other:?}"),
     };
-    [if effects.is_empty() { "-".into() } else { effects.join(" ") }, reply]
+    [
+        if effects.is_empty() {
+            "-".into()
+        } else {
+            effects.join(" ")
+        },
+        reply,
+    ]
 }
 
 fn names(column: &str, name: &str) -> bool {
@@ -193,12 +223,17 @@ fn names(column: &str, name: &str) -> bool {
 }
 
 fn all_hold(column: &str, facts: &[&str]) -> bool {
-    column == "*" || column.split(' ').all(|either| either.split('/').any(|word| facts.contains(&word)))
+    column == "*"
+        || column
+            .split(' ')
+            .all(|either| either.split('/').any(|word| facts.contains(&word)))
 }
 
 #[test]
 fn every_case_gives_what_the_table_says() {
-    let table = TABLE.replace("any-claim", ANY_CLAIM).replace("any-request", ANY_REQUEST);
+    let table = TABLE
+        .replace("any-claim", ANY_CLAIM)
+        .replace("any-request", ANY_REQUEST);
     let lines: Vec<Vec<&str>> = table
         .lines()
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
@@ -216,7 +251,10 @@ fn every_case_gives_what_the_table_says() {
                             && names(line[2], input_name)
                             && all_hold(line[3], &words)
                     };
-                    let line = lines.iter().find(covers).unwrap_or_else(|| panic!("no line covers {case}"));
+                    let line = lines
+                        .iter()
+                        .find(covers)
+                        .unwrap_or_else(|| panic!("no line covers {case}"));
                     assert_eq!(
                         written(step(&Action::bare(subject, phase), input, &facts)),
                         line[4..],
@@ -232,16 +270,27 @@ fn every_case_gives_what_the_table_says() {
 
 #[test]
 fn nothing_runs_past_a_stop_or_a_denial_and_nothing_is_spent_on_one() {
-    let barred =
-        || all_facts().into_iter().filter(|(_, facts)| facts.is_stopped || facts.ruling == Ruling::Deny);
+    let barred = || {
+        all_facts()
+            .into_iter()
+            .filter(|(_, facts)| facts.is_stopped || facts.ruling == Ruling::Deny)
+    };
     for subject in [Subject::Tool, Subject::Payment] {
         for (_, phase) in PHASES {
             for (_, input) in INPUTS {
                 for (_, facts) in barred() {
                     let (effects, reply) = step(&Action::bare(subject, phase), input, &facts);
-                    let spending = [Effect::Granted, Effect::Asked, Effect::Resumed, Effect::Resent];
+                    let spending = [
+                        Effect::Granted,
+                        Effect::Asked,
+                        Effect::Resumed,
+                        Effect::Resent,
+                    ];
                     let spends = effects.iter().any(|effect| spending.contains(effect));
-                    assert!(reply != Reply::Run && !spends, "{subject:?} {phase:?} {input:?} {facts:?}");
+                    assert!(
+                        reply != Reply::Run && !spends,
+                        "{subject:?} {phase:?} {input:?} {facts:?}"
+                    );
                 }
             }
         }
@@ -251,6 +300,9 @@ fn nothing_runs_past_a_stop_or_a_denial_and_nothing_is_spent_on_one() {
 #[test]
 fn a_row_keeps_every_phase() {
     for (_, phase) in PHASES {
-        assert_eq!(serde_json::from_value::<Phase>(serde_json::to_value(phase).unwrap()).unwrap(), phase);
+        assert_eq!(
+            serde_json::from_value::<Phase>(serde_json::to_value(phase).unwrap()).unwrap(),
+            phase
+        );
     }
 }

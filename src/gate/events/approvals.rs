@@ -121,7 +121,11 @@ pub struct ApprovalEnded {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_hash: Option<String>,
     pub step_key: String,
-    #[serde(default, deserialize_with = "text_if_shown", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "text_if_shown",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub reason: Option<String>,
     /// The gate withdrew it, since its call was allowed without it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

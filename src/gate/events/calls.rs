@@ -207,9 +207,17 @@ pub struct ResultRecorded {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answers: Option<CanonicalJson>,
     pub check_id: String,
-    #[serde(default, deserialize_with = "CanonicalJson::or_null", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "CanonicalJson::or_null",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub error: Option<CanonicalJson>,
-    #[serde(default, deserialize_with = "CanonicalJson::or_null", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "CanonicalJson::or_null",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub output: Option<CanonicalJson>,
     /// The id of the check's first record, which is its outcome, if this is a later one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -220,7 +228,9 @@ pub struct ResultRecorded {
 
 impl ResultRecorded {
     pub fn is_failure(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| error.as_str() != "null")
+        self.error
+            .as_ref()
+            .is_some_and(|error| error.as_str() != "null")
     }
 }
 

@@ -142,7 +142,9 @@ events! {
 impl Event {
     pub fn as_denial(&self) -> Option<&CheckDenied> {
         match self {
-            Self::Blocked(denied) | Self::SodViolation(denied) | Self::LimitViolation(denied) => Some(denied),
+            Self::Blocked(denied) | Self::SodViolation(denied) | Self::LimitViolation(denied) => {
+                Some(denied)
+            }
             _ => None,
         }
     }
@@ -177,13 +179,26 @@ impl Event {
             Self::CheckAllowed(check) => Some((&check.skill_ref, check.approval_id.as_deref())),
             Self::ResultRecorded(record) => Some((&record.skill_ref, Some(&record.check_id))),
             Self::ApprovalRequested(ApprovalRequested {
-                session_id: Some(_), step_key, approval_id, ..
+                session_id: Some(_),
+                step_key,
+                approval_id,
+                ..
             })
-            | Self::ApprovalDecided(ApprovalDecided { session_id: Some(_), step_key, approval_id, .. })
-            | Self::ApprovalWithdrawn(ApprovalEnded { session_id: Some(_), step_key, approval_id, .. }) => {
-                Some((step_key, Some(approval_id)))
-            }
-            _ => self.as_denial().map(|denied| (denied.skill_ref.as_str(), denied.approval_id.as_deref())),
+            | Self::ApprovalDecided(ApprovalDecided {
+                session_id: Some(_),
+                step_key,
+                approval_id,
+                ..
+            })
+            | Self::ApprovalWithdrawn(ApprovalEnded {
+                session_id: Some(_),
+                step_key,
+                approval_id,
+                ..
+            }) => Some((step_key, Some(approval_id))),
+            _ => self
+                .as_denial()
+                .map(|denied| (denied.skill_ref.as_str(), denied.approval_id.as_deref())),
         }
     }
 }
@@ -219,5 +234,9 @@ pub struct Header<'a> {
 
 /// Reads text that no decision depends on. `redact` may have left anything in its place.
 fn text_if_shown<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    Ok(CanonicalJson::deserialize(deserializer)?.parse().root().as_str().map(String::from))
+    Ok(CanonicalJson::deserialize(deserializer)?
+        .parse()
+        .root()
+        .as_str()
+        .map(String::from))
 }

@@ -75,13 +75,21 @@ pub struct PaymentStep {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt_ends_at: Option<Timestamp>,
     /// With `reason`: why the attempt before this step failed.
-    #[serde(default, deserialize_with = "text_if_shown", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "text_if_shown",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub detail: Option<String>,
     /// The key of the request that resumes the payment or collects its answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key_sha256: Option<String>,
     pub nonce: String,
-    #[serde(default, deserialize_with = "text_if_shown", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "text_if_shown",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub reason: Option<String>,
     pub request_hash: String,
 }

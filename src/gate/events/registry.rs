@@ -118,7 +118,11 @@ pub struct ConstraintCreated {
 impl ConstraintCreated {
     /// The roles go in the order of their ids, as on the server.
     pub fn between(a: &str, b: &str, description: &str) -> Self {
-        Self { description: description.into(), role_a_id: a.min(b).into(), role_b_id: a.max(b).into() }
+        Self {
+            description: description.into(),
+            role_a_id: a.min(b).into(),
+            role_b_id: a.max(b).into(),
+        }
     }
 }
 

@@ -34,6 +34,9 @@ pub struct Quorum {
 
 impl Quorum {
     pub fn own(approval: &ApprovalRule) -> Self {
-        Self { approval: approval.clone(), rule_id: None }
+        Self {
+            approval: approval.clone(),
+            rule_id: None,
+        }
     }
 }

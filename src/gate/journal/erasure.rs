@@ -15,8 +15,12 @@ const ROWS_IN_A_READ: usize = 32;
 impl Journal {
     /// The batch for these new events. Rows among them are changed before they are ever written.
     pub(super) async fn with_erasures(&self, events: Vec<EventRow>) -> Result<Batch> {
-        let mut batch = Batch { events, ..Batch::default() };
-        let (mut to_forget, mut seqs) = (Vec::new(), Vec::new());
+        let mut batch = Batch {
+            events,
+            ..Batch::default()
+        };
+        let mut to_forget = Vec::new();
+        let mut seqs = Vec::new();
         let asked = self.ledger()?.state.take_to_forget();
         for forget in asked {
             self.event_cache.evict(forget.seq());
@@ -41,20 +45,28 @@ impl Journal {
             if row.is_none() && seq <= self.origin()?.archived_through() {
                 continue;
             }
-            let EventRow { private: stored, session_id, .. } = row.clone().unwrap_or_default();
+            let EventRow {
+                private: stored,
+                session_id,
+                ..
+            } = row.clone().unwrap_or_default();
             let event = self.verified(seq, row)?;
             let stored_bytes = stored.len();
             let private = match forget {
                 Forget::OldSeal(_) => {
                     // An erasure earlier in this batch has sealed it afresh, and must not be undone.
-                    Some(stored).filter(|_| batch.overwrites.iter().all(|earlier| earlier.seq != seq))
+                    Some(stored)
+                        .filter(|_| batch.overwrites.iter().all(|earlier| earlier.seq != seq))
                 }
                 _ => without_personal_data(&event, forget)?,
             };
             let Some(mut private) = private else { continue };
             // SQLite overwrites a row of the same length in place. Any other length could make it move
             // neighbouring rows, and leave copies of their private data that no later erasure would find.
-            private.extend(std::iter::repeat_n(' ', stored_bytes.saturating_sub(private.len())));
+            private.extend(std::iter::repeat_n(
+                ' ',
+                stored_bytes.saturating_sub(private.len()),
+            ));
             let sealed = |key| seal(key, seq, &event.text("hash"), &session_id, Some(&private));
             let [own_key, _] = self.seal_keys(&*self.origin()?, seq)?;
             let seal = own_key.map(sealed).unwrap_or_default();
@@ -69,7 +81,9 @@ impl Journal {
 
 /// Nothing for an event that has no private row.
 fn without_personal_data(event: &StoredEvent, forget: Forget) -> Result<Option<String>> {
-    let Some(private) = event.private() else { return Ok(None) };
+    let Some(private) = event.private() else {
+        return Ok(None);
+    };
     let is_session_open = matches!(forget, Forget::ApprovalInput(_));
     let approval_digest = match event.read()? {
         // A rejection must still meet an equal call.
@@ -78,5 +92,9 @@ fn without_personal_data(event: &StoredEvent, forget: Forget) -> Result<Option<S
         Event::ApprovalRequested(request) => Some(request.approval_id),
         _ => None,
     };
-    Ok(Some(erased(private, approval_digest.as_deref(), is_session_open)))
+    Ok(Some(erased(
+        private,
+        approval_digest.as_deref(),
+        is_session_open,
+    )))
 }

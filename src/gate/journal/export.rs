@@ -31,12 +31,22 @@ pub struct Export {
 
 impl Export {
     pub fn of_chain(journal: &Rc<Journal>, chain: &Chain) -> Result<Self> {
-        let manifest = chain.manifest(&*journal.key()?, &iso(journal.now()?)).into_string();
-        Ok(Self::between(journal, chain.start(), chain.tip.clone(), Some(manifest)))
+        let manifest = chain
+            .manifest(&*journal.key()?, &iso(journal.now()?))
+            .into_string();
+        Ok(Self::between(
+            journal,
+            chain.start(),
+            chain.tip.clone(),
+            Some(manifest),
+        ))
     }
 
     pub fn of_closed_chain(journal: &Rc<Journal>, closed: &ClosedChain, last_seq: u64) -> Self {
-        let end = Tip { seq: last_seq, hash: closed.head_hash.clone() };
+        let end = Tip {
+            seq: last_seq,
+            hash: closed.head_hash.clone(),
+        };
         Self::between(
             journal,
             Tip::start(&closed.instance_id, closed.after_seq),
@@ -47,7 +57,13 @@ impl Export {
 
     fn between(journal: &Rc<Journal>, start: Tip, end: Tip, manifest: Option<String>) -> Self {
         let source = Source::Chain(ChainReader::new(journal, start, end.seq));
-        Self { journal: journal.clone(), source, end, manifest, is_finished: false }
+        Self {
+            journal: journal.clone(),
+            source,
+            end,
+            manifest,
+            is_finished: false,
+        }
     }
 
     /// Gives nothing if an event does not carry the session as its `run_id`, as none of format 1 does.
@@ -59,7 +75,8 @@ impl Export {
         seqs: Vec<u64>,
         pace: Pace,
     ) -> Result<Option<Self>> {
-        let (count, first_seq) = (seqs.len() as u64, seqs.first().copied().unwrap_or(0));
+        let count = seqs.len() as u64;
+        let first_seq = seqs.first().copied().unwrap_or(0);
         let source = Source::Session(seqs.clone().into_iter());
         let mut export = Self {
             journal: journal.clone(),
@@ -74,15 +91,30 @@ impl Export {
                 if !event.root().get("run_id").is(session_id) {
                     return Ok(None);
                 }
-                export.end = Tip { seq: event.seq, hash: event.text("hash") };
+                export.end = Tip {
+                    seq: event.seq,
+                    hash: event.text("hash"),
+                };
                 hashes.update(if event.seq == first_seq { "" } else { "\n" });
                 hashes.update(&export.end.hash);
             }
         }
-        let contents = Contents { run_id: Some(session_id), count, first_seq, last: &export.end, hashes };
-        export.manifest =
-            Some(contents.manifest(&chain.instance_id, &*journal.key()?, &iso(journal.now()?)).into_string());
-        Ok(Some(Self { source: Source::Session(seqs.into_iter()), ..export }))
+        let contents = Contents {
+            run_id: Some(session_id),
+            count,
+            first_seq,
+            last: &export.end,
+            hashes,
+        };
+        export.manifest = Some(
+            contents
+                .manifest(&chain.instance_id, &*journal.key()?, &iso(journal.now()?))
+                .into_string(),
+        );
+        Ok(Some(Self {
+            source: Source::Session(seqs.into_iter()),
+            ..export
+        }))
     }
 
     /// Empty after the last.
@@ -113,7 +145,11 @@ impl Export {
         let mut chunk = self.manifest.take().map(opening).unwrap_or_default();
         for event in events {
             chunk.push_str(event.root().raw());
-            chunk.push_str(if event.seq == self.end.seq { "\n]}\n" } else { ",\n" });
+            chunk.push_str(if event.seq == self.end.seq {
+                "\n]}\n"
+            } else {
+                ",\n"
+            });
         }
         self.is_finished = chunk.is_empty();
         Ok(Some(chunk).filter(|_| !self.is_finished))

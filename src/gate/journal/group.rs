@@ -34,7 +34,11 @@ pub(super) struct Job {
 
 impl Job {
     pub fn turn(&self) -> Turn<'_> {
-        Turn { caller: &self.caller, access: self.access, work: &*self.work }
+        Turn {
+            caller: &self.caller,
+            access: self.access,
+            work: &*self.work,
+        }
     }
 }
 
@@ -53,7 +57,12 @@ impl Queued {
     }
 
     fn has_waited_enough(&self) -> bool {
-        self.waited_ms >= if self.job.access == Access::Probe { PROBE_LOCK_WAIT_MS } else { LOCK_WAIT_MS }
+        self.waited_ms
+            >= if self.job.access == Access::Probe {
+                PROBE_LOCK_WAIT_MS
+            } else {
+                LOCK_WAIT_MS
+            }
     }
 }
 
@@ -71,7 +80,8 @@ pub(super) struct Durable {
 
 impl Durable {
     pub fn new(store: Rc<dyn Store>) -> Self {
-        let (known, queue, has_driver, is_in_group, has_checkpoint_timer, failed_at) = Default::default();
+        let (known, queue, has_driver, is_in_group, has_checkpoint_timer, failed_at) =
+            Default::default();
         Self {
             store,
             known,
@@ -87,16 +97,20 @@ impl Durable {
     /// Moves jobs from the queue until the group is full, or ends in a rollover.
     fn fill(&self, group: &mut Vec<Queued>) {
         let mut queue = self.queue.borrow_mut();
-        let last = group.iter().chain(&*queue).position(|queued| queued.job.access == Access::Rollover);
-        let size = last.map_or(usize::MAX, |place| place + 1).min(MOST_JOBS_IN_A_GROUP);
+        let last = group
+            .iter()
+            .chain(&*queue)
+            .position(|queued| queued.job.access == Access::Rollover);
+        let size = last
+            .map_or(usize::MAX, |place| place + 1)
+            .min(MOST_JOBS_IN_A_GROUP);
         let count = queue.len().min(size - group.len());
         group.extend(queue.drain(..count));
     }
 }
 
 fn locked() -> Error {
-    let message =
-        "the gate's store failed, so the call was refused: another process keeps the database locked";
+    let message = "the gate's store failed, so the call was refused: another process keeps the database locked";
     Error::new(ErrorCode::StoreFailed, message)
 }
 
@@ -114,15 +128,24 @@ impl Journal {
         if pace == Pace::Blocking && durable.is_in_group.get() {
             return Box::pin(ready(Err(busy())));
         }
-        let (wake, woken) = (pace == Pace::Yielding).then(|| self.host.oneshot()).unzip();
-        let (outcome, is_urgent) = (Rc::new(Cell::new(None)), job.access == Access::Checkpoint);
-        durable.queue.borrow_mut().push(Queued { job, waited_ms: 0, outcome: outcome.clone(), wake });
+        let (wake, woken) = (pace == Pace::Yielding)
+            .then(|| self.host.oneshot())
+            .unzip();
+        let outcome = Rc::new(Cell::new(None));
+        let is_urgent = job.access == Access::Checkpoint;
+        durable.queue.borrow_mut().push(Queued {
+            job,
+            waited_ms: 0,
+            outcome: outcome.clone(),
+            wake,
+        });
         if pace == Pace::Blocking {
             while !durable.queue.borrow().is_empty() {
                 _ = poll_once(&mut (Box::pin(self.run_group(durable, pace)) as LocalFuture<bool>));
             }
         } else if !durable.has_driver.replace(true) {
-            self.host.spawn(Box::pin(self.clone().drive(durable.clone(), is_urgent)));
+            self.host
+                .spawn(Box::pin(self.clone().drive(durable.clone(), is_urgent)));
         }
         Box::pin(async move {
             if let Some(woken) = woken {
@@ -150,13 +173,18 @@ impl Journal {
                 let pause_ms = pauses.pause_ms();
                 self.host.sleep(pause_ms, Timer::Needed).await;
                 let waited_ms = pause_ms + durable.store.lock_attempt_ms();
-                durable.queue.borrow_mut().iter_mut().for_each(|queued| queued.waited_ms += waited_ms);
+                durable
+                    .queue
+                    .borrow_mut()
+                    .iter_mut()
+                    .for_each(|queued| queued.waited_ms += waited_ms);
             }
         }
     }
 
     pub(super) async fn wait_for_lock(&self, durable: &Durable, pace: Pace) -> Result<()> {
-        let (mut pauses, mut waited_ms) = (lock_pauses(), 0);
+        let mut pauses = lock_pauses();
+        let mut waited_ms = 0;
         while !durable.store.lock(pace).await? {
             if pace == Pace::Blocking || waited_ms >= LOCK_WAIT_MS {
                 return Err(locked());
@@ -176,7 +204,11 @@ impl Journal {
         let is_write = |queued: &Queued| queued.job.access != Access::Read;
         let writes = group.iter().any(is_write);
         durable.is_in_group.set(true);
-        let lock = if writes { self.follow_and_lock(durable, pace).await } else { Ok(false) };
+        let lock = if writes {
+            self.follow_and_lock(durable, pace).await
+        } else {
+            Ok(false)
+        };
         let is_blocked = writes && matches!(lock, Ok(false));
         let mut answers = Vec::new();
         if matches!(lock, Ok(true)) {
@@ -186,7 +218,9 @@ impl Journal {
             let mut waiting = Vec::new();
             for queued in group.extract_if(.., |queued| is_write(queued)) {
                 match &lock {
-                    Ok(_) if pace == Pace::Yielding && !queued.has_waited_enough() => waiting.push(queued),
+                    Ok(_) if pace == Pace::Yielding && !queued.has_waited_enough() => {
+                        waiting.push(queued)
+                    }
                     _ => answers.push((queued, Err(lock.clone().err().unwrap_or_else(locked)))),
                 }
             }
@@ -204,7 +238,9 @@ impl Journal {
         answers.extend(group.into_iter().zip(outcomes));
         self.scrub_if_due(durable);
         durable.is_in_group.set(false);
-        answers.into_iter().for_each(|(queued, outcome)| queued.answer(outcome));
+        answers
+            .into_iter()
+            .for_each(|(queued, outcome)| queued.answer(outcome));
         self.checkpoint_soon(durable);
         !is_blocked
     }
@@ -227,7 +263,8 @@ impl Journal {
         group: &[Queued],
         pace: Pace,
     ) -> Result<Vec<Result<()>>> {
-        let (mut added, mut outcomes) = (Vec::new(), Vec::new());
+        let mut added = Vec::new();
+        let mut outcomes = Vec::new();
         loop {
             match self.follow(durable).await {
                 Ok(0) => break,
@@ -238,9 +275,14 @@ impl Journal {
             self.wait_for_lock(durable, pace).await?;
         }
         for queued in group {
-            outcomes
-                .push(self.when_loaded(|ledger| self.take_turn(ledger, queued.job.turn(), &mut added)).await);
-            if let Err(error) = self.when_loaded(|ledger| ledger.state.update_registry()).await {
+            outcomes.push(
+                self.when_loaded(|ledger| self.take_turn(ledger, queued.job.turn(), &mut added))
+                    .await,
+            );
+            if let Err(error) = self
+                .when_loaded(|ledger| ledger.state.update_registry())
+                .await
+            {
                 durable.known.borrow_mut().distrust_ledger();
                 return durable.store.unlock().await.and(Err(error));
             }
@@ -254,11 +296,16 @@ impl Journal {
         {
             durable.store.unlock().await?;
         } else {
-            let (has_events, began) = (!added.is_empty(), self.host.steady_micros());
+            let has_events = !added.is_empty();
+            let began = self.host.steady_micros();
             let committed = self.commit(durable, added, must_sign).await;
             if has_events {
-                self.monitor.commit_times.observe(self.host.steady_micros().saturating_sub(began));
-                durable.failed_at.set(committed.is_err().then(|| self.host.now()));
+                self.monitor
+                    .commit_times
+                    .observe(self.host.steady_micros().saturating_sub(began));
+                durable
+                    .failed_at
+                    .set(committed.is_err().then(|| self.host.now()));
             }
             committed?;
         }
@@ -276,15 +323,18 @@ impl Journal {
         let mut attempts_left = READ_ATTEMPTS;
         loop {
             pages.saw_missing.set(false);
-            let (mut outcomes, followed) = (Vec::new(), self.follow(durable).await);
+            let mut outcomes = Vec::new();
+            let followed = self.follow(durable).await;
             if let Ok(1..) = followed {
                 self.catch_up_in_steps(durable, pace, &|_, _| {}).await?;
                 continue;
             }
             for queued in group.iter().filter(|_| followed.is_ok()) {
                 outcomes.push(
-                    self.when_loaded(|ledger| self.take_turn(ledger, queued.job.turn(), &mut Vec::new()))
-                        .await,
+                    self.when_loaded(|ledger| {
+                        self.take_turn(ledger, queued.job.turn(), &mut Vec::new())
+                    })
+                    .await,
                 );
             }
             self.trim_caches()?;
@@ -301,29 +351,43 @@ impl Journal {
 
     /// Whether the last write failed, a moment ago.
     pub fn is_failing(&self) -> bool {
-        let Backing::Store(durable) = &self.backing else { return false };
-        durable.failed_at.get().is_some_and(|at| (0..FAILURE_MEMORY_MS).contains(&(self.host.now() - at)))
+        let Backing::Store(durable) = &self.backing else {
+            return false;
+        };
+        durable
+            .failed_at
+            .get()
+            .is_some_and(|at| (0..FAILURE_MEMORY_MS).contains(&(self.host.now() - at)))
     }
 
     /// Covers the last events of a burst, which no later commit will.
     fn checkpoint_soon(self: &Rc<Self>, durable: &Rc<Durable>) {
-        if !durable.known.borrow_mut().take_need_for_timer() || durable.has_checkpoint_timer.replace(true) {
+        if !durable.known.borrow_mut().take_need_for_timer()
+            || durable.has_checkpoint_timer.replace(true)
+        {
             return;
         }
         self.checkpoint_after(durable, CHECKPOINT_MS as u32);
     }
 
     fn checkpoint_after(self: &Rc<Self>, durable: &Durable, ms: u32) {
-        let (journal, pause) = (Rc::downgrade(self), self.host.sleep(ms, Timer::Idle));
+        let journal = Rc::downgrade(self);
+        let pause = self.host.sleep(ms, Timer::Idle);
         let signed_then = durable.known.borrow().checkpoint_seq();
         self.host.spawn(Box::pin(async move {
             pause.await;
-            let Some(journal) = journal.upgrade() else { return };
-            let Backing::Store(durable) = &journal.backing else { return };
+            let Some(journal) = journal.upgrade() else {
+                return;
+            };
+            let Backing::Store(durable) = &journal.backing else {
+                return;
+            };
             let (is_needed, time_left) = {
                 let known = durable.known.borrow();
                 let was_signed_since = known.checkpoint_seq() > signed_then;
-                let time_left = known.time_to_checkpoint(journal.host.now()).filter(|_| was_signed_since);
+                let time_left = known
+                    .time_to_checkpoint(journal.host.now())
+                    .filter(|_| was_signed_since);
                 (known.has_unsigned_events(), time_left)
             };
             if let Some(ms) = time_left.filter(|_| is_needed) {

@@ -47,48 +47,89 @@ struct StoredCheckpoint {
 }
 
 pub(super) fn broken_head(problem: &str) -> Error {
-    Error::new(ErrorCode::StoreCorrupt, format!("the store's signed head {problem}"))
+    Error::new(
+        ErrorCode::StoreCorrupt,
+        format!("the store's signed head {problem}"),
+    )
 }
 
 fn signed_text(tip: &Tip, checkpoint: Option<&CanonicalJson>) -> String {
     let state = checkpoint.map(|checkpoint| format!(":{}", sha256_hex(checkpoint.as_str())));
-    format!("governed-tools head:{}:{}{}", tip.seq, tip.hash, state.unwrap_or_default())
+    format!(
+        "governed-tools head:{}:{}{}",
+        tip.seq,
+        tip.hash,
+        state.unwrap_or_default()
+    )
 }
 
 impl Head {
     pub fn new(tip: Tip, chain: Chain, root: Option<String>) -> Self {
-        Self { tip, chain, root, format: FORMAT, converting: None }
+        Self {
+            tip,
+            chain,
+            root,
+            format: FORMAT,
+            converting: None,
+        }
     }
 
     /// If a key that was offered has signed it, that is the gate's key from here on.
     pub fn read(text: &str, journal: &Journal) -> Result<Self> {
         let unreadable = || broken_head("is unreadable");
         let document = Document::parse(text, 5).map_err(|_| unreadable())?;
-        let stored: StoredHead = document.root().decode(Nulls::Absent).map_err(|_| unreadable())?;
+        let stored: StoredHead = document
+            .root()
+            .decode(Nulls::Absent)
+            .map_err(|_| unreadable())?;
         let signer = PublicKey::from_hex(&stored.public_key).ok_or_else(unreadable)?;
-        let (own_key, offered) = (journal.key()?.public(), journal.keys.offered(&stored.public_key));
+        let own_key = journal.key()?.public();
+        let offered = journal.keys.offered(&stored.public_key);
         if signer != own_key && offered.is_none() {
-            let (theirs, ours) = (signer.fingerprint(), own_key.fingerprint());
-            let message = format!("the store was written with the key {theirs}, but signingKey is {ours}");
+            let theirs = signer.fingerprint();
+            let ours = own_key.fingerprint();
+            let message =
+                format!("the store was written with the key {theirs}, but signingKey is {ours}");
             return Err(Error::new(ErrorCode::StoreKeyMismatch, message));
         }
-        let tip = Tip { seq: stored.seq, hash: stored.hash };
-        if !signer.verifies_hex(&signed_text(&tip, stored.checkpoint.as_ref()), &stored.signature) {
+        let tip = Tip {
+            seq: stored.seq,
+            hash: stored.hash,
+        };
+        if !signer.verifies_hex(
+            &signed_text(&tip, stored.checkpoint.as_ref()),
+            &stored.signature,
+        ) {
             return Err(broken_head("does not verify"));
         }
-        offered.into_iter().for_each(|key| journal.keys.take_up(key));
+        offered
+            .into_iter()
+            .for_each(|key| journal.keys.take_up(key));
         let Some(checkpoint) = stored.checkpoint else {
-            return Ok(Self { format: 1, ..Self::new(tip, Chain::default(), None) });
+            return Ok(Self {
+                format: 1,
+                ..Self::new(tip, Chain::default(), None)
+            });
         };
         let checkpoint = checkpoint.parse();
         let format = checkpoint.root().get("format").raw();
         if format.parse().is_ok_and(|format: u32| format > FORMAT) {
             return Err(later_format(format));
         }
-        let StoredCheckpoint { chain, root, format, converting } =
-            from_json(checkpoint.root().raw()).map_err(|_| unreadable())?;
+        let StoredCheckpoint {
+            chain,
+            root,
+            format,
+            converting,
+        } = from_json(checkpoint.root().raw()).map_err(|_| unreadable())?;
         let chain = Chain::restore(chain).ok_or_else(unreadable)?;
-        Ok(Self { tip, chain, root, format: format.unwrap_or(2), converting })
+        Ok(Self {
+            tip,
+            chain,
+            root,
+            format: format.unwrap_or(2),
+            converting,
+        })
     }
 
     pub fn sign(self, key: &SecretKey) -> String {
@@ -99,7 +140,16 @@ impl Head {
             converting: self.converting,
         });
         let signature = hex(&key.sign(&signed_text(&self.tip, checkpoint.as_ref())));
-        let (seq, hash, public_key) = (self.tip.seq, self.tip.hash, key.public().to_hex());
-        to_json(&StoredHead { seq, hash, public_key, signature, checkpoint }).into_string()
+        let seq = self.tip.seq;
+        let hash = self.tip.hash;
+        let public_key = key.public().to_hex();
+        to_json(&StoredHead {
+            seq,
+            hash,
+            public_key,
+            signature,
+            checkpoint,
+        })
+        .into_string()
     }
 }

@@ -9,7 +9,9 @@ const EVENTS_IN_A_SLICE: u64 = 256;
 
 impl Journal {
     pub async fn build_history(&self, pace: Pace) -> Result<()> {
-        let Backing::Memory { events, .. } = &self.backing else { return Ok(()) };
+        let Backing::Memory { events, .. } = &self.backing else {
+            return Ok(());
+        };
         let mut last_seq = self.ledger()?.chain.tip.seq;
         loop {
             // A slice also makes up for what has arrived since the one before, so a busy gate gets there too.

@@ -17,7 +17,10 @@ pub struct Keys {
 impl Keys {
     pub(super) fn new(key: Option<SecretKey>) -> Self {
         let current = key.map_or_else(OnceCell::new, |key| Rc::new(key).into());
-        Self { current: current.into(), offered: RefCell::default() }
+        Self {
+            current: current.into(),
+            offered: RefCell::default(),
+        }
     }
 
     pub(super) fn current(&self, host: &dyn Host) -> Result<Rc<SecretKey>> {
@@ -27,7 +30,9 @@ impl Keys {
         }
         let mut seed = [0; 32];
         host.fill_random(&mut seed)?;
-        Ok(current.get_or_init(|| Rc::new(SecretKey::from_seed(&seed))).clone())
+        Ok(current
+            .get_or_init(|| Rc::new(SecretKey::from_seed(&seed)))
+            .clone())
     }
 
     pub fn offer(&self, key: Rc<SecretKey>) {
@@ -35,11 +40,14 @@ impl Keys {
     }
 
     pub fn withdraw(&self, key: &Rc<SecretKey>) {
-        self.offered.borrow_mut().retain(|offered| !Rc::ptr_eq(offered, key));
+        self.offered
+            .borrow_mut()
+            .retain(|offered| !Rc::ptr_eq(offered, key));
     }
 
     pub(super) fn offered(&self, public_hex: &str) -> Option<Rc<SecretKey>> {
-        let is_wanted = |key: &&Rc<SecretKey>| PublicKey::from_hex(public_hex) == Some(key.public());
+        let is_wanted =
+            |key: &&Rc<SecretKey>| PublicKey::from_hex(public_hex) == Some(key.public());
         self.offered.borrow().iter().find(is_wanted).cloned()
     }
 

@@ -60,7 +60,10 @@ struct Ledger {
 }
 
 enum Backing {
-    Memory { events: RefCell<MemoryChain>, limit: usize },
+    Memory {
+        events: RefCell<MemoryChain>,
+        limit: usize,
+    },
     Store(Rc<Durable>),
 }
 
@@ -89,7 +92,10 @@ pub struct Journal {
 }
 
 fn busy() -> Error {
-    Error::new(ErrorCode::GateBusy, "the gate was called from inside its own redact function or store")
+    Error::new(
+        ErrorCode::GateBusy,
+        "the gate was called from inside its own redact function or store",
+    )
 }
 
 impl Journal {
@@ -99,7 +105,10 @@ impl Journal {
         let backing = match parts.store {
             None => {
                 ledger.state.history = History::on_demand();
-                Backing::Memory { events: RefCell::default(), limit: parts.memory_limit }
+                Backing::Memory {
+                    events: RefCell::default(),
+                    limit: parts.memory_limit,
+                }
             }
             Some(store) => {
                 let source = store.clone();
@@ -133,16 +142,29 @@ impl Journal {
 
     /// By the gate's `now` option, if it has one.
     pub fn now(&self) -> Result<Millis> {
-        let Some(clock) = &self.clock else { return Ok(self.host.now()) };
-        let failed =
-            || Error::new(ErrorCode::CallbackFailed, "now() must return milliseconds since the epoch");
+        let Some(clock) = &self.clock else {
+            return Ok(self.host.now());
+        };
+        let failed = || {
+            Error::new(
+                ErrorCode::CallbackFailed,
+                "now() must return milliseconds since the epoch",
+            )
+        };
         let now = clock().map_err(|cause| failed().caused_by(cause))?;
-        if (0.0..=LATEST as f64).contains(&now) { Ok(now as Millis) } else { Err(failed()) }
+        if (0.0..=LATEST as f64).contains(&now) {
+            Ok(now as Millis)
+        } else {
+            Err(failed())
+        }
     }
 
     /// For showing names and ids. A decision reads the registry in its `Tx`.
     pub fn registry(&self) -> Result<Ref<'_, Registry>> {
-        Ok(Ref::map(self.ledger.try_borrow().map_err(|_| busy())?, |ledger| &ledger.state.registry))
+        Ok(Ref::map(
+            self.ledger.try_borrow().map_err(|_| busy())?,
+            |ledger| &ledger.state.registry,
+        ))
     }
 
     /// For a sandbox, which goes on with the state and lets go of the gate.
@@ -162,7 +184,9 @@ impl Journal {
     }
 
     fn is_full(&self, state: &State, last_seq: u64) -> Result<bool> {
-        let Backing::Memory { events, limit } = &self.backing else { return Ok(false) };
+        let Backing::Memory { events, limit } = &self.backing else {
+            return Ok(false);
+        };
         let rows = state.rows.changed() as u64;
         // The history must fit too, so it is built while there is still room for it.
         if rows + state.history.rows_to_allow_for(last_seq) >= MOST_ROWS_IN_MEMORY {
@@ -174,7 +198,9 @@ impl Journal {
     /// These committed events, each checked against its hash and its seal.
     pub async fn events(&self, seqs: &[u64]) -> Result<Vec<StoredEvent>> {
         let mut rows = self.event_rows(seqs).await?.into_iter();
-        seqs.iter().map(|seq| self.verified(*seq, rows.next())).collect()
+        seqs.iter()
+            .map(|seq| self.verified(*seq, rows.next()))
+            .collect()
     }
 
     pub async fn event(&self, seq: u64) -> Result<StoredEvent> {
@@ -199,9 +225,10 @@ impl Journal {
 
     fn event_rows(&self, seqs: &[u64]) -> LocalFuture<'static, Result<Vec<EventRow>>> {
         match &self.backing {
-            Backing::Memory { events, .. } => {
-                Box::pin(ready(Ok(seqs.iter().filter_map(|seq| events.borrow().row(*seq)).collect())))
-            }
+            Backing::Memory { events, .. } => Box::pin(ready(Ok(seqs
+                .iter()
+                .filter_map(|seq| events.borrow().row(*seq))
+                .collect()))),
             Backing::Store(durable) => durable.store.events(seqs),
         }
     }

@@ -42,7 +42,10 @@ pub(super) struct Parts {
 }
 
 pub(super) fn unstorable(problem: &dyn std::fmt::Display) -> Error {
-    Error::new(ErrorCode::InvalidInput, format!("the event cannot be stored: {problem}"))
+    Error::new(
+        ErrorCode::InvalidInput,
+        format!("the event cannot be stored: {problem}"),
+    )
 }
 
 /// The payload's member that may hold credentials, and so stays off the chain.
@@ -63,51 +66,95 @@ fn credential_field(event: &Event) -> Option<&'static str> {
 
 /// The members of the payload that the skill's `keep` holds off the chain, and where each goes.
 fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'static str, KeptIn)> {
-    let Some((skill_ref, began_with)) = event.tool_call() else { return Vec::new() };
+    let Some((skill_ref, began_with)) = event.tool_call() else {
+        return Vec::new();
+    };
     let began_at = began_with.and_then(seq_of_event_id).unwrap_or(u64::MAX);
     let Keep { input, output } = registry.keep_of(skill_ref, began_at);
-    let quotes_input = event.as_denial().is_none_or(|denial| denial.code.may_quote_input());
+    let quotes_input = event
+        .as_denial()
+        .is_none_or(|denial| denial.code.may_quote_input());
     let reason = if quotes_input { input } else { KeptIn::Chain };
     // A `redact` that was written for the arguments would miss the copies and the secrets in these.
-    let beside_input = if is_redacted { input.max(KeptIn::Private) } else { input };
+    let beside_input = if is_redacted {
+        input.max(KeptIn::Private)
+    } else {
+        input
+    };
     // Hosts put credentials in `_meta`, since the model cannot see it there. An event that has none must not
     // list it, or every call would be salted and split for nothing.
     let has_meta = match event {
         Event::CheckAllowed(check) => check.meta.is_some(),
-        _ => event.as_denial().is_some_and(|denial| denial.meta.is_some()),
+        _ => event
+            .as_denial()
+            .is_some_and(|denial| denial.meta.is_some()),
     };
     let members = [
         ("links", beside_input),
-        ("meta", if has_meta { input.max(KeptIn::Private) } else { KeptIn::Chain }),
-        ("answers", beside_input.max(place_of_shared_answers(event, registry, began_at))),
+        (
+            "meta",
+            if has_meta {
+                input.max(KeptIn::Private)
+            } else {
+                KeptIn::Chain
+            },
+        ),
+        (
+            "answers",
+            beside_input.max(place_of_shared_answers(event, registry, began_at)),
+        ),
         ("input", input),
         ("inputAsSent", input),
         ("reason", reason),
         ("output", output),
         ("error", input.max(output)),
     ];
-    members.into_iter().filter(|(_, place)| *place != KeptIn::Chain).collect()
+    members
+        .into_iter()
+        .filter(|(_, place)| *place != KeptIn::Chain)
+        .collect()
 }
 
 /// An MCP server on stdio does not say which of its open calls a question is for. Such an answer names the
 /// skills of them all, and is kept as the strictest of them asks.
 fn place_of_shared_answers(event: &Event, registry: &Registry, began_at: u64) -> KeptIn {
-    let Event::ResultRecorded(ResultRecorded { answers: Some(answers), .. }) = event else {
+    let Event::ResultRecorded(ResultRecorded {
+        answers: Some(answers),
+        ..
+    }) = event
+    else {
         return KeptIn::Chain;
     };
     let answers = answers.parse();
-    let skills = answers.root().items().flat_map(|answer| answer.get("skillRefs").items());
-    skills.map(|skill| registry.keep_of(&skill.text(), began_at).input).fold(KeptIn::Chain, KeptIn::max)
+    let skills = answers
+        .root()
+        .items()
+        .flat_map(|answer| answer.get("skillRefs").items());
+    skills
+        .map(|skill| registry.keep_of(&skill.text(), began_at).input)
+        .fold(KeptIn::Chain, KeptIn::max)
 }
 
 impl Privacy {
-    pub(super) fn split(&self, mut event: Event, registry: &Registry, host: &dyn Host) -> Result<Parts> {
+    pub(super) fn split(
+        &self,
+        mut event: Event,
+        registry: &Registry,
+        host: &dyn Host,
+    ) -> Result<Parts> {
         let off_chain = off_chain(&event, registry, self.redact.is_some());
-        let input_place = off_chain.iter().find(|(name, _)| *name == "input").map(|(_, place)| *place);
+        let input_place = off_chain
+            .iter()
+            .find(|(name, _)| *name == "input")
+            .map(|(_, place)| *place);
         let never_shown = self.take_never_shown(&mut event, input_place);
-        let whole = event.payload().ok_or_else(|| unstorable(&"it has no canonical form"))?;
-        let redact =
-            self.redact.as_ref().filter(|_| !matches!(event, Event::Genesis(_) | Event::ChainClosed(_)));
+        let whole = event
+            .payload()
+            .ok_or_else(|| unstorable(&"it has no canonical form"))?;
+        let redact = self
+            .redact
+            .as_ref()
+            .filter(|_| !matches!(event, Event::Genesis(_) | Event::ChainClosed(_)));
         let withheld = credential_field(&event);
         // A session's context decides calls, so the chain must vouch for it.
         let has_context = matches!(&event, Event::SessionOpened(opened) if opened.has_context);
@@ -124,23 +171,35 @@ impl Privacy {
         // The amounts of a rule's charges come from the arguments, so they are shown only where those are.
         let hides_charges =
             matches!(event, Event::CheckAllowed(_)) && (redact.is_some() || input_place.is_some());
-        let withheld = if hides_charges { Some("charges") } else { withheld };
+        let withheld = if hides_charges {
+            Some("charges")
+        } else {
+            withheld
+        };
         let whole = whole.parse();
-        let mut shown =
-            parse(ObjectWriter::default().copy(whole.root(), &|name, _| Some(name) != withheld).finish())?;
+        let mut shown = parse(
+            ObjectWriter::default()
+                .copy(whole.root(), &|name, _| Some(name) != withheld)
+                .finish(),
+        )?;
         if let Some(redact) = redact {
             shown = redacted(redact, shown.root(), event.event_type())?;
         }
         // The salt keeps a short secret from being guessed from its hash.
         let mut salt = [0; 16];
         host.fill_random(&mut salt)?;
-        let (salt, mut kept) = (hex(&salt), never_shown.unwrap_or_default());
-        let (public, has_moved) = move_off_chain(&event, shown.root(), &off_chain, &salt, &mut kept)?;
+        let salt = hex(&salt);
+        let mut kept = never_shown.unwrap_or_default();
+        let (public, has_moved) =
+            move_off_chain(&event, shown.root(), &off_chain, &salt, &mut kept)?;
         let public = parse(public)?;
 
         let needed_whole = needed(&event, whole.root(), registry)?;
-        let is_enough = needed_whole.root().same_as(needed(&event, public.root(), registry)?.root());
-        let (payload, kept) = ((!is_enough).then(|| needed_whole.root()), kept.finish());
+        let is_enough = needed_whole
+            .root()
+            .same_as(needed(&event, public.root(), registry)?.root());
+        let payload = (!is_enough).then(|| needed_whole.root());
+        let kept = kept.finish();
         let kept = (kept != Json::empty_object()).then_some(kept);
         let names_private = has_moved || has_context || !is_enough;
         let private = match names_private || kept.is_some() {
@@ -151,7 +210,8 @@ impl Privacy {
         shown
             .copy(public.root(), &|_, _| true)
             .put_some(PRIVATE_HASH, names_private.then(|| sha256_hex(&private)));
-        let replayed = Event::read(event.event_type(), payload.unwrap_or(public.root())).and_then(Result::ok);
+        let replayed =
+            Event::read(event.event_type(), payload.unwrap_or(public.root())).and_then(Result::ok);
         Ok(Parts {
             shown: CanonicalJson::encode(&shown.finish())
                 .ok_or_else(|| unstorable(&"it has no canonical form"))?,
@@ -162,12 +222,22 @@ impl Privacy {
     }
 
     /// Takes out of the event what neither the chain nor `redact` gets to see, and gives what of it is kept.
-    fn take_never_shown(&self, event: &mut Event, input_place: Option<KeptIn>) -> Option<ObjectWriter> {
+    fn take_never_shown(
+        &self,
+        event: &mut Event,
+        input_place: Option<KeptIn>,
+    ) -> Option<ObjectWriter> {
         let (name, value) = match event {
             Event::SessionOpened(opened) => ("context", opened.context.take()?),
-            Event::Blocked(denied) | Event::SodViolation(denied) | Event::LimitViolation(denied) => {
+            Event::Blocked(denied)
+            | Event::SodViolation(denied)
+            | Event::LimitViolation(denied) => {
                 // Whoever redacts the chain would not expect the store to keep the arguments of denied calls.
-                let by_default = if self.redact.is_some() { DeniedInput::None } else { DeniedInput::Private };
+                let by_default = if self.redact.is_some() {
+                    DeniedInput::None
+                } else {
+                    DeniedInput::Private
+                };
                 return match (self.denied_input.get().unwrap_or(by_default), input_place) {
                     (DeniedInput::None, _) => take_arguments(denied).and(None),
                     (DeniedInput::Private, None) => take_arguments(denied),
@@ -199,9 +269,11 @@ impl Privacy {
 /// Takes a denied call's arguments out of its event, with what came beside them.
 fn take_arguments(denied: &mut CheckDenied) -> Option<ObjectWriter> {
     let mut taken: Option<ObjectWriter> = None;
-    for (name, value) in
-        [("input", &mut denied.input), ("links", &mut denied.links), ("meta", &mut denied.meta)]
-    {
+    for (name, value) in [
+        ("input", &mut denied.input),
+        ("links", &mut denied.links),
+        ("meta", &mut denied.meta),
+    ] {
         if let Some(value) = value.take() {
             taken.get_or_insert_default().put(name, &value);
         }
@@ -211,7 +283,11 @@ fn take_arguments(denied: &mut CheckDenied) -> Option<ObjectWriter> {
 
 fn private_row(salt: Option<&str>, payload: Option<Value>, kept: Option<Json>) -> String {
     let mut row = ObjectWriter::default();
-    row.put_some("salt", salt).put_some("payload", payload).put_some("kept", kept).finish().into_string()
+    row.put_some("salt", salt)
+        .put_some("payload", payload)
+        .put_some("kept", kept)
+        .finish()
+        .into_string()
 }
 
 /// Gives the payload without the members that `keep` holds back, and whether it had any.
@@ -222,9 +298,16 @@ fn move_off_chain(
     salt: &str,
     kept: &mut ObjectWriter,
 ) -> Result<(Json, bool)> {
-    let (mut public, mut has_moved) = (ObjectWriter::default(), false);
-    for (name, value) in payload.sorted_members().into_iter().filter(|(name, _)| name != PRIVATE_HASH) {
-        let place = off_chain.iter().find(|(member, _)| *member == name && !value.is_nullish());
+    let mut public = ObjectWriter::default();
+    let mut has_moved = false;
+    for (name, value) in payload
+        .sorted_members()
+        .into_iter()
+        .filter(|(name, _)| name != PRIVATE_HASH)
+    {
+        let place = off_chain
+            .iter()
+            .find(|(member, _)| *member == name && !value.is_nullish());
         match place.map_or(KeptIn::Chain, |(_, place)| *place) {
             KeptIn::Chain => {
                 public.put(&name, &value);
@@ -235,7 +318,10 @@ fn move_off_chain(
             KeptIn::Private => _ = kept.put(&name, &value),
             KeptIn::Hash => {
                 let text = value.canonical().map_err(|problem| unstorable(&problem))?;
-                public.put(&format!("{name}Sha256"), &sha256_hex(&[salt, text.as_str()].concat()));
+                public.put(
+                    &format!("{name}Sha256"),
+                    &sha256_hex(&[salt, text.as_str()].concat()),
+                );
             }
         }
         has_moved = true;
@@ -247,10 +333,16 @@ fn move_off_chain(
 }
 
 fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Document<'static>> {
-    let failed =
-        |problem| Error::new(ErrorCode::CallbackFailed, format!("redact {problem} for {event_type}"));
-    let text = redact(payload.raw(), event_type).map_err(|cause| failed("failed").caused_by(cause))?;
-    let is_storable = |shown: &Document| shown.root().is_object() && shown.root().canonical().is_ok();
+    let failed = |problem| {
+        Error::new(
+            ErrorCode::CallbackFailed,
+            format!("redact {problem} for {event_type}"),
+        )
+    };
+    let text =
+        redact(payload.raw(), event_type).map_err(|cause| failed("failed").caused_by(cause))?;
+    let is_storable =
+        |shown: &Document| shown.root().is_object() && shown.root().canonical().is_ok();
     Document::parse(text, PAYLOAD_DEPTH)
         .ok()
         .filter(is_storable)
@@ -281,9 +373,17 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
         let agent = registry.agents.get(&check.agent_name);
         let limits = agent.and_then(|agent| registry.limits(agent, &check.skill_ref));
         let is_counted = |name: &str, _: Value| {
-            limits.iter().flat_map(|limits| &limits.quotas).any(|quota| quota.field.as_deref() == Some(name))
+            limits
+                .iter()
+                .flat_map(|limits| &limits.quotas)
+                .any(|quota| quota.field.as_deref() == Some(name))
         };
-        kept.put("input", &ObjectWriter::default().copy(payload.get("input"), &is_counted).finish());
+        kept.put(
+            "input",
+            &ObjectWriter::default()
+                .copy(payload.get("input"), &is_counted)
+                .finish(),
+        );
     }
     parse(kept.finish())
 }
@@ -297,19 +397,28 @@ fn parse(text: Json) -> Result<Document<'static>> {
 /// An approval's arguments are replaced by `approval_digest`, which stands for them when the state is
 /// rebuilt. With `keeps_salt`, a hash on the chain can still be checked against a value that is known.
 pub(super) fn erased(private: Value, approval_digest: Option<&str>, keeps_salt: bool) -> String {
-    let (mut payload, mut kept) = (ObjectWriter::default(), ObjectWriter::default());
-    let is_replaced =
-        |name: &str| approval_digest.is_some() && matches!(name, "input" | "links" | "coveredDigest");
+    let mut payload = ObjectWriter::default();
+    let mut kept = ObjectWriter::default();
+    let is_replaced = |name: &str| {
+        approval_digest.is_some() && matches!(name, "input" | "links" | "coveredDigest")
+    };
     payload.copy(private.get("payload"), &|name, _| !is_replaced(name));
     if let Some(digest) = approval_digest {
         payload.put("input", ERASED).put("coveredDigest", digest);
-        payload.put_some("links", (!private.at("payload.links").is_missing()).then_some(ERASED));
+        payload.put_some(
+            "links",
+            (!private.at("payload.links").is_missing()).then_some(ERASED),
+        );
     }
     for (name, _) in private.get("kept").members() {
         kept.put(&name.text(), ERASED);
     }
-    let (payload, salt) = (payload.finish(), private.get("salt").as_str().filter(|_| keeps_salt));
-    let payload = payload.parse().ok().filter(|_| private.get("payload").is_object());
+    let payload = payload.finish();
+    let salt = private.get("salt").as_str().filter(|_| keeps_salt);
+    let payload = payload
+        .parse()
+        .ok()
+        .filter(|_| private.get("payload").is_object());
     let kept = private.get("kept").is_object().then(|| kept.finish());
     private_row(salt.as_deref(), payload.as_ref().map(Document::root), kept)
 }

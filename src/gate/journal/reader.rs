@@ -40,7 +40,10 @@ impl ChainReader {
     /// Takes rows that are at hand already, if the next event is among them.
     pub(super) fn beginning_with(self, mut rows: Vec<EventRow>) -> Self {
         let next = rows.iter().position(|row| row.seq == self.tip.seq + 1);
-        Self { fetched: rows.split_off(next.unwrap_or(rows.len())).into_iter(), ..self }
+        Self {
+            fetched: rows.split_off(next.unwrap_or(rows.len())).into_iter(),
+            ..self
+        }
     }
 
     pub fn of(journal: &Rc<Journal>, chain: &Chain) -> Self {
@@ -54,7 +57,11 @@ impl ChainReader {
     /// Lets checks be served before the next slice. In memory slices cost far less, and a browser's
     /// shortest pause is long, so there it pauses less often.
     pub async fn pause(&self) {
-        let every = if self.journal.has_store() { 1 } else { MEMORY_SLICES_IN_A_TURN };
+        let every = if self.journal.has_store() {
+            1
+        } else {
+            MEMORY_SLICES_IN_A_TURN
+        };
         if self.slices > 0 && self.slices.is_multiple_of(every) {
             self.journal.host.next_turn().await;
         }
@@ -62,15 +69,21 @@ impl ChainReader {
 
     pub async fn next_slice(&mut self) -> Result<Vec<StoredEvent>> {
         self.slices += 1;
-        let (first, wanted) = (self.tip.seq + 1, self.last_seq.min(self.tip.seq + self.slice_events));
+        let first = self.tip.seq + 1;
+        let wanted = self.last_seq.min(self.tip.seq + self.slice_events);
         if self.fetched.len() == 0 {
             let rows = match &self.journal.backing {
-                Backing::Store(durable) => durable.store.run_of_events(first, wanted, self.last_seq),
-                Backing::Memory { .. } => self.journal.event_rows(&(first..=wanted).collect::<Vec<_>>()),
+                Backing::Store(durable) => {
+                    durable.store.run_of_events(first, wanted, self.last_seq)
+                }
+                Backing::Memory { .. } => self
+                    .journal
+                    .event_rows(&(first..=wanted).collect::<Vec<_>>()),
             };
             self.fetched = rows.await?.into_iter();
         }
-        let (mut events, mut largest) = (Vec::new(), 1);
+        let mut events = Vec::new();
+        let mut largest = 1;
         // If there is no row at all, the first is reported as missing.
         for seq in (first..=wanted).take(self.fetched.len().max(1)) {
             let event = self.journal.verified(seq, self.fetched.next())?;
@@ -85,6 +98,13 @@ impl ChainReader {
     /// Sealed events that follow each other could still be those of another chain under the same key.
     pub fn require_end(&self, expected: &Tip) -> Result<()> {
         let is_wrong = self.is_done() && self.tip != *expected;
-        if is_wrong { Err(corrupt(expected.seq, "is not the event that this gate knows")) } else { Ok(()) }
+        if is_wrong {
+            Err(corrupt(
+                expected.seq,
+                "is not the event that this gate knows",
+            ))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -43,13 +43,24 @@ impl Journal {
                 }
                 RestoreStep::ConvertRows(cursor) => {
                     head.converting = self.convert_rows(durable, cursor).await?;
-                    let tree = self.when_loaded(|ledger| ledger.state.rows.next_tree()).await?;
+                    let tree = self
+                        .when_loaded(|ledger| ledger.state.rows.next_tree())
+                        .await?;
                     head.root = tree.root;
                     (Some(tree.removed), tree.added, None)
                 }
             };
-            let checkpoint = Checkpoint { head: head.sign(&*self.key()?), removed, added, snapshot };
-            Ok(Batch { last_seq, checkpoint: Some(checkpoint), ..Batch::default() })
+            let checkpoint = Checkpoint {
+                head: head.sign(&*self.key()?),
+                removed,
+                added,
+                snapshot,
+            };
+            Ok(Batch {
+                last_seq,
+                checkpoint: Some(checkpoint),
+                ..Batch::default()
+            })
         };
         match made.await {
             Ok(batch) => durable.store.commit(batch).await,
@@ -65,12 +76,25 @@ impl Journal {
     ) -> Result<Option<ConversionCursor>> {
         let origin = self.origin()?;
         let store = durable.store.clone();
-        let pages = Pages::new(self.loads.clone(), Box::new(move |hash| store.snapshot_page(hash)));
+        let pages = Pages::new(
+            self.loads.clone(),
+            Box::new(move |hash| store.snapshot_page(hash)),
+        );
         let rows = Rows::new(Rc::new(pages), origin.snapshot.clone());
-        let event = |seq| self.cached_event(&origin, seq)?.map(|event| event.read()).transpose();
+        let event = |seq| {
+            self.cached_event(&origin, seq)?
+                .map(|event| event.read())
+                .transpose()
+        };
         for _ in 0..ROWS_IN_A_STEP {
             let convert = |Ledger { state, .. }: &mut Ledger| {
-                let next = state.convert_next(&Snapshot { rows: &rows, event: &event }, cursor);
+                let next = state.convert_next(
+                    &Snapshot {
+                        rows: &rows,
+                        event: &event,
+                    },
+                    cursor,
+                );
                 if next.is_ok() && !self.loads.is_waiting() {
                     state.rows.keep_writes();
                 } else {
@@ -78,7 +102,9 @@ impl Journal {
                 }
                 next
             };
-            let Some(next) = self.when_loaded(convert).await? else { return Ok(None) };
+            let Some(next) = self.when_loaded(convert).await? else {
+                return Ok(None);
+            };
             cursor = next;
             rows.pages.trim();
             self.trim_caches()?;

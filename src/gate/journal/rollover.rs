@@ -25,8 +25,11 @@ impl Tx<'_> {
         self.state.history.require()?;
         let key = self.signing_key()?;
         let next_key_fingerprint = next_key.public().fingerprint();
-        self.create(Event::ChainClosed(ChainClosed { next_key_fingerprint }))?;
-        let (old, snapshot) = (self.chain(), self.state.rows.next_tree()?.root);
+        self.create(Event::ChainClosed(ChainClosed {
+            next_key_fingerprint,
+        }))?;
+        let old = self.chain();
+        let snapshot = self.state.rows.next_tree()?.root;
         let previous = object! {
             "headHash": old.tip.hash, "instanceId": old.instance_id,
             "keyFingerprint": key.public().fingerprint(), "snapshotSha256": snapshot,
@@ -52,13 +55,19 @@ impl Tx<'_> {
     pub fn begin_chain(&mut self, origin: Origin, previous: Option<Json>) -> Result<()> {
         let instance_id = uuid(&*self.journal.host)?;
         self.extended = Some(Chain::begin(instance_id.clone(), origin.into()));
-        self.create(Event::Genesis(Genesis { instance_id, previous })).map(drop)
+        self.create(Event::Genesis(Genesis {
+            instance_id,
+            previous,
+        }))
+        .map(drop)
     }
 
     /// For a job with `Access::Checkpoint`, since only the signed head holds this.
     pub fn set_closed_chain(&mut self, closed: Option<ClosedChain>, event: Event) -> Result<()> {
         self.create(event)?;
-        self.extended.iter_mut().for_each(|chain| Rc::make_mut(&mut chain.origin).closed.clone_from(&closed));
+        self.extended
+            .iter_mut()
+            .for_each(|chain| Rc::make_mut(&mut chain.origin).closed.clone_from(&closed));
         Ok(())
     }
 }
@@ -71,7 +80,9 @@ impl Journal {
 
     /// The key of a chain that a rollover has just begun is not yet the gate's own.
     pub(super) fn key_of(&self, chain: &Chain) -> Result<Rc<SecretKey>> {
-        self.keys.offered(&chain.origin.key).map_or_else(|| self.key(), Ok)
+        self.keys
+            .offered(&chain.origin.key)
+            .map_or_else(|| self.key(), Ok)
     }
 
     /// The keys that this event may be sealed with, the gate's own first. Only what others can write to
@@ -82,7 +93,10 @@ impl Journal {
         }
         let own = self.key()?.seal_key();
         let closed = origin.closed.as_ref().filter(|_| seq <= origin.after_seq);
-        Ok([Some(own), closed.and_then(|closed| own.unwrap(&closed.wrapped_seal_key, &closed.head_hash))])
+        Ok([
+            Some(own),
+            closed.and_then(|closed| own.unwrap(&closed.wrapped_seal_key, &closed.head_hash)),
+        ])
     }
 
     /// Some of the events that exist after `seq` and up to `last_seq`, and how many to ask for next.
@@ -96,7 +110,8 @@ impl Journal {
             Backing::Memory { events, .. } => events.borrow().rows_after(seq, count),
             Backing::Store(durable) => durable.store.events_after(seq, count).await?,
         };
-        let (mut events, next_count) = (Vec::new(), EventRow::count_after(&rows));
+        let mut events = Vec::new();
+        let next_count = EventRow::count_after(&rows);
         for row in rows {
             if row.seq <= last_seq {
                 events.push(self.verified(row.seq, Some(row))?);

@@ -23,7 +23,9 @@ pub(super) struct Scrubbing {
 impl Journal {
     /// Ends once the files are clear, or else after a moment, and then goes on in the background.
     pub async fn scrub(self: &Rc<Self>) -> Result<()> {
-        let Backing::Store(durable) = &self.backing else { return Ok(()) };
+        let Backing::Store(durable) = &self.backing else {
+            return Ok(());
+        };
         let mut pauses = PAUSES_BEFORE_ANSWERING_MS.into_iter();
         while self.try_scrub(durable)? == Scrub::Later
             && let Some(pause_ms) = pauses.next()
@@ -43,7 +45,10 @@ impl Journal {
     /// After a failure the next group tries again, and no timer does, since the database may be closed.
     fn try_scrub(self: &Rc<Self>, durable: &Durable) -> Result<Scrub> {
         let outcome = durable.store.scrub();
-        durable.scrubbing.may_be_due.set(!matches!(outcome, Ok(Scrub::Done)));
+        durable
+            .scrubbing
+            .may_be_due
+            .set(!matches!(outcome, Ok(Scrub::Done)));
         if matches!(outcome, Ok(Scrub::Later)) && !durable.scrubbing.has_timer.replace(true) {
             self.scrub_in_background();
         }
@@ -51,13 +56,18 @@ impl Journal {
     }
 
     fn scrub_in_background(self: &Rc<Self>) {
-        let (journal, host) = (Rc::downgrade(self), self.host.clone());
+        let journal = Rc::downgrade(self);
+        let host = self.host.clone();
         self.host.spawn(Box::pin(async move {
             let mut pauses = Backoff::new(250, 2_000);
             loop {
                 host.sleep(pauses.pause_ms(), Timer::Idle).await;
-                let Some(journal) = journal.upgrade() else { return };
-                let Backing::Store(durable) = &journal.backing else { return };
+                let Some(journal) = journal.upgrade() else {
+                    return;
+                };
+                let Backing::Store(durable) = &journal.backing else {
+                    return;
+                };
                 if !matches!(journal.try_scrub(durable), Ok(Scrub::Later)) {
                     return durable.scrubbing.has_timer.set(false);
                 }

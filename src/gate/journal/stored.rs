@@ -14,8 +14,10 @@ use crate::makerchecker::wire::AuditEvent;
 use crate::object;
 
 pub fn corrupt(seq: u64, problem: &str) -> Error {
-    let message = format!("the store cannot be trusted: event seq {seq} {problem}; restore it from a backup");
-    Error::new(ErrorCode::StoreCorrupt, message).with_details(object! { "failedSeq": seq.to_string() })
+    let message =
+        format!("the store cannot be trusted: event seq {seq} {problem}; restore it from a backup");
+    Error::new(ErrorCode::StoreCorrupt, message)
+        .with_details(object! { "failedSeq": seq.to_string() })
 }
 
 pub fn archived() -> Error {
@@ -26,7 +28,13 @@ pub fn archived() -> Error {
 }
 
 /// `private` is given where the event's payload does not name that row by its hash.
-pub(super) fn seal(key: SealKey, seq: u64, hash: &str, session_id: &str, private: Option<&str>) -> String {
+pub(super) fn seal(
+    key: SealKey,
+    seq: u64,
+    hash: &str,
+    session_id: &str,
+    private: Option<&str>,
+) -> String {
     let mut sealed = format!("{seq}:{hash}:{session_id}");
     if let Some(private) = private {
         sealed.extend([":", &sha256_hex(private)]);
@@ -35,7 +43,11 @@ pub(super) fn seal(key: SealKey, seq: u64, hash: &str, session_id: &str, private
 }
 
 fn require(holds: bool, seq: u64, problem: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(corrupt(seq, problem)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(corrupt(seq, problem))
+    }
 }
 
 pub struct StoredEvent {
@@ -48,46 +60,69 @@ impl StoredEvent {
     /// Checks the row against its hash and its seal. A row in memory has no seal.
     pub(super) fn verified(row: EventRow, seal_keys: [Option<SealKey>; 2]) -> Result<Self> {
         let seq = row.seq;
-        let event = Document::parse(row.event, BUNDLE_DEPTH).map_err(|_| corrupt(seq, "is not JSON"))?;
+        let event =
+            Document::parse(row.event, BUNDLE_DEPTH).map_err(|_| corrupt(seq, "is not JSON"))?;
         let mut fields = EventFields::of(event.root());
         let is_intact = fields.hash_matches(&mut String::new()) == Ok(true);
-        let is_plain =
-            fields.unknown_key.is_none() && !fields.has_duplicate_key && fields.seq.is(&seq.to_string());
+        let is_plain = fields.unknown_key.is_none()
+            && !fields.has_duplicate_key
+            && fields.seq.is(&seq.to_string());
         require(is_intact && is_plain, seq, "does not match its hash")?;
         if let [Some(_), _] = seal_keys {
             let is_sealed = |private| {
-                seal_keys
-                    .iter()
-                    .flatten()
-                    .any(|key| seal(*key, seq, &fields.hash.text(), &row.session_id, private) == row.seal)
+                seal_keys.iter().flatten().any(|key| {
+                    seal(*key, seq, &fields.hash.text(), &row.session_id, private) == row.seal
+                })
             };
             if is_sealed(None) {
-                let private_hash =
-                    if row.private.is_empty() { String::new() } else { sha256_hex(&row.private) };
+                let private_hash = if row.private.is_empty() {
+                    String::new()
+                } else {
+                    sha256_hex(&row.private)
+                };
                 require(
                     fields.payload.get(PRIVATE_HASH).text() == private_hash,
                     seq,
                     "has a changed private row",
                 )?;
             } else {
-                require(is_sealed(Some(&row.private)), seq, "was not written with this signing key")?;
+                require(
+                    is_sealed(Some(&row.private)),
+                    seq,
+                    "was not written with this signing key",
+                )?;
             }
         }
-        Ok(Self { seq, private: Document::parse(row.private, BUNDLE_DEPTH).ok(), event })
+        Ok(Self {
+            seq,
+            private: Document::parse(row.private, BUNDLE_DEPTH).ok(),
+            event,
+        })
     }
 
     /// For a row that has never left this process, and so needs no check.
     pub(super) fn of_own_row(row: EventRow) -> Result<Self> {
-        let event = Document::parse(row.event, BUNDLE_DEPTH).map_err(|_| corrupt(row.seq, "is not JSON"))?;
-        Ok(Self { seq: row.seq, private: Document::parse(row.private, BUNDLE_DEPTH).ok(), event })
+        let event = Document::parse(row.event, BUNDLE_DEPTH)
+            .map_err(|_| corrupt(row.seq, "is not JSON"))?;
+        Ok(Self {
+            seq: row.seq,
+            private: Document::parse(row.private, BUNDLE_DEPTH).ok(),
+            event,
+        })
     }
 
     /// The chain's tip once this event follows `previous`.
     pub(super) fn tip_after(&self, previous: &Tip) -> Result<Tip> {
         let genesis = (self.seq == 1).then(|| genesis_hash(&self.shown().get("instanceId").text()));
-        let follows = self.root().get("prev_hash").is(genesis.as_ref().unwrap_or(&previous.hash));
+        let follows = self
+            .root()
+            .get("prev_hash")
+            .is(genesis.as_ref().unwrap_or(&previous.hash));
         require(follows, self.seq, "does not follow the event before it")?;
-        Ok(Tip { seq: self.seq, hash: self.text("hash") })
+        Ok(Tip {
+            seq: self.seq,
+            hash: self.text("hash"),
+        })
     }
 
     /// The event as a bundle holds it.
@@ -101,7 +136,8 @@ impl StoredEvent {
     }
 
     pub fn occurred_at(&self) -> Result<Millis> {
-        parse_rfc3339(&self.root().get("occurred_at").text()).ok_or_else(|| corrupt(self.seq, "has no time"))
+        parse_rfc3339(&self.root().get("occurred_at").text())
+            .ok_or_else(|| corrupt(self.seq, "has no time"))
     }
 
     /// The payload on the chain, so after `redact`.
@@ -114,7 +150,8 @@ impl StoredEvent {
     }
 
     fn kept(&self) -> Value<'_> {
-        self.private().map_or(Value::MISSING, |private| private.get("kept"))
+        self.private()
+            .map_or(Value::MISSING, |private| private.get("kept"))
     }
 
     /// A member of the payload as those who may see the session get it: from the private row if it is
@@ -134,15 +171,19 @@ impl StoredEvent {
     /// revoke or limit something, so it is never skipped and never given a default.
     pub fn read(&self) -> Result<Event> {
         let event_type = self.root().get("event_type").text();
-        let needed =
-            self.private().map(|private| private.get("payload")).filter(|payload| !payload.is_missing());
+        let needed = self
+            .private()
+            .map(|private| private.get("payload"))
+            .filter(|payload| !payload.is_missing());
         match Event::read(&event_type, needed.unwrap_or(self.shown())) {
             Some(event) => {
                 event.map_err(|invalid| corrupt(self.seq, &format!("cannot be read at {invalid}")))
             }
             None => {
-                let (seq, name) = (self.seq, excerpt(&event_type, 60));
-                let message = format!("event seq {seq} is a {name}, which a later release wrote; upgrade");
+                let seq = self.seq;
+                let name = excerpt(&event_type, 60);
+                let message =
+                    format!("event seq {seq} is a {name}, which a later release wrote; upgrade");
                 Err(Error::new(ErrorCode::StoreVersion, message))
             }
         }
@@ -151,7 +192,11 @@ impl StoredEvent {
     /// A seal shows that an event was written with this key at this seq, which an event of another store
     /// can have been too. So a reader compares its `id` or `entity_id` with the one that the state has.
     pub fn require(&self, field: &str, expected: &str) -> Result<()> {
-        if self.root().get(field).is(expected) { Ok(()) } else { Err(self.unexpected()) }
+        if self.root().get(field).is(expected) {
+            Ok(())
+        } else {
+            Err(self.unexpected())
+        }
     }
 
     /// For a reader that got another event than the state led it to expect.
@@ -175,14 +220,17 @@ impl StoredEvent {
     pub fn to_wire(&self) -> AuditEvent {
         let fields = EventFields::of(self.root());
         // Where the chain does not name the private row, the payload stays as the server would give it.
-        let payload = match self.kept().is_object() && !fields.payload.get(PRIVATE_HASH).is_missing() {
-            true => {
-                let mut merged = ObjectWriter::default();
-                merged.copy(fields.payload, &|name, _| self.kept().get(name).is_missing());
-                merged.copy(self.kept(), &|_, _| true).finish()
-            }
-            false => to_json(&fields.payload),
-        };
+        let payload =
+            match self.kept().is_object() && !fields.payload.get(PRIVATE_HASH).is_missing() {
+                true => {
+                    let mut merged = ObjectWriter::default();
+                    merged.copy(fields.payload, &|name, _| {
+                        self.kept().get(name).is_missing()
+                    });
+                    merged.copy(self.kept(), &|_, _| true).finish()
+                }
+                false => to_json(&fields.payload),
+            };
         AuditEvent {
             seq: fields.seq.text().into(),
             occurred_at: fields.occurred_at.text().into(),

@@ -60,7 +60,9 @@ impl Known {
     /// How long until the next checkpoint is due, if the last is that recent.
     pub fn time_to_checkpoint(&self, now: Millis) -> Option<u32> {
         let age = now - self.checkpoint_at;
-        (0..CHECKPOINT_MS).contains(&age).then(|| (CHECKPOINT_MS - age) as u32)
+        (0..CHECKPOINT_MS)
+            .contains(&age)
+            .then(|| (CHECKPOINT_MS - age) as u32)
     }
 
     pub fn furthest(&self) -> &Tip {
@@ -85,7 +87,9 @@ impl Known {
 impl Journal {
     /// Makes or upgrades the tables, and brings the ledger up to the last event.
     pub async fn open(self: &Rc<Self>, pace: Pace, progress: Progress<'_>) -> Result<()> {
-        let Backing::Store(durable) = &self.backing else { return Ok(()) };
+        let Backing::Store(durable) = &self.backing else {
+            return Ok(());
+        };
         self.wait_for_lock(durable, pace).await?;
         let has_pages = durable.store.prepare().await?;
         let position = durable.store.position().await?;
@@ -97,7 +101,11 @@ impl Journal {
         if position.last_seq <= after_seq + SMALL_STORE && !self.is_short_lived.get() {
             let mut reader = ChainReader::new(self, start, position.last_seq);
             while !reader.is_done() {
-                reader.next_slice().await?.iter().try_for_each(|event| event.read().map(drop))?;
+                reader
+                    .next_slice()
+                    .await?
+                    .iter()
+                    .try_for_each(|event| event.read().map(drop))?;
             }
         }
         if !has_pages {
@@ -150,11 +158,17 @@ impl Journal {
         // If a step below fails, the ledger no longer matches the position that it was at.
         durable.known.borrow_mut().position = None;
         let is_new_head = durable.known.borrow().head.as_ref() != Some(&position.head);
-        let head = (is_new_head && !position.head.is_empty()).then(|| Head::read(&position.head, self));
-        let (head, furthest) = (head.transpose()?, durable.known.borrow().furthest.clone());
+        let head =
+            (is_new_head && !position.head.is_empty()).then(|| Head::read(&position.head, self));
+        let head = head.transpose()?;
+        let furthest = durable.known.borrow().furthest.clone();
         // An event of a chain that has since been closed may be dropped, or sealed with another key.
-        if head.as_ref().is_none_or(|head| furthest.seq > head.chain.origin.after_seq) {
-            self.require_event(&furthest, &news, "is not the event that this gate knows").await?;
+        if head
+            .as_ref()
+            .is_none_or(|head| furthest.seq > head.chain.origin.after_seq)
+        {
+            self.require_event(&furthest, &news, "is not the event that this gate knows")
+                .await?;
         }
         if is_new_head || position.head.is_empty() {
             self.restart_from_head(durable, &news, head).await?;
@@ -166,7 +180,8 @@ impl Journal {
             // At least the chain's genesis comes after the snapshot.
             return Ok(position.last_seq - tip.seq);
         }
-        self.when_loaded(|ledger| ledger.state.update_registry()).await?;
+        self.when_loaded(|ledger| ledger.state.update_registry())
+            .await?;
 
         let last_seq = position.last_seq.min(tip.seq + REPLAY_STEP);
         let mut reader = ChainReader::new(self, tip, last_seq).beginning_with(news.events);
@@ -175,11 +190,13 @@ impl Journal {
             durable.known.borrow_mut().note_committed(&reader.tip);
             for event in events {
                 self.when_loaded(|ledger| ledger.replay(&event)).await?;
-                self.when_loaded(|ledger| ledger.state.update_registry()).await?;
+                self.when_loaded(|ledger| ledger.state.update_registry())
+                    .await?;
             }
             self.trim_caches()?;
         }
-        let (mut known, behind) = (durable.known.borrow_mut(), position.last_seq - last_seq);
+        let mut known = durable.known.borrow_mut();
+        let behind = position.last_seq - last_seq;
         known.note_committed(&reader.tip);
         known.position = (behind == 0).then_some(news.position);
         Ok(behind)
@@ -195,19 +212,34 @@ impl Journal {
             Some(row) => self.verified(tip.seq, Some(row.clone()))?,
             None => self.event(tip.seq).await?,
         };
-        if event.text("hash") == tip.hash { Ok(()) } else { Err(corrupt(tip.seq, if_other)) }
+        if event.text("hash") == tip.hash {
+            Ok(())
+        } else {
+            Err(corrupt(tip.seq, if_other))
+        }
     }
 
     /// Drops the changes in memory, and goes on from the store's checkpoint.
-    async fn restart_from_head(&self, durable: &Durable, news: &News, head: Option<Head>) -> Result<()> {
+    async fn restart_from_head(
+        &self,
+        durable: &Durable,
+        news: &News,
+        head: Option<Head>,
+    ) -> Result<()> {
         let position = &news.position;
         let mut head = match (head, position.last_seq) {
             (Some(head), _) => head,
             (None, 0) => Head::new(Tip::default(), Chain::default(), None),
             (None, _) => return Err(broken_head("is missing")),
         };
-        self.require_event(&head.tip, news, "is not the event that the signed head names").await?;
-        let (mut known, mut ledger) = (durable.known.borrow_mut(), self.ledger()?);
+        self.require_event(
+            &head.tip,
+            news,
+            "is not the event that the signed head names",
+        )
+        .await?;
+        let mut known = durable.known.borrow_mut();
+        let mut ledger = self.ledger()?;
         let was_restoring = known.restoring.is_some();
         known.restoring = head.converting.map(RestoreStep::ConvertRows);
         if head.format < FORMAT || known.head_without_pages.as_ref() == Some(&position.head) {
@@ -216,12 +248,18 @@ impl Journal {
             let has_snapshot = origin.after_seq > 0;
             known.restoring = has_snapshot.then_some(RestoreStep::CopyPages);
             head.root = origin.snapshot.clone();
-            head.chain =
-                if has_snapshot { Chain::begin(head.chain.instance_id, origin) } else { Chain::default() };
+            head.chain = if has_snapshot {
+                Chain::begin(head.chain.instance_id, origin)
+            } else {
+                Chain::default()
+            };
         }
         // A registry that went past the last commit holds changes that the store may never have taken.
-        let registry_is_right_through =
-            if was_restoring { 0 } else { head.chain.tip.seq.min(known.furthest.seq) };
+        let registry_is_right_through = if was_restoring {
+            0
+        } else {
+            head.chain.tip.seq.min(known.furthest.seq)
+        };
         known.note_committed(&head.tip);
         if known.head.is_some() {
             // Another gate has just signed. If each kept its own time, they would do little else.
@@ -237,7 +275,10 @@ impl Journal {
 
     /// Runs a step again until it has had every page and event that it reads. A synchronous store gives
     /// each at once, so there the step runs once.
-    pub(super) async fn when_loaded<T>(&self, mut step: impl FnMut(&mut Ledger) -> Result<T>) -> Result<T> {
+    pub(super) async fn when_loaded<T>(
+        &self,
+        mut step: impl FnMut(&mut Ledger) -> Result<T>,
+    ) -> Result<T> {
         loop {
             let result = step(&mut *self.ledger()?);
             match self.loads.take_unfinished() {
@@ -254,10 +295,12 @@ impl Journal {
         events: Vec<EventRow>,
         must_sign: bool,
     ) -> Result<()> {
-        let (tip, now) = (self.ledger()?.chain.tip.clone(), self.host.now());
+        let tip = self.ledger()?.chain.tip.clone();
+        let now = self.host.now();
         let is_due = {
             let known = durable.known.borrow();
-            let (unsigned, age) = (tip.seq - known.checkpoint_seq, now - known.checkpoint_at);
+            let unsigned = tip.seq - known.checkpoint_seq;
+            let age = now - known.checkpoint_at;
             let is_first = known.checkpoint_seq == 0;
             unsigned > 0
                 && (must_sign
@@ -281,11 +324,16 @@ impl Journal {
         let mut checkpoint = None;
         if is_due {
             let furthest = durable.known.borrow().furthest.clone();
-            match self.when_loaded(|ledger| self.make_checkpoint(ledger, &furthest, has_events)).await {
+            match self
+                .when_loaded(|ledger| self.make_checkpoint(ledger, &furthest, has_events))
+                .await
+            {
                 Ok(made) => checkpoint = Some(made),
                 Err(error) => return durable.store.unlock().await.and(Err(error)),
             }
-            head = checkpoint.as_ref().map(|checkpoint| checkpoint.head.clone());
+            head = checkpoint
+                .as_ref()
+                .map(|checkpoint| checkpoint.head.clone());
         }
         if let Some(position) = &mut position {
             position.head = head.clone().unwrap_or_default();
@@ -293,11 +341,21 @@ impl Journal {
                 (position.last_seq, position.last_seal) = (last.seq, last.seal.clone());
             }
         }
-        if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.snapshot.is_some()) {
+        if checkpoint
+            .as_ref()
+            .is_some_and(|checkpoint| checkpoint.snapshot.is_some())
+        {
             // This gate learns of its own rollover as any other does, from the head.
             (position, head) = (None, None);
         }
-        durable.store.commit(Batch { last_seq: tip.seq, checkpoint, ..batch }).await?;
+        durable
+            .store
+            .commit(Batch {
+                last_seq: tip.seq,
+                checkpoint,
+                ..batch
+            })
+            .await?;
         if has_erasures {
             durable.scrubbing.may_be_due.set(true);
         }
@@ -307,20 +365,40 @@ impl Journal {
         known.note_committed(&tip);
         known.needs_timer = has_events && !is_due;
         if is_due {
-            (known.checkpoint_seq, known.checkpoint_at, known.head_without_pages) = (tip.seq, now, None);
+            (
+                known.checkpoint_seq,
+                known.checkpoint_at,
+                known.head_without_pages,
+            ) = (tip.seq, now, None);
         }
         Ok(())
     }
 
-    fn make_checkpoint(&self, ledger: &mut Ledger, furthest: &Tip, has_events: bool) -> Result<Checkpoint> {
+    fn make_checkpoint(
+        &self,
+        ledger: &mut Ledger,
+        furthest: &Tip,
+        has_events: bool,
+    ) -> Result<Checkpoint> {
         let Ledger { chain, state } = ledger;
-        let (had_tree, tree) = (state.rows.has_tree(), state.rows.next_tree()?);
+        let had_tree = state.rows.has_tree();
+        let tree = state.rows.next_tree()?;
         state.rows.adopt(&tree)?;
-        let tip = if furthest.seq > chain.tip.seq { furthest } else { &chain.tip }.clone();
+        let tip = if furthest.seq > chain.tip.seq {
+            furthest
+        } else {
+            &chain.tip
+        }
+        .clone();
         let head = Head::new(tip, chain.clone(), tree.root).sign(&*self.key_of(chain)?);
         let is_rollover = has_events && chain.origin.closed.is_some() && chain.count() == 1;
         let snapshot = is_rollover.then_some(SnapshotStep::Take);
-        Ok(Checkpoint { head, removed: had_tree.then_some(tree.removed), added: tree.added, snapshot })
+        Ok(Checkpoint {
+            head,
+            removed: had_tree.then_some(tree.removed),
+            added: tree.added,
+            snapshot,
+        })
     }
 }
 

@@ -53,7 +53,12 @@ impl<T, E: From<Error>> Provisional<T, E> {
 
     fn after(&self, commit: Result<()>) -> Result<T, E> {
         commit?;
-        let not_run = || Error::new(ErrorCode::StoreFailed, "the store did not run its transaction");
+        let not_run = || {
+            Error::new(
+                ErrorCode::StoreFailed,
+                "the store did not run its transaction",
+            )
+        };
         self.0.take().ok_or_else(not_run)?
     }
 }
@@ -72,7 +77,11 @@ impl Journal {
     ) -> LocalFuture<'static, Result<T, E>> {
         let outcome = Rc::new(Provisional::new());
         let slot = outcome.clone();
-        let job = Job { caller: caller.clone(), access, work: Box::new(move |tx| slot.hold(work(tx))) };
+        let job = Job {
+            caller: caller.clone(),
+            access,
+            work: Box::new(move |tx| slot.hold(work(tx))),
+        };
         let commit = match &self.backing {
             Backing::Memory { events, limit } => {
                 Box::pin(ready(self.commit_in_memory(job.turn(), events, *limit)))
@@ -89,13 +98,24 @@ impl Journal {
         access: Access,
         work: impl Fn(&mut Tx) -> Result<T, E>,
     ) -> Option<Result<T, E>> {
-        let Backing::Memory { events, limit } = &self.backing else { return None };
+        let Backing::Memory { events, limit } = &self.backing else {
+            return None;
+        };
         let outcome = Provisional::new();
-        let turn = Turn { caller, access, work: &|tx| outcome.hold(work(tx)) };
+        let turn = Turn {
+            caller,
+            access,
+            work: &|tx| outcome.hold(work(tx)),
+        };
         Some(outcome.after(self.commit_in_memory(turn, events, *limit)))
     }
 
-    fn commit_in_memory(&self, turn: Turn, events: &RefCell<MemoryChain>, limit: usize) -> Result<()> {
+    fn commit_in_memory(
+        &self,
+        turn: Turn,
+        events: &RefCell<MemoryChain>,
+        limit: usize,
+    ) -> Result<()> {
         let mut ledger = self.ledger()?;
         if turn.access == Access::Write && events.borrow().bytes() > limit + MEMORY_RESERVE {
             return Err(Error::new(
@@ -114,16 +134,29 @@ impl Journal {
         if ledger.state.count_to_forget() > 0 {
             drop(ledger);
             let batch = at_once(Box::pin(self.with_erasures(Vec::new())))?;
-            batch.overwrites.into_iter().for_each(|overwrite| events.borrow_mut().overwrite(overwrite));
-            batch.dropped.into_iter().for_each(|seq| events.borrow_mut().remove(seq));
+            batch
+                .overwrites
+                .into_iter()
+                .for_each(|overwrite| events.borrow_mut().overwrite(overwrite));
+            batch
+                .dropped
+                .into_iter()
+                .for_each(|seq| events.borrow_mut().remove(seq));
         }
         Ok(())
     }
 
     /// Runs the operation on the ledger. If it is to be kept, its events go into `added`; otherwise it leaves
     /// no trace.
-    pub(super) fn take_turn(&self, ledger: &mut Ledger, turn: Turn, added: &mut Vec<EventRow>) -> Result<()> {
-        let (Ledger { chain, state }, before, now) = (ledger, added.len(), self.now()?);
+    pub(super) fn take_turn(
+        &self,
+        ledger: &mut Ledger,
+        turn: Turn,
+        added: &mut Vec<EventRow>,
+    ) -> Result<()> {
+        let Ledger { chain, state } = ledger;
+        let before = added.len();
+        let now = self.now()?;
         let to_forget = state.count_to_forget();
         let mut tx = Tx {
             state,

@@ -58,7 +58,8 @@ impl Tx<'_> {
     /// For work that begins something new. Outcomes and revocations are taken even when full.
     pub fn require_room(&self) -> Result<()> {
         if self.journal.is_full(self.state, self.chain().tip.seq)? {
-            let message = "the gate's chain has reached memoryLimit; export it, and give the gate a store";
+            let message =
+                "the gate's chain has reached memoryLimit; export it, and give the gate a store";
             return Err(Error::new(ErrorCode::GateFull, message));
         }
         Ok(())
@@ -83,7 +84,9 @@ impl Tx<'_> {
 
     pub fn add_with_id(&mut self, id: &str, entity_id: &str, event: Event) -> Result<()> {
         let journal = self.journal;
-        let parts = journal.privacy.split(event, &self.state.registry, &*journal.host)?;
+        let parts = journal
+            .privacy
+            .split(event, &self.state.registry, &*journal.host)?;
         if parts.shown.as_str().len() > EVENT_BYTES - 4096 {
             return Err(unstorable(&"it is over 16 MiB"));
         }
@@ -99,24 +102,47 @@ impl Tx<'_> {
             payload: parts.shown.as_str(),
         });
         let seq = chain.tip.seq;
-        let mut row = EventRow { seq, event, private: parts.private, ..EventRow::default() };
+        let mut row = EventRow {
+            seq,
+            event,
+            private: parts.private,
+            ..EventRow::default()
+        };
         if journal.has_store() {
             row.session_id = parts.event.session_id().unwrap_or("").into();
-            let unnamed =
-                Some(row.private.as_str()).filter(|private| !private.is_empty() && !parts.names_private);
-            row.seal =
-                seal(journal.key_of(chain)?.seal_key(), seq, &chain.tip.hash, &row.session_id, unnamed);
+            let unnamed = Some(row.private.as_str())
+                .filter(|private| !private.is_empty() && !parts.names_private);
+            row.seal = seal(
+                journal.key_of(chain)?.seal_key(),
+                seq,
+                &chain.tip.hash,
+                &row.session_id,
+                unnamed,
+            );
         }
         // A record can still arrive after its session is erased.
         let session_id = parts.event.session_id().filter(|_| !row.private.is_empty());
-        if session_id.map_or(Ok(None), |id| self.state.session(id))?.is_some_and(|session| session.is_erased)
+        if session_id
+            .map_or(Ok(None), |id| self.state.session(id))?
+            .is_some_and(|session| session.is_erased)
         {
             self.state.forget(Forget::PrivateData(seq));
         }
         self.added.push(row);
-        let (actor_id, actor_name) = (self.caller.id.as_str(), self.caller.name());
-        let header = Header { seq, id, at: self.now, entity_id, actor_id, actor_name };
-        self.decided = journal.monitor.decision_in(&header, &parts.event).or(self.decided.take());
+        let actor_id = self.caller.id.as_str();
+        let actor_name = self.caller.name();
+        let header = Header {
+            seq,
+            id,
+            at: self.now,
+            entity_id,
+            actor_id,
+            actor_name,
+        };
+        self.decided = journal
+            .monitor
+            .decision_in(&header, &parts.event)
+            .or(self.decided.take());
         self.state.apply(&header, parts.event)
     }
 }

@@ -34,7 +34,11 @@ pub struct Claim {
 
 impl Subscription {
     fn step(&self, through: u64, until: Option<Millis>) -> DeliveryStep {
-        DeliveryStep { through, kind: self.kind, until: until.map(Timestamp) }
+        DeliveryStep {
+            through,
+            kind: self.kind,
+            until: until.map(Timestamp),
+        }
     }
 
     /// A receiver that is new to the chain hears only of what happens from now on.
@@ -42,19 +46,29 @@ impl Subscription {
         if tx.state.cursor(&self.id)?.is_some() {
             return Ok(());
         }
-        tx.add(&self.id, Event::Subscribed(self.step(tx.state.queue_length(self.kind)?, None)))
+        tx.add(
+            &self.id,
+            Event::Subscribed(self.step(tx.state.queue_length(self.kind)?, None)),
+        )
     }
 
     pub(in crate::gate) fn undelivered(&self, tx: &Tx) -> Result<u64> {
         let length = tx.state.queue_length(self.kind)?;
-        Ok(tx.state.cursor(&self.id)?.map_or(0, |cursor| length.saturating_sub(cursor.done)))
+        Ok(tx
+            .state
+            .cursor(&self.id)?
+            .map_or(0, |cursor| length.saturating_sub(cursor.done)))
     }
 
     /// A claim that ends further ahead than any can was made before the clock was set back.
     pub(in crate::gate) fn cursor_if_due(&self, tx: &Tx) -> Result<Option<Cursor>> {
-        let (length, cursor) = (tx.state.queue_length(self.kind)?, tx.state.cursor(&self.id)?);
-        let is_free = |cursor: &Cursor| !(1..=2 * LONGEST_CLAIM_MS).contains(&(cursor.until - tx.now));
-        Ok(cursor.filter(|cursor| cursor.done < length && is_free(cursor) && tx.now >= self.not_before.get()))
+        let length = tx.state.queue_length(self.kind)?;
+        let cursor = tx.state.cursor(&self.id)?;
+        let is_free =
+            |cursor: &Cursor| !(1..=2 * LONGEST_CLAIM_MS).contains(&(cursor.until - tx.now));
+        Ok(cursor.filter(|cursor| {
+            cursor.done < length && is_free(cursor) && tx.now >= self.not_before.get()
+        }))
     }
 
     /// Fails unless the receiver took the notification, and notes for how long it wants no other.
@@ -62,9 +76,13 @@ impl Subscription {
         if answer.is_success() {
             return Ok(());
         }
-        let pause = Millis::from(answer.seconds_header("retry-after").unwrap_or(0)).min(LONGEST_CLAIM_MS);
+        let pause =
+            Millis::from(answer.seconds_header("retry-after").unwrap_or(0)).min(LONGEST_CLAIM_MS);
         let (not_before, advice) = match answer.status {
-            410 => (Millis::MAX, ", so this gate sends it nothing until it is reloaded or restarted"),
+            410 => (
+                Millis::MAX,
+                ", so this gate sends it nothing until it is reloaded or restarted",
+            ),
             _ => (now + pause, ""),
         };
         self.not_before.set(not_before);
@@ -74,21 +92,40 @@ impl Subscription {
 
     pub(in crate::gate) fn claim(self: &Rc<Self>, tx: &mut Tx, cursor: &Cursor) -> Result<Claim> {
         // An unfinished claim is made again as it was, so that a sum of denials keeps its id and its count.
-        let through =
-            if cursor.claimed > cursor.done { cursor.claimed } else { tx.state.queue_length(self.kind)? };
+        let through = if cursor.claimed > cursor.done {
+            cursor.claimed
+        } else {
+            tx.state.queue_length(self.kind)?
+        };
         let lapses = cursor.lapses + u32::from(cursor.claim_seq > 0);
         let until = tx.now + LONGEST_CLAIM_MS.min(FIRST_CLAIM_MS << lapses.min(16));
-        tx.add(&self.id, Event::DeliveryClaimed(self.step(through, Some(until))))?;
-        let (seq, from) = (tx.chain().tip.seq, cursor.done);
-        Ok(Claim { subscription: self.clone(), seq, from, through, done: from.into(), until })
+        tx.add(
+            &self.id,
+            Event::DeliveryClaimed(self.step(through, Some(until))),
+        )?;
+        let seq = tx.chain().tip.seq;
+        let from = cursor.done;
+        Ok(Claim {
+            subscription: self.clone(),
+            seq,
+            from,
+            through,
+            done: from.into(),
+            until,
+        })
     }
 }
 
 impl Claim {
     /// Does nothing once another claim has taken this one's place.
     pub(in crate::gate) fn release(&self, tx: &mut Tx) -> Result<()> {
-        let (subscription, done) = (&self.subscription, self.done.get());
-        if tx.state.cursor(&subscription.id)?.is_none_or(|cursor| cursor.claim_seq != self.seq) {
+        let subscription = &self.subscription;
+        let done = self.done.get();
+        if tx
+            .state
+            .cursor(&subscription.id)?
+            .is_none_or(|cursor| cursor.claim_seq != self.seq)
+        {
             return Ok(());
         }
         let is_quiet = subscription.kind == NotificationType::CallDenied && done > self.from;

@@ -31,8 +31,11 @@ fn put_text(data: &mut ObjectWriter, name: &str, value: Value) {
 }
 
 fn put_approval(data: &mut ObjectWriter, approval: &ApprovalRow, request: Value) {
-    let (subject, step) =
-        if approval.session_id().is_some() { ("sessionId", "skill") } else { ("requestHash", "taskId") };
+    let (subject, step) = if approval.session_id().is_some() {
+        ("sessionId", "skill")
+    } else {
+        ("requestHash", "taskId")
+    };
     let reasons: Vec<String> = request
         .get("rules")
         .items()
@@ -48,9 +51,12 @@ fn put_approval(data: &mut ObjectWriter, approval: &ApprovalRow, request: Value)
 
 impl Subscription {
     pub(in crate::gate) fn message(&self, sources: &Sources) -> Result<Json> {
-        let (mut data, event) = (ObjectWriter::default(), sources.event);
-        let (payload, request) = (event.shown(), sources.request.map_or(Value::MISSING, StoredEvent::shown));
-        let (read, entity_id) = (event.read()?, event.text("entity_id"));
+        let mut data = ObjectWriter::default();
+        let event = sources.event;
+        let payload = event.shown();
+        let request = sources.request.map_or(Value::MISSING, StoredEvent::shown);
+        let read = event.read()?;
+        let entity_id = event.text("entity_id");
         let page = if let Some(approval) = sources.approval {
             put_approval(&mut data, approval, request);
             let outcome = match read {
@@ -62,10 +68,15 @@ impl Subscription {
             data.put_some("outcome", outcome);
             ["approvals/", &entity_id]
         } else if let Some(denial) = read.as_denial() {
-            data.put("count", &sources.count).put("checkId", &event.text("id")).put("sessionId", &entity_id);
-            for (name, member) in
-                [("agent", "agentName"), ("skill", "skillRef"), ("code", "code"), ("ruleId", "ruleId")]
-            {
+            data.put("count", &sources.count)
+                .put("checkId", &event.text("id"))
+                .put("sessionId", &entity_id);
+            for (name, member) in [
+                ("agent", "agentName"),
+                ("skill", "skillRef"),
+                ("code", "code"),
+                ("ruleId", "ruleId"),
+            ] {
                 put_text(&mut data, name, payload.get(member));
             }
             if self.include_input || !denial.code.may_quote_input() {
@@ -82,12 +93,27 @@ impl Subscription {
             put_text(&mut data, "reason", payload.get("reason"));
             ["payment?hash=", &entity_id]
         };
-        let input = if sources.approval.is_some() { request } else { payload }.get("input");
+        let input = if sources.approval.is_some() {
+            request
+        } else {
+            payload
+        }
+        .get("input");
         if self.include_input && input.raw().len() <= INPUT_BYTES {
             data.put_present("input", input);
-            data.put_some("mixedScripts", (!foreign_letters(input.raw()).is_empty()).then_some(true));
+            data.put_some(
+                "mixedScripts",
+                (!foreign_letters(input.raw()).is_empty()).then_some(true),
+            );
         }
-        data.put_some("link", self.public_url.as_ref().map(|url| [url, "/#/", page[0], page[1]].concat()));
-        Ok(object! { "type": self.kind, "timestamp": event.text("occurred_at"), "data": data.finish() })
+        data.put_some(
+            "link",
+            self.public_url
+                .as_ref()
+                .map(|url| [url, "/#/", page[0], page[1]].concat()),
+        );
+        Ok(
+            object! { "type": self.kind, "timestamp": event.text("occurred_at"), "data": data.finish() },
+        )
     }
 }

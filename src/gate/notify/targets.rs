@@ -79,32 +79,67 @@ pub struct Subscription {
 impl NotifyTarget {
     /// Gives the key that signs its notifications.
     fn validate(&self) -> Result<Option<Vec<u8>>, Invalid> {
-        Invalid::unless(self.on.as_ref().is_none_or(|on| !on.is_empty()), "on", "must not be empty")?;
-        let Some(secret) = &self.secret else { return Ok(None) };
+        Invalid::unless(
+            self.on.as_ref().is_none_or(|on| !on.is_empty()),
+            "on",
+            "must not be empty",
+        )?;
+        let Some(secret) = &self.secret else {
+            return Ok(None);
+        };
         let is_standard = self.format == NotifyFormat::Standard;
-        Invalid::unless(is_standard, "secret", "is not used by Slack, whose URL is the secret")?;
-        let key = secret.strip_prefix("whsec_").and_then(|key| Base64::decode_vec(key).ok());
-        let is_sound = key.as_ref().is_some_and(|key| SECRET_BYTES.contains(&key.len()));
-        Invalid::unless(is_sound, "secret", "must be whsec_ and then 24 to 64 random bytes in Base64")?;
+        Invalid::unless(
+            is_standard,
+            "secret",
+            "is not used by Slack, whose URL is the secret",
+        )?;
+        let key = secret
+            .strip_prefix("whsec_")
+            .and_then(|key| Base64::decode_vec(key).ok());
+        let is_sound = key
+            .as_ref()
+            .is_some_and(|key| SECRET_BYTES.contains(&key.len()));
+        Invalid::unless(
+            is_sound,
+            "secret",
+            "must be whsec_ and then 24 to 64 random bytes in Base64",
+        )?;
         Ok(key)
     }
 }
 
 impl NotifyOptions {
-    pub fn subscriptions(&self, courier: Option<Courier>) -> Result<Vec<Rc<Subscription>>, Invalid> {
+    pub fn subscriptions(
+        &self,
+        courier: Option<Courier>,
+    ) -> Result<Vec<Rc<Subscription>>, Invalid> {
         if let Some(url) = &self.public_url {
             let is_public = Address::read("publicUrl", url)?.authorization.is_none();
             Invalid::unless(is_public, "publicUrl", "must have no user name or password")?;
-            Invalid::unless(!url.contains(['?', '#']), "publicUrl", "must not have a query or a fragment")?;
+            Invalid::unless(
+                !url.contains(['?', '#']),
+                "publicUrl",
+                "must not have a query or a fragment",
+            )?;
         }
-        Invalid::unless(self.targets.len() <= MOST_TARGETS, "notify", "must have at most 16 entries")?;
+        Invalid::unless(
+            self.targets.len() <= MOST_TARGETS,
+            "notify",
+            "must have at most 16 entries",
+        )?;
         let mut all: Vec<Rc<Subscription>> = Vec::new();
-        let Some(courier) = courier else { return Ok(all) };
+        let Some(courier) = courier else {
+            return Ok(all);
+        };
         for (index, target) in self.targets.iter().enumerate() {
             let placed = |invalid: Invalid| invalid.under(index).under("notify");
             let address = Address::read("url", &target.url).map_err(placed)?;
             let key = target.validate().map_err(placed)?;
-            for kind in target.on.as_deref().unwrap_or(&[NotificationType::ApprovalRequested]) {
+            for kind in target
+                .on
+                .as_deref()
+                .unwrap_or(&[NotificationType::ApprovalRequested])
+            {
                 // The id goes on the chain, where a password could be guessed from it.
                 let digest = sha256_hex(&[name_of(kind).as_str(), " ", &address.url].concat());
                 let id = excerpt(&digest, 32);
@@ -116,7 +151,10 @@ impl NotifyOptions {
                     kind: *kind,
                     target: index,
                     include_input: target.include_input,
-                    public_url: self.public_url.as_ref().map(|url| url.trim_end_matches('/').into()),
+                    public_url: self
+                        .public_url
+                        .as_ref()
+                        .map(|url| url.trim_end_matches('/').into()),
                     not_before: Cell::new(0),
                     address: address.clone(),
                     key: key.clone(),
@@ -143,7 +181,9 @@ impl Subscription {
             ["v1,", &Base64::encode_string(&mac)].concat()
         });
         let mut headers = ObjectWriter::default();
-        headers.put("webhook-id", id).put("webhook-timestamp", &timestamp);
+        headers
+            .put("webhook-id", id)
+            .put("webhook-timestamp", &timestamp);
         headers.put_some("authorization", self.address.authorization.as_ref());
         let headers = headers.put_some("webhook-signature", signature).finish();
         let target = self.target as u32;

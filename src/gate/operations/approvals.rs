@@ -21,7 +21,11 @@ const NEEDLESS: &str = "the call no longer needed approval, and was allowed";
 /// Whether so many of the agent's requests are pending that it may open no more.
 pub fn has_backlog(tx: &Tx, agent: &str) -> Result<bool> {
     let status = Some(ApprovalStatus::Pending);
-    let pending = ApprovalFilter { status, agent: Some(agent), ..Default::default() };
+    let pending = ApprovalFilter {
+        status,
+        agent: Some(agent),
+        ..Default::default()
+    };
     Ok(tx.state.count_approvals(pending)? >= PENDING_APPROVALS_OF_AN_AGENT)
 }
 
@@ -36,7 +40,10 @@ pub fn new_request(
     let run_id = |subject| (covered.subject == subject).then(|| covered.run_id.into());
     let approvals = || quorums.iter().map(|quorum| &quorum.approval);
     let deadlines = approvals().map(|approval| tx.now + approval.expires_in_ms as Millis);
-    let expires_at = deadlines.chain(no_later_than).fold(LATEST, Millis::min).max(0);
+    let expires_at = deadlines
+        .chain(no_later_than)
+        .fold(LATEST, Millis::min)
+        .max(0);
     Ok(ApprovalRequested {
         approval_id: tx.next_id()?,
         session_id: run_id(ApprovalSubject::Tool),
@@ -46,9 +53,15 @@ pub fn new_request(
         input: covered.input.clone(),
         links: None,
         rule: approvals().next().cloned().unwrap_or_default(),
-        quorums: if rules.is_empty() { Vec::new() } else { quorums.to_vec() },
+        quorums: if rules.is_empty() {
+            Vec::new()
+        } else {
+            quorums.to_vec()
+        },
         rules,
-        required_approvals: approvals().map(|approval| approval.min_approvals).fold(1, u32::max),
+        required_approvals: approvals()
+            .map(|approval| approval.min_approvals)
+            .fold(1, u32::max),
         expires_at: Timestamp(expires_at),
         forgets_input: false,
         covered_digest: None,
@@ -63,8 +76,15 @@ pub(super) fn readable_approval(tx: &Tx, id: &str) -> Outcome<Rc<ApprovalRow>> {
     let approval = tx.state.approval(id)?.ok_or_else(not_found)?;
     let may_read = tx.caller.is_approver()
         || approval.is_open_to(tx.caller)
-        || tx.state.session(&approval.run_id)?.is_some_and(|session| session.is_open_to(tx.caller));
-    if may_read { Ok(approval) } else { Err(not_found().into()) }
+        || tx
+            .state
+            .session(&approval.run_id)?
+            .is_some_and(|session| session.is_open_to(tx.caller));
+    if may_read {
+        Ok(approval)
+    } else {
+        Err(not_found().into())
+    }
 }
 
 /// What the event of an approval's end says beside its type.
@@ -75,7 +95,12 @@ pub struct Ending {
 }
 
 /// Writes those of the effects that end an approval unused.
-pub fn end_approval(tx: &mut Tx, approval: &ApprovalRow, effects: &[Effect], ending: &Ending) -> Result<()> {
+pub fn end_approval(
+    tx: &mut Tx,
+    approval: &ApprovalRow,
+    effects: &[Effect],
+    ending: &Ending,
+) -> Result<()> {
     let ended = || ApprovalEnded {
         approval_id: approval.id.clone(),
         session_id: approval.session_id(),
@@ -88,7 +113,10 @@ pub fn end_approval(tx: &mut Tx, approval: &ApprovalRow, effects: &[Effect], end
     for effect in effects {
         let event = match effect {
             Effect::Expired => Event::ApprovalExpired(ended()),
-            Effect::Outdated => Event::ApprovalExpired(ApprovalEnded { cause: ending.cause, ..ended() }),
+            Effect::Outdated => Event::ApprovalExpired(ApprovalEnded {
+                cause: ending.cause,
+                ..ended()
+            }),
             Effect::Withdrawn => Event::ApprovalWithdrawn(ended()),
             Effect::Dropped => Event::ApprovalWithdrawn(ApprovalEnded {
                 needless: true,
@@ -104,7 +132,10 @@ pub fn end_approval(tx: &mut Tx, approval: &ApprovalRow, effects: &[Effect], end
 
 /// The facts about an approval that take no policy to tell.
 pub(super) fn facts_of_time(tx: &Tx, approval: &ApprovalRow) -> Facts {
-    Facts { is_overdue: approval.is_overdue(tx.now), ..Facts::default() }
+    Facts {
+        is_overdue: approval.is_overdue(tx.now),
+        ..Facts::default()
+    }
 }
 
 impl Gate {
@@ -142,7 +173,10 @@ impl Gate {
         approval: &ApprovalRow,
         needed: &[Quorum],
     ) -> Result<()> {
-        let ending = Ending { cause: self.outdated_by(tx, approval, needed)?, reason: None };
+        let ending = Ending {
+            cause: self.outdated_by(tx, approval, needed)?,
+            reason: None,
+        };
         end_approval(tx, approval, &[Effect::Outdated], &ending)
     }
 
@@ -152,10 +186,15 @@ impl Gate {
         tx: &Tx,
         approval: &ApprovalRow,
     ) -> Result<Option<String>> {
-        let Some(vote) = approval.rejection() else { return Ok(None) };
+        let Some(vote) = approval.rejection() else {
+            return Ok(None);
+        };
         let event = tx.event(vote.seq)?;
         event.require("entity_id", &approval.id)?;
-        Ok(event.visible("reason").as_str().map(|reason| excerpt(&reason, REASON_CHARS).into()))
+        Ok(event
+            .visible("reason")
+            .as_str()
+            .map(|reason| excerpt(&reason, REASON_CHARS).into()))
     }
 
     /// The requester or an administrator ends a request. An approver, who rejects a pending one, may end
@@ -169,15 +208,28 @@ impl Gate {
         let withdrawn = self.write(caller, move |_, tx| {
             let approval = readable_approval(tx, &id)?;
             let status = approval.status(tx.now);
-            let (effects, Reply::Accepted) = step(&approval, Input::Withdraw, &facts_of_time(tx, &approval))
+            let (effects, Reply::Accepted) =
+                step(&approval, Input::Withdraw, &facts_of_time(tx, &approval))
             else {
-                return Err(OperationError::ApprovalEnded { id: id.clone(), status }.into());
+                return Err(OperationError::ApprovalEnded {
+                    id: id.clone(),
+                    status,
+                }
+                .into());
             };
             let is_approvers_to_end = status == ApprovalStatus::Approved && tx.caller.is_approver();
             if !is_approvers_to_end && !approval.is_open_to(tx.caller) {
                 return Err(OperationError::MayNotWithdraw.into());
             }
-            Ok(end_approval(tx, &approval, effects, &Ending { cause: None, reason: reason.clone() })?)
+            Ok(end_approval(
+                tx,
+                &approval,
+                effects,
+                &Ending {
+                    cause: None,
+                    reason: reason.clone(),
+                },
+            )?)
         });
         withdrawn.await.inspect(|()| self.approval_changes.notify())
     }

@@ -22,37 +22,70 @@ impl Gate {
         if matches!(caller.credential, Credential::None) {
             return Ok(());
         }
-        let revision = tx.state.users_revision()?.map(|revision| revision.0.clone());
+        let revision = tx
+            .state
+            .users_revision()?
+            .map(|revision| revision.0.clone());
         let sighting = Sighting { revision };
         if !caller.was_seen_at(&sighting) {
             caller.forget();
-            let directory = Directory { configured: &self.config().users, tx };
+            let directory = Directory {
+                configured: &self.config().users,
+                tx,
+            };
             let found = match &caller.credential {
-                Credential::Key { sha256, .. } => directory.holder(sha256)?.map(|(identity, _)| identity),
+                Credential::Key { sha256, .. } => {
+                    directory.holder(sha256)?.map(|(identity, _)| identity)
+                }
                 _ => directory.identity(caller.name())?,
             };
             // A reloaded config may give the key to another user.
             let found = found.filter(|identity| identity.email.eq_ignore_ascii_case(caller.name()));
             caller.refresh(found.ok_or(OperationError::KeyRefused)?, sighting);
         }
-        if caller.has_expired(tx.now) { Err(OperationError::KeyRefused.into()) } else { Ok(()) }
+        if caller.has_expired(tx.now) {
+            Err(OperationError::KeyRefused.into())
+        } else {
+            Ok(())
+        }
     }
 
     /// The user who holds this key. A key that was good the last time costs no turn, so the answer may be
     /// out of date: every operation checks it again, and `refresh` does so for a route that decides by itself.
-    pub(in crate::gate) async fn caller_with_key(self: &Rc<Self>, key: &str) -> Outcome<Rc<Caller>> {
+    pub(in crate::gate) async fn caller_with_key(
+        self: &Rc<Self>,
+        key: &str,
+    ) -> Outcome<Rc<Caller>> {
         let sha256 = sha256_hex(key);
-        let known = self.callers.borrow().get(&sha256).filter(|caller| !caller.is_forgotten()).cloned();
-        if let Some(caller) = known.filter(|caller| caller.key().is_some_and(|key| key.expires_at.is_none()))
+        let known = self
+            .callers
+            .borrow()
+            .get(&sha256)
+            .filter(|caller| !caller.is_forgotten())
+            .cloned();
+        if let Some(caller) =
+            known.filter(|caller| caller.key().is_some_and(|key| key.expires_at.is_none()))
         {
             return Ok(caller);
         }
         let hash = sha256.clone();
         let is_empty = key.is_empty();
         let found = self.read(&Caller::system(), move |gate, tx| {
-            let holder = Directory { configured: &gate.config().users, tx }.holder(&hash)?;
-            let (identity, summary) = holder.filter(|_| !is_empty).ok_or(OperationError::KeyRefused)?;
-            let caller = Caller::of_user(identity, Credential::Key { sha256: hash.clone(), summary });
+            let holder = Directory {
+                configured: &gate.config().users,
+                tx,
+            }
+            .holder(&hash)?;
+            let (identity, summary) = holder
+                .filter(|_| !is_empty)
+                .ok_or(OperationError::KeyRefused)?;
+            let caller = Caller::of_user(
+                identity,
+                Credential::Key {
+                    sha256: hash.clone(),
+                    summary,
+                },
+            );
             if caller.has_expired(tx.now) {
                 Err(OperationError::KeyRefused.into())
             } else {
@@ -60,7 +93,9 @@ impl Gate {
             }
         });
         let caller = found.await?;
-        self.callers.borrow_mut().insert(sha256.clone(), caller.clone());
+        self.callers
+            .borrow_mut()
+            .insert(sha256.clone(), caller.clone());
         Ok(caller)
     }
 
@@ -82,16 +117,37 @@ impl Gate {
             // A remote store cannot be asked without waiting. If there is no such user, each call is refused.
             None if self.has_remote_store() => Some(GateIdentity::without_rights(email)),
             None => {
-                let found = self.operate(&Caller::system(), Access::Read, Pace::Blocking, move |gate, tx| {
-                    Ok(Directory { configured: &gate.config().users, tx }.identity(&wanted)?)
-                });
-                at_once(Box::pin(async { found.await.map_err(OperationError::into_fault) }))?
+                let found = self.operate(
+                    &Caller::system(),
+                    Access::Read,
+                    Pace::Blocking,
+                    move |gate, tx| {
+                        Ok(Directory {
+                            configured: &gate.config().users,
+                            tx,
+                        }
+                        .identity(&wanted)?)
+                    },
+                );
+                at_once(Box::pin(async {
+                    found.await.map_err(OperationError::into_fault)
+                }))?
             }
         };
         let unknown = || {
-            let known: Vec<&str> = config.users.in_order().map(|user| user.identity.email.as_str()).collect();
-            Error::invalid_option("as", &format!("no user is \"{email}\"; {}", suggestion(email, &known)))
+            let known: Vec<&str> = config
+                .users
+                .in_order()
+                .map(|user| user.identity.email.as_str())
+                .collect();
+            Error::invalid_option(
+                "as",
+                &format!("no user is \"{email}\"; {}", suggestion(email, &known)),
+            )
         };
-        Ok(Rc::new(Caller::of_user(identity.ok_or_else(unknown)?, Credential::Email)))
+        Ok(Rc::new(Caller::of_user(
+            identity.ok_or_else(unknown)?,
+            Credential::Email,
+        )))
     }
 }

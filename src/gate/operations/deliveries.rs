@@ -45,19 +45,26 @@ impl Gate {
         if self.config().subscriptions.is_empty() {
             return;
         }
-        let (weak, host, reloads) = (Rc::downgrade(self), self.host.clone(), self.reloads.get());
+        let weak = Rc::downgrade(self);
+        let host = self.host.clone();
+        let reloads = self.reloads.get();
         self.host.spawn(Box::pin(async move {
             let mut pause = host.next_turn();
             loop {
                 pause.await;
-                let Some(gate) = weak.upgrade().filter(|gate| gate.still_runs(reloads)) else { return };
+                let Some(gate) = weak.upgrade().filter(|gate| gate.still_runs(reloads)) else {
+                    return;
+                };
                 gate.deliveries.should_look.set(false);
                 // A store that fails is reported by the calls that it refuses. The next look tries again.
                 _ = gate.claim_what_is_due(reloads).await;
                 pause = if gate.deliveries.should_look.get() {
                     host.next_turn()
                 } else {
-                    either(Some(host.sleep(LOOK_MS, Timer::Idle)), Some(gate.deliveries.wake.next(&*host)))
+                    either(
+                        Some(host.sleep(LOOK_MS, Timer::Idle)),
+                        Some(gate.deliveries.wake.next(&*host)),
+                    )
                 };
             }
         }));
@@ -79,16 +86,27 @@ impl Gate {
     async fn claim_what_is_due(self: &Rc<Self>, reloads: u32) -> Outcome<()> {
         // Most looks find nothing, and a read takes no lock.
         for access in [Access::Read, Access::Write] {
-            let found = self.operate(&Caller::system(), access, Pace::Yielding, move |gate, tx| {
-                let mut found = Vec::new();
-                for subscription in gate.config().subscriptions.iter().filter(|_| gate.still_runs(reloads)) {
-                    if let Some(cursor) = subscription.cursor_if_due(tx)? {
-                        let claim = (access == Access::Write).then(|| subscription.claim(tx, &cursor));
-                        found.push(claim.transpose()?.map(Rc::new));
+            let found = self.operate(
+                &Caller::system(),
+                access,
+                Pace::Yielding,
+                move |gate, tx| {
+                    let mut found = Vec::new();
+                    for subscription in gate
+                        .config()
+                        .subscriptions
+                        .iter()
+                        .filter(|_| gate.still_runs(reloads))
+                    {
+                        if let Some(cursor) = subscription.cursor_if_due(tx)? {
+                            let claim =
+                                (access == Access::Write).then(|| subscription.claim(tx, &cursor));
+                            found.push(claim.transpose()?.map(Rc::new));
+                        }
                     }
-                }
-                Ok(found)
-            });
+                    Ok(found)
+                },
+            );
             let found = found.await?;
             if found.is_empty() {
                 break;
@@ -96,7 +114,10 @@ impl Gate {
             for claim in found.into_iter().flatten() {
                 self.deliveries.claims.borrow_mut().push(claim.clone());
                 let closed = self.deliveries.closed.next(&*self.host);
-                self.host.spawn(either(Some(closed), Some(Box::pin(self.clone().deliver(claim, reloads)))));
+                self.host.spawn(either(
+                    Some(closed),
+                    Some(Box::pin(self.clone().deliver(claim, reloads))),
+                ));
             }
         }
         Ok(())
@@ -109,47 +130,86 @@ impl Gate {
             let start = now.max(claim.subscription.not_before.get());
             (start < claim.until - Millis::from(ATTEMPT_MS)).then(|| (start - now) as u32)
         };
-        let (mut pauses, mut has_warned) = (Backoff::new(FIRST_PAUSE_MS, LONGEST_PAUSE_MS), false);
-        while claim.done.get() < claim.through && self.still_runs(reloads) && next_attempt().is_some() {
-            let Err(error) = self.deliver_next(&claim).await else { continue };
+        let mut pauses = Backoff::new(FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
+        let mut has_warned = false;
+        while claim.done.get() < claim.through
+            && self.still_runs(reloads)
+            && next_attempt().is_some()
+        {
+            let Err(error) = self.deliver_next(&claim).await else {
+                continue;
+            };
             if !std::mem::replace(&mut has_warned, true) {
-                self.warn_about(&claim, "will be sent again: ", &error.into_fault().to_string());
+                self.warn_about(
+                    &claim,
+                    "will be sent again: ",
+                    &error.into_fault().to_string(),
+                );
             }
             // What was delivered goes on the chain before any pause, or a crash would repeat it.
             if claim.done.get() > claim.from || !self.still_runs(reloads) {
                 break;
             }
-            let Some(asked_ms) = next_attempt() else { break };
-            let pause = self.host.sleep(pauses.pause_ms().max(asked_ms), Timer::Idle);
-            either(Some(pause), Some(self.deliveries.reloaded.next(&*self.host))).await;
+            let Some(asked_ms) = next_attempt() else {
+                break;
+            };
+            let pause = self
+                .host
+                .sleep(pauses.pause_ms().max(asked_ms), Timer::Idle);
+            either(
+                Some(pause),
+                Some(self.deliveries.reloaded.next(&*self.host)),
+            )
+            .await;
         }
         if claim.done.get() > claim.from || !self.still_runs(reloads) {
             self.release_delivery(claim.clone(), Pace::Yielding).await;
             self.deliveries.look_soon();
         }
-        self.deliveries.claims.borrow_mut().retain(|held| !Rc::ptr_eq(held, &claim));
+        self.deliveries
+            .claims
+            .borrow_mut()
+            .retain(|held| !Rc::ptr_eq(held, &claim));
     }
 
     /// If this fails the claim runs out, and its notifications are sent again.
     async fn release_delivery(self: &Rc<Self>, claim: Rc<Claim>, pace: Pace) {
-        _ = self.operate(&Caller::system(), Access::Write, pace, move |_, tx| Ok(claim.release(tx)?)).await;
+        _ = self
+            .operate(&Caller::system(), Access::Write, pace, move |_, tx| {
+                Ok(claim.release(tx)?)
+            })
+            .await;
     }
 
     async fn deliver_next(self: &Rc<Self>, claim: &Claim) -> Outcome<()> {
-        let (subscription, kind, done) = (&claim.subscription, claim.subscription.kind, claim.done.get());
-        let number = if kind == NotificationType::CallDenied { claim.through } else { done + 1 };
-        let seq = self.read(&Caller::system(), move |_, tx| Ok(tx.state.queued_seq(kind, number)?)).await?;
+        let subscription = &claim.subscription;
+        let kind = claim.subscription.kind;
+        let done = claim.done.get();
+        let number = if kind == NotificationType::CallDenied {
+            claim.through
+        } else {
+            done + 1
+        };
+        let seq = self
+            .read(&Caller::system(), move |_, tx| {
+                Ok(tx.state.queued_seq(kind, number)?)
+            })
+            .await?;
         let oldest = self.journal.now()? - GIVE_UP_MS;
         match self.journal.event_if_kept(seq).await? {
             Some(event) if event.occurred_at()? >= oldest => {
                 let entity_id = event.text("entity_id");
-                let approval =
-                    self.read(&Caller::system(), move |_, tx| Ok(tx.state.approval(&entity_id)?)).await?;
+                let approval = self
+                    .read(&Caller::system(), move |_, tx| {
+                        Ok(tx.state.approval(&entity_id)?)
+                    })
+                    .await?;
                 let request = match &approval {
                     Some(approval) => self.journal.event_if_kept(approval.seq).await?,
                     None => None,
                 };
-                let (approval, request) = (approval.as_deref(), request.as_ref());
+                let approval = approval.as_deref();
+                let request = request.as_ref();
                 let body = subscription.message(&Sources {
                     event: &event,
                     count: number - done,
@@ -157,7 +217,9 @@ impl Gate {
                     request,
                 })?;
                 let id = ["msg_", &event.text("id")].concat();
-                let answer = subscription.post(&*self.host, &id, body.as_str(), ATTEMPT_MS).await?;
+                let answer = subscription
+                    .post(&*self.host, &id, body.as_str(), ATTEMPT_MS)
+                    .await?;
                 subscription.take_answer(&answer, self.journal.now()?)?;
             }
             Some(_) => self.warn_about(claim, "is given up: ", "it is over three days old"),
@@ -169,6 +231,9 @@ impl Gate {
 
     fn warn_about(&self, claim: &Claim, fate: &str, why: &str) {
         let Subscription { target, kind, .. } = &*claim.subscription;
-        self.host.warn(&format!("notify[{target}]: a notification of {} {fate}{why}", name_of(kind)));
+        self.host.warn(&format!(
+            "notify[{target}]: a notification of {} {fate}{why}",
+            name_of(kind)
+        ));
     }
 }

@@ -53,7 +53,9 @@ impl Gate {
         caller: &Rc<Caller>,
         work: impl Fn(&Self, &Tx) -> Outcome<T> + 'static,
     ) -> LocalFuture<'static, Outcome<T>> {
-        self.operate(caller, Access::Read, Pace::Yielding, move |gate, tx| work(gate, tx))
+        self.operate(caller, Access::Read, Pace::Yielding, move |gate, tx| {
+            work(gate, tx)
+        })
     }
 
     /// In memory the operation runs before this returns. With a store it takes its place in the queue.
@@ -71,7 +73,10 @@ impl Gate {
             gate.end_turn(tx)?;
             Ok((value?, tx.decided.take()))
         };
-        let halt = match self.journal.run_in_memory(caller, access, |tx| turn(self, tx)) {
+        let halt = match self
+            .journal
+            .run_in_memory(caller, access, |tx| turn(self, tx))
+        {
             Some(Ok((value, decided))) => {
                 self.count(decided, began);
                 return Box::pin(ready(Ok(value)));
@@ -86,7 +91,8 @@ impl Gate {
         let submit = move |gate: &Rc<Self>| {
             let own_gate = gate.clone();
             let turn = turn.clone();
-            gate.journal.submit(&caller, access, pace, move |tx| turn(&own_gate, tx))
+            gate.journal
+                .submit(&caller, access, pace, move |tx| turn(&own_gate, tx))
         };
         let gate = self.clone();
         let mut submitted = match halt {
@@ -126,12 +132,19 @@ impl Gate {
         if tx.state.take_urgent_news() {
             self.deliveries.look_soon();
         }
-        if tx.state.history.take_miss() { Err(Halt::NeedsHistory) } else { Ok(()) }
+        if tx.state.history.take_miss() {
+            Err(Halt::NeedsHistory)
+        } else {
+            Ok(())
+        }
     }
 
     fn count(&self, decided: Option<Decided>, began_micros: u64) {
         if let Some(decided) = decided {
-            self.journal.monitor.count(decided, self.host.steady_micros().saturating_sub(began_micros));
+            self.journal.monitor.count(
+                decided,
+                self.host.steady_micros().saturating_sub(began_micros),
+            );
         }
     }
 }

@@ -21,14 +21,22 @@ impl Gate {
             require_admin(tx.caller)?;
             require_filled("reason", &reason)?;
             if session_to_change(tx, &session_id)?.closed_at.is_none() {
-                return Err(OperationError::SessionStillOpen { id: session_id.clone() }.into());
+                return Err(OperationError::SessionStillOpen {
+                    id: session_id.clone(),
+                }
+                .into());
             }
-            let erased = SessionErased { reason: Some(reason.clone()), session_id: session_id.clone() };
+            let erased = SessionErased {
+                reason: Some(reason.clone()),
+                session_id: session_id.clone(),
+            };
             Ok(tx.add(&session_id, Event::SessionErased(erased))?)
         });
         erased.await?;
-        let message = "the data is erased, but the database's log may still hold a copy; erase it again";
+        let message =
+            "the data is erased, but the database's log may still hold a copy; erase it again";
         let scrubbed = self.journal.scrub().await;
-        Ok(scrubbed.map_err(|cause| Error::new(ErrorCode::StoreFailed, message).caused_by(cause))?)
+        Ok(scrubbed
+            .map_err(|cause| Error::new(ErrorCode::StoreFailed, message).caused_by(cause))?)
     }
 }

@@ -25,12 +25,22 @@ impl Gate {
     }
 
     /// One session with its approvals, as a `run` bundle.
-    pub(in crate::gate) async fn export_session(self: &Rc<Self>, id: &str, pace: Pace) -> Outcome<Export> {
+    pub(in crate::gate) async fn export_session(
+        self: &Rc<Self>,
+        id: &str,
+        pace: Pace,
+    ) -> Outcome<Export> {
         self.start_in_memory()?;
         let wanted = id.to_owned();
         let found = self.operate(&Caller::system(), Access::Read, pace, move |_, tx| {
-            let session = tx.state.session(&wanted)?.ok_or(OperationError::SessionNotFound { id: None })?;
-            Ok((tx.chain().clone(), tx.state.all_in(List::EventsOfSession(session.seq))?))
+            let session = tx
+                .state
+                .session(&wanted)?
+                .ok_or(OperationError::SessionNotFound { id: None })?;
+            Ok((
+                tx.chain().clone(),
+                tx.state.all_in(List::EventsOfSession(session.seq))?,
+            ))
         });
         let (chain, mut seqs) = found.await?;
         seqs.retain(|seq| *seq > chain.origin.after_seq);
@@ -45,17 +55,24 @@ impl Gate {
     pub(in crate::gate) async fn chain_as_stored(self: &Rc<Self>) -> Result<Chain> {
         self.start_in_memory()?;
         self.journal
-            .submit(&Caller::system(), Access::Read, Pace::Yielding, |tx| Ok(tx.chain().clone()))
+            .submit(&Caller::system(), Access::Read, Pace::Yielding, |tx| {
+                Ok(tx.chain().clone())
+            })
             .await
     }
 
     pub(super) async fn chain(self: &Rc<Self>, pace: Pace) -> Result<Chain> {
-        let read = self.operate(&Caller::system(), Access::Read, pace, |_, tx| Ok(tx.chain().clone()));
+        let read = self.operate(&Caller::system(), Access::Read, pace, |_, tx| {
+            Ok(tx.chain().clone())
+        });
         read.await.map_err(OperationError::into_fault)
     }
 
     /// Reads the whole chain back. Checks are served between its slices.
-    pub(in crate::gate) async fn verify(self: &Rc<Self>, caller: &Caller) -> Result<AuditVerifyResult> {
+    pub(in crate::gate) async fn verify(
+        self: &Rc<Self>,
+        caller: &Caller,
+    ) -> Result<AuditVerifyResult> {
         let mut chain = self.chain(Pace::Yielding).await?;
         let mut reader = ChainReader::of(&self.journal, &chain);
         while !reader.is_done() {
@@ -87,14 +104,20 @@ impl Gate {
                 }
             }
         }
-        Ok(AuditVerifyResult::Intact { ok: true, count: chain.count(), head_hash: Some(chain.tip.hash) })
+        Ok(AuditVerifyResult::Intact {
+            ok: true,
+            count: chain.count(),
+            head_hash: Some(chain.tip.hash),
+        })
     }
 
     /// Whether a check could be committed now. A store that can be read may still refuse writes, so
     /// this commits an empty batch.
     pub(in crate::gate) async fn is_ready(self: &Rc<Self>) -> bool {
-        let probe: Result<()> =
-            self.journal.submit(&Caller::system(), Access::Probe, Pace::Yielding, |_| Ok(())).await;
+        let probe: Result<()> = self
+            .journal
+            .submit(&Caller::system(), Access::Probe, Pace::Yielding, |_| Ok(()))
+            .await;
         probe.is_ok() && !self.journal.is_failing()
     }
 }

@@ -46,12 +46,25 @@ pub(super) struct Review {
 /// Returns the votes that the call would need now from those who were asked for it. A rule that is gone, or that
 /// has stopped asking, needs none. Whether a further rule asks depends on the arguments, which only a check has.
 fn quorums_now(registry: &Registry, approval: &ApprovalRow) -> Vec<Quorum> {
-    let asked_itself = approval.quorums.iter().any(|quorum| quorum.rule_id.is_none());
-    let own = registry.skills.get(&approval.step_key).and_then(|skill| skill.approval.as_ref());
-    let own = own.filter(|own| asked_itself || own.above.is_none()).map(Quorum::own);
-    let rules = approval.quorums.iter().filter_map(|quorum| registry.rulebook.rule(quorum.rule_id.as_ref()?));
+    let asked_itself = approval
+        .quorums
+        .iter()
+        .any(|quorum| quorum.rule_id.is_none());
+    let own = registry
+        .skills
+        .get(&approval.step_key)
+        .and_then(|skill| skill.approval.as_ref());
+    let own = own
+        .filter(|own| asked_itself || own.above.is_none())
+        .map(Quorum::own);
+    let rules = approval
+        .quorums
+        .iter()
+        .filter_map(|quorum| registry.rulebook.rule(quorum.rule_id.as_ref()?));
     let asking = rules.filter(|rule| rule.effect == RuleEffect::Ask && !rule.observe);
-    own.into_iter().chain(asking.map(|rule| quorum_of_rule(rule))).collect()
+    own.into_iter()
+        .chain(asking.map(|rule| quorum_of_rule(rule)))
+        .collect()
 }
 
 impl Gate {
@@ -60,11 +73,18 @@ impl Gate {
     }
 
     pub(super) fn add_expiries(&self, tx: &mut Tx) -> Result<()> {
-        for key in tx.state.overdue_keys(tx.now)?.into_iter().take(EXPIRIES_IN_A_TURN) {
+        for key in tx
+            .state
+            .overdue_keys(tx.now)?
+            .into_iter()
+            .take(EXPIRIES_IN_A_TURN)
+        {
             tx.add(&user_id(&key.email), Event::KeyExpired(key))?;
         }
         for _ in 0..EXPIRIES_IN_A_TURN {
-            let Some(approval) = self.next_to_end(tx)? else { break };
+            let Some(approval) = self.next_to_end(tx)? else {
+                break;
+            };
             self.tick(tx, &approval)?;
         }
         Ok(())
@@ -73,15 +93,30 @@ impl Gate {
     /// Ends the approval if it is overdue or outdated.
     pub(super) fn tick(&self, tx: &mut Tx, approval: &ApprovalRow) -> Result<()> {
         let cause = self.outdated_now(tx, approval)?;
-        let facts = Facts { is_outdated: cause.is_some(), ..facts_of_time(tx, approval) };
+        let facts = Facts {
+            is_outdated: cause.is_some(),
+            ..facts_of_time(tx, approval)
+        };
         let (effects, _) = step(approval, Input::Tick, &facts);
-        end_approval(tx, approval, effects, &Ending { cause, reason: None })
+        end_approval(
+            tx,
+            approval,
+            effects,
+            &Ending {
+                cause,
+                reason: None,
+            },
+        )
     }
 
     fn outdated_now(&self, tx: &Tx, approval: &ApprovalRow) -> Result<Option<ExpiryCause>> {
         let needed = match approval.subject {
             Subject::Tool => quorums_now(&tx.state.registry, approval),
-            Subject::Payment => self.payment_approval_in_force(tx)?.iter().map(Quorum::own).collect(),
+            Subject::Payment => self
+                .payment_approval_in_force(tx)?
+                .iter()
+                .map(Quorum::own)
+                .collect(),
         };
         self.outdated_by(tx, approval, &needed)
     }
@@ -98,7 +133,10 @@ impl Gate {
         let Review { under, next_seqs } = &self.approval_review;
         let authority = Authority {
             registry_seq: tx.state.registry.last_seq,
-            users_revision: tx.state.users_revision()?.map(|revision| revision.0.clone()),
+            users_revision: tx
+                .state
+                .users_revision()?
+                .map(|revision| revision.0.clone()),
             reloads: self.reloads.get(),
             payment_approval: self.payment_approval_in_force(tx)?,
         };
@@ -106,10 +144,17 @@ impl Gate {
             under.replace(authority);
             next_seqs.iter().for_each(|next| next.set(Some(0)));
         }
-        for (status, next) in [ApprovalStatus::Pending, ApprovalStatus::Approved].into_iter().zip(next_seqs) {
+        for (status, next) in [ApprovalStatus::Pending, ApprovalStatus::Approved]
+            .into_iter()
+            .zip(next_seqs)
+        {
             while let Some(from) = next.get() {
                 next.set(
-                    match tx.state.find_in(&[List::ApprovalsWithStatus(status).id()], from, Direction::Up)? {
+                    match tx.state.find_in(
+                        &[List::ApprovalsWithStatus(status).id()],
+                        from,
+                        Direction::Up,
+                    )? {
                         Match::At(seq) => {
                             let approval = tx.state.rows.require::<ApprovalRow>(Place::at(seq))?;
                             if self.outdated_now(tx, &approval)?.is_some() {
@@ -130,7 +175,12 @@ impl Gate {
     pub(super) async fn expire_overdue(self: &Rc<Self>) -> Result<()> {
         let gate = self.clone();
         self.journal
-            .submit(&Caller::system(), Access::Write, Pace::Yielding, move |tx| gate.add_expiries(tx))
+            .submit(
+                &Caller::system(),
+                Access::Write,
+                Pace::Yielding,
+                move |tx| gate.add_expiries(tx),
+            )
             .await?;
         self.approval_changes.notify();
         Ok(())

@@ -27,7 +27,11 @@ fn explain_rule(finding: &Finding) -> RuleExplanation {
 }
 
 impl Gate {
-    pub(in crate::gate) fn explain(&self, tx: &Tx, request: &ExplainRequest) -> Outcome<Explanation> {
+    pub(in crate::gate) fn explain(
+        &self,
+        tx: &Tx,
+        request: &ExplainRequest,
+    ) -> Outcome<Explanation> {
         require_reader(tx.caller)?;
         request.check.validate()?;
         let session = match &request.session_id {
@@ -36,7 +40,12 @@ impl Gate {
         };
         let check = request.check.in_session(tx, &session, false);
         let mut judgement = self.judge(tx, &check, &request.check, request.context.as_ref())?;
-        let rules = judgement.verdict.findings.iter().map(explain_rule).collect();
+        let rules = judgement
+            .verdict
+            .findings
+            .iter()
+            .map(explain_rule)
+            .collect();
         let objection = self.foresee(tx, &check, &request.check, &mut judgement)?;
         let decision = match objection.as_ref().map(|objection| objection.code) {
             None => ExplainedDecision::Allow,
@@ -44,6 +53,11 @@ impl Gate {
             Some(_) => ExplainedDecision::Deny,
         };
         let (code, reason) = objection.map(|it| (name_of(&it.code), it.reason)).unzip();
-        Ok(Explanation { decision, code, reason, rules })
+        Ok(Explanation {
+            decision,
+            code,
+            reason,
+            rules,
+        })
     }
 }

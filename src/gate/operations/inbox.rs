@@ -17,8 +17,8 @@ use crate::gate::state::calls::Call;
 use crate::gate::state::lists::{List, Match};
 use crate::json::{Json, ObjectWriter, Value, name_of, to_json};
 use crate::makerchecker::wire::{
-    ApprovalProgress, ApprovalReview, ApprovalStatus, ApprovalSubject, EarlierCall, Inbox, InboxEntry,
-    PaymentOutcome,
+    ApprovalProgress, ApprovalReview, ApprovalStatus, ApprovalSubject, EarlierCall, Inbox,
+    InboxEntry, PaymentOutcome,
 };
 use crate::object;
 use crate::sbo3l::aprp;
@@ -34,7 +34,10 @@ fn preview(input: Value) -> Json {
     let room = Cell::new(PREVIEW_BYTES);
     let fits = |name: &str, value: Value| {
         let bytes = name.len() + value.raw().len();
-        let left = room.get().checked_sub(bytes).filter(|_| bytes <= PREVIEW_MEMBER_BYTES);
+        let left = room
+            .get()
+            .checked_sub(bytes)
+            .filter(|_| bytes <= PREVIEW_MEMBER_BYTES);
         left.map(|left| room.set(left)).is_some()
     };
     ObjectWriter::default().copy(input, &fits).finish()
@@ -42,9 +45,14 @@ fn preview(input: Value) -> Json {
 
 /// What came of the latest attempt to use the approval, and the seq of the event that decided it.
 fn attempt(tx: &Tx, row: &ApprovalRow) -> Result<Option<(String, u64)>> {
-    let Some(seq) = row.call_seq else { return Ok(None) };
+    let Some(seq) = row.call_seq else {
+        return Ok(None);
+    };
     if row.subject == ApprovalSubject::Tool {
-        return Ok(Some((name_of(&tx.state.rows.require::<Call>(Place::at(seq))?.outcome()), seq)));
+        return Ok(Some((
+            name_of(&tx.state.rows.require::<Call>(Place::at(seq))?.outcome()),
+            seq,
+        )));
     }
     let payment = tx.state.payment(seq)?;
     // A payment that asked afresh goes on under its newer approval.
@@ -64,13 +72,24 @@ fn progress(gate: &Gate, tx: &Tx, row: &ApprovalRow) -> Result<ApprovalProgress>
         status: row.status(tx.now),
         approved: tally.approved,
         required: tally.required,
-        cannot_decide: gate.vote_refusal(tx, row)?.map(|refusal| name_of(&refusal.code)),
+        cannot_decide: gate
+            .vote_refusal(tx, row)?
+            .map(|refusal| name_of(&refusal.code)),
         outcome: attempt(tx, row)?.map(|(outcome, _)| outcome),
     })
 }
 
-fn entry(payments: &Rulebook, row: &ApprovalRow, progress: ApprovalProgress, input: Value) -> InboxEntry {
-    let payment = if row.subject == ApprovalSubject::Payment { input } else { Value::MISSING };
+fn entry(
+    payments: &Rulebook,
+    row: &ApprovalRow,
+    progress: ApprovalProgress,
+    input: Value,
+) -> InboxEntry {
+    let payment = if row.subject == ApprovalSubject::Payment {
+        input
+    } else {
+        Value::MISSING
+    };
     InboxEntry {
         progress,
         cursor: row.seq.to_string(),
@@ -85,22 +104,34 @@ fn entry(payments: &Rulebook, row: &ApprovalRow, progress: ApprovalProgress, inp
     }
 }
 
-pub fn draft_entry(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
-    let (events, progress) = (vec![row.seq], progress(gate, tx, &row)?);
+pub fn draft_entry(
+    gate: &Gate,
+    tx: &Tx,
+    row: Rc<ApprovalRow>,
+    text: Option<Rc<str>>,
+) -> Result<Draft> {
+    let events = vec![row.seq];
+    let progress = progress(gate, tx, &row)?;
     let payments = gate.payment_policy_in_force(tx)?;
     let finish = move |_: &Gate, events: &[StoredEvent]| {
-        let Some(request) = events.first() else { return Ok(None) };
+        let Some(request) = events.first() else {
+            return Ok(None);
+        };
         let input = requested(&row, request)?.input;
         let is_wanted = text.is_none_or(|text| mentions(&row, input.as_str(), &text));
         Ok(is_wanted.then(|| to_json(&entry(&payments, &row, progress, input.parse().root()))))
     };
-    Ok(Draft { events, finish: Box::new(finish) })
+    Ok(Draft {
+        events,
+        finish: Box::new(finish),
+    })
 }
 
 /// The session's last few calls before `seq`, oldest first, each with its own seq.
 fn calls_before(tx: &Tx, session_seq: u64, seq: u64) -> Result<Vec<(u64, Rc<Call>)>> {
     let lists = [List::EventsOfSession(session_seq).id(), List::Calls.id()];
-    let (mut calls, mut from) = (Vec::new(), seq);
+    let mut calls = Vec::new();
+    let mut from = seq;
     for _ in 0..SEARCH_STEPS {
         from = match tx.state.find_in(&lists, from, Direction::Down)? {
             Match::At(seq) if calls.len() < EARLIER_CALLS && !tx.is_archived(seq) => {
@@ -114,36 +145,66 @@ fn calls_before(tx: &Tx, session_seq: u64, seq: u64) -> Result<Vec<(u64, Rc<Call
     Ok(calls)
 }
 
-pub fn draft_review(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, _: Option<Rc<str>>) -> Result<Draft> {
-    let (progress, session) = (progress(gate, tx, &row)?, tx.state.session(&row.run_id)?);
+pub fn draft_review(
+    gate: &Gate,
+    tx: &Tx,
+    row: Rc<ApprovalRow>,
+    _: Option<Rc<str>>,
+) -> Result<Draft> {
+    let progress = progress(gate, tx, &row)?;
+    let session = tx.state.session(&row.run_id)?;
     let expiry = row.expiry_cause(tx.now);
-    let may_read_session = session.as_ref().is_some_and(|session| session.is_open_to(tx.caller));
-    let calls = session.as_ref().map_or(Ok(Vec::new()), |session| calls_before(tx, session.seq, row.seq))?;
+    let may_read_session = session
+        .as_ref()
+        .is_some_and(|session| session.is_open_to(tx.caller));
+    let calls = session.as_ref().map_or(Ok(Vec::new()), |session| {
+        calls_before(tx, session.seq, row.seq)
+    })?;
     // The event that opened the session, or else the payment's first decision.
     let origin = session.as_ref().map(|session| session.seq).or(row.call_seq);
-    let denial = attempt(tx, &row)?.filter(|(outcome, _)| outcome == "denied").map(|(_, seq)| seq);
+    let denial = attempt(tx, &row)?
+        .filter(|(outcome, _)| outcome == "denied")
+        .map(|(_, seq)| seq);
     let mut events: Vec<u64> = calls.iter().map(|(seq, _)| *seq).collect();
     let [denial, withdrawal] =
         [denial, row.withdrawal_seq].map(|seq| seq.filter(|seq| !tx.is_archived(*seq)));
-    events.extend([Some(row.seq), origin, denial, withdrawal].into_iter().flatten());
+    events.extend(
+        [Some(row.seq), origin, denial, withdrawal]
+            .into_iter()
+            .flatten(),
+    );
 
     let payments = gate.payment_policy_in_force(tx)?;
     let finish = move |_: &Gate, events: &[StoredEvent]| {
         for event in events {
-            event.require("entity_id", &row.id).or_else(|_| event.require("entity_id", &row.run_id))?;
+            event
+                .require("entity_id", &row.id)
+                .or_else(|_| event.require("entity_id", &row.run_id))?;
         }
         let at = |seq: Option<u64>| events.iter().find(|event| Some(event.seq) == seq);
-        let Some(request) = at(Some(row.seq)) else { return Ok(None) };
+        let Some(request) = at(Some(row.seq)) else {
+            return Ok(None);
+        };
         let request = requested(&row, request)?;
         let name = |event: &StoredEvent, member| {
-            event.visible(member).as_str().map(|text| String::from(excerpt(&text, NAME_CHARS)))
+            event
+                .visible(member)
+                .as_str()
+                .map(|text| String::from(excerpt(&text, NAME_CHARS)))
         };
-        let before = calls.iter().zip(events).map(|((_, call), check)| EarlierCall {
-            id: call.id.as_ref().into(),
-            skill: name(check, "skillRef").unwrap_or_default(),
-            outcome: call.outcome(),
-            preview: preview(if may_read_session { check.visible("input") } else { Value::MISSING }),
-        });
+        let before = calls
+            .iter()
+            .zip(events)
+            .map(|((_, call), check)| EarlierCall {
+                id: call.id.as_ref().into(),
+                skill: name(check, "skillRef").unwrap_or_default(),
+                outcome: call.outcome(),
+                preview: preview(if may_read_session {
+                    check.visible("input")
+                } else {
+                    Value::MISSING
+                }),
+            });
         Ok(Some(to_json(&ApprovalReview {
             quorums: row.quorums.iter().map(|quorum| quorum.approval.clone()).collect(),
             session_label: at(origin).and_then(|opening| name(opening, "label")),
@@ -163,7 +224,10 @@ pub fn draft_review(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, _: Option<Rc<str
             entry: entry(&payments, &row, progress, request.input.parse().root()),
         })))
     };
-    Ok(Draft { events, finish: Box::new(finish) })
+    Ok(Draft {
+        events,
+        finish: Box::new(finish),
+    })
 }
 
 impl Gate {
@@ -176,13 +240,18 @@ impl Gate {
                 row => watched.push(progress(self, tx, &*row?)?),
             }
         }
-        let (status, requester_id) = (Some(ApprovalStatus::Pending), only_requester(tx.caller));
+        let status = Some(ApprovalStatus::Pending);
+        let requester_id = only_requester(tx.caller);
         Ok(to_json(&Inbox {
             now: iso(tx.now),
             frozen: tx.state.freeze()?.map(Rc::unwrap_or_clone),
             waiting: tx.state.count_approvals_for(
                 tx.caller,
-                ApprovalFilter { status, requester_id, ..Default::default() },
+                ApprovalFilter {
+                    status,
+                    requester_id,
+                    ..Default::default()
+                },
             )?,
             policy_revision: tx.state.registry.last_seq.to_string(),
             watched,

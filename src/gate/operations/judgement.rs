@@ -47,7 +47,10 @@ pub struct Judgement<'a> {
 }
 
 pub fn quorum_of_rule(rule: &Rule) -> Quorum {
-    Quorum { approval: rule.approval.clone().unwrap_or_default(), rule_id: Some(rule.id.clone()) }
+    Quorum {
+        approval: rule.approval.clone().unwrap_or_default(),
+        rule_id: Some(rule.id.clone()),
+    }
 }
 
 pub fn denial_code(finding: &Finding) -> DenialCode {
@@ -71,27 +74,50 @@ impl<'a> Check<'a> {
         let mut judgement = Judgement::default();
         let (role, skill) = match self.permitted()? {
             Ok(granted) => granted,
-            Err(objection) => return Ok(Judgement { objection: Some(objection), ..judgement }),
+            Err(objection) => {
+                return Ok(Judgement {
+                    objection: Some(objection),
+                    ..judgement
+                });
+            }
         };
-        let threshold = skill.approval.as_ref().and_then(|approval| approval.above.as_ref());
+        let threshold = skill
+            .approval
+            .as_ref()
+            .and_then(|approval| approval.above.as_ref());
         if let Some(Err(objection)) = threshold.map(|above| self.unambiguous(&above.field)) {
-            return Ok(Judgement { objection: Some(objection), ..judgement });
+            return Ok(Judgement {
+                objection: Some(objection),
+                ..judgement
+            });
         }
-        let rules = self.state.registry.rulebook.covering(self.skill_ref, &role.info.name);
+        let rules = self
+            .state
+            .registry
+            .rulebook
+            .covering(self.skill_ref, &role.info.name);
         if !rules.is_empty() {
             judgement.verdict = self.apply_rules(&rules, &role.info.name, input, &mut judgement)?;
         }
         if let Some(finding) = judgement.verdict.denial() {
             let rule_id = Some(finding.rule.id.clone());
-            judgement.objection =
-                Some(Objection { rule_id, ..denial_code(finding).because(finding.reason()) });
+            judgement.objection = Some(Objection {
+                rule_id,
+                ..denial_code(finding).because(finding.reason())
+            });
             return Ok(judgement);
         }
+        judgement.quorums.extend(
+            skill
+                .approval
+                .as_ref()
+                .filter(|own| own.applies_to(self.input()))
+                .map(Quorum::own),
+        );
+        let asking = judgement.verdict.with_outcome(RuleOutcome::Ask);
         judgement
             .quorums
-            .extend(skill.approval.as_ref().filter(|own| own.applies_to(self.input())).map(Quorum::own));
-        let asking = judgement.verdict.with_outcome(RuleOutcome::Ask);
-        judgement.quorums.extend(asking.map(|finding| quorum_of_rule(finding.rule)));
+            .extend(asking.map(|finding| quorum_of_rule(finding.rule)));
         Ok(judgement)
     }
 
@@ -103,7 +129,11 @@ impl<'a> Check<'a> {
         judgement: &mut Judgement,
     ) -> Outcome<Verdict<'a>> {
         let is_read = |variable| rules.iter().any(|rule| rule.reads(variable));
-        let context = if is_read(Variable::Context) { (input.context)()? } else { None };
+        let context = if is_read(Variable::Context) {
+            (input.context)()?
+        } else {
+            None
+        };
         let context = context.as_ref().map(CanonicalJson::parse);
         let steps = Steps::default();
         let ran = self.ran_before()?;
@@ -119,12 +149,25 @@ impl<'a> Check<'a> {
             steps: Some(&steps),
         };
         let values = self.state.registry.rulebook.values();
-        Ok(Verdict::of(rules, &facts, values, &mut |rule, over, charge| {
-            let (named, used) = self.state.weigh_charge(rule, over, charge, self.session.seq, self.now)?;
-            judgement.charges.push(named);
-            judgement.per_labels.push(excerpt(&charge.per, LABEL_CHARS).into());
-            Ok(if self.is_repeat { Decimal::default() } else { used })
-        })?)
+        Ok(Verdict::of(
+            rules,
+            &facts,
+            values,
+            &mut |rule, over, charge| {
+                let (named, used) =
+                    self.state
+                        .weigh_charge(rule, over, charge, self.session.seq, self.now)?;
+                judgement.charges.push(named);
+                judgement
+                    .per_labels
+                    .push(excerpt(&charge.per, LABEL_CHARS).into());
+                Ok(if self.is_repeat {
+                    Decimal::default()
+                } else {
+                    used
+                })
+            },
+        )?)
     }
 
     /// The skills that have run in the session, leaving out this very call if it is a repeat.
@@ -151,11 +194,19 @@ impl Judgement<'_> {
 
     pub fn asking_rules(&self) -> Vec<AskingRule> {
         let asking = self.verdict.with_outcome(RuleOutcome::Ask);
-        asking.map(|finding| AskingRule { id: finding.rule.id.clone(), reason: finding.reason() }).collect()
+        asking
+            .map(|finding| AskingRule {
+                id: finding.rule.id.clone(),
+                reason: finding.reason(),
+            })
+            .collect()
     }
 
     /// The ids of the rules that only observe, and would have taken effect.
     pub fn observed(&self) -> Vec<String> {
-        self.verdict.with_outcome(RuleOutcome::Observed).map(|finding| finding.rule.id.clone()).collect()
+        self.verdict
+            .with_outcome(RuleOutcome::Observed)
+            .map(|finding| finding.rule.id.clone())
+            .collect()
     }
 }

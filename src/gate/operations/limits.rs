@@ -27,7 +27,12 @@ pub struct Objection {
 
 impl DenialCode {
     pub(super) fn because(self, reason: String) -> Objection {
-        Objection { code: self, reason, approval_id: None, rule_id: None }
+        Objection {
+            code: self,
+            reason,
+            approval_id: None,
+            rule_id: None,
+        }
     }
 }
 
@@ -53,7 +58,9 @@ const QUOTED_CHARS: usize = 1_000;
 
 impl<'a> Check<'a> {
     pub fn input(&self) -> Value<'_> {
-        self.input_text.map_or(Value::MISSING, |text| self.parsed_input.get_or_init(|| text.parse()).root())
+        self.input_text.map_or(Value::MISSING, |text| {
+            self.parsed_input.get_or_init(|| text.parse()).root()
+        })
     }
 
     /// The agent's role and the skill, if the role is granted it and the call is within that role's limits.
@@ -62,20 +69,35 @@ impl<'a> Check<'a> {
             Ok(granted) => granted,
             Err(objection) => return Ok(Err(objection)),
         };
-        let Some(limits) = role.limits.skills.get(self.skill_ref) else { return Ok(Ok((role, skill))) };
-        let invocations =
-            if self.is_repeat { 0 } else { self.state.invocations(self.session, &skill.info.id)? };
+        let Some(limits) = role.limits.skills.get(self.skill_ref) else {
+            return Ok(Ok((role, skill)));
+        };
+        let invocations = if self.is_repeat {
+            0
+        } else {
+            self.state.invocations(self.session, &skill.info.id)?
+        };
         let mut verdict = self
             .within_invocations(limits, invocations)
             .and_then(|()| self.within_amount(limits))
             .and_then(|()| self.within_lists(limits));
         for quota in &limits.quotas {
             let account = Account::of_quota(self.agent, self.skill_ref, quota);
-            let used = self.state.total(account, quota.window, self.session.seq, self.now)?;
-            let used = if self.is_repeat { Decimal::default() } else { used };
+            let used = self
+                .state
+                .total(account, quota.window, self.session.seq, self.now)?;
+            let used = if self.is_repeat {
+                Decimal::default()
+            } else {
+                used
+            };
             verdict = verdict.and_then(|()| self.within_quota(limits, quota, &used));
         }
-        let verdict = verdict.and_then(|()| limits.fields().try_for_each(|field| self.unambiguous(field)));
+        let verdict = verdict.and_then(|()| {
+            limits
+                .fields()
+                .try_for_each(|field| self.unambiguous(field))
+        });
         Ok(verdict.map(|()| (role, skill)))
     }
 
@@ -84,8 +106,12 @@ impl<'a> Check<'a> {
         if !key_case::is_ambiguous(self.input(), field) {
             return Ok(());
         }
-        let problem = "the input has another key that a tool could take for it; send that one spelling alone";
-        Err(self.deny(DenialCode::AmbiguousKey, format_args!("is checked on \"{field}\", but {problem}")))
+        let problem =
+            "the input has another key that a tool could take for it; send that one spelling alone";
+        Err(self.deny(
+            DenialCode::AmbiguousKey,
+            format_args!("is checked on \"{field}\", but {problem}"),
+        ))
     }
 
     pub fn deny(&self, code: DenialCode, problem: std::fmt::Arguments) -> Objection {
@@ -94,24 +120,34 @@ impl<'a> Check<'a> {
 
     fn granted(&self) -> Result<(&'a RoleRow, &'a SkillRow), Objection> {
         use DenialCode::*;
-        let (registry, name) = (&self.state.registry, self.agent);
+        let registry = &self.state.registry;
+        let name = self.agent;
         let agent = registry
             .agents
             .get(name)
             .ok_or_else(|| AgentNotFound.because(format!("agent \"{name}\" does not exist")))?;
         if agent.info.status != AgentStatus::Active {
-            return Err(
-                AgentNotActive.because(format!("agent \"{name}\" is {}", name_of(&agent.info.status)))
-            );
+            return Err(AgentNotActive.because(format!(
+                "agent \"{name}\" is {}",
+                name_of(&agent.info.status)
+            )));
         }
-        let skill = registry.skills.get(self.skill_ref).ok_or_else(|| self.unknown_skill())?;
+        let skill = registry
+            .skills
+            .get(self.skill_ref)
+            .ok_or_else(|| self.unknown_skill())?;
         if skill.info.status == SkillStatus::Deprecated {
             return Err(self.deny(SkillDeprecated, format_args!("is deprecated")));
         }
-        let role =
-            registry.roles.get(&agent.info.role_id).filter(|role| role.grant_of(self.skill_ref).is_some());
+        let role = registry
+            .roles
+            .get(&agent.info.role_id)
+            .filter(|role| role.grant_of(self.skill_ref).is_some());
         let role = role.ok_or_else(|| {
-            self.deny(SkillNotGranted, format_args!("is not granted to the role of agent \"{name}\""))
+            self.deny(
+                SkillNotGranted,
+                format_args!("is not granted to the role of agent \"{name}\""),
+            )
         })?;
         if skill.info.risk_tier == RiskTier::High && skill.approval.is_none() {
             let advice = "run it in a governed flow with a preceding approval gate";
@@ -128,14 +164,19 @@ impl<'a> Check<'a> {
         if has_exact_version(self.skill_ref) {
             return self.deny(DenialCode::SkillNotFound, format_args!("does not exist"));
         }
-        let reason =
-            format!("\"{}\" is not a valid skill reference (use name@version, e.g. pay@1)", self.skill_ref);
+        let reason = format!(
+            "\"{}\" is not a valid skill reference (use name@version, e.g. pay@1)",
+            self.skill_ref
+        );
         DenialCode::SkillNotFound.because(reason)
     }
 
     fn separate_duties(&self, role: &RoleRow) -> Result<(), Objection> {
-        for constraint in
-            self.state.registry.constraints_of(role).filter(|constraint| constraint.revoked_at.is_none())
+        for constraint in self
+            .state
+            .registry
+            .constraints_of(role)
+            .filter(|constraint| constraint.revoked_at.is_none())
         {
             let other = constraint.other_role(&role.info.id);
             if self.session.acted_roles.iter().any(|acted| acted == other) {
@@ -163,7 +204,9 @@ impl<'a> Check<'a> {
     }
 
     fn within_amount(&self, limits: &SkillLimits) -> Result<(), Objection> {
-        let Some(max) = limits.max_amount_per_invocation else { return Ok(()) };
+        let Some(max) = limits.max_amount_per_invocation else {
+            return Ok(());
+        };
         let field = limits.amount_field();
         Err(match self.input().get(field).as_f64() {
             None => self.deny(
@@ -205,14 +248,22 @@ impl<'a> Check<'a> {
                 let value = excerpt(&value, QUOTED_CHARS);
                 return Err(self.deny(
                     LimitAllowlist,
-                    format_args!("value \"{value}\" for \"{field}\" is not on the allowlist — denied"),
+                    format_args!(
+                        "value \"{value}\" for \"{field}\" is not on the allowlist — denied"
+                    ),
                 ));
             }
         }
         if let Some(scope) = &limits.path_scope {
-            let (field, prefix) = (&scope.field, &scope.prefix);
-            let path = self.input().get(field).as_str().filter(|path| !path.is_empty());
-            let path = path.ok_or_else(|| unreadable(LimitPathUnreadable, "a path scope", field))?;
+            let field = &scope.field;
+            let prefix = &scope.prefix;
+            let path = self
+                .input()
+                .get(field)
+                .as_str()
+                .filter(|path| !path.is_empty());
+            let path =
+                path.ok_or_else(|| unreadable(LimitPathUnreadable, "a path scope", field))?;
             let way = match scope.admits(&path) {
                 true if leads_within(&path, prefix, self.links) => return Ok(()),
                 true => "passes through a symbolic link, and may end",
@@ -248,8 +299,15 @@ impl<'a> Check<'a> {
         })
     }
 
-    fn within_quota(&self, limits: &SkillLimits, quota: &Quota, used: &Decimal) -> Result<(), Objection> {
-        let Quota { key, max, window, .. } = quota;
+    fn within_quota(
+        &self,
+        limits: &SkillLimits,
+        quota: &Quota,
+        used: &Decimal,
+    ) -> Result<(), Objection> {
+        let Quota {
+            key, max, window, ..
+        } = quota;
         let added = self.added_to(limits, key)?;
         if !used.plus(&added).exceeds(&Decimal::of(*max)) {
             return Ok(());
@@ -267,6 +325,9 @@ impl<'a> Check<'a> {
 
 /// Whether the version's digits survive being read as a double, as the server reads them.
 pub fn has_exact_version(skill_ref: &str) -> bool {
-    split_skill_ref(skill_ref)
-        .is_some_and(|(_, digits)| digits.parse().is_ok_and(|version| Number(version).to_string() == digits))
+    split_skill_ref(skill_ref).is_some_and(|(_, digits)| {
+        digits
+            .parse()
+            .is_ok_and(|version| Number(version).to_string() == digits)
+    })
 }

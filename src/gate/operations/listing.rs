@@ -52,10 +52,16 @@ pub struct Draft {
 
 impl Draft {
     /// For an entry that needs one event, and is always wanted.
-    pub fn of_event(seq: u64, make: impl FnOnce(&Gate, &StoredEvent) -> Result<Json> + 'static) -> Self {
+    pub fn of_event(
+        seq: u64,
+        make: impl FnOnce(&Gate, &StoredEvent) -> Result<Json> + 'static,
+    ) -> Self {
         let finish: Finish =
             Box::new(|gate, events| events.first().map(|event| make(gate, event)).transpose());
-        Self { events: vec![seq], finish }
+        Self {
+            events: vec![seq],
+            finish,
+        }
     }
 }
 
@@ -84,7 +90,12 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn new(lists: Vec<ListId>, direction: Direction, paging: Paging, describe: Describe) -> Self {
+    pub fn new(
+        lists: Vec<ListId>,
+        direction: Direction,
+        paging: Paging,
+        describe: Describe,
+    ) -> Self {
         let seqs = match (paging.cursor, direction) {
             (None, _) => 0..=u64::MAX,
             (Some(cursor), Direction::Up) => cursor.saturating_add(1)..=u64::MAX,
@@ -102,23 +113,39 @@ impl Listing {
     }
 
     pub fn with_carried_entries(self) -> Self {
-        Self { has_carried_entries: true, ..self }
+        Self {
+            has_carried_entries: true,
+            ..self
+        }
     }
 
     pub fn within(self, seqs: &RangeInclusive<u64>) -> Self {
-        Self { seqs: *self.seqs.start().max(seqs.start())..=*self.seqs.end().min(seqs.end()), ..self }
+        Self {
+            seqs: *self.seqs.start().max(seqs.start())..=*self.seqs.end().min(seqs.end()),
+            ..self
+        }
     }
 
     /// The next few entries from `from` on.
     fn slice(&self, gate: &Gate, tx: &Tx, from: u64) -> Result<Slice> {
-        let archived_through =
-            if self.has_carried_entries { 0 } else { tx.chain().origin.archived_through() };
+        let archived_through = if self.has_carried_entries {
+            0
+        } else {
+            tx.chain().origin.archived_through()
+        };
         let seqs = *self.seqs.start().max(&(archived_through + 1))..=*self.seqs.end();
-        let from = if self.direction == Direction::Up { from.max(*seqs.start()) } else { from };
-        let (mut drafts, mut next) = (Vec::new(), Some(from));
+        let from = if self.direction == Direction::Up {
+            from.max(*seqs.start())
+        } else {
+            from
+        };
+        let mut drafts = Vec::new();
+        let mut next = Some(from);
         for _ in 0..STEPS_IN_A_SLICE {
             next = next.filter(|seq| seqs.contains(seq));
-            let Some(from) = next.filter(|_| drafts.len() < ENTRIES_IN_A_SLICE) else { break };
+            let Some(from) = next.filter(|_| drafts.len() < ENTRIES_IN_A_SLICE) else {
+                break;
+            };
             next = match tx.state.find_in(&self.lists, from, self.direction)? {
                 Match::At(seq) if seqs.contains(&seq) => {
                     drafts.extend((self.describe)(gate, tx, seq)?.map(|draft| (seq, draft)));
@@ -139,17 +166,27 @@ impl Gate {
         listing: Listing,
     ) -> Outcome<Page<Json>> {
         let listing = Rc::new(listing);
-        let mut next =
-            Some(*if listing.direction == Direction::Up { listing.seqs.start() } else { listing.seqs.end() });
-        let (mut items, mut bytes, mut passed_over, mut last_seen, mut slices) = (Vec::new(), 0, 0, 0_u64, 0);
-        let (mut bytes_passed_over, mut bytes_in_turn) = (0, 0);
+        let mut next = Some(*if listing.direction == Direction::Up {
+            listing.seqs.start()
+        } else {
+            listing.seqs.end()
+        });
+        let mut items = Vec::new();
+        let mut bytes = 0;
+        let mut passed_over = 0;
+        let mut last_seen = 0_u64;
+        let mut slices = 0;
+        let mut bytes_passed_over = 0;
+        let mut bytes_in_turn = 0;
         while let Some(from) = next {
             slices += 1;
             if slices % SLICES_IN_A_TURN == 0 {
                 self.host.next_turn().await;
             }
             let shared = listing.clone();
-            let slice = self.read(caller, move |gate, tx| Ok(shared.slice(gate, tx, from)?)).await?;
+            let slice = self
+                .read(caller, move |gate, tx| Ok(shared.slice(gate, tx, from)?))
+                .await?;
             next = slice.next;
             for (seq, draft) in slice.drafts {
                 if items.len() == listing.limit
@@ -157,7 +194,10 @@ impl Gate {
                     || passed_over == MOST_PASSED_OVER
                     || bytes_passed_over > MOST_BYTES_PASSED_OVER
                 {
-                    return Ok(Page { items, next: Some(last_seen.to_string()) });
+                    return Ok(Page {
+                        items,
+                        next: Some(last_seen.to_string()),
+                    });
                 }
                 if bytes_in_turn > BYTES_IN_A_TURN {
                     bytes_in_turn = 0;
@@ -194,13 +234,23 @@ pub fn page_of_rows(
     count: usize,
     add_entries: &dyn Fn(usize, &mut Vec<Json>) -> Result<()>,
 ) -> Result<Page<Json>> {
-    let mut left = paging.cursor.map_or(count, |left| left.min(count as u64) as usize);
-    let (mut items, mut bytes) = (Vec::new(), 0);
+    let mut left = paging
+        .cursor
+        .map_or(count, |left| left.min(count as u64) as usize);
+    let mut items = Vec::new();
+    let mut bytes = 0;
     while left > 0 && items.len() < paging.limit() && bytes < PAGE_BYTES {
         let before = items.len();
         add_entries(count - left, &mut items)?;
-        bytes += items.iter().skip(before).map(|item| item.as_str().len()).sum::<usize>();
+        bytes += items
+            .iter()
+            .skip(before)
+            .map(|item| item.as_str().len())
+            .sum::<usize>();
         left -= 1;
     }
-    Ok(Page { items, next: (left > 0).then(|| left.to_string()) })
+    Ok(Page {
+        items,
+        next: (left > 0).then(|| left.to_string()),
+    })
 }

@@ -99,10 +99,20 @@ pub struct Gate {
 impl Gate {
     /// Checks the options and touches no store. `open` comes next.
     pub fn new(host: Rc<dyn Host>, options: Value, parts: GateParts) -> Result<Rc<Self>> {
-        let (config, secrets) = Config::read(options, parts.store.is_some(), parts.courier.clone())?;
+        let (config, secrets) =
+            Config::read(options, parts.store.is_some(), parts.courier.clone())?;
         let executor = executor_for(&host, &secrets, parts.keeperhub)?;
-        let GateParts { store, is_memory_named, clock, redact, .. } = parts;
-        let privacy = Privacy { redact, denied_input: config.denied_input.into() };
+        let GateParts {
+            store,
+            is_memory_named,
+            clock,
+            redact,
+            ..
+        } = parts;
+        let privacy = Privacy {
+            redact,
+            denied_input: config.denied_input.into(),
+        };
         let journal = JournalParts {
             store,
             memory_limit: config.memory_limit,
@@ -165,7 +175,10 @@ impl Gate {
 
     pub(super) fn require_not_closed(&self) -> Result<()> {
         if self.phase.get() == Phase::Closed {
-            return Err(Error::new(ErrorCode::GateClosed, "this gate is closed; create another"));
+            return Err(Error::new(
+                ErrorCode::GateClosed,
+                "this gate is closed; create another",
+            ));
         }
         Ok(())
     }
@@ -176,15 +189,29 @@ fn executor_for(
     secrets: &Secrets,
     dial: Option<Dialer>,
 ) -> Result<Option<Rc<Executor>>> {
-    let Some((options, dial)) = secrets.keeperhub.as_ref().zip(dial) else { return Ok(None) };
-    Ok(Some(Rc::new(Executor::new(host.clone(), dial(&options.webhook_url)?, options)?)))
+    let Some((options, dial)) = secrets.keeperhub.as_ref().zip(dial) else {
+        return Ok(None);
+    };
+    Ok(Some(Rc::new(Executor::new(
+        host.clone(),
+        dial(&options.webhook_url)?,
+        options,
+    )?)))
 }
 
 pub(super) fn require_admin(caller: &Caller) -> Outcome<()> {
-    if caller.is_admin() { Ok(()) } else { Err(OperationError::AdminRequired.into()) }
+    if caller.is_admin() {
+        Ok(())
+    } else {
+        Err(OperationError::AdminRequired.into())
+    }
 }
 
 /// An administrator or an auditor.
 pub(super) fn require_reader(caller: &Caller) -> Outcome<()> {
-    if caller.may_read_all() { Ok(()) } else { Err(OperationError::AdminRequired.into()) }
+    if caller.may_read_all() {
+        Ok(())
+    } else {
+        Err(OperationError::AdminRequired.into())
+    }
 }

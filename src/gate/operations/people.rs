@@ -38,8 +38,14 @@ pub struct ChangedUser {
 fn validate_email(email: &str) -> Result<(), Invalid> {
     let is_plain = email.bytes().all(|byte| byte.is_ascii_graphic());
     let fits = is_plain && (1..=USER_EMAIL_BYTES).contains(&email.len());
-    Invalid::unless(fits, "email", "must be 1 to 254 printable ASCII characters, without spaces")?;
-    let is_reserved = [BUILT_IN_NAME, CONFIG_AS_ISSUER].iter().any(|name| email.eq_ignore_ascii_case(name));
+    Invalid::unless(
+        fits,
+        "email",
+        "must be 1 to 254 printable ASCII characters, without spaces",
+    )?;
+    let is_reserved = [BUILT_IN_NAME, CONFIG_AS_ISSUER]
+        .iter()
+        .any(|name| email.eq_ignore_ascii_case(name));
     Invalid::unless(!is_reserved, "email", "is a name that the gate itself uses")
 }
 
@@ -47,9 +53,14 @@ fn validate_rights(identity: &GateIdentity, rights: &UserChanges) -> Result<(), 
     let fits = to_json(&rights.agents).as_str().len() <= USER_AGENTS_BYTES;
     Invalid::unless(fits, "agents", "must be at most 16 KiB in all")?;
     // Taking rights away must work whatever a user has, since that is how a stolen key is stopped.
-    let gives = [rights.admin, rights.approver, rights.auditor, rights.caller].contains(&Some(true))
+    let gives = [rights.admin, rights.approver, rights.auditor, rights.caller]
+        .contains(&Some(true))
         || matches!(rights.agents, Some(Some(_)));
-    if gives { require_coherent(&with_changes(identity.clone(), rights)) } else { Ok(()) }
+    if gives {
+        require_coherent(&with_changes(identity.clone(), rights))
+    } else {
+        Ok(())
+    }
 }
 
 /// A user with no rights acts as any agent. One who only ceases to be an approver or an auditor must not
@@ -57,13 +68,23 @@ fn validate_rights(identity: &GateIdentity, rights: &UserChanges) -> Result<(), 
 fn without_side_effects(user: &GateIdentity, rights: &UserChanges) -> UserChanges {
     let is_meant = rights.admin == Some(true) || matches!(rights.agents, Some(Some(_)));
     let begins_to_call = !is_caller(user) && is_caller(&with_changes(user.clone(), rights));
-    UserChanges { caller: rights.caller.or((begins_to_call && !is_meant).then_some(false)), ..rights.clone() }
+    UserChanges {
+        caller: rights
+            .caller
+            .or((begins_to_call && !is_meant).then_some(false)),
+        ..rights.clone()
+    }
 }
 
 fn revocation(email: &str, key: Key) -> Event {
     let key_id = key.summary.key_id;
     let key_sha256 = key.sha256;
-    Event::KeyRevoked(KeyChanged { email: email.into(), expires_at: None, key_id, key_sha256 })
+    Event::KeyRevoked(KeyChanged {
+        email: email.into(),
+        expires_at: None,
+        key_id,
+        key_sha256,
+    })
 }
 
 /// Whoever calls with a key must leave an administrator who has one, or nobody could undo the change.
@@ -106,7 +127,13 @@ fn add_change(
         UserChange::Create(rights) => {
             validate_email(&email)?;
             validate_rights(&user, rights)?;
-            tx.add(&id, Event::UserCreated(UserChanged { email: email.clone(), rights: rights.clone() }))?;
+            tx.add(
+                &id,
+                Event::UserCreated(UserChanged {
+                    email: email.clone(),
+                    rights: rights.clone(),
+                }),
+            )?;
             new_key_expires_at = Some(None);
         }
         UserChange::Update(rights) if *rights == UserChanges::default() => {
@@ -115,12 +142,24 @@ fn add_change(
         UserChange::Update(rights) => {
             validate_rights(&user, rights)?;
             let rights = without_side_effects(&user, rights);
-            tx.add(&id, Event::UserUpdated(UserChanged { email: email.clone(), rights }))?;
+            tx.add(
+                &id,
+                Event::UserUpdated(UserChanged {
+                    email: email.clone(),
+                    rights,
+                }),
+            )?;
         }
         UserChange::Remove => {
             // Revoking the config's key too keeps it from coming back under another email.
-            keys.into_iter().try_for_each(|key| tx.add(&id, revocation(&email, key)))?;
-            tx.add(&id, Event::UserRemoved(UserRemoved { email: email.clone() }))?;
+            keys.into_iter()
+                .try_for_each(|key| tx.add(&id, revocation(&email, key)))?;
+            tx.add(
+                &id,
+                Event::UserRemoved(UserRemoved {
+                    email: email.clone(),
+                }),
+            )?;
         }
         UserChange::IssueKey { .. } if keys.len() >= KEYS_OF_A_USER => {
             return Err(OperationError::TooManyKeys.into());
@@ -135,21 +174,35 @@ fn add_change(
         }
         UserChange::RevokeKey { key_id } => {
             let key = keys.into_iter().find(|key| key.summary.key_id == *key_id);
-            tx.add(&id, revocation(&email, key.ok_or(OperationError::NotFound(Entity::Key))?))?;
+            tx.add(
+                &id,
+                revocation(&email, key.ok_or(OperationError::NotFound(Entity::Key))?),
+            )?;
         }
     }
     let Some(expires_at) = new_key_expires_at else {
         let leaves_none = user.admin && !has_administrator(Directory { configured, tx })?;
-        return if leaves_none { Err(OperationError::LastAdministrator.into()) } else { Ok(None) };
+        return if leaves_none {
+            Err(OperationError::LastAdministrator.into())
+        } else {
+            Ok(None)
+        };
     };
     let key_id = tx.next_id()?;
-    let issued = KeyChanged { email, expires_at, key_id: key_id.clone(), key_sha256: sha256_hex(api_key) };
+    let issued = KeyChanged {
+        email,
+        expires_at,
+        key_id: key_id.clone(),
+        key_sha256: sha256_hex(api_key),
+    };
     tx.add_with_id(&key_id, &id, Event::KeyIssued(issued))?;
     Ok(Some(key_id))
 }
 
 pub fn status(tx: &Tx) -> Result<GateStatus> {
-    Ok(GateStatus { frozen: tx.state.freeze()?.map(Rc::unwrap_or_clone) })
+    Ok(GateStatus {
+        frozen: tx.state.freeze()?.map(Rc::unwrap_or_clone),
+    })
 }
 
 /// A gate that is as it is asked to be stays so, and a freeze keeps its first reason.
@@ -158,8 +211,14 @@ pub fn set_frozen(tx: &mut Tx, is_frozen: bool, reason: &str) -> Outcome<GateSta
     let fits = !reason.trim_ascii().is_empty() && reason.len() <= FREEZE_REASON_BYTES;
     Invalid::unless(fits, "reason", "must be 1 to 4,096 bytes of text")?;
     if tx.state.freeze()?.is_some() != is_frozen {
-        let changed = FreezeChanged { reason: Some(reason.into()) };
-        tx.create(if is_frozen { Event::GateFrozen(changed) } else { Event::GateUnfrozen(changed) })?;
+        let changed = FreezeChanged {
+            reason: Some(reason.into()),
+        };
+        tx.create(if is_frozen {
+            Event::GateFrozen(changed)
+        } else {
+            Event::GateUnfrozen(changed)
+        })?;
     }
     Ok(status(tx)?)
 }
@@ -169,7 +228,10 @@ impl Gate {
         require_reader(tx.caller)?;
         let config = self.config();
         let mut users = Vec::new();
-        let directory = Directory { configured: &config.users, tx };
+        let directory = Directory {
+            configured: &config.users,
+            tx,
+        };
         for user in directory.everyone()? {
             users.push(directory.summary(user)?);
         }
@@ -191,8 +253,14 @@ impl Gate {
             let key_id = add_change(tx, configured, &email, &change, &api_key)?;
             let directory = Directory { configured, tx };
             Ok(ChangedUser {
-                user: directory.identity(&email)?.map(|user| directory.summary(user)).transpose()?,
-                key: key_id.map(|key_id| IssuedKey { key_id, api_key: api_key.clone() }),
+                user: directory
+                    .identity(&email)?
+                    .map(|user| directory.summary(user))
+                    .transpose()?,
+                key: key_id.map(|key_id| IssuedKey {
+                    key_id,
+                    api_key: api_key.clone(),
+                }),
             })
         });
         changed.await.inspect(|_| drop(self.callers.take()))

@@ -60,18 +60,33 @@ pub(super) fn refuse_unknown_names(
 
 /// What the policy declares and a person has stopped. No policy undoes that.
 pub(super) fn stopped_by_hand(registry: &Registry, policy: &Policy) -> Vec<String> {
-    let agents = policy.agents.keys().filter_map(|name| registry.agents.get(name));
+    let agents = policy
+        .agents
+        .keys()
+        .filter_map(|name| registry.agents.get(name));
     let stopped = agents.filter(|agent| agent.info.status != AgentStatus::Active && !agent.pruned);
-    let skills = policy.skills.keys().filter_map(|reference| registry.skills.get(reference));
+    let skills = policy
+        .skills
+        .keys()
+        .filter_map(|reference| registry.skills.get(reference));
     let deprecated = skills.filter(|skill| skill.info.status == SkillStatus::Deprecated);
     stopped
-        .map(|agent| format!("activate the {} agent {}", name_of(&agent.info.status), agent.info.name))
+        .map(|agent| {
+            format!(
+                "activate the {} agent {}",
+                name_of(&agent.info.status),
+                agent.info.name
+            )
+        })
         .chain(deprecated.map(|skill| format!("replace the deprecated skill {}", skill.reference)))
         .collect()
 }
 
 fn snapshot(registry: &Registry) -> Snapshot {
-    let mut snapshot = Snapshot { rules: registry.rulebook.clone(), ..Snapshot::default() };
+    let mut snapshot = Snapshot {
+        rules: registry.rulebook.clone(),
+        ..Snapshot::default()
+    };
     for skill in registry.skills.values() {
         let known = KnownSkill {
             id: skill.info.id.clone(),
@@ -82,10 +97,17 @@ fn snapshot(registry: &Registry) -> Snapshot {
         snapshot.skills.insert(skill.reference.clone(), known);
     }
     for role in registry.roles.values() {
-        let grants = role.active_grants().map(|(skill_ref, id)| (skill_ref.into(), id.into())).collect();
+        let grants = role
+            .active_grants()
+            .map(|(skill_ref, id)| (skill_ref.into(), id.into()))
+            .collect();
         snapshot.roles.insert(
             role.info.name.clone(),
-            KnownRole { id: role.info.id.clone(), limits: role.info.limits.clone(), grants },
+            KnownRole {
+                id: role.info.id.clone(),
+                limits: role.info.limits.clone(),
+                grants,
+            },
         );
     }
     for agent in registry.agents.values() {
@@ -93,11 +115,21 @@ fn snapshot(registry: &Registry) -> Snapshot {
         let role = registry.role_name(&agent.info.role_id).into();
         snapshot.agents.insert(
             agent.info.name.clone(),
-            KnownAgent { id, role, status: agent.info.status, pruned: agent.pruned },
+            KnownAgent {
+                id,
+                role,
+                status: agent.info.status,
+                pruned: agent.pruned,
+            },
         );
     }
-    for constraint in registry.constraints.values().filter(|constraint| constraint.revoked_at.is_none()) {
-        let roles = [&constraint.role_a_id, &constraint.role_b_id].map(|id| registry.role_name(id).into());
+    for constraint in registry
+        .constraints
+        .values()
+        .filter(|constraint| constraint.revoked_at.is_none())
+    {
+        let roles =
+            [&constraint.role_a_id, &constraint.role_b_id].map(|id| registry.role_name(id).into());
         snapshot.conflicts.push(KnownConflict {
             id: constraint.id.clone(),
             roles,
@@ -111,17 +143,27 @@ fn snapshot(registry: &Registry) -> Snapshot {
 pub fn policy_in_force(registry: &Registry) -> Json {
     let is_published = |skill_ref: &&str| registry.is_published(skill_ref);
     let [mut skills, mut roles, mut agents] = <[ObjectWriter; 3]>::default();
-    for (skill_ref, skill) in
-        registry.skills.iter().filter(|(skill_ref, _)| is_published(&skill_ref.as_str()))
+    for (skill_ref, skill) in registry
+        .skills
+        .iter()
+        .filter(|(skill_ref, _)| is_published(&skill_ref.as_str()))
     {
         let mut entry = ObjectWriter::default();
-        entry.put("description", &skill.info.description).put("riskTier", &skill.info.risk_tier);
+        entry
+            .put("description", &skill.info.description)
+            .put("riskTier", &skill.info.risk_tier);
         entry.put_some("keep", Some(skill.keep).filter(|keep| !keep.is_default()));
-        skills.put(skill_ref, &entry.put_some("approval", skill.approval.as_ref()).finish());
+        skills.put(
+            skill_ref,
+            &entry.put_some("approval", skill.approval.as_ref()).finish(),
+        );
     }
     for role in registry.roles_by_name() {
-        let grants: Vec<&str> =
-            role.active_grants().map(|(skill_ref, _)| skill_ref).filter(is_published).collect();
+        let grants: Vec<&str> = role
+            .active_grants()
+            .map(|(skill_ref, _)| skill_ref)
+            .filter(is_published)
+            .collect();
         roles.put(
             &role.info.name,
             &object! { "description": role.info.description, "grants": grants, "limits": role.info.limits },
@@ -135,7 +177,11 @@ pub fn policy_in_force(registry: &Registry) -> Json {
         agents.put(name, &object! { "role": registry.role_name(&agent.info.role_id), "description": agent.info.description });
     }
     let mut conflicts = Vec::new();
-    for constraint in registry.constraints.values().filter(|constraint| constraint.revoked_at.is_none()) {
+    for constraint in registry
+        .constraints
+        .values()
+        .filter(|constraint| constraint.revoked_at.is_none())
+    {
         let a = registry.role_name(&constraint.role_a_id);
         let b = registry.role_name(&constraint.role_b_id);
         conflicts.push(
@@ -144,11 +190,18 @@ pub fn policy_in_force(registry: &Registry) -> Json {
     }
     let mut policy = ObjectWriter::default();
     let book = &registry.rulebook;
-    policy.put("skills", &skills.finish()).put("roles", &roles.finish()).put("agents", &agents.finish());
     policy
-        .put("conflicts", &conflicts)
-        .put_some("rules", Some(Vec::from_iter(book.rules())).filter(|rules| !rules.is_empty()));
+        .put("skills", &skills.finish())
+        .put("roles", &roles.finish())
+        .put("agents", &agents.finish());
+    policy.put("conflicts", &conflicts).put_some(
+        "rules",
+        Some(Vec::from_iter(book.rules())).filter(|rules| !rules.is_empty()),
+    );
     policy
-        .put_some("values", Some(book.values_object()).filter(|values| *values != Json::empty_object()))
+        .put_some(
+            "values",
+            Some(book.values_object()).filter(|values| *values != Json::empty_object()),
+        )
         .finish()
 }

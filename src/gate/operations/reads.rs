@@ -50,9 +50,20 @@ pub struct CallQuery {
 /// Whether a person who looks for `wanted`, given in ASCII lower case, would expect this approval.
 pub(super) fn mentions(approval: &ApprovalRow, input: &str, wanted: &str) -> bool {
     let quoted = to_json(wanted);
-    let as_in_json = quoted.as_str().get(1..quoted.as_str().len() - 1).unwrap_or(wanted);
-    let names = [&approval.id, &approval.run_id, &approval.step_key, &approval.agent, &approval.requester];
-    names.iter().any(|name| name.to_ascii_lowercase().contains(wanted))
+    let as_in_json = quoted
+        .as_str()
+        .get(1..quoted.as_str().len() - 1)
+        .unwrap_or(wanted);
+    let names = [
+        &approval.id,
+        &approval.run_id,
+        &approval.step_key,
+        &approval.agent,
+        &approval.requester,
+    ];
+    names
+        .iter()
+        .any(|name| name.to_ascii_lowercase().contains(wanted))
         || input.to_ascii_lowercase().contains(as_in_json)
 }
 
@@ -67,25 +78,42 @@ pub(super) fn requested(row: &ApprovalRow, event: &StoredEvent) -> Result<Approv
 /// Makes one of the forms in which an approval is shown, unless it lacks the text that is searched for.
 pub type Drafter = fn(&Gate, &Tx, Rc<ApprovalRow>, Option<Rc<str>>) -> Result<Draft>;
 
-pub fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<Rc<str>>) -> Result<Draft> {
-    let (status, age) = (row.status(tx.now), (tx.now - row.requested_at).max(0));
+pub fn draft_approval(
+    gate: &Gate,
+    tx: &Tx,
+    row: Rc<ApprovalRow>,
+    text: Option<Rc<str>>,
+) -> Result<Draft> {
+    let status = row.status(tx.now);
+    let age = (tx.now - row.requested_at).max(0);
     let expiry_cause = row.expiry_cause(tx.now);
     let tally = gate.tally(tx, &row, None)?;
     let cannot_decide = gate.vote_refusal(tx, &row)?.map(|refusal| refusal.reason);
-    let events = [row.seq].into_iter().chain(row.votes.iter().map(|vote| vote.seq)).collect();
+    let events = [row.seq]
+        .into_iter()
+        .chain(row.votes.iter().map(|vote| vote.seq))
+        .collect();
     let finish = move |_: &Gate, events: &[StoredEvent]| {
-        let Some((request, votes)) = events.split_first() else { return Ok(None) };
-        votes.iter().try_for_each(|event| event.require("entity_id", &row.id))?;
+        let Some((request, votes)) = events.split_first() else {
+            return Ok(None);
+        };
+        votes
+            .iter()
+            .try_for_each(|event| event.require("entity_id", &row.id))?;
         let requested = requested(&row, request)?;
-        let decisions = row.votes.iter().zip(votes).map(|(vote, event)| ApprovalDecisionRecord {
-            id: event.text("id"),
-            decision: vote.decision,
-            reason: event.visible("reason").as_str().map(String::from),
-            created_at: event.text("occurred_at"),
-            decided_by: Some(vote.email.clone()),
-            key_id: event.shown().get("keyId").as_str().map(String::from),
-            key_issued_by: event.shown().get("keyIssuedBy").as_str().map(String::from),
-        });
+        let decisions = row
+            .votes
+            .iter()
+            .zip(votes)
+            .map(|(vote, event)| ApprovalDecisionRecord {
+                id: event.text("id"),
+                decision: vote.decision,
+                reason: event.visible("reason").as_str().map(String::from),
+                created_at: event.text("occurred_at"),
+                decided_by: Some(vote.email.clone()),
+                key_id: event.shown().get("keyId").as_str().map(String::from),
+                key_issued_by: event.shown().get("keyIssuedBy").as_str().map(String::from),
+            });
         let approval = Approval {
             id: row.id.clone(),
             status,
@@ -94,7 +122,10 @@ pub fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<R
             step_key: row.step_key.clone(),
             agent: row.agent.clone(),
             input: with_purchase(requested.input.parse().root(), request.visible("purchase")),
-            links: requested.links.filter(CanonicalJson::is_object).map(|links| links.to_json()),
+            links: requested
+                .links
+                .filter(CanonicalJson::is_object)
+                .map(|links| links.to_json()),
             requested_by: row.requester.clone(),
             requested_at: iso(row.requested_at),
             expires_at: iso(row.expires_at),
@@ -107,9 +138,14 @@ pub fn draft_approval(gate: &Gate, tx: &Tx, row: Rc<ApprovalRow>, text: Option<R
             overdue: status == ApprovalStatus::Pending && age >= HOUR,
             cannot_decide,
         };
-        Ok(text.is_none_or(|text| mentions(&row, approval.input.as_str(), &text)).then(|| to_json(&approval)))
+        Ok(text
+            .is_none_or(|text| mentions(&row, approval.input.as_str(), &text))
+            .then(|| to_json(&approval)))
     };
-    Ok(Draft { events, finish: Box::new(finish) })
+    Ok(Draft {
+        events,
+        finish: Box::new(finish),
+    })
 }
 
 /// Who sees only their own requests.
@@ -118,38 +154,78 @@ pub(super) fn only_requester(caller: &Caller) -> Option<&str> {
 }
 
 /// Pending requests come oldest first, as an inbox does. Any other list comes newest first.
-fn approval_listing(caller: &Caller, query: &ApprovalQuery, paging: Paging, drafter: Drafter) -> Listing {
+fn approval_listing(
+    caller: &Caller,
+    query: &ApprovalQuery,
+    paging: Paging,
+    drafter: Drafter,
+) -> Listing {
     let lists = [
         query.status.map(List::ApprovalsWithStatus),
         query.agent.as_deref().map(List::ApprovalsOfAgent),
         query.skill.as_deref().map(List::ApprovalsOfSkill),
         Some(only_requester(caller).map_or(List::Approvals, List::ApprovalsOfUser)),
     ];
-    let text: Option<Rc<str>> = query.text.as_ref().map(|text| text.to_ascii_lowercase().into());
+    let text: Option<Rc<str>> = query
+        .text
+        .as_ref()
+        .map(|text| text.to_ascii_lowercase().into());
     let describe: Describe = Rc::new(move |gate, tx, seq| {
-        drafter(gate, tx, tx.state.rows.require(Place::at(seq))?, text.clone()).map(Some)
+        drafter(
+            gate,
+            tx,
+            tx.state.rows.require(Place::at(seq))?,
+            text.clone(),
+        )
+        .map(Some)
     });
-    let direction =
-        if query.status == Some(ApprovalStatus::Pending) { Direction::Up } else { Direction::Down };
-    let listing = Listing::new(List::ids(&lists), direction, paging, describe).with_carried_entries();
-    if only_requester(caller).is_some() { listing.within(&caller.own_seqs()) } else { listing }
+    let direction = if query.status == Some(ApprovalStatus::Pending) {
+        Direction::Up
+    } else {
+        Direction::Down
+    };
+    let listing =
+        Listing::new(List::ids(&lists), direction, paging, describe).with_carried_entries();
+    if only_requester(caller).is_some() {
+        listing.within(&caller.own_seqs())
+    } else {
+        listing
+    }
 }
 
 /// Arguments, reasons and results are as the chain or the private row has them, so after `redact`.
-fn call_summary(call: &Call, check: &StoredEvent, record: Option<&StoredEvent>) -> Result<CallSummary> {
+fn call_summary(
+    call: &Call,
+    check: &StoredEvent,
+    record: Option<&StoredEvent>,
+) -> Result<CallSummary> {
     check.require("id", &call.id)?;
     if let Some((record, id)) = record.zip(call.first_record_id.as_ref()) {
         record.require("id", id)?;
     }
     let (session_id, agent, skill, code, approval_id, rule_id) = match check.read()? {
-        Event::CheckAllowed(it) => (it.session_id, it.agent_name, it.skill_ref, None, it.approval_id, None),
-        Event::Blocked(it) | Event::SodViolation(it) | Event::LimitViolation(it) => {
-            (it.session_id, it.agent_name, it.skill_ref, Some(name_of(&it.code)), it.approval_id, it.rule_id)
-        }
+        Event::CheckAllowed(it) => (
+            it.session_id,
+            it.agent_name,
+            it.skill_ref,
+            None,
+            it.approval_id,
+            None,
+        ),
+        Event::Blocked(it) | Event::SodViolation(it) | Event::LimitViolation(it) => (
+            it.session_id,
+            it.agent_name,
+            it.skill_ref,
+            Some(name_of(&it.code)),
+            it.approval_id,
+            it.rule_id,
+        ),
         _ => return Err(check.unexpected()),
     };
     let present = |event: Option<&StoredEvent>, name| {
-        Some(event?.visible(name)).filter(|value| !value.is_missing()).map(|value| to_json(&value))
+        Some(event?.visible(name))
+            .filter(|value| !value.is_missing())
+            .map(|value| to_json(&value))
     };
     Ok(CallSummary {
         id: call.id.as_ref().into(),
@@ -175,18 +251,32 @@ impl Gate {
         id: String,
         drafter: Drafter,
     ) -> Outcome<Option<Json>> {
-        let draft =
-            self.read(caller, move |gate, tx| Ok(drafter(gate, tx, readable_approval(tx, &id)?, None)?));
+        let draft = self.read(caller, move |gate, tx| {
+            Ok(drafter(gate, tx, readable_approval(tx, &id)?, None)?)
+        });
         let Draft { events, finish } = draft.await?;
         Ok(finish(self, &self.journal.events(&events).await?)?)
     }
 
     /// The server's inbox, which has no pages.
-    pub(in crate::gate) async fn oldest_pending(self: &Rc<Self>, caller: &Rc<Caller>) -> Outcome<Vec<Json>> {
-        let pending = ApprovalQuery { status: Some(ApprovalStatus::Pending), ..Default::default() };
+    pub(in crate::gate) async fn oldest_pending(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+    ) -> Outcome<Vec<Json>> {
+        let pending = ApprovalQuery {
+            status: Some(ApprovalStatus::Pending),
+            ..Default::default()
+        };
         let listing = approval_listing(caller, &pending, Paging::default(), draft_approval);
         Ok(self
-            .list(caller, Listing { limit: INBOX_ENTRIES, max_bytes: ANSWER_BYTES / 4, ..listing })
+            .list(
+                caller,
+                Listing {
+                    limit: INBOX_ENTRIES,
+                    max_bytes: ANSWER_BYTES / 4,
+                    ..listing
+                },
+            )
             .await?
             .items)
     }
@@ -198,10 +288,12 @@ impl Gate {
         paging: Paging,
         drafter: Drafter,
     ) -> Outcome<ApprovalPage> {
-        let Page { items, next } =
-            self.list(caller, approval_listing(caller, &query, paging, drafter)).await?;
+        let Page { items, next } = self
+            .list(caller, approval_listing(caller, &query, paging, drafter))
+            .await?;
         let total = self.read(caller, move |_, tx| {
-            let (agent, skill) = (query.agent.as_deref(), query.skill.as_deref());
+            let agent = query.agent.as_deref();
+            let skill = query.skill.as_deref();
             let filter = ApprovalFilter {
                 status: query.status,
                 agent,
@@ -210,7 +302,11 @@ impl Gate {
             };
             Ok(tx.state.count_approvals_for(tx.caller, filter)?)
         });
-        Ok(ApprovalPage { items, next, total: total.await? })
+        Ok(ApprovalPage {
+            items,
+            next,
+            total: total.await?,
+        })
     }
 
     /// Newest first. A user who is no administrator or auditor sees the calls in their own sessions.
@@ -220,16 +316,33 @@ impl Gate {
         query: CallQuery,
         paging: Paging,
     ) -> Outcome<Page<Json>> {
-        let CallQuery { from, to, session_id, .. } = query;
+        let CallQuery {
+            from,
+            to,
+            session_id,
+            ..
+        } = query;
         let scope = self.read(caller, move |_, tx| {
-            let session = match session_id.as_ref().map(|id| visible_session(tx, id)).transpose() {
-                Err(error) if matches!(*error, OperationError::SessionNotFound { .. }) => return Ok(None),
+            let session = match session_id
+                .as_ref()
+                .map(|id| visible_session(tx, id))
+                .transpose()
+            {
+                Err(error) if matches!(*error, OperationError::SessionNotFound { .. }) => {
+                    return Ok(None);
+                }
                 found => found?,
             };
-            Ok(Some((session.map(|session| session.seq), tx.state.seqs_between(from, to)?)))
+            Ok(Some((
+                session.map(|session| session.seq),
+                tx.state.seqs_between(from, to)?,
+            )))
         });
         let Some((session_seq, seqs)) = scope.await? else {
-            return Ok(Page { items: Vec::new(), next: None });
+            return Ok(Page {
+                items: Vec::new(),
+                next: None,
+            });
         };
         let lists = [
             session_seq.map(List::EventsOfSession),
@@ -238,26 +351,43 @@ impl Gate {
             query.outcome.map(List::CallsWithOutcome),
             query.agent.as_deref().map(List::CallsOfAgent),
             query.skill.as_deref().map(List::CallsOfSkill),
-            Some(if caller.may_read_all() { List::Calls } else { List::CallsOfUser(&caller.id) }),
+            Some(if caller.may_read_all() {
+                List::Calls
+            } else {
+                List::CallsOfUser(&caller.id)
+            }),
         ];
         let describe: Describe = Rc::new(move |_, tx, seq| {
             let call = tx.state.rows.require::<Call>(Place::at(seq))?;
-            let is_in_time = from.is_none_or(|from| call.at >= from) && to.is_none_or(|to| call.at < to);
+            let is_in_time =
+                from.is_none_or(|from| call.at >= from) && to.is_none_or(|to| call.at < to);
             if !is_in_time || !tx.caller.visible_seqs().contains(&call.session_seq) {
                 return Ok(None);
             }
-            let events =
-                [seq].into_iter().chain(call.first_record_id.as_ref().map(|id| place_of(id).item)).collect();
+            let events = [seq]
+                .into_iter()
+                .chain(call.first_record_id.as_ref().map(|id| place_of(id).item))
+                .collect();
             let finish = move |_: &Gate, events: &[StoredEvent]| {
-                let summary = events.first().map(|check| call_summary(&call, check, events.get(1)));
+                let summary = events
+                    .first()
+                    .map(|check| call_summary(&call, check, events.get(1)));
                 Ok(summary.transpose()?.map(|summary| to_json(&summary)))
             };
-            Ok(Some(Draft { events, finish: Box::new(finish) }))
+            Ok(Some(Draft {
+                events,
+                finish: Box::new(finish),
+            }))
         });
         let listing = Listing::new(List::ids(&lists), Direction::Down, paging, describe);
         // An unfinished call that has a `callRef` outlasts a rollover, so that its record can still find it.
-        let listing = if query.call_ref.is_some() { listing.with_carried_entries() } else { listing };
-        self.list(caller, listing.within(&seqs).within(&caller.visible_seqs())).await
+        let listing = if query.call_ref.is_some() {
+            listing.with_carried_entries()
+        } else {
+            listing
+        };
+        self.list(caller, listing.within(&seqs).within(&caller.visible_seqs()))
+            .await
     }
 }
 
@@ -282,9 +412,17 @@ pub fn quotas(tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
             }
             for quota in &limits.quotas {
                 let account = Account::of_quota(&agent.name, skill, quota);
-                let used =
-                    state.total(account, quota.window, state.latest_session(account)?, tx.now)?.to_f64();
-                let (agent, skill, key) = (agent.name.clone(), skill.into(), quota.key.clone());
+                let used = state
+                    .total(
+                        account,
+                        quota.window,
+                        state.latest_session(account)?,
+                        tx.now,
+                    )?
+                    .to_f64();
+                let agent = agent.name.clone();
+                let skill = skill.into();
+                let key = quota.key.clone();
                 items.push(to_json(&QuotaUsage {
                     agent,
                     skill,

@@ -2,15 +2,16 @@
 
 use super::{Entity, OperationError, Outcome, require_admin};
 use crate::gate::events::{
-    AgentChanges, AgentCreated, AgentStatusChanged, AgentUpdated, ConstraintCreated, ConstraintRevoked,
-    Event, GrantCreated, GrantRevoked, Limits, RoleCreated, SkillDeprecated, SkillPublished,
+    AgentChanges, AgentCreated, AgentStatusChanged, AgentUpdated, ConstraintCreated,
+    ConstraintRevoked, Event, GrantCreated, GrantRevoked, Limits, RoleCreated, SkillDeprecated,
+    SkillPublished,
 };
 use crate::gate::journal::Tx;
 use crate::ids::is_uuid;
 use crate::json::{Invalid, Json};
 use crate::makerchecker::wire::{
-    CreateAgentInput, CreateGrantInput, CreateRoleInput, CreateSodConstraintInput, PublishSkillInput,
-    SkillStatus, UpdateAgentInput,
+    CreateAgentInput, CreateGrantInput, CreateRoleInput, CreateSodConstraintInput,
+    PublishSkillInput, SkillStatus, UpdateAgentInput,
 };
 use crate::policy::AgentStatus;
 use crate::policy::limits::{MAX_SKILL_VERSION, is_skill_name};
@@ -20,7 +21,11 @@ pub fn require_uuid(field: &str, id: &str) -> Result<(), Invalid> {
 }
 
 pub fn require_filled(field: &str, text: &str) -> Result<(), Invalid> {
-    Invalid::unless(!text.is_empty(), field, "must be a string that is not empty")
+    Invalid::unless(
+        !text.is_empty(),
+        field,
+        "must be a string that is not empty",
+    )
 }
 
 fn found<T>(row: Option<T>, entity: Entity) -> Outcome<T> {
@@ -28,7 +33,11 @@ fn found<T>(row: Option<T>, entity: Entity) -> Outcome<T> {
 }
 
 fn require_free(is_taken: bool, entity: Entity, name: &str) -> Outcome<()> {
-    if is_taken { Err(OperationError::NameTaken(entity, name.into()).into()) } else { Ok(()) }
+    if is_taken {
+        Err(OperationError::NameTaken(entity, name.into()).into())
+    } else {
+        Ok(())
+    }
 }
 
 /// Deprecates or revokes something, unless that has been done.
@@ -41,7 +50,11 @@ fn end(tx: &mut Tx, id: &str, entity: Entity, has_ended: bool, event: Event) -> 
 }
 
 pub fn publish_skill(tx: &mut Tx, input: &PublishSkillInput) -> Outcome<String> {
-    Invalid::unless(is_skill_name(&input.name), "name", "must be lower-case letters, digits and hyphens")?;
+    Invalid::unless(
+        is_skill_name(&input.name),
+        "name",
+        "must be lower-case letters, digits and hyphens",
+    )?;
     Invalid::unless(
         (1..=MAX_SKILL_VERSION).contains(&input.version),
         "version",
@@ -49,7 +62,11 @@ pub fn publish_skill(tx: &mut Tx, input: &PublishSkillInput) -> Outcome<String> 
     )?;
     require_admin(tx.caller)?;
     let reference = format!("{}@{}", input.name, input.version);
-    require_free(tx.state.registry.skills.contains_key(&reference), Entity::Skill, &reference)?;
+    require_free(
+        tx.state.registry.skills.contains_key(&reference),
+        Entity::Skill,
+        &reference,
+    )?;
     Ok(tx.create(Event::SkillPublished(SkillPublished {
         name: input.name.clone(),
         version: input.version,
@@ -66,8 +83,17 @@ pub fn publish_skill(tx: &mut Tx, input: &PublishSkillInput) -> Outcome<String> 
 pub fn deprecate_skill(tx: &mut Tx, id: &str) -> Outcome<String> {
     require_admin(tx.caller)?;
     let skill = &found(tx.state.registry.skill_by_id(id), Entity::Skill)?.info;
-    let event = Event::SkillDeprecated(SkillDeprecated { name: skill.name.clone(), version: skill.version });
-    end(tx, id, Entity::Skill, skill.status == SkillStatus::Deprecated, event)
+    let event = Event::SkillDeprecated(SkillDeprecated {
+        name: skill.name.clone(),
+        version: skill.version,
+    });
+    end(
+        tx,
+        id,
+        Entity::Skill,
+        skill.status == SkillStatus::Deprecated,
+        event,
+    )
 }
 
 pub fn create_role(tx: &mut Tx, input: &CreateRoleInput) -> Outcome<String> {
@@ -75,15 +101,26 @@ pub fn create_role(tx: &mut Tx, input: &CreateRoleInput) -> Outcome<String> {
     let limits = input.limits.clone().unwrap_or_else(Json::empty_object);
     let limits = Limits::read(limits).map_err(OperationError::InvalidLimits)?;
     require_filled("name", &input.name)?;
-    require_free(tx.state.registry.role_ids.contains_key(&input.name), Entity::Role, &input.name)?;
+    require_free(
+        tx.state.registry.role_ids.contains_key(&input.name),
+        Entity::Role,
+        &input.name,
+    )?;
     let name = input.name.clone();
     let description = input.description.clone().unwrap_or_default();
-    Ok(tx.create(Event::RoleCreated(RoleCreated { name, description, limits }))?)
+    Ok(tx.create(Event::RoleCreated(RoleCreated {
+        name,
+        description,
+        limits,
+    }))?)
 }
 
 pub fn create_agent(tx: &mut Tx, input: &CreateAgentInput) -> Outcome<String> {
     require_filled("name", &input.name)?;
-    input.role_id.iter().try_for_each(|id| require_uuid("roleId", id))?;
+    input
+        .role_id
+        .iter()
+        .try_for_each(|id| require_uuid("roleId", id))?;
     require_admin(tx.caller)?;
     let registry = &tx.state.registry;
     let role_id = match (&input.role_id, &input.role_name) {
@@ -92,7 +129,11 @@ pub fn create_agent(tx: &mut Tx, input: &CreateAgentInput) -> Outcome<String> {
         (None, None) => return Err(OperationError::RoleRequired.into()),
     };
     let role_id = found(role_id, Entity::Role)?.clone();
-    require_free(registry.agents.contains_key(&input.name), Entity::Agent, &input.name)?;
+    require_free(
+        registry.agents.contains_key(&input.name),
+        Entity::Agent,
+        &input.name,
+    )?;
     Ok(tx.create(Event::AgentCreated(AgentCreated {
         name: input.name.clone(),
         role_id,
@@ -102,8 +143,14 @@ pub fn create_agent(tx: &mut Tx, input: &CreateAgentInput) -> Outcome<String> {
 }
 
 pub fn update_agent(tx: &mut Tx, id: &str, input: &UpdateAgentInput) -> Outcome<String> {
-    let UpdateAgentInput { description, role_id, model_config } = input;
-    role_id.iter().try_for_each(|id| require_uuid("roleId", id))?;
+    let UpdateAgentInput {
+        description,
+        role_id,
+        model_config,
+    } = input;
+    role_id
+        .iter()
+        .try_for_each(|id| require_uuid("roleId", id))?;
     require_admin(tx.caller)?;
     if description.is_none() && role_id.is_none() && model_config.is_none() {
         return Err(OperationError::NothingToUpdate.into());
@@ -112,15 +159,33 @@ pub fn update_agent(tx: &mut Tx, id: &str, input: &UpdateAgentInput) -> Outcome<
     if let Some(role_id) = role_id {
         found(tx.state.registry.roles.get(role_id), Entity::Role)?;
     }
-    let changes = AgentChanges { description: description.clone(), role_id: role_id.clone() };
-    tx.add(id, Event::AgentUpdated(AgentUpdated { changes, model_config: model_config.clone() }))?;
+    let changes = AgentChanges {
+        description: description.clone(),
+        role_id: role_id.clone(),
+    };
+    tx.add(
+        id,
+        Event::AgentUpdated(AgentUpdated {
+            changes,
+            model_config: model_config.clone(),
+        }),
+    )?;
     Ok(id.into())
 }
 
 pub fn set_agent_status(tx: &mut Tx, id: &str, to: AgentStatus) -> Outcome<String> {
     require_admin(tx.caller)?;
-    let from = found(tx.state.registry.agent_by_id(id), Entity::Agent)?.info.status;
-    tx.add(id, Event::AgentStatusChanged(AgentStatusChanged { by_policy: false, from, to }))?;
+    let from = found(tx.state.registry.agent_by_id(id), Entity::Agent)?
+        .info
+        .status;
+    tx.add(
+        id,
+        Event::AgentStatusChanged(AgentStatusChanged {
+            by_policy: false,
+            from,
+            to,
+        }),
+    )?;
     Ok(id.into())
 }
 
@@ -130,11 +195,20 @@ pub fn create_grant(tx: &mut Tx, input: &CreateGrantInput) -> Outcome<String> {
     require_uuid("roleId", &role_id).and(require_uuid("skillId", &skill_id))?;
     require_admin(tx.caller)?;
     let role = found(tx.state.registry.roles.get(&role_id), Entity::Role)?;
-    let skill = found(tx.state.registry.skill_by_id(&skill_id), Entity::Skill)?.reference.clone();
+    let skill = found(tx.state.registry.skill_by_id(&skill_id), Entity::Skill)?
+        .reference
+        .clone();
     if let Some(grant_id) = role.grant_of(&skill) {
-        return Err(OperationError::GrantExists { grant_id: grant_id.into() }.into());
+        return Err(OperationError::GrantExists {
+            grant_id: grant_id.into(),
+        }
+        .into());
     }
-    Ok(tx.create(Event::GrantCreated(GrantCreated { role_id, skill_id, skill }))?)
+    Ok(tx.create(Event::GrantCreated(GrantCreated {
+        role_id,
+        skill_id,
+        skill,
+    }))?)
 }
 
 pub fn revoke_grant(tx: &mut Tx, id: &str) -> Outcome<String> {
@@ -148,19 +222,38 @@ pub fn revoke_grant(tx: &mut Tx, id: &str) -> Outcome<String> {
 }
 
 pub fn create_constraint(tx: &mut Tx, input: &CreateSodConstraintInput) -> Outcome<String> {
-    let CreateSodConstraintInput { role_a_id: a, role_b_id: b, description } = input;
+    let CreateSodConstraintInput {
+        role_a_id: a,
+        role_b_id: b,
+        description,
+    } = input;
     require_uuid("roleAId", a).and(require_uuid("roleBId", b))?;
     require_admin(tx.caller)?;
     if a == b {
         return Err(OperationError::RoleConflictsWithItself.into());
     }
-    found(tx.state.registry.roles.get(a).and(tx.state.registry.roles.get(b)), Entity::Roles)?;
+    found(
+        tx.state
+            .registry
+            .roles
+            .get(a)
+            .and(tx.state.registry.roles.get(b)),
+        Entity::Roles,
+    )?;
     let constraint = ConstraintCreated::between(a, b, description.as_deref().unwrap_or(""));
     Ok(tx.create(Event::ConstraintCreated(constraint))?)
 }
 
 pub fn revoke_constraint(tx: &mut Tx, id: &str) -> Outcome<String> {
     require_admin(tx.caller)?;
-    let is_revoked = found(tx.state.registry.constraints.get(id), Entity::Constraint)?.revoked_at.is_some();
-    end(tx, id, Entity::Constraint, is_revoked, Event::ConstraintRevoked(ConstraintRevoked {}))
+    let is_revoked = found(tx.state.registry.constraints.get(id), Entity::Constraint)?
+        .revoked_at
+        .is_some();
+    end(
+        tx,
+        id,
+        Entity::Constraint,
+        is_revoked,
+        Event::ConstraintRevoked(ConstraintRevoked {}),
+    )
 }

@@ -9,8 +9,8 @@ use crate::gate::journal::Tx;
 use crate::gate::state::registry::{AgentRow, GrantRow, Registry, RoleRow};
 use crate::json::{Json, ObjectWriter};
 use crate::makerchecker::wire::{
-    AccessReview, Agent, AgentDetail, AgentSkill, ReviewedConstraint, ReviewedGrant, ReviewedRole, Role,
-    RoleConstraint, RoleDetail, RoleGrant, Skill, SkillDetail, SkillGrant,
+    AccessReview, Agent, AgentDetail, AgentSkill, ReviewedConstraint, ReviewedGrant, ReviewedRole,
+    Role, RoleConstraint, RoleDetail, RoleGrant, Skill, SkillDetail, SkillGrant,
 };
 use crate::object;
 
@@ -23,7 +23,9 @@ pub fn policy(tx: &Tx) -> Json {
         return whole;
     }
     let whole = whole.parse().unwrap_or_default();
-    ObjectWriter::default().copy(whole.root(), &|name, _| OPEN_SECTIONS.contains(&name)).finish()
+    ObjectWriter::default()
+        .copy(whole.root(), &|name, _| OPEN_SECTIONS.contains(&name))
+        .finish()
 }
 
 /// By name, then by version.
@@ -44,14 +46,20 @@ pub fn skills(tx: &Tx) -> Vec<Skill> {
 /// An `implementation` goes whole to administrators, and to keys bound to an agent that is granted it.
 pub fn skill(tx: &Tx, id: &str) -> Outcome<SkillDetail> {
     let registry = &tx.state.registry;
-    let row = registry.skill_by_id(id).ok_or(OperationError::NotFound(Entity::Skill))?;
+    let row = registry
+        .skill_by_id(id)
+        .ok_or(OperationError::NotFound(Entity::Skill))?;
     let is_granted_to = |agent: &String| {
-        let role = registry.agents.get(agent).and_then(|agent| registry.roles.get(&agent.info.role_id));
+        let role = registry
+            .agents
+            .get(agent)
+            .and_then(|agent| registry.roles.get(&agent.info.role_id));
         role.is_some_and(|role| role.grant_of(&row.reference).is_some())
     };
     let mut skill = row.info.clone();
     if !tx.caller.is_admin() && !tx.caller.bound_agents().iter().any(is_granted_to) {
-        let only_type = |whole: Json| Some(object! { "type": whole.parse().ok()?.root().get("type") });
+        let only_type =
+            |whole: Json| Some(object! { "type": whole.parse().ok()?.root().get("type") });
         skill.implementation = skill.implementation.and_then(only_type);
     }
     let history = |grant: &GrantRow| SkillGrant {
@@ -62,8 +70,14 @@ pub fn skill(tx: &Tx, id: &str) -> Outcome<SkillDetail> {
         revoked_at: grant.info.revoked_at.clone(),
         revoked_by: grant.revoked_by.clone(),
     };
-    let grants = registry.grants.values().filter(|grant| grant.info.skill_id == id);
-    Ok(SkillDetail { skill, grant_history: grants.map(history).collect() })
+    let grants = registry
+        .grants
+        .values()
+        .filter(|grant| grant.info.skill_id == id);
+    Ok(SkillDetail {
+        skill,
+        grant_history: grants.map(history).collect(),
+    })
 }
 
 pub fn roles(tx: &Tx) -> Vec<Role> {
@@ -76,7 +90,10 @@ pub fn roles(tx: &Tx) -> Vec<Role> {
 
 pub fn role(tx: &Tx, id: &str) -> Outcome<RoleDetail> {
     let registry = &tx.state.registry;
-    let role = registry.roles.get(id).ok_or(OperationError::NotFound(Entity::Role))?;
+    let role = registry
+        .roles
+        .get(id)
+        .ok_or(OperationError::NotFound(Entity::Role))?;
     let grants = registry.grants_of(role).map(|(grant, skill)| RoleGrant {
         id: grant.info.id.clone(),
         skill: skill.name.clone(),
@@ -85,13 +102,15 @@ pub fn role(tx: &Tx, id: &str) -> Outcome<RoleDetail> {
         granted_at: grant.info.created_at.clone(),
         revoked_at: grant.info.revoked_at.clone(),
     });
-    let constraints = registry.constraints_of(role).map(|constraint| RoleConstraint {
-        id: constraint.id.clone(),
-        description: constraint.description.clone(),
-        revoked_at: constraint.revoked_at.clone(),
-        role_a: registry.role_name(&constraint.role_a_id).into(),
-        role_b: registry.role_name(&constraint.role_b_id).into(),
-    });
+    let constraints = registry
+        .constraints_of(role)
+        .map(|constraint| RoleConstraint {
+            id: constraint.id.clone(),
+            description: constraint.description.clone(),
+            revoked_at: constraint.revoked_at.clone(),
+            role_a: registry.role_name(&constraint.role_a_id).into(),
+            role_b: registry.role_name(&constraint.role_b_id).into(),
+        });
     Ok(RoleDetail {
         role: role.info.clone(),
         grants: grants.collect(),
@@ -110,15 +129,32 @@ fn shown_agent(tx: &Tx, agent: &AgentRow) -> Agent {
 }
 
 pub fn agents(tx: &Tx) -> Vec<Agent> {
-    tx.state.registry.agents_by_name().map(|agent| shown_agent(tx, agent)).collect()
+    tx.state
+        .registry
+        .agents_by_name()
+        .map(|agent| shown_agent(tx, agent))
+        .collect()
 }
 
 pub fn agent(tx: &Tx, id: &str) -> Outcome<AgentDetail> {
     let registry = &tx.state.registry;
-    let agent = registry.agent_by_id(id).ok_or(OperationError::NotFound(Entity::Agent))?;
-    let granted = registry.roles.get(&agent.info.role_id).into_iter().flat_map(RoleRow::active_grants);
+    let agent = registry
+        .agent_by_id(id)
+        .ok_or(OperationError::NotFound(Entity::Agent))?;
+    let granted = registry
+        .roles
+        .get(&agent.info.role_id)
+        .into_iter()
+        .flat_map(RoleRow::active_grants);
     let skills = granted.filter_map(|(skill_ref, grant_id)| {
-        let Skill { id, name, version, risk_tier, status, .. } = registry.skills.get(skill_ref)?.info.clone();
+        let Skill {
+            id,
+            name,
+            version,
+            risk_tier,
+            status,
+            ..
+        } = registry.skills.get(skill_ref)?.info.clone();
         Some(AgentSkill {
             id,
             name,
@@ -128,7 +164,11 @@ pub fn agent(tx: &Tx, id: &str) -> Outcome<AgentDetail> {
             granted_at: registry.grants.get(grant_id)?.info.created_at.clone(),
         })
     });
-    Ok(AgentDetail { agent: shown_agent(tx, agent), skills: skills.collect(), recent_runs: Vec::new() })
+    Ok(AgentDetail {
+        agent: shown_agent(tx, agent),
+        skills: skills.collect(),
+        recent_runs: Vec::new(),
+    })
 }
 
 pub fn access_review(tx: &Tx) -> Outcome<AccessReview> {
@@ -140,31 +180,50 @@ pub fn access_review(tx: &Tx) -> Outcome<AccessReview> {
         let listed = agents.entry(agent.info.role_id.clone()).or_default();
         listed.push(object! { "name": name, "status": agent.info.status });
     }
-    let review =
-        |role: &RoleRow| reviewed(registry, role, agents.get(&role.info.id).cloned().unwrap_or_default());
-    Ok(AccessReview { generated_at: iso(tx.now), roles: registry.roles_by_name().map(review).collect() })
+    let review = |role: &RoleRow| {
+        reviewed(
+            registry,
+            role,
+            agents.get(&role.info.id).cloned().unwrap_or_default(),
+        )
+    };
+    Ok(AccessReview {
+        generated_at: iso(tx.now),
+        roles: registry.roles_by_name().map(review).collect(),
+    })
 }
 
 fn reviewed(registry: &Registry, role: &RoleRow, agents: Vec<Json>) -> ReviewedRole {
-    let history = registry.grants_of(role).map(|(grant, skill)| ReviewedGrant {
-        skill: skill.name.clone(),
-        version: skill.version,
-        granted_at: grant.info.created_at.clone(),
-        granted_by: grant.granted_by.clone(),
-        revoked_at: grant.info.revoked_at.clone(),
-        revoked_by: grant.revoked_by.clone(),
-    });
+    let history = registry
+        .grants_of(role)
+        .map(|(grant, skill)| ReviewedGrant {
+            skill: skill.name.clone(),
+            version: skill.version,
+            granted_at: grant.info.created_at.clone(),
+            granted_by: grant.granted_by.clone(),
+            revoked_at: grant.info.revoked_at.clone(),
+            revoked_by: grant.revoked_by.clone(),
+        });
     let grant_history: Vec<_> = history.collect();
     let active = grant_history.iter().filter(|grant| grant.revoked_at.is_none()).map(|grant| {
         object! { "skill": grant.skill, "version": grant.version, "grantedAt": grant.granted_at, "grantedBy": grant.granted_by }
     });
-    let constraints = registry.constraints_of(role).map(|constraint| ReviewedConstraint {
-        with_role: registry.role_name(constraint.other_role(&role.info.id)).into(),
-        description: constraint.description.clone(),
-        created_at: constraint.created_at.clone(),
-        revoked_at: constraint.revoked_at.clone(),
-    });
-    let Role { id, name, description, .. } = role.info.clone();
+    let constraints = registry
+        .constraints_of(role)
+        .map(|constraint| ReviewedConstraint {
+            with_role: registry
+                .role_name(constraint.other_role(&role.info.id))
+                .into(),
+            description: constraint.description.clone(),
+            created_at: constraint.created_at.clone(),
+            revoked_at: constraint.revoked_at.clone(),
+        });
+    let Role {
+        id,
+        name,
+        description,
+        ..
+    } = role.info.clone();
     ReviewedRole {
         id,
         name,

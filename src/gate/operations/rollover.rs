@@ -25,8 +25,7 @@ const NOT_ARCHIVED: &str = "a rollover is unfinished: this call did not archive 
     none of its events; roll over again to finish it";
 const NOT_DROPPED: &str = "a rollover is unfinished: the closed chain is archived, so keep that bundle, \
     which may be the only copy of its events; roll over again to finish it";
-const ONLY_FINISHED: &str =
-    "this rollover finished an earlier one, whose bundle was archived already; it closed no further chain";
+const ONLY_FINISHED: &str = "this rollover finished an earlier one, whose bundle was archived already; it closed no further chain";
 
 /// Reads the bundle. It gives whether it got to the end.
 pub type Archive<'a> = &'a dyn Fn(Export) -> LocalFuture<'static, Result<bool>>;
@@ -36,9 +35,15 @@ fn unfinished(message: &'static str) -> impl Fn(Error) -> Error {
 }
 
 impl Gate {
-    pub async fn rollover(self: &Rc<Self>, next_key: Option<SecretKey>, archive: Archive<'_>) -> Result<()> {
+    pub async fn rollover(
+        self: &Rc<Self>,
+        next_key: Option<SecretKey>,
+        archive: Archive<'_>,
+    ) -> Result<()> {
         self.require_open()?;
-        let outcome = self.roll_over_or_finish(next_key.map(Rc::new), archive).await;
+        let outcome = self
+            .roll_over_or_finish(next_key.map(Rc::new), archive)
+            .await;
         match &outcome {
             Ok(()) => self.journal.has_failed_rollover.set(false),
             Err(error) if error.code() == Some(ErrorCode::RolloverUnfinished) => {
@@ -58,7 +63,9 @@ impl Gate {
         // A commit can go through though it reports a failure, and another gate can finish what this one began.
         let was_begun = origin.closed.is_some() || self.journal.has_failed_rollover.get();
         if was_begun && origin.unarchived().is_none() {
-            self.drop_archived_events().await.map_err(unfinished(NOT_DROPPED))?;
+            self.drop_archived_events()
+                .await
+                .map_err(unfinished(NOT_DROPPED))?;
             // A call with yet another key is no retry.
             let own_key = self.journal.key()?.public();
             if next_key.as_ref().is_none_or(|key| key.public() == own_key) {
@@ -68,9 +75,16 @@ impl Gate {
         }
         self.close_chain(next_key).await?;
         let origin = self.origin().await.map_err(unfinished(NOT_ARCHIVED))?;
-        let archived = self.hand_over(&origin, archive).await.map_err(unfinished(NOT_ARCHIVED))?;
-        self.advance(&origin, Some(archived), Event::ChainArchived).await.map_err(unfinished(NOT_DROPPED))?;
-        self.drop_archived_events().await.map_err(unfinished(NOT_DROPPED))
+        let archived = self
+            .hand_over(&origin, archive)
+            .await
+            .map_err(unfinished(NOT_ARCHIVED))?;
+        self.advance(&origin, Some(archived), Event::ChainArchived)
+            .await
+            .map_err(unfinished(NOT_DROPPED))?;
+        self.drop_archived_events()
+            .await
+            .map_err(unfinished(NOT_DROPPED))
     }
 
     /// Does nothing if a closed chain is still waiting for its archive.
@@ -91,14 +105,33 @@ impl Gate {
     }
 
     /// Gives the closed chain as the head is to show it once it is archived.
-    async fn hand_over(self: &Rc<Self>, origin: &Origin, archive: Archive<'_>) -> Result<ClosedChain> {
+    async fn hand_over(
+        self: &Rc<Self>,
+        origin: &Origin,
+        archive: Archive<'_>,
+    ) -> Result<ClosedChain> {
         let Some(closed) = origin.unarchived() else {
-            return Err(Error::new(ErrorCode::GateBusy, "another gate has archived this chain"));
+            return Err(Error::new(
+                ErrorCode::GateBusy,
+                "another gate has archived this chain",
+            ));
         };
-        if !archive(Export::of_closed_chain(&self.journal, closed, origin.after_seq)).await? {
-            return Err(Error::invalid_option("archive", "must read the whole bundle before it resolves"));
+        if !archive(Export::of_closed_chain(
+            &self.journal,
+            closed,
+            origin.after_seq,
+        ))
+        .await?
+        {
+            return Err(Error::invalid_option(
+                "archive",
+                "must read the whole bundle before it resolves",
+            ));
         }
-        Ok(ClosedChain { manifest: None, ..closed.clone() })
+        Ok(ClosedChain {
+            manifest: None,
+            ..closed.clone()
+        })
     }
 
     async fn drop_archived_events(self: &Rc<Self>) -> Result<()> {
@@ -106,20 +139,29 @@ impl Gate {
         if origin.closed.is_none() || origin.unarchived().is_some() {
             return Ok(());
         }
-        let (mut done, mut count) = (0, 1);
+        let mut done = 0;
+        let mut count = 1;
         loop {
             self.require_not_closed()?;
             let events;
-            (events, count) = self.journal.events_between(done, origin.after_seq, count).await?;
+            (events, count) = self
+                .journal
+                .events_between(done, origin.after_seq, count)
+                .await?;
             let Some(last) = events.last() else { break };
             done = last.seq;
             self.change_chain(
                 Access::Write,
                 Rc::new(move |tx| {
                     for event in &events {
-                        let is_needed = event
-                            .with_header(|header| tx.state.needs_event(header, &event.read()?, tx.now))?;
-                        let forget = if is_needed { Forget::OldSeal } else { Forget::WholeEvent };
+                        let is_needed = event.with_header(|header| {
+                            tx.state.needs_event(header, &event.read()?, tx.now)
+                        })?;
+                        let forget = if is_needed {
+                            Forget::OldSeal
+                        } else {
+                            Forget::WholeEvent
+                        };
                         tx.state.forget(forget(event.seq));
                     }
                     Ok(())
@@ -146,17 +188,26 @@ impl Gate {
             Access::Checkpoint,
             Rc::new(move |tx| {
                 let now = &tx.chain().origin;
-                let Some(before) = now.closed.as_ref().filter(|_| now.after_seq == after_seq) else {
+                let Some(before) = now.closed.as_ref().filter(|_| now.after_seq == after_seq)
+                else {
                     return Ok(());
                 };
-                let step = ClosedChainStep { head_hash: before.head_hash.clone() };
+                let step = ClosedChainStep {
+                    head_hash: before.head_hash.clone(),
+                };
                 tx.set_closed_chain(closed.clone(), event(step))
             }),
         )
     }
 
-    fn change_chain(self: &Rc<Self>, access: Access, work: ChainWork) -> LocalFuture<'static, Result<()>> {
-        let done = self.operate(&Caller::system(), access, Pace::Yielding, move |_, tx| Ok(work(tx)?));
+    fn change_chain(
+        self: &Rc<Self>,
+        access: Access,
+        work: ChainWork,
+    ) -> LocalFuture<'static, Result<()>> {
+        let done = self.operate(&Caller::system(), access, Pace::Yielding, move |_, tx| {
+            Ok(work(tx)?)
+        });
         Box::pin(async move { done.await.map_err(OperationError::into_fault) })
     }
 

@@ -35,26 +35,50 @@ pub fn rule_counts(tx: &Tx) -> Outcome<Vec<Json>> {
 /// The state has a total's `per` value only as a hash. Its label is with the call that charged it last, until
 /// a rollover drops that.
 fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<Draft>) -> Result<()> {
-    let Some(over) = &rule.over else { return Ok(()) };
+    let Some(over) = &rule.over else {
+        return Ok(());
+    };
     for ranked in tx.state.fullest_totals(rule, over, tx.now)? {
-        let used = tx.state.rule_total(&ranked.total, over.window, ranked.session_seq, tx.now)?.to_string();
-        let (rule_id, window, max) = (rule.id.clone(), to_json(&over.window), over.max);
+        let used = tx
+            .state
+            .rule_total(&ranked.total, over.window, ranked.session_seq, tx.now)?
+            .to_string();
+        let rule_id = rule.id.clone();
+        let window = to_json(&over.window);
+        let max = over.max;
         let is_kept = !tx.is_archived(ranked.check_seq);
         let events = Vec::from_iter(is_kept.then_some(ranked.check_seq));
         let finish = move |_: &Gate, events: &[StoredEvent]| {
-            let mut usage =
-                RuleTotalUsage { rule_id, per: None, window, used, max, session_id: None, call_id: None };
+            let mut usage = RuleTotalUsage {
+                rule_id,
+                per: None,
+                window,
+                used,
+                max,
+                session_id: None,
+                call_id: None,
+            };
             if let Some(event) = events.first() {
-                let Event::CheckAllowed(check) = event.read()? else { return Err(event.unexpected()) };
-                let position = check.charges.iter().position(|charge| charge.total == ranked.total);
-                let label =
-                    event.visible("perLabels").items().nth(position.ok_or_else(|| event.unexpected())?);
+                let Event::CheckAllowed(check) = event.read()? else {
+                    return Err(event.unexpected());
+                };
+                let position = check
+                    .charges
+                    .iter()
+                    .position(|charge| charge.total == ranked.total);
+                let label = event
+                    .visible("perLabels")
+                    .items()
+                    .nth(position.ok_or_else(|| event.unexpected())?);
                 usage.per = label.and_then(|label| label.as_str()).map(String::from);
                 (usage.session_id, usage.call_id) = (Some(check.session_id), Some(check.check_id));
             }
             Ok(Some(to_json(&usage)))
         };
-        drafts.push(Draft { events, finish: Box::new(finish) });
+        drafts.push(Draft {
+            events,
+            finish: Box::new(finish),
+        });
     }
     Ok(())
 }
@@ -68,18 +92,26 @@ impl Gate {
     ) -> Outcome<Page<Json>> {
         let found = self.read(caller, move |_, tx| {
             require_reader(tx.caller)?;
-            let (rules, mut drafts) = (tx.state.registry.rulebook.rules(), Vec::new());
-            let mut rest =
-                rules.clone().skip(paging.cursor.map_or(0, |done| done.min(u32::MAX.into()) as usize));
+            let rules = tx.state.registry.rulebook.rules();
+            let mut drafts = Vec::new();
+            let mut rest = rules.clone().skip(
+                paging
+                    .cursor
+                    .map_or(0, |done| done.min(u32::MAX.into()) as usize),
+            );
             for rule in rest.by_ref() {
                 draft_totals(tx, rule, &mut drafts)?;
                 if drafts.len() >= paging.limit() {
                     break;
                 }
             }
-            Ok((drafts, (rest.len() > 0).then(|| (rules.len() - rest.len()).to_string())))
+            Ok((
+                drafts,
+                (rest.len() > 0).then(|| (rules.len() - rest.len()).to_string()),
+            ))
         });
-        let ((drafts, next), mut items) = (found.await?, Vec::new());
+        let (drafts, next) = found.await?;
+        let mut items = Vec::new();
         for Draft { events, finish } in drafts {
             items.extend(finish(self, &self.journal.events(&events).await?)?);
             if items.len() % TOTALS_IN_A_TURN == 0 {

@@ -20,8 +20,8 @@ use crate::gate::users::{Caller, user_id};
 use crate::json::{CanonicalJson, Invalid, Json, to_json};
 use crate::limits::{CONTEXT_BYTES, TEXT_BYTES, USER_EMAIL_BYTES, USERS_SHARING_A_SESSION};
 use crate::makerchecker::wire::{
-    CheckDecision, OpenProxySessionInput, OpenedSession, Page, ProxyAction, ProxySession, ProxySessionDetail,
-    SessionEvents, SessionStatus, SessionSummary,
+    CheckDecision, OpenProxySessionInput, OpenedSession, Page, ProxyAction, ProxySession,
+    ProxySessionDetail, SessionEvents, SessionStatus, SessionSummary,
 };
 
 /// A page that is asked for by a call begins this many events before it. They fit whatever their size.
@@ -34,16 +34,20 @@ pub struct SessionFilter {
 }
 
 pub(super) fn visible_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
-    let session = tx.state.session(id)?.filter(|session| session.is_open_to(tx.caller));
+    let session = tx
+        .state
+        .session(id)?
+        .filter(|session| session.is_open_to(tx.caller));
     Ok(session.ok_or(OperationError::SessionNotFound { id: None })?)
 }
 
 /// As on the server, only an administrator is told which session a change did not find.
 pub(super) fn session_to_change(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
     let session = visible_session(tx, id).map_err(|error| match *error {
-        OperationError::SessionNotFound { .. } => {
-            OperationError::SessionNotFound { id: tx.caller.is_admin().then(|| id.into()) }.into()
+        OperationError::SessionNotFound { .. } => OperationError::SessionNotFound {
+            id: tx.caller.is_admin().then(|| id.into()),
         }
+        .into(),
         _ => error,
     })?;
     // Otherwise an agent could record an outcome before the gateway does, or a call that never ran.
@@ -65,7 +69,10 @@ pub(super) fn open_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
 /// For a client whose record got no answer. It reads one row, however long the session is.
 pub(in crate::gate) fn has_record(tx: &Tx, session_id: &str, check_id: &str) -> Outcome<bool> {
     let session = visible_session(tx, session_id)?;
-    Ok(tx.state.call(check_id)?.is_some_and(|call| call.session_seq == session.seq && call.records > 0))
+    Ok(tx
+        .state
+        .call(check_id)?
+        .is_some_and(|call| call.session_seq == session.seq && call.records > 0))
 }
 
 fn shown(
@@ -78,7 +85,11 @@ fn shown(
         id: opened.session_id,
         label: opened.label,
         external_ref: opened.external_ref,
-        status: if session.closed_at.is_some() { SessionStatus::Closed } else { SessionStatus::Open },
+        status: if session.closed_at.is_some() {
+            SessionStatus::Closed
+        } else {
+            SessionStatus::Open
+        },
         created_by_user_id: Some(session.owner_id.as_ref().into()),
         created_at,
         closed_at: session.closed_at.map(iso),
@@ -89,8 +100,12 @@ fn shown(
 
 fn with_label(session: &Session, opening: &StoredEvent) -> Result<ProxySession> {
     opening.require("id", &session.id)?;
-    let Event::SessionOpened(opened) = opening.read()? else { return Err(opening.unexpected()) };
-    let context = session.has_context.then(|| to_json(&opening.visible("context")));
+    let Event::SessionOpened(opened) = opening.read()? else {
+        return Err(opening.unexpected());
+    };
+    let context = session
+        .has_context
+        .then(|| to_json(&opening.visible("context")));
     Ok(shown(session, opened, opening.text("occurred_at"), context))
 }
 
@@ -103,8 +118,14 @@ fn action(registry: &Registry, stored: &StoredEvent) -> Result<Option<ProxyActio
         }
         _ => return Ok(None),
     };
-    let agent = registry.agents.get(&agent_name).filter(|_| denial != Some(DenialCode::AgentNotFound));
-    let reached_skill = !matches!(denial, Some(DenialCode::AgentNotActive | DenialCode::SkillNotFound));
+    let agent = registry
+        .agents
+        .get(&agent_name)
+        .filter(|_| denial != Some(DenialCode::AgentNotFound));
+    let reached_skill = !matches!(
+        denial,
+        Some(DenialCode::AgentNotActive | DenialCode::SkillNotFound)
+    );
     Ok(agent.map(|agent| ProxyAction {
         id: stored.text("id"),
         agent_id: agent.info.id.clone(),
@@ -116,7 +137,11 @@ fn action(registry: &Registry, stored: &StoredEvent) -> Result<Option<ProxyActio
             .filter(|_| reached_skill)
             .map(|skill| skill.info.id.clone()),
         skill_ref,
-        decision: if denial.is_some() { CheckDecision::Denied } else { CheckDecision::Allowed },
+        decision: if denial.is_some() {
+            CheckDecision::Denied
+        } else {
+            CheckDecision::Allowed
+        },
         created_at: stored.text("occurred_at"),
     }))
 }
@@ -134,10 +159,17 @@ pub(super) fn events_of(list: List, paging: Paging, visit: Visit) -> Listing {
     Listing::new(vec![list.id()], Direction::Up, paging, describe)
 }
 
-fn add_session(tx: &mut Tx, input: &OpenProxySessionInput, opener: Opener) -> Outcome<ProxySession> {
+fn add_session(
+    tx: &mut Tx,
+    input: &OpenProxySessionInput,
+    opener: Opener,
+) -> Outcome<ProxySession> {
     // A session that was stored with a longer label or reference can still be reused.
     require_short("label", &input.label)?;
-    input.external_ref.iter().try_for_each(|text| require_short("externalRef", text))?;
+    input
+        .external_ref
+        .iter()
+        .try_for_each(|text| require_short("externalRef", text))?;
     tx.require_room()?;
     let id = tx.next_id()?;
     let mut opened = SessionOpened {
@@ -154,25 +186,58 @@ fn add_session(tx: &mut Tx, input: &OpenProxySessionInput, opener: Opener) -> Ou
         opened.for_gateway = Some(opener == Opener::Gateway);
     }
     tx.add_with_id(&id, &id, Event::SessionOpened(opened.clone()))?;
-    Ok(shown(&*visible_session(tx, &id)?, opened, iso(tx.now), input.context.clone()))
+    Ok(shown(
+        &*visible_session(tx, &id)?,
+        opened,
+        iso(tx.now),
+        input.context.clone(),
+    ))
 }
 
 /// For a label, a reference or a reason.
 pub fn require_short(field: &str, text: &str) -> Result<(), Invalid> {
-    Invalid::unless(text.len() <= TEXT_BYTES, field, "must be at most 4,096 bytes")
+    Invalid::unless(
+        text.len() <= TEXT_BYTES,
+        field,
+        "must be at most 4,096 bytes",
+    )
 }
 
 fn validate(input: &OpenProxySessionInput) -> Result<(), Invalid> {
     require_filled("label", &input.label)?;
-    let context_bytes = input.context.as_ref().map_or(0, |context| context.as_str().len());
-    Invalid::unless(context_bytes <= CONTEXT_BYTES, "context", "must be at most 256 KiB")?;
-    let has_ref = input.external_ref.as_ref().is_some_and(|text| !text.is_empty());
-    Invalid::unless(has_ref || input.reuse != Some(true), "externalRef", "is required with reuse")?;
+    let context_bytes = input
+        .context
+        .as_ref()
+        .map_or(0, |context| context.as_str().len());
+    Invalid::unless(
+        context_bytes <= CONTEXT_BYTES,
+        "context",
+        "must be at most 256 KiB",
+    )?;
+    let has_ref = input
+        .external_ref
+        .as_ref()
+        .is_some_and(|text| !text.is_empty());
+    Invalid::unless(
+        has_ref || input.reuse != Some(true),
+        "externalRef",
+        "is required with reuse",
+    )?;
     let emails = input.shared_with.as_deref().unwrap_or_default();
-    Invalid::unless(emails.len() <= USERS_SHARING_A_SESSION, "sharedWith", "must name at most 100 users")?;
+    Invalid::unless(
+        emails.len() <= USERS_SHARING_A_SESSION,
+        "sharedWith",
+        "must name at most 100 users",
+    )?;
     let are_short = emails.iter().all(|email| email.len() <= USER_EMAIL_BYTES);
-    Invalid::unless(are_short, "sharedWith", "must hold emails of at most 254 bytes")?;
-    emails.iter().try_for_each(|email| require_filled("sharedWith", email))
+    Invalid::unless(
+        are_short,
+        "sharedWith",
+        "must hold emails of at most 254 bytes",
+    )?;
+    emails
+        .iter()
+        .try_for_each(|email| require_filled("sharedWith", email))
 }
 
 /// What the session was opened with, for its rules.
@@ -182,14 +247,25 @@ pub(super) fn session_context(tx: &Tx, session: &Session) -> Outcome<Option<Cano
     }
     let opening = tx.event(session.seq)?;
     opening.require("id", &session.id)?;
-    let context = CanonicalJson::of(opening.visible("context")).ok().filter(CanonicalJson::is_object);
+    let context = CanonicalJson::of(opening.visible("context"))
+        .ok()
+        .filter(CanonicalJson::is_object);
     Ok(Some(context.ok_or_else(|| opening.unexpected())?))
 }
 
 /// What the caller leaves out may be anything. What it gives must be what the session has.
-fn reuse_session(tx: &Tx, session: &Session, input: &OpenProxySessionInput) -> Outcome<ProxySession> {
-    let differs =
-        |field| Err(OperationError::SessionDiffers { id: session.id.as_ref().into(), field }.into());
+fn reuse_session(
+    tx: &Tx,
+    session: &Session,
+    input: &OpenProxySessionInput,
+) -> Outcome<ProxySession> {
+    let differs = |field| {
+        Err(OperationError::SessionDiffers {
+            id: session.id.as_ref().into(),
+            field,
+        }
+        .into())
+    };
     let mut found = with_label(session, &*tx.event(session.seq)?)?;
     if let Some(wanted) = &input.context
         && found.context.get_or_insert_with(Json::empty_object) != wanted
@@ -199,7 +275,8 @@ fn reuse_session(tx: &Tx, session: &Session, input: &OpenProxySessionInput) -> O
     if let Some(wanted) = &input.shared_with {
         let wanted: Vec<_> = wanted.iter().map(|email| user_id(email)).collect();
         let held = &session.shared_with;
-        if !wanted.iter().all(|id| held.contains(id)) || !held.iter().all(|id| wanted.contains(id)) {
+        if !wanted.iter().all(|id| held.contains(id)) || !held.iter().all(|id| wanted.contains(id))
+        {
             return differs("sharedWith");
         }
         found.shared_with.get_or_insert_default();
@@ -215,16 +292,23 @@ impl Gate {
     ) -> Outcome<OpenedSession> {
         validate(&input)?;
         let opened = self.write(caller, move |_, tx| {
-            let reused_ref = input.external_ref.as_ref().filter(|_| input.reuse == Some(true));
+            let reused_ref = input
+                .external_ref
+                .as_ref()
+                .filter(|_| input.reuse == Some(true));
             let shared_with = input.shared_with.as_deref().unwrap_or_default();
             let earlier = reused_ref.map_or(Ok(None), |text| {
-                tx.state.session_to_reuse(tx.caller, Opener::Caller, text, shared_with)
+                tx.state
+                    .session_to_reuse(tx.caller, Opener::Caller, text, shared_with)
             })?;
             let session = match &earlier {
                 Some(earlier) => reuse_session(tx, earlier, &input)?,
                 None => add_session(tx, &input, Opener::Caller)?,
             };
-            Ok(OpenedSession { session, reused: reused_ref.map(|_| earlier.is_some()) })
+            Ok(OpenedSession {
+                session,
+                reused: reused_ref.map(|_| earlier.is_some()),
+            })
         });
         opened.await
     }
@@ -234,7 +318,9 @@ impl Gate {
         caller: &Rc<Caller>,
         id: String,
     ) -> Outcome<ProxySession> {
-        let session = self.read(caller, move |_, tx| session_to_change(tx, &id)).await?;
+        let session = self
+            .read(caller, move |_, tx| session_to_change(tx, &id))
+            .await?;
         let opening = self.journal.event(session.seq).await?;
         let ProxySession { id, label, .. } = with_label(&session, &opening)?;
         let closed = self.write(caller, move |_, tx| {
@@ -246,7 +332,10 @@ impl Gate {
             }
             tx.add(
                 &id,
-                Event::SessionClosed(SessionClosed { label: label.clone(), session_id: id.clone() }),
+                Event::SessionClosed(SessionClosed {
+                    label: label.clone(),
+                    session_id: id.clone(),
+                }),
             )?;
             visible_session(tx, &id)
         });
@@ -261,9 +350,15 @@ impl Gate {
         caller: &Rc<Caller>,
         id: String,
     ) -> Outcome<(ProxySession, u64, u64)> {
-        let found = self.read(caller, move |_, tx| Ok((visible_session(tx, &id)?, tx.chain().tip.seq)));
+        let found = self.read(caller, move |_, tx| {
+            Ok((visible_session(tx, &id)?, tx.chain().tip.seq))
+        });
         let (session, last_seq) = found.await?;
-        Ok((with_label(&session, &self.journal.event(session.seq).await?)?, session.seq, last_seq))
+        Ok((
+            with_label(&session, &self.journal.event(session.seq).await?)?,
+            session.seq,
+            last_seq,
+        ))
     }
 
     /// Fails if the session's events go on after `max_bytes`.
@@ -277,16 +372,35 @@ impl Gate {
         let actions = Rc::new(RefCell::new(Vec::new()));
         let found = actions.clone();
         let note_action = move |gate: &Self, event: &StoredEvent| {
-            found.borrow_mut().extend(action(&*gate.journal.registry()?, event)?);
+            found
+                .borrow_mut()
+                .extend(action(&*gate.journal.registry()?, event)?);
             Ok(())
         };
-        let events = events_of(List::EventsOfSession(seq), Paging::default(), Rc::new(note_action))
-            .within(&(0..=last_seq));
-        let page = self.list(caller, Listing { limit: usize::MAX, max_bytes, ..events }).await?;
+        let events = events_of(
+            List::EventsOfSession(seq),
+            Paging::default(),
+            Rc::new(note_action),
+        )
+        .within(&(0..=last_seq));
+        let page = self
+            .list(
+                caller,
+                Listing {
+                    limit: usize::MAX,
+                    max_bytes,
+                    ..events
+                },
+            )
+            .await?;
         if page.next.is_some() {
             return Err(OperationError::SessionTooLong.into());
         }
-        Ok(ProxySessionDetail { session, actions: actions.take(), audit_events: page.items })
+        Ok(ProxySessionDetail {
+            session,
+            actions: actions.take(),
+            audit_events: page.items,
+        })
     }
 
     /// With no cursor, `call_id` gives the page that holds that call.
@@ -304,21 +418,42 @@ impl Gate {
             let mut cursor = paging.cursor;
             let mut call_seq = None;
             if let Some(check_id) = &call_id {
-                if tx.state.call(check_id)?.is_none_or(|call| call.session_seq != seq) {
+                if tx
+                    .state
+                    .call(check_id)?
+                    .is_none_or(|call| call.session_seq != seq)
+                {
                     let check_id = check_id.clone();
                     let session_id = id.clone();
-                    return Err(OperationError::CheckNotFound { check_id, session_id }.into());
+                    return Err(OperationError::CheckNotFound {
+                        check_id,
+                        session_id,
+                    }
+                    .into());
                 }
                 let at = place_of(check_id).item;
-                cursor = cursor.or(tx.state.cursor_before(list, at, limit.min(EVENTS_BEFORE_A_CALL + 1))?);
+                cursor = cursor.or(tx.state.cursor_before(
+                    list,
+                    at,
+                    limit.min(EVENTS_BEFORE_A_CALL + 1),
+                )?);
                 call_seq = Some(at);
             }
-            Ok([cursor, tx.state.cursor_before(list, cursor.unwrap_or(0), limit)?, call_seq])
+            Ok([
+                cursor,
+                tx.state.cursor_before(list, cursor.unwrap_or(0), limit)?,
+                call_seq,
+            ])
         });
         let [cursor, previous, call_seq] = place.await?;
         let events = events_of(list, Paging { cursor, ..paging }, Rc::new(|_, _| Ok(())));
         let [previous, call_seq] = [previous, call_seq].map(|seq| seq.map(|seq| seq.to_string()));
-        Ok(SessionEvents { session, events: self.list(caller, events).await?, previous, call_seq })
+        Ok(SessionEvents {
+            session,
+            events: self.list(caller, events).await?,
+            previous,
+            call_seq,
+        })
     }
 
     /// Newest first.
@@ -332,14 +467,23 @@ impl Gate {
             filter.agent.as_deref().map(List::SessionsWithAgent),
             filter.skill.as_deref().map(List::SessionsWithSkill),
             filter.outcome.map(List::SessionsWithDecision),
-            Some(if caller.may_read_all() { List::Sessions } else { List::SessionsOfUser(&caller.id) }),
+            Some(if caller.may_read_all() {
+                List::Sessions
+            } else {
+                List::SessionsOfUser(&caller.id)
+            }),
         ];
         let describe: Describe = Rc::new(|_, tx, seq| {
             let row = tx.state.rows.require::<Session>(Place::at(seq))?;
             Ok(Some(Draft::of_event(seq, move |_, opening| {
                 let session = with_label(&row, opening)?;
                 let agents = row.agents.to_vec();
-                Ok(to_json(&SessionSummary { session, agents, allowed: row.allowed, denied: row.denied }))
+                Ok(to_json(&SessionSummary {
+                    session,
+                    agents,
+                    allowed: row.allowed,
+                    denied: row.denied,
+                }))
             })))
         });
         self.list(

@@ -33,7 +33,9 @@ impl Gate {
         if let Some((policy, _)) = &self.config().policy {
             check_names(&Registry::default(), policy, &[])?;
         }
-        self.warnings().iter().for_each(|warning| self.host.warn(&warning.message));
+        self.warnings()
+            .iter()
+            .for_each(|warning| self.host.warn(&warning.message));
         Ok(())
     }
 
@@ -60,7 +62,8 @@ impl Gate {
         let config = Rc::new(config);
         let executor = executor_for(&self.host, &secrets, dial)?;
         let key = secrets.signing_key.map(Rc::new);
-        key.iter().for_each(|key| self.journal.keys.offer(key.clone()));
+        key.iter()
+            .for_each(|key| self.journal.keys.offer(key.clone()));
         let gate = self.clone();
         let new = config.clone();
         let wanted = key.as_ref().map(|key| key.public());
@@ -93,7 +96,9 @@ impl Gate {
             Ok(warnings::warnings(&gate.config(), tx)?)
         });
         let warnings = found.await.map_err(OperationError::into_fault)?;
-        warnings.iter().for_each(|warning| self.host.warn(&warning.message));
+        warnings
+            .iter()
+            .for_each(|warning| self.host.warn(&warning.message));
         self.warnings.replace(warnings);
         Ok(())
     }
@@ -106,7 +111,11 @@ impl Gate {
         }
         self.approval_changes.notify();
         self.stop_deliveries(pace).await;
-        if self.journal.has_store() { self.journal.checkpoint(pace).await } else { Ok(()) }
+        if self.journal.has_store() {
+            self.journal.checkpoint(pace).await
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn start_in_memory(self: &Rc<Self>) -> Result<()> {
@@ -122,14 +131,20 @@ impl Gate {
             gate.apply_options(tx, &gate.config(), None)?;
             Ok(tx.now)
         });
-        self.started_at.set(started.await.map_err(OperationError::into_fault)?);
+        self.started_at
+            .set(started.await.map_err(OperationError::into_fault)?);
         self.phase.set(Phase::Open);
         self.start_deliveries();
         Ok(())
     }
 
     /// Puts on the chain what differs in these options. `replaced` are those that a reload replaces.
-    fn apply_options(&self, tx: &mut Tx, config: &Config, replaced: Option<&Config>) -> Outcome<()> {
+    fn apply_options(
+        &self,
+        tx: &mut Tx,
+        config: &Config,
+        replaced: Option<&Config>,
+    ) -> Outcome<()> {
         if tx.chain().tip.seq == 0 {
             tx.begin_chain(Default::default(), None)?;
         }
@@ -143,7 +158,9 @@ impl Gate {
         if self.journal.has_store() {
             let effects = [
                 policy.as_ref().map(|section| ("policy", section.effect)),
-                payments.as_ref().map(|section| (section.key, section.effect)),
+                payments
+                    .as_ref()
+                    .map(|section| (section.key, section.effect)),
                 users.as_ref().map(|section| ("users", section.effect)),
             ];
             let start = Start {
@@ -152,11 +169,17 @@ impl Gate {
                 has_replicas: self.has_remote_store(),
                 effects: &Vec::from_iter(effects.into_iter().flatten()),
             };
-            if let Some(owner) = start.judge(tx.state.owner()?.as_deref()).map_err(Error::from)? {
+            if let Some(owner) = start
+                .judge(tx.state.owner()?.as_deref())
+                .map_err(Error::from)?
+            {
                 tx.create(Event::OwnerChanged(owner))?;
             }
         }
-        config.subscriptions.iter().try_for_each(|subscription| subscription.begin(tx))?;
+        config
+            .subscriptions
+            .iter()
+            .try_for_each(|subscription| subscription.begin(tx))?;
         if let Some(users) = users {
             users.apply(tx, &*self.host)?;
         }

@@ -7,7 +7,9 @@ use super::{Gate, OperationError, Outcome};
 use crate::error::Result;
 use crate::gate::action::{Ballot, Effect, Input, Reply, step};
 use crate::gate::directory::Directory;
-use crate::gate::events::{ApprovalDecided, ApprovalResolved, Event, Quorum, VoteRefusalCode, VoteRefused};
+use crate::gate::events::{
+    ApprovalDecided, ApprovalResolved, Event, Quorum, VoteRefusalCode, VoteRefused,
+};
 use crate::gate::journal::Tx;
 use crate::gate::state::approvals::{ApprovalRow, Request};
 use crate::gate::users::{Caller, user_id};
@@ -34,11 +36,16 @@ impl Tally {
     pub fn of(approval: &ApprovalRow, approving: &[&str]) -> Self {
         let approved = approving.len() as u32;
         let required = approval.quorums.iter().map(|quorum| {
-            let counted =
-                approving.iter().filter(|email| counts_towards(quorum, approval, email)).count() as u32;
+            let counted = approving
+                .iter()
+                .filter(|email| counts_towards(quorum, approval, email))
+                .count() as u32;
             approved + quorum.approval.min_approvals.saturating_sub(counted)
         });
-        Self { approved, required: required.fold(1, u32::max) }
+        Self {
+            approved,
+            required: required.fold(1, u32::max),
+        }
     }
 
     pub fn is_complete(self) -> bool {
@@ -56,31 +63,61 @@ fn is_named(quorum: &Quorum, email: &str) -> bool {
 }
 
 fn counts_towards(quorum: &Quorum, approval: &ApprovalRow, email: &str) -> bool {
-    is_named(quorum, email) && !(quorum.approval.forbid_requester && approval.requester_id == user_id(email))
+    is_named(quorum, email)
+        && !(quorum.approval.forbid_requester && approval.requester_id == user_id(email))
 }
 
 /// Why the caller may not vote now, in the server's order and words. `standing` are those whose votes count.
 fn refusal(approval: &ApprovalRow, standing: &[&str], tx: &Tx) -> Option<VoteRefusal> {
     use VoteRefusalCode::*;
-    let Request { id, step_key: key, quorums, .. } = &approval.details;
+    let Request {
+        id,
+        step_key: key,
+        quorums,
+        ..
+    } = &approval.details;
     let email = tx.caller.name();
-    let (_, reply) = step(approval, Input::Vote(Ballot::Approve), &facts_of_time(tx, approval));
+    let (_, reply) = step(
+        approval,
+        Input::Vote(Ballot::Approve),
+        &facts_of_time(tx, approval),
+    );
     // A request can have all its votes and still be pending, if a voter has got the right back since the
     // last vote. Any voter may then settle it by voting again.
     let has_voted = has_voter(standing, email) && !Tally::of(approval, standing).is_complete();
     let (code, reason) = if !tx.caller.is_approver() {
-        (NotApprover, "you are not authorized to decide this approval".into())
+        (
+            NotApprover,
+            "you are not authorized to decide this approval".into(),
+        )
     } else if reply != Reply::Accepted {
-        (AlreadySettled, format!("approval {id} already {}", name_of(&approval.status(tx.now))))
+        (
+            AlreadySettled,
+            format!(
+                "approval {id} already {}",
+                name_of(&approval.status(tx.now))
+            ),
+        )
     } else if !quorums.iter().any(|quorum| is_named(quorum, email)) {
-        (NotNamedApprover, format!("user \"{email}\" is not a named approver for gate \"{key}\""))
-    } else if !quorums.iter().any(|quorum| counts_towards(quorum, approval, email)) {
+        (
+            NotNamedApprover,
+            format!("user \"{email}\" is not a named approver for gate \"{key}\""),
+        )
+    } else if !quorums
+        .iter()
+        .any(|quorum| counts_towards(quorum, approval, email))
+    {
         (
             RequesterForbidden,
-            format!("the user who triggered this run cannot decide gate \"{key}\" (forbid_requester)"),
+            format!(
+                "the user who triggered this run cannot decide gate \"{key}\" (forbid_requester)"
+            ),
         )
     } else if has_voted {
-        (AlreadyVoted, format!("user has already decided approval {id}; the same user cannot decide twice"))
+        (
+            AlreadyVoted,
+            format!("user has already decided approval {id}; the same user cannot decide twice"),
+        )
     } else {
         return None;
     };
@@ -92,9 +129,16 @@ impl Gate {
     /// and who still hold the key that they voted with.
     fn standing_voters<'a>(&self, tx: &Tx, approval: &'a ApprovalRow) -> Result<Vec<&'a str>> {
         let config = self.config();
-        let directory = Directory { configured: &config.users, tx };
+        let directory = Directory {
+            configured: &config.users,
+            tx,
+        };
         let mut standing = Vec::new();
-        for vote in approval.votes.iter().filter(|vote| vote.decision == ApprovalDecision::Approved) {
+        for vote in approval
+            .votes
+            .iter()
+            .filter(|vote| vote.decision == ApprovalDecision::Approved)
+        {
             let counts = !approval.phase.is_open()
                 || directory.vote_stands(&vote.email, vote.seq, vote.key_sha256.as_deref())?;
             if counts && !has_voter(&standing, &vote.email) {
@@ -105,13 +149,22 @@ impl Gate {
     }
 
     /// Counts the approving votes, with that of `new_voter`.
-    pub(super) fn tally(&self, tx: &Tx, approval: &ApprovalRow, new_voter: Option<&str>) -> Result<Tally> {
+    pub(super) fn tally(
+        &self,
+        tx: &Tx,
+        approval: &ApprovalRow,
+        new_voter: Option<&str>,
+    ) -> Result<Tally> {
         let mut standing = self.standing_voters(tx, approval)?;
         standing.extend(new_voter.filter(|email| !has_voter(&standing, email)));
         Ok(Tally::of(approval, &standing))
     }
 
-    pub(super) fn vote_refusal(&self, tx: &Tx, approval: &ApprovalRow) -> Result<Option<VoteRefusal>> {
+    pub(super) fn vote_refusal(
+        &self,
+        tx: &Tx,
+        approval: &ApprovalRow,
+    ) -> Result<Option<VoteRefusal>> {
         Ok(refusal(approval, &self.standing_voters(tx, approval)?, tx))
     }
 
@@ -124,8 +177,10 @@ impl Gate {
     ) -> Outcome<()> {
         // A refused vote is committed too, so the refusal leaves the transaction as a value.
         let voted = self.write(caller, move |gate, tx| {
-            let approval =
-                tx.state.approval(&id)?.ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
+            let approval = tx
+                .state
+                .approval(&id)?
+                .ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
             let refused = gate.vote_refusal(tx, &approval)?;
             match &refused {
                 None => gate.add_vote(tx, &approval, decision, reason.clone())?,
@@ -137,7 +192,9 @@ impl Gate {
         });
         let refused = voted.await?;
         self.approval_changes.notify();
-        refused.map_or(Ok(()), |refused| Err(OperationError::VoteRefused(refused).into()))
+        refused.map_or(Ok(()), |refused| {
+            Err(OperationError::VoteRefused(refused).into())
+        })
     }
 
     fn add_vote(
@@ -148,8 +205,15 @@ impl Gate {
         reason: Option<String>,
     ) -> Result<()> {
         let rejected_count = u32::from(decision == ApprovalDecision::Rejected);
-        let tally = self.tally(tx, approval, (rejected_count == 0).then(|| tx.caller.name()))?;
-        let Tally { approved: approved_count, required: required_approvals } = tally;
+        let tally = self.tally(
+            tx,
+            approval,
+            (rejected_count == 0).then(|| tx.caller.name()),
+        )?;
+        let Tally {
+            approved: approved_count,
+            required: required_approvals,
+        } = tally;
         let vote = ApprovalDecided {
             approval_id: approval.id.clone(),
             session_id: approval.session_id(),
@@ -169,7 +233,13 @@ impl Gate {
             ApprovalDecision::Approved if tally.is_complete() => Ballot::Complete,
             ApprovalDecision::Approved => Ballot::Approve,
         };
-        let ApprovalDecided { approval_id, session_id, request_hash, step_key, .. } = vote.clone();
+        let ApprovalDecided {
+            approval_id,
+            session_id,
+            request_hash,
+            step_key,
+            ..
+        } = vote.clone();
         let resolved = ApprovalResolved {
             approval_id,
             session_id,
@@ -185,7 +255,9 @@ impl Gate {
             (Effect::Voted, Event::ApprovalDecided(vote)),
             (Effect::Resolved, Event::ApprovalResolved(resolved)),
         ];
-        let mut events = events.into_iter().filter(|(effect, _)| effects.contains(effect));
+        let mut events = events
+            .into_iter()
+            .filter(|(effect, _)| effects.contains(effect));
         events.try_for_each(|(_, event)| tx.add(&approval.id, event))
     }
 }

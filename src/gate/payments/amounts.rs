@@ -22,12 +22,21 @@ impl Amount {
         let is_digit = |character: char| character.is_ascii_digit();
         let is_decimal = unsigned.trim_start_matches('.').starts_with(is_digit)
             && whole.chars().chain(fraction.chars()).all(is_digit)
-            && (whole.is_empty() || whole.parse::<u128>().is_ok_and(|whole| whole <= LARGEST_WHOLE_PART));
+            && (whole.is_empty()
+                || whole
+                    .parse::<u128>()
+                    .is_ok_and(|whole| whole <= LARGEST_WHOLE_PART));
         if !is_decimal {
-            return Err(format!("budget value '{}' is not a decimal", crate::error::excerpt(text, 100)));
+            return Err(format!(
+                "budget value '{}' is not a decimal",
+                crate::error::excerpt(text, 100)
+            ));
         }
         let size = Decimal::parse(&plain);
-        Ok(Self { is_negative: text.starts_with('-') && size.exceeds(&Decimal::default()), size })
+        Ok(Self {
+            is_negative: text.starts_with('-') && size.exceeds(&Decimal::default()),
+            size,
+        })
     }
 }
 
@@ -36,12 +45,18 @@ pub fn amount_for_rules(text: &str) -> f64 {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let fraction = fraction.trim_end_matches('0');
     let is_stated_exactly = |number: &f64| match fraction {
-        "" => {
-            whole.parse::<u128>().is_ok_and(|whole| whole <= LARGEST_WHOLE_PART && *number as u128 == whole)
-        }
-        _ => [whole, fraction].concat().parse::<u64>().is_ok_and(|digits| digits < FRACTION_DIGITS_LIMIT),
+        "" => whole
+            .parse::<u128>()
+            .is_ok_and(|whole| whole <= LARGEST_WHOLE_PART && *number as u128 == whole),
+        _ => [whole, fraction]
+            .concat()
+            .parse::<u64>()
+            .is_ok_and(|digits| digits < FRACTION_DIGITS_LIMIT),
     };
-    text.parse().ok().filter(is_stated_exactly).unwrap_or(UNREADABLE_AMOUNT)
+    text.parse()
+        .ok()
+        .filter(is_stated_exactly)
+        .unwrap_or(UNREADABLE_AMOUNT)
 }
 
 /// The daemon's own decimal library is the reference.
@@ -57,10 +72,21 @@ mod tests {
 
     #[test]
     fn an_amount_that_a_double_would_misstate_is_beyond_every_cap() {
-        for exact in ["0", "0.050", "1234567890123456", "0.1234567890123456", "9007199254740992"] {
+        for exact in [
+            "0",
+            "0.050",
+            "1234567890123456",
+            "0.1234567890123456",
+            "9007199254740992",
+        ] {
             assert_eq!(amount_for_rules(exact), exact.parse::<f64>().unwrap());
         }
-        for inexact in ["0.499999999999999999", "0.500000000000000001", "9007199254740993", "1e3"] {
+        for inexact in [
+            "0.499999999999999999",
+            "0.500000000000000001",
+            "9007199254740993",
+            "1e3",
+        ] {
             assert_eq!(amount_for_rules(inexact), UNREADABLE_AMOUNT, "{inexact}");
         }
     }

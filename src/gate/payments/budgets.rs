@@ -35,7 +35,8 @@ impl PolicyFault {
     }
 
     pub fn detail(&self) -> &str {
-        let (Self::BrokenRule(detail) | Self::NotADecimal(detail) | Self::AmountTooLarge(detail)) = self;
+        let (Self::BrokenRule(detail) | Self::NotADecimal(detail) | Self::AmountTooLarge(detail)) =
+            self;
         detail
     }
 }
@@ -53,9 +54,11 @@ fn bucket(budget: &Budget, provider: &str, now: Millis) -> Option<String> {
         BudgetScope::PerTx => None,
         BudgetScope::Daily => date(10),
         BudgetScope::Monthly => date(7),
-        BudgetScope::PerProvider => {
-            budget.scope_key.as_ref().is_none_or(|key| key == provider).then(|| provider.into())
-        }
+        BudgetScope::PerProvider => budget
+            .scope_key
+            .as_ref()
+            .is_none_or(|key| key == provider)
+            .then(|| provider.into()),
     }
 }
 
@@ -90,7 +93,11 @@ pub fn affordability<'b>(
         }
         // A budget for each provider and one for this provider read the same total.
         if charges.iter().all(|charge| charge.scope != scope) {
-            charges.extend(bucket.map(|bucket| Charge { amount_usd: amount_usd.into(), bucket, scope }));
+            charges.extend(bucket.map(|bucket| Charge {
+                amount_usd: amount_usd.into(),
+                bucket,
+                scope,
+            }));
         }
     }
     if amount.exceeds(&LARGEST_AMOUNT) {
@@ -110,7 +117,9 @@ pub fn usage(budget: &Budget, state: &State, now: Millis) -> Result<Vec<BudgetUs
         usage.push(BudgetUsage {
             agent: budget.agent_id.clone(),
             scope: name_of(&budget.scope),
-            spent_usd: state.spent(&budget.agent_id, budget.scope, &bucket, now)?.to_string(),
+            spent_usd: state
+                .spent(&budget.agent_id, budget.scope, &bucket, now)?
+                .to_string(),
             cap_usd: budget.cap_usd.clone(),
             bucket,
         });

@@ -4,10 +4,12 @@ use super::amounts::amount_for_rules;
 use super::expression::{Scalar, Unreadable};
 use super::providers::is_on_provider;
 use crate::sbo3l::policy::{
-    Emergency, PaymentAgent, PaymentAgentStatus, Provider, ProviderStatus, Recipient, RecipientStatus,
+    Emergency, PaymentAgent, PaymentAgentStatus, Provider, ProviderStatus, Recipient,
+    RecipientStatus,
 };
 use crate::sbo3l::wire::{
-    AprpDestination, AprpIntent, AprpMethod, AprpMoney, AprpPaymentProtocol, AprpRiskClass, PaymentRequest,
+    AprpDestination, AprpIntent, AprpMethod, AprpMoney, AprpPaymentProtocol, AprpRiskClass,
+    PaymentRequest,
 };
 
 /// A request, with the entries of the policy that it matches.
@@ -22,7 +24,13 @@ pub struct RuleInput<'a> {
 impl<'a> RuleInput<'a> {
     pub fn read(&self, path: &str) -> Result<Scalar<'a>, Unreadable> {
         use Scalar::{Boolean, Null, Number};
-        let Self { request, agent, provider, recipient, emergency } = *self;
+        let Self {
+            request,
+            agent,
+            provider,
+            recipient,
+            emergency,
+        } = *self;
         let text = |text: &'a str| Scalar::Text(text.into());
         let provider_is = |status| provider.is_some_and(|provider| provider.status == status);
         let recipient_is = |status| recipient.is_some_and(|recipient| recipient.status == status);
@@ -46,27 +54,32 @@ impl<'a> RuleInput<'a> {
             "input.agent.revoked" => Boolean(agent.status == PaymentAgentStatus::Revoked),
 
             "input.provider.id" => provider.map_or(Null, |provider| text(&provider.id)),
-            "input.provider.url" => text(provider.map_or(&request.provider_url, |provider| &provider.url)),
+            "input.provider.url" => {
+                text(provider.map_or(&request.provider_url, |provider| &provider.url))
+            }
             "input.provider.known" => Boolean(provider.is_some()),
             "input.provider.trusted" => Boolean(provider_is(ProviderStatus::Trusted)),
-            "input.provider.allowed" => {
-                Boolean(provider_is(ProviderStatus::Trusted) || provider_is(ProviderStatus::Allowed))
-            }
+            "input.provider.allowed" => Boolean(
+                provider_is(ProviderStatus::Trusted) || provider_is(ProviderStatus::Allowed),
+            ),
             "input.provider.denied" => Boolean(provider_is(ProviderStatus::Denied)),
             "input.provider.observation" => Boolean(provider_is(ProviderStatus::Observation)),
 
             "input.recipient.address" => {
                 let listed = recipient.map(|recipient| recipient.address.as_str());
-                listed.or(request.destination.recipient()).map_or(Null, text)
+                listed
+                    .or(request.destination.recipient())
+                    .map_or(Null, text)
             }
             "input.recipient.known" => Boolean(recipient.is_some()),
             "input.recipient.allowed" => Boolean(recipient_is(RecipientStatus::Allowed)),
             "input.recipient.denied" => Boolean(recipient_is(RecipientStatus::Denied)),
 
             "input.destination.url" => url.map_or(Null, text),
-            "input.destination.on_provider" => {
-                Boolean(url.zip(provider).is_some_and(|(url, provider)| is_on_provider(url, provider)))
-            }
+            "input.destination.on_provider" => Boolean(
+                url.zip(provider)
+                    .is_some_and(|(url, provider)| is_on_provider(url, provider)),
+            ),
             "input.emergency.freeze_all" => Boolean(emergency.freeze_all),
 
             "input"
@@ -87,7 +100,10 @@ pub fn read_sample(path: &str) -> Result<Scalar<'static>, Unreadable> {
         agent_id: String::new(),
         task_id: String::new(),
         intent: AprpIntent::Tip,
-        amount: AprpMoney { value: "0".into(), currency: String::new() },
+        amount: AprpMoney {
+            value: "0".into(),
+            currency: String::new(),
+        },
         token: String::new(),
         destination: AprpDestination::X402Endpoint {
             url: String::new(),
@@ -103,8 +119,11 @@ pub fn read_sample(path: &str) -> Result<Scalar<'static>, Unreadable> {
         x402_payload: None,
         expected_result: None,
     };
-    let agent =
-        PaymentAgent { agent_id: String::new(), status: PaymentAgentStatus::Active, policy_role: None };
+    let agent = PaymentAgent {
+        agent_id: String::new(),
+        status: PaymentAgentStatus::Active,
+        policy_role: None,
+    };
     let provider = Provider {
         id: String::new(),
         url: String::new(),

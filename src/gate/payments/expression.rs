@@ -81,8 +81,8 @@ impl Expression {
         if text.chars().nth(EXPRESSION_CHARS).is_some() {
             return Err(ExpressionError::TooLarge);
         }
-        let mut tokens =
-            tokenize(text).map_err(|problem| ExpressionError::Broken(format!("tokenize: {problem}")))?;
+        let mut tokens = tokenize(text)
+            .map_err(|problem| ExpressionError::Broken(format!("tokenize: {problem}")))?;
         tokens.reverse();
         let node = chain(&mut tokens, Token::Or, 0)?;
         if tokens.is_empty() {
@@ -93,7 +93,11 @@ impl Expression {
     }
 
     pub fn holds(&self, context: Context) -> Result<bool, String> {
-        Evaluation { context, short_circuit: true }.whole(&self.0)
+        Evaluation {
+            context,
+            short_circuit: true,
+        }
+        .whole(&self.0)
     }
 
     /// Each path that `==` or `!=` compares with a text, and that text.
@@ -116,7 +120,12 @@ impl Expression {
 
     /// Evaluates every part, to find a fault that a short circuit would hide.
     pub fn first_fault(&self, sample: Context) -> Option<String> {
-        Evaluation { context: sample, short_circuit: false }.whole(&self.0).err()
+        Evaluation {
+            context: sample,
+            short_circuit: false,
+        }
+        .whole(&self.0)
+        .err()
     }
 }
 
@@ -138,8 +147,10 @@ fn tokenize(text: &str) -> Result<Vec<Token>, String> {
     while let Some(first) = rest.chars().next() {
         let offset = text.len() - rest.len();
         let run = |fits: fn(&u8) -> bool| 1 + rest.bytes().skip(1).take_while(fits).count();
-        let is_number =
-            rest.strip_prefix('-').unwrap_or(rest).starts_with(|letter: char| letter.is_ascii_digit());
+        let is_number = rest
+            .strip_prefix('-')
+            .unwrap_or(rest)
+            .starts_with(|letter: char| letter.is_ascii_digit());
         let (token, length) = match first {
             '(' => (Token::Open, 1),
             ')' => (Token::Close, 1),
@@ -159,7 +170,10 @@ fn tokenize(text: &str) -> Result<Vec<Token>, String> {
                 let length = run(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
                 (word(rest.get(..length).unwrap_or("")), length)
             }
-            _ => match COMPARISONS.into_iter().find(|(spelling, ..)| rest.starts_with(spelling)) {
+            _ => match COMPARISONS
+                .into_iter()
+                .find(|(spelling, ..)| rest.starts_with(spelling))
+            {
                 Some(comparison) => (Token::Compare(comparison), comparison.0.len()),
                 None => return Err(format!("unexpected character '{first}' at offset {offset}")),
             },
@@ -206,7 +220,11 @@ fn chain(tokens: &mut Vec<Token>, joiner: Token, depth: usize) -> Result<Node, E
     let is_or = joiner == Token::Or;
     let mut operands = Vec::new();
     loop {
-        let operand = if is_or { chain(tokens, Token::And, depth)? } else { negation(tokens, depth)? };
+        let operand = if is_or {
+            chain(tokens, Token::And, depth)?
+        } else {
+            negation(tokens, depth)?
+        };
         let goes_on = take(tokens, &joiner);
         if !goes_on && operands.is_empty() {
             return Ok(operand);
@@ -227,9 +245,10 @@ fn negation(tokens: &mut Vec<Token>, depth: usize) -> Result<Node, ExpressionErr
     }
     let left = atom(tokens, depth)?;
     match tokens.pop_if(|token| matches!(token, Token::Compare(_))) {
-        Some(Token::Compare(comparison)) => {
-            Ok(Node::Compare(comparison, Box::new([left, atom(tokens, depth)?])))
-        }
+        Some(Token::Compare(comparison)) => Ok(Node::Compare(
+            comparison,
+            Box::new([left, atom(tokens, depth)?]),
+        )),
         _ => Ok(left),
     }
 }
@@ -248,7 +267,11 @@ fn atom(tokens: &mut Vec<Token>, depth: usize) -> Result<Node, ExpressionError> 
         }
         Some(Token::Open) => {
             let inner = chain(tokens, Token::Or, depth + 1)?;
-            if take(tokens, &Token::Close) { Ok(inner) } else { Err(unparsed("expected ')'")) }
+            if take(tokens, &Token::Close) {
+                Ok(inner)
+            } else {
+                Err(unparsed("expected ')'"))
+            }
         }
         _ => Err(unparsed("expected a value, a path or '('")),
     }
@@ -261,11 +284,16 @@ struct Evaluation<'c, 'a> {
 
 impl<'c, 'a: 'c> Evaluation<'c, 'a> {
     fn whole(&self, node: &'c Node) -> Result<bool, String> {
-        self.truth(node, "expression must evaluate to bool").map_err(|problem| format!("eval: {problem}"))
+        self.truth(node, "expression must evaluate to bool")
+            .map_err(|problem| format!("eval: {problem}"))
     }
 
     fn truth(&self, node: &'c Node, otherwise: &str) -> Result<bool, String> {
-        if let Scalar::Boolean(truth) = self.value(node)? { Ok(truth) } else { Err(otherwise.into()) }
+        if let Scalar::Boolean(truth) = self.value(node)? {
+            Ok(truth)
+        } else {
+            Err(otherwise.into())
+        }
     }
 
     fn value(&self, node: &'c Node) -> Result<Scalar<'c>, String> {
@@ -301,19 +329,29 @@ impl<'c, 'a: 'c> Evaluation<'c, 'a> {
     fn read(&self, path: &str) -> Result<Scalar<'c>, String> {
         (self.context)(path).map_err(|unreadable| match unreadable {
             Unreadable::Missing => format!("missing path {path}"),
-            Unreadable::NotScalar => "type mismatch — expected scalar (bool/number/string/null)".into(),
+            Unreadable::NotScalar => {
+                "type mismatch — expected scalar (bool/number/string/null)".into()
+            }
         })
     }
 }
 
-fn compare((spelling, name, orders): Comparison, left: &Scalar, right: &Scalar) -> Result<bool, String> {
+fn compare(
+    (spelling, name, orders): Comparison,
+    left: &Scalar,
+    right: &Scalar,
+) -> Result<bool, String> {
     let order = match (left, right) {
         (Scalar::Number(a), Scalar::Number(b)) => a.partial_cmp(b),
         (Scalar::Text(a), Scalar::Text(b)) => Some(a.cmp(b)),
         (Scalar::Boolean(_), Scalar::Boolean(_)) | (Scalar::Null, _) | (_, Scalar::Null)
             if matches!(spelling, "==" | "!=") =>
         {
-            Some(if left == right { Ordering::Equal } else { Ordering::Less })
+            Some(if left == right {
+                Ordering::Equal
+            } else {
+                Ordering::Less
+            })
         }
         _ => None,
     };

@@ -15,22 +15,38 @@ use crate::sbo3l::wire::{AprpIntent, AprpPaymentProtocol, AprpRiskClass};
 type Checked = Result<(), String>;
 
 fn require(holds: bool, text: &str, problem: &str) -> Checked {
-    if holds { Ok(()) } else { Err(format!("\"{}\" {problem}", excerpt(text, 100))) }
+    if holds {
+        Ok(())
+    } else {
+        Err(format!("\"{}\" {problem}", excerpt(text, 100)))
+    }
 }
 
 fn require_one_of(name: &str, known: &[&str], list: &str) -> Checked {
     if known.contains(&name) {
         return Ok(());
     }
-    require(false, name, &format!("is not {list}; {}", suggestion(name, known)))
+    require(
+        false,
+        name,
+        &format!("is not {list}; {}", suggestion(name, known)),
+    )
 }
 
 fn require_address(text: &str) -> Checked {
-    require(aprp::is_address(text), text, "is not an address, which is 0x and 40 hex digits")
+    require(
+        aprp::is_address(text),
+        text,
+        "is not an address, which is 0x and 40 hex digits",
+    )
 }
 
 fn require_chain(text: &str) -> Checked {
-    require(aprp::is_chain(text), text, "is not a chain's name, which is in lower case, such as \"base\"")
+    require(
+        aprp::is_chain(text),
+        text,
+        "is not a chain's name, which is in lower case, such as \"base\"",
+    )
 }
 
 /// It is not quoted, since it may hold a password.
@@ -57,8 +73,16 @@ impl<'a> Names<'a> {
         Self {
             policy,
             agents: policy.agents.iter().map(|agent| &*agent.agent_id).collect(),
-            roles: policy.agents.iter().filter_map(|agent| agent.policy_role.as_deref()).collect(),
-            providers: policy.providers.iter().map(|provider| &*provider.id).collect(),
+            roles: policy
+                .agents
+                .iter()
+                .filter_map(|agent| agent.policy_role.as_deref())
+                .collect(),
+            providers: policy
+                .providers
+                .iter()
+                .map(|provider| &*provider.id)
+                .collect(),
         }
     }
 
@@ -71,7 +95,9 @@ impl<'a> Names<'a> {
     }
 
     fn check_scope_key(&self, budget: &Budget) -> Checked {
-        let Some(key) = budget.scope_key.as_deref() else { return Ok(()) };
+        let Some(key) = budget.scope_key.as_deref() else {
+            return Ok(());
+        };
         if budget.scope != BudgetScope::PerProvider {
             return Err(
                 "only a per_provider budget has one, and this budget is for all providers; remove it".into(),
@@ -80,8 +106,15 @@ impl<'a> Names<'a> {
             return self.require_provider(key);
         }
         // A provider goes by its URL only if it is not listed.
-        match self.policy.providers.iter().find(|provider| is_same_provider(&provider.url, key)) {
-            Some(Provider { id, .. }) => Err(format!("a listed provider goes by its id; write \"{id}\"")),
+        match self
+            .policy
+            .providers
+            .iter()
+            .find(|provider| is_same_provider(&provider.url, key))
+        {
+            Some(Provider { id, .. }) => {
+                Err(format!("a listed provider goes by its id; write \"{id}\""))
+            }
             None => Ok(()),
         }
     }
@@ -124,17 +157,31 @@ pub fn refuse_mistakes(
     for (index, provider) in policy.providers.iter().enumerate() {
         at("providers", index, "url", check_provider_url(provider))?;
         if provider.cert_pin_sha256.is_some() {
-            let problem =
-                "a gate never connects to a provider, so it cannot check a pin; remove it or set it to null";
+            let problem = "a gate never connects to a provider, so it cannot check a pin; remove it or set it to null";
             at("providers", index, "cert_pin_sha256", Err(problem.into()))?;
         }
     }
     for (index, recipient) in policy.recipients.iter().enumerate() {
-        at("recipients", index, "address", require_address(&recipient.address))?;
-        at("recipients", index, "chain", require_chain(&recipient.chain))?;
+        at(
+            "recipients",
+            index,
+            "address",
+            require_address(&recipient.address),
+        )?;
+        at(
+            "recipients",
+            index,
+            "chain",
+            require_chain(&recipient.chain),
+        )?;
     }
     for (index, budget) in policy.budgets.iter().enumerate() {
-        at("budgets", index, "agent_id", names.require_agent(&budget.agent_id))?;
+        at(
+            "budgets",
+            index,
+            "agent_id",
+            names.require_agent(&budget.agent_id),
+        )?;
         at("budgets", index, "scope_key", names.check_scope_key(budget))?;
     }
     for (index, condition) in conditions.iter().enumerate() {
@@ -144,7 +191,9 @@ pub fn refuse_mistakes(
     }
     for (index, paused) in policy.emergency.paused_agents.iter().enumerate() {
         let path = || Path::of(&["emergency", "paused_agents"]).then(index);
-        names.require_agent(paused).map_err(|problem| Invalid::at(path(), problem))?;
+        names
+            .require_agent(paused)
+            .map_err(|problem| Invalid::at(path(), problem))?;
     }
     Ok(())
 }

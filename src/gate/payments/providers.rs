@@ -24,8 +24,12 @@ fn without_query(url: &str) -> &str {
 /// A URL parser would resolve dot segments, backslashes and tabs to somewhere else.
 pub fn is_on_provider(url: &str, provider: &Provider) -> bool {
     let path = without_query(url);
-    let climbs =
-        |segment: &str| matches!(segment.to_ascii_lowercase().as_str(), ".." | "%2e." | ".%2e" | "%2e%2e");
+    let climbs = |segment: &str| {
+        matches!(
+            segment.to_ascii_lowercase().as_str(),
+            ".." | "%2e." | ".%2e" | "%2e%2e"
+        )
+    };
     (is_below(path, &provider.url)
         || Location::of(&provider.url).is_some_and(|base| is_below(path, &base.url)))
         && !path.split('/').any(climbs)
@@ -47,23 +51,40 @@ struct Location {
 impl Location {
     fn of(url: &str) -> Option<Self> {
         let url = Url::parse(url).ok()?;
-        let path = percent_decode_str(url.path()).decode_utf8_lossy().to_lowercase();
-        let names = path.split(['/', '\\']).filter_map(|segment| segment.split(';').next());
-        let unresolved: Vec<String> =
-            names.filter(|name| !matches!(*name, "" | ".")).map(String::from).collect();
+        let path = percent_decode_str(url.path())
+            .decode_utf8_lossy()
+            .to_lowercase();
+        let names = path
+            .split(['/', '\\'])
+            .filter_map(|segment| segment.split(';').next());
+        let unresolved: Vec<String> = names
+            .filter(|name| !matches!(*name, "" | "."))
+            .map(String::from)
+            .collect();
         let mut segments = Vec::new();
         for name in &unresolved {
-            if name == ".." { _ = segments.pop() } else { segments.push(name.clone()) }
+            if name == ".." {
+                _ = segments.pop()
+            } else {
+                segments.push(name.clone())
+            }
         }
         let host = url.host_str()?.trim_end_matches('.').into();
         let port = url.port();
-        Some(Self { url: url.into(), host, port, segments, unresolved })
+        Some(Self {
+            url: url.into(),
+            host,
+            port,
+            segments,
+            unresolved,
+        })
     }
 
     /// Whether `other` lies under this with its `..` resolved, and whether it does without.
     fn contains(&self, other: &Self) -> [bool; 2] {
         let is_same_server = self.host == other.host && self.port == other.port;
-        [&other.segments, &other.unresolved].map(|path| is_same_server && path.starts_with(&self.segments))
+        [&other.segments, &other.unresolved]
+            .map(|path| is_same_server && path.starts_with(&self.segments))
     }
 }
 
@@ -93,7 +114,9 @@ impl Providers {
                 .iter()
                 .map(|provider| (provider.clone(), Location::of(&provider.url)))
                 .collect(),
-            has_denied: providers.iter().any(|provider| provider.status == ProviderStatus::Denied),
+            has_denied: providers
+                .iter()
+                .any(|provider| provider.status == ProviderStatus::Denied),
         }
     }
 
@@ -120,8 +143,10 @@ impl Providers {
             return false;
         }
         let candidates = self.candidates(url);
-        certain_nearest(&candidates)
-            .map_or_else(|| candidates.iter().any(Candidate::is_denied), Candidate::is_denied)
+        certain_nearest(&candidates).map_or_else(
+            || candidates.iter().any(Candidate::is_denied),
+            Candidate::is_denied,
+        )
     }
 
     fn candidates(&self, url: &str) -> Vec<Candidate<'_>> {
@@ -129,10 +154,16 @@ impl Providers {
         let written = without_query(url);
         let candidates = self.listed.iter().filter_map(|(provider, location)| {
             let as_written = is_below(written, &provider.url)
-                || location.as_ref().is_some_and(|base| is_below(written, &base.url));
-            let [as_read, as_unresolved] =
-                location.as_ref().zip(asked.as_ref()).map_or([false; 2], |(base, url)| base.contains(url));
-            let depth = location.as_ref().map_or(0, |location| location.segments.len());
+                || location
+                    .as_ref()
+                    .is_some_and(|base| is_below(written, &base.url));
+            let [as_read, as_unresolved] = location
+                .as_ref()
+                .zip(asked.as_ref())
+                .map_or([false; 2], |(base, url)| base.contains(url));
+            let depth = location
+                .as_ref()
+                .map_or(0, |location| location.segments.len());
             (as_written || as_read || as_unresolved).then_some(Candidate {
                 provider,
                 depth,
@@ -145,6 +176,9 @@ impl Providers {
 
 /// Of two at the same URL, a denied one counts, and otherwise the first.
 fn certain_nearest<'a, 'p>(candidates: &'a [Candidate<'p>]) -> Option<&'a Candidate<'p>> {
-    let nearest = candidates.iter().rev().max_by_key(|it| (it.depth, it.is_certain, it.is_denied()));
+    let nearest = candidates
+        .iter()
+        .rev()
+        .max_by_key(|it| (it.depth, it.is_certain, it.is_denied()));
     nearest.filter(|nearest| nearest.is_certain)
 }

@@ -18,8 +18,8 @@ use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 use crate::sbo3l::aprp;
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::policy::{
-    PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule, Provider, ProviderStatus, Recipient,
-    RecipientStatus,
+    PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule, Provider, ProviderStatus,
+    Recipient, RecipientStatus,
 };
 use crate::sbo3l::wire::{Decision, PaymentRequest};
 
@@ -35,7 +35,12 @@ pub struct Verdict {
 
 impl Verdict {
     fn of(decision: Decision) -> Self {
-        Self { decision, deny_code: None, rule_id: None, charges: Vec::new() }
+        Self {
+            decision,
+            deny_code: None,
+            rule_id: None,
+            charges: Vec::new(),
+        }
     }
 
     pub fn denial(code: &str) -> Self {
@@ -43,7 +48,11 @@ impl Verdict {
     }
 
     pub fn denied(self, code: &str) -> Self {
-        Self { decision: Decision::Deny, deny_code: Some(code.into()), ..self }
+        Self {
+            decision: Decision::Deny,
+            deny_code: Some(code.into()),
+            ..self
+        }
     }
 }
 
@@ -112,14 +121,31 @@ impl Rulebook {
         let hash = sha256_hex(normal_form.as_str());
         let warnings = faults(&policy, &conditions);
         let providers = Providers::new(&policy.providers);
-        Ok(Self { policy, normal_form, hash, warnings, conditions, listings, providers })
+        Ok(Self {
+            policy,
+            normal_form,
+            hash,
+            warnings,
+            conditions,
+            listings,
+            providers,
+        })
     }
 
     /// The error is the deny code.
     fn admitted(&self, agent_id: &str) -> Result<&PaymentAgent, &'static str> {
-        let listed = self.listings.get(agent_id).and_then(|listing| self.policy.agents.get(listing.agent?));
+        let listed = self
+            .listings
+            .get(agent_id)
+            .and_then(|listing| self.policy.agents.get(listing.agent?));
         let agent = listed.ok_or("auth.agent_not_found")?;
-        let is_paused = || self.policy.emergency.paused_agents.iter().any(|paused| paused == agent_id);
+        let is_paused = || {
+            self.policy
+                .emergency
+                .paused_agents
+                .iter()
+                .any(|paused| paused == agent_id)
+        };
         match agent.status {
             PaymentAgentStatus::Revoked => Err("auth.agent_revoked"),
             PaymentAgentStatus::Active if !is_paused() => Ok(agent),
@@ -130,7 +156,8 @@ impl Rulebook {
     /// Whether no money may move for this request, whatever was decided before.
     pub fn stops(&self, request: &PaymentRequest, payer: Payer) -> bool {
         let verdict = self.rule_on(request, payer, self.provider(request, payer));
-        self.policy.emergency.freeze_all || !verdict.is_ok_and(|verdict| verdict.decision != Decision::Deny)
+        self.policy.emergency.freeze_all
+            || !verdict.is_ok_and(|verdict| verdict.decision != Decision::Deny)
     }
 
     fn provider(&self, request: &PaymentRequest, payer: Payer) -> Option<&Provider> {
@@ -166,16 +193,22 @@ impl Rulebook {
             .destination
             .recipient()
             .is_some_and(|address| self.is_denied_address(address, &request.chain))
-            || payload.is_some_and(|payload| self.is_denied_address(&payload.recipient, &payload.chain));
+            || payload
+                .is_some_and(|payload| self.is_denied_address(&payload.recipient, &payload.chain));
         is_denied.then_some("policy.deny_recipient_denied")
     }
 
     /// One key holds an address on every chain, so it is denied on all but those where it is listed as allowed.
     fn is_denied_address(&self, address: &str, chain: &str) -> bool {
-        let entries =
-            || self.policy.recipients.iter().filter(|listed| listed.address.eq_ignore_ascii_case(address));
+        let entries = || {
+            self.policy
+                .recipients
+                .iter()
+                .filter(|listed| listed.address.eq_ignore_ascii_case(address))
+        };
         entries().any(|listed| listed.status == RecipientStatus::Denied)
-            && !entries().any(|listed| listed.status == RecipientStatus::Allowed && listed.chain == chain)
+            && !entries()
+                .any(|listed| listed.status == RecipientStatus::Allowed && listed.chain == chain)
     }
 
     fn recipient(&self, address: &str, chain: &str) -> Option<&Recipient> {
@@ -187,7 +220,10 @@ impl Rulebook {
 
     /// `request` is as an approval's event holds it.
     pub fn listed_recipient(&self, request: Value) -> Option<&Recipient> {
-        self.recipient(&aprp::recipient(request).as_str()?, &request.get("chain").text())
+        self.recipient(
+            &aprp::recipient(request).as_str()?,
+            &request.get("chain").text(),
+        )
     }
 
     /// `is_approved` says that people have approved the request. The outer error is the store's.
@@ -202,22 +238,31 @@ impl Rulebook {
         let provider = self.provider(request, payer);
         let verdict = match self.rule_on(request, payer, provider) {
             Ok(verdict) if verdict.decision == Decision::Allow => verdict,
-            Ok(verdict) if verdict.decision == Decision::RequiresHuman && is_approved => {
-                Verdict { decision: Decision::Allow, deny_code: None, ..verdict }
-            }
+            Ok(verdict) if verdict.decision == Decision::RequiresHuman && is_approved => Verdict {
+                decision: Decision::Allow,
+                deny_code: None,
+                ..verdict
+            },
             not_allowed => return Ok(not_allowed),
         };
         if self.policy.emergency.freeze_all {
             return Ok(Ok(verdict.denied(FROZEN_CODE)));
         }
-        let places = self.listings.get(&request.agent_id).map_or(&[][..], |listing| &listing.budgets);
-        let budgets = places.iter().filter_map(|(place, cap)| Some((self.policy.budgets.get(*place)?, cap)));
+        let places = self
+            .listings
+            .get(&request.agent_id)
+            .map_or(&[][..], |listing| &listing.budgets);
+        let budgets = places
+            .iter()
+            .filter_map(|(place, cap)| Some((self.policy.budgets.get(*place)?, cap)));
         let payee = provider.map_or(&request.provider_url, |provider| &provider.id);
-        Ok(match affordability(budgets, state, &request.amount.value, payee, now)? {
-            Affordability::Within(charges) => Ok(Verdict { charges, ..verdict }),
-            Affordability::Exceeded => Ok(verdict.denied("policy.budget_exceeded")),
-            Affordability::Fault(fault) => Err(fault),
-        })
+        Ok(
+            match affordability(budgets, state, &request.amount.value, payee, now)? {
+                Affordability::Within(charges) => Ok(Verdict { charges, ..verdict }),
+                Affordability::Exceeded => Ok(verdict.denied("policy.budget_exceeded")),
+                Affordability::Fault(fault) => Err(fault),
+            },
+        )
     }
 
     /// Judges by the agent, the rules and the payee, which take no state.
@@ -231,15 +276,25 @@ impl Rulebook {
             Ok(agent) => agent,
             Err(code) => return Ok(Verdict::denial(code)),
         };
-        let recipient =
-            request.destination.recipient().and_then(|address| self.recipient(address, &request.chain));
-        let input = RuleInput { request, agent, provider, recipient, emergency: &self.policy.emergency };
+        let recipient = request
+            .destination
+            .recipient()
+            .and_then(|address| self.recipient(address, &request.chain));
+        let input = RuleInput {
+            request,
+            agent,
+            provider,
+            recipient,
+            emergency: &self.policy.emergency,
+        };
         let verdict = self.first_match(&input).map_err(PolicyFault::BrokenRule)?;
         // A rule that denies keeps its own code. Nobody is asked about a payment that cannot be made.
         if verdict.decision == Decision::Deny {
             return Ok(verdict);
         }
-        Ok(self.denied_payee(request, payer, provider).map_or(verdict, Verdict::denial))
+        Ok(self
+            .denied_payee(request, payer, provider)
+            .map_or(verdict, Verdict::denial))
     }
 
     fn first_match(&self, input: &RuleInput) -> Result<Verdict, String> {
@@ -265,19 +320,33 @@ fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> 
     let mut faults = Vec::new();
     let mut note = |list, index: usize, field, fault: Option<String>| {
         let path = Path::of(&["payments", list]).then(index).then(field);
-        faults.extend(
-            fault.map(|fault| Invalid::at(path, format!("{fault}; a request that reaches it gets a 500"))),
-        );
+        faults.extend(fault.map(|fault| {
+            Invalid::at(
+                path,
+                format!("{fault}; a request that reaches it gets a 500"),
+            )
+        }));
     };
     for (index, (rule, condition)) in policy.rules.iter().zip(conditions).enumerate() {
-        let problem = condition
-            .as_ref()
-            .map_or_else(|problem| Some(problem.clone()), |condition| condition.first_fault(&read_sample));
-        note("rules", index, "when", problem.map(|problem| broken(rule, &problem)));
+        let problem = condition.as_ref().map_or_else(
+            |problem| Some(problem.clone()),
+            |condition| condition.first_fault(&read_sample),
+        );
+        note(
+            "rules",
+            index,
+            "when",
+            problem.map(|problem| broken(rule, &problem)),
+        );
         note("rules", index, "effect", lacks_code(rule));
     }
     for (index, budget) in policy.budgets.iter().enumerate() {
-        note("budgets", index, "cap_usd", Amount::read(&budget.cap_usd).err());
+        note(
+            "budgets",
+            index,
+            "cap_usd",
+            Amount::read(&budget.cap_usd).err(),
+        );
     }
     faults
 }

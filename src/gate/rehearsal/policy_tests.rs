@@ -31,7 +31,10 @@ pub struct PolicyTests {
     _schema: Option<String>,
     /// The policy to test, or the name of its file. Default: the config's.
     #[serde(rename = "policy")]
-    #[cfg_attr(test, schemars(default, schema_with = "crate::config::schemas::policy_or_file"))]
+    #[cfg_attr(
+        test,
+        schemars(default, schema_with = "crate::config::schemas::policy_or_file")
+    )]
     _policy: Option<Json>,
     #[cfg_attr(test, schemars(length(min = 1)))]
     tests: Vec<PolicyTest>,
@@ -45,7 +48,10 @@ struct PolicyTest {
     name: String,
     /// What the session is opened with.
     #[tsify(optional, type = "Record<string, unknown>")]
-    #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
+    #[cfg_attr(
+        test,
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
     context: Option<CanonicalJson>,
     /// What rules read as `session.openedBy`. Default: `administrator`.
     #[tsify(optional)]
@@ -66,12 +72,18 @@ struct PolicyTestStep {
     /// As `name@version`.
     skill: String,
     #[tsify(optional, type = "Record<string, unknown>")]
-    #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
+    #[cfg_attr(
+        test,
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
     args: Option<CanonicalJson>,
     /// The symbolic links to assume: each one's absolute path with its target, or with null if it is unreadable.
     #[serde(default)]
     #[tsify(optional, type = "Record<string, string | null>")]
-    #[cfg_attr(test, schemars(with = "std::collections::BTreeMap<String, Option<String>>"))]
+    #[cfg_attr(
+        test,
+        schemars(with = "std::collections::BTreeMap<String, Option<String>>")
+    )]
     links: Links,
     expect: ExplainedDecision,
     /// A rule that must be among those that deny or ask, or with `allow` among those that observe the call.
@@ -118,12 +130,18 @@ struct PolicyTestFailure {
 }
 
 fn is_object(value: Option<&CanonicalJson>, key: &str) -> Result<(), Invalid> {
-    Invalid::unless(value.is_none_or(CanonicalJson::is_object), key, "must be an object")
+    Invalid::unless(
+        value.is_none_or(CanonicalJson::is_object),
+        key,
+        "must be an object",
+    )
 }
 
 /// A misspelt agent or skill is denied too, which must not pass for the denial that a step is about.
 fn is_for_unknown_name(got: &CallDecision) -> bool {
-    [DenialCode::AgentNotFound, DenialCode::SkillNotFound].iter().any(|code| got.code == Some(name_of(code)))
+    [DenialCode::AgentNotFound, DenialCode::SkillNotFound]
+        .iter()
+        .any(|code| got.code == Some(name_of(code)))
 }
 
 impl PolicyTestStep {
@@ -132,42 +150,84 @@ impl PolicyTestStep {
     }
 
     fn validate(&self) -> Result<(), Invalid> {
-        Invalid::unless(self.pause().is_some(), "after", "must be a length such as 30s, 10m, 1h or 2d")?;
-        Invalid::unless(parse_skill_ref(&self.skill).is_some(), "skill", SKILL_REF_FORM)?;
+        Invalid::unless(
+            self.pause().is_some(),
+            "after",
+            "must be a length such as 30s, 10m, 1h or 2d",
+        )?;
+        Invalid::unless(
+            parse_skill_ref(&self.skill).is_some(),
+            "skill",
+            SKILL_REF_FORM,
+        )?;
         is_object(self.args.as_ref(), "args")?;
-        let is_in_range = self.times.is_none_or(|times| (1..=TEST_STEP_TIMES).contains(&times));
-        Invalid::unless(is_in_range, "times", &format!("must be from 1 to {TEST_STEP_TIMES}"))?;
+        let is_in_range = self
+            .times
+            .is_none_or(|times| (1..=TEST_STEP_TIMES).contains(&times));
+        Invalid::unless(
+            is_in_range,
+            "times",
+            &format!("must be from 1 to {TEST_STEP_TIMES}"),
+        )?;
         let can_approve = self.approve != Some(true) || self.expect == ExplainedDecision::Ask;
         Invalid::unless(can_approve, "approve", "goes only with \"expect: ask\"")
     }
 
     fn is_met_by(&self, got: &CallDecision) -> bool {
         got.decision == self.expect
-            && self.rule.as_ref().is_none_or(|rule| got.rules.contains(rule))
-            && if self.code.is_some() { self.code == got.code } else { !is_for_unknown_name(got) }
+            && self
+                .rule
+                .as_ref()
+                .is_none_or(|rule| got.rules.contains(rule))
+            && if self.code.is_some() {
+                self.code == got.code
+            } else {
+                !is_for_unknown_name(got)
+            }
     }
 
     fn expected(&self) -> CallDecision {
         let rules = self.rule.iter().cloned().collect();
-        CallDecision { decision: self.expect, rules, code: self.code.clone(), reason: None }
+        CallDecision {
+            decision: self.expect,
+            rules,
+            code: self.code.clone(),
+            reason: None,
+        }
     }
 }
 
 impl PolicyTest {
     fn validate(&self) -> Result<(), Invalid> {
         is_object(self.context.as_ref(), "context")?;
-        Invalid::unless(!self.steps.is_empty(), "steps", "must list at least one call")?;
+        Invalid::unless(
+            !self.steps.is_empty(),
+            "steps",
+            "must list at least one call",
+        )?;
         for (index, step) in self.steps.iter().enumerate() {
-            step.validate().map_err(|invalid| invalid.under(index).under("steps"))?;
+            step.validate()
+                .map_err(|invalid| invalid.under(index).under("steps"))?;
         }
         Ok(())
     }
 
     /// Notes in `tested` each rule that takes effect.
-    fn run(&self, sandbox: &mut Sandbox, tested: &mut BTreeSet<String>) -> Result<Option<PolicyTestFailure>> {
-        let context = self.context.clone().unwrap_or_else(CanonicalJson::empty_object);
-        let session = sandbox.open_session(self.opened_by.as_deref().unwrap_or(BUILT_IN_NAME), Some(context));
-        let (mut now, no_args) = (START, CanonicalJson::empty_object());
+    fn run(
+        &self,
+        sandbox: &mut Sandbox,
+        tested: &mut BTreeSet<String>,
+    ) -> Result<Option<PolicyTestFailure>> {
+        let context = self
+            .context
+            .clone()
+            .unwrap_or_else(CanonicalJson::empty_object);
+        let session = sandbox.open_session(
+            self.opened_by.as_deref().unwrap_or(BUILT_IN_NAME),
+            Some(context),
+        );
+        let mut now = START;
+        let no_args = CanonicalJson::empty_object();
         for (index, step) in self.steps.iter().enumerate() {
             now = (now + step.pause().unwrap_or(0)).min(LATEST);
             let input = Some(step.args.as_ref().unwrap_or(&no_args));
@@ -183,8 +243,14 @@ impl PolicyTest {
                 let ruling = sandbox.decide(&call)?;
                 tested.extend(ruling.decided.rules.iter().chain(&ruling.observed).cloned());
                 if !step.is_met_by(&ruling.decided) {
-                    let (expected, got) = (step.expected(), ruling.decided);
-                    return Ok(Some(PolicyTestFailure { step: index, attempt, expected, got }));
+                    let expected = step.expected();
+                    let got = ruling.decided;
+                    return Ok(Some(PolicyTestFailure {
+                        step: index,
+                        attempt,
+                        expected,
+                        got,
+                    }));
                 }
                 if step.expect == ExplainedDecision::Allow || step.approve == Some(true) {
                     sandbox.count_as_run(&call, ruling)?;
@@ -199,7 +265,8 @@ fn read_tests(document: Value) -> Result<Vec<PolicyTest>, Invalid> {
     let PolicyTests { tests, .. } = document.decode(Nulls::Refused)?;
     Invalid::unless(!tests.is_empty(), "tests", "must list at least one test")?;
     for (index, test) in tests.iter().enumerate() {
-        test.validate().map_err(|invalid| invalid.under(index).under("tests"))?;
+        test.validate()
+            .map_err(|invalid| invalid.under(index).under("tests"))?;
     }
     Ok(tests)
 }
@@ -210,11 +277,20 @@ pub fn test_policy(host: &Rc<dyn Host>, document: Value) -> Result<PolicyTestRep
     let mut untested_rules = fresh_sandbox()?.rule_ids();
     let tests = read_tests(document)
         .map_err(|invalid| Error::invalid(ErrorCode::InvalidArgument, "tests", &invalid))?;
-    let (mut results, mut tested) = (Vec::new(), BTreeSet::new());
+    let mut results = Vec::new();
+    let mut tested = BTreeSet::new();
     for test in tests {
         let failure = test.run(&mut fresh_sandbox()?, &mut tested)?;
-        results.push(PolicyTestResult { name: test.name, ok: failure.is_none(), failure });
+        results.push(PolicyTestResult {
+            name: test.name,
+            ok: failure.is_none(),
+            failure,
+        });
     }
     untested_rules.retain(|id| !tested.contains(id));
-    Ok(PolicyTestReport { ok: results.iter().all(|result| result.ok), results, untested_rules })
+    Ok(PolicyTestReport {
+        ok: results.iter().all(|result| result.ok),
+        results,
+        untested_rules,
+    })
 }

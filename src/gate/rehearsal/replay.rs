@@ -52,7 +52,11 @@ fn recorded_decision(event_type: &str, shown: Shown) -> Option<CallDecision> {
         "proxy.check.allowed" => (ExplainedDecision::Allow, None, Vec::new()),
         "approval.requested" => {
             let rules = shown("rules").items().map(|rule| rule.get("id")).collect();
-            (ExplainedDecision::Ask, Some("approval_required".into()), rules)
+            (
+                ExplainedDecision::Ask,
+                Some("approval_required".into()),
+                rules,
+            )
         }
         _ if event_type.starts_with("enforcement.") => {
             let code = shown("code").text().into_owned();
@@ -63,31 +67,51 @@ fn recorded_decision(event_type: &str, shown: Shown) -> Option<CallDecision> {
         }
         _ => return None,
     };
-    let rules = rules.into_iter().filter_map(Value::as_str).map(String::from).collect();
-    Some(CallDecision { decision, rules, code, reason: None })
+    let rules = rules
+        .into_iter()
+        .filter_map(Value::as_str)
+        .map(String::from)
+        .collect();
+    Some(CallDecision {
+        decision,
+        rules,
+        code,
+        reason: None,
+    })
 }
 
 impl Replay {
     pub fn new(host: Rc<dyn Host>, policy: Value) -> Result<Self> {
         let (sessions, needless_approvals, report) = Default::default();
-        Ok(Self { sandbox: Sandbox::new(host, policy)?, sessions, needless_approvals, report })
+        Ok(Self {
+            sandbox: Sandbox::new(host, policy)?,
+            sessions,
+            needless_approvals,
+            report,
+        })
     }
 
     fn add_event(&mut self, event: Value, shown: Shown) -> Result<()> {
         let is_of_session = event.get("entity_type").is("proxy_session");
         // A payment's approval and a flow's denial have no session.
-        let Some(session_id) =
-            if is_of_session { event.get("entity_id") } else { shown("sessionId") }.as_str()
-        else {
+        let Some(session_id) = if is_of_session {
+            event.get("entity_id")
+        } else {
+            shown("sessionId")
+        }
+        .as_str() else {
             return Ok(());
         };
         match &*event.get("event_type").text() {
             "proxy.session.opened" => {
                 let has_context = shown("hasContext").as_bool() == Some(true);
-                let context =
-                    object_in(shown("context")).or((!has_context).then(CanonicalJson::empty_object));
-                let session = self.sandbox.open_session(&event.at("actor.name").text(), context);
-                self.sessions.insert(session_id.to_string(), Some(Rc::new(session)));
+                let context = object_in(shown("context"))
+                    .or((!has_context).then(CanonicalJson::empty_object));
+                let session = self
+                    .sandbox
+                    .open_session(&event.at("actor.name").text(), context);
+                self.sessions
+                    .insert(session_id.to_string(), Some(Rc::new(session)));
             }
             "proxy.session.closed" => _ = self.sessions.insert(session_id.to_string(), None),
             event_type => {
@@ -117,30 +141,45 @@ impl Replay {
         session: &SandboxSession,
         was: CallDecision,
     ) -> Result<()> {
-        let (did_run, is_request) =
-            (was.decision == ExplainedDecision::Allow, was.decision == ExplainedDecision::Ask);
+        let did_run = was.decision == ExplainedDecision::Allow;
+        let is_request = was.decision == ExplainedDecision::Ask;
         let approval_id = shown("approvalId").text();
         let is_approved = did_run && !approval_id.is_empty();
         if is_approved && self.needless_approvals.contains(&*approval_id) {
             return Ok(());
         }
-        let (agent, skill) =
-            (shown("agentName").text(), shown(if is_request { "stepKey" } else { "skillRef" }).text());
-        let now = parse_rfc3339(&event.get("occurred_at").text())
-            .ok_or_else(|| Error::new(ErrorCode::InvalidArgument, "an event of the bundle has no time"))?;
+        let agent = shown("agentName").text();
+        let skill = shown(if is_request { "stepKey" } else { "skillRef" }).text();
+        let now = parse_rfc3339(&event.get("occurred_at").text()).ok_or_else(|| {
+            Error::new(
+                ErrorCode::InvalidArgument,
+                "an event of the bundle has no time",
+            )
+        })?;
         // What is left of arguments that were cut short is not what was decided.
         let input = object_in(shown("input")).filter(|_| shown("inputBytes").is_missing());
-        let links =
-            object_in(shown("links")).and_then(|links| Links::try_from(links).ok()).unwrap_or_default();
-        let call =
-            SandboxCall { session, agent: &agent, skill: &skill, input: input.as_ref(), links: &links, now };
+        let links = object_in(shown("links"))
+            .and_then(|links| Links::try_from(links).ok())
+            .unwrap_or_default();
+        let call = SandboxCall {
+            session,
+            agent: &agent,
+            skill: &skill,
+            input: input.as_ref(),
+            links: &links,
+            now,
+        };
         let ruling = self.sandbox.decide(&call)?;
 
         let decision = ruling.hidden.is_none().then_some(ruling.decided.decision);
         // An approved call was counted when it asked, unless it is only by now that it would be denied.
         if !is_approved || decision == Some(ExplainedDecision::Deny) {
-            let recorded =
-                RecordedCall { event, session_id: shown("sessionId"), agent: &agent, skill: &skill };
+            let recorded = RecordedCall {
+                event,
+                session_id: shown("sessionId"),
+                agent: &agent,
+                skill: &skill,
+            };
             self.report.count(&recorded, &was, &ruling);
         }
         if is_request && decision.is_some_and(|decision| decision != ExplainedDecision::Ask) {
@@ -148,7 +187,9 @@ impl Replay {
         }
         match decision {
             Some(ExplainedDecision::Allow) => self.sandbox.count_as_run(&call, ruling),
-            Some(ExplainedDecision::Ask) | None if did_run => self.sandbox.count_as_run(&call, ruling),
+            Some(ExplainedDecision::Ask) | None if did_run => {
+                self.sandbox.count_as_run(&call, ruling)
+            }
             _ => Ok(()),
         }
     }
@@ -174,7 +215,8 @@ impl Replay {
         progress: &dyn Fn(u64, u64) -> Result<()>,
     ) -> Result<ReplayReport> {
         let chain = gate.chain_as_stored().await?;
-        let (mut reader, mut bytes) = (ChainReader::of(&gate.journal, &chain), 0);
+        let mut reader = ChainReader::of(&gate.journal, &chain);
+        let mut bytes = 0;
         while !reader.is_done() {
             reader.pause().await;
             for event in reader.next_slice().await? {
@@ -205,12 +247,16 @@ fn add_from_bundle(replay: &mut Result<Replay>, event: Value) {
 
 impl BundleReplay {
     pub fn new(replay: Replay, expected_key: Option<String>) -> Self {
-        Self { verifier: BundleVerifier::new(expected_key), replay: Ok(replay) }
+        Self {
+            verifier: BundleVerifier::new(expected_key),
+            replay: Ok(replay),
+        }
     }
 
     /// Gives false once no further byte can change the result.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
-        self.verifier.push_and_visit(chunk, &mut |event| add_from_bundle(&mut self.replay, event))
+        self.verifier
+            .push_and_visit(chunk, &mut |event| add_from_bundle(&mut self.replay, event))
     }
 
     pub fn events(&self) -> u64 {
@@ -218,7 +264,10 @@ impl BundleReplay {
     }
 
     pub fn finish(mut self) -> Result<ReplayReport> {
-        match self.verifier.finish_and_visit(&mut |event| add_from_bundle(&mut self.replay, event)) {
+        match self
+            .verifier
+            .finish_and_visit(&mut |event| add_from_bundle(&mut self.replay, event))
+        {
             BundleVerdict::Verified(_) => Ok(self.replay?.report),
             BundleVerdict::Failed(failure) => Err(Error::new(
                 ErrorCode::InvalidArgument,

@@ -76,7 +76,8 @@ impl RecordedCall<'_> {
 
 impl ReplayReport {
     pub(super) fn count(&mut self, call: &RecordedCall, was: &CallDecision, ruling: &Ruling) {
-        let (recorded, replayed) = (was.decision, ruling.decided.decision);
+        let recorded = was.decision;
+        let replayed = ruling.decided.decision;
         self.calls += 1;
         *match (ruling.hidden, replayed) {
             (Some(Hidden::Arguments), _) => &mut self.unseen.arguments,
@@ -89,7 +90,11 @@ impl ReplayReport {
         if ruling.hidden.is_some() || replayed == recorded {
             return;
         }
-        let cause = if replayed == ExplainedDecision::Allow { was } else { &ruling.decided };
+        let cause = if replayed == ExplainedDecision::Allow {
+            was
+        } else {
+            &ruling.decided
+        };
         let code = cause.code.as_deref().unwrap_or("");
         for index in 0..cause.rules.len().max(1) {
             let rule_id = cause.rules.get(index);
@@ -104,8 +109,17 @@ impl ReplayReport {
                     change.examples.push(call.example());
                 }
             } else {
-                let (rule_id, code, examples) = (rule_id.cloned(), code.into(), vec![call.example()]);
-                self.changes.push(ReplayChange { recorded, replayed, rule_id, code, calls: 1, examples });
+                let rule_id = rule_id.cloned();
+                let code = code.into();
+                let examples = vec![call.example()];
+                self.changes.push(ReplayChange {
+                    recorded,
+                    replayed,
+                    rule_id,
+                    code,
+                    calls: 1,
+                    examples,
+                });
             }
         }
     }

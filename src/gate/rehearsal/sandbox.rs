@@ -78,7 +78,8 @@ impl SandboxCall<'_> {
         if self.input.is_none() && finding.rule.reads(Variable::Args) {
             return Some(Hidden::Arguments);
         }
-        let reads_session = finding.rule.reads(Variable::Ran) || finding.rule.reads(Variable::OpenedBy);
+        let reads_session =
+            finding.rule.reads(Variable::Ran) || finding.rule.reads(Variable::OpenedBy);
         let lacks_context = self.session.context.is_none() && finding.rule.reads(Variable::Context);
         (lacks_context || (!self.session.is_known && reads_session)).then_some(Hidden::Context)
     }
@@ -91,14 +92,20 @@ impl SandboxCall<'_> {
     ) -> Result<CallDecision, Option<Hidden>> {
         let findings = || judgement.verdict.with_outcome(outcome);
         let certain = || findings().filter(|finding| self.hidden_from(finding).is_none());
-        let first =
-            certain().next().ok_or_else(|| findings().find_map(|finding| self.hidden_from(finding)))?;
+        let first = certain()
+            .next()
+            .ok_or_else(|| findings().find_map(|finding| self.hidden_from(finding)))?;
         let (decision, code) = match outcome {
             RuleOutcome::Ask => (ExplainedDecision::Ask, DenialCode::ApprovalRequired),
             _ => (ExplainedDecision::Deny, denial_code(first)),
         };
         let rules = certain().map(|finding| finding.rule.id.clone()).collect();
-        Ok(CallDecision { decision, rules, code: Some(name_of(&code)), reason: Some(first.reason()) })
+        Ok(CallDecision {
+            decision,
+            rules,
+            code: Some(name_of(&code)),
+            reason: Some(first.reason()),
+        })
     }
 
     fn decision_of(&self, judgement: &Judgement) -> (CallDecision, Option<Hidden>) {
@@ -111,11 +118,17 @@ impl SandboxCall<'_> {
         };
         let hidden_if =
             |reads_input: bool| (reads_input && self.input.is_none()).then_some(Hidden::Arguments);
-        if let Some(objection) = judgement.objection.as_ref().filter(|objection| objection.rule_id.is_none())
+        if let Some(objection) = judgement
+            .objection
+            .as_ref()
+            .filter(|objection| objection.rule_id.is_none())
         {
             let reads_input = matches!(
                 objection.code,
-                LimitAmountUnreadable | LimitAllowlistUnreadable | LimitPathUnreadable | LimitQuotaUnreadable
+                LimitAmountUnreadable
+                    | LimitAllowlistUnreadable
+                    | LimitPathUnreadable
+                    | LimitQuotaUnreadable
             );
             return (
                 by_no_rule(ExplainedDecision::Deny, objection.code, &objection.reason),
@@ -126,17 +139,31 @@ impl SandboxCall<'_> {
             Ok(denial) => return (denial, None),
             Err(hidden) => hidden,
         };
-        let own_approval = judgement.quorums.iter().find(|quorum| quorum.rule_id.is_none());
-        match (self.decided_by_rules(judgement, RuleOutcome::Ask), own_approval) {
+        let own_approval = judgement
+            .quorums
+            .iter()
+            .find(|quorum| quorum.rule_id.is_none());
+        match (
+            self.decided_by_rules(judgement, RuleOutcome::Ask),
+            own_approval,
+        ) {
             (Ok(ask), _) => (ask, hidden),
             (Err(_), Some(own)) => (
-                by_no_rule(ExplainedDecision::Ask, ApprovalRequired, "the skill needs approval"),
+                by_no_rule(
+                    ExplainedDecision::Ask,
+                    ApprovalRequired,
+                    "the skill needs approval",
+                ),
                 hidden_if(own.approval.above.is_some()),
             ),
             (Err(hidden_from_ask), None) => {
                 let rules = judgement.observed();
-                let allow =
-                    CallDecision { decision: ExplainedDecision::Allow, rules, code: None, reason: None };
+                let allow = CallDecision {
+                    decision: ExplainedDecision::Allow,
+                    rules,
+                    code: None,
+                    reason: None,
+                };
                 (allow, hidden.or(hidden_from_ask))
             }
         }
@@ -146,30 +173,60 @@ impl SandboxCall<'_> {
 impl Sandbox {
     pub fn new(host: Rc<dyn Host>, policy: Value) -> Result<Self> {
         let options = object! { "policy": policy };
-        let options = options.parse().ok().filter(|_| policy.is_object()).ok_or_else(|| {
-            Error::invalid(ErrorCode::InvalidPolicy, "policy", &Invalid::field("policy", "must be an object"))
-        })?;
+        let options = options
+            .parse()
+            .ok()
+            .filter(|_| policy.is_object())
+            .ok_or_else(|| {
+                Error::invalid(
+                    ErrorCode::InvalidPolicy,
+                    "policy",
+                    &Invalid::field("policy", "must be an object"),
+                )
+            })?;
         // The gate begins before any call that it will be shown.
-        let parts = GateParts { clock: Some(Box::new(|| Ok(0.0))), ..GateParts::default() };
+        let parts = GateParts {
+            clock: Some(Box::new(|| Ok(0.0))),
+            ..GateParts::default()
+        };
         let gate = Gate::new(host, options.root(), parts)?;
         gate.require_open()?;
-        Ok(Self { state: gate.journal.take_state()?, sessions_opened: 0 })
+        Ok(Self {
+            state: gate.journal.take_state()?,
+            sessions_opened: 0,
+        })
     }
 
     pub fn rule_ids(&self) -> Vec<String> {
-        self.state.registry.rulebook.rules().map(|rule| rule.id.clone()).collect()
+        self.state
+            .registry
+            .rulebook
+            .rules()
+            .map(|rule| rule.id.clone())
+            .collect()
     }
 
-    pub fn open_session(&mut self, opened_by: &str, context: Option<CanonicalJson>) -> SandboxSession {
+    pub fn open_session(
+        &mut self,
+        opened_by: &str,
+        context: Option<CanonicalJson>,
+    ) -> SandboxSession {
         self.sessions_opened += 1;
         let mut row = Session::unopened(opened_by);
         row.seq = self.sessions_opened;
-        SandboxSession { row: row.into(), context, is_known: true }
+        SandboxSession {
+            row: row.into(),
+            context,
+            is_known: true,
+        }
     }
 
     /// A session whose opening and earlier calls cannot be seen.
     pub fn join_session(&mut self) -> SandboxSession {
-        SandboxSession { is_known: false, ..self.open_session("", None) }
+        SandboxSession {
+            is_known: false,
+            ..self.open_session("", None)
+        }
     }
 
     pub fn decide(&self, call: &SandboxCall) -> Result<Ruling> {
@@ -191,12 +248,20 @@ impl Sandbox {
         };
         let judgement = check.judge(&input).map_err(OperationError::into_fault)?;
         let (decided, hidden) = call.decision_of(&judgement);
-        Ok(Ruling { decided, hidden, observed: judgement.observed(), charges: judgement.charges })
+        Ok(Ruling {
+            decided,
+            hidden,
+            observed: judgement.observed(),
+            charges: judgement.charges,
+        })
     }
 
     /// Lets later decisions see the call as one that was allowed.
     pub fn count_as_run(&mut self, call: &SandboxCall, ruling: Ruling) -> Result<()> {
-        let input = call.input.cloned().or_else(|| self.input_that_adds_nothing(call));
+        let input = call
+            .input
+            .cloned()
+            .or_else(|| self.input_that_adds_nothing(call));
         let session = &mut call.session.row.borrow_mut();
         self.state.count_allow(
             session,
@@ -211,9 +276,16 @@ impl Sandbox {
 
     /// Stands in for hidden arguments, with a zero in each field that a quota adds up.
     fn input_that_adds_nothing(&self, call: &SandboxCall) -> Option<CanonicalJson> {
-        let (registry, mut input) = (&self.state.registry, ObjectWriter::default());
-        for quota in &registry.limits(registry.agents.get(call.agent)?, call.skill)?.quotas {
-            quota.field.iter().for_each(|field| _ = input.put(field, &0u32));
+        let registry = &self.state.registry;
+        let mut input = ObjectWriter::default();
+        for quota in &registry
+            .limits(registry.agents.get(call.agent)?, call.skill)?
+            .quotas
+        {
+            quota
+                .field
+                .iter()
+                .for_each(|field| _ = input.put(field, &0u32));
         }
         CanonicalJson::encode(&input.finish())
     }

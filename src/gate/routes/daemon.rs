@@ -63,7 +63,9 @@ impl Gate {
             None => self.authenticate_payer(request).await?,
         };
         let visit = Visit::new(self, &caller, Origin::of(known), Dialect::Payments)?;
-        let body = visit.read_body(request, connection, PAYMENT_REQUEST_BYTES, Fare::Outcome).await?;
+        let body = visit
+            .read_body(request, connection, PAYMENT_REQUEST_BYTES, Fare::Outcome)
+            .await?;
         let document = match parse_payment(request, &body) {
             Ok(document) => document,
             Err(refusal) => return Ok(refusal),
@@ -72,7 +74,12 @@ impl Gate {
         visit.count_payment(document.root(), body.len()).await?;
         let payer = payer(request)?;
         if payer == Payer::Caller && self.forgets_by_default() {
-            return Err(problem(500, "policy.config_error", "The gate names no store", STORE_ADVICE));
+            return Err(problem(
+                500,
+                "policy.config_error",
+                "The gate names no store",
+                STORE_ADVICE,
+            ));
         }
         let purchase = purchase(request, document.root())?;
         let attempt = PaymentAttempt {
@@ -85,7 +92,9 @@ impl Gate {
             return Ok(unreadable(&"it has no canonical form"));
         };
         let when_gone = || connection.when_gone();
-        let (answer, approval) = self.answer_payment(&caller, arrival, key.unwrap_or(""), &when_gone).await?;
+        let (answer, approval) = self
+            .answer_payment(&caller, arrival, key.unwrap_or(""), &when_gone)
+            .await?;
         Ok(approval.add_to(match answer {
             Ok(answer) => Response::json(200, answer),
             Err(problem) => Response::json(problem.status, problem.document),
@@ -102,7 +111,10 @@ impl Gate {
     ) -> Result<(Result<Json, Problem>, ApprovalNews)> {
         let (paid, approval) = self.pay(caller, arrival, when_gone).await?;
         let answer = match paid {
-            Ok(answer) => Ok(to_json(&PaymentRequestResponse::new(answer.receipt, answer.rule_id))),
+            Ok(answer) => Ok(to_json(&PaymentRequestResponse::new(
+                answer.receipt,
+                answer.rule_id,
+            ))),
             Err(refused) => Err(describe(refused, &approval, caller, key)),
         };
         Ok((answer, approval))
@@ -110,15 +122,24 @@ impl Gate {
 
     async fn authenticate_payer(self: &Rc<Self>, request: &Request) -> Result<Rc<Caller>> {
         if request.headers.get("authorization").is_none() {
-            let detail = "missing Authorization header; send a user's key or a JWT as a bearer token";
-            return Err(problem(401, "auth.required", "Authorization required", detail));
+            let detail =
+                "missing Authorization header; send a user's key or a JWT as a bearer token";
+            return Err(problem(
+                401,
+                "auth.required",
+                "Authorization required",
+                detail,
+            ));
         }
         let token = bearer_token(request).unwrap_or("");
         let Some(key) = self.config().jwt_key.filter(|_| looks_like_jwt(token)) else {
-            return self.caller_with_key(token).await.map_err(|refused| match *refused {
-                OperationError::Fault(fault) => fault,
-                _ => invalid_token().into(),
-            });
+            return self
+                .caller_with_key(token)
+                .await
+                .map_err(|refused| match *refused {
+                    OperationError::Fault(fault) => fault,
+                    _ => invalid_token().into(),
+                });
         };
         let agent = verified_subject(token, &key, self.journal.now()?).ok_or_else(invalid_token)?;
         Ok(Rc::new(Caller::of_jwt(&agent)))
@@ -126,18 +147,25 @@ impl Gate {
 }
 
 fn unreadable(why: &dyn std::fmt::Display) -> Response {
-    Response::text(400, &format!("Failed to parse the request body as JSON: {why}"))
+    Response::text(
+        400,
+        &format!("Failed to parse the request body as JSON: {why}"),
+    )
 }
 
 /// Like the daemon, ignores text after the value, and refuses in plain text.
 fn parse_payment<'b>(request: &Request, body: &'b [u8]) -> Result<Document<'b>, Response> {
     if !is_json_type(request) {
-        return Err(Response::text(415, "Expected request with `Content-Type: application/json`"));
+        return Err(Response::text(
+            415,
+            "Expected request with `Content-Type: application/json`",
+        ));
     } else if body.len() > PAYMENT_REQUEST_BYTES {
         return Err(Response::text(413, "the request body is over 2 MiB"));
     }
     let text = std::str::from_utf8(body).map_err(|_| unreadable(&"it is not UTF-8"))?;
-    let (document, _) = Document::parse_prefix(text, REQUEST_DEPTH).map_err(|error| unreadable(&error))?;
+    let (document, _) =
+        Document::parse_prefix(text, REQUEST_DEPTH).map_err(|error| unreadable(&error))?;
     if let Some(path) = find_repeated_key(document.root()) {
         return Err(unreadable(&format_args!("it has the key {path} twice")));
     }
@@ -152,18 +180,31 @@ fn payer(request: &Request) -> Result<Payer> {
     match request.headers.get(Request::PAYER_HEADER) {
         None => Ok(Payer::Workflow),
         Some("caller") => Ok(Payer::Caller),
-        Some(_) => Err(problem(400, "protocol.payer_invalid", "X-Payer is not valid", "expected caller")),
+        Some(_) => Err(problem(
+            400,
+            "protocol.payer_invalid",
+            "X-Payer is not valid",
+            "expected caller",
+        )),
     }
 }
 
 /// An approver must not be shown another purchase than the one whose hash goes on the chain.
 fn purchase(request: &Request, payment: Value) -> Result<Option<Description>> {
     let invalid = || {
-        let detail = "expected a JSON object in base64url, whose SHA-256 is x402_payload.resource_hash";
-        problem(400, "protocol.purchase_invalid", "X-Purchase is not valid", detail)
+        let detail =
+            "expected a JSON object in base64url, whose SHA-256 is x402_payload.resource_hash";
+        problem(
+            400,
+            "protocol.purchase_invalid",
+            "X-Purchase is not valid",
+            detail,
+        )
     };
     let header = request.headers.get(Request::PURCHASE_HEADER);
-    header.map(|header| Description::from_header(header, payment).ok_or_else(invalid)).transpose()
+    header
+        .map(|header| Description::from_header(header, payment).ok_or_else(invalid))
+        .transpose()
 }
 
 fn purchase_id(request: &Request) -> Result<Option<&str>> {
@@ -179,14 +220,29 @@ fn purchase_id(request: &Request) -> Result<Option<&str>> {
 }
 
 fn idempotency_key(request: &Request) -> Result<Option<&str>> {
-    let Some(key) = request.headers.get("idempotency-key").map(str::trim_ascii).filter(|key| !key.is_empty())
+    let Some(key) = request
+        .headers
+        .get("idempotency-key")
+        .map(str::trim_ascii)
+        .filter(|key| !key.is_empty())
     else {
         return Ok(None);
     };
     let (title, detail) = match key.len() {
-        _ if !key.is_ascii() => ("Idempotency-Key is not ASCII", "expected ASCII characters".into()),
+        _ if !key.is_ascii() => (
+            "Idempotency-Key is not ASCII",
+            "expected ASCII characters".into(),
+        ),
         length if KEY_LENGTHS.contains(&length) => return Ok(Some(key)),
-        length => ("Idempotency-Key length out of range", format!("expected 16..=64 chars, got {length}")),
+        length => (
+            "Idempotency-Key length out of range",
+            format!("expected 16..=64 chars, got {length}"),
+        ),
     };
-    Err(problem(400, "protocol.idempotency_key_invalid", title, &detail))
+    Err(problem(
+        400,
+        "protocol.idempotency_key_invalid",
+        title,
+        &detail,
+    ))
 }

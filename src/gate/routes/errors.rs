@@ -12,7 +12,12 @@ use crate::object;
 use crate::sbo3l::wire::ProblemDetail;
 
 pub fn refusal(status: u16, body: Json) -> Error {
-    ErrorKind::Api(ErrorResponse { status, body: body.into_string(), retry_after_ms: None }).into()
+    ErrorKind::Api(ErrorResponse {
+        status,
+        body: body.into_string(),
+        retry_after_ms: None,
+    })
+    .into()
 }
 
 pub fn refusal_saying(status: u16, message: &str) -> Error {
@@ -26,11 +31,18 @@ pub fn malformed(status: u16, code: &str, message: &str) -> Error {
         415 => "Unsupported Media Type",
         _ => "Bad Request",
     };
-    refusal(status, object! { "statusCode": status, "code": code, "error": error, "message": message })
+    refusal(
+        status,
+        object! { "statusCode": status, "code": code, "error": error, "message": message },
+    )
 }
 
 pub fn invalid_body(invalid: Invalid) -> Error {
-    malformed(400, "FST_ERR_VALIDATION", &format!("body{} {}", invalid.path().pointer(), invalid.problem()))
+    malformed(
+        400,
+        "FST_ERR_VALIDATION",
+        &format!("body{} {}", invalid.path().pointer(), invalid.problem()),
+    )
 }
 
 pub fn throttled(Throttled { bound, wait_ms }: Throttled, dialect: Dialect) -> Error {
@@ -40,15 +52,26 @@ pub fn throttled(Throttled { bound, wait_ms }: Throttled, dialect: Dialect) -> E
         Bound::Bytes => "this user is past the gate's rateLimit.bytesPerMinute",
         Bound::Bodies => "too many large requests are under way",
         Bound::Answers => "too many large answers are under way, or unread",
-        Bound::Scans => "this user has verified or searched too much; an auditor's key has no such bound",
+        Bound::Scans => {
+            "this user has verified or searched too much; an auditor's key has no such bound"
+        }
     };
     let message = format!("{cause}; try again in {} s", wait_ms.div_ceil(1_000));
     let body = match dialect {
         Dialect::Api => object! { "error": message, "code": CODE },
-        Dialect::Payments => to_json(&ProblemDetail::new(429, CODE, "Too many requests", &message)),
+        Dialect::Payments => to_json(&ProblemDetail::new(
+            429,
+            CODE,
+            "Too many requests",
+            &message,
+        )),
     };
-    ErrorKind::Api(ErrorResponse { status: 429, body: body.into_string(), retry_after_ms: Some(wait_ms) })
-        .into()
+    ErrorKind::Api(ErrorResponse {
+        status: 429,
+        body: body.into_string(),
+        retry_after_ms: Some(wait_ms),
+    })
+    .into()
 }
 
 impl Entity {

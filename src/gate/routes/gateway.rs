@@ -17,19 +17,28 @@ const INVALID_REQUEST: i64 = -32_600;
 /// In the form that an MCP host reads.
 fn forbidden(message: &str) -> Error {
     let error = object! { "code": INVALID_REQUEST, "message": message };
-    refusal(403, object! { "jsonrpc": "2.0", "id": None::<bool>, "error": error })
+    refusal(
+        403,
+        object! { "jsonrpc": "2.0", "id": None::<bool>, "error": error },
+    )
 }
 
 fn is_loopback(host: &str) -> bool {
-    let is_port = |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    let name = host.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(host, |(name, _)| name);
+    let is_port =
+        |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let name = host
+        .rsplit_once(':')
+        .filter(|(_, port)| is_port(port))
+        .map_or(host, |(name, _)| name);
     matches!(name, "localhost" | "127.0.0.1" | "[::1]")
 }
 
 /// A page whose name was pointed at this machine sends that name as `Host` too, so only a loopback name is
 /// trusted without being listed. A request with no `Origin` comes from no page.
 fn is_trusted_origin(request: &Request, allowed_origins: &[String]) -> bool {
-    let Some(origin) = request.headers.get("origin") else { return true };
+    let Some(origin) = request.headers.get("origin") else {
+        return true;
+    };
     let host = request.headers.get("host").unwrap_or("");
     allowed_origins.iter().any(|allowed| allowed == origin)
         || (is_loopback(host) && origin.strip_prefix("http://") == Some(host))
@@ -60,11 +69,20 @@ impl Gate {
             visit.expect_body(request, max_bytes, Fare::Counted).await?;
             Ok(visit)
         };
-        visit.await.map_err(|error| self.answer_to_error(request, error))
+        visit
+            .await
+            .map_err(|error| self.answer_to_error(request, error))
     }
 
-    pub fn finish_upload(&self, request: &Request, visit: &Visit, bytes: usize) -> Result<(), Response> {
-        visit.received_body(bytes, Fare::Counted).map_err(|error| self.answer_to_error(request, error))
+    pub fn finish_upload(
+        &self,
+        request: &Request,
+        visit: &Visit,
+        bytes: usize,
+    ) -> Result<(), Response> {
+        visit
+            .received_body(bytes, Fare::Counted)
+            .map_err(|error| self.answer_to_error(request, error))
     }
 
     /// Whether the key of a visit that was let in would be let in again. It is an error if the gate cannot
@@ -104,7 +122,11 @@ mod tests {
             ("http://[::1]", "[::1]", true),
             ("http://[::1]:8740", "[::1]:8740", true),
             ("http://localhost:3000", "localhost:8740", false),
-            ("http://localhost.example:8740", "localhost.example:8740", false),
+            (
+                "http://localhost.example:8740",
+                "localhost.example:8740",
+                false,
+            ),
             ("http://localhost:", "localhost:", false),
             ("null", "127.0.0.1", false),
             ("", "", false),
@@ -112,7 +134,11 @@ mod tests {
             let mut request = Request::new(Method::Post, "/mcp".into());
             request.headers.add("origin", origin);
             request.headers.add("host", host);
-            assert_eq!(is_trusted_origin(&request, &["https://app.example".into()]), expected, "{origin}");
+            assert_eq!(
+                is_trusted_origin(&request, &["https://app.example".into()]),
+                expected,
+                "{origin}"
+            );
         }
     }
 }

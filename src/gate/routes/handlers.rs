@@ -59,21 +59,37 @@ pub fn is_payment_path(path: &str) -> bool {
 pub fn target_of(request: &Request) -> Option<Target<'_>> {
     // Probes of health often send HEAD.
     let is_probe = request.method == Method::Head && !is_api_path(&request.path);
-    let method = if is_probe { Method::Get } else { request.method };
-    let mut candidates = Operation::ALL.iter().filter(|operation| operation.route().method == method);
-    candidates.find_map(|&operation| Some(Target { operation, id: operation.route().id_in(&request.path)? }))
+    let method = if is_probe {
+        Method::Get
+    } else {
+        request.method
+    };
+    let mut candidates = Operation::ALL
+        .iter()
+        .filter(|operation| operation.route().method == method);
+    candidates.find_map(|&operation| {
+        Some(Target {
+            operation,
+            id: operation.route().id_in(&request.path)?,
+        })
+    })
 }
 
 /// Returns the method of a route that has this path, for a request that came with another.
 pub fn method_at(path: &str) -> Option<Method> {
     let mut routes = Operation::ALL.iter().map(|operation| operation.route());
-    routes.find(|route| route.id_in(path).is_some()).map(|route| route.method)
+    routes
+        .find(|route| route.id_in(path).is_some())
+        .map(|route| route.method)
 }
 
 /// Whether a path under `/api/` is about something that only a MakerChecker server has, such as flows.
 pub fn is_server_only(path: &str) -> bool {
     let subject = path.split('/').nth(2);
-    let mut related =
-        Operation::ALL.iter().filter(|operation| operation.route().path.split('/').nth(2) == subject);
-    related.next().is_some_and(|operation| matches!(handler_of(*operation), Handler::ServerOnly))
+    let mut related = Operation::ALL
+        .iter()
+        .filter(|operation| operation.route().path.split('/').nth(2) == subject);
+    related
+        .next()
+        .is_some_and(|operation| matches!(handler_of(*operation), Handler::ServerOnly))
 }

@@ -26,11 +26,26 @@ struct Exposition {
 impl Exposition {
     fn begin(&mut self, name: &str, kind: &str, help: &str) {
         self.name = ["governed_tools_", name].concat();
-        self.text += &["# HELP ", &self.name, " ", help, "\n# TYPE ", &self.name, " ", kind, "\n"].concat();
+        self.text += &[
+            "# HELP ",
+            &self.name,
+            " ",
+            help,
+            "\n# TYPE ",
+            &self.name,
+            " ",
+            kind,
+            "\n",
+        ]
+        .concat();
     }
 
     fn sample(&mut self, suffix: &str, labels: &str, value: &str) {
-        let (open, close) = if labels.is_empty() { ("", " ") } else { ("{", "} ") };
+        let (open, close) = if labels.is_empty() {
+            ("", " ")
+        } else {
+            ("{", "} ")
+        };
         self.text += &[&self.name, suffix, open, labels, close, value, "\n"].concat();
     }
 
@@ -45,9 +60,17 @@ impl Exposition {
         let sum = times.sum_micros.get();
         for (count, (_, bound)) in times.counts.iter().zip(BUCKETS) {
             total += count.get();
-            self.sample("_bucket", &["le=\"", bound, "\""].concat(), &total.to_string());
+            self.sample(
+                "_bucket",
+                &["le=\"", bound, "\""].concat(),
+                &total.to_string(),
+            );
         }
-        self.sample("_sum", "", &format!("{}.{:06}", sum / 1_000_000, sum % 1_000_000));
+        self.sample(
+            "_sum",
+            "",
+            &format!("{}.{:06}", sum / 1_000_000, sum % 1_000_000),
+        );
         self.sample("_count", "", &total.to_string());
     }
 }
@@ -58,7 +81,11 @@ impl Gate {
             require_reader(tx.caller)?;
             Ok(gate.exposition(tx)?)
         });
-        let mut response = Response { status: 200, headers: Default::default(), body: body.await? };
+        let mut response = Response {
+            status: 200,
+            headers: Default::default(),
+            body: body.await?,
+        };
         response.headers.add("content-type", CONTENT_TYPE);
         Ok(response)
     }
@@ -67,32 +94,72 @@ impl Gate {
         let mut out = Exposition::default();
         let monitor = &self.journal.monitor;
         let state = tx.state;
-        out.begin("decisions_total", "counter", "Checks and payments that this gate has decided.");
+        out.begin(
+            "decisions_total",
+            "counter",
+            "Checks and payments that this gate has decided.",
+        );
         for (labels, count) in monitor.decisions.borrow().iter() {
             out.sample("", labels, &count.to_string());
         }
         let help = "Time from a decision's arrival to its commit.";
         out.histogram("decision_duration_seconds", help, &monitor.decision_times);
-        out.histogram("commit_duration_seconds", "Time of a write to the store.", &monitor.commit_times);
+        out.histogram(
+            "commit_duration_seconds",
+            "Time of a write to the store.",
+            &monitor.commit_times,
+        );
 
-        let pending = ApprovalFilter { status: Some(ApprovalStatus::Pending), ..Default::default() };
-        out.gauge("pending_approvals", "Requests that wait for a vote.", state.count_approvals(pending)?);
+        let pending = ApprovalFilter {
+            status: Some(ApprovalStatus::Pending),
+            ..Default::default()
+        };
+        out.gauge(
+            "pending_approvals",
+            "Requests that wait for a vote.",
+            state.count_approvals(pending)?,
+        );
         let age = match state.first_in(List::ApprovalsWithStatus(ApprovalStatus::Pending))? {
-            Some(seq) => tx.now - state.rows.require::<ApprovalRow>(Place::at(seq))?.requested_at,
+            Some(seq) => {
+                tx.now
+                    - state
+                        .rows
+                        .require::<ApprovalRow>(Place::at(seq))?
+                        .requested_at
+            }
             None => 0,
         };
         let help = "How long the oldest request has waited.";
-        out.gauge("oldest_pending_approval_age_seconds", help, age.max(0) as u64 / 1000);
+        out.gauge(
+            "oldest_pending_approval_age_seconds",
+            help,
+            age.max(0) as u64 / 1000,
+        );
         let unknown = state.all_in(List::PaymentsWithOutcome(PaymentOutcome::OutcomeUnknown))?;
-        out.gauge("unknown_payments", "Payments whose outcome is unknown.", unknown.len() as u64);
+        out.gauge(
+            "unknown_payments",
+            "Payments whose outcome is unknown.",
+            unknown.len() as u64,
+        );
 
-        out.begin("undelivered_notifications", "gauge", "Notifications that a receiver has yet to take.");
+        out.begin(
+            "undelivered_notifications",
+            "gauge",
+            "Notifications that a receiver has yet to take.",
+        );
         for subscription in &self.config().subscriptions {
-            let labels =
-                format!("target=\"{}\",type=\"{}\"", subscription.target, name_of(&subscription.kind));
+            let labels = format!(
+                "target=\"{}\",type=\"{}\"",
+                subscription.target,
+                name_of(&subscription.kind)
+            );
             out.sample("", &labels, &subscription.undelivered(tx)?.to_string());
         }
-        out.gauge("frozen", "1 while the gate is frozen.", state.freeze()?.is_some().into());
+        out.gauge(
+            "frozen",
+            "1 while the gate is frozen.",
+            state.freeze()?.is_some().into(),
+        );
         out.gauge(
             "chain_length",
             "Events since the last rollover.",

@@ -24,10 +24,12 @@ pub use self::visit::Visit;
 
 use self::errors::{malformed, refusal, refusal_saying};
 use self::handlers::{
-    ApiHandler, Handler, Target, handler_of, is_api_path, is_payment_path, is_server_only, method_at,
-    target_of,
+    ApiHandler, Handler, Target, handler_of, is_api_path, is_payment_path, is_server_only,
+    method_at, target_of,
 };
-use self::request::{ApiRequest, bearer_token, parse_body, refuse_repeated_key, refuse_unknown_filter};
+use self::request::{
+    ApiRequest, bearer_token, parse_body, refuse_repeated_key, refuse_unknown_filter,
+};
 use self::toll::{Fare, Toll};
 use self::visit::{Dialect, Keep, Origin};
 use super::journal::Export;
@@ -95,7 +97,10 @@ impl Gate {
 
     fn answer_to_error(&self, request: &Request, error: Error) -> Response {
         let response = answer_to_refusal(error).map(as_a_gate);
-        for_outside(request, response.unwrap_or_else(|fault| self.answer_to_fault(request, &fault)))
+        for_outside(
+            request,
+            response.unwrap_or_else(|fault| self.answer_to_fault(request, &fault)),
+        )
     }
 
     fn answer_to_fault(&self, request: &Request, fault: &Error) -> Response {
@@ -105,22 +110,37 @@ impl Gate {
             _ => (500, "internal error"),
         };
         if status != 503 {
-            let code = fault.code().map(|code| name_of(&code)).unwrap_or_else(|| "error".into());
-            if !self.journal.monitor.tell_of_fault(&request.path, &code, &fault.to_string()) {
-                self.host.warn(&format!("the gate refused a request: {fault} ({code})"));
+            let code = fault
+                .code()
+                .map(|code| name_of(&code))
+                .unwrap_or_else(|| "error".into());
+            if !self
+                .journal
+                .monitor
+                .tell_of_fault(&request.path, &code, &fault.to_string())
+            {
+                self.host
+                    .warn(&format!("the gate refused a request: {fault} ({code})"));
             }
         }
         let body = match is_payment_path(&request.path) {
-            true => {
-                to_json(&ProblemDetail::new(status, "audit.write_failed", "audit append failed", message))
-            }
+            true => to_json(&ProblemDetail::new(
+                status,
+                "audit.write_failed",
+                "audit append failed",
+                message,
+            )),
             false => object! { "error": message },
         };
         as_a_gate(Response::json(status, body))
     }
 
     /// The whole chain, or one session of it.
-    pub async fn export_bundle(self: &Rc<Self>, session_id: Option<&str>, pace: Pace) -> Result<Export> {
+    pub async fn export_bundle(
+        self: &Rc<Self>,
+        session_id: Option<&str>,
+        pace: Pace,
+    ) -> Result<Export> {
         match session_id {
             Some(id) => Ok(self.export_session(id, pace).await?),
             None => self.export(pace).await,
@@ -137,12 +157,17 @@ impl Gate {
         self.require_open()?;
         let served = match target_of(request) {
             Some(target) => self.handle(known, request, target, connection).await,
-            None => self.answer_to_stray(known, request).await.map(Served::Answer),
+            None => self
+                .answer_to_stray(known, request)
+                .await
+                .map(Served::Answer),
         };
-        Ok(match served.or_else(|error| answer_to_refusal(error).map(Served::Answer))? {
-            Served::Answer(response) => Served::Answer(as_a_gate(response)),
-            bundle => bundle,
-        })
+        Ok(
+            match served.or_else(|error| answer_to_refusal(error).map(Served::Answer))? {
+                Served::Answer(response) => Served::Answer(as_a_gate(response)),
+                bundle => bundle,
+            },
+        )
     }
 
     /// The rarer routes are boxed, so that their state does not add to that of every check.
@@ -154,17 +179,26 @@ impl Gate {
         connection: &dyn Connection,
     ) -> Result<Served> {
         let response = match handler_of(target.operation) {
-            Handler::Api(handler) => self.route_api(known, request, target, handler, connection).await?,
+            Handler::Api(handler) => {
+                self.route_api(known, request, target, handler, connection)
+                    .await?
+            }
             Handler::Export => {
-                return Box::pin(self.route_export(known, request, connection)).await.map(Served::Bundle);
+                return Box::pin(self.route_export(known, request, connection))
+                    .await
+                    .map(Served::Bundle);
             }
             Handler::Metrics => Box::pin(self.route_metrics(known, request)).await?,
             Handler::Readiness if !self.is_ready().await => {
                 return Err(refusal(503, object! { "status": "db_unreachable" }));
             }
-            Handler::Health | Handler::Readiness => {
-                Response::json(200, to_json(&Health { status: "ok".into(), schema_version: 1 }))
-            }
+            Handler::Health | Handler::Readiness => Response::json(
+                200,
+                to_json(&Health {
+                    status: "ok".into(),
+                    schema_version: 1,
+                }),
+            ),
             Handler::Payment => Box::pin(self.submit_payment(known, request, connection)).await?,
             Handler::PaymentHealth => Response::text(200, "ok"),
             Handler::PaymentStatus => Box::pin(self.daemon_status()).await,
@@ -210,17 +244,29 @@ impl Gate {
         let mut toll = Toll::of(request, operation);
         if toll.fare == Fare::Stop {
             self.refresh(&caller).await?;
-            toll.fare = if caller.is_admin() { Fare::Stop } else { Fare::Counted };
+            toll.fare = if caller.is_admin() {
+                Fare::Stop
+            } else {
+                Fare::Counted
+            };
         }
         let visit = Rc::new(Visit::new(self, &caller, Origin::of(known), Dialect::Api)?);
-        let body = visit.read_body(request, connection, REQUEST_BYTES, toll.fare).await?;
+        let body = visit
+            .read_body(request, connection, REQUEST_BYTES, toll.fare)
+            .await?;
         // A session's busy routes leave the caller wholly to their operation, and so save a turn.
         if !(request.method == Post && request.path.starts_with("/api/proxy/")) {
             self.refresh(&caller).await?;
         }
         let reply = async {
             // A parsed body can take many times its size, so none is held during a wait.
-            let check_id = || Ok(parse_body(request, &body)?.root().get("checkId").text().into_owned());
+            let check_id = || {
+                Ok(parse_body(request, &body)?
+                    .root()
+                    .get("checkId")
+                    .text()
+                    .into_owned())
+            };
             let keep = match toll.fare {
                 Fare::Outcome => visit.count_record(&check_id, body.len()).await?,
                 _ => Keep::Whole,
@@ -229,13 +275,20 @@ impl Gate {
             let document = parse_body(request, &body)?;
             let root = document.root();
             // A payment goes by its request's hash.
-            let names_payment =
-                matches!(operation, Operation::GatePaymentEvents | Operation::GateSettlePayment);
+            let names_payment = matches!(
+                operation,
+                Operation::GatePaymentEvents | Operation::GateSettlePayment
+            );
             if !id.is_empty() && !is_uuid(id) && !names_payment {
-                return Err(malformed(400, "FST_ERR_VALIDATION", "params/id must be a UUID in lower case"));
+                return Err(malformed(
+                    400,
+                    "FST_ERR_VALIDATION",
+                    "params/id must be a UUID in lower case",
+                ));
             }
             // A call that ran must not lose its record, and one that its caller refuses runs nothing.
-            let is_refused_call = operation == Operation::Check && root.get("refusal").as_str().is_some();
+            let is_refused_call =
+                operation == Operation::Check && root.get("refusal").as_str().is_some();
             if toll.fare != Fare::Outcome && !is_refused_call {
                 refuse_repeated_key(root)?;
             }
@@ -253,7 +306,12 @@ impl Gate {
         let reply = match reply.await {
             Ok(reply) => reply,
             // A revoked key that reaches no operation would otherwise go on using up its user's rate.
-            Err(refusal) => return Err(self.refresh(&caller).await.map_or_else(Error::from, |()| refusal)),
+            Err(refusal) => {
+                return Err(self
+                    .refresh(&caller)
+                    .await
+                    .map_or_else(Error::from, |()| refusal));
+            }
         };
         drop(body);
         let response = reply.await?;
@@ -275,7 +333,12 @@ impl Gate {
         let session_id = match request.query.as_slice() {
             [] => None,
             [(name, id)] if name == "sessionId" => Some(id.as_str()),
-            _ => return Err(refusal_saying(400, "the only filter of an export is sessionId")),
+            _ => {
+                return Err(refusal_saying(
+                    400,
+                    "the only filter of an export is sessionId",
+                ));
+            }
         };
         visit.begin(Toll::PAGE).await?;
         let export = self.export_bundle(session_id, Pace::Yielding).await?;
@@ -323,16 +386,31 @@ impl Gate {
 /// Gives the error back if it is a fault of the gate's own.
 fn answer_to_refusal(error: Error) -> Result<Response> {
     match *error.0 {
-        ErrorKind::Api(ErrorResponse { status, body, retry_after_ms }) => {
-            let mut response = Response { status, headers: Default::default(), body };
+        ErrorKind::Api(ErrorResponse {
+            status,
+            body,
+            retry_after_ms,
+        }) => {
+            let mut response = Response {
+                status,
+                headers: Default::default(),
+                body,
+            };
             if let Some(wait_ms) = retry_after_ms {
-                response.headers.add("retry-after", &wait_ms.div_ceil(1_000).to_string());
+                response
+                    .headers
+                    .add("retry-after", &wait_ms.div_ceil(1_000).to_string());
             }
             Ok(response)
         }
-        ErrorKind::Fault(Fault { code: code @ ErrorCode::EventArchived, message, .. }) => {
-            Ok(Response::json(410, object! { "error": message, "code": code }))
-        }
+        ErrorKind::Fault(Fault {
+            code: code @ ErrorCode::EventArchived,
+            message,
+            ..
+        }) => Ok(Response::json(
+            410,
+            object! { "error": message, "code": code },
+        )),
         _ => Err(error),
     }
 }
@@ -355,5 +433,8 @@ fn for_outside(request: &Request, mut response: Response) -> Response {
 
 fn no_route(request: &Request) -> Error {
     let message = format!("Route {}:{} not found", request.method.name(), request.path);
-    refusal(404, object! { "message": message, "error": "Not Found", "statusCode": 404 })
+    refusal(
+        404,
+        object! { "message": message, "error": "Not Found", "statusCode": 404 },
+    )
 }

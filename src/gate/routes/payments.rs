@@ -12,15 +12,27 @@ use crate::makerchecker::wire::{Page, PaymentOutcome};
 pub fn list(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    let PaymentQuery { agent, outcome, detailed, .. } = request.query()?;
-    let outcome =
-        outcome.map(|name| PaymentOutcome::deserialize(StringDeserializer::<Error>::new(name))).transpose();
+    let PaymentQuery {
+        agent,
+        outcome,
+        detailed,
+        ..
+    } = request.query()?;
+    let outcome = outcome
+        .map(|name| PaymentOutcome::deserialize(StringDeserializer::<Error>::new(name)))
+        .transpose();
     let is_detailed = detailed.as_deref() == Some("true");
     reply(200, async move {
         Ok(to_json(&match outcome {
-            Ok(outcome) => gate.payment_list(&caller, agent, outcome, is_detailed, paging).await?,
+            Ok(outcome) => {
+                gate.payment_list(&caller, agent, outcome, is_detailed, paging)
+                    .await?
+            }
             // No payment has an outcome that does not exist.
-            Err(_) => Page::<Json> { items: Vec::new(), next: None },
+            Err(_) => Page::<Json> {
+                items: Vec::new(),
+                next: None,
+            },
         }))
     })
 }
@@ -28,7 +40,11 @@ pub fn list(request: &ApiRequest) -> Result<Reply> {
 pub fn events(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, request_hash) = request.parts();
     let paging = request.paging()?;
-    reply(200, async move { Ok(to_json(&gate.payment_events(&caller, &request_hash, paging).await?)) })
+    reply(200, async move {
+        Ok(to_json(
+            &gate.payment_events(&caller, &request_hash, paging).await?,
+        ))
+    })
 }
 
 pub fn policy(request: &ApiRequest) -> Result<Reply> {
@@ -41,7 +57,9 @@ pub fn settle(request: &ApiRequest) -> Result<Reply> {
     let settlement = request.decode(Nulls::Absent)?;
     request.require_short("reason")?;
     reply(200, async move {
-        gate.settle_payment(&caller, request_hash, settlement).await.map(|()| member("ok", &true))
+        gate.settle_payment(&caller, request_hash, settlement)
+            .await
+            .map(|()| member("ok", &true))
     })
 }
 

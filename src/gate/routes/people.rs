@@ -14,9 +14,17 @@ type Show = fn(ChangedUser) -> Json;
 
 const OK: Show = |_| member("ok", &true);
 
-fn change(request: &ApiRequest, email: String, change: UserChange, status: u16, show: Show) -> Result<Reply> {
+fn change(
+    request: &ApiRequest,
+    email: String,
+    change: UserChange,
+    status: u16,
+    show: Show,
+) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
-    reply(status, async move { gate.change_user(&caller, email, change).await.map(show) })
+    reply(status, async move {
+        gate.change_user(&caller, email, change).await.map(show)
+    })
 }
 
 pub fn list(request: &ApiRequest) -> Result<Reply> {
@@ -25,17 +33,42 @@ pub fn list(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn create(request: &ApiRequest) -> Result<Reply> {
-    let NewUser { email, admin, approver, auditor, caller, agents } = request.decode(Nulls::Absent)?;
-    let rights = UserChanges { admin, agents: agents.map(Some), approver, auditor, caller };
-    change(request, email, UserChange::Create(rights), 201, |ChangedUser { user, key }| {
-        let (key_id, api_key) = key.map(|key| (key.key_id, key.api_key)).unwrap_or_default();
-        object! { "user": user, "keyId": key_id, "apiKey": api_key }
-    })
+    let NewUser {
+        email,
+        admin,
+        approver,
+        auditor,
+        caller,
+        agents,
+    } = request.decode(Nulls::Absent)?;
+    let rights = UserChanges {
+        admin,
+        agents: agents.map(Some),
+        approver,
+        auditor,
+        caller,
+    };
+    change(
+        request,
+        email,
+        UserChange::Create(rights),
+        201,
+        |ChangedUser { user, key }| {
+            let (key_id, api_key) = key.map(|key| (key.key_id, key.api_key)).unwrap_or_default();
+            object! { "user": user, "keyId": key_id, "apiKey": api_key }
+        },
+    )
 }
 
 pub fn update(request: &ApiRequest) -> Result<Reply> {
     let UpdateUserBody { email, changes } = request.decode(Nulls::Absent)?;
-    change(request, email, UserChange::Update(changes), 200, |changed| member("user", &changed.user))
+    change(
+        request,
+        email,
+        UserChange::Update(changes),
+        200,
+        |changed| member("user", &changed.user),
+    )
 }
 
 pub fn remove(request: &ApiRequest) -> Result<Reply> {
@@ -46,7 +79,13 @@ pub fn remove(request: &ApiRequest) -> Result<Reply> {
 pub fn issue_key(request: &ApiRequest) -> Result<Reply> {
     // A date that is invalid arrives as null, and must not give a key that never expires.
     let IssueKeyBody { email, expires_at } = request.decode(Nulls::Refused)?;
-    change(request, email, UserChange::IssueKey { expires_at }, 201, |changed| to_json(&changed.key))
+    change(
+        request,
+        email,
+        UserChange::IssueKey { expires_at },
+        201,
+        |changed| to_json(&changed.key),
+    )
 }
 
 pub fn revoke_key(request: &ApiRequest) -> Result<Reply> {
@@ -68,8 +107,8 @@ pub fn unfreeze(request: &ApiRequest) -> Result<Reply> {
 
 fn set_frozen(request: &ApiRequest, is_frozen: bool) -> Result<Reply> {
     let Reason { reason } = request.decode(Nulls::Absent)?;
-    let changed = request
-        .gate
-        .write(request.caller, move |_, tx| Ok(to_json(&people::set_frozen(tx, is_frozen, &reason)?)));
+    let changed = request.gate.write(request.caller, move |_, tx| {
+        Ok(to_json(&people::set_frozen(tx, is_frozen, &reason)?))
+    });
     reply(200, changed)
 }

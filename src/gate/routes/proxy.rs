@@ -17,13 +17,18 @@ use crate::makerchecker::wire::{PauseInput, ProxyCheckResult, ProxySessionDetail
 
 pub fn open(request: &ApiRequest) -> Result<Reply> {
     require_exact_context(request)?;
-    let ((gate, caller, _), input) = (request.parts(), request.decode(Nulls::Refused)?);
-    reply(201, async move { Ok(to_json(&gate.open_session(&caller, input).await?)) })
+    let (gate, caller, _) = request.parts();
+    let input = request.decode(Nulls::Refused)?;
+    reply(201, async move {
+        Ok(to_json(&gate.open_session(&caller, input).await?))
+    })
 }
 
 pub fn close(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, id) = request.parts();
-    reply(200, async move { Ok(member("session", &gate.close_session(&caller, id).await?)) })
+    reply(200, async move {
+        Ok(member("session", &gate.close_session(&caller, id).await?))
+    })
 }
 
 pub fn detail(request: &ApiRequest) -> Result<Reply> {
@@ -46,11 +51,28 @@ pub fn detail(request: &ApiRequest) -> Result<Reply> {
 }
 
 /// The text is allocated once. One that grew as it was written would take three times its size.
-fn detail_text(ProxySessionDetail { session, actions, audit_events }: ProxySessionDetail) -> Json {
-    let (session, actions) = (to_json(&session), to_json(&actions));
-    let mut parts =
-        vec!["{\"session\":", session.as_str(), ",\"actions\":", actions.as_str(), ",\"auditEvents\":["];
-    parts.extend(audit_events.iter().flat_map(|event| [",", event.as_str()]).skip(1));
+fn detail_text(
+    ProxySessionDetail {
+        session,
+        actions,
+        audit_events,
+    }: ProxySessionDetail,
+) -> Json {
+    let session = to_json(&session);
+    let actions = to_json(&actions);
+    let mut parts = vec![
+        "{\"session\":",
+        session.as_str(),
+        ",\"actions\":",
+        actions.as_str(),
+        ",\"auditEvents\":[",
+    ];
+    parts.extend(
+        audit_events
+            .iter()
+            .flat_map(|event| [",", event.as_str()])
+            .skip(1),
+    );
     parts.push("]}");
     Json::from_valid(parts.concat())
 }
@@ -59,45 +81,97 @@ pub fn erase(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let EraseSessionBody { session_id, reason } = request.decode(Nulls::Refused)?;
     request.require_short("reason")?;
-    reply(200, async move { gate.erase(&caller, session_id, reason).await.map(|()| member("ok", &true)) })
+    reply(200, async move {
+        gate.erase(&caller, session_id, reason)
+            .await
+            .map(|()| member("ok", &true))
+    })
 }
 
 /// A context is kept in canonical form, so a rule would read such a number as its neighbour.
 fn require_exact_context(request: &ApiRequest) -> Result<()> {
-    let Some((hazard, path)) = request.body.get("context").first_hazard(&[Hazard::InexactNumber]) else {
+    let Some((hazard, path)) = request
+        .body
+        .get("context")
+        .first_hazard(&[Hazard::InexactNumber])
+    else {
         return Ok(());
     };
-    Err(invalid_body(Invalid::at(path.under("context"), format!("is {hazard}; send it as a string"))))
+    Err(invalid_body(Invalid::at(
+        path.under("context"),
+        format!("is {hazard}; send it as a string"),
+    )))
 }
 
 pub fn explain(request: &ApiRequest) -> Result<Reply> {
     require_exact_context(request)?;
-    let ExplainInput { agent_name, skill_ref, input, links, session_id, context } =
-        request.decode(Nulls::Refused)?;
-    let check = CheckRequest { agent_name, skill_ref, input, links, ..CheckRequest::default() }
-        .with_input_as_sent(request.body.get("input"));
-    let call =
-        ExplainRequest { check, session_id, context: context.as_ref().and_then(CanonicalJson::encode) };
+    let ExplainInput {
+        agent_name,
+        skill_ref,
+        input,
+        links,
+        session_id,
+        context,
+    } = request.decode(Nulls::Refused)?;
+    let check = CheckRequest {
+        agent_name,
+        skill_ref,
+        input,
+        links,
+        ..CheckRequest::default()
+    }
+    .with_input_as_sent(request.body.get("input"));
+    let call = ExplainRequest {
+        check,
+        session_id,
+        context: context.as_ref().and_then(CanonicalJson::encode),
+    };
     let gate = request.gate.clone();
     request.show(move |tx, _| Ok(to_json(&gate.explain(tx, &call)?)))
 }
 
 pub fn check(request: &ApiRequest) -> Result<Reply> {
-    let key = request.http.headers.get("idempotency-key").filter(|key| !key.is_empty());
+    let key = request
+        .http
+        .headers
+        .get("idempotency-key")
+        .filter(|key| !key.is_empty());
     if key.is_some_and(|key| !is_claim(key)) {
-        return Err(refusal_saying(400, "Idempotency-Key must have 16 to 64 ASCII characters"));
+        return Err(refusal_saying(
+            400,
+            "Idempotency-Key must have 16 to 64 ASCII characters",
+        ));
     }
-    let check = CheckRequest { claim: key.map(String::from), ..request.decode(Nulls::Refused)? };
+    let check = CheckRequest {
+        claim: key.map(String::from),
+        ..request.decode(Nulls::Refused)?
+    };
     let check = check.with_input_as_sent(request.body.get("input"));
     let decided = request.gate.check(request.caller, request.id.into(), check);
     Ok(Box::pin(async move {
         Ok(match decided.await? {
-            Decision::Allowed { check_id } => {
-                Response::json(200, to_json(&ProxyCheckResult::Allowed { allowed: true, check_id }))
-            }
-            Decision::Denied(Denial { code, reason, approval_id, rule_id }) => {
-                let denied = ProxyCheckResult::Denied { allowed: false, code, reason, approval_id, rule_id };
-                Response::json(200, to_json(&denied)).with_header(Response::CHECK_IDEMPOTENCY_HEADER, "1")
+            Decision::Allowed { check_id } => Response::json(
+                200,
+                to_json(&ProxyCheckResult::Allowed {
+                    allowed: true,
+                    check_id,
+                }),
+            ),
+            Decision::Denied(Denial {
+                code,
+                reason,
+                approval_id,
+                rule_id,
+            }) => {
+                let denied = ProxyCheckResult::Denied {
+                    allowed: false,
+                    code,
+                    reason,
+                    approval_id,
+                    rule_id,
+                };
+                Response::json(200, to_json(&denied))
+                    .with_header(Response::CHECK_IDEMPOTENCY_HEADER, "1")
             }
         })
     }))
@@ -109,7 +183,8 @@ fn shortened(record: Value) -> Json {
     const REASON: &str = "its user's records were over 1 GiB past rateLimit.bytesPerMinute";
     let mut short = ObjectWriter::default();
     for (name, value) in record.members() {
-        let (name, text) = (name.text(), value.raw());
+        let name = name.text();
+        let text = value.raw();
         if text.len() <= LONGEST_KEPT {
             short.put(&name, &value);
             continue;
@@ -135,18 +210,33 @@ pub fn record(request: &ApiRequest) -> Result<Reply> {
             .decode(Nulls::Absent)
             .map_err(invalid_body)?,
     };
-    let recorded = request.gate.record(request.caller, request.id.into(), record);
-    reply(200, async move { recorded.await.map(|()| member("ok", &true)) })
+    let recorded = request
+        .gate
+        .record(request.caller, request.id.into(), record);
+    reply(
+        200,
+        async move { recorded.await.map(|()| member("ok", &true)) },
+    )
 }
 
 pub fn release(request: &ApiRequest) -> Result<Reply> {
     let ReleaseInput { claim } = request.decode(Nulls::Refused)?;
-    let released = request.gate.release(request.caller, request.id.into(), claim);
-    reply(200, async move { released.await.map(|()| member("ok", &true)) })
+    let released = request
+        .gate
+        .release(request.caller, request.id.into(), claim);
+    reply(
+        200,
+        async move { released.await.map(|()| member("ok", &true)) },
+    )
 }
 
 pub fn pause(request: &ApiRequest) -> Result<Reply> {
     let PauseInput { check_id } = request.decode(Nulls::Refused)?;
-    let paused = request.gate.pause(request.caller, request.id.into(), check_id);
-    reply(200, async move { paused.await.map(|()| member("ok", &true)) })
+    let paused = request
+        .gate
+        .pause(request.caller, request.id.into(), check_id);
+    reply(
+        200,
+        async move { paused.await.map(|()| member("ok", &true)) },
+    )
 }

@@ -13,47 +13,101 @@ use crate::limits::PAGE_ENTRIES;
 use crate::makerchecker::routes::queries;
 
 pub fn me(request: &ApiRequest) -> Result<Reply> {
-    reply(200, std::future::ready(Ok(to_json(&*request.caller.identity()))))
+    reply(
+        200,
+        std::future::ready(Ok(to_json(&*request.caller.identity()))),
+    )
 }
 
 pub fn openapi(request: &ApiRequest) -> Result<Reply> {
-    let document = request.gate.host.openapi().ok_or_else(|| no_route(request.http))?;
+    let document = request
+        .gate
+        .host
+        .openapi()
+        .ok_or_else(|| no_route(request.http))?;
     reply(200, std::future::ready(Ok(Json::from_valid(document))))
 }
 
 pub fn verify(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
-    reply(200, async move { Ok(to_json(&gate.verify(&caller).await?)) })
+    reply(
+        200,
+        async move { Ok(to_json(&gate.verify(&caller).await?)) },
+    )
 }
 
 pub fn sessions(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    let queries::SessionQuery { agent, skill, outcome, .. } = request.query()?;
-    let filter = SessionFilter { agent, skill, outcome };
-    reply(200, async move { Ok(to_json(&gate.sessions(&caller, filter, paging).await?)) })
+    let queries::SessionQuery {
+        agent,
+        skill,
+        outcome,
+        ..
+    } = request.query()?;
+    let filter = SessionFilter {
+        agent,
+        skill,
+        outcome,
+    };
+    reply(200, async move {
+        Ok(to_json(&gate.sessions(&caller, filter, paging).await?))
+    })
 }
 
 pub fn session_events(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, id) = request.parts();
     let paging = request.paging()?;
     let queries::SessionEventQuery { call_id, .. } = request.query()?;
-    reply(200, async move { Ok(to_json(&gate.session_events(&caller, id, call_id, paging).await?)) })
+    reply(200, async move {
+        Ok(to_json(
+            &gate.session_events(&caller, id, call_id, paging).await?,
+        ))
+    })
 }
 
 pub fn approvals(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    let queries::ApprovalQuery { status, agent, skill, text, .. } = request.query()?;
-    let query = ApprovalQuery { status, agent, skill, text };
-    reply(200, async move { Ok(to_json(&gate.approvals(&caller, query, paging, draft_approval).await?)) })
+    let queries::ApprovalQuery {
+        status,
+        agent,
+        skill,
+        text,
+        ..
+    } = request.query()?;
+    let query = ApprovalQuery {
+        status,
+        agent,
+        skill,
+        text,
+    };
+    reply(200, async move {
+        Ok(to_json(
+            &gate
+                .approvals(&caller, query, paging, draft_approval)
+                .await?,
+        ))
+    })
 }
 
 pub fn inbox(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    let queries::GetInboxQuery { status, agent, skill, text, watch, .. } = request.query()?;
-    let query = ApprovalQuery { status, agent, skill, text };
+    let queries::GetInboxQuery {
+        status,
+        agent,
+        skill,
+        text,
+        watch,
+        ..
+    } = request.query()?;
+    let query = ApprovalQuery {
+        status,
+        agent,
+        skill,
+        text,
+    };
     let watch = watch.unwrap_or_default();
     if watch.split(',').count() > PAGE_ENTRIES {
         return Err(refusal_saying(400, "watch takes at most 200 ids"));
@@ -61,21 +115,46 @@ pub fn inbox(request: &ApiRequest) -> Result<Reply> {
     reply(200, async move {
         let page = match paging.limit {
             Some(0) => None,
-            _ => Some(to_json(&gate.approvals(&caller, query, paging, draft_entry).await?)),
+            _ => Some(to_json(
+                &gate.approvals(&caller, query, paging, draft_entry).await?,
+            )),
         };
-        gate.read(&caller, move |gate, tx| gate.inbox(tx, &watch, page.clone())).await
+        gate.read(&caller, move |gate, tx| {
+            gate.inbox(tx, &watch, page.clone())
+        })
+        .await
     })
 }
 
 pub fn calls(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    let queries::CallQuery { agent, skill, outcome, rule_id, session_id, call_ref, from, to, .. } =
-        request.query()?;
+    let queries::CallQuery {
+        agent,
+        skill,
+        outcome,
+        rule_id,
+        session_id,
+        call_ref,
+        from,
+        to,
+        ..
+    } = request.query()?;
     let from = from.map(|time| time.0);
     let to = to.map(|time| time.0);
-    let query = CallQuery { agent, skill, outcome, rule_id, session_id, call_ref, from, to };
-    reply(200, async move { Ok(to_json(&gate.calls(&caller, query, paging).await?)) })
+    let query = CallQuery {
+        agent,
+        skill,
+        outcome,
+        rule_id,
+        session_id,
+        call_ref,
+        from,
+        to,
+    };
+    reply(200, async move {
+        Ok(to_json(&gate.calls(&caller, query, paging).await?))
+    })
 }
 
 pub fn stats(request: &ApiRequest) -> Result<Reply> {
@@ -95,5 +174,7 @@ pub fn rule_counts(request: &ApiRequest) -> Result<Reply> {
 pub fn rule_totals(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    reply(200, async move { Ok(to_json(&gate.rule_totals(&caller, paging).await?)) })
+    reply(200, async move {
+        Ok(to_json(&gate.rule_totals(&caller, paging).await?))
+    })
 }

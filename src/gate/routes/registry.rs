@@ -26,31 +26,54 @@ fn change(request: &ApiRequest, status: u16, show: Show, change: Change) -> Resu
 
 /// The row without the members that the server leaves out of this answer.
 fn without(name: &str, row: Json, left_out: &[&str]) -> Json {
-    let kept =
-        |row: Document| ObjectWriter::default().copy(row.root(), &|key, _| !left_out.contains(&key)).finish();
+    let kept = |row: Document| {
+        ObjectWriter::default()
+            .copy(row.root(), &|key, _| !left_out.contains(&key))
+            .finish()
+    };
     member(name, &row.parse().ok().map(kept))
 }
 
-const AGENT: Show = |registry, id| member("agent", &registry.agent_by_id(id).map(|agent| &agent.info));
-const GRANT: Show = |registry, id| member("grant", &registry.grants.get(id).map(|grant| &grant.info));
+const AGENT: Show =
+    |registry, id| member("agent", &registry.agent_by_id(id).map(|agent| &agent.info));
+const GRANT: Show =
+    |registry, id| member("grant", &registry.grants.get(id).map(|grant| &grant.info));
 
 pub fn publish_skill(request: &ApiRequest) -> Result<Reply> {
     let input = request.decode(Nulls::Refused)?;
-    let show: Show = |registry, id| member("skill", &registry.skill_by_id(id).map(|skill| &skill.info));
-    change(request, 201, show, Box::new(move |tx, _| registry::publish_skill(tx, &input)))
+    let show: Show =
+        |registry, id| member("skill", &registry.skill_by_id(id).map(|skill| &skill.info));
+    change(
+        request,
+        201,
+        show,
+        Box::new(move |tx, _| registry::publish_skill(tx, &input)),
+    )
 }
 
 pub fn deprecate_skill(request: &ApiRequest) -> Result<Reply> {
     let show: Show = |registry, id| {
         let skill = to_json(&registry.skill_by_id(id).map(|skill| &skill.info));
-        without("skill", skill, &["description", "input_schema", "output_schema", "implementation"])
+        without(
+            "skill",
+            skill,
+            &[
+                "description",
+                "input_schema",
+                "output_schema",
+                "implementation",
+            ],
+        )
     };
     change(request, 200, show, Box::new(registry::deprecate_skill))
 }
 
 pub fn edit_skill(request: &ApiRequest) -> Result<Reply> {
     require_admin(request.caller)?;
-    Err(refusal_saying(405, "skills are immutable once published; publish a new version or deprecate"))
+    Err(refusal_saying(
+        405,
+        "skills are immutable once published; publish a new version or deprecate",
+    ))
 }
 
 pub fn create_role(request: &ApiRequest) -> Result<Reply> {
@@ -58,36 +81,66 @@ pub fn create_role(request: &ApiRequest) -> Result<Reply> {
     // The server has a shape of its own for any mistake in the limits, also when they are no object.
     let limits = request.body.get("limits");
     if !limits.is_missing() {
-        RoleLimits::read(limits).map_err(OperationError::InvalidLimits).map_err(Box::new)?;
+        RoleLimits::read(limits)
+            .map_err(OperationError::InvalidLimits)
+            .map_err(Box::new)?;
     }
     let input = request.decode(Nulls::Refused)?;
     let show: Show = |registry, id| member("role", &registry.roles.get(id).map(|role| &role.info));
-    change(request, 201, show, Box::new(move |tx, _| registry::create_role(tx, &input)))
+    change(
+        request,
+        201,
+        show,
+        Box::new(move |tx, _| registry::create_role(tx, &input)),
+    )
 }
 
 pub fn delete_role(request: &ApiRequest) -> Result<Reply> {
     require_admin(request.caller)?;
-    Err(refusal_saying(405, "roles cannot be deleted; they are kept forever"))
+    Err(refusal_saying(
+        405,
+        "roles cannot be deleted; they are kept forever",
+    ))
 }
 
 pub fn create_agent(request: &ApiRequest) -> Result<Reply> {
     let input = request.decode(Nulls::Refused)?;
-    change(request, 201, AGENT, Box::new(move |tx, _| registry::create_agent(tx, &input)))
+    change(
+        request,
+        201,
+        AGENT,
+        Box::new(move |tx, _| registry::create_agent(tx, &input)),
+    )
 }
 
 pub fn update_agent(request: &ApiRequest) -> Result<Reply> {
     let input = request.decode(Nulls::Refused)?;
-    change(request, 200, AGENT, Box::new(move |tx, id| registry::update_agent(tx, id, &input)))
+    change(
+        request,
+        200,
+        AGENT,
+        Box::new(move |tx, id| registry::update_agent(tx, id, &input)),
+    )
 }
 
 pub fn set_agent_status(request: &ApiRequest) -> Result<Reply> {
     let SetAgentStatusBody { status } = request.decode(Nulls::Refused)?;
-    change(request, 200, AGENT, Box::new(move |tx, id| registry::set_agent_status(tx, id, status)))
+    change(
+        request,
+        200,
+        AGENT,
+        Box::new(move |tx, id| registry::set_agent_status(tx, id, status)),
+    )
 }
 
 pub fn create_grant(request: &ApiRequest) -> Result<Reply> {
     let input = request.decode(Nulls::Refused)?;
-    change(request, 201, GRANT, Box::new(move |tx, _| registry::create_grant(tx, &input)))
+    change(
+        request,
+        201,
+        GRANT,
+        Box::new(move |tx, _| registry::create_grant(tx, &input)),
+    )
 }
 
 pub fn revoke_grant(request: &ApiRequest) -> Result<Reply> {
@@ -97,21 +150,48 @@ pub fn revoke_grant(request: &ApiRequest) -> Result<Reply> {
 pub fn create_constraint(request: &ApiRequest) -> Result<Reply> {
     let input = request.decode(Nulls::Refused)?;
     let show: Show = |registry, id| member("sodConstraint", &registry.constraints.get(id));
-    change(request, 201, show, Box::new(move |tx, _| registry::create_constraint(tx, &input)))
+    change(
+        request,
+        201,
+        show,
+        Box::new(move |tx, _| registry::create_constraint(tx, &input)),
+    )
 }
 
 pub fn revoke_constraint(request: &ApiRequest) -> Result<Reply> {
-    let show: Show =
-        |registry, id| without("sodConstraint", to_json(&registry.constraints.get(id)), &["scope"]);
+    let show: Show = |registry, id| {
+        without(
+            "sodConstraint",
+            to_json(&registry.constraints.get(id)),
+            &["scope"],
+        )
+    };
     change(request, 200, show, Box::new(registry::revoke_constraint))
 }
 
 pub fn apply_policy(request: &ApiRequest) -> Result<Reply> {
     require_admin(request.caller)?;
     let (gate, caller, _) = request.parts();
-    let ApplyPolicyBody { policy, dry_run, prune } = request.decode(Nulls::Absent)?;
-    let policy = policy.as_ref().map(CanonicalJson::parse).unwrap_or_default();
-    let policy = Policy::read(policy.root()).map_err(OperationError::PolicyRefused).map_err(Box::new)?;
-    let options = ApplyOptions { dry_run: dry_run.unwrap_or(false), prune: prune.unwrap_or(false) };
-    reply(200, async move { Ok(member("changes", &gate.apply_policy(&caller, policy, options).await?)) })
+    let ApplyPolicyBody {
+        policy,
+        dry_run,
+        prune,
+    } = request.decode(Nulls::Absent)?;
+    let policy = policy
+        .as_ref()
+        .map(CanonicalJson::parse)
+        .unwrap_or_default();
+    let policy = Policy::read(policy.root())
+        .map_err(OperationError::PolicyRefused)
+        .map_err(Box::new)?;
+    let options = ApplyOptions {
+        dry_run: dry_run.unwrap_or(false),
+        prune: prune.unwrap_or(false),
+    };
+    reply(200, async move {
+        Ok(member(
+            "changes",
+            &gate.apply_policy(&caller, policy, options).await?,
+        ))
+    })
 }

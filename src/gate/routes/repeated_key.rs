@@ -16,12 +16,21 @@ pub fn find_repeated_key(root: Value) -> Option<Path> {
         names.extend(value.members().map(|(key, _)| key.text()));
         names.sort_unstable();
         if let Some([name, _]) = names.windows(2).find(|pair| pair.first() == pair.last()) {
-            return Some(steps.into_iter().fold(Path::root(), Path::then).then(&**name));
+            return Some(
+                steps
+                    .into_iter()
+                    .fold(Path::root(), Path::then)
+                    .then(&**name),
+            );
         }
         let depth = steps.len();
         let members = value.members().filter(|(_, member)| is_container(member));
-        unvisited.extend(members.map(|(key, member)| (depth, Segment::Key(key.text().into()), member)));
-        let items = value.items().enumerate().filter(|(_, item)| is_container(item));
+        unvisited
+            .extend(members.map(|(key, member)| (depth, Segment::Key(key.text().into()), member)));
+        let items = value
+            .items()
+            .enumerate()
+            .filter(|(_, item)| is_container(item));
         unvisited.extend(items.map(|(index, item)| (depth, Segment::Index(index), item)));
 
         let (depth, step, next) = unvisited.pop()?;
@@ -42,7 +51,13 @@ mod tests {
 
     #[test]
     fn a_key_is_repeated_only_within_one_object() {
-        assert_eq!(place(r#"{"a":{"a":1,"A":2},"b":[{"a":1},{"a":2},"a","a"]}"#), None);
-        assert_eq!(place(r#"{"z":{"y":{}},"b":[0,{"a":1,"c":2,"\u0061":1}],"c":[[]]}"#).unwrap(), "$.b[1].a");
+        assert_eq!(
+            place(r#"{"a":{"a":1,"A":2},"b":[{"a":1},{"a":2},"a","a"]}"#),
+            None
+        );
+        assert_eq!(
+            place(r#"{"z":{"y":{}},"b":[0,{"a":1,"c":2,"\u0061":1}],"c":[[]]}"#).unwrap(),
+            "$.b[1].a"
+        );
     }
 }

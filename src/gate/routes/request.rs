@@ -41,26 +41,43 @@ fn answer_with(status: u16, body: LocalFuture<'static, Outcome<Json>>) -> Reply 
 }
 
 pub fn is_json_type(request: &Request) -> bool {
-    let media_type = request.headers.get("content-type").and_then(|header| header.split(';').next());
+    let media_type = request
+        .headers
+        .get("content-type")
+        .and_then(|header| header.split(';').next());
     media_type.is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(JSON_TYPE))
 }
 
 /// The token of an `Authorization` header. The name of the scheme may be in any case (RFC 9110).
 pub fn bearer_token(request: &Request) -> Option<&str> {
     let (scheme, token) = request.headers.get("authorization")?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_ascii())
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then(|| token.trim_ascii())
 }
 
 pub fn parse_body<'b>(request: &Request, body: &'b [u8]) -> Result<Document<'b>> {
     let unreadable = |problem: &dyn std::fmt::Display| {
-        malformed(400, "FST_ERR_CTP_INVALID_JSON_BODY", &format!("the body is not valid JSON: {problem}"))
+        malformed(
+            400,
+            "FST_ERR_CTP_INVALID_JSON_BODY",
+            &format!("the body is not valid JSON: {problem}"),
+        )
     };
     if request.method == Method::Get || (body.is_empty() && !is_json_type(request)) {
         return Ok(Document::default());
     } else if !is_json_type(request) {
-        return Err(malformed(415, "FST_ERR_CTP_INVALID_MEDIA_TYPE", "the body must be application/json"));
+        return Err(malformed(
+            415,
+            "FST_ERR_CTP_INVALID_MEDIA_TYPE",
+            "the body must be application/json",
+        ));
     } else if body.len() > REQUEST_BYTES {
-        return Err(malformed(413, "FST_ERR_CTP_BODY_TOO_LARGE", "the body is over 1 MiB"));
+        return Err(malformed(
+            413,
+            "FST_ERR_CTP_BODY_TOO_LARGE",
+            "the body is over 1 MiB",
+        ));
     } else if body.is_empty() {
         return Err(malformed(
             400,
@@ -71,33 +88,51 @@ pub fn parse_body<'b>(request: &Request, body: &'b [u8]) -> Result<Document<'b>>
     let text = std::str::from_utf8(body).map_err(|_| unreadable(&"it is not UTF-8"))?;
     let document = Document::parse(text.trim_start_matches('\u{feff}'), REQUEST_DEPTH)
         .map_err(|error| unreadable(&error))?;
-    match document.root().first_hazard(&[Hazard::LoneSurrogate, Hazard::NumberOverflow, Hazard::PrototypeKey])
-    {
+    match document.root().first_hazard(&[
+        Hazard::LoneSurrogate,
+        Hazard::NumberOverflow,
+        Hazard::PrototypeKey,
+    ]) {
         None => Ok(document),
         Some((Hazard::LoneSurrogate, path)) => Err(refusal_saying(
             400,
             &format!("payload contains ill-formed Unicode (unpaired surrogate) at {path}"),
         )),
-        Some((Hazard::PrototypeKey, path)) => {
-            Err(unreadable(&format_args!("it holds a prototype key at {path}")))
-        }
+        Some((Hazard::PrototypeKey, path)) => Err(unreadable(&format_args!(
+            "it holds a prototype key at {path}"
+        ))),
         Some((hazard, path)) => Err(invalid_body(Invalid::at(path, format!("is {hazard}")))),
     }
 }
 
 pub fn refuse_repeated_key(body: Value) -> Result<()> {
-    let Some(path) = find_repeated_key(body) else { return Ok(()) };
-    Err(invalid_body(Invalid::at(path, "is given twice in one object")))
+    let Some(path) = find_repeated_key(body) else {
+        return Ok(());
+    };
+    Err(invalid_body(Invalid::at(
+        path,
+        "is given twice in one object",
+    )))
 }
 
 /// A misspelt filter would otherwise give a list that looks filtered and is not.
 pub fn refuse_unknown_filter(request: &Request, operation: Operation) -> Result<()> {
-    let filters = operation.is_read().then(|| operation.strict_fields()).flatten();
-    let Some(known) = filters.filter(|known| !known.is_empty()) else { return Ok(()) };
-    match request.query.iter().find(|(name, _)| !known.contains(&name.as_str())) {
-        Some((name, _)) => {
-            Err(refusal_saying(400, &format!("unknown filter \"{name}\"; {}", suggestion(name, known))))
-        }
+    let filters = operation
+        .is_read()
+        .then(|| operation.strict_fields())
+        .flatten();
+    let Some(known) = filters.filter(|known| !known.is_empty()) else {
+        return Ok(());
+    };
+    match request
+        .query
+        .iter()
+        .find(|(name, _)| !known.contains(&name.as_str()))
+    {
+        Some((name, _)) => Err(refusal_saying(
+            400,
+            &format!("unknown filter \"{name}\"; {}", suggestion(name, known)),
+        )),
         None => Ok(()),
     }
 }
@@ -150,10 +185,17 @@ impl ApiRequest<'_> {
             given.put_some(name, self.http.query(name));
         }
         let given = given.finish();
-        let decoded = given.parse().unwrap_or_default().root().decode(Nulls::Absent);
+        let decoded = given
+            .parse()
+            .unwrap_or_default()
+            .root()
+            .decode(Nulls::Absent);
         decoded.map_err(|invalid| {
             let pointer = invalid.path().pointer();
-            refusal_saying(400, &format!("{} {}", pointer.trim_start_matches('/'), invalid.problem()))
+            refusal_saying(
+                400,
+                &format!("{} {}", pointer.trim_start_matches('/'), invalid.problem()),
+            )
         })
     }
 

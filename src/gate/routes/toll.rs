@@ -27,30 +27,62 @@ pub struct Toll {
 
 impl Toll {
     /// For an answer that is small, or no larger than the request's body.
-    const PLAIN: Self = Self { fare: Fare::Counted, answer_bytes: 0, is_scan: false };
-    const SESSION: Self = Self { answer_bytes: 2 * CONTEXT_BYTES, ..Self::PLAIN };
-    const ENTRY: Self = Self { answer_bytes: 2 * REQUEST_BYTES, ..Self::PLAIN };
+    const PLAIN: Self = Self {
+        fare: Fare::Counted,
+        answer_bytes: 0,
+        is_scan: false,
+    };
+    const SESSION: Self = Self {
+        answer_bytes: 2 * CONTEXT_BYTES,
+        ..Self::PLAIN
+    };
+    const ENTRY: Self = Self {
+        answer_bytes: 2 * REQUEST_BYTES,
+        ..Self::PLAIN
+    };
     /// A page ends with the entry that takes it past its size.
-    pub const PAGE: Self = Self { answer_bytes: 2 * PAGE_BYTES, ..Self::PLAIN };
+    pub const PAGE: Self = Self {
+        answer_bytes: 2 * PAGE_BYTES,
+        ..Self::PLAIN
+    };
 
     /// A read is taken for a page unless it is named here.
     pub fn of(request: &Request, operation: Operation) -> Self {
         use Operation::*;
         let has = |name| request.query(name).is_some();
         match operation {
-            Record => Self { fare: Fare::Outcome, ..Self::PLAIN },
+            Record => Self {
+                fare: Fare::Outcome,
+                ..Self::PLAIN
+            },
             OpenSession | CloseSession => Self::SESSION,
-            GateFreeze | GateRevokeKey | GateRemoveUser | GateSettlePayment => {
-                Self { fare: Fare::Stop, ..Self::PLAIN }
-            }
+            GateFreeze | GateRevokeKey | GateRemoveUser | GateSettlePayment => Self {
+                fare: Fare::Stop,
+                ..Self::PLAIN
+            },
             // These cost no more than refusing a wrong key does.
-            GateMe | GateStatus => Self { fare: Fare::Free, ..Self::PLAIN },
+            GateMe | GateStatus => Self {
+                fare: Fare::Free,
+                ..Self::PLAIN
+            },
             // A client asks these two on its way to a record. Each reads one call.
-            GetSession if has("checkId") => Self { fare: Fare::Free, ..Self::PLAIN },
-            GateCalls if is_search_for_own_check(request) => Self { fare: Fare::Free, ..Self::ENTRY },
+            GetSession if has("checkId") => Self {
+                fare: Fare::Free,
+                ..Self::PLAIN
+            },
+            GateCalls if is_search_for_own_check(request) => Self {
+                fare: Fare::Free,
+                ..Self::ENTRY
+            },
             GetApproval | GateApproval => Self::ENTRY,
-            VerifyAudit => Self { is_scan: true, ..Self::ENTRY },
-            GateApprovals | GateInbox => Self { is_scan: has("text"), ..Self::PAGE },
+            VerifyAudit => Self {
+                is_scan: true,
+                ..Self::ENTRY
+            },
+            GateApprovals | GateInbox => Self {
+                is_scan: has("text"),
+                ..Self::PAGE
+            },
             _ if operation.is_read() => Self::PAGE,
             _ => Self::PLAIN,
         }

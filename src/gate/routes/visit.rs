@@ -9,7 +9,9 @@ use super::errors::throttled;
 use super::toll::{Fare, Toll};
 use crate::error::{Error, Result};
 use crate::gate::operations::Gate;
-use crate::gate::shares::{Bound, Patience, Pool, Reservation, Share, Throttled, has_bounded_scans};
+use crate::gate::shares::{
+    Bound, Patience, Pool, Reservation, Share, Throttled, has_bounded_scans,
+};
 use crate::gate::users::Caller;
 use crate::http::{Method, Request};
 use crate::json::Value;
@@ -32,7 +34,11 @@ pub enum Origin {
 impl Origin {
     /// Only a caller in process is known before a key is read.
     pub fn of(known: Option<&Rc<Caller>>) -> Self {
-        if known.is_some() { Self::Process } else { Self::Http }
+        if known.is_some() {
+            Self::Process
+        } else {
+            Self::Http
+        }
     }
 }
 
@@ -96,26 +102,33 @@ impl Visit {
     }
 
     fn no_room(&self, bound: Bound) -> Error {
-        self.refusal(Throttled { bound, wait_ms: NO_ROOM_WAIT_MS })
+        self.refusal(Throttled {
+            bound,
+            wait_ms: NO_ROOM_WAIT_MS,
+        })
     }
 
     fn over_rate(&self, body_bytes: usize) -> Result<Option<Throttled>> {
         match self.gate.rate_limit() {
             Some(limit) if self.origin == Origin::Http => {
-                Ok(self.share.throttled(self.gate.journal.now()?, limit, body_bytes))
+                Ok(self
+                    .share
+                    .throttled(self.gate.journal.now()?, limit, body_bytes))
             }
             _ => Ok(None),
         }
     }
 
     fn require_rate(&self, body_bytes: usize) -> Result<()> {
-        self.over_rate(body_bytes)?.map_or(Ok(()), |why| Err(self.refusal(why)))
+        self.over_rate(body_bytes)?
+            .map_or(Ok(()), |why| Err(self.refusal(why)))
     }
 
     /// Adds to what the caller has used of the rate limit, even past it.
     pub fn charge(&self, requests: usize, bytes: usize) -> Result<()> {
         if let (Some(limit), Origin::Http) = (self.gate.rate_limit(), self.origin) {
-            self.share.charge(self.gate.journal.now()?, limit, requests, bytes);
+            self.share
+                .charge(self.gate.journal.now()?, limit, requests, bytes);
         }
         Ok(())
     }
@@ -127,11 +140,20 @@ impl Visit {
     }
 
     fn patience(&self) -> Patience {
-        if self.origin == Origin::Process { Patience::Endless } else { Patience::Brief }
+        if self.origin == Origin::Process {
+            Patience::Endless
+        } else {
+            Patience::Brief
+        }
     }
 
     /// The user's own pool comes first, so that those who wait for it hold nothing of the others'.
-    async fn room_in(&self, [own, common]: [&Rc<Pool>; 2], bytes: usize, patience: Patience) -> Option<Room> {
+    async fn room_in(
+        &self,
+        [own, common]: [&Rc<Pool>; 2],
+        bytes: usize,
+        patience: Patience,
+    ) -> Option<Room> {
         let host = &*self.gate.host;
         Some(Room {
             own: own.reserve(host, bytes, patience).await?,
@@ -140,8 +162,16 @@ impl Visit {
     }
 
     /// Waits until a body of at most `limit` bytes may be read. It stays unread meanwhile, which slows its sender.
-    pub(super) async fn expect_body(&self, request: &Request, limit: usize, fare: Fare) -> Result<()> {
-        let declared = request.headers.get("content-length").and_then(|length| length.parse::<u64>().ok());
+    pub(super) async fn expect_body(
+        &self,
+        request: &Request,
+        limit: usize,
+        fare: Fare,
+    ) -> Result<()> {
+        let declared = request
+            .headers
+            .get("content-length")
+            .and_then(|length| length.parse::<u64>().ok());
         let expected = match declared {
             _ if request.method == Method::Get => 0,
             _ if request.headers.get("transfer-encoding").is_some() => limit,
@@ -155,9 +185,20 @@ impl Visit {
         }
         // Otherwise a key that has been revoked could go on filling its user's share.
         self.gate.refresh(&self.caller).await?;
-        let patience = if fare == Fare::Outcome { Patience::Endless } else { self.patience() };
-        let room = self.room_in([&self.share.bodies, &self.gate.shares.bodies], expected, patience).await;
-        self.body.set(Some(room.ok_or_else(|| self.no_room(Bound::Bodies))?));
+        let patience = if fare == Fare::Outcome {
+            Patience::Endless
+        } else {
+            self.patience()
+        };
+        let room = self
+            .room_in(
+                [&self.share.bodies, &self.gate.shares.bodies],
+                expected,
+                patience,
+            )
+            .await;
+        self.body
+            .set(Some(room.ok_or_else(|| self.no_room(Bound::Bodies))?));
         Ok(())
     }
 
@@ -169,7 +210,11 @@ impl Visit {
             self.body.set(Some(room));
         }
         self.gate.require_not_closed()?;
-        if fare == Fare::Counted { self.count(bytes) } else { Ok(()) }
+        if fare == Fare::Counted {
+            self.count(bytes)
+        } else {
+            Ok(())
+        }
     }
 
     /// Reads one byte more than `limit`, so that a body over it can be told.
@@ -211,14 +256,21 @@ impl Visit {
         }
         self.recording.set(Some(id.clone()));
         let is_awaited = self.gate.read(&self.caller, move |_, tx| {
-            Ok(tx.state.call(&id)?.is_some_and(|call| call.allowed_skill.is_some() && call.records == 0))
+            Ok(tx
+                .state
+                .call(&id)?
+                .is_some_and(|call| call.allowed_skill.is_some() && call.records == 0))
         });
         if !is_awaited.await? {
             return Err(self.refusal(why));
         }
         // A caller could save up cheap allows, and then write a mebibyte for each as fast as the disk takes it.
         let now = self.gate.journal.now()?;
-        if self.gate.rate_limit().is_some_and(|limit| self.share.is_overdrawn(now, limit)) {
+        if self
+            .gate
+            .rate_limit()
+            .is_some_and(|limit| self.share.is_overdrawn(now, limit))
+        {
             return Ok(Keep::Outcome);
         }
         self.charge(0, body_bytes).map(|()| Keep::Whole)
@@ -228,21 +280,36 @@ impl Visit {
     /// is recovered and an unknown outcome is ended. It decides nothing anew.
     pub(super) async fn count_payment(&self, payment: Value<'_>, body_bytes: usize) -> Result<()> {
         use PaymentOutcome::{Allowed, Executed, OutcomeUnknown};
-        let Some(why) = self.over_rate(body_bytes)? else { return self.charge(1, body_bytes) };
+        let Some(why) = self.over_rate(body_bytes)? else {
+            return self.charge(1, body_bytes);
+        };
         let nonce = payment.get("nonce").text().into_owned();
-        let earlier = self.gate.read(&self.caller, move |_, tx| Ok(tx.state.payment_with_nonce(&nonce)?));
+        let earlier = self.gate.read(&self.caller, move |_, tx| {
+            Ok(tx.state.payment_with_nonce(&nonce)?)
+        });
         let is_repeat = earlier.await?.is_some_and(|earlier| {
             matches!(earlier.outcome(), Allowed | Executed | OutcomeUnknown)
-                && payment.canonical_hash().is_ok_and(|hash| hash == earlier.request_hash)
+                && payment
+                    .canonical_hash()
+                    .is_ok_and(|hash| hash == earlier.request_hash)
         });
-        if is_repeat { Ok(()) } else { Err(self.refusal(why)) }
+        if is_repeat {
+            Ok(())
+        } else {
+            Err(self.refusal(why))
+        }
     }
 
     /// Waits until the route's work may begin.
     pub(super) async fn begin(&self, toll: Toll) -> Result<()> {
         if toll.is_scan && has_bounded_scans(&self.caller) {
-            let turn = self.share.scan_turn.reserve(&*self.gate.host, 1, Patience::Brief).await;
-            self.scan_turn.set(Some(turn.ok_or_else(|| self.no_room(Bound::Scans))?));
+            let turn = self
+                .share
+                .scan_turn
+                .reserve(&*self.gate.host, 1, Patience::Brief)
+                .await;
+            self.scan_turn
+                .set(Some(turn.ok_or_else(|| self.no_room(Bound::Scans))?));
             if let Some(why) = self.share.scans_throttled(self.gate.journal.now()?) {
                 return Err(self.refusal(why));
             }
@@ -255,8 +322,14 @@ impl Visit {
     pub(super) async fn expect_answer(&self, bytes: usize) -> Result<()> {
         self.answer.take();
         if bytes > 0 {
-            let room = self.room_in([&self.share.answers, &self.gate.shares.answers], bytes, self.patience());
-            self.answer.set(Some(room.await.ok_or_else(|| self.no_room(Bound::Answers))?));
+            let room = self.room_in(
+                [&self.share.answers, &self.gate.shares.answers],
+                bytes,
+                self.patience(),
+            );
+            self.answer.set(Some(
+                room.await.ok_or_else(|| self.no_room(Bound::Answers))?,
+            ));
         }
         Ok(())
     }
@@ -264,8 +337,12 @@ impl Visit {
     /// An answer takes memory until its caller has read it. That time is the caller's to choose, so it
     /// counts against the caller's share alone.
     pub(super) fn hold_answer(&self, bytes: usize, connection: &dyn Connection) {
-        let Some(Room { mut own, .. }) = self.answer.take().filter(|_| bytes > SMALL_BYTES) else { return };
-        let Some(sent) = connection.when_sent() else { return };
+        let Some(Room { mut own, .. }) = self.answer.take().filter(|_| bytes > SMALL_BYTES) else {
+            return;
+        };
+        let Some(sent) = connection.when_sent() else {
+            return;
+        };
         own.resize(bytes);
         self.gate.host.spawn(Box::pin(async move {
             sent.await;

@@ -17,7 +17,13 @@ fn pack(Place { group, item }: Place) -> Packed {
 }
 
 fn unpack(kind: u8, (high, low, item): Packed) -> Key {
-    Key { kind, place: Place { group: u128::from(high) << 64 | u128::from(low), item } }
+    Key {
+        kind,
+        place: Place {
+            group: u128::from(high) << 64 | u128::from(low),
+            item,
+        },
+    }
 }
 
 #[derive(Default)]
@@ -60,7 +66,10 @@ impl Changes {
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Slot> {
-        self.by_kind.get_mut(usize::from(key.kind))?.remove(&pack(key.place)).inspect(|_| self.count -= 1)
+        self.by_kind
+            .get_mut(usize::from(key.kind))?
+            .remove(&pack(key.place))
+            .inspect(|_| self.count -= 1)
     }
 
     /// The change at `from`, or else the nearest one of the same kind in that direction.

@@ -78,7 +78,10 @@ impl Place {
         let digest: [u8; 32] = hasher.finalize().into();
         let (group, rest) = digest.split_first_chunk().unwrap_or((&[0; 16], &[]));
         let item = rest.first_chunk().copied().unwrap_or_default();
-        Self { group: u128::from_be_bytes(*group), item: u64::from_be_bytes(item) }
+        Self {
+            group: u128::from_be_bytes(*group),
+            item: u64::from_be_bytes(item),
+        }
     }
 
     /// Another row of the same group.
@@ -90,13 +93,19 @@ impl Place {
     pub(super) fn next(self) -> Option<Self> {
         match self.item.checked_add(1) {
             Some(item) => Some(self.with_item(item)),
-            None => Some(Self { group: self.group.checked_add(1)?, item: 0 }),
+            None => Some(Self {
+                group: self.group.checked_add(1)?,
+                item: 0,
+            }),
         }
     }
 
     fn parse(text: &str) -> Option<Self> {
         let (group, item) = text.split_once('.')?;
-        Some(Self { group: u128::from_str_radix(group, 16).ok()?, item: u64::from_str_radix(item, 16).ok()? })
+        Some(Self {
+            group: u128::from_str_radix(group, 16).ok()?,
+            item: u64::from_str_radix(item, 16).ok()?,
+        })
     }
 }
 
@@ -109,7 +118,8 @@ impl Serialize for Place {
 
 impl<'de> Deserialize<'de> for Place {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("is not a place"))
+        Self::parse(&String::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("is not a place"))
     }
 }
 
@@ -122,12 +132,18 @@ pub(super) struct Key {
 impl Key {
     /// The form in a page: three numbers in hex, joined by dots.
     pub fn text(self) -> String {
-        format!("{:x}.{:x}.{:x}", self.kind, self.place.group, self.place.item)
+        format!(
+            "{:x}.{:x}.{:x}",
+            self.kind, self.place.group, self.place.item
+        )
     }
 
     pub fn parse(text: &str) -> Option<Self> {
         let (kind, place) = text.split_once('.')?;
-        Some(Self { kind: u8::from_str_radix(kind, 16).ok()?, place: Place::parse(place)? })
+        Some(Self {
+            kind: u8::from_str_radix(kind, 16).ok()?,
+            place: Place::parse(place)?,
+        })
     }
 }
 
@@ -140,7 +156,11 @@ pub enum Direction {
 impl Direction {
     /// The number after `number`, unless that is past either end.
     pub fn step(self, number: u64) -> Option<u64> {
-        if self == Self::Up { number.checked_add(1) } else { number.checked_sub(1) }
+        if self == Self::Up {
+            number.checked_add(1)
+        } else {
+            number.checked_sub(1)
+        }
     }
 
     pub fn comes_before<T: Ord>(self, a: &T, b: &T) -> bool {

@@ -21,9 +21,13 @@ impl Loads {
             if let Poll::Ready(loaded) = poll_once(&mut load) {
                 return loaded;
             }
-            self.unfinished.replace(Some(Box::pin(async move { load.await.map(drop) })));
+            self.unfinished
+                .replace(Some(Box::pin(async move { load.await.map(drop) })));
         }
-        Err(Error::new(ErrorCode::StoreFailed, "the store has not answered yet"))
+        Err(Error::new(
+            ErrorCode::StoreFailed,
+            "the store has not answered yet",
+        ))
     }
 
     pub fn is_waiting(&self) -> bool {

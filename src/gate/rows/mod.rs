@@ -63,11 +63,16 @@ fn decoder<T: Row>() -> Decode {
 }
 
 fn typed<T: Row>(row: Rc<dyn AnyRow>) -> Result<Rc<T>> {
-    (row as Rc<dyn Any>).downcast().map_err(|_| unreadable_state("has a row of the wrong type"))
+    (row as Rc<dyn Any>)
+        .downcast()
+        .map_err(|_| unreadable_state("has a row of the wrong type"))
 }
 
 fn key_of<T: Row>(place: Place) -> Key {
-    Key { kind: T::KIND as u8, place }
+    Key {
+        kind: T::KIND as u8,
+        place,
+    }
 }
 
 #[derive(Default)]
@@ -81,16 +86,23 @@ pub struct Rows {
 
 impl Rows {
     pub fn new(pages: Rc<Pages>, root: Option<String>) -> Self {
-        Self { pages, root, ..Self::default() }
+        Self {
+            pages,
+            root,
+            ..Self::default()
+        }
     }
 
     pub fn get<T: Row>(&self, place: Place) -> Result<Option<Rc<T>>> {
-        self.slot(key_of::<T>(place), decoder::<T>())?.map(typed).transpose()
+        self.slot(key_of::<T>(place), decoder::<T>())?
+            .map(typed)
+            .transpose()
     }
 
     /// For a row that an event or another row names.
     pub fn require<T: Row>(&self, place: Place) -> Result<Rc<T>> {
-        self.get(place)?.ok_or_else(|| unreadable_state("lacks a row that is referred to"))
+        self.get(place)?
+            .ok_or_else(|| unreadable_state("lacks a row that is referred to"))
     }
 
     pub fn put<T: Row>(&self, place: Place, row: T) {
@@ -103,7 +115,10 @@ impl Rows {
 
     /// A copy to change and `put` back, which starts as the default if there is no such row.
     pub fn copy_or_default<T: Row + Default>(&self, place: Place) -> Result<T> {
-        Ok(self.get(place)?.map(Rc::unwrap_or_clone).unwrap_or_default())
+        Ok(self
+            .get(place)?
+            .map(Rc::unwrap_or_clone)
+            .unwrap_or_default())
     }
 
     /// A copy, to change and `put` back, of a row that must exist.
@@ -119,16 +134,22 @@ impl Rows {
 
     /// The text of a row in the tree, whatever its type and whatever has changed since.
     pub fn stored_text(&self, kind: u8, place: Place) -> Result<Option<String>> {
-        let Some(root) = &self.root else { return Ok(None) };
+        let Some(root) = &self.root else {
+            return Ok(None);
+        };
         Ok(tree::get(&self.pages, root, Key { kind, place })?.map(|found| found.text().into()))
     }
 
     /// The place of the tree's next row of this kind, in any group, or of its first.
     pub fn stored_place_after(&self, kind: u8, after: Option<Place>) -> Result<Option<Place>> {
         let from = after.map_or(Some(Place::default()), Place::next);
-        let Some((root, place)) = self.root.as_ref().zip(from) else { return Ok(None) };
+        let Some((root, place)) = self.root.as_ref().zip(from) else {
+            return Ok(None);
+        };
         let found = tree::seek(&self.pages, root, Key { kind, place }, Direction::Up)?;
-        Ok(found.filter(|found| found.key.kind == kind).map(|found| found.key.place))
+        Ok(found
+            .filter(|found| found.key.kind == kind)
+            .map(|found| found.key.place))
     }
 
     /// For a kind that has no type any more.
@@ -140,8 +161,12 @@ impl Rows {
         if let Some(slot) = self.changes.borrow().get(&key) {
             return Ok(slot.clone());
         }
-        let Some(root) = &self.root else { return Ok(None) };
-        tree::get(&self.pages, root, key)?.map(|found| read_row(found.text(), decode)).transpose()
+        let Some(root) = &self.root else {
+            return Ok(None);
+        };
+        tree::get(&self.pages, root, key)?
+            .map(|found| read_row(found.text(), decode))
+            .transpose()
     }
 
     fn seek_slot(
@@ -150,22 +175,38 @@ impl Rows {
         direction: Direction,
         decode: Decode,
     ) -> Result<Option<(u64, Rc<dyn AnyRow>)>> {
-        let is_in_group = move |key: Key| key.kind == from.kind && key.place.group == from.place.group;
+        let is_in_group =
+            move |key: Key| key.kind == from.kind && key.place.group == from.place.group;
         let changes = self.changes.borrow();
         loop {
-            let stored = self.root.as_ref().map(|root| tree::seek(&self.pages, root, from, direction));
-            let stored = stored.transpose()?.flatten().filter(|found| is_in_group(found.key));
+            let stored = self
+                .root
+                .as_ref()
+                .map(|root| tree::seek(&self.pages, root, from, direction));
+            let stored = stored
+                .transpose()?
+                .flatten()
+                .filter(|found| is_in_group(found.key));
             let changed = changes.seek(from, direction);
-            let hides_stored =
-                |key: &Key| stored.as_ref().is_none_or(|found| !direction.comes_before(&found.key, key));
-            match (changed.filter(|(key, _)| is_in_group(*key) && hides_stored(key)), stored) {
+            let hides_stored = |key: &Key| {
+                stored
+                    .as_ref()
+                    .is_none_or(|found| !direction.comes_before(&found.key, key))
+            };
+            match (
+                changed.filter(|(key, _)| is_in_group(*key) && hides_stored(key)),
+                stored,
+            ) {
                 (Some((key, Some(row))), _) => return Ok(Some((key.place.item, row.clone()))),
                 (Some((deleted, None)), _) => match direction.step(deleted.place.item) {
                     Some(item) => from.place.item = item,
                     None => return Ok(None),
                 },
                 (None, Some(found)) => {
-                    return Ok(Some((found.key.place.item, read_row(found.text(), decode)?)));
+                    return Ok(Some((
+                        found.key.place.item,
+                        read_row(found.text(), decode)?,
+                    )));
                 }
                 (None, None) => return Ok(None),
             }
@@ -176,7 +217,11 @@ impl Rows {
         let mut changes = self.changes.borrow_mut();
         // With no tree under the changes, a deletion has nothing to hide.
         let leaves_no_trace = slot.is_none() && self.root.is_none();
-        let before = if leaves_no_trace { changes.remove(&key) } else { changes.insert(key, slot) };
+        let before = if leaves_no_trace {
+            changes.remove(&key)
+        } else {
+            changes.insert(key, slot)
+        };
         self.undo.borrow_mut().push((key, before));
     }
 
@@ -209,7 +254,9 @@ impl Rows {
     pub fn next_tree(&self) -> Result<NewTree> {
         let mut changes: Vec<Change> = Vec::with_capacity(self.changed());
         let text_of = |slot: &Slot| slot.as_ref().map(|row| row.to_json().into_string());
-        self.changes.borrow().for_each(&mut |key, slot| changes.push((key, text_of(slot))));
+        self.changes
+            .borrow()
+            .for_each(&mut |key, slot| changes.push((key, text_of(slot))));
         NewTree::build(&self.pages, self.root.as_deref(), &changes)
     }
 
@@ -217,7 +264,9 @@ impl Rows {
     /// mostly touch the same rows.
     pub fn adopt(&mut self, tree: &NewTree) -> Result<()> {
         *self = Self::new(self.pages.clone(), tree.root.clone());
-        tree.added.iter().try_for_each(|page| self.pages.trust(page.clone()).map(|_| self.pages.trim()))
+        tree.added
+            .iter()
+            .try_for_each(|page| self.pages.trust(page.clone()).map(|_| self.pages.trim()))
     }
 }
 

@@ -38,7 +38,11 @@ impl Page {
         for line in lines {
             let (key, _) = line.split_once(' ')?;
             let value = line_start + key.len() + 1..line_start + line.len() - 1;
-            entries.push(Entry { key: Key::parse(key)?, line_start, value });
+            entries.push(Entry {
+                key: Key::parse(key)?,
+                line_start,
+                value,
+            });
             line_start += line.len();
         }
         Some(Self { text, entries })
@@ -54,7 +58,9 @@ impl Page {
 
     /// With its line break.
     pub fn line(&self, entry: &Entry) -> &str {
-        self.text.get(entry.line_start..=entry.value.end).unwrap_or("")
+        self.text
+            .get(entry.line_start..=entry.value.end)
+            .unwrap_or("")
     }
 }
 
@@ -82,7 +88,11 @@ pub struct Pages {
 
 impl Pages {
     pub fn new(loads: Rc<Loads>, fetch: FetchPage) -> Self {
-        Self { loads, fetch: Some(fetch), ..Self::default() }
+        Self {
+            loads,
+            fetch: Some(fetch),
+            ..Self::default()
+        }
     }
 
     /// Fails, and leaves an unfinished load, if the store cannot answer at once.
@@ -93,12 +103,20 @@ impl Pages {
         if let Some(page) = self.older.borrow().get(hash) {
             return Ok(self.keep(hash, page.clone()));
         }
-        let fetch = self.fetch.as_ref().ok_or_else(|| unreadable_state("has no pages"))?;
+        let fetch = self
+            .fetch
+            .as_ref()
+            .ok_or_else(|| unreadable_state("has no pages"))?;
         self.loads.attempt(|| {
             let answer = fetch(hash);
             let pages = self.clone();
             let hash = hash.to_owned();
-            Box::pin(async move { pages.admit(StoredPage { hash, text: answer.await?.unwrap_or_default() }) })
+            Box::pin(async move {
+                pages.admit(StoredPage {
+                    hash,
+                    text: answer.await?.unwrap_or_default(),
+                })
+            })
         })
     }
 
@@ -113,14 +131,17 @@ impl Pages {
 
     /// Takes a page that this gate has just made.
     pub(super) fn trust(&self, stored: StoredPage) -> Result<Rc<Page>> {
-        let page = Page::parse(stored.text).ok_or_else(|| unreadable_state("has an unreadable page"))?;
+        let page =
+            Page::parse(stored.text).ok_or_else(|| unreadable_state("has an unreadable page"))?;
         Ok(self.keep(&stored.hash, Rc::new(page)))
     }
 
     fn keep(&self, hash: &str, page: Rc<Page>) -> Rc<Page> {
         let bytes = page.text.len() + page.entries.len() * size_of::<Entry>();
         self.recent_bytes.set(self.recent_bytes.get() + bytes);
-        self.recent.borrow_mut().insert(hash.to_owned(), page.clone());
+        self.recent
+            .borrow_mut()
+            .insert(hash.to_owned(), page.clone());
         page
     }
 

@@ -28,7 +28,9 @@ impl Disk {
     fn checkpoint(&self, rows: &Rows) -> Rows {
         let tree = rows.next_tree().unwrap();
         let mut pages = self.0.borrow_mut();
-        tree.removed.iter().for_each(|hash| assert!(pages.remove(hash).is_some()));
+        tree.removed
+            .iter()
+            .for_each(|hash| assert!(pages.remove(hash).is_some()));
         pages.extend(tree.added.into_iter().map(|page| (page.hash, page.text)));
         self.open(tree.root)
     }
@@ -60,7 +62,8 @@ proptest! {
 
     #[test]
     fn behaves_as_an_ordered_map_and_leaves_no_page_behind(steps in prop::collection::vec((steps(), places()), 0..500)) {
-        let (disk, mut model) = (Disk::default(), BTreeMap::new());
+        let disk = Disk::default();
+let mut model = BTreeMap::new();
         let mut rows = disk.open(None);
         for (step, probe) in steps {
             match step {
@@ -104,8 +107,8 @@ fn a_changed_or_deleted_page_is_never_read_as_a_missing_row() {
             disk.0.replace(whole.clone());
             disk.0.borrow_mut().insert(hash.clone(), damaged);
             let rows = disk.open(root.clone());
-            let failure =
-                (0..300).find_map(|item| rows.get::<Note>(Place::at(item)).map(Option::unwrap).err());
+            let failure = (0..300)
+                .find_map(|item| rows.get::<Note>(Place::at(item)).map(Option::unwrap).err());
             assert_eq!(failure.unwrap().code(), Some(ErrorCode::StoreCorrupt));
         }
     }

@@ -28,38 +28,61 @@ pub(super) struct Found {
 
 impl Found {
     pub fn text(&self) -> &str {
-        self.page.entries.get(self.index).map_or("", |entry| self.page.value(entry))
+        self.page
+            .entries
+            .get(self.index)
+            .map_or("", |entry| self.page.value(entry))
     }
 }
 
 /// The place of the child that would hold `key`.
 fn child_for(branch: &Page, key: Key) -> usize {
-    branch.entries.partition_point(|entry| entry.key <= key).saturating_sub(1)
+    branch
+        .entries
+        .partition_point(|entry| entry.key <= key)
+        .saturating_sub(1)
 }
 
 pub(super) fn get(pages: &Rc<Pages>, root: &str, key: Key) -> Result<Option<Found>> {
     let mut page = pages.get(root)?;
     loop {
         let index = child_for(&page, key);
-        let Some(entry) = page.entries.get(index) else { return Ok(None) };
+        let Some(entry) = page.entries.get(index) else {
+            return Ok(None);
+        };
         if page.is_leaf() {
-            return Ok((entry.key == key).then(|| Found { key, page: page.clone(), index }));
+            return Ok((entry.key == key).then(|| Found {
+                key,
+                page: page.clone(),
+                index,
+            }));
         }
         page = pages.get(page.value(entry))?;
     }
 }
 
 /// The row at `key`, or else the nearest one in that direction.
-pub(super) fn seek(pages: &Rc<Pages>, hash: &str, key: Key, direction: Direction) -> Result<Option<Found>> {
+pub(super) fn seek(
+    pages: &Rc<Pages>,
+    hash: &str,
+    key: Key,
+    direction: Direction,
+) -> Result<Option<Found>> {
     let page = pages.get(hash)?;
     let mut next = Some(child_for(&page, key) as u64);
-    while let Some((index, entry)) = next.and_then(|at| Some((at as usize, page.entries.get(at as usize)?))) {
+    while let Some((index, entry)) =
+        next.and_then(|at| Some((at as usize, page.entries.get(at as usize)?)))
+    {
         if !page.is_leaf() {
             if let Some(found) = seek(pages, page.value(entry), key, direction)? {
                 return Ok(Some(found));
             }
         } else if !direction.comes_before(&entry.key, &key) {
-            return Ok(Some(Found { key: entry.key, page: page.clone(), index }));
+            return Ok(Some(Found {
+                key: entry.key,
+                page: page.clone(),
+                index,
+            }));
         }
         next = direction.step(index as u64);
     }
@@ -105,7 +128,11 @@ impl NewTree {
         let page = pages.get(hash)?;
         self.removed.push(hash.into());
         if page.is_leaf() {
-            let lines = page.entries.iter().map(|entry| (entry.key, page.line(entry).into())).collect();
+            let lines = page
+                .entries
+                .iter()
+                .map(|entry| (entry.key, page.line(entry).into()))
+                .collect();
             return Ok(self.write_pages(LEAF, &merged(lines, changes)));
         }
         let mut lines = Vec::new();
@@ -126,8 +153,13 @@ impl NewTree {
 
     fn write_pages(&mut self, heading: &str, lines: &[Line]) -> Vec<(Key, String)> {
         let bytes: usize = lines.iter().map(|(_, text)| text.len()).sum();
-        let room = if bytes <= LARGEST_PAGE { usize::MAX } else { SPLIT_PAGE };
-        let (mut written, mut lines) = (Vec::new(), lines.iter().peekable());
+        let room = if bytes <= LARGEST_PAGE {
+            usize::MAX
+        } else {
+            SPLIT_PAGE
+        };
+        let mut written = Vec::new();
+        let mut lines = lines.iter().peekable();
         while let Some((first_key, first_line)) = lines.next() {
             let mut text = [heading, first_line].concat();
             while let Some((_, line)) = lines.next_if(|(_, line)| text.len() + line.len() <= room) {
@@ -142,9 +174,12 @@ impl NewTree {
 }
 
 fn merged<'a>(old: Vec<Line<'a>>, changes: &[Change]) -> Vec<Line<'a>> {
-    let (mut lines, mut old) = (Vec::new(), old.into_iter().peekable());
+    let mut lines = Vec::new();
+    let mut old = old.into_iter().peekable();
     for (key, value) in changes {
-        lines.extend(std::iter::from_fn(|| old.next_if(|(earlier, _)| earlier < key)));
+        lines.extend(std::iter::from_fn(|| {
+            old.next_if(|(earlier, _)| earlier < key)
+        }));
         old.next_if(|(replaced, _)| replaced == key);
         lines.extend(value.as_ref().map(|value| line(*key, value)));
     }

@@ -71,9 +71,19 @@ impl Share {
     /// A body larger than a minute's bytes still passes once, and is paid for afterwards.
     pub fn throttled(&self, now: Millis, limit: RateLimit, body_bytes: usize) -> Option<Throttled> {
         let by = |bound| move |wait_ms| Throttled { bound, wait_ms };
-        let requests = self.requests.wait_ms(now, limit.requests()).map(by(Bound::Requests));
-        let bytes = self.bytes.wait_ms(now, limit.bytes()).filter(|_| body_bytes > 0).map(by(Bound::Bytes));
-        requests.into_iter().chain(bytes).max_by_key(|throttled| throttled.wait_ms)
+        let requests = self
+            .requests
+            .wait_ms(now, limit.requests())
+            .map(by(Bound::Requests));
+        let bytes = self
+            .bytes
+            .wait_ms(now, limit.bytes())
+            .filter(|_| body_bytes > 0)
+            .map(by(Bound::Bytes));
+        requests
+            .into_iter()
+            .chain(bytes)
+            .max_by_key(|throttled| throttled.wait_ms)
     }
 
     pub fn charge(&self, now: Millis, limit: RateLimit, requests: usize, bytes: usize) {
@@ -87,14 +97,25 @@ impl Share {
     }
 
     pub fn scans_throttled(&self, now: Millis) -> Option<Throttled> {
-        self.scanned.wait_ms(now, SCAN_RATE).map(|wait_ms| Throttled { bound: Bound::Scans, wait_ms })
+        self.scanned
+            .wait_ms(now, SCAN_RATE)
+            .map(|wait_ms| Throttled {
+                bound: Bound::Scans,
+                wait_ms,
+            })
     }
 
     /// Whether a new share would be the same.
     fn is_idle(&self, now: Millis, limit: RateLimit) -> bool {
-        let usages =
-            [(&self.requests, limit.requests()), (&self.bytes, limit.bytes()), (&self.scanned, SCAN_RATE)];
-        self.answers.is_idle() && usages.iter().all(|(usage, rate)| usage.at(now, *rate) == 0.0)
+        let usages = [
+            (&self.requests, limit.requests()),
+            (&self.bytes, limit.bytes()),
+            (&self.scanned, SCAN_RATE),
+        ];
+        self.answers.is_idle()
+            && usages
+                .iter()
+                .all(|(usage, rate)| usage.at(now, *rate) == 0.0)
     }
 }
 
@@ -125,7 +146,9 @@ pub fn has_bounded_scans(caller: &Caller) -> bool {
 
 impl Gate {
     pub(super) fn share_of(&self, caller: &Caller) -> Result<Rc<Share>> {
-        let Shares { of_users, sweep_at, .. } = &self.shares;
+        let Shares {
+            of_users, sweep_at, ..
+        } = &self.shares;
         if let Some(share) = of_users.borrow().get(&caller.id) {
             return Ok(share.clone());
         }
@@ -137,13 +160,19 @@ impl Gate {
                 .retain(|_, share| Rc::strong_count(share) > 1 || !share.is_idle(now, limit));
             sweep_at.set(FEWEST_TO_SWEEP.max(2 * of_users.borrow().len()));
         }
-        Ok(of_users.borrow_mut().entry(caller.id.clone()).or_insert_with(|| Rc::new(Share::new())).clone())
+        Ok(of_users
+            .borrow_mut()
+            .entry(caller.id.clone())
+            .or_insert_with(|| Rc::new(Share::new()))
+            .clone())
     }
 
     /// Counts events that were read for `caller` only to be verified or searched.
     pub(super) fn charge_scan(&self, caller: &Caller, bytes: usize) -> Result<()> {
         if has_bounded_scans(caller) {
-            self.share_of(caller)?.scanned.add(self.journal.now()?, SCAN_RATE, bytes);
+            self.share_of(caller)?
+                .scanned
+                .add(self.journal.now()?, SCAN_RATE, bytes);
         }
         Ok(())
     }

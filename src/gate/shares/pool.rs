@@ -34,7 +34,11 @@ pub struct Reservation {
 
 impl Pool {
     pub fn new(capacity: usize) -> Rc<Self> {
-        Rc::new(Self { capacity, used: Cell::new(0), waiters: RefCell::default() })
+        Rc::new(Self {
+            capacity,
+            used: Cell::new(0),
+            waiters: RefCell::default(),
+        })
     }
 
     pub fn is_idle(&self) -> bool {
@@ -47,7 +51,10 @@ impl Pool {
 
     fn take(self: &Rc<Self>, amount: usize) -> Reservation {
         self.used.update(|used| used + amount);
-        Reservation { pool: self.clone(), amount }
+        Reservation {
+            pool: self.clone(),
+            amount,
+        }
     }
 
     /// An amount that fits does not wait behind a larger one that does not. Gives nothing once the
@@ -61,29 +68,39 @@ impl Pool {
         if self.has_room_for(amount) {
             return Some(self.take(amount));
         }
-        self.waiters.borrow_mut().retain(|waiter| waiter.strong_count() > 0);
+        self.waiters
+            .borrow_mut()
+            .retain(|waiter| waiter.strong_count() > 0);
         let timeout_ms = (patience == Patience::Brief).then_some(WAIT_FOR_ROOM_MS);
         if timeout_ms.is_some() && self.waiters.borrow().len() >= WAITING_REQUESTS {
             return None;
         }
         let (wake, woken) = host.oneshot();
-        let waiter = Rc::new(Waiter { amount, granted: None.into(), wake: Some(wake).into() });
+        let waiter = Rc::new(Waiter {
+            amount,
+            granted: None.into(),
+            wake: Some(wake).into(),
+        });
         self.waiters.borrow_mut().push(Rc::downgrade(&waiter));
-        _ = Deadline::new(host, timeout_ms, None).limit(host, woken).await;
+        _ = Deadline::new(host, timeout_ms, None)
+            .limit(host, woken)
+            .await;
         waiter.granted.take()
     }
 
     /// Only those who get room are woken, so a long queue costs little.
     fn serve_waiters(self: &Rc<Self>) {
         let mut notifiers = Vec::new();
-        self.waiters.borrow_mut().retain(|waiter| match waiter.upgrade() {
-            Some(waiter) if self.has_room_for(waiter.amount) => {
-                waiter.granted.set(Some(self.take(waiter.amount)));
-                notifiers.extend(waiter.wake.take());
-                false
-            }
-            waiter => waiter.is_some(),
-        });
+        self.waiters
+            .borrow_mut()
+            .retain(|waiter| match waiter.upgrade() {
+                Some(waiter) if self.has_room_for(waiter.amount) => {
+                    waiter.granted.set(Some(self.take(waiter.amount)));
+                    notifiers.extend(waiter.wake.take());
+                    false
+                }
+                waiter => waiter.is_some(),
+            });
         notifiers.into_iter().for_each(|wake| wake());
     }
 }

@@ -21,7 +21,10 @@ pub struct RateLimit {
 
 impl Default for RateLimit {
     fn default() -> Self {
-        Self { requests_per_second: 1_000, bytes_per_minute: 256 << 20 }
+        Self {
+            requests_per_second: 1_000,
+            bytes_per_minute: 256 << 20,
+        }
     }
 }
 
@@ -36,6 +39,8 @@ impl RateLimit {
 }
 
 fn at_least_one<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    let number = u64::deserialize(deserializer).ok().filter(|number| *number >= 1);
+    let number = u64::deserialize(deserializer)
+        .ok()
+        .filter(|number| *number >= 1);
     number.ok_or_else(|| de::Error::custom("must be a whole number of at least 1"))
 }

@@ -13,11 +13,17 @@ pub struct Rate {
 
 impl Rate {
     pub const fn a_second(amount: u64) -> Self {
-        Self { amount: amount as f64, period_ms: 1_000.0 }
+        Self {
+            amount: amount as f64,
+            period_ms: 1_000.0,
+        }
     }
 
     pub const fn a_minute(amount: u64) -> Self {
-        Self { amount: amount as f64, period_ms: 60_000.0 }
+        Self {
+            amount: amount as f64,
+            period_ms: 60_000.0,
+        }
     }
 }
 
@@ -31,7 +37,8 @@ impl Usage {
     /// What is still in use at `now`. A clock that is set back neither frees anything nor stops the draining.
     pub fn at(&self, now: Millis, rate: Rate) -> f64 {
         let elapsed_ms = (now - self.drained_at.replace(now)).max(0) as f64;
-        self.used.update(|used| (used - elapsed_ms * rate.amount / rate.period_ms).max(0.0));
+        self.used
+            .update(|used| (used - elapsed_ms * rate.amount / rate.period_ms).max(0.0));
         self.used.get()
     }
 

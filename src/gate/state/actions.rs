@@ -27,7 +27,10 @@ impl Fingerprint {
     }
 
     fn place(self, seq: u64) -> Place {
-        Place { group: self.0, item: seq }
+        Place {
+            group: self.0,
+            item: seq,
+        }
     }
 }
 
@@ -39,7 +42,8 @@ impl Serialize for Fingerprint {
 
 impl<'de> Deserialize<'de> for Fingerprint {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_hex(&String::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("must be hex"))
+        Self::from_hex(&String::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("must be hex"))
     }
 }
 
@@ -54,7 +58,10 @@ impl State {
     pub fn equal_actions(&self, fingerprint: Fingerprint) -> Result<Vec<u64>> {
         let mut seqs = Vec::new();
         let mut from = 0;
-        while let Some((seq, _)) = self.rows.seek::<EqualAction>(fingerprint.place(from), Direction::Up)? {
+        while let Some((seq, _)) = self
+            .rows
+            .seek::<EqualAction>(fingerprint.place(from), Direction::Up)?
+        {
             seqs.push(seq);
             from = seq + 1;
         }
@@ -62,7 +69,9 @@ impl State {
     }
 
     pub fn newest_equal_action(&self, fingerprint: Fingerprint) -> Result<Option<u64>> {
-        let newest = self.rows.seek::<EqualAction>(fingerprint.place(u64::MAX), Direction::Down)?;
+        let newest = self
+            .rows
+            .seek::<EqualAction>(fingerprint.place(u64::MAX), Direction::Down)?;
         Ok(newest.map(|(seq, _)| seq))
     }
 
@@ -80,7 +89,10 @@ impl State {
             Some(approval) => (approval.needed_events(now), self.session(&approval.run_id)?),
             None => {
                 let call = self.rows.get::<Call>(Place::at(seq))?;
-                (call.map(|call| call.needed_events()).unwrap_or_default(), self.session(entity_id)?)
+                (
+                    call.map(|call| call.needed_events()).unwrap_or_default(),
+                    self.session(entity_id)?,
+                )
             }
         };
         // Nothing is decided in a session once it is closed.

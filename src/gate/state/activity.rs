@@ -56,19 +56,41 @@ impl State {
         self.history.require()?;
         let counts = |number: Millis| {
             let Hour { allowed, denied } = self.rows.copy_or_default(Place::at(number as u64))?;
-            Ok(HourlyCount { start: iso(number * HOUR), allowed, denied })
+            Ok(HourlyCount {
+                start: iso(number * HOUR),
+                allowed,
+                denied,
+            })
         };
-        ((now / HOUR - HOURS_SHOWN + 1).max(0)..=now / HOUR).map(counts).collect()
+        ((now / HOUR - HOURS_SHOWN + 1).max(0)..=now / HOUR)
+            .map(counts)
+            .collect()
     }
 
     pub(super) fn note_time_of_call(&self, header: &Header) -> Result<()> {
-        let (second, clock) = (second_of(header.at), self.rows.get::<Clock>(Place::ONLY)?);
-        let Clock { latest, longest_setback } = clock.as_deref().cloned().unwrap_or_default();
+        let second = second_of(header.at);
+        let clock = self.rows.get::<Clock>(Place::ONLY)?;
+        let Clock {
+            latest,
+            longest_setback,
+        } = clock.as_deref().cloned().unwrap_or_default();
         if second > latest || clock.is_none() {
             self.rows.put(Place::at(second), Second(header.seq));
-            self.rows.put(Place::ONLY, Clock { latest: second, longest_setback });
+            self.rows.put(
+                Place::ONLY,
+                Clock {
+                    latest: second,
+                    longest_setback,
+                },
+            );
         } else if latest - second > longest_setback {
-            self.rows.put(Place::ONLY, Clock { latest, longest_setback: latest - second });
+            self.rows.put(
+                Place::ONLY,
+                Clock {
+                    latest,
+                    longest_setback: latest - second,
+                },
+            );
         }
         Ok(())
     }
@@ -84,13 +106,25 @@ impl State {
     }
 
     /// Every call made between these times has a seq in the range, which may hold other calls too.
-    pub fn seqs_between(&self, from: Option<Millis>, to: Option<Millis>) -> Result<RangeInclusive<u64>> {
+    pub fn seqs_between(
+        &self,
+        from: Option<Millis>,
+        to: Option<Millis>,
+    ) -> Result<RangeInclusive<u64>> {
         let first_reaching = |second: u64| -> Result<u64> {
-            Ok(self.rows.seek::<Second>(Place::at(second), Direction::Up)?.map_or(u64::MAX, |(_, seq)| seq.0))
+            Ok(self
+                .rows
+                .seek::<Second>(Place::at(second), Direction::Up)?
+                .map_or(u64::MAX, |(_, seq)| seq.0))
         };
-        let setback = self.rows.copy_or_default::<Clock>(Place::ONLY)?.longest_setback;
+        let setback = self
+            .rows
+            .copy_or_default::<Clock>(Place::ONLY)?
+            .longest_setback;
         let first = from.map_or(Ok(0), |from| first_reaching(second_of(from)))?;
-        Ok(first..=to.map_or(Ok(u64::MAX), |to| first_reaching(second_of(to) + setback + 1))?)
+        Ok(first..=to.map_or(Ok(u64::MAX), |to| {
+            first_reaching(second_of(to) + setback + 1)
+        })?)
     }
 }
 
@@ -103,12 +137,28 @@ mod tests {
         let state = State::default();
         let times = [1_000, 2_500, 9_000, 4_000, 9_500, 20_000, 30_000];
         for (seq, at) in (1..).zip(times) {
-            let header = Header { seq, at, id: "", entity_id: "", actor_id: "", actor_name: "" };
+            let header = Header {
+                seq,
+                at,
+                id: "",
+                entity_id: "",
+                actor_id: "",
+                actor_name: "",
+            };
             state.note_time_of_call(&header).unwrap();
         }
         for (seq, at) in (1..).zip(times) {
-            assert!(state.seqs_between(Some(at), Some(at + 1)).unwrap().contains(&seq), "{at}");
+            assert!(
+                state
+                    .seqs_between(Some(at), Some(at + 1))
+                    .unwrap()
+                    .contains(&seq),
+                "{at}"
+            );
         }
-        assert_eq!(state.seqs_between(Some(9_000), Some(10_000)).unwrap(), 3..=6);
+        assert_eq!(
+            state.seqs_between(Some(9_000), Some(10_000)).unwrap(),
+            3..=6
+        );
     }
 }

@@ -92,7 +92,11 @@ impl ApprovalRow {
     }
 
     pub fn status(&self, now: Millis) -> ApprovalStatus {
-        if self.is_overdue(now) { ApprovalStatus::Expired } else { status_in(self.phase) }
+        if self.is_overdue(now) {
+            ApprovalStatus::Expired
+        } else {
+            status_in(self.phase)
+        }
     }
 
     /// Returns `None` unless it has expired.
@@ -107,15 +111,22 @@ impl ApprovalRow {
     }
 
     pub fn rejection(&self) -> Option<&Vote> {
-        self.votes.iter().find(|vote| vote.decision == ApprovalDecision::Rejected)
+        self.votes
+            .iter()
+            .find(|vote| vote.decision == ApprovalDecision::Rejected)
     }
 
     /// Returns the seqs of its request and its votes, for as long as a decision may read them.
     pub(super) fn needed_events(&self, now: Millis) -> Vec<u64> {
-        let stands =
-            |vote: &Vote| self.subject == ApprovalSubject::Tool || now < vote.at + PAYMENT_REJECTION_MS;
+        let stands = |vote: &Vote| {
+            self.subject == ApprovalSubject::Tool || now < vote.at + PAYMENT_REJECTION_MS
+        };
         if self.phase.is_open() || now < self.expires_at || self.rejection().is_some_and(stands) {
-            self.votes.iter().map(|vote| vote.seq).chain([self.seq]).collect()
+            self.votes
+                .iter()
+                .map(|vote| vote.seq)
+                .chain([self.seq])
+                .collect()
         } else {
             Vec::new()
         }
@@ -128,7 +139,8 @@ impl ApprovalRow {
 
     /// Whether the caller asked for it, or reads everything.
     pub fn is_open_to(&self, caller: &Caller) -> bool {
-        caller.may_read_all() || (caller.id == self.requester_id && caller.own_seqs().contains(&self.seq))
+        caller.may_read_all()
+            || (caller.id == self.requester_id && caller.own_seqs().contains(&self.seq))
     }
 
     pub fn session_id(&self) -> Option<String> {
@@ -171,23 +183,39 @@ fn subject_of(request: &ApprovalRequested) -> Result<(ApprovalSubject, &str)> {
 
 /// The same for two requests that one approval would cover.
 pub fn digest_of(request: &ApprovalRequested) -> Result<String> {
-    let ((subject, run_id), ApprovalRequested { agent_name: agent, step_key, input, .. }) =
-        (subject_of(request)?, request);
-    Ok(request
-        .covered_digest
-        .clone()
-        .unwrap_or_else(|| Covered { subject, run_id, agent, step_key, input }.digest()))
+    let (subject, run_id) = subject_of(request)?;
+    let ApprovalRequested {
+        agent_name: agent,
+        step_key,
+        input,
+        ..
+    } = request;
+    Ok(request.covered_digest.clone().unwrap_or_else(|| {
+        Covered {
+            subject,
+            run_id,
+            agent,
+            step_key,
+            input,
+        }
+        .digest()
+    }))
 }
 
 pub(super) fn fingerprint_of_digest(digest: &str) -> Fingerprint {
     // In an erased session the digest is the approval's id, which no call can equal.
-    let group = digest.split_once('.').and_then(|(group, _)| Fingerprint::from_hex(group));
+    let group = digest
+        .split_once('.')
+        .and_then(|(group, _)| Fingerprint::from_hex(group));
     group.unwrap_or_else(|| Fingerprint::of(&[digest]))
 }
 
 impl State {
     pub fn approval(&self, id: &str) -> Result<Option<Rc<ApprovalRow>>> {
-        Ok(self.rows.get::<ApprovalRow>(place_of(id))?.filter(|approval| approval.id == id))
+        Ok(self
+            .rows
+            .get::<ApprovalRow>(place_of(id))?
+            .filter(|approval| approval.id == id))
     }
 
     /// Returns the approval that a request for this call or payment must heed, if there is one.
@@ -199,11 +227,17 @@ impl State {
     /// Whether an approval that was used can be open again. One that an equal call has asked for since, or that a
     /// person has rejected since, stands in its way.
     pub fn can_reopen(&self, approval: &ApprovalRow, now: Millis) -> Result<bool> {
-        let Some(fingerprint) = approval.fingerprint else { return Ok(false) };
+        let Some(fingerprint) = approval.fingerprint else {
+            return Ok(false);
+        };
         Ok(now < approval.expires_at && self.newest_equal_action(fingerprint)?.is_none())
     }
 
-    pub(super) fn request_approval(&self, header: &Header, request: ApprovalRequested) -> Result<()> {
+    pub(super) fn request_approval(
+        &self,
+        header: &Header,
+        request: ApprovalRequested,
+    ) -> Result<()> {
         let fingerprint = fingerprint_of_digest(&digest_of(&request)?);
         if let Some(replaced) = self.newest_equal_action(fingerprint)? {
             self.cut_approval_short(replaced, header.at, ExpiryCause::Replaced)?;
@@ -233,7 +267,12 @@ impl State {
             call_seq: None,
             withdrawal_seq: None,
         };
-        let row = Action { seq: header.seq, subject, phase: Phase::Asked, details };
+        let row = Action {
+            seq: header.seq,
+            subject,
+            phase: Phase::Asked,
+            details,
+        };
         self.index_equal(fingerprint, row.seq);
 
         let lists = [
@@ -243,13 +282,22 @@ impl State {
             List::ApprovalsOfSkill(&row.step_key),
             List::ApprovalsWithStatus(ApprovalStatus::Pending),
         ];
-        let in_session = row.session_id().map(|id| List::ApprovalsOfSession(place_of(&id).item));
-        lists.into_iter().chain(in_session).try_for_each(|list| self.add_to(list, row.seq))?;
-        row.session_id().map_or(Ok(()), |id| self.note_approval_in_session(&id))?;
+        let in_session = row
+            .session_id()
+            .map(|id| List::ApprovalsOfSession(place_of(&id).item));
+        lists
+            .into_iter()
+            .chain(in_session)
+            .try_for_each(|list| self.add_to(list, row.seq))?;
+        row.session_id()
+            .map_or(Ok(()), |id| self.note_approval_in_session(&id))?;
         self.add_to_counts(&row, None, 1)?;
         self.add_to_counts(&row, Some(ApprovalStatus::Pending), 1)?;
         self.add_deadline(&row)?;
-        request.rules.iter().try_for_each(|rule| self.count_effect(&rule.id, Effect::Asked))?;
+        request
+            .rules
+            .iter()
+            .try_for_each(|rule| self.count_effect(&rule.id, Effect::Asked))?;
         self.rows.put(Place::at(row.seq), row);
         Ok(())
     }
@@ -266,15 +314,23 @@ impl State {
         })
     }
 
-    pub(super) fn resolve_approval(&self, header: &Header, outcome: ApprovalDecision) -> Result<()> {
+    pub(super) fn resolve_approval(
+        &self,
+        header: &Header,
+        outcome: ApprovalDecision,
+    ) -> Result<()> {
         let phase = match outcome {
             ApprovalDecision::Approved => Phase::Approved,
             ApprovalDecision::Rejected => Phase::Ended(End::Rejected),
         };
         self.move_open_approval(header.entity_id, phase)?;
-        let approval = self.rows.require::<ApprovalRow>(place_of(header.entity_id))?;
+        let approval = self
+            .rows
+            .require::<ApprovalRow>(place_of(header.entity_id))?;
         match (approval.subject, outcome, approval.call_seq) {
-            (ApprovalSubject::Payment, ApprovalDecision::Rejected, Some(seq)) => self.reject_payment(seq),
+            (ApprovalSubject::Payment, ApprovalDecision::Rejected, Some(seq)) => {
+                self.reject_payment(seq)
+            }
             _ => Ok(()),
         }
     }
@@ -289,15 +345,27 @@ impl State {
 
     pub(super) fn expire_approval(&self, header: &Header, ended: &ApprovalEnded) -> Result<()> {
         match ended.cause {
-            Some(cause) => self.cut_approval_short(place_of(header.entity_id).item, header.at, cause),
-            None => self.move_open_approval(header.entity_id, Phase::Ended(End::Expired { is_told: false })),
+            Some(cause) => {
+                self.cut_approval_short(place_of(header.entity_id).item, header.at, cause)
+            }
+            None => self.move_open_approval(
+                header.entity_id,
+                Phase::Ended(End::Expired { is_told: false }),
+            ),
         }
     }
 
     /// No check is told of a needless request's end, since no person asked to stop the call.
     pub(super) fn withdraw_approval(&self, header: &Header, is_needless: bool) -> Result<()> {
-        self.move_open_approval(header.entity_id, Phase::Ended(End::Withdrawn { is_told: is_needless }))?;
-        self.change_approval(place_of(header.entity_id), &|row| row.withdrawal_seq = Some(header.seq))
+        self.move_open_approval(
+            header.entity_id,
+            Phase::Ended(End::Withdrawn {
+                is_told: is_needless,
+            }),
+        )?;
+        self.change_approval(place_of(header.entity_id), &|row| {
+            row.withdrawal_seq = Some(header.seq)
+        })
     }
 
     pub(super) fn note_call_of_approval(&self, id: &str, seq: u64) -> Result<()> {
@@ -377,7 +445,8 @@ impl State {
         } else if row.phase.is_open() && !before.phase.is_open() {
             self.add_deadline(&row)?;
         }
-        let indexed_by = |row: &ApprovalRow| row.fingerprint.filter(|_| row.phase.binds_equal_calls());
+        let indexed_by =
+            |row: &ApprovalRow| row.fingerprint.filter(|_| row.phase.binds_equal_calls());
         match (indexed_by(&before), indexed_by(&row)) {
             (Some(fingerprint), None) => self.unindex_equal(fingerprint, row.seq),
             (None, Some(fingerprint)) => self.index_equal(fingerprint, row.seq),

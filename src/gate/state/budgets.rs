@@ -30,7 +30,13 @@ fn account_of(agent: &str, scope: BudgetScope, bucket: &str) -> (Account, QuotaW
 }
 
 impl State {
-    pub fn spent(&self, agent: &str, scope: BudgetScope, bucket: &str, now: Millis) -> Result<Decimal> {
+    pub fn spent(
+        &self,
+        agent: &str,
+        scope: BudgetScope,
+        bucket: &str,
+        now: Millis,
+    ) -> Result<Decimal> {
         let (account, window) = account_of(agent, scope, bucket);
         self.total(account, window, 0, now)
     }
@@ -41,18 +47,26 @@ impl State {
         let mut providers = Vec::<String>::new();
         let mut next = Some(0);
         while let Some(from) = next.filter(|_| providers.len() < limit) {
-            let Some((item, found)) = self.rows.seek::<PaidProvider>(group.with_item(from), Direction::Up)?
+            let Some((item, found)) = self
+                .rows
+                .seek::<PaidProvider>(group.with_item(from), Direction::Up)?
             else {
                 break;
             };
-            providers.insert(providers.partition_point(|earlier| *earlier < found.0), found.0.clone());
+            providers.insert(
+                providers.partition_point(|earlier| *earlier < found.0),
+                found.0.clone(),
+            );
             next = Direction::Up.step(item);
         }
         Ok(providers)
     }
 
     pub(super) fn charge_budgets(&self, agent: &str, charges: &[Charge], at: Millis) -> Result<()> {
-        for charge in charges.iter().filter(|charge| charge.scope == BudgetScope::PerProvider) {
+        for charge in charges
+            .iter()
+            .filter(|charge| charge.scope == BudgetScope::PerProvider)
+        {
             let place = Place::named(&[agent]).with_item(Place::named(&[&charge.bucket]).item);
             self.rows.put(place, PaidProvider(charge.bucket.clone()));
         }
@@ -60,7 +74,12 @@ impl State {
     }
 
     /// `charged_at` decides which day and month get the money back.
-    pub(super) fn refund_budgets(&self, agent: &str, charges: &[Charge], charged_at: Millis) -> Result<()> {
+    pub(super) fn refund_budgets(
+        &self,
+        agent: &str,
+        charges: &[Charge],
+        charged_at: Millis,
+    ) -> Result<()> {
         self.change_budgets(agent, charges, charged_at, Decimal::minus)
     }
 
@@ -73,7 +92,10 @@ impl State {
     ) -> Result<()> {
         for charge in charges {
             let (account, window) = account_of(agent, charge.scope, &charge.bucket);
-            let total = combine(&self.total(account, window, 0, at)?, &Decimal::parse(&charge.amount_usd));
+            let total = combine(
+                &self.total(account, window, 0, at)?,
+                &Decimal::parse(&charge.amount_usd),
+            );
             self.set_total(account, window, 0, at, total);
         }
         Ok(())

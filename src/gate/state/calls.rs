@@ -18,7 +18,8 @@ use super::sessions::{Session, insert_sorted, place_of};
 use crate::error::Result;
 use crate::gate::action::{Action, End, Phase, Subject};
 use crate::gate::events::{
-    CheckAllowed, CheckDenied, CheckPaused, CheckReleased, CheckResumed, DenialCode, Header, ResultRecorded,
+    CheckAllowed, CheckDenied, CheckPaused, CheckReleased, CheckResumed, DenialCode, Header,
+    ResultRecorded,
 };
 use crate::gate::rows::{Place, row_kinds};
 use crate::host::Millis;
@@ -99,26 +100,37 @@ impl Call {
     /// A caller that knows only its own name for an unfinished call finds it by the check's event.
     pub(super) fn needed_events(&self) -> Vec<u64> {
         let is_unfinished = matches!(self.phase, Phase::Granted | Phase::Paused | Phase::Resumed);
-        if is_unfinished && self.has_call_ref { vec![self.seq] } else { Vec::new() }
+        if is_unfinished && self.has_call_ref {
+            vec![self.seq]
+        } else {
+            Vec::new()
+        }
     }
 
     /// The fingerprint by which a check with the same `callRef` finds it.
     fn paused_as(&self) -> Option<Fingerprint> {
-        self.fingerprint.filter(|_| self.phase == Phase::Paused && self.has_call_ref)
+        self.fingerprint
+            .filter(|_| self.phase == Phase::Paused && self.has_call_ref)
     }
 }
 
 impl State {
     pub fn call(&self, check_id: &str) -> Result<Option<Rc<Call>>> {
-        Ok(self.rows.get::<Call>(place_of(check_id))?.filter(|call| &*call.id == check_id))
+        Ok(self
+            .rows
+            .get::<Call>(place_of(check_id))?
+            .filter(|call| &*call.id == check_id))
     }
 
     pub fn paused_call(&self, fingerprint: Fingerprint) -> Result<Option<Rc<Call>>> {
-        self.newest_equal_action(fingerprint)?.map(|seq| self.rows.require(Place::at(seq))).transpose()
+        self.newest_equal_action(fingerprint)?
+            .map(|seq| self.rows.require(Place::at(seq)))
+            .transpose()
     }
 
     pub(super) fn allow_call(&self, header: &Header, check: CheckAllowed) -> Result<()> {
-        let (agent_name, skill_ref) = (check.agent_name.as_str(), check.skill_ref.as_str());
+        let agent_name = check.agent_name.as_str();
+        let skill_ref = check.skill_ref.as_str();
         let mut session: Session = self.rows.copy(place_of(&check.session_id))?;
         let skills_before = session.ran.len();
         let charges = self.count_allow(
@@ -128,11 +140,20 @@ impl State {
             &check.charges,
             header.at,
         )?;
-        check.charges.iter().try_for_each(|charge| self.rank_total(header, session.seq, charge))?;
-        check.observed.iter().try_for_each(|id| self.count_effect(id, Effect::Observed))?;
+        check
+            .charges
+            .iter()
+            .try_for_each(|charge| self.rank_total(header, session.seq, charge))?;
+        check
+            .observed
+            .iter()
+            .try_for_each(|id| self.count_effect(id, Effect::Observed))?;
         session.allowed += 1;
         if session.allowed == 1 {
-            self.add_to(List::SessionsWithDecision(CheckDecision::Allowed), session.seq)?;
+            self.add_to(
+                List::SessionsWithDecision(CheckDecision::Allowed),
+                session.seq,
+            )?;
         }
         if session.ran.len() > skills_before {
             self.add_to(List::SessionsWithSkill(skill_ref), session.seq)?;
@@ -143,7 +164,13 @@ impl State {
             self.note_call_of_approval(approval_id, header.seq)?;
         }
         if let Some(tag) = &check.claim_tag {
-            self.put_claim(tag, ClaimRow { call_seq: Some(header.seq), round: 0 })?;
+            self.put_claim(
+                tag,
+                ClaimRow {
+                    call_seq: Some(header.seq),
+                    round: 0,
+                },
+            )?;
         }
         let granted = Checked {
             allowed_skill: Some(skill_ref.into()),
@@ -162,11 +189,19 @@ impl State {
         let is_waiting = check.code == DenialCode::ApprovalRequired;
         if !is_waiting {
             session.denied += 1;
-            self.add_to(List::SessionsWithDecision(CheckDecision::Denied), session.seq)?;
-            check.observed.iter().try_for_each(|id| self.count_effect(id, Effect::Observed))?;
+            self.add_to(
+                List::SessionsWithDecision(CheckDecision::Denied),
+                session.seq,
+            )?;
+            check
+                .observed
+                .iter()
+                .try_for_each(|id| self.count_effect(id, Effect::Observed))?;
         }
-        if let (DenialCode::RuleDenied | DenialCode::RuleUnreadable | DenialCode::AmbiguousKey, Some(id)) =
-            (check.code, &check.rule_id)
+        if let (
+            DenialCode::RuleDenied | DenialCode::RuleUnreadable | DenialCode::AmbiguousKey,
+            Some(id),
+        ) = (check.code, &check.rule_id)
         {
             self.count_effect(id, Effect::Denied)?;
         }
@@ -190,12 +225,21 @@ impl State {
     }
 
     /// Lists a call under each of these rules, and under each that asked for its approval.
-    fn list_under_rules(&self, seq: u64, rule_ids: &[String], approval_id: Option<&str>) -> Result<()> {
+    fn list_under_rules(
+        &self,
+        seq: u64,
+        rule_ids: &[String],
+        approval_id: Option<&str>,
+    ) -> Result<()> {
         let approval = approval_id.map_or(Ok(None), |id| self.approval(id))?;
-        let asking =
-            approval.iter().flat_map(|approval| &approval.quorums).flat_map(|quorum| &quorum.rule_id);
+        let asking = approval
+            .iter()
+            .flat_map(|approval| &approval.quorums)
+            .flat_map(|quorum| &quorum.rule_id);
         // A rule that asked may since have been set to observe.
-        let mut all = rule_ids.iter().chain(asking.filter(|id| !rule_ids.contains(id)));
+        let mut all = rule_ids
+            .iter()
+            .chain(asking.filter(|id| !rule_ids.contains(id)));
         all.try_for_each(|id| self.add_to(List::CallsOfRule(id), seq))
     }
 
@@ -207,7 +251,12 @@ impl State {
         phase: Phase,
         details: Checked,
     ) -> Result<()> {
-        let call = Action { seq: header.seq, subject: Subject::Tool, phase, details };
+        let call = Action {
+            seq: header.seq,
+            subject: Subject::Tool,
+            phase,
+            details,
+        };
         // A name that the registry does not know is the caller's text, of any size.
         if self.registry.agents.contains_key(agent) && insert_sorted(&mut session.agents, agent) {
             self.add_to(List::SessionsWithAgent(agent), session.seq)?;
@@ -219,9 +268,18 @@ impl State {
 
     pub(super) fn release_call(&self, _: &Header, released: &CheckReleased) -> Result<()> {
         let Some(check_id) = &released.check_id else {
-            return self.put_claim(&released.claim_tag, ClaimRow { call_seq: None, round: 0 });
+            return self.put_claim(
+                &released.claim_tag,
+                ClaimRow {
+                    call_seq: None,
+                    round: 0,
+                },
+            );
         };
-        released.approval_id.iter().try_for_each(|id| self.reopen_approval(id))?;
+        released
+            .approval_id
+            .iter()
+            .try_for_each(|id| self.reopen_approval(id))?;
         self.change_call(check_id, |call| {
             call.phase = Phase::Released;
             self.refund_call(call)
@@ -240,8 +298,14 @@ impl State {
         self.change_call(&resumed.check_id, |call| {
             call.phase = Phase::Resumed;
             call.round += 1;
-            let claim = ClaimRow { call_seq: Some(call.seq), round: call.round };
-            resumed.claim_tag.as_ref().map_or(Ok(()), |tag| self.put_claim(tag, claim))
+            let claim = ClaimRow {
+                call_seq: Some(call.seq),
+                round: call.round,
+            };
+            resumed
+                .claim_tag
+                .as_ref()
+                .map_or(Ok(()), |tag| self.put_claim(tag, claim))
         })
     }
 
@@ -250,7 +314,8 @@ impl State {
             // A record shows that the tool ran, whatever its caller said before.
             if call.phase == Phase::Released {
                 self.charge_call_again(call, header.at)?;
-                call.approval_seq.map_or(Ok(()), |seq| self.use_approval_again(seq, call.seq))?;
+                call.approval_seq
+                    .map_or(Ok(()), |seq| self.use_approval_again(seq, call.seq))?;
             }
             if call.phase != Phase::Done {
                 call.phase = Phase::Done;
@@ -265,7 +330,11 @@ impl State {
     }
 
     /// Keeps the index of equal actions in step with the row.
-    fn change_call(&self, check_id: &str, change: impl FnOnce(&mut Call) -> Result<()>) -> Result<()> {
+    fn change_call(
+        &self,
+        check_id: &str,
+        change: impl FnOnce(&mut Call) -> Result<()>,
+    ) -> Result<()> {
         let mut call: Call = self.rows.copy(place_of(check_id))?;
         if let Some(fingerprint) = call.paused_as() {
             self.unindex_equal(fingerprint, call.seq);

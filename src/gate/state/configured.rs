@@ -23,11 +23,17 @@ row_kinds! { KnownPolicy: KnownPolicy, PolicyApplied: AppliedPolicy, Owner: Owne
 impl State {
     /// The last `policy` option, whatever has been changed at run time since.
     pub fn configured_policy(&self) -> Result<Option<CanonicalJson>> {
-        Ok(self.rows.get::<PolicyApplied>(Place::ONLY)?.map(|applied| applied.policy.clone()))
+        Ok(self
+            .rows
+            .get::<PolicyApplied>(Place::ONLY)?
+            .map(|applied| applied.policy.clone()))
     }
 
     pub fn was_ever_applied(&self, policy: &CanonicalJson) -> Result<bool> {
-        Ok(self.rows.get::<KnownPolicy>(Place::named(&[policy.as_str()]))?.is_some())
+        Ok(self
+            .rows
+            .get::<KnownPolicy>(Place::named(&[policy.as_str()]))?
+            .is_some())
     }
 
     /// Returns `None` until a start sets up the store. Formats 1 and 2 did not record who did.
@@ -36,7 +42,8 @@ impl State {
     }
 
     pub(super) fn note_policy(&self, applied: PolicyApplied) -> Result<()> {
-        self.rows.put(Place::named(&[applied.policy.as_str()]), KnownPolicy(true));
+        self.rows
+            .put(Place::named(&[applied.policy.as_str()]), KnownPolicy(true));
         self.rows.put(Place::ONLY, applied);
         Ok(())
     }

@@ -9,7 +9,9 @@ use super::State;
 use super::payments::{Payment, PaymentRow};
 use crate::error::Result;
 use crate::gate::action::{End, Phase};
-use crate::gate::events::{Charge, Header, PaymentDecided, PaymentExecuted, PaymentSettled, PaymentStep};
+use crate::gate::events::{
+    Charge, Header, PaymentDecided, PaymentExecuted, PaymentSettled, PaymentStep,
+};
 use crate::gate::rows::{Place, row_kinds, unreadable_state};
 use crate::host::Millis;
 use crate::keeperhub::{Stage, UnfinishedPayment};
@@ -53,7 +55,9 @@ impl Execution {
     }
 
     fn expect_attempt(&mut self, step: &PaymentStep) {
-        self.sending_until = self.sending_until.max(step.attempt_ends_at.map_or(0, |end| end.0));
+        self.sending_until = self
+            .sending_until
+            .max(step.attempt_ends_at.map_or(0, |end| end.0));
     }
 }
 
@@ -65,11 +69,20 @@ impl State {
             .transpose()
     }
 
-    pub(super) fn begin_execution(&self, header: &Header, payment: &mut PaymentRow, decided: PaymentDecided) {
-        self.rows.put(Place::named(&[&decided.request_hash]), SentPayment(payment.seq));
+    pub(super) fn begin_execution(
+        &self,
+        header: &Header,
+        payment: &mut PaymentRow,
+        decided: PaymentDecided,
+    ) {
+        self.rows.put(
+            Place::named(&[&decided.request_hash]),
+            SentPayment(payment.seq),
+        );
         // Format 1 does not say when the attempt ends, so there it counts as lost at once.
         let sending_until = decided.attempt_ends_at.map_or(0, |end| end.0);
-        let mut unfinished = UnfinishedPayment::new(decided.request_hash, decided.nonce, sending_until);
+        let mut unfinished =
+            UnfinishedPayment::new(decided.request_hash, decided.nonce, sending_until);
         unfinished.first_sent(decided.webhook_sha256.as_deref(), header.at);
         payment.phase = Phase::Sending;
         payment.execution = Some(Execution {
@@ -94,7 +107,9 @@ impl State {
     }
 
     pub(super) fn retry_payment(&self, header: &Header, step: &PaymentStep) -> Result<()> {
-        self.move_payment(header, Phase::Unknown, |_, execution| execution.expect_attempt(step))
+        self.move_payment(header, Phase::Unknown, |_, execution| {
+            execution.expect_attempt(step)
+        })
     }
 
     pub(super) fn note_unknown_outcome(&self, header: &Header) -> Result<()> {
@@ -105,7 +120,10 @@ impl State {
 
     pub(super) fn end_resending(&self, header: &Header) -> Result<()> {
         self.move_payment(header, Phase::Unknown, |_, execution| {
-            execution.unfinished.iter_mut().for_each(UnfinishedPayment::close_window);
+            execution
+                .unfinished
+                .iter_mut()
+                .for_each(UnfinishedPayment::close_window);
         })
     }
 
@@ -113,8 +131,16 @@ impl State {
         self.move_payment(header, Phase::Ended(End::Refused), |_, _| {})
     }
 
-    pub(super) fn execute_payment(&self, header: &Header, executed: &PaymentExecuted) -> Result<()> {
-        let phase = if executed.answered == Some(false) { Phase::Uncollected } else { Phase::Done };
+    pub(super) fn execute_payment(
+        &self,
+        header: &Header,
+        executed: &PaymentExecuted,
+    ) -> Result<()> {
+        let phase = if executed.answered == Some(false) {
+            Phase::Uncollected
+        } else {
+            Phase::Done
+        };
         self.move_payment(header, phase, |payment, execution| {
             payment.answer_seq = header.seq;
             execution.is_for_every_key = executed.answered.is_none();
@@ -156,7 +182,8 @@ impl State {
         change: impl FnOnce(&mut PaymentRow, &mut Execution),
     ) -> Result<()> {
         let not_sent = || unreadable_state("lacks a payment that was sent");
-        let mut payment = PaymentRow::clone(&*self.sent_payment(header.entity_id)?.ok_or_else(not_sent)?);
+        let mut payment =
+            PaymentRow::clone(&*self.sent_payment(header.entity_id)?.ok_or_else(not_sent)?);
         let mut execution = payment.execution.take().ok_or_else(not_sent)?;
         let from = payment.phase;
         // News of an attempt does not undo an outcome that is known.
@@ -166,8 +193,12 @@ impl State {
         change(&mut payment, &mut execution);
 
         match [from, payment.phase].map(|phase| phase == Phase::Ended(End::Refused)) {
-            [false, true] => self.refund_budgets(&payment.agent, &execution.charges, payment.decided_at)?,
-            [true, false] => self.charge_budgets(&payment.agent, &execution.charges, payment.decided_at)?,
+            [false, true] => {
+                self.refund_budgets(&payment.agent, &execution.charges, payment.decided_at)?
+            }
+            [true, false] => {
+                self.charge_budgets(&payment.agent, &execution.charges, payment.decided_at)?
+            }
             _ => {}
         }
         if payment.phase != Phase::Unknown {
@@ -175,8 +206,11 @@ impl State {
         }
         match (&mut execution.unfinished, payment.phase) {
             (Some(unfinished), phase @ (Phase::Unknown | Phase::Uncollected)) => {
-                unfinished.stage =
-                    if phase == Phase::Unknown { Stage::OutcomeUnknown } else { Stage::AnswerUncollected };
+                unfinished.stage = if phase == Phase::Unknown {
+                    Stage::OutcomeUnknown
+                } else {
+                    Stage::AnswerUncollected
+                };
                 unfinished.note_time(header.at);
             }
             _ => {

@@ -15,8 +15,11 @@ use crate::gate::rows::Place;
 use crate::makerchecker::wire::{CallOutcome, CheckDecision};
 
 /// The outcomes that a call can move on from, the most common first.
-const PASSING_OUTCOMES: [CallOutcome; 3] =
-    [CallOutcome::Unrecorded, CallOutcome::Paused, CallOutcome::Released];
+const PASSING_OUTCOMES: [CallOutcome; 3] = [
+    CallOutcome::Unrecorded,
+    CallOutcome::Paused,
+    CallOutcome::Released,
+];
 
 /// A call may begin a block in the lists of its session, its agent and its skill. Most calls share their blocks.
 const ROWS_FOR_AN_EVENT: u64 = 3;
@@ -31,7 +34,10 @@ pub struct History {
 
 impl History {
     pub fn on_demand() -> Self {
-        Self { lacks_from: Some(1), ..Self::default() }
+        Self {
+            lacks_from: Some(1),
+            ..Self::default()
+        }
     }
 
     /// Fails while the history is behind. The operation is run again once it has been built.
@@ -40,12 +46,17 @@ impl History {
             return Ok(());
         }
         self.was_missed.set(true);
-        Err(Error::new(ErrorCode::GateBusy, "the gate's history is not built yet"))
+        Err(Error::new(
+            ErrorCode::GateBusy,
+            "the gate's history is not built yet",
+        ))
     }
 
     /// A generous count of the rows that building it up to this event would add.
     pub fn rows_to_allow_for(&self, last_seq: u64) -> u64 {
-        self.lacks_from.map_or(0, |first| (last_seq + 1).saturating_sub(first) * ROWS_FOR_AN_EVENT)
+        self.lacks_from.map_or(0, |first| {
+            (last_seq + 1).saturating_sub(first) * ROWS_FOR_AN_EVENT
+        })
     }
 
     /// Whether `require` has failed since this was last asked.
@@ -58,7 +69,9 @@ impl State {
     /// Lists an event, whether or not it has been applied. If it may change a call's outcome, this returns
     /// that call's seq, for `list_outcome`.
     pub fn list_event(&self, header: &Header, event: &Event) -> Result<Option<u64>> {
-        let Some(session_id) = event.session_id() else { return Ok(None) };
+        let Some(session_id) = event.session_id() else {
+            return Ok(None);
+        };
         let session = place_of(session_id);
         self.add_to(List::EventsOfSession(session.item), header.seq)?;
         match event {
@@ -79,18 +92,32 @@ impl State {
             }
             Event::ResultRecorded(ResultRecorded { check_id, .. })
             | Event::CheckPaused(CheckPaused { check_id, .. })
-            | Event::CheckResumed(CheckResumed { check_id, .. }) => Ok(Some(place_of(check_id).item)),
-            Event::CheckReleased(released) => Ok(released.check_id.as_deref().map(|id| place_of(id).item)),
+            | Event::CheckResumed(CheckResumed { check_id, .. }) => {
+                Ok(Some(place_of(check_id).item))
+            }
+            Event::CheckReleased(released) => {
+                Ok(released.check_id.as_deref().map(|id| place_of(id).item))
+            }
             _ => Ok(None),
         }
     }
 
-    fn list_call(&self, header: &Header, session: Place, agent: &str, skill_ref: &str) -> Result<()> {
+    fn list_call(
+        &self,
+        header: &Header,
+        session: Place,
+        agent: &str,
+        skill_ref: &str,
+    ) -> Result<()> {
         let session = self.rows.require::<Session>(session)?;
-        [List::Calls, List::CallsOfAgent(agent), List::CallsOfSkill(skill_ref)]
-            .into_iter()
-            .chain(session.members().map(List::CallsOfUser))
-            .try_for_each(|list| self.add_to(list, header.seq))
+        [
+            List::Calls,
+            List::CallsOfAgent(agent),
+            List::CallsOfSkill(skill_ref),
+        ]
+        .into_iter()
+        .chain(session.members().map(List::CallsOfUser))
+        .try_for_each(|list| self.add_to(list, header.seq))
     }
 
     /// Lists a call under the outcome that its row has now, and under no other.
@@ -98,7 +125,10 @@ impl State {
         let outcome = self.rows.require::<Call>(Place::at(call_seq))?.outcome();
         let has_moved = self.set_listed(List::CallsWithOutcome(outcome), call_seq, true)?;
         if has_moved && header.seq != call_seq {
-            for earlier in PASSING_OUTCOMES.into_iter().filter(|earlier| *earlier != outcome) {
+            for earlier in PASSING_OUTCOMES
+                .into_iter()
+                .filter(|earlier| *earlier != outcome)
+            {
                 if self.set_listed(List::CallsWithOutcome(earlier), call_seq, false)? {
                     break;
                 }

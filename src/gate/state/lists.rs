@@ -59,7 +59,11 @@ impl List<'_> {
     pub fn id(self) -> ListId {
         let hashed = |name: &str| Place::named(&[name]).group >> 8;
         // Cheaper than a hash, for words that this program chooses and whose first 15 bytes differ.
-        let packed = |word: String| word.bytes().take(15).fold(0, |bits, byte| bits << 8 | u128::from(byte));
+        let packed = |word: String| {
+            word.bytes()
+                .take(15)
+                .fold(0, |bits, byte| bits << 8 | u128::from(byte))
+        };
         let (kind, subject): (u128, u128) = match self {
             Self::Sessions => (1, 0),
             Self::SessionsOfUser(id) => (2, hashed(id)),
@@ -87,7 +91,10 @@ impl List<'_> {
             Self::EventsOfPayment(hash) => (36, hashed(hash)),
             Self::OpenSessionsWithRef(digest) => (19, hashed(digest)),
         };
-        ListId { group: kind << 120 | subject, is_history: self.is_history() }
+        ListId {
+            group: kind << 120 | subject,
+            is_history: self.is_history(),
+        }
     }
 
     /// Whether `history.rs` writes it, so that no decision may read it.
@@ -123,7 +130,9 @@ impl Serialize for Block {
 
 impl<'de> Deserialize<'de> for Block {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        u64::from_str_radix(&String::deserialize(deserializer)?, 16).map(Self).map_err(D::Error::custom)
+        u64::from_str_radix(&String::deserialize(deserializer)?, 16)
+            .map(Self)
+            .map_err(D::Error::custom)
     }
 }
 
@@ -148,10 +157,17 @@ impl State {
 
     /// Returns whether the list has changed.
     pub(super) fn set_listed(&self, list: List, seq: u64, is_listed: bool) -> Result<bool> {
-        let place = Place { group: list.id().group, item: seq / BLOCK };
+        let place = Place {
+            group: list.id().group,
+            item: seq / BLOCK,
+        };
         let bit = 1 << (seq % BLOCK);
         let Block(before) = self.rows.copy_or_default(place)?;
-        match if is_listed { before | bit } else { before & !bit } {
+        match if is_listed {
+            before | bit
+        } else {
+            before & !bit
+        } {
             same if same == before => return Ok(false),
             0 => self.rows.remove::<Block>(place),
             bits => self.rows.put(place, Block(bits)),
@@ -160,19 +176,37 @@ impl State {
     }
 
     /// The block with this number, or else the list's nearest one in that direction, with its number.
-    fn seek_block(&self, list: ListId, block: u64, direction: Direction) -> Result<Option<(u64, Block)>> {
+    fn seek_block(
+        &self,
+        list: ListId,
+        block: u64,
+        direction: Direction,
+    ) -> Result<Option<(u64, Block)>> {
         if list.is_history {
             self.history.require()?;
         }
-        let found = self.rows.seek::<Block>(Place { group: list.group, item: block }, direction)?;
+        let found = self.rows.seek::<Block>(
+            Place {
+                group: list.group,
+                item: block,
+            },
+            direction,
+        )?;
         Ok(found.map(|(number, bits)| (number, *bits)))
     }
 
     /// One bounded step of the search for the first seq, from `from` on, that is in all the lists.
     pub fn find_in(&self, lists: &[ListId], from: u64, direction: Direction) -> Result<Match> {
-        let (block, offset, is_up) = (from / BLOCK, from % BLOCK, direction == Direction::Up);
-        let start_of = |block: u64| Match::NotBefore(block * BLOCK + if is_up { 0 } else { BLOCK - 1 });
-        let mut bits = if is_up { u64::MAX << offset } else { u64::MAX >> (BLOCK - 1 - offset) };
+        let block = from / BLOCK;
+        let offset = from % BLOCK;
+        let is_up = direction == Direction::Up;
+        let start_of =
+            |block: u64| Match::NotBefore(block * BLOCK + if is_up { 0 } else { BLOCK - 1 });
+        let mut bits = if is_up {
+            u64::MAX << offset
+        } else {
+            u64::MAX >> (BLOCK - 1 - offset)
+        };
         for list in lists {
             match self.seek_block(*list, block, direction)? {
                 None => return Ok(Match::NoMore),
@@ -182,9 +216,14 @@ impl State {
         }
         Ok(match bits {
             0 => direction.step(block).map_or(Match::NoMore, start_of),
-            _ => {
-                Match::At(block * BLOCK + u64::from(if is_up { bits.trailing_zeros() } else { bits.ilog2() }))
-            }
+            _ => Match::At(
+                block * BLOCK
+                    + u64::from(if is_up {
+                        bits.trailing_zeros()
+                    } else {
+                        bits.ilog2()
+                    }),
+            ),
         })
     }
 
@@ -201,7 +240,9 @@ impl State {
     /// The cursor of a page, oldest first, that holds a list's last `count` seqs up to `last`. Nothing if
     /// the list has no such seq.
     pub fn cursor_before(&self, list: List, last: u64, count: usize) -> Result<Option<u64>> {
-        let (lists, mut from, mut found) = ([list.id()], last, 0);
+        let lists = [list.id()];
+        let mut from = last;
+        let mut found = 0;
         loop {
             from = match self.find_in(&lists, from, Direction::Down)? {
                 Match::At(seq) if found == count => return Ok(Some(seq)),
@@ -217,7 +258,9 @@ impl State {
 
     /// The whole of a list, oldest first.
     pub fn all_in(&self, list: List) -> Result<Vec<u64>> {
-        let (lists, mut seqs, mut from) = ([list.id()], Vec::new(), 0);
+        let lists = [list.id()];
+        let mut seqs = Vec::new();
+        let mut from = 0;
         loop {
             from = match self.find_in(&lists, from, Direction::Up)? {
                 Match::At(seq) => {
@@ -249,7 +292,10 @@ mod tests {
         let search = |mut from, direction: Direction| {
             let mut found = Vec::new();
             loop {
-                from = match state.find_in(&lists.map(List::id), from, direction).unwrap() {
+                from = match state
+                    .find_in(&lists.map(List::id), from, direction)
+                    .unwrap()
+                {
                     Match::At(seq) => {
                         found.push(seq);
                         direction.step(seq).unwrap()

@@ -57,8 +57,10 @@ pub enum Forget {
 
 impl Forget {
     pub fn seq(self) -> u64 {
-        let (Self::PrivateData(seq) | Self::ApprovalInput(seq) | Self::OldSeal(seq) | Self::WholeEvent(seq)) =
-            self;
+        let (Self::PrivateData(seq)
+        | Self::ApprovalInput(seq)
+        | Self::OldSeal(seq)
+        | Self::WholeEvent(seq)) = self;
         seq
     }
 }
@@ -66,7 +68,11 @@ impl Forget {
 impl State {
     pub fn apply(&self, header: &Header, event: Event) -> Result<()> {
         let keeps_history = self.history.lacks_from.is_none();
-        let call_seq = if keeps_history { self.list_event(header, &event)? } else { None };
+        let call_seq = if keeps_history {
+            self.list_event(header, &event)?
+        } else {
+            None
+        };
         self.change_rows(header, event)?;
         call_seq.map_or(Ok(()), |seq| self.list_outcome(header, seq))
     }
@@ -120,7 +126,9 @@ impl State {
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),
             // These change no row, so the snapshot that a rollover names is also the state after it.
-            Event::Genesis(Genesis { previous: Some(_), .. })
+            Event::Genesis(Genesis {
+                previous: Some(_), ..
+            })
             | Event::ChainClosed(_)
             | Event::ChainArchived(_)
             | Event::ChainDropped(_) => Ok(()),
@@ -141,7 +149,8 @@ impl State {
             | Event::AgentCreated(_)
             | Event::AgentStatusChanged(_)
             | Event::AgentUpdated(_) => {
-                self.rows.put(Place::at(header.seq), RegistryChange::new(header, event));
+                self.rows
+                    .put(Place::at(header.seq), RegistryChange::new(header, event));
                 self.is_registry_behind.set(true);
                 Ok(())
             }
@@ -154,10 +163,12 @@ impl State {
             return Ok(true);
         }
         match event {
-            Event::SessionOpened(_) => {
-                Ok(self.session(header.entity_id)?.is_some_and(|session| session.closed_at.is_none()))
+            Event::SessionOpened(_) => Ok(self
+                .session(header.entity_id)?
+                .is_some_and(|session| session.closed_at.is_none())),
+            _ if event.entity_type() == "payment" => {
+                self.is_needed_by_payment(event, header.at, now)
             }
-            _ if event.entity_type() == "payment" => self.is_needed_by_payment(event, header.at, now),
             _ => self.is_needed_by_action(header.seq, header.entity_id, now),
         }
     }
@@ -194,11 +205,16 @@ impl State {
     /// again, and goes on where it stopped.
     pub fn update_registry(&mut self) -> Result<()> {
         while self.is_registry_behind.get() {
-            match self.rows.seek::<RegistryChange>(Place::at(self.registry.last_seq + 1), Direction::Up)? {
+            match self
+                .rows
+                .seek::<RegistryChange>(Place::at(self.registry.last_seq + 1), Direction::Up)?
+            {
                 Some((_, change)) => {
                     if self.registry.apply(&change).is_none() {
                         self.registry = Registry::default();
-                        return Err(unreadable_state("has an event that changes what does not exist"));
+                        return Err(unreadable_state(
+                            "has an event that changes what does not exist",
+                        ));
                     }
                 }
                 None => self.is_registry_behind.set(false),

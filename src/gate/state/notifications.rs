@@ -34,7 +34,10 @@ pub struct Cursor {
 row_kinds! { Queued: QueuedNotification, Cursor: NotificationCursor }
 
 fn in_queue(kind: NotificationType, item: u64) -> Place {
-    Place { group: kind as u128, item }
+    Place {
+        group: kind as u128,
+        item,
+    }
 }
 
 /// All in one group, so that they can be listed.
@@ -50,22 +53,33 @@ fn type_of(event: &Event) -> Option<NotificationType> {
         }
         Event::PaymentOutcomeUnknown(_) => NotificationType::PaymentOutcomeUnknown,
         Event::GateFrozen(_) => NotificationType::GateFrozen,
-        _ if event.as_denial()?.code != DenialCode::ApprovalRequired => NotificationType::CallDenied,
+        _ if event.as_denial()?.code != DenialCode::ApprovalRequired => {
+            NotificationType::CallDenied
+        }
         _ => return None,
     })
 }
 
 impl State {
     /// Whether a receiver, of any gate on the store, has yet to hear of this event.
-    pub(super) fn is_still_to_deliver(&self, header: &Header, event: &Event, now: Millis) -> Result<bool> {
-        let Some(kind) = type_of(event).filter(|_| now < header.at + GIVE_UP_MS) else { return Ok(false) };
+    pub(super) fn is_still_to_deliver(
+        &self,
+        header: &Header,
+        event: &Event,
+        now: Millis,
+    ) -> Result<bool> {
+        let Some(kind) = type_of(event).filter(|_| now < header.at + GIVE_UP_MS) else {
+            return Ok(false);
+        };
         let mut from = 0;
         while let Some((item, cursor)) = self.rows.seek::<Cursor>(Place::at(from), Direction::Up)? {
             let next = self.rows.get::<Queued>(in_queue(kind, cursor.done + 1))?;
             if cursor.kind == Some(kind) && next.is_some_and(|next| next.0 <= header.seq) {
                 return Ok(true);
             }
-            let Some(after) = item.checked_add(1) else { break };
+            let Some(after) = item.checked_add(1) else {
+                break;
+            };
             from = after;
         }
         Ok(false)
@@ -81,7 +95,11 @@ impl State {
     }
 
     pub fn cursor(&self, subscription_id: &str) -> Result<Option<Cursor>> {
-        Ok(self.rows.get::<Cursor>(cursor_place(subscription_id))?.as_deref().cloned())
+        Ok(self
+            .rows
+            .get::<Cursor>(cursor_place(subscription_id))?
+            .as_deref()
+            .cloned())
     }
 
     /// Whether something has been queued, since the last time this was asked, that should go out at once.
@@ -91,16 +109,22 @@ impl State {
 
     /// Comes before the event is applied, since it asks what an approval's status was until then.
     pub(super) fn queue_notification(&self, header: &Header, event: &Event) -> Result<()> {
-        let Some(kind) = type_of(event) else { return Ok(()) };
+        let Some(kind) = type_of(event) else {
+            return Ok(());
+        };
         if kind == NotificationType::ApprovalResolved
-            && self.approval(header.entity_id)?.is_none_or(|row| !row.is_pending())
+            && self
+                .approval(header.entity_id)?
+                .is_none_or(|row| !row.is_pending())
         {
             return Ok(());
         }
         if let Some(length) = self.rows.get::<Queued>(in_queue(kind, 0))? {
             self.rows.put(in_queue(kind, 0), Queued(length.0 + 1));
-            self.rows.put(in_queue(kind, length.0 + 1), Queued(header.seq));
-            self.has_urgent_news.update(|has| has || kind != NotificationType::CallDenied);
+            self.rows
+                .put(in_queue(kind, length.0 + 1), Queued(header.seq));
+            self.has_urgent_news
+                .update(|has| has || kind != NotificationType::CallDenied);
         }
         Ok(())
     }
@@ -110,16 +134,39 @@ impl State {
         self.move_cursor(header, step, false)
     }
 
-    pub(super) fn move_cursor(&self, header: &Header, step: &DeliveryStep, is_claim: bool) -> Result<()> {
+    pub(super) fn move_cursor(
+        &self,
+        header: &Header,
+        step: &DeliveryStep,
+        is_claim: bool,
+    ) -> Result<()> {
         let before = self.cursor(header.entity_id)?.unwrap_or_default();
         let until = step.until.map_or(0, |until| until.0);
         let cursor = if is_claim {
             let lapses = before.lapses + u32::from(before.claim_seq > 0);
-            Cursor { claimed: step.through, claim_seq: header.seq, lapses, until, ..before }
+            Cursor {
+                claimed: step.through,
+                claim_seq: header.seq,
+                lapses,
+                until,
+                ..before
+            }
         } else {
-            Cursor { done: step.through, claim_seq: 0, lapses: 0, until, ..before }
+            Cursor {
+                done: step.through,
+                claim_seq: 0,
+                lapses: 0,
+                until,
+                ..before
+            }
         };
-        self.rows.put(cursor_place(header.entity_id), Cursor { kind: Some(step.kind), ..cursor });
+        self.rows.put(
+            cursor_place(header.entity_id),
+            Cursor {
+                kind: Some(step.kind),
+                ..cursor
+            },
+        );
         Ok(())
     }
 }

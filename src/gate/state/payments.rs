@@ -80,17 +80,21 @@ impl PaymentDecided {
         if !self.execute && self.receipt.decision != Decision::RequiresHuman {
             return None;
         }
-        self.purchase_fingerprint.as_deref().map(Fingerprint::of_purchase).or_else(|| {
-            let request = serde_json::from_str(self.request.as_ref()?.as_str()).ok()?;
-            Some(Fingerprint::of_payment(&request))
-        })
+        self.purchase_fingerprint
+            .as_deref()
+            .map(Fingerprint::of_purchase)
+            .or_else(|| {
+                let request = serde_json::from_str(self.request.as_ref()?.as_str()).ok()?;
+                Some(Fingerprint::of_payment(&request))
+            })
     }
 }
 
 impl ApprovalRow {
     /// Whether a person has rejected this payment so lately that equal ones are refused.
     pub fn bars_equal_payments(&self, now: Millis) -> bool {
-        self.rejection().is_some_and(|vote| now < vote.at + PAYMENT_REJECTION_MS)
+        self.rejection()
+            .is_some_and(|vote| now < vote.at + PAYMENT_REJECTION_MS)
     }
 }
 
@@ -111,7 +115,10 @@ impl PaymentRow {
     pub fn is_held_by(&self, key: &PaymentKey) -> bool {
         match key.answer_seq {
             Some(seq) => seq == self.answer_seq,
-            None => self.execution.as_ref().is_some_and(|execution| execution.is_for_every_key),
+            None => self
+                .execution
+                .as_ref()
+                .is_some_and(|execution| execution.is_for_every_key),
         }
     }
 
@@ -130,29 +137,45 @@ impl State {
     }
 
     pub fn payment_with_nonce(&self, nonce: &str) -> Result<Option<Rc<PaymentRow>>> {
-        self.rows.get::<SpentNonce>(Place::named(&[nonce]))?.map(|spent| self.payment(spent.0)).transpose()
+        self.rows
+            .get::<SpentNonce>(Place::named(&[nonce]))?
+            .map(|spent| self.payment(spent.0))
+            .transpose()
     }
 
     /// Returns `None` for a key that is free. A payment that KeeperHub refused has freed its key.
     pub fn payment_key(&self, key_sha256: &str) -> Result<Option<Rc<PaymentKey>>> {
-        let Some(key) = self.rows.get::<PaymentKey>(Place::named(&[key_sha256]))? else { return Ok(None) };
-        let is_freed =
-            key.answer_seq.is_none() && self.payment(key.payment_seq)?.phase == Phase::Ended(End::Refused);
+        let Some(key) = self.rows.get::<PaymentKey>(Place::named(&[key_sha256]))? else {
+            return Ok(None);
+        };
+        let is_freed = key.answer_seq.is_none()
+            && self.payment(key.payment_seq)?.phase == Phase::Ended(End::Refused);
         Ok((!is_freed).then_some(key))
     }
 
     /// Returns those that are unfinished, the one that was rejected last, and for a purchase the one that each
     /// user last asked people about.
     pub fn equal_payments(&self, fingerprint: Fingerprint) -> Result<Vec<Rc<PaymentRow>>> {
-        self.equal_actions(fingerprint)?.into_iter().map(|seq| self.payment(seq)).collect()
+        self.equal_actions(fingerprint)?
+            .into_iter()
+            .map(|seq| self.payment(seq))
+            .collect()
     }
 
     pub fn approval_of_payment(&self, payment: &PaymentRow) -> Result<Option<Rc<ApprovalRow>>> {
-        payment.approval_id.as_ref().map_or(Ok(None), |id| self.approval(id))
+        payment
+            .approval_id
+            .as_ref()
+            .map_or(Ok(None), |id| self.approval(id))
     }
 
     /// Whether a later decision may read this event of a payment.
-    pub fn is_needed_by_payment(&self, event: &Event, occurred_at: Millis, now: Millis) -> Result<bool> {
+    pub fn is_needed_by_payment(
+        &self,
+        event: &Event,
+        occurred_at: Millis,
+        now: Millis,
+    ) -> Result<bool> {
         // For a day, a repeat under its idempotency key still gets the receipt.
         if now < occurred_at + DAY {
             return Ok(true);
@@ -182,10 +205,20 @@ impl State {
         self.note_time_of_call(header)?;
         self.charge_budgets(&decided.agent_id, &decided.charges, header.at)?;
         let decisions = self.payment_count()?.decisions + 1;
-        self.rows.put(Place::ONLY, PaymentCount { decisions, last_decision_seq: header.seq });
+        self.rows.put(
+            Place::ONLY,
+            PaymentCount {
+                decisions,
+                last_decision_seq: header.seq,
+            },
+        );
 
-        let mut payment =
-            self.spend_nonce(header, &decided.nonce, &decided.request_hash, &decided.agent_id)?;
+        let mut payment = self.spend_nonce(
+            header,
+            &decided.nonce,
+            &decided.request_hash,
+            &decided.agent_id,
+        )?;
         payment.decision = Some(decision);
         if let Some(id) = &decided.approval_id {
             payment.approval_id = Some(id.clone());
@@ -194,7 +227,10 @@ impl State {
             // An approval that is open outlasts a denial, as by a budget or a freeze.
             if decision == Decision::Allow {
                 self.use_approval(id)?;
-            } else if self.approval(id)?.is_some_and(|approval| !approval.phase.is_open()) {
+            } else if self
+                .approval(id)?
+                .is_some_and(|approval| !approval.phase.is_open())
+            {
                 self.note_end_reported(id)?;
             }
         }
@@ -213,7 +249,11 @@ impl State {
             _ => {}
         }
         let answer_seq = (!decided.execute).then_some(header.seq);
-        self.use_payment_key(decided.idempotency_key_sha256.as_deref(), payment.seq, answer_seq);
+        self.use_payment_key(
+            decided.idempotency_key_sha256.as_deref(),
+            payment.seq,
+            answer_seq,
+        );
         if decided.execute {
             self.begin_execution(header, &mut payment, decided);
         }
@@ -221,7 +261,12 @@ impl State {
     }
 
     pub(super) fn fail_payment(&self, header: &Header, failed: &PaymentFailed) -> Result<()> {
-        self.put_payment(self.spend_nonce(header, &failed.nonce, &failed.request_hash, &failed.agent_id)?)
+        self.put_payment(self.spend_nonce(
+            header,
+            &failed.nonce,
+            &failed.request_hash,
+            &failed.agent_id,
+        )?)
     }
 
     /// Returns the payment as it is if this event allows nothing. It keeps what an earlier decision gave it.
@@ -233,7 +278,11 @@ impl State {
         agent: &str,
     ) -> Result<PaymentRow> {
         let place = Place::named(&[nonce]);
-        let earlier = self.rows.get::<SpentNonce>(place)?.map(|spent| self.payment(spent.0)).transpose()?;
+        let earlier = self
+            .rows
+            .get::<SpentNonce>(place)?
+            .map(|spent| self.payment(spent.0))
+            .transpose()?;
         if earlier.is_none() {
             self.rows.put(place, SpentNonce(header.seq));
             self.add_to(List::Payments, header.seq)?;
@@ -260,7 +309,9 @@ impl State {
 
     /// Lets the rejection of the payment with this seq bind equal ones, in place of any earlier rejection.
     pub(super) fn reject_payment(&self, seq: u64) -> Result<()> {
-        let Some(fingerprint) = self.payment(seq)?.fingerprint else { return Ok(()) };
+        let Some(fingerprint) = self.payment(seq)?.fingerprint else {
+            return Ok(());
+        };
         self.index_payment(fingerprint, seq, |other| other.rejection().is_some())
     }
 
@@ -272,7 +323,10 @@ impl State {
         replaces: impl Fn(&ApprovalRow) -> bool,
     ) -> Result<()> {
         for equal in self.equal_payments(fingerprint)? {
-            if self.approval_of_payment(&equal)?.is_some_and(|approval| replaces(&approval)) {
+            if self
+                .approval_of_payment(&equal)?
+                .is_some_and(|approval| replaces(&approval))
+            {
                 self.unindex_equal(fingerprint, equal.seq);
             }
         }
@@ -284,9 +338,15 @@ impl State {
     pub(super) fn put_payment(&self, payment: PaymentRow) -> Result<()> {
         let seq = payment.seq;
         if let Some(before) = self.rows.get::<PaymentRow>(Place::at(seq))? {
-            before.lists().into_iter().try_for_each(|list| self.remove_from(list, seq))?;
+            before
+                .lists()
+                .into_iter()
+                .try_for_each(|list| self.remove_from(list, seq))?;
         }
-        payment.lists().into_iter().try_for_each(|list| self.add_to(list, seq))?;
+        payment
+            .lists()
+            .into_iter()
+            .try_for_each(|list| self.add_to(list, seq))?;
         self.rows.put(Place::at(seq), payment);
         Ok(())
     }
@@ -298,7 +358,13 @@ impl State {
         answer_seq: Option<u64>,
     ) {
         if let Some(key) = key_sha256 {
-            self.rows.put(Place::named(&[key]), PaymentKey { payment_seq, answer_seq });
+            self.rows.put(
+                Place::named(&[key]),
+                PaymentKey {
+                    payment_seq,
+                    answer_seq,
+                },
+            );
         }
     }
 }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::State;
 use crate::calendar::{Timestamp, iso};
 use crate::error::Result;
-use crate::gate::events::{FreezeChanged, Header, KeyChanged, KeyExpired, UserChanged, UserRemoved};
+use crate::gate::events::{
+    FreezeChanged, Header, KeyChanged, KeyExpired, UserChanged, UserRemoved,
+};
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::host::Millis;
 use crate::makerchecker::wire::{Freeze, KeySummary, UserChanges};
@@ -46,7 +48,10 @@ pub struct Key {
 impl Key {
     /// When it expires, unless it never does or the chain already says that it has.
     pub fn deadline(&self) -> Option<Millis> {
-        self.summary.expires_at.filter(|_| !self.summary.expired).map(|end| end.0)
+        self.summary
+            .expires_at
+            .filter(|_| !self.summary.expired)
+            .map(|end| end.0)
     }
 }
 
@@ -73,7 +78,8 @@ pub(super) fn place_of_email(email: &str) -> Place {
 impl State {
     pub fn user(&self, email: &str) -> Result<Option<Rc<UserRow>>> {
         let seq = self.rows.get::<UserSeq>(place_of_email(email))?;
-        seq.map(|seq| self.rows.require(Place::at(seq.0))).transpose()
+        seq.map(|seq| self.rows.require(Place::at(seq.0)))
+            .transpose()
     }
 
     /// Oldest first, removed ones included.
@@ -100,11 +106,17 @@ impl State {
         }
         let mut earliest = Millis::MAX;
         for user in self.users()? {
-            for (key, deadline) in user.keys.iter().filter_map(|key| Some((key, key.deadline()?))) {
+            for (key, deadline) in user
+                .keys
+                .iter()
+                .filter_map(|key| Some((key, key.deadline()?)))
+            {
                 earliest = earliest.min(deadline);
                 if deadline <= now {
-                    overdue
-                        .push(KeyExpired { email: user.email.clone(), key_id: key.summary.key_id.clone() });
+                    overdue.push(KeyExpired {
+                        email: user.email.clone(),
+                        key_id: key.summary.key_id.clone(),
+                    });
                 }
             }
         }
@@ -116,7 +128,9 @@ impl State {
     pub fn is_user_newer_than(&self, email: &str, seq: u64) -> Result<bool> {
         let created_seq = match self.user(email)? {
             Some(user) if user.standing == Standing::Created => Some(user.since_seq),
-            _ => self.listing(email)?.and_then(|listing| listing.identity.created_seq),
+            _ => self
+                .listing(email)?
+                .and_then(|listing| listing.identity.created_seq),
         };
         Ok(created_seq > Some(seq))
     }
@@ -133,8 +147,16 @@ impl State {
         self.rows.put(Place::ONLY, UsersRevision(header.id.into()));
     }
 
-    fn change_user(&self, header: &Header, email: &str, change: &dyn Fn(&mut UserRow)) -> Result<()> {
-        let seq = self.rows.get::<UserSeq>(place_of_email(email))?.map_or(header.seq, |seq| seq.0);
+    fn change_user(
+        &self,
+        header: &Header,
+        email: &str,
+        change: &dyn Fn(&mut UserRow),
+    ) -> Result<()> {
+        let seq = self
+            .rows
+            .get::<UserSeq>(place_of_email(email))?
+            .map_or(header.seq, |seq| seq.0);
         let mut user: UserRow = self.rows.copy_or_default(Place::at(seq))?;
         user.email = email.into();
         change(&mut user);
@@ -145,11 +167,18 @@ impl State {
     }
 
     fn set_key_owner(&self, key_sha256: &str, email: Option<&str>) {
-        self.rows.put(Place::named(&[key_sha256]), KeyOwner { email: email.map(String::from) });
+        self.rows.put(
+            Place::named(&[key_sha256]),
+            KeyOwner {
+                email: email.map(String::from),
+            },
+        );
     }
 
     fn end_user(&self, user: &mut UserRow, seq: u64) {
-        user.keys.drain(..).for_each(|key| self.set_key_owner(&key.sha256, None));
+        user.keys
+            .drain(..)
+            .for_each(|key| self.set_key_owner(&key.sha256, None));
         user.standing = Standing::Removed;
         user.rights = UserChanges::default();
         user.since_seq = seq;
@@ -158,10 +187,14 @@ impl State {
     /// Ends what was given at run time to an earlier user whom a config listed under this email. A user
     /// who was created or removed at run time stays so, whatever a config lists.
     pub(super) fn end_listed_user(&self, email: &str) -> Result<()> {
-        let Some(seq) = self.rows.get::<UserSeq>(place_of_email(email))? else { return Ok(()) };
+        let Some(seq) = self.rows.get::<UserSeq>(place_of_email(email))? else {
+            return Ok(());
+        };
         let mut user: UserRow = self.rows.copy(Place::at(seq.0))?;
         if user.standing == Standing::Configured {
-            user.keys.drain(..).for_each(|key| self.set_key_owner(&key.sha256, None));
+            user.keys
+                .drain(..)
+                .for_each(|key| self.set_key_owner(&key.sha256, None));
             user.rights = UserChanges::default();
             self.rows.put(Place::at(seq.0), user);
         }
@@ -192,13 +225,16 @@ impl State {
     }
 
     pub(super) fn remove_user(&self, header: &Header, removed: &UserRemoved) -> Result<()> {
-        self.change_user(header, &removed.email, &|user| self.end_user(user, header.seq))
+        self.change_user(header, &removed.email, &|user| {
+            self.end_user(user, header.seq)
+        })
     }
 
     pub(super) fn issue_key(&self, header: &Header, issued: &KeyChanged) -> Result<()> {
         self.set_key_owner(&issued.key_sha256, Some(&issued.email));
         if let Some(Timestamp(deadline)) = issued.expires_at {
-            self.no_key_expires_before.update(|earliest| earliest.min(deadline));
+            self.no_key_expires_before
+                .update(|earliest| earliest.min(deadline));
         }
         self.change_user(header, &issued.email, &|user| {
             let summary = KeySummary {
@@ -208,7 +244,10 @@ impl State {
                 expires_at: issued.expires_at,
                 expired: false,
             };
-            user.keys.push(Key { sha256: issued.key_sha256.clone(), summary });
+            user.keys.push(Key {
+                sha256: issued.key_sha256.clone(),
+                summary,
+            });
         })
     }
 
@@ -222,7 +261,11 @@ impl State {
 
     pub(super) fn expire_key(&self, header: &Header, expired: &KeyExpired) -> Result<()> {
         self.change_user(header, &expired.email, &|user| {
-            for key in user.keys.iter_mut().filter(|key| key.summary.key_id == expired.key_id) {
+            for key in user
+                .keys
+                .iter_mut()
+                .filter(|key| key.summary.key_id == expired.key_id)
+            {
                 key.summary.expired = true;
             }
         })
@@ -231,7 +274,11 @@ impl State {
     pub(super) fn begin_freeze(&self, header: &Header, frozen: FreezeChanged) -> Result<()> {
         self.rows.put(
             Place::ONLY,
-            Freeze { at: iso(header.at), by: header.actor_name.into(), reason: frozen.reason },
+            Freeze {
+                at: iso(header.at),
+                by: header.actor_name.into(),
+                reason: frozen.reason,
+            },
         );
         Ok(())
     }

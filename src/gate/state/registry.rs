@@ -76,19 +76,28 @@ impl RoleRow {
 
     /// Each granted skill's reference, with the grant's id.
     pub fn active_grants(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.held.iter().filter_map(|(skill_ref, id)| Some((skill_ref.as_str(), id.as_deref()?)))
+        self.held
+            .iter()
+            .filter_map(|(skill_ref, id)| Some((skill_ref.as_str(), id.as_deref()?)))
     }
 }
 
 impl AgentRow {
     pub fn role_at(&self, seq: u64) -> &str {
-        self.roles.iter().rfind(|(since, _)| *since <= seq).map_or("", |(_, role_id)| role_id)
+        self.roles
+            .iter()
+            .rfind(|(since, _)| *since <= seq)
+            .map_or("", |(_, role_id)| role_id)
     }
 }
 
 impl SodConstraint {
     pub fn other_role(&self, role_id: &str) -> &str {
-        if self.role_a_id == role_id { &self.role_b_id } else { &self.role_a_id }
+        if self.role_a_id == role_id {
+            &self.role_b_id
+        } else {
+            &self.role_a_id
+        }
     }
 }
 
@@ -103,23 +112,33 @@ impl Registry {
                 .range(name.to_owned()..)
                 .map(|(reference, _)| reference)
                 .take_while(|reference| reference.starts_with(name));
-            return versions
-                .fold(Keep::default(), |keep, reference| keep.stricter(self.keep_of(reference, since)));
+            return versions.fold(Keep::default(), |keep, reference| {
+                keep.stricter(self.keep_of(reference, since))
+            });
         };
-        let since_then = skill.earlier_keeps.iter().filter(|(replaced_at, _)| *replaced_at > since);
+        let since_then = skill
+            .earlier_keeps
+            .iter()
+            .filter(|(replaced_at, _)| *replaced_at > since);
         since_then.fold(skill.keep, |keep, (_, earlier)| keep.stricter(*earlier))
     }
 
     pub fn is_published(&self, skill_ref: &str) -> bool {
-        self.skills.get(skill_ref).is_some_and(|skill| skill.info.status == SkillStatus::Published)
+        self.skills
+            .get(skill_ref)
+            .is_some_and(|skill| skill.info.status == SkillStatus::Published)
     }
 
     pub fn skill_by_id(&self, id: &str) -> Option<&SkillRow> {
-        self.skills.get(self.names.get(id)?).filter(|skill| skill.info.id == id)
+        self.skills
+            .get(self.names.get(id)?)
+            .filter(|skill| skill.info.id == id)
     }
 
     pub fn agent_by_id(&self, id: &str) -> Option<&AgentRow> {
-        self.agents.get(self.names.get(id)?).filter(|agent| agent.info.id == id)
+        self.agents
+            .get(self.names.get(id)?)
+            .filter(|agent| agent.info.id == id)
     }
 
     pub fn role_name(&self, id: &str) -> &str {
@@ -135,17 +154,32 @@ impl Registry {
     }
 
     pub fn limits(&self, agent: &AgentRow, skill_ref: &str) -> Option<&SkillLimits> {
-        self.roles.get(&agent.info.role_id)?.limits.skills.get(skill_ref)
+        self.roles
+            .get(&agent.info.role_id)?
+            .limits
+            .skills
+            .get(skill_ref)
     }
 
     /// Revoked ones too.
-    pub fn constraints_of<'a>(&'a self, role: &'a RoleRow) -> impl Iterator<Item = &'a SodConstraint> {
-        role.constraint_ids.iter().filter_map(|id| self.constraints.get(id))
+    pub fn constraints_of<'a>(
+        &'a self,
+        role: &'a RoleRow,
+    ) -> impl Iterator<Item = &'a SodConstraint> {
+        role.constraint_ids
+            .iter()
+            .filter_map(|id| self.constraints.get(id))
     }
 
     /// Revoked ones too.
-    pub fn grants_of<'a>(&'a self, role: &'a RoleRow) -> impl Iterator<Item = (&'a GrantRow, &'a Skill)> {
-        let with_skill = |grant: &'a GrantRow| Some((grant, &self.skills.get(&grant.skill_ref)?.info));
-        role.grant_ids.iter().filter_map(move |id| with_skill(self.grants.get(id)?))
+    pub fn grants_of<'a>(
+        &'a self,
+        role: &'a RoleRow,
+    ) -> impl Iterator<Item = (&'a GrantRow, &'a Skill)> {
+        let with_skill =
+            |grant: &'a GrantRow| Some((grant, &self.skills.get(&grant.skill_ref)?.info));
+        role.grant_ids
+            .iter()
+            .filter_map(move |id| with_skill(self.grants.get(id)?))
     }
 }

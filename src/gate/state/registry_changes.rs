@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::registry::{AgentRow, GrantRow, Registry, RoleRow, SkillRow};
 use crate::calendar::iso;
 use crate::gate::events::{
-    AgentCreated, AgentUpdated, ConstraintCreated, Event, GrantCreated, Header, Limits, RoleCreated,
-    SkillPublished,
+    AgentCreated, AgentUpdated, ConstraintCreated, Event, GrantCreated, Header, Limits,
+    RoleCreated, SkillPublished,
 };
 use crate::gate::rows::row_kinds;
 use crate::host::Millis;
@@ -41,24 +41,46 @@ struct Tagged {
 
 impl Serialize for TaggedEvent {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Tagged { event_type: self.0.event_type().into(), payload: self.0.payload() }.serialize(serializer)
+        Tagged {
+            event_type: self.0.event_type().into(),
+            payload: self.0.payload(),
+        }
+        .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for TaggedEvent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Tagged { event_type, payload } = Tagged::deserialize(deserializer)?;
-        let event = payload.and_then(|payload| Event::read(&event_type, payload.parse().root())?.ok());
-        event.map(Self).ok_or_else(|| D::Error::custom("is not an event"))
+        let Tagged {
+            event_type,
+            payload,
+        } = Tagged::deserialize(deserializer)?;
+        let event =
+            payload.and_then(|payload| Event::read(&event_type, payload.parse().root())?.ok());
+        event
+            .map(Self)
+            .ok_or_else(|| D::Error::custom("is not an event"))
     }
 }
 
 impl RegistryChange {
     pub(super) fn new(header: &Header, event: Event) -> Self {
-        let by = Some(header.actor_name).filter(|name| !name.is_empty()).map(String::from);
+        let by = Some(header.actor_name)
+            .filter(|name| !name.is_empty())
+            .map(String::from);
         // A policy's event is about no single entity, and its grants take their ids from its own.
-        let id = if matches!(event, Event::PolicyChanged(_)) { header.id } else { header.entity_id };
-        Self { seq: header.seq, at: header.at, id: id.into(), by, event: TaggedEvent(event) }
+        let id = if matches!(event, Event::PolicyChanged(_)) {
+            header.id
+        } else {
+            header.entity_id
+        };
+        Self {
+            seq: header.seq,
+            at: header.at,
+            id: id.into(),
+            by,
+            event: TaggedEvent(event),
+        }
     }
 }
 
@@ -71,7 +93,8 @@ struct Stamp<'a> {
 
 impl SkillRow {
     fn set_keep(&mut self, keep: Keep, stamp: &Stamp) {
-        self.earlier_keeps.push((stamp.seq, std::mem::replace(&mut self.keep, keep)));
+        self.earlier_keeps
+            .push((stamp.seq, std::mem::replace(&mut self.keep, keep)));
     }
 }
 
@@ -94,7 +117,11 @@ impl Registry {
     /// Returns `None` if the event names something that does not exist.
     pub(super) fn apply(&mut self, change: &RegistryChange) -> Option<()> {
         let id = change.id.as_str();
-        let stamp = &Stamp { seq: change.seq, at: iso(change.at), by: &change.by };
+        let stamp = &Stamp {
+            seq: change.seq,
+            at: iso(change.at),
+            by: &change.by,
+        };
         self.last_seq = change.seq;
         self.was_changed_at_run_time |= change.by.is_some();
         match &change.event.0 {
@@ -103,18 +130,27 @@ impl Registry {
             Event::RulesChanged(change) => self.rulebook = self.rulebook.changed(change).into(),
             Event::TotalsKeyed(keyed) => self.totals_secret.clone_from(&keyed.secret),
             Event::SkillPublished(skill) => self.publish_skill(id, skill.clone(), stamp),
-            Event::SkillApprovalChanged(rule) => self.skill_mut(id)?.approval = rule.approval.clone(),
+            Event::SkillApprovalChanged(rule) => {
+                self.skill_mut(id)?.approval = rule.approval.clone()
+            }
             Event::SkillKeepChanged(changed) => self.skill_mut(id)?.set_keep(changed.keep, stamp),
             Event::SkillDeprecated(_) => self.skill_mut(id)?.info.status = SkillStatus::Deprecated,
             Event::RoleCreated(role) => self.create_role(id, role.clone(), stamp),
-            Event::RoleLimitsChanged(changed) => self.roles.get_mut(id)?.set_limits(&changed.limits),
+            Event::RoleLimitsChanged(changed) => {
+                self.roles.get_mut(id)?.set_limits(&changed.limits)
+            }
             Event::GrantCreated(grant) => self.create_grant(id, grant.clone(), stamp)?,
             Event::GrantRevoked(_) => self.revoke_grant(id, stamp)?,
-            Event::ConstraintCreated(constraint) => self.create_constraint(id, constraint.clone(), stamp)?,
-            Event::ConstraintRevoked(_) => self.constraints.get_mut(id)?.revoked_at = Some(stamp.at.clone()),
+            Event::ConstraintCreated(constraint) => {
+                self.create_constraint(id, constraint.clone(), stamp)?
+            }
+            Event::ConstraintRevoked(_) => {
+                self.constraints.get_mut(id)?.revoked_at = Some(stamp.at.clone())
+            }
             Event::AgentCreated(agent) => self.create_agent(id, agent.clone(), stamp),
             Event::AgentStatusChanged(status) => {
-                self.agent_mut(id)?.set_status(status.to, status.by_policy, stamp)
+                self.agent_mut(id)?
+                    .set_status(status.to, status.by_policy, stamp)
             }
             Event::AgentUpdated(update) => update_agent(self.agent_mut(id)?, update.clone(), stamp),
             _ => return None,
@@ -142,7 +178,11 @@ impl Registry {
             created_at: stamp.at.clone(),
             input_schema: Some(skill.input_schema.unwrap_or_else(Json::empty_object)),
             output_schema: Some(skill.output_schema.unwrap_or_else(Json::empty_object)),
-            implementation: Some(skill.implementation.unwrap_or_else(|| object! { "type": "local" })),
+            implementation: Some(
+                skill
+                    .implementation
+                    .unwrap_or_else(|| object! { "type": "local" }),
+            ),
         };
         self.names.insert(id.to_owned(), reference.clone());
         self.skills.insert(
@@ -158,7 +198,11 @@ impl Registry {
     }
 
     fn create_role(&mut self, id: &str, role: RoleCreated, stamp: &Stamp) {
-        let RoleCreated { name, description, limits } = role;
+        let RoleCreated {
+            name,
+            description,
+            limits,
+        } = role;
         self.role_ids.insert(name.clone(), id.into());
         let info = Role {
             id: id.into(),
@@ -171,20 +215,40 @@ impl Registry {
         let (held, grant_ids, constraint_ids) = Default::default();
         self.roles.insert(
             id.to_owned(),
-            RoleRow { info, limits: limits.enforced, held, grant_ids, constraint_ids },
+            RoleRow {
+                info,
+                limits: limits.enforced,
+                held,
+                grant_ids,
+                constraint_ids,
+            },
         );
     }
 
     fn create_grant(&mut self, id: &str, grant: GrantCreated, stamp: &Stamp) -> Option<()> {
-        let GrantCreated { role_id, skill_id, skill: skill_ref } = grant;
+        let GrantCreated {
+            role_id,
+            skill_id,
+            skill: skill_ref,
+        } = grant;
         let role = self.roles.get_mut(&role_id)?;
         role.held.insert(skill_ref.clone(), Some(id.to_owned()));
         role.grant_ids.push(id.to_owned());
-        let info =
-            Grant { id: id.to_owned(), role_id, skill_id, created_at: stamp.at.clone(), revoked_at: None };
+        let info = Grant {
+            id: id.to_owned(),
+            role_id,
+            skill_id,
+            created_at: stamp.at.clone(),
+            revoked_at: None,
+        };
         self.grants.insert(
             id.to_owned(),
-            GrantRow { info, skill_ref, granted_by: stamp.by.clone(), revoked_by: None },
+            GrantRow {
+                info,
+                skill_ref,
+                granted_by: stamp.by.clone(),
+                revoked_by: None,
+            },
         );
         Some(())
     }
@@ -193,12 +257,24 @@ impl Registry {
         let grant = self.grants.get_mut(id)?;
         grant.info.revoked_at = Some(stamp.at.clone());
         grant.revoked_by.clone_from(stamp.by);
-        self.roles.get_mut(&grant.info.role_id)?.held.insert(grant.skill_ref.clone(), None);
+        self.roles
+            .get_mut(&grant.info.role_id)?
+            .held
+            .insert(grant.skill_ref.clone(), None);
         Some(())
     }
 
-    fn create_constraint(&mut self, id: &str, constraint: ConstraintCreated, stamp: &Stamp) -> Option<()> {
-        let ConstraintCreated { role_a_id, role_b_id, description } = constraint;
+    fn create_constraint(
+        &mut self,
+        id: &str,
+        constraint: ConstraintCreated,
+        stamp: &Stamp,
+    ) -> Option<()> {
+        let ConstraintCreated {
+            role_a_id,
+            role_b_id,
+            description,
+        } = constraint;
         for role_id in [&role_a_id, &role_b_id] {
             self.roles.get_mut(role_id)?.constraint_ids.push(id.into());
         }
@@ -230,7 +306,11 @@ impl Registry {
         };
         self.agents.insert(
             agent.name.clone(),
-            AgentRow { info, pruned: false, roles: vec![(stamp.seq, agent.role_id)] },
+            AgentRow {
+                info,
+                pruned: false,
+                roles: vec![(stamp.seq, agent.role_id)],
+            },
         );
         self.names.insert(id.to_owned(), agent.name);
     }

@@ -15,13 +15,19 @@ row_kinds! { RollingTotal: RollingTotal }
 
 fn place_of_total(total: &str) -> Result<Place> {
     let group = from_hex(total).ok_or_else(|| unreadable_state("has a charge to no total"))?;
-    Ok(Place { group: u128::from_be_bytes(group), item: 0 })
+    Ok(Place {
+        group: u128::from_be_bytes(group),
+        item: 0,
+    })
 }
 
 impl State {
     fn name_total(&self, rule: &Rule, over: &RuleTotal, per: &str) -> String {
         // The id has no quote, and the others are made of JSON values, so the parts cannot run together.
-        let hash = hmac_sha256(self.registry.totals_secret.as_bytes(), &[&rule.id, &over.definition(), per]);
+        let hash = hmac_sha256(
+            self.registry.totals_secret.as_bytes(),
+            &[&rule.id, &over.definition(), per],
+        );
         hex(hash.get(..size_of::<u128>()).unwrap_or(&hash))
     }
 
@@ -42,23 +48,42 @@ impl State {
             let as_sent = self.name_total(rule, over, per);
             used = used.plus(&self.rule_total(&as_sent, over.window, session_seq, now)?);
         }
-        Ok((RuleCharge { amount: charge.amount.clone(), rule_id: rule.id.clone(), total }, used))
+        Ok((
+            RuleCharge {
+                amount: charge.amount.clone(),
+                rule_id: rule.id.clone(),
+                total,
+            },
+            used,
+        ))
     }
 
     /// How much is used of the total that a charge names.
-    pub fn rule_total(&self, total: &str, window: Window, session_seq: u64, now: Millis) -> Result<Decimal> {
+    pub fn rule_total(
+        &self,
+        total: &str,
+        window: Window,
+        session_seq: u64,
+        now: Millis,
+    ) -> Result<Decimal> {
         let place = place_of_total(total)?;
         match window {
             Window::Fixed(window) => self.total(Account(place), window, session_seq, now),
             Window::Rolling(length) => {
                 let total = self.rows.get::<RollingTotal>(place)?;
-                Ok(total.map(|total| total.used(&self.rolling_span(length, now))).unwrap_or_default())
+                Ok(total
+                    .map(|total| total.used(&self.rolling_span(length, now)))
+                    .unwrap_or_default())
             }
         }
     }
 
     pub(super) fn account_of_rule(&self, charge: &RuleCharge) -> Result<(Account, Window)> {
-        let over = self.registry.rulebook.rule(&charge.rule_id).and_then(|rule| rule.over.as_ref());
+        let over = self
+            .registry
+            .rulebook
+            .rule(&charge.rule_id)
+            .and_then(|rule| rule.over.as_ref());
         let over = over.ok_or_else(|| unreadable_state("has a charge of a rule with no total"))?;
         Ok((Account(place_of_total(&charge.total)?), over.window))
     }
@@ -96,7 +121,9 @@ impl State {
     ) -> Result<()> {
         match window {
             Window::Fixed(window) => {
-                let total = self.total(account, window, session_seq, charged_at)?.minus(amount);
+                let total = self
+                    .total(account, window, session_seq, charged_at)?
+                    .minus(amount);
                 self.set_total(account, window, session_seq, charged_at, total);
             }
             Window::Rolling(length) => {
@@ -111,7 +138,11 @@ impl State {
     /// A charge that lies ahead of the clock counts too, so setting the clock back frees nothing. One that
     /// lies far ahead does not: it was that clock which was wrong, unless this one is before the chain began.
     fn rolling_span(&self, length: Millis, now: Millis) -> Span {
-        let furthest = if now < self.registry.began_at { Millis::MAX } else { now + length.max(DAY) };
+        let furthest = if now < self.registry.began_at {
+            Millis::MAX
+        } else {
+            now + length.max(DAY)
+        };
         now - length + 1..=furthest
     }
 }

@@ -66,40 +66,66 @@ fn start_of_window(window: Window, now: Millis) -> Millis {
 impl State {
     pub fn effect_count(&self, rule_id: &str, effect: Effect) -> Result<u64> {
         let counts = self.rows.get::<EffectCounts>(place_of_counts(rule_id))?;
-        Ok(counts.and_then(|counts| counts.0.get(effect as usize).copied()).unwrap_or(0))
+        Ok(counts
+            .and_then(|counts| counts.0.get(effect as usize).copied())
+            .unwrap_or(0))
     }
 
     pub(super) fn count_effect(&self, rule_id: &str, effect: Effect) -> Result<()> {
         let place = place_of_counts(rule_id);
         let EffectCounts(mut counts) = self.rows.copy_or_default(place)?;
         counts.resize(Effect::Observed as usize + 1, 0);
-        counts.get_mut(effect as usize).into_iter().for_each(|count| *count += 1);
+        counts
+            .get_mut(effect as usize)
+            .into_iter()
+            .for_each(|count| *count += 1);
         self.rows.put(place, EffectCounts(counts));
         Ok(())
     }
 
     /// Those that were charged in the window that holds `now`.
-    pub fn fullest_totals(&self, rule: &Rule, over: &RuleTotal, now: Millis) -> Result<Vec<Rc<RankedTotal>>> {
+    pub fn fullest_totals(
+        &self,
+        rule: &Rule,
+        over: &RuleTotal,
+        now: Millis,
+    ) -> Result<Vec<Rc<RankedTotal>>> {
         self.ranking_at(place_of_ranking(rule, over), over.window, now)
     }
 
-    fn ranking_at(&self, place: Place, window: Window, now: Millis) -> Result<Vec<Rc<RankedTotal>>> {
-        let (Ranking(mut ranking), start) = (self.rows.copy_or_default(place)?, start_of_window(window, now));
+    fn ranking_at(
+        &self,
+        place: Place,
+        window: Window,
+        now: Millis,
+    ) -> Result<Vec<Rc<RankedTotal>>> {
+        let Ranking(mut ranking) = self.rows.copy_or_default(place)?;
+        let start = start_of_window(window, now);
         ranking.retain(|ranked| ranked.at >= start);
         Ok(ranking)
     }
 
     /// For a charge that has been added to its total.
-    pub(super) fn rank_total(&self, check: &Header, session_seq: u64, charge: &RuleCharge) -> Result<()> {
+    pub(super) fn rank_total(
+        &self,
+        check: &Header,
+        session_seq: u64,
+        charge: &RuleCharge,
+    ) -> Result<()> {
         let rule = self.registry.rulebook.rule(&charge.rule_id);
         let Some((rule, over)) = rule.and_then(|rule| Some((rule, rule.over.as_ref()?))) else {
             return Ok(());
         };
-        let used = self.rule_total(&charge.total, over.window, session_seq, check.at)?.to_f64().min(f64::MAX);
-        let (place, is_by_session) =
-            (place_of_ranking(rule, over), over.window == Window::Fixed(QuotaWindow::Session));
+        let used = self
+            .rule_total(&charge.total, over.window, session_seq, check.at)?
+            .to_f64()
+            .min(f64::MAX);
+        let place = place_of_ranking(rule, over);
+        let is_by_session = over.window == Window::Fixed(QuotaWindow::Session);
         let mut ranking = self.ranking_at(place, over.window, check.at)?;
-        ranking.retain(|it| it.total != charge.total || (is_by_session && it.session_seq != session_seq));
+        ranking.retain(|it| {
+            it.total != charge.total || (is_by_session && it.session_seq != session_seq)
+        });
         let ranked = RankedTotal {
             total: charge.total.clone(),
             used,
@@ -107,7 +133,10 @@ impl State {
             check_seq: check.seq,
             session_seq,
         };
-        ranking.insert(ranking.partition_point(|fuller| fuller.used > used), ranked.into());
+        ranking.insert(
+            ranking.partition_point(|fuller| fuller.used > used),
+            ranked.into(),
+        );
         ranking.truncate(TOTALS_SHOWN_OF_A_RULE);
         self.rows.put(place, Ranking(ranking));
         Ok(())
@@ -117,7 +146,9 @@ impl State {
     pub(super) fn unrank_session(&self, session_seq: u64) -> Result<()> {
         for rule in self.registry.rulebook.rules() {
             let by_session = |over: &&RuleTotal| over.window == Window::Fixed(QuotaWindow::Session);
-            let Some(over) = rule.over.as_ref().filter(by_session) else { continue };
+            let Some(over) = rule.over.as_ref().filter(by_session) else {
+                continue;
+            };
             let place = place_of_ranking(rule, over);
             let Ranking(mut ranking) = self.rows.copy_or_default(place)?;
             let before = ranking.len();

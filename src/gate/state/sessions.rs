@@ -69,8 +69,12 @@ pub fn place_of(id: &str) -> Place {
 
 /// Adds a name to a sorted set, and says whether it is new.
 pub(super) fn insert_sorted(set: &mut Rc<Vec<String>>, name: &str) -> bool {
-    let missing_at = set.binary_search_by(|member| member.as_str().cmp(name)).err();
-    missing_at.map(|place| Rc::make_mut(set).insert(place, name.into())).is_some()
+    let missing_at = set
+        .binary_search_by(|member| member.as_str().cmp(name))
+        .err();
+    missing_at
+        .map(|place| Rc::make_mut(set).insert(place, name.into()))
+        .is_some()
 }
 
 fn ref_digest(owner_id: &str, external_ref: &str) -> String {
@@ -80,7 +84,10 @@ fn ref_digest(owner_id: &str, external_ref: &str) -> String {
 impl Session {
     /// What a session of this user's is like before its first call. No event has the seq 0.
     pub fn unopened(email: &str) -> Self {
-        Self { opened_by: email.into(), ..Self::default() }
+        Self {
+            opened_by: email.into(),
+            ..Self::default()
+        }
     }
 
     pub fn is_open_to(&self, caller: &Caller) -> bool {
@@ -90,17 +97,25 @@ impl Session {
 
     /// The ids of its owner and of those it is shared with.
     pub(super) fn members(&self) -> impl Iterator<Item = &str> {
-        [&*self.owner_id].into_iter().chain(self.shared_with.iter().map(String::as_str))
+        [&*self.owner_id]
+            .into_iter()
+            .chain(self.shared_with.iter().map(String::as_str))
     }
 
     pub(super) fn invocations_place(&self, skill_id: &str) -> Place {
-        Place { group: self.seq.into(), item: place_of(skill_id).item }
+        Place {
+            group: self.seq.into(),
+            item: place_of(skill_id).item,
+        }
     }
 }
 
 impl State {
     pub fn session(&self, id: &str) -> Result<Option<Rc<Session>>> {
-        Ok(self.rows.get::<Session>(place_of(id))?.filter(|session| &*session.id == id))
+        Ok(self
+            .rows
+            .get::<Session>(place_of(id))?
+            .filter(|session| &*session.id == id))
     }
 
     /// The caller's newest open session with this ref. None that is older than the caller, or than a user
@@ -113,7 +128,8 @@ impl State {
         shared_with: &[String],
     ) -> Result<Option<Rc<Session>>> {
         let newest = self.newest_open_session(opener, &ref_digest(&caller.id, external_ref))?;
-        let Some(session) = newest.filter(|session| caller.own_seqs().contains(&session.seq)) else {
+        let Some(session) = newest.filter(|session| caller.own_seqs().contains(&session.seq))
+        else {
             return Ok(None);
         };
         for email in shared_with {
@@ -143,7 +159,10 @@ impl State {
     }
 
     pub fn invocations(&self, session: &Session, skill_id: &str) -> Result<u64> {
-        Ok(self.rows.copy_or_default::<Invocations>(session.invocations_place(skill_id))?.0)
+        Ok(self
+            .rows
+            .copy_or_default::<Invocations>(session.invocations_place(skill_id))?
+            .0)
     }
 
     pub(super) fn open_session(&self, header: &Header, opened: &SessionOpened) -> Result<()> {
@@ -152,12 +171,22 @@ impl State {
             id: header.entity_id.into(),
             owner_id: header.actor_id.into(),
             opened_by: header.actor_name.into(),
-            shared_with: Rc::new(opened.shared_with.iter().flatten().map(|email| user_id(email)).collect()),
+            shared_with: Rc::new(
+                opened
+                    .shared_with
+                    .iter()
+                    .flatten()
+                    .map(|email| user_id(email))
+                    .collect(),
+            ),
             has_context: opened.has_context,
             is_erased: false,
             is_gateways: opened.is_for_gateway(header.actor_id),
             has_approval: false,
-            ref_digest: opened.external_ref.as_ref().map(|text| ref_digest(header.actor_id, text).into()),
+            ref_digest: opened
+                .external_ref
+                .as_ref()
+                .map(|text| ref_digest(header.actor_id, text).into()),
             closed_at: None,
             acted_roles: Rc::default(),
             agents: Rc::default(),
@@ -166,7 +195,12 @@ impl State {
             denied: 0,
         };
         let by_ref = session.ref_digest.as_deref().map(List::OpenSessionsWithRef);
-        for list in session.members().map(List::SessionsOfUser).chain([List::Sessions]).chain(by_ref) {
+        for list in session
+            .members()
+            .map(List::SessionsOfUser)
+            .chain([List::Sessions])
+            .chain(by_ref)
+        {
             self.add_to(list, header.seq)?;
         }
         self.rows.put(Place::at(header.seq), session);
@@ -180,20 +214,40 @@ impl State {
             self.remove_from(List::OpenSessionsWithRef(&digest), place.item)?;
         }
         self.unrank_session(session.seq)?;
-        self.rows.put(place, Session { closed_at: Some(header.at), ..session });
+        self.rows.put(
+            place,
+            Session {
+                closed_at: Some(header.at),
+                ..session
+            },
+        );
         let approvals = self.all_in(List::ApprovalsOfSession(place.item))?;
-        approvals.into_iter().try_for_each(|seq| self.close_approval(seq, header.at))
+        approvals
+            .into_iter()
+            .try_for_each(|seq| self.close_approval(seq, header.at))
     }
 
     pub(super) fn note_approval_in_session(&self, session_id: &str) -> Result<()> {
         let place = place_of(session_id);
-        self.rows.put(place, Session { has_approval: true, ..self.rows.copy(place)? });
+        self.rows.put(
+            place,
+            Session {
+                has_approval: true,
+                ..self.rows.copy(place)?
+            },
+        );
         Ok(())
     }
 
     pub(super) fn erase_session(&self, header: &Header) -> Result<()> {
         let place = place_of(header.entity_id);
-        self.rows.put(place, Session { is_erased: true, ..self.rows.copy(place)? });
+        self.rows.put(
+            place,
+            Session {
+                is_erased: true,
+                ..self.rows.copy(place)?
+            },
+        );
         self.all_in(List::EventsOfSession(place.item))?
             .into_iter()
             .for_each(|seq| self.forget(Forget::PrivateData(seq)));

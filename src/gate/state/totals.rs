@@ -17,8 +17,13 @@ use crate::policy::limits::{Quota, QuotaWindow};
 const LONGEST_SETBACK: Millis = 62 * DAY;
 
 /// A quota is added up for every window, since its total follows the agent into a role whose window differs.
-pub(super) const QUOTA_WINDOWS: [QuotaWindow; 5] =
-    [QuotaWindow::Session, QuotaWindow::Day, QuotaWindow::Week, QuotaWindow::Month, QuotaWindow::Lifetime];
+pub(super) const QUOTA_WINDOWS: [QuotaWindow; 5] = [
+    QuotaWindow::Session,
+    QuotaWindow::Day,
+    QuotaWindow::Week,
+    QuotaWindow::Month,
+    QuotaWindow::Lifetime,
+];
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Total(Decimal);
@@ -57,7 +62,10 @@ impl Account {
 }
 
 pub fn contribution(quota: &Quota, input: Value) -> Option<f64> {
-    quota.field.as_ref().map_or(Some(1.0), |field| input.get(field).as_f64())
+    quota
+        .field
+        .as_ref()
+        .map_or(Some(1.0), |field| input.get(field).as_f64())
 }
 
 /// A time in the calendar window that follows the one which holds `at`.
@@ -87,8 +95,13 @@ impl State {
             None => now,
         };
         let last_item = account.place(window, session_seq, furthest).item;
-        let nearest = self.rows.seek::<Total>(place, Direction::Up)?.filter(|(item, _)| *item <= last_item);
-        Ok(nearest.map(|(_, total)| total.0.clone()).unwrap_or_default())
+        let nearest = self
+            .rows
+            .seek::<Total>(place, Direction::Up)?
+            .filter(|(item, _)| *item <= last_item);
+        Ok(nearest
+            .map(|(_, total)| total.0.clone())
+            .unwrap_or_default())
     }
 
     pub(super) fn set_total(
@@ -99,7 +112,8 @@ impl State {
         at: Millis,
         total: Decimal,
     ) {
-        self.rows.put(account.place(window, session_seq, at), Total(total));
+        self.rows
+            .put(account.place(window, session_seq, at), Total(total));
     }
 
     /// For showing a `session` window where no session is given.
@@ -138,14 +152,25 @@ mod tests {
         let mut state = State::default();
         state.registry.began_at = noon("2030-01-01");
         for (date, amount) in charges {
-            state.charge_quota(ACCOUNT, 7, &Decimal::of(*amount), noon(date)).unwrap();
+            state
+                .charge_quota(ACCOUNT, 7, &Decimal::of(*amount), noon(date))
+                .unwrap();
         }
-        move |window, date| state.total(ACCOUNT, window, 7, noon(date)).unwrap().to_f64()
+        move |window, date| {
+            state
+                .total(ACCOUNT, window, 7, noon(date))
+                .unwrap()
+                .to_f64()
+        }
     }
 
     #[test]
     fn each_window_keeps_its_own_total() {
-        let total = charged(&[("2030-01-27", 1.0), ("2030-01-28", 2.0), ("2030-02-01", 4.0)]);
+        let total = charged(&[
+            ("2030-01-27", 1.0),
+            ("2030-01-28", 2.0),
+            ("2030-02-01", 4.0),
+        ]);
         assert_eq!(total(QuotaWindow::Day, "2030-01-27"), 1.0);
         assert_eq!(total(QuotaWindow::Day, "2030-01-29"), 0.0);
         assert_eq!(total(QuotaWindow::Week, "2030-02-03"), 6.0);
@@ -165,7 +190,13 @@ mod tests {
     fn a_clock_set_back_opens_no_fresh_week_or_month() {
         let total = charged(&[("2030-04-01", 90.0)]);
         for date in ["2030-03-25", "2030-03-31"] {
-            assert_eq!([total(QuotaWindow::Week, date), total(QuotaWindow::Month, date)], [90.0, 90.0]);
+            assert_eq!(
+                [
+                    total(QuotaWindow::Week, date),
+                    total(QuotaWindow::Month, date)
+                ],
+                [90.0, 90.0]
+            );
         }
         assert_eq!(total(QuotaWindow::Week, "2030-03-24"), 0.0);
         assert_eq!(total(QuotaWindow::Month, "2030-02-28"), 0.0);

@@ -8,7 +8,11 @@ pub(super) type Cells = std::vec::IntoIter<String>;
 /// From `last_seq, last_seal, head`.
 pub(super) fn position(cells: &mut Cells) -> Position {
     let mut next = || cells.next().unwrap_or_default();
-    Position { last_seq: next().parse().unwrap_or(0), last_seal: next(), head: next() }
+    Position {
+        last_seq: next().parse().unwrap_or(0),
+        last_seal: next(),
+        head: next(),
+    }
 }
 
 /// From `seq, session_id, event, private, seal`.
@@ -27,17 +31,30 @@ pub(super) fn event_rows(mut cells: Cells) -> Vec<EventRow> {
 
 /// From `hash, page`.
 pub(super) fn pages(mut cells: Cells) -> Vec<StoredPage> {
-    std::iter::from_fn(|| Some(StoredPage { hash: cells.next()?, text: cells.next()? })).collect()
+    std::iter::from_fn(|| {
+        Some(StoredPage {
+            hash: cells.next()?,
+            text: cells.next()?,
+        })
+    })
+    .collect()
 }
 
 pub fn later_format(found: &str) -> Error {
     let found = excerpt(found, 20);
-    let message = format!("the store has format {found}, but this release reads {FORMAT}; upgrade it");
+    let message =
+        format!("the store has format {found}, but this release reads {FORMAT}; upgrade it");
     Error::new(ErrorCode::StoreVersion, message)
 }
 
 /// A new store has no format yet.
 pub(super) fn require_known_format(format: Option<&str>) -> Result<()> {
-    let is_known = |format: &&str| format.parse().is_ok_and(|number| (1..=FORMAT).contains(&number));
-    format.filter(|format| !is_known(format)).map_or(Ok(()), |other| Err(later_format(other)))
+    let is_known = |format: &&str| {
+        format
+            .parse()
+            .is_ok_and(|number| (1..=FORMAT).contains(&number))
+    };
+    format
+        .filter(|format| !is_known(format))
+        .map_or(Ok(()), |other| Err(later_format(other)))
 }

@@ -11,7 +11,11 @@ fn refused(message: &str) -> Error {
 /// Copies the events, the snapshot and the signed head. The first gate to open the copy builds its state from them,
 /// which checks every one. `destination` names the target, so that a copy that was interrupted can be
 /// repeated to that one and no other.
-pub async fn move_chain(source: &SqlStore, target: &PostgresStore, destination: &str) -> Result<()> {
+pub async fn move_chain(
+    source: &SqlStore,
+    target: &PostgresStore,
+    destination: &str,
+) -> Result<()> {
     if !target.lock(Pace::Yielding).await? {
         return Err(refused("the target is not empty: a gate is using it"));
     }
@@ -29,19 +33,36 @@ async fn copy(source: &SqlStore, target: &PostgresStore, destination: &str) -> R
     let mut events = source.events_after(0, 1).await?;
     while let Some(last_seq) = events.last().map(|row| row.seq) {
         let count = EventRow::count_after(&events);
-        target.0.write(&Batch { events, ..Batch::default() }).await?;
+        target
+            .0
+            .write(&Batch {
+                events,
+                ..Batch::default()
+            })
+            .await?;
         events = source.events_after(last_seq, count).await?;
     }
     let head = source.position().await?.head;
     let pages_batch = |removed, added, snapshot| {
-        let checkpoint = Checkpoint { head: head.clone(), removed, added, snapshot };
-        Batch { checkpoint: Some(checkpoint), ..Batch::default() }
+        let checkpoint = Checkpoint {
+            head: head.clone(),
+            removed,
+            added,
+            snapshot,
+        };
+        Batch {
+            checkpoint: Some(checkpoint),
+            ..Batch::default()
+        }
     };
     let mut pages = source.snapshot_after("")?;
     while let Some(last) = pages.last() {
         let next = source.snapshot_after(&last.hash)?;
         let step = next.is_empty().then_some(SnapshotStep::Take);
-        target.0.write(&pages_batch(Some(Vec::new()), pages, step)).await?;
+        target
+            .0
+            .write(&pages_batch(Some(Vec::new()), pages, step))
+            .await?;
         pages = next;
     }
     target.0.write(&pages_batch(None, Vec::new(), None)).await

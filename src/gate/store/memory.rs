@@ -44,9 +44,16 @@ impl MemoryChain {
 
     pub fn append(&mut self, row: &EventRow) {
         let size = row.event.len() + row.private.len();
-        if self.chunks.last().is_none_or(|Chunk { text, .. }| text.capacity() - text.len() < size) {
+        if self
+            .chunks
+            .last()
+            .is_none_or(|Chunk { text, .. }| text.capacity() - text.len() < size)
+        {
             let capacity = self.bytes.clamp(16 << 10, LARGEST_CHUNK);
-            self.chunks.push(Chunk { text: String::with_capacity(capacity.max(size)), events: 0 });
+            self.chunks.push(Chunk {
+                text: String::with_capacity(capacity.max(size)),
+                events: 0,
+            });
             grow_heap(capacity);
         }
         let chunk = self.chunks.len() - 1;
@@ -55,7 +62,12 @@ impl MemoryChain {
             text.push_str(&row.event);
             text.push_str(&row.private);
             *events += 1;
-            self.places.push(Place { chunk, start, private_start: start + row.event.len(), end: text.len() });
+            self.places.push(Place {
+                chunk,
+                start,
+                private_start: start + row.event.len(),
+                end: text.len(),
+            });
         }
         self.bytes += size;
     }
@@ -64,17 +76,27 @@ impl MemoryChain {
     pub fn overwrite(&mut self, Overwrite { seq, private, .. }: Overwrite) {
         let Some(row) = self.row(seq) else { return };
         self.remove(seq);
-        self.append(&EventRow { private: private.trim_ascii_end().into(), ..row });
+        self.append(&EventRow {
+            private: private.trim_ascii_end().into(),
+            ..row
+        });
         self.places.swap_remove(seq as usize - 1);
     }
 
     /// Blanks the event's private row where it lies. A chunk is freed with its last event.
     pub fn remove(&mut self, seq: u64) {
-        let place = self.places.get_mut(seq as usize - 1).map(std::mem::take).unwrap_or_default();
-        let Some(chunk) = self.chunks.get_mut(place.chunk).filter(|_| place.end > 0) else { return };
-        chunk
-            .text
-            .replace_range(place.private_start..place.end, &" ".repeat(place.end - place.private_start));
+        let place = self
+            .places
+            .get_mut(seq as usize - 1)
+            .map(std::mem::take)
+            .unwrap_or_default();
+        let Some(chunk) = self.chunks.get_mut(place.chunk).filter(|_| place.end > 0) else {
+            return;
+        };
+        chunk.text.replace_range(
+            place.private_start..place.end,
+            &" ".repeat(place.end - place.private_start),
+        );
         chunk.events -= 1;
         if chunk.events == 0 {
             self.bytes -= std::mem::take(&mut chunk.text).len();
@@ -82,15 +104,31 @@ impl MemoryChain {
     }
 
     pub fn row(&self, seq: u64) -> Option<EventRow> {
-        let place =
-            self.places.get(usize::try_from(seq.checked_sub(1)?).ok()?).filter(|place| place.end > 0)?;
-        let text = |range: Range<usize>| self.chunks.get(place.chunk)?.text.get(range).map(String::from);
-        let (event, private) =
-            (text(place.start..place.private_start)?, text(place.private_start..place.end)?);
-        Some(EventRow { seq, event, private, ..EventRow::default() })
+        let place = self
+            .places
+            .get(usize::try_from(seq.checked_sub(1)?).ok()?)
+            .filter(|place| place.end > 0)?;
+        let text = |range: Range<usize>| {
+            self.chunks
+                .get(place.chunk)?
+                .text
+                .get(range)
+                .map(String::from)
+        };
+        let event = text(place.start..place.private_start)?;
+        let private = text(place.private_start..place.end)?;
+        Some(EventRow {
+            seq,
+            event,
+            private,
+            ..EventRow::default()
+        })
     }
 
     pub fn rows_after(&self, seq: u64, count: usize) -> Vec<EventRow> {
-        (seq + 1..=self.places.len() as u64).filter_map(|seq| self.row(seq)).take(count).collect()
+        (seq + 1..=self.places.len() as u64)
+            .filter_map(|seq| self.row(seq))
+            .take(count)
+            .collect()
     }
 }

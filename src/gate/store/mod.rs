@@ -40,7 +40,10 @@ pub struct EventRow {
 impl EventRow {
     /// How many rows to ask for next, so that they take about a megabyte if they are like these.
     pub fn count_after(rows: &[Self]) -> usize {
-        let largest = rows.iter().map(|row| row.event.len() + row.private.len()).max();
+        let largest = rows
+            .iter()
+            .map(|row| row.event.len() + row.private.len())
+            .max();
         ((1 << 20) / largest.unwrap_or(0).max(1)).clamp(1, (2 * rows.len()).clamp(1, 256))
     }
 }
@@ -108,9 +111,16 @@ pub struct Batch {
 impl Batch {
     /// About how much text it writes.
     fn bytes(&self) -> usize {
-        let events = self.events.iter().map(|row| row.event.len() + row.private.len());
+        let events = self
+            .events
+            .iter()
+            .map(|row| row.event.len() + row.private.len());
         let overwrites = self.overwrites.iter().map(|row| row.private.len());
-        let pages = self.checkpoint.iter().flat_map(|it| &it.added).map(|page| page.text.len());
+        let pages = self
+            .checkpoint
+            .iter()
+            .flat_map(|it| &it.added)
+            .map(|page| page.text.len());
         events.chain(overwrites).chain(pages).sum()
     }
 }
@@ -166,7 +176,12 @@ pub trait Store {
     /// Where asking costs a round trip, this also brings the events that the gate is likely to lack.
     fn news(&self) -> Answer<News> {
         let position = self.position();
-        Box::pin(async move { Ok(News { position: position.await?, events: Vec::new() }) })
+        Box::pin(async move {
+            Ok(News {
+                position: position.await?,
+                events: Vec::new(),
+            })
+        })
     }
     /// Those of these events that exist, in the order asked for.
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>>;

@@ -14,7 +14,8 @@ pub(super) const TABLE: &str = "CREATE TABLE IF NOT EXISTS governed_parts (kind 
 const ADD: &str = "REPLACE INTO governed_parts (kind, owner, place, part) VALUES (?, ?, ?, ?)";
 const READ: &str = "SELECT part FROM governed_parts WHERE kind = ? AND owner = ? ORDER BY place";
 const REMOVE_PRIVATE: &str = "DELETE FROM governed_parts WHERE kind = 'private' AND owner = ?";
-const REMOVE_EVENT: &str = "DELETE FROM governed_parts WHERE kind IN ('event', 'private') AND owner = ?";
+const REMOVE_EVENT: &str =
+    "DELETE FROM governed_parts WHERE kind IN ('event', 'private') AND owner = ?";
 /// The state and the snapshot share the parts of a page that both have.
 const REMOVE_UNUSED_PAGES: &str = "DELETE FROM governed_parts WHERE kind = 'page' \
     AND NOT EXISTS (SELECT 1 FROM governed_pages WHERE hash = owner) \
@@ -24,7 +25,9 @@ const REMOVE_UNUSED_PAGES: &str = "DELETE FROM governed_parts WHERE kind = 'page
 fn cut(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let part;
-        (part, text) = (1..=text.len().min(PART_BYTES)).rev().find_map(|end| text.split_at_checked(end))?;
+        (part, text) = (1..=text.len().min(PART_BYTES))
+            .rev()
+            .find_map(|end| text.split_at_checked(end))?;
         Some(part)
     })
 }
@@ -48,7 +51,11 @@ fn join(sql: &dyn Sql, kind: &str, owner: &dyn ToString, cell: &mut String) -> R
 }
 
 /// Moves the batch's long texts into parts, has `write` write what is left, and deletes the parts that it ends.
-pub(super) fn write(sql: &dyn Sql, batch: &mut Batch, write: &dyn Fn(&Batch) -> Result<()>) -> Result<()> {
+pub(super) fn write(
+    sql: &dyn Sql,
+    batch: &mut Batch,
+    write: &dyn Fn(&Batch) -> Result<()>,
+) -> Result<()> {
     for row in &mut batch.events {
         split(sql, "event", &row.seq, &mut row.event)?;
         split(sql, "private", &row.seq, &mut row.private)?;
@@ -57,12 +64,22 @@ pub(super) fn write(sql: &dyn Sql, batch: &mut Batch, write: &dyn Fn(&Batch) -> 
         sql.run(REMOVE_PRIVATE, &[&row.seq.to_string()])?;
         split(sql, "private", &row.seq, &mut row.private)?;
     }
-    for page in batch.checkpoint.iter_mut().flat_map(|checkpoint| &mut checkpoint.added) {
+    for page in batch
+        .checkpoint
+        .iter_mut()
+        .flat_map(|checkpoint| &mut checkpoint.added)
+    {
         split(sql, "page", &page.hash, &mut page.text)?;
     }
     write(batch)?;
-    batch.dropped.iter().try_for_each(|seq| sql.run(REMOVE_EVENT, &[&seq.to_string()]))?;
-    batch.checkpoint.iter().try_for_each(|_| sql.run(REMOVE_UNUSED_PAGES, &[]))
+    batch
+        .dropped
+        .iter()
+        .try_for_each(|seq| sql.run(REMOVE_EVENT, &[&seq.to_string()]))?;
+    batch
+        .checkpoint
+        .iter()
+        .try_for_each(|_| sql.run(REMOVE_UNUSED_PAGES, &[]))
 }
 
 pub(super) fn join_event(sql: &dyn Sql, row: &mut EventRow) -> Result<()> {

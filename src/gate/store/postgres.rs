@@ -65,8 +65,7 @@ const RUN_OF_EVENTS: &str = "SELECT seq, session_id, event, private, seal FROM (
     OVER (ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier \
     FROM governed_events WHERE tenant = TENANT AND seq BETWEEN SEQS) AS run \
     WHERE coalesce(earlier, 0) < 524288 ORDER BY seq";
-const EVENTS_AFTER: &str =
-    "SELECT seq, session_id, event, private, seal FROM governed_events WHERE tenant = TENANT AND seq >";
+const EVENTS_AFTER: &str = "SELECT seq, session_id, event, private, seal FROM governed_events WHERE tenant = TENANT AND seq >";
 const MOST_EVENTS_IN_A_RUN: u64 = 512;
 /// A commit looks twice, before the lock and under it. A gate is taken to be alone once neither finds anything.
 const LOOKS_FOR_PEERS: u8 = 2;
@@ -115,14 +114,23 @@ pub struct PostgresStore(pub(super) Rc<Tenant>);
 impl PostgresStore {
     pub fn new(pool: Box<dyn Pool>, tenant: &str, schema: Option<&str>) -> Result<Self> {
         if tenant.is_empty() || tenant.len() > TENANT_BYTES || tenant.contains('\0') {
-            return Err(Error::invalid_option("tenant", "must be 1 to 256 bytes of text, with no NUL"));
+            return Err(Error::invalid_option(
+                "tenant",
+                "must be 1 to 256 bytes of text, with no NUL",
+            ));
         }
         let hash = sha256_hex(tenant);
-        let half = |digits| hash.get(digits).and_then(|digits| u32::from_str_radix(digits, 16).ok());
+        let half = |digits| {
+            hash.get(digits)
+                .and_then(|digits| u32::from_str_radix(digits, 16).ok())
+        };
         let [high, low] = [0..8, 8..16].map(|digits| half(digits).unwrap_or(0) >> 1);
         Ok(Self(Rc::new(Tenant {
             pool,
-            name: format!("convert_from(decode('{}', 'hex'), 'UTF8')", hex(tenant.as_bytes())),
+            name: format!(
+                "convert_from(decode('{}', 'hex'), 'UTF8')",
+                hex(tenant.as_bytes())
+            ),
             lock_key: format!("{high}, {low}"),
             table_prefix: table_prefix(schema)?,
             has_tables: Cell::new(false),
@@ -136,8 +144,11 @@ impl PostgresStore {
 
 /// Tables are also named inside string literals, so the schema's name may hold no kind of quote.
 fn table_prefix(schema: Option<&str>) -> Result<String> {
-    let Some(schema) = schema else { return Ok("governed_".into()) };
-    if schema.is_empty() || schema.len() > SCHEMA_BYTES || schema.contains(['"', '\'', '\\', '\0']) {
+    let Some(schema) = schema else {
+        return Ok("governed_".into());
+    };
+    if schema.is_empty() || schema.len() > SCHEMA_BYTES || schema.contains(['"', '\'', '\\', '\0'])
+    {
         let problem = "must be 1 to 63 bytes of text, with no quote, backslash or NUL";
         return Err(Error::invalid_option("schema", problem));
     }
@@ -151,7 +162,8 @@ fn run_of_events(first: u64, last: u64) -> String {
 
 /// From the root down, which is the reverse of the order in which they were made.
 fn recent_pages(added: &[StoredPage]) -> String {
-    let (mut hashes, mut bytes) = (Vec::new(), 0);
+    let mut hashes = Vec::new();
+    let mut bytes = 0;
     for page in added.iter().rev() {
         bytes += page.text.len();
         if bytes <= RECENT_PAGES_BYTES {
@@ -163,7 +175,9 @@ fn recent_pages(added: &[StoredPage]) -> String {
 
 impl Tenant {
     fn sql(&self, template: &str) -> String {
-        let statement = template.replace("TENANT", &self.name).replace("LOCK_KEY", &self.lock_key);
+        let statement = template
+            .replace("TENANT", &self.name)
+            .replace("LOCK_KEY", &self.lock_key);
         statement.replace("governed_", &self.table_prefix)
     }
 
@@ -198,14 +212,31 @@ impl Tenant {
     fn read_news(&self, mut answer: Cells) -> News {
         let position = cells::position(&mut answer);
         let has_moved = self.last_seq.replace(position.last_seq) != position.last_seq;
-        self.peer_credit.update(|left| if has_moved { LOOKS_FOR_PEERS } else { left.saturating_sub(1) });
-        News { position, events: cells::event_rows(answer) }
+        self.peer_credit.update(|left| {
+            if has_moved {
+                LOOKS_FOR_PEERS
+            } else {
+                left.saturating_sub(1)
+            }
+        });
+        News {
+            position,
+            events: cells::event_rows(answer),
+        }
     }
 
     async fn lock(self: Rc<Self>) -> Result<bool> {
         self.came_with_lock.take();
-        let news = if self.has_tables.get() { self.news_script() } else { String::new() };
-        let Some(answer) = self.pool.begin(&self.sql(&[BEGIN, &news].join("; "))).await? else {
+        let news = if self.has_tables.get() {
+            self.news_script()
+        } else {
+            String::new()
+        };
+        let Some(answer) = self
+            .pool
+            .begin(&self.sql(&[BEGIN, &news].join("; ")))
+            .await?
+        else {
             // Only a help: where the role may not do this, the holder's own timeout remains.
             _ = self.query(END_STALLED_HOLDER, &[], 0).await;
             return Ok(false);
@@ -221,7 +252,9 @@ impl Tenant {
     /// Commits if the transaction's work succeeded, and otherwise rolls back.
     pub(super) fn finish(&self, work: Result<()>) -> Answer<()> {
         self.came_with_lock.take();
-        let finished = self.pool.finish(if work.is_ok() { "COMMIT" } else { "ROLLBACK" });
+        let finished = self
+            .pool
+            .finish(if work.is_ok() { "COMMIT" } else { "ROLLBACK" });
         Box::pin(async move { work.and(finished.await) })
     }
 
@@ -231,16 +264,20 @@ impl Tenant {
         let encoding = described.next().unwrap_or_default();
         // SQL_ASCII keeps bytes as they are. Any other encoding lacks characters that an agent may send.
         if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
-            let message =
-                format!("the database has the encoding {encoding}; create one with ENCODING 'UTF8'");
+            let message = format!(
+                "the database has the encoding {encoding}; create one with ENCODING 'UTF8'"
+            );
             return Err(Error::new(ErrorCode::StoreFailed, message));
         }
         if described.next().is_none_or(|table| table.is_empty()) {
-            self.query(&[LOCK_TABLES, MAKE_TABLES].join("; "), &[], 0).await?;
+            self.query(&[LOCK_TABLES, MAKE_TABLES].join("; "), &[], 0)
+                .await?;
         }
         if let Some(script) = revocations(self.query(UNASKED_GRANTS, &[], 0).await?)? {
             // It has the names of roles, so it is no template.
-            self.pool.query(&[LOCK_TABLES, &script].join("; "), &[], 0).await?;
+            self.pool
+                .query(&[LOCK_TABLES, &script].join("; "), &[], 0)
+                .await?;
         }
         let mut found = self.query(HAS_PAGES_AND_FORMAT, &[], 0).await?;
         let has_pages = found.next().is_some_and(|hash| !hash.is_empty());
@@ -256,12 +293,18 @@ impl Tenant {
         let writes = batch.writes();
         if let Some(checkpoint) = &batch.checkpoint {
             self.pages.take();
-            self.set_meta("recent_pages", &recent_pages(&checkpoint.added)).await?;
+            self.set_meta("recent_pages", &recent_pages(&checkpoint.added))
+                .await?;
         } else if writes.is_empty() {
             self.set_meta("probe", "").await?;
         }
         for write in writes {
-            self.query(write.statement.postgres, &write.values(), write.statement.columns).await?;
+            self.query(
+                write.statement.postgres,
+                &write.values(),
+                write.statement.columns,
+            )
+            .await?;
         }
         Ok(())
     }
@@ -326,7 +369,8 @@ impl Store for PostgresStore {
             return Box::pin(ready(Ok(Vec::new())));
         }
         let seqs: Vec<String> = seqs.iter().map(u64::to_string).collect();
-        self.0.events(EVENTS, &seqs.iter().map(String::as_str).collect::<Vec<_>>())
+        self.0
+            .events(EVENTS, &seqs.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     fn run_of_events(&self, first: u64, _: u64, last: u64) -> Answer<Vec<EventRow>> {
@@ -334,16 +378,22 @@ impl Store for PostgresStore {
     }
 
     fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
-        self.0.events(&format!("{EVENTS_AFTER} {seq} ORDER BY seq LIMIT {count}"), &[])
+        self.0.events(
+            &format!("{EVENTS_AFTER} {seq} ORDER BY seq LIMIT {count}"),
+            &[],
+        )
     }
 
     fn page(&self, hash: &str) -> Answer<Option<String>> {
         if let Some(text) = self.0.take_page(hash) {
             return Box::pin(ready(Ok(Some(text))));
         }
-        let (answer, tenant, hash) = (self.0.query(PAGES, &[hash], 1), self.0.clone(), hash.to_owned());
+        let answer = self.0.query(PAGES, &[hash], 1);
+        let tenant = self.0.clone();
+        let hash = hash.to_owned();
         Box::pin(async move {
-            let (answer, mut pages) = (answer.await?, tenant.pages.take());
+            let answer = answer.await?;
+            let mut pages = tenant.pages.take();
             if answer.len() > 2 {
                 // These are a later checkpoint's, so the ones that are left over will not be asked for.
                 pages.clear();

@@ -22,8 +22,11 @@ pub(super) const UNASKED_GRANTS: &str = "SELECT tables.oid::regclass, \
 
 /// The statements that revoke what `UNASKED_GRANTS` found, whose names the server has quoted.
 pub(super) fn revocations(mut found: Cells) -> Result<Option<String>> {
-    let (mut statements, mut may_revoke) = (Vec::new(), true);
-    while let (Some(table), Some(roles), Some(is_owner)) = (found.next(), found.next(), found.next()) {
+    let mut statements = Vec::new();
+    let mut may_revoke = true;
+    while let (Some(table), Some(roles), Some(is_owner)) =
+        (found.next(), found.next(), found.next())
+    {
         statements.push(format!("REVOKE ALL ON {table} FROM {roles} CASCADE;"));
         may_revoke &= is_owner == "t";
     }

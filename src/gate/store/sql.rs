@@ -67,11 +67,17 @@ fn at_once<T: 'static>(result: Result<T>) -> Answer<T> {
 
 impl SqlStore {
     pub fn in_file(sql: Box<dyn Sql>) -> Self {
-        Self { sql, medium: Medium::File(SqliteFile::default()) }
+        Self {
+            sql,
+            medium: Medium::File(SqliteFile::default()),
+        }
     }
 
     pub fn in_durable_object(sql: Box<dyn Sql>) -> Self {
-        Self { sql, medium: Medium::DurableObject }
+        Self {
+            sql,
+            medium: Medium::DurableObject,
+        }
     }
 
     fn finish(&self, write: &mut dyn FnMut() -> Result<()>) -> Result<()> {
@@ -82,11 +88,16 @@ impl SqlStore {
     }
 
     fn run_all(&self, statements: &[&str]) -> Result<()> {
-        statements.iter().try_for_each(|statement| self.sql.run(statement, &[]))
+        statements
+            .iter()
+            .try_for_each(|statement| self.sql.run(statement, &[]))
     }
 
     fn meta(&self, key: &str) -> Result<Option<String>> {
-        Ok(self.sql.query("SELECT value FROM governed_meta WHERE key = ?", &[key])?.pop())
+        Ok(self
+            .sql
+            .query("SELECT value FROM governed_meta WHERE key = ?", &[key])?
+            .pop())
     }
 
     fn make_tables(&self) -> Result<()> {
@@ -94,7 +105,8 @@ impl SqlStore {
         let format = self.meta("format_version")?;
         cells::require_known_format(format.as_deref())?;
         if format.is_none() {
-            self.sql.run(SET_META.sqlite, &["format_version", &FORMAT.to_string()])?;
+            self.sql
+                .run(SET_META.sqlite, &["format_version", &FORMAT.to_string()])?;
         }
         if let Medium::DurableObject = self.medium {
             self.sql.run(parts::TABLE, &[])?;
@@ -103,8 +115,12 @@ impl SqlStore {
     }
 
     fn write(&self, batch: &Batch) -> Result<()> {
-        self.sql.run(SET_META.sqlite, &["last_seq", &batch.last_seq.to_string()])?;
-        let is_first_checkpoint = batch.checkpoint.as_ref().is_some_and(|it| it.removed.is_none());
+        self.sql
+            .run(SET_META.sqlite, &["last_seq", &batch.last_seq.to_string()])?;
+        let is_first_checkpoint = batch
+            .checkpoint
+            .as_ref()
+            .is_some_and(|it| it.removed.is_none());
         if is_first_checkpoint && self.meta("format_version")?.as_deref() == Some("1") {
             self.run_all(&FROM_FORMAT_1)?;
         }
@@ -112,7 +128,10 @@ impl SqlStore {
             let statement = write.statement.sqlite;
             match write.statement.columns {
                 0 => self.sql.run(statement, &[])?,
-                columns => write.values().chunks(columns).try_for_each(|row| self.sql.run(statement, row))?,
+                columns => write
+                    .values()
+                    .chunks(columns)
+                    .try_for_each(|row| self.sql.run(statement, row))?,
             }
         }
         Ok(())
@@ -126,7 +145,9 @@ impl SqlStore {
         }
         self.finish(&mut || {
             if let Some(other) = self.meta("moved_to")?.filter(|other| other != destination) {
-                return refused(format!("the chain was moved to {other}; a second copy would fork it"));
+                return refused(format!(
+                    "the chain was moved to {other}; a second copy would fork it"
+                ));
             }
             self.sql.run(SET_META.sqlite, &["moved_to", destination])?;
             self.sql.run(REFUSE_COMMITS, &[])
@@ -135,14 +156,18 @@ impl SqlStore {
 
     /// Some of the snapshot's pages that come after this hash.
     pub(super) fn snapshot_after(&self, hash: &str) -> Result<Vec<StoredPage>> {
-        let statement = "SELECT hash, page FROM governed_snapshot WHERE hash > ? ORDER BY hash LIMIT 256";
-        Ok(cells::pages(self.sql.query(statement, &[hash])?.into_iter()))
+        let statement =
+            "SELECT hash, page FROM governed_snapshot WHERE hash > ? ORDER BY hash LIMIT 256";
+        Ok(cells::pages(
+            self.sql.query(statement, &[hash])?.into_iter(),
+        ))
     }
 
     fn query_events(&self, statement: &str, values: &[&str]) -> Result<Vec<EventRow>> {
         let mut rows = cells::event_rows(self.sql.query(statement, values)?.into_iter());
         if let Medium::DurableObject = self.medium {
-            rows.iter_mut().try_for_each(|row| parts::join_event(&*self.sql, row))?;
+            rows.iter_mut()
+                .try_for_each(|row| parts::join_event(&*self.sql, row))?;
         }
         Ok(rows)
     }
@@ -179,7 +204,10 @@ impl Store for SqlStore {
         let mut has_pages = false;
         let prepared = self.finish(&mut || {
             self.make_tables()?;
-            has_pages = !self.sql.query("SELECT hash FROM governed_pages LIMIT 1", &[])?.is_empty();
+            has_pages = !self
+                .sql
+                .query("SELECT hash FROM governed_pages LIMIT 1", &[])?
+                .is_empty();
             Ok(())
         });
         let configured = prepared.and_then(|()| match self.medium {
@@ -207,7 +235,11 @@ impl Store for SqlStore {
     }
 
     fn position(&self) -> Answer<Position> {
-        at_once(self.sql.query(POSITION, &[]).map(|answer| cells::position(&mut answer.into_iter())))
+        at_once(
+            self.sql
+                .query(POSITION, &[])
+                .map(|answer| cells::position(&mut answer.into_iter())),
+        )
     }
 
     fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {

@@ -18,7 +18,8 @@ const EVENTS_IN_THE_LOG: u64 = 256;
 const BYTES_IN_THE_LOG: usize = 2 << 20;
 
 /// The note is committed with the erasure, so it outlasts the process. Its value tells one erasure from the next.
-const NOTE_SCRUB: &str = "REPLACE INTO governed_meta (key, value) VALUES ('scrub', hex(randomblob(8)))";
+const NOTE_SCRUB: &str =
+    "REPLACE INTO governed_meta (key, value) VALUES ('scrub', hex(randomblob(8)))";
 const READ_NOTE: &str = "SELECT value FROM governed_meta WHERE key = 'scrub'";
 const DELETE_NOTE: &str = "DELETE FROM governed_meta WHERE key = 'scrub' AND value = ?";
 
@@ -31,7 +32,10 @@ pub struct SqliteFile {
 }
 
 fn has_reset_bug(version: &str) -> bool {
-    let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
+    let numbers: Vec<u32> = version
+        .split('.')
+        .map_while(|number| number.parse().ok())
+        .collect();
     match *numbers {
         [3, 44, patch, ..] => patch < 6,
         [3, 50, patch, ..] => patch < 7,
@@ -41,7 +45,11 @@ fn has_reset_bug(version: &str) -> bool {
 
 /// The first cell of the answer.
 fn ask(sql: &dyn Sql, statement: &str) -> Result<String> {
-    Ok(sql.query(statement, &[])?.into_iter().next().unwrap_or_default())
+    Ok(sql
+        .query(statement, &[])?
+        .into_iter()
+        .next()
+        .unwrap_or_default())
 }
 
 /// The connection is the program's, so this gives a function that puts its setting back.
@@ -54,14 +62,26 @@ fn turn_off<'a>(sql: &'a dyn Sql, setting: &'a str) -> Result<impl FnOnce() + 'a
 /// Runs `work` while a reader has `file` open. To SQLite's locks an attached file is another connection.
 fn while_reading<T>(sql: &dyn Sql, file: &str, work: &dyn Fn() -> Result<T>) -> Result<T> {
     let detach = || {
-        let is_attached = sql.query("PRAGMA database_list", &[])?.iter().any(|cell| cell == READER);
-        if is_attached { sql.run(&format!("DETACH {READER}"), &[]) } else { Ok(()) }
+        let is_attached = sql
+            .query("PRAGMA database_list", &[])?
+            .iter()
+            .any(|cell| cell == READER);
+        if is_attached {
+            sql.run(&format!("DETACH {READER}"), &[])
+        } else {
+            Ok(())
+        }
     };
     detach()?;
     sql.run("BEGIN", &[])?;
     let outcome = sql
         .run(&format!("ATTACH ? AS {READER}"), &[file])
-        .and_then(|()| ask(sql, &format!("SELECT 1 FROM {READER}.sqlite_master LIMIT 1")))
+        .and_then(|()| {
+            ask(
+                sql,
+                &format!("SELECT 1 FROM {READER}.sqlite_master LIMIT 1"),
+            )
+        })
         .and_then(|_| work());
     let ended = sql.run("ROLLBACK", &[]);
     detach().and(ended).and(outcome)
@@ -76,7 +96,9 @@ impl SqliteFile {
         sql.run("PRAGMA fullfsync = ON", &[])?;
         // better-sqlite3 is built not to sync a commit to the log, so a power cut would undo answered calls.
         let options = sql.query("PRAGMA compile_options", &[])?;
-        let is_normal_by_default = options.iter().any(|option| option == "DEFAULT_WAL_SYNCHRONOUS=1");
+        let is_normal_by_default = options
+            .iter()
+            .any(|option| option == "DEFAULT_WAL_SYNCHRONOUS=1");
         if is_normal_by_default && matches!(&*ask(sql, "PRAGMA synchronous")?, "1" | "2") {
             sql.run("PRAGMA synchronous = FULL", &[])?;
         }
@@ -85,13 +107,18 @@ impl SqliteFile {
 
     fn has_reset_bug(&self, sql: &dyn Sql) -> Result<bool> {
         if self.has_reset_bug.get().is_none() {
-            self.has_reset_bug.set(Some(has_reset_bug(&ask(sql, "SELECT sqlite_version()")?)));
+            self.has_reset_bug
+                .set(Some(has_reset_bug(&ask(sql, "SELECT sqlite_version()")?)));
         }
         Ok(self.has_reset_bug.get() == Some(true))
     }
 
     /// As [`Sql::finish`].
-    pub(super) fn finish(&self, sql: &dyn Sql, write: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+    pub(super) fn finish(
+        &self,
+        sql: &dyn Sql,
+        write: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
         let mut restore = None;
         let finished = sql.finish(&mut || {
             if self.has_reset_bug(sql)? {
@@ -104,7 +131,12 @@ impl SqliteFile {
     }
 
     /// Commits the batch that `write` writes.
-    pub(super) fn commit(&self, sql: &dyn Sql, batch: &Batch, write: &dyn Fn() -> Result<()>) -> Result<()> {
+    pub(super) fn commit(
+        &self,
+        sql: &dyn Sql,
+        batch: &Batch,
+        write: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         self.finish(sql, &mut || {
             write()?;
             if batch.overwrites.is_empty() && batch.dropped.is_empty() {
@@ -123,9 +155,13 @@ impl SqliteFile {
             return Ok(());
         }
         let bytes = self.bytes_since_checkpoint.get() + batch.bytes();
-        let is_due =
-            bytes >= BYTES_IN_THE_LOG || batch.events.iter().any(|row| row.seq % EVENTS_IN_THE_LOG == 0);
-        self.bytes_since_checkpoint.set(if is_due { 0 } else { bytes });
+        let is_due = bytes >= BYTES_IN_THE_LOG
+            || batch
+                .events
+                .iter()
+                .any(|row| row.seq % EVENTS_IN_THE_LOG == 0);
+        self.bytes_since_checkpoint
+            .set(if is_due { 0 } else { bytes });
         // A program that has turned checkpoints off makes them itself, as a replicator does.
         if is_due && ask(sql, "PRAGMA wal_autocheckpoint")? != "0" {
             self.checkpoint(sql, "PASSIVE")?;
@@ -143,7 +179,10 @@ impl SqliteFile {
             // Nothing can be detached while the program has a statement running, and a file that stayed
             // attached to itself could not be locked for writing. So that is found out on an empty database.
             while_reading(sql, ":memory:", &|| Ok(()))?;
-            let file = ask(sql, "SELECT file FROM pragma_database_list WHERE name = 'main'")?;
+            let file = ask(
+                sql,
+                "SELECT file FROM pragma_database_list WHERE name = 'main'",
+            )?;
             // Our own reader keeps the log from being emptied. The next one reads from the file, and does not.
             Ok(while_reading(sql, &file, &checkpoint)? || while_reading(sql, &file, &checkpoint)?)
         };
@@ -155,7 +194,9 @@ impl SqliteFile {
 
     /// As [`super::Store::scrub`].
     pub(super) fn scrub(&self, sql: &dyn Sql) -> Result<Scrub> {
-        let Some(note) = sql.query(READ_NOTE, &[])?.pop() else { return Ok(Scrub::Done) };
+        let Some(note) = sql.query(READ_NOTE, &[])?.pop() else {
+            return Ok(Scrub::Done);
+        };
         if !self.checkpoint(sql, "TRUNCATE")? || !sql.begin(Pace::Yielding)? {
             return Ok(Scrub::Later);
         }
@@ -179,7 +220,9 @@ mod tests {
         for version in ["3.44.6", "3.50.7", "3.51.3", "3.52.0", "3.53.1", "4.0.0"] {
             assert!(!has_reset_bug(version), "{version}");
         }
-        for version in ["3.8.11.1", "3.44.5", "3.45.6", "3.49.9", "3.50.6", "3.51.2", ""] {
+        for version in [
+            "3.8.11.1", "3.44.5", "3.45.6", "3.49.9", "3.50.6", "3.51.2", "",
+        ] {
             assert!(has_reset_bug(version), "{version}");
         }
     }

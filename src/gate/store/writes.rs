@@ -85,9 +85,16 @@ struct Writes<'a>(Vec<Write<'a>>);
 
 impl<'a> Writes<'a> {
     fn add(&mut self, statement: &'static Statement, row: &[Cow<'a, str>]) {
-        match self.0.last_mut().filter(|last| last.statement.sqlite == statement.sqlite) {
+        match self
+            .0
+            .last_mut()
+            .filter(|last| last.statement.sqlite == statement.sqlite)
+        {
             Some(last) => last.cells.extend_from_slice(row),
-            None => self.0.push(Write { statement, cells: row.to_vec() }),
+            None => self.0.push(Write {
+                statement,
+                cells: row.to_vec(),
+            }),
         }
     }
 }
@@ -99,21 +106,38 @@ impl Batch {
         for row in &self.events {
             let [session_id, event, private, seal] =
                 [&row.session_id, &row.event, &row.private, &row.seal].map(Cow::from);
-            writes.add(&APPEND, &[row.seq.to_string().into(), session_id, event, private, seal]);
+            writes.add(
+                &APPEND,
+                &[row.seq.to_string().into(), session_id, event, private, seal],
+            );
         }
         for row in &self.overwrites {
-            writes.add(&OVERWRITE, &[(&row.private).into(), (&row.seal).into(), row.seq.to_string().into()]);
+            writes.add(
+                &OVERWRITE,
+                &[
+                    (&row.private).into(),
+                    (&row.seal).into(),
+                    row.seq.to_string().into(),
+                ],
+            );
         }
-        self.dropped.iter().for_each(|seq| writes.add(&DROP_EVENTS, &[seq.to_string().into()]));
+        self.dropped
+            .iter()
+            .for_each(|seq| writes.add(&DROP_EVENTS, &[seq.to_string().into()]));
         if let Some(checkpoint) = &self.checkpoint {
             match &checkpoint.removed {
                 // The format changes only when the state is begun afresh. A gate that is refused before then,
                 // as for the wrong key, leaves a store that the earlier release can go on using.
                 None => {
-                    writes.add(&SET_META, &["format_version".into(), FORMAT.to_string().into()]);
+                    writes.add(
+                        &SET_META,
+                        &["format_version".into(), FORMAT.to_string().into()],
+                    );
                     writes.add(&REMOVE_ALL_PAGES, &[]);
                 }
-                Some(hashes) => hashes.iter().for_each(|hash| writes.add(&REMOVE_PAGES, &[hash.into()])),
+                Some(hashes) => hashes
+                    .iter()
+                    .for_each(|hash| writes.add(&REMOVE_PAGES, &[hash.into()])),
             }
             for page in &checkpoint.added {
                 writes.add(&ADD_PAGES, &[(&page.hash).into(), (&page.text).into()]);

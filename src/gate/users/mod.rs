@@ -58,13 +58,23 @@ pub struct GateUser {
 pub fn shortfall(users: &[GateIdentity], rule: &ApprovalRule) -> Option<String> {
     let approvers = users.iter().filter(|user| is_approver(user)).count();
     let can_vote = |email: &&String| {
-        users.iter().any(|user| is_approver(user) && user.email.eq_ignore_ascii_case(email))
+        users
+            .iter()
+            .any(|user| is_approver(user) && user.email.eq_ignore_ascii_case(email))
     };
-    match rule.approver_emails.iter().flatten().find(|email| !can_vote(email)) {
+    match rule
+        .approver_emails
+        .iter()
+        .flatten()
+        .find(|email| !can_vote(email))
+    {
         _ if approvers == 0 => None,
         Some(email) => Some(format!("\"{email}\" is not a user who may approve")),
         None => (approvers < rule.min_approvals as usize).then(|| {
-            format!("needs {} approvals, but only {approvers} user(s) may approve", rule.min_approvals)
+            format!(
+                "needs {} approvals, but only {approvers} user(s) may approve",
+                rule.min_approvals
+            )
         }),
     }
 }
@@ -72,7 +82,9 @@ pub fn shortfall(users: &[GateIdentity], rule: &ApprovalRule) -> Option<String> 
 /// The id follows from the name, so that it is the same after a restart.
 fn id_in(namespace: &str, name: &str) -> String {
     let digest = sha256(format!("{namespace}:{}", name.to_ascii_lowercase()).as_bytes());
-    uuid_of(u128::from_be_bytes(digest.first_chunk().copied().unwrap_or_default()))
+    uuid_of(u128::from_be_bytes(
+        digest.first_chunk().copied().unwrap_or_default(),
+    ))
 }
 
 pub fn user_id(email: &str) -> String {
@@ -99,7 +111,10 @@ pub struct Sighting {
 
 /// With `caller` spelled out, so that no reader of a user's rights has to know its default.
 fn spelled_out(identity: GateIdentity) -> GateIdentity {
-    GateIdentity { caller: Some(is_caller(&identity)), ..identity }
+    GateIdentity {
+        caller: Some(is_caller(&identity)),
+        ..identity
+    }
 }
 
 /// The rights are as of the caller's last operation. Inside one they are current.
@@ -138,24 +153,38 @@ impl Caller {
     }
 
     pub fn built_in() -> Self {
-        let identity = GateIdentity { admin: true, ..GateIdentity::without_rights(BUILT_IN_NAME) };
+        let identity = GateIdentity {
+            admin: true,
+            ..GateIdentity::without_rights(BUILT_IN_NAME)
+        };
         Self::new("user", id_in("built-in", BUILT_IN_NAME), identity)
     }
 
     pub fn of_jwt(agent: &str) -> Self {
-        let identity =
-            GateIdentity { agents: Some(vec![agent.into()]), ..GateIdentity::without_rights(agent) };
-        Self { is_jwt: true, ..Self::new("agent", id_in("jwt", agent), identity) }
+        let identity = GateIdentity {
+            agents: Some(vec![agent.into()]),
+            ..GateIdentity::without_rights(agent)
+        };
+        Self {
+            is_jwt: true,
+            ..Self::new("agent", id_in("jwt", agent), identity)
+        }
     }
 
     pub fn of_user(identity: GateIdentity, credential: Credential) -> Self {
-        Self { credential, ..Self::new("user", user_id(&identity.email), identity) }
+        Self {
+            credential,
+            ..Self::new("user", user_id(&identity.email), identity)
+        }
     }
 
     /// The same actor with no rights, for recording the end of work that began while its key was good.
     pub fn unchecked(&self) -> Rc<Self> {
         let identity = GateIdentity::without_rights(&self.name);
-        Rc::new(Self { actor: self.actor.clone(), ..Self::new("", self.id.clone(), identity) })
+        Rc::new(Self {
+            actor: self.actor.clone(),
+            ..Self::new("", self.id.clone(), identity)
+        })
     }
 
     pub fn was_seen_at(&self, sighting: &Sighting) -> bool {
@@ -178,15 +207,25 @@ impl Caller {
     }
 
     pub fn key(&self) -> Option<&KeySummary> {
-        if let Credential::Key { summary, .. } = &self.credential { Some(summary) } else { None }
+        if let Credential::Key { summary, .. } = &self.credential {
+            Some(summary)
+        } else {
+            None
+        }
     }
 
     pub fn key_sha256(&self) -> Option<&str> {
-        if let Credential::Key { sha256, .. } = &self.credential { Some(sha256) } else { None }
+        if let Credential::Key { sha256, .. } = &self.credential {
+            Some(sha256)
+        } else {
+            None
+        }
     }
 
     pub fn has_expired(&self, now: Millis) -> bool {
-        self.key().and_then(|key| key.expires_at).is_some_and(|end| now >= end.0)
+        self.key()
+            .and_then(|key| key.expires_at)
+            .is_some_and(|end| now >= end.0)
     }
 
     pub fn identity(&self) -> Ref<'_, GateIdentity> {
@@ -215,7 +254,11 @@ impl Caller {
 
     /// The seqs at which the caller may find sessions, approvals and payments in a list.
     pub fn visible_seqs(&self) -> RangeInclusive<u64> {
-        if self.may_read_all() { 0..=u64::MAX } else { self.own_seqs() }
+        if self.may_read_all() {
+            0..=u64::MAX
+        } else {
+            self.own_seqs()
+        }
     }
 
     /// The agents that this key is limited to. Empty for one that may act as any.
@@ -226,7 +269,10 @@ impl Caller {
     pub fn may_act_as(&self, agent: &str) -> bool {
         let identity = self.identity();
         is_caller(&identity)
-            && identity.agents.as_ref().is_none_or(|agents| agents.iter().any(|allowed| allowed == agent))
+            && identity
+                .agents
+                .as_ref()
+                .is_none_or(|agents| agents.iter().any(|allowed| allowed == agent))
     }
 
     /// Rules and values tell an agent what to aim for, and may list other people's data.
@@ -266,13 +312,21 @@ impl Users {
     fn add(&mut self, user: GateUser) -> Result<(), Invalid> {
         let name = user.email.to_ascii_lowercase();
         Invalid::unless(!name.is_empty(), "email", "must not be empty")?;
-        Invalid::unless(!self.0.contains_key(&name), "email", "belongs to an earlier user")?;
+        Invalid::unless(
+            !self.0.contains_key(&name),
+            "email",
+            "belongs to an earlier user",
+        )?;
         let (field, key_sha256) = match (&user.api_key, &user.api_key_sha256) {
             (Some(_), Some(_)) => {
-                return Err(Invalid::field("apiKey", "cannot be given together with apiKeySha256"));
+                return Err(Invalid::field(
+                    "apiKey",
+                    "cannot be given together with apiKeySha256",
+                ));
             }
             (Some(key), None) => {
-                let can_be_sent = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
+                let can_be_sent =
+                    !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
                 Invalid::unless(
                     can_be_sent,
                     "apiKey",
@@ -287,13 +341,38 @@ impl Users {
             }
             (None, None) => ("", None),
         };
-        let is_shared =
-            key_sha256.is_some() && self.0.values().any(|earlier| earlier.key_sha256 == key_sha256);
+        let is_shared = key_sha256.is_some()
+            && self
+                .0
+                .values()
+                .any(|earlier| earlier.key_sha256 == key_sha256);
         Invalid::unless(!is_shared, field, "is also an earlier user's key")?;
-        let GateUser { email, admin, approver, auditor, caller, agents, .. } = user;
-        let identity = GateIdentity { email, admin, approver, auditor, caller, agents, created_seq: None };
+        let GateUser {
+            email,
+            admin,
+            approver,
+            auditor,
+            caller,
+            agents,
+            ..
+        } = user;
+        let identity = GateIdentity {
+            email,
+            admin,
+            approver,
+            auditor,
+            caller,
+            agents,
+            created_seq: None,
+        };
         require_coherent(&identity)?;
-        self.0.insert(name.clone(), ConfiguredUser { identity, key_sha256 });
+        self.0.insert(
+            name.clone(),
+            ConfiguredUser {
+                identity,
+                key_sha256,
+            },
+        );
         Ok(())
     }
 
@@ -308,7 +387,10 @@ impl Users {
 
     /// By email, in lower case.
     pub fn key_hashes(&self) -> BTreeMap<String, String> {
-        self.0.iter().filter_map(|(email, user)| Some((email.clone(), user.key_sha256.clone()?))).collect()
+        self.0
+            .iter()
+            .filter_map(|(email, user)| Some((email.clone(), user.key_sha256.clone()?)))
+            .collect()
     }
 
     /// Compares with every user's hash, each in constant time.
@@ -329,6 +411,9 @@ impl Users {
     /// What the chain says of them, which includes no key.
     pub fn roster(&self) -> Vec<GateIdentity> {
         let by_email: BTreeMap<_, _> = self.0.iter().collect();
-        by_email.values().map(|user| user.identity.clone()).collect()
+        by_email
+            .values()
+            .map(|user| user.identity.clone())
+            .collect()
     }
 }

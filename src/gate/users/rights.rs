@@ -11,12 +11,22 @@ pub fn is_approver(identity: &GateIdentity) -> bool {
 
 /// Whether the user may check and pay as agents. An approver's key is a person's, so by default it may not.
 pub fn is_caller(identity: &GateIdentity) -> bool {
-    !identity.auditor && identity.caller.unwrap_or(identity.admin || !is_approver(identity))
+    !identity.auditor
+        && identity
+            .caller
+            .unwrap_or(identity.admin || !is_approver(identity))
 }
 
 /// Refuses rights of which one would cancel another.
 pub fn require_coherent(identity: &GateIdentity) -> Result<(), Invalid> {
-    let GateIdentity { admin, approver, auditor, caller, agents, .. } = identity;
+    let GateIdentity {
+        admin,
+        approver,
+        auditor,
+        caller,
+        agents,
+        ..
+    } = identity;
     Invalid::unless(
         !(*auditor && (*admin || *approver || *caller == Some(true) || agents.is_some())),
         "auditor",

@@ -72,7 +72,10 @@ struct Queue {
 
 impl Queue {
     fn entry(&mut self, id: u64) -> Option<&mut Entry> {
-        let place = self.entries.binary_search_by_key(&id, |entry| entry.id).ok()?;
+        let place = self
+            .entries
+            .binary_search_by_key(&id, |entry| entry.id)
+            .ok()?;
         self.entries.get_mut(place)
     }
 
@@ -134,7 +137,10 @@ impl Outbox {
 
     pub fn check_open(&self) -> Result<()> {
         if self.closed_at.get().is_some() {
-            Err(Error::new(ErrorCode::ClientClosed, "this client is closed; create another"))
+            Err(Error::new(
+                ErrorCode::ClientClosed,
+                "this client is closed; create another",
+            ))
         } else {
             Ok(())
         }
@@ -154,7 +160,12 @@ impl Outbox {
     }
 
     /// Makes the first attempt, which the caller waits for in the mode `Wait`.
-    pub(super) async fn submit(self: Rc<Self>, proxy: Rc<dyn Proxy>, report: Report, mode: RecordMode) {
+    pub(super) async fn submit(
+        self: Rc<Self>,
+        proxy: Rc<dyn Proxy>,
+        report: Report,
+        mode: RecordMode,
+    ) {
         let mut sending: LocalFuture<'static, Result<()>> = {
             let proxy = proxy.clone();
             let report = report.clone();
@@ -176,7 +187,8 @@ impl Outbox {
                 Poll::Pending => sending.await,
             };
             // A success is also the moment to retry older reports: the server is back.
-            if !outbox.conclude(id, &report, may_be_stored(&sent), sent) || outbox.oldest_is_idle() {
+            if !outbox.conclude(id, &report, may_be_stored(&sent), sent) || outbox.oldest_is_idle()
+            {
                 outbox.retry_later();
             }
         });
@@ -217,7 +229,8 @@ impl Outbox {
                 finished = false;
                 failure = (entry.failures == 0).then(|| ("will be tried again", error.clone()));
                 let pause_ms = error.retry_after_ms().unwrap_or(0).min(LONGEST_PAUSE_MS);
-                (entry.leased_until, entry.maybe_stored, entry.last_error) = (0, maybe_stored, Some(error));
+                (entry.leased_until, entry.maybe_stored, entry.last_error) =
+                    (0, maybe_stored, Some(error));
                 entry.failures += 1;
                 queue.quiet_until = now + Millis::from(pause_ms);
             }
@@ -237,8 +250,11 @@ impl Outbox {
         if let Some((what_next, cause)) = failure {
             let message = format!("{} {what_next}", report.name());
             let details = report.members().put("willRetry", &!finished).finish();
-            self.hooks
-                .report(Error::new(ErrorCode::RecordFailed, message).caused_by(cause).with_details(details));
+            self.hooks.report(
+                Error::new(ErrorCode::RecordFailed, message)
+                    .caused_by(cause)
+                    .with_details(details),
+            );
         }
         finished
     }
@@ -248,18 +264,26 @@ impl Outbox {
         let now = self.host.now();
         let due: Vec<(u64, u32)> = {
             let queue = self.queue.borrow();
-            let free = queue.entries.iter().filter(|entry| is_due(entry) && entry.leased_until <= now);
+            let free = queue
+                .entries
+                .iter()
+                .filter(|entry| is_due(entry) && entry.leased_until <= now);
             free.map(|entry| (entry.id, entry.failures)).collect()
         };
         let fewest = due.iter().map(|(_, failures)| *failures).min();
-        let (fresh, tried): (Vec<_>, Vec<_>) =
-            due.into_iter().partition(|(_, failures)| Some(*failures) == fewest);
+        let (fresh, tried): (Vec<_>, Vec<_>) = due
+            .into_iter()
+            .partition(|(_, failures)| Some(*failures) == fewest);
         let mut sessions = BTreeMap::new();
         let mut failures_in_a_row = 0;
         for (id, failures) in fresh.into_iter().chain(tried) {
-            let Some((proxy, report, maybe_stored)) = self.lease(id, failures) else { continue };
+            let Some((proxy, report, maybe_stored)) = self.lease(id, failures) else {
+                continue;
+            };
             let is_stored = match &report {
-                Report::Record(record) if maybe_stored => was_stored(&*proxy, record, &mut sessions).await,
+                Report::Record(record) if maybe_stored => {
+                    was_stored(&*proxy, record, &mut sessions).await
+                }
                 _ => Ok(false),
             };
             let (maybe_stored, result) = match is_stored {
@@ -270,9 +294,14 @@ impl Outbox {
                 }
                 Err(error) => (true, Err(error)),
             };
-            let limited = result.as_ref().is_err_and(|error| error.status() == Some(429));
-            failures_in_a_row =
-                if self.conclude(id, &report, maybe_stored, result) { 0 } else { failures_in_a_row + 1 };
+            let limited = result
+                .as_ref()
+                .is_err_and(|error| error.status() == Some(429));
+            failures_in_a_row = if self.conclude(id, &report, maybe_stored, result) {
+                0
+            } else {
+                failures_in_a_row + 1
+            };
             if limited || failures_in_a_row == FAILURES_PER_ROUND {
                 return;
             }
@@ -284,15 +313,22 @@ impl Outbox {
     fn lease(&self, id: u64, failures: u32) -> Option<(Rc<dyn Proxy>, Report, bool)> {
         let now = self.host.now();
         let mut queue = self.queue.borrow_mut();
-        let entry =
-            queue.entry(id).filter(|entry| entry.leased_until <= now && entry.failures == failures)?;
+        let entry = queue
+            .entry(id)
+            .filter(|entry| entry.leased_until <= now && entry.failures == failures)?;
         entry.leased_until = now + self.lease_ms;
-        Some((entry.proxy.clone(), entry.report.clone(), std::mem::replace(&mut entry.maybe_stored, true)))
+        Some((
+            entry.proxy.clone(),
+            entry.report.clone(),
+            std::mem::replace(&mut entry.maybe_stored, true),
+        ))
     }
 
     fn pause_ms(&self, backoff: &mut Backoff) -> u32 {
         let quiet_until = self.queue.borrow().quiet_until;
-        backoff.pause_ms().max((quiet_until - self.host.now()).clamp(0, LONGEST_PAUSE_MS.into()) as u32)
+        backoff
+            .pause_ms()
+            .max((quiet_until - self.host.now()).clamp(0, LONGEST_PAUSE_MS.into()) as u32)
     }
 
     /// Whether any record has failed, or was left by a task that never came back.
@@ -307,7 +343,12 @@ impl Outbox {
     }
 
     fn oldest_is_idle(&self) -> bool {
-        let leased_until = self.queue.borrow().entries.front().map(|entry| entry.leased_until);
+        let leased_until = self
+            .queue
+            .borrow()
+            .entries
+            .front()
+            .map(|entry| entry.leased_until);
         leased_until.is_some_and(|until| until <= self.host.now())
     }
 
@@ -316,7 +357,8 @@ impl Outbox {
         let now = self.host.now();
         if alive_until <= now && self.closed_at.get() < Some(self.last_id()) {
             self.retrier.set((generation + 1, now + self.lease_ms));
-            self.hooks.deliver_later(self.clone().retry(generation + 1, Timer::Needed));
+            self.hooks
+                .deliver_later(self.clone().retry(generation + 1, Timer::Needed));
         }
     }
 
@@ -333,7 +375,10 @@ impl Outbox {
             while rounds_left > 0 && is_wanted() {
                 let pause_ms = self.pause_ms(&mut backoff);
                 if eager {
-                    self.retrier.set((generation, self.host.now() + Millis::from(pause_ms) + self.lease_ms));
+                    self.retrier.set((
+                        generation,
+                        self.host.now() + Millis::from(pause_ms) + self.lease_ms,
+                    ));
                 }
                 self.pause(pause_ms, timer, &is_wanted).await;
                 if is_wanted() {
@@ -357,8 +402,11 @@ impl Outbox {
         let until = self.host.now() + Millis::from(ms);
         let mut remaining = Millis::from(ms);
         while remaining > 0 && is_wanted() {
-            either(Some(self.progress.next(&*self.host)), Some(self.host.sleep(remaining as u32, timer)))
-                .await;
+            either(
+                Some(self.progress.next(&*self.host)),
+                Some(self.host.sleep(remaining as u32, timer)),
+            )
+            .await;
             remaining = (until - self.host.now()).min(remaining - 1);
         }
     }
@@ -368,15 +416,24 @@ impl Outbox {
         loop {
             let leased_until = {
                 let queue = self.queue.borrow();
-                let mut ours = queue.entries.iter().filter(|entry| is_due(entry)).peekable();
+                let mut ours = queue
+                    .entries
+                    .iter()
+                    .filter(|entry| is_due(entry))
+                    .peekable();
                 if ours.peek().is_none() {
                     return false;
                 }
-                ours.map(|entry| entry.leased_until).find(|&until| until > self.host.now())
+                ours.map(|entry| entry.leased_until)
+                    .find(|&until| until > self.host.now())
             };
-            let Some(until) = leased_until else { return true };
-            let expiry =
-                self.host.sleep((until - self.host.now()).clamp(1, u32::MAX.into()) as u32, Timer::Needed);
+            let Some(until) = leased_until else {
+                return true;
+            };
+            let expiry = self.host.sleep(
+                (until - self.host.now()).clamp(1, u32::MAX.into()) as u32,
+                Timer::Needed,
+            );
             either(Some(self.progress.next(&*self.host)), Some(expiry)).await;
         }
     }
@@ -391,7 +448,12 @@ impl Outbox {
             Report::Record(record) => Some(record.clone()),
             Report::Notice(_) => None,
         };
-        self.queue.borrow().entries.iter().filter_map(record_of).collect()
+        self.queue
+            .borrow()
+            .entries
+            .iter()
+            .filter_map(record_of)
+            .collect()
     }
 
     /// The id of the newest report so far.
@@ -408,7 +470,9 @@ impl Outbox {
             if !self.wait_for_senders(&is_due).await {
                 break;
             }
-            self.host.sleep(self.pause_ms(&mut backoff), Timer::Needed).await;
+            self.host
+                .sleep(self.pause_ms(&mut backoff), Timer::Needed)
+                .await;
             self.round(&is_due).await;
         }
         self.wait_for_senders(&is_due).await;
@@ -426,8 +490,13 @@ impl Outbox {
         }
         self.retry_later();
         let first: Vec<&str> = records.iter().take(5).map(Json::as_str).collect();
-        let message = format!("{} record(s) could not be delivered: {}", records.len(), first.join(", "));
-        Err(Error::new(ErrorCode::RecordsUndelivered, message).with_details(object! { "records": records }))
+        let message = format!(
+            "{} record(s) could not be delivered: {}",
+            records.len(),
+            first.join(", ")
+        );
+        Err(Error::new(ErrorCode::RecordsUndelivered, message)
+            .with_details(object! { "records": records }))
     }
 
     /// Refuses new calls and stops retrying what is here in the background. `drain` still works afterwards.

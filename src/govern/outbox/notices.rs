@@ -18,16 +18,27 @@ impl Outbox {
             Report::Notice(notice) => Some(notice.clone()),
             Report::Record(_) => None,
         };
-        self.queue.borrow().entries.iter().filter_map(notice_of).collect()
+        self.queue
+            .borrow()
+            .entries
+            .iter()
+            .filter_map(notice_of)
+            .collect()
     }
 
     /// For a call that ends without a grant. If it may have one all the same, that is released in the background.
     pub fn abandon(self: &Rc<Self>, proxy: &Rc<dyn Proxy>, session_id: &str, claim: Claim) {
         let has_room = self.releases_for_unknown_server.borrow().len() < OUTBOX_RECORDS;
         if claim.is_in_doubt() && proxy.carries_claims() && has_room {
-            let notice =
-                Notice { session_id: session_id.into(), news: News::Release { claim: claim.into_id() } };
-            self.releases_for_unknown_server.borrow_mut().push((proxy.clone(), notice));
+            let notice = Notice {
+                session_id: session_id.into(),
+                news: News::Release {
+                    claim: claim.into_id(),
+                },
+            };
+            self.releases_for_unknown_server
+                .borrow_mut()
+                .push((proxy.clone(), notice));
         }
         self.sort_out_releases();
     }
@@ -35,14 +46,22 @@ impl Outbox {
     /// Sends the releases whose server has turned out to be a gate, and drops those whose server is not one.
     pub fn sort_out_releases(self: &Rc<Self>) {
         // An outbox has one server.
-        let server = self.releases_for_unknown_server.borrow().first().map(|(proxy, _)| proxy.server());
+        let server = self
+            .releases_for_unknown_server
+            .borrow()
+            .first()
+            .map(|(proxy, _)| proxy.server());
         match server {
             None | Some(ServerKind::Unknown) => {}
             Some(ServerKind::Other) => self.releases_for_unknown_server.borrow_mut().clear(),
             Some(ServerKind::Gate) => {
                 for (proxy, notice) in self.releases_for_unknown_server.take() {
                     let report = Report::Notice(Rc::new(notice));
-                    self.host.spawn(Box::pin(self.clone().submit(proxy, report, RecordMode::Background)));
+                    self.host.spawn(Box::pin(self.clone().submit(
+                        proxy,
+                        report,
+                        RecordMode::Background,
+                    )));
                 }
             }
         }
@@ -56,7 +75,9 @@ impl Outbox {
             return Ok(());
         }
         let session_id = session_id.to_owned();
-        let is_due = move |entry: &Entry| entry.report.is_notice() && entry.report.session_id() == session_id;
+        let is_due = move |entry: &Entry| {
+            entry.report.is_notice() && entry.report.session_id() == session_id
+        };
         if !self.queue.borrow().entries.iter().any(&is_due) {
             return Ok(());
         }
@@ -70,13 +91,24 @@ impl Outbox {
             }
             notify();
         }));
-        let at = caller.at.or(Some(self.host.now() + Millis::from(self.timeout_ms)));
-        _ = Deadline { at, ..caller.clone() }.limit(&*self.host, tried).await;
+        let at = caller
+            .at
+            .or(Some(self.host.now() + Millis::from(self.timeout_ms)));
+        _ = Deadline {
+            at,
+            ..caller.clone()
+        }
+        .limit(&*self.host, tried)
+        .await;
         caller.check_abort()
     }
 
     /// Says why the gate may not have this call's pause yet. Returns `None` if no such pause is waiting.
-    pub(in crate::govern) fn undelivered_pause(&self, session_id: &str, call_ref: &str) -> Option<Error> {
+    pub(in crate::govern) fn undelivered_pause(
+        &self,
+        session_id: &str,
+        call_ref: &str,
+    ) -> Option<Error> {
         let is_its_pause = |entry: &&Entry| match &entry.report {
             Report::Notice(notice) => {
                 notice.session_id == session_id
@@ -86,10 +118,17 @@ impl Outbox {
         };
         let queue = self.queue.borrow();
         let entry = queue.entries.iter().find(is_its_pause)?;
-        let message = "the gate has not taken this call's pause yet, so it was not resumed; try again";
+        let message =
+            "the gate has not taken this call's pause yet, so it was not resumed; try again";
         let error = Error::new(ErrorCode::RecordsUndelivered, message).with_details(
             object! { "records": [describe(&entry.report, entry.last_error.as_ref())].as_slice() },
         );
-        Some(entry.last_error.iter().cloned().fold(error, Error::caused_by))
+        Some(
+            entry
+                .last_error
+                .iter()
+                .cloned()
+                .fold(error, Error::caused_by),
+        )
     }
 }

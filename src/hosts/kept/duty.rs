@@ -22,7 +22,10 @@ impl Hashed {
     /// The strictest of a list of skills' `keep`.
     pub fn in_any(keeps: Value) -> Self {
         let is_hashed = |half| keeps.items().any(|keep| keep.get(half).is("hash"));
-        Self { input: is_hashed("input"), output: is_hashed("output") }
+        Self {
+            input: is_hashed("input"),
+            output: is_hashed("output"),
+        }
     }
 }
 
@@ -36,7 +39,11 @@ pub enum Duty {
 /// As at the gate, answers go with the input, and an error with either half.
 fn without(record: &Record, left_out: Hashed, why: &str) -> Record {
     let reason = format!("the record had to wait in a file, and {why}");
-    let stand_in = Unstorable { reason: reason.clone(), size_and_hash: None }.stand_in();
+    let stand_in = Unstorable {
+        reason: reason.clone(),
+        size_and_hash: None,
+    }
+    .stand_in();
     let recorded = match &record.recorded {
         Recorded::Nothing => Recorded::Nothing,
         Recorded::Output(_) if left_out.output => Recorded::Output(stand_in.clone()),
@@ -50,7 +57,12 @@ fn without(record: &Record, left_out: Hashed, why: &str) -> Record {
         Some(_) if left_out.input => Some(to_json([stand_in].as_slice())),
         answers => answers.clone(),
     };
-    Record { session_id: record.session_id.clone(), check_id: record.check_id.clone(), recorded, answers }
+    Record {
+        session_id: record.session_id.clone(),
+        check_id: record.check_id.clone(),
+        recorded,
+        answers,
+    }
 }
 
 fn read_record(session_id: String, body: Value) -> Option<Record> {
@@ -64,7 +76,12 @@ fn read_record(session_id: String, body: Value) -> Option<Record> {
         (None, None) => Recorded::Nothing,
     };
     let check_id = body.get("checkId").as_str()?.into();
-    Some(Record { session_id, check_id, recorded, answers: text_of("answers") })
+    Some(Record {
+        session_id,
+        check_id,
+        recorded,
+        answers: text_of("answers"),
+    })
 }
 
 impl Duty {
@@ -82,7 +99,13 @@ impl Duty {
 
     /// Fits in one block of a disk.
     pub fn shortest_text(&self) -> String {
-        self.text_without(Hashed { input: true, output: true }, "there was no room for this")
+        self.text_without(
+            Hashed {
+                input: true,
+                output: true,
+            },
+            "there was no room for this",
+        )
     }
 
     fn text_without(&self, left_out: Hashed, why: &str) -> String {
@@ -90,7 +113,9 @@ impl Duty {
             Self::Record(record) => {
                 object! { "sessionId": record.session_id, "record": without(record, left_out, why).body() }
             }
-            Self::Release { session_id, claim } => object! { "sessionId": session_id, "release": claim },
+            Self::Release { session_id, claim } => {
+                object! { "sessionId": session_id, "release": claim }
+            }
             Self::CloseSession(session_id) => object! { "closeSession": session_id },
         };
         text.into_string()
@@ -105,7 +130,10 @@ impl Duty {
         }
         let session_id = root.get("sessionId").as_str()?.into();
         Some(match root.get("release").as_str() {
-            Some(claim) => Self::Release { session_id, claim: claim.into() },
+            Some(claim) => Self::Release {
+                session_id,
+                claim: claim.into(),
+            },
             None => Self::Record(Rc::new(read_record(session_id, root.get("record"))?)),
         })
     }
@@ -119,15 +147,32 @@ impl Duty {
                     Stored::This(is_stored) => is_stored,
                     Stored::InSession(checks) => checks.contains(&record.check_id),
                 };
-                if is_stored { Ok(()) } else { send(proxy, record).await }
+                if is_stored {
+                    Ok(())
+                } else {
+                    send(proxy, record).await
+                }
             }
             Self::Release { session_id, claim } => {
-                let news = News::Release { claim: claim.clone() };
-                proxy.notify(&Notice { session_id: session_id.clone(), news }).await
+                let news = News::Release {
+                    claim: claim.clone(),
+                };
+                proxy
+                    .notify(&Notice {
+                        session_id: session_id.clone(),
+                        news,
+                    })
+                    .await
             }
             Self::CloseSession(session_id) => {
                 let call = ApiCall::new(Operation::CloseSession, session_id);
-                match client.call(ApiCall { single_attempt: true, ..call }).await {
+                match client
+                    .call(ApiCall {
+                        single_attempt: true,
+                        ..call
+                    })
+                    .await
+                {
                     // The session is closed already.
                     Err(error) if error.status() == Some(409) => Ok(()),
                     answer => answer.map(drop),

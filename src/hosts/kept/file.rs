@@ -44,7 +44,9 @@ impl Name {
     /// Returns `None` for a file that is not ours.
     pub fn parse(text: &str) -> Option<Self> {
         let parts: Vec<&str> = text.split('.').collect();
-        let [made_at, id, held_until, content] = parts.as_slice() else { return None };
+        let [made_at, id, held_until, content] = parts.as_slice() else {
+            return None;
+        };
         let content = match *content {
             "note" => Content::Note,
             "json" => Content::Duty,
@@ -70,7 +72,11 @@ impl fmt::Display for Name {
             Content::Note => "note",
             Content::Duty => "json",
         };
-        write!(out, "{}.{}.{}.{extension}", self.made_at, self.id, self.held_until)
+        write!(
+            out,
+            "{}.{}.{}.{extension}",
+            self.made_at, self.id, self.held_until
+        )
     }
 }
 
@@ -84,16 +90,32 @@ pub struct Lease {
 impl Lease {
     /// For a file that is yet to be written.
     pub fn new(folder: Rc<dyn Folder>, subject: &str, now: Millis) -> Self {
-        let name =
-            Name { made_at: now, id: id_of(subject), content: Content::Duty, held_until: now + LEASE_MS };
-        Self { folder, name, is_ended: false }
+        let name = Name {
+            made_at: now,
+            id: id_of(subject),
+            content: Content::Duty,
+            held_until: now + LEASE_MS,
+        };
+        Self {
+            folder,
+            name,
+            is_ended: false,
+        }
     }
 
     /// Returns `None` if another process was first. A note that is taken becomes a duty's file.
     pub fn take(folder: Rc<dyn Folder>, free: &Name, now: Millis) -> Option<Self> {
-        let name = Name { content: Content::Duty, held_until: now + LEASE_MS, ..free.clone() };
+        let name = Name {
+            content: Content::Duty,
+            held_until: now + LEASE_MS,
+            ..free.clone()
+        };
         folder.rename(&free.to_string(), &name.to_string()).ok()?;
-        Some(Self { folder, name, is_ended: false })
+        Some(Self {
+            folder,
+            name,
+            is_ended: false,
+        })
     }
 
     pub fn read(&self) -> Result<String> {
@@ -121,8 +143,14 @@ impl Lease {
     }
 
     fn hold_until(&mut self, held_until: Millis) -> bool {
-        let name = Name { held_until, ..self.name.clone() };
-        let is_held = self.folder.rename(&self.name.to_string(), &name.to_string()).is_ok();
+        let name = Name {
+            held_until,
+            ..self.name.clone()
+        };
+        let is_held = self
+            .folder
+            .rename(&self.name.to_string(), &name.to_string())
+            .is_ok();
         if is_held {
             self.name = name;
         }

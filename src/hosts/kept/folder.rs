@@ -46,7 +46,11 @@ impl Folder for MemoryFolder {
     }
 
     fn read(&self, name: &str) -> Result<String> {
-        self.files.borrow().get(name).cloned().ok_or_else(|| failure("no such file"))
+        self.files
+            .borrow()
+            .get(name)
+            .cloned()
+            .ok_or_else(|| failure("no such file"))
     }
 
     fn write(&self, name: &str, text: &str) -> Result<()> {
@@ -66,6 +70,10 @@ impl Folder for MemoryFolder {
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        self.files.borrow_mut().remove(name).map(drop).ok_or_else(|| failure("no such file"))
+        self.files
+            .borrow_mut()
+            .remove(name)
+            .map(drop)
+            .ok_or_else(|| failure("no such file"))
     }
 }

@@ -19,18 +19,31 @@ pub struct Mirror {
 
 /// A pause is left out. Delivered late, it could mark a call as paused that has gone on since.
 fn duties_in(outbox: &Outbox) -> Vec<Duty> {
-    let releases = outbox.waiting_notices().into_iter().filter_map(|notice| match &notice.news {
-        News::Release { claim } => {
-            Some(Duty::Release { session_id: notice.session_id.clone(), claim: claim.clone() })
-        }
-        News::Pause { .. } => None,
-    });
-    outbox.waiting().into_iter().map(Duty::Record).chain(releases).collect()
+    let releases = outbox
+        .waiting_notices()
+        .into_iter()
+        .filter_map(|notice| match &notice.news {
+            News::Release { claim } => Some(Duty::Release {
+                session_id: notice.session_id.clone(),
+                claim: claim.clone(),
+            }),
+            News::Pause { .. } => None,
+        });
+    outbox
+        .waiting()
+        .into_iter()
+        .map(Duty::Record)
+        .chain(releases)
+        .collect()
 }
 
 impl Mirror {
     pub fn new(shelf: Rc<Shelf>, hashed: Hashed) -> Self {
-        Self { shelf, hashed, waiting: BTreeMap::new() }
+        Self {
+            shelf,
+            hashed,
+            waiting: BTreeMap::new(),
+        }
     }
 
     /// Call this every second or so. A file that cannot be written is tried again the next time.
@@ -63,7 +76,9 @@ impl Mirror {
                     let made_at = now + i64::from(matches!(duty, Duty::CloseSession(_)));
                     let file = Lease::new(self.shelf.folder.clone(), &subject, made_at);
                     let room = room.get_or_insert_with(|| self.shelf.room());
-                    room.write(file, duty, self.hashed).map_err(|error| result = Err(error)).ok()
+                    room.write(file, duty, self.hashed)
+                        .map_err(|error| result = Err(error))
+                        .ok()
                 }
             };
             self.waiting.insert(subject, file);

@@ -33,7 +33,10 @@ impl Room {
     pub(super) fn write(&mut self, file: Lease, duty: &Duty, hashed: Hashed) -> Result<Lease> {
         let text = duty.text(hashed);
         let written = if self.files == 0 {
-            Err(Error::new(ErrorCode::OutboxFull, "too many records are waiting in files"))
+            Err(Error::new(
+                ErrorCode::OutboxFull,
+                "too many records are waiting in files",
+            ))
         } else if text.len() <= self.bytes && file.write(&text).is_ok() {
             self.bytes -= text.len();
             Ok(())
@@ -64,7 +67,11 @@ impl Held {
 
     /// Makes one attempt, with the whole record even if its file has only the outcome.
     pub async fn send(mut self, proxy: &dyn Proxy) -> Result<()> {
-        if self.file.as_mut().is_some_and(|file| !file.renew(self.host.now())) {
+        if self
+            .file
+            .as_mut()
+            .is_some_and(|file| !file.renew(self.host.now()))
+        {
             return Ok(());
         }
         send(proxy, &self.record).await?;
@@ -84,9 +91,15 @@ impl Shelf {
     fn list(&self, content: Content) -> Vec<Name> {
         let too_old = self.host.now() - KEEP_DAYS * 86_400_000;
         let texts = self.folder.names().unwrap_or_default();
-        let names = texts.iter().filter_map(|text| Name::parse(text)).filter(|name| name.content == content);
+        let names = texts
+            .iter()
+            .filter_map(|text| Name::parse(text))
+            .filter(|name| name.content == content);
         let (old, mut names): (Vec<_>, Vec<_>) = names.partition(|name| name.made_at < too_old);
-        let dropped = old.iter().filter(|name| self.folder.remove(&name.to_string()).is_ok()).count();
+        let dropped = old
+            .iter()
+            .filter(|name| self.folder.remove(&name.to_string()).is_ok())
+            .count();
         if dropped > 0 && content == Content::Duty {
             self.host.warn(&format!(
                 "{dropped} kept record(s) could not be delivered in {KEEP_DAYS} days, and were dropped"
@@ -98,7 +111,9 @@ impl Shelf {
 
     pub(super) fn room(&self) -> Room {
         let names = self.list(Content::Duty);
-        let sizes = names.iter().filter_map(|name| self.folder.size(&name.to_string()).ok());
+        let sizes = names
+            .iter()
+            .filter_map(|name| self.folder.size(&name.to_string()).ok());
         Room {
             files: OUTBOX_RECORDS.saturating_sub(names.len()),
             bytes: sizes.fold(OUTBOX_BYTES, usize::saturating_sub),
@@ -107,8 +122,12 @@ impl Shelf {
 
     /// Replaces any earlier note of the same call.
     pub(in crate::hosts) fn put_note(&self, call_ref: &str, text: &str) {
-        let name =
-            Name { made_at: self.host.now(), id: id_of(call_ref), content: Content::Note, held_until: 0 };
+        let name = Name {
+            made_at: self.host.now(),
+            id: id_of(call_ref),
+            content: Content::Note,
+            held_until: 0,
+        };
         for (newer, old) in self.list(Content::Note).iter().rev().enumerate() {
             if old.id == name.id || newer + 1 >= MOST_NOTES {
                 _ = self.folder.remove(&old.to_string());
@@ -122,15 +141,28 @@ impl Shelf {
     /// Gives the note's text, and its file for the record: on a full disk no other file can be had.
     pub(in crate::hosts) fn take_note(&self, call_ref: &str) -> Option<(String, Lease)> {
         let id = id_of(call_ref);
-        let name = self.list(Content::Note).into_iter().find(|name| name.id == id)?;
+        let name = self
+            .list(Content::Note)
+            .into_iter()
+            .find(|name| name.id == id)?;
         let text = self.folder.read(&name.to_string()).ok()?;
-        Some((text, Lease::take(self.folder.clone(), &name, self.host.now())?))
+        Some((
+            text,
+            Lease::take(self.folder.clone(), &name, self.host.now())?,
+        ))
     }
 
     pub(in crate::hosts) fn hold(&self, file: Lease, record: Record, hashed: Hashed) -> Held {
         let record = Rc::new(record);
-        let file = self.room().write(file, &Duty::Record(record.clone()), hashed).ok();
-        Held { host: self.host.clone(), record, file }
+        let file = self
+            .room()
+            .write(file, &Duty::Record(record.clone()), hashed)
+            .ok();
+        Held {
+            host: self.host.clone(),
+            record,
+            file,
+        }
     }
 
     /// Delivers what other processes have left, oldest first, for `within_ms` at most.
@@ -146,10 +178,13 @@ impl Shelf {
             if !name.is_free(now) {
                 continue;
             }
-            let Some(file) = Lease::take(self.folder.clone(), &name, now) else { continue };
+            let Some(file) = Lease::take(self.folder.clone(), &name, now) else {
+                continue;
+            };
             let Ok(text) = file.read() else { continue };
             let Some(duty) = Duty::read(&text) else {
-                self.host.warn("a kept record was cut short while it was written, and was dropped");
+                self.host
+                    .warn("a kept record was cut short while it was written, and was dropped");
                 file.remove();
                 continue;
             };
@@ -157,10 +192,15 @@ impl Shelf {
             if failures > 0 && matches!(duty, Duty::CloseSession(_)) {
                 continue;
             }
-            match deadline.limit(&*self.host, Box::pin(duty.perform(client, proxy))).await {
+            match deadline
+                .limit(&*self.host, Box::pin(duty.perform(client, proxy)))
+                .await
+            {
                 Ok(Ok(())) => file.remove(),
                 Ok(Err(error)) if error.status().is_some() && !is_transient(&error) => {
-                    self.host.warn(&format!("a kept record was refused, and will be tried again: {error}"));
+                    self.host.warn(&format!(
+                        "a kept record was refused, and will be tried again: {error}"
+                    ));
                     file.postpone(now + REFUSED_MS);
                 }
                 Ok(Err(_)) | Err(_) => failures += 1,

@@ -26,8 +26,8 @@ fn invalid(problem: &str) -> Error {
 }
 
 fn header_of(token: &JsValue) -> Result<Option<String>> {
-    let token =
-        text_within(token, REQUEST_BYTES).ok_or_else(|| invalid("must give a string as its token"))?;
+    let token = text_within(token, REQUEST_BYTES)
+        .ok_or_else(|| invalid("must give a string as its token"))?;
     // A token read from a file ends in a line break, which `fetch` too would drop.
     bearer("auth", token.trim_ascii_end()).map(Some)
 }
@@ -45,14 +45,18 @@ impl Auth {
                 Ok(supplier) => Ok(Self::Supplied { supplier, config }),
                 Err(_) => Err(invalid("must have a function as its supplier")),
             },
-            _ => Err(invalid("must be a token, or have the kind bearer, jwt, jwt-supplier or none")),
+            _ => Err(invalid(
+                "must be a token, or have the kind bearer, jwt, jwt-supplier or none",
+            )),
         }
     }
 
     pub async fn header(&self) -> Result<Option<String>> {
         match self {
             Self::Fixed(header) => Ok(header.clone()),
-            Self::Supplied { supplier, config } => header_of(&awaited(supplier.call0(config)).await?),
+            Self::Supplied { supplier, config } => {
+                header_of(&awaited(supplier.call0(config)).await?)
+            }
         }
     }
 }

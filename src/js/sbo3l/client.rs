@@ -24,9 +24,11 @@ use crate::sbo3l::client::{PaymentClient, PaymentError, USER_AGENT};
 
 /// The properties are not enumerable, so an answer keeps the daemon's shape.
 fn with_news(target: JsValue, news: ApprovalNews) -> JsValue {
-    for (name, text) in
-        [("approvalId", news.id), ("approvalStatus", news.status), ("approvalReason", news.reason)]
-    {
+    for (name, text) in [
+        ("approvalId", news.id),
+        ("approvalStatus", news.status),
+        ("approvalReason", news.reason),
+    ] {
         let Some(text) = text else { continue };
         let descriptor = Object::new();
         _ = Reflect::set(&descriptor, &"value".into(), &text.into());
@@ -82,8 +84,17 @@ pub struct PaymentClientHandle {
 
 impl PaymentClientHandle {
     /// Makes a client of a gate in this process.
-    pub fn over(gate: Rc<InProcess>, authorization: Option<String>, options: &JsValue) -> Result<Self> {
-        Self::with(gate.clone(), Some(gate), Auth::Fixed(authorization), options)
+    pub fn over(
+        gate: Rc<InProcess>,
+        authorization: Option<String>,
+        options: &JsValue,
+    ) -> Result<Self> {
+        Self::with(
+            gate.clone(),
+            Some(gate),
+            Auth::Fixed(authorization),
+            options,
+        )
     }
 
     fn with(
@@ -99,10 +110,16 @@ impl PaymentClientHandle {
             transport,
             local,
             timeout_ms: options.timeout_ms.map(u32::from),
-            user_agent: [USER_AGENT, header_value("userAgent", &suffix)?].join(" ").trim_ascii_end().into(),
+            user_agent: [USER_AGENT, header_value("userAgent", &suffix)?]
+                .join(" ")
+                .trim_ascii_end()
+                .into(),
             public_key: options.public_key,
         };
-        Ok(Self { shared: Rc::new((client, auth)), gate_forgets_by_default: false })
+        Ok(Self {
+            shared: Rc::new((client, auth)),
+            gate_forgets_by_default: false,
+        })
     }
 }
 
@@ -110,7 +127,11 @@ impl PaymentClientHandle {
 impl PaymentClientHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(options: &JsValue) -> Result<Self> {
-        let DaemonOptions { endpoint, auth, fetch } = read_options(options)?;
+        let DaemonOptions {
+            endpoint,
+            auth,
+            fetch,
+        } = read_options(options)?;
         base_url(&*host(), "endpoint", &endpoint)?;
         let transport = FetchTransport::to(endpoint.strip_suffix('/').unwrap_or(&endpoint), fetch)?;
         Self::with(Rc::new(transport), None, Auth::read(auth.0)?, options)
@@ -127,10 +148,17 @@ impl PaymentClientHandle {
             let (client, auth) = &*shared;
             let body = stringify(&request, "a payment request", PAYMENT_REQUEST_BYTES)?;
             let body = body.map(Json::into_string).unwrap_or_default();
-            let SubmitOptions { idempotency_key: key } = read_options(&options)?;
+            let SubmitOptions {
+                idempotency_key: key,
+            } = read_options(&options)?;
             let attempt = PaymentAttempt::new(&body, key.as_deref());
-            let decided =
-                client.submit(attempt, Box::pin(auth.header()), read_call_options(&options)?).await?;
+            let decided = client
+                .submit(
+                    attempt,
+                    Box::pin(auth.header()),
+                    read_call_options(&options)?,
+                )
+                .await?;
             Ok(with_news(parse(&decided.answer)?, decided.approval))
         })
     }

@@ -24,8 +24,14 @@ pub(super) fn json_text(value: &JsValue, what: &str) -> Result<Option<String>> {
     if !value.is_string() {
         return Ok(stringify(value, what, DOCUMENT_BYTES)?.map(Json::into_string));
     }
-    let too_large = || Error::new(ErrorCode::InputTooLarge, format!("{what} may be at most 16 MiB"));
-    let text = text_within(&bridge().escape_lone_surrogates(value), DOCUMENT_BYTES).ok_or_else(too_large)?;
+    let too_large = || {
+        Error::new(
+            ErrorCode::InputTooLarge,
+            format!("{what} may be at most 16 MiB"),
+        )
+    };
+    let text = text_within(&bridge().escape_lone_surrogates(value), DOCUMENT_BYTES)
+        .ok_or_else(too_large)?;
     Ok(Some(text.trim_start_matches('\u{feff}').into()))
 }
 
@@ -36,14 +42,23 @@ pub(super) struct Argument(Option<Document<'static>>);
 
 impl Argument {
     fn parse(text: Option<String>, what: &str) -> Result<Self> {
-        let document = text.map(|text| Document::parse(text, BUNDLE_DEPTH)).transpose();
-        let unreadable =
-            |error| Error::new(ErrorCode::InvalidArgument, format!("{what} is not JSON: {error}"));
+        let document = text
+            .map(|text| Document::parse(text, BUNDLE_DEPTH))
+            .transpose();
+        let unreadable = |error| {
+            Error::new(
+                ErrorCode::InvalidArgument,
+                format!("{what} is not JSON: {error}"),
+            )
+        };
         document.map(Self).map_err(unreadable)
     }
 
     pub fn value(value: &JsValue, what: &str) -> Result<Self> {
-        Self::parse(stringify(value, what, DOCUMENT_BYTES)?.map(Json::into_string), what)
+        Self::parse(
+            stringify(value, what, DOCUMENT_BYTES)?.map(Json::into_string),
+            what,
+        )
     }
 
     fn value_or_text(value: &JsValue, what: &str) -> Result<Self> {
@@ -57,7 +72,13 @@ impl Argument {
 
 #[wasm_bindgen(js_name = paymentRequest)]
 pub fn payment_request(fields: &JsValue) -> Result<JsValue> {
-    parse(aprp::complete(Argument::value(fields, "a payment request")?.root(), &*host())?.as_str())
+    parse(
+        aprp::complete(
+            Argument::value(fields, "a payment request")?.root(),
+            &*host(),
+        )?
+        .as_str(),
+    )
 }
 
 #[derive(Deserialize)]
@@ -73,8 +94,11 @@ pub fn verify_receipt(receipt: &JsValue, options: &JsValue) -> Result<JsValue> {
     let options: ReceiptOptions = read_options(options)?;
     let request = Argument::value_or_text(&options.request.0, "request")?;
     let receipt = Argument::value_or_text(receipt, "").unwrap_or_default();
-    let verdict =
-        ReceiptVerdict::from(receipt::verify_receipt(receipt.root(), &options.public_key, request.root()));
+    let verdict = ReceiptVerdict::from(receipt::verify_receipt(
+        receipt.root(),
+        &options.public_key,
+        request.root(),
+    ));
     to_js(&verdict)
 }
 
@@ -113,7 +137,8 @@ pub fn canonical_text(value: &JsValue) -> Result<String> {
 
 #[wasm_bindgen(js_name = signChallenge)]
 pub fn sign_challenge(challenge: &JsValue, seed: &[u8]) -> Result<JsValue> {
-    let signed = cross_agent::sign_challenge(Argument::value(challenge, "the challenge")?.root(), seed)?;
+    let signed =
+        cross_agent::sign_challenge(Argument::value(challenge, "the challenge")?.root(), seed)?;
     parse(to_json(&signed).as_str())
 }
 

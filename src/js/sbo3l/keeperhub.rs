@@ -24,8 +24,14 @@ const CAUSE_DEPTH: usize = 4;
 /// Adds what the error's causes say to its message. Node's own message is only "fetch failed", and an
 /// envelope or an event has no `cause` to look into.
 pub fn with_causes(mut error: Error) -> Error {
-    let ErrorKind::Thrown(thrown) = &mut *error.0 else { return error };
-    let mut cause = thrown.value.downcast_ref::<JsValue>().cloned().unwrap_or_default();
+    let ErrorKind::Thrown(thrown) = &mut *error.0 else {
+        return error;
+    };
+    let mut cause = thrown
+        .value
+        .downcast_ref::<JsValue>()
+        .cloned()
+        .unwrap_or_default();
     for _ in 0..CAUSE_DEPTH {
         cause = property(&cause, "cause");
         for name in ["message", "code"] {
@@ -49,7 +55,11 @@ impl WebhookTransport {
 }
 
 impl Transport for WebhookTransport {
-    fn send<'a>(&'a self, request: &'a Request, signal: Signal) -> LocalFuture<'a, Result<Response>> {
+    fn send<'a>(
+        &'a self,
+        request: &'a Request,
+        signal: Signal,
+    ) -> LocalFuture<'a, Result<Response>> {
         Box::pin(async move { self.0.send(request, signal).await.map_err(with_causes) })
     }
 }
@@ -74,27 +84,43 @@ impl ExecutionsHandle {
         let options: ExecutionsOptions = read_options(options)?;
         let url = options.base_url.unwrap_or_else(|| KEEPERHUB_URL.into());
         base_url(&*host(), "baseUrl", &url)?;
-        let transport = Rc::new(FetchTransport::to(url.trim_end_matches('/'), options.fetch)?);
-        Ok(Self(Rc::new(Executions::new(host(), transport, &options.api_key)?)))
+        let transport = Rc::new(FetchTransport::to(
+            url.trim_end_matches('/'),
+            options.fetch,
+        )?);
+        Ok(Self(Rc::new(Executions::new(
+            host(),
+            transport,
+            &options.api_key,
+        )?)))
     }
 
     pub fn get(&self, reference: &JsValue, options: JsValue) -> Promise {
-        self.read(reference, options, |executions, id, options| Box::pin(executions.get(id, options)))
+        self.read(reference, options, |executions, id, options| {
+            Box::pin(executions.get(id, options))
+        })
     }
 
     pub fn wait(&self, reference: &JsValue, options: JsValue) -> Promise {
-        self.read(reference, options, |executions, id, options| Box::pin(executions.wait(id, options)))
+        self.read(reference, options, |executions, id, options| {
+            Box::pin(executions.wait(id, options))
+        })
     }
 
     pub fn logs(&self, reference: &JsValue, options: JsValue) -> Promise {
-        self.read(reference, options, |executions, id, options| Box::pin(executions.logs(id, options)))
+        self.read(reference, options, |executions, id, options| {
+            Box::pin(executions.logs(id, options))
+        })
     }
 
     /// A reference that is no string becomes the empty one, which is refused.
     fn read(&self, reference: &JsValue, options: JsValue, read: Read) -> Promise {
-        let (executions, reference) = (self.0.clone(), text_or_empty(reference));
-        promise(
-            async move { Ok(parse(&read(&executions, &reference, read_call_options(&options)?).await?)?) },
-        )
+        let executions = self.0.clone();
+        let reference = text_or_empty(reference);
+        promise(async move {
+            Ok(parse(
+                &read(&executions, &reference, read_call_options(&options)?).await?,
+            )?)
+        })
     }
 }

@@ -31,7 +31,11 @@ extern "C" {
     pub type JsSubmitter;
 
     #[wasm_bindgen(method, catch, js_name = submit)]
-    fn submit_text(this: &JsSubmitter, request: &str, idempotency_key: &str) -> Result<JsValue, JsValue>;
+    fn submit_text(
+        this: &JsSubmitter,
+        request: &str,
+        idempotency_key: &str,
+    ) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(method, catch, js_name = chosenKey)]
     fn key_for(this: &JsSubmitter, request: &str) -> Result<JsValue, JsValue>;
 }
@@ -65,7 +69,10 @@ impl Submitter for JsSubmitter {
             let key = key.await?;
             let text = text_within(&key, REQUEST_BYTES);
             if text.is_none() && key.is_truthy() {
-                return Err(Error::invalid_option("idempotencyKey", "must return a string"));
+                return Err(Error::invalid_option(
+                    "idempotencyKey",
+                    "must return a string",
+                ));
             }
             // The daemon takes an empty key for none, and could then not repeat a lost answer.
             Ok(text.filter(|text| !text.is_empty()))
@@ -74,16 +81,26 @@ impl Submitter for JsSubmitter {
 }
 
 fn submit_failure(error: Error) -> SubmitFailure {
-    let value = if let ErrorKind::Thrown(thrown) = &*error.0 { thrown.value.downcast_ref() } else { None };
+    let value = if let ErrorKind::Thrown(thrown) = &*error.0 {
+        thrown.value.downcast_ref()
+    } else {
+        None
+    };
     let is_held_by_gate = value.is_some_and(|value| {
         property(&property(value, "problem"), "holds_equal_payments").as_bool() == Some(true)
     });
-    SubmitFailure { error: with_causes(error), is_held_by_gate }
+    SubmitFailure {
+        error: with_causes(error),
+        is_held_by_gate,
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[expect(dead_code, reason = "`lib/sbo3l/tool.ts` uses the name, the description and the key function")]
+#[expect(
+    dead_code,
+    reason = "`lib/sbo3l/tool.ts` uses the name, the description and the key function"
+)]
 struct ToolOptions {
     #[serde(default)]
     client: Opaque,
@@ -129,7 +146,10 @@ impl PaymentToolHandle {
     ) -> Result<Self> {
         let options: ToolOptions = read_options(options)?;
         if !property(&options.client.0, "submit").is_function() {
-            return Err(Error::invalid_option("client", "must be an object with a submit method"));
+            return Err(Error::invalid_option(
+                "client",
+                "must be an object with a submit method",
+            ));
         }
         let executor = options.keeperhub.map(executor_of).transpose()?;
         let key = options.public_key;
@@ -145,8 +165,15 @@ impl PaymentToolHandle {
                 &format!("its gate names no store, and {STORE_ADVICE}"),
             ));
         }
-        let workflow_id = options.workflow_id.filter(|id| !id.is_empty()).unwrap_or(default_workflow_id);
-        Ok(Self(Rc::new(PaymentTool::new(host(), workflow_id, key.map(|key| (key, executor))))))
+        let workflow_id = options
+            .workflow_id
+            .filter(|id| !id.is_empty())
+            .unwrap_or(default_workflow_id);
+        Ok(Self(Rc::new(PaymentTool::new(
+            host(),
+            workflow_id,
+            key.map(|key| (key, executor)),
+        ))))
     }
 
     pub fn description(&self) -> String {
@@ -166,7 +193,10 @@ impl PaymentToolHandle {
         let input = json_text(input, "the input");
         promise(async move {
             let envelope = match input {
-                Ok(text) => tool.call(&submitter, &text.unwrap_or_default(), abort_of(signal)).await,
+                Ok(text) => {
+                    tool.call(&submitter, &text.unwrap_or_default(), abort_of(signal))
+                        .await
+                }
                 Err(error) => unreadable_input(&error.to_string()),
             };
             Ok(envelope.as_str().into())

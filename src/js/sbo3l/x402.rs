@@ -20,7 +20,9 @@ use crate::js::options::{Count, read_options};
 use crate::js::text::text_or_empty;
 use crate::json::Json;
 use crate::object;
-use crate::sbo3l::x402::{Allow, Authorizer, BodyReader, Buyer, DEFAULT_MAX_VALIDITY_SECONDS, Terms};
+use crate::sbo3l::x402::{
+    Allow, Authorizer, BodyReader, Buyer, DEFAULT_MAX_VALIDITY_SECONDS, Terms,
+};
 
 const SLICE_BYTES: u32 = 64 << 10;
 
@@ -34,10 +36,18 @@ impl Buyer for JsBuyer<'_> {
         Box::pin(self.auth.header())
     }
 
-    fn announce(&self, approval_id: &str, reason: &str, request: &str) -> LocalFuture<'static, Result<()>> {
+    fn announce(
+        &self,
+        approval_id: &str,
+        reason: &str,
+        request: &str,
+    ) -> LocalFuture<'static, Result<()>> {
         let input = Json::from_valid(request.into());
         let news = object! { "approvalId": approval_id, "input": input, "reason": reason };
-        let told = awaited(self.announce.call1(&JsValue::UNDEFINED, &news.as_str().into()));
+        let told = awaited(
+            self.announce
+                .call1(&JsValue::UNDEFINED, &news.as_str().into()),
+        );
         Box::pin(async { told.await.map(drop) })
     }
 }
@@ -56,7 +66,11 @@ impl X402Body {
     /// Copies a slice at a time, since the module's memory never shrinks.
     pub fn read(&mut self, chunk: &Uint8Array) {
         for start in (0..chunk.length()).step_by(SLICE_BYTES as usize) {
-            self.0.read(&chunk.subarray(start, start.saturating_add(SLICE_BYTES)).to_vec());
+            self.0.read(
+                &chunk
+                    .subarray(start, start.saturating_add(SLICE_BYTES))
+                    .to_vec(),
+            );
         }
     }
 }
@@ -100,7 +114,12 @@ impl X402Handle {
             ));
         }
         let max_validity_seconds = match options.max_validity_seconds.map(u32::from) {
-            Some(0) => return Err(Error::invalid_option("maxValiditySeconds", "must be 1 or more")),
+            Some(0) => {
+                return Err(Error::invalid_option(
+                    "maxValiditySeconds",
+                    "must be 1 or more",
+                ));
+            }
             seconds => seconds.unwrap_or(DEFAULT_MAX_VALIDITY_SECONDS),
         };
         Ok(Self(Rc::new(Authorizer::new(Terms {
@@ -112,7 +131,8 @@ impl X402Handle {
     }
 
     pub fn governable(&self, demand: &JsValue) -> Result<Vec<u32>> {
-        self.0.governable(Argument::value(demand, "an x402 demand")?.root())
+        self.0
+            .governable(Argument::value(demand, "an x402 demand")?.root())
     }
 
     /// Resolves to an `X402Allow`. `announce` is given a request for approval as JSON text.
@@ -131,7 +151,9 @@ impl X402Handle {
             let (client, auth) = &*shared;
             let chosen = Argument::value(&chosen, "an x402 offer")?;
             let buyer = JsBuyer { auth, announce };
-            let allow = authorizer.authorize(client, &buyer, chosen.root(), body, abort_of(signal)).await?;
+            let allow = authorizer
+                .authorize(client, &buyer, chosen.root(), body, abort_of(signal))
+                .await?;
             Ok(X402Allow(authorizer, allow).into())
         })
     }

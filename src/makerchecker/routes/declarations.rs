@@ -47,7 +47,10 @@ pub struct CheckInput {
     #[tsify(optional)]
     pub call_ref: Option<String>,
     /// From a caller that will not run the call, and wants its denial on the chain.
-    #[tsify(optional, type = "\"unmapped_tool\" | \"tool_changed\" | \"repeated_key\"")]
+    #[tsify(
+        optional,
+        type = "\"unmapped_tool\" | \"tool_changed\" | \"repeated_key\""
+    )]
     pub refusal: Option<String>,
 }
 
@@ -141,7 +144,10 @@ pub struct ErrorAnswer {
     #[tsify(optional)]
     pub problem: Option<String>,
     /// The mistake in a role's limits.
-    #[tsify(optional, type = "{ instancePath: string; keyword: string; message: string }[]")]
+    #[tsify(
+        optional,
+        type = "{ instancePath: string; keyword: string; message: string }[]"
+    )]
     pub details: Option<Json>,
 }
 

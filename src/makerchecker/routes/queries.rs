@@ -14,7 +14,10 @@ impl TryFrom<String> for WholeNumber {
     type Error = &'static str;
 
     fn try_from(digits: String) -> Result<Self, Self::Error> {
-        digits.parse().map(Self).map_err(|_| "must be a whole number")
+        digits
+            .parse()
+            .map(Self)
+            .map_err(|_| "must be a whole number")
     }
 }
 

@@ -57,7 +57,11 @@ pub struct UserChanges {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub admin: Option<bool>,
     /// The only agents that the user may act as. Null lifts that bound.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "given",
+        skip_serializing_if = "Option::is_none"
+    )]
     #[tsify(type = "string[] | null")]
     pub agents: Option<Option<Vec<String>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -70,7 +74,9 @@ pub struct UserChanges {
 }
 
 /// Tells a null from a member that is missing.
-fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Vec<String>>>, D::Error> {
+fn given<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Option<Vec<String>>>, D::Error> {
     crate::json::given(deserializer).map(Some)
 }
 

@@ -20,7 +20,10 @@ impl Default for Steps {
 
 impl Steps {
     pub(super) fn spend_on<T>(&self, work: impl FnOnce(&mut Budget) -> T) -> T {
-        let mut budget = Budget { steps_left: self.0.get(), patterns: Caches::default() };
+        let mut budget = Budget {
+            steps_left: self.0.get(),
+            patterns: Caches::default(),
+        };
         let result = work(&mut budget);
         self.0.set(budget.steps_left);
         result
@@ -38,7 +41,11 @@ impl Budget {
     #[inline(always)]
     pub fn spend(&mut self, steps: usize) -> Result<(), Problem> {
         self.steps_left = self.steps_left.saturating_sub(steps);
-        if self.steps_left == 0 { Err(Problem::TooMuchWork) } else { Ok(()) }
+        if self.steps_left == 0 {
+            Err(Problem::TooMuchWork)
+        } else {
+            Ok(())
+        }
     }
 
     /// For comparing or searching text.

@@ -9,15 +9,22 @@ use super::types::{Shape, Types};
 use crate::limits::EXPRESSION_DEPTH;
 
 pub(super) fn too_deep(at: usize) -> Mistake {
-    Mistake::at(at, format!("an expression has at most {EXPRESSION_DEPTH} levels"))
+    Mistake::at(
+        at,
+        format!("an expression has at most {EXPRESSION_DEPTH} levels"),
+    )
 }
 
 pub(super) fn require(node: &Node, wanted: Types, what: &str) -> Result<(), Mistake> {
     if node.shape.types.overlaps(wanted) {
         return Ok(());
     }
-    let (wanted, found) = (wanted.in_words(), node.shape.types.in_words());
-    Err(Mistake::at(node.at, format!("{what} must be {wanted}, but this is {found}")))
+    let wanted = wanted.in_words();
+    let found = node.shape.types.in_words();
+    Err(Mistake::at(
+        node.at,
+        format!("{what} must be {wanted}, but this is {found}"),
+    ))
 }
 
 fn require_condition(node: &Node) -> Result<(), Mistake> {
@@ -26,17 +33,31 @@ fn require_condition(node: &Node) -> Result<(), Mistake> {
 
 #[inline(never)]
 pub(super) fn node(form: Form, mut operands: Vec<Node>, at: usize) -> Result<Node, Mistake> {
-    let height = 1 + operands.iter().map(|operand| operand.height).max().unwrap_or(0);
+    let height = 1 + operands
+        .iter()
+        .map(|operand| operand.height)
+        .max()
+        .unwrap_or(0);
     if usize::from(height) > EXPRESSION_DEPTH {
         return Err(too_deep(at));
     }
     let shape = shape_of(&form, &operands, at)?;
     operands.shrink_to_fit();
-    Ok(Node { form, operands, at, shape, height })
+    Ok(Node {
+        form,
+        operands,
+        at,
+        shape,
+        height,
+    })
 }
 
 fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<Shape, Mistake> {
-    let any_operand = || operands.iter().fold(Shape::default(), |shape, operand| shape.or(operand.shape));
+    let any_operand = || {
+        operands
+            .iter()
+            .fold(Shape::default(), |shape, operand| shape.or(operand.shape))
+    };
     let require_map = |map| require(map, Types::MAP, "what has a field");
     Ok(match (form, operands) {
         (Form::Null, _) => Shape::of(Types::NULL),
@@ -48,7 +69,10 @@ fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<Shape, Mistake>
         (Form::Variable(_) | Form::Text(_), _) => Shape::of(Types::STRING),
         (Form::List, _) => any_operand().held_in(Types::LIST),
         (Form::Map, _) => {
-            operands.iter().step_by(2).try_for_each(|key| require(key, Types::KEY, "a key"))?;
+            operands
+                .iter()
+                .step_by(2)
+                .try_for_each(|key| require(key, Types::KEY, "a key"))?;
             any_operand().held_in(Types::MAP)
         }
         (Form::Field(_), [map]) => require_map(map).map(|()| map.shape.part())?,
@@ -59,7 +83,15 @@ fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<Shape, Mistake>
         (Form::Index, [container, index]) => {
             require(container, Types::CONTAINER, "what is indexed")?;
             let is_list = container.shape.types == Types::LIST;
-            require(index, if is_list { Types::NUMBER } else { Types::KEY.or(Types::DOUBLE) }, "an index")?;
+            require(
+                index,
+                if is_list {
+                    Types::NUMBER
+                } else {
+                    Types::KEY.or(Types::DOUBLE)
+                },
+                "an index",
+            )?;
             container.shape.part()
         }
         (Form::Negate, [number]) => {
@@ -69,18 +101,25 @@ fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<Shape, Mistake>
         (Form::Binary(operator), [left, right]) => {
             binary(*operator, left, right).map_err(|problem| Mistake::at(at, problem))?
         }
-        (Form::Not | Form::And | Form::Or, _) => {
-            operands.iter().try_for_each(require_condition).map(|()| Shape::of(Types::BOOL))?
-        }
+        (Form::Not | Form::And | Form::Or, _) => operands
+            .iter()
+            .try_for_each(require_condition)
+            .map(|()| Shape::of(Types::BOOL))?,
         (Form::Choice, [condition, if_true, if_false]) => {
             require_condition(condition).map(|()| if_true.shape.or(if_false.shape))?
         }
         (Form::Loop(kind), [range, conditions @ .., body]) => {
             require(range, Types::CONTAINER, "what a loop goes through")?;
-            conditions.iter().chain((*kind != Loop::Map).then_some(body)).try_for_each(require_condition)?;
+            conditions
+                .iter()
+                .chain((*kind != Loop::Map).then_some(body))
+                .try_for_each(require_condition)?;
             match kind {
                 Loop::Map => body.shape.held_in(Types::LIST),
-                Loop::Filter => Shape { types: Types::LIST, ..range.shape },
+                Loop::Filter => Shape {
+                    types: Types::LIST,
+                    ..range.shape
+                },
                 Loop::All | Loop::Exists | Loop::ExistsOne => Shape::of(Types::BOOL),
             }
         }
@@ -90,13 +129,15 @@ fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<Shape, Mistake>
 }
 
 fn binary(operator: Operator, left: &Node, right: &Node) -> Result<Shape, String> {
-    let (a, b) = (left.shape.types, right.shape.types);
+    let a = left.shape.types;
+    let b = right.shape.types;
     let ordered = Types::NUMBER.or(Types::STRING).or(Types::BOOL);
     let is_valid = match operator {
         Operator::Equal | Operator::NotEqual => {
             if tests_json_for_int(left, right) || tests_json_for_int(right, left) {
                 return Err(
-                    "a number from JSON is a double, never an int; compare its type with double".into()
+                    "a number from JSON is a double, never an int; compare its type with double"
+                        .into(),
                 );
             }
             can_be_equal(a, b)
@@ -116,11 +157,16 @@ fn binary(operator: Operator, left: &Node, right: &Node) -> Result<Shape, String
         Operator::In => "; in needs a list or a map that holds the same type",
         _ => "",
     };
-    Err(format!("cannot compare {} with {}{hint}", a.in_words(), b.in_words()))
+    Err(format!(
+        "cannot compare {} with {}{hint}",
+        a.in_words(),
+        b.in_words()
+    ))
 }
 
 fn can_be_equal(a: Types, b: Types) -> bool {
-    let (a, b) = (a.and(Types::PLAIN), b.and(Types::PLAIN));
+    let a = a.and(Types::PLAIN);
+    let b = b.and(Types::PLAIN);
     let has_null = a.or(b).includes(Types::NULL) && a != Types::NONE && b != Types::NONE;
     has_null || a.with_numbers_as_one().overlaps(b)
 }
@@ -128,12 +174,22 @@ fn can_be_equal(a: Types, b: Types) -> bool {
 /// Whether this is `type(args.x) == int`, which would be false for every call.
 fn tests_json_for_int(call: &Node, name: &Node) -> bool {
     matches!(name.form, Form::Type(Types::INT))
-        && matches!(call.form, Form::Call(Signature { function: Function::Type, .. }))
-        && call.operands.iter().all(|operand| operand.shape.types == Types::JSON)
+        && matches!(
+            call.form,
+            Form::Call(Signature {
+                function: Function::Type,
+                ..
+            })
+        )
+        && call
+            .operands
+            .iter()
+            .all(|operand| operand.shape.types == Types::JSON)
 }
 
 fn arithmetic(operator: Operator, left: &Node, right: &Node) -> Result<Shape, String> {
-    let (a, b) = (left.shape.types, right.shape.types);
+    let a = left.shape.types;
+    let b = right.shape.types;
     let accepted = match operator {
         Operator::Add => Types::NUMBER.or(Types::STRING).or(Types::LIST),
         Operator::Remainder => Types::INT,
@@ -141,10 +197,15 @@ fn arithmetic(operator: Operator, left: &Node, right: &Node) -> Result<Shape, St
     };
     // `args.?n.orValue(0) + 1` works only while the field is missing, so it is refused as well.
     let is_from_json = |types: Types| types.includes(Types::JSON) && types != Types::ANY;
-    let is_mixed = |int, other| int == Types::INT && (other == Types::DOUBLE || is_from_json(other));
+    let is_mixed =
+        |int, other| int == Types::INT && (other == Types::DOUBLE || is_from_json(other));
     let types = a.and(b).and(accepted);
     if is_mixed(a, b) || is_mixed(b, a) {
-        let advice = match if a == Types::INT { &left.form } else { &right.form } {
+        let advice = match if a == Types::INT {
+            &left.form
+        } else {
+            &right.form
+        } {
             _ if operator == Operator::Remainder => "convert the double with int(x)".into(),
             Form::Int(number) => format!("write {number}.0"),
             _ => "convert the int with double(x)".into(),
@@ -154,28 +215,52 @@ fn arithmetic(operator: Operator, left: &Node, right: &Node) -> Result<Shape, St
         ));
     }
     if types == Types::NONE {
-        let (wanted, a, b) = (accepted.in_words(), a.in_words(), b.in_words());
-        return Err(format!("both sides must be of one type ({wanted}), but they are {a} and {b}"));
+        let wanted = accepted.in_words();
+        let a = a.in_words();
+        let b = b.in_words();
+        return Err(format!(
+            "both sides must be of one type ({wanted}), but they are {a} and {b}"
+        ));
     }
-    Ok(Shape { types, ..left.shape.or(right.shape) })
+    Ok(Shape {
+        types,
+        ..left.shape.or(right.shape)
+    })
 }
 
 fn call(signature: &Signature, operands: &[Node], at: usize) -> Result<Shape, Mistake> {
-    let (name, most) = (signature.name, signature.parameters.len());
+    let name = signature.name;
+    let most = signature.parameters.len();
     let least = most - usize::from(signature.function == Function::Split);
     if !(least..=most).contains(&operands.len()) {
-        let amount = if operands.len() < least { "few" } else { "many" };
-        return Err(Mistake::at(at, format!("too {amount} arguments for {name}")));
+        let amount = if operands.len() < least {
+            "few"
+        } else {
+            "many"
+        };
+        return Err(Mistake::at(
+            at,
+            format!("too {amount} arguments for {name}"),
+        ));
     }
     for (operand, wanted) in operands.iter().zip(signature.parameters) {
         require(operand, *wanted, &format!("what {name} reads"))?;
     }
     if let (Function::Within, [_, prefix]) = (signature.function, operands)
-        && prefix.literal_text().is_some_and(|prefix| readers::path(prefix).is_none())
+        && prefix
+            .literal_text()
+            .is_some_and(|prefix| readers::path(prefix).is_none())
     {
-        return Err(Mistake::at(prefix.at, "within takes an absolute path, such as \"/srv/app\""));
+        return Err(Mistake::at(
+            prefix.at,
+            "within takes an absolute path, such as \"/srv/app\"",
+        ));
     }
-    Ok(if signature.result == Types::LIST { Shape::STRINGS } else { Shape::of(signature.result) })
+    Ok(if signature.result == Types::LIST {
+        Shape::STRINGS
+    } else {
+        Shape::of(signature.result)
+    })
 }
 
 /// A call of `matches` or `glob`, whose pattern is compiled once.
@@ -188,9 +273,9 @@ pub(super) fn pattern_call(
     let pattern = operands.pop();
     let form = match pattern.as_ref().and_then(Node::literal_text) {
         None => Err("a pattern must be written here, as a string".into()),
-        Some(text) if signature.function == Function::Glob => {
-            Glob::new(text).map(|glob| Form::Glob(Box::new(glob))).map_err(String::from)
-        }
+        Some(text) if signature.function == Function::Glob => Glob::new(text)
+            .map(|glob| Form::Glob(Box::new(glob)))
+            .map_err(String::from),
         Some(text) => Pattern::new(text).map(|pattern| Form::Matches(Box::new(pattern))),
     };
     node(

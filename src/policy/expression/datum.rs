@@ -89,7 +89,9 @@ impl<'a> From<Vec<Datum<'a>>> for Datum<'a> {
 impl<'a> Datum<'a> {
     /// Converts a JSON scalar. Any other value stays as it is.
     pub(super) fn read(self, budget: &mut Budget) -> Result<Self, Problem> {
-        let Self::Json(json) = self else { return Ok(self) };
+        let Self::Json(json) = self else {
+            return Ok(self);
+        };
         Ok(match json.kind() {
             Kind::Missing => return Err(Problem::Missing),
             Kind::Array | Kind::Object => self,
@@ -126,11 +128,19 @@ impl<'a> Datum<'a> {
     }
 
     pub(super) fn boolean(&self) -> Result<bool, Problem> {
-        if let Self::Bool(holds) = self { Ok(*holds) } else { Err(Problem::WrongType) }
+        if let Self::Bool(holds) = self {
+            Ok(*holds)
+        } else {
+            Err(Problem::WrongType)
+        }
     }
 
     pub(super) fn text(&self) -> Result<&Text<'a>, Problem> {
-        if let Self::Text(text) = self { Ok(text) } else { Err(Problem::WrongType) }
+        if let Self::Text(text) = self {
+            Ok(text)
+        } else {
+            Err(Problem::WrongType)
+        }
     }
 
     /// The items of a list or the keys of a map, each yet to be read.
@@ -138,7 +148,10 @@ impl<'a> Datum<'a> {
         let keys: Vec<Self> = match self {
             Self::List(items) => return Ok(Items::Built(items.clone(), 0)),
             Self::Json(json) if !json.is_object() => return Ok(Items::Json(json.items())),
-            Self::Json(json) => members(*json, budget)?.into_iter().map(|(key, _)| key.into()).collect(),
+            Self::Json(json) => members(*json, budget)?
+                .into_iter()
+                .map(|(key, _)| key.into())
+                .collect(),
             Self::Map(entries) => {
                 budget.spend(entries.len())?;
                 entries.iter().map(|(key, _)| key.clone()).collect()
@@ -153,7 +166,9 @@ impl<'a> Datum<'a> {
         let read = |item: Self, budget: &mut Budget| {
             let item = item.read(budget)?;
             // A short list can hold one long text many times, and the caller will copy each.
-            budget.copy(item.text().map_or("", |text| text)).map(|()| item)
+            budget
+                .copy(item.text().map_or("", |text| text))
+                .map(|()| item)
         };
         if self.type_of() != Types::LIST {
             return Ok(vec![read(self, budget)?]);
@@ -209,5 +224,9 @@ pub(super) fn exact_number(json: Value) -> Option<f64> {
 pub(super) fn exact_double(int: i64) -> Result<f64, Problem> {
     let double = int as f64;
     // The conversion back saturates, so it cannot tell the largest integer from the double above it.
-    if double as i64 == int && int != i64::MAX { Ok(double) } else { Err(Problem::Inexact) }
+    if double as i64 == int && int != i64::MAX {
+        Ok(double)
+    } else {
+        Err(Problem::Inexact)
+    }
 }

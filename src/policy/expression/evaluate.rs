@@ -19,8 +19,13 @@ pub(super) fn evaluate<'a>(
     values: &'a Values,
     budget: &mut Budget,
 ) -> Outcome<'a> {
-    Evaluator { facts, values, operators: Operators::new(facts, values, budget), items: Vec::new() }
-        .value(root)
+    Evaluator {
+        facts,
+        values,
+        operators: Operators::new(facts, values, budget),
+        items: Vec::new(),
+    }
+    .value(root)
 }
 
 struct Evaluator<'f, 'a> {
@@ -39,12 +44,18 @@ struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     fn new(decisive: bool) -> Self {
-        Self { decisive, outcome: Ok(!decisive) }
+        Self {
+            decisive,
+            outcome: Ok(!decisive),
+        }
     }
 
     /// Counts a term, and says whether the result is settled.
     fn settles(&mut self, term: Outcome<'a, bool>) -> bool {
-        let is_settled = term.map_or_else(|fault| fault.problem.is_final(), |holds| holds == self.decisive);
+        let is_settled = term.map_or_else(
+            |fault| fault.problem.is_final(),
+            |holds| holds == self.decisive,
+        );
         if is_settled || self.outcome.is_ok() {
             self.outcome = term;
         }
@@ -64,20 +75,30 @@ impl<'a> Evaluator<'_, 'a> {
             (Form::Text(text), _) => Ok(text.as_str().into()),
             (Form::Type(types), _) => Ok(Datum::Type(*types)),
             (Form::Variable(variable), _) => self.variable(*variable),
-            (Form::Value(name), _) => {
-                self.values.get(name).map(|value| Datum::Json(value.root())).ok_or(Problem::NotGiven)
+            (Form::Value(name), _) => self
+                .values
+                .get(name)
+                .map(|value| Datum::Json(value.root()))
+                .ok_or(Problem::NotGiven),
+            (Form::Item { depth, .. }, _) => {
+                self.items.get(*depth).cloned().ok_or(Problem::Missing)
             }
-            (Form::Item { depth, .. }, _) => self.items.get(*depth).cloned().ok_or(Problem::Missing),
             (Form::List, _) => Ok(self.list(node)?.into()),
             (Form::Map, _) => self.list(node).map(|parts| self.map(&parts))?,
-            (Form::Field(name), [map]) => {
-                self.field(map, name)?.and_then(|found| found.ok_or(Problem::Missing))
-            }
-            (Form::Has(name), [map]) => self.field(map, name)?.map(|found| Datum::Bool(found.is_some())),
+            (Form::Field(name), [map]) => self
+                .field(map, name)?
+                .and_then(|found| found.ok_or(Problem::Missing)),
+            (Form::Has(name), [map]) => self
+                .field(map, name)?
+                .map(|found| Datum::Bool(found.is_some())),
             (Form::OptionalFields(names), [map, fallback]) => {
                 let mut found = self.value(map)?;
                 for name in names {
-                    match self.operators.get(&found, &name.as_str().into()).map_err(here)? {
+                    match self
+                        .operators
+                        .get(&found, &name.as_str().into())
+                        .map_err(here)?
+                    {
                         Some(inner) => found = inner,
                         None => return self.value(fallback),
                     }
@@ -85,17 +106,22 @@ impl<'a> Evaluator<'_, 'a> {
                 Ok(found)
             }
             (Form::Index, [container, index]) => {
-                let (container, index) = (self.value(container)?, self.value(index)?);
+                let container = self.value(container)?;
+                let index = self.value(index)?;
                 self.operators.index(&container, &index)
             }
             (Form::Not, [operand]) => Ok(Datum::Bool(!self.holds(operand)?)),
             (Form::Negate, [operand]) => match self.value(operand)? {
-                Datum::Int(number) => number.checked_neg().map(Datum::Int).ok_or(Problem::OutOfRange),
+                Datum::Int(number) => number
+                    .checked_neg()
+                    .map(Datum::Int)
+                    .ok_or(Problem::OutOfRange),
                 Datum::Double(number) => Ok(Datum::Double(-number)),
                 _ => Err(Problem::WrongType),
             },
             (Form::Binary(operator), [left, right]) => {
-                let (left, right) = (self.value(left)?, self.value(right)?);
+                let left = self.value(left)?;
+                let right = self.value(right)?;
                 self.operators.apply(*operator, &left, &right)
             }
             (Form::And | Form::Or, terms) => {
@@ -104,20 +130,33 @@ impl<'a> Evaluator<'_, 'a> {
                 Ok(Datum::Bool(tally.outcome?))
             }
             (Form::Choice, [condition, if_true, if_false]) => {
-                let chosen = if self.holds(condition)? { if_true } else { if_false };
+                let chosen = if self.holds(condition)? {
+                    if_true
+                } else {
+                    if_false
+                };
                 return self.value(chosen);
             }
             (Form::Loop(kind), [range, bodies @ ..]) => return self.run_loop(*kind, range, bodies),
             (Form::Call(signature), [first, rest @ ..]) => {
-                let mut arguments = [self.receiver(first, signature.parameters)?, Datum::Null, Datum::Null];
+                let mut arguments = [
+                    self.receiver(first, signature.parameters)?,
+                    Datum::Null,
+                    Datum::Null,
+                ];
                 for (argument, operand) in arguments.iter_mut().skip(1).zip(rest) {
                     *argument = self.value(operand)?;
                 }
-                signature.call(arguments.get(..=rest.len()).unwrap_or(&[]), &mut self.operators)
+                signature.call(
+                    arguments.get(..=rest.len()).unwrap_or(&[]),
+                    &mut self.operators,
+                )
             }
             (Form::Matches(pattern), [text]) => {
                 let text = self.value(text)?;
-                text.text().and_then(|text| pattern.matches(text, self.operators.budget)).map(Datum::Bool)
+                text.text()
+                    .and_then(|text| pattern.matches(text, self.operators.budget))
+                    .map(Datum::Bool)
             }
             (Form::Glob(glob), [path]) => match self.receiver(path, &[Types::PATH])? {
                 Datum::Read(Types::PATH, text) => self.fits_glob(glob, &text).map(Datum::Bool),
@@ -126,11 +165,15 @@ impl<'a> Evaluator<'_, 'a> {
             // The parser builds no other node.
             _ => Err(Problem::WrongType),
         };
-        result.and_then(|datum| datum.read(self.operators.budget)).map_err(here)
+        result
+            .and_then(|datum| datum.read(self.operators.budget))
+            .map_err(here)
     }
 
     fn holds(&mut self, node: &'a Node) -> Outcome<'a, bool> {
-        self.value(node)?.boolean().map_err(|problem| Fault::new(problem, node))
+        self.value(node)?
+            .boolean()
+            .map_err(|problem| Fault::new(problem, node))
     }
 
     /// Where links are followed, so is the folder that the pattern starts with, as the prefix of `within` is.
@@ -152,7 +195,11 @@ impl<'a> Evaluator<'_, 'a> {
             && reader.is_reader()
             && parameters.first() == Some(&reader.result)
         {
-            let text = self.value(text)?.text().cloned().map_err(|problem| Fault::new(problem, node))?;
+            let text = self
+                .value(text)?
+                .text()
+                .cloned()
+                .map_err(|problem| Fault::new(problem, node))?;
             return Ok(Datum::Read(reader.result, text));
         }
         self.value(node)
@@ -168,16 +215,28 @@ impl<'a> Evaluator<'_, 'a> {
             Variable::Skill => facts.skill.map(Datum::from),
             Variable::OpenedBy => facts.opened_by.map(Datum::from),
             Variable::Ran => {
-                facts.ran.unwrap_or_default().iter().try_for_each(|_| self.operators.budget.keep_item())?;
                 facts
                     .ran
-                    .map(|skills| skills.iter().map(|skill| skill.as_str().into()).collect::<Vec<_>>().into())
+                    .unwrap_or_default()
+                    .iter()
+                    .try_for_each(|_| self.operators.budget.keep_item())?;
+                facts.ran.map(|skills| {
+                    skills
+                        .iter()
+                        .map(|skill| skill.as_str().into())
+                        .collect::<Vec<_>>()
+                        .into()
+                })
             }
         };
         given.ok_or(Problem::NotGiven)
     }
 
-    fn field(&mut self, map: &'a Node, name: &'a str) -> Outcome<'a, Result<Option<Datum<'a>>, Problem>> {
+    fn field(
+        &mut self,
+        map: &'a Node,
+        name: &'a str,
+    ) -> Outcome<'a, Result<Option<Datum<'a>>, Problem>> {
         let map = self.value(map)?;
         Ok(self.operators.get(&map, &name.into()))
     }
@@ -186,7 +245,10 @@ impl<'a> Evaluator<'_, 'a> {
         let mut items = Vec::with_capacity(node.operands.len());
         for operand in &node.operands {
             // A list inside a loop's body may be kept once for each item.
-            self.operators.budget.spend(4).map_err(|problem| Fault::new(problem, node))?;
+            self.operators
+                .budget
+                .spend(4)
+                .map_err(|problem| Fault::new(problem, node))?;
             items.push(self.value(operand)?);
         }
         Ok(items)
@@ -208,17 +270,22 @@ impl<'a> Evaluator<'_, 'a> {
 
     fn run_loop(&mut self, kind: Loop, range: &'a Node, bodies: &'a [Node]) -> Outcome<'a> {
         let here = |problem| Fault::new(problem, range);
-        let items = self.value(range)?.items(self.operators.budget).map_err(here)?;
+        let items = self
+            .value(range)?
+            .items(self.operators.budget)
+            .map_err(here)?;
         let (condition, transform) = match (kind, bodies) {
             (Loop::Map, [transform]) => (None, Some(transform)),
             _ => (bodies.first(), bodies.get(1)),
         };
-        let (mut tally, mut kept) = (Tally::new(kind == Loop::Exists), Vec::new());
+        let mut tally = Tally::new(kind == Loop::Exists);
+        let mut kept = Vec::new();
         for item in items {
             self.items.push(item);
             let passes = condition.map_or(Ok(true), |condition| self.holds(condition));
-            let transformed =
-                transform.filter(|_| matches!(passes, Ok(true))).map(|transform| self.value(transform));
+            let transformed = transform
+                .filter(|_| matches!(passes, Ok(true)))
+                .map(|transform| self.value(transform));
             let item = self.items.pop();
             if matches!(kind, Loop::All | Loop::Exists) {
                 if tally.settles(passes) {

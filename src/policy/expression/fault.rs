@@ -63,19 +63,27 @@ impl<'a> Fault<'a> {
 impl Display for Fault<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let predicate = match self.problem {
-            Problem::TooMuchWork => return f.write_str("the input is too large for the rules' step budget"),
-            Problem::PatternTooLarge => return f.write_str("a pattern in the rule is too large to run"),
+            Problem::TooMuchWork => {
+                return f.write_str("the input is too large for the rules' step budget");
+            }
+            Problem::PatternTooLarge => {
+                return f.write_str("a pattern in the rule is too large to run");
+            }
             Problem::Missing => "is missing",
             Problem::NoSuchItem => "lacks an item that the rule reads",
             Problem::WrongType | Problem::NotMap => "has the wrong type",
             Problem::Incomparable => "is not of the type that it is compared with",
-            Problem::Inexact => "is an integer that a double cannot hold exactly; send it as a string",
+            Problem::Inexact => {
+                "is an integer that a double cannot hold exactly; send it as a string"
+            }
             Problem::OutOfRange => "does not give a number in range",
             Problem::RepeatedKey => "repeats a key of a map",
             Problem::NotUrl => "is not a plain absolute URL",
             Problem::NotEmail => "is not one plain email address",
             Problem::NotPath => "is not a plain absolute path",
-            Problem::LostInLinks => "passes through a symbolic link that cannot be followed to one place",
+            Problem::LostInLinks => {
+                "passes through a symbolic link that cannot be followed to one place"
+            }
             Problem::AmbiguousKey => "is read, but a key of the call differs from it only in case",
             Problem::NotCommand => "is not one plain shell command",
             Problem::AmbiguousCase => "holds a letter whose case is ambiguous",
@@ -83,9 +91,22 @@ impl Display for Fault<'_> {
             Problem::NotGiven => "is not available",
         };
         let is_in_container = matches!(self.problem, Problem::NoSuchItem | Problem::NotMap);
-        let subject = self.node.operands.first().filter(|_| is_in_container).unwrap_or(self.node);
+        let subject = self
+            .node
+            .operands
+            .first()
+            .filter(|_| is_in_container)
+            .unwrap_or(self.node);
         let fields = fields_read_by(subject).join(" or ");
-        write!(f, "{} {predicate}", if fields.is_empty() { "a value in the rule" } else { &fields })
+        write!(
+            f,
+            "{} {predicate}",
+            if fields.is_empty() {
+                "a value in the rule"
+            } else {
+                &fields
+            }
+        )
     }
 }
 
@@ -106,7 +127,11 @@ pub(super) fn fields_read_by(node: &Node) -> Vec<String> {
     if !suffix.is_empty() || matches!(node.form, Form::Loop(_)) {
         sources = sources.get(..1).unwrap_or(sources);
     }
-    for field in sources.iter().flat_map(fields_read_by).map(|field| field + &suffix) {
+    for field in sources
+        .iter()
+        .flat_map(fields_read_by)
+        .map(|field| field + &suffix)
+    {
         if fields.len() < FIELDS_NAMED && !fields.contains(&field) {
             fields.push(field);
         }

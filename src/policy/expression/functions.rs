@@ -65,43 +65,157 @@ const SIGNATURES: &[Signature] = {
         parameters: &'static [Types],
         result: Types,
     ) -> Signature {
-        Signature { name, function, style, parameters, result }
+        Signature {
+            name,
+            function,
+            style,
+            parameters,
+            result,
+        }
     }
     const STRING: Types = Types::STRING;
     const NUMERIC: Types = Types::NUMBER.or(STRING);
     &[
-        row("size", Function::Size, Either, &[Types::CONTAINER.or(STRING)], Types::INT),
-        row("contains", Function::Contains, Method, &[STRING, STRING], Types::BOOL),
-        row("startsWith", Function::StartsWith, Method, &[STRING, STRING], Types::BOOL),
-        row("endsWith", Function::EndsWith, Method, &[STRING, STRING], Types::BOOL),
-        row("matches", Function::Matches, Either, &[STRING, STRING], Types::BOOL),
-        row("lowerAscii", Function::LowerAscii, Method, &[STRING], STRING),
-        row("upperAscii", Function::UpperAscii, Method, &[STRING], STRING),
+        row(
+            "size",
+            Function::Size,
+            Either,
+            &[Types::CONTAINER.or(STRING)],
+            Types::INT,
+        ),
+        row(
+            "contains",
+            Function::Contains,
+            Method,
+            &[STRING, STRING],
+            Types::BOOL,
+        ),
+        row(
+            "startsWith",
+            Function::StartsWith,
+            Method,
+            &[STRING, STRING],
+            Types::BOOL,
+        ),
+        row(
+            "endsWith",
+            Function::EndsWith,
+            Method,
+            &[STRING, STRING],
+            Types::BOOL,
+        ),
+        row(
+            "matches",
+            Function::Matches,
+            Either,
+            &[STRING, STRING],
+            Types::BOOL,
+        ),
+        row(
+            "lowerAscii",
+            Function::LowerAscii,
+            Method,
+            &[STRING],
+            STRING,
+        ),
+        row(
+            "upperAscii",
+            Function::UpperAscii,
+            Method,
+            &[STRING],
+            STRING,
+        ),
         row("trim", Function::Trim, Method, &[STRING], STRING),
-        row("split", Function::Split, Method, &[STRING, STRING, Types::INT], Types::LIST),
+        row(
+            "split",
+            Function::Split,
+            Method,
+            &[STRING, STRING, Types::INT],
+            Types::LIST,
+        ),
         row("int", Function::Int, Global, &[NUMERIC], Types::INT),
-        row("double", Function::Double, Global, &[NUMERIC], Types::DOUBLE),
-        row("string", Function::String, Global, &[NUMERIC.or(Types::BOOL)], STRING),
+        row(
+            "double",
+            Function::Double,
+            Global,
+            &[NUMERIC],
+            Types::DOUBLE,
+        ),
+        row(
+            "string",
+            Function::String,
+            Global,
+            &[NUMERIC.or(Types::BOOL)],
+            STRING,
+        ),
         row("type", Function::Type, Global, &[Types::PLAIN], Types::TYPE),
         row("url", Function::Url, Global, &[STRING], Types::URL),
-        row("getScheme", Function::GetScheme, Method, &[Types::URL], STRING),
-        row("getHostname", Function::GetHostname, Method, &[Types::URL], STRING),
+        row(
+            "getScheme",
+            Function::GetScheme,
+            Method,
+            &[Types::URL],
+            STRING,
+        ),
+        row(
+            "getHostname",
+            Function::GetHostname,
+            Method,
+            &[Types::URL],
+            STRING,
+        ),
         row("getPort", Function::GetPort, Method, &[Types::URL], STRING),
-        row("getEscapedPath", Function::GetEscapedPath, Method, &[Types::URL], STRING),
+        row(
+            "getEscapedPath",
+            Function::GetEscapedPath,
+            Method,
+            &[Types::URL],
+            STRING,
+        ),
         row("email", Function::Email, Global, &[STRING], Types::EMAIL),
-        row("getAddress", Function::GetAddress, Method, &[Types::EMAIL], STRING),
-        row("getDomain", Function::GetDomain, Method, &[Types::EMAIL], STRING),
+        row(
+            "getAddress",
+            Function::GetAddress,
+            Method,
+            &[Types::EMAIL],
+            STRING,
+        ),
+        row(
+            "getDomain",
+            Function::GetDomain,
+            Method,
+            &[Types::EMAIL],
+            STRING,
+        ),
         row("path", Function::Path, Global, &[STRING], Types::PATH),
-        row("within", Function::Within, Method, &[Types::PATH, STRING], Types::BOOL),
-        row("glob", Function::Glob, Method, &[Types::PATH, STRING], Types::BOOL),
+        row(
+            "within",
+            Function::Within,
+            Method,
+            &[Types::PATH, STRING],
+            Types::BOOL,
+        ),
+        row(
+            "glob",
+            Function::Glob,
+            Method,
+            &[Types::PATH, STRING],
+            Types::BOOL,
+        ),
         row("words", Function::Words, Global, &[STRING], Types::LIST),
     ]
 };
 
 impl Signature {
     fn all(is_method: bool) -> impl Iterator<Item = &'static Self> {
-        let other_style = if is_method { Style::Global } else { Style::Method };
-        SIGNATURES.iter().filter(move |signature| signature.style != other_style)
+        let other_style = if is_method {
+            Style::Global
+        } else {
+            Style::Method
+        };
+        SIGNATURES
+            .iter()
+            .filter(move |signature| signature.style != other_style)
     }
 
     pub fn find(name: &str, is_method: bool) -> Option<&'static Self> {
@@ -137,7 +251,9 @@ impl Signature {
             (Function::Size, [container]) => Datum::Int(operators.size(container)? as i64),
             (Function::Int, [Datum::Double(number)]) => {
                 let is_in_range = number.abs() < i64::MAX as f64;
-                is_in_range.then_some(Datum::Int(*number as i64)).ok_or(Problem::OutOfRange)?
+                is_in_range
+                    .then_some(Datum::Int(*number as i64))
+                    .ok_or(Problem::OutOfRange)?
             }
             (Function::Double, [Datum::Int(number)]) => Datum::Double(*number as f64),
             (Function::Int | Function::Double, [same]) => same.clone(),
@@ -160,7 +276,9 @@ impl Signature {
         operators: &mut Operators<'a, '_>,
     ) -> Result<Datum<'a>, Problem> {
         let budget = &mut *operators.budget;
-        let other: &str = rest.first().map_or(Ok(""), |other| other.text().map(|other| &**other))?;
+        let other: &str = rest
+            .first()
+            .map_or(Ok(""), |other| other.text().map(|other| &**other))?;
         budget.scan(other)?;
         match self.function {
             Function::StartsWith | Function::EndsWith | Function::String => {}
@@ -189,22 +307,30 @@ impl Signature {
             Function::Email => email().map(|_| accepted())?,
             Function::GetAddress => email().map(|_| text.part(lower_case(text)))?,
             Function::GetDomain => text.part(lower_case(email()?.domain)),
-            Function::Path => readers::path(text).map(|_| accepted()).ok_or(Problem::NotPath)?,
+            Function::Path => readers::path(text)
+                .map(|_| accepted())
+                .ok_or(Problem::NotPath)?,
             Function::Within => {
-                let (path, folder) = (operators.follow(text)?, operators.follow(other)?);
-                let (path, folder) =
-                    readers::path(&path).zip(readers::path(&folder)).ok_or(Problem::NotPath)?;
+                let path = operators.follow(text)?;
+                let folder = operators.follow(other)?;
+                let (path, folder) = readers::path(&path)
+                    .zip(readers::path(&folder))
+                    .ok_or(Problem::NotPath)?;
                 Datum::Bool(path.is_within(&folder))
             }
             Function::Split | Function::Words => {
                 let mut parts = Vec::new();
-                let mut keep = |part: Cow<str>| budget.keep_item().map(|()| parts.push(text.part(part)));
+                let mut keep =
+                    |part: Cow<str>| budget.keep_item().map(|()| parts.push(text.part(part)));
                 match (self.function, rest) {
                     (Function::Words, _) => readers::words(text, &mut keep)?,
                     // A negative limit is none.
-                    (_, [_, Datum::Int(limit)]) => {
-                        split(text, other, (*limit).try_into().unwrap_or(usize::MAX), &mut keep)?
-                    }
+                    (_, [_, Datum::Int(limit)]) => split(
+                        text,
+                        other,
+                        (*limit).try_into().unwrap_or(usize::MAX),
+                        &mut keep,
+                    )?,
                     _ => split(text, other, usize::MAX, &mut keep)?,
                 }
                 parts.into()
@@ -231,13 +357,21 @@ fn parse_double(text: &str) -> Option<f64> {
 }
 
 /// At most `limit` parts, of which the last has the rest. An empty separator splits between letters.
-fn split(text: &str, separator: &str, limit: usize, keep: &mut readers::KeepPart) -> Result<(), Problem> {
+fn split(
+    text: &str,
+    separator: &str,
+    limit: usize,
+    keep: &mut readers::KeepPart,
+) -> Result<(), Problem> {
     if limit == 0 || (text.is_empty() && separator.is_empty()) {
         return Ok(());
     }
     let cuts = text.match_indices(separator).map(|(cut, _)| cut);
     let mut start = 0;
-    for cut in cuts.filter(|&cut| !separator.is_empty() || (cut != 0 && cut != text.len())).take(limit - 1) {
+    for cut in cuts
+        .filter(|&cut| !separator.is_empty() || (cut != 0 && cut != text.len()))
+        .take(limit - 1)
+    {
         keep(text.get(start..cut).unwrap_or("").into())?;
         start = cut + separator.len();
     }

@@ -29,16 +29,28 @@ pub(super) struct MemberFinder<'a> {
 
 impl<'a> MemberFinder<'a> {
     pub fn new(args: Option<Value<'a>>) -> Self {
-        Self { args: args.map_or("", Value::raw), sorted: Vec::new() }
+        Self {
+            args: args.map_or("", Value::raw),
+            sorted: Vec::new(),
+        }
     }
 
     fn is_in_args(&self, object: Value) -> bool {
-        self.args.as_bytes().as_ptr_range().contains(&object.raw().as_ptr())
+        self.args
+            .as_bytes()
+            .as_ptr_range()
+            .contains(&object.raw().as_ptr())
     }
 
-    pub fn find(&mut self, object: Value<'a>, key: &str, budget: &mut Budget) -> Result<Value<'a>, Problem> {
+    pub fn find(
+        &mut self,
+        object: Value<'a>,
+        key: &str,
+        budget: &mut Budget,
+    ) -> Result<Value<'a>, Problem> {
         let minds_case = self.is_in_args(object);
-        let (mut found, mut unseen) = (Value::MISSING, object.members());
+        let mut found = Value::MISSING;
+        let mut unseen = object.members();
         for (name, value) in unseen.by_ref().take(MEMBERS_SCANNED) {
             budget.spend(name.raw().len() / 8)?;
             let name = name.text();
@@ -49,7 +61,11 @@ impl<'a> MemberFinder<'a> {
                 return Err(Problem::AmbiguousKey);
             }
         }
-        if unseen.next().is_none() { Ok(found) } else { self.find_in_large(object, key, budget) }
+        if unseen.next().is_none() {
+            Ok(found)
+        } else {
+            self.find_in_large(object, key, budget)
+        }
     }
 
     fn find_in_large(
@@ -65,12 +81,17 @@ impl<'a> MemberFinder<'a> {
             self.sorted.truncate(OBJECTS_KEPT_SORTED - 1);
             self.sorted.insert(0, sorted);
         }
-        let Some(sorted) = self.sorted.iter().find(is_this) else { return Ok(Value::MISSING) };
+        let Some(sorted) = self.sorted.iter().find(is_this) else {
+            return Ok(Value::MISSING);
+        };
         let spellings = sorted.spellings.get(&folded(key).collect::<String>());
         if spellings.is_some_and(|spellings| spellings.iter().any(|spelling| spelling != key)) {
             return Err(Problem::AmbiguousKey);
         }
-        let position = sorted.members.binary_search_by(|(name, _)| utf16_order(name, key)).ok();
+        let position = sorted
+            .members
+            .binary_search_by(|(name, _)| utf16_order(name, key))
+            .ok();
         Ok(position
             .and_then(|position| sorted.members.get(position))
             .map_or(Value::MISSING, |(_, value)| *value))
@@ -81,8 +102,15 @@ impl<'a> MemberFinder<'a> {
         let mut spellings: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (name, _) in members.iter().filter(|_| self.is_in_args(object)) {
             budget.keep_item().and(budget.copy(name))?;
-            spellings.entry(folded(name).collect()).or_default().insert(name.to_string());
+            spellings
+                .entry(folded(name).collect())
+                .or_default()
+                .insert(name.to_string());
         }
-        Ok(Sorted { text: object.raw(), members, spellings })
+        Ok(Sorted {
+            text: object.raw(),
+            members,
+            spellings,
+        })
     }
 }

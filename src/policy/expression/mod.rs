@@ -77,7 +77,11 @@ impl Expression {
                 variables |= variable.bit();
             }
         });
-        Ok(Self { source: source.into(), root, variables })
+        Ok(Self {
+            source: source.into(),
+            root,
+            variables,
+        })
     }
 
     pub fn source(&self) -> &str {
@@ -94,7 +98,10 @@ impl Expression {
         self.root.walk(&mut |node| match &node.form {
             Form::Value(name) if outcome.is_ok() && !values.contains(name) => {
                 let hint = suggestion(name, &Vec::from_iter(values.iter().map(String::as_str)));
-                outcome = Err(Mistake::at(node.at, format!("value \"{name}\" is not declared; {hint}")));
+                outcome = Err(Mistake::at(
+                    node.at,
+                    format!("value \"{name}\" is not declared; {hint}"),
+                ));
             }
             _ => {}
         });
@@ -122,7 +129,12 @@ impl Expression {
 
     /// What it compares with the name of an agent, a role or a skill. Nothing if that is too intricate to tell.
     pub fn name_comparisons(&self) -> Option<Comparisons<'_>> {
-        let names = [Variable::Agent, Variable::Role, Variable::Skill, Variable::Ran];
+        let names = [
+            Variable::Agent,
+            Variable::Role,
+            Variable::Skill,
+            Variable::Ran,
+        ];
         if names.into_iter().any(|variable| self.reads(variable)) {
             names::comparisons(&self.root)
         } else {
@@ -130,9 +142,16 @@ impl Expression {
         }
     }
 
-    pub fn evaluate<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<Datum<'a>, Fault<'a>> {
+    pub fn evaluate<'a>(
+        &'a self,
+        facts: &Facts<'a>,
+        values: &'a Values,
+    ) -> Result<Datum<'a>, Fault<'a>> {
         let own = Steps::default();
-        facts.steps.unwrap_or(&own).spend_on(|budget| evaluate::evaluate(&self.root, facts, values, budget))
+        facts
+            .steps
+            .unwrap_or(&own)
+            .spend_on(|budget| evaluate::evaluate(&self.root, facts, values, budget))
     }
 
     /// The items of the result if it is a list, or else the result alone.
@@ -141,7 +160,8 @@ impl Expression {
         facts: &Facts<'a>,
         values: &'a Values,
     ) -> Result<Vec<Datum<'a>>, Fault<'a>> {
-        let (result, own) = (self.evaluate(facts, values)?, Steps::default());
+        let result = self.evaluate(facts, values)?;
+        let own = Steps::default();
         facts
             .steps
             .unwrap_or(&own)
@@ -151,7 +171,9 @@ impl Expression {
 
     /// A result that is no boolean is an error.
     pub fn holds<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<bool, Fault<'a>> {
-        self.evaluate(facts, values)?.boolean().map_err(|problem| self.fault(problem))
+        self.evaluate(facts, values)?
+            .boolean()
+            .map_err(|problem| self.fault(problem))
     }
 
     /// A fault in the result as a whole, for a caller that cannot use it.

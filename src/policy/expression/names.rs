@@ -79,25 +79,46 @@ pub struct Mention {
 
 impl Constant<'_> {
     pub fn value_name(&self) -> Option<&str> {
-        if let Written::InValues { name, .. } = self.written { Some(name) } else { None }
+        if let Written::InValues { name, .. } = self.written {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     pub fn mentions(&self, values: &Values) -> Vec<Mention> {
         let whole = |text: &str| [text, self.suffix.unwrap_or("")].concat();
         let (name, steps) = match &self.written {
             Written::InPlace { text, .. } => {
-                return vec![Mention { text: whole(text), is_number: false, place: None }];
+                return vec![Mention {
+                    text: whole(text),
+                    is_number: false,
+                    place: None,
+                }];
             }
             Written::InValues { name, steps } => (name, steps),
         };
-        let root = values.get(*name).map(|value| (Path::of(&["values", name]), value.root()));
+        let root = values
+            .get(*name)
+            .map(|value| (Path::of(&["values", name]), value.root()));
         let reached = steps.iter().fold(Vec::from_iter(root), |reached, step| {
-            reached.iter().flat_map(|(path, value)| step.parts_of(path, *value)).collect()
+            reached
+                .iter()
+                .flat_map(|(path, value)| step.parts_of(path, *value))
+                .collect()
         });
         let mention = |(path, value): (Path, Value)| {
             let is_number = value.as_f64().is_some();
-            let text = if is_number { value.raw().into() } else { whole(&value.as_str()?) };
-            Some(Mention { text, is_number, place: Some(path) })
+            let text = if is_number {
+                value.raw().into()
+            } else {
+                whole(&value.as_str()?)
+            };
+            Some(Mention {
+                text,
+                is_number,
+                place: Some(path),
+            })
         };
         reached.into_iter().filter_map(mention).collect()
     }
@@ -105,18 +126,30 @@ impl Constant<'_> {
 
 impl Step<'_> {
     fn parts_of<'v>(self, path: &Path, value: Value<'v>) -> Vec<(Path, Value<'v>)> {
-        let items = value.items().enumerate().filter(|(index, _)| self.reaches(Slot::Item(Some(*index))));
+        let items = value
+            .items()
+            .enumerate()
+            .filter(|(index, _)| self.reaches(Slot::Item(Some(*index))));
         let members = value.members().filter_map(|(key, member)| {
             let name = key.text();
             let is_reached = self == Self::Each || self.reaches(Slot::Member(Some(&name)));
-            is_reached.then(|| (path.clone().then(&*name), if self == Self::Each { key } else { member }))
+            is_reached.then(|| {
+                (
+                    path.clone().then(&*name),
+                    if self == Self::Each { key } else { member },
+                )
+            })
         });
-        items.map(|(index, item)| (path.clone().then(index), item)).chain(members).collect()
+        items
+            .map(|(index, item)| (path.clone().then(index), item))
+            .chain(members)
+            .collect()
     }
 
     fn reaches(self, slot: Slot) -> bool {
         match (self, slot) {
-            (Self::Each, Slot::Item(_) | Slot::Key) | (Self::Any, Slot::Item(_) | Slot::Member(_)) => true,
+            (Self::Each, Slot::Item(_) | Slot::Key)
+            | (Self::Any, Slot::Item(_) | Slot::Member(_)) => true,
             (Self::At(wanted), Slot::Item(index)) => index.is_none_or(|index| index == wanted),
             (Self::Field(wanted), Slot::Member(key)) => key.is_none_or(|key| key == wanted),
             _ => false,
@@ -152,11 +185,20 @@ type Sources<'e> = Vec<Source<'e>>;
 
 impl<'e> Source<'e> {
     fn name(kind: NameKind) -> Self {
-        Self { origin: Origin::Name(kind), slots: Vec::new() }
+        Self {
+            origin: Origin::Name(kind),
+            slots: Vec::new(),
+        }
     }
 
     fn constant(written: Written<'e>) -> Self {
-        Self { origin: Origin::Constant(Constant { written, suffix: None }), slots: Vec::new() }
+        Self {
+            origin: Origin::Constant(Constant {
+                written,
+                suffix: None,
+            }),
+            slots: Vec::new(),
+        }
     }
 
     fn is_skill(&self) -> bool {
@@ -166,27 +208,42 @@ impl<'e> Source<'e> {
     fn after(mut self, step: Step<'e>) -> Option<Self> {
         match (self.slots.pop(), &mut self.origin) {
             (Some(slot), _) if step.reaches(slot) => {}
-            (None, Origin::Constant(Constant { written: Written::InValues { steps, .. }, suffix: None })) => {
-                steps.push(step)
-            }
+            (
+                None,
+                Origin::Constant(Constant {
+                    written: Written::InValues { steps, .. },
+                    suffix: None,
+                }),
+            ) => steps.push(step),
             _ => return None,
         }
         Some(self)
     }
 
     fn followed_by(mut self, text: &'e str) -> Option<Self> {
-        let Origin::Constant(Constant { suffix: suffix @ None, .. }) = &mut self.origin else { return None };
+        let Origin::Constant(Constant {
+            suffix: suffix @ None,
+            ..
+        }) = &mut self.origin
+        else {
+            return None;
+        };
         *suffix = Some(text);
         Some(self)
     }
 }
 
 fn select<'e>(sources: Sources<'e>, step: Step<'e>) -> Sources<'e> {
-    sources.into_iter().filter_map(|source| source.after(step)).collect()
+    sources
+        .into_iter()
+        .filter_map(|source| source.after(step))
+        .collect()
 }
 
 fn put_in<'e>(mut sources: Sources<'e>, slot: Slot<'e>) -> Sources<'e> {
-    sources.iter_mut().for_each(|source| source.slots.push(slot));
+    sources
+        .iter_mut()
+        .for_each(|source| source.slots.push(slot));
     sources
 }
 
@@ -194,13 +251,18 @@ fn put_in<'e>(mut sources: Sources<'e>, slot: Slot<'e>) -> Sources<'e> {
 /// text, so what the result is compared with need not be a name.
 fn either<'e>(one: Sources<'e>, other: Sources<'e>) -> Sources<'e> {
     let may_be_any_text = one.is_empty() || other.is_empty();
-    let is_kept = |source: &Source| !may_be_any_text || matches!(source.origin, Origin::Constant(_));
+    let is_kept =
+        |source: &Source| !may_be_any_text || matches!(source.origin, Origin::Constant(_));
     one.into_iter().chain(other).filter(is_kept).collect()
 }
 
 /// Nothing if the expression is too intricate to follow.
 pub(super) fn comparisons(root: &Node) -> Option<Comparisons<'_>> {
-    let mut tracer = Tracer { found: Comparisons::new(), items: Vec::new(), work_left: MOST_WORK };
+    let mut tracer = Tracer {
+        found: Comparisons::new(),
+        items: Vec::new(),
+        work_left: MOST_WORK,
+    };
     tracer.trace(root)?;
     Some(tracer.found)
 }
@@ -247,55 +309,89 @@ impl<'e> Tracer<'e> {
             Form::Variable(Variable::Agent) => vec![Source::name(NameKind::Agent)],
             Form::Variable(Variable::Role) => vec![Source::name(NameKind::Role)],
             Form::Variable(Variable::Skill) => vec![Source::name(NameKind::Skill)],
-            Form::Variable(Variable::Ran) => put_in(vec![Source::name(NameKind::Skill)], Slot::Item(None)),
-            Form::Text(text) => vec![Source::constant(Written::InPlace { text, at: node.at })],
-            Form::Value(name) => vec![Source::constant(Written::InValues { name, steps: Vec::new() })],
-            Form::Item { depth, .. } => self.items.get(*depth).cloned().unwrap_or_default(),
-            Form::List => {
-                operands.enumerate().flat_map(|(index, item)| put_in(item, Slot::Item(Some(index)))).collect()
+            Form::Variable(Variable::Ran) => {
+                put_in(vec![Source::name(NameKind::Skill)], Slot::Item(None))
             }
+            Form::Text(text) => vec![Source::constant(Written::InPlace { text, at: node.at })],
+            Form::Value(name) => vec![Source::constant(Written::InValues {
+                name,
+                steps: Vec::new(),
+            })],
+            Form::Item { depth, .. } => self.items.get(*depth).cloned().unwrap_or_default(),
+            Form::List => operands
+                .enumerate()
+                .flat_map(|(index, item)| put_in(item, Slot::Item(Some(index))))
+                .collect(),
             Form::Map => {
                 let keys = node.operands.iter().step_by(2).map(Node::literal_text);
                 let slots = keys.flat_map(|key| [Slot::Key, Slot::Member(key)]);
-                operands.zip(slots).flat_map(|(part, slot)| put_in(part, slot)).collect()
+                operands
+                    .zip(slots)
+                    .flat_map(|(part, slot)| put_in(part, slot))
+                    .collect()
             }
             Form::Field(name) => select(next(), Step::Field(name)),
             Form::OptionalFields(names) => {
-                let found = names.iter().fold(next(), |map, name| select(map, Step::Field(name)));
+                let found = names
+                    .iter()
+                    .fold(next(), |map, name| select(map, Step::Field(name)));
                 // A text such as "none" stands for no name at all.
-                if second_text.is_some() { found } else { either(found, next()) }
+                if second_text.is_some() {
+                    found
+                } else {
+                    either(found, next())
+                }
             }
             Form::Index => match second.map(|index| &index.form) {
-                Some(&Form::Int(index)) => select(next(), Step::At(index.try_into().unwrap_or(usize::MAX))),
+                Some(&Form::Int(index)) => {
+                    select(next(), Step::At(index.try_into().unwrap_or(usize::MAX)))
+                }
                 _ => select(next(), Step::Any),
             },
             Form::Choice => {
-                let (_condition, if_true, if_false) = (next(), next(), next());
+                let _condition = next();
+                let if_true = next();
+                let if_false = next();
                 either(if_true, if_false)
             }
             Form::Loop(Loop::Filter) => put_in(next(), Slot::Item(None)),
-            Form::Loop(Loop::Map) => put_in(operands.next_back().unwrap_or_default(), Slot::Item(None)),
+            Form::Loop(Loop::Map) => {
+                put_in(operands.next_back().unwrap_or_default(), Slot::Item(None))
+            }
             Form::Binary(Operator::Add) => match second_text {
-                Some(text) => next().into_iter().filter_map(|source| source.followed_by(text)).collect(),
-                None => put_in(select(operands.flatten().collect(), Step::Any), Slot::Item(None)),
+                Some(text) => next()
+                    .into_iter()
+                    .filter_map(|source| source.followed_by(text))
+                    .collect(),
+                None => put_in(
+                    select(operands.flatten().collect(), Step::Any),
+                    Slot::Item(None),
+                ),
             },
             Form::Binary(operator @ (Operator::Equal | Operator::NotEqual | Operator::In)) => {
-                let (left, right) = (next(), next());
-                let right = if *operator == Operator::In { select(right, Step::Each) } else { right };
+                let left = next();
+                let right = next();
+                let right = if *operator == Operator::In {
+                    select(right, Step::Each)
+                } else {
+                    right
+                };
                 self.compare(&left, &right)?;
                 self.compare(&right, &left)?;
                 Vec::new()
             }
-            Form::Call(signature) if next().iter().any(Source::is_skill) => match signature.function {
-                Function::Split if second_text == Some("@") => {
-                    put_in(vec![Source::name(NameKind::SkillName)], Slot::Item(Some(0)))
+            Form::Call(signature) if next().iter().any(Source::is_skill) => {
+                match signature.function {
+                    Function::Split if second_text == Some("@") => {
+                        put_in(vec![Source::name(NameKind::SkillName)], Slot::Item(Some(0)))
+                    }
+                    Function::StartsWith => {
+                        self.compare(&[Source::name(NameKind::SkillStart)], &next())?;
+                        Vec::new()
+                    }
+                    _ => Vec::new(),
                 }
-                Function::StartsWith => {
-                    self.compare(&[Source::name(NameKind::SkillStart)], &next())?;
-                    Vec::new()
-                }
-                _ => Vec::new(),
-            },
+            }
             _ => Vec::new(),
         })
     }
@@ -305,8 +401,13 @@ impl<'e> Tracer<'e> {
         for Source { origin, slots } in ours {
             let Origin::Name(kind) = origin else { continue };
             self.pay_for(theirs)?;
-            let opposite = slots.iter().rfold(theirs.to_vec(), |sources, slot| select(sources, slot.step()));
-            for source in opposite.into_iter().filter(|source| source.slots.is_empty()) {
+            let opposite = slots.iter().rfold(theirs.to_vec(), |sources, slot| {
+                select(sources, slot.step())
+            });
+            for source in opposite
+                .into_iter()
+                .filter(|source| source.slots.is_empty())
+            {
                 if let Origin::Constant(constant) = source.origin {
                     self.found.entry(constant).or_default().insert(*kind);
                 }

@@ -25,19 +25,34 @@ pub(super) struct Operators<'a, 'b> {
 
 impl<'a, 'b> Operators<'a, 'b> {
     pub fn new(facts: &Facts<'a>, values: &'a Values, budget: &'b mut Budget) -> Self {
-        Self { budget, links: facts.links, values, members: MemberFinder::new(facts.args) }
+        Self {
+            budget,
+            links: facts.links,
+            values,
+            members: MemberFinder::new(facts.args),
+        }
     }
 
     /// The place that a path leads to through the check's links. With no links to follow, it is the path itself.
     pub fn follow<'t>(&mut self, path: &'t str) -> Result<Cow<'t, str>, Problem> {
-        let Some(links) = self.links else { return Ok(path.into()) };
+        let Some(links) = self.links else {
+            return Ok(path.into());
+        };
         readers::path(path).ok_or(Problem::NotPath)?;
         let followed = links.follow(path);
         self.budget.spend(STEPS_OF_A_WALK + followed.work)?;
-        followed.only_end().map(Cow::Owned).ok_or(Problem::LostInLinks)
+        followed
+            .only_end()
+            .map(Cow::Owned)
+            .ok_or(Problem::LostInLinks)
     }
 
-    pub fn apply(&mut self, operator: Operator, a: &Datum<'a>, b: &Datum<'a>) -> Result<Datum<'a>, Problem> {
+    pub fn apply(
+        &mut self,
+        operator: Operator,
+        a: &Datum<'a>,
+        b: &Datum<'a>,
+    ) -> Result<Datum<'a>, Problem> {
         Ok(Datum::Bool(match operator {
             Operator::Equal => self.equal(a, b)?,
             Operator::NotEqual => !self.equal(a, b)?,
@@ -78,7 +93,8 @@ impl<'a, 'b> Operators<'a, 'b> {
         while outcome.unwrap_or_else(|problem| !problem.is_final())
             && let Some((a, b)) = waiting.pop()
         {
-            let pair = Datum::read(a, self.budget).and_then(|a| Ok((a, Datum::read(b, self.budget)?)));
+            let pair =
+                Datum::read(a, self.budget).and_then(|a| Ok((a, Datum::read(b, self.budget)?)));
             match pair.and_then(|(a, b)| self.equal_on_top(&a, &b, &mut waiting)) {
                 Ok(true) => {}
                 otherwise => outcome = otherwise,
@@ -104,7 +120,9 @@ impl<'a, 'b> Operators<'a, 'b> {
         }
         if let (Datum::Json(_), Datum::Map(entries)) = (a, b) {
             // The rule's own keys are read from the object, so that one in another case is noticed.
-            entries.iter().try_for_each(|(key, _)| self.get(a, key).map(drop))?;
+            entries
+                .iter()
+                .try_for_each(|(key, _)| self.get(a, key).map(drop))?;
         }
         if self.size(a)? != self.size(b)? {
             return Ok(false);
@@ -133,17 +151,25 @@ impl<'a, 'b> Operators<'a, 'b> {
             && let Some(is_listed) = self.values.look_up(*list, wanted)
         {
             // A look-up compares the value with one item on each level of the index.
-            self.budget.keep_item().and(self.budget.scan(wanted.text().map_or("", |text| text)))?;
+            self.budget
+                .keep_item()
+                .and(self.budget.scan(wanted.text().map_or("", |text| text)))?;
             return Ok(is_listed);
         }
         // CEL's implementations disagree on looking in a map for what cannot be a key.
-        if container.type_of() == Types::MAP && !wanted.type_of().overlaps(Types::KEY.or(Types::DOUBLE)) {
+        if container.type_of() == Types::MAP
+            && !wanted.type_of().overlaps(Types::KEY.or(Types::DOUBLE))
+        {
             return Err(Problem::Incomparable);
         }
-        let (mut has_its_type, mut is_empty, mut failure) = (matches!(wanted, Datum::Null), true, None);
+        let mut has_its_type = matches!(wanted, Datum::Null);
+        let mut is_empty = true;
+        let mut failure = None;
         for item in container.items(self.budget)? {
             is_empty = false;
-            let compared = item.read(self.budget).and_then(|item| Ok((self.equal(wanted, &item)?, item)));
+            let compared = item
+                .read(self.budget)
+                .and_then(|item| Ok((self.equal(wanted, &item)?, item)));
             match compared {
                 Ok((true, _)) => return Ok(true),
                 Ok((false, item)) => has_its_type |= !matches!(item, Datum::Null),
@@ -152,7 +178,9 @@ impl<'a, 'b> Operators<'a, 'b> {
                 Err(problem) => failure = Some(problem),
             }
         }
-        failure.or((!has_its_type && !is_empty).then_some(Problem::Incomparable)).map_or(Ok(false), Err)
+        failure
+            .or((!has_its_type && !is_empty).then_some(Problem::Incomparable))
+            .map_or(Ok(false), Err)
     }
 
     /// The number of items in a list, or of keys in a map.
@@ -172,7 +200,9 @@ impl<'a, 'b> Operators<'a, 'b> {
         match (map, key) {
             (Datum::Map(entries), _) => self.find(entries, key),
             (Datum::Json(object), Datum::Text(key)) if object.is_object() => {
-                Ok(Some(self.member(*object, key)?).filter(|value| !value.is_missing()).map(Datum::Json))
+                Ok(Some(self.member(*object, key)?)
+                    .filter(|value| !value.is_missing())
+                    .map(Datum::Json))
             }
             (Datum::Json(object), _) if object.is_object() => Ok(None),
             _ => Err(Problem::NotMap),
@@ -201,7 +231,11 @@ impl<'a, 'b> Operators<'a, 'b> {
     }
 
     /// `container[index]`, yet to be read.
-    pub fn index(&mut self, container: &Datum<'a>, index: &Datum<'a>) -> Result<Datum<'a>, Problem> {
+    pub fn index(
+        &mut self,
+        container: &Datum<'a>,
+        index: &Datum<'a>,
+    ) -> Result<Datum<'a>, Problem> {
         if container.type_of() != Types::LIST {
             return self.get(container, index)?.ok_or(Problem::NoSuchItem);
         }
@@ -215,12 +249,20 @@ impl<'a, 'b> Operators<'a, 'b> {
             return items.get(position).cloned().ok_or(Problem::NoSuchItem);
         }
         let mut passed = 0;
-        let item = container.items(self.budget)?.inspect(|_| passed += 1).nth(position);
+        let item = container
+            .items(self.budget)?
+            .inspect(|_| passed += 1)
+            .nth(position);
         self.budget.spend(passed)?;
         item.ok_or(Problem::NoSuchItem)
     }
 
-    fn calculate(&mut self, operator: Operator, a: &Datum<'a>, b: &Datum<'a>) -> Result<Datum<'a>, Problem> {
+    fn calculate(
+        &mut self,
+        operator: Operator,
+        a: &Datum<'a>,
+        b: &Datum<'a>,
+    ) -> Result<Datum<'a>, Problem> {
         match (a, b) {
             (Datum::Int(a), Datum::Int(b)) => {
                 let result = match operator {
@@ -243,7 +285,10 @@ impl<'a, 'b> Operators<'a, 'b> {
                 self.budget.copy(a).and(self.budget.copy(b))?;
                 Ok([&**a, b].concat().into())
             }
-            _ if operator == Operator::Add && a.type_of() == Types::LIST && b.type_of() == Types::LIST => {
+            _ if operator == Operator::Add
+                && a.type_of() == Types::LIST
+                && b.type_of() == Types::LIST =>
+            {
                 let mut joined = Vec::new();
                 for item in a.items(self.budget)?.chain(b.items(self.budget)?) {
                     self.budget.keep_item()?;
@@ -259,5 +304,9 @@ impl<'a, 'b> Operators<'a, 'b> {
 /// CEL rounds the integer to a double. Where that makes it equal to its neighbour, this is an error.
 fn compare_mixed(int: i64, double: f64) -> Result<Option<Ordering>, Problem> {
     let order = (int as f64).partial_cmp(&double);
-    if order == Some(Ordering::Equal) { exact_double(int).map(|_| order) } else { Ok(order) }
+    if order == Some(Ordering::Equal) {
+        exact_double(int).map(|_| order)
+    } else {
+        Ok(order)
+    }
 }

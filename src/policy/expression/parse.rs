@@ -26,7 +26,11 @@ const PRECEDENCE: [&[(&str, Operator)]; 3] = [
         (">=", Operator::AtLeast),
     ],
     &[("+", Operator::Add), ("-", Operator::Subtract)],
-    &[("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Remainder)],
+    &[
+        ("*", Operator::Multiply),
+        ("/", Operator::Divide),
+        ("%", Operator::Remainder),
+    ],
 ];
 
 const LOOPS: [(&str, Loop); 5] = [
@@ -37,7 +41,9 @@ const LOOPS: [(&str, Loop); 5] = [
     ("filter", Loop::Filter),
 ];
 
-const VARIABLES: [&str; 7] = ["args", "context", "agent", "role", "skill", "session", "values"];
+const VARIABLES: [&str; 7] = [
+    "args", "context", "agent", "role", "skill", "session", "values",
+];
 
 /// CEL lets none of these name a variable.
 const RESERVED: &str = "true false null as break const continue else for function if import let loop package \
@@ -45,13 +51,25 @@ const RESERVED: &str = "true false null as break const continue else for functio
 
 pub(super) fn parse(source: &str) -> Parsed {
     if let Some((at, _)) = source.char_indices().nth(EXPRESSION_CHARS) {
-        return Err(Mistake::at(at, format!("an expression has at most {EXPRESSION_CHARS} characters")));
+        return Err(Mistake::at(
+            at,
+            format!("an expression has at most {EXPRESSION_CHARS} characters"),
+        ));
     }
-    let mut parser =
-        Parser { tokens: Tokens::new(source), next: Token::End, at: 0, depth: 0, items: Vec::new() };
+    let mut parser = Parser {
+        tokens: Tokens::new(source),
+        next: Token::End,
+        at: 0,
+        depth: 0,
+        items: Vec::new(),
+    };
     parser.advance()?;
     let root = parser.expression()?;
-    if parser.next == Token::End { Ok(root) } else { Err(parser.expected("an operator or the end")) }
+    if parser.next == Token::End {
+        Ok(root)
+    } else {
+        Err(parser.expected("an operator or the end"))
+    }
 }
 
 /// The variable of a loop that is being parsed.
@@ -86,7 +104,11 @@ impl<'s> Parser<'s> {
     }
 
     fn expect(&mut self, symbol: &str) -> Parsed<()> {
-        if self.accept(symbol)? { Ok(()) } else { Err(self.expected(&format!("\"{symbol}\""))) }
+        if self.accept(symbol)? {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("\"{symbol}\"")))
+        }
     }
 
     fn expected(&self, what: &str) -> Mistake {
@@ -102,7 +124,9 @@ impl<'s> Parser<'s> {
 
     fn name(&mut self) -> Parsed<&'s str> {
         match self.next {
-            Token::Name(name) if !matches!(name, "true" | "false" | "null") => self.advance().map(|_| name),
+            Token::Name(name) if !matches!(name, "true" | "false" | "null") => {
+                self.advance().map(|_| name)
+            }
             _ => Err(self.expected("a name")),
         }
     }
@@ -126,12 +150,19 @@ impl<'s> Parser<'s> {
     /// Terms joined by `||`, or by `&&`.
     fn chain(&mut self, symbol: &str) -> Parsed {
         let is_or = symbol == "||";
-        let term = |parser: &mut Self| if is_or { parser.chain("&&") } else { parser.binary(0) };
+        let term = |parser: &mut Self| {
+            if is_or {
+                parser.chain("&&")
+            } else {
+                parser.binary(0)
+            }
+        };
         let first = term(self)?;
         if !self.is_next(symbol) {
             return Ok(first);
         }
-        let (at, mut terms) = (self.at, vec![first]);
+        let at = self.at;
+        let mut terms = vec![first];
         while self.accept(symbol)? {
             terms.push(term(self)?);
         }
@@ -139,18 +170,25 @@ impl<'s> Parser<'s> {
     }
 
     fn binary(&mut self, level: usize) -> Parsed {
-        let Some(operators) = PRECEDENCE.get(level) else { return self.unary() };
+        let Some(operators) = PRECEDENCE.get(level) else {
+            return self.unary();
+        };
         let mut left = self.binary(level + 1)?;
         while let Some((_, operator)) = operators.iter().find(|(symbol, _)| self.is_next(symbol)) {
             let at = self.at;
             self.advance()?;
-            left = check::node(Form::Binary(*operator), vec![left, self.binary(level + 1)?], at)?;
+            left = check::node(
+                Form::Binary(*operator),
+                vec![left, self.binary(level + 1)?],
+                at,
+            )?;
         }
         Ok(left)
     }
 
     fn unary(&mut self) -> Parsed {
-        let (at, is_minus) = (self.at, self.is_next("-"));
+        let at = self.at;
+        let is_minus = self.is_next("-");
         let mut count = 0;
         while self.accept(if is_minus { "-" } else { "!" })? {
             count += 1;
@@ -160,7 +198,11 @@ impl<'s> Parser<'s> {
         let primary = self.primary(is_signed)?;
         let mut node = self.members(primary)?;
         for _ in usize::from(is_signed)..count {
-            node = check::node(if is_minus { Form::Negate } else { Form::Not }, vec![node], at)?;
+            node = check::node(
+                if is_minus { Form::Negate } else { Form::Not },
+                vec![node],
+                at,
+            )?;
         }
         Ok(node)
     }
@@ -174,9 +216,15 @@ impl<'s> Parser<'s> {
         }
         let (form, operands) = match self.advance()? {
             Token::Int(size) => {
-                let number =
-                    if is_negative { 0_i64.checked_sub_unsigned(size) } else { size.try_into().ok() };
-                (Form::Int(number.ok_or_else(|| Mistake::at(at, "this number is too large"))?), Vec::new())
+                let number = if is_negative {
+                    0_i64.checked_sub_unsigned(size)
+                } else {
+                    size.try_into().ok()
+                };
+                (
+                    Form::Int(number.ok_or_else(|| Mistake::at(at, "this number is too large"))?),
+                    Vec::new(),
+                )
             }
             Token::Double(number) => (Form::Double(number), Vec::new()),
             Token::Text(text) => (Form::Text(text), Vec::new()),
@@ -215,12 +263,29 @@ impl<'s> Parser<'s> {
     }
 
     fn variable(&mut self, name: &str, at: usize) -> Parsed {
-        if let Some((depth, item)) = self.items.iter().enumerate().rfind(|(_, item)| item.name == name) {
-            let form = Form::Item { depth, of: item.of.clone() };
-            return Ok(Node { form, operands: Vec::new(), at, shape: item.shape, height: 1 });
+        if let Some((depth, item)) = self
+            .items
+            .iter()
+            .enumerate()
+            .rfind(|(_, item)| item.name == name)
+        {
+            let form = Form::Item {
+                depth,
+                of: item.of.clone(),
+            };
+            return Ok(Node {
+                form,
+                operands: Vec::new(),
+                at,
+                shape: item.shape,
+                height: 1,
+            });
         }
         let known = |name: &str| {
-            Variable::ALL.into_iter().find(|variable| variable.name() == name).map(Form::Variable)
+            Variable::ALL
+                .into_iter()
+                .find(|variable| variable.name() == name)
+                .map(Form::Variable)
         };
         let form = match name {
             "null" => Form::Null,
@@ -231,11 +296,23 @@ impl<'s> Parser<'s> {
                 known(&format!("session.{member}"))
                     .ok_or_else(|| unknown(at, "session field", &member, &["ran", "openedBy"]))?
             }
-            "not" => return Err(Mistake::at(at, "unknown variable \"not\"; did you mean \"!\"?")),
-            _ => known(name).or(Types::named(name).map(Form::Type)).ok_or_else(|| {
-                let names: Vec<&str> = self.items.iter().map(|item| item.name).chain(VARIABLES).collect();
-                unknown(at, "variable", name, &names)
-            })?,
+            "not" => {
+                return Err(Mistake::at(
+                    at,
+                    "unknown variable \"not\"; did you mean \"!\"?",
+                ));
+            }
+            _ => known(name)
+                .or(Types::named(name).map(Form::Type))
+                .ok_or_else(|| {
+                    let names: Vec<&str> = self
+                        .items
+                        .iter()
+                        .map(|item| item.name)
+                        .chain(VARIABLES)
+                        .collect();
+                    unknown(at, "variable", name, &names)
+                })?,
         };
         check::node(form, Vec::new(), at)
     }
@@ -251,7 +328,10 @@ impl<'s> Parser<'s> {
         {
             return self.expect("]").map(|()| name);
         }
-        Err(Mistake::at(at, format!("{owner} is read by name; write {owner}.name")))
+        Err(Mistake::at(
+            at,
+            format!("{owner} is read by name; write {owner}.name"),
+        ))
     }
 
     /// The fields, indexes and methods that follow a value.
@@ -259,7 +339,8 @@ impl<'s> Parser<'s> {
         loop {
             let at = self.at;
             node = if self.accept(".")? {
-                let (at, name) = (self.at, self.name()?);
+                let at = self.at;
+                let name = self.name()?;
                 if self.accept("(")? {
                     self.call(name, Some(node), at)?
                 } else {
@@ -286,11 +367,18 @@ impl<'s> Parser<'s> {
         while self.accept(".")? || self.accept(".?")? {
             let name = self.name()?;
             if name == "orValue" && self.accept("(")? {
-                return check::node(Form::OptionalFields(names), vec![map, self.last_argument()?], at);
+                return check::node(
+                    Form::OptionalFields(names),
+                    vec![map, self.last_argument()?],
+                    at,
+                );
             }
             names.push(name.into());
         }
-        Err(Mistake::at(at, "a field read with .? needs a fallback; write a.?b.orValue(x)"))
+        Err(Mistake::at(
+            at,
+            "a field read with .? needs a fallback; write a.?b.orValue(x)",
+        ))
     }
 
     /// What follows the opening parenthesis of a function, a method or a macro.
@@ -302,8 +390,8 @@ impl<'s> Parser<'s> {
             (None, _) if name == "has" => return self.rest_of_has(at),
             (receiver, _) => operands.extend(receiver),
         }
-        let signature =
-            Signature::find(name, is_method).ok_or_else(|| unknown_function(name, is_method, at))?;
+        let signature = Signature::find(name, is_method)
+            .ok_or_else(|| unknown_function(name, is_method, at))?;
         operands.extend(self.sequence(")")?);
         match signature.function {
             Function::Matches | Function::Glob => check::pattern_call(signature, operands, at),
@@ -315,17 +403,28 @@ impl<'s> Parser<'s> {
         let field = self.last_argument()?;
         match field.form {
             Form::Field(name) => check::node(Form::Has(name), field.operands, field.at),
-            _ => Err(Mistake::at(at, "has takes a field that may be missing, as in has(args.name)")),
+            _ => Err(Mistake::at(
+                at,
+                "has takes a field that may be missing, as in has(args.name)",
+            )),
         }
     }
 
     fn rest_of_loop(&mut self, kind: Loop, range: Node, at: usize) -> Parsed {
-        let (name_at, name) = (self.at, self.name()?);
+        let name_at = self.at;
+        let name = self.name()?;
         if RESERVED.split(' ').any(|word| word == name) {
-            return Err(Mistake::at(name_at, "this word is reserved; choose another name"));
+            return Err(Mistake::at(
+                name_at,
+                "this word is reserved; choose another name",
+            ));
         }
         self.expect(",")?;
-        self.items.push(Item { name, shape: range.shape.part(), of: Rc::new(fields_read_by(&range)) });
+        self.items.push(Item {
+            name,
+            shape: range.shape.part(),
+            of: Rc::new(fields_read_by(&range)),
+        });
         let mut operands = vec![range, self.expression()?];
         if kind == Loop::Map && self.accept(",")? {
             operands.push(self.expression()?);
@@ -337,18 +436,37 @@ impl<'s> Parser<'s> {
 }
 
 fn unknown(at: usize, kind: &str, name: &str, known: &[&str]) -> Mistake {
-    Mistake::at(at, format!("unknown {kind} \"{name}\"; {}", suggestion(name, known)))
+    Mistake::at(
+        at,
+        format!("unknown {kind} \"{name}\"; {}", suggestion(name, known)),
+    )
 }
 
 fn unknown_function(name: &str, is_method: bool, at: usize) -> Mistake {
     if name == "orValue" {
-        return Mistake::at(at, "orValue follows a field read with .?; write a.?b.orValue(x)");
+        return Mistake::at(
+            at,
+            "orValue follows a field read with .?; write a.?b.orValue(x)",
+        );
     }
     if Signature::find(name, !is_method).is_some() {
-        let form = if is_method { format!("{name}(x)") } else { format!("x.{name}(...)") };
+        let form = if is_method {
+            format!("{name}(x)")
+        } else {
+            format!("x.{name}(...)")
+        };
         return Mistake::at(at, format!("{name} is called as {form}"));
     }
-    let mut known = if is_method { LOOPS.map(|(name, _)| name).to_vec() } else { vec!["has"] };
+    let mut known = if is_method {
+        LOOPS.map(|(name, _)| name).to_vec()
+    } else {
+        vec!["has"]
+    };
     known.extend(Signature::names(is_method));
-    unknown(at, if is_method { "method" } else { "function" }, name, &known)
+    unknown(
+        at,
+        if is_method { "method" } else { "function" },
+        name,
+        &known,
+    )
 }

@@ -7,26 +7,42 @@ const ARGS: &str = r#"{"n": 2, "s": "a\"b", "flag": "true", "none": null, "list"
     "twice": {"k": 1, "k": 2}, "id": 9007199254740993, "even": 9007199254740992, "far": 1e300, "ids": [1, 9007199254740993]}"#;
 
 fn outcome_with(args: &str, source: &str) -> Result<bool, (Problem, String)> {
-    let (args, mut values) = (document(args), Values::default());
+    let args = document(args);
+    let mut values = Values::default();
     values.put("hosts", Rc::new(document(r#"["a.test", "b.test"]"#)));
     let ran = ["read@1".into()];
-    let facts = Facts { args: Some(args.root()), agent: Some("bot"), ran: Some(&ran), ..Facts::default() };
+    let facts = Facts {
+        args: Some(args.root()),
+        agent: Some("bot"),
+        ran: Some(&ran),
+        ..Facts::default()
+    };
     let expression = Expression::parse(source).unwrap_or_else(|mistake| panic!("{mistake}"));
-    expression.holds(&facts, &values).map_err(|fault| (fault.problem, fault.to_string()))
+    expression
+        .holds(&facts, &values)
+        .map_err(|fault| (fault.problem, fault.to_string()))
 }
 
 fn assert_true(sources: &[&str]) {
-    sources.iter().for_each(|source| assert_eq!(outcome_with(ARGS, source), Ok(true), "{source}"));
+    sources
+        .iter()
+        .for_each(|source| assert_eq!(outcome_with(ARGS, source), Ok(true), "{source}"));
 }
 
 fn assert_fails(problem: Problem, sources: &[&str]) {
     for source in sources {
-        assert_eq!(outcome_with(ARGS, source).map_err(|(problem, _)| problem), Err(problem), "{source}");
+        assert_eq!(
+            outcome_with(ARGS, source).map_err(|(problem, _)| problem),
+            Err(problem),
+            "{source}"
+        );
     }
 }
 
 fn mistake_in(source: &str) -> String {
-    Expression::parse(source).err().unwrap_or_else(|| panic!("{source} was accepted"))
+    Expression::parse(source)
+        .err()
+        .unwrap_or_else(|| panic!("{source} was accepted"))
 }
 
 #[test]
@@ -37,7 +53,10 @@ fn facts_and_values_are_read() {
         "args.twice.k == 2 && size(args.twice) == 1",
         "args.all(k, size(k) > 0) && has(args.none) && !has(args.other)",
     ]);
-    assert_fails(Problem::NotGiven, &["has(context.x)", "context.?x.orValue(true)"]);
+    assert_fails(
+        Problem::NotGiven,
+        &["has(context.x)", "context.?x.orValue(true)"],
+    );
 }
 
 #[test]
@@ -46,14 +65,30 @@ fn an_optional_field_falls_back_only_when_it_is_missing() {
         "args.?other.orValue(5) == 5 && args.?none.orValue(5) == null && args.?n.orValue(1 / 0) == 2",
         "args.?map.a.?c.orValue(true) && args.?other.deep.orValue(true)",
     ]);
-    assert_fails(Problem::NotMap, &["args.?n.deep.orValue(true)", "args.none.?x.orValue(true)"]);
+    assert_fails(
+        Problem::NotMap,
+        &["args.?n.deep.orValue(true)", "args.none.?x.orValue(true)"],
+    );
 }
 
 #[test]
 fn a_decisive_term_outweighs_an_error() {
-    assert_true(&["args.other || true", "!(args.other && false)", "args.list.exists(x, x == 'x')"]);
-    assert_fails(Problem::Missing, &["args.other || false", "true && args.other"]);
-    assert_fails(Problem::Incomparable, &["args.list.exists_one(x, x == 'x')", "args.list.all(x, x == 'x')"]);
+    assert_true(&[
+        "args.other || true",
+        "!(args.other && false)",
+        "args.list.exists(x, x == 'x')",
+    ]);
+    assert_fails(
+        Problem::Missing,
+        &["args.other || false", "true && args.other"],
+    );
+    assert_fails(
+        Problem::Incomparable,
+        &[
+            "args.list.exists_one(x, x == 'x')",
+            "args.list.all(x, x == 'x')",
+        ],
+    );
 }
 
 #[test]
@@ -80,7 +115,14 @@ fn different_types_are_not_merely_unequal() {
 
 #[test]
 fn an_integer_is_never_taken_for_its_neighbour() {
-    assert_fails(Problem::Inexact, &["args.id > 0", "2 in args.ids", "args.even == 9007199254740993"]);
+    assert_fails(
+        Problem::Inexact,
+        &[
+            "args.id > 0",
+            "2 in args.ids",
+            "args.even == 9007199254740993",
+        ],
+    );
     assert_true(&[
         "args.even == 9007199254740992",
         "args.far > 1",
@@ -95,10 +137,22 @@ fn a_fault_names_the_field_and_quotes_nothing() {
     for (source, message) in [
         ("args.map.refund.amount > 1", "args.map.refund is missing"),
         ("args.n.x", "args.n has the wrong type"),
-        ("args.list.all(i, i.price > 0)", "args.list[] has the wrong type"),
-        ("args.list[2]", "args.list lacks an item that the rule reads"),
-        ("args.n == 'secret'", "args.n is not of the type that it is compared with"),
-        ("url(args.s).getHostname() in ['secret']", "args.s is not a plain absolute URL"),
+        (
+            "args.list.all(i, i.price > 0)",
+            "args.list[] has the wrong type",
+        ),
+        (
+            "args.list[2]",
+            "args.list lacks an item that the rule reads",
+        ),
+        (
+            "args.n == 'secret'",
+            "args.n is not of the type that it is compared with",
+        ),
+        (
+            "url(args.s).getHostname() in ['secret']",
+            "args.s is not a plain absolute URL",
+        ),
         ("args.s", "args.s has the wrong type"),
     ] {
         assert_eq!(outcome_with(ARGS, source).unwrap_err().1, message);
@@ -141,19 +195,29 @@ fn a_mistake_says_what_to_write() {
         ("path(args.p).within('srv')", "absolute"),
         ("1u == 1", "unsigned"),
     ] {
-        assert!(mistake_in(source).contains(advice), "{}", mistake_in(source));
+        assert!(
+            mistake_in(source).contains(advice),
+            "{}",
+            mistake_in(source)
+        );
     }
 }
 
 #[test]
 fn length_and_depth_are_bounded() {
-    let nested = |levels: usize| format!("{}true{}", "(".repeat(levels - 1), ")".repeat(levels - 1));
+    let nested =
+        |levels: usize| format!("{}true{}", "(".repeat(levels - 1), ")".repeat(levels - 1));
     assert_true(&[
         &nested(64),
         &["false"; 400].join("||").replacen("false", "true", 1),
         &format!("{:4096}", "true"),
     ]);
-    for deep in [nested(65), "!".repeat(4000) + "true", "1".to_owned() + &"+1".repeat(64), "[".repeat(4000)] {
+    for deep in [
+        nested(65),
+        "!".repeat(4000) + "true",
+        "1".to_owned() + &"+1".repeat(64),
+        "[".repeat(4000),
+    ] {
         assert!(mistake_in(&deep).contains("64 levels"));
     }
     assert!(mistake_in(&format!("{:4097}", "true")).contains("4096 characters"));
@@ -172,7 +236,10 @@ fn a_pass_over_the_largest_input_fits_the_budget_and_a_loop_within_a_loop_does_n
         (&list, "size(args.map(x, x * 2.0)) > 0"),
         (&map, "args.all(k, args[k] == 1)"),
         (&text, "args.split(',').all(x, x != 'b')"),
-        (&text, r"!args.matches(r'(?i)\b(insert|update|delete|drop|alter)\b')"),
+        (
+            &text,
+            r"!args.matches(r'(?i)\b(insert|update|delete|drop|alter)\b')",
+        ),
     ] {
         assert_eq!(outcome_with(args, source), Ok(true), "{source}");
     }
@@ -183,24 +250,36 @@ fn a_pass_over_the_largest_input_fits_the_budget_and_a_loop_within_a_loop_does_n
         (&text, "args.split(',').all(x, !args.contains('b'))"),
         (&text, &doubling),
     ] {
-        assert_eq!(outcome_with(args, source).unwrap_err().0, Problem::TooMuchWork, "{source}");
+        assert_eq!(
+            outcome_with(args, source).unwrap_err().0,
+            Problem::TooMuchWork,
+            "{source}"
+        );
     }
 }
 
 #[test]
 fn an_item_is_found_only_by_a_whole_number_and_a_member_only_in_a_map() {
     assert_true(&["args.list[args.n - 1.0] == 'x'"]);
-    assert_fails(Problem::NoSuchItem, &["args.list[args.n / 4.0] == 1", "args.map[args.n] == 1"]);
+    assert_fails(
+        Problem::NoSuchItem,
+        &["args.list[args.n / 4.0] == 1", "args.map[args.n] == 1"],
+    );
     assert_fails(Problem::Incomparable, &["args.none in args.map"]);
     assert_fails(Problem::WrongType, &["args.s - args.s == 0"]);
 }
 
 #[test]
 fn each_of_several_large_objects_has_its_own_members() {
-    let object =
-        |value| format!("{{{}}}", Vec::from_iter((0..200).map(|key| format!("\"{key}\":{value}"))).join(","));
+    let object = |value| {
+        format!(
+            "{{{}}}",
+            Vec::from_iter((0..200).map(|key| format!("\"{key}\":{value}"))).join(",")
+        )
+    };
     let args = format!("[{}]", Vec::from_iter((0..20).map(object)).join(","));
-    let source = "[0, 7, 19, 0].all(at, args[at]['199'] == at) && args.all(each, each['0'] == each['199'])";
+    let source =
+        "[0, 7, 19, 0].all(at, args[at]['199'] == at) && args.all(each, each['0'] == each['199'])";
     assert_eq!(outcome_with(&args, source), Ok(true));
 }
 
@@ -208,7 +287,11 @@ fn each_of_several_large_objects_has_its_own_members() {
 fn only_a_number_from_1e21_on_is_taken_as_exact_for_its_exponent() {
     assert_eq!(outcome_with("1.5e300", "args > 0"), Ok(true));
     for inexact in ["9.007199254740993e15", "1000000000000000000000001"] {
-        assert_eq!(outcome_with(inexact, "args > 0").unwrap_err().0, Problem::Inexact, "{inexact}");
+        assert_eq!(
+            outcome_with(inexact, "args > 0").unwrap_err().0,
+            Problem::Inexact,
+            "{inexact}"
+        );
     }
 }
 
@@ -222,12 +305,20 @@ fn split_keeps_empty_parts_and_cuts_between_letters() {
 
 #[test]
 fn long_lists_and_searches_are_paid_for() {
-    let (name, commas) = (format!("\"/{}\"", "a".repeat(500_000)), format!("\"{}\"", ",".repeat(1_000_000)));
+    let name = format!("\"/{}\"", "a".repeat(500_000));
+    let commas = format!("\"{}\"", ",".repeat(1_000_000));
     for (args, source) in [
-        (&commas, "size(args.split(',') + args.split(',')) > 0".into()),
+        (
+            &commas,
+            "size(args.split(',') + args.split(',')) > 0".into(),
+        ),
         (&name, format!("path(args).glob('/{}')", "b".repeat(1_000))),
     ] {
-        assert_eq!(outcome_with(args, &source).unwrap_err().0, Problem::TooMuchWork, "{source}");
+        assert_eq!(
+            outcome_with(args, &source).unwrap_err().0,
+            Problem::TooMuchWork,
+            "{source}"
+        );
     }
 }
 

@@ -27,7 +27,10 @@ fn is_name_byte(byte: u8) -> bool {
 
 impl<'s> Tokens<'s> {
     pub fn new(source: &'s str) -> Self {
-        Self { source, rest: source }
+        Self {
+            source,
+            rest: source,
+        }
     }
 
     fn offset(&self) -> usize {
@@ -35,7 +38,10 @@ impl<'s> Tokens<'s> {
     }
 
     fn take(&mut self, length: usize) -> &'s str {
-        let (taken, rest) = self.rest.split_at_checked(length).unwrap_or((self.rest, ""));
+        let (taken, rest) = self
+            .rest
+            .split_at_checked(length)
+            .unwrap_or((self.rest, ""));
         self.rest = rest;
         taken
     }
@@ -63,11 +69,16 @@ impl<'s> Tokens<'s> {
             }),
             _ => self.symbol(),
         };
-        token.map(|token| (token, start)).map_err(|problem| Mistake::at(start, problem))
+        token
+            .map(|token| (token, start))
+            .map_err(|problem| Mistake::at(start, problem))
     }
 
     fn symbol(&mut self) -> Result<Token<'s>, &'static str> {
-        if let Some(symbol) = SYMBOLS.split(' ').find(|symbol| self.rest.starts_with(symbol)) {
+        if let Some(symbol) = SYMBOLS
+            .split(' ')
+            .find(|symbol| self.rest.starts_with(symbol))
+        {
             self.take(symbol.len());
             return Ok(Token::Symbol(symbol));
         }
@@ -103,11 +114,19 @@ impl<'s> Tokens<'s> {
                 self.take(2);
                 self.take_while(is_digit);
             }
-            match self.source.get(start..self.offset()).filter(|written| *written != whole) {
+            match self
+                .source
+                .get(start..self.offset())
+                .filter(|written| *written != whole)
+            {
                 None => Token::Int(whole.parse().or(Err(TOO_LARGE))?),
-                Some(written) => {
-                    Token::Double(written.parse::<f64>().ok().filter(|n| n.is_finite()).ok_or(TOO_LARGE)?)
-                }
+                Some(written) => Token::Double(
+                    written
+                        .parse::<f64>()
+                        .ok()
+                        .filter(|n| n.is_finite())
+                        .ok_or(TOO_LARGE)?,
+                ),
             }
         };
         match self.rest.as_bytes() {
@@ -125,7 +144,9 @@ impl<'s> Tokens<'s> {
         let mut text = String::new();
         while !self.rest.starts_with(quote) {
             let at = self.offset();
-            let letter = self.letter().filter(|letter| is_triple || !matches!(letter, '\n' | '\r'));
+            let letter = self
+                .letter()
+                .filter(|letter| is_triple || !matches!(letter, '\n' | '\r'));
             text.push(match letter.ok_or_else(|| Mistake::at(start, "this string is not closed"))? {
                 '\\' if !is_raw => self.escape().ok_or_else(|| {
                     Mistake::at(
@@ -170,7 +191,9 @@ impl<'s> Tokens<'s> {
     }
 
     fn code_point(&mut self, digits: usize, radix: u32) -> Option<char> {
-        let code = (0..digits).try_fold(0, |code, _| Some(code * radix + self.letter()?.to_digit(radix)?));
+        let code = (0..digits).try_fold(0, |code, _| {
+            Some(code * radix + self.letter()?.to_digit(radix)?)
+        });
         char::from_u32(code?)
     }
 }

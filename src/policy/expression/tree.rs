@@ -20,8 +20,15 @@ pub enum Variable {
 }
 
 impl Variable {
-    pub(super) const ALL: [Self; 7] =
-        [Self::Args, Self::Context, Self::Agent, Self::Role, Self::Skill, Self::Ran, Self::OpenedBy];
+    pub(super) const ALL: [Self; 7] = [
+        Self::Args,
+        Self::Context,
+        Self::Agent,
+        Self::Role,
+        Self::Skill,
+        Self::Ran,
+        Self::OpenedBy,
+    ];
 
     pub(super) fn bit(self) -> u8 {
         1 << self as u8
@@ -122,6 +129,10 @@ impl Node {
     }
 
     pub fn literal_text(&self) -> Option<&str> {
-        if let Form::Text(text) = &self.form { Some(text) } else { None }
+        if let Form::Text(text) = &self.form {
+            Some(text)
+        } else {
+            None
+        }
     }
 }

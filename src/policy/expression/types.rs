@@ -36,7 +36,11 @@ impl Types {
     pub const CONTAINER: Self = Self::LIST.or(Self::MAP);
     pub const KEY: Self = Self::BOOL.or(Self::INT).or(Self::STRING);
     /// JSON has no integers: each of its numbers is a double.
-    pub const JSON: Self = Self::NULL.or(Self::BOOL).or(Self::DOUBLE).or(Self::STRING).or(Self::CONTAINER);
+    pub const JSON: Self = Self::NULL
+        .or(Self::BOOL)
+        .or(Self::DOUBLE)
+        .or(Self::STRING)
+        .or(Self::CONTAINER);
     /// All but the results of readers, which can only be asked through their methods.
     pub const PLAIN: Self = Self::JSON.or(Self::INT).or(Self::TYPE);
     pub const ANY: Self = Self::PLAIN.or(Self::URL).or(Self::EMAIL).or(Self::PATH);
@@ -59,11 +63,18 @@ impl Types {
 
     /// In a comparison, integers and doubles are one type.
     pub fn with_numbers_as_one(self) -> Self {
-        if self.overlaps(Self::NUMBER) { self.or(Self::NUMBER) } else { self }
+        if self.overlaps(Self::NUMBER) {
+            self.or(Self::NUMBER)
+        } else {
+            self
+        }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        NAMES.iter().find(|(_, known, _)| *known == name).map(|(types, ..)| *types)
+        NAMES
+            .iter()
+            .find(|(_, known, _)| *known == name)
+            .map(|(types, ..)| *types)
     }
 
     pub fn in_words(self) -> String {
@@ -71,7 +82,10 @@ impl Types {
             return "a JSON value".into();
         }
         let included = NAMES.iter().filter(|(one, ..)| self.includes(*one));
-        included.map(|(.., words)| *words).collect::<Vec<_>>().join(" or ")
+        included
+            .map(|(.., words)| *words)
+            .collect::<Vec<_>>()
+            .join(" or ")
     }
 }
 
@@ -84,25 +98,47 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    pub const JSON: Self = Self { types: Types::JSON, inside: Types::JSON };
-    pub const STRINGS: Self = Self { types: Types::LIST, inside: Types::STRING };
+    pub const JSON: Self = Self {
+        types: Types::JSON,
+        inside: Types::JSON,
+    };
+    pub const STRINGS: Self = Self {
+        types: Types::LIST,
+        inside: Types::STRING,
+    };
 
     pub fn of(types: Types) -> Self {
-        Self { types, inside: Types::NONE }
+        Self {
+            types,
+            inside: Types::NONE,
+        }
     }
 
     pub fn or(self, other: Self) -> Self {
-        Self { types: self.types.or(other.types), inside: self.inside.or(other.inside) }
+        Self {
+            types: self.types.or(other.types),
+            inside: self.inside.or(other.inside),
+        }
     }
 
     /// A list or a map that holds values of this shape.
     pub fn held_in(self, container: Types) -> Self {
-        Self { types: container, inside: self.types.or(self.inside) }
+        Self {
+            types: container,
+            inside: self.types.or(self.inside),
+        }
     }
 
     /// One of its items, keys or values. Nothing is known of the items of an empty list.
     pub fn part(self) -> Self {
-        let types = if self.inside == Types::NONE { Types::ANY } else { self.inside };
-        Self { types, inside: types }
+        let types = if self.inside == Types::NONE {
+            Types::ANY
+        } else {
+            self.inside
+        };
+        Self {
+            types,
+            inside: types,
+        }
     }
 }

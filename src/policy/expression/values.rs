@@ -66,9 +66,16 @@ impl Values {
         if list.raw().len() < SHORTEST_INDEXED {
             return None;
         }
-        match (self.lists.get_or_init(|| self.index_lists()).get(&list.raw().as_ptr().addr())?, wanted) {
+        match (
+            self.lists
+                .get_or_init(|| self.index_lists())
+                .get(&list.raw().as_ptr().addr())?,
+            wanted,
+        ) {
             (ListIndex::Texts(texts), Datum::Text(text)) => Some(texts.contains(&**text)),
-            (ListIndex::Numbers(numbers), Datum::Double(number)) => Some(numbers.contains(&bits_of(*number))),
+            (ListIndex::Numbers(numbers), Datum::Double(number)) => {
+                Some(numbers.contains(&bits_of(*number)))
+            }
             (ListIndex::Numbers(numbers), Datum::Int(number)) => {
                 Some(numbers.contains(&bits_of(exact_double(*number).ok()?)))
             }
@@ -85,7 +92,11 @@ impl Values {
             }
             match ListIndex::of(value) {
                 Some(index) => _ = lists.insert(value.raw().as_ptr().addr(), index),
-                None => unvisited.extend(value.items().chain(value.members().map(|(_, member)| member))),
+                None => unvisited.extend(
+                    value
+                        .items()
+                        .chain(value.members().map(|(_, member)| member)),
+                ),
             }
         }
         lists

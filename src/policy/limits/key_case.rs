@@ -5,7 +5,8 @@ use crate::json::Value;
 
 /// Goes through the upper case, so that the long s and the Kelvin sign fold as they do in those readers.
 pub fn folded(key: &str) -> impl Iterator<Item = char> {
-    key.chars().filter_map(|letter| letter.to_uppercase().next()?.to_lowercase().next())
+    key.chars()
+        .filter_map(|letter| letter.to_uppercase().next()?.to_lowercase().next())
 }
 
 pub fn is_lookalike(key: &str, wanted: &str) -> bool {
@@ -18,7 +19,11 @@ pub fn is_lookalike(key: &str, wanted: &str) -> bool {
 /// Whether a tool might read `field` from another member of `input` than the one with that very key. A dot in
 /// a field never descends, so `{"a": {"b": 1}}` is such a member for the field `a.b`.
 pub fn is_ambiguous(input: Value, field: &str) -> bool {
-    let parents = || field.match_indices('.').filter_map(|(dot, _)| field.get(..dot));
+    let parents = || {
+        field
+            .match_indices('.')
+            .filter_map(|(dot, _)| field.get(..dot))
+    };
     input.members().any(|(key, value)| {
         let key = key.text();
         is_lookalike(&key, field)
@@ -35,7 +40,15 @@ mod tests {
         for key in ["Tasks", "TASKS", "ta\u{17f}ks", "tas\u{212a}s"] {
             assert!(is_lookalike(key, "tasks"), "{key}");
         }
-        assert!(is_lookalike("\u{130}d", "id") && is_lookalike("\u{131}d", "id") && is_lookalike("É", "é"));
-        assert!(!is_lookalike("tasks", "tasks") && !is_lookalike("task", "tasks") && !is_lookalike("é", "e"));
+        assert!(
+            is_lookalike("\u{130}d", "id")
+                && is_lookalike("\u{131}d", "id")
+                && is_lookalike("É", "é")
+        );
+        assert!(
+            !is_lookalike("tasks", "tasks")
+                && !is_lookalike("task", "tasks")
+                && !is_lookalike("é", "e")
+        );
     }
 }

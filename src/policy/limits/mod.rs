@@ -26,14 +26,21 @@ pub fn is_skill_name(name: &str) -> bool {
 /// The name and the version's digits.
 pub fn split_skill_ref(reference: &str) -> Option<(&str, &str)> {
     let (name, digits) = reference.split_once('@')?;
-    let is_version =
-        !digits.is_empty() && !digits.starts_with('0') && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let is_version = !digits.is_empty()
+        && !digits.starts_with('0')
+        && digits.bytes().all(|byte| byte.is_ascii_digit());
     (is_skill_name(name) && is_version).then_some((name, digits))
 }
 
 pub fn parse_skill_ref(reference: &str) -> Option<(&str, u32)> {
     let (name, digits) = split_skill_ref(reference)?;
-    Some((name, digits.parse().ok().filter(|&version| version <= MAX_SKILL_VERSION)?))
+    Some((
+        name,
+        digits
+            .parse()
+            .ok()
+            .filter(|&version| version <= MAX_SKILL_VERSION)?,
+    ))
 }
 
 #[derive(Default, Deserialize, Tsify)]
@@ -138,7 +145,11 @@ pub(crate) fn filled(field: &str, text: Option<&str>) -> Result<(), Invalid> {
 }
 
 pub(crate) fn not_negative(field: &str, number: Option<f64>) -> Result<(), Invalid> {
-    Invalid::unless(number.is_none_or(|number| number >= 0.0), field, "must not be negative")
+    Invalid::unless(
+        number.is_none_or(|number| number >= 0.0),
+        field,
+        "must not be negative",
+    )
 }
 
 impl RoleLimits {
@@ -146,9 +157,14 @@ impl RoleLimits {
         let limits: Self = value.decode(Nulls::Refused)?;
         for (reference, skill) in limits.skills.iter() {
             if split_skill_ref(reference).is_none() {
-                return Err(Invalid::at(Path::of(&["skills", reference]), SKILL_REF_FORM));
+                return Err(Invalid::at(
+                    Path::of(&["skills", reference]),
+                    SKILL_REF_FORM,
+                ));
             }
-            skill.validate().map_err(|invalid| invalid.under(reference).under("skills"))?;
+            skill
+                .validate()
+                .map_err(|invalid| invalid.under(reference).under("skills"))?;
         }
         Ok(limits)
     }
@@ -164,16 +180,23 @@ impl SkillLimits {
         let amount = self.max_amount_per_invocation.map(|_| self.amount_field());
         let listed = self.allowlist.as_ref().map(|list| list.field.as_str());
         let path = self.path_scope.as_ref().map(|scope| scope.field.as_str());
-        let counted = self.quotas.iter().filter_map(|quota| quota.field.as_deref());
+        let counted = self
+            .quotas
+            .iter()
+            .filter_map(|quota| quota.field.as_deref());
         [amount, listed, path].into_iter().flatten().chain(counted)
     }
 
     /// The quotas that a call is charged for. Those that share a key share a total, so each field adds to it once.
     pub fn charged_quotas(&self) -> impl Iterator<Item = &Quota> {
-        self.quotas.iter().enumerate().filter_map(|(position, quota)| {
-            let mut earlier = self.quotas.iter().take(position);
-            (!earlier.any(|other| other.key == quota.key && other.field == quota.field)).then_some(quota)
-        })
+        self.quotas
+            .iter()
+            .enumerate()
+            .filter_map(|(position, quota)| {
+                let mut earlier = self.quotas.iter().take(position);
+                (!earlier.any(|other| other.key == quota.key && other.field == quota.field))
+                    .then_some(quota)
+            })
     }
 
     fn validate(&self) -> Result<(), Invalid> {
@@ -188,7 +211,9 @@ impl SkillLimits {
             .try_for_each(PathScope::validate)
             .map_err(|invalid| invalid.under("pathScope"))?;
         for (index, quota) in self.quotas.iter().enumerate() {
-            quota.validate().map_err(|invalid| invalid.under(index).under("quotas"))?;
+            quota
+                .validate()
+                .map_err(|invalid| invalid.under(index).under("quotas"))?;
         }
         Ok(())
     }
@@ -197,9 +222,16 @@ impl SkillLimits {
 impl Allowlist {
     fn validate(&self) -> Result<(), Invalid> {
         filled("field", Some(&self.field))?;
-        Invalid::unless(!self.values.is_empty(), "values", "must list at least one value")?;
+        Invalid::unless(
+            !self.values.is_empty(),
+            "values",
+            "must list at least one value",
+        )?;
         match self.values.iter().position(String::is_empty) {
-            Some(index) => Err(Invalid::at(Path::of(&["values"]).then(index), "must not be empty")),
+            Some(index) => Err(Invalid::at(
+                Path::of(&["values"]).then(index),
+                "must not be empty",
+            )),
             None => Ok(()),
         }
     }
@@ -216,7 +248,11 @@ impl Quota {
 impl PathScope {
     fn validate(&self) -> Result<(), Invalid> {
         filled("field", Some(&self.field))?;
-        Invalid::unless(paths::is_valid_prefix(&self.prefix), "prefix", paths::PREFIX_FORM)
+        Invalid::unless(
+            paths::is_valid_prefix(&self.prefix),
+            "prefix",
+            paths::PREFIX_FORM,
+        )
     }
 
     /// Compares the path as it is written. Nothing is decoded.
@@ -238,8 +274,21 @@ mod tests {
 
     #[test]
     fn a_skill_reference_has_one_spelling() {
-        assert_eq!(parse_skill_ref("pay-2@2147483647"), Some(("pay-2", 2_147_483_647)));
-        for wrong in ["pay", "pay@", "@1", "Pay@1", "-pay@1", "pay@0", "pay@01", "pay@+1", "pay@2147483648"] {
+        assert_eq!(
+            parse_skill_ref("pay-2@2147483647"),
+            Some(("pay-2", 2_147_483_647))
+        );
+        for wrong in [
+            "pay",
+            "pay@",
+            "@1",
+            "Pay@1",
+            "-pay@1",
+            "pay@0",
+            "pay@01",
+            "pay@+1",
+            "pay@2147483648",
+        ] {
             assert_eq!(parse_skill_ref(wrong), None, "{wrong}");
         }
     }
@@ -247,14 +296,32 @@ mod tests {
     #[test]
     fn a_mistake_is_refused_by_its_path() {
         let mistakes = [
-            (r#"{"maxAmountPerInvocation": -1}"#, "maxAmountPerInvocation"),
-            (r#"{"maxAmountPerInvocation": null}"#, "maxAmountPerInvocation"),
+            (
+                r#"{"maxAmountPerInvocation": -1}"#,
+                "maxAmountPerInvocation",
+            ),
+            (
+                r#"{"maxAmountPerInvocation": null}"#,
+                "maxAmountPerInvocation",
+            ),
             (r#"{"maxInvocationsPerRun": 1.5}"#, "maxInvocationsPerRun"),
             (r#"{"amountField": ""}"#, "amountField"),
-            (r#"{"allowlist": {"field": "to", "values": []}}"#, "allowlist.values"),
-            (r#"{"allowlist": {"field": "to", "values": ["a", ""]}}"#, "allowlist.values[1]"),
-            (r#"{"pathScope": {"field": "path", "prefix": "docs"}}"#, "pathScope.prefix"),
-            (r#"{"quotas": [{"key": "usd", "max": 1, "window": "year"}]}"#, "quotas[0].window"),
+            (
+                r#"{"allowlist": {"field": "to", "values": []}}"#,
+                "allowlist.values",
+            ),
+            (
+                r#"{"allowlist": {"field": "to", "values": ["a", ""]}}"#,
+                "allowlist.values[1]",
+            ),
+            (
+                r#"{"pathScope": {"field": "path", "prefix": "docs"}}"#,
+                "pathScope.prefix",
+            ),
+            (
+                r#"{"quotas": [{"key": "usd", "max": 1, "window": "year"}]}"#,
+                "quotas[0].window",
+            ),
             (r#"{"quota": []}"#, "quota"),
         ];
         for (limits, path) in mistakes {

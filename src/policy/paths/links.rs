@@ -55,13 +55,19 @@ impl TryFrom<CanonicalJson> for Links {
     type Error = &'static str;
 
     fn try_from(json: CanonicalJson) -> Result<Self, Self::Error> {
-        const FORM: &str = "must map each link's absolute path to its target, or to null if it is unreadable";
+        const FORM: &str =
+            "must map each link's absolute path to its target, or to null if it is unreadable";
         let document = json.parse();
         let links = document.root().members().map(|(path, target)| {
-            let is_valid = is_absolute(&path.text()) && matches!(target.kind(), Kind::String | Kind::Null);
+            let is_valid =
+                is_absolute(&path.text()) && matches!(target.kind(), Kind::String | Kind::Null);
             is_valid.then(|| (path.text().into(), target.as_str().map(String::from)))
         });
-        links.collect::<Option<_>>().filter(|_| json.is_object()).map(Self).ok_or(FORM)
+        links
+            .collect::<Option<_>>()
+            .filter(|_| json.is_object())
+            .map(Self)
+            .ok_or(FORM)
     }
 }
 
@@ -76,7 +82,9 @@ impl Links {
 
     /// As an event keeps them. Gives `None` if there are no links.
     pub fn recorded(&self) -> Option<CanonicalJson> {
-        Some(self).filter(|links| !links.is_empty()).and_then(CanonicalJson::encode)
+        Some(self)
+            .filter(|links| !links.is_empty())
+            .and_then(CanonicalJson::encode)
     }
 
     /// Finds the links that these paths pass through. `look_up` is asked about each place once.
@@ -85,16 +93,18 @@ impl Links {
         look_up: &mut dyn FnMut(&str) -> Entry,
     ) -> Self {
         let mut seen: BTreeMap<String, Entry> = BTreeMap::new();
-        let (mut steps, mut has_given_up) = (0, false);
+        let mut steps = 0;
+        let mut has_given_up = false;
         for reading in paths.into_iter().flat_map(|path| readings(path.as_ref())) {
             walk(&reading, &mut |place| {
                 let known = seen.get(place).cloned();
-                has_given_up = steps > SEARCH_STEPS || known.is_none() && seen.len() == SEARCH_PLACES;
+                has_given_up =
+                    steps > SEARCH_STEPS || known.is_none() && seen.len() == SEARCH_PLACES;
                 if has_given_up {
                     return Entry::Unreadable;
                 }
-                let entry =
-                    known.unwrap_or_else(|| seen.entry(place.into()).or_insert(look_up(place)).clone());
+                let entry = known
+                    .unwrap_or_else(|| seen.entry(place.into()).or_insert(look_up(place)).clone());
                 // A long place takes longer to find among the others.
                 steps += 1 + place.len() / 64;
                 if let Entry::Link(target) = &entry {
@@ -118,7 +128,10 @@ impl Links {
     pub fn follow(&self, path: &str) -> Followed {
         let mut work = path.len();
         if self.0.get(ROOT) == Some(&None) {
-            return Followed { ends: Vec::new(), work };
+            return Followed {
+                ends: Vec::new(),
+                work,
+            };
         }
         let mut look_up = |place: &str| {
             work += place.len();
@@ -132,7 +145,10 @@ impl Links {
                 None => Entry::Plain,
             }
         };
-        let ends: Option<Vec<String>> = readings(path).iter().map(|path| walk(path, &mut look_up)).collect();
+        let ends: Option<Vec<String>> = readings(path)
+            .iter()
+            .map(|path| walk(path, &mut look_up))
+            .collect();
         let mut ends = ends.unwrap_or_default();
         ends.sort();
         ends.dedup();
@@ -147,7 +163,8 @@ fn readings(text: &str) -> Vec<String> {
     for text in [text, without_trailing_marks(text)] {
         if Style::of(text) == Some(Style::Posix) {
             for text in [text.to_owned(), text.replace('\\', "/")] {
-                readings.extend(AbsolutePath::posix(&text, super::SLASH).map(|path| path.to_string()));
+                readings
+                    .extend(AbsolutePath::posix(&text, super::SLASH).map(|path| path.to_string()));
                 readings.push(text);
             }
         } else {
@@ -164,12 +181,18 @@ fn readings(text: &str) -> Vec<String> {
 /// passed like a plain one, since the tool may create it.
 fn walk(path: &str, look_up: &mut dyn FnMut(&str) -> Entry) -> Option<String> {
     let is_posix = Style::of(path)? == Style::Posix;
-    let separators: &[char] = if is_posix { super::SLASH } else { super::EITHER_SLASH };
+    let separators: &[char] = if is_posix {
+        super::SLASH
+    } else {
+        super::EITHER_SLASH
+    };
     let separator = if is_posix { '/' } else { '\\' };
     // `place` holds no link. It is empty for the root of a POSIX path, and `C:` for that of a drive.
-    let (mut place, mut ahead) = (String::new(), Vec::new());
+    let mut place = String::new();
+    let mut ahead = Vec::new();
     let mut next_path = Some(path.to_owned());
-    let (mut links_passed, mut names_below_missing) = (0, 0_usize);
+    let mut links_passed = 0;
+    let mut names_below_missing = 0_usize;
     loop {
         if let Some(path) = next_path.take() {
             let mut names = path.split(separators);
@@ -181,7 +204,12 @@ fn walk(path: &str, look_up: &mut dyn FnMut(&str) -> Entry) -> Option<String> {
                 None if is_posix || !path.starts_with('\\') => {}
                 _ => return None,
             }
-            ahead.extend(names.filter(|name| !matches!(*name, "" | ".")).rev().map(String::from));
+            ahead.extend(
+                names
+                    .filter(|name| !matches!(*name, "" | "."))
+                    .rev()
+                    .map(String::from),
+            );
         }
         let Some(name) = ahead.pop() else { break };
         if name == ".." {
@@ -192,8 +220,16 @@ fn walk(path: &str, look_up: &mut dyn FnMut(&str) -> Entry) -> Option<String> {
         let folder_length = place.len();
         place.push(separator);
         // Windows ignores case, so a prefix must meet the same links as a path that is spelt otherwise.
-        place.push_str(&if is_posix { name } else { name.to_ascii_lowercase() });
-        match if names_below_missing > 0 { Entry::Missing } else { look_up(&place) } {
+        place.push_str(&if is_posix {
+            name
+        } else {
+            name.to_ascii_lowercase()
+        });
+        match if names_below_missing > 0 {
+            Entry::Missing
+        } else {
+            look_up(&place)
+        } {
             Entry::Plain => {}
             Entry::Missing => names_below_missing += 1,
             Entry::Link(target) if links_passed < LINKS_IN_A_PATH => {
@@ -224,13 +260,16 @@ mod tests {
     ];
 
     fn found(path: &str) -> Links {
-        Links::find([path], &mut |place| match DISK.iter().find(|(link, _)| *link == place) {
-            Some((_, target)) => Entry::Link((*target).into()),
-            None if place.ends_with("locked") => Entry::Unreadable,
-            None if place.ends_with("new") => Entry::Missing,
-            None if place.contains("new/") => panic!("{place} is below a missing folder"),
-            None => Entry::Plain,
-        })
+        Links::find(
+            [path],
+            &mut |place| match DISK.iter().find(|(link, _)| *link == place) {
+                Some((_, target)) => Entry::Link((*target).into()),
+                None if place.ends_with("locked") => Entry::Unreadable,
+                None if place.ends_with("new") => Entry::Missing,
+                None if place.contains("new/") => panic!("{place} is below a missing folder"),
+                None => Entry::Plain,
+            },
+        )
     }
 
     fn ends(path: &str) -> Vec<String> {
@@ -255,7 +294,10 @@ mod tests {
     #[test]
     fn only_the_links_on_the_way_are_carried() {
         assert!(found("/app/src/main.rs").is_empty());
-        assert_eq!(found("/app/chain/a").0.into_keys().collect::<Vec<_>>(), ["/app/chain", "/app/vendor"]);
+        assert_eq!(
+            found("/app/chain/a").0.into_keys().collect::<Vec<_>>(),
+            ["/app/chain", "/app/vendor"]
+        );
     }
 
     #[test]

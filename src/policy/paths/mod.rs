@@ -46,16 +46,21 @@ impl<'a> AbsolutePath<'a> {
     /// names as well as admit them, so this also refuses any other spelling of a name.
     pub fn unambiguous(text: &'a str) -> Option<Self> {
         // The long s and the Kelvin sign are `s` and `k` to a file system that ignores case.
-        let is_alias = |letter: char| letter.is_control() || matches!(letter, '\u{17f}' | '\u{212a}');
+        let is_alias =
+            |letter: char| letter.is_control() || matches!(letter, '\u{17f}' | '\u{212a}');
         if text.contains(is_alias) || without_trailing_marks(text).len() < text.len() {
             return None;
         }
         if Style::of(text)? == Style::Posix {
             // `//server/share` is a share to Windows.
-            return Self::posix(text, SLASH).filter(|_| !text.starts_with("//") && !text.contains('\\'));
+            return Self::posix(text, SLASH)
+                .filter(|_| !text.starts_with("//") && !text.contains('\\'));
         }
         // `ENV~1` may be the short name of `.env`.
-        let has_short_name = text.as_bytes().windows(2).any(|pair| matches!(pair, [b'~', b'0'..=b'9']));
+        let has_short_name = text
+            .as_bytes()
+            .windows(2)
+            .any(|pair| matches!(pair, [b'~', b'0'..=b'9']));
         Self::windows(text).filter(|_| !has_short_name)
     }
 
@@ -78,7 +83,10 @@ impl<'a> AbsolutePath<'a> {
                 name => names.push(name),
             }
         }
-        Some(Self { style: Style::Posix, names })
+        Some(Self {
+            style: Style::Posix,
+            names,
+        })
     }
 
     fn windows(text: &'a str) -> Option<Self> {
@@ -88,7 +96,12 @@ impl<'a> AbsolutePath<'a> {
             [b'/' | b'\\', b'/' | b'\\', ..] => {
                 // Neither `?` nor `.` is a plain name, so the device namespaces end here.
                 let root = [segments.nth(2)?, segments.next()?];
-                (Style::Share, root.into_iter().all(is_plain_windows_name).then(|| root.to_vec())?)
+                (
+                    Style::Share,
+                    root.into_iter()
+                        .all(is_plain_windows_name)
+                        .then(|| root.to_vec())?,
+                )
             }
             _ => return None,
         };
@@ -109,7 +122,11 @@ impl<'a> AbsolutePath<'a> {
     pub fn is_within(&self, folder: &AbsolutePath) -> bool {
         // Each Windows volume has its own table for the case of other letters, so those must be equal.
         let same = |(ours, theirs): (&&str, &&str)| {
-            if self.style == Style::Posix { ours == theirs } else { ours.eq_ignore_ascii_case(theirs) }
+            if self.style == Style::Posix {
+                ours == theirs
+            } else {
+                ours.eq_ignore_ascii_case(theirs)
+            }
         };
         self.style == folder.style
             && self.names.len() >= folder.names.len()
@@ -132,13 +149,18 @@ impl Display for AbsolutePath<'_> {
 /// follows a colon as a stream, and opens a device for some names in any folder.
 fn is_plain_windows_name(name: &str) -> bool {
     let is_special = |byte: u8| byte < b' ' || b"<>:\"|?*".contains(&byte);
-    !matches!(name.as_bytes(), [] | [.., b'.' | b' ']) && !name.bytes().any(is_special) && !is_device(name)
+    !matches!(name.as_bytes(), [] | [.., b'.' | b' '])
+        && !name.bytes().any(is_special)
+        && !is_device(name)
 }
 
 fn is_device(name: &str) -> bool {
     let stem = name.split('.').next().unwrap_or(name).trim_end_matches(' ');
-    let is_any =
-        |text: &str, devices: &[&str]| devices.iter().any(|device| text.eq_ignore_ascii_case(device));
+    let is_any = |text: &str, devices: &[&str]| {
+        devices
+            .iter()
+            .any(|device| text.eq_ignore_ascii_case(device))
+    };
     let numbered = stem.strip_suffix(|last| matches!(last, '0'..='9' | '¹' | '²' | '³'));
     is_any(stem, &["con", "prn", "aux", "nul", "conin$", "conout$"])
         || numbered.is_some_and(|port| is_any(port, &["com", "lpt"]))
@@ -154,7 +176,8 @@ pub const PREFIX_FORM: &str = "must start with \"/\", a drive (\"C:\\\") or a sh
 
 pub fn is_valid_prefix(prefix: &str) -> bool {
     let is_well_formed = if is_windows_prefix(prefix) {
-        AbsolutePath::windows(prefix).is_some() && !prefix.split(EITHER_SLASH).any(|segment| segment == "..")
+        AbsolutePath::windows(prefix).is_some()
+            && !prefix.split(EITHER_SLASH).any(|segment| segment == "..")
     } else {
         // The server lets ".." stand directly after the first slash, where it does nothing.
         !prefix.split(SLASH).skip(2).any(|segment| segment == "..")
@@ -174,8 +197,12 @@ pub fn leads_within(path: &str, prefix: &str, links: &Links) -> bool {
     if links.is_empty() {
         return true;
     }
-    let (ends, folders) = (links.follow(path).ends, links.follow(prefix).ends);
-    !ends.is_empty() && ends.iter().all(|end| folders.iter().any(|folder| is_within(end, folder)))
+    let ends = links.follow(path).ends;
+    let folders = links.follow(prefix).ends;
+    !ends.is_empty()
+        && ends
+            .iter()
+            .all(|end| folders.iter().any(|folder| is_within(end, folder)))
 }
 
 /// Some tools strip white space and quotes from the end of a path before they open it.
@@ -187,14 +214,19 @@ fn without_trailing_marks(path: &str) -> &str {
 
 fn is_within_as_written(path: &str, prefix: &str) -> bool {
     let holds = |path: Option<AbsolutePath>, prefix: Option<AbsolutePath>| {
-        path.zip(prefix).is_some_and(|(path, prefix)| path.is_within(&prefix))
+        path.zip(prefix)
+            .is_some_and(|(path, prefix)| path.is_within(&prefix))
     };
     if is_windows_prefix(prefix) {
         return holds(AbsolutePath::windows(path), AbsolutePath::windows(prefix));
     }
     // To POSIX a backslash is part of a name, but many tools turn it into a slash.
-    let holds_with =
-        |separators| holds(AbsolutePath::posix(path, separators), AbsolutePath::posix(prefix, separators));
+    let holds_with = |separators| {
+        holds(
+            AbsolutePath::posix(path, separators),
+            AbsolutePath::posix(prefix, separators),
+        )
+    };
     let has_backslash = path.contains('\\') || prefix.contains('\\');
     holds_with(SLASH) && (!has_backslash || holds_with(EITHER_SLASH))
 }
@@ -205,16 +237,34 @@ mod tests {
 
     fn assert_scope(prefix: &str, inside: &[&str], outside: &[&str]) {
         assert!(is_valid_prefix(prefix), "{prefix}");
-        inside.iter().for_each(|path| assert!(is_within(path, prefix), "{path} is inside {prefix}"));
-        outside.iter().for_each(|path| assert!(!is_within(path, prefix), "{path} is outside {prefix}"));
+        inside
+            .iter()
+            .for_each(|path| assert!(is_within(path, prefix), "{path} is inside {prefix}"));
+        outside
+            .iter()
+            .for_each(|path| assert!(!is_within(path, prefix), "{path} is outside {prefix}"));
     }
 
     #[test]
     fn posix_paths_are_resolved_and_compared_by_whole_names() {
         assert_scope(
             "/srv/public/",
-            &["/srv/public", "/srv//public/./a", "/srv/x/../public/a", "/../srv/public", "/srv/public/..a"],
-            &["/srv", "/srv/publicity", "/srv/public/..", "srv/public", "/SRV/public", "", "~/a"],
+            &[
+                "/srv/public",
+                "/srv//public/./a",
+                "/srv/x/../public/a",
+                "/../srv/public",
+                "/srv/public/..a",
+            ],
+            &[
+                "/srv",
+                "/srv/publicity",
+                "/srv/public/..",
+                "srv/public",
+                "/SRV/public",
+                "",
+                "~/a",
+            ],
         );
         assert_scope("/", &["/", "/.."], &["a", r"\a", r"C:\a"]);
     }
@@ -236,7 +286,11 @@ mod tests {
     #[test]
     fn trimming_a_path_does_not_take_it_outside() {
         let outside = ["/srv/public/.. ", "/srv/public/..\n", "/srv/public/..'"];
-        assert_scope("/srv/public", &["/srv/public/a ", "/srv/public/a/.. "], &outside);
+        assert_scope(
+            "/srv/public",
+            &["/srv/public/a ", "/srv/public/a/.. "],
+            &outside,
+        );
     }
 
     #[test]
@@ -249,22 +303,48 @@ mod tests {
     fn windows_ignores_ascii_case_and_takes_both_separators() {
         assert_scope(
             r"C:\Users\Zoë\docs",
-            &[r"c:\USERS\zoë\Docs", "C:/Users/Zoë/docs/a.txt", r"C:\Users\\x\..\Zoë/docs\.\.env"],
-            &[r"D:\Users\Zoë\docs", r"C:\Users\ZOË\docs", r"C:\Users\Zoë\docs2", r"C:\Users\Zoë\docs/../a"],
+            &[
+                r"c:\USERS\zoë\Docs",
+                "C:/Users/Zoë/docs/a.txt",
+                r"C:\Users\\x\..\Zoë/docs\.\.env",
+            ],
+            &[
+                r"D:\Users\Zoë\docs",
+                r"C:\Users\ZOË\docs",
+                r"C:\Users\Zoë\docs2",
+                r"C:\Users\Zoë\docs/../a",
+            ],
         );
     }
 
     #[test]
     fn what_windows_would_change_is_outside() {
-        let names =
-            ["a.", "a ", ".. ", "...", "a:b", "a::$DATA", "*", "a?", "NUL", "con .txt", "Com1.a.b", "LPT²"];
+        let names = [
+            "a.", "a ", ".. ", "...", "a:b", "a::$DATA", "*", "a?", "NUL", "con .txt", "Com1.a.b",
+            "LPT²",
+        ];
         for name in names {
-            assert_scope(r"C:\docs", &[], &[&format!(r"C:\docs\{name}"), &format!(r"C:\docs\{name}\..\a")]);
+            assert_scope(
+                r"C:\docs",
+                &[],
+                &[
+                    &format!(r"C:\docs\{name}"),
+                    &format!(r"C:\docs\{name}\..\a"),
+                ],
+            );
         }
         assert_scope(
             r"C:\docs",
             &[r"C:\docs\console", r"C:\docs\com10", r"C:\docs\a.nul"],
-            &["C:docs", r"\docs", "/docs", r"C:\..\docs", r"\\?\C:\docs", r"\\.\C:\docs", r"\\C:\docs"],
+            &[
+                "C:docs",
+                r"\docs",
+                "/docs",
+                r"C:\..\docs",
+                r"\\?\C:\docs",
+                r"\\.\C:\docs",
+                r"\\C:\docs",
+            ],
         );
     }
 
@@ -273,7 +353,13 @@ mod tests {
         assert_scope(
             r"\\files\team",
             &[r"\\FILES\Team", "//files/team/a", r"\\files\team\a\..\b"],
-            &[r"\\files", r"\files\team", r"\\files\\team", r"\\files\hr\..\team", r"\\files\team\..\team"],
+            &[
+                r"\\files",
+                r"\files\team",
+                r"\\files\\team",
+                r"\\files\hr\..\team",
+                r"\\files\team\..\team",
+            ],
         );
     }
 

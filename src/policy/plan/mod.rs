@@ -146,8 +146,13 @@ impl PolicyChange {
     /// The names of the agent, role, skill and other role; empty where there is none.
     pub fn names(&self) -> [&str; 4] {
         let subject = &self.subject;
-        [&subject.agent, &subject.role, &subject.skill, &subject.other_role]
-            .map(|name| name.as_deref().unwrap_or(""))
+        [
+            &subject.agent,
+            &subject.role,
+            &subject.skill,
+            &subject.other_role,
+        ]
+        .map(|name| name.as_deref().unwrap_or(""))
     }
 
     /// The body of the request that makes this change on a MakerChecker server, given the ids of roles and skills.
@@ -192,8 +197,18 @@ pub struct Ids {
 impl Ids {
     pub fn of(snapshot: &Snapshot) -> Self {
         let mut ids = Self::default();
-        ids.roles.extend(snapshot.roles.iter().map(|(name, role)| (name.clone(), role.id.clone())));
-        ids.skills.extend(snapshot.skills.iter().map(|(name, skill)| (name.clone(), skill.id.clone())));
+        ids.roles.extend(
+            snapshot
+                .roles
+                .iter()
+                .map(|(name, role)| (name.clone(), role.id.clone())),
+        );
+        ids.skills.extend(
+            snapshot
+                .skills
+                .iter()
+                .map(|(name, skill)| (name.clone(), skill.id.clone())),
+        );
         ids
     }
 
@@ -217,7 +232,13 @@ pub fn plan(
     if target == Target::Server {
         server::refuse_gate_features(wanted)?;
     }
-    let mut planner = Planner { current, wanted, scope, target, changes: Vec::new() };
+    let mut planner = Planner {
+        current,
+        wanted,
+        scope,
+        target,
+        changes: Vec::new(),
+    };
     planner.skills()?;
     planner.roles()?;
     planner.new_conflicts();
@@ -272,8 +293,15 @@ impl Planner<'_> {
             // Changes to rules and values word their own.
             _ => [""; 4],
         };
-        let [agent, role, skill, other_role] = names.map(|name| (!name.is_empty()).then(|| name.into()));
-        let subject = PolicySubject { agent, role, skill, other_role, ..PolicySubject::default() };
+        let [agent, role, skill, other_role] =
+            names.map(|name| (!name.is_empty()).then(|| name.into()));
+        let subject = PolicySubject {
+            agent,
+            role,
+            skill,
+            other_role,
+            ..PolicySubject::default()
+        };
         let conflict_description = String::new();
         self.changes.push(PolicyChange {
             action,
@@ -289,22 +317,40 @@ impl Planner<'_> {
 
     fn skills(&mut self) -> Result<(), Invalid> {
         for name in self.wanted.skills.keys() {
-            let SkillPolicy { risk_tier, approval, .. } = self.wanted.skill(name).unwrap_or_default();
+            let SkillPolicy {
+                risk_tier,
+                approval,
+                ..
+            } = self.wanted.skill(name).unwrap_or_default();
             let Some(known) = self.current.skills.get(name) else {
                 self.add(PolicyAction::PublishSkill, "", ["", "", name, ""]);
                 continue;
             };
             if known.risk_tier != risk_tier {
                 let tier = name_of(&known.risk_tier);
-                let problem =
-                    format!("the skill is published as {tier} and cannot change; declare a new version");
-                return Err(Invalid::at(Path::of(&["skills", name, "riskTier"]), problem));
+                let problem = format!(
+                    "the skill is published as {tier} and cannot change; declare a new version"
+                );
+                return Err(Invalid::at(
+                    Path::of(&["skills", name, "riskTier"]),
+                    problem,
+                ));
             }
-            let says_so =
-                |policy: &Policy| policy.skill(name).is_some_and(|skill| skill.approval == approval);
-            let has_rule = |policy: &Policy| policy.skill(name).is_some_and(|skill| skill.approval.is_some());
-            let follows_policy =
-                if approval.is_some() { self.is_news(&says_so) } else { self.is_withdrawn(&has_rule) };
+            let says_so = |policy: &Policy| {
+                policy
+                    .skill(name)
+                    .is_some_and(|skill| skill.approval == approval)
+            };
+            let has_rule = |policy: &Policy| {
+                policy
+                    .skill(name)
+                    .is_some_and(|skill| skill.approval.is_some())
+            };
+            let follows_policy = if approval.is_some() {
+                self.is_news(&says_so)
+            } else {
+                self.is_withdrawn(&has_rule)
+            };
             if known.approval != approval && follows_policy {
                 self.add(PolicyAction::SetApproval, &known.id, ["", "", name, ""]);
             }
@@ -316,8 +362,8 @@ impl Planner<'_> {
                 self.add(PolicyAction::SetKeep, &known.id, ["", "", name, ""]);
                 if let Some(change) = self.changes.last_mut() {
                     let is_lifted = |was, now| was != now && now == KeptIn::Chain;
-                    let lifts =
-                        is_lifted(known.keep.input, keep.input) || is_lifted(known.keep.output, keep.output);
+                    let lifts = is_lifted(known.keep.input, keep.input)
+                        || is_lifted(known.keep.output, keep.output);
                     change.removes = lifts.then_some(true);
                     change.keep = keep;
                 }
@@ -329,7 +375,14 @@ impl Planner<'_> {
     /// Where one half of a skill's `keep` goes. Like an approval rule, a half that the policy leaves out
     /// is lifted only with a removal.
     fn kept_in(&self, skill: &str, known: KeptIn, half: &dyn Fn(Keep) -> KeptIn) -> KeptIn {
-        let said_by = |policy: &Policy| half(policy.skill(skill).map(|skill| skill.keep).unwrap_or_default());
+        let said_by = |policy: &Policy| {
+            half(
+                policy
+                    .skill(skill)
+                    .map(|skill| skill.keep)
+                    .unwrap_or_default(),
+            )
+        };
         let wanted = said_by(self.wanted);
         let follows_policy = match wanted {
             KeptIn::Chain => self.is_withdrawn(&|policy| said_by(policy) != KeptIn::Chain),
@@ -345,10 +398,11 @@ impl Planner<'_> {
                 continue;
             };
             let held = LimitList::of(&known.limits);
-            let Some(limits) = self.new_limits(name, &held, &LimitList::of(&role.limits())) else { continue };
+            let Some(limits) = self.new_limits(name, &held, &LimitList::of(&role.limits())) else {
+                continue;
+            };
             if self.target == Target::Server {
-                let problem =
-                    "a MakerChecker server cannot change a role's limits; declare the role under a new name";
+                let problem = "a MakerChecker server cannot change a role's limits; declare the role under a new name";
                 return Err(Invalid::at(Path::of(&["roles", name, "limits"]), problem));
             }
             self.add(PolicyAction::SetLimits, &known.id, ["", name, "", ""]);
@@ -365,8 +419,11 @@ impl Planner<'_> {
             Scope::Add => held.changed(wanted, &|name| wanted.get(name).is_some()),
             Scope::Prune => held.changed(wanted, &|_| true),
             Scope::Since(earlier) => {
-                let earlier =
-                    earlier.roles.get(role).map(|role| LimitList::of(&role.limits())).unwrap_or_default();
+                let earlier = earlier
+                    .roles
+                    .get(role)
+                    .map(|role| LimitList::of(&role.limits()))
+                    .unwrap_or_default();
                 held.changed(wanted, &|name| wanted.get(name) != earlier.get(name))
             }
         }
@@ -379,19 +436,26 @@ impl Planner<'_> {
             held.insert(pair(a, b));
         }
         for conflict in &self.wanted.conflicts {
-            let [a, b] = conflict.roles.as_slice() else { continue };
+            let [a, b] = conflict.roles.as_slice() else {
+                continue;
+            };
             if !held.contains(&pair(a, b)) && self.is_news(&|policy| policy.separates(a, b)) {
                 held.insert(pair(a, b));
                 self.add(PolicyAction::AddConflict, "", ["", a, "", b]);
                 if let Some(change) = self.changes.last_mut() {
-                    change.conflict_description.clone_from(&conflict.description);
+                    change
+                        .conflict_description
+                        .clone_from(&conflict.description);
                 }
             }
         }
     }
 
     fn lost_conflicts(&mut self) {
-        for KnownConflict { id, roles: [a, b], .. } in &self.current.conflicts {
+        for KnownConflict {
+            id, roles: [a, b], ..
+        } in &self.current.conflicts
+        {
             if self.is_withdrawn(&|policy| policy.separates(a, b)) {
                 self.add(PolicyAction::RemoveConflict, id, ["", a, "", b]);
             }
@@ -412,8 +476,15 @@ impl Planner<'_> {
         for (name, role) in self.wanted.roles.iter() {
             let mut planned = BTreeSet::new();
             for skill in &role.grants {
-                let held = self.current.roles.get(name).is_some_and(|known| known.grants.contains_key(skill));
-                if !held && !planned.contains(skill) && self.is_news(&|policy| policy.grants(name, skill)) {
+                let held = self
+                    .current
+                    .roles
+                    .get(name)
+                    .is_some_and(|known| known.grants.contains_key(skill));
+                if !held
+                    && !planned.contains(skill)
+                    && self.is_news(&|policy| policy.grants(name, skill))
+                {
                     planned.insert(skill.to_owned());
                     self.add(PolicyAction::Grant, "", ["", name, skill, ""]);
                 }
@@ -434,10 +505,18 @@ impl Planner<'_> {
                 self.add(PolicyAction::CreateAgent, "", [name, &agent.role, "", ""]);
                 continue;
             };
-            let says_so =
-                |policy: &Policy| policy.agents.get(name).is_some_and(|earlier| earlier.role == agent.role);
+            let says_so = |policy: &Policy| {
+                policy
+                    .agents
+                    .get(name)
+                    .is_some_and(|earlier| earlier.role == agent.role)
+            };
             if known.role != agent.role && self.is_news(&says_so) {
-                self.add(PolicyAction::MoveAgent, &known.id, [name, &agent.role, "", ""]);
+                self.add(
+                    PolicyAction::MoveAgent,
+                    &known.id,
+                    [name, &agent.role, "", ""],
+                );
             }
             if known.pruned && self.is_news(&|policy| policy.agents.contains_key(name)) {
                 self.add(PolicyAction::RestoreAgent, &known.id, [name, "", "", ""]);

@@ -15,19 +15,43 @@ pub fn require_known_names(
     changes: &[PolicyChange],
 ) -> Result<(), Invalid> {
     let known = KnownNames::new(
-        current.agents.keys().chain(wanted.agents.keys()).map(String::as_str).collect(),
-        current.roles.keys().chain(wanted.roles.keys()).map(String::as_str).collect(),
-        current.skills.keys().chain(wanted.skills.keys()).map(String::as_str).collect(),
+        current
+            .agents
+            .keys()
+            .chain(wanted.agents.keys())
+            .map(String::as_str)
+            .collect(),
+        current
+            .roles
+            .keys()
+            .chain(wanted.roles.keys())
+            .map(String::as_str)
+            .collect(),
+        current
+            .skills
+            .keys()
+            .chain(wanted.skills.keys())
+            .map(String::as_str)
+            .collect(),
     );
     known.require_in(&wanted.rulebook(), &|_, _| true)?;
 
     // A rule that stays in force may read a new value, and a new rule a value that stays. A mistake that the
     // registry has already must not stand in the way of other changes.
-    let Some(change) = rules_change(changes, wanted, &current.rules) else { return Ok(()) };
-    let rules: BTreeSet<&str> = changes.iter().filter_map(|change| change.subject.rule.as_deref()).collect();
-    let values: BTreeSet<&str> =
-        changes.iter().filter_map(|change| change.subject.value.as_deref()).collect();
+    let Some(change) = rules_change(changes, wanted, &current.rules) else {
+        return Ok(());
+    };
+    let rules: BTreeSet<&str> = changes
+        .iter()
+        .filter_map(|change| change.subject.rule.as_deref())
+        .collect();
+    let values: BTreeSet<&str> = changes
+        .iter()
+        .filter_map(|change| change.subject.value.as_deref())
+        .collect();
     known.require_in(&current.rules.changed(&change), &|rule, constant| {
-        constant.value_name().is_some_and(|name| values.contains(name) || rules.contains(rule.id.as_str()))
+        constant
+            .value_name()
+            .is_some_and(|name| values.contains(name) || rules.contains(rule.id.as_str()))
     })
 }

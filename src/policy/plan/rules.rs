@@ -16,7 +16,10 @@ fn value_text<'b>(book: &'b Rulebook, name: &str) -> Option<&'b str> {
 
 /// The ids of the rules that both have, in the order of the first.
 fn shared_order<'b>(book: &'b Rulebook, other: &Rulebook) -> Vec<&'b str> {
-    book.rules().map(|rule| rule.id.as_str()).filter(|id| other.rule(id).is_some()).collect()
+    book.rules()
+        .map(|rule| rule.id.as_str())
+        .filter(|id| other.rule(id).is_some())
+        .collect()
 }
 
 impl PolicyAction {
@@ -24,17 +27,25 @@ impl PolicyAction {
     pub fn is_about_rules(self) -> bool {
         matches!(
             self,
-            Self::SetRule | Self::RemoveRule | Self::OrderRules | Self::SetValue | Self::RemoveValue
+            Self::SetRule
+                | Self::RemoveRule
+                | Self::OrderRules
+                | Self::SetValue
+                | Self::RemoveValue
         )
     }
 }
 
 impl Planner<'_> {
     pub(super) fn rules(&mut self) {
-        let (current, wanted) = (&self.current.rules, self.wanted.rulebook());
+        let current = &self.current.rules;
+        let wanted = self.wanted.rulebook();
         // With no earlier policy, everything in this one is news.
-        let earlier =
-            if let Scope::Since(earlier) = self.scope { earlier.rulebook() } else { Rulebook::default() };
+        let earlier = if let Scope::Since(earlier) = self.scope {
+            earlier.rulebook()
+        } else {
+            Rulebook::default()
+        };
         let prunes = matches!(self.scope, Scope::Prune);
 
         let mut read_values = BTreeSet::new();
@@ -43,8 +54,9 @@ impl Planner<'_> {
                 .flat_map(|expression| expression.value_names())
                 .for_each(|name| _ = read_values.insert(name.to_owned()));
         };
-        let is_set =
-            |rule: &Rc<Rule>| current.rule(&rule.id) != Some(rule) && earlier.rule(&rule.id) != Some(rule);
+        let is_set = |rule: &Rc<Rule>| {
+            current.rule(&rule.id) != Some(rule) && earlier.rule(&rule.id) != Some(rule)
+        };
         for rule in wanted.rules() {
             if is_set(rule) {
                 self.set_rule(rule, current.rule(&rule.id));
@@ -53,33 +65,53 @@ impl Planner<'_> {
                 keep(held);
             }
         }
-        for rule in current.rules().filter(|rule| wanted.rule(&rule.id).is_none()) {
+        for rule in current
+            .rules()
+            .filter(|rule| wanted.rule(&rule.id).is_none())
+        {
             if prunes || earlier.rule(&rule.id).is_some() {
-                self.add_named(PolicyAction::RemoveRule, &rule.id, format!("remove rule {}", rule.id));
+                self.add_named(
+                    PolicyAction::RemoveRule,
+                    &rule.id,
+                    format!("remove rule {}", rule.id),
+                );
             } else {
                 keep(rule);
             }
         }
-        let is_reordered = |book: &Rulebook| shared_order(book, &wanted) != shared_order(&wanted, book);
-        if is_reordered(current) && (!matches!(self.scope, Scope::Since(_)) || is_reordered(&earlier)) {
-            self.add_named(PolicyAction::OrderRules, "", "change the order of the rules".into());
+        let is_reordered =
+            |book: &Rulebook| shared_order(book, &wanted) != shared_order(&wanted, book);
+        if is_reordered(current)
+            && (!matches!(self.scope, Scope::Since(_)) || is_reordered(&earlier))
+        {
+            self.add_named(
+                PolicyAction::OrderRules,
+                "",
+                "change the order of the rules".into(),
+            );
         }
 
         // A rule that stays in force keeps the values that it reads, whatever a restart would do to them.
         for name in wanted.values().keys() {
-            let (held, text) = (value_text(current, name), value_text(&wanted, name));
+            let held = value_text(current, name);
+            let text = value_text(&wanted, name);
             if held != text
-                && (value_text(&earlier, name) != text || (held.is_none() && read_values.contains(name)))
+                && (value_text(&earlier, name) != text
+                    || (held.is_none() && read_values.contains(name)))
             {
                 let verb = if held.is_some() { "change" } else { "add" };
                 self.add_named(PolicyAction::SetValue, name, format!("{verb} value {name}"));
             }
         }
         for name in current.values().keys() {
-            let is_withdrawn =
-                !wanted.values().contains_key(name) && (prunes || earlier.values().contains_key(name));
+            let is_withdrawn = !wanted.values().contains_key(name)
+                && (prunes || earlier.values().contains_key(name));
             if is_withdrawn && !read_values.contains(name) {
-                self.add_named(PolicyAction::RemoveValue, name, format!("remove value {name}"));
+                self.add_named(
+                    PolicyAction::RemoveValue,
+                    name,
+                    format!("remove value {name}"),
+                );
             }
         }
     }
@@ -99,21 +131,35 @@ impl Planner<'_> {
 
     fn add_named(&mut self, action: PolicyAction, name: &str, summary: String) {
         self.add(action, name, [""; 4]);
-        let Some(change) = self.changes.last_mut() else { return };
+        let Some(change) = self.changes.last_mut() else {
+            return;
+        };
         change.summary = summary;
         match action {
-            PolicyAction::SetRule | PolicyAction::RemoveRule => change.subject.rule = Some(name.into()),
-            PolicyAction::SetValue | PolicyAction::RemoveValue => change.subject.value = Some(name.into()),
+            PolicyAction::SetRule | PolicyAction::RemoveRule => {
+                change.subject.rule = Some(name.into())
+            }
+            PolicyAction::SetValue | PolicyAction::RemoveValue => {
+                change.subject.value = Some(name.into())
+            }
             _ => {}
         }
     }
 }
 
 /// What a plan for this policy does to the rules and values, if anything.
-pub fn rules_change(changes: &[PolicyChange], policy: &Policy, current: &Rulebook) -> Option<RulesChange> {
-    changes.iter().find(|change| change.action.is_about_rules())?;
+pub fn rules_change(
+    changes: &[PolicyChange],
+    policy: &Policy,
+    current: &Rulebook,
+) -> Option<RulesChange> {
+    changes
+        .iter()
+        .find(|change| change.action.is_about_rules())?;
     let wanted = policy.rulebook();
-    let (mut change, mut values, mut moves_rules) = (RulesChange::default(), None, false);
+    let mut change = RulesChange::default();
+    let mut values = None;
+    let mut moves_rules = false;
     for PolicyChange { action, id, .. } in changes {
         match action {
             PolicyAction::SetRule => {
@@ -124,7 +170,9 @@ pub fn rules_change(changes: &[PolicyChange], policy: &Policy, current: &Ruleboo
             PolicyAction::OrderRules => moves_rules = true,
             PolicyAction::SetValue => {
                 let value = wanted.values().get(id).map(|value| value.root());
-                values.get_or_insert_with(ObjectWriter::default).put(id, &value);
+                values
+                    .get_or_insert_with(ObjectWriter::default)
+                    .put(id, &value);
             }
             PolicyAction::RemoveValue => change.removed_values.push(id.clone()),
             _ => {}

@@ -21,28 +21,62 @@ const SMALLER: &str = r#"{
 
 /// The registry that holds exactly this policy.
 fn registry_of(policy: &Policy) -> Snapshot {
-    let mut snapshot = Snapshot { rules: Rc::new(policy.rulebook()), ..Snapshot::default() };
+    let mut snapshot = Snapshot {
+        rules: Rc::new(policy.rulebook()),
+        ..Snapshot::default()
+    };
     for name in policy.skills.keys() {
-        let SkillPolicy { risk_tier, approval, .. } = policy.skill(name).unwrap();
+        let SkillPolicy {
+            risk_tier,
+            approval,
+            ..
+        } = policy.skill(name).unwrap();
         snapshot.skills.insert(
             name.to_owned(),
-            KnownSkill { id: name.into(), risk_tier, approval, keep: Default::default() },
+            KnownSkill {
+                id: name.into(),
+                risk_tier,
+                approval,
+                keep: Default::default(),
+            },
         );
     }
     for (name, role) in policy.roles.iter() {
         let mut grants = BTreeMap::new();
-        grants.extend(role.grants.iter().map(|skill| (skill.clone(), skill.clone())));
-        snapshot.roles.insert(name.to_owned(), KnownRole { id: name.into(), limits: role.limits(), grants });
+        grants.extend(
+            role.grants
+                .iter()
+                .map(|skill| (skill.clone(), skill.clone())),
+        );
+        snapshot.roles.insert(
+            name.to_owned(),
+            KnownRole {
+                id: name.into(),
+                limits: role.limits(),
+                grants,
+            },
+        );
     }
     for (name, agent) in policy.agents.iter() {
-        let (id, role) = (name.into(), agent.role.clone());
-        snapshot
-            .agents
-            .insert(name.to_owned(), KnownAgent { id, role, status: AgentStatus::Active, pruned: false });
+        let id = name.into();
+        let role = agent.role.clone();
+        snapshot.agents.insert(
+            name.to_owned(),
+            KnownAgent {
+                id,
+                role,
+                status: AgentStatus::Active,
+                pruned: false,
+            },
+        );
     }
     for conflict in &policy.conflicts {
         let roles = [conflict.roles[0].clone(), conflict.roles[1].clone()];
-        snapshot.conflicts.push(KnownConflict { id: "conflict".into(), roles, description: String::new() });
+        snapshot.conflicts.push(KnownConflict {
+            id: "conflict".into(),
+            roles,
+            description: String::new(),
+        });
     }
     snapshot
 }
@@ -53,7 +87,11 @@ fn summaries(current: &Snapshot, wanted: &str, scope: Scope) -> Vec<String> {
 }
 
 fn refusal(current: &Snapshot, wanted: &str, target: Target) -> String {
-    plan(current, &policy(wanted), Scope::Add, target).err().unwrap().path().to_string()
+    plan(current, &policy(wanted), Scope::Add, target)
+        .err()
+        .unwrap()
+        .path()
+        .to_string()
 }
 
 #[test]
@@ -70,7 +108,10 @@ fn conflicts_are_added_before_agents_and_grants() {
         "grant pay@1 to clerk",
         "grant read@1 to clerk",
     ];
-    assert_eq!(summaries(&Snapshot::default(), OFFICE, Scope::Add), expected);
+    assert_eq!(
+        summaries(&Snapshot::default(), OFFICE, Scope::Add),
+        expected
+    );
 }
 
 #[test]
@@ -95,25 +136,41 @@ fn what_is_left_out_goes_only_by_prune_or_a_restart_and_conflicts_go_last() {
     ];
     assert_eq!(summaries(&current, SMALLER, Scope::Add), [""; 0]);
     assert_eq!(summaries(&current, SMALLER, Scope::Prune), removals);
-    assert_eq!(summaries(&current, SMALLER, Scope::Since(&office)), removals);
+    assert_eq!(
+        summaries(&current, SMALLER, Scope::Since(&office)),
+        removals
+    );
 }
 
 #[test]
 fn a_restart_leaves_changes_made_at_run_time() {
-    let (office, smaller) = (policy(OFFICE), policy(SMALLER));
-    assert_eq!(summaries(&registry_of(&office), SMALLER, Scope::Since(&smaller)), [""; 0]);
+    let office = policy(OFFICE);
+    let smaller = policy(SMALLER);
+    assert_eq!(
+        summaries(&registry_of(&office), SMALLER, Scope::Since(&smaller)),
+        [""; 0]
+    );
 
     let mut revoked = registry_of(&office);
     revoked.roles.get_mut("clerk").unwrap().grants = BTreeMap::new();
     assert_eq!(summaries(&revoked, OFFICE, Scope::Since(&office)), [""; 0]);
-    assert_eq!(summaries(&revoked, OFFICE, Scope::Add), ["grant pay@1 to clerk", "grant read@1 to clerk"]);
+    assert_eq!(
+        summaries(&revoked, OFFICE, Scope::Add),
+        ["grant pay@1 to clerk", "grant read@1 to clerk"]
+    );
 }
 
 #[test]
 fn the_limits_of_other_skills_stay() {
     let wanted = r#"{"skills": {"read@1": {}}, "roles": {"clerk":
         {"grants": ["read@1"], "limits": {"skills": {"read@1": {"maxInvocationsPerRun": 1}}}}}}"#;
-    let changes = plan(&registry_of(&policy(OFFICE)), &policy(wanted), Scope::Add, Target::Gate).unwrap();
+    let changes = plan(
+        &registry_of(&policy(OFFICE)),
+        &policy(wanted),
+        Scope::Add,
+        Target::Gate,
+    )
+    .unwrap();
     assert_eq!(
         changes[0].limits.as_ref().unwrap().as_str(),
         r#"{"skills":{"pay@1":{"maxAmountPerInvocation":5},"read@1":{"maxInvocationsPerRun":1}}}"#
@@ -122,15 +179,25 @@ fn the_limits_of_other_skills_stay() {
 
 #[test]
 fn what_the_target_cannot_do_is_refused_by_its_path() {
-    let (empty, office) = (Snapshot::default(), registry_of(&policy(OFFICE)));
+    let empty = Snapshot::default();
+    let office = registry_of(&policy(OFFICE));
     let limited = |limits: &str| {
-        SMALLER
-            .replace(r#"["pay@1"]"#, &format!(r#"["pay@1"], "limits": {{"skills": {{"pay@1": {limits}}}}}"#))
+        SMALLER.replace(
+            r#"["pay@1"]"#,
+            &format!(r#"["pay@1"], "limits": {{"skills": {{"pay@1": {limits}}}}}"#),
+        )
     };
     let on_windows = limited(r#"{"pathScope": {"field": "path", "prefix": "C:/docs"}}"#);
-    assert_eq!(refusal(&empty, OFFICE, Target::Server), "$.skills.pay@1.approval");
     assert_eq!(
-        refusal(&office, &limited(r#"{"maxAmountPerInvocation": 4}"#), Target::Server),
+        refusal(&empty, OFFICE, Target::Server),
+        "$.skills.pay@1.approval"
+    );
+    assert_eq!(
+        refusal(
+            &office,
+            &limited(r#"{"maxAmountPerInvocation": 4}"#),
+            Target::Server
+        ),
         "$.roles.clerk.limits"
     );
     assert_eq!(
@@ -139,7 +206,10 @@ fn what_the_target_cannot_do_is_refused_by_its_path() {
     );
     assert!(plan(&empty, &policy(&on_windows), Scope::Add, Target::Gate).is_ok());
     let riskier = r#"{"skills": {"pay@1": {"riskTier": "high"}}}"#;
-    assert_eq!(refusal(&office, riskier, Target::Gate), "$.skills.pay@1.riskTier");
+    assert_eq!(
+        refusal(&office, riskier, Target::Gate),
+        "$.skills.pay@1.riskTier"
+    );
 }
 
 const COUNT: &str =
@@ -148,50 +218,96 @@ const HOSTS: &str = r#"{"id": "hosts", "unless": "args.host in values.hosts", "e
 
 /// The summaries of a plan, and the ids of the rules after it.
 fn rule_changes(current: &str, wanted: &str, scope: Scope) -> (Vec<String>, Vec<String>) {
-    let (current, wanted) = (registry_of(&policy(current)), policy(wanted));
+    let current = registry_of(&policy(current));
+    let wanted = policy(wanted);
     let changes = plan(&current, &wanted, scope, Target::Gate).unwrap();
-    let after = current.rules.changed(&rules_change(&changes, &wanted, &current.rules).unwrap_or_default());
+    let after = current
+        .rules
+        .changed(&rules_change(&changes, &wanted, &current.rules).unwrap_or_default());
     let ids = after.rules().map(|rule| rule.id.clone()).collect();
-    let again = plan(&Snapshot { rules: Rc::new(after), ..current }, &wanted, scope, Target::Gate).unwrap();
+    let again = plan(
+        &Snapshot {
+            rules: Rc::new(after),
+            ..current
+        },
+        &wanted,
+        scope,
+        Target::Gate,
+    )
+    .unwrap();
     assert!(again.is_empty());
-    (changes.into_iter().map(|change| change.summary).collect(), ids)
+    (
+        changes.into_iter().map(|change| change.summary).collect(),
+        ids,
+    )
 }
 
 #[test]
 fn rules_are_replaced_by_id_and_take_the_order_of_the_policy() {
-    let (one, both) = (with_rules(COUNT, "{}"), with_rules(&[HOSTS, COUNT].join(","), r#"{"hosts": []}"#));
+    let one = with_rules(COUNT, "{}");
+    let both = with_rules(&[HOSTS, COUNT].join(","), r#"{"hosts": []}"#);
     let (changes, ids) = rule_changes(&one, &both, Scope::Add);
-    assert_eq!([changes, ids], [["add rule hosts", "add value hosts"], ["hosts", "count"]]);
+    assert_eq!(
+        [changes, ids],
+        [["add rule hosts", "add value hosts"], ["hosts", "count"]]
+    );
 
     let swapped = with_rules(&[COUNT, HOSTS].join(","), r#"{"hosts": ["a"]}"#);
     let (changes, ids) = rule_changes(&both, &swapped, Scope::Add);
-    assert_eq!([changes, ids], [["change the order of the rules", "change value hosts"], ["count", "hosts"]]);
+    assert_eq!(
+        [changes, ids],
+        [
+            ["change the order of the rules", "change value hosts"],
+            ["count", "hosts"]
+        ]
+    );
 
     assert_eq!(rule_changes(&both, &one, Scope::Add).0, [""; 0]);
     for scope in [Scope::Prune, Scope::Since(&policy(&both))] {
-        assert_eq!(rule_changes(&both, &one, scope).0, ["remove rule hosts", "remove value hosts"]);
+        assert_eq!(
+            rule_changes(&both, &one, scope).0,
+            ["remove rule hosts", "remove value hosts"]
+        );
     }
-    assert_eq!(refusal(&Snapshot::default(), &one, Target::Server), "$.rules");
+    assert_eq!(
+        refusal(&Snapshot::default(), &one, Target::Server),
+        "$.rules"
+    );
 }
 
 #[test]
 fn a_change_says_whether_totals_start_again() {
     let after = |from, to| {
-        rule_changes(&with_rules(COUNT, "{}"), &with_rules(&COUNT.replace(from, to), "{}"), Scope::Add).0
+        rule_changes(
+            &with_rules(COUNT, "{}"),
+            &with_rules(&COUNT.replace(from, to), "{}"),
+            Scope::Add,
+        )
+        .0
     };
     assert_eq!(after("60s", "1m"), [""; 0]);
     assert_eq!(after("\"max\": 1", "\"max\": 2"), ["change rule count"]);
     for (from, to) in [("60s", "61s"), ("agent", "role"), ("per", "sum")] {
-        assert_eq!(after(from, to), ["change rule count; its totals start again"]);
+        assert_eq!(
+            after(from, to),
+            ["change rule count; its totals start again"]
+        );
     }
 }
 
 #[test]
 fn a_restart_keeps_rules_changed_at_run_time_and_the_values_that_they_read() {
-    let (unused, used) = (with_rules("", r#"{"hosts": []}"#), with_rules(HOSTS, r#"{"hosts": []}"#));
+    let unused = with_rules("", r#"{"hosts": []}"#);
+    let used = with_rules(HOSTS, r#"{"hosts": []}"#);
     let none = with_rules("", "{}");
-    assert_eq!(rule_changes(&used, &none, Scope::Since(&policy(&unused))).0, [""; 0]);
-    assert_eq!(rule_changes(&none, &used, Scope::Since(&policy(&used))).0, [""; 0]);
+    assert_eq!(
+        rule_changes(&used, &none, Scope::Since(&policy(&unused))).0,
+        [""; 0]
+    );
+    assert_eq!(
+        rule_changes(&none, &used, Scope::Since(&policy(&used))).0,
+        [""; 0]
+    );
     assert_eq!(
         rule_changes(&none, &used, Scope::Since(&policy(&unused))).0,
         ["add rule hosts", "add value hosts"]

@@ -13,15 +13,23 @@ use crate::policy::limits::parse_skill_ref;
 
 pub fn refuse_idle_rules(policy: &Policy) -> Result<(), Invalid> {
     let coverage = Coverage::of(policy);
-    for (index, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| !rule.observe) {
+    for (index, rule) in policy
+        .rules
+        .iter()
+        .enumerate()
+        .filter(|(_, rule)| !rule.observe)
+    {
         if let Some(why) = contradiction_in(rule) {
             let advice = "mend it or remove it, or switch it off with \"observe: true\"";
             return Err(never_matches(index, rule, &format!("{why}; {advice}")));
         }
         for (position, listed) in rule.skills.iter().flatten().enumerate() {
             if let Some(newer) = coverage.unruled_successor(rule, listed) {
-                let (path, name) =
-                    (Path::of(&["rules"]).then(index).then("skills").then(position), skill_name(listed));
+                let path = Path::of(&["rules"])
+                    .then(index)
+                    .then("skills")
+                    .then(position);
+                let name = skill_name(listed);
                 let problem = format!(
                     "\"{newer}\" is granted in place of \"{listed}\", and no rule lists it; \
                      write \"{name}\" to cover every version, or take \"{listed}\" out"
@@ -47,7 +55,10 @@ pub fn warn_of_idle_rules(policy: &Policy, warnings: &mut Vec<Invalid>) {
 }
 
 fn never_matches(index: usize, rule: &Rule, why: &str) -> Invalid {
-    Invalid::at(Path::of(&["rules"]).then(index), format!("rule \"{}\" can never match: {why}", rule.id))
+    Invalid::at(
+        Path::of(&["rules"]).then(index),
+        format!("rule \"{}\" can never match: {why}", rule.id),
+    )
 }
 
 fn contradiction_in(rule: &Rule) -> Option<&'static str> {
@@ -56,7 +67,10 @@ fn contradiction_in(rule: &Rule) -> Option<&'static str> {
     if when.is_some() && when == unless {
         Some("\"when\" and \"unless\" are the same")
     // Reading a fact that is not given is an error, so an answer without any holds for every call.
-    } else if matches!(rule.matches(&Facts::default(), &Values::default()), Ok(false)) {
+    } else if matches!(
+        rule.matches(&Facts::default(), &Values::default()),
+        Ok(false)
+    ) {
         Some("\"when\" is always false, or \"unless\" is always true")
     } else {
         None
@@ -74,22 +88,39 @@ impl<'a> Coverage<'a> {
     fn of(policy: &'a Policy) -> Self {
         let mut holders: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for (name, role) in policy.roles.iter() {
-            for key in role.grants.iter().flat_map(|skill| [skill, skill_name(skill)]) {
+            for key in role
+                .grants
+                .iter()
+                .flat_map(|skill| [skill, skill_name(skill)])
+            {
                 holders.entry(key.to_owned()).or_default().push(name);
             }
         }
-        let listed = policy.rules.iter().flat_map(|rule| rule.skills.iter().flatten()).map(String::as_str);
-        Self { holders, listed: listed.collect() }
+        let listed = policy
+            .rules
+            .iter()
+            .flat_map(|rule| rule.skills.iter().flatten())
+            .map(String::as_str);
+        Self {
+            holders,
+            listed: listed.collect(),
+        }
     }
 
     fn is_granted(&self, rule: &Rule, skill: &str) -> bool {
-        self.holders.get(skill).is_some_and(|roles| roles.iter().any(|role| rule.covers_role(role)))
+        self.holders
+            .get(skill)
+            .is_some_and(|roles| roles.iter().any(|role| rule.covers_role(role)))
     }
 
     fn meets_a_grant(&self, rule: &Rule) -> bool {
         match &rule.skills {
             Some(skills) => skills.iter().any(|skill| self.is_granted(rule, skill)),
-            None => self.holders.values().flatten().any(|role| rule.covers_role(role)),
+            None => self
+                .holders
+                .values()
+                .flatten()
+                .any(|role| rule.covers_role(role)),
         }
     }
 

@@ -16,8 +16,17 @@ pub struct KnownNames<'a> {
 }
 
 impl<'a> KnownNames<'a> {
-    pub fn new(agents: BTreeSet<&'a str>, roles: BTreeSet<&'a str>, skills: BTreeSet<&'a str>) -> Self {
-        Self { agents, roles, skill_names: skills.iter().map(|skill| skill_name(skill)).collect(), skills }
+    pub fn new(
+        agents: BTreeSet<&'a str>,
+        roles: BTreeSet<&'a str>,
+        skills: BTreeSet<&'a str>,
+    ) -> Self {
+        Self {
+            agents,
+            roles,
+            skill_names: skills.iter().map(|skill| skill_name(skill)).collect(),
+            skills,
+        }
     }
 
     /// Looks only at the constants that `is_concerned` picks.
@@ -32,13 +41,21 @@ impl<'a> KnownNames<'a> {
             for (path, expression) in rule.placed_expressions() {
                 // Reading a policy refuses an expression that cannot be followed.
                 for (constant, kinds) in expression.name_comparisons().unwrap_or_default() {
-                    if !is_concerned(rule, &constant) || !checked.insert((constant.clone(), kinds.clone())) {
+                    if !is_concerned(rule, &constant)
+                        || !checked.insert((constant.clone(), kinds.clone()))
+                    {
                         continue;
                     }
                     let mut mentions = constant.mentions(book.values()).into_iter();
-                    let unknown = mentions.find(|name| !kinds.iter().any(|kind| self.has(*kind, name)));
+                    let unknown =
+                        mentions.find(|name| !kinds.iter().any(|kind| self.has(*kind, name)));
                     if let Some((name, kind)) = unknown.zip(kinds.first()) {
-                        return Err(self.refusal(rule, path.under(index).under("rules"), *kind, name));
+                        return Err(self.refusal(
+                            rule,
+                            path.under(index).under("rules"),
+                            *kind,
+                            name,
+                        ));
                     }
                 }
             }
@@ -55,7 +72,13 @@ impl<'a> KnownNames<'a> {
         }
     }
 
-    fn has(&self, kind: NameKind, Mention { text, is_number, .. }: &Mention) -> bool {
+    fn has(
+        &self,
+        kind: NameKind,
+        Mention {
+            text, is_number, ..
+        }: &Mention,
+    ) -> bool {
         match kind {
             _ if *is_number => false,
             // Nobody misspells a name as the empty text.
@@ -68,12 +91,16 @@ impl<'a> KnownNames<'a> {
     }
 
     fn refusal(&self, rule: &Rule, expression: Path, kind: NameKind, name: Mention) -> Invalid {
-        let ((kind, known), id, text) = (self.names(kind), &rule.id, &name.text);
+        let (kind, known) = self.names(kind);
+        let id = &rule.id;
+        let text = &name.text;
         let problem = if name.is_number {
             format!("rule \"{id}\" compares the {kind}'s name with this number; put it in quotes")
         } else {
             let hint = suggestion(text, &Vec::from_iter(known.iter().copied()));
-            format!("rule \"{id}\" can never match {kind} \"{text}\", which is not declared; {hint}")
+            format!(
+                "rule \"{id}\" can never match {kind} \"{text}\", which is not declared; {hint}"
+            )
         };
         Invalid::at(name.place.unwrap_or(expression), problem)
     }

@@ -34,9 +34,16 @@ struct Bucket {
 
 impl RollingTotal {
     pub fn used(&self, span: &Span) -> Decimal {
-        let outside = self.buckets.iter().filter(|bucket| !span.contains(&bucket.last));
+        let outside = self
+            .buckets
+            .iter()
+            .filter(|bucket| !span.contains(&bucket.last));
         let used = outside.fold(self.sum.clone(), |used, bucket| used.minus(&bucket.sum));
-        match self.before_gap.as_ref().filter(|bucket| span.contains(&bucket.last)) {
+        match self
+            .before_gap
+            .as_ref()
+            .filter(|bucket| span.contains(&bucket.last))
+        {
             Some(bucket) => used.plus(&bucket.sum),
             None => used,
         }
@@ -46,18 +53,36 @@ impl RollingTotal {
     pub fn add(&mut self, amount: &Decimal, now: Millis, length: Millis, span: &Span) {
         let held = self.used(span).plus(amount);
         let held = std::mem::replace(&mut self.sum, held);
-        let counts_again = self.before_gap.take_if(|bucket| span.contains(&bucket.last));
-        if let Some(newest) = self.buckets.last().filter(|newest| newest.last < *span.start()) {
-            self.before_gap = Some(Rc::new(Bucket { last: newest.last, sum: held }));
+        let counts_again = self
+            .before_gap
+            .take_if(|bucket| span.contains(&bucket.last));
+        if let Some(newest) = self
+            .buckets
+            .last()
+            .filter(|newest| newest.last < *span.start())
+        {
+            self.before_gap = Some(Rc::new(Bucket {
+                last: newest.last,
+                sum: held,
+            }));
         }
         self.buckets.retain(|bucket| span.contains(&bucket.last));
         if let Some(bucket) = counts_again {
             self.buckets.insert(0, bucket);
         }
         let width = length / BUCKETS;
-        let bucket = match self.buckets.pop_if(|newest| newest.last / width >= now / width) {
-            Some(newest) => Bucket { last: newest.last.max(now), sum: newest.sum.plus(amount) },
-            None => Bucket { last: now, sum: amount.clone() },
+        let bucket = match self
+            .buckets
+            .pop_if(|newest| newest.last / width >= now / width)
+        {
+            Some(newest) => Bucket {
+                last: newest.last.max(now),
+                sum: newest.sum.plus(amount),
+            },
+            None => Bucket {
+                last: now,
+                sum: amount.clone(),
+            },
         };
         self.buckets.push(Rc::new(bucket));
     }
@@ -66,10 +91,14 @@ impl RollingTotal {
     /// stays, which errs only towards refusing.
     pub fn refund(&mut self, amount: &Decimal, at: Millis, length: Millis) {
         let width = length / BUCKETS;
-        let holds_it =
-            |bucket: &&mut Rc<Bucket>| bucket.last / width == at / width && !amount.exceeds(&bucket.sum);
+        let holds_it = |bucket: &&mut Rc<Bucket>| {
+            bucket.last / width == at / width && !amount.exceeds(&bucket.sum)
+        };
         if let Some(bucket) = self.buckets.iter_mut().rfind(holds_it) {
-            *bucket = Rc::new(Bucket { last: bucket.last, sum: bucket.sum.minus(amount) });
+            *bucket = Rc::new(Bucket {
+                last: bucket.last,
+                sum: bucket.sum.minus(amount),
+            });
             self.sum = self.sum.minus(amount);
         }
     }

@@ -42,7 +42,13 @@ pub struct Rule {
     /// With `ask`: who must approve. It has the keys of a skill's `approval`, but for `above`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "Omit<ApprovalRule, \"above\">")]
-    #[cfg_attr(test, schemars(default, schema_with = "crate::config::schemas::approval_without_threshold"))]
+    #[cfg_attr(
+        test,
+        schemars(
+            default,
+            schema_with = "crate::config::schemas::approval_without_threshold"
+        )
+    )]
     pub approval: Option<ApprovalRule>,
     /// What the model, the approver and the log are told. Default: a sentence that names the rule.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -69,16 +75,23 @@ impl PartialEq for Rule {
 
 /// The name in `name@version`.
 pub(super) fn skill_name(reference: &str) -> &str {
-    reference.split_once('@').map_or(reference, |(name, _)| name)
+    reference
+        .split_once('@')
+        .map_or(reference, |(name, _)| name)
 }
 
 impl Rule {
     pub fn covers_role(&self, role: &str) -> bool {
-        self.roles.as_ref().is_none_or(|roles| roles.iter().any(|covered| covered == role))
+        self.roles
+            .as_ref()
+            .is_none_or(|roles| roles.iter().any(|covered| covered == role))
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.when.iter().chain(&self.unless).chain(self.over.iter().flat_map(RuleTotal::expressions))
+        self.when
+            .iter()
+            .chain(&self.unless)
+            .chain(self.over.iter().flat_map(RuleTotal::expressions))
     }
 
     /// Each expression with its path in the rule.
@@ -92,17 +105,29 @@ impl Rule {
 
     /// Lets the gate load a fact only for a call that needs it.
     pub fn reads(&self, variable: Variable) -> bool {
-        self.expressions().any(|expression| expression.reads(variable))
+        self.expressions()
+            .any(|expression| expression.reads(variable))
     }
 
     /// An error in `when` or in `unless` does not matter if the other rules out a match, unless it is
     /// an ambiguous key.
-    pub(super) fn matches<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<bool, Fault<'a>> {
-        let when = self.when.as_ref().map_or(Ok(true), |when| when.holds(facts, values));
+    pub(super) fn matches<'a>(
+        &'a self,
+        facts: &Facts<'a>,
+        values: &'a Values,
+    ) -> Result<bool, Fault<'a>> {
+        let when = self
+            .when
+            .as_ref()
+            .map_or(Ok(true), |when| when.holds(facts, values));
         if matches!(when, Ok(false)) || is_ambiguous(&when) {
             return when;
         }
-        match self.unless.as_ref().map_or(Ok(false), |unless| unless.holds(facts, values)) {
+        match self
+            .unless
+            .as_ref()
+            .map_or(Ok(false), |unless| unless.holds(facts, values))
+        {
             Ok(true) => Ok(false),
             unless if is_ambiguous(&unless) => unless,
             unless => when.and(unless).map(|_| true),

@@ -54,7 +54,11 @@ impl Rulebook {
     pub fn changed(&self, change: &RulesChange) -> Self {
         let mut next = Self::default();
         let removed: BTreeSet<_> = change.removed_values.iter().collect();
-        for (name, value) in self.values.iter().filter(|(name, _)| !removed.contains(name)) {
+        for (name, value) in self
+            .values
+            .iter()
+            .filter(|(name, _)| !removed.contains(name))
+        {
             next.values.put(name, value.clone());
         }
         for values in change.values.iter().flat_map(Json::parse) {
@@ -68,10 +72,19 @@ impl Rulebook {
 
         let removed: BTreeSet<_> = change.removed_rules.iter().collect();
         let mut kept = IndexMap::new();
-        for rule in self.rules().filter(|rule| !removed.contains(&rule.id)).chain(&change.rules) {
+        for rule in self
+            .rules()
+            .filter(|rule| !removed.contains(&rule.id))
+            .chain(&change.rules)
+        {
             kept.insert(rule.id.clone(), rule.clone());
         }
-        for rule in change.order.iter().filter_map(|id| kept.get(id)).chain(kept.values()) {
+        for rule in change
+            .order
+            .iter()
+            .filter_map(|id| kept.get(id))
+            .chain(kept.values())
+        {
             if next.rule(&rule.id).is_none() {
                 next.push(rule);
             }
@@ -84,9 +97,12 @@ impl Rulebook {
         self.rules.insert(rule.id.clone(), rule.clone());
         match &rule.skills {
             None => self.on_every_skill.push(position),
-            Some(skills) => {
-                skills.iter().for_each(|skill| self.by_skill.entry(skill.clone()).or_default().push(position))
-            }
+            Some(skills) => skills.iter().for_each(|skill| {
+                self.by_skill
+                    .entry(skill.clone())
+                    .or_default()
+                    .push(position)
+            }),
         }
     }
 
@@ -106,14 +122,20 @@ impl Rulebook {
     /// The values as a policy writes them.
     pub fn values_object(&self) -> Json {
         let mut object = ObjectWriter::default();
-        self.values.iter().for_each(|(name, value)| _ = object.put(name, &value.root()));
+        self.values
+            .iter()
+            .for_each(|(name, value)| _ = object.put(name, &value.root()));
         object.finish()
     }
 
     /// The rules that a call of this skill by this role faces, in the order of the policy.
     pub fn covering(&self, skill: &str, role: &str) -> Vec<&Rule> {
         let listing = |name| self.by_skill.get(name).map_or(&[][..], Vec::as_slice);
-        let mut lists = [listing(skill), listing(skill_name(skill)), &self.on_every_skill];
+        let mut lists = [
+            listing(skill),
+            listing(skill_name(skill)),
+            &self.on_every_skill,
+        ];
         let mut covering = Vec::new();
         // Each list is in order, so this is a merge. A rule may be in two of them, or twice in one.
         while let Some(&position) = lists.iter().filter_map(|list| list.first()).min() {
@@ -123,7 +145,10 @@ impl Rulebook {
                 }
             }
             covering.extend(
-                self.rules.get_index(position).map(|(_, rule)| &**rule).filter(|rule| rule.covers_role(role)),
+                self.rules
+                    .get_index(position)
+                    .map(|(_, rule)| &**rule)
+                    .filter(|rule| rule.covers_role(role)),
             );
         }
         covering

@@ -25,7 +25,11 @@ pub struct RuleTotal {
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub sum: Option<Expression>,
     /// An expression, or a list of them, whose value has a total of its own. Default: one total for all calls.
-    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "one_or_many"
+    )]
     #[tsify(type = "string | string[]")]
     #[cfg_attr(test, schemars(with = "Vec<String>", extend("type" = ["string", "array"], "minItems" = 1)))]
     pub per: Vec<Expression>,
@@ -39,7 +43,10 @@ pub struct RuleTotal {
     )]
     #[cfg_attr(
         test,
-        schemars(with = "String", pattern("^(session|lifetime|day|week|month|[1-9][0-9]*[smhd])$"))
+        schemars(
+            with = "String",
+            pattern("^(session|lifetime|day|week|month|[1-9][0-9]*[smhd])$")
+        )
     )]
     pub window: Window,
 }
@@ -90,7 +97,11 @@ impl RuleTotal {
     /// The path in the rule of each of `expressions`.
     pub(super) fn paths(&self) -> Vec<Path> {
         let per = || Path::of(&["over", "per"]);
-        let mut paths: Vec<Path> = self.sum.iter().map(|_| Path::of(&["over", "sum"])).collect();
+        let mut paths: Vec<Path> = self
+            .sum
+            .iter()
+            .map(|_| Path::of(&["over", "sum"]))
+            .collect();
         match self.per.len() {
             1 => paths.push(per()),
             count => paths.extend((0..count).map(|index| per().then(index))),
@@ -102,17 +113,23 @@ impl RuleTotal {
     pub fn definition(&self) -> String {
         let mut definition = to_json(&self.window).into_string();
         let sum = self.sum.as_ref().map_or("", Expression::source);
-        for source in [sum].into_iter().chain(self.per.iter().map(Expression::source)) {
+        for source in [sum]
+            .into_iter()
+            .chain(self.per.iter().map(Expression::source))
+        {
             push_string(&mut definition, source.trim());
         }
         definition
     }
 
-    pub(super) fn charge<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<Charge, Fault<'a>> {
+    pub(super) fn charge<'a>(
+        &'a self,
+        facts: &Facts<'a>,
+        values: &'a Values,
+    ) -> Result<Charge, Fault<'a>> {
         let amount = match &self.sum {
-            Some(sum) => {
-                amount_of(&sum.evaluate(facts, values)?).ok_or_else(|| sum.fault(Problem::NotAmount))?
-            }
+            Some(sum) => amount_of(&sum.evaluate(facts, values)?)
+                .ok_or_else(|| sum.fault(Problem::NotAmount))?,
             None => Decimal::parse("1"),
         };
         let mut parts = Vec::new();
@@ -122,7 +139,11 @@ impl RuleTotal {
             }
         }
         let (per, per_as_sent) = keys_of(&parts);
-        Ok(Charge { per, per_as_sent, amount })
+        Ok(Charge {
+            per,
+            per_as_sent,
+            amount,
+        })
     }
 }
 
@@ -130,7 +151,9 @@ fn amount_of(value: &Datum) -> Option<Decimal> {
     let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     match value {
         Datum::Int(number) if *number >= 0 => Some(Decimal::parse(&number.to_string())),
-        Datum::Double(number) if (0.0..f64::INFINITY).contains(number) => Some(Decimal::of(*number)),
+        Datum::Double(number) if (0.0..f64::INFINITY).contains(number) => {
+            Some(Decimal::of(*number))
+        }
         Datum::Text(text) if text.len() <= AMOUNT_CHARS && text.splitn(2, '.').all(is_digits) => {
             Some(Decimal::parse(text))
         }

@@ -19,12 +19,18 @@ pub(super) fn key_part(part: &Datum) -> Result<String, Problem> {
 /// The key as a JSON list of strings, and the same as it was sent if that differs.
 pub(super) fn keys_of(parts: &[String]) -> (String, Option<String>) {
     let merged: Vec<Cow<str>> = parts.iter().map(|part| one_spelling(part)).collect();
-    (to_json(&merged).into_string(), (merged != parts).then(|| to_json(parts).into_string()))
+    (
+        to_json(&merged).into_string(),
+        (merged != parts).then(|| to_json(parts).into_string()),
+    )
 }
 
 fn one_spelling(text: &str) -> Cow<'_, str> {
     if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        Some(text.trim_start_matches('0')).filter(|digits| !digits.is_empty()).unwrap_or("0").into()
+        Some(text.trim_start_matches('0'))
+            .filter(|digits| !digits.is_empty())
+            .unwrap_or("0")
+            .into()
     } else if is_mail_address(text) || is_wallet_address(text) {
         text.to_lowercase().into()
     } else {
@@ -36,9 +42,11 @@ fn one_spelling(text: &str) -> Cow<'_, str> {
 /// an `@` keeps its case.
 fn is_mail_address(text: &str) -> bool {
     let is_part = |part: &str| {
-        !part.is_empty() && !part.contains(|letter: char| letter.is_whitespace() || "@/\\:".contains(letter))
+        !part.is_empty()
+            && !part.contains(|letter: char| letter.is_whitespace() || "@/\\:".contains(letter))
     };
-    text.split_once('@').is_some_and(|(local, domain)| is_part(local) && is_part(domain))
+    text.split_once('@')
+        .is_some_and(|(local, domain)| is_part(local) && is_part(domain))
 }
 
 /// The case of an Ethereum address is only a checksum.

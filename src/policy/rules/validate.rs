@@ -23,9 +23,13 @@ pub fn validate(policy: &Policy, values: Value) -> Result<(), Invalid> {
         declared.skills.insert(skill_name(reference).to_owned());
     }
     declared.roles.extend(policy.roles.keys().cloned());
-    declared.values.extend(values.members().map(|(name, _)| name.text().into_owned()));
+    declared
+        .values
+        .extend(values.members().map(|(name, _)| name.text().into_owned()));
     for (index, rule) in policy.rules.iter().enumerate() {
-        declared.validate(rule).map_err(|invalid| invalid.under(index).under("rules"))?;
+        declared
+            .validate(rule)
+            .map_err(|invalid| invalid.under(index).under("rules"))?;
         declared.rules.insert(rule.id.clone());
     }
     Ok(())
@@ -39,7 +43,9 @@ pub fn refuse_intricate_expressions(policy: &Policy) -> Result<(), Invalid> {
             let problem = if expression.name_comparisons().is_none() {
                 "nests too many lists and loops for its names to be checked; simplify it".into()
             } else if expression.has_too_deep_a_pattern() {
-                format!("has a pattern whose groups are more than {PATTERN_DEPTH} levels deep; simplify it")
+                format!(
+                    "has a pattern whose groups are more than {PATTERN_DEPTH} levels deep; simplify it"
+                )
             } else {
                 continue;
             };
@@ -52,10 +58,16 @@ pub fn refuse_intricate_expressions(policy: &Policy) -> Result<(), Invalid> {
 /// The limit on depth bounds this recursion.
 fn validate_value(value: Value, depth: usize) -> Result<(), Invalid> {
     if depth > EXPRESSION_DEPTH {
-        return Err(Invalid::at(Path::root(), format!("is more than {EXPRESSION_DEPTH} levels deep")));
+        return Err(Invalid::at(
+            Path::root(),
+            format!("is more than {EXPRESSION_DEPTH} levels deep"),
+        ));
     }
     // JavaScript and YAML round such an integer before it gets here, so it may already be its neighbour.
-    if value.as_f64().is_some_and(|number| number.abs() >= EXACT_INTEGERS_END) {
+    if value
+        .as_f64()
+        .is_some_and(|number| number.abs() >= EXACT_INTEGERS_END)
+    {
         return Err(Invalid::at(
             Path::root(),
             "is too large for a double to hold exactly; write it as a string",
@@ -82,15 +94,27 @@ struct Declared {
 
 impl Declared {
     fn validate(&self, rule: &Rule) -> Result<(), Invalid> {
-        Invalid::unless(is_skill_name(&rule.id), "id", "must be lower-case letters, digits and hyphens")?;
-        Invalid::unless(!self.rules.contains(&rule.id), "id", "is the id of an earlier rule too")?;
+        Invalid::unless(
+            is_skill_name(&rule.id),
+            "id",
+            "must be lower-case letters, digits and hyphens",
+        )?;
+        Invalid::unless(
+            !self.rules.contains(&rule.id),
+            "id",
+            "is the id of an earlier rule too",
+        )?;
         require_declared("skills", "skill", rule.skills.as_deref(), &self.skills)?;
         require_declared("roles", "role", rule.roles.as_deref(), &self.roles)?;
         filled("reason", rule.reason.as_deref())?;
         not_negative("max", rule.over.as_ref().map(|over| over.max))
             .map_err(|invalid| invalid.under("over"))?;
         if let Some(approval) = &rule.approval {
-            Invalid::unless(rule.effect == RuleEffect::Ask, "approval", "goes only with the effect \"ask\"")?;
+            Invalid::unless(
+                rule.effect == RuleEffect::Ask,
+                "approval",
+                "goes only with the effect \"ask\"",
+            )?;
             Invalid::unless(
                 approval.above.is_none(),
                 "above",
@@ -102,9 +126,13 @@ impl Declared {
         let amount = Types::NUMBER.or(Types::STRING);
         let conditions = rule.when.iter().chain(&rule.unless).map(|_| Types::BOOL);
         let sum = rule.over.iter().flat_map(|over| &over.sum).map(|_| amount);
-        let results = conditions.chain(sum).chain(std::iter::repeat(amount.or(Types::LIST)));
+        let results = conditions
+            .chain(sum)
+            .chain(std::iter::repeat(amount.or(Types::LIST)));
         for ((path, expression), wanted) in rule.placed_expressions().into_iter().zip(results) {
-            expression.check(wanted, &self.values).map_err(|problem| Invalid::at(path, problem))?;
+            expression
+                .check(wanted, &self.values)
+                .map_err(|problem| Invalid::at(path, problem))?;
         }
         Ok(())
     }
@@ -117,9 +145,22 @@ fn require_declared(
     declared: &BTreeSet<String>,
 ) -> Result<(), Invalid> {
     let Some(listed) = listed else { return Ok(()) };
-    Invalid::unless(!listed.is_empty(), key, "must list at least one; leave the key out to cover all")?;
-    match listed.iter().enumerate().find(|(_, name)| !declared.contains(*name)) {
-        Some((index, name)) => Err(undeclared(Path::of(&[key]).then(index), kind, name, declared.iter())),
+    Invalid::unless(
+        !listed.is_empty(),
+        key,
+        "must list at least one; leave the key out to cover all",
+    )?;
+    match listed
+        .iter()
+        .enumerate()
+        .find(|(_, name)| !declared.contains(*name))
+    {
+        Some((index, name)) => Err(undeclared(
+            Path::of(&[key]).then(index),
+            kind,
+            name,
+            declared.iter(),
+        )),
         None => Ok(()),
     }
 }

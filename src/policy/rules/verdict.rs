@@ -30,7 +30,10 @@ pub struct Unreadable {
 
 impl From<Fault<'_>> for Unreadable {
     fn from(fault: Fault) -> Self {
-        Self { problem: fault.problem, message: fault.to_string() }
+        Self {
+            problem: fault.problem,
+            message: fault.to_string(),
+        }
     }
 }
 
@@ -56,7 +59,12 @@ pub struct Verdict<'a> {
 
 impl<'a> Verdict<'a> {
     /// Fails only if a total cannot be read.
-    pub fn of(rules: &[&'a Rule], facts: &Facts, values: &Values, used: &mut ReadTotal) -> Result<Self> {
+    pub fn of(
+        rules: &[&'a Rule],
+        facts: &Facts,
+        values: &Values,
+        used: &mut ReadTotal,
+    ) -> Result<Self> {
         // The rules share one budget of steps. The strictest go first, so that a rule which only asks or
         // observes cannot get a call denied by using the budget up.
         let mut order: Vec<_> = rules.iter().enumerate().collect();
@@ -66,11 +74,15 @@ impl<'a> Verdict<'a> {
             findings.push((position, Finding::of(rule, facts, values, used)?));
         }
         findings.sort_by_key(|(position, _)| *position);
-        Ok(Self { findings: findings.into_iter().map(|(_, finding)| finding).collect() })
+        Ok(Self {
+            findings: findings.into_iter().map(|(_, finding)| finding).collect(),
+        })
     }
 
     pub fn with_outcome(&self, outcome: RuleOutcome) -> impl Iterator<Item = &Finding<'a>> {
-        self.findings.iter().filter(move |finding| finding.outcome == outcome)
+        self.findings
+            .iter()
+            .filter(move |finding| finding.outcome == outcome)
     }
 
     /// The first rule that denies. It outranks every ask.
@@ -86,9 +98,18 @@ impl<'a> Finding<'a> {
             RuleEffect::Deny => RuleOutcome::Deny,
             RuleEffect::Ask => RuleOutcome::Ask,
         };
-        let mut finding = Self { rule, outcome, fault: None, is_by_link: false, charge: None };
+        let mut finding = Self {
+            rule,
+            outcome,
+            fault: None,
+            is_by_link: false,
+            charge: None,
+        };
         // A call must pass both as it is written and where its links lead, so a link can only deny more.
-        let as_written = &Facts { links: None, ..*facts };
+        let as_written = &Facts {
+            links: None,
+            ..*facts
+        };
         let mut matched = rule.matches(as_written, values);
         if facts.links.is_some() && matches!(matched, Ok(false)) {
             matched = rule.matches(facts, values);
@@ -101,7 +122,10 @@ impl<'a> Finding<'a> {
             (Ok(true), Some(over)) => match over.charge(as_written, values) {
                 Err(fault) => finding.fault = Some(fault.into()),
                 Ok(charge) => {
-                    if !used(rule, over, &charge)?.plus(&charge.amount).exceeds(&Decimal::of(over.max)) {
+                    if !used(rule, over, &charge)?
+                        .plus(&charge.amount)
+                        .exceeds(&Decimal::of(over.max))
+                    {
                         finding.outcome = RuleOutcome::WithinTotal;
                     }
                     finding.charge = Some(charge);
@@ -117,11 +141,16 @@ impl<'a> Finding<'a> {
 
     /// Whether the rule denies or asks, or would if it did not only observe.
     pub fn takes_effect(&self) -> bool {
-        !matches!(self.outcome, RuleOutcome::NoMatch | RuleOutcome::WithinTotal)
+        !matches!(
+            self.outcome,
+            RuleOutcome::NoMatch | RuleOutcome::WithinTotal
+        )
     }
 
     pub fn has_ambiguous_key(&self) -> bool {
-        self.fault.as_ref().is_some_and(|fault| fault.problem == Problem::AmbiguousKey)
+        self.fault
+            .as_ref()
+            .is_some_and(|fault| fault.problem == Problem::AmbiguousKey)
     }
 
     /// Why the rule takes effect. Our own wording quotes no argument, context, value or total.
@@ -136,9 +165,14 @@ impl<'a> Finding<'a> {
 
     fn reason_of_rule(&self) -> String {
         let id = &self.rule.id;
-        match (self.fault.as_ref().map(|fault| &fault.message), &self.rule.reason) {
+        match (
+            self.fault.as_ref().map(|fault| &fault.message),
+            &self.rule.reason,
+        ) {
             (Some(fault), None) => format!("rule \"{id}\" cannot read this call: {fault}"),
-            (Some(fault), Some(reason)) => format!("rule \"{id}\" cannot read this call: {fault}. {reason}"),
+            (Some(fault), Some(reason)) => {
+                format!("rule \"{id}\" cannot read this call: {fault}. {reason}")
+            }
             (None, Some(reason)) => reason.clone(),
             (None, None) if self.charge.is_some() => {
                 format!("this call would put the total of rule \"{id}\" past its limit")

@@ -27,7 +27,9 @@ pub enum Window {
 
 /// A length of time such as `30s`, `10m`, `1h` or `7d`.
 pub fn parse_length(text: &str) -> Option<Millis> {
-    let (count, unit) = UNITS.iter().find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
+    let (count, unit) = UNITS
+        .iter()
+        .find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
     let length = Millis::from(count.parse::<u32>().ok()?) * unit;
     matches!(count.as_bytes(), [b'1'..=b'9', ..]).then_some(length)
 }
@@ -38,7 +40,11 @@ impl Window {
             .iter()
             .find(|(name, _)| *name == text)
             .map(|(_, window)| *window)
-            .or_else(|| parse_length(text).filter(|&length| length <= LONGEST_ROLLING).map(Self::Rolling))
+            .or_else(|| {
+                parse_length(text)
+                    .filter(|&length| length <= LONGEST_ROLLING)
+                    .map(Self::Rolling)
+            })
     }
 }
 
@@ -50,7 +56,10 @@ impl Serialize for Window {
                 .iter()
                 .find(|(_, unit)| length % unit == 0)
                 .map(|(name, unit)| format!("{}{name}", length / unit)),
-            named => NAMED.iter().find(|(_, window)| window == named).map(|(name, _)| (*name).into()),
+            named => NAMED
+                .iter()
+                .find(|(_, window)| window == named)
+                .map(|(name, _)| (*name).into()),
         };
         serializer.serialize_str(&text.unwrap_or_default())
     }

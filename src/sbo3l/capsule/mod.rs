@@ -92,16 +92,28 @@ type Stopped = Box<CapsuleCheck>;
 type Checked = Result<(), Stopped>;
 
 fn failed(code: &str, reason: &str) -> Stopped {
-    let (code, reason) = (Some(format!("capsule.{code}")), Some(reason.into()));
-    Box::new(CapsuleCheck { status: CapsuleCheckStatus::Failed, code, reason })
+    let code = Some(format!("capsule.{code}"));
+    let reason = Some(reason.into());
+    Box::new(CapsuleCheck {
+        status: CapsuleCheckStatus::Failed,
+        code,
+        reason,
+    })
 }
 
 fn skipped(reason: &str) -> Stopped {
-    Box::new(CapsuleCheck { reason: Some(reason.into()), ..CapsuleCheck::default() })
+    Box::new(CapsuleCheck {
+        reason: Some(reason.into()),
+        ..CapsuleCheck::default()
+    })
 }
 
 fn require(holds: bool, code: &str, reason: &str) -> Checked {
-    if holds { Ok(()) } else { Err(failed(code, reason)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(failed(code, reason))
+    }
 }
 
 /// An outer field that is there must say what the signed data says.
@@ -117,7 +129,11 @@ fn agrees(capsule: Value, path: &str, signed: Value, code: &str) -> Checked {
 fn reported(checked: Checked) -> CapsuleCheck {
     checked.map_or_else(
         |stopped| *stopped,
-        |()| CapsuleCheck { status: CapsuleCheckStatus::Passed, code: None, reason: None },
+        |()| CapsuleCheck {
+            status: CapsuleCheckStatus::Passed,
+            code: None,
+            reason: None,
+        },
     )
 }
 
@@ -128,14 +144,19 @@ pub(super) fn has_live_evidence(execution: Value) -> bool {
 }
 
 pub(super) fn is_mock_anchor_ref(text: &str) -> bool {
-    text.strip_prefix("local-mock-anchor-").is_some_and(|digits| is_lower_hex(digits, 16))
+    text.strip_prefix("local-mock-anchor-")
+        .is_some_and(|digits| is_lower_hex(digits, 16))
 }
 
 pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust) -> CapsuleReport {
-    let mut checks =
-        CapsuleChecks { structural: reported(check_structure(capsule)), ..CapsuleChecks::default() };
+    let mut checks = CapsuleChecks {
+        structural: reported(check_structure(capsule)),
+        ..CapsuleChecks::default()
+    };
     let segment = Segment::read(capsule.at("audit.audit_segment"), trust);
-    let key = trust.receipt_key.or(segment.as_ref().ok().map(|segment| segment.receipt_key));
+    let key = trust
+        .receipt_key
+        .or(segment.as_ref().ok().map(|segment| segment.receipt_key));
     if checks.structural.status == CapsuleCheckStatus::Passed {
         let with_segment = |check: &dyn Fn(&Segment) -> Checked| {
             reported(segment.as_ref().map_err(Clone::clone).and_then(check))
@@ -160,7 +181,8 @@ pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust) -> CapsuleReport {
         &checks.audit_event_link,
     ]
     .map(|check| check.status);
-    let (pinned, audit_pinned) = (trust.receipt_key.is_some(), trust.audit_key.is_some());
+    let pinned = trust.receipt_key.is_some();
+    let audit_pinned = trust.audit_key.is_some();
     CapsuleReport {
         ok: !statuses.contains(&CapsuleCheckStatus::Failed),
         fully_ok: pinned && audit_pinned && statuses == [CapsuleCheckStatus::Passed; 6],
@@ -174,8 +196,10 @@ pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust) -> CapsuleReport {
 
 fn check_structure(capsule: Value) -> Checked {
     schema::check(capsule).map_err(|problem| failed("schema_invalid", &problem))?;
-    let (execution, receipt) = (capsule.get("execution"), capsule.at("decision.receipt"));
-    let executed = !execution.get("status").is("not_called") || !execution.get("execution_ref").is_nullish();
+    let execution = capsule.get("execution");
+    let receipt = capsule.at("decision.receipt");
+    let executed =
+        !execution.get("status").is("not_called") || !execution.get("execution_ref").is_nullish();
     require(
         !(capsule.at("decision.result").is("deny") && executed),
         "deny_with_execution",
@@ -188,15 +212,31 @@ fn check_structure(capsule: Value) -> Checked {
         "a live execution has no evidence",
     )?;
     let has_none = execution.get("live_evidence").is_nullish();
-    require(is_live || has_none, "mock_with_live_evidence", "a mock execution has live evidence")?;
+    require(
+        is_live || has_none,
+        "mock_with_live_evidence",
+        "a mock execution has live evidence",
+    )?;
     for (path, field, code) in [
-        ("request.request_hash", "request_hash", "request_hash_mismatch"),
+        (
+            "request.request_hash",
+            "request_hash",
+            "request_hash_mismatch",
+        ),
         ("policy.policy_hash", "policy_hash", "policy_hash_mismatch"),
         ("decision.result", "decision", "decision_result_mismatch"),
         ("agent.agent_id", "agent_id", "agent_id_mismatch"),
-        ("audit.audit_event_id", "audit_event_id", "audit_event_id_mismatch"),
+        (
+            "audit.audit_event_id",
+            "audit_event_id",
+            "audit_event_id_mismatch",
+        ),
     ] {
-        require(receipt.get(field).as_str().is_some(), "malformed", &format!("the receipt has no {field}"))?;
+        require(
+            receipt.get(field).as_str().is_some(),
+            "malformed",
+            &format!("the receipt has no {field}"),
+        )?;
         agrees(capsule, path, receipt.get(field), code)?;
     }
     agrees(
@@ -209,23 +249,44 @@ fn check_structure(capsule: Value) -> Checked {
 
 fn check_request(capsule: Value) -> Checked {
     let request = capsule.at("request.aprp");
-    let matches = request.canonical_hash().is_ok_and(|hash| capsule.at("request.request_hash").is(&hash));
-    require(matches, "request_hash_mismatch", "request.aprp does not hash to the signed request_hash")?;
-    agrees(capsule, "request.nonce", request.get("nonce"), "nonce_mismatch")
+    let matches = request
+        .canonical_hash()
+        .is_ok_and(|hash| capsule.at("request.request_hash").is(&hash));
+    require(
+        matches,
+        "request_hash_mismatch",
+        "request.aprp does not hash to the signed request_hash",
+    )?;
+    agrees(
+        capsule,
+        "request.nonce",
+        request.get("nonce"),
+        "nonce_mismatch",
+    )
 }
 
 fn check_policy(capsule: Value, given: Value) -> Checked {
-    let policy = if given.is_missing() { capsule.at("policy.policy_snapshot") } else { given };
+    let policy = if given.is_missing() {
+        capsule.at("policy.policy_snapshot")
+    } else {
+        given
+    };
     if policy.is_nullish() {
         return Err(skipped("the capsule carries no policy, and none was given"));
     }
     // The hash is of the normalised policy, so a file as its author wrote it is normalised first.
-    let normalised = PaymentPolicy::read(given).ok().map(|policy| sha256_hex(policy.normal_form().as_str()));
+    let normalised = PaymentPolicy::read(given)
+        .ok()
+        .map(|policy| sha256_hex(policy.normal_form().as_str()));
     let matches = [policy.canonical_hash().ok(), normalised]
         .iter()
         .flatten()
         .any(|hash| capsule.at("policy.policy_hash").is(hash));
-    require(matches, "policy_hash_mismatch", "the policy does not hash to the signed policy_hash")
+    require(
+        matches,
+        "policy_hash_mismatch",
+        "the policy does not hash to the signed policy_hash",
+    )
 }
 
 fn check_receipt(capsule: Value, key: &PublicKey) -> Checked {
@@ -238,10 +299,25 @@ fn check_receipt(capsule: Value, key: &PublicKey) -> Checked {
         receipt.at("signature.signature_hex"),
         "outer_signature_mismatch",
     )?;
-    agrees(capsule, "decision.deny_code", receipt.get("deny_code"), "deny_code_mismatch")?;
+    agrees(
+        capsule,
+        "decision.deny_code",
+        receipt.get("deny_code"),
+        "deny_code_mismatch",
+    )?;
     // Most receipts sign neither; where one does, the outer claim must agree.
-    [("policy.policy_version", "policy_version"), ("execution.execution_ref", "execution_ref")]
-        .into_iter()
-        .filter(|(_, field)| !receipt.get(field).is_nullish())
-        .try_for_each(|(path, field)| agrees(capsule, path, receipt.get(field), &format!("{field}_mismatch")))
+    [
+        ("policy.policy_version", "policy_version"),
+        ("execution.execution_ref", "execution_ref"),
+    ]
+    .into_iter()
+    .filter(|(_, field)| !receipt.get(field).is_nullish())
+    .try_for_each(|(path, field)| {
+        agrees(
+            capsule,
+            path,
+            receipt.get(field),
+            &format!("{field}_mismatch"),
+        )
+    })
 }

@@ -17,8 +17,9 @@ const TEXT_OR_NULL: Shape = Either("type", &[TEXT, Null]);
 const TIME_OR_NULL: Shape = Either("type", &[TIME, Null]);
 const ANY_OBJECT: Shape = Test("an object", |value| value.is_object());
 const OBJECT_OR_NULL: Shape = Either("type", &[ANY_OBJECT, Null]);
-const POSITIVE: Shape =
-    Test("a positive integer", |value| value.as_f64().is_some_and(|n| n >= 1.0 && n.fract() == 0.0));
+const POSITIVE: Shape = Test("a positive integer", |value| {
+    value.as_f64().is_some_and(|n| n >= 1.0 && n.fract() == 0.0)
+});
 
 #[rustfmt::skip]
 const CHECKPOINT: Shape = Object(6, &[
@@ -106,8 +107,12 @@ pub(super) fn check(capsule: Value) -> Result<(), String> {
     {
         return Err(format!("{path} belongs in version 2 only"));
     }
-    let is_empty = |path: &&&str| capsule.at(path).is_object() && capsule.at(path).members().next().is_none();
-    if let Some(path) = ["execution.live_evidence", "execution.executor_evidence"].iter().find(is_empty) {
+    let is_empty =
+        |path: &&&str| capsule.at(path).is_object() && capsule.at(path).members().next().is_none();
+    if let Some(path) = ["execution.live_evidence", "execution.executor_evidence"]
+        .iter()
+        .find(is_empty)
+    {
         return Err(format!("{path} is an empty object"));
     }
     unambiguous(capsule)

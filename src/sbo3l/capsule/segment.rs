@@ -21,16 +21,30 @@ impl<'d> Segment<'d> {
         if bundle.is_nullish() {
             return Err(skipped("the capsule carries no audit segment"));
         }
-        let fits = bundle.canonical().is_ok_and(|text| text.as_str().len() <= MAX_BYTES);
-        require(fits, "audit_segment_too_large", "the audit segment is over 1 MiB")?;
+        let fits = bundle
+            .canonical()
+            .is_ok_and(|text| text.as_str().len() <= MAX_BYTES);
+        require(
+            fits,
+            "audit_segment_too_large",
+            "the audit segment is over 1 MiB",
+        )?;
         let malformed = |problem: &str| failed("audit_segment_malformed", problem);
-        SEGMENT.check(bundle).map_err(|mistake| malformed(&mistake.detail()))?;
+        SEGMENT
+            .check(bundle)
+            .map_err(|mistake| malformed(&mistake.detail()))?;
         let key = |pinned: Option<PublicKey>, name| {
             let carried = PublicKey::from_hex(&bundle.get("verification_keys").get(name).text());
-            pinned.or(carried).ok_or_else(|| malformed("a verification key is not 64 hex digits"))
+            pinned
+                .or(carried)
+                .ok_or_else(|| malformed("a verification key is not 64 hex digits"))
         };
         let receipt_key = key(trust.receipt_key, "receipt_signer_pubkey_hex")?;
-        Ok(Self { bundle, receipt_key, audit_key: key(trust.audit_key, "audit_signer_pubkey_hex")? })
+        Ok(Self {
+            bundle,
+            receipt_key,
+            audit_key: key(trust.audit_key, "audit_signer_pubkey_hex")?,
+        })
     }
 
     fn chain(&self) -> impl Iterator<Item = Value<'d>> {
@@ -49,7 +63,8 @@ impl<'d> Segment<'d> {
     }
 
     pub fn check_chain(&self) -> Checked {
-        let (receipt, signed) = (self.bundle.get("receipt"), self.bundle.get("audit_event"));
+        let receipt = self.bundle.get("receipt");
+        let signed = self.bundle.get("audit_event");
         verify_receipt(receipt, &self.receipt_key, Value::MISSING)
             .map_err(|failure| failed(BROKEN, &failure.reason))?;
         let mut previous = "0".repeat(64);
@@ -75,19 +90,50 @@ impl<'d> Segment<'d> {
         )?;
 
         let hash_of = |entry: Option<Value<'d>>| entry.unwrap_or(Value::MISSING).get("event_hash");
-        for field in ["decision", "deny_code", "request_hash", "policy_hash", "audit_event_id"] {
-            agrees(self.bundle, &format!("summary.{field}"), receipt.get(field), BROKEN)?;
+        for field in [
+            "decision",
+            "deny_code",
+            "request_hash",
+            "policy_hash",
+            "audit_event_id",
+        ] {
+            agrees(
+                self.bundle,
+                &format!("summary.{field}"),
+                receipt.get(field),
+                BROKEN,
+            )?;
         }
-        agrees(self.bundle, "summary.audit_event_hash", signed.get("event_hash"), BROKEN)?;
-        agrees(self.bundle, "summary.audit_chain_root", hash_of(self.chain().next()), BROKEN)?;
-        agrees(self.bundle, "summary.audit_chain_latest", hash_of(self.chain().last()), BROKEN)
+        agrees(
+            self.bundle,
+            "summary.audit_event_hash",
+            signed.get("event_hash"),
+            BROKEN,
+        )?;
+        agrees(
+            self.bundle,
+            "summary.audit_chain_root",
+            hash_of(self.chain().next()),
+            BROKEN,
+        )?;
+        agrees(
+            self.bundle,
+            "summary.audit_chain_latest",
+            hash_of(self.chain().last()),
+            BROKEN,
+        )
     }
 
     pub fn check_link(&self, capsule: Value) -> Checked {
-        let (id, signed) = (capsule.at("audit.audit_event_id"), self.bundle.get("audit_event"));
+        let id = capsule.at("audit.audit_event_id");
+        let signed = self.bundle.get("audit_event");
         let is_named = id.same_as(self.bundle.at("summary.audit_event_id"));
         let in_chain = self.chain().any(|entry| entry.at("event.id").same_as(id));
-        require(is_named && in_chain, UNLINKED, "the capsule's event is not the one in its audit segment")?;
+        require(
+            is_named && in_chain,
+            UNLINKED,
+            "the capsule's event is not the one in its audit segment",
+        )?;
         for (path, field) in [
             ("audit.event_hash", "event_hash"),
             ("audit.prev_event_hash", "event.prev_event_hash"),

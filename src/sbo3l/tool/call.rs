@@ -31,11 +31,16 @@ pub struct PaymentCall<'a> {
 impl PaymentCall<'_> {
     pub async fn run(&self, submitter: &dyn Submitter) -> Result<Envelope, ErrorEnvelope> {
         let key = self.idempotency_key(submitter).await?;
-        let mut submission = Submission { call: self, submitter, key: &key, lost: None };
+        let mut submission = Submission {
+            call: self,
+            submitter,
+            key: &key,
+            lost: None,
+        };
         // A payment that has begun is never cut short, and the model does its own waiting for a person.
         let decided = pursue(&mut submission, &*self.tool.host, 0, None).await?;
-        let document =
-            Document::parse(decided.answer, BUNDLE_DEPTH).map_err(|_| ErrorEnvelope::not_a_decision())?;
+        let document = Document::parse(decided.answer, BUNDLE_DEPTH)
+            .map_err(|_| ErrorEnvelope::not_a_decision())?;
         let answer = document.root();
         let receipt = document.root().get("receipt");
         let decision = decision_of(answer).ok_or_else(ErrorEnvelope::not_a_decision)?;
@@ -46,8 +51,11 @@ impl PaymentCall<'_> {
         .map_err(Error::from)?;
 
         let text = |value: Value| value.as_str().map(String::from);
-        let mut kh_execution_ref = text(receipt.get("execution_ref")).filter(|_| decision == Decision::Allow);
-        if let (Decision::Allow, None, Some(executor)) = (decision, &kh_execution_ref, &self.tool.executor) {
+        let mut kh_execution_ref =
+            text(receipt.get("execution_ref")).filter(|_| decision == Decision::Allow);
+        if let (Decision::Allow, None, Some(executor)) =
+            (decision, &kh_execution_ref, &self.tool.executor)
+        {
             kh_execution_ref = Some(self.execute(executor, receipt).await?);
         }
         Ok(Envelope {
@@ -71,7 +79,10 @@ impl PaymentCall<'_> {
     /// Changes the payment, and lets the tool's other calls see the change.
     pub fn publish(&self, change: &dyn Fn(&mut OpenPayment)) {
         change(&mut self.payment.borrow_mut());
-        self.tool.payments.borrow_mut().keep(self.payment.borrow().clone());
+        self.tool
+            .payments
+            .borrow_mut()
+            .keep(self.payment.borrow().clone());
     }
 
     async fn idempotency_key(&self, submitter: &dyn Submitter) -> Result<String, Error> {
@@ -80,7 +91,9 @@ impl PaymentCall<'_> {
             let key = match (&chosen, &self.tool.executor) {
                 // The server repeats an allow only under the same key. So a tool that is restarted with
                 // another webhookUrl gets a nonce replay, and cannot pay through a second workflow.
-                (Some(key), Some(executor)) => sha256_hex(&[executor.webhook_sha256(), key].concat()),
+                (Some(key), Some(executor)) => {
+                    sha256_hex(&[executor.webhook_sha256(), key].concat())
+                }
                 (Some(key), None) => key.clone(),
                 (None, _) => uuid(&*self.tool.host)?,
             };
@@ -91,7 +104,11 @@ impl PaymentCall<'_> {
         Ok(self.payment.borrow().idempotency_key.clone())
     }
 
-    async fn execute(&self, executor: &Executor, receipt: Value<'_>) -> Result<String, ErrorEnvelope> {
+    async fn execute(
+        &self,
+        executor: &Executor,
+        receipt: Value<'_>,
+    ) -> Result<String, ErrorEnvelope> {
         let before = self.payment.borrow().clone();
         if let Some(reference) = before.execution_ref {
             return Ok(reference);
@@ -102,17 +119,30 @@ impl PaymentCall<'_> {
         let counts_from_issue = before.is_key_chosen
             || before.begun_at - issued_at > RESEND_WINDOW_MS
             || now - issued_at > OLDEST_ALLOW_MS;
-        let first_sent_at = if counts_from_issue { issued_at.min(now) } else { now };
-        let may_have_run = before.may_have_run || (counts_from_issue && issued_at < before.begun_at);
+        let first_sent_at = if counts_from_issue {
+            issued_at.min(now)
+        } else {
+            now
+        };
+        let may_have_run =
+            before.may_have_run || (counts_from_issue && issued_at < before.begun_at);
         self.publish(&|payment| {
-            payment.unfinished.first_sent(Some(executor.webhook_sha256()), first_sent_at);
+            payment
+                .unfinished
+                .first_sent(Some(executor.webhook_sha256()), first_sent_at);
             payment.may_have_run = true;
         });
-        let triggered = executor.trigger(self.request, receipt, may_have_run, self).await;
+        let triggered = executor
+            .trigger(self.request, receipt, may_have_run, self)
+            .await;
         let mut payment = self.payment.borrow_mut();
-        payment.may_have_run = triggered.as_ref().map_or_else(|failure| failure.is_outcome_unknown, |_| true);
+        payment.may_have_run = triggered
+            .as_ref()
+            .map_or_else(|failure| failure.is_outcome_unknown, |_| true);
         payment.execution_ref = triggered.as_ref().ok().cloned();
-        triggered.map_err(|failure| ErrorEnvelope::of_trigger(&failure, &payment.unfinished.request_hash))
+        triggered.map_err(|failure| {
+            ErrorEnvelope::of_trigger(&failure, &payment.unfinished.request_hash)
+        })
     }
 }
 
@@ -120,7 +150,10 @@ impl PaymentOwner for PaymentCall<'_> {
     fn check_send(&self) -> Result<(), FailedAttempt> {
         let payment = &mut self.payment.borrow_mut().unfinished;
         let now = self.tool.host.now();
-        self.tool.executor.iter().try_for_each(|executor| executor.check_send(payment, now))
+        self.tool
+            .executor
+            .iter()
+            .try_for_each(|executor| executor.check_send(payment, now))
     }
 
     fn allow_retry<'a>(&'a self, _: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool> {

@@ -28,11 +28,15 @@ Example: {"agent_id":"research-agent-01","task_id":"task-1","intent":"purchase_a
 
 /// Without an executor of its own, the tool cannot know whether its server has one.
 pub fn description(has_executor: bool) -> String {
-    format!("Ask the payment policy to pay. {} {HOW}", if has_executor { EXECUTES } else { MAY_EXECUTE })
+    format!(
+        "Ask the payment policy to pay. {} {HOW}",
+        if has_executor { EXECUTES } else { MAY_EXECUTE }
+    )
 }
 
 pub fn parameters() -> Json {
-    let aprp_json = object! { "type": "string", "description": "The payment request, as JSON text." };
+    let aprp_json =
+        object! { "type": "string", "description": "The payment request, as JSON text." };
     object! {
         "type": "object",
         "properties": object! { "aprp_json": aprp_json },

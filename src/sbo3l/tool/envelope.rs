@@ -51,11 +51,20 @@ pub struct ErrorEnvelope {
 
 impl ErrorEnvelope {
     pub fn new(code: &str, status: Option<u16>, detail: &str) -> Self {
-        Self { error: code.into(), status, detail: detail.into(), reason: None }
+        Self {
+            error: code.into(),
+            status,
+            detail: detail.into(),
+            reason: None,
+        }
     }
 
     pub fn not_a_decision() -> Self {
-        Self::new(TRANSPORT_FAILED, None, "the answer is not a decision with a receipt")
+        Self::new(
+            TRANSPORT_FAILED,
+            None,
+            "the answer is not a decision with a receipt",
+        )
     }
 
     pub fn of_trigger(failure: &TriggerFailure, request_hash: &str) -> Self {
@@ -70,7 +79,8 @@ impl ErrorEnvelope {
     pub fn leaves_outcome_unknown(&self) -> bool {
         match (self.error.as_str(), self.status) {
             (IN_FLIGHT | TriggerFailure::OUTCOME_UNKNOWN, _) => true,
-            ("invalid_option" | "invalid_argument" | "input_too_large", None) | (_, Some(400..500)) => false,
+            ("invalid_option" | "invalid_argument" | "input_too_large", None)
+            | (_, Some(400..500)) => false,
             // Also a code that only the user's own client knows, such as ECONNRESET.
             _ => !self.is_verdict(),
         }
@@ -80,9 +90,15 @@ impl ErrorEnvelope {
     /// `audit.write_failed` is not one: a store that fails may hold the payment all the same.
     /// Nor is a policy's 409, with which a frozen gate holds back an allow that it has given.
     pub fn is_verdict(&self) -> bool {
-        ["schema.", "protocol.", "approval_", TriggerFailure::REFUSED, PAYMENT_PENDING]
-            .iter()
-            .any(|kind| self.error.starts_with(kind))
+        [
+            "schema.",
+            "protocol.",
+            "approval_",
+            TriggerFailure::REFUSED,
+            PAYMENT_PENDING,
+        ]
+        .iter()
+        .any(|kind| self.error.starts_with(kind))
             || (self.error.starts_with("policy.") && self.status != Some(409))
     }
 

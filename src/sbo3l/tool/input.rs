@@ -19,7 +19,8 @@ pub fn read_input(input: &str) -> Result<Document<'static>, Json> {
                 "a payment request may be at most 2 MiB",
             )));
         }
-        Document::parse(text.to_owned(), REQUEST_DEPTH).map_err(|error| unreadable_input(&error.to_string()))
+        Document::parse(text.to_owned(), REQUEST_DEPTH)
+            .map_err(|error| unreadable_input(&error.to_string()))
     };
     let mut document = parse(input)?;
     let wrapped = document.root().get("aprp_json");
@@ -32,6 +33,8 @@ pub fn read_input(input: &str) -> Result<Document<'static>, Json> {
             object! { "error": "input must be a JSON object (APRP)", "input_received_type": request.kind().name() },
         );
     }
-    request.canonical().map_err(|problem| unreadable_input(&problem.to_string()))?;
+    request
+        .canonical()
+        .map_err(|problem| unreadable_input(&problem.to_string()))?;
     Ok(document)
 }

@@ -63,9 +63,17 @@ impl PaymentTool {
         workflow_id: String,
         verifier: Option<(PublicKey, Option<Executor>)>,
     ) -> Self {
-        let (public_key, executor) = verifier.map_or((None, None), |(key, executor)| (Some(key), executor));
+        let (public_key, executor) =
+            verifier.map_or((None, None), |(key, executor)| (Some(key), executor));
         let (payments, attempt_ended) = Default::default();
-        Self { host, workflow_id, public_key, executor, payments, attempt_ended }
+        Self {
+            host,
+            workflow_id,
+            public_key,
+            executor,
+            payments,
+            attempt_ended,
+        }
     }
 
     pub fn description(&self) -> String {
@@ -74,7 +82,12 @@ impl PaymentTool {
 
     /// `abort` tells that the caller has gone. It stops a payment that has not begun. One that has
     /// begun goes on, since cutting it short would leave its outcome unknown.
-    pub async fn call(&self, submitter: &dyn Submitter, input: &str, abort: Option<Rc<dyn Abort>>) -> Json {
+    pub async fn call(
+        &self,
+        submitter: &dyn Submitter,
+        input: &str,
+        abort: Option<Rc<dyn Abort>>,
+    ) -> Json {
         match read_input(input) {
             Ok(request) => match self.pay(submitter, request.root(), abort).await {
                 Ok(envelope) => to_json(&envelope),
@@ -86,7 +99,9 @@ impl PaymentTool {
 
     /// Forgets an unfinished payment that an operator has looked into, so that equal ones go through.
     pub fn settle(&self, request_hash: &str) -> Result<()> {
-        self.payments.borrow_mut().settle(request_hash, self.host.now())
+        self.payments
+            .borrow_mut()
+            .settle(request_hash, self.host.now())
     }
 
     async fn pay(
@@ -98,11 +113,16 @@ impl PaymentTool {
         let caller = Deadline { at: None, abort };
         let mut payment = self.take_turn(request, &caller).await?;
         let is_repeat = payment.unfinished.stage != Stage::FirstAttempt;
-        (payment.busy_until, payment.abort) = (Some(self.host.now() + BUSY_MS), caller.abort.clone());
+        (payment.busy_until, payment.abort) =
+            (Some(self.host.now() + BUSY_MS), caller.abort.clone());
         self.payments.borrow_mut().keep(payment.clone());
 
-        let call =
-            PaymentCall { tool: self, request, payment: payment.into(), is_held_by_gate: false.into() };
+        let call = PaymentCall {
+            tool: self,
+            request,
+            payment: payment.into(),
+            is_held_by_gate: false.into(),
+        };
         let result = call.run(submitter).await;
         let mut payment = call.payment.into_inner();
         let unfinished_at = match &result {
@@ -111,32 +131,47 @@ impl PaymentTool {
                 (is_paid && caller.check_abort().is_err()).then_some(Stage::AnswerUncollected)
             }
             // The gate holds equal payments back itself, resumes this one under any key, and learns of a settlement.
-            Err(_) if call.is_held_by_gate.get() && !payment.has_lost_submission && !payment.may_have_run => {
+            Err(_)
+                if call.is_held_by_gate.get()
+                    && !payment.has_lost_submission
+                    && !payment.may_have_run =>
+            {
                 None
             }
-            Err(error) => {
-                (error.leaves_outcome_unknown() || payment.may_have_run || (is_repeat && !error.is_verdict()))
-                    .then_some(Stage::OutcomeUnknown)
-            }
+            Err(error) => (error.leaves_outcome_unknown()
+                || payment.may_have_run
+                || (is_repeat && !error.is_verdict()))
+            .then_some(Stage::OutcomeUnknown),
         };
         match unfinished_at {
             Some(stage) => {
                 (payment.unfinished.stage, payment.busy_until, payment.abort) = (stage, None, None);
                 self.payments.borrow_mut().keep(payment);
             }
-            None => self.payments.borrow_mut().forget(&payment.unfinished.request_hash),
+            None => self
+                .payments
+                .borrow_mut()
+                .forget(&payment.unfinished.request_hash),
         }
         self.attempt_ended.notify();
         result
     }
 
     /// Waits while the first attempt of this request, or of an equal one, is under way.
-    async fn take_turn(&self, request: Value<'_>, caller: &Deadline) -> Result<OpenPayment, ErrorEnvelope> {
+    async fn take_turn(
+        &self,
+        request: Value<'_>,
+        caller: &Deadline,
+    ) -> Result<OpenPayment, ErrorEnvelope> {
         let request_hash = request.canonical_hash().unwrap_or_default();
         let identity = payment_identity(request);
         loop {
             caller.check_abort().map_err(|_| {
-                ErrorEnvelope::new("aborted", None, "the caller gave up before the request was sent")
+                ErrorEnvelope::new(
+                    "aborted",
+                    None,
+                    "the caller gave up before the request was sent",
+                )
             })?;
             let now = self.host.now();
             let turn = self.payments.borrow().turn(
@@ -165,9 +200,14 @@ impl PaymentTool {
                     });
                 }
                 Turn::Wait { until } => {
-                    let deadline = Deadline { at: Some(until), abort: caller.abort.clone() };
+                    let deadline = Deadline {
+                        at: Some(until),
+                        abort: caller.abort.clone(),
+                    };
                     // However the wait ends, the next round sees why.
-                    _ = deadline.limit(&*self.host, self.attempt_ended.next(&*self.host)).await;
+                    _ = deadline
+                        .limit(&*self.host, self.attempt_ended.next(&*self.host))
+                        .await;
                 }
             }
         }

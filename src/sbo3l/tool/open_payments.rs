@@ -46,7 +46,10 @@ impl OpenPayment {
     fn is_left_to_server(&self, tool_executes: bool) -> bool {
         let is_going_well = self.unfinished.stage == Stage::FirstAttempt
             && !self.has_lost_submission
-            && self.abort.as_ref().is_none_or(|abort| abort.reason().is_none());
+            && self
+                .abort
+                .as_ref()
+                .is_none_or(|abort| abort.reason().is_none());
         is_going_well && !tool_executes
     }
 }
@@ -67,7 +70,9 @@ pub struct OpenPayments(Vec<OpenPayment>);
 
 impl OpenPayments {
     fn get(&self, request_hash: &str) -> Option<&OpenPayment> {
-        self.0.iter().find(|payment| payment.unfinished.request_hash == request_hash)
+        self.0
+            .iter()
+            .find(|payment| payment.unfinished.request_hash == request_hash)
     }
 
     pub fn turn(
@@ -79,7 +84,10 @@ impl OpenPayments {
     ) -> Result<Turn, ErrorEnvelope> {
         // A repeat may never have been decided, so it too stays behind an equal payment. Only an earlier one
         // holds it, or two of them would hold each other for good.
-        let mut earlier = self.0.iter().take_while(|payment| payment.unfinished.request_hash != request_hash);
+        let mut earlier = self
+            .0
+            .iter()
+            .take_while(|payment| payment.unfinished.request_hash != request_hash);
         let equal = earlier.find(|payment| {
             identity.is_some()
                 && payment.identity.as_deref() == identity
@@ -98,12 +106,15 @@ impl OpenPayments {
         match equal.map(|equal| &equal.unfinished) {
             Some(equal) => match equal.equal_payment(now) {
                 EqualPayment::Waits { until } => Ok(Turn::Wait { until }),
-                EqualPayment::Refused => {
-                    Err(ErrorEnvelope::new(PAYMENT_PENDING, Some(409), &equal.pending_advice(HeldBy::Tool)))
-                }
+                EqualPayment::Refused => Err(ErrorEnvelope::new(
+                    PAYMENT_PENDING,
+                    Some(409),
+                    &equal.pending_advice(HeldBy::Tool),
+                )),
             },
             None if self.0.len() >= MOST_PAYMENTS => {
-                let detail = "this tool has 10,000 unfinished payments; repeat or settle some of them first";
+                let detail =
+                    "this tool has 10,000 unfinished payments; repeat or settle some of them first";
                 Err(ErrorEnvelope::new("too_many_unfinished", None, detail))
             }
             None => Ok(Turn::Begin),
@@ -112,7 +123,11 @@ impl OpenPayments {
 
     pub fn keep(&mut self, payment: OpenPayment) {
         let request_hash = &payment.unfinished.request_hash;
-        if let Some(kept) = self.0.iter_mut().find(|kept| kept.unfinished.request_hash == *request_hash) {
+        if let Some(kept) = self
+            .0
+            .iter_mut()
+            .find(|kept| kept.unfinished.request_hash == *request_hash)
+        {
             *kept = payment;
             return;
         }
@@ -120,7 +135,8 @@ impl OpenPayments {
     }
 
     pub fn forget(&mut self, request_hash: &str) {
-        self.0.retain(|kept| kept.unfinished.request_hash != request_hash);
+        self.0
+            .retain(|kept| kept.unfinished.request_hash != request_hash);
     }
 
     pub fn settle(&mut self, request_hash: &str, now: Millis) -> Result<()> {

@@ -19,14 +19,19 @@ impl Claimant for Submission<'_> {
     type Error = ErrorEnvelope;
 
     async fn attempt(&mut self) -> Result<Answer<Decided, ErrorEnvelope>, ErrorEnvelope> {
-        let failure = match self.submitter.submit(self.call.request.raw(), self.key).await {
+        let failure = match self
+            .submitter
+            .submit(self.call.request.raw(), self.key)
+            .await
+        {
             Ok(decided) => return Ok(Answer::Granted(decided)),
             Err(failure) => failure,
         };
         let error = ErrorEnvelope::from(failure.error);
         self.call.is_held_by_gate.set(failure.is_held_by_gate);
         if error.leaves_outcome_unknown() && !failure.is_held_by_gate {
-            self.call.publish(&|payment| payment.has_lost_submission = true);
+            self.call
+                .publish(&|payment| payment.has_lost_submission = true);
         }
         if error.is_worth_retrying() {
             self.lost = Some(error.clone());

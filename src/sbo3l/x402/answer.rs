@@ -31,7 +31,10 @@ pub enum Heard {
 impl Heard {
     /// Fails for a decision that must not be acted on.
     pub fn of(submitted: Result<Decided, PaymentError>) -> Result<Self> {
-        submitted.map_or_else(|error| Ok(Self::of_error(error)), |decided| Self::of_decision(&decided))
+        submitted.map_or_else(
+            |error| Ok(Self::of_error(error)),
+            |decided| Self::of_decision(&decided),
+        )
     }
 
     fn of_decision(decided: &Decided) -> Result<Self> {
@@ -51,8 +54,17 @@ impl Heard {
                 "approval_expired" => expired(&decided.approval, rule),
                 "approval_withdrawn" => withdrawn(&decided.approval, rule),
                 code => {
-                    let code = if code.is_empty() { "policy.denied" } else { code };
-                    denial(code, "the payment policy denies this payment", &ApprovalNews::default(), rule)
+                    let code = if code.is_empty() {
+                        "policy.denied"
+                    } else {
+                        code
+                    };
+                    denial(
+                        code,
+                        "the payment policy denies this payment",
+                        &ApprovalNews::default(),
+                        rule,
+                    )
                 }
             }),
         })
@@ -63,7 +75,10 @@ impl Heard {
         let required = || denial("approval_required", NEEDS_APPROVAL, approval, rule);
         match (approval.status.as_deref(), &approval.id) {
             (Some("rejected"), _) => {
-                let why = approval.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+                let why = approval
+                    .reason
+                    .as_ref()
+                    .map_or(String::new(), |reason| format!(": {reason}"));
                 Self::Denied(denial(
                     "approval_rejected",
                     &format!("a person rejected this payment{why}"),
@@ -74,9 +89,10 @@ impl Heard {
             (Some("withdrawn"), _) => Self::Denied(withdrawn(approval, rule)),
             // An equal payment got there first.
             (Some("used"), _) => Self::Spent(required()),
-            (None | Some("pending"), Some(id)) => {
-                Self::Pending { approval_id: id.clone(), denial: required() }
-            }
+            (None | Some("pending"), Some(id)) => Self::Pending {
+                approval_id: id.clone(),
+                denial: required(),
+            },
             (Some(_), _) => Self::Denied(expired(approval, rule)),
             // A daemon asks nobody.
             (None, None) => Self::Denied(required()),
@@ -87,14 +103,24 @@ impl Heard {
         let (problem, approval) = match &error {
             PaymentError::Transport { .. } => return Self::Outage(error),
             PaymentError::Other(_) => return Self::Failed(error),
-            PaymentError::Problem { document, approval } => (document.parse().unwrap_or_default(), approval),
+            PaymentError::Problem { document, approval } => {
+                (document.parse().unwrap_or_default(), approval)
+            }
         };
-        let has_ended = matches!(approval.status.as_deref(), Some("rejected" | "withdrawn" | "expired"));
+        let has_ended = matches!(
+            approval.status.as_deref(),
+            Some("rejected" | "withdrawn" | "expired")
+        );
         // Only a code says that a request is spent, since a status may be a proxy's.
-        let heard = match (&*problem.root().get("code").text(), problem.root().get("status").raw()) {
+        let heard = match (
+            &*problem.root().get("code").text(),
+            problem.root().get("status").raw(),
+        ) {
             ("approval_required", _) => return Self::of_approval(approval, Value::MISSING),
             _ if has_ended => return Self::of_approval(approval, Value::MISSING),
-            ("protocol.aprp_expired" | "protocol.nonce_replay" | "event_archived", _) => Self::Spent,
+            ("protocol.aprp_expired" | "protocol.nonce_replay" | "event_archived", _) => {
+                Self::Spent
+            }
             (code, "500") if code.starts_with("policy.") => Self::Spent,
             (code, _) if code.starts_with("schema.") => Self::Spent,
             (_, "429" | "502" | "503" | "504") => Self::Outage,
@@ -116,9 +142,19 @@ fn denial(code: &str, reason: &str, approval: &ApprovalNews, rule: Value) -> Pay
 }
 
 fn expired(approval: &ApprovalNews, rule: Value) -> PaymentError {
-    denial("approval_expired", "its approval ended unused", approval, rule)
+    denial(
+        "approval_expired",
+        "its approval ended unused",
+        approval,
+        rule,
+    )
 }
 
 fn withdrawn(approval: &ApprovalNews, rule: Value) -> PaymentError {
-    denial("approval_withdrawn", "its approval was withdrawn", approval, rule)
+    denial(
+        "approval_withdrawn",
+        "its approval was withdrawn",
+        approval,
+        rule,
+    )
 }

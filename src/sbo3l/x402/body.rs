@@ -37,13 +37,20 @@ pub struct BodyReader {
 
 impl BodyReader {
     pub fn new(content_type: &str) -> Self {
-        let form = content_type.split_once("boundary=").filter(|(kind, boundary)| {
-            kind.starts_with("multipart/")
-                && (1..=BOUNDARY_BYTES).contains(&boundary.len())
-                && boundary.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-        });
+        let form = content_type
+            .split_once("boundary=")
+            .filter(|(kind, boundary)| {
+                kind.starts_with("multipart/")
+                    && (1..=BOUNDARY_BYTES).contains(&boundary.len())
+                    && boundary
+                        .bytes()
+                        .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+            });
         Self {
-            body: Body { content_type: content_type.into(), ..Body::default() },
+            body: Body {
+                content_type: content_type.into(),
+                ..Body::default()
+            },
             delimiter: form.map(|(_, boundary)| format!("--{boundary}").into()),
             form_type: form.map(|(kind, _)| format!("{kind}boundary={BOUNDARY_STAND_IN}")),
             ..Self::default()
@@ -51,10 +58,15 @@ impl BodyReader {
     }
 
     pub fn read(&mut self, chunk: &[u8]) {
-        let Some(delimiter) = self.delimiter.clone() else { return self.take(chunk) };
+        let Some(delimiter) = self.delimiter.clone() else {
+            return self.take(chunk);
+        };
         let text = [&std::mem::take(&mut self.unread), chunk].concat();
         let mut rest = text.as_slice();
-        while let Some(at) = rest.windows(delimiter.len()).position(|window| window == delimiter) {
+        while let Some(at) = rest
+            .windows(delimiter.len())
+            .position(|window| window == delimiter)
+        {
             self.take(rest.get(..at).unwrap_or_default());
             self.take_delimiter(&delimiter);
             rest = rest.get(at + delimiter.len()..).unwrap_or_default();
@@ -67,7 +79,11 @@ impl BodyReader {
     pub fn finish(mut self) -> Body {
         let unread = std::mem::take(&mut self.unread);
         self.take(&unread);
-        Body { sha256: hex(&self.content.finalize()), layout: hex(&self.layout.finalize()), ..self.body }
+        Body {
+            sha256: hex(&self.content.finalize()),
+            layout: hex(&self.layout.finalize()),
+            ..self.body
+        }
     }
 
     /// Inside a line it is part of a field's value, which an approver must see and an approval must cover.
@@ -83,10 +99,14 @@ impl BodyReader {
     }
 
     fn take(&mut self, bytes: &[u8]) {
-        self.is_inside_line = bytes.last().map_or(self.is_inside_line, |last| *last != b'\n');
+        self.is_inside_line = bytes
+            .last()
+            .map_or(self.is_inside_line, |last| *last != b'\n');
         self.content.update(bytes);
         self.body.bytes += bytes.len() as u64;
-        self.body.start.extend(bytes.iter().take(START_BYTES - self.body.start.len()));
+        self.body
+            .start
+            .extend(bytes.iter().take(START_BYTES - self.body.start.len()));
     }
 }
 
@@ -96,7 +116,10 @@ mod tests {
 
     fn form(boundary: &str, text: &str, chunk_bytes: usize) -> (String, String) {
         let mut reader = BodyReader::new(&format!("multipart/form-data; boundary={boundary}"));
-        text.replace('|', boundary).as_bytes().chunks(chunk_bytes).for_each(|chunk| reader.read(chunk));
+        text.replace('|', boundary)
+            .as_bytes()
+            .chunks(chunk_bytes)
+            .for_each(|chunk| reader.read(chunk));
         let body = reader.finish();
         (body.sha256, body.layout)
     }
@@ -105,12 +128,18 @@ mod tests {
     fn a_form_is_the_same_whatever_its_boundary_and_chunks() {
         let text = "--|\r\none\r\n--|\r\ntwo\r\n--|--";
         for chunk_bytes in 1..60 {
-            assert_eq!(form("--x-123", text, chunk_bytes), form("other", text, 1_000));
+            assert_eq!(
+                form("--x-123", text, chunk_bytes),
+                form("other", text, 1_000)
+            );
         }
     }
 
     #[test]
     fn a_field_that_holds_the_fixed_word_is_no_boundary() {
-        assert_ne!(form("x1", "--|\n--|\n--BOUNDARY", 9), form("x1", "--|\n--BOUNDARY\n--|", 9));
+        assert_ne!(
+            form("x1", "--|\n--|\n--BOUNDARY", 9),
+            form("x1", "--|\n--BOUNDARY\n--|", 9)
+        );
     }
 }

@@ -39,8 +39,15 @@ impl X402Claimant<'_> {
             purchase_id: Some(self.purchase_id),
             ..PaymentAttempt::new(self.order.request.as_str(), Some(&self.order.claim))
         };
-        let options = CallOptions { timeout_ms: None, abort: self.abort.clone() };
-        let heard = Heard::of(self.client.submit(attempt, self.buyer.authorization(), options).await);
+        let options = CallOptions {
+            timeout_ms: None,
+            abort: self.abort.clone(),
+        };
+        let heard = Heard::of(
+            self.client
+                .submit(attempt, self.buyer.authorization(), options)
+                .await,
+        );
         self.is_in_doubt = matches!(heard, Ok(Heard::Outage(_) | Heard::Failed(_)));
         heard
     }
@@ -51,7 +58,13 @@ fn is_worth_repeating(outage: &PaymentError) -> bool {
     match outage {
         PaymentError::Transport { message, .. } => message != TIMEOUT_MESSAGE,
         PaymentError::Problem { document, .. } => {
-            document.parse().unwrap_or_default().root().get("status").raw() != "429"
+            document
+                .parse()
+                .unwrap_or_default()
+                .root()
+                .get("status")
+                .raw()
+                != "429"
         }
         PaymentError::Other(_) => false,
     }
@@ -62,8 +75,11 @@ impl Claimant for X402Claimant<'_> {
     type Error = PaymentError;
 
     async fn attempt(&mut self) -> Result<Answer<(), PaymentError>, PaymentError> {
-        let asked =
-            |approval_id, denial| Answer::Asked { approval_id, reason: NEEDS_APPROVAL.into(), denial };
+        let asked = |approval_id, denial| Answer::Asked {
+            approval_id,
+            reason: NEEDS_APPROVAL.into(),
+            denial,
+        };
         loop {
             let is_repeat = self.order.was_sent;
             match (self.submit().await?, self.waiting_for.clone()) {
@@ -72,12 +88,23 @@ impl Claimant for X402Claimant<'_> {
                 }
                 (Heard::Allow, _) => self.order = (self.new_order)()?,
                 (Heard::Spent(_), _) if is_repeat => self.order = (self.new_order)()?,
-                (Heard::Pending { approval_id, denial }, _) => return Ok(asked(approval_id, denial)),
+                (
+                    Heard::Pending {
+                        approval_id,
+                        denial,
+                    },
+                    _,
+                ) => return Ok(asked(approval_id, denial)),
                 // A wait of hours should outlast a restart of the gate.
                 (Heard::Outage(error), Some(approval_id)) => return Ok(asked(approval_id, error)),
-                (Heard::Outage(error), None) if is_worth_repeating(&error) => return Ok(Answer::Lost(error)),
+                (Heard::Outage(error), None) if is_worth_repeating(&error) => {
+                    return Ok(Answer::Lost(error));
+                }
                 (
-                    Heard::Denied(error) | Heard::Spent(error) | Heard::Outage(error) | Heard::Failed(error),
+                    Heard::Denied(error)
+                    | Heard::Spent(error)
+                    | Heard::Outage(error)
+                    | Heard::Failed(error),
                     _,
                 ) => {
                     return Err(error);
@@ -87,14 +114,26 @@ impl Claimant for X402Claimant<'_> {
     }
 
     async fn announce(&self, approval_id: &str, reason: &str) -> Result<()> {
-        let tell = || self.buyer.announce(approval_id, reason, self.order.as_approvers_see_it().as_str());
-        self.authorizer.announcements.once(&*self.client.host, approval_id, tell).await
+        let tell = || {
+            self.buyer.announce(
+                approval_id,
+                reason,
+                self.order.as_approvers_see_it().as_str(),
+            )
+        };
+        self.authorizer
+            .announcements
+            .once(&*self.client.host, approval_id, tell)
+            .await
     }
 
     /// A payer may not be able to read approvals, so it asks by repeating its request, which writes no event.
     async fn wait(&mut self, approval_id: &str) -> Result<bool> {
         self.waiting_for = Some(approval_id.into());
-        let pause = self.client.host.sleep(self.backoff.pause_ms(), Timer::Needed);
+        let pause = self
+            .client
+            .host
+            .sleep(self.backoff.pause_ms(), Timer::Needed);
         either(self.approval_changed.take(), Some(pause)).await;
         Ok(true)
     }

@@ -34,7 +34,12 @@ pub const DEFAULT_MAX_VALIDITY_SECONDS: u32 = 3_600;
 /// The user's side of one payment.
 pub trait Buyer {
     fn authorization(&self) -> LocalFuture<'_, Result<Option<String>>>;
-    fn announce(&self, approval_id: &str, reason: &str, request: &str) -> LocalFuture<'static, Result<()>>;
+    fn announce(
+        &self,
+        approval_id: &str,
+        reason: &str,
+        request: &str,
+    ) -> LocalFuture<'static, Result<()>>;
 }
 
 pub struct Terms {
@@ -64,7 +69,11 @@ pub struct Authorizer {
 
 impl Authorizer {
     pub fn new(terms: Terms) -> Self {
-        Self { terms, announcements: Rc::default(), unused: RefCell::default() }
+        Self {
+            terms,
+            announcements: Rc::default(),
+            unused: RefCell::default(),
+        }
     }
 
     /// The places of the offers that the x402 client may choose from. If there is none, the error says what is
@@ -78,17 +87,26 @@ impl Authorizer {
                 "{url} asks for payment after a redirect; request that URL itself"
             )));
         } else if demand.get("hasPayment").as_bool() == Some(true) {
-            return Err(not_signed("the request has a payment header already, so no other would be sent"));
+            return Err(not_signed(
+                "the request has a payment header already, so no other would be sent",
+            ));
         }
-        let (mut places, mut first_refusal) = (Vec::new(), None);
+        let mut places = Vec::new();
+        let mut first_refusal = None;
         for (place, requirement) in (0..).zip(demand.get("accepts").items()) {
-            match Offer::read(demand.get("version"), requirement, self.terms.max_validity_seconds) {
+            match Offer::read(
+                demand.get("version"),
+                requirement,
+                self.terms.max_validity_seconds,
+            ) {
                 Ok(_) => places.push(place),
                 Err(refusal) => _ = first_refusal.get_or_insert(refusal),
             }
         }
         if places.is_empty() {
-            return Err(first_refusal.unwrap_or_else(|| not_signed("the seller lists no way to pay")));
+            return Err(
+                first_refusal.unwrap_or_else(|| not_signed("the seller lists no way to pay"))
+            );
         }
         Ok(places)
     }
@@ -124,9 +142,16 @@ impl Authorizer {
     ) -> Result<Allow, PaymentError> {
         let host = &*client.host;
         let terms = &self.terms;
-        let offer =
-            Offer::read(chosen.get("version"), chosen.get("requirement"), terms.max_validity_seconds)?;
-        let purchase = Purchase::new(chosen.get("method").text().into(), &chosen.get("url").text(), body)?;
+        let offer = Offer::read(
+            chosen.get("version"),
+            chosen.get("requirement"),
+            terms.max_validity_seconds,
+        )?;
+        let purchase = Purchase::new(
+            chosen.get("method").text().into(),
+            &chosen.get("url").text(),
+            body,
+        )?;
         let fields = offer.request_fields(&purchase, &terms.agent_id, &terms.task_id);
         let purchase_id = purchase.identity();
         let identity = [fields.as_str(), &purchase_id].concat();
@@ -146,8 +171,13 @@ impl Authorizer {
             backoff: Backoff::new(100, 2_000),
         };
         let granted = pursue(&mut claimant, host, terms.wait_ms, abort.clone()).await;
-        let unused = UnusedOrder { identity, order: claimant.order };
-        let Err(error) = granted else { return Ok(Allow(unused)) };
+        let unused = UnusedOrder {
+            identity,
+            order: claimant.order,
+        };
+        let Err(error) = granted else {
+            return Ok(Allow(unused));
+        };
         if claimant.is_in_doubt {
             self.keep(unused);
         }

@@ -25,7 +25,10 @@ eip155:42220 celo USDC 0xceba9300f2b948710d2653dd7b07f33a8b32118c
 eip155:42220 celo USDT 0x48065fbbe25f71c9282ddf5e1cd6d6a887483d5e";
 
 pub fn not_signed(cause: &str) -> Error {
-    Error::new(ErrorCode::InvalidPaymentRequest, format!("nothing was signed, because {cause}"))
+    Error::new(
+        ErrorCode::InvalidPaymentRequest,
+        format!("nothing was signed, because {cause}"),
+    )
 }
 
 fn refuse(value: Value, problem: &str) -> Error {
@@ -36,7 +39,9 @@ fn refuse(value: Value, problem: &str) -> Error {
 fn stablecoin(network: &str, asset: &str) -> Option<(&'static str, &'static str)> {
     STABLECOINS.split('\n').find_map(|line| {
         let mut words = line.split(' ');
-        let (id, chain, token) = (words.next()?, words.next()?, words.next()?);
+        let id = words.next()?;
+        let chain = words.next()?;
+        let token = words.next()?;
         ((network == id || network == chain) && words.next()?.eq_ignore_ascii_case(asset))
             .then_some((chain, token))
     })
@@ -49,7 +54,9 @@ fn dollars(units: &str) -> Option<String> {
     }
     let padded = [&"0".repeat(DECIMALS), units].concat();
     let (whole, fraction) = padded.split_at_checked(padded.len() - DECIMALS)?;
-    let whole = Some(whole.trim_start_matches('0')).filter(|whole| !whole.is_empty()).unwrap_or("0");
+    let whole = Some(whole.trim_start_matches('0'))
+        .filter(|whole| !whole.is_empty())
+        .unwrap_or("0");
     let (cents, rest) = fraction.split_at_checked(2)?;
     Some([whole, ".", cents, rest.trim_end_matches('0')].concat())
 }
@@ -66,30 +73,54 @@ impl Offer {
     /// `version` is the protocol's, and `requirement` one of the demand's `accepts`.
     pub fn read(version: Value, requirement: Value, max_validity_seconds: u32) -> Result<Self> {
         // Other schemes and methods also sign deposits or allowances, which can exceed the amount.
-        let (scheme, method) = (requirement.get("scheme"), requirement.at("extra.assetTransferMethod"));
+        let scheme = requirement.get("scheme");
+        let method = requirement.at("extra.assetTransferMethod");
         if !scheme.is("exact") {
             return Err(refuse(scheme, "is not the scheme \"exact\""));
         } else if !method.is_nullish() && !method.is("eip3009") {
             return Err(refuse(method, "is not the transfer method \"eip3009\""));
         }
-        let (network, asset) = (requirement.get("network").text(), requirement.get("asset"));
-        let unknown =
-            || refuse(asset, &["is not a known dollar stablecoin on ", excerpt(&network, 100)].concat());
+        let network = requirement.get("network").text();
+        let asset = requirement.get("asset");
+        let unknown = || {
+            refuse(
+                asset,
+                &[
+                    "is not a known dollar stablecoin on ",
+                    excerpt(&network, 100),
+                ]
+                .concat(),
+            )
+        };
         let known = stablecoin(&network, &asset.text()).filter(|_| is_address(&asset.text()));
         let (chain, token) = known.ok_or_else(unknown)?;
-        let units = requirement.get(if version.raw() == "1" { "maxAmountRequired" } else { "amount" });
-        let dollars =
-            dollars(&units.text()).ok_or_else(|| refuse(units, "is not an amount in decimal digits"))?;
+        let units = requirement.get(if version.raw() == "1" {
+            "maxAmountRequired"
+        } else {
+            "amount"
+        });
+        let dollars = dollars(&units.text())
+            .ok_or_else(|| refuse(units, "is not an amount in decimal digits"))?;
         let recipient = requirement.get("payTo").text();
         if !is_address(&recipient) {
-            return Err(not_signed("the seller's payTo, the payment's destination, is not an address"));
-        } else if ["extra.name", "extra.version"].iter().any(|path| requirement.at(path).text().is_empty()) {
+            return Err(not_signed(
+                "the seller's payTo, the payment's destination, is not an address",
+            ));
+        } else if ["extra.name", "extra.version"]
+            .iter()
+            .any(|path| requirement.at(path).text().is_empty())
+        {
             return Err(not_signed(
                 "the seller gives no extra.name and extra.version, which a signature needs",
             ));
         }
         check_validity(requirement.get("maxTimeoutSeconds"), max_validity_seconds)?;
-        Ok(Self { dollars, chain, token, recipient: recipient.into() })
+        Ok(Self {
+            dollars,
+            chain,
+            token,
+            recipient: recipient.into(),
+        })
     }
 
     /// The request without its nonce and expiry.
@@ -109,8 +140,13 @@ impl Offer {
 
 /// The signer adds this to the time, so the text "60" would give a signature for thousands of years.
 fn check_validity(seconds: Value, most: u32) -> Result<()> {
-    match seconds.as_f64().filter(|seconds| *seconds >= 1.0 && seconds.fract() == 0.0) {
-        None => Err(not_signed("the seller's maxTimeoutSeconds is not a whole number of seconds above 0")),
+    match seconds
+        .as_f64()
+        .filter(|seconds| *seconds >= 1.0 && seconds.fract() == 0.0)
+    {
+        None => Err(not_signed(
+            "the seller's maxTimeoutSeconds is not a whole number of seconds above 0",
+        )),
         Some(asked) if asked > f64::from(most) => Err(not_signed(&format!(
             "the seller wants a signature that is good for {} seconds, and maxValiditySeconds is {most}",
             excerpt(seconds.raw(), 30)

@@ -26,7 +26,9 @@ impl Order {
         let expiry = host.now() + Millis::from(wait_ms) + REQUEST_LIFE_MS;
         let fields = fields.parse().unwrap_or_default();
         let purchase = purchase.describe(host)?;
-        let payload = purchase.as_ref().map(|purchase| purchase.payload(fields.root(), &iso(expiry)));
+        let payload = purchase
+            .as_ref()
+            .map(|purchase| purchase.payload(fields.root(), &iso(expiry)));
         let dated = ObjectWriter::default()
             .copy(fields.root(), &|_, _| true)
             .put("expiry", &iso(expiry))
@@ -42,7 +44,14 @@ impl Order {
     }
 
     pub fn as_approvers_see_it(&self) -> Json {
-        let purchase = self.purchase.as_ref().map(|purchase| purchase.0.parse()).unwrap_or_default();
-        with_purchase(self.request.parse().unwrap_or_default().root(), purchase.root())
+        let purchase = self
+            .purchase
+            .as_ref()
+            .map(|purchase| purchase.0.parse())
+            .unwrap_or_default();
+        with_purchase(
+            self.request.parse().unwrap_or_default().root(),
+            purchase.root(),
+        )
     }
 }

@@ -41,7 +41,11 @@ pub fn bare_url(url: &Url) -> String {
 }
 
 fn without_secret(parameter: &str) -> String {
-    let is_secret = |name: &str| SECRET_NAMES.iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+    let is_secret = |name: &str| {
+        SECRET_NAMES
+            .iter()
+            .any(|end| name.to_ascii_lowercase().ends_with(end))
+    };
     match parameter.split_once('=') {
         Some((name, _)) if is_secret(name) => [name, "=(hidden)"].concat(),
         _ => parameter.into(),
@@ -57,16 +61,31 @@ pub struct Purchase {
 impl Purchase {
     pub fn new(method: String, url: &str, body: Body) -> Result<Self> {
         match Url::parse(url) {
-            Ok(url) if url[..Position::AfterQuery].len() <= URL_BYTES => Ok(Self { method, url, body }),
-            _ => Err(not_signed("the request's URL is not valid, or has over 2,048 characters")),
+            Ok(url) if url[..Position::AfterQuery].len() <= URL_BYTES => {
+                Ok(Self { method, url, body })
+            }
+            _ => Err(not_signed(
+                "the request's URL is not valid, or has over 2,048 characters",
+            )),
         }
     }
 
     /// The same for two requests that one approval covers. It has no salt, so it must stay off the chain.
     pub fn identity(&self) -> String {
-        let (url, body) = (&self.url[..Position::AfterQuery], &self.body);
+        let url = &self.url[..Position::AfterQuery];
+        let body = &self.body;
         sha256_hex(
-            to_json([&self.method, url, &body.content_type, &body.sha256, &body.layout].as_slice()).as_str(),
+            to_json(
+                [
+                    &self.method,
+                    url,
+                    &body.content_type,
+                    &body.sha256,
+                    &body.layout,
+                ]
+                .as_slice(),
+            )
+            .as_str(),
         )
     }
 
@@ -90,17 +109,34 @@ impl Purchase {
     fn description(&self, salt: &str, shown_bytes: usize) -> Json {
         let mut url = bare_url(&self.url);
         if let Some(query) = self.url.query() {
-            url.extend(["?", &query.split('&').map(without_secret).collect::<Vec<_>>().join("&")]);
+            url.extend([
+                "?",
+                &query
+                    .split('&')
+                    .map(without_secret)
+                    .collect::<Vec<_>>()
+                    .join("&"),
+            ]);
         }
-        let (mut description, body) = (ObjectWriter::default(), &self.body);
-        description.put("method", &self.method).put("url", &url).put("salt", salt);
+        let mut description = ObjectWriter::default();
+        let body = &self.body;
+        description
+            .put("method", &self.method)
+            .put("url", &url)
+            .put("salt", salt);
         if body.bytes > 0 {
             description
-                .put("body", &*String::from_utf8_lossy(body.start.get(..shown_bytes).unwrap_or_default()))
+                .put(
+                    "body",
+                    &*String::from_utf8_lossy(body.start.get(..shown_bytes).unwrap_or_default()),
+                )
                 .put("bodyBytes", &body.bytes)
                 .put("bodyIsCut", &(body.bytes > shown_bytes as u64))
                 .put("bodySha256", &body.sha256)
-                .put("contentType", crate::error::excerpt(&body.content_type, CONTENT_TYPE_CHARS));
+                .put(
+                    "contentType",
+                    crate::error::excerpt(&body.content_type, CONTENT_TYPE_CHARS),
+                );
         }
         description.finish()
     }
@@ -116,10 +152,16 @@ impl Description {
 
     /// Nothing unless it is the description whose hash `request` holds.
     pub fn from_header(header: &str, request: Value) -> Option<Self> {
-        let bytes = (header.len() <= 2 * DESCRIPTION_BYTES).then(|| Base64UrlUnpadded::decode_vec(header))?;
+        let bytes = (header.len() <= 2 * DESCRIPTION_BYTES)
+            .then(|| Base64UrlUnpadded::decode_vec(header))?;
         let document = Document::parse(String::from_utf8(bytes.ok()?).ok()?, 2).ok()?;
-        let text = CanonicalJson::of(document.root()).ok().filter(CanonicalJson::is_object)?;
-        request.at("x402_payload.resource_hash").is(&sha256_hex(text.as_str())).then_some(Self(text))
+        let text = CanonicalJson::of(document.root())
+            .ok()
+            .filter(CanonicalJson::is_object)?;
+        request
+            .at("x402_payload.resource_hash")
+            .is(&sha256_hex(text.as_str()))
+            .then_some(Self(text))
     }
 
     /// The request's `x402_payload`, the one member that the daemon's format has for such a hash.
@@ -138,5 +180,8 @@ pub fn with_purchase(request: Value, purchase: Value) -> Json {
     if !purchase.is_object() {
         return to_json(&request);
     }
-    ObjectWriter::default().put("purchase", &purchase).copy(request, &|_, _| true).finish()
+    ObjectWriter::default()
+        .put("purchase", &purchase)
+        .copy(request, &|_, _| true)
+        .finish()
 }

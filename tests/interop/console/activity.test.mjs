@@ -15,7 +15,14 @@ import {
   office,
 } from "../../../examples/console-demo/office.mjs";
 import { startKeeperHubStandIn } from "../../../examples/keeperhub-stand-in.mjs";
-import { inspect, openConsole, press, shows, startGate, waitingCall } from "./harness.mjs";
+import {
+  inspect,
+  openConsole,
+  press,
+  shows,
+  startGate,
+  waitingCall,
+} from "./harness.mjs";
 
 const DAY_MS = 86_400_000;
 const LAST_WEEK = new Date(Date.now() - 7 * DAY_MS).toISOString().slice(0, 10);
@@ -27,7 +34,11 @@ after(() => hub.close());
 const { skills, roles, agents, rules } = office.policy;
 const policy = {
   ...office.policy,
-  skills: { ...skills, "wipe@1": { riskTier: "high" }, "credit@1": { keep: { input: "private" } } },
+  skills: {
+    ...skills,
+    "wipe@1": { riskTier: "high" },
+    "credit@1": { keep: { input: "private" } },
+  },
   roles: { ...roles, desk: { grants: ["wipe@1", "credit@1"] } },
   agents: {
     ...agents,
@@ -39,7 +50,12 @@ const policy = {
     {
       id: "credit-cap",
       skills: ["credit"],
-      over: { sum: "args.amount", per: "args.customer", max: 100, window: "30d" },
+      over: {
+        sum: "args.amount",
+        per: "args.customer",
+        max: 100,
+        window: "30d",
+      },
       effect: "deny",
       reason: "This customer has had their credit.",
     },
@@ -50,13 +66,26 @@ const policy = {
 async function history(gate, clock) {
   clock.now = Date.parse(`${LAST_WEEK}T23:30:00Z`);
   const { proxy } = gate.client({ as: AGENTS });
-  const { session } = await proxy.openSession({ label: "Front desk", context: { shift: "late" } });
-  const check = (agentName, skillRef, input) => proxy.check(session.id, { agentName, skillRef, input });
-  await check("desk-bot", "credit@1", { customer: "ann@example.com", amount: 95.5 });
-  for (let call = 0; call < 60; call++) await check("desk-bot", "credit@1", { customer: "bo", amount: 0.5 });
-  await check("desk-bot", "credit@1", { customer: "ann@example.com", amount: 20 });
+  const { session } = await proxy.openSession({
+    label: "Front desk",
+    context: { shift: "late" },
+  });
+  const check = (agentName, skillRef, input) =>
+    proxy.check(session.id, { agentName, skillRef, input });
+  await check("desk-bot", "credit@1", {
+    customer: "ann@example.com",
+    amount: 95.5,
+  });
+  for (let call = 0; call < 60; call++)
+    await check("desk-bot", "credit@1", { customer: "bo", amount: 0.5 });
+  await check("desk-bot", "credit@1", {
+    customer: "ann@example.com",
+    amount: 20,
+  });
   await check("desk-bot", "wipe@1", { table: "orders" });
-  await check("=ghost-bot", "no-such@1", { note: "<img src=x onerror=alert(1)>" });
+  await check("=ghost-bot", "no-such@1", {
+    note: "<img src=x onerror=alert(1)>",
+  });
   await proxy.closeSession(session.id);
   await dayOfWork(gate, clock);
 }
@@ -64,19 +93,29 @@ async function history(gate, clock) {
 const gate = await startGate(
   { after },
   {
-    settings: { ...office, policy, keeperhub: { webhookUrl: hub.webhookUrl, retries: 0 } },
+    settings: {
+      ...office,
+      policy,
+      keeperhub: { webhookUrl: hub.webhookUrl, retries: 0 },
+    },
     env: { GOVERNED_TOOLS_KEEPERHUB_TOKEN: hub.token },
     history,
   },
 );
 const admin = gate.clientOf(ADMIN);
-const payer = new SBO3LClient({ endpoint: gate.url, auth: { kind: "bearer", token: gate.keys[AGENTS] } });
-const [{ sessionId: deskId, id: lastDeskCall }] = (await admin.gate.calls({ agent: "desk-bot" })).items;
+const payer = new SBO3LClient({
+  endpoint: gate.url,
+  auth: { kind: "bearer", token: gate.keys[AGENTS] },
+});
+const [{ sessionId: deskId, id: lastDeskCall }] = (
+  await admin.gate.calls({ agent: "desk-bot" })
+).items;
 
 const page = await openConsole({ after }, gate, { as: AUDITOR });
 const adminPage = await openConsole({ after }, gate, { as: ADMIN });
 const go = (route, tab = page) => tab.goto(`${gate.url}/#/${route}`);
-const rowsOf = (name, tab = page) => tab.getByRole("list", { name, exact: true }).getByRole("listitem");
+const rowsOf = (name, tab = page) =>
+  tab.getByRole("list", { name, exact: true }).getByRole("listitem");
 const follow = (name) => page.getByRole("link", { name, exact: true }).click();
 
 async function saved(button) {
@@ -98,12 +137,17 @@ async function filter(fields) {
 /** Waits for the list to have just these rows. */
 async function lists(name, ...texts) {
   await rowsOf(name).nth(texts.length).waitFor({ state: "detached" });
-  for (const [index, text] of texts.entries()) await shows(rowsOf(name).nth(index), text);
+  for (const [index, text] of texts.entries())
+    await shows(rowsOf(name).nth(index), text);
 }
 
 test("the filters of the list of calls all hold for one call, even of an unknown agent or skill", async () => {
   // Seven sessions have this agent, this skill and a denial, and in none are they one call.
-  await filter({ Agent: "invoice-bot", Skill: "read-invoice@1", Outcome: "denied" });
+  await filter({
+    Agent: "invoice-bot",
+    Skill: "read-invoice@1",
+    Outcome: "denied",
+  });
   await shows(page, "No calls match");
   await filter({ Agent: "desk-bot", Skill: "credit@1", Outcome: "denied" });
   await lists("Calls", "This customer has had their credit.");
@@ -119,27 +163,41 @@ test("the filters of the list of calls all hold for one call, even of an unknown
 });
 
 test("dates are whole days, and the CSV has every page of what matches", async () => {
-  const dayAfter = new Date(Date.parse(LAST_WEEK) + DAY_MS).toISOString().slice(0, 10);
+  const dayAfter = new Date(Date.parse(LAST_WEEK) + DAY_MS)
+    .toISOString()
+    .slice(0, 10);
   await filter({ Agent: "desk-bot", "First day": dayAfter });
   await shows(page, "No calls match");
   await filter({ "First day": LAST_WEEK, "Last day": LAST_WEEK });
   await shows(rowsOf("Calls").first(), "=ghost-bot");
   const lines = (await saved("Download CSV")).trimEnd().split("\r\n");
   assert.equal(lines.length, 1 + 64);
-  assert.match(lines[1], /"'=ghost-bot","no-such@1","denied","agent_not_found"/);
+  assert.match(
+    lines[1],
+    /"'=ghost-bot","no-such@1","denied","agent_not_found"/,
+  );
 
   await go("activity");
   await shows(rowsOf("Calls").first(), "support-bot");
-  const [first, second] = [await admin.gate.calls({ limit: 200 }), await saved("Download CSV")];
+  const [first, second] = [
+    await admin.gate.calls({ limit: 200 }),
+    await saved("Download CSV"),
+  ];
   const rest = await admin.gate.calls({ limit: 200, cursor: first.next });
-  assert.equal(second.trimEnd().split("\r\n").length, 1 + 200 + rest.items.length);
+  assert.equal(
+    second.trimEnd().split("\r\n").length,
+    1 + 200 + rest.items.length,
+  );
 });
 
 test("a denial's reason fits a gate: no flows, and a conflicting role by its name", async () => {
   await go("activity?outcome=denied");
   await shows(page, 'conflicts with role "clerk"');
   await shows(page, "is high-risk and has no approval rule");
-  assert.doesNotMatch(await page.locator("main").innerText(), /flow|[0-9a-f]{8}-[0-9a-f]{4}/);
+  assert.doesNotMatch(
+    await page.locator("main").innerText(),
+    /flow|[0-9a-f]{8}-[0-9a-f]{4}/,
+  );
   await inspect(page, "calls");
 });
 
@@ -170,7 +228,10 @@ test("Back returns to the same page of a list, the same scroll and the same row"
   await shows(page, "Timeline");
   await page.goBack();
   await shows(page, "Page 2");
-  await page.waitForFunction((y) => scrollY === y && document.activeElement.matches("a.row"), scrolled);
+  await page.waitForFunction(
+    (y) => scrollY === y && document.activeElement.matches("a.row"),
+    scrolled,
+  );
   await page.getByLabel("Agent").fill("desk-bot");
   await press(page, "Filter");
   await lists("Sessions", "Front desk");
@@ -178,7 +239,11 @@ test("Back returns to the same page of a list, the same scroll and the same row"
 
 test("a session is a timeline of checks, denials, approvals and outcomes", async (t) => {
   const call = await waitingCall(t, gate);
-  await admin.approvals.decide((await admin.approvals.list()).approvals[0].id, "approved", "As ordered");
+  await admin.approvals.decide(
+    (await admin.approvals.list()).approvals[0].id,
+    "approved",
+    "As ordered",
+  );
   await call.outcome;
   const { reason } = await admin.proxy.check(call.sessionId, {
     agentName: "audit-bot",
@@ -207,15 +272,23 @@ test("a session is a timeline of checks, denials, approvals and outcomes", async
 
 test("usage is complete and current, with rules' totals, fullest first", async () => {
   const { agents } = await admin.agents.list();
-  await admin.agents.setStatus(agents.find(({ name }) => name === "clerk-7").id, "retired");
+  await admin.agents.setStatus(
+    agents.find(({ name }) => name === "clerk-7").id,
+    "retired",
+  );
   await go("usage");
   const { hours } = await admin.gate.stats();
-  await shows(page.locator(".totals"), `${hours.reduce((sum, { allowed }) => sum + allowed, 0)} allowed`);
+  await shows(
+    page.locator(".totals"),
+    `${hours.reduce((sum, { allowed }) => sum + allowed, 0)} allowed`,
+  );
   const rows = rowsOf("Limits");
   await shows(rows.nth(0), 'for "ann@example.com"');
   await shows(rows.nth(0), "95.5 of 100");
   await shows(rows.nth(1), "1,236 of 1,500");
-  const shares = await rows.locator("progress").evaluateAll((bars) => bars.map((bar) => bar.value));
+  const shares = await rows
+    .locator("progress")
+    .evaluateAll((bars) => bars.map((bar) => bar.value));
   assert.deepEqual(shares.slice(0, 2), [0.955, 1236 / 1500]);
   assert.deepEqual(
     shares,
@@ -240,16 +313,24 @@ test("a payment shows its rule and its reason, and what its approval came to", a
   const [rejected, overBudget] = [dataPurchase("11.00"), dataPurchase("99.00")];
   for (const request of [rejected, overBudget]) await payer.submit(request);
   const [first, second] = (await admin.approvals.list()).approvals;
-  await gate.clientOf(APPROVER).approvals.decide(first.id, "rejected", "We have this report");
+  await gate
+    .clientOf(APPROVER)
+    .approvals.decide(first.id, "rejected", "We have this report");
   await gate.clientOf(APPROVER).approvals.decide(second.id, "approved");
   await go("payments?outcome=requires_human");
   await lists("Payments", "Approved, not yet sent", "Rejected");
   await payer.submit(overBudget);
   await go("payments");
-  await shows(rowsOf("Payments").first(), "It would have passed one of the agent’s budgets.");
+  await shows(
+    rowsOf("Payments").first(),
+    "It would have passed one of the agent’s budgets.",
+  );
   await inspect(page, "payments");
   await page.getByRole("link", { name: "$11.00" }).click();
-  await shows(rowsOf("Events").filter({ hasText: `Rejected by ${APPROVER}` }), "We have this report");
+  await shows(
+    rowsOf("Events").filter({ hasText: `Rejected by ${APPROVER}` }),
+    "We have this report",
+  );
   await shows(page, "No rule matched, so the default asked for approval.");
 });
 
@@ -274,11 +355,10 @@ test("an administrator settles an unknown outcome either way, and an auditor onl
   await inspect(adminPage, "payment");
   await press(adminPage, "Settle");
   await shows(adminPage.getByRole("region", { name: "Outcome" }), "kh-run-7");
-  assert.deepEqual(await rowsOf("Events", adminPage).locator("strong").allInnerTexts(), [
-    "Allowed",
-    "Outcome unknown",
-    "Settled as executed",
-  ]);
+  assert.deepEqual(
+    await rowsOf("Events", adminPage).locator("strong").allInnerTexts(),
+    ["Allowed", "Outcome unknown", "Settled as executed"],
+  );
 
   const budgets = await admin.gate.budgets();
   await go(await lost("1.20"), adminPage);
@@ -293,8 +373,13 @@ test("an administrator settles an unknown outcome either way, and an auditor onl
 test("an auditor downloads one session's evidence, and only an administrator erases", async () => {
   await go(`session?id=${deskId}`);
   const evidence = await saved("Download this session’s evidence");
-  const verdict = await verifyBundle(evidence, { expectedPublicKeyPem: gate.publicKeyPem });
-  assert.deepEqual([verdict.ok, verdict.bundleKind, verdict.count], [true, "run", 66]);
+  const verdict = await verifyBundle(evidence, {
+    expectedPublicKeyPem: gate.publicKeyPem,
+  });
+  assert.deepEqual(
+    [verdict.ok, verdict.bundleKind, verdict.count],
+    [true, "run", 66],
+  );
   assert.equal(await page.getByText("Erase").count(), 0);
 
   await go(`session?id=${deskId}&call=${lastDeskCall}`, adminPage);
@@ -306,7 +391,9 @@ test("an auditor downloads one session's evidence, and only an administrator era
   await shows(adminPage, "The session’s private data is erased.");
   await shows(adminPage.getByRole("definition"), /^Erased$/);
   await shows(
-    rowsOf("Events", adminPage).filter({ hasText: `Private data erased by ${ADMIN}` }),
+    rowsOf("Events", adminPage).filter({
+      hasText: `Private data erased by ${ADMIN}`,
+    }),
     "Request 17",
   );
   await go("activity?ruleId=credit-cap");
@@ -328,7 +415,8 @@ test("an auditor is offered no control that changes anything", async () => {
   ]) {
     await go(route);
     await shows(page, text);
-    for (const label of await page.locator("main button").allTextContents()) offered.add(label);
+    for (const label of await page.locator("main button").allTextContents())
+      offered.add(label);
   }
   assert.deepEqual([...offered].sort(), [
     "Download CSV",

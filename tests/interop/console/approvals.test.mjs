@@ -30,7 +30,10 @@ import {
 
 const keeperHub = await startKeeperHubStandIn();
 after(keeperHub.close);
-const settings = { ...structuredClone(office), keeperhub: { webhookUrl: keeperHub.webhookUrl } };
+const settings = {
+  ...structuredClone(office),
+  keeperhub: { webhookUrl: keeperHub.webhookUrl },
+};
 const extraSkills = {
   "brief@1": { approval: { expiresInMs: 1 } },
   "named@1": { approval: { approverEmails: [ADMIN] } },
@@ -48,18 +51,28 @@ const gate = await startGate(
   { settings, env: { GOVERNED_TOOLS_KEEPERHUB_TOKEN: keeperHub.token } },
 );
 const [admin, approver, agents] = [ADMIN, APPROVER, AGENTS].map(gate.clientOf);
-const payer = new SBO3LClient({ endpoint: gate.url, auth: { kind: "bearer", token: gate.keys[AGENTS] } });
+const payer = new SBO3LClient({
+  endpoint: gate.url,
+  auth: { kind: "bearer", token: gate.keys[AGENTS] },
+});
 const page = await openConsole({ after }, gate, { as: APPROVER });
 const adminPage = await openConsole({ after }, gate, { as: ADMIN });
 
-const REFUND = { agent: "support-bot", skill: "refund@1", input: { order: "ORD-1", amount: 180 } };
-const voteButtons = (card) => card.getByRole("button", { name: /^(Approve|Reject)$/ });
+const REFUND = {
+  agent: "support-bot",
+  skill: "refund@1",
+  input: { order: "ORD-1", amount: 180 },
+};
+const voteButtons = (card) =>
+  card.getByRole("button", { name: /^(Approve|Reject)$/ });
 
 test("a request appears by itself, approving it runs the tool once, and History leads back to it", async (t) => {
   await shows(page, "Nothing is waiting");
   const call = await waitingCall(t, gate, { label: "Month end" });
   await rowsOf(page).getByRole("link").click();
-  const card = page.getByRole("article", { name: "invoice-bot asks to run pay-invoice@1" });
+  const card = page.getByRole("article", {
+    name: "invoice-bot asks to run pay-invoice@1",
+  });
   for (const text of [
     AGENTS,
     "0 of 1",
@@ -76,7 +89,8 @@ test("a request appears by itself, approving it runs the tool once, and History 
   await card.getByRole("button", { name: "Approve" }).dblclick();
   assert.equal(await call.outcome, "done");
   assert.deepEqual(call.runs, [INVOICE]);
-  for (const text of ["The call ran.", APPROVER, "Matches the order"]) await shows(card, text);
+  for (const text of ["The call ran.", APPROVER, "Matches the order"])
+    await shows(card, text);
   assert.equal(await card.getByRole("alert").count(), 0);
   await shows(rowsOf(page), /^Ran$/);
 
@@ -105,7 +119,10 @@ test("rejecting refuses the tool, and a like request then says so", async (t) =>
     await ask(gate, { input: { ...input, invoice: "INV-3", amount: 5 } }),
   );
   await shows(unlike, "had 1 other request of this kind rejected");
-  const again = await openRequest(page, await ask(gate, { input: { ...input, urgent: true } }));
+  const again = await openRequest(
+    page,
+    await ask(gate, { input: { ...input, urgent: true } }),
+  );
   await shows(
     again,
     /A like request of this agent was rejected by approver@.*Paid last week.*differs in urgent/,
@@ -115,11 +132,19 @@ test("rejecting refuses the tool, and a like request then says so", async (t) =>
 });
 
 test("a card shows the rules that asked, and what the session did just before", async () => {
-  const { session } = await agents.proxy.openSession({ label: "Support ticket 7" });
-  const earlier = { agentName: "support-bot", input: { invoice: "INV-PRIVATE" } };
+  const { session } = await agents.proxy.openSession({
+    label: "Support ticket 7",
+  });
+  const earlier = {
+    agentName: "support-bot",
+    input: { invoice: "INV-PRIVATE" },
+  };
   for (const skillRef of ["read-invoice@1", "pay-invoice@1"])
     await agents.proxy.check(session.id, { ...earlier, skillRef });
-  const input = { to: "customer@example.org", body: "Hello,\n\nYour refund is on its way.\n".repeat(8) };
+  const input = {
+    to: "customer@example.org",
+    body: "Hello,\n\nYour refund is on its way.\n".repeat(8),
+  };
   const request = await ask(gate, {
     agent: "support-bot",
     skill: "send-mail@1",
@@ -128,16 +153,26 @@ test("a card shows the rules that asked, and what the session did just before", 
   });
 
   const card = await openRequest(page, request);
-  for (const text of ["A person reads mail that leaves the company.", "outside-mail", "Support ticket 7"])
+  for (const text of [
+    "A person reads mail that leaves the company.",
+    "outside-mail",
+    "Support ticket 7",
+  ])
     await shows(card, text);
   const calls = card.getByRole("list", { name: "Earlier calls" });
-  assert.match(await calls.innerText(), /^read-invoice@1\s+Allowed\s+pay-invoice@1\s+Denied$/);
+  assert.match(
+    await calls.innerText(),
+    /^read-invoice@1\s+Allowed\s+pay-invoice@1\s+Denied$/,
+  );
   await shows(await openRequest(adminPage, request), "INV-PRIVATE");
   await inspect(adminPage, "request");
 });
 
 test("an approved request says what became of it: not used, failed, or refused and why", async () => {
-  const [first, second] = [await ask(gate, { skill: "once@1" }), await ask(gate, { skill: "once@1" })];
+  const [first, second] = [
+    await ask(gate, { skill: "once@1" }),
+    await ask(gate, { skill: "once@1" }),
+  ];
   await approver.approvals.decide(second.approvalId, "approved");
   const card = await openRequest(page, first);
   await press(card, "Approve");
@@ -151,7 +186,8 @@ test("an approved request says what became of it: not used, failed, or refused a
   const { code, reason } = await second.check();
   assert.equal(code, "limit_quota");
   const refused = await openRequest(page, second);
-  for (const text of [/^Approved, then refused$/, reason]) await shows(refused, text);
+  for (const text of [/^Approved, then refused$/, reason])
+    await shows(refused, text);
 });
 
 test("a request that ended gives the true cause, and has no buttons", async () => {
@@ -180,7 +216,9 @@ test("a Reject that loses a race to an Approve stays, with its reason, and the a
   const request = await ask(gate);
   const card = await openRequest(page, request);
   const approveFirst = (route) =>
-    admin.approvals.decide(request.approvalId, "approved").then(() => route.continue());
+    admin.approvals
+      .decide(request.approvalId, "approved")
+      .then(() => route.continue());
   await page.route("**/decision", approveFirst, { times: 1 });
   await card.getByLabel("Reason").fill("Wrong account");
   await press(card, "Reject");
@@ -202,7 +240,10 @@ test("a Reject that loses a race to an Approve stays, with its reason, and the a
 
 test("a withdrawn request stops the waiting tool, and its session says so", async (t) => {
   const call = await waitingCall(t, gate, { label: "A mistake" });
-  assert.equal(await (await openRequest(page, call)).getByText("Withdraw").count(), 0);
+  assert.equal(
+    await (await openRequest(page, call)).getByText("Withdraw").count(),
+    0,
+  );
   const card = await openRequest(adminPage, call);
   await card.getByText("Withdraw this request").click();
   await card.getByLabel("Why withdraw it?").fill("Asked by mistake");
@@ -212,7 +253,11 @@ test("a withdrawn request stops the waiting tool, and its session says so", asyn
   assert.equal(await voteButtons(card).count(), 0);
 
   await card.getByRole("link", { name: "A mistake" }).click();
-  for (const text of ["Approval withdrawn", "Asked by mistake", "Denied: its approval was withdrawn"])
+  for (const text of [
+    "Approval withdrawn",
+    "Asked by mistake",
+    "Denied: its approval was withdrawn",
+  ])
     await shows(adminPage, text);
 });
 
@@ -233,17 +278,26 @@ test("whoever cannot decide is told why in plain words, and who can", async (t) 
       "You are not one of the people named to decide this.",
       ADMIN,
     ],
-    [agentsPage, await ask(gate), "You are not an approver.", `any approver other than ${AGENTS}`],
+    [
+      agentsPage,
+      await ask(gate),
+      "You are not an approver.",
+      `any approver other than ${AGENTS}`,
+    ],
   ]) {
     const card = await openRequest(tab, request);
-    for (const text of [why, `Who can decide: ${who}.`]) await shows(card, text);
+    for (const text of [why, `Who can decide: ${who}.`])
+      await shows(card, text);
     assert.equal(await voteButtons(card).count(), 0);
   }
   await agentsPage.goto(`${gate.url}/#/approvals/${own.approvalId}`);
   await shows(agentsPage, "This link leads to no request");
 });
 
-for (const [screen, viewport] of Object.entries({ phone: PHONE, desktop: DESKTOP })) {
+for (const [screen, viewport] of Object.entries({
+  phone: PHONE,
+  desktop: DESKTOP,
+})) {
   test(`a first vote of two moves no button or row of the second approver's (${screen})`, async (t) => {
     const [other, call] = [await ask(gate), await waitingCall(t, gate, REFUND)];
     await adminPage.setViewportSize(viewport);
@@ -251,14 +305,20 @@ for (const [screen, viewport] of Object.entries({ phone: PHONE, desktop: DESKTOP
     const row = adminPage.locator(`#entry-${call.approvalId}`);
     await row.waitFor({ state: "attached" });
     const places = () =>
-      Promise.all([row, second.getByRole("button", { name: "Approve" })].map((it) => it.boundingBox()));
+      Promise.all(
+        [row, second.getByRole("button", { name: "Approve" })].map((it) =>
+          it.boundingBox(),
+        ),
+      );
     const before = await places();
 
     await approver.approvals.decide(other.approvalId, "approved");
     const first = await openRequest(page, call);
     await first
       .getByLabel("Reason")
-      .fill("A reason that is long enough to take up several lines. ".repeat(4));
+      .fill(
+        "A reason that is long enough to take up several lines. ".repeat(4),
+      );
     await press(first, "Approve");
     await shows(first, "You approved. Waiting for one more.");
     assert.equal(await voteButtons(first).count(), 0);
@@ -273,11 +333,15 @@ for (const [screen, viewport] of Object.entries({ phone: PHONE, desktop: DESKTOP
 }
 
 test("an approved payment runs through KeeperHub once, and one over its budget says that it did not", async () => {
-  const [payment, tooMuch] = [dataPurchase("45"), dataPurchase("1045.500000000000000001")];
+  const [payment, tooMuch] = [
+    dataPurchase("45"),
+    dataPurchase("1045.500000000000000001"),
+  ];
   const asked = await payer.submit(payment);
   const card = await openRequest(page, asked);
   await shows(card.getByRole("heading"), "research-bot asks to pay $45.00");
-  for (const text of ["Example Data", "Listed as allowed"]) await shows(card.locator(".payee"), text);
+  for (const text of ["Example Data", "Listed as allowed"])
+    await shows(card.locator(".payee"), text);
   await press(card, "Approve");
   await shows(card, "Approved, not used yet");
   assert.equal(keeperHub.executions.length, 0);
@@ -287,23 +351,38 @@ test("an approved payment runs through KeeperHub once, and one over its budget s
     [true],
   );
   await shows(card, "KeeperHub accepted the payment");
-  await (await openRequest(adminPage, asked)).getByRole("link", { name: "Its whole story" }).click();
+  await (await openRequest(adminPage, asked))
+    .getByRole("link", { name: "Its whole story" })
+    .click();
   await shows(adminPage, receipt.execution_ref);
 
   const refused = await openRequest(page, await payer.submit(tooMuch));
   await shows(refused, "$1,045.500000000000000001");
   await press(refused, "Approve");
   await shows(refused, "Approved, not used yet");
-  assert.equal((await payer.submit(tooMuch)).deny_code, "policy.budget_exceeded");
-  for (const text of [/^Approved, then refused$/, "It would have passed one of the agent’s budgets."])
+  assert.equal(
+    (await payer.submit(tooMuch)).deny_code,
+    "policy.budget_exceeded",
+  );
+  for (const text of [
+    /^Approved, then refused$/,
+    "It would have passed one of the agent’s budgets.",
+  ])
     await shows(refused, text);
   assert.equal(keeperHub.executions.length, 1);
 });
 
 test("an x402 payment shows its wallet and that it is not listed, beside the amount", async () => {
   const wallet = `0x${"3".repeat(40)}`;
-  const card = await openRequest(page, await payer.submit(dataPurchase("20", { wallet })));
-  for (const text of [wallet, "Not listed", "https://data.example.com/v1/company-report"])
+  const card = await openRequest(
+    page,
+    await payer.submit(dataPurchase("20", { wallet })),
+  );
+  for (const text of [
+    wallet,
+    "Not listed",
+    "https://data.example.com/v1/company-report",
+  ])
     await shows(card.locator(".payee"), text);
   await inspect(page, "payment-request");
 });
@@ -312,10 +391,17 @@ test("a payment whose wallet has been denied while it waited says so", async (t)
   let asked;
   async function history(earlier, clock) {
     clock.now = Date.now();
-    await earlier.reload({ ...office, payments: { ...office.payments, recipients: [] } });
-    asked = await earlier.paymentClient().submit(dataPurchase("20", { wallet: DENIED_ADDRESS }));
+    await earlier.reload({
+      ...office,
+      payments: { ...office.payments, recipients: [] },
+    });
+    asked = await earlier
+      .paymentClient()
+      .submit(dataPurchase("20", { wallet: DENIED_ADDRESS }));
   }
-  const tab = await openConsole(t, await startGate(t, { history }), { as: APPROVER });
+  const tab = await openConsole(t, await startGate(t, { history }), {
+    as: APPROVER,
+  });
   const card = await openRequest(tab, asked);
   for (const text of [DENIED_ADDRESS, "Reported as fraud", "Listed as denied"])
     await shows(card.locator(".payee"), text);
@@ -323,12 +409,18 @@ test("a payment whose wallet has been denied while it waited says so", async (t)
 });
 
 test("the keyboard alone opens and approves a request, and Enter in the reason decides nothing", async (t) => {
-  const call = await waitingCall(t, gate, { input: { ...INVOICE, invoice: "BY-KEYBOARD" } });
+  const call = await waitingCall(t, gate, {
+    input: { ...INVOICE, invoice: "BY-KEYBOARD" },
+  });
   await page.goto(`${gate.url}/#/approvals?text=by-keyboard`);
   await shows(page, "1 found on this page");
   const { keyboard } = page;
   async function tabTo(target) {
-    for (let presses = 0; (await target.and(page.locator(":focus")).count()) === 0; presses++) {
+    for (
+      let presses = 0;
+      (await target.and(page.locator(":focus")).count()) === 0;
+      presses++
+    ) {
       assert.ok(presses < 25, `Tab does not reach ${target}`);
       await keyboard.press("Tab");
     }
@@ -339,7 +431,10 @@ test("the keyboard alone opens and approves a request, and Enter in the reason d
   await page.locator("article:focus").waitFor();
   await tabTo(page.getByLabel("Reason"));
   await keyboard.type("By keyboard\n");
-  assert.equal((await admin.approvals.get(call.approvalId)).approval.status, "pending");
+  assert.equal(
+    (await admin.approvals.get(call.approvalId)).approval.status,
+    "pending",
+  );
 
   for (const key of ["Tab", "Tab", "Enter"]) await keyboard.press(key);
   assert.equal(await call.outcome, "done");

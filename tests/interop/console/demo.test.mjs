@@ -6,10 +6,14 @@ import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { openConsole, press, shows, signIn } from "./harness.mjs";
 
-const DEMO = fileURLToPath(new URL("../../../examples/console-demo.mjs", import.meta.url));
+const DEMO = fileURLToPath(
+  new URL("../../../examples/console-demo.mjs", import.meta.url),
+);
 
 test("the demo prints an address and a key, with which its waiting agent can be released", async (t) => {
-  const demo = spawn(process.execPath, [DEMO], { stdio: ["ignore", "pipe", "inherit"] });
+  const demo = spawn(process.execPath, [DEMO], {
+    stdio: ["ignore", "pipe", "inherit"],
+  });
   t.after(() => demo.kill());
   const lines = createInterface({ input: demo.stdout })[Symbol.asyncIterator]();
   async function printed(pattern) {
@@ -24,7 +28,10 @@ test("the demo prints an address and a key, with which its waiting agent can be 
   await shows(page, "4 requests waiting");
   await page.getByRole("link", { name: "pay-invoice@1" }).click();
   await press(page, "Approve");
-  assert.match(await printed(/invoice-bot .*/), /ran pay-invoice@1 with .*INV-2041/);
+  assert.match(
+    await printed(/invoice-bot .*/),
+    /ran pay-invoice@1 with .*INV-2041/,
+  );
 
   demo.kill("SIGINT");
   assert.deepEqual(await once(demo, "exit"), [0, null]);

@@ -7,7 +7,11 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { createClient } from "governed-tools";
 import puppeteer from "puppeteer-core";
-import { ADMIN, AGENTS, office } from "../../../examples/console-demo/office.mjs";
+import {
+  ADMIN,
+  AGENTS,
+  office,
+} from "../../../examples/console-demo/office.mjs";
 import { serve } from "../../../examples/console-demo/serve.mjs";
 import { firefox } from "../../../scripts/tools.mjs";
 
@@ -23,14 +27,27 @@ const OFFLINE = {
 };
 
 test("in Firefox an approver signs in, approves, reads each page and verifies the bundle", async (t) => {
-  const gate = await serve(office, { installedAt: import.meta.resolve("governed-tools") });
+  const gate = await serve(office, {
+    installedAt: import.meta.resolve("governed-tools"),
+  });
   t.after(gate.stop);
   const folder = mkdtempSync(join(tmpdir(), "governed-tools-firefox-"));
   t.after(() => rmSync(folder, { recursive: true }));
-  const { proxy } = createClient({ baseUrl: gate.url, apiKey: gate.keys[AGENTS] });
+  const { proxy } = createClient({
+    baseUrl: gate.url,
+    apiKey: gate.keys[AGENTS],
+  });
   const { session } = await proxy.openSession({ label: "From Firefox" });
-  const input = { to: "customer@example.org", body: "Thanks ❤️ 👨‍👩‍👧\nSee report\u202efdp.exe" };
-  const check = () => proxy.check(session.id, { agentName: "support-bot", skillRef: "send-mail@1", input });
+  const input = {
+    to: "customer@example.org",
+    body: "Thanks ❤️ 👨‍👩‍👧\nSee report\u202efdp.exe",
+  };
+  const check = () =>
+    proxy.check(session.id, {
+      agentName: "support-bot",
+      skillRef: "send-mail@1",
+      input,
+    });
   const { approvalId } = await check();
 
   const launch = {
@@ -48,11 +65,16 @@ test("in Firefox an approver signs in, approves, reads each page and verifies th
   const shows = (text) => page.waitForSelector(`main ::-p-text(${text})`);
 
   await page.goto(`${gate.url}/#/approvals/${approvalId}`);
-  await (await page.waitForSelector("input[type=password]")).type(`${gate.keys[ADMIN]}\n`);
+  await (await page.waitForSelector("input[type=password]")).type(
+    `${gate.keys[ADMIN]}\n`,
+  );
   const approve = await page.waitForSelector("article .button.primary");
-  assert.deepEqual(await page.$$eval("article mark", (marks) => marks.map((mark) => mark.textContent)), [
-    "\\u202e",
-  ]);
+  assert.deepEqual(
+    await page.$$eval("article mark", (marks) =>
+      marks.map((mark) => mark.textContent),
+    ),
+    ["\\u202e"],
+  );
   await approve.click();
   await shows("Nothing has run yet");
   assert.equal((await check()).allowed, true);
@@ -68,7 +90,10 @@ test("in Firefox an approver signs in, approves, reads each page and verifies th
   }
   const headers = { authorization: `Bearer ${gate.keys[ADMIN]}` };
   const bundle = join(folder, "bundle.json");
-  writeFileSync(bundle, await (await fetch(`${gate.url}/api/gate/export`, { headers })).text());
+  writeFileSync(
+    bundle,
+    await (await fetch(`${gate.url}/api/gate/export`, { headers })).text(),
+  );
   await (await page.$(".drop input")).uploadFile(bundle);
   await shows("Bundle intact");
   assert.deepEqual(errors, []);

@@ -13,14 +13,25 @@ import { chromium as chromiumPath } from "../../../scripts/tools.mjs";
 export const DESKTOP = { width: 1200, height: 800 };
 export const PHONE = { width: 360, height: 740 };
 
-const browser = await chromium.launch({ executablePath: chromiumPath(), args: ["--disable-quic"] });
+const browser = await chromium.launch({
+  executablePath: chromiumPath(),
+  args: ["--disable-quic"],
+});
 after(() => browser.close());
 
 /** Stops with the test, or with the file if `t` is `{ after }`. */
 export async function startGate(t, { settings = office, history, env } = {}) {
-  const gate = await serve(settings, { history, env, installedAt: import.meta.resolve("governed-tools") });
+  const gate = await serve(settings, {
+    history,
+    env,
+    installedAt: import.meta.resolve("governed-tools"),
+  });
   t.after(gate.stop);
-  return { ...gate, clientOf: (email) => createClient({ baseUrl: gate.url, apiKey: gate.keys[email] }) };
+  return {
+    ...gate,
+    clientOf: (email) =>
+      createClient({ baseUrl: gate.url, apiKey: gate.keys[email] }),
+  };
 }
 
 export async function signIn(page, key) {
@@ -43,7 +54,10 @@ export async function openConsole(t, gate, { as, at = "", ...options } = {}) {
   });
   context.on("request", (request) => {
     const url = request.url();
-    if (!url.replace(/^blob:/, "").startsWith(`${gate.url}/`) || url.includes("mk_"))
+    if (
+      !url.replace(/^blob:/, "").startsWith(`${gate.url}/`) ||
+      url.includes("mk_")
+    )
       faults.push(`requested ${url}`);
   });
   const page = await context.newPage();
@@ -51,7 +65,9 @@ export async function openConsole(t, gate, { as, at = "", ...options } = {}) {
   page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`));
   page.on(
     "console",
-    (message) => /Content.Security.Policy/.test(message.text()) && faults.push(message.text()),
+    (message) =>
+      /Content.Security.Policy/.test(message.text()) &&
+      faults.push(message.text()),
   );
   await page.goto(`${gate.url}/${at}`);
   if (as) {
@@ -88,7 +104,9 @@ export async function waitingCall(t, gate, options = {}) {
   });
   const controller = new AbortController();
   t.after(() => controller.abort());
-  const outcome = tool(input, { signal: controller.signal }).catch((error) => error);
+  const outcome = tool(input, { signal: controller.signal }).catch(
+    (error) => error,
+  );
   const { approvalId } = await Promise.race([
     requested,
     outcome.then((early) => assert.fail(`the call did not wait: ${early}`)),
@@ -99,11 +117,19 @@ export async function waitingCall(t, gate, options = {}) {
 /** Opens a request that no process waits for. `check` is the agent coming back with the same call. */
 export async function ask(
   gate,
-  { as = AGENTS, agent = "invoice-bot", skill = "pay-invoice@1", input = INVOICE, sessionId } = {},
+  {
+    as = AGENTS,
+    agent = "invoice-bot",
+    skill = "pay-invoice@1",
+    input = INVOICE,
+    sessionId,
+  } = {},
 ) {
   const { proxy } = gate.clientOf(as);
-  const id = sessionId ?? (await proxy.openSession({ label: "test" })).session.id;
-  const check = () => proxy.check(id, { agentName: agent, skillRef: skill, input });
+  const id =
+    sessionId ?? (await proxy.openSession({ label: "test" })).session.id;
+  const check = () =>
+    proxy.check(id, { agentName: agent, skillRef: skill, input });
   const { approvalId, reason } = await check();
   assert.ok(approvalId, reason);
   return { approvalId, sessionId: id, check };
@@ -112,20 +138,28 @@ export async function ask(
 /** Follows a request's own link, and gives its card. */
 export async function openRequest(page, { approvalId }) {
   await page.goto(new URL(`#/approvals/${approvalId}`, page.url()).href);
-  const card = page.getByRole("article").filter({ has: page.locator(`a[href="#/approvals/${approvalId}"]`) });
+  const card = page
+    .getByRole("article")
+    .filter({ has: page.locator(`a[href="#/approvals/${approvalId}"]`) });
   await card.waitFor();
   return card;
 }
 
-export const rowsOf = (page) => page.getByRole("region", { name: "Requests" }).getByRole("listitem");
+export const rowsOf = (page) =>
+  page.getByRole("region", { name: "Requests" }).getByRole("listitem");
 
 /** Waits for `text` to show within `scope`, and otherwise says what did. */
 export async function shows(scope, text) {
   try {
     await scope.getByText(text).filter({ visible: true }).first().waitFor();
   } catch {
-    const seen = await (scope.goto ? scope.locator("body") : scope).allInnerTexts();
-    assert.fail(`expected to see ${text} in:\n${seen.join("\n").slice(0, 2000)}`);
+    const seen = await (scope.goto
+      ? scope.locator("body")
+      : scope
+    ).allInnerTexts();
+    assert.fail(
+      `expected to see ${text} in:\n${seen.join("\n").slice(0, 2000)}`,
+    );
   }
 }
 
@@ -143,19 +177,29 @@ const LOOKS = [
  */
 export async function inspect(page, name) {
   await page.locator(".loading").first().waitFor({ state: "detached" });
-  if (!(await page.evaluate(() => "axe" in globalThis))) await page.evaluate(axe.source);
+  if (!(await page.evaluate(() => "axe" in globalThis)))
+    await page.evaluate(axe.source);
   const [before, problems] = [page.viewportSize(), []];
   for (const [screen, viewport, colorScheme, onlyRule] of LOOKS) {
     const look = `${screen}-${colorScheme}-${name}`;
     await page.setViewportSize(viewport);
     await page.emulateMedia({ colorScheme });
     if (process.env.SCREENSHOTS) {
-      await page.screenshot({ path: join(process.env.SCREENSHOTS, `${look}.png`), fullPage: true });
+      await page.screenshot({
+        path: join(process.env.SCREENSHOTS, `${look}.png`),
+        fullPage: true,
+      });
     }
-    const options = { resultTypes: ["violations"], preload: false, ...(onlyRule && { runOnly: [onlyRule] }) };
+    const options = {
+      resultTypes: ["violations"],
+      preload: false,
+      ...(onlyRule && { runOnly: [onlyRule] }),
+    };
     const { found, width } = await page.evaluate(async (options) => {
       const { violations } = await globalThis.axe.run(options);
-      const found = violations.map(({ id, nodes }) => `${id} at ${nodes[0].target}`);
+      const found = violations.map(
+        ({ id, nodes }) => `${id} at ${nodes[0].target}`,
+      );
       return { found, width: document.documentElement.scrollWidth };
     }, options);
     problems.push(...found.map((problem) => `${look}: ${problem}`));
@@ -166,12 +210,17 @@ export async function inspect(page, name) {
   assert.deepEqual(problems, []);
 }
 
-export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
+export const press = (scope, name) =>
+  scope.getByRole("button", { name, exact: true }).click();
 
 export const upload = (page, content, name = "evidence.json") =>
   page
     .locator(".drop input")
-    .setInputFiles({ name, mimeType: "application/json", buffer: Buffer.from(content) });
+    .setInputFiles({
+      name,
+      mimeType: "application/json",
+      buffer: Buffer.from(content),
+    });
 
 export async function exportedBundle(gate, email) {
   const headers = { authorization: `Bearer ${gate.keys[email]}` };

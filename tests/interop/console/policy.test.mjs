@@ -3,11 +3,25 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { applyPolicy } from "governed-tools";
-import { ADMIN, APPROVER, AUDITOR, office } from "../../../examples/console-demo/office.mjs";
-import { inspect, openConsole, press, shows, signIn, startGate } from "./harness.mjs";
+import {
+  ADMIN,
+  APPROVER,
+  AUDITOR,
+  office,
+} from "../../../examples/console-demo/office.mjs";
+import {
+  inspect,
+  openConsole,
+  press,
+  shows,
+  signIn,
+  startGate,
+} from "./harness.mjs";
 
 const named = (length, name, value) =>
-  Object.fromEntries(Array.from({ length }, (_, index) => [name(index), value(index)]));
+  Object.fromEntries(
+    Array.from({ length }, (_, index) => [name(index), value(index)]),
+  );
 
 const skills = named(
   60 - Object.keys(office.policy.skills).length,
@@ -34,7 +48,12 @@ const policy = {
       effect: "deny",
       reason: "Under review.",
     },
-    { id: "second-look", skills: ["refund"], when: "args.amount > 50", effect: "ask" },
+    {
+      id: "second-look",
+      skills: ["refund"],
+      when: "args.amount > 50",
+      effect: "ask",
+    },
     {
       id: "trial",
       skills: ["refund"],
@@ -48,8 +67,12 @@ const policy = {
 
 const gate = await startGate({ after }, { settings: { ...office, policy } });
 const admin = gate.clientOf(ADMIN);
-const page = await openConsole({ after }, gate, { as: AUDITOR, at: "#/policy" });
-const rowsOf = (name) => page.getByRole("list", { name, exact: true }).getByRole("listitem");
+const page = await openConsole({ after }, gate, {
+  as: AUDITOR,
+  at: "#/policy",
+});
+const rowsOf = (name) =>
+  page.getByRole("list", { name, exact: true }).getByRole("listitem");
 const follow = (name) => page.getByRole("link", { name, exact: true }).click();
 
 test("roles are searched, and each shows its limits, its rules and its conflicts by name", async () => {
@@ -58,7 +81,10 @@ test("roles are searched, and each shows its limits, its rules and its conflicts
   await page.getByLabel("Search roles").fill("invoice-bot");
   await shows(page, "1 of 15");
   await rowsOf("Roles").getByText("Conflicts with auditor").click();
-  await shows(page, "May not act in the same session as auditor. Who pays does not audit.");
+  await shows(
+    page,
+    "May not act in the same session as auditor. Who pays does not audit.",
+  );
   const grant = rowsOf("Skills").filter({ hasText: "pay-invoice@1" });
   for (const text of [
     "amount up to 5,000 per call",
@@ -81,8 +107,14 @@ test("skills are paged and searched, and each shows exact values and who is gran
   await shows(page, "1 of 60");
   await inspect(page, "policy-skills");
   await page.getByText("refund@1").click();
-  await shows(page, "Needs 2 approvals within 2 days 1 h 1 min 30 s 500 ms when amount is over 100");
-  await shows(rowsOf("Roles").filter({ hasText: "support-bot" }), "amount up to 1,500 in total");
+  await shows(
+    page,
+    "Needs 2 approvals within 2 days 1 h 1 min 30 s 500 ms when amount is over 100",
+  );
+  await shows(
+    rowsOf("Roles").filter({ hasText: "support-bot" }),
+    "amount up to 1,500 in total",
+  );
   assert.equal(await rowsOf("Roles").count(), 1);
   await inspect(page, "policy-skill");
 });
@@ -108,7 +140,8 @@ test("each rule says how often it took effect or would have, and leads to those 
     "Would have taken effect on 1 call",
     "Has not taken effect",
   ];
-  for (const [index, text] of counts.entries()) await shows(rowsOf("Rules").nth(index), text);
+  for (const [index, text] of counts.entries())
+    await shows(rowsOf("Rules").nth(index), text);
   await shows(page, "25 of args.amount in any hour, for each args.order");
   await page.getByText("values.blocked", { exact: true }).click();
   await shows(page.getByRole("figure"), "ORD-13");
@@ -121,10 +154,16 @@ test("each rule says how often it took effect or would have, and leads to those 
 
 test("the payment policy has its rules, budgets, providers and recipients", async () => {
   await follow("Payments");
-  await shows(rowsOf("Rules").filter({ hasText: "Allows" }), "input.amount_usd <= 10");
+  await shows(
+    rowsOf("Rules").filter({ hasText: "Allows" }),
+    "input.amount_usd <= 10",
+  );
   await shows(rowsOf("Agents"), "Up to $80.00 per day, $500.00 per month");
   await shows(rowsOf("Providers"), "https://data.example.com");
-  await shows(rowsOf("Recipients").filter({ hasText: "denied" }), "Reported as fraud");
+  await shows(
+    rowsOf("Recipients").filter({ hasText: "denied" }),
+    "Reported as fraud",
+  );
   await inspect(page, "policy-payments");
 });
 
@@ -140,7 +179,9 @@ test("a call can be tried, which records nothing", async () => {
     ['{"order": "ORD-13", "amount": 75}', "blocked denies: Under review."],
   ]) {
     await page.getByLabel("Arguments").fill(input);
-    await page.getByRole("region", { name: "Answer" }).waitFor({ state: "detached" });
+    await page
+      .getByRole("region", { name: "Answer" })
+      .waitFor({ state: "detached" });
     await press(page, "Try it");
     await shows(page, text);
   }
@@ -165,7 +206,9 @@ test("an approver reads roles, skills and rules, without their counts", async ()
   await follow("Policy");
   await follow("Rules");
   await shows(rowsOf("Rules").first(), "Under review.");
-  const tabs = page.getByRole("navigation", { name: "Part of the policy" }).getByRole("link");
+  const tabs = page
+    .getByRole("navigation", { name: "Part of the policy" })
+    .getByRole("link");
   assert.deepEqual(await tabs.allInnerTexts(), ["Roles", "Skills", "Rules"]);
   assert.equal(await page.getByText("taken effect").count(), 0);
 });

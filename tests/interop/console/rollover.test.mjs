@@ -3,7 +3,14 @@
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { AGENTS, APPROVER } from "../../../examples/console-demo/office.mjs";
-import { ask, openConsole, openRequest, press, shows, startGate } from "./harness.mjs";
+import {
+  ask,
+  openConsole,
+  openRequest,
+  press,
+  shows,
+  startGate,
+} from "./harness.mjs";
 
 test("a request that waits can still be approved, and one that has ended is said to be archived", async (t) => {
   let waiting;
@@ -17,7 +24,10 @@ test("a request that waits can still be approved, and one that has ended is said
     await gate.rollover({ archive: text });
   }
   const gate = await startGate(t, { history });
-  const page = await openConsole(t, gate, { as: APPROVER, at: `#/approvals/${ended.approvalId}` });
+  const page = await openConsole(t, gate, {
+    as: APPROVER,
+    at: `#/approvals/${ended.approvalId}`,
+  });
   await shows(page, "This request has been archived");
 
   const card = await openRequest(page, waiting);

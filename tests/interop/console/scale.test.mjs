@@ -1,7 +1,11 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { AUDITOR, dataPurchase, office } from "../../../examples/console-demo/office.mjs";
+import {
+  AUDITOR,
+  dataPurchase,
+  office,
+} from "../../../examples/console-demo/office.mjs";
 import { openConsole, press, shows, startGate } from "./harness.mjs";
 
 const CALLS = 100_000;
@@ -20,19 +24,26 @@ const settings = { ...office, policy: { ...office.policy, rules: [watch] } };
 async function history(gate, clock) {
   clock.now = Date.now();
   const { proxy } = gate.client();
-  const times = (length, work) => Promise.all(Array.from({ length }, (_, index) => work(index)));
+  const times = (length, work) =>
+    Promise.all(Array.from({ length }, (_, index) => work(index)));
   const check = (session, skillRef, input) =>
     proxy.check(session.id, { agentName: "audit-bot", skillRef, input });
-  const read = (session, calls) => times(calls, () => check(session, "read-invoice@1", { invoice: "INV-1" }));
+  const read = (session, calls) =>
+    times(calls, () => check(session, "read-invoice@1", { invoice: "INV-1" }));
 
-  for (let index = 0; index < 200; index++) await gate.paymentClient().submit(dataPurchase("0.01"));
+  for (let index = 0; index < 200; index++)
+    await gate.paymentClient().submit(dataPurchase("0.01"));
   for (let index = 0; index < CALLS / 2 / 25; index++) {
     const { session } = await proxy.openSession({ label: `Short ${index}` });
-    await Promise.all([read(session, 24), check(session, "write-report@1", { path: `/reports/${index}` })]);
+    await Promise.all([
+      read(session, 24),
+      check(session, "write-report@1", { path: `/reports/${index}` }),
+    ]);
   }
   const { session } = await proxy.openSession({ label: "The long one" });
   for (let made = 0; made < CALLS / 2; made += CALLS_AT_ONCE) {
-    if (made === CALLS / 4) await check(session, "refund@1", { order: "The needle" });
+    if (made === CALLS / 4)
+      await check(session, "refund@1", { order: "The needle" });
     await read(session, CALLS_AT_ONCE);
   }
 }
@@ -48,7 +59,10 @@ test("with 100,000 calls in the gate, each page draws from one small answer for 
   const isRead = (url) => url.pathname.startsWith("/api/") && !isPoll(url);
   await page.route(isRead, async (route) => {
     const response = await route.fetch();
-    answers.push({ pathname: new URL(route.request().url()).pathname, text: await response.text() });
+    answers.push({
+      pathname: new URL(route.request().url()).pathname,
+      text: await response.text(),
+    });
     return route.fulfill({ response });
   });
   t.after(() => page.unroute(isRead));
@@ -56,7 +70,10 @@ test("with 100,000 calls in the gate, each page draws from one small answer for 
   for (const [step, text] of [
     [follow("Activity"), "INV-1"],
     [() => press(page, "Next"), "Page 2"],
-    [go("activity?agent=audit-bot&skill=read-invoice@1&outcome=denied"), "No calls match"],
+    [
+      go("activity?agent=audit-bot&skill=read-invoice@1&outcome=denied"),
+      "No calls match",
+    ],
     [go("activity?agent=audit-bot&outcome=denied"), "The needle"],
     [follow("The needle"), "skill_not_granted"],
     [go("sessions"), "The long one"],
@@ -79,7 +96,10 @@ test("with 100,000 calls in the gate, each page draws from one small answer for 
       "a list was read twice",
     );
     for (const answer of loaded) {
-      assert.ok(answer.text.length < 64_000, `${answer.pathname} gave ${answer.text.length} characters`);
+      assert.ok(
+        answer.text.length < 64_000,
+        `${answer.pathname} gave ${answer.text.length} characters`,
+      );
     }
   }
 });
@@ -98,7 +118,8 @@ test("an idle tab makes at most one request every two seconds", async () => {
     await setTimeout(2 * POLL_MS);
     page.off("request", note);
     assert.ok(
-      requests.every(isPoll) && requests.length <= 1 + (performance.now() - started) / POLL_MS,
+      requests.every(isPoll) &&
+        requests.length <= 1 + (performance.now() - started) / POLL_MS,
       `${requests}`,
     );
   }
@@ -120,8 +141,12 @@ test("its bundle downloads and verifies, with progress on the way", async () => 
   await go("verify")();
   const download = page.waitForEvent("download");
   await press(page, "Download this gate’s bundle");
-  await page.locator(".drop input").setInputFiles(await (await download).path());
-  await page.waitForFunction(() => document.querySelector("progress")?.value > 0);
+  await page
+    .locator(".drop input")
+    .setInputFiles(await (await download).path());
+  await page.waitForFunction(
+    () => document.querySelector("progress")?.value > 0,
+  );
   await shows(page, "Bundle intact");
   await shows(page, /^102,\d{3}$/);
 });

@@ -1,7 +1,19 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { ADMIN, APPROVER, dayOfWork } from "../../../examples/console-demo/office.mjs";
-import { ask, inspect, openConsole, press, shows, signIn, startGate } from "./harness.mjs";
+import {
+  ADMIN,
+  APPROVER,
+  dayOfWork,
+} from "../../../examples/console-demo/office.mjs";
+import {
+  ask,
+  inspect,
+  openConsole,
+  press,
+  shows,
+  signIn,
+  startGate,
+} from "./harness.mjs";
 
 const gate = await startGate({ after }, { history: dayOfWork });
 
@@ -15,7 +27,10 @@ test("a wrong key is refused, and a right one lasts for its tab only", async (t)
   await page.reload();
   await shows(page, "What agents may do now");
   assert.equal(page.url(), `${gate.url}/#/policy`);
-  assert.deepEqual(await page.context().storageState(), { cookies: [], origins: [] });
+  assert.deepEqual(await page.context().storageState(), {
+    cookies: [],
+    origins: [],
+  });
 
   const other = await page.context().newPage();
   await other.goto(page.url());
@@ -63,7 +78,10 @@ test("signing in keeps the link that one came by, even with a full stop at its e
 test("a user who is no administrator sees none of the others' activity", async (t) => {
   const page = await openConsole(t, gate, { as: APPROVER, at: "#/activity" });
   await shows(page, "No calls yet");
-  assert.equal(await page.getByText(/Usage|Quotas|Budgets|Last 24 hours/).count(), 0);
+  assert.equal(
+    await page.getByText(/Usage|Quotas|Budgets|Last 24 hours/).count(),
+    0,
+  );
   await page.getByRole("link", { name: "Sessions" }).click();
   await shows(page, "No sessions yet");
   await page.getByRole("link", { name: "Payments" }).click();

@@ -20,7 +20,8 @@ const WARNING = "holds invisible or direction-changing characters";
 
 const gate = await startGate({ after });
 const page = await openConsole({ after }, gate, { as: ADMIN });
-const cardFor = async (input, options) => openRequest(page, await ask(gate, { input, ...options }));
+const cardFor = async (input, options) =>
+  openRequest(page, await ask(gate, { input, ...options }));
 
 /** Reads the arguments back from their rows. */
 async function shownArguments(card) {
@@ -28,12 +29,17 @@ async function shownArguments(card) {
     ["dt", "dd"].map((tag) => card.locator(`figure ${tag}`).allInnerTexts()),
   );
   const unquoted = (name) => (name.startsWith('"') ? JSON.parse(name) : name);
-  return Object.fromEntries(names.map((name, index) => [unquoted(name), JSON.parse(values[index])]));
+  return Object.fromEntries(
+    names.map((name, index) => [unquoted(name), JSON.parse(values[index])]),
+  );
 }
 
 async function exactArguments(card) {
   await press(card, "Exact JSON");
-  for (const button of await card.getByRole("button", { name: "Show all" }).all()) await button.click();
+  for (const button of await card
+    .getByRole("button", { name: "Show all" })
+    .all())
+    await button.click();
   return JSON.parse(await card.locator("figure code").textContent());
 }
 
@@ -52,7 +58,10 @@ test("markup in an argument, a label or a reason stays text", async (t) => {
 
   await card.getByRole("link", { name: MARKUP }).click();
   await shows(page.getByRole("list", { name: "Events" }), MARKUP);
-  for (const summary of await page.getByRole("list", { name: "Events" }).locator("summary").all())
+  for (const summary of await page
+    .getByRole("list", { name: "Events" })
+    .locator("summary")
+    .all())
     await summary.click();
   await shows(page.getByRole("heading", { level: 1 }), MARKUP);
   assert.equal(await images.count(), 0);
@@ -60,21 +69,35 @@ test("markup in an argument, a label or a reason stays text", async (t) => {
 
 test("a mail's short fields come first and never scroll, and its body is lines", async () => {
   const body = 'Dear customer,\n\nYour "refund" is on its way.\n'.repeat(60);
-  const input = { body, reply: { quoted: body, to: "other@example.org" }, to: "customer@example.org" };
-  const card = await cardFor(input, { agent: "support-bot", skill: "send-mail@1" });
+  const input = {
+    body,
+    reply: { quoted: body, to: "other@example.org" },
+    to: "customer@example.org",
+  };
+  const card = await cardFor(input, {
+    agent: "support-bot",
+    skill: "send-mail@1",
+  });
   assert.deepEqual(await card.locator("figure dt").allInnerTexts(), [
     "reply.to",
     "to",
     "body",
     "reply.quoted",
   ]);
-  assert.deepEqual(await card.locator(".scrolls").allTextContents(), [body, body]);
+  assert.deepEqual(await card.locator(".scrolls").allTextContents(), [
+    body,
+    body,
+  ]);
   await shows(card, "Text, 181 lines");
   assert.deepEqual(await exactArguments(card), input);
 });
 
 test("a letter of another script is spelled out, in the list too, and ordinary text is not", async () => {
-  const input = { ...INVOICE, to: "p\u0430y@example.com", note: "😀 g\u03bf\u200bogle" };
+  const input = {
+    ...INVOICE,
+    to: "p\u0430y@example.com",
+    note: "😀 g\u03bf\u200bogle",
+  };
   const card = await cardFor(input);
   await shows(card, "A word in this request mixes scripts");
   assert.deepEqual(await shownArguments(card), input);
@@ -83,10 +106,17 @@ test("a letter of another script is spelled out, in the list too, and ordinary t
   await shows(rowsOf(page), "p\\u0430y@example.com");
   assert.deepEqual(await exactArguments(card), input);
 
-  const note = "新しいiPhoneのβ版, 삼성Galaxy를, 请把PDF文件发给我, счёт IT-отдела";
+  const note =
+    "新しいiPhoneのβ版, 삼성Galaxy를, 请把PDF文件发给我, счёт IT-отдела";
   const ordinary = await cardFor({ ...INVOICE, note });
   await shows(ordinary, note);
-  assert.equal(await ordinary.locator("mark").or(ordinary.getByText("mixes scripts")).count(), 0);
+  assert.equal(
+    await ordinary
+      .locator("mark")
+      .or(ordinary.getByText("mixes scripts"))
+      .count(),
+    0,
+  );
 });
 
 test("a path that passes through a link shows where it leads", async () => {
@@ -98,10 +128,19 @@ test("a path that passes through a link shows where it leads", async () => {
     input: { ...INVOICE, file: "/srv/app/notes.txt" },
     links: { "/srv/app/notes.txt": `../${MARKUP}` },
   });
-  const headers = { authorization: `Bearer ${gate.keys[AGENTS]}`, "content-type": "application/json" };
+  const headers = {
+    authorization: `Bearer ${gate.keys[AGENTS]}`,
+    "content-type": "application/json",
+  };
   const url = `${gate.url}/api/proxy/sessions/${session.id}/check`;
-  const card = await openRequest(page, await (await fetch(url, { method: "POST", headers, body })).json());
-  await shows(card, `"/srv/app/notes.txt" is a link to ${JSON.stringify(`../${MARKUP}`)}`);
+  const card = await openRequest(
+    page,
+    await (await fetch(url, { method: "POST", headers, body })).json(),
+  );
+  await shows(
+    card,
+    `"/srv/app/notes.txt" is a link to ${JSON.stringify(`../${MARKUP}`)}`,
+  );
 });
 
 test("invisible and direction-changing characters are spelled out", async () => {
@@ -138,13 +177,17 @@ test("invisible and direction-changing characters are spelled out", async () => 
 test("emoji, no-break spaces and ordinary spelling raise no warning", async () => {
   const input = {
     ...INVOICE,
-    emoji: "❤️ 👨‍👩‍👧‍👦 👩🏽‍💻 1️⃣ ⭐\ufe0f 🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}",
+    emoji:
+      "❤️ 👨‍👩‍👧‍👦 👩🏽‍💻 1️⃣ ⭐\ufe0f 🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}",
     price: "1\u202f250\u00a0€",
     plain: "Zürich 東京\u3000שלום می\u200cخواهم",
     lines: "one\r\n\ttwo",
   };
   const card = await cardFor(input);
-  assert.equal(await card.locator("mark").or(card.getByText(WARNING)).count(), 0);
+  assert.equal(
+    await card.locator("mark").or(card.getByText(WARNING)).count(),
+    0,
+  );
   assert.deepEqual(await exactArguments(card), input);
   await shows(card.locator("mark"), "\\u00a0");
 });

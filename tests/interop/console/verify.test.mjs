@@ -2,12 +2,31 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { after, beforeEach, test } from "node:test";
 import { SBO3LClient } from "governed-tools/sbo3l";
-import { ADMIN, AGENTS, dataPurchase, dayOfWork } from "../../../examples/console-demo/office.mjs";
-import { exportedBundle, inspect, openConsole, shows, signIn, startGate, upload } from "./harness.mjs";
+import {
+  ADMIN,
+  AGENTS,
+  dataPurchase,
+  dayOfWork,
+} from "../../../examples/console-demo/office.mjs";
+import {
+  exportedBundle,
+  inspect,
+  openConsole,
+  shows,
+  signIn,
+  startGate,
+  upload,
+} from "./harness.mjs";
 
-const CAPSULES = new URL("../../../../shared/vectors/sbo3l/test-corpus/passport/", import.meta.url);
+const CAPSULES = new URL(
+  "../../../../shared/vectors/sbo3l/test-corpus/passport/",
+  import.meta.url,
+);
 const OTHER_KEY = readFileSync(
-  new URL("../../recordings/makerchecker/bundles/public-key.pem", import.meta.url),
+  new URL(
+    "../../recordings/makerchecker/bundles/public-key.pem",
+    import.meta.url,
+  ),
 );
 
 const gate = await startGate({ after }, { history: dayOfWork });
@@ -29,7 +48,9 @@ test("a dropped bundle is verified in a worker, with no sign-in and no upload", 
   const requests = [];
   page
     .context()
-    .on("request", (request) => requests.push(`${request.method()} ${new URL(request.url()).pathname}`));
+    .on("request", (request) =>
+      requests.push(`${request.method()} ${new URL(request.url()).pathname}`),
+    );
   const worker = page.waitForEvent("worker");
   const dataTransfer = await page.evaluateHandle((text) => {
     const transfer = new DataTransfer();
@@ -39,7 +60,10 @@ test("a dropped bundle is verified in a worker, with no sign-in and no upload", 
   await page.dispatchEvent(".drop", "drop", { dataTransfer });
   await worker;
   await shows(verdictOn(page), "Bundle intact, signer not confirmed");
-  await shows(verdictOn(page), new RegExp(`^${JSON.parse(bundle).events.length}$`));
+  await shows(
+    verdictOn(page),
+    new RegExp(`^${JSON.parse(bundle).events.length}$`),
+  );
 
   await giveKey(page, gate.publicKeyPem);
   await shows(verdictOn(page), "Bundle verified");
@@ -54,11 +78,19 @@ test("a dropped bundle is verified in a worker, with no sign-in and no upload", 
 
 test("a tampered bundle fails at the event that was changed", async () => {
   const tampered = JSON.parse(bundle);
-  const event = tampered.events.findLast(({ payload }) => payload.input?.amount === 45);
+  const event = tampered.events.findLast(
+    ({ payload }) => payload.input?.amount === 45,
+  );
   event.payload.input.amount = 4;
   await upload(page, JSON.stringify(tampered));
-  await shows(verdictOn(page), new RegExp(`^Verification failed at event ${event.seq}$`));
-  await shows(page.getByRole("figure", { name: "The first bad event" }), event.payload.input.order);
+  await shows(
+    verdictOn(page),
+    new RegExp(`^Verification failed at event ${event.seq}$`),
+  );
+  await shows(
+    page.getByRole("figure", { name: "The first bad event" }),
+    event.payload.input.order,
+  );
   await inspect(page, "verify-failed");
 });
 
@@ -92,7 +124,10 @@ test("a file that is no evidence, or a key that is no key, does not look like ta
 });
 
 test("a receipt needs its signer's key, and fails once changed", async () => {
-  const payer = new SBO3LClient({ endpoint: gate.url, auth: { kind: "bearer", token: gate.keys[AGENTS] } });
+  const payer = new SBO3LClient({
+    endpoint: gate.url,
+    auth: { kind: "bearer", token: gate.keys[AGENTS] },
+  });
   const { receipt } = await payer.submit(dataPurchase("1.00"));
   await upload(page, JSON.stringify(receipt));
   await shows(verdictOn(page), "This receipt needs a key");
@@ -102,12 +137,25 @@ test("a receipt needs its signer's key, and fails once changed", async () => {
   await shows(verdictOn(page), "signature_invalid");
 });
 
-const skip = !existsSync(CAPSULES) && "SBO3L's sample capsules are not in ../shared/vectors";
+const skip =
+  !existsSync(CAPSULES) &&
+  "SBO3L's sample capsules are not in ../shared/vectors";
 test("a capsule shows each of its checks", { skip }, async () => {
-  await upload(page, readFileSync(new URL("v2_golden_001_minimal.json", CAPSULES)));
+  await upload(
+    page,
+    readFileSync(new URL("v2_golden_001_minimal.json", CAPSULES)),
+  );
   await shows(verdictOn(page), "Capsule partly verified");
-  assert.equal(await page.getByRole("listitem").filter({ hasText: "passed" }).count(), 6);
-  await upload(page, readFileSync(new URL("v2_tampered_001_policy_snapshot_drift.json", CAPSULES)));
+  assert.equal(
+    await page.getByRole("listitem").filter({ hasText: "passed" }).count(),
+    6,
+  );
+  await upload(
+    page,
+    readFileSync(
+      new URL("v2_tampered_001_policy_snapshot_drift.json", CAPSULES),
+    ),
+  );
   await shows(verdictOn(page), "Policy hash failed");
 });
 
@@ -118,7 +166,9 @@ test("an administrator downloads the gate's bundle, and it verifies", async () =
   await follow("Verify");
   const download = page.waitForEvent("download");
   await page.getByRole("button", { name: "Download" }).click();
-  await page.locator(".drop input").setInputFiles(await (await download).path());
+  await page
+    .locator(".drop input")
+    .setInputFiles(await (await download).path());
   await giveKey(page, gate.publicKeyPem);
   await shows(verdictOn(page), "Bundle verified");
 });

@@ -2,8 +2,20 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { ADMIN, AGENTS, APPROVER } from "../../../examples/console-demo/office.mjs";
-import { INVOICE, inspect, openConsole, press, rowsOf, shows, startGate } from "./harness.mjs";
+import {
+  ADMIN,
+  AGENTS,
+  APPROVER,
+} from "../../../examples/console-demo/office.mjs";
+import {
+  INVOICE,
+  inspect,
+  openConsole,
+  press,
+  rowsOf,
+  shows,
+  startGate,
+} from "./harness.mjs";
 
 const WAITING = 1000;
 const LARGE = 20;
@@ -15,21 +27,37 @@ async function history(gate, clock) {
   const { proxy } = gate.client({ as: AGENTS });
   const { session } = await proxy.openSession({ label: "Month end" });
   const checks = Array.from({ length: WAITING }, (_, index) => {
-    const input = { ...INVOICE, invoice: `INV-${1000 + index}`, ...(index < LARGE && { scan: ATTACHMENT }) };
-    const call = index % 100 === 99 ? ["support-bot", "refund@1"] : ["invoice-bot", "pay-invoice@1"];
-    return proxy.check(session.id, { agentName: call[0], skillRef: call[1], input });
+    const input = {
+      ...INVOICE,
+      invoice: `INV-${1000 + index}`,
+      ...(index < LARGE && { scan: ATTACHMENT }),
+    };
+    const call =
+      index % 100 === 99
+        ? ["support-bot", "refund@1"]
+        : ["invoice-bot", "pay-invoice@1"];
+    return proxy.check(session.id, {
+      agentName: call[0],
+      skillRef: call[1],
+      input,
+    });
   });
   await Promise.all(checks);
 }
 
 const gate = await startGate({ after }, { history });
-const page = await openConsole({ after }, gate, { as: APPROVER, at: "#/policy" });
+const page = await openConsole({ after }, gate, {
+  as: APPROVER,
+  at: "#/policy",
+});
 const rows = rowsOf(page);
 const follow = (name) => page.getByRole("link", { name }).click();
 
 async function filter(values) {
   for (const label of ["Search", "Agent", "Skill"])
-    await page.getByRole("searchbox", { name: label }).fill(values[label] ?? "");
+    await page
+      .getByRole("searchbox", { name: label })
+      .fill(values[label] ?? "");
   await press(page, "Filter");
 }
 
@@ -68,7 +96,10 @@ test("an idle tab with a request open asks at most once in two seconds, while th
     requests.push(request);
     await Promise.all([
       request.response(),
-      proxy.check(session.id, { agentName: "audit-bot", skillRef: "read-invoice@1" }),
+      proxy.check(session.id, {
+        agentName: "audit-bot",
+        skillRef: "read-invoice@1",
+      }),
     ]);
   }
   const made = await page.evaluate(() =>
@@ -79,7 +110,10 @@ test("an idle tab with a request open asks at most once in two seconds, while th
   );
   for (const [index, { name, startTime }] of made.slice(1).entries()) {
     assert.match(name, /\/api\/gate\/inbox\?/);
-    assert.ok(startTime - made[index].startTime >= 2000, `${name} followed within two seconds`);
+    assert.ok(
+      startTime - made[index].startTime >= 2000,
+      `${name} followed within two seconds`,
+    );
   }
 });
 
@@ -118,7 +152,11 @@ test("requests are rejected in bulk, one that was settled first is named, and no
   }
   await page.route("**/decision", withdrawFirst, { times: 1 });
   await press(page, "Reject 9");
-  for (const text of ["You rejected 8 requests.", "It was settled first.", "991 requests waiting"])
+  for (const text of [
+    "You rejected 8 requests.",
+    "It was settled first.",
+    "991 requests waiting",
+  ])
     await shows(page, text);
   const { items } = await admin.gate.approvals({ status: "rejected" });
   assert.deepEqual(
@@ -135,12 +173,16 @@ test("a hung gate and a stopped one are reported in view, however far the page i
   await rows.last().scrollIntoViewIfNeeded();
   const notice = page
     .getByRole("alert")
-    .filter({ hasText: "The gate is not answering. You cannot decide anything" });
+    .filter({
+      hasText: "The gate is not answering. You cannot decide anything",
+    });
   async function assertInView() {
     // The client gives up after 30 s, and the notice must not wait for that.
     await notice.waitFor({ timeout: 25_000 });
     const { y, height } = await notice.boundingBox();
-    assert.ok(y >= 0 && y + height <= 740 && (await page.evaluate(() => scrollY)) > 740);
+    assert.ok(
+      y >= 0 && y + height <= 740 && (await page.evaluate(() => scrollY)) > 740,
+    );
   }
 
   process.kill(gate.pid, "SIGSTOP");

@@ -3,11 +3,21 @@ import { generateKeyPairSync, sign } from "node:crypto";
 import { describe, test } from "node:test";
 import { SBO3LClient, sbo3lKeeperHubTool } from "governed-tools/sbo3l";
 import { testDroppedConnections } from "../../support/paid-once.mjs";
-import { AGENT, ask, cappedPolicy, DAEMON_KEY, keeperHubFor, payment } from "../../support/payments.mjs";
+import {
+  AGENT,
+  ask,
+  cappedPolicy,
+  DAEMON_KEY,
+  keeperHubFor,
+  payment,
+} from "../../support/payments.mjs";
 import { startDaemon } from "./daemon.mjs";
 
 test("the client gets verified decisions and typed problems from the daemon", async (t) => {
-  const client = new SBO3LClient({ endpoint: await startDaemon(t), publicKey: DAEMON_KEY });
+  const client = new SBO3LClient({
+    endpoint: await startDaemon(t),
+    publicKey: DAEMON_KEY,
+  });
   assert.equal(await client.health(), true);
   const [request, idempotencyKey] = [
     payment("0.05", { provider_url: "https://api.example.com/é 😀" }),
@@ -29,23 +39,40 @@ test("the client gets verified decisions and typed problems from the daemon", as
 
 test("the daemon accepts a JWT from a supplier", async (t) => {
   const { privateKey, publicKey } = generateKeyPairSync("ed25519");
-  const keyHex = Buffer.from(publicKey.export({ format: "jwk" }).x, "base64url").toString("hex");
-  const endpoint = await startDaemon(t, undefined, { SBO3L_JWT_PUBKEY_HEX: keyHex });
+  const keyHex = Buffer.from(
+    publicKey.export({ format: "jwk" }).x,
+    "base64url",
+  ).toString("hex");
+  const endpoint = await startDaemon(t, undefined, {
+    SBO3L_JWT_PUBKEY_HEX: keyHex,
+  });
   const signed = [{ alg: "EdDSA", typ: "JWT" }, { sub: AGENT }]
     .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
     .join(".");
-  const supplier = () => `${signed}.${sign(null, Buffer.from(signed), privateKey).toString("base64url")}`;
+  const supplier = () =>
+    `${signed}.${sign(null, Buffer.from(signed), privateKey).toString("base64url")}`;
   assert.equal(
-    (await new SBO3LClient({ endpoint, auth: { kind: "jwt-supplier", supplier } }).submit(payment()))
-      .decision,
+    (
+      await new SBO3LClient({
+        endpoint,
+        auth: { kind: "jwt-supplier", supplier },
+      }).submit(payment())
+    ).decision,
     "allow",
   );
-  await assert.rejects(new SBO3LClient({ endpoint }).submit(payment()), { code: "auth.required" });
+  await assert.rejects(new SBO3LClient({ endpoint }).submit(payment()), {
+    code: "auth.required",
+  });
 });
 
 test("the daemon only decides; the tool's executor pays for an allow and nothing else", async (t) => {
-  const client = new SBO3LClient({ endpoint: await startDaemon(t, cappedPolicy("1")) });
-  const { decision, kh_execution_ref } = await ask(sbo3lKeeperHubTool({ client }), payment());
+  const client = new SBO3LClient({
+    endpoint: await startDaemon(t, cappedPolicy("1")),
+  });
+  const { decision, kh_execution_ref } = await ask(
+    sbo3lKeeperHubTool({ client }),
+    payment(),
+  );
   assert.deepEqual([decision, kh_execution_ref], ["allow", null]);
 
   const { hub, keeperhub } = await keeperHubFor(t);
@@ -53,7 +80,12 @@ test("the daemon only decides; the tool's executor pays for an allow and nothing
   const references = [];
   for (const value of ["0.05", "5", "50", "1"])
     references.push((await ask(tool, payment(value))).kh_execution_ref);
-  assert.deepEqual(references, [`kh-${hub.executions[0].id}`, null, null, null]);
+  assert.deepEqual(references, [
+    `kh-${hub.executions[0].id}`,
+    null,
+    null,
+    null,
+  ]);
   assert.equal(hub.requests.length, 1);
 });
 

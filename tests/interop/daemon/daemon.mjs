@@ -19,15 +19,28 @@ async function freePort() {
 }
 
 /** Runs the real daemon on loopback until the test ends, and gives its endpoint. */
-export async function startDaemon(t, policy, settings = { SBO3L_ALLOW_UNAUTHENTICATED: "1" }) {
+export async function startDaemon(
+  t,
+  policy,
+  settings = { SBO3L_ALLOW_UNAUTHENTICATED: "1" },
+) {
   const folder = await mkdtemp(join(tmpdir(), "sbo3l-"));
   const address = `127.0.0.1:${await freePort()}`;
-  const env = { SBO3L_LISTEN: address, SBO3L_DB: ":memory:", SBO3L_DEV_ONLY_SIGNER: "1", ...settings };
+  const env = {
+    SBO3L_LISTEN: address,
+    SBO3L_DB: ":memory:",
+    SBO3L_DEV_ONLY_SIGNER: "1",
+    ...settings,
+  };
   if (policy) {
     env.SBO3L_POLICY = join(folder, "policy.json");
     await writeFile(env.SBO3L_POLICY, JSON.stringify(policy));
   }
-  const daemon = spawn(program, { env, cwd: folder, stdio: ["ignore", "ignore", "pipe"] });
+  const daemon = spawn(program, {
+    env,
+    cwd: folder,
+    stdio: ["ignore", "ignore", "pipe"],
+  });
   const complaints = text(daemon.stderr);
   const exited = once(daemon, "exit");
   t.after(async () => {

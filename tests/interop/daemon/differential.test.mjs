@@ -2,7 +2,12 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { isDeepStrictEqual } from "node:util";
 import { createGate } from "governed-tools";
-import { AGENT, cappedPolicy, defaultPolicy, recording } from "../../support/payments.mjs";
+import {
+  AGENT,
+  cappedPolicy,
+  defaultPolicy,
+  recording,
+} from "../../support/payments.mjs";
 import { seeded } from "../../support/seeded.mjs";
 import { startDaemon } from "./daemon.mjs";
 import { randomPolicy, randomRequest } from "./random.mjs";
@@ -18,8 +23,18 @@ const manyBudgets = {
   recipients: trustLists.recipients.filter(({ status }) => status !== "denied"),
   rules: cappedPolicy().rules,
   budgets: [
-    { agent_id: AGENT, scope: "per_provider", scope_key: trustLists.providers[1].id, cap_usd: "2.00" },
-    { agent_id: AGENT, scope: "per_provider", scope_key: trustLists.providers[0].id, cap_usd: "1.50" },
+    {
+      agent_id: AGENT,
+      scope: "per_provider",
+      scope_key: trustLists.providers[1].id,
+      cap_usd: "2.00",
+    },
+    {
+      agent_id: AGENT,
+      scope: "per_provider",
+      scope_key: trustLists.providers[0].id,
+      cap_usd: "1.50",
+    },
     { agent_id: AGENT, scope: "daily", cap_usd: "15", soft_cap_usd: "0.01" },
   ],
 };
@@ -27,16 +42,29 @@ const manyBudgets = {
 const FIXED_POLICIES = [
   defaultPolicy(),
   manyBudgets,
-  ...["trust-lists", "budget-scopes", "deny-agent-status", "requires-human"].map(
-    (name) => recording(name).policy,
-  ),
+  ...[
+    "trust-lists",
+    "budget-scopes",
+    "deny-agent-status",
+    "requires-human",
+  ].map((name) => recording(name).policy),
 ];
 
 /** Everything in an answer that does not depend on the clock, the signer or the wording. */
 async function outcome(answering) {
   const response = await answering;
-  const { audit_event_id: _id, detail: _detail, receipt, ...answer } = await response.json();
-  const { audit_event_id: _same, issued_at: _time, signature: _signature, ...signed } = receipt ?? {};
+  const {
+    audit_event_id: _id,
+    detail: _detail,
+    receipt,
+    ...answer
+  } = await response.json();
+  const {
+    audit_event_id: _same,
+    issued_at: _time,
+    signature: _signature,
+    ...signed
+  } = receipt ?? {};
   return { http: response.status, ...answer, signed };
 }
 
@@ -48,14 +76,18 @@ const isSubCentAllow = (request, daemon, gate) =>
 
 /** Another: whatever the rules say, the gate neither pays a denied payee nor asks about one. */
 function isDeniedPayee(policy, request, daemon, gate) {
-  const denied = (list = []) => list.filter(({ status }) => status === "denied");
+  const denied = (list = []) =>
+    list.filter(({ status }) => status === "denied");
   const { expected_recipient, address, recipient } = request.destination ?? {};
   const isNamed = {
     "policy.deny_provider_denied": () =>
-      denied(policy.providers).some(({ url }) => new URL(url).host === new URL(request.provider_url).host),
+      denied(policy.providers).some(
+        ({ url }) => new URL(url).host === new URL(request.provider_url).host,
+      ),
     "policy.deny_recipient_denied": () =>
       denied(policy.recipients).some(
-        (listed) => listed.address === (expected_recipient ?? address ?? recipient),
+        (listed) =>
+          listed.address === (expected_recipient ?? address ?? recipient),
       ),
   }[gate.deny_code];
   return daemon.decision !== "deny" && isNamed?.() === true;
@@ -72,26 +104,41 @@ async function compare(t, random, policy, count, tally) {
   while (sent.length < count) {
     const fresh = {
       request: randomRequest(random, policy, TASKS),
-      key: random.chance(0.2) && random.text("abc", random.pick([15, 16, 16, 64, 64, 65])),
+      key:
+        random.chance(0.2) &&
+        random.text("abc", random.pick([15, 16, 16, 64, 64, 65])),
     };
     const earlier = random.chance(0.1) && random.pick(sent.slice(-5));
     const { request, key } = earlier
-      ? random.pick([earlier, { ...earlier, key: fresh.key }, { ...fresh, key: earlier.key }])
+      ? random.pick([
+          earlier,
+          { ...earlier, key: fresh.key },
+          { ...fresh, key: earlier.key },
+        ])
       : fresh;
-    const headers = { "content-type": "application/json", ...(key && { "idempotency-key": key }) };
+    const headers = {
+      "content-type": "application/json",
+      ...(key && { "idempotency-key": key }),
+    };
     const init = { method: "POST", headers, body: JSON.stringify(request) };
     const fromDaemon = await outcome(fetch(url, init));
     const fromGate = await outcome(
-      gate.fetch(url, { ...init, headers: { ...headers, authorization: "Bearer test-token" } }),
+      gate.fetch(url, {
+        ...init,
+        headers: { ...headers, authorization: "Bearer test-token" },
+      }),
     );
     const isListed =
-      isSubCentAllow(request, fromDaemon, fromGate) || isDeniedPayee(policy, request, fromDaemon, fromGate);
+      isSubCentAllow(request, fromDaemon, fromGate) ||
+      isDeniedPayee(policy, request, fromDaemon, fromGate);
     if (!isListed && !isDeepStrictEqual(fromGate, fromDaemon))
       differences.push({ body: init.body, key, fromDaemon, fromGate });
     sent.push({ request, key: !isListed && key });
     const kind =
       fromDaemon.code ??
-      (fromDaemon.deny_code === "policy.budget_exceeded" ? "over budget" : fromDaemon.decision);
+      (fromDaemon.deny_code === "policy.budget_exceeded"
+        ? "over budget"
+        : fromDaemon.decision);
     tally[kind] = (tally[kind] ?? 0) + 1;
   }
   assert.equal(
@@ -107,7 +154,9 @@ test("2,000 random requests under 26 policies get the same answers from the daem
   // The gate warns of each broken rule, and some of these are broken on purpose.
   t.mock.method(console, "warn", () => {});
   for (const [index, policy] of FIXED_POLICIES.entries()) {
-    await t.test(`fixed policy ${index + 1}`, (t) => compare(t, random, policy, 200, tally));
+    await t.test(`fixed policy ${index + 1}`, (t) =>
+      compare(t, random, policy, 200, tally),
+    );
   }
   for (let index = 1; index <= 20; index++) {
     await t.test(`random rules ${index}`, (t) =>

@@ -4,8 +4,16 @@ import { AGENT } from "../../support/payments.mjs";
 import { placesIn } from "../../support/seeded.mjs";
 
 const CROCKFORD = "0123456789ABCDEFGHJKMNPQRSTVWXYZ";
-const ADDRESSES = ["1", "1", "1", "2", "9", "a", "A"].map((digit) => `0x${digit.repeat(40)}`);
-const INTENTS = ["purchase_api_call", "purchase_dataset", "pay_compute_job", "pay_agent_service", "tip"];
+const ADDRESSES = ["1", "1", "1", "2", "9", "a", "A"].map(
+  (digit) => `0x${digit.repeat(40)}`,
+);
+const INTENTS = [
+  "purchase_api_call",
+  "purchase_dataset",
+  "pay_compute_job",
+  "pay_agent_service",
+  "tip",
+];
 const AMOUNTS = [
   "0",
   "0.01",
@@ -78,10 +86,21 @@ const ODD_VALUES = [
 
 function destination(random) {
   const address = random.pick(ADDRESSES);
-  const endpoint = { type: "x402_endpoint", url: "https://api.example.com/v1/x", method: "POST" };
+  const endpoint = {
+    type: "x402_endpoint",
+    url: "https://api.example.com/v1/x",
+    method: "POST",
+  };
   const named = { ...endpoint, expected_recipient: address };
-  const transfer = { type: "erc20_transfer", token_address: random.pick(ADDRESSES), recipient: address };
-  const unnamed = random.pick([endpoint, { ...endpoint, expected_recipient: null }]);
+  const transfer = {
+    type: "erc20_transfer",
+    token_address: random.pick(ADDRESSES),
+    recipient: address,
+  };
+  const unnamed = random.pick([
+    endpoint,
+    { ...endpoint, expected_recipient: null },
+  ]);
   return random.pick([
     named,
     named,
@@ -105,18 +124,30 @@ const x402Payload = () => ({
 
 /** `tasks` are the task ids that the policy's rules look for. */
 export function randomRequest(random, policy, tasks) {
-  const usually = (common, others) => (random.chance(0.8) ? common : random.pick(others));
-  const provider = random.pick(policy.providers ?? [])?.url ?? "https://api.example.com";
+  const usually = (common, others) =>
+    random.chance(0.8) ? common : random.pick(others);
+  const provider =
+    random.pick(policy.providers ?? [])?.url ?? "https://api.example.com";
   // A fraction of a cent is charged by the gate alone, after which the two would have spent different sums.
   const accumulates = policy.budgets?.some(({ scope }) => scope !== "per_tx");
   const request = {
-    agent_id: usually(AGENT, ["stranger", ...policy.agents.map(({ agent_id }) => agent_id)]),
+    agent_id: usually(AGENT, [
+      "stranger",
+      ...policy.agents.map(({ agent_id }) => agent_id),
+    ]),
     task_id: random.pick(tasks),
     intent: usually(INTENTS[0], INTENTS),
-    amount: { value: usually(random.pick(AMOUNTS), accumulates ? AMOUNTS : ODD_AMOUNTS), currency: "USD" },
+    amount: {
+      value: usually(random.pick(AMOUNTS), accumulates ? AMOUNTS : ODD_AMOUNTS),
+      currency: "USD",
+    },
     token: usually("USDC", ["DAI", "T0"]),
     destination: destination(random),
-    payment_protocol: usually("x402", ["l402", "erc20_transfer", "smart_account_session"]),
+    payment_protocol: usually("x402", [
+      "l402",
+      "erc20_transfer",
+      "smart_account_session",
+    ]),
     chain: usually("base", ["base-sepolia", "op"]),
     provider_url: usually(provider, [
       `${provider}//`,
@@ -135,11 +166,16 @@ export function randomRequest(random, policy, tasks) {
       { kind: "file", sha256: "b".repeat(64), content_type: "é" },
     ]),
   };
-  for (let faults = random.chance(0.25) ? 1 + random.below(3) : 0; faults > 0; faults--) {
+  for (
+    let faults = random.chance(0.25) ? 1 + random.below(3) : 0;
+    faults > 0;
+    faults--
+  ) {
     const [container, key] = random.pick(placesIn(request));
-    container[usually(key, ["aaa", "memo", "zzz"])] = usually(structuredClone(random.pick(ODD_VALUES)), [
-      undefined,
-    ]);
+    container[usually(key, ["aaa", "memo", "zzz"])] = usually(
+      structuredClone(random.pick(ODD_VALUES)),
+      [undefined],
+    );
   }
   return request;
 }
@@ -148,8 +184,12 @@ const FLAGS = [
   "true",
   "false",
   "input.emergency.freeze_all",
-  ...["active", "paused", "revoked", "known"].map((name) => `input.agent.${name}`),
-  ...["known", "trusted", "allowed", "denied", "observation"].map((name) => `input.provider.${name}`),
+  ...["active", "paused", "revoked", "known"].map(
+    (name) => `input.agent.${name}`,
+  ),
+  ...["known", "trusted", "allowed", "denied", "observation"].map(
+    (name) => `input.provider.${name}`,
+  ),
   ...["known", "allowed", "denied"].map((name) => `input.recipient.${name}`),
 ];
 const NUMBERS = [
@@ -224,7 +264,9 @@ function randomExpression(random, depth) {
   const inner = () => randomExpression(random, depth - 1);
   const space = () => random.pick([" ", " ", "", "\n", "\u00A0"]);
   const atom = (kind) =>
-    random.pick(random.chance(0.95) ? kind : random.pick([FLAGS, NUMBERS, TEXTS, FAULTS]));
+    random.pick(
+      random.chance(0.95) ? kind : random.pick([FLAGS, NUMBERS, TEXTS, FAULTS]),
+    );
   function comparison(kind) {
     const parts = [atom(kind), random.pick(OPERATORS), atom(kind)];
     return comparesNameWithText(parts) ? comparison(kind) : parts.join(space());
@@ -252,5 +294,10 @@ export function randomPolicy(random, base, tasks) {
     deny_code: random.chance(0.8) ? `policy.${task}` : null,
     when: `input.task_id == "${task}" and (${randomExpression(random, 3)})`,
   }));
-  return { ...base, budgets: [], default_decision: random.pick(["deny", "requires_human"]), rules };
+  return {
+    ...base,
+    budgets: [],
+    default_decision: random.pick(["deny", "requires_human"]),
+    rules,
+  };
 }

@@ -11,10 +11,22 @@ export async function bundleExample(t, { bindings, worker }) {
   cpSync(join(root, "examples/durable-object"), cwd, { recursive: true });
   if (worker) cpSync(worker, join(cwd, "worker.js"));
   const wrangler = join(import.meta.dirname, "node_modules/.bin/wrangler");
-  const env = { ...process.env, XDG_CONFIG_HOME: cwd, WRANGLER_HIDE_BANNER: "true" };
-  await outputOf(wrangler, ["deploy", "--dry-run", "--outdir", "out"], { cwd, env });
+  const env = {
+    ...process.env,
+    XDG_CONFIG_HOME: cwd,
+    WRANGLER_HIDE_BANNER: "true",
+  };
+  await outputOf(wrangler, ["deploy", "--dry-run", "--outdir", "out"], {
+    cwd,
+    env,
+  });
   const out = join(cwd, "out");
-  const settings = JSON.parse(readFileSync(join(cwd, "wrangler.jsonc"), "utf8").replace(/^ *\/\/.*/gm, ""));
+  const settings = JSON.parse(
+    readFileSync(join(cwd, "wrangler.jsonc"), "utf8").replace(
+      /^ *\/\/.*/gm,
+      "",
+    ),
+  );
   const [{ name, class_name: className }] = settings.durable_objects.bindings;
   const options = convertV4MiniflareOptions({
     modulesRoot: out,
@@ -30,7 +42,11 @@ export async function bundleExample(t, { bindings, worker }) {
     ],
     compatibilityDate: settings.compatibility_date,
     durableObjects: {
-      [name]: { className, useSQLite: settings.migrations[0].new_sqlite_classes.includes(className) },
+      [name]: {
+        className,
+        useSQLite:
+          settings.migrations[0].new_sqlite_classes.includes(className),
+      },
     },
     resourcePersistencePath: join(cwd, "storage"),
     bindings,

@@ -7,13 +7,21 @@ import { bundleExample } from "./harness.mjs";
 
 let miniflare;
 after(() => miniflare?.dispose());
-miniflare = (await bundleExample({ after }, { worker: join(import.meta.dirname, "stores.worker.js") }))();
+miniflare = (
+  await bundleExample(
+    { after },
+    { worker: join(import.meta.dirname, "stores.worker.js") },
+  )
+)();
 const { origin } = await miniflare.ready;
 
 storeSuite("a Durable Object", () => {
   const object = `${origin}/${randomUUID()}`;
   async function post(action, value) {
-    const response = await fetch(`${object}/${action}`, { method: "POST", body: JSON.stringify(value) });
+    const response = await fetch(`${object}/${action}`, {
+      method: "POST",
+      body: JSON.stringify(value),
+    });
     const answer = await response.text();
     assert.equal(response.status, 200, answer);
     return answer;
@@ -27,7 +35,11 @@ storeSuite("a Durable Object", () => {
           const request = new Request(input, init);
           const { pathname, search } = new URL(request.url);
           const body = request.body && (await request.arrayBuffer());
-          return fetch(gate + pathname + search, { method: request.method, headers: request.headers, body });
+          return fetch(gate + pathname + search, {
+            method: request.method,
+            headers: request.headers,
+            body,
+          });
         },
       };
     },

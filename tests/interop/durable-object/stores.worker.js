@@ -16,12 +16,22 @@ export class TenantGate extends DurableObject {
       return Response.json(null);
     }
     if (target === "open") {
-      const options = { ...(await request.json()), store: durableObjectStore(this.ctx.storage) };
-      return Response.json(this.#gates.push(createGate({ ...options, now: () => this.#now })) - 1);
+      const options = {
+        ...(await request.json()),
+        store: durableObjectStore(this.ctx.storage),
+      };
+      return Response.json(
+        this.#gates.push(createGate({ ...options, now: () => this.#now })) - 1,
+      );
     }
-    if (target === "load") return Response.json(this.#load(await request.json()));
-    if (target === "open-until") return Response.json(this.#openUntil(await request.json()));
-    if (target === "sql") return Response.json(this.ctx.storage.sql.exec(await request.json()).toArray());
+    if (target === "load")
+      return Response.json(this.#load(await request.json()));
+    if (target === "open-until")
+      return Response.json(this.#openUntil(await request.json()));
+    if (target === "sql")
+      return Response.json(
+        this.ctx.storage.sql.exec(await request.json()).toArray(),
+      );
     if (target === "rollover") {
       let closed;
       const archive = async (bundle) => {
@@ -39,7 +49,10 @@ export class TenantGate extends DurableObject {
     for (const statement of schema) sql.exec(statement);
     for (const [table, rows] of Object.entries(tables)) {
       for (const values of rows.map(Object.values)) {
-        sql.exec(`INSERT INTO ${table} VALUES (${values.map(() => "?")})`, ...values);
+        sql.exec(
+          `INSERT INTO ${table} VALUES (${values.map(() => "?")})`,
+          ...values,
+        );
       }
     }
     return null;
@@ -66,5 +79,8 @@ export class TenantGate extends DurableObject {
 }
 
 export default {
-  fetch: (request, env) => env.GATES.getByName(new URL(request.url).pathname.split("/")[1]).fetch(request),
+  fetch: (request, env) =>
+    env.GATES.getByName(new URL(request.url).pathname.split("/")[1]).fetch(
+      request,
+    ),
 };

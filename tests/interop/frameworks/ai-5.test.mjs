@@ -8,6 +8,11 @@ await testOlderSdk("ai-5", (answer) => ({
   supportedUrls: {},
   async doGenerate({ prompt }) {
     const content = answer(prompt);
-    return { content, finishReason: content.length > 0 ? "tool-calls" : "stop", usage: {}, warnings: [] };
+    return {
+      content,
+      finishReason: content.length > 0 ? "tool-calls" : "stop",
+      usage: {},
+      warnings: [],
+    };
   },
 }));

@@ -9,14 +9,26 @@ export function modelThatCalls(calls, Model = MockLanguageModelV3) {
   let turn = 0;
   const next = () => {
     const [toolName, input] = calls[turn++] ?? [];
-    const call = { type: "tool-call", toolCallId: `call-${turn}`, toolName, input: JSON.stringify(input) };
+    const call = {
+      type: "tool-call",
+      toolCallId: `call-${turn}`,
+      toolName,
+      input: JSON.stringify(input),
+    };
     const content = toolName ? [call] : [];
-    return { content, finishReason: { unified: toolName ? "tool-calls" : "stop" }, usage, warnings: [] };
+    return {
+      content,
+      finishReason: { unified: toolName ? "tool-calls" : "stop" },
+      usage,
+      warnings: [],
+    };
   };
   const doStream = async () => {
     const { content, finishReason } = next();
     return {
-      stream: simulateReadableStream({ chunks: [...content, { type: "finish", finishReason, usage }] }),
+      stream: simulateReadableStream({
+        chunks: [...content, { type: "finish", finishReason, usage }],
+      }),
     };
   };
   return new Model({ doGenerate: async () => next(), doStream });
@@ -25,6 +37,10 @@ export function modelThatCalls(calls, Model = MockLanguageModelV3) {
 /** The tool results in the model's last prompt, as text. */
 export function readBy(model) {
   const { prompt } = [...model.doGenerateCalls, ...model.doStreamCalls].at(-1);
-  const results = prompt.filter(({ role }) => role === "tool").flatMap(({ content }) => content);
-  return results.map(({ output: { value } }) => (typeof value === "string" ? value : JSON.stringify(value)));
+  const results = prompt
+    .filter(({ role }) => role === "tool")
+    .flatMap(({ content }) => content);
+  return results.map(({ output: { value } }) =>
+    typeof value === "string" ? value : JSON.stringify(value),
+  );
 }

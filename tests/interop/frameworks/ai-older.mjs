@@ -6,7 +6,8 @@ import { testContract } from "./contract.mjs";
 /** Call it once in a process: from then on `ai` is `alias`, for the adapter too. */
 export async function testOlderSdk(alias, createModel) {
   registerHooks({
-    resolve: (specifier, context, next) => next(specifier === "ai" ? alias : specifier, context),
+    resolve: (specifier, context, next) =>
+      next(specifier === "ai" ? alias : specifier, context),
   });
   const { generateText, stepCountIs, tool } = await import("ai");
   const inputSchema = z.object({ amount: z.number() });
@@ -17,11 +18,26 @@ export async function testOlderSdk(alias, createModel) {
       lastPrompt = prompt;
       const [toolName, input] = calls[turn++] ?? [];
       return toolName
-        ? [{ type: "tool-call", toolCallId: `call-${turn}`, toolName, input: JSON.stringify(input) }]
+        ? [
+            {
+              type: "tool-call",
+              toolCallId: `call-${turn}`,
+              toolName,
+              input: JSON.stringify(input),
+            },
+          ]
         : [];
     });
-    await generateText({ model, tools, prompt: "go", stopWhen: stepCountIs(9), abortSignal });
-    const results = lastPrompt.filter(({ role }) => role === "tool").flatMap(({ content }) => content);
+    await generateText({
+      model,
+      tools,
+      prompt: "go",
+      stopWhen: stepCountIs(9),
+      abortSignal,
+    });
+    const results = lastPrompt
+      .filter(({ role }) => role === "tool")
+      .flatMap(({ content }) => content);
     return results.map(({ output: { value } }) =>
       typeof value === "string" ? value : JSON.stringify(value),
     );
@@ -30,7 +46,10 @@ export async function testOlderSdk(alias, createModel) {
   testContract(alias, {
     adapter: await import("governed-tools/ai"),
     define: (_name, run) =>
-      tool({ inputSchema, execute: async (input, { abortSignal }) => run(input, abortSignal) }),
+      tool({
+        inputSchema,
+        execute: async (input, { abortSignal }) => run(input, abortSignal),
+      }),
     converse,
   });
 }

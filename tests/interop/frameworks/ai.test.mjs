@@ -1,7 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createMCPClient } from "@ai-sdk/mcp";
-import { experimental_toolCaller, generateText, stepCountIs, streamText, tool, toolSearch } from "ai";
+import {
+  experimental_toolCaller,
+  generateText,
+  stepCountIs,
+  streamText,
+  tool,
+  toolSearch,
+} from "ai";
 import { MockLanguageModelV4 } from "ai/test";
 import * as adapter from "governed-tools/ai";
 import { z } from "zod";
@@ -12,7 +19,13 @@ import { openOffice } from "./office.mjs";
 
 const inputSchema = z.object({ amount: z.number() });
 const modelFor = (calls) => modelThatCalls(calls, MockLanguageModelV4);
-const loop = (model, tools, more) => ({ model, tools, prompt: "go", stopWhen: stepCountIs(9), ...more });
+const loop = (model, tools, more) => ({
+  model,
+  tools,
+  prompt: "go",
+  stopWhen: stepCountIs(9),
+  ...more,
+});
 
 async function converse(tools, calls, abortSignal) {
   const model = modelFor(calls);
@@ -23,7 +36,10 @@ async function converse(tools, calls, abortSignal) {
 testContract("AI SDK", {
   adapter,
   define: (_name, run) =>
-    tool({ inputSchema, execute: async (input, { abortSignal }) => run(input, abortSignal) }),
+    tool({
+      inputSchema,
+      execute: async (input, { abortSignal }) => run(input, abortSignal),
+    }),
   converse,
 });
 
@@ -31,11 +47,20 @@ test("every setting survives, and the tool gets its options and parsed input", a
   const office = await openOffice(t);
   const original = tool({
     description: "Pays.",
-    inputSchema: z.object({ amount: z.number().transform((dollars) => dollars * 100) }),
+    inputSchema: z.object({
+      amount: z.number().transform((dollars) => dollars * 100),
+    }),
     strict: true,
     providerOptions: { any: { cache: true } },
-    execute: (input, { toolCallId, messages }) => ({ ...input, toolCallId, messages: messages.length }),
-    toModelOutput: ({ output }) => ({ type: "text", value: Object.values(output).join(" ") }),
+    execute: (input, { toolCallId, messages }) => ({
+      ...input,
+      toolCallId,
+      messages: messages.length,
+    }),
+    toModelOutput: ({ output }) => ({
+      type: "text",
+      value: Object.values(output).join(" "),
+    }),
   });
   const pay = adapter.governTool(office.client, office.skill("pay"), original);
   assert.deepEqual({ ...pay, execute: original.execute }, original);
@@ -55,9 +80,15 @@ async function* progress({ amount }) {
 
 async function streamed(t, execute, amount) {
   const office = await openOffice(t);
-  const pay = adapter.governTool(office.client, office.skill("pay"), tool({ inputSchema, execute }));
+  const pay = adapter.governTool(
+    office.client,
+    office.skill("pay"),
+    tool({ inputSchema, execute }),
+  );
   const model = modelFor([["pay", { amount }]]);
-  const parts = await Array.fromAsync(streamText(loop(model, { pay })).fullStream);
+  const parts = await Array.fromAsync(
+    streamText(loop(model, { pay })).fullStream,
+  );
   const early = parts
     .filter((part) => part.type === "tool-result" && part.preliminary)
     .map((part) => part.output);
@@ -92,7 +123,11 @@ test("resuming the SDK's own approval twice with the same messages runs the tool
   const office = await openOffice(t);
   const execute = t.mock.fn(async () => "wired");
   const tools = {
-    wire: adapter.governTool(office.client, office.skill("wire"), tool({ inputSchema, execute })),
+    wire: adapter.governTool(
+      office.client,
+      office.skill("wire"),
+      tool({ inputSchema, execute }),
+    ),
   };
   const settings = { tools, toolApproval: { wire: "user-approval" } };
   const opening = [{ role: "user", content: "go" }];
@@ -101,11 +136,20 @@ test("resuming the SDK's own approval twice with the same messages runs the tool
     model: modelFor([["wire", { amount: 900 }]]),
     messages: opening,
   });
-  const { approvalId } = paused.content.find(({ type }) => type === "tool-approval-request");
-  const consent = { role: "tool", content: [{ type: "tool-approval-response", approvalId, approved: true }] };
+  const { approvalId } = paused.content.find(
+    ({ type }) => type === "tool-approval-request",
+  );
+  const consent = {
+    role: "tool",
+    content: [{ type: "tool-approval-response", approvalId, approved: true }],
+  };
   const resume = async () => {
     const model = modelFor([]);
-    await generateText({ ...settings, model, messages: [...opening, ...paused.response.messages, consent] });
+    await generateText({
+      ...settings,
+      model,
+      messages: [...opening, ...paused.response.messages, consent],
+    });
     return readBy(model)[0];
   };
   assert.match(await resume(), /approval_required/);
@@ -126,7 +170,10 @@ test("code mode is governed, and so are the tools that it calls", async (t) => {
         return pay.execute(input, options);
       },
     });
-  const code = experimental_toolCaller(tool({ inputSchema, execute: assert.fail }), { type: "local", bind });
+  const code = experimental_toolCaller(
+    tool({ inputSchema, execute: assert.fail }),
+    { type: "local", bind },
+  );
   const pay = tool({ inputSchema, execute: ({ amount }) => `paid ${amount}` });
   const ask = async (skillRef, amount) => {
     const tools = adapter.governTools(
@@ -136,23 +183,37 @@ test("code mode is governed, and so are the tools that it calls", async (t) => {
       { code: skillRef, pay: "pay@1" },
     );
     const model = modelFor([["code", { amount }]]);
-    await generateText(loop(model, tools, { experimental_toolCallers: { pay: ["code"] } }));
+    await generateText(
+      loop(model, tools, { experimental_toolCallers: { pay: ["code"] } }),
+    );
     return readBy(model)[0];
   };
   assert.match(await ask("erase@1", 1), /skill_not_granted/);
   assert.match(await ask("lookup@1", 500), /limit_amount/);
   assert.equal(await ask("lookup@1", 5), "paid 5");
   assert.deepEqual(ran, [500, 5]);
-  assert.deepEqual(await office.checked(), [{ amount: 500 }, { amount: 5 }, { amount: 5 }]);
+  assert.deepEqual(await office.checked(), [
+    { amount: 500 },
+    { amount: 5 },
+    { amount: 5 },
+  ]);
 });
 
 test("toolSearch() is refused, and a tool that it finds is governed", async (t) => {
   const office = await openOffice(t);
-  assert.throws(() => adapter.governTool(office.client, office.skill("lookup"), toolSearch()), {
-    code: "unsupported_tool",
-    message: /toolSearch/,
+  assert.throws(
+    () =>
+      adapter.governTool(office.client, office.skill("lookup"), toolSearch()),
+    {
+      code: "unsupported_tool",
+      message: /toolSearch/,
+    },
+  );
+  const deferred = tool({
+    inputSchema,
+    deferLoading: true,
+    execute: assert.fail,
   });
-  const deferred = tool({ inputSchema, deferLoading: true, execute: assert.fail });
   const tools = {
     search: toolSearch(),
     pay: adapter.governTool(office.client, office.skill("pay"), deferred),
@@ -166,21 +227,38 @@ test("toolSearch() is refused, and a tool that it finds is governed", async (t) 
 
 test("a tool that the provider runs is refused, even with an execute function", async (t) => {
   const office = await openOffice(t);
-  const hosted = { type: "provider", id: "any.search", isProviderExecuted: true, inputSchema, execute() {} };
-  assert.throws(() => adapter.governTool(office.client, office.skill("lookup"), hosted), {
-    code: "unsupported_tool",
-  });
+  const hosted = {
+    type: "provider",
+    id: "any.search",
+    isProviderExecuted: true,
+    inputSchema,
+    execute() {},
+  };
+  assert.throws(
+    () => adapter.governTool(office.client, office.skill("lookup"), hosted),
+    {
+      code: "unsupported_tool",
+    },
+  );
 });
 
 test("an MCP tool's isError is recorded as an error", async (t) => {
   const office = await openOffice(t);
   const bank = await createMCPClient({ transport: await bankTransport(t) });
-  const tools = adapter.governTools(office.client, office.agent, await bank.tools(), { pay: "pay@1" });
+  const tools = adapter.governTools(
+    office.client,
+    office.agent,
+    await bank.tools(),
+    { pay: "pay@1" },
+  );
   const read = await converse(tools, [
     ["pay", { amount: 13 }],
     ["pay", { amount: 1 }],
   ]);
   assert.match(read[0], /no funds/);
   const [failed, paid] = await office.records();
-  assert.deepEqual([failed, paid.output.content[0].text], [{ error: "no funds" }, "paid 1"]);
+  assert.deepEqual(
+    [failed, paid.output.content[0].text],
+    [{ error: "no funds" }, "paid 1"],
+  );
 });

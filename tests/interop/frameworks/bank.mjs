@@ -2,15 +2,22 @@
 import { InMemoryTransport, McpServer } from "@modelcontextprotocol/server";
 import { z } from "zod";
 
-const said = (...texts) => ({ content: texts.map((text) => ({ type: "text", text })) });
+const said = (...texts) => ({
+  content: texts.map((text) => ({ type: "text", text })),
+});
 
 export function bankServer() {
   const server = new McpServer({ name: "bank", version: "1" });
-  server.registerTool("pay", { inputSchema: z.object({ amount: z.number() }) }, ({ amount }) => {
-    if (amount === 13) return { ...said("no funds"), isError: true };
-    if (amount === 14) return { ...said("no funds", "try later"), isError: true };
-    return said(`paid ${amount}`);
-  });
+  server.registerTool(
+    "pay",
+    { inputSchema: z.object({ amount: z.number() }) },
+    ({ amount }) => {
+      if (amount === 13) return { ...said("no funds"), isError: true };
+      if (amount === 14)
+        return { ...said("no funds", "try later"), isError: true };
+      return said(`paid ${amount}`);
+    },
+  );
   return server;
 }
 

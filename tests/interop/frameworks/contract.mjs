@@ -4,7 +4,12 @@ import { once } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createGate, GovernedToolsError } from "governed-tools";
-import { cappedPolicy, heldFetch, keeperHubFor, payment } from "../../support/payments.mjs";
+import {
+  cappedPolicy,
+  heldFetch,
+  keeperHubFor,
+  payment,
+} from "../../support/payments.mjs";
 import { openOffice, SKILLS } from "./office.mjs";
 
 export const PAYMENT_TOOL = "sbo3l_keeperhub_payment_request";
@@ -21,10 +26,18 @@ export async function untilRecorded(office) {
  * - `recorded(text)`: the output kept for such an answer, if that is not the text itself
  * - `hidesErrors`: whether the framework keeps a thrown message from the model
  */
-export function testContract(label, { adapter, define, converse, recorded = (text) => text, hidesErrors }) {
-  const it = (name, body) => test(`${label}: ${name}`, { timeout: 60_000 }, body);
+export function testContract(
+  label,
+  { adapter, define, converse, recorded = (text) => text, hidesErrors },
+) {
+  const it = (name, body) =>
+    test(`${label}: ${name}`, { timeout: 60_000 }, body);
 
-  async function setUp(t, options, behaviour = ({ amount }) => `done ${amount}`) {
+  async function setUp(
+    t,
+    options,
+    behaviour = ({ amount }) => `done ${amount}`,
+  ) {
     const office = await openOffice(t);
     const ran = [];
     const tools = Object.keys(SKILLS).map((name) => {
@@ -41,7 +54,8 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
       SKILLS,
       options,
     );
-    const ask = (name, amount, signal) => converse(governed, [[name, { amount }]], signal);
+    const ask = (name, amount, signal) =>
+      converse(governed, [[name, { amount }]], signal);
     return { office, ran, governed, ask };
   }
 
@@ -74,16 +88,24 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
   });
 
   it("a tool's failure is recorded as an error", async (t) => {
-    const { office, ask } = await setUp(t, undefined, () => Promise.reject(new Error("the bank is shut")));
+    const { office, ask } = await setUp(t, undefined, () =>
+      Promise.reject(new Error("the bank is shut")),
+    );
     const [read] = await ask("pay", 1);
     assert.match(read, hidesErrors ? /An error occurred/ : /the bank is shut/);
-    assert.deepEqual(await office.records(), [{ error: hidesErrors ? read : "the bank is shut" }]);
+    assert.deepEqual(await office.records(), [
+      { error: hidesErrors ? read : "the bank is shut" },
+    ]);
   });
 
   it("recordOutput gets the tool's result, and the model still reads that", async (t) => {
-    const { office, ask } = await setUp(t, { recordOutput: (output) => ({ kept: output }) });
+    const { office, ask } = await setUp(t, {
+      recordOutput: (output) => ({ kept: output }),
+    });
     assert.deepEqual(await ask("pay", 2), ["done 2"]);
-    assert.deepEqual(await office.records(), [{ output: { kept: recorded("done 2") } }]);
+    assert.deepEqual(await office.records(), [
+      { output: { kept: recorded("done 2") } },
+    ]);
   });
 
   it("a tool with no skill is refused at set-up", async (t) => {
@@ -94,7 +116,13 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
       ["pay", () => undefined],
     ]) {
       assert.throws(
-        () => adapter.governTools(client, agent, { [name]: define(name, () => "") }, skillRefs),
+        () =>
+          adapter.governTools(
+            client,
+            agent,
+            { [name]: define(name, () => "") },
+            skillRefs,
+          ),
         (error) =>
           error instanceof GovernedToolsError &&
           error.code === "unmapped_tool" &&
@@ -106,10 +134,18 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
   it("what is not a tool, or not a set of tools, is refused at set-up", async (t) => {
     const { client, agent, skill } = await openOffice(t);
     for (const tool of [undefined, { name: "pay" }]) {
-      assert.throws(() => adapter.governTool(client, skill("pay"), tool), { code: "unsupported_tool" });
+      assert.throws(() => adapter.governTool(client, skill("pay"), tool), {
+        code: "unsupported_tool",
+      });
     }
-    for (const tools of [undefined, new Map([["pay", define("pay", () => "")]]), Promise.resolve([])]) {
-      assert.throws(() => adapter.governTools(client, agent, tools, SKILLS), { code: "invalid_argument" });
+    for (const tools of [
+      undefined,
+      new Map([["pay", define("pay", () => "")]]),
+      Promise.resolve([]),
+    ]) {
+      assert.throws(() => adapter.governTools(client, agent, tools, SKILLS), {
+        code: "invalid_argument",
+      });
     }
   });
 
@@ -179,10 +215,20 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
 
   it("the payment tool pays, is denied, and explains a bad request", async (t) => {
     const { hub, keeperhub } = await keeperHubFor(t);
-    const gate = createGate({ payments: cappedPolicy("5.00"), keeperhub, store: "memory" });
+    const gate = createGate({
+      payments: cappedPolicy("5.00"),
+      keeperhub,
+      store: "memory",
+    });
     t.after(() => gate.close());
-    const tools = { [PAYMENT_TOOL]: adapter.paymentTool({ client: gate.paymentClient() }) };
-    const texts = [JSON.stringify(payment("0.50")), JSON.stringify(payment("50.00")), "{"];
+    const tools = {
+      [PAYMENT_TOOL]: adapter.paymentTool({ client: gate.paymentClient() }),
+    };
+    const texts = [
+      JSON.stringify(payment("0.50")),
+      JSON.stringify(payment("50.00")),
+      "{",
+    ];
     const read = await converse(
       tools,
       texts.map((aprp_json) => [PAYMENT_TOOL, { aprp_json }]),
@@ -191,14 +237,23 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
     assert.equal(allowed.decision, "allow");
     assert.equal(hub.executions.length, 1);
     assert.ok(allowed.kh_execution_ref.endsWith(hub.executions[0].id));
-    assert.deepEqual([denied.decision, denied.kh_execution_ref], ["deny", null]);
+    assert.deepEqual(
+      [denied.decision, denied.kh_execution_ref],
+      ["deny", null],
+    );
     assert.equal(unreadable.error, "input is not valid JSON");
   });
 
   it("the payment tool learns that its caller has gone, and can be told to settle", async (t) => {
-    const [held, stop] = [heldFetch({ isDelivered: true }), new AbortController()];
+    const [held, stop] = [
+      heldFetch({ isDelivered: true }),
+      new AbortController(),
+    ];
     const { hub, keeperhub } = await keeperHubFor(t);
-    const gate = createGate({ payments: cappedPolicy("5.00"), store: "memory" });
+    const gate = createGate({
+      payments: cappedPolicy("5.00"),
+      store: "memory",
+    });
     t.after(() => gate.close());
     const tool = adapter.paymentTool({
       client: gate.paymentClient(),
@@ -206,7 +261,11 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
       publicKey: gate.receiptPublicKey,
     });
     const pay = (signal) =>
-      converse({ [PAYMENT_TOOL]: tool }, [[PAYMENT_TOOL, { aprp_json: JSON.stringify(payment()) }]], signal);
+      converse(
+        { [PAYMENT_TOOL]: tool },
+        [[PAYMENT_TOOL, { aprp_json: JSON.stringify(payment()) }]],
+        signal,
+      );
     const first = Promise.allSettled([pay(stop.signal)]);
     await held.reached;
     stop.abort();
@@ -215,7 +274,9 @@ export function testContract(label, { adapter, define, converse, recorded = (tex
     await first;
     assert.match((await pay())[0], /payment_pending/);
     assert.equal(hub.executions.length, 1);
-    assert.throws(() => tool.settlePayment("0".repeat(64)), { message: /no unfinished/ });
+    assert.throws(() => tool.settlePayment("0".repeat(64)), {
+      message: /no unfinished/,
+    });
     assert.equal(Object.keys(tool).includes("settlePayment"), false);
   });
 }

@@ -16,7 +16,10 @@ export async function callEach(server, calls, signal) {
   const client = await connect(server);
   const read = [];
   for (const [name, input] of calls) {
-    read.push((await client.callTool({ name, arguments: input }, undefined, { signal })).content[0].text);
+    read.push(
+      (await client.callTool({ name, arguments: input }, undefined, { signal }))
+        .content[0].text,
+    );
   }
   await client.close();
   return read;

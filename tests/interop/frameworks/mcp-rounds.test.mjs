@@ -2,7 +2,10 @@
 import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { test } from "node:test";
-import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import {
+  Client,
+  StreamableHTTPClientTransport,
+} from "@modelcontextprotocol/client";
 import {
   acceptedContent,
   createMcpHandler,
@@ -28,10 +31,16 @@ const TRANSPORTS = {
     const handler = createMcpHandler(newServer);
     t.after(() => handler.close());
     const fetch = (url, init) => handler.fetch(new Request(url, init));
-    const transport = new StreamableHTTPClientTransport(new URL("http://127.0.0.1/mcp"), { fetch });
+    const transport = new StreamableHTTPClientTransport(
+      new URL("http://127.0.0.1/mcp"),
+      { fetch },
+    );
     return [transport, { versionNegotiation: { mode: { pin: "2026-07-28" } } }];
   },
-  "an older protocol, where the server asks for the client": async (_t, newServer) => {
+  "an older protocol, where the server asks for the client": async (
+    _t,
+    newServer,
+  ) => {
     const [near, far] = InMemoryTransport.createLinkedPair();
     await newServer().connect(far);
     return [near, {}];
@@ -53,24 +62,41 @@ for (const [protocol, connect] of Object.entries(TRANSPORTS)) {
     test(`three rounds are one check, one approval and one record: ${protocol}, ${state}`, async (t) => {
       const office = await openOffice(t);
       async function wire({ amount }, { mcpReq: { inputResponses } }) {
-        if (acceptedContent(inputResponses, "second")) return text(`wired ${amount}`);
-        const key = acceptedContent(inputResponses, "first") ? "second" : "first";
-        return inputRequired({ inputRequests: { [key]: question }, requestState: await mint() });
+        if (acceptedContent(inputResponses, "second"))
+          return text(`wired ${amount}`);
+        const key = acceptedContent(inputResponses, "first")
+          ? "second"
+          : "first";
+        return inputRequired({
+          inputRequests: { [key]: question },
+          requestState: await mint(),
+        });
       }
       const [transport, options] = await connect(t, () => {
-        const server = new McpServer({ name: "bank", version: "1" }, serverOptions);
-        governTool(office.client, office.skill("wire"), server.registerTool("wire", { inputSchema }, wire));
+        const server = new McpServer(
+          { name: "bank", version: "1" },
+          serverOptions,
+        );
+        governTool(
+          office.client,
+          office.skill("wire"),
+          server.registerTool("wire", { inputSchema }, wire),
+        );
         return server;
       });
       const client = new Client(
         { name: "test", version: "1" },
         { capabilities: { elicitation: { form: {} } }, ...options },
       );
-      client.setRequestHandler("elicitation/create", () => ({ action: "accept", content: {} }));
+      client.setRequestHandler("elicitation/create", () => ({
+        action: "accept",
+        content: {},
+      }));
       await client.connect(transport);
       t.after(() => client.close());
       const call = async () =>
-        (await client.callTool({ name: "wire", arguments: { amount: 900 } })).content[0].text;
+        (await client.callTool({ name: "wire", arguments: { amount: 900 } }))
+          .content[0].text;
 
       assert.match(await call(), /approval_required/);
       await office.approve();
@@ -85,20 +111,30 @@ for (const [protocol, connect] of Object.entries(TRANSPORTS)) {
 }
 
 const asking = inputRequired({ requestState: "asked" });
-const request = (state, more) => ({ mcpReq: { requestState: () => state }, ...more });
+const request = (state, more) => ({
+  mcpReq: { requestState: () => state },
+  ...more,
+});
 
 /** An approved call that has asked its question. `finish` is the tool's second round. */
 async function askedCall(t, finish = ({ amount }) => text(`wired ${amount}`)) {
   const office = await openOffice(t);
-  const wire = governTool(office.client, office.skill("wire"), (input, { mcpReq }) => {
-    if (mcpReq.requestState()) return finish(input);
-    input.amount = "changed by the tool";
-    return asking;
+  const wire = governTool(
+    office.client,
+    office.skill("wire"),
+    (input, { mcpReq }) => {
+      if (mcpReq.requestState()) return finish(input);
+      input.amount = "changed by the tool";
+      return asking;
+    },
+  );
+  await assert.rejects(wire({ amount: 900, to: "acme" }, request()), {
+    code: "approval_required",
   });
-  await assert.rejects(wire({ amount: 900, to: "acme" }, request()), { code: "approval_required" });
   await office.approve();
   assert.equal(await wire({ amount: 900, to: "acme" }, request()), asking);
-  const answer = (context = request("asked")) => wire({ to: "acme", amount: 900 }, context);
+  const answer = (context = request("asked")) =>
+    wire({ to: "acme", amount: 900 }, context);
   return { office, wire, answer };
 }
 
@@ -115,17 +151,23 @@ test("the arguments cannot change between rounds", async (t) => {
 test("an answer that is sent twice runs once", async (t) => {
   const { answer } = await askedCall(t);
   const [first, second] = await Promise.allSettled([answer(), answer()]);
-  assert.deepEqual([first.value, second.reason.code], [text("wired 900"), "approval_required"]);
+  assert.deepEqual(
+    [first.value, second.reason.code],
+    [text("wired 900"), "approval_required"],
+  );
 });
 
 test("no other state, caller or tool continues a call", async (t) => {
   const { office, answer } = await askedCall(t);
-  const otherTool = governTool(office.client, office.skill("wire"), () => assert.fail("it ran"));
+  const otherTool = governTool(office.client, office.skill("wire"), () =>
+    assert.fail("it ran"),
+  );
   for (const attempt of [
     () => answer(request()),
     () => answer(request("made up")),
     () => answer(request("asked", { sessionId: "another" })),
-    () => answer(request("asked", { http: { authInfo: { clientId: "another" } } })),
+    () =>
+      answer(request("asked", { http: { authInfo: { clientId: "another" } } })),
     () => otherTool({ amount: 900, to: "acme" }, request("asked")),
   ]) {
     await assert.rejects(attempt, { code: "approval_required" });
@@ -134,9 +176,14 @@ test("no other state, caller or tool continues a call", async (t) => {
 });
 
 test("a later round's failure is the call's record, thrown or returned", async (t) => {
-  const thrown = await askedCall(t, () => Promise.reject(new Error("no funds")));
+  const thrown = await askedCall(t, () =>
+    Promise.reject(new Error("no funds")),
+  );
   await assert.rejects(thrown.answer(), /no funds/);
-  const returned = await askedCall(t, () => ({ ...text("no funds"), isError: true }));
+  const returned = await askedCall(t, () => ({
+    ...text("no funds"),
+    isError: true,
+  }));
   assert.equal((await returned.answer()).isError, true);
   for (const { office } of [thrown, returned])
     assert.deepEqual(await office.records(), [{ error: "no funds" }]);
@@ -144,12 +191,17 @@ test("a later round's failure is the call's record, thrown or returned", async (
 
 test("a call ends after 32 rounds", async (t) => {
   const { office, answer } = await askedCall(t, () => asking);
-  for (let round = 2; round <= 32; round++) assert.equal(await answer(), asking);
+  for (let round = 2; round <= 32; round++)
+    assert.equal(await answer(), asking);
   await assert.rejects(answer(), /32 rounds/);
-  assert.deepEqual(await office.records(), [{ error: "the call did not finish in 32 rounds" }]);
+  assert.deepEqual(await office.records(), [
+    { error: "the call did not finish in 32 rounds" },
+  ]);
 });
 
-const UNANSWERED = { output: { stoppedEarly: true, last: { interrupted: true } } };
+const UNANSWERED = {
+  output: { stoppedEarly: true, last: { interrupted: true } },
+};
 
 test("a question with no answer in ten minutes is recorded, and a late answer is a new call", async (t) => {
   t.mock.timers.enable({ apis: ["setTimeout"] });
@@ -164,9 +216,13 @@ test("of more than 1,000 unanswered calls, the oldest is given up", async (t) =>
   const { office, answer } = await askedCall(t);
   const other = await openOffice(t);
   const lookup = governTool(other.client, other.skill("lookup"), () => asking);
-  for (let amount = 0; amount < 1_000; amount++) await lookup({ amount }, request());
+  for (let amount = 0; amount < 1_000; amount++)
+    await lookup({ amount }, request());
   await assert.rejects(answer(), { code: "approval_required" });
-  assert.deepEqual([await office.records(), await other.records()], [[UNANSWERED], []]);
+  assert.deepEqual(
+    [await office.records(), await other.records()],
+    [[UNANSWERED], []],
+  );
 });
 
 test("once its session is closed, a waiting call is recorded and no answer runs it", async (t) => {
@@ -174,7 +230,10 @@ test("once its session is closed, a waiting call is recorded and no answer runs 
   const { office, answer } = await askedCall(t, finish);
   await office.client.proxy.closeSession(office.agent.sessionId);
   await assert.rejects(answer(), { code: "client_closed" });
-  assert.deepEqual([finish.mock.callCount(), await office.records()], [0, [UNANSWERED]]);
+  assert.deepEqual(
+    [finish.mock.callCount(), await office.records()],
+    [0, [UNANSWERED]],
+  );
 });
 
 test("a round that is running when its client closes still gives its result, and is recorded with it", async (t) => {
@@ -194,6 +253,8 @@ test("a round that is running when its client closes still gives its result, and
 
 test("a round runs in the async context of its own request", async (t) => {
   const user = new AsyncLocalStorage();
-  const { answer } = await user.run("first", () => askedCall(t, () => text(user.getStore())));
+  const { answer } = await user.run("first", () =>
+    askedCall(t, () => text(user.getStore())),
+  );
   assert.deepEqual(await user.run("second", answer), text("second"));
 });

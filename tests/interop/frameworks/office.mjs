@@ -1,7 +1,12 @@
 // A gate with one agent and one approver, and ways to read what it recorded.
 import { createGate } from "governed-tools";
 
-export const SKILLS = { lookup: "lookup@1", pay: "pay@1", erase: "erase@1", wire: "wire@1" };
+export const SKILLS = {
+  lookup: "lookup@1",
+  pay: "pay@1",
+  erase: "erase@1",
+  wire: "wire@1",
+};
 
 const policy = {
   skills: {
@@ -26,7 +31,10 @@ const policy = {
 };
 
 export async function openOffice(t) {
-  const gate = createGate({ policy, users: [{ email: "approver@example.com", approver: true }] });
+  const gate = createGate({
+    policy,
+    users: [{ email: "approver@example.com", approver: true }],
+  });
   t.after(() => gate.close());
   const client = gate.client();
   const { approvals } = gate.client({ as: "approver@example.com" });
@@ -35,13 +43,16 @@ export async function openOffice(t) {
   const payloads = async (prefix) => {
     await client.flush();
     const { auditEvents } = await gate.client().proxy.getSession(session.id);
-    return auditEvents.filter((event) => event.event_type.startsWith(prefix)).map((event) => event.payload);
+    return auditEvents
+      .filter((event) => event.event_type.startsWith(prefix))
+      .map((event) => event.payload);
   };
   return {
     client,
     agent,
     skill: (name) => ({ ...agent, skillRef: SKILLS[name] }),
-    checked: async () => (await payloads("proxy.check.allowed")).map(({ input }) => input),
+    checked: async () =>
+      (await payloads("proxy.check.allowed")).map(({ input }) => input),
     denials: () => payloads("enforcement."),
     records: async () =>
       (await payloads("proxy.result.recorded")).map(({ output, error }) =>

@@ -7,14 +7,25 @@ import { test } from "node:test";
 import { promisify } from "node:util";
 import { RunnableLambda } from "@langchain/core/runnables";
 import { tool } from "@langchain/core/tools";
-import { Annotation, Command, interrupt, MemorySaver, START, StateGraph } from "@langchain/langgraph";
+import {
+  Annotation,
+  Command,
+  interrupt,
+  MemorySaver,
+  START,
+  StateGraph,
+} from "@langchain/langgraph";
 import { Mastra } from "@mastra/core";
 import { Agent as MastraAgent } from "@mastra/core/agent";
 import { InMemoryStore } from "@mastra/core/storage";
 import { createTool } from "@mastra/core/tools";
 import { createStep, createWorkflow } from "@mastra/core/workflows";
 import * as openai from "@openai/agents";
-import { assistantMessage, functionCall, ScriptedModel } from "@openai/agents/testing";
+import {
+  assistantMessage,
+  functionCall,
+  ScriptedModel,
+} from "@openai/agents/testing";
 import { createGate } from "governed-tools";
 import * as langchain from "governed-tools/langchain";
 import * as mastra from "governed-tools/mastra";
@@ -66,11 +77,19 @@ async function openDesk(t) {
   async function standing() {
     const { items } = await client.gate.calls();
     const calls = items.filter(({ outcome }) => outcome !== "asked").reverse();
-    return [votes, ...calls.map(({ outcome, output, code }) => code ?? output ?? outcome)];
+    return [
+      votes,
+      ...calls.map(({ outcome, output, code }) => code ?? output ?? outcome),
+    ];
   }
-  const context = { sessionId: session.id, agentName: "bot", skillRef: "refund@1" };
+  const context = {
+    sessionId: session.id,
+    agentName: "bot",
+    skillRef: "refund@1",
+  };
   const options = { approval: { waitMs: 600_000, onRequest: approveAll } };
-  const govern = (adapter, inner) => adapter.governTool(client, context, inner, options);
+  const govern = (adapter, inner) =>
+    adapter.governTool(client, context, inner, options);
   return { gate, context, govern, approveAll, standing };
 }
 
@@ -89,7 +108,8 @@ function graphOf(node) {
 const askTwice = () => `${interrupt("sure?")}, ${interrupt("really?")}`;
 const LANGCHAIN_TOOLS = {
   "a tool": () => tool(askTwice, { name: "refund", schema }),
-  "a runnable": () => RunnableLambda.from(askTwice).asTool({ name: "refund", schema }),
+  "a runnable": () =>
+    RunnableLambda.from(askTwice).asTool({ name: "refund", schema }),
 };
 
 for (const [kind, define] of Object.entries(LANGCHAIN_TOOLS)) {
@@ -108,9 +128,16 @@ for (const [kind, define] of Object.entries(LANGCHAIN_TOOLS)) {
 
 test("LangGraph: another process resumes", async (t) => {
   const desk = await openDesk(t);
-  const url = await serveFetch(t, (request) => desk.gate.fetch(request).finally(desk.approveAll));
+  const url = await serveFetch(t, (request) =>
+    desk.gate.fetch(request).finally(desk.approveAll),
+  );
   const file = join(scratchFolder(t, tmpdir()), "checkpoints");
-  const program = [join(import.meta.dirname, "refund-graph.mjs"), url, desk.context.sessionId, file];
+  const program = [
+    join(import.meta.dirname, "refund-graph.mjs"),
+    url,
+    desk.context.sessionId,
+    file,
+  ];
   await promisify(execFile)(process.execPath, program);
   assert.deepEqual(await desk.standing(), [1, "paused"]);
   await promisify(execFile)(process.execPath, [...program, "yes"]);
@@ -140,7 +167,13 @@ test("LangGraph: no other thread or arguments take a paused call's place, and a 
   input = REFUND;
   await desk.gate.client().gate.freeze("an incident");
   await assert.rejects(graph.resume("yes"), { code: "gate_frozen" });
-  assert.deepEqual(await desk.standing(), [1, "paused", "rule_denied", "rule_denied", "gate_frozen"]);
+  assert.deepEqual(await desk.standing(), [
+    1,
+    "paused",
+    "rule_denied",
+    "rule_denied",
+    "gate_frozen",
+  ]);
 });
 
 const mastraRefund = () =>
@@ -161,22 +194,42 @@ test("Mastra: an agent's tool that suspends", async (t) => {
   const desk = await openDesk(t);
   const tools = { refund: desk.govern(mastra, mastraRefund()) };
   const model = modelThatCalls([["refund", REFUND]]);
-  const clerk = new MastraAgent({ id: "clerk", name: "clerk", instructions: "Work.", model, tools });
-  const agent = new Mastra({ agents: { clerk }, storage: new InMemoryStore(), logger: false }).getAgent(
-    "clerk",
-  );
+  const clerk = new MastraAgent({
+    id: "clerk",
+    name: "clerk",
+    instructions: "Work.",
+    model,
+    tools,
+  });
+  const agent = new Mastra({
+    agents: { clerk },
+    storage: new InMemoryStore(),
+    logger: false,
+  }).getAgent("clerk");
   const paused = await agent.stream("go");
   await paused.consumeStream();
   assert.deepEqual(await desk.standing(), [1, "paused"]);
-  await (await agent.resumeStream({ answer: "yes" }, { runId: paused.runId })).consumeStream();
+  await (
+    await agent.resumeStream({ answer: "yes" }, { runId: paused.runId })
+  ).consumeStream();
   assert.deepEqual(await desk.standing(), [1, "yes"]);
 });
 
 test("Mastra: a workflow's step that suspends", async (t) => {
   const desk = await openDesk(t);
   const step = createStep(desk.govern(mastra, mastraRefund()));
-  const flow = createWorkflow({ id: "flow", inputSchema: schema, outputSchema: z.any() }).then(step).commit();
-  const app = new Mastra({ workflows: { flow }, storage: new InMemoryStore(), logger: false });
+  const flow = createWorkflow({
+    id: "flow",
+    inputSchema: schema,
+    outputSchema: z.any(),
+  })
+    .then(step)
+    .commit();
+  const app = new Mastra({
+    workflows: { flow },
+    storage: new InMemoryStore(),
+    logger: false,
+  });
   const run = await app.getWorkflow("flow").createRun();
   await run.start({ inputData: REFUND });
   assert.deepEqual(await desk.standing(), [1, "paused"]);
@@ -184,12 +237,22 @@ test("Mastra: a workflow's step that suspends", async (t) => {
   assert.deepEqual(await desk.standing(), [1, "yes"]);
 });
 
-for (const [how, more] of Object.entries({ "": {}, " and streams": { onStream() {} } })) {
+for (const [how, more] of Object.entries({
+  "": {},
+  " and streams": { onStream() {} },
+})) {
   test(`OpenAI Agents: an agent behind asTool() that needs an approval${how}`, async (t) => {
     const desk = await openDesk(t);
     const agentThatCalls = (name, called) => {
-      const turns = [[functionCall(called.name, REFUND, { callId: name })], [assistantMessage("paid")]];
-      return new openai.Agent({ name, model: new ScriptedModel(turns), tools: [called] });
+      const turns = [
+        [functionCall(called.name, REFUND, { callId: name })],
+        [assistantMessage("paid")],
+      ];
+      return new openai.Agent({
+        name,
+        model: new ScriptedModel(turns),
+        tools: [called],
+      });
     };
     const pay = {
       name: "pay",

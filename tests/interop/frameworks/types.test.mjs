@@ -12,20 +12,39 @@ test("a tool's own types survive each adapter", () => {
       " ",
     );
   const compiler = path("../../../node_modules/typescript/bin/tsc");
-  const { status, stdout } = spawnSync(process.execPath, [compiler, ...options, path("types.ts")], {
-    encoding: "utf8",
-  });
+  const { status, stdout } = spawnSync(
+    process.execPath,
+    [compiler, ...options, path("types.ts")],
+    {
+      encoding: "utf8",
+    },
+  );
   assert.equal(status, 0, stdout);
 });
 
 test("each adapter can be required, and shares the package's error class", () => {
   const require = createRequire(import.meta.url);
-  for (const name of ["ai", "claude", "langchain", "mastra", "mcp", "openai-agents"]) {
-    const { governTool, governTools, paymentTool, GovernanceDeniedError } = require(`governed-tools/${name}`);
+  for (const name of [
+    "ai",
+    "claude",
+    "langchain",
+    "mastra",
+    "mcp",
+    "openai-agents",
+  ]) {
+    const {
+      governTool,
+      governTools,
+      paymentTool,
+      GovernanceDeniedError,
+    } = require(`governed-tools/${name}`);
     assert.deepEqual(
       [governTool, governTools, paymentTool].map((member) => typeof member),
       Array(3).fill("function"),
     );
-    assert.equal(GovernanceDeniedError, require("governed-tools").GovernanceDeniedError);
+    assert.equal(
+      GovernanceDeniedError,
+      require("governed-tools").GovernanceDeniedError,
+    );
   }
 });

@@ -1,5 +1,8 @@
 // Compiled against the real frameworks by types.test.mjs, and never run.
-import { tool as claudeTool, createSdkMcpServer } from "@anthropic-ai/claude-agent-sdk";
+import {
+  tool as claudeTool,
+  createSdkMcpServer,
+} from "@anthropic-ai/claude-agent-sdk";
 import { tool as langChainTool } from "@langchain/core/tools";
 import { Agent as MastraAgent } from "@mastra/core/agent";
 import { createTool } from "@mastra/core/tools";
@@ -13,7 +16,12 @@ import {
   type Shell,
   shellTool,
 } from "@openai/agents";
-import { tool as aiTool, generateText, type InferToolInput, type InferToolOutput } from "ai";
+import {
+  tool as aiTool,
+  generateText,
+  type InferToolInput,
+  type InferToolOutput,
+} from "ai";
 import { createGate } from "governed-tools";
 import * as ai from "governed-tools/ai";
 import * as claude from "governed-tools/claude";
@@ -24,7 +32,10 @@ import * as openai from "governed-tools/openai-agents";
 import { createAgent } from "langchain";
 import { z } from "zod";
 
-type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
+type Same<A, B> =
+  (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2
+    ? true
+    : false;
 declare function same<A, B>(proof: Same<A, B>): void;
 
 const gate = createGate();
@@ -41,7 +52,9 @@ const answer = async ({ amount }: { amount: number }) => ({
 
 {
   const pay = aiTool({ inputSchema: schema, execute });
-  const tools = ai.governTools(client, agent, { pay }, skills, { approval: { waitMs: 1 } });
+  const tools = ai.governTools(client, agent, { pay }, skills, {
+    approval: { waitMs: 1 },
+  });
   same<typeof tools.pay, typeof pay>(true);
   const one = ai.governTool(client, skill, pay);
   same<InferToolInput<typeof one>, { amount: number }>(true);
@@ -57,14 +70,29 @@ const answer = async ({ amount }: { amount: number }) => ({
   same<typeof one, typeof pay>(true);
   const official = langchain.governLangChainTool(client, skill, pay);
   same<typeof official, typeof pay>(true);
-  const tools = langchain.governTools(client, agent, [pay, find], (tool) => `${tool.name}@1`);
-  const kit = langchain.governToolkit(client, agent, [pay, find], skills, { mcpArgumentsUnchanged: true });
+  const tools = langchain.governTools(
+    client,
+    agent,
+    [pay, find],
+    (tool) => `${tool.name}@1`,
+  );
+  const kit = langchain.governToolkit(client, agent, [pay, find], skills, {
+    mcpArgumentsUnchanged: true,
+  });
   same<typeof tools, [typeof pay, typeof find]>(true);
-  createAgent({ model: "any", tools: [...tools, langchain.paymentTool(payments)] });
+  createAgent({
+    model: "any",
+    tools: [...tools, langchain.paymentTool(payments)],
+  });
   createAgent({ model: "any", tools: kit });
 }
 {
-  const pay = openAiTool({ name: "pay", description: "", parameters: schema, execute });
+  const pay = openAiTool({
+    name: "pay",
+    description: "",
+    parameters: schema,
+    execute,
+  });
   const one = openai.governTool(client, skill, pay);
   same<typeof one, typeof pay>(true);
   const defined = openai.governTool(client, skill, {
@@ -74,26 +102,49 @@ const answer = async ({ amount }: { amount: number }) => ({
     execute: (input) => same<typeof input, { amount: number }>(true),
   });
   const tools = openai.governTools(client, agent, [pay], skills);
-  new Agent({ name: "clerk", tools: [...tools, defined, openai.paymentTool(payments)] });
-  const local = [shellTool({ shell: {} as Shell }), applyPatchTool({ editor: {} as Editor }), pay];
-  new Agent({ name: "coder", tools: openai.governTools(client, agent, local, skills) });
+  new Agent({
+    name: "clerk",
+    tools: [...tools, defined, openai.paymentTool(payments)],
+  });
+  const local = [
+    shellTool({ shell: {} as Shell }),
+    applyPatchTool({ editor: {} as Editor }),
+    pay,
+  ];
+  new Agent({
+    name: "coder",
+    tools: openai.governTools(client, agent, local, skills),
+  });
 }
 {
   const pay = claudeTool("pay", "", schema.shape, answer);
   const one = claude.governTool(client, skill, pay);
   same<typeof one, typeof pay>(true);
-  const official = claude.governClaudeTool(client, skill, "pay", "", schema.shape, (input) => {
-    same<typeof input.amount, number>(true);
-    return answer(input);
-  });
+  const official = claude.governClaudeTool(
+    client,
+    skill,
+    "pay",
+    "",
+    schema.shape,
+    (input) => {
+      same<typeof input.amount, number>(true);
+      return answer(input);
+    },
+  );
   const tools = claude.governTools(client, agent, [pay], skills);
-  createSdkMcpServer({ name: "office", tools: [...tools, official, claude.paymentTool(payments)] });
+  createSdkMcpServer({
+    name: "office",
+    tools: [...tools, official, claude.paymentTool(payments)],
+  });
 }
 {
   const { name, config, handler } = mcp.paymentTool(payments);
   const pay = mcp.governTool(client, skill, answer);
   same<Parameters<typeof pay>, Parameters<typeof answer>>(true);
-  const [v1, v2] = [new ServerV1({ name, version: "1" }), new ServerV2({ name, version: "1" })];
+  const [v1, v2] = [
+    new ServerV1({ name, version: "1" }),
+    new ServerV2({ name, version: "1" }),
+  ];
   v1.registerTool(name, config, handler);
   v2.registerTool(name, config, handler);
   const registered = {
@@ -111,7 +162,12 @@ const answer = async ({ amount }: { amount: number }) => ({
   );
 }
 {
-  const pay = createTool({ id: "pay", description: "", inputSchema: schema, execute });
+  const pay = createTool({
+    id: "pay",
+    description: "",
+    inputSchema: schema,
+    execute,
+  });
   const tools = mastra.governTools(client, agent, { pay }, skills);
   same<typeof tools.pay, typeof pay>(true);
   const payment = mastra.paymentTool(payments);

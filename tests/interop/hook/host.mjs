@@ -7,9 +7,13 @@ import { query } from "@anthropic-ai/claude-agent-sdk";
 import { serveFetch } from "../../support/serve-fetch.mjs";
 
 export function scratchSite(t) {
-  const root = realpathSync(mkdtempSync(join(tmpdir(), "governed-tools-host-")));
+  const root = realpathSync(
+    mkdtempSync(join(tmpdir(), "governed-tools-host-")),
+  );
   t.after(() => rmSync(root, { recursive: true, maxRetries: 5 }));
-  const [home, project, gate] = ["home", "project", "gate"].map((name) => join(root, name));
+  const [home, project, gate] = ["home", "project", "gate"].map((name) =>
+    join(root, name),
+  );
   for (const folder of [home, project]) mkdirSync(folder);
   return { home, project, gate };
 }
@@ -41,22 +45,39 @@ function streamed(model, blocks) {
       },
       { type: "content_block_stop", index },
     ]),
-    { type: "message_delta", delta: { stop_reason: blocks[0].input ? "tool_use" : "end_turn" }, usage },
+    {
+      type: "message_delta",
+      delta: { stop_reason: blocks[0].input ? "tool_use" : "end_turn" },
+      usage,
+    },
     { type: "message_stop" },
   ];
-  const body = events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join("");
-  return new Response(body, { headers: { "content-type": "text/event-stream" } });
+  const body = events
+    .map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`)
+    .join("");
+  return new Response(body, {
+    headers: { "content-type": "text/event-stream" },
+  });
 }
 
 /** Each turn is `{ name: [tool, input] }`, and its calls are made together. Gives what the model was told, by name. */
 export async function runAgent(t, { home, project }, turns, options) {
   const left = [...turns];
   const url = await serveFetch(t, async (request) => {
-    if (new URL(request.url).pathname !== "/v1/messages") return new Response("{}", { status: 404 });
+    if (new URL(request.url).pathname !== "/v1/messages")
+      return new Response("{}", { status: 404 });
     const { model, tools } = await request.json();
     const calls = Object.entries((tools?.length && left.shift()) || {});
-    const uses = calls.map(([id, [name, input]]) => ({ type: "tool_use", id: `toolu_${id}`, name, input }));
-    return streamed(model, uses.length > 0 ? uses : [{ type: "text", text: "Done." }]);
+    const uses = calls.map(([id, [name, input]]) => ({
+      type: "tool_use",
+      id: `toolu_${id}`,
+      name,
+      input,
+    }));
+    return streamed(
+      model,
+      uses.length > 0 ? uses : [{ type: "text", text: "Done." }],
+    );
   });
   const env = {
     PATH: "/usr/bin:/bin",
@@ -74,13 +95,27 @@ export async function runAgent(t, { home, project }, turns, options) {
   };
   const told = {};
   let sessionId;
-  const fixed = { cwd: project, env, settingSources: [], strictMcpConfig: true, permissionMode: "default" };
-  for await (const message of query({ prompt: "Go.", options: { ...fixed, ...options } })) {
+  const fixed = {
+    cwd: project,
+    env,
+    settingSources: [],
+    strictMcpConfig: true,
+    permissionMode: "default",
+  };
+  for await (const message of query({
+    prompt: "Go.",
+    options: { ...fixed, ...options },
+  })) {
     sessionId ??= message.session_id;
-    if (message.type !== "user" || !Array.isArray(message.message.content)) continue;
-    for (const { tool_use_id, content, is_error = false } of message.message.content)
+    if (message.type !== "user" || !Array.isArray(message.message.content))
+      continue;
+    for (const { tool_use_id, content, is_error = false } of message.message
+      .content)
       if (tool_use_id)
-        told[tool_use_id.slice("toolu_".length)] = { isError: is_error, text: JSON.stringify(content) };
+        told[tool_use_id.slice("toolu_".length)] = {
+          isError: is_error,
+          text: JSON.stringify(content),
+        };
   }
   return { told, sessionId };
 }

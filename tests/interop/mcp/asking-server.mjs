@@ -5,7 +5,10 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import { ElicitResultSchema } from "@modelcontextprotocol/sdk/types.js";
 
 const text = (answer) => ({ content: [{ type: "text", text: answer }] });
-const question = { message: "To whom?", requestedSchema: { type: "object", properties: {} } };
+const question = {
+  message: "To whom?",
+  requestedSchema: { type: "object", properties: {} },
+};
 
 export function askingServer() {
   const server = new McpServer({ name: "asking", version: "1" });
@@ -29,12 +32,17 @@ export function askingServer() {
       return asked.promise.then(() => text("waited"));
     },
     ask_later: () => {
-      outsideCall = server.server.elicitInput(question).then(JSON.stringify, ({ message }) => message);
+      outsideCall = server.server
+        .elicitInput(question)
+        .then(JSON.stringify, ({ message }) => message);
       return text("asked");
     },
     later: async () => text(await outsideCall),
   };
-  const tools = Object.entries(callbacks).map(([name, run]) => [name, server.registerTool(name, {}, run)]);
+  const tools = Object.entries(callbacks).map(([name, run]) => [
+    name,
+    server.registerTool(name, {}, run),
+  ]);
   return { server, tools: Object.fromEntries(tools) };
 }
 

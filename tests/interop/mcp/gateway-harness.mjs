@@ -12,17 +12,38 @@ import { office } from "./office.mjs";
 
 export const MODERN = "2026-07-28";
 
-export const mapped = (names, skill = "use@1") => Object.fromEntries(names.map((name) => [name, skill]));
+export const mapped = (names, skill = "use@1") =>
+  Object.fromEntries(names.map((name) => [name, skill]));
 
 export const POLICY = {
-  skills: { "use@1": {}, "read@1": {}, "send@1": {}, "held@1": { approval: {} } },
+  skills: {
+    "use@1": {},
+    "read@1": {},
+    "send@1": {},
+    "held@1": { approval: {} },
+  },
   roles: { clerk: { grants: ["use@1", "read@1", "send@1", "held@1"] } },
   agents: { bot: { role: "clerk" } },
 };
 
-export const ODD_TOOLS = mapped(["echo", "large", "verbatim", "environment", "crash", "hang", "flood"]);
-export const oddCommand = (...mode) => [process.execPath, beside("odd-server.mjs"), ...mode];
-export const odd = (...mode) => ({ command: oddCommand(...mode), tools: ODD_TOOLS });
+export const ODD_TOOLS = mapped([
+  "echo",
+  "large",
+  "verbatim",
+  "environment",
+  "crash",
+  "hang",
+  "flood",
+]);
+export const oddCommand = (...mode) => [
+  process.execPath,
+  beside("odd-server.mjs"),
+  ...mode,
+];
+export const odd = (...mode) => ({
+  command: oddCommand(...mode),
+  tools: ODD_TOOLS,
+});
 
 /** The office over HTTP. It notes whom it has sent to, and each request's headers. */
 export async function serveOffice(t, port) {
@@ -36,7 +57,12 @@ export async function serveOffice(t, port) {
       headersSeen.push(headers);
       const body = method === "POST" ? Readable.toWeb(request) : null;
       const answer = await handler.fetch(
-        new Request(origin + request.url, { method, headers, body, duplex: "half" }),
+        new Request(origin + request.url, {
+          method,
+          headers,
+          body,
+          duplex: "half",
+        }),
       );
       response.writeHead(answer.status, Object.fromEntries(answer.headers));
       // The gateway hangs up on a subscription when it stops.
@@ -59,7 +85,10 @@ export const HOSTS = {
     return { client, Http: StreamableHTTPClientTransport };
   },
   [`the second SDK, pinned to ${MODERN}`]: () => {
-    const client = new second.Client(INFO, { capabilities, versionNegotiation: { mode: { pin: MODERN } } });
+    const client = new second.Client(INFO, {
+      capabilities,
+      versionNegotiation: { mode: { pin: MODERN } },
+    });
     client.setRequestHandler("elicitation/create", accept);
     return { client, Http: second.StreamableHTTPClientTransport };
   },
@@ -69,8 +98,16 @@ export const sayWith = (client) => async (name, input) =>
   (await client.callTool({ name, arguments: input })).content[0].text;
 
 /** Starts `serve` with these `mcp` settings. */
-export async function serveGateway(t, mcp, { env, log = "text", ...changes } = {}) {
-  const space = gateWorkspace(t, { policy: POLICY, mcp: { agent: "bot", ...mcp }, ...changes });
+export async function serveGateway(
+  t,
+  mcp,
+  { env, log = "text", ...changes } = {},
+) {
+  const space = gateWorkspace(t, {
+    policy: POLICY,
+    mcp: { agent: "bot", ...mcp },
+    ...changes,
+  });
   const server = await space.serve(["--log", log], { env });
   const url = new URL("/mcp", server.url);
   const authorized = (key = KEYS.agent) => ({ authorization: `Bearer ${key}` });
@@ -79,10 +116,13 @@ export async function serveGateway(t, mcp, { env, log = "text", ...changes } = {
     ...server,
     space,
     approvals,
-    calls: async () => (await server.client(KEYS.admin).gate.calls()).items.reverse(),
+    calls: async () =>
+      (await server.client(KEYS.admin).gate.calls()).items.reverse(),
     async connect(newHost = Object.values(HOSTS)[0], key = KEYS.agent) {
       const { client, Http } = newHost();
-      await client.connect(new Http(url, { requestInit: { headers: authorized(key) } }));
+      await client.connect(
+        new Http(url, { requestInit: { headers: authorized(key) } }),
+      );
       t.after(() => client.close());
       return { client, say: sayWith(client) };
     },
@@ -100,8 +140,18 @@ export async function serveGateway(t, mcp, { env, log = "text", ...changes } = {
       };
       return fetch(url, {
         method: "POST",
-        headers: { "content-type": "application/json", ...authorized(key), ...standard, ...headers },
-        body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { ...params, _meta } }),
+        headers: {
+          "content-type": "application/json",
+          ...authorized(key),
+          ...standard,
+          ...headers,
+        },
+        body: JSON.stringify({
+          jsonrpc: "2.0",
+          id: 1,
+          method,
+          params: { ...params, _meta },
+        }),
         signal,
       });
     },

@@ -19,14 +19,24 @@ export const CLI = beside("node_modules/governed-tools/pkg/cli.js");
 /** A folder whose config holds `settings`, a database and a signing key. */
 export function configured(t, settings) {
   const key = signingKeys().privateKey;
-  const config = { database: "gate.db", signingKeyFile: "key.pem", ...settings };
-  return scratchFolder(t, tmpdir(), { "governed-tools.json": JSON.stringify(config), "key.pem": key });
+  const config = {
+    database: "gate.db",
+    signingKeyFile: "key.pem",
+    ...settings,
+  };
+  return scratchFolder(t, tmpdir(), {
+    "governed-tools.json": JSON.stringify(config),
+    "key.pem": key,
+  });
 }
 
 /** Runs the command to its end, with `input` on standard input. */
 export async function runCommand(cwd, args, { env, input = "" } = {}) {
   const base = { PATH: process.env.PATH, XDG_STATE_HOME: join(cwd, "state") };
-  const child = spawn(process.execPath, [CLI, ...args], { cwd, env: { ...base, ...env } });
+  const child = spawn(process.execPath, [CLI, ...args], {
+    cwd,
+    env: { ...base, ...env },
+  });
   // A command that refuses to start never reads it.
   child.stdin.on("error", () => {}).end(input);
   const [stdout, stderr, [status]] = await Promise.all([
@@ -50,7 +60,11 @@ export async function connect(
   t,
   cwd,
   args,
-  { env, command = process.execPath, client = new Client({ name: "host", version: "1" }) } = {},
+  {
+    env,
+    command = process.execPath,
+    client = new Client({ name: "host", version: "1" }),
+  } = {},
 ) {
   const transport = new StdioClientTransport({
     command,
@@ -76,16 +90,24 @@ export async function connect(
     pid: transport.pid,
     stderr: () => stderr,
     sessionId: () => until(() => /in session (\S+)/.exec(stderr)?.[1]),
-    say: async (name, input) => (await client.callTool({ name, arguments: input })).content[0].text,
+    say: async (name, input) =>
+      (await client.callTool({ name, arguments: input })).content[0].text,
   };
 }
 
-export const WORKSHOP = ["--", process.execPath, beside("workshop-server.mjs"), "workshop.log"];
+export const WORKSHOP = [
+  "--",
+  process.execPath,
+  beside("workshop-server.mjs"),
+  "workshop.log",
+];
 
 /** The values of `key` in what the workshop server has noted in this folder. */
 export function noted(folder, key) {
   const file = join(folder, "workshop.log");
-  const lines = existsSync(file) ? readFileSync(file, "utf8").trim().split("\n") : [];
+  const lines = existsSync(file)
+    ? readFileSync(file, "utf8").trim().split("\n")
+    : [];
   return lines.flatMap((line) => JSON.parse(line)[key] ?? []);
 }
 
@@ -101,7 +123,10 @@ export function isRunning(pid) {
   try {
     // An orphan that has ended stays listed until something collects it, which not every container does.
     const stat = `/proc/${pid}/stat`;
-    return process.kill(pid, 0) && !(existsSync(stat) && /\) Z /.test(readFileSync(stat, "utf8")));
+    return (
+      process.kill(pid, 0) &&
+      !(existsSync(stat) && /\) Z /.test(readFileSync(stat, "utf8")))
+    );
   } catch {
     return false;
   }

@@ -4,13 +4,24 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import { ErrorCode, ListRootsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import {
+  ErrorCode,
+  ListRootsRequestSchema,
+} from "@modelcontextprotocol/sdk/types.js";
 import { createGate } from "governed-tools";
 import { node } from "../../../scripts/tools.mjs";
 import { gateWorkspace, sha256 } from "../../support/command.mjs";
 import { scratchFolder } from "../../support/programs.mjs";
 import { serveFetch } from "../../support/serve-fetch.mjs";
-import { configured, connect, isRunning, noted, runCommand, until, WORKSHOP } from "./harness.mjs";
+import {
+  configured,
+  connect,
+  isRunning,
+  noted,
+  runCommand,
+  until,
+  WORKSHOP,
+} from "./harness.mjs";
 
 const it = (name, body) => test(name, { timeout: 120_000 }, body);
 
@@ -24,12 +35,23 @@ const tools = {
 const mcp = { agent: "bot", tools };
 const notify = [{ urlEnv: "HOOK_URL", secretEnv: "HOOK_SECRET" }];
 const policy = {
-  skills: { "pay@1": {}, "audit@1": {}, "chore@1": {}, "wire@1": { riskTier: "high", approval: {} } },
+  skills: {
+    "pay@1": {},
+    "audit@1": {},
+    "chore@1": {},
+    "wire@1": { riskTier: "high", approval: {} },
+  },
   roles: {
     clerk: {
       grants: ["pay@1", "wire@1", "chore@1"],
       limits: {
-        skills: { "pay@1": { quotas: [{ key: "spend", field: "amount", max: 100, window: "lifetime" }] } },
+        skills: {
+          "pay@1": {
+            quotas: [
+              { key: "spend", field: "amount", max: 100, window: "lifetime" },
+            ],
+          },
+        },
       },
     },
     auditor: { grants: ["audit@1"] },
@@ -39,8 +61,16 @@ const policy = {
 };
 const [AGENT_KEY, APPROVER_KEY] = ["agent-key", "approver-key"];
 const users = [
-  { email: "agent@example.com", agents: ["bot"], apiKeySha256: sha256(AGENT_KEY) },
-  { email: "approver@example.com", approver: true, apiKeySha256: sha256(APPROVER_KEY) },
+  {
+    email: "agent@example.com",
+    agents: ["bot"],
+    apiKeySha256: sha256(AGENT_KEY),
+  },
+  {
+    email: "approver@example.com",
+    approver: true,
+    apiKeySha256: sha256(APPROVER_KEY),
+  },
 ];
 
 /** A gate served over HTTP, and a folder whose config has no policy. */
@@ -48,7 +78,10 @@ async function remoteGate(t, settings) {
   const gate = createGate({ policy, users });
   const url = await serveFetch(t, gate.fetch);
   const folder = scratchFolder(t, tmpdir(), {
-    "governed-tools.json": JSON.stringify({ mcp: { ...mcp, ...settings }, notify }),
+    "governed-tools.json": JSON.stringify({
+      mcp: { ...mcp, ...settings },
+      notify,
+    }),
   });
   return {
     gate,
@@ -63,42 +96,66 @@ async function remoteGate(t, settings) {
   };
 }
 
-async function governedWorkshop(t, { settings, client, program = WORKSHOP } = {}) {
+async function governedWorkshop(
+  t,
+  { settings, client, program = WORKSHOP } = {},
+) {
   const { gate, folder, args, env } = await remoteGate(t, settings);
   const host = await connect(t, folder, [...args, ...program], { env, client });
-  const detail = async () => gate.client().proxy.getSession(await host.sessionId());
+  const detail = async () =>
+    gate.client().proxy.getSession(await host.sessionId());
   const records = async () =>
     (await detail()).auditEvents
       .filter(({ event_type }) => event_type === "proxy.result.recorded")
       .map(({ payload }) => payload.error?.message ?? payload.output);
-  return { ...host, gate, folder, records, status: async () => (await detail()).session.status };
+  return {
+    ...host,
+    gate,
+    folder,
+    records,
+    status: async () => (await detail()).session.status,
+  };
 }
 
 it("only mapped tools are listed, as the server describes them", async (t) => {
   const { client } = await governedWorkshop(t);
   const listed = (await client.listTools()).tools;
-  assert.deepEqual(listed.map(({ name }) => name).sort(), Object.keys(tools).sort());
+  assert.deepEqual(
+    listed.map(({ name }) => name).sort(),
+    Object.keys(tools).sort(),
+  );
   assert.deepEqual(
     [listed[0].description, listed[0].annotations],
     ["Pays an amount. Use with care.", { destructiveHint: true }],
   );
-  assert.deepEqual([client.getServerVersion().name, client.getInstructions()], ["workshop", "Mind the saw."]);
+  assert.deepEqual(
+    [client.getServerVersion().name, client.getInstructions()],
+    ["workshop", "Mind the saw."],
+  );
 });
 
 it("an allowed call runs and is recorded; a denied or unmapped one never reaches the server", async (t) => {
   const { client, say, folder, records } = await governedWorkshop(t);
   assert.equal(await say("pay", { amount: 60 }), "paid 60");
-  assert.match(await say("pay", { amount: 60 }), /^governance denied \(limit_quota\): .*spend/);
+  assert.match(
+    await say("pay", { amount: 60 }),
+    /^governance denied \(limit_quota\): .*spend/,
+  );
   assert.match(await say("audit"), /skill_not_granted/);
   for (const name of ["erase", "constructor"]) {
     const { isError, content } = await client.callTool({ name });
     assert.deepEqual(
       [isError, content[0].text],
-      [true, `governance denied (unmapped_tool): tool "${name}" is not mapped to a skill`],
+      [
+        true,
+        `governance denied (unmapped_tool): tool "${name}" is not mapped to a skill`,
+      ],
     );
   }
   assert.deepEqual(noted(folder, "ran"), ["pay"]);
-  assert.deepEqual(await records(), [{ content: [{ type: "text", text: "paid 60" }] }]);
+  assert.deepEqual(await records(), [
+    { content: [{ type: "text", text: "paid 60" }] },
+  ]);
 });
 
 it("the server's failures reach the client unchanged, and are recorded as errors", async (t) => {
@@ -109,7 +166,9 @@ it("the server's failures reach the client unchanged, and are recorded as errors
   });
   await assert.rejects(
     client.callTool({ name: "sign_in" }),
-    ({ code, data }) => code === ErrorCode.UrlElicitationRequired && data.elicitations.length === 1,
+    ({ code, data }) =>
+      code === ErrorCode.UrlElicitationRequired &&
+      data.elicitations.length === 1,
   );
   const [returned, thrown] = await records();
   assert.equal(returned, "no funds");
@@ -117,11 +176,18 @@ it("the server's failures reach the client unchanged, and are recorded as errors
 });
 
 it("resources are not served, and the server's own requests reach the client", async (t) => {
-  const client = new Client({ name: "host", version: "1" }, { capabilities: { roots: {} } });
-  client.setRequestHandler(ListRootsRequestSchema, () => ({ roots: [{ uri: "file:///work" }] }));
+  const client = new Client(
+    { name: "host", version: "1" },
+    { capabilities: { roots: {} } },
+  );
+  client.setRequestHandler(ListRootsRequestSchema, () => ({
+    roots: [{ uri: "file:///work" }],
+  }));
   const { say } = await governedWorkshop(t, { client });
   assert.deepEqual(Object.keys(client.getServerCapabilities()), ["tools"]);
-  await assert.rejects(client.readResource({ uri: "file:///plans" }), { code: ErrorCode.MethodNotFound });
+  await assert.rejects(client.readResource({ uri: "file:///plans" }), {
+    code: ErrorCode.MethodNotFound,
+  });
   assert.equal(await say("roots"), "file:///work");
 });
 
@@ -137,24 +203,44 @@ it("progress reaches the client, and cancellation the server", async (t) => {
   const { client, folder, records, say } = await governedWorkshop(t);
   const stop = new AbortController();
   const onprogress = t.mock.fn(() => stop.abort());
-  await assert.rejects(client.callTool({ name: "slow" }, undefined, { signal: stop.signal, onprogress }));
-  assert.deepEqual(onprogress.mock.calls[0].arguments, [{ progress: 1, total: 2 }]);
-  await until(async () => noted(folder, "cancelled").length > 0 && (await records()).length > 0);
+  await assert.rejects(
+    client.callTool({ name: "slow" }, undefined, {
+      signal: stop.signal,
+      onprogress,
+    }),
+  );
+  assert.deepEqual(onprogress.mock.calls[0].arguments, [
+    { progress: 1, total: 2 },
+  ]);
+  await until(
+    async () =>
+      noted(folder, "cancelled").length > 0 && (await records()).length > 0,
+  );
   assert.equal(await say("pay", { amount: 1 }), "paid 1");
   const [cancelled, ...later] = await records();
-  assert.match(cancelled, /^the client cancelled the call; .*may have done the work/);
+  assert.match(
+    cancelled,
+    /^the client cancelled the call; .*may have done the work/,
+  );
   assert.equal(later.length, 1);
 });
 
 it("a call waits for its approval, and a cancelled wait runs nothing", async (t) => {
-  const { client, gate, say, folder } = await governedWorkshop(t, { settings: { approvalWaitMs: 600_000 } });
+  const { client, gate, say, folder } = await governedWorkshop(t, {
+    settings: { approvalWaitMs: 600_000 },
+  });
   const { approvals } = gate.client({ as: "approver@example.com" });
-  const pending = () => until(async () => (await approvals.list()).approvals[0]);
+  const pending = () =>
+    until(async () => (await approvals.list()).approvals[0]);
 
   const stop = new AbortController();
-  const dropped = client.callTool({ name: "wire", arguments: { amount: 1 } }, undefined, {
-    signal: stop.signal,
-  });
+  const dropped = client.callTool(
+    { name: "wire", arguments: { amount: 1 } },
+    undefined,
+    {
+      signal: stop.signal,
+    },
+  );
   const first = await pending();
   stop.abort();
   await assert.rejects(dropped);
@@ -181,9 +267,14 @@ it("when the client leaves, the session is closed and even a stubborn child ends
 
 it("a host that leaves in the middle of a call leaves no child behind", async (t) => {
   const program = [...WORKSHOP, "stubborn"];
-  const { client, exited, folder, records, status } = await governedWorkshop(t, { program });
+  const { client, exited, folder, records, status } = await governedWorkshop(
+    t,
+    { program },
+  );
   await Promise.allSettled([
-    client.callTool({ name: "slow" }, undefined, { onprogress: () => client.close() }),
+    client.callTool({ name: "slow" }, undefined, {
+      onprogress: () => client.close(),
+    }),
   ]);
   await exited;
   assert.match((await records())[0], /may have done the work/);
@@ -192,14 +283,20 @@ it("a host that leaves in the middle of a call leaves no child behind", async (t
 });
 
 it("it runs on Node 20, in memory", async (t) => {
-  const { say } = await connect(t, configured(t, { policy, mcp }), ["--memory", ...WORKSHOP], {
-    command: node(20),
-  });
+  const { say } = await connect(
+    t,
+    configured(t, { policy, mcp }),
+    ["--memory", ...WORKSHOP],
+    {
+      command: node(20),
+    },
+  );
   assert.equal(await say("pay", { amount: 1 }), "paid 1");
 });
 
 it("on SIGTERM the call under way is recorded, and the session and the child are closed", async (t) => {
-  const { client, pid, exited, folder, records, status } = await governedWorkshop(t);
+  const { client, pid, exited, folder, records, status } =
+    await governedWorkshop(t);
   const result = await client.callTool({ name: "slow" }, undefined, {
     onprogress: () => process.kill(pid, "SIGTERM"),
   });
@@ -216,7 +313,10 @@ it("when the server dies, its call is recorded as an error and the session stays
   assert.equal(await say("pay", { amount: 1 }), "paid 1");
   assert.match((await records())[0], /the MCP server exited/);
   assert.equal(await status(), "open");
-  assert.match(stderr(), /is down, and will be tried again: the MCP server exited/);
+  assert.match(
+    stderr(),
+    /is down, and will be tried again: the MCP server exited/,
+  );
 });
 
 it("a gate that cannot be reached runs nothing", async (t) => {
@@ -228,7 +328,8 @@ it("a gate that cannot be reached runs nothing", async (t) => {
 
 it("malformed messages run nothing, and requests sent before the end of input are answered", async (t) => {
   const { folder, args, env } = await remoteGate(t);
-  const call = (id, params) => JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params });
+  const call = (id, params) =>
+    JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params });
   const lines = [
     "not json",
     call(undefined, { name: "erase" }),
@@ -237,23 +338,36 @@ it("malformed messages run nothing, and requests sent before the end of input ar
     call(3, { name: "pay", arguments: { amount: 3 } }),
     call(3, { name: "pay", arguments: { amount: 4 } }),
   ];
-  const { status, stdout } = await runCommand(folder, ["mcp", ...args, ...WORKSHOP], {
-    env,
-    input: `${lines.join("\r\n")}\r\n`,
-  });
+  const { status, stdout } = await runCommand(
+    folder,
+    ["mcp", ...args, ...WORKSHOP],
+    {
+      env,
+      input: `${lines.join("\r\n")}\r\n`,
+    },
+  );
   const answers = stdout
     .trim()
     .split("\n")
     .map((line) => JSON.parse(line));
   assert.deepEqual(
-    answers.map(({ id, error, result }) => `${id} ${error?.code ?? result.content[0].text}`).sort(),
+    answers
+      .map(
+        ({ id, error, result }) =>
+          `${id} ${error?.code ?? result.content[0].text}`,
+      )
+      .sort(),
     ["1 -32602", "2 -32602", "3 -32600", "3 paid 3"],
   );
   assert.deepEqual([status, noted(folder, "ran")], [0, ["pay"]]);
 });
 
 it("at the end of input, an allowed call still runs, and one that waits for a person is ended", async (t) => {
-  const folder = configured(t, { policy, users, mcp: { ...mcp, approvalWaitMs: 600_000 } });
+  const folder = configured(t, {
+    policy,
+    users,
+    mcp: { ...mcp, approvalWaitMs: 600_000 },
+  });
   const call = (name, id) =>
     `${JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params: { name, arguments: { amount: 3 } } })}\n`;
   const { stdout } = await runCommand(folder, ["mcp", ...WORKSHOP], {
@@ -285,9 +399,16 @@ it("--session continues a session, with its duties", async (t) => {
   await first.client.close();
 
   const file = join(folder, "governed-tools.json");
-  writeFileSync(file, readFileSync(file, "utf8").replace('"agent":"bot"', '"agent":"checker"'));
+  writeFileSync(
+    file,
+    readFileSync(file, "utf8").replace('"agent":"bot"', '"agent":"checker"'),
+  );
   for (let restarts = 0; restarts < 2; restarts++) {
-    const continued = await connect(t, folder, ["--session", await first.sessionId(), ...WORKSHOP]);
+    const continued = await connect(t, folder, [
+      "--session",
+      await first.sessionId(),
+      ...WORKSHOP,
+    ]);
     assert.match(await continued.say("audit"), /sod_violation/);
     await continued.client.close();
   }
@@ -295,7 +416,12 @@ it("--session continues a session, with its duties", async (t) => {
   const fresh = await connect(t, folder, WORKSHOP);
   assert.equal(await fresh.say("audit"), "audited");
   await fresh.client.close();
-  const closed = await runCommand(folder, ["mcp", "--session", await fresh.sessionId(), ...WORKSHOP]);
+  const closed = await runCommand(folder, [
+    "mcp",
+    "--session",
+    await fresh.sessionId(),
+    ...WORKSHOP,
+  ]);
   assert.equal(closed.status, 1);
   assert.match(closed.stderr, /is closed; --keep-session/);
 });
@@ -305,17 +431,31 @@ it("an approval given with the approvals command lets the same call run once", a
   const { say } = await connect(t, folder, WORKSHOP);
   assert.match(await say("wire", { amount: 9 }), /approval_required/);
   const approver = { env: { GOVERNED_TOOLS_API_KEY: APPROVER_KEY } };
-  const [id] = /[0-9a-f-]{36}/.exec((await runCommand(folder, ["approvals", "list"], approver)).stdout);
-  assert.equal((await runCommand(folder, ["approvals", "approve", id], approver)).status, 0);
+  const [id] = /[0-9a-f-]{36}/.exec(
+    (await runCommand(folder, ["approvals", "list"], approver)).stdout,
+  );
+  assert.equal(
+    (await runCommand(folder, ["approvals", "approve", id], approver)).status,
+    0,
+  );
   assert.equal(await say("wire", { amount: 9 }), "wired 9");
   assert.match(await say("wire", { amount: 9 }), /approval_required/);
 });
 
 it("with no users of its own, it shares a database with serve and honours the votes cast there", async (t) => {
   const space = gateWorkspace(t, { policy, users });
-  space.write("mcp.json", { database: "gate.db", signingKeyFile: "key.pem", policy, mcp });
+  space.write("mcp.json", {
+    database: "gate.db",
+    signingKeyFile: "key.pem",
+    policy,
+    mcp,
+  });
   const server = await space.serve();
-  const { say, client } = await connect(t, space.path("."), ["--config", "mcp.json", ...WORKSHOP]);
+  const { say, client } = await connect(t, space.path("."), [
+    "--config",
+    "mcp.json",
+    ...WORKSHOP,
+  ]);
   assert.match(await say("wire", { amount: 9 }), /approval_required/);
   const { approvals } = server.client(APPROVER_KEY);
   await approvals.decide((await approvals.list()).approvals[0].id, "approved");
@@ -323,11 +463,20 @@ it("with no users of its own, it shares a database with serve and honours the vo
   await client.close();
 
   const { events } = JSON.parse((await space.run(["export"])).stdout);
-  assert.equal(events.filter(({ event_type }) => event_type === "users.configured").length, 1);
+  assert.equal(
+    events.filter(({ event_type }) => event_type === "users.configured").length,
+    1,
+  );
 });
 
 const REFUSALS = [
-  ["no database", { database: undefined }, WORKSHOP, 2, /database: is required.*--memory/],
+  [
+    "no database",
+    { database: undefined },
+    WORKSHOP,
+    2,
+    /database: is required.*--memory/,
+  ],
   ["no mcp section", { mcp: undefined }, WORKSHOP, 2, /mcp: is required/],
   ["no tools", { mcp: { agent: "bot" } }, WORKSHOP, 2, /mcp\.tools: must map/],
   [
@@ -345,7 +494,13 @@ const REFUSALS = [
     /--session cannot go with --memory/,
   ],
   ["no program", {}, ["--"], 2, /a COMMAND must follow --/],
-  ["an unknown session", {}, ["--session", "x", ...WORKSHOP], 1, /there is no session x/],
+  [
+    "an unknown session",
+    {},
+    ["--session", "x", ...WORKSHOP],
+    1,
+    /there is no session x/,
+  ],
   [
     "a missing program",
     {},
@@ -357,10 +512,10 @@ const REFUSALS = [
 
 for (const [problem, changes, args, expected, message] of REFUSALS) {
   it(`${problem} is refused with its cause`, async (t) => {
-    const { status, stdout, stderr } = await runCommand(configured(t, { policy, mcp, ...changes }), [
-      "mcp",
-      ...args,
-    ]);
+    const { status, stdout, stderr } = await runCommand(
+      configured(t, { policy, mcp, ...changes }),
+      ["mcp", ...args],
+    );
     assert.match(stderr, message);
     assert.deepEqual([status, stdout], [expected, ""]);
   });
@@ -379,17 +534,27 @@ it("init drafts a policy from the server's tools, and grants none", async (t) =>
   const ungranted = await connect(t, folder, WORKSHOP);
   const listed = (await ungranted.client.listTools()).tools;
   assert.equal(listed.length, 11);
-  for (const { name } of listed) assert.match(await ungranted.say(name), /skill_not_granted/);
+  for (const { name } of listed)
+    assert.match(await ungranted.say(name), /skill_not_granted/);
   await ungranted.client.close();
 
   writeFileSync(file, draft.replace("grants: []", "grants: [audit@1]"));
-  assert.equal(await (await connect(t, folder, WORKSHOP)).say("audit"), "audited");
+  assert.equal(
+    await (await connect(t, folder, WORKSHOP)).say("audit"),
+    "audited",
+  );
   assert.deepEqual(noted(folder, "ran"), ["audit"]);
 });
 
 it("init writes nothing if the server does not start", async (t) => {
   const folder = scratchFolder(t, tmpdir());
-  const { status, stderr } = await runCommand(folder, ["init", "--", process.execPath, "--eval", ""]);
+  const { status, stderr } = await runCommand(folder, [
+    "init",
+    "--",
+    process.execPath,
+    "--eval",
+    "",
+  ]);
   assert.match(stderr, /cannot start the MCP server/);
   assert.deepEqual([status, readdirSync(folder)], [1, []]);
 });

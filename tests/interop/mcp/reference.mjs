@@ -12,7 +12,10 @@ import { listenOn } from "./harness.mjs";
 
 const text = (answer) => ({ type: "text", text: answer });
 const image = { type: "image", data: "AAAA", mimeType: "image/png" };
-const resource = { type: "resource", resource: { uri: "test://note", mimeType: "text/plain", text: "note" } };
+const resource = {
+  type: "resource",
+  resource: { uri: "test://note", mimeType: "text/plain", text: "note" },
+};
 const titled = [
   { const: "value1", title: "One" },
   { const: "value2", title: "Two" },
@@ -20,33 +23,52 @@ const titled = [
 const options = { type: "string", enum: ["option1", "option2"] };
 
 const asks = (method, params) => async (extra) => [
-  text(JSON.stringify(await extra.sendRequest({ method, params }, ResultSchema))),
+  text(
+    JSON.stringify(await extra.sendRequest({ method, params }, ResultSchema)),
+  ),
 ];
 const elicits = (properties) =>
-  asks("elicitation/create", { message: "Tell me", requestedSchema: { type: "object", properties } });
+  asks("elicitation/create", {
+    message: "Tell me",
+    requestedSchema: { type: "object", properties },
+  });
 const notifies = (method, paramsOf) => async (extra) => {
   for (const step of [0, 50, 100])
-    await extra.sendNotification({ method, params: paramsOf(step, extra._meta) });
+    await extra.sendNotification({
+      method,
+      params: paramsOf(step, extra._meta),
+    });
   return [text("done")];
 };
 
 export const TOOLS = {
   test_simple_text: () => [text("hello")],
   test_image_content: () => [image],
-  test_audio_content: () => [{ type: "audio", data: "AAAA", mimeType: "audio/wav" }],
+  test_audio_content: () => [
+    { type: "audio", data: "AAAA", mimeType: "audio/wav" },
+  ],
   test_embedded_resource: () => [resource],
   test_multiple_content_types: () => [text("all"), image, resource],
   test_error_handling: () => [text("it failed")],
-  test_tool_with_logging: notifies("notifications/message", (step) => ({ level: "info", data: step })),
-  test_tool_with_progress: notifies("notifications/progress", (progress, { progressToken }) => ({
-    progressToken,
-    progress,
+  test_tool_with_logging: notifies("notifications/message", (step) => ({
+    level: "info",
+    data: step,
   })),
+  test_tool_with_progress: notifies(
+    "notifications/progress",
+    (progress, { progressToken }) => ({
+      progressToken,
+      progress,
+    }),
+  ),
   test_sampling: asks("sampling/createMessage", {
     messages: [{ role: "user", content: text("Hi") }],
     maxTokens: 9,
   }),
-  test_elicitation: elicits({ username: { type: "string" }, email: { type: "string" } }),
+  test_elicitation: elicits({
+    username: { type: "string" },
+    email: { type: "string" },
+  }),
   test_elicitation_sep1034_defaults: elicits({
     name: { type: "string", default: "John Doe" },
     age: { type: "integer", default: 30 },
@@ -81,12 +103,19 @@ function newServer() {
     { name: "reference", version: "1" },
     { capabilities: { tools: {}, logging: {} } },
   );
-  const tools = Object.keys(TOOLS).map((name) => ({ name, description: name, inputSchema }));
-  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools }));
-  server.setRequestHandler(CallToolRequestSchema, async ({ params: { name } }, extra) => ({
-    content: await TOOLS[name](extra),
-    isError: name === "test_error_handling",
+  const tools = Object.keys(TOOLS).map((name) => ({
+    name,
+    description: name,
+    inputSchema,
   }));
+  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools }));
+  server.setRequestHandler(
+    CallToolRequestSchema,
+    async ({ params: { name } }, extra) => ({
+      content: await TOOLS[name](extra),
+      isError: name === "test_error_handling",
+    }),
+  );
   return server;
 }
 
@@ -95,7 +124,8 @@ export async function serveReference(t) {
   const sessions = new Map();
   const origin = await listenOn(t, async (request, response) => {
     const id = request.headers["mcp-session-id"];
-    if (id !== undefined && !sessions.has(id)) return response.writeHead(404).end();
+    if (id !== undefined && !sessions.has(id))
+      return response.writeHead(404).end();
     const transport =
       sessions.get(id) ??
       new StreamableHTTPServerTransport({

@@ -7,35 +7,55 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import { UrlElicitationRequiredError } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 
-const note = (entry) => appendFileSync(process.argv[2], `${JSON.stringify(entry)}\n`);
+const note = (entry) =>
+  appendFileSync(process.argv[2], `${JSON.stringify(entry)}\n`);
 const text = (answer) => ({ content: [{ type: "text", text: answer }] });
-const server = new McpServer({ name: "workshop", version: "7" }, { instructions: "Mind the saw." });
+const server = new McpServer(
+  { name: "workshop", version: "7" },
+  { instructions: "Mind the saw." },
+);
 
 function define(name, config, run) {
-  server.registerTool(name, { inputSchema: { amount: z.number().optional() }, ...config }, (input, extra) => {
-    note({ ran: name, ...input });
-    return run(input, extra);
-  });
+  server.registerTool(
+    name,
+    { inputSchema: { amount: z.number().optional() }, ...config },
+    (input, extra) => {
+      note({ ran: name, ...input });
+      return run(input, extra);
+    },
+  );
 }
 
 define(
   "pay",
-  { description: "Pays an amount. Use with care.", annotations: { destructiveHint: true } },
+  {
+    description: "Pays an amount. Use with care.",
+    annotations: { destructiveHint: true },
+  },
   ({ amount }) => text(`paid ${amount}`),
 );
 define("wire", {}, ({ amount }) => text(`wired ${amount}`));
 define("audit", { annotations: { readOnlyHint: true } }, () => text("audited"));
-define("erase", { description: "Erases: all\u001b[2J # of it" }, () => text("erased"));
+define("erase", { description: "Erases: all\u001b[2J # of it" }, () =>
+  text("erased"),
+);
 define("fail", {}, () => ({ ...text("no funds"), isError: true }));
 define("sign_in", {}, () => {
   throw new UrlElicitationRequiredError([
-    { mode: "url", elicitationId: "1", message: "Sign in", url: "https://example.com" },
+    {
+      mode: "url",
+      elicitationId: "1",
+      message: "Sign in",
+      url: "https://example.com",
+    },
   ]);
 });
 define("signIn", {}, () => text("another tool, with much the same name"));
 define("crash", {}, () => process.exit(3));
 define("environment", {}, () => text(JSON.stringify(process.env)));
-define("roots", {}, async () => text((await server.server.listRoots()).roots[0].uri));
+define("roots", {}, async () =>
+  text((await server.server.listRoots()).roots[0].uri),
+);
 define("slow", {}, async (_, { _meta, sendNotification, signal }) => {
   await sendNotification({
     method: "notifications/progress",

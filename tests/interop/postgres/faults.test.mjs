@@ -3,7 +3,12 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { officialVerdict } from "../../support/bundles.mjs";
 import { checksBy, gateWorkspace, KEYS } from "../../support/command.mjs";
-import { behindPgBouncer, behindRelay, eventually, startPostgres } from "../../support/postgres.mjs";
+import {
+  behindPgBouncer,
+  behindRelay,
+  eventually,
+  startPostgres,
+} from "../../support/postgres.mjs";
 
 const server = await startPostgres();
 after(server.remove);
@@ -16,7 +21,11 @@ const policyWithCap = (max) => ({
     clerk: {
       grants: ["spend@1"],
       limits: {
-        skills: { "spend@1": { quotas: [{ key: "usd", field: "amount", max, window: "lifetime" }] } },
+        skills: {
+          "spend@1": {
+            quotas: [{ key: "usd", field: "amount", max, window: "lifetime" }],
+          },
+        },
       },
     },
   },
@@ -27,7 +36,9 @@ const policyWithCap = (max) => ({
 async function cluster(t, databases, cap) {
   const space = gateWorkspace(t, { policy: policyWithCap(cap) });
   const answered = [];
-  const started = await Promise.all(databases.map(({ env }) => space.serve([], { env })));
+  const started = await Promise.all(
+    databases.map(({ env }) => space.serve([], { env })),
+  );
   const replicas = [];
   for (const replica of started) {
     const check = await checksBy(replica.client(KEYS.agent));
@@ -46,9 +57,17 @@ async function cluster(t, databases, cap) {
   /** Asserts that the chain verifies and holds every allow that was answered, once. Gives what it has spent. */
   async function audit({ url }) {
     const headers = { authorization: `Bearer ${KEYS.admin}` };
-    const bundle = await (await fetch(`${url}/api/gate/export`, { headers })).text();
-    assert.equal((await officialVerdict(bundle, { expectedPublicKeyPem: space.publicKey })).ok, true);
-    const allows = JSON.parse(bundle).events.filter((event) => event.event_type === "proxy.check.allowed");
+    const bundle = await (
+      await fetch(`${url}/api/gate/export`, { headers })
+    ).text();
+    assert.equal(
+      (await officialVerdict(bundle, { expectedPublicKeyPem: space.publicKey }))
+        .ok,
+      true,
+    );
+    const allows = JSON.parse(bundle).events.filter(
+      (event) => event.event_type === "proxy.check.allowed",
+    );
     const committed = new Set(allows.map(({ payload }) => payload.checkId));
     assert.deepEqual(
       answered.filter((id) => !committed.has(id)),
@@ -84,7 +103,11 @@ async function relayTo(t, database) {
 
 test("five replicas start at once on an empty database, and together allow exactly the cap", async (t) => {
   const database = await server.newDatabase();
-  const { replicas, answered, audit } = await cluster(t, Array(5).fill(database), 300);
+  const { replicas, answered, audit } = await cluster(
+    t,
+    Array(5).fill(database),
+    300,
+  );
   await spendAll(replicas);
   assert.deepEqual([answered.length, await audit(replicas[4])], [300, 300]);
 });
@@ -92,7 +115,11 @@ test("five replicas start at once on an empty database, and together allow exact
 test("three replicas behind PgBouncer in transaction mode allow exactly the cap", async (t) => {
   const pooled = await behindPgBouncer(await server.newDatabase());
   t.after(pooled.remove);
-  const { replicas, answered, audit } = await cluster(t, Array(3).fill(pooled), 1500);
+  const { replicas, answered, audit } = await cluster(
+    t,
+    Array(3).fill(pooled),
+    1500,
+  );
   await spendAll(replicas);
   assert.deepEqual([answered.length, await audit(replicas[0])], [1500, 1500]);
 });
@@ -105,7 +132,11 @@ for (const [what, signal, share] of [
   test(`when a replica is ${what} while it holds the lock, the others go on`, async (t) => {
     const database = await server.newDatabase();
     const relay = await relayTo(t, database);
-    const { replicas, answered, audit } = await cluster(t, [relay, database, database], 50);
+    const { replicas, answered, audit } = await cluster(
+      t,
+      [relay, database, database],
+      50,
+    );
     const [victim, ...others] = replicas;
     const struck = relay.intercept(APPEND, (bytes, ends) => {
       victim.stop(signal);
@@ -118,7 +149,8 @@ for (const [what, signal, share] of [
 
     victim.stop("SIGCONT");
     await refused;
-    if (signal === "SIGSTOP") assert.equal((await eventually(victim.spend)).code, "limit_quota");
+    if (signal === "SIGSTOP")
+      assert.equal((await eventually(victim.spend)).code, "limit_quota");
     assert.equal(await audit(others[1]), 50);
   });
 }
@@ -145,7 +177,9 @@ for (const [what, spent, drop] of [
     });
     await assertRefused(replica, "store_failed", replica.spend(60));
     // The client releases its claim, which gives back what a commit that went through had charged.
-    await eventually(async () => /used 0 /.test((await replica.spend(101)).reason));
+    await eventually(async () =>
+      /used 0 /.test((await replica.spend(101)).reason),
+    );
     assert.equal(await audit(replica), spent);
     assert.equal((await replica.spend(100)).allowed, true);
     assert.match((await replica.spend(1)).reason, /used 100 /);
@@ -155,7 +189,11 @@ for (const [what, spent, drop] of [
 for (const fault of ["stop", "crash"]) {
   test(`after a ${fault} of PostgreSQL under load, calls are refused, and all recovers by itself`, async (t) => {
     const database = await server.newDatabase();
-    const { replicas, answered, audit } = await cluster(t, Array(3).fill(database), 1_000_000);
+    const { replicas, answered, audit } = await cluster(
+      t,
+      Array(3).fill(database),
+      1_000_000,
+    );
     const load = spendAll(replicas, (replica) =>
       replica.spend().catch(async (error) => {
         await assertRefused(replica, "store_failed", Promise.reject(error));
@@ -166,7 +204,8 @@ for (const fault of ["stop", "crash"]) {
     await server[fault]();
     try {
       await load;
-      for (const replica of replicas) assert.equal(await replica.readiness(), 503);
+      for (const replica of replicas)
+        assert.equal(await replica.readiness(), 503);
     } finally {
       await server.start();
     }
@@ -176,7 +215,10 @@ for (const fault of ["stop", "crash"]) {
     }
     const spent = await audit(replicas[0]);
     for (const { spend } of replicas)
-      assert.match((await spend(1_000_000)).reason, new RegExp(`used ${spent} `));
+      assert.match(
+        (await spend(1_000_000)).reason,
+        new RegExp(`used ${spent} `),
+      );
   });
 }
 

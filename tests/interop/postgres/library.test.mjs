@@ -13,13 +13,22 @@ after(server.remove);
 const signingKey = newSigningKey();
 
 const open = (pool, tenant, options) =>
-  openGate({ signingKey, policy: officePolicy(), store: postgresStore(pool, { tenant }), ...options });
-const eventsOf = async (gate) => JSON.parse(await text(gate.exportStream())).events;
+  openGate({
+    signingKey,
+    policy: officePolicy(),
+    store: postgresStore(pool, { tenant }),
+    ...options,
+  });
+const eventsOf = async (gate) =>
+  JSON.parse(await text(gate.exportStream())).events;
 
 test("createGate refuses the store before it connects, and postgresStore refuses what is no pool", async (t) => {
   const pool = (await server.newDatabase()).pool(t);
   const refused = (message) => ({ code: "invalid_option", message });
-  assert.throws(() => createGate({ signingKey, store: postgresStore(pool) }), refused(/openGate/));
+  assert.throws(
+    () => createGate({ signingKey, store: postgresStore(pool) }),
+    refused(/openGate/),
+  );
   for (const tenant of ["", "a\0b", "x".repeat(257), 7])
     await assert.rejects(open(pool, tenant), refused(/tenant/));
   await assert.rejects(
@@ -41,8 +50,13 @@ test("close is awaited and signs the head, and only exportStream exports", async
   await gate.close();
   assert.equal((await underWay).allowed, true);
   await assert.rejects(check("read@1"), { code: "gate_closed" });
-  const [head] = await database.query("SELECT tenant, value FROM governed_meta WHERE key = 'head'");
-  assert.deepEqual([head.tenant, JSON.parse(head.value).seq], ["default", (await eventsOf(gate)).length]);
+  const [head] = await database.query(
+    "SELECT tenant, value FROM governed_meta WHERE key = 'head'",
+  );
+  assert.deepEqual(
+    [head.tenant, JSON.parse(head.value).seq],
+    ["default", (await eventsOf(gate)).length],
+  );
   await gate.exportStream().cancel();
 });
 
@@ -50,9 +64,13 @@ test("five gates each of two tenants, started at once on an empty database, make
   const database = await server.newDatabase();
   const tenants = ["a", "b"].flatMap((tenant) => Array(5).fill(tenant));
   await Promise.all(tenants.map((tenant) => open(database.pool(t), tenant)));
-  const alone = (await eventsOf(await open((await server.newDatabase()).pool(t)))).length;
+  const alone = (
+    await eventsOf(await open((await server.newDatabase()).pool(t)))
+  ).length;
   assert.deepEqual(
-    await database.query("SELECT tenant, count(*)::int FROM governed_events GROUP BY 1 ORDER BY 1"),
+    await database.query(
+      "SELECT tenant, count(*)::int FROM governed_events GROUP BY 1 ORDER BY 1",
+    ),
     [
       { tenant: "a", count: alone },
       { tenant: "b", count: alone },
@@ -62,9 +80,22 @@ test("five gates each of two tenants, started at once on an empty database, make
 
 test("tenants of any name keep their own totals and keys", async (t) => {
   const pool = (await server.newDatabase()).pool(t, { max: 2 });
-  for (const tenant of ["acme", "ACME", "acme ", "o'brien\\", "TENANT $1", "🦀"]) {
-    const check = await checksBy((await open(pool, tenant, { signingKey: newSigningKey() })).client());
-    assert.equal((await check("spend@1", { amount: 100 })).allowed, true, tenant);
+  for (const tenant of [
+    "acme",
+    "ACME",
+    "acme ",
+    "o'brien\\",
+    "TENANT $1",
+    "🦀",
+  ]) {
+    const check = await checksBy(
+      (await open(pool, tenant, { signingKey: newSigningKey() })).client(),
+    );
+    assert.equal(
+      (await check("spend@1", { amount: 100 })).allowed,
+      true,
+      tenant,
+    );
   }
   await assert.rejects(open(pool, "acme"), { code: "store_key_mismatch" });
 });
@@ -91,13 +122,18 @@ test("while a commit is held up, other tenants go on, and so do its own tenant's
   assert.equal((await otherCheck("spend@1", { amount: 60 })).allowed, true);
   assert.equal((await replica.agents.list()).agents.length, 2);
   letGo();
-  assert.deepEqual([(await held).allowed, (await waiting).code], [true, "limit_quota"]);
+  assert.deepEqual(
+    [(await held).allowed, (await waiting).code],
+    [true, "limit_quota"],
+  );
 });
 
 test("a reload that undoes an edit of the policy is applied", async (t) => {
   const gate = await open((await server.newDatabase()).pool(t));
   const [check, edited] = [await checksBy(gate.client()), officePolicy()];
-  edited.roles.clerk.grants = edited.roles.clerk.grants.filter((skill) => skill !== "read@1");
+  edited.roles.clerk.grants = edited.roles.clerk.grants.filter(
+    (skill) => skill !== "read@1",
+  );
   await gate.reload({ policy: edited });
   assert.equal((await check("read@1")).allowed, false);
   await gate.reload({ policy: officePolicy() });
@@ -107,9 +143,13 @@ test("a reload that undoes an edit of the policy is applied", async (t) => {
 test("in code the last gate to open wins, even with a policy that had been replaced", async (t) => {
   const pool = (await server.newDatabase()).pool(t);
   const newer = officePolicy();
-  newer.roles.clerk.grants = newer.roles.clerk.grants.filter((skill) => skill !== "read@1");
+  newer.roles.clerk.grants = newer.roles.clerk.grants.filter(
+    (skill) => skill !== "read@1",
+  );
   await open(pool);
-  const check = await checksBy((await open(pool, undefined, { policy: newer })).client());
+  const check = await checksBy(
+    (await open(pool, undefined, { policy: newer })).client(),
+  );
   assert.equal((await check("read@1")).code, "skill_not_granted");
   await open(pool);
   assert.equal((await check("read@1")).allowed, true);
@@ -127,9 +167,16 @@ test("a changed event or page is found, and emptied pages are rebuilt", async (t
   await database.query("DELETE FROM governed_pages");
   const check = await checksBy((await open(pool)).client());
   assert.match((await check("spend@1", { amount: 31 })).reason, /used 70 /);
-  await database.query(`UPDATE governed_events SET event = replace(event, '"amount":70', '"amount":7')`);
-  await assert.rejects(open(pool), { code: "store_corrupt", message: /does not match its hash/ });
-  await database.query("UPDATE governed_meta SET value = '4' WHERE key = 'format_version'");
+  await database.query(
+    `UPDATE governed_events SET event = replace(event, '"amount":70', '"amount":7')`,
+  );
+  await assert.rejects(open(pool), {
+    code: "store_corrupt",
+    message: /does not match its hash/,
+  });
+  await database.query(
+    "UPDATE governed_meta SET value = '4' WHERE key = 'format_version'",
+  );
   await assert.rejects(open(pool), { code: "store_version" });
 });
 
@@ -148,7 +195,10 @@ test("a checkpoint deletes the pages that it replaces", async (t) => {
 
 test("a database that cannot hold all of Unicode is refused", async (t) => {
   const pool = (await server.newDatabase("ENCODING 'LATIN1'")).pool(t);
-  await assert.rejects(open(pool), { code: "store_failed", message: /LATIN1.*UTF8/ });
+  await assert.rejects(open(pool), {
+    code: "store_failed",
+    message: /LATIN1.*UTF8/,
+  });
 });
 
 test("a role that may not create tables uses those that exist, and its commits wait for the disk", async (t) => {
@@ -161,5 +211,7 @@ test("a role that may not create tables uses those that exist, and its commits w
   const pool = database.with({ user: "writer" }).pool(t, { max: 1 });
   const check = await checksBy((await open(pool, "other")).client());
   assert.equal((await check("read@1")).allowed, true);
-  assert.deepEqual((await pool.query("SHOW synchronous_commit")).rows, [{ synchronous_commit: "off" }]);
+  assert.deepEqual((await pool.query("SHOW synchronous_commit")).rows, [
+    { synchronous_commit: "off" },
+  ]);
 });

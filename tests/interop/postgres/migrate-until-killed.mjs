@@ -10,7 +10,8 @@ let chancesLeft = Number(point);
 class Client extends pg.Client {
   async query(query) {
     const chance = () => {
-      if (query.text === "COMMIT" && --chancesLeft === 0) process.kill(process.pid, "SIGKILL");
+      if (query.text === "COMMIT" && --chancesLeft === 0)
+        process.kill(process.pid, "SIGKILL");
     };
     chance();
     const result = await super.query(query);
@@ -19,6 +20,9 @@ class Client extends pg.Client {
   }
 }
 
-const pool = new pg.Pool({ connectionString: process.env.GOVERNED_TOOLS_DATABASE_URL, Client });
+const pool = new pg.Pool({
+  connectionString: process.env.GOVERNED_TOOLS_DATABASE_URL,
+  Client,
+});
 await openGate(format2Options(postgresStore(pool, { tenant })));
 process.exit(0);

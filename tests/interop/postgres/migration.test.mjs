@@ -33,29 +33,44 @@ let tenants = 0;
 /** Gives a new tenant that holds the fixture. */
 async function tenantWith(t, name) {
   const tenant = `tenant-${++tenants}`;
-  for (const [table, rows] of Object.entries(contentsOf(copyOfFormat2(t, name).db))) {
+  for (const [table, rows] of Object.entries(
+    contentsOf(copyOfFormat2(t, name).db),
+  )) {
     const insert = `INSERT INTO ${table} SELECT * FROM json_populate_recordset(null::${table}, $1)`;
-    await pool.query(insert, [JSON.stringify(rows.map((row) => ({ tenant, ...row })))]);
+    await pool.query(insert, [
+      JSON.stringify(rows.map((row) => ({ tenant, ...row }))),
+    ]);
   }
   return tenant;
 }
 
 async function open(t, tenant, changes) {
-  const gate = await openGate({ ...format2Options(postgresStore(pool, { tenant })), ...changes });
+  const gate = await openGate({
+    ...format2Options(postgresStore(pool, { tenant })),
+    ...changes,
+  });
   t.after(() => gate.close());
   return gate;
 }
 
 async function formatOf(tenant) {
-  const text = "SELECT value FROM governed_meta WHERE tenant = $1 AND key = 'format_version'";
+  const text =
+    "SELECT value FROM governed_meta WHERE tenant = $1 AND key = 'format_version'";
   return (await pool.query(text, [tenant])).rows[0].value;
 }
 
-format2Suite("PostgreSQL", async (t, name) => open(t, await tenantWith(t, name)));
+format2Suite("PostgreSQL", async (t, name) =>
+  open(t, await tenantWith(t, name)),
+);
 
 test("a tenant keeps its format until a gate with its key opens it", async (t) => {
-  const [tenant, other] = [await tenantWith(t, "rolled-over"), await tenantWith(t, "whole")];
-  await assert.rejects(open(t, tenant, { signingKey: newSigningKey() }), { code: "store_key_mismatch" });
+  const [tenant, other] = [
+    await tenantWith(t, "rolled-over"),
+    await tenantWith(t, "whole"),
+  ];
+  await assert.rejects(open(t, tenant, { signingKey: newSigningKey() }), {
+    code: "store_key_mismatch",
+  });
   assert.equal(await formatOf(tenant), "2");
   await open(t, tenant);
   assert.deepEqual([await formatOf(tenant), await formatOf(other)], ["3", "2"]);
@@ -73,12 +88,17 @@ test("three replicas that start together migrate a snapshot once, and it can be 
 
 for (const name of ["whole", "rolled-over"]) {
   test(`"${name}" is whole after a SIGKILL just before or just after any commit of its migration`, async (t) => {
-    const program = fileURLToPath(new URL("migrate-until-killed.mjs", import.meta.url));
+    const program = fileURLToPath(
+      new URL("migrate-until-killed.mjs", import.meta.url),
+    );
     let point = 0;
     for (let signal = "SIGKILL"; signal; ) {
       const tenant = await tenantWith(t, name);
       const env = { ...process.env, ...database.env };
-      const ended = spawnSync(process.execPath, [program, tenant, ++point], { env, encoding: "utf8" });
+      const ended = spawnSync(process.execPath, [program, tenant, ++point], {
+        env,
+        encoding: "utf8",
+      });
       signal = ended.signal;
       assert.ok(signal === "SIGKILL" || ended.status === 0, ended.stderr);
       await assertAnswersAsBefore(await open(t, tenant), name);

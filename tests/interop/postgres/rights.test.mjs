@@ -8,10 +8,17 @@ import { startPostgres } from "../../support/postgres.mjs";
 const server = await startPostgres();
 after(server.remove);
 const first = await server.newDatabase();
-for (const role of ["migrator", "anon", '"TENANT governed_""x"', "runtime", "auditor"]) {
+for (const role of [
+  "migrator",
+  "anon",
+  '"TENANT governed_""x"',
+  "runtime",
+  "auditor",
+]) {
   await first.query(`CREATE ROLE ${role} LOGIN PASSWORD '${first.password}'`);
 }
-const TABLES = "governed_meta, governed_events, governed_pages, governed_snapshot";
+const TABLES =
+  "governed_meta, governed_events, governed_pages, governed_snapshot";
 const signingKey = newSigningKey();
 
 /** A database whose tables an ordinary role makes, under these default privileges. */
@@ -19,14 +26,19 @@ async function hosted(t, ...defaults) {
   const database = await server.newDatabase();
   await database.query("GRANT ALL ON SCHEMA public TO migrator");
   const as = (user) => database.with({ user });
-  for (const clause of defaults) await as("migrator").query(`ALTER DEFAULT PRIVILEGES ${clause}`);
+  for (const clause of defaults)
+    await as("migrator").query(`ALTER DEFAULT PRIVILEGES ${clause}`);
   async function start(user, options) {
-    const gate = await openGate({ signingKey, store: postgresStore(as(user).pool(t), options) });
+    const gate = await openGate({
+      signingKey,
+      store: postgresStore(as(user).pool(t), options),
+    });
     await gate.client().proxy.openSession({ label: "work" });
     await gate.close();
   }
   const others = async () => {
-    const held = await database.query(`SELECT DISTINCT grantee::regrole::text AS role
+    const held =
+      await database.query(`SELECT DISTINCT grantee::regrole::text AS role
       FROM pg_class, aclexplode(relacl) WHERE relname LIKE 'governed%' AND grantee <> relowner ORDER BY 1`);
     return held.map(({ role }) => role);
   };
@@ -37,10 +49,17 @@ const LIKE_SUPABASE = "IN SCHEMA public GRANT ALL ON TABLES TO anon";
 
 test("default privileges give nobody the new tables, and stay as they are for others", async (t) => {
   const everywhere = 'GRANT SELECT ON TABLES TO PUBLIC, "TENANT governed_""x"';
-  const { as, start, others, owner } = await hosted(t, LIKE_SUPABASE, everywhere);
+  const { as, start, others, owner } = await hosted(
+    t,
+    LIKE_SUPABASE,
+    everywhere,
+  );
   await start("migrator");
   assert.deepEqual(await others(), []);
-  for (const statement of ["SELECT * FROM governed_events", "TRUNCATE governed_events"]) {
+  for (const statement of [
+    "SELECT * FROM governed_events",
+    "TRUNCATE governed_events",
+  ]) {
     await assert.rejects(as("anon").query(statement), /permission denied/);
   }
   await owner.query("CREATE TABLE orders (id int)");
@@ -52,13 +71,19 @@ test("tables that exist lose such grants, and keep the operator's own", async (t
   await start("migrator");
   await owner.query(`GRANT ALL ON ${TABLES} TO anon; GRANT SELECT ON governed_events TO auditor;
     GRANT SELECT, INSERT, UPDATE, DELETE ON ${TABLES} TO runtime`);
-  await Promise.all(["a", "b", "c"].map((tenant) => start("migrator", { tenant })));
+  await Promise.all(
+    ["a", "b", "c"].map((tenant) => start("migrator", { tenant })),
+  );
   assert.deepEqual(await others(), ["auditor", "runtime"]);
   await start("runtime");
 });
 
 test("a gate that cannot revoke them refuses to start, and gives the statements", async (t) => {
-  const { start, owner } = await hosted(t, LIKE_SUPABASE, "GRANT ALL ON TABLES TO runtime");
+  const { start, owner } = await hosted(
+    t,
+    LIKE_SUPABASE,
+    "GRANT ALL ON TABLES TO runtime",
+  );
   await start("migrator");
   await owner.query(`GRANT ALL ON ${TABLES} TO anon, runtime`);
   const { code, message } = await start("runtime").catch((error) => error);
@@ -68,10 +93,15 @@ test("a gate that cannot revoke them refuses to start, and gives the statements"
 });
 
 test("a role that default privileges name keeps what it has through a group", async (t) => {
-  const { start, others, owner } = await hosted(t, "GRANT ALL ON TABLES TO auditor");
+  const { start, others, owner } = await hosted(
+    t,
+    "GRANT ALL ON TABLES TO auditor",
+  );
   await start("migrator");
   await first.query("CREATE ROLE gate_users; GRANT gate_users TO auditor");
-  await owner.query(`GRANT SELECT, INSERT, UPDATE, DELETE ON ${TABLES} TO gate_users`);
+  await owner.query(
+    `GRANT SELECT, INSERT, UPDATE, DELETE ON ${TABLES} TO gate_users`,
+  );
   await start("migrator");
   await start("auditor");
   assert.deepEqual(await others(), ["gate_users"]);

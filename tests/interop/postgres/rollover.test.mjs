@@ -8,5 +8,8 @@ after(() => server.remove());
 
 rolloverSuite("on PostgreSQL", async (t) => {
   const database = await server.newDatabase();
-  return { newStore: () => postgresStore(database.pool(t)), query: database.query };
+  return {
+    newStore: () => postgresStore(database.pool(t)),
+    query: database.query,
+  };
 });

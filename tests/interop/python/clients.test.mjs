@@ -8,18 +8,33 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { pythonEnvironment } from "../../../scripts/tools.mjs";
-import { exits, gateWorkspace, KEYS, workspace } from "../../support/command.mjs";
-import { cappedPolicy, keeperHubFor, payment } from "../../support/payments.mjs";
+import {
+  exits,
+  gateWorkspace,
+  KEYS,
+  workspace,
+} from "../../support/command.mjs";
+import {
+  cappedPolicy,
+  keeperHubFor,
+  payment,
+} from "../../support/payments.mjs";
 
 const python = pythonEnvironment(join(import.meta.dirname, "requirements.txt"));
 
 function runPython(t, script, url) {
   const env = { GATE_URL: url, GATE_KEY: KEYS.agent };
-  const running = promisify(execFile)(python, [join(import.meta.dirname, script)], { env });
+  const running = promisify(execFile)(
+    python,
+    [join(import.meta.dirname, script)],
+    { env },
+  );
   t.after(() => running.child.kill());
   return {
     child: running.child,
-    report: running.then(({ stdout }) => JSON.parse(stdout.trim().split("\n").at(-1))),
+    report: running.then(({ stdout }) =>
+      JSON.parse(stdout.trim().split("\n").at(-1)),
+    ),
   };
 }
 
@@ -44,8 +59,12 @@ test("makerchecker's governed_tool is allowed, denied, and run once after an app
   });
   assert.equal(audit.ok, true);
   assert.deepEqual(audit, await server.client(KEYS.admin).audit.verify());
-  const { auditEvents } = await server.client(KEYS.admin).proxy.getSession(sessionId);
-  const records = auditEvents.filter(({ event_type }) => event_type === "proxy.result.recorded");
+  const { auditEvents } = await server
+    .client(KEYS.admin)
+    .proxy.getSession(sessionId);
+  const records = auditEvents.filter(
+    ({ event_type }) => event_type === "proxy.result.recorded",
+  );
   assert.deepEqual(
     records.map(({ payload }) => payload.output),
     [{ total: 42 }, { total: 42 }],
@@ -58,10 +77,14 @@ test("an ag2 agent with sbo3l-autogen-keeperhub gets KeeperHub's execution, and 
     payments: cappedPolicy("1.00"),
     keeperhub: { webhookUrl: hub.webhookUrl },
   });
-  const server = await serve([], { env: { GOVERNED_TOOLS_KEEPERHUB_TOKEN: hub.token } });
+  const server = await serve([], {
+    env: { GOVERNED_TOOLS_KEEPERHUB_TOKEN: hub.token },
+  });
   const { child, report } = runPython(t, "ag2_payments.py", server.url);
   const first = payment("0.60");
-  child.stdin.end(JSON.stringify([first, payment("0.60"), payment("5"), first]));
+  child.stdin.end(
+    JSON.stringify([first, payment("0.60"), payment("5"), first]),
+  );
 
   const [allowed, overBudget, held, replayed] = await report;
   assert.equal(hub.executions.length, 1);
@@ -74,17 +97,31 @@ test("an ag2 agent with sbo3l-autogen-keeperhub gets KeeperHub's execution, and 
     deny_code: "policy.budget_exceeded",
     kh_execution_ref: null,
   });
-  assert.partialDeepStrictEqual(held, { decision: "requires_human", kh_execution_ref: null });
-  assert.partialDeepStrictEqual(replayed, { error: "protocol.nonce_replay", status: 409 });
+  assert.partialDeepStrictEqual(held, {
+    decision: "requires_human",
+    kh_execution_ref: null,
+  });
+  assert.partialDeepStrictEqual(replayed, {
+    error: "protocol.nonce_replay",
+    status: 409,
+  });
 });
 
 test("the Python of docs/http.md checks, runs and records a call under the config that init writes", async (t) => {
-  const page = readFileSync(new URL("../../../docs/http.md", import.meta.url), "utf8");
+  const page = readFileSync(
+    new URL("../../../docs/http.md", import.meta.url),
+    "utf8",
+  );
   const [, code] = /^```python\n(.*?)^```$/ms.exec(page);
   const space = workspace(t);
-  const [admin, agent] = JSON.parse(exits(0, await space.run(["init", "--json"])).stdout).users;
+  const [admin, agent] = JSON.parse(
+    exits(0, await space.run(["init", "--json"])).stdout,
+  ).users;
   const server = await space.serve();
-  const env = { GOVERNED_TOOLS_URL: server.url, GOVERNED_TOOLS_API_KEY: agent.apiKey };
+  const env = {
+    GOVERNED_TOOLS_URL: server.url,
+    GOVERNED_TOOLS_API_KEY: agent.apiKey,
+  };
   await promisify(execFile)(python, ["-c", code], { env });
   const [call] = (await server.client(admin.apiKey).gate.calls()).items;
   assert.deepEqual(

@@ -5,8 +5,23 @@ import { parse } from "@bufbuild/cel";
 import { getConformanceSuite } from "@bufbuild/cel-spec/testdata/tests.js";
 import { ADDED_ERROR, evaluate, literal, TypeName } from "./evaluate.mjs";
 
-const TYPES = ["null_type", "bool", "int", "double", "string", "list", "map", "type"];
-const CONSTANTS = ["nullValue", "boolValue", "int64Value", "doubleValue", "stringValue"];
+const TYPES = [
+  "null_type",
+  "bool",
+  "int",
+  "double",
+  "string",
+  "list",
+  "map",
+  "type",
+];
+const CONSTANTS = [
+  "nullValue",
+  "boolValue",
+  "int64Value",
+  "doubleValue",
+  "stringValue",
+];
 const OPERATORS =
   "!_ -_ _*_ _/_ _%_ _+_ _-_ _<_ _<=_ _>_ _>=_ _==_ _!=_ @in _&&_ _||_ _?_:_ _[_] @not_strictly_false";
 const FUNCTIONS =
@@ -15,7 +30,8 @@ const CALLS = `${OPERATORS} ${FUNCTIONS}`.split(" ");
 
 /** Whether a tree from the other implementation's parser uses only what the docs list. */
 function usesOnlySubset({ exprKind: { case: kind, value } }, names) {
-  const all = (parts, more = []) => parts.every((part) => !part || usesOnlySubset(part, [...names, ...more]));
+  const all = (parts, more = []) =>
+    parts.every((part) => !part || usesOnlySubset(part, [...names, ...more]));
   switch (kind) {
     case "constExpr":
       return CONSTANTS.includes(value.constantKind.case);
@@ -24,13 +40,23 @@ function usesOnlySubset({ exprKind: { case: kind, value } }, names) {
     case "selectExpr":
       return all([value.operand]);
     case "callExpr":
-      return CALLS.includes(value.function) && all([value.target, ...value.args]);
+      return (
+        CALLS.includes(value.function) && all([value.target, ...value.args])
+      );
     case "listExpr":
       return all(value.elements);
     case "structExpr":
-      return !value.messageName && all(value.entries.flatMap((entry) => [entry.keyKind.value, entry.value]));
+      return (
+        !value.messageName &&
+        all(
+          value.entries.flatMap((entry) => [entry.keyKind.value, entry.value]),
+        )
+      );
     default:
-      return all([value.iterRange]) && all([value.loopStep], [value.iterVar, value.accuVar]);
+      return (
+        all([value.iterRange]) &&
+        all([value.loopStep], [value.iterVar, value.accuVar])
+      );
   }
 }
 
@@ -44,12 +70,17 @@ function isInSubset(source, names) {
 
 /** Undefined for a value that the subset has no type for. */
 function plainValue({ kind: { case: kind, value } }) {
-  const whole = (parts, container) => (parts.includes(undefined) ? undefined : container);
+  const whole = (parts, container) =>
+    parts.includes(undefined) ? undefined : container;
   if (kind === "nullValue") return null;
-  if (kind === "typeValue") return TYPES.includes(value) ? new TypeName(value) : undefined;
-  if (kind === "listValue") return whole(value.values.map(plainValue), value.values.map(plainValue));
+  if (kind === "typeValue")
+    return TYPES.includes(value) ? new TypeName(value) : undefined;
+  if (kind === "listValue")
+    return whole(value.values.map(plainValue), value.values.map(plainValue));
   if (kind !== "mapValue") return CONSTANTS.includes(kind) ? value : undefined;
-  const entries = value.entries.map((entry) => [entry.key, entry.value].map(plainValue));
+  const entries = value.entries.map((entry) =>
+    [entry.key, entry.value].map(plainValue),
+  );
   return whole(entries.flat(), new Map(entries));
 }
 
@@ -63,10 +94,15 @@ function expectedOf({ resultMatcher: { case: kind, value } }) {
 function withBindings({ expr, bindings, container }) {
   // In a container, which a rule cannot have, a name stands for a longer one.
   const bound = Object.entries(container ? {} : bindings)
-    .map(([name, { kind }]) => [name, kind.case === "value" ? plainValue(kind.value) : undefined])
+    .map(([name, { kind }]) => [
+      name,
+      kind.case === "value" ? plainValue(kind.value) : undefined,
+    ])
     .filter(
       ([name, value]) =>
-        value !== undefined && /^\w+$/.test(name) && !["true", "false", "null"].includes(name),
+        value !== undefined &&
+        /^\w+$/.test(name) &&
+        !["true", "false", "null"].includes(name),
     );
   const source = bound.reduce(
     (body, [name, value]) => `[${literal(value)}].map(${name}, ${body}\n)[0]`,
@@ -92,17 +128,22 @@ async function classify(original) {
   if (!isInside) return outcome.refused && "outside the subset, and refused";
   if (outcome.isExpected) return "CEL's value";
   if (outcome.error && expectsError) return "CEL's error";
-  if (outcome.error) return ADDED_ERROR.test(outcome.error) ? "an added error" : undefined;
+  if (outcome.error)
+    return ADDED_ERROR.test(outcome.error) ? "an added error" : undefined;
   if (outcome.refused && expectsError) return "CEL's error, found at load";
-  if (/cannot compare/.test(outcome.refused)) return "an added error, found at load";
-  if (outcome.refused && original.disableCheck) return "refused at load, as by CEL's type checker";
+  if (/cannot compare/.test(outcome.refused))
+    return "an added error, found at load";
+  if (outcome.refused && original.disableCheck)
+    return "refused at load, as by CEL's type checker";
 }
 
 test("every conformance case has CEL's answer or an added error, or is refused", async (t) => {
   const [counts, failures] = [{}, []];
   for (const [name, original] of casesOf(getConformanceSuite(), "")) {
     // These name no value, only a type for CEL's checker to deduce.
-    const kind = original.checkOnly ? "only for a type checker" : await classify(original);
+    const kind = original.checkOnly
+      ? "only for a type checker"
+      : await classify(original);
     if (kind) counts[kind] = (counts[kind] ?? 0) + 1;
     else failures.push(`${name}: ${original.expr}`);
   }

@@ -4,12 +4,30 @@ import { test } from "node:test";
 import { isCelError, isCelList, isCelMap, isCelType, run } from "@bufbuild/cel";
 import { strings } from "@bufbuild/cel/ext";
 import { seeded } from "../../support/seeded.mjs";
-import { ADDED_ERROR, condition, evaluate, literal, TypeName } from "./evaluate.mjs";
+import {
+  ADDED_ERROR,
+  condition,
+  evaluate,
+  literal,
+  TypeName,
+} from "./evaluate.mjs";
 
 const ROUNDS = Number(process.env.RULES_ROUNDS ?? 2000);
 
-const ARGS = { n: 2, half: -0.5, s: "a,B é ", digits: "12", yes: true, none: null };
-const NESTED = { numbers: [1, 2.5, 0], texts: ["a", ""], mixed: [1, "a", null], map: { a: 1, b: [2] } };
+const ARGS = {
+  n: 2,
+  half: -0.5,
+  s: "a,B é ",
+  digits: "12",
+  yes: true,
+  none: null,
+};
+const NESTED = {
+  numbers: [1, 2.5, 0],
+  texts: ["a", ""],
+  mixed: [1, "a", null],
+  map: { a: 1, b: [2] },
+};
 
 /** For each type, the forms without operands and those with. `$type` stands for an operand. */
 const GRAMMAR = {
@@ -29,7 +47,10 @@ const GRAMMAR = {
     "[]; [1, 2]; ['a']; args.numbers; args.texts; args.mixed; args.map.b",
     "[$any]; [$any, $any]; $list + $list; $text.split(','); $list.map(x, $any); $list.map(x, [x]); $list.filter(x, x == $any); $list.map(x, $bool, x)",
   ],
-  map: ["{}; {'a': 1}; args.map", "{$text: $any}; {$int: $any, $int: $any}; {$bool: $any, 'a': $any}"],
+  map: [
+    "{}; {'a': 1}; args.map",
+    "{$text: $any}; {$int: $any, $int: $any}; {$bool: $any, 'a': $any}",
+  ],
   bool: [
     "true; false; args.yes; has(args.n); has(args.map.c)",
     `!($bool); $bool && $bool; $bool || $bool; $bool || $bool && $bool; $any == $any; $list == $list; $map != $map; $any in $list; $text in $map;
@@ -51,13 +72,15 @@ function expressionOf(random, type, depth) {
     .pick(forms.split(/;\s+/))
     .replace(
       /\$(\w+)/g,
-      (_, operand) => `(${expressionOf(random, random.chance(typeErrors) ? "any" : operand, depth - 1)})`,
+      (_, operand) =>
+        `(${expressionOf(random, random.chance(typeErrors) ? "any" : operand, depth - 1)})`,
     );
 }
 
 function plainValue(value) {
   if (isCelList(value)) return [...value].map(plainValue);
-  if (isCelMap(value)) return new Map([...value].map((entry) => entry.map(plainValue)));
+  if (isCelMap(value))
+    return new Map([...value].map((entry) => entry.map(plainValue)));
   return isCelType(value) ? new TypeName(value.name) : value;
 }
 
@@ -68,13 +91,23 @@ test("an expression has the other implementation's value, or an error", async (t
   for (let round = 0; round < ROUNDS; round++) {
     const source = expressionOf(random, random.pick(Object.keys(GRAMMAR)), 3);
     const expected = theirs(source, args);
-    const ours = await evaluate(source, isCelError(expected) ? undefined : plainValue(expected), args);
+    const ours = await evaluate(
+      source,
+      isCelError(expected) ? undefined : plainValue(expected),
+      args,
+    );
     const kind = ours.refused ? "refused" : ours.error ? "error" : "value";
     counts[kind] = (counts[kind] ?? 0) + 1;
     if (kind === "value")
-      assert.ok(ours.isExpected, `${source} should be ${expected?.message ?? literal(plainValue(expected))}`);
+      assert.ok(
+        ours.isExpected,
+        `${source} should be ${expected?.message ?? literal(plainValue(expected))}`,
+      );
     if (kind === "error")
-      assert.ok(isCelError(expected) || ADDED_ERROR.test(ours.error), `${source}: ${ours.error}`);
+      assert.ok(
+        isCelError(expected) || ADDED_ERROR.test(ours.error),
+        `${source}: ${ours.error}`,
+      );
   }
   t.diagnostic(JSON.stringify(counts));
   assert.ok(counts.value > ROUNDS / 2 && counts.error > ROUNDS / 20);
@@ -97,7 +130,12 @@ test("a pattern matches what it does in RE2", async (t) => {
       const args = { text: random.text(LETTERS, random.below(4)) };
       const ours = await on(args);
       if (ours.error) assert.match(ours.error, /case is ambiguous/);
-      else assert.equal(ours.holds, theirs(source, args), `${source} on ${JSON.stringify(args.text)}`);
+      else
+        assert.equal(
+          ours.holds,
+          theirs(source, args),
+          `${source} on ${JSON.stringify(args.text)}`,
+        );
       compared++;
     }
   }

@@ -16,7 +16,11 @@ async function accepted(t, reading, samples, pieces) {
   for (let round = 0; round < ROUNDS; round++) {
     const letters = [...random.pick(samples)];
     for (let edits = random.below(4); edits > 0; edits--) {
-      letters.splice(random.below(letters.length + 1), random.below(2), random.pick(pieces));
+      letters.splice(
+        random.below(letters.length + 1),
+        random.below(2),
+        random.pick(pieces),
+      );
     }
     const text = letters.join("");
     if (!(await on({ text })).error) texts.add(text);
@@ -38,8 +42,16 @@ async function assertHolds({ on }, args) {
   assert.deepEqual(await on(args), { holds: true }, JSON.stringify(args));
 }
 
-const PUNCTUATION = [..."!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~ \t\n\ré。\u00a0aZ01"];
-const DEFAULT_PORTS = { http: "80", https: "443", ws: "80", wss: "443", ftp: "21" };
+const PUNCTUATION = [
+  ..."!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~ \t\n\ré。\u00a0aZ01",
+];
+const DEFAULT_PORTS = {
+  http: "80",
+  https: "443",
+  ws: "80",
+  wss: "443",
+  ftp: "21",
+};
 
 test("url() agrees with Node's URL and Python's urllib", async (t) => {
   const texts = await accepted(
@@ -58,7 +70,8 @@ test("url() agrees with Node's URL and Python's urllib", async (t) => {
   for (const [index, python] of inPython("url", texts).entries()) {
     const [text, node] = [texts[index], new URL(texts[index])];
     await assertHolds(agrees, { text, ...python, path: node.pathname || "/" });
-    const port = python.port === DEFAULT_PORTS[python.scheme] ? "" : python.port;
+    const port =
+      python.port === DEFAULT_PORTS[python.scheme] ? "" : python.port;
     assert.deepEqual(
       [node.protocol, node.hostname, node.port, node.username],
       [`${python.scheme}:`, python.host, port, ""],
@@ -77,10 +90,17 @@ test("email() agrees with Python's email", async (t) => {
   const agrees = condition(
     "email(args.text).getAddress() == args.address && email(args.text).getDomain() == args.domain",
   );
-  for (const [index, { addresses, domains, legacy }] of inPython("email", texts).entries()) {
+  for (const [index, { addresses, domains, legacy }] of inPython(
+    "email",
+    texts,
+  ).entries()) {
     const text = texts[index];
     assert.deepEqual([addresses, legacy], [[text], [text]]);
-    await assertHolds(agrees, { text, address: text.toLowerCase(), domain: domains[0].toLowerCase() });
+    await assertHolds(agrees, {
+      text,
+      address: text.toLowerCase(),
+      domain: domains[0].toLowerCase(),
+    });
   }
 });
 
@@ -92,11 +112,17 @@ test("path() agrees with Node's path", async (t) => {
     ["/srv/app/a/.env", "/srv/app/../b.pem"],
     [...PUNCTUATION, "/..", "/../", "/./"],
   );
-  const agrees = condition(`${inside} == args.inside && path(args.text).glob('**/.env') == args.isEnv`);
+  const agrees = condition(
+    `${inside} == args.inside && path(args.text).glob('**/.env') == args.isEnv`,
+  );
   for (const text of texts) {
     const resolved = posix.resolve(text);
     const isEnv = posix.basename(resolved).toLowerCase() === ".env";
-    await assertHolds(agrees, { text, inside: `${resolved}/`.startsWith("/srv/app/"), isEnv });
+    await assertHolds(agrees, {
+      text,
+      inside: `${resolved}/`.startsWith("/srv/app/"),
+      isEnv,
+    });
   }
 });
 
@@ -109,16 +135,25 @@ for (const shell of ["sh", "bash"]) {
       [...PUNCTUATION, "''", '""', "\\\n", "$A", "{a,b}", " ~", "=~"],
     );
     // Each command's words become the arguments of a function that prints them. A file gives a glob something to find.
-    const script = ['print() { printf \'%s\\0\' "$#" "$@"; }', ...texts.map((text) => `print ${text}`)].join(
-      "\n",
-    );
-    const cwd = scratchFolder(t, tmpdir(), { "a.txt": "", script: `${script}\n` });
-    const printed = execFileSync(shell, ["script"], { cwd, encoding: "utf8", maxBuffer: Infinity }).split(
-      "\0",
-    );
+    const script = [
+      'print() { printf \'%s\\0\' "$#" "$@"; }',
+      ...texts.map((text) => `print ${text}`),
+    ].join("\n");
+    const cwd = scratchFolder(t, tmpdir(), {
+      "a.txt": "",
+      script: `${script}\n`,
+    });
+    const printed = execFileSync(shell, ["script"], {
+      cwd,
+      encoding: "utf8",
+      maxBuffer: Infinity,
+    }).split("\0");
     const agrees = condition("words(args.text) == args.words");
     for (const text of texts)
-      await assertHolds(agrees, { text, words: printed.splice(0, Number(printed.shift())) });
+      await assertHolds(agrees, {
+        text,
+        words: printed.splice(0, Number(printed.shift())),
+      });
     assert.deepEqual(printed, [""]);
   });
 }

@@ -28,11 +28,15 @@ const SMOKE_PAGE = {
     onmessage = async ({ data }) => postMessage(await smoke(data).catch((error) => error.stack));`,
 };
 
-const example = (file) => [file, readFileSync(join(root, "examples/browser", file), "utf8")];
+const example = (file) => [
+  file,
+  readFileSync(join(root, "examples/browser", file), "utf8"),
+];
 const listen = { host: "127.0.0.1", port: 0 };
 
 const WAYS_TO_SERVE = {
-  "Vite's dev server": async (options) => (await createServer({ ...options, server: listen })).listen(),
+  "Vite's dev server": async (options) =>
+    (await createServer({ ...options, server: listen })).listen(),
   "Vite's build": async (options) => {
     await build(options);
     return preview({ ...options, preview: listen });
@@ -43,7 +47,11 @@ async function open(t, serve, files) {
   let close;
   // Hooks run in order, and the server must stop before its folder goes.
   t.after(() => close?.());
-  const server = await serve({ root: project(t, files), configFile: false, logLevel: "error" });
+  const server = await serve({
+    root: project(t, files),
+    configFile: false,
+    logLevel: "error",
+  });
   const page = await browser.newPage();
   close = () => page.close().then(() => server.close());
   page.on("pageerror", (error) => t.diagnostic(error.stack));
@@ -62,7 +70,11 @@ for (const [way, serve] of Object.entries(WAYS_TO_SERVE)) {
   });
 
   test(`examples/browser refunds and refuses, from ${way}`, async (t) => {
-    const page = await open(t, serve, Object.fromEntries(["index.html", "main.js"].map(example)));
+    const page = await open(
+      t,
+      serve,
+      Object.fromEntries(["index.html", "main.js"].map(example)),
+    );
     for (const [index, amount] of ["20", "500"].entries()) {
       await page.getByLabel("Amount").fill(amount);
       await page.getByRole("button").click();
@@ -72,6 +84,9 @@ for (const [way, serve] of Object.entries(WAYS_TO_SERVE)) {
       "Refunded $20",
       'Refused: skill "refund@1" amount 500 exceeds the per-invocation limit of 50',
     ]);
-    assert.match(await page.getByRole("status").textContent(), /^The audit chain verifies/);
+    assert.match(
+      await page.getByRole("status").textContent(),
+      /^The audit chain verifies/,
+    );
   });
 }

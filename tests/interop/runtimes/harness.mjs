@@ -25,7 +25,8 @@ export const SMOKE_REPORT = {
 };
 
 const suite = readFileSync(join(here, "smoke.mjs"), "utf8");
-const printReport = "smoke(process.argv[2]).then((report) => console.log(JSON.stringify(report)));";
+const printReport =
+  "smoke(process.argv[2]).then((report) => console.log(JSON.stringify(report)));";
 
 /** The suite in both module formats, and a program in each that takes the server's URL. */
 export const SMOKE_FILES = {
@@ -37,7 +38,11 @@ export const SMOKE_FILES = {
 
 /** A user's project, which finds the unpacked tarball and the tools in the node_modules above it. */
 export const project = (t, files) =>
-  scratchFolder(t, join(here, ".work"), { "package.json": '{ "private": true }', ...SMOKE_FILES, ...files });
+  scratchFolder(t, join(here, ".work"), {
+    "package.json": '{ "private": true }',
+    ...SMOKE_FILES,
+    ...files,
+  });
 
 /** A gate over HTTP that pages of any origin may call. `intercept` may delay or answer a request. */
 export async function startServer(t, intercept) {
@@ -48,7 +53,10 @@ export async function startServer(t, intercept) {
         ? new Response()
         : ((await intercept?.(request)) ?? (await gate.fetch(request)));
     response.headers.set("access-control-allow-origin", "*");
-    response.headers.set("access-control-allow-headers", "authorization, content-type");
+    response.headers.set(
+      "access-control-allow-headers",
+      "authorization, content-type",
+    );
     return response;
   });
   return { gate, url };

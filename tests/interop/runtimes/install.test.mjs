@@ -22,7 +22,10 @@ const BOTH_FORMATS = `
   );`;
 
 // The git install builds the last commit, with the oldest Node that is supported.
-const SOURCES = { "a tarball": tarball, "a git URL": `git+${pathToFileURL(root).href.replace(/\/$/, "")}` };
+const SOURCES = {
+  "a tarball": tarball,
+  "a git URL": `git+${pathToFileURL(root).href.replace(/\/$/, "")}`,
+};
 
 for (const [source, specifier] of Object.entries(SOURCES)) {
   test(`installed from ${source}`, async (t) => {
@@ -32,29 +35,47 @@ for (const [source, specifier] of Object.entries(SOURCES)) {
       "both.mjs": BOTH_FORMATS,
     });
     // So that a second run need not compile the core's dependencies again.
-    const env = { ...withPath([dirname(node(20))]), CARGO_TARGET_DIR: join(root, "target/git-install") };
+    const env = {
+      ...withPath([dirname(node(20))]),
+      CARGO_TARGET_DIR: join(root, "target/git-install"),
+    };
     await outputOf("npm", ["install", "--no-audit", "--no-fund", specifier], {
       cwd,
       env,
       timeout: 1_200_000,
     });
-    const installed = readdirSync(join(cwd, "node_modules")).filter((name) => !name.startsWith("."));
+    const installed = readdirSync(join(cwd, "node_modules")).filter(
+      (name) => !name.startsWith("."),
+    );
     assert.deepEqual(installed, ["governed-tools"]);
     const { url } = await startServer(t);
 
     for (const major of [20, 24]) {
       for (const program of ["main.mjs", "main.cjs"]) {
         await t.test(`Node ${major} runs ${program}`, async () => {
-          assert.deepEqual(JSON.parse(await outputOf(node(major), [program, url], { cwd })), SMOKE_REPORT);
+          assert.deepEqual(
+            JSON.parse(await outputOf(node(major), [program, url], { cwd })),
+            SMOKE_REPORT,
+          );
         });
       }
-      await t.test(`Node ${major} has one copy of each error class`, async () => {
-        assert.equal(await outputOf(node(major), ["both.mjs"], { cwd }), "true true\n");
-      });
+      await t.test(
+        `Node ${major} has one copy of each error class`,
+        async () => {
+          assert.equal(
+            await outputOf(node(major), ["both.mjs"], { cwd }),
+            "true true\n",
+          );
+        },
+      );
       await t.test(`Node ${major} runs the command`, async () => {
         const options = { cwd, env: withPath([dirname(node(major))]) };
         assert.match(
-          await outputOf(join(cwd, "node_modules/.bin/governed-tools"), ["--help"], options),
+          await outputOf(
+            join(cwd, "node_modules/.bin/governed-tools"),
+            ["--help"],
+            options,
+          ),
           /verify/,
         );
       });
@@ -62,9 +83,13 @@ for (const [source, specifier] of Object.entries(SOURCES)) {
   });
 }
 
-const { peerDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+const { peerDependencies } = JSON.parse(
+  readFileSync(join(root, "package.json"), "utf8"),
+);
 const everyPeerAt = (version) =>
-  Object.fromEntries(Object.keys(peerDependencies).map((name) => [name, version]));
+  Object.fromEntries(
+    Object.keys(peerDependencies).map((name) => [name, version]),
+  );
 
 const NEIGHBOURS = {
   "older frameworks": {
@@ -87,11 +112,16 @@ for (const [label, versions] of Object.entries(NEIGHBOURS)) {
       version,
       folder: `peer-${index}`,
     }));
-    const dependencies = Object.fromEntries(peers.map(({ name, folder }) => [name, `file:${folder}`]));
+    const dependencies = Object.fromEntries(
+      peers.map(({ name, folder }) => [name, `file:${folder}`]),
+    );
     const cwd = scratchFolder(t, tmpdir(), {
       "package.json": JSON.stringify({ dependencies }),
       ...Object.fromEntries(
-        peers.map(({ folder, ...manifest }) => [`${folder}/package.json`, JSON.stringify(manifest)]),
+        peers.map(({ folder, ...manifest }) => [
+          `${folder}/package.json`,
+          JSON.stringify(manifest),
+        ]),
       ),
     });
     const install = [
@@ -108,8 +138,12 @@ for (const [label, versions] of Object.entries(NEIGHBOURS)) {
     const listed = JSON.parse(
       await outputOf("npm", ["ls", "--json", "--install-links"], { cwd }),
     ).dependencies;
-    for (const { name, version } of peers) assert.equal(listed[name]?.version, version, name);
+    for (const { name, version } of peers)
+      assert.equal(listed[name]?.version, version, name);
     const program = 'console.log(typeof require("governed-tools").createGate)';
-    assert.equal(await outputOf(process.execPath, ["-e", program], { cwd }), "function\n");
+    assert.equal(
+      await outputOf(process.execPath, ["-e", program], { cwd }),
+      "function\n",
+    );
   });
 }

@@ -7,11 +7,15 @@ import { outputOf } from "../../support/programs.mjs";
 import { project, SMOKE_REPORT, startServer, tool } from "./harness.mjs";
 
 // The environment is taken from the documentation, so that the two cannot drift apart.
-const [, documentedEnvironment] = /```js no-run\n(\/\/ jsdom-with-fetch\.cjs\n[^`]*)```/.exec(
-  readFileSync(join(root, "docs/runtimes.md"), "utf8"),
-);
+const [, documentedEnvironment] =
+  /```js no-run\n(\/\/ jsdom-with-fetch\.cjs\n[^`]*)```/.exec(
+    readFileSync(join(root, "docs/runtimes.md"), "utf8"),
+  );
 
-const ENVIRONMENTS = { "no settings": [], jsdom: ["--env=./jsdom-with-fetch.cjs"] };
+const ENVIRONMENTS = {
+  "no settings": [],
+  jsdom: ["--env=./jsdom-with-fetch.cjs"],
+};
 
 for (const [name, flags] of Object.entries(ENVIRONMENTS)) {
   test(`Jest with ${name}`, async (t) => {
@@ -22,7 +26,9 @@ for (const [name, flags] of Object.entries(ENVIRONMENTS)) {
         const { smoke } = require("./smoke.cjs");
         test("smoke", async () => expect(await smoke("${url}")).toEqual(${JSON.stringify(SMOKE_REPORT)}), 60_000);`,
     });
-    const results = JSON.parse(await outputOf(tool("jest"), ["--json", "--no-cache", ...flags], { cwd }));
+    const results = JSON.parse(
+      await outputOf(tool("jest"), ["--json", "--no-cache", ...flags], { cwd }),
+    );
     assert.equal(results.numPassedTests, 1);
   });
 }

@@ -20,12 +20,17 @@ const read = governedTool(client, session.id, "bot", "read@1", () => "ran");
 for (const name of ["lib/main.js", "lib/new", "vendor/secret.txt"])
   console.log(await read({ path: prefix + "/" + name }).catch(({ code }) => code));
 `;
-const FILES = { "package.json": '{ "dependencies": { "governed-tools": "*" } }', "links.mjs": PROGRAM };
+const FILES = {
+  "package.json": '{ "dependencies": { "governed-tools": "*" } }',
+  "links.mjs": PROGRAM,
+};
 const SEEN = ["ran", "ran", "limit_path"];
 
 async function outcomes(t, program, args, cwd) {
   const { alias } = linkedProject(scratchFolder(t, tmpdir()));
-  return (await outputOf(program, [...args, alias], { cwd })).trim().split("\n");
+  return (await outputOf(program, [...args, alias], { cwd }))
+    .trim()
+    .split("\n");
 }
 
 const DENO = ["deno", "run", "--no-lock", "--no-prompt"];
@@ -35,17 +40,35 @@ const RUNTIMES = {
   Bun: [["bun", "run", "--no-install"], SEEN],
 };
 
-for (const [name, [[program, ...flags], expected]] of Object.entries(RUNTIMES)) {
+for (const [name, [[program, ...flags], expected]] of Object.entries(
+  RUNTIMES,
+)) {
   test(name, async (t) => {
-    assert.deepEqual(await outcomes(t, tool(program), [...flags, "links.mjs"], project(t, FILES)), expected);
+    assert.deepEqual(
+      await outcomes(
+        t,
+        tool(program),
+        [...flags, "links.mjs"],
+        project(t, FILES),
+      ),
+      expected,
+    );
   });
 }
 
 for (const platform of ["node", "browser"]) {
   test(`a bundle for the platform ${platform}, on Node`, async (t) => {
     const cwd = project(t, FILES);
-    const [entry, outfile] = ["links.mjs", "bundle.mjs"].map((file) => join(cwd, file));
-    await build({ entryPoints: [entry], outfile, bundle: true, platform, format: "esm" });
+    const [entry, outfile] = ["links.mjs", "bundle.mjs"].map((file) =>
+      join(cwd, file),
+    );
+    await build({
+      entryPoints: [entry],
+      outfile,
+      bundle: true,
+      platform,
+      format: "esm",
+    });
     assert.deepEqual(await outcomes(t, process.execPath, [outfile], cwd), SEEN);
   });
 }

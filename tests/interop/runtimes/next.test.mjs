@@ -19,10 +19,14 @@ test("Next.js", async (t) => {
   });
   await outputOf(tool("next"), ["build"], { cwd, timeout: 900_000 });
 
-  const next = spawn(tool("next"), ["start", "--hostname", "127.0.0.1", "--port", "0"], {
-    cwd,
-    stdio: ["ignore", "pipe", "inherit"],
-  });
+  const next = spawn(
+    tool("next"),
+    ["start", "--hostname", "127.0.0.1", "--port", "0"],
+    {
+      cwd,
+      stdio: ["ignore", "pipe", "inherit"],
+    },
+  );
   const exited = once(next, "exit");
   try {
     let printed = "";
@@ -34,7 +38,10 @@ test("Next.js", async (t) => {
     const { url } = await startServer(t);
     for (const runtime of ["nodejs", "edge"]) {
       await t.test(`a route on the ${runtime} runtime`, async () => {
-        const response = await fetch(`${origin}/${runtime}`, { method: "POST", body: url });
+        const response = await fetch(`${origin}/${runtime}`, {
+          method: "POST",
+          body: url,
+        });
         assert.deepEqual(await response.json(), SMOKE_REPORT);
       });
     }

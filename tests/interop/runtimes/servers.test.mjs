@@ -14,9 +14,13 @@ const RUNTIMES = {
 for (const [name, [program, ...flags]] of Object.entries(RUNTIMES)) {
   test(name, async (t) => {
     const { url } = await startServer(t);
-    const cwd = project(t, { "package.json": '{ "dependencies": { "governed-tools": "*" } }' });
+    const cwd = project(t, {
+      "package.json": '{ "dependencies": { "governed-tools": "*" } }',
+    });
     assert.deepEqual(
-      JSON.parse(await outputOf(tool(program), [...flags, "main.mjs", url], { cwd })),
+      JSON.parse(
+        await outputOf(tool(program), [...flags, "main.mjs", url], { cwd }),
+      ),
       SMOKE_REPORT,
     );
   });
@@ -38,6 +42,9 @@ for (const [format, file] of [
       platform: "node",
       format,
     });
-    assert.deepEqual(JSON.parse(await outputOf(process.execPath, [file, url], { cwd })), SMOKE_REPORT);
+    assert.deepEqual(
+      JSON.parse(await outputOf(process.execPath, [file, url], { cwd })),
+      SMOKE_REPORT,
+    );
   });
 }

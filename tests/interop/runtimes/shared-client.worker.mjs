@@ -15,9 +15,16 @@ const client = createClient({
 
 export default {
   async fetch(request) {
-    if (request.method === "GET") return Response.json(await smoke(env.MAKERCHECKER_URL, gate));
+    if (request.method === "GET")
+      return Response.json(await smoke(env.MAKERCHECKER_URL, gate));
     const { sessionId, amount } = await request.json();
-    const refund = governedTool(client, sessionId, "support-bot", "refund@1", (input) => input.amount);
+    const refund = governedTool(
+      client,
+      sessionId,
+      "support-bot",
+      "refund@1",
+      (input) => input.amount,
+    );
     return Response.json(await refund({ amount }));
   },
 };

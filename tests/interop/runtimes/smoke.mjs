@@ -1,7 +1,17 @@
 // The one suite that every runtime runs. It reports what happened; harness.mjs knows what should have.
-import { createClient, createGate, GovernanceDeniedError, governedTool, verifyBundle } from "governed-tools";
+import {
+  createClient,
+  createGate,
+  GovernanceDeniedError,
+  governedTool,
+  verifyBundle,
+} from "governed-tools";
 import * as small from "governed-tools/client";
-import { paymentRequest, sbo3lKeeperHubTool, verifyReceipt } from "governed-tools/sbo3l";
+import {
+  paymentRequest,
+  sbo3lKeeperHubTool,
+  verifyReceipt,
+} from "governed-tools/sbo3l";
 
 export const API_KEY = "mk_runtime_smoke_test_key";
 
@@ -10,7 +20,10 @@ export const gateOptions = {
   policy: {
     skills: { "refund@1": {} },
     roles: {
-      support: { grants: ["refund@1"], limits: { skills: { "refund@1": { maxAmountPerInvocation: 50 } } } },
+      support: {
+        grants: ["refund@1"],
+        limits: { skills: { "refund@1": { maxAmountPerInvocation: 50 } } },
+      },
     },
     agents: { "support-bot": { role: "support" } },
   },
@@ -25,17 +38,25 @@ export const gateOptions = {
 
 async function governedCalls(client, govern = governedTool) {
   const { session } = await client.proxy.openSession({ label: "smoke" });
-  const refund = govern(client, session.id, "support-bot", "refund@1", async ({ amount, note, at }) => ({
-    amount,
-    note,
-    year: at.getUTCFullYear(),
-  }));
+  const refund = govern(
+    client,
+    session.id,
+    "support-bot",
+    "refund@1",
+    async ({ amount, note, at }) => ({
+      amount,
+      note,
+      year: at.getUTCFullYear(),
+    }),
+  );
   const output = await refund({ amount: 20, note: "café 🧾", at: new Date(0) });
   const denial = await refund({ amount: 500 }).catch((error) => error);
   if (!(denial instanceof GovernanceDeniedError)) throw denial;
   await client.proxy.closeSession(session.id);
   const { auditEvents } = await client.proxy.getSession(session.id);
-  const recorded = auditEvents.find((event) => event.event_type === "proxy.result.recorded").payload.output;
+  const recorded = auditEvents.find(
+    (event) => event.event_type === "proxy.result.recorded",
+  ).payload.output;
   return { output, recorded, denied: denial.code };
 }
 
@@ -57,14 +78,20 @@ async function payments(gate) {
   const client = gate.paymentClient();
   const request = tip("0.25");
   const { decision, receipt } = await client.submit(request);
-  const { ok } = await verifyReceipt(receipt, { publicKey: gate.receiptPublicKey, request });
-  const tooLarge = JSON.parse(await sbo3lKeeperHubTool({ client }).func(tip("5.00")));
+  const { ok } = await verifyReceipt(receipt, {
+    publicKey: gate.receiptPublicKey,
+    request,
+  });
+  const tooLarge = JSON.parse(
+    await sbo3lKeeperHubTool({ client }).func(tip("5.00")),
+  );
   return { small: decision, receiptVerifies: ok, large: tooLarge.decision };
 }
 
 async function evidence(gate) {
   const verifies = async (bundle) =>
-    (await verifyBundle(bundle, { expectedPublicKeyPem: gate.publicKeyPem })).ok;
+    (await verifyBundle(bundle, { expectedPublicKeyPem: gate.publicKeyPem }))
+      .ok;
   const text = gate.exportBundle();
   return {
     text: await verifies(text),
@@ -92,10 +119,17 @@ async function afterOverflow(gate) {
 export async function smoke(baseUrl, gate = createGate(gateOptions)) {
   return {
     overHttp: await governedCalls(createClient({ baseUrl, apiKey: API_KEY })),
-    smallModule: await governedCalls(small.createClient({ baseUrl, apiKey: API_KEY }), small.governedTool),
-    acrossModules: await governedCalls(small.createClient({ baseUrl, apiKey: API_KEY })),
+    smallModule: await governedCalls(
+      small.createClient({ baseUrl, apiKey: API_KEY }),
+      small.governedTool,
+    ),
+    acrossModules: await governedCalls(
+      small.createClient({ baseUrl, apiKey: API_KEY }),
+    ),
     inProcess: await governedCalls(gate.client()),
-    throughGateFetch: await governedCalls(createClient({ baseUrl, apiKey: API_KEY, fetch: gate.fetch })),
+    throughGateFetch: await governedCalls(
+      createClient({ baseUrl, apiKey: API_KEY, fetch: gate.fetch }),
+    ),
     payments: await payments(gate),
     evidence: await evidence(gate),
     afterOverflow: await afterOverflow(gate),

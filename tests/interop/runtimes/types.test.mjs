@@ -7,12 +7,19 @@ import { outputOf } from "../../support/programs.mjs";
 import { here, project, tarball, tool } from "./harness.mjs";
 
 test("publint has no complaint", async () => {
-  assert.match(await outputOf(tool("publint"), ["run", tarball, "--strict"]), /All good/);
+  assert.match(
+    await outputOf(tool("publint"), ["run", tarball, "--strict"]),
+    /All good/,
+  );
 });
 
 test("the types are right for every way of resolving them", async () => {
   assert.match(
-    await outputOf(tool("attw"), [tarball, "--no-color", "--no-definitely-typed"]),
+    await outputOf(tool("attw"), [
+      tarball,
+      "--no-color",
+      "--no-definitely-typed",
+    ]),
     /No problems found/,
   );
 });
@@ -20,11 +27,23 @@ test("the types are right for every way of resolving them", async () => {
 const source = readFileSync(join(here, "wrapping.types.ts"), "utf8");
 const inNode = { lib: ["es2022"], types: ["node"] };
 const SETUPS = {
-  "ESM in Node, without the DOM": ["main.mts", { ...inNode, module: "nodenext" }],
-  "CommonJS in Node, without the DOM": ["main.cts", { ...inNode, module: "node16" }],
-  "a bundler, without Node's types": ["main.ts", { lib: ["es2022", "dom"], types: [], module: "preserve" }],
+  "ESM in Node, without the DOM": [
+    "main.mts",
+    { ...inNode, module: "nodenext" },
+  ],
+  "CommonJS in Node, without the DOM": [
+    "main.cts",
+    { ...inNode, module: "node16" },
+  ],
+  "a bundler, without Node's types": [
+    "main.ts",
+    { lib: ["es2022", "dom"], types: [], module: "preserve" },
+  ],
 };
-const COMPILERS = { "TypeScript 5": tool("tsc"), "TypeScript 7": join(root, "node_modules/.bin/tsc") };
+const COMPILERS = {
+  "TypeScript 5": tool("tsc"),
+  "TypeScript 7": join(root, "node_modules/.bin/tsc"),
+};
 
 for (const [compiler, program] of Object.entries(COMPILERS)) {
   for (const [setup, [file, options]] of Object.entries(SETUPS)) {

@@ -16,7 +16,11 @@ const FILE_HEADING = /^(?:#|\/\/) (In |At the end of )?(\S+)\n/;
 
 /** A reader with two terminals: one for commands, and one for the gate. */
 class Reader {
-  env = { ...process.env, npm_config_offline: "true", npm_config_audit: "false" };
+  env = {
+    ...process.env,
+    npm_config_offline: "true",
+    npm_config_audit: "false",
+  };
   output = "";
   /** The first id that `approvals list` has shown. */
   approvalId;
@@ -51,8 +55,12 @@ class Reader {
 
   /** Copies each user's key from what `init` has just printed. */
   exportKeys(code) {
-    for (const [, name, user] of code.matchAll(/^export ((\w+)_KEY)=mk_\.\.\.$/gm)) {
-      this.env[name] = new RegExp(`${user.toLowerCase()}@example\\.com +(mk_\\w+)`).exec(this.output)[1];
+    for (const [, name, user] of code.matchAll(
+      /^export ((\w+)_KEY)=mk_\.\.\.$/gm,
+    )) {
+      this.env[name] = new RegExp(
+        `${user.toLowerCase()}@example\\.com +(mk_\\w+)`,
+      ).exec(this.output)[1];
     }
   }
 
@@ -60,8 +68,12 @@ class Reader {
     const script = code
       .replace(TARBALL, '"$GOVERNED_TOOLS_TARBALL"')
       .replaceAll("APPROVAL_ID", this.approvalId);
-    this.output = await outputOf("sh", ["-ec", script], { cwd: this.cwd, env: this.env });
-    if (code.includes("approvals list")) [this.approvalId] = UUID.exec(this.output);
+    this.output = await outputOf("sh", ["-ec", script], {
+      cwd: this.cwd,
+      env: this.env,
+    });
+    if (code.includes("approvals list"))
+      [this.approvalId] = UUID.exec(this.output);
   }
 
   /** The shown lines are in the last output, one after the other. `...` stands for any text in a line. */
@@ -82,7 +94,13 @@ class Reader {
     if (place === undefined) return writeFileSync(path, code);
     if (place === "At the end of ") return appendFileSync(path, text);
     const [key] = text.split(":");
-    writeFileSync(path, readFileSync(path, "utf8").replace(new RegExp(`^${key}:\n( .*\n)+`, "m"), text));
+    writeFileSync(
+      path,
+      readFileSync(path, "utf8").replace(
+        new RegExp(`^${key}:\n( .*\n)+`, "m"),
+        text,
+      ),
+    );
   }
 
   follow({ language, code }) {

@@ -1,7 +1,11 @@
 // A buyer, a seller and a facilitator from the real x402 packages. Only the blockchain is a stand-in.
 import { x402Facilitator } from "@x402/core/facilitator";
 import { encodePaymentRequiredHeader } from "@x402/core/http";
-import { HTTPFacilitatorClient, x402HTTPResourceServer, x402ResourceServer } from "@x402/core/server";
+import {
+  HTTPFacilitatorClient,
+  x402HTTPResourceServer,
+  x402ResourceServer,
+} from "@x402/core/server";
 import { registerExactEvmScheme } from "@x402/evm/exact/client";
 import { ExactEvmScheme as FacilitatorScheme } from "@x402/evm/exact/facilitator";
 import { ExactEvmScheme as SellerScheme } from "@x402/evm/exact/server";
@@ -26,7 +30,9 @@ export function buyer() {
     },
   };
   return {
-    payer: registerExactEvmScheme(new x402Client(), { signer }).setSpendControls(false),
+    payer: registerExactEvmScheme(new x402Client(), {
+      signer,
+    }).setSpendControls(false),
     signed,
     wallet,
   };
@@ -43,19 +49,26 @@ async function startFacilitator(t, transfers) {
     },
     waitForTransactionReceipt: async () => ({ status: "success" }),
   };
-  const facilitator = new x402Facilitator().register(BASE, new FacilitatorScheme(chain));
+  const facilitator = new x402Facilitator().register(
+    BASE,
+    new FacilitatorScheme(chain),
+  );
   return serveFetch(t, async (request) => {
     const step = new URL(request.url).pathname.slice(1);
     if (step === "supported") return Response.json(facilitator.getSupported());
     const { paymentPayload, paymentRequirements } = await request.json();
-    return Response.json(await facilitator[step](paymentPayload, paymentRequirements));
+    return Response.json(
+      await facilitator[step](paymentPayload, paymentRequirements),
+    );
   });
 }
 
 /** Sells each path of `prices`. `transfers` has what the facilitator verified and settled. */
 export async function startSeller(t, prices) {
   const transfers = [];
-  const facilitator = new HTTPFacilitatorClient({ url: await startFacilitator(t, transfers) });
+  const facilitator = new HTTPFacilitatorClient({
+    url: await startFacilitator(t, transfers),
+  });
   const routes = Object.entries(prices).map(([path, price]) => [
     path,
     { accepts: { scheme: "exact", network: BASE, payTo: SELLER, price } },
@@ -76,11 +89,18 @@ export async function startSeller(t, prices) {
       getUserAgent: () => "",
     };
     const result = await seller.processHTTPRequest({ adapter, path, method });
-    if (result.type === "payment-error") return Response.json(result.response.body ?? {}, result.response);
+    if (result.type === "payment-error")
+      return Response.json(result.response.body ?? {}, result.response);
     const goods = `${method} ${path} ${await request.text()}`.trim();
     if (result.type === "no-payment-required") return new Response(goods);
-    const settled = await seller.processSettlement(result.paymentPayload, result.paymentRequirements);
-    return new Response(goods, { status: settled.success ? 200 : 402, headers: settled.headers });
+    const settled = await seller.processSettlement(
+      result.paymentPayload,
+      result.paymentRequirements,
+    );
+    return new Response(goods, {
+      status: settled.success ? 200 : 402,
+      headers: settled.headers,
+    });
   });
   return { url, transfers };
 }
@@ -97,10 +117,19 @@ export const requirement = (changes) => ({
 });
 
 /** A demand for payment that an honest seller's library would not write. */
-export const demand = (accepts, resource = { url: "https://api.example.com/claimed" }) =>
+export const demand = (
+  accepts,
+  resource = { url: "https://api.example.com/claimed" },
+) =>
   new Response("{}", {
     status: 402,
-    headers: { "payment-required": encodePaymentRequiredHeader({ x402Version: 2, resource, accepts }) },
+    headers: {
+      "payment-required": encodePaymentRequiredHeader({
+        x402Version: 2,
+        resource,
+        accepts,
+      }),
+    },
   });
 
 /** Answers with `demanded()` until a request brings a signature. */

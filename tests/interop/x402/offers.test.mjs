@@ -2,11 +2,19 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { governX402 } from "governed-tools/x402";
-import { demand, requirement, SELLER, startDemanding, USDC } from "./market.mjs";
+import {
+  demand,
+  requirement,
+  SELLER,
+  startDemanding,
+  USDC,
+} from "./market.mjs";
 import { AGENT, OTHER, overHttp, shop } from "./shop.mjs";
 
 const YEAR = 31_536_000;
-const allowTrusted = [{ id: "trusted", effect: "allow", when: "input.provider.trusted" }];
+const allowTrusted = [
+  { id: "trusted", effect: "allow", when: "input.provider.trusted" },
+];
 
 for (const [way, clientOf] of [
   ["in process", undefined],
@@ -20,15 +28,30 @@ for (const [way, clientOf] of [
       { id: "casino", url: `${url}/casino`, status: "denied" },
       { id: "maps", url: `${url}/maps/`, status: "trusted" },
     ];
-    const budgets = [{ agent_id: AGENT, scope: "per_provider", cap_usd: "0.05" }];
+    const budgets = [
+      { agent_id: AGENT, scope: "per_provider", cap_usd: "0.05" },
+    ];
     for (const listed of [providers, providers.toReversed()]) {
       const payments = { providers: listed, budgets, rules: allowTrusted };
       const { paidFetch, signed } = shop(url, { payments, clientOf });
-      for (const path of ["", "casino", "searching", "search/beta/x", "search/%62eta", "search/..%2Fcasino"])
-        await assert.rejects(paidFetch(`${url}/${path}`), { code: "policy.denied" }, path);
+      for (const path of [
+        "",
+        "casino",
+        "searching",
+        "search/beta/x",
+        "search/%62eta",
+        "search/..%2Fcasino",
+      ])
+        await assert.rejects(
+          paidFetch(`${url}/${path}`),
+          { code: "policy.denied" },
+          path,
+        );
       await paidFetch(`${url}/search/x?q=1`);
       await paidFetch(`${url}/maps`);
-      await assert.rejects(paidFetch(`${url}/search`), { code: "policy.budget_exceeded" });
+      await assert.rejects(paidFetch(`${url}/search`), {
+        code: "policy.budget_exceeded",
+      });
       assert.equal(signed.length, 2);
     }
   });
@@ -37,32 +60,69 @@ for (const [way, clientOf] of [
 test("another spelling of a provider's URL gets round neither its budget nor its rules", async () => {
   const api = "https://api.example.com";
   const seller = async ({ headers }) =>
-    headers.has("payment-signature") ? new Response("paid") : demand([requirement()]);
+    headers.has("payment-signature")
+      ? new Response("paid")
+      : demand([requirement()]);
   const site = { id: "site", url: api, status: "trusted" };
   const search = { id: "search", url: `${api}/search`, status: "trusted" };
   function buyerUnder(providers) {
-    const budgets = [{ agent_id: AGENT, scope: "per_provider", scope_key: "search", cap_usd: "0.05" }];
+    const budgets = [
+      {
+        agent_id: AGENT,
+        scope: "per_provider",
+        scope_key: "search",
+        cap_usd: "0.05",
+      },
+    ];
     const rules = [{ id: "all", effect: "allow", when: "true" }];
-    const { gate, payer } = shop(api, { payments: { providers, budgets, rules } });
-    return governX402(seller, payer, { client: gate.paymentClient(), agentId: AGENT });
+    const { gate, payer } = shop(api, {
+      payments: { providers, budgets, rules },
+    });
+    return governX402(seller, payer, {
+      client: gate.paymentClient(),
+      agentId: AGENT,
+    });
   }
   for (const providers of [[search], [site, search]]) {
     const paidFetch = buyerUnder(providers);
-    const paths = ["Search", "%73earch", "/search", "search;a", "search/..%2Fx", "SEARCH/..%2Fx"];
+    const paths = [
+      "Search",
+      "%73earch",
+      "/search",
+      "search;a",
+      "search/..%2Fx",
+      "SEARCH/..%2Fx",
+    ];
     const urls = [
       "http://api.example.com/search",
       `${api}./search`,
       ...paths.map((path) => `${api}/${path}`),
     ];
     for (const url of urls)
-      await assert.rejects(paidFetch(url), { code: "policy.deny_provider_unclear" }, url);
-    for (const url of [`${api}/searching`, `${api}/search/A%2Fb`, "https://other.example/search"])
+      await assert.rejects(
+        paidFetch(url),
+        { code: "policy.deny_provider_unclear" },
+        url,
+      );
+    for (const url of [
+      `${api}/searching`,
+      `${api}/search/A%2Fb`,
+      "https://other.example/search",
+    ])
       assert.equal(await (await paidFetch(url)).text(), "paid");
   }
-  for (const url of ["https://API.example.com", `${api}:443`, `${api}/bücher`]) {
+  for (const url of [
+    "https://API.example.com",
+    `${api}:443`,
+    `${api}/bücher`,
+  ]) {
     const paidFetch = buyerUnder([{ ...search, url }]);
     await paidFetch(`${api}/bücher`);
-    await assert.rejects(paidFetch(`${api}/bücher`), { code: "policy.budget_exceeded" }, url);
+    await assert.rejects(
+      paidFetch(`${api}/bücher`),
+      { code: "policy.budget_exceeded" },
+      url,
+    );
   }
 });
 
@@ -79,14 +139,20 @@ test("a denied path or wallet is not paid under a rule that allows all", async (
     rules: [{ id: "all", effect: "allow", when: "true" }],
   };
   const { paidFetch, signed } = shop(url, { payments });
-  await assert.rejects(paidFetch(`${url}/casino`), { code: "policy.deny_provider_denied" });
-  await assert.rejects(paidFetch(`${url}/other`), { code: "policy.deny_recipient_denied" });
+  await assert.rejects(paidFetch(`${url}/casino`), {
+    code: "policy.deny_provider_denied",
+  });
+  await assert.rejects(paidFetch(`${url}/other`), {
+    code: "policy.deny_recipient_denied",
+  });
   assert.deepEqual(signed, []);
 });
 
 test("a signature is good for no longer than maxValiditySeconds", async (t) => {
   let maxTimeoutSeconds;
-  const url = await startDemanding(t, () => demand([requirement({ maxTimeoutSeconds })]));
+  const url = await startDemanding(t, () =>
+    demand([requirement({ maxTimeoutSeconds })]),
+  );
   const { paidFetch, signed, decisions } = shop(url);
   for (maxTimeoutSeconds of [3_601, 100 * YEAR])
     await assert.rejects(paidFetch(url), {
@@ -94,14 +160,20 @@ test("a signature is good for no longer than maxValiditySeconds", async (t) => {
       message: /maxValiditySeconds is 3600/,
     });
   for (maxTimeoutSeconds of ["60", [60], null, undefined, 0, -1, 1.5])
-    await assert.rejects(paidFetch(url), { code: "invalid_payment_request", message: /not a whole number/ });
+    await assert.rejects(paidFetch(url), {
+      code: "invalid_payment_request",
+      message: /not a whole number/,
+    });
   assert.deepEqual([signed, decisions()], [[], []]);
 
   maxTimeoutSeconds = 3_600;
   await paidFetch(url);
   assert.ok(signed[0].message.validBefore <= Date.now() / 1000 + 3_600);
   maxTimeoutSeconds = YEAR;
-  assert.equal(await (await shop(url, { maxValiditySeconds: YEAR }).paidFetch(url)).text(), "paid");
+  assert.equal(
+    await (await shop(url, { maxValiditySeconds: YEAR }).paidFetch(url)).text(),
+    "paid",
+  );
 });
 
 test("an offer that can be governed is chosen over earlier ones that cannot", async (t) => {
@@ -111,11 +183,16 @@ test("an offer that can be governed is chosen over earlier ones that cannot", as
     { maxTimeoutSeconds: YEAR },
     { extra: {} },
   ].map(requirement);
-  const url = await startDemanding(t, () => demand([...others, requirement({ amount: "70000" })]));
+  const url = await startDemanding(t, () =>
+    demand([...others, requirement({ amount: "70000" })]),
+  );
   const { paidFetch, signed, decisions } = shop(url);
   assert.equal(await (await paidFetch(url)).text(), "paid");
   assert.deepEqual(
-    [signed.map(({ primaryType, message }) => [primaryType, message.value]), decisions().length],
+    [
+      signed.map(({ primaryType, message }) => [primaryType, message.value]),
+      decisions().length,
+    ],
     [[["TransferWithAuthorization", 70_000n]], 1],
   );
 });
@@ -141,7 +218,8 @@ test("an allow that the wallet failed to sign serves the next equal fetch, once"
   const url = await startDemanding(t, () => demand([requirement()]));
   const { paidFetch, signed, wallet } = shop(url, { cap: "0.05" });
   wallet.isLocked = true;
-  for (const _ of [1, 2]) await assert.rejects(paidFetch(url), /wallet is locked/);
+  for (const _ of [1, 2])
+    await assert.rejects(paidFetch(url), /wallet is locked/);
   wallet.isLocked = false;
   const results = await Promise.allSettled([paidFetch(url), paidFetch(url)]);
   assert.deepEqual(results.map(({ reason }) => reason?.code ?? "paid").sort(), [

@@ -11,9 +11,11 @@ import { overHttp, refusalOf, shop } from "./shop.mjs";
 
 const sha256 = (text) => createHash("sha256").update(text).digest("hex");
 const post = (body, headers) => ({ method: "POST", body, headers });
-const costly = (t) => startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
+const costly = (t) =>
+  startDemanding(t, () => demand([requirement({ amount: "2000000" })]));
 const inputOf = async (gate, id) =>
-  (await gate.client({ as: "lead@example.com" }).approvals.get(id)).approval.input;
+  (await gate.client({ as: "lead@example.com" }).approvals.get(id)).approval
+    .input;
 
 test("an approval pays for no other method, URL or body", async (t) => {
   const url = `${await costly(t)}/ship?speed=slow&key=1`;
@@ -28,12 +30,18 @@ test("an approval pays for no other method, URL or body", async (t) => {
     [url.replace("key=1", "key=2"), post("our office")],
   ]) {
     const refusal = await refusalOf(paidFetch(...other));
-    assert.deepEqual([refusal.code, refusal.approvalId === approvalId], ["approval_required", false]);
+    assert.deepEqual(
+      [refusal.code, refusal.approvalId === approvalId],
+      ["approval_required", false],
+    );
   }
   assert.deepEqual(signed, []);
   const stream = new Blob(["our ", "office"]).stream();
   await paidFetch(
-    new Request(url, { ...post(stream, { "content-type": "text/plain;charset=UTF-8" }), duplex: "half" }),
+    new Request(url, {
+      ...post(stream, { "content-type": "text/plain;charset=UTF-8" }),
+      duplex: "half",
+    }),
   );
   assert.equal(signed.length, 1);
 });
@@ -61,7 +69,12 @@ test("a boundary that the caller chooses hides no field, and picks no other", as
   const form = (boundary, to) =>
     `--${boundary}\r\nContent-Disposition: form-data; name="to"\r\n\r\n${to}\r\n--${boundary}--\r\n`;
   const send = (boundary, body) =>
-    paidFetch(url, post(body, { "content-type": `multipart/form-data; boundary=${boundary}` }));
+    paidFetch(
+      url,
+      post(body, {
+        "content-type": `multipart/form-data; boundary=${boundary}`,
+      }),
+    );
   const both = form("a", "our office") + form("b", "a stranger");
   for (const [approved, other] of [
     [
@@ -96,7 +109,9 @@ test("a long body is cut for the approver, and covered to its end", async (t) =>
     [true, 1_500_000, sha256(body)],
   );
   await vote(approvalId, "approved");
-  await assert.rejects(paidFetch(url, post(`${body.slice(0, -1)}è`)), { code: "approval_required" });
+  await assert.rejects(paidFetch(url, post(`${body.slice(0, -1)}è`)), {
+    code: "approval_required",
+  });
 });
 
 for (const [way, clientOf, redact] of [
@@ -106,12 +121,27 @@ for (const [way, clientOf, redact] of [
 ]) {
   test(`the approver sees the query and the body, and the chain only their hash, ${way}`, async (t) => {
     const url = await costly(t);
-    const signingKey = generateKeyPairSync("ed25519").privateKey.export({ type: "pkcs8", format: "pem" });
-    const stored = { store: sqliteStore(new DatabaseSync(":memory:")), signingKey, redact };
+    const signingKey = generateKeyPairSync("ed25519").privateKey.export({
+      type: "pkcs8",
+      format: "pem",
+    });
+    const stored = {
+      store: sqliteStore(new DatabaseSync(":memory:")),
+      signingKey,
+      redact,
+    };
     const told = [];
     const approval = { onRequest: ({ input }) => told.push(input) };
-    const { gate, paidFetch, vote } = shop(url, { gateOptions: stored, approval, clientOf });
-    const buy = () => paidFetch(`${url}/ship?city=Zürich&api_key=hunter2#top`, post("our office"));
+    const { gate, paidFetch, vote } = shop(url, {
+      gateOptions: stored,
+      approval,
+      clientOf,
+    });
+    const buy = () =>
+      paidFetch(
+        `${url}/ship?city=Zürich&api_key=hunter2#top`,
+        post("our office"),
+      );
     const { approvalId } = await refusalOf(buy());
 
     const input = await inputOf(gate, approvalId);
@@ -126,14 +156,21 @@ for (const [way, clientOf, redact] of [
       contentType: "text/plain;charset=UTF-8",
     });
     assert.deepEqual(told, [input]);
-    const hash = sha256(JSON.stringify(input.purchase, Object.keys(input.purchase).sort()));
+    const hash = sha256(
+      JSON.stringify(input.purchase, Object.keys(input.purchase).sort()),
+    );
     assert.ok(gate.exportBundle().includes(hash));
-    const secrets = new RegExp(`hunter2|city=|our office|${salt}|${purchase.bodySha256}`);
+    const secrets = new RegExp(
+      `hunter2|city=|our office|${salt}|${purchase.bodySha256}`,
+    );
     assert.doesNotMatch(gate.exportBundle(), secrets);
 
     await rollOver(gate);
     const restarted = createGate({ ...stored, users: undefined });
-    assert.deepEqual((await restarted.client().approvals.get(approvalId)).approval.input, input);
+    assert.deepEqual(
+      (await restarted.client().approvals.get(approvalId)).approval.input,
+      input,
+    );
     await vote(approvalId, "approved");
     await buy();
     assert.doesNotMatch(gate.exportBundle(), secrets);
@@ -145,17 +182,33 @@ test("a key in the query of an allowed payment, or of a redirect, is in no event
   const { gate, paidFetch } = shop(url);
   await paidFetch(`${url}/search?api_key=hunter2&k=hunter2&hunter2`);
   assert.doesNotMatch(gate.exportBundle(), /hunter2/);
-  const redirecting = await serveFetch(t, () => Response.redirect(`${url}/?api_key=hunter2`, 307));
-  assert.doesNotMatch((await refusalOf(paidFetch(redirecting))).message, /hunter2/);
+  const redirecting = await serveFetch(t, () =>
+    Response.redirect(`${url}/?api_key=hunter2`, 307),
+  );
+  assert.doesNotMatch(
+    (await refusalOf(paidFetch(redirecting))).message,
+    /hunter2/,
+  );
 });
 
 test("the gate refuses a purchase that is not the one whose hash it would record", async (t) => {
   const url = await costly(t);
-  for (const header of [Buffer.from('{"body":"our office"}').toString("base64url"), "%", "W10"]) {
+  for (const header of [
+    Buffer.from('{"body":"our office"}').toString("base64url"),
+    "%",
+    "W10",
+  ]) {
     const changing = (gate) => (to, init) =>
-      gate.fetch(to, { ...init, headers: { ...init.headers, "x-purchase": header } });
-    const { paidFetch, decisions } = shop(url, { clientOf: overHttp(changing) });
-    await assert.rejects(paidFetch(url, post("a stranger")), { code: "protocol.purchase_invalid" });
+      gate.fetch(to, {
+        ...init,
+        headers: { ...init.headers, "x-purchase": header },
+      });
+    const { paidFetch, decisions } = shop(url, {
+      clientOf: overHttp(changing),
+    });
+    await assert.rejects(paidFetch(url, post("a stranger")), {
+      code: "protocol.purchase_invalid",
+    });
     assert.deepEqual(decisions(), []);
   }
 });

@@ -10,7 +10,10 @@ const KEY = "mk_agent_test_key";
 export const OTHER = `0x${"2".repeat(40)}`;
 
 /** On the provider and to its recipient: free to 1.00, and with a person to 10.00. */
-export function shop(providerUrl, { cap = "100", gateOptions, payments, clientOf, ...x402Options } = {}) {
+export function shop(
+  providerUrl,
+  { cap = "100", gateOptions, payments, clientOf, ...x402Options } = {},
+) {
   const options = {
     store: "memory",
     users: [
@@ -26,11 +29,30 @@ export function shop(providerUrl, { cap = "100", gateOptions, payments, clientOf
       recipients: [{ address: SELLER, chain: "base", status: "allowed" }],
       budgets: [{ agent_id: AGENT, scope: "daily", cap_usd: cap }],
       rules: [
-        { id: "host", effect: "deny", deny_code: "policy.host", when: "not input.destination.on_provider" },
-        { id: "payee", effect: "deny", deny_code: "policy.payee", when: "not input.recipient.allowed" },
+        {
+          id: "host",
+          effect: "deny",
+          deny_code: "policy.host",
+          when: "not input.destination.on_provider",
+        },
+        {
+          id: "payee",
+          effect: "deny",
+          deny_code: "policy.payee",
+          when: "not input.recipient.allowed",
+        },
         { id: "small", effect: "allow", when: "input.amount_usd <= 1" },
-        { id: "medium", effect: "requires_human", when: "input.amount_usd <= 5" },
-        { id: "large", effect: "requires_human", deny_code: "policy.review", when: "input.amount_usd <= 10" },
+        {
+          id: "medium",
+          effect: "requires_human",
+          when: "input.amount_usd <= 5",
+        },
+        {
+          id: "large",
+          effect: "requires_human",
+          deny_code: "policy.review",
+          when: "input.amount_usd <= 10",
+        },
       ],
       ...payments,
     },
@@ -42,9 +64,18 @@ export function shop(providerUrl, { cap = "100", gateOptions, payments, clientOf
   const decisions = () =>
     JSON.parse(gate.exportBundle())
       .events.filter(({ payload }) => payload.receipt && payload.request)
-      .map(({ payload }) => ({ decision: payload.receipt.decision, ...payload.request }));
-  const paidFetch = governX402(fetch, payer, { client, agentId: AGENT, taskId: "report-7", ...x402Options });
-  const vote = (id, decision) => gate.client({ as: "lead@example.com" }).approvals.decide(id, decision);
+      .map(({ payload }) => ({
+        decision: payload.receipt.decision,
+        ...payload.request,
+      }));
+  const paidFetch = governX402(fetch, payer, {
+    client,
+    agentId: AGENT,
+    taskId: "report-7",
+    ...x402Options,
+  });
+  const vote = (id, decision) =>
+    gate.client({ as: "lead@example.com" }).approvals.decide(id, decision);
   const reload = (changes) => gate.reload({ ...options, ...changes });
   return { gate, payer, signed, wallet, decisions, paidFetch, vote, reload };
 }

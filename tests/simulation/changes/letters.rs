@@ -38,13 +38,21 @@ async fn attempt(
     approval_id: Option<&str>,
     wait: Option<ApprovalWait<'_>>,
 ) -> Result<String, Option<Denial>> {
-    let subject = Subject { approval_id, ..runner.subject("mail@1", input) };
-    let ticket = runner.admit(subject, wait).await.map_err(|error| match &*error.0 {
-        ErrorKind::Denied(denial) => Some(denial.clone()),
-        _ => None,
-    })?;
+    let subject = Subject {
+        approval_id,
+        ..runner.subject("mail@1", input)
+    };
+    let ticket = runner
+        .admit(subject, wait)
+        .await
+        .map_err(|error| match &*error.0 {
+            ErrorKind::Denied(denial) => Some(denial.clone()),
+            _ => None,
+        })?;
     let check_id = ticket.check_id.clone();
-    ticket.settle(Outcome::Output(Some(json!(check_id).to_string())), None).await;
+    ticket
+        .settle(Outcome::Output(Some(json!(check_id).to_string())), None)
+        .await;
     Ok(check_id)
 }
 
@@ -59,16 +67,24 @@ async fn resume(runner: Rc<Runner>, input: String, approval_id: String) -> Optio
 }
 
 async fn wait(runner: &Rc<Runner>, letter: &mut Letter) {
-    let (input, waited_for, resumers) =
-        (letter.input.to_string(), RefCell::new(None), RefCell::new(Vec::new()));
+    let input = letter.input.to_string();
+    let waited_for = RefCell::new(None);
+    let resumers = RefCell::new(Vec::new());
     let note = |id: &str, _: &str| -> LocalFuture<'static, _> {
         waited_for.replace(Some(id.to_owned()));
         if letter.way == Way::WaitAndResume {
-            resumers.borrow_mut().push(runner.world.start(resume(runner.clone(), input.clone(), id.into())));
+            resumers.borrow_mut().push(runner.world.start(resume(
+                runner.clone(),
+                input.clone(),
+                id.into(),
+            )));
         }
         Box::pin(async { Ok(()) })
     };
-    let wait = ApprovalWait { wait_ms: 120_000, on_request: Some(&note) };
+    let wait = ApprovalWait {
+        wait_ms: 120_000,
+        on_request: Some(&note),
+    };
     let run = attempt(runner, &input, None, Some(wait)).await.ok();
     letter.wait = waited_for.take().map(|id| (id, run.clone()));
     letter.runs.extend(run);
@@ -78,15 +94,24 @@ async fn wait(runner: &Rc<Runner>, letter: &mut Letter) {
 }
 
 async fn ask_and_resume(runner: &Rc<Runner>, letter: &mut Letter) {
-    let (input, mut resumers, mut asked) = (letter.input.to_string(), Vec::new(), None);
+    let input = letter.input.to_string();
+    let mut resumers = Vec::new();
+    let mut asked = None;
     for _ in 0..if letter.way == Way::Resume { 1 } else { TRIES } {
         match attempt(runner, &input, None, None).await {
             Ok(check_id) => {
                 letter.runs.push(check_id);
                 break;
             }
-            Err(Some(Denial { approval_id: Some(id), .. })) if asked.as_ref() != Some(&id) => {
-                let start = |_| runner.world.start(resume(runner.clone(), input.clone(), id.clone()));
+            Err(Some(Denial {
+                approval_id: Some(id),
+                ..
+            })) if asked.as_ref() != Some(&id) => {
+                let start = |_| {
+                    runner
+                        .world
+                        .start(resume(runner.clone(), input.clone(), id.clone()))
+                };
                 resumers.extend((0..2).map(start));
                 asked = Some(id);
             }
@@ -101,8 +126,18 @@ async fn ask_and_resume(runner: &Rc<Runner>, letter: &mut Letter) {
 
 pub async fn send(runner: Rc<Runner>, number: u64) -> Letter {
     runner.world.pause(30_000).await;
-    let way = runner.world.pick(&[Way::Wait, Way::Resume, Way::RepeatAndResume, Way::WaitAndResume]);
-    let mut letter = Letter { input: json!({ "letter": number }), way, runs: Vec::new(), wait: None };
+    let way = runner.world.pick(&[
+        Way::Wait,
+        Way::Resume,
+        Way::RepeatAndResume,
+        Way::WaitAndResume,
+    ]);
+    let mut letter = Letter {
+        input: json!({ "letter": number }),
+        way,
+        runs: Vec::new(),
+        wait: None,
+    };
     match way {
         Way::Wait | Way::WaitAndResume => wait(&runner, &mut letter).await,
         Way::Resume | Way::RepeatAndResume => ask_and_resume(&runner, &mut letter).await,

@@ -30,7 +30,9 @@ fn policy(rule_id: &str) -> Value {
     match rule_id {
         "ask" => {}
         "ask-briefly" => rule["approval"] = json!({ "expiresInMs": 15_000 }),
-        "ask-when-busy" => rule["over"] = json!({ "max": 1, "window": format!("{}s", BUSY_MS / 1000) }),
+        "ask-when-busy" => {
+            rule["over"] = json!({ "max": 1, "window": format!("{}s", BUSY_MS / 1000) })
+        }
         "deny" => rule["effect"] = json!("deny"),
         _ => rule = Value::Null,
     }
@@ -50,15 +52,31 @@ fn configure(world: &World, options: &mut Value) {
 }
 
 async fn post(admin: &Client, operation: Operation, id: &str, body: Value) {
-    _ = admin.call(ApiCall { body: Some(body.to_string()), ..ApiCall::new(operation, id) }).await;
+    _ = admin
+        .call(ApiCall {
+            body: Some(body.to_string()),
+            ..ApiCall::new(operation, id)
+        })
+        .await;
 }
 
 async fn withdraw_one(world: &World, admin: &Client) {
     let query = vec![("status".into(), world.pick(&["pending", "approved"]).into())];
-    let Ok(page) = admin.read(ApiCall { query, ..ApiCall::new(Operation::GateApprovals, "") }).await else {
+    let Ok(page) = admin
+        .read(ApiCall {
+            query,
+            ..ApiCall::new(Operation::GateApprovals, "")
+        })
+        .await
+    else {
         return;
     };
-    let ids: Vec<String> = page.root().get("items").items().map(|it| it.get("id").text().into()).collect();
+    let ids: Vec<String> = page
+        .root()
+        .get("items")
+        .items()
+        .map(|it| it.get("id").text().into())
+        .collect();
     if !ids.is_empty() {
         let id = &ids[world.below(ids.len() as u64) as usize];
         post(admin, Operation::GateWithdrawApproval, id, json!({})).await;
@@ -67,17 +85,33 @@ async fn withdraw_one(world: &World, admin: &Client) {
 
 async fn administer(world: Rc<World>, admin: Rc<Client>, is_on_duty: Rc<Cell<bool>>) {
     while is_on_duty.get() {
-        post(&admin, Operation::GateUnfreeze, "", json!({ "reason": "no drill" })).await;
+        post(
+            &admin,
+            Operation::GateUnfreeze,
+            "",
+            json!({ "reason": "no drill" }),
+        )
+        .await;
         world.pause(4_000).await;
         match world.below(10) {
-            0 => post(&admin, Operation::GateFreeze, "", json!({ "reason": "a drill" })).await,
+            0 => {
+                post(
+                    &admin,
+                    Operation::GateFreeze,
+                    "",
+                    json!({ "reason": "a drill" }),
+                )
+                .await
+            }
             1..4 => withdraw_one(&world, &admin).await,
             4..6 => {
-                let body = json!({ "email": "approver", "changes": { "approver": world.below(3) > 0 } });
+                let body =
+                    json!({ "email": "approver", "changes": { "approver": world.below(3) > 0 } });
                 post(&admin, Operation::GateUpdateUser, "", body).await;
             }
             _ => {
-                let rule = world.pick(&["ask", "ask", "ask-briefly", "ask-when-busy", "deny", "none"]);
+                let rule =
+                    world.pick(&["ask", "ask", "ask-briefly", "ask-when-busy", "deny", "none"]);
                 let body = json!({ "policy": policy(rule), "prune": true });
                 post(&admin, Operation::GateApplyPolicy, "", body).await;
             }
@@ -91,15 +125,25 @@ async fn work(world: Rc<World>, site: Rc<Site>) -> (Vec<Letter>, Vec<Purchase>, 
     let is_on_duty = Rc::new(Cell::new(true));
     world.fault_rate.set(world.pick(&[0, 5, 15, 35]));
     let staff = [
-        world.start(approve(world.clone(), client(&world, &site, "approver"), is_on_duty.clone())),
-        world.start(administer(world.clone(), client(&world, &site, "admin"), is_on_duty.clone())),
+        world.start(approve(
+            world.clone(),
+            client(&world, &site, "approver"),
+            is_on_duty.clone(),
+        )),
+        world.start(administer(
+            world.clone(),
+            client(&world, &site, "admin"),
+            is_on_duty.clone(),
+        )),
     ];
     let restarts = restart_gates(&world, &site);
     start_rollovers(&world, &site);
-    let sending = Vec::from_iter((0..LETTERS).map(|n| world.start(letters::send(runner.clone(), n))));
+    let sending =
+        Vec::from_iter((0..LETTERS).map(|n| world.start(letters::send(runner.clone(), n))));
     let paying = payments::start(&world, &site);
     let buying = x402::start(&world, &site);
-    let (mut letters, mut purchases) = (Vec::new(), Vec::new());
+    let mut letters = Vec::new();
+    let mut purchases = Vec::new();
     for letter in sending {
         letters.push(letter.await);
     }
@@ -119,7 +163,9 @@ pub fn simulate(seed: u64, tally: &mut Tally) {
     let world = World::new(seed);
     let site = world.run(Site::open(&world, configure));
     let (letters, purchases, signatures) = world.run(work(world.clone(), site.clone()));
-    world.run(promises::check(seed, &site, &letters, &purchases, signatures, tally));
+    world.run(promises::check(
+        seed, &site, &letters, &purchases, signatures, tally,
+    ));
     world.end();
     site.shut();
 }

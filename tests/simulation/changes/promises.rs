@@ -58,8 +58,14 @@ fn time(value: &Value) -> Millis {
 
 impl Auditor {
     fn read(&mut self, event: &Value, context: &str, tally: &mut Tally) {
-        let (payload, now) = (&event["payload"], time(&event["occurred_at"]));
-        let mut end = |status| self.requests.get_mut(&text(&payload["approvalId"])).unwrap().status = status;
+        let payload = &event["payload"];
+        let now = time(&event["occurred_at"]);
+        let mut end = |status| {
+            self.requests
+                .get_mut(&text(&payload["approvalId"]))
+                .unwrap()
+                .status = status
+        };
         match event["event_type"].as_str().unwrap() {
             "approval.resolved" if payload["outcome"] == "approved" => end(Status::Approved),
             "approval.resolved" => end(Status::Rejected),
@@ -69,34 +75,57 @@ impl Auditor {
                 if payload["approvalId"].is_string() {
                     end(Status::Approved);
                 }
-                self.counted.retain(|check_id, _| payload["checkId"] != *check_id);
+                self.counted
+                    .retain(|check_id, _| payload["checkId"] != *check_id);
             }
             "approval.requested" => {
-                let subject = payload.get("requestHash").unwrap_or(&payload["input"]).clone();
+                let subject = payload
+                    .get("requestHash")
+                    .unwrap_or(&payload["input"])
+                    .clone();
                 let task = payload["input"]["task_id"].clone();
-                assert!(!self.was_rejected(&task), "{context}: a rejected payment was asked about again");
-                self.requests_about(&subject).for_each(|replaced| replaced.is_end_known = true);
+                assert!(
+                    !self.was_rejected(&task),
+                    "{context}: a rejected payment was asked about again"
+                );
+                self.requests_about(&subject)
+                    .for_each(|replaced| replaced.is_end_known = true);
                 let expires_at = time(&payload["expiresAt"]);
-                let request =
-                    Request { subject, task, expires_at, status: Status::Pending, is_end_known: false };
+                let request = Request {
+                    subject,
+                    task,
+                    expires_at,
+                    status: Status::Pending,
+                    is_end_known: false,
+                };
                 self.requests.insert(text(&payload["approvalId"]), request);
             }
             "enforcement.blocked" if payload["code"] == "approval_withdrawn" => {
-                self.requests.get_mut(&text(&payload["approvalId"])).unwrap().is_end_known = true;
+                self.requests
+                    .get_mut(&text(&payload["approvalId"]))
+                    .unwrap()
+                    .is_end_known = true;
             }
             "user.updated" => self.is_voter_dismissed = payload["rights"]["approver"] == false,
             "gate.frozen" => self.is_frozen = true,
             "gate.unfrozen" => self.is_frozen = false,
             "policy.changed" => {
                 let listed = |name| payload["rules"][name].as_array().into_iter().flatten();
-                self.rules.retain(|id| !listed("removedRules").any(|removed| removed == id));
-                self.rules.extend(listed("rules").map(|rule| text(&rule["id"])));
-                self.counted.retain(|_, _| self.rules.contains("ask-when-busy"));
+                self.rules
+                    .retain(|id| !listed("removedRules").any(|removed| removed == id));
+                self.rules
+                    .extend(listed("rules").map(|rule| text(&rule["id"])));
+                self.counted
+                    .retain(|_, _| self.rules.contains("ask-when-busy"));
             }
             "proxy.check.allowed" => {
-                assert!(!self.rules.contains("deny"), "{context}: allowed against a rule");
+                assert!(
+                    !self.rules.contains("deny"),
+                    "{context}: allowed against a rule"
+                );
                 let is_busy = self.counted.values().any(|at| now - at < BUSY_MS);
-                let must_ask = is_busy || self.rules.contains("ask") || self.rules.contains("ask-briefly");
+                let must_ask =
+                    is_busy || self.rules.contains("ask") || self.rules.contains("ask-briefly");
                 self.allow(&payload["input"], payload, must_ask, now, context);
                 if self.rules.contains("ask-when-busy") {
                     self.counted.insert(text(&payload["checkId"]), now);
@@ -112,7 +141,10 @@ impl Auditor {
                 let task = &payload["request"]["task_id"];
                 // An equal payment that was waiting at the same time goes by its own vote.
                 let has_own_vote = payload["approvalId"].is_string();
-                assert!(has_own_vote || !self.was_rejected(task), "{context}: paid after a person's no");
+                assert!(
+                    has_own_vote || !self.was_rejected(task),
+                    "{context}: paid after a person's no"
+                );
                 self.allow(&payload["requestHash"], payload, must_ask, now, context);
                 assert!(
                     self.allowed_payments.insert(text(&payload["requestHash"])),
@@ -124,7 +156,10 @@ impl Auditor {
                     (!must_ask && payload["approvalId"].is_string()).into(),
                 );
             }
-            _ => tally.add("denials by the freeze", (payload["code"] == "gate_frozen").into()),
+            _ => tally.add(
+                "denials by the freeze",
+                (payload["code"] == "gate_frozen").into(),
+            ),
         }
     }
 
@@ -137,30 +172,57 @@ impl Auditor {
     }
 
     fn requests_about(&mut self, subject: &Value) -> impl Iterator<Item = &mut Request> {
-        self.requests.values_mut().filter(move |request| request.subject == *subject)
+        self.requests
+            .values_mut()
+            .filter(move |request| request.subject == *subject)
     }
 
-    fn allow(&mut self, subject: &Value, payload: &Value, must_ask: bool, now: Millis, context: &str) {
+    fn allow(
+        &mut self,
+        subject: &Value,
+        payload: &Value,
+        must_ask: bool,
+        now: Millis,
+        context: &str,
+    ) {
         assert!(!self.is_frozen, "{context}: allowed while frozen");
-        assert!(!(must_ask && self.is_voter_dismissed), "{context}: allowed by a vote that no longer counts");
+        assert!(
+            !(must_ask && self.is_voter_dismissed),
+            "{context}: allowed by a vote that no longer counts"
+        );
         if let Some(id) = payload["approvalId"].as_str() {
             let request = self.requests.get_mut(id).unwrap();
-            assert_eq!(request.status, Status::Approved, "{context}: its approval was not to be had");
+            assert_eq!(
+                request.status,
+                Status::Approved,
+                "{context}: its approval was not to be had"
+            );
             // Only an x402 payment may take up the approval of an equal one.
-            let is_same_purchase = request.task == x402::TASK && payload["request"]["task_id"] == x402::TASK;
+            let is_same_purchase =
+                request.task == x402::TASK && payload["request"]["task_id"] == x402::TASK;
             assert!(
                 request.subject == *subject || is_same_purchase,
                 "{context}: the approval is of something else"
             );
-            assert!(now <= request.expires_at, "{context}: the approval had expired");
+            assert!(
+                now <= request.expires_at,
+                "{context}: the approval had expired"
+            );
             request.status = Status::Over;
         } else {
             assert!(!must_ask, "{context}: allowed with no approval");
         }
         for request in self.requests_about(subject) {
-            assert_ne!(request.status, Status::Rejected, "{context}: allowed after a person's no");
+            assert_ne!(
+                request.status,
+                Status::Rejected,
+                "{context}: allowed after a person's no"
+            );
             if request.status == Status::Withdrawn {
-                assert!(request.is_end_known, "{context}: allowed with no word of a withdrawal");
+                assert!(
+                    request.is_end_known,
+                    "{context}: allowed with no word of a withdrawal"
+                );
             } else {
                 request.status = Status::Over;
             }
@@ -177,30 +239,64 @@ pub async fn check(
     tally: &mut Tally,
 ) {
     totals(seed, site).await;
-    let (events, mut auditor) = (anyone_can_check(seed, site).await, Auditor::default());
+    let events = anyone_can_check(seed, site).await;
+    let mut auditor = Auditor::default();
     for event in &events {
-        auditor.read(event, &format!("seed {seed}, event {}", event["seq"]), tally);
+        auditor.read(
+            event,
+            &format!("seed {seed}, event {}", event["seq"]),
+            tally,
+        );
     }
-    for kind in ["gate.unfrozen", "user.updated", "policy.changed", "approval.withdrawn", "approval.expired"]
-    {
-        tally.add(kind, events.iter().filter(|event| event["event_type"] == kind).count());
+    for kind in [
+        "gate.unfrozen",
+        "user.updated",
+        "policy.changed",
+        "approval.withdrawn",
+        "approval.expired",
+    ] {
+        tally.add(
+            kind,
+            events
+                .iter()
+                .filter(|event| event["event_type"] == kind)
+                .count(),
+        );
     }
     let mut checks_used = BTreeSet::new();
-    for Letter { input, way, runs, wait } in letters {
+    for Letter {
+        input,
+        way,
+        runs,
+        wait,
+    } in letters
+    {
         let context = format!("seed {seed}, {input}");
         let of_check = |kind: &str, check_id: &str| {
-            let found =
-                events.iter().find(|it| it["event_type"] == kind && it["payload"]["checkId"] == check_id);
+            let found = events
+                .iter()
+                .find(|it| it["event_type"] == kind && it["payload"]["checkId"] == check_id);
             &found.unwrap_or_else(|| panic!("{context}: ran with no {kind}"))["payload"]
         };
         // Where the application also resumes, a second approval may give a second run.
-        assert!(!matches!(way, Way::Wait | Way::Resume) || runs.len() <= 1, "{context}: once");
+        assert!(
+            !matches!(way, Way::Wait | Way::Resume) || runs.len() <= 1,
+            "{context}: once"
+        );
         if let Some((approval_id, run)) = wait {
-            let used = run.as_ref().map(|check_id| &of_check("proxy.check.allowed", check_id)["approvalId"]);
+            let used = run
+                .as_ref()
+                .map(|check_id| &of_check("proxy.check.allowed", check_id)["approvalId"]);
             // It may have used a later approval, if the answer that named that one was lost.
-            assert!(used.is_none_or(Value::is_string), "{context}: waited, and ran with no approval");
+            assert!(
+                used.is_none_or(Value::is_string),
+                "{context}: waited, and ran with no approval"
+            );
             let is_withdrawn = auditor.requests[approval_id].status == Status::Withdrawn;
-            assert!(!is_withdrawn || run.is_none(), "{context}: ran although its request was withdrawn");
+            assert!(
+                !is_withdrawn || run.is_none(),
+                "{context}: ran although its request was withdrawn"
+            );
             tally.add("waits that ended in a run", run.iter().count());
         }
         for check_id in runs {
@@ -214,19 +310,28 @@ pub async fn check(
                 **check_id,
                 "{context}: the record is true"
             );
-            assert!(checks_used.insert(check_id), "{context}: one allow gave two runs");
+            assert!(
+                checks_used.insert(check_id),
+                "{context}: one allow gave two runs"
+            );
         }
     }
     for run in site.keeperhub.executions.borrow().iter() {
         let hash = text(&run.body["sbo3l_request_hash"]);
-        assert!(auditor.allowed_payments.contains(&hash), "seed {seed}: paid with no allow");
+        assert!(
+            auditor.allowed_payments.contains(&hash),
+            "seed {seed}: paid with no allow"
+        );
     }
     let is_allow_of_order = |event: &&Value| {
         event["payload"]["request"]["task_id"] == x402::TASK
             && event["payload"]["receipt"]["decision"] == "allow"
     };
     let allows = events.iter().filter(is_allow_of_order).count();
-    assert!(signatures <= allows, "seed {seed}: an x402 payment was signed with no allow of its own");
+    assert!(
+        signatures <= allows,
+        "seed {seed}: an x402 payment was signed with no allow of its own"
+    );
     tally.add("x402 signatures", signatures);
     paid_once(seed, site, purchases, &[], tally);
 }

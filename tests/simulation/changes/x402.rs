@@ -55,7 +55,9 @@ async fn buy(world: Rc<World>, payer: Rc<Payer>) -> usize {
     let mut signatures = 0;
     for _ in 0..TRIES {
         world.pause(15_000).await;
-        let allowed = authorizer.authorize(&payer.0, &Agent, choice().root(), Body::default(), None).await;
+        let allowed = authorizer
+            .authorize(&payer.0, &Agent, choice().root(), Body::default(), None)
+            .await;
         signatures += usize::from(allowed.is_ok());
         if world.below(3) == 0 {
             authorizer = start_process();

@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use super::{CheckRequest, objections};
 use crate::error::Result;
-use crate::gate::action::{Action, Claimant, Effect, Facts, Input, Phase, Reply, Ruling, Subject, step};
+use crate::gate::action::{
+    Action, Claimant, Effect, Facts, Input, Phase, Reply, Ruling, Subject, step,
+};
 use crate::gate::journal::Tx;
 use crate::gate::operations::approvals::has_backlog;
 use crate::gate::operations::judgement::Judgement;
@@ -29,22 +31,32 @@ pub struct Repeat {
 
 impl Repeat {
     pub fn of(tx: &Tx, session: &Session, request: &CheckRequest) -> Outcome<Self> {
-        let claim_tag = request.claim.as_ref().map(|claim| ClaimTag::of(&tx.caller.id, &session.id, claim));
+        let claim_tag = request
+            .claim
+            .as_ref()
+            .map(|claim| ClaimTag::of(&tx.caller.id, &session.id, claim));
         let fingerprint = request.fingerprint(tx, session)?;
         let call = match claim_tag.map_or(Ok(Claimed::Nothing), |tag| tx.state.claimed(tag))? {
             Claimed::Ended => return Err(OperationError::ClaimEnded.into()),
-            Claimed::Call(call) if call.fingerprint.is_some() && call.fingerprint != fingerprint => {
+            Claimed::Call(call)
+                if call.fingerprint.is_some() && call.fingerprint != fingerprint =>
+            {
                 return Err(OperationError::ClaimOfAnotherCall.into());
             }
             Claimed::Call(call) => Some((call, Claimant::Holder)),
             Claimed::Nothing => match fingerprint.filter(|_| request.call_ref.is_some()) {
-                Some(fingerprint) => {
-                    tx.state.paused_call(fingerprint)?.map(|call| (call, Claimant::Reference))
-                }
+                Some(fingerprint) => tx
+                    .state
+                    .paused_call(fingerprint)?
+                    .map(|call| (call, Claimant::Reference)),
                 None => None,
             },
         };
-        Ok(Self { claim_tag, fingerprint, call })
+        Ok(Self {
+            claim_tag,
+            fingerprint,
+            call,
+        })
     }
 }
 
@@ -77,9 +89,18 @@ pub struct Course {
 }
 
 pub fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -> T {
-    let input = &check.input_text.cloned().unwrap_or_else(CanonicalJson::empty_object);
+    let input = &check
+        .input_text
+        .cloned()
+        .unwrap_or_else(CanonicalJson::empty_object);
     let run_id = &*check.session.id;
-    work(&Covered { subject: Subject::Tool, run_id, agent: check.agent, step_key: check.skill_ref, input })
+    work(&Covered {
+        subject: Subject::Tool,
+        run_id,
+        agent: check.agent,
+        step_key: check.skill_ref,
+        input,
+    })
 }
 
 /// Links play no part in finding it, so that a rejection stands wherever they lead.
@@ -101,7 +122,11 @@ fn named_approval(check: &Check, id: &str) -> Outcome<Rc<ApprovalRow>> {
 }
 
 fn facts_of(judgement: &Judgement) -> Facts {
-    Facts { is_stopped: judgement.is_stopped, ruling: judgement.ruling(), ..Facts::default() }
+    Facts {
+        is_stopped: judgement.is_stopped,
+        ruling: judgement.ruling(),
+        ..Facts::default()
+    }
 }
 
 impl Gate {
@@ -118,22 +143,38 @@ impl Gate {
             let (effects, reply) = step(call, Input::Claim(*claimant), &facts_of(judgement));
             return Ok(Course {
                 passed: None,
-                last: Move { target: Target::Call(call.clone()), effects, reply },
+                last: Move {
+                    target: Target::Call(call.clone()),
+                    effects,
+                    reply,
+                },
             });
         }
         let equal = equal_approval(check)?;
-        let waited_for = request.waited_for.as_ref().map(|id| named_approval(check, id)).transpose()?;
-        let resumed = request.approval_id.as_ref().map(|id| named_approval(check, id)).transpose()?;
-        if let Some(resumed) = resumed.as_ref().filter(|resumed| resumed.phase == Phase::Approved)
+        let waited_for = request
+            .waited_for
+            .as_ref()
+            .map(|id| named_approval(check, id))
+            .transpose()?;
+        let resumed = request
+            .approval_id
+            .as_ref()
+            .map(|id| named_approval(check, id))
+            .transpose()?;
+        if let Some(resumed) = resumed
+            .as_ref()
+            .filter(|resumed| resumed.phase == Phase::Approved)
             && equal.as_ref().is_none_or(|equal| equal.seq != resumed.seq)
         {
             return Err(OperationError::ApprovalOfAnotherCall.into());
         }
 
         let mut passed = None;
-        for (approval, claimant) in
-            [(resumed, Claimant::Resumer), (waited_for, Claimant::Waiter), (equal, Claimant::Equal)]
-        {
+        for (approval, claimant) in [
+            (resumed, Claimant::Resumer),
+            (waited_for, Claimant::Waiter),
+            (equal, Claimant::Equal),
+        ] {
             let Some(approval) = approval else { continue };
             let cause = self.outdated_for_call(tx, check, judgement, &approval)?;
             let facts = Facts {
@@ -145,7 +186,11 @@ impl Gate {
             if reply != Reply::Pass {
                 return Ok(Course {
                     passed,
-                    last: Move { target: Target::Request(approval), effects, reply },
+                    last: Move {
+                        target: Target::Request(approval),
+                        effects,
+                        reply,
+                    },
                 });
             }
             passed = Some((approval, effects, cause));
@@ -156,7 +201,14 @@ impl Gate {
         }
         let new = Action::bare(Subject::Tool, Phase::New);
         let (effects, reply) = step(&new, Input::Claim(Claimant::Equal), &facts_of(judgement));
-        Ok(Course { passed, last: Move { target: Target::New, effects, reply } })
+        Ok(Course {
+            passed,
+            last: Move {
+                target: Target::New,
+                effects,
+                reply,
+            },
+        })
     }
 
     fn outdated_for_call(

@@ -18,13 +18,17 @@ fn shortened(object: CanonicalJson) -> CanonicalJson {
     if object.as_str().len() <= KEPT_BYTES {
         return object;
     }
-    let (document, mut kept, mut room) = (object.parse(), ObjectWriter::default(), KEPT_BYTES);
+    let document = object.parse();
+    let mut kept = ObjectWriter::default();
+    let mut room = KEPT_BYTES;
     for (key, value) in document.root().members() {
         let value_bytes = value.raw().len();
         let note = (value_bytes > MEMBER_BYTES).then(|| format!("[{value_bytes} bytes not kept]"));
         let punctuation = r#":"","#.len();
         let bytes = key.raw().len() + note.as_ref().map_or(value_bytes, String::len) + punctuation;
-        let Some(room_left) = room.checked_sub(bytes) else { continue };
+        let Some(room_left) = room.checked_sub(bytes) else {
+            continue;
+        };
         room = room_left;
         match note {
             Some(note) => kept.put(&key.text(), &note),
@@ -44,8 +48,14 @@ fn cut(text: &mut String, chars: usize) {
 
 /// Cuts each part of the denial that holds the caller's text.
 pub fn bounded(mut denied: CheckDenied, registry: &Registry) -> CheckDenied {
-    let input_bytes = denied.input.as_ref().map_or(0, |input| input.as_str().len());
-    let has_long_links = denied.links.as_ref().is_some_and(|links| links.as_str().len() > KEPT_BYTES);
+    let input_bytes = denied
+        .input
+        .as_ref()
+        .map_or(0, |input| input.as_str().len());
+    let has_long_links = denied
+        .links
+        .as_ref()
+        .is_some_and(|links| links.as_str().len() > KEPT_BYTES);
     denied.input_bytes = (input_bytes > KEPT_BYTES || has_long_links).then_some(input_bytes as u64);
     for object in [&mut denied.input, &mut denied.links, &mut denied.meta] {
         *object = object.take().map(shortened);
@@ -56,6 +66,9 @@ pub fn bounded(mut denied: CheckDenied, registry: &Registry) -> CheckDenied {
     if !registry.skills.contains_key(&denied.skill_ref) {
         cut(&mut denied.skill_ref, NAME_CHARS);
     }
-    denied.reason.iter_mut().for_each(|reason| cut(reason, REASON_CHARS));
+    denied
+        .reason
+        .iter_mut()
+        .for_each(|reason| cut(reason, REASON_CHARS));
     denied
 }

@@ -41,13 +41,23 @@ impl Gate {
         session_id: String,
         request: CheckRequest,
     ) -> LocalFuture<'static, Outcome<Decision>> {
-        self.write(caller, move |gate, tx| gate.decide_check(tx, &session_id, &request))
+        self.write(caller, move |gate, tx| {
+            gate.decide_check(tx, &session_id, &request)
+        })
     }
 
-    fn decide_check(&self, tx: &mut Tx, session_id: &str, request: &CheckRequest) -> Outcome<Decision> {
+    fn decide_check(
+        &self,
+        tx: &mut Tx,
+        session_id: &str,
+        request: &CheckRequest,
+    ) -> Outcome<Decision> {
         request.validate()?;
         if !tx.caller.may_act_as(&request.agent_name) {
-            return Err(OperationError::NotCallersAgent { agent: request.agent_name.clone() }.into());
+            return Err(OperationError::NotCallersAgent {
+                agent: request.agent_name.clone(),
+            }
+            .into());
         }
         let session = open_session(tx, session_id)?;
         let repeat = Repeat::of(tx, &session, request)?;
@@ -58,22 +68,40 @@ impl Gate {
             tx.require_room()?;
         }
         if let Some((approval, effects, cause)) = passed {
-            end_approval(tx, &approval, effects, &Ending { cause, reason: None })?;
+            end_approval(
+                tx,
+                &approval,
+                effects,
+                &Ending {
+                    cause,
+                    reason: None,
+                },
+            )?;
         }
         match (last.reply, &last.target) {
             (Reply::Run, Target::Call(call)) => {
                 let check_id = String::from(&*call.id);
                 if last.effects.contains(&Effect::Resumed) {
                     let claim_tag = repeat.claim_tag.map(ClaimTag::to_hex);
-                    let resumed =
-                        CheckResumed { check_id: check_id.clone(), claim_tag, session_id: session_id.into() };
+                    let resumed = CheckResumed {
+                        check_id: check_id.clone(),
+                        claim_tag,
+                        session_id: session_id.into(),
+                    };
                     tx.add(session_id, Event::CheckResumed(resumed))?;
                 }
                 Ok(Decision::Allowed { check_id })
             }
             (Reply::Run, target) => {
                 let approval_id = target.approval().map(|approval| approval.id.clone());
-                Ok(add_allow(tx, session_id, request, judgement, &repeat, approval_id)?)
+                Ok(add_allow(
+                    tx,
+                    session_id,
+                    request,
+                    judgement,
+                    &repeat,
+                    approval_id,
+                )?)
             }
             (Reply::Deny(hold), target) => {
                 let objection = if last.effects.contains(&Effect::Asked) {
@@ -96,9 +124,14 @@ impl Gate {
         request: &CheckRequest,
         judgement: &mut Judgement,
     ) -> Outcome<Option<Objection>> {
-        let last = self.course(tx, check, request, judgement, &Repeat::default())?.last;
-        let Reply::Deny(hold) = last.reply else { return Ok(None) };
-        self.objection(tx, check, request, judgement, hold, last.target.approval()).map(Some)
+        let last = self
+            .course(tx, check, request, judgement, &Repeat::default())?
+            .last;
+        let Reply::Deny(hold) = last.reply else {
+            return Ok(None);
+        };
+        self.objection(tx, check, request, judgement, hold, last.target.approval())
+            .map(Some)
     }
 
     /// With a `context`, the rules read that one and not the session's.
@@ -110,17 +143,28 @@ impl Gate {
         context: Option<&CanonicalJson>,
     ) -> Outcome<Judgement<'a>> {
         let stop = match request.refusal {
-            Some(refusal) => Some(DenialCode::from(refusal).because(refusal.reason(check.skill_ref))),
-            None => check.state.freeze()?.map(|_| DenialCode::GateFrozen.because(FROZEN.into())),
+            Some(refusal) => {
+                Some(DenialCode::from(refusal).because(refusal.reason(check.skill_ref)))
+            }
+            None => check
+                .state
+                .freeze()?
+                .map(|_| DenialCode::GateFrozen.because(FROZEN.into())),
         };
         if stop.is_some() {
-            return Ok(Judgement { objection: stop, is_stopped: true, ..Judgement::default() });
+            return Ok(Judgement {
+                objection: stop,
+                is_stopped: true,
+                ..Judgement::default()
+            });
         }
         let as_sent = OnceCell::new();
         let args = || match (&request.inexact_input, &request.input) {
             (None, Some(_)) => Some(check.input()),
             (sent, _) => {
-                let parse = || Document::parse(sent.as_ref().map_or("{}", Json::as_str), REQUEST_DEPTH).ok();
+                let parse = || {
+                    Document::parse(sent.as_ref().map_or("{}", Json::as_str), REQUEST_DEPTH).ok()
+                };
                 as_sent.get_or_init(parse).as_ref().map(Document::root)
             }
         };
@@ -128,10 +172,15 @@ impl Gate {
             Some(given) => Ok(Some(given.clone())),
             // Only `explain` can come upon an erased session.
             None if check.session.is_erased && check.session.has_context => Ok(None),
-            None => Ok(Some(session_context(tx, check.session)?.unwrap_or_else(CanonicalJson::empty_object))),
+            None => Ok(Some(
+                session_context(tx, check.session)?.unwrap_or_else(CanonicalJson::empty_object),
+            )),
         };
-        let mut judgement =
-            check.judge(&RuleInput { args: &args, context: &context, is_session_known: true })?;
+        let mut judgement = check.judge(&RuleInput {
+            args: &args,
+            context: &context,
+            is_session_known: true,
+        })?;
         if let Some(path) = &request.inexact_number
             && judgement.ruling() == Ruling::Ask
             && !check.is_repeat
@@ -145,11 +194,21 @@ impl Gate {
 /// Opens one request for everything that the call needs from people, and returns its id.
 fn ask(tx: &mut Tx, check: &Check, judgement: &Judgement) -> Result<String> {
     let request = with_covered(check, |covered| {
-        new_request(tx, covered, &judgement.quorums, judgement.asking_rules(), None)
+        new_request(
+            tx,
+            covered,
+            &judgement.quorums,
+            judgement.asking_rules(),
+            None,
+        )
     })?;
     let id = request.approval_id.clone();
     let links = check.links.recorded();
-    tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { links, ..request }))?;
+    tx.add_with_id(
+        &id,
+        &id,
+        Event::ApprovalRequested(ApprovalRequested { links, ..request }),
+    )?;
     Ok(id)
 }
 
@@ -188,7 +247,12 @@ fn add_denial(
     check: &Check,
     request: &CheckRequest,
     judgement: &Judgement,
-    Objection { code, reason, approval_id, rule_id }: Objection,
+    Objection {
+        code,
+        reason,
+        approval_id,
+        rule_id,
+    }: Objection,
 ) -> Result<Decision> {
     let unused = equal_approval(check)?.filter(|approval| approval.phase == Phase::Approved);
     let denied = CheckDenied {
@@ -207,6 +271,14 @@ fn add_denial(
         unused_approval_id: unused.map(|approval| approval.id.clone()),
         via: Via::Proxy,
     };
-    tx.add(&check.session.id, denied_call::bounded(denied, &tx.state.registry).into_event())?;
-    Ok(Decision::Denied(Denial { code: name_of(&code), reason, approval_id, rule_id }))
+    tx.add(
+        &check.session.id,
+        denied_call::bounded(denied, &tx.state.registry).into_event(),
+    )?;
+    Ok(Decision::Denied(Denial {
+        code: name_of(&code),
+        reason,
+        approval_id,
+        rule_id,
+    }))
 }

@@ -41,25 +41,53 @@ pub fn pending(check: &Check, approval_id: &str, judgement: &Judgement) -> Objec
 fn held(check: &Check, hold: Hold, approval_id: &str) -> Objection {
     use DenialCode::*;
     let (code, news, advice) = match hold {
-        Hold::Rejected => (ApprovalRejected, "was rejected", "these arguments cannot run in this session"),
-        Hold::Expired => (ApprovalExpired, "expired unused", "call it again to ask again"),
-        Hold::Withdrawn => (ApprovalWithdrawn, "was withdrawn", "call it again to ask again"),
-        Hold::Used => (ApprovalUsed, "has let an equal call run", "call it again only if it is to run twice"),
+        Hold::Rejected => (
+            ApprovalRejected,
+            "was rejected",
+            "these arguments cannot run in this session",
+        ),
+        Hold::Expired => (
+            ApprovalExpired,
+            "expired unused",
+            "call it again to ask again",
+        ),
+        Hold::Withdrawn => (
+            ApprovalWithdrawn,
+            "was withdrawn",
+            "call it again to ask again",
+        ),
+        Hold::Used => (
+            ApprovalUsed,
+            "has let an equal call run",
+            "call it again only if it is to run twice",
+        ),
         Hold::Pending | Hold::Policy => (
             ApprovalRequired,
             "is pending",
             "call it again with the same arguments once a person has approved",
         ),
     };
-    let objection =
-        check.deny(code, format_args!("needs approval, and approval {approval_id} {news}; {advice}"));
-    Objection { approval_id: Some(approval_id.into()), ..objection }
+    let objection = check.deny(
+        code,
+        format_args!("needs approval, and approval {approval_id} {news}; {advice}"),
+    );
+    Objection {
+        approval_id: Some(approval_id.into()),
+        ..objection
+    }
 }
 
 /// Tells the caller which rule asks first, and why each one does.
 fn with_reasons(mut objection: Objection, judgement: &Judgement) -> Objection {
     for AskingRule { id, reason } in judgement.asking_rules() {
-        objection.reason.extend([if objection.reason.ends_with('.') { " " } else { ". " }, &reason]);
+        objection.reason.extend([
+            if objection.reason.ends_with('.') {
+                " "
+            } else {
+                ". "
+            },
+            &reason,
+        ]);
         objection.rule_id.get_or_insert(id);
     }
     objection
@@ -80,7 +108,8 @@ impl Gate {
             return Ok(objection.clone());
         }
         let Some(approval) = approval else {
-            let objection = check.deny(DenialCode::ApprovalRequired, format_args!("needs approval"));
+            let objection =
+                check.deny(DenialCode::ApprovalRequired, format_args!("needs approval"));
             return Ok(with_reasons(objection, judgement));
         };
         let mut objection = held(check, hold, &approval.id);
@@ -90,9 +119,13 @@ impl Gate {
             objection.reason = check.deny(objection.code, problem).reason;
         } else if hold == Hold::Pending {
             objection = with_reasons(objection, judgement);
-        } else if let Some(reason) = self.rejection_reason(tx, approval)?.filter(|reason| !reason.is_empty())
+        } else if let Some(reason) = self
+            .rejection_reason(tx, approval)?
+            .filter(|reason| !reason.is_empty())
         {
-            objection.reason.extend([". The approver's reason: ", to_json(&reason).as_str()]);
+            objection
+                .reason
+                .extend([". The approver's reason: ", to_json(&reason).as_str()]);
         }
         Ok(objection)
     }

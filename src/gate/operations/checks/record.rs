@@ -32,15 +32,26 @@ pub struct RecordRequest {
 pub(super) fn call_to_report(tx: &Tx, session_id: &str, check_id: &str) -> Outcome<Rc<Call>> {
     require_uuid("checkId", check_id)?;
     let session = session_to_change(tx, session_id)?;
-    let Some(call) = tx.state.call(check_id)?.filter(|call| call.session_seq == session.seq) else {
+    let Some(call) = tx
+        .state
+        .call(check_id)?
+        .filter(|call| call.session_seq == session.seq)
+    else {
         return Err(OperationError::CheckNotFound {
             check_id: check_id.into(),
             session_id: session_id.into(),
         }
         .into());
     };
-    match call.agent_to_record.as_deref().filter(|agent| !tx.caller.may_act_as(agent)) {
-        Some(agent) => Err(OperationError::NotCallersAgent { agent: agent.into() }.into()),
+    match call
+        .agent_to_record
+        .as_deref()
+        .filter(|agent| !tx.caller.may_act_as(agent))
+    {
+        Some(agent) => Err(OperationError::NotCallersAgent {
+            agent: agent.into(),
+        }
+        .into()),
         None => Ok(call),
     }
 }
@@ -55,7 +66,10 @@ impl Gate {
     ) -> LocalFuture<'static, Outcome<()>> {
         self.write(caller, move |_, tx| {
             let check_id = request.check_id.clone();
-            let is_list = request.answers.as_ref().is_none_or(|answers| answers.as_str().starts_with('['));
+            let is_list = request
+                .answers
+                .as_ref()
+                .is_none_or(|answers| answers.as_str().starts_with('['));
             Invalid::unless(is_list, "answers", "must be a list")?;
             let call = call_to_report(tx, &session_id, &check_id)?;
             let (effects, Reply::Accepted) = step(&call, Input::Record, &Facts::default()) else {

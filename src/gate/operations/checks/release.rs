@@ -19,18 +19,31 @@ use crate::json::Invalid;
 
 /// Returns the id of the approval that the call used, if it can be used again.
 fn approval_to_return(tx: &Tx, call: &Call) -> Result<Option<String>> {
-    let Some(seq) = call.approval_seq else { return Ok(None) };
+    let Some(seq) = call.approval_seq else {
+        return Ok(None);
+    };
     let approval = tx.state.rows.require::<ApprovalRow>(Place::at(seq))?;
-    Ok(tx.state.can_reopen(&approval, tx.now)?.then(|| approval.id.clone()))
+    Ok(tx
+        .state
+        .can_reopen(&approval, tx.now)?
+        .then(|| approval.id.clone()))
 }
 
 fn add_pause(tx: &mut Tx, session_id: &str, call: &Call, released: bool) -> Result<()> {
-    let paused = CheckPaused { check_id: String::from(&*call.id), released, session_id: session_id.into() };
+    let paused = CheckPaused {
+        check_id: String::from(&*call.id),
+        released,
+        session_id: session_id.into(),
+    };
     tx.add(session_id, Event::CheckPaused(paused))
 }
 
 fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<()> {
-    Invalid::unless(is_claim(claim), "claim", "must have 16 to 64 ASCII characters")?;
+    Invalid::unless(
+        is_claim(claim),
+        "claim",
+        "must have 16 to 64 ASCII characters",
+    )?;
     let session = session_to_change(tx, session_id)?;
     let tag = ClaimTag::of(&tx.caller.id, session_id, claim);
     let facts = Facts::default();
@@ -39,12 +52,21 @@ fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<(
         // No check gets anything in a closed session, so there is nothing to forestall.
         Claimed::Nothing if session.closed_at.is_none() => {
             tx.require_room()?;
-            (None, step(&Action::bare(Subject::Tool, Phase::New), Input::Release, &facts))
+            (
+                None,
+                step(
+                    &Action::bare(Subject::Tool, Phase::New),
+                    Input::Release,
+                    &facts,
+                ),
+            )
         }
         Claimed::Nothing | Claimed::Ended => return Ok(()),
     };
     if effects.contains(&Effect::Released) {
-        let approval_id = call.as_ref().map_or(Ok(None), |call| approval_to_return(tx, call))?;
+        let approval_id = call
+            .as_ref()
+            .map_or(Ok(None), |call| approval_to_return(tx, call))?;
         let released = CheckReleased {
             approval_id: approval_id.clone(),
             check_id: call.as_ref().map(|call| String::from(&*call.id)),
@@ -65,7 +87,10 @@ fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<(
 fn pause(tx: &mut Tx, session_id: &str, check_id: &str) -> Outcome<()> {
     let call = call_to_report(tx, session_id, check_id)?;
     let (effects, Reply::Accepted) = step(&call, Input::Pause, &Facts::default()) else {
-        return Err(OperationError::CheckNotGranted { check_id: check_id.into() }.into());
+        return Err(OperationError::CheckNotGranted {
+            check_id: check_id.into(),
+        }
+        .into());
     };
     if effects.contains(&Effect::Paused) {
         add_pause(tx, session_id, &call, false)?;
@@ -81,7 +106,9 @@ impl Gate {
         session_id: String,
         claim: String,
     ) -> LocalFuture<'static, Outcome<()>> {
-        self.write(caller, move |gate, tx| release(gate, tx, &session_id, &claim))
+        self.write(caller, move |gate, tx| {
+            release(gate, tx, &session_id, &claim)
+        })
     }
 
     pub(in crate::gate) fn pause(

@@ -53,8 +53,14 @@ pub struct CheckRequest {
 impl CheckRequest {
     /// `input` is canonical, which rounds a number that has more digits than a double.
     pub fn with_input_as_sent(self, sent: Value) -> Self {
-        let inexact_number = sent.first_hazard(&[Hazard::InexactNumber]).map(|(_, path)| path);
-        Self { inexact_input: inexact_number.as_ref().map(|_| to_json(&sent)), inexact_number, ..self }
+        let inexact_number = sent
+            .first_hazard(&[Hazard::InexactNumber])
+            .map(|(_, path)| path);
+        Self {
+            inexact_input: inexact_number.as_ref().map(|_| to_json(&sent)),
+            inexact_number,
+            ..self
+        }
     }
 
     pub(in crate::gate::operations) fn in_session<'a>(
@@ -78,9 +84,16 @@ impl CheckRequest {
 
     pub(in crate::gate::operations) fn validate(&self) -> Result<(), Invalid> {
         require_filled("agentName", &self.agent_name)?;
-        self.call_ref.iter().try_for_each(|text| require_short("callRef", text))?;
-        if self.refusal != Some(Refusal::UnmappedTool) && parse_skill_ref(&self.skill_ref).is_none() {
-            Invalid::unless(split_skill_ref(&self.skill_ref).is_some(), "skillRef", SKILL_REF_FORM)?;
+        self.call_ref
+            .iter()
+            .try_for_each(|text| require_short("callRef", text))?;
+        if self.refusal != Some(Refusal::UnmappedTool) && parse_skill_ref(&self.skill_ref).is_none()
+        {
+            Invalid::unless(
+                split_skill_ref(&self.skill_ref).is_some(),
+                "skillRef",
+                SKILL_REF_FORM,
+            )?;
             let problem = "must have a version of at most 2147483647";
             Invalid::unless(!has_exact_version(&self.skill_ref), "skillRef", problem)?;
         }
@@ -98,17 +111,33 @@ impl CheckRequest {
     /// may not, so a secret is part of it. That is the claim, unless a later claim must find the call by its
     /// `callRef`, and then it is the gate's key.
     pub(super) fn fingerprint(&self, tx: &Tx, session: &Session) -> Result<Option<Fingerprint>> {
-        let Some(name) = self.call_ref.as_ref().or(self.claim.as_ref()) else { return Ok(None) };
-        let input =
-            self.inexact_input.as_ref().map(Json::as_str).or(self.input.as_ref().map(CanonicalJson::as_str));
+        let Some(name) = self.call_ref.as_ref().or(self.claim.as_ref()) else {
+            return Ok(None);
+        };
+        let input = self
+            .inexact_input
+            .as_ref()
+            .map(Json::as_str)
+            .or(self.input.as_ref().map(CanonicalJson::as_str));
         let links = self.links.recorded();
         let links = links.as_ref().map_or("", CanonicalJson::as_str);
-        let call = [name, &self.agent_name, &self.skill_ref, input.unwrap_or("{}"), links];
+        let call = [
+            name,
+            &self.agent_name,
+            &self.skill_ref,
+            input.unwrap_or("{}"),
+            links,
+        ];
         let fingerprint = Fingerprint::of(&call);
         if self.call_ref.is_none() {
             return Ok(Some(fingerprint));
         }
         let scoped = ["call:", &tx.caller.id, &session.id, &fingerprint.to_hex()].concat();
-        Ok(tx.signing_key()?.seal_key().seal(&scoped).get(..32).and_then(Fingerprint::from_hex))
+        Ok(tx
+            .signing_key()?
+            .seal_key()
+            .seal(&scoped)
+            .get(..32)
+            .and_then(Fingerprint::from_hex))
     }
 }

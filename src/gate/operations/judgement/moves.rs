@@ -14,8 +14,15 @@ const DESTINATION_KEYS: [&str; 2] = ["moveTo", "move_to"];
 
 impl Check<'_> {
     /// Adds whatever denies or asks about where the file goes. The call is still one, so no total is charged twice.
-    pub(super) fn judge_destination(&self, input: &RuleInput, judgement: &mut Judgement) -> Outcome<()> {
-        for moved in DESTINATION_KEYS.into_iter().filter_map(|key| self.input_at_destination(key)) {
+    pub(super) fn judge_destination(
+        &self,
+        input: &RuleInput,
+        judgement: &mut Judgement,
+    ) -> Outcome<()> {
+        for moved in DESTINATION_KEYS
+            .into_iter()
+            .filter_map(|key| self.input_at_destination(key))
+        {
             if judgement.objection.is_none() {
                 self.judge_moved(&moved, input, judgement)?;
             }
@@ -26,14 +33,19 @@ impl Check<'_> {
     /// The input with the destination in the place of `path`. Nothing unless it is a move.
     fn input_at_destination(&self, destination_key: &str) -> Option<CanonicalJson> {
         // Canonical text has one spelling of this, so the search spares other inputs the parsing.
-        self.input_text.filter(|text| text.as_str().contains(r#""type":"update_file""#))?;
-        let (input, mut moved) = (self.input(), ObjectWriter::default());
+        self.input_text
+            .filter(|text| text.as_str().contains(r#""type":"update_file""#))?;
+        let input = self.input();
+        let mut moved = ObjectWriter::default();
         let destination = input.get(destination_key);
         if destination.is_nullish() || !input.get("type").is("update_file") {
             return None;
         }
         for (key, value) in input.members() {
-            moved.put(&key.text(), if key.is("path") { &destination } else { &value });
+            moved.put(
+                &key.text(),
+                if key.is("path") { &destination } else { &value },
+            );
         }
         CanonicalJson::encode(&moved.finish())
     }
@@ -44,18 +56,44 @@ impl Check<'_> {
         input: &RuleInput,
         judgement: &mut Judgement,
     ) -> Outcome<()> {
-        let Self { state, session, agent, skill_ref, links, now, is_repeat, .. } = *self;
-        let (input_text, parsed_input) = (Some(moved), OnceCell::new());
-        let check =
-            Check { state, session, agent, skill_ref, input_text, links, parsed_input, now, is_repeat };
+        let Self {
+            state,
+            session,
+            agent,
+            skill_ref,
+            links,
+            now,
+            is_repeat,
+            ..
+        } = *self;
+        let input_text = Some(moved);
+        let parsed_input = OnceCell::new();
+        let check = Check {
+            state,
+            session,
+            agent,
+            skill_ref,
+            input_text,
+            links,
+            parsed_input,
+            now,
+            is_repeat,
+        };
         let there = check.judge_as_given(&RuleInput {
             args: &|| Some(check.input()),
             context: input.context,
             is_session_known: input.is_session_known,
         })?;
         // The same rules cover both, in the same order.
-        for (ours, theirs) in judgement.verdict.findings.iter_mut().zip(there.verdict.findings) {
-            if ours.outcome == RuleOutcome::NoMatch || (theirs.takes_effect() && !ours.takes_effect()) {
+        for (ours, theirs) in judgement
+            .verdict
+            .findings
+            .iter_mut()
+            .zip(there.verdict.findings)
+        {
+            if ours.outcome == RuleOutcome::NoMatch
+                || (theirs.takes_effect() && !ours.takes_effect())
+            {
                 *ours = Finding {
                     rule: ours.rule,
                     outcome: theirs.outcome,
@@ -66,13 +104,21 @@ impl Check<'_> {
             }
         }
         for (charge, label) in there.charges.into_iter().zip(there.per_labels) {
-            if judgement.charges.iter().all(|known| known.total != charge.total) {
+            if judgement
+                .charges
+                .iter()
+                .all(|known| known.total != charge.total)
+            {
                 judgement.charges.push(charge);
                 judgement.per_labels.push(label);
             }
         }
         for quorum in there.quorums {
-            if judgement.quorums.iter().all(|known| known.rule_id != quorum.rule_id) {
+            if judgement
+                .quorums
+                .iter()
+                .all(|known| known.rule_id != quorum.rule_id)
+            {
                 judgement.quorums.push(quorum);
             }
         }

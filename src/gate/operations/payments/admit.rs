@@ -36,7 +36,9 @@ impl Submission {
     fn spent(&self, tx: &Tx, key: Option<&PaymentKey>) -> Result<Turn> {
         match key.and_then(|key| key.answer_seq) {
             Some(seq) => self.stored_answer(tx, seq),
-            None => Ok(Turn::RefuseKey(self.expired(tx.now).unwrap_or_else(|| self.nonce_replay()))),
+            None => Ok(Turn::RefuseKey(
+                self.expired(tx.now).unwrap_or_else(|| self.nonce_replay()),
+            )),
         }
     }
 
@@ -71,16 +73,24 @@ impl Gate {
             return Ok(PaymentProblem::CallerGone.into());
         }
         let earlier = tx.state.payment_with_nonce(&submission.request.nonce)?;
-        let own = earlier.as_deref().filter(|payment| payment.request_hash == submission.hash);
+        let own = earlier
+            .as_deref()
+            .filter(|payment| payment.request_hash == submission.hash);
         let approval = own.map_or(Ok(None), |own| tx.state.approval_of_payment(own))?;
         let key_sha256 = submission.key_sha256.as_deref();
-        let key = own.and(key_sha256).map_or(Ok(None), |key| tx.state.payment_key(key))?;
-        let key = key.as_deref().filter(|key| own.is_some_and(|own| own.seq == key.payment_seq));
+        let key = own
+            .and(key_sha256)
+            .map_or(Ok(None), |key| tx.state.payment_key(key))?;
+        let key = key
+            .as_deref()
+            .filter(|key| own.is_some_and(|own| own.seq == key.payment_seq));
         match self.problem_before_form(tx, Some(&submission.request.agent_id), key_sha256)? {
             Some(PaymentProblem::KeyConflict) if key.is_some() => {}
             // The key may have been refused only because people had not answered yet.
             Some(PaymentProblem::KeyRefusedRecently)
-                if approval.as_ref().is_some_and(|it| it.phase == Phase::Approved) => {}
+                if approval
+                    .as_ref()
+                    .is_some_and(|it| it.phase == Phase::Approved) => {}
             Some(problem) => return Ok(problem.into()),
             None => {}
         }
@@ -113,7 +123,9 @@ impl Gate {
     /// Whether no money may move for this request, whatever was decided before.
     pub(super) fn is_payment_stopped(&self, tx: &Tx, submission: &Submission) -> Result<bool> {
         Ok(tx.state.freeze()?.is_some()
-            || self.payment_policy_in_force(tx)?.stops(&submission.request, submission.payer))
+            || self
+                .payment_policy_in_force(tx)?
+                .stops(&submission.request, submission.payer))
     }
 
     /// Answers the repeat of a request that was allowed.
@@ -124,12 +136,16 @@ impl Gate {
         payment: &PaymentRow,
         key: Option<&PaymentKey>,
     ) -> Result<ControlFlow<Turn, Reply>> {
-        let claimant =
-            if key.is_some_and(|key| payment.is_held_by(key)) { Claimant::Holder } else { Claimant::Equal };
+        let claimant = if key.is_some_and(|key| payment.is_held_by(key)) {
+            Claimant::Holder
+        } else {
+            Claimant::Equal
+        };
         let facts = Facts {
             is_stopped: self.is_payment_stopped(tx, submission)?,
             // Another gate's attempt may have died with it, so only one of this process counts.
-            is_in_flight: submission.is_duplicate.get() && payment.in_flight_until(tx.now).is_some(),
+            is_in_flight: submission.is_duplicate.get()
+                && payment.in_flight_until(tx.now).is_some(),
             ..Facts::default()
         };
         Ok(Break(match step(payment, Input::Claim(claimant), &facts) {
@@ -165,21 +181,32 @@ impl Gate {
         submission: &Submission,
         approval: &ApprovalRow,
     ) -> Result<ControlFlow<Turn, Reply>> {
-        let needed = self.payment_approval_in_force(tx)?.map(|rule| Quorum::own(&rule));
+        let needed = self
+            .payment_approval_in_force(tx)?
+            .map(|rule| Quorum::own(&rule));
         let mut facts = self.approval_facts(tx, approval, needed.as_slice())?;
         let is_approved = approval.phase == Phase::Approved && !facts.is_outdated;
         let judged = self.judge_payment(tx, submission, is_approved)?;
         facts.ruling = judged.ruling();
-        let claimant = if submission.shares_approvals { Claimant::Waiter } else { Claimant::Equal };
+        let claimant = if submission.shares_approvals {
+            Claimant::Waiter
+        } else {
+            Claimant::Equal
+        };
         Ok(match step(approval, Input::Claim(claimant), &facts) {
             ([], reply) => Continue(reply),
             ([Effect::Outdated], reply) => {
                 self.outdate(tx, approval, needed.as_slice())?;
                 Continue(reply)
             }
-            (effects, reply) => {
-                Break(self.decide_payment(tx, submission, judged, effects, reply, Some(approval))?)
-            }
+            (effects, reply) => Break(self.decide_payment(
+                tx,
+                submission,
+                judged,
+                effects,
+                reply,
+                Some(approval),
+            )?),
         })
     }
 
@@ -194,8 +221,13 @@ impl Gate {
             self.tell_of_approval(tx, submission, &approval)?;
             return Ok(problem.into());
         }
-        let judged = self.judge_payment(tx, submission, false)?.unless_nobody_can_be_asked(tx, submission)?;
-        let facts = Facts { ruling: judged.ruling(), ..Facts::default() };
+        let judged = self
+            .judge_payment(tx, submission, false)?
+            .unless_nobody_can_be_asked(tx, submission)?;
+        let facts = Facts {
+            ruling: judged.ruling(),
+            ..Facts::default()
+        };
         let new = Action::bare(Subject::Payment, Phase::New);
         let (effects, reply) = step(&new, Input::Claim(Claimant::Equal), &facts);
         self.decide_payment(tx, submission, judged, effects, reply, None)
@@ -208,7 +240,9 @@ impl Gate {
         approval: &ApprovalRow,
     ) -> Result<()> {
         // A rollover drops the vote of an old rejection, and its reason with it.
-        let vote = approval.rejection().map_or(Ok(None), |vote| tx.event_if_kept(vote.seq))?;
+        let vote = approval
+            .rejection()
+            .map_or(Ok(None), |vote| tx.event_if_kept(vote.seq))?;
         submission.approval.replace(ApprovalNews {
             id: Some(approval.id.clone()),
             status: Some(name_of(&approval.status(tx.now))),
@@ -223,16 +257,27 @@ impl Gate {
 /// A rejection binds every equal payment, and comes first. Any other approval is shared only among one user's
 /// x402 payments, since who asked decides who may vote.
 fn approvals_of_equal_payments(tx: &Tx, submission: &Submission) -> Result<Vec<Rc<ApprovalRow>>> {
-    let of_purchase = submission.purchase_fingerprint.as_deref().map(Fingerprint::of_purchase);
+    let of_purchase = submission
+        .purchase_fingerprint
+        .as_deref()
+        .map(Fingerprint::of_purchase);
     let mut approvals = Vec::new();
-    for payment in tx.state.equal_payments(of_purchase.unwrap_or(submission.fingerprint))? {
-        approvals.extend(tx.state.approval_of_payment(&payment)?.filter(
-            |approval| match approval.rejection() {
+    for payment in tx
+        .state
+        .equal_payments(of_purchase.unwrap_or(submission.fingerprint))?
+    {
+        approvals.extend(tx.state.approval_of_payment(&payment)?.filter(|approval| {
+            match approval.rejection() {
                 Some(_) => approval.bars_equal_payments(tx.now),
                 None => submission.shares_approvals && approval.requester_id == tx.caller.id,
-            },
-        ));
+            }
+        }));
     }
-    approvals.sort_by_key(|approval| (approval.rejection().is_none(), approval.phase != Phase::Approved));
+    approvals.sort_by_key(|approval| {
+        (
+            approval.rejection().is_none(),
+            approval.phase != Phase::Approved,
+        )
+    });
     Ok(approvals)
 }

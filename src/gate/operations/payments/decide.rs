@@ -5,7 +5,9 @@ use super::{PaymentAnswer, PaymentProblem, Submission, Turn};
 use crate::calendar::{Timestamp, iso};
 use crate::error::Result;
 use crate::gate::action::{Effect, Hold, Reply, Ruling, Subject};
-use crate::gate::events::{ApprovalRequested, DenialCode, Event, PaymentDecided, PaymentFailed, Quorum};
+use crate::gate::events::{
+    ApprovalRequested, DenialCode, Event, PaymentDecided, PaymentFailed, Quorum,
+};
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
 use crate::gate::operations::approvals::{has_backlog, new_request};
@@ -57,7 +59,15 @@ impl Gate {
             return Ok(Judged(Ok(Verdict::denial(FROZEN_CODE))));
         }
         let rulebook = self.payment_policy_in_force(tx)?;
-        rulebook.judge(&submission.request, submission.payer, is_approved, tx.state, tx.now).map(Judged)
+        rulebook
+            .judge(
+                &submission.request,
+                submission.payer,
+                is_approved,
+                tx.state,
+                tx.now,
+            )
+            .map(Judged)
     }
 
     /// Writes a step that asks, denies or grants. `approval` is the action that took the step, unless that is new.
@@ -94,13 +104,19 @@ impl Gate {
             true => Some(self.ask_about_payment(tx, submission)?),
             false => approval.map(|approval| approval.id.clone()),
         };
-        let answer =
-            PaymentAnswer { receipt: self.receipt(tx, submission, &verdict)?, rule_id: verdict.rule_id };
-        let executor = self.executor().filter(|_| reply == Reply::Run && submission.payer == Payer::Workflow);
+        let answer = PaymentAnswer {
+            receipt: self.receipt(tx, submission, &verdict)?,
+            rule_id: verdict.rule_id,
+        };
+        let executor = self
+            .executor()
+            .filter(|_| reply == Reply::Run && submission.payer == Payer::Workflow);
         let decided = PaymentDecided {
             agent_id: submission.request.agent_id.clone(),
             approval_id,
-            attempt_ends_at: executor.as_ref().map(|executor| Timestamp(tx.now + executor.attempt_ms())),
+            attempt_ends_at: executor
+                .as_ref()
+                .map(|executor| Timestamp(tx.now + executor.attempt_ms())),
             charges: verdict.charges,
             execute: executor.is_some(),
             idempotency_key_sha256: submission.key_sha256.clone(),
@@ -110,7 +126,9 @@ impl Gate {
             receipt: answer.receipt.clone(),
             request: Some(submission.canonical.clone()),
             request_hash: submission.hash.clone(),
-            webhook_sha256: executor.as_ref().map(|executor| executor.webhook_sha256().into()),
+            webhook_sha256: executor
+                .as_ref()
+                .map(|executor| executor.webhook_sha256().into()),
         };
         tx.add(&submission.hash, Event::PaymentDecided(decided))?;
         match executor {
@@ -132,12 +150,24 @@ impl Gate {
         let request = new_request(tx, &covered, &[quorum], Vec::new(), Some(submission.expiry))?;
         let id = request.approval_id.clone();
         let purchase = submission.purchase.clone();
-        tx.add_with_id(&id, &id, Event::ApprovalRequested(ApprovalRequested { purchase, ..request }))?;
+        tx.add_with_id(
+            &id,
+            &id,
+            Event::ApprovalRequested(ApprovalRequested {
+                purchase,
+                ..request
+            }),
+        )?;
         submission.approval.borrow_mut().id = Some(id.clone());
         Ok(id)
     }
 
-    fn receipt(&self, tx: &Tx, submission: &Submission, verdict: &Verdict) -> Result<PolicyReceipt> {
+    fn receipt(
+        &self,
+        tx: &Tx,
+        submission: &Submission,
+        verdict: &Verdict,
+    ) -> Result<PolicyReceipt> {
         let rulebook = self.payment_policy_in_force(tx)?;
         let receipt = PolicyReceipt {
             agent_id: submission.request.agent_id.clone(),
@@ -178,10 +208,19 @@ fn fail(tx: &mut Tx, submission: &Submission, fault: PolicyFault) -> Result<Turn
 fn behind_unfinished_payment(tx: &Tx, submission: &Submission) -> Result<Option<Turn>> {
     let mut turn = None;
     for payment in tx.state.equal_payments(submission.fingerprint)? {
-        let Some(equal) = payment.unfinished().cloned().map(Box::new) else { continue };
+        let Some(equal) = payment.unfinished().cloned().map(Box::new) else {
+            continue;
+        };
         match equal.equal_payment(tx.now) {
-            EqualPayment::Refused => return Ok(Some(PaymentProblem::EqualUnfinished(equal).into())),
-            EqualPayment::Waits { until } => turn = Some(Turn::Wait { equal, at_most_ms: until - tx.now }),
+            EqualPayment::Refused => {
+                return Ok(Some(PaymentProblem::EqualUnfinished(equal).into()));
+            }
+            EqualPayment::Waits { until } => {
+                turn = Some(Turn::Wait {
+                    equal,
+                    at_most_ms: until - tx.now,
+                })
+            }
         }
     }
     Ok(turn)

@@ -33,9 +33,16 @@ pub struct Sending {
 impl Sending {
     /// Returns the first attempt of a payment whose allow has just been added.
     pub(super) fn first(tx: &Tx, allow: PaymentAnswer, executor: Rc<Executor>) -> Result<Self> {
-        let payment =
-            sent_payment(tx, &allow.receipt.request_hash)?.unfinished().cloned().ok_or_else(not_sent)?;
-        Ok(Self { allow, payment, executor, is_resumed: false })
+        let payment = sent_payment(tx, &allow.receipt.request_hash)?
+            .unfinished()
+            .cloned()
+            .ok_or_else(not_sent)?;
+        Ok(Self {
+            allow,
+            payment,
+            executor,
+            is_resumed: false,
+        })
     }
 }
 
@@ -47,9 +54,20 @@ fn sent_payment(tx: &Tx, request_hash: &str) -> Result<Rc<PaymentRow>> {
     tx.state.sent_payment(request_hash)?.ok_or_else(not_sent)
 }
 
-fn outcome_unknown(submission: &Submission, last_attempt: FailedAttempt, holds_equal_payments: bool) -> Paid {
-    let failure = TriggerFailure { is_outcome_unknown: true, last_attempt };
-    Err(PaymentProblem::Trigger { request_hash: submission.hash.clone(), failure, holds_equal_payments })
+fn outcome_unknown(
+    submission: &Submission,
+    last_attempt: FailedAttempt,
+    holds_equal_payments: bool,
+) -> Paid {
+    let failure = TriggerFailure {
+        is_outcome_unknown: true,
+        last_attempt,
+    };
+    Err(PaymentProblem::Trigger {
+        request_hash: submission.hash.clone(),
+        failure,
+        holds_equal_payments,
+    })
 }
 
 fn step_after(submission: &Submission, failed: &FailedAttempt) -> PaymentStep {
@@ -61,9 +79,16 @@ fn step_after(submission: &Submission, failed: &FailedAttempt) -> PaymentStep {
 }
 
 /// The decision's receipt, signed again with the execution's reference.
-pub(super) fn executed_receipt(tx: &Tx, allow: &PaymentAnswer, reference: &str) -> Result<PolicyReceipt> {
-    Ok(PolicyReceipt { execution_ref: Some(reference.into()), ..allow.receipt.clone() }
-        .sign(&*tx.signing_key()?))
+pub(super) fn executed_receipt(
+    tx: &Tx,
+    allow: &PaymentAnswer,
+    reference: &str,
+) -> Result<PolicyReceipt> {
+    Ok(PolicyReceipt {
+        execution_ref: Some(reference.into()),
+        ..allow.receipt.clone()
+    }
+    .sign(&*tx.signing_key()?))
 }
 
 impl Gate {
@@ -74,8 +99,12 @@ impl Gate {
         now: Millis,
     ) -> Result<Rc<Executor>, FailedAttempt> {
         payment.note_time(now);
-        let no_webhook =
-            || FailedAttempt::not_sent(KeeperHubReason::WebhookChanged, "this gate has no keeperhub option");
+        let no_webhook = || {
+            FailedAttempt::not_sent(
+                KeeperHubReason::WebhookChanged,
+                "this gate has no keeperhub option",
+            )
+        };
         let executor = self.executor().ok_or_else(no_webhook)?;
         executor.check_send(payment, now).map(|()| executor)
     }
@@ -102,16 +131,26 @@ impl Gate {
                     "the policy halts this agent's payments, denies this payee, or has a rule against this payment"
                 }
             };
-            sendable = sendable.and(Err(FailedAttempt::not_sent(KeeperHubReason::Frozen, detail)));
+            sendable = sendable.and(Err(FailedAttempt::not_sent(
+                KeeperHubReason::Frozen,
+                detail,
+            )));
         }
         let executor = match sendable {
             Ok(executor) => executor,
             Err(held_back) => {
                 if payment.is_window_closed() && !was_closed {
-                    tx.add(&submission.hash, Event::PaymentResendExpired(submission.step()))?;
+                    tx.add(
+                        &submission.hash,
+                        Event::PaymentResendExpired(submission.step()),
+                    )?;
                 }
                 let holds_equal_payments = row.in_flight_until(tx.now).is_none();
-                return Ok(Turn::Done(outcome_unknown(submission, held_back, holds_equal_payments)));
+                return Ok(Turn::Done(outcome_unknown(
+                    submission,
+                    held_back,
+                    holds_equal_payments,
+                )));
             }
         };
         let allow = PaymentAnswer::at(tx, row.decided_seq, &submission.hash)?;
@@ -121,13 +160,25 @@ impl Gate {
             ..submission.step()
         };
         tx.add(&submission.hash, Event::PaymentResumed(resumed))?;
-        Ok(Turn::Send(Box::new(Sending { allow, payment, executor, is_resumed: true })))
+        Ok(Turn::Send(Box::new(Sending {
+            allow,
+            payment,
+            executor,
+            is_resumed: true,
+        })))
     }
 
     /// A call's own further attempt is a repeat like any other, and passes the same stops.
     fn may_retry(&self, tx: &Tx, submission: &Submission) -> Result<bool> {
-        let facts = Facts { is_stopped: self.is_payment_stopped(tx, submission)?, ..Facts::default() };
-        let (_, reply) = step(&*sent_payment(tx, &submission.hash)?, Input::Claim(Claimant::Holder), &facts);
+        let facts = Facts {
+            is_stopped: self.is_payment_stopped(tx, submission)?,
+            ..Facts::default()
+        };
+        let (_, reply) = step(
+            &*sent_payment(tx, &submission.hash)?,
+            Input::Claim(Claimant::Holder),
+            &facts,
+        );
         Ok(reply == Reply::Run)
     }
 
@@ -136,27 +187,48 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         submission: &Rc<Submission>,
-        Sending { allow, payment, executor, is_resumed }: Sending,
+        Sending {
+            allow,
+            payment,
+            executor,
+            is_resumed,
+        }: Sending,
     ) -> Option<Paid> {
-        let sender = Sender { gate: self, caller, submission, payment: payment.into() };
+        let sender = Sender {
+            gate: self,
+            caller,
+            submission,
+            payment: payment.into(),
+        };
         let receipt = to_json(&allow.receipt);
         let receipt = receipt.parse().unwrap_or_default();
-        let triggered =
-            executor.trigger(submission.canonical.parse().root(), receipt.root(), is_resumed, &sender).await;
+        let triggered = executor
+            .trigger(
+                submission.canonical.parse().root(),
+                receipt.root(),
+                is_resumed,
+                &sender,
+            )
+            .await;
         let shared = submission.clone();
         // Money may have moved, so the outcome is recorded even if the key has been revoked meanwhile.
         let concluded = self
-            .write(&caller.unchecked(), move |_, tx| Ok(conclude(tx, &shared, &allow, &triggered)?))
+            .write(&caller.unchecked(), move |_, tx| {
+                Ok(conclude(tx, &shared, &allow, &triggered)?)
+            })
             .await;
         self.payments.attempt_ended.notify();
-        concluded.map_err(OperationError::into_fault).unwrap_or_else(|fault| {
-            self.host.warn(&format!("a payment's outcome was not recorded: {fault}"));
-            Some(outcome_unknown(
-                submission,
-                FailedAttempt::no_answer("the gate could not record KeeperHub's answer"),
-                false,
-            ))
-        })
+        concluded
+            .map_err(OperationError::into_fault)
+            .unwrap_or_else(|fault| {
+                self.host
+                    .warn(&format!("a payment's outcome was not recorded: {fault}"));
+                Some(outcome_unknown(
+                    submission,
+                    FailedAttempt::no_answer("the gate could not record KeeperHub's answer"),
+                    false,
+                ))
+            })
     }
 }
 
@@ -177,7 +249,12 @@ fn conclude(
     let (event, paid) = match (effects, triggered) {
         ([Effect::Executed], Ok(reference)) => {
             let receipt = executed_receipt(tx, allow, reference)?;
-            let PaymentStep { agent_id, nonce, request_hash, .. } = submission.step();
+            let PaymentStep {
+                agent_id,
+                nonce,
+                request_hash,
+                ..
+            } = submission.step();
             let executed = PaymentExecuted {
                 agent_id,
                 answered: Some(!submission.is_caller_gone.get()),
@@ -187,7 +264,13 @@ fn conclude(
                 receipt: receipt.clone(),
                 request_hash,
             };
-            (Event::PaymentExecuted(executed), Ok(PaymentAnswer { receipt, ..allow.clone() }))
+            (
+                Event::PaymentExecuted(executed),
+                Ok(PaymentAnswer {
+                    receipt,
+                    ..allow.clone()
+                }),
+            )
         }
         ([Effect::Refused], Err(failure)) => (
             Event::PaymentRefused(step_after(submission, &failure.last_attempt)),
@@ -203,11 +286,18 @@ fn conclude(
         ),
         _ if payment.phase == Phase::Uncollected => return Ok(None),
         (_, Err(failure)) if payment.phase != Phase::Done => {
-            return Ok(Some(outcome_unknown(submission, failure.last_attempt.clone(), false)));
+            return Ok(Some(outcome_unknown(
+                submission,
+                failure.last_attempt.clone(),
+                false,
+            )));
         }
         // One execution is one allow. A caller who shares the answered key gets it by asking again.
         _ => {
-            let key = submission.key_sha256.as_ref().map_or(Ok(None), |key| tx.state.payment_key(key))?;
+            let key = submission
+                .key_sha256
+                .as_ref()
+                .map_or(Ok(None), |key| tx.state.payment_key(key))?;
             let is_answered = key.is_some_and(|key| key.answer_seq.is_some());
             return Ok(Some(Err(if is_answered {
                 PaymentProblem::KeyInFlight
@@ -230,26 +320,37 @@ struct Sender<'a> {
 
 impl PaymentOwner for Sender<'_> {
     fn check_send(&self) -> Result<(), FailedAttempt> {
-        let no_clock = |_| FailedAttempt::not_sent(KeeperHubReason::NoAnswer, "the gate's now option failed");
+        let no_clock =
+            |_| FailedAttempt::not_sent(KeeperHubReason::NoAnswer, "the gate's now option failed");
         let now = self.gate.journal.now().map_err(no_clock)?;
-        self.gate.check_resend(&mut self.payment.borrow_mut(), now).map(drop)
+        self.gate
+            .check_resend(&mut self.payment.borrow_mut(), now)
+            .map(drop)
     }
 
     /// Besides the stops, a resend is held back by the end of the caller's key or a store that cannot say.
     fn is_stopped(&self) -> LocalFuture<'_, bool> {
         let submission = self.submission.clone();
-        let is_stopped = self.gate.read(self.caller, move |gate, tx| Ok(!gate.may_retry(tx, &submission)?));
+        let is_stopped = self.gate.read(self.caller, move |gate, tx| {
+            Ok(!gate.may_retry(tx, &submission)?)
+        });
         Box::pin(async { is_stopped.await.unwrap_or(true) })
     }
 
-    fn allow_retry<'a>(&'a self, failed: &'a FailedAttempt, within_ms: Millis) -> LocalFuture<'a, bool> {
+    fn allow_retry<'a>(
+        &'a self,
+        failed: &'a FailedAttempt,
+        within_ms: Millis,
+    ) -> LocalFuture<'a, bool> {
         let submission = self.submission.clone();
         let after = step_after(&submission, failed);
         let announced = self.gate.write(self.caller, move |gate, tx| {
             let may_retry = gate.may_retry(tx, &submission)?;
             if may_retry {
-                let retried =
-                    PaymentStep { attempt_ends_at: Some(Timestamp(tx.now + within_ms)), ..after.clone() };
+                let retried = PaymentStep {
+                    attempt_ends_at: Some(Timestamp(tx.now + within_ms)),
+                    ..after.clone()
+                };
                 tx.add(&submission.hash, Event::PaymentRetried(retried))?;
             }
             Ok(may_retry)

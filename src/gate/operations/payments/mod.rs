@@ -78,7 +78,10 @@ pub type Paid = Result<PaymentAnswer, PaymentProblem>;
 pub type WhenGone<'a> = &'a dyn Fn() -> Option<LocalFuture<'static, ()>>;
 
 /// What one turn at the state came to.
-#[allow(clippy::large_enum_variant, reason = "the large variant is the usual one, and is never stored")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "the large variant is the usual one, and is never stored"
+)]
 enum Turn {
     Done(Paid),
     /// A problem after which the idempotency key is refused for a while, as on the daemon.
@@ -118,7 +121,10 @@ impl PaymentAnswer {
             Event::PaymentSettled(it) => (it.receipt, it.matched_rule_id),
             _ => (None, None),
         };
-        Ok(Self { receipt: receipt.ok_or_else(|| event.unexpected())?, rule_id })
+        Ok(Self {
+            receipt: receipt.ok_or_else(|| event.unexpected())?,
+            rule_id,
+        })
     }
 }
 
@@ -142,11 +148,17 @@ impl Gate {
         let submission = match arrival {
             Ok(submission) => Rc::new(submission),
             Err(malformed) => {
-                return Ok((Err(self.refuse_malformed(caller, malformed).await?), Default::default()));
+                return Ok((
+                    Err(self.refuse_malformed(caller, malformed).await?),
+                    Default::default(),
+                ));
             }
         };
         let paid = match self.executor() {
-            Some(_) => self.see_through_in_a_task(caller, &submission, when_gone).await?,
+            Some(_) => {
+                self.see_through_in_a_task(caller, &submission, when_gone)
+                    .await?
+            }
             None => self.see_through(caller, &submission).await?,
         };
         Ok((paid, submission.approval.take()))
@@ -157,7 +169,11 @@ impl Gate {
         caller: &Rc<Caller>,
         malformed: Malformed,
     ) -> Result<PaymentProblem> {
-        let Malformed { agent_id, key_sha256, mistake } = malformed;
+        let Malformed {
+            agent_id,
+            key_sha256,
+            mistake,
+        } = malformed;
         let key = key_sha256.clone();
         let earlier = self.write(caller, move |gate, tx| {
             Ok(gate.problem_before_form(tx, agent_id.as_deref(), key.as_deref())?)
@@ -188,8 +204,13 @@ impl Gate {
         let (wake_first, woken_first) = self.host.oneshot();
         let (wake, woken) = self.host.oneshot();
         let outcome = Rc::new(Cell::new(None));
-        submission.is_duplicate.set(self.payments.under_way.borrow().contains(&submission.hash));
-        self.payments.under_way.borrow_mut().push(submission.hash.clone());
+        submission
+            .is_duplicate
+            .set(self.payments.under_way.borrow().contains(&submission.hash));
+        self.payments
+            .under_way
+            .borrow_mut()
+            .push(submission.hash.clone());
         self.host.spawn(Box::pin({
             let gate = self.clone();
             let caller = caller.clone();
@@ -198,7 +219,11 @@ impl Gate {
             async move {
                 outcome.set(Some(gate.see_through(&caller, &submission).await));
                 let hash = &submission.hash;
-                gate.payments.under_way.borrow_mut().extract_if(.., |other| other == hash).next();
+                gate.payments
+                    .under_way
+                    .borrow_mut()
+                    .extract_if(.., |other| other == hash)
+                    .next();
                 wake_first();
                 wake();
             }
@@ -206,10 +231,16 @@ impl Gate {
         either(Some(woken_first), when_gone).await;
         drop(gone_on_drop);
         woken.await;
-        outcome.take().unwrap_or(Ok(Err(PaymentProblem::CallerGone)))
+        outcome
+            .take()
+            .unwrap_or(Ok(Err(PaymentProblem::CallerGone)))
     }
 
-    async fn see_through(self: &Rc<Self>, caller: &Rc<Caller>, submission: &Rc<Submission>) -> Result<Paid> {
+    async fn see_through(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        submission: &Rc<Submission>,
+    ) -> Result<Paid> {
         let mut pauses = Backoff::new(10, 250);
         // Counting the pauses ends a wait even if the gate's clock stands still or is set back.
         let mut awaited_hash = String::new();
@@ -234,7 +265,11 @@ impl Gate {
                     let host = &*self.host;
                     let pause_ms = pauses.pause_ms();
                     let attempt_ended = self.payments.attempt_ended.next(host);
-                    if Deadline::new(host, Some(pause_ms), None).limit(host, attempt_ended).await.is_err() {
+                    if Deadline::new(host, Some(pause_ms), None)
+                        .limit(host, attempt_ended)
+                        .await
+                        .is_err()
+                    {
                         wait_left_ms -= Millis::from(pause_ms);
                     }
                     self.require_not_closed()?;

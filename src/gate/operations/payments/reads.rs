@@ -25,35 +25,61 @@ pub struct PaymentStatus {
 fn draft_payment(tx: &Tx, seq: u64, is_detailed: bool) -> Result<Draft> {
     let payment = tx.state.payment(seq)?;
     let approval_id = payment.approval_id.clone().filter(|_| is_detailed);
-    let approval = approval_id.as_ref().map_or(Ok(None), |id| tx.state.approval(id))?;
+    let approval = approval_id
+        .as_ref()
+        .map_or(Ok(None), |id| tx.state.approval(id))?;
     let approval_status = approval.map(|approval| approval.status(tx.now));
     let mut events = vec![payment.decided_seq, payment.answer_seq];
     events.dedup();
     let finish = move |_: &Gate, events: &[StoredEvent]| {
-        events.iter().try_for_each(|event| event.require("entity_id", &payment.request_hash))?;
-        Ok(events.first().zip(events.last()).map(|(decided, answered)| {
-            let request = decided.shown().get("request");
-            let text_at = |path| answered.shown().at(path).as_str().map(String::from);
-            to_json(&PaymentSummary {
-                request_hash: payment.request_hash.clone(),
-                decided_at: iso(payment.decided_at),
-                outcome: payment.outcome(),
-                request: if request.is_object() { to_json(&request) } else { Json::empty_object() },
-                deny_code: text_at("receipt.deny_code"),
-                execution_ref: text_at("receipt.execution_ref"),
-                matched_rule_id: text_at("matchedRuleId").filter(|_| is_detailed),
-                approval_id,
-                approval_status,
-            })
-        }))
+        events
+            .iter()
+            .try_for_each(|event| event.require("entity_id", &payment.request_hash))?;
+        Ok(events
+            .first()
+            .zip(events.last())
+            .map(|(decided, answered)| {
+                let request = decided.shown().get("request");
+                let text_at = |path| answered.shown().at(path).as_str().map(String::from);
+                to_json(&PaymentSummary {
+                    request_hash: payment.request_hash.clone(),
+                    decided_at: iso(payment.decided_at),
+                    outcome: payment.outcome(),
+                    request: if request.is_object() {
+                        to_json(&request)
+                    } else {
+                        Json::empty_object()
+                    },
+                    deny_code: text_at("receipt.deny_code"),
+                    execution_ref: text_at("receipt.execution_ref"),
+                    matched_rule_id: text_at("matchedRuleId").filter(|_| is_detailed),
+                    approval_id,
+                    approval_status,
+                })
+            }))
     };
-    Ok(Draft { events, finish: Box::new(finish) })
+    Ok(Draft {
+        events,
+        finish: Box::new(finish),
+    })
 }
 
 /// Newest first. A user who is no administrator or auditor sees their own payments.
-fn payments_in(caller: &Caller, filters: &[Option<List>], is_detailed: bool, paging: Paging) -> Listing {
+fn payments_in(
+    caller: &Caller,
+    filters: &[Option<List>],
+    is_detailed: bool,
+    paging: Paging,
+) -> Listing {
     let mut lists = List::ids(filters);
-    lists.push(if caller.may_read_all() { List::Payments } else { List::PaymentsOfUser(&caller.id) }.id());
+    lists.push(
+        if caller.may_read_all() {
+            List::Payments
+        } else {
+            List::PaymentsOfUser(&caller.id)
+        }
+        .id(),
+    );
     Listing::new(
         lists,
         Direction::Down,
@@ -73,8 +99,12 @@ impl Gate {
         is_detailed: bool,
         paging: Paging,
     ) -> Outcome<Page<Json>> {
-        let filters = [outcome.map(List::PaymentsWithOutcome), agent.as_deref().map(List::PaymentsOfAgent)];
-        self.list(caller, payments_in(caller, &filters, is_detailed, paging)).await
+        let filters = [
+            outcome.map(List::PaymentsWithOutcome),
+            agent.as_deref().map(List::PaymentsOfAgent),
+        ];
+        self.list(caller, payments_in(caller, &filters, is_detailed, paging))
+            .await
     }
 
     /// One payment, with its decisions, its approvals and its attempts, oldest first.
@@ -85,10 +115,16 @@ impl Gate {
         paging: Paging,
     ) -> Outcome<PaymentEvents> {
         let events = List::EventsOfPayment(request_hash);
-        let mut found =
-            self.list(caller, payments_in(caller, &[Some(events)], true, Paging::default())).await?;
+        let mut found = self
+            .list(
+                caller,
+                payments_in(caller, &[Some(events)], true, Paging::default()),
+            )
+            .await?;
         let payment = found.items.pop().ok_or(OperationError::PaymentNotFound)?;
-        let events = self.list(caller, events_of(events, paging, Rc::new(|_, _| Ok(())))).await?;
+        let events = self
+            .list(caller, events_of(events, paging, Rc::new(|_, _| Ok(()))))
+            .await?;
         Ok(PaymentEvents { payment, events })
     }
 
@@ -102,7 +138,10 @@ impl Gate {
         let rulebook = self.payment_policy_in_force(tx)?;
         let budgets = &rulebook.policy.budgets;
         Ok(page_of_rows(paging, budgets.len(), &|place, items| {
-            let usage = budgets.get(place).map(|budget| usage(budget, tx.state, tx.now)).transpose()?;
+            let usage = budgets
+                .get(place)
+                .map(|budget| usage(budget, tx.state, tx.now))
+                .transpose()?;
             items.extend(usage.iter().flatten().map(to_json));
             Ok(())
         })?)
@@ -110,14 +149,27 @@ impl Gate {
 
     pub(in crate::gate) async fn payment_status(self: &Rc<Self>) -> Outcome<PaymentStatus> {
         let read = self.read(&Caller::system(), |_, tx| {
-            Ok((tx.state.payment_count()?, tx.chain().origin.after_seq, tx.now))
+            Ok((
+                tx.state.payment_count()?,
+                tx.chain().origin.after_seq,
+                tx.now,
+            ))
         });
         let (count, after_seq, now) = read.await?;
         let last_decision_hash = match count.last_decision_seq > after_seq {
             false => None,
-            true => Some(self.journal.event(count.last_decision_seq).await?.text("hash")),
+            true => Some(
+                self.journal
+                    .event(count.last_decision_seq)
+                    .await?
+                    .text("hash"),
+            ),
         };
         let uptime_seconds = (now - self.started_at.get()).max(0) as u64 / 1000;
-        Ok(PaymentStatus { decisions: count.decisions, last_decision_hash, uptime_seconds })
+        Ok(PaymentStatus {
+            decisions: count.decisions,
+            last_decision_hash,
+            uptime_seconds,
+        })
     }
 }

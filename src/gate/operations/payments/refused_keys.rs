@@ -23,6 +23,9 @@ impl RefusedKeys {
     }
 
     pub(super) fn has(&self, key_sha256: &str, now: Millis) -> bool {
-        self.0.borrow().iter().any(|(refused, until)| now < *until && refused == key_sha256)
+        self.0
+            .borrow()
+            .iter()
+            .any(|(refused, until)| now < *until && refused == key_sha256)
     }
 }

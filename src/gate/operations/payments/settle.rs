@@ -15,7 +15,11 @@ use crate::makerchecker::routes::bodies::SettlePaymentBody;
 impl SettlePaymentBody {
     /// Returns the reference as a receipt holds it, or `None` for a payment that was not executed.
     fn reference(&self) -> Result<Option<String>, Invalid> {
-        Invalid::unless(!self.reason.trim_ascii().is_empty(), "reason", "must say how the outcome is known")?;
+        Invalid::unless(
+            !self.reason.trim_ascii().is_empty(),
+            "reason",
+            "must say how the outcome is known",
+        )?;
         match (&self.execution_ref, self.executed) {
             (None, Some(false)) => Ok(None),
             (Some(given), None | Some(true)) => match execution_reference(execution_id(given)) {
@@ -25,7 +29,10 @@ impl SettlePaymentBody {
                 )),
                 reference => Ok(reference),
             },
-            _ => Err(Invalid::field("executionRef", "must be given, or else executed: false, but not both")),
+            _ => Err(Invalid::field(
+                "executionRef",
+                "must be given, or else executed: false, but not both",
+            )),
         }
     }
 }
@@ -41,12 +48,21 @@ impl Gate {
         let reference = settlement.reference()?;
         let settled = self.write(caller, move |_, tx| {
             require_admin(tx.caller)?;
-            let payment = tx.state.sent_payment(&request_hash)?.ok_or(OperationError::PaymentNotSent)?;
+            let payment = tx
+                .state
+                .sent_payment(&request_hash)?
+                .ok_or(OperationError::PaymentNotSent)?;
             let in_flight_until = payment.in_flight_until(tx.now);
-            let facts = Facts { is_in_flight: in_flight_until.is_some(), ..Facts::default() };
+            let facts = Facts {
+                is_in_flight: in_flight_until.is_some(),
+                ..Facts::default()
+            };
             let ended = || OperationError::PaymentEnded(payment.outcome()).into();
-            let nonce = match (step(&payment, Input::Settle, &facts).1, in_flight_until, payment.unfinished())
-            {
+            let nonce = match (
+                step(&payment, Input::Settle, &facts).1,
+                in_flight_until,
+                payment.unfinished(),
+            ) {
                 (Reply::Accepted, _, Some(unfinished)) => unfinished.nonce.clone(),
                 (Reply::Refuse(Misstep::InFlight), Some(until), _) => {
                     return Err(OperationError::PaymentInFlight { until }.into());
@@ -58,8 +74,10 @@ impl Gate {
             if latest.receipt.execution_ref.is_some() && reference != latest.receipt.execution_ref {
                 return Err(ended());
             }
-            let receipt =
-                reference.as_ref().map(|reference| executed_receipt(tx, &latest, reference)).transpose()?;
+            let receipt = reference
+                .as_ref()
+                .map(|reference| executed_receipt(tx, &latest, reference))
+                .transpose()?;
             let settled = PaymentSettled {
                 agent_id: payment.agent.clone(),
                 executed: receipt.is_some(),

@@ -58,7 +58,10 @@ impl Submission {
                 hash: sha256_hex(canonical.as_str()),
                 canonical,
                 expiry: parse_rfc3339(&request.expiry).unwrap_or(0),
-                has_inexact_number: body.get("x402_payload").first_hazard(&[Hazard::InexactNumber]).is_some(),
+                has_inexact_number: body
+                    .get("x402_payload")
+                    .first_hazard(&[Hazard::InexactNumber])
+                    .is_some(),
                 fingerprint: Fingerprint::of_payment(&request),
                 request,
                 key_sha256,
@@ -98,22 +101,38 @@ impl Submission {
 
 /// Hashes all that an approver is shown of an x402 payment but for what each attempt makes afresh, so that an
 /// approval pays for nothing else. The client's own hash adds what is hidden from approvers.
-fn purchase_fingerprint(request: Value, attempt: PaymentAttempt) -> Result<Option<String>, NotCanonical> {
+fn purchase_fingerprint(
+    request: Value,
+    attempt: PaymentAttempt,
+) -> Result<Option<String>, NotCanonical> {
     if attempt.purchase.is_none() && attempt.purchase_id.is_none() {
         return Ok(None);
     }
     let without = |value: Value, names: &[&str]| -> Json {
-        ObjectWriter::default().copy(value, &|name, _| !names.contains(&name)).finish()
+        ObjectWriter::default()
+            .copy(value, &|name, _| !names.contains(&name))
+            .finish()
     };
-    let purchase = attempt.purchase.map(|purchase| purchase.0.parse()).unwrap_or_default();
+    let purchase = attempt
+        .purchase
+        .map(|purchase| purchase.0.parse())
+        .unwrap_or_default();
     // The hash of a purchase that is given differs only by its salt.
-    let fresh: &[&str] =
-        if attempt.purchase.is_some() { &["expires_at", "resource_hash"] } else { &["expires_at"] };
+    let fresh: &[&str] = if attempt.purchase.is_some() {
+        &["expires_at", "resource_hash"]
+    } else {
+        &["expires_at"]
+    };
     let terms = object! {
         "request": without(request, &["nonce", "expiry", "x402_payload"]),
         "payload": without(request.get("x402_payload"), fresh),
         "purchase": without(purchase.root(), &["salt"]),
         "purchaseId": attempt.purchase_id,
     };
-    terms.parse().unwrap_or_default().root().canonical_hash().map(Some)
+    terms
+        .parse()
+        .unwrap_or_default()
+        .root()
+        .canonical_hash()
+        .map(Some)
 }

@@ -3,8 +3,8 @@
 use crate::crypto::hex;
 use crate::error::Result;
 use crate::gate::events::{
-    Event, Limits, NewAgent, NewRole, NewSkill, PolicyChanged, PolicyConflict, RoleCreated, RoleSkills,
-    SkillApprovalChanged, SkillPublished, TotalsKeyed,
+    Event, Limits, NewAgent, NewRole, NewSkill, PolicyChanged, PolicyConflict, RoleCreated,
+    RoleSkills, SkillApprovalChanged, SkillPublished, TotalsKeyed,
 };
 use crate::gate::journal::Tx;
 use crate::gate::operations::{OperationError, Outcome};
@@ -26,17 +26,28 @@ pub fn add_policy_changes(
 ) -> Outcome<()> {
     let registry = &tx.state.registry;
     let mut rules = rules_change(changes, policy, &registry.rulebook);
-    let has_totals = rules.iter().flat_map(|change| &change.rules).any(|rule| rule.over.is_some());
+    let has_totals = rules
+        .iter()
+        .flat_map(|change| &change.rules)
+        .any(|rule| rule.over.is_some());
     if has_totals && registry.totals_secret.is_empty() {
         let mut secret = [0; 32];
         host.fill_random(&mut secret)?;
-        tx.create(Event::TotalsKeyed(TotalsKeyed { secret: hex(&secret) }))?;
+        tx.create(Event::TotalsKeyed(TotalsKeyed {
+            secret: hex(&secret),
+        }))?;
     }
     for part in changes.chunks(CHANGES_IN_AN_EVENT) {
-        let mut event = PolicyChanged { rules: rules.take(), ..PolicyChanged::default() };
+        let mut event = PolicyChanged {
+            rules: rules.take(),
+            ..PolicyChanged::default()
+        };
         for change in part {
             add_change(&mut event, change, policy, id_for(change, host)?).ok_or_else(|| {
-                OperationError::PolicyRefused(Invalid::field("policy", &format!("cannot {}", change.summary)))
+                OperationError::PolicyRefused(Invalid::field(
+                    "policy",
+                    &format!("cannot {}", change.summary),
+                ))
             })?;
         }
         tx.create(Event::PolicyChanged(event))?;
@@ -57,12 +68,20 @@ fn id_for(change: &PolicyChange, host: &dyn Host) -> Result<String> {
 fn add_skill(list: &mut Vec<RoleSkills>, role: &str, skill: &str) {
     match list.last_mut().filter(|last| last.role == role) {
         Some(last) => last.skills.push(skill.into()),
-        None => list.push(RoleSkills { role: role.into(), skills: vec![skill.into()] }),
+        None => list.push(RoleSkills {
+            role: role.into(),
+            skills: vec![skill.into()],
+        }),
     }
 }
 
 /// Returns `None` if the change does not fit the policy.
-fn add_change(event: &mut PolicyChanged, change: &PolicyChange, policy: &Policy, id: String) -> Option<()> {
+fn add_change(
+    event: &mut PolicyChanged,
+    change: &PolicyChange,
+    policy: &Policy,
+    id: String,
+) -> Option<()> {
     let [agent, role, skill, other_role] = change.names();
     let conflict = |id| PolicyConflict {
         description: change.conflict_description.clone(),
@@ -88,9 +107,12 @@ fn add_change(event: &mut PolicyChanged, change: &PolicyChange, policy: &Policy,
             event.new_skills.push(NewSkill { id, skill });
         }
         PolicyAction::SetApproval => {
-            event
-                .approvals
-                .insert(skill.into(), SkillApprovalChanged { approval: policy.skill(skill)?.approval });
+            event.approvals.insert(
+                skill.into(),
+                SkillApprovalChanged {
+                    approval: policy.skill(skill)?.approval,
+                },
+            );
         }
         PolicyAction::SetKeep => {
             event.keeps.insert(skill.into(), change.keep);
@@ -98,11 +120,17 @@ fn add_change(event: &mut PolicyChanged, change: &PolicyChange, policy: &Policy,
         PolicyAction::CreateRole => {
             let wanted = policy.roles.get(role)?;
             let limits = Limits::read(wanted.limits()).ok()?;
-            let role = RoleCreated { name: role.into(), description: wanted.description.clone(), limits };
+            let role = RoleCreated {
+                name: role.into(),
+                description: wanted.description.clone(),
+                limits,
+            };
             event.new_roles.push(NewRole { id, role });
         }
         PolicyAction::SetLimits => {
-            event.limits.insert(role.into(), Limits::read(change.limits.clone()?).ok()?);
+            event
+                .limits
+                .insert(role.into(), Limits::read(change.limits.clone()?).ok()?);
         }
         PolicyAction::AddConflict => event.new_conflicts.push(conflict(id)),
         PolicyAction::RemoveConflict => event.removed_conflicts.push(conflict(id)),
@@ -110,7 +138,12 @@ fn add_change(event: &mut PolicyChanged, change: &PolicyChange, policy: &Policy,
         PolicyAction::RevokeGrant => add_skill(&mut event.revoked, role, skill),
         PolicyAction::CreateAgent => {
             let description = policy.agents.get(agent)?.description.clone();
-            event.new_agents.push(NewAgent { description, id, name: agent.into(), role: role.into() });
+            event.new_agents.push(NewAgent {
+                description,
+                id,
+                name: agent.into(),
+                role: role.into(),
+            });
         }
         PolicyAction::MoveAgent => {
             event.moved_agents.insert(agent.into(), role.into());

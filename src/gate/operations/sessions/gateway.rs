@@ -25,9 +25,12 @@ impl Gate {
             shared_with: Some(shared_with.clone()),
         };
         let id = self.write(&Rc::new(Caller::built_in()), move |_, tx| {
-            if let Some(session) =
-                tx.state.session_to_reuse(tx.caller, Opener::Gateway, &external_ref, &shared_with)?
-            {
+            if let Some(session) = tx.state.session_to_reuse(
+                tx.caller,
+                Opener::Gateway,
+                &external_ref,
+                &shared_with,
+            )? {
                 return Ok(session.id.to_string());
             }
             validate(&input)?;

@@ -14,10 +14,16 @@ use crate::sbo3l::policy::PaymentPolicy;
 
 fn read_rulebook(text: &str) -> Result<Rc<Rulebook>> {
     let unreadable = |problem: String| {
-        Error::new(ErrorCode::StoreCorrupt, format!("the store's payment policy cannot be read: {problem}"))
+        Error::new(
+            ErrorCode::StoreCorrupt,
+            format!("the store's payment policy cannot be read: {problem}"),
+        )
     };
-    let document = Document::parse(text, BUNDLE_DEPTH).map_err(|error| unreadable(error.to_string()))?;
-    Rulebook::read(document.root()).map(Rc::new).map_err(|invalid| unreadable(invalid.to_string()))
+    let document =
+        Document::parse(text, BUNDLE_DEPTH).map_err(|error| unreadable(error.to_string()))?;
+    Rulebook::read(document.root())
+        .map(Rc::new)
+        .map_err(|invalid| unreadable(invalid.to_string()))
 }
 
 /// The policy that denies every payment.
@@ -28,7 +34,9 @@ pub(super) fn no_payments() -> Result<Rc<Rulebook>> {
 impl Gate {
     /// It denies every payment until a start gives the store a policy.
     pub(in crate::gate) fn payment_policy_in_force(&self, tx: &Tx) -> Result<Rc<Rulebook>> {
-        let Some(terms) = tx.state.payment_terms()? else { return no_payments() };
+        let Some(terms) = tx.state.payment_terms()? else {
+            return no_payments();
+        };
         let is_in_force = |policy: &Rc<Rulebook>| policy.hash == terms.policy_hash;
         if let Some(policy) = self.payment_policy.borrow().clone().filter(is_in_force) {
             return Ok(policy);
@@ -43,7 +51,13 @@ impl Gate {
 
     /// Returns `None` until a start gives the store a policy. A request that a store of format 1 or 2
     /// holds then keeps the rule under which it was made.
-    pub(in crate::gate) fn payment_approval_in_force(&self, tx: &Tx) -> Result<Option<ApprovalRule>> {
-        Ok(tx.state.payment_terms()?.map(|terms| terms.approval.clone()))
+    pub(in crate::gate) fn payment_approval_in_force(
+        &self,
+        tx: &Tx,
+    ) -> Result<Option<ApprovalRule>> {
+        Ok(tx
+            .state
+            .payment_terms()?
+            .map(|terms| terms.approval.clone()))
     }
 }

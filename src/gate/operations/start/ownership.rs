@@ -36,7 +36,10 @@ impl Start<'_> {
     /// Gives the store's new owner, if this start makes one. A store has none until its first start in this format.
     pub fn judge(&self, owner: Option<&Owner>) -> Result<Option<Owner>, StartRefusal> {
         let first_with = |wanted: &[Effect]| {
-            self.effects.iter().find(|(_, effect)| wanted.contains(effect)).map(|(section, _)| *section)
+            self.effects
+                .iter()
+                .find(|(_, effect)| wanted.contains(effect))
+                .map(|(section, _)| *section)
         };
         let changed = first_with(&[Effect::Changes, Effect::Reverts]);
         let writes = changed.or(first_with(&[Effect::Completes])).is_some();
@@ -49,7 +52,10 @@ impl Start<'_> {
         let other = owner.filter(|owner| own.is_none() && !(owner.served && command.is_serve));
         if !self.is_reload && !command.takes_over {
             if let Some((owner, section)) = other.zip(changed) {
-                return Err(StartRefusal::OtherOwner { owner: owner.clone(), section });
+                return Err(StartRefusal::OtherOwner {
+                    owner: owner.clone(),
+                    section,
+                });
             }
             if self.has_replicas && first_with(&[Effect::Reverts]).is_some() {
                 return Err(StartRefusal::ReplacedPolicy);
@@ -61,7 +67,11 @@ impl Start<'_> {
         let may_claim = other.is_none() || command.takes_over;
         let claims = writes || (may_claim && !self.effects.is_empty());
         let served = command.is_serve || own.is_some_and(|owner| owner.served);
-        Ok(if_new(Owner { config: Some(command.config.clone()), served }).filter(|_| claims))
+        Ok(if_new(Owner {
+            config: Some(command.config.clone()),
+            served,
+        })
+        .filter(|_| claims))
     }
 }
 
@@ -99,7 +109,10 @@ mod tests {
     /// Reads "serve a" or "mcp a". An owner may also be "code" or "nobody".
     fn owner(text: &str) -> Option<Owner> {
         let config = text.split_once(' ').map(|(_, config)| config.to_owned());
-        (text != "nobody").then(|| Owner { config, served: text.starts_with("serve") })
+        (text != "nobody").then(|| Owner {
+            config,
+            served: text.starts_with("serve"),
+        })
     }
 
     fn outcome(
@@ -143,17 +156,27 @@ mod tests {
             ("serve a", "code", Reverts, "replicas", "code"),
         ] {
             let found = outcome(before, starter, effect, how);
-            assert_eq!(found, Ok(owner(after)), "{starter} after {before}: {effect:?} {how}");
+            assert_eq!(
+                found,
+                Ok(owner(after)),
+                "{starter} after {before}: {effect:?} {how}"
+            );
         }
     }
 
     #[test]
     fn a_change_from_another_config_is_refused() {
-        for (before, starter) in
-            [("mcp a", "mcp b"), ("mcp a", "serve b"), ("serve a", "mcp b"), ("code", "serve a")]
-        {
+        for (before, starter) in [
+            ("mcp a", "mcp b"),
+            ("mcp a", "serve b"),
+            ("serve a", "mcp b"),
+            ("code", "serve a"),
+        ] {
             for effect in [Changes, Reverts] {
-                let refusal = StartRefusal::OtherOwner { owner: owner(before).unwrap(), section: "users" };
+                let refusal = StartRefusal::OtherOwner {
+                    owner: owner(before).unwrap(),
+                    section: "users",
+                };
                 assert_eq!(outcome(before, starter, effect, ""), Err(refusal));
             }
         }
@@ -162,7 +185,10 @@ mod tests {
     #[test]
     fn a_replaced_policy_is_refused_among_replicas() {
         for before in ["nobody", "serve a", "serve b"] {
-            assert_eq!(outcome(before, "serve a", Reverts, "replicas"), Err(StartRefusal::ReplacedPolicy));
+            assert_eq!(
+                outcome(before, "serve a", Reverts, "replicas"),
+                Err(StartRefusal::ReplacedPolicy)
+            );
         }
     }
 }

@@ -22,8 +22,9 @@ use crate::policy::plan::{PolicyChange, Scope};
 use crate::policy::{ApprovalRule, Policy};
 
 pub fn check_names(registry: &Registry, policy: &Policy, changes: &[PolicyChange]) -> Result<()> {
-    refuse_unknown_names(registry, policy, changes)
-        .map_err(|invalid| Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid.under("policy")))
+    refuse_unknown_names(registry, policy, changes).map_err(|invalid| {
+        Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid.under("policy"))
+    })
 }
 
 pub struct PolicySection<'a> {
@@ -37,25 +38,46 @@ pub struct PolicySection<'a> {
 impl<'a> PolicySection<'a> {
     /// Only what differs from the last `policy` option is applied, so that changes made at run time stand.
     pub fn compare(state: &State, config: &'a Config) -> Result<Option<Self>> {
-        let Some((policy, text)) = &config.policy else { return Ok(None) };
+        let Some((policy, text)) = &config.policy else {
+            return Ok(None);
+        };
         let last = state.configured_policy()?;
         if last.as_ref() == Some(text) {
-            return Ok(Some(Self { effect: Effect::Same, policy, text, changes: Ok(Vec::new()) }));
+            return Ok(Some(Self {
+                effect: Effect::Same,
+                policy,
+                text,
+                changes: Ok(Vec::new()),
+            }));
         }
-        let earlier =
-            last.map(|last| Policy::read_stored(last.parse().root())).transpose().map_err(|invalid| {
+        let earlier = last
+            .map(|last| Policy::read_stored(last.parse().root()))
+            .transpose()
+            .map_err(|invalid| {
                 Error::new(
                     ErrorCode::StoreCorrupt,
                     format!("the store's last policy cannot be read at {invalid}"),
                 )
             })?;
-        let changes = differences(&state.registry, policy, Scope::Since(&earlier.unwrap_or_default()))
-            .map_err(|invalid| Error::not_enforceable(&invalid.under("policy")));
+        let changes = differences(
+            &state.registry,
+            policy,
+            Scope::Since(&earlier.unwrap_or_default()),
+        )
+        .map_err(|invalid| Error::not_enforceable(&invalid.under("policy")));
         // An administrator may have gone back to this policy already, with `policy apply`.
         let is_in_force = changes.as_ref().is_ok_and(Vec::is_empty);
-        let effect =
-            if !is_in_force && state.was_ever_applied(text)? { Effect::Reverts } else { Effect::Changes };
-        Ok(Some(Self { effect, policy, text, changes }))
+        let effect = if !is_in_force && state.was_ever_applied(text)? {
+            Effect::Reverts
+        } else {
+            Effect::Changes
+        };
+        Ok(Some(Self {
+            effect,
+            policy,
+            text,
+            changes,
+        }))
     }
 
     pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> Outcome<()> {
@@ -63,7 +85,9 @@ impl<'a> PolicySection<'a> {
         check_names(&tx.state.registry, self.policy, &changes)?;
         if self.effect != Effect::Same {
             add_policy_changes(tx, host, self.policy, &changes)?;
-            tx.create(Event::PolicyApplied(PolicyApplied { policy: self.text.clone() }))?;
+            tx.create(Event::PolicyApplied(PolicyApplied {
+                policy: self.text.clone(),
+            }))?;
         }
         Ok(())
     }
@@ -81,18 +105,29 @@ pub struct PaymentsSection {
 impl PaymentsSection {
     /// `replaced` is the config that a reload replaces. What that had and this one lacks goes back to its
     /// default, so that taking `payments` out of a running gate's config stops every payment.
-    pub fn compare(state: &State, config: &Config, replaced: Option<&Config>) -> Result<Option<Self>> {
+    pub fn compare(
+        state: &State,
+        config: &Config,
+        replaced: Option<&Config>,
+    ) -> Result<Option<Self>> {
         let policy = match &config.payments {
-            None if replaced.is_some_and(|replaced| replaced.payments.is_some()) => Some(no_payments()?),
+            None if replaced.is_some_and(|replaced| replaced.payments.is_some()) => {
+                Some(no_payments()?)
+            }
             given => given.clone(),
         };
         let lost_approval = replaced.and_then(|replaced| replaced.payment_approval.as_ref());
-        let approval = config.payment_approval.clone().or(lost_approval.map(|_| ApprovalRule::default()));
+        let approval = config
+            .payment_approval
+            .clone()
+            .or(lost_approval.map(|_| ApprovalRule::default()));
         if policy.is_none() && approval.is_none() {
             return Ok(None);
         }
         let terms = state.payment_terms()?;
-        let approval = approval.or(terms.as_ref().map(|terms| terms.approval.clone())).unwrap_or_default();
+        let approval = approval
+            .or(terms.as_ref().map(|terms| terms.approval.clone()))
+            .unwrap_or_default();
         let hash = policy.as_ref().map(|policy| &policy.hash);
         let (effect, key) = match terms {
             Some(terms) if hash.is_some_and(|hash| *hash != terms.policy_hash) => {
@@ -101,17 +136,27 @@ impl PaymentsSection {
             Some(terms) if approval != terms.approval => (Effect::Changes, "paymentApproval"),
             Some(_) => (Effect::Same, "payments"),
             None if hash.is_none() => (Effect::Changes, "paymentApproval"),
-            None if state.unconfirmed_payment_policy()?.is_some_and(|last| Some(&last.0) == hash) => {
+            None if state
+                .unconfirmed_payment_policy()?
+                .is_some_and(|last| Some(&last.0) == hash) =>
+            {
                 (Effect::Completes, "payments")
             }
             None => (Effect::Changes, "payments"),
         };
-        Ok(Some(Self { effect, key, policy, approval }))
+        Ok(Some(Self {
+            effect,
+            key,
+            policy,
+            approval,
+        }))
     }
 
     pub fn apply(self, tx: &mut Tx, gate: &Gate) -> Result<()> {
         if self.effect != Effect::Same {
-            let policy = self.policy.map_or_else(|| gate.payment_policy_in_force(tx), Ok)?;
+            let policy = self
+                .policy
+                .map_or_else(|| gate.payment_policy_in_force(tx), Ok)?;
             tx.create(Event::PaymentPolicyLoaded(PaymentPolicyLoaded {
                 approval: Some(self.approval),
                 policy: policy.normal_form.clone(),
@@ -146,7 +191,10 @@ impl<'a> UsersSection<'a> {
         if self.effect != Effect::Same {
             let mut salt = [0; 16];
             host.fill_random(&mut salt)?;
-            let keys = ListedKeys { salt: hex(&salt), sha256: self.users.key_hashes() };
+            let keys = ListedKeys {
+                salt: hex(&salt),
+                sha256: self.users.key_hashes(),
+            };
             tx.create(Event::UsersConfigured(UsersConfigured {
                 keys: Some(keys),
                 users: self.users.roster(),

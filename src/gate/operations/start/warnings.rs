@@ -13,11 +13,20 @@ use crate::policy::plan::Scope;
 const DIFFERENCES_SHOWN: usize = 10;
 
 pub fn warnings(config: &Config, tx: &Tx) -> Result<Vec<Warning>> {
-    let directory = Directory { configured: &config.users, tx };
+    let directory = Directory {
+        configured: &config.users,
+        tx,
+    };
     let mut advice = Vec::from_iter(run_time_changes(config, tx));
     advice.extend(payments_left_out(config, tx)?);
     advice.extend(directory.overruled()?);
-    advice.extend(tx.chain().origin.closed.as_ref().map(|_| Invalid::field("store", UNFINISHED)));
+    advice.extend(
+        tx.chain()
+            .origin
+            .closed
+            .as_ref()
+            .map(|_| Invalid::field("store", UNFINISHED)),
+    );
     let mut warnings = config.warnings(&directory.everyone()?);
     warnings.extend(advice.iter().map(Warning::advice));
     Ok(warnings)
@@ -25,11 +34,19 @@ pub fn warnings(config: &Config, tx: &Tx) -> Result<Vec<Warning>> {
 
 /// Whoever takes `payments` out of a server's config and restarts it may believe that nothing is paid.
 fn payments_left_out(config: &Config, tx: &Tx) -> Result<Option<Invalid>> {
-    if config.payments.is_some() || !config.command.as_ref().is_some_and(|command| command.is_serve) {
+    if config.payments.is_some()
+        || !config
+            .command
+            .as_ref()
+            .is_some_and(|command| command.is_serve)
+    {
         return Ok(None);
     }
     let none = super::in_force::no_payments()?;
-    let pays = tx.state.payment_terms()?.is_some_and(|terms| terms.policy_hash != none.hash);
+    let pays = tx
+        .state
+        .payment_terms()?
+        .is_some_and(|terms| terms.policy_hash != none.hash);
     let problem = "is left out, so the database's payment policy stays in force; \
         to stop payments, give a policy with emergency.freeze_all";
     Ok(pays.then(|| Invalid::field("payments", problem)))
@@ -38,7 +55,10 @@ fn payments_left_out(config: &Config, tx: &Tx) -> Result<Option<Invalid>> {
 /// A restart leaves run-time changes standing, so the `policy` option may not be what is enforced.
 fn run_time_changes(config: &Config, tx: &Tx) -> Option<Invalid> {
     let registry = &tx.state.registry;
-    let (policy, _) = config.policy.as_ref().filter(|_| registry.was_changed_at_run_time)?;
+    let (policy, _) = config
+        .policy
+        .as_ref()
+        .filter(|_| registry.was_changed_at_run_time)?;
     let changes = differences(registry, policy, Scope::Prune).ok()?;
     let mut steps: Vec<String> = changes.into_iter().map(|change| change.summary).collect();
     steps.extend(stopped_by_hand(registry, policy));

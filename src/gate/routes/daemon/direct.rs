@@ -25,7 +25,10 @@ impl LocalGate for InProcess {
         Some(Box::pin(async move {
             gate.require_open()?;
             let (answer, approval) = gate.answer_payment(caller, arrival, &key, &|| None).await?;
-            Ok(LocalAnswer { body: answer.map_err(|problem| problem.document), approval })
+            Ok(LocalAnswer {
+                body: answer.map_err(|problem| problem.document),
+                approval,
+            })
         }))
     }
 }

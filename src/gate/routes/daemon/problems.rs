@@ -19,17 +19,32 @@ impl Problem {
     /// The official Python SDK loses the code of a document that has further members, so few have any.
     fn with(self, name: &str, value: Json) -> Self {
         let mut document = ObjectWriter::default();
-        document.copy(self.document.parse().unwrap_or_default().root(), &|_, _| true).put(name, &value);
-        Self { document: document.finish(), ..self }
+        document
+            .copy(self.document.parse().unwrap_or_default().root(), &|_, _| {
+                true
+            })
+            .put(name, &value);
+        Self {
+            document: document.finish(),
+            ..self
+        }
     }
 }
 
 pub fn problem(status: u16, code: &str, title: &str, detail: &str) -> Problem {
-    Problem { status, document: to_json(&ProblemDetail::new(status, code, title, detail)) }
+    Problem {
+        status,
+        document: to_json(&ProblemDetail::new(status, code, title, detail)),
+    }
 }
 
 pub fn invalid_token() -> Problem {
-    problem(401, "auth.invalid_token", "Invalid authorization token", "bearer or JWT validation failed")
+    problem(
+        401,
+        "auth.invalid_token",
+        "Invalid authorization token",
+        "bearer or JWT validation failed",
+    )
 }
 
 /// A model reads only the detail, so that says what the headers do.
@@ -41,18 +56,25 @@ fn rejection(approval: &ApprovalNews) -> String {
     words
 }
 
-pub fn describe(refused: PaymentProblem, approval: &ApprovalNews, caller: &Caller, key: &str) -> Problem {
+pub fn describe(
+    refused: PaymentProblem,
+    approval: &ApprovalNews,
+    caller: &Caller,
+    key: &str,
+) -> Problem {
     use PaymentProblem::*;
-    let about_key = |code, title, detail: &str| problem(409, code, title, &format!("key={key} {detail}"));
+    let about_key =
+        |code, title, detail: &str| problem(409, code, title, &format!("key={key} {detail}"));
     let mismatch = |title, detail| problem(401, "auth.agent_id_mismatch", title, detail);
     match refused {
         NotCallersAgent if caller.is_jwt => mismatch(
             "JWT subject does not match APRP agent_id",
             "the JWT `sub` claim must equal the APRP `agent_id`",
         ),
-        NotCallersAgent => {
-            mismatch("Key does not match APRP agent_id", "this key may not act as the APRP `agent_id`")
-        }
+        NotCallersAgent => mismatch(
+            "Key does not match APRP agent_id",
+            "this key may not act as the APRP `agent_id`",
+        ),
         KeyRefused => invalid_token(),
         Auditor => problem(403, "auth.forbidden", "Forbidden", "an auditor only reads"),
         Stopped => problem(
@@ -62,7 +84,11 @@ pub fn describe(refused: PaymentProblem, approval: &ApprovalNews, caller: &Calle
             "this request was allowed earlier, and that allow is held back while the gate is frozen or its policy halts this agent, denies this payee or has a rule against it",
         ),
         Malformed(mistake) => problem(400, mistake.code, mistake.title, &mistake.detail()),
-        Expired { expiry, late_seconds, now } => {
+        Expired {
+            expiry,
+            late_seconds,
+            now,
+        } => {
             let now = iso(now);
             let detail = format!(
                 "request.expiry {expiry} is {late_seconds}s in the past (now={now}, skew tolerance=60s)"
@@ -74,8 +100,14 @@ pub fn describe(refused: PaymentProblem, approval: &ApprovalNews, caller: &Calle
             problem(400, "protocol.aprp_expired", "APRP expired", &detail)
         }
         NonceReplay { agent_id, nonce } => {
-            let replay =
-                |detail: &str| problem(409, "protocol.nonce_replay", "Nonce has already been used", detail);
+            let replay = |detail: &str| {
+                problem(
+                    409,
+                    "protocol.nonce_replay",
+                    "Nonce has already been used",
+                    detail,
+                )
+            };
             let detail = format!("agent_id={agent_id}, nonce={nonce} — replay rejected");
             match approval.status.as_deref() {
                 Some("rejected") => replay(&format!("{detail}. {}", rejection(approval))),
@@ -83,7 +115,12 @@ pub fn describe(refused: PaymentProblem, approval: &ApprovalNews, caller: &Calle
                 _ => replay(&detail),
             }
         }
-        EqualRejected => problem(409, "approval_rejected", "Payment rejected", &rejection(approval)),
+        EqualRejected => problem(
+            409,
+            "approval_rejected",
+            "Payment rejected",
+            &rejection(approval),
+        ),
         EqualAsked => problem(
             409,
             "approval_required",
@@ -106,17 +143,18 @@ pub fn describe(refused: PaymentProblem, approval: &ApprovalNews, caller: &Calle
             "failed in last 60s; retries are blocked during the grace window",
         ),
         Archived => {
-            let detail =
-                "the answer to this request is from before a rollover, and is in that chain's bundle";
+            let detail = "the answer to this request is from before a rollover, and is in that chain's bundle";
             let archived = problem(410, "event_archived", "Answer archived", detail);
-            approval
-                .status
-                .iter()
-                .fold(archived, |problem, status| problem.with("approval_status", to_json(status)))
+            approval.status.iter().fold(archived, |problem, status| {
+                problem.with("approval_status", to_json(status))
+            })
         }
-        EqualUnfinished(equal) => {
-            problem(409, PAYMENT_PENDING, "Payment pending", &equal.pending_advice(HeldBy::Gate))
-        }
+        EqualUnfinished(equal) => problem(
+            409,
+            PAYMENT_PENDING,
+            "Payment pending",
+            &equal.pending_advice(HeldBy::Gate),
+        ),
         Policy(fault) => {
             let title = match fault {
                 PolicyFault::BrokenRule(_) => "policy engine error",
@@ -125,18 +163,30 @@ pub fn describe(refused: PaymentProblem, approval: &ApprovalNews, caller: &Calle
             };
             problem(500, fault.code(), title, fault.detail())
         }
-        Trigger { request_hash, failure, holds_equal_payments } => {
+        Trigger {
+            request_hash,
+            failure,
+            holds_equal_payments,
+        } => {
             let title = if failure.is_outcome_unknown {
                 "Payment outcome unknown"
             } else {
                 "KeeperHub refused the payment"
             };
-            problem(failure.status(), failure.code(), title, &failure.advice(HeldBy::Gate, &request_hash))
-                .with("request_hash", to_json(&request_hash))
-                .with("holds_equal_payments", to_json(&holds_equal_payments))
+            problem(
+                failure.status(),
+                failure.code(),
+                title,
+                &failure.advice(HeldBy::Gate, &request_hash),
+            )
+            .with("request_hash", to_json(&request_hash))
+            .with("holds_equal_payments", to_json(&holds_equal_payments))
         }
-        CallerGone => {
-            problem(408, "transport.caller_gone", "Caller gone", "the caller hung up before an answer")
-        }
+        CallerGone => problem(
+            408,
+            "transport.caller_gone",
+            "Caller gone",
+            "the caller hung up before an answer",
+        ),
     }
 }

@@ -29,7 +29,8 @@ impl ApprovalFilter<'_> {
     fn place(&self) -> Place {
         let status = self.status.as_ref().map(name_of);
         Place::named(
-            &[status.as_deref(), self.agent, self.skill, self.requester_id].map(Option::unwrap_or_default),
+            &[status.as_deref(), self.agent, self.skill, self.requester_id]
+                .map(Option::unwrap_or_default),
         )
     }
 }
@@ -42,14 +43,17 @@ impl State {
     /// As `count_approvals`, but without the requests of an earlier user who had the requester's email.
     pub fn count_approvals_for(&self, caller: &Caller, filter: ApprovalFilter) -> Result<u64> {
         let mut count = self.count_approvals(filter)?;
-        let Some(requester_id) = filter.requester_id else { return Ok(count) };
+        let Some(requester_id) = filter.requester_id else {
+            return Ok(count);
+        };
         let lists = List::ids(&[
             Some(List::ApprovalsOfUser(requester_id)),
             filter.status.map(List::ApprovalsWithStatus),
             filter.agent.map(List::ApprovalsOfAgent),
             filter.skill.map(List::ApprovalsOfSkill),
         ]);
-        let (mut from, created_seq) = (0, *caller.own_seqs().start());
+        let mut from = 0;
+        let created_seq = *caller.own_seqs().start();
         while from < created_seq {
             from = match self.find_in(&lists, from, Direction::Up)? {
                 Match::At(seq) if seq < created_seq => {
@@ -72,7 +76,12 @@ impl State {
         for agent in [None, Some(row.agent.as_str())] {
             for skill in [None, Some(row.step_key.as_str())] {
                 for requester_id in [None, Some(row.requester_id.as_str())] {
-                    let filter = ApprovalFilter { status, agent, skill, requester_id };
+                    let filter = ApprovalFilter {
+                        status,
+                        agent,
+                        skill,
+                        requester_id,
+                    };
                     match self.count_approvals(filter)?.saturating_add_signed(change) {
                         0 => self.rows.remove::<Count>(filter.place()),
                         count => self.rows.put(filter.place(), Count(count)),

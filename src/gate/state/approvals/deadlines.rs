@@ -23,13 +23,19 @@ row_kinds! { Deadline: ApprovalDeadline, NextDeadline: NextDeadline }
 impl State {
     /// Returns `None` when no approval is open.
     pub fn next_deadline(&self) -> Result<Option<Millis>> {
-        Ok(self.rows.get::<NextDeadline>(Place::ONLY)?.map(|next| next.0))
+        Ok(self
+            .rows
+            .get::<NextDeadline>(Place::ONLY)?
+            .map(|next| next.0))
     }
 
     /// Returns one of the open approvals that have this deadline.
     pub fn approval_due_at(&self, deadline: Millis) -> Result<Option<Rc<ApprovalRow>>> {
         let due = self.rows.require::<Deadline>(Place::at(deadline as u64))?;
-        due.0.first().map(|seq| self.rows.require(Place::at(*seq))).transpose()
+        due.0
+            .first()
+            .map(|seq| self.rows.require(Place::at(*seq)))
+            .transpose()
     }
 
     pub(super) fn add_deadline(&self, row: &ApprovalRow) -> Result<()> {
@@ -37,7 +43,11 @@ impl State {
         let mut deadline: Deadline = self.rows.copy_or_default(place)?;
         deadline.0.push(row.seq);
         self.rows.put(place, deadline);
-        if self.rows.get::<NextDeadline>(Place::ONLY)?.is_none_or(|next| row.expires_at < next.0) {
+        if self
+            .rows
+            .get::<NextDeadline>(Place::ONLY)?
+            .is_none_or(|next| row.expires_at < next.0)
+        {
             self.rows.put(Place::ONLY, NextDeadline(row.expires_at));
         }
         Ok(())

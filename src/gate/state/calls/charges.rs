@@ -28,11 +28,17 @@ pub struct Charged {
 
 impl Charged {
     fn account(&self) -> Account {
-        Account(Place { group: self.account.0, item: 0 })
+        Account(Place {
+            group: self.account.0,
+            item: 0,
+        })
     }
 
     fn windows(&self) -> Vec<Window> {
-        self.window.map_or_else(|| QUOTA_WINDOWS.map(Window::Fixed).to_vec(), |window| vec![window])
+        self.window.map_or_else(
+            || QUOTA_WINDOWS.map(Window::Fixed).to_vec(),
+            |window| vec![window],
+        )
     }
 }
 
@@ -52,21 +58,37 @@ impl State {
         self.count_invocation(session, skill_ref, 1)?;
 
         let mut charged = Vec::new();
-        let limits = self.registry.limits(agent, skill_ref).filter(|limits| !limits.quotas.is_empty());
+        let limits = self
+            .registry
+            .limits(agent, skill_ref)
+            .filter(|limits| !limits.quotas.is_empty());
         let input = limits.and(input).map(CanonicalJson::parse);
         for quota in limits.iter().flat_map(|limits| limits.charged_quotas()) {
-            let amount = contribution(quota, input.as_ref().map_or(Value::MISSING, |input| input.root()))
-                .map(Decimal::of)
-                .ok_or_else(|| unreadable_state("has an allow without the amount that its quota counts"))?;
+            let amount = contribution(
+                quota,
+                input.as_ref().map_or(Value::MISSING, |input| input.root()),
+            )
+            .map(Decimal::of)
+            .ok_or_else(|| {
+                unreadable_state("has an allow without the amount that its quota counts")
+            })?;
             let account = Account::of_quota(agent_name, skill_ref, quota);
             self.charge_quota(account, session.seq, &amount, at)?;
-            charged.push(Charged { account: Fingerprint(account.0.group), window: None, amount });
+            charged.push(Charged {
+                account: Fingerprint(account.0.group),
+                window: None,
+                amount,
+            });
         }
         for charge in charges {
             let (account, window) = self.account_of_rule(charge)?;
             self.add_to_total(account, window, session.seq, &charge.amount, at)?;
             let amount = charge.amount.clone();
-            charged.push(Charged { account: Fingerprint(account.0.group), window: Some(window), amount });
+            charged.push(Charged {
+                account: Fingerprint(account.0.group),
+                window: Some(window),
+                amount,
+            });
         }
         Ok(charged)
     }
@@ -75,7 +97,13 @@ impl State {
     pub(super) fn refund_call(&self, call: &Call) -> Result<()> {
         for charged in &call.charges {
             for window in charged.windows() {
-                self.take_from_total(charged.account(), window, call.session_seq, &charged.amount, call.at)?;
+                self.take_from_total(
+                    charged.account(),
+                    window,
+                    call.session_seq,
+                    &charged.amount,
+                    call.at,
+                )?;
             }
         }
         self.recount_invocation(call, -1)
@@ -85,8 +113,18 @@ impl State {
     pub(super) fn charge_call_again(&self, call: &Call, now: Millis) -> Result<()> {
         for charged in &call.charges {
             for window in charged.windows() {
-                let at = if matches!(window, Window::Rolling(_)) { now } else { call.at };
-                self.add_to_total(charged.account(), window, call.session_seq, &charged.amount, at)?;
+                let at = if matches!(window, Window::Rolling(_)) {
+                    now
+                } else {
+                    call.at
+                };
+                self.add_to_total(
+                    charged.account(),
+                    window,
+                    call.session_seq,
+                    &charged.amount,
+                    at,
+                )?;
             }
         }
         self.recount_invocation(call, 1)
@@ -94,7 +132,11 @@ impl State {
 
     fn recount_invocation(&self, call: &Call, change: i64) -> Result<()> {
         let mut session: Session = self.rows.copy(Place::at(call.session_seq))?;
-        self.count_invocation(&mut session, call.allowed_skill.as_deref().unwrap_or_default(), change)?;
+        self.count_invocation(
+            &mut session,
+            call.allowed_skill.as_deref().unwrap_or_default(),
+            change,
+        )?;
         self.rows.put(Place::at(session.seq), session);
         Ok(())
     }
@@ -105,7 +147,10 @@ impl State {
         let skill = skill.ok_or_else(|| unreadable_state("has an allow for an unknown skill"))?;
         let before = self.invocations(session, &skill.info.id)?;
         let after = before.saturating_add_signed(change);
-        self.rows.put(session.invocations_place(&skill.info.id), Invocations(after));
+        self.rows.put(
+            session.invocations_place(&skill.info.id),
+            Invocations(after),
+        );
         if after == 0 {
             Rc::make_mut(&mut session.ran).retain(|ran| ran != skill_ref);
         } else if before == 0 {

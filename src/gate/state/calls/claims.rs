@@ -27,8 +27,14 @@ impl ClaimTag {
         if !is_ulid(claim) {
             return Self(hash);
         }
-        let time = claim.bytes().take(ULID_TIME_CHARS).fold(0, |bits, byte| bits << 8 | u128::from(byte));
-        Self(Place { group: time << 48 | hash.group >> 80, item: hash.item })
+        let time = claim
+            .bytes()
+            .take(ULID_TIME_CHARS)
+            .fold(0, |bits, byte| bits << 8 | u128::from(byte));
+        Self(Place {
+            group: time << 48 | hash.group >> 80,
+            item: hash.item,
+        })
     }
 
     pub fn to_hex(self) -> String {
@@ -64,13 +70,21 @@ pub enum Claimed {
 
 impl State {
     pub fn claimed(&self, tag: ClaimTag) -> Result<Claimed> {
-        let Some(claim) = self.rows.get::<ClaimRow>(tag.0)? else { return Ok(Claimed::Nothing) };
-        let call = claim.call_seq.map(|seq| self.rows.require::<Call>(Place::at(seq))).transpose()?;
-        Ok(call.filter(|call| call.round == claim.round).map_or(Claimed::Ended, Claimed::Call))
+        let Some(claim) = self.rows.get::<ClaimRow>(tag.0)? else {
+            return Ok(Claimed::Nothing);
+        };
+        let call = claim
+            .call_seq
+            .map(|seq| self.rows.require::<Call>(Place::at(seq)))
+            .transpose()?;
+        Ok(call
+            .filter(|call| call.round == claim.round)
+            .map_or(Claimed::Ended, Claimed::Call))
     }
 
     pub(super) fn put_claim(&self, tag: &str, claim: ClaimRow) -> Result<()> {
-        let tag = ClaimTag::from_hex(tag).ok_or_else(|| unreadable_state("has a malformed claim"))?;
+        let tag =
+            ClaimTag::from_hex(tag).ok_or_else(|| unreadable_state("has a malformed claim"))?;
         self.rows.put(tag.0, claim);
         Ok(())
     }

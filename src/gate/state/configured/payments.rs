@@ -44,14 +44,29 @@ impl State {
         self.rows.get(Place::ONLY)
     }
 
-    pub(in crate::gate::state) fn note_payment_policy(&self, loaded: PaymentPolicyLoaded) -> Result<()> {
-        let PaymentPolicyLoaded { approval, policy, policy_hash } = loaded;
+    pub(in crate::gate::state) fn note_payment_policy(
+        &self,
+        loaded: PaymentPolicyLoaded,
+    ) -> Result<()> {
+        let PaymentPolicyLoaded {
+            approval,
+            policy,
+            policy_hash,
+        } = loaded;
         match approval {
             Some(approval) => {
-                self.rows.put(Place::ONLY, PaymentTerms { policy_hash, approval });
+                self.rows.put(
+                    Place::ONLY,
+                    PaymentTerms {
+                        policy_hash,
+                        approval,
+                    },
+                );
                 self.rows.put(Place::ONLY, PaymentPolicyText(policy));
             }
-            None => self.rows.put(Place::ONLY, UnconfirmedPolicyHash(policy_hash)),
+            None => self
+                .rows
+                .put(Place::ONLY, UnconfirmedPolicyHash(policy_hash)),
         }
         Ok(())
     }

@@ -21,7 +21,9 @@ pub struct Roster {
 
 impl Roster {
     pub fn find(&self, email: &str) -> Option<&GateIdentity> {
-        self.users.iter().find(|user| user.email.eq_ignore_ascii_case(email))
+        self.users
+            .iter()
+            .find(|user| user.email.eq_ignore_ascii_case(email))
     }
 }
 
@@ -45,7 +47,10 @@ pub struct ListedKey {
 row_kinds! { Roster: Roster, Listing: Listing, ListedKey: ListedKey }
 
 fn emails_of(users: &[GateIdentity]) -> BTreeSet<String> {
-    users.iter().map(|user| user.email.to_ascii_lowercase()).collect()
+    users
+        .iter()
+        .map(|user| user.email.to_ascii_lowercase())
+        .collect()
 }
 
 impl State {
@@ -73,7 +78,13 @@ impl State {
             None if users.is_empty() => return Ok(()),
             None => {}
         }
-        self.rows.put(Place::ONLY, Roster { seq: header.seq, users });
+        self.rows.put(
+            Place::ONLY,
+            Roster {
+                seq: header.seq,
+                users,
+            },
+        );
         self.revise_users(header);
         Ok(())
     }
@@ -82,7 +93,10 @@ impl State {
         let before = self.roster()?.map(|roster| emails_of(&roster.users));
         let now = emails_of(users);
         for email in before.iter().flatten() {
-            if let Some(sha256) = self.listing(email)?.and_then(|listing| listing.key_sha256.clone()) {
+            if let Some(sha256) = self
+                .listing(email)?
+                .and_then(|listing| listing.key_sha256.clone())
+            {
                 self.rows.remove::<ListedKey>(Place::named(&[&sha256]));
             }
             if !now.contains(email) {
@@ -92,21 +106,37 @@ impl State {
         for user in users {
             let email = user.email.to_ascii_lowercase();
             // Whoever joins the list is a new user, though an earlier list may have had the same email.
-            let created_seq = if before.as_ref().is_some_and(|before| !before.contains(&email)) {
+            let created_seq = if before
+                .as_ref()
+                .is_some_and(|before| !before.contains(&email))
+            {
                 self.end_listed_user(&email)?;
                 Some(seq)
             } else {
-                self.listing(&email)?.and_then(|listing| listing.identity.created_seq)
+                self.listing(&email)?
+                    .and_then(|listing| listing.identity.created_seq)
             };
             let key_sha256 = keys.sha256.get(&email).cloned();
             if let Some(sha256) = &key_sha256 {
                 self.rows.put(
                     Place::named(&[sha256]),
-                    ListedKey { email: email.clone(), salt: keys.salt.clone() },
+                    ListedKey {
+                        email: email.clone(),
+                        salt: keys.salt.clone(),
+                    },
                 );
             }
-            let identity = GateIdentity { created_seq, ..user.clone() };
-            self.rows.put(place_of_email(&email), Listing { identity, key_sha256 });
+            let identity = GateIdentity {
+                created_seq,
+                ..user.clone()
+            };
+            self.rows.put(
+                place_of_email(&email),
+                Listing {
+                    identity,
+                    key_sha256,
+                },
+            );
         }
         Ok(())
     }

@@ -20,12 +20,24 @@ const APPROVAL: u8 = 15;
 const LATEST_APPROVAL: u8 = 16;
 
 pub(super) const CONVERSIONS: &[Conversion] = &[
-    Conversion { kind: CALL, convert: call },
-    Conversion { kind: APPROVAL, convert: approval },
+    Conversion {
+        kind: CALL,
+        convert: call,
+    },
+    Conversion {
+        kind: APPROVAL,
+        convert: approval,
+    },
     // `approval` puts these into the index of equal actions.
-    Conversion { kind: LATEST_APPROVAL, convert: |_, _, _| Ok(()) },
+    Conversion {
+        kind: LATEST_APPROVAL,
+        convert: |_, _, _| Ok(()),
+    },
     // Such a key counted for five minutes, and its hash cannot be made into a claim's tag.
-    Conversion { kind: CHECK_KEY, convert: |_, _, _| Ok(()) },
+    Conversion {
+        kind: CHECK_KEY,
+        convert: |_, _, _| Ok(()),
+    },
 ];
 
 /// The call has no claim, so it can be recorded but never released, and needs no list of its charges.
@@ -43,7 +55,15 @@ fn call(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     };
     let mut details: Checked = old.require(CALL, place)?;
     details.has_failed = outcome == CallOutcome::Failed;
-    state.rows.put(place, Action { seq: place.item, subject: Subject::Tool, phase, details });
+    state.rows.put(
+        place,
+        Action {
+            seq: place.item,
+            subject: Subject::Tool,
+            phase,
+            details,
+        },
+    );
     Ok(())
 }
 
@@ -55,10 +75,16 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         covered_digest: Option<String>,
         is_end_reported: bool,
     }
-    let Old { subject, stored_status, covered_digest, is_end_reported } = old.require(APPROVAL, place)?;
+    let Old {
+        subject,
+        stored_status,
+        covered_digest,
+        is_end_reported,
+    } = old.require(APPROVAL, place)?;
     let mut details: Request = old.require(APPROVAL, place)?;
-    let latest =
-        covered_digest.as_ref().map(|digest| old.get::<u64>(LATEST_APPROVAL, Place::named(&[digest])));
+    let latest = covered_digest
+        .as_ref()
+        .map(|digest| old.get::<u64>(LATEST_APPROVAL, Place::named(&[digest])));
     let is_latest = latest.transpose()?.flatten() == Some(place.item);
     let is_told = is_end_reported || !is_latest;
     if stored_status == ApprovalStatus::Expired {
@@ -76,26 +102,53 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         ApprovalStatus::Expired => Phase::Ended(End::Expired { is_told }),
     };
     let requested_at = details.requested_at;
-    details.votes.iter_mut().for_each(|vote| vote.at = requested_at);
+    details
+        .votes
+        .iter_mut()
+        .for_each(|vote| vote.at = requested_at);
     details.fingerprint = covered_digest.as_deref().map(fingerprint_of_digest);
-    if let Some(fingerprint) = details.fingerprint.filter(|_| is_latest && phase.binds_equal_calls()) {
+    if let Some(fingerprint) = details
+        .fingerprint
+        .filter(|_| is_latest && phase.binds_equal_calls())
+    {
         state.index_equal(fingerprint, place.item);
     }
-    state.rows.put(place, Action { seq: place.item, subject, phase, details });
+    state.rows.put(
+        place,
+        Action {
+            seq: place.item,
+            subject,
+            phase,
+            details,
+        },
+    );
     Ok(())
 }
 
 /// Only a closed session or a newer request brought a deadline forward. A payment's could also be its own expiry.
-fn cut_short_by(old: &Snapshot, subject: Subject, request: &Request) -> Result<Option<ExpiryCause>> {
+fn cut_short_by(
+    old: &Snapshot,
+    subject: Subject,
+    request: &Request,
+) -> Result<Option<ExpiryCause>> {
     #[derive(Deserialize)]
     struct OldSession {
         closed_at: Option<Millis>,
     }
-    let lengths = request.quorums.iter().map(|quorum| quorum.approval.expires_in_ms as Millis);
-    if subject == Subject::Payment || lengths.min() == Some(request.expires_at - request.requested_at) {
+    let lengths = request
+        .quorums
+        .iter()
+        .map(|quorum| quorum.approval.expires_in_ms as Millis);
+    if subject == Subject::Payment
+        || lengths.min() == Some(request.expires_at - request.requested_at)
+    {
         return Ok(None);
     }
     let session: OldSession = old.require(SESSION, place_of(&request.run_id))?;
     let was_closed = session.closed_at == Some(request.expires_at);
-    Ok(Some(if was_closed { ExpiryCause::SessionClosed } else { ExpiryCause::Replaced }))
+    Ok(Some(if was_closed {
+        ExpiryCause::SessionClosed
+    } else {
+        ExpiryCause::Replaced
+    }))
 }

@@ -20,8 +20,11 @@ use crate::gate::rows::{Place, Rows, unreadable_state};
 use crate::json::from_json;
 
 /// A store that was interrupted holds a position in this list, so a change to it needs a new format.
-const FROM_FORMAT_2: &[&[Conversion]] =
-    &[super::sessions::gateway::CONVERSIONS, actions::CONVERSIONS, payments::CONVERSIONS];
+const FROM_FORMAT_2: &[&[Conversion]] = &[
+    super::sessions::gateway::CONVERSIONS,
+    actions::CONVERSIONS,
+    payments::CONVERSIONS,
+];
 
 /// What becomes of the old rows of one kind. The rows of a kind with no conversion stay as they are.
 pub(super) struct Conversion {
@@ -42,12 +45,17 @@ pub struct Snapshot<'a> {
 impl Snapshot<'_> {
     /// `T` may leave out members of the row that it does not need.
     pub(super) fn get<T: DeserializeOwned>(&self, kind: u8, place: Place) -> Result<Option<T>> {
-        let Some(text) = self.rows.stored_text(kind, place)? else { return Ok(None) };
-        from_json(&text).map(Some).map_err(|_| unreadable_state("has an unreadable row in its snapshot"))
+        let Some(text) = self.rows.stored_text(kind, place)? else {
+            return Ok(None);
+        };
+        from_json(&text)
+            .map(Some)
+            .map_err(|_| unreadable_state("has an unreadable row in its snapshot"))
     }
 
     pub(super) fn require<T: DeserializeOwned>(&self, kind: u8, place: Place) -> Result<T> {
-        self.get(kind, place)?.ok_or_else(|| unreadable_state("lacks a row in its snapshot"))
+        self.get(kind, place)?
+            .ok_or_else(|| unreadable_state("lacks a row in its snapshot"))
     }
 
     pub(super) fn event(&self, seq: u64) -> Result<Option<Event>> {
@@ -72,13 +80,26 @@ impl State {
         snapshot: &Snapshot,
         cursor: ConversionCursor,
     ) -> Result<Option<ConversionCursor>> {
-        let Some(conversion) = FROM_FORMAT_2.iter().copied().flatten().nth(cursor.conversion) else {
-            return Ok(
-                (!cursor.is_writing).then_some(ConversionCursor { is_writing: true, ..Default::default() })
-            );
+        let Some(conversion) = FROM_FORMAT_2
+            .iter()
+            .copied()
+            .flatten()
+            .nth(cursor.conversion)
+        else {
+            return Ok((!cursor.is_writing).then_some(ConversionCursor {
+                is_writing: true,
+                ..Default::default()
+            }));
         };
-        let Some(place) = snapshot.rows.stored_place_after(conversion.kind, cursor.after)? else {
-            return Ok(Some(ConversionCursor { conversion: cursor.conversion + 1, after: None, ..cursor }));
+        let Some(place) = snapshot
+            .rows
+            .stored_place_after(conversion.kind, cursor.after)?
+        else {
+            return Ok(Some(ConversionCursor {
+                conversion: cursor.conversion + 1,
+                after: None,
+                ..cursor
+            }));
         };
         if cursor.is_writing {
             self.update_registry()?;
@@ -86,6 +107,9 @@ impl State {
         } else {
             self.rows.remove_of_kind(conversion.kind, place);
         }
-        Ok(Some(ConversionCursor { after: Some(place), ..cursor }))
+        Ok(Some(ConversionCursor {
+            after: Some(place),
+            ..cursor
+        }))
     }
 }

@@ -20,11 +20,23 @@ const EXECUTION: u8 = 36;
 const EQUAL_PAYMENTS: u8 = 37;
 
 pub(super) const CONVERSIONS: &[Conversion] = &[
-    Conversion { kind: PAYMENT, convert: payment },
-    Conversion { kind: PAYMENT_COUNT, convert: count },
+    Conversion {
+        kind: PAYMENT,
+        convert: payment,
+    },
+    Conversion {
+        kind: PAYMENT_COUNT,
+        convert: count,
+    },
     // `payment` takes in its execution, and enters the index of equal actions.
-    Conversion { kind: EXECUTION, convert: |_, _, _| Ok(()) },
-    Conversion { kind: EQUAL_PAYMENTS, convert: |_, _, _| Ok(()) },
+    Conversion {
+        kind: EXECUTION,
+        convert: |_, _, _| Ok(()),
+    },
+    Conversion {
+        kind: EQUAL_PAYMENTS,
+        convert: |_, _, _| Ok(()),
+    },
 ];
 
 /// Who was to be given the receipt of an executed payment.
@@ -48,21 +60,31 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     let OldPayment { outcome } = old.require(PAYMENT, place)?;
     let mut details: Payment = old.require(PAYMENT, place)?;
     let by_hash = Place::named(&[&details.request_hash]);
-    let recipient = old.get::<OldExecution>(EXECUTION, by_hash)?.map(|execution| execution.recipient);
+    let recipient = old
+        .get::<OldExecution>(EXECUTION, by_hash)?
+        .map(|execution| execution.recipient);
     if let Some(mut execution) = old.get::<Execution>(EXECUTION, by_hash)? {
         execution.is_for_every_key = recipient == Some(Recipient::EveryKey);
         details.execution = Some(execution);
         state.rows.put(by_hash, SentPayment(place.item));
     }
 
-    let is_first_attempt = details.unfinished().is_some_and(|payment| payment.stage == Stage::FirstAttempt);
-    let not_allowed = Phase::Ended(if details.approval_id.is_some() { End::Held } else { End::Denied });
+    let is_first_attempt = details
+        .unfinished()
+        .is_some_and(|payment| payment.stage == Stage::FirstAttempt);
+    let not_allowed = Phase::Ended(if details.approval_id.is_some() {
+        End::Held
+    } else {
+        End::Denied
+    });
     let (phase, decision) = match outcome {
         PaymentOutcome::Failed => (not_allowed, None),
         PaymentOutcome::Denied => (not_allowed, Some(Decision::Deny)),
         PaymentOutcome::RequiresHuman => (not_allowed, Some(Decision::RequiresHuman)),
         PaymentOutcome::Allowed => (Phase::Granted, Some(Decision::Allow)),
-        PaymentOutcome::OutcomeUnknown if is_first_attempt => (Phase::Sending, Some(Decision::Allow)),
+        PaymentOutcome::OutcomeUnknown if is_first_attempt => {
+            (Phase::Sending, Some(Decision::Allow))
+        }
         PaymentOutcome::OutcomeUnknown => (Phase::Unknown, Some(Decision::Allow)),
         PaymentOutcome::Executed if recipient == Some(Recipient::NextRepeat) => {
             (Phase::Uncollected, Some(Decision::Allow))
@@ -78,10 +100,19 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     {
         details.fingerprint = decided.fingerprint();
     }
-    let payment = Action { seq: place.item, subject: Subject::Payment, phase, details };
-    let is_rejected =
-        state.approval_of_payment(&payment)?.is_some_and(|approval| approval.rejection().is_some());
-    if let Some(fingerprint) = payment.fingerprint.filter(|_| is_rejected || payment.unfinished().is_some()) {
+    let payment = Action {
+        seq: place.item,
+        subject: Subject::Payment,
+        phase,
+        details,
+    };
+    let is_rejected = state
+        .approval_of_payment(&payment)?
+        .is_some_and(|approval| approval.rejection().is_some());
+    if let Some(fingerprint) = payment
+        .fingerprint
+        .filter(|_| is_rejected || payment.unfinished().is_some())
+    {
         state.index_equal(fingerprint, payment.seq);
     }
     state.rows.put(place, payment);
@@ -90,6 +121,8 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
 
 /// It also counted the payments that were unfinished.
 fn count(state: &State, old: &Snapshot, place: Place) -> Result<()> {
-    state.rows.put(place, old.require::<PaymentCount>(PAYMENT_COUNT, place)?);
+    state
+        .rows
+        .put(place, old.require::<PaymentCount>(PAYMENT_COUNT, place)?);
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use super::{Stamp, update_agent};
 use crate::gate::events::{
-    AgentChanges, AgentCreated, AgentUpdated, ConstraintCreated, GrantCreated, NewAgent, NewRole, NewSkill,
-    PolicyChanged, PolicyConflict, RoleSkills,
+    AgentChanges, AgentCreated, AgentUpdated, ConstraintCreated, GrantCreated, NewAgent, NewRole,
+    NewSkill, PolicyChanged, PolicyConflict, RoleSkills,
 };
 use crate::gate::state::registry::Registry;
 use crate::ids::part_id;
@@ -11,7 +11,8 @@ use crate::policy::AgentStatus;
 
 /// Each role with each of its skills.
 fn pairs(list: &[RoleSkills]) -> impl Iterator<Item = (&String, &String)> {
-    list.iter().flat_map(|entry| entry.skills.iter().map(move |skill| (&entry.role, skill)))
+    list.iter()
+        .flat_map(|entry| entry.skills.iter().map(move |skill| (&entry.role, skill)))
 }
 
 impl Registry {
@@ -26,7 +27,10 @@ impl Registry {
             self.publish_skill(id, skill.clone(), stamp);
         }
         for (skill, rule) in &changed.approvals {
-            self.skills.get_mut(skill)?.approval.clone_from(&rule.approval);
+            self.skills
+                .get_mut(skill)?
+                .approval
+                .clone_from(&rule.approval);
         }
         for (skill, keep) in &changed.keeps {
             self.skills.get_mut(skill)?.set_keep(*keep, stamp);
@@ -35,7 +39,9 @@ impl Registry {
             self.create_role(id, role.clone(), stamp);
         }
         for (role, limits) in &changed.limits {
-            self.roles.get_mut(self.role_ids.get(role)?)?.set_limits(limits);
+            self.roles
+                .get_mut(self.role_ids.get(role)?)?
+                .set_limits(limits);
         }
         self.change_conflicts(changed, stamp)?;
         self.change_grants(event_id, changed, stamp)?;
@@ -47,9 +53,18 @@ impl Registry {
     }
 
     fn change_conflicts(&mut self, changed: &PolicyChanged, stamp: &Stamp) -> Option<()> {
-        for PolicyConflict { id, role: a, other_role: b, description } in &changed.new_conflicts {
-            let constraint =
-                ConstraintCreated::between(self.role_ids.get(a)?, self.role_ids.get(b)?, description);
+        for PolicyConflict {
+            id,
+            role: a,
+            other_role: b,
+            description,
+        } in &changed.new_conflicts
+        {
+            let constraint = ConstraintCreated::between(
+                self.role_ids.get(a)?,
+                self.role_ids.get(b)?,
+                description,
+            );
             self.create_constraint(id, constraint, stamp)?;
         }
         for conflict in &changed.removed_conflicts {
@@ -58,9 +73,18 @@ impl Registry {
         Some(())
     }
 
-    fn change_grants(&mut self, event_id: &str, changed: &PolicyChanged, stamp: &Stamp) -> Option<()> {
+    fn change_grants(
+        &mut self,
+        event_id: &str,
+        changed: &PolicyChanged,
+        stamp: &Stamp,
+    ) -> Option<()> {
         for (role, skill) in pairs(&changed.revoked) {
-            let id = self.roles.get(self.role_ids.get(role)?)?.grant_of(skill)?.to_owned();
+            let id = self
+                .roles
+                .get(self.role_ids.get(role)?)?
+                .grant_of(skill)?
+                .to_owned();
             self.revoke_grant(&id, stamp)?;
         }
         for ((role, skill), place) in pairs(&changed.granted).zip(0..) {
@@ -75,7 +99,13 @@ impl Registry {
     }
 
     fn change_agents(&mut self, changed: &PolicyChanged, stamp: &Stamp) -> Option<()> {
-        for NewAgent { id, name, role, description } in &changed.new_agents {
+        for NewAgent {
+            id,
+            name,
+            role,
+            description,
+        } in &changed.new_agents
+        {
             let agent = AgentCreated {
                 name: name.clone(),
                 role_id: self.role_ids.get(role)?.clone(),
@@ -85,14 +115,28 @@ impl Registry {
             self.create_agent(id, agent, stamp);
         }
         for (agent, role) in &changed.moved_agents {
-            let changes = AgentChanges { description: None, role_id: Some(self.role_ids.get(role)?.clone()) };
-            update_agent(self.agents.get_mut(agent)?, AgentUpdated { changes, model_config: None }, stamp);
+            let changes = AgentChanges {
+                description: None,
+                role_id: Some(self.role_ids.get(role)?.clone()),
+            };
+            update_agent(
+                self.agents.get_mut(agent)?,
+                AgentUpdated {
+                    changes,
+                    model_config: None,
+                },
+                stamp,
+            );
         }
         for agent in &changed.retired_agents {
-            self.agents.get_mut(agent)?.set_status(AgentStatus::Retired, true, stamp);
+            self.agents
+                .get_mut(agent)?
+                .set_status(AgentStatus::Retired, true, stamp);
         }
         for agent in &changed.restored_agents {
-            self.agents.get_mut(agent)?.set_status(AgentStatus::Active, true, stamp);
+            self.agents
+                .get_mut(agent)?
+                .set_status(AgentStatus::Active, true, stamp);
         }
         Some(())
     }

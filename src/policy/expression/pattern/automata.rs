@@ -34,15 +34,26 @@ pub(super) struct Automata {
 impl Automata {
     /// Returns `None` if the pattern's classes, repeated as they are, would take too much memory.
     pub fn new(tree: &Hir, parts: usize) -> Option<Self> {
-        let config =
-            thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(Some(MAX_NFA_BYTES));
-        let nfa = thompson::Compiler::new().configure(config).build_from_hir(&from_the_start(tree)).ok()?;
+        let config = thompson::Config::new()
+            .which_captures(WhichCaptures::None)
+            .nfa_size_limit(Some(MAX_NFA_BYTES));
+        let nfa = thompson::Compiler::new()
+            .configure(config)
+            .build_from_hir(&from_the_start(tree))
+            .ok()?;
         let config = DFA::config()
             .cache_capacity(DFA_CACHE_BYTES)
             .skip_cache_capacity_check(true)
             .minimum_cache_clear_count(Some(0));
-        let dfa = DFA::builder().configure(config).build_from_nfa(nfa.clone()).ok()?;
-        Some(Self { dfa, pike_vm: PikeVM::new_from_nfa(nfa).ok()?, parts })
+        let dfa = DFA::builder()
+            .configure(config)
+            .build_from_nfa(nfa.clone())
+            .ok()?;
+        Some(Self {
+            dfa,
+            pike_vm: PikeVM::new_from_nfa(nfa).ok()?,
+            parts,
+        })
     }
 
     pub fn is_found_in(&self, text: &str, budget: &mut Budget) -> Result<bool, Problem> {
@@ -64,7 +75,9 @@ impl Automata {
         }
         budget.patterns.0.insert(address, None);
         budget.spend(states.saturating_add((text.len() + 1).saturating_mul(2 + self.parts / 2)))?;
-        Ok(self.pike_vm.is_match(&mut self.pike_vm.create_cache(), input))
+        Ok(self
+            .pike_vm
+            .is_match(&mut self.pike_vm.create_cache(), input))
     }
 
     /// Returns `None` once the cache is full.
@@ -77,20 +90,31 @@ impl Automata {
         // At worst, a new state holds every state of the NFA. It also takes a row of the table.
         let price_of_state =
             16 + self.dfa.get_nfa().states().len() / 8 + self.dfa.byte_classes().alphabet_len();
-        let Ok(mut state) = self.dfa.start_state_forward(cache, input) else { return Ok(None) };
+        let Ok(mut state) = self.dfa.start_state_forward(cache, input) else {
+            return Ok(None);
+        };
         for &byte in input.haystack() {
             if state.is_tagged() {
                 return Ok(Some(state.is_match()));
             }
-            let is_new = self.dfa.next_state_untagged(cache, state, byte).is_unknown();
+            let is_new = self
+                .dfa
+                .next_state_untagged(cache, state, byte)
+                .is_unknown();
             budget.spend(if is_new { price_of_state } else { 1 })?;
-            let Ok(next) = self.dfa.next_state(cache, state, byte) else { return Ok(None) };
+            let Ok(next) = self.dfa.next_state(cache, state, byte) else {
+                return Ok(None);
+            };
             state = next;
         }
         if state.is_tagged() {
             return Ok(Some(state.is_match()));
         }
-        Ok(self.dfa.next_eoi_state(cache, state).ok().map(|state| state.is_match()))
+        Ok(self
+            .dfa
+            .next_eoi_state(cache, state)
+            .ok()
+            .map(|state| state.is_match()))
     }
 }
 
@@ -99,6 +123,11 @@ fn from_the_start(tree: &Hir) -> Hir {
     if tree.properties().look_set_prefix().contains(Look::Start) {
         return tree.clone();
     }
-    let letters = Repetition { min: 0, max: None, greedy: false, sub: Box::new(Hir::dot(Dot::AnyChar)) };
+    let letters = Repetition {
+        min: 0,
+        max: None,
+        greedy: false,
+        sub: Box::new(Hir::dot(Dot::AnyChar)),
+    };
     Hir::concat(vec![Hir::repetition(letters), tree.clone()])
 }

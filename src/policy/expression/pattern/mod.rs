@@ -44,12 +44,19 @@ impl Pattern {
 
     fn read(source: &str) -> Result<Self, Refusal> {
         let translation = translate(source)?;
-        let tree = (translation.depth <= PATTERN_DEPTH).then(|| translation.parse()).transpose()?;
+        let tree = (translation.depth <= PATTERN_DEPTH)
+            .then(|| translation.parse())
+            .transpose()?;
         let parts = tree.as_ref().map_or(Ok(0), |tree| parts_of(tree, 1))?;
         if parts > MAX_PARTS {
             return Err(TOO_LARGE);
         }
-        Ok(Self { tree, parts, ignores_case: translation.ignores_case, automata: OnceCell::new() })
+        Ok(Self {
+            tree,
+            parts,
+            ignores_case: translation.ignores_case,
+            automata: OnceCell::new(),
+        })
     }
 
     pub fn is_too_deep(&self) -> bool {
@@ -61,8 +68,13 @@ impl Pattern {
         if self.ignores_case && text.contains(FOLD_TO_ASCII) {
             return Err(Problem::AmbiguousCase);
         }
-        let automata = self.automata.get_or_init(|| Automata::new(self.tree.as_ref()?, self.parts));
-        automata.as_ref().ok_or(Problem::PatternTooLarge)?.is_found_in(text, budget)
+        let automata = self
+            .automata
+            .get_or_init(|| Automata::new(self.tree.as_ref()?, self.parts));
+        automata
+            .as_ref()
+            .ok_or(Problem::PatternTooLarge)?
+            .is_found_in(text, budget)
     }
 }
 
@@ -70,14 +82,19 @@ impl Pattern {
 /// `copies` of it.
 fn parts_of(tree: &Hir, copies: usize) -> Result<usize, Refusal> {
     match tree.kind() {
-        HirKind::Literal(literal) => Ok(copies * String::from_utf8_lossy(&literal.0).chars().count()),
+        HirKind::Literal(literal) => {
+            Ok(copies * String::from_utf8_lossy(&literal.0).chars().count())
+        }
         HirKind::Repetition(repetition) => {
             let most = repetition.max.unwrap_or(repetition.min).max(1) as usize;
             let inner_copies = copies.saturating_mul(most);
             if inner_copies > MAX_REPEAT {
                 return Err(TOO_LARGE);
             }
-            Ok(copies * (most - repetition.min as usize) + parts_of(&repetition.sub, inner_copies)?)
+            Ok(
+                copies * (most - repetition.min as usize)
+                    + parts_of(&repetition.sub, inner_copies)?,
+            )
         }
         HirKind::Concat(trees) | HirKind::Alternation(trees) => {
             trees.iter().map(|tree| parts_of(tree, copies)).sum()

@@ -54,7 +54,8 @@ proptest! {
         parts in prop::collection::vec(prop::sample::select(PARTS), 0..9),
         text in prop::collection::vec(prop::sample::select(&['a', 'a', 'b', 'A', 'B', '1', ' ', '\n', 'é'][..]), 0..7),
     ) {
-        let (source, text) = (parts.concat(), String::from_iter(text));
+        let source = parts.concat();
+let text = String::from_iter(text);
         if let Ok(ours) = Pattern::new(&source) {
             prop_assert_eq!(is_found_in(&ours, &text), regex_lite::Regex::new(&source).unwrap().is_match(&text));
         }
@@ -91,7 +92,11 @@ fn signs_are_read_as_re2_reads_them() {
         ("(?i:a)é", "Aé", true),
         ("^(a*)*$", &"a".repeat(10_000), true),
     ] {
-        assert_eq!(is_found_in(&Pattern::new(source).unwrap(), text), is_found, "{source}");
+        assert_eq!(
+            is_found_in(&Pattern::new(source).unwrap(), text),
+            is_found,
+            "{source}"
+        );
     }
 }
 
@@ -100,7 +105,9 @@ fn a_match_pays_for_the_steps_that_it_tries() {
     let with_few_steps = |source: &str| {
         Steps::default().spend_on(|budget| {
             budget.spend(CHECK_STEPS - 100_000)?;
-            Pattern::new(source).unwrap().matches(&"a".repeat(10_000), budget)
+            Pattern::new(source)
+                .unwrap()
+                .matches(&"a".repeat(10_000), budget)
         })
     };
     assert_eq!(with_few_steps("b{1000}"), Ok(false));
@@ -112,14 +119,20 @@ fn noise(length: usize) -> String {
     let numbers = std::iter::successors(Some(1_u64), |n| {
         Some(n.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1))
     });
-    numbers.take(length).map(|number| if number >> 63 == 0 { 'a' } else { 'b' }).collect()
+    numbers
+        .take(length)
+        .map(|number| if number >> 63 == 0 { 'a' } else { 'b' })
+        .collect()
 }
 
 #[test]
 fn a_pattern_with_too_many_states_still_gives_its_answer_or_runs_out_of_steps() {
     let pattern = Pattern::new("a.{20}c").unwrap();
     assert!(!is_found_in(&pattern, &noise(100_000)));
-    assert!(is_found_in(&pattern, &format!("{}a{}c", noise(100_000), noise(20))));
+    assert!(is_found_in(
+        &pattern,
+        &format!("{}a{}c", noise(100_000), noise(20))
+    ));
     let long = Pattern::new("a.{1000}c").unwrap();
     assert_eq!(
         Steps::default().spend_on(|budget| long.matches(&noise(100_000), budget)),
@@ -133,7 +146,9 @@ fn the_price_of_a_match_does_not_depend_on_earlier_calls() {
     let matches_that_fit = || {
         Steps::default().spend_on(|budget| {
             budget.spend(CHECK_STEPS - 10_000).unwrap();
-            (1..).take_while(|&length| pattern.matches(&noise(length), budget).is_ok()).count()
+            (1..)
+                .take_while(|&length| pattern.matches(&noise(length), budget).is_ok())
+                .count()
         })
     };
     assert_eq!(matches_that_fit(), matches_that_fit());
@@ -149,5 +164,7 @@ fn a_pattern_that_is_too_deep_to_compile_loads_and_never_matches() {
 }
 
 fn is_found_in(pattern: &Pattern, text: &str) -> bool {
-    Steps::default().spend_on(|budget| pattern.matches(text, budget)).unwrap()
+    Steps::default()
+        .spend_on(|budget| pattern.matches(text, budget))
+        .unwrap()
 }

@@ -26,8 +26,12 @@ const ESCAPED_CLASSES: [(&str, &str); 6] = [
     (r"\w", "[0-9A-Za-z_]"),
     (r"\W", "[^0-9A-Za-z_]"),
 ];
-const ESCAPED_EDGES: [(&str, &str); 4] =
-    [(r"\A", r"\A"), (r"\z", r"\z"), (r"\b", r"(?-u:\b)"), (r"\B", r"(?-u:\B)")];
+const ESCAPED_EDGES: [(&str, &str); 4] = [
+    (r"\A", r"\A"),
+    (r"\z", r"\z"),
+    (r"\b", r"(?-u:\b)"),
+    (r"\B", r"(?-u:\B)"),
+];
 
 #[derive(Default)]
 pub(super) struct Translation {
@@ -41,14 +45,18 @@ pub(super) struct Translation {
 impl Translation {
     pub fn parse(&self) -> Result<Hir, Refusal> {
         // The caller has bounded the depth.
-        ParserBuilder::new().nest_limit(u32::MAX).build().parse(&self.text).map_err(|error| match error {
-            regex_syntax::Error::Parse(error) => match error.kind() {
-                ErrorKind::RepetitionMissing => LOOSE_REPETITION,
-                ErrorKind::RepetitionCountInvalid => "a count that runs backwards",
-                _ => UNMATCHED,
-            },
-            _ => "this form",
-        })
+        ParserBuilder::new()
+            .nest_limit(u32::MAX)
+            .build()
+            .parse(&self.text)
+            .map_err(|error| match error {
+                regex_syntax::Error::Parse(error) => match error.kind() {
+                    ErrorKind::RepetitionMissing => LOOSE_REPETITION,
+                    ErrorKind::RepetitionCountInvalid => "a count that runs backwards",
+                    _ => UNMATCHED,
+                },
+                _ => "this form",
+            })
     }
 }
 
@@ -63,7 +71,10 @@ struct Translator<'p> {
 }
 
 pub(super) fn translate(source: &str) -> Result<Translation, Refusal> {
-    let mut translator = Translator { rest: source, ..Translator::default() };
+    let mut translator = Translator {
+        rest: source,
+        ..Translator::default()
+    };
     while !translator.rest.is_empty() {
         translator.part()?;
     }
@@ -79,7 +90,10 @@ impl<'p> Translator<'p> {
     }
 
     fn skip(&mut self, wanted: &str) -> bool {
-        self.rest.strip_prefix(wanted).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(wanted)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     /// Takes the text up to `end`, and passes over that too.
@@ -117,7 +131,11 @@ impl<'p> Translator<'p> {
         }
         // A single letter is written as a class too, which regex-syntax turns back into a letter.
         self.write("[");
-        if self.skip("[") { self.class() } else { self.member(false) }?;
+        if self.skip("[") {
+            self.class()
+        } else {
+            self.member(false)
+        }?;
         self.write("]");
         Ok(())
     }
@@ -130,11 +148,14 @@ impl<'p> Translator<'p> {
             let is_word = |name: &&str| {
                 !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
             };
-            let name = self.until(">").filter(|name| is_word(name) && !self.group_names.contains(name));
+            let name = self
+                .until(">")
+                .filter(|name| is_word(name) && !self.group_names.contains(name));
             self.group_names
                 .push(name.ok_or("look-around, or a group's name that is repeated or not a word")?);
         } else if !self.skip("?:") && self.skip("?") {
-            self.flags().ok_or("look-around, or a flag other than i, m, s and U")?;
+            self.flags()
+                .ok_or("look-around, or a flag other than i, m, s and U")?;
             if self.respell(&[(")", ")")]) {
                 return Ok(());
             }
@@ -153,17 +174,25 @@ impl<'p> Translator<'p> {
         let (on, off) = flags.split_once('-').unwrap_or((flags, ""));
         if flags.is_empty()
             || flags.ends_with('-')
-            || !on.chars().chain(off.chars()).all(|flag| "imsU".contains(flag))
+            || !on
+                .chars()
+                .chain(off.chars())
+                .all(|flag| "imsU".contains(flag))
         {
             return None;
         }
         self.ignores_case = (self.ignores_case || on.contains('i')) && !off.contains('i');
         // `U` changes no answer, and is there so that the list is never empty.
         self.write("U");
-        self.out.text.extend("ms".chars().filter(|&flag| on.contains(flag) && !off.contains(flag)));
+        self.out.text.extend(
+            "ms".chars()
+                .filter(|&flag| on.contains(flag) && !off.contains(flag)),
+        );
         if off.contains(['m', 's']) {
             self.write("-");
-            self.out.text.extend("ms".chars().filter(|&flag| off.contains(flag)));
+            self.out
+                .text
+                .extend("ms".chars().filter(|&flag| off.contains(flag)));
         }
         Some(())
     }
@@ -176,8 +205,11 @@ impl<'p> Translator<'p> {
         if !self.respell(&[("*", "*"), ("+", "+"), ("?", "?")]) {
             self.skip("{");
             let counts = self.until("}").ok_or(LOOSE_BRACE)?;
-            for digits in
-                counts.strip_suffix(',').filter(|least| !least.contains(',')).unwrap_or(counts).splitn(2, ',')
+            for digits in counts
+                .strip_suffix(',')
+                .filter(|least| !least.contains(','))
+                .unwrap_or(counts)
+                .splitn(2, ',')
             {
                 match digits.parse::<u32>() {
                     Ok(count) if count.to_string() != digits => return Err(LOOSE_BRACE),
@@ -190,7 +222,11 @@ impl<'p> Translator<'p> {
         }
         // Greed changes where a match ends, but not whether there is one.
         self.skip("?");
-        if self.starts_repetition() { Err(LOOSE_REPETITION) } else { Ok(()) }
+        if self.starts_repetition() {
+            Err(LOOSE_REPETITION)
+        } else {
+            Ok(())
+        }
     }
 
     fn class(&mut self) -> Result<(), Refusal> {
@@ -209,13 +245,20 @@ impl<'p> Translator<'p> {
     }
 
     fn named_class(&mut self) -> Result<(), Refusal> {
-        let name = self.until(":]").and_then(|opened| opened.strip_prefix("[:")).unwrap_or_default();
+        let name = self
+            .until(":]")
+            .and_then(|opened| opened.strip_prefix("[:"))
+            .unwrap_or_default();
         if name.starts_with('^') && self.ignores_case {
             return Err(FOLDS_DIFFERENTLY);
         }
         ClassAsciiKind::from_name(name.strip_prefix('^').unwrap_or(name))
             .ok_or("a [:class:] of that name")?;
-        let name = if self.ignores_case && matches!(name, "lower" | "upper") { "alpha" } else { name };
+        let name = if self.ignores_case && matches!(name, "lower" | "upper") {
+            "alpha"
+        } else {
+            name
+        };
         self.write(&format!("[:{name}:]"));
         Ok(())
     }
@@ -234,15 +277,22 @@ impl<'p> Translator<'p> {
             return Err(FOLDS_DIFFERENTLY);
         }
         if self.ignores_case {
-            let letters = (first..=last).filter_map(char::from_u32).filter(char::is_ascii_alphabetic);
+            let letters = (first..=last)
+                .filter_map(char::from_u32)
+                .filter(char::is_ascii_alphabetic);
             self.out.text.extend(
-                letters.flat_map(|letter| [letter.to_ascii_lowercase(), letter.to_ascii_uppercase()]),
+                letters
+                    .flat_map(|letter| [letter.to_ascii_lowercase(), letter.to_ascii_uppercase()]),
             );
         }
         // RE2 lets a range end at a surrogate, which no text holds.
         let first = char::from_u32(first).map_or(0xE000, u32::from);
         let last = char::from_u32(last).map_or(0xD7FF, u32::from);
-        self.write(&if first <= last { format!(r"\x{{{first:x}}}-\x{{{last:x}}}") } else { "[a&&b]".into() });
+        self.write(&if first <= last {
+            format!(r"\x{{{first:x}}}-\x{{{last:x}}}")
+        } else {
+            "[a&&b]".into()
+        });
         Ok(())
     }
 
@@ -257,7 +307,9 @@ impl<'p> Translator<'p> {
             Some('v') => 11,
             Some('f') => 12,
             Some('r') => 13,
-            Some('x') => self.hex_code().ok_or("a \\x without two hex digits, or a code point in braces")?,
+            Some('x') => self
+                .hex_code()
+                .ok_or("a \\x without two hex digits, or a code point in braces")?,
             // RE2 reads these two as plain signs, where other engines have the edge of a word.
             Some('<' | '>') => return Err("\\< or \\>; use \\b"),
             Some(sign) if sign.is_ascii() && !sign.is_ascii_alphanumeric() => sign.into(),
@@ -267,8 +319,11 @@ impl<'p> Translator<'p> {
 
     fn hex_code(&mut self) -> Option<u32> {
         let digits;
-        (digits, self.rest) =
-            if self.skip("{") { self.rest.split_once('}') } else { self.rest.split_at_checked(2) }?;
+        (digits, self.rest) = if self.skip("{") {
+            self.rest.split_once('}')
+        } else {
+            self.rest.split_at_checked(2)
+        }?;
         u32::from_str_radix(digits, 16)
             .ok()
             .filter(|code| !digits.starts_with('+') && *code <= char::MAX.into())

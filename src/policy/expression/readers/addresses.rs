@@ -19,35 +19,51 @@ pub struct Url<'a> {
 impl<'a> Url<'a> {
     /// The path as a request would carry it.
     pub fn escaped_path(&self) -> Cow<'a, str> {
-        if self.path.is_empty() { "/".into() } else { utf8_percent_encode(self.path, CONTROLS).into() }
+        if self.path.is_empty() {
+            "/".into()
+        } else {
+            utf8_percent_encode(self.path, CONTROLS).into()
+        }
     }
 }
 
 /// The text up to the first of the `ends`, and the rest.
 fn split_before<'a>(text: &'a str, ends: &[u8]) -> (&'a str, &'a str) {
     let end = text.bytes().position(|byte| ends.contains(&byte));
-    end.and_then(|end| text.split_at_checked(end)).unwrap_or((text, ""))
+    end.and_then(|end| text.split_at_checked(end))
+        .unwrap_or((text, ""))
 }
 
 fn is_made_of(text: &str, marks: &[u8]) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || marks.contains(&byte))
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || marks.contains(&byte))
 }
 
 pub fn url(text: &str) -> Option<Url<'_>> {
-    if text.chars().any(|letter| letter == '\\' || letter.is_control() || letter.is_whitespace()) {
+    if text
+        .chars()
+        .any(|letter| letter == '\\' || letter.is_control() || letter.is_whitespace())
+    {
         return None;
     }
     let (scheme, rest) = split_before(text, b":");
     let (authority, rest) = split_before(rest.strip_prefix("://")?, b"/?#");
     let (host, port) = split_before(authority, b":");
     let (path, _) = split_before(rest, b"?#");
-    let port =
-        if port.is_empty() { port } else { port.get(1..).filter(|port| is_decimal(port, 1, 65_535))? };
+    let port = if port.is_empty() {
+        port
+    } else {
+        port.get(1..).filter(|port| is_decimal(port, 1, 65_535))?
+    };
 
-    let is_web = WEB_SCHEMES.iter().any(|web| scheme.eq_ignore_ascii_case(web));
+    let is_web = WEB_SCHEMES
+        .iter()
+        .any(|web| scheme.eq_ignore_ascii_case(web));
     let is_other = || {
-        let is_scheme =
-            is_made_of(scheme, b"+-.") && scheme.starts_with(|first: char| first.is_ascii_alphabetic());
+        let is_scheme = is_made_of(scheme, b"+-.")
+            && scheme.starts_with(|first: char| first.is_ascii_alphabetic());
         // Browsers rewrite a file URL's host, and keep the case of any other.
         is_scheme
             && !scheme.eq_ignore_ascii_case("file")
@@ -55,14 +71,22 @@ pub fn url(text: &str) -> Option<Url<'_>> {
     };
     // Older parsers end the host only at a slash, and take `https://a#@b` to b.
     let hides_user_info = path.is_empty() && rest.contains('@');
-    let is_plain = (is_web || is_other()) && (is_host_name(host) || is_ipv4(host)) && is_plain_path(path);
-    (is_plain && !hides_user_info).then_some(Url { scheme, host, port, path })
+    let is_plain =
+        (is_web || is_other()) && (is_host_name(host) || is_ipv4(host)) && is_plain_path(path);
+    (is_plain && !hides_user_info).then_some(Url {
+        scheme,
+        host,
+        port,
+        path,
+    })
 }
 
 /// With no sign and no leading zero, which some programs read as octal.
 fn is_decimal(text: &str, least: u32, most: u32) -> bool {
     matches!(text.as_bytes(), [b'0'] | [b'1'..=b'9', ..])
-        && text.parse().is_ok_and(|number| (least..=most).contains(&number))
+        && text
+            .parse()
+            .is_ok_and(|number| (least..=most).contains(&number))
 }
 
 fn is_ipv4(host: &str) -> bool {
@@ -72,11 +96,13 @@ fn is_ipv4(host: &str) -> bool {
 /// A final dot is refused, since `example.com.` is the same host and not the same text.
 fn is_host_name(host: &str) -> bool {
     let mut last = "";
-    let has_plain_labels =
-        host.split('.').inspect(|label| last = label).all(|label| is_made_of(label, b"-_"));
+    let has_plain_labels = host
+        .split('.')
+        .inspect(|label| last = label)
+        .all(|label| is_made_of(label, b"-_"));
     // A host that ends in a number is an IP address to a browser: `2130706433`, `127.1`, `0x7f.0x1`.
-    let is_number =
-        matches!(last.as_bytes(), [b'0', b'x' | b'X', ..]) || last.bytes().all(|byte| byte.is_ascii_digit());
+    let is_number = matches!(last.as_bytes(), [b'0', b'x' | b'X', ..])
+        || last.bytes().all(|byte| byte.is_ascii_digit());
     has_plain_labels && !is_number
 }
 
@@ -88,7 +114,9 @@ fn is_plain_path(path: &str) -> bool {
     while let Some(mut byte) = bytes.next() {
         if byte == b'%' {
             let mut digit = || char::from(bytes.next()?).to_digit(16);
-            let Some((high, low)) = digit().zip(digit()) else { return false };
+            let Some((high, low)) = digit().zip(digit()) else {
+                return false;
+            };
             byte = (high * 16 + low) as u8;
             // `/%61dmin` is `/admin` to a server, and would not be to a rule.
             if byte.is_ascii_alphanumeric() || matches!(byte, 0 | b'-' | b'.' | b'_' | b'~') {
@@ -117,7 +145,8 @@ pub fn email(text: &str) -> Option<Email<'_>> {
     let (local, domain) = text.split_once('@')?;
     // `%` and `!` route mail onwards, `/` and `|` name a file or a program, `=?` starts encoded text, and
     // a leading hyphen is an option to sendmail.
-    let is_plain = local.split('.').all(|atom| is_made_of(atom, b"_+-'=&#~")) && !local.starts_with('-');
+    let is_plain =
+        local.split('.').all(|atom| is_made_of(atom, b"_+-'=&#~")) && !local.starts_with('-');
     // A mail server adds its own domain to a name with no dot.
     let is_whole = domain.contains('.') && is_host_name(domain);
     (is_plain && is_whole && text.len() <= 254).then_some(Email { domain })

@@ -18,15 +18,22 @@ impl Glob {
             );
         }
         let is_for_windows = matches!(style, Some(Style::Drive | Style::Share));
-        if pattern.chars().any(|letter| matches!(letter, '[' | '{') || (letter == '\\' && !is_for_windows)) {
-            return Err("a glob has only *, ? and **; match a bracket, a brace or a backslash with ?");
-        }
-        let names: Vec<String> =
-            pattern.split(['/', '\\'].as_slice()).filter(|name| !name.is_empty()).map(String::from).collect();
-        if names
-            .iter()
-            .any(|name| matches!(name.as_str(), "." | "..") || (name != "**" && name.contains("**")))
+        if pattern
+            .chars()
+            .any(|letter| matches!(letter, '[' | '{') || (letter == '\\' && !is_for_windows))
         {
+            return Err(
+                "a glob has only *, ? and **; match a bracket, a brace or a backslash with ?",
+            );
+        }
+        let names: Vec<String> = pattern
+            .split(['/', '\\'].as_slice())
+            .filter(|name| !name.is_empty())
+            .map(String::from)
+            .collect();
+        if names.iter().any(|name| {
+            matches!(name.as_str(), "." | "..") || (name != "**" && name.contains("**"))
+        }) {
             return Err("in a glob, ** stands alone between slashes, and no name is . or ..");
         }
         Ok(Self { style, names })
@@ -39,7 +46,9 @@ impl Glob {
     /// How many names at the start have no wildcard. The last name never counts, since it names the file.
     fn folder_length(&self) -> usize {
         let folders = self.names.iter().take(self.names.len().saturating_sub(1));
-        folders.take_while(|name| !name.contains(['*', '?'].as_slice())).count()
+        folders
+            .take_while(|name| !name.contains(['*', '?'].as_slice()))
+            .count()
     }
 
     /// The folder that every match lies in, unless the pattern starts with a wildcard.
@@ -59,19 +68,38 @@ impl Glob {
 
     /// Matches as if the pattern started with `folder` in the place of its own.
     pub fn matches_from(&self, folder: &AbsolutePath, path: &AbsolutePath) -> bool {
-        let Some((start, rest)) = path.names().split_at_checked(folder.names().len()) else { return false };
+        let Some((start, rest)) = path.names().split_at_checked(folder.names().len()) else {
+            return false;
+        };
         folder.style() == path.style()
-            && start.iter().zip(folder.names()).all(|(ours, theirs)| ours.eq_ignore_ascii_case(theirs))
-            && names_fit(self.names.get(self.folder_length()..).unwrap_or_default(), rest)
+            && start
+                .iter()
+                .zip(folder.names())
+                .all(|(ours, theirs)| ours.eq_ignore_ascii_case(theirs))
+            && names_fit(
+                self.names.get(self.folder_length()..).unwrap_or_default(),
+                rest,
+            )
     }
 }
 
 fn names_fit(patterns: &[String], names: &[&str]) -> bool {
     let name_fits = |pattern: &String, name: &&str| {
-        let letter_fits = |wanted: char, letter: char| wanted == '?' || wanted.eq_ignore_ascii_case(&letter);
-        fits(pattern.chars(), name.chars(), |&wanted| wanted == '*', letter_fits)
+        let letter_fits =
+            |wanted: char, letter: char| wanted == '?' || wanted.eq_ignore_ascii_case(&letter);
+        fits(
+            pattern.chars(),
+            name.chars(),
+            |&wanted| wanted == '*',
+            letter_fits,
+        )
     };
-    fits(patterns.iter(), names.iter(), |name| *name == "**", name_fits)
+    fits(
+        patterns.iter(),
+        names.iter(),
+        |name| *name == "**",
+        name_fits,
+    )
 }
 
 /// Whether `items` fit a pattern in which a star stands for any run of them. After a mismatch only the
@@ -95,7 +123,9 @@ fn fits<P: Iterator + Clone, I: Iterator + Clone>(
             _ => false,
         };
         if !goes_on {
-            let Some((star_pattern, star_items)) = &mut after_star else { return false };
+            let Some((star_pattern, star_items)) = &mut after_star else {
+                return false;
+            };
             if star_items.next().is_none() {
                 return false;
             }

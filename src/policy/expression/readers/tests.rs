@@ -12,7 +12,10 @@ fn words_of(command: &str) -> Option<Vec<String>> {
 #[test]
 fn a_url_has_its_parts() {
     let read = url("HTTPS://Api.Example.com:8443/a%2Fb/Zürich?q=/../a@b#c").unwrap();
-    assert_eq!([read.scheme, read.host, read.port], ["HTTPS", "Api.Example.com", "8443"]);
+    assert_eq!(
+        [read.scheme, read.host, read.port],
+        ["HTTPS", "Api.Example.com", "8443"]
+    );
     assert_eq!(read.escaped_path(), "/a%2Fb/Z%C3%BCrich");
     assert_eq!(url("http://10.0.0.1?a").unwrap().escaped_path(), "/");
     assert_eq!(url("s3://my_bucket/.../a.").unwrap().host, "my_bucket");
@@ -40,7 +43,9 @@ fn a_url_with_two_readings_is_refused() {
         "a.test:65536",
         "a.test\t",
     ];
-    hosts.iter().for_each(|host| assert!(url(&format!("https://{host}/")).is_none(), "{host}"));
+    hosts
+        .iter()
+        .for_each(|host| assert!(url(&format!("https://{host}/")).is_none(), "{host}"));
     for path in [
         "/..",
         "/./a",
@@ -71,7 +76,10 @@ fn a_url_with_two_readings_is_refused() {
 
 #[test]
 fn an_email_is_one_bare_address() {
-    assert_eq!(email("O'Neil+a.b@Mail.example.com").unwrap().domain, "Mail.example.com");
+    assert_eq!(
+        email("O'Neil+a.b@Mail.example.com").unwrap().domain,
+        "Mail.example.com"
+    );
     let refused = [
         "a@a.test,b@b.test",
         "a@a.test b@b.test",
@@ -93,7 +101,9 @@ fn an_email_is_one_bare_address() {
         "@a.test",
         "a@",
     ];
-    refused.iter().for_each(|text| assert!(email(text).is_none(), "{text}"));
+    refused
+        .iter()
+        .for_each(|text| assert!(email(text).is_none(), "{text}"));
 }
 
 #[test]
@@ -113,7 +123,9 @@ fn a_path_with_two_readings_is_refused() {
         r"C:\.env.",
         "C:a",
     ];
-    refused.iter().for_each(|text| assert!(path(text).is_none(), "{text}"));
+    refused
+        .iter()
+        .for_each(|text| assert!(path(text).is_none(), "{text}"));
     assert_eq!(path("/a/./b/../c~1 d/").unwrap().names(), ["a", "c~1 d"]);
 }
 
@@ -122,19 +134,52 @@ fn a_glob_matches_the_whole_resolved_path() {
     for (pattern, matching, other) in [
         (
             "**/.env",
-            &["/.env", "/a/b/.ENV", "/a/.env/", "/a/.env/b/..", r"C:\a\.env"][..],
+            &[
+                "/.env",
+                "/a/b/.ENV",
+                "/a/.env/",
+                "/a/.env/b/..",
+                r"C:\a\.env",
+            ][..],
             &["/a.env", "/.env/a"][..],
         ),
-        ("**/*.pem", &["/a/.pem", "/a/.b.c.PEM"], &["/a.pem/b", "/a.pemx"]),
-        ("/srv/**/a?c/**", &["/srv/aéc", "/srv/abc/x/abc/y"], &["/srv/ac", "/x/srv/abc", "/srv/a/c"]),
-        ("/*/a*b*c", &["/x/abc", "/x/abcbc"], &["/abc", "/x/abcb", r"C:\abc"]),
-        (r"C:\Users\*\**", &["c:/users/me/a"], &[r"D:\Users\me", "/C:/Users/me"]),
+        (
+            "**/*.pem",
+            &["/a/.pem", "/a/.b.c.PEM"],
+            &["/a.pem/b", "/a.pemx"],
+        ),
+        (
+            "/srv/**/a?c/**",
+            &["/srv/aéc", "/srv/abc/x/abc/y"],
+            &["/srv/ac", "/x/srv/abc", "/srv/a/c"],
+        ),
+        (
+            "/*/a*b*c",
+            &["/x/abc", "/x/abcbc"],
+            &["/abc", "/x/abcb", r"C:\abc"],
+        ),
+        (
+            r"C:\Users\*\**",
+            &["c:/users/me/a"],
+            &[r"D:\Users\me", "/C:/Users/me"],
+        ),
     ] {
         let matches = |text| Glob::new(pattern).unwrap().matches(&path(text).unwrap());
-        matching.iter().for_each(|text| assert!(matches(text), "{pattern} {text}"));
-        other.iter().for_each(|text| assert!(!matches(text), "{pattern} {text}"));
+        matching
+            .iter()
+            .for_each(|text| assert!(matches(text), "{pattern} {text}"));
+        other
+            .iter()
+            .for_each(|text| assert!(!matches(text), "{pattern} {text}"));
     }
-    for pattern in [".env", "**.env", "/a/../b", "**/*.{a,b}", "**/[ab]", r"**\a"] {
+    for pattern in [
+        ".env",
+        "**.env",
+        "/a/../b",
+        "**/*.{a,b}",
+        "**/[ab]",
+        r"**\a",
+    ] {
         assert!(Glob::new(pattern).is_err(), "{pattern}");
     }
 }
@@ -144,18 +189,30 @@ fn words_lose_their_quotes() {
     let command = r#" git  'log'"" -n=1 HEAD~1 "a \"b\" \$c \d" '$x; *' a\ b '' é "#;
     assert_eq!(
         words_of(command).unwrap(),
-        ["git", "log", "-n=1", "HEAD~1", r#"a "b" $c \d"#, "$x; *", "a b", "", "é"]
+        [
+            "git",
+            "log",
+            "-n=1",
+            "HEAD~1",
+            r#"a "b" $c \d"#,
+            "$x; *",
+            "a b",
+            "",
+            "é"
+        ]
     );
 }
 
 #[test]
 fn a_command_that_does_more_than_run_one_program_is_refused() {
     let tails = [
-        "; rm", "&& rm", "| sh", "&", "> a", "< a", "$(rm)", "`rm`", "$A", "\"$A\"", "\"`rm`\"", "*", "a?",
-        "[a]", "{a,b}", "~", "a=~", "(a)", "# a", "!a", "\nrm", "\\\nrm", "\r", "\u{a0}", "'a", "\"a", "\\",
-        "'\0'", "=ls",
+        "; rm", "&& rm", "| sh", "&", "> a", "< a", "$(rm)", "`rm`", "$A", "\"$A\"", "\"`rm`\"",
+        "*", "a?", "[a]", "{a,b}", "~", "a=~", "(a)", "# a", "!a", "\nrm", "\\\nrm", "\r",
+        "\u{a0}", "'a", "\"a", "\\", "'\0'", "=ls",
     ];
-    tails.iter().for_each(|tail| assert_eq!(words_of(&format!("ls {tail}")), None, "{tail}"));
+    tails
+        .iter()
+        .for_each(|tail| assert_eq!(words_of(&format!("ls {tail}")), None, "{tail}"));
     ["", " ", "''", "A=1 ls", "time rm", "if"]
         .iter()
         .for_each(|text| assert_eq!(words_of(text), None, "{text}"));

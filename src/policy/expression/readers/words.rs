@@ -47,7 +47,9 @@ fn next_word(letters: &mut Chars) -> Option<String> {
             // At the start of a word these begin a comment, or an expansion in some shell.
             '#' | '=' | '^' | '~' if word.is_empty() => return None,
             '~' if matches!(word.as_bytes(), [.., b'=' | b':']) => return None,
-            '#' | '=' | '^' | '~' | '_' | '-' | '+' | '.' | '/' | ':' | ',' | '@' | '%' => word.push(letter),
+            '#' | '=' | '^' | '~' | '_' | '-' | '+' | '.' | '/' | ':' | ',' | '@' | '%' => {
+                word.push(letter)
+            }
             _ if letter.is_ascii_punctuation() || letter.is_control() || letter.is_whitespace() => {
                 return None;
             }
