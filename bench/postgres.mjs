@@ -89,7 +89,7 @@ export async function run() {
         "three",
         "one replica",
         "one",
-        0.67,
+        0.8,
       ),
       row(
         "`serve` on PostgreSQL 2 ms away, 64 callers",
