@@ -1,7 +1,12 @@
 /** The files to mutate, each with the package tests that should notice, likeliest first. */
 export const TESTS_BY_FILE = {
   "src/audit/verify.rs": ["verify-bundle", "verify-differential", "rollover"],
-  "src/gate/action/step.rs": ["gate-claims", "approvals", "payments-approvals", "resume"],
+  "src/gate/action/step.rs": [
+    "gate-claims",
+    "approvals",
+    "payments-approvals",
+    "resume",
+  ],
   "src/gate/operations/approvals.rs": [
     "approvals",
     "approvals-binding",

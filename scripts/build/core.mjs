@@ -133,8 +133,10 @@ export function buildCore({ quick = false } = {}) {
   const options = { env: rustEnvironment(), stdio: STDERR_ONLY };
   rmSync(generated, { recursive: true, force: true });
   mkdirSync(generated);
-  announced("Compiling the core to WebAssembly", quick ? "1 min the first time" : "6 min", () =>
-    (quick ? buildQuick : buildRelease)(options),
+  announced(
+    "Compiling the core to WebAssembly",
+    quick ? "1 min the first time" : "6 min",
+    () => (quick ? buildQuick : buildRelease)(options),
   );
   writeFileSync(stamp, inputs);
 }

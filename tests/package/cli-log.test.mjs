@@ -89,8 +89,12 @@ test("serve --log json writes a line for each decision and fault, with ids and n
     of("message").map(({ level }) => level),
     ["info", "error"],
   );
+  // The client releases the failed check, and tries that again for as long as the store fails.
+  const release = `/api/proxy/sessions/${check.sessionId}/release`;
   assert.deepEqual(
-    of("fault").map(({ level, code, path }) => [level, code, path]),
+    of("fault")
+      .filter(({ path }) => path !== release)
+      .map(({ level, code, path }) => [level, code, path]),
     [["error", "store_failed", `/api/proxy/sessions/${check.sessionId}/check`]],
   );
 });

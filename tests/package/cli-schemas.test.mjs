@@ -34,6 +34,7 @@ const approval = () => ({
 /** Uses every key that the schemas know. */
 const FULL = {
   $schema: "config.json",
+  name: "office",
   database: "gate.db",
   signingKeyFile: "key.pem",
   rateLimit: { requestsPerSecond: 100, bytesPerMinute: 1_000_000 },

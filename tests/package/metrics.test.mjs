@@ -173,6 +173,8 @@ test("does not count a decision whose commit failed", async () => {
     `CREATE TRIGGER full BEFORE INSERT ON ${name} BEGIN SELECT RAISE(ABORT, 'disk full'); END`,
   );
   await assert.rejects(check("read@1"), { code: "store_failed" });
+  // The check's release would fail too, and with it a read that shares its commit.
+  database.exec("DROP TRIGGER full");
   assert.deepEqual(decisionsIn(await samplesOf(admin)), []);
 });
 
