@@ -79,7 +79,7 @@ export async function serve(
   const command = fileURLToPath(new URL("cli.js", installedAt));
   const server = spawn(
     process.execPath,
-    [command, "serve", "--config", config, "--port", "0"],
+    [command, "serve", "--take-over", "--config", config, "--port", "0"],
     {
       env: { ...process.env, ...env, GOVERNED_TOOLS_SIGNING_KEY: signingKey },
       stdio: ["ignore", "pipe", "inherit"],

@@ -204,7 +204,7 @@ test("a request that ended gives the true cause, and has no buttons", async () =
   for (const [request, cause] of [
     [late, "The deadline passed"],
     [closed, "The agent’s session was closed"],
-    [changed, "Its approval rule or its approvers changed"],
+    [changed, "Its approval rule changed"],
   ]) {
     const card = await openRequest(page, request);
     await shows(card, cause);
