@@ -90,7 +90,8 @@ impl Client {
         }
         request.body = call.body.take();
         request.query = std::mem::take(&mut call.query);
-        if let Some(claim) = call.claim {
+        // A MakerChecker server has no use for a claim, and its CORS rules may refuse the header.
+        if let Some(claim) = call.claim.filter(|_| self.server() != ServerKind::Other) {
             request.headers.add("idempotency-key", claim.id());
         }
         let repeat = match route.on_loss {
