@@ -121,13 +121,11 @@ describe("a vote counts only while its voter may approve", () => {
     const restart = (users) =>
       createGate(storedIn(db, { users, now: () => scene.clock.now }));
     const use = (gate) =>
-      gate
-        .client()
-        .proxy.check(scene.sessionId, {
-          agentName: "bot",
-          skillRef: skill,
-          input: INPUT,
-        });
+      gate.client().proxy.check(scene.sessionId, {
+        agentName: "bot",
+        skillRef: skill,
+        input: INPUT,
+      });
     return { ...scene, approvalId, restart, use };
   }
 

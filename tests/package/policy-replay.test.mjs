@@ -159,13 +159,11 @@ describe("replayPolicy", () => {
   test("counts apart the calls of a session that was opened before a rollover, if a rule reads it", async () => {
     const { gate, sessionId } = await history();
     await rollOver(gate);
-    await gate
-      .client()
-      .proxy.check(sessionId, {
-        agentName: "bot",
-        skillRef: "pay@1",
-        input: { amount: 1 },
-      });
+    await gate.client().proxy.check(sessionId, {
+      agentName: "bot",
+      skillRef: "pay@1",
+      input: { amount: 1 },
+    });
     for (const [unless, context] of [
       ["session.openedBy != ''", 1],
       ["size(session.ran) > 0", 1],

@@ -214,13 +214,11 @@ export const press = (scope, name) =>
   scope.getByRole("button", { name, exact: true }).click();
 
 export const upload = (page, content, name = "evidence.json") =>
-  page
-    .locator(".drop input")
-    .setInputFiles({
-      name,
-      mimeType: "application/json",
-      buffer: Buffer.from(content),
-    });
+  page.locator(".drop input").setInputFiles({
+    name,
+    mimeType: "application/json",
+    buffer: Buffer.from(content),
+  });
 
 export async function exportedBundle(gate, email) {
   const headers = { authorization: `Bearer ${gate.keys[email]}` };

@@ -171,11 +171,9 @@ test("a hung gate and a stopped one are reported in view, however far the page i
   await filter({});
   await shows(rows.first(), "INV-1000");
   await rows.last().scrollIntoViewIfNeeded();
-  const notice = page
-    .getByRole("alert")
-    .filter({
-      hasText: "The gate is not answering. You cannot decide anything",
-    });
+  const notice = page.getByRole("alert").filter({
+    hasText: "The gate is not answering. You cannot decide anything",
+  });
   async function assertInView() {
     // The client gives up after 30 s, and the notice must not wait for that.
     await notice.waitFor({ timeout: 25_000 });
