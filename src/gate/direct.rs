@@ -105,11 +105,10 @@ impl Direct {
     fn begin_notice(&self, notice: &Notice) -> Result<LocalFuture<'static, Outcome<()>>> {
         self.gate.require_open()?;
         let session_id = notice.session_id.clone();
-        Ok(match &notice.news {
-            News::Release { claim } => self.gate.release(&self.caller, session_id, claim.clone()),
-            News::Pause { check_id, .. } => {
-                self.gate.pause(&self.caller, session_id, check_id.clone())
-            }
+        let claim = notice.claim.clone();
+        Ok(match notice.news {
+            News::Release => self.gate.release(&self.caller, session_id, claim),
+            News::Pause { .. } => self.gate.pause(&self.caller, session_id, claim),
         })
     }
 }

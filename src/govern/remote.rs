@@ -96,7 +96,7 @@ impl Proxy for Client {
 
     fn notify<'a>(&'a self, notice: &'a Notice) -> LocalFuture<'a, Result<()>> {
         let operation = match notice.news {
-            News::Release { .. } => Operation::Release,
+            News::Release => Operation::Release,
             News::Pause { .. } => Operation::Pause,
         };
         let call = ApiCall::new(operation, &notice.session_id).with_body(notice.body());

@@ -12,13 +12,14 @@ use crate::object;
 #[derive(Serialize, Deserialize)]
 pub struct Notice {
     pub session_id: String,
+    pub claim: String,
     pub news: News,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum News {
-    /// Nothing ran under this claim, and nothing will. Its check may not have arrived yet.
-    Release { claim: String },
+    /// Nothing ran under the claim, and nothing will. Its check may not have arrived yet.
+    Release,
     /// The tool stopped to ask someone, and will be checked again under its `callRef`.
     Pause { check_id: String, call_ref: String },
 }
@@ -26,10 +27,7 @@ pub enum News {
 impl Notice {
     /// The body of the HTTP request.
     pub fn body(&self) -> Json {
-        match &self.news {
-            News::Release { claim } => object! { "claim": claim },
-            News::Pause { check_id, .. } => object! { "checkId": check_id },
-        }
+        object! { "claim": self.claim }
     }
 }
 
@@ -53,7 +51,7 @@ impl Report {
             Self::Record(record) => Some(&record.check_id),
             Self::Notice(notice) => match &notice.news {
                 News::Pause { check_id, .. } => Some(check_id),
-                News::Release { .. } => None,
+                News::Release => None,
             },
         }
     }

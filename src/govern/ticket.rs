@@ -6,7 +6,6 @@ use super::record::{Outcome, Record};
 use super::report::{News, Notice, Report};
 use super::{Governor, Outbox, Proxy, RecordMode};
 use crate::json::Json;
-use crate::makerchecker::ServerKind;
 
 /// The record of a call that paused where no gate can give it its grant again.
 const INTERRUPTED: &str = r#"{"interrupted":true}"#;
@@ -59,7 +58,7 @@ impl Ticket {
     pub async fn release(mut self, reason: String) {
         let mode = self.outbox.mode;
         match self.claim.take() {
-            Some(claim) => self.notify(News::Release { claim }, mode).await,
+            Some(claim) => self.notify(claim, News::Release, mode).await,
             None => self.settle(Outcome::Error(reason), None).await,
         }
     }
@@ -68,10 +67,10 @@ impl Ticket {
     /// for the gate's answer in either record mode.
     pub async fn pause(mut self, answers: Option<Json>) {
         if let Some(call_ref) = self.call_ref.take()
-            && self.proxy.server() == ServerKind::Gate
+            && let Some(claim) = self.claim.take()
         {
             let check_id = self.check_id.clone();
-            self.notify(News::Pause { check_id, call_ref }, RecordMode::Wait)
+            self.notify(claim, News::Pause { check_id, call_ref }, RecordMode::Wait)
                 .await;
         } else {
             self.settle(Outcome::Output(Some(INTERRUPTED.into())), answers)
@@ -79,9 +78,10 @@ impl Ticket {
         }
     }
 
-    async fn notify(self, news: News, mode: RecordMode) {
+    async fn notify(self, claim: String, news: News, mode: RecordMode) {
         let notice = Notice {
             session_id: self.session_id,
+            claim,
             news,
         };
         self.outbox

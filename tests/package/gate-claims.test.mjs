@@ -104,7 +104,7 @@ for (const [code, stop] of Object.entries(STOPS)) {
     const paused = await scene.claim("pausing", "read@1", AMOUNT, {
       callRef: "step",
     });
-    await scene.pause(paused.checkId);
+    await scene.pause("pausing");
     await stop(scene);
     assert.deepEqual(
       (await again()).map((answer) => answer.code),
@@ -261,11 +261,11 @@ describe("a paused call", () => {
       await claimingOffice();
     await approve("pay@1", AMOUNT);
     const first = await claim("round-0", "pay@1", AMOUNT, STEP);
-    for (const round of ["round-1", "round-2"]) {
-      assert.deepEqual(
-        [await pause(first.checkId), await pause(first.checkId)],
-        [OK, OK],
-      );
+    for (const [last, round] of [
+      ["round-0", "round-1"],
+      ["round-1", "round-2"],
+    ]) {
+      assert.deepEqual([await pause(last), await pause(last)], [OK, OK]);
       assert.deepEqual(await listed("paused"), [first.checkId]);
       assert.deepEqual(
         [
@@ -277,7 +277,7 @@ describe("a paused call", () => {
     }
     assert.equal((await claim("round-0", "pay@1", AMOUNT, STEP)).status, 409);
     await record(first.checkId);
-    assert.deepEqual(await pause(first.checkId), OK);
+    assert.deepEqual(await pause("round-2"), OK);
     assert.deepEqual(
       [await listed("succeeded"), await used("pay@1")],
       [[first.checkId], 100],
@@ -303,7 +303,7 @@ describe("a paused call", () => {
       (await claim("while-it-runs", "pay@1", AMOUNT, STEP)).code,
       "approval_required",
     );
-    await pause(checkId);
+    await pause("first");
     for (const answer of [
       await claim("more", "pay@1", { amount: 101 }, STEP),
       await claim("other-step", "pay@1", AMOUNT, { callRef: "other" }),
@@ -324,7 +324,7 @@ describe("a paused call", () => {
   test("is paused again, with its charge, if its next grant is released", async () => {
     const { claim, pause, release, used, listed } = await claimingOffice();
     const { checkId } = await claim("first", "spend@1", AMOUNT, STEP);
-    await pause(checkId);
+    await pause("first");
     await release("first");
     await claim("second", "spend@1", AMOUNT, STEP);
     await release("second");
@@ -339,13 +339,36 @@ describe("a paused call", () => {
     );
   });
 
-  test("cannot be one that was denied or released", async () => {
-    const { claim, pause, release, listed } = await claimingOffice();
+  test("is not resumed by a late copy of its check, nor paused again by a late copy of its pause", async () => {
+    const { claim, pause, used } = await claimingOffice();
+    const part = { amount: 30 };
+    const { checkId } = await claim("first", "spend@1", part, STEP);
+    await pause("first");
+    assert.equal((await claim("first", "spend@1", part, STEP)).status, 409);
+    assert.equal(
+      (await claim("second", "spend@1", part, STEP)).checkId,
+      checkId,
+    );
+    assert.equal(await used("spend@1"), 30);
+
+    assert.deepEqual(await pause("first"), OK);
+    const other = await claim("while-it-runs", "spend@1", part, STEP);
+    assert.notEqual(other.checkId, checkId);
+    assert.equal(await used("spend@1"), 60);
+  });
+
+  test("cannot be one that was denied, released, or granted to another user", async () => {
+    const { claim, pause, release } = await claimingOffice();
     await claim("denied", "wipe@1");
-    const { checkId } = await claim("released", "read@1");
+    await claim("released", "read@1");
     await release("released");
-    for (const id of [checkId, ...(await listed("denied"))])
-      assert.equal((await pause(id)).status, 409);
+    await claim("running", "read@1");
+    for (const answer of [
+      await pause("denied"),
+      await pause("released"),
+      await pause("running", { user: "admin" }),
+    ])
+      assert.equal(answer.status, 409);
   });
 });
 
@@ -360,7 +383,7 @@ test("across a rollover and a restart, a call can be found by its callRef, recor
     callRef: "paused",
   });
   await scene.claim("unused", "spend@1", part);
-  await scene.pause(paused.checkId);
+  await scene.pause("paused");
   await rollOver(scene.gate);
 
   const gate = createGate(

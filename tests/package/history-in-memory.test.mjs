@@ -40,7 +40,7 @@ async function work({ gate, runner, sessionId, check, clock }) {
     return {
       record: (outcome) =>
         runner.proxy.record(sessionId, { checkId, ...outcome }),
-      pause: () => send("pause", { checkId }),
+      pause: () => send("pause", { claim }),
       release: () => send("release", { claim }),
     };
   }

@@ -140,10 +140,9 @@ async function toolCalls({ admin, agent, approver }) {
   const unused = { "Idempotency-Key": "a claim that is given back" };
   await agent("check", { id, ...unused, body: call("read@1", { file: "b" }) });
   await agent("release", { id, body: { claim: unused["Idempotency-Key"] } });
-  await agent("pause", {
-    id,
-    body: { checkId: (await check("read@1", { file: "c" })).checkId },
-  });
+  const paused = { "Idempotency-Key": "the claim of a paused call" };
+  await agent("check", { id, ...paused, body: call("read@1", { file: "c" }) });
+  await agent("pause", { id, body: { claim: paused["Idempotency-Key"] } });
   await agent("record", {
     id,
     body: { checkId, output: { total: 42 }, answers: [{ action: "accept" }] },

@@ -21,10 +21,14 @@ use crate::world::World;
 
 const TOOL_CALLS: u64 = 16;
 
+#[derive(Default)]
 pub struct ToolCall {
     pub input: Value,
     /// The check under which the tool began, if it did.
     pub check_id: Option<String>,
+    pub resumed_under: Option<String>,
+    /// The check that a caller with the same `callRef` got while the tool was running.
+    pub resent_under: Option<String>,
     /// A tool that pauses may never get to its end.
     pub has_ended: bool,
 }
@@ -177,8 +181,7 @@ async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall 
     };
     let mut call = ToolCall {
         input,
-        check_id: None,
-        has_ended: false,
+        ..ToolCall::default()
     };
     let Ok(mut ticket) = admit().await else {
         return call;
@@ -195,12 +198,16 @@ async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall 
         let Ok(resumed) = admit().await else {
             return call;
         };
-        assert_eq!(
-            call.check_id.as_ref(),
-            Some(&resumed.check_id),
-            "a paused call got a second grant"
-        );
+        call.resumed_under = Some(resumed.check_id.clone());
         ticket = resumed;
+        // While the tool runs, a chat message that is sent again brings its `callRef` once more.
+        if world.below(2) == 0 {
+            world.pause(60_000).await;
+            if let Ok(other) = runner.admit(subject, None).await {
+                call.resent_under = Some(other.check_id.clone());
+                other.release("the message was a repeat".into()).await;
+            }
+        }
     }
     let outcome = match outcome_of(number) {
         ("error", error) => Outcome::Error(error["message"].as_str().unwrap().into()),

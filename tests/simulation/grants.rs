@@ -128,6 +128,14 @@ pub fn check(
         let Some(check_id) = call.check_id.as_deref() else {
             continue;
         };
+        assert!(
+            call.resumed_under.iter().all(|id| id == check_id),
+            "{context}: a paused call got a second grant"
+        );
+        assert!(
+            call.resent_under.iter().all(|id| id != check_id),
+            "{context}: a running call's grant went to another caller"
+        );
         let grant = standing.0.remove(check_id);
         let checked = grant.map(|grant| &grant.check["input"]);
         assert_eq!(

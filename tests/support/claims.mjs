@@ -43,7 +43,7 @@ export async function claimingOffice(options) {
     claim,
     release: (name, where) =>
       send("release", { claim: padded(name) }, {}, where),
-    pause: (checkId, where) => send("pause", { checkId }, {}, where),
+    pause: (name, where) => send("pause", { claim: padded(name) }, {}, where),
     record: (checkId) =>
       scene.runner.proxy.record(scene.sessionId, { checkId, output: "done" }),
     async approve(skillRef, input) {

@@ -193,7 +193,7 @@ export function storeSuite(name, newPlace) {
       const unused = await check(one, "a-claim-never-used");
       assert.deepEqual(await check(two, "a-claim-never-used"), unused);
       const paused = await check(one, "the-first-round-claim", "step");
-      await send(two, "pause", { checkId: paused.checkId });
+      await send(two, "pause", { claim: "the-first-round-claim" });
       assert.deepEqual(
         await check(one, "the-second-round-claim", "step"),
         paused,

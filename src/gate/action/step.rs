@@ -327,7 +327,9 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
             Reference | Waiter | Resumer | Equal => Final(PASS),
         },
         Phase::Paused => match claimant {
-            Holder | Reference => Entitled(&[Effect::Resumed]),
+            Reference => Entitled(&[Effect::Resumed]),
+            // This is a late copy of the check under which the tool has run already.
+            Holder => Final(SPENT),
             Waiter | Resumer | Equal => Final(PASS),
         },
         Phase::Released

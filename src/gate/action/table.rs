@@ -60,10 +60,10 @@ Tool    | Withdrawn      | any-claim              | *                      | Den
 Tool    | any-request    | any-claim              | *                      | -             | Pass
 
 # A call that has been granted. A repeat meets every stop, and is not charged again.
-Tool    | Granted Resumed Paused | Holder         | stopped/deny           | Denied        | Policy
+Tool    | Granted Resumed | Holder                | stopped/deny           | Denied        | Policy
 Tool    | Paused         | Reference              | stopped/deny           | Denied        | Policy
 Tool    | Granted Resumed | Holder                | *                      | -             | Run
-Tool    | Paused         | Holder Reference       | *                      | Resumed       | Run
+Tool    | Paused         | Reference              | *                      | Resumed       | Run
 Tool    | *              | Holder                 | *                      | -             | Spent
 Tool    | *              | any-claim              | *                      | -             | Pass
 

@@ -253,7 +253,7 @@ pub struct CheckReleased {
 #[serde(rename_all = "camelCase")]
 pub struct CheckPaused {
     pub check_id: String,
-    /// Set if the grant of a resumed call was released unused, so that its claim has ended.
+    /// Set if the call was resumed, and that grant was released unused.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub released: bool,
     pub session_id: String,

@@ -73,10 +73,8 @@ pub enum OperationError {
     ClaimEnded,
     /// The claim was granted to a check with another agent, skill, input, links or `callRef`.
     ClaimOfAnotherCall,
-    /// The call was denied or released, so there is nothing to pause.
-    CheckNotGranted {
-        check_id: String,
-    },
+    /// The claim holds no grant, so there is nothing to pause.
+    ClaimNotGranted,
 
     ApprovalNotFound {
         id: String,

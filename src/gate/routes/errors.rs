@@ -139,8 +139,8 @@ impl From<Box<OperationError>> for Error {
             ClaimOfAnotherCall => {
                 (409, "this Idempotency-Key belongs to a check with another agent, skill, input, links or callRef".into())
             }
-            CheckNotGranted { check_id } => {
-                (409, format!("check {check_id} was denied or released, so it cannot pause"))
+            ClaimNotGranted => {
+                (409, "this claim holds no grant, so there is no call to pause".into())
             }
 
             ApprovalNotFound { id } => (404, format!("approval {id} not found")),

@@ -13,7 +13,7 @@ use crate::http::Response;
 use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, to_json};
 use crate::limits::{ANSWER_BYTES, PAGE_BYTES};
 use crate::makerchecker::routes::bodies::{EraseSessionBody, ExplainInput};
-use crate::makerchecker::wire::{PauseInput, ProxyCheckResult, ProxySessionDetail, ReleaseInput};
+use crate::makerchecker::wire::{ClaimInput, ProxyCheckResult, ProxySessionDetail};
 
 pub fn open(request: &ApiRequest) -> Result<Reply> {
     require_exact_context(request)?;
@@ -220,7 +220,7 @@ pub fn record(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn release(request: &ApiRequest) -> Result<Reply> {
-    let ReleaseInput { claim } = request.decode(Nulls::Refused)?;
+    let ClaimInput { claim } = request.decode(Nulls::Refused)?;
     let released = request
         .gate
         .release(request.caller, request.id.into(), claim);
@@ -231,10 +231,8 @@ pub fn release(request: &ApiRequest) -> Result<Reply> {
 }
 
 pub fn pause(request: &ApiRequest) -> Result<Reply> {
-    let PauseInput { check_id } = request.decode(Nulls::Refused)?;
-    let paused = request
-        .gate
-        .pause(request.caller, request.id.into(), check_id);
+    let ClaimInput { claim } = request.decode(Nulls::Refused)?;
+    let paused = request.gate.pause(request.caller, request.id.into(), claim);
     reply(
         200,
         async move { paused.await.map(|()| member("ok", &true)) },

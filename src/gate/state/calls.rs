@@ -50,7 +50,7 @@ pub struct Checked {
     pub fingerprint: Option<Fingerprint>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_call_ref: bool,
-    /// Grows whenever the claim that held the grant stops holding it.
+    /// Grows with each pause, which ends the claim that held the grant.
     round: u32,
     /// What a release gives back. It is emptied once the call has its outcome.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -289,7 +289,7 @@ impl State {
     pub(super) fn pause_call(&self, paused: &CheckPaused) -> Result<()> {
         self.change_call(&paused.check_id, |call| {
             call.phase = Phase::Paused;
-            call.round += u32::from(paused.released);
+            call.round += 1;
             Ok(())
         })
     }
@@ -297,7 +297,6 @@ impl State {
     pub(super) fn resume_call(&self, resumed: &CheckResumed) -> Result<()> {
         self.change_call(&resumed.check_id, |call| {
             call.phase = Phase::Resumed;
-            call.round += 1;
             let claim = ClaimRow {
                 call_seq: Some(call.seq),
                 round: call.round,

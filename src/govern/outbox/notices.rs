@@ -32,9 +32,8 @@ impl Outbox {
         if claim.is_in_doubt() && proxy.carries_claims() && has_room {
             let notice = Notice {
                 session_id: session_id.into(),
-                news: News::Release {
-                    claim: claim.into_id(),
-                },
+                claim: claim.into_id(),
+                news: News::Release,
             };
             self.releases_for_unknown_server
                 .borrow_mut()

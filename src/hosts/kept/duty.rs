@@ -154,13 +154,11 @@ impl Duty {
                 }
             }
             Self::Release { session_id, claim } => {
-                let news = News::Release {
-                    claim: claim.clone(),
-                };
                 proxy
                     .notify(&Notice {
                         session_id: session_id.clone(),
-                        news,
+                        claim: claim.clone(),
+                        news: News::Release,
                     })
                     .await
             }

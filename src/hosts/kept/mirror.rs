@@ -17,15 +17,15 @@ pub struct Mirror {
     waiting: BTreeMap<String, Option<Lease>>,
 }
 
-/// A pause is left out. Delivered late, it could mark a call as paused that has gone on since.
+/// A gateway makes no pauses, since it holds a call open while its host is asked.
 fn duties_in(outbox: &Outbox) -> Vec<Duty> {
     let releases = outbox
         .waiting_notices()
         .into_iter()
         .filter_map(|notice| match &notice.news {
-            News::Release { claim } => Some(Duty::Release {
+            News::Release => Some(Duty::Release {
                 session_id: notice.session_id.clone(),
-                claim: claim.clone(),
+                claim: notice.claim.clone(),
             }),
             News::Pause { .. } => None,
         });

@@ -28,10 +28,10 @@ macro_rules! route_table {
                 OpenSession = Post "/api/proxy/sessions", Loose(OpenProxySessionInput), GiveUp, Api(proxy::open),
                     { 201: OpenedSession };
                 /// Give back the grant of a check whose tool never ran
-                Release = Post "/api/proxy/sessions/:/release", Strict(ReleaseInput), Repeat, Api(proxy::release),
+                Release = Post "/api/proxy/sessions/:/release", Strict(ClaimInput), Repeat, Api(proxy::release),
                     { 200: Ok };
                 /// Say that an allowed call has stopped to wait, and will be checked again
-                Pause = Post "/api/proxy/sessions/:/pause", Strict(PauseInput), Repeat, Api(proxy::pause),
+                Pause = Post "/api/proxy/sessions/:/pause", Strict(ClaimInput), Repeat, Api(proxy::pause),
                     { 200: Ok };
                 /// Close a session
                 CloseSession = Post "/api/proxy/sessions/:/close", Loose(),

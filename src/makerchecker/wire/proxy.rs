@@ -137,19 +137,12 @@ pub struct ProxyRecordInput {
     pub answers: Option<Json>,
 }
 
-/// For a gate: gives back a grant that was never used.
+/// For a gate: names the grant that is released or paused.
 #[derive(Serialize, Deserialize, Tsify)]
 #[serde(deny_unknown_fields)]
-pub struct ReleaseInput {
+pub struct ClaimInput {
     /// The `Idempotency-Key` of the check.
     pub claim: String,
-}
-
-/// For a gate: the tool has stopped part of the way, and will be called again.
-#[derive(Serialize, Deserialize, Tsify)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct PauseInput {
-    pub check_id: String,
 }
 
 #[derive(Serialize, Tsify)]

@@ -29,7 +29,7 @@ pub struct RecordRequest {
 }
 
 /// Returns the call, if the caller may say what has become of it. That may be long after its session has closed.
-pub(super) fn call_to_report(tx: &Tx, session_id: &str, check_id: &str) -> Outcome<Rc<Call>> {
+fn call_to_report(tx: &Tx, session_id: &str, check_id: &str) -> Outcome<Rc<Call>> {
     require_uuid("checkId", check_id)?;
     let session = session_to_change(tx, session_id)?;
     let Some(call) = tx

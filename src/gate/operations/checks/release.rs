@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use super::is_claim;
-use super::record::call_to_report;
 use crate::error::Result;
 use crate::gate::action::{Action, Effect, Facts, Input, Phase, Reply, Subject, step};
 use crate::gate::events::{CheckPaused, CheckReleased, Event};
@@ -38,14 +37,18 @@ fn add_pause(tx: &mut Tx, session_id: &str, call: &Call, released: bool) -> Resu
     tx.add(session_id, Event::CheckPaused(paused))
 }
 
-fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<()> {
+fn tag_of(tx: &Tx, session_id: &str, claim: &str) -> Outcome<ClaimTag> {
     Invalid::unless(
         is_claim(claim),
         "claim",
         "must have 16 to 64 ASCII characters",
     )?;
+    Ok(ClaimTag::of(&tx.caller.id, session_id, claim))
+}
+
+fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<()> {
+    let tag = tag_of(tx, session_id, claim)?;
     let session = session_to_change(tx, session_id)?;
-    let tag = ClaimTag::of(&tx.caller.id, session_id, claim);
     let facts = Facts::default();
     let (call, (effects, _)) = match tx.state.claimed(tag)? {
         Claimed::Call(call) => (Some(call.clone()), step(&call, Input::Release, &facts)),
@@ -84,13 +87,18 @@ fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<(
     Ok(())
 }
 
-fn pause(tx: &mut Tx, session_id: &str, check_id: &str) -> Outcome<()> {
-    let call = call_to_report(tx, session_id, check_id)?;
+/// A pause ends its claim. So a copy of the check that comes late cannot resume the call, and a copy of the pause
+/// that comes late cannot offer a running call's grant to another caller.
+fn pause(tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<()> {
+    let tag = tag_of(tx, session_id, claim)?;
+    session_to_change(tx, session_id)?;
+    let call = match tx.state.claimed(tag)? {
+        Claimed::Call(call) => call,
+        Claimed::Ended => return Ok(()),
+        Claimed::Nothing => return Err(OperationError::ClaimNotGranted.into()),
+    };
     let (effects, Reply::Accepted) = step(&call, Input::Pause, &Facts::default()) else {
-        return Err(OperationError::CheckNotGranted {
-            check_id: check_id.into(),
-        }
-        .into());
+        return Err(OperationError::ClaimNotGranted.into());
     };
     if effects.contains(&Effect::Paused) {
         add_pause(tx, session_id, &call, false)?;
@@ -115,8 +123,8 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         session_id: String,
-        check_id: String,
+        claim: String,
     ) -> LocalFuture<'static, Outcome<()>> {
-        self.write(caller, move |_, tx| pause(tx, &session_id, &check_id))
+        self.write(caller, move |_, tx| pause(tx, &session_id, &claim))
     }
 }

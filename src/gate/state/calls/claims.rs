@@ -64,7 +64,7 @@ pub enum Claimed {
     /// The claim has been granted nothing, and may still be.
     Nothing,
     Call(Rc<Call>),
-    /// The claim was released before it arrived, or its call has gone on under another.
+    /// The claim was released before it arrived, or its call has paused.
     Ended,
 }
 
