@@ -213,12 +213,11 @@ for (const fault of ["stop", "crash"]) {
       assert.equal((await replica.spend()).allowed, true);
       assert.equal(await replica.readiness(), 200);
     }
-    const spent = await audit(replicas[0]);
+    // Clients release the claims whose answers were lost, so the total falls to what they were allowed.
+    const used = new RegExp(`used ${answered.length} `);
     for (const { spend } of replicas)
-      assert.match(
-        (await spend(1_000_000)).reason,
-        new RegExp(`used ${spent} `),
-      );
+      await eventually(async () => used.test((await spend(1_000_000)).reason));
+    await audit(replicas[0]);
   });
 }
 
