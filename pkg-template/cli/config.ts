@@ -76,7 +76,7 @@ export const CONFIG_HELP = `  -c, --config FILE  default: $${Variable.Config}, o
 
 export const takeOverOption = { "take-over": { type: "boolean" } } as const;
 export const TAKE_OVER_HELP =
-  "  --take-over        apply this config even if another has set up the database, or has replaced its policy";
+  "  --take-over        apply this config even if another has set up the database, or has replaced this one";
 
 /** The file named by `--config` or the environment, else the one in this folder, if there is one. */
 export function findConfig(flag: string | undefined): string | undefined {

@@ -37,7 +37,7 @@ const refusalOf = (owner, section) =>
   new RegExp(
     `set up by the config "[^"]*${owner}", and this config would change its ${section} .*--take-over`,
   );
-const REPLACED = /a later policy has replaced this one.*--take-over/;
+const REPLACED = /a later config has replaced this.*--take-over/;
 
 const mayRead = async (server) =>
   (await (await checksBy(server.client(KEYS.agent)))("read@1")).allowed;
@@ -140,6 +140,37 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
       assert.equal(await mayRead(first), false);
       await serve("a.json");
     });
+
+    for (const [what, later] of Object.entries({
+      freeze_all: { payments: FROZEN },
+      "a stricter paymentApproval": { paymentApproval: { minApprovals: 2 } },
+      "a user's removal": { users: USERS.slice(0, 2) },
+      "a new key": {
+        users: USERS.map((user) => ({
+          ...user,
+          apiKeySha256: sha256(user.email),
+        })),
+      },
+    }))
+      test(`an old replica that restarts does not undo ${what}`, {
+        skip: !hasReplicas,
+      }, async (t) => {
+        const { put, serve, events } = await site(t);
+        const earlier = { paymentApproval: { minApprovals: 1 } };
+        put("old.json", earlier);
+        await serve("old.json");
+        put("new.json", { ...earlier, ...later });
+        await serve("new.json");
+        const written = await events();
+        const [section] = Object.keys(later);
+        await assert.rejects(
+          serve("old.json"),
+          new RegExp(`${section}: ${REPLACED.source}`),
+        );
+        assert.deepEqual(await events(), written);
+        await serve("old.json", "--take-over");
+        assert.ok((await events()).length > written.length);
+      });
 
     test("a reload applies a config that has not changed, after another gate has replaced it", async (t) => {
       const { put, serve } = await site(t);

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum RowKind {
-    KnownPolicy = 0,
+    Applied = 0,
     RegistryChange = 1,
     AppliedPolicy = 2,
     Roster = 3,

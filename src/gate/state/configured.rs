@@ -1,12 +1,12 @@
 //! The options that the latest start or reload has put on the chain. They bind every gate on the store.
 
+mod applied;
 mod payments;
 mod users;
 
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
-
+pub use self::applied::Section;
 pub use self::users::Listing;
 use super::State;
 use crate::error::Result;
@@ -14,11 +14,7 @@ use crate::gate::events::{Owner, PolicyApplied};
 use crate::gate::rows::{Place, row_kinds};
 use crate::json::CanonicalJson;
 
-/// Marks, by its text, a `policy` option that was once applied.
-#[derive(Clone, Serialize, Deserialize)]
-struct KnownPolicy(bool);
-
-row_kinds! { KnownPolicy: KnownPolicy, PolicyApplied: AppliedPolicy, Owner: Owner }
+row_kinds! { PolicyApplied: AppliedPolicy, Owner: Owner }
 
 impl State {
     /// The last `policy` option, whatever has been changed at run time since.
@@ -29,21 +25,13 @@ impl State {
             .map(|applied| applied.policy.clone()))
     }
 
-    pub fn was_ever_applied(&self, policy: &CanonicalJson) -> Result<bool> {
-        Ok(self
-            .rows
-            .get::<KnownPolicy>(Place::named(&[policy.as_str()]))?
-            .is_some())
-    }
-
     /// Returns `None` until a start sets up the store. Formats 1 and 2 did not record who did.
     pub fn owner(&self) -> Result<Option<Rc<Owner>>> {
         self.rows.get(Place::ONLY)
     }
 
     pub(super) fn note_policy(&self, applied: PolicyApplied) -> Result<()> {
-        self.rows
-            .put(Place::named(&[applied.policy.as_str()]), KnownPolicy(true));
+        self.note_applied(&Section::Policy(&applied.policy), None);
         self.rows.put(Place::ONLY, applied);
         Ok(())
     }

@@ -12,7 +12,7 @@ pub enum Effect {
     /// It agrees with a store of format 1 or 2, and adds what that format did not record.
     Completes,
     Changes,
-    /// It brings back a policy that a later one has replaced.
+    /// It brings back what a later config has replaced.
     Reverts,
 }
 
@@ -29,7 +29,7 @@ pub struct Start<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub enum StartRefusal {
     OtherOwner { owner: Owner, section: &'static str },
-    ReplacedPolicy,
+    Replaced { section: &'static str },
 }
 
 impl Start<'_> {
@@ -57,8 +57,8 @@ impl Start<'_> {
                     section,
                 });
             }
-            if self.has_replicas && first_with(&[Effect::Reverts]).is_some() {
-                return Err(StartRefusal::ReplacedPolicy);
+            if let Some(section) = first_with(&[Effect::Reverts]).filter(|_| self.has_replicas) {
+                return Err(StartRefusal::Replaced { section });
             }
         }
 
@@ -90,10 +90,10 @@ impl From<StartRefusal> for Error {
                 );
                 Invalid::field(section, &problem)
             }
-            StartRefusal::ReplacedPolicy => Invalid::field(
-                "policy",
-                "a later policy has replaced this one in the database, so this may be an old replica in a \
-                 rolling deploy. Start with the later policy. To go back to this one, run the command once \
+            StartRefusal::Replaced { section } => Invalid::field(
+                section,
+                "a later config has replaced this in the database, so this may be an old replica in a \
+                 rolling deploy. Start with the later config. To go back to this one, run the command once \
                  with --take-over, or reload a running gate with it",
             ),
         };
@@ -183,11 +183,11 @@ mod tests {
     }
 
     #[test]
-    fn a_replaced_policy_is_refused_among_replicas() {
+    fn a_replaced_section_is_refused_among_replicas() {
         for before in ["nobody", "serve a", "serve b"] {
             assert_eq!(
                 outcome(before, "serve a", Reverts, "replicas"),
-                Err(StartRefusal::ReplacedPolicy)
+                Err(StartRefusal::Replaced { section: "users" })
             );
         }
     }

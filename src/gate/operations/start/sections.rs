@@ -14,6 +14,7 @@ use crate::gate::operations::policy::{add_policy_changes, differences, refuse_un
 use crate::gate::operations::{Gate, Outcome};
 use crate::gate::payments::Rulebook;
 use crate::gate::state::State;
+use crate::gate::state::configured::Section;
 use crate::gate::state::registry::Registry;
 use crate::gate::users::Users;
 use crate::host::Host;
@@ -24,6 +25,15 @@ use crate::policy::{ApprovalRule, Policy};
 pub fn check_names(registry: &Registry, policy: &Policy, changes: &[PolicyChange]) -> Result<()> {
     refuse_unknown_names(registry, policy, changes).map_err(|invalid| {
         Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid.under("policy"))
+    })
+}
+
+/// For a section that differs from the one in force.
+fn change_to(state: &State, section: &Section) -> Result<Effect> {
+    Ok(if state.was_ever_applied(section)? {
+        Effect::Reverts
+    } else {
+        Effect::Changes
     })
 }
 
@@ -67,10 +77,10 @@ impl<'a> PolicySection<'a> {
         .map_err(|invalid| Error::not_enforceable(&invalid.under("policy")));
         // An administrator may have gone back to this policy already, with `policy apply`.
         let is_in_force = changes.as_ref().is_ok_and(Vec::is_empty);
-        let effect = if !is_in_force && state.was_ever_applied(text)? {
-            Effect::Reverts
-        } else {
+        let effect = if is_in_force {
             Effect::Changes
+        } else {
+            change_to(state, &Section::Policy(text))?
         };
         Ok(Some(Self {
             effect,
@@ -130,11 +140,20 @@ impl PaymentsSection {
             .unwrap_or_default();
         let hash = policy.as_ref().map(|policy| &policy.hash);
         let (effect, key) = match terms {
-            Some(terms) if hash.is_some_and(|hash| *hash != terms.policy_hash) => {
-                (Effect::Changes, "payments")
+            Some(terms) => {
+                let policy_hash = hash.unwrap_or(&terms.policy_hash);
+                let section = Section::Payments {
+                    policy_hash,
+                    approval: &approval,
+                };
+                if *policy_hash != terms.policy_hash {
+                    (change_to(state, &section)?, "payments")
+                } else if approval != terms.approval {
+                    (change_to(state, &section)?, "paymentApproval")
+                } else {
+                    (Effect::Same, "payments")
+                }
             }
-            Some(terms) if approval != terms.approval => (Effect::Changes, "paymentApproval"),
-            Some(_) => (Effect::Same, "payments"),
             None if hash.is_none() => (Effect::Changes, "paymentApproval"),
             None if state
                 .unconfirmed_payment_policy()?
@@ -183,6 +202,14 @@ impl<'a> UsersSection<'a> {
             None => Effect::Changes,
             Some(roster) if roster.users != users.roster() => Effect::Changes,
             Some(_) => compare_keys(state, users)?,
+        };
+        let section = Section::Users {
+            users: &users.roster(),
+            key_hashes: &users.key_hashes(),
+        };
+        let effect = match effect {
+            Effect::Changes => change_to(state, &section)?,
+            other => other,
         };
         Ok(Some(Self { effect, users }))
     }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Section;
 use crate::error::Result;
 use crate::gate::events::PaymentPolicyLoaded;
 use crate::gate::rows::{Place, row_kinds};
@@ -55,6 +56,11 @@ impl State {
         } = loaded;
         match approval {
             Some(approval) => {
+                let section = Section::Payments {
+                    policy_hash: &policy_hash,
+                    approval: &approval,
+                };
+                self.note_applied(&section, None);
                 self.rows.put(
                     Place::ONLY,
                     PaymentTerms {

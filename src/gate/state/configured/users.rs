@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Section;
 use crate::error::Result;
 use crate::gate::events::{Header, ListedKeys, UsersConfigured};
 use crate::gate::rows::{Place, row_kinds};
@@ -90,6 +91,11 @@ impl State {
     }
 
     fn replace_listings(&self, seq: u64, users: &[GateIdentity], keys: &ListedKeys) -> Result<()> {
+        let section = Section::Users {
+            users,
+            key_hashes: &keys.sha256,
+        };
+        self.note_applied(&section, Some(keys.salt.clone()));
         let before = self.roster()?.map(|roster| emails_of(&roster.users));
         let now = emails_of(users);
         for email in before.iter().flatten() {
