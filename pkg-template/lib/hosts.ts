@@ -42,8 +42,8 @@ export function endingToRecord(
 }
 
 /** The name of the folder for one gate's and one key's records. */
-export const keptFolderName = (gate: string, key: string | undefined): string =>
-  core().keptFolderName(gate, key);
+export const keptFolderName = (gate: string, agent: string): string =>
+  core().keptFolderName(gate, agent);
 
 /** As `Folder` in src/hosts/kept/folder.rs. */
 export interface Folder {
@@ -71,13 +71,13 @@ export interface OutboxMirror {
 
 const handleOf = (client: Client) => (ownerOf(client.proxy) as Owner).handle;
 
-/** The records that wait in a folder. Each `keeps` is a list of skills' `keep`, as a policy has them. */
+/** The records that wait in a folder. */
 export interface KeptRecords {
   noteAllowed(
+    client: Client,
     callRef: string,
     check: { sessionId: string; id: string },
     input: string,
-    keeps: unknown[],
   ): void;
   /** Nothing if the call has no note. */
   keepOutcome(
@@ -85,7 +85,7 @@ export interface KeptRecords {
     input: string,
     ending: Ending,
   ): HeldRecord | undefined;
-  mirror(client: Client, keeps: unknown[]): OutboxMirror;
+  mirror(client: Client): OutboxMirror;
   /** Delivers what other processes have left. It never rejects. */
   deliver(client: Client, withinMs: number): Promise<void>;
 }
@@ -93,8 +93,8 @@ export interface KeptRecords {
 export function keptRecords(folder: Folder): KeptRecords {
   const shelf = new (core().ShelfHandle)(folder);
   return {
-    noteAllowed: (callRef, { sessionId, id }, input, keeps) =>
-      shelf.noteAllowed(callRef, sessionId, id, input, JSON.stringify(keeps)),
+    noteAllowed: (client, callRef, { sessionId, id }, input) =>
+      shelf.noteAllowed(handleOf(client), callRef, sessionId, id, input),
     keepOutcome(callRef, input, ending) {
       const held = shelf.keepOutcome(
         callRef,
@@ -109,8 +109,8 @@ export function keptRecords(folder: Folder): KeptRecords {
         }
       );
     },
-    mirror(client, keeps) {
-      const mirror = shelf.mirror(JSON.stringify(keeps));
+    mirror(client) {
+      const mirror = shelf.mirror();
       return {
         follow: () => mirror.follow(handleOf(client)),
         leave: (unclosedSession) =>

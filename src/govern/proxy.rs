@@ -7,6 +7,7 @@ use crate::error::{Denial, Result};
 use crate::host::LocalFuture;
 use crate::json::{Json, ObjectWriter, Value};
 use crate::makerchecker::{Claim, ServerKind};
+use crate::policy::Keep;
 use crate::policy::paths::Links;
 
 /// A question to the policy. The input is missing, or an object within the limits that can be stored.
@@ -50,7 +51,11 @@ impl Check<'_> {
 }
 
 pub enum Decision {
-    Allowed { check_id: String },
+    Allowed {
+        check_id: String,
+        /// The skill's, if the gate keeps only a hash of either half.
+        keep: Option<Keep>,
+    },
     Denied(Denial),
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Check, Decision, News, Notice, Proxy, Record, Stored};
 use crate::error::{Denial, Result, strange_answer};
 use crate::host::LocalFuture;
-use crate::json::{Document, Value};
+use crate::json::{Document, Nulls, Value};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::{ApiCall, Client, Operation, ServerKind};
 
@@ -30,6 +30,7 @@ pub fn read_decision(answer: &str) -> Result<Decision> {
             Some(if root.get("allowed").as_bool()? {
                 Decision::Allowed {
                     check_id: text("checkId").filter(|id| !id.is_empty())?,
+                    keep: root.get("keep").decode(Nulls::Absent).ok(),
                 }
             } else {
                 Decision::Denied(Denial {

@@ -79,7 +79,10 @@ impl Claimant for ToolClaimant<'_> {
             require_fit(check)?;
         }
         let denial = match self.send(check).await? {
-            Decision::Allowed { check_id } => return Ok(Answer::Granted(check_id)),
+            Decision::Allowed { check_id, keep } => {
+                self.outbox.note_keep(keep.unwrap_or_default());
+                return Ok(Answer::Granted(check_id));
+            }
             Decision::Denied(denial) => denial,
         };
         // Another call may use the approval first. This one is then given a new one to wait for.

@@ -5,11 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::kept::{Hashed, Held, Shelf};
+use super::kept::{Held, Shelf};
 use crate::crypto::sha256_hex;
 use crate::govern::{Outcome, Record};
 use crate::json::{CanonicalJson, Document, Nulls, to_json};
 use crate::limits::PAYLOAD_DEPTH;
+use crate::policy::Keep;
 
 /// The note of a call that was allowed, and has not ended.
 #[derive(Serialize, Deserialize)]
@@ -19,7 +20,7 @@ pub struct AllowedCall {
     pub check_id: String,
     /// From `hash_of_input`. The arguments themselves are not kept.
     pub input_sha256: Option<String>,
-    pub hashed: Hashed,
+    pub keep: Keep,
 }
 
 /// Returns `None` for a text that no check would have accepted.
@@ -71,5 +72,5 @@ pub fn keep_outcome(shelf: &Shelf, call_ref: &str, input: &str, outcome: Outcome
         outcome
     };
     let record = Record::new(call.session_id, call.check_id, outcome, None);
-    Some(shelf.hold(file, record, call.hashed))
+    Some(shelf.hold(file, record, call.keep))
 }

@@ -15,7 +15,7 @@ use super::text::{copy_in, text_or_empty};
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::Outcome;
 use crate::hosts::hook::{self, AllowedCall};
-use crate::hosts::kept::{self, Folder, Hashed, Held, Mirror, Shelf};
+use crate::hosts::kept::{self, Folder, Held, Mirror, Shelf};
 use crate::hosts::pins;
 use crate::json::Document;
 use crate::limits::BUNDLE_DEPTH;
@@ -85,8 +85,8 @@ pub fn ending_if_input_differs(
 }
 
 #[wasm_bindgen(js_name = keptFolderName)]
-pub fn kept_folder_name(gate: &str, key: Option<String>) -> String {
-    kept::folder_name(gate, key.as_deref())
+pub fn kept_folder_name(gate: &str, agent: &str) -> String {
+    kept::folder_name(gate, agent)
 }
 
 #[wasm_bindgen]
@@ -134,11 +134,6 @@ impl Folder for PrivateFolder {
     }
 }
 
-/// `keeps` is the JSON text of a list of skills' `keep`.
-fn hashed_in(keeps: &str) -> Result<Hashed> {
-    Ok(Hashed::in_any(parsed(keeps, "keep")?.root()))
-}
-
 #[wasm_bindgen]
 pub struct ShelfHandle(Rc<Shelf>);
 
@@ -152,21 +147,20 @@ impl ShelfHandle {
     #[wasm_bindgen(js_name = noteAllowed)]
     pub fn note_allowed(
         &self,
+        client: &ClientHandle,
         call_ref: &str,
         session_id: String,
         check_id: String,
         input: &JsValue,
-        keeps: &str,
-    ) -> Result<()> {
+    ) {
         let input_sha256 = hook::hash_of_input(&text_or_empty(input));
         let call = AllowedCall {
             session_id,
             check_id,
             input_sha256,
-            hashed: hashed_in(keeps)?,
+            keep: client.outbox.strictest_keep(),
         };
         hook::note_allowed(&self.0, call_ref, &call);
-        Ok(())
     }
 
     #[wasm_bindgen(js_name = keepOutcome)]
@@ -185,8 +179,8 @@ impl ShelfHandle {
         })
     }
 
-    pub fn mirror(&self, keeps: &str) -> Result<MirrorHandle> {
-        Ok(MirrorHandle(Mirror::new(self.0.clone(), hashed_in(keeps)?)))
+    pub fn mirror(&self) -> MirrorHandle {
+        MirrorHandle(Mirror::new(self.0.clone()))
     }
 
     pub fn deliver(&self, client: &ClientHandle, within_ms: u32) -> Promise {

@@ -30,6 +30,15 @@ pub struct Keep {
 }
 
 impl Keep {
+    pub const HASHES: Self = Self {
+        input: KeptIn::Hash,
+        output: KeptIn::Hash,
+    };
+
+    pub fn has_hash(self) -> bool {
+        self.input == KeptIn::Hash || self.output == KeptIn::Hash
+    }
+
     pub fn stricter(self, other: Self) -> Self {
         Self {
             input: self.input.max(other.input),

@@ -58,16 +58,15 @@ function age(files, ms) {
 }
 
 /** A gate at a URL. While `front.answer` is set, it answers in the gate's place. */
-async function remote(t, changes) {
+async function remote(t, changes, policy = POLICY) {
   const users = [
     ...USERS,
     {
       email: "other@example.com",
-      admin: true,
       apiKeySha256: sha256(OTHER_KEY),
     },
   ];
-  const gate = createGate({ policy: POLICY, users });
+  const gate = createGate({ policy, users });
   const front = {};
   const url = await serveFetch(
     t,
@@ -128,7 +127,7 @@ test("the hook's record waits for a gate that is away, privately, and parallel r
   assert.deepEqual([site.records(), site.kept()], [[{ text: "é\u2028" }], []]);
 });
 
-test("a record is sent to no other gate, and as no other user", async (t) => {
+test("a record is sent to no other gate, and is not lost to another user's key", async (t) => {
   const site = await remote(t);
   await duringOutage(site, failed(read("a"), "a secret"));
   const other = createGate({ policy: POLICY, users: USERS });
@@ -138,6 +137,7 @@ test("a record is sent to no other gate, and as no other user", async (t) => {
     return other.fetch(request);
   };
   exits(0, await site.send(read("b"), withKey(OTHER_KEY)));
+  age(site.kept(), DAY_MS);
   exits(0, await site.send(read("c"), { url: await serveFetch(t, elsewhere) }));
   site.front.answer = elsewhere;
   exits(0, await site.send(read("d")));
@@ -148,6 +148,24 @@ test("a record is sent to no other gate, and as no other user", async (t) => {
   age(site.kept(), DAY_MS);
   exits(0, await site.send(read("e")));
   assert.deepEqual(site.records(), [{ message: "a secret" }]);
+});
+
+test("a record outlasts the key under which it was made", async (t) => {
+  const site = await remote(t);
+  await duringOutage(site, succeeded(read("a"), "text"));
+  const { email } = USERS.find(
+    (user) => user.apiKeySha256 === sha256(KEYS.agent),
+  );
+  const { apiKey } = await site.gate.client().users.issueKey(email);
+  exits(0, await site.send(read("b"), withKey(apiKey)));
+  assert.deepEqual([site.records(), site.kept()], [["text"], []]);
+});
+
+test("what a gate at a URL keeps only a hash of goes into no file", async (t) => {
+  const site = await remote(t, {}, keeping({ output: "hash" }).policy);
+  await duringOutage(site, succeeded(read("a"), "a secret"));
+  assert.match(readFileSync(site.kept()[0], "utf8"), /keeps only a hash/);
+  assert.doesNotMatch(readFileSync(site.kept()[0], "utf8"), /secret/);
 });
 
 for (const wasStored of [false, true]) {

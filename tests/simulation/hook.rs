@@ -5,7 +5,7 @@ use std::rc::Rc;
 use governed_tools::govern::{Outcome, Ticket};
 use governed_tools::host::{Host, Timer};
 use governed_tools::hosts::hook::{AllowedCall, hash_of_input, keep_outcome, note_allowed};
-use governed_tools::hosts::kept::{Folder, Hashed, MemoryFolder, Shelf};
+use governed_tools::hosts::kept::{Folder, MemoryFolder, Shelf};
 
 use crate::agents::client;
 use crate::process::Process;
@@ -43,7 +43,7 @@ impl Hook {
             session_id: session_id.into(),
             check_id,
             input_sha256: hash_of_input(input),
-            hashed: Hashed::default(),
+            keep: Default::default(),
         };
         note_allowed(&self.shelf(), &call_ref, &call);
         world.pause(5_000).await;

@@ -7,7 +7,6 @@ import {
   isGoverned,
   readHostCall,
   recordHostCall,
-  skillOf,
 } from "../../adapters/claude-hooks.js";
 import { GovernanceDeniedError } from "../../lib/index.js";
 import type { HeldRecord, HookSettings } from "../../lib/internal.js";
@@ -21,7 +20,6 @@ import {
 import { remoteUrl, targetOptions } from "../connect.js";
 import { Variable } from "../environment.js";
 import { describe, Exit, UsageError } from "../failure.js";
-import { keepsOf } from "../kept/place.js";
 import { readSettings } from "../settings.js";
 import { printJson, warn } from "../terminal.js";
 import { type HookTarget, hookTarget } from "./connect.js";
@@ -103,14 +101,11 @@ function check(
     const options = { approval: { waitMs }, signal: late.signal };
     const allowed = await checkHostCall(client, settings, call, options).catch(
       (error) => {
-        records?.mirror(client, []).leave(undefined);
+        records?.mirror(client).leave(undefined);
         throw error;
       },
     );
-    const keeps = keepsOf(target.config, [
-      skillOf(settings, call.tool) as string,
-    ]);
-    records?.noteAllowed(call.callRef, allowed, call.input, keeps);
+    records?.noteAllowed(client, call.callRef, allowed, call.input);
   });
 }
 
@@ -161,7 +156,12 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
     const config = readSettings(configFile(flags.config));
     const settings = readHookSettings(config);
     if (!isGoverned(settings, hostCall)) return Exit.Ok;
-    const target = hookTarget(config, remoteUrl(flags), hostCall);
+    const target = hookTarget(
+      config,
+      remoteUrl(flags),
+      settings.agent,
+      hostCall,
+    );
     if (hostCall.event === "PreToolUse") {
       await check(target, settings, hostCall, leftMs);
       return Exit.Ok;

@@ -25,8 +25,6 @@ type Use = (client: Client) => Promise<void>;
 
 /** A gate that has not been reached yet. */
 export interface HookTarget {
-  /** Nothing with `--url`, where the hook reads only its own section. */
-  config?: Config;
   keeping: Keeping | undefined;
   withClient(use: Use): Promise<void>;
 }
@@ -34,6 +32,7 @@ export interface HookTarget {
 export function hookTarget(
   root: Setting,
   url: string | undefined,
+  agent: string,
   { event }: HostCall,
 ): HookTarget {
   if (url !== undefined) {
@@ -43,7 +42,7 @@ export function hookTarget(
       fetch: overHttp,
     });
     return {
-      keeping: keepingForUrl(root, url),
+      keeping: keepingForUrl(root, url, agent),
       withClient: (use) => use(client),
     };
   }
@@ -53,8 +52,7 @@ export function hookTarget(
       ? readConfig(root, FOR_A_CHECK)
       : { ...readConfig(root, FOR_A_RECORD), visitor: true };
   return {
-    config,
-    keeping: keepingForDatabase(config),
+    keeping: keepingForDatabase(config, agent),
     withClient: (use) => withDatabase(config, use),
   };
 }

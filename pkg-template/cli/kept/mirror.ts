@@ -14,9 +14,8 @@ const DELIVERY_MS = 5_000;
 export function keepRecords(
   client: Client,
   { records, folder }: Keeping,
-  keeps: unknown[],
 ): (unclosedSession: string | undefined) => Promise<void> {
-  const mirror = records.mirror(client, keeps);
+  const mirror = records.mirror(client);
   const following = setInterval(mirror.follow, FOLLOW_EVERY_MS).unref();
   const stop = new AbortController();
   const delivering = (async () => {

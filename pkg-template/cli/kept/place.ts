@@ -8,7 +8,6 @@ import {
   keptRecords,
 } from "../../lib/internal.js";
 import type { Config } from "../config.js";
-import { fromEnvironment, Variable } from "../environment.js";
 import type { Setting } from "../settings.js";
 import { PrivateFolder } from "./private-folder.js";
 
@@ -44,34 +43,24 @@ function stateFolder(config: Setting): string {
   return join(state, "governed-tools", "records");
 }
 
-function keepingIn(parent: string, gate: string): Keeping {
-  const folder = join(
-    parent,
-    keptFolderName(gate, fromEnvironment(Variable.ApiKey)),
-  );
+function keepingIn(parent: string, gate: string, agent: string): Keeping {
+  const folder = join(parent, keptFolderName(gate, agent));
   return { records: keptRecords(new PrivateFolder(folder)), folder };
 }
 
-export const keepingForUrl = (config: Setting, url: string): Keeping =>
-  keepingIn(stateFolder(config), url);
+export const keepingForUrl = (
+  config: Setting,
+  url: string,
+  agent: string,
+): Keeping => keepingIn(stateFolder(config), url, agent);
 
 /** A SQLite file's records lie beside it, and move with it. */
-export function keepingForDatabase({
-  root,
-  postgres,
-  sqliteFile,
-}: Config): Keeping | undefined {
-  if (postgres) return keepingIn(stateFolder(root), postgres.name);
+export function keepingForDatabase(
+  { root, postgres, sqliteFile }: Config,
+  agent: string,
+): Keeping | undefined {
+  if (postgres) return keepingIn(stateFolder(root), postgres.name, agent);
   return sqliteFile === null
     ? undefined
-    : keepingIn(`${resolve(sqliteFile)}-records`, "sqlite");
+    : keepingIn(`${resolve(sqliteFile)}-records`, "sqlite", agent);
 }
-
-/** The `keep` of each of these skills, as far as the config's policy tells. */
-export const keepsOf = (
-  config: Config | undefined,
-  skillRefs: string[],
-): unknown[] =>
-  skillRefs.map(
-    (skillRef) => config?.gate.policy?.at("skills", skillRef, "keep").value,
-  );

@@ -5,7 +5,7 @@ import { ApiError, type Client } from "../../lib/index.js";
 import type { Config } from "../config.js";
 import { describe, Exit, Failure } from "../failure.js";
 import { keepRecords } from "../kept/mirror.js";
-import { keepingForDatabase, keepingForUrl, keepsOf } from "../kept/place.js";
+import { keepingForDatabase, keepingForUrl } from "../kept/place.js";
 import { warn } from "../terminal.js";
 import type { Channel } from "./channel.js";
 import { readLines, readMessages } from "./framing.js";
@@ -116,17 +116,14 @@ function attend(gateway: Gateway, lifetime: Lifetime): Host {
 
 function keepRecordsFor(
   client: Client,
-  { servers }: McpSettings,
+  { agentName }: McpSettings,
   { config, url }: GatePlace,
 ) {
   const keeping =
     url === undefined
-      ? keepingForDatabase(config)
-      : keepingForUrl(config.root, url);
-  const skillRefs = servers.flatMap((server) =>
-    Object.values(server.skillRefs),
-  );
-  return keeping && keepRecords(client, keeping, keepsOf(config, skillRefs));
+      ? keepingForDatabase(config, agentName)
+      : keepingForUrl(config.root, url, agentName);
+  return keeping && keepRecords(client, keeping);
 }
 
 /** A gate in memory has no `place`, since no later process could deliver a record to it. */

@@ -150,11 +150,12 @@ pub fn check(request: &ApiRequest) -> Result<Reply> {
     let decided = request.gate.check(request.caller, request.id.into(), check);
     Ok(Box::pin(async move {
         Ok(match decided.await? {
-            Decision::Allowed { check_id } => Response::json(
+            Decision::Allowed { check_id, keep } => Response::json(
                 200,
                 to_json(&ProxyCheckResult::Allowed {
                     allowed: true,
                     check_id,
+                    keep,
                 }),
             ),
             Decision::Denied(Denial {

@@ -22,6 +22,7 @@ use crate::host::{Backoff, Broadcast, Host, LocalFuture, Millis, Timer, either, 
 use crate::json::Json;
 use crate::limits::{OUTBOX_BYTES, OUTBOX_RECORDS};
 use crate::object;
+use crate::policy::Keep;
 
 /// Rounds that keep the process alive, about six seconds in all. Later ones are far apart and do not.
 const EAGER_ROUNDS: u32 = 6;
@@ -103,6 +104,7 @@ pub struct Outbox {
     retrier: Cell<(u64, Millis)>,
     /// The last record that `close` answers for. A tool that was still running adds a later one.
     closed_at: Cell<Option<u64>>,
+    strictest_keep: Cell<Keep>,
 }
 
 fn describe(report: &Report, error: Option<&Error>) -> Json {
@@ -132,6 +134,7 @@ impl Outbox {
             progress: Broadcast::default(),
             retrier: Cell::default(),
             closed_at: Cell::default(),
+            strictest_keep: Cell::default(),
         })
     }
 
@@ -454,6 +457,16 @@ impl Outbox {
             .iter()
             .filter_map(record_of)
             .collect()
+    }
+
+    /// Of all that the gate has named with its allows. It says what may not be copied to a file. One call's own
+    /// would not do, since calls can share an answer.
+    pub fn strictest_keep(&self) -> Keep {
+        self.strictest_keep.get()
+    }
+
+    pub(super) fn note_keep(&self, keep: Keep) {
+        self.strictest_keep.update(|known| known.stricter(keep));
     }
 
     /// The id of the newest report so far.

@@ -2,32 +2,13 @@
 
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::Result;
 use crate::govern::{News, Notice, Proxy, Record, Recorded, Stored, Unstorable, send};
 use crate::json::{Document, Json, Value, to_json};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::{ApiCall, Client, Operation};
 use crate::object;
-
-/// Which values of a call the policy stores nowhere, with `keep: hash`. Those go into no file either.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Hashed {
-    pub input: bool,
-    pub output: bool,
-}
-
-impl Hashed {
-    /// The strictest of a list of skills' `keep`.
-    pub fn in_any(keeps: Value) -> Self {
-        let is_hashed = |half| keeps.items().any(|keep| keep.get(half).is("hash"));
-        Self {
-            input: is_hashed("input"),
-            output: is_hashed("output"),
-        }
-    }
-}
+use crate::policy::{Keep, KeptIn};
 
 pub enum Duty {
     Record(Rc<Record>),
@@ -35,9 +16,9 @@ pub enum Duty {
     CloseSession(String),
 }
 
-/// The record with a stand-in for each value that is `left_out`. It still says whether the call succeeded.
+/// The record with a stand-in for each value that `keep` stores nowhere. It still says whether the call succeeded.
 /// As at the gate, answers go with the input, and an error with either half.
-fn without(record: &Record, left_out: Hashed, why: &str) -> Record {
+fn without(record: &Record, keep: Keep, why: &str) -> Record {
     let reason = format!("the record had to wait in a file, and {why}");
     let stand_in = Unstorable {
         reason: reason.clone(),
@@ -46,15 +27,15 @@ fn without(record: &Record, left_out: Hashed, why: &str) -> Record {
     .stand_in();
     let recorded = match &record.recorded {
         Recorded::Nothing => Recorded::Nothing,
-        Recorded::Output(_) if left_out.output => Recorded::Output(stand_in.clone()),
+        Recorded::Output(_) if keep.output == KeptIn::Hash => Recorded::Output(stand_in.clone()),
         Recorded::Output(output) => Recorded::Output(output.clone()),
-        Recorded::Error(_) if left_out.input || left_out.output => {
+        Recorded::Error(_) if keep.has_hash() => {
             Recorded::Error(object! { "message": format!("the tool failed; {reason}") })
         }
         Recorded::Error(error) => Recorded::Error(error.clone()),
     };
     let answers = match &record.answers {
-        Some(_) if left_out.input => Some(to_json([stand_in].as_slice())),
+        Some(_) if keep.input == KeptIn::Hash => Some(to_json([stand_in].as_slice())),
         answers => answers.clone(),
     };
     Record {
@@ -89,29 +70,23 @@ impl Duty {
     pub fn subject(&self) -> String {
         match self {
             Self::Record(record) => record.check_id.clone(),
-            Self::Release { .. } | Self::CloseSession(_) => self.text(Hashed::default()),
+            Self::Release { .. } | Self::CloseSession(_) => self.text(Keep::default()),
         }
     }
 
-    pub fn text(&self, hashed: Hashed) -> String {
-        self.text_without(hashed, "the policy keeps only a hash of this")
+    pub fn text(&self, keep: Keep) -> String {
+        self.text_without(keep, "the policy keeps only a hash of this")
     }
 
     /// Fits in one block of a disk.
     pub fn shortest_text(&self) -> String {
-        self.text_without(
-            Hashed {
-                input: true,
-                output: true,
-            },
-            "there was no room for this",
-        )
+        self.text_without(Keep::HASHES, "there was no room for this")
     }
 
-    fn text_without(&self, left_out: Hashed, why: &str) -> String {
+    fn text_without(&self, keep: Keep, why: &str) -> String {
         let text = match self {
             Self::Record(record) => {
-                object! { "sessionId": record.session_id, "record": without(record, left_out, why).body() }
+                object! { "sessionId": record.session_id, "record": without(record, keep, why).body() }
             }
             Self::Release { session_id, claim } => {
                 object! { "sessionId": session_id, "release": claim }

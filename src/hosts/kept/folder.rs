@@ -18,9 +18,9 @@ pub trait Folder {
     fn remove(&self, name: &str) -> Result<()>;
 }
 
-/// The name of the folder for one gate and one key. It shows neither.
-pub fn folder_name(gate: &str, key: Option<&str>) -> String {
-    let owner = to_json(&[Some("kept records"), Some(gate), key].as_slice());
+/// The name of the folder for one gate and one agent. Whatever their names hold, it is safe in a path.
+pub fn folder_name(gate: &str, agent: &str) -> String {
+    let owner = to_json(&[gate, agent].as_slice());
     sha256_hex(owner.as_str()).chars().take(32).collect()
 }
 

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::Shelf;
-use super::duty::{Duty, Hashed};
+use super::duty::Duty;
 use super::file::Lease;
 use crate::error::Result;
 use crate::govern::{News, Outbox};
+use crate::policy::Keep;
 
 pub struct Mirror {
     shelf: Rc<Shelf>,
-    hashed: Hashed,
     /// What was waiting at the last look, by its subject. It gets a file at the second look, so a record that
     /// is delivered promptly never touches the disk.
     waiting: BTreeMap<String, Option<Lease>>,
@@ -38,17 +38,16 @@ fn duties_in(outbox: &Outbox) -> Vec<Duty> {
 }
 
 impl Mirror {
-    pub fn new(shelf: Rc<Shelf>, hashed: Hashed) -> Self {
+    pub fn new(shelf: Rc<Shelf>) -> Self {
         Self {
             shelf,
-            hashed,
             waiting: BTreeMap::new(),
         }
     }
 
     /// Call this every second or so. A file that cannot be written is tried again the next time.
     pub fn follow(&mut self, outbox: &Outbox) {
-        _ = self.update(&duties_in(outbox));
+        _ = self.update(&duties_in(outbox), outbox.strictest_keep());
     }
 
     /// Leaves all that is still owed to a later process, and returns how much that is. It fails if any of it could not be kept.
@@ -58,10 +57,11 @@ impl Mirror {
         for duty in &duties {
             self.waiting.entry(duty.subject()).or_default();
         }
-        self.update(&duties).map(|()| duties.len())
+        self.update(&duties, outbox.strictest_keep())
+            .map(|()| duties.len())
     }
 
-    fn update(&mut self, duties: &[Duty]) -> Result<()> {
+    fn update(&mut self, duties: &[Duty], keep: Keep) -> Result<()> {
         let now = self.shelf.host.now();
         let mut before = std::mem::take(&mut self.waiting);
         let mut room = None;
@@ -76,7 +76,7 @@ impl Mirror {
                     let made_at = now + i64::from(matches!(duty, Duty::CloseSession(_)));
                     let file = Lease::new(self.shelf.folder.clone(), &subject, made_at);
                     let room = room.get_or_insert_with(|| self.shelf.room());
-                    room.write(file, duty, self.hashed)
+                    room.write(file, duty, keep)
                         .map_err(|error| result = Err(error))
                         .ok()
                 }

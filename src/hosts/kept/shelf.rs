@@ -3,13 +3,14 @@
 use std::rc::Rc;
 
 use super::Folder;
-use super::duty::{Duty, Hashed};
+use super::duty::Duty;
 use super::file::{Content, Lease, Name, REFUSED_MS, id_of};
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::{Proxy, Record, is_transient, send};
 use crate::host::{Deadline, Host, Millis};
 use crate::limits::{OUTBOX_BYTES, OUTBOX_RECORDS};
 use crate::makerchecker::Client;
+use crate::policy::Keep;
 
 const KEEP_DAYS: Millis = 30;
 /// No hook follows a call that the host refuses, so the oldest notes make way.
@@ -30,8 +31,8 @@ pub(super) struct Room {
 
 impl Room {
     /// Writes the duty whole if there is room, and otherwise its outcome alone. A failure leaves no file.
-    pub(super) fn write(&mut self, file: Lease, duty: &Duty, hashed: Hashed) -> Result<Lease> {
-        let text = duty.text(hashed);
+    pub(super) fn write(&mut self, file: Lease, duty: &Duty, keep: Keep) -> Result<Lease> {
+        let text = duty.text(keep);
         let written = if self.files == 0 {
             Err(Error::new(
                 ErrorCode::OutboxFull,
@@ -152,11 +153,11 @@ impl Shelf {
         ))
     }
 
-    pub(in crate::hosts) fn hold(&self, file: Lease, record: Record, hashed: Hashed) -> Held {
+    pub(in crate::hosts) fn hold(&self, file: Lease, record: Record, keep: Keep) -> Held {
         let record = Rc::new(record);
         let file = self
             .room()
-            .write(file, &Duty::Record(record.clone()), hashed)
+            .write(file, &Duty::Record(record.clone()), keep)
             .ok();
         Held {
             host: self.host.clone(),

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
 use crate::json::Json;
+use crate::policy::Keep;
 
 #[derive(Serialize, Tsify)]
 #[serde(rename_all = "camelCase")]
@@ -153,6 +154,9 @@ pub enum ProxyCheckResult {
         #[tsify(type = "true")]
         allowed: bool,
         check_id: String,
+        /// From a gate, for a skill with a `keep` of `hash`, so that the caller stores no such value either.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        keep: Option<Keep>,
     },
     #[serde(rename_all = "camelCase")]
     Denied {

@@ -90,7 +90,7 @@ impl Gate {
                     };
                     tx.add(session_id, Event::CheckResumed(resumed))?;
                 }
-                Ok(Decision::Allowed { check_id })
+                Ok(allow(tx, request, check_id))
             }
             (Reply::Run, target) => {
                 let approval_id = target.approval().map(|approval| approval.id.clone());
@@ -212,6 +212,14 @@ fn ask(tx: &mut Tx, check: &Check, judgement: &Judgement) -> Result<String> {
     Ok(id)
 }
 
+fn allow(tx: &Tx, request: &CheckRequest, check_id: String) -> Decision {
+    let keep = tx.state.registry.keep_of(&request.skill_ref, u64::MAX);
+    Decision::Allowed {
+        check_id,
+        keep: keep.has_hash().then_some(keep),
+    }
+}
+
 fn add_allow(
     tx: &mut Tx,
     session_id: &str,
@@ -239,7 +247,7 @@ fn add_allow(
         skill_ref: request.skill_ref.clone(),
     };
     tx.add_with_id(&check_id, session_id, Event::CheckAllowed(allowed))?;
-    Ok(Decision::Allowed { check_id })
+    Ok(allow(tx, request, check_id))
 }
 
 fn add_denial(
