@@ -6,6 +6,7 @@
 mod approvals;
 mod calls;
 mod chain;
+mod grants;
 mod notifications;
 mod payments;
 mod people;
@@ -15,6 +16,7 @@ mod rules;
 pub use approvals::*;
 pub use calls::*;
 pub use chain::*;
+pub use grants::*;
 pub use notifications::*;
 pub use payments::*;
 pub use people::*;

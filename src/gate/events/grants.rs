@@ -1,0 +1,38 @@
+//! What becomes of a grant before its record: a release, a pause and a resumption.
+
+use serde::{Deserialize, Serialize};
+
+/// The holder of a claim says that it never used the grant.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckReleased {
+    /// The approval that the grant had used, and that can be used again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+    /// Left out if the claim had been granted nothing. It is then only ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check_id: Option<String>,
+    pub claim_tag: String,
+    pub session_id: String,
+}
+
+/// The tool has stopped part of the way, and will be called again.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckPaused {
+    pub check_id: String,
+    /// Set if the call was resumed, and that grant was released unused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub released: bool,
+    pub session_id: String,
+}
+
+/// A paused call is given its grant again, and is not charged again.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckResumed {
+    pub check_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim_tag: Option<String>,
+    pub session_id: String,
+}
