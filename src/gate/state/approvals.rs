@@ -49,13 +49,16 @@ pub struct Request {
     pub votes: Vec<Vote>,
     /// Stands for what it covers, until its session is closed.
     pub(super) fingerprint: Option<Fingerprint>,
+    /// What equal payments share, if it is about a payment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) payment_fingerprint: Option<Fingerprint>,
     forgets_input: bool,
     /// The links themselves stay in the event, with the arguments.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_links: bool,
     /// The ids of the users whose refused vote is on the chain.
     pub refused_voters: Vec<String>,
-    /// The seq of its payment, or of the latest check that came to use it.
+    /// The seq of the latest check or payment that came to use it. That payment may be another than the one that asked.
     pub call_seq: Option<u64>,
     pub withdrawal_seq: Option<u64>,
 }
@@ -261,6 +264,10 @@ impl State {
             },
             votes: Vec::new(),
             fingerprint: Some(fingerprint),
+            payment_fingerprint: (subject == ApprovalSubject::Payment)
+                .then(|| serde_json::from_str(request.input.as_str()).ok())
+                .flatten()
+                .map(|payment| Fingerprint::of_payment(&payment)),
             forgets_input: request.forgets_input,
             has_links: request.links.is_some(),
             refused_voters: Vec::new(),
