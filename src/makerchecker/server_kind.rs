@@ -18,15 +18,20 @@ pub enum ServerKind {
 
 impl ServerKind {
     /// Most answers without the header tell nothing, since a proxy or a sign-in page in front of a gate may have
-    /// made them. One that opens a session is the server's own.
+    /// made them. One that opens a session or allows a call is the server's own.
     pub(super) fn after(self, operation: Operation, answer: &Response) -> Self {
-        let has_session = || {
+        let is_servers_own = || {
+            let member = match operation {
+                Operation::OpenSession => "session",
+                Operation::Check => "checkId",
+                _ => return false,
+            };
             Document::parse(answer.body.as_str(), BUNDLE_DEPTH)
-                .is_ok_and(|body| body.root().get("session").is_object())
+                .is_ok_and(|body| !body.root().get(member).is_nullish())
         };
         if answer.is_from_gate() {
             Self::Gate
-        } else if operation == Operation::OpenSession && answer.is_success() && has_session() {
+        } else if self != Self::Other && answer.is_success() && is_servers_own() {
             Self::Other
         } else {
             self

@@ -2,7 +2,7 @@
 // of a call. These show that the right facts reach it, and that its events do what they say.
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { createGate } from "governed-tools";
+import { createGate, replayPolicy } from "governed-tools";
 import { claimingOffice, policyWith } from "../support/claims.mjs";
 import { openDatabase, storedIn } from "../support/databases.mjs";
 import {
@@ -118,6 +118,53 @@ for (const [code, stop] of Object.entries(STOPS)) {
     assert.deepEqual(await again(), [first, paused]);
   });
 }
+
+test("a call that has waited does not run by a late copy of its first check, once its approval has run it", async () => {
+  const { approve, claim, check, changePolicy } = await claimingOffice();
+  const waitedFor = await approve("refund@1", { amount: 101 });
+  assert.equal((await check("refund@1", { amount: 101 })).allowed, true);
+  await changePolicy((policy) => {
+    policy.skills["refund@1"].approval.above.value = 200;
+  });
+  const again = (more) => claim("waiter", "refund@1", { amount: 101 }, more);
+  assert.equal((await again()).allowed, true);
+  assert.equal((await again({ waitedFor })).status, 409);
+});
+
+test("an approval that a resume finds outdated ends for good", async () => {
+  const { approve, claim, approval, changePolicy } = await claimingOffice();
+  const approvalId = await approve("pay@1", AMOUNT);
+  const resume = (name) => claim(name, "pay@1", AMOUNT, { approvalId });
+  await changePolicy((policy) => {
+    policy.rules = [{ id: "too", skills: ["pay"], effect: "ask" }];
+  });
+  assert.equal((await resume("first")).status, 409);
+  const { status, expiry_cause } = await approval(approvalId);
+  assert.deepEqual([status, expiry_cause], ["expired", "rule_changed"]);
+  await changePolicy((policy) => {
+    policy.rules = [];
+  });
+  assert.equal((await resume("second")).status, 409);
+});
+
+test("a replay of the same policy follows releases, late records and resumptions", async () => {
+  const { gate, claim, release, pause, record, clock } = await claimingOffice();
+  const spend = (name, more) => claim(name, "spend@1", { amount: 60 }, more);
+  await spend("unused");
+  await release("unused");
+  await spend("paused", { callRef: "step" });
+  await pause("paused");
+  clock.now += DAY;
+  await spend("resumed", { callRef: "step" });
+  assert.equal((await spend("too-much")).code, "limit_quota");
+  clock.now += DAY;
+  const { checkId } = await spend("ran-after-all");
+  await release("ran-after-all");
+  await record(checkId);
+  assert.equal((await spend("too-much-again")).code, "limit_quota");
+  const report = await replayPolicy(officePolicy(), gate);
+  assert.deepEqual([report.calls, report.unchanged], [5, 5]);
+});
 
 describe("a release", () => {
   for (const [name, options] of Object.entries({
@@ -338,6 +385,70 @@ describe("a paused call", () => {
       checkId,
     );
   });
+
+  test("is charged to the day on which it goes on, and only if that day has room", async () => {
+    const { gate, claim, pause, used, clock } = await claimingOffice();
+    const part = { amount: 60 };
+    for (const callRef of ["monday", "tuesday"]) {
+      await claim(callRef, "spend@1", part, { callRef });
+      await pause(callRef);
+      clock.now += DAY;
+    }
+    const resume = (callRef) =>
+      claim(`${callRef}-${clock.now}`, "spend@1", part, { callRef });
+    assert.equal((await resume("monday")).allowed, true);
+    assert.equal(await used("spend@1"), 60);
+    assert.equal((await resume("tuesday")).code, "limit_quota");
+    clock.now += DAY;
+    assert.equal((await resume("tuesday")).allowed, true);
+    assert.equal(eventsOf(gate, "proxy.check.allowed").length, 2);
+  });
+
+  for (const [what, skillRef, change] of [
+    [
+      "a rule has begun to ask",
+      "spend@1",
+      ({ changePolicy }) =>
+        changePolicy((policy) => {
+          policy.rules = [{ id: "ask", skills: ["spend"], effect: "ask" }];
+        }),
+    ],
+    [
+      "its approval's rule has changed",
+      "pay@1",
+      ({ changePolicy }) =>
+        changePolicy((policy) => {
+          policy.skills["pay@1"].approval = { expiresInMs: 60_000 };
+        }),
+    ],
+    [
+      "its voter has lost the right",
+      "pay@1",
+      ({ admin }) => admin.users.remove("first@example.test"),
+    ],
+  ])
+    test(`waits for a vote if ${what}, and is still one call`, async () => {
+      const scene = await claimingOffice();
+      if (skillRef === "pay@1") await scene.approve(skillRef, AMOUNT);
+      const claim = (name) => scene.claim(name, skillRef, AMOUNT, STEP);
+      const first = await claim("first");
+      await scene.pause("first");
+      await change(scene);
+      const { code, approvalId } = await claim("second");
+      assert.equal(code, "approval_required");
+      await scene.as("second").approvals.decide(approvalId, "approved");
+      assert.deepEqual(await claim("second"), first);
+      assert.equal((await scene.approval(approvalId)).status, "used");
+      assert.equal(
+        (await scene.admin.gate.review(approvalId)).entry.agent,
+        "bot",
+      );
+
+      await scene.pause("second");
+      assert.deepEqual(await claim("third"), first);
+      assert.equal(await scene.used(skillRef), 100);
+      await assertVerifies(scene.gate);
+    });
 
   test("is not resumed by a late copy of its check, nor paused again by a late copy of its pause", async () => {
     const { claim, pause, used } = await claimingOffice();

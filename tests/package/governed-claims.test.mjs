@@ -343,6 +343,17 @@ describe("at a gate", () => {
     await client.flush();
     assert.deepEqual(await outcomesIn(admin), ["released"]);
   });
+
+  test("is released at the close of a client that has had no other answer", async () => {
+    const { client, admin, faults, tool } = await remoteOffice({
+      hasAnswered: false,
+    });
+    faults.check = servedAndLost;
+    for (const amount of [40, 60])
+      await assert.rejects(tool("spend@1")({ amount }), TypeError);
+    await client.close();
+    assert.deepEqual(await outcomesIn(admin), ["released", "released"]);
+  });
 });
 
 test("a server that takes a gate's place is known by the session that it opens", async () => {

@@ -78,18 +78,14 @@ pub fn check(
     let mut records = Vec::new();
     for event in events {
         let payload = &event["payload"];
+        let at = parse_rfc3339(event["occurred_at"].as_str().unwrap()).unwrap();
+        let context = format!("seed {seed}, event {}", event["seq"]);
         match event["event_type"].as_str().unwrap() {
             "approval.resolved" if payload["outcome"] == "approved" => {
                 approved.insert(payload["approvalId"].as_str().unwrap());
             }
             "proxy.check.allowed" => {
-                let at = parse_rfc3339(event["occurred_at"].as_str().unwrap()).unwrap();
-                standing.add(
-                    payload,
-                    at,
-                    &approved,
-                    &format!("seed {seed}, event {}", event["seq"]),
-                );
+                standing.add(payload, at, &approved, &context);
                 tally.add("approvals used", payload["approvalId"].is_string().into());
             }
             "proxy.check.released" => {
@@ -103,7 +99,12 @@ pub fn check(
                     payload["approvalId"].is_string().into(),
                 );
             }
-            "proxy.check.resumed" => tally.add("pauses resumed", 1),
+            // The tool acts when it is resumed, so the rolling total must have room for it then.
+            "proxy.check.resumed" => {
+                let paused = standing.0.remove(payload["checkId"].as_str().unwrap());
+                standing.add(paused.unwrap().check, at, &approved, &context);
+                tally.add("pauses resumed", 1);
+            }
             "proxy.result.recorded" => records.push(payload),
             _ => {
                 tally.add(

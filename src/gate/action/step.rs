@@ -74,6 +74,7 @@ pub struct Facts {
     /// The approval's deadline has come.
     pub is_overdue: bool,
     /// The approval was asked for under another rule or with other links, or too few of its votes still count.
+    /// For a paused call this is about the approval that it used, and holds too if it used none.
     pub is_outdated: bool,
     /// An attempt to send the payment is under way.
     pub is_in_flight: bool,
@@ -307,7 +308,7 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
     };
     // Whoever used the approval may have run this very call, so a waiter asks again or does not run.
     let tell_waiter = |hold| Short(if needs_approval { PASS } else { denied(hold) });
-    let must_ask_afresh = (&[][..], Reply::Refuse(Misstep::Outdated));
+    let must_ask_afresh = |effects| (effects, Reply::Refuse(Misstep::Outdated));
     match phase {
         Phase::New => standing_of_new(facts),
         Phase::Asked => match claimant {
@@ -318,15 +319,19 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
             Holder | Reference | Equal => Short((&[Effect::Dropped], Reply::Pass)),
         },
         Phase::Approved => match claimant {
-            Resumer if is_outdated => Short(must_ask_afresh),
+            Resumer if is_outdated => Short(must_ask_afresh(&[Effect::Outdated][..])),
             Waiter => Short(PASS),
             Resumer | Holder | Reference | Equal => standing_of_approved(facts),
         },
         Phase::Granted | Phase::Resumed => match claimant {
             Holder => Entitled(&[]),
-            Reference | Waiter | Resumer | Equal => Final(PASS),
+            // A late copy of its first check was allowed unasked, and its approval may have run the call too.
+            Waiter => Final(SPENT),
+            Reference | Resumer | Equal => Final(PASS),
         },
         Phase::Paused => match claimant {
+            // It goes on once people have approved it, as a new call would.
+            Reference if is_outdated => Short(PASS),
             Reference => Entitled(&[Effect::Resumed]),
             // This is a late copy of the check under which the tool has run already.
             Holder => Final(SPENT),
@@ -359,7 +364,7 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
             Holder | Reference | Equal => Short(denied(Hold::Expired)),
         },
         Phase::Ended(End::Outdated) => match claimant {
-            Resumer => tell_resumer(must_ask_afresh),
+            Resumer => tell_resumer(must_ask_afresh(&[])),
             Waiter => tell_waiter(Hold::Expired),
             Holder | Reference | Equal => Short(PASS),
         },
@@ -376,9 +381,13 @@ fn standing_of_payment(phase: Phase, claimant: Claimant, facts: &Facts) -> Stand
     use Standing::*;
     let is_holder = claimant == Claimant::Holder;
     let is_waiter = claimant == Claimant::Waiter;
+    let is_needless = is_waiter && facts.ruling == Ruling::Allow;
     match phase {
         Phase::New => standing_of_new(facts),
         Phase::Asked if facts.is_outdated => Final((&[Effect::Outdated], Reply::Pass)),
+        // Every equal x402 payment meets this approval, so it must not outrank the present policy.
+        Phase::Asked if is_needless => Short((&[Effect::Dropped], Reply::Pass)),
+        Phase::Asked if is_waiter => Short((&[], Reply::Deny(Hold::Pending))),
         Phase::Asked => Final((&[], Reply::Deny(Hold::Pending))),
         Phase::Approved => standing_of_approved(facts),
         Phase::Granted if is_holder => Entitled(&[]),
@@ -388,6 +397,7 @@ fn standing_of_payment(phase: Phase, claimant: Claimant, facts: &Facts) -> Stand
         Phase::Done if is_holder => Final((&[], Reply::Receipt)),
         Phase::Ended(End::Held | End::Outdated) => Final(PASS),
         Phase::Ended(End::Rejected) => Final((&[], Reply::Deny(Hold::Rejected))),
+        Phase::Ended(End::Expired { is_told: false }) if is_needless => Short(PASS),
         // A payment that takes up an equal one's approval hears of its end once.
         Phase::Ended(End::Expired { is_told: false }) if is_waiter => Short(denied(Hold::Expired)),
         Phase::Ended(End::Withdrawn { is_told: false }) if is_waiter => {

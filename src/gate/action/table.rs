@@ -16,6 +16,7 @@ const TABLE: &str = "
 *       | Asked Approved | Tick                   | overdue                | Expired       | Accepted
 *       | Asked Approved | Approve Complete Reject Withdraw | overdue      | -             | WrongPhase
 Payment | Asked Approved | Waiter                 | overdue stopped/deny   | -             | Policy
+Payment | Asked Approved | Waiter                 | overdue allow          | -             | Pass
 Payment | Asked Approved | Waiter                 | overdue                | Denied        | Expired
 Payment | Asked Approved | any-claim              | overdue                | -             | Spent
 Tool    | Asked Approved | any-claim              | overdue stopped        | Denied        | Policy
@@ -40,7 +41,7 @@ Tool    | Withdrawn WithdrawnTold | Resumer       | *                      | Den
 Tool    | Used           | Resumer                | *                      | Denied        | Used
 Tool    | Outdated       | Resumer                | *                      | -             | Outdated
 Tool    | any-request    | any-claim              | deny                   | Denied        | Policy
-Tool    | Approved       | Resumer                | ask outdated           | -             | Outdated
+Tool    | Approved       | Resumer                | ask outdated           | Outdated      | Outdated
 Tool    | Approved       | Resumer                | *                      | Granted       | Run
 
 Tool    | Withdrawn WithdrawnTold | Waiter        | *                      | Denied        | Withdrawn
@@ -63,18 +64,23 @@ Tool    | any-request    | any-claim              | *                      | -  
 Tool    | Granted Resumed | Holder                | stopped/deny           | Denied        | Policy
 Tool    | Paused         | Reference              | stopped/deny           | Denied        | Policy
 Tool    | Granted Resumed | Holder                | *                      | -             | Run
+Tool    | Paused         | Reference              | ask outdated           | -             | Pass
 Tool    | Paused         | Reference              | *                      | Resumed       | Run
+Tool    | Granted Resumed | Waiter                | *                      | -             | Spent
 Tool    | *              | Holder                 | *                      | -             | Spent
 Tool    | *              | any-claim              | *                      | -             | Pass
 
 # A payment request that is sent again.
 Payment | Asked          | any-claim              | outdated               | Outdated      | Pass
+Payment | Asked          | Waiter                 | stopped/deny           | -             | Policy
+Payment | Asked          | Waiter                 | allow                  | Dropped       | Pass
 Payment | Asked          | any-claim              | *                      | -             | Pending
 Payment | Approved       | any-claim              | stopped/deny           | Denied        | Policy
 Payment | Approved       | any-claim              | ask outdated           | Outdated      | Pass
 Payment | Approved       | any-claim              | *                      | Granted       | Run
 Payment | Rejected       | any-claim              | *                      | -             | Rejected
 Payment | Expired Withdrawn | Waiter              | stopped/deny           | -             | Policy
+Payment | Expired        | Waiter                 | allow                  | -             | Pass
 Payment | Expired        | Waiter                 | *                      | Denied        | Expired
 Payment | Withdrawn      | Waiter                 | *                      | Denied        | Withdrawn
 Payment | Held Outdated  | any-claim              | *                      | -             | Pass

@@ -27,10 +27,13 @@ pub struct CheckPaused {
     pub session_id: String,
 }
 
-/// A paused call is given its grant again, and is not charged again.
+/// A paused call is given its grant again, and its charges move to this moment.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CheckResumed {
+    /// Set if people had to approve the call anew.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
     pub check_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim_tag: Option<String>,

@@ -38,7 +38,7 @@ impl Gate {
             Some(id) => visible_session(tx, id)?,
             None => Session::unopened(tx.caller.name()).into(),
         };
-        let check = request.check.in_session(tx, &session, false);
+        let check = request.check.in_session(tx, &session);
         let mut judgement = self.judge(tx, &check, &request.check, request.context.as_ref())?;
         let rules = judgement
             .verdict

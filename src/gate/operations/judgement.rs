@@ -4,12 +4,9 @@
 
 mod moves;
 
-use std::rc::Rc;
-
 use super::Outcome;
 use super::limits::{Check, Objection};
-use crate::decimal::Decimal;
-use crate::error::{Result, excerpt};
+use crate::error::excerpt;
 use crate::gate::action::Ruling;
 use crate::gate::events::{DenialCode, Quorum, RuleCharge};
 use crate::json::{CanonicalJson, Value};
@@ -136,14 +133,13 @@ impl<'a> Check<'a> {
         };
         let context = context.as_ref().map(CanonicalJson::parse);
         let steps = Steps::default();
-        let ran = self.ran_before()?;
         let facts = Facts {
             args: (input.args)(),
             context: context.as_ref().map(|context| context.root()),
             agent: Some(self.agent),
             role: Some(role),
             skill: Some(self.skill_ref),
-            ran: input.is_session_known.then_some(&ran),
+            ran: input.is_session_known.then_some(&self.session.ran),
             opened_by: input.is_session_known.then_some(&self.session.opened_by),
             links: Some(self.links).filter(|links| !links.is_empty()),
             steps: Some(&steps),
@@ -161,25 +157,9 @@ impl<'a> Check<'a> {
                 judgement
                     .per_labels
                     .push(excerpt(&charge.per, LABEL_CHARS).into());
-                Ok(if self.is_repeat {
-                    Decimal::default()
-                } else {
-                    used
-                })
+                Ok(used)
             },
         )?)
-    }
-
-    /// The skills that have run in the session, leaving out this very call if it is a repeat.
-    fn ran_before(&self) -> Result<Rc<Vec<String>>> {
-        let mut ran = self.session.ran.clone();
-        if self.is_repeat
-            && let Some(skill) = self.state.registry.skills.get(self.skill_ref)
-            && self.state.invocations(self.session, &skill.info.id)? == 1
-        {
-            Rc::make_mut(&mut ran).retain(|skill_ref| skill_ref != self.skill_ref);
-        }
-        Ok(ran)
     }
 }
 

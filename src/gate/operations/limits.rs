@@ -48,8 +48,6 @@ pub struct Check<'a> {
     /// Parsed only if a limit or an approval looks at it.
     pub parsed_input: OnceCell<Document<'a>>,
     pub now: Millis,
-    /// The call has been granted and charged already. It is held to no total, since they all include it.
-    pub is_repeat: bool,
 }
 
 const FAIL_CLOSED: &str = "— denied (fail closed)";
@@ -72,11 +70,7 @@ impl<'a> Check<'a> {
         let Some(limits) = role.limits.skills.get(self.skill_ref) else {
             return Ok(Ok((role, skill)));
         };
-        let invocations = if self.is_repeat {
-            0
-        } else {
-            self.state.invocations(self.session, &skill.info.id)?
-        };
+        let invocations = self.state.invocations(self.session, &skill.info.id)?;
         let mut verdict = self
             .within_invocations(limits, invocations)
             .and_then(|()| self.within_amount(limits))
@@ -86,11 +80,6 @@ impl<'a> Check<'a> {
             let used = self
                 .state
                 .total(account, quota.window, self.session.seq, self.now)?;
-            let used = if self.is_repeat {
-                Decimal::default()
-            } else {
-                used
-            };
             verdict = verdict.and_then(|()| self.within_quota(limits, quota, &used));
         }
         let verdict = verdict.and_then(|()| {

@@ -6,6 +6,7 @@ mod policy_tests;
 mod replay;
 mod report;
 mod sandbox;
+mod unfinished;
 
 #[cfg(test)]
 pub use policy_tests::PolicyTests;

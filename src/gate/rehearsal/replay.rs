@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use super::report::{RecordedCall, ReplayReport};
 use super::sandbox::{CallDecision, Sandbox, SandboxCall, SandboxSession};
+use super::unfinished::{Unfinished, UnfinishedCall};
 use crate::audit::{BundleVerdict, BundleVerifier};
 use crate::calendar::parse_rfc3339;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::Gate;
 use crate::gate::events::Event;
 use crate::gate::journal::{ChainReader, StoredEvent};
-use crate::host::Host;
+use crate::host::{Host, Millis};
 use crate::json::{CanonicalJson, Value};
 use crate::makerchecker::wire::ExplainedDecision;
 use crate::policy::paths::Links;
@@ -38,12 +39,22 @@ pub struct Replay {
     sessions: BTreeMap<String, Option<Rc<SandboxSession>>>,
     /// The approvals whose call this policy denies or allows outright, so that their use adds nothing.
     needless_approvals: BTreeSet<String>,
+    unfinished: Unfinished,
     report: ReplayReport,
 }
 
 /// Nothing for a value that is hidden or erased.
 fn object_in(value: Value) -> Option<CanonicalJson> {
     CanonicalJson::of(value).ok().filter(|_| value.is_object())
+}
+
+fn time_of(event: Value) -> Result<Millis> {
+    parse_rfc3339(&event.get("occurred_at").text()).ok_or_else(|| {
+        Error::new(
+            ErrorCode::InvalidArgument,
+            "an event of the bundle has no time",
+        )
+    })
 }
 
 /// What was decided at the time. Nothing for an event that is no decision of a policy.
@@ -82,12 +93,12 @@ fn recorded_decision(event_type: &str, shown: Shown) -> Option<CallDecision> {
 
 impl Replay {
     pub fn new(host: Rc<dyn Host>, policy: Value) -> Result<Self> {
-        let (sessions, needless_approvals, report) = Default::default();
         Ok(Self {
             sandbox: Sandbox::new(host, policy)?,
-            sessions,
-            needless_approvals,
-            report,
+            sessions: BTreeMap::new(),
+            needless_approvals: BTreeSet::new(),
+            unfinished: Unfinished::default(),
+            report: ReplayReport::default(),
         })
     }
 
@@ -114,6 +125,19 @@ impl Replay {
                     .insert(session_id.to_string(), Some(Rc::new(session)));
             }
             "proxy.session.closed" => _ = self.sessions.insert(session_id.to_string(), None),
+            "proxy.check.released" => self
+                .unfinished
+                .release(&mut self.sandbox, &shown("checkId").text())?,
+            "proxy.check.resumed" => self.unfinished.resume(
+                &mut self.sandbox,
+                &shown("checkId").text(),
+                time_of(event)?,
+            )?,
+            "proxy.result.recorded" => self.unfinished.record(
+                &mut self.sandbox,
+                &shown("checkId").text(),
+                time_of(event)?,
+            )?,
             event_type => {
                 if let Some(recorded) = recorded_decision(event_type, shown) {
                     let session = self.session(&session_id);
@@ -138,7 +162,7 @@ impl Replay {
         &mut self,
         event: Value,
         shown: Shown,
-        session: &SandboxSession,
+        session: &Rc<SandboxSession>,
         was: CallDecision,
     ) -> Result<()> {
         let did_run = was.decision == ExplainedDecision::Allow;
@@ -150,12 +174,7 @@ impl Replay {
         }
         let agent = shown("agentName").text();
         let skill = shown(if is_request { "stepKey" } else { "skillRef" }).text();
-        let now = parse_rfc3339(&event.get("occurred_at").text()).ok_or_else(|| {
-            Error::new(
-                ErrorCode::InvalidArgument,
-                "an event of the bundle has no time",
-            )
-        })?;
+        let now = time_of(event)?;
         // What is left of arguments that were cut short is not what was decided.
         let input = object_in(shown("input")).filter(|_| shown("inputBytes").is_missing());
         let links = object_in(shown("links"))
@@ -185,13 +204,28 @@ impl Replay {
         if is_request && decision.is_some_and(|decision| decision != ExplainedDecision::Ask) {
             self.needless_approvals.insert(approval_id.to_string());
         }
-        match decision {
-            Some(ExplainedDecision::Allow) => self.sandbox.count_as_run(&call, ruling),
-            Some(ExplainedDecision::Ask) | None if did_run => {
-                self.sandbox.count_as_run(&call, ruling)
-            }
-            _ => Ok(()),
+        let would_run = match decision {
+            Some(ExplainedDecision::Allow) => true,
+            Some(ExplainedDecision::Ask) | None => did_run,
+            Some(ExplainedDecision::Deny) => false,
+        };
+        if !would_run {
+            return Ok(());
         }
+        let charges = self.sandbox.count_as_run(&call, ruling)?;
+        // Only a call with a claim can be released or paused.
+        if !shown("claimTag").is_missing() {
+            let call = UnfinishedCall {
+                session: session.clone(),
+                skill: skill.into_owned(),
+                charges,
+                charged_at: now,
+                is_released: false,
+            };
+            self.unfinished
+                .add(shown("checkId").text().into_owned(), call);
+        }
+        Ok(())
     }
 
     /// The private arguments of an approval are part of the state, so only the typed event has them.

@@ -13,6 +13,7 @@ use crate::gate::operations::judgement::{Judgement, RuleInput, denial_code};
 use crate::gate::operations::limits::Check;
 use crate::gate::operations::{Gate, GateParts, OperationError};
 use crate::gate::state::State;
+use crate::gate::state::calls::{Charged, Usage};
 use crate::gate::state::sessions::Session;
 use crate::host::{Host, Millis};
 use crate::json::{CanonicalJson, Invalid, ObjectWriter, Value, name_of};
@@ -239,7 +240,6 @@ impl Sandbox {
             links: call.links,
             parsed_input: OnceCell::new(),
             now: call.now,
-            is_repeat: false,
         };
         let input = RuleInput {
             args: &|| call.input.map(|_| check.input()),
@@ -257,19 +257,37 @@ impl Sandbox {
     }
 
     /// Lets later decisions see the call as one that was allowed.
-    pub fn count_as_run(&mut self, call: &SandboxCall, ruling: Ruling) -> Result<()> {
+    pub fn count_as_run(&mut self, call: &SandboxCall, ruling: Ruling) -> Result<Vec<Charged>> {
         let input = call
             .input
             .cloned()
             .or_else(|| self.input_that_adds_nothing(call));
         let session = &mut call.session.row.borrow_mut();
-        self.state.count_allow(
+        let charges = self.state.count_allow(
             session,
             [call.agent, call.skill],
             input.as_ref(),
             &ruling.charges,
             call.now,
         )?;
+        self.state.rows.keep_writes();
+        Ok(charges)
+    }
+
+    pub fn refund(&mut self, session: &SandboxSession, usage: &Usage) -> Result<()> {
+        self.state.refund(&mut session.row.borrow_mut(), usage)?;
+        self.state.rows.keep_writes();
+        Ok(())
+    }
+
+    pub fn charge_again(
+        &mut self,
+        session: &SandboxSession,
+        usage: &Usage,
+        now: Millis,
+    ) -> Result<()> {
+        self.state
+            .charge_again(&mut session.row.borrow_mut(), usage, now)?;
         self.state.rows.keep_writes();
         Ok(())
     }

@@ -84,6 +84,18 @@ pub struct Rows {
     undo: RefCell<Vec<(Key, Option<Slot>)>>,
 }
 
+/// Lets a decision read the rows as they would be after some writes, which never take effect.
+pub struct Supposition<'a> {
+    rows: &'a Rows,
+    writes_before: usize,
+}
+
+impl Drop for Supposition<'_> {
+    fn drop(&mut self) {
+        self.rows.undo_writes_after(self.writes_before);
+    }
+}
+
 impl Rows {
     pub fn new(pages: Rc<Pages>, root: Option<String>) -> Self {
         Self {
@@ -232,8 +244,20 @@ impl Rows {
 
     /// Ends an operation as if it had never run.
     pub fn undo_writes(&mut self) {
-        let changes = self.changes.get_mut();
-        while let Some((key, before)) = self.undo.get_mut().pop() {
+        self.undo_writes_after(0);
+    }
+
+    /// What is written while the returned value lives is undone when it is dropped.
+    pub fn suppose(&self) -> Supposition<'_> {
+        Supposition {
+            rows: self,
+            writes_before: self.undo.borrow().len(),
+        }
+    }
+
+    fn undo_writes_after(&self, kept: usize) {
+        let mut changes = self.changes.borrow_mut();
+        for (key, before) in self.undo.borrow_mut().drain(kept..).rev() {
             match before {
                 Some(slot) => changes.insert(key, slot),
                 None => changes.remove(&key),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use self::charges::Charged;
+pub use self::charges::{Charged, Usage};
 use self::claims::ClaimRow;
 pub use self::claims::{ClaimTag, Claimed};
 use super::State;
@@ -52,6 +52,9 @@ pub struct Checked {
     has_call_ref: bool,
     /// Grows with each pause, which ends the claim that held the grant.
     round: u32,
+    /// A resumption moves the charges to its own time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resumed_at: Option<Millis>,
     /// What a release gives back. It is emptied once the call has its outcome.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     charges: Vec<Charged>,
@@ -76,6 +79,7 @@ impl Checked {
             fingerprint: None,
             has_call_ref: false,
             round: 0,
+            resumed_at: None,
             charges: Vec::new(),
             first_record_id: None,
             has_failed: false,
@@ -294,9 +298,18 @@ impl State {
         })
     }
 
-    pub(super) fn resume_call(&self, resumed: &CheckResumed) -> Result<()> {
+    pub(super) fn resume_call(&self, header: &Header, resumed: &CheckResumed) -> Result<()> {
         self.change_call(&resumed.check_id, |call| {
             call.phase = Phase::Resumed;
+            // The tool acts now. If it stayed charged to the day of its first check, many days' calls could act on one.
+            self.refund_call(call)?;
+            call.resumed_at = Some(header.at);
+            self.charge_call_again(call, header.at)?;
+            if let Some(approval_id) = &resumed.approval_id {
+                self.use_approval(approval_id)?;
+                self.note_call_of_approval(approval_id, call.seq)?;
+                call.approval_seq = Some(place_of(approval_id).item);
+            }
             let claim = ClaimRow {
                 call_seq: Some(call.seq),
                 round: call.round,

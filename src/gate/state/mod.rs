@@ -90,7 +90,7 @@ impl State {
             Event::ResultRecorded(record) => self.record_call(header, &record),
             Event::CheckReleased(released) => self.release_call(header, &released),
             Event::CheckPaused(paused) => self.pause_call(&paused),
-            Event::CheckResumed(resumed) => self.resume_call(&resumed),
+            Event::CheckResumed(resumed) => self.resume_call(header, &resumed),
             Event::SessionOpened(opened) => self.open_session(header, &opened),
             Event::SessionErased(_) => self.erase_session(header),
             Event::SessionClosed(_) => self.close_session(header),

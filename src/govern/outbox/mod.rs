@@ -475,7 +475,8 @@ impl Outbox {
     }
 
     /// Tries to deliver what is here now.
-    pub async fn drain(&self) {
+    pub async fn drain(self: &Rc<Self>) {
+        self.offer_held_release().await;
         let last_id = self.last_id();
         let is_due = |entry: &Entry| entry.id <= last_id;
         let mut backoff = Backoff::new(50, 5_000);

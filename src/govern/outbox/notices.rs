@@ -66,6 +66,20 @@ impl Outbox {
         }
     }
 
+    /// Tries one of the releases that wait to learn what the server is, since no later request may tell. Only a
+    /// client that has never had an answer has any.
+    pub(super) async fn offer_held_release(self: &Rc<Self>) {
+        let Some((proxy, notice)) = self.releases_for_unknown_server.borrow_mut().pop() else {
+            return;
+        };
+        if proxy.notify(&notice).await.is_err() {
+            self.releases_for_unknown_server
+                .borrow_mut()
+                .push((proxy, notice));
+        }
+        self.sort_out_releases();
+    }
+
     /// Gives the session's notices one more try, so that the next check finds the budget, the approval or the
     /// pause that they stand for. It fails only if the caller aborts.
     pub async fn send_notices(self: &Rc<Self>, session_id: &str, caller: &Deadline) -> Result<()> {

@@ -14,6 +14,7 @@ use crate::gate::operations::judgement::Judgement;
 use crate::gate::operations::limits::Check;
 use crate::gate::operations::reads::requested;
 use crate::gate::operations::{Gate, OperationError, Outcome};
+use crate::gate::rows::Place;
 use crate::gate::state::actions::Fingerprint;
 use crate::gate::state::approvals::{ApprovalRow, Covered};
 use crate::gate::state::calls::{Call, ClaimTag, Claimed};
@@ -43,6 +44,13 @@ impl Repeat {
             {
                 return Err(OperationError::ClaimOfAnotherCall.into());
             }
+            Claimed::Call(call)
+                if request.waited_for.is_some()
+                    && call.approval_seq.is_none()
+                    && matches!(call.phase, Phase::Granted | Phase::Resumed) =>
+            {
+                Some((call, Claimant::Waiter))
+            }
             Claimed::Call(call) => Some((call, Claimant::Holder)),
             Claimed::Nothing => match fingerprint.filter(|_| request.call_ref.is_some()) {
                 Some(fingerprint) => tx
@@ -60,32 +68,14 @@ impl Repeat {
     }
 }
 
-pub enum Target {
-    New,
-    Request(Rc<ApprovalRow>),
-    Call(Rc<Call>),
-}
-
-impl Target {
-    pub fn approval(&self) -> Option<&ApprovalRow> {
-        match self {
-            Self::Request(approval) => Some(approval),
-            Self::New | Self::Call(_) => None,
-        }
-    }
-}
-
-pub struct Move {
-    pub target: Target,
+/// What a check comes to.
+pub struct Course {
+    /// The last approval that the check was put to, what that does to it, and why it is outdated if it is.
+    pub met: Option<(Rc<ApprovalRow>, &'static [Effect], Option<ExpiryCause>)>,
+    /// The approval that answers the check. With none, the repeated call does, or else a new one.
+    pub approval: Option<Rc<ApprovalRow>>,
     pub effects: &'static [Effect],
     pub reply: Reply,
-}
-
-pub struct Course {
-    /// The approval that the check passes over, what that does to it, and why.
-    pub passed: Option<(Rc<ApprovalRow>, &'static [Effect], Option<ExpiryCause>)>,
-    /// The step that answers the check.
-    pub last: Move,
 }
 
 pub fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -> T {
@@ -140,15 +130,20 @@ impl Gate {
         repeat: &Repeat,
     ) -> Outcome<Course> {
         if let Some((call, claimant)) = &repeat.call {
-            let (effects, reply) = step(call, Input::Claim(*claimant), &facts_of(judgement));
-            return Ok(Course {
-                passed: None,
-                last: Move {
-                    target: Target::Call(call.clone()),
+            let facts = Facts {
+                is_outdated: call.phase == Phase::Paused
+                    && !self.is_still_approved(tx, call, judgement)?,
+                ..facts_of(judgement)
+            };
+            let (effects, reply) = step(call, Input::Claim(*claimant), &facts);
+            if reply != Reply::Pass {
+                return Ok(Course {
+                    met: None,
+                    approval: None,
                     effects,
                     reply,
-                },
-            });
+                });
+            }
         }
         let equal = equal_approval(check)?;
         let waited_for = request
@@ -169,7 +164,7 @@ impl Gate {
             return Err(OperationError::ApprovalOfAnotherCall.into());
         }
 
-        let mut passed = None;
+        let mut met = None;
         for (approval, claimant) in [
             (resumed, Claimant::Resumer),
             (waited_for, Claimant::Waiter),
@@ -183,17 +178,15 @@ impl Gate {
                 ..facts_of(judgement)
             };
             let (effects, reply) = step(&approval, Input::Claim(claimant), &facts);
+            met = Some((approval.clone(), effects, cause));
             if reply != Reply::Pass {
                 return Ok(Course {
-                    passed,
-                    last: Move {
-                        target: Target::Request(approval),
-                        effects,
-                        reply,
-                    },
+                    met,
+                    approval: Some(approval),
+                    effects,
+                    reply,
                 });
             }
-            passed = Some((approval, effects, cause));
         }
 
         if judgement.ruling() == Ruling::Ask && has_backlog(tx, check.agent)? {
@@ -202,13 +195,24 @@ impl Gate {
         let new = Action::bare(Subject::Tool, Phase::New);
         let (effects, reply) = step(&new, Input::Claim(Claimant::Equal), &facts_of(judgement));
         Ok(Course {
-            passed,
-            last: Move {
-                target: Target::New,
-                effects,
-                reply,
-            },
+            met,
+            approval: None,
+            effects,
+            reply,
         })
+    }
+
+    /// Whether the approval that the call has used gives all that the call needs now.
+    fn is_still_approved(&self, tx: &Tx, call: &Call, judgement: &Judgement) -> Outcome<bool> {
+        let Some(seq) = call.approval_seq else {
+            return Ok(false);
+        };
+        // A used approval keeps all its votes, so it is weighed as if it were still to be used.
+        let unused = ApprovalRow {
+            phase: Phase::Approved,
+            ..tx.state.rows.copy(Place::at(seq))?
+        };
+        Ok(self.outdated_by(tx, &unused, &judgement.quorums)?.is_none())
     }
 
     fn outdated_for_call(

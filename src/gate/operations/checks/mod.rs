@@ -10,7 +10,7 @@ mod request;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use self::course::{Course, Repeat, Target, equal_approval, with_covered};
+use self::course::{Repeat, equal_approval, with_covered};
 pub use self::record::RecordRequest;
 pub use self::request::{CheckRequest, is_claim};
 use super::approvals::{Ending, end_approval, new_request};
@@ -24,7 +24,7 @@ use crate::gate::events::{
     ApprovalRequested, CheckAllowed, CheckDenied, CheckResumed, DenialCode, Event, Via,
 };
 use crate::gate::journal::Tx;
-use crate::gate::state::calls::ClaimTag;
+use crate::gate::state::calls::{Call, ClaimTag};
 use crate::gate::users::Caller;
 use crate::govern::Decision;
 use crate::host::LocalFuture;
@@ -41,17 +41,19 @@ impl Gate {
         session_id: String,
         request: CheckRequest,
     ) -> LocalFuture<'static, Outcome<Decision>> {
-        self.write(caller, move |gate, tx| {
+        let decided = self.write(caller, move |gate, tx| {
             gate.decide_check(tx, &session_id, &request)
-        })
+        });
+        Box::pin(async { decided.await? })
     }
 
+    /// The inner error is a refusal whose events are kept.
     fn decide_check(
         &self,
         tx: &mut Tx,
         session_id: &str,
         request: &CheckRequest,
-    ) -> Outcome<Decision> {
+    ) -> Outcome<Outcome<Decision>> {
         request.validate()?;
         if !tx.caller.may_act_as(&request.agent_name) {
             return Err(OperationError::NotCallersAgent {
@@ -59,61 +61,48 @@ impl Gate {
             }
             .into());
         }
+        let repeat = Repeat::of(tx, &*open_session(tx, session_id)?, request)?;
+        let call = repeat.call.as_ref().map(|(call, _)| call);
+        let state = tx.state;
+        let without_call = call.map(|call| state.suppose_refunded(call)).transpose()?;
         let session = open_session(tx, session_id)?;
-        let repeat = Repeat::of(tx, &session, request)?;
-        let check = request.in_session(tx, &session, repeat.call.is_some());
+        let check = request.in_session(tx, &session);
         let mut judgement = self.judge(tx, &check, request, None)?;
-        let Course { passed, last } = self.course(tx, &check, request, &mut judgement, &repeat)?;
-        if !last.effects.is_empty() {
+        drop(without_call);
+
+        let course = self.course(tx, &check, request, &mut judgement, &repeat)?;
+        if !course.effects.is_empty() {
             tx.require_room()?;
         }
-        if let Some((approval, effects, cause)) = passed {
-            end_approval(
-                tx,
-                &approval,
-                effects,
-                &Ending {
-                    cause,
-                    reason: None,
-                },
-            )?;
+        if let Some((approval, effects, cause)) = course.met {
+            let ending = Ending {
+                cause,
+                reason: None,
+            };
+            end_approval(tx, &approval, effects, &ending)?;
         }
-        match (last.reply, &last.target) {
-            (Reply::Run, Target::Call(call)) => {
-                let check_id = String::from(&*call.id);
-                if last.effects.contains(&Effect::Resumed) {
-                    let claim_tag = repeat.claim_tag.map(ClaimTag::to_hex);
-                    let resumed = CheckResumed {
-                        check_id: check_id.clone(),
-                        claim_tag,
-                        session_id: session_id.into(),
-                    };
-                    tx.add(session_id, Event::CheckResumed(resumed))?;
-                }
-                Ok(allow(tx, request, check_id))
+        let approval = course.approval.as_deref();
+        Ok(Ok(match course.reply {
+            Reply::Run => {
+                let approval_id = approval.map(|approval| approval.id.clone());
+                let check_id = match call {
+                    None => add_allow(tx, session_id, request, judgement, &repeat, approval_id)?,
+                    Some(call) if course.effects.is_empty() => String::from(&*call.id),
+                    Some(call) => add_resumption(tx, session_id, call, &repeat, approval_id)?,
+                };
+                allow(tx, request, check_id)
             }
-            (Reply::Run, target) => {
-                let approval_id = target.approval().map(|approval| approval.id.clone());
-                Ok(add_allow(
-                    tx,
-                    session_id,
-                    request,
-                    judgement,
-                    &repeat,
-                    approval_id,
-                )?)
-            }
-            (Reply::Deny(hold), target) => {
-                let objection = if last.effects.contains(&Effect::Asked) {
+            Reply::Deny(hold) => {
+                let objection = if course.effects.contains(&Effect::Asked) {
                     objections::pending(&check, &ask(tx, &check, &judgement)?, &judgement)
                 } else {
-                    self.objection(tx, &check, request, &judgement, hold, target.approval())?
+                    self.objection(tx, &check, request, &judgement, hold, approval)?
                 };
-                Ok(add_denial(tx, &check, request, &judgement, objection)?)
+                add_denial(tx, &check, request, &judgement, objection)?
             }
-            (_, Target::Request(_)) => Err(OperationError::ApprovalOutdated.into()),
-            (_, Target::New | Target::Call(_)) => Err(OperationError::ClaimEnded.into()),
-        }
+            _ if approval.is_some() => return Ok(Err(OperationError::ApprovalOutdated.into())),
+            _ => return Err(OperationError::ClaimEnded.into()),
+        }))
     }
 
     /// Returns what a check would be denied with, or `None` if it would be allowed. Nothing is written.
@@ -124,14 +113,19 @@ impl Gate {
         request: &CheckRequest,
         judgement: &mut Judgement,
     ) -> Outcome<Option<Objection>> {
-        let last = self
-            .course(tx, check, request, judgement, &Repeat::default())?
-            .last;
-        let Reply::Deny(hold) = last.reply else {
+        let course = self.course(tx, check, request, judgement, &Repeat::default())?;
+        let Reply::Deny(hold) = course.reply else {
             return Ok(None);
         };
-        self.objection(tx, check, request, judgement, hold, last.target.approval())
-            .map(Some)
+        self.objection(
+            tx,
+            check,
+            request,
+            judgement,
+            hold,
+            course.approval.as_deref(),
+        )
+        .map(Some)
     }
 
     /// With a `context`, the rules read that one and not the session's.
@@ -183,7 +177,6 @@ impl Gate {
         })?;
         if let Some(path) = &request.inexact_number
             && judgement.ruling() == Ruling::Ask
-            && !check.is_repeat
         {
             judgement.objection = Some(objections::inexact(check, path));
         }
@@ -220,6 +213,24 @@ fn allow(tx: &Tx, request: &CheckRequest, check_id: String) -> Decision {
     }
 }
 
+fn add_resumption(
+    tx: &mut Tx,
+    session_id: &str,
+    call: &Call,
+    repeat: &Repeat,
+    approval_id: Option<String>,
+) -> Result<String> {
+    let check_id = String::from(&*call.id);
+    let resumed = CheckResumed {
+        approval_id,
+        check_id: check_id.clone(),
+        claim_tag: repeat.claim_tag.map(ClaimTag::to_hex),
+        session_id: session_id.into(),
+    };
+    tx.add(session_id, Event::CheckResumed(resumed))?;
+    Ok(check_id)
+}
+
 fn add_allow(
     tx: &mut Tx,
     session_id: &str,
@@ -227,7 +238,7 @@ fn add_allow(
     judgement: Judgement,
     repeat: &Repeat,
     approval_id: Option<String>,
-) -> Result<Decision> {
+) -> Result<String> {
     let check_id = tx.next_id()?;
     let allowed = CheckAllowed {
         agent_name: request.agent_name.clone(),
@@ -247,7 +258,7 @@ fn add_allow(
         skill_ref: request.skill_ref.clone(),
     };
     tx.add_with_id(&check_id, session_id, Event::CheckAllowed(allowed))?;
-    Ok(allow(tx, request, check_id))
+    Ok(check_id)
 }
 
 fn add_denial(

@@ -67,7 +67,6 @@ impl CheckRequest {
         &'a self,
         tx: &Tx<'a>,
         session: &'a Session,
-        is_repeat: bool,
     ) -> Check<'a> {
         Check {
             state: tx.state,
@@ -78,7 +77,6 @@ impl CheckRequest {
             links: &self.links,
             parsed_input: OnceCell::new(),
             now: tx.now,
-            is_repeat,
         }
     }
 

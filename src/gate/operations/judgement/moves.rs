@@ -63,7 +63,6 @@ impl Check<'_> {
             skill_ref,
             links,
             now,
-            is_repeat,
             ..
         } = *self;
         let input_text = Some(moved);
@@ -77,7 +76,6 @@ impl Check<'_> {
             links,
             parsed_input,
             now,
-            is_repeat,
         };
         let there = check.judge_as_given(&RuleInput {
             args: &|| Some(check.input()),

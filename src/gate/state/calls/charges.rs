@@ -8,7 +8,7 @@ use super::Call;
 use crate::decimal::Decimal;
 use crate::error::Result;
 use crate::gate::events::RuleCharge;
-use crate::gate::rows::{Place, unreadable_state};
+use crate::gate::rows::{Place, Supposition, unreadable_state};
 use crate::gate::state::State;
 use crate::gate::state::actions::Fingerprint;
 use crate::gate::state::sessions::{Invocations, Session, insert_sorted};
@@ -39,6 +39,23 @@ impl Charged {
             || QUOTA_WINDOWS.map(Window::Fixed).to_vec(),
             |window| vec![window],
         )
+    }
+}
+
+/// All that one call has used up, and when.
+pub struct Usage<'a> {
+    pub skill_ref: &'a str,
+    pub charges: &'a [Charged],
+    pub at: Millis,
+}
+
+impl Call {
+    fn usage(&self) -> Usage<'_> {
+        Usage {
+            skill_ref: self.allowed_skill.as_deref().unwrap_or_default(),
+            charges: &self.charges,
+            at: self.resumed_at.unwrap_or(self.at),
+        }
     }
 }
 
@@ -94,49 +111,60 @@ impl State {
     }
 
     /// The agent's role stays among those that have acted, so that no release can undo a separation of duties.
-    pub(super) fn refund_call(&self, call: &Call) -> Result<()> {
-        for charged in &call.charges {
+    pub fn refund(&self, session: &mut Session, usage: &Usage) -> Result<()> {
+        for charged in usage.charges {
             for window in charged.windows() {
                 self.take_from_total(
                     charged.account(),
                     window,
-                    call.session_seq,
+                    session.seq,
                     &charged.amount,
-                    call.at,
+                    usage.at,
                 )?;
             }
         }
-        self.recount_invocation(call, -1)
+        self.count_invocation(session, usage.skill_ref, -1)
     }
 
     /// A rolling total can only be added to at its end, so it is charged `now`, which keeps the amount in it longer.
-    pub(super) fn charge_call_again(&self, call: &Call, now: Millis) -> Result<()> {
-        for charged in &call.charges {
+    pub fn charge_again(&self, session: &mut Session, usage: &Usage, now: Millis) -> Result<()> {
+        for charged in usage.charges {
             for window in charged.windows() {
-                let at = if matches!(window, Window::Rolling(_)) {
-                    now
-                } else {
-                    call.at
+                let at = match window {
+                    Window::Rolling(_) => now,
+                    Window::Fixed(_) => usage.at,
                 };
-                self.add_to_total(
-                    charged.account(),
-                    window,
-                    call.session_seq,
-                    &charged.amount,
-                    at,
-                )?;
+                self.add_to_total(charged.account(), window, session.seq, &charged.amount, at)?;
             }
         }
-        self.recount_invocation(call, 1)
+        self.count_invocation(session, usage.skill_ref, 1)
     }
 
-    fn recount_invocation(&self, call: &Call, change: i64) -> Result<()> {
+    /// Shows the totals and the session without this call, so that a repeat or a resumption is judged as a first
+    /// check is, and does not count against itself.
+    pub fn suppose_refunded(&self, call: &Call) -> Result<Supposition<'_>> {
+        let supposition = self.rows.suppose();
+        self.refund_call(call)?;
+        Ok(supposition)
+    }
+
+    pub(super) fn refund_call(&self, call: &Call) -> Result<()> {
+        self.change_session_of(call, |session| self.refund(session, &call.usage()))
+    }
+
+    pub(super) fn charge_call_again(&self, call: &Call, now: Millis) -> Result<()> {
+        self.change_session_of(call, |session| {
+            self.charge_again(session, &call.usage(), now)
+        })
+    }
+
+    fn change_session_of(
+        &self,
+        call: &Call,
+        change: impl FnOnce(&mut Session) -> Result<()>,
+    ) -> Result<()> {
         let mut session: Session = self.rows.copy(Place::at(call.session_seq))?;
-        self.count_invocation(
-            &mut session,
-            call.allowed_skill.as_deref().unwrap_or_default(),
-            change,
-        )?;
+        change(&mut session)?;
         self.rows.put(Place::at(session.seq), session);
         Ok(())
     }

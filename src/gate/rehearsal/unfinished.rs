@@ -1,0 +1,63 @@
+//! The replayed calls that have no record yet. A release or a resumption moves their charges, as at the gate.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::sandbox::{Sandbox, SandboxSession};
+use crate::error::Result;
+use crate::gate::state::calls::{Charged, Usage};
+use crate::host::Millis;
+
+pub struct UnfinishedCall {
+    pub session: Rc<SandboxSession>,
+    pub skill: String,
+    pub charges: Vec<Charged>,
+    pub charged_at: Millis,
+    pub is_released: bool,
+}
+
+impl UnfinishedCall {
+    fn usage(&self) -> Usage<'_> {
+        Usage {
+            skill_ref: &self.skill,
+            charges: &self.charges,
+            at: self.charged_at,
+        }
+    }
+}
+
+/// By the id of the check. An event about any other check changes nothing, since the replay has not counted it.
+#[derive(Default)]
+pub struct Unfinished(BTreeMap<String, UnfinishedCall>);
+
+impl Unfinished {
+    pub fn add(&mut self, check_id: String, call: UnfinishedCall) {
+        self.0.insert(check_id, call);
+    }
+
+    pub fn release(&mut self, sandbox: &mut Sandbox, check_id: &str) -> Result<()> {
+        let Some(call) = self.0.get_mut(check_id) else {
+            return Ok(());
+        };
+        call.is_released = true;
+        sandbox.refund(&call.session, &call.usage())
+    }
+
+    pub fn resume(&mut self, sandbox: &mut Sandbox, check_id: &str, now: Millis) -> Result<()> {
+        let Some(call) = self.0.get_mut(check_id) else {
+            return Ok(());
+        };
+        sandbox.refund(&call.session, &call.usage())?;
+        call.charged_at = now;
+        sandbox.charge_again(&call.session, &call.usage(), now)
+    }
+
+    pub fn record(&mut self, sandbox: &mut Sandbox, check_id: &str, now: Millis) -> Result<()> {
+        match self.0.remove(check_id) {
+            Some(call) if call.is_released => {
+                sandbox.charge_again(&call.session, &call.usage(), now)
+            }
+            _ => Ok(()),
+        }
+    }
+}
