@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -55,7 +57,7 @@ proptest! {
         text in prop::collection::vec(prop::sample::select(&['a', 'a', 'b', 'A', 'B', '1', ' ', '\n', 'é'][..]), 0..7),
     ) {
         let source = parts.concat();
-let text = String::from_iter(text);
+        let text = String::from_iter(text);
         if let Ok(ours) = Pattern::new(&source) {
             prop_assert_eq!(is_found_in(&ours, &text), regex_lite::Regex::new(&source).unwrap().is_match(&text));
         }
@@ -97,6 +99,36 @@ fn signs_are_read_as_re2_reads_them() {
             is_found,
             "{source}"
         );
+    }
+}
+
+#[test]
+fn a_class_around_the_surrogates_has_its_members_and_no_others() {
+    let edges = [0, 0xD7FE, 0xD7FF, 0xD800, 0xDFFF, 0xE000, 0xE001, 0x10FFFF];
+    let ranges = Vec::from_iter(
+        edges
+            .iter()
+            .flat_map(|&first| edges.map(|last| first..=last))
+            .filter(|range| !range.is_empty()),
+    );
+    let spelt = |range: &RangeInclusive<u32>| {
+        format!(r"\x{{{:x}}}-\x{{{:x}}}", range.start(), range.end())
+    };
+    for one in &ranges {
+        for other in &ranges {
+            for negation in ["", "^"] {
+                let source = format!("^[{negation}{}{}]", spelt(one), spelt(other));
+                let pattern = Pattern::new(&source).unwrap();
+                for letter in edges.into_iter().filter_map(char::from_u32) {
+                    let is_listed = one.contains(&letter.into()) || other.contains(&letter.into());
+                    assert_eq!(
+                        is_found_in(&pattern, &letter.to_string()),
+                        is_listed == negation.is_empty(),
+                        "{source} on {letter:?}"
+                    );
+                }
+            }
+        }
     }
 }
 

@@ -4,6 +4,8 @@
 //! class. So escapes and classes are written out, and with them the other cases of letters, which it would
 //! look for in all of Unicode. The rest passes through, once it is known to be RE2's.
 
+use std::ops::RangeInclusive;
+
 use regex_syntax::ParserBuilder;
 use regex_syntax::ast::{ClassAsciiKind, ErrorKind};
 use regex_syntax::hir::Hir;
@@ -132,10 +134,10 @@ impl<'p> Translator<'p> {
         // A single letter is written as a class too, which regex-syntax turns back into a letter.
         self.write("[");
         if self.skip("[") {
-            self.class()
+            self.class()?;
         } else {
-            self.member(false)
-        }?;
+            self.member(false)?;
+        }
         self.write("]");
         Ok(())
     }
@@ -231,17 +233,25 @@ impl<'p> Translator<'p> {
 
     fn class(&mut self) -> Result<(), Refusal> {
         self.respell(&[("^", "^")]);
+        let mut ranges = Vec::new();
         // A `]` that comes first is a member.
         loop {
             if self.rest.starts_with("[:") && self.rest.find(":]").is_some_and(|end| end > 1) {
                 self.named_class()?;
             } else {
-                self.member(true)?;
+                ranges.extend(self.member(true)?);
             }
             if self.skip("]") {
-                return Ok(());
+                break;
             }
         }
+        // Only surrogates lie between these two letters. Unless one range joins them, regex-syntax takes the
+        // two for the gap between them, and so leaves them in the negated class.
+        let has = |code| ranges.iter().any(|range| range.contains(&code));
+        if has(0xD7FF) && has(0xE000) {
+            self.write(r"\x{d7ff}-\x{e000}");
+        }
+        Ok(())
     }
 
     fn named_class(&mut self) -> Result<(), Refusal> {
@@ -263,10 +273,10 @@ impl<'p> Translator<'p> {
         Ok(())
     }
 
-    /// One letter, an escape such as `\d`, or in a class a range.
-    fn member(&mut self, is_in_class: bool) -> Result<(), Refusal> {
+    /// One letter, an escape such as `\d`, or in a class a range. Returns the code points of a letter or range.
+    fn member(&mut self, is_in_class: bool) -> Result<Option<RangeInclusive<u32>>, Refusal> {
         if self.respell(&ESCAPED_CLASSES) {
-            return Ok(());
+            return Ok(None);
         }
         let first = self.code_point()?;
         let is_range = is_in_class && !self.rest.starts_with("-]") && self.skip("-");
@@ -285,6 +295,7 @@ impl<'p> Translator<'p> {
                     .flat_map(|letter| [letter.to_ascii_lowercase(), letter.to_ascii_uppercase()]),
             );
         }
+        let range = first..=last;
         // RE2 lets a range end at a surrogate, which no text holds.
         let first = char::from_u32(first).map_or(0xE000, u32::from);
         let last = char::from_u32(last).map_or(0xD7FF, u32::from);
@@ -293,7 +304,7 @@ impl<'p> Translator<'p> {
         } else {
             "[a&&b]".into()
         });
-        Ok(())
+        Ok(Some(range))
     }
 
     fn code_point(&mut self) -> Result<u32, Refusal> {
