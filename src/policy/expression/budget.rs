@@ -6,7 +6,7 @@
 use std::cell::Cell;
 
 use super::fault::Problem;
-use super::pattern::Caches;
+use super::pattern::Searchers;
 use crate::limits::CHECK_STEPS;
 
 /// The steps that a check has left. All of its expressions draw on them.
@@ -22,7 +22,7 @@ impl Steps {
     pub(super) fn spend_on<T>(&self, work: impl FnOnce(&mut Budget) -> T) -> T {
         let mut budget = Budget {
             steps_left: self.0.get(),
-            patterns: Caches::default(),
+            searchers: Searchers::default(),
         };
         let result = work(&mut budget);
         self.0.set(budget.steps_left);
@@ -33,7 +33,7 @@ impl Steps {
 pub(super) struct Budget {
     steps_left: usize,
     /// What the matches so far have paid for.
-    pub patterns: Caches,
+    pub searchers: Searchers,
 }
 
 impl Budget {

@@ -37,7 +37,7 @@ pub enum Problem {
     /// The caller did not give this fact, as when a session's context was erased.
     NotGiven,
     TooMuchWork,
-    /// A pattern is too deep to compile, or its classes would take too much memory.
+    /// A pattern of a stored policy is too deep or too large to compile.
     PatternTooLarge,
 }
 

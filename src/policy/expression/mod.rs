@@ -33,7 +33,7 @@ pub use self::datum::{Datum, EXACT_INTEGERS_END};
 pub use self::fault::{Fault, Problem};
 use self::mistake::Mistake;
 pub use self::names::{Comparisons, Constant, Mention, NameKind};
-pub use self::pattern::PATTERN_DEPTH;
+use self::pattern::Excess;
 pub use self::tree::Variable;
 use self::tree::{Form, Node};
 pub use self::types::Types;
@@ -108,12 +108,15 @@ impl Expression {
         outcome.map_err(|mistake| mistake.shown_in(&self.source))
     }
 
-    pub fn has_too_deep_a_pattern(&self) -> bool {
-        let mut is_found = false;
+    /// What is wrong with the first of its patterns that cannot be compiled.
+    pub fn pattern_excess(&self) -> Option<Excess> {
+        let mut excess = None;
         self.root.walk(&mut |node| {
-            is_found |= matches!(&node.form, Form::Matches(pattern) if pattern.is_too_deep())
+            if let Form::Matches(pattern) = &node.form {
+                excess = excess.or(pattern.excess());
+            }
         });
-        is_found
+        excess
     }
 
     /// The names under `values` that it reads.

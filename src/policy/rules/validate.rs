@@ -8,7 +8,7 @@ use crate::json::{Invalid, Path, Value};
 use crate::limits::{EXPRESSION_DEPTH, POLICY_RULES};
 use crate::policy::Policy;
 use crate::policy::document::undeclared;
-use crate::policy::expression::{EXACT_INTEGERS_END, PATTERN_DEPTH, Types};
+use crate::policy::expression::{EXACT_INTEGERS_END, Types};
 use crate::policy::limits::{filled, is_skill_name, not_negative};
 
 /// `values` is the policy's member of that name, as it was written.
@@ -35,17 +35,15 @@ pub fn validate(policy: &Policy, values: Value) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// A misspelt name could hide in an expression whose comparisons cannot be followed, and a pattern that is
-/// too deep would fail on every call.
+/// A misspelt name could hide in an expression whose comparisons cannot be followed, and a pattern that
+/// cannot be compiled would fail on every call.
 pub fn refuse_intricate_expressions(policy: &Policy) -> Result<(), Invalid> {
     for (index, rule) in policy.rules.iter().enumerate() {
         for (path, expression) in rule.placed_expressions() {
             let problem = if expression.name_comparisons().is_none() {
                 "nests too many lists and loops for its names to be checked; simplify it".into()
-            } else if expression.has_too_deep_a_pattern() {
-                format!(
-                    "has a pattern whose groups are more than {PATTERN_DEPTH} levels deep; simplify it"
-                )
+            } else if let Some(excess) = expression.pattern_excess() {
+                format!("has a pattern {excess}")
             } else {
                 continue;
             };

@@ -1,24 +1,26 @@
 //! The regular expressions of `matches`, which in CEL are RE2's. What is not supported is refused, so a
 //! pattern never gives another answer than CEL would.
 //!
-//! `translate` respells a pattern for regex-syntax, which parses it, and `automata` runs it within the budget.
+//! `translate` respells a pattern for regex-syntax, which parses it. `automaton` compiles it and `search` runs
+//! it, at the prices in `price`.
 
-mod automata;
+mod automaton;
+mod price;
+mod search;
 #[cfg(test)]
 #[cfg(not(target_arch = "wasm32"))]
 mod tests;
 mod translate;
 
-use std::cell::OnceCell;
-
 use regex_syntax::hir::{Hir, HirKind};
 
-use self::automata::Automata;
-pub(super) use self::automata::Caches;
+use self::automaton::Kept;
+use self::search::Searcher;
+pub(super) use self::search::Searchers;
 use self::translate::{Refusal, TOO_LARGE, translate};
 use super::budget::Budget;
 use super::fault::Problem;
-use crate::limits::EXPRESSION_DEPTH;
+use crate::limits::{CHECK_STEPS, EXPRESSION_DEPTH};
 
 /// The long s and the Kelvin sign, which RE2 takes for cases of `s` and `k`.
 const FOLD_TO_ASCII: &[char] = &['\u{17f}', '\u{212a}'];
@@ -26,15 +28,25 @@ const FOLD_TO_ASCII: &[char] = &['\u{17f}', '\u{212a}'];
 const MAX_REPEAT: usize = 1_000;
 const MAX_PARTS: usize = 30_000;
 /// Compiling recurses on a pattern's groups, and must fit the stack that is reserved for the core.
-pub const PATTERN_DEPTH: usize = EXPRESSION_DEPTH / 2;
+const MAX_DEPTH: usize = EXPRESSION_DEPTH / 2;
+const MAX_STEPS_TO_COMPILE: usize = CHECK_STEPS / 8;
+
+/// Why a pattern cannot be compiled. A new policy cannot have such a pattern, but a stored one must still load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Excess {
+    #[error("whose groups are more than {MAX_DEPTH} levels deep; simplify it")]
+    Depth,
+    #[error(
+        "that is too large to compile; repeat its classes less often, and bound a length with size()"
+    )]
+    Size,
+}
 
 pub(super) struct Pattern {
-    /// `None` if it is too deep. A new policy cannot have such a pattern, but a stored one must still load.
-    tree: Option<Hir>,
-    parts: usize,
+    tree: Result<Hir, Excess>,
+    steps_to_compile: usize,
     ignores_case: bool,
-    /// They are built for the first call that needs them, so that a large policy loads quickly.
-    automata: OnceCell<Option<Automata>>,
+    automaton: Kept,
 }
 
 impl Pattern {
@@ -44,23 +56,28 @@ impl Pattern {
 
     fn read(source: &str) -> Result<Self, Refusal> {
         let translation = translate(source)?;
-        let tree = (translation.depth <= PATTERN_DEPTH)
-            .then(|| translation.parse())
-            .transpose()?;
-        let parts = tree.as_ref().map_or(Ok(0), |tree| parts_of(tree, 1))?;
-        if parts > MAX_PARTS {
-            return Err(TOO_LARGE);
+        let mut tree = Err(Excess::Depth);
+        let mut steps_to_compile = 0;
+        if translation.depth <= MAX_DEPTH {
+            let parsed = translation.parse()?;
+            if parts_of(&parsed, 1)? > MAX_PARTS {
+                return Err(TOO_LARGE);
+            }
+            steps_to_compile = price::of_compiling(&parsed);
+            tree = (steps_to_compile <= MAX_STEPS_TO_COMPILE)
+                .then_some(parsed)
+                .ok_or(Excess::Size);
         }
         Ok(Self {
             tree,
-            parts,
+            steps_to_compile,
             ignores_case: translation.ignores_case,
-            automata: OnceCell::new(),
+            automaton: Kept::default(),
         })
     }
 
-    pub fn is_too_deep(&self) -> bool {
-        self.tree.is_none()
+    pub fn excess(&self) -> Option<Excess> {
+        self.tree.as_ref().err().copied()
     }
 
     pub fn matches(&self, text: &str, budget: &mut Budget) -> Result<bool, Problem> {
@@ -68,13 +85,23 @@ impl Pattern {
         if self.ignores_case && text.contains(FOLD_TO_ASCII) {
             return Err(Problem::AmbiguousCase);
         }
-        let automata = self
-            .automata
-            .get_or_init(|| Automata::new(self.tree.as_ref()?, self.parts));
-        automata
-            .as_ref()
-            .ok_or(Problem::PatternTooLarge)?
-            .is_found_in(text, budget)
+        let mut searcher = match budget.searchers.take(self) {
+            Some(searcher) => searcher,
+            None => Box::new(self.buy_searcher(budget)?),
+        };
+        let is_found = searcher.finds_in(text, budget)?;
+        budget.searchers.put(self, searcher);
+        Ok(is_found)
+    }
+
+    /// Compiling is paid for beforehand, and also where an earlier check has done it.
+    fn buy_searcher(&self, budget: &mut Budget) -> Result<Searcher, Problem> {
+        let tree = self.tree.as_ref().map_err(|_| Problem::PatternTooLarge)?;
+        budget.spend(self.steps_to_compile)?;
+        self.automaton
+            .get_or_compile(tree)
+            .map(Searcher::new)
+            .ok_or(Problem::PatternTooLarge)
     }
 }
 

@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::Pattern;
+use super::{Excess, Pattern};
 use crate::limits::CHECK_STEPS;
 use crate::policy::expression::{Problem, Steps};
 
@@ -111,9 +111,8 @@ fn a_class_around_the_surrogates_has_its_members_and_no_others() {
             .flat_map(|&first| edges.map(|last| first..=last))
             .filter(|range| !range.is_empty()),
     );
-    let spelt = |range: &RangeInclusive<u32>| {
-        format!(r"\x{{{:x}}}-\x{{{:x}}}", range.start(), range.end())
-    };
+    let spelt =
+        |range: &RangeInclusive<u32>| format!(r"\x{{{:x}}}-\x{{{:x}}}", range.start(), range.end());
     for one in &ranges {
         for other in &ranges {
             for negation in ["", "^"] {
@@ -167,7 +166,7 @@ fn a_pattern_with_too_many_states_still_gives_its_answer_or_runs_out_of_steps() 
     ));
     let long = Pattern::new("a.{1000}c").unwrap();
     assert_eq!(
-        Steps::default().spend_on(|budget| long.matches(&noise(100_000), budget)),
+        Steps::default().spend_on(|budget| long.matches(&noise(200_000), budget)),
         Err(Problem::TooMuchWork)
     );
 }
@@ -184,6 +183,58 @@ fn the_price_of_a_match_does_not_depend_on_earlier_calls() {
         })
     };
     assert_eq!(matches_that_fit(), matches_that_fit());
+}
+
+/// Whether the pattern gets through the text with this many steps.
+fn fits(steps: usize, pattern: &Pattern, text: &str) -> bool {
+    Steps::default().spend_on(|budget| {
+        budget.spend(CHECK_STEPS - steps).unwrap();
+        pattern.matches(text, budget).is_ok()
+    })
+}
+
+#[test]
+fn compiling_is_paid_for_even_where_it_was_done_before() {
+    let pattern = Pattern::new("[à-é]{1000}").unwrap();
+    assert!(!fits(5_000, &pattern, ""));
+    assert!(fits(10_000, &pattern, ""));
+    assert!(!fits(5_000, &pattern, ""));
+}
+
+#[test]
+fn a_transition_pays_for_work_by_which_the_cache_does_not_grow() {
+    let letters = String::from_iter('A'..='Z');
+    let each_letter = Vec::from_iter(letters.chars().map(|letter| format!("{letter}!"))).join("|");
+    let after_each = String::from_iter(
+        letters
+            .chars()
+            .flat_map(|one| letters.chars().flat_map(move |other| [one, other])),
+    );
+    for (source, text) in [
+        // Most of its 676 transitions lead to a known state, which holds 2,000 of the NFA's.
+        (format!("{each_letter}|(?:x?){{1000}}y"), after_each),
+        (r"a.{20}c|\B(?:x?){1000}y".into(), noise(1_000)),
+        (
+            format!("a.{{20}}c|(?:{})y", "|".repeat(2_000)),
+            noise(1_000),
+        ),
+    ] {
+        let pattern = Pattern::new(&source).unwrap();
+        assert!(fits(50_000, &pattern, ""), "{source}");
+        assert!(!fits(150_000, &pattern, &text), "{source}");
+    }
+}
+
+#[test]
+fn a_pattern_that_is_too_large_to_compile_loads_and_never_matches() {
+    let letters = String::from_iter(('\u{800}'..).step_by(41).take(1_200));
+    let pattern = Pattern::new(&format!("[{letters}]{{1000}}")).unwrap();
+    assert_eq!(pattern.excess(), Some(Excess::Size));
+    assert_eq!(
+        Steps::default().spend_on(|budget| pattern.matches("a", budget)),
+        Err(Problem::PatternTooLarge)
+    );
+    assert_eq!(Pattern::new(&".{1000}".repeat(30)).unwrap().excess(), None);
 }
 
 #[test]
