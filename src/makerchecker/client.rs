@@ -125,7 +125,7 @@ impl Client {
             && !exchange.response.is_from_gate()
         {
             let message = format!(
-                "{} {} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server, an older gate or something else",
+                "{} {} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server or something else",
                 route.method.name(),
                 request.path
             );
@@ -237,7 +237,7 @@ fn require_session_options(request: &Request, response: &Response) -> Result<()>
         };
         if !value.is_missing() && value.as_bool() != Some(false) && is_unknown {
             let message = format!(
-                "openSession's {option} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server or an older gate"
+                "openSession's {option} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server or something else"
             );
             return Err(Error::new(ErrorCode::GateRequired, message));
         }
