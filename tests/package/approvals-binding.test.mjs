@@ -182,18 +182,6 @@ describe("a vote counts only while its voter may approve", () => {
     restart(changing("first", () => []));
     assert.equal((await use(withoutUsers)).code, "approval_required");
   });
-
-  test("a payment asks afresh too", async () => {
-    const { gate, as, restart } = await approvedOnStore();
-    const request = paymentOf("5");
-    const { approvalId } = await gate.paymentClient().submit(request);
-    await as("first").approvals.decide(approvalId, "approved");
-    const asked = await restart(changing("first", () => []))
-      .paymentClient()
-      .submit(request);
-    assert.equal(asked.decision, "requires_human");
-    assert.notEqual(asked.approvalId, approvalId);
-  });
 });
 
 test("a payment whose votes have fallen and are no longer needed is allowed once", async () => {

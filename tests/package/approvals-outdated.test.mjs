@@ -86,7 +86,7 @@ for (const [name, skill, cause, change] of CHANGES) {
     };
     await assert.rejects(
       scene.runner.proxy.check(scene.sessionId, resume),
-      refusedWith(409, /have changed/),
+      refusedWith(409, /approvers have changed/),
     );
     const asked = await scene.check(skill, INPUT);
     assert.deepEqual(

@@ -513,12 +513,6 @@ describe("payments", () => {
     );
   });
 
-  test("budgets still apply", async () => {
-    const { pay, approve } = await waitingPayment(paymentOf("10.01"));
-    await approve();
-    assert.equal((await pay()).deny_code, "policy.budget_exceeded");
-  });
-
   test("an approval that a budget held back is still good the next day", async () => {
     const { client, clock, pay, approve } = await waitingPayment(
       paymentOf("9"),

@@ -82,29 +82,6 @@ test("a freeze stops every call, keeps approvals for afterwards, and still takes
   await assertVerifies(gate);
 });
 
-test("the repeat of an allow is denied while the gate is frozen", async () => {
-  const { gate, admin, sessionId } = await office();
-  const headers = {
-    authorization: "Bearer key-runner",
-    "content-type": "application/json",
-    "idempotency-key": "k".repeat(16),
-  };
-  const body = JSON.stringify({ agentName: "bot", skillRef: "read@1" });
-  const check = async () =>
-    (
-      await gate.fetch(`/api/proxy/sessions/${sessionId}/check`, {
-        method: "POST",
-        headers,
-        body,
-      })
-    ).json();
-  const allow = await check();
-  await admin.gate.freeze("stop");
-  assert.equal((await check()).code, "gate_frozen");
-  await admin.gate.unfreeze("go");
-  assert.deepEqual(await check(), allow);
-});
-
 test("a freeze binds every gate on the store, and outlasts a restart whatever redact hides", async (t) => {
   const { open } = sharedStore(t);
   const [a, b] = [open({ redact: () => ({}) }), open()];

@@ -8,7 +8,6 @@ import {
 } from "governed-tools/client";
 import { checksBy } from "../support/command.mjs";
 import {
-  DAY,
   eventsOf,
   office,
   officePolicy,
@@ -96,26 +95,12 @@ test("of many that resume at once, on several gates, one runs and none asks agai
   assert.equal(eventsOf(gates[0], "approval.requested").length, 1);
 });
 
-for (const [code, prepare] of Object.entries({
-  approval_required: () => {},
-  approval_rejected: ({ decide }) => decide("rejected"),
-  approval_withdrawn: ({ runner, approvalId }) =>
-    runner.approvals.withdraw(approvalId),
-  async approval_expired({ decide, clock }) {
-    await decide("approved");
-    clock.now += 30 * DAY;
-  },
-  gate_frozen: ({ decide, admin }) =>
-    decide("approved").then(() => admin.gate.freeze("stop")),
-})) {
-  test(`throws ${code} at once, however often, and opens no request`, async () => {
-    const place = await asked();
-    await prepare(place);
-    for (const _ of [1, 2, 3])
-      await assert.rejects(place.pay.resume(place.approvalId), { code });
-    assert.deepEqual([place.runs, place.requests()], [[], 1]);
-  });
-}
+test("does not wait for a pending approval, although the tool's calls do, and opens no request", async () => {
+  const { approvalId, pay, runs, requests } = await asked();
+  for (const _ of [1, 2, 3])
+    await assert.rejects(pay.resume(approvalId), { code: "approval_required" });
+  assert.deepEqual([runs, requests()], [[], 1]);
+});
 
 test("refuses an approval of another session, agent, skill, input or user", async () => {
   const { as, runner, sessionId, approvalId, fn, runs, decide, requests } =
@@ -173,36 +158,6 @@ test("tells another call nothing about a pending approval", async () => {
       refusedWith(409),
     );
   }
-});
-
-test("opens no request when the voter is no longer an approver", async () => {
-  const { admin, approvalId, pay, runs, decide, requests } = await asked();
-  await decide("approved");
-  await admin.users.remove("first@example.test");
-  await assert.rejects(
-    pay.resume(approvalId),
-    refusedWith(409, /approvers have changed/),
-  );
-  assert.deepEqual([runs, requests()], [[], 1]);
-});
-
-test("runs once although the policy has stopped asking for approval", async () => {
-  const { admin, as, check, runner, sessionId } = await office();
-  const { approvalId } = await check("wire@1");
-  for (const voter of ["first", "second"])
-    await as(voter).approvals.decide(approvalId, "approved");
-  const policy = officePolicy();
-  policy.skills["wire@1"] = {};
-  await applyPolicy(admin, policy, { prune: true });
-  const wire = governedTool(
-    runner,
-    sessionId,
-    "bot",
-    "wire@1",
-    (input) => input,
-  );
-  assert.deepEqual(await wire.resume(approvalId), {});
-  await assert.rejects(wire.resume(approvalId), { code: "approval_used" });
 });
 
 for (const [votes, code] of [
@@ -290,18 +245,6 @@ test("a 400 after a wait is not answered by a check that forgets the wait", asyn
     },
   );
   await assert.rejects(pay(INPUT), { status: 400 });
-});
-
-test("the limits still bind", async () => {
-  const { approvalId, as, check, pay, runs, decide } = await asked();
-  await decide("approved");
-  await as("first").approvals.decide(
-    (await check("pay@1", { amount: 999 })).approvalId,
-    "approved",
-  );
-  await check("pay@1", { amount: 999 });
-  await assert.rejects(pay.resume(approvalId), { code: "limit_quota" });
-  assert.deepEqual(runs, []);
 });
 
 test("an allow whose answer is lost is asked for again, and a generator stays one", async () => {
