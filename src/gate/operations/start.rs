@@ -7,7 +7,7 @@ mod warnings;
 
 use std::rc::Rc;
 
-use self::ownership::Start;
+use self::ownership::SetupRequest;
 use self::sections::{PaymentsSection, PolicySection, UsersSection, check_names};
 use super::{Dialer, Gate, OperationError, Outcome, Phase, executor_for};
 use crate::error::{Error, ErrorCode, Result};
@@ -156,20 +156,20 @@ impl Gate {
         let payments = PaymentsSection::compare(tx.state, config, replaced)?;
         let users = UsersSection::compare(tx.state, config)?;
         if self.journal.has_store() {
-            let effects = [
-                policy.as_ref().map(|section| ("policy", section.effect)),
+            let impacts = [
+                policy.as_ref().map(|section| ("policy", section.impact)),
                 payments
                     .as_ref()
-                    .map(|section| (section.key, section.effect)),
-                users.as_ref().map(|section| ("users", section.effect)),
+                    .map(|section| (section.key, section.impact)),
+                users.as_ref().map(|section| ("users", section.impact)),
             ];
-            let start = Start {
+            let request = SetupRequest {
                 command,
                 is_reload: replaced.is_some(),
                 has_replicas: self.has_remote_store(),
-                effects: &Vec::from_iter(effects.into_iter().flatten()),
+                impacts: &Vec::from_iter(impacts.into_iter().flatten()),
             };
-            if let Some(owner) = start
+            if let Some(owner) = request
                 .judge(tx.state.owner()?.as_deref())
                 .map_err(Error::from)?
             {

@@ -7,7 +7,7 @@ use crate::json::Invalid;
 
 /// What a start or a reload would do to one section of the store's setup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub enum Impact {
     Same,
     /// It agrees with a store of format 1 or 2, and adds what that format did not record.
     Completes,
@@ -16,33 +16,34 @@ pub enum Effect {
     Reverts,
 }
 
-pub struct Start<'a> {
+/// A start or a reload that asks to apply its options.
+pub struct SetupRequest<'a> {
     /// `None` for a gate that is opened in code.
     pub command: Option<&'a Command>,
     pub is_reload: bool,
     /// Whether gates on other machines may share the store, as they do in a rolling deploy.
     pub has_replicas: bool,
     /// One for each section that the options have, with its key.
-    pub effects: &'a [(&'static str, Effect)],
+    pub impacts: &'a [(&'static str, Impact)],
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum StartRefusal {
+pub enum SetupRefusal {
     OtherOwner { owner: Owner, section: &'static str },
     Replaced { section: &'static str },
 }
 
-impl Start<'_> {
+impl SetupRequest<'_> {
     /// Gives the store's new owner, if this start makes one. A store has none until its first start in this format.
-    pub fn judge(&self, owner: Option<&Owner>) -> Result<Option<Owner>, StartRefusal> {
-        let first_with = |wanted: &[Effect]| {
-            self.effects
+    pub fn judge(&self, owner: Option<&Owner>) -> Result<Option<Owner>, SetupRefusal> {
+        let first_with = |wanted: &[Impact]| {
+            self.impacts
                 .iter()
-                .find(|(_, effect)| wanted.contains(effect))
+                .find(|(_, impact)| wanted.contains(impact))
                 .map(|(section, _)| *section)
         };
-        let changed = first_with(&[Effect::Changes, Effect::Reverts]);
-        let writes = changed.or(first_with(&[Effect::Completes])).is_some();
+        let changed = first_with(&[Impact::Changes, Impact::Reverts]);
+        let writes = changed.or(first_with(&[Impact::Completes])).is_some();
         let if_new = |claimant: Owner| Some(claimant).filter(|claimant| owner != Some(claimant));
         let Some(command) = self.command else {
             return Ok(if_new(Owner::default()).filter(|_| writes));
@@ -52,20 +53,20 @@ impl Start<'_> {
         let other = owner.filter(|owner| own.is_none() && !(owner.served && command.is_serve));
         if !self.is_reload && !command.takes_over {
             if let Some((owner, section)) = other.zip(changed) {
-                return Err(StartRefusal::OtherOwner {
+                return Err(SetupRefusal::OtherOwner {
                     owner: owner.clone(),
                     section,
                 });
             }
-            if let Some(section) = first_with(&[Effect::Reverts]).filter(|_| self.has_replicas) {
-                return Err(StartRefusal::Replaced { section });
+            if let Some(section) = first_with(&[Impact::Reverts]).filter(|_| self.has_replicas) {
+                return Err(SetupRefusal::Replaced { section });
             }
         }
 
         // A config that merely agrees with another's store is a guest there, or it could take the store
         // in two steps: first by agreeing, and then by an edit.
         let may_claim = other.is_none() || command.takes_over;
-        let claims = writes || (may_claim && !self.effects.is_empty());
+        let claims = writes || (may_claim && !self.impacts.is_empty());
         let served = command.is_serve || own.is_some_and(|owner| owner.served);
         Ok(if_new(Owner {
             config: Some(command.config.clone()),
@@ -75,10 +76,10 @@ impl Start<'_> {
     }
 }
 
-impl From<StartRefusal> for Error {
-    fn from(refusal: StartRefusal) -> Self {
+impl From<SetupRefusal> for Error {
+    fn from(refusal: SetupRefusal) -> Self {
         let invalid = match refusal {
-            StartRefusal::OtherOwner { owner, section } => {
+            SetupRefusal::OtherOwner { owner, section } => {
                 let who = match owner.config {
                     Some(config) => format!("the config \"{config}\""),
                     None => "a gate that was opened in code".into(),
@@ -90,7 +91,7 @@ impl From<StartRefusal> for Error {
                 );
                 Invalid::field(section, &problem)
             }
-            StartRefusal::Replaced { section } => Invalid::field(
+            SetupRefusal::Replaced { section } => Invalid::field(
                 section,
                 "a later config has replaced this in the database, so this may be an old replica in a \
                  rolling deploy. Start with the later config. To go back to this one, run the command once \
@@ -103,7 +104,7 @@ impl From<StartRefusal> for Error {
 
 #[cfg(test)]
 mod tests {
-    use super::Effect::*;
+    use super::Impact::*;
     use super::*;
 
     /// Reads "serve a" or "mcp a". An owner may also be "code" or "nobody".
@@ -118,27 +119,27 @@ mod tests {
     fn outcome(
         before: &str,
         starter: &str,
-        effect: Effect,
+        impact: Impact,
         how: &str,
-    ) -> Result<Option<Owner>, StartRefusal> {
+    ) -> Result<Option<Owner>, SetupRefusal> {
         let command = starter.split_once(' ').map(|(name, config)| Command {
             config: config.into(),
             is_serve: name == "serve",
             is_visitor: false,
             takes_over: how.contains("take over"),
         });
-        let start = Start {
+        let request = SetupRequest {
             command: command.as_ref(),
             is_reload: how.contains("reload"),
             has_replicas: how.contains("replicas"),
-            effects: &[("policy", Same), ("users", effect)],
+            impacts: &[("policy", Same), ("users", impact)],
         };
-        Ok(start.judge(owner(before).as_ref())?.or(owner(before)))
+        Ok(request.judge(owner(before).as_ref())?.or(owner(before)))
     }
 
     #[test]
     fn a_start_that_is_let_in_leaves_the_right_owner() {
-        for (before, starter, effect, how, after) in [
+        for (before, starter, impact, how, after) in [
             ("nobody", "mcp a", Changes, "", "mcp a"),
             ("nobody", "mcp a", Same, "", "mcp a"),
             ("mcp a", "mcp a", Reverts, "", "mcp a"),
@@ -155,11 +156,11 @@ mod tests {
             ("serve a", "code", Same, "", "serve a"),
             ("serve a", "code", Reverts, "replicas", "code"),
         ] {
-            let found = outcome(before, starter, effect, how);
+            let found = outcome(before, starter, impact, how);
             assert_eq!(
                 found,
                 Ok(owner(after)),
-                "{starter} after {before}: {effect:?} {how}"
+                "{starter} after {before}: {impact:?} {how}"
             );
         }
     }
@@ -172,12 +173,12 @@ mod tests {
             ("serve a", "mcp b"),
             ("code", "serve a"),
         ] {
-            for effect in [Changes, Reverts] {
-                let refusal = StartRefusal::OtherOwner {
+            for impact in [Changes, Reverts] {
+                let refusal = SetupRefusal::OtherOwner {
                     owner: owner(before).unwrap(),
                     section: "users",
                 };
-                assert_eq!(outcome(before, starter, effect, ""), Err(refusal));
+                assert_eq!(outcome(before, starter, impact, ""), Err(refusal));
             }
         }
     }
@@ -187,7 +188,7 @@ mod tests {
         for before in ["nobody", "serve a", "serve b"] {
             assert_eq!(
                 outcome(before, "serve a", Reverts, "replicas"),
-                Err(StartRefusal::Replaced { section: "users" })
+                Err(SetupRefusal::Replaced { section: "users" })
             );
         }
     }

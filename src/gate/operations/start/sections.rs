@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use super::in_force::no_payments;
-use super::ownership::Effect;
+use super::ownership::Impact;
 use crate::crypto::hex;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::config::Config;
@@ -29,16 +29,16 @@ pub fn check_names(registry: &Registry, policy: &Policy, changes: &[PolicyChange
 }
 
 /// For a section that differs from the one in force.
-fn change_to(state: &State, section: &Section) -> Result<Effect> {
+fn change_to(state: &State, section: &Section) -> Result<Impact> {
     Ok(if state.was_ever_applied(section)? {
-        Effect::Reverts
+        Impact::Reverts
     } else {
-        Effect::Changes
+        Impact::Changes
     })
 }
 
 pub struct PolicySection<'a> {
-    pub effect: Effect,
+    pub impact: Impact,
     policy: &'a Policy,
     text: &'a CanonicalJson,
     /// The error is kept for later, since "this is another config's store" is the better answer.
@@ -54,7 +54,7 @@ impl<'a> PolicySection<'a> {
         let last = state.configured_policy()?;
         if last.as_ref() == Some(text) {
             return Ok(Some(Self {
-                effect: Effect::Same,
+                impact: Impact::Same,
                 policy,
                 text,
                 changes: Ok(Vec::new()),
@@ -77,13 +77,13 @@ impl<'a> PolicySection<'a> {
         .map_err(|invalid| Error::not_enforceable(&invalid.under("policy")));
         // An administrator may have gone back to this policy already, with `policy apply`.
         let is_in_force = changes.as_ref().is_ok_and(Vec::is_empty);
-        let effect = if is_in_force {
-            Effect::Changes
+        let impact = if is_in_force {
+            Impact::Changes
         } else {
             change_to(state, &Section::Policy(text))?
         };
         Ok(Some(Self {
-            effect,
+            impact,
             policy,
             text,
             changes,
@@ -93,7 +93,7 @@ impl<'a> PolicySection<'a> {
     pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> Outcome<()> {
         let changes = self.changes?;
         check_names(&tx.state.registry, self.policy, &changes)?;
-        if self.effect != Effect::Same {
+        if self.impact != Impact::Same {
             add_policy_changes(tx, host, self.policy, &changes)?;
             tx.create(Event::PolicyApplied(PolicyApplied {
                 policy: self.text.clone(),
@@ -104,7 +104,7 @@ impl<'a> PolicySection<'a> {
 }
 
 pub struct PaymentsSection {
-    pub effect: Effect,
+    pub impact: Impact,
     /// `paymentApproval` if only that differs, and otherwise `payments`.
     pub key: &'static str,
     /// `None` keeps the policy that is in force.
@@ -139,7 +139,7 @@ impl PaymentsSection {
             .or(terms.as_ref().map(|terms| terms.approval.clone()))
             .unwrap_or_default();
         let hash = policy.as_ref().map(|policy| &policy.hash);
-        let (effect, key) = match terms {
+        let (impact, key) = match terms {
             Some(terms) => {
                 let policy_hash = hash.unwrap_or(&terms.policy_hash);
                 let section = Section::Payments {
@@ -151,20 +151,20 @@ impl PaymentsSection {
                 } else if approval != terms.approval {
                     (change_to(state, &section)?, "paymentApproval")
                 } else {
-                    (Effect::Same, "payments")
+                    (Impact::Same, "payments")
                 }
             }
-            None if hash.is_none() => (Effect::Changes, "paymentApproval"),
+            None if hash.is_none() => (Impact::Changes, "paymentApproval"),
             None if state
                 .unconfirmed_payment_policy()?
                 .is_some_and(|last| Some(&last.0) == hash) =>
             {
-                (Effect::Completes, "payments")
+                (Impact::Completes, "payments")
             }
-            None => (Effect::Changes, "payments"),
+            None => (Impact::Changes, "payments"),
         };
         Ok(Some(Self {
-            effect,
+            impact,
             key,
             policy,
             approval,
@@ -172,7 +172,7 @@ impl PaymentsSection {
     }
 
     pub fn apply(self, tx: &mut Tx, gate: &Gate) -> Result<()> {
-        if self.effect != Effect::Same {
+        if self.impact != Impact::Same {
             let policy = self
                 .policy
                 .map_or_else(|| gate.payment_policy_in_force(tx), Ok)?;
@@ -187,7 +187,7 @@ impl PaymentsSection {
 }
 
 pub struct UsersSection<'a> {
-    pub effect: Effect,
+    pub impact: Impact,
     users: &'a Users,
 }
 
@@ -197,25 +197,25 @@ impl<'a> UsersSection<'a> {
             return Ok(None);
         }
         let users = &config.users;
-        let effect = match state.roster()? {
-            None if users.in_order().next().is_none() => Effect::Same,
-            None => Effect::Changes,
-            Some(roster) if roster.users != users.roster() => Effect::Changes,
+        let impact = match state.roster()? {
+            None if users.in_order().next().is_none() => Impact::Same,
+            None => Impact::Changes,
+            Some(roster) if roster.users != users.roster() => Impact::Changes,
             Some(_) => compare_keys(state, users)?,
         };
         let section = Section::Users {
             users: &users.roster(),
             key_hashes: &users.key_hashes(),
         };
-        let effect = match effect {
-            Effect::Changes => change_to(state, &section)?,
+        let impact = match impact {
+            Impact::Changes => change_to(state, &section)?,
             other => other,
         };
-        Ok(Some(Self { effect, users }))
+        Ok(Some(Self { impact, users }))
     }
 
     pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> Result<()> {
-        if self.effect != Effect::Same {
+        if self.impact != Impact::Same {
             let mut salt = [0; 16];
             host.fill_random(&mut salt)?;
             let keys = ListedKeys {
@@ -232,13 +232,13 @@ impl<'a> UsersSection<'a> {
 }
 
 /// For users whom the chain lists with the same rights.
-fn compare_keys(state: &State, users: &Users) -> Result<Effect> {
+fn compare_keys(state: &State, users: &Users) -> Result<Impact> {
     for user in users.in_order() {
         match state.listing(&user.identity.email)? {
-            None => return Ok(Effect::Completes),
-            Some(listing) if listing.key_sha256 != user.key_sha256 => return Ok(Effect::Changes),
+            None => return Ok(Impact::Completes),
+            Some(listing) if listing.key_sha256 != user.key_sha256 => return Ok(Impact::Changes),
             Some(_) => {}
         }
     }
-    Ok(Effect::Same)
+    Ok(Impact::Same)
 }
