@@ -7,10 +7,10 @@ use std::rc::Rc;
 use super::journal::Tx;
 use super::state::configured::Listing;
 use super::state::people::{Key, Standing, UserRow};
-use super::users::{Users, is_approver, is_caller};
+use super::users::{Users, is_approver, is_caller, with_changes};
 use crate::error::Result;
 use crate::json::{Invalid, Path};
-use crate::makerchecker::wire::{GateIdentity, KeySummary, UserChanges, UserSource, UserSummary};
+use crate::makerchecker::wire::{GateIdentity, KeySummary, UserSource, UserSummary};
 
 /// Stands where an administrator's email would, for a key that a config lists.
 pub const CONFIG_AS_ISSUER: &str = "config";
@@ -20,18 +20,6 @@ pub struct Directory<'a> {
     /// The gate's own option. It counts only for a store that has yet to record any keys: see `listing`.
     pub configured: &'a Users,
     pub tx: &'a Tx<'a>,
-}
-
-/// The result may be an auditor with other rights, which `require_coherent` refuses.
-pub fn with_changes(identity: GateIdentity, changes: &UserChanges) -> GateIdentity {
-    GateIdentity {
-        admin: changes.admin.unwrap_or(identity.admin),
-        approver: changes.approver.unwrap_or(identity.approver),
-        auditor: changes.auditor.unwrap_or(identity.auditor),
-        caller: changes.caller.or(identity.caller),
-        agents: changes.agents.clone().unwrap_or(identity.agents),
-        ..identity
-    }
 }
 
 /// What the row makes of a user whom a config lists like this, or does not list.
@@ -57,24 +45,37 @@ fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdentity>
 
 impl Directory<'_> {
     /// A store of format 1 or 2 lists users but not their keys. Until a start has added them, a command
-    /// such as `freeze` must still work, so it takes the keys of those users from its own config.
+    /// such as `freeze` must still work, so it takes the keys of those users from its own config. They may
+    /// be on an earlier list than the last, which was another gate's.
     fn listing(self, email: &str) -> Result<Option<Listing>> {
-        if let Some(listing) = self.tx.state.listing(email)? {
+        let state = self.tx.state;
+        if let Some(listing) = state.listing(email)? {
             return Ok(Some(Rc::unwrap_or_clone(listing)));
         }
-        let identity = self
-            .tx
-            .state
-            .roster()?
-            .and_then(|roster| roster.find(email).cloned());
-        let key_sha256 = self
-            .configured
-            .find(email)
-            .and_then(|user| user.key_sha256.clone());
+        let Some(roster) = state.roster()?.filter(|roster| !roster.is_complete) else {
+            return Ok(None);
+        };
+        let own = self.configured.find(email);
+        let identity = match roster.find(email) {
+            None if own.is_some() => state
+                .keyless_listing(email)?
+                .map(|listing| listing.0.clone()),
+            last => last.cloned(),
+        };
         Ok(identity.map(|identity| Listing {
             identity,
-            key_sha256,
+            key_sha256: own.and_then(|user| user.key_sha256.clone()),
         }))
+    }
+
+    /// Whether this may be a user whom only another gate of format 1 or 2 listed. The next list will tell.
+    pub fn is_in_doubt(self, email: &str) -> Result<bool> {
+        let state = self.tx.state;
+        Ok(state.awaits_users()?
+            && state
+                .user(email)?
+                .is_none_or(|row| row.standing == Standing::Configured)
+            && self.listing(email)?.is_none())
     }
 
     pub fn identity(self, email: &str) -> Result<Option<GateIdentity>> {

@@ -133,6 +133,63 @@ describe("a user who is created again", () => {
   });
 });
 
+describe("a user who is listed again", () => {
+  const NONE = {
+    admin: false,
+    approver: false,
+    auditor: false,
+    caller: false,
+    agents: null,
+  };
+  for (const [before, change, again, rights] of [
+    [{ admin: true }, { admin: false }, { admin: true }, { caller: true }],
+    [{}, { admin: true }, {}, { caller: true }],
+    [{}, { auditor: true }, {}, {}],
+    [
+      { approver: true },
+      { approver: false, caller: true },
+      { approver: true },
+      {},
+    ],
+    [{}, { agents: ["bot"] }, {}, { caller: true, agents: ["bot"] }],
+    [
+      {},
+      { agents: ["bot"] },
+      { approver: true },
+      { approver: true, agents: ["bot"] },
+    ],
+    [
+      { agents: ["bot"] },
+      { agents: null },
+      { agents: ["bot"] },
+      { caller: true, agents: ["bot"] },
+    ],
+    [
+      {},
+      { agents: ["bot", "other"] },
+      { agents: ["bot"] },
+      { caller: true, agents: ["bot"] },
+    ],
+  ]) {
+    test(`as ${JSON.stringify(again)} keeps only what ${JSON.stringify(change)} took away`, async (t) => {
+      const { open } = sharedStore(t);
+      const listing = (user) => ({
+        users: [...officeUsers(), { email: NEW, ...user }],
+      });
+      await open(listing(before)).client().users.update(NEW, change);
+      open();
+      const { users } = await open(listing(again)).client().users.list();
+      const {
+        email: _email,
+        source: _source,
+        keys: _keys,
+        ...found
+      } = users.find(({ email }) => email === NEW);
+      assert.deepEqual({ ...NONE, ...found }, { ...NONE, ...rights });
+    });
+  }
+});
+
 describe("a vote", () => {
   const withKey = (apiKey) =>
     officeUsers().map((user) =>

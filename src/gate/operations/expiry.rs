@@ -10,6 +10,7 @@ use super::approvals::{Ending, end_approval, facts_of_time};
 use super::judgement::quorum_of_rule;
 use crate::error::Result;
 use crate::gate::action::{Facts, Input, Subject, step};
+use crate::gate::directory::Directory;
 use crate::gate::events::{Event, Quorum};
 use crate::gate::journal::{Access, Tx};
 use crate::gate::rows::{Direction, Place};
@@ -121,6 +122,23 @@ impl Gate {
         self.outdated_by(tx, approval, &needed)
     }
 
+    /// A voter whom the store does not know yet fails a check, but that is no reason to end what nobody has checked.
+    fn is_surely_outdated(&self, tx: &Tx, approval: &ApprovalRow) -> Result<bool> {
+        let cause = self.outdated_now(tx, approval)?;
+        if cause == Some(ExpiryCause::VoterLostRight) {
+            let directory = Directory {
+                configured: &self.config().users,
+                tx,
+            };
+            for vote in &approval.votes {
+                if directory.is_in_doubt(&vote.email)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(cause.is_some())
+    }
+
     fn next_to_end(&self, tx: &Tx) -> Result<Option<Rc<ApprovalRow>>> {
         match tx.state.next_deadline()? {
             None => Ok(None),
@@ -157,7 +175,7 @@ impl Gate {
                     )? {
                         Match::At(seq) => {
                             let approval = tx.state.rows.require::<ApprovalRow>(Place::at(seq))?;
-                            if self.outdated_now(tx, &approval)?.is_some() {
+                            if self.is_surely_outdated(tx, &approval)? {
                                 return Ok(Some(approval));
                             }
                             Some(seq + 1)

@@ -6,11 +6,13 @@ use super::{Entity, Gate, OperationError, Outcome, require_admin, require_reader
 use crate::calendar::Timestamp;
 use crate::crypto::{hex, sha256_hex};
 use crate::error::Result;
-use crate::gate::directory::{CONFIG_AS_ISSUER, Directory, with_changes};
+use crate::gate::directory::{CONFIG_AS_ISSUER, Directory};
 use crate::gate::events::{Event, FreezeChanged, KeyChanged, UserChanged, UserRemoved};
 use crate::gate::journal::Tx;
 use crate::gate::state::people::Key;
-use crate::gate::users::{BUILT_IN_NAME, Caller, Users, is_caller, require_coherent, user_id};
+use crate::gate::users::{
+    BUILT_IN_NAME, Caller, Users, is_caller, require_coherent, user_id, with_changes,
+};
 use crate::json::{Invalid, to_json};
 use crate::limits::{FREEZE_REASON_BYTES, KEYS_OF_A_USER, USER_AGENTS_BYTES, USER_EMAIL_BYTES};
 use crate::makerchecker::wire::{GateIdentity, GateStatus, IssuedKey, UserChanges, UserSummary};

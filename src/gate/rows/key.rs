@@ -48,6 +48,7 @@ pub enum RowKind {
     PaymentTerms = 57,
     PaymentPolicyText = 58,
     Owner = 59,
+    KeylessListing = 60,
     QueuedNotification = 70,
     NotificationCursor = 71,
 }

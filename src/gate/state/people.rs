@@ -12,8 +12,9 @@ use crate::gate::events::{
     FreezeChanged, Header, KeyChanged, KeyExpired, UserChanged, UserRemoved,
 };
 use crate::gate::rows::{Direction, Place, row_kinds};
+use crate::gate::users::restrictions_in;
 use crate::host::Millis;
-use crate::makerchecker::wire::{Freeze, KeySummary, UserChanges};
+use crate::makerchecker::wire::{Freeze, GateIdentity, KeySummary, UserChanges};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Standing {
@@ -184,10 +185,11 @@ impl State {
         user.since_seq = seq;
     }
 
-    /// Ends what was given at run time to an earlier user whom a config listed under this email. A user
-    /// who was created or removed at run time stays so, whatever a config lists.
-    pub(super) fn end_listed_user(&self, email: &str) -> Result<()> {
-        let Some(seq) = self.rows.get::<UserSeq>(place_of_email(email))? else {
+    /// Ends what was given at run time to an earlier user whom a config listed under this email. What
+    /// was taken away stays so, since it may be the same person. A user who was created or removed at run
+    /// time stays so too, whatever a config lists.
+    pub(super) fn end_listed_user(&self, successor: &GateIdentity) -> Result<()> {
+        let Some(seq) = self.rows.get::<UserSeq>(place_of_email(&successor.email))? else {
             return Ok(());
         };
         let mut user: UserRow = self.rows.copy(Place::at(seq.0))?;
@@ -195,7 +197,7 @@ impl State {
             user.keys
                 .drain(..)
                 .for_each(|key| self.set_key_owner(&key.sha256, None));
-            user.rights = UserChanges::default();
+            user.rights = restrictions_in(&user.rights, successor);
             self.rows.put(Place::at(seq.0), user);
         }
         Ok(())

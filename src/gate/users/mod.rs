@@ -6,7 +6,7 @@ use std::cell::{Cell, Ref, RefCell};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-pub use rights::{is_approver, is_caller, require_coherent};
+pub use rights::{is_approver, is_caller, require_coherent, restrictions_in, with_changes};
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;

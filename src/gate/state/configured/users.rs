@@ -18,6 +18,10 @@ use crate::makerchecker::wire::GateIdentity;
 pub struct Roster {
     pub seq: u64,
     pub users: Vec<GateIdentity>,
+    /// False for a list of format 1 or 2. Each gate then had users of its own, so such a list holds only
+    /// those of the gate that started last.
+    #[serde(default)]
+    pub is_complete: bool,
 }
 
 impl Roster {
@@ -36,6 +40,10 @@ pub struct Listing {
     pub key_sha256: Option<String>,
 }
 
+/// A user as the last list of format 1 or 2 to name them had them, by email.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct KeylessListing(pub GateIdentity);
+
 /// Kept by the hash of a listed key.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ListedKey {
@@ -46,6 +54,7 @@ pub struct ListedKey {
 }
 
 row_kinds! { Roster: Roster, Listing: Listing, ListedKey: ListedKey }
+row_kinds! { KeylessListing: KeylessListing }
 
 fn emails_of(users: &[GateIdentity]) -> BTreeSet<String> {
     users
@@ -63,6 +72,15 @@ impl State {
         self.rows.get(place_of_email(email))
     }
 
+    pub fn keyless_listing(&self, email: &str) -> Result<Option<Rc<KeylessListing>>> {
+        self.rows.get(place_of_email(email))
+    }
+
+    /// Whether the last list of users is of format 1 or 2, so that a start has yet to say who they all are.
+    pub fn awaits_users(&self) -> Result<bool> {
+        Ok(self.roster()?.is_some_and(|roster| !roster.is_complete))
+    }
+
     pub fn listed_key(&self, key_sha256: &str) -> Result<Option<Rc<ListedKey>>> {
         self.rows.get(Place::named(&[key_sha256]))
     }
@@ -77,13 +95,19 @@ impl State {
             Some(keys) => self.replace_listings(header.seq, &users, keys)?,
             // In formats 1 and 2, an empty list left the last one standing.
             None if users.is_empty() => return Ok(()),
-            None => {}
+            None => {
+                for user in &users {
+                    self.rows
+                        .put(place_of_email(&user.email), KeylessListing(user.clone()));
+                }
+            }
         }
         self.rows.put(
             Place::ONLY,
             Roster {
                 seq: header.seq,
                 users,
+                is_complete: keys.is_some(),
             },
         );
         self.revise_users(header);
@@ -96,7 +120,10 @@ impl State {
             key_hashes: &keys.sha256,
         };
         self.note_applied(&section, Some(keys.salt.clone()));
-        let before = self.roster()?.map(|roster| emails_of(&roster.users));
+        let before = self
+            .roster()?
+            .filter(|roster| roster.is_complete)
+            .map(|roster| emails_of(&roster.users));
         let now = emails_of(users);
         for email in before.iter().flatten() {
             if let Some(sha256) = self
@@ -116,7 +143,7 @@ impl State {
                 .as_ref()
                 .is_some_and(|before| !before.contains(&email))
             {
-                self.end_listed_user(&email)?;
+                self.end_listed_user(user)?;
                 Some(seq)
             } else {
                 self.listing(&email)?
