@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::journal::Tx;
+use super::state::approvals::Vote;
 use super::state::configured::Listing;
 use super::state::people::{Key, Standing, UserRow};
 use super::users::{Users, is_approver, is_caller, with_changes};
@@ -14,6 +15,9 @@ use crate::makerchecker::wire::{GateIdentity, KeySummary, UserSource, UserSummar
 
 /// Stands where an administrator's email would, for a key that a config lists.
 pub const CONFIG_AS_ISSUER: &str = "config";
+
+/// Begins the id of a key that a config lists.
+const LISTED_KEY_PREFIX: &str = "config-";
 
 #[derive(Clone, Copy)]
 pub struct Directory<'a> {
@@ -65,6 +69,7 @@ impl Directory<'_> {
         Ok(identity.map(|identity| Listing {
             identity,
             key_sha256: own.and_then(|user| user.key_sha256.clone()),
+            key_replaced_seq: None,
         }))
     }
 
@@ -129,7 +134,7 @@ impl Directory<'_> {
                 .signing_key()?
                 .seal_key()
                 .seal(&["key id:", sha256].concat());
-            let key_id = ["config-", seal.get(..12).unwrap_or("")].concat();
+            let key_id = [LISTED_KEY_PREFIX, seal.get(..12).unwrap_or("")].concat();
             let summary = KeySummary {
                 key_id,
                 issued_at: None,
@@ -177,21 +182,35 @@ impl Directory<'_> {
         Ok(listing.is_some_and(|listing| listing.key_sha256.as_deref() != Some(key_sha256)))
     }
 
-    /// Whether the vote of event `seq` still counts: the same person is an approver, and holds the key that
-    /// they voted with.
-    pub fn vote_stands(self, email: &str, seq: u64, key_sha256: Option<&str>) -> Result<bool> {
-        let has_lost_key = match key_sha256 {
-            Some(key) => self.has_lost_key(email, key)?,
-            // Some votes do not say which key cast them, so it may have been any of the voter's.
-            None => self
-                .tx
-                .state
-                .user(email)?
-                .is_some_and(|user| user.last_revoked_seq > Some(seq)),
+    /// Whether the user has lost any key since the event `seq`.
+    fn has_lost_any_key(self, email: &str, seq: u64) -> Result<bool> {
+        let state = self.tx.state;
+        let revoked_seq = state.user(email)?.and_then(|user| user.last_revoked_seq);
+        let replaced_seq = state
+            .listing(email)?
+            .and_then(|listing| listing.key_replaced_seq);
+        Ok(revoked_seq.max(replaced_seq) > Some(seq))
+    }
+
+    /// Whether a vote still counts: the same person is an approver, and holds the key that they voted with.
+    pub fn vote_stands(self, vote: &Vote) -> Result<bool> {
+        let Vote { email, seq, .. } = vote;
+        // The id of a config's key can be compared only once a start has given the keys.
+        let key_id = match &vote.key_id {
+            Some(id) if id.starts_with(LISTED_KEY_PREFIX) && self.tx.state.awaits_users()? => None,
+            id => id.as_ref(),
+        };
+        let has_lost_key = match (&vote.key_sha256, key_id) {
+            (Some(sha256), _) => self.has_lost_key(email, sha256)?,
+            (None, Some(id)) => !self
+                .keys(email)?
+                .iter()
+                .any(|key| key.summary.key_id == *id),
+            (None, None) => self.has_lost_any_key(email, *seq)?,
         };
         let voter = self
             .identity(email)?
-            .filter(|voter| voter.created_seq < Some(seq));
+            .filter(|voter| voter.created_seq < Some(*seq));
         Ok(!has_lost_key && voter.is_some_and(|voter| is_approver(&voter)))
     }
 

@@ -16,6 +16,7 @@ import {
 import { refusedWith } from "../support/gate.mjs";
 import { clientWith } from "../support/shared-store.mjs";
 
+const FIRST = "first@example.test";
 const MERGED = [...serverUsers, ...deskUsers];
 
 function upgrade(t, name) {
@@ -66,6 +67,48 @@ for (const name of names) {
         false,
       );
     });
+
+    const REKEYED = MERGED.map((user) =>
+      user.email === FIRST ? { ...user, apiKey: "key-next" } : user,
+    );
+    for (const [change, start, standing] of [
+      [
+        "no key changes",
+        ({ open }) => open(MERGED),
+        ["listedKey", "issuedKey", "noKey"],
+      ],
+      [
+        "the upgrade replaces the listed key",
+        ({ open }) => open(REKEYED),
+        ["issuedKey", "noKey"],
+      ],
+      [
+        "a later start replaces the listed key",
+        ({ open }) => {
+          open(MERGED);
+          return open(REKEYED);
+        },
+        ["issuedKey"],
+      ],
+      [
+        "the issued key is revoked",
+        async ({ open, firstKeyId }) => {
+          const gate = open(MERGED);
+          await gate.client().users.revokeKey(FIRST, firstKeyId);
+          return gate;
+        },
+        ["listedKey"],
+      ],
+    ]) {
+      test(`lets the votes of ${standing.join(", ")} stand when ${change}`, async (t) => {
+        const scene = upgrade(t, name);
+        const gate = await start(scene);
+        const allowed = [];
+        for (const vote of Object.keys(scene.approvals))
+          if ((await scene.check(gate, vote)).allowed) allowed.push(vote);
+        assert.deepEqual(allowed, standing);
+      });
+    }
   });
 }
 

@@ -139,8 +139,7 @@ impl Gate {
             .iter()
             .filter(|vote| vote.decision == ApprovalDecision::Approved)
         {
-            let counts = !approval.phase.is_open()
-                || directory.vote_stands(&vote.email, vote.seq, vote.key_sha256.as_deref())?;
+            let counts = !approval.phase.is_open() || directory.vote_stands(vote)?;
             if counts && !has_voter(&standing, &vote.email) {
                 standing.push(vote.email.as_str());
             }

@@ -73,6 +73,9 @@ pub struct Vote {
     pub decision: ApprovalDecision,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_sha256: Option<String>,
+    /// Set in place of the hash for a vote of format 2, which named its key only by id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
 }
 
 row_kinds! { ApprovalRow: ApprovalAction }
@@ -317,6 +320,7 @@ impl State {
                 email: header.actor_name.into(),
                 decision: vote.decision,
                 key_sha256: vote.key_sha256.clone(),
+                key_id: vote.key_id.clone().filter(|_| vote.key_sha256.is_none()),
             });
         })
     }

@@ -38,6 +38,8 @@ impl Roster {
 pub struct Listing {
     pub identity: GateIdentity,
     pub key_sha256: Option<String>,
+    /// Of the last list that took a key from this user.
+    pub key_replaced_seq: Option<u64>,
 }
 
 /// A user as the last list of format 1 or 2 to name them had them, by email.
@@ -150,6 +152,13 @@ impl State {
                     .and_then(|listing| listing.identity.created_seq)
             };
             let key_sha256 = keys.sha256.get(&email).cloned();
+            let key_replaced_seq = self.listing(&email)?.and_then(|last| {
+                if last.key_sha256.is_some() && last.key_sha256 != key_sha256 {
+                    Some(seq)
+                } else {
+                    last.key_replaced_seq
+                }
+            });
             if let Some(sha256) = &key_sha256 {
                 self.rows.put(
                     Place::named(&[sha256]),
@@ -168,6 +177,7 @@ impl State {
                 Listing {
                     identity,
                     key_sha256,
+                    key_replaced_seq,
                 },
             );
         }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::{Conversion, Snapshot};
 use crate::error::Result;
 use crate::gate::action::{Action, End, Phase, Subject};
+use crate::gate::events::Event;
 use crate::gate::rows::Place;
 use crate::gate::state::State;
 use crate::gate::state::approvals::{Request, fingerprint_of_digest};
@@ -101,11 +102,12 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         }
         ApprovalStatus::Expired => Phase::Ended(End::Expired { is_told }),
     };
-    let requested_at = details.requested_at;
-    details
-        .votes
-        .iter_mut()
-        .for_each(|vote| vote.at = requested_at);
+    for vote in &mut details.votes {
+        vote.at = details.requested_at;
+        if let Some(Event::ApprovalDecided(decided)) = old.event(vote.seq)? {
+            vote.key_id = decided.key_id;
+        }
+    }
     details.fingerprint = covered_digest.as_deref().map(fingerprint_of_digest);
     if let Some(fingerprint) = details
         .fingerprint
