@@ -6,6 +6,7 @@ import * as given from "../fixtures/format-2/options.mjs";
 import { exits, sha256, withKey, workspace } from "../support/command.mjs";
 import { copyOfFormat2, notesOf } from "../support/format-2.mjs";
 import { refusedWith } from "../support/gate.mjs";
+import { before } from "../support/hook.mjs";
 import { clientWith } from "../support/shared-store.mjs";
 
 const { signingKey } = given.options();
@@ -81,7 +82,7 @@ for (const name of ["whole", "rolled-over"]) {
       exits(0, await unfreeze("key-admin"));
     });
 
-    test("goes to the first config that starts, and lets another add what it did not record", async (t) => {
+    test("goes to the first config that gives it anything, and no other adds the rest unasked", async (t) => {
       const { put, run, serve } = commandsOn(t, name);
       put("gateway.json", { users: undefined });
       exits(0, await run(["mcp", "-c", "gateway.json"]));
@@ -91,10 +92,35 @@ for (const name of ["whole", "rolled-over"]) {
         /gateway.json.*--take-over/,
       );
       put("governed-tools.json");
-      assert.equal(
-        (await (await serve()).client("key-admin").gate.me()).admin,
-        true,
+      await assert.rejects(serve(), /gateway.json.*its users.*--take-over/);
+      const server = await serve(["--take-over"]);
+      assert.equal((await server.client("key-admin").gate.me()).admin, true);
+    });
+
+    test("takes its payments from the config that owns it, and from no other", async (t) => {
+      const { put, run, serve } = commandsOn(t, name);
+      put("own.json", { payments: undefined });
+      await serve(["-c", "own.json"]);
+      put("other.json", { paymentApproval: { forbidRequester: false } });
+      assert.match(
+        exits(2, await run(["mcp", "-c", "other.json"])).stderr,
+        /own.json.*its payments.*--take-over/,
       );
+      put("own.json");
+      exits(0, await run(["mcp", "-c", "own.json"]));
+    });
+
+    test("waits for the config with its users, though one that only agrees starts first", async (t) => {
+      const { put, run, serve } = commandsOn(t, name);
+      const hook = { agent: "bot", tools: { Read: "read@1" } };
+      put("guest.json", { users: undefined, hook });
+      const event = JSON.stringify(before("Read", {}));
+      const check = () => run(["hook", "-c", "guest.json"], { input: event });
+      assert.match(exits(2, await check()).stderr, /frozen/);
+      put("governed-tools.json");
+      const server = await serve();
+      assert.equal((await server.client("key-admin").gate.me()).admin, true);
+      assert.match(exits(2, await check()).stderr, /frozen/);
     });
   });
 }

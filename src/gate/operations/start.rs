@@ -167,6 +167,7 @@ impl Gate {
                 command,
                 is_reload: replaced.is_some(),
                 has_replicas: self.has_remote_store(),
+                awaits_users: tx.state.awaits_users()?,
                 impacts: &Vec::from_iter(impacts.into_iter().flatten()),
             };
             if let Some(owner) = request

@@ -13,7 +13,6 @@ pub enum RowKind {
     RegistryChange = 1,
     AppliedPolicy = 2,
     Roster = 3,
-    PaymentPolicyHash = 4,
     ListBlock = 5,
     Session = 6,
     Invocations = 7,

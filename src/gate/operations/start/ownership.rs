@@ -9,8 +9,6 @@ use crate::json::Invalid;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Impact {
     Same,
-    /// It agrees with a store of format 1 or 2, and adds what that format did not record.
-    Completes,
     Changes,
     /// It brings back what a later config has replaced.
     Reverts,
@@ -23,6 +21,8 @@ pub struct SetupRequest<'a> {
     pub is_reload: bool,
     /// Whether gates on other machines may share the store, as they do in a rolling deploy.
     pub has_replicas: bool,
+    /// Whether the store has users of format 1 or 2, whose keys no start has given yet.
+    pub awaits_users: bool,
     /// One for each section that the options have, with its key.
     pub impacts: &'a [(&'static str, Impact)],
 }
@@ -43,7 +43,7 @@ impl SetupRequest<'_> {
                 .map(|(section, _)| *section)
         };
         let changed = first_with(&[Impact::Changes, Impact::Reverts]);
-        let writes = changed.or(first_with(&[Impact::Completes])).is_some();
+        let writes = changed.is_some();
         let if_new = |claimant: Owner| Some(claimant).filter(|claimant| owner != Some(claimant));
         let Some(command) = self.command else {
             return Ok(if_new(Owner::default()).filter(|_| writes));
@@ -65,7 +65,9 @@ impl SetupRequest<'_> {
 
         // A config that merely agrees with another's store is a guest there, or it could take the store
         // in two steps: first by agreeing, and then by an edit.
-        let may_claim = other.is_none() || command.takes_over;
+        // Nor does it take a store that still waits for the config with the users, which it would lock out.
+        let is_free = owner.is_none() && !self.awaits_users;
+        let may_claim = is_free || (owner.is_some() && other.is_none()) || command.takes_over;
         let claims = writes || (may_claim && !self.impacts.is_empty());
         let served = command.is_serve || own.is_some_and(|owner| owner.served);
         Ok(if_new(Owner {
@@ -132,6 +134,7 @@ mod tests {
             command: command.as_ref(),
             is_reload: how.contains("reload"),
             has_replicas: how.contains("replicas"),
+            awaits_users: how.contains("awaits users"),
             impacts: &[("policy", Same), ("users", impact)],
         };
         Ok(request.judge(owner(before).as_ref())?.or(owner(before)))
@@ -142,6 +145,8 @@ mod tests {
         for (before, starter, impact, how, after) in [
             ("nobody", "mcp a", Changes, "", "mcp a"),
             ("nobody", "mcp a", Same, "", "mcp a"),
+            ("nobody", "mcp a", Same, "awaits users", "nobody"),
+            ("nobody", "mcp a", Changes, "awaits users", "mcp a"),
             ("mcp a", "mcp a", Reverts, "", "mcp a"),
             ("mcp a", "serve a", Same, "", "serve a"),
             ("serve a", "mcp a", Changes, "replicas", "serve a"),
@@ -149,7 +154,6 @@ mod tests {
             ("serve a", "mcp b", Same, "", "serve a"),
             ("mcp a", "serve b", Same, "", "mcp a"),
             ("mcp a", "serve b", Same, "reload", "mcp a"),
-            ("mcp a", "serve b", Completes, "", "serve b"),
             ("mcp a", "serve b", Reverts, "reload, replicas", "serve b"),
             ("serve a", "mcp b", Reverts, "take over, replicas", "mcp b"),
             ("serve a", "mcp b", Same, "take over", "mcp b"),

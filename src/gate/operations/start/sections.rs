@@ -155,12 +155,6 @@ impl PaymentsSection {
                 }
             }
             None if hash.is_none() => (Impact::Changes, "paymentApproval"),
-            None if state
-                .unconfirmed_payment_policy()?
-                .is_some_and(|last| Some(&last.0) == hash) =>
-            {
-                (Impact::Completes, "payments")
-            }
             None => (Impact::Changes, "payments"),
         };
         Ok(Some(Self {
@@ -234,10 +228,9 @@ impl<'a> UsersSection<'a> {
 /// For users whom the chain lists with the same rights.
 fn compare_keys(state: &State, users: &Users) -> Result<Impact> {
     for user in users.in_order() {
-        match state.listing(&user.identity.email)? {
-            None => return Ok(Impact::Completes),
-            Some(listing) if listing.key_sha256 != user.key_sha256 => return Ok(Impact::Changes),
-            Some(_) => {}
+        let listing = state.listing(&user.identity.email)?;
+        if listing.is_none_or(|listing| listing.key_sha256 != user.key_sha256) {
+            return Ok(Impact::Changes);
         }
     }
     Ok(Impact::Same)

@@ -23,13 +23,7 @@ pub struct PaymentTerms {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PaymentPolicyText(pub Json);
 
-/// The last policy that a gate of format 1 or 2 started with. It is not in force: such a gate recorded
-/// neither its approval rule, nor that a later config had no payments at all.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct UnconfirmedPolicyHash(pub String);
-
 row_kinds! { PaymentTerms: PaymentTerms, PaymentPolicyText: PaymentPolicyText }
-row_kinds! { UnconfirmedPolicyHash: PaymentPolicyHash }
 
 impl State {
     pub fn payment_terms(&self) -> Result<Option<Rc<PaymentTerms>>> {
@@ -41,10 +35,6 @@ impl State {
         self.rows.require(Place::ONLY)
     }
 
-    pub fn unconfirmed_payment_policy(&self) -> Result<Option<Rc<UnconfirmedPolicyHash>>> {
-        self.rows.get(Place::ONLY)
-    }
-
     pub(in crate::gate::state) fn note_payment_policy(
         &self,
         loaded: PaymentPolicyLoaded,
@@ -54,26 +44,24 @@ impl State {
             policy,
             policy_hash,
         } = loaded;
-        match approval {
-            Some(approval) => {
-                let section = Section::Payments {
-                    policy_hash: &policy_hash,
-                    approval: &approval,
-                };
-                self.note_applied(&section, None);
-                self.rows.put(
-                    Place::ONLY,
-                    PaymentTerms {
-                        policy_hash,
-                        approval,
-                    },
-                );
-                self.rows.put(Place::ONLY, PaymentPolicyText(policy));
-            }
-            None => self
-                .rows
-                .put(Place::ONLY, UnconfirmedPolicyHash(policy_hash)),
-        }
+        // A gate of format 1 or 2 recorded neither its approval rule, nor that a later config had no
+        // payments at all, so its policy is not in force.
+        let Some(approval) = approval else {
+            return Ok(());
+        };
+        let section = Section::Payments {
+            policy_hash: &policy_hash,
+            approval: &approval,
+        };
+        self.note_applied(&section, None);
+        self.rows.put(
+            Place::ONLY,
+            PaymentTerms {
+                policy_hash,
+                approval,
+            },
+        );
+        self.rows.put(Place::ONLY, PaymentPolicyText(policy));
         Ok(())
     }
 }

@@ -8,6 +8,7 @@
 //! removed from it. Then each conversion, in the order of the list, is given each old row of its kind.
 
 mod actions;
+mod configured;
 mod payments;
 
 use serde::de::DeserializeOwned;
@@ -24,6 +25,7 @@ const FROM_FORMAT_2: &[&[Conversion]] = &[
     super::sessions::gateway::CONVERSIONS,
     actions::CONVERSIONS,
     payments::CONVERSIONS,
+    configured::CONVERSIONS,
 ];
 
 /// What becomes of the old rows of one kind. The rows of a kind with no conversion stay as they are.
