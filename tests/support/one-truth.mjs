@@ -172,6 +172,21 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
         assert.ok((await events()).length > written.length);
       });
 
+    test("an old replica that leaves paymentApproval out does not undo freeze_all", {
+      skip: !hasReplicas,
+    }, async (t) => {
+      const { put, serve } = await site(t);
+      put("old.json");
+      await serve("old.json");
+      put("new.json", {
+        payments: FROZEN,
+        paymentApproval: { minApprovals: 2 },
+      });
+      const fresh = await serve("new.json");
+      await assert.rejects(serve("old.json"), REPLACED);
+      assert.equal((await pay(fresh)).decision, "deny");
+    });
+
     test("a reload applies a config that has not changed, after another gate has replaced it", async (t) => {
       const { put, serve } = await site(t);
       put("a.json", { policy: STRICT, payments: FROZEN });

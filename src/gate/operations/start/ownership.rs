@@ -5,8 +5,8 @@ use crate::gate::config::Command;
 use crate::gate::events::Owner;
 use crate::json::Invalid;
 
-/// What a start or a reload would do to one section of the store's setup.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a start or a reload would do to one section of the store's setup, the least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Impact {
     Same,
     Changes,

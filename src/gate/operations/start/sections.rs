@@ -105,7 +105,7 @@ impl<'a> PolicySection<'a> {
 
 pub struct PaymentsSection {
     pub impact: Impact,
-    /// `paymentApproval` if only that differs, and otherwise `payments`.
+    /// `paymentApproval` if that has the greater impact, and otherwise `payments`.
     pub key: &'static str,
     /// `None` keeps the policy that is in force.
     policy: Option<Rc<Rulebook>>,
@@ -141,17 +141,20 @@ impl PaymentsSection {
         let hash = policy.as_ref().map(|policy| &policy.hash);
         let (impact, key) = match terms {
             Some(terms) => {
-                let policy_hash = hash.unwrap_or(&terms.policy_hash);
-                let section = Section::Payments {
-                    policy_hash,
-                    approval: &approval,
+                // Each is judged by itself, since a config that leaves one out is paired with the store's.
+                let of_policy = match hash.filter(|hash| **hash != terms.policy_hash) {
+                    Some(hash) => change_to(state, &Section::Payments(hash))?,
+                    None => Impact::Same,
                 };
-                if *policy_hash != terms.policy_hash {
-                    (change_to(state, &section)?, "payments")
-                } else if approval != terms.approval {
-                    (change_to(state, &section)?, "paymentApproval")
+                let of_approval = if approval == terms.approval {
+                    Impact::Same
                 } else {
-                    (Impact::Same, "payments")
+                    change_to(state, &Section::PaymentApproval(&approval))?
+                };
+                if of_approval > of_policy {
+                    (of_approval, "paymentApproval")
+                } else {
+                    (of_policy, "payments")
                 }
             }
             None if hash.is_none() => (Impact::Changes, "paymentApproval"),

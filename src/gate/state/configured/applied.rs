@@ -13,10 +13,9 @@ use crate::policy::ApprovalRule;
 
 pub enum Section<'a> {
     Policy(&'a CanonicalJson),
-    Payments {
-        policy_hash: &'a str,
-        approval: &'a ApprovalRule,
-    },
+    /// By the policy's hash.
+    Payments(&'a str),
+    PaymentApproval(&'a ApprovalRule),
     Users {
         users: &'a [GateIdentity],
         key_hashes: &'a BTreeMap<String, String>,
@@ -27,10 +26,10 @@ impl Section<'_> {
     fn place(&self) -> Place {
         match self {
             Self::Policy(text) => Place::named(&[text.as_str()]),
-            Self::Payments {
-                policy_hash,
-                approval,
-            } => Place::named(&["payments", policy_hash, to_json(approval).as_str()]),
+            Self::Payments(hash) => Place::named(&["payments", hash]),
+            Self::PaymentApproval(rule) => {
+                Place::named(&["paymentApproval", to_json(rule).as_str()])
+            }
             Self::Users { users, key_hashes } => Place::named(&[
                 "users",
                 to_json(users).as_str(),

@@ -49,11 +49,8 @@ impl State {
         let Some(approval) = approval else {
             return Ok(());
         };
-        let section = Section::Payments {
-            policy_hash: &policy_hash,
-            approval: &approval,
-        };
-        self.note_applied(&section, None);
+        self.note_applied(&Section::Payments(&policy_hash), None);
+        self.note_applied(&Section::PaymentApproval(&approval), None);
         self.rows.put(
             Place::ONLY,
             PaymentTerms {
