@@ -52,6 +52,8 @@ export interface Config extends CommandSettings {
   root: Setting;
   /** What a database knows this config by: its key `name`, or else its path. */
   name: string;
+  /** The real path of its file. */
+  path: string;
   gate: GateSettings;
   /** The database in use: a file, or a URL's printable name. */
   database: string | null;
@@ -147,10 +149,12 @@ export function readConfig(
   const { database, signingKeyFile } = settings;
   const postgres = urlInEnvironment() ?? ownUrl;
   const sqliteFile = database && !ownUrl ? root.fileNamed(database) : null;
+  const path = realpathSync(root.file);
   return {
     ...settings,
     root,
-    name: settings.name ?? realpathSync(root.file),
+    name: settings.name ?? path,
+    path,
     gate,
     database: postgres?.name ?? sqliteFile,
     postgres,

@@ -148,11 +148,17 @@ function keeperHubTokenFor({ keeperhub }: GateSettings): string | undefined {
 
 /** A gate that is served has a rate limit even if its config names none. */
 function optionsToRun(config: Config, takesOver = false): OpenGateOptions {
-  const { name, gate, served = false, visitor = false } = config;
+  const { name, path, gate, served = false, visitor = false } = config;
   return {
     ...(served && { rateLimit: {} }),
     ...optionsFrom(gate, keeperHubTokenFor(gate)),
-    command: { config: name, isServe: served, isVisitor: visitor, takesOver },
+    command: {
+      config: name,
+      path,
+      isServe: served,
+      isVisitor: visitor,
+      takesOver,
+    },
   };
 }
 

@@ -69,6 +69,7 @@ export interface OpenGateOptions extends Omit<GateOptions, "store"> {
   /** @internal Says which command opens the store, and from which config. */
   command?: {
     config: string;
+    path?: string;
     isServe: boolean;
     isVisitor: boolean;
     takesOver: boolean;

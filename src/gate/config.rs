@@ -52,11 +52,19 @@ struct Options {
 pub struct Command {
     /// The config's `name`, or else its path.
     pub config: String,
+    /// The store may still know it by this, if it has just been given a `name`.
+    pub path: Option<String>,
     pub is_serve: bool,
     /// It only uses the store, as `calls` does, and applies nothing.
     pub is_visitor: bool,
     /// The flag `--take-over`.
     pub takes_over: bool,
+}
+
+impl Command {
+    pub fn is_known_as(&self, config: &str) -> bool {
+        self.config == config || self.path.as_deref() == Some(config)
+    }
 }
 
 /// The policy, the payments and the users here are what this gate puts on the chain. Decisions read them

@@ -290,7 +290,7 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
       exits(0, await mcp("link.json"));
 
       put("a.json", { name: "desk" });
-      exits(0, await mcp("a.json", "--take-over"));
+      exits(0, await mcp("a.json"));
       put("moved.json", { name: "desk", policy: STRICT });
       assert.match(
         exits(2, await hook("moved.json", READ)).stderr,
@@ -301,6 +301,19 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
         exits(2, await mcp("moved.json")).stderr,
         refusalOf("desk", "payments"),
       );
+    });
+
+    test("a config that gets a name and an edit at once keeps its store", async (t) => {
+      const { put, mcp, hook } = await site(t);
+      put("a.json");
+      exits(0, await mcp("a.json"));
+      put("b.json", { name: "desk", policy: STRICT });
+      assert.match(
+        exits(2, await mcp("b.json")).stderr,
+        refusalOf("a.json", "policy"),
+      );
+      put("a.json", { name: "desk", policy: STRICT });
+      assert.match(exits(2, await hook("a.json", READ)).stderr, /rule_denied/);
     });
 
     test("the hook never checks under a policy that it skipped", async (t) => {

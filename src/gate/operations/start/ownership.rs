@@ -49,7 +49,12 @@ impl SetupRequest<'_> {
             return Ok(if_new(Owner::default()).filter(|_| writes));
         };
 
-        let own = owner.filter(|owner| owner.config.as_ref() == Some(&command.config));
+        let own = owner.filter(|owner| {
+            owner
+                .config
+                .as_ref()
+                .is_some_and(|config| command.is_known_as(config))
+        });
         let other = owner.filter(|owner| own.is_none() && !(owner.served && command.is_serve));
         if !self.is_reload && !command.takes_over {
             if let Some((owner, section)) = other.zip(changed) {
@@ -126,6 +131,7 @@ mod tests {
     ) -> Result<Option<Owner>, SetupRefusal> {
         let command = starter.split_once(' ').map(|(name, config)| Command {
             config: config.into(),
+            path: None,
             is_serve: name == "serve",
             is_visitor: false,
             takes_over: how.contains("take over"),
