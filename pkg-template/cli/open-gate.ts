@@ -110,10 +110,15 @@ export async function checkSettings(settings: GateSettings): Promise<Findings> {
   const { warn } = console;
   console.warn = () => {};
   try {
-    const { warningDetails } = await build(
-      settings,
-      optionsFrom(settings, "wfb_never_sent", standIn),
-    );
+    const { warningDetails } = await build(settings, {
+      ...optionsFrom(settings, "wfb_never_sent", standIn),
+      command: {
+        config: "",
+        isServe: false,
+        isVisitor: false,
+        takesOver: false,
+      },
+    });
     const findings: Findings = { problems: [], advice: [] };
     for (const { message, path, problem, isAdvice } of warningDetails) {
       const [option, ...rest] = path;

@@ -61,13 +61,9 @@ const fixedSettings = ({ database, serve, gate }: Config) => ({
 /** The config of each gate's last reload. */
 const reloaded = new WeakMap<Gate, Config>();
 
-const listsUsers = ({ gate }: Config) =>
-  Array.isArray(gate.users?.value) && gate.users.value.length > 0;
-
 /**
  * A gate keeps the policy and the users that its options leave out, so such a reload would take nothing away.
- * An empty list of users would lock every administrator out. Without `payments` the gate denies every
- * payment, as the file says.
+ * Without `payments` the gate denies every payment, as the file says.
  */
 function refuseLostSections(last: Config, next: Config): void {
   if (last.gate.policy && !next.gate.policy) {
@@ -75,7 +71,7 @@ function refuseLostSections(last: Config, next: Config): void {
       'is missing, which would keep every grant; put it back, or write "policy: {}" to revoke them';
     throw next.root.at("policy").mistake(problem);
   }
-  if (listsUsers(last) && !listsUsers(next)) {
+  if (last.gate.users && !next.gate.users) {
     throw next.root.at("users").mistake("lists nobody; list those who stay");
   }
 }

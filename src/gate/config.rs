@@ -201,6 +201,18 @@ impl Config {
             "must be at most 2 GiB; use a store for more",
         )?;
 
+        // A visitor applies nothing, and `freeze` or a record must work whatever the config says.
+        let is_applied_by_command = options
+            .command
+            .as_ref()
+            .is_some_and(|command| !command.is_visitor);
+        Invalid::unless(
+            !(is_applied_by_command && options.users.as_ref().is_some_and(Vec::is_empty)),
+            "users",
+            "lists nobody, which would remove every listed user from the database; \
+             delete this key to leave them as they are, or list those who stay",
+        )?;
+
         let config = Self {
             policy,
             command: options.command,

@@ -260,6 +260,23 @@ export function oneTruthSuite(where, { newEnvironment, hasReplicas }) {
       assert.equal(await mayRead(guest), true);
     });
 
+    test("an empty list of users is refused with the edit, and removes nobody", async (t) => {
+      const { put, serve, mcp, hook, run } = await site(t);
+      put("a.json");
+      const server = await serve("a.json");
+      put("a.json", { users: [] });
+      const refusal = /a.json:\d+.*users: lists nobody.*delete this key/;
+      assert.match(exits(2, await hook("a.json", READ)).stderr, refusal);
+      assert.match(
+        exits(2, await mcp("a.json", "--take-over")).stderr,
+        refusal,
+      );
+      const checked = exits(1, await run(["policy", "check", "-c", "a.json"]));
+      assert.match(checked.stdout + checked.stderr, refusal);
+      exits(0, await run(["export", "-c", "a.json"]));
+      assert.equal((await server.client(KEYS.admin).gate.me()).admin, true);
+    });
+
     test("--take-over applies a config and makes the store its own", async (t) => {
       const { put, serve, mcp, hook } = await site(t);
       put("a.json", { policy: STRICT });
