@@ -36,7 +36,7 @@ describe("a user who is created again", () => {
   async function replaced() {
     const scene = await office({ payments: officePayments() });
     const { gate, admin, runner } = scene;
-    const [old, inProcess] = [clientWith(gate, "key-plain"), scene.as("plain")];
+    const old = clientWith(gate, "key-plain");
     const opening = { label: "old", externalRef: "job", reuse: true };
     const own = (await old.proxy.openSession(opening)).session.id;
     const sharing = {
@@ -57,7 +57,7 @@ describe("a user who is created again", () => {
     await admin.users.remove(PLAIN);
     const { apiKey } = await admin.users.create({ email: PLAIN.toUpperCase() });
     await scene.check("read@1", {}, shared);
-    const clients = [clientWith(gate, apiKey), inProcess];
+    const clients = [clientWith(gate, apiKey), gate.client({ as: PLAIN })];
     return {
       ...scene,
       apiKey,
@@ -130,6 +130,46 @@ describe("a user who is created again", () => {
       (await client.gate.approvals({ status: "pending", agent: "bot" })).total,
       2,
     );
+  });
+});
+
+describe("a client in process", () => {
+  const others = officeUsers().filter(({ email }) => email !== PLAIN);
+  const REPLACEMENTS = {
+    async "listed again"(gate) {
+      await gate.reload({ users: others });
+      await gate.reload({ users: [...others, { email: PLAIN, admin: true }] });
+    },
+    async "created again"(gate) {
+      await gate.client().users.remove(PLAIN);
+      await gate.client().users.create({ email: PLAIN, admin: true });
+    },
+  };
+  for (const [how, replace] of Object.entries(REPLACEMENTS)) {
+    for (const [where, options] of Object.entries({
+      "in memory": { store: "memory" },
+      "on a store": {},
+    })) {
+      test(`does not become the user who is ${how} ${where}`, async (t) => {
+        const gate = sharedStore(t).open(options);
+        const early = gate.client({ as: PLAIN });
+        const used = gate.client({ as: PLAIN });
+        await used.gate.me();
+        const unused = gate.client({ as: PLAIN });
+        await replace(gate);
+        for (const client of [early, used, unused])
+          await assert.rejects(client.users.list(), refusedWith(401));
+        assert.equal((await gate.client({ as: PLAIN }).gate.me()).admin, true);
+      });
+    }
+  }
+
+  test("acts as a user whom another gate has just listed", async (t) => {
+    const { open } = sharedStore(t);
+    const gate = open();
+    open({ users: others });
+    open();
+    assert.equal((await gate.client({ as: PLAIN }).gate.me()).email, PLAIN);
   });
 });
 

@@ -1,9 +1,10 @@
 //! Finding out who calls. A key is looked up before its request's body is read, and the caller is checked
 //! again in the turn of each operation, so a change made on any gate binds the very next decision.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::{Gate, OperationError, Outcome};
+use super::{Gate, OperationError, Outcome, Phase};
 use crate::crypto::sha256_hex;
 use crate::error::{Error, Result};
 use crate::gate::directory::Directory;
@@ -37,7 +38,12 @@ impl Gate {
                 Credential::Key { sha256, .. } => {
                     directory.holder(sha256)?.map(|(identity, _)| identity)
                 }
-                _ => directory.identity(caller.name())?,
+                _ => {
+                    let made_seq = caller.made_seq(tx.chain().tip.seq);
+                    directory
+                        .identity(caller.name())?
+                        .filter(|user| user.created_seq <= made_seq)
+                }
             };
             // A reloaded config may give the key to another user.
             let found = found.filter(|identity| identity.email.eq_ignore_ascii_case(caller.name()));
@@ -145,9 +151,23 @@ impl Gate {
                 &format!("no user is \"{email}\"; {}", suggestion(email, &known)),
             )
         };
-        Ok(Rc::new(Caller::of_user(
+        let made_seq = match self.phase.get() {
+            Phase::Unstarted => OnceCell::from(0),
+            Phase::Open | Phase::Closed => OnceCell::new(),
+        };
+        let caller = Rc::new(Caller::of_user(
             identity.ok_or_else(unknown)?,
-            Credential::Email,
-        )))
+            Credential::Email { made_seq },
+        ));
+        if self.phase.get() == Phase::Open {
+            // This takes its turn before any later operation, though nobody waits for it. If the store fails,
+            // the client's first call notes the seq.
+            let note = |tx: &mut Tx| Ok::<_, Error>(tx.caller.made_seq(tx.chain().tip.seq));
+            drop(
+                self.journal
+                    .submit(&caller, Access::Read, Pace::Yielding, note),
+            );
+        }
+        Ok(caller)
     }
 }

@@ -2,7 +2,7 @@
 
 mod rights;
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -95,8 +95,11 @@ pub fn user_id(email: &str) -> String {
 pub enum Credential {
     /// Nothing that can be revoked: the gate itself, its built-in administrator, or an agent's JWT.
     None,
-    /// A client in process, which names its user.
-    Email,
+    /// A client in process, which names its user. A user who is created after it was made is another person.
+    Email {
+        /// The chain's last seq when the client was made, once the store has told it.
+        made_seq: OnceCell<u64>,
+    },
     Key {
         sha256: String,
         summary: KeySummary,
@@ -204,6 +207,15 @@ impl Caller {
         self.identity.replace(spelled_out(identity));
         self.sighting.replace(Some(sighting));
         self.is_forgotten.set(false);
+    }
+
+    /// Returns the seq at which a client in process was made. The first answer, `last_seq`, stays.
+    pub fn made_seq(&self, last_seq: u64) -> Option<u64> {
+        if let Credential::Email { made_seq } = &self.credential {
+            Some(*made_seq.get_or_init(|| last_seq))
+        } else {
+            None
+        }
     }
 
     pub fn key(&self) -> Option<&KeySummary> {
