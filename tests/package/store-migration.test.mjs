@@ -33,7 +33,7 @@ const entityOf = (db, type) =>
     .map((row) => JSON.parse(row.event))
     .find((event) => event.event_type === type).entity_id;
 
-// One approval in each fixture has lapsed unnoticed. Its expiry is the only event that reading adds.
+// One approval in each fixture has lapsed unnoticed. The first start ends it before it changes anything.
 const isExpiry = (event) => event.event_type === "approval.expired";
 const ADDED_AT_FIRST_START = [
   "owner.changed",
@@ -47,7 +47,7 @@ function assertKeepsRows(db, rows) {
   assert.deepEqual(now.slice(0, rows.length), rows);
   assert.deepEqual(
     now.slice(rows.length).map((row) => JSON.parse(row.event).event_type),
-    [...ADDED_AT_FIRST_START, "approval.expired"],
+    ["approval.expired", ...ADDED_AT_FIRST_START],
   );
 }
 

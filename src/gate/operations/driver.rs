@@ -108,7 +108,7 @@ impl Gate {
                     }
                     Err(Halt::Failed(error)) => return Err(error),
                     Err(Halt::NeedsHistory) => gate.journal.build_history(pace).await?,
-                    Err(Halt::NeedsExpiries) => gate.expire_overdue().await?,
+                    Err(Halt::NeedsExpiries) => gate.expire_overdue(pace).await?,
                 }
                 submitted = submit(&gate);
             }

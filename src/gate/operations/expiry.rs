@@ -27,7 +27,7 @@ use crate::policy::rules::RuleEffect;
 const EXPIRIES_IN_A_TURN: usize = 128;
 
 /// Everything whose change can outdate an approval.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 struct Authority {
     registry_seq: u64,
     users_revision: Option<Rc<str>>,
@@ -37,7 +37,7 @@ struct Authority {
 
 /// How far this gate has got in looking through the open approvals since the last change. It only saves work,
 /// since a check judges its own approval.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Review {
     under: RefCell<Authority>,
     /// Where to go on among the pending approvals and among the approved. Each is `None` once it is through.
@@ -70,7 +70,8 @@ fn quorums_now(registry: &Registry, approval: &ApprovalRow) -> Vec<Quorum> {
 
 impl Gate {
     pub(super) fn has_overdue(&self, tx: &Tx) -> Result<bool> {
-        Ok(self.next_to_end(tx)?.is_some() || !tx.state.overdue_keys(tx.now)?.is_empty())
+        Ok(self.next_to_end(tx, &self.approval_review)?.is_some()
+            || !tx.state.overdue_keys(tx.now)?.is_empty())
     }
 
     pub(super) fn add_expiries(&self, tx: &mut Tx) -> Result<()> {
@@ -82,8 +83,10 @@ impl Gate {
         {
             tx.add(&user_id(&key.email), Event::KeyExpired(key))?;
         }
+        // This turn may yet be undone, so the review must not get past what it ends.
+        let review = self.approval_review.clone();
         for _ in 0..EXPIRIES_IN_A_TURN {
-            let Some(approval) = self.next_to_end(tx)? else {
+            let Some(approval) = self.next_to_end(tx, &review)? else {
                 break;
             };
             self.tick(tx, &approval)?;
@@ -139,16 +142,16 @@ impl Gate {
         Ok(cause.is_some())
     }
 
-    fn next_to_end(&self, tx: &Tx) -> Result<Option<Rc<ApprovalRow>>> {
+    fn next_to_end(&self, tx: &Tx, review: &Review) -> Result<Option<Rc<ApprovalRow>>> {
         match tx.state.next_deadline()? {
             None => Ok(None),
             Some(due) if due <= tx.now => tx.state.approval_due_at(due),
-            Some(_) => self.next_outdated(tx),
+            Some(_) => self.next_outdated(tx, review),
         }
     }
 
-    fn next_outdated(&self, tx: &Tx) -> Result<Option<Rc<ApprovalRow>>> {
-        let Review { under, next_seqs } = &self.approval_review;
+    fn next_outdated(&self, tx: &Tx, review: &Review) -> Result<Option<Rc<ApprovalRow>>> {
+        let Review { under, next_seqs } = review;
         let authority = Authority {
             registry_seq: tx.state.registry.last_seq,
             users_revision: tx
@@ -190,15 +193,12 @@ impl Gate {
     }
 
     /// Puts the end of some of what is overdue on the chain.
-    pub(super) async fn expire_overdue(self: &Rc<Self>) -> Result<()> {
+    pub(super) async fn expire_overdue(self: &Rc<Self>, pace: Pace) -> Result<()> {
         let gate = self.clone();
         self.journal
-            .submit(
-                &Caller::system(),
-                Access::Write,
-                Pace::Yielding,
-                move |tx| gate.add_expiries(tx),
-            )
+            .submit(&Caller::system(), Access::Write, pace, move |tx| {
+                gate.add_expiries(tx)
+            })
             .await?;
         self.approval_changes.notify();
         Ok(())

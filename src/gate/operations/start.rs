@@ -21,6 +21,14 @@ use crate::gate::users::Caller;
 use crate::host::{LocalFuture, at_once};
 use crate::json::Value;
 
+/// What became of a start's options. A reload's are always done, since the driver ends what is overdue first.
+#[derive(PartialEq, Eq)]
+enum Setup {
+    Done,
+    /// Nothing was written. What is outdated must end first, or these options could revive it.
+    NeedsExpiries,
+}
+
 impl Gate {
     /// Opens the store, if there is one, and reports the warnings.
     pub async fn open(self: &Rc<Self>, pace: Pace, progress: Progress<'_>) -> Result<()> {
@@ -127,12 +135,17 @@ impl Gate {
     }
 
     async fn start(self: &Rc<Self>, pace: Pace) -> Result<()> {
-        let started = self.operate(&Caller::system(), Access::Write, pace, |gate, tx| {
-            gate.apply_options(tx, &gate.config(), None)?;
-            Ok(tx.now)
-        });
-        self.started_at
-            .set(started.await.map_err(OperationError::into_fault)?);
+        loop {
+            let started = self.operate(&Caller::system(), Access::Write, pace, |gate, tx| {
+                Ok((gate.apply_options(tx, &gate.config(), None)?, tx.now))
+            });
+            let (setup, now) = started.await.map_err(OperationError::into_fault)?;
+            if setup == Setup::Done {
+                self.started_at.set(now);
+                break;
+            }
+            self.expire_overdue(pace).await?;
+        }
         self.phase.set(Phase::Open);
         self.start_deliveries();
         Ok(())
@@ -144,13 +157,13 @@ impl Gate {
         tx: &mut Tx,
         config: &Config,
         replaced: Option<&Config>,
-    ) -> Outcome<()> {
+    ) -> Outcome<Setup> {
         if tx.chain().tip.seq == 0 {
             tx.begin_chain(Default::default(), None)?;
         }
         let command = config.command.as_ref();
         if command.is_some_and(|command| command.is_visitor) {
-            return Ok(());
+            return Ok(Setup::Done);
         }
         let policy = PolicySection::compare(tx.state, config)?;
         let payments = PaymentsSection::compare(tx.state, config, replaced)?;
@@ -170,10 +183,13 @@ impl Gate {
                 awaits_users: tx.state.awaits_users()?,
                 impacts: &Vec::from_iter(impacts.into_iter().flatten()),
             };
-            if let Some(owner) = request
+            let new_owner = request
                 .judge(tx.state.owner()?.as_deref())
-                .map_err(Error::from)?
-            {
+                .map_err(Error::from)?;
+            if replaced.is_none() && request.changes_anything() && self.has_overdue(tx)? {
+                return Ok(Setup::NeedsExpiries);
+            }
+            if let Some(owner) = new_owner {
                 tx.create(Event::OwnerChanged(owner))?;
             }
         }
@@ -187,6 +203,9 @@ impl Gate {
         if let Some(payments) = payments {
             payments.apply(tx, self)?;
         }
-        policy.map_or(Ok(()), |policy| policy.apply(tx, &*self.host))
+        if let Some(policy) = policy {
+            policy.apply(tx, &*self.host)?;
+        }
+        Ok(Setup::Done)
     }
 }

@@ -34,6 +34,12 @@ pub enum SetupRefusal {
 }
 
 impl SetupRequest<'_> {
+    pub fn changes_anything(&self) -> bool {
+        self.impacts
+            .iter()
+            .any(|(_, impact)| *impact != Impact::Same)
+    }
+
     /// Gives the store's new owner, if this start makes one. A store has none until its first start in this format.
     pub fn judge(&self, owner: Option<&Owner>) -> Result<Option<Owner>, SetupRefusal> {
         let first_with = |wanted: &[Impact]| {
@@ -43,7 +49,7 @@ impl SetupRequest<'_> {
                 .map(|(section, _)| *section)
         };
         let changed = first_with(&[Impact::Changes, Impact::Reverts]);
-        let writes = changed.is_some();
+        let writes = self.changes_anything();
         let if_new = |claimant: Owner| Some(claimant).filter(|claimant| owner != Some(claimant));
         let Some(command) = self.command else {
             return Ok(if_new(Owner::default()).filter(|_| writes));
