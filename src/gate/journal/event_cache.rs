@@ -14,17 +14,47 @@ const CACHE_BYTES: usize = 8 << 20;
 /// `None` stands for an event that a rollover has dropped.
 type Cached = Option<Rc<StoredEvent>>;
 
+/// How far rollovers have got. Any gate on the store may drop events, and the others learn of it only from this.
+#[derive(Clone, Copy, PartialEq)]
+struct Stage {
+    archived_through: u64,
+    /// Events may go at any moment, with no event to say which.
+    is_dropping: bool,
+}
+
+impl Stage {
+    fn of(origin: &Origin) -> Self {
+        Self {
+            archived_through: origin.archived_through(),
+            is_dropping: origin.closed.is_some() && origin.unarchived().is_none(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct EventCache {
-    by_seq: RefCell<BTreeMap<u64, Cached>>,
+    /// An entry counts only in the stage in which it was read.
+    by_seq: RefCell<BTreeMap<u64, (Stage, Cached)>>,
     bytes: Cell<usize>,
+    /// Whether it has an event that a rollover may be dropping.
+    has_unsure_entry: Cell<bool>,
 }
 
 impl EventCache {
-    fn keep(&self, seq: u64, event: Cached) -> Cached {
-        let bytes = size_of::<(u64, Cached)>() + event.as_ref().map_or(0, |event| event.bytes());
+    fn get(&self, seq: u64, stage: Stage) -> Option<Cached> {
+        let by_seq = self.by_seq.borrow();
+        let (read_in, event) = by_seq.get(&seq)?;
+        (*read_in == stage).then(|| event.clone())
+    }
+
+    fn keep(&self, seq: u64, stage: Stage, event: Cached) -> Cached {
+        let bytes =
+            size_of::<(u64, Stage, Cached)>() + event.as_ref().map_or(0, |event| event.bytes());
         self.bytes.set(self.bytes.get() + bytes);
-        self.by_seq.borrow_mut().insert(seq, event.clone());
+        if stage.is_dropping && seq <= stage.archived_through {
+            self.has_unsure_entry.set(true);
+        }
+        self.by_seq.borrow_mut().insert(seq, (stage, event.clone()));
         event
     }
 
@@ -35,7 +65,7 @@ impl EventCache {
 
     /// It is called only between operations, so that one which runs again finds every event that it asked for.
     pub fn trim(&self) {
-        if self.bytes.get() > CACHE_BYTES {
+        if self.has_unsure_entry.take() || self.bytes.get() > CACHE_BYTES {
             self.by_seq.take();
             self.bytes.set(0);
         }
@@ -46,11 +76,12 @@ impl Journal {
     /// Returns `None` for an event that a rollover has dropped. Like the read of a page, this fails if the
     /// store does not answer at once, and the step that asked is then run again.
     pub(super) fn cached_event(&self, origin: &Origin, seq: u64) -> Result<Cached> {
-        if let Some(cached) = self.event_cache.by_seq.borrow().get(&seq) {
-            return Ok(cached.clone());
+        let stage = Stage::of(origin);
+        if let Some(cached) = self.event_cache.get(seq, stage) {
+            return Ok(cached);
         }
         let seal_keys = self.seal_keys(origin, seq)?;
-        let is_archived = seq <= origin.archived_through();
+        let is_archived = seq <= stage.archived_through;
         let cache = self.event_cache.clone();
         self.loads.attempt(|| {
             let rows = self.event_rows(&[seq]);
@@ -60,7 +91,7 @@ impl Journal {
                     None if is_archived => None,
                     None => return Err(corrupt(seq, "is missing")),
                 };
-                Ok(cache.keep(seq, event))
+                Ok(cache.keep(seq, stage, event))
             })
         })
     }
