@@ -1,5 +1,7 @@
 //! The Agent Payment Request Protocol: what a valid request is, and what identifies a payment.
 
+use url::{Position, Url};
+
 pub use super::shape::Mistake;
 use super::shape::Shape::{self, Choice, Either, Null, Object, One, Text};
 use super::shape::{ANY, Form, WRONG_TYPE};
@@ -16,7 +18,7 @@ use crate::object;
 
 const DEFAULT_VALIDITY_MS: Millis = 5 * 60_000;
 /// The daemon bounds neither an amount nor a time's fraction, but even a denied request goes on the chain.
-const NUMBER_CHARS: usize = 1_024;
+pub const NUMBER_CHARS: usize = 1_024;
 
 /// Starts with a letter or digit, and goes on with those and `punctuation`.
 fn is_name(text: &str, is_letter: fn(&u8) -> bool, punctuation: &[u8]) -> bool {
@@ -191,6 +193,11 @@ pub fn recipient(request: Value) -> Value {
 
 fn identity(agent: &str, task: &str, amount: &str, payee: &str) -> String {
     let (whole, fraction) = amount.split_once('.').unwrap_or((amount, ""));
+    // A default port, a dot segment or a fragment changes nothing of what a server is asked for.
+    let url = Url::parse(payee).ok();
+    let payee = url
+        .as_ref()
+        .map_or(payee, |url| &url[..Position::AfterQuery]);
     [
         agent,
         task,
@@ -210,6 +217,10 @@ impl PaymentRequest {
             .url()
             .or(self.destination.recipient())
             .unwrap_or("");
+        self.identity_with_payee(payee)
+    }
+
+    pub fn identity_with_payee(&self, payee: &str) -> String {
         identity(&self.agent_id, &self.task_id, &self.amount.value, payee)
     }
 }

@@ -12,6 +12,10 @@ use crate::json::Json;
 /// With its escapes, this leaves an answer's headers within the 4 KiB that common proxies allow.
 const REASON_BYTES: usize = 1_000;
 
+pub const FROZEN_CODE: &str = "policy.deny_emergency_frozen";
+/// The code of the 409 with which a gate holds back an allow that its policy would now deny.
+pub const HELD_BACK_CODE: &str = "policy.allow_held_back";
+
 /// One sending of a payment request.
 #[derive(Clone, Copy)]
 pub struct PaymentAttempt<'a> {

@@ -22,6 +22,11 @@ import { rollOver } from "../support/rollover.mjs";
 const signingKey = newSigningKey();
 const REASON = 'no invoice, see "März"\r\n請求書';
 const sha256 = (text) => createHash("sha256").update(text).digest("hex");
+const ruling = (effect) => ({
+  payments: officePayments({
+    rules: [{ id: "now", effect, deny_code: "policy.no", when: "true" }],
+  }),
+});
 const report = (changes) => paymentOf("3", { task_id: "report", ...changes });
 
 /** A gate on a store. `restart` opens it again, as another process would. */
@@ -270,6 +275,192 @@ describe("x402 payments that name their purchase", () => {
     );
   });
 
+  const at = (url) => [
+    report({ destination: { type: "x402_endpoint", url, method: "POST" } }),
+  ];
+  const named = (id) => [report(), { "x-purchase-id": sha256(id) }];
+  const WAYS = {
+    "a plain request": () => [report()],
+    "a request with only a purchase id": () => named(crypto.randomUUID()),
+    "another spelling of the URL": () =>
+      at("https://shop.example.test:443/api/./buy#now"),
+    "the purchase": () => buying(),
+    "the purchase with a new hidden token": () =>
+      buying("q=cats", {}, sha256(crypto.randomUUID())),
+    "the purchase on another chain": () =>
+      buying("q=cats", { chain: "polygon" }),
+  };
+
+  for (const [way, rejected] of Object.entries(WAYS)) {
+    test(`the rejection of ${way} binds every other way to make that payment, for a day`, async () => {
+      const place = shop();
+      const { id } = await place.send(...rejected());
+      await place.vote(id, "rejected", REASON);
+      place.restart(ruling("allow"));
+      for (const [other, request] of Object.entries(WAYS)) {
+        const told = await place.send(...request());
+        assert.deepEqual(
+          [other, told.outcome, told.id, told.reason],
+          [other, "approval_rejected", id, REASON],
+        );
+      }
+      place.clock.now += DAY;
+      assert.equal((await place.send(...rejected())).body.decision, "allow");
+    });
+  }
+
+  test("a rejection binds whether the query is in the destination or in the purchase", async () => {
+    const plain = (query) => at(`${url}?${query}`);
+    for (const [rejected, other] of [
+      [plain, buying],
+      [buying, plain],
+    ]) {
+      const { send, vote } = shop();
+      await vote((await send(...rejected("q=cats"))).id, "rejected");
+      assert.equal(
+        (await send(...other("q=cats"))).outcome,
+        "approval_rejected",
+      );
+      assert.equal((await send(...other("q=dogs"))).outcome, "requires_human");
+    }
+  });
+
+  test("the rejection of one purchase leaves that of another standing", async () => {
+    const { send, vote } = shop();
+    for (const query of ["q=cats", "q=dogs"])
+      await vote((await send(...buying(query))).id, "rejected", query);
+    for (const query of ["q=cats", "q=dogs"])
+      assert.equal((await send(...buying(query))).reason, query);
+  });
+
+  for (const [outcome, denyCode, end] of [
+    ["allowed", undefined, ({ vote }, id) => vote(id, "approved")],
+    [
+      "denied",
+      "approval_withdrawn",
+      ({ gate }, id) => gate.client().approvals.withdraw(id),
+    ],
+    [
+      "denied",
+      "policy.deny_emergency_frozen",
+      async ({ gate, vote }, id) => {
+        await vote(id, "approved");
+        await gate.client().gate.freeze("an incident");
+      },
+    ],
+  ]) {
+    test(`an approval can be reviewed after an equal payment is ${denyCode ?? outcome} under it`, async () => {
+      const place = shop(ruling("requires_human"));
+      const { id } = await place.send(...buying());
+      await end(place, id);
+      await place.send(...buying());
+      const review = await place.gate.client().gate.review(id);
+      assert.deepEqual(
+        [
+          review.entry.progress.outcome,
+          review.denial?.code,
+          review.paymentRuleId,
+        ],
+        [outcome, denyCode, "now"],
+      );
+    });
+  }
+
+  for (const [how, options] of Object.entries({
+    "": {},
+    ", also with redact": { redact: (payload) => payload },
+  })) {
+    test(`the record shows that the payment which was allowed is the one approved${how}`, async () => {
+      const place = shop(options);
+      const asked = await place.send(...buying());
+      await place.vote(asked.id, "approved");
+      const paid = await place.send(...buying());
+      place.restart();
+      const hashes = [asked, paid].map(({ body }) => body.request_hash);
+      const [ofAsked, ofPaid] = await Promise.all(
+        hashes.map((hash) => place.gate.client().gate.paymentEvents(hash)),
+      );
+      assert.deepEqual(
+        [ofAsked, ofPaid].map(({ payment }) => payment.request_hash),
+        hashes,
+      );
+      assert.deepEqual(
+        ofPaid.events.items.map(({ event_type }) => event_type),
+        [
+          "approval.requested",
+          "approval.decided",
+          "approval.resolved",
+          "payment.decided",
+        ],
+      );
+      const allow = ofPaid.events.items.at(-1);
+      assert.deepEqual(ofAsked.events.items.at(-1), allow);
+      assert.equal(allow.payload.approvedRequestHash, hashes[0]);
+
+      const { input } = (await place.gate.client().approvals.get(asked.id))
+        .approval;
+      const { purchase, request } = allow.payload;
+      assert.equal(
+        sha256(JSON.stringify(purchase)),
+        request.x402_payload.resource_hash,
+      );
+      assert.deepEqual(
+        { ...purchase, salt: input.purchase.salt },
+        input.purchase,
+      );
+      assert.doesNotMatch(place.gate.exportBundle(), /cats/);
+      await assertVerifies(place.gate);
+    });
+  }
+
+  for (const [who, repeat] of Object.entries({
+    "the request that waits": (first) => first,
+    "an equal one": () => buying(),
+  })) {
+    const statusOf = async ({ gate }, id) =>
+      (await gate.client().approvals.get(id)).approval.status;
+
+    test(`${who} is allowed once the policy allows it, and nobody is left to vote`, async () => {
+      const place = shop();
+      const first = buying();
+      const { id } = await place.send(...first);
+      place.restart(ruling("allow"));
+      assert.equal((await place.send(...repeat(first))).body.decision, "allow");
+      assert.equal(await statusOf(place, id), "withdrawn");
+      assert.equal(
+        eventsOf(place.gate, "approval.withdrawn")[0].payload.needless,
+        true,
+      );
+    });
+
+    test(`${who} is denied once the policy denies it, and a later rejection still binds`, async () => {
+      const place = shop();
+      const first = buying();
+      const { id } = await place.send(...first);
+      place.restart(ruling("deny"));
+      assert.equal((await place.send(...repeat(first))).outcome, "policy.no");
+      assert.equal(await statusOf(place, id), "pending");
+      await place.vote(id, "rejected");
+      place.restart();
+      assert.equal(
+        (await place.send(...buying())).outcome,
+        "approval_rejected",
+      );
+      assert.equal(
+        (await place.send(...buying("q=dogs"))).outcome,
+        "requires_human",
+      );
+    });
+  }
+
+  test("a request that has expired does not stop a payment that the policy allows", async () => {
+    const place = shop();
+    await place.send(...buying());
+    place.clock.now += 30 * DAY;
+    place.restart(ruling("allow"));
+    assert.equal((await place.send(...buying())).body.decision, "allow");
+  });
+
   test("hear once that their approval was withdrawn or has expired", async () => {
     const { gate, clock, send } = shop();
     for (const [end, code] of [
@@ -340,10 +531,12 @@ describe("a rule that has come to deny a payment", () => {
     ];
     const { body } = await place.send(...attempt);
     place.restart({ payments: denying });
-    assert.equal(
-      (await place.send(...attempt)).outcome,
-      "policy.deny_emergency_frozen",
+    const heldBack = (await place.send(...attempt)).body;
+    assert.deepEqual(
+      [heldBack.status, heldBack.code, Object.keys(heldBack).length],
+      [409, "policy.allow_held_back", 5],
     );
+    assert.match(heldBack.detail, /denies the payment as policy\.no$/);
     place.restart();
     assert.deepEqual((await place.send(...attempt)).body, body);
   });

@@ -141,7 +141,7 @@ describe("a denied recipient", () => {
     assert.equal((await client.submit(large)).deny_code, RECIPIENT_DENIED);
     await assert.rejects(client.submit(small, key), {
       status: 409,
-      message: /denies this payee/,
+      message: /denies the payment as policy\.deny_recipient_denied/,
     });
   });
 

@@ -175,6 +175,29 @@ export function format2Suite(store, open) {
         assert.equal((await check("mail@1", { to: "outside" })).allowed, true);
       });
 
+      test("binds an x402 payment by a rejection from before", async (t) => {
+        const gate = await open(t, name);
+        const request = {
+          ...given.paymentOf("rejected", "3"),
+          nonce: "7".repeat(26),
+        };
+        const headers = {
+          "x-payer": "caller",
+          "x-purchase-id": "a".repeat(64),
+        };
+        const answer = await post(
+          gate,
+          "runner",
+          "/v1/payment-requests",
+          request,
+          headers,
+        );
+        assert.match(
+          (await answer.json()).detail,
+          /A person rejected.*not this shop/,
+        );
+      });
+
       test("goes on with its nonces, budgets and approvals of payments", async (t) => {
         const { pay, vote, paymentApprovals } = await unfrozen(t);
         for (const [task, value] of Object.entries({

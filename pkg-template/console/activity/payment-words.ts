@@ -19,6 +19,7 @@ export const PAYMENT_OUTCOMES: Record<PaymentOutcome, Status> = {
 const WHILE_HELD: Partial<Record<ApprovalStatus, Status>> = {
   pending: ["Waiting for approval", "wait"],
   approved: ["Approved, not yet sent", "wait"],
+  used: ["Approved, sent as an equal payment", "good"],
   rejected: ["Rejected", "bad"],
   expired: ["Approval expired", "plain"],
   withdrawn: ["Approval withdrawn", "plain"],

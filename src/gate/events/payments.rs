@@ -19,6 +19,25 @@ pub struct Charge {
     pub scope: BudgetScope,
 }
 
+/// What tells an x402 payment from others with the same agent, task, amount and destination.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PurchaseHashes {
+    /// The hash of all that its approval covers.
+    pub covered: String,
+    /// This is set if approvers are shown a query or a body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shown: Option<ShownPurchase>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShownPurchase {
+    /// The fingerprint of a plain payment whose destination is the purchase's whole URL.
+    pub payment_with_query: String,
+    /// The hash of the purchase without its salt.
+    pub purchase: String,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PaymentDecided {
@@ -26,6 +45,9 @@ pub struct PaymentDecided {
     /// The approval that this decision asked for, or else used up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    /// The request that people approved, if this is an equal one that is allowed in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_request_hash: Option<String>,
     /// With `execute`, except in format 1: when the first attempt will have ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt_ends_at: Option<Timestamp>,
@@ -36,10 +58,14 @@ pub struct PaymentDecided {
     pub idempotency_key_sha256: Option<String>,
     pub matched_rule_id: Option<String>,
     pub nonce: String,
+    /// With `approved_request_hash`: what this request buys, to compare with what was approved. Only the
+    /// private row keeps it.
+    #[serde(skip)]
+    pub purchase: Option<CanonicalJson>,
     /// By this, an equal x402 payment finds the approval that this decision asks for. A query or a body
     /// could be guessed from it, so it never reaches the chain.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub purchase_fingerprint: Option<String>,
+    pub purchase_fingerprint: Option<PurchaseHashes>,
     pub receipt: PolicyReceipt,
     /// Unless `execute` is set, `redact` may have dropped it or left anything in its place.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -43,16 +43,25 @@ fn preview(input: Value) -> Json {
     ObjectWriter::default().copy(input, &fits).finish()
 }
 
-/// What came of the latest attempt to use the approval, and the seq of the event that decided it.
-fn attempt(tx: &Tx, row: &ApprovalRow) -> Result<Option<(String, u64)>> {
+/// The latest attempt to use an approval.
+struct Attempt {
+    outcome: String,
+    /// The event that decided it.
+    seq: u64,
+    /// That event's entity. A payment may take up the approval of an equal one, which has another hash.
+    entity_id: String,
+}
+
+fn attempt(tx: &Tx, row: &ApprovalRow) -> Result<Option<Attempt>> {
     let Some(seq) = row.call_seq else {
         return Ok(None);
     };
     if row.subject == ApprovalSubject::Tool {
-        return Ok(Some((
-            name_of(&tx.state.rows.require::<Call>(Place::at(seq))?.outcome()),
+        return Ok(Some(Attempt {
+            outcome: name_of(&tx.state.rows.require::<Call>(Place::at(seq))?.outcome()),
             seq,
-        )));
+            entity_id: row.run_id.clone(),
+        }));
     }
     let payment = tx.state.payment(seq)?;
     // A payment that asked afresh goes on under its newer approval.
@@ -61,7 +70,11 @@ fn attempt(tx: &Tx, row: &ApprovalRow) -> Result<Option<(String, u64)>> {
         PaymentOutcome::Denied | PaymentOutcome::Failed => payment.decided_at < row.expires_at,
         _ => row.status(tx.now) == ApprovalStatus::Used,
     };
-    Ok(is_own.then(|| (name_of(&payment.outcome()), payment.decided_seq)))
+    Ok(is_own.then(|| Attempt {
+        outcome: name_of(&payment.outcome()),
+        seq: payment.decided_seq,
+        entity_id: payment.request_hash.clone(),
+    }))
 }
 
 /// It needs no event, so asking every two seconds is cheap however large the arguments are.
@@ -75,7 +88,7 @@ fn progress(gate: &Gate, tx: &Tx, row: &ApprovalRow) -> Result<ApprovalProgress>
         cannot_decide: gate
             .vote_refusal(tx, row)?
             .map(|refusal| name_of(&refusal.code)),
-        outcome: attempt(tx, row)?.map(|(outcome, _)| outcome),
+        outcome: attempt(tx, row)?.map(|attempt| attempt.outcome),
     })
 }
 
@@ -160,11 +173,13 @@ pub fn draft_review(
     let calls = session.as_ref().map_or(Ok(Vec::new()), |session| {
         calls_before(tx, session.seq, row.seq)
     })?;
-    // The event that opened the session, or else the payment's first decision.
-    let origin = session.as_ref().map(|session| session.seq).or(row.call_seq);
-    let denial = attempt(tx, &row)?
-        .filter(|(outcome, _)| outcome == "denied")
-        .map(|(_, seq)| seq);
+    // The event that opened the session, or else the decision that asked about the payment.
+    let origin = match row.subject {
+        ApprovalSubject::Tool => session.as_ref().map(|session| session.seq),
+        ApprovalSubject::Payment => Some(row.asking_decision_seq()),
+    };
+    let denied = attempt(tx, &row)?.filter(|attempt| attempt.outcome == "denied");
+    let denial = denied.as_ref().map(|attempt| attempt.seq);
     let mut events: Vec<u64> = calls.iter().map(|(seq, _)| *seq).collect();
     let [denial, withdrawal] =
         [denial, row.withdrawal_seq].map(|seq| seq.filter(|seq| !tx.is_archived(*seq)));
@@ -177,9 +192,13 @@ pub fn draft_review(
     let payments = gate.payment_policy_in_force(tx)?;
     let finish = move |_: &Gate, events: &[StoredEvent]| {
         for event in events {
+            let subject_id = denied
+                .as_ref()
+                .filter(|attempt| attempt.seq == event.seq)
+                .map_or(&row.run_id, |attempt| &attempt.entity_id);
             event
                 .require("entity_id", &row.id)
-                .or_else(|_| event.require("entity_id", &row.run_id))?;
+                .or_else(|_| event.require("entity_id", subject_id))?;
         }
         let at = |seq: Option<u64>| events.iter().find(|event| Some(event.seq) == seq);
         let Some(request) = at(Some(row.seq)) else {

@@ -16,14 +16,13 @@ use crate::host::Millis;
 use crate::json::{Invalid, Json, Path, Value};
 use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 use crate::sbo3l::aprp;
+use crate::sbo3l::attempt::FROZEN_CODE;
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::policy::{
     PaymentAgent, PaymentAgentStatus, PaymentPolicy, PaymentRule, Provider, ProviderStatus,
     Recipient, RecipientStatus,
 };
 use crate::sbo3l::wire::{Decision, PaymentRequest};
-
-pub const FROZEN_CODE: &str = "policy.deny_emergency_frozen";
 
 /// A decision, with what the receipt and the chain say of it.
 pub struct Verdict {
@@ -153,11 +152,15 @@ impl Rulebook {
         }
     }
 
-    /// Whether no money may move for this request, whatever was decided before.
-    pub fn stops(&self, request: &PaymentRequest, payer: Payer) -> bool {
-        let verdict = self.rule_on(request, payer, self.provider(request, payer));
-        self.policy.emergency.freeze_all
-            || !verdict.is_ok_and(|verdict| verdict.decision != Decision::Deny)
+    /// Returns the denial under which no money may move for this request, whatever was decided before.
+    pub fn stop(&self, request: &PaymentRequest, payer: Payer) -> Option<Verdict> {
+        if self.policy.emergency.freeze_all {
+            return Some(Verdict::denial(FROZEN_CODE));
+        }
+        let verdict = self
+            .rule_on(request, payer, self.provider(request, payer))
+            .unwrap_or_else(|fault| Verdict::denial(fault.code()));
+        (verdict.decision == Decision::Deny).then_some(verdict)
     }
 
     fn provider(&self, request: &PaymentRequest, payer: Payer) -> Option<&Provider> {

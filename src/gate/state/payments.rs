@@ -1,20 +1,22 @@
 //! Payments by their nonce, by the idempotency keys that they were asked for under, and by what makes two of
 //! them equal. Requests and receipts stay in their events.
 
+mod approvals;
+
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
 use super::State;
 use super::actions::Fingerprint;
-use super::approvals::{ApprovalRow, PAYMENT_REJECTION_MS};
+use super::approvals::ApprovalRow;
 use super::executions::Execution;
 use super::lists::List;
 use super::sessions::place_of;
 use crate::calendar::DAY;
 use crate::error::Result;
 use crate::gate::action::{Action, End, Phase, Subject};
-use crate::gate::events::{Event, Header, PaymentDecided, PaymentFailed};
+use crate::gate::events::{Event, Header, PaymentDecided, PaymentFailed, ShownPurchase};
 use crate::gate::rows::{Place, row_kinds};
 use crate::host::Millis;
 use crate::makerchecker::wire::{CheckDecision, PaymentOutcome};
@@ -37,7 +39,10 @@ pub struct Payment {
     /// The latest approval that it asked for or took up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
-    /// What equal payments share. It is set if the latest decision asked people, or sent the payment.
+    /// What approvers were shown that it buys, when it last asked them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shown_purchase: Option<ShownPurchase>,
+    /// What equal payments share. It is set if the gate sends the payment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Fingerprint>,
     /// This is set if the gate itself sends the payment.
@@ -66,35 +71,20 @@ row_kinds! { PaymentRow: Payment, SpentNonce: SpentNonce, PaymentKey: PaymentKey
 
 impl Fingerprint {
     pub fn of_payment(request: &PaymentRequest) -> Self {
-        Self::of(&["payment", &request.identity()])
+        Self::of_identity(&request.identity())
     }
 
-    pub fn of_purchase(purchase_fingerprint: &str) -> Self {
-        Self::of(&["purchase", purchase_fingerprint])
+    pub fn of_identity(identity: &str) -> Self {
+        Self::of(&["payment", identity])
     }
 }
 
 impl PaymentDecided {
-    /// Returns `None` if it binds no equal payment, or if `redact` has taken its request from an old event.
+    /// Returns `None` unless the gate sends the payment, and so holds equal ones back.
     pub(super) fn fingerprint(&self) -> Option<Fingerprint> {
-        if !self.execute && self.receipt.decision != Decision::RequiresHuman {
-            return None;
-        }
-        self.purchase_fingerprint
-            .as_deref()
-            .map(Fingerprint::of_purchase)
-            .or_else(|| {
-                let request = serde_json::from_str(self.request.as_ref()?.as_str()).ok()?;
-                Some(Fingerprint::of_payment(&request))
-            })
-    }
-}
-
-impl ApprovalRow {
-    /// Whether a person has rejected this payment so lately that equal ones are refused.
-    pub fn bars_equal_payments(&self, now: Millis) -> bool {
-        self.rejection()
-            .is_some_and(|vote| now < vote.at + PAYMENT_REJECTION_MS)
+        let request = self.request.as_ref().filter(|_| self.execute)?;
+        let request = serde_json::from_str(request.as_str()).ok()?;
+        Some(Fingerprint::of_payment(&request))
     }
 }
 
@@ -153,8 +143,7 @@ impl State {
         Ok((!is_freed).then_some(key))
     }
 
-    /// Returns those that are unfinished, the one that was rejected last, and for a purchase the one that each
-    /// user last asked people about.
+    /// Returns those that are unfinished.
     pub fn equal_payments(&self, fingerprint: Fingerprint) -> Result<Vec<Rc<PaymentRow>>> {
         self.equal_actions(fingerprint)?
             .into_iter()
@@ -221,32 +210,31 @@ impl State {
         )?;
         payment.decision = Some(decision);
         if let Some(id) = &decided.approval_id {
+            let approval = self.rows.require::<ApprovalRow>(place_of(id))?;
             payment.approval_id = Some(id.clone());
             payment.phase = Phase::Ended(End::Held);
             self.note_call_of_approval(id, payment.seq)?;
-            // An approval that is open outlasts a denial, as by a budget or a freeze.
-            if decision == Decision::Allow {
-                self.use_approval(id)?;
-            } else if self
-                .approval(id)?
-                .is_some_and(|approval| !approval.phase.is_open())
-            {
-                self.note_end_reported(id)?;
+            if approval.run_id != decided.request_hash {
+                self.list_under_both_requests(&approval, &decided.request_hash, header.seq)?;
+            }
+            match decision {
+                Decision::Allow => self.use_approval(id)?,
+                Decision::RequiresHuman => {
+                    let purchase = decided.purchase_fingerprint.as_ref();
+                    payment.shown_purchase = purchase.and_then(|purchase| purchase.shown.clone());
+                    purchase.map_or(Ok(()), |purchase| self.share_approval(&approval, purchase))?;
+                }
+                // An approval that is open outlasts a denial, as by a budget or a freeze.
+                Decision::Deny if approval.phase.is_open() => {}
+                Decision::Deny => self.note_end_reported(id)?,
             }
         }
         if decision == Decision::Allow {
             payment.phase = Phase::Granted;
         }
         payment.fingerprint = decided.fingerprint();
-        match payment.fingerprint {
-            Some(fingerprint) if decided.execute => self.index_equal(fingerprint, payment.seq),
-            Some(fingerprint) if decided.purchase_fingerprint.is_some() => {
-                let is_own = |other: &ApprovalRow| {
-                    other.requester_id == header.actor_id && other.rejection().is_none()
-                };
-                self.index_payment(fingerprint, payment.seq, is_own)?;
-            }
-            _ => {}
+        if let Some(fingerprint) = payment.fingerprint {
+            self.index_equal(fingerprint, payment.seq);
         }
         let answer_seq = (!decided.execute).then_some(header.seq);
         self.use_payment_key(
@@ -301,37 +289,11 @@ impl State {
                 decided_seq: header.seq,
                 answer_seq: header.seq,
                 approval_id: earlier.and_then(|earlier| earlier.approval_id.clone()),
+                shown_purchase: earlier.and_then(|earlier| earlier.shown_purchase.clone()),
                 fingerprint: None,
                 execution: None,
             },
         })
-    }
-
-    /// Lets the rejection of the payment with this seq bind equal ones, in place of any earlier rejection.
-    pub(super) fn reject_payment(&self, seq: u64) -> Result<()> {
-        let Some(fingerprint) = self.payment(seq)?.fingerprint else {
-            return Ok(());
-        };
-        self.index_payment(fingerprint, seq, |other| other.rejection().is_some())
-    }
-
-    /// The payment takes the place of those whose approval it `replaces`, so a fingerprint never has many.
-    fn index_payment(
-        &self,
-        fingerprint: Fingerprint,
-        seq: u64,
-        replaces: impl Fn(&ApprovalRow) -> bool,
-    ) -> Result<()> {
-        for equal in self.equal_payments(fingerprint)? {
-            if self
-                .approval_of_payment(&equal)?
-                .is_some_and(|approval| replaces(&approval))
-            {
-                self.unindex_equal(fingerprint, equal.seq);
-            }
-        }
-        self.index_equal(fingerprint, seq);
-        Ok(())
     }
 
     /// Keeps the lists in step with the row.

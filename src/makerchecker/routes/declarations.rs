@@ -120,6 +120,11 @@ pub struct PaymentProblem {
     /// With `event_archived` if the request had an approval, and with `protocol.nonce_replay` if that was withdrawn.
     #[tsify(optional)]
     pub approval_status: Option<ApprovalStatus>,
+    /// This and `matched_rule_id` come with `policy.allow_held_back`, if the caller is the payer.
+    #[tsify(optional)]
+    pub deny_code: Option<String>,
+    #[tsify(optional, type = "string | null")]
+    pub matched_rule_id: Option<String>,
 }
 
 /// Why a route under /api/ refused. A body that cannot be read has its cause in `message`.

@@ -3,12 +3,13 @@
 use crate::error::{Denial, Error, ErrorCode, ErrorKind, Result};
 use crate::json::{Document, Value};
 use crate::limits::BUNDLE_DEPTH;
-use crate::sbo3l::attempt::ApprovalNews;
+use crate::sbo3l::attempt::{ApprovalNews, FROZEN_CODE, HELD_BACK_CODE};
 use crate::sbo3l::client::{Decided, PaymentError};
 use crate::sbo3l::receipt::{compare_answer, decision_of};
 use crate::sbo3l::wire::Decision;
 
 pub const NEEDS_APPROVAL: &str = "this payment needs a person's approval";
+const DENIED: &str = "the payment policy denies this payment";
 
 /// Each answer but an allow has the error that the caller gets if the fetch ends on it.
 pub enum Heard {
@@ -20,6 +21,8 @@ pub enum Heard {
     },
     /// By the policy, a budget, a freeze or a person.
     Denied(PaymentError),
+    /// It has an allow, which a freeze or the policy holds back for now.
+    HeldBack(PaymentError),
     /// This request will never be decided, or not again. A new one may be.
     Spent(PaymentError),
     /// No decision came, and the next try may well bring one. The request may have been decided.
@@ -59,12 +62,7 @@ impl Heard {
                     } else {
                         code
                     };
-                    denial(
-                        code,
-                        "the payment policy denies this payment",
-                        &ApprovalNews::default(),
-                        rule,
-                    )
+                    denial(code, DENIED, &ApprovalNews::default(), rule)
                 }
             }),
         })
@@ -117,6 +115,12 @@ impl Heard {
             problem.root().get("status").raw(),
         ) {
             ("approval_required", _) => return Self::of_approval(approval, Value::MISSING),
+            (code @ (FROZEN_CODE | HELD_BACK_CODE), _) => {
+                let deny_code = problem.root().get("deny_code").as_str();
+                let code = deny_code.as_deref().unwrap_or(code);
+                let rule = problem.root().get("matched_rule_id");
+                return Self::HeldBack(denial(code, DENIED, approval, rule));
+            }
             _ if has_ended => return Self::of_approval(approval, Value::MISSING),
             ("protocol.aprp_expired" | "protocol.nonce_replay" | "event_archived", _) => {
                 Self::Spent

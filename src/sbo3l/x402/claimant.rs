@@ -48,7 +48,10 @@ impl X402Claimant<'_> {
                 .submit(attempt, self.buyer.authorization(), options)
                 .await,
         );
-        self.is_in_doubt = matches!(heard, Ok(Heard::Outage(_) | Heard::Failed(_)));
+        self.is_in_doubt = matches!(
+            heard,
+            Ok(Heard::HeldBack(_) | Heard::Outage(_) | Heard::Failed(_))
+        );
         heard
     }
 }
@@ -102,6 +105,7 @@ impl Claimant for X402Claimant<'_> {
                 }
                 (
                     Heard::Denied(error)
+                    | Heard::HeldBack(error)
                     | Heard::Spent(error)
                     | Heard::Outage(error)
                     | Heard::Failed(error),

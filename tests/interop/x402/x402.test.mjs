@@ -561,8 +561,31 @@ const letADayPass = (t) =>
 test("a lost allow is recovered and charged once, but is not signed while the gate is frozen", async (t) => {
   const { gate, buy, signed, decisions } = await afterLostAnswer(t, "50000");
   await gate.client().gate.freeze("a drill");
-  await assert.rejects(buy(), { code: "policy.deny_emergency_frozen" });
+  await assert.rejects(buy(), {
+    name: "GovernanceDeniedError",
+    code: "policy.deny_emergency_frozen",
+  });
   await gate.client().gate.unfreeze("it is over");
+  await buy();
+  assert.deepEqual([signed.length, decisions().length], [1, 1]);
+});
+
+test("a lost allow that a rule has come to deny is a denial by that rule, and is recovered afterwards", async (t) => {
+  const { gate, buy, reload, signed, decisions } = await afterLostAnswer(
+    t,
+    "50000",
+  );
+  const { policy } = await gate.client().gate.paymentPolicy();
+  const rules = [
+    { id: "no", effect: "deny", deny_code: "policy.no", when: "true" },
+  ];
+  await reload({ payments: { ...policy, rules } });
+  await assert.rejects(buy(), {
+    name: "GovernanceDeniedError",
+    code: "policy.no",
+    ruleId: "no",
+  });
+  await reload({});
   await buy();
   assert.deepEqual([signed.length, decisions().length], [1, 1]);
 });

@@ -1,9 +1,10 @@
 //! Finding the action that a payment request is about, and asking `step`. A request meets its own payment,
-//! then that payment's approval, then the approvals of equal payments, and last of all is decided as new.
+//! then that payment's approval, then the approval of an equal payment, and last of all is decided as new.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::rc::Rc;
 
+use super::decide::behind_unfinished_payment;
 use super::{PaymentAnswer, PaymentProblem, Submission, Turn};
 use crate::error::Result;
 use crate::gate::action::{
@@ -12,12 +13,13 @@ use crate::gate::action::{
 use crate::gate::events::{Event, PaymentStep, Quorum};
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
-use crate::gate::state::actions::Fingerprint;
+use crate::gate::operations::approvals::{Ending, end_approval};
+use crate::gate::payments::Verdict;
 use crate::gate::state::approvals::ApprovalRow;
 use crate::gate::state::payments::{PaymentKey, PaymentRow};
 use crate::host::Millis;
 use crate::json::name_of;
-use crate::sbo3l::attempt::ApprovalNews;
+use crate::sbo3l::attempt::{ApprovalNews, FROZEN_CODE};
 
 /// For how long after its expiry a request is still taken, since its sender's clock may differ.
 const GRACE_SECONDS: Millis = 60;
@@ -120,12 +122,14 @@ impl Gate {
         submission.spent(tx, key)
     }
 
-    /// Whether no money may move for this request, whatever was decided before.
-    pub(super) fn is_payment_stopped(&self, tx: &Tx, submission: &Submission) -> Result<bool> {
-        Ok(tx.state.freeze()?.is_some()
-            || self
-                .payment_policy_in_force(tx)?
-                .stops(&submission.request, submission.payer))
+    /// Returns the denial under which no money may move for this request, whatever was decided before.
+    pub(super) fn payment_stop(&self, tx: &Tx, submission: &Submission) -> Result<Option<Verdict>> {
+        if tx.state.freeze()?.is_some() {
+            return Ok(Some(Verdict::denial(FROZEN_CODE)));
+        }
+        Ok(self
+            .payment_policy_in_force(tx)?
+            .stop(&submission.request, submission.payer))
     }
 
     /// Answers the repeat of a request that was allowed.
@@ -141,8 +145,9 @@ impl Gate {
         } else {
             Claimant::Equal
         };
+        let stop = self.payment_stop(tx, submission)?;
         let facts = Facts {
-            is_stopped: self.is_payment_stopped(tx, submission)?,
+            is_stopped: stop.is_some(),
             // Another gate's attempt may have died with it, so only one of this process counts.
             is_in_flight: submission.is_duplicate.get()
                 && payment.in_flight_until(tx.now).is_some(),
@@ -153,7 +158,16 @@ impl Gate {
             (_, Reply::Deny(_)) if payment.execution.is_some() => {
                 self.resume_payment(tx, submission, payment, true)?
             }
-            (_, Reply::Deny(_)) => PaymentProblem::Stopped.into(),
+            (_, Reply::Deny(_)) => match stop {
+                Some(denial) if denial.deny_code.as_deref() != Some(FROZEN_CODE) => {
+                    PaymentProblem::HeldBack {
+                        denial: Box::new(denial),
+                        payer: submission.payer,
+                    }
+                    .into()
+                }
+                _ => PaymentProblem::Frozen.into(),
+            },
             (effects, Reply::Run | Reply::Receipt) => {
                 if effects.contains(&Effect::Collected) {
                     let collected = PaymentStep {
@@ -199,6 +213,15 @@ impl Gate {
                 self.outdate(tx, approval, needed.as_slice())?;
                 Continue(reply)
             }
+            (effects @ [Effect::Dropped], reply) => {
+                // The event says that the payment was allowed, so nothing else may be in its way.
+                if rejection_of_equal_payment(tx, submission)?.is_none()
+                    && behind_unfinished_payment(tx, submission)?.is_none()
+                {
+                    end_approval(tx, approval, effects, &Ending::default())?;
+                }
+                Continue(reply)
+            }
             (effects, reply) => Break(self.decide_payment(
                 tx,
                 submission,
@@ -211,15 +234,17 @@ impl Gate {
     }
 
     fn claim_anew(&self, tx: &mut Tx, submission: &Submission) -> Result<Turn> {
-        for approval in approvals_of_equal_payments(tx, submission)? {
+        if let Some(approval) = approval_of_equal_payment(tx, submission)? {
             let problem = match self.claim_approval(tx, submission, &approval)? {
                 Break(turn) => return Ok(turn),
-                Continue(Reply::Deny(Hold::Rejected)) => PaymentProblem::EqualRejected,
-                Continue(Reply::Deny(Hold::Pending)) => PaymentProblem::EqualAsked,
-                Continue(_) => continue,
+                Continue(Reply::Deny(Hold::Rejected)) => Some(PaymentProblem::EqualRejected),
+                Continue(Reply::Deny(Hold::Pending)) => Some(PaymentProblem::EqualAsked),
+                Continue(_) => None,
             };
-            self.tell_of_approval(tx, submission, &approval)?;
-            return Ok(problem.into());
+            if let Some(problem) = problem {
+                self.tell_of_approval(tx, submission, &approval)?;
+                return Ok(problem.into());
+            }
         }
         let judged = self
             .judge_payment(tx, submission, false)?
@@ -254,30 +279,21 @@ impl Gate {
     }
 }
 
-/// A rejection binds every equal payment, and comes first. Any other approval is shared only among one user's
-/// x402 payments, since who asked decides who may vote.
-fn approvals_of_equal_payments(tx: &Tx, submission: &Submission) -> Result<Vec<Rc<ApprovalRow>>> {
-    let of_purchase = submission
-        .purchase_fingerprint
-        .as_deref()
-        .map(Fingerprint::of_purchase);
-    let mut approvals = Vec::new();
-    for payment in tx
-        .state
-        .equal_payments(of_purchase.unwrap_or(submission.fingerprint))?
-    {
-        approvals.extend(tx.state.approval_of_payment(&payment)?.filter(|approval| {
-            match approval.rejection() {
-                Some(_) => approval.bars_equal_payments(tx.now),
-                None => submission.shares_approvals && approval.requester_id == tx.caller.id,
-            }
-        }));
+fn rejection_of_equal_payment(tx: &Tx, submission: &Submission) -> Result<Option<Rc<ApprovalRow>>> {
+    let purchase = submission.purchase_hashes.as_ref();
+    tx.state
+        .rejection_of_equal_payment(submission.fingerprint, purchase, tx.now)
+}
+
+/// A rejection comes first. Any other approval is shared only among x402 payments.
+fn approval_of_equal_payment(tx: &Tx, submission: &Submission) -> Result<Option<Rc<ApprovalRow>>> {
+    match (
+        rejection_of_equal_payment(tx, submission)?,
+        &submission.purchase_hashes,
+    ) {
+        (None, Some(purchase)) if submission.shares_approvals => {
+            tx.state.approval_of_purchase(&tx.caller.id, purchase)
+        }
+        (rejection, _) => Ok(rejection),
     }
-    approvals.sort_by_key(|approval| {
-        (
-            approval.rejection().is_none(),
-            approval.phase != Phase::Approved,
-        )
-    });
-    Ok(approvals)
 }

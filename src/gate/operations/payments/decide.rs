@@ -11,11 +11,12 @@ use crate::gate::events::{
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
 use crate::gate::operations::approvals::{has_backlog, new_request};
-use crate::gate::payments::{FROZEN_CODE, PolicyFault, Verdict};
+use crate::gate::payments::{PolicyFault, Verdict};
 use crate::gate::state::approvals::{ApprovalRow, Covered};
 use crate::ids::ulid;
 use crate::json::name_of;
 use crate::keeperhub::EqualPayment;
+use crate::sbo3l::attempt::FROZEN_CODE;
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::receipt::RECEIPT_TYPE;
 use crate::sbo3l::wire::{Decision, PolicyReceipt};
@@ -111,9 +112,16 @@ impl Gate {
         let executor = self
             .executor()
             .filter(|_| reply == Reply::Run && submission.payer == Payer::Workflow);
+        let approved_request_hash = approval
+            .filter(|approval| reply == Reply::Run && approval.run_id != submission.hash)
+            .map(|approval| approval.run_id.clone());
+        let purchase = approved_request_hash
+            .as_ref()
+            .and(submission.purchase.clone());
         let decided = PaymentDecided {
             agent_id: submission.request.agent_id.clone(),
             approval_id,
+            approved_request_hash,
             attempt_ends_at: executor
                 .as_ref()
                 .map(|executor| Timestamp(tx.now + executor.attempt_ms())),
@@ -122,7 +130,8 @@ impl Gate {
             idempotency_key_sha256: submission.key_sha256.clone(),
             matched_rule_id: answer.rule_id.clone(),
             nonce: submission.request.nonce.clone(),
-            purchase_fingerprint: submission.purchase_fingerprint.clone().filter(|_| asks),
+            purchase,
+            purchase_fingerprint: submission.purchase_hashes.clone().filter(|_| asks),
             receipt: answer.receipt.clone(),
             request: Some(submission.canonical.clone()),
             request_hash: submission.hash.clone(),
@@ -205,7 +214,7 @@ fn fail(tx: &mut Tx, submission: &Submission, fault: PolicyFault) -> Result<Turn
 }
 
 /// A model that hears nothing, or "unknown", tends to ask again with a new nonce, and would pay twice.
-fn behind_unfinished_payment(tx: &Tx, submission: &Submission) -> Result<Option<Turn>> {
+pub(super) fn behind_unfinished_payment(tx: &Tx, submission: &Submission) -> Result<Option<Turn>> {
     let mut turn = None;
     for payment in tx.state.equal_payments(submission.fingerprint)? {
         let Some(equal) = payment.unfinished().cloned().map(Box::new) else {

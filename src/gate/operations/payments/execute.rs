@@ -171,7 +171,7 @@ impl Gate {
     /// A call's own further attempt is a repeat like any other, and passes the same stops.
     fn may_retry(&self, tx: &Tx, submission: &Submission) -> Result<bool> {
         let facts = Facts {
-            is_stopped: self.is_payment_stopped(tx, submission)?,
+            is_stopped: self.payment_stop(tx, submission)?.is_some(),
             ..Facts::default()
         };
         let (_, reply) = step(

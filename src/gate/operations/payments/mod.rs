@@ -21,12 +21,13 @@ use super::{Gate, OperationError, Outcome};
 use crate::error::{ErrorCode, Result};
 use crate::gate::events::Event;
 use crate::gate::journal::Tx;
-use crate::gate::payments::PolicyFault;
+use crate::gate::payments::{PolicyFault, Verdict};
 use crate::gate::users::Caller;
 use crate::host::{Backoff, Broadcast, Deadline, LocalFuture, Millis, either};
 use crate::keeperhub::{TriggerFailure, UnfinishedPayment};
 use crate::sbo3l::aprp::Mistake;
 use crate::sbo3l::attempt::ApprovalNews;
+use crate::sbo3l::client::Payer;
 use crate::sbo3l::wire::PolicyReceipt;
 
 /// A decision. A denial is one too.
@@ -41,8 +42,13 @@ pub enum PaymentProblem {
     KeyRefused,
     Auditor,
     NotCallersAgent,
-    /// An earlier allow is asked for again while the gate is frozen, or the policy denies the payment.
-    Stopped,
+    /// An earlier allow is asked for again during a freeze.
+    Frozen,
+    /// An earlier allow is asked for again, and the policy has come to deny the payment.
+    HeldBack {
+        denial: Box<Verdict>,
+        payer: Payer,
+    },
     Malformed(Mistake),
     Expired {
         expiry: String,

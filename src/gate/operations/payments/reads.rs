@@ -5,7 +5,7 @@ use std::rc::Rc;
 use crate::calendar::iso;
 use crate::error::Result;
 use crate::gate::journal::{StoredEvent, Tx};
-use crate::gate::operations::listing::{Draft, Listing, Paging, page_of_rows};
+use crate::gate::operations::listing::{Describe, Draft, Listing, Paging, page_of_rows};
 use crate::gate::operations::sessions::events_of;
 use crate::gate::operations::{Gate, OperationError, Outcome, require_reader};
 use crate::gate::payments::usage;
@@ -68,8 +68,8 @@ fn draft_payment(tx: &Tx, seq: u64, is_detailed: bool) -> Result<Draft> {
 fn payments_in(
     caller: &Caller,
     filters: &[Option<List>],
-    is_detailed: bool,
     paging: Paging,
+    describe: Describe,
 ) -> Listing {
     let mut lists = List::ids(filters);
     lists.push(
@@ -80,14 +80,9 @@ fn payments_in(
         }
         .id(),
     );
-    Listing::new(
-        lists,
-        Direction::Down,
-        paging,
-        Rc::new(move |_, tx, seq| draft_payment(tx, seq, is_detailed).map(Some)),
-    )
-    .with_carried_entries()
-    .within(&caller.visible_seqs())
+    Listing::new(lists, Direction::Down, paging, describe)
+        .with_carried_entries()
+        .within(&caller.visible_seqs())
 }
 
 impl Gate {
@@ -103,7 +98,9 @@ impl Gate {
             outcome.map(List::PaymentsWithOutcome),
             agent.as_deref().map(List::PaymentsOfAgent),
         ];
-        self.list(caller, payments_in(caller, &filters, is_detailed, paging))
+        let describe: Describe =
+            Rc::new(move |_, tx, seq| draft_payment(tx, seq, is_detailed).map(Some));
+        self.list(caller, payments_in(caller, &filters, paging, describe))
             .await
     }
 
@@ -115,10 +112,17 @@ impl Gate {
         paging: Paging,
     ) -> Outcome<PaymentEvents> {
         let events = List::EventsOfPayment(request_hash);
+        let wanted = request_hash.to_owned();
+        // The list also has the decisions of equal payments that took up this one's approval.
+        let describe: Describe = Rc::new(move |_, tx, seq| {
+            (tx.state.payment(seq)?.request_hash == wanted)
+                .then(|| draft_payment(tx, seq, true))
+                .transpose()
+        });
         let mut found = self
             .list(
                 caller,
-                payments_in(caller, &[Some(events)], true, Paging::default()),
+                payments_in(caller, &[Some(events)], Paging::default(), describe),
             )
             .await?;
         let payment = found.items.pop().ok_or(OperationError::PaymentNotFound)?;

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use super::PaymentProblem;
 use crate::calendar::parse_rfc3339;
 use crate::crypto::sha256_hex;
-use crate::gate::events::PaymentStep;
+use crate::gate::events::{PaymentStep, PurchaseHashes, ShownPurchase};
 use crate::gate::state::actions::Fingerprint;
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Hazard, Json, NotCanonical, ObjectWriter, Value};
@@ -28,8 +28,7 @@ pub struct Submission {
     /// What an x402 payment buys, which only approvers are shown.
     pub(super) purchase: Option<CanonicalJson>,
     pub(super) fingerprint: Fingerprint,
-    /// Two x402 payments are equal only if this is the same too.
-    pub(super) purchase_fingerprint: Option<String>,
+    pub(super) purchase_hashes: Option<PurchaseHashes>,
     /// It takes up the approval of an equal payment, as an x402 client that remembers none asks it to.
     pub(super) shares_approvals: bool,
     /// It is noted as soon as it is read, since the turn may go on to find its answer archived.
@@ -63,11 +62,11 @@ impl Submission {
                     .first_hazard(&[Hazard::InexactNumber])
                     .is_some(),
                 fingerprint: Fingerprint::of_payment(&request),
+                purchase_hashes: purchase_hashes(body, &request, attempt)?,
                 request,
                 key_sha256,
                 payer: attempt.payer,
                 purchase: attempt.purchase.map(|purchase| purchase.0.clone()),
-                purchase_fingerprint: purchase_fingerprint(body, attempt)?,
                 shares_approvals: attempt.purchase_id.is_some(),
                 approval: RefCell::default(),
                 is_duplicate: false.into(),
@@ -99,12 +98,13 @@ impl Submission {
     }
 }
 
-/// Hashes all that an approver is shown of an x402 payment but for what each attempt makes afresh, so that an
-/// approval pays for nothing else. The client's own hash adds what is hidden from approvers.
-fn purchase_fingerprint(
-    request: Value,
+/// An approval covers all that an approver is shown of an x402 payment but for what each attempt makes afresh, so
+/// that it pays for nothing else. The client's own hash adds what is hidden from approvers.
+fn purchase_hashes(
+    body: Value,
+    request: &PaymentRequest,
     attempt: PaymentAttempt,
-) -> Result<Option<String>, NotCanonical> {
+) -> Result<Option<PurchaseHashes>, NotCanonical> {
     if attempt.purchase.is_none() && attempt.purchase_id.is_none() {
         return Ok(None);
     }
@@ -123,16 +123,22 @@ fn purchase_fingerprint(
     } else {
         &["expires_at"]
     };
+    let unsalted = without(purchase.root(), &["salt"]);
     let terms = object! {
-        "request": without(request, &["nonce", "expiry", "x402_payload"]),
-        "payload": without(request.get("x402_payload"), fresh),
-        "purchase": without(purchase.root(), &["salt"]),
+        "request": without(body, &["nonce", "expiry", "x402_payload"]),
+        "payload": without(body.get("x402_payload"), fresh),
+        "purchase": unsalted,
         "purchaseId": attempt.purchase_id,
     };
-    terms
-        .parse()
-        .unwrap_or_default()
-        .root()
-        .canonical_hash()
-        .map(Some)
+    let shown = attempt.purchase.map(|_| {
+        let identity = request.identity_with_payee(&purchase.root().get("url").text());
+        ShownPurchase {
+            payment_with_query: Fingerprint::of_identity(&identity).to_hex(),
+            purchase: sha256_hex(unsalted.as_str()),
+        }
+    });
+    Ok(Some(PurchaseHashes {
+        covered: terms.parse().unwrap_or_default().root().canonical_hash()?,
+        shown,
+    }))
 }

@@ -2,11 +2,12 @@
 
 use crate::calendar::iso;
 use crate::gate::operations::payments::PaymentProblem;
-use crate::gate::payments::{FROZEN_CODE, PolicyFault};
+use crate::gate::payments::{PolicyFault, Verdict};
 use crate::gate::users::Caller;
 use crate::json::{Json, ObjectWriter, to_json};
 use crate::keeperhub::{HeldBy, PAYMENT_PENDING};
-use crate::sbo3l::attempt::ApprovalNews;
+use crate::sbo3l::attempt::{ApprovalNews, FROZEN_CODE, HELD_BACK_CODE};
+use crate::sbo3l::client::Payer;
 use crate::sbo3l::wire::ProblemDetail;
 
 /// A problem document, with its status.
@@ -56,6 +57,21 @@ fn rejection(approval: &ApprovalNews) -> String {
     words
 }
 
+/// The code is not the denial's own, which a rule may choose freely, since it tells a client to keep its request.
+fn held_back(denial: &Verdict, payer: Payer) -> Problem {
+    let deny_code = denial.deny_code.as_deref().unwrap_or("policy.denied");
+    let detail = format!(
+        "this request was allowed earlier, and that allow is held back while the policy denies the payment as {deny_code}"
+    );
+    let held_back = problem(409, HELD_BACK_CODE, "Allow held back", &detail);
+    match payer {
+        Payer::Workflow => held_back,
+        Payer::Caller => held_back
+            .with("deny_code", to_json(deny_code))
+            .with("matched_rule_id", to_json(&denial.rule_id)),
+    }
+}
+
 pub fn describe(
     refused: PaymentProblem,
     approval: &ApprovalNews,
@@ -77,11 +93,12 @@ pub fn describe(
         ),
         KeyRefused => invalid_token(),
         Auditor => problem(403, "auth.forbidden", "Forbidden", "an auditor only reads"),
-        Stopped => problem(
+        HeldBack { denial, payer } => held_back(&denial, payer),
+        Frozen => problem(
             409,
             FROZEN_CODE,
             "Gate frozen",
-            "this request was allowed earlier, and that allow is held back while the gate is frozen or its policy halts this agent, denies this payee or has a rule against it",
+            "this request was allowed earlier, and that allow is held back while the gate is frozen",
         ),
         Malformed(mistake) => problem(400, mistake.code, mistake.title, &mistake.detail()),
         Expired {

@@ -8,6 +8,8 @@ use crate::gate::action::{Action, End, Phase, Subject};
 use crate::gate::events::Event;
 use crate::gate::rows::Place;
 use crate::gate::state::State;
+use crate::gate::state::actions::Fingerprint;
+use crate::gate::state::approvals::ApprovalRow;
 use crate::gate::state::executions::{Execution, SentPayment};
 use crate::gate::state::payments::{Payment, PaymentCount};
 use crate::keeperhub::Stage;
@@ -94,11 +96,14 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     };
     details.decision = decision;
 
-    // A rollover keeps the decision of a payment that is unfinished, or whose approval still counts.
-    if (details.unfinished().is_some() || outcome == PaymentOutcome::RequiresHuman)
+    // A rollover keeps the decision of a payment that is unfinished.
+    if details.unfinished().is_some()
         && let Some(Event::PaymentDecided(decided)) = old.event(details.decided_seq)?
     {
         details.fingerprint = decided.fingerprint();
+    }
+    if let Some(fingerprint) = details.fingerprint {
+        state.index_equal(fingerprint, place.item);
     }
     let payment = Action {
         seq: place.item,
@@ -106,17 +111,31 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         phase,
         details,
     };
-    let is_rejected = state
-        .approval_of_payment(&payment)?
-        .is_some_and(|approval| approval.rejection().is_some());
-    if let Some(fingerprint) = payment
-        .fingerprint
-        .filter(|_| is_rejected || payment.unfinished().is_some())
-    {
-        state.index_equal(fingerprint, payment.seq);
-    }
+    let approval = state.approval_of_payment(&payment)?;
     state.rows.put(place, payment);
-    Ok(())
+    approval.map_or(Ok(()), |approval| {
+        bind_equal_payments(state, old, &approval, place.item)
+    })
+}
+
+/// A rollover keeps the request of an approval that still counts, and `redact` leaves its input whole.
+fn bind_equal_payments(
+    state: &State,
+    old: &Snapshot,
+    approval: &ApprovalRow,
+    payment_seq: u64,
+) -> Result<()> {
+    let Some(Event::ApprovalRequested(request)) = old.event(approval.seq)? else {
+        return Ok(());
+    };
+    let mut converted = approval.clone();
+    converted.payment_fingerprint = serde_json::from_str(request.input.as_str())
+        .ok()
+        .map(|payment| Fingerprint::of_payment(&payment));
+    state.rows.put(Place::at(approval.seq), converted);
+    approval
+        .rejection()
+        .map_or(Ok(()), |_| state.reject_payment(payment_seq))
 }
 
 /// It also counted the payments that were unfinished.

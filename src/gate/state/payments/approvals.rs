@@ -1,0 +1,148 @@
+//! What the approval of one payment means for equal ones: which of them its rejection binds, and which may take
+//! it up. Each fingerprint here leads to one approval, the latest.
+
+use std::rc::Rc;
+
+use crate::error::Result;
+use crate::gate::action::Phase;
+use crate::gate::events::PurchaseHashes;
+use crate::gate::rows::Place;
+use crate::gate::state::State;
+use crate::gate::state::actions::Fingerprint;
+use crate::gate::state::approvals::{ApprovalRow, PAYMENT_REJECTION_MS};
+use crate::gate::state::lists::List;
+use crate::host::Millis;
+
+impl ApprovalRow {
+    /// The seq of the decision that asked for a payment's approval, which follows the request at once.
+    pub fn asking_decision_seq(&self) -> u64 {
+        self.seq + 1
+    }
+}
+
+/// A rejection binds an equal payment, unless both say what they buy and the two purchases differ. What is hidden
+/// from approvers plays no part, so a new token or header is no way round.
+enum Rejected<'a> {
+    /// A payment that did not say what it buys.
+    Payment,
+    AnyPurchase,
+    Purchase(&'a str),
+}
+
+impl Rejected<'_> {
+    fn of(self, payment: &str) -> Fingerprint {
+        match self {
+            Self::Payment => Fingerprint::of(&["rejected", payment]),
+            Self::AnyPurchase => Fingerprint::of(&["rejected purchases", payment]),
+            Self::Purchase(purchase) => Fingerprint::of(&["rejected purchase", payment, purchase]),
+        }
+    }
+}
+
+/// An approval is shared only among one user's payments, since who asked decides who may vote.
+fn shared(user_id: &str, purchase: &PurchaseHashes) -> Fingerprint {
+    Fingerprint::of(&["purchase", user_id, &purchase.covered])
+}
+
+impl State {
+    /// Returns the latest rejection that binds this payment, if one stands.
+    pub fn rejection_of_equal_payment(
+        &self,
+        payment: Fingerprint,
+        purchase: Option<&PurchaseHashes>,
+        now: Millis,
+    ) -> Result<Option<Rc<ApprovalRow>>> {
+        let payment = payment.to_hex();
+        let mut fingerprints = vec![Rejected::Payment.of(&payment)];
+        match purchase.and_then(|purchase| purchase.shown.as_ref()) {
+            Some(shown) => fingerprints.extend([
+                Rejected::Payment.of(&shown.payment_with_query),
+                Rejected::Purchase(&shown.purchase).of(&payment),
+            ]),
+            None => fingerprints.push(Rejected::AnyPurchase.of(&payment)),
+        }
+        let mut approvals = Vec::new();
+        for fingerprint in fingerprints {
+            approvals.extend(self.approval_at(fingerprint)?);
+        }
+        let rejected_at = |approval: &Rc<ApprovalRow>| approval.rejection().map(|vote| vote.at);
+        Ok(approvals
+            .into_iter()
+            .filter(|approval| {
+                rejected_at(approval).is_some_and(|at| now < at + PAYMENT_REJECTION_MS)
+            })
+            .max_by_key(rejected_at))
+    }
+
+    /// Returns the approval that this user last asked for about this purchase, unless it was rejected.
+    pub fn approval_of_purchase(
+        &self,
+        user_id: &str,
+        purchase: &PurchaseHashes,
+    ) -> Result<Option<Rc<ApprovalRow>>> {
+        let approval = self.approval_at(shared(user_id, purchase))?;
+        Ok(approval.filter(|approval| approval.rejection().is_none()))
+    }
+
+    pub(super) fn share_approval(&self, approval: &ApprovalRow, of: &PurchaseHashes) -> Result<()> {
+        self.index_approval(shared(&approval.requester_id, of), approval)
+    }
+
+    /// Lets the rejection of the payment with this seq bind equal ones.
+    pub(in crate::gate::state) fn reject_payment(&self, seq: u64) -> Result<()> {
+        let row = self.payment(seq)?;
+        let Some(approval) = self.approval_of_payment(&row)? else {
+            return Ok(());
+        };
+        let Some(payment) = approval.payment_fingerprint.map(Fingerprint::to_hex) else {
+            return Ok(());
+        };
+        let fingerprints = match &row.shown_purchase {
+            Some(shown) => vec![
+                Rejected::Purchase(&shown.purchase).of(&payment),
+                Rejected::AnyPurchase.of(&payment),
+                Rejected::AnyPurchase.of(&shown.payment_with_query),
+            ],
+            None => vec![Rejected::Payment.of(&payment)],
+        };
+        fingerprints
+            .into_iter()
+            .try_for_each(|fingerprint| self.index_approval(fingerprint, &approval))
+    }
+
+    /// For a decision under the approval of another request. The events of each request then tell the whole story.
+    pub(super) fn list_under_both_requests(
+        &self,
+        approval: &ApprovalRow,
+        request_hash: &str,
+        decision_seq: u64,
+    ) -> Result<()> {
+        self.add_to(List::EventsOfPayment(&approval.run_id), decision_seq)?;
+        // The event that resolves a request follows the last vote at once.
+        let resolution = approval
+            .votes
+            .last()
+            .filter(|_| approval.phase == Phase::Approved)
+            .map(|vote| vote.seq + 1);
+        let votes = approval.votes.iter().map(|vote| vote.seq);
+        [Some(approval.seq), resolution, approval.withdrawal_seq]
+            .into_iter()
+            .flatten()
+            .chain(votes)
+            .try_for_each(|seq| self.add_to(List::EventsOfPayment(request_hash), seq))
+    }
+
+    fn approval_at(&self, fingerprint: Fingerprint) -> Result<Option<Rc<ApprovalRow>>> {
+        self.newest_equal_action(fingerprint)?
+            .map(|seq| self.rows.require(Place::at(seq)))
+            .transpose()
+    }
+
+    fn index_approval(&self, fingerprint: Fingerprint, approval: &ApprovalRow) -> Result<()> {
+        if let Some(earlier) = self.newest_equal_action(fingerprint)? {
+            self.unindex_equal(fingerprint, earlier);
+        }
+        self.index_equal(fingerprint, approval.seq);
+        Ok(())
+    }
+}
