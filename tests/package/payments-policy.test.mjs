@@ -260,6 +260,11 @@ describe("a control that could never act", () => {
       /set it to null/,
     ],
     [
+      budget({ cap_usd: `10.${"0".repeat(40_000)}` }),
+      ["budgets", 0, "cap_usd"],
+      /over 1024 characters/,
+    ],
+    [
       { providers: [{ ...api, url: "casino.example" }] },
       ["providers", 0, "url"],
       /whole URL/,

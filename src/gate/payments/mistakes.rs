@@ -49,6 +49,18 @@ fn require_chain(text: &str) -> Checked {
     )
 }
 
+/// A longer one would make every comparison slow, and one far longer could not be read at all.
+fn check_cap(cap: &str) -> Checked {
+    require(
+        cap.len() <= aprp::NUMBER_CHARS,
+        cap,
+        &format!(
+            "has over {} characters; write it with fewer digits",
+            aprp::NUMBER_CHARS
+        ),
+    )
+}
+
 /// It is not quoted, since it may hold a password.
 fn check_provider_url(provider: &Provider) -> Checked {
     match Url::parse(&provider.url) {
@@ -182,6 +194,7 @@ pub fn refuse_mistakes(
             "agent_id",
             names.require_agent(&budget.agent_id),
         )?;
+        at("budgets", index, "cap_usd", check_cap(&budget.cap_usd))?;
         at("budgets", index, "scope_key", names.check_scope_key(budget))?;
     }
     for (index, condition) in conditions.iter().enumerate() {
