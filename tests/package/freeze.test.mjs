@@ -152,7 +152,10 @@ for (const [halt, changes] of Object.entries({
       gate.paymentClient().submit(request, { idempotencyKey: "k".repeat(16) });
     const { receipt } = await submit();
     await gate.reload({ payments: officePayments(changes) });
-    await assert.rejects(submit(), { status: 409, code: FROZEN_PAYMENT });
+    await assert.rejects(submit(), {
+      status: 409,
+      code: halt === "freeze_all" ? FROZEN_PAYMENT : "policy.allow_held_back",
+    });
     await gate.reload({ payments: officePayments() });
     assert.deepEqual((await submit()).receipt, receipt);
   });
