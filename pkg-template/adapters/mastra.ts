@@ -1,5 +1,6 @@
 // `governed-tools/mastra`: tools of Mastra.
 import { createTool, isValidationError, type Tool } from "@mastra/core/tools";
+import { isRecord } from "../common/is-record.js";
 import type {
   GovernContext,
   GovernedClient,
@@ -48,11 +49,24 @@ type CallContext =
       workflow?: Suspender & { runId?: string };
     })
   | undefined;
-type Executed = Ended & { suspended: boolean };
+type Executed = Ended & { paused: boolean };
 
 /**
- * Runs `execute` and notes whether it suspended. The context must stay the same object: by that
- * Mastra knows that the input is already parsed.
+ * Mastra starts some tools while the model is still streaming. Their `suspend` throws this, and Mastra makes a
+ * suspension of it, also where it is the cause of another error.
+ */
+function isEarlySuspension(error: unknown): boolean {
+  const seen = new Set<unknown>();
+  for (let each = error; isRecord(each) && !seen.has(each); each = each.cause) {
+    if (each.name === "EagerToolExecutionNotRun") return true;
+    seen.add(each);
+  }
+  return false;
+}
+
+/**
+ * Runs `execute` and notes whether it paused. `suspend` does not stop a tool, so one that goes on to a result or an
+ * error of its own has ended. The context must stay the same object: by that Mastra knows that the input is already parsed.
  */
 async function executeAndWatch(
   context: CallContext,
@@ -68,10 +82,12 @@ async function executeAndWatch(
     });
   }
   try {
-    return { ok: true, value: await execute(), suspended };
+    const value = await execute();
+    // `suspend` itself resolves to nothing.
+    return { ok: true, value, paused: suspended && value === undefined };
   } catch (error) {
-    if (!suspended) throw error;
-    return { ok: false, error, suspended };
+    if (!suspended || !isEarlySuspension(error)) throw error;
+    return { ok: false, error, paused: true };
   } finally {
     if (suspend) Reflect.set(scope, "suspend", suspend);
   }
@@ -80,12 +96,10 @@ async function executeAndWatch(
 function classify(ended: Ended): Recorded | undefined {
   if (!ended.ok) return undefined;
   const executed = ended.value as Executed;
-  if (!executed.ok) return PAUSED;
+  if (!executed.ok || executed.paused) return PAUSED;
   if (isValidationError(executed.value))
     return { error: executed.value.message };
-  return executed.suspended
-    ? PAUSED
-    : (reportedError(executed.value) ?? { output: executed.value });
+  return reportedError(executed.value) ?? { output: executed.value };
 }
 
 /** A copy of `tool` whose every call is checked first and recorded after. */

@@ -176,7 +176,7 @@ test("LangGraph: no other thread or arguments take a paused call's place, and a 
   ]);
 });
 
-const mastraRefund = () =>
+const mastraRefund = (changes) =>
   createTool({
     id: "refund",
     description: "Refunds.",
@@ -188,36 +188,45 @@ const mastraRefund = () =>
       const { resumeData, suspend } = agent ?? workflow;
       return resumeData ? resumeData.answer : suspend({});
     },
+    ...changes,
   });
 
-test("Mastra: an agent's tool that suspends", async (t) => {
-  const desk = await openDesk(t);
-  const tools = { refund: desk.govern(mastra, mastraRefund()) };
-  const model = modelThatCalls([["refund", REFUND]]);
-  const clerk = new MastraAgent({
-    id: "clerk",
-    name: "clerk",
-    instructions: "Work.",
-    model,
-    tools,
+// Mastra starts a tool without a suspendSchema while the model is streaming, and its `suspend` then throws.
+for (const [how, changes] of Object.entries({
+  "": {},
+  " with no schema for it": {
+    suspendSchema: undefined,
+    resumeSchema: undefined,
+  },
+})) {
+  test(`Mastra: an agent's tool that suspends${how}`, async (t) => {
+    const desk = await openDesk(t);
+    const tools = { refund: desk.govern(mastra, mastraRefund(changes)) };
+    const model = modelThatCalls([["refund", REFUND]]);
+    const clerk = new MastraAgent({
+      id: "clerk",
+      name: "clerk",
+      instructions: "Work.",
+      model,
+      tools,
+    });
+    const agent = new Mastra({
+      agents: { clerk },
+      storage: new InMemoryStore(),
+      logger: false,
+    }).getAgent("clerk");
+    const paused = await agent.stream("go");
+    await paused.consumeStream();
+    assert.deepEqual(await desk.standing(), [1, "paused"]);
+    await (
+      await agent.resumeStream({ answer: "yes" }, { runId: paused.runId })
+    ).consumeStream();
+    assert.deepEqual(await desk.standing(), [1, "yes"]);
   });
-  const agent = new Mastra({
-    agents: { clerk },
-    storage: new InMemoryStore(),
-    logger: false,
-  }).getAgent("clerk");
-  const paused = await agent.stream("go");
-  await paused.consumeStream();
-  assert.deepEqual(await desk.standing(), [1, "paused"]);
-  await (
-    await agent.resumeStream({ answer: "yes" }, { runId: paused.runId })
-  ).consumeStream();
-  assert.deepEqual(await desk.standing(), [1, "yes"]);
-});
+}
 
-test("Mastra: a workflow's step that suspends", async (t) => {
-  const desk = await openDesk(t);
-  const step = createStep(desk.govern(mastra, mastraRefund()));
+async function startFlow(desk, changes) {
+  const step = createStep(desk.govern(mastra, mastraRefund(changes)));
   const flow = createWorkflow({
     id: "flow",
     inputSchema: schema,
@@ -232,6 +241,44 @@ test("Mastra: a workflow's step that suspends", async (t) => {
   });
   const run = await app.getWorkflow("flow").createRun();
   await run.start({ inputData: REFUND });
+  return run;
+}
+
+test("Mastra: a tool that suspends and still does its work has ended, and is checked afresh on resuming", async (t) => {
+  const desk = await openDesk(t);
+  let refunds = 0;
+  const run = await startFlow(desk, {
+    async execute(_, { workflow }) {
+      if (!workflow.resumeData) await workflow.suspend({});
+      return `refund ${++refunds}`;
+    },
+  });
+  await run.resume({ step: "refund", resumeData: { answer: "yes" } });
+  assert.deepEqual(await desk.standing(), [1, "refund 1", "rule_denied"]);
+  assert.equal(refunds, 1);
+});
+
+test("Mastra: a tool that suspends and then throws has failed, as has one whose suspend is refused", async (t) => {
+  for (const [payload, message] of [
+    [{}, /the bank said no/],
+    ["no object", /validation/i],
+  ]) {
+    const desk = await openDesk(t);
+    await startFlow(desk, {
+      async execute(_, { workflow }) {
+        await workflow.suspend(payload);
+        throw new Error("the bank said no");
+      },
+    });
+    const [call] = (await desk.gate.client().gate.calls()).items;
+    assert.equal(call.outcome, "failed");
+    assert.match(call.error.message, message);
+  }
+});
+
+test("Mastra: a workflow's step that suspends", async (t) => {
+  const desk = await openDesk(t);
+  const run = await startFlow(desk);
   assert.deepEqual(await desk.standing(), [1, "paused"]);
   await run.resume({ step: "refund", resumeData: { answer: "yes" } });
   assert.deepEqual(await desk.standing(), [1, "yes"]);
