@@ -25,6 +25,12 @@ export type HookEvent = (typeof HOOK_EVENTS)[number];
 
 /** How much longer than a wait for approval the host is told to give a hook. */
 const SECONDS_BESIDE_THE_WAIT = 60;
+/** Between the stages in which a check is ended. */
+const LONGEST_STEP_MS = 5_000;
+/** A timer that is set for longer fires at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const TOO_LATE =
+  "the gate did not answer in time, and the host's timeout is near";
 
 export interface HostCall extends Ending {
   event: HookEvent;
@@ -38,8 +44,10 @@ export interface HostCall extends Ending {
 
 export interface CheckOptions {
   context?: Record<string, unknown> | undefined;
-  approval: ApprovalOptions;
+  onRequest?: ApprovalOptions["onRequest"] | undefined;
   signal?: AbortSignal | undefined;
+  /** How soon the host must have its answer. */
+  withinMs: number;
 }
 
 /** An allowed check that waits for its record. `input` is JSON text, where it is known. */
@@ -121,12 +129,53 @@ export const isGoverned = (
 ): boolean =>
   settings.unmapped !== "pass" || skillOf(settings, tool) !== undefined;
 
-/** Resolves only after an allow. */
+/** Resolves only after an allow, and ends in `withinMs` whatever the gate does. */
 export async function checkHostCall(
   client: Client,
   settings: HookSettings,
+  call: HostCall,
+  options: CheckOptions,
+): Promise<AllowedCheck> {
+  const { context, onRequest, signal } = options;
+  const withinMs = Math.min(options.withinMs, LONGEST_TIMER_MS);
+  // The wait for a person ends first, so that the model is told which approval is pending. The check is aborted a
+  // step later, which leaves it the last step to give back a grant whose answer never came.
+  const stepMs = Math.min(withinMs / 20, LONGEST_STEP_MS);
+  const waitMs = Math.floor(
+    Math.min(settings.approvalWaitMs, withinMs - 2 * stepMs),
+  );
+  const stop = new AbortController();
+  const stopWithHost = () => stop.abort(signal?.reason);
+  if (signal?.aborted) stopWithHost();
+  signal?.addEventListener("abort", stopWithHost);
+  const aborting = setTimeout(
+    () => stop.abort(new Error(TOO_LATE)),
+    withinMs - stepMs,
+  );
+  let givingUp: ReturnType<typeof setTimeout> | undefined;
+  const givenUp = new Promise<never>((_, reject) => {
+    givingUp = setTimeout(reject, withinMs, new Error(TOO_LATE));
+  });
+  try {
+    const approval = { waitMs, ...(onRequest && { onRequest }) };
+    return await Promise.race([
+      askGate(client, settings, call, context, approval, stop.signal),
+      givenUp,
+    ]);
+  } finally {
+    clearTimeout(aborting);
+    clearTimeout(givingUp);
+    signal?.removeEventListener("abort", stopWithHost);
+  }
+}
+
+async function askGate(
+  client: Client,
+  settings: HookSettings,
   { hostSession, tool, callRef, input }: HostCall,
-  { context, approval, signal }: CheckOptions,
+  context: CheckOptions["context"],
+  approval: ApprovalOptions,
+  signal: AbortSignal,
 ): Promise<AllowedCheck> {
   const agentName = settings.agent;
   const opening = {

@@ -162,32 +162,20 @@ export function governHooks(
       `unknown option ${unknown}`,
       { path: [unknown] },
     );
-  const approval = {
-    waitMs: settings.approvalWaitMs,
-    ...(onRequest && { onRequest }),
-  };
   const timeout = hostTimeoutSeconds(settings);
   // By `callRef`, oldest first. With its check at hand, a record can wait for a gate that is out of reach.
   const checks = new Map<string, AllowedCheck>();
 
   const before: HookCallback = async (input, _, { signal }) => {
-    let timer: ReturnType<typeof setTimeout> | undefined;
-    const tooLate = new Promise<never>((_, reject) => {
-      timer = setTimeout(
-        reject,
-        (timeout - MARGIN_SECONDS) * 1000,
-        new Error("the gate did not answer in time"),
-      );
-    });
     try {
       const call = readHostCall(JSON.stringify(input));
       if (!isGoverned(settings, call)) return {};
-      const checking = checkHostCall(client, settings, call, {
-        context,
-        approval,
-        signal,
-      });
-      checks.set(call.callRef, await Promise.race([checking, tooLate]));
+      const withinMs = (timeout - MARGIN_SECONDS) * 1000;
+      const asking = { context, onRequest, signal, withinMs };
+      checks.set(
+        call.callRef,
+        await checkHostCall(client, settings, call, asking),
+      );
       if (checks.size > MOST_KEPT_CHECKS)
         checks.delete(checks.keys().next().value as string);
       return {};
@@ -197,8 +185,6 @@ export function governHooks(
         permissionDecisionReason: messageOf(error),
       } as const;
       return { hookSpecificOutput: { hookEventName: "PreToolUse", ...denial } };
-    } finally {
-      clearTimeout(timer);
     }
   };
   const after: HookCallback = async (input) => {

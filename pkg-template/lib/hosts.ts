@@ -59,7 +59,8 @@ export interface Folder {
 export interface HeldRecord {
   /** Whether a file has it, from which a later process can deliver it. */
   isKept: boolean;
-  send(client: Client): Promise<void>;
+  /** Resolves to the gate's refusal, if it has made one, and rejects if it may take the record later. */
+  send(client: Client): Promise<Error | undefined>;
   leave(): void;
 }
 
@@ -86,8 +87,8 @@ export interface KeptRecords {
     ending: Ending,
   ): HeldRecord | undefined;
   mirror(client: Client): OutboxMirror;
-  /** Delivers what other processes have left. It never rejects. */
-  deliver(client: Client, withinMs: number): Promise<void>;
+  /** Delivers what other processes have left, and resolves to sentences about what was refused or dropped. It never rejects. */
+  deliver(client: Client, withinMs: number): Promise<string[]>;
 }
 
 export function keptRecords(folder: Folder): KeptRecords {

@@ -15,7 +15,7 @@ use super::text::{copy_in, text_or_empty};
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::Outcome;
 use crate::hosts::hook::{self, AllowedCall};
-use crate::hosts::kept::{self, Folder, Held, Mirror, Shelf};
+use crate::hosts::kept::{self, Folder, Held, Mirror, Shelf, Unsent};
 use crate::hosts::pins;
 use crate::json::Document;
 use crate::limits::BUNDLE_DEPTH;
@@ -183,13 +183,14 @@ impl ShelfHandle {
         MirrorHandle(Mirror::new(self.0.clone()))
     }
 
+    /// Resolves to sentences about what was refused or dropped.
     pub fn deliver(&self, client: &ClientHandle, within_ms: u32) -> Promise {
         let shelf = self.0.clone();
         let proxy = client.proxy.clone();
         let client = client.client.clone();
         promise(async move {
-            shelf.deliver(&client, &*proxy, within_ms).await;
-            Ok(JsValue::UNDEFINED)
+            let undelivered = shelf.deliver(&client, &*proxy, within_ms).await;
+            Ok(undelivered.sentences().into())
         })
     }
 }
@@ -203,14 +204,19 @@ pub struct HeldHandle {
 
 #[wasm_bindgen]
 impl HeldHandle {
+    /// Resolves to the gate's refusal, if it has made one, and rejects if it may take the record later.
     pub fn send(&mut self, client: &ClientHandle) -> Promise {
         let held = self.held.take();
         let proxy = client.proxy.clone();
         promise(async move {
-            if let Some(held) = held {
-                held.send(&*proxy).await?;
+            let Some(held) = held else {
+                return Ok(JsValue::UNDEFINED);
+            };
+            match held.send(&*proxy).await {
+                Ok(()) => Ok(JsValue::UNDEFINED),
+                Err(Unsent::Refused(error)) => Ok(error.into()),
+                Err(Unsent::Delayed(error)) => Err(error.into()),
             }
-            Ok(JsValue::UNDEFINED)
         })
     }
 

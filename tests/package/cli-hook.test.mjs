@@ -555,6 +555,40 @@ describe("governHooks", async () => {
     );
   });
 
+  test("a grant whose answer comes after the hook's own timeout is given back", async (t) => {
+    const gate = createGate({
+      policy: POLICY,
+      users: [{ email: "agent", apiKey: "key" }],
+    });
+    const granted = Promise.withResolvers();
+    const released = Promise.withResolvers();
+    const slow = Promise.withResolvers();
+    async function fetch(url, init) {
+      const answer = await gate.fetch(url, init);
+      if (url.endsWith("/release")) released.resolve();
+      if (!url.endsWith("/check")) return answer;
+      granted.resolve();
+      return slow.promise.then(() => answer);
+    }
+    const client = createClient({
+      baseUrl: "http://gate.invalid",
+      apiKey: "key",
+      fetch,
+      timeoutMs: 600_000,
+    });
+    t.mock.timers.enable({ apis: ["setTimeout"] });
+    const hooks = governHooks(client, HOOK);
+    const answer = sender(hooks)(READ);
+    await granted.promise;
+    t.mock.timers.tick(hooks.PreToolUse[0].timeout * 1000 - 1);
+    t.mock.timers.reset();
+    assert.match(reasonOf(await answer), /did not answer in time/);
+    slow.resolve();
+    await released.promise;
+    const [call] = (await client.gate.calls()).items;
+    assert.equal(call.outcome, "released");
+  });
+
   test("a gate that fails or hangs is a denial, and a mistake in the options is refused at once", async (t) => {
     const through = (fetch) =>
       createClient({

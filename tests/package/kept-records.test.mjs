@@ -33,7 +33,8 @@ import { serveFetch } from "../support/serve-fetch.mjs";
 const HOOK = { agent: "bot", tools: { Read: "read@1" } };
 const read = (id) => before("Read", { file_path: `/${id}` }, id);
 const OTHER_KEY = "mk_other_test_key";
-const DAY_MS = 86_400_000;
+const HOUR_MS = 3_600_000;
+const DAY_MS = 24 * HOUR_MS;
 
 function filesIn(folder) {
   if (!existsSync(folder)) return [];
@@ -100,6 +101,15 @@ async function remote(t, changes, policy = POLICY) {
 }
 
 const away = () => new Response("", { status: 503 });
+
+/** What the host shows a person of an event that goes through. */
+async function toldWith({ send }, event) {
+  const { systemMessage, ...rest } = JSON.parse(
+    exits(0, await send(event)).stdout,
+  );
+  assert.deepEqual(rest, {});
+  return systemMessage;
+}
 
 /** Runs a call whose record the gate does not get. */
 async function duringOutage({ send, front }, end) {
@@ -326,6 +336,48 @@ test("other arguments are noticed where the gate keeps only their hash", async (
     inputDiffers: true,
     output: "text",
   });
+});
+
+test("a record that the gate refuses is reported each time, and stays", async (t) => {
+  const site = await remote(t);
+  exits(0, await site.send(read("a")));
+  site.front.answer = ({ url }) =>
+    /record|checkId/.test(url)
+      ? new Response("gone", { status: 404 })
+      : undefined;
+  const { stderr } = exits(2, await site.send(succeeded(read("a"), "text")));
+  assert.match(stderr, /has not recorded this call.*404/);
+  assert.doesNotMatch(stderr, /will deliver/);
+  assert.equal(exits(0, await site.send(read("b"))).stdout, "");
+  age(site.kept(), HOUR_MS);
+  assert.match(
+    await toldWith(site, read("c")),
+    /1 kept record\(s\) were refused.*404/,
+  );
+
+  site.front.answer = undefined;
+  age(site.kept(), HOUR_MS);
+  assert.equal(exits(0, await site.send(read("d"))).stdout, "");
+  assert.deepEqual([site.records(), site.kept()], [["text"], []]);
+});
+
+test("a dropped record is reported, whatever becomes of the call at hand", async (t) => {
+  const site = await remote(t);
+  await duringOutage(site, succeeded(read("a"), "cut"));
+  truncateSync(site.kept()[0], 20);
+  assert.match(await toldWith(site, read("b")), /cut short.*dropped/);
+
+  await duringOutage(site, succeeded(read("c"), "old"));
+  age(site.kept(), 31 * DAY_MS);
+  assert.match(
+    await toldWith(site, succeeded(read("b"), "text")),
+    /30 days.*dropped/,
+  );
+
+  await duringOutage(site, succeeded(read("d"), "old"));
+  age(site.kept(), 31 * DAY_MS);
+  const { stderr } = exits(2, await site.send(before("Unmapped", {}, "e")));
+  assert.match(stderr, /unmapped_tool.*30 days.*dropped/s);
 });
 
 const SERVER = `require("readline").createInterface({ input: process.stdin }).on("line", (line) => {

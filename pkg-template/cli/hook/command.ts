@@ -5,11 +5,16 @@ import {
   findCheck,
   type HostCall,
   isGoverned,
+  LONGEST_TIMER_MS,
   readHostCall,
   recordHostCall,
 } from "../../adapters/claude-hooks.js";
-import { GovernanceDeniedError } from "../../lib/index.js";
-import type { HeldRecord, HookSettings } from "../../lib/internal.js";
+import { type Client, GovernanceDeniedError } from "../../lib/index.js";
+import type {
+  HeldRecord,
+  HookSettings,
+  KeptRecords,
+} from "../../lib/internal.js";
 import { defineCommand, type Flags } from "../command.js";
 import {
   CONFIG_HELP,
@@ -21,8 +26,8 @@ import { remoteUrl, targetOptions } from "../connect.js";
 import { Variable } from "../environment.js";
 import { describe, Exit, UsageError } from "../failure.js";
 import { readSettings } from "../settings.js";
-import { printJson, warn } from "../terminal.js";
-import { type HookTarget, hookTarget } from "./connect.js";
+import { printJson, visible, warn } from "../terminal.js";
+import { hookTarget } from "./connect.js";
 import { readWhole } from "./fetch.js";
 import { hostSettings } from "./host-settings.js";
 import { readHookSettings } from "./settings.js";
@@ -82,31 +87,29 @@ function explain(error: unknown, call: HostCall | undefined): string {
   return `governed-tools ${what}: ${describe(error)}`;
 }
 
-function check(
-  target: HookTarget,
+/** The host shows the error output only of a hook that blocks. It shows a person the `systemMessage` of any other. */
+function tell(troubles: string[], exit: Exit): Exit {
+  const lines = troubles.map((trouble) => `governed-tools: ${trouble}`);
+  if (exit !== Exit.Ok) warn(lines);
+  else if (lines.length > 0)
+    printJson({ systemMessage: lines.map(visible).join("\n") });
+  return exit;
+}
+
+async function check(
+  client: Client,
+  records: KeptRecords | undefined,
   settings: HookSettings,
   call: HostCall,
-  leftMs: () => number,
-) {
-  const records = target.keeping?.records;
-  return target.withClient(async (client) => {
-    await records?.deliver(client, Math.min(DELIVERY_MS, leftMs() / 4));
-    // The wait ends first, so that the model is told which approval is pending.
-    const waitMs = Math.floor(
-      Math.min(settings.approvalWaitMs, leftMs() * 0.9),
-    );
-    // So does the check, since only a check that has ended can give back a grant whose answer never came.
-    const late = new AbortController();
-    setTimeout(() => late.abort(new Error(TOO_LATE)), leftMs() * 0.95).unref();
-    const options = { approval: { waitMs }, signal: late.signal };
-    const allowed = await checkHostCall(client, settings, call, options).catch(
-      (error) => {
-        records?.mirror(client).leave(undefined);
-        throw error;
-      },
-    );
-    records?.noteAllowed(client, call.callRef, allowed, call.input);
+  withinMs: number,
+): Promise<void> {
+  const allowed = await checkHostCall(client, settings, call, {
+    withinMs,
+  }).catch((error) => {
+    records?.mirror(client).leave(undefined);
+    throw error;
   });
+  records?.noteAllowed(client, call.callRef, allowed, call.input);
 }
 
 async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
@@ -114,24 +117,31 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
     (timeoutSeconds(flags.timeout) ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
   const lifeMs = Math.min(
     Math.max(timeoutMs - MARGIN_MS, timeoutMs / 2),
-    2 ** 31 - 1,
+    LONGEST_TIMER_MS,
   );
   // This counts from the start of the process, as the host's timeout does.
   const leftMs = () => Math.max(0, lifeMs - process.uptime() * 1000);
   let call: HostCall | undefined;
   let held: HeldRecord | undefined;
   let isRecorded = false;
-  function fail(error: unknown): never {
-    if (isRecorded) process.exit(Exit.Ok);
+  let isRefused = false;
+  const troubles: string[] = [];
+  function report(error: unknown): Exit {
+    if (isRecorded) return Exit.Ok;
     held?.leave();
-    if (held?.isKept) {
+    if (held?.isKept && !isRefused) {
       warn(
         `governed-tools has kept this call's record, and will deliver it later: ${describe(error)}`,
       );
-      process.exit(Exit.Ok);
+      return Exit.Ok;
     }
     warn(explain(error, call));
-    process.exit(BLOCK);
+    if (held?.isKept)
+      warn("The record is kept, and will be tried again in an hour.");
+    return BLOCK;
+  }
+  function fail(error: unknown): never {
+    process.exit(tell(troubles, report(error)));
   }
   process.on("uncaughtException", fail);
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"])
@@ -162,25 +172,33 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
       settings.agent,
       hostCall,
     );
+    const records = target.keeping?.records;
+    const deliver = async (client: Client) => {
+      const withinMs = Math.min(DELIVERY_MS, leftMs() / 4);
+      troubles.push(...((await records?.deliver(client, withinMs)) ?? []));
+    };
     if (hostCall.event === "PreToolUse") {
-      await check(target, settings, hostCall, leftMs);
-      return Exit.Ok;
+      await target.withClient(async (client) => {
+        await deliver(client);
+        await check(client, records, settings, hostCall, leftMs());
+      });
+      return tell(troubles, Exit.Ok);
     }
     // The record is in its file before anything that can fail, hang or be killed.
-    const records = target.keeping?.records;
     held = records?.keepOutcome(hostCall.callRef, hostCall.input, hostCall);
     await target.withClient(async (client) => {
-      if (held) await held.send(client);
-      else
-        await recordHostCall(
-          client,
-          await findCheck(client, settings, hostCall),
-          hostCall,
-        );
+      if (held) {
+        const refusal = await held.send(client);
+        isRefused = refusal !== undefined;
+        if (refusal) throw refusal;
+      } else {
+        const allowed = await findCheck(client, settings, hostCall);
+        await recordHostCall(client, allowed, hostCall);
+      }
       isRecorded = true;
-      await records?.deliver(client, Math.min(DELIVERY_MS, leftMs() / 4));
+      await deliver(client);
     });
-    return Exit.Ok;
+    return tell(troubles, Exit.Ok);
   } catch (error) {
     return fail(error);
   } finally {

@@ -20,7 +20,8 @@ export function keepRecords(
   const stop = new AbortController();
   const delivering = (async () => {
     while (!stop.signal.aborted) {
-      await records.deliver(client, DELIVERY_MS);
+      for (const trouble of await records.deliver(client, DELIVERY_MS))
+        warn(`warning: ${trouble}`);
       await sleep(DELIVER_EVERY_MS, undefined, {
         signal: stop.signal,
         ref: false,

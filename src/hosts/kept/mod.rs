@@ -11,4 +11,4 @@ mod shelf;
 
 pub use folder::{Folder, MemoryFolder, folder_name};
 pub use mirror::Mirror;
-pub use shelf::{Held, Shelf};
+pub use shelf::{Held, Shelf, Undelivered, Unsent};

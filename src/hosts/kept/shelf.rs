@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Folder;
 use super::duty::Duty;
 use super::file::{Content, Lease, Name, REFUSED_MS, id_of};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, ErrorCode, Result, excerpt};
 use crate::govern::{Proxy, Record, is_transient, send};
 use crate::host::{Deadline, Host, Millis};
 use crate::limits::{OUTBOX_BYTES, OUTBOX_RECORDS};
@@ -53,6 +53,54 @@ impl Room {
     }
 }
 
+/// What a person must hear of a delivery, since the trail may lack these records for good.
+#[derive(Default)]
+pub struct Undelivered {
+    too_old: usize,
+    cut_short: usize,
+    refused: usize,
+    first_refusal: Option<Error>,
+}
+
+impl Undelivered {
+    /// One for each kind of trouble that there was.
+    pub fn sentences(&self) -> Vec<String> {
+        let refusal = self.first_refusal.as_ref().map(Error::to_string);
+        let refusal = excerpt(refusal.as_deref().unwrap_or_default(), 300);
+        let fates = [
+            (
+                self.too_old,
+                format!("could not be delivered in {KEEP_DAYS} days, and were dropped"),
+            ),
+            (
+                self.cut_short,
+                "were cut short while they were written, and were dropped".into(),
+            ),
+            (
+                self.refused,
+                format!("were refused, and will be tried again in an hour: {refusal}"),
+            ),
+        ];
+        fates
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, fate)| format!("{count} kept record(s) {fate}"))
+            .collect()
+    }
+}
+
+/// Why a record's first attempt failed.
+#[derive(Debug)]
+pub enum Unsent {
+    /// The gate is likely to take it later.
+    Delayed(Error),
+    Refused(Error),
+}
+
+fn is_refusal(error: &Error) -> bool {
+    error.status().is_some() && !is_transient(error)
+}
+
 /// A record that this process is about to send for the first time. Dropping it leaves it to a later process.
 pub struct Held {
     host: Rc<dyn Host>,
@@ -67,7 +115,7 @@ impl Held {
     }
 
     /// Makes one attempt, with the whole record even if its file has only the outcome.
-    pub async fn send(mut self, proxy: &dyn Proxy) -> Result<()> {
+    pub async fn send(mut self, proxy: &dyn Proxy) -> Result<(), Unsent> {
         if self
             .file
             .as_mut()
@@ -75,11 +123,21 @@ impl Held {
         {
             return Ok(());
         }
-        send(proxy, &self.record).await?;
-        if let Some(file) = self.file {
-            file.remove();
+        match send(proxy, &self.record).await {
+            Ok(()) => {
+                if let Some(file) = self.file {
+                    file.remove();
+                }
+                Ok(())
+            }
+            Err(error) if is_refusal(&error) => {
+                if let Some(file) = self.file {
+                    file.postpone(self.host.now() + REFUSED_MS);
+                }
+                Err(Unsent::Refused(error))
+            }
+            Err(error) => Err(Unsent::Delayed(error)),
         }
-        Ok(())
     }
 }
 
@@ -88,26 +146,26 @@ impl Shelf {
         Self { host, folder }
     }
 
-    /// Oldest first. What has waited too long is dropped on the way.
+    /// Oldest first.
     fn list(&self, content: Content) -> Vec<Name> {
-        let too_old = self.host.now() - KEEP_DAYS * 86_400_000;
         let texts = self.folder.names().unwrap_or_default();
-        let names = texts
+        let mut names: Vec<Name> = texts
             .iter()
             .filter_map(|text| Name::parse(text))
-            .filter(|name| name.content == content);
-        let (old, mut names): (Vec<_>, Vec<_>) = names.partition(|name| name.made_at < too_old);
-        let dropped = old
-            .iter()
-            .filter(|name| self.folder.remove(&name.to_string()).is_ok())
-            .count();
-        if dropped > 0 && content == Content::Duty {
-            self.host.warn(&format!(
-                "{dropped} kept record(s) could not be delivered in {KEEP_DAYS} days, and were dropped"
-            ));
-        }
+            .filter(|name| name.content == content)
+            .collect();
         names.sort();
         names
+    }
+
+    /// Returns how many files this process has removed.
+    fn drop_too_old(&self, content: Content) -> usize {
+        let too_old = self.host.now() - KEEP_DAYS * 86_400_000;
+        self.list(content)
+            .iter()
+            .filter(|name| name.made_at < too_old)
+            .filter(|name| self.folder.remove(&name.to_string()).is_ok())
+            .count()
     }
 
     pub(super) fn room(&self) -> Room {
@@ -129,6 +187,7 @@ impl Shelf {
             content: Content::Note,
             held_until: 0,
         };
+        self.drop_too_old(Content::Note);
         for (newer, old) in self.list(Content::Note).iter().rev().enumerate() {
             if old.id == name.id || newer + 1 >= MOST_NOTES {
                 _ = self.folder.remove(&old.to_string());
@@ -167,13 +226,17 @@ impl Shelf {
     }
 
     /// Delivers what other processes have left, oldest first, for `within_ms` at most.
-    pub async fn deliver(&self, client: &Client, proxy: &dyn Proxy, within_ms: u32) {
+    pub async fn deliver(&self, client: &Client, proxy: &dyn Proxy, within_ms: u32) -> Undelivered {
+        let mut undelivered = Undelivered {
+            too_old: self.drop_too_old(Content::Duty),
+            ..Undelivered::default()
+        };
         let deadline = Deadline::new(&*self.host, Some(within_ms), None);
         let mut failures = 0;
         for name in self.list(Content::Duty) {
             // A gate in this process answers at once, so the deadline's timer never gets a turn.
             if failures == FAILURES_PER_DELIVERY || deadline.remaining_ms(&*self.host) == Some(0) {
-                return;
+                break;
             }
             let now = self.host.now();
             if !name.is_free(now) {
@@ -184,8 +247,7 @@ impl Shelf {
             };
             let Ok(text) = file.read() else { continue };
             let Some(duty) = Duty::read(&text) else {
-                self.host
-                    .warn("a kept record was cut short while it was written, and was dropped");
+                undelivered.cut_short += 1;
                 file.remove();
                 continue;
             };
@@ -198,14 +260,14 @@ impl Shelf {
                 .await
             {
                 Ok(Ok(())) => file.remove(),
-                Ok(Err(error)) if error.status().is_some() && !is_transient(&error) => {
-                    self.host.warn(&format!(
-                        "a kept record was refused, and will be tried again: {error}"
-                    ));
+                Ok(Err(error)) if is_refusal(&error) => {
+                    undelivered.refused += 1;
+                    undelivered.first_refusal.get_or_insert(error);
                     file.postpone(now + REFUSED_MS);
                 }
                 Ok(Err(_)) | Err(_) => failures += 1,
             }
         }
+        undelivered
     }
 }
