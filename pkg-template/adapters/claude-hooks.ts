@@ -10,8 +10,8 @@ import {
   CallText,
   checkCall,
   type Ending,
-  endingToRecord,
   type HookSettings,
+  inputDiffers,
   memberTexts,
   recordCall,
 } from "../lib/internal.js";
@@ -228,10 +228,8 @@ export async function recordHostCall(
   check: AllowedCheck,
   call: HostCall,
 ): Promise<void> {
-  const ending =
-    check.input === undefined
-      ? call
-      : endingToRecord(check.input, call.input, call);
-  await recordCall(client, check.sessionId, check.id, ending);
+  const differs =
+    check.input !== undefined && inputDiffers(check.input, call.input);
+  await recordCall(client, check.sessionId, check.id, call, differs);
   await client.flush();
 }

@@ -15,7 +15,13 @@ const TEXT_COLUMNS = [
   "ruleId",
   "approvalId",
 ] as const;
-const JSON_COLUMNS = ["input", "output", "error"] as const;
+const JSON_COLUMNS = [
+  "input",
+  "output",
+  "error",
+  "standIns",
+  "inputDiffers",
+] as const;
 
 /** Excel holds 32,767 characters in a cell, and would begin a new row with the rest. */
 const MOST_CHARACTERS = 32_000;

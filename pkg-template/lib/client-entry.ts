@@ -9,12 +9,14 @@ export {
   type UndeliveredRecord,
 } from "./errors.js";
 export {
-  type ApprovalOptions,
-  type ApprovalRequest,
-  type GovernContext,
   type GovernedResult,
   type GovernedTool,
-  type GovernedToolOptions,
   governedTool,
   type RecordedOutput,
 } from "./govern.js";
+export type {
+  ApprovalOptions,
+  ApprovalRequest,
+  GovernContext,
+  GovernedToolOptions,
+} from "./govern-types.js";

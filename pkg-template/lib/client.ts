@@ -38,12 +38,13 @@ const whole = (input: unknown) => input;
 
 function recordBody(record?: ProxyRecordInput): unknown {
   try {
-    const { checkId, output, error, answers } = record ?? {};
+    const { checkId, output, error, answers, inputDiffers } = record ?? {};
     return {
       checkId,
       output: recordable(output),
       error: recordable(error),
       answers,
+      inputDiffers,
     };
   } catch (cause) {
     const message = `the request has no JSON form: ${messageOf(cause)}`;

@@ -20,28 +20,17 @@ export interface Ending {
   failure: string | undefined;
 }
 
-const forCore = ({ output, failure }: Ending) =>
+export const forCore = ({ output, failure }: Ending) =>
   [
     output && escapeLoneSurrogates(output),
     failure && messageOf(failure),
   ] as const;
 
-/** The ending as it is to be recorded, with a mark if the call ran with another input than was `checked`. */
-export function endingToRecord(
-  checked: string,
-  input: string,
-  ending: Ending,
-): Ending {
-  return (
-    core().endingIfInputDiffers(
-      checked,
-      escapeLoneSurrogates(input),
-      ...forCore(ending),
-    ) ?? ending
-  );
-}
+/** Whether a call ran with another `input` than was `checked`. Both are JSON text. */
+export const inputDiffers = (checked: string, input: string): boolean =>
+  core().inputDiffers(checked, escapeLoneSurrogates(input));
 
-/** The name of the folder for one gate's and one key's records. */
+/** The name of the folder for one gate's and one agent's records. */
 export const keptFolderName = (gate: string, agent: string): string =>
   core().keptFolderName(gate, agent);
 

@@ -171,15 +171,17 @@ export {
   type RolloverOptions,
 } from "./gate.js";
 export {
-  type ApprovalOptions,
-  type ApprovalRequest,
-  type GovernContext,
   type GovernedResult,
   type GovernedTool,
-  type GovernedToolOptions,
   governedTool,
   type RecordedOutput,
 } from "./govern.js";
+export type {
+  ApprovalOptions,
+  ApprovalRequest,
+  GovernContext,
+  GovernedToolOptions,
+} from "./govern-types.js";
 export type { GateNotification } from "./notification.js";
 export type { NotifyOptions } from "./notify.js";
 export {

@@ -26,18 +26,16 @@ export {
   handleOf,
 } from "./gate-http.js";
 export {
-  type CallExtras,
-  checkCall,
-  type GovernOptions,
   govern,
-  recordCall,
   whyUnrecordable,
 } from "./govern.js";
+export type { CallExtras, GovernOptions } from "./govern-types.js";
+export { checkCall, recordCall } from "./hand-over.js";
 export {
   type Ending,
-  endingToRecord,
   type Folder,
   type HeldRecord,
+  inputDiffers,
   isAsPinned,
   type KeptRecords,
   keptFolderName,

@@ -5,7 +5,7 @@ import { core } from "./wasm.js";
 /** How much binary data of one result is written out. JSON takes up to 12 characters for a byte. */
 const WRITTEN_BYTES = 64 * 1024;
 
-/** In the form of `Unstorable` in src/govern/record.rs, which stands in for a whole output. */
+/** In the form of `Unstorable` in src/govern/stand_in.rs, which stands in for a whole output. */
 const standIn = (found: string) => ({
   unrecorded: true,
   reason: `it is ${found}`,

@@ -96,6 +96,7 @@ impl Direct {
             output,
             error,
             answers,
+            input_differs: record.input_differs,
         };
         Ok(self
             .gate

@@ -15,6 +15,7 @@ mod record;
 mod refusal;
 pub mod remote;
 mod report;
+mod stand_in;
 mod ticket;
 mod tool_claimant;
 
@@ -26,8 +27,9 @@ pub use input::{input_too_large, refuse_input};
 pub use outbox::{Outbox, OutboxHooks, RecordMode};
 pub use proxy::{Check, Decision, Proxy, Stored};
 pub(crate) use pursuit::{Answer, Claimant, pursue};
-pub use record::{Outcome, Record, Recorded, Unstorable, why_unrecordable};
+pub use record::{Outcome, Record, Recorded, why_unrecordable};
 pub use refusal::Refusal;
 pub use report::{News, Notice};
+pub use stand_in::{Unstorable, is_stand_in};
 pub use ticket::Ticket;
 pub use tool_claimant::OnRequest;

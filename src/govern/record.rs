@@ -2,7 +2,7 @@
 
 use super::Refusal;
 use super::input::fits_request;
-use crate::crypto::sha256_hex;
+use super::stand_in::{Unstorable, is_stand_in, storable_text};
 use crate::error::excerpt;
 use crate::json::{Document, Hazard, Json, ObjectWriter};
 use crate::limits::{PAYLOAD_DEPTH, REQUEST_BYTES};
@@ -21,41 +21,6 @@ pub enum Outcome {
     Error(String),
 }
 
-pub struct Unstorable {
-    pub reason: String,
-    /// Of the output's JSON text, where it has one.
-    pub size_and_hash: Option<(usize, String)>,
-}
-
-impl Unstorable {
-    pub const TOO_LARGE: &str = "it is over 1 MiB";
-
-    pub fn of(text: &str, reason: String) -> Self {
-        Self {
-            reason,
-            size_and_hash: Some((text.len(), sha256_hex(text))),
-        }
-    }
-
-    pub fn stand_in(&self) -> Json {
-        let mut stand_in = ObjectWriter::default();
-        stand_in
-            .put("unrecorded", &true)
-            .put("reason", &storable_text(&self.reason, 1_000));
-        if let Some((bytes, sha256)) = &self.size_and_hash {
-            stand_in.put("bytes", bytes).put("sha256", sha256);
-        }
-        stand_in.finish()
-    }
-}
-
-fn storable_text(text: &str, max_chars: usize) -> String {
-    excerpt(text, max_chars)
-        .chars()
-        .map(|letter| if letter == '\0' { '\u{fffd}' } else { letter })
-        .collect()
-}
-
 /// What the audit trail keeps of an outcome. It is within the limits, and can be stored.
 pub enum Recorded {
     Nothing,
@@ -70,6 +35,8 @@ pub struct Record {
     pub recorded: Recorded,
     /// A list of what the tool was told while it ran. It has passed `why_unrecordable`.
     pub answers: Option<Json>,
+    /// Whether the tool ran with other arguments than were checked, which only a hook's host can bring about.
+    pub input_differs: bool,
 }
 
 impl Record {
@@ -88,15 +55,14 @@ impl Record {
                 })
             }
             Outcome::Unstorable(unstorable) => Recorded::Output(unstorable.stand_in()),
-            Outcome::Error(message) => {
-                Recorded::Error(object! { "message": storable_text(&message, MESSAGE_CHARS) })
-            }
+            Outcome::Error(message) => Recorded::Error(storable_error(&message)),
         };
         Self {
             session_id,
             check_id,
             recorded,
             answers,
+            input_differs: false,
         }
     }
 
@@ -109,7 +75,9 @@ impl Record {
             Recorded::Output(output) => _ = body.put("output", output),
             Recorded::Error(error) => _ = body.put("error", error),
         }
-        body.put_some("answers", self.answers.as_ref()).finish()
+        body.put_some("answers", self.answers.as_ref())
+            .put_some("inputDiffers", self.input_differs.then_some(true))
+            .finish()
     }
 
     /// What the record counts against the outbox's limit.
@@ -129,29 +97,46 @@ impl Record {
     /// The same outcome in fewer bytes, for a server that refused this record. Nothing if it is as
     /// small as it gets.
     pub(super) fn reduced(&self, status: u16) -> Option<Self> {
-        let outcome = match &self.recorded {
-            Recorded::Output(output)
-                if output.parse().ok()?.root().get("unrecorded").is_missing() =>
-            {
-                let reason = format!("the server refused it with status {status}");
-                Outcome::Unstorable(Unstorable::of(output.as_str(), reason))
+        let reason = format!("the server refused it with status {status}");
+        let recorded = match &self.recorded {
+            Recorded::Output(output) if !is_stand_in(output.parse().ok()?.root()) => {
+                Recorded::Output(Unstorable::of(output.as_str(), reason).stand_in())
             }
             Recorded::Error(error) => {
                 let error = error.parse().ok()?;
                 let message = error.root().get("message").text();
                 let shorter =
                     Some(excerpt(&message, 200)).filter(|shorter| shorter.len() < message.len())?;
-                Outcome::Error(shorter.into())
+                Recorded::Error(Unstorable::because(reason).stand_in_for_error(shorter))
             }
             _ => return None,
         };
-        Some(Self::new(
-            self.session_id.clone(),
-            self.check_id.clone(),
-            outcome,
-            self.answers.clone(),
-        ))
+        Some(self.with(recorded, self.answers.clone()))
     }
+
+    /// The same call's record, with other values.
+    pub fn with(&self, recorded: Recorded, answers: Option<Json>) -> Self {
+        Self {
+            session_id: self.session_id.clone(),
+            check_id: self.check_id.clone(),
+            recorded,
+            answers,
+            input_differs: self.input_differs,
+        }
+    }
+}
+
+fn storable_error(message: &str) -> Json {
+    let storable = storable_text(message, MESSAGE_CHARS);
+    if storable == message {
+        return object! { "message": message };
+    }
+    let reason = if excerpt(message, MESSAGE_CHARS).len() < message.len() {
+        "its message is over 65,536 characters"
+    } else {
+        "its message holds NUL"
+    };
+    Unstorable::because(reason.into()).stand_in_for_error(&storable)
 }
 
 /// Why a list of answers cannot go on a call's record. Nothing if it can.

@@ -47,11 +47,12 @@ impl Ticket {
 
     /// Records how the tool ended. `answers` is a list of what it was told while it ran.
     pub async fn settle(self, outcome: Outcome, answers: Option<Json>) {
-        let record = Record::new(self.session_id, self.check_id, outcome, answers);
-        let mode = self.outbox.mode;
-        self.outbox
-            .submit(self.proxy, Report::Record(Rc::new(record)), mode)
-            .await;
+        self.record(outcome, answers, false).await;
+    }
+
+    /// As `settle`, for a tool that a hook's host has run, perhaps with other arguments than were checked.
+    pub async fn settle_for_host(self, outcome: Outcome, input_differs: bool) {
+        self.record(outcome, None, input_differs).await;
     }
 
     /// Gives back a grant under which nothing ran. Where that cannot be done, `reason` is recorded as an error.
@@ -76,6 +77,17 @@ impl Ticket {
             self.settle(Outcome::Output(Some(INTERRUPTED.into())), answers)
                 .await;
         }
+    }
+
+    async fn record(self, outcome: Outcome, answers: Option<Json>, input_differs: bool) {
+        let record = Record {
+            input_differs,
+            ..Record::new(self.session_id, self.check_id, outcome, answers)
+        };
+        let mode = self.outbox.mode;
+        self.outbox
+            .submit(self.proxy, Report::Record(Rc::new(record)), mode)
+            .await;
     }
 
     async fn notify(self, claim: String, news: News, mode: RecordMode) {

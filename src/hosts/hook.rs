@@ -36,41 +36,28 @@ pub fn input_differs(checked_sha256: Option<&str>, input: &str) -> bool {
     checked_sha256.is_none() || checked_sha256 != hash_of_input(input).as_deref()
 }
 
-/// The outcome of a call that ran with other arguments than were checked.
-pub fn with_other_input(outcome: Outcome) -> Outcome {
-    let output = match outcome {
-        Outcome::Error(message) => {
-            return Outcome::Error(format!(
-                "the tool ran with other arguments than its check shows: {message}"
-            ));
-        }
-        Outcome::Output(output) => output.unwrap_or_else(|| "null".into()),
-        Outcome::Unstorable(unstorable) => unstorable.stand_in().into_string(),
-    };
-    Outcome::Output(Some(format!(
-        r#"{{"inputDiffers":true,"output":{output}}}"#
-    )))
-}
-
 /// The first half, after the allow. A note that cannot be written blocks nothing, since the gate knows the check too.
 pub fn note_allowed(shelf: &Shelf, call_ref: &str, call: &AllowedCall) {
     shelf.put_note(call_ref, to_json(call).as_str());
+}
+
+fn read_note(text: &str) -> Option<AllowedCall> {
+    let note = Document::parse(text, PAYLOAD_DEPTH).ok()?;
+    note.root().decode(Nulls::Absent).ok()
 }
 
 /// The second half: keeps the call's record, for `Held::send`. Returns `None` if there is no note of the call,
 /// and the caller then asks the gate for its check.
 pub fn keep_outcome(shelf: &Shelf, call_ref: &str, input: &str, outcome: Outcome) -> Option<Held> {
     let (note, file) = shelf.take_note(call_ref)?;
-    let call: AllowedCall = Document::parse(&note, PAYLOAD_DEPTH)
-        .ok()?
-        .root()
-        .decode(Nulls::Absent)
-        .ok()?;
-    let outcome = if input_differs(call.input_sha256.as_deref(), input) {
-        with_other_input(outcome)
-    } else {
-        outcome
+    let Some(call) = read_note(&note) else {
+        // Left alone, the file would pass for a record that was cut short.
+        file.remove();
+        return None;
     };
-    let record = Record::new(call.session_id, call.check_id, outcome, None);
+    let record = Record {
+        input_differs: input_differs(call.input_sha256.as_deref(), input),
+        ..Record::new(call.session_id, call.check_id, outcome, None)
+    };
     Some(shelf.hold(file, record, call.keep))
 }

@@ -84,14 +84,7 @@ pub fn why_unrecordable(answers: &JsString) -> Option<String> {
 fn answers_of(text: &JsString) -> Json {
     let text = bounded(text);
     match crate::govern::why_unrecordable(&text) {
-        Some(reason) => to_json(
-            [Unstorable {
-                reason,
-                size_and_hash: None,
-            }
-            .stand_in()]
-            .as_slice(),
-        ),
+        Some(reason) => to_json([Unstorable::because(reason).stand_in()].as_slice()),
         None => Json::from_valid(text),
     }
 }
@@ -143,10 +136,7 @@ pub(super) fn outcome_of(
         }
         (Some(text), ..) => Outcome::Output(Some(copy_in(&text))),
         (_, Some(message), _) => Outcome::Error(message),
-        (.., Some(reason)) => Outcome::Unstorable(Unstorable {
-            reason,
-            size_and_hash: None,
-        }),
+        (.., Some(reason)) => Outcome::Unstorable(Unstorable::because(reason)),
         _ => Outcome::Output(None),
     }
 }
@@ -339,6 +329,24 @@ impl GovernorHandle {
         let outcome = outcome_of(output, failure, unstorable);
         let answers = answers.as_ref().map(answers_of);
         self.report(ticket, |ticket| ticket.settle(outcome, answers))
+    }
+
+    /// As `finish`, for a tool that a hook's host has run.
+    #[wasm_bindgen(
+        js_name = finishForHost,
+        unchecked_return_type = "undefined | Promise<void>"
+    )]
+    pub fn finish_for_host(
+        &self,
+        ticket: usize,
+        output: Option<JsString>,
+        failure: Option<String>,
+        input_differs: bool,
+    ) -> JsValue {
+        let outcome = outcome_of(output, failure, None);
+        self.report(ticket, |ticket| {
+            ticket.settle_for_host(outcome, input_differs)
+        })
     }
 
     /// As `finish`, for a tool that has stopped to ask someone.

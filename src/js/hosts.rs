@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use js_sys::{JsString, Promise};
-use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use super::client::ClientHandle;
@@ -13,7 +12,6 @@ use super::govern::outcome_of;
 use super::host::host;
 use super::text::{copy_in, text_or_empty};
 use crate::error::{Error, ErrorCode, Result};
-use crate::govern::Outcome;
 use crate::hosts::hook::{self, AllowedCall};
 use crate::hosts::kept::{self, Folder, Held, Mirror, Shelf, Unsent};
 use crate::hosts::pins;
@@ -50,38 +48,13 @@ pub fn is_as_pinned(pin: &JsString, tool: &JsString) -> bool {
     }
 }
 
-#[derive(Default, Serialize)]
-struct Ending {
-    output: Option<String>,
-    failure: Option<String>,
-}
-
-/// What to record in place of `output` or `failure`, or `undefined` if the call ran with the input that was checked.
-#[wasm_bindgen(
-    js_name = endingIfInputDiffers,
-    unchecked_return_type = "{ output: string | undefined; failure: string | undefined } | undefined"
-)]
-pub fn ending_if_input_differs(
-    checked: &JsValue,
-    input: &JsValue,
-    output: Option<JsString>,
-    failure: Option<String>,
-) -> Result<JsValue, JsValue> {
-    if !hook::input_differs(
+/// Both are JSON text.
+#[wasm_bindgen(js_name = inputDiffers)]
+pub fn input_differs(checked: &JsValue, input: &JsValue) -> bool {
+    hook::input_differs(
         hook::hash_of_input(&text_or_empty(checked)).as_deref(),
         &text_or_empty(input),
-    ) {
-        return Ok(JsValue::UNDEFINED);
-    }
-    let mut ending = Ending::default();
-    match hook::with_other_input(outcome_of(output, failure, None)) {
-        Outcome::Output(output) => ending.output = output,
-        Outcome::Unstorable(unstorable) => {
-            ending.output = Some(unstorable.stand_in().into_string())
-        }
-        Outcome::Error(message) => ending.failure = Some(message),
-    }
-    Ok(serde_wasm_bindgen::to_value(&ending)?)
+    )
 }
 
 #[wasm_bindgen(js_name = keptFolderName)]

@@ -11,7 +11,7 @@ use crate::http::{Request, Response};
 use crate::json::{Document, ObjectWriter};
 use crate::limits::REQUEST_DEPTH;
 
-const NAMES: [&str; 4] = ["links", "meta", "answers", "callRef"];
+const NAMES: [&str; 5] = ["links", "meta", "answers", "callRef", "inputDiffers"];
 const SERVER_REFUSAL: &str = "body must NOT have additional properties";
 const MOST_SESSIONS: usize = 10_000;
 

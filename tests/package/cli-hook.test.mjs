@@ -359,13 +359,13 @@ test("a record says what is true of an odd outcome, and one with no check is rep
     [first.output.unrecorded, first.output.bytes],
     [true, 2 ** 21 + 2],
   );
-  assert.deepEqual(second.output, { inputDiffers: true, output: "text" });
+  assert.deepEqual([second.output, second.inputDiffers], ["text", true]);
   const [, newest, oldest] = exits(
     0,
     await as(KEYS.admin, "calls"),
   ).stdout.split("\n");
   assert.match(newest, /succeeded +ran with other arguments/);
-  assert.doesNotMatch(oldest, /other arguments/);
+  assert.match(oldest, /succeeded +stand-in for output/);
 });
 
 test("a search with no path is checked in the host's current folder", async (t) => {
@@ -550,8 +550,8 @@ describe("governHooks", async () => {
     await client.flush();
     const [call] = (await client.gate.calls()).items;
     assert.deepEqual(
-      [call.outcome, call.output],
-      ["succeeded", { inputDiffers: true, output: "text" }],
+      [call.outcome, call.output, call.inputDiffers],
+      ["succeeded", "text", true],
     );
   });
 

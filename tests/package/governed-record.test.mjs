@@ -39,18 +39,21 @@ describe("The record is true", () => {
       [undefined, "undefined"],
       [Symbol("s"), "Symbol(s)"],
       [Object.create(null), "a value with no string form was thrown"],
-      [new Error("a\0b\ud800"), "a\ufffdb\ufffd"],
-      [new Error("x".repeat(2 * MIB)), "x".repeat(65_536)],
+      [new Error("a\0b\ud800"), "a\ufffdb\ufffd", "its message holds NUL"],
+      [
+        new Error("x".repeat(2 * MIB)),
+        "x".repeat(65_536),
+        "its message is over 65,536 characters",
+      ],
     ];
-    for (const [thrown, message] of cases) {
+    for (const [thrown, message, reason] of cases) {
       const server = stubServer();
       await assert.rejects(
         server.tool(throwing(thrown))({}),
         (error) => error === thrown,
       );
-      assert.deepEqual(server.records, [
-        { checkId: "check-1", error: { message } },
-      ]);
+      const error = { message, ...(reason && { unrecorded: true, reason }) };
+      assert.deepEqual(server.records, [{ checkId: "check-1", error }]);
     }
   });
 

@@ -332,10 +332,44 @@ test("other arguments are noticed where the gate keeps only their hash", async (
       tool_input: { file_path: "/b" },
     }),
   );
-  assert.deepEqual((await firstCall()).output, {
-    inputDiffers: true,
-    output: "text",
+  const { output, inputDiffers } = await firstCall();
+  assert.deepEqual([output, inputDiffers], ["text", true]);
+});
+
+const withOtherInput = (event) => ({
+  ...event,
+  tool_input: { file_path: "/other" },
+});
+
+for (const [keep, end, member] of [
+  [{ output: "hash" }, succeeded, "output"],
+  [{ input: "hash" }, failed, "error"],
+]) {
+  test(`the chain says that a kept record's ${member} is a stand-in, and that its arguments differed`, async (t) => {
+    const site = await remote(t, {}, keeping(keep).policy);
+    exits(0, await site.send(read("a")));
+    site.front.answer = away;
+    exits(0, await site.send(withOtherInput(end(read("a"), "text"))));
+    site.front.answer = undefined;
+    exits(0, await site.send(read("b")));
+    const { payload } = JSON.parse(site.gate.exportBundle()).events.find(
+      ({ event_type }) => event_type === "proxy.result.recorded",
+    );
+    assert.match(payload[`${member}Sha256`], /^[0-9a-f]{64}$/);
+    assert.deepEqual(
+      [payload.standIns, payload.inputDiffers],
+      [[member], true],
+    );
   });
+}
+
+test("other arguments stay on record when a full disk takes the result", async (t) => {
+  const { send, sendOnFullDisk, firstCall } = local(t);
+  exits(0, await send(read("a")));
+  sendOnFullDisk(withOtherInput(succeeded(read("a"), "x".repeat(10_000))));
+  exits(0, await send(read("b")));
+  const { standIns, inputDiffers } = await firstCall();
+  assert.deepEqual([standIns, inputDiffers], [["output"], true]);
 });
 
 test("a record that the gate refuses is reported each time, and stays", async (t) => {

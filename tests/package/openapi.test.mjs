@@ -145,7 +145,12 @@ async function toolCalls({ admin, agent, approver }) {
   await agent("pause", { id, body: { claim: paused["Idempotency-Key"] } });
   await agent("record", {
     id,
-    body: { checkId, output: { total: 42 }, answers: [{ action: "accept" }] },
+    body: {
+      checkId,
+      output: { total: 42 },
+      answers: [{ action: "accept" }],
+      inputDiffers: true,
+    },
   });
   assert.equal(
     (await check("read@1", { file: "payroll" })).ruleId,

@@ -131,12 +131,16 @@ async function printTable(
       code,
       ruleId,
       input,
-      output,
+      inputDiffers,
+      standIns = [],
     } of calls) {
-      // The hook's mark on a call that ran with other arguments than the table shows.
-      const differs =
-        Object(output).inputDiffers === true && "ran with other arguments";
-      const why = [code, ruleId, differs].filter(Boolean).join(" ");
+      const marks = [
+        inputDiffers && "ran with other arguments",
+        standIns.length > 0 && `stand-in for ${standIns.join(" and ")}`,
+      ];
+      const why = [code, ruleId, marks.filter(Boolean).join("; ")]
+        .filter(Boolean)
+        .join(" ");
       const shownInput = input
         ? spellOutForeignLetters(JSON.stringify(input), asEscapes)
         : "";

@@ -16,6 +16,7 @@ import {
   filterIn,
   NoMatch,
 } from "./filters.js";
+import { RecordMarks } from "./marks.js";
 import { Reason } from "./reason.js";
 
 const OUTCOMES: Record<CallOutcome, Status> = {
@@ -104,6 +105,7 @@ function CallRow({
   reason,
   ruleId,
   error,
+  ...marks
 }: CallSummary) {
   const why = reason ?? (textAt(error, "message") || textAt(error));
   return (
@@ -134,6 +136,7 @@ function CallRow({
         </span>
         <span class="badges">
           <Badge status={OUTCOMES[outcome]} />
+          <RecordMarks of={marks} />
         </span>
         <Time of={at} seconds />
       </a>

@@ -11,6 +11,7 @@ import { Unfolding } from "../parts/unfolding.js";
 import { ruleLink } from "../policy/grant.js";
 import { linkTo } from "../route.js";
 import { Excerpt, JsonExcerpt } from "./excerpt.js";
+import { RecordMarks } from "./marks.js";
 import { rulingInWords } from "./payment-words.js";
 import { Reason } from "./reason.js";
 
@@ -182,7 +183,8 @@ function TimelineEvent({
       <div>
         <p class="spread wraps">
           <span>
-            <strong>{label}</strong> <Excerpt of={subject} />
+            <strong>{label}</strong> <Excerpt of={subject} />{" "}
+            <RecordMarks of={event.payload} />
           </span>
           <Time of={event.occurred_at} seconds />
         </p>

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Event, RuleCharge, text_if_shown};
 use crate::govern::Refusal;
 use crate::json::CanonicalJson;
+use crate::makerchecker::wire::RecordMember;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -213,6 +214,9 @@ pub struct ResultRecorded {
         skip_serializing_if = "Option::is_none"
     )]
     pub error: Option<CanonicalJson>,
+    /// Whether the tool ran with other arguments than were checked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub input_differs: bool,
     #[serde(
         default,
         deserialize_with = "CanonicalJson::or_null",
@@ -224,6 +228,9 @@ pub struct ResultRecorded {
     pub repeat_of: Option<String>,
     pub session_id: String,
     pub skill_ref: String,
+    /// The members that hold a stand-in. A hash of one would otherwise pass for that of the true value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stand_ins: Vec<RecordMember>,
 }
 
 impl ResultRecorded {

@@ -354,7 +354,7 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
     let is_needed = |name: &str, _: Value| match name {
         "output" | "error" | "reason" | "detail" | PRIVATE_HASH => false,
         "inputSha256" | "outputSha256" | "errorSha256" | "reasonSha256" => false,
-        "inputAsSent" | "inputAsSentSha256" => false,
+        "inputAsSent" | "inputAsSentSha256" | "inputDiffers" | "standIns" => false,
         "linksSha256" | "meta" | "metaSha256" | "answers" | "answersSha256" => false,
         "input" | "links" => matches!(event, Event::ApprovalRequested(_)),
         "request" => {

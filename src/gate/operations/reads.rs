@@ -18,7 +18,7 @@ use crate::gate::state::sessions::place_of;
 use crate::gate::state::totals::Account;
 use crate::gate::users::Caller;
 use crate::host::Millis;
-use crate::json::{CanonicalJson, Json, name_of, to_json};
+use crate::json::{CanonicalJson, Json, Nulls, Value, name_of, to_json};
 use crate::limits::{ANSWER_BYTES, INBOX_ENTRIES};
 use crate::makerchecker::wire::{
     Approval, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallOutcome, CallSummary, Page,
@@ -193,6 +193,14 @@ fn approval_listing(
     }
 }
 
+/// Store format 2 has the mark inside the output, where a tool could put it too. So that place counts only
+/// for a check without a claim, as all of that format are.
+fn says_input_differs(record: &StoredEvent, has_claim: bool) -> bool {
+    let is_set = |mark: Value| mark.as_bool() == Some(true);
+    is_set(record.visible("inputDiffers"))
+        || (!has_claim && is_set(record.visible("output").get("inputDiffers")))
+}
+
 /// Arguments, reasons and results are as the chain or the private row has them, so after `redact`.
 fn call_summary(
     call: &Call,
@@ -203,7 +211,9 @@ fn call_summary(
     if let Some((record, id)) = record.zip(call.first_record_id.as_ref()) {
         record.require("id", id)?;
     }
-    let (session_id, agent, skill, code, approval_id, rule_id) = match check.read()? {
+    let event = check.read()?;
+    let has_claim = matches!(&event, Event::CheckAllowed(it) if it.claim_tag.is_some());
+    let (session_id, agent, skill, code, approval_id, rule_id) = match event {
         Event::CheckAllowed(it) => (
             it.session_id,
             it.agent_name,
@@ -241,6 +251,10 @@ fn call_summary(
         approval_id,
         output: present(record, "output"),
         error: present(record, "error"),
+        stand_ins: record.and_then(|record| record.visible("standIns").decode(Nulls::Absent).ok()),
+        input_differs: record
+            .is_some_and(|record| says_input_differs(record, has_claim))
+            .then_some(true),
     })
 }
 

@@ -20,17 +20,14 @@ pub enum Duty {
 /// As at the gate, answers go with the input, and an error with either half.
 fn without(record: &Record, keep: Keep, why: &str) -> Record {
     let reason = format!("the record had to wait in a file, and {why}");
-    let stand_in = Unstorable {
-        reason: reason.clone(),
-        size_and_hash: None,
-    }
-    .stand_in();
+    let unstorable = Unstorable::because(reason);
+    let stand_in = unstorable.stand_in();
     let recorded = match &record.recorded {
         Recorded::Nothing => Recorded::Nothing,
         Recorded::Output(_) if keep.output == KeptIn::Hash => Recorded::Output(stand_in.clone()),
         Recorded::Output(output) => Recorded::Output(output.clone()),
         Recorded::Error(_) if keep.has_hash() => {
-            Recorded::Error(object! { "message": format!("the tool failed; {reason}") })
+            Recorded::Error(unstorable.stand_in_for_error("the tool failed"))
         }
         Recorded::Error(error) => Recorded::Error(error.clone()),
     };
@@ -38,12 +35,7 @@ fn without(record: &Record, keep: Keep, why: &str) -> Record {
         Some(_) if keep.input == KeptIn::Hash => Some(to_json([stand_in].as_slice())),
         answers => answers.clone(),
     };
-    Record {
-        session_id: record.session_id.clone(),
-        check_id: record.check_id.clone(),
-        recorded,
-        answers,
-    }
+    record.with(recorded, answers)
 }
 
 fn read_record(session_id: String, body: Value) -> Option<Record> {
@@ -62,6 +54,7 @@ fn read_record(session_id: String, body: Value) -> Option<Record> {
         check_id,
         recorded,
         answers: text_of("answers"),
+        input_differs: body.get("inputDiffers").as_bool() == Some(true),
     })
 }
 

@@ -31,6 +31,15 @@ pub enum CallOutcome {
     Asked,
 }
 
+/// A member of a record that holds a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordMember {
+    Output,
+    Error,
+    Answers,
+}
+
 /// One check, with its record if it has one.
 #[derive(Serialize, Tsify)]
 #[serde(rename_all = "camelCase")]
@@ -58,4 +67,11 @@ pub struct CallSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "unknown")]
     pub error: Option<Json>,
+    /// The members of the record that hold a stand-in, and not the true value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stand_ins: Option<Vec<RecordMember>>,
+    /// Present if the tool ran with other arguments than `input`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(type = "true")]
+    pub input_differs: Option<bool>,
 }

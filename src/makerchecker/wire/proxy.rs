@@ -136,6 +136,9 @@ pub struct ProxyRecordInput {
     /// For a gate: what the user told the tool while it ran. It is kept as the call's input is.
     #[tsify(optional, type = "unknown")]
     pub answers: Option<Json>,
+    /// For a gate: the tool ran with other arguments than were checked. It goes on the chain under any `keep`.
+    #[tsify(optional)]
+    pub input_differs: Option<bool>,
 }
 
 /// For a gate: names the grant that is released or paused.

@@ -430,3 +430,23 @@ test("an auditor is offered no control that changes anything", async () => {
     "Try it",
   ]);
 });
+
+test("a call and its event say that it ran with other arguments, and what is a stand-in", async () => {
+  const { proxy } = gate.clientOf(AGENTS);
+  const { session } = await proxy.openSession({ label: "Changed" });
+  const { checkId } = await proxy.check(session.id, {
+    agentName: "desk-bot",
+    skillRef: "credit@1",
+    input: { customer: "cy", amount: 1 },
+  });
+  const output = { unrecorded: true, reason: "it is over 1 MiB" };
+  await proxy.record(session.id, { checkId, output, inputDiffers: true });
+  for (const [route, list] of [
+    [`activity?sessionId=${session.id}`, "Calls"],
+    [`session?id=${session.id}`, "Events"],
+  ]) {
+    await go(route);
+    const row = rowsOf(list).filter({ hasText: "Ran with other arguments" });
+    assert.match(await row.innerText(), /Stand-in for its output/);
+  }
+});

@@ -12,9 +12,11 @@ use crate::gate::operations::sessions::session_to_change;
 use crate::gate::operations::{Gate, OperationError, Outcome};
 use crate::gate::state::calls::Call;
 use crate::gate::users::Caller;
+use crate::govern::is_stand_in;
 use crate::host::LocalFuture;
 use crate::json::{CanonicalJson, Invalid};
 use crate::limits::RECORDS_FOR_A_CHECK;
+use crate::makerchecker::wire::RecordMember;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -26,6 +28,33 @@ pub struct RecordRequest {
     pub error: Option<CanonicalJson>,
     /// A list of what the tool was told while it ran.
     pub answers: Option<CanonicalJson>,
+    #[serde(default)]
+    pub input_differs: bool,
+}
+
+impl RecordRequest {
+    fn stand_ins(&self) -> Vec<RecordMember> {
+        let members = [
+            (RecordMember::Output, &self.output),
+            (RecordMember::Error, &self.error),
+            (RecordMember::Answers, &self.answers),
+        ];
+        let holds_stand_in = |member, value: &CanonicalJson| {
+            // Few values have the word, so few are parsed.
+            if !value.as_str().contains("\"unrecorded\":true") {
+                return false;
+            }
+            let value = value.parse();
+            match member {
+                RecordMember::Answers => value.root().items().any(is_stand_in),
+                RecordMember::Output | RecordMember::Error => is_stand_in(value.root()),
+            }
+        };
+        members
+            .into_iter()
+            .filter_map(|(member, value)| holds_stand_in(member, value.as_ref()?).then_some(member))
+            .collect()
+    }
 }
 
 /// Returns the call, if the caller may say what has become of it. That may be long after its session has closed.
@@ -84,10 +113,12 @@ impl Gate {
                 answers: request.answers.clone(),
                 check_id,
                 error: request.error.clone(),
+                input_differs: request.input_differs,
                 output: request.output.clone(),
                 repeat_of: call.first_record_id.as_deref().map(String::from),
                 session_id: session_id.clone(),
                 skill_ref: call.allowed_skill.as_deref().unwrap_or_default().into(),
+                stand_ins: request.stand_ins(),
             };
             Ok(tx.add(&session_id, Event::ResultRecorded(recorded))?)
         })
