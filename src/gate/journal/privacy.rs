@@ -158,7 +158,10 @@ impl Privacy {
         let withheld = credential_field(&event);
         // A session's context decides calls, so the chain must vouch for it.
         let has_context = matches!(&event, Event::SessionOpened(opened) if opened.has_context);
-        if redact.is_none() && withheld.is_none() && off_chain.is_empty() && !has_context {
+        // So it must for the purchase that is paid in the place of an approved one, which readers then get.
+        let has_purchase = matches!(event, Event::PaymentDecided(_)) && never_shown.is_some();
+        let must_vouch = has_context || has_purchase;
+        if redact.is_none() && withheld.is_none() && off_chain.is_empty() && !must_vouch {
             let private = never_shown.map(|mut kept| private_row(None, None, Some(kept.finish())));
             return Ok(Parts {
                 shown: whole,
@@ -201,7 +204,7 @@ impl Privacy {
         let payload = (!is_enough).then(|| needed_whole.root());
         let kept = kept.finish();
         let kept = (kept != Json::empty_object()).then_some(kept);
-        let names_private = has_moved || has_context || !is_enough;
+        let names_private = has_moved || must_vouch || !is_enough;
         let private = match names_private || kept.is_some() {
             true => private_row(Some(&salt), payload, kept),
             false => String::new(),
@@ -258,6 +261,7 @@ impl Privacy {
                 request.forgets_input = input_place == Some(KeptIn::Hash);
                 ("purchase", request.purchase.take()?)
             }
+            Event::PaymentDecided(decided) => ("purchase", decided.purchase.take()?),
             _ => return None,
         };
         let mut kept = ObjectWriter::default();
@@ -357,10 +361,7 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
         "inputAsSent" | "inputAsSentSha256" | "inputDiffers" | "standIns" => false,
         "linksSha256" | "meta" | "metaSha256" | "answers" | "answersSha256" => false,
         "input" | "links" => matches!(event, Event::ApprovalRequested(_)),
-        "request" => {
-            payload.get("execute").as_bool() == Some(true)
-                || payload.at("receipt.decision").is("requires_human")
-        }
+        "request" => payload.get("execute").as_bool() == Some(true),
         _ => true,
     };
     let mut kept = ObjectWriter::default();
