@@ -17,35 +17,14 @@ use crate::gate::state::lists::List;
 use crate::gate::state::sessions::place_of;
 use crate::gate::state::totals::Account;
 use crate::gate::users::Caller;
-use crate::host::Millis;
 use crate::json::{CanonicalJson, Json, Nulls, Value, name_of, to_json};
 use crate::limits::{ANSWER_BYTES, INBOX_ENTRIES};
+use crate::makerchecker::routes::queries::{ApprovalQuery, CallQuery};
 use crate::makerchecker::wire::{
-    Approval, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallOutcome, CallSummary, Page,
-    QuotaUsage,
+    Approval, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallSummary, Page, QuotaUsage,
 };
 use crate::policy::AgentStatus;
 use crate::sbo3l::x402::with_purchase;
-
-#[derive(Default)]
-pub struct ApprovalQuery {
-    pub status: Option<ApprovalStatus>,
-    pub agent: Option<String>,
-    pub skill: Option<String>,
-    pub text: Option<String>,
-}
-
-pub struct CallQuery {
-    pub agent: Option<String>,
-    pub skill: Option<String>,
-    pub outcome: Option<CallOutcome>,
-    pub rule_id: Option<String>,
-    pub call_ref: Option<String>,
-    pub session_id: Option<String>,
-    /// A call at `from` is in the list, and one at `to` is not.
-    pub from: Option<Millis>,
-    pub to: Option<Millis>,
-}
 
 /// Whether a person who looks for `wanted`, given in ASCII lower case, would expect this approval.
 pub(super) fn mentions(approval: &ApprovalRow, input: &str, wanted: &str) -> bool {
@@ -330,12 +309,9 @@ impl Gate {
         query: CallQuery,
         paging: Paging,
     ) -> Outcome<Page<Json>> {
-        let CallQuery {
-            from,
-            to,
-            session_id,
-            ..
-        } = query;
+        let from = query.from.map(|time| time.0);
+        let to = query.to.map(|time| time.0);
+        let session_id = query.session_id;
         let scope = self.read(caller, move |_, tx| {
             let session = match session_id
                 .as_ref()

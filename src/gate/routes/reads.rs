@@ -5,7 +5,7 @@ use super::no_route;
 use super::request::{ApiRequest, Reply, member, reply};
 use crate::error::Result;
 use crate::gate::operations::inbox::draft_entry;
-use crate::gate::operations::reads::{self, ApprovalQuery, CallQuery, draft_approval};
+use crate::gate::operations::reads::{self, draft_approval};
 use crate::gate::operations::sessions::SessionFilter;
 use crate::gate::operations::{require_reader, rule_use};
 use crate::json::{Json, to_json};
@@ -69,19 +69,7 @@ pub fn session_events(request: &ApiRequest) -> Result<Reply> {
 pub fn approvals(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    let queries::ApprovalQuery {
-        status,
-        agent,
-        skill,
-        text,
-        ..
-    } = request.query()?;
-    let query = ApprovalQuery {
-        status,
-        agent,
-        skill,
-        text,
-    };
+    let query = request.query()?;
     reply(200, async move {
         Ok(to_json(
             &gate
@@ -94,20 +82,8 @@ pub fn approvals(request: &ApiRequest) -> Result<Reply> {
 pub fn inbox(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    let queries::GetInboxQuery {
-        status,
-        agent,
-        skill,
-        text,
-        watch,
-        ..
-    } = request.query()?;
-    let query = ApprovalQuery {
-        status,
-        agent,
-        skill,
-        text,
-    };
+    let query = request.query()?;
+    let queries::GetInboxQuery { watch, .. } = request.query()?;
     let watch = watch.unwrap_or_default();
     if watch.split(',').count() > PAGE_ENTRIES {
         return Err(refusal_saying(400, "watch takes at most 200 ids"));
@@ -129,29 +105,7 @@ pub fn inbox(request: &ApiRequest) -> Result<Reply> {
 pub fn calls(request: &ApiRequest) -> Result<Reply> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    let queries::CallQuery {
-        agent,
-        skill,
-        outcome,
-        rule_id,
-        session_id,
-        call_ref,
-        from,
-        to,
-        ..
-    } = request.query()?;
-    let from = from.map(|time| time.0);
-    let to = to.map(|time| time.0);
-    let query = CallQuery {
-        agent,
-        skill,
-        outcome,
-        rule_id,
-        session_id,
-        call_ref,
-        from,
-        to,
-    };
+    let query = request.query()?;
     reply(200, async move {
         Ok(to_json(&gate.calls(&caller, query, paging).await?))
     })

@@ -25,7 +25,7 @@ impl TryFrom<String> for WholeNumber {
 macro_rules! paged_queries {
     ($(pub struct $name:ident { $($filters:tt)* })*) => {
         $(
-            #[derive(Deserialize, Tsify)]
+            #[derive(Default, Deserialize, Tsify)]
             #[serde(rename_all = "camelCase")]
             pub struct $name {
                 $($filters)*
@@ -68,35 +68,6 @@ paged_queries! {
         pub detailed: Option<String>,
     }
 
-    pub struct ApprovalQuery {
-        /// Pending approvals come oldest first, and any other list newest first.
-        #[tsify(optional)]
-        pub status: Option<ApprovalStatus>,
-        #[tsify(optional)]
-        pub agent: Option<String>,
-        #[tsify(optional)]
-        pub skill: Option<String>,
-        /// Text to search for. A page may then be short while `next` is not null.
-        #[tsify(optional)]
-        pub text: Option<String>,
-    }
-
-    pub struct GetInboxQuery {
-        /// Pending approvals come oldest first, and any other list newest first.
-        #[tsify(optional)]
-        pub status: Option<ApprovalStatus>,
-        #[tsify(optional)]
-        pub agent: Option<String>,
-        #[tsify(optional)]
-        pub skill: Option<String>,
-        /// Text to search for. A page may then be short while `next` is not null.
-        #[tsify(optional)]
-        pub text: Option<String>,
-        /// The ids of at most 200 requests whose progress is wanted, with commas between them.
-        #[tsify(optional)]
-        pub watch: Option<String>,
-    }
-
     pub struct CallQuery {
         #[tsify(optional)]
         pub agent: Option<String>,
@@ -117,6 +88,37 @@ paged_queries! {
         /// RFC 3339. Calls before this time.
         #[tsify(optional, type = "string")]
         pub to: Option<Timestamp>,
+    }
+}
+
+/// Adds the filters of a list of approvals to each struct, so that any of them can be read as an `ApprovalQuery`.
+macro_rules! approval_queries {
+    ($(pub struct $name:ident { $($more:tt)* })*) => {
+        paged_queries! {$(
+            pub struct $name {
+                /// Pending approvals come oldest first, and any other list newest first.
+                #[tsify(optional)]
+                pub status: Option<ApprovalStatus>,
+                #[tsify(optional)]
+                pub agent: Option<String>,
+                #[tsify(optional)]
+                pub skill: Option<String>,
+                /// Text to search for. A page may then be short while `next` is not null.
+                #[tsify(optional)]
+                pub text: Option<String>,
+                $($more)*
+            }
+        )*}
+    };
+}
+
+approval_queries! {
+    pub struct ApprovalQuery {}
+
+    pub struct GetInboxQuery {
+        /// The ids of at most 200 requests whose progress is wanted, with commas between them.
+        #[tsify(optional)]
+        pub watch: Option<String>,
     }
 }
 
