@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { createClient, createGate, governedTool } from "governed-tools";
 import { governHooks } from "governed-tools/claude";
 import { before, failed, succeeded } from "../support/hook.mjs";
+import { stubServer } from "../support/stub-server.mjs";
 
 const CHECK = { agentName: "bot", skillRef: "read@1" };
 
@@ -139,4 +140,18 @@ test("a mark inside an output counts only for a check without a claim, as store 
     items.map((call) => call.inputDiffers),
     [true, undefined],
   );
+});
+
+test("a MakerChecker server gets the record without the mark", async () => {
+  const strict = (serve, { init }) =>
+    "inputDiffers" in JSON.parse(init.body)
+      ? Response.json(
+          { message: "body must NOT have additional properties" },
+          { status: 400 },
+        )
+      : serve();
+  const { client, records } = stubServer({ faults: { record: strict } });
+  const record = { checkId: "check-1", output: "text" };
+  await client.proxy.record("s1", { ...record, inputDiffers: true });
+  assert.deepEqual(records, [record]);
 });
