@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use governed_tools::gate::Served;
-use governed_tools::http::{Method, Request};
+use governed_tools::http::{Method, Request, Response};
 use serde_json::Value;
 
 use crate::Tally;
@@ -22,14 +22,38 @@ const PAYMENT_EVENTS: [&str; 7] = [
     "payment.settled",
 ];
 
-async fn read(site: &Site, path: &str) -> Value {
+async fn get(site: &Site, path: &str) -> Response {
     let mut request = Request::new(Method::Get, format!("/api/gate/{path}"));
     request.headers.add("authorization", "Bearer admin");
     let Served::Answer(answer) = site.gate().serve(&request, &"".as_bytes()).await else {
         panic!("{path}")
     };
+    answer
+}
+
+async fn read(site: &Site, path: &str) -> Value {
+    let answer = get(site, path).await;
     assert_eq!(answer.status, 200, "{path}");
     serde_json::from_str::<Value>(&answer.body).unwrap()["items"].take()
+}
+
+/// Whatever has become of a request, a person can read it, unless a rollover has dropped it.
+pub async fn approvals_can_be_reviewed(
+    seed: u64,
+    site: &Site,
+    events: &[Value],
+    tally: &mut Tally,
+) {
+    let is_request = |event: &&Value| event["event_type"] == "approval.requested";
+    for request in events.iter().filter(is_request) {
+        let id = request["payload"]["approvalId"].as_str().unwrap();
+        let Response { status, body, .. } = get(site, &format!("approvals/{id}/review")).await;
+        assert!(
+            matches!(status, 200 | 410),
+            "seed {seed}, approval {id}: {status} {body}"
+        );
+        tally.add("approvals reviewed", (status == 200).into());
+    }
 }
 
 pub struct Totals {

@@ -12,7 +12,7 @@ use super::x402;
 use crate::Tally;
 use crate::archive::anyone_can_check;
 use crate::payers::Purchase;
-use crate::promises::{paid_once, totals};
+use crate::promises::{approvals_can_be_reviewed, paid_once, totals};
 use crate::site::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -240,6 +240,7 @@ pub async fn check(
 ) {
     totals(seed, site).await;
     let events = anyone_can_check(seed, site).await;
+    approvals_can_be_reviewed(seed, site, &events, tally).await;
     let mut auditor = Auditor::default();
     for event in &events {
         auditor.read(
