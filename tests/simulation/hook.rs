@@ -5,9 +5,10 @@ use std::rc::Rc;
 use governed_tools::govern::{Outcome, Ticket};
 use governed_tools::host::{Host, Timer};
 use governed_tools::hosts::hook::{AllowedCall, hash_of_input, keep_outcome, note_allowed};
-use governed_tools::hosts::kept::{Folder, MemoryFolder, Shelf};
+use governed_tools::hosts::kept::{Folder, Shelf};
 
 use crate::agents::client;
+use crate::folder::MemoryFolder;
 use crate::process::Process;
 use crate::site::Site;
 use crate::world::{MINUTE, World};

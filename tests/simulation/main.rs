@@ -9,6 +9,7 @@ mod agents;
 mod archive;
 mod changes;
 mod disk;
+mod folder;
 mod grants;
 mod hook;
 mod keeperhub;

@@ -9,6 +9,6 @@ mod folder;
 mod mirror;
 mod shelf;
 
-pub use folder::{Folder, MemoryFolder, folder_name};
+pub use folder::{Folder, folder_name};
 pub use mirror::Mirror;
 pub use shelf::{Held, Shelf, Undelivered, Unsent};
