@@ -49,9 +49,10 @@ pub enum ErrorCode {
     UnsupportedAgent,
 }
 
+/// The policy's no to a call. A gate has a type for its codes, while a client takes any that a server sends.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Denial {
-    pub code: String,
+pub struct Denial<Code = String> {
+    pub code: Code,
     pub reason: String,
     pub approval_id: Option<String>,
     pub rule_id: Option<String>,

@@ -7,11 +7,11 @@ use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker};
 
 use crate::error::{Error, ErrorCode, Result};
-use crate::policy::paths::Entry;
+use crate::policy::paths::DiskEntry;
 
 pub type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 pub type Notifier = Box<dyn FnOnce()>;
-pub type FileReader = Box<dyn FnMut(&str) -> Entry>;
+pub type DiskReader = Box<dyn FnMut(&str) -> DiskEntry>;
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = i64;
@@ -52,8 +52,8 @@ pub trait Host {
     fn parse_url(&self, text: &str) -> Option<Url>;
     fn warn(&self, message: &str);
     /// Tells what is at a path of this machine, for one check. A host with no files finds nothing.
-    fn file_reader(&self) -> FileReader {
-        Box::new(|_| Entry::Missing)
+    fn file_reader(&self) -> DiskReader {
+        Box::new(|_| DiskEntry::Missing)
     }
     /// The OpenAPI document of the gate's routes, which is too large for the module. A native host has none.
     #[cfg(feature = "gate")]

@@ -24,7 +24,7 @@ fn same(a: &Value, b: &Value) -> bool {
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let document = match Document::parse(text, DEPTH) {
         Ok(document) => document,
-        Err(error) if error.fault == governed_tools::json::SyntaxFault::TooDeep => return,
+        Err(error) if error.kind == governed_tools::json::SyntaxErrorKind::TooDeep => return,
         Err(error) => return assert!(serde_json::from_str::<Value>(text).is_err(), "{error}"),
     };
     serde_json::from_str::<serde::de::IgnoredAny>(text).expect("we accepted what is not JSON");

@@ -5,7 +5,7 @@
 #![no_main]
 
 use governed_tools::json::{Document, to_json};
-use governed_tools::policy::expression::{Expression, Facts, Values};
+use governed_tools::policy::expression::{Bindings, Expression, Values};
 
 const ARGS: &str = r#""n":1.5,"id":9007199254740993,"none":null,"list":[1,"é",[true]],"map":{"a":{"b":"\n"},"a":{}}"#;
 
@@ -17,22 +17,22 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let args =
         Document::parse(format!("{{{ARGS},\"text\":{}}}", to_json(text).as_str()), 8).unwrap();
     let ran = ["read@1".into()];
-    let facts = Facts {
+    let bindings = Bindings {
         args: Some(args.root()),
         agent: Some("bot"),
         ran: Some(&ran),
-        ..Facts::default()
+        ..Bindings::default()
     };
     let values = Values::default();
 
     let result = expression
-        .holds(&facts, &values)
-        .map_err(|fault| fault.to_string());
+        .holds(&bindings, &values)
+        .map_err(|error| error.to_string());
     let Ok(holds) = result else { return };
-    if let Ok(without_facts) = expression.holds(&Facts::default(), &values) {
-        assert_eq!(without_facts, holds);
+    if let Ok(without_bindings) = expression.holds(&Bindings::default(), &values) {
+        assert_eq!(without_bindings, holds);
     }
     if let Ok(negated) = Expression::parse(&format!("!({source}\n)")) {
-        assert_eq!(negated.holds(&facts, &values).ok(), Some(!holds));
+        assert_eq!(negated.holds(&bindings, &values).ok(), Some(!holds));
     }
 });

@@ -1,19 +1,19 @@
 //! Checks events against their hashes a few at a time, and keeps the earliest that does not match.
 
-use super::lanes::{Block, INITIAL, LANES, State, compress, pad};
+use super::lanes::{Block, HashState, INITIAL, LANES, compress, pad};
 
 /// The event that one SIMD lane is hashing. Its buffers are reused for the next event in that lane.
 #[derive(Default)]
-struct Job {
+struct LaneJob {
     /// The padded text. Empty while the lane is free.
     message: Vec<u8>,
     blocks_done: usize,
-    claimed: Option<State>,
+    claimed: Option<HashState>,
     position: u64,
     seq: String,
 }
 
-impl Job {
+impl LaneJob {
     fn blocks_left(&self) -> &[Block] {
         self.message
             .as_chunks()
@@ -28,8 +28,8 @@ pub(super) type Mismatch = (u64, String);
 
 #[derive(Default)]
 pub(super) struct HashQueue {
-    jobs: [Job; LANES],
-    states: [State; LANES],
+    jobs: [LaneJob; LANES],
+    states: [HashState; LANES],
     earliest: Option<Mismatch>,
 }
 
@@ -46,13 +46,14 @@ static DIGITS: [u8; 256] = {
     table
 };
 
-fn words_of(hash: &str) -> Option<State> {
-    let mut words = State::default();
+fn words_of(hash: &str) -> Option<HashState> {
+    let mut words = HashState::default();
     let mut seen = 0;
     for (word, digits) in words.iter_mut().zip(hash.as_bytes().as_chunks::<8>().0) {
         for &digit in digits {
             let value = *DIGITS.get(usize::from(digit))?;
-            (*word, seen) = (*word << 4 | u32::from(value), seen | value);
+            *word = *word << 4 | u32::from(value);
+            seen |= value;
         }
     }
     (hash.len() == 64 && seen < 16).then_some(words)
@@ -71,8 +72,9 @@ impl HashQueue {
                     job.message.extend_from_slice(text.as_bytes());
                     pad(&mut job.message);
                     seq.clone_into(&mut job.seq);
-                    (job.blocks_done, job.claimed, job.position) =
-                        (0, words_of(claimed_hash), position);
+                    job.blocks_done = 0;
+                    job.claimed = words_of(claimed_hash);
+                    job.position = position;
                     return *state = INITIAL;
                 }
                 None => _ = self.advance(),
@@ -87,7 +89,7 @@ impl HashQueue {
 
     /// Hashes until the shortest job is done. Gives false if there is none.
     fn advance(&mut self) -> bool {
-        let left = self.jobs.each_ref().map(Job::blocks_left);
+        let left = self.jobs.each_ref().map(LaneJob::blocks_left);
         let Some(shortest) = left
             .iter()
             .filter(|left| !left.is_empty())

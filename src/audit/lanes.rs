@@ -6,9 +6,9 @@
 pub const LANES: usize = 4;
 
 pub type Block = [u8; 64];
-pub type State = [u32; 8];
+pub type HashState = [u32; 8];
 
-pub const INITIAL: State = [
+pub const INITIAL: HashState = [
     0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
 ];
 
@@ -22,7 +22,7 @@ pub fn pad(message: &mut Vec<u8>) {
 
 /// Takes each lane's state through its blocks. The lanes must have equally many.
 #[cfg(not(target_feature = "simd128"))]
-pub fn compress(states: &mut [State; LANES], blocks: [&[Block]; LANES]) {
+pub fn compress(states: &mut [HashState; LANES], blocks: [&[Block]; LANES]) {
     states
         .iter_mut()
         .zip(blocks)
@@ -43,7 +43,7 @@ mod simd {
         u32x4_splat, u64x2, u64x2_shuffle, v128, v128_bitselect, v128_or, v128_xor as xor,
     };
 
-    use super::{Block, LANES, State};
+    use super::{Block, HashState, LANES};
 
     #[rustfmt::skip]
     static ROUND_CONSTANTS: [u32; 64] = [
@@ -109,7 +109,7 @@ mod simd {
     }
 
     /// Takes each lane's state through its blocks. The lanes must have equally many.
-    pub fn compress(states: &mut [State; LANES], [a, b, c, d]: [&[Block]; LANES]) {
+    pub fn compress(states: &mut [HashState; LANES], [a, b, c, d]: [&[Block]; LANES]) {
         let mut state: [v128; 8] = std::array::from_fn(|at| {
             u32x4(states[0][at], states[1][at], states[2][at], states[3][at])
         });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::verdict::{BundleFailureCode as Code, Failure, not_a_bundle};
-use crate::json::{Document, Kind, SyntaxError, SyntaxFault, Value};
+use crate::json::{Document, Kind, SyntaxError, SyntaxErrorKind, Value};
 use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
 
 /// Members other than `manifest` and `events` are skipped, but their names are kept to find a duplicate.
@@ -15,7 +15,7 @@ pub(super) enum Part<'d> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Member {
+enum BundleMember {
     Manifest,
     Events,
     Other,
@@ -28,8 +28,8 @@ enum Expect {
     Bundle,
     FirstKey,
     Key,
-    Colon(Member),
-    Value(Member),
+    Colon(BundleMember),
+    Value(BundleMember),
     MemberEnd,
     FirstEvent,
     Event,
@@ -64,7 +64,7 @@ impl Reader {
         self.drain(sink)?;
         if self.expect != Expect::Nothing || !self.pending.is_empty() {
             return Err(self.malformed(SyntaxError {
-                fault: SyntaxFault::UnexpectedEnd,
+                kind: SyntaxErrorKind::UnexpectedEnd,
                 offset: self.pending.len(),
             }));
         }
@@ -118,7 +118,7 @@ impl Reader {
             (Expect::FirstKey | Expect::MemberEnd, b'}') => Expect::Nothing,
             (Expect::MemberEnd, b',') => Expect::Key,
             (Expect::Colon(member), b':') => Expect::Value(member),
-            (Expect::Value(Member::Events), b'[') => {
+            (Expect::Value(BundleMember::Events), b'[') => {
                 self.has_events = true;
                 Expect::FirstEvent
             }
@@ -130,7 +130,7 @@ impl Reader {
             }
             _ => {
                 return Err(self.malformed(SyntaxError {
-                    fault: SyntaxFault::UnexpectedCharacter,
+                    kind: SyntaxErrorKind::UnexpectedCharacter,
                     offset: 0,
                 }));
             }
@@ -153,7 +153,7 @@ impl Reader {
             {
                 (document, length)
             }
-            Err(error) if error.fault != SyntaxFault::UnexpectedEnd => {
+            Err(error) if error.kind != SyntaxErrorKind::UnexpectedEnd => {
                 return Err(self.malformed(error));
             }
             _ => return within_limit(text.len()).map(|()| None),
@@ -163,7 +163,7 @@ impl Reader {
         self.expect = match self.expect {
             Expect::FirstKey | Expect::Key => Expect::Colon(self.member(&value.text())?),
             Expect::Value(member) => {
-                if member == Member::Manifest {
+                if member == BundleMember::Manifest {
                     sink(Part::Manifest(value));
                 }
                 Expect::MemberEnd
@@ -176,7 +176,7 @@ impl Reader {
         Ok(Some(length))
     }
 
-    fn member(&mut self, name: &str) -> Result<Member, Failure> {
+    fn member(&mut self, name: &str) -> Result<BundleMember, Failure> {
         Code::DuplicateKey.unless(
             !self.keys.contains(name),
             "the bundle holds a duplicate JSON key",
@@ -187,19 +187,19 @@ impl Reader {
         }
         self.keys.insert(name.to_owned());
         Ok(match name {
-            "manifest" => Member::Manifest,
-            "events" => Member::Events,
-            _ => Member::Other,
+            "manifest" => BundleMember::Manifest,
+            "events" => BundleMember::Events,
+            _ => BundleMember::Other,
         })
     }
 
     fn malformed(&self, error: SyntaxError) -> Failure {
         let at = self.offset + error.offset as u64;
-        match error.fault {
-            SyntaxFault::TooDeep => Code::TooDeep.because(&format!(
+        match error.kind {
+            SyntaxErrorKind::TooDeep => Code::TooDeep.because(&format!(
                 "nested deeper than {BUNDLE_DEPTH} levels at byte {at}"
             )),
-            fault => Code::InvalidJson.because(&format!("not valid JSON: {fault} at byte {at}")),
+            kind => Code::InvalidJson.because(&format!("not valid JSON: {kind} at byte {at}")),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::notify::{Courier, NotifyOptions, NotifyTarget, Subscription};
-use super::payments::Rulebook;
+use super::payments::PaymentRulebook;
 use super::shares::RateLimit;
 use super::users::{GateUser, Users, shortfall};
 use crate::crypto::{PublicKey, SecretKey};
@@ -21,7 +21,7 @@ const LARGEST_MEMORY_LIMIT: u64 = 2 << 30;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct Options {
+struct GateOptions {
     policy: Option<CanonicalJson>,
     payments: Option<Json>,
     keeperhub: Option<KeeperHubOptions>,
@@ -73,7 +73,7 @@ pub struct Config {
     pub command: Option<Command>,
     /// With its canonical text.
     pub policy: Option<(Policy, CanonicalJson)>,
-    pub payments: Option<Rc<Rulebook>>,
+    pub payments: Option<Rc<PaymentRulebook>>,
     pub payment_approval: Option<ApprovalRule>,
     pub users: Users,
     /// Whether the option is given. An empty list is given, and takes every listed user away.
@@ -141,7 +141,7 @@ impl Config {
         if let Some((hazard, path)) = value.first_hazard(Hazard::UNHASHABLE) {
             return Err(invalid_option(Invalid::at(path, format!("holds {hazard}"))));
         }
-        let mut options: Options = value.decode(Nulls::Refused).map_err(invalid_option)?;
+        let mut options: GateOptions = value.decode(Nulls::Refused).map_err(invalid_option)?;
         let policy = match options.policy.clone() {
             Some(text) => Some((
                 Policy::read(value.get("policy")).map_err(|at| invalid_policy(at, "policy"))?,
@@ -152,7 +152,7 @@ impl Config {
         let payments = options
             .payments
             .as_ref()
-            .map(|_| Rulebook::read(value.get("payments")));
+            .map(|_| PaymentRulebook::read(value.get("payments")));
         let payments = payments
             .transpose()
             .map_err(|at| invalid_policy(at, "payments"))?;
@@ -165,9 +165,9 @@ impl Config {
     }
 
     fn assemble(
-        options: Options,
+        options: GateOptions,
         policy: Option<(Policy, CanonicalJson)>,
-        payments: Option<Rulebook>,
+        payments: Option<PaymentRulebook>,
         subscriptions: Vec<Rc<Subscription>>,
         is_durable: bool,
     ) -> Result<(Self, Secrets), Invalid> {

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use std::task::Poll;
 
 use super::operations::checks::{CheckRequest, RecordRequest};
-use super::operations::{Gate, Outcome};
+use super::operations::{Gate, OperationResult};
 use super::users::Caller;
 use crate::error::{Error, ErrorCode, Result};
-use crate::govern::{Check, Decision, News, Notice, Proxy, Record, Recorded, Stored};
+use crate::govern::{CheckAnswer, News, Notice, OutgoingCheck, Proxy, Record, Recorded, Stored};
 use crate::host::{Deadline, LocalFuture, poll_once};
 use crate::ids::is_uuid;
 use crate::json::{CanonicalJson, Json, Value};
@@ -38,7 +38,7 @@ impl Direct {
     /// A gate in memory has answered already. Waiting for one with a store is bounded by the client's timeout.
     fn answer<T: 'static>(
         &self,
-        operation: Result<LocalFuture<'static, Outcome<T>>>,
+        operation: Result<LocalFuture<'static, OperationResult<T>>>,
     ) -> LocalFuture<'_, Result<T>> {
         let mut operation = match operation {
             Ok(operation) => operation,
@@ -54,7 +54,10 @@ impl Direct {
         })
     }
 
-    fn begin_check(&self, check: Check) -> Result<LocalFuture<'static, Outcome<Decision>>> {
+    fn begin_check(
+        &self,
+        check: OutgoingCheck,
+    ) -> Result<LocalFuture<'static, OperationResult<CheckAnswer>>> {
         self.gate.require_open()?;
         let request = CheckRequest {
             agent_name: check.agent_name.into(),
@@ -83,7 +86,7 @@ impl Direct {
             .check(&self.caller, check.session_id.into(), request))
     }
 
-    fn begin_record(&self, record: &Record) -> Result<LocalFuture<'static, Outcome<()>>> {
+    fn begin_record(&self, record: &Record) -> Result<LocalFuture<'static, OperationResult<()>>> {
         self.gate.require_open()?;
         let (output, error) = match &record.recorded {
             Recorded::Nothing => (None, None),
@@ -103,7 +106,7 @@ impl Direct {
             .record(&self.caller, record.session_id.clone(), request))
     }
 
-    fn begin_notice(&self, notice: &Notice) -> Result<LocalFuture<'static, Outcome<()>>> {
+    fn begin_notice(&self, notice: &Notice) -> Result<LocalFuture<'static, OperationResult<()>>> {
         self.gate.require_open()?;
         let session_id = notice.session_id.clone();
         let claim = notice.claim.clone();
@@ -119,7 +122,7 @@ impl Proxy for Direct {
         ServerKind::Gate
     }
 
-    fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
+    fn check<'a>(&'a self, check: OutgoingCheck<'a>) -> LocalFuture<'a, Result<CheckAnswer>> {
         // What is wrong with a request as such is refused by the routes, in the server's words.
         let is_well_formed = is_uuid(check.session_id)
             && [

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use super::journal::Tx;
 use super::state::approvals::Vote;
-use super::state::configured::Listing;
-use super::state::people::{Key, Standing, UserRow};
+use super::state::configured::ListedUser;
+use super::state::people::{KeyRow, UserRow, UserStanding};
 use super::users::{Users, is_approver, is_caller, with_changes};
 use crate::error::Result;
 use crate::json::{Invalid, Path};
@@ -29,12 +29,12 @@ pub struct Directory<'a> {
 /// What the row makes of a user whom a config lists like this, or does not list.
 fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdentity> {
     let base = match row.standing {
-        Standing::Configured => listed?,
-        Standing::Created => GateIdentity {
+        UserStanding::Configured => listed?,
+        UserStanding::Created => GateIdentity {
             created_seq: Some(row.since_seq),
             ..GateIdentity::without_rights(&row.email)
         },
-        Standing::Removed => return None,
+        UserStanding::Removed => return None,
     };
     // A config can give rights to someone who was made an auditor at run time, or the reverse.
     Some(match with_changes(base, &row.rights) {
@@ -51,10 +51,10 @@ impl Directory<'_> {
     /// A store of format 1 or 2 lists users but not their keys. Until a start has added them, a command
     /// such as `freeze` must still work, so it takes the keys of those users from its own config. They may
     /// be on an earlier list than the last, which was another gate's.
-    fn listing(self, email: &str) -> Result<Option<Listing>> {
+    fn listed_user(self, email: &str) -> Result<Option<ListedUser>> {
         let state = self.tx.state;
-        if let Some(listing) = state.listing(email)? {
-            return Ok(Some(Rc::unwrap_or_clone(listing)));
+        if let Some(listed_user) = state.listed_user(email)? {
+            return Ok(Some(Rc::unwrap_or_clone(listed_user)));
         }
         let Some(roster) = state.roster()?.filter(|roster| !roster.is_complete) else {
             return Ok(None);
@@ -63,10 +63,10 @@ impl Directory<'_> {
         let identity = match roster.find(email) {
             None if own.is_some() => state
                 .keyless_listing(email)?
-                .map(|listing| listing.0.clone()),
+                .map(|listed_user| listed_user.0.clone()),
             last => last.cloned(),
         };
-        Ok(identity.map(|identity| Listing {
+        Ok(identity.map(|identity| ListedUser {
             identity,
             key_sha256: own.and_then(|user| user.key_sha256.clone()),
             key_replaced_seq: None,
@@ -79,15 +79,17 @@ impl Directory<'_> {
         Ok(state.awaits_users()?
             && state
                 .user(email)?
-                .is_none_or(|row| row.standing == Standing::Configured)
-            && self.listing(email)?.is_none())
+                .is_none_or(|row| row.standing == UserStanding::Configured)
+            && self.listed_user(email)?.is_none())
     }
 
     pub fn identity(self, email: &str) -> Result<Option<GateIdentity>> {
         let row = self.tx.state.user(email)?;
         let listed = match &row {
-            Some(row) if row.standing != Standing::Configured => None,
-            _ => self.listing(email)?.map(|listing| listing.identity),
+            Some(row) if row.standing != UserStanding::Configured => None,
+            _ => self
+                .listed_user(email)?
+                .map(|listed_user| listed_user.identity),
         };
         Ok(match row {
             Some(row) => overlaid(listed, &row),
@@ -115,17 +117,17 @@ impl Directory<'_> {
     }
 
     /// The user's keys that nobody has revoked.
-    pub fn keys(self, email: &str) -> Result<Vec<Key>> {
+    pub fn keys(self, email: &str) -> Result<Vec<KeyRow>> {
         let row = self.tx.state.user(email)?;
         let mut keys = row.as_ref().map(|row| row.keys.clone()).unwrap_or_default();
         let listed = if row.is_none_or(|row| row.since_seq == 0) {
-            self.listing(email)?
+            self.listed_user(email)?
         } else {
             None
         };
         if let Some(sha256) = listed
             .as_ref()
-            .and_then(|listing| listing.key_sha256.as_ref())
+            .and_then(|listed_user| listed_user.key_sha256.as_ref())
             && self.tx.state.key_owner(sha256)?.is_none()
         {
             // The id is made with the signing key, so that a weak key cannot be guessed from it.
@@ -144,7 +146,7 @@ impl Directory<'_> {
             };
             keys.insert(
                 0,
-                Key {
+                KeyRow {
                     sha256: sha256.clone(),
                     summary,
                 },
@@ -178,8 +180,9 @@ impl Directory<'_> {
         if let Some(owner) = self.tx.state.key_owner(key_sha256)? {
             return Ok(owner.email.is_none());
         }
-        let listing = self.tx.state.listing(email)?;
-        Ok(listing.is_some_and(|listing| listing.key_sha256.as_deref() != Some(key_sha256)))
+        let listed_user = self.tx.state.listed_user(email)?;
+        Ok(listed_user
+            .is_some_and(|listed_user| listed_user.key_sha256.as_deref() != Some(key_sha256)))
     }
 
     /// Whether the user has lost any key since the event `seq`.
@@ -187,8 +190,8 @@ impl Directory<'_> {
         let state = self.tx.state;
         let revoked_seq = state.user(email)?.and_then(|user| user.last_revoked_seq);
         let replaced_seq = state
-            .listing(email)?
-            .and_then(|listing| listing.key_replaced_seq);
+            .listed_user(email)?
+            .and_then(|listed_user| listed_user.key_replaced_seq);
         Ok(revoked_seq.max(replaced_seq) > Some(seq))
     }
 
@@ -228,7 +231,7 @@ impl Directory<'_> {
             .tx
             .state
             .user(&email)?
-            .is_some_and(|row| row.standing == Standing::Created);
+            .is_some_and(|row| row.standing == UserStanding::Created);
         let source = if is_created {
             UserSource::RunTime
         } else {
@@ -269,17 +272,17 @@ impl Directory<'_> {
             let has_other_rights =
                 overlaid(Some(user.identity.clone()), &row).as_ref() != Some(&user.identity);
             let problem = match row.standing {
-                Standing::Removed => {
+                UserStanding::Removed => {
                     "was removed at run time, and stays removed; delete this entry"
                 }
                 _ if is_revoked => "has a key that was revoked at run time, and stays revoked",
-                Standing::Created => {
+                UserStanding::Created => {
                     "was created at run time, so this entry has no effect; delete it"
                 }
-                Standing::Configured if has_other_rights => {
+                UserStanding::Configured if has_other_rights => {
                     "was given other rights at run time, which stay in force"
                 }
-                Standing::Configured => continue,
+                UserStanding::Configured => continue,
             };
             let problem = [user.identity.email.as_str(), " ", problem].concat();
             overruled.push(Invalid::at(Path::of(&["users"]).then(index), &problem));

@@ -26,7 +26,7 @@ pub use config::{Warning, signing_key};
 pub use journal::{Clock, Export, Progress, Redact};
 pub use notify::{Courier, NotifyTarget};
 pub use operations::{Dialer, Gate, GateParts, STORE_ADVICE};
-pub use payments::expression::{Expression, Scalar, Unreadable};
+pub use payments::expression::{NoValue, PaymentExpression, Scalar};
 pub use routes::{Connection, Served, Visit};
 pub use shares::{RateLimit, Shares};
 pub use transport::InProcess;

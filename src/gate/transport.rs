@@ -8,7 +8,7 @@ use super::{Gate, Served};
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::Proxy;
 use crate::host::LocalFuture;
-use crate::http::{DEFAULT_TIMEOUT_MS, Method, Request, Response, Signal, Transport};
+use crate::http::{DEFAULT_TIMEOUT_MS, Method, Request, Response, SignalUse, Transport};
 use crate::makerchecker::Client;
 
 pub struct InProcess {
@@ -37,7 +37,7 @@ impl InProcess {
 }
 
 impl Transport for InProcess {
-    fn send<'a>(&'a self, request: &'a Request, _: Signal) -> LocalFuture<'a, Result<Response>> {
+    fn send<'a>(&'a self, request: &'a Request, _: SignalUse) -> LocalFuture<'a, Result<Response>> {
         Box::pin(async move {
             let body = request.body.as_deref().unwrap_or("").as_bytes();
             match self.gate.route(Some(&self.caller), request, &body).await? {

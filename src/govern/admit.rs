@@ -6,8 +6,8 @@ use super::announcements::Announcements;
 use super::input::{input_too_large, require_storable};
 use super::meta::refusal_of_meta;
 use super::pursuit::pursue;
-use super::tool_claimant::ToolClaimant;
-use super::{Check, Decision, OnRequest, Outbox, Proxy, Refusal, Ticket};
+use super::tool_pursuer::ToolPursuer;
+use super::{CallerRefusal, CheckAnswer, OnRequest, Outbox, OutgoingCheck, Proxy, Ticket};
 use crate::error::{Denial, Error, ErrorKind, Result};
 use crate::host::{Abort, Deadline};
 use crate::json::{Document, Path, Value, name_of};
@@ -16,7 +16,7 @@ use crate::makerchecker::Claim;
 
 /// A call that asks to run.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct ProposedCall<'a> {
     pub session_id: &'a str,
     pub agent_name: &'a str,
     pub skill_ref: &'a str,
@@ -30,7 +30,7 @@ pub struct Subject<'a> {
     pub approval_id: Option<&'a str>,
     /// Whether another program wrote `input`, and the tool will get that very text.
     pub is_verbatim: bool,
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<CallerRefusal>,
     pub call_ref: Option<&'a str>,
 }
 
@@ -58,11 +58,11 @@ impl Governor {
     pub async fn admit(
         &self,
         proxy: Rc<dyn Proxy>,
-        subject: Subject<'_>,
+        proposed: ProposedCall<'_>,
         abort: Option<Rc<dyn Abort>>,
         approval: Option<ApprovalWait<'_>>,
     ) -> Result<Ticket> {
-        let Subject {
+        let ProposedCall {
             session_id,
             agent_name,
             skill_ref,
@@ -70,20 +70,20 @@ impl Governor {
             is_verbatim,
             call_ref,
             ..
-        } = subject;
-        let parsed = [subject.input, subject.meta]
+        } = proposed;
+        let parsed = [proposed.input, proposed.meta]
             .map(|text| text.map(|text| Document::parse(text, PAYLOAD_DEPTH)));
         let [input, meta] = parsed.each_ref().map(|parsed| match parsed {
             Some(Ok(document)) => document.root(),
             _ => Value::MISSING,
         });
-        let refusal = subject
+        let refusal = proposed
             .refusal
-            .or_else(|| is_verbatim.then(|| Refusal::of_arguments(input))?)
-            .or_else(|| subject.meta.and_then(|_| refusal_of_meta(meta)));
+            .or_else(|| is_verbatim.then(|| CallerRefusal::of_arguments(input))?)
+            .or_else(|| proposed.meta.and_then(|_| refusal_of_meta(meta)));
         let host = &*self.outbox.host;
         let claim = Claim::new(host)?;
-        let mut check = Check {
+        let mut check = OutgoingCheck {
             claim: &claim,
             session_id,
             agent_name,
@@ -120,11 +120,11 @@ impl Governor {
             wait_ms,
             on_request,
         } = approval.unwrap_or_default();
-        let mut claimant = ToolClaimant {
+        let mut pursuer = ToolPursuer {
             outbox: &self.outbox,
             proxy: &proxy,
             check,
-            is_local: subject.is_local,
+            is_local: proposed.is_local,
             until_aborted: Deadline {
                 at: None,
                 abort: abort.clone(),
@@ -133,8 +133,8 @@ impl Governor {
             on_request,
             waited_for: None,
         };
-        let granted = pursue(&mut claimant, host, wait_ms, abort).await;
-        let can_release = claimant.can_release();
+        let granted = pursue(&mut pursuer, host, wait_ms, abort).await;
+        let can_release = pursuer.can_release();
         let check_id = match granted {
             Ok(check_id) => check_id,
             Err(error) => {
@@ -155,10 +155,10 @@ impl Governor {
 }
 
 /// Has the denial put on the chain. A MakerChecker server does not know refusals, so no answer allows the call.
-async fn refuse(proxy: &dyn Proxy, check: Check<'_>, refusal: Refusal) -> Error {
+async fn refuse(proxy: &dyn Proxy, check: OutgoingCheck<'_>, refusal: CallerRefusal) -> Error {
     let code = name_of(&refusal);
     let mut reason = refusal.reason(check.skill_ref);
-    if !matches!(proxy.check(check).await, Ok(Decision::Denied(denial)) if denial.code == code) {
+    if !matches!(proxy.check(check).await, Ok(CheckAnswer::Denied(denial)) if denial.code == code) {
         reason.push_str(" (this denial could not be put on the audit trail)");
     }
     ErrorKind::Denied(Denial {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::remote::read_decision;
-use super::{Decision, Outbox, Proxy};
+use super::{CheckAnswer, Outbox, Proxy};
 use crate::error::Result;
 use crate::host::Deadline;
 use crate::makerchecker::{ApiCall, Claim, Client};
@@ -32,7 +32,8 @@ pub async fn check_by_hand(
         })
         .await;
     let answer = answer.inspect_err(|error| claim.note_failure(error));
-    let is_allow = |answer: &String| matches!(read_decision(answer), Ok(Decision::Allowed { .. }));
+    let is_allow =
+        |answer: &String| matches!(read_decision(answer), Ok(CheckAnswer::Allowed { .. }));
     if claim.is_in_doubt() && !answer.as_ref().is_ok_and(is_allow) {
         outbox.abandon(proxy, session_id, claim);
     }

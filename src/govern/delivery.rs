@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::report::Report;
 use super::{Proxy, Record, Stored};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
-use crate::json::{Document, SyntaxFault};
+use crate::json::{Document, SyntaxErrorKind};
 use crate::limits::BUNDLE_DEPTH;
 
 /// Whether the request was damaged on its way. A record is valid JSON when it leaves, so that is the
@@ -13,7 +13,7 @@ use crate::limits::BUNDLE_DEPTH;
 fn was_garbled(error: &Error) -> bool {
     let is_cut_short = |body: &str| {
         Document::parse(body, BUNDLE_DEPTH)
-            .is_err_and(|error| error.fault == SyntaxFault::UnexpectedEnd)
+            .is_err_and(|error| error.kind == SyntaxErrorKind::UnexpectedEnd)
     };
     matches!(&*error.0, ErrorKind::Api(refusal) if refusal.status == 400 && (refusal.body.contains("_JSON_BODY\"") || is_cut_short(&refusal.body)))
 }

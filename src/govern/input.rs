@@ -1,6 +1,6 @@
 //! The limits on a tool's input, which hold before any check is made.
 
-use super::Check;
+use super::OutgoingCheck;
 use crate::error::{Error, ErrorCode, Result, excerpt};
 use crate::json::{Hazard, Path};
 use crate::limits::{PAYLOAD_DEPTH, REQUEST_BYTES};
@@ -34,7 +34,7 @@ pub(super) fn fits_request(text_bytes: usize, body_bytes: &dyn Fn() -> usize) ->
 }
 
 /// Refuses an input that a server would refuse, or could not store.
-pub(super) fn require_storable(check: Check) -> Result<()> {
+pub(super) fn require_storable(check: OutgoingCheck) -> Result<()> {
     let input = check.input;
     if !input.is_missing() && !input.is_object() {
         let message = format!("the input must be an object, not {}", input.kind().name());
@@ -56,7 +56,7 @@ pub(super) fn require_storable(check: Check) -> Result<()> {
     require_fit(check)
 }
 
-pub(super) fn require_fit(check: Check) -> Result<()> {
+pub(super) fn require_fit(check: OutgoingCheck) -> Result<()> {
     let texts = [
         check.agent_name,
         check.skill_ref,

@@ -1,19 +1,19 @@
 //! What may not reach a tool beside its input.
 
-use super::Refusal;
+use super::CallerRefusal;
 use crate::json::Value;
 
 /// x402, as its specification and its first library spell it, and the Machine Payments Protocol pay in `_meta`.
 const PAYMENT_KEYS: [&str; 3] = ["x402/payment", "x402.payment", "org.paymentauth/credential"];
 
-pub(super) fn refusal_of_meta(meta: Value) -> Option<Refusal> {
+pub(super) fn refusal_of_meta(meta: Value) -> Option<CallerRefusal> {
     let pays = |key: &str| {
         PAYMENT_KEYS
             .iter()
             .any(|known| known.eq_ignore_ascii_case(key))
     };
     if meta.members().any(|(key, _)| pays(&key.text())) {
-        return Some(Refusal::UngovernedPayment);
+        return Some(CallerRefusal::UngovernedPayment);
     }
-    Refusal::of_arguments(meta)
+    CallerRefusal::of_arguments(meta)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Notice, Record, Refusal};
+use super::{CallerRefusal, Notice, Record};
 use crate::error::{Denial, Result};
 use crate::host::LocalFuture;
 use crate::json::{Json, ObjectWriter, Value};
@@ -12,7 +12,7 @@ use crate::policy::paths::Links;
 
 /// A question to the policy. The input is missing, or an object within the limits that can be stored.
 #[derive(Clone, Copy)]
-pub struct Check<'a> {
+pub struct OutgoingCheck<'a> {
     pub claim: &'a Claim,
     pub session_id: &'a str,
     pub agent_name: &'a str,
@@ -28,12 +28,12 @@ pub struct Check<'a> {
     pub waited_for: Option<&'a str>,
     /// Whether another program wrote the input, so that a number in it may have more digits than a double.
     pub is_verbatim: bool,
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<CallerRefusal>,
     /// The caller's own name for the call, by which another process can find the check or resume the call.
     pub call_ref: Option<&'a str>,
 }
 
-impl Check<'_> {
+impl OutgoingCheck<'_> {
     /// The body of the HTTP request.
     pub fn body(&self) -> Json {
         let mut body = ObjectWriter::default();
@@ -50,7 +50,7 @@ impl Check<'_> {
     }
 }
 
-pub enum Decision {
+pub enum CheckAnswer {
     Allowed {
         check_id: String,
         /// The skill's, if the gate keeps only a hash of either half.
@@ -74,7 +74,7 @@ pub trait Proxy {
     fn carries_claims(&self) -> bool {
         true
     }
-    fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>>;
+    fn check<'a>(&'a self, check: OutgoingCheck<'a>) -> LocalFuture<'a, Result<CheckAnswer>>;
     /// Makes one attempt, since the outbox does the retrying.
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>>;
     /// Makes one attempt too. Only a gate is sent a notice.

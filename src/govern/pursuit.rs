@@ -24,7 +24,7 @@ pub enum Answer<Grant, E> {
 }
 
 /// One call's side of the loop.
-pub(crate) trait Claimant {
+pub(crate) trait Pursuer {
     type Grant;
     type Error: From<Error>;
 
@@ -42,8 +42,8 @@ pub(crate) trait Claimant {
 }
 
 /// `wait_ms` is how long the caller waits for a person.
-pub(crate) async fn pursue<C: Claimant>(
-    claimant: &mut C,
+pub(crate) async fn pursue<C: Pursuer>(
+    pursuer: &mut C,
     host: &dyn Host,
     wait_ms: u32,
     abort: Option<Rc<dyn Abort>>,
@@ -54,7 +54,7 @@ pub(crate) async fn pursue<C: Claimant>(
     let mut backoff = Backoff::new(100, 1_000);
     loop {
         deadline.check_abort()?;
-        match claimant.attempt().await? {
+        match pursuer.attempt().await? {
             Answer::Granted(grant) => return Ok(grant),
             Answer::Lost(error) if losses == REPEATS => {
                 deadline.check_abort()?;
@@ -75,9 +75,9 @@ pub(crate) async fn pursue<C: Claimant>(
             } => {
                 losses = 0;
                 let waiting = async {
-                    claimant.announce(&approval_id, &reason).await?;
+                    pursuer.announce(&approval_id, &reason).await?;
                     if deadline.remaining_ms(host) > Some(0) {
-                        claimant.wait(&approval_id).await
+                        pursuer.wait(&approval_id).await
                     } else {
                         Ok(false)
                     }

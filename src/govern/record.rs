@@ -1,6 +1,6 @@
 //! The record of one call, in a form that a server can store.
 
-use super::Refusal;
+use super::CallerRefusal;
 use super::input::fits_request;
 use super::stand_in::{Unstorable, is_stand_in, storable_text};
 use crate::error::excerpt;
@@ -145,7 +145,7 @@ pub fn why_unrecordable(answers: &str) -> Option<String> {
         return Some("the answers of one call are over 256 KiB".into());
     }
     match Document::parse(answers, PAYLOAD_DEPTH) {
-        Ok(list) if Refusal::of_arguments(list.root()).is_some() => {
+        Ok(list) if CallerRefusal::of_arguments(list.root()).is_some() => {
             Some("it has the same key twice in one object".into())
         }
         _ => why_unstorable("", answers, None),

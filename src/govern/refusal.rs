@@ -6,7 +6,7 @@ use crate::json::{Canonicalizer, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Refusal {
+pub enum CallerRefusal {
     /// The tool has no skill, so its own name stands in the place of one.
     UnmappedTool,
     ToolChanged,
@@ -15,7 +15,7 @@ pub enum Refusal {
     UngovernedPayment,
 }
 
-impl Refusal {
+impl CallerRefusal {
     /// JSON readers disagree on which of two equal keys counts, so the tool might get a value that was not checked.
     pub(super) fn of_arguments(arguments: Value) -> Option<Self> {
         let mut canonicalizer = Canonicalizer::default();

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Decision, News, Notice, Proxy, Record, Stored};
+use super::{CheckAnswer, News, Notice, OutgoingCheck, Proxy, Record, Stored};
 use crate::error::{Denial, Result, strange_answer};
 use crate::host::LocalFuture;
 use crate::json::{Document, Nulls, Value};
 use crate::limits::BUNDLE_DEPTH;
-use crate::makerchecker::{ApiCall, Client, Operation, ServerKind};
+use crate::makerchecker::{ApiCall, Client, Route, ServerKind};
 
 /// An answer that is not JSON, or in which `read` does not find what is `expected`, is an error.
 fn read_answer<T>(
@@ -21,19 +21,19 @@ fn read_answer<T>(
         .ok_or_else(|| strange_answer(expected, answer))
 }
 
-pub fn read_decision(answer: &str) -> Result<Decision> {
+pub fn read_decision(answer: &str) -> Result<CheckAnswer> {
     read_answer(
         answer,
         "an allow with a checkId, or a denial with a code and a reason",
         |root| {
             let text = |name| root.get(name).as_str().map(String::from);
             Some(if root.get("allowed").as_bool()? {
-                Decision::Allowed {
+                CheckAnswer::Allowed {
                     check_id: text("checkId").filter(|id| !id.is_empty())?,
                     keep: root.get("keep").decode(Nulls::Absent).ok(),
                 }
             } else {
-                Decision::Denied(Denial {
+                CheckAnswer::Denied(Denial {
                     code: text("code")?,
                     reason: text("reason")?,
                     approval_id: text("approvalId"),
@@ -77,8 +77,8 @@ impl Proxy for Client {
         Client::server(self)
     }
 
-    fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
-        let call = ApiCall::new(Operation::Check, check.session_id).with_body(check.body());
+    fn check<'a>(&'a self, check: OutgoingCheck<'a>) -> LocalFuture<'a, Result<CheckAnswer>> {
+        let call = ApiCall::new(Route::Check, check.session_id).with_body(check.body());
         let answer = self.call(ApiCall {
             claim: Some(check.claim),
             ..call
@@ -87,7 +87,7 @@ impl Proxy for Client {
     }
 
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>> {
-        let call = ApiCall::new(Operation::Record, &record.session_id).with_body(record.body());
+        let call = ApiCall::new(Route::Record, &record.session_id).with_body(record.body());
         let answer = self.call(ApiCall {
             single_attempt: true,
             ..call
@@ -96,11 +96,11 @@ impl Proxy for Client {
     }
 
     fn notify<'a>(&'a self, notice: &'a Notice) -> LocalFuture<'a, Result<()>> {
-        let operation = match notice.news {
-            News::Release => Operation::Release,
-            News::Pause { .. } => Operation::Pause,
+        let route = match notice.news {
+            News::Release => Route::Release,
+            News::Pause { .. } => Route::Pause,
         };
-        let call = ApiCall::new(operation, &notice.session_id).with_body(notice.body());
+        let call = ApiCall::new(route, &notice.session_id).with_body(notice.body());
         let answer = self.call(ApiCall {
             single_attempt: true,
             ..call
@@ -111,7 +111,7 @@ impl Proxy for Client {
     fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>> {
         // A server ignores the query, so one request serves for both kinds.
         let query = vec![("checkId".into(), record.check_id.clone())];
-        let call = ApiCall::new(Operation::GetSession, &record.session_id);
+        let call = ApiCall::new(Route::GetSession, &record.session_id);
         let answer = self.call(ApiCall {
             query,
             single_attempt: true,
@@ -124,7 +124,7 @@ impl Proxy for Client {
         &'a self,
         approval_id: &'a str,
     ) -> LocalFuture<'a, Result<Option<String>>> {
-        let answer = self.call(ApiCall::new(Operation::GetApproval, approval_id));
+        let answer = self.call(ApiCall::new(Route::GetApproval, approval_id));
         Box::pin(async { read_approval_status(&answer.await?).map(Some) })
     }
 

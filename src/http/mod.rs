@@ -5,7 +5,7 @@ mod retry;
 mod retry_after;
 
 pub use endpoint::{base_url, bearer, header_value, http_url, path_segment};
-pub use retry::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Exchange, Repeat, Sender};
+pub use retry::{CallOptions, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Exchange, RepeatRule, Sender};
 pub use retry_after::retry_after_in_seconds;
 
 use crate::error::{ErrorKind, ErrorResponse, Result};
@@ -188,7 +188,7 @@ impl Response {
 
 /// Whether the transport may hand `fetch` a signal. The official MakerChecker SDK never does.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Signal {
+pub enum SignalUse {
     Given,
     Withheld,
 }
@@ -198,7 +198,7 @@ pub trait Transport {
     fn send<'a>(
         &'a self,
         request: &'a Request,
-        signal: Signal,
+        signal: SignalUse,
     ) -> LocalFuture<'a, Result<Response>>;
 
     /// How long an attempt may take if the caller has chosen no timeout.

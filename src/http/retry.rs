@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Request, Response, Signal, Transport};
+use super::{Request, Response, SignalUse, Transport};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::host::{Abort, Backoff, Deadline, Host};
 
@@ -12,7 +12,7 @@ pub const DEFAULT_RETRIES: u32 = 3;
 const LONGEST_RETRY_AFTER_MS: u32 = 65_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Repeat {
+pub enum RepeatRule {
     /// One attempt, for callers that have a retry schedule of their own.
     Never,
     /// Only after a 429, which is known to have done nothing.
@@ -52,18 +52,18 @@ impl Sender {
     pub async fn send(
         &self,
         request: &Request,
-        repeat: Repeat,
+        repeat: RepeatRule,
         options: &CallOptions,
     ) -> Result<Exchange> {
         let host = &*self.host;
         let chosen_timeout = options.timeout_ms.or(self.timeout_ms);
         let whole_call = Deadline::new(host, chosen_timeout, options.abort.clone());
         let signal = if chosen_timeout.is_some() || options.abort.is_some() {
-            Signal::Given
+            SignalUse::Given
         } else {
-            Signal::Withheld
+            SignalUse::Withheld
         };
-        let mut retries_left = if repeat == Repeat::Never {
+        let mut retries_left = if repeat == RepeatRule::Never {
             0
         } else {
             self.retries
@@ -84,7 +84,7 @@ impl Sender {
                 .await
             {
                 Err(silence)
-                    if repeat == Repeat::EvenAfterSilence
+                    if repeat == RepeatRule::EvenAfterSilence
                         && silence.code() == Some(ErrorCode::Timeout) =>
                 {
                     Err(silence)
@@ -97,7 +97,7 @@ impl Sender {
                         .seconds_header("retry-after")
                         .unwrap_or_else(|| backoff.pause_ms() * 10),
                 ),
-                _ if matches!(repeat, Repeat::Safe | Repeat::EvenAfterSilence)
+                _ if matches!(repeat, RepeatRule::Safe | RepeatRule::EvenAfterSilence)
                     && is_lost(&answer) =>
                 {
                     Some(backoff.pause_ms())

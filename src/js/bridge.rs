@@ -34,7 +34,7 @@ extern "C" {
         value: &JsValue,
         max_bytes: usize,
         max_depth: usize,
-    ) -> Result<Snapshot, JsValue>;
+    ) -> Result<InputCopy, JsValue>;
     /// `JSON.stringify`, but it throws on what that would empty.
     #[wasm_bindgen(method, catch, js_name = stringifyWhole)]
     pub fn stringify_whole(this: &Bridge, value: &JsValue) -> Result<JsString, JsValue>;
@@ -91,15 +91,15 @@ extern "C" {
     pub fn end(this: &Pending) -> Result<(), JsValue>;
 
     /// A deep copy and its JSON text; or, with no text, where copying stopped.
-    pub type Snapshot;
+    pub type InputCopy;
 
     #[wasm_bindgen(method, getter)]
-    pub fn text(this: &Snapshot) -> Option<JsString>;
+    pub fn text(this: &InputCopy) -> Option<JsString>;
     #[wasm_bindgen(method, getter)]
-    pub fn path(this: &Snapshot) -> Option<Vec<JsValue>>;
+    pub fn path(this: &InputCopy) -> Option<Vec<JsValue>>;
     /// The kind of value that could not be copied, such as "a BigInt". It is absent if size was the cause.
     #[wasm_bindgen(method, getter)]
-    pub fn found(this: &Snapshot) -> Option<String>;
+    pub fn found(this: &InputCopy) -> Option<String>;
 }
 
 thread_local! {

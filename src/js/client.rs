@@ -25,7 +25,7 @@ use crate::http::{
 };
 use crate::json::{Json, ObjectWriter};
 use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, PAYLOAD_DEPTH, REQUEST_BYTES};
-use crate::makerchecker::{ApiCall, Client, Operation};
+use crate::makerchecker::{ApiCall, Client, Route};
 
 struct Hooks {
     on_record_error: Option<Function>,
@@ -154,14 +154,14 @@ impl ClientHandle {
         let proxy = self.proxy.clone();
         let outbox = self.outbox.clone();
         promise(async move {
-            let operation: Operation = variant(&operation).map_err(|invalid| {
+            let route: Route = variant(&operation).map_err(|invalid| {
                 Error::invalid(ErrorCode::InvalidArgument, "operation", &invalid)
             })?;
-            if let Some(fields) = operation.strict_fields() {
+            if let Some(fields) = route.strict_fields() {
                 refuse_unknown_keys(&payload, fields)?;
                 refuse_unknown_keys(&options, &["signal", "timeoutMs"])?;
             }
-            if matches!(operation, Operation::OpenSession | Operation::GateExplain) {
+            if matches!(route, Route::OpenSession | Route::GateExplain) {
                 // As JSON a Set is empty, and a rule that denies what is in it would deny nothing.
                 document(
                     &property(&payload, "context"),
@@ -170,29 +170,29 @@ impl ClientHandle {
                 )?;
             }
             if matches!(
-                operation,
-                Operation::Check | Operation::GateExplain | Operation::TriggerFlow
+                route,
+                Route::Check | Route::GateExplain | Route::TriggerFlow
             ) {
                 require_plain(&property(&payload, "input"))?;
             }
             let id = text_or_empty(&id);
             let mut call = ApiCall {
                 options: call_options(&options)?,
-                ..ApiCall::new(operation, &id)
+                ..ApiCall::new(route, &id)
             };
             match stringify_whole(&payload, "the request", DOCUMENT_BYTES)? {
-                Some(query) if operation.is_read() => call.query = query_of(&query),
+                Some(query) if route.is_read() => call.query = query_of(&query),
                 body => call.body = body.map(Json::into_string),
             }
-            if operation == Operation::CloseSession && !outbox.is_empty() {
+            if route == Route::CloseSession && !outbox.is_empty() {
                 drain(outbox.clone(), call.options.clone()).await?;
             }
-            let answer = match operation {
-                Operation::Check => check_by_hand(&client, &proxy, &outbox, call).await?,
+            let answer = match route {
+                Route::Check => check_by_hand(&client, &proxy, &outbox, call).await?,
                 _ => client.call(call).await?,
             };
             outbox.sort_out_releases();
-            Ok(if operation == Operation::Metrics {
+            Ok(if route == Route::Metrics {
                 answer.into()
             } else {
                 parse(&answer)?
@@ -242,7 +242,7 @@ impl ClientHandle {
             let answer = client
                 .read(ApiCall {
                     options,
-                    ..ApiCall::new(Operation::TriggerFlow, &name).with_body(body)
+                    ..ApiCall::new(Route::TriggerFlow, &name).with_body(body)
                 })
                 .await?;
             let run_id = answer.root().get("runId").as_str();
@@ -327,12 +327,12 @@ impl RunWait {
     fn read(options: &JsValue) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Options {
+        struct RequestOptions {
             timeout_ms: Option<Count>,
             signal: Option<AbortSignal>,
             on_update: Option<Callback>,
         }
-        let Options {
+        let RequestOptions {
             timeout_ms,
             signal,
             on_update,

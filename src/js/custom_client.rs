@@ -9,7 +9,7 @@ use super::host::host;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::remote::{read_approval_status, read_decision, read_look_up, read_stored};
-use crate::govern::{Check, Decision, Notice, Proxy, Record, Stored};
+use crate::govern::{CheckAnswer, Notice, OutgoingCheck, Proxy, Record, Stored};
 use crate::host::{Deadline, LocalFuture};
 use crate::http::DEFAULT_TIMEOUT_MS;
 use crate::limits::ANSWER_BYTES;
@@ -37,11 +37,11 @@ pub struct CustomProxy {
     pub own: Option<Rc<Client>>,
 }
 
-type Answer = LocalFuture<'static, Result<String>>;
+type TextFuture = LocalFuture<'static, Result<String>>;
 
 impl CustomProxy {
     /// Awaits what a method returned, under our deadline, since a custom client may have none.
-    fn answer(&self, returned: Result<JsValue, JsValue>) -> Answer {
+    fn answer(&self, returned: Result<JsValue, JsValue>) -> TextFuture {
         let timeout_ms = self
             .own
             .as_ref()
@@ -78,7 +78,7 @@ impl Proxy for CustomProxy {
         false
     }
 
-    fn check<'a>(&'a self, check: Check<'a>) -> LocalFuture<'a, Result<Decision>> {
+    fn check<'a>(&'a self, check: OutgoingCheck<'a>) -> LocalFuture<'a, Result<CheckAnswer>> {
         let answer = self.answer(self.custom.check(check.session_id, check.body().as_str()));
         Box::pin(async { read_decision(&answer.await?) })
     }

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorCode, ErrorKind, Thrown};
 use crate::json::Path;
 
 #[derive(Serialize)]
-struct Fields<'a> {
+struct ErrorFields<'a> {
     code: ErrorCode,
     message: &'a str,
     path: Option<Path>,
@@ -57,7 +57,7 @@ impl From<Error> for JsValue {
                 .cloned()
                 .unwrap_or_default(),
             ErrorKind::Fault(fault) => {
-                let fields = Fields {
+                let fields = ErrorFields {
                     code: fault.code,
                     message: &fault.message,
                     path: fault.path,

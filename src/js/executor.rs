@@ -19,7 +19,7 @@ use crate::host::{LocalFuture, poll_once};
 type Task = LocalFuture<'static, ()>;
 
 #[derive(Default)]
-struct Slot {
+struct TaskSlot {
     /// Tells the present task from earlier ones, whose wakers may still fire.
     generation: u64,
     /// Empty while the task is being polled.
@@ -29,7 +29,7 @@ struct Slot {
 
 #[derive(Default)]
 struct Slab {
-    slots: Vec<Slot>,
+    slots: Vec<TaskSlot>,
     vacant: Vec<usize>,
 }
 
@@ -44,7 +44,7 @@ struct TaskId {
 }
 
 impl TaskId {
-    fn with_slot<T>(&self, action: impl FnOnce(&mut Slot) -> Option<T>) -> Option<T> {
+    fn with_slot<T>(&self, action: impl FnOnce(&mut TaskSlot) -> Option<T>) -> Option<T> {
         TASKS.with_borrow_mut(|slab| {
             slab.slots
                 .get_mut(self.index)
@@ -103,7 +103,7 @@ impl Wake for TaskId {
 pub fn spawn(task: Task) {
     let id = TASKS.with_borrow_mut(|slab| {
         let index = slab.vacant.pop().unwrap_or_else(|| {
-            slab.slots.push(Slot::default());
+            slab.slots.push(TaskSlot::default());
             slab.slots.len() - 1
         });
         let slot = slab.slots.get_mut(index)?;

@@ -14,7 +14,7 @@ use super::options::Callback;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::{LocalFuture, Millis};
-use crate::http::{Headers, Request, Response, Signal, Transport, retry_after_in_seconds};
+use crate::http::{Headers, Request, Response, SignalUse, Transport, retry_after_in_seconds};
 use crate::limits::ANSWER_BYTES;
 
 pub struct FetchTransport {
@@ -65,8 +65,8 @@ impl FetchTransport {
         url
     }
 
-    async fn exchange(&self, request: &Request, signal: Signal) -> Result<Response> {
-        let controller = (signal == Signal::Given)
+    async fn exchange(&self, request: &Request, signal: SignalUse) -> Result<Response> {
+        let controller = (signal == SignalUse::Given)
             .then(AbortController::new)
             .transpose()
             .map_err(thrown)?;
@@ -99,7 +99,7 @@ impl Transport for FetchTransport {
     fn send<'a>(
         &'a self,
         request: &'a Request,
-        signal: Signal,
+        signal: SignalUse,
     ) -> LocalFuture<'a, Result<Response>> {
         Box::pin(self.exchange(request, signal))
     }

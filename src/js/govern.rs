@@ -10,7 +10,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use wasm_bindgen::prelude::*;
 
-use super::bridge::Snapshot;
+use super::bridge::InputCopy;
 use super::client::{ClientOptions, outbox_from};
 use super::custom_client::{CustomClient, CustomProxy};
 use super::errors::thrown;
@@ -22,7 +22,7 @@ use super::text::{copy_in, text_within};
 use crate::crypto::hex;
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::{
-    ApprovalWait, Governor, OnRequest, Outcome, Proxy, Subject, Ticket, Unstorable,
+    ApprovalWait, Governor, OnRequest, Outcome, ProposedCall, Proxy, Ticket, Unstorable,
     input_too_large, refuse_input,
 };
 use crate::host::LocalFuture;
@@ -49,7 +49,7 @@ extern "C" {
     ) -> Result<JsValue, JsValue>;
 }
 
-/// `copied` is the input's JSON text, `undefined` if there is no input, or a `Snapshot` that stopped.
+/// `copied` is the input's JSON text, `undefined` if there is no input, or an `InputCopy` that stopped.
 pub fn input_text(copied: JsValue) -> Result<Option<String>> {
     if let Some(text) = copied.dyn_ref() {
         return Ok(Some(copy_in(text)));
@@ -59,7 +59,7 @@ pub fn input_text(copied: JsValue) -> Result<Option<String>> {
     Err(why_stopped(copied.unchecked_ref()))
 }
 
-pub fn why_stopped(snapshot: &Snapshot) -> Error {
+pub fn why_stopped(snapshot: &InputCopy) -> Error {
     match snapshot.found() {
         Some(found) => refuse_input(stopped_at(snapshot), &found),
         None => input_too_large(stopped_at(snapshot)),
@@ -117,7 +117,8 @@ fn size_and_hash(text: &JsString) -> (usize, String) {
         end += u32::from(splits_a_pair);
         let piece = copy_in(&text.slice(start, end));
         hasher.update(&piece);
-        (bytes, start) = (bytes + piece.len(), end);
+        bytes += piece.len();
+        start = end;
     }
     (bytes, hex(&hasher.finalize()))
 }
@@ -254,7 +255,7 @@ impl GovernorHandle {
         let meta = meta.as_ref().map(meta_text).transpose()?;
         now_or_promise(Box::pin(async move {
             let input = input.as_deref();
-            let subject = Subject {
+            let proposed = ProposedCall {
                 session_id: &session_id,
                 agent_name: &agent_name,
                 skill_ref: &skill_ref,
@@ -276,7 +277,7 @@ impl GovernorHandle {
             });
             let ticket = shared
                 .governor
-                .admit(proxy, subject, abort_of(signal), approval)
+                .admit(proxy, proposed, abort_of(signal), approval)
                 .await?;
             let number = shared.tickets.borrow_mut().hold(ticket);
             Ok(number.into())

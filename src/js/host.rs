@@ -10,8 +10,8 @@ use super::bridge::{Pending, bridge};
 use super::errors::{property, thrown};
 use super::executor::spawn;
 use crate::error::{Error, Result};
-use crate::host::{Abort, FileReader, Host, LocalFuture, Millis, Notifier, Timer, Url};
-use crate::policy::paths::Entry;
+use crate::host::{Abort, DiskReader, Host, LocalFuture, Millis, Notifier, Timer, Url};
+use crate::policy::paths::DiskEntry;
 
 #[wasm_bindgen]
 extern "C" {
@@ -124,7 +124,7 @@ impl Host for JsHost {
         _ = bridge().warn(message);
     }
 
-    fn file_reader(&self) -> FileReader {
+    fn file_reader(&self) -> DiskReader {
         let reader = bridge().file_reader();
         Box::new(move |path| entry_of(&reader.entry(path).unwrap_or_default()))
     }
@@ -136,30 +136,30 @@ impl Host for JsHost {
 }
 
 /// Reads an `Entry` of `lib/files.ts`.
-fn entry_of(entry: &JsValue) -> Entry {
+fn entry_of(entry: &JsValue) -> DiskEntry {
     match entry.as_string().as_deref() {
-        Some("plain") => Entry::Plain,
-        Some("missing") => Entry::Missing,
+        Some("plain") => DiskEntry::Plain,
+        Some("missing") => DiskEntry::Missing,
         _ => property(entry, "target")
             .as_string()
-            .map_or(Entry::Unreadable, Entry::Link),
+            .map_or(DiskEntry::Unreadable, DiskEntry::Link),
     }
 }
 
-struct Signal(JsValue);
+struct JsAbort(JsValue);
 
 /// Goes by shape, since a signal may come from another realm or a polyfill.
 pub fn abort_of(signal: JsValue) -> Option<Rc<dyn Abort>> {
     let is_signal = property(&signal, "aborted").as_bool().is_some()
         && property(&signal, "addEventListener").is_function();
     if is_signal {
-        Some(Rc::new(Signal(signal)))
+        Some(Rc::new(JsAbort(signal)))
     } else {
         None
     }
 }
 
-impl Abort for Signal {
+impl Abort for JsAbort {
     fn reason(&self) -> Option<Error> {
         property(&self.0, "aborted")
             .is_truthy()

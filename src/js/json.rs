@@ -4,7 +4,7 @@ use js_sys::{JSON, JsString, Reflect};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
-use super::bridge::{Snapshot, bridge};
+use super::bridge::{InputCopy, bridge};
 use super::errors::thrown;
 use super::text::text_within;
 use crate::error::{Error, ErrorCode, Result};
@@ -65,7 +65,7 @@ pub fn to_js<T: Serialize>(result: &T) -> Result<JsValue> {
 }
 
 /// The path to the value that a snapshot could not copy.
-pub fn stopped_at(snapshot: &Snapshot) -> Path {
+pub fn stopped_at(snapshot: &InputCopy) -> Path {
     snapshot
         .path()
         .unwrap_or_default()

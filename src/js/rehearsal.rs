@@ -39,7 +39,7 @@ struct ReplayOptions {
 }
 
 #[derive(Serialize)]
-struct Progress {
+struct ReplayProgress {
     bytes: u64,
     events: u64,
 }
@@ -51,7 +51,7 @@ pub fn replay_gate(parts: &JsValue, gate: &GateHandle, options: &JsValue) -> Res
     let gate = gate.0.clone();
     let progress = move |bytes: u64, events: u64| match &on_progress {
         Some(Callback(listener)) => {
-            let progress = to_js(&Progress { bytes, events })?;
+            let progress = to_js(&ReplayProgress { bytes, events })?;
             listener
                 .call1(&JsValue::UNDEFINED, &progress)
                 .map(drop)

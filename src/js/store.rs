@@ -11,7 +11,9 @@ use super::executor::{awaited, promise};
 use super::options::{Opaque, read_options};
 use super::text::copy_in;
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::store::{Answer, Pace, Pool, PostgresStore, Sql, SqlStore, Store, move_chain};
+use crate::gate::store::{
+    ConnectionPool, Pace, PostgresStore, Sql, SqlStore, Store, StoreFuture, move_chain,
+};
 
 #[wasm_bindgen]
 extern "C" {
@@ -90,7 +92,7 @@ impl Sql for Connection {
 }
 
 /// The cells that a call resolves to, if it gives any. They cross as one text, each ended by a NUL.
-fn answer(returned: Result<JsValue, JsValue>) -> Answer<Option<Vec<String>>> {
+fn answer(returned: Result<JsValue, JsValue>) -> StoreFuture<Option<Vec<String>>> {
     let settled = awaited(returned);
     Box::pin(async move {
         let text = settled.await.map_err(refused)?.dyn_ref().map(copy_in);
@@ -98,17 +100,17 @@ fn answer(returned: Result<JsValue, JsValue>) -> Answer<Option<Vec<String>>> {
     })
 }
 
-impl Pool for Connections {
-    fn begin(&self, script: &str) -> Answer<Option<Vec<String>>> {
+impl ConnectionPool for Connections {
+    fn begin(&self, script: &str) -> StoreFuture<Option<Vec<String>>> {
         answer(self.js_begin(script))
     }
 
-    fn query(&self, statement: &str, cells: &[&str], columns: usize) -> Answer<Vec<String>> {
+    fn query(&self, statement: &str, cells: &[&str], columns: usize) -> StoreFuture<Vec<String>> {
         let cells = answer(self.js_query(statement, bound(cells), columns));
         Box::pin(async move { cells.await.map(Option::unwrap_or_default) })
     }
 
-    fn finish(&self, statement: &str) -> Answer<()> {
+    fn finish(&self, statement: &str) -> StoreFuture<()> {
         let finished = answer(self.js_finish(statement));
         Box::pin(async move { finished.await.map(drop) })
     }

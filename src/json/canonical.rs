@@ -16,13 +16,13 @@ pub enum NotCanonical {
 }
 
 /// Sorting moves these, and WebAssembly moves anything over 32 bytes by a slow call to the engine.
-pub(super) struct Member<'d> {
+pub(super) struct SortableMember<'d> {
     pub name: Cow<'d, str>,
     key: &'d Node,
     pub value: Value<'d>,
 }
 
-impl<'d> Member<'d> {
+impl<'d> SortableMember<'d> {
     pub fn key(&self) -> Value<'d> {
         self.value.sibling(self.key)
     }
@@ -41,7 +41,7 @@ enum Open<'d> {
 #[derive(Default)]
 pub struct Canonicalizer<'d> {
     /// The sorted members of every object that is being written.
-    members: Vec<Member<'d>>,
+    members: Vec<SortableMember<'d>>,
     /// Set once a key was dropped because a later one had the same name.
     pub saw_duplicate_key: bool,
 }
@@ -164,11 +164,11 @@ fn respell(scalar: Value, out: &mut String) -> Result<(), NotCanonical> {
 
 /// Appends the members in canonical order; duplicates stay in the order they were written.
 #[inline(never)]
-pub(super) fn push_sorted<'d>(object: Value<'d>, members: &mut Vec<Member<'d>>) {
+pub(super) fn push_sorted<'d>(object: Value<'d>, members: &mut Vec<SortableMember<'d>>) {
     let first = members.len();
     for (key, value) in object.members() {
         if let [node] = key.nodes {
-            members.push(Member {
+            members.push(SortableMember {
                 name: key.as_str().unwrap_or_default(),
                 key: node,
                 value,

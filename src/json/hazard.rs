@@ -60,7 +60,7 @@ impl Value<'_> {
 
 /// How a value is reached from its container.
 #[derive(Clone, Copy)]
-enum Step<'d> {
+enum Descent<'d> {
     Index(usize),
     Key(Value<'d>),
 }
@@ -73,7 +73,7 @@ fn locate(root: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
     let mut unvisited = Vec::new();
     let hazard = loop {
         let in_key = match steps.last() {
-            Some(Step::Key(key)) => in_key(*key, value, wanted),
+            Some(Descent::Key(key)) => in_key(*key, value, wanted),
             _ => None,
         };
         if let Some(hazard) = in_key.or_else(|| in_scalar(value, wanted)) {
@@ -85,13 +85,13 @@ fn locate(root: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
         unvisited.extend(
             members
                 .drain(..)
-                .map(|member| (depth, Step::Key(member.key()), member.value)),
+                .map(|member| (depth, Descent::Key(member.key()), member.value)),
         );
         unvisited.extend(
             value
                 .items()
                 .enumerate()
-                .map(|(index, item)| (depth, Step::Index(index), item)),
+                .map(|(index, item)| (depth, Descent::Index(index), item)),
         );
         unvisited.get_mut(first_child..)?.reverse();
 
@@ -103,8 +103,8 @@ fn locate(root: Value, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
     let path = steps
         .into_iter()
         .fold(Path::root(), |path, step| match step {
-            Step::Index(index) => path.then(index),
-            Step::Key(key) => path.then(&*key.text()),
+            Descent::Index(index) => path.then(index),
+            Descent::Key(key) => path.then(&*key.text()),
         });
     Some((hazard, path))
 }

@@ -21,7 +21,7 @@ pub use decode::{Nulls, from_json, given};
 pub use encode::{name_of, to_json};
 pub use hazard::{Hazard, significant_digits};
 pub use invalid::{Invalid, suggestion};
-pub use parse::{Document, SyntaxError, SyntaxFault};
+pub use parse::{Document, SyntaxError, SyntaxErrorKind};
 pub use path::{Path, Segment};
 pub use text::{Json, Number, ObjectWriter, push_string};
 pub use value::{Children, Kind, Value};

@@ -32,7 +32,7 @@ pub(super) struct Node {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SyntaxFault {
+pub enum SyntaxErrorKind {
     #[error("the text ends too early")]
     UnexpectedEnd,
     #[error("unexpected character")]
@@ -42,9 +42,9 @@ pub enum SyntaxFault {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{fault} at byte {offset}")]
+#[error("{kind} at byte {offset}")]
 pub struct SyntaxError {
-    pub fault: SyntaxFault,
+    pub kind: SyntaxErrorKind,
     pub offset: usize,
 }
 
@@ -112,7 +112,7 @@ fn scan(bytes: &[u8], max_depth: usize) -> Result<(Vec<Node>, usize), SyntaxErro
             Some(&bracket @ (b'{' | b'[')) => {
                 if depth == max_depth {
                     return Err(SyntaxError {
-                        fault: SyntaxFault::TooDeep,
+                        kind: SyntaxErrorKind::TooDeep,
                         offset: at,
                     });
                 }
@@ -175,12 +175,12 @@ fn closer(of_object: bool) -> u8 {
 
 #[cold]
 fn unexpected(bytes: &[u8], offset: usize) -> SyntaxError {
-    let fault = if offset < bytes.len() {
-        SyntaxFault::UnexpectedCharacter
+    let kind = if offset < bytes.len() {
+        SyntaxErrorKind::UnexpectedCharacter
     } else {
-        SyntaxFault::UnexpectedEnd
+        SyntaxErrorKind::UnexpectedEnd
     };
-    SyntaxError { fault, offset }
+    SyntaxError { kind, offset }
 }
 
 #[inline(always)]

@@ -189,14 +189,14 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for StructVisitor<V> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<V::Value, A::Error> {
-        let fields = Fields(self.0.wrap(members));
+        let fields = StrictFields(self.0.wrap(members));
         self.0.inner.visit_map(fields)
     }
 }
 
-struct Fields<A>(Strict<A>);
+struct StrictFields<A>(Strict<A>);
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Fields<A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for StrictFields<A> {
     type Error = A::Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(

@@ -6,7 +6,7 @@ use super::{FailedAttempt, execution_id};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::host::{Backoff, Deadline, Host};
 use crate::http::{
-    CallOptions, Method, Repeat, Request, Response, Sender, Transport, bearer, path_segment,
+    CallOptions, Method, RepeatRule, Request, Response, Sender, Transport, bearer, path_segment,
 };
 use crate::json::Document;
 use crate::limits::BUNDLE_DEPTH;
@@ -44,7 +44,7 @@ impl Executions {
         request.headers.add("Authorization", &self.authorization);
         let response = self
             .sender
-            .send(&request, Repeat::Safe, options)
+            .send(&request, RepeatRule::Safe, options)
             .await?
             .response;
         if response.is_success() {

@@ -12,7 +12,7 @@ use crate::crypto::sha256_hex;
 use crate::error::{Error, Result};
 use crate::host::{Backoff, Host, LocalFuture, Millis, Timer};
 use crate::http::{
-    CallOptions, JSON_TYPE, Method, Repeat, Request, Sender, Transport, bearer, http_url,
+    CallOptions, JSON_TYPE, Method, RepeatRule, Request, Sender, Transport, bearer, http_url,
 };
 use crate::json::{Document, Value};
 use crate::object;
@@ -225,7 +225,7 @@ impl Executor {
     async fn attempt(&self, post: &Request) -> Result<String, FailedAttempt> {
         let sent = self
             .sender
-            .send(post, Repeat::Never, &CallOptions::default())
+            .send(post, RepeatRule::Never, &CallOptions::default())
             .await;
         let response = sent
             .map_err(|error| {

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use tsify::Tsify;
 
-use super::{ApiCall, Client, Operation};
+use super::{ApiCall, Client, Route};
 use crate::error::{Error, ErrorCode, ErrorKind, Result, strange_answer};
 use crate::json::{Document, Invalid, Json, Nulls, Path, Value, to_json};
 use crate::object;
 use crate::policy::Policy;
 use crate::policy::plan::{
-    Ids, KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyAction, Scope, Snapshot, Target,
-    plan,
+    Ids, KnownAgent, KnownConflict, KnownRegistry, KnownRole, KnownSkill, PolicyAction, Scope,
+    Target, plan,
 };
 
 #[derive(Clone, Copy, Default, Deserialize, Tsify)]
@@ -41,7 +41,7 @@ pub async fn apply_policy(
         .map_err(|invalid| Error::invalid(ErrorCode::InvalidPolicy, "policy", &invalid))?;
     let request = object! { "policy": document, "dryRun": options.dry_run, "prune": options.prune };
     match client
-        .read(ApiCall::new(Operation::GateApplyPolicy, "").with_body(request))
+        .read(ApiCall::new(Route::GateApplyPolicy, "").with_body(request))
         .await
     {
         Ok(answer) => Ok(to_json(&answer.root().get("changes"))),
@@ -88,18 +88,16 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
         .map_err(|invalid| Error::not_enforceable(&invalid))?;
     let mut ids = Ids::of(&current);
     for change in changes.iter().filter(|_| !options.dry_run) {
-        let (operation, made) = match change.action {
-            PolicyAction::PublishSkill => (Operation::PublishSkill, "skill.id"),
-            PolicyAction::CreateRole => (Operation::CreateRole, "role.id"),
-            PolicyAction::AddConflict => (Operation::CreateConstraint, ""),
-            PolicyAction::RemoveConflict => (Operation::RevokeConstraint, ""),
-            PolicyAction::Grant => (Operation::CreateGrant, ""),
-            PolicyAction::RevokeGrant => (Operation::RevokeGrant, ""),
-            PolicyAction::CreateAgent => (Operation::CreateAgent, ""),
-            PolicyAction::MoveAgent => (Operation::UpdateAgent, ""),
-            PolicyAction::RetireAgent | PolicyAction::RestoreAgent => {
-                (Operation::SetAgentStatus, "")
-            }
+        let (route, made) = match change.action {
+            PolicyAction::PublishSkill => (Route::PublishSkill, "skill.id"),
+            PolicyAction::CreateRole => (Route::CreateRole, "role.id"),
+            PolicyAction::AddConflict => (Route::CreateConstraint, ""),
+            PolicyAction::RemoveConflict => (Route::RevokeConstraint, ""),
+            PolicyAction::Grant => (Route::CreateGrant, ""),
+            PolicyAction::RevokeGrant => (Route::RevokeGrant, ""),
+            PolicyAction::CreateAgent => (Route::CreateAgent, ""),
+            PolicyAction::MoveAgent => (Route::UpdateAgent, ""),
+            PolicyAction::RetireAgent | PolicyAction::RestoreAgent => (Route::SetAgentStatus, ""),
             // A server cannot make these changes, so `plan` has already refused them.
             _ => continue,
         };
@@ -107,7 +105,7 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
         let answer = client
             .read(ApiCall {
                 body,
-                ..ApiCall::new(operation, &change.id)
+                ..ApiCall::new(route, &change.id)
             })
             .await?;
         ids.learn(change, &answer.root().at(made).text());
@@ -115,27 +113,23 @@ async fn apply_to_server(client: &Client, policy: &Policy, options: ApplyOptions
     Ok(to_json(&changes))
 }
 
-async fn read_registry(client: &Client) -> Result<Snapshot> {
+async fn read_registry(client: &Client) -> Result<KnownRegistry> {
     let mut answers = Vec::new();
-    for operation in [
-        Operation::ListSkills,
-        Operation::ListAgents,
-        Operation::ListRoles,
-    ] {
-        answers.push(client.read(ApiCall::new(operation, "")).await?);
+    for route in [Route::ListSkills, Route::ListAgents, Route::ListRoles] {
+        answers.push(client.read(ApiCall::new(route, "")).await?);
     }
     let listed = |name| {
         answers
             .iter()
             .flat_map(move |answer| answer.root().get(name).items())
     };
-    let mut snapshot = Snapshot::default();
+    let mut known_registry = KnownRegistry::default();
     for skill in listed("skills") {
         let risk_tier = skill
             .get("risk_tier")
             .decode(Nulls::Refused)
             .map_err(|_| strange_answer("a skill", skill.raw()))?;
-        snapshot.skills.insert(
+        known_registry.skills.insert(
             skill_ref(skill, "name"),
             KnownSkill {
                 id: field(skill, "id"),
@@ -156,17 +150,17 @@ async fn read_registry(client: &Client) -> Result<Snapshot> {
             status,
             pruned: false,
         };
-        snapshot.agents.insert(field(agent, "name"), known);
+        known_registry.agents.insert(field(agent, "name"), known);
     }
     for role in listed("roles") {
         let id = field(role, "id");
-        let detail = client.read(ApiCall::new(Operation::GetRole, &id)).await?;
-        learn_role(&mut snapshot, role, detail.root())?;
+        let detail = client.read(ApiCall::new(Route::GetRole, &id)).await?;
+        learn_role(&mut known_registry, role, detail.root())?;
     }
-    Ok(snapshot)
+    Ok(known_registry)
 }
 
-fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()> {
+fn learn_role(known_registry: &mut KnownRegistry, role: Value, detail: Value) -> Result<()> {
     let unrevoked = |list| {
         detail
             .get(list)
@@ -181,7 +175,7 @@ fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()>
     // A constraint is listed under both of its roles, so each is met twice.
     for row in unrevoked("sodConstraints").filter(|row| row.get("role_a").is(&name)) {
         let roles = [name.clone(), field(row, "role_b")];
-        snapshot.conflicts.push(KnownConflict {
+        known_registry.conflicts.push(KnownConflict {
             id: field(row, "id"),
             roles,
             description: field(row, "description"),
@@ -191,7 +185,7 @@ fn learn_role(snapshot: &mut Snapshot, role: Value, detail: Value) -> Result<()>
         .get("limits")
         .canonical()
         .map_err(|_| strange_answer("a role", role.raw()))?;
-    snapshot.roles.insert(
+    known_registry.roles.insert(
         name.clone(),
         KnownRole {
             id: field(role, "id"),

@@ -5,11 +5,11 @@ use std::cell::Cell;
 use super::gate_members::GateMembers;
 use super::routes::OnLoss;
 use super::wire::RunStatus;
-use super::{Claim, Operation, ServerKind};
+use super::{Claim, Route, ServerKind};
 use crate::error::{Error, ErrorCode, Result, strange_answer};
 use crate::host::{Backoff, Deadline, LocalFuture};
 use crate::http::{
-    CallOptions, Exchange, JSON_TYPE, Repeat, Request, Response, Sender, path_segment,
+    CallOptions, Exchange, JSON_TYPE, RepeatRule, Request, Response, Sender, path_segment,
 };
 use crate::json::{Document, Json, Nulls, ObjectWriter};
 use crate::{limits, object};
@@ -22,7 +22,7 @@ pub struct Client {
 }
 
 pub struct ApiCall<'a> {
-    pub operation: Operation,
+    pub route: Route,
     pub id: &'a str,
     pub body: Option<String>,
     pub query: Vec<(String, String)>,
@@ -34,9 +34,9 @@ pub struct ApiCall<'a> {
 }
 
 impl<'a> ApiCall<'a> {
-    pub fn new(operation: Operation, id: &'a str) -> Self {
+    pub fn new(route: Route, id: &'a str) -> Self {
         Self {
-            operation,
+            route,
             id,
             body: None,
             query: Vec::new(),
@@ -80,8 +80,8 @@ impl Client {
     }
 
     async fn exchange(&self, mut call: ApiCall<'_>) -> Result<String> {
-        let route = call.operation.route();
-        let mut request = Request::new(route.method, fill_path(route.path, call.id)?);
+        let spec = call.route.spec();
+        let mut request = Request::new(spec.method, fill_path(spec.path, call.id)?);
         if let Some(authorization) = &self.authorization {
             request.headers.add("authorization", authorization);
         }
@@ -94,16 +94,16 @@ impl Client {
         if let Some(claim) = call.claim.filter(|_| self.server() != ServerKind::Other) {
             request.headers.add("idempotency-key", claim.id());
         }
-        let repeat = match route.on_loss {
-            _ if call.single_attempt => Repeat::Never,
+        let repeat = match spec.on_loss {
+            _ if call.single_attempt => RepeatRule::Never,
             _ if call.claim.is_some() && self.server() == ServerKind::Gate => {
-                Repeat::EvenAfterSilence
+                RepeatRule::EvenAfterSilence
             }
-            OnLoss::GiveUp => Repeat::WhenRefused,
-            _ => Repeat::Safe,
+            OnLoss::GiveUp => RepeatRule::WhenRefused,
+            _ => RepeatRule::Safe,
         };
 
-        let may_have_gate_members = matches!(call.operation, Operation::Check | Operation::Record);
+        let may_have_gate_members = matches!(call.route, Route::Check | Route::Record);
         if may_have_gate_members {
             self.gate_members
                 .drop_if_known_refused(call.id, &mut request);
@@ -117,16 +117,16 @@ impl Client {
         {
             exchange = self.send(&request, repeat, &call).await?;
         }
-        if call.operation == Operation::OpenSession {
+        if call.route == Route::OpenSession {
             require_session_options(&request, &exchange.response)?;
         }
-        if call.operation.strict_fields().is_some()
+        if call.route.strict_fields().is_some()
             && exchange.response.status == 404
             && !exchange.response.is_from_gate()
         {
             let message = format!(
                 "{} {} needs a gate from this version of governed-tools; baseUrl leads to a MakerChecker server or something else",
-                route.method.name(),
+                spec.method.name(),
                 request.path
             );
             return Err(Error::new(ErrorCode::GateRequired, message));
@@ -135,14 +135,14 @@ impl Client {
             exchange
                 .lost_attempt
                 .filter(|_| exchange.response.status == 409),
-            route.on_loss,
+            spec.on_loss,
         ) {
             (Some(loss), OnLoss::RepeatUnlessConflict) => return Err(loss),
-            (Some(_), OnLoss::RepeatThenRead(operation, member)) => {
+            (Some(_), OnLoss::RepeatThenRead(route, member)) => {
                 let current = self
                     .read(ApiCall {
                         options: call.options,
-                        ..ApiCall::new(operation, call.id)
+                        ..ApiCall::new(route, call.id)
                     })
                     .await?;
                 ObjectWriter::default()
@@ -160,12 +160,12 @@ impl Client {
     async fn send(
         &self,
         request: &Request,
-        repeat: Repeat,
+        repeat: RepeatRule,
         call: &ApiCall<'_>,
     ) -> Result<Exchange> {
         let exchange = self.sender.send(request, repeat, &call.options).await?;
         self.server
-            .set(self.server().after(call.operation, &exchange.response));
+            .set(self.server().after(call.route, &exchange.response));
         if let Some((claim, loss)) = call.claim.zip(exchange.lost_attempt.as_ref()) {
             claim.note_failure(loss);
         }
@@ -186,7 +186,7 @@ impl Client {
             let mut backoff = Backoff::new(100, 5_000);
             let mut last = String::new();
             loop {
-                let answer = self.call(ApiCall::new(Operation::GetRun, id)).await?;
+                let answer = self.call(ApiCall::new(Route::GetRun, id)).await?;
                 if answer != last {
                     on_update(&answer).await?;
                     last = answer;

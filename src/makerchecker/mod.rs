@@ -11,5 +11,5 @@ pub mod wire;
 pub use apply::{ApplyOptions, apply_policy};
 pub use claim::Claim;
 pub use client::{ApiCall, Client};
-pub use routes::Operation;
+pub use routes::Route;
 pub use server_kind::ServerKind;

@@ -26,20 +26,20 @@ pub enum OnLoss {
     /// A 409 on the repeat may or may not be our own doing, so it is reported as the original loss.
     RepeatUnlessConflict,
     /// A 409 on the repeat means that the work is done. The answer is then read from the named member of
-    /// the other operation's answer.
-    RepeatThenRead(Operation, &'static str),
+    /// the other route's answer.
+    RepeatThenRead(Route, &'static str),
     /// The same where no route can read the row. The answer then holds only its id, under the given name.
     RepeatThenEcho(&'static str),
 }
 
-pub struct Route {
+pub struct RouteSpec {
     pub method: Method,
     /// A `:` stands for the id.
     pub path: &'static str,
     pub on_loss: OnLoss,
 }
 
-impl Route {
+impl RouteSpec {
     /// Returns the id in `path` if that is this route's path. The id is empty where the route has none.
     pub fn id_in<'p>(&self, path: &'p str) -> Option<&'p str> {
         let Some((before, after)) = self.path.split_once(':') else {
@@ -62,29 +62,31 @@ macro_rules! strict_fields {
     };
 }
 
-macro_rules! operations {
+macro_rules! routes {
     ($($tag:ident { $(
         #[doc = $summary:literal]
         $name:ident = $method:ident $path:literal, $strictness:ident $input:tt, $on_loss:expr, $handler:expr, $rest:tt;
     )* })*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Tsify)]
-        pub enum Operation {
+        // The generated TypeScript declarations call it `Operation`, as OpenAPI does.
+        #[tsify(rename = "Operation")]
+        pub enum Route {
             $($($name,)*)*
         }
 
-        impl Operation {
+        impl Route {
             /// In the order of the table.
             pub const ALL: &[Self] = &[$($(Self::$name,)*)*];
 
-            pub fn route(self) -> &'static Route {
+            pub fn spec(self) -> &'static RouteSpec {
                 use OnLoss::*;
                 match self {
-                    $($(Self::$name => &Route { method: Method::$method, path: $path, on_loss: $on_loss },)*)*
+                    $($(Self::$name => &RouteSpec { method: Method::$method, path: $path, on_loss: $on_loss },)*)*
                 }
             }
 
-            /// Returns every name that the query or the body may have, if the operation refuses an unknown
-            /// one. Only a gate has such operations. The others pass on whatever they are given.
+            /// Returns every name that the query or the body may have, if the route refuses an unknown
+            /// one. Only a gate has such routes. The others pass on whatever they are given.
             pub fn strict_fields(self) -> Option<&'static [&'static str]> {
                 match self {
                     $($(Self::$name => strict_fields!($strictness $input),)*)*
@@ -94,56 +96,56 @@ macro_rules! operations {
     };
 }
 
-route_table!(operations);
+route_table!(routes);
 
-impl Operation {
+impl Route {
     pub fn is_read(self) -> bool {
-        self.route().method == Method::Get
+        self.spec().method == Method::Get
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Operation;
+    use super::Route;
 
     #[test]
     fn no_request_fits_two_routes() {
-        for operation in Operation::ALL {
-            let route = operation.route();
-            let path = route.path.replace(':', "an-id");
-            let fitting: Vec<_> = Operation::ALL
+        for route in Route::ALL {
+            let spec = route.spec();
+            let path = spec.path.replace(':', "an-id");
+            let fitting: Vec<_> = Route::ALL
                 .iter()
                 .filter(|other| {
-                    other.route().method == route.method && other.route().id_in(&path).is_some()
+                    other.spec().method == spec.method && other.spec().id_in(&path).is_some()
                 })
                 .collect();
-            assert_eq!(fitting, [operation]);
+            assert_eq!(fitting, [route]);
         }
     }
 
     #[test]
     fn an_id_is_one_whole_segment() {
-        let route = Operation::Check.route();
-        assert_eq!(route.id_in("/api/proxy/sessions/a/check"), Some("a"));
+        let spec = Route::Check.spec();
+        assert_eq!(spec.id_in("/api/proxy/sessions/a/check"), Some("a"));
         for path in [
             "/api/proxy/sessions//check",
             "/api/proxy/sessions/a/b/check",
             "/api/proxy/sessions/check",
         ] {
-            assert_eq!(route.id_in(path), None, "{path}");
+            assert_eq!(spec.id_in(path), None, "{path}");
         }
     }
 
     #[test]
     fn a_strict_route_takes_the_fields_of_its_type() {
         assert_eq!(
-            Operation::GateRevokeKey.strict_fields(),
+            Route::GateRevokeKey.strict_fields(),
             Some(["email", "keyId"].as_slice())
         );
         assert_eq!(
-            Operation::GateRuleTotals.strict_fields(),
+            Route::GateRuleTotals.strict_fields(),
             Some(["cursor", "limit"].as_slice())
         );
-        assert_eq!(Operation::Check.strict_fields(), None);
+        assert_eq!(Route::Check.strict_fields(), None);
     }
 }

@@ -1,6 +1,6 @@
 //! Whether a client's server is a gate. The client learns it from the answers that it gets anyway.
 
-use super::Operation;
+use super::Route;
 use crate::http::Response;
 use crate::json::Document;
 use crate::limits::BUNDLE_DEPTH;
@@ -19,11 +19,11 @@ pub enum ServerKind {
 impl ServerKind {
     /// Most answers without the header tell nothing, since a proxy or a sign-in page in front of a gate may have
     /// made them. One that opens a session or allows a call is the server's own.
-    pub(super) fn after(self, operation: Operation, answer: &Response) -> Self {
+    pub(super) fn after(self, route: Route, answer: &Response) -> Self {
         let is_servers_own = || {
-            let member = match operation {
-                Operation::OpenSession => "session",
-                Operation::Check => "checkId",
+            let member = match route {
+                Route::OpenSession => "session",
+                Route::Check => "checkId",
                 _ => return false,
             };
             Document::parse(answer.body.as_str(), BUNDLE_DEPTH)

@@ -2,9 +2,9 @@
 
 use url::{Position, Url};
 
-pub use super::shape::Mistake;
+pub use super::shape::InvalidShape;
 use super::shape::Shape::{self, Choice, Either, Null, Object, One, Text};
-use super::shape::{ANY, Form, WRONG_TYPE};
+use super::shape::{ANY, TextForm, WRONG_TYPE};
 use super::wire::{
     AprpIntent, AprpMethod, AprpPaymentProtocol, AprpResultKind, AprpRiskClass, PaymentRequest,
 };
@@ -59,18 +59,18 @@ pub fn is_address(text: &str) -> bool {
     })
 }
 
-const URL: Shape = Text(0, 2048, Form::Url);
-pub(super) const TIME: Shape = Text(0, NUMBER_CHARS, Form::DateTime);
+const URL: Shape = Text(0, 2048, TextForm::Url);
+pub(super) const TIME: Shape = Text(0, NUMBER_CHARS, TextForm::DateTime);
 const AMOUNT: Shape = Text(
     0,
     NUMBER_CHARS,
-    Form::Pattern(r"^(0|[1-9][0-9]*)(\.[0-9]{1,18})?$", is_amount),
+    TextForm::Pattern(r"^(0|[1-9][0-9]*)(\.[0-9]{1,18})?$", is_amount),
 );
-const ADDRESS: Shape = Text(0, ANY, Form::Pattern("^0x[a-fA-F0-9]{40}$", is_address));
+const ADDRESS: Shape = Text(0, ANY, TextForm::Pattern("^0x[a-fA-F0-9]{40}$", is_address));
 pub(super) const HASH: Shape = Text(
     0,
     ANY,
-    Form::Pattern("^[a-f0-9]{64}$", |text| is_lower_hex(text, 64)),
+    TextForm::Pattern("^[a-f0-9]{64}$", |text| is_lower_hex(text, 64)),
 );
 
 #[rustfmt::skip]
@@ -91,12 +91,12 @@ const X402_PAYLOAD: Shape = Object(8, &[
     ("challenge_url", URL),
     ("method", Choice(AprpMethod::NAMES)),
     ("amount", AMOUNT),
-    ("asset", Text(2, 32, Form::Any)),
-    ("chain", Text(2, 32, Form::Any)),
+    ("asset", Text(2, 32, TextForm::Any)),
+    ("chain", Text(2, 32, TextForm::Any)),
     ("recipient", ADDRESS),
     ("expires_at", TIME),
     ("resource_hash", Either("anyOf", &[HASH, Null])),
-    ("provider_signature", Either("anyOf", &[Text(0, 256, Form::Any), Null])),
+    ("provider_signature", Either("anyOf", &[Text(0, 256, TextForm::Any), Null])),
 ]);
 
 const EXPECTED_RESULT: Shape = Object(
@@ -104,37 +104,37 @@ const EXPECTED_RESULT: Shape = Object(
     &[
         ("kind", Choice(AprpResultKind::NAMES)),
         ("sha256", HASH),
-        ("content_type", Text(0, 128, Form::Any)),
+        ("content_type", Text(0, 128, TextForm::Any)),
     ],
 );
 
 #[rustfmt::skip]
 const REQUEST: Shape = Object(12, &[
-    ("agent_id", Text(3, 64, Form::Pattern("^[a-z0-9][a-z0-9_-]{2,63}$", is_slug))),
-    ("task_id", Text(1, 64, Form::Pattern("^[A-Za-z0-9][A-Za-z0-9._:-]{0,63}$", |text| {
+    ("agent_id", Text(3, 64, TextForm::Pattern("^[a-z0-9][a-z0-9_-]{2,63}$", is_slug))),
+    ("task_id", Text(1, 64, TextForm::Pattern("^[A-Za-z0-9][A-Za-z0-9._:-]{0,63}$", |text| {
         is_name(text, u8::is_ascii_alphabetic, b"._:-")
     }))),
     ("intent", Choice(AprpIntent::NAMES)),
     ("amount", Object(2, &[("value", AMOUNT), ("currency", Choice(&["USD"]))])),
-    ("token", Text(2, 16, Form::Pattern("^[A-Z0-9]{2,16}$", is_token))),
+    ("token", Text(2, 16, TextForm::Pattern("^[A-Z0-9]{2,16}$", is_token))),
     ("destination", Either("oneOf", DESTINATIONS)),
     ("payment_protocol", Choice(AprpPaymentProtocol::NAMES)),
-    ("chain", Text(2, 32, Form::Pattern("^[a-z0-9][a-z0-9_-]{1,31}$", is_chain))),
+    ("chain", Text(2, 32, TextForm::Pattern("^[a-z0-9][a-z0-9_-]{1,31}$", is_chain))),
     ("provider_url", URL),
     ("expiry", TIME),
-    ("nonce", Text(0, ANY, Form::Pattern("^[0-7][0-9A-HJKMNP-TV-Z]{25}$", is_ulid))),
+    ("nonce", Text(0, ANY, TextForm::Pattern("^[0-7][0-9A-HJKMNP-TV-Z]{25}$", is_ulid))),
     ("risk_class", Choice(AprpRiskClass::NAMES)),
     ("x402_payload", Either("anyOf", &[X402_PAYLOAD, Null])),
     ("expected_result", Either("anyOf", &[EXPECTED_RESULT, Null])),
 ]);
 
 /// Reads a request, or finds the first mistake that the daemon would.
-pub fn read(request: Value) -> Result<PaymentRequest, Mistake> {
+pub fn read(request: Value) -> Result<PaymentRequest, InvalidShape> {
     REQUEST.check(request)?;
     let not_typed = |value, problem: &str| {
-        let mut mistake = Mistake::about(WRONG_TYPE, value, problem);
-        mistake.title = "APRP type round-trip failed";
-        mistake
+        let mut invalid = InvalidShape::about(WRONG_TYPE, value, problem);
+        invalid.title = "APRP type round-trip failed";
+        invalid
     };
     let expiry = request.get("expiry");
     if !matches!(expiry.text().as_bytes().get(10), Some(b'T' | b't' | b' ')) {
@@ -175,9 +175,9 @@ pub fn complete(fields: Value, host: &dyn Host) -> Result<Json> {
     );
     match checked {
         Ok(_) => Ok(request),
-        Err(mistake) => Err(invalid(&mistake.detail())
-            .with_details(object! { "reason": mistake.code })
-            .at(mistake.path)),
+        Err(wrong) => Err(invalid(&wrong.detail())
+            .with_details(object! { "reason": wrong.code })
+            .at(wrong.path)),
     }
 }
 

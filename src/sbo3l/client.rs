@@ -9,7 +9,7 @@ use crate::crypto::PublicKey;
 use crate::error::{Error, ErrorCode, Result, excerpt};
 use crate::host::{Deadline, Host, LocalFuture};
 use crate::http::{
-    CallOptions, JSON_TYPE, Method, Request, Response, Signal, Transport, header_value,
+    CallOptions, JSON_TYPE, Method, Request, Response, SignalUse, Transport, header_value,
 };
 use crate::json::{Document, Json, to_json};
 use crate::limits::{BUNDLE_DEPTH, PAYMENT_REQUEST_BYTES};
@@ -66,7 +66,7 @@ pub enum Payer {
     Caller,
 }
 
-pub struct Decided {
+pub struct DecidedAnswer {
     pub answer: String,
     pub approval: ApprovalNews,
 }
@@ -91,7 +91,7 @@ impl PaymentClient {
 
     async fn send(&self, request: &Request, deadline: &Deadline) -> Result<Response, PaymentError> {
         let sent = deadline
-            .limit(&*self.host, self.transport.send(request, Signal::Given))
+            .limit(&*self.host, self.transport.send(request, SignalUse::Given))
             .await;
         sent.and_then(|answer| answer)
             .map_err(PaymentError::in_transit)
@@ -103,7 +103,7 @@ impl PaymentClient {
         attempt: PaymentAttempt<'_>,
         authorization: LocalFuture<'_, Result<Option<String>>>,
         options: CallOptions,
-    ) -> Result<Decided, PaymentError> {
+    ) -> Result<DecidedAnswer, PaymentError> {
         if attempt.body.len() > PAYMENT_REQUEST_BYTES {
             return Err(Error::new(
                 ErrorCode::InputTooLarge,
@@ -120,7 +120,7 @@ impl PaymentClient {
                     .and_then(|answer| answer);
                 let LocalAnswer { body, approval } = answer.map_err(PaymentError::in_transit)?;
                 match body {
-                    Ok(answer) => Decided {
+                    Ok(answer) => DecidedAnswer {
                         answer: answer.into_string(),
                         approval,
                     },
@@ -145,7 +145,7 @@ impl PaymentClient {
         attempt: PaymentAttempt<'_>,
         authorization: LocalFuture<'_, Result<Option<String>>>,
         deadline: &Deadline,
-    ) -> Result<Decided, PaymentError> {
+    ) -> Result<DecidedAnswer, PaymentError> {
         let mut request = Request::new(Method::Post, "/v1/payment-requests".into());
         request.headers.add("Content-Type", JSON_TYPE);
         request.headers.add("Accept", JSON_TYPE);
@@ -190,7 +190,7 @@ impl PaymentClient {
                 "daemon returned 200 but body is not a decision with a receipt".into(),
             ));
         }
-        Ok(Decided {
+        Ok(DecidedAnswer {
             answer: response.body,
             approval,
         })

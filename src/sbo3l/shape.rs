@@ -12,7 +12,7 @@ use crate::json::{Kind, Path, Value, to_json};
 
 pub(super) const ANY: usize = usize::MAX;
 
-pub(super) enum Form {
+pub(super) enum TextForm {
     Any,
     Url,
     DateTime,
@@ -24,7 +24,7 @@ pub(super) enum Shape {
     Null,
     One,
     /// Its least and greatest length in code points, and its form.
-    Text(usize, usize, Form),
+    Text(usize, usize, TextForm),
     Choice(&'static [&'static str]),
     /// The number says how many of the fields, from the first on, are required.
     Object(usize, &'static [(&'static str, Shape)]),
@@ -34,7 +34,7 @@ pub(super) enum Shape {
     Either(&'static str, &'static [Shape]),
 }
 
-pub struct Mistake {
+pub struct InvalidShape {
     pub code: &'static str,
     pub title: &'static str,
     pub path: Path,
@@ -47,7 +47,7 @@ const UNKNOWN: &str = "schema.unknown_field";
 pub(super) const WRONG_TYPE: &str = "schema.wrong_type";
 const OUT_OF_RANGE: &str = "schema.value_out_of_range";
 
-impl Mistake {
+impl InvalidShape {
     /// In the daemon's words, which models and programs have learned to read.
     pub fn detail(&self) -> String {
         match self.code {
@@ -76,7 +76,7 @@ impl Mistake {
 }
 
 impl Shape {
-    pub fn check(&self, value: Value) -> Result<(), Mistake> {
+    pub fn check(&self, value: Value) -> Result<(), InvalidShape> {
         let problem = match self {
             Self::Null if value.kind() != Kind::Null => "is not null".into(),
             Self::One if value.as_f64() != Some(1.0) => "is not 1".into(),
@@ -92,17 +92,17 @@ impl Shape {
             Self::Object(required, fields) => return check_object(value, *required, fields),
             Self::Text(min, max, form) => {
                 let text = value.as_str().ok_or_else(|| {
-                    Mistake::about(WRONG_TYPE, value, "is not of type \"string\"")
+                    InvalidShape::about(WRONG_TYPE, value, "is not of type \"string\"")
                 })?;
                 match (text.chars().count(), form) {
                     (length, _) if length > *max => format!("is longer than {max} characters"),
                     (0, _) if *min == 1 => "is shorter than 1 character".into(),
                     (length, _) if length < *min => format!("is shorter than {min} characters"),
-                    (_, Form::Url) if Url::parse(&text).is_err() => "is not a \"uri\"".into(),
-                    (_, Form::DateTime) if parse_rfc3339(&text).is_none() => {
+                    (_, TextForm::Url) if Url::parse(&text).is_err() => "is not a \"uri\"".into(),
+                    (_, TextForm::DateTime) if parse_rfc3339(&text).is_none() => {
                         "is not a \"date-time\"".into()
                     }
-                    (_, Form::Pattern(pattern, test)) if !test(&text) => {
+                    (_, TextForm::Pattern(pattern, test)) if !test(&text) => {
                         format!("does not match \"{pattern}\"")
                     }
                     _ => return Ok(()),
@@ -110,13 +110,17 @@ impl Shape {
             }
             _ => return Ok(()),
         };
-        Err(Mistake::about(OUT_OF_RANGE, value, &problem))
+        Err(InvalidShape::about(OUT_OF_RANGE, value, &problem))
     }
 }
 
-fn check_object(value: Value, required: usize, fields: &[(&str, Shape)]) -> Result<(), Mistake> {
+fn check_object(
+    value: Value,
+    required: usize,
+    fields: &[(&str, Shape)],
+) -> Result<(), InvalidShape> {
     if !value.is_object() {
-        return Err(Mistake::about(
+        return Err(InvalidShape::about(
             WRONG_TYPE,
             value,
             "is not of type \"object\"",
@@ -131,14 +135,14 @@ fn check_object(value: Value, required: usize, fields: &[(&str, Shape)]) -> Resu
             .find(|(_, (name, _))| *name == key)
         {
             Some((place, (name, shape))) => {
-                shape.check(member).map_err(|mistake| mistake.under(name))?;
+                shape.check(member).map_err(|invalid| invalid.under(name))?;
                 required_found += usize::from(place < required);
             }
             None => unknown = unknown.or(Some(key)),
         }
     }
     if let Some(key) = unknown {
-        return Err(Mistake {
+        return Err(InvalidShape {
             code: UNKNOWN,
             title: TITLE,
             path: Path::of(&[excerpt(&key, 4_096)]),
@@ -153,7 +157,7 @@ fn check_object(value: Value, required: usize, fields: &[(&str, Shape)]) -> Resu
         .take(required)
         .find(|(name, _)| value.get(name).is_missing())
     {
-        Some((name, _)) => Err(Mistake {
+        Some((name, _)) => Err(InvalidShape {
             code: MISSING,
             title: TITLE,
             path: Path::of(&[name]),

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use governed_tools::error::{Error, Result};
 use governed_tools::govern::{
-    ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, RecordMode, Subject, Ticket,
+    ApprovalWait, Governor, Outbox, OutboxHooks, Outcome, ProposedCall, RecordMode, Ticket,
 };
 use governed_tools::host::{Host, LocalFuture, Timer};
 use governed_tools::http::{CallOptions, Sender};
-use governed_tools::makerchecker::{ApiCall, Client, Operation};
+use governed_tools::makerchecker::{ApiCall, Client, Route};
 use governed_tools::object;
 use serde_json::{Value, json};
 
@@ -83,7 +83,7 @@ impl Runner {
     pub async fn open_session(world: &Rc<World>, site: &Rc<Site>) -> Rc<Self> {
         let client = client(world, site, "runner");
         let call =
-            ApiCall::new(Operation::OpenSession, "").with_body(object! { "label": "simulation" });
+            ApiCall::new(Route::OpenSession, "").with_body(object! { "label": "simulation" });
         let call = ApiCall {
             options: CallOptions {
                 timeout_ms: Some(30_000),
@@ -115,8 +115,8 @@ impl Runner {
         })
     }
 
-    pub fn subject<'a>(&'a self, skill_ref: &'a str, input: &'a str) -> Subject<'a> {
-        Subject {
+    pub fn proposed<'a>(&'a self, skill_ref: &'a str, input: &'a str) -> ProposedCall<'a> {
+        ProposedCall {
             session_id: &self.session_id,
             agent_name: "bot",
             skill_ref,
@@ -132,11 +132,11 @@ impl Runner {
 
     pub async fn admit(
         &self,
-        subject: Subject<'_>,
+        proposed: ProposedCall<'_>,
         wait: Option<ApprovalWait<'_>>,
     ) -> Result<Ticket> {
         self.governor
-            .admit(self.client.clone(), subject, None, wait)
+            .admit(self.client.clone(), proposed, None, wait)
             .await
     }
 
@@ -166,13 +166,13 @@ async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall 
     };
     let text = input.to_string();
     let call_ref = (world.below(4) == 0).then(|| format!("call-{number}"));
-    let subject = Subject {
+    let proposed = ProposedCall {
         call_ref: call_ref.as_deref(),
-        ..runner.subject(skill_ref, &text)
+        ..runner.proposed(skill_ref, &text)
     };
     let admit = || {
         runner.admit(
-            subject,
+            proposed,
             Some(ApprovalWait {
                 wait_ms: 120_000,
                 on_request: None,
@@ -203,7 +203,7 @@ async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall 
         // While the tool runs, a chat message that is sent again brings its `callRef` once more.
         if world.below(2) == 0 {
             world.pause(60_000).await;
-            if let Ok(other) = runner.admit(subject, None).await {
+            if let Ok(other) = runner.admit(proposed, None).await {
                 call.resent_under = Some(other.check_id.clone());
                 other.release("the message was a repeat".into()).await;
             }
@@ -227,10 +227,7 @@ async fn call_tool(runner: Rc<Runner>, hook: Rc<Hook>, number: u64) -> ToolCall 
 pub async fn approve(world: Rc<World>, approver: Rc<Client>, is_needed: Rc<Cell<bool>>) {
     while is_needed.get() {
         world.pause(10_000).await;
-        let Ok(inbox) = approver
-            .read(ApiCall::new(Operation::ListApprovals, ""))
-            .await
-        else {
+        let Ok(inbox) = approver.read(ApiCall::new(Route::ListApprovals, "")).await else {
             continue;
         };
         for approval in inbox.root().get("approvals").items() {
@@ -242,7 +239,7 @@ pub async fn approve(world: Rc<World>, approver: Rc<Client>, is_needed: Rc<Cell<
             let id = approval.get("id").text();
             _ = approver
                 .call(
-                    ApiCall::new(Operation::DecideApproval, &id)
+                    ApiCall::new(Route::DecideApproval, &id)
                         .with_body(object! { "decision": decision }),
                 )
                 .await;

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use governed_tools::error::{Error, ErrorCode, Result};
-use governed_tools::gate::store::{Answer, Batch, EventRow, Pace, Position, SnapshotStep, Store};
+use governed_tools::gate::store::{
+    Batch, EventRow, Pace, Position, SnapshotStep, Store, StoreFuture,
+};
 
 use crate::world::World;
 
@@ -77,7 +79,7 @@ impl DiskConnection {
     fn later<T: 'static>(
         &self,
         work: impl FnOnce(&Self, &mut Tables) -> Result<T> + 'static,
-    ) -> Answer<T> {
+    ) -> StoreFuture<T> {
         let connection = self.clone();
         Box::pin(async move {
             let disk = &connection.disk;
@@ -140,7 +142,7 @@ impl DiskConnection {
 }
 
 impl Store for DiskConnection {
-    fn lock(&self, _: Pace) -> Answer<bool> {
+    fn lock(&self, _: Pace) -> StoreFuture<bool> {
         self.later(|connection, tables| {
             connection.disk.luck()?;
             let is_free = tables
@@ -154,21 +156,21 @@ impl Store for DiskConnection {
         })
     }
 
-    fn unlock(&self) -> Answer<()> {
+    fn unlock(&self) -> StoreFuture<()> {
         self.later(|connection, tables| {
             connection.end_transaction(tables);
             Ok(())
         })
     }
 
-    fn prepare(&self) -> Answer<bool> {
+    fn prepare(&self) -> StoreFuture<bool> {
         self.later(|connection, tables| {
             connection.end_transaction(tables);
             connection.disk.luck().map(|()| !tables.pages.is_empty())
         })
     }
 
-    fn commit(&self, batch: Batch) -> Answer<()> {
+    fn commit(&self, batch: Batch) -> StoreFuture<()> {
         self.later(|connection, tables| {
             connection.end_transaction(tables);
             connection.disk.luck()?;
@@ -177,7 +179,7 @@ impl Store for DiskConnection {
         })
     }
 
-    fn position(&self) -> Answer<Position> {
+    fn position(&self) -> StoreFuture<Position> {
         self.later(|connection, tables| {
             let last_seal = tables
                 .events
@@ -194,7 +196,7 @@ impl Store for DiskConnection {
         })
     }
 
-    fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
+    fn events(&self, seqs: &[u64]) -> StoreFuture<Vec<EventRow>> {
         let seqs = seqs.to_vec();
         self.later(move |connection, tables| {
             let rows = seqs
@@ -204,7 +206,7 @@ impl Store for DiskConnection {
         })
     }
 
-    fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
+    fn events_after(&self, seq: u64, count: usize) -> StoreFuture<Vec<EventRow>> {
         self.later(move |connection, tables| {
             let rows = tables
                 .events
@@ -215,7 +217,7 @@ impl Store for DiskConnection {
         })
     }
 
-    fn page(&self, hash: &str) -> Answer<Option<String>> {
+    fn page(&self, hash: &str) -> StoreFuture<Option<String>> {
         let hash = hash.to_owned();
         self.later(move |connection, tables| {
             connection
@@ -225,7 +227,7 @@ impl Store for DiskConnection {
         })
     }
 
-    fn snapshot_page(&self, hash: &str) -> Answer<Option<String>> {
+    fn snapshot_page(&self, hash: &str) -> StoreFuture<Option<String>> {
         let hash = hash.to_owned();
         self.later(move |connection, tables| {
             connection

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use governed_tools::error::{Error, ErrorKind, Result, Thrown};
 use governed_tools::host::{Host, LocalFuture, Notifier};
-use governed_tools::http::{Request, Response, Signal, Transport};
+use governed_tools::http::{Request, Response, SignalUse, Transport};
 
 use crate::world::World;
 
@@ -107,7 +107,7 @@ impl Network {
 }
 
 impl Transport for Network {
-    fn send<'a>(&'a self, request: &'a Request, _: Signal) -> LocalFuture<'a, Result<Response>> {
+    fn send<'a>(&'a self, request: &'a Request, _: SignalUse) -> LocalFuture<'a, Result<Response>> {
         Box::pin(self.exchange(request))
     }
 }

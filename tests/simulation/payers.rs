@@ -9,10 +9,10 @@ use governed_tools::error::Result;
 use governed_tools::host::{Host, LocalFuture, Timer};
 use governed_tools::http::CallOptions;
 use governed_tools::keeperhub::{Executor, KeeperHubOptions};
-use governed_tools::makerchecker::{ApiCall, Client, Operation};
+use governed_tools::makerchecker::{ApiCall, Client, Route};
 use governed_tools::object;
 use governed_tools::sbo3l::attempt::PaymentAttempt;
-use governed_tools::sbo3l::client::{Decided, PaymentClient, PaymentError};
+use governed_tools::sbo3l::client::{DecidedAnswer, PaymentClient, PaymentError};
 use governed_tools::sbo3l::tool::{PaymentTool, SubmitFailure, Submitter};
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ async fn submit(
     client: Rc<PaymentClient>,
     request: String,
     key: Option<String>,
-) -> Result<Decided, PaymentError> {
+) -> Result<DecidedAnswer, PaymentError> {
     let authorization = Box::pin(async { Ok(Some("Bearer runner".into())) });
     client
         .submit(
@@ -105,7 +105,7 @@ impl Submitter for Payer {
         &self,
         request: &str,
         key: &str,
-    ) -> LocalFuture<'static, Result<Decided, SubmitFailure>> {
+    ) -> LocalFuture<'static, Result<DecidedAnswer, SubmitFailure>> {
         let submitted = submit(self.0.clone(), request.into(), Some(key.into()));
         Box::pin(async { submitted.await.map_err(submit_failure) })
     }
@@ -195,7 +195,7 @@ pub async fn keep_settling(
 ) {
     while is_on_duty.get() {
         world.sleep(6 * MINUTE as u32, Timer::Needed).await;
-        let Ok(page) = admin.read(ApiCall::new(Operation::GatePayments, "")).await else {
+        let Ok(page) = admin.read(ApiCall::new(Route::GatePayments, "")).await else {
             continue;
         };
         for payment in page
@@ -215,7 +215,7 @@ pub async fn keep_settling(
             };
             settled.borrow_mut().push(hash.to_string());
             _ = admin
-                .call(ApiCall::new(Operation::GateSettlePayment, &hash).with_body(settlement))
+                .call(ApiCall::new(Route::GateSettlePayment, &hash).with_body(settlement))
                 .await;
         }
     }

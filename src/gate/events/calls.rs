@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Event, RuleCharge, text_if_shown};
-use crate::govern::Refusal;
+use crate::govern::CallerRefusal;
 use crate::json::CanonicalJson;
 use crate::makerchecker::wire::RecordMember;
 
@@ -118,13 +118,13 @@ pub enum DenialCode {
     UngovernedPayment,
 }
 
-impl From<Refusal> for DenialCode {
-    fn from(refusal: Refusal) -> Self {
+impl From<CallerRefusal> for DenialCode {
+    fn from(refusal: CallerRefusal) -> Self {
         match refusal {
-            Refusal::UnmappedTool => Self::UnmappedTool,
-            Refusal::ToolChanged => Self::ToolChanged,
-            Refusal::RepeatedKey => Self::RepeatedKey,
-            Refusal::UngovernedPayment => Self::UngovernedPayment,
+            CallerRefusal::UnmappedTool => Self::UnmappedTool,
+            CallerRefusal::ToolChanged => Self::ToolChanged,
+            CallerRefusal::RepeatedKey => Self::RepeatedKey,
+            CallerRefusal::UngovernedPayment => Self::UngovernedPayment,
         }
     }
 }

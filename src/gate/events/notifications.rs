@@ -21,15 +21,15 @@ pub enum NotificationType {
     GateFrozen,
 }
 
-/// A subscription begins, a gate claims its next notifications, or that gate lets go of them.
+/// A subscription begins, a gate leases its next notifications, or that gate lets go of them.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DeliveryStep {
-    /// A count of the type's notifications: those before the subscription, those that the claim reaches
+    /// A count of the type's notifications: those before the subscription, those that the lease reaches
     /// to, or those that are done with.
     pub through: u64,
     #[serde(rename = "type")]
     pub kind: NotificationType,
-    /// No gate makes a new claim before this.
+    /// No gate takes a new lease before this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
 }

@@ -12,7 +12,7 @@ use crate::sbo3l::wire::PolicyReceipt;
 /// What an allow took from one budget.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Charge {
+pub struct BudgetCharge {
     pub amount_usd: String,
     /// The day, the month or the provider.
     pub bucket: String,
@@ -51,7 +51,7 @@ pub struct PaymentDecided {
     /// With `execute`, except in format 1: when the first attempt will have ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt_ends_at: Option<Timestamp>,
-    pub charges: Vec<Charge>,
+    pub charges: Vec<BudgetCharge>,
     /// Whether the gate goes on to send it to KeeperHub.
     pub execute: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

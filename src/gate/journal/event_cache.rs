@@ -16,13 +16,13 @@ type Cached = Option<Rc<StoredEvent>>;
 
 /// How far rollovers have got. Any gate on the store may drop events, and the others learn of it only from this.
 #[derive(Clone, Copy, PartialEq)]
-struct Stage {
+struct RolloverProgress {
     archived_through: u64,
     /// Events may go at any moment, with no event to say which.
     is_dropping: bool,
 }
 
-impl Stage {
+impl RolloverProgress {
     fn of(origin: &Origin) -> Self {
         Self {
             archived_through: origin.archived_through(),
@@ -34,22 +34,22 @@ impl Stage {
 #[derive(Default)]
 pub(super) struct EventCache {
     /// An entry counts only in the stage in which it was read.
-    by_seq: RefCell<BTreeMap<u64, (Stage, Cached)>>,
+    by_seq: RefCell<BTreeMap<u64, (RolloverProgress, Cached)>>,
     bytes: Cell<usize>,
     /// Whether it has an event that a rollover may be dropping.
     has_unsure_entry: Cell<bool>,
 }
 
 impl EventCache {
-    fn get(&self, seq: u64, stage: Stage) -> Option<Cached> {
+    fn get(&self, seq: u64, stage: RolloverProgress) -> Option<Cached> {
         let by_seq = self.by_seq.borrow();
         let (read_in, event) = by_seq.get(&seq)?;
         (*read_in == stage).then(|| event.clone())
     }
 
-    fn keep(&self, seq: u64, stage: Stage, event: Cached) -> Cached {
-        let bytes =
-            size_of::<(u64, Stage, Cached)>() + event.as_ref().map_or(0, |event| event.bytes());
+    fn keep(&self, seq: u64, stage: RolloverProgress, event: Cached) -> Cached {
+        let bytes = size_of::<(u64, RolloverProgress, Cached)>()
+            + event.as_ref().map_or(0, |event| event.bytes());
         self.bytes.set(self.bytes.get() + bytes);
         if stage.is_dropping && seq <= stage.archived_through {
             self.has_unsure_entry.set(true);
@@ -76,7 +76,7 @@ impl Journal {
     /// Returns `None` for an event that a rollover has dropped. Like the read of a page, this fails if the
     /// store does not answer at once, and the step that asked is then run again.
     pub(super) fn cached_event(&self, origin: &Origin, seq: u64) -> Result<Cached> {
-        let stage = Stage::of(origin);
+        let stage = RolloverProgress::of(origin);
         if let Some(cached) = self.event_cache.get(seq, stage) {
             return Ok(cached);
         }

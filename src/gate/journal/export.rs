@@ -13,7 +13,7 @@ use crate::gate::store::Pace;
 /// A session's events can each take megabytes.
 const SESSION_EVENTS_IN_A_SLICE: usize = 8;
 
-enum Source {
+enum EventSource {
     Chain(ChainReader),
     /// The seqs that are still to be read.
     Session(std::vec::IntoIter<u64>),
@@ -22,7 +22,7 @@ enum Source {
 /// Holds the events as they were when the export began. Later ones are not in it.
 pub struct Export {
     journal: Rc<Journal>,
-    source: Source,
+    source: EventSource,
     end: Tip,
     manifest: Option<String>,
     /// Whether its reader has been told that no more will come.
@@ -56,7 +56,7 @@ impl Export {
     }
 
     fn between(journal: &Rc<Journal>, start: Tip, end: Tip, manifest: Option<String>) -> Self {
-        let source = Source::Chain(ChainReader::new(journal, start, end.seq));
+        let source = EventSource::Chain(ChainReader::new(journal, start, end.seq));
         Self {
             journal: journal.clone(),
             source,
@@ -77,7 +77,7 @@ impl Export {
     ) -> Result<Option<Self>> {
         let count = seqs.len() as u64;
         let first_seq = seqs.first().copied().unwrap_or(0);
-        let source = Source::Session(seqs.clone().into_iter());
+        let source = EventSource::Session(seqs.clone().into_iter());
         let mut export = Self {
             journal: journal.clone(),
             source,
@@ -112,7 +112,7 @@ impl Export {
                 .into_string(),
         );
         Ok(Some(Self {
-            source: Source::Session(seqs.into_iter()),
+            source: EventSource::Session(seqs.into_iter()),
             ..export
         }))
     }
@@ -120,15 +120,15 @@ impl Export {
     /// Empty after the last.
     async fn next_slice(&mut self, pace: Pace) -> Result<Vec<StoredEvent>> {
         match &mut self.source {
-            Source::Chain(reader) if reader.is_done() => Ok(Vec::new()),
-            Source::Chain(reader) => {
+            EventSource::Chain(reader) if reader.is_done() => Ok(Vec::new()),
+            EventSource::Chain(reader) => {
                 if pace == Pace::Yielding {
                     reader.pause().await;
                 }
                 let events = reader.next_slice().await?;
                 reader.require_end(&self.end).map(|()| events)
             }
-            Source::Session(seqs) => {
+            EventSource::Session(seqs) => {
                 let slice: Vec<u64> = seqs.take(SESSION_EVENTS_IN_A_SLICE).collect();
                 if pace == Pace::Yielding && seqs.len() > 0 {
                     self.journal.host.next_turn().await;

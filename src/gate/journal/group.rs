@@ -42,7 +42,7 @@ impl Job {
     }
 }
 
-struct Queued {
+struct QueuedJob {
     job: Job,
     /// How long it has waited for the lock. Counting the pauses needs no clock that could be set.
     waited_ms: u32,
@@ -50,7 +50,7 @@ struct Queued {
     wake: Option<Notifier>,
 }
 
-impl Queued {
+impl QueuedJob {
     fn answer(self, outcome: Result<()>) {
         self.outcome.set(Some(outcome));
         self.wake.into_iter().for_each(|wake| wake());
@@ -71,7 +71,7 @@ pub(super) struct Durable {
     pub store: Rc<dyn Store>,
     pub known: RefCell<Known>,
     pub scrubbing: Scrubbing,
-    queue: RefCell<Vec<Queued>>,
+    queue: RefCell<Vec<QueuedJob>>,
     has_driver: Cell<bool>,
     is_in_group: Cell<bool>,
     has_checkpoint_timer: Cell<bool>,
@@ -80,22 +80,20 @@ pub(super) struct Durable {
 
 impl Durable {
     pub fn new(store: Rc<dyn Store>) -> Self {
-        let (known, queue, has_driver, is_in_group, has_checkpoint_timer, failed_at) =
-            Default::default();
         Self {
             store,
-            known,
+            known: RefCell::default(),
             scrubbing: Scrubbing::default(),
-            queue,
-            has_driver,
-            is_in_group,
-            has_checkpoint_timer,
-            failed_at,
+            queue: RefCell::default(),
+            has_driver: Cell::default(),
+            is_in_group: Cell::default(),
+            has_checkpoint_timer: Cell::default(),
+            failed_at: Cell::default(),
         }
     }
 
     /// Moves jobs from the queue until the group is full, or ends in a rollover.
-    fn fill(&self, group: &mut Vec<Queued>) {
+    fn fill(&self, group: &mut Vec<QueuedJob>) {
         let mut queue = self.queue.borrow_mut();
         let last = group
             .iter()
@@ -133,7 +131,7 @@ impl Journal {
             .unzip();
         let outcome = Rc::new(Cell::new(None));
         let is_urgent = job.access == Access::Checkpoint;
-        durable.queue.borrow_mut().push(Queued {
+        durable.queue.borrow_mut().push(QueuedJob {
             job,
             waited_ms: 0,
             outcome: outcome.clone(),
@@ -201,7 +199,7 @@ impl Journal {
     async fn run_group(self: &Rc<Self>, durable: &Rc<Durable>, pace: Pace) -> bool {
         let mut group = Vec::new();
         durable.fill(&mut group);
-        let is_write = |queued: &Queued| queued.job.access != Access::Read;
+        let is_write = |queued: &QueuedJob| queued.job.access != Access::Read;
         let writes = group.iter().any(is_write);
         durable.is_in_group.set(true);
         let lock = if writes {
@@ -260,7 +258,7 @@ impl Journal {
     async fn write_group(
         self: &Rc<Self>,
         durable: &Durable,
-        group: &[Queued],
+        group: &[QueuedJob],
         pace: Pace,
     ) -> Result<Vec<Result<()>>> {
         let mut added = Vec::new();
@@ -316,7 +314,7 @@ impl Journal {
     async fn read_group(
         self: &Rc<Self>,
         durable: &Durable,
-        group: &[Queued],
+        group: &[QueuedJob],
         pace: Pace,
     ) -> Result<Vec<Result<()>>> {
         let pages = self.ledger()?.state.rows.pages.clone();

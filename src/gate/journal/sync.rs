@@ -12,7 +12,9 @@ use crate::audit::{Chain, Tip};
 use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::rows::Rows;
-use crate::gate::store::{Batch, Checkpoint, EventRow, FORMAT, News, Pace, Position, SnapshotStep};
+use crate::gate::store::{
+    Batch, Checkpoint, EventRow, FORMAT, Pace, Position, SnapshotStep, StoreNews,
+};
 use crate::host::Millis;
 
 /// A checkpoint is made after this many events, or this long after the last one. Together they bound
@@ -50,7 +52,8 @@ pub(super) struct Known {
 impl Known {
     /// After this the ledger is built again from the store, which undoes whatever was not committed.
     pub fn distrust_ledger(&mut self) {
-        (self.position, self.head) = (None, None);
+        self.position = None;
+        self.head = None;
     }
 
     pub fn has_unsigned_events(&self) -> bool {
@@ -202,7 +205,7 @@ impl Journal {
         Ok(behind)
     }
 
-    async fn require_event(&self, tip: &Tip, news: &News, if_other: &str) -> Result<()> {
+    async fn require_event(&self, tip: &Tip, news: &StoreNews, if_other: &str) -> Result<()> {
         if news.position.last_seq < tip.seq {
             return Err(corrupt(news.position.last_seq + 1, "is missing"));
         } else if tip.seq == 0 {
@@ -223,7 +226,7 @@ impl Journal {
     async fn restart_from_head(
         &self,
         durable: &Durable,
-        news: &News,
+        news: &StoreNews,
         head: Option<Head>,
     ) -> Result<()> {
         let position = &news.position;
@@ -265,7 +268,8 @@ impl Journal {
             // Another gate has just signed. If each kept its own time, they would do little else.
             known.checkpoint_at = self.host.now();
         }
-        (known.head, known.position) = (Some(position.head.clone()), None);
+        known.head = Some(position.head.clone());
+        known.position = None;
         known.checkpoint_seq = head.chain.tip.seq;
         let rows = Rows::new(ledger.state.rows.pages.clone(), head.root);
         ledger.state.restart_from(rows, registry_is_right_through);
@@ -338,7 +342,8 @@ impl Journal {
         if let Some(position) = &mut position {
             position.head = head.clone().unwrap_or_default();
             if let Some(last) = batch.events.last() {
-                (position.last_seq, position.last_seal) = (last.seq, last.seal.clone());
+                position.last_seq = last.seq;
+                position.last_seal = last.seal.clone();
             }
         }
         if checkpoint
@@ -346,7 +351,8 @@ impl Journal {
             .is_some_and(|checkpoint| checkpoint.snapshot.is_some())
         {
             // This gate learns of its own rollover as any other does, from the head.
-            (position, head) = (None, None);
+            position = None;
+            head = None;
         }
         durable
             .store
@@ -361,7 +367,8 @@ impl Journal {
         }
 
         let mut known = durable.known.borrow_mut();
-        (known.position, known.head) = (position, head);
+        known.position = position;
+        known.head = head;
         known.note_committed(&tip);
         known.needs_timer = has_events && !is_due;
         if is_due {

@@ -2,10 +2,10 @@
 //! beyond one row, and nothing is lost in a restart. `operations/deliveries.rs` does the sending.
 
 mod address;
-mod claim;
+mod lease;
 mod message;
 mod targets;
 
-pub use claim::Claim;
+pub use lease::DeliveryLease;
 pub use message::Sources;
 pub use targets::{Courier, NotifyOptions, NotifyTarget, Subscription};

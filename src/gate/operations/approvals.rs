@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Gate, OperationError, Outcome};
+use super::{Gate, OperationError, OperationResult};
 use crate::calendar::{LATEST, Timestamp};
 use crate::error::{Result, excerpt};
 use crate::gate::action::{Effect, Facts, Input, Phase, Reply, step};
@@ -71,7 +71,7 @@ pub fn new_request(
 
 /// The approval, if the caller may read it. Those who share its session may, since their own checks can
 /// wait for it.
-pub(super) fn readable_approval(tx: &Tx, id: &str) -> Outcome<Rc<ApprovalRow>> {
+pub(super) fn readable_approval(tx: &Tx, id: &str) -> OperationResult<Rc<ApprovalRow>> {
     let not_found = || OperationError::ApprovalNotFound { id: id.into() };
     let approval = tx.state.approval(id)?.ok_or_else(not_found)?;
     let may_read = tx.caller.is_approver()
@@ -204,7 +204,7 @@ impl Gate {
         caller: &Rc<Caller>,
         id: String,
         reason: Option<String>,
-    ) -> Outcome<()> {
+    ) -> OperationResult<()> {
         let withdrawn = self.write(caller, move |_, tx| {
             let approval = readable_approval(tx, &id)?;
             let status = approval.status(tx.now);

@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::{Gate, OperationError, Outcome, Phase};
+use super::{Gate, OperationError, OperationResult, RunState};
 use crate::crypto::sha256_hex;
 use crate::error::{Error, Result};
 use crate::gate::directory::Directory;
@@ -18,7 +18,7 @@ use crate::makerchecker::wire::GateIdentity;
 impl Gate {
     /// Brings the caller's rights up to date, or refuses one who is no longer a user. Unless a user or a key
     /// has changed since the last time, this reads one row.
-    pub(super) fn admit(&self, tx: &Tx) -> Outcome<()> {
+    pub(super) fn admit(&self, tx: &Tx) -> OperationResult<()> {
         let caller = tx.caller;
         if matches!(caller.credential, Credential::None) {
             return Ok(());
@@ -61,7 +61,7 @@ impl Gate {
     pub(in crate::gate) async fn caller_with_key(
         self: &Rc<Self>,
         key: &str,
-    ) -> Outcome<Rc<Caller>> {
+    ) -> OperationResult<Rc<Caller>> {
         let sha256 = sha256_hex(key);
         let known = self
             .callers
@@ -106,7 +106,10 @@ impl Gate {
     }
 
     /// An operation that does nothing but admit the caller.
-    pub(in crate::gate) async fn refresh(self: &Rc<Self>, caller: &Rc<Caller>) -> Outcome<()> {
+    pub(in crate::gate) async fn refresh(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+    ) -> OperationResult<()> {
         if matches!(caller.credential, Credential::None) {
             Ok(())
         } else {
@@ -151,15 +154,15 @@ impl Gate {
                 &format!("no user is \"{email}\"; {}", suggestion(email, &known)),
             )
         };
-        let made_seq = match self.phase.get() {
-            Phase::Unstarted => OnceCell::from(0),
-            Phase::Open | Phase::Closed => OnceCell::new(),
+        let made_seq = match self.run_state.get() {
+            RunState::Unstarted => OnceCell::from(0),
+            RunState::Open | RunState::Closed => OnceCell::new(),
         };
         let caller = Rc::new(Caller::of_user(
             identity.ok_or_else(unknown)?,
             Credential::Email { made_seq },
         ));
-        if self.phase.get() == Phase::Open {
+        if self.run_state.get() == RunState::Open {
             // This takes its turn before any later operation, though nobody waits for it. If the store fails,
             // the client's first call notes the seq.
             let note = |tx: &mut Tx| Ok::<_, Error>(tx.caller.made_seq(tx.chain().tip.seq));

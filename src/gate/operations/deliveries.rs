@@ -1,19 +1,19 @@
-//! Delivering each subscription's queue, in order and at least once, under a [`Claim`].
+//! Delivering each subscription's queue, in order and at least once, under a [`DeliveryLease`].
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::{Gate, Outcome};
+use super::{Gate, OperationResult};
 use crate::gate::events::NotificationType;
 use crate::gate::journal::Access;
-use crate::gate::notify::{Claim, Sources, Subscription};
+use crate::gate::notify::{DeliveryLease, Sources, Subscription};
 use crate::gate::state::notifications::GIVE_UP_MS;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::{Backoff, Broadcast, Millis, Timer, either};
 use crate::json::name_of;
 
-/// How often a gate looks for denials, for lapsed claims and for what other gates have added.
+/// How often a gate looks for denials, for lapsed leases and for what other gates have added.
 const LOOK_MS: u32 = 1_000;
 /// Standard Webhooks advises 15 to 30 seconds.
 const ATTEMPT_MS: u32 = 15_000;
@@ -22,7 +22,7 @@ const LONGEST_PAUSE_MS: u32 = 60_000;
 
 #[derive(Default)]
 pub struct Deliveries {
-    claims: RefCell<Vec<Rc<Claim>>>,
+    leases: RefCell<Vec<Rc<DeliveryLease>>>,
     should_look: Cell<bool>,
     wake: Broadcast,
     reloaded: Broadcast,
@@ -57,7 +57,7 @@ impl Gate {
                 };
                 gate.deliveries.should_look.set(false);
                 // A store that fails is reported by the calls that it refuses. The next look tries again.
-                _ = gate.claim_what_is_due(reloads).await;
+                _ = gate.lease_what_is_due(reloads).await;
                 pause = if gate.deliveries.should_look.get() {
                     host.next_turn()
                 } else {
@@ -74,8 +74,8 @@ impl Gate {
     pub(super) async fn stop_deliveries(self: &Rc<Self>, pace: Pace) {
         self.deliveries.closed.notify();
         self.deliveries.wake.notify();
-        for claim in self.deliveries.claims.take() {
-            self.release_delivery(claim, pace).await;
+        for lease in self.deliveries.leases.take() {
+            self.release_delivery(lease, pace).await;
         }
     }
 
@@ -83,7 +83,7 @@ impl Gate {
         self.reloads.get() == reloads && self.require_not_closed().is_ok()
     }
 
-    async fn claim_what_is_due(self: &Rc<Self>, reloads: u32) -> Outcome<()> {
+    async fn lease_what_is_due(self: &Rc<Self>, reloads: u32) -> OperationResult<()> {
         // Most looks find nothing, and a read takes no lock.
         for access in [Access::Read, Access::Write] {
             let found = self.operate(
@@ -99,9 +99,9 @@ impl Gate {
                         .filter(|_| gate.still_runs(reloads))
                     {
                         if let Some(cursor) = subscription.cursor_if_due(tx)? {
-                            let claim =
-                                (access == Access::Write).then(|| subscription.claim(tx, &cursor));
-                            found.push(claim.transpose()?.map(Rc::new));
+                            let lease =
+                                (access == Access::Write).then(|| subscription.lease(tx, &cursor));
+                            found.push(lease.transpose()?.map(Rc::new));
                         }
                     }
                     Ok(found)
@@ -111,43 +111,43 @@ impl Gate {
             if found.is_empty() {
                 break;
             }
-            for claim in found.into_iter().flatten() {
-                self.deliveries.claims.borrow_mut().push(claim.clone());
+            for lease in found.into_iter().flatten() {
+                self.deliveries.leases.borrow_mut().push(lease.clone());
                 let closed = self.deliveries.closed.next(&*self.host);
                 self.host.spawn(either(
                     Some(closed),
-                    Some(Box::pin(self.clone().deliver(claim, reloads))),
+                    Some(Box::pin(self.clone().deliver(lease, reloads))),
                 ));
             }
         }
         Ok(())
     }
 
-    async fn deliver(self: Rc<Self>, claim: Rc<Claim>, reloads: u32) {
-        // How long the next attempt must wait, if it can then end before the claim does.
+    async fn deliver(self: Rc<Self>, lease: Rc<DeliveryLease>, reloads: u32) {
+        // How long the next attempt must wait, if it can then end before the lease does.
         let next_attempt = || {
             let now = self.journal.now().ok()?;
-            let start = now.max(claim.subscription.not_before.get());
-            (start < claim.until - Millis::from(ATTEMPT_MS)).then(|| (start - now) as u32)
+            let start = now.max(lease.subscription.not_before.get());
+            (start < lease.until - Millis::from(ATTEMPT_MS)).then(|| (start - now) as u32)
         };
         let mut pauses = Backoff::new(FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
         let mut has_warned = false;
-        while claim.done.get() < claim.through
+        while lease.done.get() < lease.through
             && self.still_runs(reloads)
             && next_attempt().is_some()
         {
-            let Err(error) = self.deliver_next(&claim).await else {
+            let Err(error) = self.deliver_next(&lease).await else {
                 continue;
             };
             if !std::mem::replace(&mut has_warned, true) {
                 self.warn_about(
-                    &claim,
+                    &lease,
                     "will be sent again: ",
                     &error.into_fault().to_string(),
                 );
             }
             // What was delivered goes on the chain before any pause, or a crash would repeat it.
-            if claim.done.get() > claim.from || !self.still_runs(reloads) {
+            if lease.done.get() > lease.from || !self.still_runs(reloads) {
                 break;
             }
             let Some(asked_ms) = next_attempt() else {
@@ -162,31 +162,31 @@ impl Gate {
             )
             .await;
         }
-        if claim.done.get() > claim.from || !self.still_runs(reloads) {
-            self.release_delivery(claim.clone(), Pace::Yielding).await;
+        if lease.done.get() > lease.from || !self.still_runs(reloads) {
+            self.release_delivery(lease.clone(), Pace::Yielding).await;
             self.deliveries.look_soon();
         }
         self.deliveries
-            .claims
+            .leases
             .borrow_mut()
-            .retain(|held| !Rc::ptr_eq(held, &claim));
+            .retain(|held| !Rc::ptr_eq(held, &lease));
     }
 
-    /// If this fails the claim runs out, and its notifications are sent again.
-    async fn release_delivery(self: &Rc<Self>, claim: Rc<Claim>, pace: Pace) {
+    /// If this fails the lease runs out, and its notifications are sent again.
+    async fn release_delivery(self: &Rc<Self>, lease: Rc<DeliveryLease>, pace: Pace) {
         _ = self
             .operate(&Caller::system(), Access::Write, pace, move |_, tx| {
-                Ok(claim.release(tx)?)
+                Ok(lease.release(tx)?)
             })
             .await;
     }
 
-    async fn deliver_next(self: &Rc<Self>, claim: &Claim) -> Outcome<()> {
-        let subscription = &claim.subscription;
-        let kind = claim.subscription.kind;
-        let done = claim.done.get();
+    async fn deliver_next(self: &Rc<Self>, lease: &DeliveryLease) -> OperationResult<()> {
+        let subscription = &lease.subscription;
+        let kind = lease.subscription.kind;
+        let done = lease.done.get();
         let number = if kind == NotificationType::CallDenied {
-            claim.through
+            lease.through
         } else {
             done + 1
         };
@@ -222,15 +222,15 @@ impl Gate {
                     .await?;
                 subscription.take_answer(&answer, self.journal.now()?)?;
             }
-            Some(_) => self.warn_about(claim, "is given up: ", "it is over three days old"),
-            None => self.warn_about(claim, "is given up: ", "a rollover has dropped its event"),
+            Some(_) => self.warn_about(lease, "is given up: ", "it is over three days old"),
+            None => self.warn_about(lease, "is given up: ", "a rollover has dropped its event"),
         }
-        claim.done.set(number);
+        lease.done.set(number);
         Ok(())
     }
 
-    fn warn_about(&self, claim: &Claim, fate: &str, why: &str) {
-        let Subscription { target, kind, .. } = &*claim.subscription;
+    fn warn_about(&self, lease: &DeliveryLease, fate: &str, why: &str) {
+        let Subscription { target, kind, .. } = &*lease.subscription;
         self.host.warn(&format!(
             "notify[{target}]: a notification of {} {fate}{why}",
             name_of(kind)

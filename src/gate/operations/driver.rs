@@ -4,7 +4,7 @@
 use std::future::ready;
 use std::rc::Rc;
 
-use super::{Gate, OperationError, Outcome, Phase};
+use super::{Gate, OperationError, OperationResult, RunState};
 use crate::error::Error;
 use crate::gate::journal::{Access, Tx};
 use crate::gate::monitor::Decided;
@@ -34,7 +34,7 @@ impl From<Error> for Halt {
 }
 
 /// An operation's value, with the check or payment that it has decided.
-type Turn<T> = Result<(T, Option<Decided>), Halt>;
+type TurnResult<T> = Result<(T, Option<Decided>), Halt>;
 
 impl Gate {
     /// Decides and commits in one step. If `work` fails, none of its events is kept. It may be run more
@@ -42,8 +42,8 @@ impl Gate {
     pub(in crate::gate) fn write<T: 'static>(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
-        work: impl Fn(&Self, &mut Tx) -> Outcome<T> + 'static,
-    ) -> LocalFuture<'static, Outcome<T>> {
+        work: impl Fn(&Self, &mut Tx) -> OperationResult<T> + 'static,
+    ) -> LocalFuture<'static, OperationResult<T>> {
         self.operate(caller, Access::Write, Pace::Yielding, work)
     }
 
@@ -51,8 +51,8 @@ impl Gate {
     pub(in crate::gate) fn read<T: 'static>(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
-        work: impl Fn(&Self, &Tx) -> Outcome<T> + 'static,
-    ) -> LocalFuture<'static, Outcome<T>> {
+        work: impl Fn(&Self, &Tx) -> OperationResult<T> + 'static,
+    ) -> LocalFuture<'static, OperationResult<T>> {
         self.operate(caller, Access::Read, Pace::Yielding, move |gate, tx| {
             work(gate, tx)
         })
@@ -64,10 +64,10 @@ impl Gate {
         caller: &Rc<Caller>,
         access: Access,
         pace: Pace,
-        work: impl Fn(&Self, &mut Tx) -> Outcome<T> + 'static,
-    ) -> LocalFuture<'static, Outcome<T>> {
+        work: impl Fn(&Self, &mut Tx) -> OperationResult<T> + 'static,
+    ) -> LocalFuture<'static, OperationResult<T>> {
         let began = self.host.steady_micros();
-        let turn = move |gate: &Self, tx: &mut Tx| -> Turn<T> {
+        let turn = move |gate: &Self, tx: &mut Tx| -> TurnResult<T> {
             gate.begin_turn(tx, access, pace)?;
             let value = work(gate, tx);
             gate.end_turn(tx)?;
@@ -117,7 +117,7 @@ impl Gate {
 
     fn begin_turn(&self, tx: &Tx, access: Access, pace: Pace) -> Result<(), Halt> {
         // Starting, closing and exporting decide nothing, and must work on a closed gate too.
-        let decides = pace == Pace::Yielding && self.phase.get() == Phase::Open;
+        let decides = pace == Pace::Yielding && self.run_state.get() == RunState::Open;
         if decides && self.has_overdue(tx)? {
             return Err(Halt::NeedsExpiries);
         }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::registry::require_filled;
 use super::sessions::session_to_change;
-use super::{Gate, OperationError, Outcome, require_admin};
+use super::{Gate, OperationError, OperationResult, require_admin};
 use crate::error::{Error, ErrorCode};
 use crate::gate::events::{Event, SessionErased};
 use crate::gate::users::Caller;
@@ -16,7 +16,7 @@ impl Gate {
         caller: &Rc<Caller>,
         session_id: String,
         reason: String,
-    ) -> Outcome<()> {
+    ) -> OperationResult<()> {
         let erased = self.write(caller, move |_, tx| {
             require_admin(tx.caller)?;
             require_filled("reason", &reason)?;

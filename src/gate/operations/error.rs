@@ -7,7 +7,7 @@ use crate::json::Invalid;
 use crate::makerchecker::wire::{ApprovalStatus, PaymentOutcome};
 
 /// The error is boxed for the same reason as [`Error`].
-pub type Outcome<T> = Result<T, Box<OperationError>>;
+pub type OperationResult<T> = Result<T, Box<OperationError>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Entity {
@@ -125,7 +125,7 @@ impl From<Invalid> for Box<OperationError> {
 
 impl OperationError {
     /// For the gate's own work, such as starting, which no caller can be refused.
-    #[expect(clippy::boxed_local, reason = "an `Outcome` holds it boxed")]
+    #[expect(clippy::boxed_local, reason = "an `OperationResult` holds it boxed")]
     pub(in crate::gate) fn into_fault(self: Box<Self>) -> Error {
         match *self {
             Self::Fault(fault) => fault,

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::listing::stored_bytes;
-use super::{Gate, OperationError, Outcome};
+use super::{Gate, OperationError, OperationResult};
 use crate::audit::Chain;
 use crate::crypto::PublicKey;
 use crate::error::{ErrorCode, Result};
@@ -29,7 +29,7 @@ impl Gate {
         self: &Rc<Self>,
         id: &str,
         pace: Pace,
-    ) -> Outcome<Export> {
+    ) -> OperationResult<Export> {
         self.start_in_memory()?;
         let wanted = id.to_owned();
         let found = self.operate(&Caller::system(), Access::Read, pace, move |_, tx| {
@@ -87,7 +87,8 @@ impl Gate {
             match latest {
                 // A rollover has taken the events away meanwhile.
                 Ok(latest) if latest.instance_id != chain.instance_id => {
-                    (reader, chain) = (ChainReader::of(&self.journal, &latest), latest);
+                    reader = ChainReader::of(&self.journal, &latest);
+                    chain = latest;
                 }
                 Err(mismatch) if mismatch.code() == Some(ErrorCode::StoreKeyMismatch) => {
                     return Err(mismatch);

@@ -2,7 +2,7 @@
 
 use super::checks::CheckRequest;
 use super::sessions::visible_session;
-use super::{Gate, Outcome, require_reader};
+use super::{Gate, OperationResult, require_reader};
 use crate::gate::events::DenialCode;
 use crate::gate::journal::Tx;
 use crate::gate::state::sessions::Session;
@@ -31,7 +31,7 @@ impl Gate {
         &self,
         tx: &Tx,
         request: &ExplainRequest,
-    ) -> Outcome<Explanation> {
+    ) -> OperationResult<Explanation> {
         require_reader(tx.caller)?;
         request.check.validate()?;
         let session = match &request.session_id {
@@ -46,13 +46,13 @@ impl Gate {
             .iter()
             .map(explain_rule)
             .collect();
-        let objection = self.foresee(tx, &check, &request.check, &mut judgement)?;
-        let decision = match objection.as_ref().map(|objection| objection.code) {
+        let denial = self.foresee(tx, &check, &request.check, &mut judgement)?;
+        let decision = match denial.as_ref().map(|denial| denial.code) {
             None => ExplainedDecision::Allow,
             Some(DenialCode::ApprovalRequired) => ExplainedDecision::Ask,
             Some(_) => ExplainedDecision::Deny,
         };
-        let (code, reason) = objection.map(|it| (name_of(&it.code), it.reason)).unzip();
+        let (code, reason) = denial.map(|it| (name_of(&it.code), it.reason)).unzip();
         Ok(Explanation {
             decision,
             code,

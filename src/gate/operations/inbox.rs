@@ -4,13 +4,13 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::approvals::readable_approval;
-use super::listing::Draft;
+use super::listing::PartialEntry;
 use super::reads::{mentions, only_requester, requested};
-use super::{Gate, OperationError, Outcome};
+use super::{Gate, OperationError, OperationResult};
 use crate::calendar::iso;
 use crate::error::{Result, excerpt};
 use crate::gate::journal::{StoredEvent, Tx};
-use crate::gate::payments::Rulebook;
+use crate::gate::payments::PaymentRulebook;
 use crate::gate::rows::{Direction, Place};
 use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow};
 use crate::gate::state::calls::Call;
@@ -93,7 +93,7 @@ fn progress(gate: &Gate, tx: &Tx, row: &ApprovalRow) -> Result<ApprovalProgress>
 }
 
 fn entry(
-    payments: &Rulebook,
+    payments: &PaymentRulebook,
     row: &ApprovalRow,
     progress: ApprovalProgress,
     input: Value,
@@ -122,7 +122,7 @@ pub fn draft_entry(
     tx: &Tx,
     row: Rc<ApprovalRow>,
     text: Option<Rc<str>>,
-) -> Result<Draft> {
+) -> Result<PartialEntry> {
     let events = vec![row.seq];
     let progress = progress(gate, tx, &row)?;
     let payments = gate.payment_policy_in_force(tx)?;
@@ -134,7 +134,7 @@ pub fn draft_entry(
         let is_wanted = text.is_none_or(|text| mentions(&row, input.as_str(), &text));
         Ok(is_wanted.then(|| to_json(&entry(&payments, &row, progress, input.parse().root()))))
     };
-    Ok(Draft {
+    Ok(PartialEntry {
         events,
         finish: Box::new(finish),
     })
@@ -163,7 +163,7 @@ pub fn draft_review(
     tx: &Tx,
     row: Rc<ApprovalRow>,
     _: Option<Rc<str>>,
-) -> Result<Draft> {
+) -> Result<PartialEntry> {
     let progress = progress(gate, tx, &row)?;
     let session = tx.state.session(&row.run_id)?;
     let expiry = row.expiry_cause(tx.now);
@@ -243,7 +243,7 @@ pub fn draft_review(
             entry: entry(&payments, &row, progress, request.input.parse().root()),
         })))
     };
-    Ok(Draft {
+    Ok(PartialEntry {
         events,
         finish: Box::new(finish),
     })
@@ -251,7 +251,12 @@ pub fn draft_review(
 
 impl Gate {
     /// `watch` holds approvals' ids, with commas between them.
-    pub(in crate::gate) fn inbox(&self, tx: &Tx, watch: &str, page: Option<Json>) -> Outcome<Json> {
+    pub(in crate::gate) fn inbox(
+        &self,
+        tx: &Tx,
+        watch: &str,
+        page: Option<Json>,
+    ) -> OperationResult<Json> {
         let mut watched = Vec::new();
         for id in watch.split(',') {
             match readable_approval(tx, id) {

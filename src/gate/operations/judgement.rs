@@ -4,14 +4,14 @@
 
 mod moves;
 
-use super::Outcome;
-use super::limits::{Check, Objection};
-use crate::error::excerpt;
+use super::OperationResult;
+use super::limits::Check;
+use crate::error::{Denial, excerpt};
 use crate::gate::action::Ruling;
 use crate::gate::events::{DenialCode, Quorum, RuleCharge};
 use crate::json::{CanonicalJson, Value};
 use crate::makerchecker::wire::AskingRule;
-use crate::policy::expression::{Facts, Steps, Variable};
+use crate::policy::expression::{Bindings, Steps, Variable};
 use crate::policy::rules::{Finding, Rule, RuleOutcome, Verdict};
 
 /// How much of a `per` value is kept beside its hash.
@@ -22,7 +22,7 @@ pub struct RuleInput<'a> {
     /// Asked for only if a rule covers the call.
     pub args: &'a dyn Fn() -> Option<Value<'a>>,
     /// Asked for only if such a rule reads it.
-    pub context: &'a dyn Fn() -> Outcome<Option<CanonicalJson>>,
+    pub context: &'a dyn Fn() -> OperationResult<Option<CanonicalJson>>,
     /// Whether `session.openedBy` and `session.ran` can be read.
     pub is_session_known: bool,
 }
@@ -30,8 +30,8 @@ pub struct RuleInput<'a> {
 #[derive(Default)]
 pub struct Judgement<'a> {
     /// Why the call is denied, whatever anyone approves.
-    pub objection: Option<Objection>,
-    /// The objection is a freeze or the caller's own refusal, so the policy was not read.
+    pub denial: Option<Denial<DenialCode>>,
+    /// The denial is a freeze or the caller's own refusal, so the policy was not read.
     pub is_stopped: bool,
     /// What it needs from people: the skill's own approval, then that of each rule that asks.
     pub quorums: Vec<Quorum>,
@@ -51,7 +51,7 @@ pub fn quorum_of_rule(rule: &Rule) -> Quorum {
 }
 
 pub fn denial_code(finding: &Finding) -> DenialCode {
-    match finding.fault {
+    match finding.unreadable {
         Some(_) if finding.has_ambiguous_key() => DenialCode::AmbiguousKey,
         Some(_) => DenialCode::RuleUnreadable,
         None => DenialCode::RuleDenied,
@@ -59,21 +59,21 @@ pub fn denial_code(finding: &Finding) -> DenialCode {
 }
 
 impl<'a> Check<'a> {
-    pub fn judge(&self, input: &RuleInput) -> Outcome<Judgement<'a>> {
+    pub fn judge(&self, input: &RuleInput) -> OperationResult<Judgement<'a>> {
         let mut judgement = self.judge_as_given(input)?;
-        if judgement.objection.is_none() {
+        if judgement.denial.is_none() {
             self.judge_destination(input, &mut judgement)?;
         }
         Ok(judgement)
     }
 
-    fn judge_as_given(&self, input: &RuleInput) -> Outcome<Judgement<'a>> {
+    fn judge_as_given(&self, input: &RuleInput) -> OperationResult<Judgement<'a>> {
         let mut judgement = Judgement::default();
         let (role, skill) = match self.permitted()? {
             Ok(granted) => granted,
-            Err(objection) => {
+            Err(denial) => {
                 return Ok(Judgement {
-                    objection: Some(objection),
+                    denial: Some(denial),
                     ..judgement
                 });
             }
@@ -82,9 +82,9 @@ impl<'a> Check<'a> {
             .approval
             .as_ref()
             .and_then(|approval| approval.above.as_ref());
-        if let Some(Err(objection)) = threshold.map(|above| self.unambiguous(&above.field)) {
+        if let Some(Err(denial)) = threshold.map(|above| self.unambiguous(&above.field)) {
             return Ok(Judgement {
-                objection: Some(objection),
+                denial: Some(denial),
                 ..judgement
             });
         }
@@ -98,7 +98,7 @@ impl<'a> Check<'a> {
         }
         if let Some(finding) = judgement.verdict.denial() {
             let rule_id = Some(finding.rule.id.clone());
-            judgement.objection = Some(Objection {
+            judgement.denial = Some(Denial {
                 rule_id,
                 ..denial_code(finding).because(finding.reason())
             });
@@ -124,7 +124,7 @@ impl<'a> Check<'a> {
         role: &str,
         input: &RuleInput,
         judgement: &mut Judgement,
-    ) -> Outcome<Verdict<'a>> {
+    ) -> OperationResult<Verdict<'a>> {
         let is_read = |variable| rules.iter().any(|rule| rule.reads(variable));
         let context = if is_read(Variable::Context) {
             (input.context)()?
@@ -133,7 +133,7 @@ impl<'a> Check<'a> {
         };
         let context = context.as_ref().map(CanonicalJson::parse);
         let steps = Steps::default();
-        let facts = Facts {
+        let bindings = Bindings {
             args: (input.args)(),
             context: context.as_ref().map(|context| context.root()),
             agent: Some(self.agent),
@@ -147,7 +147,7 @@ impl<'a> Check<'a> {
         let values = self.state.registry.rulebook.values();
         Ok(Verdict::of(
             rules,
-            &facts,
+            &bindings,
             values,
             &mut |rule, over, charge| {
                 let (named, used) =
@@ -165,7 +165,7 @@ impl<'a> Check<'a> {
 
 impl Judgement<'_> {
     pub fn ruling(&self) -> Ruling {
-        match &self.objection {
+        match &self.denial {
             Some(_) => Ruling::Deny,
             None if self.quorums.is_empty() => Ruling::Allow,
             None => Ruling::Ask,

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use crate::decimal::Decimal;
-use crate::error::{Result, excerpt};
+use crate::error::{Denial, Result, excerpt};
 use crate::gate::events::DenialCode;
 use crate::gate::state::State;
 use crate::gate::state::registry::{RoleRow, SkillRow};
@@ -16,18 +16,9 @@ use crate::policy::limits::{Quota, SkillLimits, key_case, split_skill_ref};
 use crate::policy::paths::{Links, leads_within};
 use crate::policy::{AgentStatus, RiskTier};
 
-/// Why a check is denied.
-#[derive(Clone)]
-pub struct Objection {
-    pub code: DenialCode,
-    pub reason: String,
-    pub approval_id: Option<String>,
-    pub rule_id: Option<String>,
-}
-
 impl DenialCode {
-    pub(super) fn because(self, reason: String) -> Objection {
-        Objection {
+    pub(super) fn because(self, reason: String) -> Denial<DenialCode> {
+        Denial {
             code: self,
             reason,
             approval_id: None,
@@ -62,10 +53,10 @@ impl<'a> Check<'a> {
     }
 
     /// The agent's role and the skill, if the role is granted it and the call is within that role's limits.
-    pub fn permitted(&self) -> Result<Result<(&'a RoleRow, &'a SkillRow), Objection>> {
+    pub fn permitted(&self) -> Result<Result<(&'a RoleRow, &'a SkillRow), Denial<DenialCode>>> {
         let (role, skill) = match self.granted() {
             Ok(granted) => granted,
-            Err(objection) => return Ok(Err(objection)),
+            Err(denial) => return Ok(Err(denial)),
         };
         let Some(limits) = role.limits.skills.get(self.skill_ref) else {
             return Ok(Ok((role, skill)));
@@ -91,7 +82,7 @@ impl<'a> Check<'a> {
     }
 
     /// Denies a call from which the tool might read another value for `field` than the one that was checked.
-    pub fn unambiguous(&self, field: &str) -> Result<(), Objection> {
+    pub fn unambiguous(&self, field: &str) -> Result<(), Denial<DenialCode>> {
         if !key_case::is_ambiguous(self.input(), field) {
             return Ok(());
         }
@@ -103,11 +94,11 @@ impl<'a> Check<'a> {
         ))
     }
 
-    pub fn deny(&self, code: DenialCode, problem: std::fmt::Arguments) -> Objection {
+    pub fn deny(&self, code: DenialCode, problem: std::fmt::Arguments) -> Denial<DenialCode> {
         code.because(format!("skill \"{}\" {problem}", self.skill_ref))
     }
 
-    fn granted(&self) -> Result<(&'a RoleRow, &'a SkillRow), Objection> {
+    fn granted(&self) -> Result<(&'a RoleRow, &'a SkillRow), Denial<DenialCode>> {
         use DenialCode::*;
         let registry = &self.state.registry;
         let name = self.agent;
@@ -149,7 +140,7 @@ impl<'a> Check<'a> {
         Ok((role, skill))
     }
 
-    fn unknown_skill(&self) -> Objection {
+    fn unknown_skill(&self) -> Denial<DenialCode> {
         if has_exact_version(self.skill_ref) {
             return self.deny(DenialCode::SkillNotFound, format_args!("does not exist"));
         }
@@ -160,7 +151,7 @@ impl<'a> Check<'a> {
         DenialCode::SkillNotFound.because(reason)
     }
 
-    fn separate_duties(&self, role: &RoleRow) -> Result<(), Objection> {
+    fn separate_duties(&self, role: &RoleRow) -> Result<(), Denial<DenialCode>> {
         for constraint in self
             .state
             .registry
@@ -182,7 +173,11 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    fn within_invocations(&self, limits: &SkillLimits, made: u64) -> Result<(), Objection> {
+    fn within_invocations(
+        &self,
+        limits: &SkillLimits,
+        made: u64,
+    ) -> Result<(), Denial<DenialCode>> {
         match limits.max_invocations_per_run.filter(|&max| made >= max) {
             Some(max) => Err(self.deny(
                 DenialCode::LimitInvocations,
@@ -192,7 +187,7 @@ impl<'a> Check<'a> {
         }
     }
 
-    fn within_amount(&self, limits: &SkillLimits) -> Result<(), Objection> {
+    fn within_amount(&self, limits: &SkillLimits) -> Result<(), Denial<DenialCode>> {
         let Some(max) = limits.max_amount_per_invocation else {
             return Ok(());
         };
@@ -216,7 +211,7 @@ impl<'a> Check<'a> {
         })
     }
 
-    fn within_lists(&self, limits: &SkillLimits) -> Result<(), Objection> {
+    fn within_lists(&self, limits: &SkillLimits) -> Result<(), Denial<DenialCode>> {
         use DenialCode::*;
         let unreadable = |code, limit: &str, field: &str| {
             self.deny(
@@ -270,7 +265,7 @@ impl<'a> Check<'a> {
     }
 
     /// What the call adds to the total that this quota bounds. Every quota with the same key adds to it.
-    fn added_to(&self, limits: &SkillLimits, key: &str) -> Result<Decimal, Objection> {
+    fn added_to(&self, limits: &SkillLimits, key: &str) -> Result<Decimal, Denial<DenialCode>> {
         let mut sharing = limits.charged_quotas().filter(|quota| quota.key == key);
         sharing.try_fold(Decimal::default(), |sum, quota| match contribution(quota, self.input()) {
             None => {
@@ -293,7 +288,7 @@ impl<'a> Check<'a> {
         limits: &SkillLimits,
         quota: &Quota,
         used: &Decimal,
-    ) -> Result<(), Objection> {
+    ) -> Result<(), Denial<DenialCode>> {
         let Quota {
             key, max, window, ..
         } = quota;

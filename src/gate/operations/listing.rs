@@ -4,7 +4,7 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use super::{Gate, Outcome};
+use super::{Gate, OperationResult};
 use crate::error::{ErrorCode, Result};
 use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::rows::Direction;
@@ -44,13 +44,13 @@ impl Paging {
 }
 
 /// An entry that still lacks its events.
-pub struct Draft {
+pub struct PartialEntry {
     pub events: Vec<u64>,
     /// Gets those events, and gives the entry, or nothing if their text shows that it is not wanted.
     pub finish: Finish,
 }
 
-impl Draft {
+impl PartialEntry {
     /// For an entry that needs one event, and is always wanted.
     pub fn of_event(
         seq: u64,
@@ -67,11 +67,11 @@ impl Draft {
 
 pub type Finish = Box<dyn FnOnce(&Gate, &[StoredEvent]) -> Result<Option<Json>>>;
 /// Gives nothing for a seq whose row shows that it is not wanted.
-pub type Describe = Rc<dyn Fn(&Gate, &Tx, u64) -> Result<Option<Draft>>>;
+pub type Describe = Rc<dyn Fn(&Gate, &Tx, u64) -> Result<Option<PartialEntry>>>;
 
 struct Slice {
     /// Each with its seq.
-    drafts: Vec<(u64, Draft)>,
+    drafts: Vec<(u64, PartialEntry)>,
     /// Where to go on after them.
     next: Option<u64>,
 }
@@ -148,7 +148,7 @@ impl Listing {
             };
             next = match tx.state.find_in(&self.lists, from, self.direction)? {
                 Match::At(seq) if seqs.contains(&seq) => {
-                    drafts.extend((self.describe)(gate, tx, seq)?.map(|draft| (seq, draft)));
+                    drafts.extend((self.describe)(gate, tx, seq)?.map(|partial| (seq, partial)));
                     self.direction.step(seq)
                 }
                 Match::NotBefore(seq) => Some(seq),
@@ -164,7 +164,7 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         listing: Listing,
-    ) -> Outcome<Page<Json>> {
+    ) -> OperationResult<Page<Json>> {
         let listing = Rc::new(listing);
         let mut next = Some(*if listing.direction == Direction::Up {
             listing.seqs.start()
@@ -188,7 +188,7 @@ impl Gate {
                 .read(caller, move |gate, tx| Ok(shared.slice(gate, tx, from)?))
                 .await?;
             next = slice.next;
-            for (seq, draft) in slice.drafts {
+            for (seq, partial) in slice.drafts {
                 if items.len() == listing.limit
                     || bytes > listing.max_bytes
                     || passed_over == MOST_PASSED_OVER
@@ -203,10 +203,10 @@ impl Gate {
                     bytes_in_turn = 0;
                     self.host.next_turn().await;
                 }
-                let (item, bytes_read) = match self.journal.events(&draft.events).await {
+                let (item, bytes_read) = match self.journal.events(&partial.events).await {
                     Err(error) if error.code() == Some(ErrorCode::EventArchived) => (None, 0),
                     Err(error) => return Err(error.into()),
-                    Ok(events) => ((draft.finish)(self, &events)?, stored_bytes(&events)),
+                    Ok(events) => ((partial.finish)(self, &events)?, stored_bytes(&events)),
                 };
                 bytes_in_turn += bytes_read;
                 match item {

@@ -31,7 +31,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-pub use error::{Entity, OperationError, Outcome};
+pub use error::{Entity, OperationError, OperationResult};
 
 use super::config::{Config, Secrets, Warning};
 use super::journal::{Clock, Journal, JournalParts, Privacy, Redact};
@@ -66,7 +66,7 @@ pub struct GateParts<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
+enum RunState {
     /// Workers forbid randomness at module scope, so a gate in memory starts on first use.
     Unstarted,
     Open,
@@ -84,7 +84,7 @@ pub struct Gate {
     is_memory_named: bool,
     executor: RefCell<Option<Rc<Executor>>>,
     /// The payment policy that was in force when a decision last asked.
-    payment_policy: RefCell<Option<Rc<super::payments::Rulebook>>>,
+    payment_policy: RefCell<Option<Rc<super::payments::PaymentRulebook>>>,
     payments: payments::LocalPayments,
     /// Wakes the calls in this process that wait for an approval.
     pub(super) approval_changes: Broadcast,
@@ -93,7 +93,7 @@ pub struct Gate {
     pub(super) started_at: Cell<Millis>,
     approval_review: expiry::Review,
     warnings: RefCell<Vec<Warning>>,
-    phase: Cell<Phase>,
+    run_state: Cell<RunState>,
 }
 
 impl Gate {
@@ -136,7 +136,7 @@ impl Gate {
             shares: Default::default(),
             approval_review: Default::default(),
             started_at: Cell::new(0),
-            phase: Cell::new(Phase::Unstarted),
+            run_state: Cell::new(RunState::Unstarted),
         }))
     }
 
@@ -174,7 +174,7 @@ impl Gate {
     }
 
     pub(super) fn require_not_closed(&self) -> Result<()> {
-        if self.phase.get() == Phase::Closed {
+        if self.run_state.get() == RunState::Closed {
             return Err(Error::new(
                 ErrorCode::GateClosed,
                 "this gate is closed; create another",
@@ -199,7 +199,7 @@ fn executor_for(
     )?)))
 }
 
-pub(super) fn require_admin(caller: &Caller) -> Outcome<()> {
+pub(super) fn require_admin(caller: &Caller) -> OperationResult<()> {
     if caller.is_admin() {
         Ok(())
     } else {
@@ -208,7 +208,7 @@ pub(super) fn require_admin(caller: &Caller) -> Outcome<()> {
 }
 
 /// An administrator or an auditor.
-pub(super) fn require_reader(caller: &Caller) -> Outcome<()> {
+pub(super) fn require_reader(caller: &Caller) -> OperationResult<()> {
     if caller.may_read_all() {
         Ok(())
     } else {

@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use super::{Entity, Gate, OperationError, Outcome, require_admin, require_reader};
+use super::{Entity, Gate, OperationError, OperationResult, require_admin, require_reader};
 use crate::calendar::Timestamp;
 use crate::crypto::{hex, sha256_hex};
 use crate::error::Result;
 use crate::gate::directory::{CONFIG_AS_ISSUER, Directory};
 use crate::gate::events::{Event, FreezeChanged, KeyChanged, UserChanged, UserRemoved};
 use crate::gate::journal::Tx;
-use crate::gate::state::people::Key;
+use crate::gate::state::people::KeyRow;
 use crate::gate::users::{
     BUILT_IN_NAME, Caller, Users, is_caller, require_coherent, user_id, with_changes,
 };
@@ -78,7 +78,7 @@ fn without_side_effects(user: &GateIdentity, rights: &UserChanges) -> UserChange
     }
 }
 
-fn revocation(email: &str, key: Key) -> Event {
+fn revocation(email: &str, key: KeyRow) -> Event {
     let key_id = key.summary.key_id;
     let key_sha256 = key.sha256;
     Event::KeyRevoked(KeyChanged {
@@ -93,7 +93,7 @@ fn revocation(email: &str, key: Key) -> Event {
 fn has_administrator(directory: Directory) -> Result<bool> {
     let now = directory.tx.now;
     let needs_key = directory.tx.caller.key().is_some();
-    let is_live = |key: &Key| key.deadline().map_or(!key.summary.expired, |end| now < end);
+    let is_live = |key: &KeyRow| key.deadline().map_or(!key.summary.expired, |end| now < end);
     for user in directory.everyone()? {
         if user.admin && (!needs_key || directory.keys(&user.email)?.iter().any(is_live)) {
             return Ok(true);
@@ -109,7 +109,7 @@ fn add_change(
     email: &str,
     change: &UserChange,
     api_key: &str,
-) -> Outcome<Option<String>> {
+) -> OperationResult<Option<String>> {
     let directory = Directory { configured, tx };
     let found = directory.identity(email)?;
     let keys = directory.keys(email)?;
@@ -208,7 +208,7 @@ pub fn status(tx: &Tx) -> Result<GateStatus> {
 }
 
 /// A gate that is as it is asked to be stays so, and a freeze keeps its first reason.
-pub fn set_frozen(tx: &mut Tx, is_frozen: bool, reason: &str) -> Outcome<GateStatus> {
+pub fn set_frozen(tx: &mut Tx, is_frozen: bool, reason: &str) -> OperationResult<GateStatus> {
     require_admin(tx.caller)?;
     let fits = !reason.trim_ascii().is_empty() && reason.len() <= FREEZE_REASON_BYTES;
     Invalid::unless(fits, "reason", "must be 1 to 4,096 bytes of text")?;
@@ -226,7 +226,7 @@ pub fn set_frozen(tx: &mut Tx, is_frozen: bool, reason: &str) -> Outcome<GateSta
 }
 
 impl Gate {
-    pub(in crate::gate) fn users(&self, tx: &Tx) -> Outcome<Vec<UserSummary>> {
+    pub(in crate::gate) fn users(&self, tx: &Tx) -> OperationResult<Vec<UserSummary>> {
         require_reader(tx.caller)?;
         let config = self.config();
         let mut users = Vec::new();
@@ -245,7 +245,7 @@ impl Gate {
         caller: &Rc<Caller>,
         email: String,
         change: UserChange,
-    ) -> Outcome<ChangedUser> {
+    ) -> OperationResult<ChangedUser> {
         let mut secret = [0; 16];
         self.host.fill_random(&mut secret)?;
         let api_key = ["mk_", &hex(&secret)].concat();

@@ -5,7 +5,7 @@ mod event;
 use std::rc::Rc;
 
 pub(super) use self::event::add_policy_changes;
-use super::{Gate, OperationError, Outcome, require_admin};
+use super::{Gate, OperationError, OperationResult, require_admin};
 use crate::gate::state::registry::Registry;
 use crate::gate::users::Caller;
 use crate::json::{Invalid, Json, ObjectWriter, name_of};
@@ -13,8 +13,8 @@ use crate::makerchecker::ApplyOptions;
 use crate::makerchecker::wire::SkillStatus;
 use crate::object;
 use crate::policy::plan::{
-    KnownAgent, KnownConflict, KnownRole, KnownSkill, PolicyChange, Scope, Snapshot, Target, plan,
-    require_known_names,
+    KnownAgent, KnownConflict, KnownRegistry, KnownRole, KnownSkill, PolicyChange, Scope, Target,
+    plan, require_known_names,
 };
 use crate::policy::{AgentStatus, Policy};
 
@@ -24,7 +24,7 @@ impl Gate {
         caller: &Rc<Caller>,
         policy: Policy,
         options: ApplyOptions,
-    ) -> Outcome<Vec<PolicyChange>> {
+    ) -> OperationResult<Vec<PolicyChange>> {
         let applied = self.write(caller, move |gate, tx| {
             require_admin(tx.caller)?;
             let changes = differences(&tx.state.registry, &policy, options.scope())
@@ -46,7 +46,7 @@ pub(super) fn differences(
     policy: &Policy,
     scope: Scope,
 ) -> Result<Vec<PolicyChange>, Invalid> {
-    plan(&snapshot(registry), policy, scope, Target::Gate)
+    plan(&known_registry(registry), policy, scope, Target::Gate)
 }
 
 /// `changes` are those that are about to be made for this policy.
@@ -55,7 +55,7 @@ pub(super) fn refuse_unknown_names(
     policy: &Policy,
     changes: &[PolicyChange],
 ) -> Result<(), Invalid> {
-    require_known_names(&snapshot(registry), policy, changes)
+    require_known_names(&known_registry(registry), policy, changes)
 }
 
 /// What the policy declares and a person has stopped. No policy undoes that.
@@ -82,10 +82,10 @@ pub(super) fn stopped_by_hand(registry: &Registry, policy: &Policy) -> Vec<Strin
         .collect()
 }
 
-fn snapshot(registry: &Registry) -> Snapshot {
-    let mut snapshot = Snapshot {
+fn known_registry(registry: &Registry) -> KnownRegistry {
+    let mut known_registry = KnownRegistry {
         rules: registry.rulebook.clone(),
-        ..Snapshot::default()
+        ..KnownRegistry::default()
     };
     for skill in registry.skills.values() {
         let known = KnownSkill {
@@ -94,14 +94,14 @@ fn snapshot(registry: &Registry) -> Snapshot {
             approval: skill.approval.clone(),
             keep: skill.keep,
         };
-        snapshot.skills.insert(skill.reference.clone(), known);
+        known_registry.skills.insert(skill.reference.clone(), known);
     }
     for role in registry.roles.values() {
         let grants = role
             .active_grants()
             .map(|(skill_ref, id)| (skill_ref.into(), id.into()))
             .collect();
-        snapshot.roles.insert(
+        known_registry.roles.insert(
             role.info.name.clone(),
             KnownRole {
                 id: role.info.id.clone(),
@@ -113,7 +113,7 @@ fn snapshot(registry: &Registry) -> Snapshot {
     for agent in registry.agents.values() {
         let id = agent.info.id.clone();
         let role = registry.role_name(&agent.info.role_id).into();
-        snapshot.agents.insert(
+        known_registry.agents.insert(
             agent.info.name.clone(),
             KnownAgent {
                 id,
@@ -130,13 +130,13 @@ fn snapshot(registry: &Registry) -> Snapshot {
     {
         let roles =
             [&constraint.role_a_id, &constraint.role_b_id].map(|id| registry.role_name(id).into());
-        snapshot.conflicts.push(KnownConflict {
+        known_registry.conflicts.push(KnownConflict {
             id: constraint.id.clone(),
             roles,
             description: constraint.description.clone(),
         });
     }
-    snapshot
+    known_registry
 }
 
 /// What is in force: no deprecated skill, revoked grant or inactive agent.

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::approvals::readable_approval;
-use super::listing::{Describe, Draft, Listing, Paging, page_of_rows};
+use super::listing::{Describe, Listing, Paging, PartialEntry, page_of_rows};
 use super::sessions::visible_session;
-use super::{Gate, OperationError, Outcome, require_reader};
+use super::{Gate, OperationError, OperationResult, require_reader};
 use crate::calendar::{HOUR, iso};
 use crate::error::Result;
 use crate::gate::events::{ApprovalRequested, Event};
@@ -55,14 +55,14 @@ pub(super) fn requested(row: &ApprovalRow, event: &StoredEvent) -> Result<Approv
 }
 
 /// Makes one of the forms in which an approval is shown, unless it lacks the text that is searched for.
-pub type Drafter = fn(&Gate, &Tx, Rc<ApprovalRow>, Option<Rc<str>>) -> Result<Draft>;
+pub type Drafter = fn(&Gate, &Tx, Rc<ApprovalRow>, Option<Rc<str>>) -> Result<PartialEntry>;
 
 pub fn draft_approval(
     gate: &Gate,
     tx: &Tx,
     row: Rc<ApprovalRow>,
     text: Option<Rc<str>>,
-) -> Result<Draft> {
+) -> Result<PartialEntry> {
     let status = row.status(tx.now);
     let age = (tx.now - row.requested_at).max(0);
     let expiry_cause = row.expiry_cause(tx.now);
@@ -121,7 +121,7 @@ pub fn draft_approval(
             .is_none_or(|text| mentions(&row, approval.input.as_str(), &text))
             .then(|| to_json(&approval)))
     };
-    Ok(Draft {
+    Ok(PartialEntry {
         events,
         finish: Box::new(finish),
     })
@@ -243,11 +243,11 @@ impl Gate {
         caller: &Rc<Caller>,
         id: String,
         drafter: Drafter,
-    ) -> Outcome<Option<Json>> {
-        let draft = self.read(caller, move |gate, tx| {
+    ) -> OperationResult<Option<Json>> {
+        let partial = self.read(caller, move |gate, tx| {
             Ok(drafter(gate, tx, readable_approval(tx, &id)?, None)?)
         });
-        let Draft { events, finish } = draft.await?;
+        let PartialEntry { events, finish } = partial.await?;
         Ok(finish(self, &self.journal.events(&events).await?)?)
     }
 
@@ -255,7 +255,7 @@ impl Gate {
     pub(in crate::gate) async fn oldest_pending(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
-    ) -> Outcome<Vec<Json>> {
+    ) -> OperationResult<Vec<Json>> {
         let pending = ApprovalQuery {
             status: Some(ApprovalStatus::Pending),
             ..Default::default()
@@ -280,7 +280,7 @@ impl Gate {
         query: ApprovalQuery,
         paging: Paging,
         drafter: Drafter,
-    ) -> Outcome<ApprovalPage> {
+    ) -> OperationResult<ApprovalPage> {
         let Page { items, next } = self
             .list(caller, approval_listing(caller, &query, paging, drafter))
             .await?;
@@ -308,7 +308,7 @@ impl Gate {
         caller: &Rc<Caller>,
         query: CallQuery,
         paging: Paging,
-    ) -> Outcome<Page<Json>> {
+    ) -> OperationResult<Page<Json>> {
         let from = query.from.map(|time| time.0);
         let to = query.to.map(|time| time.0);
         let session_id = query.session_id;
@@ -364,7 +364,7 @@ impl Gate {
                     .map(|check| call_summary(&call, check, events.get(1)));
                 Ok(summary.transpose()?.map(|summary| to_json(&summary)))
             };
-            Ok(Some(Draft {
+            Ok(Some(PartialEntry {
                 events,
                 finish: Box::new(finish),
             }))
@@ -382,7 +382,7 @@ impl Gate {
 }
 
 /// Those that can bound a call now: of active agents, on published skills that their roles are granted.
-pub fn quotas(tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
+pub fn quotas(tx: &Tx, paging: Paging) -> OperationResult<Page<Json>> {
     require_reader(tx.caller)?;
     let state = tx.state;
     let agents = &state.registry.agents;

@@ -1,6 +1,6 @@
 //! An administrator's changes to the registry. Each gives the id of what it made or changed.
 
-use super::{Entity, OperationError, Outcome, require_admin};
+use super::{Entity, OperationError, OperationResult, require_admin};
 use crate::gate::events::{
     AgentChanges, AgentCreated, AgentStatusChanged, AgentUpdated, ConstraintCreated,
     ConstraintRevoked, Event, GrantCreated, GrantRevoked, Limits, RoleCreated, SkillDeprecated,
@@ -28,11 +28,11 @@ pub fn require_filled(field: &str, text: &str) -> Result<(), Invalid> {
     )
 }
 
-fn found<T>(row: Option<T>, entity: Entity) -> Outcome<T> {
+fn found<T>(row: Option<T>, entity: Entity) -> OperationResult<T> {
     Ok(row.ok_or(OperationError::NotFound(entity))?)
 }
 
-fn require_free(is_taken: bool, entity: Entity, name: &str) -> Outcome<()> {
+fn require_free(is_taken: bool, entity: Entity, name: &str) -> OperationResult<()> {
     if is_taken {
         Err(OperationError::NameTaken(entity, name.into()).into())
     } else {
@@ -41,7 +41,13 @@ fn require_free(is_taken: bool, entity: Entity, name: &str) -> Outcome<()> {
 }
 
 /// Deprecates or revokes something, unless that has been done.
-fn end(tx: &mut Tx, id: &str, entity: Entity, has_ended: bool, event: Event) -> Outcome<String> {
+fn end(
+    tx: &mut Tx,
+    id: &str,
+    entity: Entity,
+    has_ended: bool,
+    event: Event,
+) -> OperationResult<String> {
     if has_ended {
         return Err(OperationError::AlreadyEnded(entity).into());
     }
@@ -49,7 +55,7 @@ fn end(tx: &mut Tx, id: &str, entity: Entity, has_ended: bool, event: Event) -> 
     Ok(id.into())
 }
 
-pub fn publish_skill(tx: &mut Tx, input: &PublishSkillInput) -> Outcome<String> {
+pub fn publish_skill(tx: &mut Tx, input: &PublishSkillInput) -> OperationResult<String> {
     Invalid::unless(
         is_skill_name(&input.name),
         "name",
@@ -80,7 +86,7 @@ pub fn publish_skill(tx: &mut Tx, input: &PublishSkillInput) -> Outcome<String> 
     }))?)
 }
 
-pub fn deprecate_skill(tx: &mut Tx, id: &str) -> Outcome<String> {
+pub fn deprecate_skill(tx: &mut Tx, id: &str) -> OperationResult<String> {
     require_admin(tx.caller)?;
     let skill = &found(tx.state.registry.skill_by_id(id), Entity::Skill)?.info;
     let event = Event::SkillDeprecated(SkillDeprecated {
@@ -96,7 +102,7 @@ pub fn deprecate_skill(tx: &mut Tx, id: &str) -> Outcome<String> {
     )
 }
 
-pub fn create_role(tx: &mut Tx, input: &CreateRoleInput) -> Outcome<String> {
+pub fn create_role(tx: &mut Tx, input: &CreateRoleInput) -> OperationResult<String> {
     require_admin(tx.caller)?;
     let limits = input.limits.clone().unwrap_or_else(Json::empty_object);
     let limits = Limits::read(limits).map_err(OperationError::InvalidLimits)?;
@@ -115,7 +121,7 @@ pub fn create_role(tx: &mut Tx, input: &CreateRoleInput) -> Outcome<String> {
     }))?)
 }
 
-pub fn create_agent(tx: &mut Tx, input: &CreateAgentInput) -> Outcome<String> {
+pub fn create_agent(tx: &mut Tx, input: &CreateAgentInput) -> OperationResult<String> {
     require_filled("name", &input.name)?;
     input
         .role_id
@@ -142,7 +148,7 @@ pub fn create_agent(tx: &mut Tx, input: &CreateAgentInput) -> Outcome<String> {
     }))?)
 }
 
-pub fn update_agent(tx: &mut Tx, id: &str, input: &UpdateAgentInput) -> Outcome<String> {
+pub fn update_agent(tx: &mut Tx, id: &str, input: &UpdateAgentInput) -> OperationResult<String> {
     let UpdateAgentInput {
         description,
         role_id,
@@ -173,7 +179,7 @@ pub fn update_agent(tx: &mut Tx, id: &str, input: &UpdateAgentInput) -> Outcome<
     Ok(id.into())
 }
 
-pub fn set_agent_status(tx: &mut Tx, id: &str, to: AgentStatus) -> Outcome<String> {
+pub fn set_agent_status(tx: &mut Tx, id: &str, to: AgentStatus) -> OperationResult<String> {
     require_admin(tx.caller)?;
     let from = found(tx.state.registry.agent_by_id(id), Entity::Agent)?
         .info
@@ -189,7 +195,7 @@ pub fn set_agent_status(tx: &mut Tx, id: &str, to: AgentStatus) -> Outcome<Strin
     Ok(id.into())
 }
 
-pub fn create_grant(tx: &mut Tx, input: &CreateGrantInput) -> Outcome<String> {
+pub fn create_grant(tx: &mut Tx, input: &CreateGrantInput) -> OperationResult<String> {
     let role_id = input.role_id.clone();
     let skill_id = input.skill_id.clone();
     require_uuid("roleId", &role_id).and(require_uuid("skillId", &skill_id))?;
@@ -211,7 +217,7 @@ pub fn create_grant(tx: &mut Tx, input: &CreateGrantInput) -> Outcome<String> {
     }))?)
 }
 
-pub fn revoke_grant(tx: &mut Tx, id: &str) -> Outcome<String> {
+pub fn revoke_grant(tx: &mut Tx, id: &str) -> OperationResult<String> {
     require_admin(tx.caller)?;
     let grant = &found(tx.state.registry.grants.get(id), Entity::Grant)?.info;
     let event = Event::GrantRevoked(GrantRevoked {
@@ -221,7 +227,7 @@ pub fn revoke_grant(tx: &mut Tx, id: &str) -> Outcome<String> {
     end(tx, id, Entity::Grant, grant.revoked_at.is_some(), event)
 }
 
-pub fn create_constraint(tx: &mut Tx, input: &CreateSodConstraintInput) -> Outcome<String> {
+pub fn create_constraint(tx: &mut Tx, input: &CreateSodConstraintInput) -> OperationResult<String> {
     let CreateSodConstraintInput {
         role_a_id: a,
         role_b_id: b,
@@ -244,7 +250,7 @@ pub fn create_constraint(tx: &mut Tx, input: &CreateSodConstraintInput) -> Outco
     Ok(tx.create(Event::ConstraintCreated(constraint))?)
 }
 
-pub fn revoke_constraint(tx: &mut Tx, id: &str) -> Outcome<String> {
+pub fn revoke_constraint(tx: &mut Tx, id: &str) -> OperationResult<String> {
     require_admin(tx.caller)?;
     let is_revoked = found(tx.state.registry.constraints.get(id), Entity::Constraint)?
         .revoked_at

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::policy::policy_in_force;
-use super::{Entity, OperationError, Outcome, require_reader};
+use super::{Entity, OperationError, OperationResult, require_reader};
 use crate::calendar::iso;
 use crate::gate::journal::Tx;
 use crate::gate::state::registry::{AgentRow, GrantRow, Registry, RoleRow};
@@ -44,7 +44,7 @@ pub fn skills(tx: &Tx) -> Vec<Skill> {
 }
 
 /// An `implementation` goes whole to administrators, and to keys bound to an agent that is granted it.
-pub fn skill(tx: &Tx, id: &str) -> Outcome<SkillDetail> {
+pub fn skill(tx: &Tx, id: &str) -> OperationResult<SkillDetail> {
     let registry = &tx.state.registry;
     let row = registry
         .skill_by_id(id)
@@ -88,7 +88,7 @@ pub fn roles(tx: &Tx) -> Vec<Role> {
     tx.state.registry.roles_by_name().map(counted).collect()
 }
 
-pub fn role(tx: &Tx, id: &str) -> Outcome<RoleDetail> {
+pub fn role(tx: &Tx, id: &str) -> OperationResult<RoleDetail> {
     let registry = &tx.state.registry;
     let role = registry
         .roles
@@ -136,7 +136,7 @@ pub fn agents(tx: &Tx) -> Vec<Agent> {
         .collect()
 }
 
-pub fn agent(tx: &Tx, id: &str) -> Outcome<AgentDetail> {
+pub fn agent(tx: &Tx, id: &str) -> OperationResult<AgentDetail> {
     let registry = &tx.state.registry;
     let agent = registry
         .agent_by_id(id)
@@ -171,7 +171,7 @@ pub fn agent(tx: &Tx, id: &str) -> Outcome<AgentDetail> {
     })
 }
 
-pub fn access_review(tx: &Tx) -> Outcome<AccessReview> {
+pub fn access_review(tx: &Tx) -> OperationResult<AccessReview> {
     require_reader(tx.caller)?;
     let registry = &tx.state.registry;
     let mut agents = BTreeMap::<String, Vec<Json>>::default();

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use super::listing::{Draft, Paging};
-use super::{Gate, Outcome, require_reader};
+use super::listing::{Paging, PartialEntry};
+use super::{Gate, OperationResult, require_reader};
 use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::journal::{StoredEvent, Tx};
-use crate::gate::state::rule_use::Effect;
+use crate::gate::state::rule_use::CountedEffect;
 use crate::gate::users::Caller;
 use crate::json::{Json, to_json};
 use crate::makerchecker::wire::{Page, RuleCount, RuleTotalUsage};
@@ -17,16 +17,16 @@ use crate::policy::rules::Rule;
 const TOTALS_IN_A_TURN: usize = 16;
 
 /// In the order of the policy.
-pub fn rule_counts(tx: &Tx) -> Outcome<Vec<Json>> {
+pub fn rule_counts(tx: &Tx) -> OperationResult<Vec<Json>> {
     require_reader(tx.caller)?;
     let mut counts = Vec::new();
     for rule in tx.state.registry.rulebook.rules() {
         let count = |effect| tx.state.effect_count(&rule.id, effect);
         counts.push(to_json(&RuleCount {
             id: rule.id.clone(),
-            denied: count(Effect::Denied)?,
-            asked: count(Effect::Asked)?,
-            observed: count(Effect::Observed)?,
+            denied: count(CountedEffect::Denied)?,
+            asked: count(CountedEffect::Asked)?,
+            observed: count(CountedEffect::Observed)?,
         }));
     }
     Ok(counts)
@@ -34,7 +34,7 @@ pub fn rule_counts(tx: &Tx) -> Outcome<Vec<Json>> {
 
 /// The state has a total's `per` value only as a hash. Its label is with the call that charged it last, until
 /// a rollover drops that.
-fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<Draft>) -> Result<()> {
+fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<PartialEntry>) -> Result<()> {
     let Some(over) = &rule.over else {
         return Ok(());
     };
@@ -71,11 +71,12 @@ fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<Draft>) -> Result<()> {
                     .items()
                     .nth(position.ok_or_else(|| event.unexpected())?);
                 usage.per = label.and_then(|label| label.as_str()).map(String::from);
-                (usage.session_id, usage.call_id) = (Some(check.session_id), Some(check.check_id));
+                usage.session_id = Some(check.session_id);
+                usage.call_id = Some(check.check_id);
             }
             Ok(Some(to_json(&usage)))
         };
-        drafts.push(Draft {
+        drafts.push(PartialEntry {
             events,
             finish: Box::new(finish),
         });
@@ -89,7 +90,7 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         paging: Paging,
-    ) -> Outcome<Page<Json>> {
+    ) -> OperationResult<Page<Json>> {
         let found = self.read(caller, move |_, tx| {
             require_reader(tx.caller)?;
             let rules = tx.state.registry.rulebook.rules();
@@ -112,7 +113,7 @@ impl Gate {
         });
         let (drafts, next) = found.await?;
         let mut items = Vec::new();
-        for Draft { events, finish } in drafts {
+        for PartialEntry { events, finish } in drafts {
             items.extend(finish(self, &self.journal.events(&events).await?)?);
             if items.len() % TOTALS_IN_A_TURN == 0 {
                 self.host.next_turn().await;

@@ -5,9 +5,9 @@ mod gateway;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::listing::{Describe, Draft, Listing, Paging};
+use super::listing::{Describe, Listing, Paging, PartialEntry};
 use super::registry::require_filled;
-use super::{Gate, OperationError, Outcome};
+use super::{Gate, OperationError, OperationResult};
 use crate::calendar::iso;
 use crate::error::Result;
 use crate::gate::events::{DenialCode, Event, SessionClosed, SessionOpened};
@@ -33,7 +33,7 @@ pub struct SessionFilter {
     pub outcome: Option<CheckDecision>,
 }
 
-pub(super) fn visible_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
+pub(super) fn visible_session(tx: &Tx, id: &str) -> OperationResult<Rc<Session>> {
     let session = tx
         .state
         .session(id)?
@@ -42,7 +42,7 @@ pub(super) fn visible_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
 }
 
 /// As on the server, only an administrator is told which session a change did not find.
-pub(super) fn session_to_change(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
+pub(super) fn session_to_change(tx: &Tx, id: &str) -> OperationResult<Rc<Session>> {
     let session = visible_session(tx, id).map_err(|error| match *error {
         OperationError::SessionNotFound { .. } => OperationError::SessionNotFound {
             id: tx.caller.is_admin().then(|| id.into()),
@@ -57,7 +57,7 @@ pub(super) fn session_to_change(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
     Ok(session)
 }
 
-pub(super) fn open_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
+pub(super) fn session_still_open(tx: &Tx, id: &str) -> OperationResult<Rc<Session>> {
     let session = session_to_change(tx, id)?;
     if session.closed_at.is_some() {
         Err(OperationError::SessionClosed { id: id.into() }.into())
@@ -67,7 +67,11 @@ pub(super) fn open_session(tx: &Tx, id: &str) -> Outcome<Rc<Session>> {
 }
 
 /// For a client whose record got no answer. It reads one row, however long the session is.
-pub(in crate::gate) fn has_record(tx: &Tx, session_id: &str, check_id: &str) -> Outcome<bool> {
+pub(in crate::gate) fn has_record(
+    tx: &Tx,
+    session_id: &str,
+    check_id: &str,
+) -> OperationResult<bool> {
     let session = visible_session(tx, session_id)?;
     Ok(tx
         .state
@@ -146,14 +150,14 @@ fn action(registry: &Registry, stored: &StoredEvent) -> Result<Option<ProxyActio
     }))
 }
 
-pub(super) type Visit = Rc<dyn Fn(&Gate, &StoredEvent) -> Result<()>>;
+pub(super) type OnEvent = Rc<dyn Fn(&Gate, &StoredEvent) -> Result<()>>;
 
 /// Lists the events of a session or a payment, oldest first, and shows each to `visit` on the way.
-pub(super) fn events_of(list: List, paging: Paging, visit: Visit) -> Listing {
+pub(super) fn events_of(list: List, paging: Paging, on_event: OnEvent) -> Listing {
     let describe: Describe = Rc::new(move |_, _, seq| {
-        let visit = visit.clone();
-        Ok(Some(Draft::of_event(seq, move |gate, event| {
-            visit(gate, event).map(|()| to_json(&event.to_wire()))
+        let on_event = on_event.clone();
+        Ok(Some(PartialEntry::of_event(seq, move |gate, event| {
+            on_event(gate, event).map(|()| to_json(&event.to_wire()))
         })))
     });
     Listing::new(vec![list.id()], Direction::Up, paging, describe)
@@ -163,7 +167,7 @@ fn add_session(
     tx: &mut Tx,
     input: &OpenProxySessionInput,
     opener: Opener,
-) -> Outcome<ProxySession> {
+) -> OperationResult<ProxySession> {
     // A session that was stored with a longer label or reference can still be reused.
     require_short("label", &input.label)?;
     input
@@ -241,7 +245,10 @@ fn validate(input: &OpenProxySessionInput) -> Result<(), Invalid> {
 }
 
 /// What the session was opened with, for its rules.
-pub(super) fn session_context(tx: &Tx, session: &Session) -> Outcome<Option<CanonicalJson>> {
+pub(super) fn session_context(
+    tx: &Tx,
+    session: &Session,
+) -> OperationResult<Option<CanonicalJson>> {
     if !session.has_context {
         return Ok(None);
     }
@@ -258,7 +265,7 @@ fn reuse_session(
     tx: &Tx,
     session: &Session,
     input: &OpenProxySessionInput,
-) -> Outcome<ProxySession> {
+) -> OperationResult<ProxySession> {
     let differs = |field| {
         Err(OperationError::SessionDiffers {
             id: session.id.as_ref().into(),
@@ -289,7 +296,7 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         input: OpenProxySessionInput,
-    ) -> Outcome<OpenedSession> {
+    ) -> OperationResult<OpenedSession> {
         validate(&input)?;
         let opened = self.write(caller, move |_, tx| {
             let reused_ref = input
@@ -317,7 +324,7 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         id: String,
-    ) -> Outcome<ProxySession> {
+    ) -> OperationResult<ProxySession> {
         let session = self
             .read(caller, move |_, tx| session_to_change(tx, &id))
             .await?;
@@ -349,7 +356,7 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         id: String,
-    ) -> Outcome<(ProxySession, u64, u64)> {
+    ) -> OperationResult<(ProxySession, u64, u64)> {
         let found = self.read(caller, move |_, tx| {
             Ok((visible_session(tx, &id)?, tx.chain().tip.seq))
         });
@@ -367,7 +374,7 @@ impl Gate {
         caller: &Rc<Caller>,
         id: String,
         max_bytes: usize,
-    ) -> Outcome<ProxySessionDetail> {
+    ) -> OperationResult<ProxySessionDetail> {
         let (session, seq, last_seq) = self.find_session(caller, id).await?;
         let actions = Rc::new(RefCell::new(Vec::new()));
         let found = actions.clone();
@@ -410,7 +417,7 @@ impl Gate {
         id: String,
         call_id: Option<String>,
         paging: Paging,
-    ) -> Outcome<SessionEvents> {
+    ) -> OperationResult<SessionEvents> {
         let (session, seq, _) = self.find_session(caller, id.clone()).await?;
         let list = List::EventsOfSession(seq);
         let limit = paging.limit();
@@ -462,7 +469,7 @@ impl Gate {
         caller: &Rc<Caller>,
         filter: SessionFilter,
         paging: Paging,
-    ) -> Outcome<Page<Json>> {
+    ) -> OperationResult<Page<Json>> {
         let lists = [
             filter.agent.as_deref().map(List::SessionsWithAgent),
             filter.skill.as_deref().map(List::SessionsWithSkill),
@@ -475,7 +482,7 @@ impl Gate {
         ];
         let describe: Describe = Rc::new(|_, tx, seq| {
             let row = tx.state.rows.require::<Session>(Place::at(seq))?;
-            Ok(Some(Draft::of_event(seq, move |_, opening| {
+            Ok(Some(PartialEntry::of_event(seq, move |_, opening| {
                 let session = with_label(&row, opening)?;
                 let agents = row.agents.to_vec();
                 Ok(to_json(&SessionSummary {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use self::ownership::SetupRequest;
 use self::sections::{PaymentsSection, PolicySection, UsersSection, check_names};
-use super::{Dialer, Gate, OperationError, Outcome, Phase, executor_for};
+use super::{Dialer, Gate, OperationError, OperationResult, RunState, executor_for};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::config::Config;
 use crate::gate::events::Event;
@@ -114,7 +114,7 @@ impl Gate {
     /// Lets the operations under way end, and signs the store's head. Exports still work afterwards.
     pub async fn close(self: &Rc<Self>, pace: Pace) -> Result<()> {
         self.start_in_memory()?;
-        if self.phase.replace(Phase::Closed) == Phase::Closed {
+        if self.run_state.replace(RunState::Closed) == RunState::Closed {
             return Ok(());
         }
         self.approval_changes.notify();
@@ -127,7 +127,7 @@ impl Gate {
     }
 
     pub(super) fn start_in_memory(self: &Rc<Self>) -> Result<()> {
-        if self.phase.get() == Phase::Unstarted {
+        if self.run_state.get() == RunState::Unstarted {
             at_once(Box::pin(self.start(Pace::Blocking)))
         } else {
             Ok(())
@@ -146,7 +146,7 @@ impl Gate {
             }
             self.expire_overdue(pace).await?;
         }
-        self.phase.set(Phase::Open);
+        self.run_state.set(RunState::Open);
         self.start_deliveries();
         Ok(())
     }
@@ -157,7 +157,7 @@ impl Gate {
         tx: &mut Tx,
         config: &Config,
         replaced: Option<&Config>,
-    ) -> Outcome<Setup> {
+    ) -> OperationResult<Setup> {
         if tx.chain().tip.seq == 0 {
             tx.begin_chain(Default::default(), None)?;
         }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::approvals::facts_of_time;
-use super::{Gate, OperationError, Outcome};
+use super::{Gate, OperationError, OperationResult};
 use crate::error::Result;
 use crate::gate::action::{Ballot, Effect, Input, Reply, step};
 use crate::gate::directory::Directory;
@@ -11,7 +11,7 @@ use crate::gate::events::{
     ApprovalDecided, ApprovalResolved, Event, Quorum, VoteRefusalCode, VoteRefused,
 };
 use crate::gate::journal::Tx;
-use crate::gate::state::approvals::{ApprovalRow, Request};
+use crate::gate::state::approvals::{ApprovalRequest, ApprovalRow};
 use crate::gate::users::{Caller, user_id};
 use crate::json::name_of;
 use crate::makerchecker::wire::ApprovalDecision;
@@ -70,7 +70,7 @@ fn counts_towards(quorum: &Quorum, approval: &ApprovalRow, email: &str) -> bool 
 /// Why the caller may not vote now, in the server's order and words. `standing` are those whose votes count.
 fn refusal(approval: &ApprovalRow, standing: &[&str], tx: &Tx) -> Option<VoteRefusal> {
     use VoteRefusalCode::*;
-    let Request {
+    let ApprovalRequest {
         id,
         step_key: key,
         quorums,
@@ -173,7 +173,7 @@ impl Gate {
         id: String,
         decision: ApprovalDecision,
         reason: Option<String>,
-    ) -> Outcome<()> {
+    ) -> OperationResult<()> {
         // A refused vote is committed too, so the refusal leaves the transaction as a value.
         let voted = self.write(caller, move |gate, tx| {
             let approval = tx

@@ -6,7 +6,7 @@ use super::amounts::Amount;
 use crate::calendar::iso;
 use crate::decimal::Decimal;
 use crate::error::Result;
-use crate::gate::events::Charge;
+use crate::gate::events::BudgetCharge;
 use crate::gate::state::State;
 use crate::host::Millis;
 use crate::json::name_of;
@@ -42,7 +42,7 @@ impl PolicyFault {
 }
 
 pub enum Affordability {
-    Within(Vec<Charge>),
+    Within(Vec<BudgetCharge>),
     Exceeded,
     Fault(PolicyFault),
 }
@@ -75,7 +75,7 @@ pub fn affordability<'b>(
         Ok(amount) => amount.size,
         Err(problem) => return unreadable(problem),
     };
-    let mut charges: Vec<Charge> = Vec::new();
+    let mut charges: Vec<BudgetCharge> = Vec::new();
     for (budget, cap) in budgets {
         let cap = match cap {
             Ok(cap) => cap,
@@ -93,7 +93,7 @@ pub fn affordability<'b>(
         }
         // A budget for each provider and one for this provider read the same total.
         if charges.iter().all(|charge| charge.scope != scope) {
-            charges.extend(bucket.map(|bucket| Charge {
+            charges.extend(bucket.map(|bucket| BudgetCharge {
                 amount_usd: amount_usd.into(),
                 bucket,
                 scope,

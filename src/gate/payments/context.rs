@@ -1,7 +1,7 @@
 //! What a rule can read about a request, under `input`.
 
 use super::amounts::amount_for_rules;
-use super::expression::{Scalar, Unreadable};
+use super::expression::{NoValue, Scalar};
 use super::providers::is_on_provider;
 use crate::sbo3l::policy::{
     Emergency, PaymentAgent, PaymentAgentStatus, Provider, ProviderStatus, Recipient,
@@ -13,7 +13,7 @@ use crate::sbo3l::wire::{
 };
 
 /// A request, with the entries of the policy that it matches.
-pub struct RuleInput<'a> {
+pub struct PaymentRuleInput<'a> {
     pub request: &'a PaymentRequest,
     pub agent: &'a PaymentAgent,
     pub provider: Option<&'a Provider>,
@@ -21,8 +21,8 @@ pub struct RuleInput<'a> {
     pub emergency: &'a Emergency,
 }
 
-impl<'a> RuleInput<'a> {
-    pub fn read(&self, path: &str) -> Result<Scalar<'a>, Unreadable> {
+impl<'a> PaymentRuleInput<'a> {
+    pub fn read(&self, path: &str) -> Result<Scalar<'a>, NoValue> {
         use Scalar::{Boolean, Null, Number};
         let Self {
             request,
@@ -88,14 +88,14 @@ impl<'a> RuleInput<'a> {
             | "input.recipient"
             | "input.destination"
             | "input.emergency"
-            | "input.emergency.paused_agents" => return Err(Unreadable::NotScalar),
-            _ => return Err(Unreadable::Missing),
+            | "input.emergency.paused_agents" => return Err(NoValue::NotScalar),
+            _ => return Err(NoValue::Missing),
         })
     }
 }
 
 /// Reads an input in which every path has its type and none is null, to find a rule's faults at load.
-pub fn read_sample(path: &str) -> Result<Scalar<'static>, Unreadable> {
+pub fn read_sample(path: &str) -> Result<Scalar<'static>, NoValue> {
     let request = PaymentRequest {
         agent_id: String::new(),
         task_id: String::new(),
@@ -131,7 +131,7 @@ pub fn read_sample(path: &str) -> Result<Scalar<'static>, Unreadable> {
         cert_pin_sha256: None,
     };
     let emergency = Emergency::default();
-    let input = RuleInput {
+    let input = PaymentRuleInput {
         request: &request,
         agent: &agent,
         provider: Some(&provider),

@@ -19,14 +19,14 @@ pub enum Scalar<'a> {
 }
 
 /// Why a path gives a rule no value.
-pub enum Unreadable {
+pub enum NoValue {
     Missing,
     /// It leads to an object or a list.
     NotScalar,
 }
 
 /// Gives the value at a dotted path.
-pub type Context<'c, 'a> = &'c dyn Fn(&str) -> Result<Scalar<'a>, Unreadable>;
+pub type Context<'c, 'a> = &'c dyn Fn(&str) -> Result<Scalar<'a>, NoValue>;
 
 /// Its spelling, the daemon's name for it, and the orders that satisfy it.
 type Comparison = (&'static str, &'static str, &'static [Ordering]);
@@ -74,9 +74,9 @@ pub enum ExpressionError {
 }
 
 #[derive(Debug)]
-pub struct Expression(Node);
+pub struct PaymentExpression(Node);
 
-impl Expression {
+impl PaymentExpression {
     pub fn parse(text: &str) -> Result<Self, ExpressionError> {
         if text.chars().nth(EXPRESSION_CHARS).is_some() {
             return Err(ExpressionError::TooLarge);
@@ -328,8 +328,8 @@ impl<'c, 'a: 'c> Evaluation<'c, 'a> {
 
     fn read(&self, path: &str) -> Result<Scalar<'c>, String> {
         (self.context)(path).map_err(|unreadable| match unreadable {
-            Unreadable::Missing => format!("missing path {path}"),
-            Unreadable::NotScalar => {
+            NoValue::Missing => format!("missing path {path}"),
+            NoValue::NotScalar => {
                 "type mismatch — expected scalar (bool/number/string/null)".into()
             }
         })

@@ -3,7 +3,7 @@
 
 use url::Url;
 
-use super::expression::{Expression, RECIPIENT_ADDRESS};
+use super::expression::{PaymentExpression, RECIPIENT_ADDRESS};
 use super::providers::is_same_provider;
 use crate::error::excerpt;
 use crate::json::{Invalid, Path, suggestion};
@@ -12,9 +12,9 @@ use crate::sbo3l::policy::{Budget, BudgetScope, PaymentPolicy, Provider};
 use crate::sbo3l::wire::{AprpIntent, AprpPaymentProtocol, AprpRiskClass};
 
 /// The error says what is wrong, and how to mend it.
-type Checked = Result<(), String>;
+type Validated = Result<(), String>;
 
-fn require(holds: bool, text: &str, problem: &str) -> Checked {
+fn require(holds: bool, text: &str, problem: &str) -> Validated {
     if holds {
         Ok(())
     } else {
@@ -22,7 +22,7 @@ fn require(holds: bool, text: &str, problem: &str) -> Checked {
     }
 }
 
-fn require_one_of(name: &str, known: &[&str], list: &str) -> Checked {
+fn require_one_of(name: &str, known: &[&str], list: &str) -> Validated {
     if known.contains(&name) {
         return Ok(());
     }
@@ -33,7 +33,7 @@ fn require_one_of(name: &str, known: &[&str], list: &str) -> Checked {
     )
 }
 
-fn require_address(text: &str) -> Checked {
+fn require_address(text: &str) -> Validated {
     require(
         aprp::is_address(text),
         text,
@@ -41,7 +41,7 @@ fn require_address(text: &str) -> Checked {
     )
 }
 
-fn require_chain(text: &str) -> Checked {
+fn require_chain(text: &str) -> Validated {
     require(
         aprp::is_chain(text),
         text,
@@ -50,7 +50,7 @@ fn require_chain(text: &str) -> Checked {
 }
 
 /// A longer one would make every comparison slow, and one far longer could not be read at all.
-fn check_cap(cap: &str) -> Checked {
+fn check_cap(cap: &str) -> Validated {
     require(
         cap.len() <= aprp::NUMBER_CHARS,
         cap,
@@ -62,7 +62,7 @@ fn check_cap(cap: &str) -> Checked {
 }
 
 /// It is not quoted, since it may hold a password.
-fn check_provider_url(provider: &Provider) -> Checked {
+fn check_provider_url(provider: &Provider) -> Validated {
     match Url::parse(&provider.url) {
         Ok(url) if url.host_str().is_some_and(|host| host.contains('*')) || url.path().ends_with("/*") => {
             Err("has a *, which matches nothing; list each host, and a URL covers the paths below it".into())
@@ -98,15 +98,15 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn require_agent(&self, id: &str) -> Checked {
+    fn require_agent(&self, id: &str) -> Validated {
         require_one_of(id, &self.agents, "in agents")
     }
 
-    fn require_provider(&self, id: &str) -> Checked {
+    fn require_provider(&self, id: &str) -> Validated {
         require_one_of(id, &self.providers, "in providers")
     }
 
-    fn check_scope_key(&self, budget: &Budget) -> Checked {
+    fn check_scope_key(&self, budget: &Budget) -> Validated {
         let Some(key) = budget.scope_key.as_deref() else {
             return Ok(());
         };
@@ -132,7 +132,7 @@ impl<'a> Names<'a> {
     }
 
     /// Whether the value at `path` can ever be this text.
-    fn check_comparison(&self, path: &str, text: &str) -> Checked {
+    fn check_comparison(&self, path: &str, text: &str) -> Validated {
         match path {
             "input.agent_id" | "input.agent.agent_id" => self.require_agent(text),
             // An agent without a role has the empty one.
@@ -160,10 +160,10 @@ impl<'a> Names<'a> {
 /// `conditions` has one entry for each rule.
 pub fn refuse_mistakes(
     policy: &PaymentPolicy,
-    conditions: &[Result<Expression, String>],
+    conditions: &[Result<PaymentExpression, String>],
 ) -> Result<(), Invalid> {
     let names = Names::of(policy);
-    let at = |list: &str, index: usize, member: &str, checked: Checked| {
+    let at = |list: &str, index: usize, member: &str, checked: Validated| {
         checked.map_err(|problem| Invalid::at(Path::of(&[list]).then(index).then(member), problem))
     };
     for (index, provider) in policy.providers.iter().enumerate() {
@@ -198,7 +198,7 @@ pub fn refuse_mistakes(
         at("budgets", index, "scope_key", names.check_scope_key(budget))?;
     }
     for (index, condition) in conditions.iter().enumerate() {
-        for (path, text) in condition.iter().flat_map(Expression::compared_texts) {
+        for (path, text) in condition.iter().flat_map(PaymentExpression::compared_texts) {
             at("rules", index, "when", names.check_comparison(path, text))?;
         }
     }

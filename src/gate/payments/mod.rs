@@ -9,4 +9,4 @@ mod providers;
 mod rulebook;
 
 pub use budgets::{PolicyFault, usage};
-pub use rulebook::{Rulebook, Verdict};
+pub use rulebook::{PaymentRulebook, PaymentVerdict};

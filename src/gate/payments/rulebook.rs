@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::amounts::Amount;
 use super::budgets::{Affordability, PolicyFault, affordability};
-use super::context::{RuleInput, read_sample};
-use super::expression::{Expression, ExpressionError};
+use super::context::{PaymentRuleInput, read_sample};
+use super::expression::{ExpressionError, PaymentExpression};
 use super::mistakes::refuse_mistakes;
 use super::providers::Providers;
 use crate::crypto::sha256_hex;
 use crate::error::Result;
-use crate::gate::events::Charge;
+use crate::gate::events::BudgetCharge;
 use crate::gate::state::State;
 use crate::host::Millis;
 use crate::json::{Invalid, Json, Path, Value};
@@ -25,14 +25,14 @@ use crate::sbo3l::policy::{
 use crate::sbo3l::wire::{Decision, PaymentRequest};
 
 /// A decision, with what the receipt and the chain say of it.
-pub struct Verdict {
+pub struct PaymentVerdict {
     pub decision: Decision,
     pub deny_code: Option<String>,
     pub rule_id: Option<String>,
-    pub charges: Vec<Charge>,
+    pub charges: Vec<BudgetCharge>,
 }
 
-impl Verdict {
+impl PaymentVerdict {
     fn of(decision: Decision) -> Self {
         Self {
             decision,
@@ -57,20 +57,20 @@ impl Verdict {
 
 /// An agent's places in the policy's lists.
 #[derive(Default)]
-struct Listing {
+struct AgentPlaces {
     agent: Option<usize>,
     /// Each with its cap. One that cannot be read fails only the requests that reach it.
     budgets: Vec<(usize, Result<Amount, String>)>,
 }
 
-pub struct Rulebook {
+pub struct PaymentRulebook {
     pub policy: PaymentPolicy,
     pub normal_form: Json,
     pub hash: String,
     pub warnings: Vec<Invalid>,
     /// One for each rule. A broken one fails only the requests that reach it, as on the daemon.
-    conditions: Vec<Result<Expression, String>>,
-    listings: BTreeMap<String, Listing>,
+    conditions: Vec<Result<PaymentExpression, String>>,
+    places_by_agent: BTreeMap<String, AgentPlaces>,
     providers: Providers,
 }
 
@@ -88,12 +88,12 @@ fn fetched_url(request: &PaymentRequest, payer: Payer) -> Option<&str> {
     request.destination.url().filter(|_| payer == Payer::Caller)
 }
 
-impl Rulebook {
+impl PaymentRulebook {
     pub fn read(value: Value) -> Result<Self, Invalid> {
         let policy = PaymentPolicy::read(value)?;
         let mut conditions = Vec::new();
         for (index, rule) in policy.rules.iter().enumerate() {
-            conditions.push(match Expression::parse(&rule.when) {
+            conditions.push(match PaymentExpression::parse(&rule.when) {
                 Ok(expression) => Ok(expression),
                 Err(ExpressionError::Broken(problem)) => Err(problem),
                 Err(ExpressionError::TooLarge) => {
@@ -105,12 +105,15 @@ impl Rulebook {
             });
         }
         refuse_mistakes(&policy, &conditions)?;
-        let mut listings: BTreeMap<String, Listing> = BTreeMap::new();
+        let mut places_by_agent: BTreeMap<String, AgentPlaces> = BTreeMap::new();
         for (place, agent) in policy.agents.iter().enumerate() {
-            listings.entry(agent.agent_id.clone()).or_default().agent = Some(place);
+            places_by_agent
+                .entry(agent.agent_id.clone())
+                .or_default()
+                .agent = Some(place);
         }
         for (place, budget) in policy.budgets.iter().enumerate() {
-            listings
+            places_by_agent
                 .entry(budget.agent_id.clone())
                 .or_default()
                 .budgets
@@ -126,7 +129,7 @@ impl Rulebook {
             hash,
             warnings,
             conditions,
-            listings,
+            places_by_agent,
             providers,
         })
     }
@@ -134,9 +137,9 @@ impl Rulebook {
     /// The error is the deny code.
     fn admitted(&self, agent_id: &str) -> Result<&PaymentAgent, &'static str> {
         let listed = self
-            .listings
+            .places_by_agent
             .get(agent_id)
-            .and_then(|listing| self.policy.agents.get(listing.agent?));
+            .and_then(|places| self.policy.agents.get(places.agent?));
         let agent = listed.ok_or("auth.agent_not_found")?;
         let is_paused = || {
             self.policy
@@ -153,13 +156,13 @@ impl Rulebook {
     }
 
     /// Returns the denial under which no money may move for this request, whatever was decided before.
-    pub fn stop(&self, request: &PaymentRequest, payer: Payer) -> Option<Verdict> {
+    pub fn stop(&self, request: &PaymentRequest, payer: Payer) -> Option<PaymentVerdict> {
         if self.policy.emergency.freeze_all {
-            return Some(Verdict::denial(FROZEN_CODE));
+            return Some(PaymentVerdict::denial(FROZEN_CODE));
         }
         let verdict = self
             .rule_on(request, payer, self.provider(request, payer))
-            .unwrap_or_else(|fault| Verdict::denial(fault.code()));
+            .unwrap_or_else(|fault| PaymentVerdict::denial(fault.code()));
         (verdict.decision == Decision::Deny).then_some(verdict)
     }
 
@@ -237,31 +240,33 @@ impl Rulebook {
         is_approved: bool,
         state: &State,
         now: Millis,
-    ) -> Result<Result<Verdict, PolicyFault>> {
+    ) -> Result<Result<PaymentVerdict, PolicyFault>> {
         let provider = self.provider(request, payer);
         let verdict = match self.rule_on(request, payer, provider) {
             Ok(verdict) if verdict.decision == Decision::Allow => verdict,
-            Ok(verdict) if verdict.decision == Decision::RequiresHuman && is_approved => Verdict {
-                decision: Decision::Allow,
-                deny_code: None,
-                ..verdict
-            },
+            Ok(verdict) if verdict.decision == Decision::RequiresHuman && is_approved => {
+                PaymentVerdict {
+                    decision: Decision::Allow,
+                    deny_code: None,
+                    ..verdict
+                }
+            }
             not_allowed => return Ok(not_allowed),
         };
         if self.policy.emergency.freeze_all {
             return Ok(Ok(verdict.denied(FROZEN_CODE)));
         }
         let places = self
-            .listings
+            .places_by_agent
             .get(&request.agent_id)
-            .map_or(&[][..], |listing| &listing.budgets);
+            .map_or(&[][..], |agent| &agent.budgets);
         let budgets = places
             .iter()
             .filter_map(|(place, cap)| Some((self.policy.budgets.get(*place)?, cap)));
         let payee = provider.map_or(&request.provider_url, |provider| &provider.id);
         Ok(
             match affordability(budgets, state, &request.amount.value, payee, now)? {
-                Affordability::Within(charges) => Ok(Verdict { charges, ..verdict }),
+                Affordability::Within(charges) => Ok(PaymentVerdict { charges, ..verdict }),
                 Affordability::Exceeded => Ok(verdict.denied("policy.budget_exceeded")),
                 Affordability::Fault(fault) => Err(fault),
             },
@@ -274,16 +279,16 @@ impl Rulebook {
         request: &PaymentRequest,
         payer: Payer,
         provider: Option<&Provider>,
-    ) -> Result<Verdict, PolicyFault> {
+    ) -> Result<PaymentVerdict, PolicyFault> {
         let agent = match self.admitted(&request.agent_id) {
             Ok(agent) => agent,
-            Err(code) => return Ok(Verdict::denial(code)),
+            Err(code) => return Ok(PaymentVerdict::denial(code)),
         };
         let recipient = request
             .destination
             .recipient()
             .and_then(|address| self.recipient(address, &request.chain));
-        let input = RuleInput {
+        let input = PaymentRuleInput {
             request,
             agent,
             provider,
@@ -297,29 +302,32 @@ impl Rulebook {
         }
         Ok(self
             .denied_payee(request, payer, provider)
-            .map_or(verdict, Verdict::denial))
+            .map_or(verdict, PaymentVerdict::denial))
     }
 
-    fn first_match(&self, input: &RuleInput) -> Result<Verdict, String> {
+    fn first_match(&self, input: &PaymentRuleInput) -> Result<PaymentVerdict, String> {
         for (rule, condition) in self.policy.rules.iter().zip(&self.conditions) {
             let holds = condition
                 .as_ref()
                 .map_err(String::clone)
                 .and_then(|condition| condition.holds(&|path| input.read(path)));
             if holds.map_err(|problem| broken(rule, &problem))? {
-                let verdict = Verdict {
+                let verdict = PaymentVerdict {
                     deny_code: rule.deny_code.clone(),
                     rule_id: Some(rule.id.clone()),
-                    ..Verdict::of(rule.effect)
+                    ..PaymentVerdict::of(rule.effect)
                 };
                 return lacks_code(rule).map_or(Ok(verdict), Err);
             }
         }
-        Ok(Verdict::of(self.policy.default_decision))
+        Ok(PaymentVerdict::of(self.policy.default_decision))
     }
 }
 
-fn faults(policy: &PaymentPolicy, conditions: &[Result<Expression, String>]) -> Vec<Invalid> {
+fn faults(
+    policy: &PaymentPolicy,
+    conditions: &[Result<PaymentExpression, String>],
+) -> Vec<Invalid> {
     let mut faults = Vec::new();
     let mut note = |list, index: usize, field, fault: Option<String>| {
         let path = Path::of(&["payments", list]).then(index).then(field);

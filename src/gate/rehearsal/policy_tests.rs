@@ -240,11 +240,11 @@ impl PolicyTest {
                 now,
             };
             for attempt in 1..=step.times.unwrap_or(1) {
-                let ruling = sandbox.decide(&call)?;
-                tested.extend(ruling.decided.rules.iter().chain(&ruling.observed).cloned());
-                if !step.is_met_by(&ruling.decided) {
+                let tried = sandbox.decide(&call)?;
+                tested.extend(tried.decided.rules.iter().chain(&tried.observed).cloned());
+                if !step.is_met_by(&tried.decided) {
                     let expected = step.expected();
-                    let got = ruling.decided;
+                    let got = tried.decided;
                     return Ok(Some(PolicyTestFailure {
                         step: index,
                         attempt,
@@ -253,7 +253,7 @@ impl PolicyTest {
                     }));
                 }
                 if step.expect == ExplainedDecision::Allow || step.approve == Some(true) {
-                    sandbox.count_as_run(&call, ruling)?;
+                    sandbox.count_as_run(&call, tried)?;
                 }
             }
         }

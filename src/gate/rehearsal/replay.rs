@@ -188,9 +188,9 @@ impl Replay {
             links: &links,
             now,
         };
-        let ruling = self.sandbox.decide(&call)?;
+        let tried = self.sandbox.decide(&call)?;
 
-        let decision = ruling.hidden.is_none().then_some(ruling.decided.decision);
+        let decision = tried.hidden.is_none().then_some(tried.decided.decision);
         // An approved call was counted when it asked, unless it is only by now that it would be denied.
         if !is_approved || decision == Some(ExplainedDecision::Deny) {
             let recorded = RecordedCall {
@@ -199,7 +199,7 @@ impl Replay {
                 agent: &agent,
                 skill: &skill,
             };
-            self.report.count(&recorded, &was, &ruling);
+            self.report.count(&recorded, &was, &tried);
         }
         if is_request && decision.is_some_and(|decision| decision != ExplainedDecision::Ask) {
             self.needless_approvals.insert(approval_id.to_string());
@@ -212,7 +212,7 @@ impl Replay {
         if !would_run {
             return Ok(());
         }
-        let charges = self.sandbox.count_as_run(&call, ruling)?;
+        let charges = self.sandbox.count_as_run(&call, tried)?;
         // Only a call with a claim can be released or paused.
         if !shown("claimTag").is_missing() {
             let call = UnfinishedCall {

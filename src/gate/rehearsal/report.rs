@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tsify::Tsify;
 
-use super::sandbox::{CallDecision, Hidden, Ruling};
+use super::sandbox::{CallDecision, Hidden, SandboxDecision};
 use crate::json::Value;
 use crate::makerchecker::wire::ExplainedDecision;
 
@@ -75,11 +75,16 @@ impl RecordedCall<'_> {
 }
 
 impl ReplayReport {
-    pub(super) fn count(&mut self, call: &RecordedCall, was: &CallDecision, ruling: &Ruling) {
+    pub(super) fn count(
+        &mut self,
+        call: &RecordedCall,
+        was: &CallDecision,
+        tried: &SandboxDecision,
+    ) {
         let recorded = was.decision;
-        let replayed = ruling.decided.decision;
+        let replayed = tried.decided.decision;
         self.calls += 1;
-        *match (ruling.hidden, replayed) {
+        *match (tried.hidden, replayed) {
             (Some(Hidden::Arguments), _) => &mut self.unseen.arguments,
             (Some(Hidden::Context), _) => &mut self.unseen.context,
             _ if replayed == recorded => &mut self.unchanged,
@@ -87,13 +92,13 @@ impl ReplayReport {
             (None, ExplainedDecision::Ask) => &mut self.would_hold,
             (None, ExplainedDecision::Allow) => &mut self.would_allow,
         } += 1;
-        if ruling.hidden.is_some() || replayed == recorded {
+        if tried.hidden.is_some() || replayed == recorded {
             return;
         }
         let cause = if replayed == ExplainedDecision::Allow {
             was
         } else {
-            &ruling.decided
+            &tried.decided
         };
         let code = cause.code.as_deref().unwrap_or("");
         for index in 0..cause.rules.len().max(1) {

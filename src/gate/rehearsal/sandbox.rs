@@ -63,7 +63,7 @@ pub enum Hidden {
     Context,
 }
 
-pub struct Ruling {
+pub struct SandboxDecision {
     /// As far as it follows from what can be seen.
     pub decided: CallDecision,
     /// What would have to be seen to rule out a stricter decision.
@@ -75,7 +75,7 @@ pub struct Ruling {
 impl SandboxCall<'_> {
     /// What is hidden from a rule that could not be evaluated, and may be why.
     fn hidden_from(&self, finding: &Finding) -> Option<Hidden> {
-        finding.fault.as_ref()?;
+        finding.unreadable.as_ref()?;
         if self.input.is_none() && finding.rule.reads(Variable::Args) {
             return Some(Hidden::Arguments);
         }
@@ -119,20 +119,20 @@ impl SandboxCall<'_> {
         };
         let hidden_if =
             |reads_input: bool| (reads_input && self.input.is_none()).then_some(Hidden::Arguments);
-        if let Some(objection) = judgement
-            .objection
+        if let Some(denial) = judgement
+            .denial
             .as_ref()
-            .filter(|objection| objection.rule_id.is_none())
+            .filter(|denial| denial.rule_id.is_none())
         {
             let reads_input = matches!(
-                objection.code,
+                denial.code,
                 LimitAmountUnreadable
                     | LimitAllowlistUnreadable
                     | LimitPathUnreadable
                     | LimitQuotaUnreadable
             );
             return (
-                by_no_rule(ExplainedDecision::Deny, objection.code, &objection.reason),
+                by_no_rule(ExplainedDecision::Deny, denial.code, &denial.reason),
                 hidden_if(reads_input),
             );
         }
@@ -230,7 +230,7 @@ impl Sandbox {
         }
     }
 
-    pub fn decide(&self, call: &SandboxCall) -> Result<Ruling> {
+    pub fn decide(&self, call: &SandboxCall) -> Result<SandboxDecision> {
         let check = Check {
             state: &self.state,
             session: &call.session.row.borrow(),
@@ -248,7 +248,7 @@ impl Sandbox {
         };
         let judgement = check.judge(&input).map_err(OperationError::into_fault)?;
         let (decided, hidden) = call.decision_of(&judgement);
-        Ok(Ruling {
+        Ok(SandboxDecision {
             decided,
             hidden,
             observed: judgement.observed(),
@@ -257,7 +257,11 @@ impl Sandbox {
     }
 
     /// Lets later decisions see the call as one that was allowed.
-    pub fn count_as_run(&mut self, call: &SandboxCall, ruling: Ruling) -> Result<Vec<Charged>> {
+    pub fn count_as_run(
+        &mut self,
+        call: &SandboxCall,
+        tried: SandboxDecision,
+    ) -> Result<Vec<Charged>> {
         let input = call
             .input
             .cloned()
@@ -267,7 +271,7 @@ impl Sandbox {
             session,
             [call.agent, call.skill],
             input.as_ref(),
-            &ruling.charges,
+            &tried.charges,
             call.now,
         )?;
         self.state.rows.keep_writes();

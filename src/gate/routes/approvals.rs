@@ -1,7 +1,7 @@
 //! Reading an approval, voting on it, and withdrawing it.
 
 use super::errors::refusal_saying;
-use super::request::{ApiRequest, Reply, member, reply};
+use super::request::{ApiRequest, ResponseFuture, member, reply};
 use crate::error::Result;
 use crate::gate::operations::inbox::draft_review;
 use crate::gate::operations::reads::draft_approval;
@@ -9,14 +9,14 @@ use crate::json::{Nulls, to_json};
 use crate::makerchecker::routes::bodies::{DecideApprovalBody, WithdrawApprovalBody};
 use crate::makerchecker::wire::ApprovalDecision;
 
-pub fn inbox(request: &ApiRequest) -> Result<Reply> {
+pub fn inbox(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     reply(200, async move {
         Ok(member("approvals", &gate.oldest_pending(&caller).await?))
     })
 }
 
-pub fn get(request: &ApiRequest) -> Result<Reply> {
+pub fn get(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, id) = request.parts();
     reply(200, async move {
         Ok(member(
@@ -26,14 +26,14 @@ pub fn get(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn review(request: &ApiRequest) -> Result<Reply> {
+pub fn review(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, id) = request.parts();
     reply(200, async move {
         Ok(to_json(&gate.approval(&caller, id, draft_review).await?))
     })
 }
 
-pub fn decide(request: &ApiRequest) -> Result<Reply> {
+pub fn decide(request: &ApiRequest) -> Result<ResponseFuture> {
     // The server has words of its own for this one mistake.
     if request.body.is_object()
         && request
@@ -57,7 +57,7 @@ pub fn decide(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn withdraw(request: &ApiRequest) -> Result<Reply> {
+pub fn withdraw(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, id) = request.parts();
     let reason = request
         .decode::<Option<WithdrawApprovalBody>>(Nulls::Absent)?

@@ -12,7 +12,7 @@ use super::errors::refusal;
 use super::repeated_key::find_repeated_key;
 use super::request::{bearer_token, is_json_type};
 use super::toll::Fare;
-use super::visit::{Dialect, Origin, Visit};
+use super::visit::{Channel, Dialect, Visit};
 use crate::crypto::is_lower_hex;
 use crate::error::{Error, Result};
 use crate::gate::operations::payments::{Arrival, Submission, WhenGone};
@@ -62,7 +62,7 @@ impl Gate {
             Some(caller) => caller.clone(),
             None => self.authenticate_payer(request).await?,
         };
-        let visit = Visit::new(self, &caller, Origin::of(known), Dialect::Payments)?;
+        let visit = Visit::new(self, &caller, Channel::of(known), Dialect::Payments)?;
         let body = visit
             .read_body(request, connection, PAYMENT_REQUEST_BYTES, Fare::Outcome)
             .await?;

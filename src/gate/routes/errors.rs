@@ -190,17 +190,17 @@ impl From<Box<OperationError>> for Error {
                     object! { "error": "an active identical grant already exists", "grantId": grant_id },
                 );
             }
-            InvalidLimits(mistake) => {
+            InvalidLimits(invalid) => {
                 let detail = object! {
-                    "instancePath": mistake.path().pointer(), "keyword": "limits", "message": mistake.problem(),
+                    "instancePath": invalid.path().pointer(), "keyword": "limits", "message": invalid.problem(),
                 };
                 return refusal(
                     400,
                     object! { "error": "invalid role limits", "details": [detail].as_slice() },
                 );
             }
-            PolicyRefused(mistake) => {
-                let body = object! { "error": mistake.to_string(), "path": mistake.path(), "problem": mistake.problem() };
+            PolicyRefused(invalid) => {
+                let body = object! { "error": invalid.to_string(), "path": invalid.path(), "problem": invalid.problem() };
                 return refusal(422, body);
             }
             RoleRequired => (400, "either roleId or roleName is required".into()),

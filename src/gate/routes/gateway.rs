@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::errors::refusal;
 use super::toll::Fare;
-use super::visit::{Dialect, Origin, Visit};
+use super::visit::{Channel, Dialect, Visit};
 use crate::error::{Error, Result};
 use crate::gate::operations::{Gate, OperationError};
 use crate::http::{Request, Response};
@@ -60,7 +60,7 @@ impl Gate {
             }
             self.require_open()?;
             let caller = self.current_caller(None, request).await?;
-            let visit = Visit::new(self, &caller, Origin::Http, Dialect::Api)?;
+            let visit = Visit::new(self, &caller, Channel::Http, Dialect::Api)?;
             // Each of their calls would be refused anyway. This keeps them from starting servers and reading lists too.
             if !caller.may_act_as(agent) {
                 visit.count(0)?;

@@ -24,14 +24,14 @@ pub use self::visit::Visit;
 
 use self::errors::{malformed, refusal, refusal_saying};
 use self::handlers::{
-    ApiHandler, Handler, Target, handler_of, is_api_path, is_payment_path, is_server_only,
-    method_at, target_of,
+    ApiHandler, Handler, MatchedRoute, handler_of, is_api_path, is_payment_path, is_server_only,
+    matching_route, method_at,
 };
 use self::request::{
     ApiRequest, bearer_token, parse_body, refuse_repeated_key, refuse_unknown_filter,
 };
 use self::toll::{Fare, Toll};
-use self::visit::{Dialect, Keep, Origin};
+use self::visit::{Channel, Dialect, RecordPortion};
 use super::journal::Export;
 use super::operations::{Gate, require_reader};
 use super::store::Pace;
@@ -43,7 +43,7 @@ use crate::http::{Request, Response};
 use crate::ids::is_uuid;
 use crate::json::{name_of, to_json};
 use crate::limits::REQUEST_BYTES;
-use crate::makerchecker::Operation;
+use crate::makerchecker::Route;
 use crate::makerchecker::wire::Health;
 use crate::object;
 use crate::sbo3l::wire::ProblemDetail;
@@ -155,8 +155,8 @@ impl Gate {
         connection: &dyn Connection,
     ) -> Result<Served> {
         self.require_open()?;
-        let served = match target_of(request) {
-            Some(target) => self.handle(known, request, target, connection).await,
+        let served = match matching_route(request) {
+            Some(matched) => self.handle(known, request, matched, connection).await,
             None => self
                 .answer_to_stray(known, request)
                 .await
@@ -175,12 +175,12 @@ impl Gate {
         self: &Rc<Self>,
         known: Option<&Rc<Caller>>,
         request: &Request,
-        target: Target<'_>,
+        matched: MatchedRoute<'_>,
         connection: &dyn Connection,
     ) -> Result<Served> {
-        let response = match handler_of(target.operation) {
+        let response = match handler_of(matched.route) {
             Handler::Api(handler) => {
-                self.route_api(known, request, target, handler, connection)
+                self.route_api(known, request, matched, handler, connection)
                     .await?
             }
             Handler::Export => {
@@ -236,12 +236,12 @@ impl Gate {
         self: &Rc<Self>,
         known: Option<&Rc<Caller>>,
         request: &Request,
-        Target { operation, id }: Target<'_>,
+        MatchedRoute { route, id }: MatchedRoute<'_>,
         handler: ApiHandler,
         connection: &dyn Connection,
     ) -> Result<Response> {
         let caller = self.authenticate(known, request).await?;
-        let mut toll = Toll::of(request, operation);
+        let mut toll = Toll::of(request, route);
         if toll.fare == Fare::Stop {
             self.refresh(&caller).await?;
             toll.fare = if caller.is_admin() {
@@ -250,7 +250,7 @@ impl Gate {
                 Fare::Counted
             };
         }
-        let visit = Rc::new(Visit::new(self, &caller, Origin::of(known), Dialect::Api)?);
+        let visit = Rc::new(Visit::new(self, &caller, Channel::of(known), Dialect::Api)?);
         let body = visit
             .read_body(request, connection, REQUEST_BYTES, toll.fare)
             .await?;
@@ -267,18 +267,16 @@ impl Gate {
                     .text()
                     .into_owned())
             };
-            let keep = match toll.fare {
+            let portion = match toll.fare {
                 Fare::Outcome => visit.count_record(&check_id, body.len()).await?,
-                _ => Keep::Whole,
+                _ => RecordPortion::Whole,
             };
             visit.begin(toll).await?;
             let document = parse_body(request, &body)?;
             let root = document.root();
             // A payment goes by its request's hash.
-            let names_payment = matches!(
-                operation,
-                Operation::GatePaymentEvents | Operation::GateSettlePayment
-            );
+            let names_payment =
+                matches!(route, Route::GatePaymentEvents | Route::GateSettlePayment);
             if !id.is_empty() && !is_uuid(id) && !names_payment {
                 return Err(malformed(
                     400,
@@ -287,12 +285,11 @@ impl Gate {
                 ));
             }
             // A call that ran must not lose its record, and one that its caller refuses runs nothing.
-            let is_refused_call =
-                operation == Operation::Check && root.get("refusal").as_str().is_some();
+            let is_refused_call = route == Route::Check && root.get("refusal").as_str().is_some();
             if toll.fare != Fare::Outcome && !is_refused_call {
                 refuse_repeated_key(root)?;
             }
-            refuse_unknown_filter(request, operation)?;
+            refuse_unknown_filter(request, route)?;
             handler(&ApiRequest {
                 gate: self,
                 caller: &caller,
@@ -300,7 +297,7 @@ impl Gate {
                 id,
                 body: root,
                 visit: &visit,
-                keep,
+                portion,
             })
         };
         let reply = match reply.await {
@@ -326,7 +323,7 @@ impl Gate {
         connection: &dyn Connection,
     ) -> Result<Export> {
         let caller = self.current_caller(known, request).await?;
-        let visit = Visit::new(self, &caller, Origin::of(known), Dialect::Api)?;
+        let visit = Visit::new(self, &caller, Channel::of(known), Dialect::Api)?;
         visit.count(0)?;
         require_reader(&caller)?;
         // An empty or misspelt `sessionId` must not give the whole chain to someone who is owed one session.
@@ -353,7 +350,7 @@ impl Gate {
         request: &Request,
     ) -> Result<Response> {
         let caller = self.authenticate(known, request).await?;
-        Visit::new(self, &caller, Origin::of(known), Dialect::Api)?.count(0)?;
+        Visit::new(self, &caller, Channel::of(known), Dialect::Api)?.count(0)?;
         self.metrics(&caller).await
     }
 

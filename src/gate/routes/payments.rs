@@ -3,13 +3,13 @@
 use serde::Deserialize;
 use serde::de::value::{Error, StringDeserializer};
 
-use super::request::{ApiRequest, Reply, member, reply};
+use super::request::{ApiRequest, ResponseFuture, member, reply};
 use crate::error::Result;
 use crate::json::{Json, Nulls, to_json};
 use crate::makerchecker::routes::queries::PaymentQuery;
 use crate::makerchecker::wire::{Page, PaymentOutcome};
 
-pub fn list(request: &ApiRequest) -> Result<Reply> {
+pub fn list(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
     let PaymentQuery {
@@ -37,7 +37,7 @@ pub fn list(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn events(request: &ApiRequest) -> Result<Reply> {
+pub fn events(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, request_hash) = request.parts();
     let paging = request.paging()?;
     reply(200, async move {
@@ -47,12 +47,12 @@ pub fn events(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn policy(request: &ApiRequest) -> Result<Reply> {
+pub fn policy(request: &ApiRequest) -> Result<ResponseFuture> {
     let gate = request.gate.clone();
     request.show(move |tx, _| Ok(member("policy", &gate.payment_policy_shown(tx)?)))
 }
 
-pub fn settle(request: &ApiRequest) -> Result<Reply> {
+pub fn settle(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, request_hash) = request.parts();
     let settlement = request.decode(Nulls::Absent)?;
     request.require_short("reason")?;
@@ -63,7 +63,7 @@ pub fn settle(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn budgets(request: &ApiRequest) -> Result<Reply> {
+pub fn budgets(request: &ApiRequest) -> Result<ResponseFuture> {
     let gate = request.gate.clone();
     let paging = request.paging()?;
     request.show(move |tx, _| Ok(to_json(&gate.budgets(tx, paging)?)))

@@ -1,6 +1,6 @@
 //! Users, their keys, and the freeze.
 
-use super::request::{ApiRequest, Reply, member, reply};
+use super::request::{ApiRequest, ResponseFuture, member, reply};
 use crate::error::Result;
 use crate::gate::operations::people::{self, ChangedUser, UserChange};
 use crate::json::{Json, Nulls, to_json};
@@ -10,29 +10,29 @@ use crate::makerchecker::routes::bodies::{
 use crate::makerchecker::wire::UserChanges;
 use crate::object;
 
-type Show = fn(ChangedUser) -> Json;
+type ShowUser = fn(ChangedUser) -> Json;
 
-const OK: Show = |_| member("ok", &true);
+const OK: ShowUser = |_| member("ok", &true);
 
 fn change(
     request: &ApiRequest,
     email: String,
     change: UserChange,
     status: u16,
-    show: Show,
-) -> Result<Reply> {
+    show: ShowUser,
+) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     reply(status, async move {
         gate.change_user(&caller, email, change).await.map(show)
     })
 }
 
-pub fn list(request: &ApiRequest) -> Result<Reply> {
+pub fn list(request: &ApiRequest) -> Result<ResponseFuture> {
     let gate = request.gate.clone();
     request.show(move |tx, _| Ok(member("users", &gate.users(tx)?)))
 }
 
-pub fn create(request: &ApiRequest) -> Result<Reply> {
+pub fn create(request: &ApiRequest) -> Result<ResponseFuture> {
     let NewUser {
         email,
         admin,
@@ -60,7 +60,7 @@ pub fn create(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn update(request: &ApiRequest) -> Result<Reply> {
+pub fn update(request: &ApiRequest) -> Result<ResponseFuture> {
     let UpdateUserBody { email, changes } = request.decode(Nulls::Absent)?;
     change(
         request,
@@ -71,12 +71,12 @@ pub fn update(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn remove(request: &ApiRequest) -> Result<Reply> {
+pub fn remove(request: &ApiRequest) -> Result<ResponseFuture> {
     let Email { email } = request.decode(Nulls::Absent)?;
     change(request, email, UserChange::Remove, 200, OK)
 }
 
-pub fn issue_key(request: &ApiRequest) -> Result<Reply> {
+pub fn issue_key(request: &ApiRequest) -> Result<ResponseFuture> {
     // A date that is invalid arrives as null, and must not give a key that never expires.
     let IssueKeyBody { email, expires_at } = request.decode(Nulls::Refused)?;
     change(
@@ -88,24 +88,24 @@ pub fn issue_key(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn revoke_key(request: &ApiRequest) -> Result<Reply> {
+pub fn revoke_key(request: &ApiRequest) -> Result<ResponseFuture> {
     let RevokeKeyBody { email, key_id } = request.decode(Nulls::Absent)?;
     change(request, email, UserChange::RevokeKey { key_id }, 200, OK)
 }
 
-pub fn status(request: &ApiRequest) -> Result<Reply> {
+pub fn status(request: &ApiRequest) -> Result<ResponseFuture> {
     request.show(|tx, _| Ok(to_json(&people::status(tx)?)))
 }
 
-pub fn freeze(request: &ApiRequest) -> Result<Reply> {
+pub fn freeze(request: &ApiRequest) -> Result<ResponseFuture> {
     set_frozen(request, true)
 }
 
-pub fn unfreeze(request: &ApiRequest) -> Result<Reply> {
+pub fn unfreeze(request: &ApiRequest) -> Result<ResponseFuture> {
     set_frozen(request, false)
 }
 
-fn set_frozen(request: &ApiRequest, is_frozen: bool) -> Result<Reply> {
+fn set_frozen(request: &ApiRequest, is_frozen: bool) -> Result<ResponseFuture> {
     let Reason { reason } = request.decode(Nulls::Absent)?;
     let changed = request.gate.write(request.caller, move |_, tx| {
         Ok(to_json(&people::set_frozen(tx, is_frozen, &reason)?))

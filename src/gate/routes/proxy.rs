@@ -1,21 +1,21 @@
 //! Sessions, checks and records.
 
 use super::errors::{invalid_body, refusal_saying};
-use super::request::{ApiRequest, Reply, member, reply};
-use super::visit::Keep;
+use super::request::{ApiRequest, ResponseFuture, member, reply};
+use super::visit::RecordPortion;
 use crate::error::{Denial, Result};
 use crate::gate::operations::OperationError;
 use crate::gate::operations::checks::{CheckRequest, is_claim};
 use crate::gate::operations::explain::ExplainRequest;
 use crate::gate::operations::sessions::has_record;
-use crate::govern::{Decision, Unstorable};
+use crate::govern::{CheckAnswer, Unstorable};
 use crate::http::Response;
 use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, to_json};
 use crate::limits::{ANSWER_BYTES, PAGE_BYTES};
 use crate::makerchecker::routes::bodies::{EraseSessionBody, ExplainInput};
 use crate::makerchecker::wire::{ClaimInput, ProxyCheckResult, ProxySessionDetail};
 
-pub fn open(request: &ApiRequest) -> Result<Reply> {
+pub fn open(request: &ApiRequest) -> Result<ResponseFuture> {
     require_exact_context(request)?;
     let (gate, caller, _) = request.parts();
     let input = request.decode(Nulls::Refused)?;
@@ -24,14 +24,14 @@ pub fn open(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn close(request: &ApiRequest) -> Result<Reply> {
+pub fn close(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, id) = request.parts();
     reply(200, async move {
         Ok(member("session", &gate.close_session(&caller, id).await?))
     })
 }
 
-pub fn detail(request: &ApiRequest) -> Result<Reply> {
+pub fn detail(request: &ApiRequest) -> Result<ResponseFuture> {
     if let Some(check_id) = request.query_text("checkId") {
         return request.show(move |tx, id| Ok(member("recorded", &has_record(tx, id, &check_id)?)));
     }
@@ -77,7 +77,7 @@ fn detail_text(
     Json::from_valid(parts.concat())
 }
 
-pub fn erase(request: &ApiRequest) -> Result<Reply> {
+pub fn erase(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     let EraseSessionBody { session_id, reason } = request.decode(Nulls::Refused)?;
     request.require_short("reason")?;
@@ -103,7 +103,7 @@ fn require_exact_context(request: &ApiRequest) -> Result<()> {
     )))
 }
 
-pub fn explain(request: &ApiRequest) -> Result<Reply> {
+pub fn explain(request: &ApiRequest) -> Result<ResponseFuture> {
     require_exact_context(request)?;
     let ExplainInput {
         agent_name,
@@ -130,7 +130,7 @@ pub fn explain(request: &ApiRequest) -> Result<Reply> {
     request.show(move |tx, _| Ok(to_json(&gate.explain(tx, &call)?)))
 }
 
-pub fn check(request: &ApiRequest) -> Result<Reply> {
+pub fn check(request: &ApiRequest) -> Result<ResponseFuture> {
     let key = request
         .http
         .headers
@@ -150,7 +150,7 @@ pub fn check(request: &ApiRequest) -> Result<Reply> {
     let decided = request.gate.check(request.caller, request.id.into(), check);
     Ok(Box::pin(async move {
         Ok(match decided.await? {
-            Decision::Allowed { check_id, keep } => Response::json(
+            CheckAnswer::Allowed { check_id, keep } => Response::json(
                 200,
                 to_json(&ProxyCheckResult::Allowed {
                     allowed: true,
@@ -158,7 +158,7 @@ pub fn check(request: &ApiRequest) -> Result<Reply> {
                     keep,
                 }),
             ),
-            Decision::Denied(Denial {
+            CheckAnswer::Denied(Denial {
                 code,
                 reason,
                 approval_id,
@@ -201,10 +201,10 @@ fn shortened(record: Value) -> Json {
     short.finish()
 }
 
-pub fn record(request: &ApiRequest) -> Result<Reply> {
-    let record = match request.keep {
-        Keep::Whole => request.decode(Nulls::Absent)?,
-        Keep::Outcome => shortened(request.body)
+pub fn record(request: &ApiRequest) -> Result<ResponseFuture> {
+    let record = match request.portion {
+        RecordPortion::Whole => request.decode(Nulls::Absent)?,
+        RecordPortion::Outcome => shortened(request.body)
             .parse()
             .unwrap_or_default()
             .root()
@@ -220,7 +220,7 @@ pub fn record(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn release(request: &ApiRequest) -> Result<Reply> {
+pub fn release(request: &ApiRequest) -> Result<ResponseFuture> {
     let ClaimInput { claim } = request.decode(Nulls::Refused)?;
     let released = request
         .gate
@@ -231,7 +231,7 @@ pub fn release(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn pause(request: &ApiRequest) -> Result<Reply> {
+pub fn pause(request: &ApiRequest) -> Result<ResponseFuture> {
     let ClaimInput { claim } = request.decode(Nulls::Refused)?;
     let paused = request.gate.pause(request.caller, request.id.into(), claim);
     reply(

@@ -2,7 +2,7 @@
 
 use super::errors::refusal_saying;
 use super::no_route;
-use super::request::{ApiRequest, Reply, member, reply};
+use super::request::{ApiRequest, ResponseFuture, member, reply};
 use crate::error::Result;
 use crate::gate::operations::inbox::draft_entry;
 use crate::gate::operations::reads::{self, draft_approval};
@@ -12,14 +12,14 @@ use crate::json::{Json, to_json};
 use crate::limits::PAGE_ENTRIES;
 use crate::makerchecker::routes::queries;
 
-pub fn me(request: &ApiRequest) -> Result<Reply> {
+pub fn me(request: &ApiRequest) -> Result<ResponseFuture> {
     reply(
         200,
         std::future::ready(Ok(to_json(&*request.caller.identity()))),
     )
 }
 
-pub fn openapi(request: &ApiRequest) -> Result<Reply> {
+pub fn openapi(request: &ApiRequest) -> Result<ResponseFuture> {
     let document = request
         .gate
         .host
@@ -28,7 +28,7 @@ pub fn openapi(request: &ApiRequest) -> Result<Reply> {
     reply(200, std::future::ready(Ok(Json::from_valid(document))))
 }
 
-pub fn verify(request: &ApiRequest) -> Result<Reply> {
+pub fn verify(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     reply(
         200,
@@ -36,7 +36,7 @@ pub fn verify(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn sessions(request: &ApiRequest) -> Result<Reply> {
+pub fn sessions(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
     let queries::SessionQuery {
@@ -55,7 +55,7 @@ pub fn sessions(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn session_events(request: &ApiRequest) -> Result<Reply> {
+pub fn session_events(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, id) = request.parts();
     let paging = request.paging()?;
     let queries::SessionEventQuery { call_id, .. } = request.query()?;
@@ -66,7 +66,7 @@ pub fn session_events(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn approvals(request: &ApiRequest) -> Result<Reply> {
+pub fn approvals(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
     let query = request.query()?;
@@ -79,7 +79,7 @@ pub fn approvals(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn inbox(request: &ApiRequest) -> Result<Reply> {
+pub fn inbox(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
     let query = request.query()?;
@@ -102,7 +102,7 @@ pub fn inbox(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn calls(request: &ApiRequest) -> Result<Reply> {
+pub fn calls(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
     let query = request.query()?;
@@ -111,21 +111,21 @@ pub fn calls(request: &ApiRequest) -> Result<Reply> {
     })
 }
 
-pub fn stats(request: &ApiRequest) -> Result<Reply> {
+pub fn stats(request: &ApiRequest) -> Result<ResponseFuture> {
     require_reader(request.caller)?;
     request.show(|tx, _| Ok(member("hours", &tx.state.last_day(tx.now)?)))
 }
 
-pub fn quotas(request: &ApiRequest) -> Result<Reply> {
+pub fn quotas(request: &ApiRequest) -> Result<ResponseFuture> {
     let paging = request.paging()?;
     request.show(move |tx, _| Ok(to_json(&reads::quotas(tx, paging)?)))
 }
 
-pub fn rule_counts(request: &ApiRequest) -> Result<Reply> {
+pub fn rule_counts(request: &ApiRequest) -> Result<ResponseFuture> {
     request.show(|tx, _| Ok(member("rules", &rule_use::rule_counts(tx)?)))
 }
 
-pub fn rule_totals(request: &ApiRequest) -> Result<Reply> {
+pub fn rule_totals(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
     reply(200, async move {

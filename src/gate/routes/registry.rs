@@ -1,10 +1,10 @@
 //! The routes that change the registry.
 
 use super::errors::refusal_saying;
-use super::request::{ApiRequest, Reply, member, reply};
+use super::request::{ApiRequest, ResponseFuture, member, reply};
 use crate::error::Result;
 use crate::gate::journal::Tx;
-use crate::gate::operations::{OperationError, Outcome, registry, require_admin};
+use crate::gate::operations::{OperationError, OperationResult, registry, require_admin};
 use crate::gate::state::registry::Registry;
 use crate::json::{CanonicalJson, Document, Json, Nulls, ObjectWriter, to_json};
 use crate::makerchecker::ApplyOptions;
@@ -12,11 +12,16 @@ use crate::makerchecker::routes::bodies::{ApplyPolicyBody, SetAgentStatusBody};
 use crate::policy::Policy;
 use crate::policy::limits::RoleLimits;
 
-type Change = Box<dyn Fn(&mut Tx, &str) -> Outcome<String>>;
-type Show = fn(&Registry, &str) -> Json;
+type MakeChange = Box<dyn Fn(&mut Tx, &str) -> OperationResult<String>>;
+type ShowEntity = fn(&Registry, &str) -> Json;
 
 /// Makes a change, given the id in the path, and answers with the row whose id the change gives.
-fn change(request: &ApiRequest, status: u16, show: Show, change: Change) -> Result<Reply> {
+fn change(
+    request: &ApiRequest,
+    status: u16,
+    show: ShowEntity,
+    change: MakeChange,
+) -> Result<ResponseFuture> {
     let (gate, caller, id) = request.parts();
     reply(status, async move {
         let id = gate.write(&caller, move |_, tx| change(tx, &id)).await?;
@@ -34,14 +39,14 @@ fn without(name: &str, row: Json, left_out: &[&str]) -> Json {
     member(name, &row.parse().ok().map(kept))
 }
 
-const AGENT: Show =
+const AGENT: ShowEntity =
     |registry, id| member("agent", &registry.agent_by_id(id).map(|agent| &agent.info));
-const GRANT: Show =
+const GRANT: ShowEntity =
     |registry, id| member("grant", &registry.grants.get(id).map(|grant| &grant.info));
 
-pub fn publish_skill(request: &ApiRequest) -> Result<Reply> {
+pub fn publish_skill(request: &ApiRequest) -> Result<ResponseFuture> {
     let input = request.decode(Nulls::Refused)?;
-    let show: Show =
+    let show: ShowEntity =
         |registry, id| member("skill", &registry.skill_by_id(id).map(|skill| &skill.info));
     change(
         request,
@@ -51,8 +56,8 @@ pub fn publish_skill(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn deprecate_skill(request: &ApiRequest) -> Result<Reply> {
-    let show: Show = |registry, id| {
+pub fn deprecate_skill(request: &ApiRequest) -> Result<ResponseFuture> {
+    let show: ShowEntity = |registry, id| {
         let skill = to_json(&registry.skill_by_id(id).map(|skill| &skill.info));
         without(
             "skill",
@@ -68,7 +73,7 @@ pub fn deprecate_skill(request: &ApiRequest) -> Result<Reply> {
     change(request, 200, show, Box::new(registry::deprecate_skill))
 }
 
-pub fn edit_skill(request: &ApiRequest) -> Result<Reply> {
+pub fn edit_skill(request: &ApiRequest) -> Result<ResponseFuture> {
     require_admin(request.caller)?;
     Err(refusal_saying(
         405,
@@ -76,7 +81,7 @@ pub fn edit_skill(request: &ApiRequest) -> Result<Reply> {
     ))
 }
 
-pub fn create_role(request: &ApiRequest) -> Result<Reply> {
+pub fn create_role(request: &ApiRequest) -> Result<ResponseFuture> {
     require_admin(request.caller)?;
     // The server has a shape of its own for any mistake in the limits, also when they are no object.
     let limits = request.body.get("limits");
@@ -86,7 +91,8 @@ pub fn create_role(request: &ApiRequest) -> Result<Reply> {
             .map_err(Box::new)?;
     }
     let input = request.decode(Nulls::Refused)?;
-    let show: Show = |registry, id| member("role", &registry.roles.get(id).map(|role| &role.info));
+    let show: ShowEntity =
+        |registry, id| member("role", &registry.roles.get(id).map(|role| &role.info));
     change(
         request,
         201,
@@ -95,7 +101,7 @@ pub fn create_role(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn delete_role(request: &ApiRequest) -> Result<Reply> {
+pub fn delete_role(request: &ApiRequest) -> Result<ResponseFuture> {
     require_admin(request.caller)?;
     Err(refusal_saying(
         405,
@@ -103,7 +109,7 @@ pub fn delete_role(request: &ApiRequest) -> Result<Reply> {
     ))
 }
 
-pub fn create_agent(request: &ApiRequest) -> Result<Reply> {
+pub fn create_agent(request: &ApiRequest) -> Result<ResponseFuture> {
     let input = request.decode(Nulls::Refused)?;
     change(
         request,
@@ -113,7 +119,7 @@ pub fn create_agent(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn update_agent(request: &ApiRequest) -> Result<Reply> {
+pub fn update_agent(request: &ApiRequest) -> Result<ResponseFuture> {
     let input = request.decode(Nulls::Refused)?;
     change(
         request,
@@ -123,7 +129,7 @@ pub fn update_agent(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn set_agent_status(request: &ApiRequest) -> Result<Reply> {
+pub fn set_agent_status(request: &ApiRequest) -> Result<ResponseFuture> {
     let SetAgentStatusBody { status } = request.decode(Nulls::Refused)?;
     change(
         request,
@@ -133,7 +139,7 @@ pub fn set_agent_status(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn create_grant(request: &ApiRequest) -> Result<Reply> {
+pub fn create_grant(request: &ApiRequest) -> Result<ResponseFuture> {
     let input = request.decode(Nulls::Refused)?;
     change(
         request,
@@ -143,13 +149,13 @@ pub fn create_grant(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn revoke_grant(request: &ApiRequest) -> Result<Reply> {
+pub fn revoke_grant(request: &ApiRequest) -> Result<ResponseFuture> {
     change(request, 200, GRANT, Box::new(registry::revoke_grant))
 }
 
-pub fn create_constraint(request: &ApiRequest) -> Result<Reply> {
+pub fn create_constraint(request: &ApiRequest) -> Result<ResponseFuture> {
     let input = request.decode(Nulls::Refused)?;
-    let show: Show = |registry, id| member("sodConstraint", &registry.constraints.get(id));
+    let show: ShowEntity = |registry, id| member("sodConstraint", &registry.constraints.get(id));
     change(
         request,
         201,
@@ -158,8 +164,8 @@ pub fn create_constraint(request: &ApiRequest) -> Result<Reply> {
     )
 }
 
-pub fn revoke_constraint(request: &ApiRequest) -> Result<Reply> {
-    let show: Show = |registry, id| {
+pub fn revoke_constraint(request: &ApiRequest) -> Result<ResponseFuture> {
+    let show: ShowEntity = |registry, id| {
         without(
             "sodConstraint",
             to_json(&registry.constraints.get(id)),
@@ -169,7 +175,7 @@ pub fn revoke_constraint(request: &ApiRequest) -> Result<Reply> {
     change(request, 200, show, Box::new(registry::revoke_constraint))
 }
 
-pub fn apply_policy(request: &ApiRequest) -> Result<Reply> {
+pub fn apply_policy(request: &ApiRequest) -> Result<ResponseFuture> {
     require_admin(request.caller)?;
     let (gate, caller, _) = request.parts();
     let ApplyPolicyBody {

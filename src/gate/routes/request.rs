@@ -7,24 +7,24 @@ use serde::de::DeserializeOwned;
 
 use super::errors::{invalid_body, malformed, refusal_saying};
 use super::repeated_key::find_repeated_key;
-use super::visit::{Keep, Visit};
+use super::visit::{RecordPortion, Visit};
 use crate::error::Result;
 use crate::gate::journal::Tx;
 use crate::gate::operations::listing::Paging;
 use crate::gate::operations::sessions::require_short;
-use crate::gate::operations::{Gate, Outcome};
+use crate::gate::operations::{Gate, OperationResult};
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
 use crate::http::{JSON_TYPE, Method, Request, Response};
 use crate::json::{Document, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, suggestion};
 use crate::limits::{REQUEST_BYTES, REQUEST_DEPTH};
-use crate::makerchecker::Operation;
+use crate::makerchecker::Route;
 use crate::makerchecker::routes::field_names;
 use crate::makerchecker::routes::queries::PageQuery;
 
-pub type Reply = LocalFuture<'static, Result<Response>>;
+pub type ResponseFuture = LocalFuture<'static, Result<Response>>;
 
-type View = Box<dyn Fn(&Tx, &str) -> Outcome<Json>>;
+type View = Box<dyn Fn(&Tx, &str) -> OperationResult<Json>>;
 
 /// An answer with one member.
 pub fn member<T: Serialize + ?Sized>(name: &str, value: &T) -> Json {
@@ -32,11 +32,14 @@ pub fn member<T: Serialize + ?Sized>(name: &str, value: &T) -> Json {
 }
 
 /// Answers with what an operation gives.
-pub fn reply(status: u16, body: impl Future<Output = Outcome<Json>> + 'static) -> Result<Reply> {
+pub fn reply(
+    status: u16,
+    body: impl Future<Output = OperationResult<Json>> + 'static,
+) -> Result<ResponseFuture> {
     Ok(answer_with(status, Box::pin(body)))
 }
 
-fn answer_with(status: u16, body: LocalFuture<'static, Outcome<Json>>) -> Reply {
+fn answer_with(status: u16, body: LocalFuture<'static, OperationResult<Json>>) -> ResponseFuture {
     Box::pin(async move { Ok(Response::json(status, body.await?)) })
 }
 
@@ -116,11 +119,8 @@ pub fn refuse_repeated_key(body: Value) -> Result<()> {
 }
 
 /// A misspelt filter would otherwise give a list that looks filtered and is not.
-pub fn refuse_unknown_filter(request: &Request, operation: Operation) -> Result<()> {
-    let filters = operation
-        .is_read()
-        .then(|| operation.strict_fields())
-        .flatten();
+pub fn refuse_unknown_filter(request: &Request, route: Route) -> Result<()> {
+    let filters = route.is_read().then(|| route.strict_fields()).flatten();
     let Some(known) = filters.filter(|known| !known.is_empty()) else {
         return Ok(());
     };
@@ -146,7 +146,7 @@ pub struct ApiRequest<'a> {
     pub body: Value<'a>,
     pub visit: &'a Rc<Visit>,
     /// For a record.
-    pub keep: Keep,
+    pub portion: RecordPortion,
 }
 
 impl ApiRequest<'_> {
@@ -165,11 +165,14 @@ impl ApiRequest<'_> {
     }
 
     /// Answers with what `view` makes of the state, given the id in the path.
-    pub fn show(&self, view: impl Fn(&Tx, &str) -> Outcome<Json> + 'static) -> Result<Reply> {
+    pub fn show(
+        &self,
+        view: impl Fn(&Tx, &str) -> OperationResult<Json> + 'static,
+    ) -> Result<ResponseFuture> {
         Ok(self.show_boxed(Box::new(view)))
     }
 
-    fn show_boxed(&self, view: View) -> Reply {
+    fn show_boxed(&self, view: View) -> ResponseFuture {
         let id = self.id.to_owned();
         answer_with(200, self.gate.read(self.caller, move |_, tx| view(tx, &id)))
     }

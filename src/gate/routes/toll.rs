@@ -2,7 +2,7 @@
 
 use crate::http::Request;
 use crate::limits::{CONTEXT_BYTES, PAGE_BYTES, REQUEST_BYTES};
-use crate::makerchecker::Operation;
+use crate::makerchecker::Route;
 
 /// How a request stands to the rate limit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,10 +47,10 @@ impl Toll {
     };
 
     /// A read is taken for a page unless it is named here.
-    pub fn of(request: &Request, operation: Operation) -> Self {
-        use Operation::*;
+    pub fn of(request: &Request, route: Route) -> Self {
+        use Route::*;
         let has = |name| request.query(name).is_some();
-        match operation {
+        match route {
             Record => Self {
                 fare: Fare::Outcome,
                 ..Self::PLAIN
@@ -83,7 +83,7 @@ impl Toll {
                 is_scan: has("text"),
                 ..Self::PAGE
             },
-            _ if operation.is_read() => Self::PAGE,
+            _ if route.is_read() => Self::PAGE,
             _ => Self::PLAIN,
         }
     }

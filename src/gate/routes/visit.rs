@@ -25,13 +25,13 @@ const NO_ROOM_WAIT_MS: u32 = 1_000;
 
 /// Who asks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum Channel {
     /// Code in this process. It has no rate limit, and waits for room for as long as that takes.
     Process,
     Http,
 }
 
-impl Origin {
+impl Channel {
     /// Only a caller in process is known before a key is read.
     pub fn of(known: Option<&Rc<Caller>>) -> Self {
         if known.is_some() {
@@ -60,7 +60,7 @@ pub struct Visit {
     gate: Rc<Gate>,
     pub(super) caller: Rc<Caller>,
     share: Rc<Share>,
-    origin: Origin,
+    channel: Channel,
     dialect: Dialect,
     body: Cell<Option<Room>>,
     answer: Cell<Option<Room>>,
@@ -71,7 +71,7 @@ pub struct Visit {
 
 /// How much of a record is kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Keep {
+pub enum RecordPortion {
     Whole,
     /// The outcome, with a stand-in for a long output or error.
     Outcome,
@@ -81,14 +81,14 @@ impl Visit {
     pub(super) fn new(
         gate: &Rc<Gate>,
         caller: &Rc<Caller>,
-        origin: Origin,
+        channel: Channel,
         dialect: Dialect,
     ) -> Result<Self> {
         Ok(Self {
             gate: gate.clone(),
             caller: caller.clone(),
             share: gate.share_of(caller)?,
-            origin,
+            channel,
             dialect,
             body: None.into(),
             answer: None.into(),
@@ -110,7 +110,7 @@ impl Visit {
 
     fn over_rate(&self, body_bytes: usize) -> Result<Option<Throttled>> {
         match self.gate.rate_limit() {
-            Some(limit) if self.origin == Origin::Http => {
+            Some(limit) if self.channel == Channel::Http => {
                 Ok(self
                     .share
                     .throttled(self.gate.journal.now()?, limit, body_bytes))
@@ -126,7 +126,7 @@ impl Visit {
 
     /// Adds to what the caller has used of the rate limit, even past it.
     pub fn charge(&self, requests: usize, bytes: usize) -> Result<()> {
-        if let (Some(limit), Origin::Http) = (self.gate.rate_limit(), self.origin) {
+        if let (Some(limit), Channel::Http) = (self.gate.rate_limit(), self.channel) {
             self.share
                 .charge(self.gate.journal.now()?, limit, requests, bytes);
         }
@@ -140,7 +140,7 @@ impl Visit {
     }
 
     fn patience(&self) -> Patience {
-        if self.origin == Origin::Process {
+        if self.channel == Channel::Process {
             Patience::Endless
         } else {
             Patience::Brief
@@ -245,9 +245,9 @@ impl Visit {
         &self,
         check_id: &dyn Fn() -> Result<String>,
         body_bytes: usize,
-    ) -> Result<Keep> {
+    ) -> Result<RecordPortion> {
         let Some(why) = self.over_rate(body_bytes)? else {
-            return self.charge(1, body_bytes).map(|()| Keep::Whole);
+            return self.charge(1, body_bytes).map(|()| RecordPortion::Whole);
         };
         let id = check_id()?;
         // Records that arrive together would each find that the check has none yet.
@@ -271,9 +271,9 @@ impl Visit {
             .rate_limit()
             .is_some_and(|limit| self.share.is_overdrawn(now, limit))
         {
-            return Ok(Keep::Outcome);
+            return Ok(RecordPortion::Outcome);
         }
-        self.charge(0, body_bytes).map(|()| Keep::Whole)
+        self.charge(0, body_bytes).map(|()| RecordPortion::Whole)
     }
 
     /// Past the rate limit only the repeat of an allowed payment is taken, since that is how a lost answer

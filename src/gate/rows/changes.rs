@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use super::Slot;
+use super::RowSlot;
 use super::key::{Direction, Key, Place};
 
 /// A `Place` in the same order and without its padding, since WebAssembly is slow to move over 32 bytes.
@@ -28,7 +28,7 @@ fn unpack(kind: u8, (high, low, item): Packed) -> Key {
 
 #[derive(Default)]
 pub(super) struct Changes {
-    by_kind: Vec<BTreeMap<Packed, Slot>>,
+    by_kind: Vec<BTreeMap<Packed, RowSlot>>,
     count: usize,
 }
 
@@ -37,7 +37,7 @@ impl Changes {
         self.count
     }
 
-    pub fn get(&self, key: &Key) -> Option<&Slot> {
+    pub fn get(&self, key: &Key) -> Option<&RowSlot> {
         let rows = self.by_kind.get(usize::from(key.kind))?;
         let place = pack(key.place);
         // Places mostly grow with time, so the row that is wanted is often the last, or lies past it.
@@ -50,7 +50,7 @@ impl Changes {
     }
 
     /// Gives what the key held before.
-    pub fn insert(&mut self, key: Key, slot: Slot) -> Option<Slot> {
+    pub fn insert(&mut self, key: Key, slot: RowSlot) -> Option<RowSlot> {
         let kind = usize::from(key.kind);
         if self.by_kind.len() <= kind {
             self.by_kind.resize_with(kind + 1, BTreeMap::new);
@@ -65,7 +65,7 @@ impl Changes {
         before
     }
 
-    pub fn remove(&mut self, key: &Key) -> Option<Slot> {
+    pub fn remove(&mut self, key: &Key) -> Option<RowSlot> {
         self.by_kind
             .get_mut(usize::from(key.kind))?
             .remove(&pack(key.place))
@@ -73,7 +73,7 @@ impl Changes {
     }
 
     /// The change at `from`, or else the nearest one of the same kind in that direction.
-    pub fn seek(&self, from: Key, direction: Direction) -> Option<(Key, &Slot)> {
+    pub fn seek(&self, from: Key, direction: Direction) -> Option<(Key, &RowSlot)> {
         let rows = self.by_kind.get(usize::from(from.kind))?;
         let (place, slot) = match direction {
             Direction::Up => rows.range(pack(from.place)..).next(),
@@ -82,7 +82,7 @@ impl Changes {
         Some((unpack(from.kind, *place), slot))
     }
 
-    pub fn for_each(&self, visit: &mut dyn FnMut(Key, &Slot)) {
+    pub fn for_each(&self, visit: &mut dyn FnMut(Key, &RowSlot)) {
         for (kind, rows) in self.by_kind.iter().enumerate() {
             for (place, slot) in rows {
                 visit(unpack(kind as u8, *place), slot);

@@ -5,17 +5,17 @@ use std::cell::RefCell;
 use std::task::Poll;
 
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::store::Answer;
+use crate::gate::store::StoreFuture;
 use crate::host::poll_once;
 
 #[derive(Default)]
 pub struct Loads {
-    unfinished: RefCell<Option<Answer<()>>>,
+    unfinished: RefCell<Option<StoreFuture<()>>>,
 }
 
 impl Loads {
     /// The load must put what it gets into a cache, where the operation's next run finds it.
-    pub fn attempt<T: 'static>(&self, begin: impl FnOnce() -> Answer<T>) -> Result<T> {
+    pub fn attempt<T: 'static>(&self, begin: impl FnOnce() -> StoreFuture<T>) -> Result<T> {
         if !self.is_waiting() {
             let mut load = begin();
             if let Poll::Ready(loaded) = poll_once(&mut load) {
@@ -34,7 +34,7 @@ impl Loads {
         self.unfinished.borrow().is_some()
     }
 
-    pub fn take_unfinished(&self) -> Option<Answer<()>> {
+    pub fn take_unfinished(&self) -> Option<StoreFuture<()>> {
         self.unfinished.take()
     }
 }

@@ -24,7 +24,7 @@ pub use tree::NewTree;
 
 use self::changes::Changes;
 use self::key::Key;
-use self::tree::Change;
+use self::tree::RowChange;
 use crate::error::Result;
 use crate::json::{Invalid, Json, from_json, to_json};
 
@@ -55,7 +55,7 @@ impl<T: Row> AnyRow for T {
 }
 
 /// Nothing for a row that is deleted.
-type Slot = Option<Rc<dyn AnyRow>>;
+type RowSlot = Option<Rc<dyn AnyRow>>;
 type Decode = fn(&str) -> Result<Rc<dyn AnyRow>, Invalid>;
 
 fn decoder<T: Row>() -> Decode {
@@ -81,7 +81,7 @@ pub struct Rows {
     root: Option<String>,
     changes: RefCell<Changes>,
     /// What `changes` held before each write of the operation that is under way.
-    undo: RefCell<Vec<(Key, Option<Slot>)>>,
+    undo: RefCell<Vec<(Key, Option<RowSlot>)>>,
 }
 
 /// Lets a decision read the rows as they would be after some writes, which never take effect.
@@ -169,7 +169,7 @@ impl Rows {
         self.set(Key { kind, place }, None);
     }
 
-    fn slot(&self, key: Key, decode: Decode) -> Result<Slot> {
+    fn slot(&self, key: Key, decode: Decode) -> Result<RowSlot> {
         if let Some(slot) = self.changes.borrow().get(&key) {
             return Ok(slot.clone());
         }
@@ -225,7 +225,7 @@ impl Rows {
         }
     }
 
-    fn set(&self, key: Key, slot: Slot) {
+    fn set(&self, key: Key, slot: RowSlot) {
         let mut changes = self.changes.borrow_mut();
         // With no tree under the changes, a deletion has nothing to hide.
         let leaves_no_trace = slot.is_none() && self.root.is_none();
@@ -276,8 +276,8 @@ impl Rows {
 
     /// The tree that holds the rows as they are now.
     pub fn next_tree(&self) -> Result<NewTree> {
-        let mut changes: Vec<Change> = Vec::with_capacity(self.changed());
-        let text_of = |slot: &Slot| slot.as_ref().map(|row| row.to_json().into_string());
+        let mut changes: Vec<RowChange> = Vec::with_capacity(self.changed());
+        let text_of = |slot: &RowSlot| slot.as_ref().map(|row| row.to_json().into_string());
         self.changes
             .borrow()
             .for_each(&mut |key, slot| changes.push((key, text_of(slot))));

@@ -9,7 +9,7 @@ use super::Loads;
 use super::key::Key;
 use crate::crypto::sha256_hex;
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::store::{Answer, StoredPage};
+use crate::gate::store::{StoreFuture, StoredPage};
 
 /// The cache holds two generations of this size.
 const GENERATION_BYTES: usize = 2 << 20;
@@ -19,18 +19,18 @@ pub(super) const BRANCH: &str = "pages\n";
 
 /// A heading, then a line of `KEY VALUE` for each entry, in the order of the keys. In a leaf the value
 /// is a row. In a branch it is the hash of the page whose first key that is.
-pub(super) struct Page {
+pub(super) struct TreePage {
     text: String,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PageEntry>,
 }
 
-pub(super) struct Entry {
+pub(super) struct PageEntry {
     pub key: Key,
     line_start: usize,
     value: Range<usize>,
 }
 
-impl Page {
+impl TreePage {
     fn parse(text: String) -> Option<Self> {
         let mut lines = text.split_inclusive('\n');
         let mut line_start = lines.next()?.len();
@@ -38,7 +38,7 @@ impl Page {
         for line in lines {
             let (key, _) = line.split_once(' ')?;
             let value = line_start + key.len() + 1..line_start + line.len() - 1;
-            entries.push(Entry {
+            entries.push(PageEntry {
                 key: Key::parse(key)?,
                 line_start,
                 value,
@@ -52,12 +52,12 @@ impl Page {
         self.text.starts_with(LEAF)
     }
 
-    pub fn value(&self, entry: &Entry) -> &str {
+    pub fn value(&self, entry: &PageEntry) -> &str {
         self.text.get(entry.value.clone()).unwrap_or("")
     }
 
     /// With its line break.
-    pub fn line(&self, entry: &Entry) -> &str {
+    pub fn line(&self, entry: &PageEntry) -> &str {
         self.text
             .get(entry.line_start..=entry.value.end)
             .unwrap_or("")
@@ -72,14 +72,14 @@ pub fn unreadable_state(problem: &str) -> Error {
     Error::new(ErrorCode::StoreCorrupt, message)
 }
 
-pub type FetchPage = Box<dyn Fn(&str) -> Answer<Option<String>>>;
+pub type FetchPage = Box<dyn Fn(&str) -> StoreFuture<Option<String>>>;
 
 /// Pages by their hash. A page never changes, so nothing in here can be stale.
 #[derive(Default)]
 pub struct Pages {
     fetch: Option<FetchPage>,
-    recent: RefCell<BTreeMap<String, Rc<Page>>>,
-    older: RefCell<BTreeMap<String, Rc<Page>>>,
+    recent: RefCell<BTreeMap<String, Rc<TreePage>>>,
+    older: RefCell<BTreeMap<String, Rc<TreePage>>>,
     recent_bytes: Cell<usize>,
     loads: Rc<Loads>,
     /// Set when the store lacked a page, as it does once another gate's checkpoint has replaced it.
@@ -96,7 +96,7 @@ impl Pages {
     }
 
     /// Fails, and leaves an unfinished load, if the store cannot answer at once.
-    pub(super) fn get(self: &Rc<Self>, hash: &str) -> Result<Rc<Page>> {
+    pub(super) fn get(self: &Rc<Self>, hash: &str) -> Result<Rc<TreePage>> {
         if let Some(page) = self.recent.borrow().get(hash) {
             return Ok(page.clone());
         }
@@ -121,7 +121,7 @@ impl Pages {
     }
 
     /// Takes a page from the store, if it is the one that its hash names.
-    fn admit(&self, stored: StoredPage) -> Result<Rc<Page>> {
+    fn admit(&self, stored: StoredPage) -> Result<Rc<TreePage>> {
         if sha256_hex(&stored.text) != stored.hash {
             self.saw_missing.set(true);
             return Err(unreadable_state("has a page that is missing or changed"));
@@ -130,14 +130,14 @@ impl Pages {
     }
 
     /// Takes a page that this gate has just made.
-    pub(super) fn trust(&self, stored: StoredPage) -> Result<Rc<Page>> {
-        let page =
-            Page::parse(stored.text).ok_or_else(|| unreadable_state("has an unreadable page"))?;
+    pub(super) fn trust(&self, stored: StoredPage) -> Result<Rc<TreePage>> {
+        let page = TreePage::parse(stored.text)
+            .ok_or_else(|| unreadable_state("has an unreadable page"))?;
         Ok(self.keep(&stored.hash, Rc::new(page)))
     }
 
-    fn keep(&self, hash: &str, page: Rc<Page>) -> Rc<Page> {
-        let bytes = page.text.len() + page.entries.len() * size_of::<Entry>();
+    fn keep(&self, hash: &str, page: Rc<TreePage>) -> Rc<TreePage> {
+        let bytes = page.text.len() + page.entries.len() * size_of::<PageEntry>();
         self.recent_bytes.set(self.recent_bytes.get() + bytes);
         self.recent
             .borrow_mut()

@@ -37,7 +37,7 @@ impl Disk {
 }
 
 #[derive(Clone, Debug)]
-enum Step {
+enum RowAction {
     Put(Place, usize),
     Remove(Place),
     PutAndUndo(Place),
@@ -48,12 +48,12 @@ fn places() -> impl Strategy<Value = Place> {
     (0..3_u128, 0..120_u64).prop_map(|(group, item)| Place { group, item })
 }
 
-fn steps() -> impl Strategy<Value = Step> {
+fn steps() -> impl Strategy<Value = RowAction> {
     prop_oneof![
-        20 => (places(), prop_oneof![0..50_usize, 1_000..7_000_usize]).prop_map(|(at, size)| Step::Put(at, size)),
-        10 => places().prop_map(Step::Remove),
-        2 => places().prop_map(Step::PutAndUndo),
-        1 => Just(Step::Checkpoint),
+        20 => (places(), prop_oneof![0..50_usize, 1_000..7_000_usize]).prop_map(|(at, size)| RowAction::Put(at, size)),
+        10 => places().prop_map(RowAction::Remove),
+        2 => places().prop_map(RowAction::PutAndUndo),
+        1 => Just(RowAction::Checkpoint),
     ]
 }
 
@@ -67,20 +67,20 @@ let mut model = BTreeMap::new();
         let mut rows = disk.open(None);
         for (step, probe) in steps {
             match step {
-                Step::Put(place, size) => {
+                RowAction::Put(place, size) => {
                     model.insert(place, Note("n".repeat(size)));
                     rows.put(place, model[&place].clone());
                 }
-                Step::Remove(place) => {
+                RowAction::Remove(place) => {
                     model.remove(&place);
                     rows.remove::<Note>(place);
                 }
-                Step::PutAndUndo(place) => {
+                RowAction::PutAndUndo(place) => {
                     rows.put(place, Note("undone".into()));
                     rows.remove::<Note>(probe);
                     rows.undo_writes();
                 }
-                Step::Checkpoint => rows = disk.checkpoint(&rows),
+                RowAction::Checkpoint => rows = disk.checkpoint(&rows),
             }
             rows.keep_writes();
             prop_assert_eq!(rows.get::<Note>(probe).unwrap().map(Rc::unwrap_or_clone), model.get(&probe).cloned());

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::key::{Direction, Key};
-use super::page::{BRANCH, LEAF, Page, Pages};
+use super::page::{BRANCH, LEAF, Pages, TreePage};
 use crate::crypto::sha256_hex;
 use crate::error::Result;
 use crate::gate::store::StoredPage;
@@ -16,13 +16,13 @@ const LARGEST_PAGE: usize = 6 << 10;
 const SPLIT_PAGE: usize = 4 << 10;
 
 /// A row's new text, or nothing if it is deleted.
-pub(super) type Change = (Key, Option<String>);
+pub(super) type RowChange = (Key, Option<String>);
 type Line<'a> = (Key, Cow<'a, str>);
 
 /// One row, in the page that holds it.
 pub(super) struct Found {
     pub key: Key,
-    page: Rc<Page>,
+    page: Rc<TreePage>,
     index: usize,
 }
 
@@ -36,7 +36,7 @@ impl Found {
 }
 
 /// The place of the child that would hold `key`.
-fn child_for(branch: &Page, key: Key) -> usize {
+fn child_for(branch: &TreePage, key: Key) -> usize {
     branch
         .entries
         .partition_point(|entry| entry.key <= key)
@@ -104,7 +104,11 @@ fn line(key: Key, value: &str) -> Line<'static> {
 
 impl NewTree {
     /// `changes` must be in the order of their keys.
-    pub(super) fn build(pages: &Rc<Pages>, root: Option<&str>, changes: &[Change]) -> Result<Self> {
+    pub(super) fn build(
+        pages: &Rc<Pages>,
+        root: Option<&str>,
+        changes: &[RowChange],
+    ) -> Result<Self> {
         let mut tree = Self::default();
         let mut level = match root {
             Some(root) => tree.rewrite(pages, root, changes)?,
@@ -123,7 +127,7 @@ impl NewTree {
         &mut self,
         pages: &Rc<Pages>,
         hash: &str,
-        mut changes: &[Change],
+        mut changes: &[RowChange],
     ) -> Result<Vec<(Key, String)>> {
         let page = pages.get(hash)?;
         self.removed.push(hash.into());
@@ -173,7 +177,7 @@ impl NewTree {
     }
 }
 
-fn merged<'a>(old: Vec<Line<'a>>, changes: &[Change]) -> Vec<Line<'a>> {
+fn merged<'a>(old: Vec<Line<'a>>, changes: &[RowChange]) -> Vec<Line<'a>> {
     let mut lines = Vec::new();
     let mut old = old.into_iter().peekable();
     for (key, value) in changes {

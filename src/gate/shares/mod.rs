@@ -1,9 +1,9 @@
 //! Each user's share of the gate, so that one caller cannot hurt the others. None of it is state: each
 //! process counts for itself, and forgets when it ends.
 
+mod meter;
 mod pool;
 mod rate_limit;
-mod usage;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +12,7 @@ use std::rc::Rc;
 pub use pool::{Patience, Pool, Reservation};
 pub use rate_limit::RateLimit;
 
-use self::usage::{Rate, Usage};
+use self::meter::{Meter, Rate};
 use super::Gate;
 use super::users::Caller;
 use crate::error::Result;
@@ -50,9 +50,9 @@ pub struct Share {
     pub scan_turn: Rc<Pool>,
     /// The checks whose first record is being let past the rate limit.
     pub recording: RefCell<BTreeSet<String>>,
-    requests: Usage,
-    bytes: Usage,
-    scanned: Usage,
+    requests: Meter,
+    bytes: Meter,
+    scanned: Meter,
 }
 
 impl Share {
@@ -62,9 +62,9 @@ impl Share {
             answers: Pool::new(ANSWER_BYTES_OF_A_USER),
             scan_turn: Pool::new(1),
             recording: RefCell::default(),
-            requests: Usage::default(),
-            bytes: Usage::default(),
-            scanned: Usage::default(),
+            requests: Meter::default(),
+            bytes: Meter::default(),
+            scanned: Meter::default(),
         }
     }
 
@@ -115,7 +115,7 @@ impl Share {
         self.answers.is_idle()
             && usages
                 .iter()
-                .all(|(usage, rate)| usage.at(now, *rate) == 0.0)
+                .all(|(meter, rate)| meter.at(now, *rate) == 0.0)
     }
 }
 

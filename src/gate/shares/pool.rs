@@ -17,10 +17,10 @@ pub struct Pool {
     capacity: usize,
     used: Cell<usize>,
     /// Oldest first.
-    waiters: RefCell<Vec<Weak<Waiter>>>,
+    waiters: RefCell<Vec<Weak<PoolWaiter>>>,
 }
 
-struct Waiter {
+struct PoolWaiter {
     amount: usize,
     granted: Cell<Option<Reservation>>,
     wake: Cell<Option<Notifier>>,
@@ -76,7 +76,7 @@ impl Pool {
             return None;
         }
         let (wake, woken) = host.oneshot();
-        let waiter = Rc::new(Waiter {
+        let waiter = Rc::new(PoolWaiter {
             amount,
             granted: None.into(),
             wake: Some(wake).into(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::usage::Rate;
+use super::meter::Rate;
 
 /// What one user may send over HTTP.
 #[derive(Clone, Copy, Deserialize)]

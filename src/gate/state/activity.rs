@@ -22,7 +22,7 @@ struct Hour {
 
 /// In seconds since the epoch.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Clock {
+struct ClockRow {
     latest: u64,
     /// The furthest that any call's time has been behind `latest`.
     longest_setback: u64,
@@ -32,7 +32,7 @@ struct Clock {
 #[derive(Clone, Serialize, Deserialize)]
 struct Second(u64);
 
-row_kinds! { Hour: Hour, Clock: Clock, Second: Second }
+row_kinds! { Hour: Hour, ClockRow: Clock, Second: Second }
 
 fn second_of(at: Millis) -> u64 {
     at.max(0) as u64 / 1000
@@ -69,8 +69,8 @@ impl State {
 
     pub(super) fn note_time_of_call(&self, header: &Header) -> Result<()> {
         let second = second_of(header.at);
-        let clock = self.rows.get::<Clock>(Place::ONLY)?;
-        let Clock {
+        let clock = self.rows.get::<ClockRow>(Place::ONLY)?;
+        let ClockRow {
             latest,
             longest_setback,
         } = clock.as_deref().cloned().unwrap_or_default();
@@ -78,7 +78,7 @@ impl State {
             self.rows.put(Place::at(second), Second(header.seq));
             self.rows.put(
                 Place::ONLY,
-                Clock {
+                ClockRow {
                     latest: second,
                     longest_setback,
                 },
@@ -86,7 +86,7 @@ impl State {
         } else if latest - second > longest_setback {
             self.rows.put(
                 Place::ONLY,
-                Clock {
+                ClockRow {
                     latest,
                     longest_setback: latest - second,
                 },
@@ -97,7 +97,7 @@ impl State {
 
     /// The furthest that the clock has got, if a call or a payment after `seq` took it there.
     pub fn latest_time_after(&self, seq: u64) -> Result<Option<Millis>> {
-        let latest = self.rows.copy_or_default::<Clock>(Place::ONLY)?.latest;
+        let latest = self.rows.copy_or_default::<ClockRow>(Place::ONLY)?.latest;
         Ok(self
             .rows
             .get::<Second>(Place::at(latest))?
@@ -119,7 +119,7 @@ impl State {
         };
         let setback = self
             .rows
-            .copy_or_default::<Clock>(Place::ONLY)?
+            .copy_or_default::<ClockRow>(Place::ONLY)?
             .longest_setback;
         let first = from.map_or(Ok(0), |from| first_reaching(second_of(from)))?;
         Ok(first..=to.map_or(Ok(u64::MAX), |to| {

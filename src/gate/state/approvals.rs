@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use self::counts::ApprovalFilter;
 use super::actions::Fingerprint;
 use super::lists::List;
-use super::rule_use::Effect;
+use super::rule_use::CountedEffect;
 use super::sessions::place_of;
 use super::{Forget, State};
 use crate::calendar::DAY;
@@ -27,11 +27,11 @@ use crate::makerchecker::wire::{ApprovalDecision, ApprovalStatus, ApprovalSubjec
 pub const PAYMENT_REJECTION_MS: Millis = DAY;
 
 /// An action under its approval's id. Its seq is that of the event that holds the arguments.
-pub type ApprovalRow = Action<Request>;
+pub type ApprovalRow = Action<ApprovalRequest>;
 
 /// What people were asked, and how they voted.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Request {
+pub struct ApprovalRequest {
     pub id: String,
     /// The session's id, or the payment request's hash.
     pub run_id: String,
@@ -250,7 +250,7 @@ impl State {
             self.change_approval(Place::at(replaced), &tell_of_end)?;
         }
         let (subject, run_id) = subject_of(&request)?;
-        let details = Request {
+        let details = ApprovalRequest {
             run_id: run_id.into(),
             id: request.approval_id,
             step_key: request.step_key,
@@ -307,7 +307,7 @@ impl State {
         request
             .rules
             .iter()
-            .try_for_each(|rule| self.count_effect(&rule.id, Effect::Asked))?;
+            .try_for_each(|rule| self.count_effect(&rule.id, CountedEffect::Asked))?;
         self.rows.put(Place::at(row.seq), row);
         Ok(())
     }

@@ -6,7 +6,7 @@ use super::State;
 use super::totals::Account;
 use crate::decimal::Decimal;
 use crate::error::Result;
-use crate::gate::events::Charge;
+use crate::gate::events::BudgetCharge;
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::host::Millis;
 use crate::policy::limits::QuotaWindow;
@@ -62,7 +62,12 @@ impl State {
         Ok(providers)
     }
 
-    pub(super) fn charge_budgets(&self, agent: &str, charges: &[Charge], at: Millis) -> Result<()> {
+    pub(super) fn charge_budgets(
+        &self,
+        agent: &str,
+        charges: &[BudgetCharge],
+        at: Millis,
+    ) -> Result<()> {
         for charge in charges
             .iter()
             .filter(|charge| charge.scope == BudgetScope::PerProvider)
@@ -77,7 +82,7 @@ impl State {
     pub(super) fn refund_budgets(
         &self,
         agent: &str,
-        charges: &[Charge],
+        charges: &[BudgetCharge],
         charged_at: Millis,
     ) -> Result<()> {
         self.change_budgets(agent, charges, charged_at, Decimal::minus)
@@ -86,7 +91,7 @@ impl State {
     fn change_budgets(
         &self,
         agent: &str,
-        charges: &[Charge],
+        charges: &[BudgetCharge],
         at: Millis,
         combine: fn(&Decimal, &Decimal) -> Decimal,
     ) -> Result<()> {

@@ -13,7 +13,7 @@ pub use self::claims::{ClaimTag, Claimed};
 use super::State;
 use super::actions::Fingerprint;
 use super::lists::List;
-use super::rule_use::Effect;
+use super::rule_use::CountedEffect;
 use super::sessions::{Session, insert_sorted, place_of};
 use crate::error::Result;
 use crate::gate::action::{Action, End, Phase, Subject};
@@ -151,7 +151,7 @@ impl State {
         check
             .observed
             .iter()
-            .try_for_each(|id| self.count_effect(id, Effect::Observed))?;
+            .try_for_each(|id| self.count_effect(id, CountedEffect::Observed))?;
         session.allowed += 1;
         if session.allowed == 1 {
             self.add_to(
@@ -200,14 +200,14 @@ impl State {
             check
                 .observed
                 .iter()
-                .try_for_each(|id| self.count_effect(id, Effect::Observed))?;
+                .try_for_each(|id| self.count_effect(id, CountedEffect::Observed))?;
         }
         if let (
             DenialCode::RuleDenied | DenialCode::RuleUnreadable | DenialCode::AmbiguousKey,
             Some(id),
         ) = (check.code, &check.rule_id)
         {
-            self.count_effect(id, Effect::Denied)?;
+            self.count_effect(id, CountedEffect::Denied)?;
         }
         if self.registry.skills.contains_key(&check.skill_ref) {
             self.add_to(List::SessionsWithSkill(&check.skill_ref), session.seq)?;

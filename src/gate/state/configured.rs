@@ -7,7 +7,7 @@ mod users;
 use std::rc::Rc;
 
 pub use self::applied::Section;
-pub use self::users::Listing;
+pub use self::users::ListedUser;
 use super::State;
 use crate::error::Result;
 use crate::gate::events::{Owner, PolicyApplied};

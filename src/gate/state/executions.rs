@@ -10,7 +10,7 @@ use super::payments::{Payment, PaymentRow};
 use crate::error::Result;
 use crate::gate::action::{End, Phase};
 use crate::gate::events::{
-    Charge, Header, PaymentDecided, PaymentExecuted, PaymentSettled, PaymentStep,
+    BudgetCharge, Header, PaymentDecided, PaymentExecuted, PaymentSettled, PaymentStep,
 };
 use crate::gate::rows::{Place, row_kinds, unreadable_state};
 use crate::host::Millis;
@@ -24,7 +24,7 @@ pub struct Execution {
     #[serde(default)]
     pub(super) is_for_every_key: bool,
     /// What a refusal gives back.
-    charges: Vec<Charge>,
+    charges: Vec<BudgetCharge>,
     /// How many calls have begun to send it and not reported their end.
     senders: u32,
     /// When the last of their attempts will have ended. A sender that is silent by then has died.

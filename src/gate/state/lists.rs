@@ -119,16 +119,16 @@ impl List<'_> {
 
 /// Bit `n` of block `b` stands for the seq `64 b + n`. It is stored in hex.
 #[derive(Clone, Copy, Default)]
-struct Block(u64);
-row_kinds! { Block: ListBlock }
+struct SeqBits(u64);
+row_kinds! { SeqBits: ListBlock }
 
-impl Serialize for Block {
+impl Serialize for SeqBits {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&format!("{:x}", self.0))
     }
 }
 
-impl<'de> Deserialize<'de> for Block {
+impl<'de> Deserialize<'de> for SeqBits {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         u64::from_str_radix(&String::deserialize(deserializer)?, 16)
             .map(Self)
@@ -162,15 +162,15 @@ impl State {
             item: seq / BLOCK,
         };
         let bit = 1 << (seq % BLOCK);
-        let Block(before) = self.rows.copy_or_default(place)?;
+        let SeqBits(before) = self.rows.copy_or_default(place)?;
         match if is_listed {
             before | bit
         } else {
             before & !bit
         } {
             same if same == before => return Ok(false),
-            0 => self.rows.remove::<Block>(place),
-            bits => self.rows.put(place, Block(bits)),
+            0 => self.rows.remove::<SeqBits>(place),
+            bits => self.rows.put(place, SeqBits(bits)),
         }
         Ok(true)
     }
@@ -181,11 +181,11 @@ impl State {
         list: ListId,
         block: u64,
         direction: Direction,
-    ) -> Result<Option<(u64, Block)>> {
+    ) -> Result<Option<(u64, SeqBits)>> {
         if list.is_history {
             self.history.require()?;
         }
-        let found = self.rows.seek::<Block>(
+        let found = self.rows.seek::<SeqBits>(
             Place {
                 group: list.group,
                 item: block,

@@ -15,23 +15,23 @@ pub const GIVE_UP_MS: Millis = 3 * DAY;
 /// Item `n` of a queue is the seq of its `n`th event, and item 0 is its length. A type has a queue only
 /// from its first subscription on, so a gate that tells nobody keeps no such rows.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Queued(u64);
+struct QueueItem(u64);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Cursor {
     kind: Option<NotificationType>,
     /// How many of the queue are delivered, given up, or older than the subscription.
     pub done: u64,
-    /// How far the last claim reached.
+    /// How far the last lease reached.
     pub claimed: u64,
-    /// Of the claim that has not been released, or 0.
+    /// Of the lease that has not been released, or 0.
     pub claim_seq: u64,
-    /// How many claims in a row have run out.
+    /// How many leases in a row have run out.
     pub lapses: u32,
     pub until: Millis,
 }
 
-row_kinds! { Queued: QueuedNotification, Cursor: NotificationCursor }
+row_kinds! { QueueItem: QueuedNotification, Cursor: NotificationCursor }
 
 fn in_queue(kind: NotificationType, item: u64) -> Place {
     Place {
@@ -73,7 +73,9 @@ impl State {
         };
         let mut from = 0;
         while let Some((item, cursor)) = self.rows.seek::<Cursor>(Place::at(from), Direction::Up)? {
-            let next = self.rows.get::<Queued>(in_queue(kind, cursor.done + 1))?;
+            let next = self
+                .rows
+                .get::<QueueItem>(in_queue(kind, cursor.done + 1))?;
             if cursor.kind == Some(kind) && next.is_some_and(|next| next.0 <= header.seq) {
                 return Ok(true);
             }
@@ -86,12 +88,12 @@ impl State {
     }
 
     pub fn queue_length(&self, kind: NotificationType) -> Result<u64> {
-        Ok(self.rows.copy_or_default::<Queued>(in_queue(kind, 0))?.0)
+        Ok(self.rows.copy_or_default::<QueueItem>(in_queue(kind, 0))?.0)
     }
 
     /// The seq of the queue's event with this number, counted from 1.
     pub fn queued_seq(&self, kind: NotificationType, number: u64) -> Result<u64> {
-        Ok(self.rows.require::<Queued>(in_queue(kind, number))?.0)
+        Ok(self.rows.require::<QueueItem>(in_queue(kind, number))?.0)
     }
 
     pub fn cursor(&self, subscription_id: &str) -> Result<Option<Cursor>> {
@@ -119,10 +121,10 @@ impl State {
         {
             return Ok(());
         }
-        if let Some(length) = self.rows.get::<Queued>(in_queue(kind, 0))? {
-            self.rows.put(in_queue(kind, 0), Queued(length.0 + 1));
+        if let Some(length) = self.rows.get::<QueueItem>(in_queue(kind, 0))? {
+            self.rows.put(in_queue(kind, 0), QueueItem(length.0 + 1));
             self.rows
-                .put(in_queue(kind, length.0 + 1), Queued(header.seq));
+                .put(in_queue(kind, length.0 + 1), QueueItem(header.seq));
             self.has_urgent_news
                 .update(|has| has || kind != NotificationType::CallDenied);
         }
@@ -130,7 +132,8 @@ impl State {
     }
 
     pub(super) fn subscribe(&self, header: &Header, step: &DeliveryStep) -> Result<()> {
-        self.rows.put(in_queue(step.kind, 0), Queued(step.through));
+        self.rows
+            .put(in_queue(step.kind, 0), QueueItem(step.through));
         self.move_cursor(header, step, false)
     }
 
@@ -138,11 +141,11 @@ impl State {
         &self,
         header: &Header,
         step: &DeliveryStep,
-        is_claim: bool,
+        is_lease: bool,
     ) -> Result<()> {
         let before = self.cursor(header.entity_id)?.unwrap_or_default();
         let until = step.until.map_or(0, |until| until.0);
-        let cursor = if is_claim {
+        let cursor = if is_lease {
             let lapses = before.lapses + u32::from(before.claim_seq > 0);
             Cursor {
                 claimed: step.through,

@@ -17,7 +17,7 @@ use crate::host::Millis;
 use crate::makerchecker::wire::{Freeze, GateIdentity, KeySummary, UserChanges};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum UserStanding {
     /// A user only for as long as a config lists them.
     #[default]
     Configured,
@@ -28,10 +28,10 @@ pub enum Standing {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct UserRow {
     pub email: String,
-    pub standing: Standing,
+    pub standing: UserStanding,
     /// These outrank the config's.
     pub rights: UserChanges,
-    pub keys: Vec<Key>,
+    pub keys: Vec<KeyRow>,
     /// Of the event that last created or removed the user, or 0. The email may have been another person's
     /// before, so no earlier vote counts, and nor does a key from a config.
     pub since_seq: u64,
@@ -41,12 +41,12 @@ pub struct UserRow {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Key {
+pub struct KeyRow {
     pub sha256: String,
     pub summary: KeySummary,
 }
 
-impl Key {
+impl KeyRow {
     /// When it expires, unless it never does or the chain already says that it has.
     pub fn deadline(&self) -> Option<Millis> {
         self.summary
@@ -128,10 +128,10 @@ impl State {
     /// Whether the user with this email was created after the event `seq`, and so had no part in it.
     pub fn is_user_newer_than(&self, email: &str, seq: u64) -> Result<bool> {
         let created_seq = match self.user(email)? {
-            Some(user) if user.standing == Standing::Created => Some(user.since_seq),
+            Some(user) if user.standing == UserStanding::Created => Some(user.since_seq),
             _ => self
-                .listing(email)?
-                .and_then(|listing| listing.identity.created_seq),
+                .listed_user(email)?
+                .and_then(|listed_user| listed_user.identity.created_seq),
         };
         Ok(created_seq > Some(seq))
     }
@@ -180,7 +180,7 @@ impl State {
         user.keys
             .drain(..)
             .for_each(|key| self.set_key_owner(&key.sha256, None));
-        user.standing = Standing::Removed;
+        user.standing = UserStanding::Removed;
         user.rights = UserChanges::default();
         user.since_seq = seq;
     }
@@ -193,7 +193,7 @@ impl State {
             return Ok(());
         };
         let mut user: UserRow = self.rows.copy(Place::at(seq.0))?;
-        if user.standing == Standing::Configured {
+        if user.standing == UserStanding::Configured {
             user.keys
                 .drain(..)
                 .for_each(|key| self.set_key_owner(&key.sha256, None));
@@ -207,7 +207,7 @@ impl State {
         self.change_user(header, &created.email, &|user| {
             // A config may have listed this email once. What that user had must not pass to this one.
             self.end_user(user, header.seq);
-            user.standing = Standing::Created;
+            user.standing = UserStanding::Created;
             user.rights = created.rights.clone();
         })
     }
@@ -246,7 +246,7 @@ impl State {
                 expires_at: issued.expires_at,
                 expired: false,
             };
-            user.keys.push(Key {
+            user.keys.push(KeyRow {
                 sha256: issued.key_sha256.clone(),
                 summary,
             });

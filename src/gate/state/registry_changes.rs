@@ -212,15 +212,14 @@ impl Registry {
             created_at: stamp.at.clone(),
             active_grant_count: None,
         };
-        let (held, grant_ids, constraint_ids) = Default::default();
         self.roles.insert(
             id.to_owned(),
             RoleRow {
                 info,
                 limits: limits.enforced,
-                held,
-                grant_ids,
-                constraint_ids,
+                held: Default::default(),
+                grant_ids: Vec::default(),
+                constraint_ids: Vec::default(),
             },
         );
     }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::gate::events::RuleCharge;
 use crate::gate::rows::{Place, row_kinds, unreadable_state};
 use crate::host::Millis;
-use crate::policy::rules::{Charge, RollingTotal, Rule, RuleTotal, Span, Window};
+use crate::policy::rules::{Charge, RollingTotal, Rule, RuleTotal, TimeSpan, Window};
 
 row_kinds! { RollingTotal: RollingTotal }
 
@@ -137,7 +137,7 @@ impl State {
 
     /// A charge that lies ahead of the clock counts too, so setting the clock back frees nothing. One that
     /// lies far ahead does not: it was that clock which was wrong, unless this one is before the chain began.
-    fn rolling_span(&self, length: Millis, now: Millis) -> Span {
+    fn rolling_span(&self, length: Millis, now: Millis) -> TimeSpan {
         let furthest = if now < self.registry.began_at {
             Millis::MAX
         } else {

@@ -17,7 +17,7 @@ use crate::policy::rules::{Rule, RuleTotal, Window};
 
 /// The position of a count in `EffectCounts`.
 #[derive(Clone, Copy)]
-pub enum Effect {
+pub enum CountedEffect {
     Denied,
     Asked,
     Observed,
@@ -64,17 +64,17 @@ fn start_of_window(window: Window, now: Millis) -> Millis {
 }
 
 impl State {
-    pub fn effect_count(&self, rule_id: &str, effect: Effect) -> Result<u64> {
+    pub fn effect_count(&self, rule_id: &str, effect: CountedEffect) -> Result<u64> {
         let counts = self.rows.get::<EffectCounts>(place_of_counts(rule_id))?;
         Ok(counts
             .and_then(|counts| counts.0.get(effect as usize).copied())
             .unwrap_or(0))
     }
 
-    pub(super) fn count_effect(&self, rule_id: &str, effect: Effect) -> Result<()> {
+    pub(super) fn count_effect(&self, rule_id: &str, effect: CountedEffect) -> Result<()> {
         let place = place_of_counts(rule_id);
         let EffectCounts(mut counts) = self.rows.copy_or_default(place)?;
-        counts.resize(Effect::Observed as usize + 1, 0);
+        counts.resize(CountedEffect::Observed as usize + 1, 0);
         counts
             .get_mut(effect as usize)
             .into_iter()

@@ -15,7 +15,7 @@ pub fn grow_heap(bytes: usize) {
 
 /// The default is that of an event that was dropped.
 #[derive(Default)]
-struct Place {
+struct EventLocation {
     chunk: usize,
     start: usize,
     private_start: usize,
@@ -33,7 +33,7 @@ struct Chunk {
 pub struct MemoryChain {
     chunks: Vec<Chunk>,
     /// By seq, from 1.
-    places: Vec<Place>,
+    places: Vec<EventLocation>,
     bytes: usize,
 }
 
@@ -62,7 +62,7 @@ impl MemoryChain {
             text.push_str(&row.event);
             text.push_str(&row.private);
             *events += 1;
-            self.places.push(Place {
+            self.places.push(EventLocation {
                 chunk,
                 start,
                 private_start: start + row.event.len(),

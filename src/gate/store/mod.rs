@@ -13,7 +13,7 @@ mod writes;
 pub use cells::later_format;
 pub use copy::move_chain;
 pub use memory::{MemoryChain, grow_heap};
-pub use postgres::{Pool, PostgresStore};
+pub use postgres::{ConnectionPool, PostgresStore};
 pub use sql::{Sql, SqlStore};
 
 use crate::error::Result;
@@ -23,7 +23,7 @@ use crate::host::LocalFuture;
 pub const FORMAT: u32 = 3;
 
 /// A synchronous store gives futures that are ready at once.
-pub type Answer<T> = LocalFuture<'static, Result<T>>;
+pub type StoreFuture<T> = LocalFuture<'static, Result<T>>;
 
 /// An empty string stands for a part that the event does not have.
 #[derive(Clone, Default)]
@@ -59,7 +59,7 @@ pub struct Position {
 
 /// Where the store stands, with such of its latest events as came in the same answer.
 #[derive(Default)]
-pub struct News {
+pub struct StoreNews {
     pub position: Position,
     /// In order and without gaps. Any others that are needed must be asked for.
     pub events: Vec<EventRow>,
@@ -157,14 +157,14 @@ pub trait Store {
 
     /// Begins a transaction that keeps other writers out. Gives false if one of them has the lock and
     /// waiting for it would block the thread.
-    fn lock(&self, pace: Pace) -> Answer<bool>;
+    fn lock(&self, pace: Pace) -> StoreFuture<bool>;
     /// Ends the transaction without writing.
-    fn unlock(&self) -> Answer<()>;
+    fn unlock(&self) -> StoreFuture<()>;
     /// Ends the transaction by making or upgrading the tables. Gives whether the store holds any page.
-    fn prepare(&self) -> Answer<bool>;
+    fn prepare(&self) -> StoreFuture<bool>;
     /// Ends the transaction, keeping all of the batch or none of it. Even an empty batch must write,
     /// since it is how the gate learns that the store works.
-    fn commit(&self, batch: Batch) -> Answer<()>;
+    fn commit(&self, batch: Batch) -> StoreFuture<()>;
 
     /// Removes, as far as the store can, what its files still hold of rows that any gate has overwritten or
     /// dropped. It never waits, and must not be called in a transaction.
@@ -172,26 +172,26 @@ pub trait Store {
         Ok(Scrub::Done)
     }
 
-    fn position(&self) -> Answer<Position>;
+    fn position(&self) -> StoreFuture<Position>;
     /// Where asking costs a round trip, this also brings the events that the gate is likely to lack.
-    fn news(&self) -> Answer<News> {
+    fn news(&self) -> StoreFuture<StoreNews> {
         let position = self.position();
         Box::pin(async move {
-            Ok(News {
+            Ok(StoreNews {
                 position: position.await?,
                 events: Vec::new(),
             })
         })
     }
     /// Those of these events that exist, in the order asked for.
-    fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>>;
+    fn events(&self, seqs: &[u64]) -> StoreFuture<Vec<EventRow>>;
     /// The events from `first` on: usually those up to `wanted`. Where asking costs a round trip, it is
     /// as many up to `last` as fit in one answer.
-    fn run_of_events(&self, first: u64, wanted: u64, _last: u64) -> Answer<Vec<EventRow>> {
+    fn run_of_events(&self, first: u64, wanted: u64, _last: u64) -> StoreFuture<Vec<EventRow>> {
         self.events(&(first..=wanted).collect::<Vec<_>>())
     }
     /// The next `count` events that exist after this seq. A rollover leaves gaps between them.
-    fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>>;
-    fn page(&self, hash: &str) -> Answer<Option<String>>;
-    fn snapshot_page(&self, hash: &str) -> Answer<Option<String>>;
+    fn events_after(&self, seq: u64, count: usize) -> StoreFuture<Vec<EventRow>>;
+    fn page(&self, hash: &str) -> StoreFuture<Option<String>>;
+    fn snapshot_page(&self, hash: &str) -> StoreFuture<Option<String>>;
 }

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use super::cells::{self, Cells};
 use super::postgres_rights::{UNASKED_GRANTS, revocations};
 use super::writes::SET_META;
-use super::{Answer, Batch, EventRow, FORMAT, News, Pace, Position, Store, StoredPage};
+use super::{Batch, EventRow, FORMAT, Pace, Position, Store, StoreFuture, StoreNews, StoredPage};
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
 
@@ -80,19 +80,19 @@ const SNAPSHOT_PAGE: &str =
 
 /// Connections, of which one at most is in a transaction. Every value crosses as text, with NULL as an
 /// empty string. A result is the columns of all rows of all statements, one after another.
-pub trait Pool {
+pub trait ConnectionPool {
     /// Takes a connection for the transaction that the script begins. Gives nothing, and keeps no
     /// connection, if the script reaches its `lock_timeout`.
-    fn begin(&self, script: &str) -> Answer<Option<Vec<String>>>;
+    fn begin(&self, script: &str) -> StoreFuture<Option<Vec<String>>>;
     /// Runs in the transaction if there is one. `cells` are rows of `columns` values, and each column
     /// becomes one parameter, an array.
-    fn query(&self, statement: &str, cells: &[&str], columns: usize) -> Answer<Vec<String>>;
+    fn query(&self, statement: &str, cells: &[&str], columns: usize) -> StoreFuture<Vec<String>>;
     /// Ends the transaction. After any failure in it, this fails too and commits nothing.
-    fn finish(&self, statement: &str) -> Answer<()>;
+    fn finish(&self, statement: &str) -> StoreFuture<()>;
 }
 
 pub(super) struct Tenant {
-    pool: Box<dyn Pool>,
+    pool: Box<dyn ConnectionPool>,
     /// The name as an SQL expression. A script of several statements takes no parameters, so it is in hex.
     name: String,
     lock_key: String,
@@ -100,7 +100,7 @@ pub(super) struct Tenant {
     table_prefix: String,
     has_tables: Cell<bool>,
     /// It is right only while the lock is held.
-    came_with_lock: RefCell<Option<News>>,
+    came_with_lock: RefCell<Option<StoreNews>>,
     /// The last event that this gate has heard of.
     last_seq: Cell<u64>,
     /// For how many more looks at the store it expects others' events, and so asks for them at once.
@@ -112,7 +112,7 @@ pub(super) struct Tenant {
 pub struct PostgresStore(pub(super) Rc<Tenant>);
 
 impl PostgresStore {
-    pub fn new(pool: Box<dyn Pool>, tenant: &str, schema: Option<&str>) -> Result<Self> {
+    pub fn new(pool: Box<dyn ConnectionPool>, tenant: &str, schema: Option<&str>) -> Result<Self> {
         if tenant.is_empty() || tenant.len() > TENANT_BYTES || tenant.contains('\0') {
             return Err(Error::invalid_option(
                 "tenant",
@@ -181,12 +181,12 @@ impl Tenant {
         statement.replace("governed_", &self.table_prefix)
     }
 
-    fn query(&self, template: &str, cells: &[&str], columns: usize) -> Answer<Cells> {
+    fn query(&self, template: &str, cells: &[&str], columns: usize) -> StoreFuture<Cells> {
         let answer = self.pool.query(&self.sql(template), cells, columns);
         Box::pin(async move { Ok(answer.await?.into_iter()) })
     }
 
-    fn set_meta(&self, key: &str, value: &str) -> Answer<Cells> {
+    fn set_meta(&self, key: &str, value: &str) -> StoreFuture<Cells> {
         self.query(SET_META.postgres, &[key, value], SET_META.columns)
     }
 
@@ -196,7 +196,7 @@ impl Tenant {
         Some(pages.swap_remove(index).text)
     }
 
-    fn events(&self, template: &str, seqs: &[&str]) -> Answer<Vec<EventRow>> {
+    fn events(&self, template: &str, seqs: &[&str]) -> StoreFuture<Vec<EventRow>> {
         let answer = self.query(template, seqs, usize::from(!seqs.is_empty()));
         Box::pin(async move { answer.await.map(cells::event_rows) })
     }
@@ -209,7 +209,7 @@ impl Tenant {
         }
     }
 
-    fn read_news(&self, mut answer: Cells) -> News {
+    fn read_news(&self, mut answer: Cells) -> StoreNews {
         let position = cells::position(&mut answer);
         let has_moved = self.last_seq.replace(position.last_seq) != position.last_seq;
         self.peer_credit.update(|left| {
@@ -219,7 +219,7 @@ impl Tenant {
                 left.saturating_sub(1)
             }
         });
-        News {
+        StoreNews {
             position,
             events: cells::event_rows(answer),
         }
@@ -250,7 +250,7 @@ impl Tenant {
     }
 
     /// Commits if the transaction's work succeeded, and otherwise rolls back.
-    pub(super) fn finish(&self, work: Result<()>) -> Answer<()> {
+    pub(super) fn finish(&self, work: Result<()>) -> StoreFuture<()> {
         self.came_with_lock.take();
         let finished = self
             .pool
@@ -323,15 +323,15 @@ impl Store for PostgresStore {
         LOCK_ATTEMPT_MS
     }
 
-    fn lock(&self, _: Pace) -> Answer<bool> {
+    fn lock(&self, _: Pace) -> StoreFuture<bool> {
         Box::pin(self.0.clone().lock())
     }
 
-    fn unlock(&self) -> Answer<()> {
+    fn unlock(&self) -> StoreFuture<()> {
         self.0.finish(Ok(()))
     }
 
-    fn prepare(&self) -> Answer<bool> {
+    fn prepare(&self) -> StoreFuture<bool> {
         let tenant = self.0.clone();
         Box::pin(async move {
             let has_pages = tenant.make_tables().await;
@@ -341,7 +341,7 @@ impl Store for PostgresStore {
         })
     }
 
-    fn commit(&self, batch: Batch) -> Answer<()> {
+    fn commit(&self, batch: Batch) -> StoreFuture<()> {
         let tenant = self.0.clone();
         Box::pin(async move {
             let written = tenant.write(&batch).await;
@@ -350,12 +350,12 @@ impl Store for PostgresStore {
         })
     }
 
-    fn position(&self) -> Answer<Position> {
+    fn position(&self) -> StoreFuture<Position> {
         let answer = self.0.query(POSITION, &[], 0);
         Box::pin(async move { Ok(cells::position(&mut answer.await?)) })
     }
 
-    fn news(&self) -> Answer<News> {
+    fn news(&self) -> StoreFuture<StoreNews> {
         if let Some(news) = self.0.came_with_lock.take() {
             return Box::pin(ready(Ok(news)));
         }
@@ -364,7 +364,7 @@ impl Store for PostgresStore {
         Box::pin(async move { Ok(tenant.read_news(answer.await?)) })
     }
 
-    fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
+    fn events(&self, seqs: &[u64]) -> StoreFuture<Vec<EventRow>> {
         if seqs.is_empty() {
             return Box::pin(ready(Ok(Vec::new())));
         }
@@ -373,18 +373,18 @@ impl Store for PostgresStore {
             .events(EVENTS, &seqs.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
-    fn run_of_events(&self, first: u64, _: u64, last: u64) -> Answer<Vec<EventRow>> {
+    fn run_of_events(&self, first: u64, _: u64, last: u64) -> StoreFuture<Vec<EventRow>> {
         self.0.events(&run_of_events(first, last), &[])
     }
 
-    fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
+    fn events_after(&self, seq: u64, count: usize) -> StoreFuture<Vec<EventRow>> {
         self.0.events(
             &format!("{EVENTS_AFTER} {seq} ORDER BY seq LIMIT {count}"),
             &[],
         )
     }
 
-    fn page(&self, hash: &str) -> Answer<Option<String>> {
+    fn page(&self, hash: &str) -> StoreFuture<Option<String>> {
         if let Some(text) = self.0.take_page(hash) {
             return Box::pin(ready(Ok(Some(text))));
         }
@@ -404,7 +404,7 @@ impl Store for PostgresStore {
         })
     }
 
-    fn snapshot_page(&self, hash: &str) -> Answer<Option<String>> {
+    fn snapshot_page(&self, hash: &str) -> StoreFuture<Option<String>> {
         let answer = self.0.query(SNAPSHOT_PAGE, &[hash], 1);
         Box::pin(async move { Ok(answer.await?.next()) })
     }

@@ -5,7 +5,9 @@ use std::future::ready;
 use super::cells;
 use super::sqlite_file::SqliteFile;
 use super::writes::SET_META;
-use super::{Answer, Batch, EventRow, FORMAT, Pace, Position, Scrub, Store, StoredPage, parts};
+use super::{
+    Batch, EventRow, FORMAT, Pace, Position, Scrub, Store, StoreFuture, StoredPage, parts,
+};
 use crate::error::{Error, ErrorCode, Result};
 
 const META_TABLE: &str =
@@ -61,7 +63,7 @@ pub struct SqlStore {
     medium: Medium,
 }
 
-fn at_once<T: 'static>(result: Result<T>) -> Answer<T> {
+fn at_once<T: 'static>(result: Result<T>) -> StoreFuture<T> {
     Box::pin(ready(result))
 }
 
@@ -192,15 +194,15 @@ impl SqlStore {
 }
 
 impl Store for SqlStore {
-    fn lock(&self, pace: Pace) -> Answer<bool> {
+    fn lock(&self, pace: Pace) -> StoreFuture<bool> {
         at_once(self.sql.begin(pace))
     }
 
-    fn unlock(&self) -> Answer<()> {
+    fn unlock(&self) -> StoreFuture<()> {
         at_once(self.sql.finish(&mut || Ok(())))
     }
 
-    fn prepare(&self) -> Answer<bool> {
+    fn prepare(&self) -> StoreFuture<bool> {
         let mut has_pages = false;
         let prepared = self.finish(&mut || {
             self.make_tables()?;
@@ -217,7 +219,7 @@ impl Store for SqlStore {
         at_once(configured.map(|()| has_pages))
     }
 
-    fn commit(&self, mut batch: Batch) -> Answer<()> {
+    fn commit(&self, mut batch: Batch) -> StoreFuture<()> {
         let sql = &*self.sql;
         at_once(match &self.medium {
             Medium::File(file) => file.commit(sql, &batch, &|| self.write(&batch)),
@@ -234,7 +236,7 @@ impl Store for SqlStore {
         }
     }
 
-    fn position(&self) -> Answer<Position> {
+    fn position(&self) -> StoreFuture<Position> {
         at_once(
             self.sql
                 .query(POSITION, &[])
@@ -242,19 +244,19 @@ impl Store for SqlStore {
         )
     }
 
-    fn events(&self, seqs: &[u64]) -> Answer<Vec<EventRow>> {
+    fn events(&self, seqs: &[u64]) -> StoreFuture<Vec<EventRow>> {
         at_once(self.read_events(seqs))
     }
 
-    fn events_after(&self, seq: u64, count: usize) -> Answer<Vec<EventRow>> {
+    fn events_after(&self, seq: u64, count: usize) -> StoreFuture<Vec<EventRow>> {
         at_once(self.query_events(EVENTS_AFTER, &[&seq.to_string(), &count.to_string()]))
     }
 
-    fn page(&self, hash: &str) -> Answer<Option<String>> {
+    fn page(&self, hash: &str) -> StoreFuture<Option<String>> {
         at_once(self.read_page("SELECT page FROM governed_pages WHERE hash = ?", hash))
     }
 
-    fn snapshot_page(&self, hash: &str) -> Answer<Option<String>> {
+    fn snapshot_page(&self, hash: &str) -> StoreFuture<Option<String>> {
         at_once(self.read_page("SELECT page FROM governed_snapshot WHERE hash = ?", hash))
     }
 }

@@ -46,7 +46,7 @@ pub trait OutboxHooks {
     fn deliver_later(&self, delivery: LocalFuture<'static, ()>);
 }
 
-struct Entry {
+struct QueuedReport {
     id: u64,
     proxy: Rc<dyn Proxy>,
     report: Report,
@@ -60,7 +60,7 @@ struct Entry {
 #[derive(Default)]
 struct Queue {
     /// In order of `id`.
-    entries: VecDeque<Entry>,
+    entries: VecDeque<QueuedReport>,
     bytes: usize,
     /// How many of the entries are releases or pauses.
     notices: usize,
@@ -72,7 +72,7 @@ struct Queue {
 }
 
 impl Queue {
-    fn entry(&mut self, id: u64) -> Option<&mut Entry> {
+    fn entry(&mut self, id: u64) -> Option<&mut QueuedReport> {
         let place = self
             .entries
             .binary_search_by_key(&id, |entry| entry.id)
@@ -209,7 +209,7 @@ impl Outbox {
         queue.bytes += report.bytes();
         queue.notices += usize::from(report.is_notice());
         let id = queue.next_id;
-        queue.entries.push_back(Entry {
+        queue.entries.push_back(QueuedReport {
             id,
             proxy,
             report,
@@ -232,8 +232,9 @@ impl Outbox {
                 finished = false;
                 failure = (entry.failures == 0).then(|| ("will be tried again", error.clone()));
                 let pause_ms = error.retry_after_ms().unwrap_or(0).min(LONGEST_PAUSE_MS);
-                (entry.leased_until, entry.maybe_stored, entry.last_error) =
-                    (0, maybe_stored, Some(error));
+                entry.leased_until = 0;
+                entry.maybe_stored = maybe_stored;
+                entry.last_error = Some(error);
                 entry.failures += 1;
                 queue.quiet_until = now + Millis::from(pause_ms);
             }
@@ -263,7 +264,7 @@ impl Outbox {
     }
 
     /// Tries once each report that is due and that nobody is sending, the least-tried first.
-    async fn round(&self, is_due: &dyn Fn(&Entry) -> bool) {
+    async fn round(&self, is_due: &dyn Fn(&QueuedReport) -> bool) {
         let now = self.host.now();
         let due: Vec<(u64, u32)> = {
             let queue = self.queue.borrow();
@@ -415,7 +416,7 @@ impl Outbox {
     }
 
     /// Waits until nobody else is sending a report that is due, and returns whether any is left.
-    async fn wait_for_senders(&self, is_due: &dyn Fn(&Entry) -> bool) -> bool {
+    async fn wait_for_senders(&self, is_due: &dyn Fn(&QueuedReport) -> bool) -> bool {
         loop {
             let leased_until = {
                 let queue = self.queue.borrow();
@@ -447,7 +448,7 @@ impl Outbox {
 
     /// The records that the server may not have yet, oldest first.
     pub fn waiting(&self) -> Vec<Rc<Record>> {
-        let record_of = |entry: &Entry| match &entry.report {
+        let record_of = |entry: &QueuedReport| match &entry.report {
             Report::Record(record) => Some(record.clone()),
             Report::Notice(_) => None,
         };
@@ -478,7 +479,7 @@ impl Outbox {
     pub async fn drain(self: &Rc<Self>) {
         self.offer_held_release().await;
         let last_id = self.last_id();
-        let is_due = |entry: &Entry| entry.id <= last_id;
+        let is_due = |entry: &QueuedReport| entry.id <= last_id;
         let mut backoff = Backoff::new(50, 5_000);
         for _ in 0..=self.retries {
             if !self.wait_for_senders(&is_due).await {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Entry, Outbox, describe};
+use super::{Outbox, QueuedReport, describe};
 use crate::error::{Error, ErrorCode, Result};
 use crate::govern::report::{News, Notice, Report};
 use crate::govern::{Proxy, RecordMode};
@@ -14,7 +14,7 @@ use crate::object;
 impl Outbox {
     /// The releases and pauses that the gate may not have yet, oldest first.
     pub fn waiting_notices(&self) -> Vec<Rc<Notice>> {
-        let notice_of = |entry: &Entry| match &entry.report {
+        let notice_of = |entry: &QueuedReport| match &entry.report {
             Report::Notice(notice) => Some(notice.clone()),
             Report::Record(_) => None,
         };
@@ -88,7 +88,7 @@ impl Outbox {
             return Ok(());
         }
         let session_id = session_id.to_owned();
-        let is_due = move |entry: &Entry| {
+        let is_due = move |entry: &QueuedReport| {
             entry.report.is_notice() && entry.report.session_id() == session_id
         };
         if !self.queue.borrow().entries.iter().any(&is_due) {
@@ -122,7 +122,7 @@ impl Outbox {
         session_id: &str,
         call_ref: &str,
     ) -> Option<Error> {
-        let is_its_pause = |entry: &&Entry| match &entry.report {
+        let is_its_pause = |entry: &&QueuedReport| match &entry.report {
             Report::Notice(notice) => {
                 notice.session_id == session_id
                     && matches!(&notice.news, News::Pause { call_ref: paused, .. } if paused == call_ref)

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::govern::{News, Notice, Proxy, Record, Recorded, Stored, Unstorable, send};
 use crate::json::{Document, Json, Value, to_json};
 use crate::limits::BUNDLE_DEPTH;
-use crate::makerchecker::{ApiCall, Client, Operation};
+use crate::makerchecker::{ApiCall, Client, Route};
 use crate::object;
 use crate::policy::{Keep, KeptIn};
 
@@ -131,7 +131,7 @@ impl Duty {
                     .await
             }
             Self::CloseSession(session_id) => {
-                let call = ApiCall::new(Operation::CloseSession, session_id);
+                let call = ApiCall::new(Route::CloseSession, session_id);
                 match client
                     .call(ApiCall {
                         single_attempt: true,

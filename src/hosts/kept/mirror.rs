@@ -64,7 +64,7 @@ impl Mirror {
     fn update(&mut self, duties: &[Duty], keep: Keep) -> Result<()> {
         let now = self.shelf.host.now();
         let mut before = std::mem::take(&mut self.waiting);
-        let mut room = None;
+        let mut free_space = None;
         let mut result = Ok(());
         for duty in duties {
             let subject = duty.subject();
@@ -75,8 +75,9 @@ impl Mirror {
                     // Files are delivered oldest first, and a session is closed after its records.
                     let made_at = now + i64::from(matches!(duty, Duty::CloseSession(_)));
                     let file = Lease::new(self.shelf.folder.clone(), &subject, made_at);
-                    let room = room.get_or_insert_with(|| self.shelf.room());
-                    room.write(file, duty, keep)
+                    let free_space = free_space.get_or_insert_with(|| self.shelf.free_space());
+                    free_space
+                        .write(file, duty, keep)
                         .map_err(|error| result = Err(error))
                         .ok()
                 }

@@ -24,12 +24,12 @@ pub struct Shelf {
 }
 
 /// What the folder may still take. It has the limits of an outbox.
-pub(super) struct Room {
+pub(super) struct FreeSpace {
     files: usize,
     bytes: usize,
 }
 
-impl Room {
+impl FreeSpace {
     /// Writes the duty whole if there is room, and otherwise its outcome alone. A failure leaves no file.
     pub(super) fn write(&mut self, file: Lease, duty: &Duty, keep: Keep) -> Result<Lease> {
         let text = duty.text(keep);
@@ -168,12 +168,12 @@ impl Shelf {
             .count()
     }
 
-    pub(super) fn room(&self) -> Room {
+    pub(super) fn free_space(&self) -> FreeSpace {
         let names = self.list(Content::Duty);
         let sizes = names
             .iter()
             .filter_map(|name| self.folder.size(&name.to_string()).ok());
-        Room {
+        FreeSpace {
             files: OUTBOX_RECORDS.saturating_sub(names.len()),
             bytes: sizes.fold(OUTBOX_BYTES, usize::saturating_sub),
         }
@@ -215,7 +215,7 @@ impl Shelf {
     pub(in crate::hosts) fn hold(&self, file: Lease, record: Record, keep: Keep) -> Held {
         let record = Rc::new(record);
         let file = self
-            .room()
+            .free_space()
             .write(file, &Duty::Record(record.clone()), keep)
             .ok();
         Held {

@@ -8,7 +8,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::host::LocalFuture;
-use crate::http::{CallOptions, Request, Response, Signal, Transport, base_url};
+use crate::http::{CallOptions, Request, Response, SignalUse, Transport, base_url};
 use crate::js::errors::property;
 use crate::js::executor::promise;
 use crate::js::fetch::FetchTransport;
@@ -58,7 +58,7 @@ impl Transport for WebhookTransport {
     fn send<'a>(
         &'a self,
         request: &'a Request,
-        signal: Signal,
+        signal: SignalUse,
     ) -> LocalFuture<'a, Result<Response>> {
         Box::pin(async move { self.0.send(request, signal).await.map_err(with_causes) })
     }

@@ -22,7 +22,7 @@ use crate::json::Json;
 use crate::keeperhub::{Executor, KeeperHubOptions};
 use crate::limits::{ANSWER_BYTES, REQUEST_BYTES};
 use crate::sbo3l::attempt::ApprovalNews;
-use crate::sbo3l::client::Decided;
+use crate::sbo3l::client::DecidedAnswer;
 use crate::sbo3l::tool::{PaymentTool, SubmitFailure, Submitter, parameters, unreadable_input};
 
 #[wasm_bindgen]
@@ -45,14 +45,14 @@ impl Submitter for JsSubmitter {
         &self,
         request: &str,
         idempotency_key: &str,
-    ) -> LocalFuture<'static, Result<Decided, SubmitFailure>> {
+    ) -> LocalFuture<'static, Result<DecidedAnswer, SubmitFailure>> {
         let answer = awaited(self.submit_text(request, idempotency_key));
         Box::pin(async {
             let answer = answer.await.map_err(submit_failure)?;
             // An answer with no JSON form reads as no decision, which leaves the outcome unknown.
             let text = stringify(&answer, "", ANSWER_BYTES).ok().flatten();
             let news = |name| text_within(&property(&answer, name), REQUEST_BYTES);
-            Ok(Decided {
+            Ok(DecidedAnswer {
                 answer: text.map(Json::into_string).unwrap_or_default(),
                 approval: ApprovalNews {
                     id: news("approvalId"),
@@ -101,20 +101,20 @@ fn submit_failure(error: Error) -> SubmitFailure {
     dead_code,
     reason = "`lib/sbo3l/tool.ts` uses the name, the description and the key function"
 )]
-struct ToolOptions {
+struct PaymentToolOptions {
     #[serde(default)]
     client: Opaque,
     workflow_id: Option<String>,
     name: Option<String>,
     description: Option<String>,
     idempotency_key: Option<Callback>,
-    keeperhub: Option<WebhookOptions>,
+    keeperhub: Option<WorkflowWebhookOptions>,
     public_key: Option<PublicKey>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct WebhookOptions {
+struct WorkflowWebhookOptions {
     webhook_url: String,
     token: String,
     fetch: Option<Callback>,
@@ -122,7 +122,7 @@ struct WebhookOptions {
     retries: Option<Count>,
 }
 
-fn executor_of(options: WebhookOptions) -> Result<Executor> {
+fn executor_of(options: WorkflowWebhookOptions) -> Result<Executor> {
     let transport = WebhookTransport::to(&options.webhook_url, options.fetch)?;
     let settings = KeeperHubOptions {
         webhook_url: options.webhook_url,
@@ -144,7 +144,7 @@ impl PaymentToolHandle {
         default_workflow_id: String,
         gate_forgets_by_default: bool,
     ) -> Result<Self> {
-        let options: ToolOptions = read_options(options)?;
+        let options: PaymentToolOptions = read_options(options)?;
         if !property(&options.client.0, "submit").is_function() {
             return Err(Error::invalid_option(
                 "client",

@@ -35,7 +35,7 @@ macro_rules! route_table {
                     { 200: Ok };
                 /// Close a session
                 CloseSession = Post "/api/proxy/sessions/:/close", Loose(),
-                    RepeatThenRead(Operation::GetSession, "session"), Api(proxy::close),
+                    RepeatThenRead(Route::GetSession, "session"), Api(proxy::close),
                     { 200: { session: ProxySession } };
                 /// Read a whole session
                 GetSession = Get "/api/proxy/sessions/:", Loose(SessionDetailQuery), Repeat, Api(proxy::detail),
@@ -127,7 +127,7 @@ macro_rules! route_table {
                     Api(registry::publish_skill),
                     { 201: { skill: Skill } };
                 /// Deprecate a skill
-                DeprecateSkill = Post "/api/skills/:/deprecate", Loose(), RepeatThenRead(Operation::GetSkill, "skill"),
+                DeprecateSkill = Post "/api/skills/:/deprecate", Loose(), RepeatThenRead(Route::GetSkill, "skill"),
                     Api(registry::deprecate_skill),
                     { 200: { skill: Omit<Skill, "description" | "input_schema" | "output_schema" | "implementation"> } };
                 /// Refused in the server's words, since a skill never changes

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use super::fault::Problem;
+use super::eval_error::EvalErrorKind;
 use super::pattern::Searchers;
 use crate::limits::CHECK_STEPS;
 
@@ -19,8 +19,8 @@ impl Default for Steps {
 }
 
 impl Steps {
-    pub(super) fn spend_on<T>(&self, work: impl FnOnce(&mut Budget) -> T) -> T {
-        let mut budget = Budget {
+    pub(super) fn spend_on<T>(&self, work: impl FnOnce(&mut StepBudget) -> T) -> T {
+        let mut budget = StepBudget {
             steps_left: self.0.get(),
             searchers: Searchers::default(),
         };
@@ -30,41 +30,41 @@ impl Steps {
     }
 }
 
-pub(super) struct Budget {
+pub(super) struct StepBudget {
     steps_left: usize,
     /// What the matches so far have paid for.
     pub searchers: Searchers,
 }
 
-impl Budget {
+impl StepBudget {
     /// Once it fails it always does, so no operator can absorb the error and carry on.
     #[inline(always)]
-    pub fn spend(&mut self, steps: usize) -> Result<(), Problem> {
+    pub fn spend(&mut self, steps: usize) -> Result<(), EvalErrorKind> {
         self.steps_left = self.steps_left.saturating_sub(steps);
         if self.steps_left == 0 {
-            Err(Problem::TooMuchWork)
+            Err(EvalErrorKind::TooMuchWork)
         } else {
             Ok(())
         }
     }
 
     /// For comparing or searching text.
-    pub fn scan(&mut self, text: &str) -> Result<(), Problem> {
+    pub fn scan(&mut self, text: &str) -> Result<(), EvalErrorKind> {
         self.spend(1 + text.len() / 8)
     }
 
     /// For copying text, or reading it letter by letter.
-    pub fn copy(&mut self, text: &str) -> Result<(), Problem> {
+    pub fn copy(&mut self, text: &str) -> Result<(), EvalErrorKind> {
         self.spend(1 + text.len() / 2)
     }
 
     /// For one more item in a list that is being built.
-    pub fn keep_item(&mut self) -> Result<(), Problem> {
+    pub fn keep_item(&mut self) -> Result<(), EvalErrorKind> {
         self.spend(12)
     }
 
     /// For a glob at its worst, which tries the whole pattern on each letter.
-    pub fn search(&mut self, text: &str, pattern_size: usize) -> Result<(), Problem> {
+    pub fn search(&mut self, text: &str, pattern_size: usize) -> Result<(), EvalErrorKind> {
         self.spend((text.len() + 1).saturating_mul(2 + pattern_size / 8))
     }
 }

@@ -1,38 +1,42 @@
 //! Builds each node with the types that it can have, and refuses one that could only fail.
 
 use super::functions::{Function, Signature};
-use super::mistake::Mistake;
+use super::invalid_expression::InvalidExpression;
 use super::pattern::Pattern;
 use super::readers::{self, Glob};
 use super::tree::{Form, Loop, Node, Operator, Variable};
-use super::types::{Shape, Types};
+use super::types::{Types, ValueShape};
 use crate::limits::EXPRESSION_DEPTH;
 
-pub(super) fn too_deep(at: usize) -> Mistake {
-    Mistake::at(
+pub(super) fn too_deep(at: usize) -> InvalidExpression {
+    InvalidExpression::at(
         at,
         format!("an expression has at most {EXPRESSION_DEPTH} levels"),
     )
 }
 
-pub(super) fn require(node: &Node, wanted: Types, what: &str) -> Result<(), Mistake> {
+pub(super) fn require(node: &Node, wanted: Types, what: &str) -> Result<(), InvalidExpression> {
     if node.shape.types.overlaps(wanted) {
         return Ok(());
     }
     let wanted = wanted.in_words();
     let found = node.shape.types.in_words();
-    Err(Mistake::at(
+    Err(InvalidExpression::at(
         node.at,
         format!("{what} must be {wanted}, but this is {found}"),
     ))
 }
 
-fn require_condition(node: &Node) -> Result<(), Mistake> {
+fn require_condition(node: &Node) -> Result<(), InvalidExpression> {
     require(node, Types::BOOL, "a condition")
 }
 
 #[inline(never)]
-pub(super) fn node(form: Form, mut operands: Vec<Node>, at: usize) -> Result<Node, Mistake> {
+pub(super) fn node(
+    form: Form,
+    mut operands: Vec<Node>,
+    at: usize,
+) -> Result<Node, InvalidExpression> {
     let height = 1 + operands
         .iter()
         .map(|operand| operand.height)
@@ -52,21 +56,25 @@ pub(super) fn node(form: Form, mut operands: Vec<Node>, at: usize) -> Result<Nod
     })
 }
 
-fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<Shape, Mistake> {
+fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<ValueShape, InvalidExpression> {
     let any_operand = || {
         operands
             .iter()
-            .fold(Shape::default(), |shape, operand| shape.or(operand.shape))
+            .fold(ValueShape::default(), |shape, operand| {
+                shape.or(operand.shape)
+            })
     };
     let require_map = |map| require(map, Types::MAP, "what has a field");
     Ok(match (form, operands) {
-        (Form::Null, _) => Shape::of(Types::NULL),
-        (Form::Int(_), _) => Shape::of(Types::INT),
-        (Form::Double(_), _) => Shape::of(Types::DOUBLE),
-        (Form::Type(_), _) => Shape::of(Types::TYPE),
-        (Form::Variable(Variable::Args | Variable::Context) | Form::Value(_), _) => Shape::JSON,
-        (Form::Variable(Variable::Ran), _) => Shape::STRINGS,
-        (Form::Variable(_) | Form::Text(_), _) => Shape::of(Types::STRING),
+        (Form::Null, _) => ValueShape::of(Types::NULL),
+        (Form::Int(_), _) => ValueShape::of(Types::INT),
+        (Form::Double(_), _) => ValueShape::of(Types::DOUBLE),
+        (Form::Type(_), _) => ValueShape::of(Types::TYPE),
+        (Form::Variable(Variable::Args | Variable::Context) | Form::Value(_), _) => {
+            ValueShape::JSON
+        }
+        (Form::Variable(Variable::Ran), _) => ValueShape::STRINGS,
+        (Form::Variable(_) | Form::Text(_), _) => ValueShape::of(Types::STRING),
         (Form::List, _) => any_operand().held_in(Types::LIST),
         (Form::Map, _) => {
             operands
@@ -76,7 +84,7 @@ fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<Shape, Mistake>
             any_operand().held_in(Types::MAP)
         }
         (Form::Field(_), [map]) => require_map(map).map(|()| map.shape.part())?,
-        (Form::Has(_), [map]) => require_map(map).map(|()| Shape::of(Types::BOOL))?,
+        (Form::Has(_), [map]) => require_map(map).map(|()| ValueShape::of(Types::BOOL))?,
         (Form::OptionalFields(_), [map, fallback]) => {
             require_map(map).map(|()| map.shape.part().or(fallback.shape))?
         }
@@ -96,15 +104,15 @@ fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<Shape, Mistake>
         }
         (Form::Negate, [number]) => {
             require(number, Types::NUMBER, "what is negated")?;
-            Shape::of(number.shape.types.and(Types::NUMBER))
+            ValueShape::of(number.shape.types.and(Types::NUMBER))
         }
         (Form::Binary(operator), [left, right]) => {
-            binary(*operator, left, right).map_err(|problem| Mistake::at(at, problem))?
+            binary(*operator, left, right).map_err(|problem| InvalidExpression::at(at, problem))?
         }
         (Form::Not | Form::And | Form::Or, _) => operands
             .iter()
             .try_for_each(require_condition)
-            .map(|()| Shape::of(Types::BOOL))?,
+            .map(|()| ValueShape::of(Types::BOOL))?,
         (Form::Choice, [condition, if_true, if_false]) => {
             require_condition(condition).map(|()| if_true.shape.or(if_false.shape))?
         }
@@ -116,19 +124,19 @@ fn shape_of(form: &Form, operands: &[Node], at: usize) -> Result<Shape, Mistake>
                 .try_for_each(require_condition)?;
             match kind {
                 Loop::Map => body.shape.held_in(Types::LIST),
-                Loop::Filter => Shape {
+                Loop::Filter => ValueShape {
                     types: Types::LIST,
                     ..range.shape
                 },
-                Loop::All | Loop::Exists | Loop::ExistsOne => Shape::of(Types::BOOL),
+                Loop::All | Loop::Exists | Loop::ExistsOne => ValueShape::of(Types::BOOL),
             }
         }
         (Form::Call(signature), _) => call(signature, operands, at)?,
-        _ => Shape::of(Types::BOOL),
+        _ => ValueShape::of(Types::BOOL),
     })
 }
 
-fn binary(operator: Operator, left: &Node, right: &Node) -> Result<Shape, String> {
+fn binary(operator: Operator, left: &Node, right: &Node) -> Result<ValueShape, String> {
     let a = left.shape.types;
     let b = right.shape.types;
     let ordered = Types::NUMBER.or(Types::STRING).or(Types::BOOL);
@@ -149,7 +157,7 @@ fn binary(operator: Operator, left: &Node, right: &Node) -> Result<Shape, String
         _ => return arithmetic(operator, left, right),
     };
     if is_valid {
-        return Ok(Shape::of(Types::BOOL));
+        return Ok(ValueShape::of(Types::BOOL));
     }
     let hint = match operator {
         _ if !a.overlaps(Types::PLAIN) || !b.overlaps(Types::PLAIN) => "; call one of its methods",
@@ -187,7 +195,7 @@ fn tests_json_for_int(call: &Node, name: &Node) -> bool {
             .all(|operand| operand.shape.types == Types::JSON)
 }
 
-fn arithmetic(operator: Operator, left: &Node, right: &Node) -> Result<Shape, String> {
+fn arithmetic(operator: Operator, left: &Node, right: &Node) -> Result<ValueShape, String> {
     let a = left.shape.types;
     let b = right.shape.types;
     let accepted = match operator {
@@ -222,13 +230,17 @@ fn arithmetic(operator: Operator, left: &Node, right: &Node) -> Result<Shape, St
             "both sides must be of one type ({wanted}), but they are {a} and {b}"
         ));
     }
-    Ok(Shape {
+    Ok(ValueShape {
         types,
         ..left.shape.or(right.shape)
     })
 }
 
-fn call(signature: &Signature, operands: &[Node], at: usize) -> Result<Shape, Mistake> {
+fn call(
+    signature: &Signature,
+    operands: &[Node],
+    at: usize,
+) -> Result<ValueShape, InvalidExpression> {
     let name = signature.name;
     let most = signature.parameters.len();
     let least = most - usize::from(signature.function == Function::Split);
@@ -238,7 +250,7 @@ fn call(signature: &Signature, operands: &[Node], at: usize) -> Result<Shape, Mi
         } else {
             "many"
         };
-        return Err(Mistake::at(
+        return Err(InvalidExpression::at(
             at,
             format!("too {amount} arguments for {name}"),
         ));
@@ -251,15 +263,15 @@ fn call(signature: &Signature, operands: &[Node], at: usize) -> Result<Shape, Mi
             .literal_text()
             .is_some_and(|prefix| readers::path(prefix).is_none())
     {
-        return Err(Mistake::at(
+        return Err(InvalidExpression::at(
             prefix.at,
             "within takes an absolute path, such as \"/srv/app\"",
         ));
     }
     Ok(if signature.result == Types::LIST {
-        Shape::STRINGS
+        ValueShape::STRINGS
     } else {
-        Shape::of(signature.result)
+        ValueShape::of(signature.result)
     })
 }
 
@@ -268,7 +280,7 @@ pub(super) fn pattern_call(
     signature: &Signature,
     mut operands: Vec<Node>,
     at: usize,
-) -> Result<Node, Mistake> {
+) -> Result<Node, InvalidExpression> {
     call(signature, &operands, at)?;
     let pattern = operands.pop();
     let form = match pattern.as_ref().and_then(Node::literal_text) {
@@ -279,7 +291,9 @@ pub(super) fn pattern_call(
         Some(text) => Pattern::new(text).map(|pattern| Form::Matches(Box::new(pattern))),
     };
     node(
-        form.map_err(|problem| Mistake::at(pattern.map_or(at, |pattern| pattern.at), problem))?,
+        form.map_err(|problem| {
+            InvalidExpression::at(pattern.map_or(at, |pattern| pattern.at), problem)
+        })?,
         operands,
         at,
     )

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::ops::Deref;
 use std::rc::Rc;
 
-use super::budget::Budget;
-use super::fault::Problem;
+use super::budget::StepBudget;
+use super::eval_error::EvalErrorKind;
 use super::types::Types;
 use crate::json::{Kind, Value, significant_digits};
 
@@ -88,18 +88,18 @@ impl<'a> From<Vec<Datum<'a>>> for Datum<'a> {
 
 impl<'a> Datum<'a> {
     /// Converts a JSON scalar. Any other value stays as it is.
-    pub(super) fn read(self, budget: &mut Budget) -> Result<Self, Problem> {
+    pub(super) fn read(self, budget: &mut StepBudget) -> Result<Self, EvalErrorKind> {
         let Self::Json(json) = self else {
             return Ok(self);
         };
         Ok(match json.kind() {
-            Kind::Missing => return Err(Problem::Missing),
+            Kind::Missing => return Err(EvalErrorKind::Missing),
             Kind::Array | Kind::Object => self,
             Kind::Null => Self::Null,
             Kind::Boolean => Self::Bool(json.as_bool() == Some(true)),
             Kind::Number => {
                 budget.scan(json.raw())?;
-                Self::Double(exact_number(json).ok_or(Problem::Inexact)?)
+                Self::Double(exact_number(json).ok_or(EvalErrorKind::Inexact)?)
             }
             Kind::String => {
                 let text = json.text();
@@ -127,24 +127,24 @@ impl<'a> Datum<'a> {
         }
     }
 
-    pub(super) fn boolean(&self) -> Result<bool, Problem> {
+    pub(super) fn boolean(&self) -> Result<bool, EvalErrorKind> {
         if let Self::Bool(holds) = self {
             Ok(*holds)
         } else {
-            Err(Problem::WrongType)
+            Err(EvalErrorKind::WrongType)
         }
     }
 
-    pub(super) fn text(&self) -> Result<&Text<'a>, Problem> {
+    pub(super) fn text(&self) -> Result<&Text<'a>, EvalErrorKind> {
         if let Self::Text(text) = self {
             Ok(text)
         } else {
-            Err(Problem::WrongType)
+            Err(EvalErrorKind::WrongType)
         }
     }
 
     /// The items of a list or the keys of a map, each yet to be read.
-    pub(super) fn items(&self, budget: &mut Budget) -> Result<Items<'a>, Problem> {
+    pub(super) fn items(&self, budget: &mut StepBudget) -> Result<Items<'a>, EvalErrorKind> {
         let keys: Vec<Self> = match self {
             Self::List(items) => return Ok(Items::Built(items.clone(), 0)),
             Self::Json(json) if !json.is_object() => return Ok(Items::Json(json.items())),
@@ -156,14 +156,14 @@ impl<'a> Datum<'a> {
                 budget.spend(entries.len())?;
                 entries.iter().map(|(key, _)| key.clone()).collect()
             }
-            _ => return Err(Problem::WrongType),
+            _ => return Err(EvalErrorKind::WrongType),
         };
         Ok(Items::Built(Rc::new(keys), 0))
     }
 
     /// The items of a list, or else the value alone.
-    pub(super) fn listed(self, budget: &mut Budget) -> Result<Vec<Self>, Problem> {
-        let read = |item: Self, budget: &mut Budget| {
+    pub(super) fn listed(self, budget: &mut StepBudget) -> Result<Vec<Self>, EvalErrorKind> {
+        let read = |item: Self, budget: &mut StepBudget| {
             let item = item.read(budget)?;
             // A short list can hold one long text many times, and the caller will copy each.
             budget
@@ -196,10 +196,13 @@ impl<'a> Iterator for Items<'a> {
     }
 }
 
-pub(super) type Members<'a> = Vec<(Cow<'a, str>, Value<'a>)>;
+pub(super) type MemberList<'a> = Vec<(Cow<'a, str>, Value<'a>)>;
 
 /// An object's members in canonical order. Of a repeated key only the last is kept, as in `JSON.parse`.
-pub(super) fn members<'a>(object: Value<'a>, budget: &mut Budget) -> Result<Members<'a>, Problem> {
+pub(super) fn members<'a>(
+    object: Value<'a>,
+    budget: &mut StepBudget,
+) -> Result<MemberList<'a>, EvalErrorKind> {
     for (key, _) in object.members() {
         budget.keep_item().and(budget.copy(key.raw()))?;
     }
@@ -221,12 +224,12 @@ pub(super) fn exact_number(json: Value) -> Option<f64> {
 }
 
 /// The integer as a double, if that is the same number.
-pub(super) fn exact_double(int: i64) -> Result<f64, Problem> {
+pub(super) fn exact_double(int: i64) -> Result<f64, EvalErrorKind> {
     let double = int as f64;
     // The conversion back saturates, so it cannot tell the largest integer from the double above it.
     if double as i64 == int && int != i64::MAX {
         Ok(double)
     } else {
-        Err(Problem::Inexact)
+        Err(EvalErrorKind::Inexact)
     }
 }

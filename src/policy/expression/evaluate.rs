@@ -2,34 +2,34 @@
 
 use std::rc::Rc;
 
-use super::budget::Budget;
+use super::budget::StepBudget;
 use super::datum::Datum;
-use super::fault::{Fault, Problem};
+use super::eval_error::{EvalError, EvalErrorKind};
 use super::operators::Operators;
 use super::readers::Glob;
 use super::tree::{Form, Loop, Node, Variable};
 use super::types::Types;
-use super::{Facts, Values, readers};
+use super::{Bindings, Values, readers};
 
-type Outcome<'a, T = Datum<'a>> = Result<T, Fault<'a>>;
+type EvalResult<'a, T = Datum<'a>> = Result<T, EvalError<'a>>;
 
 pub(super) fn evaluate<'a>(
     root: &'a Node,
-    facts: &Facts<'a>,
+    bindings: &Bindings<'a>,
     values: &'a Values,
-    budget: &mut Budget,
-) -> Outcome<'a> {
+    budget: &mut StepBudget,
+) -> EvalResult<'a> {
     Evaluator {
-        facts,
+        bindings,
         values,
-        operators: Operators::new(facts, values, budget),
+        operators: Operators::new(bindings, values, budget),
         items: Vec::new(),
     }
     .value(root)
 }
 
 struct Evaluator<'f, 'a> {
-    facts: &'f Facts<'a>,
+    bindings: &'f Bindings<'a>,
     values: &'a Values,
     operators: Operators<'a, 'f>,
     /// The current item of each loop, the outermost first. It is read only where the body uses it.
@@ -37,12 +37,12 @@ struct Evaluator<'f, 'a> {
 }
 
 /// The result of `&&`, `||`, `all` or `exists` so far. As in CEL, one decisive term outweighs any error.
-struct Tally<'a> {
+struct RunningResult<'a> {
     decisive: bool,
-    outcome: Outcome<'a, bool>,
+    outcome: EvalResult<'a, bool>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> RunningResult<'a> {
     fn new(decisive: bool) -> Self {
         Self {
             decisive,
@@ -51,9 +51,9 @@ impl<'a> Tally<'a> {
     }
 
     /// Counts a term, and says whether the result is settled.
-    fn settles(&mut self, term: Outcome<'a, bool>) -> bool {
+    fn settles(&mut self, term: EvalResult<'a, bool>) -> bool {
         let is_settled = term.map_or_else(
-            |fault| fault.problem.is_final(),
+            |error| error.kind.is_final(),
             |holds| holds == self.decisive,
         );
         if is_settled || self.outcome.is_ok() {
@@ -64,8 +64,8 @@ impl<'a> Tally<'a> {
 }
 
 impl<'a> Evaluator<'_, 'a> {
-    fn value(&mut self, node: &'a Node) -> Outcome<'a> {
-        let here = |problem| Fault::new(problem, node);
+    fn value(&mut self, node: &'a Node) -> EvalResult<'a> {
+        let here = |kind| EvalError::new(kind, node);
         self.operators.budget.spend(1).map_err(here)?;
         let result = match (&node.form, node.operands.as_slice()) {
             (Form::Null, _) => Ok(Datum::Null),
@@ -79,15 +79,17 @@ impl<'a> Evaluator<'_, 'a> {
                 .values
                 .get(name)
                 .map(|value| Datum::Json(value.root()))
-                .ok_or(Problem::NotGiven),
-            (Form::Item { depth, .. }, _) => {
-                self.items.get(*depth).cloned().ok_or(Problem::Missing)
-            }
+                .ok_or(EvalErrorKind::NotGiven),
+            (Form::Item { depth, .. }, _) => self
+                .items
+                .get(*depth)
+                .cloned()
+                .ok_or(EvalErrorKind::Missing),
             (Form::List, _) => Ok(self.list(node)?.into()),
             (Form::Map, _) => self.list(node).map(|parts| self.map(&parts))?,
             (Form::Field(name), [map]) => self
                 .field(map, name)?
-                .and_then(|found| found.ok_or(Problem::Missing)),
+                .and_then(|found| found.ok_or(EvalErrorKind::Missing)),
             (Form::Has(name), [map]) => self
                 .field(map, name)?
                 .map(|found| Datum::Bool(found.is_some())),
@@ -115,9 +117,9 @@ impl<'a> Evaluator<'_, 'a> {
                 Datum::Int(number) => number
                     .checked_neg()
                     .map(Datum::Int)
-                    .ok_or(Problem::OutOfRange),
+                    .ok_or(EvalErrorKind::OutOfRange),
                 Datum::Double(number) => Ok(Datum::Double(-number)),
-                _ => Err(Problem::WrongType),
+                _ => Err(EvalErrorKind::WrongType),
             },
             (Form::Binary(operator), [left, right]) => {
                 let left = self.value(left)?;
@@ -125,9 +127,9 @@ impl<'a> Evaluator<'_, 'a> {
                 self.operators.apply(*operator, &left, &right)
             }
             (Form::And | Form::Or, terms) => {
-                let mut tally = Tally::new(matches!(node.form, Form::Or));
-                _ = terms.iter().any(|term| tally.settles(self.holds(term)));
-                Ok(Datum::Bool(tally.outcome?))
+                let mut running = RunningResult::new(matches!(node.form, Form::Or));
+                _ = terms.iter().any(|term| running.settles(self.holds(term)));
+                Ok(Datum::Bool(running.outcome?))
             }
             (Form::Choice, [condition, if_true, if_false]) => {
                 let chosen = if self.holds(condition)? {
@@ -160,37 +162,40 @@ impl<'a> Evaluator<'_, 'a> {
             }
             (Form::Glob(glob), [path]) => match self.receiver(path, &[Types::PATH])? {
                 Datum::Read(Types::PATH, text) => self.fits_glob(glob, &text).map(Datum::Bool),
-                _ => Err(Problem::WrongType),
+                _ => Err(EvalErrorKind::WrongType),
             },
             // The parser builds no other node.
-            _ => Err(Problem::WrongType),
+            _ => Err(EvalErrorKind::WrongType),
         };
         result
             .and_then(|datum| datum.read(self.operators.budget))
             .map_err(here)
     }
 
-    fn holds(&mut self, node: &'a Node) -> Outcome<'a, bool> {
+    fn holds(&mut self, node: &'a Node) -> EvalResult<'a, bool> {
         self.value(node)?
             .boolean()
-            .map_err(|problem| Fault::new(problem, node))
+            .map_err(|kind| EvalError::new(kind, node))
     }
 
     /// Where links are followed, so is the folder that the pattern starts with, as the prefix of `within` is.
-    fn fits_glob(&mut self, glob: &Glob, text: &str) -> Result<bool, Problem> {
+    fn fits_glob(&mut self, glob: &Glob, text: &str) -> Result<bool, EvalErrorKind> {
         let text = self.operators.follow(text)?;
         self.operators.budget.search(&text, glob.size())?;
-        let path = readers::path(&text).ok_or(Problem::NotPath)?;
-        let Some(folder) = self.facts.links.and_then(|_| glob.folder()) else {
+        let path = readers::path(&text).ok_or(EvalErrorKind::NotPath)?;
+        let Some(folder) = self.bindings.links.and_then(|_| glob.folder()) else {
             return Ok(glob.matches(&path));
         };
         let folder = self.operators.follow(&folder)?;
-        Ok(glob.matches_from(&readers::path(&folder).ok_or(Problem::NotPath)?, &path))
+        Ok(glob.matches_from(
+            &readers::path(&folder).ok_or(EvalErrorKind::NotPath)?,
+            &path,
+        ))
     }
 
     /// The first argument of a call. A reader's method parses the text itself, so in
     /// `url(x).getHostname()` the reader need not parse it first.
-    fn receiver(&mut self, node: &'a Node, parameters: &[Types]) -> Outcome<'a> {
+    fn receiver(&mut self, node: &'a Node, parameters: &[Types]) -> EvalResult<'a> {
         if let (Form::Call(reader), [text]) = (&node.form, node.operands.as_slice())
             && reader.is_reader()
             && parameters.first() == Some(&reader.result)
@@ -199,28 +204,28 @@ impl<'a> Evaluator<'_, 'a> {
                 .value(text)?
                 .text()
                 .cloned()
-                .map_err(|problem| Fault::new(problem, node))?;
+                .map_err(|kind| EvalError::new(kind, node))?;
             return Ok(Datum::Read(reader.result, text));
         }
         self.value(node)
     }
 
-    fn variable(&mut self, variable: Variable) -> Result<Datum<'a>, Problem> {
-        let facts = self.facts;
+    fn variable(&mut self, variable: Variable) -> Result<Datum<'a>, EvalErrorKind> {
+        let bindings = self.bindings;
         let given = match variable {
-            Variable::Args => facts.args.map(Datum::Json),
-            Variable::Context => facts.context.map(Datum::Json),
-            Variable::Agent => facts.agent.map(Datum::from),
-            Variable::Role => facts.role.map(Datum::from),
-            Variable::Skill => facts.skill.map(Datum::from),
-            Variable::OpenedBy => facts.opened_by.map(Datum::from),
+            Variable::Args => bindings.args.map(Datum::Json),
+            Variable::Context => bindings.context.map(Datum::Json),
+            Variable::Agent => bindings.agent.map(Datum::from),
+            Variable::Role => bindings.role.map(Datum::from),
+            Variable::Skill => bindings.skill.map(Datum::from),
+            Variable::OpenedBy => bindings.opened_by.map(Datum::from),
             Variable::Ran => {
-                facts
+                bindings
                     .ran
                     .unwrap_or_default()
                     .iter()
                     .try_for_each(|_| self.operators.budget.keep_item())?;
-                facts.ran.map(|skills| {
+                bindings.ran.map(|skills| {
                     skills
                         .iter()
                         .map(|skill| skill.as_str().into())
@@ -229,47 +234,47 @@ impl<'a> Evaluator<'_, 'a> {
                 })
             }
         };
-        given.ok_or(Problem::NotGiven)
+        given.ok_or(EvalErrorKind::NotGiven)
     }
 
     fn field(
         &mut self,
         map: &'a Node,
         name: &'a str,
-    ) -> Outcome<'a, Result<Option<Datum<'a>>, Problem>> {
+    ) -> EvalResult<'a, Result<Option<Datum<'a>>, EvalErrorKind>> {
         let map = self.value(map)?;
         Ok(self.operators.get(&map, &name.into()))
     }
 
-    fn list(&mut self, node: &'a Node) -> Outcome<'a, Vec<Datum<'a>>> {
+    fn list(&mut self, node: &'a Node) -> EvalResult<'a, Vec<Datum<'a>>> {
         let mut items = Vec::with_capacity(node.operands.len());
         for operand in &node.operands {
             // A list inside a loop's body may be kept once for each item.
             self.operators
                 .budget
                 .spend(4)
-                .map_err(|problem| Fault::new(problem, node))?;
+                .map_err(|kind| EvalError::new(kind, node))?;
             items.push(self.value(operand)?);
         }
         Ok(items)
     }
 
-    fn map(&mut self, keys_and_values: &[Datum<'a>]) -> Result<Datum<'a>, Problem> {
+    fn map(&mut self, keys_and_values: &[Datum<'a>]) -> Result<Datum<'a>, EvalErrorKind> {
         let mut entries = Vec::with_capacity(keys_and_values.len() / 2);
         for [key, value] in keys_and_values.as_chunks().0 {
             if !key.type_of().overlaps(Types::KEY) {
-                return Err(Problem::WrongType);
+                return Err(EvalErrorKind::WrongType);
             }
             if self.operators.find(&entries, key)?.is_some() {
-                return Err(Problem::RepeatedKey);
+                return Err(EvalErrorKind::RepeatedKey);
             }
             entries.push((key.clone(), value.clone()));
         }
         Ok(Datum::Map(Rc::new(entries)))
     }
 
-    fn run_loop(&mut self, kind: Loop, range: &'a Node, bodies: &'a [Node]) -> Outcome<'a> {
-        let here = |problem| Fault::new(problem, range);
+    fn run_loop(&mut self, kind: Loop, range: &'a Node, bodies: &'a [Node]) -> EvalResult<'a> {
+        let here = |error_kind| EvalError::new(error_kind, range);
         let items = self
             .value(range)?
             .items(self.operators.budget)
@@ -278,7 +283,7 @@ impl<'a> Evaluator<'_, 'a> {
             (Loop::Map, [transform]) => (None, Some(transform)),
             _ => (bodies.first(), bodies.get(1)),
         };
-        let mut tally = Tally::new(kind == Loop::Exists);
+        let mut running = RunningResult::new(kind == Loop::Exists);
         let mut kept = Vec::new();
         for item in items {
             self.items.push(item);
@@ -288,7 +293,7 @@ impl<'a> Evaluator<'_, 'a> {
                 .map(|transform| self.value(transform));
             let item = self.items.pop();
             if matches!(kind, Loop::All | Loop::Exists) {
-                if tally.settles(passes) {
+                if running.settles(passes) {
                     break;
                 }
             } else if passes? {
@@ -297,7 +302,7 @@ impl<'a> Evaluator<'_, 'a> {
             }
         }
         Ok(match kind {
-            Loop::All | Loop::Exists => Datum::Bool(tally.outcome?),
+            Loop::All | Loop::Exists => Datum::Bool(running.outcome?),
             Loop::ExistsOne => Datum::Bool(kept.len() == 1),
             Loop::Map | Loop::Filter => kept.into(),
         })

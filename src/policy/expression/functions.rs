@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::datum::{Datum, Text};
-use super::fault::Problem;
+use super::eval_error::EvalErrorKind;
 use super::operators::Operators;
 use super::readers;
 use super::types::Types;
@@ -40,7 +40,7 @@ pub(super) enum Function {
 
 /// Whether it is called as `f(x)`, as `x.f()`, or either way.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Style {
+enum CallStyle {
     Global,
     Method,
     Either,
@@ -49,7 +49,7 @@ enum Style {
 pub(super) struct Signature {
     pub name: &'static str,
     pub function: Function,
-    style: Style,
+    style: CallStyle,
     /// A method's receiver comes first.
     pub parameters: &'static [Types],
     /// A list is always one of strings.
@@ -57,11 +57,11 @@ pub(super) struct Signature {
 }
 
 const SIGNATURES: &[Signature] = {
-    use Style::{Either, Global, Method};
+    use CallStyle::{Either, Global, Method};
     const fn row(
         name: &'static str,
         function: Function,
-        style: Style,
+        style: CallStyle,
         parameters: &'static [Types],
         result: Types,
     ) -> Signature {
@@ -209,9 +209,9 @@ const SIGNATURES: &[Signature] = {
 impl Signature {
     fn all(is_method: bool) -> impl Iterator<Item = &'static Self> {
         let other_style = if is_method {
-            Style::Global
+            CallStyle::Global
         } else {
-            Style::Method
+            CallStyle::Method
         };
         SIGNATURES
             .iter()
@@ -235,13 +235,13 @@ impl Signature {
         &self,
         arguments: &[Datum<'a>],
         operators: &mut Operators<'a, '_>,
-    ) -> Result<Datum<'a>, Problem> {
+    ) -> Result<Datum<'a>, EvalErrorKind> {
         if !arguments
             .iter()
             .zip(self.parameters)
             .all(|(argument, wanted)| wanted.overlaps(argument.type_of()))
         {
-            return Err(Problem::WrongType);
+            return Err(EvalErrorKind::WrongType);
         }
         Ok(match (self.function, arguments) {
             (Function::Type, [value]) => Datum::Type(value.type_of()),
@@ -253,7 +253,7 @@ impl Signature {
                 let is_in_range = number.abs() < i64::MAX as f64;
                 is_in_range
                     .then_some(Datum::Int(*number as i64))
-                    .ok_or(Problem::OutOfRange)?
+                    .ok_or(EvalErrorKind::OutOfRange)?
             }
             (Function::Double, [Datum::Int(number)]) => Datum::Double(*number as f64),
             (Function::Int | Function::Double, [same]) => same.clone(),
@@ -265,7 +265,7 @@ impl Signature {
                     _ => if scalar.boolean()? { "true" } else { "false" }.into(),
                 }
             }
-            _ => return Err(Problem::WrongType),
+            _ => return Err(EvalErrorKind::WrongType),
         })
     }
 
@@ -274,7 +274,7 @@ impl Signature {
         text: &Text<'a>,
         rest: &[Datum<'a>],
         operators: &mut Operators<'a, '_>,
-    ) -> Result<Datum<'a>, Problem> {
+    ) -> Result<Datum<'a>, EvalErrorKind> {
         let budget = &mut *operators.budget;
         let other: &str = rest
             .first()
@@ -285,8 +285,8 @@ impl Signature {
             Function::Size | Function::Contains => budget.scan(text)?,
             _ => budget.copy(text)?,
         }
-        let url = || readers::url(text).ok_or(Problem::NotUrl);
-        let email = || readers::email(text).ok_or(Problem::NotEmail);
+        let url = || readers::url(text).ok_or(EvalErrorKind::NotUrl);
+        let email = || readers::email(text).ok_or(EvalErrorKind::NotEmail);
         let accepted = || Datum::Read(self.result, text.clone());
         Ok(match self.function {
             Function::Size => Datum::Int(text.chars().count() as i64),
@@ -296,8 +296,8 @@ impl Signature {
             Function::LowerAscii => text.part(lower_case(text)),
             Function::UpperAscii => text.to_ascii_uppercase().into(),
             Function::Trim => text.part(text.trim().into()),
-            Function::Int => Datum::Int(text.parse().or(Err(Problem::OutOfRange))?),
-            Function::Double => Datum::Double(parse_double(text).ok_or(Problem::OutOfRange)?),
+            Function::Int => Datum::Int(text.parse().or(Err(EvalErrorKind::OutOfRange))?),
+            Function::Double => Datum::Double(parse_double(text).ok_or(EvalErrorKind::OutOfRange)?),
             Function::String => Datum::Text(text.clone()),
             Function::Url => url().map(|_| accepted())?,
             Function::GetScheme => text.part(lower_case(url()?.scheme)),
@@ -309,13 +309,13 @@ impl Signature {
             Function::GetDomain => text.part(lower_case(email()?.domain)),
             Function::Path => readers::path(text)
                 .map(|_| accepted())
-                .ok_or(Problem::NotPath)?,
+                .ok_or(EvalErrorKind::NotPath)?,
             Function::Within => {
                 let path = operators.follow(text)?;
                 let folder = operators.follow(other)?;
                 let (path, folder) = readers::path(&path)
                     .zip(readers::path(&folder))
-                    .ok_or(Problem::NotPath)?;
+                    .ok_or(EvalErrorKind::NotPath)?;
                 Datum::Bool(path.is_within(&folder))
             }
             Function::Split | Function::Words => {
@@ -336,7 +336,9 @@ impl Signature {
                 parts.into()
             }
             // The first is answered above, and the others have nodes of their own.
-            Function::Type | Function::Matches | Function::Glob => return Err(Problem::WrongType),
+            Function::Type | Function::Matches | Function::Glob => {
+                return Err(EvalErrorKind::WrongType);
+            }
         })
     }
 }
@@ -362,7 +364,7 @@ fn split(
     separator: &str,
     limit: usize,
     keep: &mut readers::KeepPart,
-) -> Result<(), Problem> {
+) -> Result<(), EvalErrorKind> {
     if limit == 0 || (text.is_empty() && separator.is_empty()) {
         return Ok(());
     }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::budget::Budget;
-use super::datum::{Members, members};
-use super::fault::Problem;
+use super::budget::StepBudget;
+use super::datum::{MemberList, members};
+use super::eval_error::EvalErrorKind;
 use crate::json::{Value, utf16_order};
 use crate::policy::limits::key_case::{folded, is_lookalike};
 
@@ -13,9 +13,9 @@ use crate::policy::limits::key_case::{folded, is_lookalike};
 const MEMBERS_SCANNED: usize = 64;
 const OBJECTS_KEPT_SORTED: usize = 4;
 
-struct Sorted<'a> {
+struct SortedMembers<'a> {
     text: &'a str,
-    members: Members<'a>,
+    members: MemberList<'a>,
     /// For an object of the arguments: the keys that have each folded spelling.
     spellings: BTreeMap<String, BTreeSet<String>>,
 }
@@ -24,7 +24,7 @@ pub(super) struct MemberFinder<'a> {
     /// The text of the call's arguments. No tool reads any other object, so only here does case matter.
     args: &'a str,
     /// The latest first.
-    sorted: Vec<Sorted<'a>>,
+    sorted: Vec<SortedMembers<'a>>,
 }
 
 impl<'a> MemberFinder<'a> {
@@ -46,8 +46,8 @@ impl<'a> MemberFinder<'a> {
         &mut self,
         object: Value<'a>,
         key: &str,
-        budget: &mut Budget,
-    ) -> Result<Value<'a>, Problem> {
+        budget: &mut StepBudget,
+    ) -> Result<Value<'a>, EvalErrorKind> {
         let minds_case = self.is_in_args(object);
         let mut found = Value::MISSING;
         let mut unseen = object.members();
@@ -58,7 +58,7 @@ impl<'a> MemberFinder<'a> {
             if name == key {
                 found = value;
             } else if minds_case && is_lookalike(&name, key) {
-                return Err(Problem::AmbiguousKey);
+                return Err(EvalErrorKind::AmbiguousKey);
             }
         }
         if unseen.next().is_none() {
@@ -72,10 +72,10 @@ impl<'a> MemberFinder<'a> {
         &mut self,
         object: Value<'a>,
         key: &str,
-        budget: &mut Budget,
-    ) -> Result<Value<'a>, Problem> {
+        budget: &mut StepBudget,
+    ) -> Result<Value<'a>, EvalErrorKind> {
         budget.spend(MEMBERS_SCANNED / 4).and(budget.copy(key))?;
-        let is_this = |sorted: &&Sorted| std::ptr::eq(sorted.text, object.raw());
+        let is_this = |sorted: &&SortedMembers| std::ptr::eq(sorted.text, object.raw());
         if !self.sorted.iter().any(|sorted| is_this(&sorted)) {
             let sorted = self.sort(object, budget)?;
             self.sorted.truncate(OBJECTS_KEPT_SORTED - 1);
@@ -86,7 +86,7 @@ impl<'a> MemberFinder<'a> {
         };
         let spellings = sorted.spellings.get(&folded(key).collect::<String>());
         if spellings.is_some_and(|spellings| spellings.iter().any(|spelling| spelling != key)) {
-            return Err(Problem::AmbiguousKey);
+            return Err(EvalErrorKind::AmbiguousKey);
         }
         let position = sorted
             .members
@@ -97,7 +97,11 @@ impl<'a> MemberFinder<'a> {
             .map_or(Value::MISSING, |(_, value)| *value))
     }
 
-    fn sort(&self, object: Value<'a>, budget: &mut Budget) -> Result<Sorted<'a>, Problem> {
+    fn sort(
+        &self,
+        object: Value<'a>,
+        budget: &mut StepBudget,
+    ) -> Result<SortedMembers<'a>, EvalErrorKind> {
         let members = members(object, budget)?;
         let mut spellings: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (name, _) in members.iter().filter(|_| self.is_in_args(object)) {
@@ -107,7 +111,7 @@ impl<'a> MemberFinder<'a> {
                 .or_default()
                 .insert(name.to_string());
         }
-        Ok(Sorted {
+        Ok(SortedMembers {
             text: object.raw(),
             members,
             spellings,

@@ -7,11 +7,11 @@
 mod budget;
 mod check;
 mod datum;
+mod eval_error;
 mod evaluate;
-mod fault;
 mod functions;
+mod invalid_expression;
 mod members;
-mod mistake;
 mod names;
 mod operators;
 mod parse;
@@ -30,8 +30,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::budget::Steps;
 pub use self::datum::{Datum, EXACT_INTEGERS_END};
-pub use self::fault::{Fault, Problem};
-use self::mistake::Mistake;
+pub use self::eval_error::{EvalError, EvalErrorKind};
+use self::invalid_expression::InvalidExpression;
 pub use self::names::{Comparisons, Constant, Mention, NameKind};
 use self::pattern::Excess;
 pub use self::tree::Variable;
@@ -43,7 +43,7 @@ use crate::policy::paths::Links;
 
 /// What an expression can read of one call. Reading a fact that is not given is an error.
 #[derive(Clone, Copy, Default)]
-pub struct Facts<'a> {
+pub struct Bindings<'a> {
     pub args: Option<Value<'a>>,
     pub context: Option<Value<'a>>,
     pub agent: Option<&'a str>,
@@ -70,7 +70,7 @@ pub struct Expression {
 impl Expression {
     /// The error says what is wrong, and shows the place with its line and column.
     pub fn parse(source: &str) -> Result<Self, String> {
-        let root = parse::parse(source).map_err(|mistake| mistake.shown_in(source))?;
+        let root = parse::parse(source).map_err(|invalid| invalid.shown_in(source))?;
         let mut variables = 0;
         root.walk(&mut |node| {
             if let Form::Variable(variable) = node.form {
@@ -98,14 +98,14 @@ impl Expression {
         self.root.walk(&mut |node| match &node.form {
             Form::Value(name) if outcome.is_ok() && !values.contains(name) => {
                 let hint = suggestion(name, &Vec::from_iter(values.iter().map(String::as_str)));
-                outcome = Err(Mistake::at(
+                outcome = Err(InvalidExpression::at(
                     node.at,
                     format!("value \"{name}\" is not declared; {hint}"),
                 ));
             }
             _ => {}
         });
-        outcome.map_err(|mistake| mistake.shown_in(&self.source))
+        outcome.map_err(|invalid| invalid.shown_in(&self.source))
     }
 
     /// What is wrong with the first of its patterns that cannot be compiled.
@@ -147,41 +147,45 @@ impl Expression {
 
     pub fn evaluate<'a>(
         &'a self,
-        facts: &Facts<'a>,
+        bindings: &Bindings<'a>,
         values: &'a Values,
-    ) -> Result<Datum<'a>, Fault<'a>> {
+    ) -> Result<Datum<'a>, EvalError<'a>> {
         let own = Steps::default();
-        facts
+        bindings
             .steps
             .unwrap_or(&own)
-            .spend_on(|budget| evaluate::evaluate(&self.root, facts, values, budget))
+            .spend_on(|budget| evaluate::evaluate(&self.root, bindings, values, budget))
     }
 
     /// The items of the result if it is a list, or else the result alone.
     pub fn evaluate_list<'a>(
         &'a self,
-        facts: &Facts<'a>,
+        bindings: &Bindings<'a>,
         values: &'a Values,
-    ) -> Result<Vec<Datum<'a>>, Fault<'a>> {
-        let result = self.evaluate(facts, values)?;
+    ) -> Result<Vec<Datum<'a>>, EvalError<'a>> {
+        let result = self.evaluate(bindings, values)?;
         let own = Steps::default();
-        facts
+        bindings
             .steps
             .unwrap_or(&own)
             .spend_on(|budget| result.listed(budget))
-            .map_err(|problem| self.fault(problem))
+            .map_err(|kind| self.error(kind))
     }
 
     /// A result that is no boolean is an error.
-    pub fn holds<'a>(&'a self, facts: &Facts<'a>, values: &'a Values) -> Result<bool, Fault<'a>> {
-        self.evaluate(facts, values)?
+    pub fn holds<'a>(
+        &'a self,
+        bindings: &Bindings<'a>,
+        values: &'a Values,
+    ) -> Result<bool, EvalError<'a>> {
+        self.evaluate(bindings, values)?
             .boolean()
-            .map_err(|problem| self.fault(problem))
+            .map_err(|kind| self.error(kind))
     }
 
-    /// A fault in the result as a whole, for a caller that cannot use it.
-    pub fn fault(&self, problem: Problem) -> Fault<'_> {
-        Fault::new(problem, &self.root)
+    /// An error in the result as a whole, for a caller that cannot use it.
+    pub fn error(&self, kind: EvalErrorKind) -> EvalError<'_> {
+        EvalError::new(kind, &self.root)
     }
 }
 

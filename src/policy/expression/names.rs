@@ -28,7 +28,7 @@ pub enum NameKind {
 
 /// A way into a list or a map.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Step<'e> {
+enum Selector<'e> {
     /// What a loop and `in` go through: a list's items, or a map's keys.
     Each,
     /// An index that only the call tells.
@@ -48,13 +48,10 @@ enum Slot<'e> {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Written<'e> {
     /// The offset tells two equal texts apart.
-    InPlace {
-        text: &'e str,
-        at: usize,
-    },
+    InPlace { text: &'e str, at: usize },
     InValues {
         name: &'e str,
-        steps: Vec<Step<'e>>,
+        steps: Vec<Selector<'e>>,
     },
 }
 
@@ -124,7 +121,7 @@ impl Constant<'_> {
     }
 }
 
-impl Step<'_> {
+impl Selector<'_> {
     fn parts_of<'v>(self, path: &Path, value: Value<'v>) -> Vec<(Path, Value<'v>)> {
         let items = value
             .items()
@@ -158,17 +155,17 @@ impl Step<'_> {
 }
 
 impl<'e> Slot<'e> {
-    fn step(self) -> Step<'e> {
+    fn step(self) -> Selector<'e> {
         match self {
-            Self::Item(index) => index.map_or(Step::Any, Step::At),
-            Self::Key => Step::Each,
-            Self::Member(key) => key.map_or(Step::Any, Step::Field),
+            Self::Item(index) => index.map_or(Selector::Any, Selector::At),
+            Self::Key => Selector::Each,
+            Self::Member(key) => key.map_or(Selector::Any, Selector::Field),
         }
     }
 }
 
 #[derive(Clone)]
-enum Origin<'e> {
+enum Provenance<'e> {
     Name(NameKind),
     Constant(Constant<'e>),
 }
@@ -176,24 +173,24 @@ enum Origin<'e> {
 /// Something that a node's result may be, or may hold.
 #[derive(Clone)]
 struct Source<'e> {
-    origin: Origin<'e>,
+    provenance: Provenance<'e>,
     /// Where it lies in the result, the innermost first. Empty if it is the result.
     slots: Vec<Slot<'e>>,
 }
 
-type Sources<'e> = Vec<Source<'e>>;
+type SourceList<'e> = Vec<Source<'e>>;
 
 impl<'e> Source<'e> {
     fn name(kind: NameKind) -> Self {
         Self {
-            origin: Origin::Name(kind),
+            provenance: Provenance::Name(kind),
             slots: Vec::new(),
         }
     }
 
     fn constant(written: Written<'e>) -> Self {
         Self {
-            origin: Origin::Constant(Constant {
+            provenance: Provenance::Constant(Constant {
                 written,
                 suffix: None,
             }),
@@ -202,15 +199,15 @@ impl<'e> Source<'e> {
     }
 
     fn is_skill(&self) -> bool {
-        matches!(self.origin, Origin::Name(NameKind::Skill)) && self.slots.is_empty()
+        matches!(self.provenance, Provenance::Name(NameKind::Skill)) && self.slots.is_empty()
     }
 
-    fn after(mut self, step: Step<'e>) -> Option<Self> {
-        match (self.slots.pop(), &mut self.origin) {
+    fn after(mut self, step: Selector<'e>) -> Option<Self> {
+        match (self.slots.pop(), &mut self.provenance) {
             (Some(slot), _) if step.reaches(slot) => {}
             (
                 None,
-                Origin::Constant(Constant {
+                Provenance::Constant(Constant {
                     written: Written::InValues { steps, .. },
                     suffix: None,
                 }),
@@ -221,10 +218,10 @@ impl<'e> Source<'e> {
     }
 
     fn followed_by(mut self, text: &'e str) -> Option<Self> {
-        let Origin::Constant(Constant {
+        let Provenance::Constant(Constant {
             suffix: suffix @ None,
             ..
-        }) = &mut self.origin
+        }) = &mut self.provenance
         else {
             return None;
         };
@@ -233,14 +230,14 @@ impl<'e> Source<'e> {
     }
 }
 
-fn select<'e>(sources: Sources<'e>, step: Step<'e>) -> Sources<'e> {
+fn select<'e>(sources: SourceList<'e>, step: Selector<'e>) -> SourceList<'e> {
     sources
         .into_iter()
         .filter_map(|source| source.after(step))
         .collect()
 }
 
-fn put_in<'e>(mut sources: Sources<'e>, slot: Slot<'e>) -> Sources<'e> {
+fn put_in<'e>(mut sources: SourceList<'e>, slot: Slot<'e>) -> SourceList<'e> {
     sources
         .iter_mut()
         .for_each(|source| source.slots.push(slot));
@@ -249,10 +246,10 @@ fn put_in<'e>(mut sources: Sources<'e>, slot: Slot<'e>) -> Sources<'e> {
 
 /// The sources of a result that is one of two. A side with no sources comes from the call and may be any
 /// text, so what the result is compared with need not be a name.
-fn either<'e>(one: Sources<'e>, other: Sources<'e>) -> Sources<'e> {
+fn either<'e>(one: SourceList<'e>, other: SourceList<'e>) -> SourceList<'e> {
     let may_be_any_text = one.is_empty() || other.is_empty();
     let is_kept =
-        |source: &Source| !may_be_any_text || matches!(source.origin, Origin::Constant(_));
+        |source: &Source| !may_be_any_text || matches!(source.provenance, Provenance::Constant(_));
     one.into_iter().chain(other).filter(is_kept).collect()
 }
 
@@ -270,7 +267,7 @@ pub(super) fn comparisons(root: &Node) -> Option<Comparisons<'_>> {
 struct Tracer<'e> {
     found: Comparisons<'e>,
     /// The sources of each loop's item, the outermost first.
-    items: Vec<Sources<'e>>,
+    items: Vec<SourceList<'e>>,
     work_left: usize,
 }
 
@@ -281,13 +278,13 @@ impl<'e> Tracer<'e> {
     }
 
     /// The tree's height bounds this recursion.
-    fn trace(&mut self, node: &'e Node) -> Option<Sources<'e>> {
+    fn trace(&mut self, node: &'e Node) -> Option<SourceList<'e>> {
         let mut operands = Vec::with_capacity(node.operands.len());
         let outer_loops = self.items.len();
         for operand in &node.operands {
             let mut sources = self.trace(operand)?;
             if matches!(node.form, Form::Loop(_)) && operands.is_empty() {
-                sources = select(sources, Step::Each);
+                sources = select(sources, Selector::Each);
                 self.items.push(sources.clone());
             }
             operands.push(sources);
@@ -300,7 +297,7 @@ impl<'e> Tracer<'e> {
 
     /// A loop's first operand arrives as its items.
     #[inline(never)]
-    fn combine(&mut self, node: &'e Node, operands: Vec<Sources<'e>>) -> Option<Sources<'e>> {
+    fn combine(&mut self, node: &'e Node, operands: Vec<SourceList<'e>>) -> Option<SourceList<'e>> {
         let mut operands = operands.into_iter();
         let mut next = || operands.next().unwrap_or_default();
         let second = node.operands.get(1);
@@ -330,11 +327,11 @@ impl<'e> Tracer<'e> {
                     .flat_map(|(part, slot)| put_in(part, slot))
                     .collect()
             }
-            Form::Field(name) => select(next(), Step::Field(name)),
+            Form::Field(name) => select(next(), Selector::Field(name)),
             Form::OptionalFields(names) => {
                 let found = names
                     .iter()
-                    .fold(next(), |map, name| select(map, Step::Field(name)));
+                    .fold(next(), |map, name| select(map, Selector::Field(name)));
                 // A text such as "none" stands for no name at all.
                 if second_text.is_some() {
                     found
@@ -344,9 +341,9 @@ impl<'e> Tracer<'e> {
             }
             Form::Index => match second.map(|index| &index.form) {
                 Some(&Form::Int(index)) => {
-                    select(next(), Step::At(index.try_into().unwrap_or(usize::MAX)))
+                    select(next(), Selector::At(index.try_into().unwrap_or(usize::MAX)))
                 }
-                _ => select(next(), Step::Any),
+                _ => select(next(), Selector::Any),
             },
             Form::Choice => {
                 let _condition = next();
@@ -364,7 +361,7 @@ impl<'e> Tracer<'e> {
                     .filter_map(|source| source.followed_by(text))
                     .collect(),
                 None => put_in(
-                    select(operands.flatten().collect(), Step::Any),
+                    select(operands.flatten().collect(), Selector::Any),
                     Slot::Item(None),
                 ),
             },
@@ -372,7 +369,7 @@ impl<'e> Tracer<'e> {
                 let left = next();
                 let right = next();
                 let right = if *operator == Operator::In {
-                    select(right, Step::Each)
+                    select(right, Selector::Each)
                 } else {
                     right
                 };
@@ -398,8 +395,10 @@ impl<'e> Tracer<'e> {
 
     /// Notes the constants of `theirs` that lie where a name lies in `ours`.
     fn compare(&mut self, ours: &[Source<'e>], theirs: &[Source<'e>]) -> Option<()> {
-        for Source { origin, slots } in ours {
-            let Origin::Name(kind) = origin else { continue };
+        for Source { provenance, slots } in ours {
+            let Provenance::Name(kind) = provenance else {
+                continue;
+            };
             self.pay_for(theirs)?;
             let opposite = slots.iter().rfold(theirs.to_vec(), |sources, slot| {
                 select(sources, slot.step())
@@ -408,7 +407,7 @@ impl<'e> Tracer<'e> {
                 .into_iter()
                 .filter(|source| source.slots.is_empty())
             {
-                if let Origin::Constant(constant) = source.origin {
+                if let Provenance::Constant(constant) = source.provenance {
                     self.found.entry(constant).or_default().insert(*kind);
                 }
             }

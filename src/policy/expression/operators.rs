@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::budget::Budget;
+use super::budget::StepBudget;
 use super::datum::{Datum, exact_double};
-use super::fault::Problem;
+use super::eval_error::EvalErrorKind;
 use super::members::MemberFinder;
 use super::tree::Operator;
 use super::types::Types;
-use super::{Facts, Values, readers};
+use super::{Bindings, Values, readers};
 use crate::json::Value;
 use crate::policy::paths::Links;
 
@@ -17,34 +17,34 @@ const STEPS_OF_A_WALK: usize = 64;
 
 /// The state that the operators of one evaluation share.
 pub(super) struct Operators<'a, 'b> {
-    pub budget: &'b mut Budget,
+    pub budget: &'b mut StepBudget,
     links: Option<&'a Links>,
     values: &'a Values,
     members: MemberFinder<'a>,
 }
 
 impl<'a, 'b> Operators<'a, 'b> {
-    pub fn new(facts: &Facts<'a>, values: &'a Values, budget: &'b mut Budget) -> Self {
+    pub fn new(bindings: &Bindings<'a>, values: &'a Values, budget: &'b mut StepBudget) -> Self {
         Self {
             budget,
-            links: facts.links,
+            links: bindings.links,
             values,
-            members: MemberFinder::new(facts.args),
+            members: MemberFinder::new(bindings.args),
         }
     }
 
     /// The place that a path leads to through the check's links. With no links to follow, it is the path itself.
-    pub fn follow<'t>(&mut self, path: &'t str) -> Result<Cow<'t, str>, Problem> {
+    pub fn follow<'t>(&mut self, path: &'t str) -> Result<Cow<'t, str>, EvalErrorKind> {
         let Some(links) = self.links else {
             return Ok(path.into());
         };
-        readers::path(path).ok_or(Problem::NotPath)?;
+        readers::path(path).ok_or(EvalErrorKind::NotPath)?;
         let followed = links.follow(path);
         self.budget.spend(STEPS_OF_A_WALK + followed.work)?;
         followed
             .only_end()
             .map(Cow::Owned)
-            .ok_or(Problem::LostInLinks)
+            .ok_or(EvalErrorKind::LostInLinks)
     }
 
     pub fn apply(
@@ -52,7 +52,7 @@ impl<'a, 'b> Operators<'a, 'b> {
         operator: Operator,
         a: &Datum<'a>,
         b: &Datum<'a>,
-    ) -> Result<Datum<'a>, Problem> {
+    ) -> Result<Datum<'a>, EvalErrorKind> {
         Ok(Datum::Bool(match operator {
             Operator::Equal => self.equal(a, b)?,
             Operator::NotEqual => !self.equal(a, b)?,
@@ -66,7 +66,7 @@ impl<'a, 'b> Operators<'a, 'b> {
     }
 
     /// The order of two scalars of one type. NaN has none.
-    fn compare(&mut self, a: &Datum, b: &Datum) -> Result<Option<Ordering>, Problem> {
+    fn compare(&mut self, a: &Datum, b: &Datum) -> Result<Option<Ordering>, EvalErrorKind> {
         Ok(match (a, b) {
             (Datum::Text(a), Datum::Text(b)) => {
                 self.budget.scan(if a.len() < b.len() { a } else { b })?;
@@ -77,20 +77,20 @@ impl<'a, 'b> Operators<'a, 'b> {
             (Datum::Double(a), Datum::Double(b)) => a.partial_cmp(b),
             (Datum::Int(a), Datum::Double(b)) => compare_mixed(*a, *b)?,
             (Datum::Double(a), Datum::Int(b)) => compare_mixed(*b, *a)?.map(Ordering::reverse),
-            _ => return Err(Problem::Incomparable),
+            _ => return Err(EvalErrorKind::Incomparable),
         })
     }
 
-    fn order(&mut self, a: &Datum, b: &Datum) -> Result<Ordering, Problem> {
-        self.compare(a, b)?.ok_or(Problem::OutOfRange)
+    fn order(&mut self, a: &Datum, b: &Datum) -> Result<Ordering, EvalErrorKind> {
+        self.compare(a, b)?.ok_or(EvalErrorKind::OutOfRange)
     }
 
     /// Parts of different types are an error at any depth, unless other parts already differ.
-    pub fn equal(&mut self, a: &Datum<'a>, b: &Datum<'a>) -> Result<bool, Problem> {
+    pub fn equal(&mut self, a: &Datum<'a>, b: &Datum<'a>) -> Result<bool, EvalErrorKind> {
         // Input nests far deeper than the stack allows, so pairs of parts wait in a list.
         let mut waiting = Vec::new();
         let mut outcome = self.equal_on_top(a, b, &mut waiting);
-        while outcome.unwrap_or_else(|problem| !problem.is_final())
+        while outcome.unwrap_or_else(|kind| !kind.is_final())
             && let Some((a, b)) = waiting.pop()
         {
             let pair =
@@ -109,7 +109,7 @@ impl<'a, 'b> Operators<'a, 'b> {
         a: &Datum<'a>,
         b: &Datum<'a>,
         parts: &mut Vec<(Datum<'a>, Datum<'a>)>,
-    ) -> Result<bool, Problem> {
+    ) -> Result<bool, EvalErrorKind> {
         self.budget.spend(1)?;
         let types = a.type_of();
         match (a, b) {
@@ -141,7 +141,11 @@ impl<'a, 'b> Operators<'a, 'b> {
     }
 
     /// `in`. The container must be empty, or hold something of the type that is looked for.
-    fn contains(&mut self, container: &Datum<'a>, wanted: &Datum<'a>) -> Result<bool, Problem> {
+    fn contains(
+        &mut self,
+        container: &Datum<'a>,
+        wanted: &Datum<'a>,
+    ) -> Result<bool, EvalErrorKind> {
         if let (Datum::Json(object), Datum::Text(key)) = (container, wanted)
             && object.is_object()
         {
@@ -160,7 +164,7 @@ impl<'a, 'b> Operators<'a, 'b> {
         if container.type_of() == Types::MAP
             && !wanted.type_of().overlaps(Types::KEY.or(Types::DOUBLE))
         {
-            return Err(Problem::Incomparable);
+            return Err(EvalErrorKind::Incomparable);
         }
         let mut has_its_type = matches!(wanted, Datum::Null);
         let mut is_empty = true;
@@ -173,18 +177,18 @@ impl<'a, 'b> Operators<'a, 'b> {
             match compared {
                 Ok((true, _)) => return Ok(true),
                 Ok((false, item)) => has_its_type |= !matches!(item, Datum::Null),
-                Err(Problem::Incomparable) => {}
-                Err(problem) if problem.is_final() => return Err(problem),
-                Err(problem) => failure = Some(problem),
+                Err(EvalErrorKind::Incomparable) => {}
+                Err(kind) if kind.is_final() => return Err(kind),
+                Err(kind) => failure = Some(kind),
             }
         }
         failure
-            .or((!has_its_type && !is_empty).then_some(Problem::Incomparable))
+            .or((!has_its_type && !is_empty).then_some(EvalErrorKind::Incomparable))
             .map_or(Ok(false), Err)
     }
 
     /// The number of items in a list, or of keys in a map.
-    pub fn size(&mut self, container: &Datum<'a>) -> Result<usize, Problem> {
+    pub fn size(&mut self, container: &Datum<'a>) -> Result<usize, EvalErrorKind> {
         if let Datum::List(items) = container {
             return Ok(items.len());
         }
@@ -193,9 +197,13 @@ impl<'a, 'b> Operators<'a, 'b> {
     }
 
     /// The value that a map has for a key, yet to be read.
-    pub fn get(&mut self, map: &Datum<'a>, key: &Datum<'a>) -> Result<Option<Datum<'a>>, Problem> {
+    pub fn get(
+        &mut self,
+        map: &Datum<'a>,
+        key: &Datum<'a>,
+    ) -> Result<Option<Datum<'a>>, EvalErrorKind> {
         if !key.type_of().overlaps(Types::KEY.or(Types::DOUBLE)) {
-            return Err(Problem::NoSuchItem);
+            return Err(EvalErrorKind::NoSuchItem);
         }
         match (map, key) {
             (Datum::Map(entries), _) => self.find(entries, key),
@@ -205,7 +213,7 @@ impl<'a, 'b> Operators<'a, 'b> {
                     .map(Datum::Json))
             }
             (Datum::Json(object), _) if object.is_object() => Ok(None),
-            _ => Err(Problem::NotMap),
+            _ => Err(EvalErrorKind::NotMap),
         }
     }
 
@@ -214,19 +222,19 @@ impl<'a, 'b> Operators<'a, 'b> {
         &mut self,
         entries: &[(Datum<'a>, Datum<'a>)],
         key: &Datum,
-    ) -> Result<Option<Datum<'a>>, Problem> {
+    ) -> Result<Option<Datum<'a>>, EvalErrorKind> {
         self.budget.spend(entries.len())?;
         for (known, value) in entries {
             match self.compare(known, key) {
                 Ok(Some(Ordering::Equal)) => return Ok(Some(value.clone())),
-                Ok(_) | Err(Problem::Incomparable) => {}
-                Err(problem) => return Err(problem),
+                Ok(_) | Err(EvalErrorKind::Incomparable) => {}
+                Err(kind) => return Err(kind),
             }
         }
         Ok(None)
     }
 
-    fn member(&mut self, object: Value<'a>, key: &str) -> Result<Value<'a>, Problem> {
+    fn member(&mut self, object: Value<'a>, key: &str) -> Result<Value<'a>, EvalErrorKind> {
         self.members.find(object, key, self.budget)
     }
 
@@ -235,18 +243,21 @@ impl<'a, 'b> Operators<'a, 'b> {
         &mut self,
         container: &Datum<'a>,
         index: &Datum<'a>,
-    ) -> Result<Datum<'a>, Problem> {
+    ) -> Result<Datum<'a>, EvalErrorKind> {
         if container.type_of() != Types::LIST {
-            return self.get(container, index)?.ok_or(Problem::NoSuchItem);
+            return self.get(container, index)?.ok_or(EvalErrorKind::NoSuchItem);
         }
         let position = match *index {
             Datum::Int(position) => position,
             Datum::Double(position) if position.fract() == 0.0 => position as i64,
-            _ => return Err(Problem::NoSuchItem),
+            _ => return Err(EvalErrorKind::NoSuchItem),
         };
-        let position = usize::try_from(position).or(Err(Problem::NoSuchItem))?;
+        let position = usize::try_from(position).or(Err(EvalErrorKind::NoSuchItem))?;
         if let Datum::List(items) = container {
-            return items.get(position).cloned().ok_or(Problem::NoSuchItem);
+            return items
+                .get(position)
+                .cloned()
+                .ok_or(EvalErrorKind::NoSuchItem);
         }
         let mut passed = 0;
         let item = container
@@ -254,7 +265,7 @@ impl<'a, 'b> Operators<'a, 'b> {
             .inspect(|_| passed += 1)
             .nth(position);
         self.budget.spend(passed)?;
-        item.ok_or(Problem::NoSuchItem)
+        item.ok_or(EvalErrorKind::NoSuchItem)
     }
 
     fn calculate(
@@ -262,7 +273,7 @@ impl<'a, 'b> Operators<'a, 'b> {
         operator: Operator,
         a: &Datum<'a>,
         b: &Datum<'a>,
-    ) -> Result<Datum<'a>, Problem> {
+    ) -> Result<Datum<'a>, EvalErrorKind> {
         match (a, b) {
             (Datum::Int(a), Datum::Int(b)) => {
                 let result = match operator {
@@ -272,14 +283,14 @@ impl<'a, 'b> Operators<'a, 'b> {
                     Operator::Divide => a.checked_div(*b),
                     _ => a.checked_rem(*b),
                 };
-                result.map(Datum::Int).ok_or(Problem::OutOfRange)
+                result.map(Datum::Int).ok_or(EvalErrorKind::OutOfRange)
             }
             (Datum::Double(a), Datum::Double(b)) => Ok(Datum::Double(match operator {
                 Operator::Add => a + b,
                 Operator::Subtract => a - b,
                 Operator::Multiply => a * b,
                 Operator::Divide => a / b,
-                _ => return Err(Problem::WrongType),
+                _ => return Err(EvalErrorKind::WrongType),
             })),
             (Datum::Text(a), Datum::Text(b)) if operator == Operator::Add => {
                 self.budget.copy(a).and(self.budget.copy(b))?;
@@ -296,13 +307,13 @@ impl<'a, 'b> Operators<'a, 'b> {
                 }
                 Ok(joined.into())
             }
-            _ => Err(Problem::WrongType),
+            _ => Err(EvalErrorKind::WrongType),
         }
     }
 }
 
 /// CEL rounds the integer to a double. Where that makes it equal to its neighbour, this is an error.
-fn compare_mixed(int: i64, double: f64) -> Result<Option<Ordering>, Problem> {
+fn compare_mixed(int: i64, double: f64) -> Result<Option<Ordering>, EvalErrorKind> {
     let order = (int as f64).partial_cmp(&double);
     if order == Some(Ordering::Equal) {
         exact_double(int).map(|_| order)

@@ -3,16 +3,16 @@
 use std::rc::Rc;
 
 use super::check;
-use super::fault::fields_read_by;
+use super::eval_error::fields_read_by;
 use super::functions::{Function, Signature};
-use super::mistake::Mistake;
+use super::invalid_expression::InvalidExpression;
 use super::tokens::{Token, Tokens};
 use super::tree::{Form, Loop, Node, Operator, Variable};
-use super::types::{Shape, Types};
+use super::types::{Types, ValueShape};
 use crate::json::suggestion;
 use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 
-type Parsed<T = Node> = Result<T, Mistake>;
+type Parsed<T = Node> = Result<T, InvalidExpression>;
 
 /// From the loosest to the tightest.
 const PRECEDENCE: [&[(&str, Operator)]; 3] = [
@@ -51,7 +51,7 @@ const RESERVED: &str = "true false null as break const continue else for functio
 
 pub(super) fn parse(source: &str) -> Parsed {
     if let Some((at, _)) = source.char_indices().nth(EXPRESSION_CHARS) {
-        return Err(Mistake::at(
+        return Err(InvalidExpression::at(
             at,
             format!("an expression has at most {EXPRESSION_CHARS} characters"),
         ));
@@ -75,7 +75,7 @@ pub(super) fn parse(source: &str) -> Parsed {
 /// The variable of a loop that is being parsed.
 struct Item<'s> {
     name: &'s str,
-    shape: Shape,
+    shape: ValueShape,
     of: Rc<Vec<String>>,
 }
 
@@ -111,7 +111,7 @@ impl<'s> Parser<'s> {
         }
     }
 
-    fn expected(&self, what: &str) -> Mistake {
+    fn expected(&self, what: &str) -> InvalidExpression {
         let hint = match self.next {
             Token::Name("and" | "AND") => "; did you mean \"&&\"?",
             Token::Name("or" | "OR") => "; did you mean \"||\"?",
@@ -119,7 +119,7 @@ impl<'s> Parser<'s> {
             Token::Symbol("." | ".?") => "; a field that may be missing is read as a.?b.orValue(x)",
             _ => "",
         };
-        Mistake::at(self.at, format!("expected {what}{hint}"))
+        InvalidExpression::at(self.at, format!("expected {what}{hint}"))
     }
 
     fn name(&mut self) -> Parsed<&'s str> {
@@ -222,7 +222,10 @@ impl<'s> Parser<'s> {
                     size.try_into().ok()
                 };
                 (
-                    Form::Int(number.ok_or_else(|| Mistake::at(at, "this number is too large"))?),
+                    Form::Int(
+                        number
+                            .ok_or_else(|| InvalidExpression::at(at, "this number is too large"))?,
+                    ),
                     Vec::new(),
                 )
             }
@@ -297,7 +300,7 @@ impl<'s> Parser<'s> {
                     .ok_or_else(|| unknown(at, "session field", &member, &["ran", "openedBy"]))?
             }
             "not" => {
-                return Err(Mistake::at(
+                return Err(InvalidExpression::at(
                     at,
                     "unknown variable \"not\"; did you mean \"!\"?",
                 ));
@@ -328,7 +331,7 @@ impl<'s> Parser<'s> {
         {
             return self.expect("]").map(|()| name);
         }
-        Err(Mistake::at(
+        Err(InvalidExpression::at(
             at,
             format!("{owner} is read by name; write {owner}.name"),
         ))
@@ -375,7 +378,7 @@ impl<'s> Parser<'s> {
             }
             names.push(name.into());
         }
-        Err(Mistake::at(
+        Err(InvalidExpression::at(
             at,
             "a field read with .? needs a fallback; write a.?b.orValue(x)",
         ))
@@ -403,7 +406,7 @@ impl<'s> Parser<'s> {
         let field = self.last_argument()?;
         match field.form {
             Form::Field(name) => check::node(Form::Has(name), field.operands, field.at),
-            _ => Err(Mistake::at(
+            _ => Err(InvalidExpression::at(
                 at,
                 "has takes a field that may be missing, as in has(args.name)",
             )),
@@ -414,7 +417,7 @@ impl<'s> Parser<'s> {
         let name_at = self.at;
         let name = self.name()?;
         if RESERVED.split(' ').any(|word| word == name) {
-            return Err(Mistake::at(
+            return Err(InvalidExpression::at(
                 name_at,
                 "this word is reserved; choose another name",
             ));
@@ -435,16 +438,16 @@ impl<'s> Parser<'s> {
     }
 }
 
-fn unknown(at: usize, kind: &str, name: &str, known: &[&str]) -> Mistake {
-    Mistake::at(
+fn unknown(at: usize, kind: &str, name: &str, known: &[&str]) -> InvalidExpression {
+    InvalidExpression::at(
         at,
         format!("unknown {kind} \"{name}\"; {}", suggestion(name, known)),
     )
 }
 
-fn unknown_function(name: &str, is_method: bool, at: usize) -> Mistake {
+fn unknown_function(name: &str, is_method: bool, at: usize) -> InvalidExpression {
     if name == "orValue" {
-        return Mistake::at(
+        return InvalidExpression::at(
             at,
             "orValue follows a field read with .?; write a.?b.orValue(x)",
         );
@@ -455,7 +458,7 @@ fn unknown_function(name: &str, is_method: bool, at: usize) -> Mistake {
         } else {
             format!("x.{name}(...)")
         };
-        return Mistake::at(at, format!("{name} is called as {form}"));
+        return InvalidExpression::at(at, format!("{name} is called as {form}"));
     }
     let mut known = if is_method {
         LOOPS.map(|(name, _)| name).to_vec()

@@ -1,26 +1,26 @@
 use std::rc::Rc;
 
-use super::{Expression, Facts, Problem, Values};
+use super::{Bindings, EvalErrorKind, Expression, Values};
 use crate::policy::testing::document;
 
 const ARGS: &str = r#"{"n": 2, "s": "a\"b", "flag": "true", "none": null, "list": [1, "x"], "map": {"a": {"b": 1}},
     "twice": {"k": 1, "k": 2}, "id": 9007199254740993, "even": 9007199254740992, "far": 1e300, "ids": [1, 9007199254740993]}"#;
 
-fn outcome_with(args: &str, source: &str) -> Result<bool, (Problem, String)> {
+fn outcome_with(args: &str, source: &str) -> Result<bool, (EvalErrorKind, String)> {
     let args = document(args);
     let mut values = Values::default();
     values.put("hosts", Rc::new(document(r#"["a.test", "b.test"]"#)));
     let ran = ["read@1".into()];
-    let facts = Facts {
+    let bindings = Bindings {
         args: Some(args.root()),
         agent: Some("bot"),
         ran: Some(&ran),
-        ..Facts::default()
+        ..Bindings::default()
     };
-    let expression = Expression::parse(source).unwrap_or_else(|mistake| panic!("{mistake}"));
+    let expression = Expression::parse(source).unwrap_or_else(|invalid| panic!("{invalid}"));
     expression
-        .holds(&facts, &values)
-        .map_err(|fault| (fault.problem, fault.to_string()))
+        .holds(&bindings, &values)
+        .map_err(|error| (error.kind, error.to_string()))
 }
 
 fn assert_true(sources: &[&str]) {
@@ -29,7 +29,7 @@ fn assert_true(sources: &[&str]) {
         .for_each(|source| assert_eq!(outcome_with(ARGS, source), Ok(true), "{source}"));
 }
 
-fn assert_fails(problem: Problem, sources: &[&str]) {
+fn assert_fails(problem: EvalErrorKind, sources: &[&str]) {
     for source in sources {
         assert_eq!(
             outcome_with(ARGS, source).map_err(|(problem, _)| problem),
@@ -54,7 +54,7 @@ fn facts_and_values_are_read() {
         "args.all(k, size(k) > 0) && has(args.none) && !has(args.other)",
     ]);
     assert_fails(
-        Problem::NotGiven,
+        EvalErrorKind::NotGiven,
         &["has(context.x)", "context.?x.orValue(true)"],
     );
 }
@@ -66,7 +66,7 @@ fn an_optional_field_falls_back_only_when_it_is_missing() {
         "args.?map.a.?c.orValue(true) && args.?other.deep.orValue(true)",
     ]);
     assert_fails(
-        Problem::NotMap,
+        EvalErrorKind::NotMap,
         &["args.?n.deep.orValue(true)", "args.none.?x.orValue(true)"],
     );
 }
@@ -79,11 +79,11 @@ fn a_decisive_term_outweighs_an_error() {
         "args.list.exists(x, x == 'x')",
     ]);
     assert_fails(
-        Problem::Missing,
+        EvalErrorKind::Missing,
         &["args.other || false", "true && args.other"],
     );
     assert_fails(
-        Problem::Incomparable,
+        EvalErrorKind::Incomparable,
         &[
             "args.list.exists_one(x, x == 'x')",
             "args.list.all(x, x == 'x')",
@@ -94,7 +94,7 @@ fn a_decisive_term_outweighs_an_error() {
 #[test]
 fn different_types_are_not_merely_unequal() {
     assert_fails(
-        Problem::Incomparable,
+        EvalErrorKind::Incomparable,
         &[
             "args.flag == true",
             "args.flag != true",
@@ -116,7 +116,7 @@ fn different_types_are_not_merely_unequal() {
 #[test]
 fn an_integer_is_never_taken_for_its_neighbour() {
     assert_fails(
-        Problem::Inexact,
+        EvalErrorKind::Inexact,
         &[
             "args.id > 0",
             "2 in args.ids",
@@ -252,7 +252,7 @@ fn a_pass_over_the_largest_input_fits_the_budget_and_a_loop_within_a_loop_does_n
     ] {
         assert_eq!(
             outcome_with(args, source).unwrap_err().0,
-            Problem::TooMuchWork,
+            EvalErrorKind::TooMuchWork,
             "{source}"
         );
     }
@@ -262,11 +262,11 @@ fn a_pass_over_the_largest_input_fits_the_budget_and_a_loop_within_a_loop_does_n
 fn an_item_is_found_only_by_a_whole_number_and_a_member_only_in_a_map() {
     assert_true(&["args.list[args.n - 1.0] == 'x'"]);
     assert_fails(
-        Problem::NoSuchItem,
+        EvalErrorKind::NoSuchItem,
         &["args.list[args.n / 4.0] == 1", "args.map[args.n] == 1"],
     );
-    assert_fails(Problem::Incomparable, &["args.none in args.map"]);
-    assert_fails(Problem::WrongType, &["args.s - args.s == 0"]);
+    assert_fails(EvalErrorKind::Incomparable, &["args.none in args.map"]);
+    assert_fails(EvalErrorKind::WrongType, &["args.s - args.s == 0"]);
 }
 
 #[test]
@@ -289,7 +289,7 @@ fn only_a_number_from_1e21_on_is_taken_as_exact_for_its_exponent() {
     for inexact in ["9.007199254740993e15", "1000000000000000000000001"] {
         assert_eq!(
             outcome_with(inexact, "args > 0").unwrap_err().0,
-            Problem::Inexact,
+            EvalErrorKind::Inexact,
             "{inexact}"
         );
     }
@@ -316,7 +316,7 @@ fn long_lists_and_searches_are_paid_for() {
     ] {
         assert_eq!(
             outcome_with(args, &source).unwrap_err().0,
-            Problem::TooMuchWork,
+            EvalErrorKind::TooMuchWork,
             "{source}"
         );
     }
@@ -328,7 +328,10 @@ fn a_pattern_means_what_it_does_to_re2_or_is_refused() {
         r"!'\v'.matches(r'\s') && '\v'.matches(r'^[\S]$') && '\f'.matches(r'[a\s]')",
         "'SeLect'.matches('(?i)^[a-z]{6}$')",
     ]);
-    assert_fails(Problem::AmbiguousCase, &["'ſelect'.matches('(?i)select')"]);
+    assert_fails(
+        EvalErrorKind::AmbiguousCase,
+        &["'ſelect'.matches('(?i)select')"],
+    );
     for pattern in [
         r"\<a",
         r"a\b{end}",

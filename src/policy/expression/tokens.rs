@@ -1,6 +1,6 @@
 //! Splits an expression into CEL's tokens.
 
-use super::mistake::Mistake;
+use super::invalid_expression::InvalidExpression;
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Token<'s> {
@@ -51,7 +51,7 @@ impl<'s> Tokens<'s> {
     }
 
     /// The next token, and the offset at which it starts.
-    pub fn next(&mut self) -> Result<(Token<'s>, usize), Mistake> {
+    pub fn next(&mut self) -> Result<(Token<'s>, usize), InvalidExpression> {
         self.take_while(|byte| byte.is_ascii_whitespace());
         while self.rest.starts_with("//") {
             self.take_while(|byte| byte != b'\n');
@@ -71,7 +71,7 @@ impl<'s> Tokens<'s> {
         };
         token
             .map(|token| (token, start))
-            .map_err(|problem| Mistake::at(start, problem))
+            .map_err(|problem| InvalidExpression::at(start, problem))
     }
 
     fn symbol(&mut self) -> Result<Token<'s>, &'static str> {
@@ -136,7 +136,7 @@ impl<'s> Tokens<'s> {
         }
     }
 
-    fn text(&mut self) -> Result<String, Mistake> {
+    fn text(&mut self) -> Result<String, InvalidExpression> {
         let start = self.offset();
         let is_raw = !self.take_while(is_name_byte).is_empty();
         let is_triple = self.rest.starts_with("\"\"\"") || self.rest.starts_with("'''");
@@ -147,15 +147,15 @@ impl<'s> Tokens<'s> {
             let letter = self
                 .letter()
                 .filter(|letter| is_triple || !matches!(letter, '\n' | '\r'));
-            text.push(match letter.ok_or_else(|| Mistake::at(start, "this string is not closed"))? {
+            text.push(match letter.ok_or_else(|| InvalidExpression::at(start, "this string is not closed"))? {
                 '\\' if !is_raw => self.escape().ok_or_else(|| {
-                    Mistake::at(
+                    InvalidExpression::at(
                         at,
                         "unknown escape; write \\\\ for a backslash, or use a raw string: r\"...\"",
                     )
                 })?,
                 // CEL's implementations disagree on whether this is kept.
-                '\r' => return Err(Mistake::at(at, "write a carriage return as \\r")),
+                '\r' => return Err(InvalidExpression::at(at, "write a carriage return as \\r")),
                 letter => letter,
             });
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::functions::Signature;
 use super::pattern::Pattern;
 use super::readers::Glob;
-use super::types::{Shape, Types};
+use super::types::{Types, ValueShape};
 
 /// A fact of the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,7 +117,7 @@ pub(super) struct Node {
     pub operands: Vec<Node>,
     /// The byte offset that a mistake in this node points at.
     pub at: usize,
-    pub shape: Shape,
+    pub shape: ValueShape,
     /// At most `limits::EXPRESSION_DEPTH`, which bounds every recursion over the tree.
     pub height: u8,
 }

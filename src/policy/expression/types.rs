@@ -91,13 +91,13 @@ impl Types {
 
 /// What is known of a value when the policy loads.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Shape {
+pub(super) struct ValueShape {
     pub types: Types,
     /// The types of everything in it, at any depth, if it is a list or a map.
     pub inside: Types,
 }
 
-impl Shape {
+impl ValueShape {
     pub const JSON: Self = Self {
         types: Types::JSON,
         inside: Types::JSON,

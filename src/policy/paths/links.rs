@@ -21,7 +21,7 @@ const ROOT: &str = "/";
 
 /// What the disk has at a path whose folder holds no link.
 #[derive(Clone)]
-pub enum Entry {
+pub enum DiskEntry {
     /// A link, with its target as `readlink` gives it.
     Link(String),
     Plain,
@@ -90,9 +90,9 @@ impl Links {
     /// Finds the links that these paths pass through. `look_up` is asked about each place once.
     pub fn find<P: AsRef<str>>(
         paths: impl IntoIterator<Item = P>,
-        look_up: &mut dyn FnMut(&str) -> Entry,
+        look_up: &mut dyn FnMut(&str) -> DiskEntry,
     ) -> Self {
-        let mut seen: BTreeMap<String, Entry> = BTreeMap::new();
+        let mut seen: BTreeMap<String, DiskEntry> = BTreeMap::new();
         let mut steps = 0;
         let mut has_given_up = false;
         for reading in paths.into_iter().flat_map(|path| readings(path.as_ref())) {
@@ -101,13 +101,13 @@ impl Links {
                 has_given_up =
                     steps > SEARCH_STEPS || known.is_none() && seen.len() == SEARCH_PLACES;
                 if has_given_up {
-                    return Entry::Unreadable;
+                    return DiskEntry::Unreadable;
                 }
                 let entry = known
                     .unwrap_or_else(|| seen.entry(place.into()).or_insert(look_up(place)).clone());
                 // A long place takes longer to find among the others.
                 steps += 1 + place.len() / 64;
-                if let Entry::Link(target) = &entry {
+                if let DiskEntry::Link(target) = &entry {
                     steps += target.len();
                 }
                 entry
@@ -117,9 +117,9 @@ impl Links {
             }
         }
         let links = seen.into_iter().filter_map(|(place, entry)| match entry {
-            Entry::Link(target) => Some((place, Some(target))),
-            Entry::Unreadable => Some((place, None)),
-            Entry::Plain | Entry::Missing => None,
+            DiskEntry::Link(target) => Some((place, Some(target))),
+            DiskEntry::Unreadable => Some((place, None)),
+            DiskEntry::Plain | DiskEntry::Missing => None,
         });
         Self(links.collect())
     }
@@ -136,13 +136,13 @@ impl Links {
         let mut look_up = |place: &str| {
             work += place.len();
             match self.0.get(place) {
-                _ if work > WALK_BYTES => Entry::Unreadable,
+                _ if work > WALK_BYTES => DiskEntry::Unreadable,
                 Some(Some(target)) => {
                     work += target.len();
-                    Entry::Link(target.clone())
+                    DiskEntry::Link(target.clone())
                 }
-                Some(None) => Entry::Unreadable,
-                None => Entry::Plain,
+                Some(None) => DiskEntry::Unreadable,
+                None => DiskEntry::Plain,
             }
         };
         let ends: Option<Vec<String>> = readings(path)
@@ -179,7 +179,7 @@ fn readings(text: &str) -> Vec<String> {
 
 /// Goes from name to name as the system does, and gives the place where it ends. A place that is missing is
 /// passed like a plain one, since the tool may create it.
-fn walk(path: &str, look_up: &mut dyn FnMut(&str) -> Entry) -> Option<String> {
+fn walk(path: &str, look_up: &mut dyn FnMut(&str) -> DiskEntry) -> Option<String> {
     let is_posix = Style::of(path)? == Style::Posix;
     let separators: &[char] = if is_posix {
         super::SLASH
@@ -226,18 +226,18 @@ fn walk(path: &str, look_up: &mut dyn FnMut(&str) -> Entry) -> Option<String> {
             name.to_ascii_lowercase()
         });
         match if names_below_missing > 0 {
-            Entry::Missing
+            DiskEntry::Missing
         } else {
             look_up(&place)
         } {
-            Entry::Plain => {}
-            Entry::Missing => names_below_missing += 1,
-            Entry::Link(target) if links_passed < LINKS_IN_A_PATH => {
+            DiskEntry::Plain => {}
+            DiskEntry::Missing => names_below_missing += 1,
+            DiskEntry::Link(target) if links_passed < LINKS_IN_A_PATH => {
                 links_passed += 1;
                 place.truncate(folder_length);
                 next_path = Some(target);
             }
-            Entry::Link(_) | Entry::Unreadable => return None,
+            DiskEntry::Link(_) | DiskEntry::Unreadable => return None,
         }
     }
     if !place.contains(separator) {
@@ -248,7 +248,7 @@ fn walk(path: &str, look_up: &mut dyn FnMut(&str) -> Entry) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Entry, Links};
+    use super::{DiskEntry, Links};
 
     const DISK: &[(&str, &str)] = &[
         ("/tmp", "private/tmp"),
@@ -263,11 +263,11 @@ mod tests {
         Links::find(
             [path],
             &mut |place| match DISK.iter().find(|(link, _)| *link == place) {
-                Some((_, target)) => Entry::Link((*target).into()),
-                None if place.ends_with("locked") => Entry::Unreadable,
-                None if place.ends_with("new") => Entry::Missing,
+                Some((_, target)) => DiskEntry::Link((*target).into()),
+                None if place.ends_with("locked") => DiskEntry::Unreadable,
+                None if place.ends_with("new") => DiskEntry::Missing,
                 None if place.contains("new/") => panic!("{place} is below a missing folder"),
-                None => Entry::Plain,
+                None => DiskEntry::Plain,
             },
         )
     }

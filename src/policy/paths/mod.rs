@@ -6,7 +6,7 @@ mod links;
 
 use std::fmt::{self, Display};
 
-pub use self::links::{Entry, Followed, Links, is_absolute};
+pub use self::links::{DiskEntry, Followed, Links, is_absolute};
 
 /// Which system's rules a path follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -26,7 +26,7 @@ use crate::object;
 
 /// A registry, by name.
 #[derive(Default)]
-pub struct Snapshot {
+pub struct KnownRegistry {
     pub skills: BTreeMap<String, KnownSkill>,
     pub roles: BTreeMap<String, KnownRole>,
     pub agents: BTreeMap<String, KnownAgent>,
@@ -195,16 +195,16 @@ pub struct Ids {
 }
 
 impl Ids {
-    pub fn of(snapshot: &Snapshot) -> Self {
+    pub fn of(known_registry: &KnownRegistry) -> Self {
         let mut ids = Self::default();
         ids.roles.extend(
-            snapshot
+            known_registry
                 .roles
                 .iter()
                 .map(|(name, role)| (name.clone(), role.id.clone())),
         );
         ids.skills.extend(
-            snapshot
+            known_registry
                 .skills
                 .iter()
                 .map(|(name, skill)| (name.clone(), skill.id.clone())),
@@ -224,7 +224,7 @@ impl Ids {
 
 /// Fails, before anything is changed, on the first rule or change that the target cannot enforce.
 pub fn plan(
-    current: &Snapshot,
+    current: &KnownRegistry,
     wanted: &Policy,
     scope: Scope,
     target: Target,
@@ -251,7 +251,7 @@ pub fn plan(
 }
 
 struct Planner<'a> {
-    current: &'a Snapshot,
+    current: &'a KnownRegistry,
     wanted: &'a Policy,
     scope: Scope<'a>,
     target: Target,

@@ -3,14 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{PolicyChange, Snapshot, rules_change};
+use super::{KnownRegistry, PolicyChange, rules_change};
 use crate::json::Invalid;
 use crate::policy::Policy;
 use crate::policy::rules::KnownNames;
 
 /// `changes` are those that are planned for this policy.
 pub fn require_known_names(
-    current: &Snapshot,
+    current: &KnownRegistry,
     wanted: &Policy,
     changes: &[PolicyChange],
 ) -> Result<(), Invalid> {

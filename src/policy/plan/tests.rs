@@ -20,10 +20,10 @@ const SMALLER: &str = r#"{
 }"#;
 
 /// The registry that holds exactly this policy.
-fn registry_of(policy: &Policy) -> Snapshot {
-    let mut snapshot = Snapshot {
+fn registry_of(policy: &Policy) -> KnownRegistry {
+    let mut known_registry = KnownRegistry {
         rules: Rc::new(policy.rulebook()),
-        ..Snapshot::default()
+        ..KnownRegistry::default()
     };
     for name in policy.skills.keys() {
         let SkillPolicy {
@@ -31,7 +31,7 @@ fn registry_of(policy: &Policy) -> Snapshot {
             approval,
             ..
         } = policy.skill(name).unwrap();
-        snapshot.skills.insert(
+        known_registry.skills.insert(
             name.to_owned(),
             KnownSkill {
                 id: name.into(),
@@ -48,7 +48,7 @@ fn registry_of(policy: &Policy) -> Snapshot {
                 .iter()
                 .map(|skill| (skill.clone(), skill.clone())),
         );
-        snapshot.roles.insert(
+        known_registry.roles.insert(
             name.to_owned(),
             KnownRole {
                 id: name.into(),
@@ -60,7 +60,7 @@ fn registry_of(policy: &Policy) -> Snapshot {
     for (name, agent) in policy.agents.iter() {
         let id = name.into();
         let role = agent.role.clone();
-        snapshot.agents.insert(
+        known_registry.agents.insert(
             name.to_owned(),
             KnownAgent {
                 id,
@@ -72,21 +72,21 @@ fn registry_of(policy: &Policy) -> Snapshot {
     }
     for conflict in &policy.conflicts {
         let roles = [conflict.roles[0].clone(), conflict.roles[1].clone()];
-        snapshot.conflicts.push(KnownConflict {
+        known_registry.conflicts.push(KnownConflict {
             id: "conflict".into(),
             roles,
             description: String::new(),
         });
     }
-    snapshot
+    known_registry
 }
 
-fn summaries(current: &Snapshot, wanted: &str, scope: Scope) -> Vec<String> {
+fn summaries(current: &KnownRegistry, wanted: &str, scope: Scope) -> Vec<String> {
     let changes = plan(current, &policy(wanted), scope, Target::Gate).unwrap();
     changes.into_iter().map(|change| change.summary).collect()
 }
 
-fn refusal(current: &Snapshot, wanted: &str, target: Target) -> String {
+fn refusal(current: &KnownRegistry, wanted: &str, target: Target) -> String {
     plan(current, &policy(wanted), Scope::Add, target)
         .err()
         .unwrap()
@@ -109,7 +109,7 @@ fn conflicts_are_added_before_agents_and_grants() {
         "grant read@1 to clerk",
     ];
     assert_eq!(
-        summaries(&Snapshot::default(), OFFICE, Scope::Add),
+        summaries(&KnownRegistry::default(), OFFICE, Scope::Add),
         expected
     );
 }
@@ -179,7 +179,7 @@ fn the_limits_of_other_skills_stay() {
 
 #[test]
 fn what_the_target_cannot_do_is_refused_by_its_path() {
-    let empty = Snapshot::default();
+    let empty = KnownRegistry::default();
     let office = registry_of(&policy(OFFICE));
     let limited = |limits: &str| {
         SMALLER.replace(
@@ -226,7 +226,7 @@ fn rule_changes(current: &str, wanted: &str, scope: Scope) -> (Vec<String>, Vec<
         .changed(&rules_change(&changes, &wanted, &current.rules).unwrap_or_default());
     let ids = after.rules().map(|rule| rule.id.clone()).collect();
     let again = plan(
-        &Snapshot {
+        &KnownRegistry {
             rules: Rc::new(after),
             ..current
         },
@@ -270,7 +270,7 @@ fn rules_are_replaced_by_id_and_take_the_order_of_the_policy() {
         );
     }
     assert_eq!(
-        refusal(&Snapshot::default(), &one, Target::Server),
+        refusal(&KnownRegistry::default(), &one, Target::Server),
         "$.rules"
     );
 }

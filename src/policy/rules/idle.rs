@@ -8,7 +8,7 @@ use super::Rule;
 use super::rule::skill_name;
 use crate::json::{Invalid, Path};
 use crate::policy::Policy;
-use crate::policy::expression::{Facts, Values};
+use crate::policy::expression::{Bindings, Values};
 use crate::policy::limits::parse_skill_ref;
 
 pub fn refuse_idle_rules(policy: &Policy) -> Result<(), Invalid> {
@@ -68,7 +68,7 @@ fn contradiction_in(rule: &Rule) -> Option<&'static str> {
         Some("\"when\" and \"unless\" are the same")
     // Reading a fact that is not given is an error, so an answer without any holds for every call.
     } else if matches!(
-        rule.matches(&Facts::default(), &Values::default()),
+        rule.matches(&Bindings::default(), &Values::default()),
         Ok(false)
     ) {
         Some("\"when\" is always false, or \"unless\" is always true")

@@ -19,7 +19,7 @@ mod window;
 
 pub(super) use idle::{refuse_idle_rules, warn_of_idle_rules};
 pub(super) use names::KnownNames;
-pub use rolling::{RollingTotal, Span};
+pub use rolling::{RollingTotal, TimeSpan};
 pub use rule::{Rule, RuleEffect};
 pub use rulebook::{Rulebook, RulesChange};
 pub use total::{Charge, RuleTotal};

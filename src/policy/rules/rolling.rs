@@ -11,7 +11,7 @@ use crate::host::Millis;
 const BUCKETS: Millis = 60;
 
 /// The times at which a charge counts.
-pub type Span = RangeInclusive<Millis>;
+pub type TimeSpan = RangeInclusive<Millis>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RollingTotal {
@@ -33,7 +33,7 @@ struct Bucket {
 }
 
 impl RollingTotal {
-    pub fn used(&self, span: &Span) -> Decimal {
+    pub fn used(&self, span: &TimeSpan) -> Decimal {
         let outside = self
             .buckets
             .iter()
@@ -50,7 +50,7 @@ impl RollingTotal {
     }
 
     /// Charges `amount` at `now`, and forgets what lies outside `span`.
-    pub fn add(&mut self, amount: &Decimal, now: Millis, length: Millis, span: &Span) {
+    pub fn add(&mut self, amount: &Decimal, now: Millis, length: Millis, span: &TimeSpan) {
         let held = self.used(span).plus(amount);
         let held = std::mem::replace(&mut self.sum, held);
         let counts_again = self

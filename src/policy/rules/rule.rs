@@ -6,7 +6,7 @@ use tsify::Tsify;
 use super::RuleTotal;
 use crate::json::{Path, to_json};
 use crate::policy::ApprovalRule;
-use crate::policy::expression::{Expression, Facts, Fault, Problem, Values, Variable};
+use crate::policy::expression::{Bindings, EvalError, EvalErrorKind, Expression, Values, Variable};
 
 /// Denies a call, or makes it wait for a person. A rule never allows what a grant does not.
 #[derive(Serialize, Deserialize, Tsify)]
@@ -113,20 +113,20 @@ impl Rule {
     /// an ambiguous key.
     pub(super) fn matches<'a>(
         &'a self,
-        facts: &Facts<'a>,
+        bindings: &Bindings<'a>,
         values: &'a Values,
-    ) -> Result<bool, Fault<'a>> {
+    ) -> Result<bool, EvalError<'a>> {
         let when = self
             .when
             .as_ref()
-            .map_or(Ok(true), |when| when.holds(facts, values));
+            .map_or(Ok(true), |when| when.holds(bindings, values));
         if matches!(when, Ok(false)) || is_ambiguous(&when) {
             return when;
         }
         match self
             .unless
             .as_ref()
-            .map_or(Ok(false), |unless| unless.holds(facts, values))
+            .map_or(Ok(false), |unless| unless.holds(bindings, values))
         {
             Ok(true) => Ok(false),
             unless if is_ambiguous(&unless) => unless,
@@ -135,6 +135,6 @@ impl Rule {
     }
 }
 
-fn is_ambiguous(outcome: &Result<bool, Fault>) -> bool {
-    outcome.is_err_and(|fault| fault.problem == Problem::AmbiguousKey)
+fn is_ambiguous(outcome: &Result<bool, EvalError>) -> bool {
+    outcome.is_err_and(|error| error.kind == EvalErrorKind::AmbiguousKey)
 }

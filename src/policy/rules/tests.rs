@@ -1,20 +1,20 @@
 use super::{RollingTotal, RuleOutcome, RulesChange, Verdict, Window};
 use crate::decimal::Decimal;
 use crate::json::to_json;
-use crate::policy::expression::Facts;
+use crate::policy::expression::Bindings;
 use crate::policy::testing::{document, policy, read_policy, with_rules};
 
 /// The outcome of one rule for a call, when 0.2 of any total is used: its reason, or else its charge.
 fn judge(rule: &str, args: &str) -> (RuleOutcome, String) {
     let book = policy(&with_rules(&format!(r#"{{"id": "r", {rule}}}"#), "{}")).rulebook();
     let args = document(args);
-    let facts = Facts {
+    let bindings = Bindings {
         args: Some(args.root()),
         agent: Some("bot"),
-        ..Facts::default()
+        ..Bindings::default()
     };
     let rules = book.covering("pay@1", "clerk");
-    let verdict = Verdict::of(&rules, &facts, book.values(), &mut |_, _, _| {
+    let verdict = Verdict::of(&rules, &bindings, book.values(), &mut |_, _, _| {
         Ok(Decimal::of(0.2))
     })
     .unwrap();
@@ -288,13 +288,13 @@ fn a_mistake_is_refused_by_its_path() {
         let rules = format!(
             r#"{{"id": "first", "effect": "deny"}}, {{"id": "r", "effect": "ask", {keys}}}"#
         );
-        let mistake = read_policy(&with_rules(&rules, r#"{"hosts": []}"#))
+        let invalid = read_policy(&with_rules(&rules, r#"{"hosts": []}"#))
             .err()
             .unwrap()
             .to_string();
         assert!(
-            mistake.starts_with(&format!("$.rules[1].{expected}")),
-            "{mistake}"
+            invalid.starts_with(&format!("$.rules[1].{expected}")),
+            "{invalid}"
         );
     }
     let rounded = read_policy(&with_rules("", r#"{"ids": [1, 9007199254740993]}"#))

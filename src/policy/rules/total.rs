@@ -10,7 +10,7 @@ use super::Window;
 use super::total_key::{key_part, keys_of};
 use crate::decimal::Decimal;
 use crate::json::{Path, push_string, to_json};
-use crate::policy::expression::{Datum, Expression, Facts, Fault, Problem, Values};
+use crate::policy::expression::{Bindings, Datum, EvalError, EvalErrorKind, Expression, Values};
 
 /// A total is stored with all its digits, so an amount in a string may not bring too many.
 const AMOUNT_CHARS: usize = 80;
@@ -124,18 +124,18 @@ impl RuleTotal {
 
     pub(super) fn charge<'a>(
         &'a self,
-        facts: &Facts<'a>,
+        bindings: &Bindings<'a>,
         values: &'a Values,
-    ) -> Result<Charge, Fault<'a>> {
+    ) -> Result<Charge, EvalError<'a>> {
         let amount = match &self.sum {
-            Some(sum) => amount_of(&sum.evaluate(facts, values)?)
-                .ok_or_else(|| sum.fault(Problem::NotAmount))?,
+            Some(sum) => amount_of(&sum.evaluate(bindings, values)?)
+                .ok_or_else(|| sum.error(EvalErrorKind::NotAmount))?,
             None => Decimal::parse("1"),
         };
         let mut parts = Vec::new();
         for expression in &self.per {
-            for part in expression.evaluate_list(facts, values)? {
-                parts.push(key_part(&part).map_err(|problem| expression.fault(problem))?);
+            for part in expression.evaluate_list(bindings, values)? {
+                parts.push(key_part(&part).map_err(|kind| expression.error(kind))?);
             }
         }
         let (per, per_as_sent) = keys_of(&parts);

@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 
 use crate::json::{Number, to_json};
-use crate::policy::expression::{Datum, Problem};
+use crate::policy::expression::{Datum, EvalErrorKind};
 
 /// A number is written as its digits, so that `7`, `7.0` and `"7"` are one part.
-pub(super) fn key_part(part: &Datum) -> Result<String, Problem> {
+pub(super) fn key_part(part: &Datum) -> Result<String, EvalErrorKind> {
     Ok(match *part {
         Datum::Text(ref text) => String::from(&**text),
         Datum::Int(number) => number.to_string(),
         Datum::Double(number) if number == (number as i64) as f64 => (number as i64).to_string(),
         Datum::Double(number) if number.is_finite() => Number(number).to_string(),
-        _ => return Err(Problem::WrongType),
+        _ => return Err(EvalErrorKind::WrongType),
     })
 }
 

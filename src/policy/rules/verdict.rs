@@ -6,7 +6,7 @@ use tsify::Tsify;
 use super::{Charge, Rule, RuleEffect, RuleTotal};
 use crate::decimal::Decimal;
 use crate::error::Result;
-use crate::policy::expression::{Facts, Fault, Problem, Values};
+use crate::policy::expression::{Bindings, EvalError, EvalErrorKind, Values};
 
 /// What one rule makes of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
@@ -23,16 +23,16 @@ pub enum RuleOutcome {
 
 /// Why a rule could not be evaluated.
 pub struct Unreadable {
-    pub problem: Problem,
+    pub kind: EvalErrorKind,
     /// It names the field, and quotes no data.
     pub message: String,
 }
 
-impl From<Fault<'_>> for Unreadable {
-    fn from(fault: Fault) -> Self {
+impl From<EvalError<'_>> for Unreadable {
+    fn from(error: EvalError) -> Self {
         Self {
-            problem: fault.problem,
-            message: fault.to_string(),
+            kind: error.kind,
+            message: error.to_string(),
         }
     }
 }
@@ -41,7 +41,7 @@ pub struct Finding<'a> {
     pub rule: &'a Rule,
     pub outcome: RuleOutcome,
     /// Set if the rule takes effect because it could not be evaluated.
-    pub fault: Option<Unreadable>,
+    pub unreadable: Option<Unreadable>,
     /// Whether the rule matches only once the call's paths are followed through their links.
     pub is_by_link: bool,
     /// What to add to the rule's total if the call is allowed.
@@ -61,7 +61,7 @@ impl<'a> Verdict<'a> {
     /// Fails only if a total cannot be read.
     pub fn of(
         rules: &[&'a Rule],
-        facts: &Facts,
+        bindings: &Bindings,
         values: &Values,
         used: &mut ReadTotal,
     ) -> Result<Self> {
@@ -71,7 +71,7 @@ impl<'a> Verdict<'a> {
         order.sort_by_key(|(_, rule)| (rule.observe, rule.effect == RuleEffect::Ask));
         let mut findings = Vec::with_capacity(rules.len());
         for (position, rule) in order {
-            findings.push((position, Finding::of(rule, facts, values, used)?));
+            findings.push((position, Finding::of(rule, bindings, values, used)?));
         }
         findings.sort_by_key(|(position, _)| *position);
         Ok(Self {
@@ -92,7 +92,12 @@ impl<'a> Verdict<'a> {
 }
 
 impl<'a> Finding<'a> {
-    fn of(rule: &'a Rule, facts: &Facts, values: &Values, used: &mut ReadTotal) -> Result<Self> {
+    fn of(
+        rule: &'a Rule,
+        bindings: &Bindings,
+        values: &Values,
+        used: &mut ReadTotal,
+    ) -> Result<Self> {
         let outcome = match rule.effect {
             _ if rule.observe => RuleOutcome::Observed,
             RuleEffect::Deny => RuleOutcome::Deny,
@@ -101,26 +106,26 @@ impl<'a> Finding<'a> {
         let mut finding = Self {
             rule,
             outcome,
-            fault: None,
+            unreadable: None,
             is_by_link: false,
             charge: None,
         };
         // A call must pass both as it is written and where its links lead, so a link can only deny more.
-        let as_written = &Facts {
+        let as_written = &Bindings {
             links: None,
-            ..*facts
+            ..*bindings
         };
         let mut matched = rule.matches(as_written, values);
-        if facts.links.is_some() && matches!(matched, Ok(false)) {
-            matched = rule.matches(facts, values);
+        if bindings.links.is_some() && matches!(matched, Ok(false)) {
+            matched = rule.matches(bindings, values);
             finding.is_by_link = matches!(matched, Ok(true));
         }
         match (matched, &rule.over) {
-            (Err(fault), _) => finding.fault = Some(fault.into()),
+            (Err(error), _) => finding.unreadable = Some(error.into()),
             (Ok(false), _) => finding.outcome = RuleOutcome::NoMatch,
             (Ok(true), None) => {}
             (Ok(true), Some(over)) => match over.charge(as_written, values) {
-                Err(fault) => finding.fault = Some(fault.into()),
+                Err(error) => finding.unreadable = Some(error.into()),
                 Ok(charge) => {
                     if !used(rule, over, &charge)?
                         .plus(&charge.amount)
@@ -148,9 +153,9 @@ impl<'a> Finding<'a> {
     }
 
     pub fn has_ambiguous_key(&self) -> bool {
-        self.fault
+        self.unreadable
             .as_ref()
-            .is_some_and(|fault| fault.problem == Problem::AmbiguousKey)
+            .is_some_and(|error| error.kind == EvalErrorKind::AmbiguousKey)
     }
 
     /// Why the rule takes effect. Our own wording quotes no argument, context, value or total.
@@ -166,12 +171,12 @@ impl<'a> Finding<'a> {
     fn reason_of_rule(&self) -> String {
         let id = &self.rule.id;
         match (
-            self.fault.as_ref().map(|fault| &fault.message),
+            self.unreadable.as_ref().map(|error| &error.message),
             &self.rule.reason,
         ) {
-            (Some(fault), None) => format!("rule \"{id}\" cannot read this call: {fault}"),
-            (Some(fault), Some(reason)) => {
-                format!("rule \"{id}\" cannot read this call: {fault}. {reason}")
+            (Some(error), None) => format!("rule \"{id}\" cannot read this call: {error}"),
+            (Some(error), Some(reason)) => {
+                format!("rule \"{id}\" cannot read this call: {error}. {reason}")
             }
             (None, Some(reason)) => reason.clone(),
             (None, None) if self.charge.is_some() => {

@@ -7,7 +7,7 @@ pub mod wire;
 use serde::Serialize;
 use tsify::Tsify;
 
-use self::segment::Segment;
+use self::segment::AuditSegment;
 use super::policy::PaymentPolicy;
 use super::receipt::verify_receipt;
 use crate::crypto::{PublicKey, is_lower_hex, sha256_hex};
@@ -89,7 +89,7 @@ pub struct CapsuleTrust<'a> {
 
 /// A check that did not pass.
 type Stopped = Box<CapsuleCheck>;
-type Checked = Result<(), Stopped>;
+type PassOrStop = Result<(), Stopped>;
 
 fn failed(code: &str, reason: &str) -> Stopped {
     let code = Some(format!("capsule.{code}"));
@@ -108,7 +108,7 @@ fn skipped(reason: &str) -> Stopped {
     })
 }
 
-fn require(holds: bool, code: &str, reason: &str) -> Checked {
+fn require(holds: bool, code: &str, reason: &str) -> PassOrStop {
     if holds {
         Ok(())
     } else {
@@ -117,7 +117,7 @@ fn require(holds: bool, code: &str, reason: &str) -> Checked {
 }
 
 /// An outer field that is there must say what the signed data says.
-fn agrees(capsule: Value, path: &str, signed: Value, code: &str) -> Checked {
+fn agrees(capsule: Value, path: &str, signed: Value, code: &str) -> PassOrStop {
     let outer = capsule.at(path);
     require(
         outer.is_nullish() || outer.same_as(signed),
@@ -126,7 +126,7 @@ fn agrees(capsule: Value, path: &str, signed: Value, code: &str) -> Checked {
     )
 }
 
-fn reported(checked: Checked) -> CapsuleCheck {
+fn reported(checked: PassOrStop) -> CapsuleCheck {
     checked.map_or_else(
         |stopped| *stopped,
         |()| CapsuleCheck {
@@ -153,12 +153,12 @@ pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust) -> CapsuleReport {
         structural: reported(check_structure(capsule)),
         ..CapsuleChecks::default()
     };
-    let segment = Segment::read(capsule.at("audit.audit_segment"), trust);
+    let segment = AuditSegment::read(capsule.at("audit.audit_segment"), trust);
     let key = trust
         .receipt_key
         .or(segment.as_ref().ok().map(|segment| segment.receipt_key));
     if checks.structural.status == CapsuleCheckStatus::Passed {
-        let with_segment = |check: &dyn Fn(&Segment) -> Checked| {
+        let with_segment = |check: &dyn Fn(&AuditSegment) -> PassOrStop| {
             reported(segment.as_ref().map_err(Clone::clone).and_then(check))
         };
         checks.request_hash_recompute = reported(check_request(capsule));
@@ -194,7 +194,7 @@ pub fn verify_capsule(capsule: Value, trust: &CapsuleTrust) -> CapsuleReport {
     }
 }
 
-fn check_structure(capsule: Value) -> Checked {
+fn check_structure(capsule: Value) -> PassOrStop {
     schema::check(capsule).map_err(|problem| failed("schema_invalid", &problem))?;
     let execution = capsule.get("execution");
     let receipt = capsule.at("decision.receipt");
@@ -247,7 +247,7 @@ fn check_structure(capsule: Value) -> Checked {
     )
 }
 
-fn check_request(capsule: Value) -> Checked {
+fn check_request(capsule: Value) -> PassOrStop {
     let request = capsule.at("request.aprp");
     let matches = request
         .canonical_hash()
@@ -265,7 +265,7 @@ fn check_request(capsule: Value) -> Checked {
     )
 }
 
-fn check_policy(capsule: Value, given: Value) -> Checked {
+fn check_policy(capsule: Value, given: Value) -> PassOrStop {
     let policy = if given.is_missing() {
         capsule.at("policy.policy_snapshot")
     } else {
@@ -289,7 +289,7 @@ fn check_policy(capsule: Value, given: Value) -> Checked {
     )
 }
 
-fn check_receipt(capsule: Value, key: &PublicKey) -> Checked {
+fn check_receipt(capsule: Value, key: &PublicKey) -> PassOrStop {
     let receipt = capsule.at("decision.receipt");
     verify_receipt(receipt, key, Value::MISSING)
         .map_err(|failure| failed("receipt_signature_invalid", &failure.reason))?;

@@ -9,10 +9,10 @@ use crate::json::{Kind, Value};
 use crate::sbo3l::aprp::{HASH, TIME, is_agent_id};
 use crate::sbo3l::receipt::unambiguous;
 use crate::sbo3l::shape::Shape::{self, Choice, Either, Null, Object, Test, Text};
-use crate::sbo3l::shape::{ANY, Form};
+use crate::sbo3l::shape::{ANY, TextForm};
 
-const TEXT: Shape = Text(0, ANY, Form::Any);
-const FILLED: Shape = Text(1, ANY, Form::Any);
+const TEXT: Shape = Text(0, ANY, TextForm::Any);
+const FILLED: Shape = Text(1, ANY, TextForm::Any);
 const TEXT_OR_NULL: Shape = Either("type", &[TEXT, Null]);
 const TIME_OR_NULL: Shape = Either("type", &[TIME, Null]);
 const ANY_OBJECT: Shape = Test("an object", |value| value.is_object());
@@ -99,7 +99,7 @@ pub(super) const SEGMENT: Shape = Object(8, &[
 ]);
 
 pub(super) fn check(capsule: Value) -> Result<(), String> {
-    CAPSULE.check(capsule).map_err(|mistake| mistake.detail())?;
+    CAPSULE.check(capsule).map_err(|invalid| invalid.detail())?;
     let is_v1 = capsule.get("schema").is(SCHEMA_V1);
     if let Some(path) = ["policy.policy_snapshot", "audit.audit_segment"]
         .iter()

@@ -1,7 +1,7 @@
 //! The audit bundle inside a capsule.
 
 use super::schema::SEGMENT;
-use super::{CapsuleTrust, Checked, Stopped, agrees, failed, require, skipped};
+use super::{CapsuleTrust, PassOrStop, Stopped, agrees, failed, require, skipped};
 use crate::crypto::{PublicKey, sha256_hex};
 use crate::json::Value;
 use crate::sbo3l::receipt::verify_receipt;
@@ -10,13 +10,13 @@ const MAX_BYTES: usize = 1 << 20;
 const BROKEN: &str = "audit_chain_invalid";
 const UNLINKED: &str = "audit_event_link_mismatch";
 
-pub(super) struct Segment<'d> {
+pub(super) struct AuditSegment<'d> {
     bundle: Value<'d>,
     pub receipt_key: PublicKey,
     audit_key: PublicKey,
 }
 
-impl<'d> Segment<'d> {
+impl<'d> AuditSegment<'d> {
     pub fn read(bundle: Value<'d>, trust: &CapsuleTrust) -> Result<Self, Stopped> {
         if bundle.is_nullish() {
             return Err(skipped("the capsule carries no audit segment"));
@@ -32,7 +32,7 @@ impl<'d> Segment<'d> {
         let malformed = |problem: &str| failed("audit_segment_malformed", problem);
         SEGMENT
             .check(bundle)
-            .map_err(|mistake| malformed(&mistake.detail()))?;
+            .map_err(|invalid| malformed(&invalid.detail()))?;
         let key = |pinned: Option<PublicKey>, name| {
             let carried = PublicKey::from_hex(&bundle.get("verification_keys").get(name).text());
             pinned
@@ -62,7 +62,7 @@ impl<'d> Segment<'d> {
             })
     }
 
-    pub fn check_chain(&self) -> Checked {
+    pub fn check_chain(&self) -> PassOrStop {
         let receipt = self.bundle.get("receipt");
         let signed = self.bundle.get("audit_event");
         verify_receipt(receipt, &self.receipt_key, Value::MISSING)
@@ -124,7 +124,7 @@ impl<'d> Segment<'d> {
         )
     }
 
-    pub fn check_link(&self, capsule: Value) -> Checked {
+    pub fn check_link(&self, capsule: Value) -> PassOrStop {
         let id = capsule.at("audit.audit_event_id");
         let signed = self.bundle.get("audit_event");
         let is_named = id.same_as(self.bundle.at("summary.audit_event_id"));

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::open_payments::OpenPayment;
-use super::submission::Submission;
+use super::submission::ToolSubmission;
 use super::{Envelope, ErrorEnvelope, PaymentTool, Submitter};
 use crate::calendar::{HOUR, parse_rfc3339};
 use crate::crypto::sha256_hex;
@@ -31,7 +31,7 @@ pub struct PaymentCall<'a> {
 impl PaymentCall<'_> {
     pub async fn run(&self, submitter: &dyn Submitter) -> Result<Envelope, ErrorEnvelope> {
         let key = self.idempotency_key(submitter).await?;
-        let mut submission = Submission {
+        let mut submission = ToolSubmission {
             call: self,
             submitter,
             key: &key,
@@ -98,7 +98,8 @@ impl PaymentCall<'_> {
                 (None, _) => uuid(&*self.tool.host)?,
             };
             self.publish(&|payment| {
-                (payment.idempotency_key, payment.is_key_chosen) = (key.clone(), chosen.is_some());
+                payment.idempotency_key = key.clone();
+                payment.is_key_chosen = chosen.is_some();
             });
         }
         Ok(self.payment.borrow().idempotency_key.clone())

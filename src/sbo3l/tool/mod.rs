@@ -16,9 +16,9 @@ pub use input::unreadable_input;
 
 use self::call::PaymentCall;
 use self::input::read_input;
-use self::open_payments::{OpenPayment, OpenPayments, Turn};
+use self::open_payments::{NextMove, OpenPayment, OpenPayments};
 use super::aprp::payment_identity;
-use super::client::Decided;
+use super::client::DecidedAnswer;
 use crate::crypto::PublicKey;
 use crate::error::{Error, Result};
 use crate::host::{Abort, Broadcast, Deadline, Host, LocalFuture, Millis};
@@ -35,7 +35,7 @@ pub trait Submitter {
         &self,
         request: &str,
         idempotency_key: &str,
-    ) -> LocalFuture<'static, Result<Decided, SubmitFailure>>;
+    ) -> LocalFuture<'static, Result<DecidedAnswer, SubmitFailure>>;
     /// The key that the user's option gives for this request, if there is such an option.
     fn chosen_key(&self, request: &str) -> LocalFuture<'static, Result<Option<String>>>;
 }
@@ -65,14 +65,13 @@ impl PaymentTool {
     ) -> Self {
         let (public_key, executor) =
             verifier.map_or((None, None), |(key, executor)| (Some(key), executor));
-        let (payments, attempt_ended) = Default::default();
         Self {
             host,
             workflow_id,
             public_key,
             executor,
-            payments,
-            attempt_ended,
+            payments: RefCell::default(),
+            attempt_ended: Broadcast::default(),
         }
     }
 
@@ -113,8 +112,8 @@ impl PaymentTool {
         let caller = Deadline { at: None, abort };
         let mut payment = self.take_turn(request, &caller).await?;
         let is_repeat = payment.unfinished.stage != Stage::FirstAttempt;
-        (payment.busy_until, payment.abort) =
-            (Some(self.host.now() + BUSY_MS), caller.abort.clone());
+        payment.busy_until = Some(self.host.now() + BUSY_MS);
+        payment.abort = caller.abort.clone();
         self.payments.borrow_mut().keep(payment.clone());
 
         let call = PaymentCall {
@@ -145,7 +144,9 @@ impl PaymentTool {
         };
         match unfinished_at {
             Some(stage) => {
-                (payment.unfinished.stage, payment.busy_until, payment.abort) = (stage, None, None);
+                payment.unfinished.stage = stage;
+                payment.busy_until = None;
+                payment.abort = None;
                 self.payments.borrow_mut().keep(payment);
             }
             None => self
@@ -181,8 +182,8 @@ impl PaymentTool {
                 now,
             )?;
             match turn {
-                Turn::Repeat(payment) => return Ok(*payment),
-                Turn::Begin => {
+                NextMove::Repeat(payment) => return Ok(*payment),
+                NextMove::Begin => {
                     let trigger_ms = self.executor.as_ref().map_or(0, Executor::attempt_ms);
                     let ends_at = now + Millis::from(DEFAULT_TIMEOUT_MS) + trigger_ms;
                     let nonce = request.get("nonce").text().into_owned();
@@ -199,7 +200,7 @@ impl PaymentTool {
                         has_lost_submission: false,
                     });
                 }
-                Turn::Wait { until } => {
+                NextMove::Wait { until } => {
                     let deadline = Deadline {
                         at: Some(until),
                         abort: caller.abort.clone(),

@@ -55,7 +55,7 @@ impl OpenPayment {
 }
 
 /// What a call may do about its request.
-pub enum Turn {
+pub enum NextMove {
     Begin,
     Repeat(Box<OpenPayment>),
     /// Until the first attempt of this request, or of an equal one, has ended.
@@ -81,7 +81,7 @@ impl OpenPayments {
         identity: Option<&str>,
         tool_executes: bool,
         now: Millis,
-    ) -> Result<Turn, ErrorEnvelope> {
+    ) -> Result<NextMove, ErrorEnvelope> {
         // A repeat may never have been decided, so it too stays behind an equal payment. Only an earlier one
         // holds it, or two of them would hold each other for good.
         let mut earlier = self
@@ -95,17 +95,17 @@ impl OpenPayments {
         });
         if let (Some(same), None) = (self.get(request_hash), equal) {
             return match same.unfinished.equal_payment(now) {
-                EqualPayment::Waits { until } => Ok(Turn::Wait { until }),
+                EqualPayment::Waits { until } => Ok(NextMove::Wait { until }),
                 EqualPayment::Refused if same.is_busy(now) => {
                     let detail = "the same request is being repeated; wait for its answer";
                     Err(ErrorEnvelope::new(IN_FLIGHT, Some(409), detail))
                 }
-                EqualPayment::Refused => Ok(Turn::Repeat(Box::new(same.clone()))),
+                EqualPayment::Refused => Ok(NextMove::Repeat(Box::new(same.clone()))),
             };
         }
         match equal.map(|equal| &equal.unfinished) {
             Some(equal) => match equal.equal_payment(now) {
-                EqualPayment::Waits { until } => Ok(Turn::Wait { until }),
+                EqualPayment::Waits { until } => Ok(NextMove::Wait { until }),
                 EqualPayment::Refused => Err(ErrorEnvelope::new(
                     PAYMENT_PENDING,
                     Some(409),
@@ -117,7 +117,7 @@ impl OpenPayments {
                     "this tool has 10,000 unfinished payments; repeat or settle some of them first";
                 Err(ErrorEnvelope::new("too_many_unfinished", None, detail))
             }
-            None => Ok(Turn::Begin),
+            None => Ok(NextMove::Begin),
         }
     }
 

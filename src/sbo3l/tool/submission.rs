@@ -2,10 +2,10 @@
 
 use super::call::PaymentCall;
 use super::{ErrorEnvelope, Submitter};
-use crate::govern::{Answer, Claimant};
-use crate::sbo3l::client::Decided;
+use crate::govern::{Answer, Pursuer};
+use crate::sbo3l::client::DecidedAnswer;
 
-pub struct Submission<'a> {
+pub struct ToolSubmission<'a> {
     pub call: &'a PaymentCall<'a>,
     pub submitter: &'a dyn Submitter,
     pub key: &'a str,
@@ -13,12 +13,12 @@ pub struct Submission<'a> {
     pub lost: Option<ErrorEnvelope>,
 }
 
-impl Claimant for Submission<'_> {
+impl Pursuer for ToolSubmission<'_> {
     /// Any of the three decisions, since each is an answer for the model.
-    type Grant = Decided;
+    type Grant = DecidedAnswer;
     type Error = ErrorEnvelope;
 
-    async fn attempt(&mut self) -> Result<Answer<Decided, ErrorEnvelope>, ErrorEnvelope> {
+    async fn attempt(&mut self) -> Result<Answer<DecidedAnswer, ErrorEnvelope>, ErrorEnvelope> {
         let failure = match self
             .submitter
             .submit(self.call.request.raw(), self.key)

@@ -4,7 +4,7 @@ use crate::error::{Denial, Error, ErrorCode, ErrorKind, Result};
 use crate::json::{Document, Value};
 use crate::limits::BUNDLE_DEPTH;
 use crate::sbo3l::attempt::{ApprovalNews, FROZEN_CODE, HELD_BACK_CODE};
-use crate::sbo3l::client::{Decided, PaymentError};
+use crate::sbo3l::client::{DecidedAnswer, PaymentError};
 use crate::sbo3l::receipt::{compare_answer, decision_of};
 use crate::sbo3l::wire::Decision;
 
@@ -33,14 +33,14 @@ pub enum Heard {
 
 impl Heard {
     /// Fails for a decision that must not be acted on.
-    pub fn of(submitted: Result<Decided, PaymentError>) -> Result<Self> {
+    pub fn of(submitted: Result<DecidedAnswer, PaymentError>) -> Result<Self> {
         submitted.map_or_else(
             |error| Ok(Self::of_error(error)),
             |decided| Self::of_decision(&decided),
         )
     }
 
-    fn of_decision(decided: &Decided) -> Result<Self> {
+    fn of_decision(decided: &DecidedAnswer) -> Result<Self> {
         let document = Document::parse(decided.answer.as_str(), BUNDLE_DEPTH).unwrap_or_default();
         let answer = document.root();
         let rule = answer.get("matched_rule_id");

@@ -2,10 +2,10 @@
 
 mod answer;
 mod body;
-mod claimant;
 mod offer;
 mod order;
 mod purchase;
+mod pursuer;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -16,10 +16,10 @@ use url::Url;
 pub use body::{Body, BodyReader};
 pub use purchase::{Description, Purchase, with_purchase};
 
-use self::claimant::X402Claimant;
 use self::offer::{Offer, not_signed};
 use self::order::Order;
 use self::purchase::bare_url;
+use self::pursuer::X402Pursuer;
 use super::client::{PaymentClient, PaymentError};
 use crate::error::Result;
 use crate::govern::{Announcements, pursue};
@@ -157,7 +157,7 @@ impl Authorizer {
         let identity = [fields.as_str(), &purchase_id].concat();
         let new_order = || Order::new(host, &fields, &purchase, terms.wait_ms);
         let order = self.take_unused(&identity).map_or_else(new_order, Ok)?;
-        let mut claimant = X402Claimant {
+        let mut pursuer = X402Pursuer {
             authorizer: self,
             client,
             buyer,
@@ -170,15 +170,15 @@ impl Authorizer {
             approval_changed: None,
             backoff: Backoff::new(100, 2_000),
         };
-        let granted = pursue(&mut claimant, host, terms.wait_ms, abort.clone()).await;
+        let granted = pursue(&mut pursuer, host, terms.wait_ms, abort.clone()).await;
         let unused = UnusedOrder {
             identity,
-            order: claimant.order,
+            order: pursuer.order,
         };
         let Err(error) = granted else {
             return Ok(Allow(unused));
         };
-        if claimant.is_in_doubt {
+        if pursuer.is_in_doubt {
             self.keep(unused);
         }
         // The payment client wraps the reason of an abort in an error of its own.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use governed_tools::error::{Denial, ErrorKind};
-use governed_tools::govern::{ApprovalWait, Outcome, Subject};
+use governed_tools::govern::{ApprovalWait, Outcome, ProposedCall};
 use governed_tools::host::LocalFuture;
 use serde_json::{Value, json};
 
@@ -38,12 +38,12 @@ async fn attempt(
     approval_id: Option<&str>,
     wait: Option<ApprovalWait<'_>>,
 ) -> Result<String, Option<Denial>> {
-    let subject = Subject {
+    let proposed = ProposedCall {
         approval_id,
-        ..runner.subject("mail@1", input)
+        ..runner.proposed("mail@1", input)
     };
     let ticket = runner
-        .admit(subject, wait)
+        .admit(proposed, wait)
         .await
         .map_err(|error| match &*error.0 {
             ErrorKind::Denied(denial) => Some(denial.clone()),

@@ -9,7 +9,7 @@ mod x402;
 use std::cell::Cell;
 use std::rc::Rc;
 
-use governed_tools::makerchecker::{ApiCall, Client, Operation};
+use governed_tools::makerchecker::{ApiCall, Client, Route};
 use serde_json::{Value, json};
 
 use self::letters::Letter;
@@ -51,11 +51,11 @@ fn configure(world: &World, options: &mut Value) {
     options["payments"]["rules"] = json!([{ "id": effect, "effect": effect, "when": "true" }]);
 }
 
-async fn post(admin: &Client, operation: Operation, id: &str, body: Value) {
+async fn post(admin: &Client, route: Route, id: &str, body: Value) {
     _ = admin
         .call(ApiCall {
             body: Some(body.to_string()),
-            ..ApiCall::new(operation, id)
+            ..ApiCall::new(route, id)
         })
         .await;
 }
@@ -65,7 +65,7 @@ async fn withdraw_one(world: &World, admin: &Client) {
     let Ok(page) = admin
         .read(ApiCall {
             query,
-            ..ApiCall::new(Operation::GateApprovals, "")
+            ..ApiCall::new(Route::GateApprovals, "")
         })
         .await
     else {
@@ -79,7 +79,7 @@ async fn withdraw_one(world: &World, admin: &Client) {
         .collect();
     if !ids.is_empty() {
         let id = &ids[world.below(ids.len() as u64) as usize];
-        post(admin, Operation::GateWithdrawApproval, id, json!({})).await;
+        post(admin, Route::GateWithdrawApproval, id, json!({})).await;
     }
 }
 
@@ -87,7 +87,7 @@ async fn administer(world: Rc<World>, admin: Rc<Client>, is_on_duty: Rc<Cell<boo
     while is_on_duty.get() {
         post(
             &admin,
-            Operation::GateUnfreeze,
+            Route::GateUnfreeze,
             "",
             json!({ "reason": "no drill" }),
         )
@@ -97,7 +97,7 @@ async fn administer(world: Rc<World>, admin: Rc<Client>, is_on_duty: Rc<Cell<boo
             0 => {
                 post(
                     &admin,
-                    Operation::GateFreeze,
+                    Route::GateFreeze,
                     "",
                     json!({ "reason": "a drill" }),
                 )
@@ -107,13 +107,13 @@ async fn administer(world: Rc<World>, admin: Rc<Client>, is_on_duty: Rc<Cell<boo
             4..6 => {
                 let body =
                     json!({ "email": "approver", "changes": { "approver": world.below(3) > 0 } });
-                post(&admin, Operation::GateUpdateUser, "", body).await;
+                post(&admin, Route::GateUpdateUser, "", body).await;
             }
             _ => {
                 let rule =
                     world.pick(&["ask", "ask", "ask-briefly", "ask-when-busy", "deny", "none"]);
                 let body = json!({ "policy": policy(rule), "prune": true });
-                post(&admin, Operation::GateApplyPolicy, "", body).await;
+                post(&admin, Route::GateApplyPolicy, "", body).await;
             }
         }
         world.pause(4_000).await;

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use super::{CheckRequest, objections};
+use super::{CheckRequest, denials};
 use crate::error::Result;
 use crate::gate::action::{
     Action, Claimant, Effect, Facts, Input, Phase, Reply, Ruling, Subject, step,
@@ -13,7 +13,7 @@ use crate::gate::operations::approvals::has_backlog;
 use crate::gate::operations::judgement::Judgement;
 use crate::gate::operations::limits::Check;
 use crate::gate::operations::reads::requested;
-use crate::gate::operations::{Gate, OperationError, Outcome};
+use crate::gate::operations::{Gate, OperationError, OperationResult};
 use crate::gate::rows::Place;
 use crate::gate::state::actions::Fingerprint;
 use crate::gate::state::approvals::{ApprovalRow, Covered};
@@ -31,7 +31,7 @@ pub struct Repeat {
 }
 
 impl Repeat {
-    pub fn of(tx: &Tx, session: &Session, request: &CheckRequest) -> Outcome<Self> {
+    pub fn of(tx: &Tx, session: &Session, request: &CheckRequest) -> OperationResult<Self> {
         let claim_tag = request
             .claim
             .as_ref()
@@ -102,7 +102,7 @@ pub fn equal_approval(check: &Check) -> Result<Option<Rc<ApprovalRow>>> {
     with_covered(check, |covered| check.state.latest_approval(covered))
 }
 
-fn named_approval(check: &Check, id: &str) -> Outcome<Rc<ApprovalRow>> {
+fn named_approval(check: &Check, id: &str) -> OperationResult<Rc<ApprovalRow>> {
     let approval = check.state.approval(id)?.filter(|approval| {
         *approval.run_id == *check.session.id
             && approval.agent == check.agent
@@ -120,7 +120,7 @@ fn facts_of(judgement: &Judgement) -> Facts {
 }
 
 impl Gate {
-    /// A new action that cannot ask, because of its agent's backlog, gets that as the judgement's objection.
+    /// A new action that cannot ask, because of its agent's backlog, gets that as the judgement's denial.
     pub(super) fn course(
         &self,
         tx: &Tx,
@@ -128,7 +128,7 @@ impl Gate {
         request: &CheckRequest,
         judgement: &mut Judgement,
         repeat: &Repeat,
-    ) -> Outcome<Course> {
+    ) -> OperationResult<Course> {
         if let Some((call, claimant)) = &repeat.call {
             let facts = Facts {
                 is_outdated: call.phase == Phase::Paused
@@ -190,7 +190,7 @@ impl Gate {
         }
 
         if judgement.ruling() == Ruling::Ask && has_backlog(tx, check.agent)? {
-            judgement.objection = Some(objections::backlog(check));
+            judgement.denial = Some(denials::backlog(check));
         }
         let new = Action::bare(Subject::Tool, Phase::New);
         let (effects, reply) = step(&new, Input::Claim(Claimant::Equal), &facts_of(judgement));
@@ -203,7 +203,12 @@ impl Gate {
     }
 
     /// Whether the approval that the call has used gives all that the call needs now.
-    fn is_still_approved(&self, tx: &Tx, call: &Call, judgement: &Judgement) -> Outcome<bool> {
+    fn is_still_approved(
+        &self,
+        tx: &Tx,
+        call: &Call,
+        judgement: &Judgement,
+    ) -> OperationResult<bool> {
         let Some(seq) = call.approval_seq else {
             return Ok(false);
         };
@@ -221,7 +226,7 @@ impl Gate {
         check: &Check,
         judgement: &Judgement,
         approval: &ApprovalRow,
-    ) -> Outcome<Option<ExpiryCause>> {
+    ) -> OperationResult<Option<ExpiryCause>> {
         let cause = self.outdated_by(tx, approval, &judgement.quorums)?;
         if cause.is_some() || !approval.phase.is_open() || judgement.ruling() != Ruling::Ask {
             return Ok(cause);

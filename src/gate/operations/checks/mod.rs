@@ -1,8 +1,8 @@
 //! Checking a call.
 
 mod course;
+mod denials;
 mod denied_call;
-mod objections;
 mod record;
 mod release;
 mod request;
@@ -15,9 +15,9 @@ pub use self::record::RecordRequest;
 pub use self::request::{CheckRequest, is_claim};
 use super::approvals::{Ending, end_approval, new_request};
 use super::judgement::{Judgement, RuleInput};
-use super::limits::{Check, Objection};
-use super::sessions::{open_session, session_context};
-use super::{Gate, OperationError, Outcome};
+use super::limits::Check;
+use super::sessions::{session_context, session_still_open};
+use super::{Gate, OperationError, OperationResult};
 use crate::error::{Denial, Result};
 use crate::gate::action::{Effect, Phase, Reply, Ruling};
 use crate::gate::events::{
@@ -26,7 +26,7 @@ use crate::gate::events::{
 use crate::gate::journal::Tx;
 use crate::gate::state::calls::{Call, ClaimTag};
 use crate::gate::users::Caller;
-use crate::govern::Decision;
+use crate::govern::CheckAnswer;
 use crate::host::LocalFuture;
 use crate::json::{CanonicalJson, Document, Json, name_of};
 use crate::limits::REQUEST_DEPTH;
@@ -40,7 +40,7 @@ impl Gate {
         caller: &Rc<Caller>,
         session_id: String,
         request: CheckRequest,
-    ) -> LocalFuture<'static, Outcome<Decision>> {
+    ) -> LocalFuture<'static, OperationResult<CheckAnswer>> {
         let decided = self.write(caller, move |gate, tx| {
             gate.decide_check(tx, &session_id, &request)
         });
@@ -53,7 +53,7 @@ impl Gate {
         tx: &mut Tx,
         session_id: &str,
         request: &CheckRequest,
-    ) -> Outcome<Outcome<Decision>> {
+    ) -> OperationResult<OperationResult<CheckAnswer>> {
         request.validate()?;
         if !tx.caller.may_act_as(&request.agent_name) {
             return Err(OperationError::NotCallersAgent {
@@ -61,11 +61,11 @@ impl Gate {
             }
             .into());
         }
-        let repeat = Repeat::of(tx, &*open_session(tx, session_id)?, request)?;
+        let repeat = Repeat::of(tx, &*session_still_open(tx, session_id)?, request)?;
         let call = repeat.call.as_ref().map(|(call, _)| call);
         let state = tx.state;
         let without_call = call.map(|call| state.suppose_refunded(call)).transpose()?;
-        let session = open_session(tx, session_id)?;
+        let session = session_still_open(tx, session_id)?;
         let check = request.in_session(tx, &session);
         let mut judgement = self.judge(tx, &check, request, None)?;
         drop(without_call);
@@ -93,12 +93,12 @@ impl Gate {
                 allow(tx, request, check_id)
             }
             Reply::Deny(hold) => {
-                let objection = if course.effects.contains(&Effect::Asked) {
-                    objections::pending(&check, &ask(tx, &check, &judgement)?, &judgement)
+                let denial = if course.effects.contains(&Effect::Asked) {
+                    denials::pending(&check, &ask(tx, &check, &judgement)?, &judgement)
                 } else {
-                    self.objection(tx, &check, request, &judgement, hold, approval)?
+                    self.denial(tx, &check, request, &judgement, hold, approval)?
                 };
-                add_denial(tx, &check, request, &judgement, objection)?
+                add_denial(tx, &check, request, &judgement, denial)?
             }
             _ if approval.is_some() => return Ok(Err(OperationError::ApprovalOutdated.into())),
             _ => return Err(OperationError::ClaimEnded.into()),
@@ -112,12 +112,12 @@ impl Gate {
         check: &Check,
         request: &CheckRequest,
         judgement: &mut Judgement,
-    ) -> Outcome<Option<Objection>> {
+    ) -> OperationResult<Option<Denial<DenialCode>>> {
         let course = self.course(tx, check, request, judgement, &Repeat::default())?;
         let Reply::Deny(hold) = course.reply else {
             return Ok(None);
         };
-        self.objection(
+        self.denial(
             tx,
             check,
             request,
@@ -135,7 +135,7 @@ impl Gate {
         check: &Check<'a>,
         request: &CheckRequest,
         context: Option<&CanonicalJson>,
-    ) -> Outcome<Judgement<'a>> {
+    ) -> OperationResult<Judgement<'a>> {
         let stop = match request.refusal {
             Some(refusal) => {
                 Some(DenialCode::from(refusal).because(refusal.reason(check.skill_ref)))
@@ -147,7 +147,7 @@ impl Gate {
         };
         if stop.is_some() {
             return Ok(Judgement {
-                objection: stop,
+                denial: stop,
                 is_stopped: true,
                 ..Judgement::default()
             });
@@ -178,7 +178,7 @@ impl Gate {
         if let Some(path) = &request.inexact_number
             && judgement.ruling() == Ruling::Ask
         {
-            judgement.objection = Some(objections::inexact(check, path));
+            judgement.denial = Some(denials::inexact(check, path));
         }
         Ok(judgement)
     }
@@ -205,9 +205,9 @@ fn ask(tx: &mut Tx, check: &Check, judgement: &Judgement) -> Result<String> {
     Ok(id)
 }
 
-fn allow(tx: &Tx, request: &CheckRequest, check_id: String) -> Decision {
+fn allow(tx: &Tx, request: &CheckRequest, check_id: String) -> CheckAnswer {
     let keep = tx.state.registry.keep_of(&request.skill_ref, u64::MAX);
-    Decision::Allowed {
+    CheckAnswer::Allowed {
         check_id,
         keep: keep.has_hash().then_some(keep),
     }
@@ -266,13 +266,13 @@ fn add_denial(
     check: &Check,
     request: &CheckRequest,
     judgement: &Judgement,
-    Objection {
+    Denial {
         code,
         reason,
         approval_id,
         rule_id,
-    }: Objection,
-) -> Result<Decision> {
+    }: Denial<DenialCode>,
+) -> Result<CheckAnswer> {
     let unused = equal_approval(check)?.filter(|approval| approval.phase == Phase::Approved);
     let denied = CheckDenied {
         agent_name: request.agent_name.clone(),
@@ -294,7 +294,7 @@ fn add_denial(
         &check.session.id,
         denied_call::bounded(denied, &tx.state.registry).into_event(),
     )?;
-    Ok(Decision::Denied(Denial {
+    Ok(CheckAnswer::Denied(Denial {
         code: name_of(&code),
         reason,
         approval_id,

@@ -9,7 +9,7 @@ use crate::gate::events::{Event, ResultRecorded};
 use crate::gate::journal::Tx;
 use crate::gate::operations::registry::require_uuid;
 use crate::gate::operations::sessions::session_to_change;
-use crate::gate::operations::{Gate, OperationError, Outcome};
+use crate::gate::operations::{Gate, OperationError, OperationResult};
 use crate::gate::state::calls::Call;
 use crate::gate::users::Caller;
 use crate::govern::is_stand_in;
@@ -58,7 +58,7 @@ impl RecordRequest {
 }
 
 /// Returns the call, if the caller may say what has become of it. That may be long after its session has closed.
-fn call_to_report(tx: &Tx, session_id: &str, check_id: &str) -> Outcome<Rc<Call>> {
+fn call_to_report(tx: &Tx, session_id: &str, check_id: &str) -> OperationResult<Rc<Call>> {
     require_uuid("checkId", check_id)?;
     let session = session_to_change(tx, session_id)?;
     let Some(call) = tx
@@ -92,7 +92,7 @@ impl Gate {
         caller: &Rc<Caller>,
         session_id: String,
         request: RecordRequest,
-    ) -> LocalFuture<'static, Outcome<()>> {
+    ) -> LocalFuture<'static, OperationResult<()>> {
         self.write(caller, move |_, tx| {
             let check_id = request.check_id.clone();
             let is_list = request

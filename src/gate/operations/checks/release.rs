@@ -8,7 +8,7 @@ use crate::gate::action::{Action, Effect, Facts, Input, Phase, Reply, Subject, s
 use crate::gate::events::{CheckPaused, CheckReleased, Event};
 use crate::gate::journal::Tx;
 use crate::gate::operations::sessions::session_to_change;
-use crate::gate::operations::{Gate, OperationError, Outcome};
+use crate::gate::operations::{Gate, OperationError, OperationResult};
 use crate::gate::rows::Place;
 use crate::gate::state::approvals::ApprovalRow;
 use crate::gate::state::calls::{Call, ClaimTag, Claimed};
@@ -37,7 +37,7 @@ fn add_pause(tx: &mut Tx, session_id: &str, call: &Call, released: bool) -> Resu
     tx.add(session_id, Event::CheckPaused(paused))
 }
 
-fn tag_of(tx: &Tx, session_id: &str, claim: &str) -> Outcome<ClaimTag> {
+fn tag_of(tx: &Tx, session_id: &str, claim: &str) -> OperationResult<ClaimTag> {
     Invalid::unless(
         is_claim(claim),
         "claim",
@@ -46,7 +46,7 @@ fn tag_of(tx: &Tx, session_id: &str, claim: &str) -> Outcome<ClaimTag> {
     Ok(ClaimTag::of(&tx.caller.id, session_id, claim))
 }
 
-fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<()> {
+fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> OperationResult<()> {
     let tag = tag_of(tx, session_id, claim)?;
     let session = session_to_change(tx, session_id)?;
     let facts = Facts::default();
@@ -89,7 +89,7 @@ fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<(
 
 /// A pause ends its claim. So a copy of the check that comes late cannot resume the call, and a copy of the pause
 /// that comes late cannot offer a running call's grant to another caller.
-fn pause(tx: &mut Tx, session_id: &str, claim: &str) -> Outcome<()> {
+fn pause(tx: &mut Tx, session_id: &str, claim: &str) -> OperationResult<()> {
     let tag = tag_of(tx, session_id, claim)?;
     session_to_change(tx, session_id)?;
     let call = match tx.state.claimed(tag)? {
@@ -113,7 +113,7 @@ impl Gate {
         caller: &Rc<Caller>,
         session_id: String,
         claim: String,
-    ) -> LocalFuture<'static, Outcome<()>> {
+    ) -> LocalFuture<'static, OperationResult<()>> {
         self.write(caller, move |gate, tx| {
             release(gate, tx, &session_id, &claim)
         })
@@ -124,7 +124,7 @@ impl Gate {
         caller: &Rc<Caller>,
         session_id: String,
         claim: String,
-    ) -> LocalFuture<'static, Outcome<()>> {
+    ) -> LocalFuture<'static, OperationResult<()>> {
         self.write(caller, move |_, tx| pause(tx, &session_id, &claim))
     }
 }

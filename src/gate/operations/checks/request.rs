@@ -11,7 +11,7 @@ use crate::gate::operations::registry::require_filled;
 use crate::gate::operations::sessions::require_short;
 use crate::gate::state::actions::Fingerprint;
 use crate::gate::state::sessions::Session;
-use crate::govern::Refusal;
+use crate::govern::CallerRefusal;
 use crate::json::{CanonicalJson, Hazard, Invalid, Json, Path, Value, to_json};
 use crate::policy::limits::{SKILL_REF_FORM, parse_skill_ref, split_skill_ref};
 use crate::policy::paths::Links;
@@ -36,7 +36,7 @@ pub struct CheckRequest {
     /// The request that the call has waited for. If another call has used it, this one does not run unasked.
     pub waited_for: Option<String>,
     /// Set by a caller that will not run the call, and wants its denial on the chain.
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<CallerRefusal>,
     /// The caller's own name for the call, by which an allow can be found again, and a paused call resumed.
     pub call_ref: Option<String>,
     /// Where the input, as it was sent, had a number whose digits `input` has lost.
@@ -85,7 +85,8 @@ impl CheckRequest {
         self.call_ref
             .iter()
             .try_for_each(|text| require_short("callRef", text))?;
-        if self.refusal != Some(Refusal::UnmappedTool) && parse_skill_ref(&self.skill_ref).is_none()
+        if self.refusal != Some(CallerRefusal::UnmappedTool)
+            && parse_skill_ref(&self.skill_ref).is_none()
         {
             Invalid::unless(
                 split_skill_ref(&self.skill_ref).is_some(),

@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 
 use super::{Judgement, RuleInput};
-use crate::gate::operations::Outcome;
+use crate::gate::operations::OperationResult;
 use crate::gate::operations::limits::Check;
 use crate::json::{CanonicalJson, ObjectWriter};
 use crate::policy::rules::{Finding, RuleOutcome};
@@ -18,12 +18,12 @@ impl Check<'_> {
         &self,
         input: &RuleInput,
         judgement: &mut Judgement,
-    ) -> Outcome<()> {
+    ) -> OperationResult<()> {
         for moved in DESTINATION_KEYS
             .into_iter()
             .filter_map(|key| self.input_at_destination(key))
         {
-            if judgement.objection.is_none() {
+            if judgement.denial.is_none() {
                 self.judge_moved(&moved, input, judgement)?;
             }
         }
@@ -55,7 +55,7 @@ impl Check<'_> {
         moved: &CanonicalJson,
         input: &RuleInput,
         judgement: &mut Judgement,
-    ) -> Outcome<()> {
+    ) -> OperationResult<()> {
         let Self {
             state,
             session,
@@ -95,7 +95,7 @@ impl Check<'_> {
                 *ours = Finding {
                     rule: ours.rule,
                     outcome: theirs.outcome,
-                    fault: theirs.fault,
+                    unreadable: theirs.unreadable,
                     is_by_link: theirs.is_by_link,
                     charge: theirs.charge,
                 };
@@ -120,7 +120,7 @@ impl Check<'_> {
                 judgement.quorums.push(quorum);
             }
         }
-        judgement.objection = there.objection;
+        judgement.denial = there.denial;
         Ok(())
     }
 }

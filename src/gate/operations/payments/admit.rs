@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::rc::Rc;
 
 use super::decide::behind_unfinished_payment;
-use super::{PaymentAnswer, PaymentProblem, Submission, Turn};
+use super::{PaymentAnswer, PaymentProgress, PaymentRefusal, Submission};
 use crate::error::Result;
 use crate::gate::action::{
     Action, Claimant, Effect, Facts, Hold, Input, Misstep, Phase, Reply, Subject, step,
@@ -14,7 +14,7 @@ use crate::gate::events::{Event, PaymentStep, Quorum};
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
 use crate::gate::operations::approvals::{Ending, end_approval};
-use crate::gate::payments::Verdict;
+use crate::gate::payments::PaymentVerdict;
 use crate::gate::state::approvals::ApprovalRow;
 use crate::gate::state::payments::{PaymentKey, PaymentRow};
 use crate::host::Millis;
@@ -25,9 +25,9 @@ use crate::sbo3l::attempt::{ApprovalNews, FROZEN_CODE};
 const GRACE_SECONDS: Millis = 60;
 
 impl Submission {
-    fn expired(&self, now: Millis) -> Option<PaymentProblem> {
+    fn expired(&self, now: Millis) -> Option<PaymentRefusal> {
         let late_seconds = (now - self.expiry) / 1000;
-        (late_seconds > GRACE_SECONDS).then(|| PaymentProblem::Expired {
+        (late_seconds > GRACE_SECONDS).then(|| PaymentRefusal::Expired {
             expiry: self.request.expiry.clone(),
             late_seconds,
             now,
@@ -35,17 +35,19 @@ impl Submission {
     }
 
     /// Returns the answer to a request whose nonce has had its turn. A key gets what it was given before.
-    fn spent(&self, tx: &Tx, key: Option<&PaymentKey>) -> Result<Turn> {
+    fn spent(&self, tx: &Tx, key: Option<&PaymentKey>) -> Result<PaymentProgress> {
         match key.and_then(|key| key.answer_seq) {
             Some(seq) => self.stored_answer(tx, seq),
-            None => Ok(Turn::RefuseKey(
+            None => Ok(PaymentProgress::RefuseKey(
                 self.expired(tx.now).unwrap_or_else(|| self.nonce_replay()),
             )),
         }
     }
 
-    fn stored_answer(&self, tx: &Tx, seq: u64) -> Result<Turn> {
-        Ok(Turn::Done(Ok(PaymentAnswer::at(tx, seq, &self.hash)?)))
+    fn stored_answer(&self, tx: &Tx, seq: u64) -> Result<PaymentProgress> {
+        Ok(PaymentProgress::Done(Ok(PaymentAnswer::at(
+            tx, seq, &self.hash,
+        )?)))
     }
 }
 
@@ -56,23 +58,27 @@ impl Gate {
         tx: &Tx,
         agent_id: Option<&str>,
         key_sha256: Option<&str>,
-    ) -> Result<Option<PaymentProblem>> {
+    ) -> Result<Option<PaymentRefusal>> {
         Ok(match key_sha256 {
             _ if agent_id.is_some_and(|agent| !tx.caller.may_act_as(agent)) => {
-                Some(PaymentProblem::NotCallersAgent)
+                Some(PaymentRefusal::NotCallersAgent)
             }
-            Some(key) if tx.state.payment_key(key)?.is_some() => Some(PaymentProblem::KeyConflict),
+            Some(key) if tx.state.payment_key(key)?.is_some() => Some(PaymentRefusal::KeyConflict),
             Some(key) if self.payments.refused_keys.has(key, tx.now) => {
-                Some(PaymentProblem::KeyRefusedRecently)
+                Some(PaymentRefusal::KeyRefusedRecently)
             }
             _ => None,
         })
     }
 
-    pub(super) fn admit_payment(&self, tx: &mut Tx, submission: &Submission) -> Result<Turn> {
+    pub(super) fn admit_payment(
+        &self,
+        tx: &mut Tx,
+        submission: &Submission,
+    ) -> Result<PaymentProgress> {
         submission.approval.take();
         if submission.is_caller_gone.get() {
-            return Ok(PaymentProblem::CallerGone.into());
+            return Ok(PaymentRefusal::CallerGone.into());
         }
         let earlier = tx.state.payment_with_nonce(&submission.request.nonce)?;
         let own = earlier
@@ -87,9 +93,9 @@ impl Gate {
             .as_deref()
             .filter(|key| own.is_some_and(|own| own.seq == key.payment_seq));
         match self.problem_before_form(tx, Some(&submission.request.agent_id), key_sha256)? {
-            Some(PaymentProblem::KeyConflict) if key.is_some() => {}
+            Some(PaymentRefusal::KeyConflict) if key.is_some() => {}
             // The key may have been refused only because people had not answered yet.
-            Some(PaymentProblem::KeyRefusedRecently)
+            Some(PaymentRefusal::KeyRefusedRecently)
                 if approval
                     .as_ref()
                     .is_some_and(|it| it.phase == Phase::Approved) => {}
@@ -123,9 +129,13 @@ impl Gate {
     }
 
     /// Returns the denial under which no money may move for this request, whatever was decided before.
-    pub(super) fn payment_stop(&self, tx: &Tx, submission: &Submission) -> Result<Option<Verdict>> {
+    pub(super) fn payment_stop(
+        &self,
+        tx: &Tx,
+        submission: &Submission,
+    ) -> Result<Option<PaymentVerdict>> {
         if tx.state.freeze()?.is_some() {
-            return Ok(Some(Verdict::denial(FROZEN_CODE)));
+            return Ok(Some(PaymentVerdict::denial(FROZEN_CODE)));
         }
         Ok(self
             .payment_policy_in_force(tx)?
@@ -139,7 +149,7 @@ impl Gate {
         submission: &Submission,
         payment: &PaymentRow,
         key: Option<&PaymentKey>,
-    ) -> Result<ControlFlow<Turn, Reply>> {
+    ) -> Result<ControlFlow<PaymentProgress, Reply>> {
         let claimant = if key.is_some_and(|key| payment.is_held_by(key)) {
             Claimant::Holder
         } else {
@@ -160,13 +170,13 @@ impl Gate {
             }
             (_, Reply::Deny(_)) => match stop {
                 Some(denial) if denial.deny_code.as_deref() != Some(FROZEN_CODE) => {
-                    PaymentProblem::HeldBack {
+                    PaymentRefusal::HeldBack {
                         denial: Box::new(denial),
                         payer: submission.payer,
                     }
                     .into()
                 }
-                _ => PaymentProblem::Frozen.into(),
+                _ => PaymentRefusal::Frozen.into(),
             },
             (effects, Reply::Run | Reply::Receipt) => {
                 if effects.contains(&Effect::Collected) {
@@ -179,7 +189,7 @@ impl Gate {
                 submission.stored_answer(tx, payment.answer_seq)?
             }
             (_, Reply::Refuse(Misstep::InFlight)) => match key {
-                Some(key) if key.answer_seq.is_none() => PaymentProblem::KeyInFlight.into(),
+                Some(key) if key.answer_seq.is_none() => PaymentRefusal::KeyInFlight.into(),
                 Some(_) => submission.spent(tx, key)?,
                 // The key is not refused: its caller may need it to resume, should the other call fail.
                 None => submission.nonce_replay().into(),
@@ -194,7 +204,7 @@ impl Gate {
         tx: &mut Tx,
         submission: &Submission,
         approval: &ApprovalRow,
-    ) -> Result<ControlFlow<Turn, Reply>> {
+    ) -> Result<ControlFlow<PaymentProgress, Reply>> {
         let needed = self
             .payment_approval_in_force(tx)?
             .map(|rule| Quorum::own(&rule));
@@ -233,12 +243,12 @@ impl Gate {
         })
     }
 
-    fn claim_anew(&self, tx: &mut Tx, submission: &Submission) -> Result<Turn> {
+    fn claim_anew(&self, tx: &mut Tx, submission: &Submission) -> Result<PaymentProgress> {
         if let Some(approval) = approval_of_equal_payment(tx, submission)? {
             let problem = match self.claim_approval(tx, submission, &approval)? {
                 Break(turn) => return Ok(turn),
-                Continue(Reply::Deny(Hold::Rejected)) => Some(PaymentProblem::EqualRejected),
-                Continue(Reply::Deny(Hold::Pending)) => Some(PaymentProblem::EqualAsked),
+                Continue(Reply::Deny(Hold::Rejected)) => Some(PaymentRefusal::EqualRejected),
+                Continue(Reply::Deny(Hold::Pending)) => Some(PaymentRefusal::EqualAsked),
                 Continue(_) => None,
             };
             if let Some(problem) = problem {

@@ -1,7 +1,7 @@
 //! What the policy makes of a request, and the decision with its signed receipt.
 
 use super::execute::Sending;
-use super::{PaymentAnswer, PaymentProblem, Submission, Turn};
+use super::{PaymentAnswer, PaymentProgress, PaymentRefusal, Submission};
 use crate::calendar::{Timestamp, iso};
 use crate::error::Result;
 use crate::gate::action::{Effect, Hold, Reply, Ruling, Subject};
@@ -11,7 +11,7 @@ use crate::gate::events::{
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
 use crate::gate::operations::approvals::{has_backlog, new_request};
-use crate::gate::payments::{PolicyFault, Verdict};
+use crate::gate::payments::{PaymentVerdict, PolicyFault};
 use crate::gate::state::approvals::{ApprovalRow, Covered};
 use crate::ids::ulid;
 use crate::json::name_of;
@@ -22,7 +22,7 @@ use crate::sbo3l::receipt::RECEIPT_TYPE;
 use crate::sbo3l::wire::{Decision, PolicyReceipt};
 
 /// The policy's verdict on a request, or why it has none.
-pub(super) struct Judged(Result<Verdict, PolicyFault>);
+pub(super) struct Judged(Result<PaymentVerdict, PolicyFault>);
 
 impl Judged {
     pub fn ruling(&self) -> Ruling {
@@ -57,7 +57,7 @@ impl Gate {
         is_approved: bool,
     ) -> Result<Judged> {
         if tx.state.freeze()?.is_some() {
-            return Ok(Judged(Ok(Verdict::denial(FROZEN_CODE))));
+            return Ok(Judged(Ok(PaymentVerdict::denial(FROZEN_CODE))));
         }
         let rulebook = self.payment_policy_in_force(tx)?;
         rulebook
@@ -80,7 +80,7 @@ impl Gate {
         effects: &[Effect],
         reply: Reply,
         approval: Option<&ApprovalRow>,
-    ) -> Result<Turn> {
+    ) -> Result<PaymentProgress> {
         if let Some(turn) = behind_unfinished_payment(tx, submission)? {
             return Ok(turn);
         }
@@ -141,8 +141,10 @@ impl Gate {
         };
         tx.add(&submission.hash, Event::PaymentDecided(decided))?;
         match executor {
-            Some(executor) => Ok(Turn::Send(Box::new(Sending::first(tx, answer, executor)?))),
-            None => Ok(Turn::Done(Ok(answer))),
+            Some(executor) => Ok(PaymentProgress::Send(Box::new(Sending::first(
+                tx, answer, executor,
+            )?))),
+            None => Ok(PaymentProgress::Done(Ok(answer))),
         }
     }
 
@@ -175,7 +177,7 @@ impl Gate {
         &self,
         tx: &Tx,
         submission: &Submission,
-        verdict: &Verdict,
+        verdict: &PaymentVerdict,
     ) -> Result<PolicyReceipt> {
         let rulebook = self.payment_policy_in_force(tx)?;
         let receipt = PolicyReceipt {
@@ -199,7 +201,7 @@ impl Gate {
 }
 
 /// The nonce is spent all the same, as on the daemon.
-fn fail(tx: &mut Tx, submission: &Submission, fault: PolicyFault) -> Result<Turn> {
+fn fail(tx: &mut Tx, submission: &Submission, fault: PolicyFault) -> Result<PaymentProgress> {
     let failed = PaymentFailed {
         agent_id: submission.request.agent_id.clone(),
         code: fault.code().into(),
@@ -210,11 +212,14 @@ fn fail(tx: &mut Tx, submission: &Submission, fault: PolicyFault) -> Result<Turn
         request_hash: submission.hash.clone(),
     };
     tx.add(&submission.hash, Event::PaymentFailed(failed))?;
-    Ok(Turn::RefuseKey(PaymentProblem::Policy(fault)))
+    Ok(PaymentProgress::RefuseKey(PaymentRefusal::Policy(fault)))
 }
 
 /// A model that hears nothing, or "unknown", tends to ask again with a new nonce, and would pay twice.
-pub(super) fn behind_unfinished_payment(tx: &Tx, submission: &Submission) -> Result<Option<Turn>> {
+pub(super) fn behind_unfinished_payment(
+    tx: &Tx,
+    submission: &Submission,
+) -> Result<Option<PaymentProgress>> {
     let mut turn = None;
     for payment in tx.state.equal_payments(submission.fingerprint)? {
         let Some(equal) = payment.unfinished().cloned().map(Box::new) else {
@@ -222,10 +227,10 @@ pub(super) fn behind_unfinished_payment(tx: &Tx, submission: &Submission) -> Res
         };
         match equal.equal_payment(tx.now) {
             EqualPayment::Refused => {
-                return Ok(Some(PaymentProblem::EqualUnfinished(equal).into()));
+                return Ok(Some(PaymentRefusal::EqualUnfinished(equal).into()));
             }
             EqualPayment::Waits { until } => {
-                turn = Some(Turn::Wait {
+                turn = Some(PaymentProgress::Wait {
                     equal,
                     at_most_ms: until - tx.now,
                 })

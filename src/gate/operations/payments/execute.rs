@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Paid, PaymentAnswer, PaymentProblem, Submission, Turn};
+use super::{Paid, PaymentAnswer, PaymentProgress, PaymentRefusal, Submission};
 use crate::calendar::Timestamp;
 use crate::error::{Error, Result};
 use crate::gate::action::{Claimant, Effect, Facts, Input, Phase, Reply, Sent, step};
@@ -63,7 +63,7 @@ fn outcome_unknown(
         is_outcome_unknown: true,
         last_attempt,
     };
-    Err(PaymentProblem::Trigger {
+    Err(PaymentRefusal::Trigger {
         request_hash: submission.hash.clone(),
         failure,
         holds_equal_payments,
@@ -116,7 +116,7 @@ impl Gate {
         submission: &Submission,
         row: &PaymentRow,
         is_stopped: bool,
-    ) -> Result<Turn> {
+    ) -> Result<PaymentProgress> {
         let mut payment = row.unfinished().cloned().ok_or_else(not_sent)?;
         let was_closed = payment.is_window_closed();
         // Other events show how far the clock had got, should it have been set back since.
@@ -146,7 +146,7 @@ impl Gate {
                     )?;
                 }
                 let holds_equal_payments = row.in_flight_until(tx.now).is_none();
-                return Ok(Turn::Done(outcome_unknown(
+                return Ok(PaymentProgress::Done(outcome_unknown(
                     submission,
                     held_back,
                     holds_equal_payments,
@@ -160,7 +160,7 @@ impl Gate {
             ..submission.step()
         };
         tx.add(&submission.hash, Event::PaymentResumed(resumed))?;
-        Ok(Turn::Send(Box::new(Sending {
+        Ok(PaymentProgress::Send(Box::new(Sending {
             allow,
             payment,
             executor,
@@ -194,7 +194,7 @@ impl Gate {
             is_resumed,
         }: Sending,
     ) -> Option<Paid> {
-        let sender = Sender {
+        let sender = PaymentSender {
             gate: self,
             caller,
             submission,
@@ -274,7 +274,7 @@ fn conclude(
         }
         ([Effect::Refused], Err(failure)) => (
             Event::PaymentRefused(step_after(submission, &failure.last_attempt)),
-            Err(PaymentProblem::Trigger {
+            Err(PaymentRefusal::Trigger {
                 request_hash: submission.hash.clone(),
                 failure: failure.clone(),
                 holds_equal_payments: false,
@@ -300,7 +300,7 @@ fn conclude(
                 .map_or(Ok(None), |key| tx.state.payment_key(key))?;
             let is_answered = key.is_some_and(|key| key.answer_seq.is_some());
             return Ok(Some(Err(if is_answered {
-                PaymentProblem::KeyInFlight
+                PaymentRefusal::KeyInFlight
             } else {
                 submission.nonce_replay()
             })));
@@ -311,14 +311,14 @@ fn conclude(
 }
 
 /// One call's side of the executor's work.
-struct Sender<'a> {
+struct PaymentSender<'a> {
     gate: &'a Rc<Gate>,
     caller: &'a Rc<Caller>,
     submission: &'a Rc<Submission>,
     payment: RefCell<UnfinishedPayment>,
 }
 
-impl PaymentOwner for Sender<'_> {
+impl PaymentOwner for PaymentSender<'_> {
     fn check_send(&self) -> Result<(), FailedAttempt> {
         let no_clock =
             |_| FailedAttempt::not_sent(KeeperHubReason::NoAnswer, "the gate's now option failed");

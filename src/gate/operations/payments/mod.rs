@@ -17,15 +17,15 @@ pub use self::submission::{Arrival, Submission};
 use self::execute::Sending;
 use self::refused_keys::RefusedKeys;
 use self::submission::Malformed;
-use super::{Gate, OperationError, Outcome};
+use super::{Gate, OperationError, OperationResult};
 use crate::error::{ErrorCode, Result};
 use crate::gate::events::Event;
 use crate::gate::journal::Tx;
-use crate::gate::payments::{PolicyFault, Verdict};
+use crate::gate::payments::{PaymentVerdict, PolicyFault};
 use crate::gate::users::Caller;
 use crate::host::{Backoff, Broadcast, Deadline, LocalFuture, Millis, either};
 use crate::keeperhub::{TriggerFailure, UnfinishedPayment};
-use crate::sbo3l::aprp::Mistake;
+use crate::sbo3l::aprp::InvalidShape;
 use crate::sbo3l::attempt::ApprovalNews;
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::wire::PolicyReceipt;
@@ -38,7 +38,7 @@ pub struct PaymentAnswer {
 }
 
 /// Why a request got no decision, or why its allow gave no execution.
-pub enum PaymentProblem {
+pub enum PaymentRefusal {
     KeyRefused,
     Auditor,
     NotCallersAgent,
@@ -46,10 +46,10 @@ pub enum PaymentProblem {
     Frozen,
     /// An earlier allow is asked for again, and the policy has come to deny the payment.
     HeldBack {
-        denial: Box<Verdict>,
+        denial: Box<PaymentVerdict>,
         payer: Payer,
     },
-    Malformed(Mistake),
+    Malformed(InvalidShape),
     Expired {
         expiry: String,
         late_seconds: Millis,
@@ -78,7 +78,7 @@ pub enum PaymentProblem {
     CallerGone,
 }
 
-pub type Paid = Result<PaymentAnswer, PaymentProblem>;
+pub type Paid = Result<PaymentAnswer, PaymentRefusal>;
 
 /// Returns a future that ends when the caller hangs up, if the connection can tell.
 pub type WhenGone<'a> = &'a dyn Fn() -> Option<LocalFuture<'static, ()>>;
@@ -88,10 +88,10 @@ pub type WhenGone<'a> = &'a dyn Fn() -> Option<LocalFuture<'static, ()>>;
     clippy::large_enum_variant,
     reason = "the large variant is the usual one, and is never stored"
 )]
-enum Turn {
+enum PaymentProgress {
     Done(Paid),
     /// A problem after which the idempotency key is refused for a while, as on the daemon.
-    RefuseKey(PaymentProblem),
+    RefuseKey(PaymentRefusal),
     /// The request waits for the first attempt of an equal payment, which has at most this long left.
     Wait {
         equal: Box<UnfinishedPayment>,
@@ -100,8 +100,8 @@ enum Turn {
     Send(Box<Sending>),
 }
 
-impl From<PaymentProblem> for Turn {
-    fn from(problem: PaymentProblem) -> Self {
+impl From<PaymentRefusal> for PaymentProgress {
+    fn from(problem: PaymentRefusal) -> Self {
         Self::Done(Err(problem))
     }
 }
@@ -174,11 +174,11 @@ impl Gate {
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         malformed: Malformed,
-    ) -> Result<PaymentProblem> {
+    ) -> Result<PaymentRefusal> {
         let Malformed {
             agent_id,
             key_sha256,
-            mistake,
+            invalid,
         } = malformed;
         let key = key_sha256.clone();
         let earlier = self.write(caller, move |gate, tx| {
@@ -188,7 +188,7 @@ impl Gate {
             return Ok(problem);
         }
         self.refuse_key(key_sha256.as_deref())?;
-        Ok(PaymentProblem::Malformed(mistake))
+        Ok(PaymentRefusal::Malformed(invalid))
     }
 
     fn refuse_key(&self, key_sha256: Option<&str>) -> Result<()> {
@@ -239,7 +239,7 @@ impl Gate {
         woken.await;
         outcome
             .take()
-            .unwrap_or(Ok(Err(PaymentProblem::CallerGone)))
+            .unwrap_or(Ok(Err(PaymentRefusal::CallerGone)))
     }
 
     async fn see_through(
@@ -254,18 +254,18 @@ impl Gate {
         loop {
             let shared = submission.clone();
             let turn = self.write(caller, move |gate, tx| Ok(gate.admit_payment(tx, &shared)?));
-            match with_problems(turn.await)?.unwrap_or_else(Turn::from) {
-                Turn::Done(paid) => return Ok(paid),
-                Turn::RefuseKey(problem) => {
+            match with_problems(turn.await)?.unwrap_or_else(PaymentProgress::from) {
+                PaymentProgress::Done(paid) => return Ok(paid),
+                PaymentProgress::RefuseKey(problem) => {
                     self.refuse_key(submission.key_sha256.as_deref())?;
                     return Ok(Err(problem));
                 }
-                Turn::Wait { equal, at_most_ms } => {
+                PaymentProgress::Wait { equal, at_most_ms } => {
                     if equal.request_hash != awaited_hash {
                         awaited_hash.clone_from(&equal.request_hash);
                         wait_left_ms = at_most_ms;
                     } else if wait_left_ms <= 0 {
-                        return Ok(Err(PaymentProblem::EqualUnfinished(equal)));
+                        return Ok(Err(PaymentRefusal::EqualUnfinished(equal)));
                     }
                     // Another gate's attempt ends without a word, so the state is read again after a pause.
                     let host = &*self.host;
@@ -280,7 +280,7 @@ impl Gate {
                     }
                     self.require_not_closed()?;
                 }
-                Turn::Send(sending) => {
+                PaymentProgress::Send(sending) => {
                     if let Some(paid) = self.execute_payment(caller, submission, *sending).await {
                         return Ok(paid);
                     }
@@ -291,13 +291,13 @@ impl Gate {
 }
 
 /// Parts the failures that a payer is told of from the gate's own faults.
-fn with_problems<T>(outcome: Outcome<T>) -> Result<Result<T, PaymentProblem>> {
+fn with_problems<T>(outcome: OperationResult<T>) -> Result<Result<T, PaymentRefusal>> {
     match outcome.map_err(|error| *error) {
         Ok(value) => Ok(Ok(value)),
-        Err(OperationError::KeyRefused) => Ok(Err(PaymentProblem::KeyRefused)),
-        Err(OperationError::AuditorOnlyReads) => Ok(Err(PaymentProblem::Auditor)),
+        Err(OperationError::KeyRefused) => Ok(Err(PaymentRefusal::KeyRefused)),
+        Err(OperationError::AuditorOnlyReads) => Ok(Err(PaymentRefusal::Auditor)),
         Err(OperationError::Fault(fault)) if fault.code() == Some(ErrorCode::EventArchived) => {
-            Ok(Err(PaymentProblem::Archived))
+            Ok(Err(PaymentRefusal::Archived))
         }
         Err(error) => Err(Box::new(error).into_fault()),
     }

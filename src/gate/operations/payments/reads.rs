@@ -5,9 +5,9 @@ use std::rc::Rc;
 use crate::calendar::iso;
 use crate::error::Result;
 use crate::gate::journal::{StoredEvent, Tx};
-use crate::gate::operations::listing::{Describe, Draft, Listing, Paging, page_of_rows};
+use crate::gate::operations::listing::{Describe, Listing, Paging, PartialEntry, page_of_rows};
 use crate::gate::operations::sessions::events_of;
-use crate::gate::operations::{Gate, OperationError, Outcome, require_reader};
+use crate::gate::operations::{Gate, OperationError, OperationResult, require_reader};
 use crate::gate::payments::usage;
 use crate::gate::rows::Direction;
 use crate::gate::state::lists::List;
@@ -16,13 +16,13 @@ use crate::json::{Json, to_json};
 use crate::makerchecker::wire::{Page, PaymentEvents, PaymentOutcome, PaymentSummary};
 
 /// Counts payment decisions only, as the daemon does. It needs no key, so it says nothing of the rest.
-pub struct PaymentStatus {
+pub struct PaymentStatistics {
     pub decisions: u64,
     pub last_decision_hash: Option<String>,
     pub uptime_seconds: u64,
 }
 
-fn draft_payment(tx: &Tx, seq: u64, is_detailed: bool) -> Result<Draft> {
+fn draft_payment(tx: &Tx, seq: u64, is_detailed: bool) -> Result<PartialEntry> {
     let payment = tx.state.payment(seq)?;
     let approval_id = payment.approval_id.clone().filter(|_| is_detailed);
     let approval = approval_id
@@ -58,7 +58,7 @@ fn draft_payment(tx: &Tx, seq: u64, is_detailed: bool) -> Result<Draft> {
                 })
             }))
     };
-    Ok(Draft {
+    Ok(PartialEntry {
         events,
         finish: Box::new(finish),
     })
@@ -93,7 +93,7 @@ impl Gate {
         outcome: Option<PaymentOutcome>,
         is_detailed: bool,
         paging: Paging,
-    ) -> Outcome<Page<Json>> {
+    ) -> OperationResult<Page<Json>> {
         let filters = [
             outcome.map(List::PaymentsWithOutcome),
             agent.as_deref().map(List::PaymentsOfAgent),
@@ -110,7 +110,7 @@ impl Gate {
         caller: &Rc<Caller>,
         request_hash: &str,
         paging: Paging,
-    ) -> Outcome<PaymentEvents> {
+    ) -> OperationResult<PaymentEvents> {
         let events = List::EventsOfPayment(request_hash);
         let wanted = request_hash.to_owned();
         // The list also has the decisions of equal payments that took up this one's approval.
@@ -132,12 +132,12 @@ impl Gate {
         Ok(PaymentEvents { payment, events })
     }
 
-    pub(in crate::gate) fn payment_policy_shown(&self, tx: &Tx) -> Outcome<Json> {
+    pub(in crate::gate) fn payment_policy_shown(&self, tx: &Tx) -> OperationResult<Json> {
         require_reader(tx.caller)?;
         Ok(self.payment_policy_in_force(tx)?.normal_form.clone())
     }
 
-    pub(in crate::gate) fn budgets(&self, tx: &Tx, paging: Paging) -> Outcome<Page<Json>> {
+    pub(in crate::gate) fn budgets(&self, tx: &Tx, paging: Paging) -> OperationResult<Page<Json>> {
         require_reader(tx.caller)?;
         let rulebook = self.payment_policy_in_force(tx)?;
         let budgets = &rulebook.policy.budgets;
@@ -151,7 +151,9 @@ impl Gate {
         })?)
     }
 
-    pub(in crate::gate) async fn payment_status(self: &Rc<Self>) -> Outcome<PaymentStatus> {
+    pub(in crate::gate) async fn payment_status(
+        self: &Rc<Self>,
+    ) -> OperationResult<PaymentStatistics> {
         let read = self.read(&Caller::system(), |_, tx| {
             Ok((
                 tx.state.payment_count()?,
@@ -170,7 +172,7 @@ impl Gate {
             ),
         };
         let uptime_seconds = (now - self.started_at.get()).max(0) as u64 / 1000;
-        Ok(PaymentStatus {
+        Ok(PaymentStatistics {
             decisions: count.decisions,
             last_decision_hash,
             uptime_seconds,

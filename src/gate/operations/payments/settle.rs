@@ -6,7 +6,7 @@ use super::PaymentAnswer;
 use super::execute::executed_receipt;
 use crate::gate::action::{Facts, Input, Misstep, Reply, step};
 use crate::gate::events::{Event, PaymentSettled};
-use crate::gate::operations::{Gate, OperationError, Outcome, require_admin};
+use crate::gate::operations::{Gate, OperationError, OperationResult, require_admin};
 use crate::gate::users::Caller;
 use crate::json::Invalid;
 use crate::keeperhub::{execution_id, execution_reference};
@@ -43,7 +43,7 @@ impl Gate {
         caller: &Rc<Caller>,
         request_hash: String,
         settlement: SettlePaymentBody,
-    ) -> Outcome<()> {
+    ) -> OperationResult<()> {
         require_admin(caller)?;
         let reference = settlement.reference()?;
         let settled = self.write(caller, move |_, tx| {

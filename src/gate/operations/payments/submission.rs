@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::PaymentProblem;
+use super::PaymentRefusal;
 use crate::calendar::parse_rfc3339;
 use crate::crypto::sha256_hex;
 use crate::gate::events::{PaymentStep, PurchaseHashes, ShownPurchase};
@@ -10,7 +10,7 @@ use crate::gate::state::actions::Fingerprint;
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Hazard, Json, NotCanonical, ObjectWriter, Value};
 use crate::object;
-use crate::sbo3l::aprp::{self, Mistake};
+use crate::sbo3l::aprp::{self, InvalidShape};
 use crate::sbo3l::attempt::{ApprovalNews, PaymentAttempt};
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::wire::PaymentRequest;
@@ -42,7 +42,7 @@ pub struct Submission {
 pub struct Malformed {
     pub(super) agent_id: Option<String>,
     pub(super) key_sha256: Option<String>,
-    pub(super) mistake: Mistake,
+    pub(super) invalid: InvalidShape,
 }
 
 pub type Arrival = Result<Submission, Malformed>;
@@ -72,16 +72,16 @@ impl Submission {
                 is_duplicate: false.into(),
                 is_caller_gone: false.into(),
             }),
-            Err(mistake) => Err(Malformed {
+            Err(invalid) => Err(Malformed {
                 agent_id: body.get("agent_id").as_str().map(String::from),
                 key_sha256,
-                mistake,
+                invalid,
             }),
         })
     }
 
-    pub(super) fn nonce_replay(&self) -> PaymentProblem {
-        PaymentProblem::NonceReplay {
+    pub(super) fn nonce_replay(&self) -> PaymentRefusal {
+        PaymentRefusal::NonceReplay {
             agent_id: self.request.agent_id.clone(),
             nonce: self.request.nonce.clone(),
         }

@@ -7,7 +7,7 @@ use crate::gate::events::{
     RoleSkills, SkillApprovalChanged, SkillPublished, TotalsKeyed,
 };
 use crate::gate::journal::Tx;
-use crate::gate::operations::{OperationError, Outcome};
+use crate::gate::operations::{OperationError, OperationResult};
 use crate::host::Host;
 use crate::ids::uuid;
 use crate::json::Invalid;
@@ -23,7 +23,7 @@ pub fn add_policy_changes(
     host: &dyn Host,
     policy: &Policy,
     changes: &[PolicyChange],
-) -> Outcome<()> {
+) -> OperationResult<()> {
     let registry = &tx.state.registry;
     let mut rules = rules_change(changes, policy, &registry.rulebook);
     let has_totals = rules

@@ -6,13 +6,13 @@ use std::rc::Rc;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::journal::Tx;
 use crate::gate::operations::Gate;
-use crate::gate::payments::Rulebook;
+use crate::gate::payments::PaymentRulebook;
 use crate::json::Document;
 use crate::limits::BUNDLE_DEPTH;
 use crate::policy::ApprovalRule;
 use crate::sbo3l::policy::PaymentPolicy;
 
-fn read_rulebook(text: &str) -> Result<Rc<Rulebook>> {
+fn read_rulebook(text: &str) -> Result<Rc<PaymentRulebook>> {
     let unreadable = |problem: String| {
         Error::new(
             ErrorCode::StoreCorrupt,
@@ -21,23 +21,23 @@ fn read_rulebook(text: &str) -> Result<Rc<Rulebook>> {
     };
     let document =
         Document::parse(text, BUNDLE_DEPTH).map_err(|error| unreadable(error.to_string()))?;
-    Rulebook::read(document.root())
+    PaymentRulebook::read(document.root())
         .map(Rc::new)
         .map_err(|invalid| unreadable(invalid.to_string()))
 }
 
 /// The policy that denies every payment.
-pub(super) fn no_payments() -> Result<Rc<Rulebook>> {
+pub(super) fn no_payments() -> Result<Rc<PaymentRulebook>> {
     read_rulebook(PaymentPolicy::NONE)
 }
 
 impl Gate {
     /// It denies every payment until a start gives the store a policy.
-    pub(in crate::gate) fn payment_policy_in_force(&self, tx: &Tx) -> Result<Rc<Rulebook>> {
+    pub(in crate::gate) fn payment_policy_in_force(&self, tx: &Tx) -> Result<Rc<PaymentRulebook>> {
         let Some(terms) = tx.state.payment_terms()? else {
             return no_payments();
         };
-        let is_in_force = |policy: &Rc<Rulebook>| policy.hash == terms.policy_hash;
+        let is_in_force = |policy: &Rc<PaymentRulebook>| policy.hash == terms.policy_hash;
         if let Some(policy) = self.payment_policy.borrow().clone().filter(is_in_force) {
             return Ok(policy);
         }

@@ -11,8 +11,8 @@ use crate::gate::config::Config;
 use crate::gate::events::{Event, ListedKeys, PaymentPolicyLoaded, PolicyApplied, UsersConfigured};
 use crate::gate::journal::Tx;
 use crate::gate::operations::policy::{add_policy_changes, differences, refuse_unknown_names};
-use crate::gate::operations::{Gate, Outcome};
-use crate::gate::payments::Rulebook;
+use crate::gate::operations::{Gate, OperationResult};
+use crate::gate::payments::PaymentRulebook;
 use crate::gate::state::State;
 use crate::gate::state::configured::Section;
 use crate::gate::state::registry::Registry;
@@ -90,7 +90,7 @@ impl<'a> PolicySection<'a> {
         }))
     }
 
-    pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> Outcome<()> {
+    pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> OperationResult<()> {
         let changes = self.changes?;
         check_names(&tx.state.registry, self.policy, &changes)?;
         if self.impact != Impact::Same {
@@ -108,7 +108,7 @@ pub struct PaymentsSection {
     /// `paymentApproval` if that has the greater impact, and otherwise `payments`.
     pub key: &'static str,
     /// `None` keeps the policy that is in force.
-    policy: Option<Rc<Rulebook>>,
+    policy: Option<Rc<PaymentRulebook>>,
     approval: ApprovalRule,
 }
 
@@ -231,8 +231,8 @@ impl<'a> UsersSection<'a> {
 /// For users whom the chain lists with the same rights.
 fn compare_keys(state: &State, users: &Users) -> Result<Impact> {
     for user in users.in_order() {
-        let listing = state.listing(&user.identity.email)?;
-        if listing.is_none_or(|listing| listing.key_sha256 != user.key_sha256) {
+        let listed_user = state.listed_user(&user.identity.email)?;
+        if listed_user.is_none_or(|listed_user| listed_user.key_sha256 != user.key_sha256) {
             return Ok(Impact::Changes);
         }
     }

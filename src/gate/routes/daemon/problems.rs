@@ -1,8 +1,8 @@
 //! Why a payment got no decision, in the daemon's words where it has some.
 
 use crate::calendar::iso;
-use crate::gate::operations::payments::PaymentProblem;
-use crate::gate::payments::{PolicyFault, Verdict};
+use crate::gate::operations::payments::PaymentRefusal;
+use crate::gate::payments::{PaymentVerdict, PolicyFault};
 use crate::gate::users::Caller;
 use crate::json::{Json, ObjectWriter, to_json};
 use crate::keeperhub::{HeldBy, PAYMENT_PENDING};
@@ -58,7 +58,7 @@ fn rejection(approval: &ApprovalNews) -> String {
 }
 
 /// The code is not the denial's own, which a rule may choose freely, since it tells a client to keep its request.
-fn held_back(denial: &Verdict, payer: Payer) -> Problem {
+fn held_back(denial: &PaymentVerdict, payer: Payer) -> Problem {
     let deny_code = denial.deny_code.as_deref().unwrap_or("policy.denied");
     let detail = format!(
         "this request was allowed earlier, and that allow is held back while the policy denies the payment as {deny_code}"
@@ -73,12 +73,12 @@ fn held_back(denial: &Verdict, payer: Payer) -> Problem {
 }
 
 pub fn describe(
-    refused: PaymentProblem,
+    refused: PaymentRefusal,
     approval: &ApprovalNews,
     caller: &Caller,
     key: &str,
 ) -> Problem {
-    use PaymentProblem::*;
+    use PaymentRefusal::*;
     let about_key =
         |code, title, detail: &str| problem(409, code, title, &format!("key={key} {detail}"));
     let mismatch = |title, detail| problem(401, "auth.agent_id_mismatch", title, detail);
@@ -100,7 +100,7 @@ pub fn describe(
             "Gate frozen",
             "this request was allowed earlier, and that allow is held back while the gate is frozen",
         ),
-        Malformed(mistake) => problem(400, mistake.code, mistake.title, &mistake.detail()),
+        Malformed(invalid) => problem(400, invalid.code, invalid.title, &invalid.detail()),
         Expired {
             expiry,
             late_seconds,

@@ -12,9 +12,9 @@ use crate::json::name_of;
 use crate::makerchecker::wire::ApprovalStatus;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Count(u64);
+struct CountRow(u64);
 
-row_kinds! { Count: ApprovalCount }
+row_kinds! { CountRow: ApprovalCount }
 
 /// A field that is `None` matches every approval.
 #[derive(Clone, Copy, Default)]
@@ -37,7 +37,7 @@ impl ApprovalFilter<'_> {
 
 impl State {
     pub fn count_approvals(&self, filter: ApprovalFilter) -> Result<u64> {
-        Ok(self.rows.copy_or_default::<Count>(filter.place())?.0)
+        Ok(self.rows.copy_or_default::<CountRow>(filter.place())?.0)
     }
 
     /// As `count_approvals`, but without the requests of an earlier user who had the requester's email.
@@ -83,8 +83,8 @@ impl State {
                         requester_id,
                     };
                     match self.count_approvals(filter)?.saturating_add_signed(change) {
-                        0 => self.rows.remove::<Count>(filter.place()),
-                        count => self.rows.put(filter.place(), Count(count)),
+                        0 => self.rows.remove::<CountRow>(filter.place()),
+                        count => self.rows.put(filter.place(), CountRow(count)),
                     }
                 }
             }

@@ -12,13 +12,13 @@ use crate::host::Millis;
 
 /// The seqs of the open approvals that end at one instant, which is the row's item.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Deadline(Vec<u64>);
+struct DeadlineRow(Vec<u64>);
 
 /// The earliest of those instants. Every operation asks for it.
 #[derive(Clone, Serialize, Deserialize)]
 struct NextDeadline(Millis);
 
-row_kinds! { Deadline: ApprovalDeadline, NextDeadline: NextDeadline }
+row_kinds! { DeadlineRow: ApprovalDeadline, NextDeadline: NextDeadline }
 
 impl State {
     /// Returns `None` when no approval is open.
@@ -31,7 +31,9 @@ impl State {
 
     /// Returns one of the open approvals that have this deadline.
     pub fn approval_due_at(&self, deadline: Millis) -> Result<Option<Rc<ApprovalRow>>> {
-        let due = self.rows.require::<Deadline>(Place::at(deadline as u64))?;
+        let due = self
+            .rows
+            .require::<DeadlineRow>(Place::at(deadline as u64))?;
         due.0
             .first()
             .map(|seq| self.rows.require(Place::at(*seq)))
@@ -40,7 +42,7 @@ impl State {
 
     pub(super) fn add_deadline(&self, row: &ApprovalRow) -> Result<()> {
         let place = Place::at(row.expires_at as u64);
-        let mut deadline: Deadline = self.rows.copy_or_default(place)?;
+        let mut deadline: DeadlineRow = self.rows.copy_or_default(place)?;
         deadline.0.push(row.seq);
         self.rows.put(place, deadline);
         if self
@@ -55,15 +57,15 @@ impl State {
 
     pub(super) fn remove_deadline(&self, row: &ApprovalRow) -> Result<()> {
         let place = Place::at(row.expires_at as u64);
-        let mut deadline: Deadline = self.rows.copy(place)?;
+        let mut deadline: DeadlineRow = self.rows.copy(place)?;
         deadline.0.retain(|seq| *seq != row.seq);
         if !deadline.0.is_empty() {
             self.rows.put(place, deadline);
             return Ok(());
         }
-        self.rows.remove::<Deadline>(place);
+        self.rows.remove::<DeadlineRow>(place);
         if self.rows.require::<NextDeadline>(Place::ONLY)?.0 == row.expires_at {
-            match self.rows.seek::<Deadline>(place, Direction::Up)? {
+            match self.rows.seek::<DeadlineRow>(place, Direction::Up)? {
                 Some((next, _)) => self.rows.put(Place::ONLY, NextDeadline(next as Millis)),
                 None => self.rows.remove::<NextDeadline>(Place::ONLY),
             }

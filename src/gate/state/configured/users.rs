@@ -35,7 +35,7 @@ impl Roster {
 /// One user of the list, by email, so that a request need not read the whole list. A list of format 1 or 2
 /// has no such rows, since it says nothing about keys.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Listing {
+pub struct ListedUser {
     pub identity: GateIdentity,
     pub key_sha256: Option<String>,
     /// Of the last list that took a key from this user.
@@ -55,7 +55,7 @@ pub struct ListedKey {
     salt: String,
 }
 
-row_kinds! { Roster: Roster, Listing: Listing, ListedKey: ListedKey }
+row_kinds! { Roster: Roster, ListedUser: Listing, ListedKey: ListedKey }
 row_kinds! { KeylessListing: KeylessListing }
 
 fn emails_of(users: &[GateIdentity]) -> BTreeSet<String> {
@@ -70,7 +70,7 @@ impl State {
         self.rows.get(Place::ONLY)
     }
 
-    pub fn listing(&self, email: &str) -> Result<Option<Rc<Listing>>> {
+    pub fn listed_user(&self, email: &str) -> Result<Option<Rc<ListedUser>>> {
         self.rows.get(place_of_email(email))
     }
 
@@ -129,13 +129,13 @@ impl State {
         let now = emails_of(users);
         for email in before.iter().flatten() {
             if let Some(sha256) = self
-                .listing(email)?
-                .and_then(|listing| listing.key_sha256.clone())
+                .listed_user(email)?
+                .and_then(|listed_user| listed_user.key_sha256.clone())
             {
                 self.rows.remove::<ListedKey>(Place::named(&[&sha256]));
             }
             if !now.contains(email) {
-                self.rows.remove::<Listing>(place_of_email(email));
+                self.rows.remove::<ListedUser>(place_of_email(email));
             }
         }
         for user in users {
@@ -148,11 +148,11 @@ impl State {
                 self.end_listed_user(user)?;
                 Some(seq)
             } else {
-                self.listing(&email)?
-                    .and_then(|listing| listing.identity.created_seq)
+                self.listed_user(&email)?
+                    .and_then(|listed_user| listed_user.identity.created_seq)
             };
             let key_sha256 = keys.sha256.get(&email).cloned();
-            let key_replaced_seq = self.listing(&email)?.and_then(|last| {
+            let key_replaced_seq = self.listed_user(&email)?.and_then(|last| {
                 if last.key_sha256.is_some() && last.key_sha256 != key_sha256 {
                     Some(seq)
                 } else {
@@ -174,7 +174,7 @@ impl State {
             };
             self.rows.put(
                 place_of_email(&email),
-                Listing {
+                ListedUser {
                     identity,
                     key_sha256,
                     key_replaced_seq,

@@ -8,7 +8,7 @@ use crate::gate::action::{Action, End, Phase, Subject};
 use crate::gate::events::Event;
 use crate::gate::rows::Place;
 use crate::gate::state::State;
-use crate::gate::state::approvals::{Request, fingerprint_of_digest};
+use crate::gate::state::approvals::{ApprovalRequest, fingerprint_of_digest};
 use crate::gate::state::calls::Checked;
 use crate::gate::state::sessions::place_of;
 use crate::host::Millis;
@@ -82,7 +82,7 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         covered_digest,
         is_end_reported,
     } = old.require(APPROVAL, place)?;
-    let mut details: Request = old.require(APPROVAL, place)?;
+    let mut details: ApprovalRequest = old.require(APPROVAL, place)?;
     let latest = covered_digest
         .as_ref()
         .map(|digest| old.get::<u64>(LATEST_APPROVAL, Place::named(&[digest])));
@@ -131,7 +131,7 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
 fn cut_short_by(
     old: &Snapshot,
     subject: Subject,
-    request: &Request,
+    request: &ApprovalRequest,
 ) -> Result<Option<ExpiryCause>> {
     #[derive(Deserialize)]
     struct OldSession {

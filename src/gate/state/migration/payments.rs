@@ -44,7 +44,7 @@ pub(super) const CONVERSIONS: &[Conversion] = &[
 /// Who was to be given the receipt of an executed payment.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Recipient {
+enum ReceiptTaker {
     NextRepeat,
     AnsweredKey,
     EveryKey,
@@ -57,7 +57,7 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     }
     #[derive(Deserialize)]
     struct OldExecution {
-        recipient: Recipient,
+        recipient: ReceiptTaker,
     }
     let OldPayment { outcome } = old.require(PAYMENT, place)?;
     let mut details: Payment = old.require(PAYMENT, place)?;
@@ -66,7 +66,7 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         .get::<OldExecution>(EXECUTION, by_hash)?
         .map(|execution| execution.recipient);
     if let Some(mut execution) = old.get::<Execution>(EXECUTION, by_hash)? {
-        execution.is_for_every_key = recipient == Some(Recipient::EveryKey);
+        execution.is_for_every_key = recipient == Some(ReceiptTaker::EveryKey);
         details.execution = Some(execution);
         state.rows.put(by_hash, SentPayment(place.item));
     }
@@ -88,7 +88,7 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
             (Phase::Sending, Some(Decision::Allow))
         }
         PaymentOutcome::OutcomeUnknown => (Phase::Unknown, Some(Decision::Allow)),
-        PaymentOutcome::Executed if recipient == Some(Recipient::NextRepeat) => {
+        PaymentOutcome::Executed if recipient == Some(ReceiptTaker::NextRepeat) => {
             (Phase::Uncollected, Some(Decision::Allow))
         }
         PaymentOutcome::Executed => (Phase::Done, Some(Decision::Allow)),

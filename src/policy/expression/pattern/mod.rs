@@ -17,9 +17,9 @@ use regex_syntax::hir::{Hir, HirKind};
 use self::automaton::Kept;
 use self::search::Searcher;
 pub(super) use self::search::Searchers;
-use self::translate::{Refusal, TOO_LARGE, translate};
-use super::budget::Budget;
-use super::fault::Problem;
+use self::translate::{TOO_LARGE, Unsupported, translate};
+use super::budget::StepBudget;
+use super::eval_error::EvalErrorKind;
 use crate::limits::{CHECK_STEPS, EXPRESSION_DEPTH};
 
 /// The long s and the Kelvin sign, which RE2 takes for cases of `s` and `k`.
@@ -54,7 +54,7 @@ impl Pattern {
         Self::read(source).map_err(|what| format!("invalid pattern: a pattern cannot have {what}"))
     }
 
-    fn read(source: &str) -> Result<Self, Refusal> {
+    fn read(source: &str) -> Result<Self, Unsupported> {
         let translation = translate(source)?;
         let mut tree = Err(Excess::Depth);
         let mut steps_to_compile = 0;
@@ -80,10 +80,10 @@ impl Pattern {
         self.tree.as_ref().err().copied()
     }
 
-    pub fn matches(&self, text: &str, budget: &mut Budget) -> Result<bool, Problem> {
+    pub fn matches(&self, text: &str, budget: &mut StepBudget) -> Result<bool, EvalErrorKind> {
         budget.scan(text)?;
         if self.ignores_case && text.contains(FOLD_TO_ASCII) {
-            return Err(Problem::AmbiguousCase);
+            return Err(EvalErrorKind::AmbiguousCase);
         }
         let mut searcher = match budget.searchers.take(self) {
             Some(searcher) => searcher,
@@ -95,19 +95,22 @@ impl Pattern {
     }
 
     /// Compiling is paid for beforehand, and also where an earlier check has done it.
-    fn buy_searcher(&self, budget: &mut Budget) -> Result<Searcher, Problem> {
-        let tree = self.tree.as_ref().map_err(|_| Problem::PatternTooLarge)?;
+    fn buy_searcher(&self, budget: &mut StepBudget) -> Result<Searcher, EvalErrorKind> {
+        let tree = self
+            .tree
+            .as_ref()
+            .map_err(|_| EvalErrorKind::PatternTooLarge)?;
         budget.spend(self.steps_to_compile)?;
         self.automaton
             .get_or_compile(tree)
             .map(Searcher::new)
-            .ok_or(Problem::PatternTooLarge)
+            .ok_or(EvalErrorKind::PatternTooLarge)
     }
 }
 
 /// Counts the letters, classes and choices, with the repetitions written out. Those around `tree` make
 /// `copies` of it.
-fn parts_of(tree: &Hir, copies: usize) -> Result<usize, Refusal> {
+fn parts_of(tree: &Hir, copies: usize) -> Result<usize, Unsupported> {
     match tree.kind() {
         HirKind::Literal(literal) => {
             Ok(copies * String::from_utf8_lossy(&literal.0).chars().count())

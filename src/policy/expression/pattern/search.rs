@@ -13,8 +13,8 @@ use regex_automata::{Anchored, Input};
 
 use super::automaton::Automaton;
 use super::{Pattern, price};
-use crate::policy::expression::budget::Budget;
-use crate::policy::expression::fault::Problem;
+use crate::policy::expression::budget::StepBudget;
+use crate::policy::expression::eval_error::EvalErrorKind;
 
 /// Past this, an evaluation drops its searchers, and pays again for any that it needs again.
 const MAX_HELD_BYTES: usize = 16 << 20;
@@ -70,7 +70,7 @@ impl Searcher {
         self.automaton.bytes() + self.cache.memory_usage()
     }
 
-    pub fn finds_in(&mut self, text: &str, budget: &mut Budget) -> Result<bool, Problem> {
+    pub fn finds_in(&mut self, text: &str, budget: &mut StepBudget) -> Result<bool, EvalErrorKind> {
         // The transitions at the two ends need no price. Each is worked out once for a state that is paid for.
         let input = Input::new(text).anchored(Anchored::Yes);
         let (mut state, _) =
@@ -111,12 +111,12 @@ impl Searcher {
         &mut self,
         size: usize,
         make_move: impl FnOnce(&DFA, &mut Cache) -> Option<LazyStateID>,
-    ) -> Result<(LazyStateID, usize), Problem> {
+    ) -> Result<(LazyStateID, usize), EvalErrorKind> {
         let dfa = &self.automaton.dfa;
         let clearings = self.cache.clear_count();
         let mut bytes_before = self.cache.memory_usage();
         // The DFA is set never to give up.
-        let next = make_move(dfa, &mut self.cache).ok_or(Problem::PatternTooLarge)?;
+        let next = make_move(dfa, &mut self.cache).ok_or(EvalErrorKind::PatternTooLarge)?;
         if self.cache.clear_count() != clearings {
             self.sizes.clear();
             self.size_of_survivor = size;

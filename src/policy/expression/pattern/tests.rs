@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::{Excess, Pattern};
 use crate::limits::CHECK_STEPS;
-use crate::policy::expression::{Problem, Steps};
+use crate::policy::expression::{EvalErrorKind, Steps};
 
 /// Those on which regex-lite agrees with RE2. `tests/interop/rules` compares the rest with RE2 itself.
 const PARTS: &[&str] = &[
@@ -142,7 +142,7 @@ fn a_match_pays_for_the_steps_that_it_tries() {
         })
     };
     assert_eq!(with_few_steps("b{1000}"), Ok(false));
-    assert_eq!(with_few_steps("a{1000}b"), Err(Problem::TooMuchWork));
+    assert_eq!(with_few_steps("a{1000}b"), Err(EvalErrorKind::TooMuchWork));
 }
 
 /// Each window of this text is new, so a DFA for "the 21st letter before a `c` is an `a`" fills its cache.
@@ -167,7 +167,7 @@ fn a_pattern_with_too_many_states_still_gives_its_answer_or_runs_out_of_steps() 
     let long = Pattern::new("a.{1000}c").unwrap();
     assert_eq!(
         Steps::default().spend_on(|budget| long.matches(&noise(200_000), budget)),
-        Err(Problem::TooMuchWork)
+        Err(EvalErrorKind::TooMuchWork)
     );
 }
 
@@ -232,7 +232,7 @@ fn a_pattern_that_is_too_large_to_compile_loads_and_never_matches() {
     assert_eq!(pattern.excess(), Some(Excess::Size));
     assert_eq!(
         Steps::default().spend_on(|budget| pattern.matches("a", budget)),
-        Err(Problem::PatternTooLarge)
+        Err(EvalErrorKind::PatternTooLarge)
     );
     assert_eq!(Pattern::new(&".{1000}".repeat(30)).unwrap().excess(), None);
 }
@@ -242,7 +242,7 @@ fn a_pattern_that_is_too_deep_to_compile_loads_and_never_matches() {
     let pattern = Pattern::new(&format!("{}a{}", "(".repeat(1_000), ")*".repeat(1_000))).unwrap();
     assert_eq!(
         Steps::default().spend_on(|budget| pattern.matches("a", budget)),
-        Err(Problem::PatternTooLarge)
+        Err(EvalErrorKind::PatternTooLarge)
     );
 }
 

@@ -11,13 +11,13 @@ use regex_syntax::ast::{ClassAsciiKind, ErrorKind};
 use regex_syntax::hir::Hir;
 
 /// What a pattern has that it may not.
-pub(super) type Refusal = &'static str;
+pub(super) type Unsupported = &'static str;
 
-pub(super) const TOO_LARGE: Refusal = "so many repetitions; to bound a length, use size()";
-const LOOSE_BRACE: Refusal = "a brace that is neither escaped nor a count";
-const LOOSE_REPETITION: Refusal = "a repetition of a repetition, or of nothing";
-const UNMATCHED: Refusal = "a bracket without its partner";
-const FOLDS_DIFFERENTLY: Refusal = "(?i) together with letters outside ASCII or [:^";
+pub(super) const TOO_LARGE: Unsupported = "so many repetitions; to bound a length, use size()";
+const LOOSE_BRACE: Unsupported = "a brace that is neither escaped nor a count";
+const LOOSE_REPETITION: Unsupported = "a repetition of a repetition, or of nothing";
+const UNMATCHED: Unsupported = "a bracket without its partner";
+const FOLDS_DIFFERENTLY: Unsupported = "(?i) together with letters outside ASCII or [:^";
 
 /// RE2's `\s` lacks the vertical tab.
 const ESCAPED_CLASSES: [(&str, &str); 6] = [
@@ -45,7 +45,7 @@ pub(super) struct Translation {
 }
 
 impl Translation {
-    pub fn parse(&self) -> Result<Hir, Refusal> {
+    pub fn parse(&self) -> Result<Hir, Unsupported> {
         // The caller has bounded the depth.
         ParserBuilder::new()
             .nest_limit(u32::MAX)
@@ -72,7 +72,7 @@ struct Translator<'p> {
     group_names: Vec<&'p str>,
 }
 
-pub(super) fn translate(source: &str) -> Result<Translation, Refusal> {
+pub(super) fn translate(source: &str) -> Result<Translation, Unsupported> {
     let mut translator = Translator {
         rest: source,
         ..Translator::default()
@@ -115,7 +115,7 @@ impl<'p> Translator<'p> {
         self.out.text.push_str(text);
     }
 
-    fn part(&mut self) -> Result<(), Refusal> {
+    fn part(&mut self) -> Result<(), Unsupported> {
         if self.skip("(") {
             return self.open_group();
         } else if self.skip(")") {
@@ -143,7 +143,7 @@ impl<'p> Translator<'p> {
     }
 
     /// No group captures, since only whether there is a match counts.
-    fn open_group(&mut self) -> Result<(), Refusal> {
+    fn open_group(&mut self) -> Result<(), Unsupported> {
         let outside = self.ignores_case;
         self.write("(?");
         if self.skip("?P<") || self.skip("?<") {
@@ -203,7 +203,7 @@ impl<'p> Translator<'p> {
         self.rest.starts_with(['*', '+', '?', '{'])
     }
 
-    fn repetition(&mut self) -> Result<(), Refusal> {
+    fn repetition(&mut self) -> Result<(), Unsupported> {
         if !self.respell(&[("*", "*"), ("+", "+"), ("?", "?")]) {
             self.skip("{");
             let counts = self.until("}").ok_or(LOOSE_BRACE)?;
@@ -231,7 +231,7 @@ impl<'p> Translator<'p> {
         }
     }
 
-    fn class(&mut self) -> Result<(), Refusal> {
+    fn class(&mut self) -> Result<(), Unsupported> {
         self.respell(&[("^", "^")]);
         let mut ranges = Vec::new();
         // A `]` that comes first is a member.
@@ -254,7 +254,7 @@ impl<'p> Translator<'p> {
         Ok(())
     }
 
-    fn named_class(&mut self) -> Result<(), Refusal> {
+    fn named_class(&mut self) -> Result<(), Unsupported> {
         let name = self
             .until(":]")
             .and_then(|opened| opened.strip_prefix("[:"))
@@ -274,7 +274,7 @@ impl<'p> Translator<'p> {
     }
 
     /// One letter, an escape such as `\d`, or in a class a range. Returns the code points of a letter or range.
-    fn member(&mut self, is_in_class: bool) -> Result<Option<RangeInclusive<u32>>, Refusal> {
+    fn member(&mut self, is_in_class: bool) -> Result<Option<RangeInclusive<u32>>, Unsupported> {
         if self.respell(&ESCAPED_CLASSES) {
             return Ok(None);
         }
@@ -307,7 +307,7 @@ impl<'p> Translator<'p> {
         Ok(Some(range))
     }
 
-    fn code_point(&mut self) -> Result<u32, Refusal> {
+    fn code_point(&mut self) -> Result<u32, Unsupported> {
         if !self.skip("\\") {
             return self.next().map(u32::from).ok_or(UNMATCHED);
         }

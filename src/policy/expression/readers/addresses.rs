@@ -8,7 +8,7 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 const WEB_SCHEMES: [&str; 5] = ["https", "http", "wss", "ws", "ftp"];
 
 /// The parts of a URL, as they are written.
-pub struct Url<'a> {
+pub struct UrlParts<'a> {
     pub scheme: &'a str,
     pub host: &'a str,
     /// Empty if there is none.
@@ -16,7 +16,7 @@ pub struct Url<'a> {
     path: &'a str,
 }
 
-impl<'a> Url<'a> {
+impl<'a> UrlParts<'a> {
     /// The path as a request would carry it.
     pub fn escaped_path(&self) -> Cow<'a, str> {
         if self.path.is_empty() {
@@ -41,7 +41,7 @@ fn is_made_of(text: &str, marks: &[u8]) -> bool {
             .all(|byte| byte.is_ascii_alphanumeric() || marks.contains(&byte))
 }
 
-pub fn url(text: &str) -> Option<Url<'_>> {
+pub fn url(text: &str) -> Option<UrlParts<'_>> {
     if text
         .chars()
         .any(|letter| letter == '\\' || letter.is_control() || letter.is_whitespace())
@@ -73,7 +73,7 @@ pub fn url(text: &str) -> Option<Url<'_>> {
     let hides_user_info = path.is_empty() && rest.contains('@');
     let is_plain =
         (is_web || is_other()) && (is_host_name(host) || is_ipv4(host)) && is_plain_path(path);
-    (is_plain && !hides_user_info).then_some(Url {
+    (is_plain && !hides_user_info).then_some(UrlParts {
         scheme,
         host,
         port,
@@ -137,11 +137,11 @@ fn is_plain_path(path: &str) -> bool {
 }
 
 /// One bare address.
-pub struct Email<'a> {
+pub struct EmailAddress<'a> {
     pub domain: &'a str,
 }
 
-pub fn email(text: &str) -> Option<Email<'_>> {
+pub fn email(text: &str) -> Option<EmailAddress<'_>> {
     let (local, domain) = text.split_once('@')?;
     // `%` and `!` route mail onwards, `/` and `|` name a file or a program, `=?` starts encoded text, and
     // a leading hyphen is an option to sendmail.
@@ -149,5 +149,5 @@ pub fn email(text: &str) -> Option<Email<'_>> {
         local.split('.').all(|atom| is_made_of(atom, b"_+-'=&#~")) && !local.starts_with('-');
     // A mail server adds its own domain to a name with no dot.
     let is_whole = domain.contains('.') && is_host_name(domain);
-    (is_plain && is_whole && text.len() <= 254).then_some(Email { domain })
+    (is_plain && is_whole && text.len() <= 254).then_some(EmailAddress { domain })
 }

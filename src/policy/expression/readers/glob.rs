@@ -129,7 +129,8 @@ fn fits<P: Iterator + Clone, I: Iterator + Clone>(
             if star_items.next().is_none() {
                 return false;
             }
-            (pattern, items) = (star_pattern.clone(), star_items.clone());
+            pattern = star_pattern.clone();
+            items = star_items.clone();
         }
     }
 }

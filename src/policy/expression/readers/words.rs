@@ -3,27 +3,28 @@
 use std::borrow::Cow;
 use std::str::Chars;
 
-use crate::policy::expression::Problem;
+use crate::policy::expression::EvalErrorKind;
 
 /// Takes each part of a text in turn, and may refuse more.
-pub type KeepPart<'k> = dyn FnMut(Cow<str>) -> Result<(), Problem> + 'k;
+pub type KeepPart<'k> = dyn FnMut(Cow<str>) -> Result<(), EvalErrorKind> + 'k;
 
 /// In first place these are grammar to sh, bash or zsh, and not the name of a program.
 const RESERVED: &str = "case coproc do done elif else esac fi for foreach function if in nocorrect repeat select then time until while";
 
 /// Gives each word to `keep`, with its quotes removed.
-pub fn words(command: &str, keep: &mut KeepPart) -> Result<(), Problem> {
+pub fn words(command: &str, keep: &mut KeepPart) -> Result<(), EvalErrorKind> {
     let is_blank = |letter| letter == ' ' || letter == '\t';
     let mut rest = command.trim_start_matches(is_blank);
     let mut is_first = true;
     while is_first || !rest.is_empty() {
         let mut letters = rest.chars();
-        let word = next_word(&mut letters).ok_or(Problem::NotCommand)?;
+        let word = next_word(&mut letters).ok_or(EvalErrorKind::NotCommand)?;
         if word.contains('\0') || (is_first && !is_program(&word)) {
-            return Err(Problem::NotCommand);
+            return Err(EvalErrorKind::NotCommand);
         }
         keep(word.into())?;
-        (rest, is_first) = (letters.as_str().trim_start_matches(is_blank), false);
+        rest = letters.as_str().trim_start_matches(is_blank);
+        is_first = false;
     }
     Ok(())
 }

@@ -7,13 +7,13 @@ use super::answer::{Heard, NEEDS_APPROVAL};
 use super::order::Order;
 use super::{Authorizer, Buyer};
 use crate::error::Result;
-use crate::govern::{Answer, Claimant};
+use crate::govern::{Answer, Pursuer};
 use crate::host::{Abort, Backoff, LocalFuture, Timer, either};
 use crate::http::CallOptions;
 use crate::sbo3l::attempt::PaymentAttempt;
 use crate::sbo3l::client::{Payer, PaymentClient, PaymentError, TIMEOUT_MESSAGE};
 
-pub struct X402Claimant<'a> {
+pub struct X402Pursuer<'a> {
     pub authorizer: &'a Authorizer,
     pub client: &'a PaymentClient,
     pub buyer: &'a dyn Buyer,
@@ -28,7 +28,7 @@ pub struct X402Claimant<'a> {
     pub backoff: Backoff,
 }
 
-impl X402Claimant<'_> {
+impl X402Pursuer<'_> {
     async fn submit(&mut self) -> Result<Heard> {
         // It is asked for first, so that a vote during the submission is not missed.
         self.approval_changed = self.client.transport.approval_changed();
@@ -73,7 +73,7 @@ fn is_worth_repeating(outage: &PaymentError) -> bool {
     }
 }
 
-impl Claimant for X402Claimant<'_> {
+impl Pursuer for X402Pursuer<'_> {
     type Grant = ();
     type Error = PaymentError;
 

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::announcements::Announcements;
 use super::input::require_fit;
 use super::links::links_in;
-use super::pursuit::{Answer, Claimant};
-use super::{Check, Decision, Outbox, Proxy};
+use super::pursuit::{Answer, Pursuer};
+use super::{CheckAnswer, Outbox, OutgoingCheck, Proxy};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::host::{Backoff, Deadline, LocalFuture, Timer, either};
 use crate::makerchecker::ServerKind;
@@ -14,10 +14,10 @@ use crate::makerchecker::ServerKind;
 /// Takes an approval's id and the reason that it is needed.
 pub type OnRequest<'a> = &'a dyn Fn(&str, &str) -> LocalFuture<'static, Result<()>>;
 
-pub(super) struct ToolClaimant<'a> {
+pub(super) struct ToolPursuer<'a> {
     pub outbox: &'a Rc<Outbox>,
     pub proxy: &'a Rc<dyn Proxy>,
-    pub check: Check<'a>,
+    pub check: OutgoingCheck<'a>,
     /// Whether the input's paths follow this machine's symbolic links.
     pub is_local: bool,
     pub until_aborted: Deadline,
@@ -26,14 +26,14 @@ pub(super) struct ToolClaimant<'a> {
     pub waited_for: Option<String>,
 }
 
-impl ToolClaimant<'_> {
+impl ToolPursuer<'_> {
     pub fn can_release(&self) -> bool {
         self.proxy.carries_claims() && self.proxy.server() == ServerKind::Gate
     }
 
     /// An abort ends the wait for an answer only where the grant can be released. Elsewhere the answer is needed
     /// to record that nothing ran.
-    async fn send(&self, check: Check<'_>) -> Result<Decision> {
+    async fn send(&self, check: OutgoingCheck<'_>) -> Result<CheckAnswer> {
         let checking = self.proxy.check(check);
         let decision = if self.until_aborted.abort.is_some() && self.can_release() {
             self.until_aborted
@@ -47,7 +47,7 @@ impl ToolClaimant<'_> {
     }
 }
 
-impl Claimant for ToolClaimant<'_> {
+impl Pursuer for ToolPursuer<'_> {
     /// The check's id.
     type Grant = String;
     type Error = Error;
@@ -70,7 +70,7 @@ impl Claimant for ToolClaimant<'_> {
             .is_local
             .then(|| links_in(self.check.input, &*self.outbox.host));
         let links = links.as_ref().filter(|links| !links.is_empty());
-        let check = Check {
+        let check = OutgoingCheck {
             links,
             waited_for: self.waited_for.as_deref(),
             ..self.check
@@ -79,11 +79,11 @@ impl Claimant for ToolClaimant<'_> {
             require_fit(check)?;
         }
         let denial = match self.send(check).await? {
-            Decision::Allowed { check_id, keep } => {
+            CheckAnswer::Allowed { check_id, keep } => {
                 self.outbox.note_keep(keep.unwrap_or_default());
                 return Ok(Answer::Granted(check_id));
             }
-            Decision::Denied(denial) => denial,
+            CheckAnswer::Denied(denial) => denial,
         };
         // Another call may use the approval first. This one is then given a new one to wait for.
         let is_new_request =

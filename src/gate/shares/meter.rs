@@ -28,12 +28,12 @@ impl Rate {
 }
 
 #[derive(Default)]
-pub struct Usage {
+pub struct Meter {
     used: Cell<f64>,
     drained_at: Cell<Millis>,
 }
 
-impl Usage {
+impl Meter {
     /// What is still in use at `now`. A clock that is set back neither frees anything nor stops the draining.
     pub fn at(&self, now: Millis, rate: Rate) -> f64 {
         let elapsed_ms = (now - self.drained_at.replace(now)).max(0) as f64;
@@ -62,19 +62,19 @@ mod tests {
 
     #[test]
     fn idle_time_saves_up_no_more_than_one_period() {
-        let usage = Usage::default();
-        usage.add(60_000, RATE, 9);
-        assert_eq!(usage.wait_ms(60_000, RATE), None);
-        usage.add(60_000, RATE, 1);
-        assert_eq!(usage.wait_ms(60_000, RATE), Some(100));
-        assert_eq!(usage.wait_ms(60_100, RATE), None);
+        let meter = Meter::default();
+        meter.add(60_000, RATE, 9);
+        assert_eq!(meter.wait_ms(60_000, RATE), None);
+        meter.add(60_000, RATE, 1);
+        assert_eq!(meter.wait_ms(60_000, RATE), Some(100));
+        assert_eq!(meter.wait_ms(60_100, RATE), None);
     }
 
     #[test]
     fn a_debt_is_paid_at_the_rate_also_after_the_clock_is_set_back() {
-        let usage = Usage::default();
-        usage.add(60_000, RATE, 29);
-        assert_eq!(usage.wait_ms(0, RATE), Some(2_000));
-        assert_eq!(usage.wait_ms(2_000, RATE), None);
+        let meter = Meter::default();
+        meter.add(60_000, RATE, 29);
+        assert_eq!(meter.wait_ms(0, RATE), Some(2_000));
+        assert_eq!(meter.wait_ms(2_000, RATE), None);
     }
 }

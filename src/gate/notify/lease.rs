@@ -1,8 +1,8 @@
 //! Taking turns at a subscription's queue.
 //!
-//! A gate claims what is waiting with an event, posts it, and releases the claim with another event that
-//! says how far it got. While a claim runs no other gate sends. Failed attempts are repeated under the same
-//! claim and write nothing, and each claim that runs out is followed by one twice as long. So a receiver that
+//! A gate leases what is waiting with an event, posts it, and ends the lease with another event that
+//! says how far it got. While a lease runs no other gate sends. Failed attempts are repeated under the same
+//! lease and write nothing, and each lease that runs out is followed by one twice as long. So a receiver that
 //! is down costs the chain little, and a gate that dies is replaced.
 
 use std::cell::Cell;
@@ -17,12 +17,12 @@ use crate::gate::state::notifications::Cursor;
 use crate::host::Millis;
 use crate::http::Response;
 
-const FIRST_CLAIM_MS: Millis = 30_000;
-const LONGEST_CLAIM_MS: Millis = HOUR;
+const FIRST_LEASE_MS: Millis = 30_000;
+const LONGEST_LEASE_MS: Millis = HOUR;
 /// After a message about denials, those of this long are summed up in the next.
 const QUIET_MS: Millis = 60_000;
 
-pub struct Claim {
+pub struct DeliveryLease {
     pub subscription: Rc<Subscription>,
     seq: u64,
     /// The numbers in the queue are those after `from`, up to `through`.
@@ -60,12 +60,12 @@ impl Subscription {
             .map_or(0, |cursor| length.saturating_sub(cursor.done)))
     }
 
-    /// A claim that ends further ahead than any can was made before the clock was set back.
+    /// A lease that ends further ahead than any can was made before the clock was set back.
     pub(in crate::gate) fn cursor_if_due(&self, tx: &Tx) -> Result<Option<Cursor>> {
         let length = tx.state.queue_length(self.kind)?;
         let cursor = tx.state.cursor(&self.id)?;
         let is_free =
-            |cursor: &Cursor| !(1..=2 * LONGEST_CLAIM_MS).contains(&(cursor.until - tx.now));
+            |cursor: &Cursor| !(1..=2 * LONGEST_LEASE_MS).contains(&(cursor.until - tx.now));
         Ok(cursor.filter(|cursor| {
             cursor.done < length && is_free(cursor) && tx.now >= self.not_before.get()
         }))
@@ -77,7 +77,7 @@ impl Subscription {
             return Ok(());
         }
         let pause =
-            Millis::from(answer.seconds_header("retry-after").unwrap_or(0)).min(LONGEST_CLAIM_MS);
+            Millis::from(answer.seconds_header("retry-after").unwrap_or(0)).min(LONGEST_LEASE_MS);
         let (not_before, advice) = match answer.status {
             410 => (
                 Millis::MAX,
@@ -90,22 +90,26 @@ impl Subscription {
         Err(Error::new(ErrorCode::CallbackFailed, problem))
     }
 
-    pub(in crate::gate) fn claim(self: &Rc<Self>, tx: &mut Tx, cursor: &Cursor) -> Result<Claim> {
-        // An unfinished claim is made again as it was, so that a sum of denials keeps its id and its count.
+    pub(in crate::gate) fn lease(
+        self: &Rc<Self>,
+        tx: &mut Tx,
+        cursor: &Cursor,
+    ) -> Result<DeliveryLease> {
+        // An unfinished lease is made again as it was, so that a sum of denials keeps its id and its count.
         let through = if cursor.claimed > cursor.done {
             cursor.claimed
         } else {
             tx.state.queue_length(self.kind)?
         };
         let lapses = cursor.lapses + u32::from(cursor.claim_seq > 0);
-        let until = tx.now + LONGEST_CLAIM_MS.min(FIRST_CLAIM_MS << lapses.min(16));
+        let until = tx.now + LONGEST_LEASE_MS.min(FIRST_LEASE_MS << lapses.min(16));
         tx.add(
             &self.id,
             Event::DeliveryClaimed(self.step(through, Some(until))),
         )?;
         let seq = tx.chain().tip.seq;
         let from = cursor.done;
-        Ok(Claim {
+        Ok(DeliveryLease {
             subscription: self.clone(),
             seq,
             from,
@@ -116,8 +120,8 @@ impl Subscription {
     }
 }
 
-impl Claim {
-    /// Does nothing once another claim has taken this one's place.
+impl DeliveryLease {
+    /// Does nothing once another lease has taken this one's place.
     pub(in crate::gate) fn release(&self, tx: &mut Tx) -> Result<()> {
         let subscription = &self.subscription;
         let done = self.done.get();

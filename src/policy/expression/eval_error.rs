@@ -11,9 +11,9 @@ use super::tree::{Form, Node};
 const FIELDS_NAMED: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Problem {
+pub enum EvalErrorKind {
     Missing,
-    /// This and `NotMap` are faults of what a node looks into, not of what it finds.
+    /// This and `NotMap` are errors of what a node looks into, not of what it finds.
     NoSuchItem,
     NotMap,
     WrongType,
@@ -41,7 +41,7 @@ pub enum Problem {
     PatternTooLarge,
 }
 
-impl Problem {
+impl EvalErrorKind {
     /// Whether it ends the evaluation, so that no other term can outweigh it.
     pub(super) fn is_final(self) -> bool {
         matches!(self, Self::TooMuchWork | Self::AmbiguousKey)
@@ -49,48 +49,51 @@ impl Problem {
 }
 
 #[derive(Clone, Copy)]
-pub struct Fault<'a> {
-    pub problem: Problem,
+pub struct EvalError<'a> {
+    pub kind: EvalErrorKind,
     node: &'a Node,
 }
 
-impl<'a> Fault<'a> {
-    pub(super) fn new(problem: Problem, node: &'a Node) -> Self {
-        Self { problem, node }
+impl<'a> EvalError<'a> {
+    pub(super) fn new(kind: EvalErrorKind, node: &'a Node) -> Self {
+        Self { kind, node }
     }
 }
 
-impl Display for Fault<'_> {
+impl Display for EvalError<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let predicate = match self.problem {
-            Problem::TooMuchWork => {
+        let predicate = match self.kind {
+            EvalErrorKind::TooMuchWork => {
                 return f.write_str("the input is too large for the rules' step budget");
             }
-            Problem::PatternTooLarge => {
+            EvalErrorKind::PatternTooLarge => {
                 return f.write_str("a pattern in the rule is too large to run");
             }
-            Problem::Missing => "is missing",
-            Problem::NoSuchItem => "lacks an item that the rule reads",
-            Problem::WrongType | Problem::NotMap => "has the wrong type",
-            Problem::Incomparable => "is not of the type that it is compared with",
-            Problem::Inexact => {
+            EvalErrorKind::Missing => "is missing",
+            EvalErrorKind::NoSuchItem => "lacks an item that the rule reads",
+            EvalErrorKind::WrongType | EvalErrorKind::NotMap => "has the wrong type",
+            EvalErrorKind::Incomparable => "is not of the type that it is compared with",
+            EvalErrorKind::Inexact => {
                 "is an integer that a double cannot hold exactly; send it as a string"
             }
-            Problem::OutOfRange => "does not give a number in range",
-            Problem::RepeatedKey => "repeats a key of a map",
-            Problem::NotUrl => "is not a plain absolute URL",
-            Problem::NotEmail => "is not one plain email address",
-            Problem::NotPath => "is not a plain absolute path",
-            Problem::LostInLinks => {
+            EvalErrorKind::OutOfRange => "does not give a number in range",
+            EvalErrorKind::RepeatedKey => "repeats a key of a map",
+            EvalErrorKind::NotUrl => "is not a plain absolute URL",
+            EvalErrorKind::NotEmail => "is not one plain email address",
+            EvalErrorKind::NotPath => "is not a plain absolute path",
+            EvalErrorKind::LostInLinks => {
                 "passes through a symbolic link that cannot be followed to one place"
             }
-            Problem::AmbiguousKey => "is read, but a key of the call differs from it only in case",
-            Problem::NotCommand => "is not one plain shell command",
-            Problem::AmbiguousCase => "holds a letter whose case is ambiguous",
-            Problem::NotAmount => "is not an amount of zero or more",
-            Problem::NotGiven => "is not available",
+            EvalErrorKind::AmbiguousKey => {
+                "is read, but a key of the call differs from it only in case"
+            }
+            EvalErrorKind::NotCommand => "is not one plain shell command",
+            EvalErrorKind::AmbiguousCase => "holds a letter whose case is ambiguous",
+            EvalErrorKind::NotAmount => "is not an amount of zero or more",
+            EvalErrorKind::NotGiven => "is not available",
         };
-        let is_in_container = matches!(self.problem, Problem::NoSuchItem | Problem::NotMap);
+        let is_in_container =
+            matches!(self.kind, EvalErrorKind::NoSuchItem | EvalErrorKind::NotMap);
         let subject = self
             .node
             .operands

@@ -3,13 +3,13 @@
 /// How many characters of a line are shown on each side of the caret.
 const SHOWN_AROUND: usize = 60;
 
-pub(super) struct Mistake {
+pub(super) struct InvalidExpression {
     /// The byte offset in the expression.
     at: usize,
     problem: String,
 }
 
-impl Mistake {
+impl InvalidExpression {
     pub fn at(at: usize, problem: impl Into<String>) -> Self {
         Self {
             at,
