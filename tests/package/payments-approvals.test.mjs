@@ -263,6 +263,31 @@ describe("x402 payments that name their purchase", () => {
     assert.equal((await send(...buying())).outcome, "allow");
   });
 
+  test("use no approval of an earlier user with the same email", async () => {
+    const { gate, vote } = shop();
+    const { users } = gate.client();
+    const email = "buyer@example.test";
+    async function askAsNewUser() {
+      const { apiKey } = await users.create({ email });
+      const [body, headers] = buying();
+      const answer = await gate.fetch("http://gate.test/v1/payment-requests", {
+        method: "POST",
+        headers: {
+          ...headers,
+          authorization: `Bearer ${apiKey}`,
+          "content-type": "application/json",
+        },
+        body: JSON.stringify(body),
+      });
+      assert.equal((await answer.json()).decision, "requires_human");
+      await users.remove(email);
+    }
+    await askAsNewUser();
+    const [{ id }] = (await gate.client().approvals.list()).approvals;
+    await vote(id, "approved");
+    await askAsNewUser();
+  });
+
   test("are bound by the rejection of that purchase alone", async () => {
     const place = shop();
     await place.vote((await place.send(...buying())).id, "rejected", REASON);

@@ -38,12 +38,9 @@ impl Gate {
                 Credential::Key { sha256, .. } => {
                     directory.holder(sha256)?.map(|(identity, _)| identity)
                 }
-                _ => {
-                    let made_seq = caller.made_seq(tx.chain().tip.seq);
-                    directory
-                        .identity(caller.name())?
-                        .filter(|user| user.created_seq <= made_seq)
-                }
+                _ => directory
+                    .identity(caller.name())?
+                    .filter(|user| caller.binds_to(user)),
             };
             // A reloaded config may give the key to another user.
             let found = found.filter(|identity| identity.email.eq_ignore_ascii_case(caller.name()));
@@ -154,21 +151,22 @@ impl Gate {
                 &format!("no user is \"{email}\"; {}", suggestion(email, &known)),
             )
         };
-        let made_seq = match self.run_state.get() {
-            RunState::Unstarted => OnceCell::from(0),
+        let created_seq = match self.run_state.get() {
+            RunState::Unstarted => OnceCell::from(None),
             RunState::Open | RunState::Closed => OnceCell::new(),
         };
         let caller = Rc::new(Caller::of_user(
             identity.ok_or_else(unknown)?,
-            Credential::Email { made_seq },
+            Credential::Email { created_seq },
         ));
         if self.run_state.get() == RunState::Open {
             // This takes its turn before any later operation, though nobody waits for it. If the store fails,
-            // the client's first call notes the seq.
-            let note = |tx: &mut Tx| Ok::<_, Error>(tx.caller.made_seq(tx.chain().tip.seq));
+            // or the user is yet to be created, the client's first call binds it.
+            let gate = self.clone();
+            let bind = move |tx: &mut Tx| gate.admit(tx);
             drop(
                 self.journal
-                    .submit(&caller, Access::Read, Pace::Yielding, note),
+                    .submit(&caller, Access::Read, Pace::Yielding, bind),
             );
         }
         Ok(caller)

@@ -95,10 +95,10 @@ pub fn user_id(email: &str) -> String {
 pub enum Credential {
     /// Nothing that can be revoked: the gate itself, its built-in administrator, or an agent's JWT.
     None,
-    /// A client in process, which names its user. A user who is created after it was made is another person.
+    /// A client in process, which names its user. Whoever has the email after that user is another person.
     Email {
-        /// The chain's last seq when the client was made, once the store has told it.
-        made_seq: OnceCell<u64>,
+        /// That of the first user whom the client is seen to name.
+        created_seq: OnceCell<Option<u64>>,
     },
     Key {
         sha256: String,
@@ -209,13 +209,10 @@ impl Caller {
         self.is_forgotten.set(false);
     }
 
-    /// Returns the seq at which a client in process was made. The first answer, `last_seq`, stays.
-    pub fn made_seq(&self, last_seq: u64) -> Option<u64> {
-        if let Credential::Email { made_seq } = &self.credential {
-            Some(*made_seq.get_or_init(|| last_seq))
-        } else {
-            None
-        }
+    /// Binds a client in process to the first user that it is asked about, and returns whether this is that user.
+    pub fn binds_to(&self, user: &GateIdentity) -> bool {
+        matches!(&self.credential, Credential::Email { created_seq }
+            if *created_seq.get_or_init(|| user.created_seq) == user.created_seq)
     }
 
     pub fn key(&self) -> Option<&KeySummary> {

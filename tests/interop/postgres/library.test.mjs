@@ -215,3 +215,16 @@ test("a role that may not create tables uses those that exist, and its commits w
     { synchronous_commit: "off" },
   ]);
 });
+
+test("a client that is made before its user works once the user exists, and ends with that user", async (t) => {
+  const gate = await open((await server.newDatabase()).pool(t));
+  const { users } = gate.client();
+  const email = "worker@example.test";
+  const worker = gate.client({ as: email });
+  await assert.rejects(worker.gate.me(), { status: 401 });
+  await users.create({ email });
+  assert.equal((await worker.gate.me()).email, email);
+  await users.remove(email);
+  await users.create({ email });
+  await assert.rejects(worker.gate.me(), { status: 401 });
+});

@@ -302,7 +302,9 @@ fn approval_of_equal_payment(tx: &Tx, submission: &Submission) -> Result<Option<
         &submission.purchase_hashes,
     ) {
         (None, Some(purchase)) if submission.shares_approvals => {
-            tx.state.approval_of_purchase(&tx.caller.id, purchase)
+            // A user's id comes from the email alone, which someone else may have had before.
+            let approval = tx.state.approval_of_purchase(&tx.caller.id, purchase)?;
+            Ok(approval.filter(|approval| tx.caller.own_seqs().contains(&approval.seq)))
         }
         (rejection, _) => Ok(rejection),
     }
