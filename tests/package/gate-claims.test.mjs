@@ -166,6 +166,19 @@ test("a replay of the same policy follows releases, late records and resumptions
   assert.deepEqual([report.calls, report.unchanged], [5, 5]);
 });
 
+test("a replay decides a paused call again where it goes on", async () => {
+  const { gate, claim, pause, clock } = await claimingOffice();
+  for (const callRef of ["one", "two"]) {
+    await claim(callRef, "read@1", AMOUNT, { callRef });
+    await pause(callRef);
+    clock.now += DAY;
+  }
+  for (const callRef of ["one", "two"])
+    await claim(`${callRef}-again`, "read@1", AMOUNT, { callRef });
+  const report = await replayPolicy(policyWith(BOUNDS["a quota"]), gate);
+  assert.equal(report.wouldDeny, 1);
+});
+
 describe("a release", () => {
   for (const [name, options] of Object.entries({
     "as it is": {},
@@ -448,6 +461,70 @@ describe("a paused call", () => {
       assert.deepEqual(await claim("third"), first);
       assert.equal(await scene.used(skillRef), 100);
       await assertVerifies(scene.gate);
+    });
+
+  for (const [decision, code, status] of [
+    ["rejected", "approval_rejected", "rejected"],
+    ["approved", undefined, "used"],
+    [undefined, undefined, "withdrawn"],
+  ])
+    test(`leaves its new request ${status} when the rule has stopped asking`, async () => {
+      const { claim, pause, changePolicy, approval, as, clock } =
+        await claimingOffice();
+      await changePolicy((policy) => {
+        const over = { sum: "args.amount", max: 150, window: "day" };
+        policy.rules = [
+          {
+            id: "much",
+            skills: ["read"],
+            effect: "ask",
+            over,
+            approval: { expiresInMs: 2 * DAY },
+          },
+        ];
+      });
+      await claim("first", "read@1", AMOUNT, STEP);
+      await pause("first");
+      clock.now += DAY;
+      await claim("other", "read@1", { amount: 99 });
+      const { approvalId } = await claim("second", "read@1", AMOUNT, STEP);
+      if (decision) await as("first").approvals.decide(approvalId, decision);
+      clock.now += DAY;
+      assert.equal((await claim("third", "read@1", AMOUNT, STEP)).code, code);
+      assert.equal((await approval(approvalId)).status, status);
+    });
+
+  for (const keep of ["chain", "hash"])
+    test(`is charged to totals that are newer than its first check, with keep: ${keep}`, async () => {
+      const db = openDatabase();
+      const { claim, pause, changePolicy, admin, gate } = await claimingOffice(
+        storedIn(db),
+      );
+      const kept = (policy) => {
+        policy.skills["read@1"].keep = { input: keep };
+      };
+      await changePolicy(kept);
+      const input = { amount: 60, note: "a secret" };
+      for (const callRef of ["one", "two"]) {
+        await claim(callRef, "read@1", input, { callRef });
+        await pause(callRef);
+      }
+      await changePolicy((policy) => {
+        kept(policy);
+        BOUNDS["a quota"](policy);
+        BOUNDS["a rule's rolling total"](policy);
+      });
+      const resume = (callRef) =>
+        claim(`${callRef}-again`, "read@1", input, { callRef });
+      assert.equal((await resume("one")).allowed, true);
+      assert.equal((await resume("two")).code, "limit_quota");
+      const { items } = await admin.gate.ruleTotals();
+      assert.deepEqual(
+        items.map(({ used }) => used),
+        ["60"],
+      );
+      assert.equal(gate.exportBundle().includes("a secret"), keep === "chain");
+      await assertVerifies(gate);
     });
 
   test("is not resumed by a late copy of its check, nor paused again by a late copy of its pause", async () => {

@@ -9,8 +9,9 @@ import { stubServer } from "../support/stub-server.mjs";
 const CHECK = { agentName: "bot", skillRef: "read@1" };
 
 /** While `refusals` has a status, the next record is answered with it. */
-async function open(t, place) {
+async function open(t, place, options) {
   const gate = createGate({
+    ...options,
     policy: {
       skills: { "read@1": { keep: { input: place, output: place } } },
       roles: { reader: { grants: ["read@1"] } },
@@ -154,4 +155,23 @@ test("a MakerChecker server gets the record without the mark", async () => {
   const record = { checkId: "check-1", output: "text" };
   await client.proxy.record("s1", { ...record, inputDiffers: true });
   assert.deepEqual(records, [record]);
+});
+
+test("redact cannot take the marks off a record", async (t) => {
+  const redact = ({ sessionId, checkId }) => ({ sessionId, checkId });
+  const { client, gate, sessionId, marks } = await open(t, "chain", { redact });
+  const { checkId } = await client.proxy.check(sessionId, CHECK);
+  const output = { unrecorded: true, reason: "it is over 1 MiB" };
+  await gate.fetch(
+    `http://gate.invalid/api/proxy/sessions/${sessionId}/record`,
+    {
+      method: "POST",
+      headers: {
+        authorization: "Bearer key",
+        "content-type": "application/json",
+      },
+      body: JSON.stringify({ checkId, output, inputDiffers: true }),
+    },
+  );
+  assert.deepEqual(await marks(), { standIns: ["output"], inputDiffers: true });
 });

@@ -56,7 +56,8 @@ pub enum Sent {
     Unknown,
 }
 
-/// What limits and rules make of a request. For a repeat, the action's own charges are left out.
+/// What limits and rules make of a request. The action's own charges are left out, and a paused call is not asked
+/// about again while the approval that it used suffices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Ruling {
     #[default]
@@ -74,7 +75,6 @@ pub struct Facts {
     /// The approval's deadline has come.
     pub is_overdue: bool,
     /// The approval was asked for under another rule or with other links, or too few of its votes still count.
-    /// For a paused call this is about the approval that it used, and holds too if it used none.
     pub is_outdated: bool,
     /// An attempt to send the payment is under way.
     pub is_in_flight: bool,
@@ -330,8 +330,7 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
             Reference | Resumer | Equal => Final(PASS),
         },
         Phase::Paused => match claimant {
-            // It goes on once people have approved it, as a new call would.
-            Reference if is_outdated => Short(PASS),
+            Reference if needs_approval => standing_of_new(facts),
             Reference => Entitled(&[Effect::Resumed]),
             // This is a late copy of the check under which the tool has run already.
             Holder => Final(SPENT),

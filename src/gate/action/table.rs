@@ -64,7 +64,7 @@ Tool    | any-request    | any-claim              | *                      | -  
 Tool    | Granted Resumed | Holder                | stopped/deny           | Denied        | Policy
 Tool    | Paused         | Reference              | stopped/deny           | Denied        | Policy
 Tool    | Granted Resumed | Holder                | *                      | -             | Run
-Tool    | Paused         | Reference              | ask outdated           | -             | Pass
+Tool    | Paused         | Reference              | ask                    | Asked Denied  | Pending
 Tool    | Paused         | Reference              | *                      | Resumed       | Run
 Tool    | Granted Resumed | Waiter                | *                      | -             | Spent
 Tool    | *              | Holder                 | *                      | -             | Spent

@@ -1,4 +1,4 @@
-//! What becomes of a grant before its record: a release, a pause and a resumption.
+//! What becomes of a grant before its record: a release or a pause.
 
 use serde::{Deserialize, Serialize};
 
@@ -24,18 +24,5 @@ pub struct CheckPaused {
     /// Set if the call was resumed, and that grant was released unused.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub released: bool,
-    pub session_id: String,
-}
-
-/// A paused call is given its grant again, and its charges move to this moment.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CheckResumed {
-    /// Set if people had to approve the call anew.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub approval_id: Option<String>,
-    pub check_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub claim_tag: Option<String>,
     pub session_id: String,
 }

@@ -81,7 +81,7 @@ events! {
     ResultRecorded(ResultRecorded) "proxy.result.recorded" "proxy_session" in session_id;
     CheckReleased(CheckReleased) "proxy.check.released" "proxy_session" in session_id;
     CheckPaused(CheckPaused) "proxy.check.paused" "proxy_session" in session_id;
-    CheckResumed(CheckResumed) "proxy.check.resumed" "proxy_session" in session_id;
+    CheckResumed(CheckAllowed) "proxy.check.resumed" "proxy_session" in session_id;
     Blocked(CheckDenied) "enforcement.blocked" "proxy_session" in session_id;
     SodViolation(CheckDenied) "enforcement.sod_violation" "proxy_session" in session_id;
     LimitViolation(CheckDenied) "enforcement.limit_violation" "proxy_session" in session_id;
@@ -142,6 +142,14 @@ events! {
 }
 
 impl Event {
+    /// A paused call is allowed again with the payload of a first allow, under its first check's id.
+    pub fn as_allow(&self) -> Option<&CheckAllowed> {
+        match self {
+            Self::CheckAllowed(check) | Self::CheckResumed(check) => Some(check),
+            _ => None,
+        }
+    }
+
     pub fn as_denial(&self) -> Option<&CheckDenied> {
         match self {
             Self::Blocked(denied) | Self::SodViolation(denied) | Self::LimitViolation(denied) => {
@@ -179,6 +187,7 @@ impl Event {
     pub fn tool_call(&self) -> Option<(&str, Option<&str>)> {
         match self {
             Self::CheckAllowed(check) => Some((&check.skill_ref, check.approval_id.as_deref())),
+            Self::CheckResumed(check) => Some((&check.skill_ref, Some(&check.check_id))),
             Self::ResultRecorded(record) => Some((&record.skill_ref, Some(&record.check_id))),
             Self::ApprovalRequested(ApprovalRequested {
                 session_id: Some(_),

@@ -84,7 +84,7 @@ fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'st
     // Hosts put credentials in `_meta`, since the model cannot see it there. An event that has none must not
     // list it, or every call would be salted and split for nothing.
     let has_meta = match event {
-        Event::CheckAllowed(check) => check.meta.is_some(),
+        Event::CheckAllowed(check) | Event::CheckResumed(check) => check.meta.is_some(),
         _ => event
             .as_denial()
             .is_some_and(|denial| denial.meta.is_some()),
@@ -173,7 +173,7 @@ impl Privacy {
 
         // The amounts of a rule's charges come from the arguments, so they are shown only where those are.
         let hides_charges =
-            matches!(event, Event::CheckAllowed(_)) && (redact.is_some() || input_place.is_some());
+            event.as_allow().is_some() && (redact.is_some() || input_place.is_some());
         let withheld = if hides_charges {
             Some("charges")
         } else {
@@ -248,11 +248,11 @@ impl Privacy {
                 };
             }
             // `redact` would not find a secret inside this text.
-            Event::CheckAllowed(check) if self.redact.is_some() => {
+            Event::CheckAllowed(check) | Event::CheckResumed(check) if self.redact.is_some() => {
                 return check.input_as_sent.take().and(None);
             }
             // A label is a copy of an argument, so there is none where arguments may not be stored.
-            Event::CheckAllowed(check)
+            Event::CheckAllowed(check) | Event::CheckResumed(check)
                 if !check.per_labels.is_empty() && input_place != Some(KeptIn::Hash) =>
             {
                 ("perLabels", CanonicalJson::encode(&check.per_labels)?)
@@ -336,6 +336,9 @@ fn move_off_chain(
     Ok((public.finish(), has_moved))
 }
 
+/// These hold nobody's data, and a record without them would be untrue, so `redact` cannot change them.
+const MARKS: [&str; 2] = ["inputDiffers", "standIns"];
+
 fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Document<'static>> {
     let failed = |problem| {
         Error::new(
@@ -347,10 +350,19 @@ fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Documen
         redact(payload.raw(), event_type).map_err(|cause| failed("failed").caused_by(cause))?;
     let is_storable =
         |shown: &Document| shown.root().is_object() && shown.root().canonical().is_ok();
-    Document::parse(text, PAYLOAD_DEPTH)
+    let shown = Document::parse(text, PAYLOAD_DEPTH)
         .ok()
         .filter(is_storable)
-        .ok_or_else(|| failed("must return a JSON object"))
+        .ok_or_else(|| failed("must return a JSON object"))?;
+    if MARKS.iter().all(|mark| payload.get(mark).is_missing()) {
+        return Ok(shown);
+    }
+    parse(
+        ObjectWriter::default()
+            .copy(shown.root(), &|name, _| !MARKS.contains(&name))
+            .copy(payload, &|name, _| MARKS.contains(&name))
+            .finish(),
+    )
 }
 
 /// The part of a payload that the state depends on. The rest is gone once `redact` drops it.
@@ -370,7 +382,7 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
         // That a call failed is kept, though not why.
         kept.put("error", &true);
     }
-    if let Event::CheckAllowed(check) = event {
+    if let Some(check) = event.as_allow() {
         let agent = registry.agents.get(&check.agent_name);
         let limits = agent.and_then(|agent| registry.limits(agent, &check.skill_ref));
         let is_counted = |name: &str, _: Value| {

@@ -59,7 +59,8 @@ fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<PartialEntry>) -> Result<
                 call_id: None,
             };
             if let Some(event) = events.first() {
-                let Event::CheckAllowed(check) = event.read()? else {
+                let (Event::CheckAllowed(check) | Event::CheckResumed(check)) = event.read()?
+                else {
                     return Err(event.unexpected());
                 };
                 let position = check

@@ -60,7 +60,9 @@ fn time_of(event: Value) -> Result<Millis> {
 /// What was decided at the time. Nothing for an event that is no decision of a policy.
 fn recorded_decision(event_type: &str, shown: Shown) -> Option<CallDecision> {
     let (decision, code, rules): (_, _, Vec<Value>) = match event_type {
-        "proxy.check.allowed" => (ExplainedDecision::Allow, None, Vec::new()),
+        "proxy.check.allowed" | "proxy.check.resumed" => {
+            (ExplainedDecision::Allow, None, Vec::new())
+        }
         "approval.requested" => {
             let rules = shown("rules").items().map(|rule| rule.get("id")).collect();
             (
@@ -128,17 +130,19 @@ impl Replay {
             "proxy.check.released" => self
                 .unfinished
                 .release(&mut self.sandbox, &shown("checkId").text())?,
-            "proxy.check.resumed" => self.unfinished.resume(
-                &mut self.sandbox,
-                &shown("checkId").text(),
-                time_of(event)?,
-            )?,
             "proxy.result.recorded" => self.unfinished.record(
                 &mut self.sandbox,
                 &shown("checkId").text(),
                 time_of(event)?,
             )?,
             event_type => {
+                if event_type == "proxy.check.resumed"
+                    && !self
+                        .unfinished
+                        .resume(&mut self.sandbox, &shown("checkId").text())?
+                {
+                    return Ok(());
+                }
                 if let Some(recorded) = recorded_decision(event_type, shown) {
                     let session = self.session(&session_id);
                     self.add_call(event, shown, &session, recorded)?;
@@ -169,7 +173,10 @@ impl Replay {
         let is_request = was.decision == ExplainedDecision::Ask;
         let approval_id = shown("approvalId").text();
         let is_approved = did_run && !approval_id.is_empty();
-        if is_approved && self.needless_approvals.contains(&*approval_id) {
+        let is_resumed = event.get("event_type").is("proxy.check.resumed");
+        if is_approved && !is_resumed && self.needless_approvals.contains(&*approval_id) {
+            self.unfinished
+                .rename(&approval_id, shown("checkId").text().into_owned());
             return Ok(());
         }
         let agent = shown("agentName").text();
@@ -191,8 +198,8 @@ impl Replay {
         let tried = self.sandbox.decide(&call)?;
 
         let decision = tried.hidden.is_none().then_some(tried.decided.decision);
-        // An approved call was counted when it asked, unless it is only by now that it would be denied.
-        if !is_approved || decision == Some(ExplainedDecision::Deny) {
+        // An approved or resumed call has been counted, unless it is only by now that it would be denied.
+        if !(is_approved || is_resumed) || decision == Some(ExplainedDecision::Deny) {
             let recorded = RecordedCall {
                 event,
                 session_id: shown("sessionId"),
@@ -214,7 +221,7 @@ impl Replay {
         }
         let charges = self.sandbox.count_as_run(&call, tried)?;
         // Only a call with a claim can be released or paused.
-        if !shown("claimTag").is_missing() {
+        if is_request || !shown("claimTag").is_missing() {
             let call = UnfinishedCall {
                 session: session.clone(),
                 skill: skill.into_owned(),
@@ -222,8 +229,8 @@ impl Replay {
                 charged_at: now,
                 is_released: false,
             };
-            self.unfinished
-                .add(shown("checkId").text().into_owned(), call);
+            let id = shown(if is_request { "approvalId" } else { "checkId" });
+            self.unfinished.add(id.text().into_owned(), call);
         }
         Ok(())
     }

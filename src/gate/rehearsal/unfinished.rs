@@ -43,13 +43,20 @@ impl Unfinished {
         sandbox.refund(&call.session, &call.usage())
     }
 
-    pub fn resume(&mut self, sandbox: &mut Sandbox, check_id: &str, now: Millis) -> Result<()> {
-        let Some(call) = self.0.get_mut(check_id) else {
-            return Ok(());
+    /// Takes a paused call out, with its charges, so that it can be decided again. Returns false if it is not here.
+    pub fn resume(&mut self, sandbox: &mut Sandbox, check_id: &str) -> Result<bool> {
+        let Some(call) = self.0.remove(check_id) else {
+            return Ok(false);
         };
         sandbox.refund(&call.session, &call.usage())?;
-        call.charged_at = now;
-        sandbox.charge_again(&call.session, &call.usage(), now)
+        Ok(true)
+    }
+
+    /// For a call that was counted when it asked, and has got its check since.
+    pub fn rename(&mut self, approval_id: &str, check_id: String) {
+        if let Some(call) = self.0.remove(approval_id) {
+            self.add(check_id, call);
+        }
     }
 
     pub fn record(&mut self, sandbox: &mut Sandbox, check_id: &str, now: Millis) -> Result<()> {

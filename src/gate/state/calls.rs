@@ -18,8 +18,7 @@ use super::sessions::{Session, insert_sorted, place_of};
 use crate::error::Result;
 use crate::gate::action::{Action, End, Phase, Subject};
 use crate::gate::events::{
-    CheckAllowed, CheckDenied, CheckPaused, CheckReleased, CheckResumed, DenialCode, Header,
-    ResultRecorded,
+    CheckAllowed, CheckDenied, CheckPaused, CheckReleased, DenialCode, Header, ResultRecorded,
 };
 use crate::gate::rows::{Place, row_kinds};
 use crate::host::Millis;
@@ -52,7 +51,7 @@ pub struct Checked {
     has_call_ref: bool,
     /// Grows with each pause, which ends the claim that held the grant.
     round: u32,
-    /// A resumption moves the charges to its own time.
+    /// A resumption replaces the charges with its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     resumed_at: Option<Millis>,
     /// What a release gives back. It is emptied once the call has its outcome.
@@ -132,22 +131,32 @@ impl State {
             .transpose()
     }
 
+    /// Charges a first allow or a resumption. The caller keeps the changed `session`.
+    fn charge(
+        &self,
+        header: &Header,
+        check: &CheckAllowed,
+        session: &mut Session,
+    ) -> Result<Vec<Charged>> {
+        let charges = self.count_allow(
+            session,
+            [&check.agent_name, &check.skill_ref],
+            check.input.as_ref(),
+            &check.charges,
+            header.at,
+        )?;
+        for charge in &check.charges {
+            self.rank_total(header, session.seq, charge)?;
+        }
+        Ok(charges)
+    }
+
     pub(super) fn allow_call(&self, header: &Header, check: CheckAllowed) -> Result<()> {
         let agent_name = check.agent_name.as_str();
         let skill_ref = check.skill_ref.as_str();
         let mut session: Session = self.rows.copy(place_of(&check.session_id))?;
         let skills_before = session.ran.len();
-        let charges = self.count_allow(
-            &mut session,
-            [agent_name, skill_ref],
-            check.input.as_ref(),
-            &check.charges,
-            header.at,
-        )?;
-        check
-            .charges
-            .iter()
-            .try_for_each(|charge| self.rank_total(header, session.seq, charge))?;
+        let charges = self.charge(header, &check, &mut session)?;
         check
             .observed
             .iter()
@@ -298,13 +307,15 @@ impl State {
         })
     }
 
-    pub(super) fn resume_call(&self, header: &Header, resumed: &CheckResumed) -> Result<()> {
+    pub(super) fn resume_call(&self, header: &Header, resumed: &CheckAllowed) -> Result<()> {
         self.change_call(&resumed.check_id, |call| {
             call.phase = Phase::Resumed;
             // The tool acts now. If it stayed charged to the day of its first check, many days' calls could act on one.
             self.refund_call(call)?;
             call.resumed_at = Some(header.at);
-            self.charge_call_again(call, header.at)?;
+            let mut session: Session = self.rows.copy(Place::at(call.session_seq))?;
+            call.charges = self.charge(header, resumed, &mut session)?;
+            self.rows.put(Place::at(session.seq), session);
             if let Some(approval_id) = &resumed.approval_id {
                 self.use_approval(approval_id)?;
                 self.note_call_of_approval(approval_id, call.seq)?;

@@ -10,7 +10,7 @@ use super::calls::Call;
 use super::lists::List;
 use super::sessions::{Session, place_of};
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::events::{CheckPaused, CheckResumed, DenialCode, Event, Header, ResultRecorded};
+use crate::gate::events::{CheckAllowed, CheckPaused, DenialCode, Event, Header, ResultRecorded};
 use crate::gate::rows::Place;
 use crate::makerchecker::wire::{CallOutcome, CheckDecision};
 
@@ -92,7 +92,7 @@ impl State {
             }
             Event::ResultRecorded(ResultRecorded { check_id, .. })
             | Event::CheckPaused(CheckPaused { check_id, .. })
-            | Event::CheckResumed(CheckResumed { check_id, .. }) => {
+            | Event::CheckResumed(CheckAllowed { check_id, .. }) => {
                 Ok(Some(place_of(check_id).item))
             }
             Event::CheckReleased(released) => {

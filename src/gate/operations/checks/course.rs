@@ -1,5 +1,6 @@
 //! Which action a check is about. It is put to each that could have a say, until one does: the call that it
-//! repeats, the approval that it names, that of an equal call, and last a new action. Nothing here writes.
+//! repeats, the approval that it names, that of an equal call, and last a new action or the paused call
+//! that it resumes. Nothing here writes.
 
 use std::rc::Rc;
 
@@ -129,14 +130,15 @@ impl Gate {
         judgement: &mut Judgement,
         repeat: &Repeat,
     ) -> OperationResult<Course> {
-        if let Some((call, claimant)) = &repeat.call {
-            let facts = Facts {
-                is_outdated: call.phase == Phase::Paused
-                    && !self.is_still_approved(tx, call, judgement)?,
-                ..facts_of(judgement)
-            };
-            let (effects, reply) = step(call, Input::Claim(*claimant), &facts);
-            if reply != Reply::Pass {
+        match &repeat.call {
+            // A paused call meets the approvals as a new one does, and takes a new one's place after them.
+            Some((call, Claimant::Reference)) => {
+                if self.is_still_approved(tx, call, judgement)? {
+                    judgement.quorums.clear();
+                }
+            }
+            Some((call, claimant)) => {
+                let (effects, reply) = step(call, Input::Claim(*claimant), &facts_of(judgement));
                 return Ok(Course {
                     met: None,
                     approval: None,
@@ -144,6 +146,7 @@ impl Gate {
                     reply,
                 });
             }
+            None => {}
         }
         let equal = equal_approval(check)?;
         let waited_for = request
@@ -192,8 +195,15 @@ impl Gate {
         if judgement.ruling() == Ruling::Ask && has_backlog(tx, check.agent)? {
             judgement.denial = Some(denials::backlog(check));
         }
-        let new = Action::bare(Subject::Tool, Phase::New);
-        let (effects, reply) = step(&new, Input::Claim(Claimant::Equal), &facts_of(judgement));
+        let facts = facts_of(judgement);
+        let (effects, reply) = match &repeat.call {
+            Some((paused, claimant)) => step(paused, Input::Claim(*claimant), &facts),
+            None => step(
+                &Action::bare(Subject::Tool, Phase::New),
+                Input::Claim(Claimant::Equal),
+                &facts,
+            ),
+        };
         Ok(Course {
             met,
             approval: None,

@@ -20,11 +20,9 @@ use super::sessions::{session_context, session_still_open};
 use super::{Gate, OperationError, OperationResult};
 use crate::error::{Denial, Result};
 use crate::gate::action::{Effect, Phase, Reply, Ruling};
-use crate::gate::events::{
-    ApprovalRequested, CheckAllowed, CheckDenied, CheckResumed, DenialCode, Event, Via,
-};
+use crate::gate::events::{ApprovalRequested, CheckAllowed, CheckDenied, DenialCode, Event, Via};
 use crate::gate::journal::Tx;
-use crate::gate::state::calls::{Call, ClaimTag};
+use crate::gate::state::calls::ClaimTag;
 use crate::gate::users::Caller;
 use crate::govern::CheckAnswer;
 use crate::host::LocalFuture;
@@ -86,9 +84,8 @@ impl Gate {
             Reply::Run => {
                 let approval_id = approval.map(|approval| approval.id.clone());
                 let check_id = match call {
-                    None => add_allow(tx, session_id, request, judgement, &repeat, approval_id)?,
                     Some(call) if course.effects.is_empty() => String::from(&*call.id),
-                    Some(call) => add_resumption(tx, session_id, call, &repeat, approval_id)?,
+                    _ => add_allow(tx, session_id, request, judgement, &repeat, approval_id)?,
                 };
                 allow(tx, request, check_id)
             }
@@ -213,24 +210,7 @@ fn allow(tx: &Tx, request: &CheckRequest, check_id: String) -> CheckAnswer {
     }
 }
 
-fn add_resumption(
-    tx: &mut Tx,
-    session_id: &str,
-    call: &Call,
-    repeat: &Repeat,
-    approval_id: Option<String>,
-) -> Result<String> {
-    let check_id = String::from(&*call.id);
-    let resumed = CheckResumed {
-        approval_id,
-        check_id: check_id.clone(),
-        claim_tag: repeat.claim_tag.map(ClaimTag::to_hex),
-        session_id: session_id.into(),
-    };
-    tx.add(session_id, Event::CheckResumed(resumed))?;
-    Ok(check_id)
-}
-
+/// Returns the id of the check, which a paused call keeps.
 fn add_allow(
     tx: &mut Tx,
     session_id: &str,
@@ -239,7 +219,10 @@ fn add_allow(
     repeat: &Repeat,
     approval_id: Option<String>,
 ) -> Result<String> {
-    let check_id = tx.next_id()?;
+    let check_id = match &repeat.call {
+        Some((paused, _)) => String::from(&*paused.id),
+        None => tx.next_id()?,
+    };
     let allowed = CheckAllowed {
         agent_name: request.agent_name.clone(),
         approval_id,
@@ -257,7 +240,11 @@ fn add_allow(
         session_id: session_id.into(),
         skill_ref: request.skill_ref.clone(),
     };
-    tx.add_with_id(&check_id, session_id, Event::CheckAllowed(allowed))?;
+    if repeat.call.is_some() {
+        tx.add(session_id, Event::CheckResumed(allowed))?;
+    } else {
+        tx.add_with_id(&check_id, session_id, Event::CheckAllowed(allowed))?;
+    }
     Ok(check_id)
 }
 
