@@ -170,7 +170,23 @@ function ownRust() {
 /** An environment whose PATH has cargo with the wasm target, wasm-pack, wasm-bindgen and wasm-opt. */
 export function rustEnvironment() {
   const toolchain = condaCanSupply(`rust-${RUST}`) ? condaRust() : ownRust();
-  const bindgen = ["wasm-bindgen-cli", "--version", WASM_BINDGEN, "--debug"];
+  // A release build of the CLI takes long to install. With these crates optimised it runs four times as fast.
+  const optimised = [
+    "walrus",
+    "wasmparser",
+    "wasm-encoder",
+    "wasm-bindgen-cli-support",
+  ];
+  const bindgen = [
+    "wasm-bindgen-cli",
+    "--version",
+    WASM_BINDGEN,
+    "--debug",
+    "--config=profile.dev.debug=false",
+    ...optimised.map(
+      (name) => `--config=profile.dev.package.${name}.opt-level=1`,
+    ),
+  ];
   return withPath([
     ...toolchain,
     fromCrate(`wasm-bindgen-${WASM_BINDGEN}`, "4 min", bindgen),
