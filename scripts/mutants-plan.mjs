@@ -40,7 +40,11 @@ export const TESTS_BY_FILE = {
   ],
   "src/gate/state/rule_totals.rs": ["rules-totals", "rules-examples"],
   "src/gate/state/totals.rs": ["gate-decisions", "gate-clock", "gate-reads"],
-  "src/policy/limits.rs": ["gate-decisions", "gate-options", "recordings-gate"],
+  "src/policy/limits/mod.rs": [
+    "gate-decisions",
+    "gate-options",
+    "recordings-gate",
+  ],
   "src/policy/rules/rolling.rs": ["rules-totals", "rules-examples"],
   "src/policy/rules/verdict.rs": [
     "rules-decisions",
