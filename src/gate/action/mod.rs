@@ -1,8 +1,8 @@
 //! One life cycle for every tool call and payment.
 //!
-//! An operation finds the [`Action`] that a request is about, gathers the [`Facts`], and asks [`step`]. It
-//! writes one event for each [`Effect`], and words the [`Reply`]. `State::apply` moves the action on from those
-//! events, so a replay needs no facts.
+//! An operation finds the [`Action`] that a request is about, gathers the [`Facts`], and asks
+//! [`step`]. It writes one event for each [`Effect`], and puts the [`Reply`] into words.
+//! `State::apply` moves the action on from those events, so a replay needs no facts.
 
 mod step;
 mod stored;
@@ -20,8 +20,9 @@ pub use crate::makerchecker::wire::ApprovalSubject as Subject;
 
 /// A tool call or a payment, as its row keeps it.
 ///
-/// It is kept under the id by which callers know it. That is its approval's while it waits for people, and its
-/// check's or its payment's once it is granted. `T` holds what only that part of its life needs.
+/// It is kept under the id by which callers know it. That is the approval's id while it waits for
+/// people, and the check's or the payment's id once it is granted. `T` holds what only that part of
+/// its life needs.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Action<T> {
     /// The seq of the event that made the row.
@@ -32,7 +33,7 @@ pub struct Action<T> {
 }
 
 impl Action<()> {
-    /// An action that has no row.
+    /// Returns an action that has no row, such as one for a request that is yet to be decided.
     pub fn bare(subject: Subject, phase: Phase) -> Self {
         Self {
             seq: 0,
@@ -61,7 +62,7 @@ impl<T> DerefMut for Action<T> {
 pub enum Phase {
     /// Nothing has been decided yet. No row has this phase.
     New,
-    /// People have been asked, and have not settled it.
+    /// People have been asked, and have not yet approved or rejected it.
     Asked,
     /// People have approved, and nothing has used the approval.
     Approved,
@@ -106,12 +107,12 @@ pub enum End {
 }
 
 impl Phase {
-    /// Whether a request to people can still lead to a grant.
+    /// Returns whether a request to people can still lead to a grant.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Asked | Self::Approved)
     }
 
-    /// Whether a new call with the same arguments must heed an action in this phase.
+    /// Returns whether a new call with the same arguments must heed an action in this phase.
     pub fn binds_equal_calls(self) -> bool {
         use End::{Expired, Rejected, Withdrawn};
         self.is_open()

@@ -7,7 +7,7 @@ use super::{Action, End, Phase, Subject};
 pub enum Input {
     /// A check or a payment request asks for the right to run.
     Claim(Claimant),
-    /// Someone who is entitled to vote does so.
+    /// Someone who is entitled to vote casts a ballot.
     Vote(Ballot),
     Withdraw,
     /// Time has passed, or the policy or the users have changed.
@@ -31,9 +31,9 @@ pub enum Claimant {
     Holder,
     /// It has the same `callRef`, which someone else could have chosen.
     Reference,
-    /// It names the approval as the one that it has waited for.
+    /// It names this approval in `waitedFor`, or is an x402 payment that shares approvals.
     Waiter,
-    /// It names the approval as the only one that it may run by.
+    /// It names this approval in `approvalId`, so it may run under no other.
     Resumer,
     /// It only has the same arguments, or is the same payment request.
     Equal,
@@ -66,7 +66,7 @@ pub enum Ruling {
     Deny,
 }
 
-/// What is true at the moment of a step. The default has nothing in the way.
+/// What is true at the moment of a step. With the default, nothing holds the action back.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Facts {
     /// Nothing may start, whatever the ruling: the gate is frozen, payments are halted, or the caller refuses.
@@ -85,7 +85,7 @@ pub struct Facts {
 pub enum Effect {
     /// People are asked.
     Asked,
-    /// The request is answered with no, or with not yet.
+    /// The request is denied, either for good or until people approve.
     Denied,
     /// The action is charged, and uses its approval if it has one.
     Granted,
@@ -121,9 +121,10 @@ pub enum Reply {
     Deny(Hold),
     /// The caller gets the receipt of a payment that has been made.
     Receipt,
-    /// This action has no say in the request. The next one decides, and last of all a new one.
+    /// This action has no say in the request. The next candidate is asked, and last of all a new
+    /// action.
     Pass,
-    /// The input is taken, or had been before.
+    /// The input is accepted, or had already been accepted.
     Accepted,
     /// The input does not fit the action, and changes nothing.
     Refuse(Misstep),
@@ -132,7 +133,7 @@ pub enum Reply {
 /// What keeps a request from running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
-    /// A stop or the ruling, which has its own code and reason.
+    /// A stop or the ruling denies the request, and supplies its own code and reason.
     Policy,
     Pending,
     Rejected,
@@ -143,7 +144,7 @@ pub enum Hold {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misstep {
-    /// The claim or the nonce has had its turn.
+    /// The claim or the nonce has been used already.
     Spent,
     /// The approval that the request must run by no longer suffices.
     Outdated,
@@ -191,10 +192,11 @@ pub fn step<T>(action: &Action<T>, input: Input, facts: &Facts) -> Step {
         Input::Tick if phase.is_open() && facts.is_outdated => accept(&[Effect::Outdated]),
         Input::Tick => NOTHING_TO_DO,
 
-        // A payment's receipt works elsewhere, so nobody's word can take it back.
+        // A payment's receipt can be used outside the gate, so no caller's report can take it back.
         Input::Release | Input::Pause | Input::Record if !is_tool => WRONG_PHASE,
         Input::Release => match phase {
-            // A claim that has not arrived is ended, so that it gets nothing when it does.
+            // If the release overtakes its check, the claim is ended so that the check gets no
+            // grant.
             New | Granted => accept(&[Effect::Released]),
             // Part of the tool has run, so it keeps its charges.
             Resumed => accept(&[Effect::Paused]),
@@ -222,7 +224,8 @@ pub fn step<T>(action: &Action<T>, input: Input, facts: &Facts) -> Step {
                 // The refusal of a later attempt says nothing of the earlier ones.
                 Sent::Refused | Sent::Unknown => accept(&[Effect::LostTrack]),
             },
-            // The executor's own word outranks a settlement.
+            // The executor's report of a payment overrules an administrator who settled it as
+            // unpaid.
             Ended(End::Refused) if sent == Sent::Executed => accept(&[Effect::Executed]),
             Uncollected | Done | Ended(End::Refused) => NOTHING_TO_DO,
             New | Asked | Approved | Granted | Paused | Resumed | Released | Ended(_) => {
@@ -239,18 +242,18 @@ pub fn step<T>(action: &Action<T>, input: Input, facts: &Facts) -> Step {
     }
 }
 
-/// How far its phase takes a request, before any stop is read.
+/// What the action's phase alone allows a request, before stops and denials are considered.
 enum Standing {
-    /// It may run, with these events.
+    /// The request may run, and adds these events.
     Entitled(&'static [Effect]),
-    /// It gets this, unless the policy denies it anyway.
+    /// The request gets this step, unless a stop or the policy denies it anyway.
     Short(Step),
-    /// It gets this whatever the policy says, since nothing could start.
+    /// The request gets this step whatever the policy says, since the step starts nothing.
     Final(Step),
 }
 
-/// The only place that grants the right to run. A first grant, a repeat, a resumed tool and a resent payment
-/// all pass the same stops, and a stop spends nothing.
+/// This is the only place that grants the right to run. A first grant, a repeat, a resumed tool and
+/// a resent payment all pass the same stops, and a stop spends nothing.
 fn claim(subject: Subject, phase: Phase, claimant: Claimant, facts: &Facts) -> Step {
     let standing = match subject {
         Subject::Tool => standing_of_call(phase, claimant, facts),
@@ -325,7 +328,8 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
         },
         Phase::Granted | Phase::Resumed => match claimant {
             Holder => Entitled(&[]),
-            // A late copy of its first check was allowed unasked, and its approval may have run the call too.
+            // A late copy of the waiter's first check was allowed without asking, and the approval
+            // may have run the call too.
             Waiter => Final(SPENT),
             Reference | Resumer | Equal => Final(PASS),
         },
@@ -345,7 +349,8 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
             Holder => Final(SPENT),
             Reference | Waiter | Resumer | Equal => Final(PASS),
         },
-        // A rule can stop asking by itself, as when its window moves on. A person's no outlasts that.
+        // A rule can stop asking by itself, as when its window moves on. A person's rejection still
+        // stands after that.
         Phase::Ended(End::Rejected) => match claimant {
             Resumer => tell_resumer(denied(Hold::Rejected)),
             Waiter => Short(PASS),
@@ -375,7 +380,8 @@ fn standing_of_call(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing
     }
 }
 
-/// A payment request has a nonce, so one that has ended is spent, where a call would be decided afresh.
+/// A payment request has a nonce, so it is spent once it has ended. A tool call in the same phase
+/// would be decided afresh.
 fn standing_of_payment(phase: Phase, claimant: Claimant, facts: &Facts) -> Standing {
     use Standing::*;
     let is_holder = claimant == Claimant::Holder;
@@ -397,7 +403,7 @@ fn standing_of_payment(phase: Phase, claimant: Claimant, facts: &Facts) -> Stand
         Phase::Ended(End::Held | End::Outdated) => Final(PASS),
         Phase::Ended(End::Rejected) => Final((&[], Reply::Deny(Hold::Rejected))),
         Phase::Ended(End::Expired { is_told: false }) if is_needless => Short(PASS),
-        // A payment that takes up an equal one's approval hears of its end once.
+        // A payment that shares an equal one's approval is told only once that it has ended.
         Phase::Ended(End::Expired { is_told: false }) if is_waiter => Short(denied(Hold::Expired)),
         Phase::Ended(End::Withdrawn { is_told: false }) if is_waiter => {
             Short(denied(Hold::Withdrawn))

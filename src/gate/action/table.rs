@@ -172,7 +172,7 @@ const INPUTS: [(&str, Input); 17] = [
     ("Settle", Input::Settle),
 ];
 
-/// Every set of facts, with the words that the table has for those that hold.
+/// Returns every set of facts, each with the table's words for the facts that hold.
 fn all_facts() -> Vec<(Vec<&'static str>, Facts)> {
     let mut all = Vec::new();
     for (word, ruling) in [
@@ -206,7 +206,7 @@ fn all_facts() -> Vec<(Vec<&'static str>, Facts)> {
     all
 }
 
-/// A step as the table's last two columns have it.
+/// Formats a step as the table's last two columns.
 fn written((effects, reply): (&[Effect], Reply)) -> [String; 2] {
     let effects: Vec<String> = effects.iter().map(|effect| format!("{effect:?}")).collect();
     let reply = match reply {

@@ -1,4 +1,5 @@
-//! A receiver's URL, taken apart from the user name and password in it. No message quotes any of them.
+//! Separates a receiver's URL from the user name and password in it. No error message quotes any of
+//! them.
 
 use base64ct::{Base64, Encoding};
 use percent_encoding::percent_decode_str;
@@ -8,7 +9,8 @@ use crate::json::Invalid;
 
 #[derive(Clone)]
 pub struct Address {
-    /// With no user name or password, which `fetch` would refuse, and quote in its error.
+    /// The URL without its user name and password, which `fetch` would refuse and quote in its
+    /// error.
     pub url: String,
     /// The value of the header `Authorization`.
     pub authorization: Option<String>,
@@ -31,7 +33,7 @@ impl Address {
         }
         let [user, password] = [url.username(), url.password().unwrap_or_default()]
             .map(|part| percent_decode_str(part).collect::<Vec<u8>>());
-        // RFC 7617 allows neither.
+        // RFC 7617 allows no colon in the user name, and no control character in either part.
         Invalid::unless(
             !user.contains(&b':'),
             field,

@@ -19,13 +19,13 @@ use crate::http::Response;
 
 const FIRST_LEASE_MS: Millis = 30_000;
 const LONGEST_LEASE_MS: Millis = HOUR;
-/// After a message about denials, those of this long are summed up in the next.
+/// Denials that come within this long of a message about denials are summed up in the next one.
 const QUIET_MS: Millis = 60_000;
 
 pub struct DeliveryLease {
     pub subscription: Rc<Subscription>,
     seq: u64,
-    /// The numbers in the queue are those after `from`, up to `through`.
+    /// The lease covers the queue's entries after `from`, up to and including `through`.
     pub from: u64,
     pub through: u64,
     pub done: Cell<u64>,
@@ -41,7 +41,7 @@ impl Subscription {
         }
     }
 
-    /// A receiver that is new to the chain hears only of what happens from now on.
+    /// Puts a new subscription on the chain. Its receiver hears only of what happens afterwards.
     pub(in crate::gate) fn begin(&self, tx: &mut Tx) -> Result<()> {
         if tx.state.cursor(&self.id)?.is_some() {
             return Ok(());
@@ -60,7 +60,9 @@ impl Subscription {
             .map_or(0, |cursor| length.saturating_sub(cursor.done)))
     }
 
-    /// A lease that ends further ahead than any can was made before the clock was set back.
+    /// Returns the cursor if notifications are waiting and this gate may lease them. A lease that
+    /// ends further ahead than any lease can was made before the clock was set back, so it is
+    /// ignored.
     pub(in crate::gate) fn cursor_if_due(&self, tx: &Tx) -> Result<Option<Cursor>> {
         let length = tx.state.queue_length(self.kind)?;
         let cursor = tx.state.cursor(&self.id)?;
@@ -71,7 +73,8 @@ impl Subscription {
         }))
     }
 
-    /// Fails unless the receiver took the notification, and notes for how long it wants no other.
+    /// Fails unless the receiver accepted the notification. On a failure it notes how long the
+    /// receiver wants to be left alone.
     pub(in crate::gate) fn take_answer(&self, answer: &Response, now: Millis) -> Result<()> {
         if answer.is_success() {
             return Ok(());
@@ -121,7 +124,7 @@ impl Subscription {
 }
 
 impl DeliveryLease {
-    /// Does nothing once another lease has taken this one's place.
+    /// Ends the lease and records how far it got, unless another lease has taken its place.
     pub(in crate::gate) fn release(&self, tx: &mut Tx) -> Result<()> {
         let subscription = &self.subscription;
         let done = self.done.get();

@@ -1,5 +1,5 @@
-//! What a notification says. Arguments and reasons come from the payload on the chain and never from a
-//! private row, so `keep`, `redact` and `erase` lose nothing to a receiver.
+//! What a notification says. Arguments and reasons come from the payload on the chain and never
+//! from a private row, so a receiver learns nothing that `keep`, `redact` or `erase` would hide.
 
 use super::Subscription;
 use crate::calendar::iso;
@@ -11,12 +11,13 @@ use crate::json::{Json, ObjectWriter, Value, name_of};
 use crate::mixed_scripts::foreign_letters;
 use crate::object;
 
-/// An agent chooses these sizes, and must not be able to make a message that a receiver refuses.
+/// An agent chooses how long its texts and arguments are. These limits keep it from making a
+/// message that a receiver refuses.
 const TEXT_CHARS: usize = 500;
 const INPUT_BYTES: usize = 16 << 10;
 
 pub struct Sources<'a> {
-    /// For a sum of denials, the latest.
+    /// The event to tell of. When denials are summed up, this is the latest of them.
     pub event: &'a StoredEvent,
     pub count: u64,
     pub approval: Option<&'a ApprovalRow>,

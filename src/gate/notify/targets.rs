@@ -1,4 +1,4 @@
-//! The options `notify` and `publicUrl`. No message quotes a URL or a secret.
+//! The options `notify` and `publicUrl`. No error message quotes a URL or a secret.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -17,7 +17,7 @@ use crate::json::{Invalid, Json, ObjectWriter, name_of};
 use crate::object;
 
 const MOST_TARGETS: usize = 16;
-/// What Standard Webhooks allows.
+/// The lengths of a secret that Standard Webhooks allows.
 const SECRET_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
 
 /// Posts `{ target, url, headers, body, timeoutMs }`, where `target` is an index into `notify`. The answer has
@@ -37,19 +37,22 @@ pub enum NotifyFormat {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NotifyTarget {
-    /// A `user:password@` in it is sent as Basic authentication.
+    /// The URL that notifications are posted to. A `user:password@` in it is sent as Basic
+    /// authentication.
     url: String,
-    /// `whsec_` and 24 to 64 bytes in Base64. Without it a notification is not signed.
+    /// The secret that signs notifications: `whsec_` followed by 24 to 64 bytes in Base64. Without
+    /// it, notifications are not signed.
     #[tsify(optional)]
     secret: Option<String>,
-    /// Standard Webhooks, or the message of a Slack incoming webhook. Default: standard.
+    /// The format of the body: Standard Webhooks, or a message for a Slack incoming webhook.
+    /// Default: standard.
     #[serde(default)]
     format: NotifyFormat,
-    /// Default: approval.requested alone.
+    /// The types of notification to send. Default: only approval.requested.
     #[tsify(optional)]
     #[cfg_attr(test, schemars(length(min = 1)))]
     on: Option<Vec<NotificationType>>,
-    /// Adds a call's arguments, where the chain shows them.
+    /// Includes a call's arguments in the notification, if the audit chain shows them.
     #[serde(default)]
     include_input: bool,
 }
@@ -62,14 +65,14 @@ pub struct NotifyOptions {
 /// One receiver's wish to hear of one type. Each has its own place in the queue, so a flood of one type
 /// holds up no other.
 pub struct Subscription {
-    /// The same on every gate, and under a new secret or password.
+    /// The id is the same on every gate, and does not change with the secret or the password.
     pub id: String,
     pub kind: NotificationType,
     pub target: usize,
     pub(super) include_input: bool,
-    /// With no final slash.
+    /// The `publicUrl` option, without a final slash.
     pub(super) public_url: Option<String>,
-    /// The receiver has asked this gate to send nothing before then.
+    /// The receiver has asked this gate to send nothing before this time.
     pub(in crate::gate) not_before: Cell<Millis>,
     address: Address,
     key: Option<Vec<u8>>,
@@ -77,7 +80,8 @@ pub struct Subscription {
 }
 
 impl NotifyTarget {
-    /// Gives the key that signs its notifications.
+    /// Checks the target and returns the key that signs its notifications, or `None` if it has no
+    /// secret.
     fn validate(&self) -> Result<Option<Vec<u8>>, Invalid> {
         Invalid::unless(
             self.on.as_ref().is_none_or(|on| !on.is_empty()),
@@ -140,7 +144,8 @@ impl NotifyOptions {
                 .as_deref()
                 .unwrap_or(&[NotificationType::ApprovalRequested])
             {
-                // The id goes on the chain, where a password could be guessed from it.
+                // The id goes on the chain, so the password is left out: it could be guessed from
+                // the hash.
                 let digest = sha256_hex(&[name_of(kind).as_str(), " ", &address.url].concat());
                 let id = excerpt(&digest, 32);
                 let is_new = all.iter().all(|earlier| earlier.id != id);
@@ -167,7 +172,8 @@ impl NotifyOptions {
 }
 
 impl Subscription {
-    /// The timestamp is by the host's clock, since the receiver compares it with its own.
+    /// Signs and posts one notification. The timestamp comes from the host's clock and not the
+    /// gate's, since the receiver compares it with its own.
     pub(in crate::gate) fn post(
         &self,
         host: &dyn Host,

@@ -18,7 +18,7 @@ use crate::makerchecker::wire::{ApprovalStatus, ApprovalSubject, AskingRule, Exp
 const REASON_CHARS: usize = 1_000;
 const NEEDLESS: &str = "the call no longer needed approval, and was allowed";
 
-/// Whether so many of the agent's requests are pending that it may open no more.
+/// Returns whether so many of the agent's requests are pending that it may open no more.
 pub fn has_backlog(tx: &Tx, agent: &str) -> Result<bool> {
     let status = Some(ApprovalStatus::Pending);
     let pending = ApprovalFilter {
@@ -29,7 +29,7 @@ pub fn has_backlog(tx: &Tx, agent: &str) -> Result<bool> {
     Ok(tx.state.count_approvals(pending)? >= PENDING_APPROVALS_OF_AN_AGENT)
 }
 
-/// Returns a request for approval, which must be the next event, since it has that event's id.
+/// Builds a request for approval. It takes the next event's id, so it must be the next event added.
 pub fn new_request(
     tx: &Tx,
     covered: &Covered,
@@ -69,8 +69,8 @@ pub fn new_request(
     })
 }
 
-/// The approval, if the caller may read it. Those who share its session may, since their own checks can
-/// wait for it.
+/// Returns the approval if the caller may read it. Users who share its session may, since their own
+/// checks can wait for it.
 pub(super) fn readable_approval(tx: &Tx, id: &str) -> OperationResult<Rc<ApprovalRow>> {
     let not_found = || OperationError::ApprovalNotFound { id: id.into() };
     let approval = tx.state.approval(id)?.ok_or_else(not_found)?;
@@ -87,14 +87,14 @@ pub(super) fn readable_approval(tx: &Tx, id: &str) -> OperationResult<Rc<Approva
     }
 }
 
-/// What the event of an approval's end says beside its type.
+/// The details that go into the event that ends an approval.
 #[derive(Default)]
 pub struct Ending {
     pub cause: Option<ExpiryCause>,
     pub reason: Option<String>,
 }
 
-/// Writes those of the effects that end an approval unused.
+/// Adds an event for each effect that ends an approval unused, and skips the other effects.
 pub fn end_approval(
     tx: &mut Tx,
     approval: &ApprovalRow,
@@ -130,7 +130,7 @@ pub fn end_approval(
     Ok(())
 }
 
-/// The facts about an approval that take no policy to tell.
+/// Returns the facts about an approval that depend only on the time, and not on the policy.
 pub(super) fn facts_of_time(tx: &Tx, approval: &ApprovalRow) -> Facts {
     Facts {
         is_overdue: approval.is_overdue(tx.now),
@@ -166,7 +166,7 @@ impl Gate {
         })
     }
 
-    /// Writes `Effect::Outdated`, with its cause.
+    /// Adds the event for `Effect::Outdated`, with its cause.
     pub(in crate::gate) fn outdate(
         &self,
         tx: &mut Tx,
@@ -180,7 +180,8 @@ impl Gate {
         end_approval(tx, approval, &[Effect::Outdated], &ending)
     }
 
-    /// The reason may quote an argument, so it stays in the vote's event and out of the state.
+    /// Returns the reason that a rejecting approver gave. It may quote an argument, so it is kept
+    /// in the vote's event and not in the state.
     pub(in crate::gate) fn rejection_reason(
         &self,
         tx: &Tx,
@@ -197,8 +198,8 @@ impl Gate {
             .map(|reason| excerpt(&reason, REASON_CHARS).into()))
     }
 
-    /// The requester or an administrator ends a request. An approver, who rejects a pending one, may end
-    /// one that is approved and unused.
+    /// Withdraws a request, as its requester or an administrator may. An approver may withdraw only
+    /// one that is approved and unused, and rejects a pending one instead.
     pub(in crate::gate) async fn withdraw(
         self: &Rc<Self>,
         caller: &Rc<Caller>,

@@ -53,8 +53,9 @@ impl Gate {
         }
     }
 
-    /// The user who holds this key. A key that was good the last time costs no turn, so the answer may be
-    /// out of date: every operation checks it again, and `refresh` does so for a route that decides by itself.
+    /// Returns the user who holds this key. A key that was accepted before and never expires is
+    /// answered from a cache, so the result may be out of date. Every operation checks the caller
+    /// again, and `refresh` does so for a route that decides by itself.
     pub(in crate::gate) async fn caller_with_key(
         self: &Rc<Self>,
         key: &str,
@@ -102,7 +103,7 @@ impl Gate {
         Ok(caller)
     }
 
-    /// An operation that does nothing but admit the caller.
+    /// Runs an empty operation, which brings the caller's rights up to date or refuses the caller.
     pub(in crate::gate) async fn refresh(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -114,7 +115,7 @@ impl Gate {
         }
     }
 
-    /// For a client in this process, which needs no key.
+    /// Returns the caller for a client in this process, which names a user and needs no key.
     pub(in crate::gate) fn caller_with_email(self: &Rc<Self>, email: &str) -> Result<Rc<Caller>> {
         let config = self.config();
         let wanted = email.to_owned();
@@ -160,8 +161,9 @@ impl Gate {
             Credential::Email { created_seq },
         ));
         if self.run_state.get() == RunState::Open {
-            // This takes its turn before any later operation, though nobody waits for it. If the store fails,
-            // or the user is yet to be created, the client's first call binds it.
+            // This binds the caller to its user before any later operation runs, though nobody
+            // waits for it. If the store fails, or the user is yet to be created, the client's
+            // first call binds it.
             let gate = self.clone();
             let bind = move |tx: &mut Tx| gate.admit(tx);
             drop(

@@ -37,8 +37,8 @@ impl Deliveries {
 }
 
 impl Gate {
-    /// Delivers for the options in force, until they are replaced or the gate is closed. Waiting keeps
-    /// neither the process nor the gate alive.
+    /// Starts delivering to the configured receivers, until the options are reloaded or the gate is
+    /// closed. Its waits keep neither the process nor the gate alive.
     pub(super) fn start_deliveries(self: &Rc<Self>) {
         self.deliveries.reloaded.notify();
         self.deliveries.look_soon();
@@ -84,7 +84,7 @@ impl Gate {
     }
 
     async fn lease_what_is_due(self: &Rc<Self>, reloads: u32) -> OperationResult<()> {
-        // Most looks find nothing, and a read takes no lock.
+        // A read comes first, since most looks find nothing and a read takes no lock.
         for access in [Access::Read, Access::Write] {
             let found = self.operate(
                 &Caller::system(),
@@ -124,7 +124,8 @@ impl Gate {
     }
 
     async fn deliver(self: Rc<Self>, lease: Rc<DeliveryLease>, reloads: u32) {
-        // How long the next attempt must wait, if it can then end before the lease does.
+        // This returns how long the next attempt must wait, or `None` if the attempt could not end
+        // before the lease does.
         let next_attempt = || {
             let now = self.journal.now().ok()?;
             let start = now.max(lease.subscription.not_before.get());

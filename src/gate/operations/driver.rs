@@ -12,7 +12,8 @@ use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::LocalFuture;
 
-/// Why an operation gave no value. The pages and events that it needs are the journal's care.
+/// Why an operation returned no value. Missing pages and events are not among the reasons, since
+/// the journal loads those itself.
 enum Halt {
     Failed(Box<OperationError>),
     /// What is overdue must be ended on the chain first.
@@ -58,7 +59,8 @@ impl Gate {
         })
     }
 
-    /// In memory the operation runs before this returns. With a store it takes its place in the queue.
+    /// On a gate in memory the operation runs before this returns. With a store it takes its place
+    /// in the queue.
     pub(in crate::gate) fn operate<T: 'static>(
         self: &Rc<Self>,
         caller: &Rc<Caller>,

@@ -10,7 +10,7 @@ use crate::gate::events::{Event, SessionErased};
 use crate::gate::users::Caller;
 
 impl Gate {
-    /// Erasing again is allowed, so that a caller who heard no answer can make sure.
+    /// A session may be erased again, so that a caller who got no answer can retry.
     pub(in crate::gate) async fn erase(
         self: &Rc<Self>,
         caller: &Rc<Caller>,

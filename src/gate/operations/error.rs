@@ -13,7 +13,7 @@ pub type OperationResult<T> = Result<T, Box<OperationError>>;
 pub enum Entity {
     Skill,
     Role,
-    /// Either of a constraint's two.
+    /// One or both of a constraint's two roles.
     Roles,
     Agent,
     Grant,
@@ -22,7 +22,7 @@ pub enum Entity {
     Key,
 }
 
-/// A denied check is no error: it is a decision.
+/// Why an operation was refused or failed. A denied check is a decision, so it is not among these.
 pub enum OperationError {
     /// The gate itself failed, as when its store does.
     Fault(Error),
@@ -37,7 +37,8 @@ pub enum OperationError {
         agent: String,
     },
 
-    /// It does not exist, or is another user's. `id` is given where that may be told apart.
+    /// The session does not exist, or is another user's. `id` is set only where the caller may be
+    /// told which session was not found.
     SessionNotFound {
         id: Option<String>,
     },
@@ -83,7 +84,8 @@ pub enum OperationError {
     MayNotWithdraw,
     /// A check names an approval whose session, agent, skill or arguments are not its own.
     ApprovalOfAnotherCall,
-    /// It names one whose votes no longer suffice.
+    /// A check names an approval that no longer suffices, since its rule, links or voters have
+    /// changed.
     ApprovalOutdated,
     ApprovalEnded {
         id: String,
@@ -124,7 +126,8 @@ impl From<Invalid> for Box<OperationError> {
 }
 
 impl OperationError {
-    /// For the gate's own work, such as starting, which no caller can be refused.
+    /// Converts the error of the gate's own work, such as starting, where there is no caller to
+    /// refuse.
     #[expect(clippy::boxed_local, reason = "an `OperationResult` holds it boxed")]
     pub(in crate::gate) fn into_fault(self: Box<Self>) -> Error {
         match *self {

@@ -18,13 +18,13 @@ impl Gate {
         Ok(self.journal.key()?.public())
     }
 
-    /// The chain as it is now. It can still be exported after `close`.
+    /// Exports the chain as it stands. This still works after `close`.
     pub async fn export(self: &Rc<Self>, pace: Pace) -> Result<Export> {
         self.start_in_memory()?;
         Export::of_chain(&self.journal, &self.chain(pace).await?)
     }
 
-    /// One session with its approvals, as a `run` bundle.
+    /// Exports one session with its approvals, as a `run` bundle.
     pub(in crate::gate) async fn export_session(
         self: &Rc<Self>,
         id: &str,
@@ -51,7 +51,8 @@ impl Gate {
         Ok(export.ok_or(OperationError::SessionPredatesRunIds)?)
     }
 
-    /// Unlike other reads it ends no overdue approval first, so it never writes.
+    /// Returns the chain without first ending overdue approvals as other reads do, so it never
+    /// writes.
     pub(in crate::gate) async fn chain_as_stored(self: &Rc<Self>) -> Result<Chain> {
         self.start_in_memory()?;
         self.journal
@@ -68,7 +69,7 @@ impl Gate {
         read.await.map_err(OperationError::into_fault)
     }
 
-    /// Reads the whole chain back. Checks are served between its slices.
+    /// Verifies the whole chain by reading it back in slices. Checks are served between the slices.
     pub(in crate::gate) async fn verify(
         self: &Rc<Self>,
         caller: &Caller,
@@ -112,8 +113,8 @@ impl Gate {
         })
     }
 
-    /// Whether a check could be committed now. A store that can be read may still refuse writes, so
-    /// this commits an empty batch.
+    /// Returns whether a check could be committed now. A store that can be read may still refuse
+    /// writes, so this commits an empty batch.
     pub(in crate::gate) async fn is_ready(self: &Rc<Self>) -> bool {
         let probe: Result<()> = self
             .journal

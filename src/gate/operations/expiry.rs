@@ -1,6 +1,6 @@
-//! Time passes on the chain. Before anything is decided, events of their own end the keys and approvals whose
-//! deadline has come, and the approvals that a change has outdated. So every read agrees with what a check would
-//! find, and nothing is revived by setting the clock back or undoing the change.
+//! Puts expiries on the chain. Before anything is decided, an event ends each key and approval
+//! whose deadline has come, and each approval that a change has outdated. So every read agrees with
+//! what a check would find, and nothing is revived by setting the clock back or undoing the change.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -40,7 +40,8 @@ struct Authority {
 #[derive(Clone, Default)]
 pub(super) struct Review {
     under: RefCell<Authority>,
-    /// Where to go on among the pending approvals and among the approved. Each is `None` once it is through.
+    /// The seqs at which to continue among the pending and the approved requests. Each is `None`
+    /// once its list is finished.
     next_seqs: [Cell<Option<u64>>; 2],
 }
 
@@ -83,7 +84,8 @@ impl Gate {
         {
             tx.add(&user_id(&key.email), Event::KeyExpired(key))?;
         }
-        // This turn may yet be undone, so the review must not get past what it ends.
+        // This turn may yet be undone, so it works on a copy. Otherwise the review would skip
+        // approvals whose end was never committed.
         let review = self.approval_review.clone();
         for _ in 0..EXPIRIES_IN_A_TURN {
             let Some(approval) = self.next_to_end(tx, &review)? else {
@@ -125,7 +127,8 @@ impl Gate {
         self.outdated_by(tx, approval, &needed)
     }
 
-    /// A voter whom the store does not know yet fails a check, but that is no reason to end what nobody has checked.
+    /// A vote by someone whom the store does not know yet does not count at a check. That alone is
+    /// no reason to end an approval that no check has tried to use.
     fn is_surely_outdated(&self, tx: &Tx, approval: &ApprovalRow) -> Result<bool> {
         let cause = self.outdated_now(tx, approval)?;
         if cause == Some(ExpiryCause::VoterLostRight) {
@@ -192,7 +195,7 @@ impl Gate {
         Ok(None)
     }
 
-    /// Puts the end of some of what is overdue on the chain.
+    /// Ends one turn's worth of overdue keys and approvals. More may be left.
     pub(super) async fn expire_overdue(self: &Rc<Self>, pace: Pace) -> Result<()> {
         let gate = self.clone();
         self.journal

@@ -12,9 +12,9 @@ use crate::policy::rules::Finding;
 
 pub struct ExplainRequest {
     pub check: CheckRequest,
-    /// With none, the call is the first of a new session of the caller's.
+    /// With `None`, the call is judged as the first in a new session of the caller's.
     pub session_id: Option<String>,
-    /// Takes the place of the session's own.
+    /// A context that the rules read in place of the session's own.
     pub context: Option<CanonicalJson>,
 }
 

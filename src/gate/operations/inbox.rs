@@ -27,7 +27,7 @@ const PREVIEW_BYTES: usize = 2_000;
 const PREVIEW_MEMBER_BYTES: usize = 400;
 const NAME_CHARS: usize = 300;
 const EARLIER_CALLS: usize = 5;
-/// Bounds the search for them in a session whose other events are many.
+/// Bounds the search for earlier calls in a session that has many other events.
 const SEARCH_STEPS: usize = 64;
 
 fn preview(input: Value) -> Json {
@@ -46,9 +46,10 @@ fn preview(input: Value) -> Json {
 /// The latest attempt to use an approval.
 struct Attempt {
     outcome: String,
-    /// The event that decided it.
+    /// The seq of the event that decided the attempt.
     seq: u64,
-    /// That event's entity. A payment may take up the approval of an equal one, which has another hash.
+    /// The id of that event's entity. A payment may take up the approval of an equal one, which has
+    /// another hash.
     entity_id: String,
 }
 
@@ -77,7 +78,8 @@ fn attempt(tx: &Tx, row: &ApprovalRow) -> Result<Option<Attempt>> {
     }))
 }
 
-/// It needs no event, so asking every two seconds is cheap however large the arguments are.
+/// Returns how far the approval has come. It loads no event, so polling every two seconds is cheap
+/// however large the arguments are.
 fn progress(gate: &Gate, tx: &Tx, row: &ApprovalRow) -> Result<ApprovalProgress> {
     let tally = gate.tally(tx, row, None)?;
     Ok(ApprovalProgress {
@@ -140,7 +142,7 @@ pub fn draft_entry(
     })
 }
 
-/// The session's last few calls before `seq`, oldest first, each with its own seq.
+/// Returns the session's last few calls before `seq`, oldest first, each with its own seq.
 fn calls_before(tx: &Tx, session_seq: u64, seq: u64) -> Result<Vec<(u64, Rc<Call>)>> {
     let lists = [List::EventsOfSession(session_seq).id(), List::Calls.id()];
     let mut calls = Vec::new();
@@ -173,7 +175,8 @@ pub fn draft_review(
     let calls = session.as_ref().map_or(Ok(Vec::new()), |session| {
         calls_before(tx, session.seq, row.seq)
     })?;
-    // The event that opened the session, or else the decision that asked about the payment.
+    // The origin is the event that opened the session, or else the decision that asked about the
+    // payment.
     let origin = match row.subject {
         ApprovalSubject::Tool => session.as_ref().map(|session| session.seq),
         ApprovalSubject::Payment => Some(row.asking_decision_seq()),
@@ -250,7 +253,8 @@ pub fn draft_review(
 }
 
 impl Gate {
-    /// `watch` holds approvals' ids, with commas between them.
+    /// `watch` is a comma-separated list of approval ids. Those that the caller cannot read are
+    /// skipped.
     pub(in crate::gate) fn inbox(
         &self,
         tx: &Tx,

@@ -17,11 +17,12 @@ use crate::policy::rules::{Finding, Rule, RuleOutcome, Verdict};
 /// How much of a `per` value is kept beside its hash.
 const LABEL_CHARS: usize = 300;
 
-/// What rules read of a call and the state does not hold. A rule that reads a `None` cannot be evaluated.
+/// The parts of a call that rules read and the state does not hold. A rule that reads a `None`
+/// cannot be evaluated.
 pub struct RuleInput<'a> {
-    /// Asked for only if a rule covers the call.
+    /// Returns the arguments. It is called only if a rule covers the call.
     pub args: &'a dyn Fn() -> Option<Value<'a>>,
-    /// Asked for only if such a rule reads it.
+    /// Returns the session's context. It is called only if a covering rule reads the context.
     pub context: &'a dyn Fn() -> OperationResult<Option<CanonicalJson>>,
     /// Whether `session.openedBy` and `session.ran` can be read.
     pub is_session_known: bool,
@@ -33,11 +34,11 @@ pub struct Judgement<'a> {
     pub denial: Option<Denial<DenialCode>>,
     /// The denial is a freeze or the caller's own refusal, so the policy was not read.
     pub is_stopped: bool,
-    /// What it needs from people: the skill's own approval, then that of each rule that asks.
+    /// What the call needs from people: the skill's own approval, then that of each rule that asks.
     pub quorums: Vec<Quorum>,
-    /// Empty if the call was denied before its rules were reached.
+    /// The rules' findings. It is empty if the call was denied before its rules were reached.
     pub verdict: Verdict<'a>,
-    /// What it adds to the rules' totals if it is allowed.
+    /// What the call adds to the rules' totals if it is allowed.
     pub charges: Vec<RuleCharge>,
     /// The `per` value of each of `charges`, for people to read.
     pub per_labels: Vec<String>,
@@ -182,7 +183,7 @@ impl Judgement<'_> {
             .collect()
     }
 
-    /// The ids of the rules that only observe, and would have taken effect.
+    /// Returns the ids of the rules that only observe, and would have taken effect.
     pub fn observed(&self) -> Vec<String> {
         self.verdict
             .with_outcome(RuleOutcome::Observed)

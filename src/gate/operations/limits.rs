@@ -1,4 +1,5 @@
-//! Whether an agent may use a skill: the server's rules, in its order and its words.
+//! Decides whether an agent may use a skill, with the MakerChecker server's rules, in its order and
+//! its words.
 
 use std::cell::OnceCell;
 
@@ -36,7 +37,7 @@ pub struct Check<'a> {
     pub input_text: Option<&'a CanonicalJson>,
     /// The symbolic links that paths in the input pass through.
     pub links: &'a Links,
-    /// Parsed only if a limit or an approval looks at it.
+    /// The input is parsed only if a limit or an approval looks at it.
     pub parsed_input: OnceCell<Document<'a>>,
     pub now: Millis,
 }
@@ -52,7 +53,8 @@ impl<'a> Check<'a> {
         })
     }
 
-    /// The agent's role and the skill, if the role is granted it and the call is within that role's limits.
+    /// Returns the agent's role and the skill if the role is granted the skill and the call is
+    /// within the role's limits. Otherwise the inner error is the denial.
     pub fn permitted(&self) -> Result<Result<(&'a RoleRow, &'a SkillRow), Denial<DenialCode>>> {
         let (role, skill) = match self.granted() {
             Ok(granted) => granted,
@@ -264,7 +266,7 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    /// What the call adds to the total that this quota bounds. Every quota with the same key adds to it.
+    /// Returns what the call adds to the total under `key`. Every quota with that key adds to it.
     fn added_to(&self, limits: &SkillLimits, key: &str) -> Result<Decimal, Denial<DenialCode>> {
         let mut sharing = limits.charged_quotas().filter(|quota| quota.key == key);
         sharing.try_fold(Decimal::default(), |sum, quota| match contribution(quota, self.input()) {
@@ -307,7 +309,7 @@ impl<'a> Check<'a> {
     }
 }
 
-/// Whether the version's digits survive being read as a double, as the server reads them.
+/// Returns whether the version's digits survive being read as a double, as the server reads them.
 pub fn has_exact_version(skill_ref: &str) -> bool {
     split_skill_ref(skill_ref).is_some_and(|(_, digits)| {
         digits

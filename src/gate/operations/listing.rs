@@ -18,10 +18,11 @@ const DEFAULT_LIMIT: usize = 50;
 /// An entry's events can take megabytes, so a slice has few entries.
 const ENTRIES_IN_A_SLICE: usize = 8;
 const STEPS_IN_A_SLICE: usize = 64;
-/// A gate in memory answers at once, so it must let the event loop run by itself now and then.
+/// A gate in memory answers at once, so a long listing must yield to the event loop itself.
 const SLICES_IN_A_TURN: usize = 32;
 const BYTES_IN_A_TURN: usize = 256 << 10;
-/// A search by text, or one among archived entries, gives a short page once it has passed over this much.
+/// A search by text, or one among archived entries, returns a short page once it has passed over
+/// this much.
 const MOST_PASSED_OVER: usize = 1_000;
 const MOST_BYTES_PASSED_OVER: usize = 4 * PAGE_BYTES;
 
@@ -46,12 +47,13 @@ impl Paging {
 /// An entry that still lacks its events.
 pub struct PartialEntry {
     pub events: Vec<u64>,
-    /// Gets those events, and gives the entry, or nothing if their text shows that it is not wanted.
+    /// Takes those events and returns the entry, or `None` if their text shows that it is not
+    /// wanted.
     pub finish: Finish,
 }
 
 impl PartialEntry {
-    /// For an entry that needs one event, and is always wanted.
+    /// Returns an entry that needs one event, and is always wanted.
     pub fn of_event(
         seq: u64,
         make: impl FnOnce(&Gate, &StoredEvent) -> Result<Json> + 'static,
@@ -66,13 +68,13 @@ impl PartialEntry {
 }
 
 pub type Finish = Box<dyn FnOnce(&Gate, &[StoredEvent]) -> Result<Option<Json>>>;
-/// Gives nothing for a seq whose row shows that it is not wanted.
+/// Drafts the entry for a seq, or returns `None` if its row shows that it is not wanted.
 pub type Describe = Rc<dyn Fn(&Gate, &Tx, u64) -> Result<Option<PartialEntry>>>;
 
 struct Slice {
-    /// Each with its seq.
+    /// The entries that were found, each with its seq.
     drafts: Vec<(u64, PartialEntry)>,
-    /// Where to go on after them.
+    /// The seq at which the next slice starts, or `None` at the end of the listing.
     next: Option<u64>,
 }
 
@@ -85,7 +87,7 @@ pub struct Listing {
     /// The page ends with the entry that takes it past this size.
     pub max_bytes: usize,
     pub describe: Describe,
-    /// Whether an entry from before a rollover can still be there, as a session that is open is.
+    /// Whether entries from before a rollover can still be listed, as an open session can.
     pub has_carried_entries: bool,
 }
 
@@ -126,7 +128,7 @@ impl Listing {
         }
     }
 
-    /// The next few entries from `from` on.
+    /// Returns the next few entries, starting at `from`.
     fn slice(&self, gate: &Gate, tx: &Tx, from: u64) -> Result<Slice> {
         let archived_through = if self.has_carried_entries {
             0
@@ -227,8 +229,8 @@ impl Gate {
     }
 }
 
-/// Pages a list that is in memory, such as the registry's agents, each of which may give several entries.
-/// A cursor counts the rows that are still to come.
+/// Returns a page of a list that is in memory, such as the registry's agents. Each row may add
+/// several entries. A cursor counts the rows that are still to come.
 pub fn page_of_rows(
     paging: Paging,
     count: usize,

@@ -1,4 +1,4 @@
-//! What a gate does. An operation takes a caller and typed arguments, and gives a value or an
+//! What a gate does. An operation takes a caller and typed arguments, and returns a value or an
 //! [`OperationError`]. It knows nothing of HTTP.
 
 pub mod approvals;
@@ -46,7 +46,8 @@ use crate::http::Transport;
 use crate::json::Value;
 use crate::keeperhub::Executor;
 
-/// Why a gate that [forgets by default](Gate::forgets_by_default) does not pay, and the ways on.
+/// Why a gate that [forgets by default](Gate::forgets_by_default) does not pay, and what to do
+/// about it.
 pub const STORE_ADVICE: &str = "a gate in memory starts every budget afresh in each run; \
     create it with a store, such as sqliteStore(db), or with store: \"memory\" to accept that";
 
@@ -67,7 +68,8 @@ pub struct GateParts<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum RunState {
-    /// Workers forbid randomness at module scope, so a gate in memory starts on first use.
+    /// The gate has not started. Workers forbid randomness at module scope, so a gate in memory
+    /// starts on first use.
     Unstarted,
     Open,
     Closed,
@@ -78,12 +80,12 @@ pub struct Gate {
     config: RefCell<Rc<Config>>,
     /// How often `config` has been replaced.
     pub(super) reloads: Cell<u32>,
-    /// By the hash of their key, for each key that has been accepted.
+    /// The caller for each key that has been accepted, by the key's hash.
     callers: RefCell<BTreeMap<String, Rc<Caller>>>,
     pub(super) journal: Rc<Journal>,
     is_memory_named: bool,
     executor: RefCell<Option<Rc<Executor>>>,
-    /// The payment policy that was in force when a decision last asked.
+    /// A cache of the payment policy that was in force when it was last needed.
     payment_policy: RefCell<Option<Rc<super::payments::PaymentRulebook>>>,
     payments: payments::LocalPayments,
     /// Wakes the calls in this process that wait for an approval.
@@ -97,7 +99,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Checks the options and touches no store. `open` comes next.
+    /// Checks the options and touches no store. Call `open` next.
     pub fn new(host: Rc<dyn Host>, options: Value, parts: GateParts) -> Result<Rc<Self>> {
         let (config, secrets) =
             Config::read(options, parts.store.is_some(), parts.courier.clone())?;
@@ -140,7 +142,8 @@ impl Gate {
         }))
     }
 
-    /// The options in force. `reload` replaces them, so an operation asks in its turn.
+    /// Returns the options in force. `reload` replaces them, so an operation must read them inside
+    /// its turn.
     pub(super) fn config(&self) -> Rc<Config> {
         self.config.borrow().clone()
     }
@@ -153,12 +156,14 @@ impl Gate {
         self.executor.borrow().clone()
     }
 
-    /// Money must not move on budgets that are in memory merely by default.
+    /// Returns whether the gate is in memory only because no store was named. Money must not move
+    /// on budgets that are forgotten by accident.
     pub fn forgets_by_default(&self) -> bool {
         !self.journal.has_store() && !self.is_memory_named
     }
 
-    /// Faults in the options that would otherwise show only when a request reaches them.
+    /// Returns the faults in the options that would otherwise show only when a request reaches
+    /// them.
     pub fn warnings(&self) -> Vec<Warning> {
         self.warnings.borrow().clone()
     }
@@ -207,7 +212,7 @@ pub(super) fn require_admin(caller: &Caller) -> OperationResult<()> {
     }
 }
 
-/// An administrator or an auditor.
+/// Refuses a caller who is neither an administrator nor an auditor.
 pub(super) fn require_reader(caller: &Caller) -> OperationResult<()> {
     if caller.may_read_all() {
         Ok(())

@@ -18,7 +18,7 @@ use crate::limits::{FREEZE_REASON_BYTES, KEYS_OF_A_USER, USER_AGENTS_BYTES, USER
 use crate::makerchecker::wire::{GateIdentity, GateStatus, IssuedKey, UserChanges, UserSummary};
 
 pub enum UserChange {
-    /// With a first key.
+    /// Creates the user and issues their first key.
     Create(UserChanges),
     Update(UserChanges),
     Remove,
@@ -31,12 +31,12 @@ pub enum UserChange {
 }
 
 pub struct ChangedUser {
-    /// Nothing once the user is removed.
+    /// This is `None` once the user is removed.
     pub user: Option<UserSummary>,
     pub key: Option<IssuedKey>,
 }
 
-/// The name goes on the chain and before approvers' eyes, so it must not pass for another.
+/// The email goes on the chain and is shown to approvers, so it must not pass for another.
 fn validate_email(email: &str) -> Result<(), Invalid> {
     let is_plain = email.bytes().all(|byte| byte.is_ascii_graphic());
     let fits = is_plain && (1..=USER_EMAIL_BYTES).contains(&email.len());
@@ -89,7 +89,8 @@ fn revocation(email: &str, key: KeyRow) -> Event {
     })
 }
 
-/// Whoever calls with a key must leave an administrator who has one, or nobody could undo the change.
+/// Returns whether an administrator is left. A caller who uses a key must leave one who has a live
+/// key, or nobody could undo the change.
 fn has_administrator(directory: Directory) -> Result<bool> {
     let now = directory.tx.now;
     let needs_key = directory.tx.caller.key().is_some();
@@ -102,7 +103,8 @@ fn has_administrator(directory: Directory) -> Result<bool> {
     Ok(false)
 }
 
-/// `api_key` is made beforehand, since an operation may run twice. Gives the id of the key, if one is issued.
+/// Adds the change's events, and returns the id of the key if one is issued. `api_key` is made
+/// beforehand, since an operation may run twice.
 fn add_change(
     tx: &mut Tx,
     configured: &Users,
@@ -207,7 +209,8 @@ pub fn status(tx: &Tx) -> Result<GateStatus> {
     })
 }
 
-/// A gate that is as it is asked to be stays so, and a freeze keeps its first reason.
+/// Freezes or unfreezes the gate. If it is in that state already nothing is written, so a freeze
+/// keeps its first reason.
 pub fn set_frozen(tx: &mut Tx, is_frozen: bool, reason: &str) -> OperationResult<GateStatus> {
     require_admin(tx.caller)?;
     let fits = !reason.trim_ascii().is_empty() && reason.len() <= FREEZE_REASON_BYTES;

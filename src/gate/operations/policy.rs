@@ -1,4 +1,4 @@
-//! The registry as a policy: bringing it to one, and showing it as one.
+//! Applying a policy to the registry, and showing the registry as a policy.
 
 mod event;
 
@@ -40,7 +40,7 @@ impl Gate {
     }
 }
 
-/// The changes that bring the registry to the policy. The error is one that cannot be made.
+/// Returns the changes that bring the registry to the policy, or fails on one that cannot be made.
 pub(super) fn differences(
     registry: &Registry,
     policy: &Policy,
@@ -58,7 +58,8 @@ pub(super) fn refuse_unknown_names(
     require_known_names(&known_registry(registry), policy, changes)
 }
 
-/// What the policy declares and a person has stopped. No policy undoes that.
+/// Describes each agent and skill that the policy declares but a person has stopped. Applying a
+/// policy does not undo those stops.
 pub(super) fn stopped_by_hand(registry: &Registry, policy: &Policy) -> Vec<String> {
     let agents = policy
         .agents
@@ -139,7 +140,7 @@ fn known_registry(registry: &Registry) -> KnownRegistry {
     known_registry
 }
 
-/// What is in force: no deprecated skill, revoked grant or inactive agent.
+/// Returns the registry as a policy, without deprecated skills, revoked grants or inactive agents.
 pub fn policy_in_force(registry: &Registry) -> Json {
     let is_published = |skill_ref: &&str| registry.is_published(skill_ref);
     let [mut skills, mut roles, mut agents] = <[ObjectWriter; 3]>::default();

@@ -26,7 +26,8 @@ use crate::makerchecker::wire::{
 use crate::policy::AgentStatus;
 use crate::sbo3l::x402::with_purchase;
 
-/// Whether a person who looks for `wanted`, given in ASCII lower case, would expect this approval.
+/// Returns whether a person who looks for `wanted`, given in ASCII lower case, would expect this
+/// approval.
 pub(super) fn mentions(approval: &ApprovalRow, input: &str, wanted: &str) -> bool {
     let quoted = to_json(wanted);
     let as_in_json = quoted
@@ -54,7 +55,8 @@ pub(super) fn requested(row: &ApprovalRow, event: &StoredEvent) -> Result<Approv
     }
 }
 
-/// Makes one of the forms in which an approval is shown, unless it lacks the text that is searched for.
+/// Drafts one of the forms in which an approval is shown. An approval that lacks the text that is
+/// searched for is left out.
 pub type Drafter = fn(&Gate, &Tx, Rc<ApprovalRow>, Option<Rc<str>>) -> Result<PartialEntry>;
 
 pub fn draft_approval(
@@ -127,7 +129,7 @@ pub fn draft_approval(
     })
 }
 
-/// Who sees only their own requests.
+/// Returns the caller's id if they may see only their own requests, or `None` if they see all.
 pub(super) fn only_requester(caller: &Caller) -> Option<&str> {
     (!caller.is_approver() && !caller.may_read_all()).then_some(&caller.id)
 }
@@ -172,15 +174,16 @@ fn approval_listing(
     }
 }
 
-/// Store format 2 has the mark inside the output, where a tool could put it too. So that place counts only
-/// for a check without a claim, as all of that format are.
+/// Store format 2 has `inputDiffers` inside the output, where a tool could put it too. So that
+/// place counts only for a check without a claim, and no check of that format has one.
 fn says_input_differs(record: &StoredEvent, has_claim: bool) -> bool {
     let is_set = |mark: Value| mark.as_bool() == Some(true);
     is_set(record.visible("inputDiffers"))
         || (!has_claim && is_set(record.visible("output").get("inputDiffers")))
 }
 
-/// Arguments, reasons and results are as the chain or the private row has them, so after `redact`.
+/// Arguments, reasons and results come from the chain or the private row, so `redact` has already
+/// been applied to them.
 fn call_summary(
     call: &Call,
     check: &StoredEvent,
@@ -251,7 +254,8 @@ impl Gate {
         Ok(finish(self, &self.journal.events(&events).await?)?)
     }
 
-    /// The server's inbox, which has no pages.
+    /// Returns the oldest pending approvals without paging, as the MakerChecker server's inbox
+    /// does.
     pub(in crate::gate) async fn oldest_pending(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -302,7 +306,8 @@ impl Gate {
         })
     }
 
-    /// Newest first. A user who is no administrator or auditor sees the calls in their own sessions.
+    /// Lists calls, newest first. A user who is neither an administrator nor an auditor sees only
+    /// the calls in their own sessions.
     pub(in crate::gate) async fn calls(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -381,7 +386,8 @@ impl Gate {
     }
 }
 
-/// Those that can bound a call now: of active agents, on published skills that their roles are granted.
+/// Lists the quotas that can limit a call: those of active agents, on published skills that their
+/// roles are granted.
 pub fn quotas(tx: &Tx, paging: Paging) -> OperationResult<Page<Json>> {
     require_reader(tx.caller)?;
     let state = tx.state;

@@ -1,4 +1,4 @@
-//! An administrator's changes to the registry. Each gives the id of what it made or changed.
+//! An administrator's changes to the registry. Each returns the id of what it made or changed.
 
 use super::{Entity, OperationError, OperationResult, require_admin};
 use crate::gate::events::{
@@ -40,7 +40,7 @@ fn require_free(is_taken: bool, entity: Entity, name: &str) -> OperationResult<(
     }
 }
 
-/// Deprecates or revokes something, unless that has been done.
+/// Deprecates or revokes something, and fails if that has been done already.
 fn end(
     tx: &mut Tx,
     id: &str,

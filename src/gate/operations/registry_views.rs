@@ -14,7 +14,8 @@ use crate::makerchecker::wire::{
 };
 use crate::object;
 
-/// What an agent's key is shown of the policy: that which a MakerChecker server shows every user.
+/// The sections of the policy that an agent's key is shown. A MakerChecker server shows the same to
+/// every user.
 const OPEN_SECTIONS: [&str; 4] = ["skills", "roles", "agents", "conflicts"];
 
 pub fn policy(tx: &Tx) -> Json {
@@ -28,7 +29,7 @@ pub fn policy(tx: &Tx) -> Json {
         .finish()
 }
 
-/// By name, then by version.
+/// Returns the skills, sorted by name and then by version.
 pub fn skills(tx: &Tx) -> Vec<Skill> {
     let mut by_name = BTreeMap::new();
     for skill in tx.state.registry.skills.values().map(|skill| &skill.info) {
@@ -43,7 +44,8 @@ pub fn skills(tx: &Tx) -> Vec<Skill> {
     by_name.values().map(|skill| summary(skill)).collect()
 }
 
-/// An `implementation` goes whole to administrators, and to keys bound to an agent that is granted it.
+/// Only administrators, and keys bound to an agent that is granted the skill, see its whole
+/// `implementation`. Others see only the `type`.
 pub fn skill(tx: &Tx, id: &str) -> OperationResult<SkillDetail> {
     let registry = &tx.state.registry;
     let row = registry

@@ -1,4 +1,4 @@
-//! Rollover, which is how events are let go of and how the signing key is changed.
+//! Rollover, which is how old events are dropped and how the signing key is changed.
 //!
 //! 1. One commit closes the chain, takes a snapshot of the state and begins the next chain.
 //! 2. The closed chain's bundle goes to the archive, while calls go on.
@@ -27,7 +27,7 @@ const NOT_DROPPED: &str = "a rollover is unfinished: the closed chain is archive
     which may be the only copy of its events; roll over again to finish it";
 const ONLY_FINISHED: &str = "this rollover finished an earlier one, whose bundle was archived already; it closed no further chain";
 
-/// Reads the bundle. It gives whether it got to the end.
+/// Archives the bundle, and returns whether it read the bundle to the end.
 pub type Archive<'a> = &'a dyn Fn(Export) -> LocalFuture<'static, Result<bool>>;
 
 fn unfinished(message: &'static str) -> impl Fn(Error) -> Error {
@@ -66,7 +66,7 @@ impl Gate {
             self.drop_archived_events()
                 .await
                 .map_err(unfinished(NOT_DROPPED))?;
-            // A call with yet another key is no retry.
+            // A call that brings a different key is not a retry, so it goes on to close a chain.
             let own_key = self.journal.key()?.public();
             if next_key.as_ref().is_none_or(|key| key.public() == own_key) {
                 self.host.warn(ONLY_FINISHED);
@@ -104,7 +104,8 @@ impl Gate {
         self.change_chain(Access::Rollover, Rc::new(close)).await
     }
 
-    /// Gives the closed chain as the head is to show it once it is archived.
+    /// Passes the closed chain's bundle to the archive, and returns the closed chain as the head is
+    /// to show it afterwards.
     async fn hand_over(
         self: &Rc<Self>,
         origin: &Origin,

@@ -13,10 +13,11 @@ use crate::json::{Json, to_json};
 use crate::makerchecker::wire::{Page, RuleCount, RuleTotalUsage};
 use crate::policy::rules::Rule;
 
-/// Each total needs one event, which can take a megabyte. Checks are served after this many.
+/// Each total needs one event, which can take a megabyte. After this many totals the read yields,
+/// so that checks are served.
 const TOTALS_IN_A_TURN: usize = 16;
 
-/// In the order of the policy.
+/// Returns each rule's counts, in the order of the policy.
 pub fn rule_counts(tx: &Tx) -> OperationResult<Vec<Json>> {
     require_reader(tx.caller)?;
     let mut counts = Vec::new();
@@ -32,8 +33,8 @@ pub fn rule_counts(tx: &Tx) -> OperationResult<Vec<Json>> {
     Ok(counts)
 }
 
-/// The state has a total's `per` value only as a hash. Its label is with the call that charged it last, until
-/// a rollover drops that.
+/// The state has a total's `per` value only as a hash. The readable label is in the event of the
+/// call that charged it last, until a rollover drops that event.
 fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<PartialEntry>) -> Result<()> {
     let Some(over) = &rule.over else {
         return Ok(());
@@ -86,7 +87,8 @@ fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<PartialEntry>) -> Result<
 }
 
 impl Gate {
-    /// Rule by rule, in the order of the policy. A page ends with the rule that fills it.
+    /// Lists the totals rule by rule, in the order of the policy. A page ends with the rule that
+    /// fills it.
     pub(in crate::gate) async fn rule_totals(
         self: &Rc<Self>,
         caller: &Rc<Caller>,

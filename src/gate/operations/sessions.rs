@@ -24,7 +24,8 @@ use crate::makerchecker::wire::{
     ProxySessionDetail, SessionEvents, SessionStatus, SessionSummary,
 };
 
-/// A page that is asked for by a call begins this many events before it. They fit whatever their size.
+/// The page for a given call begins this many events before it. That many always fit on a page,
+/// whatever their size.
 const EVENTS_BEFORE_A_CALL: usize = 3;
 
 pub struct SessionFilter {
@@ -41,7 +42,8 @@ pub(super) fn visible_session(tx: &Tx, id: &str) -> OperationResult<Rc<Session>>
     Ok(session.ok_or(OperationError::SessionNotFound { id: None })?)
 }
 
-/// As on the server, only an administrator is told which session a change did not find.
+/// Returns the session if the caller may write in it. As on the MakerChecker server, only an
+/// administrator is told the id of a session that was not found.
 pub(super) fn session_to_change(tx: &Tx, id: &str) -> OperationResult<Rc<Session>> {
     let session = visible_session(tx, id).map_err(|error| match *error {
         OperationError::SessionNotFound { .. } => OperationError::SessionNotFound {
@@ -66,7 +68,8 @@ pub(super) fn session_still_open(tx: &Tx, id: &str) -> OperationResult<Rc<Sessio
     }
 }
 
-/// For a client whose record got no answer. It reads one row, however long the session is.
+/// Returns whether the check has a record, for a client whose record got no answer. It reads one
+/// call's row, however long the session is.
 pub(in crate::gate) fn has_record(
     tx: &Tx,
     session_id: &str,
@@ -113,7 +116,7 @@ fn with_label(session: &Session, opening: &StoredEvent) -> Result<ProxySession> 
     Ok(shown(session, opened, opening.text("occurred_at"), context))
 }
 
-/// Nothing for an event that is no check, or a check by an agent that did not exist.
+/// Returns `None` for an event that is not a check, or for a check by an agent that did not exist.
 fn action(registry: &Registry, stored: &StoredEvent) -> Result<Option<ProxyAction>> {
     let (agent_name, skill_ref, denial) = match stored.read()? {
         Event::CheckAllowed(check) => (check.agent_name, check.skill_ref, None),
@@ -152,7 +155,8 @@ fn action(registry: &Registry, stored: &StoredEvent) -> Result<Option<ProxyActio
 
 pub(super) type OnEvent = Rc<dyn Fn(&Gate, &StoredEvent) -> Result<()>>;
 
-/// Lists the events of a session or a payment, oldest first, and shows each to `visit` on the way.
+/// Lists the events of a session or a payment, oldest first, and passes each to `on_event` on the
+/// way.
 pub(super) fn events_of(list: List, paging: Paging, on_event: OnEvent) -> Listing {
     let describe: Describe = Rc::new(move |_, _, seq| {
         let on_event = on_event.clone();
@@ -168,7 +172,8 @@ fn add_session(
     input: &OpenProxySessionInput,
     opener: Opener,
 ) -> OperationResult<ProxySession> {
-    // A session that was stored with a longer label or reference can still be reused.
+    // The lengths are checked here and not in `validate`, so that a session that was stored with a
+    // longer label or reference can still be reused.
     require_short("label", &input.label)?;
     input
         .external_ref
@@ -185,7 +190,8 @@ fn add_session(
         shared_with: input.shared_with.clone(),
         for_gateway: None,
     };
-    // A caller's session that looks like one of an earlier gateway has to say that it is none.
+    // Older gateway sessions have no mark and are recognised by their form, so a caller's session
+    // of that form must say that it is not one.
     if opener == Opener::Gateway || opened.is_for_gateway(&tx.caller.id) {
         opened.for_gateway = Some(opener == Opener::Gateway);
     }
@@ -198,7 +204,7 @@ fn add_session(
     ))
 }
 
-/// For a label, a reference or a reason.
+/// Refuses a label, a reference or a reason that is too long to store.
 pub fn require_short(field: &str, text: &str) -> Result<(), Invalid> {
     Invalid::unless(
         text.len() <= TEXT_BYTES,
@@ -244,7 +250,8 @@ fn validate(input: &OpenProxySessionInput) -> Result<(), Invalid> {
         .try_for_each(|email| require_filled("sharedWith", email))
 }
 
-/// What the session was opened with, for its rules.
+/// Returns the context that the session was opened with, for rules to read, or `None` if it has
+/// none.
 pub(super) fn session_context(
     tx: &Tx,
     session: &Session,
@@ -260,7 +267,8 @@ pub(super) fn session_context(
     Ok(Some(context.ok_or_else(|| opening.unexpected())?))
 }
 
-/// What the caller leaves out may be anything. What it gives must be what the session has.
+/// Returns an open session for reuse. A `context` or `sharedWith` that the caller gives must match
+/// the session's, and one that is left out may be anything.
 fn reuse_session(
     tx: &Tx,
     session: &Session,
@@ -351,7 +359,8 @@ impl Gate {
         Ok(with_label(&closed, &opening)?)
     }
 
-    /// The session, the seq of the event that opened it, and that of the chain's last event.
+    /// Returns the session, the seq of the event that opened it, and that of the chain's last
+    /// event.
     async fn find_session(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -368,7 +377,7 @@ impl Gate {
         ))
     }
 
-    /// Fails if the session's events go on after `max_bytes`.
+    /// Returns the session with all its events, or fails if they go on past `max_bytes`.
     pub(in crate::gate) async fn session_detail(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -410,7 +419,8 @@ impl Gate {
         })
     }
 
-    /// With no cursor, `call_id` gives the page that holds that call.
+    /// Returns a page of the session's events. With no cursor, `call_id` selects the page that
+    /// holds that call.
     pub(in crate::gate) async fn session_events(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -463,7 +473,7 @@ impl Gate {
         })
     }
 
-    /// Newest first.
+    /// Lists sessions, newest first.
     pub(in crate::gate) async fn sessions(
         self: &Rc<Self>,
         caller: &Rc<Caller>,

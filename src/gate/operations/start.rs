@@ -21,7 +21,8 @@ use crate::gate::users::Caller;
 use crate::host::{LocalFuture, at_once};
 use crate::json::Value;
 
-/// What became of a start's options. A reload's are always done, since the driver ends what is overdue first.
+/// Whether a start applied its options. A reload always does, since the driver ends what is overdue
+/// first.
 #[derive(PartialEq, Eq)]
 enum Setup {
     Done,
@@ -47,7 +48,7 @@ impl Gate {
         Ok(())
     }
 
-    /// Call it before `open`.
+    /// Call this before `open`.
     pub fn set_short_lived(&self, is_short_lived: bool) {
         self.journal.is_short_lived.set(is_short_lived);
     }
@@ -56,9 +57,9 @@ impl Gate {
         self.journal.has_remote_store()
     }
 
-    /// Takes up other options as a restart would, while requests go on. If they are refused, the old ones stay.
-    /// The store, the clock, `redact` and `memoryLimit` are for the gate's life. Another signing key must be the
-    /// one that the store has been rolled over to.
+    /// Takes up other options as a restart would, while requests go on. If they are refused, the
+    /// old ones stay. The store, the clock, `redact` and `memoryLimit` cannot be changed. A
+    /// different signing key must be the one that the store has been rolled over to.
     pub fn reload(
         self: &Rc<Self>,
         options: Value,
@@ -151,7 +152,8 @@ impl Gate {
         Ok(())
     }
 
-    /// Puts on the chain what differs in these options. `replaced` are those that a reload replaces.
+    /// Puts on the chain what differs in these options. `replaced` is the config that a reload
+    /// replaces, and is `None` at a start.
     fn apply_options(
         &self,
         tx: &mut Tx,

@@ -16,7 +16,8 @@ use crate::gate::users::{Caller, user_id};
 use crate::json::name_of;
 use crate::makerchecker::wire::ApprovalDecision;
 
-/// The reason is part of the event, so it is worded here and not by the routes.
+/// Why a vote is refused. The reason is part of the event, so it is worded here and not by the
+/// routes.
 #[derive(Clone)]
 pub struct VoteRefusal {
     pub code: VoteRefusalCode,
@@ -67,7 +68,8 @@ fn counts_towards(quorum: &Quorum, approval: &ApprovalRow, email: &str) -> bool 
         && !(quorum.approval.forbid_requester && approval.requester_id == user_id(email))
 }
 
-/// Why the caller may not vote now, in the server's order and words. `standing` are those whose votes count.
+/// Returns why the caller may not vote, in the MakerChecker server's order and words, or `None` if
+/// they may. `standing` lists the voters whose votes count.
 fn refusal(approval: &ApprovalRow, standing: &[&str], tx: &Tx) -> Option<VoteRefusal> {
     use VoteRefusalCode::*;
     let ApprovalRequest {
@@ -125,8 +127,8 @@ fn refusal(approval: &ApprovalRow, standing: &[&str], tx: &Tx) -> Option<VoteRef
 }
 
 impl Gate {
-    /// Those who have approved, each once. While the approval is open, only people who are still approvers,
-    /// and who still hold the key that they voted with.
+    /// Returns the people who have approved, each once. While the approval is open, only those
+    /// count who are still approvers and still hold the key that they voted with.
     fn standing_voters<'a>(&self, tx: &Tx, approval: &'a ApprovalRow) -> Result<Vec<&'a str>> {
         let config = self.config();
         let directory = Directory {
@@ -147,7 +149,7 @@ impl Gate {
         Ok(standing)
     }
 
-    /// Counts the approving votes, with that of `new_voter`.
+    /// Counts the approving votes, including that of `new_voter`.
     pub(super) fn tally(
         &self,
         tx: &Tx,
@@ -174,7 +176,8 @@ impl Gate {
         decision: ApprovalDecision,
         reason: Option<String>,
     ) -> OperationResult<()> {
-        // A refused vote is committed too, so the refusal leaves the transaction as a value.
+        // A refused vote is committed too. An error would undo the turn, so the refusal is returned
+        // as a value.
         let voted = self.write(caller, move |gate, tx| {
             let approval = tx
                 .state
@@ -183,7 +186,8 @@ impl Gate {
             let refused = gate.vote_refusal(tx, &approval)?;
             match &refused {
                 None => gate.add_vote(tx, &approval, decision, reason.clone())?,
-                // Once is enough, or any key could grow the chain without end.
+                // Only a voter's first refusal is recorded, or any key could grow the chain without
+                // end.
                 Some(_) if approval.refused_voters.contains(&tx.caller.id) => {}
                 Some(refused) => add_refusal(tx, &approval, decision, refused.clone())?,
             }

@@ -34,7 +34,7 @@ pub fn review(request: &ApiRequest) -> Result<ResponseFuture> {
 }
 
 pub fn decide(request: &ApiRequest) -> Result<ResponseFuture> {
-    // The server has words of its own for this one mistake.
+    // The MakerChecker server has its own message for this one mistake.
     if request.body.is_object()
         && request
             .body

@@ -101,7 +101,7 @@ impl Gate {
         }))
     }
 
-    /// Puts what the operation replies into the released forms.
+    /// Runs the payment, and puts its result into the daemon's response or problem document.
     async fn answer_payment(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -153,7 +153,8 @@ fn unreadable(why: &dyn std::fmt::Display) -> Response {
     )
 }
 
-/// Like the daemon, ignores text after the value, and refuses in plain text.
+/// Parses the body as the daemon does: text after the value is ignored, and a refusal is plain
+/// text.
 fn parse_payment<'b>(request: &Request, body: &'b [u8]) -> Result<Document<'b>, Response> {
     if !is_json_type(request) {
         return Err(Response::text(
@@ -175,7 +176,8 @@ fn parse_payment<'b>(request: &Request, body: &'b [u8]) -> Result<Document<'b>, 
     }
 }
 
-/// A misspelt value is refused, since its sender would pay and so would the workflow.
+/// A misspelt value is refused. If it fell back to the default, both its sender and the workflow
+/// would pay.
 fn payer(request: &Request) -> Result<Payer> {
     match request.headers.get(Request::PAYER_HEADER) {
         None => Ok(Payer::Workflow),
@@ -189,7 +191,8 @@ fn payer(request: &Request) -> Result<Payer> {
     }
 }
 
-/// An approver must not be shown another purchase than the one whose hash goes on the chain.
+/// Reads the `X-Purchase` header. An approver must be shown only the purchase whose hash goes on
+/// the chain.
 fn purchase(request: &Request, payment: Value) -> Result<Option<Description>> {
     let invalid = || {
         let detail =

@@ -24,7 +24,8 @@ pub fn refusal_saying(status: u16, message: &str) -> Error {
     refusal(status, object! { "error": message })
 }
 
-/// In the shape that the server's framework gives, which callers read `code` and `message` from.
+/// Returns a refusal in the shape that the server's framework uses, from which callers read `code`
+/// and `message`.
 pub fn malformed(status: u16, code: &str, message: &str) -> Error {
     let error = match status {
         413 => "Payload Too Large",

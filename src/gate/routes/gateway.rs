@@ -14,7 +14,7 @@ use crate::object;
 /// JSON-RPC's code for a request that is not acceptable.
 const INVALID_REQUEST: i64 = -32_600;
 
-/// In the form that an MCP host reads.
+/// Returns a 403 whose body is a JSON-RPC error, which an MCP host can read.
 fn forbidden(message: &str) -> Error {
     let error = object! { "code": INVALID_REQUEST, "message": message };
     refusal(
@@ -45,8 +45,8 @@ fn is_trusted_origin(request: &Request, allowed_origins: &[String]) -> bool {
 }
 
 impl Gate {
-    /// Lets in a request to the gateway, whose calls are made as `agent`. Once this has given a visit, a body
-    /// of at most `max_bytes` may be read, and `finish_upload` comes next.
+    /// Lets in a request to the gateway, whose calls are made as `agent`. Once this returns a
+    /// visit, read a body of at most `max_bytes` and then call `finish_upload`.
     pub async fn enter_gateway(
         self: &Rc<Self>,
         request: &Request,
@@ -85,8 +85,8 @@ impl Gate {
             .map_err(|error| self.answer_to_error(request, error))
     }
 
-    /// Whether the key of a visit that was let in would be let in again. It is an error if the gate cannot
-    /// tell. The rate limit does not count it.
+    /// Returns whether the key of a visit that was let in would be let in again. It is an error if
+    /// the gate cannot tell. The rate limit does not count it.
     pub async fn is_still_admitted(self: &Rc<Self>, visit: &Visit, agent: &str) -> Result<bool> {
         self.require_open()?;
         match self.refresh(&visit.caller).await {
@@ -98,12 +98,13 @@ impl Gate {
 }
 
 impl Visit {
-    /// The caller's email, in the one spelling that the gate has for all its cases.
+    /// Returns the caller's email in lower case, so that each user has one spelling.
     pub fn email(&self) -> String {
         self.caller.name().to_ascii_lowercase()
     }
 
-    /// It differs for a user who is removed and made again, who must get nothing of the first.
+    /// Returns an id that changes when a user is removed and created again, since the new user must
+    /// inherit nothing from the old one.
     pub fn user_id(&self) -> String {
         format!("{} {}", self.caller.id, self.caller.own_seqs().start())
     }

@@ -44,7 +44,7 @@ route_table!(handlers);
 #[derive(Clone, Copy)]
 pub struct MatchedRoute<'r> {
     pub route: Route,
-    /// From the path. It is empty where the route has none.
+    /// The id in the path. It is empty if the route has none.
     pub id: &'r str,
 }
 
@@ -83,7 +83,8 @@ pub fn method_at(path: &str) -> Option<Method> {
         .map(|spec| spec.method)
 }
 
-/// Whether a path under `/api/` is about something that only a MakerChecker server has, such as flows.
+/// Returns whether a path under `/api/` is about something that only a MakerChecker server has,
+/// such as flows.
 pub fn is_server_only(path: &str) -> bool {
     let subject = path.split('/').nth(2);
     let mut related = Route::ALL

@@ -19,7 +19,7 @@ const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 #[derive(Default)]
 struct Exposition {
     text: String,
-    /// Of the metric that is being written.
+    /// The name of the metric that is being written.
     name: String,
 }
 

@@ -55,7 +55,8 @@ pub enum Served {
 }
 
 impl Served {
-    /// For a [`Connection`] whose body broke off. It is the caller's doing, so nothing is logged.
+    /// Returns the error for a [`Connection`] whose body broke off. That is the caller's doing, so
+    /// nothing is logged.
     pub fn unreadable_body() -> Error {
         refusal_saying(400, "the request's body could not be read")
     }
@@ -63,16 +64,17 @@ impl Served {
 
 /// The way by which a request came.
 pub trait Connection {
-    /// Gives at most `max_bytes` of the body. It is called once at most, and never before the caller's
-    /// key is accepted.
+    /// Reads at most `max_bytes` of the body. It is called once at most, and never before the
+    /// caller's key is accepted.
     fn read_body(&self, max_bytes: usize) -> LocalFuture<'_, Result<Cow<'_, [u8]>>>;
 
-    /// Ends if the caller hangs up. Nothing where that cannot be told.
+    /// Returns a future that ends if the caller hangs up, or `None` if the connection cannot tell.
     fn when_gone(&self) -> Option<LocalFuture<'static, ()>> {
         None
     }
 
-    /// Ends once the answer has left or the caller has hung up. Nothing where that cannot be told.
+    /// Returns a future that ends once the answer has left or the caller has hung up, or `None` if
+    /// the connection cannot tell.
     fn when_sent(&self) -> Option<LocalFuture<'static, ()>> {
         None
     }
@@ -135,7 +137,7 @@ impl Gate {
         as_a_gate(Response::json(status, body))
     }
 
-    /// The whole chain, or one session of it.
+    /// Exports the whole chain, or one session of it.
     pub async fn export_bundle(
         self: &Rc<Self>,
         session_id: Option<&str>,
@@ -147,7 +149,8 @@ impl Gate {
         }
     }
 
-    /// `known` is a caller in process, who needs no key. Only the gate's own faults are errors.
+    /// Answers a request. `known` is a caller in this process, who needs no key. A refusal becomes
+    /// a response, and only the gate's own faults are errors.
     pub(super) async fn route(
         self: &Rc<Self>,
         known: Option<&Rc<Caller>>,
@@ -254,7 +257,8 @@ impl Gate {
         let body = visit
             .read_body(request, connection, REQUEST_BYTES, toll.fare)
             .await?;
-        // A session's busy routes leave the caller wholly to their operation, and so save a turn.
+        // The busy session routes skip this refresh and save a turn, since their operation checks
+        // the caller anyway.
         if !(request.method == Post && request.path.starts_with("/api/proxy/")) {
             self.refresh(&caller).await?;
         }
@@ -274,7 +278,7 @@ impl Gate {
             visit.begin(toll).await?;
             let document = parse_body(request, &body)?;
             let root = document.root();
-            // A payment goes by its request's hash.
+            // A payment's id is its request's hash, which is not a UUID.
             let names_payment =
                 matches!(route, Route::GatePaymentEvents | Route::GateSettlePayment);
             if !id.is_empty() && !is_uuid(id) && !names_payment {
@@ -284,7 +288,8 @@ impl Gate {
                     "params/id must be a UUID in lower case",
                 ));
             }
-            // A call that ran must not lose its record, and one that its caller refuses runs nothing.
+            // Two bodies may repeat a key: a record, since a call that ran must not lose it, and a
+            // check that its caller refuses, since that runs nothing.
             let is_refused_call = route == Route::Check && root.get("refusal").as_str().is_some();
             if toll.fare != Fare::Outcome && !is_refused_call {
                 refuse_repeated_key(root)?;
@@ -354,7 +359,8 @@ impl Gate {
         self.metrics(&caller).await
     }
 
-    /// For a route that has no body, and decides by the caller's rights itself.
+    /// Returns the caller with up-to-date rights, for a route that decides by those rights itself
+    /// before any body is read.
     async fn current_caller(
         self: &Rc<Self>,
         known: Option<&Rc<Caller>>,
@@ -365,7 +371,7 @@ impl Gate {
         Ok(caller)
     }
 
-    /// The caller's rights may be out of date: see `caller_with_key`.
+    /// Returns the caller, whose rights may be out of date: see `caller_with_key`.
     async fn authenticate(
         self: &Rc<Self>,
         known: Option<&Rc<Caller>>,
@@ -380,7 +386,7 @@ impl Gate {
     }
 }
 
-/// Gives the error back if it is a fault of the gate's own.
+/// Turns a refusal into its response. A fault of the gate's own stays an error.
 fn answer_to_refusal(error: Error) -> Result<Response> {
     match *error.0 {
         ErrorKind::Api(ErrorResponse {

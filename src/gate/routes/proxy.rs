@@ -88,7 +88,8 @@ pub fn erase(request: &ApiRequest) -> Result<ResponseFuture> {
     })
 }
 
-/// A context is kept in canonical form, so a rule would read such a number as its neighbour.
+/// Refuses a context with a number that has more digits than a double holds. A context is kept in
+/// canonical form, so a rule would read the number rounded.
 fn require_exact_context(request: &ApiRequest) -> Result<()> {
     let Some((hazard, path)) = request
         .body
@@ -178,7 +179,7 @@ pub fn check(request: &ApiRequest) -> Result<ResponseFuture> {
     }))
 }
 
-/// The record with a stand-in, like those that a client makes, for each member that is much longer than one.
+/// Returns the record with each long member replaced by a stand-in, like those that a client makes.
 fn shortened(record: Value) -> Json {
     const LONGEST_KEPT: usize = 1_024;
     const REASON: &str = "its user's records were over 1 GiB past rateLimit.bytesPerMinute";
@@ -191,7 +192,7 @@ fn shortened(record: Value) -> Json {
             continue;
         }
         let stand_in = Unstorable::of(text, REASON.into()).stand_in();
-        // A record whose `answers` are no list is refused.
+        // A record whose `answers` is not a list is refused.
         if name == "answers" {
             short.put(&name, &[stand_in].as_slice());
         } else {

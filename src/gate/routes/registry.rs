@@ -15,7 +15,7 @@ use crate::policy::limits::RoleLimits;
 type MakeChange = Box<dyn Fn(&mut Tx, &str) -> OperationResult<String>>;
 type ShowEntity = fn(&Registry, &str) -> Json;
 
-/// Makes a change, given the id in the path, and answers with the row whose id the change gives.
+/// Makes a change, given the id in the path, and answers with the row whose id the change returns.
 fn change(
     request: &ApiRequest,
     status: u16,
@@ -29,7 +29,7 @@ fn change(
     })
 }
 
-/// The row without the members that the server leaves out of this answer.
+/// Returns the row without the members that the server leaves out of this answer.
 fn without(name: &str, row: Json, left_out: &[&str]) -> Json {
     let kept = |row: Document| {
         ObjectWriter::default()
@@ -83,7 +83,8 @@ pub fn edit_skill(request: &ApiRequest) -> Result<ResponseFuture> {
 
 pub fn create_role(request: &ApiRequest) -> Result<ResponseFuture> {
     require_admin(request.caller)?;
-    // The server has a shape of its own for any mistake in the limits, also when they are no object.
+    // The MakerChecker server has its own error shape for any mistake in the limits, even when they
+    // are not an object.
     let limits = request.body.get("limits");
     if !limits.is_missing() {
         RoleLimits::read(limits)

@@ -3,8 +3,8 @@
 
 use crate::json::{Kind, Path, Segment, Value};
 
-/// The place of a key that its object has twice. It keeps a stack of its own, since a body may be
-/// 2,000 levels deep.
+/// Returns the path of a key that occurs twice in one object, or `None` if no key does. It keeps a
+/// stack of its own, since a body may be 2,000 levels deep.
 pub fn find_repeated_key(root: Value) -> Option<Path> {
     let is_container = |value: &Value| matches!(value.kind(), Kind::Object | Kind::Array);
     let mut value = root;

@@ -26,12 +26,12 @@ pub type ResponseFuture = LocalFuture<'static, Result<Response>>;
 
 type View = Box<dyn Fn(&Tx, &str) -> OperationResult<Json>>;
 
-/// An answer with one member.
+/// Returns a JSON object with one member.
 pub fn member<T: Serialize + ?Sized>(name: &str, value: &T) -> Json {
     ObjectWriter::default().put(name, value).finish()
 }
 
-/// Answers with what an operation gives.
+/// Answers with what an operation returns.
 pub fn reply(
     status: u16,
     body: impl Future<Output = OperationResult<Json>> + 'static,
@@ -51,7 +51,8 @@ pub fn is_json_type(request: &Request) -> bool {
     media_type.is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(JSON_TYPE))
 }
 
-/// The token of an `Authorization` header. The name of the scheme may be in any case (RFC 9110).
+/// Returns the token of an `Authorization` header. The name of the scheme may be in any case (RFC
+/// 9110).
 pub fn bearer_token(request: &Request) -> Option<&str> {
     let (scheme, token) = request.headers.get("authorization")?.split_once(' ')?;
     scheme
@@ -141,16 +142,16 @@ pub struct ApiRequest<'a> {
     pub gate: &'a Rc<Gate>,
     pub caller: &'a Rc<Caller>,
     pub http: &'a Request,
-    /// From the path; empty where the route has none.
+    /// The id in the path. It is empty if the route has none.
     pub id: &'a str,
     pub body: Value<'a>,
     pub visit: &'a Rc<Visit>,
-    /// For a record.
+    /// How much of the body is kept, if the request is a record.
     pub portion: RecordPortion,
 }
 
 impl ApiRequest<'_> {
-    /// What an operation needs, in a form that can outlive the request.
+    /// Returns the gate, the caller and the path's id, in a form that can outlive the request.
     pub fn parts(&self) -> (Rc<Gate>, Rc<Caller>, String) {
         (self.gate.clone(), self.caller.clone(), self.id.into())
     }
@@ -181,7 +182,7 @@ impl ApiRequest<'_> {
         self.http.query(name).map(String::from)
     }
 
-    /// A parameter that is empty counts as left out.
+    /// Reads the query into `T`. A parameter that is empty counts as left out.
     pub fn query<T: DeserializeOwned>(&self) -> Result<T> {
         let mut given = ObjectWriter::default();
         for name in field_names::<T>() {

@@ -4,29 +4,31 @@ use crate::http::Request;
 use crate::limits::{CONTEXT_BYTES, PAGE_BYTES, REQUEST_BYTES};
 use crate::makerchecker::Route;
 
-/// How a request stands to the rate limit.
+/// How the rate limit treats a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fare {
     Counted,
-    /// Neither counted nor refused.
+    /// The request is neither counted nor refused.
     Free,
-    /// It is not refused before its body shows whether it ends something that the gate has allowed.
+    /// The request is not refused until its body shows whether it ends something that the gate has
+    /// allowed.
     Outcome,
-    /// Free for an administrator, who must be able to stop things, even with a key that is being abused.
+    /// The request is free for an administrator, who must be able to stop things, even with a key
+    /// that is being abused.
     Stop,
 }
 
 #[derive(Clone, Copy)]
 pub struct Toll {
     pub fare: Fare,
-    /// What is set aside for the answer before it is made.
+    /// The room that is reserved for the answer before it is made.
     pub answer_bytes: usize,
-    /// Whether it reads many events that its answer does not hold.
+    /// Whether the route reads many events that its answer does not hold.
     pub is_scan: bool,
 }
 
 impl Toll {
-    /// For an answer that is small, or no larger than the request's body.
+    /// The toll for an answer that is small, or no larger than the request's body.
     const PLAIN: Self = Self {
         fare: Fare::Counted,
         answer_bytes: 0,
@@ -40,13 +42,14 @@ impl Toll {
         answer_bytes: 2 * REQUEST_BYTES,
         ..Self::PLAIN
     };
-    /// A page ends with the entry that takes it past its size.
+    /// This reserves twice a page's size, since a page ends with the entry that takes it past that
+    /// size.
     pub const PAGE: Self = Self {
         answer_bytes: 2 * PAGE_BYTES,
         ..Self::PLAIN
     };
 
-    /// A read is taken for a page unless it is named here.
+    /// Returns the route's toll. A read that is not named here is assumed to return a page.
     pub fn of(request: &Request, route: Route) -> Self {
         use Route::*;
         let has = |name| request.query(name).is_some();
@@ -65,7 +68,7 @@ impl Toll {
                 fare: Fare::Free,
                 ..Self::PLAIN
             },
-            // A client asks these two on its way to a record. Each reads one call.
+            // A client makes these two reads before it sends a record. Each reads one call.
             GetSession if has("checkId") => Self {
                 fare: Fare::Free,
                 ..Self::PLAIN

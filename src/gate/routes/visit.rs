@@ -20,13 +20,15 @@ use crate::makerchecker::wire::PaymentOutcome;
 /// A body or an answer this small costs no more than its connection does. It takes no room, so slow
 /// transfers cannot hold up ordinary checks.
 const SMALL_BYTES: usize = 64 << 10;
-/// Nobody can tell when there will be room again.
+/// The wait that is advised when a pool is full. It is a guess, since nobody can tell when there
+/// will be room again.
 const NO_ROOM_WAIT_MS: u32 = 1_000;
 
-/// Who asks.
+/// The way by which the request came.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Channel {
-    /// Code in this process. It has no rate limit, and waits for room for as long as that takes.
+    /// The caller is code in this process. It has no rate limit, and waits for room for as long as
+    /// that takes.
     Process,
     Http,
 }
@@ -49,13 +51,13 @@ pub enum Dialect {
     Payments,
 }
 
-/// The same bytes in the user's pool and in the gate's.
+/// A reservation of the same bytes in both the user's pool and the gate's.
 struct Room {
     own: Reservation,
     common: Reservation,
 }
 
-/// Dropping it gives back all that it holds.
+/// One request's hold on its caller's share. Dropping it gives back all that it holds.
 pub struct Visit {
     gate: Rc<Gate>,
     pub(super) caller: Rc<Caller>,
@@ -65,7 +67,7 @@ pub struct Visit {
     body: Cell<Option<Room>>,
     answer: Cell<Option<Room>>,
     scan_turn: Cell<Option<Reservation>>,
-    /// The check whose first record this is, if that let it past the rate limit.
+    /// The check's id, if this request is let past the rate limit as that check's first record.
     recording: Cell<Option<String>>,
 }
 
@@ -73,7 +75,7 @@ pub struct Visit {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RecordPortion {
     Whole,
-    /// The outcome, with a stand-in for a long output or error.
+    /// Only the outcome is kept, with a stand-in for a long output or error.
     Outcome,
 }
 
@@ -147,7 +149,8 @@ impl Visit {
         }
     }
 
-    /// The user's own pool comes first, so that those who wait for it hold nothing of the others'.
+    /// Reserves room in both pools. The user's own comes first, so that a request that waits for it
+    /// holds none of the common pool.
     async fn room_in(
         &self,
         [own, common]: [&Rc<Pool>; 2],
@@ -202,7 +205,8 @@ impl Visit {
         Ok(())
     }
 
-    /// The rate is asked again, since many requests can have been waiting for their bodies at once.
+    /// The rate limit is checked again, since many requests may have been waiting for their bodies
+    /// at once.
     pub(super) fn received_body(&self, bytes: usize, fare: Fare) -> Result<()> {
         if let Some(mut room) = self.body.take().filter(|_| bytes > SMALL_BYTES) {
             room.own.resize(bytes);
@@ -217,7 +221,7 @@ impl Visit {
         }
     }
 
-    /// Reads one byte more than `limit`, so that a body over it can be told.
+    /// Reads one byte more than `limit`, so that a body over the limit can be detected.
     pub(super) async fn read_body<'c>(
         &self,
         request: &Request,

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use crate::host::Millis;
 
-/// So much in each period, all of which may be used at once.
+/// An amount that is allowed in each period, all of which may be used at once.
 #[derive(Clone, Copy)]
 pub struct Rate {
     pub amount: f64,
@@ -34,7 +34,8 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// What is still in use at `now`. A clock that is set back neither frees anything nor stops the draining.
+    /// Returns what is still in use at `now`. A clock that is set back neither frees anything nor
+    /// stops the draining.
     pub fn at(&self, now: Millis, rate: Rate) -> f64 {
         let elapsed_ms = (now - self.drained_at.replace(now)).max(0) as f64;
         self.used
@@ -42,13 +43,14 @@ impl Meter {
         self.used.get()
     }
 
-    /// How long until there is room for one more, or nothing if there is now.
+    /// Returns how long until there is room for one more, or `None` if there is room already.
     pub fn wait_ms(&self, now: Millis, rate: Rate) -> Option<u32> {
         let excess = self.at(now, rate) + 1.0 - rate.amount;
         (excess > 0.0).then(|| (excess * rate.period_ms / rate.amount).ceil() as u32)
     }
 
-    /// It may go past the rate's amount, and the wait is then that much longer.
+    /// Adds to what is used. The total may go past the rate's amount, and the wait is then that
+    /// much longer.
     pub fn add(&self, now: Millis, rate: Rate, amount: usize) {
         self.used.set(self.at(now, rate) + amount as f64);
     }

@@ -1,5 +1,5 @@
-//! Each user's share of the gate, so that one caller cannot hurt the others. None of it is state: each
-//! process counts for itself, and forgets when it ends.
+//! Each user's share of the gate, so that one caller cannot hurt the others. None of it is stored:
+//! each process counts for itself, and forgets when it ends.
 
 mod meter;
 mod pool;
@@ -46,7 +46,7 @@ pub struct Throttled {
 pub struct Share {
     pub bodies: Rc<Pool>,
     pub answers: Rc<Pool>,
-    /// The one turn at verifying the chain or searching it.
+    /// A user may run one verification or search of the chain at a time.
     pub scan_turn: Rc<Pool>,
     /// The checks whose first record is being let past the rate limit.
     pub recording: RefCell<BTreeSet<String>>,
@@ -68,7 +68,8 @@ impl Share {
         }
     }
 
-    /// A body larger than a minute's bytes still passes once, and is paid for afterwards.
+    /// Returns the longest wait that the rate limit imposes, or `None` if the request may go on. A
+    /// body larger than a minute's bytes still passes once, and is paid for afterwards.
     pub fn throttled(&self, now: Millis, limit: RateLimit, body_bytes: usize) -> Option<Throttled> {
         let by = |bound| move |wait_ms| Throttled { bound, wait_ms };
         let requests = self
@@ -91,7 +92,7 @@ impl Share {
         self.bytes.add(now, limit.bytes(), bytes);
     }
 
-    /// Whether records, which are never refused, have taken the user far past the limit.
+    /// Returns whether records, which are never refused, have taken the user far past the limit.
     pub fn is_overdrawn(&self, now: Millis, limit: RateLimit) -> bool {
         self.bytes.at(now, limit.bytes()) > limit.bytes().amount + RECORD_OVERDRAFT_BYTES as f64
     }
@@ -105,7 +106,7 @@ impl Share {
             })
     }
 
-    /// Whether a new share would be the same.
+    /// Returns whether the share is as a new one would be, so that dropping it loses nothing.
     fn is_idle(&self, now: Millis, limit: RateLimit) -> bool {
         let usages = [
             (&self.requests, limit.requests()),
@@ -123,7 +124,7 @@ pub struct Shares {
     /// What all users hold together. One user's share is a small part of each.
     pub(super) bodies: Rc<Pool>,
     pub(super) answers: Rc<Pool>,
-    /// By the user's id, so that more keys give no larger share.
+    /// Shares are kept by the user's id, so that more keys give no larger share.
     of_users: RefCell<BTreeMap<String, Rc<Share>>>,
     sweep_at: Cell<usize>,
 }
@@ -139,7 +140,8 @@ impl Default for Shares {
     }
 }
 
-/// Administrators and auditors may export the whole chain anyway.
+/// Returns whether the caller's scans are limited. Those of administrators and auditors are not,
+/// since they may export the whole chain anyway.
 pub fn has_bounded_scans(caller: &Caller) -> bool {
     caller.key().is_some() && !caller.may_read_all()
 }

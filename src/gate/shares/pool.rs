@@ -1,4 +1,4 @@
-//! Something of which there is only so much at a time, such as memory for requests' bodies.
+//! A pool of a limited resource, such as memory for request bodies.
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
@@ -16,7 +16,7 @@ pub enum Patience {
 pub struct Pool {
     capacity: usize,
     used: Cell<usize>,
-    /// Oldest first.
+    /// The requests that wait for room, oldest first.
     waiters: RefCell<Vec<Weak<PoolWaiter>>>,
 }
 
@@ -57,8 +57,8 @@ impl Pool {
         }
     }
 
-    /// An amount that fits does not wait behind a larger one that does not. Gives nothing once the
-    /// patience has run out.
+    /// Waits for room, and returns `None` if a brief wait times out or too many are waiting
+    /// already. An amount that fits does not wait behind a larger one that does not.
     pub async fn reserve(
         self: &Rc<Self>,
         host: &dyn Host,
@@ -106,7 +106,8 @@ impl Pool {
 }
 
 impl Reservation {
-    /// For when the real size is known. Growing does not wait, since that memory is in use already.
+    /// Changes the amount once the real size is known. Growing does not wait, since that memory is
+    /// in use already.
     pub fn resize(&mut self, amount: usize) {
         let before = std::mem::replace(&mut self.amount, amount);
         self.pool.used.update(|used| used - before + amount);

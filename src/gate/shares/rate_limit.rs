@@ -9,11 +9,12 @@ use super::meter::Rate;
 #[cfg_attr(test, derive(schemars::JsonSchema, serde::Serialize))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct RateLimit {
-    /// This many may also come at once. An allowed call's record is never refused.
+    /// The most requests that one user may send in a second. They may all come at once. An allowed
+    /// call's record is never refused.
     #[serde(deserialize_with = "at_least_one")]
     #[cfg_attr(test, schemars(range(min = 1)))]
     pub requests_per_second: u64,
-    /// Of the requests' bodies.
+    /// The most bytes of request bodies that one user may send in a minute.
     #[serde(deserialize_with = "at_least_one")]
     #[cfg_attr(test, schemars(range(min = 1)))]
     pub bytes_per_minute: u64,

@@ -1,6 +1,6 @@
-//! Which action a check is about. It is put to each that could have a say, until one does: the call that it
-//! repeats, the approval that it names, that of an equal call, and last a new action or the paused call
-//! that it resumes. Nothing here writes.
+//! Finds the action that answers a check. The candidates are asked in order until one has a say:
+//! the call that the check repeats, the approval that it names, the approval of an equal call, and
+//! last a new action or the paused call that it resumes. Nothing here writes.
 
 use std::rc::Rc;
 
@@ -23,7 +23,8 @@ use crate::gate::state::sessions::Session;
 use crate::json::CanonicalJson;
 use crate::makerchecker::wire::ExpiryCause;
 
-/// How a check can be known again, and the granted call that it repeats, if it does.
+/// The tags by which a repeat of this check is recognised, and the granted call that the check
+/// itself repeats, if there is one.
 #[derive(Default)]
 pub struct Repeat {
     pub claim_tag: Option<ClaimTag>,
@@ -69,11 +70,12 @@ impl Repeat {
     }
 }
 
-/// What a check comes to.
+/// The answer to a check, and the events that it is to add.
 pub struct Course {
-    /// The last approval that the check was put to, what that does to it, and why it is outdated if it is.
+    /// The last approval that the check was put to, the effects on that approval, and the cause if
+    /// it is outdated.
     pub met: Option<(Rc<ApprovalRow>, &'static [Effect], Option<ExpiryCause>)>,
-    /// The approval that answers the check. With none, the repeated call does, or else a new one.
+    /// The approval that answers the check. With `None`, the repeated call or a new action answers.
     pub approval: Option<Rc<ApprovalRow>>,
     pub effects: &'static [Effect],
     pub reply: Reply,
@@ -94,7 +96,8 @@ pub fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -> T {
     })
 }
 
-/// Links play no part in finding it, so that a rejection stands wherever they lead.
+/// Returns the latest approval for an equal call. Symbolic links play no part in finding it, so
+/// that a rejection stands wherever they lead.
 pub fn equal_approval(check: &Check) -> Result<Option<Rc<ApprovalRow>>> {
     // Most sessions have no approval, and their calls are spared the hash of the arguments.
     if !check.session.has_approval {
@@ -121,7 +124,8 @@ fn facts_of(judgement: &Judgement) -> Facts {
 }
 
 impl Gate {
-    /// A new action that cannot ask, because of its agent's backlog, gets that as the judgement's denial.
+    /// Decides the check. If it would ask people but its agent has too many pending requests, this
+    /// sets the judgement's denial.
     pub(super) fn course(
         &self,
         tx: &Tx,
@@ -131,7 +135,8 @@ impl Gate {
         repeat: &Repeat,
     ) -> OperationResult<Course> {
         match &repeat.call {
-            // A paused call meets the approvals as a new one does, and takes a new one's place after them.
+            // A paused call goes through the approvals as a new call does, and then stands in for
+            // the new action.
             Some((call, Claimant::Reference)) => {
                 if self.is_still_approved(tx, call, judgement)? {
                     judgement.quorums.clear();
@@ -212,7 +217,7 @@ impl Gate {
         })
     }
 
-    /// Whether the approval that the call has used gives all that the call needs now.
+    /// Returns whether the approval that the call has used gives all that the call needs now.
     fn is_still_approved(
         &self,
         tx: &Tx,

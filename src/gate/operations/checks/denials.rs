@@ -1,4 +1,4 @@
-//! The code and the words with which a check is told of its approval.
+//! The codes and reasons of the denials that concern an approval.
 
 use super::CheckRequest;
 use crate::error::{Denial, excerpt};
@@ -94,7 +94,8 @@ fn with_reasons(mut denial: Denial<DenialCode>, judgement: &Judgement) -> Denial
 }
 
 impl Gate {
-    /// `approval` is `None` for a call that has yet to ask, or that the policy denies.
+    /// Returns the denial for a hold. `approval` is `None` for a call that has yet to ask, or that
+    /// the policy denies.
     pub(super) fn denial(
         &self,
         tx: &Tx,

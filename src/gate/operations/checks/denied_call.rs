@@ -13,7 +13,8 @@ const MEMBER_BYTES: usize = 4 << 10;
 const NAME_CHARS: usize = 256;
 const REASON_CHARS: usize = 4_096;
 
-/// The object with a note in the place of each long member, and without the members for which there is no room.
+/// Shortens an object that is over `KEPT_BYTES`. A note replaces each long member, and members for
+/// which there is no room are left out.
 fn shortened(object: CanonicalJson) -> CanonicalJson {
     if object.as_str().len() <= KEPT_BYTES {
         return object;

@@ -32,7 +32,7 @@ use crate::limits::REQUEST_DEPTH;
 const FROZEN: &str = "an administrator has frozen the gate; no call runs until it is unfrozen";
 
 impl Gate {
-    /// On a gate in memory the future is ready at once.
+    /// Decides a check and commits its events. On a gate in memory the future is ready at once.
     pub(in crate::gate) fn check(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -45,7 +45,8 @@ impl Gate {
         Box::pin(async { decided.await? })
     }
 
-    /// The inner error is a refusal whose events are kept.
+    /// An outer error undoes the turn. An inner error refuses the check too, but its events are
+    /// kept.
     fn decide_check(
         &self,
         tx: &mut Tx,
@@ -125,7 +126,8 @@ impl Gate {
         .map(Some)
     }
 
-    /// With a `context`, the rules read that one and not the session's.
+    /// Judges the call by the stops and then by the policy. If `context` is given, the rules read
+    /// it in place of the session's.
     pub(super) fn judge<'a>(
         &self,
         tx: &Tx,
@@ -210,7 +212,8 @@ fn allow(tx: &Tx, request: &CheckRequest, check_id: String) -> CheckAnswer {
     }
 }
 
-/// Returns the id of the check, which a paused call keeps.
+/// Adds the event that grants the call, and returns the check's id. A resumed call keeps the id
+/// that it had.
 fn add_allow(
     tx: &mut Tx,
     session_id: &str,

@@ -40,7 +40,7 @@ impl RecordRequest {
             (RecordMember::Answers, &self.answers),
         ];
         let holds_stand_in = |member, value: &CanonicalJson| {
-            // Few values have the word, so few are parsed.
+            // Few values contain the marker, so this search spares most of them the parsing.
             if !value.as_str().contains("\"unrecorded\":true") {
                 return false;
             }
@@ -86,7 +86,8 @@ fn call_to_report(tx: &Tx, session_id: &str, check_id: &str) -> OperationResult<
 }
 
 impl Gate {
-    /// The first record of a check is its outcome. Later ones are kept as repeats, as the server keeps them.
+    /// The first record of a check is its outcome. Later ones are kept as repeats, as the
+    /// MakerChecker server keeps them.
     pub(in crate::gate) fn record(
         self: &Rc<Self>,
         caller: &Rc<Caller>,

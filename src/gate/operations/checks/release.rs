@@ -52,7 +52,7 @@ fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Operation
     let facts = Facts::default();
     let (call, (effects, _)) = match tx.state.claimed(tag)? {
         Claimed::Call(call) => (Some(call.clone()), step(&call, Input::Release, &facts)),
-        // No check gets anything in a closed session, so there is nothing to forestall.
+        // In a closed session a late check gets no grant anyway, so its claim need not be ended.
         Claimed::Nothing if session.closed_at.is_none() => {
             tx.require_room()?;
             (
@@ -87,8 +87,8 @@ fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Operation
     Ok(())
 }
 
-/// A pause ends its claim. So a copy of the check that comes late cannot resume the call, and a copy of the pause
-/// that comes late cannot offer a running call's grant to another caller.
+/// A pause ends its claim. That way a late copy of the check cannot resume the call, and a late
+/// copy of the pause cannot offer a running call's grant to another caller.
 fn pause(tx: &mut Tx, session_id: &str, claim: &str) -> OperationResult<()> {
     let tag = tag_of(tx, session_id, claim)?;
     session_to_change(tx, session_id)?;
@@ -107,7 +107,8 @@ fn pause(tx: &mut Tx, session_id: &str, claim: &str) -> OperationResult<()> {
 }
 
 impl Gate {
-    /// It succeeds whatever has become of the claim, so a caller that heard no answer need not know.
+    /// Gives back the claim's grant. It succeeds whatever has become of the claim, so a caller
+    /// whose check got no answer need not know whether it was granted.
     pub(in crate::gate) fn release(
         self: &Rc<Self>,
         caller: &Rc<Caller>,

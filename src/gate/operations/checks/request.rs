@@ -1,4 +1,4 @@
-//! What a check asks, and how a repeat of it is known.
+//! What a check asks, and how a repeat of it is recognised.
 
 use std::cell::OnceCell;
 
@@ -31,18 +31,21 @@ pub struct CheckRequest {
     pub links: Links,
     /// What reaches the tool beside its arguments. It is recorded, and nothing is decided by it.
     pub meta: Option<CanonicalJson>,
-    /// The approval that the check must use. It then never opens a request, and never runs unasked.
+    /// The approval that the check must use. Such a check never opens a new request, and never runs
+    /// without the approval.
     pub approval_id: Option<String>,
-    /// The request that the call has waited for. If another call has used it, this one does not run unasked.
+    /// The approval that the call has waited for. If another call has used it, this one does not
+    /// run without asking again.
     pub waited_for: Option<String>,
-    /// Set by a caller that will not run the call, and wants its denial on the chain.
+    /// This is set by a caller that will not run the call, and wants its denial on the chain.
     pub refusal: Option<CallerRefusal>,
     /// The caller's own name for the call, by which an allow can be found again, and a paused call resumed.
     pub call_ref: Option<String>,
-    /// Where the input, as it was sent, had a number whose digits `input` has lost.
+    /// The path of the first number that lost digits when `input` was made canonical.
     #[serde(skip)]
     pub inexact_number: Option<Path>,
-    /// That input with all its digits, so that no rule reads a neighbouring number.
+    /// The input as it was sent, if a number lost digits. Rules read this, so that none decides on
+    /// a rounded number.
     #[serde(skip)]
     pub inexact_input: Option<Json>,
     /// A random secret that every attempt of one call carries. Its holder can repeat the check, or release its grant.
@@ -51,7 +54,8 @@ pub struct CheckRequest {
 }
 
 impl CheckRequest {
-    /// `input` is canonical, which rounds a number that has more digits than a double.
+    /// Keeps the input as it was sent if making it canonical rounded a number, which happens when a
+    /// number has more digits than a double holds.
     pub fn with_input_as_sent(self, sent: Value) -> Self {
         let inexact_number = sent
             .first_hazard(&[Hazard::InexactNumber])
@@ -106,9 +110,9 @@ impl CheckRequest {
         Ok(())
     }
 
-    /// Returns `None` for a check that nothing could repeat. The fingerprint goes on the chain, where the arguments
-    /// may not, so a secret is part of it. That is the claim, unless a later claim must find the call by its
-    /// `callRef`, and then it is the gate's key.
+    /// Returns `None` for a check that nothing could repeat. The fingerprint goes on the chain,
+    /// where the arguments may not, so a secret is mixed in. The secret is the claim, or the gate's
+    /// key if a later claim must find the call by its `callRef`.
     pub(super) fn fingerprint(&self, tx: &Tx, session: &Session) -> Result<Option<Fingerprint>> {
         let Some(name) = self.call_ref.as_ref().or(self.claim.as_ref()) else {
             return Ok(None);

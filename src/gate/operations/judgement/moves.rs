@@ -9,11 +9,12 @@ use crate::gate::operations::limits::Check;
 use crate::json::{CanonicalJson, ObjectWriter};
 use crate::policy::rules::{Finding, RuleOutcome};
 
-/// As the Agents SDK spells it, and as the model's own operation does.
+/// The destination's key as the Agents SDK spells it, and as the model's own operation does.
 const DESTINATION_KEYS: [&str; 2] = ["moveTo", "move_to"];
 
 impl Check<'_> {
-    /// Adds whatever denies or asks about where the file goes. The call is still one, so no total is charged twice.
+    /// Adds any denial or approval that the file's destination calls for. It is still one call, so
+    /// no total is charged twice.
     pub(super) fn judge_destination(
         &self,
         input: &RuleInput,
@@ -30,7 +31,8 @@ impl Check<'_> {
         Ok(())
     }
 
-    /// The input with the destination in the place of `path`. Nothing unless it is a move.
+    /// Returns the input with the destination in place of `path`, or `None` if the call moves no
+    /// file.
     fn input_at_destination(&self, destination_key: &str) -> Option<CanonicalJson> {
         // Canonical text has one spelling of this, so the search spares other inputs the parsing.
         self.input_text
@@ -82,7 +84,7 @@ impl Check<'_> {
             context: input.context,
             is_session_known: input.is_session_known,
         })?;
-        // The same rules cover both, in the same order.
+        // The same rules cover both paths, in the same order.
         for (ours, theirs) in judgement
             .verdict
             .findings

@@ -1,5 +1,6 @@
-//! Finding the action that a payment request is about, and asking `step`. A request meets its own payment,
-//! then that payment's approval, then the approval of an equal payment, and last of all is decided as new.
+//! Finding the action that a payment request is about, and asking `step`. A request is put to its
+//! own payment, then to that payment's approval, then to the approval of an equal payment, and last
+//! of all is decided as new.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::rc::Rc;
@@ -21,7 +22,7 @@ use crate::host::Millis;
 use crate::json::name_of;
 use crate::sbo3l::attempt::{ApprovalNews, FROZEN_CODE};
 
-/// For how long after its expiry a request is still taken, since its sender's clock may differ.
+/// A request is still accepted for this long after its expiry, since its sender's clock may differ.
 const GRACE_SECONDS: Millis = 60;
 
 impl Submission {
@@ -34,7 +35,8 @@ impl Submission {
         })
     }
 
-    /// Returns the answer to a request whose nonce has had its turn. A key gets what it was given before.
+    /// Answers a request whose nonce has been used. An idempotency key that was answered before
+    /// gets the same answer again.
     fn spent(&self, tx: &Tx, key: Option<&PaymentKey>) -> Result<PaymentProgress> {
         match key.and_then(|key| key.answer_seq) {
             Some(seq) => self.stored_answer(tx, seq),
@@ -52,7 +54,8 @@ impl Submission {
 }
 
 impl Gate {
-    /// The daemon looks at a request's agent and its idempotency key before its form.
+    /// Returns a problem with the request's agent or idempotency key, if it has one. The SBO3L
+    /// daemon reports these before a malformed body.
     pub(super) fn problem_before_form(
         &self,
         tx: &Tx,
@@ -158,7 +161,8 @@ impl Gate {
         let stop = self.payment_stop(tx, submission)?;
         let facts = Facts {
             is_stopped: stop.is_some(),
-            // Another gate's attempt may have died with it, so only one of this process counts.
+            // Another gate's attempt may have died with that gate, so only an attempt in this
+            // process counts.
             is_in_flight: submission.is_duplicate.get()
                 && payment.in_flight_until(tx.now).is_some(),
             ..Facts::default()
@@ -295,7 +299,8 @@ fn rejection_of_equal_payment(tx: &Tx, submission: &Submission) -> Result<Option
         .rejection_of_equal_payment(submission.fingerprint, purchase, tx.now)
 }
 
-/// A rejection comes first. Any other approval is shared only among x402 payments.
+/// Returns the approval of an equal payment that binds this one. A rejection comes first. Any other
+/// approval is shared only among x402 payments.
 fn approval_of_equal_payment(tx: &Tx, submission: &Submission) -> Result<Option<Rc<ApprovalRow>>> {
     match (
         rejection_of_equal_payment(tx, submission)?,

@@ -71,7 +71,8 @@ impl Gate {
             .map(Judged)
     }
 
-    /// Writes a step that asks, denies or grants. `approval` is the action that took the step, unless that is new.
+    /// Adds the events of a step that asks, denies or grants. `approval` is the action that took
+    /// the step, or `None` if a new action took it.
     pub(super) fn decide_payment(
         &self,
         tx: &mut Tx,
@@ -148,7 +149,7 @@ impl Gate {
         }
     }
 
-    /// Returns the id of the approval.
+    /// Asks people about the payment, and returns the id of the approval.
     fn ask_about_payment(&self, tx: &mut Tx, submission: &Submission) -> Result<String> {
         let covered = Covered {
             subject: Subject::Payment,
@@ -200,7 +201,8 @@ impl Gate {
     }
 }
 
-/// The nonce is spent all the same, as on the daemon.
+/// Records that the policy could not decide. The nonce is spent all the same, as on the SBO3L
+/// daemon.
 fn fail(tx: &mut Tx, submission: &Submission, fault: PolicyFault) -> Result<PaymentProgress> {
     let failed = PaymentFailed {
         agent_id: submission.request.agent_id.clone(),
@@ -215,7 +217,9 @@ fn fail(tx: &mut Tx, submission: &Submission, fault: PolicyFault) -> Result<Paym
     Ok(PaymentProgress::RefuseKey(PaymentRefusal::Policy(fault)))
 }
 
-/// A model that hears nothing, or "unknown", tends to ask again with a new nonce, and would pay twice.
+/// Holds back or refuses a request while an equal payment is unfinished, and otherwise returns
+/// `None`. A model that hears nothing, or "unknown", tends to ask again with a new nonce, and would
+/// pay twice.
 pub(super) fn behind_unfinished_payment(
     tx: &Tx,
     submission: &Submission,

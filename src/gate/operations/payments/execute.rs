@@ -25,7 +25,7 @@ use crate::sbo3l::wire::PolicyReceipt;
 pub struct Sending {
     pub allow: PaymentAnswer,
     pub payment: UnfinishedPayment,
-    /// As it was when the attempt was announced, whatever is reloaded meanwhile.
+    /// The executor as it was when the attempt was announced, whatever is reloaded meanwhile.
     pub executor: Rc<Executor>,
     pub is_resumed: bool,
 }
@@ -78,7 +78,7 @@ fn step_after(submission: &Submission, failed: &FailedAttempt) -> PaymentStep {
     }
 }
 
-/// The decision's receipt, signed again with the execution's reference.
+/// Returns the decision's receipt, signed again with the execution's reference.
 pub(super) fn executed_receipt(
     tx: &Tx,
     allow: &PaymentAnswer,
@@ -92,7 +92,7 @@ pub(super) fn executed_receipt(
 }
 
 impl Gate {
-    /// Whether this gate may send the payment now.
+    /// Returns the executor if this gate may send the payment at `now`, or else the reason why not.
     fn check_resend(
         &self,
         payment: &mut UnfinishedPayment,
@@ -109,7 +109,7 @@ impl Gate {
         executor.check_send(payment, now).map(|()| executor)
     }
 
-    /// Answers the same request again, for a payment whose outcome nobody knows.
+    /// Answers a repeated request for a payment whose outcome is unknown.
     pub(super) fn resume_payment(
         &self,
         tx: &mut Tx,
@@ -168,7 +168,7 @@ impl Gate {
         })))
     }
 
-    /// A call's own further attempt is a repeat like any other, and passes the same stops.
+    /// A retry within one call is a repeat like any other, and must pass the same stops.
     fn may_retry(&self, tx: &Tx, submission: &Submission) -> Result<bool> {
         let facts = Facts {
             is_stopped: self.payment_stop(tx, submission)?.is_some(),
@@ -232,7 +232,8 @@ impl Gate {
     }
 }
 
-/// Another gate may have resumed the payment meanwhile, or an administrator may have settled it.
+/// Records what came of an attempt. Another gate may have resumed the payment meanwhile, or an
+/// administrator may have settled it. Returns `None` if its receipt waits to be collected.
 fn conclude(
     tx: &mut Tx,
     submission: &Submission,
@@ -292,7 +293,8 @@ fn conclude(
                 false,
             )));
         }
-        // One execution is one allow. A caller who shares the answered key gets it by asking again.
+        // One execution is answered with only one allow. A caller who shares the answered key gets
+        // that allow by asking again.
         _ => {
             let key = submission
                 .key_sha256
@@ -310,7 +312,7 @@ fn conclude(
     Ok(Some(paid))
 }
 
-/// One call's side of the executor's work.
+/// Lets the executor ask the gate whether it may send, on behalf of one call.
 struct PaymentSender<'a> {
     gate: &'a Rc<Gate>,
     caller: &'a Rc<Caller>,
@@ -328,7 +330,8 @@ impl PaymentOwner for PaymentSender<'_> {
             .map(drop)
     }
 
-    /// Besides the stops, a resend is held back by the end of the caller's key or a store that cannot say.
+    /// Besides the stops, a resend is held back if the caller's key is no longer valid or the store
+    /// cannot be read.
     fn is_stopped(&self) -> LocalFuture<'_, bool> {
         let submission = self.submission.clone();
         let is_stopped = self.gate.read(self.caller, move |gate, tx| {

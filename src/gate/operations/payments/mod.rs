@@ -30,14 +30,14 @@ use crate::sbo3l::attempt::ApprovalNews;
 use crate::sbo3l::client::Payer;
 use crate::sbo3l::wire::PolicyReceipt;
 
-/// A decision. A denial is one too.
+/// The decision on a payment, which may be a denial.
 #[derive(Clone)]
 pub struct PaymentAnswer {
     pub receipt: PolicyReceipt,
     pub rule_id: Option<String>,
 }
 
-/// Why a request got no decision, or why its allow gave no execution.
+/// Why a request got no decision, or why an allowed payment has no execution to show.
 pub enum PaymentRefusal {
     KeyRefused,
     Auditor,
@@ -83,14 +83,14 @@ pub type Paid = Result<PaymentAnswer, PaymentRefusal>;
 /// Returns a future that ends when the caller hangs up, if the connection can tell.
 pub type WhenGone<'a> = &'a dyn Fn() -> Option<LocalFuture<'static, ()>>;
 
-/// What one turn at the state came to.
+/// The result of one turn's work on a payment request.
 #[allow(
     clippy::large_enum_variant,
     reason = "the large variant is the usual one, and is never stored"
 )]
 enum PaymentProgress {
     Done(Paid),
-    /// A problem after which the idempotency key is refused for a while, as on the daemon.
+    /// The request is refused, and so is its idempotency key for a while, as on the SBO3L daemon.
     RefuseKey(PaymentRefusal),
     /// The request waits for the first attempt of an equal payment, which has at most this long left.
     Wait {
@@ -134,7 +134,8 @@ impl PaymentAnswer {
     }
 }
 
-/// A caller in this process gives up by dropping its future.
+/// Marks the caller as gone when it is dropped. A caller in this process gives up by dropping its
+/// future.
 struct GoneOnDrop(Rc<Submission>);
 
 impl Drop for GoneOnDrop {
@@ -144,7 +145,8 @@ impl Drop for GoneOnDrop {
 }
 
 impl Gate {
-    /// Only the gate's own faults are errors.
+    /// Decides a payment, and sends it if the gate is to do so. A refusal is returned as a value,
+    /// and only the gate's own faults are errors.
     pub(in crate::gate) async fn pay(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -267,7 +269,8 @@ impl Gate {
                     } else if wait_left_ms <= 0 {
                         return Ok(Err(PaymentRefusal::EqualUnfinished(equal)));
                     }
-                    // Another gate's attempt ends without a word, so the state is read again after a pause.
+                    // Nothing signals the end of another gate's attempt, so the state is read again
+                    // after a pause.
                     let host = &*self.host;
                     let pause_ms = pauses.pause_ms();
                     let attempt_ended = self.payments.attempt_ended.next(host);
@@ -290,7 +293,7 @@ impl Gate {
     }
 }
 
-/// Parts the failures that a payer is told of from the gate's own faults.
+/// Separates the failures that a payer is told of from the gate's own faults.
 fn with_problems<T>(outcome: OperationResult<T>) -> Result<Result<T, PaymentRefusal>> {
     match outcome.map_err(|error| *error) {
         Ok(value) => Ok(Ok(value)),

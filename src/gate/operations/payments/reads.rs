@@ -15,7 +15,8 @@ use crate::gate::users::Caller;
 use crate::json::{Json, to_json};
 use crate::makerchecker::wire::{Page, PaymentEvents, PaymentOutcome, PaymentSummary};
 
-/// Counts payment decisions only, as the daemon does. It needs no key, so it says nothing of the rest.
+/// These figures count only payment decisions, as the SBO3L daemon's do. Anyone can read them
+/// without a key, so they say nothing of the rest of the chain.
 pub struct PaymentStatistics {
     pub decisions: u64,
     pub last_decision_hash: Option<String>,
@@ -64,7 +65,8 @@ fn draft_payment(tx: &Tx, seq: u64, is_detailed: bool) -> Result<PartialEntry> {
     })
 }
 
-/// Newest first. A user who is no administrator or auditor sees their own payments.
+/// Lists payments, newest first. A user who is neither an administrator nor an auditor sees only
+/// their own.
 fn payments_in(
     caller: &Caller,
     filters: &[Option<List>],
@@ -104,7 +106,7 @@ impl Gate {
             .await
     }
 
-    /// One payment, with its decisions, its approvals and its attempts, oldest first.
+    /// Returns one payment, with its decisions, its approvals and its attempts, oldest first.
     pub(in crate::gate) async fn payment_events(
         self: &Rc<Self>,
         caller: &Rc<Caller>,

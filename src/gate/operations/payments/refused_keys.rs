@@ -9,7 +9,7 @@ use crate::host::Millis;
 const REFUSAL_MS: Millis = 60_000;
 const MOST_KEYS: usize = 10_000;
 
-/// The hash of each key, with the end of its refusal. Oldest first.
+/// The hash of each refused key and the time when its refusal ends, oldest first.
 #[derive(Default)]
 pub struct RefusedKeys(RefCell<VecDeque<(String, Millis)>>);
 

@@ -21,7 +21,7 @@ pub struct Submission {
     pub hash: String,
     pub(super) canonical: CanonicalJson,
     pub(super) expiry: Millis,
-    /// An approver could not be shown such a number as it was sent.
+    /// Whether `x402_payload` has a number that an approver could not be shown as it was sent.
     pub(super) has_inexact_number: bool,
     pub(super) key_sha256: Option<String>,
     pub(super) payer: Payer,
@@ -29,16 +29,19 @@ pub struct Submission {
     pub(super) purchase: Option<CanonicalJson>,
     pub(super) fingerprint: Fingerprint,
     pub(super) purchase_hashes: Option<PurchaseHashes>,
-    /// It takes up the approval of an equal payment, as an x402 client that remembers none asks it to.
+    /// Whether the request may use the approval of an equal payment. An x402 client asks for this,
+    /// since it remembers no approval itself.
     pub(super) shares_approvals: bool,
-    /// It is noted as soon as it is read, since the turn may go on to find its answer archived.
+    /// What the caller is told of the approval. It is set as soon as the approval is read, since
+    /// the turn may then fail on finding its answer archived.
     pub(super) approval: RefCell<ApprovalNews>,
-    /// Another call in this process was already working on the same request.
+    /// Whether another call in this process was already working on the same request.
     pub(super) is_duplicate: Cell<bool>,
     pub(super) is_caller_gone: Cell<bool>,
 }
 
-/// The daemon looks at a request's agent and idempotency key before its form, so a mistake is told later.
+/// A request whose body is not valid. The SBO3L daemon looks at the agent and the idempotency key
+/// first, so the mistake is reported only after those are checked.
 pub struct Malformed {
     pub(super) agent_id: Option<String>,
     pub(super) key_sha256: Option<String>,
@@ -48,7 +51,7 @@ pub struct Malformed {
 pub type Arrival = Result<Submission, Malformed>;
 
 impl Submission {
-    /// `body` is the attempt's, parsed.
+    /// Reads a request. `body` is the attempt's body, already parsed.
     pub fn read(body: Value, attempt: PaymentAttempt) -> Result<Arrival, NotCanonical> {
         let canonical = CanonicalJson::of(body)?;
         let key_sha256 = attempt.idempotency_key.map(sha256_hex);
@@ -98,8 +101,9 @@ impl Submission {
     }
 }
 
-/// An approval covers all that an approver is shown of an x402 payment but for what each attempt makes afresh, so
-/// that it pays for nothing else. The client's own hash adds what is hidden from approvers.
+/// Returns the hashes that tie an approval to an x402 payment, or `None` for any other payment.
+/// They cover all that an approver is shown, except what each attempt makes afresh, so that the
+/// approval pays for nothing else. The client's own hash adds what is hidden from approvers.
 fn purchase_hashes(
     body: Value,
     request: &PaymentRequest,
@@ -117,7 +121,7 @@ fn purchase_hashes(
         .purchase
         .map(|purchase| purchase.0.parse())
         .unwrap_or_default();
-    // The hash of a purchase that is given differs only by its salt.
+    // When the purchase itself is given, `resource_hash` adds only a salt, so it is left out.
     let fresh: &[&str] = if attempt.purchase.is_some() {
         &["expires_at", "resource_hash"]
     } else {

@@ -55,7 +55,8 @@ pub fn add_policy_changes(
     Ok(())
 }
 
-/// The event carries each new id, so that every gate and every reader of the chain has the same.
+/// The event carries each new id, so that every gate and every reader of the chain has the same
+/// ids.
 fn id_for(change: &PolicyChange, host: &dyn Host) -> Result<String> {
     use PolicyAction::{AddConflict, CreateAgent, CreateRole, PublishSkill};
     match change.action {
@@ -64,7 +65,7 @@ fn id_for(change: &PolicyChange, host: &dyn Host) -> Result<String> {
     }
 }
 
-/// A plan has the grants of one role together.
+/// A plan lists the grants of one role together, so only the last entry can be for this role.
 fn add_skill(list: &mut Vec<RoleSkills>, role: &str, skill: &str) {
     match list.last_mut().filter(|last| last.role == role) {
         Some(last) => last.skills.push(skill.into()),

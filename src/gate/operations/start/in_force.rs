@@ -26,13 +26,14 @@ fn read_rulebook(text: &str) -> Result<Rc<PaymentRulebook>> {
         .map_err(|invalid| unreadable(invalid.to_string()))
 }
 
-/// The policy that denies every payment.
+/// Returns the policy that denies every payment.
 pub(super) fn no_payments() -> Result<Rc<PaymentRulebook>> {
     read_rulebook(PaymentPolicy::NONE)
 }
 
 impl Gate {
-    /// It denies every payment until a start gives the store a policy.
+    /// Returns the payment policy that the chain names. Until a start gives the store one, every
+    /// payment is denied.
     pub(in crate::gate) fn payment_policy_in_force(&self, tx: &Tx) -> Result<Rc<PaymentRulebook>> {
         let Some(terms) = tx.state.payment_terms()? else {
             return no_payments();

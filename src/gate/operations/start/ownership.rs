@@ -5,7 +5,8 @@ use crate::gate::config::Command;
 use crate::gate::events::Owner;
 use crate::json::Invalid;
 
-/// What a start or a reload would do to one section of the store's setup, the least first.
+/// What a start or a reload would do to one section of the store's setup, from the least impact to
+/// the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Impact {
     Same,
@@ -16,14 +17,14 @@ pub enum Impact {
 
 /// A start or a reload that asks to apply its options.
 pub struct SetupRequest<'a> {
-    /// `None` for a gate that is opened in code.
+    /// This is `None` for a gate that is opened in code.
     pub command: Option<&'a Command>,
     pub is_reload: bool,
     /// Whether gates on other machines may share the store, as they do in a rolling deploy.
     pub has_replicas: bool,
     /// Whether the store has users of format 1 or 2, whose keys no start has given yet.
     pub awaits_users: bool,
-    /// One for each section that the options have, with its key.
+    /// The key and the impact of each section that the options have.
     pub impacts: &'a [(&'static str, Impact)],
 }
 
@@ -40,7 +41,8 @@ impl SetupRequest<'_> {
             .any(|(_, impact)| *impact != Impact::Same)
     }
 
-    /// Gives the store's new owner, if this start makes one. A store has none until its first start in this format.
+    /// Refuses the start, or returns the store's new owner. `None` leaves the owner as it is. A
+    /// store has no owner until its first start in this format.
     pub fn judge(&self, owner: Option<&Owner>) -> Result<Option<Owner>, SetupRefusal> {
         let first_with = |wanted: &[Impact]| {
             self.impacts

@@ -28,7 +28,7 @@ pub fn check_names(registry: &Registry, policy: &Policy, changes: &[PolicyChange
     })
 }
 
-/// For a section that differs from the one in force.
+/// Returns the impact of a section that differs from the one in force.
 fn change_to(state: &State, section: &Section) -> Result<Impact> {
     Ok(if state.was_ever_applied(section)? {
         Impact::Reverts
@@ -105,7 +105,8 @@ impl<'a> PolicySection<'a> {
 
 pub struct PaymentsSection {
     pub impact: Impact,
-    /// `paymentApproval` if that has the greater impact, and otherwise `payments`.
+    /// The option to name in a refusal: `paymentApproval` if that has the greater impact, and
+    /// otherwise `payments`.
     pub key: &'static str,
     /// `None` keeps the policy that is in force.
     policy: Option<Rc<PaymentRulebook>>,
@@ -228,7 +229,7 @@ impl<'a> UsersSection<'a> {
     }
 }
 
-/// For users whom the chain lists with the same rights.
+/// Compares only the keys, for users whom the chain already lists with the same rights.
 fn compare_keys(state: &State, users: &Users) -> Result<Impact> {
     for user in users.in_order() {
         let listed_user = state.listed_user(&user.identity.email)?;

@@ -17,7 +17,8 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// The official Python SDK loses the code of a document that has further members, so few have any.
+    /// Adds a member. The official Python SDK loses the code of a document that has extra members,
+    /// so few problems have any.
     fn with(self, name: &str, value: Json) -> Self {
         let mut document = ObjectWriter::default();
         document
@@ -48,7 +49,7 @@ pub fn invalid_token() -> Problem {
     )
 }
 
-/// A model reads only the detail, so that says what the headers do.
+/// A model reads only the detail, so the detail repeats what the headers say of the rejection.
 fn rejection(approval: &ApprovalNews) -> String {
     let mut words = String::from("A person rejected this payment, so do not ask for it again.");
     if let Some(reason) = &approval.reason {
@@ -57,7 +58,8 @@ fn rejection(approval: &ApprovalNews) -> String {
     words
 }
 
-/// The code is not the denial's own, which a rule may choose freely, since it tells a client to keep its request.
+/// The problem's code tells a client to keep its request, so it cannot be the denial's own code,
+/// which a rule may choose freely.
 fn held_back(denial: &PaymentVerdict, payer: Payer) -> Problem {
     let deny_code = denial.deny_code.as_deref().unwrap_or("policy.denied");
     let detail = format!(
